@@ -1,0 +1,59 @@
+//! A refusal, with what would allow it.
+
+use serde::{Deserialize, Serialize};
+
+/// What a command tried to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Operation {
+    /// Read a file or list a folder.
+    Read,
+    /// Create, change or remove a file.
+    Write,
+    /// Connect to `host:port`.
+    Connect,
+    /// Change a git setting.
+    Configure,
+}
+
+/// How Stockade knows of a denial.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Evidence {
+    /// Stockade saw it happen.
+    Observed,
+    /// A path in the command's error text was confirmed against the policy.
+    Output,
+}
+
+/// One refused action.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Denial {
+    /// What was tried.
+    pub operation: Operation,
+    /// The absolute path, `host:port` or git setting.
+    pub target: String,
+    /// The rule that refused it.
+    pub rule: String,
+    /// The command-line arguments that would allow it, if any can.
+    pub grant: Option<Vec<String>>,
+    /// How Stockade knows.
+    pub evidence: Evidence,
+}
+
+impl Denial {
+    /// A denial that Stockade saw happen.
+    #[doc(hidden)]
+    pub fn observed(
+        operation: Operation,
+        target: impl Into<String>,
+        rule: impl Into<String>,
+        grant: Option<Vec<String>>,
+    ) -> Self {
+        let (target, rule) = (target.into(), rule.into());
+        Self { operation, target, rule, grant, evidence: Evidence::Observed }
+    }
+}
