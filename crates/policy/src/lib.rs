@@ -3,6 +3,25 @@
 
 #![forbid(unsafe_code)]
 
+mod decision;
 mod denial;
+mod environment;
+mod error;
+pub mod files;
+mod host;
+mod places;
+mod policy;
+mod settings;
+mod units;
+mod user;
 
+pub use decision::Decision;
 pub use denial::{Denial, Evidence, Operation};
+pub use environment::{CA_VARIABLES, Environment, Variable};
+pub use error::Invalid;
+pub use host::{Host, Kind, Located, within};
+pub use places::Places;
+pub use policy::Policy;
+pub use settings::{IsolationLevel, Limits, Mode, ProcView, Settings, Source, latest};
+pub use units::{parse_duration, parse_size};
+pub use user::{Base, User};

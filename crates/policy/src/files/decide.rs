@@ -1,0 +1,145 @@
+//! "May this path be read or written?", from the same rules that the mounts are made of.
+
+use std::path::Path;
+
+use super::{Effect, Rule, system};
+use crate::decision::Decision;
+use crate::host::{Host, Kind, Located, within};
+use crate::policy::Policy;
+use crate::settings::{Mode, Source};
+
+/// What a command wants of a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Access {
+    /// Read it, list it or run it.
+    Read,
+    /// Change its content, or create it.
+    Write,
+    /// Remove, rename or replace it, which changes its folder.
+    Remove,
+}
+
+impl Policy {
+    /// Decides for an absolute path. It is allowed if the command gets at the host's own file, or
+    /// at a stand-in that serves as well.
+    pub fn decide_file(&self, host: &dyn Host, access: Access, path: &Path) -> (Located, Decision) {
+        let found = match (access, path.parent().zip(path.file_name())) {
+            // Removing a symlink doesn't follow it.
+            (Access::Remove, Some((folder, name))) => {
+                let folder = host.locate(folder);
+                let real = folder.real.join(name);
+                Located { kind: folder.kind.and(host.kind(&real)), real, links: folder.links }
+            }
+            _ => host.locate(path),
+        };
+        let is_there = |link: &Path| {
+            self.files.shows_host(link)
+                || self.files.links.contains_key(link)
+                || system::is_virtual(link)
+        };
+        let mut decision = self.decide_real(host, access, &found);
+        if found.links.iter().any(|(link, _)| !is_there(link)) {
+            // Granting the path as it was spelled brings its symlinks along.
+            if decision.allowed {
+                let grant = Some([flag(access, found.kind).into(), text(path)]);
+                decision = Decision::deny("a symlink outside the grants", &Source::BuiltIn, grant);
+            } else if let Some([_, target]) = decision.grant.as_deref_mut() {
+                let spelled = path.ancestors().find(|p| text(&host.locate(p).real) == *target);
+                *target = spelled.map_or(target.clone(), text);
+            }
+        }
+        (found, decision)
+    }
+
+    fn decide_real(&self, host: &dyn Host, access: Access, found: &Located) -> Decision {
+        let path = &found.real;
+        let outside = Rule::built_in(Effect::Secret, None, "outside the workspace and the grants");
+        let governing = self.files.rule_for(path);
+        let governing =
+            governing.filter(|(at, _)| system::is_virtual(at) || !system::is_virtual(path));
+        let (at, rule) = governing.unwrap_or((Path::new("/"), &outside));
+        let allow = Decision::allow(&rule.reason, &rule.source);
+        let deny =
+            |reason: &str| Decision::deny(reason, &rule.source, self.grant(host, access, found));
+        let is_read = access == Access::Read;
+
+        if governing.is_none() && system::is_virtual(path) {
+            let is_device = matches!(found.kind, Some(Kind::Device))
+                && !system::DEVICES
+                    .iter()
+                    .chain(&["/dev/ptmx", "/dev/pts"])
+                    .any(|d| within(path, Path::new(d)));
+            return match is_device {
+                true => deny("a device that is not granted"),
+                false => Decision::allow("the sandbox's own /proc and /dev", &Source::BuiltIn),
+            };
+        }
+        match &rule.effect {
+            Effect::Denied => Decision::deny(&rule.reason, &rule.source, None),
+            Effect::Socket | Effect::Device => allow,
+            _ if found.kind == Some(Kind::Socket) && access != Access::Remove => {
+                deny("a host socket that is not granted")
+            }
+            Effect::Secret => deny(&rule.reason),
+            Effect::Write if access == Access::Remove && self.is_pinned(path, at) => {
+                Decision::deny("it holds or is a protected path", &Source::BuiltIn, None)
+            }
+            Effect::Write | Effect::Layered | Effect::PrivateCopy(_) => allow,
+            Effect::Read | Effect::Protected | Effect::Generated(_) if is_read => allow,
+            Effect::Read if at != self.places.workspace => {
+                deny(&format!("{} is read-only", rule.reason))
+            }
+            Effect::Read | Effect::Protected | Effect::Generated(_) => deny(&rule.reason),
+            Effect::Discarded if !is_read => deny("the home folder is private, and is thrown away"),
+            Effect::Discarded => deny(&outside.reason),
+            // What the host has nothing of, the command may make for itself.
+            Effect::Temporary if path == at || nearest_existing(host, path) == at => allow,
+            Effect::Temporary => deny(&outside.reason),
+        }
+    }
+
+    fn is_pinned(&self, path: &Path, rule_path: &Path) -> bool {
+        path == rule_path || self.files.pins.contains_key(path)
+    }
+
+    /// The smallest grant that lets `access` succeed.
+    fn grant(&self, host: &dyn Host, access: Access, found: &Located) -> Option<[String; 2]> {
+        let path = found.real.as_path();
+        let (at, rule) = self.files.rule_for(path).unzip();
+        if access != Access::Read
+            && self.mode == Mode::ReadOnly
+            && at == Some(&self.places.workspace)
+        {
+            return Some(["--mode".into(), Mode::WorkspaceWrite.to_string()]);
+        }
+        // A rule inside a writable folder is lifted by a grant of its own path.
+        let is_exception = rule.is_some_and(|rule| rule.effect != Effect::Read)
+            && at
+                .and_then(Path::parent)
+                .is_some_and(|p| self.files.effect_at(p) == Some(&Effect::Write));
+        let target = match access {
+            Access::Read => path,
+            Access::Remove if is_exception && at == Some(path) => path,
+            Access::Remove => nearest_existing(host, path.parent()?),
+            Access::Write => nearest_existing(host, path),
+        };
+        Some([flag(access, found.kind.filter(|_| target == path)).into(), target.to_str()?.into()])
+    }
+}
+
+fn flag(access: Access, kind: Option<Kind>) -> &'static str {
+    match (kind, access) {
+        (Some(Kind::Socket), _) => "--allow-socket",
+        (Some(Kind::Device), _) => "--allow-device",
+        (_, Access::Read) => "--allow-read",
+        _ => "--allow-write",
+    }
+}
+
+fn nearest_existing<'a>(host: &dyn Host, path: &'a Path) -> &'a Path {
+    path.ancestors().find(|path| host.kind(path).is_some()).unwrap_or(path)
+}
+
+fn text(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}

@@ -1,0 +1,222 @@
+//! The rules that every command gets: system folders, private folders, toolchains, secrets.
+
+use std::env::split_paths;
+use std::path::{Path, PathBuf};
+
+use super::stores::{STORES, Store};
+use super::toolchains::{PREFIX_PARTS, Part, TOOLCHAINS};
+use super::{Builder, Effect, Rule, registry, system};
+use crate::environment::{CA_VARIABLES, Environment};
+use crate::host::{Kind, Located, within};
+use crate::policy::Policy;
+use crate::settings::Settings;
+use crate::user::Base;
+
+impl Builder<'_> {
+    pub(super) fn system(&mut self, layers: &[Settings]) {
+        for folder in system::TEMPORARY {
+            self.private(Path::new(folder), Effect::Temporary, "private temporary folder");
+        }
+        if let Some(folder) = self.host.path_variable("XDG_RUNTIME_DIR") {
+            self.private(folder, Effect::Temporary, "private temporary folder");
+        }
+        let user = &self.places.user;
+        self.private(&user.home, Effect::Discarded, "private home folder");
+        for base in Base::XDG {
+            let folder = user.folder(self.host, base);
+            if !folder.starts_with(&user.home) {
+                self.private(&folder, Effect::Discarded, "private home folder");
+            }
+        }
+        let resolver = Policy::wants_direct_network(layers).then_some(&system::RESOLVER);
+        for path in system::FOLDERS.iter().chain(resolver) {
+            let found = self.host.locate(Path::new(path));
+            if let kind @ Some(_) = found.kind {
+                self.files.show(found, Rule::built_in(Effect::Read, kind, "system folder"));
+            }
+        }
+        if let Some(passwd) = &user.passwd {
+            let found = self.host.locate(Path::new("/etc/passwd"));
+            self.files.generate(found, passwd.clone(), "your user name");
+        }
+    }
+
+    fn private(&mut self, path: &Path, effect: Effect, reason: &'static str) {
+        let found = self.host.locate(path);
+        let granted = self.files.rule_for(&found.real).filter(|(_, rule)| rule.effect.shows_host());
+        // Too many programs need /tmp and /dev/shm for a grant of `/` to take them away.
+        let is_needed = matches!(found.real.to_str(), Some("/tmp" | "/dev/shm"));
+        let yields = granted.is_some_and(|(granted, _)| granted == found.real || !is_needed);
+        if !yields && !system::is_reserved(&found.real) && !self.could_be_planted(&found) {
+            let kind = found.kind;
+            self.files.show(found, Rule::built_in(effect, kind, reason));
+        }
+    }
+
+    /// Whether showing this path would show far more than a toolchain, or what a command chose.
+    fn is_too_much(&self, found: &Located) -> bool {
+        let holds = |folder: &Path| within(folder, &found.real);
+        let is_base = |base: &Base| found.real.ends_with(base.spelling().1);
+        self.could_be_planted(found)
+            || within(&found.real, &self.places.workspace)
+            || within(&found.real, &self.places.state)
+            || system::is_virtual(&found.real)
+            || self.places.user.homes.iter().any(|home| holds(home))
+            || system::TEMPORARY.iter().chain(&["/run"]).any(|folder| holds(Path::new(folder)))
+            || found.real.ends_with(".local")
+            || [Base::Config, Base::Data, Base::State].iter().any(is_base)
+    }
+
+    fn readable(&mut self, found: Located, reason: &'static str) {
+        if matches!(found.kind, Some(Kind::Folder | Kind::File)) && !self.is_too_much(&found) {
+            let kind = found.kind;
+            self.files.show(found, Rule::built_in(Effect::Read, kind, reason));
+        }
+    }
+
+    /// Where the variables and the defaults put something.
+    fn locations(&self, set: Vec<&std::ffi::OsStr>, defaults: &[(Base, &str)]) -> Vec<PathBuf> {
+        let moved = set.into_iter().flat_map(split_paths).filter(|path| path.is_absolute());
+        let user = &self.places.user;
+        moved
+            .chain(defaults.iter().map(|(base, path)| user.folder(self.host, *base).join(path)))
+            .collect()
+    }
+
+    pub(super) fn toolchains(&mut self, env: &Environment) {
+        let value = |name: &&str| env.get(name).map(|variable| variable.value.as_os_str());
+        let mut known = Vec::new();
+        for tool in TOOLCHAINS {
+            for root in
+                self.locations(tool.variables.iter().filter_map(value).collect(), tool.defaults)
+            {
+                for (inside, part) in tool.parts {
+                    self.part(self.host.locate(&root.join(inside)), *part, tool.name);
+                }
+                known.push(root);
+            }
+        }
+        for path in self.locations(CA_VARIABLES.iter().filter_map(value).collect(), &[]) {
+            self.readable(self.host.locate(&path), "CA certificates");
+        }
+        for folder in self.locations(value(&"PATH").into_iter().collect(), &[]) {
+            let is_managed =
+                folder.parent().is_some_and(|root| known.iter().any(|k| root.starts_with(k)));
+            self.programs(&folder, is_managed);
+        }
+    }
+
+    fn part(&mut self, found: Located, part: Part, name: &'static str) {
+        match (part, found.kind) {
+            (Part::Read, _) => self.readable(found, name),
+            (Part::Token, _) => self.secret(found, format!("{name} credentials")),
+            _ if self.is_too_much(&found) => {}
+            // A cache that the host lacks needs a private folder to be mounted in.
+            (Part::Layered, kind) if kind == Some(Kind::Folder) || self.can_add(&found) => {
+                self.files.show(found, Rule::built_in(Effect::Layered, kind, name));
+            }
+            (Part::Scrubbed(format), Some(Kind::File))
+                if !self.files.is_granted(&found.real, false) =>
+            {
+                let content = self.host.read(&found.real).unwrap_or_default();
+                self.files.generate(
+                    found,
+                    registry::scrub(&content, format),
+                    "settings without credentials",
+                );
+            }
+            _ => {}
+        }
+    }
+
+    fn can_add(&self, found: &Located) -> bool {
+        found.kind.is_none() && !self.files.shows_host(&found.real)
+    }
+
+    /// Shows a folder on PATH, the installation around it, and those that its symlinks lead to.
+    fn programs(&mut self, folder: &Path, is_managed: bool) {
+        let found = self.host.locate(folder);
+        if found.kind != Some(Kind::Folder) || self.is_too_much(&found) {
+            return;
+        }
+        let real = found.real.clone();
+        self.installation(&real);
+        self.readable(found, "folder on PATH");
+        // A distribution's own folders hold thousands of links, which stay within the system.
+        if is_managed || system::is_reserved(&real) || within(&real, Path::new("/nix")) {
+            return;
+        }
+        for (name, _) in
+            self.host.entries(&real).into_iter().filter(|(_, kind)| *kind == Kind::Link)
+        {
+            let program = self.host.locate(&real.join(name));
+            if program.kind == Some(Kind::File) && !self.could_be_planted(&program) {
+                let folders =
+                    program.links.iter().skip(1).map(|(link, _)| link).chain([&program.real]);
+                folders
+                    .filter_map(|path| path.parent())
+                    .for_each(|folder| self.installation(folder));
+                self.readable(program, "program on PATH");
+            }
+        }
+    }
+
+    /// Shows what the programs in a `bin` folder need beside it.
+    fn installation(&mut self, programs: &Path) {
+        let Some(prefix) = programs.parent().filter(|_| programs.ends_with("bin")) else { return };
+        let prefix = self.host.locate(prefix);
+        if self.files.shows_host(&prefix.real) || self.is_too_much(&prefix) {
+            return;
+        }
+        for part in PREFIX_PARTS.iter().chain(&["bin"]) {
+            self.readable(self.host.locate(&prefix.real.join(part)), "toolchain on PATH");
+        }
+        // A virtual environment's interpreter is a link into the installation that it came from.
+        if self.host.kind(&prefix.real.join("pyvenv.cfg")).is_some() {
+            let python = self.host.locate(&programs.join("python"));
+            if let Some(folder) = python.real.parent().filter(|_| !self.could_be_planted(&python)) {
+                self.installation(folder);
+                self.readable(python, "toolchain on PATH");
+            }
+        }
+    }
+
+    pub(super) fn secrets(&mut self) {
+        for Store(name, variables, defaults) in STORES {
+            let set = variables.iter().filter_map(|name| self.host.variable(name)).collect();
+            let mut paths = self.locations(set, defaults);
+            // A program that ignores the XDG variables, or HOME, still uses the usual place.
+            for home in &self.places.user.homes {
+                paths.extend(
+                    defaults.iter().map(|(base, path)| home.join(base.spelling().1).join(path)),
+                );
+            }
+            paths.dedup();
+            for path in paths {
+                self.secret(self.host.locate(&path), *name);
+            }
+        }
+        let ssh = Path::new(system::SSH);
+        let host_keys = self.host.entries(ssh).into_iter().filter_map(|(name, _)| {
+            name.to_str().filter(|name| name.ends_with("_key")).map(|name| ssh.join(name))
+        });
+        for path in system::SECRETS.iter().map(PathBuf::from).chain(host_keys) {
+            self.secret(self.host.locate(&path), "system secret");
+        }
+        let state = self.host.locate(&self.places.state);
+        let rule = Rule::built_in(Effect::Denied, Some(Kind::Folder), "Stockade's state folder");
+        self.hide(Located { kind: rule.kind, ..state }, rule);
+    }
+
+    fn secret(&mut self, found: Located, reason: impl Into<std::borrow::Cow<'static, str>>) {
+        // History is often switched off with a link to /dev/null.
+        let is_data = matches!(found.kind, Some(Kind::File | Kind::Folder));
+        if is_data
+            && !self.files.is_granted(&found.real, false)
+            && !within(&self.places.workspace, &found.real)
+        {
+            let kind = found.kind;
+            self.hide(found, Rule::built_in(Effect::Secret, kind, reason));
+        }
+    }
+}

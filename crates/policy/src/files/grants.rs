@@ -1,0 +1,200 @@
+//! The rules that the user asked for: the workspace, grants and denies.
+
+use std::path::{Path, PathBuf};
+
+use super::{Builder, Effect, Grant, Rule, system};
+use crate::error::{Invalid, refuse};
+use crate::host::{Kind, Located, within};
+use crate::settings::{Mode, Settings, Source};
+
+const GLOB_MARKS: [char; 4] = ['*', '?', '[', '{'];
+
+impl Builder<'_> {
+    pub(super) fn workspace(&mut self, mode: Mode) {
+        let (effect, reason) = match mode {
+            Mode::ReadOnly => (Effect::Read, "the workspace is read-only"),
+            Mode::WorkspaceWrite | Mode::FullAccess => (Effect::Write, "the workspace"),
+        };
+        self.files.links.extend(self.places.links.iter().cloned());
+        self.files
+            .insert(&self.places.workspace, Rule::built_in(effect, Some(Kind::Folder), reason));
+        if mode == Mode::FullAccess {
+            for path in ["/", "/dev/shm"].map(|path| self.host.locate(Path::new(path))) {
+                if path.kind == Some(Kind::Folder) {
+                    self.files.insert(
+                        &path.real,
+                        Rule::built_in(Effect::Write, path.kind, "full access"),
+                    );
+                }
+            }
+        }
+    }
+
+    /// Writes come first, so that a read grant inside a writable folder takes nothing away.
+    pub(super) fn grants(&mut self, layers: &[Settings]) -> Result<(), Invalid> {
+        type List = fn(&Settings) -> &Vec<PathBuf>;
+        let lists: [(List, Effect, &'static str); 4] = [
+            (|layer| &layer.write, Effect::Write, "--allow-write"),
+            (|layer| &layer.read, Effect::Read, "--allow-read"),
+            (|layer| &layer.sockets, Effect::Socket, "--allow-socket"),
+            (|layer| &layer.devices, Effect::Device, "--allow-device"),
+        ];
+        for (list, effect, flag) in lists {
+            for layer in layers {
+                for path in list(layer) {
+                    self.grant(path, effect.clone(), flag, &layer.source)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn grant(
+        &mut self,
+        typed: &Path,
+        effect: Effect,
+        flag: &str,
+        source: &Source,
+    ) -> Result<(), Invalid> {
+        if typed.as_os_str().is_empty() {
+            refuse!("{flag} needs a path, and was given an empty one ({source})");
+        }
+        let found = self.host.locate(&self.absolute(typed, source));
+        let Located { real, kind, .. } = &found;
+        if within(real, &self.places.state) {
+            refuse!(
+                "{flag} {typed:?} would expose Stockade's state folder, which can't be granted"
+            );
+        }
+        let vouched = !self.could_be_planted(&found);
+        // A file is obeyed on every run, long after anyone looked at where its paths lead.
+        if !vouched && *source != Source::Flag && !within(real, &self.places.workspace) {
+            refuse!(
+                "{source} grants {typed:?}, which leads to {real:?} through a symlink that a \
+                 command could have planted; name the real path"
+            );
+        }
+        match (&effect, kind) {
+            (Effect::Socket, Some(Kind::Socket)) => {}
+            (Effect::Device, Some(Kind::Device | Kind::Folder)) if is_device_path(real) => {}
+            (Effect::Socket, Some(_)) => refuse!("{flag} {typed:?}: not a socket"),
+            (Effect::Device, Some(_)) => refuse!("{flag} {typed:?}: not a device under /dev"),
+            (_, Some(Kind::Socket)) => refuse!("{flag} {typed:?}: a socket needs --allow-socket"),
+            _ if system::DEVICES.iter().any(|device| real == Path::new(device)) => return Ok(()),
+            (_, Some(_)) if system::is_virtual(real) => {
+                refuse!(
+                    "{flag} {typed:?}: the sandbox has its own /proc and /dev; a device needs --allow-device"
+                )
+            }
+            _ => {}
+        }
+        let reason = format!("{flag} {}", typed.display()).into();
+        let rule = Rule { effect, kind: *kind, reason, source: source.clone() };
+        self.files.grants.push(Grant { path: real.clone(), rule: rule.clone(), vouched });
+        if kind.is_some() {
+            self.files.show(found, rule);
+        } else if rule.effect != Effect::Read && self.files.effect_at(real) != Some(&Effect::Write)
+        {
+            self.warnings
+                .push(format!("{flag} {typed:?} grants nothing, because it does not exist"));
+        }
+        Ok(())
+    }
+
+    pub(super) fn denies(&mut self, layers: &[Settings]) -> Result<(), Invalid> {
+        for layer in layers {
+            for typed in &layer.deny {
+                self.deny(typed, &layer.source)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A name with glob marks is taken both ways: as a glob, and as the path that it spells.
+    fn deny(&mut self, typed: &Path, source: &Source) -> Result<(), Invalid> {
+        let text = typed.to_string_lossy();
+        if text.is_empty() {
+            refuse!("--deny needs a path or a glob, and was given an empty one ({source})");
+        }
+        let absolute = self.absolute(typed, source);
+        let found = self.host.locate(&absolute);
+        if within(&self.places.workspace, &found.real) {
+            refuse!("--deny {typed:?} hides the whole workspace ({source})");
+        }
+        if text.contains(GLOB_MARKS) && found.kind.is_none() {
+            let glob =
+                if text.contains('/') { self.anchored(typed, source) } else { text.to_string() };
+            self.files.deny_globs.push(glob);
+        } else if found.kind.is_none() {
+            self.files.deny_globs.push(escaped(&found.real));
+        }
+        let reason = format!("--deny {text}").into();
+        let rule =
+            Rule { effect: Effect::Denied, kind: found.kind, reason, source: source.clone() };
+        self.hide(found, rule);
+        Ok(())
+    }
+
+    /// A glob whose leading plain folders are replaced by their real path.
+    fn anchored(&self, typed: &Path, source: &Source) -> String {
+        let is_plain = |part: &&std::ffi::OsStr| !part.to_string_lossy().contains(GLOB_MARKS);
+        let plain: PathBuf = typed.iter().take_while(is_plain).collect();
+        let rest: PathBuf = typed.iter().skip_while(is_plain).collect();
+        let from_workspace = plain.as_os_str().is_empty() && rest.starts_with("**");
+        let base = if from_workspace {
+            self.places.workspace.clone()
+        } else {
+            self.absolute(&plain, source)
+        };
+        format!(
+            "{}/{}",
+            escaped(&self.host.locate(&base).real).trim_end_matches('/'),
+            rest.display()
+        )
+    }
+
+    /// Adds a hiding rule that a command can't get around by moving a folder or a symlink.
+    pub(super) fn hide(&mut self, found: Located, rule: Rule) {
+        if found.kind.is_some() {
+            self.files.pin_parents(&found.real);
+            for (link, _) in &found.links {
+                if self.files.effect_at(link) == Some(&Effect::Write) {
+                    self.files.pin_parents(link);
+                    self.files.pins.insert(link.clone(), Kind::Link);
+                }
+            }
+        }
+        self.files.insert(&found.real, rule);
+    }
+
+    fn absolute(&self, typed: &Path, source: &Source) -> PathBuf {
+        let from = match source {
+            Source::File(file) => file.parent().unwrap_or(file),
+            Source::Flag | Source::BuiltIn => &self.places.current,
+        };
+        self.places.user.expand(typed, from)
+    }
+
+    /// Whether the way to a path leads through a symlink in the workspace.
+    pub(super) fn could_be_planted(&self, found: &Located) -> bool {
+        found.links.iter().any(|(link, _)| within(link, &self.places.workspace))
+    }
+}
+
+fn is_device_path(path: &Path) -> bool {
+    let ours = ["/dev/pts", "/dev/ptmx", "/dev/shm"].map(Path::new);
+    path.parent().is_some_and(|parent| within(parent, Path::new("/dev")))
+        && !ours.iter().any(|folder| within(path, folder))
+}
+
+/// A glob that matches this path alone.
+fn escaped(path: &Path) -> String {
+    let mut glob = String::new();
+    for c in path.to_string_lossy().chars() {
+        if GLOB_MARKS.contains(&c) || "]}\\".contains(c) {
+            glob.push('\\');
+        }
+        glob.push(c);
+    }
+    glob
+}

@@ -1,0 +1,258 @@
+//! What a command sees of the file system: rules by path, of which the deepest decides.
+
+mod decide;
+mod defaults;
+mod grants;
+mod registry;
+mod stores;
+pub mod system;
+pub(crate) mod toolchains;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use decide::Access;
+pub use toolchains::SCRAPS;
+
+use crate::environment::Environment;
+use crate::error::Invalid;
+use crate::host::{Host, Kind, Located, within};
+use crate::places::Places;
+use crate::settings::{Mode, Settings, Source};
+
+/// What a rule does to its path and everything under it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// The host's, read-only.
+    Read,
+    /// The host's, writable.
+    Write,
+    /// The host's, read-only although the folder around it is writable.
+    Protected,
+    /// The host's to read, with writes kept in this workspace's layer.
+    Layered,
+    /// An empty folder that is thrown away, as anyone would expect of it.
+    Temporary,
+    /// An empty folder that is thrown away, with a list of what was in it.
+    Discarded,
+    /// A read-only file with this content.
+    Generated(Arc<[u8]>),
+    /// A writable stand-in with this content, which is read back after the run.
+    PrivateCopy(Arc<[u8]>),
+    /// A host socket that can be connected to.
+    Socket,
+    /// A host device, or a folder of them.
+    Device,
+    /// Hidden, unless a grant names it or a path under it.
+    Secret,
+    /// Hidden, whatever is granted.
+    Denied,
+}
+
+impl Effect {
+    /// Whether the host's files under the path are there for the command.
+    pub fn shows_host(&self) -> bool {
+        matches!(self, Self::Read | Self::Write | Self::Protected | Self::Layered | Self::Device)
+    }
+
+    /// One word for it, as `stockade policy` prints.
+    pub fn word(&self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::Protected => "protected",
+            Self::Layered => "cache",
+            Self::Temporary | Self::Discarded => "private",
+            Self::Generated(_) | Self::PrivateCopy(_) => "copy",
+            Self::Socket => "socket",
+            Self::Device => "device",
+            Self::Secret => "hidden",
+            Self::Denied => "denied",
+        }
+    }
+}
+
+/// One rule.
+#[derive(Clone, Debug)]
+pub struct Rule {
+    /// What it does.
+    pub effect: Effect,
+    /// What the host has at its path.
+    pub kind: Option<Kind>,
+    /// Why, in a few words.
+    pub reason: Cow<'static, str>,
+    /// Who asked for it.
+    pub source: Source,
+}
+
+impl Rule {
+    /// A rule of Stockade's own.
+    pub fn built_in(
+        effect: Effect,
+        kind: Option<Kind>,
+        reason: impl Into<Cow<'static, str>>,
+    ) -> Self {
+        Self { effect, kind, reason: reason.into(), source: Source::BuiltIn }
+    }
+}
+
+/// A path that the user granted.
+#[derive(Clone, Debug)]
+pub struct Grant {
+    /// Its real path.
+    pub path: PathBuf,
+    /// What it gives.
+    pub rule: Rule,
+    /// False if the way there leads through a symlink that a command could have planted. Such a
+    /// grant reveals no credential store.
+    pub(crate) vouched: bool,
+}
+
+/// The rules for files, by real path.
+#[derive(Clone, Debug, Default)]
+pub struct Files {
+    /// In byte order, which puts every folder before what is in it.
+    rules: BTreeMap<OsString, Rule>,
+    /// The host's symlinks that lead to those paths, with their text.
+    pub links: BTreeMap<PathBuf, PathBuf>,
+    /// Paths that can't be renamed or removed, though a folder stays writable inside.
+    pub pins: BTreeMap<PathBuf, Kind>,
+    /// What the user granted.
+    pub grants: Vec<Grant>,
+    /// The user's denies as globs: absolute, or a bare name that matches at any depth.
+    pub deny_globs: Vec<String>,
+}
+
+impl Files {
+    pub(crate) fn resolve(
+        host: &dyn Host,
+        places: &Places,
+        env: &Environment,
+        mode: Mode,
+        layers: &[Settings],
+    ) -> Result<(Self, Vec<String>), Invalid> {
+        let mut build = Builder { files: Self::default(), host, places, warnings: Vec::new() };
+        build.workspace(mode);
+        build.grants(layers)?;
+        if mode != Mode::FullAccess {
+            build.system(layers);
+            build.toolchains(env);
+            build.secrets();
+        }
+        build.denies(layers)?;
+        Ok((build.files, build.warnings))
+    }
+
+    /// Every rule, folders before what is in them.
+    pub fn rules(&self) -> impl Iterator<Item = (&Path, &Rule)> {
+        self.rules.iter().map(|(path, rule)| (Path::new(path), rule))
+    }
+
+    /// The rule that decides for a real path.
+    pub fn rule_for(&self, path: &Path) -> Option<(&Path, &Rule)> {
+        let found = path.ancestors().find_map(|path| self.rules.get_key_value(path.as_os_str()));
+        found.map(|(path, rule)| (Path::new(path), rule))
+    }
+
+    /// What that rule does.
+    pub fn effect_at(&self, path: &Path) -> Option<&Effect> {
+        self.rule_for(path).map(|(_, rule)| &rule.effect)
+    }
+
+    /// Whether the host's own file is what a command finds at this path.
+    pub fn shows_host(&self, path: &Path) -> bool {
+        self.effect_at(path).is_some_and(Effect::shows_host)
+    }
+
+    /// Whether any rule lies strictly under this folder.
+    pub fn has_rules_under(&self, folder: &Path) -> bool {
+        let mut from = folder.as_os_str().to_owned();
+        from.push("/");
+        self.rules.range(from..).next().is_some_and(|(path, _)| within(Path::new(path), folder))
+    }
+
+    /// Adds a rule. It yields to a deny above it, and a deny removes the rules under it.
+    pub fn insert(&mut self, path: &Path, rule: Rule) {
+        if self.effect_at(path) == Some(&Effect::Denied) {
+            return;
+        }
+        if rule.effect == Effect::Denied && rule.kind == Some(Kind::Folder) {
+            self.rules.retain(|other, _| !within(Path::new(other), path));
+            self.links.retain(|link, _| !within(link, path));
+        }
+        if matches!(rule.effect, Effect::Secret | Effect::Protected) {
+            self.restate_grants_under(path, rule.effect == Effect::Secret);
+        }
+        self.rules.insert(path.into(), rule);
+    }
+
+    /// A grant inside a folder that is about to be closed needs a rule of its own, even where a
+    /// wider grant had made that needless.
+    fn restate_grants_under(&mut self, folder: &Path, reads_too: bool) {
+        for Grant { path, rule, vouched } in self.grants.iter().filter(|g| within(&g.path, folder))
+        {
+            if !vouched {
+                self.rules.remove(path.as_os_str());
+            } else if rule.kind.is_some() && (reads_too || rule.effect != Effect::Read) {
+                self.rules.entry(path.into()).or_insert_with(|| rule.clone());
+            }
+        }
+    }
+
+    /// Adds a rule that gives access, unless the command has that much already.
+    pub fn show(&mut self, found: Located, rule: Rule) {
+        self.links.extend(found.links);
+        let has_it = match self.effect_at(&found.real) {
+            Some(Effect::Write) => {
+                matches!(rule.effect, Effect::Write | Effect::Read | Effect::Layered)
+            }
+            Some(Effect::Layered) => matches!(rule.effect, Effect::Read | Effect::Layered),
+            Some(Effect::Read) => rule.effect == Effect::Read,
+            _ => false,
+        };
+        if !has_it {
+            self.insert(&found.real, rule);
+        }
+    }
+
+    /// Shows the command a file of Stockade's making. Where the folder is the host's, only a file
+    /// that exists can be covered.
+    pub fn generate(&mut self, found: Located, content: Vec<u8>, reason: &'static str) {
+        if found.kind == Some(Kind::File) || !self.shows_host(&found.real) {
+            self.show(
+                found,
+                Rule::built_in(Effect::Generated(content.into()), Some(Kind::File), reason),
+            );
+        }
+    }
+
+    /// Whether the user granted this very path.
+    pub fn is_granted(&self, path: &Path, writable: bool) -> bool {
+        let names_it =
+            |grant: &Grant| grant.path == path && (grant.rule.effect == Effect::Write || !writable);
+        self.grants.iter().any(|grant| grant.vouched && names_it(grant))
+    }
+
+    /// Stops a command from freeing this path by renaming a folder above it.
+    pub fn pin_parents(&mut self, path: &Path) {
+        for parent in path.ancestors().skip(1) {
+            let is_movable = |above: &Path| self.effect_at(above) == Some(&Effect::Write);
+            if parent.parent().is_some_and(is_movable)
+                && !self.rules.contains_key(parent.as_os_str())
+            {
+                self.pins.insert(parent.to_owned(), Kind::Folder);
+            }
+        }
+    }
+}
+
+/// What the steps of [`Files::resolve`] share.
+struct Builder<'a> {
+    files: Files,
+    host: &'a dyn Host,
+    places: &'a Places,
+    warnings: Vec<String>,
+}

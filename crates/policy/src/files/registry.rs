@@ -1,0 +1,175 @@
+//! Removes credentials from the settings of package managers.
+
+/// How a settings file is laid out.
+#[derive(Clone, Copy)]
+pub enum Format {
+    /// One `key = value` or `key: value` a line: INI, TOML, YAML and Java properties.
+    Lines,
+    /// Maven's `settings.xml`.
+    Xml,
+}
+
+/// A key that contains one of these, in any case, holds a credential.
+const SECRET_WORDS: &[&str] = &[
+    "token",
+    "passw",
+    "passphrase",
+    "secret",
+    "_auth",
+    "authident",
+    "authorization",
+    "apikey",
+    "api_key",
+    "api-key",
+    "accesskey",
+    "access_key",
+    "privatekey",
+    "private_key",
+    "signingkey",
+    "credential",
+    "username",
+];
+
+/// The same, for a key that ends in one of these.
+const SECRET_ENDINGS: &[&str] = &["key", "auth", "pass", "pwd", "otp", "_pat", ".pat"];
+
+/// Maven keeps logins, and the headers that carry tokens, in these.
+const SECRET_ELEMENTS: &[&str] = &["server", "username"];
+
+/// The text of a settings file without its credentials.
+pub fn scrub(content: &[u8], format: Format) -> Vec<u8> {
+    let text = String::from_utf8_lossy(content);
+    let text = match format {
+        Format::Lines => without_secret_lines(&text),
+        Format::Xml => without_secret_elements(&text),
+    };
+    without_userinfo(&text).into_bytes()
+}
+
+fn is_secret_key(key: &str) -> bool {
+    let key = key.trim_matches(|c: char| !c.is_alphanumeric() && c != '_').to_ascii_lowercase();
+    // npm scopes a key to a registry as `//host/path/:key`.
+    let key = key.rsplit(':').next().unwrap_or_default();
+    // Bundler stores `user:password` under the host's name, with `__` for each dot.
+    let is_bundler_login = key.starts_with("bundle_")
+        && key.contains("__")
+        && !["bundle_build__", "bundle_mirror__", "bundle_gem__"]
+            .iter()
+            .any(|p| key.starts_with(p));
+    // Cargo's providers are programs, and its other settings refer to them.
+    let is_provider = key.contains("credential-provider");
+    is_bundler_login
+        || SECRET_WORDS.iter().any(|word| key.contains(word)) && !is_provider
+        || SECRET_ENDINGS.iter().any(|word| key.ends_with(word))
+}
+
+/// Whether any key on this line is a secret one. Inline tables hold several.
+fn has_secret(line: &str) -> bool {
+    line.split([',', '{']).any(|part| {
+        let part = part.trim_start_matches([' ', '\t', '#', ';', '-', '\u{feff}']);
+        let end = [part.find('='), part.find([' ', '\t'])].into_iter().flatten().min();
+        // A Java property may be written `key:value`.
+        let end = end.or(part.find(':').filter(|&at| !part[at..].starts_with("://")));
+        end.is_some_and(|end| !part.starts_with('[') && is_secret_key(&part[..end]))
+    })
+}
+
+fn without_secret_lines(text: &str) -> String {
+    let indent = |line: &str| line.len() - line.trim_start().len();
+    let mut kept = String::new();
+    let mut lines = text.split_inclusive('\n').peekable();
+    while let Some(mut line) = lines.next() {
+        if !has_secret(line) {
+            kept.push_str(line);
+            continue;
+        }
+        // A value goes on inside triple quotes, after a backslash, or on deeper lines.
+        if let Some(quotes) = ["\"\"\"", "'''"].into_iter().find(|q| line.matches(q).count() == 1) {
+            lines.by_ref().find(|next| next.contains(quotes));
+        }
+        let depth = indent(line);
+        while let Some(next) = lines.next_if(|next| {
+            line.trim_end().ends_with('\\') || !next.trim().is_empty() && indent(next) > depth
+        }) {
+            line = next;
+        }
+    }
+    kept
+}
+
+fn without_secret_elements(mut text: &str) -> String {
+    let mut kept = String::new();
+    while let Some(start) = text.find('<') {
+        kept.push_str(&text[..start]);
+        let tag = &text[start + 1..];
+        let name = tag.split(|c: char| c.is_whitespace() || "/>".contains(c)).next().unwrap_or("");
+        let is_secret = SECRET_ELEMENTS.contains(&name) || is_secret_key(name);
+        let is_empty = tag.split('>').next().is_some_and(|inside| inside.ends_with('/'));
+        text = if name.starts_with("!--") {
+            tag.split_once("-->").map_or("", |(_, rest)| rest)
+        } else if is_secret && !is_empty {
+            let closed = tag.split_once(&format!("</{name}"));
+            closed.and_then(|(_, rest)| rest.split_once('>')).map_or("", |(_, rest)| rest)
+        } else {
+            kept.push('<');
+            tag
+        };
+    }
+    kept + text
+}
+
+/// Removes `user:password@` from every URL in a text.
+fn without_userinfo(text: &str) -> String {
+    let mut parts = text.split("://");
+    let mut kept = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let end =
+            part.find(|c: char| c.is_whitespace() || "/\"<".contains(c)).unwrap_or(part.len());
+        kept.push_str("://");
+        kept.push_str(&part[part[..end].rfind('@').map_or(0, |at| at + 1)..]);
+    }
+    kept
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn scrubbed(text: &str, format: Format) -> String {
+        String::from_utf8(scrub(text.as_bytes(), format)).unwrap()
+    }
+
+    #[test]
+    fn credentials_go_and_settings_stay() {
+        for (text, kept) in [
+            ("fund=false\r\n//r.test/:_authToken=X\r\n_auth = X\n", "fund=false\r\n"),
+            (
+                "; //r.test/:_password=X\n@a:registry=https://r.test/@a\n",
+                "@a:registry=https://r.test/@a\n",
+            ),
+            ("index-url = https://u:p@ss@r.test/simple\n", "index-url = https://r.test/simple\n"),
+            (
+                "[registries.token]\ntoken = \"\"\"\nX\n\"\"\"\nindex = 'i'\n",
+                "[registries.token]\nindex = 'i'\n",
+            ),
+            ("registry = { url = 'u', token = 'X' }\n", ""),
+            ("a:\n  npmAuthToken: >\n    X\n  b: 1\n", "a:\n  b: 1\n"),
+            ("\"//r.test/:_authToken\" \"X\"\n", ""),
+            (
+                "signing.key=X\\\nX\nnexusPassword:X\norg.gradle.daemon=true\n",
+                "org.gradle.daemon=true\n",
+            ),
+            ("BUNDLE_GEMS__R__TEST: \"u:X\"\nBUNDLE_JOBS: \"4\"\n", "BUNDLE_JOBS: \"4\"\n"),
+        ] {
+            assert_eq!(scrubbed(text, Format::Lines), kept);
+        }
+    }
+
+    #[test]
+    fn maven_keeps_its_mirrors() {
+        let text = "<servers><server><id>a</id><value>X</value></server></servers><!-- X -->\
+                    <proxy><password>X</password><password/></proxy><url>https://u:X@r.test</url>";
+        let kept = "<servers></servers><proxy><password/></proxy><url>https://r.test</url>";
+        assert_eq!(scrubbed(text, Format::Xml), kept);
+    }
+}

@@ -1,0 +1,60 @@
+//! Credential stores in the home folder. They stay hidden under a grant of a folder above them.
+
+use crate::user::Base::{self, Cache, Config, Data, Home, State};
+
+/// A kind of store, the variables that move it, and its usual places.
+pub struct Store(
+    pub &'static str,
+    pub &'static [&'static str],
+    pub &'static [(Base, &'static str)],
+);
+
+#[rustfmt::skip]
+pub const STORES: &[Store] = &[
+    Store("ssh keys", &[], &[(Home, ".ssh")]),
+    Store("GnuPG keys", &["GNUPGHOME"], &[(Home, ".gnupg")]),
+    Store("cloud credentials",
+        &["AWS_SHARED_CREDENTIALS_FILE", "GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG", "AZURE_CONFIG_DIR"],
+        &[(Home, ".aws"), (Home, ".azure"), (Home, ".oci"), (Home, ".boto"), (Home, ".s3cfg"), (Home, ".fly"),
+          (Home, ".terraform.d"), (Home, ".terraformrc"), (Home, ".vault-token"), (Home, ".pulumi/credentials.json"),
+          (Config, "gcloud"), (Config, "doctl"), (Config, "rclone"), (Config, "sops"), (Config, ".wrangler")]),
+    Store("container and cluster credentials", &["KUBECONFIG", "DOCKER_CONFIG"],
+        &[(Home, ".kube"), (Home, ".docker"), (Config, "containers/auth.json"), (Config, "helm")]),
+    Store("code host logins", &["GH_CONFIG_DIR"],
+        &[(Home, ".git-credentials"), (Config, "git/credentials"), (Cache, "git/credential"),
+          (Config, "gh"), (Cache, "gh"), (Config, "hub"), (Config, "glab-cli")]),
+    Store("saved passwords", &["NETRC", "PASSWORD_STORE_DIR"],
+        &[(Home, ".netrc"), (Home, ".authinfo"), (Home, ".pgpass"), (Home, ".my.cnf"), (Home, ".mylogin.cnf"),
+          (Home, ".password-store"), (Config, "op"), (Config, "1Password"), (Config, "Bitwarden"),
+          (Config, "Bitwarden CLI"), (Cache, "keepassxc")]),
+    Store("keychains", &[],
+        &[(Home, ".pki"), (Home, "Library/Keychains"), (Data, "keyrings"), (Data, "kwalletd"),
+          (Data, "python_keyring"), (Data, "pki")]),
+    Store("registry tokens", &[],
+        &[(Home, ".pypirc"), (Home, ".gem/credentials"), (Data, "gem/credentials"), (Data, "uv/credentials"),
+          (Config, "pypoetry/auth.toml"), (Config, "composer/auth.json"), (Home, ".m2/settings-security.xml"),
+          (Cache, "pypoetry/auth.toml")]),
+    Store("model hub tokens", &["HF_TOKEN_PATH"],
+        &[(Home, ".huggingface"), (Home, ".kaggle"), (Config, "kaggle"), (Home, ".modelscope/credentials"),
+          (Cache, "huggingface/token"), (Cache, "huggingface/stored_tokens")]),
+    Store("coding agents' logins", &["CLAUDE_CONFIG_DIR", "CODEX_HOME"],
+        &[(Home, ".claude"), (Home, ".claude.json"), (Home, ".claude.json.backup"), (Home, ".codex"),
+          (Home, ".gemini"), (Home, ".qwen"), (Home, ".cursor"), (Home, ".copilot"), (Home, ".continue"),
+          (Home, ".aider.conf.yml"), (Config, "claude"), (Config, "Claude"), (Config, "github-copilot"),
+          (Config, "Cursor"), (Config, "Code/User/globalStorage"), (Config, "goose"), (Data, "opencode"),
+          (Cache, "claude-cli-nodejs")]),
+    Store("browser and mail profiles", &[],
+        &[(Home, ".mozilla"), (Home, ".thunderbird"), (Home, ".librewolf"), (Home, ".var/app"),
+          (Home, "snap/firefox"), (Home, "snap/chromium"),
+          (Config, "mozilla"), (Config, "google-chrome"), (Config, "google-chrome-beta"), (Config, "chromium"),
+          (Config, "BraveSoftware"), (Config, "microsoft-edge"), (Config, "vivaldi"), (Config, "opera"),
+          (Cache, "mozilla"), (Cache, "google-chrome"), (Cache, "chromium"), (Cache, "BraveSoftware"),
+          (Cache, "microsoft-edge"), (Cache, "vivaldi"), (Cache, "opera"), (Cache, "thunderbird"),
+          (Cache, "evolution"), (Cache, "thumbnails"), (Cache, "tracker3")]),
+    Store("shell history", &["HISTFILE"],
+        &[(Home, ".bash_history"), (Home, ".zsh_history"), (Home, ".zhistory"), (Home, ".histfile"),
+          (Home, ".history"), (Home, ".sh_history"), (Home, ".ash_history"), (Home, ".python_history"),
+          (Home, ".node_repl_history"), (Home, ".psql_history"), (Home, ".mysql_history"),
+          (Home, ".sqlite_history"), (Home, ".rediscli_history"), (Home, ".viminfo"), (Home, ".lesshst"),
+          (Data, "fish/fish_history"), (Data, "atuin"), (State, "zsh"), (State, "bash"), (Cache, "zsh/history")]),
+];

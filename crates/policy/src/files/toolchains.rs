@@ -1,0 +1,147 @@
+//! The toolchains that live in a home folder, and what each needs there.
+
+use super::registry::Format;
+use crate::user::Base::{self, Cache, Config, Data, Home, State};
+
+/// What a command gets of one file or folder of a toolchain.
+#[derive(Clone, Copy)]
+pub enum Part {
+    /// Read-only.
+    Read,
+    /// Warm from the host's, with writes kept in this workspace's layer.
+    Layered,
+    /// A copy without its credentials.
+    Scrubbed(Format),
+    /// Hidden.
+    Token,
+}
+use Part::{Layered, Read, Scrubbed, Token};
+
+/// One toolchain folder or settings file.
+pub struct Toolchain {
+    /// Names it in rules.
+    pub name: &'static str,
+    /// Each moves it, and is passed to the command.
+    pub variables: &'static [&'static str],
+    /// Where it is otherwise.
+    pub defaults: &'static [(Base, &'static str)],
+    /// Paths inside it, with `""` for the whole.
+    pub parts: &'static [(&'static str, Part)],
+}
+
+const fn tool(
+    name: &'static str,
+    variables: &'static [&'static str],
+    defaults: &'static [(Base, &'static str)],
+    parts: &'static [(&'static str, Part)],
+) -> Toolchain {
+    Toolchain { name, variables, defaults, parts }
+}
+
+const WHOLE: &[(&str, Part)] = &[("", Read)];
+const CACHE: &[(&str, Part)] = &[("", Layered)];
+const LINES: &[(&str, Part)] = &[("", Scrubbed(Format::Lines))];
+
+#[rustfmt::skip]
+pub const TOOLCHAINS: &[Toolchain] = &[
+    tool("cache", &[], &[(Cache, "")], CACHE),
+    tool("user programs", &[], &[(Home, ".local/bin"), (Home, ".local/lib"), (Home, ".terminfo")], WHOLE),
+
+    tool("rustup", &["RUSTUP_HOME"], &[(Home, ".rustup")], WHOLE),
+    tool("cargo", &["CARGO_HOME"], &[(Home, ".cargo")], &[
+        ("bin", Read), ("env", Read), ("registry", Layered), ("git", Layered),
+        ("config.toml", Scrubbed(Format::Lines)), ("config", Scrubbed(Format::Lines)),
+        ("credentials.toml", Token), ("credentials", Token)]),
+
+    tool("pyenv", &["PYENV_ROOT"], &[(Home, ".pyenv")], WHOLE),
+    tool("Python environment", &["VIRTUAL_ENV", "CONDA_PREFIX", "MAMBA_ROOT_PREFIX"], &[], WHOLE),
+    tool("conda", &[], &[(Home, "miniconda3"), (Home, "anaconda3"), (Home, "miniforge3"), (Home, ".conda/envs")], WHOLE),
+    tool("conda settings", &["CONDARC"], &[(Home, ".condarc")], LINES),
+    tool("Python user site", &["PYTHONUSERBASE"], &[], &[("bin", Read), ("lib", Read)]),
+    tool("pip cache", &["PIP_CACHE_DIR"], &[], CACHE),
+    tool("pip settings", &["PIP_CONFIG_FILE"], &[(Config, "pip/pip.conf"), (Home, ".pip/pip.conf")], LINES),
+    tool("pipx", &["PIPX_HOME"], &[(Data, "pipx"), (Home, ".local/pipx")], &[("venvs", Read), ("shared", Read)]),
+    tool("uv cache", &["UV_CACHE_DIR"], &[], CACHE),
+    tool("uv Pythons", &["UV_PYTHON_INSTALL_DIR"], &[(Data, "uv/python")], WHOLE),
+    tool("uv tools", &["UV_TOOL_DIR"], &[(Data, "uv/tools")], WHOLE),
+    tool("uv settings", &["UV_CONFIG_FILE"], &[(Config, "uv/uv.toml")], LINES),
+    tool("poetry", &["POETRY_HOME"], &[(Data, "pypoetry")], &[("bin", Read), ("venv", Read)]),
+    tool("poetry settings", &[], &[(Config, "pypoetry/config.toml")], LINES),
+    tool("model cache", &["HF_HOME"], &[], &[("hub", Layered), ("token", Token), ("stored_tokens", Token)]),
+
+    tool("nvm", &["NVM_DIR"], &[(Home, ".nvm"), (Config, "nvm")], WHOLE),
+    tool("fnm", &["FNM_DIR"], &[(Home, ".fnm"), (Data, "fnm")], WHOLE),
+    tool("volta", &["VOLTA_HOME"], &[(Home, ".volta")], WHOLE),
+    tool("nodenv", &["NODENV_ROOT"], &[(Home, ".nodenv")], WHOLE),
+    tool("npm packages", &["NPM_CONFIG_PREFIX", "npm_config_prefix", "N_PREFIX"], &[], &[("bin", Read), ("lib", Read)]),
+    tool("npm cache", &["NPM_CONFIG_CACHE", "npm_config_cache"], &[(Home, ".npm")], &[
+        // Logs quote command lines and URLs, tokens included.
+        ("_cacache", Layered), ("_npx", Layered), ("_prebuilds", Read)]),
+    tool("npm settings", &["NPM_CONFIG_USERCONFIG", "npm_config_userconfig"], &[(Home, ".npmrc")], LINES),
+    tool("corepack cache", &["COREPACK_HOME"], &[], CACHE),
+    tool("pnpm", &["PNPM_HOME"], &[(Data, "pnpm")], &[("", Read), ("store", Layered)]),
+    tool("pnpm settings", &[], &[(Config, "pnpm/rc")], LINES),
+    tool("yarn", &[], &[(Home, ".yarn")], &[("bin", Read), ("lib", Read), ("releases", Read), ("berry", Layered)]),
+    tool("yarn cache", &["YARN_CACHE_FOLDER", "YARN_GLOBAL_FOLDER"], &[], CACHE),
+    tool("yarn settings", &[], &[(Home, ".yarnrc"), (Home, ".yarnrc.yml")], LINES),
+    tool("bun", &["BUN_INSTALL"], &[(Home, ".bun")], &[("bin", Read), ("install/global", Read), ("install/cache", Layered)]),
+    tool("bun settings", &[], &[(Home, ".bunfig.toml"), (Config, ".bunfig.toml")], LINES),
+    tool("deno", &["DENO_INSTALL", "DENO_INSTALL_ROOT"], &[(Home, ".deno")], &[("bin", Read), ("env", Read)]),
+    tool("deno cache", &["DENO_DIR"], &[], CACHE),
+    tool("Playwright browsers", &["PLAYWRIGHT_BROWSERS_PATH"], &[], WHOLE),
+
+    tool("Go", &["GOROOT", "GOBIN", "GOENV_ROOT", "GVM_ROOT"], &[(Home, ".goenv"), (Home, ".gvm")], WHOLE),
+    tool("Go packages", &["GOPATH"], &[(Home, "go")], &[("bin", Read), ("pkg", Layered)]),
+    tool("Go cache", &["GOMODCACHE", "GOCACHE"], &[], CACHE),
+    tool("Go settings", &["GOENV"], &[(Config, "go/env")], LINES),
+
+    tool("Java", &["JAVA_HOME", "MAVEN_HOME", "M2_HOME", "GRADLE_HOME", "SDKMAN_DIR", "JENV_ROOT"],
+        &[(Home, ".sdkman"), (Home, ".jenv"), (Home, ".jdks")], WHOLE),
+    tool("Maven", &[], &[(Home, ".m2")], &[
+        ("repository", Layered), ("wrapper", Layered), ("toolchains.xml", Read), ("settings.xml", Scrubbed(Format::Xml))]),
+    tool("Gradle", &["GRADLE_USER_HOME"], &[(Home, ".gradle")], &[
+        ("caches", Layered), ("wrapper", Layered), ("jdks", Layered), ("gradle.properties", Scrubbed(Format::Lines))]),
+
+    tool("Ruby", &["RBENV_ROOT", "rvm_path", "MY_RUBY_HOME"], &[(Home, ".rbenv"), (Home, ".rvm"), (Home, ".rubies")], WHOLE),
+    tool("gems", &["GEM_HOME", "GEM_PATH"], &[(Home, ".gem"), (Data, "gem")], &[("", Read), ("credentials", Token)]),
+    tool("gem settings", &[], &[(Home, ".gemrc"), (Home, ".bundle/config")], LINES),
+
+    tool("asdf", &["ASDF_DIR", "ASDF_DATA_DIR"], &[(Home, ".asdf"), (Home, ".tool-versions"), (Home, ".asdfrc")], WHOLE),
+    tool("mise", &["MISE_DATA_DIR"], &[(Data, "mise"), (State, "mise/trusted-configs")], WHOLE),
+    tool("mise settings", &["MISE_GLOBAL_CONFIG_FILE"], &[(Config, "mise/config.toml")], LINES),
+    tool("default versions", &[], &[(Home, ".python-version"), (Home, ".node-version"), (Home, ".nvmrc"), (Home, ".ruby-version")], WHOLE),
+    tool("Nix profile", &[], &[(Home, ".nix-profile")], WHOLE),
+];
+
+/// These choose among installed versions, and hold no path that needs a grant.
+const SELECTORS: &[&str] = &[
+    "RUSTUP_TOOLCHAIN",
+    "PYENV_VERSION",
+    "CONDA_DEFAULT_ENV",
+    "NODENV_VERSION",
+    "NVM_BIN",
+    "GOTOOLCHAIN",
+    "RBENV_VERSION",
+    "GIT_CONFIG_GLOBAL",
+];
+
+/// Whether this variable tells a toolchain where it lives.
+pub fn has_variable(name: &str) -> bool {
+    SELECTORS.contains(&name) || TOOLCHAINS.iter().any(|tool| tool.variables.contains(&name))
+}
+
+/// What the programs in `PREFIX/bin` need of the rest of `PREFIX`.
+pub const PREFIX_PARTS: &[&str] =
+    &["lib", "lib64", "libexec", "include", "share", "conf", "pkg", "pyvenv.cfg"];
+
+/// Locks, logs and markers that tools leave in the home folder, and that nobody would miss.
+pub const SCRAPS: &[&str] = &[
+    ".cargo/.package-cache",
+    ".cargo/.package-cache-mutate",
+    ".cargo/.global-cache",
+    ".npm/_logs",
+    ".npm/_update-notifier-last-checked",
+    ".config/go/telemetry",
+    ".gradle/daemon",
+    ".gradle/native",
+];

@@ -1,0 +1,107 @@
+//! The workspace, the command's folder and the state folder, checked against each other.
+
+use std::path::{Path, PathBuf};
+
+use crate::error::{Invalid, refuse};
+use crate::files::system;
+use crate::host::{Host, Kind, Located, within};
+use crate::user::{Base, User};
+
+/// The folders that everything else is relative to. All paths are real ones.
+#[derive(Clone, Debug)]
+pub struct Places {
+    /// Whose command it is.
+    pub user: User,
+    /// The folder that relative paths in flags start from.
+    pub current: PathBuf,
+    /// The project.
+    pub workspace: PathBuf,
+    /// Stockade's own files. It may not exist yet.
+    pub state: PathBuf,
+    /// The symlinks through which the user named the workspace.
+    pub(crate) links: Vec<(PathBuf, PathBuf)>,
+}
+
+impl Places {
+    /// Checks the `requested` workspace or, failing that, the enclosing git `work_tree` or the
+    /// `current` folder.
+    pub fn choose(
+        host: &dyn Host,
+        current: PathBuf,
+        requested: Option<&Path>,
+        work_tree: Option<PathBuf>,
+        state: Option<&Path>,
+    ) -> Result<Self, Invalid> {
+        let user = User::find(host)?;
+        // A repository of dotfiles makes the home folder a work tree, but not a project.
+        let work_tree = work_tree.filter(|tree| unsuitable(host, tree, &user).is_none());
+        let named = requested.map(|path| user.expand(path, &current)).or(work_tree);
+        let Located { real: workspace, links, .. } =
+            existing_folder(host, "the workspace", named.as_deref().unwrap_or(&current))?;
+        if let Some(why) = unsuitable(host, &workspace, &user) {
+            refuse!(
+                "{workspace:?} can't be the workspace: {why}; name a project folder with --workspace"
+            );
+        }
+
+        let state = match state.or(host.variable("STOCKADE_STATE_DIR").map(Path::new)) {
+            Some(path) => user.expand(path, &current),
+            None => user.folder(host, Base::State).join("stockade"),
+        };
+        let state = host.locate(&state);
+        let passes_through = state.links.iter().any(|(link, _)| within(link, &workspace));
+        let state = state.real;
+        if passes_through || within(&state, &workspace) || within(&workspace, &state) {
+            refuse!(
+                "the state folder {state:?} overlaps the workspace {workspace:?}; \
+                 set STOCKADE_STATE_DIR to a folder apart from it"
+            );
+        }
+        Ok(Self { user, current, workspace, state, links })
+    }
+
+    /// The folder that a command starts in. A relative one starts from the default: the current
+    /// folder if that is inside the workspace, else the workspace.
+    pub fn cwd(&self, host: &dyn Host, requested: Option<&Path>) -> Result<PathBuf, Invalid> {
+        let inside = within(&self.current, &self.workspace);
+        let default = if inside { &self.current } else { &self.workspace };
+        let Some(requested) = requested else { return Ok(default.clone()) };
+        let from_current = host.locate(&self.user.expand(requested, &self.current));
+        if from_current.kind == Some(Kind::Folder) && within(&from_current.real, &self.workspace) {
+            return Ok(from_current.real);
+        }
+        let cwd = existing_folder(host, "the cwd", &self.user.expand(requested, default))?.real;
+        if !within(&cwd, &self.workspace) {
+            refuse!("the cwd {cwd:?} is outside the workspace {:?}", self.workspace);
+        }
+        Ok(cwd)
+    }
+}
+
+fn existing_folder(host: &dyn Host, role: &str, path: &Path) -> Result<Located, Invalid> {
+    let found = host.locate(path);
+    match found.kind {
+        Some(Kind::Folder) => Ok(found),
+        Some(_) => refuse!("{role} {path:?} is not a folder"),
+        None => refuse!("{role} {path:?} does not exist or can't be reached"),
+    }
+}
+
+fn unsuitable(host: &dyn Host, workspace: &Path, user: &User) -> Option<&'static str> {
+    // Containers often keep a project in /home/app, so the place alone doesn't make a home.
+    let is_anothers_home = || {
+        (workspace == Path::new("/root") || workspace.parent() == Some(Path::new("/home")))
+            && [".profile", ".ssh"].iter().any(|name| host.kind(&workspace.join(name)).is_some())
+    };
+    if workspace.parent().is_none() {
+        Some("it is the root folder")
+    } else if user.homes.iter().any(|home| home == workspace) || is_anothers_home() {
+        Some("it is a home folder")
+    } else if user.homes.iter().any(|home| within(home, workspace)) {
+        Some("it holds your home folder")
+    } else if system::is_reserved(workspace) {
+        Some("it is a system folder")
+    } else {
+        None
+    }
+}

@@ -1,0 +1,76 @@
+//! Resolves settings into the policy that every back end enforces.
+
+use crate::environment::Environment;
+use crate::error::{Invalid, refuse};
+use crate::files::Files;
+use crate::host::Host;
+use crate::places::Places;
+use crate::settings::{IsolationLevel, Limits, Mode, ProcView, Settings, latest};
+
+/// Everything that a command may do.
+#[derive(Clone, Debug)]
+pub struct Policy {
+    /// The workspace and its neighbours.
+    pub places: Places,
+    /// File access to the workspace.
+    pub mode: Mode,
+    /// The mechanisms asked for.
+    pub isolation: IsolationLevel,
+    /// What `/proc` shows.
+    pub proc: ProcView,
+    /// Whether the command shares the host's network.
+    pub direct_network: bool,
+    /// What the command sees of the file system.
+    pub files: Files,
+    /// Its variables.
+    pub env: Environment,
+    /// Its bounds.
+    pub limits: Limits,
+    /// Settings that have no effect, in words for the user.
+    pub warnings: Vec<String>,
+}
+
+impl Policy {
+    /// Resolves `layers`, the earliest source first.
+    pub fn resolve(host: &dyn Host, places: Places, layers: &[Settings]) -> Result<Self, Invalid> {
+        let limits = limits(layers)?;
+        let env = Environment::resolve(host, &places.user, layers)?;
+        let mode = latest(layers, |layer| layer.mode).unwrap_or_default();
+        let (files, warnings) = Files::resolve(host, &places, &env, mode, layers)?;
+        Ok(Self {
+            isolation: latest(layers, |layer| layer.isolation).unwrap_or_default(),
+            proc: latest(layers, |layer| layer.proc).unwrap_or_default(),
+            direct_network: Self::wants_direct_network(layers),
+            places,
+            mode,
+            files,
+            env,
+            limits,
+            warnings,
+        })
+    }
+
+    /// Known before the rest, so that namespaces can be made while the policy is resolved.
+    pub fn wants_direct_network(layers: &[Settings]) -> bool {
+        latest(layers, |layer| layer.direct_network).unwrap_or(false)
+    }
+}
+
+fn limits(layers: &[Settings]) -> Result<Limits, Invalid> {
+    let limits = Limits {
+        timeout: latest(layers, |layer| layer.limits.timeout),
+        memory: latest(layers, |layer| layer.limits.memory),
+        processes: latest(layers, |layer| layer.limits.processes),
+        output: latest(layers, |layer| layer.limits.output),
+    };
+    for (name, is_zero) in [
+        ("timeout", limits.timeout.is_some_and(|timeout| timeout.is_zero())),
+        ("memory limit", limits.memory == Some(0)),
+        ("process limit", limits.processes == Some(0)),
+    ] {
+        if is_zero {
+            refuse!("the {name} must be above zero; leave it out to have none");
+        }
+    }
+    Ok(limits)
+}

@@ -1,0 +1,144 @@
+//! What a user asks for, from flags or a policy file, before it is checked against the host.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Invalid;
+
+/// Declares an enum of plain words, spelled alike in flags, policy files and JSON.
+macro_rules! words {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)* }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Serialize, Deserialize)]
+        #[non_exhaustive]
+        pub enum $name { $($(#[$doc])* #[serde(rename = $word)] $variant,)* }
+
+        impl std::str::FromStr for $name {
+            type Err = Invalid;
+
+            fn from_str(text: &str) -> Result<Self, Invalid> {
+                match text {
+                    $($word => Ok(Self::$variant),)*
+                    _ => Err(Invalid(format!("{text:?} is not one of {}", [$($word),*].join(", ")))),
+                }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                out.write_str(match self { $(Self::$variant => $word,)* })
+            }
+        }
+    };
+}
+
+words! {
+    /// How much of the file system a command may change, from narrowest to widest.
+    Mode {
+        /// The workspace can be read.
+        ReadOnly = "read-only",
+        /// The workspace can be read and written.
+        #[default]
+        WorkspaceWrite = "workspace-write",
+        /// Every file of the user. No defence against a hostile command.
+        FullAccess = "full-access",
+    }
+}
+
+words! {
+    /// Which mechanisms confine a command.
+    IsolationLevel {
+        /// The best that this host offers.
+        #[default]
+        Auto = "auto",
+        /// Namespaces, Landlock and seccomp.
+        Full = "full",
+        /// Landlock and seccomp alone.
+        Basic = "basic",
+    }
+}
+
+words! {
+    /// What `/proc` shows.
+    ProcView {
+        /// The command's own processes.
+        #[default]
+        Private = "private",
+        /// Nothing.
+        Empty = "empty",
+    }
+}
+
+/// Where a setting or a rule comes from.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Source {
+    /// Stockade's defaults.
+    #[default]
+    BuiltIn,
+    /// A policy file.
+    File(PathBuf),
+    /// A flag, or the same option in the library.
+    Flag,
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::BuiltIn => out.write_str("built-in"),
+            Self::File(path) => path.display().fmt(out),
+            Self::Flag => out.write_str("flag"),
+        }
+    }
+}
+
+/// Bounds on one command's whole process tree. `None` leaves it to an earlier source.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Limits {
+    /// Wall-clock time.
+    pub timeout: Option<Duration>,
+    /// Bytes of memory.
+    pub memory: Option<u64>,
+    /// Processes alive at once.
+    pub processes: Option<u64>,
+    /// Bytes kept of each captured stream.
+    pub output: Option<u64>,
+}
+
+/// The settings of one source. Lists add to those of earlier sources; single values replace them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Settings {
+    /// Where they come from.
+    pub source: Source,
+    /// File access.
+    pub mode: Option<Mode>,
+    /// Which mechanisms to use.
+    pub isolation: Option<IsolationLevel>,
+    /// What `/proc` shows.
+    pub proc: Option<ProcView>,
+    /// Paths that can be read.
+    pub read: Vec<PathBuf>,
+    /// Paths that can be read and written.
+    pub write: Vec<PathBuf>,
+    /// Paths and globs that stay hidden whatever is granted.
+    pub deny: Vec<PathBuf>,
+    /// Host Unix sockets that can be reached.
+    pub sockets: Vec<PathBuf>,
+    /// Devices that can be opened.
+    pub devices: Vec<PathBuf>,
+    /// The host's network, unfiltered.
+    pub direct_network: Option<bool>,
+    /// Variables, set to a value or passed from the host.
+    pub env: Vec<(OsString, Option<OsString>)>,
+    /// Bounds.
+    pub limits: Limits,
+}
+
+/// The value of the last source that has one.
+pub fn latest<T>(layers: &[Settings], pick: impl Fn(&Settings) -> Option<T>) -> Option<T> {
+    layers.iter().rev().find_map(pick)
+}
