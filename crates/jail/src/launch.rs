@@ -1,0 +1,61 @@
+//! What goes into a run, and what comes out of it.
+
+use std::ffi::OsString;
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+use std::time::Duration;
+
+use stockade_policy::{Environment, Limits};
+
+/// One command to start.
+#[derive(Debug)]
+pub struct Launch<'a> {
+    /// The program, looked up on the command's PATH, and its arguments.
+    pub argv: &'a [OsString],
+    /// Its whole environment.
+    pub env: &'a Environment,
+    /// Its folder.
+    pub cwd: &'a Path,
+    /// Its stdin, stdout and stderr.
+    pub stdio: [BorrowedFd<'a>; 3],
+    /// Bounds on its process tree.
+    pub limits: Limits,
+    /// Whether this process stands in for the command: it passes on its signals and its terminal,
+    /// and stops when the command does.
+    pub foreground: bool,
+}
+
+/// Why Stockade ended a command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// Its time ran out.
+    TimedOut,
+    /// The caller asked.
+    Cancelled,
+    /// It took too much memory.
+    Memory,
+    /// It started too many processes.
+    Processes,
+}
+
+/// What a process tree used.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    /// User and system time.
+    pub cpu: Duration,
+    /// Bytes of memory.
+    pub memory: u64,
+}
+
+/// How a command ended. Every process that it started is gone.
+#[derive(Clone, Copy, Debug)]
+pub struct Outcome {
+    /// How its first process ended.
+    pub status: std::process::ExitStatus,
+    /// Set if Stockade ended it.
+    pub ending: Option<Ending>,
+    /// From start to end.
+    pub duration: Duration,
+    /// Its CPU time and peak memory.
+    pub usage: Usage,
+}

@@ -1,0 +1,11 @@
+//! Compiles a resolved policy to a plain list of operations, and carries the list out.
+//!
+//! This is the one crate with `unsafe` code.
+
+mod error;
+mod launch;
+mod linux;
+
+pub use error::Error;
+pub use launch::{Ending, Launch, Outcome, Usage};
+pub use linux::{Check, Event, Jail, Layer, Plan, Running, probe};

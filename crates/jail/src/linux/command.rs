@@ -1,0 +1,128 @@
+//! The process that confines itself and becomes the user's program.
+//!
+//! It starts before the policy is resolved, so that its slow steps (the network namespace and the
+//! seccomp filter) run beside the supervisor's and init's.
+
+use std::convert::Infallible;
+use std::mem::{ManuallyDrop, zeroed};
+use std::os::fd::{AsRawFd, RawFd};
+
+use super::message::{Built, Channel, Failure, Notice, Stage, Start};
+use super::plan::ROOT;
+use super::program::Program;
+use super::sys::{self, Errno, Fd, signal_bit};
+use super::terminal::Seat;
+
+/// What the command's process starts with.
+pub struct Inheritance {
+    pub supervisor: ManuallyDrop<Channel<Notice, Start>>,
+    pub init: ManuallyDrop<Channel<(), Built>>,
+    pub filter: Vec<libc::sock_filter>,
+    pub direct_network: bool,
+}
+
+impl Inheritance {
+    pub fn descriptors(&self) -> [RawFd; 2] {
+        [self.supervisor.as_raw_fd(), self.init.as_raw_fd()]
+    }
+}
+
+pub extern "C" fn main(inheritance: usize) -> ! {
+    // SAFETY: init passes this type, which the supervisor keeps until init is reaped.
+    let given = unsafe { &*(inheritance as *const Inheritance) };
+    let Err(failure) = run(given);
+    let _ = given.supervisor.send(Notice::Failed(failure), &[]);
+    sys::exit(125)
+}
+
+fn run(given: &Inheritance) -> Result<Infallible, Failure> {
+    sys::close_all_but(given.descriptors()).stage("close init's descriptors")?;
+    sys::unshare(libc::CLONE_NEWIPC).stage("create an IPC namespace")?;
+    if !given.direct_network {
+        sys::unshare(libc::CLONE_NEWNET).stage("create a network namespace")?;
+        raise_loopback().stage("bring up the private loopback")?;
+    }
+    reset_signal_handlers();
+    (0..).map_while(|capability| sys::drop_from_bounding_set(capability).ok()).for_each(drop);
+    sys::no_new_privileges().stage("set no_new_privs")?;
+    sys::seccomp(&given.filter, libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW)
+        .stage("install the seccomp filter")?;
+
+    let Ok(Some(built)) = given.init.receive() else { sys::exit(125) };
+    let walls = &built.message.get().landlock;
+    sys::chdir(c"/")
+        .and_then(|_| sys::chdir(ROOT))
+        .and_then(|_| sys::chroot(c"."))
+        .stage("enter the new root")?;
+    const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
+    sys::capset(&mut [CAPABILITY_VERSION_3, 0], &[0; 6]).stage("drop capabilities")?;
+    let ruleset = walls.prepare(given.init.as_raw_fd()).stage("set up Landlock")?;
+    given.supervisor.send(Notice::Done, &[]).stage("answer the supervisor")?;
+
+    let Ok(Some(start)) = given.supervisor.receive() else { sys::exit(125) };
+    let program = start.message.get();
+    // Descriptors 0 to 2 were free, so the kernel has put the first three there.
+    let [0, 1, 2, cgroups @ ..] = start.fds() else {
+        return Err(Failure::Stage("receive stdin, stdout and stderr", Errno::BADF));
+    };
+    for fd in 0..3 {
+        sys::keep_on_exec(fd).stage("receive stdin, stdout and stderr")?;
+    }
+    for &cgroup in cgroups {
+        sys::write(cgroup, b"0").stage("join the cgroup")?;
+    }
+    take_seat(program).stage("join the terminal")?;
+    if let Some(ruleset) = ruleset {
+        walls.enforce(ruleset).stage("enforce Landlock")?;
+    }
+    if let Some(filter) = &program.filter {
+        sys::seccomp(filter, libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW)
+            .stage("install the seccomp filter")?;
+    }
+    sys::chdir(&program.cwd).stage("enter the command's folder")?;
+    for signal in (1..=64).filter(|&signal| program.ignored & signal_bit(signal) != 0) {
+        let _ = sys::set_ignored(signal, true);
+    }
+    let _ = sys::set_signal_mask(&program.blocked, &mut 0);
+    program.exec()
+}
+
+fn raise_loopback() -> sys::Result<()> {
+    let socket = Fd::from(sys::socket(libc::AF_INET, libc::SOCK_DGRAM))?;
+    // SAFETY: all zeros is a valid value of this C struct.
+    let mut request: libc::ifreq = unsafe { zeroed() };
+    (request.ifr_name[0], request.ifr_name[1]) = (b'l' as _, b'o' as _);
+    request.ifr_ifru.ifru_flags = (libc::IFF_UP | libc::IFF_LOOPBACK | libc::IFF_RUNNING) as _;
+    sys::set_interface_flags(socket.0, &request).map(drop)
+}
+
+/// Exec does this too, but a signal just before it would run a handler in the host's memory.
+/// Rust's runtime ignores SIGPIPE in every host, which the user's program must not inherit.
+fn reset_signal_handlers() {
+    for signal in 1..=64 {
+        let mut old = [libc::SIG_DFL; 4];
+        let _ = sys::disposition(signal, &mut old);
+        if old[0] != libc::SIG_DFL && (old[0] != libc::SIG_IGN || signal == libc::SIGPIPE) {
+            let _ = sys::set_ignored(signal, false);
+        }
+    }
+}
+
+fn take_seat(program: &Program) -> sys::Result {
+    match program.seat {
+        Seat::Shared => Ok(0),
+        Seat::Foreground => {
+            sys::setpgid()?;
+            sys::set_foreground(0, &(sys::getpid()? as i32))
+        }
+        // A new session would orphan the process group, which the kernel then refuses to stop.
+        Seat::Detached => {
+            match sys::open(libc::AT_FDCWD, c"/dev/tty", libc::O_RDONLY | libc::O_NONBLOCK, 0)
+                .and_then(|terminal| sys::leave_terminal(terminal.0))
+            {
+                Ok(_) | Err(Errno::NXIO) => sys::setpgid(),
+                Err(_) => sys::setsid(),
+            }
+        }
+    }
+}

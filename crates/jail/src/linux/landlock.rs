@@ -1,0 +1,128 @@
+//! The second wall: what the mounts allow, said again to Landlock. It also keeps host sockets and
+//! signals out of reach, which mounts can't.
+
+use std::ffi::CString;
+use std::os::fd::RawFd;
+use std::path::Path;
+
+use stockade_policy::files::{Effect, system};
+use stockade_policy::{Kind, Policy, within};
+
+use super::program::c_string;
+use super::sys::{self, Errno, Fd, PathBeneath};
+use crate::Error;
+
+const EXECUTE: u64 = 1 << 0;
+const WRITE_FILE: u64 = 1 << 1;
+const READ_FILE: u64 = 1 << 2;
+const READ_DIR: u64 = 1 << 3;
+/// Removing and making each kind of file, and moving files between folders.
+const CHANGE_DIR: u64 = 0b11_1111_1111 << 4;
+const TRUNCATE: u64 = 1 << 14;
+/// Connecting to a socket that was bound outside the sandbox.
+const RESOLVE_UNIX: u64 = 1 << 16;
+const SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS: u64 = 0b11;
+
+const READ: u64 = EXECUTE | READ_FILE | READ_DIR;
+const WRITE: u64 = READ | WRITE_FILE | TRUNCATE | CHANGE_DIR;
+
+/// ABI 1 refuses every rename between folders, so it is not used.
+const USABLE_ABI: u32 = 2;
+const TRUNCATE_ABI: u32 = 3;
+pub const SCOPE_ABI: u32 = 6;
+pub const SOCKET_ABI: u32 = 9;
+
+/// The kernel's Landlock ABI, or 0. `STOCKADE_LANDLOCK_ABI` lowers it, to try an older kernel's.
+pub fn abi() -> u32 {
+    let cap = std::env::var("STOCKADE_LANDLOCK_ABI").ok().and_then(|text| text.parse().ok());
+    (sys::landlock_abi().unwrap_or(0) as u32).min(cap.unwrap_or(u32::MAX))
+}
+
+/// What this ABI leaves unenforced, as `isolation.missing` lists it.
+pub fn missing(abi: u32, direct_network: bool) -> Vec<&'static str> {
+    let gaps = [
+        (abi < USABLE_ABI, "landlock"),
+        (abi < SCOPE_ABI && direct_network, "host abstract sockets"),
+        (abi < SOCKET_ABI, "host pathname sockets in visible folders"),
+    ];
+    gaps.into_iter().filter_map(|(is_missing, name)| is_missing.then_some(name)).collect()
+}
+
+#[derive(Debug, Default)]
+pub struct Walls {
+    pub abi: u32,
+    pub rules: Vec<(CString, u64)>,
+}
+
+impl Walls {
+    pub fn compile(policy: &Policy) -> Result<Self, Error> {
+        let mut walls = Self { abi: abi(), rules: Vec::new() };
+        let own = [("/", READ_DIR), ("/dev", WRITE), ("/proc", WRITE), (system::GENERATED, WRITE)];
+        let mut given: Vec<(&Path, u64)> = Vec::new();
+        let ruled = policy.files.rules().map(|(path, rule)| {
+            let rights = match rule.effect {
+                Effect::Read | Effect::Generated(_) => READ,
+                Effect::Write | Effect::Layered | Effect::Temporary | Effect::Discarded => WRITE,
+                Effect::Socket => RESOLVE_UNIX,
+                _ => 0,
+            };
+            let is_file = matches!(rule.kind, Some(Kind::File | Kind::Socket));
+            (path, if is_file { rights & !(READ_DIR | CHANGE_DIR) } else { rights })
+        });
+        for (path, rights) in
+            own.into_iter().map(|(path, rights)| (Path::new(path), rights)).chain(ruled)
+        {
+            let rights = rights & walls.handled();
+            let has_them =
+                |&(above, theirs): &(&Path, u64)| rights & !theirs == 0 && within(path, above);
+            if rights != 0 && !given.iter().any(has_them) {
+                given.push((path, rights));
+                walls.rules.push((c_string(path)?, rights));
+            }
+        }
+        Ok(walls)
+    }
+
+    fn handled(&self) -> u64 {
+        let since = |abi, rights| if self.abi >= abi { rights } else { 0 };
+        since(USABLE_ABI, WRITE & !TRUNCATE)
+            | since(TRUNCATE_ABI, TRUNCATE)
+            | since(SOCKET_ABI, RESOLVE_UNIX)
+    }
+
+    /// Builds the ruleset in the new root, in the place of the descriptor `spare`.
+    pub fn prepare(&self, spare: RawFd) -> sys::Result<Option<Fd>> {
+        if self.abi < USABLE_ABI {
+            return Ok(None);
+        }
+        let scoped = if self.abi >= SCOPE_ABI { SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS } else { 0 };
+        let ruleset = Fd::from(sys::landlock_ruleset(&[self.handled(), 0, scoped]))?;
+        for (path, allowed) in &self.rules {
+            match sys::open(libc::AT_FDCWD, path, libc::O_PATH, 0) {
+                Ok(at) => {
+                    sys::landlock_add(ruleset.0, &PathBeneath { allowed: *allowed, fd: at.0 })?
+                }
+                // The command can't get there either.
+                Err(Errno::ACCESS | Errno::NOENT) => 0,
+                Err(errno) => return Err(errno),
+            };
+        }
+        Fd::from(sys::dup3(ruleset.0, spare)).map(Some)
+    }
+
+    /// Restricts this process. `/dev/stdout` and its like reopen a file that may lie anywhere on
+    /// the host, which is allowed for what its descriptor could do already.
+    pub fn enforce(&self, ruleset: Fd) -> sys::Result {
+        for fd in 0..3 {
+            let rights = match sys::status_flags(fd)? as i32 & libc::O_ACCMODE {
+                libc::O_RDONLY => READ_FILE,
+                libc::O_WRONLY => WRITE_FILE | TRUNCATE,
+                _ => READ_FILE | WRITE_FILE | TRUNCATE,
+            };
+            // Pipes and sockets take no rule, and need none.
+            let _ =
+                sys::landlock_add(ruleset.0, &PathBeneath { allowed: rights & self.handled(), fd });
+        }
+        sys::landlock_restrict(ruleset.0)
+    }
+}

@@ -1,0 +1,121 @@
+//! Measures a sandbox's process tree through the host's `/proc`.
+
+use std::fs;
+use std::time::Duration;
+
+use crate::Usage;
+
+/// Below this, what the host adds to the kernel's figure for the largest process hardly matters.
+const SMALL_HOST: u64 = 16 << 20;
+
+/// The processes under init at one moment.
+pub struct Tree(Vec<Process>);
+
+struct Process {
+    pid: u32,
+    /// With those of its children that it has reaped.
+    ticks: u64,
+    private_pages: u64,
+    file_pages: u64,
+}
+
+/// Whether this kernel lists a process's children.
+pub fn is_available() -> bool {
+    fs::exists("/proc/thread-self/children").unwrap_or(false)
+}
+
+fn children(pid: u32) -> Vec<u32> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let lists =
+        threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
+    lists
+        .flat_map(|list| {
+            list.split_whitespace().filter_map(|pid| pid.parse().ok()).collect::<Vec<_>>()
+        })
+        .collect()
+}
+
+fn numbers(text: &str) -> Vec<u64> {
+    text.split_whitespace().map(|field| field.parse().unwrap_or(0)).collect()
+}
+
+impl Process {
+    fn read(pid: u32) -> Option<Self> {
+        // The name, in parentheses, may hold any byte.
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let stat = numbers(str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?);
+        let statm = numbers(&fs::read_to_string(format!("/proc/{pid}/statm")).ok()?);
+        let (&resident, &file_pages) = (statm.get(1)?, statm.get(2)?);
+        Some(Self {
+            pid,
+            ticks: stat.get(11..15)?.iter().sum(),
+            private_pages: resident.saturating_sub(file_pages),
+            file_pages,
+        })
+    }
+}
+
+impl Tree {
+    /// Stops after `most` processes, so that a fork bomb can't outrun it.
+    pub fn under(init: i32, most: u64) -> Self {
+        let (mut waiting, mut found) = (children(init as u32), Vec::new());
+        while let Some(pid) = waiting.pop().filter(|_| (found.len() as u64) < most) {
+            found.extend(Process::read(pid));
+            waiting.extend(children(pid));
+        }
+        Self(found)
+    }
+
+    pub fn count(&self) -> u64 {
+        self.0.len() as u64
+    }
+
+    /// Mapped files are mostly the same libraries, so only the largest share of them counts.
+    pub fn usage(&self) -> Usage {
+        let files = self.0.iter().map(|process| process.file_pages).max().unwrap_or(0);
+        let pages = files + self.0.iter().map(|process| process.private_pages).sum::<u64>();
+        let ticks: u64 = self.0.iter().map(|process| process.ticks).sum();
+        Usage {
+            cpu: Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second()),
+            memory: pages * rustix::param::page_size() as u64,
+        }
+    }
+
+    /// Whether the tree and its private files hold more than `limit` bytes. Pages that forked
+    /// processes share count once, which is slow to find out, so the plain sum is tried first.
+    pub fn holds_more_than(&self, limit: u64, in_files: u64) -> bool {
+        let page = rustix::param::page_size() as u64;
+        let resident = |process: &Process| (process.private_pages + process.file_pages) * page;
+        if self.0.iter().map(resident).sum::<u64>() + in_files <= limit {
+            return false;
+        }
+        let (mut private, mut shared) = (0, 0);
+        for process in &self.0 {
+            let rollup = fs::read_to_string(format!("/proc/{}/smaps_rollup", process.pid))
+                .unwrap_or_default();
+            private += field(&rollup, "Pss_Anon:").unwrap_or(process.private_pages * page);
+            shared += field(&rollup, "Pss_Shmem:").unwrap_or(0);
+        }
+        private + shared.max(in_files) > limit
+    }
+}
+
+/// A `Name: 12 kB` line, in bytes.
+fn field(text: &str, name: &str) -> Option<u64> {
+    let line = text.lines().find_map(|line| line.strip_prefix(name))?;
+    Some(line.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
+}
+
+/// Whether the host is large enough to spoil the kernel's figure; see [`own_peak`].
+pub fn is_host_large() -> bool {
+    let statm = numbers(&fs::read_to_string("/proc/self/statm").unwrap_or_default());
+    statm.get(1).is_some_and(|pages| pages * rustix::param::page_size() as u64 > SMALL_HOST)
+}
+
+/// The kernel's peak for the largest process, unless it may be the host's: a process carries the
+/// peak of the memory that it had before it exec'd.
+pub fn own_peak(largest: u64) -> Option<u64> {
+    let host = || field(&fs::read_to_string("/proc/self/status").ok()?, "VmHWM:");
+    (largest <= SMALL_HOST || host().is_some_and(|host| largest > host + SMALL_HOST))
+        .then_some(largest)
+}

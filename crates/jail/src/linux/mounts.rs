@@ -1,0 +1,155 @@
+//! Carries out a plan's steps, in init.
+//!
+//! Every path is opened without following symlinks and then used by descriptor, so a command in
+//! another sandbox can't redirect a mount by swapping a folder meanwhile.
+
+use std::ffi::CStr;
+use std::io::Write;
+use std::os::fd::RawFd;
+
+use libc::{AT_FDCWD, AT_RECURSIVE, O_PATH};
+
+use super::message::{Failure, Shared, Stage};
+use super::plan::{PINS, Plan, Step};
+use super::sys::{self, Errno, Fd};
+
+const CLONE: u32 = libc::OPEN_TREE_CLONE | libc::OPEN_TREE_CLOEXEC;
+
+pub struct Mounts {
+    scratch: Fd,
+    /// The top of the stack of pinned folders.
+    pins: Option<Fd>,
+}
+
+impl Mounts {
+    /// Builds the sandbox, and lets go of the host's tree.
+    pub fn build(plan: &Plan) -> Result<Self, Failure> {
+        let host = sys::open(AT_FDCWD, c"/", O_PATH, 0).stage("open the root folder")?;
+        let private = libc::mount_attr { propagation: libc::MS_PRIVATE as _, ..attributes(0) };
+        sys::mount_setattr(host.0, AT_RECURSIVE, &private).stage("make the mounts private")?;
+        // Attached on top of the root, it is in the namespace but covers nothing: an absolute path
+        // starts from the mount below it.
+        let scratch = file_system(c"tmpfs", &[&[(c"mode", Some(c"755"))]], libc::MOUNT_ATTR_NOSUID)
+            .and_then(|scratch| sys::move_mount(scratch.0, host.0).map(|_| scratch))
+            .stage("mount the private file system")?;
+        let mut mounts = Self { scratch, pins: None };
+        mounts.apply(&plan.steps)?;
+        sys::fchdir(mounts.scratch.0)
+            .and_then(|_| sys::pivot_root(c".", c"."))
+            .and_then(|_| sys::detach(c"."))
+            .stage("switch to the new root")?;
+        Ok(mounts)
+    }
+
+    pub fn scratch(&self) -> RawFd {
+        self.scratch.0
+    }
+
+    pub fn apply(&mut self, steps: &[Step]) -> Result<(), Failure> {
+        // SAFETY: the supervisor keeps the steps until it has read the answer.
+        let failed = |step, errno| Failure::Step(unsafe { Shared::new(step) }, errno);
+        steps
+            .iter()
+            .try_for_each(|step| self.step(step).map(drop).map_err(|errno| failed(step, errno)))
+    }
+
+    fn step(&mut self, step: &Step) -> sys::Result {
+        let scratch = self.scratch.0;
+        let find = |path: &CStr| sys::open(scratch, path, O_PATH, 0);
+        match step {
+            Step::Folder { path, mode } => sys::mkdirat(scratch, path, *mode),
+            Step::File { path, mode, content: None } => {
+                sys::mknodat(scratch, path, libc::S_IFREG | mode)
+            }
+            Step::File { path, mode, content: Some(content) } => {
+                let file =
+                    sys::open(scratch, path, libc::O_WRONLY | libc::O_CREAT | libc::O_EXCL, *mode)?;
+                sys::write(file.0, content)
+                    .and_then(|count| if count < content.len() { Err(Errno::NOSPC) } else { Ok(0) })
+            }
+            Step::Link { path, target } => sys::symlinkat(target, scratch, path),
+            Step::Bind { from, to, attributes: set } => {
+                let tree = Fd::from(sys::open_tree(find(from)?.0, CLONE | AT_RECURSIVE as u32))?;
+                sys::mount_setattr(tree.0, AT_RECURSIVE, &attributes(*set))?;
+                sys::move_mount(tree.0, find(to)?.0)
+            }
+            Step::Mount { kind, options, to, attributes } => {
+                sys::move_mount(file_system(kind, &[options], *attributes)?.0, find(to)?.0)
+            }
+            Step::Overlay { lower, upper, work, options, to } => {
+                // By descriptor, no character in a path can be taken for a separator.
+                let (lower, upper, work) = (find(lower)?, find(upper)?, find(work)?);
+                let mut names = [[0; 32]; 3];
+                let [first, second, third] = &mut names;
+                let folders = [
+                    (c"lowerdir", Some(descriptor_path(&lower, first))),
+                    (c"upperdir", Some(descriptor_path(&upper, second))),
+                    (c"workdir", Some(descriptor_path(&work, third))),
+                ];
+                sys::move_mount(file_system(c"overlay", &[&folders, options], 0)?.0, find(to)?.0)
+            }
+            Step::Pin { path } => self.pin(&find(path)?),
+            Step::Seal { path } => {
+                sys::mount_setattr(find(path)?.0, 0, &attributes(libc::MOUNT_ATTR_RDONLY))
+            }
+            Step::IfPresent(step) => match self.step(step) {
+                Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(0),
+                other => other,
+            },
+            Step::FirstOf(choices) => {
+                let mut result = Err(Errno::INVAL);
+                for steps in choices {
+                    result =
+                        result.or_else(|_| steps.iter().try_fold(0, |_, step| self.step(step)));
+                }
+                result
+            }
+        }
+    }
+
+    /// The kernel won't rename a folder that is a mount point anywhere in the namespace. So a
+    /// second view of it, outside the command's root, gets something mounted on it. Mounting in
+    /// the command's own view would make renames into the folder fail with EXDEV.
+    fn pin(&mut self, folder: &Fd) -> sys::Result {
+        let clone = |fd: &Fd| {
+            // A folder with the host's mounts under it can only be cloned with them.
+            Fd::from(
+                sys::open_tree(fd.0, CLONE)
+                    .or_else(|_| sys::open_tree(fd.0, CLONE | AT_RECURSIVE as u32)),
+            )
+        };
+        let below =
+            self.pins.take().map_or_else(|| sys::open(self.scratch.0, PINS, O_PATH, 0), Ok)?;
+        let (view, cover) = (clone(folder)?, clone(&below)?);
+        sys::move_mount(view.0, below.0)?;
+        sys::move_mount(cover.0, view.0)?;
+        self.pins = Some(cover);
+        Ok(0)
+    }
+}
+
+fn attributes(set: u64) -> libc::mount_attr {
+    libc::mount_attr { attr_set: set, attr_clr: 0, propagation: 0, userns_fd: 0 }
+}
+
+fn descriptor_path<'a>(fd: &Fd, buffer: &'a mut [u8; 32]) -> &'a CStr {
+    let _ = write!(&mut buffer[..], "/proc/self/fd/{}", fd.0);
+    CStr::from_bytes_until_nul(buffer).unwrap_or_default()
+}
+
+fn file_system(
+    kind: &CStr,
+    options: &[&[(&CStr, Option<&CStr>)]],
+    attributes: u64,
+) -> sys::Result<Fd> {
+    let context = Fd::from(sys::fsopen(kind))?;
+    sys::fs_string(context.0, c"source", kind)?;
+    for &(key, value) in options.iter().copied().flatten() {
+        match value {
+            Some(value) => sys::fs_string(context.0, key, value)?,
+            None => sys::fs_flag(context.0, key)?,
+        };
+    }
+    sys::fs_create(context.0)?;
+    Fd::from(sys::fsmount(context.0, attributes))
+}

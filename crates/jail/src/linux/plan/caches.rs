@@ -1,0 +1,86 @@
+//! Package caches: the host's files below, this workspace's layer above.
+//!
+//! An overlay is slow to mount, so one over the whole home folder serves every cache in it. It
+//! stays outside the command's root; only the caches are bound from it.
+
+use std::collections::HashMap;
+use std::ffi::CString;
+use std::path::Path;
+
+use stockade_policy::files::Effect;
+use stockade_policy::{Policy, within};
+
+use super::{Compiler, Options, READ_ONLY, Step, WRITABLE};
+use crate::Error;
+use crate::linux::layer::Layer;
+use crate::linux::program::c_string;
+
+/// Without `volatile`, unmounting would sync the host's whole file system.
+const KEPT: Options = &[(c"userxattr", None), (c"volatile", None)];
+const IN_MEMORY: Options = &[(c"userxattr", None)];
+
+impl Compiler<'_> {
+    /// Mounts the overlays, and returns where each cache is to be bound from.
+    pub(super) fn overlays<'p>(
+        &mut self,
+        policy: &'p Policy,
+        layer: Option<&Layer>,
+    ) -> Result<HashMap<&'p Path, CString>, Error> {
+        let home = policy.places.user.homes.first().map_or(Path::new("/"), |home| home);
+        let (mut sources, mut from_home, mut one_by_one) = (HashMap::new(), Vec::new(), Vec::new());
+        let caches = policy.files.rules().filter(|(_, rule)| rule.effect == Effect::Layered);
+        for (index, (path, rule)) in caches.enumerate() {
+            let at = c_string(format!("layers/{index}"))?;
+            if rule.kind.is_none() {
+                // The host has nothing to lay it over.
+                if let Some(layer) = layer.filter(|_| !self.is_in_host_folder(path)) {
+                    sources.insert(path, c_string(layer.upper(path)?)?);
+                }
+                continue;
+            }
+            self.plan.steps.push(Step::Folder { path: at.clone(), mode: 0o755 });
+            let alone = alone(path, &at, index, layer)?;
+            match path.strip_prefix(home) {
+                Ok(rest) if layer.is_some() && within(path, home) => {
+                    let from = c_string(Path::new("layers/home").join(rest))?;
+                    from_home.push(Step::Bind { from, to: at.clone(), attributes: WRITABLE });
+                    one_by_one.push(alone);
+                }
+                _ => self.mounts.push(alone),
+            }
+            sources.insert(path, at);
+        }
+        if let Some(layer) = layer.filter(|_| !from_home.is_empty()) {
+            let to = CString::from(c"layers/home");
+            self.plan.steps.push(Step::Folder { path: to.clone(), mode: 0o755 });
+            from_home.insert(0, overlay(home, to, layer, "home")?);
+            // The kernel refuses a lower folder that has mounts under it.
+            self.mounts.push(Step::FirstOf(vec![from_home, one_by_one]));
+        }
+        Ok(sources)
+    }
+}
+
+fn overlay(lower: &Path, to: CString, layer: &Layer, name: &str) -> Result<Step, Error> {
+    let (upper, work) = (c_string(layer.upper(lower)?)?, c_string(layer.work(name)?)?);
+    Ok(Step::Overlay { lower: c_string(lower)?, upper, work, options: KEPT, to })
+}
+
+/// One cache's own overlay. Not every file system can hold an upper folder (a container's can't);
+/// then writes last for this run. With no overlays at all, the cache is read-only.
+fn alone(path: &Path, at: &CString, index: usize, layer: Option<&Layer>) -> Result<Step, Error> {
+    let kept =
+        layer.map(|layer| overlay(path, at.clone(), layer, &index.to_string())).transpose()?;
+    let (upper, work) =
+        (c_string(format!("layers/{index}-upper"))?, c_string(format!("layers/{index}-work"))?);
+    let in_memory = vec![
+        Step::Folder { path: upper.clone(), mode: 0o755 },
+        Step::Folder { path: work.clone(), mode: 0o700 },
+        Step::Overlay { lower: c_string(path)?, upper, work, options: IN_MEMORY, to: at.clone() },
+    ];
+    let read_only =
+        vec![Step::Bind { from: c_string(path)?, to: at.clone(), attributes: READ_ONLY }];
+    Ok(Step::FirstOf(
+        kept.map(|step| vec![step]).into_iter().chain([in_memory, read_only]).collect(),
+    ))
+}

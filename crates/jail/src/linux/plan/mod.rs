@@ -1,0 +1,290 @@
+//! Compiles a policy to a plain list of steps.
+//!
+//! Everything private lives in one tmpfs, the scratch file system, which the command sees only in
+//! part:
+//!
+//! | Path | Holds |
+//! |---|---|
+//! | `files/` | Private folders, generated files and mount points, each at its path in the sandbox |
+//! | `root/` | The command's root, with every mount |
+//! | `mask-file`, `mask-folder` | Mounted over hidden paths |
+//! | `pins/`, `layers/`, `links/` | Mounts and symlinks that serve the ones above |
+
+mod caches;
+mod devices;
+mod step;
+
+use std::collections::HashSet;
+use std::ffi::{CStr, CString, OsStr};
+use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
+use stockade_policy::files::{Effect, Files, Rule, system};
+use stockade_policy::{Kind, Policy};
+
+pub use self::step::{Options, Step};
+use super::landlock::{self, Walls};
+use super::layer::Layer;
+use super::program::c_string;
+use crate::Error;
+
+pub const ROOT: &CStr = c"root";
+pub const FILES: &CStr = c"files";
+pub const PINS: &CStr = c"pins";
+
+const WRITABLE: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
+const READ_ONLY: u64 = WRITABLE | MOUNT_ATTR_RDONLY;
+/// A device can be written through a read-only mount, but its mode can't be changed.
+const DEVICE: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY;
+
+/// How to build one sandbox.
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub(super) steps: Vec<Step>,
+    pub(super) landlock: Walls,
+    /// What Stockade itself puts among the private files.
+    pub(super) created: HashSet<PathBuf>,
+    /// The paths that have a private copy, in the order of their folders.
+    pub(super) copies: Vec<PathBuf>,
+    missing: Vec<&'static str>,
+}
+
+impl Plan {
+    /// Compiles `policy`. Caches keep their writes in `layer` if there is one, `tmpdir` is created,
+    /// and `terminal` is the device that the command's stdio is on.
+    pub fn compile(
+        policy: &Policy,
+        layer: Option<&Layer>,
+        tmpdir: &Path,
+        terminal: Option<&Path>,
+    ) -> Result<Self, Error> {
+        let landlock = Walls::compile(policy)?;
+        let missing = landlock::missing(landlock.abi, policy.direct_network);
+        let mut plan = Self { landlock, missing, ..Self::default() };
+        let mut compiler = Compiler { files: &policy.files, plan: &mut plan, mounts: Vec::new() };
+        compiler.base()?;
+        compiler.devices(policy, terminal)?;
+        let caches = compiler.overlays(policy, layer)?;
+        for (path, rule) in policy.files.rules().filter(|(path, _)| path.parent().is_some()) {
+            match caches.get(path) {
+                Some(from) => compiler.show(from.clone(), path, Kind::Folder, WRITABLE)?,
+                None => compiler.rule(path, rule)?,
+            }
+        }
+        for (link, target) in &policy.files.links {
+            if !compiler.is_in_host_folder(link) && !system::is_virtual(link) {
+                compiler.link(link, target)?;
+            }
+        }
+        for (path, &kind) in &policy.files.pins {
+            compiler.mounts.push(pin(path, kind)?);
+        }
+        compiler.folder(tmpdir, 0o700)?;
+        if policy.files.effect_at(Path::new("/")).is_none() {
+            compiler.mounts.push(Step::Seal { path: ROOT.into() });
+        }
+        let mounts = compiler.mounts;
+        plan.steps.extend(mounts);
+        Ok(plan)
+    }
+
+    /// What this kernel can't enforce of the policy.
+    pub fn missing(&self) -> &[&'static str] {
+        &self.missing
+    }
+
+    /// The steps that put a rule back after the host replaced the file under its mount.
+    pub(super) fn again(
+        &self,
+        path: &Path,
+        effect: &Effect,
+        kind: Kind,
+    ) -> Result<Vec<Step>, Error> {
+        let to = under(ROOT, path)?;
+        Ok(vec![match (effect, self.copies.iter().position(|copy| copy == path)) {
+            (Effect::PrivateCopy(_), Some(index)) => {
+                Step::Bind { from: link_name(index)?, to, attributes: READ_ONLY }
+            }
+            (Effect::Secret | Effect::Denied, _) => mask(to, kind),
+            (Effect::Write, _) => pin(path, kind)?,
+            _ => Step::Bind { from: to.clone(), to, attributes: READ_ONLY },
+        }])
+    }
+}
+
+/// One step a line.
+impl fmt::Display for Plan {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.steps.iter().try_for_each(|step| writeln!(out, "{step}"))
+    }
+}
+
+/// Where a path of the sandbox lies under a folder of the scratch file system.
+pub fn under(top: &CStr, path: &Path) -> Result<CString, Error> {
+    c_string(OsStr::from_bytes(&[top.to_bytes(), path.as_os_str().as_bytes()].concat()))
+}
+
+/// Where the command finds the private copy with this index.
+pub fn copy_path(index: usize) -> PathBuf {
+    format!("{}/copies/{index}/config", system::GENERATED).into()
+}
+
+fn link_name(index: usize) -> Result<CString, Error> {
+    c_string(format!("links/{index}"))
+}
+
+/// A mask has mode 000, so without capabilities not even its owner gets in.
+fn mask(to: CString, kind: Kind) -> Step {
+    let from = if kind == Kind::Folder { c"mask-folder" } else { c"mask-file" };
+    Step::Bind { from: from.into(), to, attributes: READ_ONLY }
+}
+
+fn pin(path: &Path, kind: Kind) -> Result<Step, Error> {
+    let path = under(ROOT, path)?;
+    Ok(match kind {
+        Kind::Folder => Step::Pin { path },
+        _ => Step::Bind { from: path.clone(), to: path, attributes: WRITABLE },
+    })
+}
+
+/// Files are created first, and collected in the plan; `mounts` follow them.
+struct Compiler<'a> {
+    files: &'a Files,
+    plan: &'a mut Plan,
+    mounts: Vec<Step>,
+}
+
+impl Compiler<'_> {
+    fn base(&mut self) -> Result<(), Error> {
+        let folders = [FILES, ROOT, PINS, c"links", c"layers"].map(|path| (path, 0o755));
+        for (path, mode) in folders.into_iter().chain([(c"mask-folder", 0)]) {
+            self.plan.steps.push(Step::Folder { path: path.into(), mode });
+        }
+        self.plan.steps.push(Step::File { path: c"mask-file".into(), mode: 0, content: None });
+        self.plan.created.insert("/".into());
+        let (from, attributes) = match self.files.effect_at(Path::new("/")) {
+            Some(Effect::Write) => (c"/", WRITABLE),
+            Some(_) => (c"/", READ_ONLY),
+            None => (FILES, WRITABLE),
+        };
+        self.mounts.push(Step::Bind { from: from.into(), to: ROOT.into(), attributes });
+        Ok(())
+    }
+
+    fn rule(&mut self, path: &Path, rule: &Rule) -> Result<(), Error> {
+        let in_host_folder = self.is_in_host_folder(path);
+        // Nothing is ever created on the host to mount over.
+        if rule.kind.is_none() && (in_host_folder || rule.effect.shows_host()) {
+            return Ok(());
+        }
+        let kind = rule.kind.unwrap_or(Kind::Folder);
+        let own = under(FILES, path)?;
+        match &rule.effect {
+            Effect::Read | Effect::Socket | Effect::Layered => {
+                self.show(c_string(path)?, path, kind, READ_ONLY)
+            }
+            Effect::Write => self.show(c_string(path)?, path, kind, WRITABLE),
+            Effect::Device => self.show(c_string(path)?, path, kind, DEVICE),
+            Effect::Protected if in_host_folder => {
+                self.show(under(ROOT, path)?, path, kind, READ_ONLY)
+            }
+            Effect::Temporary | Effect::Discarded => {
+                let is_shared = system::TEMPORARY.iter().any(|folder| path == Path::new(folder));
+                self.folder(path, if is_shared { 0o1777 } else { 0o700 })?;
+                self.show(own, path, Kind::Folder, WRITABLE)
+            }
+            Effect::Generated(content) => {
+                self.file(path, 0o644, Some(content.clone()))?;
+                self.show(own, path, Kind::File, READ_ONLY)
+            }
+            Effect::PrivateCopy(content) if in_host_folder => self.private_copy(path, content),
+            Effect::Secret | Effect::Denied if in_host_folder => self.hide(path, kind),
+            Effect::Secret | Effect::Denied | Effect::Protected | Effect::PrivateCopy(_) => Ok(()),
+        }
+    }
+
+    fn hide(&mut self, path: &Path, kind: Kind) -> Result<(), Error> {
+        let to = under(ROOT, path)?;
+        let step = if kind == Kind::Folder && self.files.has_rules_under(path) {
+            // It can be passed through to what is granted inside, but not listed.
+            self.folder(path, 0o111)?;
+            Step::Bind { from: under(FILES, path)?, to, attributes: READ_ONLY }
+        } else {
+            mask(to, kind)
+        };
+        // In a cache, the layer may have covered the host's file already.
+        let in_cache =
+            path.parent().and_then(|folder| self.files.effect_at(folder)) == Some(&Effect::Layered);
+        self.mounts.push(if in_cache { Step::IfPresent(Box::new(step)) } else { step });
+        Ok(())
+    }
+
+    /// Git replaces a file by renaming a lock file beside it, and follows a symlink to do so.
+    fn private_copy(&mut self, path: &Path, content: &Arc<[u8]>) -> Result<(), Error> {
+        let index = self.plan.copies.len();
+        self.plan.copies.push(path.to_owned());
+        self.file(&copy_path(index), 0o644, Some(content.clone()))?;
+        self.plan
+            .steps
+            .push(Step::Link { path: link_name(index)?, target: c_string(copy_path(index))? });
+        self.show(link_name(index)?, path, Kind::File, READ_ONLY)
+    }
+
+    /// Mounts `from` at `path`, making the mount point unless the host has it.
+    fn show(
+        &mut self,
+        from: CString,
+        path: &Path,
+        kind: Kind,
+        attributes: u64,
+    ) -> Result<(), Error> {
+        if !self.is_in_host_folder(path) {
+            match kind {
+                Kind::Folder => self.folder(path, 0o755)?,
+                _ => self.file(path, 0o644, None)?,
+            }
+        }
+        self.mounts.push(Step::Bind { from, to: under(ROOT, path)?, attributes });
+        Ok(())
+    }
+
+    fn is_in_host_folder(&self, path: &Path) -> bool {
+        let Some(folder) = path.parent() else { return false };
+        let rule = self.files.rule_for(folder);
+        rule.is_some_and(|(at, rule)| {
+            rule.effect.shows_host() && system::is_virtual(at) == system::is_virtual(folder)
+        })
+    }
+
+    /// Where to create a private file, unless it is there already. Its folders are created.
+    fn claim(&mut self, path: &Path) -> Result<Option<CString>, Error> {
+        if self.plan.created.contains(path) {
+            return Ok(None);
+        }
+        self.plan.created.insert(path.to_owned());
+        path.parent().map_or(Ok(()), |folder| self.folder(folder, 0o755))?;
+        under(FILES, path).map(Some)
+    }
+
+    fn folder(&mut self, path: &Path, mode: u32) -> Result<(), Error> {
+        let step = self.claim(path)?.map(|path| Step::Folder { path, mode });
+        self.plan.steps.extend(step);
+        Ok(())
+    }
+
+    fn file(&mut self, path: &Path, mode: u32, content: Option<Arc<[u8]>>) -> Result<(), Error> {
+        let step = self.claim(path)?.map(|path| Step::File { path, mode, content });
+        self.plan.steps.extend(step);
+        Ok(())
+    }
+
+    fn link(&mut self, path: &Path, target: &Path) -> Result<(), Error> {
+        let target = c_string(target)?;
+        let step = self.claim(path)?.map(|path| Step::Link { path, target });
+        self.plan.steps.extend(step);
+        Ok(())
+    }
+}

@@ -1,0 +1,95 @@
+//! The operations that a policy compiles to.
+
+use std::ffi::{CStr, CString};
+use std::fmt;
+use std::sync::Arc;
+
+/// Options for a new file system: a key, and a value unless it is a flag.
+pub type Options = &'static [(&'static CStr, Option<&'static CStr>)];
+
+/// One operation. An absolute path is the host's; a relative one lies in the scratch file system.
+#[derive(Debug)]
+pub enum Step {
+    Folder {
+        path: CString,
+        mode: u32,
+    },
+    File {
+        path: CString,
+        mode: u32,
+        content: Option<Arc<[u8]>>,
+    },
+    Link {
+        path: CString,
+        target: CString,
+    },
+    /// Shows `from`, and the mounts under it, at `to`.
+    Bind {
+        from: CString,
+        to: CString,
+        attributes: u64,
+    },
+    Mount {
+        kind: &'static CStr,
+        options: Options,
+        to: CString,
+        attributes: u64,
+    },
+    Overlay {
+        lower: CString,
+        upper: CString,
+        work: CString,
+        options: Options,
+        to: CString,
+    },
+    /// Makes a folder impossible to rename or remove.
+    Pin {
+        path: CString,
+    },
+    /// Makes one mount read-only.
+    Seal {
+        path: CString,
+    },
+    /// A step that is needless if its path isn't there.
+    IfPresent(Box<Step>),
+    /// The first of these lists that succeeds as a whole.
+    FirstOf(Vec<Vec<Step>>),
+}
+
+/// Completes "cannot …".
+impl fmt::Display for Step {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = |path: &CStr| {
+            let path = path.to_string_lossy();
+            let inside = [super::ROOT, super::FILES]
+                .into_iter()
+                .find_map(|top| path.strip_prefix(top.to_str().ok()?));
+            format!("{:?}", inside.map_or(&*path, |rest| if rest.is_empty() { "/" } else { rest }))
+        };
+        match self {
+            Self::Folder { path, .. } => write!(out, "create the folder {}", name(path)),
+            Self::File { path, .. } => write!(out, "create the file {}", name(path)),
+            Self::Link { path, target } => write!(out, "link {} to {target:?}", name(path)),
+            Self::Bind { from, to, .. } if from.to_bytes().starts_with(b"mask") => {
+                write!(out, "hide {}", name(to))
+            }
+            Self::Bind { to, attributes, .. } => {
+                let how = if attributes & libc::MOUNT_ATTR_RDONLY == 0 {
+                    "writable"
+                } else {
+                    "read-only"
+                };
+                write!(out, "mount {} {how}", name(to))
+            }
+            Self::Mount { kind, to, .. } => write!(out, "mount a new {kind:?} at {}", name(to)),
+            Self::Overlay { lower, upper, .. } => write!(out, "lay {upper:?} over {lower:?}"),
+            Self::Pin { path } => write!(out, "pin {}", name(path)),
+            Self::Seal { path } => write!(out, "make {} read-only", name(path)),
+            Self::IfPresent(step) => step.fmt(out),
+            Self::FirstOf(choices) => {
+                let last = choices.iter().flatten().last();
+                last.map_or(Ok(()), |step| step.fmt(out))
+            }
+        }
+    }
+}

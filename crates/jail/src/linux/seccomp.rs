@@ -1,0 +1,142 @@
+//! The system calls that are only a way out, or only kernel attack surface.
+//!
+//! The filter is assembled here because calls need different errnos, and a library that gives one
+//! errno to a filter would make every start compile several.
+
+use libc::*;
+
+use super::sys::AUDIT_ARCH;
+
+/// Programs take these for an older kernel, and fall back.
+const ABSENT: &[c_long] = &[
+    // Its flags lie behind a pointer, where a filter can't see them. libc falls back to `clone`.
+    SYS_clone3,
+    // Its operations bypass seccomp.
+    SYS_io_uring_setup,
+    SYS_io_uring_enter,
+    SYS_io_uring_register,
+    // Key rings belong to no namespace.
+    SYS_keyctl,
+    SYS_add_key,
+    SYS_request_key,
+    #[cfg(target_arch = "x86_64")]
+    SYS_modify_ldt,
+    #[cfg(target_arch = "x86_64")]
+    SYS_uselib,
+];
+
+/// Programs expect these to need privilege.
+const FORBIDDEN: &[c_long] = &[
+    SYS_bpf,
+    SYS_perf_event_open,
+    SYS_userfaultfd,
+    SYS_fanotify_init,
+    SYS_open_by_handle_at,
+    SYS_syslog,
+    SYS_setns,
+    SYS_mount,
+    SYS_umount2,
+    SYS_pivot_root,
+    SYS_open_tree,
+    SYS_move_mount,
+    SYS_mount_setattr,
+    SYS_fsopen,
+    SYS_fspick,
+    SYS_quotactl,
+    SYS_init_module,
+    SYS_finit_module,
+    SYS_delete_module,
+    SYS_kexec_load,
+    SYS_swapon,
+    SYS_swapoff,
+    SYS_acct,
+];
+
+/// Each types into a terminal, takes over its output, or changes its driver or its keymap.
+const TERMINAL_IOCTLS: &[u32] = &[
+    TIOCSTI as u32,
+    TIOCLINUX as u32,
+    TIOCCONS as u32,
+    TIOCSETD as u32,
+    0x4b47, // KDSKBENT
+    0x4b49, // KDSKBSENT
+];
+
+/// The others are rarely audited, and vsock reaches the hypervisor from any network namespace.
+const FAMILIES: &[u32] = &[AF_UNIX as u32, AF_INET as u32, AF_INET6 as u32, AF_NETLINK as u32];
+
+/// The x32 ABI reports x86-64's architecture, with this bit set in the call's number.
+const X32: u32 = 0x4000_0000;
+
+// Offsets into `struct seccomp_data`. An argument's low half comes first, and is all that the
+// kernel reads of those checked here.
+const NUMBER: u32 = 0;
+const ARCH: u32 = 4;
+const fn argument(index: u32) -> u32 {
+    16 + 8 * index
+}
+
+fn instruction(code: u32, k: u32, jt: usize, jf: usize) -> sock_filter {
+    sock_filter { code: code as u16, jt: jt as u8, jf: jf as u8, k }
+}
+
+fn load(offset: u32) -> sock_filter {
+    instruction(BPF_LD | BPF_W | BPF_ABS, offset, 0, 0)
+}
+
+fn answer(action: u32) -> sock_filter {
+    instruction(BPF_RET | BPF_K, action, 0, 0)
+}
+
+const fn errno(code: i32) -> u32 {
+    SECCOMP_RET_ERRNO | code as u32
+}
+
+/// Answers `action` if `test` holds of the loaded value and any of `values`.
+fn when(test: u32, values: &[u32], action: u32) -> Vec<sock_filter> {
+    let jumps = values.iter().enumerate().map(|(index, &value)| {
+        let left = values.len() - 1 - index;
+        instruction(BPF_JMP | test | BPF_K, value, left, usize::from(left == 0))
+    });
+    jumps.chain([answer(action)]).collect()
+}
+
+fn when_call(calls: &[c_long], action: u32) -> Vec<sock_filter> {
+    when(BPF_JEQ, &calls.iter().map(|&call| call as u32).collect::<Vec<_>>(), action)
+}
+
+/// Runs `check` on one argument of one call, and answers `otherwise` if it gives no answer.
+fn inspect(call: c_long, index: u32, check: Vec<sock_filter>, otherwise: u32) -> Vec<sock_filter> {
+    let skip = instruction(BPF_JMP | BPF_JEQ | BPF_K, call as u32, 0, check.len() + 2);
+    [vec![skip, load(argument(index))], check, vec![answer(otherwise)]].concat()
+}
+
+/// Refuses foreign ABIs, whose numbers mean other calls, and allows what `rules` leave open.
+fn program(rules: &[Vec<sock_filter>]) -> Vec<sock_filter> {
+    let native = instruction(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH, 1, 0);
+    let start = vec![load(ARCH), native, answer(errno(ENOSYS)), load(NUMBER)];
+    [start, when(BPF_JGE, &[X32], errno(ENOSYS)), rules.concat(), vec![answer(SECCOMP_RET_ALLOW)]]
+        .concat()
+}
+
+/// The filter of every command.
+pub fn filter() -> Vec<sock_filter> {
+    // Without capabilities, every other kind of namespace needs a new user namespace first.
+    let no_user_namespace = || when(BPF_JSET, &[CLONE_NEWUSER as u32], errno(EPERM));
+    let known_family = || when(BPF_JEQ, FAMILIES, SECCOMP_RET_ALLOW);
+    program(&[
+        inspect(SYS_ioctl, 1, when(BPF_JEQ, TERMINAL_IOCTLS, errno(EPERM)), SECCOMP_RET_ALLOW),
+        inspect(SYS_clone, 0, no_user_namespace(), SECCOMP_RET_ALLOW),
+        inspect(SYS_unshare, 0, no_user_namespace(), SECCOMP_RET_ALLOW),
+        inspect(SYS_socket, 0, known_family(), errno(EAFNOSUPPORT)),
+        inspect(SYS_socketpair, 0, known_family(), errno(EAFNOSUPPORT)),
+        when_call(ABSENT, errno(ENOSYS)),
+        when_call(FORBIDDEN, errno(EPERM)),
+    ])
+}
+
+/// For a command in the host's process group, where `kill(0, …)` crosses the PID namespace, on a
+/// kernel whose Landlock can't keep signals inside.
+pub fn no_group_signals() -> Vec<sock_filter> {
+    program(&[inspect(SYS_kill, 0, when(BPF_JEQ, &[0], errno(EPERM)), SECCOMP_RET_ALLOW)])
+}

@@ -1,0 +1,267 @@
+//! The caller's side of a sandbox, up to the start of its command.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::FileType;
+use rustix::process::{self, PidfdFlags, Signal, WaitId, WaitIdOptions};
+use stockade_policy::Kind;
+use stockade_policy::files::Effect;
+
+use super::cgroup::Cgroup;
+use super::message::{Channel, Failure, Notice, Request, Shared, Start};
+use super::plan::{Plan, Step};
+use super::program::Program;
+use super::running::Running;
+use super::scratch::Scratch;
+use super::signals::{Signals, with_all_blocked};
+use super::sys::{self, Errno, Stack};
+use super::terminal::{Seat, Terminal};
+use super::{command, identity, init, landlock, meter, probe, seccomp};
+use crate::error::Doing;
+use crate::{Error, Launch};
+
+/// A sandbox for one command. Dropping it kills everything inside.
+pub struct Jail {
+    pub(super) pid: i32,
+    pidfd: OwnedFd,
+    pub(super) init: Channel<Request, Notice>,
+    command: Channel<Start, Notice>,
+    /// Notices that arrived while the supervisor waited for an answer.
+    pub(super) unread: Vec<Notice>,
+    pub(super) scratch: Option<Scratch>,
+    // Init and the command read these, so they are freed only after `drop` has reaped init.
+    plan: Option<Box<Plan>>,
+    program: Option<Box<Program>>,
+    _inheritance: Box<init::Inheritance>,
+    _stack: Stack,
+}
+
+// SAFETY: the only pointers are in `unread`, and lead into values that move with the jail.
+unsafe impl Send for Jail {}
+
+impl Jail {
+    /// Starts making the namespaces, which goes on while the caller resolves its policy.
+    pub fn open(direct_network: bool) -> Result<Self, Error> {
+        const PREPARE: &str = "prepare the sandbox";
+        let (init, init_end) = Channel::pair().doing(PREPARE)?;
+        let (command, command_end) = Channel::pair().doing(PREPARE)?;
+        let (to_command, from_init) = Channel::pair().doing(PREPARE)?;
+        let host = process::pidfd_open(process::getpid(), PidfdFlags::empty()).doing(PREPARE)?;
+        let stack = Stack::new().doing(PREPARE)?;
+        let inheritance = Box::new(init::Inheritance {
+            supervisor: init_end.inherited(),
+            to_command: to_command.inherited(),
+            host: host.as_raw_fd(),
+            command_stack: Stack::new().doing(PREPARE)?,
+            command: command::Inheritance {
+                supervisor: command_end.inherited(),
+                init: from_init.inherited(),
+                filter: seccomp::filter(),
+                direct_network,
+            },
+        });
+        // With no exit signal, init stays out of the host's own SIGCHLD handling and `wait` calls.
+        let flags =
+            libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_PIDFD;
+        // SAFETY: signals are blocked, and the jail keeps the stack and the inheritance.
+        let spawned =
+            with_all_blocked(|_| unsafe { sys::spawn(flags, &stack, init::main, &*inheritance) });
+        let (pid, pidfd) = spawned.map_err(|errno| explained("create a user namespace", errno))?;
+        let jail = Self {
+            pid,
+            // SAFETY: `clone` has just made this descriptor.
+            pidfd: unsafe { OwnedFd::from_raw_fd(pidfd) },
+            init,
+            command,
+            unread: Vec::new(),
+            scratch: None,
+            plan: None,
+            program: None,
+            _inheritance: inheritance,
+            _stack: stack,
+        };
+        identity::map(pid).map_err(|cause| {
+            Error::new("map your user id", cause).remedy(probe::namespace_remedy())
+        })?;
+        Ok(jail)
+    }
+
+    /// Starts making the mounts. A failure is reported by [`Self::start`].
+    pub fn build(&mut self, plan: Plan) {
+        let plan = self.plan.get_or_insert(Box::new(plan));
+        // SAFETY: the jail keeps the plan. If init is gone, its last notice says why.
+        let _ = self.init.send(Request::Build(unsafe { Shared::new(&**plan) }), &[]);
+    }
+
+    /// Waits until the command's process is confined, short of running anything.
+    pub(super) fn await_confinement(&mut self) -> Result<(), Error> {
+        if self.scratch.is_some() {
+            return Ok(());
+        }
+        let built = answer(&self.init);
+        // When the command fails first, init can only say that it has ended.
+        let mut fds = match built {
+            Ok(Some(fds)) => fds,
+            Ok(None) => return Err(answer(&self.command).err().unwrap_or_else(vanished)),
+            Err(error) => return Err(error),
+        };
+        answer(&self.command)?.ok_or_else(vanished)?;
+        self.scratch =
+            Some(Scratch::new(fds.pop().ok_or(Errno::MFILE).doing("receive the private files")?));
+        Ok(())
+    }
+
+    /// Runs the command, or nothing at all if any part of its confinement fails.
+    pub fn start(mut self, launch: &Launch<'_>) -> Result<Running, Error> {
+        let abi = self
+            .plan
+            .as_ref()
+            .ok_or(Errno::INVAL)
+            .doing("start a sandbox without a plan")?
+            .landlock
+            .abi;
+        for fd in launch.stdio {
+            // Paths opened through it would be looked up among the host's mounts, past every mask.
+            if FileType::from_raw_mode(rustix::fs::fstat(fd).doing("pass on stdio")?.st_mode)
+                .is_dir()
+            {
+                return Err(Error::new("use a folder as stdin, stdout or stderr", Errno::ISDIR));
+            }
+        }
+        let terminal = launch.foreground.then(|| Terminal::find(launch)).flatten();
+        let mut program = Program::new(
+            launch,
+            terminal.as_ref().map_or(Seat::Detached, |terminal| terminal.seat),
+        )?;
+        if program.seat == Seat::Shared && abi < landlock::SCOPE_ABI {
+            program.filter = Some(seccomp::no_group_signals());
+        }
+        let signals = launch.foreground.then(Signals::catch).transpose()?;
+        if let Some(signals) = &signals {
+            (program.ignored, program.blocked) = (signals.ignored, signals.blocked);
+        }
+        if launch.limits.memory.or(launch.limits.processes).is_some() && !meter::is_available() {
+            return Err(Error::new("enforce the limits", Errno::NOTSUP).remedy(probe::METER_REMEDY));
+        }
+        let cgroup = Cgroup::create(&launch.limits);
+        let entries = cgroup.iter().flat_map(Cgroup::entries);
+        let fds: Vec<_> =
+            launch.stdio.into_iter().chain(entries).map(|fd| fd.as_raw_fd()).collect();
+        let program = self.program.insert(Box::new(program));
+        // SAFETY: the jail keeps the program. If the command is gone, its last notice says why.
+        let sent = self.command.send(unsafe { Shared::new(&**program) }, &fds);
+        if let Err(errno) =
+            sent.or_else(|errno| if errno == Errno::PIPE { Ok(()) } else { Err(errno) })
+        {
+            return Err(Error::new("pass on stdio", errno));
+        }
+        self.await_confinement()?;
+        // Its end of the channel closes when it execs.
+        answer(&self.command)?;
+        Ok(Running::new(self, launch.limits, cgroup, signals, terminal))
+    }
+
+    /// Puts a rule back in place, after the host replaced the file that it was mounted on.
+    /// [`Effect::Write`] pins the path.
+    pub fn reapply(&mut self, path: &Path, effect: &Effect, kind: Kind) -> Result<(), Error> {
+        let Some(plan) = &self.plan else { return Ok(()) };
+        let steps = plan.again(path, effect, kind)?;
+        // SAFETY: the steps are kept until init has answered or gone.
+        let _ = self.init.send(Request::Apply(unsafe { Shared::new(&steps[..]) }), &[]);
+        loop {
+            match self.init.receive().map(|received| received.map(|received| received.message)) {
+                Ok(Some(Notice::Done) | None) => return Ok(()),
+                Ok(Some(Notice::Failed(failure))) => return Err(described(failure)),
+                Ok(Some(other)) => self.unread.push(other),
+                Err(errno) => {
+                    self.reap();
+                    return Err(Error::new("hear from the sandbox", errno));
+                }
+            }
+        }
+    }
+
+    /// What the command left in a private folder, but for `ignored` paths.
+    pub fn left_in(&self, folder: &Path, ignored: &dyn Fn(&Path) -> bool) -> Vec<PathBuf> {
+        let files = self.scratch.as_ref().zip(self.plan.as_ref());
+        files.map_or_else(Vec::new, |(scratch, plan)| {
+            scratch.left_in(folder, &plan.created, ignored)
+        })
+    }
+
+    /// Each path that has a private copy, with the copy's content if it is still a plain file.
+    pub fn private_copies(&self) -> Vec<(PathBuf, Option<Vec<u8>>)> {
+        let copies = self.plan.iter().flat_map(|plan| plan.copies.iter().enumerate());
+        copies
+            .map(|(index, path)| {
+                (path.clone(), self.scratch.as_ref().and_then(|files| files.copy(index)))
+            })
+            .collect()
+    }
+
+    /// The kernel lets init be reaped only when every other process of its namespace is gone.
+    pub(super) fn reap(&self) {
+        let _ = process::pidfd_send_signal(&self.pidfd, Signal::KILL);
+        let options = WaitIdOptions::EXITED | WaitIdOptions::from_bits_retain(libc::__WALL as u32);
+        while process::waitid(WaitId::PidFd(self.pidfd.as_fd()), options).err() == Some(Errno::INTR)
+        {
+        }
+    }
+}
+
+impl Drop for Jail {
+    fn drop(&mut self) {
+        self.reap();
+    }
+}
+
+/// The descriptors of the next [`Notice::Done`], or `None` if the process has ended instead.
+fn answer<Out: Copy>(channel: &Channel<Out, Notice>) -> Result<Option<Vec<OwnedFd>>, Error> {
+    loop {
+        match channel
+            .receive()
+            .doing("hear from the sandbox")?
+            .map(|received| received.into_owned())
+        {
+            Some((Notice::Done, fds)) => return Ok(Some(fds)),
+            Some((Notice::Failed(failure), _)) => return Err(described(failure)),
+            Some((Notice::Stopped(_), _)) => {}
+            Some((Notice::Ended(_), _)) | None => return Ok(None),
+        }
+    }
+}
+
+fn vanished() -> Error {
+    Error::new("set up the sandbox", io::Error::other("it was killed"))
+}
+
+fn explained(stage: &str, errno: Errno) -> Error {
+    let error = Error::new(stage, errno);
+    match errno {
+        Errno::NOSYS => error.remedy("Stockade needs Linux 5.12 or later"),
+        Errno::PERM | Errno::ACCESS | Errno::NOSPC | Errno::INVAL
+            if !stage.starts_with("enter") =>
+        {
+            error.remedy(probe::namespace_remedy())
+        }
+        _ => error,
+    }
+}
+
+pub(super) fn described(failure: Failure) -> Error {
+    match failure {
+        Failure::Stage(stage, errno) => explained(stage, errno),
+        Failure::Step(step, errno) => {
+            let error = Error::new(step.get().to_string(), errno);
+            match step.get() {
+                Step::Mount { kind, .. } if *kind == c"proc" => error.remedy(probe::PROC_REMEDY),
+                _ => error.stale(matches!(
+                    errno,
+                    Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::INVAL
+                )),
+            }
+        }
+    }
+}

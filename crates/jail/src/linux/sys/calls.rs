@@ -1,0 +1,127 @@
+//! One function for each system call, named after it.
+
+use std::ffi::{CStr, c_char};
+use std::mem::size_of_val;
+use std::os::fd::RawFd;
+use std::ptr::{from_mut, from_ref};
+
+use libc::*;
+
+use super::{Result, arch, checked};
+
+macro_rules! calls {
+    ($($name:ident($($param:ident: $type:ty),*) = $number:ident($($arg:expr),*);)*) => {$(
+        pub fn $name($($param: $type),*) -> Result {
+            let given: &[usize] = &[$($arg as usize),*];
+            let args = std::array::from_fn(|index| given.get(index).copied().unwrap_or(0));
+            // SAFETY: in the table below, each pointer comes from a reference that covers what the
+            // kernel reads or writes through it, and no call changes this process's mappings.
+            checked(unsafe { arch::syscall($number, args) })
+        }
+    )*};
+}
+
+/// The kernel's `sigaction`, which is not libc's: handler, flags, restorer, mask.
+pub type Disposition = [usize; 4];
+
+/// A rule for a Landlock ruleset.
+#[repr(C, packed)]
+pub struct PathBeneath {
+    pub allowed: u64,
+    pub fd: RawFd,
+}
+
+const EMPTY: &CStr = c"";
+const BOTH_ARE_DESCRIPTORS: c_uint = MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH;
+
+calls! {
+    close(fd: RawFd) = SYS_close(fd);
+    close_range(first: u32, last: u32, flags: u32) = SYS_close_range(first, last, flags);
+    dup3(from: RawFd, to: RawFd) = SYS_dup3(from, to, O_CLOEXEC);
+    keep_on_exec(fd: RawFd) = SYS_fcntl(fd, F_SETFD, 0);
+    status_flags(fd: RawFd) = SYS_fcntl(fd, F_GETFL);
+    openat2(at: RawFd, path: &CStr, how: &[u64; 3]) = SYS_openat2(at, path.as_ptr(), how.as_ptr(), size_of_val(how));
+    read(fd: RawFd, into: &mut [u8]) = SYS_read(fd, into.as_mut_ptr(), into.len());
+    write(fd: RawFd, bytes: &[u8]) = SYS_write(fd, bytes.as_ptr(), bytes.len());
+    mkdirat(at: RawFd, path: &CStr, mode: u32) = SYS_mkdirat(at, path.as_ptr(), mode);
+    mknodat(at: RawFd, path: &CStr, mode: u32) = SYS_mknodat(at, path.as_ptr(), mode);
+    symlinkat(target: &CStr, at: RawFd, path: &CStr) = SYS_symlinkat(target.as_ptr(), at, path.as_ptr());
+    umask(mask: u32) = SYS_umask(mask);
+    chdir(path: &CStr) = SYS_chdir(path.as_ptr());
+    fchdir(fd: RawFd) = SYS_fchdir(fd);
+    chroot(path: &CStr) = SYS_chroot(path.as_ptr());
+
+    fsopen(name: &CStr) = SYS_fsopen(name.as_ptr(), FSOPEN_CLOEXEC);
+    fs_flag(fs: RawFd, key: &CStr) = SYS_fsconfig(fs, FSCONFIG_SET_FLAG, key.as_ptr());
+    fs_string(fs: RawFd, key: &CStr, value: &CStr) = SYS_fsconfig(fs, FSCONFIG_SET_STRING, key.as_ptr(), value.as_ptr());
+    fs_create(fs: RawFd) = SYS_fsconfig(fs, FSCONFIG_CMD_CREATE);
+    fsmount(fs: RawFd, attributes: u64) = SYS_fsmount(fs, FSMOUNT_CLOEXEC, attributes);
+    open_tree(fd: RawFd, flags: u32) = SYS_open_tree(fd, EMPTY.as_ptr(), flags | AT_EMPTY_PATH as u32);
+    move_mount(from: RawFd, to: RawFd) = SYS_move_mount(from, EMPTY.as_ptr(), to, EMPTY.as_ptr(), BOTH_ARE_DESCRIPTORS);
+    mount_setattr(fd: RawFd, flags: i32, attr: &mount_attr) = SYS_mount_setattr(fd, EMPTY.as_ptr(), flags | AT_EMPTY_PATH, from_ref(attr), size_of_val(attr));
+    pivot_root(new: &CStr, old: &CStr) = SYS_pivot_root(new.as_ptr(), old.as_ptr());
+    detach(path: &CStr) = SYS_umount2(path.as_ptr(), MNT_DETACH);
+    unshare(flags: i32) = SYS_unshare(flags);
+
+    socket(family: i32, kind: i32) = SYS_socket(family, kind | SOCK_CLOEXEC, 0);
+    set_interface_flags(socket: RawFd, request: &ifreq) = SYS_ioctl(socket, SIOCSIFFLAGS, from_ref(request));
+    leave_terminal(tty: RawFd) = SYS_ioctl(tty, TIOCNOTTY);
+    set_foreground(tty: RawFd, group: &pid_t) = SYS_ioctl(tty, TIOCSPGRP, from_ref(group));
+    poll(fds: &mut [pollfd]) = SYS_ppoll(fds.as_mut_ptr(), fds.len(), 0, 0);
+
+    getpid() = SYS_getpid();
+    setpgid() = SYS_setpgid(0, 0);
+    setsid() = SYS_setsid();
+    kill(pid: pid_t, signal: i32) = SYS_kill(pid, signal);
+    wait4(status: &mut i32, options: i32) = SYS_wait4(-1isize, from_mut(status), options, 0);
+    children_usage(usage: &mut rusage) = SYS_getrusage(RUSAGE_CHILDREN, from_mut(usage));
+    exit_group(code: i32) = SYS_exit_group(code);
+    disposition(signal: i32, old: &mut Disposition) = SYS_rt_sigaction(signal, 0, old.as_mut_ptr(), 8);
+    set_ignored(signal: i32, ignored: bool) = SYS_rt_sigaction(signal, if ignored { &[SIG_IGN, 0, 0, 0] } else { &[SIG_DFL, 0, 0, 0] }.as_ptr(), 0, 8);
+    set_signal_mask(mask: &u64, old: &mut u64) = SYS_rt_sigprocmask(SIG_SETMASK, from_ref(mask), from_mut(old), 8);
+    signalfd(mask: &u64) = SYS_signalfd4(-1isize, from_ref(mask), 8, SFD_CLOEXEC | SFD_NONBLOCK);
+    take_signal(mask: &u64, within: &timespec) = SYS_rt_sigtimedwait(from_ref(mask), 0, from_ref(within), 8);
+
+    no_new_privileges() = SYS_prctl(PR_SET_NO_NEW_PRIVS, 1);
+    drop_from_bounding_set(capability: u32) = SYS_prctl(PR_CAPBSET_DROP, capability);
+    capset(header: &mut [u32; 2], sets: &[u32; 6]) = SYS_capset(header.as_mut_ptr(), sets.as_ptr());
+    landlock_abi() = SYS_landlock_create_ruleset(0, 0, 1);
+    landlock_ruleset(handled: &[u64; 3]) = SYS_landlock_create_ruleset(handled.as_ptr(), size_of_val(handled), 0);
+    landlock_add(ruleset: RawFd, rule: &PathBeneath) = SYS_landlock_add_rule(ruleset, 1, from_ref(rule), 0);
+    landlock_restrict(ruleset: RawFd) = SYS_landlock_restrict_self(ruleset, 0);
+}
+
+/// Installs a seccomp filter.
+pub fn seccomp(filter: &[sock_filter], flags: c_ulong) -> Result {
+    let program = sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut() };
+    let args =
+        [SECCOMP_SET_MODE_FILTER as usize, flags as usize, from_ref(&program) as usize, 0, 0, 0];
+    // SAFETY: the kernel only reads the program, which describes `filter`.
+    checked(unsafe { arch::syscall(SYS_seccomp, args) })
+}
+
+/// Sends or receives one message.
+///
+/// # Safety
+/// Every pointer in `header` is valid for its length.
+pub unsafe fn transfer(number: c_long, socket: RawFd, header: &mut msghdr, flags: i32) -> Result {
+    // SAFETY: as the caller promises.
+    checked(unsafe {
+        arch::syscall(number, [socket as usize, from_mut(header) as usize, flags as usize, 0, 0, 0])
+    })
+}
+
+/// Returns only if it fails.
+///
+/// # Safety
+/// `argv` and `envp` are null-terminated arrays of valid strings.
+pub unsafe fn execve(
+    path: &CStr,
+    argv: *const *const c_char,
+    envp: *const *const c_char,
+) -> Result {
+    // SAFETY: as the caller promises.
+    checked(unsafe {
+        arch::syscall(SYS_execve, [path.as_ptr() as usize, argv as usize, envp as usize, 0, 0, 0])
+    })
+}

@@ -1,0 +1,100 @@
+//! System calls that touch no memory but their arguments.
+//!
+//! Init and the command run on the thread-local storage of the thread that started them, which may
+//! be in use or gone. Even closing an `OwnedFd` goes through libc and would reach it.
+
+mod arch;
+mod calls;
+mod stack;
+
+use std::ffi::CStr;
+use std::os::fd::{AsRawFd, RawFd};
+
+pub use arch::{AUDIT_ARCH, Entry};
+pub use calls::*;
+pub use rustix::io::Errno;
+pub use stack::Stack;
+
+/// The result of a system call.
+pub type Result<T = usize> = std::result::Result<T, Errno>;
+
+fn checked(value: isize) -> Result {
+    match value {
+        -4095..0 => Err(Errno::from_raw_os_error(-value as i32)),
+        _ => Ok(value as usize),
+    }
+}
+
+/// A descriptor that is closed without libc.
+#[derive(Debug)]
+pub struct Fd(pub RawFd);
+
+impl Fd {
+    /// Takes over what a system call returned.
+    pub fn from(result: Result) -> Result<Self> {
+        result.map(|fd| Self(fd as RawFd))
+    }
+}
+
+impl AsRawFd for Fd {
+    fn as_raw_fd(&self) -> RawFd {
+        self.0
+    }
+}
+
+impl Drop for Fd {
+    fn drop(&mut self) {
+        let _ = close(self.0);
+    }
+}
+
+/// Opens a path that must hold no symlink. With `O_PATH` a final one is opened itself.
+pub fn open(folder: RawFd, path: &CStr, flags: i32, mode: u32) -> Result<Fd> {
+    let flags = (flags | libc::O_CLOEXEC | libc::O_NOFOLLOW) as u64;
+    Fd::from(openat2(folder, path, &[flags, mode.into(), libc::RESOLVE_NO_SYMLINKS]))
+}
+
+/// Closes every descriptor but these.
+pub fn close_all_but<const N: usize>(mut kept: [RawFd; N]) -> Result<()> {
+    kept.sort_unstable();
+    let mut next = 0;
+    for fd in kept.map(|fd| fd as u32) {
+        if fd > next {
+            close_range(next, fd - 1, 0)?;
+        }
+        next = fd + 1;
+    }
+    close_range(next, u32::MAX, 0).map(drop)
+}
+
+/// Ends this process.
+pub fn exit(code: i32) -> ! {
+    loop {
+        let _ = exit_group(code);
+    }
+}
+
+/// A set of signals, as the kernel lays it out.
+pub const fn signal_bit(signal: i32) -> u64 {
+    1 << (signal - 1)
+}
+
+/// Starts a process that shares this one's memory, and returns its id and, with `CLONE_PIDFD`, a
+/// descriptor for it.
+///
+/// # Safety
+/// `stack` and `argument` stay alive and unchanged until the process has exited or exec'd. `entry`
+/// keeps to this module, and every signal is blocked, so that no handler of the host runs in it.
+pub unsafe fn spawn<T>(
+    flags: i32,
+    stack: &Stack,
+    entry: Entry,
+    argument: &T,
+) -> Result<(i32, RawFd)> {
+    let (flags, mut pidfd) = ((flags | libc::CLONE_VM) as usize, -1);
+    // SAFETY: the caller keeps the stack to this process alone.
+    let pid = unsafe {
+        arch::clone(flags, stack.top(), &mut pidfd, entry, argument as *const T as usize)
+    };
+    Ok((checked(pid)? as i32, pidfd))
+}
