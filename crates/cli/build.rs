@@ -1,0 +1,38 @@
+//! Links the binary statically where glibc's archive is installed, which saves the dynamic loader's
+//! share of every run.
+//!
+//! `-C target-feature=+crt-static` would do the same, but a package can't ask for it, and
+//! `cargo install` ignores a repository's Cargo settings. So the shared libraries that rustc names
+//! are shadowed by linker scripts that name the archives. `STOCKADE_LINK=dynamic` turns this off.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs, io};
+
+const SHADOWED: &[&str] = &["c", "gcc_s", "m", "dl", "rt", "pthread", "util"];
+const ARCHIVES: &str =
+    "GROUP(-l:libc.a -l:libm.a -l:libpthread.a -l:libdl.a -l:librt.a -l:libgcc.a -l:libgcc_eh.a)";
+
+fn is_installed(name: &str) -> bool {
+    let compiler = env::var_os("RUSTC_LINKER").unwrap_or("cc".into());
+    let found = Command::new(compiler).arg(format!("-print-file-name={name}")).output();
+    found.is_ok_and(|found| Path::new(String::from_utf8_lossy(&found.stdout).trim()).is_absolute())
+}
+
+fn main() -> io::Result<()> {
+    println!("cargo::rerun-if-env-changed=STOCKADE_LINK");
+    let variable = |name| env::var(name).unwrap_or_default();
+    let is_wanted = variable("TARGET").ends_with("-linux-gnu")
+        && variable("TARGET") == variable("HOST")
+        && variable("STOCKADE_LINK") != "dynamic"
+        && !variable("CARGO_CFG_TARGET_FEATURE").contains("crt-static");
+    if is_wanted && ["libc.a", "libgcc_eh.a", "rcrt1.o"].into_iter().all(is_installed) {
+        let folder = PathBuf::from(variable("OUT_DIR"));
+        for name in SHADOWED {
+            fs::write(folder.join(format!("lib{name}.so")), ARCHIVES)?;
+        }
+        println!("cargo::rustc-link-arg-bins=-L{}", folder.display());
+        println!("cargo::rustc-link-arg-bins=-static-pie");
+    }
+    Ok(())
+}

@@ -1,0 +1,80 @@
+//! The command line's grammar.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::error::ErrorKind;
+use clap::{Args, Parser, Subcommand};
+use stockade::{Error, ErrorCode};
+
+use crate::options::Options;
+
+/// A sandbox for the commands that AI agents run.
+#[derive(Parser)]
+#[command(name = "stockade", version, args_override_self = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub action: Action,
+    /// Print JSON. For `run`: capture the output and print one report
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Action {
+    /// Run a program or a script confined
+    Run(Box<Run>),
+    /// Say what this host can enforce, and how to get the rest
+    Doctor,
+}
+
+#[derive(Args)]
+#[command(
+    override_usage = "stockade run [OPTIONS] -- PROGRAM [ARG]...\n       stockade run [OPTIONS] -c SCRIPT"
+)]
+pub struct Run {
+    /// Run a script with bash, or /bin/sh where there is none
+    #[arg(
+        short = 'c',
+        value_name = "SCRIPT",
+        conflicts_with = "program",
+        allow_hyphen_values = true
+    )]
+    pub script: Option<OsString>,
+    /// Start in this folder of the workspace
+    #[arg(long, value_name = "DIR")]
+    pub cwd: Option<PathBuf>,
+    /// The program and its arguments
+    #[arg(trailing_var_arg = true, required_unless_present = "script")]
+    pub program: Vec<OsString>,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+/// Prints help or the version, and exits, if that is what was asked for.
+pub fn parse() -> Result<Cli, Error> {
+    Cli::try_parse().map_err(|error| match error.kind() {
+        ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => error.exit(),
+        ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+            let _ = error.print();
+            Error::new(ErrorCode::InvalidInput, "name a command")
+        }
+        _ => {
+            let text = error.to_string();
+            let lines = text.lines().map(str::trim).take_while(|line| !line.starts_with("Usage:"));
+            let lines = lines.filter(|line| {
+                !line.is_empty() && !line.starts_with("For more") && !line.contains("as a value")
+            });
+            let line = lines.collect::<Vec<_>>().join(" ").replace(" tip:", ";");
+            Error::new(
+                ErrorCode::InvalidInput,
+                format!("{}; see --help", line.trim_start_matches("error: ")),
+            )
+        }
+    })
+}
+
+/// For a command line that could not be parsed.
+pub fn asks_for_json() -> bool {
+    std::env::args_os().take_while(|argument| argument != "--").any(|argument| argument == "--json")
+}

@@ -1,0 +1,27 @@
+//! The `stockade` binary: parses, calls the library, prints.
+
+#![forbid(unsafe_code)]
+
+mod arguments;
+mod commands;
+mod options;
+mod print;
+
+use std::process::ExitCode;
+
+/// The exit status when Stockade itself fails or refuses.
+const REFUSED: u8 = 125;
+
+fn main() -> ExitCode {
+    let (json, result) = match arguments::parse() {
+        Ok(cli) => (cli.json, commands::carry_out(cli.action, cli.json)),
+        Err(error) => (arguments::asks_for_json(), Err(error)),
+    };
+    ExitCode::from(result.unwrap_or_else(|error| {
+        print::note(&error.message);
+        if json {
+            print::json(&serde_json::json!({ "error": error }));
+        }
+        REFUSED
+    }))
+}

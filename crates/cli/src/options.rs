@@ -1,0 +1,104 @@
+//! The flags that make up a policy.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use stockade::{IsolationLevel, Mode, ProcView, Sandbox, parse_duration, parse_size};
+
+#[derive(Args)]
+pub struct Options {
+    /// The project [default: the enclosing git work tree, else the current folder]
+    #[arg(short, long, value_name = "DIR")]
+    workspace: Option<PathBuf>,
+
+    /// read-only, workspace-write (the default) or full-access
+    #[arg(long, help_heading = "Files")]
+    mode: Option<Mode>,
+    /// Make a file or folder readable
+    #[arg(long, value_name = "PATH", help_heading = "Files")]
+    allow_read: Vec<PathBuf>,
+    /// Make a file or folder readable and writable
+    #[arg(long, value_name = "PATH", help_heading = "Files")]
+    allow_write: Vec<PathBuf>,
+    /// Hide a path, or what a glob matches, whatever is granted
+    #[arg(long, value_name = "PATH_OR_GLOB", help_heading = "Files")]
+    deny: Vec<PathBuf>,
+    /// Add a device such as /dev/kvm, or a folder of them such as /dev/dri
+    #[arg(long, value_name = "PATH", help_heading = "Files")]
+    allow_device: Vec<PathBuf>,
+
+    /// Allow connecting to one Unix socket of the host
+    #[arg(long, value_name = "PATH", help_heading = "Network")]
+    allow_socket: Vec<PathBuf>,
+    /// Give the host's network, unfiltered
+    #[arg(long, help_heading = "Network")]
+    direct_network: bool,
+
+    /// Pass or set a variable
+    #[arg(long, value_name = "NAME[=VALUE]", help_heading = "Process")]
+    env: Vec<OsString>,
+    /// auto (the default), full or basic
+    #[arg(long, value_name = "LEVEL", help_heading = "Process")]
+    isolation: Option<IsolationLevel>,
+    /// What /proc shows: private (the default) or empty
+    #[arg(long, value_name = "VIEW", help_heading = "Process")]
+    proc: Option<ProcView>,
+
+    /// End the whole process tree after this long, such as 90s
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Limits")]
+    timeout: Option<Duration>,
+    /// End it if it takes more memory, such as 2GiB
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Limits")]
+    memory: Option<u64>,
+    /// End it if it has more processes at once
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    max_processes: Option<u64>,
+    /// Keep this much of each captured stream [default: 1MiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Limits")]
+    max_output: Option<u64>,
+}
+
+/// Applies an option of the library once for each value that its flag was given.
+trait Each: Sized {
+    fn each<T>(self, values: impl IntoIterator<Item = T>, option: fn(Self, T) -> Self) -> Self {
+        values.into_iter().fold(self, option)
+    }
+
+    fn when(self, is_given: bool, option: fn(Self) -> Self) -> Self {
+        if is_given { option(self) } else { self }
+    }
+}
+
+impl Each for Sandbox {}
+
+impl Options {
+    pub fn sandbox(self) -> Sandbox {
+        Sandbox::new()
+            .each(self.workspace, Sandbox::workspace)
+            .each(self.mode, Sandbox::mode)
+            .each(self.allow_read, Sandbox::allow_read)
+            .each(self.allow_write, Sandbox::allow_write)
+            .each(self.deny, Sandbox::deny)
+            .each(self.allow_device, Sandbox::allow_device)
+            .each(self.allow_socket, Sandbox::allow_socket)
+            .when(self.direct_network, Sandbox::direct_network)
+            .each(self.env, variable)
+            .each(self.isolation, Sandbox::isolation)
+            .each(self.proc, Sandbox::proc)
+            .each(self.timeout, Sandbox::timeout)
+            .each(self.memory, Sandbox::memory)
+            .each(self.max_processes, Sandbox::max_processes)
+            .each(self.max_output, Sandbox::max_output)
+    }
+}
+
+fn variable(sandbox: Sandbox, text: OsString) -> Sandbox {
+    let mut parts = text.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
+    match (parts.next(), parts.next()) {
+        (Some(name), Some(value)) => sandbox.env(name, value),
+        _ => sandbox.pass_env(&text),
+    }
+}

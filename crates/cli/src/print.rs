@@ -1,0 +1,23 @@
+//! Writes to the user. A reader that has gone away is no reason to fail.
+
+use std::io::{self, BufWriter, Write};
+
+use serde::Serialize;
+use stockade::printable;
+
+/// One line on stdout, safe for a terminal.
+pub fn line(text: &str) {
+    let _ = writeln!(io::stdout(), "{}", printable(text));
+}
+
+/// One line on stderr, safe for a terminal.
+pub fn note(text: &str) {
+    let _ = io::stderr().write_all(format!("stockade: {}\n", printable(text)).as_bytes());
+}
+
+/// One line of JSON on stdout.
+pub fn json(value: &impl Serialize) {
+    let mut out = BufWriter::new(io::stdout().lock());
+    let _ = serde_json::to_writer(&mut out, value);
+    let _ = writeln!(out);
+}

@@ -1,0 +1,51 @@
+//! Why Stockade failed or refused.
+
+use std::io;
+
+use serde::Serialize;
+
+/// The kind of an [`Error`]. Its JSON form is stable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorCode {
+    /// An option, a path or a policy file is malformed or unsuitable.
+    InvalidInput,
+    /// The confinement could not be set up, so the command did not run.
+    CannotConfine,
+    /// What was named does not exist.
+    NotFound,
+    /// Reading or writing one of Stockade's own files failed.
+    Io,
+}
+
+/// A failure of Stockade itself. A command that fails gives a [`Report`](crate::Report) instead.
+#[derive(Clone, Debug, Serialize, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct Error {
+    /// Its kind.
+    pub code: ErrorCode,
+    /// One line that names the cause and, where there is one, the remedy.
+    pub message: String,
+}
+
+impl Error {
+    /// An error with this code and message.
+    pub fn new(code: ErrorCode, message: impl ToString) -> Self {
+        Self { code, message: message.to_string() }
+    }
+
+    pub(crate) fn invalid(cause: impl ToString) -> Self {
+        Self::new(ErrorCode::InvalidInput, cause)
+    }
+
+    pub(crate) fn confining(cause: impl ToString) -> Self {
+        Self::new(ErrorCode::CannotConfine, cause)
+    }
+
+    /// For `map_err`: completes "cannot …".
+    pub(crate) fn io<E: Into<io::Error>>(step: &str) -> impl FnOnce(E) -> Self {
+        move |cause| Self::new(ErrorCode::Io, format!("cannot {step}: {}", cause.into()))
+    }
+}

@@ -1,0 +1,87 @@
+//! The real host, as the policy asks about it.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::fs::{self, File, FileType};
+use std::io::Read;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Mode, OFlags};
+use stockade_policy::{Host, Kind};
+
+/// No settings file is larger.
+pub const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// Remembers what it has seen of each path, so one value serves one moment.
+pub struct RealHost {
+    variables: Vec<(OsString, OsString)>,
+    kinds: RefCell<HashMap<OsString, Option<Kind>>>,
+}
+
+impl RealHost {
+    pub fn new() -> Self {
+        Self {
+            variables: std::env::vars_os().collect(),
+            kinds: RefCell::new(HashMap::with_capacity(400)),
+        }
+    }
+}
+
+fn kind(of: FileType) -> Kind {
+    match of {
+        _ if of.is_dir() => Kind::Folder,
+        _ if of.is_symlink() => Kind::Link,
+        _ if of.is_socket() => Kind::Socket,
+        _ if of.is_char_device() || of.is_block_device() => Kind::Device,
+        _ => Kind::File,
+    }
+}
+
+/// Reads a regular file of bounded size. A FIFO in its place doesn't block.
+pub fn read_small(path: &Path) -> std::io::Result<Vec<u8>> {
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC | OFlags::NOCTTY;
+    let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
+    let found = file.metadata()?;
+    if !found.is_file() || found.len() > MAX_FILE_BYTES {
+        return Err(std::io::Error::other("it is not a regular file of at most 1 MiB"));
+    }
+    let mut content = Vec::with_capacity(found.len() as usize + 1);
+    file.take(MAX_FILE_BYTES).read_to_end(&mut content)?;
+    Ok(content)
+}
+
+impl Host for RealHost {
+    fn variables(&self) -> &[(OsString, OsString)] {
+        &self.variables
+    }
+
+    fn ids(&self) -> (u32, u32) {
+        (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw())
+    }
+
+    fn kind(&self, path: &Path) -> Option<Kind> {
+        if let Some(&known) = self.kinds.borrow().get(path.as_os_str()) {
+            return known;
+        }
+        let found = fs::symlink_metadata(path).ok().map(|found| kind(found.file_type()));
+        self.kinds.borrow_mut().insert(path.into(), found);
+        found
+    }
+
+    fn link_target(&self, path: &Path) -> Option<PathBuf> {
+        fs::read_link(path).ok()
+    }
+
+    fn entries(&self, folder: &Path) -> Vec<(OsString, Kind)> {
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        entries
+            .filter_map(|entry| Some((entry.file_name(), kind(entry.file_type().ok()?))))
+            .collect()
+    }
+
+    fn read(&self, path: &Path) -> Option<Vec<u8>> {
+        read_small(path).ok()
+    }
+}

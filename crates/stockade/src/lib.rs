@@ -1,0 +1,37 @@
+//! A sandbox for the commands that AI agents run. It needs no daemon, no root and no other program.
+//!
+//! ```
+//! use stockade::{Command, Sandbox};
+//!
+//! # let (project, state) = (tempfile::tempdir()?, tempfile::tempdir()?);
+//! let sandbox = Sandbox::new().workspace(project.path()).timeout(std::time::Duration::from_secs(60));
+//! # let sandbox = sandbox.state_folder(state.path());
+//! let report = sandbox.run(&Command::shell("echo hello > greeting; cat greeting; touch /etc/motd"))?;
+//!
+//! assert_eq!(report.stdout.text, "hello\n");
+//! assert_ne!(report.exit_code, 0);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! [`Sandbox::run`] blocks, and [`Sandbox::run_async`] works with any async runtime. Both may be
+//! called from any number of threads at once.
+
+#![forbid(unsafe_code)]
+
+mod command;
+mod doctor;
+mod error;
+mod host;
+mod report;
+mod resolve;
+mod run;
+mod sandbox;
+mod text;
+
+pub use command::Command;
+pub use doctor::{Check, Diagnosis, doctor};
+pub use error::{Error, ErrorCode};
+pub use report::{Change, ChangeKind, Isolation, Limit, Output, Package, Report, Status, Usage};
+pub use sandbox::Sandbox;
+pub use stockade_policy::{Denial, Evidence, IsolationLevel, Mode, Operation, ProcView};
+pub use text::{parse_duration, parse_size, printable};

@@ -1,0 +1,143 @@
+//! What happened in a run. Its JSON form is what `stockade run --json` prints.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Denial, IsolationLevel};
+
+/// The account of one command.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// Names the run. Later runs sort after earlier ones.
+    pub id: String,
+    /// How it ended.
+    pub status: Status,
+    /// The command's status, 128 + its signal, or 124 after a timeout.
+    pub exit_code: i32,
+    /// The signal that ended its first process.
+    pub signal: Option<i32>,
+    /// The limit that it exceeded.
+    pub limit: Option<Limit>,
+    /// From its start to the end of its last process.
+    pub duration_ms: u64,
+    /// Empty unless captured.
+    pub stdout: Output,
+    /// Empty unless captured.
+    pub stderr: Output,
+    /// What the whole process tree used.
+    pub usage: Usage,
+    /// `None` unless the run was recorded.
+    pub changes: Option<Vec<Change>>,
+    /// The packages that it installed.
+    pub packages: Vec<Package>,
+    /// What was refused, each with its grant.
+    pub denials: Vec<Denial>,
+    /// What it wrote to its private home folder, which was not kept.
+    pub discarded: Vec<String>,
+    /// What confined it.
+    pub isolation: Isolation,
+    /// Settings that had no effect.
+    pub warnings: Vec<String>,
+}
+
+/// How a command ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    /// By itself, with any exit code.
+    Exited,
+    /// By a signal that Stockade did not send.
+    Signalled,
+    /// Its time ran out.
+    TimedOut,
+    /// The caller ended it.
+    Cancelled,
+    /// It took too much memory, or started too many processes.
+    LimitExceeded,
+}
+
+/// A limit that ends a command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Limit {
+    /// `--memory`.
+    Memory,
+    /// `--max-processes`.
+    Processes,
+}
+
+/// One captured stream.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Output {
+    /// Its text, or its start and end around a note. Invalid UTF-8 is replaced with U+FFFD.
+    pub text: String,
+    /// How much was written in all.
+    pub bytes: u64,
+    /// Whether the middle was left out.
+    pub truncated: bool,
+}
+
+/// What a process tree used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Usage {
+    /// User and system time.
+    pub cpu_ms: u64,
+    /// The larger of the biggest process's peak and the biggest sample of the whole tree.
+    pub peak_memory_bytes: u64,
+}
+
+/// A path that a command changed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Change {
+    /// Relative to the workspace.
+    pub path: String,
+    /// What happened to it.
+    pub kind: ChangeKind,
+}
+
+/// What happened to a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ChangeKind {
+    /// It is new.
+    Created,
+    /// Its content, mode or target differs.
+    Modified,
+    /// It is gone.
+    Deleted,
+}
+
+/// An installed package.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Package {
+    /// Such as `pip` or `npm`.
+    pub manager: String,
+    /// Without a version.
+    pub name: String,
+}
+
+/// What was really enforced.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Isolation {
+    /// The mechanisms in use.
+    pub level: IsolationLevel,
+    /// What this host could not enforce.
+    pub missing: Vec<String>,
+}
+
+impl Isolation {
+    pub(crate) fn full(missing: &[&str]) -> Self {
+        Self {
+            level: IsolationLevel::Full,
+            missing: missing.iter().map(|&gap| gap.into()).collect(),
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! The options of a sandbox, and the calls that use them.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use stockade_policy::{Settings, Source};
+
+use crate::{Command, Error, IsolationLevel, Mode, ProcView, Report, run};
+
+/// What commands may do. Each option is the flag of the same name, and adds to the policy files.
+///
+/// Nothing is checked or set up until it is used, and every command gets a fresh sandbox.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Sandbox {
+    pub(crate) workspace: Option<PathBuf>,
+    pub(crate) state: Option<PathBuf>,
+    pub(crate) settings: Settings,
+}
+
+impl Default for Sandbox {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Sandbox {
+    /// The defaults: a writable workspace, read-only system folders and toolchains, no network.
+    pub fn new() -> Self {
+        Self {
+            workspace: None,
+            state: None,
+            settings: Settings { source: Source::Flag, ..Settings::default() },
+        }
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+        change(&mut self.settings);
+        self
+    }
+
+    /// The project's folder. The default is the enclosing git work tree, else the current folder.
+    pub fn workspace(self, folder: impl Into<PathBuf>) -> Self {
+        Self { workspace: Some(folder.into()), ..self }
+    }
+
+    /// Where Stockade keeps its own files, in place of `$STOCKADE_STATE_DIR`.
+    pub fn state_folder(self, folder: impl Into<PathBuf>) -> Self {
+        Self { state: Some(folder.into()), ..self }
+    }
+
+    /// File access. The network is granted separately.
+    pub fn mode(self, mode: Mode) -> Self {
+        self.with(|settings| settings.mode = Some(mode))
+    }
+
+    /// Makes a file or folder readable.
+    pub fn allow_read(self, path: impl Into<PathBuf>) -> Self {
+        self.with(|settings| settings.read.push(path.into()))
+    }
+
+    /// Makes a file or folder readable and writable.
+    pub fn allow_write(self, path: impl Into<PathBuf>) -> Self {
+        self.with(|settings| settings.write.push(path.into()))
+    }
+
+    /// Hides a path, or what a glob matches, whatever is granted.
+    pub fn deny(self, path_or_glob: impl Into<PathBuf>) -> Self {
+        self.with(|settings| settings.deny.push(path_or_glob.into()))
+    }
+
+    /// Lets commands connect to one Unix socket of the host.
+    pub fn allow_socket(self, path: impl Into<PathBuf>) -> Self {
+        self.with(|settings| settings.sockets.push(path.into()))
+    }
+
+    /// Adds a device such as `/dev/kvm`, or a folder of them such as `/dev/dri`.
+    pub fn allow_device(self, path: impl Into<PathBuf>) -> Self {
+        self.with(|settings| settings.devices.push(path.into()))
+    }
+
+    /// Gives the host's network, unfiltered.
+    pub fn direct_network(self) -> Self {
+        self.with(|settings| settings.direct_network = Some(true))
+    }
+
+    /// Passes a variable of this process, if it is set.
+    pub fn pass_env(self, name: impl Into<OsString>) -> Self {
+        self.with(|settings| settings.env.push((name.into(), None)))
+    }
+
+    /// Sets a variable.
+    pub fn env(self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.with(|settings| settings.env.push((name.into(), Some(value.into()))))
+    }
+
+    /// Ends a command's whole process tree after this long.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        self.with(|settings| settings.limits.timeout = Some(timeout))
+    }
+
+    /// Ends a command whose processes and private files together take more memory.
+    pub fn memory(self, bytes: u64) -> Self {
+        self.with(|settings| settings.limits.memory = Some(bytes))
+    }
+
+    /// Ends a command that has more processes at once.
+    pub fn max_processes(self, count: u64) -> Self {
+        self.with(|settings| settings.limits.processes = Some(count))
+    }
+
+    /// How much of each captured stream is kept, from its start and its end. The default is 1 MiB.
+    pub fn max_output(self, bytes: u64) -> Self {
+        self.with(|settings| settings.limits.output = Some(bytes))
+    }
+
+    /// Which mechanisms confine a command.
+    pub fn isolation(self, level: IsolationLevel) -> Self {
+        self.with(|settings| settings.isolation = Some(level))
+    }
+
+    /// What `/proc` shows.
+    pub fn proc(self, view: ProcView) -> Self {
+        self.with(|settings| settings.proc = Some(view))
+    }
+
+    /// Runs a command, and returns when it and everything that it started have ended.
+    pub fn run(&self, command: &Command) -> Result<Report, Error> {
+        run::blocking(self, command, None)
+    }
+
+    /// The same as [`run`](Self::run), on a thread of its own. Dropping the future ends the command.
+    pub fn run_async(
+        &self,
+        command: &Command,
+    ) -> impl Future<Output = Result<Report, Error>> + Send + use<> {
+        run::on_thread(self.clone(), command.clone())
+    }
+}
