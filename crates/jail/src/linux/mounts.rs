@@ -17,6 +17,7 @@ const CLONE: u32 = libc::OPEN_TREE_CLONE | libc::OPEN_TREE_CLOEXEC;
 
 pub struct Mounts {
     scratch: Fd,
+    host_root: Option<Fd>,
     /// The top of the stack of pinned folders.
     pins: Option<Fd>,
 }
@@ -27,12 +28,17 @@ impl Mounts {
         let host = sys::open(AT_FDCWD, c"/", O_PATH, 0).stage("open the root folder")?;
         let private = libc::mount_attr { propagation: libc::MS_PRIVATE as _, ..attributes(0) };
         sys::mount_setattr(host.0, AT_RECURSIVE, &private).stage("make the mounts private")?;
+        // Cloned later, it would have the scratch file system on top.
+        let is_root =
+            |step: &Step| matches!(step, Step::Bind { from, .. } if from.as_c_str() == c"/");
+        let host_root = plan.steps.iter().any(is_root).then(|| clone_tree(&host)).transpose();
+        let host_root = host_root.stage("clone the root folder")?;
         // Attached on top of the root, it is in the namespace but covers nothing: an absolute path
         // starts from the mount below it.
         let scratch = file_system(c"tmpfs", &[&[(c"mode", Some(c"755"))]], libc::MOUNT_ATTR_NOSUID)
             .and_then(|scratch| sys::move_mount(scratch.0, host.0).map(|_| scratch))
             .stage("mount the private file system")?;
-        let mut mounts = Self { scratch, pins: None };
+        let mut mounts = Self { scratch, host_root, pins: None };
         mounts.apply(&plan.steps)?;
         sys::fchdir(mounts.scratch.0)
             .and_then(|_| sys::pivot_root(c".", c"."))
@@ -69,7 +75,8 @@ impl Mounts {
             }
             Step::Link { path, target } => sys::symlinkat(target, scratch, path),
             Step::Bind { from, to, attributes: set } => {
-                let tree = Fd::from(sys::open_tree(find(from)?.0, CLONE | AT_RECURSIVE as u32))?;
+                let cloned = self.host_root.take_if(|_| from.as_c_str() == c"/");
+                let tree = cloned.map_or_else(|| clone_tree(&find(from)?), Ok)?;
                 sys::mount_setattr(tree.0, AT_RECURSIVE, &attributes(*set))?;
                 sys::move_mount(tree.0, find(to)?.0)
             }
@@ -111,13 +118,8 @@ impl Mounts {
     /// second view of it, outside the command's root, gets something mounted on it. Mounting in
     /// the command's own view would make renames into the folder fail with EXDEV.
     fn pin(&mut self, folder: &Fd) -> sys::Result {
-        let clone = |fd: &Fd| {
-            // A folder with the host's mounts under it can only be cloned with them.
-            Fd::from(
-                sys::open_tree(fd.0, CLONE)
-                    .or_else(|_| sys::open_tree(fd.0, CLONE | AT_RECURSIVE as u32)),
-            )
-        };
+        // A folder with the host's mounts under it can only be cloned with them.
+        let clone = |fd: &Fd| Fd::from(sys::open_tree(fd.0, CLONE)).or_else(|_| clone_tree(fd));
         let below =
             self.pins.take().map_or_else(|| sys::open(self.scratch.0, PINS, O_PATH, 0), Ok)?;
         let (view, cover) = (clone(folder)?, clone(&below)?);
@@ -126,6 +128,10 @@ impl Mounts {
         self.pins = Some(cover);
         Ok(0)
     }
+}
+
+fn clone_tree(at: &Fd) -> sys::Result<Fd> {
+    Fd::from(sys::open_tree(at.0, CLONE | AT_RECURSIVE as u32))
 }
 
 fn attributes(set: u64) -> libc::mount_attr {

@@ -1,0 +1,71 @@
+"""The benchmarks, by area. Start them with `bench/run`."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from rig import Argv, Rig, row
+
+
+def cold_start(rig: Rig, files: int, target: float, runs: int) -> None:
+    project = rig.project(files)
+    commands = [rig.stockade("/bin/true"), rig.bubblewrap(project, "/bin/true")]
+    ours, peer = rig.compare(commands, project, runs, rounds=10)
+    name = f"start in {files:,} files / bubblewrap"
+    row(name, ours / peer, target, "x", f"{ours:.2f} ms, {peer:.2f} ms")
+
+
+def start(rig: Rig) -> None:
+    cold_start(rig, 100, 0.75, runs=50)
+    measured = rig.call(["/usr/bin/time", "-f%M", *rig.stockade("/bin/true")], rig.project(100))
+    row("peak resident memory", int(measured.stderr) / 1024, 8, " MiB")
+
+
+def beside_bare(rig: Rig, name: str, command: Argv, project: Path, rounds: int) -> None:
+    commands = [rig.stockade(*command), command, rig.stockade("/bin/true"), ["/bin/true"]]
+    confined, bare, confined_start, bare_start = rig.compare(commands, project, 1, rounds)
+    confined, bare = confined - confined_start, bare - bare_start
+    row(f"{name} / bare", confined / bare, 1.03, "x", f"{confined:.0f} ms, {bare:.0f} ms")
+
+
+def work(rig: Rig) -> None:
+    project = rig.root / "home/c-project"
+    project.mkdir()
+    headers = "".join(f"#include <{name}.h>\n" for name in ("stdio", "stdlib", "string", "math"))
+    for unit in range(40):
+        body = f'int f{unit}(char *s) {{ return printf("%f", sqrt(atoi(s) + strlen(s))); }}\n'
+        (project / f"unit{unit}.c").write_text(headers + body)
+    (project / "main.c").write_text("int main(void) { return 0; }\n")
+    rules = "app: $(patsubst %.c,%.o,$(wildcard *.c))\n\t$(CC) -o $@ $^ -lm\n"
+    (project / "Makefile").write_text(rules)
+    beside_bare(rig, "C build of 41 files", ["make", "-sB", "CFLAGS=-O2"], project, 21)
+    walk = ["find", ".", "-type", "f", "-size", "+1G"]
+    beside_bare(rig, "stat of 100,000 files", walk, rig.project(100_000), 41)
+
+
+def library(rig: Rig) -> None:
+    argv = ["cargo", "bench", "--quiet", "--locked", "-p", "stockade", "--bench", "large_host"]
+    output = subprocess.run(argv, check=True, stdout=subprocess.PIPE, text=True).stdout
+    small, large = map(float, output.split())
+    row("run from a 2 GiB host / small host", large / small, 2, "x", f"{large} ms, {small} ms")
+
+
+AREAS: dict[str, Callable[[Rig], None]] = {"start": start, "work": work, "library": library}
+
+
+def main() -> None:
+    binary, *chosen = sys.argv[1:]
+    if unknown := set(chosen) - set(AREAS):
+        sys.exit(f"no area {', '.join(unknown)}; there are {', '.join(AREAS)}")
+    print(f"Linux {os.uname().release}, {os.cpu_count()} cores, user id {os.geteuid()}")
+    with tempfile.TemporaryDirectory(prefix="stockade-bench", dir="/var/tmp") as root:
+        rig = Rig(Path(root), Path(binary).resolve())
+        for area in chosen or AREAS:
+            AREAS[area](rig)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,74 @@
+"""A throwaway home and projects, and timing of commands side by side."""
+
+import json
+import os
+import shlex
+import statistics
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+Argv = Sequence[str]
+BUBBLEWRAP = (
+    "bwrap --unshare-all --die-with-parent --new-session --ro-bind / / "
+    "--dev /dev --proc /proc --tmpfs /tmp"
+)
+
+
+class Rig:
+    """Runs commands in a home folder of its own, laid out like a developer's."""
+
+    def __init__(self, root: Path, binary: Path) -> None:
+        self.root = root
+        self.binary = str(binary)
+        home = root / "home"
+        for folder in (".cache/pip", ".cargo/bin", ".cargo/registry", ".npm/_cacache", ".rustup"):
+            (home / folder).mkdir(parents=True)
+        (home / ".gitconfig").write_text("[user]\nname = Bench\nemail = bench@example.invalid\n")
+        self.env = {"HOME": str(home), "PATH": f"{home}/.cargo/bin:/usr/local/bin:/usr/bin:/bin"}
+
+    def call(self, argv: Argv, cwd: Path) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
+            argv, cwd=cwd, env=self.env, check=True, capture_output=True, text=True
+        )
+
+    def project(self, files: int) -> Path:
+        """A repository with twenty files a folder, and one secret. Only 100 files are tracked."""
+        project = self.root / f"home/project-{files}"
+        if project.exists():
+            return project
+        for folder in range(files // 20):
+            path = project / f"group{folder // 50}/folder{folder}"
+            path.mkdir(parents=True)
+            for file in range(20):
+                os.close(os.open(path / f"file{file}.c", os.O_CREAT | os.O_WRONLY))
+        (project / ".gitignore").write_text(".env\n")
+        (project / ".env").write_text("KEY=value\n")
+        script = "git init -q && git add .gitignore group0/folder[0-4] && git commit -qm start"
+        self.call(["sh", "-c", script], project)
+        os.sync()
+        return project
+
+    def stockade(self, *command: str, flags: Argv = ()) -> Argv:
+        return [self.binary, "run", *flags, "--", *command]
+
+    def bubblewrap(self, project: Path, *command: str) -> Argv:
+        return [*BUBBLEWRAP.split(), "--bind", str(project), str(project), *command]
+
+    def compare(self, commands: Sequence[Argv], cwd: Path, runs: int, rounds: int) -> list[float]:
+        """Each command's median in ms. They take turns, so that drift affects them alike."""
+        export = self.root / "times.json"
+        times: list[list[float]] = [[] for _ in commands]
+        for index in range(rounds):
+            warmup = 2 if runs > 1 or index == 0 else 0
+            options = ["-N", f"--runs={runs}", f"--warmup={warmup}", f"--export-json={export}"]
+            self.call(["hyperfine", *options, *map(shlex.join, commands)], cwd)
+            for kept, result in zip(times, json.loads(export.read_text())["results"], strict=True):
+                kept.extend(result["times"])
+        return [1000 * statistics.median(kept) for kept in times]
+
+
+def row(name: str, value: float, target: float, unit: str, detail: str = "") -> None:
+    """Prints one figure, and whether it is at most its target."""
+    verdict = "met" if value <= target else "MISSED"
+    print(f"{name:44} {value:7.2f}{unit:4} target {target:g}{unit:4} {verdict:6} {detail}", flush=True)

@@ -1,0 +1,243 @@
+//! A home folder with a git project in it, apart from everything else.
+//!
+//! Started as root, the tests run as `nobody` unless `STOCKADE_TEST_AS_ROOT` is set.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+const NOBODY: u32 = 65534;
+const PROJECT: &str = r#"
+    mkdir -p "$WS/src" "$OUTSIDE"; cd "$WS"
+    printf '[user]\nname = Test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n' > ~/.gitconfig
+    git init -q; echo one > src/a.txt; echo '# demo' > README.md; git add -A; git commit -qm first"#;
+
+pub struct Project {
+    pub root: PathBuf,
+    pub home: PathBuf,
+    pub ws: PathBuf,
+    /// A folder of the user's that no command is granted.
+    pub outside: PathBuf,
+    user: Option<u32>,
+    env: Vec<(String, String)>,
+    _folder: tempfile::TempDir,
+}
+
+/// What a finished process did.
+#[derive(Debug)]
+pub struct Done {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
+}
+
+impl Done {
+    #[track_caller]
+    pub fn ok(self) -> String {
+        assert_eq!(self.code, 0, "{self:#?}");
+        self.out
+    }
+
+    /// The command ran, and failed with this on stderr.
+    #[track_caller]
+    pub fn fails(self, text: &str) {
+        assert!(
+            self.code != 0 && self.code != 125 && self.err.contains(text),
+            "wanted {text:?}: {self:#?}"
+        );
+    }
+
+    /// Stockade refused in one line that holds this text.
+    #[track_caller]
+    pub fn refused(self, text: &str) {
+        assert!(
+            self.code == 125 && self.err.lines().count() == 1 && self.err.contains(text),
+            "wanted {text:?}: {self:#?}"
+        );
+    }
+}
+
+pub fn finish(command: &mut Command) -> Done {
+    let output = command.output().unwrap();
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    let code = output.status.code().unwrap_or_else(|| -output.status.signal().unwrap());
+    Done { code, out: text(&output.stdout), err: text(&output.stderr) }
+}
+
+/// Waits for something that must happen. The bound only keeps a failure from hanging.
+#[track_caller]
+pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !has_happened() {
+        assert!(start.elapsed() < Duration::from_secs(30), "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// A process that is killed when the test ends.
+pub struct Background(pub Child);
+
+impl Background {
+    pub fn signal(&self, name: &str) {
+        finish(Command::new("bash").args(["-c", &format!("kill -{name} {}", self.0.id())])).ok();
+    }
+
+    pub fn code(mut self) -> Option<i32> {
+        self.0.wait().unwrap().code()
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+impl Project {
+    pub fn new() -> Self {
+        let drops_root = rustix::process::geteuid().is_root()
+            && std::env::var_os("STOCKADE_TEST_AS_ROOT").is_none();
+        Self::of(drops_root.then_some(NOBODY))
+    }
+
+    /// For tests that need the toolchains of whoever runs them.
+    pub fn as_caller() -> Self {
+        Self::of(None)
+    }
+
+    fn of(user: Option<u32>) -> Self {
+        let folder = tempfile::Builder::new().prefix("stockade-test").tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        std::os::unix::fs::chown(&root, user, user).unwrap();
+        // The build folder may be closed to that user.
+        let (built, binary) = (env!("CARGO_BIN_EXE_stockade"), root.join("bin/stockade"));
+        fs::create_dir(root.join("bin")).unwrap();
+        if fs::hard_link(built, &binary).is_err() {
+            finish(Command::new("cp").arg(built).arg(&binary)).ok();
+        }
+        let home = root.join("home");
+        let (ws, outside) = (home.join("project"), home.join("documents"));
+        let path = format!(
+            "{0}/.local/bin:{1}/bin:/usr/local/bin:/usr/bin:/bin",
+            home.display(),
+            root.display()
+        );
+        let env = vec![("PATH".into(), path), ("LANG".into(), "C.UTF-8".into())];
+        let project = Self { root, home, ws, outside, user, env, _folder: folder };
+        finish(project.command("bash").current_dir("/").args(["-ec", PROJECT])).ok();
+        project
+    }
+
+    /// Sets a variable for Stockade and for the host's scripts.
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.env.push((name.into(), self.fill(value)));
+        self
+    }
+
+    /// Replaces `$WS`, `$OUTSIDE` and `$ROOT`.
+    pub fn fill(&self, text: &str) -> String {
+        let names = [("$WS", &self.ws), ("$OUTSIDE", &self.outside), ("$ROOT", &self.root)];
+        names
+            .iter()
+            .fold(text.into(), |text, (name, path)| text.replace(name, path.to_str().unwrap()))
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command
+            .env_clear()
+            .env("HOME", &self.home)
+            .env("WS", &self.ws)
+            .env("OUTSIDE", &self.outside);
+        command.envs(self.env.iter().cloned()).current_dir(&self.ws).stdin(Stdio::null());
+        if let Some(user) = self.user {
+            command.uid(user).gid(user);
+        }
+        command
+    }
+
+    pub fn stockade(&self, arguments: &[&str]) -> Command {
+        let mut command = self.command(self.root.join("bin/stockade"));
+        command.args(arguments.iter().map(|argument| self.fill(argument)));
+        command
+    }
+
+    pub fn cli(&self, arguments: &[&str]) -> Done {
+        finish(&mut self.stockade(arguments))
+    }
+
+    /// Runs a script outside any sandbox. `stockade` is on its PATH.
+    pub fn try_host(&self, script: &str) -> Done {
+        finish(self.command("bash").args(["-ec", &self.fill(script)]))
+    }
+
+    #[track_caller]
+    pub fn host(&self, script: &str) -> String {
+        self.try_host(script).ok()
+    }
+
+    pub fn confined(&self, flags: &[&str], script: &str) -> Command {
+        self.stockade(&[&["run"], flags, &["--", "bash", "-ec", script]].concat())
+    }
+
+    pub fn run(&self, flags: &[&str], script: &str) -> Done {
+        finish(&mut self.confined(flags, script))
+    }
+
+    #[track_caller]
+    pub fn report(&self, flags: &[&str], script: &str) -> Value {
+        let done = self.run(&[flags, &["--json"]].concat(), script);
+        let report: Value = serde_json::from_str(&done.out).unwrap_or_else(|_| panic!("{done:#?}"));
+        assert_eq!(report["exit_code"], done.code, "{done:#?}");
+        report
+    }
+
+    /// Starts a script that ends its set-up with `touch ready`, and waits for that.
+    pub fn start(&self, flags: &[&str], script: &str) -> Background {
+        self.start_command(&mut self.confined(flags, script))
+    }
+
+    /// The same outside any sandbox.
+    pub fn start_on_host(&self, script: &str) -> Background {
+        self.start_command(self.command("bash").args(["-ec", &self.fill(script)]))
+    }
+
+    pub fn start_command(&self, command: &mut Command) -> Background {
+        let child = Background(command.spawn().unwrap());
+        eventually("the script is ready", || fs::remove_file(self.ws.join("ready")).is_ok());
+        child
+    }
+
+    pub fn has(&self, path: &str) -> bool {
+        self.ws.join(self.fill(path)).symlink_metadata().is_ok()
+    }
+
+    pub fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.ws.join(self.fill(path))).unwrap()
+    }
+
+    /// Writes a file as the project's user.
+    pub fn write(&self, path: impl AsRef<Path>, content: &str) {
+        let path = self.ws.join(self.fill(path.as_ref().to_str().unwrap()));
+        let script = r#"mkdir -p "${1%/*}"; printf %s "$2" > "$1""#;
+        finish(
+            self.command("bash").args(["-ec", script, "write"]).arg(path).arg(self.fill(content)),
+        )
+        .ok();
+    }
+}
+
+impl Drop for Project {
+    fn drop(&mut self) {
+        let _ = Command::new("find")
+            .arg(&self.root)
+            .args(["-type", "d", "!", "-perm", "-700", "-exec", "chmod", "u+rwx", "{}", ";"])
+            .output();
+    }
+}

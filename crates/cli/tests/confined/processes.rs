@@ -1,0 +1,113 @@
+//! The host's processes are out of reach, and the command's end with the run.
+
+use std::os::unix::process::CommandExt;
+
+use crate::fixture::{Project, eventually};
+
+/// A daemon that holds a lock for as long as it lives.
+const DAEMON: &str =
+    "setsid -f flock held sh -c 'trap \"\" TERM HUP; touch locked; sleep 600' <&- >&- 2>&-
+                      until test -e locked; do sleep 0.01; done";
+
+fn is_daemon_gone(p: &Project) -> bool {
+    p.try_host("flock -n held true").code == 0
+}
+
+#[test]
+fn host_processes_cannot_be_seen_or_signalled() {
+    let p = Project::new();
+    let mut victim = p.start_on_host("touch ready; exec sleep 600");
+    p.run(&[], &format!("kill {}", victim.0.id())).fails("No such process");
+    assert_eq!(p.run(&[], "kill -KILL -1 || :; echo /proc/[0-9]*").ok(), "/proc/2\n");
+    assert!(victim.0.try_wait().unwrap().is_none());
+    assert_eq!(p.run(&["--proc", "empty"], "ls -A /proc").ok(), "");
+}
+
+#[test]
+fn signal_to_the_own_group_stays_inside() {
+    for abi in ["0", "99"] {
+        let p = Project::new().env("STOCKADE_LANDLOCK_ABI", abi);
+        let script = "setsid -w bash -c 'stockade run -c \"kill -TERM 0\"; echo alive $?'";
+        assert_eq!(p.host(script), "alive 143\n");
+    }
+}
+
+#[test]
+fn init_cannot_be_inspected() {
+    let script = r#"python3 -c 'import ctypes, os
+libc = ctypes.CDLL(None)
+print(os.path.exists("/proc/1"), libc.ptrace(0x4206, 1, 0, 0), libc.syscall(438, os.pidfd_open(1), 3, 0))'"#;
+    for abi in ["0", "99"] {
+        assert_eq!(
+            Project::new().env("STOCKADE_LANDLOCK_ABI", abi).run(&[], script).ok(),
+            "False -1 -1\n"
+        );
+    }
+}
+
+#[test]
+fn daemon_does_not_outlive_the_run() {
+    let p = Project::new();
+    p.run(&[], DAEMON).ok();
+    assert!(p.has("locked") && is_daemon_gone(&p));
+}
+
+#[test]
+fn nothing_outlives_a_stockade_that_is_killed() {
+    let p = Project::new();
+    let run = p.start(&[], &format!("{DAEMON}; touch ready; sleep 600"));
+    assert!(!is_daemon_gone(&p));
+    run.signal("KILL");
+    eventually("the daemon is gone", || is_daemon_gone(&p));
+}
+
+#[test]
+fn signals_are_forwarded_to_the_command_alone() {
+    let p = Project::new();
+    for signal in ["TERM", "INT", "HUP", "USR1", "WINCH"] {
+        let script = format!("sleep 600 & trap 'kill -0 $! && exit 9' {signal}; touch ready; wait");
+        let run = p.start_command(&mut p.stockade(&[
+            "run",
+            "--",
+            "env",
+            "--default-signal",
+            "bash",
+            "-c",
+            &script,
+        ]));
+        run.signal(signal);
+        assert_eq!(run.code(), Some(9), "{signal}");
+    }
+}
+
+#[test]
+fn signal_to_stockades_group_reaches_the_commands_group() {
+    let p = Project::new();
+    let script =
+        "trap : USR1; sh -c 'trap \"exit 9\" USR1; touch ready; while :; do sleep 0.05; done'";
+    let run = p.start_command(p.confined(&[], script).process_group(0));
+    p.host(&format!("kill -USR1 -- -{}", run.0.id()));
+    assert_eq!(run.code(), Some(9));
+}
+
+#[test]
+fn command_has_no_capabilities_and_cannot_gain_any() {
+    let status = Project::new()
+        .run(&[], "grep -E '^(Cap|NoNew|Seccomp:)' /proc/self/status | cut -f2 | xargs")
+        .ok();
+    assert_eq!(status, format!("{}1 2\n", "0000000000000000 ".repeat(5)));
+}
+
+#[test]
+fn kernel_settings_are_not_writable_even_for_root() {
+    Project::as_caller()
+        .run(&[], "test ! -w /proc/sys/kernel/core_pattern; test ! -w /proc/sysrq-trigger")
+        .ok();
+}
+
+#[test]
+fn host_shared_memory_is_out_of_sight() {
+    // In an IPC namespace of the test's own.
+    let script = "unshare -ri bash -ec 'ipcmk -M 4096 > /dev/null; ipcs -m | grep -c 4096; stockade run -c \"ipcs -m | grep -c 4096 || :\"'";
+    assert_eq!(Project::new().host(script), "1\n0\n");
+}

@@ -1,0 +1,109 @@
+//! Interactive use, in a tmux server of the test's own.
+
+use crate::fixture::{Project, eventually, finish};
+
+struct Screen(Project);
+
+impl Screen {
+    fn new(p: Project) -> Self {
+        p.host("SHELL=/bin/sh tmux -S $ROOT/tmux -f /dev/null new -d -x 150 -y 50 'PS1=host: bash --norc'");
+        let screen = Self(p);
+        screen.shows("host:");
+        screen
+    }
+
+    fn keys(&self, keys: &[&str]) {
+        finish(
+            self.0
+                .command("tmux")
+                .arg("-S")
+                .arg(self.0.root.join("tmux"))
+                .arg("send-keys")
+                .args(keys),
+        )
+        .ok();
+    }
+
+    fn text(&self) -> String {
+        self.0.host("tmux -S $ROOT/tmux capture-pane -p")
+    }
+
+    #[track_caller]
+    fn shows(&self, text: &str) {
+        eventually(text, || self.text().contains(text));
+    }
+
+    #[track_caller]
+    fn enter(&self, line: &str, answer: &str) {
+        self.keys(&[line, "Enter"]);
+        self.shows(answer);
+    }
+}
+
+impl Drop for Screen {
+    fn drop(&mut self) {
+        eprintln!(
+            "{}",
+            self.0
+                .try_host("tmux -S $ROOT/tmux capture-pane -p; tmux -S $ROOT/tmux kill-server")
+                .out
+        );
+    }
+}
+
+#[test]
+fn interactive_shell_has_job_control_and_sees_a_resize() {
+    for wrapper in ["", "sh -c '\"$@\"; exit $?' -"] {
+        let screen = Screen::new(Project::new());
+        screen.enter(&format!("{wrapper} stockade run --env PS1=in$((1))side: -- sh"), "in1side:");
+        screen
+            .enter("tty; sh -c 'echo $((1 + 1))started; exec sleep 600'", "/dev/console\n2started");
+        screen.keys(&["C-z"]);
+        screen.shows("Stopped");
+        screen.0.host("tmux -S $ROOT/tmux resize-window -x 120 -y 40");
+        screen.enter("kill -9 %1; wait; until test \"$(stty size)\" = '40 120'; do sleep 0.05; done; echo $((3))resized", "3resized");
+        screen.enter("sleep 0.1; exit 5", "\nhost:");
+        screen.enter("echo status $?", "status 5");
+        assert!(!screen.text().contains("tty process group"));
+    }
+}
+
+#[test]
+fn ctrl_z_suspends_the_job_and_ctrl_c_ends_it() {
+    for rest in ["", "| cat"] {
+        let screen = Screen::new(Project::new());
+        let script = "echo $((1))started; read x; echo got-$x; exec sleep 600";
+        screen.enter(&format!("set -o pipefail; stockade run -c '{script}' {rest}"), "1started");
+        screen.keys(&["C-z"]);
+        screen.shows("Stopped");
+        screen.enter("echo $((2))back; fg", "2back");
+        screen.enter("line", "got-line");
+        screen.keys(&["C-c"]);
+        screen.shows("^C");
+        screen.enter("echo status $?", "status 130");
+    }
+}
+
+#[test]
+fn command_whose_stdio_is_elsewhere_cannot_open_the_terminal() {
+    let screen = Screen::new(Project::new());
+    screen.enter("stockade run -c 'echo $((1))seen > /dev/tty'", "1seen");
+    screen.enter(
+        "stockade run -c 'read x < /dev/tty' < /dev/null 2>&1 | cat",
+        "No such device or address",
+    );
+}
+
+#[test]
+fn signal_to_a_shared_process_group_stays_inside() {
+    for abi in ["5", "99"] {
+        let screen = Screen::new(Project::new().env("STOCKADE_LANDLOCK_ABI", abi));
+        screen.enter("stockade run -c 'kill -KILL 0' | { cat; echo $((1))alive; }", "1alive");
+    }
+}
+
+#[test]
+fn terminal_modes_come_back_after_a_timeout() {
+    let screen = Screen::new(Project::new());
+    screen.enter("sh -c 'a=$(stty -g); stockade run --timeout 1 -c \"stty raw; sleep 600\"; test $a = $(stty -g) && echo $((1))same'", "1same");
+}
