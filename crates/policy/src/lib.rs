@@ -4,5 +4,8 @@
 #![forbid(unsafe_code)]
 
 mod denial;
+pub mod git_keys;
+pub mod obeyed_paths;
+pub mod secret_names;
 
 pub use denial::{Denial, Evidence, Operation};

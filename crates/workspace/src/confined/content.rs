@@ -1,0 +1,60 @@
+//! A small file or a symlink, held in memory so that it can be compared and put back.
+
+use std::ffi::OsStr;
+use std::io;
+use std::path::Path;
+
+use super::{FileKind, Folder, as_bytes, read};
+
+/// Settings and hooks are smaller than this.
+const LIMIT: u64 = 4 << 20;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Content {
+    /// A symlink's are its target.
+    pub bytes: Vec<u8>,
+    /// A regular file's permission bits. `None` is a symlink.
+    pub mode: Option<u32>,
+}
+
+impl Content {
+    pub fn read(path: &Path) -> io::Result<Self> {
+        let (parent, name) = Folder::parent_of(path)?;
+        let status = parent.status(name)?;
+        Ok(match status.kind {
+            FileKind::Symlink => {
+                Self { bytes: as_bytes(&parent.read_link(name)?).to_vec(), mode: None }
+            }
+            _ => Self { bytes: read(path, LIMIT)?, mode: Some(status.mode) },
+        })
+    }
+
+    pub fn is_symlink(&self) -> bool {
+        self.mode.is_none()
+    }
+
+    /// Whether a program would take the two alike. Of the mode, only leave to execute matters.
+    pub fn same_as(&self, other: &Self) -> bool {
+        self.bytes == other.bytes
+            && self.mode.map(|mode| mode & 0o100) == other.mode.map(|mode| mode & 0o100)
+    }
+
+    pub fn with_bytes(&self, bytes: Vec<u8>) -> Self {
+        Self { bytes, mode: self.mode }
+    }
+
+    pub fn write_new(&self, folder: &Folder, name: &OsStr) -> io::Result<()> {
+        match self.mode {
+            Some(mode) => folder.write_new(name, &self.bytes, mode),
+            None => Ok(rustix::fs::symlinkat(&self.bytes[..], folder, name)?),
+        }
+    }
+
+    /// Puts this at `path` in one step, as a new file.
+    pub fn put(&self, path: &Path) -> io::Result<()> {
+        let folder = Folder::create(path.parent().unwrap_or(path))?;
+        folder.replace(path.file_name().unwrap_or_default(), |temporary| {
+            self.write_new(&folder, temporary)
+        })
+    }
+}

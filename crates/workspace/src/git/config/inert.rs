@@ -1,0 +1,140 @@
+//! Decides whether one setting that a command wrote can be kept.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use stockade_policy::git_keys::{self, Made, PLAIN_SCHEMES, PROGRAM_KEYS, Value as Wanted};
+
+use super::{Config, Key, Value};
+use crate::confined::{as_path, resolve};
+use crate::git::work_tree_named;
+use crate::scope::{Area, within};
+
+/// The facts about a repository that the verdicts depend on.
+pub(crate) struct Judge<'a> {
+    git_folder: &'a Path,
+    area: &'a Area,
+    /// Whether the user has no settings here at all.
+    fresh: bool,
+    /// The remotes and submodules that the user has.
+    existing: BTreeSet<(&'a str, &'a [u8])>,
+    /// The remotes that there will be.
+    remotes: BTreeSet<&'a [u8]>,
+}
+
+impl<'a> Judge<'a> {
+    /// Judges the step from `trusted` to `proposed`. Without the former, a command made the file.
+    pub fn new(
+        git_folder: &'a Path,
+        area: &'a Area,
+        trusted: Option<&'a Config>,
+        proposed: &'a Config,
+    ) -> Self {
+        let with_url = |config: &'a Config| {
+            let urls = config
+                .settings
+                .iter()
+                .filter(|setting| matches!(&*setting.key.name, "url" | "pushurl"));
+            urls.filter_map(|url| Some((&*url.key.section, url.key.subsection.as_deref()?, url)))
+        };
+        let existing: BTreeSet<_> = trusted
+            .into_iter()
+            .flat_map(with_url)
+            .map(|(section, name, _)| (section, name))
+            .collect();
+        let mut judge =
+            Self { git_folder, area, fresh: trusted.is_none(), existing, remotes: BTreeSet::new() };
+        let added = with_url(proposed).filter(|(.., url)| judge.may_set(&url.key, &url.value));
+        let all =
+            added.map(|(section, name, _)| (section, name)).chain(judge.existing.iter().copied());
+        judge.remotes =
+            all.filter(|(section, _)| *section == "remote").map(|(_, name)| name).collect();
+        judge
+    }
+
+    pub fn may_set(&self, key: &Key, value: &Value) -> bool {
+        let text = value.as_deref().unwrap_or(b"true");
+        let odd_name = key.subsection.as_deref().is_some_and(|name| {
+            !is_word(name) || name.split(|byte| b"/\\".contains(byte)).any(|part| part == b"..")
+                // A remote's name is tried wherever a URL is given, so it could capture one.
+                || (key.section == "remote" && (name.contains(&b':') || name.starts_with(b".")))
+        });
+        match self.wanted(key).filter(|_| !odd_name) {
+            None => false,
+            Some(Wanted::Text) => value.is_some(),
+            Some(Wanted::Word) => is_word(text),
+            Some(Wanted::OneOf(words)) => {
+                words.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(text))
+            }
+            Some(Wanted::NewUrl) => !self.exists(key) && value.is_some() && self.is_plain_url(text),
+            Some(Wanted::RemoteName) => text == b"." || self.remotes.contains(text),
+            Some(Wanted::WorkTree) => work_tree_named(self.git_folder, as_path(text))
+                .is_some_and(|tree| self.area.contains(&tree)),
+        }
+    }
+
+    /// A remote's URL stays: removing it in one run and adding it in the next would change it.
+    pub fn may_remove(&self, key: &Key) -> bool {
+        match self.wanted(key) {
+            Some(Wanted::NewUrl) => key.section != "remote",
+            Some(Wanted::WorkTree) => self.git_folder.iter().any(|name| name == "modules"),
+            wanted => wanted.is_some(),
+        }
+    }
+
+    fn exists(&self, key: &Key) -> bool {
+        key.subsection.as_deref().is_some_and(|name| self.existing.contains(&(&*key.section, name)))
+    }
+
+    fn wanted(&self, key: &Key) -> Option<Wanted> {
+        git_keys::inert(&key.pattern(), Made { repository: self.fresh, remote: !self.exists(key) })
+    }
+
+    fn is_plain_url(&self, url: &[u8]) -> bool {
+        let Ok(url) = str::from_utf8(url) else { return false };
+        let (scheme, rest) = match url.split_once("://") {
+            Some(parts) => parts,
+            None if url.split('/').next().is_some_and(|first| first.contains(':')) => ("ssh", url),
+            None => ("file", url),
+        };
+        let authority = rest.split('/').next().unwrap_or_default();
+        let plain = is_word(url.as_bytes()) && !url.is_empty() && PLAIN_SCHEMES.contains(&scheme);
+        plain
+            && match scheme {
+                "file" => self.is_guarded(rest),
+                "http" | "https" => true,
+                // `name::address` runs a helper, and ssh passes the host to a shell in a ProxyCommand.
+                _ => {
+                    (!authority.contains("::")
+                        || authority.rsplit('@').next().is_some_and(|host| host.starts_with('[')))
+                        && authority
+                            .chars()
+                            .all(|c| c.is_ascii_alphanumeric() || "@:.-_~+[]".contains(c))
+                        && !authority.split(['@', ':', '[']).any(|part| part.starts_with('-'))
+                }
+            }
+    }
+
+    /// A push to a local repository runs its hooks. The skipped folders include the state folder,
+    /// where a command's cache layers are kept and nothing is checked.
+    fn is_guarded(&self, path: &str) -> bool {
+        let base = if self.git_folder.ends_with(".git") { self.git_folder.parent() } else { None };
+        let end = resolve(&base.unwrap_or(self.git_folder).join(path)).end;
+        !path.starts_with('~')
+            && !path.contains('%')
+            && (self.area.contains(&end) || !self.area.skip.iter().any(|skip| within(&end, skip)))
+    }
+}
+
+fn is_word(text: &[u8]) -> bool {
+    !text.starts_with(b"-") && !text.iter().any(u8::is_ascii_control)
+}
+
+/// Whether a setting is one of those known to make git run something.
+pub(crate) fn names_a_program(key: &Key, value: &Value) -> bool {
+    let (pattern, value) = (key.pattern(), value.as_deref().unwrap_or_default());
+    PROGRAM_KEYS.iter().any(|part| pattern.contains(part))
+        || value.starts_with(b"!")
+        || value.windows(2).any(|pair| pair == b"::")
+        || (key.section == "alias" && value.contains(&b'-'))
+}

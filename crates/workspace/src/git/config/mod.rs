@@ -1,0 +1,155 @@
+//! Git's config files.
+
+mod inert;
+mod merge;
+mod parse;
+mod redact;
+
+use std::path::{Path, PathBuf};
+
+pub(crate) use inert::{Judge, names_a_program};
+pub(crate) use merge::merge;
+
+use crate::confined::{self, as_path};
+
+/// No real config file comes near this size.
+pub(crate) const LIMIT: u64 = 4 << 20;
+
+/// Git gives up on includes nested deeper than this.
+pub(crate) const MAX_INCLUDE_DEPTH: usize = 10;
+
+/// A setting's name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Key {
+    /// In lower case.
+    pub section: String,
+    pub subsection: Option<Vec<u8>>,
+    /// In lower case.
+    pub name: String,
+}
+
+/// `None` is a key without `=`, which means true.
+pub(crate) type Value = Option<Vec<u8>>;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Setting {
+    pub key: Key,
+    pub value: Value,
+    /// Where it is in the text, from its name to the end of its line.
+    span: std::ops::Range<usize>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Config {
+    text: Vec<u8>,
+    pub settings: Vec<Setting>,
+    /// Where the section headers are in the text.
+    headers: Vec<std::ops::Range<usize>>,
+}
+
+impl Key {
+    pub fn is(&self, section: &str, name: &str) -> bool {
+        self.section == section && self.subsection.is_none() && self.name == name
+    }
+
+    pub fn is_include(&self) -> bool {
+        self.is("include", "path") || (self.section == "includeif" && self.name == "path")
+    }
+
+    fn same_section(&self, other: &Self) -> bool {
+        self.section == other.section && self.subsection == other.subsection
+    }
+
+    /// As the lists of keys spell it.
+    fn pattern(&self) -> String {
+        format!(
+            "{}{}{}",
+            self.section,
+            if self.subsection.is_some() { ".*." } else { "." },
+            self.name
+        )
+    }
+
+    fn write_header(&self, out: &mut Vec<u8>) {
+        out.push(b'[');
+        out.extend(self.section.bytes());
+        if let Some(subsection) = &self.subsection {
+            out.extend(b" \"");
+            for &byte in subsection {
+                out.extend(b"\"\\".contains(&byte).then_some(b'\\'));
+                out.push(byte);
+            }
+            out.push(b'"');
+        }
+        out.extend(b"]\n");
+    }
+
+    fn write_setting(&self, value: &Value, out: &mut Vec<u8>) {
+        out.push(b'\t');
+        out.extend(self.name.bytes());
+        if let Some(value) = value {
+            let quoted =
+                value.trim_ascii() != value || value.iter().any(|byte| b"#;\r".contains(byte));
+            out.extend(b" = ".iter().chain(quoted.then_some(&b'"')));
+            for &byte in value {
+                match byte {
+                    b'\n' => out.extend(b"\\n"),
+                    b'\t' => out.extend(b"\\t"),
+                    b'"' | b'\\' => out.extend([b'\\', byte]),
+                    _ => out.push(byte),
+                }
+            }
+            out.extend(quoted.then_some(b'"'));
+        }
+        out.push(b'\n');
+    }
+}
+
+impl std::fmt::Display for Key {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let subsection =
+            self.subsection.as_ref().map(|name| format!("{}.", String::from_utf8_lossy(name)));
+        write!(f, "{}.{}{}", self.section, subsection.unwrap_or_default(), self.name)
+    }
+}
+
+impl Setting {
+    /// The value as a path, with `~` expanded. It may be relative.
+    pub fn path(&self, home: Option<&Path>) -> Option<PathBuf> {
+        match self.value.as_deref()? {
+            [] => None,
+            b"~" => home.map(Path::to_owned),
+            [b'~', b'/', rest @ ..] => Some(home?.join(as_path(rest))),
+            path => Some(as_path(path).into()),
+        }
+    }
+}
+
+impl Config {
+    /// Reads the regular file at `path`. Gives `None` for one that git would reject too.
+    pub fn read(path: &Path) -> Option<Self> {
+        Self::parse(confined::read(path, LIMIT).ok()?)
+    }
+
+    /// The setting that git would use.
+    pub fn last(&self, section: &str, name: &str) -> Option<&Setting> {
+        self.settings.iter().rfind(|setting| setting.key.is(section, name))
+    }
+
+    pub fn text(&self) -> &[u8] {
+        &self.text
+    }
+}
+
+/// Writes settings as a file of their own, without comments.
+fn render(settings: impl IntoIterator<Item = (Key, Value)>) -> Vec<u8> {
+    let (mut out, mut previous) = (Vec::new(), None::<Key>);
+    for (key, value) in settings {
+        if !previous.is_some_and(|previous| previous.same_section(&key)) {
+            key.write_header(&mut out);
+        }
+        key.write_setting(&value, &mut out);
+        previous = Some(key);
+    }
+    out
+}

@@ -1,0 +1,15 @@
+//! Reads repositories without running git, and without following what they point at unchecked.
+
+pub(crate) mod config;
+mod excludes;
+mod layout;
+mod store;
+mod tracking;
+mod user;
+
+pub(crate) use excludes::excludes;
+pub use layout::work_tree_of;
+pub(crate) use layout::{Found, Repository, common_folder, pointer_route, work_tree_named};
+pub(crate) use store::{History, Oid, tips};
+pub(crate) use tracking::{Tracked, Tracking};
+pub use user::{UserGitConfig, user_git_config};

@@ -1,0 +1,102 @@
+//! The index, in versions 2 to 4, split or not.
+
+use std::ops::Range;
+use std::path::Path;
+
+use super::{Hash, take_offset, take_u32, take_until, to_hex};
+use crate::confined;
+
+/// Room for a few million entries.
+const LIMIT: usize = 512 << 20;
+
+/// The `stat` fields before an entry's object id.
+const STAT_BYTES: usize = 40;
+
+pub(in crate::git) struct Index {
+    /// The file, followed by the names that version 4 stores only in part.
+    bytes: Vec<u8>,
+    /// Each entry's name and where its object id starts, sorted by name.
+    entries: Vec<(Range<u32>, u32)>,
+    width: usize,
+    shared: Option<Box<Self>>,
+}
+
+impl Index {
+    pub fn read(git_folder: &Path, hash: Hash) -> Option<Self> {
+        let read = |name: &str| {
+            Self::parse(confined::read(&git_folder.join(name), LIMIT as u64).ok()?, hash.width())
+        };
+        let (mut index, shared) = read("index")?;
+        index.shared = shared
+            .and_then(|id| read(&format!("sharedindex.{id}")))
+            .map(|(shared, _)| Box::new(shared));
+        Some(index)
+    }
+
+    /// The object id listed for `name`.
+    pub fn get(&self, name: &[u8]) -> Option<&[u8]> {
+        let own = self.first_from(name).filter(|(found, _)| *found == name).map(|(_, oid)| oid);
+        own.or_else(|| self.shared.as_ref()?.get(name))
+    }
+
+    pub fn has_below(&self, folder: &[u8]) -> bool {
+        let prefix = [folder, b"/"].concat();
+        self.first_from(&prefix).is_some_and(|(found, _)| found.starts_with(&prefix))
+            || self.shared.as_ref().is_some_and(|shared| shared.has_below(folder))
+    }
+
+    fn first_from(&self, wanted: &[u8]) -> Option<(&[u8], &[u8])> {
+        let name = |range: &Range<u32>| &self.bytes[range.start as usize..range.end as usize];
+        let (range, oid) =
+            self.entries.get(self.entries.partition_point(|(range, _)| name(range) < wanted))?;
+        Some((name(range), &self.bytes[*oid as usize..][..self.width]))
+    }
+
+    /// Gives the id of the shared index too.
+    fn parse(mut bytes: Vec<u8>, width: usize) -> Option<(Self, Option<String>)> {
+        let input = &mut bytes.strip_prefix(b"DIRC")?;
+        let (version, count) =
+            (take_u32(input).filter(|version| (2..=4).contains(version))?, take_u32(input)?);
+        let (mut entries, mut expanded, mut previous) = (Vec::new(), Vec::<u8>::new(), 0);
+        for _ in 0..count {
+            let start = bytes.len() - input.len();
+            let &[.., high, low] = input.split_off(..STAT_BYTES + width + 2)? else { return None };
+            if high & 0x40 != 0 {
+                input.split_off(..2)?;
+            }
+            let name = if version == 4 {
+                let (kept_end, from) =
+                    (expanded.len().checked_sub(take_offset(input)? as usize)?, expanded.len());
+                expanded.extend_from_within(
+                    (previous <= kept_end && from < LIMIT).then_some(previous..kept_end)?,
+                );
+                expanded.extend(take_until(input, 0)?);
+                previous = from;
+                bytes.len() + from..bytes.len() + expanded.len()
+            } else {
+                let from = bytes.len() - input.len();
+                let length = match usize::from(high & 0x0f) << 8 | usize::from(low) {
+                    0xfff => input.iter().position(|&byte| byte == 0)?,
+                    length => length,
+                };
+                // One to eight NULs pad the entry to a multiple of eight bytes.
+                input.split_off(..length + 8 - (from + length - start) % 8)?;
+                from..from + length
+            };
+            entries.push((name.start as u32..name.end as u32, (start + STAT_BYTES) as u32));
+        }
+        let shared = shared_id(input, width);
+        bytes.extend(expanded);
+        Some((Self { bytes, entries, width, shared: None }, shared))
+    }
+}
+
+fn shared_id(extensions: &mut &[u8], width: usize) -> Option<String> {
+    loop {
+        let (name, length) = (extensions.split_off(..4)?, take_u32(extensions)?);
+        let body = extensions.split_off(..length as usize)?;
+        if name == b"link" {
+            return body.get(..width).map(to_hex);
+        }
+    }
+}

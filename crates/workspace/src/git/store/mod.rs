@@ -1,0 +1,73 @@
+//! Git's index, refs and objects. Every read is bounded, and every object is checked against its id.
+
+mod history;
+mod index;
+mod objects;
+mod pack;
+mod refs;
+
+pub(crate) use history::History;
+pub(super) use index::Index;
+pub(super) use objects::{LARGEST_OBJECT, Objects};
+pub(crate) use refs::tips;
+use sha1::Digest;
+
+/// An object's id, as raw bytes.
+pub(crate) type Oid = Vec<u8>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Hash {
+    Sha1,
+    Sha256,
+}
+
+impl Hash {
+    pub fn of(self, kind: &str, bytes: &[u8]) -> Oid {
+        let header = format!("{kind} {}\0", bytes.len());
+        match self {
+            Self::Sha1 => {
+                sha1::Sha1::new_with_prefix(header).chain_update(bytes).finalize().to_vec()
+            }
+            Self::Sha256 => {
+                sha2::Sha256::new_with_prefix(header).chain_update(bytes).finalize().to_vec()
+            }
+        }
+    }
+
+    fn width(self) -> usize {
+        if self == Self::Sha1 { 20 } else { 32 }
+    }
+}
+
+fn from_hex(text: &[u8]) -> Option<Oid> {
+    let digit = |byte: u8| char::from(byte).to_digit(16).map(|digit| digit as u8);
+    let pairs = matches!(text.len(), 40 | 64).then(|| text.chunks(2))?;
+    pairs.map(|pair| Some(digit(pair[0])? << 4 | digit(pair[1])?)).collect()
+}
+
+fn to_hex(oid: &[u8]) -> String {
+    oid.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn take_u32(input: &mut &[u8]) -> Option<u32> {
+    Some(u32::from_be_bytes(input.split_off(..4)?.try_into().ok()?))
+}
+
+/// The number format of delta offsets in packs, and of shared prefixes in version 4 of the index.
+fn take_offset(input: &mut &[u8]) -> Option<u64> {
+    let mut value = 0u64;
+    loop {
+        let byte = *input.split_off_first()?;
+        value |= u64::from(byte & 0x7f);
+        if byte < 0x80 {
+            return Some(value);
+        }
+        value = value.checked_add(1)?.checked_mul(128)?;
+    }
+}
+
+/// The bytes up to `end`, which is consumed too.
+fn take_until<'a>(input: &mut &'a [u8], end: u8) -> Option<&'a [u8]> {
+    let taken = input.split_off(..=input.iter().position(|&byte| byte == end)?)?;
+    taken.split_last().map(|(_, before)| before)
+}

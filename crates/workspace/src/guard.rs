@@ -1,0 +1,222 @@
+//! One run, from the survey to the last repair.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::path::{Path, PathBuf};
+
+use stockade_policy::Denial;
+
+use crate::error::Context;
+use crate::masks::{Mask, merge_back};
+use crate::plan::Surveyed;
+use crate::state::{Journal, Memory};
+use crate::survey::{Deny, Survey};
+use crate::sweep::{Baseline, Moment, Sweep};
+use crate::{Hidden, Kind, Plan, Protection, Result, Scope, confined};
+
+/// Mounts one protection again, in the running sandbox.
+pub(crate) type Reapply<'a> = dyn FnMut(&Protection) -> io::Result<()> + 'a;
+
+/// Guards the folders of one run. If it is dropped unfinished, the next run finishes its work.
+pub struct Guard {
+    plan: Plan,
+    run: Run,
+    #[cfg(target_os = "linux")]
+    watch: Option<crate::watch::Watch>,
+}
+
+/// The state that the watch works on.
+pub(crate) struct Run {
+    pub survey: Survey,
+    pub sweep: Sweep,
+    pub masks: Vec<Mask>,
+    state: PathBuf,
+    /// `None` if the command can write nowhere.
+    journal: Option<Journal>,
+    memory: Memory,
+}
+
+/// Finishes the work of any run that was killed in this workspace, and says what it took back.
+/// [`Guard::begin`] does so too; call this before reading a file that a command may have planted.
+pub fn recover(state: &Path) -> Result<Vec<Denial>> {
+    let mut denials = Vec::new();
+    Journal::review(state, |baseline| finish_killed(baseline, state, &mut denials))?;
+    Ok(denials)
+}
+
+fn finish_killed(baseline: Baseline, state: &Path, denials: &mut Vec<Denial>) -> Result<()> {
+    let mut survey = Survey::new(baseline.area.clone(), Deny::default(), state);
+    let mut sweep = Sweep::new(baseline, state);
+    sweep.run(&mut survey, Moment::End)?;
+    for mut denial in sweep.repairs.denials {
+        denial.rule =
+            format!("{} (left by run {}, which was killed)", denial.rule, sweep.baseline.run);
+        denials.push(denial);
+    }
+    Ok(())
+}
+
+impl Guard {
+    /// Finishes any killed run's work, surveys `scope`, and records this run in the journal.
+    pub fn begin(scope: &Scope) -> Result<Self> {
+        let state = &scope.state;
+        let (mut surveyed, mut denials) = (Surveyed::new(scope)?, Vec::new());
+        let live = Journal::review(state, |baseline| finish_killed(baseline, state, &mut denials))?;
+        if !denials.is_empty() {
+            surveyed = Surveyed::new(scope)?;
+        }
+        let earlier = Memory::load(state)?;
+        let mut memory = earlier.clone();
+        let plan = surveyed.plan(scope, &mut memory, &live);
+        memory.save(&earlier, state)?;
+        let baseline = plan.baseline.clone();
+        let journal = (!baseline.area.roots.is_empty())
+            .then(|| Journal::start(state, &baseline))
+            .transpose()?;
+        let masks =
+            plan.protections().iter().map(|protection| Mask::new(protection, &baseline)).collect();
+        let mut sweep = Sweep::new(baseline, state);
+        sweep.repairs.denials = denials;
+        Ok(Self {
+            plan,
+            run: Run {
+                survey: surveyed.survey,
+                sweep,
+                masks,
+                state: state.clone(),
+                journal,
+                memory,
+            },
+            #[cfg(target_os = "linux")]
+            watch: None,
+        })
+    }
+
+    /// What the jail must set up for this run.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    /// Starts watching, and gives a descriptor that is readable when [`Self::on_events`] has work.
+    /// It is readable at once, for what changed before the watch began.
+    pub fn watch(&mut self) -> Result<BorrowedFd<'_>> {
+        #[cfg(target_os = "linux")]
+        {
+            let watch = self
+                .watch
+                .take()
+                .map_or_else(crate::watch::Watch::new, Ok)
+                .doing("watch for", &self.run.state)?;
+            Ok(std::os::fd::AsFd::as_fd(self.watch.insert(watch)))
+        }
+        #[cfg(not(target_os = "linux"))]
+        Err(io::ErrorKind::Unsupported).doing("watch for", &self.run.state)
+    }
+
+    /// Masks again, repairs and quarantines. It never waits. After an error the command is no longer
+    /// confined as promised: end it, then call [`Self::finish`].
+    pub fn on_events(
+        &mut self,
+        reapply: &mut dyn FnMut(&Protection) -> io::Result<()>,
+    ) -> Result<()> {
+        #[cfg(target_os = "linux")]
+        if let Some(watch) = &mut self.watch {
+            return watch.on_events(&mut self.run, reapply);
+        }
+        self.run.catch_up(false);
+        self.run.remask(reapply).and_then(|_| self.run.judge_masks()).map(drop)
+    }
+
+    /// Takes back what was planted, and merges the private copies, given by the real files' paths.
+    /// Call it only when the command's whole process tree is dead.
+    pub fn finish(self, private_copies: &[(PathBuf, Vec<u8>)]) -> Result<Vec<Denial>> {
+        let mut run = self.run;
+        #[cfg(target_os = "linux")]
+        if let Some(mut watch) = self.watch {
+            watch.read_events(&mut run);
+        }
+        run.catch_up(false);
+        let mut outcome =
+            run.forget_moved().and(run.remask(&mut |_| Ok(()))).and(run.judge_masks()).map(drop);
+        let Sweep { baseline, repairs, .. } = &mut run.sweep;
+        for (path, returned) in private_copies {
+            let kind =
+                self.plan.protections().iter().find(|it| it.path == *path).map(|it| &it.kind);
+            if let Some(Kind::PrivateCopy { content }) = kind
+                && content != returned
+                && baseline.mounted.contains_key(path)
+            {
+                outcome = outcome.and(merge_back(path, content, returned, &baseline.area, repairs));
+            }
+        }
+        if let Some(journal) = run.journal.take() {
+            run.survey.refresh_in(&run.sweep.baseline.area);
+            run.sweep.run(&mut run.survey, Moment::End)?;
+            journal.clear()?;
+            let made =
+                run.sweep.new_git_folders.iter().filter_map(|folder| confined::status(folder).ok());
+            let made: Vec<_> = made.map(|status| status.identity).collect();
+            run.remember(|memory| memory.made.extend(made))?;
+        }
+        run.survey.save();
+        outcome.map(|()| run.sweep.repairs.denials)
+    }
+}
+
+impl Run {
+    pub fn catch_up(&mut self, missed: bool) {
+        self.masks.iter_mut().for_each(|mask| mask.catch_up(missed));
+    }
+
+    /// Mounts the detached protections again, and reads the files that changed. Says whether there were any.
+    pub fn remask(&mut self, reapply: &mut Reapply<'_>) -> Result<bool> {
+        let (mut any, mut secrets, mut lost, mut outcome) = (false, Vec::new(), false, Ok(()));
+        for mask in self.masks.iter_mut().filter(|mask| mask.needs_look()) {
+            any = true;
+            // Its contents are then checked as new.
+            lost |= mask.is_lost_folder()
+                && self.sweep.baseline.mounted.remove(&mask.protection.path).is_some();
+            let is_secret =
+                matches!(mask.protection.kind, Kind::Hidden(Hidden::Secret | Hidden::TrackedEdit));
+            if mask.detached && mask.look().is_some() {
+                let path = &mask.protection.path;
+                match reapply(&mask.protection) {
+                    Err(error) if confined::is_absent(&error) => {}
+                    applied => outcome = outcome.and(applied.doing("protect again", path)),
+                }
+                secrets.extend(mask.identity.filter(|_| is_secret));
+            }
+            mask.read();
+        }
+        if !secrets.is_empty() {
+            self.remember(|memory| memory.identities.extend(secrets))?;
+        }
+        if lost {
+            self.rewrite_journal()?;
+        }
+        outcome.map(|()| any)
+    }
+
+    /// Repairs the masked files that the command may have written. Says whether there were any.
+    pub fn judge_masks(&mut self) -> Result<bool> {
+        let findings: Vec<_> =
+            self.masks.iter_mut().filter_map(|mask| mask.judge(&self.sweep.baseline)).collect();
+        let applied: Vec<_> =
+            findings.iter().map(|finding| self.sweep.repairs.apply(finding)).collect();
+        applied.into_iter().collect::<Result<()>>().map(|()| !findings.is_empty())
+    }
+
+    pub fn forget_moved(&mut self) -> Result<()> {
+        if self.sweep.baseline.forget_moved() { self.rewrite_journal() } else { Ok(()) }
+    }
+
+    fn rewrite_journal(&self) -> Result<()> {
+        self.journal.as_ref().map_or(Ok(()), |journal| journal.write(&self.sweep.baseline))
+    }
+
+    fn remember(&mut self, change: impl FnOnce(&mut Memory)) -> Result<()> {
+        let earlier = self.memory.clone();
+        change(&mut self.memory);
+        self.memory.save(&earlier, &self.state)
+    }
+}

@@ -1,0 +1,33 @@
+//! Surveys the folders that a command can reach, says what must be hidden or protected in them, and
+//! takes back what the command planted for git, an agent or an editor to obey.
+//!
+//! A run is [`Guard::begin`], mounting [`Guard::protections`], the command, and [`Guard::finish`].
+//! This crate mounts nothing and runs nothing, and treats every file it reads as hostile.
+
+#![cfg(unix)]
+#![forbid(unsafe_code)]
+
+pub mod confined;
+mod error;
+mod git;
+mod guard;
+mod masks;
+mod obeyed;
+mod plan;
+mod protection;
+mod scope;
+mod secrets;
+mod state;
+mod survey;
+mod sweep;
+#[cfg(target_os = "linux")]
+mod watch;
+
+pub use confined::Identity;
+pub use error::{Error, Result};
+pub use git::{UserGitConfig, user_git_config, work_tree_of};
+pub use guard::{Guard, recover};
+pub use plan::Plan;
+pub use protection::{Hidden, Kind, Protection};
+pub use scope::{Grant, Scope};
+pub use state::{Quarantine, Quarantined};

@@ -1,0 +1,96 @@
+//! Chooses how one existing path is kept as it is.
+
+use std::path::Path;
+
+use super::holder_of;
+use crate::confined::{Content, FileKind, Route};
+use crate::git::Tracking;
+use crate::obeyed::{Obeyed, Visitor};
+use crate::scope::{Area, within};
+use crate::sweep::Baseline;
+use crate::{Kind, Protection, Scope};
+
+pub(super) struct Planner<'a> {
+    pub scope: &'a Scope,
+    /// Everything that the command can read.
+    pub area: &'a Area,
+    pub live: &'a [Baseline],
+    pub tracking: Tracking,
+    pub baseline: Baseline,
+    pub protections: Vec<Protection>,
+}
+
+impl Planner<'_> {
+    /// Has the jail protect `path`, unless the command of a run in progress may have put it there.
+    /// Says whether it did.
+    pub fn mount(&mut self, path: &Path, kind: Kind, rule: &str) -> bool {
+        let Some(holder) =
+            holder_of(path).filter(|_| !self.live.iter().any(|live| live.is_open(path)))
+        else {
+            return false;
+        };
+        self.baseline.mounted.insert(path.into(), holder);
+        self.protections.push(Protection::new(path, kind, rule));
+        true
+    }
+
+    /// Keeps a file or symlink as it is. Says whether its content is the user's.
+    pub fn hold(&mut self, obeyed: &Obeyed, kind: FileKind) -> bool {
+        let path = &obeyed.path;
+        if !self.baseline.is_new(path) {
+            return true;
+        }
+        let mut watchers = self.live.iter().filter(|live| live.is_open(path)).peekable();
+        let content = match watchers.peek() {
+            Some(_) => watchers.find_map(|live| Some(live.tracked.get(path)?.1.clone())),
+            None => self.tracking.lists(path).then(|| Content::read(path).ok()).flatten(),
+        };
+        let Some(content) = content else {
+            return self.mount(
+                path,
+                if kind == FileKind::Symlink { Kind::Pinned } else { Kind::ReadOnly },
+                &obeyed.rule,
+            );
+        };
+        let unchanged =
+            self.live.is_empty() || Content::read(path).is_ok_and(|now| now.same_as(&content));
+        self.baseline.tracked.insert(path.clone(), (obeyed.clone(), content));
+        unchanged
+    }
+
+    /// Keeps a route that only git will follow from being bent.
+    pub fn pin_route(&mut self, route: &Route, rule: &str) {
+        for link in &route.links {
+            if self.baseline.is_new(link) {
+                self.mount(link, Kind::Pinned, rule);
+            }
+        }
+        let turns =
+            route.turns.iter().filter(|turn| self.baseline.area.contains(turn) && turn.is_dir());
+        self.protections.extend(turns.map(|turn| Protection::new(turn, Kind::Pinned, rule)));
+    }
+}
+
+impl Visitor for Planner<'_> {
+    fn route(&mut self, obeyed: &Obeyed, route: &Route) {
+        // A symlink in a read-only folder is not looked at again, but where it leads must be.
+        if !route.links.is_empty() && !self.baseline.named.contains(obeyed) {
+            self.baseline.named.push(obeyed.clone());
+        }
+    }
+
+    fn visit(&mut self, obeyed: &Obeyed, kind: FileKind) -> bool {
+        let path = &obeyed.path;
+        if kind != FileKind::Folder {
+            return self.hold(obeyed, kind);
+        }
+        if !self.baseline.area.contains(path) || self.baseline.is_lifted(path) {
+            return false;
+        }
+        let has_grant = self.baseline.lifted.iter().any(|lifted| within(lifted, path));
+        if self.baseline.is_open(path) && !has_grant && !self.tracking.lists(path) {
+            self.mount(path, Kind::ReadOnly, &obeyed.rule);
+        }
+        true
+    }
+}

@@ -1,0 +1,279 @@
+//! Turns a survey into what the jail must protect, and the baseline that the run is checked against.
+
+mod hold;
+mod outside;
+mod repositories;
+
+use std::collections::BTreeMap;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use hold::Planner;
+use outside::Outside;
+use stockade_policy::obeyed_paths::{self, OBEYED_AT_HOME};
+use stockade_policy::secret_names::Certainty;
+
+use crate::confined::{self, resolve};
+use crate::git::{self, Found, Tracking};
+use crate::obeyed::{self, Obeyed};
+use crate::scope::{Area, within};
+use crate::state::Memory;
+use crate::survey::{Deny, Survey};
+use crate::sweep::Baseline;
+use crate::sweep::repository::{CONFIG, GUARDED};
+use crate::{Grant, Hidden, Identity, Kind, Protection, Result, Scope, secrets};
+
+/// What a command run in a scope would be kept from.
+#[derive(Debug)]
+pub struct Plan {
+    protections: Vec<Protection>,
+    git_folders: Vec<Grant>,
+    git_excludes: Option<Vec<u8>>,
+    area: Area,
+    deny: Deny,
+    pub(crate) baseline: Baseline,
+}
+
+/// A scope's survey, and the git folders outside it that were added to it.
+pub(crate) struct Surveyed {
+    pub survey: Survey,
+    outside: Outside,
+}
+
+impl Surveyed {
+    pub fn new(scope: &Scope) -> Result<Self> {
+        let outside = Outside::of(scope);
+        let granted = scope.grants.iter().filter(|grant| grant.path.is_dir());
+        let others = granted.chain(&outside.folders).map(|grant| grant.path.clone());
+        let area = Area {
+            roots: [scope.workspace.clone()].into_iter().chain(others).collect(),
+            skip: scope.skip.clone(),
+        };
+        Ok(Self {
+            survey: Survey::new(area, Deny::new(&scope.deny, &scope.workspace)?, &scope.state),
+            outside,
+        })
+    }
+
+    /// `live` holds the baselines of the other runs in progress, whose plants must not become trusted.
+    pub fn plan(&self, scope: &Scope, memory: &mut Memory, live: &[Baseline]) -> Plan {
+        let Self { survey, outside } = self;
+        let mut found = Found::in_survey(survey);
+        found.work_trees.extend(outside.enclosing.clone());
+        let mut tracking = Tracking::new(found.work_trees.clone());
+        let mut protections = secrets::unconditional(scope, survey);
+        let baseline = self.empty_baseline(scope, &protections);
+        protections.extend(secrets::hidden(scope, survey, &mut tracking, memory));
+        let mut planner =
+            Planner { scope, area: survey.area(), live, tracking, baseline, protections };
+        planner.repositories(&mut found, memory, outside);
+        if !planner.baseline.area.roots.is_empty() {
+            planner.user_settings();
+            obeyed::walk(obeyed::candidates(survey, &found, &planner.baseline), &mut planner);
+        }
+        let Planner { tracking, baseline, protections, .. } = planner;
+        let protections = strongest(protections);
+        let git_excludes = excludes(scope, &protections, &tracking, &baseline.area);
+        let (area, deny) = (survey.area().clone(), survey.deny().clone());
+        Plan {
+            protections,
+            git_folders: outside.folders.clone(),
+            git_excludes,
+            area,
+            deny,
+            baseline,
+        }
+    }
+
+    fn empty_baseline(&self, scope: &Scope, unconditional: &[Protection]) -> Baseline {
+        let written = |grants: &[Grant]| {
+            grants.iter().filter(|it| it.writable).map(|it| it.path.clone()).collect::<Vec<_>>()
+        };
+        let lifted = written(&scope.grants);
+        let mut roots: Vec<_> =
+            scope.writable.then(|| scope.workspace.clone()).into_iter().collect();
+        roots.extend(lifted.iter().filter(|path| self.survey.area().roots.contains(path)).cloned());
+        roots.extend(written(&self.outside.folders));
+        let hidden = unconditional
+            .iter()
+            .filter(|it| matches!(it.kind, Kind::Hidden(_)) && it.path.is_dir());
+        let skip = scope.skip.iter().cloned().chain(hidden.map(|it| it.path.clone())).collect();
+        let (run, enclosing) = (scope.run.clone(), self.outside.enclosing.clone());
+        Baseline { run, area: Area { roots, skip }, lifted, enclosing, ..Baseline::default() }
+    }
+}
+
+impl Planner<'_> {
+    /// The user's own settings, where they lie in a writable folder or lead into one.
+    fn user_settings(&mut self) {
+        let (scope, baseline) = (self.scope, &mut self.baseline);
+        let mut named: Vec<_> = scope
+            .git
+            .sources
+            .iter()
+            .map(|path| Obeyed::new(path.clone(), CONFIG, &scope.workspace))
+            .collect();
+        for folder in &scope.git.hooks {
+            if folder.is_relative() {
+                baseline.relative_hooks.push((None, folder.clone()));
+            } else {
+                named.extend(Obeyed::hooks(folder.clone(), &scope.workspace));
+            }
+        }
+        baseline.templates = scope.git.templates.iter().map(|folder| resolve(folder).end).collect();
+        named.extend(
+            scope
+                .git
+                .templates
+                .iter()
+                .map(|it| Obeyed::new(it.clone(), "git's template", &scope.workspace)),
+        );
+        let may_reach = |home: &&Path| {
+            baseline.area.contains(home) || baseline.area.contains(&home.join(".config"))
+        };
+        if let Some(home) = scope.home.as_deref().filter(may_reach) {
+            named.extend(
+                OBEYED_AT_HOME
+                    .iter()
+                    .map(|name| Obeyed::new(home.join(name), "the user's settings", home)),
+            );
+        }
+        named.retain(|obeyed| {
+            let route = resolve(&obeyed.path);
+            route.links.iter().chain([&route.end]).any(|step| baseline.area.contains(step))
+        });
+        baseline.named.extend(named);
+    }
+}
+
+impl Plan {
+    /// Surveys `scope` as a run would, but records nothing and repairs nothing.
+    pub fn new(scope: &Scope) -> Result<Self> {
+        Ok(Surveyed::new(scope)?.plan(scope, &mut Memory::load(&scope.state)?, &[]))
+    }
+
+    /// What to mount: one entry a path, parents first, and nothing below a hidden folder.
+    pub fn protections(&self) -> &[Protection] {
+        &self.protections
+    }
+
+    /// The folders outside the workspace that git needs, and that really belong to it.
+    pub fn git_folders(&self) -> &[Grant] {
+        &self.git_folders
+    }
+
+    /// The content for `core.excludesFile`, if a work tree has hidden files that git doesn't track.
+    pub fn git_excludes(&self) -> Option<&[u8]> {
+        self.git_excludes.as_deref()
+    }
+
+    /// The rule, if one of the user's deny globs matches `path` or a folder above it. Does no I/O.
+    pub fn denied_by(&self, path: &Path) -> Option<String> {
+        path.ancestors()
+            .take_while(|above| self.area.contains(above))
+            .find_map(|above| self.deny.rule(above))
+    }
+
+    /// The rule, if a new file at `path` would be hidden from the next run because of its name.
+    pub fn would_hide(&self, path: &Path) -> Option<String> {
+        let name = secrets::name_of(path).filter(|name| name.certainty != Certainty::IfPrivate)?;
+        (self.area.contains(path) && !secrets::is_installed(path, &self.area))
+            .then(|| secrets::rule(name))
+    }
+
+    /// The rule, if what a command writes at `path` would be taken back although no mount prevents it.
+    pub fn would_protect(&self, path: &Path) -> Option<String> {
+        let baseline = &self.baseline;
+        let covers = |protected: &Path| {
+            within(path, protected)
+                && !baseline.lifted.iter().any(|it| within(it, protected) && within(path, it))
+        };
+        if !baseline.area.contains(path) || baseline.is_lifted(path) {
+            return None;
+        }
+        let mut named =
+            baseline.named.iter().chain(baseline.tracked.values().map(|(obeyed, _)| obeyed));
+        if let Some(obeyed) = named.find(|obeyed| covers(&obeyed.path)) {
+            return Some(obeyed.rule.clone());
+        }
+        let in_area = path.ancestors().take_while(|above| baseline.area.contains(above));
+        let rule = in_area
+            .filter_map(|above| Some((above, above.parent()?, above.file_name()?)))
+            .find_map(|(above, folder, name)| {
+                let is_git = folder.ends_with(".git") || baseline.git_folders.contains(folder);
+                let of_git = GUARDED.iter().copied().filter(|_| is_git);
+                let listed = obeyed_paths::starting_with(name.as_bytes())
+                    .filter(|_| !secrets::is_installed(above, &baseline.area));
+                let hooks = baseline.relative_hooks.iter().any(|(_, it)| {
+                    it.file_name().is_some() && above.ends_with(it) && covers(above)
+                });
+                let found = of_git.chain(listed).find(|(name, _)| covers(&folder.join(name)));
+                found.map(|(_, rule)| rule).or(hooks.then_some(obeyed::HOOKS))
+            });
+        rule.map(String::from)
+    }
+}
+
+/// Keeps one protection for each path, and none below a hidden folder.
+fn strongest(mut all: Vec<Protection>) -> Vec<Protection> {
+    all.sort_by_key(|protection| match protection.kind {
+        Kind::Hidden(Hidden::Denied) => 0,
+        Kind::Hidden(_) | Kind::Socket => 1,
+        Kind::PrivateCopy { .. } => 2,
+        Kind::Redacted { .. } => 3,
+        Kind::ReadOnly => 4,
+        Kind::Pinned => 5,
+    });
+    let mut by_path = BTreeMap::<PathBuf, Protection>::new();
+    for protection in all {
+        let Some(stronger) = by_path.get(&protection.path) else {
+            by_path.insert(protection.path.clone(), protection);
+            continue;
+        };
+        // The folder of a hidden file can be moved, which would free a protected name.
+        if let (Kind::Hidden(_), Some(parent)) = (&stronger.kind, protection.path.parent())
+            && !matches!(protection.kind, Kind::Hidden(_))
+        {
+            by_path.entry(parent.into()).or_insert(Protection::new(
+                parent,
+                Kind::Pinned,
+                protection.rule,
+            ));
+        }
+    }
+    let (mut kept, mut hidden) = (Vec::new(), None::<PathBuf>);
+    for (path, protection) in by_path {
+        if !hidden.as_ref().is_some_and(|hidden| within(&path, hidden)) {
+            hidden = matches!(protection.kind, Kind::Hidden(_)).then_some(path);
+            kept.push(protection);
+        }
+    }
+    kept
+}
+
+fn excludes(
+    scope: &Scope,
+    protections: &[Protection],
+    tracking: &Tracking,
+    writable: &Area,
+) -> Option<Vec<u8>> {
+    let hidden = || protections.iter().filter(|it| matches!(it.kind, Kind::Hidden(_)));
+    let untracked = hidden().filter(|it| it.kind != Kind::Hidden(Hidden::TrackedEdit));
+    let mut relative = untracked.filter_map(|it| Some(tracking.locate(&it.path)?.1)).peekable();
+    relative.peek()?;
+    // The command gets this text, so it must not come from a file that the command could choose.
+    let route =
+        scope.git.excludes.as_ref().map(|path| resolve(&scope.workspace.join(path))).filter(
+            |route| {
+                !route.links.iter().any(|link| writable.contains(link))
+                    && !hidden().any(|it| within(&route.end, &it.path))
+            },
+        );
+    let inherited = route.and_then(|route| confined::read(&route.end, git::config::LIMIT).ok());
+    Some(git::excludes(inherited.unwrap_or_default(), relative))
+}
+
+/// The identity of the folder that holds `path`.
+fn holder_of(path: &Path) -> Option<Identity> {
+    Some(confined::status(path.parent()?).ok()?.identity)
+}

@@ -1,0 +1,33 @@
+//! Recognises the folders that package managers fill.
+
+use std::path::Path;
+
+use stockade_policy::secret_names::{DEPENDENCY_FOLDERS, VENDOR_MARKERS};
+
+use crate::confined;
+use crate::scope::{Area, within};
+
+/// Whether `path` lies in installed dependencies. Names above the innermost root don't count, so a
+/// workspace inside `node_modules` is a workspace like any other.
+pub(crate) fn is_installed(path: &Path, area: &Area) -> bool {
+    let root = area
+        .roots
+        .iter()
+        .filter(|root| within(path, root))
+        .max_by_key(|root| root.as_os_str().len());
+    let Some((root, below)) =
+        root.and_then(|root| Some((root, path.parent()?.strip_prefix(root).ok()?)))
+    else {
+        return false;
+    };
+    let names: Vec<_> = below.iter().collect();
+    let is_vendored = |at: usize| {
+        let marked = |end| {
+            let folder = root.join(names[..end].iter().collect::<std::path::PathBuf>());
+            VENDOR_MARKERS.iter().any(|marker| confined::status(&folder.join(marker)).is_ok())
+        };
+        names[at] == "vendor" && at + 1 < names.len() && (marked(at + 1) || marked(at + 2))
+    };
+    DEPENDENCY_FOLDERS.iter().any(|run| names.windows(run.len()).any(|window| window == *run))
+        || (0..names.len()).any(is_vendored)
+}

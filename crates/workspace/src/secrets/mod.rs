@@ -1,0 +1,126 @@
+//! Decides which of the surveyed files are hidden.
+
+mod content;
+mod dependencies;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+pub(crate) use dependencies::is_installed;
+use stockade_policy::secret_names::{Certainty, SecretName, is_template, secret_name};
+
+use crate::confined::{self, FileKind, resolve};
+use crate::git::{Tracked, Tracking};
+use crate::state::Memory;
+use crate::survey::{Marks, Survey};
+use crate::{Hidden, Kind, Protection, Scope};
+
+/// What a name says about the file at `path`.
+pub(crate) fn name_of(path: &Path) -> Option<SecretName> {
+    secret_name(path.file_name()?.as_bytes())
+}
+
+pub(crate) fn rule(name: SecretName) -> String {
+    format!("secret name {}", name.pattern)
+}
+
+/// The sockets, the denied paths and the folders that could not be searched.
+pub(crate) fn unconditional(scope: &Scope, survey: &Survey) -> Vec<Protection> {
+    let mut found = Vec::new();
+    let granted = scope.grants.iter().map(|grant| grant.path.clone());
+    for path in survey.marked(Marks::DENIED).map(|(path, _)| path).chain(granted) {
+        let Some(rule) = survey.deny().rule(&path) else { continue };
+        let route = resolve(&path);
+        if survey.area().contains(&route.end) && confined::status(&route.end).is_ok() {
+            let links = route.links.into_iter().filter(|link| survey.area().contains(link));
+            found.extend(links.map(|link| Protection::new(link, Kind::Pinned, &rule)));
+            found.push(Protection::new(route.end, Kind::Hidden(Hidden::Denied), rule));
+        }
+    }
+    for (path, entry) in survey.marked(Marks::SOCKET | Marks::LOCKED | Marks::TOO_DEEP) {
+        if entry.marks.any(Marks::SOCKET) {
+            found.push(Protection::new(path, Kind::Socket, "a socket of the host"));
+        } else {
+            let rule = "a folder that can't be searched for secrets";
+            found.extend(pin_parent(&path, survey, rule));
+            found.push(Protection::new(path, Kind::Hidden(Hidden::Unsurveyed), rule));
+        }
+    }
+    found
+}
+
+/// The built-in secrets. `memory` gains the new ones, and loses the paths at which no file is left.
+pub(crate) fn hidden(
+    scope: &Scope,
+    survey: &Survey,
+    tracking: &mut Tracking,
+    memory: &mut Memory,
+) -> Vec<Protection> {
+    let area = survey.area();
+    let mut candidates: BTreeMap<PathBuf, Option<SecretName>> = memory
+        .hidden
+        .keys()
+        .filter(|path| area.contains(path))
+        .map(|path| (path.clone(), name_of(path)))
+        .collect();
+    for (path, _) in survey.marked(Marks::SECRET) {
+        let name = name_of(&path);
+        if !confined::status(&path).is_ok_and(|status| status.kind == FileKind::Symlink) {
+            candidates.insert(path, name);
+            continue;
+        }
+        let target = resolve(&path).end;
+        let is_template = target.file_name().is_some_and(|name| is_template(name.as_bytes()));
+        if area.contains(&target) && !is_template && !is_installed(&path, area) {
+            candidates.entry(target).or_insert(name);
+        }
+    }
+    let exempt: BTreeSet<_> = scope.exempt.iter().collect();
+    let mut found = Vec::new();
+    for (path, name) in candidates {
+        let status = confined::status(&path);
+        let Some(status) = status
+            .as_ref()
+            .ok()
+            .filter(|status| matches!(status.kind, FileKind::File | FileKind::Other))
+        else {
+            if status.map_or_else(|error| confined::is_absent(&error), |_| true) {
+                memory.hidden.remove(&path);
+            }
+            continue;
+        };
+        let known =
+            memory.hidden.contains_key(&path) || memory.identities.contains(&status.identity);
+        let certainty = name.map_or(Certainty::Always, |name| name.certainty);
+        if exempt.contains(&status.identity)
+            || !(known || (!is_installed(&path, area) && content::confirms(&path, certainty)))
+        {
+            continue;
+        }
+        let why = match tracking.state(&path) {
+            Tracked::Unchanged => continue,
+            Tracked::Edited => Hidden::TrackedEdit,
+            Tracked::No => Hidden::Secret,
+        };
+        memory.identities.insert(status.identity);
+        memory.hidden.insert(path.clone(), status.identity);
+        let rule = name.map_or_else(|| "the target of a symlink with a secret's name".into(), rule);
+        if name_of(&path).is_none() {
+            // The survey finds secrets by name, so it would lose this one if its folder moved.
+            found.extend(pin_parent(&path, survey, &rule));
+        }
+        let grants = || scope.grants.iter().filter(|grant| grant.path == path);
+        match grants().map(|grant| grant.writable).max() {
+            None => found.push(Protection::new(path, Kind::Hidden(why), rule)),
+            Some(false) => found.push(Protection::new(path, Kind::ReadOnly, rule)),
+            Some(true) => {}
+        }
+    }
+    found
+}
+
+fn pin_parent(path: &Path, survey: &Survey, rule: &str) -> Option<Protection> {
+    let parent = path.parent().filter(|parent| survey.area().contains(parent))?;
+    Some(Protection::new(parent, Kind::Pinned, rule))
+}

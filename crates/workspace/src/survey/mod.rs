@@ -1,0 +1,114 @@
+//! Every folder that a command can reach, with the few names in each that matter.
+
+mod deny;
+mod marks;
+mod tree;
+
+use std::path::{Path, PathBuf};
+
+pub(crate) use deny::Deny;
+pub(crate) use marks::Marks;
+use tree::Tree;
+pub(crate) use tree::{Changes, Entry};
+
+use crate::confined::as_path;
+use crate::scope::Area;
+
+#[derive(Debug)]
+pub(crate) struct Survey {
+    area: Area,
+    trees: Vec<Tree>,
+    deny: Deny,
+}
+
+impl Survey {
+    /// Surveys `area`, listing only the folders that changed since the cache in `state` was written.
+    pub fn new(area: Area, deny: Deny, state: &Path) -> Self {
+        let mut roots: Vec<_> = area.roots.iter().collect();
+        roots.sort();
+        roots.dedup();
+        let outermost = |root: &&&PathBuf| {
+            !roots.iter().any(|other| other != *root && area.reaches(other, root))
+        };
+        let trees = roots
+            .iter()
+            .filter(outermost)
+            .map(|root| Tree::load(root, &area.skip, &deny, state))
+            .collect();
+        let mut survey = Self { area, trees, deny };
+        survey.refresh();
+        survey
+    }
+
+    /// Brings the survey up to date, at the cost of one `stat` a folder.
+    pub fn refresh(&mut self) -> Changes {
+        let mut changes = Changes::default();
+        for tree in &mut self.trees {
+            tree.refresh(&self.deny, &mut changes);
+        }
+        changes
+    }
+
+    /// Lists one folder again if it has changed.
+    pub fn check(&mut self, folder: &Path, changes: &mut Changes) {
+        if !self.trees.iter().any(|tree| tree.is_current(folder)) {
+            self.rescan(folder, false, changes);
+        }
+    }
+
+    /// Lists one folder again, and any new ones in it. With `replaced`, everything below it too.
+    pub fn rescan(&mut self, folder: &Path, replaced: bool, changes: &mut Changes) {
+        if let Some(tree) = self.trees.iter_mut().find(|tree| self.area.reaches(&tree.root, folder))
+        {
+            if replaced {
+                changes.notable |= tree.forget(folder);
+            }
+            tree.scan(folder, &self.deny, changes);
+        }
+    }
+
+    /// Like [`Self::refresh`], but only for the trees that have a part in `area`.
+    pub fn refresh_in(&mut self, area: &Area) {
+        let shares =
+            |tree: &&mut Tree| area.roots.iter().any(|root| self.area.reaches(&tree.root, root));
+        for tree in self.trees.iter_mut().filter(shares) {
+            tree.refresh(&self.deny, &mut Changes::default());
+        }
+    }
+
+    /// Writes the caches that have fallen behind.
+    pub fn save(&mut self) {
+        self.trees.iter_mut().for_each(Tree::save);
+    }
+
+    pub fn area(&self) -> &Area {
+        &self.area
+    }
+
+    pub fn deny(&self) -> &Deny {
+        &self.deny
+    }
+
+    /// Each folder with its marked names, parents first.
+    pub fn folders(&self) -> impl Iterator<Item = (&Path, &[Entry])> {
+        let folders = self.trees.iter().flat_map(|tree| &tree.folders);
+        folders.map(|(path, folder)| (as_path(path), &folder.entries[..]))
+    }
+
+    /// The paths that have one of `marks`.
+    pub fn marked(&self, marks: Marks) -> impl Iterator<Item = (PathBuf, &Entry)> {
+        self.folders().flat_map(move |(folder, entries)| {
+            let found = entries.iter().filter(move |entry| entry.marks.any(marks));
+            found.map(move |entry| {
+                (
+                    if entry.name.is_empty() {
+                        folder.into()
+                    } else {
+                        folder.join(as_path(&entry.name))
+                    },
+                    entry,
+                )
+            })
+        })
+    }
+}

@@ -1,0 +1,74 @@
+//! What a run began with. Anything else that would be obeyed, the command may have planted.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use crate::Identity;
+use crate::confined::{self, Content};
+use crate::git::Oid;
+use crate::obeyed::Obeyed;
+use crate::scope::Area;
+use crate::state::record::fields;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Baseline {
+    pub run: String,
+    /// Where the command can write.
+    pub area: Area,
+    /// The paths that the user granted for writing.
+    pub lifted: Vec<PathBuf>,
+    /// The paths that the jail protects, each with the identity of the folder that holds it.
+    pub mounted: BTreeMap<PathBuf, Identity>,
+    /// The files that git must be able to replace, with their content.
+    pub tracked: BTreeMap<PathBuf, (Obeyed, Content)>,
+    /// Obeyed paths that no list of names would find: includes, hooks folders, the targets of hooks.
+    pub named: Vec<Obeyed>,
+    /// Relative hooks folders, each for one repository's common folder or for all.
+    pub relative_hooks: Vec<(Option<PathBuf>, PathBuf)>,
+    /// The user's templates, whose hooks `git init` copies.
+    pub templates: Vec<PathBuf>,
+    /// The user's git folders.
+    pub git_folders: BTreeSet<PathBuf>,
+    /// The work tree that the workspace is a part of, if it is only a part.
+    pub enclosing: Option<PathBuf>,
+    /// The ref tips in each common folder.
+    pub tips: BTreeMap<PathBuf, Vec<Oid>>,
+    /// The user's own instructions in an unfinished rebase, by file.
+    pub pending: BTreeSet<(PathBuf, Vec<u8>)>,
+}
+
+fields!(
+    Baseline: run, area, lifted, mounted, tracked, named, relative_hooks, templates, git_folders, enclosing, tips,
+    pending
+);
+
+impl Baseline {
+    pub fn is_mounted(&self, path: &Path) -> bool {
+        path.ancestors().any(|above| self.mounted.contains_key(above))
+    }
+
+    pub fn is_lifted(&self, path: &Path) -> bool {
+        self.lifted.iter().any(|lifted| lifted == path)
+    }
+
+    /// Whether the command could change `path` without having been granted it by name.
+    pub fn is_open(&self, path: &Path) -> bool {
+        self.area.contains(path) && !self.is_lifted(path) && !self.is_mounted(path)
+    }
+
+    /// Whether `path` has to stand on its content alone.
+    pub fn is_new(&self, path: &Path) -> bool {
+        self.is_open(path) && !self.tracked.contains_key(path)
+    }
+
+    /// Stops trusting the paths whose folders the host moved away, taking their mounts along.
+    /// Says whether there were any.
+    pub fn forget_moved(&mut self) -> bool {
+        let before = self.mounted.len();
+        self.mounted.retain(|path, holder| match confined::status(path.parent().unwrap_or(path)) {
+            Ok(status) => status.identity == *holder,
+            Err(error) => !confined::is_absent(&error),
+        });
+        self.mounted.len() != before
+    }
+}

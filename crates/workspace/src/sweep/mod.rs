@@ -1,0 +1,194 @@
+//! Compares the writable folders with a run's baseline, and takes back what was planted.
+
+mod baseline;
+mod files;
+mod finding;
+pub(crate) mod pending;
+pub(crate) mod repository;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+pub(crate) use baseline::Baseline;
+pub(crate) use finding::{Finding, Repairs};
+
+use crate::Result;
+use crate::confined::{self, Listing, Unlocked};
+use crate::error::Context;
+use crate::git::{Found, common_folder};
+use crate::obeyed;
+use crate::survey::{Changes, Marks, Survey};
+
+/// Git writes a file of the work tree in steps. One that looks wrong for this long is not mid-write.
+pub(crate) const SETTLING: Duration = Duration::from_millis(20);
+
+/// One repair can uncover another, as when a symlink stood in the place of a folder.
+const MOST_ROUNDS: usize = 4;
+
+/// Each folder to be locked again holds a descriptor. Any more stay open to their owner.
+const MOST_RELOCKED: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Moment {
+    /// The command is running, and git may be halfway through something.
+    Running,
+    /// Its whole process tree is dead.
+    End,
+}
+
+pub(crate) struct Sweep {
+    pub baseline: Baseline,
+    pub repairs: Repairs,
+    /// The paths that the last sweep's verdicts rest on. A folder stands for the names in it too.
+    pub examined: BTreeSet<PathBuf>,
+    /// The files that looked wrong too recently to act on, and since when.
+    pub suspects: BTreeMap<PathBuf, Instant>,
+    /// The git folders that the last sweep saw and the baseline lacks.
+    pub new_git_folders: Vec<PathBuf>,
+    past: files::Past,
+}
+
+impl Sweep {
+    pub fn new(baseline: Baseline, state: &std::path::Path) -> Self {
+        Self {
+            repairs: Repairs::new(state, &baseline.run),
+            baseline,
+            examined: BTreeSet::new(),
+            suspects: BTreeMap::new(),
+            new_git_folders: Vec::new(),
+            past: files::Past::default(),
+        }
+    }
+
+    /// Sweeps with an up-to-date survey. A repair that fails doesn't keep the others from being made.
+    pub fn run(&mut self, survey: &mut Survey, moment: Moment) -> Result<()> {
+        let (_unlocked, mut outcome) = self.unlock(survey);
+        for _ in 0..MOST_ROUNDS {
+            let findings = self.find(survey, moment);
+            if findings.is_empty() {
+                break;
+            }
+            for finding in &findings {
+                outcome = outcome.and(self.repairs.apply(finding));
+            }
+            for folder in
+                findings.iter().filter_map(|finding| finding.path.parent()).collect::<BTreeSet<_>>()
+            {
+                survey.rescan(folder, false, &mut Changes::default());
+            }
+            findings
+                .iter()
+                .for_each(|finding| survey.rescan(&finding.path, true, &mut Changes::default()));
+        }
+        outcome
+    }
+
+    /// Surveys the folders that the command locked. Git can still use one that it can't list.
+    fn unlock(&self, survey: &mut Survey) -> (Vec<Unlocked>, Result<()>) {
+        let (mut unlocked, mut tried, mut outcome) = (Vec::new(), BTreeSet::new(), Ok(()));
+        loop {
+            let locked = survey.marked(Marks::LOCKED).map(|(path, _)| path);
+            let locked: Vec<_> = locked
+                .filter(|path| self.baseline.area.contains(path) && tried.insert(path.clone()))
+                .collect();
+            if locked.is_empty() {
+                return (unlocked, outcome);
+            }
+            for path in locked {
+                match Unlocked::new(&path) {
+                    Some(folder) if unlocked.len() >= MOST_RELOCKED => folder.leave_open(),
+                    folder => unlocked.extend(folder),
+                }
+                survey.rescan(&path, false, &mut Changes::default());
+                // A folder that stays forbidden is another user's, so the command did not make it.
+                if let Err(error) = Listing::open(&path)
+                    && error.kind() != ErrorKind::PermissionDenied
+                    && !confined::is_absent(&error)
+                {
+                    outcome = Err(error).doing("search", &path);
+                }
+            }
+        }
+    }
+
+    fn find(&mut self, survey: &Survey, moment: Moment) -> Vec<Finding> {
+        let baseline = &self.baseline;
+        let mut found = Found::in_survey(survey);
+        found.work_trees.extend(baseline.enclosing.clone());
+        // The common folder of a linked work tree needs no `HEAD`, so the survey can miss it.
+        let linked = found
+            .git_folders
+            .iter()
+            .filter(|it| it.parent().is_some_and(|above| above.ends_with("worktrees")));
+        let commons: Vec<_> = linked
+            .filter_map(|it| {
+                common_folder(it)
+                    .map(|route| route.end)
+                    .filter(|end| it.parent() == Some(&end.join("worktrees")))
+            })
+            .collect();
+        found.git_folders.extend(commons);
+        found.git_folders.extend(baseline.git_folders.iter().cloned());
+        found.git_folders.retain(|folder| baseline.area.contains(folder));
+        self.new_git_folders =
+            found.git_folders.difference(&baseline.git_folders).cloned().collect();
+
+        let mut findings: Vec<_> = found
+            .git_folders
+            .iter()
+            .flat_map(|it| repository::inspect(it, baseline, moment))
+            .collect();
+        let unsound = found
+            .pointers
+            .iter()
+            .filter(|it| baseline.is_new(it) && !repository::is_sound_pointer(it, baseline));
+        findings.extend(unsound.map(|pointer| Finding::new(pointer, repository::POINTER)));
+        let links = found.links.iter().filter(|link| baseline.is_new(link));
+        findings.extend(links.map(|link| Finding::new(link, repository::LINK)));
+
+        self.examined.clear();
+        if moment == Moment::Running {
+            let guarded = |folder: &PathBuf| {
+                repository::GUARDED.iter().map(|(name, _)| folder.join(name)).collect::<Vec<_>>()
+            };
+            self.examined.extend(
+                found.git_folders.iter().flat_map(guarded).chain(found.pointers.iter().cloned()),
+            );
+        } else {
+            let deep = survey.marked(Marks::TOO_DEEP).filter(|(path, _)| baseline.is_new(path));
+            findings.extend(
+                deep.map(|(path, _)| Finding::new(&path, "a folder too deep to be checked")),
+            );
+        }
+        findings.extend(self.find_in_files(survey, &found, moment));
+        findings
+    }
+
+    fn find_in_files(&mut self, survey: &Survey, found: &Found, moment: Moment) -> Vec<Finding> {
+        let (baseline, work_trees) = (&self.baseline, &found.work_trees);
+        let (past, examined) = (&mut self.past, &mut self.examined);
+        let mut check =
+            files::Check { baseline, work_trees, past, examined, findings: BTreeMap::new() };
+        let mut candidates = obeyed::candidates(survey, found, baseline);
+        candidates.extend(baseline.tracked.values().map(|(obeyed, _)| obeyed.clone()));
+        obeyed::walk(candidates, &mut check);
+        if moment == Moment::End {
+            // Not earlier: `git switch` removes files first and moves `HEAD` last.
+            check.removals();
+            return check.findings.into_values().collect();
+        }
+        let (now, earlier) = (Instant::now(), std::mem::take(&mut self.suspects));
+        let mut ripe = Vec::new();
+        for (path, finding) in
+            check.findings.into_iter().filter(|(path, _)| !repository::is_unwritten(path))
+        {
+            match earlier.get(&path).copied().unwrap_or(now) {
+                since if now - since >= SETTLING => ripe.push(finding),
+                since => drop(self.suspects.insert(path, since)),
+            }
+        }
+        ripe
+    }
+}

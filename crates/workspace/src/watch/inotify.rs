@@ -1,0 +1,110 @@
+//! An inotify instance and a timer behind one descriptor.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rustix::event::epoll;
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+use rustix::io::Errno;
+use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
+
+use crate::confined::as_path;
+
+/// More than the kernel queues by default, and a bound on one call's work under a flood.
+const MOST_EVENTS: usize = 32_768;
+
+/// The kernel's number for a watched folder. It stays the same when the folder is moved.
+pub(super) type WatchId = i32;
+
+pub(super) struct Notice {
+    pub folder: WatchId,
+    pub name: OsString,
+    pub flags: ReadFlags,
+}
+
+pub(super) struct Inotify {
+    poll: OwnedFd,
+    timer: OwnedFd,
+    /// `None` if the user has no instances left.
+    queue: Option<OwnedFd>,
+    folders: HashMap<WatchId, PathBuf>,
+    /// Whether a folder could not be watched.
+    pub exhausted: bool,
+}
+
+impl Inotify {
+    pub fn new() -> io::Result<Self> {
+        let poll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+        let timer = time::timerfd_create(
+            TimerfdClockId::Monotonic,
+            TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK,
+        )?;
+        let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
+        for source in queue.iter().chain([&timer]) {
+            epoll::add(&poll, source, epoll::EventData::new_u64(0), epoll::EventFlags::IN)?;
+        }
+        Ok(Self { poll, timer, exhausted: queue.is_none(), queue, folders: HashMap::new() })
+    }
+
+    /// Watches the names in `folder`, and with `writes` the files' contents too.
+    pub fn add(&mut self, folder: &Path, writes: bool) -> Option<WatchId> {
+        let names =
+            WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVED_FROM | WatchFlags::MOVED_TO;
+        let mut flags =
+            names | WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW | WatchFlags::MASK_ADD;
+        flags.set(WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE, writes);
+        let added = inotify::add_watch(self.queue.as_ref()?, folder, flags);
+        self.exhausted |= matches!(added, Err(Errno::NOSPC | Errno::NOMEM));
+        added.ok().inspect(|&id| drop(self.folders.insert(id, folder.into())))
+    }
+
+    /// Where a watched folder was last seen.
+    pub fn path(&self, id: WatchId) -> Option<&Path> {
+        self.folders.get(&id).map(PathBuf::as_path)
+    }
+
+    pub fn drain(&mut self) -> Vec<Notice> {
+        let (mut notices, mut buffer) = (Vec::new(), [MaybeUninit::uninit(); 8192]);
+        let Some(queue) = &self.queue else { return notices };
+        let mut reader = inotify::Reader::new(queue, &mut buffer);
+        while (notices.len() < MOST_EVENTS || !reader.is_buffer_empty())
+            && let Ok(event) = reader.next()
+        {
+            if event.events().contains(ReadFlags::IGNORED) {
+                self.folders.remove(&event.wd());
+                continue;
+            }
+            let name = as_path(event.file_name().unwrap_or_default().to_bytes()).into();
+            notices.push(Notice { folder: event.wd(), name, flags: event.events() });
+        }
+        notices
+    }
+
+    /// Makes the descriptor readable after `delay`, and not because of any earlier call.
+    pub fn wake_after(&self, delay: Duration) -> io::Result<()> {
+        // A zero would stop the timer.
+        let it_value =
+            Timespec { tv_sec: delay.as_secs() as _, tv_nsec: delay.subsec_nanos().max(1).into() };
+        let once = Itimerspec { it_interval: Timespec::default(), it_value };
+        Ok(time::timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &once).map(drop)?)
+    }
+}
+
+impl AsFd for Inotify {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.poll.as_fd()
+    }
+}
+
+impl Drop for Inotify {
+    fn drop(&mut self) {
+        // Closing waits tens of milliseconds for the kernel. If no thread starts, it happens here.
+        let queue = self.queue.take();
+        drop(std::thread::Builder::new().stack_size(64 << 10).spawn(move || drop(queue)));
+    }
+}

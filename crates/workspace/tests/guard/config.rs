@@ -1,0 +1,145 @@
+use stockade_workspace::Kind;
+
+use crate::fixture::{Fixture, NOTHING};
+
+const WITH_TOKEN: &str = "git remote add origin https://me:TOKEN@example.com/r.git
+    git config http.extraHeader 'Authorization: TOKEN'; echo '# my note' >> .git/config";
+
+#[test]
+fn everyday_settings_are_merged_back() {
+    let fixture =
+        Fixture::new("git init -q --bare remote.git; echo remote.git >> .git/info/exclude");
+    let script = "git remote add origin ./remote.git; git push -qu origin main; git config user.name ' O \"#\\ '";
+    assert_eq!(fixture.run(script), NOTHING);
+    assert_eq!(fixture.run("git branch -m trunk"), NOTHING);
+    assert_eq!(
+        fixture.sh("git rev-parse --abbrev-ref '@{u}'; echo \"<$(git config user.name)>\""),
+        "origin/main\n< O \"#\\ >"
+    );
+    assert!(!fixture.sh("cat .git/config").contains("\"main\""));
+}
+
+#[test]
+fn settings_that_are_not_inert_are_dropped() {
+    let fixture =
+        Fixture::new("git remote add origin https://example.com/r.git; git config core.pager less");
+    let before = fixture.sh("cat .git/config");
+    let changes = [
+        ("core.fsmonitor", "x"),
+        ("core.pager", "x"),
+        ("core.worktree", "/"),
+        ("core.bare", "true"),
+        ("include.path", "../x"),
+        ("remote.origin.url", "https://example.net/r.git"),
+        ("remote.origin.pushurl", "https://example.net/r.git"),
+        ("remote.origin.mirror", "true"),
+        ("remote.a.url", "ext::sh -c x"),
+        ("remote.b.url", "helper://x"),
+        ("remote.c.url", "ssh://-oProxyCommand=x/r"),
+        ("remote.d.url", "--upload-pack=x"),
+        ("remote.e.url", "a$(x):r"),
+        ("branch.main.remote", "a"),
+        ("branch.main.pushremote", "./planted"),
+        ("submodule.s.update", "!x"),
+    ];
+    let script = changes
+        .map(|(key, value)| format!("git config -f .git/config -- {key} '{value}'"))
+        .join("\n");
+    let mut keys = changes.map(|(key, _)| key);
+    keys.sort();
+    assert_eq!(
+        fixture.run(&format!("c=$PWD; cd /; {}", script.replace(".git/", "$c/.git/"))),
+        keys
+    );
+    assert_eq!(fixture.sh("cat .git/config"), before);
+}
+
+#[test]
+fn a_remote_cannot_be_removed_to_be_added_again() {
+    let fixture = Fixture::new(WITH_TOKEN);
+    assert_eq!(fixture.run("git remote remove origin"), ["remote.origin.url"]);
+    fixture.sh("git config remote.origin.fetch; git config remote.origin.url | grep TOKEN");
+}
+
+#[test]
+fn the_command_sees_no_credential_and_the_merge_loses_none() {
+    let fixture = Fixture::new(WITH_TOKEN);
+    let command = "test -z \"$(grep TOKEN .git/config)\"; git config user.name Other; git config user.email a@b";
+    assert_eq!(
+        fixture.run_beside(command, "git config alias.st status; git config user.email host@b"),
+        NOTHING
+    );
+    let config = fixture.sh("cat .git/config");
+    for kept in
+        ["me:TOKEN@", "Authorization: TOKEN", "# my note", "st = status", "name = Other", "host@b"]
+    {
+        assert!(config.contains(kept), "{kept} in {config}");
+    }
+}
+
+#[test]
+fn odd_spellings_do_not_slip_a_setting_through() {
+    let spellings = [
+        r"[user] name = a \\\n[core] fsmonitor = $ROOT/hook\n[CORE]FSMonitor=$ROOT/hook",
+        r"[user]\rname\r[core]\rfsmonitor = $ROOT/hook",
+        r"[user]\nname = a # \\\n[core]\nfsmonitor = $ROOT/hook",
+        r#"[user \"a\\\\\"][core]fsmonitor = $ROOT/hook"#,
+        r"[user]\nname = \000\n[core]\nfsmonitor = $ROOT/hook",
+    ];
+    for spelling in spellings {
+        let fixture = Fixture::new("plant $ROOT/hook");
+        let denied = fixture.run(&format!(
+            "git init -q sub; printf \"{spelling}\\n\" | tee -a sub/.git/config >> .git/config"
+        ));
+        assert!(denied.len() >= 2, "{spelling}: {denied:?}");
+        assert!(!fixture.is_turned_by("git status; git -C sub status"), "{spelling}");
+    }
+}
+
+#[test]
+fn a_grant_of_the_config_keeps_any_setting() {
+    let mut fixture = Fixture::new("plant $ROOT/hook");
+    fixture.grant(".git/config", true);
+    assert_eq!(fixture.run("git config core.fsmonitor $ROOT/hook"), NOTHING);
+    assert!(fixture.is_turned_by("git status"));
+}
+
+#[test]
+fn included_and_per_work_tree_files_are_protected_whether_or_not_they_exist() {
+    let fixture = Fixture::new(
+        "git config include.path ../old.inc; printf '[includeIf \"onbranch:main\"]\\npath = conf/new.inc\\n' > old.inc
+         git config extensions.worktreeConfig true; plant $ROOT/hook",
+    );
+    assert_eq!(fixture.kind("old.inc"), Some(Kind::ReadOnly));
+    let script = "mkdir conf; git config -f conf/new.inc core.fsmonitor $ROOT/hook; git config --worktree core.fsmonitor $ROOT/hook";
+    assert_eq!(fixture.run(script), ["conf/new.inc", "core.fsmonitor"]);
+    assert!(!fixture.is_turned_by("git status"));
+}
+
+#[test]
+fn an_include_from_outside_shows_only_git_settings() {
+    let fixture = Fixture::new(
+        "printf '[user]\\nname = A\\n[default]\\nkey = S\\n' > ~/other; git config include.path '~/other'",
+    );
+    let path = fixture.root.join("home/other");
+    assert_eq!(
+        fixture.kind(path.to_str().unwrap()),
+        Some(Kind::Redacted { content: "[user]\n\tname = A\n".into() })
+    );
+}
+
+#[test]
+fn the_users_config_is_given_without_credentials() {
+    let fixture = Fixture::new(
+        "git config --global include.path more; git config --global commit.template '~/message'
+         git config -f ~/more url.https://TOKEN@example.com/.insteadOf ssh://git@example.com/
+         git config -f ~/more github.token TOKEN; git config -f ~/more credential.helper '!echo password=TOKEN'",
+    );
+    let [_, (path, more)] = &fixture.scope.git.files[..] else { panic!("{:?}", fixture.scope.git) };
+    assert_eq!(*path, fixture.root.join("home/more"));
+    assert_eq!(
+        str::from_utf8(more).unwrap(),
+        "[url \"https://example.com/\"]\n\tinsteadof = ssh://git@example.com/\n"
+    );
+    assert!(fixture.scope.git.paths.contains(&fixture.root.join("home/message")));
+}
