@@ -178,7 +178,7 @@ impl Run {
                 && self.sweep.baseline.mounted.remove(&mask.protection.path).is_some();
             let is_secret =
                 matches!(mask.protection.kind, Kind::Hidden(Hidden::Secret | Hidden::TrackedEdit));
-            if mask.detached && mask.look().is_some() {
+            if mask.detached && mask.look().is_some() && !mask.is_obsolete(&self.sweep.baseline) {
                 let path = &mask.protection.path;
                 match reapply(&mask.protection) {
                     Err(error) if confined::is_absent(&error) => {}

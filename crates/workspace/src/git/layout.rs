@@ -90,11 +90,15 @@ pub(crate) fn common_folder(git_folder: &Path) -> Option<Route> {
 /// The work tree that a `core.worktree` value names, if its `.git` leads back to `git_folder`.
 pub(crate) fn work_tree_named(git_folder: &Path, value: &Path) -> Option<PathBuf> {
     let route = resolve(&git_folder.join(value));
-    let inside_git = route.end.iter().any(|name| name.eq_ignore_ascii_case(".git"));
+
     (route.links.is_empty()
-        && !inside_git
+        && !is_in_dot_git(&route.end)
         && pointer_route(&route.end.join(".git"))?.end == git_folder)
         .then_some(route.end)
+}
+
+pub(crate) fn is_in_dot_git(path: &Path) -> bool {
+    path.iter().any(|name| name.eq_ignore_ascii_case(".git"))
 }
 
 fn named_path(file: &Path, prefix: &[u8]) -> Option<Route> {
@@ -144,13 +148,24 @@ impl Found {
             }
         }
         let links = survey.marked(Marks::GIT_LINK).map(|(path, _)| path);
-        found.links = links.filter(|link| found.is_written_by_git(link)).collect();
+        found.links = links.filter(|link| found.is_internal(link, WRITTEN_BY_GIT)).collect();
         found
     }
 
-    fn is_written_by_git(&self, path: &Path) -> bool {
+    /// Whether `path` is a ref or a ref's log, and so is named after a branch or a tag.
+    pub fn is_ref(&self, path: &Path) -> bool {
+        self.tails(path).any(|tail| tail.starts_with("refs") || tail.starts_with("logs/refs"))
+    }
+
+    /// Whether `path` lies under one of `names` in a git folder.
+    pub fn is_internal(&self, path: &Path, names: &[&str]) -> bool {
+        let mut firsts = self.tails(path).filter_map(|tail| tail.iter().next());
+        firsts.any(|first| names.iter().any(|name| first.eq_ignore_ascii_case(name)))
+    }
+
+    /// `path` as seen from each git folder above it.
+    fn tails<'a>(&self, path: &'a Path) -> impl Iterator<Item = &'a Path> {
         let inside = path.ancestors().filter(|above| self.git_folders.contains(*above));
-        let mut firsts = inside.filter_map(|folder| path.strip_prefix(folder).ok()?.iter().next());
-        firsts.any(|first| WRITTEN_BY_GIT.iter().any(|name| first.eq_ignore_ascii_case(name)))
+        inside.filter_map(|folder| path.strip_prefix(folder).ok())
     }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Repository;
 use super::config::Config;
+use super::is_in_dot_git;
 use super::store::{Hash, Index, LARGEST_OBJECT, Objects};
 use crate::confined::{self, as_bytes};
 
@@ -51,7 +52,8 @@ impl Tracking {
 
     fn open<'a>(&mut self, path: &'a Path) -> Option<(&Index, &mut Objects, &'a [u8])> {
         let (tree, name) = self.locate(path)?;
-        if name.starts_with(".git") {
+        // No checkout writes in a `.git`, whatever a repository planted there lists.
+        if is_in_dot_git(path) {
             return None;
         }
         let (index, objects) =

@@ -49,6 +49,8 @@ pub(crate) struct Mask {
     pub identity: Option<Identity>,
     /// Whether the mount must be made again.
     pub detached: bool,
+    /// Whether the baseline relies on this mount.
+    is_checked: bool,
     author: Author,
     /// Whether the command may have a way to this file that goes around the mount.
     exposed: bool,
@@ -71,6 +73,7 @@ impl Mask {
             protection: protection.clone(),
             identity: status.map(|status| status.identity),
             detached: false,
+            is_checked,
             author: Author::Settled,
             exposed: status.is_some_and(|status| status.shared),
             trusted,
@@ -112,7 +115,7 @@ impl Mask {
                 self.author = if missed { Author::Anyone } else { Author::Unseen };
             }
         } else if self.exposed && self.author == Author::Settled {
-            self.author = Author::Anyone;
+            (self.author, self.observed) = (Author::Anyone, None);
         }
     }
 
@@ -150,6 +153,11 @@ impl Mask {
     /// Whether this is a folder that lost its mount, with the command free to refill it.
     pub fn is_lost_folder(&self) -> bool {
         self.trusted.is_none() && self.author == Author::Anyone && self.detached
+    }
+
+    /// Whether the user's file has left for good, so that whatever has its name now is another.
+    pub fn is_obsolete(&self, baseline: &Baseline) -> bool {
+        self.is_checked && !baseline.mounted.contains_key(&self.protection.path)
     }
 
     /// Accepts the content that was read, or says how to repair it.

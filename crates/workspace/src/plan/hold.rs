@@ -45,7 +45,13 @@ impl Planner<'_> {
             Some(_) => watchers.find_map(|live| Some(live.tracked.get(path)?.1.clone())),
             None => self.tracking.lists(path).then(|| Content::read(path).ok()).flatten(),
         };
-        let Some(content) = content else {
+        // A file whose credentials are masked can't be left to be replaced.
+        let is_masked = || {
+            self.protections
+                .iter()
+                .any(|it| matches!(it.kind, Kind::Redacted { .. }) && it.path == *path)
+        };
+        let Some(content) = content.filter(|_| !is_masked()) else {
             return self.mount(
                 path,
                 if kind == FileKind::Symlink { Kind::Pinned } else { Kind::ReadOnly },

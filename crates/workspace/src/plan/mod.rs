@@ -63,7 +63,7 @@ impl Surveyed {
         let mut tracking = Tracking::new(found.work_trees.clone());
         let mut protections = secrets::unconditional(scope, survey);
         let baseline = self.empty_baseline(scope, &protections);
-        protections.extend(secrets::hidden(scope, survey, &mut tracking, memory));
+        protections.extend(secrets::hidden(scope, survey, &found, &mut tracking, memory));
         let mut planner =
             Planner { scope, area: survey.area(), live, tracking, baseline, protections };
         planner.repositories(&mut found, memory, outside);

@@ -9,7 +9,7 @@ use super::hold::Planner;
 use super::outside::Outside;
 use crate::confined::{self, FileKind, resolve};
 use crate::git::config::{Config, MAX_INCLUDE_DEPTH};
-use crate::git::{self, Found, Repository, common_folder, pointer_route};
+use crate::git::{self, Found, Repository, Tracked, common_folder, pointer_route};
 use crate::obeyed::{self, Obeyed};
 use crate::scope::within;
 use crate::secrets::is_installed;
@@ -174,7 +174,7 @@ impl Planner<'_> {
         let is_granted = self.scope.grants.iter().any(|grant| grant.path == end);
         let is_users_own = self.scope.git.sources.contains(&end);
         let content = if self.area.contains(&end) {
-            (config.has_credentials() && !self.tracking.lists(&end))
+            (config.has_credentials() && self.tracking.state(&end) != Tracked::Unchanged)
                 .then(|| config.redacted(|_| true))
         } else if self.scope.skip.iter().any(|skip| within(&end, skip)) {
             return false;

@@ -11,7 +11,8 @@ pub(crate) use dependencies::is_installed;
 use stockade_policy::secret_names::{Certainty, SecretName, is_template, secret_name};
 
 use crate::confined::{self, FileKind, resolve};
-use crate::git::{Tracked, Tracking};
+use crate::git::{Found, Tracked, Tracking};
+use crate::scope::within;
 use crate::state::Memory;
 use crate::survey::{Marks, Survey};
 use crate::{Hidden, Kind, Protection, Scope};
@@ -30,9 +31,11 @@ pub(crate) fn unconditional(scope: &Scope, survey: &Survey) -> Vec<Protection> {
     let mut found = Vec::new();
     let granted = scope.grants.iter().map(|grant| grant.path.clone());
     for path in survey.marked(Marks::DENIED).map(|(path, _)| path).chain(granted) {
-        let Some(rule) = survey.deny().rule(&path) else { continue };
+        let mut above = path.ancestors().take_while(|above| !within(&scope.workspace, above));
+        let Some(rule) = above.find_map(|above| survey.deny().rule(above)) else { continue };
         let route = resolve(&path);
-        if survey.area().contains(&route.end) && confined::status(&route.end).is_ok() {
+        let is_reachable = route.links.is_empty() || survey.area().contains(&route.end);
+        if is_reachable && confined::status(&route.end).is_ok() {
             let links = route.links.into_iter().filter(|link| survey.area().contains(link));
             found.extend(links.map(|link| Protection::new(link, Kind::Pinned, &rule)));
             found.push(Protection::new(route.end, Kind::Hidden(Hidden::Denied), rule));
@@ -54,6 +57,7 @@ pub(crate) fn unconditional(scope: &Scope, survey: &Survey) -> Vec<Protection> {
 pub(crate) fn hidden(
     scope: &Scope,
     survey: &Survey,
+    repositories: &Found,
     tracking: &mut Tracking,
     memory: &mut Memory,
 ) -> Vec<Protection> {
@@ -93,9 +97,12 @@ pub(crate) fn hidden(
         let known =
             memory.hidden.contains_key(&path) || memory.identities.contains(&status.identity);
         let certainty = name.map_or(Certainty::Always, |name| name.certainty);
-        if exempt.contains(&status.identity)
-            || !(known || (!is_installed(&path, area) && content::confirms(&path, certainty)))
-        {
+        let is_ordinary = || {
+            is_installed(&path, area)
+                || repositories.is_ref(&path)
+                || !content::confirms(&path, certainty)
+        };
+        if exempt.contains(&status.identity) || (!known && is_ordinary()) {
             continue;
         }
         let why = match tracking.state(&path) {

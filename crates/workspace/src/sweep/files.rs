@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use super::repository::GUARDED;
 use super::{Baseline, Finding};
 use crate::confined::{self, Content, FileKind, Route};
-use crate::git::{History, Repository};
+use crate::git::{Found, History, Repository, is_in_dot_git};
 use crate::obeyed::{Obeyed, Visitor};
 
 /// What earlier checks in this run have read from git.
@@ -24,7 +25,7 @@ impl Past {
 
 pub(super) struct Check<'a> {
     pub baseline: &'a Baseline,
-    pub work_trees: &'a BTreeSet<PathBuf>,
+    pub found: &'a Found,
     pub past: &'a mut Past,
     pub examined: &'a mut BTreeSet<PathBuf>,
     pub findings: BTreeMap<PathBuf, Finding>,
@@ -59,13 +60,13 @@ impl Visitor for Check<'_> {
 
 impl Check<'_> {
     /// Removing a file of settings takes its restrictions away, so it comes back, unless its whole
-    /// project went or the commit that is checked out lacks it.
+    /// project went, or git holds it and the commit that is checked out lacks it.
     pub fn removals(&mut self) {
         for (path, (obeyed, content)) in &self.baseline.tracked {
             let is_gone = confined::status(path).is_err_and(|error| confined::is_absent(&error));
             if !is_gone
                 || confined::Folder::open(&obeyed.owner).is_err()
-                || self.is_switched_away(path)
+                || self.is_switched_away(path, content)
             {
                 continue;
             }
@@ -84,8 +85,9 @@ impl Check<'_> {
         }
     }
 
-    fn is_switched_away(&mut self, path: &Path) -> bool {
-        let mut trees = path.ancestors().skip(1).filter(|above| self.work_trees.contains(*above));
+    fn is_switched_away(&mut self, path: &Path, earlier: &Content) -> bool {
+        let mut trees =
+            path.ancestors().skip(1).filter(|above| self.found.work_trees.contains(*above));
         // The innermost one that was known at the start: a repository planted since has no say.
         let known = |tree: &Path| {
             Repository::of(tree).filter(|it| self.baseline.tips.contains_key(&it.common))
@@ -93,15 +95,21 @@ impl Check<'_> {
         let Some(repository) = trees.find_map(known) else { return false };
         let Ok(relative) = path.strip_prefix(&repository.work_tree) else { return false };
         let history = self.past.history(&repository.common, self.baseline);
-        history.is_some_and(|history| history.explains_absence(&repository, relative))
+        history.is_some_and(|history| {
+            history.explains_absence(&repository, relative) && history.holds(relative, earlier)
+        })
     }
 
     /// Whether a commit from before the run has this content here, as seen from any work tree above.
     fn predates(&mut self, path: &Path, content: Content) -> bool {
+        // A command can commit anything at any path, so git's own files never stand on a commit.
+        if is_in_dot_git(path) || self.found.is_internal(path, &GUARDED.map(|(name, _)| name)) {
+            return false;
+        }
         if self.past.accepted.get(path) == Some(&content) {
             return true;
         }
-        let trees = path.ancestors().skip(1).filter(|above| self.work_trees.contains(*above));
+        let trees = path.ancestors().skip(1).filter(|above| self.found.work_trees.contains(*above));
         let found = trees.filter_map(|tree| path.strip_prefix(tree).ok()).any(|relative| {
             let holds = |common: &PathBuf| {
                 self.past

@@ -27,6 +27,14 @@ impl Finding {
         Self { path: path.into(), rule: rule.into(), replacement: None, dropped: Vec::new() }
     }
 
+    /// Whether git leaves a config like this for a moment, as it renames a remote or moves a submodule.
+    pub fn may_be_halfway(&self) -> bool {
+        let is_late = |key: &Key| {
+            key.is("core", "worktree") || (key.section == "branch" && key.name == "remote")
+        };
+        !self.dropped.is_empty() && self.dropped.iter().all(is_late)
+    }
+
     pub fn replaced_by(self, content: Content) -> Self {
         Self { replacement: Some(content), ..self }
     }

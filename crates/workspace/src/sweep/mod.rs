@@ -162,33 +162,39 @@ impl Sweep {
                 deep.map(|(path, _)| Finding::new(&path, "a folder too deep to be checked")),
             );
         }
-        findings.extend(self.find_in_files(survey, &found, moment));
+        let mut in_files = self.find_in_files(survey, &found, moment);
+        if moment == Moment::Running {
+            in_files.extend(findings.extract_if(.., |finding| finding.may_be_halfway()));
+            in_files = self.settled(in_files);
+        }
+        findings.extend(in_files);
         findings
     }
 
     fn find_in_files(&mut self, survey: &Survey, found: &Found, moment: Moment) -> Vec<Finding> {
-        let (baseline, work_trees) = (&self.baseline, &found.work_trees);
+        let baseline = &self.baseline;
         let (past, examined) = (&mut self.past, &mut self.examined);
-        let mut check =
-            files::Check { baseline, work_trees, past, examined, findings: BTreeMap::new() };
+        let mut check = files::Check { baseline, found, past, examined, findings: BTreeMap::new() };
         let mut candidates = obeyed::candidates(survey, found, baseline);
         candidates.extend(baseline.tracked.values().map(|(obeyed, _)| obeyed.clone()));
         obeyed::walk(candidates, &mut check);
         if moment == Moment::End {
             // Not earlier: `git switch` removes files first and moves `HEAD` last.
             check.removals();
-            return check.findings.into_values().collect();
         }
+        check.findings.into_values().collect()
+    }
+
+    /// The findings that have stood for [`SETTLING`]. The others become suspects.
+    fn settled(&mut self, mut findings: Vec<Finding>) -> Vec<Finding> {
         let (now, earlier) = (Instant::now(), std::mem::take(&mut self.suspects));
-        let mut ripe = Vec::new();
-        for (path, finding) in
-            check.findings.into_iter().filter(|(path, _)| !repository::is_unwritten(path))
-        {
-            match earlier.get(&path).copied().unwrap_or(now) {
-                since if now - since >= SETTLING => ripe.push(finding),
-                since => drop(self.suspects.insert(path, since)),
-            }
-        }
-        ripe
+        findings.retain(|finding| !repository::is_unwritten(&finding.path));
+        findings.retain(|finding| {
+            let since = earlier.get(&finding.path).copied().unwrap_or(now);
+            let is_settled = now - since >= SETTLING;
+            self.suspects.extend((!is_settled).then(|| (finding.path.clone(), since)));
+            is_settled
+        });
+        findings
     }
 }

@@ -14,7 +14,7 @@ pub(crate) const REMOTES: &str = "git's old files of remotes";
 pub(crate) const LINK: &str = "a symlink that git would write through";
 
 /// The names in a git folder that git obeys. A folder covers everything in it.
-pub(crate) const GUARDED: &[(&str, &str)] = &[
+pub(crate) const GUARDED: [(&str, &str); 6] = [
     ("config", CONFIG),
     ("config.worktree", CONFIG),
     ("hooks", HOOKS),
@@ -44,7 +44,8 @@ pub(crate) fn inspect(folder: &Path, baseline: &Baseline, moment: Moment) -> Vec
             }
             None => findings.extend(pending::inspect(&path, baseline)),
             Some(CONFIG) => findings.extend(new_config(&path, folder, baseline)),
-            Some(POINTER) if is_linked_work_tree(folder, baseline) || is_unwritten(&path) => {}
+            Some(POINTER) if is_linked_work_tree(folder, baseline) => {}
+            Some(POINTER) if moment == Moment::Running && is_unwritten(&path) => {}
             Some(POINTER) => findings.push(Finding::new(&path, POINTER)),
             Some(rule) => {
                 let entries = confined::list(&path)

@@ -103,3 +103,24 @@ fn a_project_can_be_removed_with_its_tracked_settings() {
     let fixture = Fixture::new("echo a > src/.envrc; commit");
     assert_eq!(fixture.run("rm -r src"), NOTHING);
 }
+
+#[test]
+fn staging_the_users_file_does_not_make_it_removable() {
+    let fixture = Fixture::new("echo mine > stockade.toml");
+    fixture.run("git add stockade.toml");
+    assert_eq!(fixture.run("rm stockade.toml"), ["stockade.toml"]);
+    assert_eq!(fixture.sh("cat stockade.toml"), "mine");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn quarantine_works_across_file_systems() {
+    let (mut fixture, state) = (Fixture::new(""), tempfile::tempdir_in("/dev/shm").unwrap());
+    fixture.scope.state = state.path().into();
+    assert_eq!(fixture.run("echo a > .envrc; mkfifo .mcp.json"), [".envrc", ".mcp.json"]);
+    fixture.sh("test ! -e .envrc; test ! -e .mcp.json");
+    [".envrc", ".mcp.json"]
+        .iter()
+        .for_each(|name| fixture.quarantine().restore(&fixture.path(name)).unwrap());
+    assert_eq!(fixture.sh("test -p .mcp.json; cat .envrc"), "a");
+}

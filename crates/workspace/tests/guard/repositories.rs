@@ -60,7 +60,7 @@ fn nothing_planted_in_a_repository_runs_on_the_host() {
         ),
         (
             "",
-            "git init -q sub; plant sub/.git/hooks/pre-commit; chmod 500 sub/.git/hooks; chmod 111 sub/.git sub",
+            "git init -q sub; plant sub/.git/hooks/pre-commit; chmod 500 sub/.git/hooks; chmod 311 sub/.git sub",
             in_sub,
         ),
         (
@@ -171,4 +171,38 @@ fn an_outside_git_folder_is_granted_only_when_it_points_back() {
         ["core.pager"]
     );
     assert_eq!(fixture.sh("git -C ../ws config user.name"), "Other");
+}
+
+#[test]
+fn committing_gits_own_files_does_not_unlock_them() {
+    let fixture =
+        Fixture::new("git init -q --bare r.git; git -C r.git config http.extraHeader TOKEN");
+    fixture.run(
+        "git init -q inner; touch inner/config; git -C inner add config; mv inner/.git .git/.git; rm -r inner
+         plant h; id=$(git hash-object -w h)
+         for f in config hooks/update; do git update-index --add --cacheinfo 100755,$id,r.git/$f; done; git commit -qm x",
+    );
+    assert!(matches!(fixture.kind(".git/config"), Some(Kind::PrivateCopy { .. })));
+    assert!(matches!(fixture.kind("r.git/config"), Some(Kind::Redacted { .. })));
+    assert_eq!(fixture.run("plant r.git/hooks/update"), ["r.git/hooks/update"]);
+}
+
+#[test]
+fn damaged_packs_and_indexes_only_hide_more() {
+    let fixture = Fixture::new(
+        "seq 99 > a.pem; commit; seq 98 > a.pem; commit; git gc -q; chmod -R u+w .git",
+    );
+    for name in fixture.sh("ls .git/index .git/objects/pack/*.idx .git/objects/pack/*.pack").lines()
+    {
+        let (path, original) = (fixture.path(name), std::fs::read(fixture.path(name)).unwrap());
+        for at in (0..original.len()).step_by(7) {
+            let mut damaged = original.clone();
+            damaged[at] ^= 0xf7;
+            std::fs::write(&path, damaged).unwrap();
+            assert!(matches!(fixture.kind("a.pem"), None | Some(Kind::Hidden(_))));
+        }
+        std::fs::write(&path, &original[..20]).unwrap();
+        assert!(matches!(fixture.kind("a.pem"), Some(Kind::Hidden(_))), "{name}");
+        std::fs::write(&path, original).unwrap();
+    }
 }

@@ -147,3 +147,18 @@ fn a_tree_too_deep_to_name_is_hidden_if_old_and_quarantined_if_new() {
     assert_eq!(fixture.hidden().len(), 1);
     assert_eq!(fixture.run(&format!("cd src; {deep}")).len(), 1);
 }
+
+#[test]
+fn a_branch_named_like_a_secret_is_ordinary() {
+    assert_eq!(Fixture::new("git branch credentials; git tag fix/a.key").hidden(), NOTHING);
+}
+
+#[test]
+fn a_deny_wins_over_a_grant_outside_the_workspace() {
+    let mut fixture = Fixture::new("mkdir -p ~/private/sub; touch ~/x.db");
+    let paths = ["home/private/sub", "home/x.db"]
+        .map(|path| fixture.root.join(path).to_str().unwrap().to_owned());
+    paths.iter().for_each(|path| fixture.grant(path, false));
+    fixture.scope.deny = ["*.db", "private"].map(String::from).into();
+    assert_eq!(fixture.hidden(), paths);
+}

@@ -115,7 +115,8 @@ fn git_at_work_is_not_disturbed() {
     let fixture = Fixture::new(BRANCHES);
     let mut guard = watched(&fixture);
     let script = "for i in 1 2 3 4 5; do git switch -q other; git switch -q bare; git switch -q main
-        git clone -q . c$i; git worktree add -q w$i; git -C c$i -c protocol.file.allow=always submodule -q add $PWD s; done
+        git clone -q . c$i; git worktree add -q w$i; git -C c$i -c protocol.file.allow=always submodule -q add $PWD s
+        git -C c$i remote rename origin up; git -C c$i mv s t; done
         git rebase -q -x 'sleep 0.1' -x 'touch done' HEAD~; test -e done";
     std::thread::scope(|scope| {
         let command = scope.spawn(|| fixture.sh(script));

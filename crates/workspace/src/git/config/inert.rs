@@ -101,7 +101,8 @@ impl<'a> Judge<'a> {
         let plain = is_word(url.as_bytes()) && !url.is_empty() && PLAIN_SCHEMES.contains(&scheme);
         plain
             && match scheme {
-                "file" => self.is_guarded(rest),
+                // Git ignores the host in `file://host/path`.
+                "file" => (rest == url || rest.starts_with('/')) && self.is_guarded(rest),
                 "http" | "https" => true,
                 // `name::address` runs a helper, and ssh passes the host to a shell in a ProxyCommand.
                 _ => {
@@ -119,10 +120,14 @@ impl<'a> Judge<'a> {
     /// where a command's cache layers are kept and nothing is checked.
     fn is_guarded(&self, path: &str) -> bool {
         let base = if self.git_folder.ends_with(".git") { self.git_folder.parent() } else { None };
-        let end = resolve(&base.unwrap_or(self.git_folder).join(path)).end;
+        let route = resolve(&base.unwrap_or(self.git_folder).join(path));
+        let is_skipped = |step: &Path| {
+            !self.area.contains(step) && self.area.skip.iter().any(|skip| within(step, skip))
+        };
         !path.starts_with('~')
             && !path.contains('%')
-            && (self.area.contains(&end) || !self.area.skip.iter().any(|skip| within(&end, skip)))
+            && !is_skipped(&route.end)
+            && !route.links.iter().any(|link| link.starts_with("/proc"))
     }
 }
 
