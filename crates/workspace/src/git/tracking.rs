@@ -56,17 +56,23 @@ impl Tracking {
         if is_in_dot_git(path) {
             return None;
         }
-        let (index, objects) =
-            self.opened.entry(tree.into()).or_insert_with(|| load(tree)).as_mut()?;
+        let opened = self.opened.entry(tree.into()).or_insert_with(|| load(tree, false));
+        if opened.as_ref().is_some_and(|(index, _)| !index.covers(as_bytes(name))) {
+            *opened = load(tree, true);
+        }
+        let (index, objects) = opened.as_mut()?;
         Some((index, objects, as_bytes(name)))
     }
 }
 
-fn load(work_tree: &Path) -> Option<(Index, Objects)> {
+fn load(work_tree: &Path, whole: bool) -> Option<(Index, Objects)> {
     let repository = Repository::of(work_tree)?;
     let config = Config::read(&repository.common.join("config")).unwrap_or_default();
     let format =
         config.last("extensions", "objectformat").and_then(|setting| setting.value.as_deref());
     let hash = if format == Some(b"sha256") { Hash::Sha256 } else { Hash::Sha1 };
-    Some((Index::read(&repository.git_folder, hash)?, Objects::new(&repository.common, hash)))
+    Some((
+        Index::read(&repository.git_folder, hash, whole)?,
+        Objects::new(&repository.common, hash),
+    ))
 }

@@ -162,3 +162,11 @@ fn a_deny_wins_over_a_grant_outside_the_workspace() {
     fixture.scope.deny = ["*.db", "private"].map(String::from).into();
     assert_eq!(fixture.hidden(), paths);
 }
+
+#[test]
+fn both_ends_of_a_large_index_are_read() {
+    let fixture = Fixture::new(
+        "(cd src; seq 3000 | xargs touch); echo s | tee .env.test > z.pem; commit; touch .env",
+    );
+    assert_eq!(fixture.hidden(), [".env"]);
+}

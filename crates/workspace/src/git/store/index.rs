@@ -1,13 +1,19 @@
 //! The index, in versions 2 to 4, split or not.
 
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
+
+use rustix::fs::OFlags;
 
 use super::{Hash, take_offset, take_u32, take_until, to_hex};
 use crate::confined;
 
 /// Room for a few million entries.
 const LIMIT: usize = 512 << 20;
+
+/// Most questions are about names such as `.env`, which sort first. This much answers them.
+const START: usize = 128 << 10;
 
 /// The `stat` fields before an entry's object id.
 const STAT_BYTES: usize = 40;
@@ -18,19 +24,28 @@ pub(in crate::git) struct Index {
     /// Each entry's name and where its object id starts, sorted by name.
     entries: Vec<(Range<u32>, u32)>,
     width: usize,
+    is_partial: bool,
     shared: Option<Box<Self>>,
 }
 
 impl Index {
-    pub fn read(git_folder: &Path, hash: Hash) -> Option<Self> {
-        let read = |name: &str| {
-            Self::parse(confined::read(&git_folder.join(name), LIMIT as u64).ok()?, hash.width())
+    /// Reads the start of the index, or with `whole` all of it.
+    pub fn read(git_folder: &Path, hash: Hash, whole: bool) -> Option<Self> {
+        let read = |name: &str, limit: usize| {
+            let (file, size) = confined::open(&git_folder.join(name), OFlags::RDONLY).ok()?;
+            let mut bytes = vec![0; size.min(limit as u64) as usize];
+            file.read_exact_at(&mut bytes, 0).ok()?;
+            Self::parse(bytes, hash.width(), !whole && size > limit as u64)
         };
-        let (mut index, shared) = read("index")?;
-        index.shared = shared
-            .and_then(|id| read(&format!("sharedindex.{id}")))
-            .map(|(shared, _)| Box::new(shared));
+        let (mut index, shared) = read("index", if whole { LIMIT } else { START })?;
+        let shared = shared.and_then(|id| read(&format!("sharedindex.{id}"), LIMIT));
+        index.shared = shared.map(|(shared, _)| Box::new(shared));
         Some(index)
+    }
+
+    /// Whether enough was read to answer for `name` and for what is below it.
+    pub fn covers(&self, name: &[u8]) -> bool {
+        !self.is_partial || self.first_from(&[name, b"/"].concat()).is_some()
     }
 
     /// The object id listed for `name`.
@@ -53,12 +68,17 @@ impl Index {
     }
 
     /// Gives the id of the shared index too.
-    fn parse(mut bytes: Vec<u8>, width: usize) -> Option<(Self, Option<String>)> {
+    fn parse(mut bytes: Vec<u8>, width: usize, is_partial: bool) -> Option<(Self, Option<String>)> {
         let input = &mut bytes.strip_prefix(b"DIRC")?;
         let (version, count) =
             (take_u32(input).filter(|version| (2..=4).contains(version))?, take_u32(input)?);
         let (mut entries, mut expanded, mut previous) = (Vec::new(), Vec::<u8>::new(), 0);
+        // Stopping well before the cut leaves no entry half read.
+        let margin = if is_partial { START / 8 } else { 0 };
         for _ in 0..count {
+            if input.len() < margin {
+                break;
+            }
             let start = bytes.len() - input.len();
             let &[.., high, low] = input.split_off(..STAT_BYTES + width + 2)? else { return None };
             if high & 0x40 != 0 {
@@ -85,9 +105,9 @@ impl Index {
             };
             entries.push((name.start as u32..name.end as u32, (start + STAT_BYTES) as u32));
         }
-        let shared = shared_id(input, width);
+        let shared = if is_partial { None } else { shared_id(input, width) };
         bytes.extend(expanded);
-        Some((Self { bytes, entries, width, shared: None }, shared))
+        Some((Self { bytes, entries, width, is_partial, shared: None }, shared))
     }
 }
 
