@@ -37,7 +37,7 @@ pub(crate) struct Run {
 }
 
 /// Finishes the work of any run that was killed in this workspace, and says what it took back.
-/// [`Guard::begin`] does so too; call this before reading a file that a command may have planted.
+/// [`Guard::prepare`] does so too; call this before reading a file that a command may have planted.
 pub fn recover(state: &Path) -> Result<Vec<Denial>> {
     let mut denials = Vec::new();
     Journal::review(state, |baseline| finish_killed(baseline, state, &mut denials))?;
@@ -57,8 +57,9 @@ fn finish_killed(baseline: Baseline, state: &Path, denials: &mut Vec<Denial>) ->
 }
 
 impl Guard {
-    /// Finishes any killed run's work, surveys `scope`, and records this run in the journal.
-    pub fn begin(scope: &Scope) -> Result<Self> {
+    /// Finishes any killed run's work, and surveys `scope`. Until [`Self::arm`], dropping the guard
+    /// leaves nothing to finish.
+    pub fn prepare(scope: &Scope) -> Result<Self> {
         let state = &scope.state;
         let (mut surveyed, mut denials) = (Surveyed::new(scope)?, Vec::new());
         let live = Journal::review(state, |baseline| finish_killed(baseline, state, &mut denials))?;
@@ -70,9 +71,6 @@ impl Guard {
         let plan = surveyed.plan(scope, &mut memory, &live);
         memory.save(&earlier, state)?;
         let baseline = plan.baseline.clone();
-        let journal = (!baseline.area.roots.is_empty())
-            .then(|| Journal::start(state, &baseline))
-            .transpose()?;
         let masks =
             plan.protections().iter().map(|protection| Mask::new(protection, &baseline)).collect();
         let mut sweep = Sweep::new(baseline, state);
@@ -84,12 +82,21 @@ impl Guard {
                 sweep,
                 masks,
                 state: state.clone(),
-                journal,
+                journal: None,
                 memory,
             },
             #[cfg(target_os = "linux")]
             watch: None,
         })
+    }
+
+    /// Records the run in the journal. Call it just before the command starts.
+    pub fn arm(&mut self) -> Result<()> {
+        let Run { sweep, state, journal, .. } = &mut self.run;
+        if !sweep.baseline.area.roots.is_empty() {
+            *journal = Some(Journal::start(state, &sweep.baseline)?);
+        }
+        Ok(())
     }
 
     /// What the jail must set up for this run.

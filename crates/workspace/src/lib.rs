@@ -1,7 +1,8 @@
 //! Surveys the folders that a command can reach, says what must be hidden or protected in them, and
 //! takes back what the command planted for git, an agent or an editor to obey.
 //!
-//! A run is [`Guard::begin`], mounting [`Guard::protections`], the command, and [`Guard::finish`].
+//! A run is [`Guard::prepare`], mounting [`Plan::protections`], [`Guard::arm`], the command, and
+//! [`Guard::finish`].
 //! This crate mounts nothing and runs nothing, and treats every file it reads as hostile.
 
 #![cfg(unix)]

@@ -18,6 +18,8 @@ pub struct Scope {
     pub skip: Vec<PathBuf>,
     /// Globs: a name at any depth, a path from the workspace, or an absolute path.
     pub deny: Vec<String>,
+    /// More paths that a command may neither change nor create, each with its rule.
+    pub obeyed: Vec<(PathBuf, String)>,
     /// Files that stay usable although their names are secrets'.
     pub exempt: Vec<Identity>,
     /// The user's home folder.

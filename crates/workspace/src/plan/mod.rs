@@ -113,6 +113,12 @@ impl Planner<'_> {
             .iter()
             .map(|path| Obeyed::new(path.clone(), CONFIG, &scope.workspace))
             .collect();
+        named.extend(
+            scope
+                .obeyed
+                .iter()
+                .map(|(path, rule)| Obeyed::new(path.clone(), rule, &scope.workspace)),
+        );
         for folder in &scope.git.hooks {
             if folder.is_relative() {
                 baseline.relative_hooks.push((None, folder.clone()));

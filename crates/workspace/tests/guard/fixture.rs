@@ -67,7 +67,9 @@ impl Fixture {
     }
 
     pub fn begin(&self) -> Guard {
-        Guard::begin(&self.scope).unwrap()
+        let mut guard = Guard::prepare(&self.scope).unwrap();
+        guard.arm().unwrap();
+        guard
     }
 
     pub fn plan(&self) -> Plan {

@@ -98,7 +98,7 @@ fn deny_globs_hide_names_paths_and_whole_folders() {
         Some("denied by *.db")
     );
     fixture.scope.deny = vec!["a{".into()];
-    assert!(matches!(Guard::begin(&fixture.scope), Err(Error::Glob { .. })));
+    assert!(matches!(Guard::prepare(&fixture.scope), Err(Error::Glob { .. })));
 }
 
 #[test]
