@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::error::ErrorKind;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use stockade::{Error, ErrorCode};
 
-use crate::options::Options;
+use crate::options::{Options, Workspace};
 
 /// A sandbox for the commands that AI agents run.
 #[derive(Parser)]
@@ -26,6 +26,67 @@ pub enum Action {
     Run(Box<Run>),
     /// Say what this host can enforce, and how to get the rest
     Doctor,
+    /// Print the resolved policy, each rule with its source
+    Policy(Box<Policy>),
+    /// Say whether a command may do something, by which rule, and which grant would change that
+    Explain(Box<Explain>),
+    /// Accept the workspace's stockade.toml as it now stands
+    Trust(Workspace),
+    /// Bring a file back from quarantine, or list what is there
+    Restore {
+        /// Where the file was
+        path: Option<PathBuf>,
+        #[command(flatten)]
+        workspace: Workspace,
+    },
+    /// Show or clear what commands have written to package caches
+    Cache(Cache),
+}
+
+#[derive(Args)]
+pub struct Policy {
+    /// Print the JSON Schema of policy files instead
+    #[arg(long)]
+    pub schema: bool,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Args)]
+pub struct Explain {
+    #[arg(value_name = "OPERATION")]
+    pub verb: Verb,
+    /// A path, HOST:PORT or a variable's name
+    pub target: OsString,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Verb {
+    Read,
+    Write,
+    Connect,
+    Env,
+}
+
+#[derive(Args)]
+pub struct Cache {
+    pub action: Option<CacheAction>,
+    /// The same as `clear`
+    #[arg(long, hide = true)]
+    pub clear: bool,
+    /// Every workspace's, not only this one's
+    #[arg(long)]
+    pub all: bool,
+    #[command(flatten)]
+    pub workspace: Workspace,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum CacheAction {
+    Show,
+    Clear,
 }
 
 #[derive(Args)]
@@ -44,6 +105,9 @@ pub struct Run {
     /// Start in this folder of the workspace
     #[arg(long, value_name = "DIR")]
     pub cwd: Option<PathBuf>,
+    /// Observe file denials exactly, at some cost
+    #[arg(long)]
+    pub trace: bool,
     /// The program and its arguments
     #[arg(trailing_var_arg = true, required_unless_present = "script")]
     pub program: Vec<OsString>,

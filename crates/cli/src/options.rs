@@ -9,10 +9,25 @@ use clap::Args;
 use stockade::{IsolationLevel, Mode, ProcView, Sandbox, parse_duration, parse_size};
 
 #[derive(Args)]
-pub struct Options {
+pub struct Workspace {
     /// The project [default: the enclosing git work tree, else the current folder]
     #[arg(short, long, value_name = "DIR")]
     workspace: Option<PathBuf>,
+}
+
+impl Workspace {
+    pub fn sandbox(self) -> Sandbox {
+        Sandbox::new().each(self.workspace, Sandbox::workspace)
+    }
+}
+
+#[derive(Args)]
+pub struct Options {
+    #[command(flatten)]
+    workspace: Workspace,
+    /// One more policy file
+    #[arg(long, value_name = "FILE")]
+    config: Vec<PathBuf>,
 
     /// read-only, workspace-write (the default) or full-access
     #[arg(long, help_heading = "Files")]
@@ -62,7 +77,7 @@ pub struct Options {
 }
 
 /// Applies an option of the library once for each value that its flag was given.
-trait Each: Sized {
+pub trait Each: Sized {
     fn each<T>(self, values: impl IntoIterator<Item = T>, option: fn(Self, T) -> Self) -> Self {
         values.into_iter().fold(self, option)
     }
@@ -76,8 +91,9 @@ impl Each for Sandbox {}
 
 impl Options {
     pub fn sandbox(self) -> Sandbox {
-        Sandbox::new()
-            .each(self.workspace, Sandbox::workspace)
+        self.workspace
+            .sandbox()
+            .each(self.config, Sandbox::config)
             .each(self.mode, Sandbox::mode)
             .each(self.allow_read, Sandbox::allow_read)
             .each(self.allow_write, Sandbox::allow_write)

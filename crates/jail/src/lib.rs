@@ -8,4 +8,6 @@ mod linux;
 
 pub use error::Error;
 pub use launch::{Ending, Launch, Outcome, Usage};
-pub use linux::{Check, Event, Jail, Layer, Plan, Running, probe};
+pub use linux::{
+    Call, Check, Event, Jail, Layer, Observer, Plan, Purpose, Running, probe, refuses_host_sockets,
+};

@@ -20,11 +20,13 @@ pub struct Decision {
 }
 
 impl Decision {
-    pub(crate) fn allow(rule: &str, source: &Source) -> Self {
+    #[doc(hidden)]
+    pub fn allow(rule: &str, source: &Source) -> Self {
         Self { allowed: true, rule: rule.into(), source: source.to_string(), grant: None }
     }
 
-    pub(crate) fn deny(rule: &str, source: &Source, grant: Option<[String; 2]>) -> Self {
+    #[doc(hidden)]
+    pub fn deny(rule: &str, source: &Source, grant: Option<[String; 2]>) -> Self {
         Self { allowed: false, grant: grant.map(Vec::from), ..Self::allow(rule, source) }
     }
 

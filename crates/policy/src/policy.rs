@@ -1,11 +1,14 @@
 //! Resolves settings into the policy that every back end enforces.
 
+use std::path::Path;
+
+use crate::decision::Decision;
 use crate::environment::Environment;
 use crate::error::{Invalid, refuse};
 use crate::files::Files;
 use crate::host::Host;
 use crate::places::Places;
-use crate::settings::{IsolationLevel, Limits, Mode, ProcView, Settings, latest};
+use crate::settings::{IsolationLevel, Limits, Mode, ProcView, Settings, Source, latest};
 
 /// Everything that a command may do.
 #[derive(Clone, Debug)]
@@ -50,6 +53,20 @@ impl Policy {
         })
     }
 
+    /// Whether a command may connect to another machine.
+    pub fn decide_connect(&self) -> Decision {
+        let decision = Decision::deny("no network", &Source::BuiltIn, None);
+        match self.direct_network {
+            true => Decision::allow("direct network", &Source::Flag),
+            false => Decision { grant: Some(vec!["--direct-network".into()]), ..decision },
+        }
+    }
+
+    /// Shows a path that the user's own settings name, unless that would show too much.
+    pub fn add_readable(&mut self, host: &dyn Host, path: &Path, reason: &'static str) {
+        self.files.add_readable(host, &self.places, path, reason);
+    }
+
     /// Known before the rest, so that namespaces can be made while the policy is resolved.
     pub fn wants_direct_network(layers: &[Settings]) -> bool {
         latest(layers, |layer| layer.direct_network).unwrap_or(false)
@@ -57,12 +74,7 @@ impl Policy {
 }
 
 fn limits(layers: &[Settings]) -> Result<Limits, Invalid> {
-    let limits = Limits {
-        timeout: latest(layers, |layer| layer.limits.timeout),
-        memory: latest(layers, |layer| layer.limits.memory),
-        processes: latest(layers, |layer| layer.limits.processes),
-        output: latest(layers, |layer| layer.limits.output),
-    };
+    let limits = Limits::of(layers);
     for (name, is_zero) in [
         ("timeout", limits.timeout.is_some_and(|timeout| timeout.is_zero())),
         ("memory limit", limits.memory == Some(0)),

@@ -14,7 +14,7 @@ macro_rules! words {
     ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)* }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[derive(Serialize, Deserialize)]
+        #[derive(Serialize, Deserialize, schemars::JsonSchema)]
         #[non_exhaustive]
         pub enum $name { $($(#[$doc])* #[serde(rename = $word)] $variant,)* }
 
@@ -107,6 +107,23 @@ pub struct Limits {
     pub processes: Option<u64>,
     /// Bytes kept of each captured stream.
     pub output: Option<u64>,
+}
+
+impl Limits {
+    /// The latest of each.
+    pub fn of(layers: &[Settings]) -> Self {
+        Self {
+            timeout: latest(layers, |layer| layer.limits.timeout),
+            memory: latest(layers, |layer| layer.limits.memory),
+            processes: latest(layers, |layer| layer.limits.processes),
+            output: latest(layers, |layer| layer.limits.output),
+        }
+    }
+
+    /// Captured output is always bounded.
+    pub fn output_or_default(&self) -> u64 {
+        self.output.unwrap_or(1 << 20)
+    }
 }
 
 /// The settings of one source. Lists add to those of earlier sources; single values replace them.

@@ -44,6 +44,16 @@ impl Error {
         Self::new(ErrorCode::CannotConfine, cause)
     }
 
+    pub(crate) fn guarding(cause: stockade_workspace::Error) -> Self {
+        use stockade_workspace::Error::{Glob, NotQuarantined, Occupied};
+        let code = match cause {
+            Glob { .. } | Occupied(_) => ErrorCode::InvalidInput,
+            NotQuarantined(_) => ErrorCode::NotFound,
+            _ => ErrorCode::Io,
+        };
+        Self::new(code, cause)
+    }
+
     /// For `map_err`: completes "cannot …".
     pub(crate) fn io<E: Into<io::Error>>(step: &str) -> impl FnOnce(E) -> Self {
         move |cause| Self::new(ErrorCode::Io, format!("cannot {step}: {}", cause.into()))

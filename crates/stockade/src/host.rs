@@ -27,6 +27,16 @@ impl RealHost {
             kinds: RefCell::new(HashMap::with_capacity(400)),
         }
     }
+
+    /// For questions about files alone.
+    pub fn without_variables() -> Self {
+        Self { variables: Vec::new(), kinds: RefCell::default() }
+    }
+
+    /// Moves on to a new moment.
+    pub fn forget(&self) {
+        self.kinds.borrow_mut().clear();
+    }
 }
 
 fn kind(of: FileType) -> Kind {

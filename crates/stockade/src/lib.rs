@@ -19,19 +19,26 @@
 #![forbid(unsafe_code)]
 
 mod command;
+mod denials;
 mod doctor;
 mod error;
+mod findings;
 mod host;
+mod inspect;
 mod report;
 mod resolve;
 mod run;
 mod sandbox;
+mod state;
 mod text;
+mod upkeep;
 
 pub use command::Command;
 pub use doctor::{Check, Diagnosis, doctor};
 pub use error::{Error, ErrorCode};
+pub use inspect::{Attempt, ListedRule, PolicyListing, policy_schema};
 pub use report::{Change, ChangeKind, Isolation, Limit, Output, Package, Report, Status, Usage};
 pub use sandbox::Sandbox;
-pub use stockade_policy::{Denial, Evidence, IsolationLevel, Mode, Operation, ProcView};
+pub use stockade_policy::{Decision, Denial, Evidence, IsolationLevel, Mode, Operation, ProcView};
 pub use text::{parse_duration, parse_size, printable};
+pub use upkeep::{CacheLayers, CacheScope, Quarantined};

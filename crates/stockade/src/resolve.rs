@@ -1,19 +1,33 @@
-//! From a sandbox's options to the policy for this moment.
+//! From a sandbox's options and the policy files to the policy for this moment.
 
-use stockade_policy::{Places, Policy, Settings};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 
-use crate::host::RealHost;
+use stockade_policy::{Base, Denial, Host, Kind, Places, Policy, Settings, within};
+
+use crate::host::{RealHost, read_small};
+use crate::state::State;
 use crate::{Error, Sandbox};
+
+/// The name of a workspace's own policy file.
+pub const PROJECT_FILE: &str = "stockade.toml";
 
 /// Everything that was asked for, before the host's files are looked at.
 pub struct Request {
     pub host: RealHost,
     pub places: Places,
+    pub state: State,
     pub layers: Vec<Settings>,
+    /// The policy files that are obeyed without `stockade trust`, whether they exist or not.
+    pub obeyed: Vec<PathBuf>,
+    pub warnings: Vec<String>,
+    /// What was taken back from a run that had been killed.
+    pub recovered: Vec<Denial>,
 }
 
 impl Request {
-    pub fn gather(sandbox: &Sandbox) -> Result<Self, Error> {
+    /// Finds the workspace and the state folder, and reads nothing else.
+    pub fn locate(sandbox: &Sandbox) -> Result<Self, Error> {
         let host = RealHost::new();
         let current = match (std::env::current_dir(), &sandbox.workspace) {
             (Ok(current), _) => current,
@@ -22,25 +36,103 @@ impl Request {
                 return Err(Error::invalid(format!("cannot find the current folder: {cause}")));
             }
         };
+        let (workspace, state) = (sandbox.workspace.as_deref(), sandbox.state.as_deref());
         let work_tree =
-            current.ancestors().find(|folder| folder.join(".git").exists()).map(Into::into);
-        let places = Places::choose(
-            &host,
-            current,
-            sandbox.workspace.as_deref(),
-            work_tree,
-            sandbox.state.as_deref(),
-        );
+            workspace.is_none().then(|| stockade_workspace::work_tree_of(&current)).flatten();
+        let places =
+            Places::choose(&host, current, workspace, work_tree, state).map_err(Error::invalid)?;
+        let state = State::of(&places);
         Ok(Self {
-            places: places.map_err(Error::invalid)?,
             host,
-            layers: vec![sandbox.settings.clone()],
+            places,
+            state,
+            layers: Vec::new(),
+            obeyed: Vec::new(),
+            warnings: Vec::new(),
+            recovered: Vec::new(),
         })
     }
 
-    pub fn resolve(self) -> Result<(RealHost, Policy), Error> {
-        let policy =
-            Policy::resolve(&self.host, self.places, &self.layers).map_err(Error::invalid)?;
-        Ok((self.host, policy))
+    /// Reads every source of settings, the earliest first.
+    pub fn gather(sandbox: &Sandbox) -> Result<Self, Error> {
+        let mut request = Self::locate(sandbox)?;
+        let user =
+            request.places.user.folder(&request.host, Base::Config).join("stockade/config.toml");
+        request.obey(user, false)?;
+        request.project_layer()?;
+        for path in &sandbox.configs {
+            request.obey(request.places.user.expand(path, &request.places.current), true)?;
+        }
+        request.layers.push(sandbox.settings.clone());
+        Ok(request)
+    }
+
+    fn obey(&mut self, path: PathBuf, must_exist: bool) -> Result<(), Error> {
+        if let Some(content) = read(&path, must_exist)? {
+            self.layers.push(Settings::from_file(&path, &content).map_err(Error::invalid)?);
+        }
+        self.obeyed.push(path);
+        Ok(())
+    }
+
+    /// The content of the workspace's policy file. Parse errors quote it, so a symlink may lead
+    /// only to another TOML file of the workspace.
+    pub fn project_file(&self) -> Result<Option<Vec<u8>>, Error> {
+        let path = self.places.workspace.join(PROJECT_FILE);
+        let found = self.host.locate(&path);
+        let is_own = within(&found.real, &self.places.workspace)
+            && found.real.extension() == path.extension();
+        if self.host.kind(&path) == Some(Kind::Link) && !is_own {
+            return Err(Error::invalid(format!(
+                "{path:?} is a symlink out of the workspace; pass that file with --config"
+            )));
+        }
+        read(&found.real, false)
+    }
+
+    fn project_layer(&mut self) -> Result<(), Error> {
+        let path = self.places.workspace.join(PROJECT_FILE);
+        if self.host.kind(&path).is_none() {
+            return Ok(());
+        }
+        // A command may have planted it, and then Stockade was killed.
+        self.recovered =
+            stockade_workspace::recover(&self.state.folder).map_err(Error::guarding)?;
+        self.host.forget();
+        let Some(content) = self.project_file()? else { return Ok(()) };
+        let mut settings = Settings::from_file(&path, &content).map_err(Error::invalid)?;
+        if read_small(&self.state.trusted()).ok() != Some(content) {
+            let narrowing = settings.narrowing(&self.layers);
+            if narrowing != settings {
+                self.warnings.push(format!(
+                    "the grants in {path:?} are ignored until you run `stockade trust`"
+                ));
+            }
+            settings = narrowing;
+        }
+        self.layers.push(settings);
+        Ok(())
+    }
+
+    pub fn resolve(&self) -> Result<Policy, Error> {
+        let mut policy = Policy::resolve(&self.host, self.places.clone(), &self.layers)
+            .map_err(Error::invalid)?;
+        policy.warnings.extend_from_slice(&self.warnings);
+        Ok(policy)
+    }
+}
+
+fn read(path: &Path, must_exist: bool) -> Result<Option<Vec<u8>>, Error> {
+    match read_small(path) {
+        Ok(content) => Ok(Some(content)),
+        Err(cause)
+            if !must_exist
+                && matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+        {
+            Ok(None)
+        }
+        // A home folder that isn't the user's, as after `su`, holds no settings of theirs.
+        Err(_) if !must_exist && path.symlink_metadata().is_err() => Ok(None),
+        Err(cause) => Err(Error::invalid(format!("cannot read the policy file {path:?}: {cause}"))),
     }
 }

@@ -16,6 +16,8 @@ use crate::{Command, Error, IsolationLevel, Mode, ProcView, Report, run};
 pub struct Sandbox {
     pub(crate) workspace: Option<PathBuf>,
     pub(crate) state: Option<PathBuf>,
+    pub(crate) configs: Vec<PathBuf>,
+    pub(crate) traces: bool,
     pub(crate) settings: Settings,
 }
 
@@ -31,6 +33,8 @@ impl Sandbox {
         Self {
             workspace: None,
             state: None,
+            configs: Vec::new(),
+            traces: false,
             settings: Settings { source: Source::Flag, ..Settings::default() },
         }
     }
@@ -48,6 +52,17 @@ impl Sandbox {
     /// Where Stockade keeps its own files, in place of `$STOCKADE_STATE_DIR`.
     pub fn state_folder(self, folder: impl Into<PathBuf>) -> Self {
         Self { state: Some(folder.into()), ..self }
+    }
+
+    /// One more policy file, obeyed after the user's and the workspace's.
+    pub fn config(mut self, file: impl Into<PathBuf>) -> Self {
+        self.configs.push(file.into());
+        self
+    }
+
+    /// Observes file denials exactly, even those that a program swallows. File access is slower.
+    pub fn trace(self) -> Self {
+        Self { traces: true, ..self }
     }
 
     /// File access. The network is granted separately.

@@ -1,7 +1,9 @@
-//! One file for each subcommand. Each returns the exit status.
+//! The subcommands. Each returns the exit status.
 
 mod doctor;
+mod inspect;
 mod run;
+mod upkeep;
 
 use stockade::Error;
 
@@ -11,5 +13,10 @@ pub fn carry_out(action: Action, json: bool) -> Result<u8, Error> {
     match action {
         Action::Run(arguments) => run::run(*arguments, json),
         Action::Doctor => Ok(doctor::doctor(json)),
+        Action::Policy(arguments) => inspect::policy(*arguments, json),
+        Action::Explain(arguments) => inspect::explain(*arguments, json),
+        Action::Trust(workspace) => upkeep::trust(&workspace.sandbox(), json),
+        Action::Restore { path, workspace } => upkeep::restore(&workspace.sandbox(), path, json),
+        Action::Cache(arguments) => upkeep::cache(arguments, json),
     }
 }

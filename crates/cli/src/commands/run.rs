@@ -1,8 +1,11 @@
 //! `stockade run`.
 
-use stockade::{Command, Error, Limit, Report, Status};
+use std::io::IsTerminal;
+
+use stockade::{Command, Error, Evidence, Limit, Operation, Report, Sandbox, Status};
 
 use crate::arguments::Run;
+use crate::options::Each;
 use crate::print;
 
 /// More than this would bury the command's own output.
@@ -12,12 +15,16 @@ pub fn run(arguments: Run, json: bool) -> Result<u8, Error> {
     let command = arguments.script.map_or_else(|| Command::new(arguments.program), Command::shell);
     let command =
         arguments.cwd.into_iter().fold(command, Command::cwd).inherit_stdin().foreground();
-    let report =
-        arguments.options.sandbox().run(&if json { command } else { command.inherit_output() })?;
+    let report = arguments
+        .options
+        .sandbox()
+        .when(arguments.trace, Sandbox::trace)
+        .run(&if json { command } else { command.inherit_output() })?;
     if json {
         print::json(&report);
     } else {
         summarise(&report);
+        denials(&report, arguments.trace);
     }
     Ok(report.exit_code as u8)
 }
@@ -37,5 +44,39 @@ fn summarise(report: &Report) {
         let more = if report.discarded.len() > BRIEF { ", and more" } else { "" };
         let paths = report.discarded[..report.discarded.len().min(BRIEF)].join(", ");
         print::note(&format!("not kept, because the home folder is private: {paths}{more}"));
+    }
+}
+
+/// A successful run tells only of what Stockade itself saw or took back.
+fn denials(report: &Report, was_traced: bool) {
+    let has_failed = report.exit_code != 0;
+    let shown: Vec<_> = report
+        .denials
+        .iter()
+        .filter(|denial| has_failed || denial.evidence == Evidence::Observed)
+        .collect();
+    let most = if was_traced { shown.len() } else { BRIEF };
+    for denial in shown.iter().take(most) {
+        let verb = match denial.operation {
+            Operation::Read => "reading",
+            Operation::Write => "writing",
+            Operation::Connect => "connecting to",
+            _ => "setting",
+        };
+        print::note(&format!(
+            "denied {verb} {} ({}); {}",
+            denial.target,
+            denial.rule,
+            print::remedy(denial.grant.as_deref())
+        ));
+    }
+    if shown.len() > most {
+        print::note(&format!("and {} more denials; --json lists them", shown.len() - most));
+    }
+    let may_be_refused = has_failed && report.status == Status::Exited && shown.is_empty();
+    if may_be_refused && !was_traced && std::io::stderr().is_terminal() {
+        print::note(
+            "if the sandbox got in the way, run it again with --trace to see what was refused",
+        );
     }
 }

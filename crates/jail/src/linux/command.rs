@@ -80,6 +80,14 @@ fn run(given: &Inheritance) -> Result<Infallible, Failure> {
             .stage("install the seccomp filter")?;
     }
     sys::chdir(&program.cwd).stage("enter the command's folder")?;
+    if let Some(filter) = &program.trace {
+        let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+        // From Linux 5.19 a signal need not interrupt a call that the supervisor is looking at.
+        let calm = sys::seccomp(filter, flags | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
+        let listener =
+            Fd::from(calm.or_else(|_| sys::seccomp(filter, flags))).stage("start the trace")?;
+        given.supervisor.send(Notice::Done, &[listener.0]).stage("answer the supervisor")?;
+    }
     for signal in (1..=64).filter(|&signal| program.ignored & signal_bit(signal) != 0) {
         let _ = sys::set_ignored(signal, true);
     }

@@ -38,6 +38,11 @@ pub fn abi() -> u32 {
     (sys::landlock_abi().unwrap_or(0) as u32).min(cap.unwrap_or(u32::MAX))
 }
 
+/// Whether the kernel keeps a command from the host's pathname sockets, with no mask over them.
+pub fn refuses_host_sockets() -> bool {
+    abi() >= SOCKET_ABI
+}
+
 /// What this ABI leaves unenforced, as `isolation.missing` lists it.
 pub fn missing(abi: u32, direct_network: bool) -> Vec<&'static str> {
     let gaps = [

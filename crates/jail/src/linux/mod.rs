@@ -28,9 +28,12 @@ mod signals;
 mod supervisor;
 mod sys;
 mod terminal;
+mod trace;
 
+pub use landlock::refuses_host_sockets;
 pub use layer::Layer;
 pub use plan::Plan;
 pub use probe::{Check, probe};
 pub use running::{Event, Running};
 pub use supervisor::Jail;
+pub use trace::{Call, Observer, Purpose};

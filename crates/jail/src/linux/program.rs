@@ -28,6 +28,8 @@ pub struct Program {
     pub blocked: u64,
     /// One more seccomp filter.
     pub filter: Option<Vec<libc::sock_filter>>,
+    /// The filter for `--trace`.
+    pub trace: Option<Vec<libc::sock_filter>>,
 }
 
 // SAFETY: the pointers lead into `_strings`, which moves with them. Only the command uses the cells.
@@ -78,6 +80,7 @@ impl Program {
             ignored: 0,
             blocked: 0,
             filter: None,
+            trace: None,
         })
     }
 

@@ -204,7 +204,7 @@ impl Running {
             }
             // Something outside has killed init, and the kernel everything else.
             None => {
-                self.jail.reap();
+                self.jail.kill();
                 return Ok(Some(End { status: libc::SIGKILL, ..End::default() }));
             }
         }

@@ -1,6 +1,5 @@
 //! Reads what a command left in its private files. They are its own, so no symlink is followed.
 
-use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::Read;
@@ -10,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Dir, FileType, Mode, OFlags, ResolveFlags};
 
-use super::plan::{FILES, copy_path, under};
+use super::plan::{Created, FILES, under};
 
 /// Beyond this many entries, a new folder stands for everything in it.
 const MAX_LISTED: usize = 100;
@@ -40,8 +39,8 @@ impl Scratch {
         rustix::fs::fstatvfs(&self.0).map_or(0, |fs| (fs.f_blocks - fs.f_bfree) * fs.f_frsize)
     }
 
-    pub fn copy(&self, index: usize) -> Option<Vec<u8>> {
-        let file = File::from(self.open(&copy_path(index), OFlags::RDONLY)?);
+    pub fn read(&self, path: &Path) -> Option<Vec<u8>> {
+        let file = File::from(self.open(path, OFlags::RDONLY)?);
         file.metadata().ok().filter(|found| found.is_file() && found.len() <= MAX_COPY_BYTES)?;
         let mut content = Vec::new();
         file.take(MAX_COPY_BYTES).read_to_end(&mut content).ok().map(|_| content)
@@ -62,14 +61,14 @@ impl Scratch {
     pub fn left_in(
         &self,
         folder: &Path,
-        created: &HashSet<PathBuf>,
+        created: &Created,
         ignored: &dyn Fn(&Path) -> bool,
     ) -> Vec<PathBuf> {
         let mut left = Vec::new();
         let mut folders = std::collections::VecDeque::from([folder.to_owned()]);
         while let Some(folder) = folders.pop_front() {
             let room = MAX_LISTED.saturating_sub(left.len() + folders.len());
-            let is_new = !created.contains(&folder);
+            let is_new = !created.contains_key(&folder);
             let inside: Vec<_> = self.entries(&folder).take(MAX_LISTED + created.len()).collect();
             if is_new && (inside.is_empty() || inside.len() > room) {
                 left.push(folder);
@@ -78,7 +77,9 @@ impl Scratch {
             for (path, is_folder) in inside.into_iter().filter(|(path, _)| !ignored(path)) {
                 if is_folder {
                     folders.push_back(path);
-                } else if !created.contains(&path) {
+                } else if created.get(&path).is_none_or(|given| {
+                    given.is_some() && given.as_deref() != self.read(&path).as_deref()
+                }) {
                     left.push(path);
                 }
             }

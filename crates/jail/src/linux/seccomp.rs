@@ -140,3 +140,8 @@ pub fn filter() -> Vec<sock_filter> {
 pub fn no_group_signals() -> Vec<sock_filter> {
     program(&[inspect(SYS_kill, 0, when(BPF_JEQ, &[0], errno(EPERM)), SECCOMP_RET_ALLOW)])
 }
+
+/// Makes these calls wait until the supervisor has seen them.
+pub fn notifying(calls: &[c_long]) -> Vec<sock_filter> {
+    program(&[when_call(calls, SECCOMP_RET_USER_NOTIF)])
+}

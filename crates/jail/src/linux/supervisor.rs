@@ -11,16 +11,16 @@ use stockade_policy::files::Effect;
 
 use super::cgroup::Cgroup;
 use super::message::{Channel, Failure, Notice, Request, Shared, Start};
-use super::plan::{Plan, Step};
+use super::plan::{Plan, Step, copy_path};
 use super::program::Program;
 use super::running::Running;
 use super::scratch::Scratch;
 use super::signals::{Signals, with_all_blocked};
 use super::sys::{self, Errno, Stack};
 use super::terminal::{Seat, Terminal};
-use super::{command, identity, init, landlock, meter, probe, seccomp};
+use super::{command, identity, init, landlock, meter, probe, seccomp, trace};
 use crate::error::Doing;
-use crate::{Error, Launch};
+use crate::{Error, Launch, Observer};
 
 /// A sandbox for one command. Dropping it kills everything inside.
 pub struct Jail {
@@ -113,8 +113,13 @@ impl Jail {
         Ok(())
     }
 
-    /// Runs the command, or nothing at all if any part of its confinement fails.
-    pub fn start(mut self, launch: &Launch<'_>) -> Result<Running, Error> {
+    /// Runs the command, or nothing at all if any part of its confinement fails. An `observer`
+    /// is told of each path that it names.
+    pub fn start(
+        mut self,
+        launch: &Launch<'_>,
+        observer: Option<Observer>,
+    ) -> Result<Running, Error> {
         let abi = self
             .plan
             .as_ref()
@@ -138,6 +143,7 @@ impl Jail {
         if program.seat == Seat::Shared && abi < landlock::SCOPE_ABI {
             program.filter = Some(seccomp::no_group_signals());
         }
+        program.trace = observer.is_some().then(|| seccomp::notifying(&trace::numbers()));
         let signals = launch.foreground.then(Signals::catch).transpose()?;
         if let Some(signals) = &signals {
             (program.ignored, program.blocked) = (signals.ignored, signals.blocked);
@@ -158,6 +164,11 @@ impl Jail {
             return Err(Error::new("pass on stdio", errno));
         }
         self.await_confinement()?;
+        if let Some(observer) = observer {
+            let listener =
+                answer(&self.command)?.and_then(|mut fds| fds.pop()).ok_or_else(vanished)?;
+            trace::serve(listener, observer).doing("start the trace")?;
+        }
         // Its end of the channel closes when it execs.
         answer(&self.command)?;
         Ok(Running::new(self, launch.limits, cgroup, signals, terminal))
@@ -176,7 +187,7 @@ impl Jail {
                 Ok(Some(Notice::Failed(failure))) => return Err(described(failure)),
                 Ok(Some(other)) => self.unread.push(other),
                 Err(errno) => {
-                    self.reap();
+                    self.kill();
                     return Err(Error::new("hear from the sandbox", errno));
                 }
             }
@@ -191,18 +202,18 @@ impl Jail {
         })
     }
 
-    /// Each path that has a private copy, with the copy's content if it is still a plain file.
-    pub fn private_copies(&self) -> Vec<(PathBuf, Option<Vec<u8>>)> {
+    /// Each path whose private copy is still a plain file, with the copy's content.
+    pub fn private_copies(&self) -> Vec<(PathBuf, Vec<u8>)> {
         let copies = self.plan.iter().flat_map(|plan| plan.copies.iter().enumerate());
         copies
-            .map(|(index, path)| {
-                (path.clone(), self.scratch.as_ref().and_then(|files| files.copy(index)))
+            .filter_map(|(index, path)| {
+                Some((path.clone(), self.scratch.as_ref()?.read(&copy_path(index))?))
             })
             .collect()
     }
 
-    /// The kernel lets init be reaped only when every other process of its namespace is gone.
-    pub(super) fn reap(&self) {
+    /// Kills everything inside. The kernel lets init be reaped only when all the rest is gone.
+    pub fn kill(&self) {
         let _ = process::pidfd_send_signal(&self.pidfd, Signal::KILL);
         let options = WaitIdOptions::EXITED | WaitIdOptions::from_bits_retain(libc::__WALL as u32);
         while process::waitid(WaitId::PidFd(self.pidfd.as_fd()), options).err() == Some(Errno::INTR)
@@ -213,7 +224,7 @@ impl Jail {
 
 impl Drop for Jail {
     fn drop(&mut self) {
-        self.reap();
+        self.kill();
     }
 }
 

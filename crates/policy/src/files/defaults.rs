@@ -67,7 +67,7 @@ impl Builder<'_> {
             || [Base::Config, Base::Data, Base::State].iter().any(is_base)
     }
 
-    fn readable(&mut self, found: Located, reason: &'static str) {
+    pub(super) fn readable(&mut self, found: Located, reason: &'static str) {
         if matches!(found.kind, Some(Kind::Folder | Kind::File)) && !self.is_too_much(&found) {
             let kind = found.kind;
             self.files.show(found, Rule::built_in(Effect::Read, kind, reason));
@@ -115,11 +115,10 @@ impl Builder<'_> {
             (Part::Layered, kind) if kind == Some(Kind::Folder) || self.can_add(&found) => {
                 self.files.show(found, Rule::built_in(Effect::Layered, kind, name));
             }
-            (Part::Scrubbed(format), Some(Kind::File))
-                if !self.files.is_granted(&found.real, false) =>
-            {
+            (Part::Scrubbed(format), Some(Kind::File)) => {
                 let content = self.host.read(&found.real).unwrap_or_default();
-                self.files.generate(
+                self.files.stand_in(
+                    self.host,
                     found,
                     registry::scrub(&content, format),
                     "settings without credentials",

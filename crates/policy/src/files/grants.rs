@@ -110,7 +110,7 @@ impl Builder<'_> {
         Ok(())
     }
 
-    /// A name with glob marks is taken both ways: as a glob, and as the path that it spells.
+    /// A name with glob marks is a glob, unless a path of that very name exists.
     fn deny(&mut self, typed: &Path, source: &Source) -> Result<(), Invalid> {
         let text = typed.to_string_lossy();
         if text.is_empty() {
@@ -125,8 +125,7 @@ impl Builder<'_> {
             let glob =
                 if text.contains('/') { self.anchored(typed, source) } else { text.to_string() };
             self.files.deny_globs.push(glob);
-        } else if found.kind.is_none() {
-            self.files.deny_globs.push(escaped(&found.real));
+            return Ok(());
         }
         let reason = format!("--deny {text}").into();
         let rule =
@@ -136,21 +135,17 @@ impl Builder<'_> {
     }
 
     /// A glob whose leading plain folders are replaced by their real path.
-    fn anchored(&self, typed: &Path, source: &Source) -> String {
+    fn anchored(&mut self, typed: &Path, source: &Source) -> String {
+        if typed.starts_with("**") {
+            return format!("/{}", typed.display());
+        }
         let is_plain = |part: &&std::ffi::OsStr| !part.to_string_lossy().contains(GLOB_MARKS);
         let plain: PathBuf = typed.iter().take_while(is_plain).collect();
         let rest: PathBuf = typed.iter().skip_while(is_plain).collect();
-        let from_workspace = plain.as_os_str().is_empty() && rest.starts_with("**");
-        let base = if from_workspace {
-            self.places.workspace.clone()
-        } else {
-            self.absolute(&plain, source)
-        };
-        format!(
-            "{}/{}",
-            escaped(&self.host.locate(&base).real).trim_end_matches('/'),
-            rest.display()
-        )
+        let folder = self.host.locate(&self.absolute(&plain, source)).real;
+        let glob = format!("{}/{}", escaped(&folder).trim_end_matches('/'), rest.display());
+        self.files.deny_folders.push(folder);
+        glob
     }
 
     /// Adds a hiding rule that a command can't get around by moving a folder or a symlink.

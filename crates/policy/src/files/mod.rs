@@ -124,6 +124,8 @@ pub struct Files {
     pub grants: Vec<Grant>,
     /// The user's denies as globs: absolute, or a bare name that matches at any depth.
     pub deny_globs: Vec<String>,
+    /// The folders that those globs start from.
+    pub deny_folders: Vec<PathBuf>,
 }
 
 impl Files {
@@ -144,6 +146,18 @@ impl Files {
         }
         build.denies(layers)?;
         Ok((build.files, build.warnings))
+    }
+
+    pub(crate) fn add_readable(
+        &mut self,
+        host: &dyn Host,
+        places: &Places,
+        path: &Path,
+        reason: &'static str,
+    ) {
+        let mut build = Builder { files: std::mem::take(self), host, places, warnings: Vec::new() };
+        build.readable(host.locate(path), reason);
+        *self = build.files;
     }
 
     /// Every rule, folders before what is in them.
@@ -226,6 +240,23 @@ impl Files {
                 found,
                 Rule::built_in(Effect::Generated(content.into()), Some(Kind::File), reason),
             );
+        }
+    }
+
+    /// Shows a settings file without its credentials, unless the user granted the file itself.
+    pub fn stand_in(
+        &mut self,
+        host: &dyn Host,
+        found: Located,
+        content: Vec<u8>,
+        reason: &'static str,
+    ) {
+        let is_needless = self.is_granted(&found.real, false)
+            || self.shows_host(&found.real) && host.read(&found.real).as_ref() == Some(&content);
+        if is_needless {
+            self.links.extend(found.links)
+        } else {
+            self.generate(found, content, reason)
         }
     }
 

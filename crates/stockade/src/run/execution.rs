@@ -2,41 +2,70 @@
 
 use std::os::fd::BorrowedFd;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::Receiver;
 
 use stockade_jail::{Ending, Event, Outcome, Running};
 use stockade_policy::files::{Effect, SCRAPS};
 
+use super::guarded::Guarded;
 use super::prepared::Context;
 use super::streams::Streams;
-use crate::{Error, Limit, Report, Status, Usage};
+use crate::denials::output::{self, Speaker};
+use crate::denials::record;
+use crate::{Denial, Error, Limit, Report, Status, Usage};
 
 pub struct Execution {
     pub running: Running,
+    pub guard: Option<Guarded>,
     pub streams: Streams,
+    /// The denials that `--trace` sees.
+    pub observed: Option<Receiver<Denial>>,
+    /// The command's arguments, joined.
+    pub script: String,
+    pub cwd: PathBuf,
     pub context: Context,
 }
 
 impl Execution {
-    pub fn wait(mut self, mut cancel: Option<BorrowedFd<'_>>) -> Result<Report, Error> {
-        let outcome = loop {
-            let [stdout, stderr] = self.streams.fds();
-            match self.running.next([stdout, stderr, cancel], None).map_err(Error::confining)? {
-                Event::Ended(outcome) => break outcome,
-                Event::Ready([stdout, stderr, is_cancelled]) => {
-                    for (stream, _) in
-                        [stdout, stderr].into_iter().enumerate().filter(|(_, ready)| *ready)
-                    {
-                        self.streams.read(stream);
-                    }
-                    if is_cancelled {
-                        cancel = None;
-                        self.running.cancel();
-                    }
-                }
-            }
-        };
+    pub fn wait(mut self, cancel: Option<BorrowedFd<'_>>) -> Result<Report, Error> {
+        let outcome = self.supervise(cancel);
+        if outcome.is_err() {
+            self.running.jail.kill();
+        }
+        let taken_back = self
+            .guard
+            .take()
+            .map(|guard| guard.finish(Some(&self.running.jail), &self.context.policy));
+        let outcome = outcome?;
+        self.context.denials.extend(taken_back.transpose()?.into_iter().flatten());
         Ok(self.report(outcome))
+    }
+
+    fn supervise(&mut self, mut cancel: Option<BorrowedFd<'_>>) -> Result<Outcome, Error> {
+        loop {
+            let [stdout, stderr] = self.streams.fds();
+            let (watch, until) = self.guard.as_mut().map_or(Ok((None, None)), Guarded::watch)?;
+            let [stdout, stderr, is_cancelled, has_changes] = match self
+                .running
+                .next([stdout, stderr, cancel, watch], until)
+                .map_err(Error::confining)?
+            {
+                Event::Ended(outcome) => return Ok(outcome),
+                Event::Ready(ready) => ready,
+            };
+            if let Some(guard) = self.guard.as_mut().filter(|_| has_changes) {
+                guard.on_events(&mut self.running.jail, &self.context.policy)?;
+            }
+            for (stream, _) in [stdout, stderr].into_iter().enumerate().filter(|(_, ready)| *ready)
+            {
+                self.streams.read(stream);
+            }
+            if is_cancelled {
+                cancel = None;
+                self.running.cancel();
+            }
+        }
     }
 
     fn discarded(&self) -> Vec<String> {
@@ -44,7 +73,9 @@ impl Execution {
         // A folder that has a rule of its own is listed, or left out, by that rule.
         let is_ignored = |path: &Path| {
             SCRAPS.iter().any(|scrap| path.ends_with(scrap))
-                || files.rule_for(path).is_some_and(|(at, _)| at == path)
+                || files.rule_for(path).is_some_and(|(at, rule)| {
+                    at == path && matches!(rule.effect, Effect::Discarded | Effect::Temporary)
+                })
         };
         let homes = files.rules().filter(|(_, rule)| rule.effect == Effect::Discarded);
         let left = homes.flat_map(|(home, _)| self.running.jail.left_in(home, &is_ignored));
@@ -63,8 +94,16 @@ impl Execution {
             Some(Ending::Processes) => (Status::LimitExceeded, 137, Some(Limit::Processes)),
         };
         let discarded = self.discarded();
-        let [stdout, stderr] = self.streams.finish();
-        let Context { id, policy, isolation } = self.context;
+        let ([stdout, stderr], overheard) = self.streams.finish(exit_code != 0);
+        let Context { id, host, policy, isolation, mut denials, .. } = self.context;
+        host.forget();
+        let speaker = Speaker { script: &self.script, cwd: &self.cwd };
+        let told = [&stderr.text, &overheard]
+            .into_iter()
+            .flat_map(|text| output::denials(&host, &policy, &speaker, text));
+        for denial in self.observed.iter().flat_map(Receiver::try_iter).chain(told) {
+            record(&mut denials, denial);
+        }
         Report {
             id,
             status,
@@ -80,7 +119,7 @@ impl Execution {
             },
             changes: None,
             packages: Vec::new(),
-            denials: Vec::new(),
+            denials,
             discarded,
             isolation,
             warnings: policy.warnings,

@@ -2,7 +2,9 @@
 
 mod capture;
 mod execution;
+mod guarded;
 mod id;
+mod overheard;
 mod prepared;
 mod streams;
 

@@ -4,31 +4,38 @@ use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
-use stockade_jail::{Jail, Launch, Plan};
+use stockade_jail::{Jail, Launch, Layer, Plan};
 use stockade_policy::files::{Effect, system};
-use stockade_policy::{Host, Kind, Policy, Source};
+use stockade_policy::{Denial, Host, Kind, Mode, Policy, Source};
+use stockade_workspace::Guard;
 
 use super::execution::Execution;
+use super::guarded::Guarded;
 use super::id;
 use super::streams::Streams;
 use crate::command::Program;
+use crate::denials::traced;
 use crate::host::RealHost;
 use crate::resolve::Request;
-use crate::{Command, Error, Isolation, IsolationLevel, Sandbox};
-
-const DEFAULT_OUTPUT_LIMIT: u64 = 1 << 20;
+use crate::state::create_folder;
+use crate::{Command, Error, Isolation, IsolationLevel, Sandbox, findings};
 
 pub struct Prepared {
     jail: Jail,
-    host: RealHost,
+    guard: Option<Guard>,
+    traces: bool,
     context: Context,
 }
 
 /// What a run keeps from its preparation until it reports.
 pub struct Context {
     pub id: String,
+    pub host: RealHost,
     pub policy: Policy,
     pub isolation: Isolation,
+    pub denials: Vec<Denial>,
+    /// Held until the jail is gone.
+    _layer: Option<Layer>,
 }
 
 impl Prepared {
@@ -36,7 +43,7 @@ impl Prepared {
         let request = Request::gather(sandbox)?;
         // The namespaces are made on another core meanwhile. Bad input is reported first.
         let jail = Jail::open(Policy::wants_direct_network(&request.layers));
-        let (host, mut policy) = request.resolve()?;
+        let mut policy = request.resolve()?;
         if policy.isolation == IsolationLevel::Basic {
             return Err(Error::confining(
                 "this version has no basic isolation; use `--isolation full`",
@@ -45,6 +52,12 @@ impl Prepared {
         let mut jail = jail.map_err(Error::confining)?;
 
         let id = id::new();
+        let layer = take_layer(&request, &mut policy)?;
+        let mut guard = None;
+        if let Some(scope) = findings::scope(&request, &policy, &id) {
+            let found = guard.insert(Guard::prepare(&scope).map_err(Error::guarding)?).plan();
+            findings::apply(&request.host, &scope, found, &mut policy);
+        }
         let has_own_tmp = policy.files.effect_at(Path::new("/tmp")) == Some(&Effect::Temporary);
         let tmpdir = Path::new(if has_own_tmp { "/tmp" } else { system::GENERATED })
             .join(format!("run-{}", &id[10..]));
@@ -52,11 +65,17 @@ impl Prepared {
             policy.env.set("TMPDIR", &tmpdir);
         }
         let terminal = command.foreground.then(terminal).flatten();
-        let plan =
-            Plan::compile(&policy, None, &tmpdir, terminal.as_deref()).map_err(Error::confining)?;
+        let plan = Plan::compile(&policy, layer.as_ref(), &tmpdir, terminal.as_deref())
+            .map_err(Error::confining)?;
         let isolation = Isolation::full(plan.missing());
         jail.build(plan);
-        Ok(Self { jail, host, context: Context { id, policy, isolation } })
+        let Request { host, recovered: denials, .. } = request;
+        Ok(Self {
+            jail,
+            guard,
+            traces: sandbox.traces,
+            context: Context { id, host, policy, isolation, denials, _layer: layer },
+        })
     }
 
     /// The inner error is the jail's, which may be worth another attempt.
@@ -64,9 +83,9 @@ impl Prepared {
         self,
         command: &Command,
     ) -> Result<Result<Execution, stockade_jail::Error>, Error> {
-        let Self { jail, host, mut context } = self;
-        let Policy { places, env, limits, .. } = &mut context.policy;
-        let cwd = places.cwd(&host, command.cwd.as_deref()).map_err(Error::invalid)?;
+        let Self { mut context, jail, guard, traces } = self;
+        let Policy { places, env, .. } = &mut context.policy;
+        let cwd = places.cwd(&context.host, command.cwd.as_deref()).map_err(Error::invalid)?;
         env.set("PWD", &cwd);
         for (name, value) in &command.env {
             env.set_checked(name, Some(value), &Source::Flag).map_err(Error::invalid)?;
@@ -77,11 +96,13 @@ impl Prepared {
             }
             Program::Argv(argv) => argv,
             Program::Script(script) => {
-                &vec![shell(&host), "-c".into(), "--".into(), script.clone()]
+                &vec![shell(&context.host), "-c".into(), "--".into(), script.clone()]
             }
         };
-        let (streams, ends) = Streams::open(command, limits.output.unwrap_or(DEFAULT_OUTPUT_LIMIT))
+        let Policy { env, limits, .. } = &context.policy;
+        let (streams, ends) = Streams::open(command, limits.output_or_default())
             .map_err(Error::io("open the command's streams"))?;
+        let (observer, observed) = traces.then(|| traced::observer(context.policy.clone())).unzip();
         let launch = Launch {
             argv,
             env,
@@ -90,8 +111,38 @@ impl Prepared {
             limits: *limits,
             foreground: command.foreground,
         };
-        Ok(jail.start(&launch).map(|running| Execution { running, streams, context }))
+        let guard = guard.map(Guarded::arm).transpose()?;
+        Ok(match jail.start(&launch, observer) {
+            Ok(running) => {
+                let script = argv.join(" ".as_ref()).to_string_lossy().into();
+                Ok(Execution { running, guard, streams, observed, script, cwd, context })
+            }
+            Err(failure) => {
+                guard.map(|guard| guard.finish(None, &context.policy)).transpose()?;
+                Err(failure)
+            }
+        })
     }
+}
+
+/// Also makes sure that the state folder is there to be hidden.
+fn take_layer(
+    Request { places, state, .. }: &Request,
+    policy: &mut Policy,
+) -> Result<Option<Layer>, Error> {
+    if policy.mode == Mode::FullAccess {
+        return Ok(None);
+    }
+    let failure = match Layer::take(&state.layers()) {
+        Ok(layer) => return Ok(Some(layer)),
+        Err(failure) => failure,
+    };
+    if places.state.parent().is_some_and(|folder| policy.files.shows_host(folder)) {
+        create_folder(&places.state)
+            .map_err(Error::io(&format!("create the state folder {:?}", places.state)))?;
+    }
+    policy.warnings.push(format!("what is written to package caches is not kept: {failure}"));
+    Ok(None)
 }
 
 fn shell(host: &RealHost) -> OsString {

@@ -8,6 +8,7 @@ use rustix::fs::{MemfdFlags, OFlags};
 use rustix::stdio;
 
 use super::capture::Capture;
+use super::overheard::Overheard;
 use crate::command::Input;
 use crate::{Command, Output};
 
@@ -28,6 +29,7 @@ impl Ends {
 pub struct Streams {
     pipes: [Option<PipeReader>; 2],
     captures: [Capture; 2],
+    overheard: Overheard,
     buffer: Vec<u8>,
 }
 
@@ -47,6 +49,7 @@ impl Streams {
         let mut streams = Self {
             pipes: [None, None],
             captures: [limit; 2].map(Capture::new),
+            overheard: Overheard::Nothing,
             buffer: Vec::new(),
         };
         if command.captures {
@@ -55,6 +58,8 @@ impl Streams {
                 rustix::fs::fcntl_setfl(&reader, OFlags::NONBLOCK)?;
                 (*pipe, *end) = (Some(reader), Some(writer.into()));
             }
+        } else {
+            (streams.overheard, ends.0[2]) = Overheard::start()?;
         }
         Ok((streams, ends))
     }
@@ -78,9 +83,9 @@ impl Streams {
         self.pipes[stream].is_some()
     }
 
-    /// Stdout and stderr, once every writer has ended.
-    pub fn finish(mut self) -> [Output; 2] {
+    /// Stdout and stderr, and the text of a stderr that was not captured, once every writer has ended.
+    pub fn finish(mut self, has_failed: bool) -> ([Output; 2], String) {
         while self.read(0) || self.read(1) {}
-        self.captures.map(Capture::finish)
+        (self.captures.map(Capture::finish), self.overheard.finish(has_failed))
     }
 }

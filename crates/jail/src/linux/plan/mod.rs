@@ -14,7 +14,7 @@ mod caches;
 mod devices;
 mod step;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::ffi::{CStr, CString, OsStr};
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
@@ -40,13 +40,15 @@ const READ_ONLY: u64 = WRITABLE | MOUNT_ATTR_RDONLY;
 /// A device can be written through a read-only mount, but its mode can't be changed.
 const DEVICE: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY;
 
+/// What Stockade itself puts among the private files, with any content.
+pub type Created = HashMap<PathBuf, Option<Arc<[u8]>>>;
+
 /// How to build one sandbox.
 #[derive(Debug, Default)]
 pub struct Plan {
     pub(super) steps: Vec<Step>,
     pub(super) landlock: Walls,
-    /// What Stockade itself puts among the private files.
-    pub(super) created: HashSet<PathBuf>,
+    pub(super) created: Created,
     /// The paths that have a private copy, in the order of their folders.
     pub(super) copies: Vec<PathBuf>,
     missing: Vec<&'static str>,
@@ -109,6 +111,9 @@ impl Plan {
                 Step::Bind { from: link_name(index)?, to, attributes: READ_ONLY }
             }
             (Effect::Secret | Effect::Denied, _) => mask(to, kind),
+            (Effect::Generated(_), _) => {
+                Step::Bind { from: under(FILES, path)?, to, attributes: READ_ONLY }
+            }
             (Effect::Write, _) => pin(path, kind)?,
             _ => Step::Bind { from: to.clone(), to, attributes: READ_ONLY },
         }])
@@ -164,7 +169,7 @@ impl Compiler<'_> {
             self.plan.steps.push(Step::Folder { path: path.into(), mode });
         }
         self.plan.steps.push(Step::File { path: c"mask-file".into(), mode: 0, content: None });
-        self.plan.created.insert("/".into());
+        self.plan.created.insert("/".into(), None);
         let (from, attributes) = match self.files.effect_at(Path::new("/")) {
             Some(Effect::Write) => (c"/", WRITABLE),
             Some(_) => (c"/", READ_ONLY),
@@ -198,7 +203,9 @@ impl Compiler<'_> {
             }
             Effect::Generated(content) => {
                 self.file(path, 0o644, Some(content.clone()))?;
-                self.show(own, path, Kind::File, READ_ONLY)
+                self.plan.created.insert(path.to_owned(), Some(content.clone()));
+                // Anywhere else it is among the private files already, and as writable as they are.
+                if in_host_folder { self.show(own, path, Kind::File, READ_ONLY) } else { Ok(()) }
             }
             Effect::PrivateCopy(content) if in_host_folder => self.private_copy(path, content),
             Effect::Secret | Effect::Denied if in_host_folder => self.hide(path, kind),
@@ -261,10 +268,10 @@ impl Compiler<'_> {
 
     /// Where to create a private file, unless it is there already. Its folders are created.
     fn claim(&mut self, path: &Path) -> Result<Option<CString>, Error> {
-        if self.plan.created.contains(path) {
+        if self.plan.created.contains_key(path) {
             return Ok(None);
         }
-        self.plan.created.insert(path.to_owned());
+        self.plan.created.insert(path.to_owned(), None);
         path.parent().map_or(Ok(()), |folder| self.folder(folder, 0o755))?;
         under(FILES, path).map(Some)
     }

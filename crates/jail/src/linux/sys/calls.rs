@@ -85,6 +85,8 @@ calls! {
     no_new_privileges() = SYS_prctl(PR_SET_NO_NEW_PRIVS, 1);
     drop_from_bounding_set(capability: u32) = SYS_prctl(PR_CAPBSET_DROP, capability);
     capset(header: &mut [u32; 2], sets: &[u32; 6]) = SYS_capset(header.as_mut_ptr(), sets.as_ptr());
+    receive_notice(listener: RawFd, notice: &mut seccomp_notif) = SYS_ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, from_mut(notice));
+    answer_notice(listener: RawFd, answer: &seccomp_notif_resp) = SYS_ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, from_ref(answer));
     landlock_abi() = SYS_landlock_create_ruleset(0, 0, 1);
     landlock_ruleset(handled: &[u64; 3]) = SYS_landlock_create_ruleset(handled.as_ptr(), size_of_val(handled), 0);
     landlock_add(ruleset: RawFd, rule: &PathBeneath) = SYS_landlock_add_rule(ruleset, 1, from_ref(rule), 0);

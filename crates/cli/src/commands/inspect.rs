@@ -1,0 +1,47 @@
+//! `stockade policy` and `stockade explain`.
+
+use stockade::{Attempt, Error};
+
+use crate::arguments::{Explain, Policy, Verb};
+use crate::print;
+
+pub fn policy(arguments: Policy, json: bool) -> Result<u8, Error> {
+    if arguments.schema {
+        stockade::policy_schema().lines().for_each(print::line);
+        return Ok(0);
+    }
+    let listing = arguments.options.sandbox().policy()?;
+    if json {
+        print::json(&listing);
+        return Ok(0);
+    }
+    listing.warnings.iter().for_each(|warning| print::note(warning));
+    let width =
+        listing.rules.iter().map(|rule| rule.target.chars().count()).max().unwrap_or(0).min(60);
+    for rule in &listing.rules {
+        let reason =
+            if rule.reason.is_empty() { String::new() } else { format!("{}, ", rule.reason) };
+        print::line(&format!("{:9} {:width$}  {reason}{}", rule.effect, rule.target, rule.source));
+    }
+    Ok(0)
+}
+
+pub fn explain(Explain { verb, target, options }: Explain, json: bool) -> Result<u8, Error> {
+    let attempt = match verb {
+        Verb::Read => Attempt::Read(target.into()),
+        Verb::Write => Attempt::Write(target.into()),
+        Verb::Connect => Attempt::Connect(target.to_string_lossy().into()),
+        Verb::Env => Attempt::Env(target),
+    };
+    let decision = options.sandbox().explain(&attempt)?;
+    if json {
+        print::json(&decision);
+    } else {
+        let verdict = if decision.allowed { "allowed" } else { "denied" };
+        print::line(&format!("{verdict}: {} ({})", decision.rule, decision.source));
+        if !decision.allowed {
+            print::line(&print::remedy(decision.grant.as_deref()));
+        }
+    }
+    Ok(u8::from(!decision.allowed))
+}

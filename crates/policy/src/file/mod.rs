@@ -1,0 +1,216 @@
+//! Policy files: their grammar, and how far one that isn't trusted may go.
+
+mod complaint;
+mod quantity;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use self::quantity::{Size, Time};
+use crate::error::Invalid;
+use crate::settings::{IsolationLevel, Limits, Mode, ProcView, Settings, Source, latest};
+
+/// What the commands that Stockade runs may do. Relative paths start at this file's folder.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(title = "Stockade policy")]
+struct PolicyFile {
+    /// File access. The network is granted separately.
+    mode: Option<Mode>,
+    /// Which mechanisms confine a command.
+    isolation: Option<IsolationLevel>,
+    /// What `/proc` shows.
+    proc: Option<ProcView>,
+    files: FileTable,
+    network: NetworkTable,
+    env: EnvTable,
+    limits: LimitTable,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+struct FileTable {
+    /// Paths that can be read.
+    read: Vec<PathBuf>,
+    /// Paths that can be read and written.
+    write: Vec<PathBuf>,
+    /// Paths and globs that stay hidden whatever is granted.
+    deny: Vec<PathBuf>,
+    /// Devices such as `/dev/kvm`.
+    devices: Vec<PathBuf>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+struct NetworkTable {
+    /// Unix sockets of the host that can be reached.
+    sockets: Vec<PathBuf>,
+    /// The host's network, unfiltered.
+    direct: Option<bool>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+struct EnvTable {
+    /// Variables to pass from the host.
+    pass: Vec<String>,
+    /// Variables to set.
+    set: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+struct LimitTable {
+    /// Wall-clock time, such as `"2m"`. A number is seconds.
+    timeout: Option<Time>,
+    /// Memory of the whole process tree, such as `"4GiB"`. A number is bytes.
+    memory: Option<Size>,
+    /// Processes alive at once.
+    max_processes: Option<std::num::NonZeroU64>,
+    /// How much of each captured stream is kept.
+    max_output: Option<Size>,
+}
+
+impl PolicyFile {
+    fn settings(self, source: Source) -> Settings {
+        let Self { mode, isolation, proc, files, network, env, limits } = self;
+        let passed = env.pass.into_iter().map(|name| (name.into(), None));
+        let set = env.set.into_iter().map(|(name, value)| (name.into(), Some(value.into())));
+        Settings {
+            source,
+            mode,
+            isolation,
+            proc,
+            read: files.read,
+            write: files.write,
+            deny: files.deny,
+            devices: files.devices,
+            sockets: network.sockets,
+            direct_network: network.direct,
+            env: passed.chain(set).collect(),
+            limits: Limits {
+                timeout: limits.timeout.map(|time| time.0),
+                memory: limits.memory.map(|size| size.0),
+                processes: limits.max_processes.map(Into::into),
+                output: limits.max_output.map(|size| size.0),
+            },
+        }
+    }
+}
+
+/// The JSON Schema of a policy file.
+pub fn policy_schema() -> serde_json::Value {
+    schemars::schema_for!(PolicyFile).to_value()
+}
+
+impl Settings {
+    /// Parses the content of the policy file at `path`.
+    pub fn from_file(path: &Path, content: &[u8]) -> Result<Self, Invalid> {
+        let text = decode(content).map_err(|line| {
+            Invalid(format!("{}:{line}: not UTF-8; save it as UTF-8", path.display()))
+        })?;
+        let file: PolicyFile =
+            toml::from_str(&text).map_err(|error| complaint::about_toml(path, &text, &error))?;
+        Ok(file.settings(Source::File(path.to_owned())))
+    }
+
+    /// Only those of these settings that allow no more than the `earlier` ones.
+    pub fn narrowing(&self, earlier: &[Self]) -> Self {
+        fn lower<T: PartialOrd>(own: Option<T>, before: Option<T>) -> Option<T> {
+            own.filter(|own| before.is_none_or(|before| *own <= before))
+        }
+        let limits = Limits::of(earlier);
+        Self {
+            source: self.source.clone(),
+            mode: lower(self.mode, latest(earlier, |layer| layer.mode).or(Some(Mode::default()))),
+            isolation: self.isolation.filter(|&level| level == IsolationLevel::Full),
+            proc: self.proc.filter(|&view| view == ProcView::Empty),
+            deny: self.deny.clone(),
+            direct_network: self.direct_network.filter(|is_direct| !is_direct),
+            limits: Limits {
+                timeout: lower(self.limits.timeout, limits.timeout),
+                memory: lower(self.limits.memory, limits.memory),
+                processes: lower(self.limits.processes, limits.processes),
+                output: lower(self.limits.output, Some(limits.output_or_default())),
+            },
+            ..Self::default()
+        }
+    }
+}
+
+/// Text as editors save it: UTF-8, or UTF-16 with its byte-order mark, and any line ending. The
+/// error is the line of the first bad byte.
+fn decode(content: &[u8]) -> Result<String, usize> {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, _) = rest.as_chunks();
+        String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).map_err(|_| 1usize)
+    };
+    let text = match content {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
+        _ => str::from_utf8(content)
+            .map_err(|error| content[..error.valid_up_to()].split(|&byte| byte == b'\n').count())?
+            .to_owned(),
+    };
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CLEAN: &str =
+        "mode = 'read-only'\n[files]\nread = ['~/é']\n[limits]\ntimeout = 1.5\nmemory = '1KiB'\n";
+
+    fn parse(content: &[u8]) -> Result<Settings, String> {
+        Settings::from_file(Path::new("p.toml"), content).map_err(|error| error.0)
+    }
+
+    #[test]
+    fn file_reads_the_same_however_it_was_saved() {
+        let clean = parse(CLEAN.as_bytes()).unwrap();
+        assert_eq!((clean.limits.memory, &clean.read[0]), (Some(1024), &PathBuf::from("~/é")));
+        let windows = format!("\u{feff}{}", CLEAN.replace('\n', "\r\n"));
+        assert_eq!(parse(windows.as_bytes()).unwrap(), clean);
+        assert_eq!(
+            parse(&windows.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap(),
+            clean
+        );
+    }
+
+    #[test]
+    fn error_gives_the_file_the_line_and_the_nearest_key() {
+        for (text, start, part) in [
+            (&b"\n[files]\nraed = []"[..], "p.toml:3:", "did you mean `read`?"),
+            (b"[netwrok]", "p.toml:1:", "did you mean `network`?"),
+            (b"timeout = 1", "p.toml:1:", "`timeout` belongs under [limits]"),
+            (b"[files]\nmode = 'read-only'", "p.toml:2:", "`mode` belongs at the top"),
+            (b"mode = 'readonly'", "p.toml:1:", "did you mean `read-only`?"),
+            (b"[limits]\ntimeout = 0", "p.toml:2:", "above zero"),
+            (b"[limits]\nmemory = 'lots'", "p.toml:2:", "not a size"),
+            (b"[files]\nread = 'x'", "p.toml:2:", "expected a sequence"),
+            (b"\n# \xe9", "p.toml:2:", "UTF-8"),
+        ] {
+            let error = parse(text).unwrap_err();
+            assert!(
+                error.starts_with(start) && error.contains(part) && !error.contains('\n'),
+                "{error}"
+            );
+        }
+    }
+
+    #[test]
+    fn narrowing_keeps_nothing_that_widens() {
+        let earlier = parse(b"[limits]\ntimeout = 10\nmemory = 10").unwrap();
+        let text =
+            b"mode = 'full-access'\nfiles = {write = ['/'], deny = ['a']}\nnetwork.direct = true\n\
+                     env.pass = ['KEY']\nlimits = {timeout = 20, memory = 5}";
+        assert_eq!(
+            Ok(parse(text).unwrap().narrowing(&[earlier])),
+            parse(b"files.deny = ['a']\nlimits.memory = 5")
+        );
+    }
+}

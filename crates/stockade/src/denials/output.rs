@@ -1,0 +1,105 @@
+//! Denials that a command's error text points to.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use stockade_policy::files::{Access, Effect};
+use stockade_policy::{Denial, Evidence, Host, Policy};
+
+use super::complaints::{Complaint, complaints};
+use super::{Symptom, confirm};
+
+/// How many different lines are looked into.
+const MAX_COMPLAINTS: usize = 500;
+
+/// After a path in a program's text, these say that it is opened for writing.
+const WRITE_MODES: &[&str] = &[",'w", ",\"w", ",'a", ",\"a", ",'x", ",\"x", ").write_"];
+
+/// The command that wrote the text.
+pub struct Speaker<'a> {
+    /// Its arguments, joined.
+    pub script: &'a str,
+    pub cwd: &'a Path,
+}
+
+pub fn denials(
+    host: &dyn Host,
+    policy: &Policy,
+    speaker: &Speaker<'_>,
+    stderr: &str,
+) -> Vec<Denial> {
+    let mut seen = HashSet::new();
+    // A line that stands in the script was quoted, not caused.
+    let lines = complaints(stderr).filter(|complaint| {
+        seen.insert(complaint.line) && !speaker.script.contains(complaint.line)
+    });
+    lines
+        .take(MAX_COMPLAINTS)
+        .filter_map(|complaint| explain(host, policy, speaker, &complaint, stderr))
+        .collect()
+}
+
+fn explain(
+    host: &dyn Host,
+    policy: &Policy,
+    speaker: &Speaker<'_>,
+    complaint: &Complaint<'_>,
+    stderr: &str,
+) -> Option<Denial> {
+    complaint.paths.iter().find_map(|&text| {
+        let is_written = || is_written(speaker.script, text) || is_written(stderr, text);
+        let access = complaint
+            .access
+            .unwrap_or_else(|| if is_written() { Access::Write } else { Access::Read });
+        meanings(host, policy, speaker, text, complaint.symptom).into_iter().find_map(|path| {
+            let (denial, symptoms) = confirm(host, policy, access, &path, Evidence::Output)?;
+            symptoms.contains(&complaint.symptom).then_some(denial)
+        })
+    })
+}
+
+/// Whether code redirects to this file, or opens it for writing.
+fn is_written(code: &str, path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    !name.is_empty()
+        && code.match_indices(name).take(20).any(|(at, _)| {
+            let start = code[..at]
+                .trim_end_matches(|c: char| !c.is_whitespace() && !"<>(".contains(c))
+                .trim_end();
+            let end: String =
+                code[at + name.len()..].chars().skip(1).take(12).filter(|c| *c != ' ').collect();
+            start.ends_with('>')
+                || start.ends_with("writeFileSync(")
+                || WRITE_MODES.iter().any(|mode| end.starts_with(mode))
+        })
+}
+
+/// The absolute paths that a text may stand for. The program that wrote it may have changed folder.
+fn meanings(
+    host: &dyn Host,
+    policy: &Policy,
+    speaker: &Speaker<'_>,
+    text: &str,
+    symptom: Symptom,
+) -> Vec<PathBuf> {
+    let words: Vec<_> = speaker
+        .script
+        .split(|c: char| c.is_whitespace() || ";&|()'\"".contains(c))
+        .filter(|word| !word.is_empty())
+        .collect();
+    let moves = words.windows(2).filter(|pair| ["cd", "pushd", "-C"].contains(&pair[0])).take(8);
+    let folders = moves.map(|pair| policy.places.user.expand(Path::new(pair[1]), speaker.cwd));
+    let mut folders: Vec<_> =
+        folders.filter(|folder| policy.files.shows_host(&host.locate(folder).real)).collect();
+    folders.reverse();
+    folders.push(speaker.cwd.to_owned());
+    let mut paths: Vec<_> = folders.iter().map(|folder| folder.join(text)).collect();
+    if symptom != Symptom::Absent && paths.iter().all(|path| host.locate(path).kind.is_none()) {
+        let closed = policy.files.rules().filter(|(_, rule)| {
+            matches!(rule.effect, Effect::Secret | Effect::Denied | Effect::Protected)
+        });
+        let mut alike = closed.map(|(path, _)| path).filter(|path| path.ends_with(text));
+        paths.extend(alike.next().filter(|_| alike.next().is_none()).map(Path::to_owned));
+    }
+    paths
+}

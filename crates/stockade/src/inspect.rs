@@ -1,0 +1,179 @@
+//! Shows the policy, and answers questions about it, without running anything.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use stockade_policy::files::{Access, Effect};
+use stockade_policy::{Host, Policy, Source, latest};
+use stockade_workspace::Plan;
+
+use crate::resolve::Request;
+use crate::{Decision, Error, Mode, Sandbox, findings};
+
+/// Something that a command might try. A relative path starts at the current folder.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Attempt {
+    /// Read a file or list a folder.
+    Read(PathBuf),
+    /// Create or change a file.
+    Write(PathBuf),
+    /// Connect to `host:port`, or to the Unix socket at an absolute path.
+    Connect(String),
+    /// Read a variable of the host.
+    Env(OsString),
+}
+
+/// The resolved policy.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct PolicyListing {
+    /// The project's folder.
+    pub workspace: String,
+    /// File access.
+    pub mode: Mode,
+    /// Among those for files, the one with the deepest path decides.
+    pub rules: Vec<ListedRule>,
+    /// Settings that have no effect.
+    pub warnings: Vec<String>,
+}
+
+/// One rule of a [`PolicyListing`].
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ListedRule {
+    /// What it does, in a word: `read`, `write`, `hidden`, `env`, `limit` and so on.
+    pub effect: String,
+    /// The path, name or value that it does it to.
+    pub target: String,
+    /// Why.
+    pub reason: String,
+    /// `built-in`, `flag` or a policy file's path.
+    pub source: String,
+}
+
+impl ListedRule {
+    fn new(effect: &str, target: impl ToString, reason: &str, source: &Source) -> Self {
+        Self {
+            effect: effect.into(),
+            target: target.to_string(),
+            reason: reason.into(),
+            source: source.to_string(),
+        }
+    }
+}
+
+/// Decides as the mounts do, and adds what the guard takes back afterwards.
+pub(crate) fn decide_file(
+    host: &dyn Host,
+    policy: &Policy,
+    found: Option<&Plan>,
+    access: Access,
+    path: &Path,
+) -> Decision {
+    let (located, decision) = policy.decide_file(host, access, path);
+    let Some(found) = found.filter(|_| decision.allowed) else { return decision };
+    if let Some(rule) = found.denied_by(&located.real) {
+        return Decision::deny(&rule, &Source::BuiltIn, None);
+    }
+    let protected = (access != Access::Read).then(|| found.would_protect(&located.real)).flatten();
+    let grant = located.real.to_str().map(|path| ["--allow-write".into(), path.into()]);
+    protected.map_or(decision, |rule| Decision::deny(&rule, &Source::BuiltIn, grant))
+}
+
+impl Sandbox {
+    fn surveyed(&self) -> Result<(Request, Policy, Option<Plan>), Error> {
+        let request = Request::gather(self)?;
+        let mut policy = request.resolve()?;
+        let Some(scope) = findings::scope(&request, &policy, "") else {
+            return Ok((request, policy, None));
+        };
+        let found = Plan::new(&scope).map_err(Error::guarding)?;
+        findings::apply(&request.host, &scope, &found, &mut policy);
+        Ok((request, policy, Some(found)))
+    }
+
+    /// Whether a command may do this, by which rule, and which grant would change that.
+    pub fn explain(&self, attempt: &Attempt) -> Result<Decision, Error> {
+        let (Request { host, places, .. }, policy, found) = self.surveyed()?;
+        let file = |access, path: &Path| {
+            decide_file(
+                &host,
+                &policy,
+                found.as_ref(),
+                access,
+                &places.user.expand(path, &places.current),
+            )
+        };
+        Ok(match attempt {
+            Attempt::Read(path) => file(Access::Read, path),
+            Attempt::Write(path) => file(Access::Write, path),
+            Attempt::Connect(path) if path.starts_with('/') => file(Access::Write, Path::new(path)),
+            Attempt::Connect(_) => policy.decide_connect(),
+            Attempt::Env(name) => policy.env.decide(name),
+        })
+    }
+
+    /// Every rule that a command would run under now, with its source. Variables have no values.
+    pub fn policy(&self) -> Result<PolicyListing, Error> {
+        let (request, policy, _) = self.surveyed()?;
+        let source_of = |has: &dyn Fn(&stockade_policy::Settings) -> bool| {
+            latest(&request.layers, |layer| has(layer).then(|| layer.source.clone()))
+                .unwrap_or_default()
+        };
+        let mut rules = vec![ListedRule::new(
+            "mode",
+            policy.mode,
+            "",
+            &source_of(&|layer| layer.mode.is_some()),
+        )];
+        let files = policy
+            .files
+            .rules()
+            .filter(|(_, rule)| rule.kind.is_some() || rule.effect != Effect::Layered);
+        rules.extend(files.map(|(path, rule)| {
+            ListedRule::new(rule.effect.word(), path.display(), &rule.reason, &rule.source)
+        }));
+        for layer in &request.layers {
+            rules.extend(
+                layer
+                    .deny
+                    .iter()
+                    .map(|typed| ListedRule::new("deny", typed.display(), "", &layer.source)),
+            );
+        }
+        let network = if policy.direct_network { "direct" } else { "private loopback" };
+        rules.push(ListedRule::new(
+            "network",
+            network,
+            "",
+            &source_of(&|layer| layer.direct_network.is_some()),
+        ));
+        rules.extend(
+            policy.env.iter().map(|(name, variable)| {
+                ListedRule::new("env", name.display(), "", &variable.source)
+            }),
+        );
+        type Shown = fn(&stockade_policy::Limits) -> Option<String>;
+        let limits: [(&str, Shown); 4] = [
+            ("timeout", |limits| Some(format!("{:?}", limits.timeout?))),
+            ("memory, in bytes", |limits| Some(limits.memory?.to_string())),
+            ("processes", |limits| Some(limits.processes?.to_string())),
+            ("output, in bytes", |limits| Some(limits.output?.to_string())),
+        ];
+        for (name, shown) in limits {
+            let source = source_of(&|layer| shown(&layer.limits).is_some());
+            rules.extend(
+                shown(&policy.limits).map(|value| ListedRule::new("limit", value, name, &source)),
+            );
+        }
+        let workspace = policy.places.workspace.display().to_string();
+        Ok(PolicyListing { workspace, mode: policy.mode, rules, warnings: policy.warnings })
+    }
+}
+
+/// The JSON Schema of a policy file.
+pub fn policy_schema() -> String {
+    format!("{:#}", stockade_policy::policy_schema())
+}

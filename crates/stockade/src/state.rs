@@ -1,0 +1,48 @@
+//! The layout of the state folder.
+//!
+//! Each workspace has a folder under `workspaces/`, named after it and a hash of its path.
+
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+use stockade_policy::Places;
+
+/// One workspace's part of the state folder. Nothing in it exists until it is needed.
+#[derive(Clone, Debug)]
+pub struct State {
+    pub folder: PathBuf,
+}
+
+impl State {
+    pub fn of(places: &Places) -> Self {
+        let hash = Sha256::digest(places.workspace.as_os_str().as_encoded_bytes());
+        let hash: String = hash[..12].iter().map(|byte| format!("{byte:02x}")).collect();
+        let name = places.workspace.file_name().unwrap_or_default().to_string_lossy();
+        let name: String = name.chars().filter(char::is_ascii_alphanumeric).take(24).collect();
+        Self { folder: places.state.join("workspaces").join(format!("{name}-{hash}")) }
+    }
+
+    /// Those of every workspace.
+    pub fn all(places: &Places) -> Vec<Self> {
+        let entries = fs::read_dir(places.state.join("workspaces")).into_iter().flatten().flatten();
+        entries.map(|entry| Self { folder: entry.path() }).collect()
+    }
+
+    /// What commands wrote to package caches.
+    pub fn layers(&self) -> PathBuf {
+        self.folder.join("layers")
+    }
+
+    /// A copy of the `stockade.toml` that the user accepted.
+    pub fn trusted(&self) -> PathBuf {
+        self.folder.join("trusted.toml")
+    }
+}
+
+/// Creates a folder, and those above it, for this user alone.
+pub fn create_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
