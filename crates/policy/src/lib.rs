@@ -11,6 +11,7 @@ mod file;
 pub mod files;
 pub mod git_keys;
 mod host;
+pub mod network;
 pub mod obeyed_paths;
 mod places;
 mod policy;

@@ -1,0 +1,166 @@
+//! Answers "may this be reached?" for the proxy and for `explain` alike.
+
+use std::collections::BTreeSet;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use super::address::embedded;
+use super::pattern::WEB_PORTS;
+use super::{AddressClass, Endpoint, Host, Network, Rule};
+use crate::{Denial, Operation};
+
+/// An answer, with its reason.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Verdict {
+    /// Whether the connection may be made.
+    pub allowed: bool,
+    /// The rule that decides.
+    pub rule: String,
+    /// For a refusal, the smallest arguments that would allow it, if any can.
+    pub grant: Option<Vec<String>>,
+}
+
+impl Verdict {
+    fn allow(rule: String) -> Self {
+        Self { allowed: true, rule, grant: None }
+    }
+
+    fn refuse(rule: String, option: &str, value: impl ToString) -> Self {
+        Self { allowed: false, rule, grant: Some(vec![option.to_owned(), value.to_string()]) }
+    }
+
+    /// The denial to report, if this refuses.
+    pub fn denial(self, target: &Endpoint) -> Option<Denial> {
+        let Self { allowed, rule, grant } = self;
+        (!allowed).then(|| Denial::observed(Operation::Connect, target.to_string(), rule, grant))
+    }
+}
+
+impl Network {
+    /// Whether `target` may be reached. Each address of an allowed name must pass
+    /// [`Self::connect_at`] too.
+    pub fn connect(&self, target: &Endpoint) -> Verdict {
+        let vouched = self.vouched_for(&target.host);
+        let addresses = vouched.iter().copied().chain(target.host.address());
+        if let Some(denied) = self.denied(target, addresses) {
+            return denied;
+        }
+        if target.host.is_localhost() && vouched.is_empty() {
+            return self.connect_to_loopback(target);
+        }
+        // A wildcard covers public addresses only.
+        let class = target.host.address().map_or(AddressClass::Public, AddressClass::of);
+        let public = class == AddressClass::Public;
+        match self.covering(target).find(|rule| public || rule.pattern.host().is_some()) {
+            Some(rule) => Verdict::allow(format!("allowed host {rule}")),
+            None if public => Verdict::refuse("host not allowed".into(), "--allow-host", target),
+            None => Verdict::refuse(format!("{class} address"), "--allow-host", target),
+        }
+    }
+
+    /// Whether `target` may be reached at `address`, which it resolved to. `own` says that the
+    /// address belongs to this machine.
+    pub fn connect_at(&self, target: &Endpoint, address: IpAddr, own: bool) -> Verdict {
+        let address = address.to_canonical();
+        let verdict = self.denied(target, [address]).unwrap_or_else(|| self.connect(target));
+        let class = AddressClass::of(address);
+        let literal = Endpoint { host: address.into(), port: target.port };
+        let mirror = !matches!(class, AddressClass::LinkLocal | AddressClass::Multicast)
+            && self.covering(target).any(|rule| rule.mirror);
+        let named = self.vouched_for(&target.host).contains(&address)
+            || self.covering(&literal).any(|rule| rule.pattern.host().is_some())
+            || (target.host.is_localhost() && class == AddressClass::Loopback);
+        if !verdict.allowed || named || mirror || (class == AddressClass::Public && !own) {
+            return verdict;
+        }
+        let kind = match class {
+            AddressClass::Public => "this machine's own".to_owned(),
+            class => format!("a {class}"),
+        };
+        match target.host.name() {
+            Some(name) => Verdict::refuse(
+                format!("{name} resolves to {address}, {kind} address"),
+                "--add-host",
+                format!("{name}={address}"),
+            ),
+            None => Verdict::refuse(format!("{kind} address"), "--allow-host", target),
+        }
+    }
+
+    /// The ports on which `host` may be reached. A name with none may not be looked up.
+    pub fn open_ports(&self, host: &Host) -> BTreeSet<u16> {
+        let naming = self.grants().iter().filter(|rule| rule.pattern.names(host));
+        let ports = naming.flat_map(|rule| rule.pattern.ports()).copied();
+        ports.filter(|&port| self.connect(&Endpoint { host: host.clone(), port }).allowed).collect()
+    }
+
+    /// The denial for looking up a name with no open port. A look-up doesn't say which port is
+    /// wanted, so the target has 443 and the grant covers both web ports.
+    pub fn look_up(&self, host: &Host) -> Option<Denial> {
+        if !self.open_ports(host).is_empty() {
+            return None;
+        }
+        let target = Endpoint { host: host.clone(), port: WEB_PORTS[1] };
+        let Verdict { rule, grant, .. } = self.connect(&target);
+        let grant = grant.map(|_| vec!["--allow-host".to_owned(), host.to_string()]);
+        let rule = format!("{rule}; refused at name look-up, so the port is a guess");
+        Verdict { allowed: false, rule, grant }.denial(&target)
+    }
+
+    /// The addresses and ports that a client may connect to with no look-up first, and
+    /// `(None, port)` for any public address.
+    pub fn open_addresses(&self) -> impl Iterator<Item = (Option<IpAddr>, u16)> {
+        self.grants().iter().flat_map(|rule| {
+            let address = rule.pattern.host().and_then(Host::address);
+            let open = rule.pattern.is_any() || address.is_some_and(|a| !a.is_loopback());
+            rule.pattern.ports().iter().filter(move |_| open).map(move |&port| (address, port))
+        })
+    }
+
+    /// `localhost`, `127.0.0.1` and `::1` are one service to the user who grants or denies it.
+    fn connect_to_loopback(&self, target: &Endpoint) -> Verdict {
+        let usual = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
+        let is_usual = |host: &Host| match host.address() {
+            Some(address) => usual.contains(&address),
+            None => host.is_localhost(),
+        };
+        let same = |rule: &&Rule| {
+            let named = rule.pattern.host();
+            named.is_some_and(|h| *h == target.host || (is_usual(h) && is_usual(&target.host)))
+        };
+        let port = target.port;
+        let denies = |rule: &&Rule| rule.pattern.port().is_none_or(|denied| denied == port);
+        if let Some(rule) = self.denies().iter().filter(same).find(denies) {
+            return refuse_for_good(rule);
+        }
+        match self.grants().iter().filter(same).find(|rule| rule.pattern.ports().contains(&port)) {
+            Some(rule) => Verdict::allow(format!("allowed host {rule}")),
+            None if !is_usual(&target.host) => {
+                Verdict::refuse("loopback address".into(), "--allow-host", target)
+            }
+            None if self.ports().contains(&port) => Verdict::allow(format!("allowed port {port}")),
+            None => Verdict::refuse("the host's loopback".into(), "--allow-port", port),
+        }
+    }
+
+    fn covering(&self, target: &Endpoint) -> impl Iterator<Item = &Rule> {
+        self.grants().iter().filter(move |rule| rule.pattern.covers(target))
+    }
+
+    /// A deny of an address holds under any name, and in any IPv6 embedding.
+    fn denied(&self, target: &Endpoint, at: impl IntoIterator<Item = IpAddr>) -> Option<Verdict> {
+        let inner = |address| match address {
+            IpAddr::V6(address) => embedded(address).map(IpAddr::V4),
+            IpAddr::V4(_) => None,
+        };
+        let addresses = at.into_iter().flat_map(|address| [Some(address), inner(address)]);
+        let hosts = [target.host.clone()].into_iter().chain(addresses.flatten().map(Host::from));
+        let mut endpoints = hosts.map(|host| Endpoint { host, port: target.port });
+        let rule = endpoints.find_map(|to| self.denies().iter().find(|r| r.pattern.denies(&to)));
+        rule.map(refuse_for_good)
+    }
+}
+
+fn refuse_for_good(deny: &Rule) -> Verdict {
+    Verdict { allowed: false, rule: format!("denied host {deny}"), grant: None }
+}

@@ -1,0 +1,19 @@
+//! Which hosts a command may reach.
+
+mod address;
+mod decision;
+mod host;
+mod mirrors;
+mod pattern;
+mod presets;
+mod rules;
+#[cfg(test)]
+mod tests;
+
+pub use address::AddressClass;
+pub use decision::Verdict;
+pub use host::{Endpoint, Host, SyntaxError};
+pub use mirrors::{Mirror, SettingsFile};
+pub use pattern::{AddedHost, HostPattern, HostSet, SecretTarget};
+pub use presets::Preset;
+pub use rules::{Network, Rule};

@@ -1,0 +1,141 @@
+//! The network rules of one sandbox, gathered from its settings.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+
+use super::{AddedHost, Host, HostPattern, HostSet, Mirror, SecretTarget};
+
+/// What a sandbox may reach. The default is nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Network {
+    grants: Vec<Rule>,
+    denies: Vec<Rule>,
+    added: Vec<AddedHost>,
+    secrets: Vec<SecretTarget>,
+    ports: BTreeSet<u16>,
+    published: BTreeSet<u16>,
+}
+
+/// One pattern that allows or denies, with where it came from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Rule {
+    /// The hosts and ports.
+    pub pattern: HostPattern,
+    /// The option or file that set it, after the preset if it is part of one.
+    pub source: String,
+    /// Whether the user's own settings name it as a mirror, so that it may be private.
+    pub mirror: bool,
+}
+
+impl Network {
+    /// Grants `hosts`. A preset brings those of `mirrors` that belong to it.
+    pub fn allow(&mut self, hosts: &HostSet, mirrors: &[Mirror], source: &str) {
+        extend(&mut self.grants, hosts, mirrors, source);
+    }
+
+    /// Denies `hosts`, whatever is granted.
+    pub fn deny(&mut self, hosts: &HostSet, mirrors: &[Mirror], source: &str) {
+        extend(&mut self.denies, hosts, mirrors, source);
+    }
+
+    /// Gives a name an address. It grants nothing.
+    pub fn add_host(&mut self, added: AddedHost) {
+        self.added.push(added);
+    }
+
+    /// Sends a variable's value to its hosts, and grants them.
+    pub fn add_secret(&mut self, target: SecretTarget, source: &str) {
+        self.allow(&HostSet::Pattern(target.hosts.clone()), &[], source);
+        self.secrets.push(target);
+    }
+
+    /// Makes the host's `localhost:port` appear inside.
+    pub fn allow_port(&mut self, port: u16) {
+        self.ports.insert(port);
+    }
+
+    /// Makes the sandbox's `localhost:port` appear on the host's loopback.
+    pub fn publish(&mut self, port: u16) {
+        self.published.insert(port);
+    }
+
+    /// Whether no traffic can cross, so that nothing needs setting up.
+    pub fn is_closed(&self) -> bool {
+        self.grants.is_empty() && self.ports.is_empty() && self.published.is_empty()
+    }
+
+    /// The grants, with presets spelled out.
+    pub fn grants(&self) -> &[Rule] {
+        &self.grants
+    }
+
+    /// The denies, with presets spelled out.
+    pub fn denies(&self) -> &[Rule] {
+        &self.denies
+    }
+
+    /// The names that were given addresses.
+    pub fn added_hosts(&self) -> &[AddedHost] {
+        &self.added
+    }
+
+    /// Where each secret goes.
+    pub fn secrets(&self) -> &[SecretTarget] {
+        &self.secrets
+    }
+
+    /// The host's ports that appear inside.
+    pub fn ports(&self) -> &BTreeSet<u16> {
+        &self.ports
+    }
+
+    /// The sandbox's ports that appear on the host.
+    pub fn published(&self) -> &BTreeSet<u16> {
+        &self.published
+    }
+
+    /// The addresses that the user gave `host`.
+    pub fn vouched_for(&self, host: &Host) -> Vec<IpAddr> {
+        self.added.iter().filter(|added| added.name == *host).map(|added| added.address).collect()
+    }
+
+    /// The host's loopback services that appear inside at the same address: the allowed ports, and
+    /// grants of a loopback host with a port, for which no client would use a proxy.
+    pub fn forwarded(&self) -> BTreeSet<SocketAddr> {
+        let localhost = IpAddr::V4(Ipv4Addr::LOCALHOST);
+        let granted = self.grants.iter().filter_map(|rule| {
+            let host = rule.pattern.host().filter(|host| host.is_localhost())?;
+            let address = host.address().filter(IpAddr::is_loopback).unwrap_or(localhost);
+            Some(SocketAddr::new(address, rule.pattern.port()?))
+        });
+        let ports = self.ports.iter().map(|&port| SocketAddr::new(localhost, port));
+        granted.chain(ports).filter(|&address| self.connect(&address.into()).allowed).collect()
+    }
+}
+
+fn extend(rules: &mut Vec<Rule>, hosts: &HostSet, mirrors: &[Mirror], source: &str) {
+    let mut add = |pattern, source, mirror| {
+        let rule = Rule { pattern, source, mirror };
+        if !rules.contains(&rule) {
+            rules.push(rule);
+        }
+    };
+    match hosts {
+        HostSet::Pattern(pattern) => add(pattern.clone(), source.to_owned(), false),
+        HostSet::Preset(preset) => {
+            preset.patterns().for_each(|each| add(each, format!("{preset}, {source}"), false));
+            for mirror in mirrors.iter().filter(|mirror| mirror.preset == preset.name()) {
+                let source = format!("{preset}, mirror in {}", mirror.source);
+                add(mirror.endpoint.clone().into(), source, true);
+            }
+        }
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.pattern, self.source)
+    }
+}
