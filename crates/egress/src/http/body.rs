@@ -1,0 +1,116 @@
+//! Finds where a message's body ends (RFC 9112, section 6), and passes it on.
+
+use std::io;
+
+use super::head::{self, Fields, Response};
+use crate::error::malformed;
+use crate::secret::Redactor;
+use crate::wire::{Sink, Source};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Framing {
+    Length(u64),
+    Chunked,
+    UntilClose,
+}
+
+impl Framing {
+    pub fn of_request(fields: &Fields, version: u8) -> io::Result<Self> {
+        match Self::declared(fields)? {
+            Some(Self::Chunked) if version == 0 => Err(malformed("HTTP/1.0 has no chunks")),
+            declared => Ok(declared.unwrap_or(Self::Length(0))),
+        }
+    }
+
+    pub fn of_response(response: &Response, method: &str) -> io::Result<Self> {
+        if method == "HEAD" || matches!(response.status, 100..200 | 204 | 304) {
+            return Ok(Self::Length(0));
+        }
+        Ok(Self::declared(&response.fields)?.unwrap_or(Self::UntilClose))
+    }
+
+    /// Refuses whatever two readers could take differently.
+    fn declared(fields: &Fields) -> io::Result<Option<Self>> {
+        let mut lengths = fields.list("content-length");
+        lengths.dedup();
+        match (&fields.list("transfer-encoding")[..], &lengths[..]) {
+            ([], []) => Ok(None),
+            ([coding], []) if coding == "chunked" => Ok(Some(Self::Chunked)),
+            ([], [length]) if !length.starts_with('+') => {
+                length.parse().map(|n| Some(Self::Length(n))).map_err(|_| unclear())
+            }
+            _ => Err(unclear()),
+        }
+    }
+}
+
+fn unclear() -> io::Error {
+    malformed("the length of the body is unclear")
+}
+
+/// Passes a body on as it comes.
+pub async fn forward(
+    source: &mut Source,
+    sink: &mut Sink,
+    framing: Framing,
+    redactor: &mut Redactor,
+) -> io::Result<()> {
+    let limit = match framing {
+        Framing::Chunked => return forward_chunks(source, sink, redactor).await,
+        Framing::Length(length) => length,
+        Framing::UntilClose => u64::MAX,
+    };
+    let mut left = limit;
+    if redactor.is_idle() {
+        left -= source.copy(sink, limit).await?;
+    } else {
+        while let Some(piece) = next_piece(source, &mut left).await? {
+            sink.send(&redactor.pass(&piece)).await?;
+        }
+        sink.send(&redactor.finish()).await?;
+    }
+    if left == 0 || framing == Framing::UntilClose { Ok(()) } else { Err(cut_short()) }
+}
+
+async fn forward_chunks(
+    source: &mut Source,
+    sink: &mut Sink,
+    redactor: &mut Redactor,
+) -> io::Result<()> {
+    let size = |bytes: &[u8]| match httparse::parse_chunk_size(bytes) {
+        Ok(httparse::Status::Complete(size)) => Ok(Some(size)),
+        Ok(httparse::Status::Partial) => Ok(None),
+        Err(_) => Err(httparse::Error::Token),
+    };
+    while let mut left @ 1.. = head::read(source, size).await? {
+        while let Some(piece) = next_piece(source, &mut left).await? {
+            sink.send(&chunk(&redactor.pass(&piece))).await?;
+        }
+        if left > 0 || source.exactly(2).await? != b"\r\n" {
+            return Err(cut_short());
+        }
+    }
+    let trailers = Fields::read_trailers(source).await?.after("0\r\n".into());
+    sink.send(&[chunk(&redactor.finish()), redactor.whole(&trailers)].concat()).await
+}
+
+async fn next_piece(source: &mut Source, left: &mut u64) -> io::Result<Option<Vec<u8>>> {
+    if *left == 0 || (source.ahead().is_empty() && !source.fill().await?) {
+        return Ok(None);
+    }
+    let piece = source.take(usize::try_from(*left).unwrap_or(usize::MAX));
+    *left -= piece.len() as u64;
+    Ok(Some(piece))
+}
+
+/// Nothing for no data, since an empty chunk ends the body.
+fn chunk(data: &[u8]) -> Vec<u8> {
+    match data.len() {
+        0 => Vec::new(),
+        length => [format!("{length:x}\r\n").as_bytes(), data, b"\r\n"].concat(),
+    }
+}
+
+fn cut_short() -> io::Error {
+    malformed("the body was cut short")
+}

@@ -1,0 +1,115 @@
+//! The command's private network, as plain data for whoever makes it.
+//!
+//! Every IPv4 address is routed to loopback, so a connection that nothing admits is reset by the
+//! kernel at once. An admitted one is redirected to reach one listener (see [`redirect`]), which
+//! leaves the port it asked for free for the command's own servers.
+
+mod netlink;
+pub(crate) mod redirect;
+mod routes;
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use stockade_policy::network::Network;
+
+/// Both ports are privileged, so that no ordinary server wants them.
+pub(crate) const PROXY: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 1002);
+const REDIRECTED_PORT: u16 = 1001;
+pub(crate) const NAME_SERVER: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 53);
+/// Names get addresses in 198.18/16. That and the next /16 are set aside for benchmarks.
+pub(crate) const NAMES: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 0);
+/// The sandbox's own address.
+pub(crate) const OWN: Ipv4Addr = Ipv4Addr::new(198, 19, 0, 1);
+
+/// What to do in a new network whose loopback is up, in this order.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Layout {
+    /// Requests to write to a `NETLINK_ROUTE` socket.
+    pub requests: Vec<Request>,
+    /// Sockets to make and hand back.
+    pub sockets: Vec<Socket>,
+}
+
+/// One netlink message. The kernel answers it with one `nlmsgerr`, whose errno is 0 on success.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Request {
+    /// What it does, to follow "cannot" in an error.
+    pub step: &'static str,
+    /// The message.
+    pub bytes: Vec<u8>,
+    /// Whether to go on if it fails.
+    pub optional: bool,
+}
+
+/// One socket.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Socket {
+    /// What it is for.
+    pub role: Role,
+    /// How to make it.
+    pub kind: Kind,
+    /// Whether to go on without it if it can't be made.
+    pub optional: bool,
+}
+
+/// How to make a socket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// TCP, bound and listening with the longest backlog.
+    Listener(SocketAddr),
+    /// UDP, bound.
+    Datagram(SocketAddr),
+    /// `socket(AF_INET, SOCK_RAW, IPPROTO_TCP)`.
+    RawTcp,
+    /// `socket(AF_NETLINK, SOCK_RAW, NETLINK_NETFILTER)`.
+    Netfilter,
+}
+
+/// What a socket is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// HTTP and SOCKS5 proxying.
+    Proxy,
+    /// Connections that were redirected on their way to another address.
+    Redirected,
+    /// Connections to the very address that the socket is bound to.
+    Direct,
+    /// Name look-ups.
+    NameServer,
+    /// Seeing connections that the kernel resets.
+    Observer,
+    /// Installing the redirecting rules.
+    Rules,
+}
+
+impl Layout {
+    /// With `hosts` false, only loopback ports are carried.
+    pub(crate) fn new(rules: &Network, hosts: bool) -> Self {
+        let mut layout = Self::default();
+        let mut add = |role, kind, optional| layout.sockets.push(Socket { role, kind, optional });
+        for address in rules.forwarded() {
+            add(Role::Direct, Kind::Listener(address), false);
+            if let Some(twin) = ipv6_twin(address).filter(|t| !rules.forwarded().contains(t)) {
+                add(Role::Direct, Kind::Listener(twin), true);
+            }
+        }
+        if hosts {
+            let redirected = (Ipv4Addr::LOCALHOST, REDIRECTED_PORT).into();
+            add(Role::Proxy, Kind::Listener(PROXY), false);
+            add(Role::Redirected, Kind::Listener(redirected), false);
+            add(Role::NameServer, Kind::Datagram((NAME_SERVER, 53).into()), false);
+            add(Role::Observer, Kind::RawTcp, true);
+            add(Role::Rules, Kind::Netfilter, true);
+            layout.requests = routes::requests(rules);
+        }
+        layout
+    }
+}
+
+/// Clients and servers that say `localhost` may mean either loopback address.
+pub(crate) fn ipv6_twin(address: SocketAddr) -> Option<SocketAddr> {
+    (address.ip() == Ipv4Addr::LOCALHOST).then(|| (Ipv6Addr::LOCALHOST, address.port()).into())
+}

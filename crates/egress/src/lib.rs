@@ -1,0 +1,33 @@
+//! Carries a confined command's network traffic to the hosts it may reach, and no others.
+//!
+//! A [`Plan`] says what the command's private network needs: addresses, sockets, variables and
+//! files. Whoever makes that network hands the sockets to [`Plan::start`], and the [`Egress`] serves
+//! them from outside, on one thread.
+//!
+//! A connection comes in through `inbound`, is judged by the `gate`, and leaves through `outbound`.
+
+#![forbid(unsafe_code)]
+
+mod bounds;
+mod dns;
+mod egress;
+mod error;
+mod gate;
+mod http;
+mod inbound;
+mod layout;
+mod outbound;
+mod plan;
+#[cfg(test)]
+mod properties;
+mod secret;
+mod service;
+mod traffic;
+mod tunnel;
+mod wire;
+
+pub use egress::{Egress, Hooks};
+pub use error::Error;
+pub use layout::{Kind, Layout, Request, Role, Socket};
+pub use plan::{Plan, Settings};
+pub use traffic::Traffic;

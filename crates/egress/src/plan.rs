@@ -1,0 +1,122 @@
+//! Everything that must be settled before the command starts.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+
+use stockade_policy::network::Network;
+
+use crate::layout::{NAME_SERVER, OWN, PROXY, ipv6_twin};
+use crate::outbound::{Outside, Resolver, Upstream};
+use crate::secret::{BUNDLE_VARIABLES, Secrets, Trust};
+use crate::{Egress, Error, Hooks, Layout, Role};
+
+/// What the egress needs to know of the host.
+#[derive(Clone, Default)]
+pub struct Settings {
+    /// The user's variables: secrets' values, the upstream proxy and CA bundles.
+    pub variables: BTreeMap<String, String>,
+    /// Whether hosts may be granted later, so that the way to them is needed even if none is yet.
+    pub live: bool,
+    /// Name servers to use in place of the host's.
+    pub name_servers: Option<Vec<SocketAddr>>,
+}
+
+/// A sandbox's network, ready to be made.
+pub struct Plan {
+    pub(crate) rules: Network,
+    pub(crate) outside: Outside,
+    pub(crate) secrets: Secrets,
+    pub(crate) published: Vec<TcpListener>,
+    hosts: bool,
+}
+
+impl Plan {
+    /// Checks the settings, takes the published ports, and makes a CA if there are secrets.
+    pub fn new(rules: Network, settings: &Settings) -> Result<Self, Error> {
+        let hosts = settings.live || !rules.grants().is_empty();
+        let outside = Outside {
+            upstream: if hosts { Upstream::new(&settings.variables)? } else { Upstream::default() },
+            resolver: Resolver::new(settings.name_servers.clone()),
+            trust: Trust::new(&settings.variables),
+        };
+        let secrets = Secrets::new(rules.secrets(), &settings.variables)?;
+        Ok(Self { published: publish(&rules)?, rules, outside, secrets, hosts })
+    }
+
+    /// The addresses, routes and sockets to make.
+    pub fn layout(&self) -> Layout {
+        Layout::new(&self.rules, self.hosts)
+    }
+
+    /// Whether [`Self::start`] must return before the command runs, since the command may connect
+    /// to an address with no look-up to announce it.
+    pub fn must_start_first(&self) -> bool {
+        self.rules.open_addresses().next().is_some()
+    }
+
+    /// The command's variables, over any others. `bundle` is where it finds [`Self::ca_bundle`].
+    pub fn variables(&self, bundle: &Path) -> Vec<(String, String)> {
+        let mut variables = self.secrets.stand_ins();
+        if !variables.is_empty() {
+            let path = bundle.display().to_string();
+            variables.extend(BUNDLE_VARIABLES.iter().map(|&name| (name.into(), path.clone())));
+        }
+        if self.hosts {
+            // One port speaks both protocols. ALL_PROXY says HTTP because Python's httpx won't
+            // start if it says SOCKS and an optional package is missing.
+            let proxy = format!("http://{PROXY}");
+            let own = format!("localhost,.localhost,127.0.0.1,::1,0.0.0.0,{OWN}");
+            for (name, value) in [
+                ("http_proxy", &proxy),
+                ("https_proxy", &proxy),
+                ("all_proxy", &proxy),
+                ("socks_proxy", &format!("socks5h://{PROXY}")),
+                ("no_proxy", &own),
+            ] {
+                variables.push((name.to_owned(), value.clone()));
+                variables.push((name.to_ascii_uppercase(), value.clone()));
+            }
+        }
+        variables
+    }
+
+    /// Files that the command must see in place of the host's, so that names come to the stub
+    /// resolver. `host_name` is the machine's own.
+    pub fn files(&self, host_name: &str) -> Vec<(PathBuf, String)> {
+        let files = [
+            ("/etc/resolv.conf", format!("nameserver {NAME_SERVER}\noptions timeout:15\n")),
+            ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n".to_owned()),
+            ("/etc/hosts", format!("127.0.0.1 localhost {host_name}\n::1 localhost\n")),
+        ];
+        files.into_iter().filter(|_| self.hosts).map(|(path, text)| (path.into(), text)).collect()
+    }
+
+    /// If there are secrets, the certificates that the command must trust: the host's and the
+    /// sandbox's CA.
+    pub fn ca_bundle(&self) -> Option<Vec<u8>> {
+        let own = self.secrets.authority()?.certificate();
+        Some([self.outside.trust.certificates(), own.as_bytes()].concat())
+    }
+
+    /// Serves `sockets`, which were made as [`Self::layout`] says. Any may be left out.
+    pub fn start(self, sockets: Vec<(Role, OwnedFd)>, hooks: Hooks) -> Result<Egress, Error> {
+        Egress::start(self, sockets, hooks)
+    }
+}
+
+fn publish(rules: &Network) -> Result<Vec<TcpListener>, Error> {
+    let mut listeners = Vec::new();
+    for &port in rules.published() {
+        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
+        if rules.forwarded().contains(&address) {
+            let both = format!("port {port} can't be both published and allowed; choose one");
+            return Err(Error::Invalid(both));
+        }
+        let step = format!("publish port {port} on {address}");
+        listeners.push(TcpListener::bind(address).map_err(Error::during(step))?);
+        listeners.extend(ipv6_twin(address).and_then(|twin| TcpListener::bind(twin).ok()));
+    }
+    Ok(listeners)
+}

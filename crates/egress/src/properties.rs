@@ -1,0 +1,100 @@
+//! What must hold of the parsers, whatever a peer sends.
+
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use crate::dns::{A, Code, Query, Reply};
+use crate::http::Request;
+use crate::secret::Redactor;
+use crate::tunnel::hello::{self, Opening};
+
+/// A real ClientHello for `a.test`, without its record header.
+fn client_hello() -> Vec<u8> {
+    let config = rustls::ClientConfig::builder_with_provider(crate::secret::cryptography())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_root_certificates(rustls::RootCertStore::empty());
+    let (config, name) = (Arc::new(config.with_no_client_auth()), "a.test".try_into().unwrap());
+    let mut bytes = Vec::new();
+    rustls::ClientConnection::new(config, name).unwrap().write_tls(&mut bytes).unwrap();
+    bytes.split_off(5)
+}
+
+fn records(message: &[u8], size: usize) -> Vec<u8> {
+    let record =
+        |part: &[u8]| [&[0x16, 3, 1], &(part.len() as u16).to_be_bytes()[..], part].concat();
+    message.chunks(size).flat_map(record).collect()
+}
+
+fn damaged(mut bytes: Vec<u8>, changes: &[(usize, u8)]) -> Vec<u8> {
+    let length = bytes.len();
+    changes.iter().for_each(|&(at, byte)| bytes[at % length] = byte);
+    bytes
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::with_cases(500)
+    })]
+
+    #[test]
+    fn a_server_name_is_found_however_the_hello_is_cut(size in 1usize..300, cut: usize) {
+        let bytes = records(&client_hello(), size);
+        prop_assert_eq!(hello::read(&bytes), Opening::Hello(vec!["a.test".into()]));
+        prop_assert_eq!(hello::read(&bytes[..cut % bytes.len()]), Opening::Incomplete);
+    }
+
+    #[test]
+    fn a_damaged_hello_never_passes_for_another_protocol(changes in vec(any::<(usize, u8)>(), 1..6)) {
+        let bytes = records(&damaged(client_hello(), &changes), 100);
+        prop_assert_ne!(hello::read(&bytes), Opening::NotTls);
+    }
+
+    #[test]
+    fn an_answer_reads_back_and_a_damaged_one_gives_no_more(
+        name in r"[a-z]{1,63}(\.[a-z]{1,9}){0,3}", bits: u32, changes in vec(any::<(usize, u8)>(), 1..4)
+    ) {
+        let asked = Query::new([1, 2], &name, A);
+        let heard = Query::parse(asked.bytes()).unwrap();
+        prop_assert_eq!(&heard.name, &name);
+        let answer = heard.answer(Code::Found, Some(bits.into()));
+        prop_assert_eq!(asked.reply(&answer), Some(Reply::Addresses(vec![bits.to_be_bytes().into()])));
+        if let Some(Reply::Addresses(found)) = asked.reply(&damaged(answer, &changes)) {
+            prop_assert!(found.len() <= 1);
+        }
+        if let Some(query) = Query::parse(&damaged(asked.bytes().to_vec(), &changes)) {
+            prop_assert!(query.reply(&query.answer(Code::NoSuchName, None)).is_some());
+        }
+    }
+
+    #[test]
+    fn a_request_that_was_written_afresh_has_one_reading(changes in vec((any::<usize>(), 0u8..64), 0..3)) {
+        let bytes = damaged(b"GET /a HTTP/1.1\r\nHost: b\r\nC: d e\r\n\r\n".to_vec(), &changes);
+        if let Ok(Some((_, request))) = Request::parse(&bytes) {
+            let written = request.bytes();
+            let (length, again) = Request::parse(&written).unwrap().unwrap();
+            prop_assert_eq!((length, again.bytes()), (written.len(), written));
+        }
+    }
+
+    #[test]
+    fn a_stream_is_redacted_the_same_however_it_is_cut(pieces in vec("[abc]{0,6}", 0..12)) {
+        let mut redactor = Redactor::default();
+        ["abc", "cabb", "bc"].into_iter().for_each(|needle| redactor.add(needle.into()));
+        let mut streamed: Vec<_> = pieces.iter().flat_map(|p| redactor.pass(p.as_bytes())).collect();
+        streamed.extend(redactor.finish());
+        prop_assert_eq!(streamed, redactor.whole(pieces.concat().as_bytes()));
+    }
+
+    #[test]
+    fn a_secret_is_blanked_wherever_it_lies_in_base64(before in "[a-z:]{0,7}", secret in "[a-z]{8,20}") {
+        let mut redactor = Redactor::default();
+        redactor.add_with_encodings(secret.as_bytes());
+        let redacted = redactor.whole(BASE64_STANDARD.encode(before + &secret).as_bytes());
+        prop_assert!(redacted.iter().filter(|&&byte| byte == b'*').count() > secret.len());
+    }
+}

@@ -1,0 +1,144 @@
+//! Secrets that the command uses without holding them.
+
+mod authority;
+mod redact;
+mod trust;
+
+use std::collections::BTreeMap;
+use std::io;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use memchr::memmem;
+use ring::rand::{SystemRandom, generate};
+use stockade_policy::network::{Endpoint, Host, HostPattern, SecretTarget};
+
+use crate::Error;
+use crate::http::Request;
+use authority::Authority;
+
+pub use redact::Redactor;
+pub use trust::{BUNDLE_VARIABLES, Trust};
+
+/// By variable.
+pub struct Secrets {
+    secrets: BTreeMap<String, Secret>,
+    authority: Option<Authority>,
+}
+
+struct Secret {
+    value: String,
+    stand_in: String,
+    hosts: Vec<HostPattern>,
+}
+
+impl Secrets {
+    pub fn new(
+        targets: &[SecretTarget],
+        variables: &BTreeMap<String, String>,
+    ) -> Result<Self, Error> {
+        let mut secrets = BTreeMap::new();
+        for SecretTarget { variable, hosts, .. } in targets {
+            let secret = Secret::new(variable, variables.get(variable))?;
+            secrets.entry(variable.clone()).or_insert(secret).hosts.push(hosts.clone());
+        }
+        let authority = (!secrets.is_empty()).then(Authority::new).transpose();
+        let authority = authority.map_err(io::Error::other).map_err(Error::during("make a CA"))?;
+        Ok(Self { secrets, authority })
+    }
+
+    /// There is one if there are secrets.
+    pub fn authority(&self) -> Option<&Authority> {
+        self.authority.as_ref()
+    }
+
+    pub fn stand_ins(&self) -> Vec<(String, String)> {
+        self.secrets.iter().map(|(name, secret)| (name.clone(), secret.stand_in.clone())).collect()
+    }
+
+    /// Whether any secret is meant for `target`.
+    pub fn go_to(&self, target: &Endpoint) -> bool {
+        self.meant_for(target).next().is_some()
+    }
+
+    /// Puts `target`'s secrets in place of their stand-ins. Returns what redacts the response, and
+    /// whether any was put in.
+    pub fn swap(&self, target: &Endpoint, request: &mut Request) -> (Redactor, bool) {
+        let mut redactor = Redactor::default();
+        let mut swapped = false;
+        for secret in self.meant_for(target) {
+            redactor.add_with_encodings(secret.value.as_bytes());
+            for (_, value) in &mut request.fields.0 {
+                if let Some(real) = secret.put_into(value) {
+                    *value = real;
+                } else if let Some(login) = basic(value).and_then(|login| secret.put_into(&login)) {
+                    let token = BASE64_STANDARD.encode(login);
+                    *value = format!("Basic {token}").into_bytes();
+                    redactor.add(token.into_bytes());
+                } else {
+                    continue;
+                }
+                swapped = true;
+            }
+        }
+        // Compression and HTTP/2 would hide an echo.
+        let fields = &mut request.fields;
+        fields.set("Accept-Encoding", "identity");
+        fields.remove("sec-websocket-extensions");
+        if fields.list("upgrade") != ["websocket"] {
+            fields.remove("upgrade");
+        }
+        (redactor, swapped)
+    }
+
+    fn meant_for(&self, target: &Endpoint) -> impl Iterator<Item = &Secret> {
+        self.secrets.values().filter(|secret| secret.hosts.iter().any(|hosts| hosts.covers(target)))
+    }
+}
+
+impl Secret {
+    fn new(variable: &str, value: Option<&String>) -> Result<Self, Error> {
+        let refuse = |why| Error::Invalid(format!("cannot use ${variable} as a secret: {why}"));
+        let value = value.filter(|value| !value.is_empty());
+        let value = value.ok_or_else(|| refuse("it is not set; export it first"))?;
+        if value.contains(char::is_control) {
+            return Err(refuse(
+                "it has a line break or control character, which no header can hold",
+            ));
+        }
+        let random =
+            generate(&SystemRandom::new()).map_err(|_| refuse("there is no randomness"))?;
+        let stand_in = format!("stockade_stand_in_{:032x}", u128::from_ne_bytes(random.expose()));
+        Ok(Self { value: value.clone(), stand_in, hosts: Vec::new() })
+    }
+
+    /// None if the stand-in isn't in `text`.
+    fn put_into(&self, text: &[u8]) -> Option<Vec<u8>> {
+        let mut real = Vec::new();
+        let mut from = 0;
+        for at in memmem::find_iter(text, &self.stand_in) {
+            real.extend([&text[from..at], self.value.as_bytes()].concat());
+            from = at + self.stand_in.len();
+        }
+        (from > 0).then(|| [&real, &text[from..]].concat())
+    }
+}
+
+/// The `user:password` of Basic authorisation.
+fn basic(value: &[u8]) -> Option<Vec<u8>> {
+    let (scheme, token) = value.split_at_checked(6)?;
+    scheme
+        .eq_ignore_ascii_case(b"basic ")
+        .then(|| BASE64_STANDARD.decode(token.trim_ascii()).ok())?
+}
+
+/// As certificates spell it: an IPv6 address has no brackets.
+fn bare(host: &Host) -> String {
+    host.address().map_or_else(|| host.to_string(), |address| address.to_string())
+}
+
+/// `ring` is small and links statically with ease. rustls deprecates it for having no post-quantum
+/// key exchange, which affects only connections to a secret's host.
+#[allow(deprecated)]
+pub fn cryptography() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}

@@ -1,0 +1,79 @@
+//! Finds the server name in the first bytes that a client sends.
+
+use crate::bounds;
+use crate::dns::{number, take};
+
+const HANDSHAKE: u8 = 0x16;
+const CLIENT_HELLO: u8 = 1;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Opening {
+    Incomplete,
+    NotTls,
+    /// A ClientHello, with every server name that it holds.
+    Hello(Vec<String>),
+    /// TLS, in a form that could hide a name from us and show it to the server.
+    Malformed,
+}
+
+pub fn read(bytes: &[u8]) -> Opening {
+    match bytes {
+        [] | [0x14..=0x17] | [0x14..=0x17, 3] => Opening::Incomplete,
+        [HANDSHAKE, 3, 0..=4, ..] => reassemble(bytes),
+        // Some servers skip alerts and empty records before the hello, or ignore the version.
+        [0x14..=0x17, 3, 1..=4, ..] => Opening::Malformed,
+        [HANDSHAKE, _, _, _, 1..=255, CLIENT_HELLO, 0, _, _, 3, ..] => reassemble(bytes),
+        _ => Opening::NotTls,
+    }
+}
+
+/// A hello may be cut into records anywhere.
+fn reassemble(bytes: &[u8]) -> Opening {
+    let mut message = Vec::new();
+    let mut rest = bytes;
+    while let Some(header) = take(&mut rest, 3) {
+        if header[0] != HANDSHAKE {
+            return Opening::Malformed;
+        }
+        let Some(record) = sized(&mut rest) else { break };
+        message.extend_from_slice(record);
+        match message[..] {
+            [CLIENT_HELLO, 0, ref rest @ ..] => {
+                if let Some(hello) = sized(&mut &*rest) {
+                    return names(hello).map_or(Opening::Malformed, Opening::Hello);
+                }
+            }
+            [] | [CLIENT_HELLO] => {}
+            _ => return Opening::Malformed,
+        }
+    }
+    if bytes.len() < bounds::HEAD_BYTES { Opening::Incomplete } else { Opening::Malformed }
+}
+
+fn names(mut hello: &[u8]) -> Option<Vec<String>> {
+    let rest = &mut hello;
+    let _version_and_random = take(rest, 34)?;
+    let _session = short(rest)?;
+    let _ciphers = sized(rest)?;
+    let _compression = short(rest)?;
+    let mut extensions = if rest.is_empty() { &[] } else { sized(rest)? };
+    let mut names = Vec::new();
+    while !extensions.is_empty() {
+        let (kind, mut data) = (number(&mut extensions)?, sized(&mut extensions)?);
+        let mut list = if kind == 0 { sized(&mut data)? } else { &[] };
+        while take(&mut list, 1).is_some() {
+            names.push(String::from_utf8(sized(&mut list)?.to_vec()).ok()?);
+        }
+    }
+    rest.is_empty().then_some(names)
+}
+
+fn sized<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = number(rest)?;
+    take(rest, length.into())
+}
+
+fn short<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = take(rest, 1)?[0];
+    take(rest, length.into())
+}

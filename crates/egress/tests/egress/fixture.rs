@@ -1,0 +1,206 @@
+//! A network namespace served by an egress.
+
+use std::io::{IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
+use std::net::{SocketAddr, TcpStream};
+use std::os::fd::OwnedFd;
+use std::process::{Child, Command};
+use std::sync::{Arc, Mutex};
+
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
+use serde_json::{Value, json};
+use socket2::{Domain, Socket, Type};
+use stockade_egress::{Egress, Hooks, Kind, Plan, Role, Settings};
+use stockade_policy::Denial;
+use stockade_policy::network::Network;
+use tempfile::TempDir;
+
+use crate::servers::NameServer;
+
+/// `api.test` and `other.test` are both on loopback.
+pub fn rules(arguments: &str) -> Network {
+    let mut rules = Network::default();
+    let all = format!("--add-host api.test=127.0.0.1 --add-host other.test=127.0.0.1 {arguments}");
+    for pair in all.split_whitespace().collect::<Vec<_>>().chunks(2) {
+        match pair[0] {
+            "--allow-host" => rules.allow(&pair[1].parse().unwrap(), &[], "flag"),
+            "--deny-host" => rules.deny(&pair[1].parse().unwrap(), &[], "flag"),
+            "--add-host" => rules.add_host(pair[1].parse().unwrap()),
+            "--secret" => rules.add_secret(pair[1].parse().unwrap(), "flag"),
+            "--allow-port" => rules.allow_port(pair[1].parse().unwrap()),
+            "--publish" => rules.publish(pair[1].parse().unwrap()),
+            other => panic!("{other}"),
+        }
+    }
+    rules
+}
+
+pub struct Builder {
+    rules: Network,
+    settings: Settings,
+    redirecting: bool,
+}
+
+pub struct Sandbox {
+    pub egress: Egress,
+    pub names: NameServer,
+    variables: Vec<(String, String)>,
+    denials: Arc<Mutex<Vec<Denial>>>,
+    control: Arc<Mutex<Socket>>,
+    holder: Holder,
+    folder: TempDir,
+}
+
+struct Holder(Child);
+
+pub fn sandbox(arguments: &str) -> Builder {
+    let settings = Settings { live: true, ..Settings::default() };
+    Builder { rules: rules(arguments), settings, redirecting: true }
+}
+
+impl Builder {
+    pub fn variable(mut self, name: &str, value: impl ToString) -> Self {
+        self.settings.variables.insert(name.into(), value.to_string());
+        self
+    }
+
+    pub fn without_nftables(self) -> Self {
+        Self { redirecting: false, ..self }
+    }
+
+    pub fn start(mut self) -> Sandbox {
+        let (folder, names) = (TempDir::new().unwrap(), NameServer::start());
+        self.settings.name_servers = Some(vec![names.address]);
+        let plan = Plan::new(self.rules, &self.settings).unwrap();
+        let bundle = folder.path().join("bundle.pem");
+        std::fs::write(&bundle, plan.ca_bundle().unwrap_or_default()).unwrap();
+        let files = plan.files("box").into_iter().map(|(path, text)| {
+            let copy = folder.path().join(path.file_name().unwrap());
+            std::fs::write(&copy, text).unwrap();
+            (copy, path)
+        });
+        let (control, theirs) = Socket::pair(Domain::UNIX, Type::SEQPACKET, None).unwrap();
+        let holder = Command::new("unshare")
+            .args(["-Urnm", "/usr/bin/python3", "-c", include_str!("inside.py")])
+            .stdin(OwnedFd::from(theirs))
+            .spawn()
+            .map(Holder)
+            .unwrap();
+        let layout = plan.layout();
+        let requests: Vec<_> = layout.requests.iter().map(|request| &request.bytes).collect();
+        let first = json!({"requests": requests, "files": files.collect::<Vec<_>>()});
+        control.send(first.to_string().as_bytes()).unwrap();
+        let control = Arc::new(Mutex::new(control));
+        let wanted = layout.sockets.iter().filter(|s| self.redirecting || s.role != Role::Rules);
+        let sockets = wanted.map(|socket| {
+            let kind = match socket.kind {
+                Kind::Listener(address) => json!(["tcp", address.ip(), address.port()]),
+                Kind::Datagram(address) => json!(["udp", address.ip(), address.port()]),
+                Kind::RawTcp => json!(["raw"]),
+                Kind::Netfilter => json!(["netfilter"]),
+            };
+            (socket.role, make(&control, kind))
+        });
+        let denials = Arc::new(Mutex::new(Vec::new()));
+        let (seen, maker) = (denials.clone(), control.clone());
+        let hooks = Hooks {
+            denied: Box::new(move |denial| seen.lock().unwrap().push(denial)),
+            socket_inside: Box::new(move |ipv6| {
+                Ok(make(&maker, json!(["tcp", if ipv6 { "::" } else { "" }])))
+            }),
+        };
+        let variables = plan.variables(&bundle);
+        let egress = plan.start(sockets.collect(), hooks).unwrap();
+        Sandbox { egress, names, variables, denials, control, holder, folder }
+    }
+}
+
+fn make(control: &Mutex<Socket>, kind: Value) -> OwnedFd {
+    let control = control.lock().unwrap();
+    control.send(kind.to_string().as_bytes()).unwrap();
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut rights = RecvAncillaryBuffer::new(&mut space);
+    let flags = RecvFlags::CMSG_CLOEXEC;
+    recvmsg(&*control, &mut [IoSliceMut::new(&mut [0])], &mut rights, flags).unwrap();
+    let Some(RecvAncillaryMessage::ScmRights(mut sockets)) = rights.drain().next() else {
+        panic!("no socket for {kind}");
+    };
+    sockets.next().unwrap()
+}
+
+impl Sandbox {
+    /// What a script prints inside, errors included.
+    pub fn run(&self, script: &str) -> String {
+        let output = Command::new("nsenter")
+            .args([
+                "-U",
+                "-n",
+                "-m",
+                "--preserve-credentials",
+                "-t",
+                &self.holder.0.id().to_string(),
+            ])
+            .args(["bash", "-c", &format!("exec 2>&1; cd; {script}")])
+            .env_clear()
+            .envs([("PATH", "/usr/bin:/bin:/usr/local/bin".as_ref()), ("HOME", self.folder.path())])
+            .envs(self.variables.clone())
+            .output()
+            .unwrap();
+        assert_eq!(String::from_utf8_lossy(&output.stderr), "");
+        String::from_utf8_lossy(&output.stdout).into_owned()
+    }
+
+    /// An unbound socket inside.
+    pub fn socket(&self) -> Socket {
+        make(&self.control, json!(["tcp", ""])).into()
+    }
+
+    /// A connection to the proxy, on which `bytes` have been sent.
+    pub fn say(&self, bytes: impl AsRef<[u8]>) -> TcpStream {
+        let proxy = &self.variables.iter().find(|variable| variable.0 == "http_proxy").unwrap().1;
+        let socket = self.socket();
+        socket.connect(&proxy[7..].parse::<SocketAddr>().unwrap().into()).unwrap();
+        socket.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
+        let mut stream = TcpStream::from(socket);
+        stream.write_all(bytes.as_ref()).unwrap();
+        stream
+    }
+
+    /// A tunnel that the proxy has granted.
+    pub fn tunnel(&self, target: &str) -> TcpStream {
+        let mut stream = self.say(format!("CONNECT {target} HTTP/1.1\r\n\r\n"));
+        assert!(read_head(&mut stream).starts_with("HTTP/1.1 200"));
+        stream
+    }
+
+    /// Each denial so far, as its target and grant.
+    pub fn denials(&self) -> Vec<String> {
+        self.egress.flush_denials();
+        let show =
+            |d: &Denial| format!("{} {}", d.target, d.grant.clone().unwrap_or_default().join(" "));
+        let mut shown: Vec<_> = self.denials.lock().unwrap().iter().map(show).collect();
+        shown.dedup();
+        shown
+    }
+}
+
+impl Drop for Holder {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+/// Up to the blank line, or the end.
+pub fn read_head(stream: &mut impl Read) -> String {
+    let (mut head, mut byte) = (Vec::new(), [0]);
+    while !head.ends_with(b"\r\n\r\n") && stream.read_exact(&mut byte).is_ok() {
+        head.extend(byte);
+    }
+    String::from_utf8_lossy(&head).into_owned()
+}
+
+pub fn read_all(mut stream: TcpStream) -> String {
+    let mut bytes = Vec::new();
+    stream.read_to_end(&mut bytes).unwrap();
+    String::from_utf8_lossy(&bytes).into_owned()
+}
