@@ -45,6 +45,31 @@ pub struct Options {
     #[arg(long, value_name = "PATH", help_heading = "Files")]
     allow_device: Vec<PathBuf>,
 
+    /// Allow a host, *.suffix, * (any public host) or a preset: @pypi, @npm, @crates, @go, @maven,
+    /// @debian, @github, @huggingface [default ports: 80, 443]
+    #[arg(long, value_name = "HOST[:PORT]", help_heading = "Network")]
+    allow_host: Vec<String>,
+    /// Refuse a host, whatever is granted
+    #[arg(long, value_name = "HOST[:PORT]", help_heading = "Network")]
+    deny_host: Vec<String>,
+    /// Resolve a name to an address that you vouch for; it still needs --allow-host
+    #[arg(long, value_name = "NAME=ADDRESS", help_heading = "Network")]
+    add_host: Vec<String>,
+    /// Make the host's localhost:PORT appear inside
+    #[arg(long, value_name = "PORT", help_heading = "Network")]
+    allow_port: Vec<u16>,
+    /// Make the sandbox's localhost:PORT appear on the host's loopback
+    #[arg(long, value_name = "PORT", help_heading = "Network")]
+    publish: Vec<u16>,
+    /// Give the command a stand-in for $NAME, and the real value to that host alone
+    #[arg(long, value_name = "NAME=HOST[:PORT]", help_heading = "Network")]
+    secret: Vec<String>,
+    /// Allow using your ssh agent, without the keys
+    #[arg(long, help_heading = "Network")]
+    ssh_agent: bool,
+    /// Allow using your gpg agent, without the keys
+    #[arg(long, help_heading = "Network")]
+    gpg_agent: bool,
     /// Allow connecting to one Unix socket of the host
     #[arg(long, value_name = "PATH", help_heading = "Network")]
     allow_socket: Vec<PathBuf>,
@@ -99,6 +124,14 @@ impl Options {
             .each(self.allow_write, Sandbox::allow_write)
             .each(self.deny, Sandbox::deny)
             .each(self.allow_device, Sandbox::allow_device)
+            .each(self.allow_host, Sandbox::allow_host)
+            .each(self.deny_host, Sandbox::deny_host)
+            .each(self.add_host, Sandbox::add_host)
+            .each(self.allow_port, Sandbox::allow_port)
+            .each(self.publish, Sandbox::publish)
+            .each(self.secret, Sandbox::secret)
+            .when(self.ssh_agent, Sandbox::ssh_agent)
+            .when(self.gpg_agent, Sandbox::gpg_agent)
             .each(self.allow_socket, Sandbox::allow_socket)
             .when(self.direct_network, Sandbox::direct_network)
             .each(self.env, variable)

@@ -17,12 +17,13 @@ use crate::{Error, Plan, Role, Traffic};
 pub struct Hooks {
     /// Told of every refusal, repeats included.
     pub denied: Box<dyn Fn(Denial) + Send + Sync>,
-    /// Makes an unbound TCP socket in the command's network: IPv6 if the argument is true.
-    pub socket_inside: Box<dyn Fn(bool) -> io::Result<OwnedFd> + Send + Sync>,
+    /// Makes a socket of this family, type and protocol in the command's network.
+    pub socket_inside: Box<dyn Fn([i32; 3]) -> io::Result<OwnedFd> + Send + Sync>,
 }
 
 /// Serves a sandbox's sockets until it is dropped. Its thread sleeps in `poll`, with no runtime,
-/// until the first traffic comes. The process must ignore `SIGPIPE`, as Rust programs do.
+/// until the first traffic comes. It inherits its starter's signal mask, which must block
+/// `SIGPIPE` unless the process ignores that.
 pub struct Egress {
     gate: Arc<Gate>,
     remote: Remote,
@@ -80,14 +81,8 @@ impl Egress {
         self.gate.ledger.take()
     }
 
-    /// Stops, once what the ended command last sent has left, and returns the remaining traffic.
-    pub fn finish(mut self) -> Vec<Traffic> {
-        self.stop();
-        self.flush_denials();
-        self.take_traffic()
-    }
-
-    fn stop(&mut self) {
+    /// Stops, once what the ended command last sent has left.
+    pub fn stop(&mut self) {
         if let Some(thread) = self.thread.take() {
             self.remote.stop();
             let _ = thread.join();

@@ -3,8 +3,8 @@
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use stockade_policy::Denial;
-use stockade_policy::network::{Endpoint, Network, Verdict};
+use stockade_policy::network::{Endpoint, Network};
+use stockade_policy::{Decision, Denial};
 use tokio::sync::watch;
 
 use crate::Hooks;
@@ -53,8 +53,8 @@ impl Gate {
         self.obey(self.rules().connect(target), target)
     }
 
-    pub fn obey(&self, verdict: Verdict, target: &Endpoint) -> Result<(), Failure> {
-        verdict.denial(target).map_or(Ok(()), |denial| Err(self.refuse(denial)))
+    pub fn obey(&self, verdict: Decision, target: &Endpoint) -> Result<(), Failure> {
+        target.denial(verdict).map_or(Ok(()), |denial| Err(self.refuse(denial)))
     }
 
     pub fn refuse(&self, denial: Denial) -> Failure {

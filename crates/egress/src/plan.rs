@@ -50,12 +50,6 @@ impl Plan {
         Layout::new(&self.rules, self.hosts)
     }
 
-    /// Whether [`Self::start`] must return before the command runs, since the command may connect
-    /// to an address with no look-up to announce it.
-    pub fn must_start_first(&self) -> bool {
-        self.rules.open_addresses().next().is_some()
-    }
-
     /// The command's variables, over any others. `bundle` is where it finds [`Self::ca_bundle`].
     pub fn variables(&self, bundle: &Path) -> Vec<(String, String)> {
         let mut variables = self.secrets.stand_ins();
@@ -101,6 +95,7 @@ impl Plan {
     }
 
     /// Serves `sockets`, which were made as [`Self::layout`] says. Any may be left out.
+    /// The command must not run before this returns.
     pub fn start(self, sockets: Vec<(Role, OwnedFd)>, hooks: Hooks) -> Result<Egress, Error> {
         Egress::start(self, sockets, hooks)
     }

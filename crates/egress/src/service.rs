@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::time::{sleep, timeout};
@@ -15,6 +16,9 @@ use crate::gate::{Gate, Visit};
 use crate::traffic::Meter;
 use crate::wire::Wire;
 use crate::{bounds, inbound};
+
+/// Connections at once, past which the process may need more descriptors than it started with.
+const MANY: usize = 64;
 
 /// What arrives at a socket.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -136,6 +140,9 @@ impl Service {
 
     fn admit(&self, door: Door, stream: TcpStream) {
         let Ok(slot) = Arc::clone(&self.slots).try_acquire_owned() else { return };
+        if bounds::CONNECTIONS - self.slots.available_permits() == MANY {
+            make_room_for_descriptors();
+        }
         let Some(destination) = inbound::destination(door, &stream) else { return };
         let meter = Arc::new(Meter::default());
         let mut client = Wire::tcp(stream, Arc::clone(&meter));
@@ -153,6 +160,16 @@ impl Service {
             }
             drop(slot);
         });
+    }
+}
+
+/// The usual soft limit of 1,024 would hold only 500 connections.
+fn make_room_for_descriptors() {
+    let mut limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.unwrap_or(u64::MAX).min(4 * bounds::CONNECTIONS as u64);
+    if limit.current.is_some_and(|current| current < wanted) {
+        limit.current = Some(wanted);
+        let _ = setrlimit(Resource::Nofile, limit);
     }
 }
 

@@ -7,6 +7,7 @@ use crate::environment::Environment;
 use crate::error::{Invalid, refuse};
 use crate::files::Files;
 use crate::host::Host;
+use crate::network::{Endpoint, Network};
 use crate::places::Places;
 use crate::settings::{IsolationLevel, Limits, Mode, ProcView, Settings, Source, latest};
 
@@ -23,6 +24,12 @@ pub struct Policy {
     pub proc: ProcView,
     /// Whether the command shares the host's network.
     pub direct_network: bool,
+    /// What it may reach otherwise.
+    pub network: Network,
+    /// Whether it may use the user's ssh agent.
+    pub ssh_agent: bool,
+    /// Whether it may use the user's gpg agent.
+    pub gpg_agent: bool,
     /// What the command sees of the file system.
     pub files: Files,
     /// Its variables.
@@ -40,7 +47,10 @@ impl Policy {
         let env = Environment::resolve(host, &places.user, layers)?;
         let mode = latest(layers, |layer| layer.mode).unwrap_or_default();
         let (files, warnings) = Files::resolve(host, &places, &env, mode, layers)?;
-        Ok(Self {
+        let mut policy = Self {
+            network: Network::default(),
+            ssh_agent: false,
+            gpg_agent: false,
             isolation: latest(layers, |layer| layer.isolation).unwrap_or_default(),
             proc: latest(layers, |layer| layer.proc).unwrap_or_default(),
             direct_network: Self::wants_direct_network(layers),
@@ -50,15 +60,16 @@ impl Policy {
             env,
             limits,
             warnings,
-        })
+        };
+        policy.resolve_network(host, layers)?;
+        Ok(policy)
     }
 
-    /// Whether a command may connect to another machine.
-    pub fn decide_connect(&self) -> Decision {
-        let decision = Decision::deny("no network", &Source::BuiltIn, None);
+    /// Whether a command may connect to `target`. No name is looked up.
+    pub fn decide_connect(&self, target: &Endpoint) -> Decision {
         match self.direct_network {
             true => Decision::allow("direct network", &Source::Flag),
-            false => Decision { grant: Some(vec!["--direct-network".into()]), ..decision },
+            false => self.network.connect(target),
         }
     }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::Invalid;
+use crate::network::NetworkSettings;
 
 /// Declares an enum of plain words, spelled alike in flags, policy files and JSON.
 macro_rules! words {
@@ -149,6 +150,8 @@ pub struct Settings {
     pub devices: Vec<PathBuf>,
     /// The host's network, unfiltered.
     pub direct_network: Option<bool>,
+    /// Hosts, ports, secrets and agents.
+    pub network: NetworkSettings,
     /// Variables, set to a value or passed from the host.
     pub env: Vec<(OsString, Option<OsString>)>,
     /// Bounds.

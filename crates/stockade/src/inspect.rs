@@ -54,7 +54,7 @@ pub struct ListedRule {
 }
 
 impl ListedRule {
-    fn new(effect: &str, target: impl ToString, reason: &str, source: &Source) -> Self {
+    pub(crate) fn new(effect: &str, target: impl ToString, reason: &str, source: &Source) -> Self {
         Self {
             effect: effect.into(),
             target: target.to_string(),
@@ -110,7 +110,7 @@ impl Sandbox {
             Attempt::Read(path) => file(Access::Read, path),
             Attempt::Write(path) => file(Access::Write, path),
             Attempt::Connect(path) if path.starts_with('/') => file(Access::Write, Path::new(path)),
-            Attempt::Connect(_) => policy.decide_connect(),
+            Attempt::Connect(to) => policy.decide_connect(&to.parse().map_err(Error::invalid)?),
             Attempt::Env(name) => policy.env.decide(name),
         })
     }
@@ -150,6 +150,7 @@ impl Sandbox {
             "",
             &source_of(&|layer| layer.direct_network.is_some()),
         ));
+        rules.extend(crate::network::listed_rules(&policy, &request.layers));
         rules.extend(
             policy.env.iter().map(|(name, variable)| {
                 ListedRule::new("env", name.display(), "", &variable.source)

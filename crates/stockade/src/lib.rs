@@ -25,6 +25,7 @@ mod error;
 mod findings;
 mod host;
 mod inspect;
+mod network;
 mod report;
 mod resolve;
 mod run;
@@ -37,7 +38,9 @@ pub use command::Command;
 pub use doctor::{Check, Diagnosis, doctor};
 pub use error::{Error, ErrorCode};
 pub use inspect::{Attempt, ListedRule, PolicyListing, policy_schema};
-pub use report::{Change, ChangeKind, Isolation, Limit, Output, Package, Report, Status, Usage};
+pub use report::{
+    Change, ChangeKind, HostTraffic, Isolation, Limit, Output, Package, Report, Status, Usage,
+};
 pub use sandbox::Sandbox;
 pub use stockade_policy::{Decision, Denial, Evidence, IsolationLevel, Mode, Operation, ProcView};
 pub use text::{parse_duration, parse_size, printable};

@@ -30,6 +30,8 @@ pub struct Report {
     pub changes: Option<Vec<Change>>,
     /// The packages that it installed.
     pub packages: Vec<Package>,
+    /// The hosts that it reached.
+    pub hosts: Vec<HostTraffic>,
     /// What was refused, each with its grant.
     pub denials: Vec<Denial>,
     /// What it wrote to its private home folder, which was not kept.
@@ -121,6 +123,22 @@ pub struct Package {
     pub manager: String,
     /// Without a version.
     pub name: String,
+}
+
+/// What crossed to and from one host and port.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct HostTraffic {
+    /// Its name or address.
+    pub host: String,
+    /// Its port.
+    pub port: u16,
+    /// Connections made to it.
+    pub connections: u64,
+    /// Bytes to it, TLS included.
+    pub bytes_sent: u64,
+    /// Bytes from it.
+    pub bytes_received: u64,
 }
 
 /// What was really enforced.

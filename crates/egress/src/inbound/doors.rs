@@ -10,7 +10,7 @@ use stockade_policy::network::{Endpoint, Host};
 
 use crate::bounds;
 use crate::gate::{Gate, lock};
-use crate::layout::{NAMES, ipv6_twin, redirect};
+use crate::layout::{Kind, NAMES, ipv6_twin, redirect};
 use crate::service::{Door, Remote};
 
 /// Listeners of their own that addresses may get, where they can't be redirected.
@@ -143,7 +143,8 @@ fn submit(_: &OwnedFd, _: &[u8]) -> bool {
 /// A listener on the address itself. While it lasts, the command can't bind that port on every
 /// address at once.
 fn listen(gate: &Gate, address: SocketAddr) -> io::Result<OwnedFd> {
-    let socket = socket2::Socket::from((gate.hooks.socket_inside)(address.is_ipv6())?);
+    let socket =
+        socket2::Socket::from((gate.hooks.socket_inside)(Kind::Listener(address).shape())?);
     // IPv6 binds only to an interface's address, not to one that is merely routed here.
     #[cfg(target_os = "linux")]
     socket.set_freebind_v4(true)?;

@@ -4,6 +4,7 @@
 //! kernel at once. An admitted one is redirected to reach one listener (see [`redirect`]), which
 //! leaves the port it asked for free for the command's own servers.
 
+mod apply;
 mod netlink;
 pub(crate) mod redirect;
 mod routes;
@@ -15,7 +16,8 @@ use stockade_policy::network::Network;
 /// Both ports are privileged, so that no ordinary server wants them.
 pub(crate) const PROXY: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 1002);
 const REDIRECTED_PORT: u16 = 1001;
-pub(crate) const NAME_SERVER: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 53);
+/// Where resolvers look even if there is no `resolv.conf`.
+pub(crate) const NAME_SERVER: Ipv4Addr = Ipv4Addr::LOCALHOST;
 /// Names get addresses in 198.18/16. That and the next /16 are set aside for benchmarks.
 pub(crate) const NAMES: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 0);
 /// The sandbox's own address.

@@ -18,6 +18,7 @@ use tokio::time::timeout;
 use crate::bounds;
 use crate::gate::{Failure, Gate, Visit};
 use crate::http::Destination;
+use crate::layout::Kind;
 use crate::secret::Trust;
 use crate::wire::Wire;
 
@@ -88,7 +89,7 @@ pub async fn link<'a>(
 /// A connection to the sandbox's own `localhost`.
 pub async fn connect_inside(gate: &Gate, port: u16) -> io::Result<Wire> {
     let attempt = |address: IpAddr| async move {
-        let socket = (gate.hooks.socket_inside)(address.is_ipv6())?;
+        let socket = (gate.hooks.socket_inside)(Kind::Listener((address, port).into()).shape())?;
         rustix::io::ioctl_fionbio(&socket, true)?;
         in_time(TcpSocket::from_std_stream(socket.into()).connect((address, port).into())).await
     };

@@ -8,11 +8,11 @@ use std::process::{Child, Command};
 use std::sync::{Arc, Mutex};
 
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
-use serde_json::{Value, json};
+use serde_json::json;
 use socket2::{Domain, Socket, Type};
-use stockade_egress::{Egress, Hooks, Kind, Plan, Role, Settings};
-use stockade_policy::Denial;
+use stockade_egress::{Egress, Hooks, Plan, Role, Settings};
 use stockade_policy::network::Network;
+use stockade_policy::{Denial, Source};
 use tempfile::TempDir;
 
 use crate::servers::NameServer;
@@ -23,10 +23,10 @@ pub fn rules(arguments: &str) -> Network {
     let all = format!("--add-host api.test=127.0.0.1 --add-host other.test=127.0.0.1 {arguments}");
     for pair in all.split_whitespace().collect::<Vec<_>>().chunks(2) {
         match pair[0] {
-            "--allow-host" => rules.allow(&pair[1].parse().unwrap(), &[], "flag"),
-            "--deny-host" => rules.deny(&pair[1].parse().unwrap(), &[], "flag"),
+            "--allow-host" => rules.allow(&pair[1].parse().unwrap(), &[], &Source::Flag),
+            "--deny-host" => rules.deny(&pair[1].parse().unwrap(), &[], &Source::Flag),
             "--add-host" => rules.add_host(pair[1].parse().unwrap()),
-            "--secret" => rules.add_secret(pair[1].parse().unwrap(), "flag"),
+            "--secret" => rules.add_secret(pair[1].parse().unwrap(), &Source::Flag),
             "--allow-port" => rules.allow_port(pair[1].parse().unwrap()),
             "--publish" => rules.publish(pair[1].parse().unwrap()),
             other => panic!("{other}"),
@@ -86,44 +86,33 @@ impl Builder {
             .spawn()
             .map(Holder)
             .unwrap();
-        let layout = plan.layout();
-        let requests: Vec<_> = layout.requests.iter().map(|request| &request.bytes).collect();
-        let first = json!({"requests": requests, "files": files.collect::<Vec<_>>()});
-        control.send(first.to_string().as_bytes()).unwrap();
+        control.send(json!(files.collect::<Vec<_>>()).to_string().as_bytes()).unwrap();
         let control = Arc::new(Mutex::new(control));
-        let wanted = layout.sockets.iter().filter(|s| self.redirecting || s.role != Role::Rules);
-        let sockets = wanted.map(|socket| {
-            let kind = match socket.kind {
-                Kind::Listener(address) => json!(["tcp", address.ip(), address.port()]),
-                Kind::Datagram(address) => json!(["udp", address.ip(), address.port()]),
-                Kind::RawTcp => json!(["raw"]),
-                Kind::Netfilter => json!(["netfilter"]),
-            };
-            (socket.role, make(&control, kind))
-        });
+        let make_all =
+            |shapes: &[_]| shapes.iter().map(|&shape| Ok(make(&control, shape))).collect();
+        let mut sockets = plan.layout().apply(make_all).unwrap();
+        sockets.retain(|(role, _)| self.redirecting || *role != Role::Rules);
         let denials = Arc::new(Mutex::new(Vec::new()));
         let (seen, maker) = (denials.clone(), control.clone());
         let hooks = Hooks {
             denied: Box::new(move |denial| seen.lock().unwrap().push(denial)),
-            socket_inside: Box::new(move |ipv6| {
-                Ok(make(&maker, json!(["tcp", if ipv6 { "::" } else { "" }])))
-            }),
+            socket_inside: Box::new(move |shape| Ok(make(&maker, shape))),
         };
         let variables = plan.variables(&bundle);
-        let egress = plan.start(sockets.collect(), hooks).unwrap();
+        let egress = plan.start(sockets, hooks).unwrap();
         Sandbox { egress, names, variables, denials, control, holder, folder }
     }
 }
 
-fn make(control: &Mutex<Socket>, kind: Value) -> OwnedFd {
+fn make(control: &Mutex<Socket>, shape: [i32; 3]) -> OwnedFd {
     let control = control.lock().unwrap();
-    control.send(kind.to_string().as_bytes()).unwrap();
+    control.send(json!(shape).to_string().as_bytes()).unwrap();
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut rights = RecvAncillaryBuffer::new(&mut space);
     let flags = RecvFlags::CMSG_CLOEXEC;
     recvmsg(&*control, &mut [IoSliceMut::new(&mut [0])], &mut rights, flags).unwrap();
     let Some(RecvAncillaryMessage::ScmRights(mut sockets)) = rights.drain().next() else {
-        panic!("no socket for {kind}");
+        panic!("no socket for {shape:?}");
     };
     sockets.next().unwrap()
 }
@@ -152,7 +141,7 @@ impl Sandbox {
 
     /// An unbound socket inside.
     pub fn socket(&self) -> Socket {
-        make(&self.control, json!(["tcp", ""])).into()
+        make(&self.control, [Domain::IPV4.into(), Type::STREAM.into(), 0]).into()
     }
 
     /// A connection to the proxy, on which `bytes` have been sent.

@@ -152,6 +152,8 @@ fn what_a_command_sent_last_leaves_before_the_end() {
     let inside = sandbox(&format!("--allow-host api.test:{}", server.port)).start();
     let last = inside.say(format!("CONNECT api.test:{} HTTP/1.1\r\n\r\nlast words", server.port));
     last.shutdown(Shutdown::Write).unwrap();
-    assert_eq!(inside.egress.finish()[0].sent, 10);
+    let mut egress = inside.egress;
+    egress.stop();
+    assert_eq!(egress.take_traffic()[0].sent, 10);
     assert_eq!(received.recv().unwrap(), "last words");
 }

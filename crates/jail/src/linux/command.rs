@@ -40,7 +40,9 @@ fn run(given: &Inheritance) -> Result<Infallible, Failure> {
     sys::unshare(libc::CLONE_NEWIPC).stage("create an IPC namespace")?;
     if !given.direct_network {
         sys::unshare(libc::CLONE_NEWNET).stage("create a network namespace")?;
-        raise_loopback().stage("bring up the private loopback")?;
+        // Through a socket made in it, the supervisor can get hold of the namespace.
+        let socket = raise_loopback().stage("bring up the private loopback")?;
+        given.supervisor.send(Notice::Done, &[socket.0]).stage("answer the supervisor")?;
     }
     reset_signal_handlers();
     (0..).map_while(|capability| sys::drop_from_bounding_set(capability).ok()).for_each(drop);
@@ -95,13 +97,13 @@ fn run(given: &Inheritance) -> Result<Infallible, Failure> {
     program.exec()
 }
 
-fn raise_loopback() -> sys::Result<()> {
-    let socket = Fd::from(sys::socket(libc::AF_INET, libc::SOCK_DGRAM))?;
+fn raise_loopback() -> sys::Result<Fd> {
+    let socket = Fd::from(sys::socket(libc::AF_INET, libc::SOCK_DGRAM, 0))?;
     // SAFETY: all zeros is a valid value of this C struct.
     let mut request: libc::ifreq = unsafe { zeroed() };
     (request.ifr_name[0], request.ifr_name[1]) = (b'l' as _, b'o' as _);
     request.ifr_ifru.ifru_flags = (libc::IFF_UP | libc::IFF_LOOPBACK | libc::IFF_RUNNING) as _;
-    sys::set_interface_flags(socket.0, &request).map(drop)
+    sys::set_interface_flags(socket.0, &request).map(|_| socket)
 }
 
 /// Exec does this too, but a signal just before it would run a handler in the host's memory.

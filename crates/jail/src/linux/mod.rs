@@ -18,6 +18,7 @@ mod layer;
 mod message;
 mod meter;
 mod mounts;
+mod network;
 mod plan;
 mod probe;
 mod program;
@@ -32,6 +33,7 @@ mod trace;
 
 pub use landlock::refuses_host_sockets;
 pub use layer::Layer;
+pub use network::{PrivateNetwork, with_signals_blocked};
 pub use plan::Plan;
 pub use probe::{Check, probe};
 pub use running::{Event, Running};

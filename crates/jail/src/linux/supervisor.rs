@@ -11,6 +11,7 @@ use stockade_policy::files::Effect;
 
 use super::cgroup::Cgroup;
 use super::message::{Channel, Failure, Notice, Request, Shared, Start};
+use super::network::PrivateNetwork;
 use super::plan::{Plan, Step, copy_path};
 use super::program::Program;
 use super::running::Running;
@@ -31,6 +32,8 @@ pub struct Jail {
     /// Notices that arrived while the supervisor waited for an answer.
     pub(super) unread: Vec<Notice>,
     pub(super) scratch: Option<Scratch>,
+    /// Whether the command has yet to be heard to say that its network is made.
+    awaits_network: bool,
     // Init and the command read these, so they are freed only after `drop` has reaped init.
     plan: Option<Box<Plan>>,
     program: Option<Box<Program>>,
@@ -77,6 +80,7 @@ impl Jail {
             command,
             unread: Vec::new(),
             scratch: None,
+            awaits_network: !direct_network,
             plan: None,
             program: None,
             _inheritance: inheritance,
@@ -95,11 +99,27 @@ impl Jail {
         let _ = self.init.send(Request::Build(unsafe { Shared::new(&**plan) }), &[]);
     }
 
+    /// Waits for the private network, and holds it. It can be had once, before [`Self::start`].
+    pub fn network(&mut self) -> Result<PrivateNetwork, Error> {
+        match self.network_socket()? {
+            Some(socket) => PrivateNetwork::of(&socket),
+            None => Err(self.await_confinement().err().unwrap_or_else(vanished)),
+        }
+    }
+
+    fn network_socket(&mut self) -> Result<Option<OwnedFd>, Error> {
+        if !std::mem::take(&mut self.awaits_network) {
+            return Ok(None);
+        }
+        Ok(answer(&self.command)?.and_then(|mut fds| fds.pop()))
+    }
+
     /// Waits until the command's process is confined, short of running anything.
     pub(super) fn await_confinement(&mut self) -> Result<(), Error> {
         if self.scratch.is_some() {
             return Ok(());
         }
+        self.network_socket()?;
         let built = answer(&self.init);
         // When the command fails first, init can only say that it has ended.
         let mut fds = match built {

@@ -11,6 +11,7 @@ use serde::Deserialize;
 
 use self::quantity::{Size, Time};
 use crate::error::Invalid;
+use crate::network::NetworkSettings;
 use crate::settings::{IsolationLevel, Limits, Mode, ProcView, Settings, Source, latest};
 
 /// What the commands that Stockade runs may do. Relative paths start at this file's folder.
@@ -27,6 +28,8 @@ struct PolicyFile {
     files: FileTable,
     network: NetworkTable,
     env: EnvTable,
+    /// For each variable, the hosts that get its real value. Commands see a stand-in.
+    secrets: BTreeMap<String, Vec<String>>,
     limits: LimitTable,
 }
 
@@ -46,6 +49,20 @@ struct FileTable {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 struct NetworkTable {
+    /// Hosts that can be reached: `HOST[:PORT]`, `*.suffix`, `*` or a preset such as `@pypi`.
+    hosts: Vec<String>,
+    /// Hosts that stay out of reach whatever is granted.
+    deny: Vec<String>,
+    /// For each name, an address that you vouch for. The name must be among the hosts too.
+    addresses: BTreeMap<String, String>,
+    /// Ports of the host's `localhost` that appear inside.
+    ports: Vec<u16>,
+    /// Ports of the sandbox's `localhost` that appear on the host's.
+    publish: Vec<u16>,
+    /// Your ssh agent, without the keys.
+    ssh_agent: Option<bool>,
+    /// Your gpg agent, without the keys.
+    gpg_agent: Option<bool>,
     /// Unix sockets of the host that can be reached.
     sockets: Vec<PathBuf>,
     /// The host's network, unfiltered.
@@ -76,9 +93,11 @@ struct LimitTable {
 
 impl PolicyFile {
     fn settings(self, source: Source) -> Settings {
-        let Self { mode, isolation, proc, files, network, env, limits } = self;
+        let Self { mode, isolation, proc, files, network, env, secrets, limits } = self;
         let passed = env.pass.into_iter().map(|name| (name.into(), None));
         let set = env.set.into_iter().map(|(name, value)| (name.into(), Some(value.into())));
+        let secrets =
+            secrets.iter().flat_map(|(name, to)| to.iter().map(move |to| format!("{name}={to}")));
         Settings {
             source,
             mode,
@@ -90,6 +109,20 @@ impl PolicyFile {
             devices: files.devices,
             sockets: network.sockets,
             direct_network: network.direct,
+            network: NetworkSettings {
+                hosts: network.hosts,
+                deny: network.deny,
+                addresses: network
+                    .addresses
+                    .iter()
+                    .map(|(name, at)| format!("{name}={at}"))
+                    .collect(),
+                secrets: secrets.collect(),
+                ports: network.ports,
+                publish: network.publish,
+                ssh_agent: network.ssh_agent,
+                gpg_agent: network.gpg_agent,
+            },
             env: passed.chain(set).collect(),
             limits: Limits {
                 timeout: limits.timeout.map(|time| time.0),
@@ -130,6 +163,7 @@ impl Settings {
             proc: self.proc.filter(|&view| view == ProcView::Empty),
             deny: self.deny.clone(),
             direct_network: self.direct_network.filter(|is_direct| !is_direct),
+            network: self.network.narrowing(),
             limits: Limits {
                 timeout: lower(self.limits.timeout, limits.timeout),
                 memory: lower(self.limits.memory, limits.memory),

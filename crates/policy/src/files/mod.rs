@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use decide::Access;
+pub(crate) use registry::without_userinfo;
 pub use toolchains::SCRAPS;
 
 use crate::environment::Environment;

@@ -119,7 +119,7 @@ fn without_secret_elements(mut text: &str) -> String {
 }
 
 /// Removes `user:password@` from every URL in a text.
-fn without_userinfo(text: &str) -> String {
+pub(crate) fn without_userinfo(text: &str) -> String {
     let mut parts = text.split("://");
     let mut kept = parts.next().unwrap_or_default().to_owned();
     for part in parts {

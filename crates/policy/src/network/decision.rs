@@ -6,40 +6,30 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use super::address::embedded;
 use super::pattern::WEB_PORTS;
 use super::{AddressClass, Endpoint, Host, Network, Rule};
-use crate::{Denial, Operation};
+use crate::{Decision, Denial, Evidence, Operation, Source};
 
-/// An answer, with its reason.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Verdict {
-    /// Whether the connection may be made.
-    pub allowed: bool,
-    /// The rule that decides.
-    pub rule: String,
-    /// For a refusal, the smallest arguments that would allow it, if any can.
-    pub grant: Option<Vec<String>>,
+/// Ends the rule of a denial whose port is not known.
+pub const LOOK_UP_NOTE: &str = "refused at look-up, so the port is a guess";
+
+impl Endpoint {
+    /// The denial to report, if `decision` refuses this.
+    pub fn denial(&self, decision: Decision) -> Option<Denial> {
+        decision.denial(Operation::Connect, self.to_string(), Evidence::Observed)
+    }
 }
 
-impl Verdict {
-    fn allow(rule: String) -> Self {
-        Self { allowed: true, rule, grant: None }
-    }
+fn allow(grant: &Rule) -> Decision {
+    Decision::allow(&format!("allowed host {grant}"), &grant.source)
+}
 
-    fn refuse(rule: String, option: &str, value: impl ToString) -> Self {
-        Self { allowed: false, rule, grant: Some(vec![option.to_owned(), value.to_string()]) }
-    }
-
-    /// The denial to report, if this refuses.
-    pub fn denial(self, target: &Endpoint) -> Option<Denial> {
-        let Self { allowed, rule, grant } = self;
-        (!allowed).then(|| Denial::observed(Operation::Connect, target.to_string(), rule, grant))
-    }
+fn refuse(rule: String, option: &str, value: impl ToString) -> Decision {
+    Decision::deny(&rule, &Source::BuiltIn, Some([option.to_owned(), value.to_string()]))
 }
 
 impl Network {
     /// Whether `target` may be reached. Each address of an allowed name must pass
     /// [`Self::connect_at`] too.
-    pub fn connect(&self, target: &Endpoint) -> Verdict {
+    pub fn connect(&self, target: &Endpoint) -> Decision {
         let vouched = self.vouched_for(&target.host);
         let addresses = vouched.iter().copied().chain(target.host.address());
         if let Some(denied) = self.denied(target, addresses) {
@@ -52,15 +42,15 @@ impl Network {
         let class = target.host.address().map_or(AddressClass::Public, AddressClass::of);
         let public = class == AddressClass::Public;
         match self.covering(target).find(|rule| public || rule.pattern.host().is_some()) {
-            Some(rule) => Verdict::allow(format!("allowed host {rule}")),
-            None if public => Verdict::refuse("host not allowed".into(), "--allow-host", target),
-            None => Verdict::refuse(format!("{class} address"), "--allow-host", target),
+            Some(rule) => allow(rule),
+            None if public => refuse("host not allowed".into(), "--allow-host", target),
+            None => refuse(format!("{class} address"), "--allow-host", target),
         }
     }
 
     /// Whether `target` may be reached at `address`, which it resolved to. `own` says that the
     /// address belongs to this machine.
-    pub fn connect_at(&self, target: &Endpoint, address: IpAddr, own: bool) -> Verdict {
+    pub fn connect_at(&self, target: &Endpoint, address: IpAddr, own: bool) -> Decision {
         let address = address.to_canonical();
         let verdict = self.denied(target, [address]).unwrap_or_else(|| self.connect(target));
         let class = AddressClass::of(address);
@@ -78,12 +68,12 @@ impl Network {
             class => format!("a {class}"),
         };
         match target.host.name() {
-            Some(name) => Verdict::refuse(
+            Some(name) => refuse(
                 format!("{name} resolves to {address}, {kind} address"),
                 "--add-host",
                 format!("{name}={address}"),
             ),
-            None => Verdict::refuse(format!("{kind} address"), "--allow-host", target),
+            None => refuse(format!("{kind} address"), "--allow-host", target),
         }
     }
 
@@ -101,10 +91,10 @@ impl Network {
             return None;
         }
         let target = Endpoint { host: host.clone(), port: WEB_PORTS[1] };
-        let Verdict { rule, grant, .. } = self.connect(&target);
+        let Decision { rule, source, grant, .. } = self.connect(&target);
         let grant = grant.map(|_| vec!["--allow-host".to_owned(), host.to_string()]);
-        let rule = format!("{rule}; refused at name look-up, so the port is a guess");
-        Verdict { allowed: false, rule, grant }.denial(&target)
+        let rule = format!("{rule}; {LOOK_UP_NOTE}");
+        target.denial(Decision { allowed: false, rule, source, grant })
     }
 
     /// The addresses and ports that a client may connect to with no look-up first, and
@@ -118,7 +108,7 @@ impl Network {
     }
 
     /// `localhost`, `127.0.0.1` and `::1` are one service to the user who grants or denies it.
-    fn connect_to_loopback(&self, target: &Endpoint) -> Verdict {
+    fn connect_to_loopback(&self, target: &Endpoint) -> Decision {
         let usual = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
         let is_usual = |host: &Host| match host.address() {
             Some(address) => usual.contains(&address),
@@ -134,12 +124,14 @@ impl Network {
             return refuse_for_good(rule);
         }
         match self.grants().iter().filter(same).find(|rule| rule.pattern.ports().contains(&port)) {
-            Some(rule) => Verdict::allow(format!("allowed host {rule}")),
+            Some(rule) => allow(rule),
             None if !is_usual(&target.host) => {
-                Verdict::refuse("loopback address".into(), "--allow-host", target)
+                refuse("loopback address".into(), "--allow-host", target)
             }
-            None if self.ports().contains(&port) => Verdict::allow(format!("allowed port {port}")),
-            None => Verdict::refuse("the host's loopback".into(), "--allow-port", port),
+            None if self.ports().contains(&port) => {
+                Decision::allow(&format!("allowed port {port}"), &Source::Flag)
+            }
+            None => refuse("the host's loopback".into(), "--allow-port", port),
         }
     }
 
@@ -148,7 +140,7 @@ impl Network {
     }
 
     /// A deny of an address holds under any name, and in any IPv6 embedding.
-    fn denied(&self, target: &Endpoint, at: impl IntoIterator<Item = IpAddr>) -> Option<Verdict> {
+    fn denied(&self, target: &Endpoint, at: impl IntoIterator<Item = IpAddr>) -> Option<Decision> {
         let inner = |address| match address {
             IpAddr::V6(address) => embedded(address).map(IpAddr::V4),
             IpAddr::V4(_) => None,
@@ -161,6 +153,6 @@ impl Network {
     }
 }
 
-fn refuse_for_good(deny: &Rule) -> Verdict {
-    Verdict { allowed: false, rule: format!("denied host {deny}"), grant: None }
+fn refuse_for_good(deny: &Rule) -> Decision {
+    Decision::deny(&format!("denied host {deny}"), &deny.source, None)
 }

@@ -9,7 +9,7 @@ use super::{Endpoint, Preset};
 /// A server named in the user's settings, which joins a preset.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mirror {
-    pub(super) preset: &'static str,
+    preset: &'static str,
     pub(super) endpoint: Endpoint,
     /// The file or variable that names it.
     pub(super) source: String,
@@ -67,6 +67,10 @@ const VARIABLES: &[(&str, &[&str])] = &[
 const INDEX_KEYS: [&str; 3] = ["index-url", "extra-index-url", "find-links"];
 
 impl Mirror {
+    pub(super) fn joins(&self, preset: &Preset) -> bool {
+        self.preset == preset.name()
+    }
+
     /// The mirrors that one of the user's variables names.
     pub fn in_variable(name: &str, value: &str) -> Vec<Self> {
         let upper = name.to_ascii_uppercase();

@@ -5,6 +5,7 @@ use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use super::{AddedHost, Host, HostPattern, HostSet, Mirror, SecretTarget};
+use crate::Source;
 
 /// What a sandbox may reach. The default is nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -23,20 +24,22 @@ pub struct Network {
 pub struct Rule {
     /// The hosts and ports.
     pub pattern: HostPattern,
-    /// The option or file that set it, after the preset if it is part of one.
-    pub source: String,
+    /// The preset that it is part of, if any, and the settings that name it if it is a mirror.
+    pub reason: String,
+    /// Who asked for it.
+    pub source: Source,
     /// Whether the user's own settings name it as a mirror, so that it may be private.
     pub mirror: bool,
 }
 
 impl Network {
     /// Grants `hosts`. A preset brings those of `mirrors` that belong to it.
-    pub fn allow(&mut self, hosts: &HostSet, mirrors: &[Mirror], source: &str) {
+    pub fn allow(&mut self, hosts: &HostSet, mirrors: &[Mirror], source: &Source) {
         extend(&mut self.grants, hosts, mirrors, source);
     }
 
     /// Denies `hosts`, whatever is granted.
-    pub fn deny(&mut self, hosts: &HostSet, mirrors: &[Mirror], source: &str) {
+    pub fn deny(&mut self, hosts: &HostSet, mirrors: &[Mirror], source: &Source) {
         extend(&mut self.denies, hosts, mirrors, source);
     }
 
@@ -46,7 +49,7 @@ impl Network {
     }
 
     /// Sends a variable's value to its hosts, and grants them.
-    pub fn add_secret(&mut self, target: SecretTarget, source: &str) {
+    pub fn add_secret(&mut self, target: SecretTarget, source: &Source) {
         self.allow(&HostSet::Pattern(target.hosts.clone()), &[], source);
         self.secrets.push(target);
     }
@@ -115,20 +118,20 @@ impl Network {
     }
 }
 
-fn extend(rules: &mut Vec<Rule>, hosts: &HostSet, mirrors: &[Mirror], source: &str) {
-    let mut add = |pattern, source, mirror| {
-        let rule = Rule { pattern, source, mirror };
+fn extend(rules: &mut Vec<Rule>, hosts: &HostSet, mirrors: &[Mirror], source: &Source) {
+    let mut add = |pattern, reason, mirror| {
+        let rule = Rule { pattern, reason, source: source.clone(), mirror };
         if !rules.contains(&rule) {
             rules.push(rule);
         }
     };
     match hosts {
-        HostSet::Pattern(pattern) => add(pattern.clone(), source.to_owned(), false),
+        HostSet::Pattern(pattern) => add(pattern.clone(), String::new(), false),
         HostSet::Preset(preset) => {
-            preset.patterns().for_each(|each| add(each, format!("{preset}, {source}"), false));
-            for mirror in mirrors.iter().filter(|mirror| mirror.preset == preset.name()) {
-                let source = format!("{preset}, mirror in {}", mirror.source);
-                add(mirror.endpoint.clone().into(), source, true);
+            preset.patterns().for_each(|each| add(each, preset.to_string(), false));
+            for mirror in mirrors.iter().filter(|mirror| mirror.joins(preset)) {
+                let reason = format!("{preset}, mirror in {}", mirror.source);
+                add(mirror.endpoint.clone().into(), reason, true);
             }
         }
     }
@@ -136,6 +139,9 @@ fn extend(rules: &mut Vec<Rule>, hosts: &HostSet, mirrors: &[Mirror], source: &s
 
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({})", self.pattern, self.source)
+        match self.reason.as_str() {
+            "" => self.pattern.fmt(f),
+            reason => write!(f, "{} of {reason}", self.pattern),
+        }
     }
 }

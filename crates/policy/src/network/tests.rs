@@ -5,6 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::{Decision, Source};
 
 fn network(arguments: &str) -> Network {
     let mut network = Network::default();
@@ -15,8 +16,8 @@ fn network(arguments: &str) -> Network {
 fn apply(network: &mut Network, arguments: &[String]) {
     for pair in arguments.chunks(2) {
         match pair[0].as_str() {
-            "--allow-host" => network.allow(&pair[1].parse().unwrap(), &[], "flag"),
-            "--deny-host" => network.deny(&pair[1].parse().unwrap(), &[], "flag"),
+            "--allow-host" => network.allow(&pair[1].parse().unwrap(), &[], &Source::Flag),
+            "--deny-host" => network.deny(&pair[1].parse().unwrap(), &[], &Source::Flag),
             "--add-host" => network.add_host(pair[1].parse().unwrap()),
             "--allow-port" => network.allow_port(pair[1].parse().unwrap()),
             other => panic!("{other}"),
@@ -34,7 +35,7 @@ fn check(network: &Network, allowed: &str, refused: &str) {
     }
 }
 
-fn at(network: &Network, target: &str, address: &str) -> Verdict {
+fn at(network: &Network, target: &str, address: &str) -> Decision {
     network.connect_at(&target.parse().unwrap(), address.parse().unwrap(), false)
 }
 
@@ -143,7 +144,7 @@ fn with_settings(preset: &str, file: &str, text: &str) -> Network {
     let files = SettingsFile::of(preset, |name| (name == "HOME").then(|| PathBuf::from("/h")));
     let mirrors = files.iter().find(|each| each.path.ends_with(file)).unwrap().mirrors(text);
     let mut network = Network::default();
-    network.allow(&hosts, &mirrors, "flag");
+    network.allow(&hosts, &mirrors, &Source::Flag);
     network
 }
 
@@ -173,7 +174,7 @@ fn a_mirror_joins_only_its_own_preset() {
     let mut mirrors = Mirror::in_variable("UV_INDEX", "x=https://a.test https://10.0.0.1:8443");
     mirrors.extend(Mirror::in_variable("npm_config_registry", "https://b.test"));
     let mut network = Network::default();
-    network.allow(&"@pypi".parse().unwrap(), &mirrors, "flag");
+    network.allow(&"@pypi".parse().unwrap(), &mirrors, &Source::Flag);
     check(&network, "pypi.org a.test 10.0.0.1:8443", "b.test");
     assert!(!at(&network, "pypi.org", "10.0.0.9").allowed);
 }

@@ -13,6 +13,7 @@ use super::prepared::Context;
 use super::streams::Streams;
 use crate::denials::output::{self, Speaker};
 use crate::denials::record;
+use crate::network::{Gateway, read_symptoms};
 use crate::{Denial, Error, Limit, Report, Status, Usage};
 
 pub struct Execution {
@@ -95,13 +96,17 @@ impl Execution {
         };
         let discarded = self.discarded();
         let ([stdout, stderr], overheard) = self.streams.finish(exit_code != 0);
-        let Context { id, host, policy, isolation, mut denials, .. } = self.context;
+        let Context { id, host, policy, isolation, mut denials, gateway, .. } = self.context;
+        let crossed = gateway.map(Gateway::finish).unwrap_or_default();
         host.forget();
         let speaker = Speaker { script: &self.script, cwd: &self.cwd };
         let told = [&stderr.text, &overheard]
             .into_iter()
             .flat_map(|text| output::denials(&host, &policy, &speaker, text));
-        for denial in self.observed.iter().flat_map(Receiver::try_iter).chain(told) {
+        let (mut refused, said) = (crossed.denials, [&*stderr.text, &overheard].join("\n"));
+        read_symptoms(&host, &policy, &self.script, &said, &mut refused);
+        let observed = self.observed.iter().flat_map(Receiver::try_iter);
+        for denial in refused.into_iter().chain(observed).chain(told) {
             record(&mut denials, denial);
         }
         Report {
@@ -119,6 +124,7 @@ impl Execution {
             },
             changes: None,
             packages: Vec::new(),
+            hosts: crossed.hosts,
             denials,
             discarded,
             isolation,

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use stockade_jail::{Jail, Launch, Layer, Plan};
 use stockade_policy::files::{Effect, system};
@@ -16,6 +17,7 @@ use super::streams::Streams;
 use crate::command::Program;
 use crate::denials::traced;
 use crate::host::RealHost;
+use crate::network::Gateway;
 use crate::resolve::Request;
 use crate::state::create_folder;
 use crate::{Command, Error, Isolation, IsolationLevel, Sandbox, findings};
@@ -34,6 +36,7 @@ pub struct Context {
     pub policy: Policy,
     pub isolation: Isolation,
     pub denials: Vec<Denial>,
+    pub gateway: Option<Gateway>,
     /// Held until the jail is gone.
     _layer: Option<Layer>,
 }
@@ -51,6 +54,8 @@ impl Prepared {
         }
         let mut jail = jail.map_err(Error::confining)?;
 
+        let mut gateway = Gateway::plan(&request.host, &policy, false)?;
+        gateway.iter().for_each(|gateway| gateway.furnish(&request.host, &mut policy));
         let id = id::new();
         let layer = take_layer(&request, &mut policy)?;
         let mut guard = None;
@@ -69,12 +74,15 @@ impl Prepared {
             .map_err(Error::confining)?;
         let isolation = Isolation::full(plan.missing());
         jail.build(plan);
+        if let Some(gateway) = &mut gateway {
+            gateway.start(Arc::new(jail.network().map_err(Error::confining)?))?;
+        }
         let Request { host, recovered: denials, .. } = request;
         Ok(Self {
             jail,
             guard,
             traces: sandbox.traces,
-            context: Context { id, host, policy, isolation, denials, _layer: layer },
+            context: Context { id, host, policy, isolation, denials, gateway, _layer: layer },
         })
     }
 

@@ -63,7 +63,10 @@ calls! {
     detach(path: &CStr) = SYS_umount2(path.as_ptr(), MNT_DETACH);
     unshare(flags: i32) = SYS_unshare(flags);
 
-    socket(family: i32, kind: i32) = SYS_socket(family, kind | SOCK_CLOEXEC, 0);
+    socket(family: i32, kind: i32, protocol: i32) = SYS_socket(family, kind | SOCK_CLOEXEC, protocol);
+    network_of(socket: RawFd) = SYS_ioctl(socket, SIOCGSKNS);
+    owner_of(namespace: RawFd) = SYS_ioctl(namespace, NS_GET_USERNS);
+    setns(namespace: RawFd, kind: i32) = SYS_setns(namespace, kind);
     set_interface_flags(socket: RawFd, request: &ifreq) = SYS_ioctl(socket, SIOCSIFFLAGS, from_ref(request));
     leave_terminal(tty: RawFd) = SYS_ioctl(tty, TIOCNOTTY);
     set_foreground(tty: RawFd, group: &pid_t) = SYS_ioctl(tty, TIOCSPGRP, from_ref(group));

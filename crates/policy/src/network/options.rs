@@ -1,0 +1,150 @@
+//! From the network options, as they were typed, to rules.
+
+use std::fmt::Display;
+use std::path::Path;
+use std::str::FromStr;
+
+use super::{HostSet, Mirror, Preset, SettingsFile, agents};
+use crate::error::{Invalid, refuse};
+use crate::files::{Effect, without_userinfo};
+use crate::{Host, Mode, Policy, Settings, Source, latest, within};
+
+/// The network options of one source.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NetworkSettings {
+    /// Patterns and presets that may be reached.
+    pub hosts: Vec<String>,
+    /// Those that may not, whatever is granted.
+    pub deny: Vec<String>,
+    /// `NAME=ADDRESS`.
+    pub addresses: Vec<String>,
+    /// `VARIABLE=HOST[:PORT]`.
+    pub secrets: Vec<String>,
+    /// The host's loopback ports that appear inside.
+    pub ports: Vec<u16>,
+    /// The sandbox's that appear on the host.
+    pub publish: Vec<u16>,
+    /// Whether the user's ssh agent can be used.
+    pub ssh_agent: Option<bool>,
+    /// Whether the user's gpg agent can be used.
+    pub gpg_agent: Option<bool>,
+}
+
+impl NetworkSettings {
+    /// Only those that allow nothing.
+    pub(crate) fn narrowing(&self) -> Self {
+        Self {
+            deny: self.deny.clone(),
+            ssh_agent: self.ssh_agent.filter(|on| !on),
+            gpg_agent: self.gpg_agent.filter(|on| !on),
+            ..Self::default()
+        }
+    }
+}
+
+impl Policy {
+    pub(crate) fn resolve_network(
+        &mut self,
+        host: &dyn Host,
+        layers: &[Settings],
+    ) -> Result<(), Invalid> {
+        for Settings { network: asked, source, .. } in layers {
+            for text in &asked.hosts {
+                self.allow_host(host, text, source)?;
+            }
+            for text in &asked.deny {
+                let hosts = parse("--deny-host", text, source)?;
+                self.network.deny(&hosts, &self.mirrors(host, &hosts), source);
+            }
+            for text in &asked.addresses {
+                self.network.add_host(parse("--add-host", text, source)?);
+            }
+            for text in &asked.secrets {
+                self.network.add_secret(parse("--secret", text, source)?, source);
+            }
+            if asked.ports.contains(&0) || asked.publish.contains(&0) {
+                refuse!("a port is a number from 1 to 65535, not 0 ({source})");
+            }
+            asked.ports.iter().for_each(|&port| self.network.allow_port(port));
+            asked.publish.iter().for_each(|&port| self.network.publish(port));
+        }
+        if self.direct_network {
+            self.give_up_filtering()?;
+        }
+        self.ssh_agent = latest(layers, |layer| layer.network.ssh_agent).unwrap_or(false);
+        self.gpg_agent = latest(layers, |layer| layer.network.gpg_agent).unwrap_or(false);
+        agents::resolve(host, self)
+    }
+
+    /// Grants a pattern or a preset. A preset passes on the variables that name its mirrors.
+    pub fn allow_host(
+        &mut self,
+        host: &dyn Host,
+        text: &str,
+        source: &Source,
+    ) -> Result<(), Invalid> {
+        let hosts = parse("--allow-host", text, source)?;
+        self.network.allow(&hosts, &self.mirrors(host, &hosts), source);
+        let HostSet::Preset(preset) = hosts else { return Ok(()) };
+        for (name, value) in variables(host) {
+            let names_one = Mirror::in_variable(name, value).iter().any(|m| m.joins(preset));
+            if names_one && self.env.get(name).is_none() {
+                self.env.set(name, without_userinfo(value));
+            }
+        }
+        Ok(())
+    }
+
+    fn mirrors(&self, host: &dyn Host, hosts: &HostSet) -> Vec<Mirror> {
+        let HostSet::Preset(preset) = hosts else { return Vec::new() };
+        let named = variables(host).flat_map(|(name, value)| Mirror::in_variable(name, value));
+        named.chain(self.mirrors_in_files(host, preset)).collect()
+    }
+
+    /// A file that a command could have written, or linked to, names no mirror.
+    fn mirrors_in_files(&self, host: &dyn Host, preset: &Preset) -> Vec<Mirror> {
+        let is_the_commands = |path: &Path| {
+            within(path, &self.places.workspace)
+                || self.mode != Mode::FullAccess
+                    && self.files.effect_at(path) == Some(&Effect::Write)
+        };
+        let variable = |name: &str| match name {
+            "HOME" => Some(self.places.user.home.clone()),
+            _ => host.path_variable(name).map(Path::to_owned),
+        };
+        let read = |file: SettingsFile| {
+            let found = host.locate(&file.path);
+            let mut way = found.links.iter().map(|link| &link.0).chain([&found.real]);
+            found.kind.filter(|_| !way.any(|path| is_the_commands(path)))?;
+            Some(file.mirrors(&String::from_utf8_lossy(&host.read(&found.real)?)))
+        };
+        SettingsFile::of(preset, variable).into_iter().filter_map(read).flatten().collect()
+    }
+
+    /// With the host's own network, grants are needless, and the rest can't be held.
+    fn give_up_filtering(&mut self) -> Result<(), Invalid> {
+        let network = std::mem::take(&mut self.network);
+        if let Some(rule) = network.denies().first() {
+            let (pattern, source) = (&rule.pattern, &rule.source);
+            refuse!(
+                "--direct-network can't deny {pattern} ({source}); use --allow-host '*' instead"
+            );
+        }
+        if let Some(secret) = network.secrets().first() {
+            let name = &secret.variable;
+            refuse!("--direct-network can't keep ${name} secret; use --allow-host '*' instead");
+        }
+        if !network.added_hosts().is_empty() {
+            self.warnings.push("--add-host has no effect with --direct-network".into());
+        }
+        Ok(())
+    }
+}
+
+fn variables(host: &dyn Host) -> impl Iterator<Item = (&str, &str)> {
+    host.variables().iter().filter_map(|(name, value)| name.to_str().zip(value.to_str()))
+}
+
+fn parse<T: FromStr<Err: Display>>(flag: &str, text: &str, source: &Source) -> Result<T, Invalid> {
+    text.parse().map_err(|error| Invalid(format!("{flag}: {error} ({source})")))
+}

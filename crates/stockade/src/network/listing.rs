@@ -1,0 +1,23 @@
+//! The network's part of `stockade policy`.
+
+use stockade_policy::{Policy, Settings};
+
+use crate::ListedRule;
+
+pub fn listed_rules(policy: &Policy, layers: &[Settings]) -> Vec<ListedRule> {
+    let mut rules = Vec::new();
+    let network = &policy.network;
+    for (effect, list) in [("host", network.grants()), ("deny-host", network.denies())] {
+        rules
+            .extend(list.iter().map(|r| ListedRule::new(effect, &r.pattern, &r.reason, &r.source)));
+    }
+    for Settings { network, source, .. } in layers.iter().filter(|_| !policy.direct_network) {
+        for (effect, list) in [("address", &network.addresses), ("secret", &network.secrets)] {
+            rules.extend(list.iter().map(|text| ListedRule::new(effect, text, "", source)));
+        }
+        for (effect, list) in [("port", &network.ports), ("publish", &network.publish)] {
+            rules.extend(list.iter().map(|port| ListedRule::new(effect, port, "", source)));
+        }
+    }
+    rules
+}

@@ -1,0 +1,139 @@
+//! A sandbox's way out: plans it, furnishes commands for it, and serves it from outside.
+
+mod listing;
+mod options;
+mod symptoms;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use stockade_egress::{Egress, Hooks, Plan, Settings, Traffic};
+use stockade_jail::{PrivateNetwork, with_signals_blocked};
+use stockade_policy::files::{Effect, Rule, system};
+use stockade_policy::{Denial, Host, Kind, Policy};
+
+use crate::denials::record;
+use crate::{Error, HostTraffic};
+
+pub use listing::listed_rules;
+pub use symptoms::read_symptoms;
+
+/// One network's egress. Any number of commands may share it.
+pub struct Gateway {
+    variables: Vec<(String, String)>,
+    files: Vec<(PathBuf, String)>,
+    bundle: Option<Arc<[u8]>>,
+    plan: Option<Plan>,
+    egress: Option<Egress>,
+    denials: Arc<Mutex<Vec<Denial>>>,
+}
+
+/// What happened at the gateway.
+#[derive(Default)]
+pub struct Account {
+    pub denials: Vec<Denial>,
+    pub hosts: Vec<HostTraffic>,
+}
+
+impl Gateway {
+    /// None if no traffic can cross. With `live`, hosts may be granted later.
+    pub fn plan(host: &dyn Host, policy: &Policy, live: bool) -> Result<Option<Self>, Error> {
+        if policy.direct_network || policy.network.is_closed() && !live {
+            return Ok(None);
+        }
+        let settings = Settings { variables: variables(host, policy), live, name_servers: None };
+        let plan = Plan::new(policy.network.clone(), &settings).map_err(failure)?;
+        Ok(Some(Self {
+            variables: plan.variables(&bundle_path()),
+            files: plan.files(&rustix::system::uname().nodename().to_string_lossy()),
+            bundle: plan.ca_bundle().map(Arc::from),
+            plan: Some(plan),
+            egress: None,
+            denials: Arc::default(),
+        }))
+    }
+
+    /// Gives a command the variables and files that lead here.
+    pub fn furnish(&self, host: &dyn Host, policy: &mut Policy) {
+        for (name, value) in &self.variables {
+            policy.env.set(name, value);
+        }
+        for (path, text) in &self.files {
+            policy.files.generate(host.locate(path), text.clone().into(), "the sandbox's resolver");
+        }
+        if let Some(bundle) = &self.bundle {
+            let effect = Effect::Generated(Arc::clone(bundle));
+            let rule = Rule::built_in(effect, Some(Kind::File), "the sandbox's CA");
+            policy.files.insert(&bundle_path(), rule);
+        }
+    }
+
+    /// Sets `network` up and serves it. No command may run in it before this returns.
+    pub fn start(&mut self, network: Arc<PrivateNetwork>) -> Result<(), Error> {
+        let Some(plan) = self.plan.take() else { return Ok(()) };
+        let sockets = plan.layout().apply(|shapes| network.sockets(shapes)).map_err(failure)?;
+        let denials = Arc::clone(&self.denials);
+        let hooks = Hooks {
+            denied: Box::new(move |denial| {
+                record(&mut denials.lock().unwrap_or_else(PoisonError::into_inner), denial)
+            }),
+            socket_inside: Box::new(move |shape| {
+                network.sockets(&[shape]).pop().unwrap_or(Err(io::ErrorKind::NotFound.into()))
+            }),
+        };
+        self.egress = Some(with_signals_blocked(|| plan.start(sockets, hooks)).map_err(failure)?);
+        Ok(())
+    }
+
+    /// Takes `policy`'s hosts and ports, and ends the connections that they no longer allow.
+    #[expect(dead_code, reason = "for sandboxes that outlive one command")]
+    pub fn follow(&self, policy: &Policy) {
+        self.egress.iter().for_each(|egress| egress.set_rules(policy.network.clone()));
+    }
+
+    /// What has happened since the last call.
+    pub fn take(&self) -> Account {
+        let hosts = self.egress.as_ref().map_or_else(Vec::new, |egress| {
+            egress.flush_denials();
+            egress.take_traffic()
+        });
+        let mut denials = self.denials.lock().unwrap_or_else(PoisonError::into_inner);
+        Account {
+            denials: std::mem::take(&mut denials),
+            hosts: hosts.into_iter().map(listed).collect(),
+        }
+    }
+
+    /// Stops, once what the last command sent has left.
+    pub fn finish(mut self) -> Account {
+        self.egress.iter_mut().for_each(Egress::stop);
+        self.take()
+    }
+}
+
+/// The user's variables. A secret's value may also be one that the policy sets.
+fn variables(host: &dyn Host, policy: &Policy) -> BTreeMap<String, String> {
+    let own = host.variables().iter().map(|(name, value)| (name.as_os_str(), value));
+    let secrets = policy.network.secrets().iter().map(|secret| secret.variable.as_ref());
+    let set = secrets.filter_map(|name| Some((name, &policy.env.get(name)?.value)));
+    let text = own.chain(set).filter_map(|(name, value)| name.to_str().zip(value.to_str()));
+    text.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+}
+
+fn bundle_path() -> PathBuf {
+    Path::new(system::GENERATED).join("ca-bundle.pem")
+}
+
+fn listed(Traffic { endpoint, connections, sent, received, .. }: Traffic) -> HostTraffic {
+    let (host, port) = endpoint.map_or(("*".into(), 0), |to| (to.host.to_string(), to.port));
+    HostTraffic { host, port, connections, bytes_sent: sent, bytes_received: received }
+}
+
+fn failure(cause: stockade_egress::Error) -> Error {
+    match cause {
+        stockade_egress::Error::Invalid(_) => Error::invalid(cause),
+        _ => Error::confining(cause),
+    }
+}
