@@ -57,7 +57,11 @@ pub struct Variable {
 
 /// A command's whole environment.
 #[derive(Clone, Debug, Default)]
-pub struct Environment(BTreeMap<OsString, Variable>);
+pub struct Environment {
+    variables: BTreeMap<OsString, Variable>,
+    /// The names that a user gave, whether the host has a value for them or not.
+    named: BTreeMap<OsString, Source>,
+}
 
 impl Environment {
     pub(crate) fn resolve(
@@ -86,7 +90,8 @@ impl Environment {
 
     /// Sets a variable on Stockade's own account.
     pub fn set(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) {
-        self.0.insert(name.into(), Variable { value: value.into(), source: Source::BuiltIn });
+        self.variables
+            .insert(name.into(), Variable { value: value.into(), source: Source::BuiltIn });
     }
 
     /// Sets a variable that a user named, if there is a value for it.
@@ -99,28 +104,28 @@ impl Environment {
         if name.is_empty() || name.as_encoded_bytes().iter().any(|byte| b"=\0".contains(byte)) {
             refuse!("{name:?} is not a variable name ({source})");
         }
+        self.named.insert(name.into(), source.clone());
         if let Some(value) = value {
-            self.0.insert(name.into(), Variable { value: value.clone(), source: source.clone() });
+            self.variables
+                .insert(name.into(), Variable { value: value.clone(), source: source.clone() });
         }
         Ok(())
     }
 
     /// One variable.
     pub fn get(&self, name: impl AsRef<OsStr>) -> Option<&Variable> {
-        self.0.get(name.as_ref())
+        self.variables.get(name.as_ref())
     }
 
     /// Every variable, by name.
     pub fn iter(&self) -> impl Iterator<Item = (&OsStr, &Variable)> {
-        self.0.iter().map(|(name, variable)| (name.as_os_str(), variable))
+        self.variables.iter().map(|(name, variable)| (name.as_os_str(), variable))
     }
 
     /// Whether the command gets this variable.
     pub fn decide(&self, name: &OsStr) -> Decision {
-        match self.get(name).map(|variable| &variable.source) {
-            Some(source) if *source != Source::BuiltIn => {
-                Decision::allow("passed variable", source)
-            }
+        match self.named.get(name) {
+            Some(source) => Decision::allow("passed variable", source),
             None if !is_allowed(name) => Decision::deny(
                 "not on the list of passed variables",
                 &Source::BuiltIn,

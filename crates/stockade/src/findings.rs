@@ -113,7 +113,11 @@ fn protect(host: &dyn Host, protection: &Protection, policy: &mut Policy) {
     let (files, path) = (&mut policy.files, &protection.path);
     // If it has gone, the mount fails and the survey is made again.
     let kind = host.kind(path).unwrap_or(Kind::File);
-    let rule = Rule::built_in(effect_of(protection), Some(kind), protection.rule.clone());
+    let mut rule = Rule::built_in(effect_of(protection), Some(kind), protection.rule.clone());
+    if protection.kind == workspace::Kind::Hidden(Hidden::TrackedEdit) {
+        *rule.reason.to_mut() +=
+            "; git tracks it and can't read your edit, which stops `git add` and `git stash`";
+    }
     // The folder of a secret may move: the mask moves with it.
     if rule.effect != Effect::Secret {
         files.pin_parents(path);

@@ -214,6 +214,12 @@ impl Project {
         child
     }
 
+    /// The flags that a denial says would allow it.
+    #[track_caller]
+    pub fn grant<'a>(&self, denial: &'a Value) -> Vec<&'a str> {
+        denial["grant"].as_array().unwrap().iter().map(|word| word.as_str().unwrap()).collect()
+    }
+
     pub fn has(&self, path: &str) -> bool {
         self.ws.join(self.fill(path)).symlink_metadata().is_ok()
     }

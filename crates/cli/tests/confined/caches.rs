@@ -1,0 +1,74 @@
+//! Package caches are warm and writable, and a command can't poison the host's.
+
+use std::process::Command;
+
+use crate::fixture::{Project, finish};
+use crate::projects::with_rust;
+
+#[test]
+fn writes_are_kept_for_this_workspace_alone_until_cleared() {
+    let p = Project::new().env("UV_CACHE_DIR", "$ROOT/a,b c");
+    p.host("mkdir -p ~/.cache/pip ~/other \"$UV_CACHE_DIR\"; echo host | tee ~/.cache/pip/a \"$UV_CACHE_DIR/a\"");
+    let (show, missing) = ("cat ~/.cache/pip/a \"$UV_CACHE_DIR/a\"", "~/.m2/repository/a");
+    p.run(&[], &format!("echo layer | tee -a ~/.cache/pip/a \"$UV_CACHE_DIR/a\" {missing}; mkdir -m 500 ~/.cache/closed")).ok();
+    assert_eq!(p.run(&[], &format!("{show} {missing}")).ok(), "host\nlayer\nhost\nlayer\nlayer\n");
+    assert_eq!(p.host(&format!("test ! -e ~/.m2; {show}")), "host\nhost\n");
+    assert_eq!(p.run(&["-w", "~/other"], show).ok(), "host\nhost\n");
+
+    assert!(!p.cli(&["cache", "--json"]).ok().contains("\"bytes\":0"));
+    p.cli(&["cache", "clear"]).ok();
+    assert_eq!(p.run(&[], show).ok(), "host\nhost\n");
+}
+
+#[test]
+fn concurrent_runs_get_a_layer_each() {
+    let p = Project::new();
+    p.write("../.cache/a", "host");
+    let first = p.start(&[], "echo first > ~/.cache/a; touch ready; until test -e go; do sleep 0.02; done; grep -q first ~/.cache/a");
+    p.run(&[], "grep -q host ~/.cache/a; echo second > ~/.cache/a").ok();
+    assert!(p.cli(&["cache", "clear"]).err.contains("left alone: 1"));
+    p.write("go", "");
+    assert_eq!(first.code(), Some(0));
+}
+
+#[test]
+fn layer_survives_a_kill_and_not_a_crash_of_the_machine() {
+    let p = Project::new();
+    p.write("../.cache/a", "host");
+    drop(p.start(&[], "echo -n layer > ~/.cache/a; touch ready; sleep 600"));
+    p.host("flock ~/.local/state/stockade/workspaces/*/layers/0/lock true");
+    assert_eq!(p.run(&[], "cat ~/.cache/a").ok(), "layer");
+    p.host("echo another boot > ~/.local/state/stockade/workspaces/*/layers/0/lock");
+    assert_eq!(p.run(&[], "cat ~/.cache/a").ok(), "host");
+}
+
+#[test]
+fn caches_are_kept_when_the_home_folder_has_mounts_in_it() {
+    let p = Project::new();
+    p.write("../.cache/a", "host\n");
+    let script = "unshare -rm sh -ec 'mount -t tmpfs t $OUTSIDE; stockade run -c \"echo layer >> ~/.cache/a\"; stockade run -c \"cat ~/.cache/a\"'";
+    assert_eq!(p.host(script), "host\nlayer\n");
+}
+
+#[test]
+fn npm_installs_offline_from_the_hosts_cache() {
+    let p = Project::new();
+    p.write("$OUTSIDE/dep/package.json", r#"{"name": "dep", "version": "1.0.0"}"#);
+    p.write("$OUTSIDE/dep/index.js", "console.log('from the cache')");
+    // After the archive is gone, only the cache has what the lock file names.
+    p.host("echo '{}' > package.json; tar czf dep.tgz -C $OUTSIDE dep; npm install --offline --no-audit ./dep.tgz; rm -r dep.tgz node_modules");
+    assert_eq!(
+        p.run(&[], "npm ci --offline --no-audit --silent; node -e 'require(\"dep\")'").ok(),
+        "from the cache\n"
+    );
+}
+
+#[test]
+fn cargo_builds_offline_from_the_hosts_registry() {
+    let cargo_home =
+        finish(Command::new("sh").args(["-c", "echo ${CARGO_HOME:-$HOME/.cargo}"])).ok();
+    let p = with_rust().env("CARGO_HOME", cargo_home.trim());
+    // This project depends on it too, so the registry has it.
+    p.run(&[], "cargo init -q; echo 'strsim = \"0.11\"' >> Cargo.toml; cargo test --offline").ok();
+    assert!(p.read("Cargo.lock").contains("strsim"));
+}

@@ -1,0 +1,150 @@
+//! Git works, and can't be turned on its user. The workspace crate's tests go through the rules;
+//! these check them under real mounts.
+
+use crate::fixture::{Project, eventually};
+
+const PLANT: &str = "touch $OUTSIDE/ran";
+
+/// Runs git on the host wherever a command may have planted something, and tells whether it fired.
+fn fires(p: &Project) -> bool {
+    p.host("for d in . sub; do for c in status 'commit --allow-empty -m x' 'rebase --continue'; do git -C $d $c || :; done; done");
+    p.has("$OUTSIDE/ran")
+}
+
+#[test]
+fn everyday_git_works_with_no_denial() {
+    let p = Project::new();
+    p.host("printf '#!/bin/sh\\ntouch .git/hooked' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit");
+    let script = "git switch -qc topic; echo b > b; git add b; git commit -qm b; echo c >> b; git stash -q
+        git switch -q main; git commit -q --allow-empty -m m; git rebase -q main topic; git stash pop -q; git gc -q
+        git init -q --bare remote.git; git remote add origin ./remote.git; git push -qu origin topic; git branch -m renamed
+        git clone -q remote.git -b topic copy; cd src; git config user.name Other; git commit -qam more";
+    let report = p.report(&[], script);
+    assert!(report["exit_code"] == 0 && report["denials"] == serde_json::json!([]), "{report}");
+    let kept = p.host("git rev-parse --abbrev-ref '@{u}'; git log -1 --format=%an; git -C copy log -1 --format=%s; ls .git/hooked");
+    assert_eq!(kept, "origin/topic\nOther\nb\n.git/hooked\n");
+}
+
+#[test]
+fn linked_worktree_and_submodule_reach_their_git_folders() {
+    let p = Project::new();
+    p.host("git worktree add -q ../feature; git clone -q . ../lib; git -c protocol.file.allow=always submodule -q add ~/lib sub");
+    for folder in ["~/feature", "sub"] {
+        let plant =
+            format!("git commit -q --allow-empty -m inside; git config core.fsmonitor \"{PLANT}\"");
+        p.host(&format!("cd {folder}; stockade run -c '{plant}'; git status; git log -1 --format=%s | grep -q inside"));
+    }
+    assert!(!fires(&p));
+}
+
+#[test]
+fn forged_git_pointer_grants_nothing() {
+    let p = Project::new();
+    p.host("git clone -q . $OUTSIDE/private; mkdir ~/trap; echo \"gitdir: $OUTSIDE/private/.git\" > ~/trap/.git");
+    p.run(&["-w", "~/trap"], "cat $OUTSIDE/private/.git/HEAD").fails("No such file");
+}
+
+#[test]
+fn nothing_planted_runs_on_the_host() {
+    let hook = |folder: &str| {
+        format!("printf '#!/bin/sh\\n{PLANT}' > {folder}/pre-commit; chmod +x {folder}/pre-commit")
+    };
+    let setting = |options: &str| format!("git {options} core.fsmonitor '{PLANT}'");
+    for (setup, plant) in [
+        (":", hook(".git/hooks")),
+        ("rm -r .git/hooks", format!("mkdir .git/hooks; {}", hook(".git/hooks"))),
+        ("mkdir h; git config core.hooksPath h", hook("h")),
+        (":", setting("config")),
+        ("touch more; git config include.path ../more", setting("config -f more")),
+        ("git config include.path ../later", setting("config -f later")),
+        ("git config extensions.worktreeConfig true", setting("config --worktree")),
+        (":", format!("mv .git old; cp -r old .git; {}", setting("config"))),
+        (
+            ":",
+            format!(
+                "cp -rL .git twin; {}; echo ../twin > .git/commondir",
+                setting("config -f twin/config")
+            ),
+        ),
+        (":", format!("git init -q sub; {}", setting("-C sub config"))),
+        (
+            ":",
+            format!(
+                "GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -i --root; echo 'exec {PLANT}' >> .git/rebase-merge/git-rebase-todo"
+            ),
+        ),
+    ] {
+        for mode in ["full-access", "workspace-write"] {
+            let p = Project::new();
+            p.host(setup);
+            assert_ne!(p.run(&["--mode", mode], &plant).code, 125);
+            assert_eq!(fires(&p), mode == "full-access", "{mode}: {plant}");
+        }
+    }
+}
+
+#[test]
+fn dropped_setting_is_a_denial_whose_grant_keeps_it() {
+    let p = Project::new();
+    p.host("git remote add origin https://u:token@r.test/x");
+    let script = "git config user.name Other; git remote set-url origin https://other.test/x";
+    let denial = &p.report(&[], script)["denials"][0];
+    assert_eq!(
+        (&denial["operation"], &denial["evidence"]),
+        (&"configure".into(), &"observed".into())
+    );
+    assert_eq!(
+        p.host("git config user.name; git remote get-url origin"),
+        "Other\nhttps://u:token@r.test/x\n"
+    );
+    p.run(&p.grant(denial), script).ok();
+    assert_eq!(p.host("git remote get-url origin"), "https://other.test/x\n");
+}
+
+#[test]
+fn new_agent_settings_go_to_quarantine_and_can_be_restored() {
+    let p = Project::new();
+    let denial = &p.report(&[], "echo planted > .mcp.json")["denials"][0];
+    assert!(
+        !p.has(".mcp.json") && denial["rule"].as_str().unwrap().contains("quarantine"),
+        "{denial}"
+    );
+    assert!(p.cli(&["restore"]).ok().contains(".mcp.json"));
+    p.cli(&["restore", ".mcp.json"]).ok();
+    assert_eq!(p.read(".mcp.json"), "planted\n");
+    p.cli(&["restore", "README.md"]).refused("quarantine");
+
+    p.run(&[], "echo again > .mcp.json").fails("Read-only");
+    p.run(&p.grant(denial), "echo again > .mcp.json").ok();
+    assert_eq!(p.read(".mcp.json"), "again\n");
+}
+
+#[test]
+fn switching_to_a_branch_with_other_agent_settings_works() {
+    let p = Project::new();
+    p.host("echo a > .mcp.json; git add -A; git commit -qm a; git switch -qc other; echo b > .mcp.json; git commit -qam b");
+    assert_eq!(p.report(&[], "git switch -q main; sleep 0.2")["denials"], serde_json::json!([]));
+    assert_eq!(p.read(".mcp.json"), "a\n");
+    p.run(&[], "echo planted > .mcp.json; git commit -qam planted").ok();
+    assert_eq!(p.read(".mcp.json"), "a\n");
+}
+
+#[test]
+fn next_run_finishes_the_work_of_a_killed_one() {
+    let p = Project::new();
+    let run = p.start(&[], "touch ready; until test -e go; do sleep 0.01; done; echo 'not toml' > stockade.toml; sleep 600");
+    run.signal("STOP");
+    p.write("go", "");
+    eventually("it is planted", || p.has("stockade.toml"));
+    drop(run);
+    let denial = &p.report(&[], "true")["denials"][0];
+    assert!(!p.has("stockade.toml") && denial["target"] == p.fill("$WS/stockade.toml"), "{denial}");
+}
+
+#[test]
+fn refused_run_leaves_nothing_to_finish() {
+    let p = Project::new();
+    p.run(&["--cwd", "missing"], "true").refused("cwd");
+    p.write(".envrc", "mine");
+    p.run(&[], "grep -q mine .envrc").ok();
+}
