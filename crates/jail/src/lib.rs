@@ -9,6 +9,6 @@ mod linux;
 pub use error::Error;
 pub use launch::{Ending, Launch, Outcome, Usage};
 pub use linux::{
-    Call, Check, Event, Jail, Layer, Observer, Plan, PrivateNetwork, Purpose, Running, probe,
-    refuses_host_sockets, with_signals_blocked,
+    Call, Check, Event, Jail, Layer, Leftovers, Observer, Plan, PrivateNetwork, Purpose, Running,
+    probe, refuses_host_sockets, with_signals_blocked,
 };

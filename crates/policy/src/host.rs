@@ -31,8 +31,8 @@ pub trait Host {
     fn kind(&self, path: &Path) -> Option<Kind>;
     /// The text of a symlink.
     fn link_target(&self, path: &Path) -> Option<PathBuf>;
-    /// The names in a folder.
-    fn entries(&self, folder: &Path) -> Vec<(OsString, Kind)>;
+    /// The names in a folder, unless it can't be listed or has thousands.
+    fn entries(&self, folder: &Path) -> Option<Vec<(OsString, Kind)>>;
     /// The content of a small regular file.
     fn read(&self, path: &Path) -> Option<Vec<u8>>;
 

@@ -12,7 +12,9 @@ use rustix::fs::{Mode, OFlags};
 use stockade_policy::{Host, Kind};
 
 /// No settings file is larger.
-pub const MAX_FILE_BYTES: u64 = 1 << 20;
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+const MAX_ENTRIES: usize = 2000;
 
 /// Remembers what it has seen of each path, so one value serves one moment.
 pub struct RealHost {
@@ -84,11 +86,10 @@ impl Host for RealHost {
         fs::read_link(path).ok()
     }
 
-    fn entries(&self, folder: &Path) -> Vec<(OsString, Kind)> {
-        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        entries
-            .filter_map(|entry| Some((entry.file_name(), kind(entry.file_type().ok()?))))
-            .collect()
+    fn entries(&self, folder: &Path) -> Option<Vec<(OsString, Kind)>> {
+        let named = |entry: fs::DirEntry| Some((entry.file_name(), kind(entry.file_type().ok()?)));
+        let entries = fs::read_dir(folder).ok()?.take(MAX_ENTRIES).map(|entry| named(entry.ok()?));
+        entries.collect::<Option<Vec<_>>>().filter(|all| all.len() < MAX_ENTRIES)
     }
 
     fn read(&self, path: &Path) -> Option<Vec<u8>> {

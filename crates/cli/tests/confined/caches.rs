@@ -10,7 +10,7 @@ fn writes_are_kept_for_this_workspace_alone_until_cleared() {
     let p = Project::new().env("UV_CACHE_DIR", "$ROOT/a,b c");
     p.host("mkdir -p ~/.cache/pip ~/other \"$UV_CACHE_DIR\"; echo host | tee ~/.cache/pip/a \"$UV_CACHE_DIR/a\"");
     let (show, missing) = ("cat ~/.cache/pip/a \"$UV_CACHE_DIR/a\"", "~/.m2/repository/a");
-    p.run(&[], &format!("echo layer | tee -a ~/.cache/pip/a \"$UV_CACHE_DIR/a\" {missing}; mkdir -m 500 ~/.cache/closed")).ok();
+    p.run(&[], &format!("mkdir -p ~/.m2/repository; echo layer | tee -a ~/.cache/pip/a \"$UV_CACHE_DIR/a\" {missing}; mkdir -m 500 ~/.cache/closed")).ok();
     assert_eq!(p.run(&[], &format!("{show} {missing}")).ok(), "host\nlayer\nhost\nlayer\nlayer\n");
     assert_eq!(p.host(&format!("test ! -e ~/.m2; {show}")), "host\nhost\n");
     assert_eq!(p.run(&["-w", "~/other"], show).ok(), "host\nhost\n");

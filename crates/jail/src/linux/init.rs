@@ -47,6 +47,7 @@ impl<'a> Init<'a> {
         let [first, second] = given.command.descriptors();
         sys::close_all_but([own[0], own[1], own[2], first, second])
             .stage("close the host's descriptors")?;
+        sys::unshare(libc::CLONE_NEWNS).stage("create a mount namespace")?;
         // SAFETY: the inheritance outlives both processes, and all signals are still blocked.
         let spawned = unsafe {
             sys::spawn(libc::SIGCHLD, &given.command_stack, command::main, &given.command)
@@ -94,6 +95,7 @@ impl<'a> Init<'a> {
                 let mounts = self.mounts.insert(Mounts::build(plan.get())?);
                 // If the command has failed meanwhile, it has told the supervisor why.
                 let _ = self.given.to_command.send(plan, &[]);
+                mounts.release_host()?;
                 supervisor
                     .send(Notice::Done, &[mounts.scratch()])
                     .stage("answer the supervisor")?;

@@ -73,10 +73,52 @@ impl Layer {
         ["upper", "work"].into_iter().try_for_each(|name| remove_tree(&self.folder.join(name)))
     }
 
+    fn upper_path(&self, cache: &Path) -> PathBuf {
+        self.folder.join("upper").join(cache.strip_prefix("/").unwrap_or(cache))
+    }
+
+    /// The upper folder for a cache, if a command has written to it.
+    pub(super) fn existing(&self, cache: &Path) -> Option<PathBuf> {
+        Some(self.upper_path(cache)).filter(|path| find_folder(path).is_ok())
+    }
+
+    /// Keeps a cache that a command has made among its private files, once no process is left to
+    /// change them. It appears in the layer whole or not at all.
+    pub(super) fn adopt(&self, made: &Path, cache: &Path) -> io::Result<()> {
+        let (staged, upper) = (self.folder.join("work/adopted"), self.upper_path(cache));
+        remove_tree(&staged)?;
+        private_folders(&self.folder.join("work"))?;
+        let mut waiting = vec![(made.to_owned(), staged.clone())];
+        while let Some((from, to)) = waiting.pop() {
+            let found = from.symlink_metadata()?;
+            if found.is_dir() {
+                fs::DirBuilder::new().mode(found.permissions().mode() | 0o700).create(&to)?;
+                for entry in fs::read_dir(&from).into_iter().flatten().flatten() {
+                    waiting.push((entry.path(), to.join(entry.file_name())));
+                }
+            } else if found.is_symlink() {
+                std::os::unix::fs::symlink(fs::read_link(from)?, to)?;
+            } else if found.is_file() {
+                fs::copy(from, &to)
+                    .and_then(|_| File::open(to)?.set_modified(found.modified()?))?;
+            }
+        }
+        make_folders(upper.parent().unwrap_or(&upper))?;
+        fs::rename(staged, upper)
+    }
+
+    /// Takes away the marks by which the kernel refuses to reuse a volatile overlay's work folder.
+    /// That is safe while it is mounted, and saves the next start from doing it.
+    pub fn tidy(&self) {
+        for folder in fs::read_dir(self.folder.join("work")).into_iter().flatten().flatten() {
+            let _ = unmark(&folder.path());
+        }
+    }
+
     /// The upper folder for a cache. What is in it was written by commands, so a symlink on the
     /// way is refused.
     pub(super) fn upper(&self, cache: &Path) -> Result<PathBuf, Error> {
-        let path = self.folder.join("upper").join(cache.strip_prefix("/").unwrap_or(cache));
+        let path = self.upper_path(cache);
         make_folders(&path).map_err(|cause| {
             Error::new(format!("prepare the cache layer {path:?}"), cause)
                 .remedy("run `stockade cache clear`")
@@ -84,33 +126,41 @@ impl Layer {
         Ok(path)
     }
 
-    /// A work folder, without the mark by which the kernel refuses to reuse a volatile overlay's.
+    /// A work folder that the kernel will accept.
     pub(super) fn work(&self, name: &str) -> Result<PathBuf, Error> {
         let path = self.folder.join("work").join(name);
-        let inner = path.join("work");
-        let cleared = match fs::set_permissions(&inner, Permissions::from_mode(0o700)) {
-            Ok(()) => remove_tree(&inner.join("incompat")),
-            Err(_) => private_folders(&path),
+        let cleared = match unmark(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => private_folders(&path),
+            other => other,
         };
         cleared.map_err(|cause| Error::new(format!("prepare the cache layer {path:?}"), cause))?;
         Ok(path)
     }
 }
 
+fn unmark(work: &Path) -> io::Result<()> {
+    let inner = work.join("work");
+    if inner.metadata()?.permissions().mode() & 0o700 == 0 {
+        fs::set_permissions(&inner, Permissions::from_mode(0o700))?;
+    }
+    remove_tree(&inner.join("incompat"))
+}
+
 fn private_folders(path: &Path) -> io::Result<()> {
     fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
-fn make_folders(path: &Path) -> Result<(), Errno> {
+fn find_folder(path: &Path) -> Result<(), Errno> {
     let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-    match (
-        rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS),
-        path.parent(),
-    ) {
+    rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).map(drop)
+}
+
+fn make_folders(path: &Path) -> Result<(), Errno> {
+    match (find_folder(path), path.parent()) {
         (Err(Errno::NOENT), Some(parent)) => {
             make_folders(parent).and_then(|()| rustix::fs::mkdir(path, Mode::RWXU))
         }
-        (opened, _) => opened.map(drop),
+        (found, _) => found,
     }
 }
 

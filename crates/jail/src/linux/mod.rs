@@ -37,5 +37,6 @@ pub use network::{PrivateNetwork, with_signals_blocked};
 pub use plan::Plan;
 pub use probe::{Check, probe};
 pub use running::{Event, Running};
+pub use scratch::Leftovers;
 pub use supervisor::Jail;
 pub use trace::{Call, Observer, Purpose};

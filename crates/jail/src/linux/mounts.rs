@@ -23,7 +23,7 @@ pub struct Mounts {
 }
 
 impl Mounts {
-    /// Builds the sandbox, and lets go of the host's tree.
+    /// Builds the sandbox, and makes the scratch file system the root.
     pub fn build(plan: &Plan) -> Result<Self, Failure> {
         let host = sys::open(AT_FDCWD, c"/", O_PATH, 0).stage("open the root folder")?;
         let private = libc::mount_attr { propagation: libc::MS_PRIVATE as _, ..attributes(0) };
@@ -42,9 +42,14 @@ impl Mounts {
         mounts.apply(&plan.steps)?;
         sys::fchdir(mounts.scratch.0)
             .and_then(|_| sys::pivot_root(c".", c"."))
-            .and_then(|_| sys::detach(c"."))
             .stage("switch to the new root")?;
         Ok(mounts)
+    }
+
+    /// Unmounts the host's tree, which already lies outside the command's root. The kernel takes a
+    /// while over it, so the command gets ready meanwhile.
+    pub fn release_host(&self) -> Result<(), Failure> {
+        sys::detach(c".").map(drop).stage("unmount the host's folders")
     }
 
     pub fn scratch(&self) -> RawFd {

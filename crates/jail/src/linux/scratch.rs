@@ -3,13 +3,17 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::Read;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustix::fs::{Dir, FileType, Mode, OFlags, ResolveFlags};
 
-use super::plan::{Created, FILES, under};
+use super::layer::Layer;
+use super::plan::{Created, FILES, Plan, copy_path, under};
+
+use crate::Error;
 
 /// Beyond this many entries, a new folder stands for everything in it.
 const MAX_LISTED: usize = 100;
@@ -39,7 +43,18 @@ impl Scratch {
         rustix::fs::fstatvfs(&self.0).map_or(0, |fs| (fs.f_blocks - fs.f_bfree) * fs.f_frsize)
     }
 
-    pub fn read(&self, path: &Path) -> Option<Vec<u8>> {
+    /// How many files and folders there are.
+    fn file_count(&self) -> Option<u64> {
+        rustix::fs::fstatvfs(&self.0).ok().map(|fs| fs.f_files - fs.f_ffree)
+    }
+
+    /// Copies a cache that the command has made into the layer.
+    fn keep(&self, cache: &Path, layer: &Layer) -> std::io::Result<()> {
+        let Some(made) = self.open(cache, OFlags::DIRECTORY) else { return Ok(()) };
+        layer.adopt(format!("/proc/self/fd/{}/.", made.as_raw_fd()).as_ref(), cache)
+    }
+
+    fn read(&self, path: &Path) -> Option<Vec<u8>> {
         let file = File::from(self.open(path, OFlags::RDONLY)?);
         file.metadata().ok().filter(|found| found.is_file() && found.len() <= MAX_COPY_BYTES)?;
         let mut content = Vec::new();
@@ -58,7 +73,7 @@ impl Scratch {
 
     /// Lists breadth first what isn't among the `created`, and opens folders while the list stays
     /// short.
-    pub fn left_in(
+    fn left_in(
         &self,
         folder: &Path,
         created: &Created,
@@ -86,5 +101,52 @@ impl Scratch {
         }
         left.sort();
         left
+    }
+}
+
+/// The private files of a command that has ended. Dropping this frees them.
+pub struct Leftovers<'a> {
+    scratch: Scratch,
+    plan: &'a Plan,
+    /// False if there are only as many files as the command started with.
+    has_new: bool,
+}
+
+impl<'a> Leftovers<'a> {
+    pub(super) fn new(scratch: Scratch, plan: &'a Plan) -> Self {
+        Self { has_new: scratch.file_count() != Some(plan.file_count()), scratch, plan }
+    }
+
+    /// What the command made or changed in a private folder, but for `ignored` paths.
+    pub fn under(&self, folder: &Path, ignored: &dyn Fn(&Path) -> bool) -> Vec<PathBuf> {
+        let given = self
+            .plan
+            .created
+            .iter()
+            .filter(|(path, content)| content.is_some() && path.starts_with(folder));
+        let is_changed = |(path, content): (&PathBuf, &Option<Arc<[u8]>>)| {
+            content.as_deref() != self.scratch.read(path).as_deref()
+        };
+        if !self.has_new && !given.into_iter().any(is_changed) {
+            return Vec::new();
+        }
+        self.scratch.left_in(folder, &self.plan.created, ignored)
+    }
+
+    /// Each path whose private copy is still a plain file, with the copy's content.
+    pub fn private_copies(&self) -> Vec<(PathBuf, Vec<u8>)> {
+        let copies = self.plan.copies.iter().enumerate();
+        copies
+            .filter_map(|(index, path)| Some((path.clone(), self.scratch.read(&copy_path(index))?)))
+            .collect()
+    }
+
+    /// Keeps the caches that this command was the first to make.
+    pub fn keep_caches(&self, layer: &Layer) -> Result<(), Error> {
+        self.plan.unmade_caches.iter().filter(|_| self.has_new).try_for_each(|cache| {
+            self.scratch
+                .keep(cache, layer)
+                .map_err(|cause| Error::new(format!("keep the cache {cache:?}"), cause))
+        })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rustix::fs::FileType;
 use rustix::process::{self, PidfdFlags, Signal, WaitId, WaitIdOptions};
@@ -12,10 +12,10 @@ use stockade_policy::files::Effect;
 use super::cgroup::Cgroup;
 use super::message::{Channel, Failure, Notice, Request, Shared, Start};
 use super::network::PrivateNetwork;
-use super::plan::{Plan, Step, copy_path};
+use super::plan::{Plan, Step};
 use super::program::Program;
 use super::running::Running;
-use super::scratch::Scratch;
+use super::scratch::{Leftovers, Scratch};
 use super::signals::{Signals, with_all_blocked};
 use super::sys::{self, Errno, Stack};
 use super::terminal::{Seat, Terminal};
@@ -66,8 +66,7 @@ impl Jail {
             },
         });
         // With no exit signal, init stays out of the host's own SIGCHLD handling and `wait` calls.
-        let flags =
-            libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_PIDFD;
+        let flags = libc::CLONE_NEWUSER | libc::CLONE_NEWPID | libc::CLONE_PIDFD;
         // SAFETY: signals are blocked, and the jail keeps the stack and the inheritance.
         let spawned =
             with_all_blocked(|_| unsafe { sys::spawn(flags, &stack, init::main, &*inheritance) });
@@ -214,22 +213,9 @@ impl Jail {
         }
     }
 
-    /// What the command left in a private folder, but for `ignored` paths.
-    pub fn left_in(&self, folder: &Path, ignored: &dyn Fn(&Path) -> bool) -> Vec<PathBuf> {
-        let files = self.scratch.as_ref().zip(self.plan.as_ref());
-        files.map_or_else(Vec::new, |(scratch, plan)| {
-            scratch.left_in(folder, &plan.created, ignored)
-        })
-    }
-
-    /// Each path whose private copy is still a plain file, with the copy's content.
-    pub fn private_copies(&self) -> Vec<(PathBuf, Vec<u8>)> {
-        let copies = self.plan.iter().flat_map(|plan| plan.copies.iter().enumerate());
-        copies
-            .filter_map(|(index, path)| {
-                Some((path.clone(), self.scratch.as_ref()?.read(&copy_path(index))?))
-            })
-            .collect()
+    /// Hands over the private files, once the command has ended.
+    pub fn leftovers(&mut self) -> Option<Leftovers<'_>> {
+        Some(Leftovers::new(self.scratch.take()?, self.plan.as_ref()?))
     }
 
     /// Kills everything inside. The kernel lets init be reaped only when all the rest is gone.

@@ -1,8 +1,10 @@
 //! The rules that every command gets: system folders, private folders, toolchains, secrets.
 
 use std::env::split_paths;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use super::bases::Bases;
 use super::stores::{STORES, Store};
 use super::toolchains::{PREFIX_PARTS, Part, TOOLCHAINS};
 use super::{Builder, Effect, Rule, registry, system};
@@ -74,32 +76,30 @@ impl Builder<'_> {
         }
     }
 
-    /// Where the variables and the defaults put something.
-    fn locations(&self, set: Vec<&std::ffi::OsStr>, defaults: &[(Base, &str)]) -> Vec<PathBuf> {
-        let moved = set.into_iter().flat_map(split_paths).filter(|path| path.is_absolute());
-        let user = &self.places.user;
-        moved
-            .chain(defaults.iter().map(|(base, path)| user.folder(self.host, *base).join(path)))
-            .collect()
-    }
-
-    pub(super) fn toolchains(&mut self, env: &Environment) {
+    pub(super) fn toolchains(&mut self, env: &Environment, bases: &Bases) {
         let value = |name: &&str| env.get(name).map(|variable| variable.value.as_os_str());
         let mut known = Vec::new();
         for tool in TOOLCHAINS {
-            for root in
-                self.locations(tool.variables.iter().filter_map(value).collect(), tool.defaults)
-            {
+            let mut roots = paths_in(tool.variables.iter().filter_map(value));
+            // A cache has its rule before the host has the folder.
+            let has_cache = tool.parts.iter().any(|(_, part)| matches!(part, Part::Layered));
+            for &(base, path) in tool.defaults {
+                match has_cache {
+                    true => roots.push(self.places.user.folder(self.host, base).join(path)),
+                    false => roots.extend(bases.find(base, path, false)),
+                }
+            }
+            for root in roots {
                 for (inside, part) in tool.parts {
                     self.part(self.host.locate(&root.join(inside)), *part, tool.name);
                 }
                 known.push(root);
             }
         }
-        for path in self.locations(CA_VARIABLES.iter().filter_map(value).collect(), &[]) {
+        for path in paths_in(CA_VARIABLES.iter().filter_map(value)) {
             self.readable(self.host.locate(&path), "CA certificates");
         }
-        for folder in self.locations(value(&"PATH").into_iter().collect(), &[]) {
+        for folder in paths_in(value(&"PATH")) {
             let is_managed =
                 folder.parent().is_some_and(|root| known.iter().any(|k| root.starts_with(k)));
             self.programs(&folder, is_managed);
@@ -110,7 +110,11 @@ impl Builder<'_> {
         match (part, found.kind) {
             (Part::Read, _) => self.readable(found, name),
             (Part::Token, _) => self.secret(found, format!("{name} credentials")),
+            (Part::Scrubbed(_) | Part::Private, None) => {}
             _ if self.is_too_much(&found) => {}
+            (Part::Private, kind @ Some(Kind::Folder)) => {
+                self.files.show(found, Rule::built_in(Effect::Temporary, kind, name))
+            }
             // A cache that the host lacks needs a private folder to be mounted in.
             (Part::Layered, kind) if kind == Some(Kind::Folder) || self.can_add(&found) => {
                 self.files.show(found, Rule::built_in(Effect::Layered, kind, name));
@@ -146,7 +150,7 @@ impl Builder<'_> {
             return;
         }
         for (name, _) in
-            self.host.entries(&real).into_iter().filter(|(_, kind)| *kind == Kind::Link)
+            self.host.entries(&real).into_iter().flatten().filter(|(_, kind)| *kind == Kind::Link)
         {
             let program = self.host.locate(&real.join(name));
             if program.kind == Some(Kind::File) && !self.could_be_planted(&program) {
@@ -180,23 +184,17 @@ impl Builder<'_> {
         }
     }
 
-    pub(super) fn secrets(&mut self) {
+    pub(super) fn secrets(&mut self, bases: &Bases) {
         for Store(name, variables, defaults) in STORES {
-            let set = variables.iter().filter_map(|name| self.host.variable(name)).collect();
-            let mut paths = self.locations(set, defaults);
-            // A program that ignores the XDG variables, or HOME, still uses the usual place.
-            for home in &self.places.user.homes {
-                paths.extend(
-                    defaults.iter().map(|(base, path)| home.join(base.spelling().1).join(path)),
-                );
-            }
-            paths.dedup();
-            for path in paths {
+            let moved = paths_in(variables.iter().filter_map(|name| self.host.variable(name)));
+            for path in
+                defaults.iter().flat_map(|&(base, path)| bases.find(base, path, true)).chain(moved)
+            {
                 self.secret(self.host.locate(&path), *name);
             }
         }
         let ssh = Path::new(system::SSH);
-        let host_keys = self.host.entries(ssh).into_iter().filter_map(|(name, _)| {
+        let host_keys = self.host.entries(ssh).into_iter().flatten().filter_map(|(name, _)| {
             name.to_str().filter(|name| name.ends_with("_key")).map(|name| ssh.join(name))
         });
         for path in system::SECRETS.iter().map(PathBuf::from).chain(host_keys) {
@@ -218,4 +216,12 @@ impl Builder<'_> {
             self.hide(found, Rule::built_in(Effect::Secret, kind, reason));
         }
     }
+}
+
+/// The absolute paths in some variables' values, each once.
+fn paths_in<'a>(values: impl IntoIterator<Item = &'a OsStr>) -> Vec<PathBuf> {
+    let mut paths: Vec<_> =
+        values.into_iter().flat_map(split_paths).filter(|path| path.is_absolute()).collect();
+    paths.dedup();
+    paths
 }

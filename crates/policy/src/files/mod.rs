@@ -1,5 +1,6 @@
 //! What a command sees of the file system: rules by path, of which the deepest decides.
 
+mod bases;
 mod decide;
 mod defaults;
 mod grants;
@@ -142,8 +143,9 @@ impl Files {
         build.grants(layers)?;
         if mode != Mode::FullAccess {
             build.system(layers);
-            build.toolchains(env);
-            build.secrets();
+            let bases = bases::Bases::list(host, &places.user);
+            build.toolchains(env, &bases);
+            build.secrets(&bases);
         }
         build.denies(layers)?;
         Ok((build.files, build.warnings))

@@ -12,10 +12,12 @@ pub enum Part {
     Layered,
     /// A copy without its credentials.
     Scrubbed(Format),
+    /// An empty folder of the command's own.
+    Private,
     /// Hidden.
     Token,
 }
-use Part::{Layered, Read, Scrubbed, Token};
+use Part::{Layered, Private, Read, Scrubbed, Token};
 
 /// One toolchain folder or settings file.
 pub struct Toolchain {
@@ -76,7 +78,7 @@ pub const TOOLCHAINS: &[Toolchain] = &[
     tool("npm packages", &["NPM_CONFIG_PREFIX", "npm_config_prefix", "N_PREFIX"], &[], &[("bin", Read), ("lib", Read)]),
     tool("npm cache", &["NPM_CONFIG_CACHE", "npm_config_cache"], &[(Home, ".npm")], &[
         // Logs quote command lines and URLs, tokens included.
-        ("_cacache", Layered), ("_npx", Layered), ("_prebuilds", Read)]),
+        ("", Layered), ("_logs", Private)]),
     tool("npm settings", &["NPM_CONFIG_USERCONFIG", "npm_config_userconfig"], &[(Home, ".npmrc")], LINES),
     tool("corepack cache", &["COREPACK_HOME"], &[], CACHE),
     tool("pnpm", &["PNPM_HOME"], &[(Data, "pnpm")], &[("", Read), ("store", Layered)]),
@@ -139,8 +141,6 @@ pub const SCRAPS: &[&str] = &[
     ".cargo/.package-cache",
     ".cargo/.package-cache-mutate",
     ".cargo/.global-cache",
-    ".npm/_logs",
-    ".npm/_update-notifier-last-checked",
     ".config/go/telemetry",
     ".gradle/daemon",
     ".gradle/native",

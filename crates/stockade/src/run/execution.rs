@@ -5,7 +5,8 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::Receiver;
 
-use stockade_jail::{Ending, Event, Outcome, Running};
+use stockade_jail::{Ending, Event, Layer, Leftovers, Outcome, Running};
+use stockade_policy::Policy;
 use stockade_policy::files::{Effect, SCRAPS};
 
 use super::guarded::Guarded;
@@ -30,17 +31,26 @@ pub struct Execution {
 
 impl Execution {
     pub fn wait(mut self, cancel: Option<BorrowedFd<'_>>) -> Result<Report, Error> {
+        self.context.layer.iter().for_each(Layer::tidy);
         let outcome = self.supervise(cancel);
         if outcome.is_err() {
             self.running.jail.kill();
         }
-        let taken_back = self
-            .guard
-            .take()
-            .map(|guard| guard.finish(Some(&self.running.jail), &self.context.policy));
+        let (mut copies, mut discarded) = (Vec::new(), Vec::new());
+        if let Some(left) = self.running.jail.leftovers() {
+            let Context { policy, layer, .. } = &mut self.context;
+            (copies, discarded) = (left.private_copies(), discarded_from(&left, policy));
+            policy.warnings.extend(
+                layer
+                    .as_ref()
+                    .and_then(|layer| left.keep_caches(layer).err())
+                    .map(|e| e.to_string()),
+            );
+        }
+        let taken_back = self.guard.take().map(|guard| guard.finish(&copies, &self.context.policy));
         let outcome = outcome?;
         self.context.denials.extend(taken_back.transpose()?.into_iter().flatten());
-        Ok(self.report(outcome))
+        Ok(self.report(outcome, discarded))
     }
 
     fn supervise(&mut self, mut cancel: Option<BorrowedFd<'_>>) -> Result<Outcome, Error> {
@@ -69,21 +79,7 @@ impl Execution {
         }
     }
 
-    fn discarded(&self) -> Vec<String> {
-        let files = &self.context.policy.files;
-        // A folder that has a rule of its own is listed, or left out, by that rule.
-        let is_ignored = |path: &Path| {
-            SCRAPS.iter().any(|scrap| path.ends_with(scrap))
-                || files.rule_for(path).is_some_and(|(at, rule)| {
-                    at == path && matches!(rule.effect, Effect::Discarded | Effect::Temporary)
-                })
-        };
-        let homes = files.rules().filter(|(_, rule)| rule.effect == Effect::Discarded);
-        let left = homes.flat_map(|(home, _)| self.running.jail.left_in(home, &is_ignored));
-        left.map(|path| path.to_string_lossy().into()).collect()
-    }
-
-    fn report(self, outcome: Outcome) -> Report {
+    fn report(self, outcome: Outcome, discarded: Vec<String>) -> Report {
         let signal = outcome.status.signal();
         let own_code = outcome.status.code().unwrap_or(128 + signal.unwrap_or(0));
         let (status, exit_code, limit) = match outcome.ending {
@@ -94,7 +90,6 @@ impl Execution {
             Some(Ending::Memory) => (Status::LimitExceeded, 137, Some(Limit::Memory)),
             Some(Ending::Processes) => (Status::LimitExceeded, 137, Some(Limit::Processes)),
         };
-        let discarded = self.discarded();
         let ([stdout, stderr], overheard) = self.streams.finish(exit_code != 0);
         let Context { id, host, policy, isolation, mut denials, gateway, .. } = self.context;
         let crossed = gateway.map(Gateway::finish).unwrap_or_default();
@@ -131,4 +126,19 @@ impl Execution {
             warnings: policy.warnings,
         }
     }
+}
+
+fn discarded_from(left: &Leftovers<'_>, Policy { files, .. }: &Policy) -> Vec<String> {
+    // A folder that has a rule of its own is listed, kept or left out by that rule.
+    let is_ignored = |path: &Path| {
+        let own_rule =
+            files.rule_for(path).filter(|(at, _)| *at == path).map(|(_, rule)| &rule.effect);
+        matches!(own_rule, Some(Effect::Discarded | Effect::Temporary | Effect::Layered))
+            || SCRAPS.iter().any(|scrap| path.ends_with(scrap))
+    };
+    let homes = files.rules().filter(|(_, rule)| rule.effect == Effect::Discarded);
+    homes
+        .flat_map(|(home, _)| left.under(home, &is_ignored))
+        .map(|path| path.to_string_lossy().into())
+        .collect()
 }

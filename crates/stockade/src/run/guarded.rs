@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::BorrowedFd;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use stockade_jail::Jail;
@@ -59,10 +60,13 @@ impl Guarded {
         self.guard.on_events(&mut reapply).map_err(Error::guarding)
     }
 
-    /// Takes back what was planted. `jail` is `None` if the command never ran.
-    pub fn finish(self, jail: Option<&Jail>, policy: &Policy) -> Result<Vec<Denial>, Error> {
-        let copies = jail.map_or_else(Vec::new, Jail::private_copies);
-        let mut denials = self.guard.finish(&copies).map_err(Error::guarding)?;
+    /// Takes back what was planted, and merges the private `copies`.
+    pub fn finish(
+        self,
+        copies: &[(PathBuf, Vec<u8>)],
+        policy: &Policy,
+    ) -> Result<Vec<Denial>, Error> {
+        let mut denials = self.guard.finish(copies).map_err(Error::guarding)?;
         for denial in &mut denials {
             denial.grant.take_if(|_| {
                 policy.files.effect_at(denial.target.as_ref()) == Some(&Effect::Denied)

@@ -38,7 +38,7 @@ pub struct Context {
     pub denials: Vec<Denial>,
     pub gateway: Option<Gateway>,
     /// Held until the jail is gone.
-    _layer: Option<Layer>,
+    pub layer: Option<Layer>,
 }
 
 impl Prepared {
@@ -82,7 +82,7 @@ impl Prepared {
             jail,
             guard,
             traces: sandbox.traces,
-            context: Context { id, host, policy, isolation, denials, gateway, _layer: layer },
+            context: Context { id, host, policy, isolation, denials, gateway, layer },
         })
     }
 
@@ -126,7 +126,7 @@ impl Prepared {
                 Ok(Execution { running, guard, streams, observed, script, cwd, context })
             }
             Err(failure) => {
-                guard.map(|guard| guard.finish(None, &context.policy)).transpose()?;
+                guard.map(|guard| guard.finish(&[], &context.policy)).transpose()?;
                 Err(failure)
             }
         })

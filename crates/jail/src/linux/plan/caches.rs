@@ -32,9 +32,15 @@ impl Compiler<'_> {
         for (index, (path, rule)) in caches.enumerate() {
             let at = c_string(format!("layers/{index}"))?;
             if rule.kind.is_none() {
-                // The host has nothing to lay it over.
-                if let Some(layer) = layer.filter(|_| !self.is_in_host_folder(path)) {
-                    sources.insert(path, c_string(layer.upper(path)?)?);
+                // The host has nothing to lay it over. Until a command has made it, it is no more
+                // than a private folder, which saves most runs a dozen mounts.
+                match layer
+                    .filter(|_| !self.is_in_host_folder(path))
+                    .map(|layer| layer.existing(path))
+                {
+                    Some(Some(upper)) => drop(sources.insert(path, c_string(upper)?)),
+                    Some(None) => self.plan.unmade_caches.push(path.to_owned()),
+                    None => {}
                 }
                 continue;
             }

@@ -51,6 +51,8 @@ pub struct Plan {
     pub(super) created: Created,
     /// The paths that have a private copy, in the order of their folders.
     pub(super) copies: Vec<PathBuf>,
+    /// The caches that neither the host nor the layer has yet.
+    pub(super) unmade_caches: Vec<PathBuf>,
     missing: Vec<&'static str>,
 }
 
@@ -91,6 +93,14 @@ impl Plan {
         let mounts = compiler.mounts;
         plan.steps.extend(mounts);
         Ok(plan)
+    }
+
+    /// How many files the steps create in the scratch file system, with its root.
+    pub(super) fn file_count(&self) -> u64 {
+        let creates = |step: &&Step| {
+            matches!(step, Step::Folder { .. } | Step::File { .. } | Step::Link { .. })
+        };
+        1 + self.steps.iter().filter(creates).count() as u64
     }
 
     /// What this kernel can't enforce of the policy.
@@ -208,9 +218,22 @@ impl Compiler<'_> {
                 if in_host_folder { self.show(own, path, Kind::File, READ_ONLY) } else { Ok(()) }
             }
             Effect::PrivateCopy(content) if in_host_folder => self.private_copy(path, content),
+            Effect::Secret if self.is_closed_anyway(path) => Ok(()),
             Effect::Secret | Effect::Denied if in_host_folder => self.hide(path, kind),
             Effect::Secret | Effect::Denied | Effect::Protected | Effect::PrivateCopy(_) => Ok(()),
         }
+    }
+
+    /// Whether this is another user's secret in a read-only folder, as `/etc/shadow` is for most.
+    fn is_closed_anyway(&self, path: &Path) -> bool {
+        use rustix::fs::{Access, AtFlags, CWD, accessat, lstat};
+        let is_refused = |access| {
+            accessat(CWD, path, access, AtFlags::EACCESS) == Err(rustix::io::Errno::ACCESS)
+        };
+        path.parent().and_then(|folder| self.files.effect_at(folder)) == Some(&Effect::Read)
+            && is_refused(Access::READ_OK)
+            && is_refused(Access::EXEC_OK)
+            && lstat(path).is_ok_and(|found| found.st_uid != rustix::process::geteuid().as_raw())
     }
 
     fn hide(&mut self, path: &Path, kind: Kind) -> Result<(), Error> {
@@ -222,11 +245,16 @@ impl Compiler<'_> {
         } else {
             mask(to, kind)
         };
-        // In a cache, the layer may have covered the host's file already.
-        let in_cache =
-            path.parent().and_then(|folder| self.files.effect_at(folder)) == Some(&Effect::Layered);
-        self.mounts.push(if in_cache { Step::IfPresent(Box::new(step)) } else { step });
+        self.mount_at(path, step);
         Ok(())
+    }
+
+    /// In a cache, the layer may have covered the host's file already.
+    fn mount_at(&mut self, path: &Path, step: Step) {
+        let effect_at = |path: &Path| self.files.effect_at(path);
+        let is_optional = path.parent().and_then(effect_at) == Some(&Effect::Layered)
+            && !effect_at(path).is_some_and(Effect::shows_host);
+        self.mounts.push(if is_optional { Step::IfPresent(Box::new(step)) } else { step });
     }
 
     /// Git replaces a file by renaming a lock file beside it, and follows a symlink to do so.
@@ -254,7 +282,7 @@ impl Compiler<'_> {
                 _ => self.file(path, 0o644, None)?,
             }
         }
-        self.mounts.push(Step::Bind { from, to: under(ROOT, path)?, attributes });
+        self.mount_at(path, Step::Bind { from, to: under(ROOT, path)?, attributes });
         Ok(())
     }
 
