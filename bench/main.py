@@ -24,6 +24,11 @@ def start(rig: Rig) -> None:
     row("peak resident memory", int(measured.stderr) / 1024, 8, " MiB")
 
 
+def survey(rig: Rig) -> None:
+    cold_start(rig, 100_000, 5, runs=10)
+    cold_start(rig, 1_000_000, 50, runs=2)
+
+
 def beside_bare(rig: Rig, name: str, command: Argv, project: Path, rounds: int) -> None:
     commands = [rig.stockade(*command), command, rig.stockade("/bin/true"), ["/bin/true"]]
     confined, bare, confined_start, bare_start = rig.compare(commands, project, 1, rounds)
@@ -53,7 +58,12 @@ def library(rig: Rig) -> None:
     row("run from a 2 GiB host / small host", large / small, 2, "x", f"{large} ms, {small} ms")
 
 
-AREAS: dict[str, Callable[[Rig], None]] = {"start": start, "work": work, "library": library}
+AREAS: dict[str, Callable[[Rig], None]] = {
+    "start": start,
+    "survey": survey,
+    "work": work,
+    "library": library,
+}
 
 
 def main() -> None:

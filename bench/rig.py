@@ -71,4 +71,6 @@ class Rig:
 def row(name: str, value: float, target: float, unit: str, detail: str = "") -> None:
     """Prints one figure, and whether it is at most its target."""
     verdict = "met" if value <= target else "MISSED"
-    print(f"{name:44} {value:7.2f}{unit:4} target {target:g}{unit:4} {verdict:6} {detail}", flush=True)
+    print(
+        f"{name:44} {value:7.2f}{unit:4} target {target:g}{unit:4} {verdict:6} {detail}", flush=True
+    )
