@@ -33,7 +33,7 @@ const GPG_SOCKET: &str = "S.gpg-agent.extra";
 pub fn resolve(host: &dyn Host, policy: &mut Policy) -> Result<(), Invalid> {
     if policy.ssh_agent || policy.direct_network || !policy.network.is_closed() {
         // ssh refuses included files unless root or the user owns them, and inside, root is nobody.
-        for (name, _) in host.entries(Path::new(SYSTEM_SSH_SETTINGS)) {
+        for (name, _) in host.entries(Path::new(SYSTEM_SSH_SETTINGS)).unwrap_or_default() {
             let found = host.locate(&Path::new(SYSTEM_SSH_SETTINGS).join(name));
             if let Some(text) =
                 host.read(&found.real).filter(|_| policy.files.shows_host(&found.real))
@@ -68,7 +68,7 @@ fn ssh(host: &dyn Host, policy: &mut Policy) -> Result<(), Invalid> {
         let shown = home.join(".ssh");
         let own = if host.locate(&shown).kind.is_some() { home } else { &homes[0] };
         let real = own.join(".ssh");
-        for (name, _) in host.entries(&host.locate(&real).real) {
+        for (name, _) in host.entries(&host.locate(&real).real).unwrap_or_default() {
             if name.to_str().is_some_and(|name| name.ends_with(".pub") || SSH_FILES.contains(&name))
                 && let Some(text) = read(host, policy, &real.join(&name))
             {
@@ -111,7 +111,8 @@ fn matching(host: &dyn Host, pattern: &Path) -> Vec<PathBuf> {
     let Some((folder, (start, end))) = pattern.parent().zip(parts) else {
         return vec![pattern.to_owned()];
     };
-    let names = host.entries(folder).into_iter().filter_map(|(name, _)| name.into_string().ok());
+    let names =
+        host.entries(folder).into_iter().flatten().filter_map(|(name, _)| name.into_string().ok());
     names.filter(|n| n.starts_with(start) && n.ends_with(end)).map(|n| folder.join(n)).collect()
 }
 
