@@ -11,6 +11,7 @@ mod git;
 mod home;
 mod limits;
 mod long_runs;
+mod network;
 mod ordinary;
 mod policy_files;
 mod processes;

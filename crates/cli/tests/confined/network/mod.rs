@@ -1,0 +1,86 @@
+//! Real clients against servers of the tests' own. `api.test` and `other.test` both name them.
+
+mod agents;
+mod clients;
+mod grants;
+mod secrets;
+
+use serde_json::Value;
+
+use crate::fixture::{Background, Done, Project};
+
+const SET_UP: &str = r#"
+    cd "$OUTSIDE"; mkdir www; echo hello > www/hello; touch requests
+    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem \
+        -subj /CN=test -addext subjectAltName=DNS:api.test,DNS:other.test 2>/dev/null
+    git clone -q --bare "$WS" www/private.git; git -C www/private.git update-server-info
+    exec python3 server.py"#;
+
+/// A project on a host that has a web server.
+struct Site {
+    _server: Background,
+    project: Project,
+    ports: [String; 2],
+}
+
+impl Site {
+    /// The host's `variables` name the server's certificate.
+    fn trusting(variables: &[&str]) -> Self {
+        let trust = |project: Project, name: &&str| project.env(name, "$OUTSIDE/cert.pem");
+        let project = variables.iter().fold(Project::new(), trust);
+        project.write("$OUTSIDE/server.py", include_str!("server.py"));
+        let server = project.start_on_host(SET_UP);
+        let ports = project.read("$OUTSIDE/ports");
+        let ports = <[&str; 2]>::from(ports.split_once(' ').unwrap()).map(String::from);
+        Self { _server: server, project, ports }
+    }
+
+    fn new() -> Self {
+        Self::trusting(&[
+            "SSL_CERT_FILE",
+            "CURL_CA_BUNDLE",
+            "GIT_SSL_CAINFO",
+            "NODE_EXTRA_CA_CERTS",
+        ])
+    }
+
+    fn env(self, name: &str, value: &str) -> Self {
+        let value = self.fill(value);
+        Self { project: self.project.env(name, &value), ..self }
+    }
+
+    /// Replaces `$HTTP` and `$TLS` with the server's ports.
+    fn fill(&self, text: &str) -> String {
+        text.replace("$HTTP", &self.ports[0]).replace("$TLS", &self.ports[1])
+    }
+
+    fn with_flags<T>(&self, flags: &str, call: impl FnOnce(&[&str]) -> T) -> T {
+        let flags =
+            format!("--add-host api.test=127.0.0.1 --add-host other.test=127.0.0.1 {flags}");
+        call(&self.fill(&flags).split_whitespace().collect::<Vec<_>>())
+    }
+
+    fn run(&self, flags: &str, script: &str) -> Done {
+        self.with_flags(flags, |flags| self.project.run(flags, &self.fill(script)))
+    }
+
+    fn report(&self, flags: &str, script: &str) -> Value {
+        self.with_flags(flags, |flags| self.project.report(flags, &self.fill(script)))
+    }
+
+    fn requests(&self) -> String {
+        self.project.read("$OUTSIDE/requests")
+    }
+}
+
+/// The grant of a report's first denial.
+#[track_caller]
+fn grant(report: &Value) -> String {
+    let words = report["denials"][0]["grant"].as_array().unwrap_or_else(|| panic!("{report:#}"));
+    words.iter().map(|word| word.as_str().unwrap()).collect::<Vec<_>>().join(" ")
+}
+
+/// A port that was free a moment ago.
+fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
