@@ -146,8 +146,10 @@ async fn prepare(
     tidy(&mut request, &to, framing);
     let mut redactor = Redactor::default();
     let mut holds_secret = false;
-    if gate.secrets.go_to(&to.endpoint) && to.may_carry_secrets(gate) {
-        (redactor, holds_secret) = gate.secrets.swap(&to.endpoint, &mut request);
+    if gate.secrets.go_to(&to.endpoint) {
+        redactor = gate.secrets.expect_echoes(&to.endpoint, &mut request);
+        holds_secret = to.may_carry_secrets(gate)
+            && gate.secrets.swap(&to.endpoint, &mut request, &mut redactor);
     }
     let kept = kept.filter(|kept| kept.0 == to && gate.rules().connect(&to.endpoint).allowed);
     let reused = kept.is_some();

@@ -68,7 +68,12 @@ async fn unannounced(
     destination: SocketAddr,
 ) -> io::Result<Option<(Tunnel, Wire)>> {
     let target = visit.gate.doors.by_name(destination.into());
-    let failure = match Tunnel::open(visit, target).await {
+    // Checked first: a refused `localhost` would otherwise be sought inside, at this very listener.
+    let opened = async {
+        visit.gate.check(&target)?;
+        Tunnel::open(visit, target).await
+    };
+    let failure = match opened.await {
         Ok(tunnel) => return Ok(Some((tunnel, client))),
         Err(failure) => failure,
     };

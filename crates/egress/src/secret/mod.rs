@@ -60,13 +60,10 @@ impl Secrets {
         self.meant_for(target).next().is_some()
     }
 
-    /// Puts `target`'s secrets in place of their stand-ins. Returns what redacts the response, and
-    /// whether any was put in.
-    pub fn swap(&self, target: &Endpoint, request: &mut Request) -> (Redactor, bool) {
-        let mut redactor = Redactor::default();
+    /// Puts `target`'s secrets in place of their stand-ins, and says whether there were any.
+    pub fn swap(&self, target: &Endpoint, request: &mut Request, redactor: &mut Redactor) -> bool {
         let mut swapped = false;
         for secret in self.meant_for(target) {
-            redactor.add_with_encodings(secret.value.as_bytes());
             for (_, value) in &mut request.fields.0 {
                 if let Some(real) = secret.put_into(value) {
                     *value = real;
@@ -80,6 +77,14 @@ impl Secrets {
                 swapped = true;
             }
         }
+        swapped
+    }
+
+    /// Asks for a response that can be searched, and returns what redacts it.
+    pub fn expect_echoes(&self, target: &Endpoint, request: &mut Request) -> Redactor {
+        let mut redactor = Redactor::default();
+        self.meant_for(target)
+            .for_each(|secret| redactor.add_with_encodings(secret.value.as_bytes()));
         // Compression and HTTP/2 would hide an echo.
         let fields = &mut request.fields;
         fields.set("Accept-Encoding", "identity");
@@ -87,7 +92,7 @@ impl Secrets {
         if fields.list("upgrade") != ["websocket"] {
             fields.remove("upgrade");
         }
-        (redactor, swapped)
+        redactor
     }
 
     fn meant_for(&self, target: &Endpoint) -> impl Iterator<Item = &Secret> {

@@ -157,3 +157,14 @@ fn what_a_command_sent_last_leaves_before_the_end() {
     assert_eq!(egress.take_traffic()[0].sent, 10);
     assert_eq!(received.recv().unwrap(), "last words");
 }
+
+#[test]
+fn connections_past_the_bound_are_closed_and_the_rest_still_served() {
+    let server = Server::http();
+    let inside = sandbox(&format!("--allow-host api.test:{}", server.port)).start();
+    let mut held: Vec<_> = (0..2048).map(|_| inside.say("")).collect();
+    assert_eq!(read_all(inside.say("")), "");
+    let mut last = held.pop().unwrap();
+    write!(last, "GET http://api.test:{}/ HTTP/1.0\r\n\r\n", server.port).unwrap();
+    assert!(read_all(last).ends_with("hello\n"));
+}

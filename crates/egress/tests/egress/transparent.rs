@@ -85,6 +85,7 @@ fn grants_come_and_go_while_the_sandbox_lives() {
     inside.egress.set_rules(rules("--allow-host api.test"));
     assert_ne!(curl(&inside, "api.test", port), "hello\n");
     assert_ne!(curl(&inside, "localhost", port), "hello\n");
+    assert!(inside.denials().last().unwrap().ends_with(&format!("--allow-port {port}")));
     assert_eq!(server.log().matches("GET").count(), 2);
 }
 

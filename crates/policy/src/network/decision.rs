@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use super::address::embedded;
 use super::pattern::WEB_PORTS;
-use super::{AddressClass, Endpoint, Host, Network, Rule};
+use super::{AddressClass, Endpoint, Host, Network, Preset, Rule};
 use crate::{Decision, Denial, Evidence, Operation, Source};
 
 /// Ends the rule of a denial whose port is not known.
@@ -43,7 +43,11 @@ impl Network {
         let public = class == AddressClass::Public;
         match self.covering(target).find(|rule| public || rule.pattern.host().is_some()) {
             Some(rule) => allow(rule),
-            None if public => refuse("host not allowed".into(), "--allow-host", target),
+            None if public => {
+                let preset = target.host.name().and_then(Preset::listing);
+                let part = preset.map(|preset| format!(", part of {preset}")).unwrap_or_default();
+                refuse(format!("host not allowed{part}"), "--allow-host", target)
+            }
             None => refuse(format!("{class} address"), "--allow-host", target),
         }
     }

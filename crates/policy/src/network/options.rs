@@ -88,7 +88,9 @@ impl Policy {
         let HostSet::Preset(preset) = hosts else { return Ok(()) };
         for (name, value) in variables(host) {
             let names_one = Mirror::in_variable(name, value).iter().any(|m| m.joins(preset));
-            if names_one && self.env.get(name).is_none() {
+            // pip won't use a mirror over plain HTTP unless this names it.
+            let vouches = name == "PIP_TRUSTED_HOST" && preset.name() == "pypi";
+            if (names_one || vouches) && self.env.get(name).is_none() {
                 self.env.set(name, without_userinfo(value));
             }
         }

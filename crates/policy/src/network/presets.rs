@@ -67,6 +67,11 @@ impl Preset {
         Self::ALL.iter().find(|preset| preset.names.iter().any(|n| n.eq_ignore_ascii_case(name)))
     }
 
+    /// The preset that lists `host` by name.
+    pub(super) fn listing(host: &str) -> Option<&'static Self> {
+        Self::ALL.iter().find(|preset| preset.hosts.contains(&host))
+    }
+
     pub(super) fn name(&self) -> &'static str {
         self.names[0]
     }

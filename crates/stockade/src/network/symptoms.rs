@@ -52,6 +52,14 @@ pub fn read_symptoms(
         record(denials, better.unwrap_or(denial));
     }
     if policy.network.grants().is_empty() {
+        // pip names the path that it wanted, and not the host.
+        if stderr.contains("name resolution')': /simple/")
+            && let Ok(index) = "pypi.org".parse()
+            && let Some(mut denial) = refusal(&index, 443, Evidence::Output)
+        {
+            denial.grant = denial.grant.map(|_| vec!["--allow-host".into(), "@pypi".into()]);
+            record(denials, denial);
+        }
         for (name, _) in &unresolved {
             let denial = refusal(name, port_of(name).unwrap_or(443), Evidence::Output);
             denial.into_iter().for_each(|denial| record(denials, denial));
