@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from network import network
 from rig import Argv, Rig, row
 
 
@@ -63,6 +64,7 @@ AREAS: dict[str, Callable[[Rig], None]] = {
     "survey": survey,
     "work": work,
     "library": library,
+    "network": network,
 }
 
 

@@ -1,0 +1,124 @@
+"""The proxy's speed against nginx on loopback, beside Anthropic's sandbox-runtime."""
+
+import contextlib
+import json
+import platform
+import socket
+import statistics
+import subprocess
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from rig import Argv, Rig, row
+
+GIB = 1 << 30
+PEER = "@anthropic-ai/sandbox-runtime@0.0.78"
+NGINX = """
+daemon off; master_process off; pid nginx.pid; worker_rlimit_nofile 4096;
+events { worker_connections 2048; }
+http { access_log off; sendfile on; %s server { listen 127.0.0.1:%d backlog=2048; root .; } }
+"""
+TEMPORARY = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+WAYS = {"plain HTTP": [], "CONNECT": ["--proxytunnel"], "transparent": ["--noproxy", "*"]}
+# Opens 1,000 connections, then uses each while all are open.
+CROWD = """
+import resource, socket, sys
+resource.setrlimit(resource.RLIMIT_NOFILE, (2048, 2048))
+crowd = [socket.create_connection(("api.test", int(sys.argv[1]))) for _ in range(1000)]
+for one in crowd:
+    one.sendall(b"GET /small HTTP/1.1\\r\\nHost: api.test\\r\\n\\r\\n")
+assert all(one.recv(1000).startswith(b"HTTP/1.1 200") for one in crowd)
+"""
+
+
+@contextlib.contextmanager
+def server(rig: Rig) -> Iterator[int]:
+    """Serves /small and /large, and gives the port."""
+    root = rig.root / "www"
+    root.mkdir()
+    (root / "small").write_text("hello\n")
+    with (root / "large").open("wb") as large:
+        large.truncate(GIB)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port: int = free.getsockname()[1]
+    folders = " ".join(f"{name}_temp_path .;" for name in TEMPORARY)
+    (root / "nginx.conf").write_text(NGINX % (folders, port))
+    argv = ["/usr/sbin/nginx", "-p", str(root), "-c", "nginx.conf", "-e", "stderr"]
+    with subprocess.Popen(argv) as nginx:
+        try:
+            while not (root / "nginx.pid").exists() and nginx.poll() is None:
+                time.sleep(0.01)
+            yield port
+        finally:
+            nginx.terminate()
+
+
+def peer(rig: Rig) -> Argv:
+    """Installs sandbox-runtime with the Node that it needs, and gives its command line."""
+    folder = Path(rig.binary).parent.parent / "peers"
+    node = f"node-linux-{'arm64' if platform.machine() == 'aarch64' else 'x64'}"
+    modules = folder / "node_modules"
+    if not (modules / ".bin/srt").exists():
+        install = ["npm", "install", "--silent", "--ignore-scripts", "--prefix", str(folder)]
+        subprocess.run([*install, f"{node}@22", PEER], check=True)
+    network = {"allowedDomains": ["127.0.0.1"], "deniedDomains": []}
+    files: dict[str, list[str]] = {"denyRead": [], "allowWrite": [], "denyWrite": []}
+    settings = rig.root / "srt.json"
+    settings.write_text(json.dumps({"network": network, "filesystem": files}))
+    programs = [modules / node / "bin/node", modules / ".bin/srt"]
+    return [*map(str, programs), "--settings", str(settings), "--"]
+
+
+def curl(url: str, *options: str) -> Argv:
+    """Prints how long each transfer took, so that start-up isn't counted."""
+    return ["curl", "-fsS", "-o", "/dev/null", "-w", "%{time_total} ", *options, url]
+
+
+def medians(rig: Rig, commands: dict[str, Argv], rounds: int) -> dict[str, float]:
+    """Of the seconds that each command prints. They take turns."""
+    times: dict[str, list[float]] = {name: [] for name in commands}
+    for _ in range(rounds):
+        for name, argv in commands.items():
+            times[name].extend(map(float, rig.call(argv, rig.project(100)).stdout.split()))
+    return {name: statistics.median(kept) for name, kept in times.items()}
+
+
+def transfers(rig: Rig, port: int, flags: Argv) -> None:
+    def each_way(path: str, *options: str) -> dict[str, Argv]:
+        url = f"http://api.test:{port}/{path}"
+        ways = {
+            way: rig.stockade(*curl(url, *own, *options), flags=flags) for way, own in WAYS.items()
+        }
+        return {**ways, "direct": curl(f"http://127.0.0.1:{port}/{path}", *options)}
+
+    large = each_way("large")
+    for way in ("plain HTTP", "CONNECT"):
+        download = curl(f"http://127.0.0.1:{port}/large", "--noproxy", "none", *WAYS[way])
+        large[f"peer {way}"] = [*peer(rig), *download]
+    took = medians(rig, large, rounds=7)
+    best = min(took["peer plain HTTP"], took["peer CONNECT"])
+    for way in WAYS:
+        for other, seconds, target in (("direct", took["direct"], 2), ("sandbox-runtime", best, 1)):
+            detail = f"{took[way]:.2f} s, {seconds:.2f} s"
+            row(f"1 GiB, {way} / {other}", took[way] / seconds, target, "x", detail)
+
+    took = medians(rig, each_way("small?[1-200]", "-H", "Connection: close"), rounds=5)
+    for way in WAYS:
+        row(f"added to a connection, {way}", 1000 * (took[way] - took["direct"]), 0.5, " ms")
+
+
+def network(rig: Rig) -> None:
+    project = rig.project(100)
+    with server(rig) as port:
+        flags = ["--add-host", "api.test=127.0.0.1", "--allow-host", f"api.test:{port}"]
+        transfers(rig, port, flags)
+        crowd = rig.stockade("python3", "-c", CROWD, str(port), flags=flags)
+        measured = rig.call(["/usr/bin/time", "-f%M", *crowd], project)
+        row("memory with 1,000 connections", int(measured.stderr) / 1024, 64, " MiB")
+
+    grants = {"a host": "api.test", "a preset": "@pypi", "any host": "*"}
+    granted = [rig.stockade("/bin/true", flags=["--allow-host", to]) for to in grants.values()]
+    closed, *opened = rig.compare([rig.stockade("/bin/true"), *granted], project, 30, rounds=10)
+    for name, start in zip(grants, opened, strict=True):
+        row(f"added to a start by {name}", start - closed, 1.5, " ms", f"from {closed:.2f} ms")
