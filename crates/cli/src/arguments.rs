@@ -105,6 +105,9 @@ pub struct Run {
     /// Start in this folder of the workspace
     #[arg(long, value_name = "DIR")]
     pub cwd: Option<PathBuf>,
+    /// Capture the output, and print events as JSON lines. The last holds the report
+    #[arg(long)]
+    pub events: bool,
     /// Observe file denials exactly, at some cost
     #[arg(long)]
     pub trace: bool,
@@ -140,5 +143,7 @@ pub fn parse() -> Result<Cli, Error> {
 
 /// For a command line that could not be parsed.
 pub fn asks_for_json() -> bool {
-    std::env::args_os().take_while(|argument| argument != "--").any(|argument| argument == "--json")
+    std::env::args_os()
+        .take_while(|argument| argument != "--")
+        .any(|argument| argument == "--json" || argument == "--events")
 }

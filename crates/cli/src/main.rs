@@ -14,7 +14,10 @@ const REFUSED: u8 = 125;
 
 fn main() -> ExitCode {
     let (json, result) = match arguments::parse() {
-        Ok(cli) => (cli.json, commands::carry_out(cli.action, cli.json)),
+        Ok(cli) => (
+            cli.json || matches!(&cli.action, arguments::Action::Run(run) if run.events),
+            commands::carry_out(cli.action, cli.json),
+        ),
         Err(error) => (arguments::asks_for_json(), Err(error)),
     };
     ExitCode::from(result.unwrap_or_else(|error| {

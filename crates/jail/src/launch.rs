@@ -20,9 +20,20 @@ pub struct Launch<'a> {
     pub stdio: [BorrowedFd<'a>; 3],
     /// Bounds on its process tree.
     pub limits: Limits,
-    /// Whether this process stands in for the command: it passes on its signals and its terminal,
-    /// and stops when the command does.
-    pub foreground: bool,
+    /// How it relates to this process.
+    pub role: Role,
+}
+
+/// Whose signals and terminal a command gets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Neither.
+    Apart,
+    /// This process stands in for the command: it passes on its signals and its terminal, and
+    /// stops when the command does.
+    Foreground,
+    /// Its stdin is a pty, which becomes its controlling terminal.
+    OwnTerminal,
 }
 
 /// Why Stockade ended a command.

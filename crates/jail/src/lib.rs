@@ -7,8 +7,8 @@ mod launch;
 mod linux;
 
 pub use error::Error;
-pub use launch::{Ending, Launch, Outcome, Usage};
+pub use launch::{Ending, Launch, Outcome, Role, Usage};
 pub use linux::{
-    Call, Check, Event, Jail, Layer, Leftovers, Observer, Plan, PrivateNetwork, Purpose, Running,
-    probe, refuses_host_sockets, with_signals_blocked,
+    Call, Check, Commons, Event, Extras, Jail, Layer, Leftovers, Observer, Plan, PrivateNetwork,
+    Purpose, Running, probe, refuses_host_sockets, with_signals_blocked, without_sigpipe,
 };

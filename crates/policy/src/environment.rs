@@ -112,6 +112,11 @@ impl Environment {
         Ok(())
     }
 
+    /// Takes a variable away.
+    pub fn remove(&mut self, name: &OsStr) {
+        self.variables.remove(name);
+    }
+
     /// One variable.
     pub fn get(&self, name: impl AsRef<OsStr>) -> Option<&Variable> {
         self.variables.get(name.as_ref())

@@ -3,6 +3,9 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
+
+use crate::Mode;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Program {
@@ -15,6 +18,8 @@ pub(crate) enum Input {
     Empty,
     Bytes(Arc<[u8]>),
     Inherited,
+    /// A pipe that a job is written to through.
+    Open,
 }
 
 /// A program or a script, with its folder, variables and streams.
@@ -29,6 +34,12 @@ pub struct Command {
     pub(crate) stdin: Input,
     pub(crate) captures: bool,
     pub(crate) foreground: bool,
+    pub(crate) removed: Vec<OsString>,
+    pub(crate) mode: Option<Mode>,
+    pub(crate) tty: Option<(u16, u16)>,
+    pub(crate) timeout: Option<Duration>,
+    /// Applies if neither the command nor the policy has a timeout.
+    pub(crate) default_timeout: Option<Duration>,
 }
 
 impl Command {
@@ -50,6 +61,19 @@ impl Command {
             stdin: Input::Empty,
             captures: true,
             foreground: false,
+            removed: Vec::new(),
+            mode: None,
+            tty: None,
+            timeout: None,
+            default_timeout: None,
+        }
+    }
+
+    /// The script, or the arguments joined by spaces.
+    pub(crate) fn text(&self) -> String {
+        match &self.program {
+            Program::Argv(argv) => argv.join(" ".as_ref()).to_string_lossy().into(),
+            Program::Script(script) => script.to_string_lossy().into(),
         }
     }
 
@@ -63,6 +87,28 @@ impl Command {
     pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
         self.env.push((name.into(), value.into()));
         self
+    }
+
+    /// Takes away a variable that the command would otherwise get.
+    pub fn without_env(mut self, name: impl Into<OsString>) -> Self {
+        self.removed.push(name.into());
+        self
+    }
+
+    /// A timeout in place of the sandbox's.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// A mode in place of the sandbox's. In a session, a wider one always needs approval.
+    pub fn mode(self, mode: Mode) -> Self {
+        Self { mode: Some(mode), ..self }
+    }
+
+    /// Runs it on a pseudo-terminal of this size, whose output is captured as stdout. Only a session
+    /// can type into it.
+    pub fn tty(self, rows: u16, columns: u16) -> Self {
+        Self { tty: Some((rows, columns)), ..self }
     }
 
     /// Gives these bytes as stdin.

@@ -17,6 +17,8 @@ pub enum ErrorCode {
     NotFound,
     /// Reading or writing one of Stockade's own files failed.
     Io,
+    /// The session has been closed.
+    Closed,
 }
 
 /// A failure of Stockade itself. A command that fails gives a [`Report`](crate::Report) instead.

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
 use stockade_policy::{Host, Kind};
+use stockade_workspace::Lookout;
 
 /// No settings file is larger.
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -20,19 +21,40 @@ const MAX_ENTRIES: usize = 2000;
 pub struct RealHost {
     variables: Vec<(OsString, OsString)>,
     kinds: RefCell<HashMap<OsString, Option<Kind>>>,
+    listed: RefCell<Vec<PathBuf>>,
 }
 
 impl RealHost {
     pub fn new() -> Self {
-        Self {
-            variables: std::env::vars_os().collect(),
-            kinds: RefCell::new(HashMap::with_capacity(400)),
-        }
+        Self::with(std::env::vars_os().collect(), 400)
     }
 
     /// For questions about files alone.
     pub fn without_variables() -> Self {
-        Self { variables: Vec::new(), kinds: RefCell::default() }
+        Self::with(Vec::new(), 0)
+    }
+
+    /// The same host at a new moment.
+    pub fn afresh(&self) -> Self {
+        Self::with(self.variables.clone(), 0)
+    }
+
+    fn with(variables: Vec<(OsString, OsString)>, paths: usize) -> Self {
+        Self {
+            variables,
+            kinds: RefCell::new(HashMap::with_capacity(paths)),
+            listed: RefCell::default(),
+        }
+    }
+
+    /// Has `lookout` watch all that was asked about.
+    pub fn show_to(&self, lookout: &Lookout) {
+        let kinds = self.kinds.borrow();
+        // On some kernels every write to /dev/null would be an event.
+        let paths = kinds.keys().map(Path::new).filter(|path| {
+            !["/dev", "/proc", "/sys"].iter().any(|top| path.parent() == Some(Path::new(top)))
+        });
+        lookout.cover_paths(paths, self.listed.borrow().iter().map(PathBuf::as_path));
     }
 
     /// Moves on to a new moment.
@@ -87,6 +109,7 @@ impl Host for RealHost {
     }
 
     fn entries(&self, folder: &Path) -> Option<Vec<(OsString, Kind)>> {
+        self.listed.borrow_mut().push(folder.into());
         let named = |entry: fs::DirEntry| Some((entry.file_name(), kind(entry.file_type().ok()?)));
         let entries = fs::read_dir(folder).ok()?.take(MAX_ENTRIES).map(|entry| named(entry.ok()?));
         entries.collect::<Option<Vec<_>>>().filter(|all| all.len() < MAX_ENTRIES)

@@ -22,13 +22,17 @@ mod command;
 mod denials;
 mod doctor;
 mod error;
+mod event;
 mod findings;
 mod host;
 mod inspect;
+mod lock;
 mod network;
 mod report;
 mod resolve;
 mod run;
+#[expect(dead_code, reason = "the session API is not in yet")]
+mod runtime;
 mod sandbox;
 mod state;
 mod text;
@@ -37,10 +41,13 @@ mod upkeep;
 pub use command::Command;
 pub use doctor::{Check, Diagnosis, doctor};
 pub use error::{Error, ErrorCode};
+pub use event::{Event, EventKind};
 pub use inspect::{Attempt, ListedRule, PolicyListing, policy_schema};
 pub use report::{
     Change, ChangeKind, HostTraffic, Isolation, Limit, Output, Package, Report, Status, Usage,
 };
+pub use run::Polled;
+pub use runtime::Job;
 pub use sandbox::Sandbox;
 pub use stockade_policy::{Decision, Denial, Evidence, IsolationLevel, Mode, Operation, ProcView};
 pub use text::{parse_duration, parse_size, printable};

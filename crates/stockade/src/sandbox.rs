@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use stockade_policy::{Settings, Source};
 
-use crate::{Command, Error, IsolationLevel, Mode, ProcView, Report, run};
+use crate::{Command, Error, Event, IsolationLevel, Mode, ProcView, Report, run};
 
 /// What commands may do. Each option is the flag of the same name, and adds to the policy files.
 ///
@@ -143,6 +143,16 @@ impl Sandbox {
     /// Runs a command, and returns when it and everything that it started have ended.
     pub fn run(&self, command: &Command) -> Result<Report, Error> {
         run::blocking(self, command, None)
+    }
+
+    /// The same as [`run`](Self::run), and hands each event to `sink` as it happens. The sink runs
+    /// on another thread, so a slow one never holds the command up.
+    pub fn run_with_events(
+        &self,
+        command: &Command,
+        sink: impl FnMut(Event) + Send,
+    ) -> Result<Report, Error> {
+        run::with_events(self, command, sink)
     }
 
     /// The same as [`run`](Self::run), on a thread of its own. Dropping the future ends the command.

@@ -12,7 +12,10 @@ use crate::plan::Surveyed;
 use crate::state::{Journal, Memory};
 use crate::survey::{Deny, Survey};
 use crate::sweep::{Baseline, Moment, Sweep};
-use crate::{Hidden, Kind, Plan, Protection, Result, Scope, confined};
+use crate::{Hidden, Identity, Kind, OwnSecrets, Plan, Protection, Result, Scope, confined};
+
+/// File systems stamp with a clock that lags by up to this many nanoseconds.
+const CLOCK_TICK: i128 = 10_000_000;
 
 /// Mounts one protection again, in the running sandbox.
 pub(crate) type Reapply<'a> = dyn FnMut(&Protection) -> io::Result<()> + 'a;
@@ -21,8 +24,20 @@ pub(crate) type Reapply<'a> = dyn FnMut(&Protection) -> io::Result<()> + 'a;
 pub struct Guard {
     plan: Plan,
     run: Run,
+    exempt: Vec<Identity>,
+    /// No file written during the run has an earlier ctime, in nanoseconds.
+    started: i128,
     #[cfg(target_os = "linux")]
     watch: Option<crate::watch::Watch>,
+}
+
+/// What is left when a guard has finished.
+#[derive(Debug)]
+pub struct Finished {
+    /// What was taken back or dropped.
+    pub denials: Vec<Denial>,
+    /// The secrets that are the command's own. `None` if they are as before, or were not asked for.
+    pub own_secrets: Option<OwnSecrets>,
 }
 
 /// The state that the watch works on.
@@ -77,6 +92,8 @@ impl Guard {
         sweep.repairs.denials = denials;
         Ok(Self {
             plan,
+            exempt: scope.exempt.clone(),
+            started: 0,
             run: Run {
                 survey: surveyed.survey,
                 sweep,
@@ -92,6 +109,9 @@ impl Guard {
 
     /// Records the run in the journal. Call it just before the command starts.
     pub fn arm(&mut self) -> Result<()> {
+        let now = rustix::time::clock_gettime(rustix::time::ClockId::Realtime);
+        self.started =
+            i128::from(now.tv_sec) * 1_000_000_000 + i128::from(now.tv_nsec) - CLOCK_TICK;
         let Run { sweep, state, journal, .. } = &mut self.run;
         if !sweep.baseline.area.roots.is_empty() {
             *journal = Some(Journal::start(state, &sweep.baseline)?);
@@ -102,6 +122,13 @@ impl Guard {
     /// What the jail must set up for this run.
     pub fn plan(&self) -> &Plan {
         &self.plan
+    }
+
+    /// Has a session's lookout watch every surveyed folder.
+    #[cfg(target_os = "linux")]
+    pub fn show_to(&self, lookout: &crate::Lookout) {
+        let survey = &self.run.survey;
+        lookout.cover_survey(&survey.area().roots, survey.folders().map(|(path, _)| path));
     }
 
     /// Starts watching, and gives a descriptor that is readable when [`Self::on_events`] has work.
@@ -137,6 +164,17 @@ impl Guard {
     /// Takes back what was planted, and merges the private copies, given by the real files' paths.
     /// Call it only when the command's whole process tree is dead.
     pub fn finish(self, private_copies: &[(PathBuf, Vec<u8>)]) -> Result<Vec<Denial>> {
+        Ok(self.finish_in_session(private_copies, false, false)?.denials)
+    }
+
+    /// The same. `is_quiet` says that a lookout saw nothing notable since before the survey, which
+    /// then stands. `owns_secrets` asks for those that the command made.
+    pub fn finish_in_session(
+        self,
+        private_copies: &[(PathBuf, Vec<u8>)],
+        is_quiet: bool,
+        owns_secrets: bool,
+    ) -> Result<Finished> {
         let mut run = self.run;
         #[cfg(target_os = "linux")]
         if let Some(mut watch) = self.watch {
@@ -157,7 +195,9 @@ impl Guard {
             }
         }
         if let Some(journal) = run.journal.take() {
-            run.survey.refresh_in(&run.sweep.baseline.area);
+            if !is_quiet {
+                run.survey.refresh_in(&run.sweep.baseline.area);
+            }
             run.sweep.run(&mut run.survey, Moment::End)?;
             journal.clear()?;
             let made =
@@ -166,7 +206,9 @@ impl Guard {
             run.remember(|memory| memory.made.extend(made))?;
         }
         run.survey.save();
-        outcome.map(|()| run.sweep.repairs.denials)
+        let own_secrets = (owns_secrets && !is_quiet)
+            .then(|| OwnSecrets::after_run(&run.survey, &run.memory, &self.exempt, self.started));
+        outcome.map(|()| Finished { denials: run.sweep.repairs.denials, own_secrets })
     }
 }
 

@@ -27,8 +27,11 @@ mod watch;
 pub use confined::Identity;
 pub use error::{Error, Result};
 pub use git::{UserGitConfig, user_git_config, work_tree_of};
-pub use guard::{Guard, recover};
+pub use guard::{Finished, Guard, recover};
 pub use plan::Plan;
 pub use protection::{Hidden, Kind, Protection};
 pub use scope::{Grant, Scope};
+pub use secrets::OwnSecrets;
 pub use state::{Quarantine, Quarantined};
+#[cfg(target_os = "linux")]
+pub use watch::lookout::{Lookout, Tally};

@@ -15,11 +15,11 @@ pub fn run(arguments: Run, json: bool) -> Result<u8, Error> {
     let command = arguments.script.map_or_else(|| Command::new(arguments.program), Command::shell);
     let command =
         arguments.cwd.into_iter().fold(command, Command::cwd).inherit_stdin().foreground();
-    let report = arguments
-        .options
-        .sandbox()
-        .when(arguments.trace, Sandbox::trace)
-        .run(&if json { command } else { command.inherit_output() })?;
+    let sandbox = arguments.options.sandbox().when(arguments.trace, Sandbox::trace);
+    if arguments.events {
+        return Ok(sandbox.run_with_events(&command, |event| print::json(&event))?.exit_code as u8);
+    }
+    let report = sandbox.run(&if json { command } else { command.inherit_output() })?;
     if json {
         print::json(&report);
     } else {

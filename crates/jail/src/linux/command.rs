@@ -18,7 +18,8 @@ pub struct Inheritance {
     pub supervisor: ManuallyDrop<Channel<Notice, Start>>,
     pub init: ManuallyDrop<Channel<(), Built>>,
     pub filter: Vec<libc::sock_filter>,
-    pub direct_network: bool,
+    pub makes_network: bool,
+    pub descriptor_limit: Option<[u64; 2]>,
 }
 
 impl Inheritance {
@@ -38,14 +39,15 @@ pub extern "C" fn main(inheritance: usize) -> ! {
 fn run(given: &Inheritance) -> Result<Infallible, Failure> {
     sys::close_all_but(given.descriptors()).stage("close init's descriptors")?;
     sys::unshare(libc::CLONE_NEWIPC).stage("create an IPC namespace")?;
-    if !given.direct_network {
-        sys::unshare(libc::CLONE_NEWNET).stage("create a network namespace")?;
-        // Through a socket made in it, the supervisor can get hold of the namespace.
-        let socket = raise_loopback().stage("bring up the private loopback")?;
+    if given.makes_network {
+        let socket = make_network()?;
         given.supervisor.send(Notice::Done, &[socket.0]).stage("answer the supervisor")?;
     }
     reset_signal_handlers();
     (0..).map_while(|capability| sys::drop_from_bounding_set(capability).ok()).for_each(drop);
+    if let Some(limit) = &given.descriptor_limit {
+        sys::limit_descriptors(limit).stage("restore the limit on descriptors")?;
+    }
     sys::no_new_privileges().stage("set no_new_privs")?;
     sys::seccomp(&given.filter, libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW)
         .stage("install the seccomp filter")?;
@@ -58,7 +60,7 @@ fn run(given: &Inheritance) -> Result<Infallible, Failure> {
         .stage("enter the new root")?;
     const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
     sys::capset(&mut [CAPABILITY_VERSION_3, 0], &[0; 6]).stage("drop capabilities")?;
-    let ruleset = walls.prepare(given.init.as_raw_fd()).stage("set up Landlock")?;
+    let ruleset = walls.prepare().stage("set up Landlock")?;
     given.supervisor.send(Notice::Done, &[]).stage("answer the supervisor")?;
 
     let Ok(Some(start)) = given.supervisor.receive() else { sys::exit(125) };
@@ -97,6 +99,12 @@ fn run(given: &Inheritance) -> Result<Infallible, Failure> {
     program.exec()
 }
 
+/// Returns a socket made in the new namespace, through which the supervisor can get hold of it.
+pub fn make_network() -> Result<Fd, Failure> {
+    sys::unshare(libc::CLONE_NEWNET).stage("create a network namespace")?;
+    raise_loopback().stage("bring up the private loopback")
+}
+
 fn raise_loopback() -> sys::Result<Fd> {
     let socket = Fd::from(sys::socket(libc::AF_INET, libc::SOCK_DGRAM, 0))?;
     // SAFETY: all zeros is a valid value of this C struct.
@@ -121,6 +129,7 @@ fn reset_signal_handlers() {
 fn take_seat(program: &Program) -> sys::Result {
     match program.seat {
         Seat::Shared => Ok(0),
+        Seat::Leader => sys::setsid().and_then(|_| sys::take_terminal(0)),
         Seat::Foreground => {
             sys::setpgid()?;
             sys::set_foreground(0, &(sys::getpid()? as i32))

@@ -2,12 +2,12 @@
 //! signals out of reach, which mounts can't.
 
 use std::ffi::CString;
-use std::os::fd::RawFd;
 use std::path::Path;
 
-use stockade_policy::files::{Effect, system};
+use stockade_policy::files::{Effect, Rule, system};
 use stockade_policy::{Kind, Policy, within};
 
+use super::plan::TMP;
 use super::program::c_string;
 use super::sys::{self, Errno, Fd, PathBeneath};
 use crate::Error;
@@ -21,7 +21,8 @@ const CHANGE_DIR: u64 = 0b11_1111_1111 << 4;
 const TRUNCATE: u64 = 1 << 14;
 /// Connecting to a socket that was bound outside the sandbox.
 const RESOLVE_UNIX: u64 = 1 << 16;
-const SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS: u64 = 0b11;
+const SCOPE_ABSTRACT_SOCKETS: u64 = 1 << 0;
+const SCOPE_SIGNALS: u64 = 1 << 1;
 
 const READ: u64 = EXECUTE | READ_FILE | READ_DIR;
 const WRITE: u64 = READ | WRITE_FILE | TRUNCATE | CHANGE_DIR;
@@ -56,17 +57,27 @@ pub fn missing(abi: u32, direct_network: bool) -> Vec<&'static str> {
 #[derive(Debug, Default)]
 pub struct Walls {
     pub abi: u32,
-    pub rules: Vec<(CString, u64)>,
+    rules: Vec<(CString, u64)>,
+    scoped: u64,
 }
 
 impl Walls {
-    pub fn compile(policy: &Policy) -> Result<Self, Error> {
-        let mut walls = Self { abi: abi(), rules: Vec::new() };
+    pub fn compile(policy: &Policy, shares_tmp: bool) -> Result<Self, Error> {
+        // In a private network, an abstract socket is this command's or its session's.
+        let scoped = SCOPE_SIGNALS | if policy.direct_network { SCOPE_ABSTRACT_SOCKETS } else { 0 };
+        let mut walls = Self { abi: abi(), rules: Vec::new(), scoped };
+        // A right reaches every mount below its folder, so it can't be given above a host's.
+        let is_hosts =
+            |(path, rule): (&Path, &Rule)| within(path, Path::new(TMP)) && rule.effect.shows_host();
+        let shares_sockets = shares_tmp && !policy.files.rules().any(is_hosts);
         let own = [("/", READ_DIR), ("/dev", WRITE), ("/proc", WRITE), (system::GENERATED, WRITE)];
         let mut given: Vec<(&Path, u64)> = Vec::new();
         let ruled = policy.files.rules().map(|(path, rule)| {
             let rights = match rule.effect {
                 Effect::Read | Effect::Generated(_) => READ,
+                Effect::Temporary if shares_sockets && path == Path::new(TMP) => {
+                    WRITE | RESOLVE_UNIX
+                }
                 Effect::Write | Effect::Layered | Effect::Temporary | Effect::Discarded => WRITE,
                 Effect::Socket => RESOLVE_UNIX,
                 _ => 0,
@@ -95,12 +106,12 @@ impl Walls {
             | since(SOCKET_ABI, RESOLVE_UNIX)
     }
 
-    /// Builds the ruleset in the new root, in the place of the descriptor `spare`.
-    pub fn prepare(&self, spare: RawFd) -> sys::Result<Option<Fd>> {
+    /// Builds the ruleset in the new root, at a descriptor above stdio's.
+    pub fn prepare(&self) -> sys::Result<Option<Fd>> {
         if self.abi < USABLE_ABI {
             return Ok(None);
         }
-        let scoped = if self.abi >= SCOPE_ABI { SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS } else { 0 };
+        let scoped = if self.abi >= SCOPE_ABI { self.scoped } else { 0 };
         let ruleset = Fd::from(sys::landlock_ruleset(&[self.handled(), 0, scoped]))?;
         for (path, allowed) in &self.rules {
             match sys::open(libc::AT_FDCWD, path, libc::O_PATH, 0) {
@@ -112,7 +123,7 @@ impl Walls {
                 Err(errno) => return Err(errno),
             };
         }
-        Fd::from(sys::dup3(ruleset.0, spare)).map(Some)
+        Fd::from(sys::duplicate_above_stdio(ruleset.0)).map(Some)
     }
 
     /// Restricts this process. `/dev/stdout` and its like reopen a file that may lie anywhere on

@@ -8,6 +8,7 @@ use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, Read};
 use std::os::unix::fs::{DirBuilderExt, FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
@@ -18,7 +19,8 @@ use crate::Error;
 #[derive(Debug)]
 pub struct Layer {
     folder: PathBuf,
-    _lock: File,
+    lock: File,
+    is_tidy: AtomicBool,
 }
 
 impl Layer {
@@ -59,12 +61,12 @@ impl Layer {
         let (mut written_in, mut boot) = ([0; 36], [0; 36]);
         let _ = lock.read(&mut written_in)?;
         File::open("/proc/sys/kernel/random/boot_id")?.read_exact(&mut boot)?;
-        let layer = Self { folder, _lock: lock };
+        let layer = Self { folder, lock, is_tidy: false.into() };
         // A volatile overlay syncs nothing, so after a crash any file in it may be torn. Nothing
         // tells a crash from a clean restart.
         if written_in != boot {
             layer.empty()?;
-            layer._lock.write_all_at(&boot, 0)?;
+            layer.lock.write_all_at(&boot, 0)?;
         }
         Ok(Some(layer))
     }
@@ -110,6 +112,9 @@ impl Layer {
     /// Takes away the marks by which the kernel refuses to reuse a volatile overlay's work folder.
     /// That is safe while it is mounted, and saves the next start from doing it.
     pub fn tidy(&self) {
+        if self.is_tidy.swap(true, Ordering::Relaxed) {
+            return;
+        }
         for folder in fs::read_dir(self.folder.join("work")).into_iter().flatten().flatten() {
             let _ = unmark(&folder.path());
         }
@@ -135,6 +140,13 @@ impl Layer {
         };
         cleared.map_err(|cause| Error::new(format!("prepare the cache layer {path:?}"), cause))?;
         Ok(path)
+    }
+}
+
+impl Drop for Layer {
+    fn drop(&mut self) {
+        // Closing is not enough: a process cloned meanwhile shares the lock.
+        let _ = self.lock.unlock();
     }
 }
 

@@ -13,8 +13,9 @@ pub struct Tree(Vec<Process>);
 
 struct Process {
     pid: u32,
-    /// With those of its children that it has reaped.
     ticks: u64,
+    /// Those of the children that it has reaped.
+    reaped_ticks: u64,
     private_pages: u64,
     file_pages: u64,
 }
@@ -48,7 +49,8 @@ impl Process {
         let (&resident, &file_pages) = (statm.get(1)?, statm.get(2)?);
         Some(Self {
             pid,
-            ticks: stat.get(11..15)?.iter().sum(),
+            ticks: stat.get(11..13)?.iter().sum(),
+            reaped_ticks: stat.get(13..15)?.iter().sum(),
             private_pages: resident.saturating_sub(file_pages),
             file_pages,
         })
@@ -74,11 +76,8 @@ impl Tree {
     pub fn usage(&self) -> Usage {
         let files = self.0.iter().map(|process| process.file_pages).max().unwrap_or(0);
         let pages = files + self.0.iter().map(|process| process.private_pages).sum::<u64>();
-        let ticks: u64 = self.0.iter().map(|process| process.ticks).sum();
-        Usage {
-            cpu: Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second()),
-            memory: pages * rustix::param::page_size() as u64,
-        }
+        let ticks: u64 = self.0.iter().map(|process| process.ticks + process.reaped_ticks).sum();
+        Usage { cpu: duration(ticks), memory: pages * rustix::param::page_size() as u64 }
     }
 
     /// Whether the tree and its private files hold more than `limit` bytes. Pages that forked
@@ -98,6 +97,15 @@ impl Tree {
         }
         private + shared.max(in_files) > limit
     }
+}
+
+/// The CPU time of the orphans that init has reaped.
+pub fn reaped_cpu(init: i32) -> Duration {
+    duration(Process::read(init as u32).map_or(0, |init| init.reaped_ticks))
+}
+
+fn duration(ticks: u64) -> Duration {
+    Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())
 }
 
 /// A `Name: 12 kB` line, in bytes.

@@ -11,6 +11,7 @@
 
 mod cgroup;
 mod command;
+mod commons;
 mod identity;
 mod init;
 mod landlock;
@@ -31,12 +32,14 @@ mod sys;
 mod terminal;
 mod trace;
 
+pub use commons::Commons;
 pub use landlock::refuses_host_sockets;
 pub use layer::Layer;
 pub use network::{PrivateNetwork, with_signals_blocked};
-pub use plan::Plan;
+pub use plan::{Extras, Plan};
 pub use probe::{Check, probe};
 pub use running::{Event, Running};
 pub use scratch::Leftovers;
+pub use signals::without_sigpipe;
 pub use supervisor::Jail;
 pub use trace::{Call, Observer, Purpose};

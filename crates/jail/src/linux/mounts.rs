@@ -108,6 +108,10 @@ impl Mounts {
                 Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(0),
                 other => other,
             },
+            Step::IfAbsent(step) => match self.step(step) {
+                Err(Errno::EXIST) => Ok(0),
+                other => other,
+            },
             Step::FirstOf(choices) => {
                 let mut result = Err(Errno::INVAL);
                 for steps in choices {
@@ -133,6 +137,12 @@ impl Mounts {
         self.pins = Some(cover);
         Ok(0)
     }
+}
+
+/// Mounts a session's `/tmp`, in the namespace that its sandboxes start from.
+pub fn shared_tmp(at: &CStr) -> sys::Result<Fd> {
+    let tmp = file_system(c"tmpfs", &[&[(c"mode", Some(c"1777"))]], libc::MOUNT_ATTR_NOSUID)?;
+    sys::move_mount(tmp.0, sys::open(AT_FDCWD, at, O_PATH, 0)?.0).map(|_| tmp)
 }
 
 fn clone_tree(at: &Fd) -> sys::Result<Fd> {

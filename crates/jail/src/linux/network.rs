@@ -4,8 +4,6 @@ use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
-use rustix::process::{Pid, WaitOptions, waitpid};
-
 use super::signals::with_all_blocked;
 use super::sys::{self, Errno, Stack};
 use crate::Error;
@@ -37,6 +35,11 @@ impl PrivateNetwork {
         Ok(Self { user, network })
     }
 
+    /// Moves a process that is in its user namespace into it.
+    pub(super) fn enter(&self) -> sys::Result {
+        sys::setns(self.network.as_raw_fd(), libc::CLONE_NEWNET)
+    }
+
     /// Makes a socket inside for each family, type and protocol.
     pub fn sockets(&self, shapes: &[[i32; 3]]) -> Vec<io::Result<OwnedFd>> {
         let unmade = |_| AtomicI32::new(-libc::ECANCELED);
@@ -61,8 +64,8 @@ fn send(errand: &Errand<'_>) -> sys::Result<()> {
     let flags = libc::CLONE_FILES | libc::CLONE_VFORK;
     // SAFETY: signals are blocked, and with `CLONE_VFORK` this returns once the child has exited.
     let (pid, _) = with_all_blocked(|_| unsafe { sys::spawn(flags, &stack, run, errand) })?;
-    let any_kind = WaitOptions::from_bits_retain(libc::__WALL as u32);
-    rustix::io::retry_on_intr(|| waitpid(Pid::from_raw(pid), any_kind)).map(drop)
+    sys::reap(pid);
+    Ok(())
 }
 
 extern "C" fn run(errand: usize) -> ! {

@@ -120,6 +120,14 @@ impl Running {
         }
     }
 
+    /// How long the command has run, and what its tree has used and holds now.
+    pub fn usage(&mut self) -> (Duration, Usage) {
+        let mut usage = Tree::under(self.jail.pid, u64::MAX).usage();
+        usage.cpu += meter::reaped_cpu(self.jail.pid);
+        self.peak_memory = self.peak_memory.max(usage.memory);
+        (self.started.elapsed(), usage)
+    }
+
     /// Ends the whole tree: SIGTERM, a short grace, SIGKILL.
     pub fn cancel(&mut self) {
         self.end(Ending::Cancelled);

@@ -104,16 +104,16 @@ impl Scratch {
     }
 }
 
-/// The private files of a command that has ended. Dropping this frees them.
+/// The private files of a command that has ended.
 pub struct Leftovers<'a> {
-    scratch: Scratch,
+    scratch: &'a Scratch,
     plan: &'a Plan,
     /// False if there are only as many files as the command started with.
     has_new: bool,
 }
 
 impl<'a> Leftovers<'a> {
-    pub(super) fn new(scratch: Scratch, plan: &'a Plan) -> Self {
+    pub(super) fn new(scratch: &'a Scratch, plan: &'a Plan) -> Self {
         Self { has_new: scratch.file_count() != Some(plan.file_count()), scratch, plan }
     }
 

@@ -98,6 +98,15 @@ pub fn with_all_blocked<T>(work: impl FnOnce(u64) -> T) -> T {
     result
 }
 
+/// Runs a write to a pipe whose reader may be gone, in a host that may not ignore SIGPIPE.
+pub fn without_sigpipe<T>(write: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    with_all_blocked(|_| {
+        write().inspect_err(|_| {
+            let _ = sys::take_signal(&signal_bit(SIGPIPE), &timespec { tv_sec: 0, tv_nsec: 0 });
+        })
+    })
+}
+
 fn action(handler: usize) -> sigaction {
     // SAFETY: all zeros is a valid value of this C struct.
     sigaction { sa_sigaction: handler, sa_flags: SA_RESTART, ..unsafe { zeroed() } }

@@ -10,6 +10,7 @@ use stockade_policy::Kind;
 use stockade_policy::files::Effect;
 
 use super::cgroup::Cgroup;
+use super::commons::{Commons, USUAL_DESCRIPTORS};
 use super::message::{Channel, Failure, Notice, Request, Shared, Start};
 use super::network::PrivateNetwork;
 use super::plan::{Plan, Step};
@@ -21,7 +22,7 @@ use super::sys::{self, Errno, Stack};
 use super::terminal::{Seat, Terminal};
 use super::{command, identity, init, landlock, meter, probe, seccomp, trace};
 use crate::error::Doing;
-use crate::{Error, Launch, Observer};
+use crate::{Error, Launch, Observer, Role};
 
 /// A sandbox for one command. Dropping it kills everything inside.
 pub struct Jail {
@@ -47,6 +48,16 @@ unsafe impl Send for Jail {}
 impl Jail {
     /// Starts making the namespaces, which goes on while the caller resolves its policy.
     pub fn open(direct_network: bool) -> Result<Self, Error> {
+        let jail = Self::spawn(None, !direct_network)?;
+        map_ids(jail.pid).map(|()| jail)
+    }
+
+    /// The same, in the user and network namespaces of a session.
+    pub fn open_in(commons: &Commons) -> Result<Self, Error> {
+        Self::spawn(Some(commons), false)
+    }
+
+    fn spawn(commons: Option<&Commons>, makes_network: bool) -> Result<Self, Error> {
         const PREPARE: &str = "prepare the sandbox";
         let (init, init_end) = Channel::pair().doing(PREPARE)?;
         let (command, command_end) = Channel::pair().doing(PREPARE)?;
@@ -62,16 +73,21 @@ impl Jail {
                 supervisor: command_end.inherited(),
                 init: from_init.inherited(),
                 filter: seccomp::filter(),
-                direct_network,
+                makes_network,
+                descriptor_limit: USUAL_DESCRIPTORS.get().copied(),
             },
         });
         // With no exit signal, init stays out of the host's own SIGCHLD handling and `wait` calls.
         let flags = libc::CLONE_NEWUSER | libc::CLONE_NEWPID | libc::CLONE_PIDFD;
         // SAFETY: signals are blocked, and the jail keeps the stack and the inheritance.
-        let spawned =
-            with_all_blocked(|_| unsafe { sys::spawn(flags, &stack, init::main, &*inheritance) });
-        let (pid, pidfd) = spawned.map_err(|errno| explained("create a user namespace", errno))?;
-        let jail = Self {
+        let spawned = with_all_blocked(|_| unsafe {
+            match commons {
+                Some(commons) => commons.spawn_init(&stack, &inheritance),
+                None => sys::spawn(flags, &stack, init::main, &*inheritance),
+            }
+        });
+        let (pid, pidfd) = spawned.map_err(|errno| explained("create the namespaces", errno))?;
+        Ok(Self {
             pid,
             // SAFETY: `clone` has just made this descriptor.
             pidfd: unsafe { OwnedFd::from_raw_fd(pidfd) },
@@ -79,16 +95,12 @@ impl Jail {
             command,
             unread: Vec::new(),
             scratch: None,
-            awaits_network: !direct_network,
+            awaits_network: makes_network,
             plan: None,
             program: None,
             _inheritance: inheritance,
             _stack: stack,
-        };
-        identity::map(pid).map_err(|cause| {
-            Error::new("map your user id", cause).remedy(probe::namespace_remedy())
-        })?;
-        Ok(jail)
+        })
     }
 
     /// Starts making the mounts. A failure is reported by [`Self::start`].
@@ -114,7 +126,7 @@ impl Jail {
     }
 
     /// Waits until the command's process is confined, short of running anything.
-    pub(super) fn await_confinement(&mut self) -> Result<(), Error> {
+    pub fn await_confinement(&mut self) -> Result<(), Error> {
         if self.scratch.is_some() {
             return Ok(());
         }
@@ -154,16 +166,20 @@ impl Jail {
                 return Err(Error::new("use a folder as stdin, stdout or stderr", Errno::ISDIR));
             }
         }
-        let terminal = launch.foreground.then(|| Terminal::find(launch)).flatten();
+        let is_foreground = launch.role == Role::Foreground;
+        let terminal = is_foreground.then(|| Terminal::find(launch)).flatten();
         let mut program = Program::new(
             launch,
-            terminal.as_ref().map_or(Seat::Detached, |terminal| terminal.seat),
+            terminal.as_ref().map_or(
+                if launch.role == Role::OwnTerminal { Seat::Leader } else { Seat::Detached },
+                |terminal| terminal.seat,
+            ),
         )?;
         if program.seat == Seat::Shared && abi < landlock::SCOPE_ABI {
             program.filter = Some(seccomp::no_group_signals());
         }
         program.trace = observer.is_some().then(|| seccomp::notifying(&trace::numbers()));
-        let signals = launch.foreground.then(Signals::catch).transpose()?;
+        let signals = is_foreground.then(Signals::catch).transpose()?;
         if let Some(signals) = &signals {
             (program.ignored, program.blocked) = (signals.ignored, signals.blocked);
         }
@@ -213,9 +229,14 @@ impl Jail {
         }
     }
 
-    /// Hands over the private files, once the command has ended.
-    pub fn leftovers(&mut self) -> Option<Leftovers<'_>> {
-        Some(Leftovers::new(self.scratch.take()?, self.plan.as_ref()?))
+    /// The private files, once the command has ended.
+    pub fn leftovers(&self) -> Option<Leftovers<'_>> {
+        Some(Leftovers::new(self.scratch.as_ref()?, self.plan.as_ref()?))
+    }
+
+    /// Lets go of the private files. Init is still exiting then, and frees them on another core.
+    pub fn release_files(&mut self) {
+        self.scratch = None;
     }
 
     /// Kills everything inside. The kernel lets init be reaped only when all the rest is gone.
@@ -235,7 +256,9 @@ impl Drop for Jail {
 }
 
 /// The descriptors of the next [`Notice::Done`], or `None` if the process has ended instead.
-fn answer<Out: Copy>(channel: &Channel<Out, Notice>) -> Result<Option<Vec<OwnedFd>>, Error> {
+pub(super) fn answer<Out: Copy>(
+    channel: &Channel<Out, Notice>,
+) -> Result<Option<Vec<OwnedFd>>, Error> {
     loop {
         match channel
             .receive()
@@ -250,11 +273,16 @@ fn answer<Out: Copy>(channel: &Channel<Out, Notice>) -> Result<Option<Vec<OwnedF
     }
 }
 
-fn vanished() -> Error {
+pub(super) fn map_ids(pid: i32) -> Result<(), Error> {
+    identity::map(pid)
+        .map_err(|cause| Error::new("map your user id", cause).remedy(probe::namespace_remedy()))
+}
+
+pub(super) fn vanished() -> Error {
     Error::new("set up the sandbox", io::Error::other("it was killed"))
 }
 
-fn explained(stage: &str, errno: Errno) -> Error {
+pub(super) fn explained(stage: &str, errno: Errno) -> Error {
     let error = Error::new(stage, errno);
     match errno {
         Errno::NOSYS => error.remedy("Stockade needs Linux 5.12 or later"),

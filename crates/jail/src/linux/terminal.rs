@@ -23,6 +23,8 @@ pub enum Seat {
     /// It has a group of its own, which gets the terminal. A shell needs that for job control,
     /// because the caller's group has no number inside the PID namespace.
     Foreground,
+    /// It leads a session of its own, on a pty of its own.
+    Leader,
 }
 
 pub struct Terminal {

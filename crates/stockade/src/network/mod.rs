@@ -88,9 +88,14 @@ impl Gateway {
     }
 
     /// Takes `policy`'s hosts and ports, and ends the connections that they no longer allow.
-    #[expect(dead_code, reason = "for sandboxes that outlive one command")]
     pub fn follow(&self, policy: &Policy) {
         self.egress.iter().for_each(|egress| egress.set_rules(policy.network.clone()));
+    }
+
+    /// The refusals that [`take`](Self::take) would give now.
+    pub fn denials(&self) -> Vec<Denial> {
+        self.egress.iter().for_each(Egress::flush_denials);
+        self.denials.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// What has happened since the last call.

@@ -3,19 +3,24 @@
 use std::os::fd::BorrowedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
 
 use stockade_jail::{Ending, Event, Layer, Leftovers, Outcome, Running};
 use stockade_policy::Policy;
 use stockade_policy::files::{Effect, SCRAPS};
 
+use super::feed::Feed;
 use super::guarded::Guarded;
 use super::prepared::Context;
 use super::streams::Streams;
 use crate::denials::output::{self, Speaker};
 use crate::denials::record;
 use crate::network::{Gateway, read_symptoms};
-use crate::{Denial, Error, Limit, Report, Status, Usage};
+use crate::{Denial, Error, EventKind, Limit, Report, Status, Usage};
+
+const TELEMETRY: Duration = Duration::from_millis(500);
 
 pub struct Execution {
     pub running: Running,
@@ -23,16 +28,30 @@ pub struct Execution {
     pub streams: Streams,
     /// The denials that `--trace` sees.
     pub observed: Option<Receiver<Denial>>,
-    /// The command's arguments, joined.
+    /// The command's script, or its arguments joined.
     pub script: String,
     pub cwd: PathBuf,
+    /// Whether the secrets that it makes stay usable in its session.
+    pub owns_secrets: bool,
     pub context: Context,
 }
 
 impl Execution {
-    pub fn wait(mut self, cancel: Option<BorrowedFd<'_>>) -> Result<Report, Error> {
+    pub fn announce(&self, feed: &Feed) {
+        feed.push(EventKind::Started {
+            command: self.script.clone(),
+            cwd: self.cwd.to_string_lossy().into(),
+        });
+    }
+
+    /// Supervises the command to its end. What is left to free is freed when this is dropped.
+    pub fn wait(
+        &mut self,
+        cancel: Option<BorrowedFd<'_>>,
+        feed: Option<&Feed>,
+    ) -> Result<Report, Error> {
         self.context.layer.iter().for_each(Layer::tidy);
-        let outcome = self.supervise(cancel);
+        let outcome = self.supervise(cancel, feed);
         if outcome.is_err() {
             self.running.jail.kill();
         }
@@ -40,46 +59,67 @@ impl Execution {
         if let Some(left) = self.running.jail.leftovers() {
             let Context { policy, layer, .. } = &mut self.context;
             (copies, discarded) = (left.private_copies(), discarded_from(&left, policy));
-            policy.warnings.extend(
-                layer
-                    .as_ref()
-                    .and_then(|layer| left.keep_caches(layer).err())
-                    .map(|e| e.to_string()),
-            );
+            let unkept = layer.as_ref().and_then(|layer| left.keep_caches(layer).err());
+            policy.warnings.extend(unkept.map(|failure| failure.to_string()));
         }
-        let taken_back = self.guard.take().map(|guard| guard.finish(&copies, &self.context.policy));
+        if self.context.session.is_none() {
+            self.running.jail.release_files();
+        }
+        let taken_back =
+            self.guard.take().map(|guard| guard.finish(&copies, &self.context, self.owns_secrets));
         let outcome = outcome?;
         self.context.denials.extend(taken_back.transpose()?.into_iter().flatten());
-        Ok(self.report(outcome, discarded))
+        Ok(self.report(outcome, discarded, feed))
     }
 
-    fn supervise(&mut self, mut cancel: Option<BorrowedFd<'_>>) -> Result<Outcome, Error> {
+    fn supervise(
+        &mut self,
+        mut cancel: Option<BorrowedFd<'_>>,
+        feed: Option<&Feed>,
+    ) -> Result<Outcome, Error> {
+        let mut next_telemetry = feed.map(|_| Instant::now() + TELEMETRY);
         loop {
             let [stdout, stderr] = self.streams.fds();
             let (watch, until) = self.guard.as_mut().map_or(Ok((None, None)), Guarded::watch)?;
-            let [stdout, stderr, is_cancelled, has_changes] = match self
-                .running
-                .next([stdout, stderr, cancel, watch], until)
-                .map_err(Error::confining)?
-            {
-                Event::Ended(outcome) => return Ok(outcome),
-                Event::Ready(ready) => ready,
-            };
+            let until = until.into_iter().chain(next_telemetry).min();
+            let event = self.running.next([stdout, stderr, cancel, watch], until);
+            let [stdout, stderr, is_cancelled, has_changes] =
+                match event.map_err(Error::confining)? {
+                    Event::Ended(outcome) => return Ok(outcome),
+                    Event::Ready(ready) => ready,
+                };
             if let Some(guard) = self.guard.as_mut().filter(|_| has_changes) {
                 guard.on_events(&mut self.running.jail, &self.context.policy)?;
             }
             for (stream, _) in [stdout, stderr].into_iter().enumerate().filter(|(_, ready)| *ready)
             {
-                self.streams.read(stream);
+                self.streams.read(stream, feed);
             }
             if is_cancelled {
                 cancel = None;
                 self.running.cancel();
             }
+            if let Some((feed, _)) = feed.zip(next_telemetry.filter(|due| *due <= Instant::now())) {
+                next_telemetry = Some(Instant::now() + TELEMETRY);
+                self.telemetry(feed);
+            }
         }
     }
 
-    fn report(self, outcome: Outcome, discarded: Vec<String>) -> Report {
+    fn telemetry(&mut self, feed: &Feed) {
+        let (elapsed, usage) = self.running.usage();
+        let (elapsed_ms, cpu_ms) = (elapsed.as_millis() as u64, usage.cpu.as_millis() as u64);
+        feed.push(EventKind::Telemetry { elapsed_ms, cpu_ms, memory_bytes: usage.memory });
+        // The gateway's denials stay there, for the report of whichever command ends next.
+        let refused = self.context.gateway.iter().flat_map(|gateway| gateway.denials());
+        refused.for_each(|denial| feed.denial(&denial));
+        for denial in self.observed.iter().flat_map(Receiver::try_iter) {
+            feed.denial(&denial);
+            record(&mut self.context.denials, denial);
+        }
+    }
+
+    fn report(&mut self, outcome: Outcome, discarded: Vec<String>, feed: Option<&Feed>) -> Report {
         let signal = outcome.status.signal();
         let own_code = outcome.status.code().unwrap_or(128 + signal.unwrap_or(0));
         let (status, exit_code, limit) = match outcome.ending {
@@ -90,22 +130,27 @@ impl Execution {
             Some(Ending::Memory) => (Status::LimitExceeded, 137, Some(Limit::Memory)),
             Some(Ending::Processes) => (Status::LimitExceeded, 137, Some(Limit::Processes)),
         };
-        let ([stdout, stderr], overheard) = self.streams.finish(exit_code != 0);
-        let Context { id, host, policy, isolation, mut denials, gateway, .. } = self.context;
-        let crossed = gateway.map(Gateway::finish).unwrap_or_default();
+        let ([stdout, stderr], overheard) = self.streams.finish(exit_code != 0, feed);
+        let Context { id, host, policy, isolation, denials, gateway, .. } = &mut self.context;
+        let mut denials = std::mem::take(denials);
+        // A session's gateway goes on.
+        let crossed = gateway.take().map(|gateway| {
+            Arc::try_unwrap(gateway).map_or_else(|shared| shared.take(), Gateway::finish)
+        });
+        let crossed = crossed.unwrap_or_default();
         host.forget();
         let speaker = Speaker { script: &self.script, cwd: &self.cwd };
         let told = [&stderr.text, &overheard]
             .into_iter()
-            .flat_map(|text| output::denials(&host, &policy, &speaker, text));
+            .flat_map(|text| output::denials(host, policy, &speaker, text));
         let (mut refused, said) = (crossed.denials, [&*stderr.text, &overheard].join("\n"));
-        read_symptoms(&host, &policy, &self.script, &said, &mut refused);
+        read_symptoms(host, policy, &self.script, &said, &mut refused);
         let observed = self.observed.iter().flat_map(Receiver::try_iter);
         for denial in refused.into_iter().chain(observed).chain(told) {
             record(&mut denials, denial);
         }
         Report {
-            id,
+            id: id.clone(),
             status,
             exit_code,
             signal,
@@ -122,8 +167,8 @@ impl Execution {
             hosts: crossed.hosts,
             denials,
             discarded,
-            isolation,
-            warnings: policy.warnings,
+            isolation: isolation.clone(),
+            warnings: std::mem::take(&mut policy.warnings),
         }
     }
 }

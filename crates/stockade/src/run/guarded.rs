@@ -8,9 +8,11 @@ use std::time::{Duration, Instant};
 use stockade_jail::Jail;
 use stockade_policy::files::Effect;
 use stockade_policy::{Denial, Host, Policy};
-use stockade_workspace::{Guard, Protection};
+use stockade_workspace::{Finished, Guard, Protection};
 
+use super::prepared::Context;
 use crate::host::RealHost;
+use crate::lock::lock;
 use crate::{Error, findings};
 
 /// Most commands are over before a watch would have been set up.
@@ -60,16 +62,27 @@ impl Guarded {
         self.guard.on_events(&mut reapply).map_err(Error::guarding)
     }
 
-    /// Takes back what was planted, and merges the private `copies`.
+    /// Takes back what was planted, and merges the private `copies`. If the command `owns_secrets`,
+    /// those that it made stay usable in its session.
     pub fn finish(
         self,
         copies: &[(PathBuf, Vec<u8>)],
-        policy: &Policy,
+        context: &Context,
+        owns_secrets: bool,
     ) -> Result<Vec<Denial>, Error> {
-        let mut denials = self.guard.finish(copies).map_err(Error::guarding)?;
+        let session = context.session.as_ref();
+        let is_quiet = session
+            .is_some_and(|(premises, seen)| premises.lookout.tally().notable == seen.notable);
+        let Finished { mut denials, own_secrets } = self
+            .guard
+            .finish_in_session(copies, is_quiet, owns_secrets)
+            .map_err(Error::guarding)?;
+        if let Some(((premises, _), own)) = session.zip(own_secrets) {
+            *lock(&premises.own_secrets) = own;
+        }
         for denial in &mut denials {
             denial.grant.take_if(|_| {
-                policy.files.effect_at(denial.target.as_ref()) == Some(&Effect::Denied)
+                context.policy.files.effect_at(denial.target.as_ref()) == Some(&Effect::Denied)
             });
         }
         Ok(denials)

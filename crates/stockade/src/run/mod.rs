@@ -2,19 +2,23 @@
 
 mod capture;
 mod execution;
+mod feed;
 mod guarded;
-mod id;
+pub mod id;
+mod launch;
 mod overheard;
+mod premises;
 mod prepared;
 mod streams;
 
 use std::os::fd::{AsFd, BorrowedFd};
 
-use self::prepared::Prepared;
-use crate::{Command, Error, Report, Sandbox};
-
-/// How often to resolve again when files move while the sandbox is being built.
-const ATTEMPTS: usize = 5;
+pub use self::feed::{Feed, Polled};
+pub use self::launch::launch;
+pub use self::premises::Premises;
+pub use self::prepared::Prepared;
+pub use self::streams::resize;
+use crate::{Command, Error, Event, Report, Sandbox};
 
 /// Runs to the end. The command is cancelled once `cancel` can be read.
 pub fn blocking(
@@ -22,14 +26,32 @@ pub fn blocking(
     command: &Command,
     cancel: Option<BorrowedFd<'_>>,
 ) -> Result<Report, Error> {
-    let mut attempts = 1..ATTEMPTS;
-    loop {
-        match Prepared::new(sandbox, command)?.start(command)? {
-            Ok(execution) => return execution.wait(cancel),
-            Err(failure) if failure.is_stale() && attempts.next().is_some() => {}
-            Err(failure) => return Err(Error::confining(failure)),
+    launch(command, || Prepared::new(sandbox, command, None))?.wait(cancel, None)
+}
+
+pub fn with_events(
+    sandbox: &Sandbox,
+    command: &Command,
+    sink: impl FnMut(Event) + Send,
+) -> Result<Report, Error> {
+    let mut execution = launch(command, || Prepared::new(sandbox, command, None))?;
+    let feed = Feed::new(
+        execution.context.id.clone(),
+        execution.context.policy.limits.output_or_default(),
+        false,
+    );
+    execution.announce(&feed);
+    std::thread::scope(|scope| {
+        let deliver = || std::iter::from_fn(|| feed.next()).for_each(sink);
+        let thread = std::thread::Builder::new().spawn_scoped(scope, deliver);
+        if thread.is_err() {
+            execution.running.cancel();
         }
-    }
+        feed.finish(execution.wait(None, Some(&feed)));
+        // With the command gone, signals are this process's own again.
+        drop(execution);
+        thread.map_err(Error::io("start a thread")).and_then(|_| feed.wait())
+    })
 }
 
 pub async fn on_thread(sandbox: Sandbox, command: Command) -> Result<Report, Error> {

@@ -1,32 +1,29 @@
 //! A sandbox that is built and waits for its command.
 
-use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use stockade_jail::{Jail, Launch, Layer, Plan};
+use stockade_jail::{Extras, Jail, Layer, Plan};
 use stockade_policy::files::{Effect, system};
-use stockade_policy::{Denial, Host, Kind, Mode, Policy, Source};
-use stockade_workspace::Guard;
+use stockade_policy::{Denial, Host, Mode, Policy, Settings, Source};
+use stockade_workspace::{Guard, Scope, Tally};
 
-use super::execution::Execution;
-use super::guarded::Guarded;
 use super::id;
-use super::streams::Streams;
-use crate::command::Program;
-use crate::denials::traced;
+use super::premises::Premises;
+use super::streams::Pty;
 use crate::host::RealHost;
+use crate::lock::lock;
 use crate::network::Gateway;
 use crate::resolve::Request;
 use crate::state::create_folder;
 use crate::{Command, Error, Isolation, IsolationLevel, Sandbox, findings};
 
 pub struct Prepared {
-    jail: Jail,
-    guard: Option<Guard>,
-    traces: bool,
-    context: Context,
+    pub jail: Jail,
+    pub guard: Option<Guard>,
+    pub pty: Option<Pty>,
+    pub context: Context,
 }
 
 /// What a run keeps from its preparation until it reports.
@@ -35,17 +32,34 @@ pub struct Context {
     pub host: RealHost,
     pub policy: Policy,
     pub isolation: Isolation,
+    pub traces: bool,
     pub denials: Vec<Denial>,
-    pub gateway: Option<Gateway>,
+    pub gateway: Option<Arc<Gateway>>,
+    /// In a session: its premises, and what their lookout had seen before anything was looked at.
+    pub session: Option<(Arc<Premises>, Tally)>,
     /// Held until the jail is gone.
     pub layer: Option<Layer>,
 }
 
 impl Prepared {
-    pub fn new(sandbox: &Sandbox, command: &Command) -> Result<Self, Error> {
-        let request = Request::gather(sandbox)?;
+    /// Of `command`, only the mode and the terminal matter here.
+    pub fn new(
+        sandbox: &Sandbox,
+        command: &Command,
+        premises: Option<&Arc<Premises>>,
+    ) -> Result<Self, Error> {
+        let session = premises.map(|premises| (premises.clone(), premises.lookout.tally()));
+        let mut request = Request::gather(sandbox)?;
+        request.layers.extend(command.mode.map(|mode| Settings {
+            source: Source::Flag,
+            mode: Some(mode),
+            ..Settings::default()
+        }));
         // The namespaces are made on another core meanwhile. Bad input is reported first.
-        let jail = Jail::open(Policy::wants_direct_network(&request.layers));
+        let jail = match premises {
+            Some(premises) => Jail::open_in(&premises.commons),
+            None => Jail::open(Policy::wants_direct_network(&request.layers)),
+        };
         let mut policy = request.resolve()?;
         if policy.isolation == IsolationLevel::Basic {
             return Err(Error::confining(
@@ -54,83 +68,98 @@ impl Prepared {
         }
         let mut jail = jail.map_err(Error::confining)?;
 
-        let mut gateway = Gateway::plan(&request.host, &policy, false)?;
-        gateway.iter().for_each(|gateway| gateway.furnish(&request.host, &mut policy));
+        let mut own_gateway = match premises {
+            Some(premises) => premises.follow(&policy).map(|()| None)?,
+            None => Gateway::plan(&request.host, &policy, false)?,
+        };
+        let shared_gateway = premises.and_then(|premises| premises.gateway.clone());
+        own_gateway
+            .as_ref()
+            .or(shared_gateway.as_deref())
+            .inspect(|gateway| gateway.furnish(&request.host, &mut policy));
         let id = id::new();
         let layer = take_layer(&request, &mut policy)?;
-        let mut guard = None;
-        if let Some(scope) = findings::scope(&request, &policy, &id) {
-            let found = guard.insert(Guard::prepare(&scope).map_err(Error::guarding)?).plan();
-            findings::apply(&request.host, &scope, found, &mut policy);
-        }
-        let has_own_tmp = policy.files.effect_at(Path::new("/tmp")) == Some(&Effect::Temporary);
-        let tmpdir = Path::new(if has_own_tmp { "/tmp" } else { system::GENERATED })
-            .join(format!("run-{}", &id[10..]));
-        if policy.env.get("TMPDIR").is_none() {
-            policy.env.set("TMPDIR", &tmpdir);
-        }
-        let terminal = command.foreground.then(terminal).flatten();
-        let plan = Plan::compile(&policy, layer.as_ref(), &tmpdir, terminal.as_deref())
-            .map_err(Error::confining)?;
+        let guard = survey(&request, &mut policy, &id, premises.map(Arc::as_ref))?;
+
+        let tmpdir = tmpdir(&mut policy, &id, premises.is_some());
+        let pty = command.tty.map(Pty::open).transpose().map_err(Error::io("open a pty"))?;
+        let terminal = pty
+            .as_ref()
+            .map(|pty| pty.device.clone())
+            .or_else(|| command.foreground.then(terminal).flatten());
+        let commons = premises.map(|premises| &premises.commons);
+        let extras = Extras {
+            layer: layer.as_ref(),
+            commons,
+            tmpdir: &tmpdir,
+            terminal: terminal.as_deref(),
+        };
+        let plan = Plan::compile(&policy, &extras).map_err(Error::confining)?;
         let isolation = Isolation::full(plan.missing());
         jail.build(plan);
-        if let Some(gateway) = &mut gateway {
+        if let Some(gateway) = &mut own_gateway {
             gateway.start(Arc::new(jail.network().map_err(Error::confining)?))?;
         }
         let Request { host, recovered: denials, .. } = request;
-        Ok(Self {
-            jail,
-            guard,
+        let gateway = own_gateway.map(Arc::new).or(shared_gateway);
+        let context = Context {
+            id,
+            host,
+            policy,
+            isolation,
             traces: sandbox.traces,
-            context: Context { id, host, policy, isolation, denials, gateway, layer },
-        })
+            denials,
+            gateway,
+            session,
+            layer,
+        };
+        Ok(Self { jail, guard, pty, context })
     }
 
-    /// The inner error is the jail's, which may be worth another attempt.
-    pub fn start(
-        self,
-        command: &Command,
-    ) -> Result<Result<Execution, stockade_jail::Error>, Error> {
-        let Self { mut context, jail, guard, traces } = self;
-        let Policy { places, env, .. } = &mut context.policy;
-        let cwd = places.cwd(&context.host, command.cwd.as_deref()).map_err(Error::invalid)?;
-        env.set("PWD", &cwd);
-        for (name, value) in &command.env {
-            env.set_checked(name, Some(value), &Source::Flag).map_err(Error::invalid)?;
-        }
-        let argv = match &command.program {
-            Program::Argv(argv) if argv.is_empty() => {
-                return Err(Error::invalid("there is no program to run"));
-            }
-            Program::Argv(argv) => argv,
-            Program::Script(script) => {
-                &vec![shell(&context.host), "-c".into(), "--".into(), script.clone()]
-            }
-        };
-        let Policy { env, limits, .. } = &context.policy;
-        let (streams, ends) = Streams::open(command, limits.output_or_default())
-            .map_err(Error::io("open the command's streams"))?;
-        let (observer, observed) = traces.then(|| traced::observer(context.policy.clone())).unzip();
-        let launch = Launch {
-            argv,
-            env,
-            cwd: &cwd,
-            stdio: ends.fds(),
-            limits: *limits,
-            foreground: command.foreground,
-        };
-        let guard = guard.map(Guarded::arm).transpose()?;
-        Ok(match jail.start(&launch, observer) {
-            Ok(running) => {
-                let script = argv.join(" ".as_ref()).to_string_lossy().into();
-                Ok(Execution { running, guard, streams, observed, script, cwd, context })
-            }
-            Err(failure) => {
-                guard.map(|guard| guard.finish(&[], &context.policy)).transpose()?;
-                Err(failure)
-            }
-        })
+    /// Whether nothing that a session's sandbox was built from has changed.
+    pub fn is_current(&self) -> bool {
+        self.context
+            .session
+            .as_ref()
+            .is_some_and(|(premises, seen)| premises.lookout.tally() == *seen)
     }
+}
+
+/// Adds the survey's findings to the policy. In a session, all that was looked at is then watched.
+fn survey(
+    request: &Request,
+    policy: &mut Policy,
+    id: &str,
+    premises: Option<&Premises>,
+) -> Result<Option<Guard>, Error> {
+    let exempt = premises.map_or_else(Vec::new, |premises| lock(&premises.own_secrets).unchanged());
+    let scope = findings::scope(request, policy, id).map(|scope| Scope { exempt, ..scope });
+    let guard = scope.as_ref().map(Guard::prepare).transpose().map_err(Error::guarding)?;
+    if let Some((scope, guard)) = scope.as_ref().zip(guard.as_ref()) {
+        findings::apply(&request.host, scope, guard.plan(), policy);
+    }
+    if let Some(Premises { lookout, .. }) = premises {
+        // These were read without the host being asked, so it has not noted them.
+        let git = scope.iter().flat_map(|scope| scope.git.sources.iter().chain(&scope.git.paths));
+        for path in request.obeyed.iter().chain(git).chain([&request.state.trusted()]) {
+            request.host.locate(path);
+        }
+        request.host.show_to(lookout);
+        guard.iter().for_each(|guard| guard.show_to(lookout));
+    }
+    Ok(guard)
+}
+
+/// Chooses the command's own temporary folder, in a place that no other command shares.
+fn tmpdir(policy: &mut Policy, id: &str, shares_tmp: bool) -> PathBuf {
+    let is_private =
+        |folder: &&str| policy.files.effect_at(Path::new(folder)) == Some(&Effect::Temporary);
+    let folder = ["/tmp", "/var/tmp"].into_iter().skip(shares_tmp.into()).find(is_private);
+    let tmpdir = Path::new(folder.unwrap_or(system::GENERATED)).join(format!("run-{}", &id[10..]));
+    if policy.env.get("TMPDIR").is_none() {
+        policy.env.set("TMPDIR", &tmpdir);
+    }
+    tmpdir
 }
 
 /// Also makes sure that the state folder is there to be hidden.
@@ -151,14 +180,6 @@ fn take_layer(
     }
     policy.warnings.push(format!("what is written to package caches is not kept: {failure}"));
     Ok(None)
-}
-
-fn shell(host: &RealHost) -> OsString {
-    let places =
-        ["/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/run/current-system/sw/bin/bash"];
-    let bash =
-        places.into_iter().find(|path| host.locate(Path::new(path)).kind == Some(Kind::File));
-    bash.unwrap_or("/bin/sh").into()
 }
 
 /// The device of the terminal that this process's stdio is on.

@@ -1,13 +1,17 @@
 //! A command's stdin, stdout and stderr.
 
 use std::fs::File;
-use std::io::{self, PipeReader, Read, Seek, Write};
+use std::io::{self, Read, Seek, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
 
 use rustix::fs::{MemfdFlags, OFlags};
+use rustix::pty::{self, OpenptFlags};
 use rustix::stdio;
+use rustix::termios::{self, Winsize};
 
 use super::capture::Capture;
+use super::feed::Feed;
 use super::overheard::Overheard;
 use crate::command::Input;
 use crate::{Command, Output};
@@ -25,38 +29,68 @@ impl Ends {
     }
 }
 
-/// Stockade's ends of stdout and stderr.
+/// A pseudo-terminal for one command.
+pub struct Pty {
+    master: File,
+    pub device: PathBuf,
+}
+
+impl Pty {
+    const FLAGS: OpenptFlags =
+        OpenptFlags::RDWR.union(OpenptFlags::NOCTTY).union(OpenptFlags::CLOEXEC);
+
+    pub fn open((rows, columns): (u16, u16)) -> io::Result<Self> {
+        let master = pty::openpt(Self::FLAGS)?;
+        pty::unlockpt(&master)?;
+        resize(&master, rows, columns)?;
+        let device = pty::ptsname(&master, Vec::new())?.to_string_lossy().into_owned().into();
+        Ok(Self { master: without_waiting(master)?, device })
+    }
+}
+
+pub fn resize(terminal: impl AsFd, rows: u16, columns: u16) -> io::Result<()> {
+    Ok(termios::tcsetwinsize(
+        terminal,
+        Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 },
+    )?)
+}
+
+fn without_waiting(fd: impl Into<OwnedFd>) -> io::Result<File> {
+    let file = File::from(fd.into());
+    rustix::fs::fcntl_setfl(&file, OFlags::NONBLOCK)?;
+    Ok(file)
+}
+
+/// Stockade's ends.
 pub struct Streams {
-    pipes: [Option<PipeReader>; 2],
+    /// Writes to the command's stdin or pty, without waiting.
+    pub input: Option<File>,
+    outputs: [Option<File>; 2],
     captures: [Capture; 2],
     overheard: Overheard,
     buffer: Vec<u8>,
 }
 
 impl Streams {
-    pub fn open(command: &Command, limit: u64) -> io::Result<(Self, Ends)> {
-        let stdin = match &command.stdin {
-            Input::Inherited => None,
-            Input::Empty => Some(File::open("/dev/null")?.into()),
-            // A file in memory needs nobody to feed it.
-            Input::Bytes(bytes) => {
-                let mut file = File::from(rustix::fs::memfd_create("stdin", MemfdFlags::CLOEXEC)?);
-                file.write_all(bytes).and_then(|()| file.rewind())?;
-                Some(file.into())
-            }
-        };
-        let mut ends = Ends([stdin, None, None]);
+    pub fn open(command: &Command, pty: Option<&Pty>, limit: u64) -> io::Result<(Self, Ends)> {
         let mut streams = Self {
-            pipes: [None, None],
+            input: None,
+            outputs: [None, None],
             captures: [limit; 2].map(Capture::new),
             overheard: Overheard::Nothing,
             buffer: Vec::new(),
         };
+        if let Some(Pty { master, .. }) = pty {
+            (streams.input, streams.outputs[0]) =
+                (Some(master.try_clone()?), Some(master.try_clone()?));
+            let end = pty::ioctl_tiocgptpeer(master, Pty::FLAGS)?;
+            return Ok((streams, Ends([end.try_clone()?, end.try_clone()?, end].map(Some))));
+        }
+        let mut ends = Ends([streams.stdin(&command.stdin)?, None, None]);
         if command.captures {
-            for (pipe, end) in streams.pipes.iter_mut().zip(&mut ends.0[1..]) {
+            for (output, end) in streams.outputs.iter_mut().zip(&mut ends.0[1..]) {
                 let (reader, writer) = io::pipe()?;
-                rustix::fs::fcntl_setfl(&reader, OFlags::NONBLOCK)?;
-                (*pipe, *end) = (Some(reader), Some(writer.into()));
+                (*output, *end) = (Some(without_waiting(reader)?), Some(writer.into()));
             }
         } else {
             (streams.overheard, ends.0[2]) = Overheard::start()?;
@@ -64,28 +98,54 @@ impl Streams {
         Ok((streams, ends))
     }
 
-    /// The pipes that are still open.
+    fn stdin(&mut self, input: &Input) -> io::Result<Option<OwnedFd>> {
+        Ok(Some(match input {
+            Input::Inherited => return Ok(None),
+            Input::Empty => File::open("/dev/null")?.into(),
+            Input::Open => {
+                let (reader, writer) = io::pipe()?;
+                self.input = Some(without_waiting(writer)?);
+                reader.into()
+            }
+            // A file in memory needs nobody to feed it.
+            Input::Bytes(bytes) => {
+                let mut file = File::from(rustix::fs::memfd_create("stdin", MemfdFlags::CLOEXEC)?);
+                file.write_all(bytes).and_then(|()| file.rewind())?;
+                file.into()
+            }
+        }))
+    }
+
+    /// The outputs that are still open.
     pub fn fds(&self) -> [Option<BorrowedFd<'_>>; 2] {
-        self.pipes.each_ref().map(|pipe| pipe.as_ref().map(AsFd::as_fd))
+        self.outputs.each_ref().map(|output| output.as_ref().map(AsFd::as_fd))
     }
 
     /// Takes what one stream has ready, and tells whether there was anything.
-    pub fn read(&mut self, stream: usize) -> bool {
-        let Some(pipe) = &mut self.pipes[stream] else { return false };
-        if self.buffer.is_empty() {
-            self.buffer = vec![0; CHUNK];
-        }
-        match pipe.read(&mut self.buffer) {
-            Ok(count @ 1..) => self.captures[stream].push(&self.buffer[..count]),
+    pub fn read(&mut self, stream: usize, feed: Option<&Feed>) -> bool {
+        let Some(output) = &mut self.outputs[stream] else { return false };
+        // Most commands write little, and clearing a large buffer would cost more than they do.
+        let size = self.buffer.len().max(1024);
+        self.buffer.resize(size, 0);
+        match output.read(&mut self.buffer) {
+            Ok(count @ 1..) => {
+                self.captures[stream].push(&self.buffer[..count]);
+                feed.inspect(|feed| feed.output(stream, &self.buffer[..count]));
+                self.buffer.resize(if count == size { CHUNK } else { size }, 0);
+            }
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => return false,
-            _ => self.pipes[stream] = None,
+            _ => self.outputs[stream] = None,
         }
-        self.pipes[stream].is_some()
+        self.outputs[stream].is_some()
     }
 
     /// Stdout and stderr, and the text of a stderr that was not captured, once every writer has ended.
-    pub fn finish(mut self, has_failed: bool) -> ([Output; 2], String) {
-        while self.read(0) || self.read(1) {}
-        (self.captures.map(Capture::finish), self.overheard.finish(has_failed))
+    pub fn finish(&mut self, has_failed: bool, feed: Option<&Feed>) -> ([Output; 2], String) {
+        while self.read(0, feed) || self.read(1, feed) {}
+        let captures = std::mem::replace(&mut self.captures, [0; 2].map(Capture::new));
+        (
+            captures.map(Capture::finish),
+            std::mem::replace(&mut self.overheard, Overheard::Nothing).finish(has_failed),
+        )
     }
 }

@@ -22,7 +22,7 @@ pub struct UserGitConfig {
     /// The absolute paths that these settings name and git reads. They may not exist.
     pub paths: Vec<PathBuf>,
     /// Every file that git would read if it existed.
-    pub(crate) sources: Vec<PathBuf>,
+    pub sources: Vec<PathBuf>,
     /// Every `core.hooksPath`, under any condition.
     pub(crate) hooks: Vec<PathBuf>,
     pub(crate) templates: Vec<PathBuf>,

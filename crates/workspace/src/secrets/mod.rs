@@ -2,12 +2,14 @@
 
 mod content;
 mod dependencies;
+mod own;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 pub(crate) use dependencies::is_installed;
+pub use own::OwnSecrets;
 use stockade_policy::secret_names::{Certainty, SecretName, is_template, secret_name};
 
 use crate::confined::{self, FileKind, resolve};

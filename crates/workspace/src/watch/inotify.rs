@@ -2,21 +2,23 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::io;
+use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rustix::event::epoll;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 
 use crate::confined::as_path;
 
 /// More than the kernel queues by default, and a bound on one call's work under a flood.
-const MOST_EVENTS: usize = 32_768;
+pub(super) const MOST_EVENTS: usize = 32_768;
 
 /// The kernel's number for a watched folder. It stays the same when the folder is moved.
 pub(super) type WatchId = i32;
@@ -103,8 +105,20 @@ impl AsFd for Inotify {
 
 impl Drop for Inotify {
     fn drop(&mut self) {
-        // Closing waits tens of milliseconds for the kernel. If no thread starts, it happens here.
-        let queue = self.queue.take();
-        drop(std::thread::Builder::new().stack_size(64 << 10).spawn(move || drop(queue)));
+        self.queue.take().into_iter().for_each(close_later);
     }
+}
+
+/// Closing an inotify instance waits tens of milliseconds for the kernel, and a process can't exit
+/// while any of its threads does. So the last reference is left in a socket that only holds itself,
+/// for the kernel's garbage collector to close.
+pub(crate) fn close_later(queue: OwnedFd) {
+    let Ok((sender, holder)) = UnixDatagram::pair() else { return };
+    let fds = [queue.as_fd(), holder.as_fd()];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(&fds));
+    let _ = sendmsg(&sender, &[IoSlice::new(&[0])], &mut control, SendFlags::DONTWAIT);
+    // Closing the sender, last, starts the collector.
+    drop((queue, holder, sender));
 }

@@ -1,6 +1,7 @@
 //! Reacts during a run: masks again what the host replaced, and sweeps when a name that matters changes.
 
-mod inotify;
+pub(crate) mod inotify;
+pub(crate) mod lookout;
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;

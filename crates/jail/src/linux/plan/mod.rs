@@ -12,6 +12,7 @@
 
 mod caches;
 mod devices;
+mod shared_tmp;
 mod step;
 
 use std::collections::HashMap;
@@ -26,6 +27,7 @@ use stockade_policy::files::{Effect, Files, Rule, system};
 use stockade_policy::{Kind, Policy};
 
 pub use self::step::{Options, Step};
+use super::commons::Commons;
 use super::landlock::{self, Walls};
 use super::layer::Layer;
 use super::program::c_string;
@@ -35,6 +37,8 @@ pub const ROOT: &CStr = c"root";
 pub const FILES: &CStr = c"files";
 pub const PINS: &CStr = c"pins";
 
+pub const TMP: &str = "/tmp";
+
 const WRITABLE: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
 const READ_ONLY: u64 = WRITABLE | MOUNT_ATTR_RDONLY;
 /// A device can be written through a read-only mount, but its mode can't be changed.
@@ -42,6 +46,18 @@ const DEVICE: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY;
 
 /// What Stockade itself puts among the private files, with any content.
 pub type Created = HashMap<PathBuf, Option<Arc<[u8]>>>;
+
+/// What a sandbox has beyond its policy.
+pub struct Extras<'a> {
+    /// Keeps the writes to caches.
+    pub layer: Option<&'a Layer>,
+    /// Holds the `/tmp` of its session.
+    pub commons: Option<&'a Commons>,
+    /// A private folder to create.
+    pub tmpdir: &'a Path,
+    /// The device that the command's stdio is on.
+    pub terminal: Option<&'a Path>,
+}
 
 /// How to build one sandbox.
 #[derive(Debug, Default)]
@@ -57,15 +73,12 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Compiles `policy`. Caches keep their writes in `layer` if there is one, `tmpdir` is created,
-    /// and `terminal` is the device that the command's stdio is on.
-    pub fn compile(
-        policy: &Policy,
-        layer: Option<&Layer>,
-        tmpdir: &Path,
-        terminal: Option<&Path>,
-    ) -> Result<Self, Error> {
-        let landlock = Walls::compile(policy)?;
+    /// Compiles `policy`.
+    pub fn compile(policy: &Policy, extras: &Extras<'_>) -> Result<Self, Error> {
+        let &Extras { layer, commons, tmpdir, terminal } = extras;
+        let commons =
+            commons.filter(|_| policy.files.effect_at(Path::new(TMP)) == Some(&Effect::Temporary));
+        let landlock = Walls::compile(policy, commons.is_some())?;
         let missing = landlock::missing(landlock.abi, policy.direct_network);
         let mut plan = Self { landlock, missing, ..Self::default() };
         let mut compiler = Compiler { files: &policy.files, plan: &mut plan, mounts: Vec::new() };
@@ -90,6 +103,7 @@ impl Plan {
         if policy.files.effect_at(Path::new("/")).is_none() {
             compiler.mounts.push(Step::Seal { path: ROOT.into() });
         }
+        commons.map_or(Ok(()), |commons| compiler.share_tmp(commons))?;
         let mounts = compiler.mounts;
         plan.steps.extend(mounts);
         Ok(plan)

@@ -52,6 +52,8 @@ pub enum Step {
     },
     /// A step that is needless if its path isn't there.
     IfPresent(Box<Step>),
+    /// A step that is needless if what it creates is there.
+    IfAbsent(Box<Step>),
     /// The first of these lists that succeeds as a whole.
     FirstOf(Vec<Vec<Step>>),
 }
@@ -85,7 +87,7 @@ impl fmt::Display for Step {
             Self::Overlay { lower, upper, .. } => write!(out, "lay {upper:?} over {lower:?}"),
             Self::Pin { path } => write!(out, "pin {}", name(path)),
             Self::Seal { path } => write!(out, "make {} read-only", name(path)),
-            Self::IfPresent(step) => step.fmt(out),
+            Self::IfPresent(step) | Self::IfAbsent(step) => step.fmt(out),
             Self::FirstOf(choices) => {
                 let last = choices.iter().flatten().last();
                 last.map_or(Ok(()), |step| step.fmt(out))

@@ -37,7 +37,8 @@ const BOTH_ARE_DESCRIPTORS: c_uint = MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPT
 calls! {
     close(fd: RawFd) = SYS_close(fd);
     close_range(first: u32, last: u32, flags: u32) = SYS_close_range(first, last, flags);
-    dup3(from: RawFd, to: RawFd) = SYS_dup3(from, to, O_CLOEXEC);
+    duplicate_above_stdio(fd: RawFd) = SYS_fcntl(fd, F_DUPFD_CLOEXEC, 3);
+    limit_descriptors(limit: &[u64; 2]) = SYS_prlimit64(0, RLIMIT_NOFILE, limit.as_ptr(), 0);
     keep_on_exec(fd: RawFd) = SYS_fcntl(fd, F_SETFD, 0);
     status_flags(fd: RawFd) = SYS_fcntl(fd, F_GETFL);
     openat2(at: RawFd, path: &CStr, how: &[u64; 3]) = SYS_openat2(at, path.as_ptr(), how.as_ptr(), size_of_val(how));
@@ -68,6 +69,7 @@ calls! {
     owner_of(namespace: RawFd) = SYS_ioctl(namespace, NS_GET_USERNS);
     setns(namespace: RawFd, kind: i32) = SYS_setns(namespace, kind);
     set_interface_flags(socket: RawFd, request: &ifreq) = SYS_ioctl(socket, SIOCSIFFLAGS, from_ref(request));
+    take_terminal(tty: RawFd) = SYS_ioctl(tty, TIOCSCTTY, 0);
     leave_terminal(tty: RawFd) = SYS_ioctl(tty, TIOCNOTTY);
     set_foreground(tty: RawFd, group: &pid_t) = SYS_ioctl(tty, TIOCSPGRP, from_ref(group));
     poll(fds: &mut [pollfd]) = SYS_ppoll(fds.as_mut_ptr(), fds.len(), 0, 0);

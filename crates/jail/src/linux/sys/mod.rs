@@ -67,6 +67,13 @@ pub fn close_all_but<const N: usize>(mut kept: [RawFd; N]) -> Result<()> {
     close_range(next, u32::MAX, 0).map(drop)
 }
 
+/// Waits for a child that was spawned with no exit signal. For the supervisor only.
+pub fn reap(pid: i32) {
+    use rustix::process::{Pid, WaitOptions, waitpid};
+    let any_kind = WaitOptions::from_bits_retain(libc::__WALL as u32);
+    let _ = rustix::io::retry_on_intr(|| waitpid(Pid::from_raw(pid), any_kind));
+}
+
 /// Ends this process.
 pub fn exit(code: i32) -> ! {
     loop {

@@ -1,0 +1,64 @@
+//! What a command does, as it happens.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Denial, Report};
+
+/// One thing that happened in a run. Events come in order, from `started` to `finished`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Event {
+    /// The run's id.
+    pub run: String,
+    /// What happened.
+    #[serde(flatten)]
+    pub kind: EventKind,
+}
+
+/// What an [`Event`] says.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum EventKind {
+    /// The command is running.
+    #[non_exhaustive]
+    Started {
+        /// Its script, or its arguments joined by spaces.
+        command: String,
+        /// Its folder.
+        cwd: String,
+    },
+    /// Whole characters of stdout, or of a pty.
+    #[non_exhaustive]
+    Stdout {
+        /// Invalid UTF-8 is replaced with U+FFFD.
+        text: String,
+    },
+    /// Whole characters of stderr.
+    #[non_exhaustive]
+    Stderr {
+        /// Invalid UTF-8 is replaced with U+FFFD.
+        text: String,
+    },
+    /// A stream has reached the output limit, past which it sends no events. It comes once a run.
+    #[non_exhaustive]
+    Truncated {},
+    /// Every 500 ms. A consumer that is behind gets only the latest.
+    #[non_exhaustive]
+    Telemetry {
+        /// Since the start.
+        elapsed_ms: u64,
+        /// The whole tree's so far.
+        cpu_ms: u64,
+        /// The whole tree's now.
+        memory_bytes: u64,
+    },
+    /// Something was refused.
+    Denial(Denial),
+    /// The command and everything it started have ended.
+    #[non_exhaustive]
+    Finished {
+        /// The account of it.
+        report: Box<Report>,
+    },
+}

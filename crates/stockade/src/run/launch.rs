@@ -1,0 +1,112 @@
+//! Starts a command in a prepared sandbox.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use stockade_jail::{Launch, Role};
+use stockade_policy::{Host, Kind, Policy, Source};
+
+use super::execution::Execution;
+use super::guarded::Guarded;
+use super::prepared::Prepared;
+use super::streams::Streams;
+use crate::command::Program;
+use crate::denials::traced;
+use crate::{Command, Error};
+
+/// How often to resolve again when files move while the sandbox is being built.
+const ATTEMPTS: usize = 5;
+
+/// Starts `command` in what `prepare` gives.
+pub fn launch(
+    command: &Command,
+    mut prepare: impl FnMut() -> Result<Prepared, Error>,
+) -> Result<Execution, Error> {
+    let mut attempts = 1..ATTEMPTS;
+    loop {
+        match attempt(prepare()?, command)? {
+            Ok(execution) => return Ok(execution),
+            Err(failure) if failure.is_stale() && attempts.next().is_some() => {}
+            Err(failure) => return Err(Error::confining(failure)),
+        }
+    }
+}
+
+/// The inner error is the jail's, which may be worth another attempt.
+fn attempt(
+    prepared: Prepared,
+    command: &Command,
+) -> Result<Result<Execution, stockade_jail::Error>, Error> {
+    let Prepared { mut context, jail, guard, pty } = prepared;
+    let cwd =
+        context.policy.places.cwd(&context.host, command.cwd.as_deref()).map_err(Error::invalid)?;
+    personalise(&mut context.policy, command, &cwd, context.session.is_some())?;
+    let argv = match &command.program {
+        Program::Argv(argv) if argv.is_empty() => {
+            return Err(Error::invalid("there is no program to run"));
+        }
+        Program::Argv(argv) => argv,
+        Program::Script(script) => {
+            &vec![shell(&context.host), "-c".into(), "--".into(), script.clone()]
+        }
+    };
+    let Policy { env, limits, .. } = &context.policy;
+    let (streams, ends) = Streams::open(command, pty.as_ref(), limits.output_or_default())
+        .map_err(Error::io("open the command's streams"))?;
+    let (observer, observed) =
+        context.traces.then(|| traced::observer(context.policy.clone())).unzip();
+    let role = match pty {
+        Some(_) => Role::OwnTerminal,
+        None if command.foreground => Role::Foreground,
+        None => Role::Apart,
+    };
+    let launch = Launch { argv, env, cwd: &cwd, stdio: ends.fds(), limits: *limits, role };
+    let guard = guard.map(Guarded::arm).transpose()?;
+    Ok(match jail.start(&launch, observer) {
+        Ok(running) => Ok(Execution {
+            running,
+            guard,
+            streams,
+            observed,
+            script: command.text(),
+            cwd,
+            owns_secrets: false,
+            context,
+        }),
+        Err(failure) => {
+            guard.map(|guard| guard.finish(&[], &context, false)).transpose()?;
+            Err(failure)
+        }
+    })
+}
+
+/// Adds what is this command's alone.
+fn personalise(
+    Policy { env, limits, .. }: &mut Policy,
+    command: &Command,
+    cwd: &Path,
+    in_session: bool,
+) -> Result<(), Error> {
+    env.set("PWD", cwd);
+    let is_usual = env.get("TERM").is_none_or(|term| term.source == Source::BuiltIn);
+    if is_usual && (in_session || command.tty.is_some()) {
+        env.set("TERM", if command.tty.is_some() { "xterm-256color" } else { "dumb" });
+    }
+    command.removed.iter().for_each(|name| env.remove(name));
+    for (name, value) in &command.env {
+        env.set_checked(name, Some(value), &Source::Flag).map_err(Error::invalid)?;
+    }
+    limits.timeout = command.timeout.or(limits.timeout).or(command.default_timeout);
+    match limits.timeout {
+        Some(timeout) if timeout.is_zero() => Err(Error::invalid("the timeout must be above zero")),
+        _ => Ok(()),
+    }
+}
+
+fn shell(host: &dyn Host) -> OsString {
+    let places =
+        ["/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/run/current-system/sw/bin/bash"];
+    let bash =
+        places.into_iter().find(|path| host.locate(Path::new(path)).kind == Some(Kind::File));
+    bash.unwrap_or("/bin/sh").into()
+}

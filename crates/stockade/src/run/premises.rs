@@ -1,0 +1,49 @@
+//! What a session keeps from one command to the next.
+
+use std::sync::{Arc, Mutex};
+
+use stockade_jail::Commons;
+use stockade_policy::Policy;
+use stockade_workspace::{Lookout, OwnSecrets};
+
+use crate::Error;
+use crate::network::Gateway;
+use crate::resolve::Request;
+use crate::state::create_folder;
+
+pub struct Premises {
+    pub commons: Commons,
+    pub gateway: Option<Arc<Gateway>>,
+    pub lookout: Lookout,
+    pub own_secrets: Mutex<OwnSecrets>,
+}
+
+impl Premises {
+    pub fn open(request: &Request, policy: &Policy) -> Result<Self, Error> {
+        let mount_point = request.places.state.join("mount");
+        create_folder(&mount_point).map_err(Error::io(&format!("create {mount_point:?}")))?;
+        let commons =
+            Commons::create(policy.direct_network, &mount_point).map_err(Error::confining)?;
+        let mut gateway = Gateway::plan(&request.host, policy, true)?;
+        if let Some((gateway, network)) = gateway.as_mut().zip(commons.network.clone()) {
+            gateway.start(network)?;
+        }
+        Ok(Self {
+            commons,
+            gateway: gateway.map(Arc::new),
+            lookout: Lookout::default(),
+            own_secrets: Mutex::default(),
+        })
+    }
+
+    /// Makes the network follow `policy`.
+    pub fn follow(&self, policy: &Policy) -> Result<(), Error> {
+        if policy.direct_network != self.commons.network.is_none() {
+            return Err(Error::invalid(
+                "direct network can't be switched during a session; open a new one",
+            ));
+        }
+        self.gateway.iter().for_each(|gateway| gateway.follow(policy));
+        Ok(())
+    }
+}

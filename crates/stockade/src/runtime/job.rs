@@ -1,0 +1,133 @@
+//! A command that runs while its caller does other things.
+
+use std::fs::File;
+use std::io::{ErrorKind, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+
+use crate::lock::lock;
+use crate::run::{Feed, resize};
+use crate::{Error, Event, Polled, Report};
+
+/// How often a write that the command doesn't take checks whether it has ended.
+const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+
+/// A running or finished command of a session. Clones refer to the same one, and dropping them
+/// doesn't end it.
+#[derive(Clone, Debug)]
+pub struct Job(pub(super) Arc<Shared>);
+
+#[derive(Debug)]
+pub(super) struct Shared {
+    pub feed: Feed,
+    /// Given up when the command ends, so that a finished job holds no descriptor.
+    pub ends: Mutex<Ends>,
+    /// Keeps one write from being mixed into another.
+    writing: Mutex<()>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Ends {
+    cancel: Option<Arc<OwnedFd>>,
+    input: Option<Arc<File>>,
+    is_terminal: bool,
+}
+
+impl Job {
+    /// A descriptor for [`new`](Self::new), which becomes readable to cancel the command.
+    pub(super) fn cancel_signal() -> Result<Arc<OwnedFd>, Error> {
+        eventfd(0, EventfdFlags::CLOEXEC).map(Arc::new).map_err(Error::io("create an eventfd"))
+    }
+
+    pub(super) fn new(
+        feed: Feed,
+        cancel: Arc<OwnedFd>,
+        input: Option<File>,
+        is_terminal: bool,
+    ) -> Self {
+        let ends =
+            Mutex::new(Ends { cancel: Some(cancel), input: input.map(Arc::new), is_terminal });
+        Self(Arc::new(Shared { feed, ends, writing: Mutex::default() }))
+    }
+
+    /// The id of its run.
+    pub fn id(&self) -> &str {
+        &self.0.feed.run
+    }
+
+    /// False once it and everything it started have ended.
+    pub fn is_running(&self) -> bool {
+        self.0.feed.is_running()
+    }
+
+    /// Waits for its next event. `None` follows the last. Each event is given once, to one caller.
+    pub fn next_event(&self) -> Option<Event> {
+        self.0.feed.next()
+    }
+
+    /// Waits for it to end.
+    pub fn wait(&self) -> Result<Report, Error> {
+        self.0.feed.wait()
+    }
+
+    /// A background job's output since the last poll. With none yet, it waits up to `wait` for
+    /// some, or for the end.
+    pub fn poll(&self, wait: Duration) -> Result<Polled, Error> {
+        self.0.feed.poll(wait)
+    }
+
+    /// Writes to its stdin or its pty, and waits while it isn't reading.
+    pub fn write(&self, mut bytes: &[u8]) -> Result<(), Error> {
+        let _in_turn = lock(&self.0.writing);
+        while !bytes.is_empty() {
+            let input = lock(&self.0.ends)
+                .input
+                .clone()
+                .ok_or_else(|| Error::invalid("the job's stdin is closed"))?;
+            match stockade_jail::without_sigpipe(|| input.as_ref().write(bytes)) {
+                Ok(count) => bytes = &bytes[count..],
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    let _ = poll(&mut [PollFd::new(&input, PollFlags::OUT)], Some(&PATIENCE));
+                }
+                Err(_) => return Err(Error::invalid("the job has closed its stdin")),
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends its stdin. On a pty, that types Ctrl-D.
+    pub fn close_stdin(&self) {
+        let mut ends = lock(&self.0.ends);
+        match &ends.input {
+            Some(terminal) if ends.is_terminal => drop(terminal.as_ref().write(b"\x04")),
+            _ => ends.input = None,
+        }
+    }
+
+    /// Changes the size of its pty.
+    pub fn resize(&self, rows: u16, columns: u16) -> Result<(), Error> {
+        let ends = lock(&self.0.ends);
+        let terminal = ends
+            .input
+            .as_ref()
+            .filter(|_| ends.is_terminal)
+            .ok_or_else(|| Error::invalid("the job has no pty, or has ended"))?;
+        resize(terminal, rows, columns).map_err(Error::io("resize the pty"))
+    }
+
+    /// Starts ending its whole process tree: SIGTERM, and SIGKILL a second later.
+    pub fn cancel(&self) {
+        if let Some(cancel) = &lock(&self.0.ends).cancel {
+            let _ = rustix::io::write(cancel.as_fd(), &1u64.to_ne_bytes());
+        }
+    }
+
+    /// Cancels it, and waits until it has ended. Its output so far is kept.
+    pub fn stop(&self) {
+        self.cancel();
+        drop(self.wait());
+    }
+}

@@ -1,0 +1,203 @@
+//! A session's sandbox: what its commands share, a spare that is ready for the next, and its jobs.
+
+mod job;
+mod spare;
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use stockade_policy::{Host, Policy, Settings};
+
+pub use self::job::Job;
+use self::spare::Stock;
+use crate::command::Input;
+use crate::lock::lock;
+use crate::resolve::Request;
+use crate::run::{Feed, Premises, launch};
+use crate::{Command, Error, ErrorCode, Mode, Sandbox};
+
+/// For a foreground command, unless the policy or the call has another.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// Dropping it ends every command.
+pub struct Runtime {
+    workspace: PathBuf,
+    mode: Mode,
+    layers: Vec<Settings>,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    /// `None` once closed. It is held while a command starts, so that none starts under a policy
+    /// that has just been replaced.
+    stock: Mutex<Option<Stock>>,
+    jobs: Mutex<Vec<Job>>,
+}
+
+/// The files as the next command would see them.
+pub struct View<'a> {
+    pub policy: &'a Policy,
+    pub host: &'a dyn Host,
+    /// `None` if nothing was surveyed.
+    pub found: Option<&'a stockade_workspace::Plan>,
+    /// The root of the session's `/tmp`.
+    pub tmp: BorrowedFd<'a>,
+}
+
+impl Runtime {
+    pub fn open(sandbox: Sandbox) -> Result<Self, Error> {
+        let request = Request::gather(&sandbox)?;
+        let policy = request.resolve()?;
+        let premises = Arc::new(Premises::open(&request, &policy)?);
+        // A repository that appears above it later must not move the session.
+        let workspace = request.places.workspace;
+        let sandbox =
+            if sandbox.workspace.is_some() { sandbox } else { sandbox.workspace(&workspace) };
+        let mut stock = Stock::new(sandbox, premises);
+        stock.replenish()?;
+        let shared = Arc::new(Shared { stock: Mutex::new(Some(stock)), jobs: Mutex::default() });
+        Ok(Self { workspace, mode: policy.mode, layers: request.layers, shared })
+    }
+
+    pub fn workspace(&self) -> &Path {
+        &self.workspace
+    }
+
+    /// The mode that the session was opened with.
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    /// The settings that the session was opened with, the earliest source first.
+    pub fn settings(&self) -> &[Settings] {
+        &self.layers
+    }
+
+    fn stock<T>(&self, work: impl FnOnce(&mut Stock) -> Result<T, Error>) -> Result<T, Error> {
+        work(
+            lock(&self.shared.stock)
+                .as_mut()
+                .ok_or_else(|| Error::new(ErrorCode::Closed, "the session is closed"))?,
+        )
+    }
+
+    /// Changes the options for later commands, and the network at once. An error changes nothing.
+    pub fn reconfigure(&self, change: impl FnOnce(Sandbox) -> Sandbox) -> Result<(), Error> {
+        self.stock(|stock| stock.configure(change(stock.sandbox.clone()), stock.any_host))
+    }
+
+    /// Opens or closes the way to every public host. Closing it ends the connections that used it.
+    pub fn set_any_host(&self, any_host: bool) -> Result<(), Error> {
+        self.stock(|stock| {
+            if stock.any_host == any_host {
+                Ok(())
+            } else {
+                stock.configure(stock.sandbox.clone(), any_host)
+            }
+        })
+    }
+
+    /// Lets `work` decide about files. No command starts meanwhile.
+    pub fn files<T>(&self, work: impl FnOnce(&View<'_>) -> Result<T, Error>) -> Result<T, Error> {
+        self.stock(|stock| {
+            let premises = stock.premises.clone();
+            let spare = stock.current()?;
+            let (context, found) = (&spare.context, spare.guard.as_ref().map(|guard| guard.plan()));
+            // It remembers only what the lookout watches.
+            let host = context.host.afresh();
+            work(&View { policy: &context.policy, host: &host, found, tmp: premises.commons.tmp() })
+        })
+    }
+
+    /// Starts a command. In the `background` it has no default timeout, its stdin stays open, and
+    /// its output can be polled.
+    pub fn start(&self, command: &Command, background: bool) -> Result<Job, Error> {
+        let mut command = command.clone();
+        command.mode.take_if(|mode| *mode == self.mode);
+        command.default_timeout = (!background).then_some(DEFAULT_TIMEOUT);
+        if background && matches!(command.stdin, Input::Empty) {
+            command.stdin = Input::Open;
+        }
+        let cancel = Job::cancel_signal()?;
+        let (job, mut execution) = self.stock(|stock| {
+            let mut execution = launch(&command, || stock.take(&command))?;
+            let feed = Feed::new(
+                execution.context.id.clone(),
+                execution.context.policy.limits.output_or_default(),
+                background,
+            );
+            let job = Job::new(
+                feed,
+                cancel.clone(),
+                execution.streams.input.take(),
+                command.tty.is_some(),
+            );
+            lock(&self.shared.jobs).push(job.clone());
+            Ok((job, execution))
+        })?;
+        execution.owns_secrets = !background;
+        execution.announce(&job.0.feed);
+        let (shared, own) = (self.shared.clone(), job.clone());
+        let supervise = move || {
+            let result = execution.wait(Some(cancel.as_fd()), Some(&own.0.feed));
+            shared.end(&own, result);
+            spare::let_others_go_first();
+            drop((execution, cancel));
+            // If it can't be built now, the next command reports why.
+            lock(&shared.stock).iter_mut().for_each(|stock| drop(stock.replenish()));
+        };
+        if let Err(cause) = std::thread::Builder::new().name("stockade-job".into()).spawn(supervise)
+        {
+            let error = Error::io("start a thread")(cause);
+            self.shared.end(&job, Err(error.clone()));
+            return Err(error);
+        }
+        if let (Some(_), Input::Bytes(bytes)) = (command.tty, command.stdin) {
+            let typist = job.clone();
+            std::thread::Builder::new()
+                .spawn(move || typist.write(&bytes))
+                .map_err(Error::io("start a thread"))?;
+        }
+        Ok(job)
+    }
+
+    /// Starts ending one running command.
+    pub fn cancel(&self, run: &str) -> Result<(), Error> {
+        let jobs = lock(&self.shared.jobs);
+        let job = jobs.iter().find(|job| job.id() == run);
+        job.map(Job::cancel).ok_or_else(|| {
+            Error::new(
+                ErrorCode::NotFound,
+                format!("no run {run:?} is in progress in this session"),
+            )
+        })
+    }
+
+    pub fn cancel_all(&self) {
+        lock(&self.shared.jobs).iter().for_each(Job::cancel);
+    }
+
+    /// Ends every command, waits for them, and frees the namespaces.
+    pub fn close(&self) {
+        let _stock = lock(&self.shared.stock).take();
+        self.cancel_all();
+        let jobs = lock(&self.shared.jobs).clone();
+        jobs.iter().for_each(Job::stop);
+    }
+}
+
+impl Shared {
+    fn end(&self, job: &Job, result: Result<crate::Report, Error>) {
+        lock(&self.jobs).retain(|other| other.id() != job.id());
+        *lock(&job.0.ends) = job::Ends::default();
+        job.0.feed.finish(result);
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
