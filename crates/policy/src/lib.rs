@@ -28,6 +28,9 @@ pub use file::policy_schema;
 pub use host::{Host, Kind, Located, within};
 pub use places::Places;
 pub use policy::Policy;
-pub use settings::{IsolationLevel, Limits, Mode, ProcView, Settings, Source, latest};
+pub use settings::{
+    ApprovalPolicy, CommandRule, IsolationLevel, Limits, Mode, ProcView, Settings, Source, Verdict,
+    latest,
+};
 pub use units::{parse_duration, parse_size};
 pub use user::{Base, User};

@@ -44,11 +44,7 @@ impl Places {
             );
         }
 
-        let state = match state.or(host.variable("STOCKADE_STATE_DIR").map(Path::new)) {
-            Some(path) => user.expand(path, &current),
-            None => user.folder(host, Base::State).join("stockade"),
-        };
-        let state = host.locate(&state);
+        let state = Self::state_folder(host, &user, &current, state);
         let passes_through = state.links.iter().any(|(link, _)| within(link, &workspace));
         let state = state.real;
         if passes_through || within(&state, &workspace) || within(&workspace, &state) {
@@ -58,6 +54,19 @@ impl Places {
             );
         }
         Ok(Self { user, current, workspace, state, links })
+    }
+
+    /// Finds the state folder, which needs no workspace.
+    pub fn state_folder(
+        host: &dyn Host,
+        user: &User,
+        current: &Path,
+        requested: Option<&Path>,
+    ) -> Located {
+        host.locate(&match requested.or(host.variable("STOCKADE_STATE_DIR").map(Path::new)) {
+            Some(path) => user.expand(path, current),
+            None => user.folder(host, Base::State).join("stockade"),
+        })
     }
 
     /// The folder that a command starts in. A relative one starts from the default: the current

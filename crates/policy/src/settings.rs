@@ -75,6 +75,59 @@ words! {
     }
 }
 
+words! {
+    /// When a session asks a person before it runs a call.
+    ApprovalPolicy {
+        /// Before anything that changes a file or runs a command.
+        #[default]
+        On = "on",
+        /// Only where a rule says so, or a call would widen the sandbox.
+        Allow = "allow",
+        /// As `allow`, and commands can reach any public host.
+        Network = "network",
+    }
+}
+
+words! {
+    /// What a rule says of the commands that it matches.
+    Verdict {
+        /// Run them without asking.
+        Allow = "allow",
+        /// Ask, whatever the approval policy.
+        #[default]
+        Ask = "ask",
+        /// Refuse them.
+        Deny = "deny",
+    }
+}
+
+/// Decides about a session's commands that start with some words.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct CommandRule {
+    /// A program and its first arguments, one word each.
+    #[serde(deserialize_with = "prefix")]
+    #[schemars(length(min = 1))]
+    pub command: Vec<String>,
+    /// The strictest of the rules that match counts.
+    pub decision: Verdict,
+}
+
+/// A rule that could never match would deny nothing, and say nothing of it.
+fn prefix<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    let words = Vec::<String>::deserialize(from)?;
+    match words.first() {
+        Some(program)
+            if program.starts_with('/') || !(program.is_empty() || program.contains(' ')) =>
+        {
+            Ok(words)
+        }
+        _ => Err(serde::de::Error::custom(
+            r#"a command is a list of single words, such as ["git", "push"]"#,
+        )),
+    }
+}
+
 /// Where a setting or a rule comes from.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Source {
@@ -156,6 +209,10 @@ pub struct Settings {
     pub env: Vec<(OsString, Option<OsString>)>,
     /// Bounds.
     pub limits: Limits,
+    /// A new session's approval policy.
+    pub approval: Option<ApprovalPolicy>,
+    /// Rules for a session's commands.
+    pub rules: Vec<CommandRule>,
 }
 
 /// The value of the last source that has one.

@@ -12,7 +12,10 @@ use serde::Deserialize;
 use self::quantity::{Size, Time};
 use crate::error::Invalid;
 use crate::network::NetworkSettings;
-use crate::settings::{IsolationLevel, Limits, Mode, ProcView, Settings, Source, latest};
+use crate::settings::{
+    ApprovalPolicy, CommandRule, IsolationLevel, Limits, Mode, ProcView, Settings, Source, Verdict,
+    latest,
+};
 
 /// What the commands that Stockade runs may do. Relative paths start at this file's folder.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -25,6 +28,10 @@ struct PolicyFile {
     isolation: Option<IsolationLevel>,
     /// What `/proc` shows.
     proc: Option<ProcView>,
+    /// When a session asks before it runs a call.
+    approval: Option<ApprovalPolicy>,
+    /// Allow, ask about or deny a session's commands by their first words.
+    rules: Vec<CommandRule>,
     files: FileTable,
     network: NetworkTable,
     env: EnvTable,
@@ -93,7 +100,8 @@ struct LimitTable {
 
 impl PolicyFile {
     fn settings(self, source: Source) -> Settings {
-        let Self { mode, isolation, proc, files, network, env, secrets, limits } = self;
+        let Self { approval, rules, mode, isolation, proc, files, network, env, secrets, limits } =
+            self;
         let passed = env.pass.into_iter().map(|name| (name.into(), None));
         let set = env.set.into_iter().map(|(name, value)| (name.into(), Some(value.into())));
         let secrets =
@@ -103,6 +111,8 @@ impl PolicyFile {
             mode,
             isolation,
             proc,
+            approval,
+            rules,
             read: files.read,
             write: files.write,
             deny: files.deny,
@@ -150,6 +160,13 @@ impl Settings {
         Ok(file.settings(Source::File(path.to_owned())))
     }
 
+    /// Parses a policy file given as JSON, whose relative paths start at `folder`.
+    pub fn from_json(folder: &Path, json: &str) -> Result<Self, Invalid> {
+        let file: PolicyFile =
+            serde_json::from_str(json).map_err(|error| Invalid(format!("bad policy: {error}")))?;
+        Ok(file.settings(Source::File(folder.join("(session policy)"))))
+    }
+
     /// Only those of these settings that allow no more than the `earlier` ones.
     pub fn narrowing(&self, earlier: &[Self]) -> Self {
         fn lower<T: PartialOrd>(own: Option<T>, before: Option<T>) -> Option<T> {
@@ -161,6 +178,16 @@ impl Settings {
             mode: lower(self.mode, latest(earlier, |layer| layer.mode).or(Some(Mode::default()))),
             isolation: self.isolation.filter(|&level| level == IsolationLevel::Full),
             proc: self.proc.filter(|&view| view == ProcView::Empty),
+            approval: lower(
+                self.approval,
+                latest(earlier, |layer| layer.approval).or(Some(ApprovalPolicy::On)),
+            ),
+            rules: self
+                .rules
+                .iter()
+                .filter(|rule| rule.decision != Verdict::Allow)
+                .cloned()
+                .collect(),
             deny: self.deny.clone(),
             direct_network: self.direct_network.filter(|is_direct| !is_direct),
             network: self.network.narrowing(),
