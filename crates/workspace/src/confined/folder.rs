@@ -15,13 +15,13 @@ use super::{FileKind, Status, as_bytes};
 
 /// Enough access to name things in a folder.
 #[cfg(target_os = "linux")]
-const SEARCH: OFlags = OFlags::PATH.union(OFlags::DIRECTORY);
+pub(super) const SEARCH: OFlags = OFlags::PATH.union(OFlags::DIRECTORY);
 #[cfg(not(target_os = "linux"))]
-const SEARCH: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY);
+pub(super) const SEARCH: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY);
 
 /// A folder that was reached without following a symlink. It stays the same folder if it is moved.
 #[derive(Debug)]
-pub struct Folder(OwnedFd);
+pub struct Folder(pub(super) OwnedFd);
 
 impl Folder {
     /// Opens the folder at an absolute path.
@@ -145,7 +145,7 @@ impl Drop for Unlocked {
 }
 
 /// A folder opened to be listed.
-pub(crate) struct Listing(Dir);
+pub(crate) struct Listing(pub(super) Dir);
 
 impl Listing {
     /// Fails unless the folder can be both read and searched: the final `.` asks for the latter.

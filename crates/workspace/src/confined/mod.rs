@@ -5,6 +5,7 @@
 mod content;
 mod folder;
 mod resolve;
+mod spot;
 mod status;
 
 use std::ffi::{OsStr, OsString};
@@ -19,6 +20,7 @@ pub(crate) use folder::{Listing, Unlocked, unique};
 pub(crate) use resolve::{Route, resolve};
 use rustix::fs::{CWD, OFlags};
 use rustix::io::Errno;
+pub use spot::Spot;
 pub use status::{FileKind, Identity, Status};
 
 /// What is at `path`.

@@ -30,6 +30,14 @@ impl OwnSecrets {
         kept.map(|(identity, _)| *identity).collect()
     }
 
+    /// Notes a file that a file tool has just written, if its name is a secret's.
+    pub fn add(&mut self, path: &Path) {
+        if let Some((identity, changed)) = super::name_of(path).and_then(|_| look(path)) {
+            self.0.retain(|_, (known, _)| known != path);
+            self.0.insert(identity, (path.into(), changed));
+        }
+    }
+
     /// What a command has left: those that were `exempt` in its run, and those that were written
     /// after `started` and had never been hidden.
     pub(crate) fn after_run(

@@ -1,0 +1,143 @@
+//! Reads, writes and lists one path that has been judged already.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{self, AtFlags, CWD, Dir, FileType, Gid, Mode, OFlags, Uid};
+use rustix::io::Errno;
+
+use super::folder::{SEARCH, open_at};
+use super::{FileKind, Folder, Listing, Status};
+
+/// A path with no symlink in it. If one has been swapped in, using it fails with `ELOOP` or `ENOTDIR`.
+#[derive(Clone, Copy, Debug)]
+pub struct Spot<'a> {
+    start: BorrowedFd<'a>,
+    path: &'a Path,
+}
+
+impl<'a> Spot<'a> {
+    /// An absolute path of the host.
+    pub fn new(path: &'a Path) -> Self {
+        Self { start: CWD, path }
+    }
+
+    /// A relative path, without `..`, in an open folder.
+    pub fn under(start: BorrowedFd<'a>, path: &'a Path) -> Self {
+        Self { start, path }
+    }
+
+    /// The final `.` serves for the empty path too.
+    fn folder(self, path: &Path) -> io::Result<Folder> {
+        open_at(self.start, &path.join("."), SEARCH).map(Folder)
+    }
+
+    fn split(self) -> (&'a Path, &'a OsStr) {
+        (self.path.parent().unwrap_or(self.path), self.path.file_name().unwrap_or(OsStr::new(".")))
+    }
+
+    /// What is there.
+    pub fn status(self) -> io::Result<Status> {
+        let (parent, name) = self.split();
+        self.folder(parent)?.status(name)
+    }
+
+    /// The text of a symlink.
+    pub fn read_link(self) -> io::Result<PathBuf> {
+        let (parent, name) = self.split();
+        self.folder(parent)?.read_link(name)
+    }
+
+    /// At most `limit` bytes of a regular file, from `offset`, and the file's size.
+    pub fn read(self, offset: u64, limit: u64) -> io::Result<(Vec<u8>, u64)> {
+        // Merely opening a device can have an effect.
+        must_be_regular(self.status()?.kind)?;
+        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY;
+        let mut file = File::from(open_at(self.start, self.path, flags)?);
+        let found = fs::fstat(&file)?;
+        must_be_regular(FileType::from_raw_mode(found.st_mode).into())?;
+        must_be_permitted(&found, 0o4)?;
+        let size = found.st_size as u64;
+        let mut bytes = Vec::with_capacity(size.saturating_sub(offset).min(limit) as usize);
+        if offset <= size {
+            file.seek(SeekFrom::Start(offset))?;
+            file.take(limit).read_to_end(&mut bytes)?;
+        }
+        Ok((bytes, size))
+    }
+
+    /// The names in a folder, with their kinds and sizes.
+    pub fn list(self) -> io::Result<Vec<(OsString, FileKind, u64)>> {
+        let folder = self.folder(self.path)?;
+        must_be_permitted(&fs::fstat(&folder)?, 0o4)?;
+        let listing = open_at(folder.as_fd(), Path::new("."), OFlags::RDONLY | OFlags::DIRECTORY)?;
+        let mut entries = Vec::new();
+        Listing(Dir::new(listing)?).each(|name, kind| {
+            let found = fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW);
+            entries.push((name.to_owned(), kind, found.map_or(0, |found| found.st_size as u64)));
+        })?;
+        Ok(entries)
+    }
+
+    /// Replaces or creates a regular file in one step, with any missing folders above it. One that
+    /// was there hands on its mode and, where that is allowed, its owner.
+    pub fn write(self, bytes: &[u8]) -> io::Result<()> {
+        let (parent, name) = self.split();
+        let folder = self.make_folders(parent)?;
+        must_be_permitted(&fs::fstat(&folder)?, 0o2)?;
+        let old = match fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW) {
+            Err(Errno::NOENT) => None,
+            found => Some(found?),
+        };
+        old.map_or(Ok(()), |old| must_be_regular(FileType::from_raw_mode(old.st_mode).into()))?;
+        folder.replace(name, |temporary| {
+            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+            let mode = Mode::from_raw_mode(if old.is_some() { 0o600 } else { 0o666 });
+            let mut file = File::from(fs::openat(&folder, temporary, flags, mode)?);
+            let written = file.write_all(bytes).and_then(|()| {
+                let Some(old) = old else { return Ok(()) };
+                let (user, group) = (Uid::from_raw(old.st_uid), Gid::from_raw(old.st_gid));
+                let _ = fs::fchown(&file, Some(user), Some(group));
+                // As with any write, the set-id bits go.
+                Ok(fs::fchmod(&file, Mode::from_raw_mode(old.st_mode & 0o777))?)
+            });
+            written.inspect_err(|_| drop(folder.remove(temporary)))
+        })
+    }
+
+    fn make_folders(self, path: &Path) -> io::Result<Folder> {
+        match (self.folder(path), path.parent().zip(path.file_name())) {
+            (Err(error), Some((above, name))) if error.kind() == io::ErrorKind::NotFound => {
+                let above = self.make_folders(above)?;
+                must_be_permitted(&fs::fstat(&above)?, 0o2)?;
+                match fs::mkdirat(&above, name, Mode::from_raw_mode(0o777)) {
+                    Ok(()) | Err(Errno::EXIST) => {
+                        open_at(above.as_fd(), name.as_ref(), SEARCH).map(Folder)
+                    }
+                    Err(errno) => Err(errno.into()),
+                }
+            }
+            (opened, _) => opened,
+        }
+    }
+}
+
+fn must_be_regular(kind: FileKind) -> io::Result<()> {
+    match kind {
+        FileKind::File => Ok(()),
+        FileKind::Folder => Err(Errno::ISDIR.into()),
+        FileKind::Symlink => Err(Errno::LOOP.into()),
+        _ => Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file")),
+    }
+}
+
+/// Root's commands have no capabilities, so another user's permission bits bind them. They must
+/// bind what root's own process does for them too.
+fn must_be_permitted(found: &fs::Stat, bit: fs::RawMode) -> io::Result<()> {
+    let shift = if found.st_gid == rustix::process::getegid().as_raw() { 3 } else { 0 };
+    let is_bound = found.st_uid != 0 && rustix::process::geteuid().is_root();
+    if is_bound && found.st_mode >> shift & bit == 0 { Err(Errno::ACCESS.into()) } else { Ok(()) }
+}
