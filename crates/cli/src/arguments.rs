@@ -7,6 +7,7 @@ use clap::error::ErrorKind;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use stockade::{Error, ErrorCode};
 
+use crate::commands::sessions::{Approve, Permissions, Serve};
 use crate::options::{Options, Workspace};
 
 /// A sandbox for the commands that AI agents run.
@@ -41,6 +42,18 @@ pub enum Action {
     },
     /// Show or clear what commands have written to package caches
     Cache(Cache),
+    /// Offer sessions over JSON-RPC on stdin and stdout
+    Serve(Box<Serve>),
+    /// List the sessions that are live or have requests pending
+    Sessions {
+        /// Closed ones too
+        #[arg(long)]
+        all: bool,
+    },
+    /// Answer sessions' pending requests for approval
+    Approve(Approve),
+    /// Show or set a session's approval policy
+    Permissions(Permissions),
 }
 
 #[derive(Args)]

@@ -2,10 +2,13 @@
 
 use std::io;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::Denial;
+
 /// The kind of an [`Error`]. Its JSON form is stable.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorCode {
@@ -17,6 +20,14 @@ pub enum ErrorCode {
     NotFound,
     /// Reading or writing one of Stockade's own files failed.
     Io,
+    /// The policy or a rule forbids it.
+    Denied,
+    /// It needed approval, and did not get it.
+    NotApproved,
+    /// It is over a stated limit.
+    TooLarge,
+    /// Too much is in progress. It may work later.
+    Busy,
     /// The session has been closed.
     Closed,
 }
@@ -30,12 +41,15 @@ pub struct Error {
     pub code: ErrorCode,
     /// One line that names the cause and, where there is one, the remedy.
     pub message: String,
+    /// What a file tool was refused, with its grant.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub denial: Option<Box<Denial>>,
 }
 
 impl Error {
     /// An error with this code and message.
     pub fn new(code: ErrorCode, message: impl ToString) -> Self {
-        Self { code, message: message.to_string() }
+        Self { code, message: message.to_string(), denial: None }
     }
 
     pub(crate) fn invalid(cause: impl ToString) -> Self {

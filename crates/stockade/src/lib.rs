@@ -18,6 +18,7 @@
 
 #![forbid(unsafe_code)]
 
+mod approval;
 mod command;
 mod denials;
 mod doctor;
@@ -26,29 +27,42 @@ mod event;
 mod findings;
 mod host;
 mod inspect;
+mod interrupt;
 mod lock;
 mod network;
+mod protocol;
 mod report;
 mod resolve;
 mod run;
-#[expect(dead_code, reason = "the session API is not in yet")]
 mod runtime;
 mod sandbox;
+mod session;
+mod shell;
 mod state;
+mod store;
 mod text;
+mod tools;
 mod upkeep;
 
+pub use approval::{
+    Answer, ApprovalDecision, ApprovalPolicy, ApprovalRequest, ApprovalStatus, ReviewedCall, Tone,
+};
 pub use command::Command;
 pub use doctor::{Check, Diagnosis, doctor};
 pub use error::{Error, ErrorCode};
 pub use event::{Event, EventKind};
 pub use inspect::{Attempt, ListedRule, PolicyListing, policy_schema};
+pub use protocol::{protocol_schema, serve};
 pub use report::{
     Change, ChangeKind, HostTraffic, Isolation, Limit, Output, Package, Report, Status, Usage,
 };
 pub use run::Polled;
 pub use runtime::Job;
 pub use sandbox::Sandbox;
+pub use session::{Approved, Session, SessionBuilder, SessionSummary, Sessions};
 pub use stockade_policy::{Decision, Denial, Evidence, IsolationLevel, Mode, Operation, ProcView};
+pub use store::{SessionRecord, SqliteStore, Store};
 pub use text::{parse_duration, parse_size, printable};
+pub use tools::files::{Chunk, EditFile, Entry, EntryKind, WriteFile};
+pub use tools::{Background, Git, Grant, Reviewable, Tool};
 pub use upkeep::{CacheLayers, CacheScope, Quarantined};

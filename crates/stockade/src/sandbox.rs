@@ -19,6 +19,8 @@ pub struct Sandbox {
     pub(crate) configs: Vec<PathBuf>,
     pub(crate) traces: bool,
     pub(crate) settings: Settings,
+    /// What `session.open` was given. It comes after every other source.
+    pub(crate) session_policy: Option<Settings>,
 }
 
 impl Default for Sandbox {
@@ -33,6 +35,7 @@ impl Sandbox {
         Self {
             workspace: None,
             state: None,
+            session_policy: None,
             configs: Vec::new(),
             traces: false,
             settings: Settings { source: Source::Flag, ..Settings::default() },

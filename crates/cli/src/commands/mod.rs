@@ -3,6 +3,7 @@
 mod doctor;
 mod inspect;
 mod run;
+pub mod sessions;
 mod upkeep;
 
 use stockade::Error;
@@ -12,6 +13,10 @@ use crate::arguments::Action;
 pub fn carry_out(action: Action, json: bool) -> Result<u8, Error> {
     match action {
         Action::Run(arguments) => run::run(*arguments, json),
+        Action::Serve(arguments) => sessions::serve(*arguments),
+        Action::Sessions { all } => sessions::list(all, json),
+        Action::Approve(arguments) => sessions::approve(arguments, json),
+        Action::Permissions(arguments) => sessions::permissions(arguments, json),
         Action::Doctor => Ok(doctor::doctor(json)),
         Action::Policy(arguments) => inspect::policy(*arguments, json),
         Action::Explain(arguments) => inspect::explain(*arguments, json),

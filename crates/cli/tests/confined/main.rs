@@ -18,6 +18,7 @@ mod processes;
 mod projects;
 mod report;
 mod secrets;
+mod sessions;
 mod sockets;
 mod system_calls;
 mod terminal;

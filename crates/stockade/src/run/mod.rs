@@ -57,13 +57,5 @@ pub fn with_events(
 pub async fn on_thread(sandbox: Sandbox, command: Command) -> Result<Report, Error> {
     // Dropping this future closes the pipe, which cancels the command.
     let (cancel, _wanted) = std::io::pipe().map_err(Error::io("create a pipe"))?;
-    let (sender, receiver) = futures_channel::oneshot::channel();
-    let work = move || sender.send(blocking(&sandbox, &command, Some(cancel.as_fd()))).is_ok();
-    std::thread::Builder::new()
-        .name("stockade".into())
-        .spawn(work)
-        .map_err(Error::io("start a thread"))?;
-    receiver
-        .await
-        .unwrap_or_else(|_| Err(Error::confining("the thread that ran the command has panicked")))
+    crate::interrupt::on_thread(move |_| blocking(&sandbox, &command, Some(cancel.as_fd()))).await
 }

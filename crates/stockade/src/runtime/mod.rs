@@ -3,12 +3,12 @@
 mod job;
 mod spare;
 
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use stockade_policy::{Host, Policy, Settings};
+use stockade_policy::Settings;
 
 pub use self::job::Job;
 use self::spare::Stock;
@@ -16,6 +16,7 @@ use crate::command::Input;
 use crate::lock::lock;
 use crate::resolve::Request;
 use crate::run::{Feed, Premises, launch};
+use crate::tools::files::Files;
 use crate::{Command, Error, ErrorCode, Mode, Sandbox};
 
 /// For a foreground command, unless the policy or the call has another.
@@ -36,16 +37,6 @@ struct Shared {
     jobs: Mutex<Vec<Job>>,
 }
 
-/// The files as the next command would see them.
-pub struct View<'a> {
-    pub policy: &'a Policy,
-    pub host: &'a dyn Host,
-    /// `None` if nothing was surveyed.
-    pub found: Option<&'a stockade_workspace::Plan>,
-    /// The root of the session's `/tmp`.
-    pub tmp: BorrowedFd<'a>,
-}
-
 impl Runtime {
     pub fn open(sandbox: Sandbox) -> Result<Self, Error> {
         let request = Request::gather(&sandbox)?;
@@ -55,7 +46,8 @@ impl Runtime {
         let workspace = request.places.workspace;
         let sandbox =
             if sandbox.workspace.is_some() { sandbox } else { sandbox.workspace(&workspace) };
-        let mut stock = Stock::new(sandbox, premises);
+        // Approvals are given for this mode, whatever a policy file says later.
+        let mut stock = Stock::new(sandbox.mode(policy.mode), premises);
         stock.replenish()?;
         let shared = Arc::new(Shared { stock: Mutex::new(Some(stock)), jobs: Mutex::default() });
         Ok(Self { workspace, mode: policy.mode, layers: request.layers, shared })
@@ -100,14 +92,20 @@ impl Runtime {
     }
 
     /// Lets `work` decide about files. No command starts meanwhile.
-    pub fn files<T>(&self, work: impl FnOnce(&View<'_>) -> Result<T, Error>) -> Result<T, Error> {
+    pub fn files<T>(&self, work: impl FnOnce(&Files<'_>) -> Result<T, Error>) -> Result<T, Error> {
         self.stock(|stock| {
             let premises = stock.premises.clone();
             let spare = stock.current()?;
             let (context, found) = (&spare.context, spare.guard.as_ref().map(|guard| guard.plan()));
             // It remembers only what the lookout watches.
             let host = context.host.afresh();
-            work(&View { policy: &context.policy, host: &host, found, tmp: premises.commons.tmp() })
+            work(&Files {
+                own_secrets: &premises.own_secrets,
+                policy: &context.policy,
+                host: &host,
+                found,
+                tmp: premises.commons.tmp(),
+            })
         })
     }
 
@@ -116,6 +114,8 @@ impl Runtime {
     pub fn start(&self, command: &Command, background: bool) -> Result<Job, Error> {
         let mut command = command.clone();
         command.mode.take_if(|mode| *mode == self.mode);
+        // As for the file tools, the host's current folder has no bearing.
+        command.cwd = Some(self.workspace.join(command.cwd.unwrap_or_default()));
         command.default_timeout = (!background).then_some(DEFAULT_TIMEOUT);
         if background && matches!(command.stdin, Input::Empty) {
             command.stdin = Input::Open;

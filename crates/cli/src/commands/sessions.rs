@@ -1,0 +1,185 @@
+//! `stockade serve`, `sessions`, `permissions` and `approve`.
+
+use std::fs::File;
+use std::io::{self, BufReader, Write};
+use std::os::fd::AsFd;
+use std::time::Duration;
+
+use clap::Args;
+use serde_json::json;
+use stockade::{
+    ApprovalDecision, ApprovalPolicy, ApprovalRequest, Error, ErrorCode, Sandbox, Session,
+    SessionBuilder, Sessions, parse_duration,
+};
+
+use crate::options::{Options, Workspace};
+use crate::print;
+
+const WATCH_INTERVAL: Duration = Duration::from_millis(200);
+
+#[derive(Args)]
+pub struct Serve {
+    /// A new session's approval policy: on (the default), allow or network
+    #[arg(long, value_name = "POLICY")]
+    approval: Option<ApprovalPolicy>,
+    /// Deny a request that has no answer after this long [default: 120s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    approval_timeout: Option<Duration>,
+    /// The longest script that a person is asked to review [default: 4000]
+    #[arg(long, value_name = "CHARACTERS")]
+    review_limit: Option<usize>,
+    /// Print the protocol's JSON Schema instead
+    #[arg(long)]
+    schema: bool,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Args)]
+pub struct Permissions {
+    /// on, allow or network. Setting it forgets what was approved
+    policy: Option<ApprovalPolicy>,
+    /// [default: the one that is live in this workspace]
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+    #[command(flatten)]
+    workspace: Workspace,
+}
+
+#[derive(Args)]
+pub struct Approve {
+    /// Only this request
+    request: Option<String>,
+    /// Answer it without a prompt: once, session, deny or abort
+    decision: Option<ApprovalDecision>,
+    /// Only this session's requests
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+    /// Show the requests, and answer none
+    #[arg(long, conflicts_with = "decision")]
+    list: bool,
+    /// Keep waiting for more requests
+    #[arg(long, conflicts_with_all = ["request", "list"])]
+    watch: bool,
+}
+
+pub fn serve(arguments: Serve) -> Result<u8, Error> {
+    if arguments.schema {
+        print::json(&stockade::protocol_schema());
+        return Ok(0);
+    }
+    let defaults = Session::builder(arguments.options.sandbox());
+    let defaults = arguments.approval.into_iter().fold(defaults, SessionBuilder::approval);
+    let defaults =
+        arguments.approval_timeout.into_iter().fold(defaults, SessionBuilder::approval_timeout);
+    let defaults = arguments.review_limit.into_iter().fold(defaults, SessionBuilder::review_limit);
+    // `Stdout` would write each line by itself.
+    let output = io::stdout().as_fd().try_clone_to_owned();
+    let output =
+        output.map_err(|cause| Error::new(ErrorCode::Io, format!("cannot use stdout: {cause}")))?;
+    stockade::serve(defaults, BufReader::with_capacity(1 << 16, io::stdin()), File::from(output))?;
+    Ok(0)
+}
+
+pub fn list(all: bool, json: bool) -> Result<u8, Error> {
+    let mut sessions = Sessions::open(&Sandbox::new())?.list()?;
+    sessions.retain(|session| all || session.live || session.pending > 0);
+    if json {
+        print::json(&sessions);
+    } else if sessions.is_empty() {
+        print::line(if all { "There are no sessions." } else { "No session is live." });
+    } else {
+        print::line("SESSION           STATE   APPROVAL  PENDING  WORKSPACE");
+        for it in &sessions {
+            let (state, approval) =
+                (if it.live { "live" } else { "closed" }, it.status.approval.to_string());
+            print::line(&format!(
+                "{:17} {state:7} {approval:9} {:<8} {}",
+                it.session, it.pending, it.workspace
+            ));
+        }
+    }
+    Ok(0)
+}
+
+pub fn permissions(arguments: Permissions, json: bool) -> Result<u8, Error> {
+    let sandbox = arguments.workspace.sandbox();
+    let sessions = Sessions::open(&sandbox)?;
+    let session = arguments.session.map_or_else(|| sessions.current(&sandbox), Ok)?;
+    let status = match arguments.policy {
+        Some(policy) => sessions.set_approval(&session, policy)?,
+        None => sessions.approval(&session)?,
+    };
+    if json {
+        let mut reply = json!(status);
+        reply["session"] = session.into();
+        print::json(&reply);
+    } else {
+        print::line(&format!("{status} (session {session})"));
+    }
+    Ok(0)
+}
+
+pub fn approve(arguments: Approve, json: bool) -> Result<u8, Error> {
+    let sessions = Sessions::open(&Sandbox::new())?;
+    if let (Some(request), Some(decision)) = (&arguments.request, arguments.decision) {
+        sessions.respond(request, decision)?;
+        if json {
+            print::json(&json!({ "request": request, "decision": decision }));
+        }
+        return Ok(0);
+    }
+    arguments.session.as_deref().map(|session| sessions.approval(session)).transpose()?;
+    let pending = || {
+        let mut pending = sessions.pending()?;
+        pending.retain(|it| arguments.request.as_ref().is_none_or(|id| *id == it.id));
+        pending.retain(|it| arguments.session.as_ref().is_none_or(|id| *id == it.session));
+        Ok::<_, Error>(pending)
+    };
+    let first = pending()?;
+    match (&first[..], &arguments.request) {
+        ([], Some(id)) => {
+            return Err(Error::new(ErrorCode::NotFound, format!("request {id:?} is not pending")));
+        }
+        _ if json => print::json(&first),
+        ([], _) if !arguments.watch => print::line("No request is pending."),
+        _ if arguments.list => {
+            first.iter().for_each(|it| it.summary().lines().for_each(print::line))
+        }
+        _ => return answer_in_turn(&sessions, pending, arguments.watch),
+    }
+    Ok(0)
+}
+
+/// Asks about each request until stdin ends, which leaves the rest pending.
+fn answer_in_turn(
+    sessions: &Sessions,
+    pending: impl Fn() -> Result<Vec<ApprovalRequest>, Error>,
+    watch: bool,
+) -> Result<u8, Error> {
+    let (mut passed, mut failure) = (Vec::new(), None);
+    loop {
+        let live: Vec<_> =
+            sessions.list()?.into_iter().filter(|it| it.live).map(|it| it.session).collect();
+        // Those that someone is waiting for come first.
+        let open = pending()?.into_iter().filter(|request| !passed.contains(&request.id));
+        let Some(request) = open.min_by_key(|request| !live.contains(&request.session)) else {
+            if !watch {
+                return failure.map_or(Ok(0), Err);
+            }
+            std::thread::sleep(WATCH_INTERVAL);
+            continue;
+        };
+        let _ = write!(io::stdout(), "{}", request.prompt()).and_then(|()| io::stdout().flush());
+        let Some(Ok(reply)) = io::stdin().lines().next() else {
+            print::line("");
+            return failure.map_or(Ok(0), Err);
+        };
+        print::line("");
+        match sessions.respond(&request.id, ApprovalDecision::from_reply(&reply)) {
+            Err(error) if watch => print::note(&error.message),
+            outcome => failure = outcome.err().or(failure),
+        }
+        passed.push(request.id);
+    }
+}

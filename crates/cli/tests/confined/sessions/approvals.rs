@@ -1,0 +1,172 @@
+use serde_json::json;
+
+use super::peer::{Peer, assert_holds};
+use crate::fixture::Project;
+
+#[test]
+fn session_decision_remembers_exactly_that_call_until_the_policy_is_set() {
+    let project = Project::new();
+    let mut peer = Peer::with(&project, json!({}), &[]);
+    let run = json!({ "script": "echo x >> $WS/count", "env": { "WS": project.ws } });
+    peer.decisions.extend(["deny", "once", "session"]);
+    peer.refused("exec", run.clone(), "not_approved");
+    assert!(!project.has("count"));
+    for _ in 0..3 {
+        peer.stdout("exec", run.clone());
+    }
+    assert_eq!(peer.asked().len(), 3);
+
+    let other = peer.ok("session.open", json!({}))["session"].take();
+    for (name, value) in [
+        ("cwd", json!("src")),
+        ("stdin", json!("y")),
+        ("timeout_ms", json!(9000)),
+        ("tty", json!(true)),
+        ("env", json!({ "WS": project.ws, "A": "b" })),
+        ("background", json!(true)),
+        ("session", other),
+    ] {
+        let mut changed = run.clone();
+        changed[name] = value;
+        peer.decisions.push_back("deny");
+        peer.refused("exec", changed, "not_approved");
+    }
+    peer.ok("session.set_approval", json!({ "approval": "on" }));
+    peer.decisions.push_back("deny");
+    peer.refused("exec", run, "not_approved");
+    assert_eq!(project.read("count"), "x\n".repeat(3));
+}
+
+#[test]
+fn no_answer_is_a_denial_and_a_late_one_is_an_error() {
+    let project = Project::new();
+    let mut peer = Peer::open(&project, "on", &["--approval-timeout", "100ms"]);
+    assert_holds(
+        &peer.refused("exec", json!({ "script": "touch f" }), "not_approved")["message"],
+        "nobody answered",
+    );
+    let request = peer.asked()[0]["request"].clone();
+    assert_eq!(peer.notified("approval.resolved")[0]["request"], request);
+    peer.refused(
+        "approval.respond",
+        json!({ "request": request, "decision": "once" }),
+        "not_found",
+    );
+    assert!(!project.has("f"));
+}
+
+#[test]
+fn abort_cancels_what_runs_and_what_is_pending_and_the_session_goes_on() {
+    let project = Project::new();
+    let mut peer = Peer::open(&project, "on", &[]);
+    peer.decisions.push_back("once");
+    let running = peer.send("exec", json!({ "script": "echo so far; sleep 1000" }));
+    peer.until(|message| message["params"]["kind"] == "stdout");
+    let (pending, _) = peer.pend("fs.write", json!({ "path": "a", "content": "" }));
+    peer.decisions.extend(["abort", "once"]);
+    peer.refused("exec", json!({ "script": "touch b" }), "not_approved");
+
+    assert_eq!(peer.response(pending)["error"]["data"]["code"], "not_approved");
+    let report = peer.response(running)["result"].take();
+    assert_eq!(
+        (&report["status"], &report["stdout"]["text"]),
+        (&json!("cancelled"), &json!("so far\n"))
+    );
+    assert_eq!(peer.sh("ls"), "README.md\nsrc\n");
+}
+
+#[test]
+fn authorize_grants_only_the_reviewed_calls_each_for_one_use() {
+    let project = Project::new();
+    let mut peer = Peer::open(&project, "on", &[]);
+    let calls = json!({ "calls": [
+        { "id": "a", "name": "exec", "arguments": { "script": "echo x >> a" } },
+        { "id": "b", "name": "fs.write", "arguments": { "path": "b", "content": "" } },
+        { "id": "c", "name": "git", "arguments": { "args": ["log"] } },
+        { "id": "d", "name": "git", "arguments": { "args": ["push"] } },
+    ] });
+    peer.decisions.extend(["deny", "once"]);
+    assert_eq!(peer.ok("authorize", calls.clone())["approved"], json!(["c"]));
+    assert_eq!(peer.ok("authorize", calls.clone())["approved"], json!(["a", "b", "c"]));
+    assert_eq!(peer.asked()[1]["calls"].as_array().unwrap().len(), 2);
+
+    peer.refused("exec", json!({ "script": "touch other", "call": "a" }), "not_approved");
+    peer.refused("exec", json!({ "script": "echo x >> a", "call": "z" }), "not_approved");
+    peer.stdout("exec", json!({ "script": "echo x >> a", "call": "a" }));
+    peer.refused("exec", json!({ "script": "echo x >> a", "call": "a" }), "not_approved");
+    peer.ok("session.set_approval", json!({ "approval": "on" }));
+    peer.refused("fs.write", json!({ "path": "b", "content": "", "call": "b" }), "not_approved");
+    assert!(project.read("a") == "x\n" && !project.has("b") && !project.has("other"));
+
+    let (id, request) = peer.pend("authorize", calls);
+    let answer = |calls| json!({ "request": request, "decision": "once", "calls": calls });
+    peer.refused("approval.respond", answer(["z"]), "invalid_input");
+    peer.ok("approval.respond", answer(["b"]));
+    assert_eq!(peer.response(id)["result"]["approved"], json!(["b", "c"]));
+}
+
+#[test]
+fn script_too_long_to_review_is_refused_only_when_a_person_would_be_asked() {
+    let project = Project::new();
+    let mut peer = Peer::open(&project, "on", &[]);
+    let script = |characters: usize| format!("#{}", "é".repeat(characters - 1));
+    for call in [json!({ "script": script(4001) }), json!({ "argv": ["sh", "-c", script(4001)] })] {
+        assert_holds(&peer.refused("exec", call, "too_large")["message"], "put it in a file");
+    }
+    peer.decisions.extend(["once", "once"]);
+    peer.sh(&script(4000));
+    peer.ok("fs.write", json!({ "path": "long.sh", "content": script(9000) }));
+    assert_eq!(peer.asked()[1]["calls"][0]["arguments"]["content"], script(9000));
+    peer.ok("session.set_approval", json!({ "approval": "allow" }));
+    peer.sh(&script(4001));
+}
+
+#[test]
+fn wider_mode_is_asked_about_under_every_policy_and_full_access_warns() {
+    let project = Project::new();
+    let mut peer = Peer::open(&project, "allow", &[]);
+    let write = |mode| json!({ "script": project.fill("touch $OUTSIDE/f"), "mode": mode });
+    assert_ne!(peer.ok("exec", write("workspace-write"))["exit_code"], 0);
+    assert_ne!(
+        peer.ok("exec", json!({ "script": "touch f", "mode": "read-only" }))["exit_code"],
+        0
+    );
+    peer.decisions.extend(["deny", "once"]);
+    peer.refused("exec", write("full-access"), "not_approved");
+    assert!(!project.has("$OUTSIDE/f"));
+    peer.stdout("exec", write("full-access"));
+    assert!(project.has("$OUTSIDE/f"));
+    assert_holds(&peer.asked()[0]["prompt"], "it can answer approval requests");
+}
+
+#[test]
+fn refused_path_can_be_approved_for_the_rest_of_the_session() {
+    let project = Project::new();
+    project.write("$OUTSIDE/f", "data");
+    let mut peer = Peer::open(&project, "allow", &[]);
+    let read = json!({ "path": project.fill("$OUTSIDE/f") });
+    let grant = json!({ "grant": peer.refused("fs.read", read.clone(), "denied")["data"]["denial"]["grant"] });
+    peer.decisions.extend(["deny", "once"]);
+    peer.refused("session.grant", grant.clone(), "not_approved");
+    peer.refused("fs.read", read.clone(), "denied");
+    peer.ok("session.grant", grant);
+    assert_eq!(peer.ok("fs.read", read.clone())["content"], "data");
+    assert_eq!(peer.sh("cat ../documents/f"), "data");
+
+    peer.session = peer.ok("session.open", json!({}))["session"].take();
+    peer.refused("fs.read", read, "denied");
+}
+
+#[test]
+fn permissions_command_shows_and_sets_the_policy() {
+    let project = Project::new();
+    let mut peer = Peer::with(&project, json!({}), &[]);
+    assert_eq!(peer.ok("session.permissions", json!({}))["tone"], "normal");
+    let reply = peer.ok("session.permissions", json!({ "argument": " Allow " }));
+    assert_eq!(
+        (&reply["label"], &reply["tone"]),
+        (&json!("permissions: allow"), &json!("warning"))
+    );
+    let error = peer.refused("session.permissions", json!({ "argument": "off" }), "invalid_input");
+    assert_holds(&error["message"], "on, allow, network");
+}

@@ -1,0 +1,10 @@
+//! Sessions, through `stockade serve`.
+
+mod approvals;
+mod files;
+mod git;
+mod jobs;
+mod outside;
+mod peer;
+mod protocol;
+mod rules;

@@ -1,0 +1,105 @@
+use serde_json::{Value, json};
+
+use super::peer::{Peer, assert_holds};
+use crate::fixture::Project;
+
+#[test]
+fn bad_line_gets_an_error_and_the_server_goes_on() {
+    let project = Project::new();
+    let mut peer = Peer::start(&project, &[]);
+    let limits = peer.ok("hello", json!({}))["limits"].take();
+    let over = |name: &str, piece: &str| {
+        piece.repeat(limits[name].as_u64().unwrap() as usize + 1).into_bytes()
+    };
+    for (line, number, code) in [
+        (b"{".to_vec(), -32700, "invalid_input"),
+        (b"\"\xff\"".to_vec(), -32700, "invalid_input"),
+        (b"[]".to_vec(), -32600, "invalid_input"),
+        (br#"{"id":"a","method":"hello"}"#.to_vec(), -32600, "invalid_input"),
+        (br#"{"jsonrpc":"2.0","id":{},"method":"hello"}"#.to_vec(), -32600, "invalid_input"),
+        (br#"{"jsonrpc":"2.0","id":"a","method":"nothing"}"#.to_vec(), -32601, "not_found"),
+        (
+            br#"{"jsonrpc":"2.0","id":"a","method":"exec","params":[]}"#.to_vec(),
+            -32602,
+            "invalid_input",
+        ),
+        (over("message_depth", "["), -32600, "too_large"),
+        (over("message_values", "1,"), -32600, "too_large"),
+        (over("message_bytes", "x"), -32600, "too_large"),
+    ] {
+        peer.write(&line);
+        peer.write(b"\r\n\n");
+        let error = peer.next()["error"].take();
+        assert_eq!(
+            (&error["code"], &error["data"]["code"]),
+            (&json!(number), &json!(code)),
+            "{error}"
+        );
+    }
+    peer.write(b"{\"jsonrpc\":\"2.0\",\"method\":\"nothing\"}\n");
+    let id = peer.send("hello", json!({}));
+    assert_eq!(peer.next()["id"], id);
+}
+
+#[test]
+fn bad_parameter_is_named() {
+    let project = Project::new();
+    let mut peer = Peer::open(&project, "allow", &[]);
+    for (params, part) in [
+        (json!({ "script": "true", "mod": "read-only" }), "`mod`"),
+        (json!({ "script": "true", "timeout_ms": -1 }), "timeout_ms"),
+        (json!({ "script": "true", "argv": ["true"] }), "either"),
+        (json!({ "argv": [] }), "no program"),
+        (json!({ "script": "true", "cwd": "/" }), "outside the workspace"),
+    ] {
+        assert_holds(&peer.refused("exec", params, "invalid_input")["message"], part);
+    }
+    peer.refused("exec", json!({ "session": "unknown", "script": "true" }), "not_found");
+    peer.refused("session.open", json!({ "policy": { "fils": {} } }), "invalid_input");
+}
+
+#[test]
+fn requests_are_handled_concurrently() {
+    let project = Project::new();
+    let mut peer = Peer::open(&project, "allow", &[]);
+    let meet = "touch src/$N; until [ $(ls src | wc -l) = 9 ]; do sleep 0.02; done; echo $N";
+    let ids: Vec<_> = (0..8)
+        .map(|n| peer.send("exec", json!({ "script": meet, "env": { "N": n.to_string() } })))
+        .collect();
+    for (n, id) in ids.into_iter().enumerate() {
+        assert_eq!(peer.response(id)["result"]["stdout"]["text"], format!("{n}\n"));
+    }
+}
+
+#[test]
+fn schema_describes_what_the_server_sends_and_the_manual_names_every_method() {
+    let project = Project::new();
+    let schema: Value = serde_json::from_str(&project.cli(&["serve", "--schema"]).ok()).unwrap();
+    let mut peer = Peer::open(&project, "on", &[]);
+    peer.decisions.extend(["once", "once"]);
+    peer.sh("echo a; echo b >&2; cat ../documents; true");
+    peer.ok("hello", json!({}));
+    peer.ok("fs.list", json!({}));
+    peer.refused("fs.read", json!({ "path": "/etc/shadow" }), "denied");
+
+    let (mut compiler, mut compiled) = (boon::Compiler::new(), boon::Schemas::new());
+    compiler.add_resource("urn:protocol", schema.clone()).unwrap();
+    let root = compiler.compile("urn:protocol", &mut compiled).unwrap();
+    let is_valid = |message: &Value| compiled.validate(message, root).is_ok();
+    for message in &peer.heard {
+        assert!(is_valid(message), "{message:#}");
+    }
+    let exec = |params| json!({ "jsonrpc": "2.0", "id": 1, "method": "exec", "params": params });
+    assert!(is_valid(&exec(json!({ "session": "s", "script": "true" }))));
+    assert!(!is_valid(&exec(json!({ "session": "s", "script": 1 }))));
+
+    let manual =
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/protocol.md"))
+            .unwrap();
+    for name in ["methods", "notifications"]
+        .iter()
+        .flat_map(|list| schema[list].as_object().unwrap().keys())
+    {
+        assert!(manual.contains(&format!("`{name}`")), "{name}");
+    }
+}

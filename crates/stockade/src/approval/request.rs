@@ -1,0 +1,124 @@
+//! A question for a person, and the answer.
+
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::Error;
+
+/// Calls that wait for a person's decision.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ApprovalRequest {
+    /// Names the request.
+    #[serde(rename = "request")]
+    pub id: String,
+    /// The session that asks.
+    pub session: String,
+    /// That session's workspace.
+    pub workspace: String,
+    /// What is wanted, and why it needs approval.
+    pub reason: String,
+    /// What an approver should know before allowing it.
+    pub warnings: Vec<String>,
+    /// One call, or a batch.
+    pub calls: Vec<ReviewedCall>,
+    /// When it was made, in milliseconds since 1970.
+    pub created_ms: u64,
+}
+
+/// One call, as the approver sees it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ReviewedCall {
+    /// Its id in a batch. A single call has its request's.
+    pub id: String,
+    /// The tool, named as in the protocol.
+    pub name: String,
+    /// Its arguments. Control and direction characters are spelled out, except line ends and tabs.
+    pub arguments: Map<String, Value>,
+    /// The SHA-256 of the session, the tool and the exact arguments.
+    pub digest: String,
+}
+
+/// What a person decides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ApprovalDecision {
+    /// Run it this time.
+    Once,
+    /// Run it, and exactly this call again without asking.
+    Session,
+    /// Don't run it.
+    Deny,
+    /// Deny it, and cancel all that the session has running and pending.
+    Abort,
+}
+
+impl ApprovalDecision {
+    /// Reads the reply to a [prompt](ApprovalRequest::prompt). Anything unexpected is a denial.
+    pub fn from_reply(reply: &str) -> Self {
+        match reply.trim().to_ascii_lowercase().as_str() {
+            "y" | "yes" => Self::Once,
+            "a" => Self::Session,
+            "q" => Self::Abort,
+            word => word.parse().unwrap_or(Self::Deny),
+        }
+    }
+
+    pub(crate) fn approves(self) -> bool {
+        matches!(self, Self::Once | Self::Session)
+    }
+}
+
+impl FromStr for ApprovalDecision {
+    type Err = Error;
+
+    fn from_str(word: &str) -> Result<Self, Error> {
+        serde_json::from_value(word.into()).map_err(|_| {
+            Error::invalid(format!("{word:?} is not one of once, session, deny, abort"))
+        })
+    }
+}
+
+/// A decision, for all of a request's calls or for some.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Answer {
+    /// What was decided.
+    pub decision: ApprovalDecision,
+    /// The ids of the calls that it approves, if not all. The others are denied.
+    pub only: Option<Vec<String>>,
+}
+
+impl Answer {
+    /// Approves only these calls of a batch.
+    pub fn only(
+        decision: ApprovalDecision,
+        ids: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        Self { decision, only: Some(ids.into_iter().map(Into::into).collect()) }
+    }
+
+    pub(crate) fn approves(&self, id: &str) -> bool {
+        self.decision.approves()
+            && self.only.as_ref().is_none_or(|ids| ids.iter().any(|it| it == id))
+    }
+
+    pub(crate) fn check(&self, request: &ApprovalRequest) -> Result<(), Error> {
+        let is_unknown = |id: &&String| !request.calls.iter().any(|call| call.id == **id);
+        match self.only.iter().flatten().find(is_unknown) {
+            Some(id) => Err(Error::invalid(format!("request {} has no call {id:?}", request.id))),
+            None => Ok(()),
+        }
+    }
+}
+
+impl From<ApprovalDecision> for Answer {
+    fn from(decision: ApprovalDecision) -> Self {
+        Self { decision, only: None }
+    }
+}

@@ -1,0 +1,142 @@
+use std::sync::{Arc, Mutex};
+
+use stockade_policy::Verdict;
+
+use super::rules::{Ruling, judge};
+use super::*;
+use crate::interrupt::Interrupt;
+use crate::store::{SessionRecord, SqliteStore, Store};
+use crate::{Error, ErrorCode};
+
+fn script(text: &str) -> Call<'_> {
+    let fields = vec![("script", Field::Script(text.as_bytes()))];
+    Call { name: "exec", fields, need: Need::Acts, mode: None, purpose: "run a command" }
+}
+
+fn ruling(call: &Call<'_>, policy: ApprovalPolicy) -> &'static str {
+    let rules = [
+        ("cargo test", Verdict::Allow),
+        ("git", Verdict::Allow),
+        ("echo", Verdict::Allow),
+        ("git push", Verdict::Deny),
+        ("git reset", Verdict::Ask),
+    ];
+    let rules = rules.map(|(words, decision)| CommandRule {
+        command: words.split(' ').map(String::from).collect(),
+        decision,
+    });
+    match judge(call, policy, &rules) {
+        Ruling::Run => "run",
+        Ruling::Ask(_) => "ask",
+        Ruling::Refuse(_) => "refuse",
+    }
+}
+
+#[test]
+fn the_strictest_rule_decides_and_every_command_must_be_allowed() {
+    for (text, when_on, when_allow) in [
+        ("cargo test -p x && git log | echo $(git status) 2>&1", "run", "run"),
+        ("cargo testing", "ask", "run"),
+        ("./cargo test", "ask", "run"),
+        ("cargo", "ask", "run"),
+        ("cargo test; rm x", "ask", "run"),
+        ("echo $(rm x)", "ask", "run"),
+        ("echo x > f", "ask", "run"),
+        ("git $SUBCOMMAND", "ask", "run"),
+        ("git -C x --no-pager push", "refuse", "refuse"),
+        ("git commit -m push", "run", "run"),
+        ("git reset --hard", "ask", "ask"),
+        ("git reset; echo `git push`", "refuse", "refuse"),
+        ("if x; then /usr/bin/git push; fi", "refuse", "refuse"),
+    ] {
+        assert_eq!(ruling(&script(text), ApprovalPolicy::On), when_on, "{text}");
+        assert_eq!(ruling(&script(text), ApprovalPolicy::Allow), when_allow, "{text}");
+    }
+}
+
+#[test]
+fn no_rule_allows_a_variable_or_a_wider_sandbox() {
+    let mut with_variable = script("cargo test");
+    with_variable.fields.push(("env", Field::Variables(vec![(b"PATH", b".")])));
+    assert_eq!(ruling(&with_variable, ApprovalPolicy::On), "ask");
+    assert_eq!(
+        ruling(&Call { need: Need::Widens, ..script("cargo test") }, ApprovalPolicy::Network),
+        "ask"
+    );
+}
+
+#[test]
+fn moving_a_boundary_between_arguments_changes_the_digest() {
+    let argv = |words: [&'static str; 2]| Call {
+        fields: vec![("argv", Field::Argv(None, words.map(str::as_bytes).into()))],
+        ..script("")
+    };
+    assert_eq!(argv(["ab", "c"]).digest("s"), argv(["ab", "c"]).digest("s"));
+    assert_ne!(argv(["ab", "c"]).digest("s"), argv(["a", "bc"]).digest("s"));
+    assert_ne!(argv(["ab", "c"]).digest("s"), argv(["ab", "c"]).digest("t"));
+}
+
+/// Gives every request the same decision, as another process would.
+struct Person {
+    store: Arc<SqliteStore>,
+    decision: ApprovalDecision,
+    asked: Mutex<Vec<ApprovalRequest>>,
+}
+
+impl Owner for Person {
+    fn apply(&self, _: ApprovalPolicy) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn abort(&self) {}
+
+    fn is_busy(&self) -> bool {
+        false
+    }
+
+    fn ask(&self, request: &ApprovalRequest) {
+        self.asked.lock().unwrap().push(request.clone());
+        assert!(self.store.answer(&request.id, &self.decision.into()).unwrap());
+    }
+
+    fn settled(&self, _: &ApprovalRequest, _: Option<ApprovalDecision>) {}
+}
+
+fn desk(state: &tempfile::TempDir, decision: ApprovalDecision) -> (Arc<Desk>, Arc<Person>) {
+    let store = SqliteStore::open(state).unwrap();
+    let person = Arc::new(Person { store: store.clone(), decision, asked: Mutex::default() });
+    let record = SessionRecord {
+        id: "s".into(),
+        workspace: "/project".into(),
+        approval: ApprovalPolicy::On,
+        revision: 0,
+        policy: None,
+        created_ms: 0,
+    };
+    (Desk::open(&record, store, person.clone(), Vec::new(), Limits::default()).unwrap(), person)
+}
+
+#[test]
+fn the_oldest_approval_is_forgotten_at_the_bound() {
+    let state = tempfile::tempdir().unwrap();
+    let (desk, person) = desk(&state, ApprovalDecision::Session);
+    for number in (0..=memory::BOUND).chain([memory::BOUND, 1, 0]) {
+        desk.approve(&script(&number.to_string()), &|| Ok(()), &Interrupt::default()).unwrap();
+    }
+    assert_eq!(person.asked.lock().unwrap().len(), memory::BOUND + 2);
+}
+
+#[test]
+fn the_prompt_spells_out_what_a_terminal_would_obey_or_hide() {
+    let state = tempfile::tempdir().unwrap();
+    let (desk, person) = desk(&state, ApprovalDecision::Deny);
+    let mut call = script("ls\r\x1b[2K\u{202e}\nAllow? rm x");
+    call.fields.push(("stdin", Field::Text(b"\xff")));
+    let refusal = desk.approve(&call, &|| Ok(()), &Interrupt::default()).unwrap_err();
+    assert_eq!(refusal.code, ErrorCode::NotApproved);
+
+    let prompt = person.asked.lock().unwrap()[0].prompt();
+    let shown =
+        "      | ls\\r\\u{1b}[2K\\u{202e}\n      | Allow? rm x\n    stdin: \\xff\nAllow? [y] once";
+    assert!(prompt.contains(shown), "{prompt}");
+}

@@ -1,0 +1,85 @@
+//! Everything that the server sends.
+
+use std::io::{BufWriter, Write};
+use std::sync::Mutex;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::Failure;
+use super::results::{ApprovalRequested, ApprovalResolved, SessionEvent};
+use crate::lock::lock;
+use crate::session::Observer;
+use crate::{ApprovalDecision, ApprovalRequest, Event, EventKind};
+
+pub const EVENT: &str = "event";
+pub const REQUESTED: &str = "approval.requested";
+pub const RESOLVED: &str = "approval.resolved";
+
+/// A peer that doesn't read holds up the threads that write, and so nothing piles up here.
+pub struct Outbox(Mutex<BufWriter<Box<dyn Write + Send>>>);
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Body<'a, T> {
+    Result { id: &'a Value, result: T },
+    Error { id: &'a Value, error: Failure },
+    Notification { method: &'static str, params: T },
+}
+
+#[derive(Serialize)]
+struct Message<'a, T> {
+    jsonrpc: &'static str,
+    #[serde(flatten)]
+    body: Body<'a, T>,
+}
+
+/// One response, ready to send.
+pub fn response(id: &Value, outcome: Result<impl Serialize, Failure>) -> Vec<u8> {
+    line(match outcome {
+        Ok(result) => Body::Result { id, result },
+        Err(error) => Body::Error { id, error },
+    })
+}
+
+fn line(body: Body<'_, impl Serialize>) -> Vec<u8> {
+    let mut line = Vec::with_capacity(512);
+    // These types have only string keys and UTF-8, and writing to memory can't fail.
+    let _ = serde_json::to_writer(&mut line, &Message { jsonrpc: "2.0", body });
+    line.push(b'\n');
+    line
+}
+
+impl Outbox {
+    pub fn new(output: Box<dyn Write + Send>) -> Self {
+        Self(Mutex::new(BufWriter::new(output)))
+    }
+
+    /// A peer that has gone is noticed where its input ends.
+    pub fn send(&self, line: &[u8], flush: bool) {
+        let mut output = lock(&self.0);
+        let _ = output.write_all(line).and_then(|()| if flush { output.flush() } else { Ok(()) });
+    }
+
+    fn notify(&self, method: &'static str, params: impl Serialize, flush: bool) {
+        self.send(&line(Body::Notification { method, params }), flush);
+    }
+}
+
+impl Observer for Outbox {
+    fn event(&self, session: &str, event: &Event, is_awaited: bool) {
+        // The last event and the response go in one write, which wakes the peer once.
+        let response_follows = is_awaited && matches!(event.kind, EventKind::Finished { .. });
+        self.notify(EVENT, SessionEvent { session, event }, !response_follows);
+    }
+
+    fn asked(&self, request: &ApprovalRequest) {
+        self.notify(REQUESTED, ApprovalRequested::from(request.clone()), true);
+    }
+
+    fn settled(&self, request: &ApprovalRequest, decision: Option<ApprovalDecision>) {
+        let resolved =
+            ApprovalResolved { request: &request.id, session: &request.session, decision };
+        self.notify(RESOLVED, resolved, true);
+    }
+}

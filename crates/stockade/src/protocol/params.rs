@@ -1,0 +1,202 @@
+//! What each method takes.
+
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use crate::{ApprovalDecision, ApprovalPolicy, Error, Mode};
+
+/// Names the parameter that is wrong.
+pub fn parse<T: DeserializeOwned>(params: Value) -> Result<T, Error> {
+    if !params.is_object() {
+        return Err(Error::invalid("`params` must be an object"));
+    }
+    serde_path_to_error::deserialize(params)
+        .map_err(|cause| Error::invalid(format!("bad parameters: {cause}")))
+}
+
+/// A misspelt parameter could leave a call less confined than was meant, so it is an error.
+macro_rules! params {
+    ($($(#[$meta:meta])* $name:ident { $($(#[$about:meta])* $field:ident: $type:ty,)* })*) => {$(
+        $(#[$meta])*
+        #[derive(Deserialize, JsonSchema)]
+        #[serde(deny_unknown_fields)]
+        pub struct $name { $($(#[$about])* pub $field: $type,)* }
+    )*};
+}
+
+params! {
+    OpenParams {
+        /// The project's folder.
+        workspace: Option<String>,
+        /// A session to resume.
+        id: Option<String>,
+        approval: Option<ApprovalPolicy>,
+        /// A policy file as JSON. Its relative paths start at the workspace.
+        policy: Option<Map<String, Value>>,
+    }
+    SessionParams {
+        session: String,
+    }
+    SetApprovalParams {
+        session: String,
+        approval: ApprovalPolicy,
+    }
+    PermissionsParams {
+        session: String,
+        /// What a person typed after `permissions`: nothing, or a policy.
+        argument: Option<String>,
+    }
+    GrantParams {
+        session: String,
+        /// A denial's `grant`.
+        grant: Vec<String>,
+        /// An id that `authorize` approved for these same arguments.
+        call: Option<String>,
+    }
+    ExecParams {
+        session: String,
+        /// A script for bash. Give this or `argv`.
+        script: Option<String>,
+        /// A program and its arguments.
+        argv: Option<Vec<String>>,
+        /// A folder in the workspace.
+        cwd: Option<String>,
+        env: Option<BTreeMap<String, String>>,
+        stdin: Option<String>,
+        timeout_ms: Option<u64>,
+        /// One wider than the session's always needs approval.
+        mode: Option<Mode>,
+        tty: Option<Tty>,
+        /// Answer at once, with a job.
+        background: Option<bool>,
+        /// An id that `authorize` approved for these same arguments.
+        call: Option<String>,
+    }
+    CancelParams {
+        session: String,
+        /// From a `started` event. Without it, all that the session has running and pending.
+        run: Option<String>,
+    }
+    JobParams {
+        job: String,
+    }
+    PollParams {
+        job: String,
+        /// How long to wait for output, or for the job's end.
+        wait_ms: Option<u64>,
+    }
+    JobWriteParams {
+        job: String,
+        data: Option<String>,
+        encoding: Option<Encoding>,
+        /// End its stdin after the data.
+        close: Option<bool>,
+    }
+    ResizeParams {
+        job: String,
+        rows: u16,
+        columns: u16,
+    }
+    ReadParams {
+        session: String,
+        path: String,
+        /// In bytes.
+        offset: Option<u64>,
+        max_bytes: Option<u64>,
+        encoding: Option<Encoding>,
+    }
+    WriteParams {
+        session: String,
+        path: String,
+        content: String,
+        encoding: Option<Encoding>,
+        /// An id that `authorize` approved for these same arguments.
+        call: Option<String>,
+    }
+    EditParams {
+        session: String,
+        path: String,
+        /// Text that occurs exactly once, unless `all` is set.
+        old: String,
+        new: String,
+        all: Option<bool>,
+        /// An id that `authorize` approved for these same arguments.
+        call: Option<String>,
+    }
+    ListParams {
+        session: String,
+        /// The default is the workspace.
+        path: Option<String>,
+    }
+    WhichParams {
+        session: String,
+        program: String,
+    }
+    GitParams {
+        session: String,
+        /// A subcommand and its arguments.
+        args: Vec<String>,
+        /// An id that `authorize` approved for these same arguments.
+        call: Option<String>,
+    }
+    SwitchParams {
+        session: String,
+        /// Never taken for an option, a path or a revision.
+        branch: String,
+        create: Option<bool>,
+        /// An id that `authorize` approved for these same arguments.
+        call: Option<String>,
+    }
+    AuthorizeParams {
+        session: String,
+        calls: Vec<ProposedCall>,
+    }
+    ProposedCall {
+        /// Of the caller's choosing.
+        id: String,
+        /// A method: `exec`, `git`, `git.switch`, `session.grant` or one of `fs`.
+        name: String,
+        /// Its parameters. `session` may be left out.
+        arguments: Map<String, Value>,
+    }
+    RespondParams {
+        request: String,
+        decision: ApprovalDecision,
+        /// The ids of the calls to approve, if not all.
+        calls: Option<Vec<String>>,
+    }
+}
+
+/// A client may say anything about itself.
+#[derive(Deserialize, JsonSchema)]
+pub struct HelloParams {}
+
+/// `true` for a terminal of 24 by 80, or its size.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected true, false or {rows, columns}")]
+pub enum Tty {
+    Default(bool),
+    Sized { rows: u16, columns: u16 },
+}
+
+/// How bytes are spelled in a string. The default is `utf8`.
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Encoding {
+    Utf8,
+    Base64,
+}
+
+pub fn decode(text: String, encoding: Option<Encoding>) -> Result<Vec<u8>, Error> {
+    match encoding {
+        Some(Encoding::Base64) => BASE64_STANDARD
+            .decode(text)
+            .map_err(|cause| Error::invalid(format!("bad base64: {cause}"))),
+        _ => Ok(text.into_bytes()),
+    }
+}

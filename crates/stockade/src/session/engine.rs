@@ -1,0 +1,69 @@
+//! A session's sandbox and its listeners, as its approvals see them.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
+
+use crate::approval::{Desk, Owner};
+use crate::runtime::Runtime;
+use crate::{Answer, ApprovalDecision, ApprovalPolicy, ApprovalRequest, Error, Event, interrupt};
+
+pub type Approver = dyn Fn(&ApprovalRequest) -> Option<Answer> + Send + Sync;
+
+/// Hears what happens in a session.
+pub trait Observer: Send + Sync {
+    /// `is_awaited` is true of a foreground command, whose result follows its last event.
+    fn event(&self, session: &str, event: &Event, is_awaited: bool);
+    fn asked(&self, _: &ApprovalRequest) {}
+    fn settled(&self, _: &ApprovalRequest, _: Option<ApprovalDecision>) {}
+}
+
+impl<F: Fn(&Event) + Send + Sync> Observer for F {
+    fn event(&self, _: &str, event: &Event, _: bool) {
+        self(event);
+    }
+}
+
+pub struct Engine {
+    pub session: String,
+    pub runtime: Runtime,
+    pub observer: Option<Arc<dyn Observer>>,
+    pub approver: Option<Arc<Approver>>,
+    /// Where the approver's answers go.
+    pub desk: OnceLock<Weak<Desk>>,
+    pub running: Arc<AtomicUsize>,
+}
+
+impl Owner for Engine {
+    fn apply(&self, policy: ApprovalPolicy) -> Result<(), Error> {
+        self.runtime.set_any_host(policy == ApprovalPolicy::Network)
+    }
+
+    fn abort(&self) {
+        self.runtime.cancel_all();
+    }
+
+    fn is_busy(&self) -> bool {
+        self.running.load(Ordering::Relaxed) > 0
+    }
+
+    fn ask(&self, request: &ApprovalRequest) {
+        self.observer.iter().for_each(|observer| observer.asked(request));
+        if let (Some(approver), Some(desk)) = (self.approver.clone(), self.desk.get().cloned()) {
+            let request = request.clone();
+            // Without a thread nobody answers here, and the request runs out of time.
+            let _ = interrupt::spawn(move || {
+                if let Some(answer) = approver(&request)
+                    && let Some(desk) = desk.upgrade()
+                    && desk.respond(&request.id, &answer).is_err()
+                {
+                    // It was too late, or named a call that isn't in the batch.
+                    let _ = desk.respond(&request.id, &ApprovalDecision::Deny.into());
+                }
+            });
+        }
+    }
+
+    fn settled(&self, request: &ApprovalRequest, decision: Option<ApprovalDecision>) {
+        self.observer.iter().for_each(|observer| observer.settled(request, decision));
+    }
+}

@@ -1,0 +1,46 @@
+//! Tells which processes are alive, by a file that each keeps locked. The kernel drops the lock
+//! however the process ends, and no process id is trusted.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub struct Holder {
+    pub name: String,
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Holder {
+    pub fn new(folder: &Path) -> io::Result<Self> {
+        let name = crate::run::id::new();
+        let path = lock_file(folder, &name);
+        let file = File::create_new(&path)?;
+        file.lock()?;
+        Ok(Self { name, path, _lock: file })
+    }
+}
+
+impl Drop for Holder {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+fn lock_file(folder: &Path, name: &str) -> PathBuf {
+    folder.join(format!("{name}.lock"))
+}
+
+/// Removes the file of one that is dead.
+pub fn is_alive(folder: &Path, name: &str) -> io::Result<bool> {
+    let path = lock_file(folder, name);
+    match File::open(&path).map(|file| file.try_lock_shared()) {
+        Ok(Ok(())) => {
+            let _ = fs::remove_file(path);
+            Ok(false)
+        }
+        Ok(Err(TryLockError::WouldBlock)) => Ok(true),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+        Ok(Err(TryLockError::Error(error))) | Err(error) => Err(error),
+    }
+}

@@ -1,0 +1,190 @@
+//! Finds what a command would find at a path, and whether it may have it.
+//!
+//! A path is first followed by name and judged. What it led to is then opened without following
+//! any symlink, so a swap between the two steps makes the call fail.
+
+use std::ffi::OsString;
+use std::os::fd::BorrowedFd;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use stockade_policy::files::{Access, Effect, system};
+use stockade_policy::{Decision, Evidence, Host, Kind, Operation, Policy, Source, within};
+use stockade_workspace::confined::{FileKind, Spot};
+use stockade_workspace::{OwnSecrets, Plan};
+
+use crate::{Error, ErrorCode, inspect, store};
+
+/// The kernel takes no longer path.
+const MAX_PATH_BYTES: usize = 4096;
+
+/// The file system as a session's commands see it at this moment.
+pub struct Files<'a> {
+    pub policy: &'a Policy,
+    pub host: &'a dyn Host,
+    /// `None` if nothing was surveyed.
+    pub found: Option<&'a Plan>,
+    /// The session's `/tmp`.
+    pub tmp: BorrowedFd<'a>,
+    pub own_secrets: &'a Mutex<OwnSecrets>,
+}
+
+/// A path that may be used.
+pub struct Target {
+    /// With no symlink in it.
+    pub real: PathBuf,
+    /// What a command reads in place of the host's file.
+    pub stand_in: Option<Arc<[u8]>>,
+}
+
+impl<'a> Files<'a> {
+    /// The rest of a path that lies in the session's own `/tmp`.
+    fn in_tmp<'p>(&self, path: &'p Path) -> Option<&'p Path> {
+        let (at, rule) = self.policy.files.rule_for(path)?;
+        path.strip_prefix(at).ok().filter(|_| rule.effect == Effect::Temporary && at == "/tmp")
+    }
+
+    pub fn spot<'p>(&self, real: &'p Path) -> Spot<'p>
+    where
+        'a: 'p,
+    {
+        self.in_tmp(real).map_or_else(|| Spot::new(real), |rest| Spot::under(self.tmp, rest))
+    }
+
+    pub fn kind(&self, path: &Path) -> Option<Kind> {
+        let files = &self.policy.files;
+        if self.in_tmp(path).is_none() || files.links.contains_key(path) {
+            return self.host.kind(path);
+        }
+        if files.has_rules_under(path) {
+            return Some(Kind::Folder);
+        }
+        Some(match self.spot(path).status().ok()?.kind {
+            FileKind::Folder => Kind::Folder,
+            FileKind::Symlink => Kind::Link,
+            FileKind::Socket => Kind::Socket,
+            FileKind::File | FileKind::Other => Kind::File,
+        })
+    }
+
+    /// A relative path starts at the workspace.
+    pub fn judge(&self, access: Access, path: &Path) -> Result<Target, Error> {
+        let bytes = path.as_os_str().as_encoded_bytes();
+        if bytes.is_empty() || bytes.len() > MAX_PATH_BYTES || bytes.contains(&0) {
+            return Err(Error::invalid("a path has 1 to 4096 bytes, and no NUL"));
+        }
+        let (files, places) = (&self.policy.files, &self.policy.places);
+        let path = places.user.expand(path, &places.workspace);
+        let found = Lens::Inside(self).locate(&path);
+        let decide = |path| {
+            inspect::decide_file(&Lens::Literal(self), self.policy, self.found, access, path)
+        };
+        let closed = |rule| Decision::deny(rule, &Source::BuiltIn, None);
+        let is_seen = |link: &Path| {
+            self.in_tmp(link).is_some() || files.shows_host(link) || files.links.contains_key(link)
+        };
+        if found.links.iter().any(|(link, _)| !is_seen(link) || system::is_virtual(link)) {
+            let decision = Some(self.policy.decide_file(self.host, access, &path).1)
+                .filter(|decision| !decision.allowed);
+            return Err(refusal(decision.unwrap_or(closed(OWN_TO_COMMANDS)), access, &path));
+        }
+
+        let real = found.real;
+        let effect = files.effect_at(&real);
+        let decision = match (effect, access) {
+            _ if self.in_tmp(&real).is_some() => {
+                // What the session lacks and the host has is the host's, and needs a grant.
+                let needed =
+                    if access == Access::Read { &real } else { real.parent().unwrap_or(&real) };
+                (self.kind(needed).is_none() && self.host.kind(needed).is_some())
+                    .then(|| decide(&real))
+            }
+            _ if system::is_virtual(&real) => Some(closed(OWN_TO_COMMANDS)),
+            // Closing a descriptor of the database would drop this process's locks on it.
+            _ if within(&real, &places.state.join(store::FOLDER)) => {
+                Some(closed("the session store"))
+            }
+            (Some(Effect::Temporary), _) => Some(
+                Some(decide(&real)).filter(|it| !it.allowed).unwrap_or(closed(OWN_TO_COMMANDS)),
+            ),
+            (Some(Effect::PrivateCopy(_) | Effect::Layered), Access::Write) => {
+                let grant = real.to_str().map(|path| ["--allow-write".into(), path.into()]);
+                let rule = "commands change only a private copy of it";
+                Some(Decision::deny(rule, &Source::BuiltIn, grant))
+            }
+            _ => Some(decide(&real)),
+        };
+        if let Some(decision) = decision.filter(|decision| !decision.allowed) {
+            return Err(refusal(decision, access, &real));
+        }
+        let stand_in = match effect {
+            Some(Effect::Generated(content) | Effect::PrivateCopy(content)) => {
+                Some(content.clone())
+            }
+            _ => None,
+        };
+        Ok(Target { real, stand_in })
+    }
+}
+
+const OWN_TO_COMMANDS: &str = "each command has its own /proc, /dev and temporary folders but /tmp";
+
+pub fn refusal(decision: Decision, access: Access, path: &Path) -> Error {
+    let (verb, operation) = if access == Access::Read {
+        ("read", Operation::Read)
+    } else {
+        ("write", Operation::Write)
+    };
+    let remedy = decision
+        .grant
+        .as_ref()
+        .map_or("no grant allows it".into(), |grant| format!("allow it with {}", grant.join(" ")));
+    let message = format!("cannot {verb} {path:?}: {}; {remedy}", decision.rule);
+    let denial = decision.denial(operation, path.to_string_lossy().into(), Evidence::Observed);
+    Error { denial: denial.map(Box::new), ..Error::new(ErrorCode::Denied, message) }
+}
+
+/// The host, as a path is followed through it.
+enum Lens<'a> {
+    /// With the session's `/tmp` in place of the host's.
+    Inside(&'a Files<'a>),
+    /// With no symlink to follow, so that a decision is about the very path that will be opened.
+    Literal(&'a Files<'a>),
+}
+
+impl Lens<'_> {
+    fn host(&self) -> &dyn Host {
+        let (Self::Inside(files) | Self::Literal(files)) = self;
+        files.host
+    }
+}
+
+impl Host for Lens<'_> {
+    fn variables(&self) -> &[(OsString, OsString)] {
+        self.host().variables()
+    }
+
+    fn ids(&self) -> (u32, u32) {
+        self.host().ids()
+    }
+
+    fn kind(&self, path: &Path) -> Option<Kind> {
+        match self {
+            Self::Inside(files) => files.kind(path),
+            Self::Literal(files) => files.host.kind(path),
+        }
+    }
+
+    fn link_target(&self, path: &Path) -> Option<PathBuf> {
+        let Self::Inside(files) = self else { return None };
+        files.policy.files.links.get(path).cloned().or_else(|| files.spot(path).read_link().ok())
+    }
+
+    fn entries(&self, folder: &Path) -> Option<Vec<(OsString, Kind)>> {
+        self.host().entries(folder)
+    }
+
+    fn read(&self, path: &Path) -> Option<Vec<u8>> {
+        self.host().read(path)
+    }
+}

@@ -1,0 +1,201 @@
+//! The file tools that change a file.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use memchr::memmem;
+use stockade_policy::files::Access;
+use stockade_policy::{Decision, Mode, Source};
+
+use super::view::refusal;
+use super::{Files, MAX_BYTES, failed, too_large};
+use crate::approval::{Call, Field, Need};
+use crate::lock::lock;
+use crate::session::Launch;
+use crate::tools::{Reviewable, Tool};
+use crate::{Error, ErrorCode, Session};
+
+/// In a folder that has a `HEAD`, these make git run programs or look elsewhere.
+const OBEYED_BY_GIT: &[&str] = &[
+    "branches",
+    "commondir",
+    "config",
+    "config.worktree",
+    "hooks",
+    "rebase-apply",
+    "rebase-merge",
+    "remotes",
+    "sequencer",
+];
+
+/// Replaces or creates a file in one step. It keeps its mode, and missing folders are made.
+#[derive(Clone, Debug)]
+pub struct WriteFile {
+    path: PathBuf,
+    content: Vec<u8>,
+}
+
+impl WriteFile {
+    /// A relative path starts at the workspace. The content is at most 50 MiB.
+    pub fn new(path: impl Into<PathBuf>, content: impl Into<Vec<u8>>) -> Self {
+        Self { path: path.into(), content: content.into() }
+    }
+}
+
+/// Replaces exact text in a file, in one step. Its output is the number of replacements.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct EditFile {
+    path: PathBuf,
+    old: String,
+    new: String,
+    all: bool,
+}
+
+impl EditFile {
+    /// `old` must occur exactly once.
+    pub fn new(path: impl Into<PathBuf>, old: impl Into<String>, new: impl Into<String>) -> Self {
+        Self { path: path.into(), old: old.into(), new: new.into(), all: false }
+    }
+
+    /// Replaces every occurrence instead. There must still be one.
+    pub fn all(self) -> Self {
+        Self { all: true, ..self }
+    }
+
+    fn apply(&self, files: &Files<'_>) -> Result<(Vec<u8>, usize), Error> {
+        let (path, old, new) = (&self.path, self.old.as_bytes(), self.new.as_bytes());
+        let (content, size) = files.read(path, 0, MAX_BYTES)?;
+        let count = memmem::find_iter(&content, old).count();
+        if size > MAX_BYTES
+            || (content.len() - count * old.len() + count * new.len()) as u64 > MAX_BYTES
+        {
+            return Err(too_large("edit", path, "use a command"));
+        }
+        let Some(first) = memmem::find(&content, old) else {
+            let message = format!("cannot edit {path:?}: the old text is not in it; read it again");
+            return Err(Error::new(ErrorCode::NotFound, message));
+        };
+        if !self.all && memmem::find(&content[first + 1..], old).is_some() {
+            return Err(Error::invalid(format!(
+                "cannot edit {path:?}: the old text occurs {} times; include more of it, or set `all`",
+                count.max(2)
+            )));
+        }
+        let (mut edited, mut done) = (Vec::with_capacity(content.len()), 0);
+        for at in memmem::find_iter(&content, old) {
+            edited.extend_from_slice(&content[done..at]);
+            edited.extend_from_slice(new);
+            done = at + old.len();
+        }
+        edited.extend_from_slice(&content[done..]);
+        Ok((edited, count))
+    }
+}
+
+impl Files<'_> {
+    fn writable(&self, path: &Path) -> Result<PathBuf, Error> {
+        let real = self.judge(Access::Write, path)?.real;
+        if path.as_os_str().as_bytes().ends_with(b"/") {
+            return Err(Error::invalid(format!("cannot write {path:?}: it names a folder")));
+        }
+        if self.policy.mode != Mode::FullAccess
+            && self.policy.files.shows_host(&real)
+            && self.makes_git_obey(&real)
+        {
+            let grant = real.to_str().map(|path| ["--allow-write".into(), path.into()]);
+            let decision = Decision::deny("git would obey it", &Source::BuiltIn, grant);
+            return Err(refusal(decision, Access::Write, &real));
+        }
+        Ok(real)
+    }
+
+    /// Whether the file would help to make a repository of one's own choosing. After a command, the
+    /// guard takes such files back.
+    fn makes_git_obey(&self, real: &Path) -> bool {
+        let is = |path: &Path, name: &str| {
+            path.file_name().is_some_and(|it| it.eq_ignore_ascii_case(name))
+        };
+        let has = |path: &Path, name: &str| self.kind(&path.with_file_name(name)).is_some();
+        let is_obeyed = |path: &Path| {
+            OBEYED_BY_GIT.iter().any(|name| is(path, name))
+                && (has(path, "HEAD") || path.parent().is_some_and(|folder| is(folder, ".git")))
+        };
+        let adopts =
+            is(real, "HEAD") && !has(real, "HEAD") && OBEYED_BY_GIT.iter().any(|it| has(real, it));
+        let mut unvouched = real.ancestors().take_while(|it| {
+            *it != self.policy.places.workspace && !self.policy.files.is_granted(it, true)
+        });
+        unvouched.clone().next().is_some()
+            && (is(real, ".git") || adopts || unvouched.any(is_obeyed))
+    }
+
+    fn write(&self, real: &Path, content: &[u8]) -> Result<(), Error> {
+        self.spot(real).write(content).map_err(failed("write", real))?;
+        if self.policy.files.shows_host(real) {
+            lock(self.own_secrets).add(real);
+        }
+        Ok(())
+    }
+}
+
+fn call<'a>(name: &'static str, purpose: &'static str, path: &'a Path) -> Call<'a> {
+    let fields = vec![("path", Field::Text(path.as_os_str().as_bytes()))];
+    Call { name, fields, need: Need::Acts, mode: None, purpose }
+}
+
+impl Reviewable for WriteFile {
+    fn describe(&self, _: &Session) -> Result<Call<'_>, Error> {
+        if self.content.len() as u64 > MAX_BYTES {
+            return Err(too_large(
+                "write",
+                &self.path,
+                "write it in parts, and join them with a command",
+            ));
+        }
+        let mut call = call("fs.write", "write a file", &self.path);
+        call.fields.push(("content", Field::Content(&self.content)));
+        Ok(call)
+    }
+
+    fn vet(&self, session: &Session) -> Result<(), Error> {
+        session.files(|files| files.writable(&self.path).map(drop))
+    }
+}
+
+impl Tool for WriteFile {
+    type Output = ();
+
+    fn carry_out(self, launch: Launch<'_>) -> Result<(), Error> {
+        launch.writing(|files| files.write(&files.writable(&self.path)?, &self.content))
+    }
+}
+
+impl Reviewable for EditFile {
+    fn describe(&self, _: &Session) -> Result<Call<'_>, Error> {
+        if self.old.is_empty() {
+            return Err(Error::invalid("the old text is empty; write the file instead"));
+        }
+        let mut call = call("fs.edit", "edit a file", &self.path);
+        call.fields.push(("old", Field::Content(self.old.as_bytes())));
+        call.fields.push(("new", Field::Content(self.new.as_bytes())));
+        call.fields.extend(self.all.then(|| ("all", Field::Plain(true.into()))));
+        Ok(call)
+    }
+
+    fn vet(&self, session: &Session) -> Result<(), Error> {
+        session.files(|files| files.writable(&self.path).and_then(|_| self.apply(files)).map(drop))
+    }
+}
+
+impl Tool for EditFile {
+    type Output = usize;
+
+    fn carry_out(self, launch: Launch<'_>) -> Result<usize, Error> {
+        launch.writing(|files| {
+            let real = files.writable(&self.path)?;
+            let (content, count) = self.apply(files)?;
+            files.write(&real, &content).map(|()| count)
+        })
+    }
+}

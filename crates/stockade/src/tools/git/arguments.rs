@@ -1,0 +1,169 @@
+//! Which git command lines the tool runs.
+
+use crate::{Error, ErrorCode};
+
+const READING: &[&str] = &["status", "diff", "log", "show", "ls-files", "blame", "rev-parse"];
+
+const WRITING: &[&str] = &[
+    "add",
+    "commit",
+    "restore",
+    "checkout",
+    "switch",
+    "stash",
+    "mv",
+    "rm",
+    "branch",
+    "merge",
+    "rebase",
+    "cherry-pick",
+    "revert",
+    "tag",
+];
+
+/// Git takes any unambiguous abbreviation, so every prefix of these is refused too.
+const REFUSED: &[(&str, &str)] = &[
+    ("output", "writes to a file"),
+    ("no-index", "reads outside the repository"),
+    ("ext-diff", "runs a program"),
+    ("textconv", "runs a program"),
+    ("exec", "runs a program"),
+    ("show-signature", "runs a program"),
+    ("help", "runs a program"),
+];
+
+/// Whole options that are also a prefix of a refused one.
+const EXACT: &[&str] = &["text"];
+
+/// Any other name makes git run `git-merge-NAME`.
+const STRATEGIES: &[&str] = &["ort", "recursive", "resolve", "octopus", "ours", "subtree"];
+
+/// Subcommands whose `-m` takes a message.
+const TAKE_A_MESSAGE: &[&str] = &["commit", "merge", "stash", "tag"];
+
+/// Says whether the command line writes, or why it is refused.
+pub fn check(arguments: &[String]) -> Result<bool, Error> {
+    let Some((subcommand, rest)) = arguments.split_first() else {
+        return Err(Error::invalid("name a git subcommand, such as status"));
+    };
+    let subcommand = subcommand.as_str();
+    if !READING.contains(&subcommand) && !WRITING.contains(&subcommand) {
+        let offered = [READING, WRITING].concat().join(", ");
+        return Err(refuse(subcommand, &format!("is not one of its subcommands ({offered})")));
+    }
+    // After an option, `--` or `-m` may be that option's value, and then means nothing.
+    let mut follows_option = false;
+    let mut rest = rest.iter().map(String::as_str).peekable();
+    while let Some(argument) = rest.next() {
+        match argument {
+            "--" if !follows_option => break,
+            "-m" | "--message" if !follows_option && TAKE_A_MESSAGE.contains(&subcommand) => {
+                rest.next();
+                continue;
+            }
+            _ => {}
+        }
+        if let Some(why) = objection(subcommand, argument, rest.peek().copied()) {
+            return Err(refuse(argument, why));
+        }
+        follows_option =
+            argument.starts_with('-') && !(argument.starts_with("--") && argument.contains('='));
+    }
+    Ok(WRITING.contains(&subcommand))
+}
+
+fn objection(subcommand: &str, argument: &str, next: Option<&str>) -> Option<&'static str> {
+    let strategy = |attached: Option<&str>| {
+        (!STRATEGIES.contains(&attached.or(next)?)).then_some("runs a program as a merge strategy")
+    };
+    if let Some(long) = argument.strip_prefix("--") {
+        let (name, value) =
+            long.split_once('=').map_or((long, None), |(name, it)| (name, Some(it)));
+        if name.is_empty() || EXACT.contains(&name) {
+            return None;
+        }
+        if name.len() > 2 && "strategy".starts_with(name) {
+            return strategy(value);
+        }
+        return REFUSED.iter().find(|(option, _)| option.starts_with(name)).map(|(_, why)| *why);
+    }
+    // In a cluster of short options, the first that takes a value takes the rest.
+    let takes_value = match subcommand {
+        "rebase" => "xsXSCr",
+        "merge" => "sXSmF",
+        _ => return None,
+    };
+    let letters = argument.strip_prefix('-')?;
+    match letters[letters.find(|letter| takes_value.contains(letter))?..].split_at(1) {
+        ("x", _) => Some("runs a program"),
+        ("s", name) => strategy(Some(name).filter(|name| !name.is_empty())),
+        _ => None,
+    }
+}
+
+fn refuse(argument: &str, why: &str) -> Error {
+    let message =
+        format!("the git tool refuses {argument:?}, which {why}; run git as a command instead");
+    Error::new(ErrorCode::Denied, message)
+}
+
+#[cfg(test)]
+mod tests {
+    fn check(line: &str) -> Option<bool> {
+        super::check(&line.split(' ').map(String::from).collect::<Vec<_>>()).ok()
+    }
+
+    #[test]
+    fn options_that_write_elsewhere_or_run_programs_are_refused_however_spelled() {
+        for line in [
+            "push",
+            "config a.b c",
+            "-c a=b status",
+            "-C /tmp log",
+            "diff --output=x",
+            "log --outp x",
+            "diff --no-ind a b",
+            "show --ext",
+            "blame --textc f",
+            "rebase --exe=x",
+            "rebase -x y",
+            "rebase -ixy",
+            "merge -s mine",
+            "merge -nsmine",
+            "revert --strategy=mine",
+            "log --help",
+            "log -S -- --output=x",
+            "stash show -p --output=x",
+            "commit -F -m --exec",
+        ] {
+            assert_eq!(check(line), None, "{line}");
+        }
+    }
+
+    #[test]
+    fn ordinary_command_lines_are_sorted_into_reading_and_writing() {
+        for line in [
+            "status -sb",
+            "diff --text --no-ext-diff --stat",
+            "log --oneline --exclude=x --all",
+            "diff --output-indicator-new=> HEAD -- --output",
+            "ls-files --others --exclude-standard",
+            "rev-parse --show-toplevel",
+            "log --no-textconv --no-merges",
+        ] {
+            assert_eq!(check(line), Some(false), "{line}");
+        }
+        for line in [
+            "commit -m --exec",
+            "cherry-pick -x -s a",
+            "merge -s ours a",
+            "rebase -Xours a",
+            "merge -mfixes a",
+            "branch",
+            "restore --staged f",
+            "merge --strategy-option=theirs a",
+        ] {
+            assert_eq!(check(line), Some(true), "{line}");
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Widens a session's sandbox, with a person's approval.
+
+use std::path::Path;
+
+use super::{Reviewable, Tool};
+use crate::approval::{Call, Field, Need};
+use crate::session::Launch;
+use crate::{Error, Sandbox, Session};
+
+type Apply = fn(Sandbox, String) -> Sandbox;
+
+/// The flags that a denial can name, and whether each takes a path.
+const FLAGS: &[(&str, bool, Apply)] = &[
+    ("--allow-read", true, Sandbox::allow_read),
+    ("--allow-write", true, Sandbox::allow_write),
+    ("--allow-socket", true, Sandbox::allow_socket),
+    ("--allow-device", true, Sandbox::allow_device),
+    ("--allow-host", false, Sandbox::allow_host),
+    ("--allow-port", false, |sandbox, port| {
+        port.parse().into_iter().fold(sandbox, Sandbox::allow_port)
+    }),
+];
+
+/// Access for the rest of a session. It needs approval under every policy.
+#[derive(Clone, Debug)]
+pub struct Grant(Vec<(&'static str, Apply, String)>);
+
+impl Grant {
+    /// Takes the arguments that a [`Denial`](crate::Denial) gives as its grant, such as
+    /// `["--allow-read", "/srv/data"]`.
+    pub fn new(arguments: &[impl AsRef<str>]) -> Result<Self, Error> {
+        let (pairs @ [_, ..], []) = arguments.as_chunks() else {
+            return Err(Error::invalid("a grant is a flag and its value, as a denial gives them"));
+        };
+        let parse = |[flag, value]: &[_; 2]| {
+            let (flag, value): (&str, &str) = (AsRef::as_ref(flag), AsRef::as_ref(value));
+            match FLAGS.iter().find(|(known, ..)| *known == flag) {
+                Some((_, true, _)) if !Path::new(value).is_absolute() => {
+                    Err(Error::invalid(format!("{flag} needs an absolute path, not {value:?}")))
+                }
+                Some(("--allow-port", ..)) if value.parse::<u16>().is_err() => {
+                    Err(Error::invalid(format!("{value:?} is not a port")))
+                }
+                Some(&(flag, _, apply)) => Ok((flag, apply, value.to_owned())),
+                None if flag == "--mode" => {
+                    Err(Error::invalid("choose the mode for each call instead"))
+                }
+                None => {
+                    let known: Vec<_> = FLAGS.iter().map(|(flag, ..)| *flag).collect();
+                    Err(Error::invalid(format!("{flag:?} is not one of {}", known.join(", "))))
+                }
+            }
+        };
+        pairs.iter().map(parse).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl Reviewable for Grant {
+    fn describe(&self, _: &Session) -> Result<Call<'_>, Error> {
+        let words = self.0.iter().flat_map(|(flag, _, value)| [flag.as_bytes(), value.as_bytes()]);
+        Ok(Call {
+            name: "session.grant",
+            fields: vec![("grant", Field::Words(words.collect()))],
+            need: Need::Widens,
+            mode: None,
+            purpose: "grant access for the rest of the session",
+        })
+    }
+}
+
+impl Tool for Grant {
+    type Output = ();
+
+    fn carry_out(self, launch: Launch<'_>) -> Result<(), Error> {
+        let widen =
+            |sandbox| self.0.into_iter().fold(sandbox, |it, (_, apply, value)| apply(it, value));
+        launch.directly(|runtime| runtime.reconfigure(widen))
+    }
+}
