@@ -57,7 +57,7 @@ fn of_v4(address: Ipv4Addr) -> AddressClass {
 }
 
 fn of_v6(address: Ipv6Addr) -> AddressClass {
-    if let Some(class) = embedded(address).map(of_v4).filter(|&class| class != Public) {
+    if let Some(class) = embedded(address).map(of_v4).find(|&class| class != Public) {
         return class;
     }
     match address.segments() {
@@ -71,17 +71,23 @@ fn of_v6(address: Ipv6Addr) -> AddressClass {
     }
 }
 
-/// The IPv4 address that a translator or tunnel would deliver this address's packets to.
-pub(super) fn embedded(address: Ipv6Addr) -> Option<Ipv4Addr> {
-    match address.segments() {
+/// The IPv4 addresses that translators or tunnels would deliver this address's packets to.
+pub(super) fn embedded(address: Ipv6Addr) -> impl Iterator<Item = Ipv4Addr> {
+    let join = |high, low| Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low));
+    let by_prefix = match address.segments() {
         [0, 0, 0, 0, 0, 0 | 0xffff, high, low] // Compatible and mapped.
         | [0, 0, 0, 0, 0xffff, 0, high, low] // Translated.
         | [0x64, 0xff9b, 0, 0, 0, 0, high, low] // NAT64.
         | [0x2002, high, low, ..] // 6to4.
-        | [_, _, _, _, 0 | 0x200, 0x5efe, high, low] // ISATAP.
-        => Some(Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low))),
+        => Some(join(high, low)),
         _ => None,
-    }
+    };
+    // ISATAP goes under any prefix, that of 6to4 included.
+    let by_suffix = match address.segments() {
+        [.., 0 | 0x200, 0x5efe, high, low] => Some(join(high, low)),
+        _ => None,
+    };
+    by_prefix.into_iter().chain(by_suffix)
 }
 
 impl fmt::Display for AddressClass {

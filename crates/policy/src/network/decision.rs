@@ -146,11 +146,12 @@ impl Network {
     /// A deny of an address holds under any name, and in any IPv6 embedding.
     fn denied(&self, target: &Endpoint, at: impl IntoIterator<Item = IpAddr>) -> Option<Decision> {
         let inner = |address| match address {
-            IpAddr::V6(address) => embedded(address).map(IpAddr::V4),
-            IpAddr::V4(_) => None,
+            IpAddr::V6(address) => embedded(address).map(IpAddr::V4).collect(),
+            IpAddr::V4(_) => Vec::new(),
         };
-        let addresses = at.into_iter().flat_map(|address| [Some(address), inner(address)]);
-        let hosts = [target.host.clone()].into_iter().chain(addresses.flatten().map(Host::from));
+        let addresses =
+            at.into_iter().flat_map(|address| [address].into_iter().chain(inner(address)));
+        let hosts = [target.host.clone()].into_iter().chain(addresses.map(Host::from));
         let mut endpoints = hosts.map(|host| Endpoint { host, port: target.port });
         let rule = endpoints.find_map(|to| self.denies().iter().find(|r| r.pattern.denies(&to)));
         rule.map(refuse_for_good)

@@ -69,7 +69,7 @@ fn only_public_addresses_are_classed_as_public() {
     for (class, addresses) in [
         (Loopback, "127.9.9.9 0.0.0.0 :: ::1 ::127.0.0.1 64:ff9b::7f00:1 2002:7f00:1::"),
         (Private, "10.0.0.1 172.31.255.255 192.168.0.1 fd00:ec2::254 ::ffff:0:a00:1 fec0::1"),
-        (Private, "2600::5efe:10.0.0.1 ::ffff:10.0.0.1"),
+        (Private, "2600::5efe:10.0.0.1 2002:808:808::5efe:10.0.0.1 ::ffff:10.0.0.1"),
         (LinkLocal, "169.254.169.254 fe80::1 64:ff9b::a9fe:a9fe 168.63.129.16"),
         (CarrierGradeNat, "100.64.0.0 100.127.255.255"),
         (Multicast, "224.0.0.1 239.255.255.255 ff02::1"),
