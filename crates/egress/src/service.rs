@@ -185,3 +185,6 @@ async fn idle(meter: &Meter) {
         sleep(bounds::IDLE_TIME).await;
     }
 }
+
+#[cfg(test)]
+mod tests;
