@@ -179,6 +179,27 @@ impl Drop for Holder {
     }
 }
 
+/// Runs the calling test again with a network of its own, from which even a faulty egress can't send
+/// anything. False in that second run.
+pub fn reran_offline() -> bool {
+    const MARK: &str = "STOCKADE_TEST_OFFLINE";
+    const LOOPBACK_UP: &str = "import fcntl, os, socket, struct, sys
+fcntl.ioctl(socket.socket(), 0x8914, struct.pack('16sH22x', b'lo', 1))
+os.execv(sys.argv[1], sys.argv[1:])";
+    if std::env::var_os(MARK).is_some() {
+        return false;
+    }
+    let output = Command::new("unshare")
+        .args(["-Urn", "/usr/bin/python3", "-c", LOOPBACK_UP])
+        .arg(std::env::current_exe().unwrap())
+        .args(["--exact", std::thread::current().name().unwrap()])
+        .env(MARK, "1")
+        .output()
+        .unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed"), "{output:?}");
+    true
+}
+
 /// Up to the blank line, or the end.
 pub fn read_head(stream: &mut impl Read) -> String {
     let (mut head, mut byte) = (Vec::new(), [0]);

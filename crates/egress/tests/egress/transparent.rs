@@ -2,7 +2,7 @@
 
 use std::net::{SocketAddr, TcpListener, TcpStream};
 
-use crate::fixture::{Sandbox, read_all, rules, sandbox};
+use crate::fixture::{Sandbox, read_all, reran_offline, rules, sandbox};
 use crate::servers::Server;
 
 fn curl(inside: &Sandbox, host: &str, port: u16) -> String {
@@ -55,6 +55,9 @@ fn the_command_can_serve_on_a_port_that_is_granted_for_a_host() {
 /// The addresses are for documentation, and the upstream proxy answers in their place.
 #[test]
 fn a_granted_address_is_reached_with_no_look_up() {
+    if reran_offline() {
+        return;
+    }
     let proxy = crate::upstream::proxy();
     let granted = || {
         sandbox("--allow-host 198.51.100.71:81 --allow-host [2001:db8::1]:81 --allow-host *:82")

@@ -60,6 +60,10 @@ fn tls_and_http2_stay_end_to_end() {
     assert_eq!(site.run(&format!("--allow-host {target}"), &script).ok(), "2.02.0");
 }
 
+/// The real registries are denied, so that a client which misses its mirror reaches nothing.
+const PYPI_MIRROR: &str = "--allow-host @pypi --deny-host *.org";
+const NPM_MIRROR: &str = "--allow-host @npm --deny-host *.org --deny-host *.com";
+
 const WHEEL: &str = r#"
     cd "$OUTSIDE/www"; mkdir -p simple/demo demo-1.dist-info; echo 'print("from pip")' > demo.py
     printf 'Metadata-Version: 2.1\nName: demo\nVersion: 1\n' > demo-1.dist-info/METADATA
@@ -79,7 +83,7 @@ fn pip_installs_from_the_users_mirror_and_never_from_the_workspaces() {
     let site = site.env("PIP_CONFIG_FILE", "$WS/pip.conf");
     let from_workspace = format!("export PIP_CONFIG_FILE=pip.conf; {install}");
     assert_eq!(
-        grant(&site.report("--allow-host @pypi", &from_workspace)),
+        grant(&site.report(PYPI_MIRROR, &from_workspace)),
         site.fill("--allow-host api.test:$TLS")
     );
     assert_eq!(site.requests(), "");
@@ -88,7 +92,7 @@ fn pip_installs_from_the_users_mirror_and_never_from_the_workspaces() {
         "--allow-host @pypi"
     );
     site.project.write("../.config/pip/pip.conf", &settings);
-    assert_eq!(site.run("--allow-host @pypi", install).ok(), "from pip\n");
+    assert_eq!(site.run(PYPI_MIRROR, install).ok(), "from pip\n");
 }
 
 const TARBALL: &str = r#"
@@ -103,6 +107,6 @@ fn npm_installs_from_a_mirror_on_the_hosts_loopback_named_in_a_variable() {
     site.project.host(&site.fill(TARBALL));
     let script =
         "npm install -s --no-audit --no-update-notifier demo; node -e 'require(\"demo\")'; env";
-    let shown = site.run("--allow-host @npm", script).ok();
+    let shown = site.run(NPM_MIRROR, script).ok();
     assert!(shown.starts_with("from npm\n") && !shown.contains("hunter2"), "{shown}");
 }
