@@ -49,6 +49,18 @@ proptest! {
     }
 
     #[test]
+    fn a_server_name_is_found_whatever_version_its_record_claims(
+        version in (0u8..6, any::<u8>()), size in 1usize..300, cut in 0usize..12
+    ) {
+        let mut bytes = records(&client_hello(), size);
+        (bytes[1], bytes[2]) = version;
+        prop_assert_eq!(hello::read(&bytes), Opening::Hello(vec!["a.test".into()]));
+        prop_assert_eq!(hello::read(&bytes[..cut]), Opening::Incomplete);
+        let warned = [&[0x15, version.0, version.1, 0, 2, 1, 90], &bytes[..]].concat();
+        prop_assert_ne!(hello::read(&warned[..cut]), Opening::NotTls);
+    }
+
+    #[test]
     fn a_damaged_hello_never_passes_for_another_protocol(changes in vec(any::<(usize, u8)>(), 1..6)) {
         let bytes = records(&damaged(client_hello(), &changes), 100);
         prop_assert_ne!(hello::read(&bytes), Opening::NotTls);
@@ -88,6 +100,26 @@ proptest! {
         let mut streamed: Vec<_> = pieces.iter().flat_map(|p| redactor.pass(p.as_bytes())).collect();
         streamed.extend(redactor.finish());
         prop_assert_eq!(streamed, redactor.whole(pieces.concat().as_bytes()));
+    }
+
+    #[test]
+    fn what_is_held_back_tells_nothing_of_the_secret(secrets in ["[ab]{12}", "[ab]{12}"], guess in "[ab ]{0,11}") {
+        let [one, other] = secrets.map(|secret| {
+            let mut redactor = Redactor::default();
+            redactor.add_with_encodings(secret.as_bytes());
+            (redactor.pass(guess.as_bytes()), redactor.pass(b"\n"), redactor.finish())
+        });
+        prop_assert_eq!(&one, &other);
+        prop_assert!(one.2.is_empty());
+    }
+
+    #[test]
+    fn a_secret_of_any_characters_is_blanked_however_it_is_cut(secret in "[a é:]{2,9}", cut: usize) {
+        let mut redactor = Redactor::default();
+        redactor.add(secret.clone().into());
+        let (start, rest) = secret.as_bytes().split_at(cut % secret.len());
+        let streamed = [redactor.pass(start), redactor.pass(rest), redactor.finish()].concat();
+        prop_assert_eq!(streamed, vec![b'*'; secret.len()]);
     }
 
     #[test]

@@ -4,6 +4,7 @@ mod body;
 mod exchange;
 mod head;
 mod refusal;
+mod websocket;
 
 use std::io;
 
@@ -98,8 +99,12 @@ pub async fn serve(
                 client.sink.end().await;
                 return Ok(None);
             }
+            Ok(Outcome::Upgraded) if exchange.redactor.is_idle() => {
+                let relay = tunnel::relay(client, server, Some((&visit.gate, &to.endpoint)));
+                return Box::pin(relay).await.map(|()| None);
+            }
             Ok(Outcome::Upgraded) => {
-                let relay = upgraded(visit, client, server, &to, exchange.redactor);
+                let relay = websocket::relay(client, server, exchange.redactor);
                 return Box::pin(relay).await.map(|()| None);
             }
             Err(error) => {
@@ -158,12 +163,18 @@ async fn prepare(
         None => outbound::link(visit, &to, upgrades(&request)).await?,
     };
     if let Some(proxy) = proxy {
-        request.target = format!("http://{}{}", to.authority(), request.target);
+        // `*` would become part of the host's name. It is sent as no path (RFC 9112, 3.2.4).
+        let path = if request.target == "*" { "" } else { &request.target };
+        request.target = format!("http://{}{path}", to.authority());
         // One request a connection, so that no body can pass there for an unchecked request.
         request.fields.set("Connection", "close");
         if let Some(token) = proxy.token() {
             request.fields.set("Proxy-Authorization", format!("Basic {token}"));
-            redactor.add(token.into_bytes());
+            // A proxy's error page may quote the request, escaped for a link.
+            let token = token.trim_end_matches('=');
+            for (plus, slash) in [("+", "/"), ("%2B", "/"), ("%2B", "%2F"), ("%2b", "%2f")] {
+                redactor.add(token.replace('+', plus).replace('/', slash).into_bytes());
+            }
         }
     }
     let through_proxy = proxy.is_some();
@@ -232,30 +243,4 @@ fn is_for_proxy(field: &str) -> bool {
 
 fn upgrades(request: &Request) -> bool {
     request.fields.values("upgrade").next().is_some()
-}
-
-/// A server's WebSocket frames aren't masked, so a secret in them is found like any other.
-async fn upgraded(
-    visit: &Visit,
-    mut client: Wire,
-    mut server: Wire,
-    to: &Destination,
-    mut redactor: Redactor,
-) -> io::Result<()> {
-    if redactor.is_idle() {
-        return tunnel::relay(client, server, Some((&visit.gate, &to.endpoint))).await;
-    }
-    let up = async {
-        client.source.copy(&mut server.sink, u64::MAX).await?;
-        server.sink.end().await;
-        io::Result::Ok(())
-    };
-    let down = async {
-        redactor.never_wait();
-        body::forward(&mut server.source, &mut client.sink, Framing::UntilClose, &mut redactor)
-            .await?;
-        client.sink.end().await;
-        Ok(())
-    };
-    tokio::try_join!(up, down).map(drop)
 }

@@ -52,8 +52,10 @@ pub struct Link<'a> {
 
 /// A connection to `target`, if it is allowed.
 pub async fn connect(visit: &Visit, target: &Endpoint) -> Result<Wire, Failure> {
-    // A client that ignores NO_PROXY still means its own localhost.
+    // A client that ignores NO_PROXY still means its own localhost. But a request for a secret's
+    // host may hold the real value, which must never be led back inside.
     if target.host.is_localhost()
+        && !visit.gate.secrets.go_to(target)
         && !visit.gate.rules().connect(target).allowed
         && let Ok(wire) = connect_inside(&visit.gate, target.port).await
     {

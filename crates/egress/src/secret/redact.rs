@@ -5,22 +5,21 @@ use memchr::memmem;
 
 /// Less of a secret's Base64 than this turns up by chance.
 const SHORTEST_ENCODED: usize = 8;
-/// The start of a secret that needn't be held back where a peer may be waiting for it.
-const HARMLESS_START: usize = 4;
+/// With letters and digits, what tokens and their encodings are usually made of.
+const TOKEN_MARKS: &[u8] = b"-_.~+/=%";
 
 #[derive(Default)]
 pub struct Redactor {
     needles: Vec<Vec<u8>>,
-    /// The stream's latest bytes, as they came, where they may be the start of a needle.
+    /// The stream's latest bytes, as they came.
     held: Vec<u8>,
     /// How many of those have been passed on already.
     passed: usize,
-    eager: bool,
 }
 
 impl Redactor {
     pub fn add(&mut self, needle: Vec<u8>) {
-        if !needle.is_empty() {
+        if !needle.is_empty() && !self.needles.contains(&needle) {
             self.needles.push(needle);
         }
     }
@@ -34,11 +33,6 @@ impl Redactor {
             let own = encoded.get((lead * 8).div_ceil(6)..(lead + value.len()) * 8 / 6);
             self.needles.extend(own.filter(|own| own.len() >= SHORTEST_ENCODED).map(Vec::from));
         }
-    }
-
-    /// For a stream of messages, where one that ends like a secret's first letter must not stall.
-    pub fn never_wait(&mut self) {
-        self.eager = true;
     }
 
     pub fn is_idle(&self) -> bool {
@@ -56,32 +50,35 @@ impl Redactor {
         redacted
     }
 
-    /// Redacts the next piece of a stream. It holds back only an end that may begin a needle.
+    /// Redacts the next piece of a stream, and holds back its last word. What is held must not
+    /// depend on whether it begins a needle: the reader could then test guesses a letter at a time.
     pub fn pass(&mut self, piece: &[u8]) -> Vec<u8> {
         self.held.extend_from_slice(piece);
-        let length = self.held.len();
-        let open = self.needles.iter().map(|needle| overlap(&self.held, needle)).max().unwrap_or(0);
-        let waiting = if self.eager && open <= HARMLESS_START { 0 } else { open };
-        let end = (length - waiting).max(self.passed);
+        let in_token = |byte: &u8| byte.is_ascii_alphanumeric() || TOKEN_MARKS.contains(byte);
+        let only_tokens = self.needles.iter().flatten().all(in_token);
+        let in_word = |byte: &&u8| in_token(byte) || !(only_tokens || byte.is_ascii_control());
+        let waiting = self.held.iter().rev().take(self.longest()).take_while(in_word).count();
+        self.release(self.held.len() - waiting)
+    }
+
+    /// What was held back, now that the stream or one of its messages has ended.
+    pub fn finish(&mut self) -> Vec<u8> {
+        self.release(self.held.len())
+    }
+
+    fn release(&mut self, end: usize) -> Vec<u8> {
+        let end = end.max(self.passed);
         let mut redacted = self.whole(&self.held);
         redacted.truncate(end);
         redacted.drain(..self.passed);
-        // A needle that reaches into what is held back must be found again next time.
-        let longest = self.needles.iter().map(Vec::len).max().unwrap_or(0);
-        let kept_from = (length - open).saturating_sub(longest);
+        // A needle that reaches past `end` must be found again next time.
+        let kept_from = end.saturating_sub(self.longest());
         self.held.drain(..kept_from);
         self.passed = end - kept_from;
         redacted
     }
 
-    /// What was held back, now that the stream has ended.
-    pub fn finish(&mut self) -> Vec<u8> {
-        let held = std::mem::take(&mut self.held);
-        self.whole(&held).split_off(std::mem::take(&mut self.passed))
+    fn longest(&self) -> usize {
+        self.needles.iter().map(Vec::len).max().unwrap_or(0)
     }
-}
-
-/// The longest end of `bytes` that begins `needle` without completing it.
-fn overlap(bytes: &[u8], needle: &[u8]) -> usize {
-    (1..needle.len()).rev().find(|&length| bytes.ends_with(&needle[..length])).unwrap_or(0)
 }

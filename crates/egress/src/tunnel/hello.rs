@@ -3,6 +3,7 @@
 use crate::bounds;
 use crate::dns::{number, take};
 
+const ALERT: u8 = 0x15;
 const HANDSHAKE: u8 = 0x16;
 const CLIENT_HELLO: u8 = 1;
 
@@ -19,10 +20,11 @@ pub enum Opening {
 pub fn read(bytes: &[u8]) -> Opening {
     match bytes {
         [] | [0x14..=0x17] | [0x14..=0x17, 3] => Opening::Incomplete,
-        [HANDSHAKE, 3, 0..=4, ..] => reassemble(bytes),
+        [HANDSHAKE, 3, ..] => reassemble(bytes),
         // Some servers skip alerts and empty records before the hello, or ignore the version.
-        [0x14..=0x17, 3, 1..=4, ..] => Opening::Malformed,
-        [HANDSHAKE, _, _, _, 1..=255, CLIENT_HELLO, 0, _, _, 3, ..] => reassemble(bytes),
+        [0x14..=0x17, 3, 1..=255, ..] | [ALERT, _, _, 0, 2, 1, ..] => Opening::Malformed,
+        [HANDSHAKE, _, _, high, low, CLIENT_HELLO, ..] if high | low != 0 => reassemble(bytes),
+        [ALERT | HANDSHAKE, ..] if bytes.len() < 6 => Opening::Incomplete,
         _ => Opening::NotTls,
     }
 }

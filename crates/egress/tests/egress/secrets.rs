@@ -1,6 +1,9 @@
 //! Secrets that reach their host and never the command.
 
-use crate::fixture::{Sandbox, read_all, sandbox};
+use std::io::{Read, Write};
+use std::net::SocketAddr;
+
+use crate::fixture::{Sandbox, read_all, read_head, sandbox};
 use crate::servers::Server;
 
 const REAL: &str = "the-real-value";
@@ -80,4 +83,40 @@ fn a_secret_is_not_sent_in_the_clear_to_an_address_nobody_vouched_for() {
     let inside = sandbox(&format!("--secret TOKEN=loop.test:{port} --allow-host 127.0.0.1:{port}"));
     inside.variable("TOKEN", REAL).start().run(&format!("{BEARER} http://loop.test:{port}/"));
     assert!(server.log().contains("Bearer stockade_"));
+}
+
+#[test]
+fn a_websocket_message_arrives_whole_while_the_server_waits_for_an_answer() {
+    let server = Server::start(|mut stream, _| {
+        read_head(&mut stream);
+        stream.write_all(b"HTTP/1.1 101 Switching Protocols\r\n\r\n\x81\x0f the-re")?;
+        stream.read_exact(&mut [0])?;
+        stream.write_all(b"al-value\x81\x05hello")?;
+        stream.read_exact(&mut [0])
+    });
+    let inside = holding_secret(server.port, "".as_ref());
+    let url = format!("http://api.test:{}/", server.port);
+    let mut stream = inside.say(format!("GET {url} HTTP/1.1\r\nUpgrade: websocket\r\n\r\n"));
+    read_head(&mut stream);
+    let mut frames = [0; 24];
+    stream.read_exact(&mut frames[..3]).unwrap();
+    stream.write_all(b".").unwrap();
+    stream.read_exact(&mut frames[3..]).unwrap();
+    assert_eq!(&frames, b"\x81\x0f **************\x81\x05hello");
+}
+
+#[test]
+fn a_secret_for_a_denied_localhost_name_is_not_led_back_inside() {
+    let port = Server::http().port;
+    let host = format!("a.localhost:{port}");
+    let flags =
+        format!("--add-host a.localhost=127.0.0.1 --secret TOKEN={host} --deny-host {host}");
+    let inside = sandbox(&flags).variable("TOKEN", REAL).start();
+    let own = inside.socket();
+    own.bind(&SocketAddr::from(([127, 0, 0, 1], port)).into()).unwrap();
+    own.listen(1).unwrap();
+    let shown = inside.run(&format!("{BEARER} -m 20 --noproxy '' http://{host}/"));
+    assert!(shown.starts_with("HTTP/1.1 403"), "{shown}");
+    own.set_nonblocking(true).unwrap();
+    assert!(own.accept().is_err());
 }

@@ -66,3 +66,25 @@ fn a_name_known_to_be_on_loopback_is_not_handed_to_the_proxy() {
     assert!(inside.run("curl -sS http://loop.test/").contains("a loopback address"));
     assert_eq!(proxy.log(), "");
 }
+
+#[test]
+fn credentials_that_the_proxy_quotes_in_a_link_are_blanked() {
+    let proxy = Server::start(|mut stream, _| {
+        let head = read_head(&mut stream).replace('+', "%2B").replace('=', "%3D");
+        write!(stream, "HTTP/1.1 503 Unavailable\r\n\r\n{head}")
+    });
+    // In Base64, `bWU6fn5+YQ==`.
+    let url = format!("http://me:~~~a@127.0.0.1:{}", proxy.port);
+    let inside = sandbox("--allow-host far.test").variable("http_proxy", url).start();
+    let shown = inside.run("curl -sS http://far.test/");
+    assert!(shown.contains("Basic ************%3D%3D"), "{shown}");
+}
+
+#[test]
+fn a_request_for_the_whole_server_names_only_that_server_to_the_proxy() {
+    let proxy = proxy();
+    let inside = sandbox("--secret TOKEN=far.test").variable("TOKEN", "real");
+    let inside = inside.variable("http_proxy", format!("127.0.0.1:{}", proxy.port)).start();
+    inside.run("curl -p -X OPTIONS --request-target '*' http://far.test");
+    assert!(proxy.log().starts_with("OPTIONS http://far.test HTTP/1.1"), "{}", proxy.log());
+}
