@@ -138,6 +138,8 @@ pub enum Source {
     File(PathBuf),
     /// A flag, or the same option in the library.
     Flag,
+    /// A grant that a person approved in a session.
+    Approval,
 }
 
 impl fmt::Display for Source {
@@ -146,6 +148,7 @@ impl fmt::Display for Source {
             Self::BuiltIn => out.write_str("built-in"),
             Self::File(path) => path.display().fmt(out),
             Self::Flag => out.write_str("flag"),
+            Self::Approval => out.write_str("approval"),
         }
     }
 }

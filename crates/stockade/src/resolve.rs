@@ -64,7 +64,7 @@ impl Request {
             request.obey(request.places.user.expand(path, &request.places.current), true)?;
         }
         request.layers.push(sandbox.settings.clone());
-        request.layers.extend(sandbox.session_policy.clone());
+        request.layers.extend(sandbox.session_policy.iter().chain(&sandbox.approved).cloned());
         Ok(request)
     }
 

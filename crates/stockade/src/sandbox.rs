@@ -19,8 +19,10 @@ pub struct Sandbox {
     pub(crate) configs: Vec<PathBuf>,
     pub(crate) traces: bool,
     pub(crate) settings: Settings,
-    /// What `session.open` was given. It comes after every other source.
+    /// What `session.open` was given. It comes after the flags.
     pub(crate) session_policy: Option<Settings>,
+    /// What a person has granted during the session.
+    pub(crate) approved: Option<Settings>,
 }
 
 impl Default for Sandbox {
@@ -36,6 +38,7 @@ impl Sandbox {
             workspace: None,
             state: None,
             session_policy: None,
+            approved: None,
             configs: Vec::new(),
             traces: false,
             settings: Settings { source: Source::Flag, ..Settings::default() },

@@ -61,12 +61,17 @@ impl Builder<'_> {
         }
         let found = self.host.locate(&self.absolute(typed, source));
         let Located { real, kind, .. } = &found;
+        let vouched = !self.could_be_planted(&found);
+        // What was approved is a path, not what a command has since pointed it at.
+        if !vouched && *source == Source::Approval && !within(real, &self.places.workspace) {
+            self.warnings.push(format!("{flag} {typed:?} is ignored: it now leads to {real:?}"));
+            return Ok(());
+        }
         if within(real, &self.places.state) {
             refuse!(
                 "{flag} {typed:?} would expose Stockade's state folder, which can't be granted"
             );
         }
-        let vouched = !self.could_be_planted(&found);
         // A file is obeyed on every run, long after anyone looked at where its paths lead.
         if !vouched && *source != Source::Flag && !within(real, &self.places.workspace) {
             refuse!(
@@ -165,7 +170,7 @@ impl Builder<'_> {
     fn absolute(&self, typed: &Path, source: &Source) -> PathBuf {
         let from = match source {
             Source::File(file) => file.parent().unwrap_or(file),
-            Source::Flag | Source::BuiltIn => &self.places.current,
+            Source::Flag | Source::Approval | Source::BuiltIn => &self.places.current,
         };
         self.places.user.expand(typed, from)
     }

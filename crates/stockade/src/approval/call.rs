@@ -52,6 +52,22 @@ pub struct Call<'a> {
 }
 
 impl Call<'_> {
+    /// The kernel ends an argument or a variable at a NUL.
+    pub fn check_nul(self) -> Result<Self, Error> {
+        let has_nul = |field: &Field<'_>| match field {
+            Field::Script(text) => text.contains(&0),
+            Field::Argv(_, words) => words.iter().any(|word| word.contains(&0)),
+            Field::Variables(all) => {
+                all.iter().any(|(name, value)| name.contains(&0) || value.contains(&0))
+            }
+            _ => false,
+        };
+        match self.fields.iter().find(|(_, field)| has_nul(field)) {
+            Some((name, _)) => Err(Error::invalid(format!("`{name}` contains a NUL byte"))),
+            None => Ok(self),
+        }
+    }
+
     /// What it would run.
     pub fn script(&self) -> Option<Script> {
         let mut script = self.fields.iter().find_map(|(_, field)| match field {

@@ -7,7 +7,7 @@ use super::{Observer, Session};
 use crate::approval::Permit;
 use crate::interrupt::{self, Interrupt};
 use crate::runtime::Runtime;
-use crate::tools::files::Files;
+use crate::tools::files::{Files, Footing};
 use crate::{Command, Error, Job, Report};
 
 /// Spends a permit on one action.
@@ -46,9 +46,10 @@ impl<'a> Launch<'a> {
     /// One at a time, so that two edits of a file don't lose one another.
     pub(crate) fn writing<T>(
         self,
-        work: impl FnOnce(&Files<'_>) -> Result<T, Error>,
+        work: impl Fn(&Files<'_>, &mut Footing) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        self.directly(|runtime| runtime.files(work))
+        let session = self.session;
+        self.directly(|_| session.reading(work))
     }
 
     /// Runs a command to its end, and passes its events on from this thread.

@@ -68,7 +68,7 @@ impl Reviewable for Command {
             Mode::FullAccess => (Need::Widens, "run a command in full-access mode"),
             _ => (Need::Widens, "run a command in a wider mode than the session's"),
         };
-        Ok(Call { name: "exec", fields, need, mode: Some(mode), purpose })
+        Call { name: "exec", fields, need, mode: Some(mode), purpose }.check_nul()
     }
 }
 

@@ -2,23 +2,25 @@
 
 use std::path::Path;
 
+use stockade_policy::{Host, Located, Settings, Source};
+
 use super::{Reviewable, Tool};
 use crate::approval::{Call, Field, Need};
+use crate::host::RealHost;
 use crate::session::Launch;
 use crate::{Error, Sandbox, Session};
 
-type Apply = fn(Sandbox, String) -> Sandbox;
+type Apply = fn(&mut Settings, String);
 
 /// The flags that a denial can name, and whether each takes a path.
 const FLAGS: &[(&str, bool, Apply)] = &[
-    ("--allow-read", true, Sandbox::allow_read),
-    ("--allow-write", true, Sandbox::allow_write),
-    ("--allow-socket", true, Sandbox::allow_socket),
-    ("--allow-device", true, Sandbox::allow_device),
-    ("--allow-host", false, Sandbox::allow_host),
-    ("--allow-port", false, |sandbox, port| {
-        port.parse().into_iter().fold(sandbox, Sandbox::allow_port)
-    }),
+    ("--allow-read", true, |settings, path| settings.read.push(path.into())),
+    ("--allow-write", true, |settings, path| settings.write.push(path.into())),
+    ("--allow-socket", true, |settings, path| settings.sockets.push(path.into())),
+    ("--allow-device", true, |settings, path| settings.devices.push(path.into())),
+    ("--allow-host", false, |settings, host| settings.network.hosts.push(host)),
+    ("--add-host", false, |settings, pair| settings.network.addresses.push(pair)),
+    ("--allow-port", false, |settings, port| settings.network.ports.extend(port.parse::<u16>())),
 ];
 
 /// Access for the rest of a session. It needs approval under every policy.
@@ -66,14 +68,33 @@ impl Reviewable for Grant {
             purpose: "grant access for the rest of the session",
         })
     }
+
+    /// The approver must see where a path really leads.
+    fn vet(&self, session: &Session) -> Result<(), Error> {
+        let is_inside = |path: &Path| path.starts_with(session.workspace());
+        for path in self.0.iter().map(|(.., value)| Path::new(value)).filter(|it| it.is_absolute())
+        {
+            let Located { real, links, .. } = RealHost::without_variables().locate(path);
+            if !is_inside(&real) && links.iter().any(|(link, _)| is_inside(link)) {
+                return Err(Error::invalid(format!(
+                    "{path:?} leads to {real:?}; name the real path"
+                )));
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Tool for Grant {
     type Output = ();
 
     fn carry_out(self, launch: Launch<'_>) -> Result<(), Error> {
-        let widen =
-            |sandbox| self.0.into_iter().fold(sandbox, |it, (_, apply, value)| apply(it, value));
+        let widen = |mut sandbox: Sandbox| {
+            let none = || Settings { source: Source::Approval, ..Settings::default() };
+            let approved = sandbox.approved.get_or_insert_with(none);
+            self.0.into_iter().for_each(|(_, apply, value)| apply(approved, value));
+            sandbox
+        };
         launch.directly(|runtime| runtime.reconfigure(widen))
     }
 }

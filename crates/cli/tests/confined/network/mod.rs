@@ -4,6 +4,7 @@ mod agents;
 mod clients;
 mod grants;
 mod secrets;
+mod sessions;
 
 use serde_json::Value;
 

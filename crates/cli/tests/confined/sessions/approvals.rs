@@ -170,3 +170,18 @@ fn permissions_command_shows_and_sets_the_policy() {
     let error = peer.refused("session.permissions", json!({ "argument": "off" }), "invalid_input");
     assert_holds(&error["message"], "on, allow, network");
 }
+
+#[test]
+fn approved_path_cannot_be_pointed_elsewhere() {
+    let project = Project::new();
+    project.host("echo CANARY > $OUTSIDE/f");
+    let mut peer = Peer::open(&project, "allow", &[]);
+    let grant = json!({ "grant": ["--allow-read", project.fill("$WS/notes")] });
+    peer.decisions.push_back("once");
+    peer.ok("session.grant", grant.clone());
+    peer.sh("ln -s ../documents/f notes");
+
+    peer.refused("fs.read", json!({ "path": "notes" }), "denied");
+    assert_eq!(peer.sh("cat notes || true"), "");
+    assert_holds(&peer.refused("session.grant", grant, "invalid_input")["message"], "real path");
+}

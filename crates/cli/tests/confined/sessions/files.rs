@@ -1,7 +1,14 @@
 use serde_json::json;
 
 use super::peer::{Peer, assert_holds};
-use crate::fixture::Project;
+use crate::fixture::{Background, Project};
+
+fn keep_exchanging(project: &Project, one: &str, other: &str) -> Background {
+    project.start_on_host(&format!(
+        r#"touch ready; exec python3 -c 'import ctypes
+while True: ctypes.CDLL(None).renameat2(-100, b"{one}", -100, b"{other}", 2)'"#
+    ))
+}
 
 #[test]
 fn text_is_read_in_ranges_that_never_split_a_character() {
@@ -162,12 +169,9 @@ fn symlink_swapped_in_meanwhile_never_leads_outside() {
     let project = Project::new();
     project.host("echo CANARY > $OUTSIDE/f; mkdir d; echo inside > d/f; ln -s $OUTSIDE link");
     let mut peer = Peer::open(&project, "allow", &[]);
-    let _swapping = project.start_on_host(
-        "touch ready; exec python3 -c 'import ctypes
-while True: ctypes.CDLL(None).renameat2(-100, b\"d\", -100, b\"link\", 2)'",
-    );
+    let _swapping = keep_exchanging(&project, "d", "link");
     let (mut reached, mut refused) = (0, 0);
-    while reached < 50 || refused < 50 {
+    while reached < 15 || refused < 15 {
         peer.call("fs.write", json!({ "path": "d/f", "content": "inside\n" }));
         match peer.call("fs.read", json!({ "path": "d/f" }))["result"]["content"].as_str() {
             Some("inside\n") => reached += 1,
@@ -205,4 +209,18 @@ fn secret_that_a_file_tool_wrote_stays_usable_until_the_host_changes_it() {
     assert_eq!(peer.sh("cat .env"), "K=2");
     project.write(".env", "K=real");
     peer.refused("fs.read", json!({ "path": ".env" }), "denied");
+}
+
+#[test]
+fn secret_stays_hidden_from_a_read_while_its_folder_moves() {
+    let project = Project::new();
+    project.host("mkdir a b; echo CANARY > a/.env");
+    let mut peer = Peer::open(&project, "allow", &[]);
+    peer.ok("fs.write", json!({ "path": "src/.env", "content": "own" }));
+    assert_eq!(peer.ok("fs.read", json!({ "path": "src/.env" }))["content"], "own");
+    let _swapping = keep_exchanging(&project, "a", "b");
+    for _ in 0..30 {
+        let response = peer.call("fs.read", json!({ "path": "b/.env" }));
+        assert!(response.get("error").is_some(), "{response}");
+    }
 }

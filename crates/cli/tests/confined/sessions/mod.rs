@@ -5,6 +5,6 @@ mod files;
 mod git;
 mod jobs;
 mod outside;
-mod peer;
+pub mod peer;
 mod protocol;
 mod rules;

@@ -49,6 +49,7 @@ fn bad_parameter_is_named() {
         (json!({ "script": "true", "mod": "read-only" }), "`mod`"),
         (json!({ "script": "true", "timeout_ms": -1 }), "timeout_ms"),
         (json!({ "script": "true", "argv": ["true"] }), "either"),
+        (json!({ "script": "a\0b" }), "NUL"),
         (json!({ "argv": [] }), "no program"),
         (json!({ "script": "true", "cwd": "/" }), "outside the workspace"),
     ] {

@@ -1,9 +1,11 @@
 //! The file tools. They run in Stockade's own process, under the policy that commands get.
 
+mod footing;
 mod reading;
 mod view;
 mod writing;
 
+pub use footing::Footing;
 pub use reading::{Chunk, Entry, EntryKind};
 pub use view::Files;
 pub use writing::{EditFile, WriteFile};

@@ -7,6 +7,7 @@ use serde::Serialize;
 use stockade_policy::files::{Access, Effect};
 use stockade_workspace::confined::FileKind;
 
+use super::footing::Footing;
 use super::{Files, MAX_BYTES, MAX_TEXT_BYTES, failed, too_large};
 use crate::{Error, Mode, Session};
 
@@ -62,8 +63,8 @@ impl Session {
         max_bytes: Option<u64>,
     ) -> Result<Chunk<String>, Error> {
         let (path, limit) = (path.as_ref(), max_bytes.unwrap_or(u64::MAX).min(MAX_TEXT_BYTES));
-        let (bytes, size) =
-            self.files(|files| files.read(path, offset, limit + CHARACTER_BYTES))?;
+        let (bytes, size) = self
+            .reading(|files, footing| files.read(path, footing, offset, limit + CHARACTER_BYTES))?;
         let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
         let wanted = bytes.len().min(limit as usize);
         if valid.len() < wanted {
@@ -85,7 +86,8 @@ impl Session {
         max_bytes: Option<u64>,
     ) -> Result<Chunk<Vec<u8>>, Error> {
         let (path, limit) = (path.as_ref(), max_bytes.unwrap_or(u64::MAX).min(MAX_BYTES + 1));
-        let (content, size) = self.files(|files| files.read(path, offset, limit))?;
+        let (content, size) =
+            self.reading(|files, footing| files.read(path, footing, offset, limit))?;
         if content.len() as u64 > MAX_BYTES {
             return Err(too_large("read", path, "read it in parts, with offset and max_bytes"));
         }
@@ -105,13 +107,20 @@ impl Session {
 }
 
 impl Files<'_> {
-    pub fn read(&self, path: &Path, offset: u64, limit: u64) -> Result<(Vec<u8>, u64), Error> {
+    pub fn read(
+        &self,
+        path: &Path,
+        footing: &mut Footing,
+        offset: u64,
+        limit: u64,
+    ) -> Result<(Vec<u8>, u64), Error> {
         let target = self.judge(Access::Read, path)?;
         let Some(content) = target.stand_in else {
-            return self
+            let read = self
                 .spot(&target.real)
                 .read(offset, limit)
-                .map_err(failed("read", &target.real));
+                .map_err(failed("read", &target.real))?;
+            return footing.check(self, &target.real).map(|()| read);
         };
         let part = content.iter().copied().skip(offset as usize).take(limit as usize);
         Ok((part.collect(), content.len() as u64))

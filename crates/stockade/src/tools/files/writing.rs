@@ -7,6 +7,7 @@ use memchr::memmem;
 use stockade_policy::files::Access;
 use stockade_policy::{Decision, Mode, Source};
 
+use super::footing::Footing;
 use super::view::refusal;
 use super::{Files, MAX_BYTES, failed, too_large};
 use crate::approval::{Call, Field, Need};
@@ -63,9 +64,9 @@ impl EditFile {
         Self { all: true, ..self }
     }
 
-    fn apply(&self, files: &Files<'_>) -> Result<(Vec<u8>, usize), Error> {
+    fn apply(&self, files: &Files<'_>, footing: &mut Footing) -> Result<(Vec<u8>, usize), Error> {
         let (path, old, new) = (&self.path, self.old.as_bytes(), self.new.as_bytes());
-        let (content, size) = files.read(path, 0, MAX_BYTES)?;
+        let (content, size) = files.read(path, footing, 0, MAX_BYTES)?;
         let count = memmem::find_iter(&content, old).count();
         if size > MAX_BYTES
             || (content.len() - count * old.len() + count * new.len()) as u64 > MAX_BYTES
@@ -167,7 +168,7 @@ impl Tool for WriteFile {
     type Output = ();
 
     fn carry_out(self, launch: Launch<'_>) -> Result<(), Error> {
-        launch.writing(|files| files.write(&files.writable(&self.path)?, &self.content))
+        launch.writing(|files, _| files.write(&files.writable(&self.path)?, &self.content))
     }
 }
 
@@ -184,7 +185,9 @@ impl Reviewable for EditFile {
     }
 
     fn vet(&self, session: &Session) -> Result<(), Error> {
-        session.files(|files| files.writable(&self.path).and_then(|_| self.apply(files)).map(drop))
+        session.reading(|files, footing| {
+            files.writable(&self.path).and_then(|_| self.apply(files, footing)).map(drop)
+        })
     }
 }
 
@@ -192,9 +195,9 @@ impl Tool for EditFile {
     type Output = usize;
 
     fn carry_out(self, launch: Launch<'_>) -> Result<usize, Error> {
-        launch.writing(|files| {
+        launch.writing(|files, footing| {
             let real = files.writable(&self.path)?;
-            let (content, count) = self.apply(files)?;
+            let (content, count) = self.apply(files, footing)?;
             files.write(&real, &content).map(|()| count)
         })
     }

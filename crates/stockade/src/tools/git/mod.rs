@@ -117,13 +117,14 @@ fn branch_name(name: &str) -> Result<&str, Error> {
 impl Reviewable for Git {
     fn describe(&self, session: &Session) -> Result<Call<'_>, Error> {
         let words = self.arguments.iter().map(String::as_bytes).collect();
-        Ok(Call {
+        Call {
             name: "git",
             fields: vec![("args", Field::Argv(Some("git"), words))],
             need: if self.writes { Need::Acts } else { Need::Reads },
             mode: self.writes.then(|| session.mode()),
             purpose: "run git",
-        })
+        }
+        .check_nul()
     }
 }
 
