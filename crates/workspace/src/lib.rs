@@ -12,6 +12,7 @@ pub mod confined;
 mod error;
 mod git;
 mod guard;
+pub mod history;
 mod masks;
 mod obeyed;
 mod plan;

@@ -1,0 +1,36 @@
+//! Why a run could not be recorded, found or undone.
+
+use std::path::PathBuf;
+
+/// Why a run could not be recorded, found or undone.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// A file could not be used.
+    #[error(transparent)]
+    Files(#[from] crate::Error),
+    /// Nothing has been kept.
+    #[error("no run of this workspace is kept; one is kept when `run --record` changes something")]
+    NoRuns,
+    /// No kept run has this id.
+    #[error("no kept run has the id {0:?}; `stockade log` lists them")]
+    UnknownRun(String),
+    /// The start of an id fits several runs.
+    #[error("several kept runs start with {0:?}; give more of the id")]
+    AmbiguousRun(String),
+    /// These paths changed after the run.
+    #[error(
+        "nothing was undone, because these changed after that run: {}; `--force` reverts them too",
+        listed(.0)
+    )]
+    Conflicts(Vec<PathBuf>),
+}
+
+/// A result with this module's [`Error`].
+pub type Result<T> = std::result::Result<T, Error>;
+
+fn listed(paths: &[PathBuf]) -> String {
+    const MOST: usize = 50;
+    let mut names: Vec<_> = paths.iter().take(MOST).map(|path| format!("{path:?}")).collect();
+    names.extend((paths.len() > MOST).then(|| format!("and {} more", paths.len() - MOST)));
+    names.join(", ")
+}

@@ -1,0 +1,95 @@
+//! MIME types, and which files a person would open.
+//!
+//! The general tables take `.ts` for a video and `.rs` for a list of services, so this has its own.
+
+use std::path::Path;
+
+/// Pages, documents, data, images, audio and video.
+const OPENED: &[(&str, &str)] = &[
+    ("htm html", "text/html"),
+    ("xhtml", "application/xhtml+xml"),
+    ("md markdown", "text/markdown"),
+    ("txt", "text/plain"),
+    ("pdf", "application/pdf"),
+    ("rtf", "application/rtf"),
+    ("epub", "application/epub+zip"),
+    ("doc", "application/msword"),
+    ("xls", "application/vnd.ms-excel"),
+    ("ppt", "application/vnd.ms-powerpoint"),
+    ("docx", "application/vnd.openxmlformats-officedocument.wordprocessingml.document"),
+    ("xlsx", "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"),
+    ("pptx", "application/vnd.openxmlformats-officedocument.presentationml.presentation"),
+    ("odt", "application/vnd.oasis.opendocument.text"),
+    ("ods", "application/vnd.oasis.opendocument.spreadsheet"),
+    ("odp", "application/vnd.oasis.opendocument.presentation"),
+    ("ipynb", "application/x-ipynb+json"),
+    ("csv", "text/csv"),
+    ("tsv", "text/tab-separated-values"),
+    ("json", "application/json"),
+    ("jsonl ndjson", "application/x-ndjson"),
+    ("geojson", "application/geo+json"),
+    ("xml", "application/xml"),
+    ("parquet", "application/vnd.apache.parquet"),
+    ("sqlite sqlite3", "application/vnd.sqlite3"),
+    ("zip", "application/zip"),
+    ("png", "image/png"),
+    ("jpg jpeg", "image/jpeg"),
+    ("gif", "image/gif"),
+    ("svg", "image/svg+xml"),
+    ("webp", "image/webp"),
+    ("avif", "image/avif"),
+    ("heic", "image/heic"),
+    ("bmp", "image/bmp"),
+    ("ico", "image/vnd.microsoft.icon"),
+    ("tif tiff", "image/tiff"),
+    ("mp3", "audio/mpeg"),
+    ("wav", "audio/wav"),
+    ("flac", "audio/flac"),
+    ("oga ogg opus", "audio/ogg"),
+    ("m4a", "audio/mp4"),
+    ("aac", "audio/aac"),
+    ("m4v mp4", "video/mp4"),
+    ("webm", "video/webm"),
+    ("mov", "video/quicktime"),
+    ("mkv", "video/x-matroska"),
+    ("avi", "video/x-msvideo"),
+    ("mpeg mpg", "video/mpeg"),
+    ("ogv", "video/ogg"),
+];
+
+/// What programs read.
+const OTHERS: &[(&str, &str)] = &[
+    ("css", "text/css"),
+    ("cjs js mjs", "text/javascript"),
+    ("py", "text/x-python"),
+    ("sh", "application/x-sh"),
+    ("c cc cpp go h hpp java jsx log rb rs ts tsx", "text/plain"),
+    ("toml", "application/toml"),
+    ("yaml yml", "application/yaml"),
+    ("gz tgz", "application/gzip"),
+    ("tar", "application/x-tar"),
+    ("wasm", "application/wasm"),
+];
+
+/// Build tools' files, which only look like documents or data.
+const MANIFESTS: &[&str] = &[
+    "CMakeLists.txt",
+    "composer.json",
+    "package-lock.json",
+    "package.json",
+    "pom.xml",
+    "requirements.txt",
+    "tsconfig.json",
+];
+
+/// A file's MIME type, and whether a person would open it.
+pub(super) fn by_name(path: &Path) -> Option<(&'static str, bool)> {
+    let extension = path.extension()?;
+    let find = |table: &[(&str, &'static str)]| {
+        let fits = |names: &str| names.split(' ').any(|name| extension.eq_ignore_ascii_case(name));
+        table.iter().find(|(names, _)| fits(names)).map(|(_, mime)| *mime)
+    };
+    let opened =
+        find(OPENED).map(|mime| (mime, !MANIFESTS.iter().any(|name| path.ends_with(name))));
+    opened.or_else(|| Some((find(OTHERS)?, false)))
+}

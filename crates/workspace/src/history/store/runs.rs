@@ -1,0 +1,166 @@
+//! The kept runs. A run's file has four frames: the run, its blobs, its report and its edits.
+
+use std::fs::File;
+use std::io::{ErrorKind, Read, Seek};
+use std::path::{Path, PathBuf};
+
+use super::Store;
+use super::codec::{Coded, coded, encode, put_frame};
+use crate::error::Context;
+use crate::history::report::{self, Summary};
+use crate::history::tree::{Blob, Edit};
+use crate::history::{Error, Result, Secrets};
+
+/// A kept run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Run {
+    /// As given to [`Recorder::begin`](crate::history::Recorder::begin).
+    pub id: String,
+    /// What was run.
+    pub command: String,
+    /// The run that this one undid.
+    pub undoes: Option<String>,
+    /// In nanoseconds since 1970.
+    pub started: u64,
+    /// In nanoseconds since 1970.
+    pub ended: u64,
+    /// Another job ran at the same time.
+    pub overlapped: bool,
+    /// Stockade was killed or failed. Its changes are all those up to the time that this was noticed.
+    pub interrupted: bool,
+    /// How many paths it created.
+    pub created: u64,
+    /// How many it modified.
+    pub modified: u64,
+    /// How many it deleted.
+    pub deleted: u64,
+}
+
+coded!(Run: id, command, undoes, started, ended, overlapped, interrupted, created, modified, deleted);
+
+#[derive(Clone, Copy)]
+enum Part {
+    Run,
+    Blobs,
+    Report,
+    Edits,
+}
+
+/// The kept runs of one workspace. Reading them changes nothing.
+#[derive(Clone, Debug)]
+pub struct History {
+    pub(in crate::history) store: Store,
+    workspace: PathBuf,
+}
+
+impl History {
+    /// `state` is this workspace's own folder in the state folder.
+    pub fn new(workspace: &Path, state: &Path) -> Self {
+        Self { store: Store::at(state), workspace: workspace.into() }
+    }
+
+    /// The latest first. A damaged one is passed over.
+    pub fn runs(&self) -> Result<Vec<Run>> {
+        Ok(self.store.run_files()?.iter().filter_map(|path| read(path, Part::Run).ok()).collect())
+    }
+
+    /// The run whose id is `id` or starts with it, or else the latest.
+    pub fn find(&self, id: Option<&str>) -> Result<Run> {
+        let mut runs = self.runs()?;
+        let Some(id) = id else { return runs.into_iter().next().ok_or(Error::NoRuns) };
+        let start = id.to_ascii_uppercase();
+        runs.retain(|run| !id.is_empty() && run.id.to_ascii_uppercase().starts_with(&start));
+        match runs.iter().position(|run| run.id == id) {
+            Some(exact) => Ok(runs.swap_remove(exact)),
+            None if runs.len() > 1 => Err(Error::AmbiguousRun(id.into())),
+            None => runs.pop().ok_or_else(|| Error::UnknownRun(id.into())),
+        }
+    }
+
+    /// What the caller gave when the run finished. Empty for an interrupted run.
+    pub fn report(&self, run: &Run) -> Result<String> {
+        Ok(read(&self.store.run_path(run), Part::Report)?)
+    }
+
+    /// What the run changed.
+    pub fn summary(&self, run: &Run) -> Result<Summary> {
+        Ok(Summary::of(&self.edits(run)?))
+    }
+
+    /// The run's changes as a unified diff, without git's own files. It is not yet safe for a
+    /// terminal. What is among `secrets` today is not shown, although it was kept.
+    pub fn diff(&self, run: &Run, secrets: &Secrets) -> Result<String> {
+        let _held = self.store.hold()?;
+        let hides = |path: &Path| secrets.hides(&self.workspace.join(path));
+        Ok(report::unified(&self.edits(run)?, &self.store, &hides)?)
+    }
+
+    pub(in crate::history) fn edits(&self, run: &Run) -> crate::Result<Vec<Edit>> {
+        read(&self.store.run_path(run), Part::Edits)
+    }
+}
+
+impl Store {
+    /// Gives the size of the record and of the content that it names.
+    pub fn keep(&self, run: &Run, report: String, edits: &Vec<Edit>) -> crate::Result<u64> {
+        let nodes = edits.iter().flat_map(|edit| edit.before.iter().chain(&edit.after));
+        let blobs: Vec<_> = nodes.filter_map(|node| node.blob()).collect();
+        let mut bytes = Vec::new();
+        for part in [encode(run), encode(&blobs), encode(&report), encode(edits)] {
+            put_frame(&part, &mut bytes);
+        }
+        let path = self.run_path(run);
+        let temporary = path.with_extension("new");
+        let saved =
+            std::fs::write(&temporary, &bytes).and_then(|()| std::fs::rename(&temporary, &path));
+        saved.inspect_err(|_| drop(std::fs::remove_file(&temporary))).doing("write", &path)?;
+        Ok(bytes.len() as u64 + blobs.iter().map(|(_, size)| size).sum::<u64>())
+    }
+
+    pub fn has_run(&self, id: &str) -> crate::Result<bool> {
+        let is_it = |path: &PathBuf| read(path, Part::Run).is_ok_and(|run: Run| run.id == id);
+        Ok(self.run_files()?.iter().any(is_it))
+    }
+
+    /// The latest first.
+    pub(super) fn run_files(&self) -> crate::Result<Vec<PathBuf>> {
+        let mut files = super::list(&self.path.join("runs"))?;
+        files.retain(|path| path.extension().is_none());
+        files.sort_unstable_by(|one, other| other.as_os_str().cmp(one.as_os_str()));
+        Ok(files)
+    }
+
+    fn run_path(&self, run: &Run) -> PathBuf {
+        let id = blake3::hash(run.id.as_bytes()).to_hex();
+        self.path.join(format!("runs/{:016x}-{}", run.ended, &id[..16]))
+    }
+}
+
+/// The run in a file and its blobs, or `None` if the file is gone or damaged.
+pub(super) fn with_blobs(path: &Path) -> crate::Result<Option<(Run, Vec<Blob>)>> {
+    match read(path, Part::Run).and_then(|run| Ok((run, read(path, Part::Blobs)?))) {
+        Err(crate::Error::Format(_)) => Ok(None),
+        Err(crate::Error::Io { source, .. }) if source.kind() == ErrorKind::NotFound => Ok(None),
+        read => read.map(Some),
+    }
+}
+
+fn read<T: Coded>(path: &Path, part: Part) -> crate::Result<T> {
+    let frame = || {
+        let (mut file, mut length, mut bytes) = (File::open(path)?, [0; 8], Vec::new());
+        for _ in 0..=part as usize {
+            file.seek_relative(i64::from_le_bytes(length))?;
+            file.read_exact(&mut length)?;
+        }
+        file.take(u64::from_le_bytes(length)).read_to_end(&mut bytes).map(|_| bytes)
+    };
+    let bytes = match frame() {
+        Err(error)
+            if matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::InvalidInput) =>
+        {
+            Vec::new()
+        }
+        read => read.doing("read", path)?,
+    };
+    T::take(&mut &bytes[..]).ok_or_else(|| crate::Error::Format(path.into()))
+}

@@ -1,0 +1,191 @@
+use std::path::PathBuf;
+
+use stockade_workspace::history::{Error, LeftOut, Reason};
+
+use crate::fixture::{Project, both, contents, finish};
+
+const REPOSITORY: &str = "git init -q; mkdir src; echo 1 > src/a; git add .; git commit -qm one";
+
+fn left(path: &str, reason: Reason) -> LeftOut {
+    LeftOut { path: path.into(), reason }
+}
+
+fn conflicts(project: &Project, id: Option<&str>) -> Vec<PathBuf> {
+    let before = contents(&project.root);
+    let Err(Error::Conflicts(paths)) = project.undo(id, false) else { panic!("no conflict") };
+    assert_eq!(contents(&project.root), before);
+    paths
+}
+
+#[test]
+fn a_wrecked_repository_comes_back_and_the_undo_can_be_undone() {
+    both(REPOSITORY, |project| {
+        let before = contents(&project.root);
+        project.record("rm -rf src .git; echo junk > src");
+        let after = contents(&project.root);
+        assert_eq!(project.undo(None, false).unwrap(), []);
+        assert_eq!(contents(&project.root), before);
+        project.undo(None, false).unwrap();
+        assert_eq!(contents(&project.root), after);
+    });
+}
+
+#[test]
+fn an_earlier_run_is_undone_and_later_ones_stay() {
+    both("echo 1 > a; echo 1 > b", |project| {
+        project.record("echo 2 > a");
+        project.record("echo 2 > b");
+        project.undo(Some("r01"), false).unwrap();
+        assert_eq!(project.sh("cat a b"), "1\n2\n");
+    });
+}
+
+#[test]
+fn a_later_edit_is_a_conflict_and_survives_even_a_forced_undo() {
+    both("echo 1 > a", |project| {
+        project.record("echo 2 > a; mkdir out");
+        project.sh("echo mine > a; echo mine > out/notes");
+        assert_eq!(conflicts(project, None), ["a", "out/notes"].map(PathBuf::from));
+        project.undo(None, true).unwrap();
+        assert_eq!(project.sh("cat a; ls"), "1\na\n");
+        project.undo(None, false).unwrap();
+        assert_eq!(project.sh("cat a out/notes"), "mine\nmine\n");
+    });
+}
+
+#[test]
+fn nothing_is_written_through_a_link() {
+    both("mkdir d ../outside; echo 1 > d/a; echo 1 > b; echo safe > ../outside/b", |project| {
+        project.record("rm d/a; ln -f ../outside/b b");
+        project.sh("rmdir d; ln -s ../outside d");
+        assert_eq!(conflicts(project, None), [PathBuf::from("d")]);
+        project.undo(None, true).unwrap();
+        assert_eq!(project.sh("ls ../outside; cat ../outside/b d/a b"), "b\nsafe\n1\n1\n");
+    });
+}
+
+#[test]
+fn a_symlink_swapped_in_after_the_plan_is_not_followed() {
+    let project = Project::new("mkdir d ../outside; echo 1 > d/a", false);
+    project.record("rm d/a");
+    let plan = project.starting(|start| project.recorder().plan_undo(None, start)).unwrap();
+    project.sh("rmdir d; ln -s ../outside d");
+    assert!(plan.apply(true).unwrap().finish(|_| String::new()).is_err());
+    assert_eq!(project.sh("ls ../outside"), "");
+}
+
+#[test]
+fn a_plan_that_is_dropped_changes_and_keeps_nothing() {
+    both("", |project| {
+        project.record("echo 1 > a");
+        let plan = project.starting(|start| project.recorder().plan_undo(None, start)).unwrap();
+        assert_eq!(crate::fixture::brief(&plan.changes), "-a");
+        drop(plan);
+        project.sh("echo 2 >> a");
+        project.record("true");
+        assert_eq!(project.ids(), ["R01"]);
+    });
+}
+
+#[test]
+fn a_killed_run_can_be_undone() {
+    both("echo 1 > a", |project| {
+        let recording = project.begin();
+        project.sh("rm a");
+        drop(recording);
+        project.undo(None, false).unwrap();
+        assert_eq!(project.sh("cat a"), "1\n");
+        assert!(project.recorder().history().find(Some("R01")).unwrap().interrupted);
+    });
+}
+
+#[test]
+fn an_undo_that_stopped_halfway_is_finished_by_the_next() {
+    both("echo 1 > a; mkdir b; echo 1 > b/x; echo 1 > c", |project| {
+        project.limits.runs = 1;
+        let before = contents(&project.root);
+        project.record("rm -r a b; echo 2 > b; echo 2 > c");
+        let plan = project.starting(|start| project.recorder().plan_undo(None, start)).unwrap();
+        // A file that changes after the plan stops it at its last step.
+        project.sh("cp -p c ../c; mv ../c c");
+        assert!(plan.apply(false).unwrap().finish(|_| String::new()).is_err());
+        project.recorder().tidy().unwrap();
+        project.undo(None, false).unwrap();
+        assert_eq!(contents(&project.root), before);
+    });
+}
+
+#[test]
+fn a_hook_that_an_overlapping_job_planted_is_not_restored() {
+    both(REPOSITORY, |project| {
+        let planter = project.begin();
+        project.sh("mkdir -p .git/hooks; echo evil > .git/hooks/pre-commit; echo evil > .envrc");
+        let other = project.begin();
+        project.sh("rm .git/hooks/pre-commit .envrc src/a");
+        finish(planter);
+        finish(other);
+        let expected = [".envrc", ".git/hooks/pre-commit"].map(|path| left(path, Reason::Obeyed));
+        assert_eq!(project.undo(None, true).unwrap(), expected);
+        project.sh("test -e src/a; test ! -e .envrc; test ! -e .git/hooks/pre-commit");
+    });
+}
+
+#[test]
+fn objects_that_a_later_commit_needs_are_left() {
+    both(REPOSITORY, |project| {
+        project.record("echo 2 > src/a; git add .");
+        project.sh("git commit -qm two");
+        assert_eq!(project.undo(None, true).unwrap(), [left(".git", Reason::InUse)]);
+        assert_eq!(project.sh("git show HEAD:src/a"), "2\n");
+    });
+}
+
+#[test]
+fn commits_are_undone_one_after_another() {
+    both(REPOSITORY, |project| {
+        let before = contents(&project.root);
+        project.record("echo 2 > src/a; git commit -qam two");
+        project.record("echo 3 > src/a; git commit -qam three");
+        project.undo(Some("R02"), false).unwrap();
+        project.undo(Some("R01"), false).unwrap();
+        assert_eq!(contents(&project.root), before);
+    });
+}
+
+#[test]
+fn files_that_were_moved_and_not_stored_are_moved_back() {
+    both(
+        "mkdir -p d/node_modules; echo s > d/.env; echo too large > d/big; : > d/node_modules/x",
+        |project| {
+            project.limits.file_bytes = 4;
+            let before = contents(&project.root);
+            project.record("mv d e");
+            assert_eq!(project.undo(None, false).unwrap(), []);
+            assert_eq!(contents(&project.root), before);
+        },
+    );
+}
+
+#[test]
+fn the_only_copy_of_a_large_file_is_not_removed() {
+    both("echo too large > big", |project| {
+        project.limits.file_bytes = 4;
+        assert_eq!(
+            project.record("cp big copy; rm big").changes[0].left_out,
+            Some(Reason::TooLarge)
+        );
+        let expected = [left("big", Reason::TooLarge), left("copy", Reason::OnlyCopy)];
+        assert_eq!(project.undo(None, true).unwrap(), expected);
+        assert_eq!(project.sh("cat copy"), "too large\n");
+    });
+}
+
+#[test]
+fn caches_made_later_are_no_conflict() {
+    both("", |project| {
+        project.record("mkdir -p app/__pycache__; echo 1 > app/a.py; echo 1 > app/__pycache__/a");
+        project.sh("echo 2 > app/__pycache__/b");
+        project.undo(None, false).unwrap();
+        assert_eq!(project.sh("ls"), "");
+    });
+}
