@@ -3,7 +3,6 @@
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use super::scan::Watch;
 use super::state::{self, Active, State};
 use super::store::Begun;
 use super::tree::{self, Tree};
@@ -56,10 +55,10 @@ pub struct Recorded {
 }
 
 impl Recorder {
-    /// A recorder that looks at every file before and after a run. `workspace` is canonical, and
+    /// A recorder for a single run, which looks at every file. `workspace` is canonical, and
     /// `state` is its own folder in the state folder.
     pub fn once(workspace: &Path, state: &Path) -> Result<Self> {
-        Self::open(workspace, state, None)
+        Self::open(workspace, state, false)
     }
 
     /// A recorder that watches the workspace where it can. A process has one for each workspace.
@@ -71,14 +70,14 @@ impl Recorder {
         if let Some(shared) = open.find(|shared| shared.history.store.path == store.path) {
             return Ok(Self(shared));
         }
-        let recorder = Self::open(workspace, state, Watch::new(workspace))?;
+        let recorder = Self::open(workspace, state, true)?;
         live.push(Arc::downgrade(&recorder.0));
         Ok(recorder)
     }
 
-    fn open(workspace: &Path, state: &Path, watch: Option<Watch>) -> Result<Self> {
+    fn open(workspace: &Path, state: &Path, live: bool) -> Result<Self> {
         let history = History::new(workspace, state);
-        let state = Mutex::new(State::open(workspace.into(), history.store.clone(), watch)?);
+        let state = Mutex::new(State::open(workspace.into(), history.store.clone(), live)?);
         Ok(Self(Arc::new(Shared { history, state })))
     }
 

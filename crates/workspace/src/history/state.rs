@@ -16,6 +16,9 @@ use crate::confined::as_bytes;
 /// are looked at every time.
 const MOST_LINKED: usize = 256;
 
+/// With more entries than this, even one run gains: a second pass costs more than a watch.
+const WORTH_WATCHING: usize = 25_000;
+
 /// In nanoseconds since 1970.
 pub(super) fn now() -> u64 {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64
@@ -53,9 +56,11 @@ pub(super) struct State {
 }
 
 impl State {
-    pub fn open(workspace: PathBuf, store: Store, watch: Option<Watch>) -> Result<Self> {
+    pub fn open(workspace: PathBuf, store: Store, live: bool) -> Result<Self> {
         store.create()?;
         let slot = Slot::claim_any(&store)?;
+        let entries: usize = slot.logged.tree.values().map(|listing| listing.entries.len()).sum();
+        let watch = (live || entries > WORTH_WATCHING).then(|| Watch::new(&workspace)).flatten();
         Ok(Self {
             activity: Activity::open(&store, slot.number)?,
             tree: slot.logged.tree.clone(),
