@@ -25,6 +25,14 @@ pub struct Cli {
 pub enum Action {
     /// Run a program or a script confined
     Run(Box<Run>),
+    /// List the recorded runs of this workspace
+    Log(Workspace),
+    /// Say what a recorded run changed
+    Show(Kept),
+    /// Print a recorded run's changes line by line
+    Diff(Kept),
+    /// Revert a recorded run
+    Undo(Revert),
     /// Say what this host can enforce, and how to get the rest
     Doctor,
     /// Print the resolved policy, each rule with its source
@@ -54,6 +62,26 @@ pub enum Action {
     Approve(Approve),
     /// Show or set a session's approval policy
     Permissions(Permissions),
+}
+
+#[derive(Args)]
+pub struct Kept {
+    /// The run's id, or its start [default: the latest]
+    pub id: Option<String>,
+    #[command(flatten)]
+    pub workspace: Workspace,
+}
+
+#[derive(Args)]
+pub struct Revert {
+    #[command(flatten)]
+    pub run: Kept,
+    /// Also revert the files that changed after that run
+    #[arg(short, long)]
+    pub force: bool,
+    /// List what would be reverted, and change nothing
+    #[arg(short = 'n', long)]
+    pub dry_run: bool,
 }
 
 #[derive(Args)]
@@ -121,6 +149,9 @@ pub struct Run {
     /// Capture the output, and print events as JSON lines. The last holds the report
     #[arg(long)]
     pub events: bool,
+    /// Report what changed, and keep the run for log, diff and undo
+    #[arg(long)]
+    pub record: bool,
     /// Observe file denials exactly, at some cost
     #[arg(long)]
     pub trace: bool,

@@ -6,6 +6,7 @@ mod arguments;
 mod commands;
 mod options;
 mod print;
+mod progress;
 
 use std::process::ExitCode;
 

@@ -99,6 +99,16 @@ pub struct Options {
     /// Keep this much of each captured stream [default: 1MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Limits")]
     max_output: Option<u64>,
+
+    /// Keep this many recorded runs [default: 20]
+    #[arg(long, value_name = "N", help_heading = "Undo")]
+    history_runs: Option<std::num::NonZeroU64>,
+    /// Keep this much content for the workspace in all [default: 4GiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Undo")]
+    history_size: Option<u64>,
+    /// Leave larger files out [default: 100MiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Undo")]
+    history_file_size: Option<u64>,
 }
 
 /// Applies an option of the library once for each value that its flag was given.
@@ -141,6 +151,10 @@ impl Options {
             .each(self.memory, Sandbox::memory)
             .each(self.max_processes, Sandbox::max_processes)
             .each(self.max_output, Sandbox::max_output)
+            .each(self.history_runs, Sandbox::history_runs)
+            .each(self.history_size, Sandbox::history_size)
+            .each(self.history_file_size, Sandbox::history_file_size)
+            .on_snapshot(crate::progress::show)
     }
 }
 

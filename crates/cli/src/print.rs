@@ -21,17 +21,3 @@ pub fn json(value: &impl Serialize) {
     let _ = serde_json::to_writer(&mut out, value);
     let _ = writeln!(out);
 }
-
-/// The flags that allow something, ready to be pasted into a shell.
-pub fn remedy(grant: Option<&[String]>) -> String {
-    let quoted = |word: &String| match word
-        .chars()
-        .all(|c| c.is_alphanumeric() || "-_./:=@+,".contains(c))
-    {
-        true => word.clone(),
-        false => format!("'{}'", word.replace('\'', "'\\''")),
-    };
-    grant.map_or("no grant allows it".into(), |words| {
-        format!("allow it with {}", words.iter().map(quoted).collect::<Vec<_>>().join(" "))
-    })
-}

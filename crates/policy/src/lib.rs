@@ -29,8 +29,8 @@ pub use host::{Host, Kind, Located, within};
 pub use places::Places;
 pub use policy::Policy;
 pub use settings::{
-    ApprovalPolicy, CommandRule, IsolationLevel, Limits, Mode, ProcView, Settings, Source, Verdict,
-    latest,
+    ApprovalPolicy, CommandRule, HistoryLimits, IsolationLevel, Limits, Mode, ProcView, Settings,
+    Source, Verdict, latest,
 };
 pub use units::{parse_duration, parse_size};
 pub use user::{Base, User};

@@ -164,6 +164,19 @@ pub struct Limits {
     pub processes: Option<u64>,
     /// Bytes kept of each captured stream.
     pub output: Option<u64>,
+    /// What is kept for undo.
+    pub history: HistoryLimits,
+}
+
+/// Bounds on what is kept for undo in one workspace.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct HistoryLimits {
+    /// Runs that changed something.
+    pub runs: Option<u64>,
+    /// Bytes in all.
+    pub bytes: Option<u64>,
+    /// Bytes of one file.
+    pub file_bytes: Option<u64>,
 }
 
 impl Limits {
@@ -174,6 +187,11 @@ impl Limits {
             memory: latest(layers, |layer| layer.limits.memory),
             processes: latest(layers, |layer| layer.limits.processes),
             output: latest(layers, |layer| layer.limits.output),
+            history: HistoryLimits {
+                runs: latest(layers, |layer| layer.limits.history.runs),
+                bytes: latest(layers, |layer| layer.limits.history.bytes),
+                file_bytes: latest(layers, |layer| layer.limits.history.file_bytes),
+            },
         }
     }
 

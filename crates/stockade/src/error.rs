@@ -18,6 +18,8 @@ pub enum ErrorCode {
     CannotConfine,
     /// What was named does not exist.
     NotFound,
+    /// A file changed after the run that was to be undone.
+    Conflict,
     /// Reading or writing one of Stockade's own files failed.
     Io,
     /// The policy or a rule forbids it.
@@ -68,6 +70,26 @@ impl Error {
             _ => ErrorCode::Io,
         };
         Self::new(code, cause)
+    }
+
+    pub(crate) fn history(cause: stockade_workspace::history::Error) -> Self {
+        use stockade_workspace::history::Error::{
+            AmbiguousRun, Conflicts, Files, NoRuns, UnknownRun,
+        };
+        let code = match cause {
+            Files(_) => ErrorCode::Io,
+            NoRuns | UnknownRun(_) => ErrorCode::NotFound,
+            AmbiguousRun(_) => ErrorCode::InvalidInput,
+            Conflicts(_) => ErrorCode::Conflict,
+        };
+        Self::new(code, cause)
+    }
+
+    pub(crate) fn unrecordable(cause: stockade_workspace::history::Error) -> Self {
+        Self::new(
+            ErrorCode::Io,
+            format!("the command was not run, since it could not be undone: {cause}"),
+        )
     }
 
     /// For `map_err`: completes "cannot …".

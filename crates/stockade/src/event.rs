@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Denial, Report};
+use crate::{Denial, Package, Report};
 
 /// One thing that happened in a run. Events come in order, from `started` to `finished`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -56,6 +56,18 @@ pub enum EventKind {
     },
     /// Something was refused.
     Denial(Denial),
+    /// A package was installed.
+    Package(Package),
+    /// A file that a person would open was created or changed.
+    #[non_exhaustive]
+    Artifact {
+        /// Relative to the workspace.
+        path: String,
+        /// Its MIME type.
+        mime: String,
+        /// Its size.
+        bytes: u64,
+    },
     /// The command and everything it started have ended.
     #[non_exhaustive]
     Finished {

@@ -19,18 +19,21 @@
 #![forbid(unsafe_code)]
 
 mod approval;
+mod changes;
 mod command;
 mod denials;
 mod doctor;
 mod error;
 mod event;
 mod findings;
+mod history;
 mod host;
 mod inspect;
 mod interrupt;
 mod lock;
 mod network;
 mod protocol;
+mod render;
 mod report;
 mod resolve;
 mod run;
@@ -47,15 +50,16 @@ mod upkeep;
 pub use approval::{
     Answer, ApprovalDecision, ApprovalPolicy, ApprovalRequest, ApprovalStatus, ReviewedCall, Tone,
 };
+pub use changes::{Change, ChangeKind};
 pub use command::Command;
 pub use doctor::{Check, Diagnosis, doctor};
 pub use error::{Error, ErrorCode};
 pub use event::{Event, EventKind};
+pub use history::{Diff, KeptRun, LeftOut, Progress, Undo, Undone};
 pub use inspect::{Attempt, ListedRule, PolicyListing, policy_schema};
 pub use protocol::{protocol_schema, serve};
-pub use report::{
-    Change, ChangeKind, HostTraffic, Isolation, Limit, Output, Package, Report, Status, Usage,
-};
+pub use render::{describe_denial, describe_grant};
+pub use report::{HostTraffic, Isolation, Limit, Output, Package, Report, Status, Usage};
 pub use run::Polled;
 pub use runtime::Job;
 pub use sandbox::Sandbox;

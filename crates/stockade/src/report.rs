@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Denial, IsolationLevel};
+use crate::{Change, Denial, IsolationLevel};
 
 /// The account of one command.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -91,29 +91,6 @@ pub struct Usage {
     pub cpu_ms: u64,
     /// The larger of the biggest process's peak and the biggest sample of the whole tree.
     pub peak_memory_bytes: u64,
-}
-
-/// A path that a command changed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Change {
-    /// Relative to the workspace.
-    pub path: String,
-    /// What happened to it.
-    pub kind: ChangeKind,
-}
-
-/// What happened to a path.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum ChangeKind {
-    /// It is new.
-    Created,
-    /// Its content, mode or target differs.
-    Modified,
-    /// It is gone.
-    Deleted,
 }
 
 /// An installed package.

@@ -18,6 +18,8 @@ pub struct Sandbox {
     pub(crate) state: Option<PathBuf>,
     pub(crate) configs: Vec<PathBuf>,
     pub(crate) traces: bool,
+    pub(crate) records: bool,
+    pub(crate) onlooker: Option<crate::history::Onlooker>,
     pub(crate) settings: Settings,
     /// What `session.open` was given. It comes after the flags.
     pub(crate) session_policy: Option<Settings>,
@@ -41,6 +43,8 @@ impl Sandbox {
             approved: None,
             configs: Vec::new(),
             traces: false,
+            records: false,
+            onlooker: None,
             settings: Settings { source: Source::Flag, ..Settings::default() },
         }
     }

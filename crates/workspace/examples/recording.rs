@@ -10,7 +10,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let arguments: Vec<PathBuf> = std::env::args_os().skip(1).map(PathBuf::from).collect();
     let [workspace, state, file] = &arguments[..] else { return Err("give three paths".into()) };
     let mut file = std::fs::File::options().append(true).open(workspace.join(file))?;
-    let (secrets, limits) = (Secrets::new([], |_| false), Limits::default());
+    let (secrets, limits) = (Secrets::default(), Limits::default());
     for (name, live, writes, rounds) in [
         ("first", false, false, 1),
         ("once", false, true, 7),

@@ -40,7 +40,7 @@ pub fn explain(Explain { verb, target, options }: Explain, json: bool) -> Result
         let verdict = if decision.allowed { "allowed" } else { "denied" };
         print::line(&format!("{verdict}: {} ({})", decision.rule, decision.source));
         if !decision.allowed {
-            print::line(&print::remedy(decision.grant.as_deref()));
+            print::line(&stockade::describe_grant(decision.grant.as_deref()));
         }
     }
     Ok(u8::from(!decision.allowed))

@@ -1,6 +1,7 @@
 //! The subcommands. Each returns the exit status.
 
 mod doctor;
+mod history;
 mod inspect;
 mod run;
 pub mod sessions;
@@ -13,6 +14,10 @@ use crate::arguments::Action;
 pub fn carry_out(action: Action, json: bool) -> Result<u8, Error> {
     match action {
         Action::Run(arguments) => run::run(*arguments, json),
+        Action::Log(workspace) => history::log(&workspace.sandbox(), json),
+        Action::Show(arguments) => history::show(arguments, json),
+        Action::Diff(arguments) => history::diff(arguments, json),
+        Action::Undo(arguments) => history::undo(arguments, json),
         Action::Serve(arguments) => sessions::serve(*arguments),
         Action::Sessions { all } => sessions::list(all, json),
         Action::Approve(arguments) => sessions::approve(arguments, json),

@@ -2,7 +2,7 @@
 
 use std::io::IsTerminal;
 
-use stockade::{Command, Error, Evidence, Limit, Operation, Report, Sandbox, Status};
+use stockade::{Command, Error, Evidence, Limit, Report, Sandbox, Status};
 
 use crate::arguments::Run;
 use crate::options::Each;
@@ -15,7 +15,11 @@ pub fn run(arguments: Run, json: bool) -> Result<u8, Error> {
     let command = arguments.script.map_or_else(|| Command::new(arguments.program), Command::shell);
     let command =
         arguments.cwd.into_iter().fold(command, Command::cwd).inherit_stdin().foreground();
-    let sandbox = arguments.options.sandbox().when(arguments.trace, Sandbox::trace);
+    let sandbox = arguments
+        .options
+        .sandbox()
+        .when(arguments.trace, Sandbox::trace)
+        .when(arguments.record, Sandbox::record);
     if arguments.events {
         return Ok(sandbox.run_with_events(&command, |event| print::json(&event))?.exit_code as u8);
     }
@@ -40,6 +44,10 @@ fn summarise(report: &Report) {
         }
         _ => {}
     }
+    let changes = report.changes.iter().flatten();
+    for change in changes.filter(|change| change.left_out.is_some()).take(BRIEF) {
+        print::note(&change.to_string());
+    }
     if !report.discarded.is_empty() {
         let more = if report.discarded.len() > BRIEF { ", and more" } else { "" };
         let paths = report.discarded[..report.discarded.len().min(BRIEF)].join(", ");
@@ -57,18 +65,7 @@ fn denials(report: &Report, was_traced: bool) {
         .collect();
     let most = if was_traced { shown.len() } else { BRIEF };
     for denial in shown.iter().take(most) {
-        let verb = match denial.operation {
-            Operation::Read => "reading",
-            Operation::Write => "writing",
-            Operation::Connect => "connecting to",
-            _ => "setting",
-        };
-        print::note(&format!(
-            "denied {verb} {} ({}); {}",
-            denial.target,
-            denial.rule,
-            print::remedy(denial.grant.as_deref())
-        ));
+        print::note(&format!("denied {}", stockade::describe_denial(denial)));
     }
     if shown.len() > most {
         print::note(&format!("and {} more denials; --json lists them", shown.len() - most));

@@ -22,3 +22,4 @@ mod sessions;
 mod sockets;
 mod system_calls;
 mod terminal;
+mod undo;

@@ -13,8 +13,8 @@ use self::quantity::{Size, Time};
 use crate::error::Invalid;
 use crate::network::NetworkSettings;
 use crate::settings::{
-    ApprovalPolicy, CommandRule, IsolationLevel, Limits, Mode, ProcView, Settings, Source, Verdict,
-    latest,
+    ApprovalPolicy, CommandRule, HistoryLimits, IsolationLevel, Limits, Mode, ProcView, Settings,
+    Source, Verdict, latest,
 };
 
 /// What the commands that Stockade runs may do. Relative paths start at this file's folder.
@@ -38,6 +38,7 @@ struct PolicyFile {
     /// For each variable, the hosts that get its real value. Commands see a stand-in.
     secrets: BTreeMap<String, Vec<String>>,
     limits: LimitTable,
+    history: HistoryTable,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -98,10 +99,32 @@ struct LimitTable {
     max_output: Option<Size>,
 }
 
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+struct HistoryTable {
+    /// How many runs that changed something are kept for undo.
+    runs: Option<std::num::NonZeroU64>,
+    /// How much content is kept for one workspace in all, such as `"4GiB"`.
+    size: Option<Size>,
+    /// The largest file that undo can bring back.
+    file_size: Option<Size>,
+}
+
 impl PolicyFile {
     fn settings(self, source: Source) -> Settings {
-        let Self { approval, rules, mode, isolation, proc, files, network, env, secrets, limits } =
-            self;
+        let Self {
+            approval,
+            rules,
+            mode,
+            isolation,
+            proc,
+            files,
+            network,
+            env,
+            secrets,
+            limits,
+            history,
+        } = self;
         let passed = env.pass.into_iter().map(|name| (name.into(), None));
         let set = env.set.into_iter().map(|(name, value)| (name.into(), Some(value.into())));
         let secrets =
@@ -139,6 +162,11 @@ impl PolicyFile {
                 memory: limits.memory.map(|size| size.0),
                 processes: limits.max_processes.map(Into::into),
                 output: limits.max_output.map(|size| size.0),
+                history: HistoryLimits {
+                    runs: history.runs.map(Into::into),
+                    bytes: history.size.map(|size| size.0),
+                    file_bytes: history.file_size.map(|size| size.0),
+                },
             },
         }
     }
@@ -196,6 +224,8 @@ impl Settings {
                 memory: lower(self.limits.memory, limits.memory),
                 processes: lower(self.limits.processes, limits.processes),
                 output: lower(self.limits.output, Some(limits.output_or_default())),
+                // Less history protects less, and more fills the user's disk.
+                history: HistoryLimits::default(),
             },
             ..Self::default()
         }

@@ -17,6 +17,7 @@ use super::prepared::Context;
 use super::streams::Streams;
 use crate::denials::output::{self, Speaker};
 use crate::denials::record;
+use crate::history::Recorded;
 use crate::network::{Gateway, read_symptoms};
 use crate::{Denial, Error, EventKind, Limit, Report, Status, Usage};
 
@@ -34,6 +35,7 @@ pub struct Execution {
     /// Whether the secrets that it makes stay usable in its session.
     pub owns_secrets: bool,
     pub context: Context,
+    pub recorded: Option<Recorded>,
 }
 
 impl Execution {
@@ -67,9 +69,12 @@ impl Execution {
         }
         let taken_back =
             self.guard.take().map(|guard| guard.finish(&copies, &self.context, self.owns_secrets));
+        // After an error the recording is left open, and is kept once any plant is gone.
         let outcome = outcome?;
         self.context.denials.extend(taken_back.transpose()?.into_iter().flatten());
-        Ok(self.report(outcome, discarded, feed))
+        let mut report = self.report(outcome, discarded, feed);
+        self.recorded.iter_mut().for_each(|recorded| recorded.complete(&mut report));
+        Ok(report)
     }
 
     fn supervise(

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::capture::unfinished_character;
 use crate::lock::lock;
-use crate::{Denial, Error, Event, EventKind, Report};
+use crate::{Change, Denial, Error, Event, EventKind, Report};
 
 /// Output that has not been taken is joined into events of about this size.
 const EVENT_BYTES: usize = 64 * 1024;
@@ -139,6 +139,8 @@ impl Feed {
             }
             if let Ok(report) = &result {
                 report.denials.iter().for_each(|denial| state.tell(denial));
+                state.events.extend(report.packages.iter().cloned().map(EventKind::Package));
+                state.events.extend(report.changes.iter().flatten().filter_map(Change::as_event));
                 state.events.push_back(EventKind::Finished { report: Box::new(report.clone()) });
             }
             state.result = Some(result);

@@ -61,20 +61,26 @@ fn attempt(
         None => Role::Apart,
     };
     let launch = Launch { argv, env, cwd: &cwd, stdio: ends.fds(), limits: *limits, role };
-    let guard = guard.map(Guarded::arm).transpose()?;
+    let script = command.text();
+    let mut recorded = context.records.then(|| context.record(&context.id, &script)).transpose()?;
+    // If the command never starts, what the user changes later must not pass for its work.
+    let mut withdraw = || recorded.iter_mut().for_each(|recorded| drop(recorded.finish(None)));
+    let guard = guard.map(Guarded::arm).transpose().inspect_err(|_| withdraw())?;
     Ok(match jail.start(&launch, observer) {
         Ok(running) => Ok(Execution {
             running,
             guard,
             streams,
             observed,
-            script: command.text(),
+            script,
+            recorded,
             cwd,
             owns_secrets: false,
             context,
         }),
         Err(failure) => {
             guard.map(|guard| guard.finish(&[], &context, false)).transpose()?;
+            withdraw();
             Err(failure)
         }
     })

@@ -3,19 +3,23 @@
 use std::sync::{Arc, Mutex};
 
 use stockade_jail::Commons;
-use stockade_policy::Policy;
+use stockade_policy::{Places, Policy};
+use stockade_workspace::history::Recorder;
 use stockade_workspace::{Lookout, OwnSecrets};
 
 use crate::Error;
+use crate::lock::lock;
 use crate::network::Gateway;
 use crate::resolve::Request;
-use crate::state::create_folder;
+use crate::state::{State, create_folder};
 
 pub struct Premises {
     pub commons: Commons,
     pub gateway: Option<Arc<Gateway>>,
     pub lookout: Lookout,
     pub own_secrets: Mutex<OwnSecrets>,
+    /// Opened by the first command that can write.
+    recorder: Mutex<Option<Recorder>>,
 }
 
 impl Premises {
@@ -33,7 +37,15 @@ impl Premises {
             gateway: gateway.map(Arc::new),
             lookout: Lookout::default(),
             own_secrets: Mutex::default(),
+            recorder: Mutex::default(),
         })
+    }
+
+    pub fn recorder(&self, places: &Places) -> Result<Recorder, Error> {
+        let mut recorder = lock(&self.recorder);
+        let open = || Recorder::live(&places.workspace, &State::of(places).folder);
+        let opened = recorder.take().map_or_else(open, Ok).map_err(Error::unrecordable)?;
+        Ok(recorder.insert(opened).clone())
     }
 
     /// Makes the network follow `policy`.

@@ -7,16 +7,18 @@ use std::sync::Arc;
 use stockade_jail::{Extras, Jail, Layer, Plan};
 use stockade_policy::files::{Effect, system};
 use stockade_policy::{Denial, Host, Mode, Policy, Settings, Source};
+use stockade_workspace::history::Recorder;
 use stockade_workspace::{Guard, Scope, Tally};
 
 use super::id;
 use super::premises::Premises;
 use super::streams::Pty;
+use crate::history::{Onlooker, Recorded};
 use crate::host::RealHost;
 use crate::lock::lock;
 use crate::network::Gateway;
 use crate::resolve::Request;
-use crate::state::create_folder;
+use crate::state::{State, create_folder};
 use crate::{Command, Error, Isolation, IsolationLevel, Sandbox, findings};
 
 pub struct Prepared {
@@ -33,12 +35,27 @@ pub struct Context {
     pub policy: Policy,
     pub isolation: Isolation,
     pub traces: bool,
+    pub records: bool,
+    pub onlooker: Option<Onlooker>,
     pub denials: Vec<Denial>,
     pub gateway: Option<Arc<Gateway>>,
     /// In a session: its premises, and what their lookout had seen before anything was looked at.
     pub session: Option<(Arc<Premises>, Tally)>,
     /// Held until the jail is gone.
     pub layer: Option<Layer>,
+}
+
+impl Context {
+    /// Begins recording the run `id`, which may be a file tool's.
+    pub fn record(&self, id: &str, command: &str) -> Result<Recorded, Error> {
+        let places = &self.policy.places;
+        let recorder = || match &self.session {
+            Some((premises, _)) => premises.recorder(places),
+            None => Recorder::once(&places.workspace, &State::of(places).folder)
+                .map_err(Error::unrecordable),
+        };
+        Recorded::begin(recorder, &self.policy, (id, command), self.onlooker.as_ref())
+    }
 }
 
 impl Prepared {
@@ -108,6 +125,8 @@ impl Prepared {
             policy,
             isolation,
             traces: sandbox.traces,
+            records: sandbox.records || premises.is_some(),
+            onlooker: sandbox.onlooker.clone(),
             denials,
             gateway,
             session,

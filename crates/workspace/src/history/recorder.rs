@@ -1,12 +1,13 @@
 //! Records runs: a snapshot before each, and its changes after.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use super::state::{self, Active, State};
-use super::store::Begun;
+use super::store::{Begun, Terms};
 use super::tree::{self, Tree};
 use super::{History, Limits, Progress, Result, Secrets, Summary};
+use crate::state::Journal;
 
 /// A live recorder lets this much pile up, since collecting looks at the whole snapshot.
 const COLLECT_AFTER: u64 = 1 << 20;
@@ -19,6 +20,8 @@ static LIVE: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
 pub struct Recorder(Arc<Shared>);
 
 struct Shared {
+    /// The workspace's own folder in the state folder.
+    folder: PathBuf,
     history: History,
     state: Mutex<State>,
 }
@@ -58,27 +61,31 @@ impl Recorder {
     /// A recorder for a single run, which looks at every file. `workspace` is canonical, and
     /// `state` is its own folder in the state folder.
     pub fn once(workspace: &Path, state: &Path) -> Result<Self> {
-        Self::open(workspace, state, false)
+        let live = Self::among(&LIVE.lock().unwrap_or_else(PoisonError::into_inner), state);
+        live.map_or_else(|| Self::open(workspace, state, false), Ok)
     }
 
     /// A recorder that watches the workspace where it can. A process has one for each workspace.
     pub fn live(workspace: &Path, state: &Path) -> Result<Self> {
-        let store = History::new(workspace, state).store;
         let mut live = LIVE.lock().unwrap_or_else(PoisonError::into_inner);
         live.retain(|shared| shared.strong_count() > 0);
-        let mut open = live.iter().filter_map(Weak::upgrade);
-        if let Some(shared) = open.find(|shared| shared.history.store.path == store.path) {
-            return Ok(Self(shared));
+        if let Some(recorder) = Self::among(&live, state) {
+            return Ok(recorder);
         }
         let recorder = Self::open(workspace, state, true)?;
         live.push(Arc::downgrade(&recorder.0));
         Ok(recorder)
     }
 
+    fn among(live: &[Weak<Shared>], state: &Path) -> Option<Self> {
+        live.iter().filter_map(Weak::upgrade).find(|shared| shared.folder == state).map(Self)
+    }
+
     fn open(workspace: &Path, state: &Path, live: bool) -> Result<Self> {
         let history = History::new(workspace, state);
+        let folder = state.into();
         let state = Mutex::new(State::open(workspace.into(), history.store.clone(), live)?);
-        Ok(Self(Arc::new(Shared { history, state })))
+        Ok(Self(Arc::new(Shared { folder, history, state })))
     }
 
     /// The kept runs.
@@ -87,9 +94,11 @@ impl Recorder {
     }
 
     /// Stores what the command could destroy. After an error, don't run the command. Call this after
-    /// the guard's `begin`, which takes back what a killed run planted.
+    /// the guard's `prepare`, which takes back what a killed run planted, and before its `arm`.
     pub fn begin(&self, start: &Start<'_>) -> Result<Recording> {
-        self.history().store.require_room()?;
+        let store = &self.history().store;
+        store.require_room()?;
+        store.set_terms(&Terms { secrets: start.secrets.clone(), limits: start.limits })?;
         self.begin_as(start, None)
     }
 
@@ -98,23 +107,34 @@ impl Recorder {
         let mut state = self.state();
         let busy = state.activity.others()?.busy;
         if state.has_abandoned(&busy) {
+            let start = self.on_latest_terms(start)?;
             state.limits = start.limits;
-            state.refresh(Some(start), false)?;
+            state.refresh(Some(&start), false)?;
             state.keep_abandoned(&busy)?;
         }
         Ok(())
+    }
+
+    pub(super) fn on_latest_terms<'a>(&self, start: &Start<'a>) -> Result<Start<'a>> {
+        let Terms { secrets, limits } = self.history().store.terms()?;
+        Ok(Start { secrets: start.secrets.and(&secrets), limits, ..start.clone() })
     }
 
     pub(super) fn begin_as(&self, start: &Start<'_>, undoes: Option<String>) -> Result<Recording> {
         let mut state = self.state();
         state.limits = start.limits;
         state.activity.set_busy(state.slot.number, true)?;
-        let begun = Self::snapshot(&mut state, start, undoes);
+        let begun = self.snapshot(&mut state, start, undoes);
         let begun = begun.inspect_err(|_| drop(state.mark_if_idle()))?;
         Ok(Recording { recorder: self.clone(), begun, before: state.tree.clone() })
     }
 
-    fn snapshot(state: &mut State, start: &Start<'_>, undoes: Option<String>) -> Result<Begun> {
+    fn snapshot(
+        &self,
+        state: &mut State,
+        start: &Start<'_>,
+        undoes: Option<String>,
+    ) -> Result<Begun> {
         let mut others = state.activity.others()?;
         state.active.iter_mut().for_each(|run| run.foreign |= others.began);
         if others.began {
@@ -126,7 +146,10 @@ impl Recorder {
             state.activity.set_busy(state.slot.number, true)?;
             others = state.activity.others()?;
         }
-        let (accompanied, foreign) = (!state.active.is_empty(), !others.busy.is_empty());
+        let accompanied = !state.active.is_empty();
+        // A run that is not recorded shows only in the guard's journal. Its plants may be in the snapshot.
+        let foreign =
+            !others.busy.is_empty() || (!accompanied && Journal::is_any_open(&self.0.folder));
         let begun = Begun {
             id: start.id.into(),
             command: start.command.into(),

@@ -133,3 +133,11 @@ fn pin_parent(path: &Path, survey: &Survey, rule: &str) -> Option<Protection> {
     let parent = path.parent().filter(|parent| survey.area().contains(parent))?;
     Some(Protection::new(parent, Kind::Pinned, rule))
 }
+
+/// Whether the file at `path` is a secret that git doesn't hold, judged with no survey.
+pub(crate) fn is_secret_by_name(path: &Path) -> bool {
+    name_of(path).is_some_and(|name| content::confirms(path, name.certainty)) && {
+        let work_tree = path.parent().and_then(crate::work_tree_of);
+        Tracking::new(work_tree.into_iter().collect()).state(path) != Tracked::Unchanged
+    }
+}

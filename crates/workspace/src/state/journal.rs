@@ -45,6 +45,15 @@ impl Journal {
         Ok(live)
     }
 
+    /// Whether any run is in progress, or was killed and is not yet finished.
+    pub fn is_any_open(state: &Path) -> bool {
+        let is_used = |journal: Self| {
+            let mut first = [0];
+            journal.file.read_at(&mut first, 0).is_err() || first != [0]
+        };
+        (0..).map_while(|number| Self::open(state, number, false).ok()).any(is_used)
+    }
+
     /// Writes `baseline` to a free file, which stays locked while the result lives.
     pub fn start(state: &Path, baseline: &Baseline) -> Result<Self> {
         let mut number = 0;

@@ -56,7 +56,7 @@ impl Project {
     }
 
     pub fn secrets(&self) -> Secrets {
-        Secrets::new(self.hidden.iter().map(|it| self.root.join(it)), |path| path.ends_with(".env"))
+        Secrets::new(self.hidden.iter().map(|it| self.root.join(it)), Vec::new())
     }
 
     /// Runs are named `R01`, `R02` and so on.

@@ -111,6 +111,9 @@ impl Scan<'_> {
         }
         let relative = tree::join(&place.path, name);
         let path = self.absolute(&relative);
+        if self.rules.secrets.iter().any(|secrets| secrets.hides(self.rules.workspace, &path)) {
+            return unkept(Reason::Hidden);
+        }
         let file = match confined::open(&path, OFlags::RDONLY) {
             Ok((file, _)) => file,
             Err(error) if confined::is_absent(&error) => return Ok(None),
@@ -119,7 +122,7 @@ impl Scan<'_> {
         let Ok(stat) = rustix::fs::fstat(&file) else { return unkept(Reason::Unreadable) };
         let (racy, is_config) = (is_racy(&stamp_of(&stat)), is_git_config(&relative));
         let mut node = node_of(&stat, Content::Unkept(Reason::Secret));
-        if self.rules.secrets.iter().any(|secrets| secrets.is_secret(&path))
+        if super::secrets::is_secret(&path, &relative)
             || (is_config && Config::read(&path).is_some_and(|config| config.has_credentials()))
         {
             return Ok(Some(node));

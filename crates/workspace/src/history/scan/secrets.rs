@@ -2,30 +2,45 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-/// What must never reach the store. Paths are absolute.
-#[derive(Clone)]
+use crate::secrets::is_secret_by_name;
+use crate::survey::Deny;
+
+/// What must never reach the store, beside every file that is a secret by its name, revealed or not.
+#[derive(Clone, Debug, Default)]
 pub struct Secrets {
     pub(in crate::history) hidden: Arc<BTreeSet<PathBuf>>,
-    test: Arc<dyn Fn(&Path) -> bool + Send + Sync>,
+    pub(in crate::history) globs: Arc<Vec<String>>,
+    /// Most runs never need the globs compiled.
+    deny: Arc<OnceLock<Option<Deny>>>,
 }
 
 impl Secrets {
-    /// `hidden` is the files and folders that this run can't read. `test` is asked about each file
-    /// that is new or has changed, before it is read.
-    pub fn new(
-        hidden: impl IntoIterator<Item = PathBuf>,
-        test: impl Fn(&Path) -> bool + Send + Sync + 'static,
-    ) -> Self {
-        Self { hidden: Arc::new(hidden.into_iter().collect()), test: Arc::new(test) }
+    /// `hidden` is the absolute paths that a run can't read, and `globs` is [`Scope::deny`](crate::Scope::deny).
+    pub fn new(hidden: impl IntoIterator<Item = PathBuf>, globs: Vec<String>) -> Self {
+        let hidden = Arc::new(hidden.into_iter().collect());
+        Self { hidden, globs: Arc::new(globs), deny: Arc::default() }
     }
 
-    pub(in crate::history) fn hides(&self, path: &Path) -> bool {
-        path.ancestors().any(|above| self.hidden.contains(above))
+    pub(in crate::history) fn and(&self, other: &Self) -> Self {
+        let hidden = self.hidden.union(&other.hidden).cloned();
+        Self::new(hidden, [&self.globs[..], &other.globs].concat())
     }
 
-    pub(super) fn is_secret(&self, path: &Path) -> bool {
-        (self.test)(path)
+    /// Globs that can't be compiled hide everything.
+    pub(in crate::history) fn hides(&self, workspace: &Path, path: &Path) -> bool {
+        let deny = self.deny.get_or_init(|| Deny::new(&self.globs, workspace).ok());
+        let mut inside = path.ancestors().take_while(|above| *above != workspace);
+        inside
+            .any(|it| self.hidden.contains(it) || deny.as_ref().is_none_or(|deny| deny.matches(it)))
     }
+}
+
+/// Whether the next run would hide this file.
+pub(super) fn is_secret(path: &Path, relative: &[u8]) -> bool {
+    // A branch may be called `credentials`.
+    let is_ref = super::folders::git_folder_of(relative)
+        .is_some_and(|git| relative[git.len()..].windows(6).any(|name| name == b"/refs/"));
+    !is_ref && is_secret_by_name(path)
 }

@@ -135,8 +135,7 @@ impl Watch {
     fn close(&mut self) {
         let Some(queue) = self.queue.take() else { return };
         INSTANCES.fetch_sub(1, Relaxed);
-        // Closing waits tens of milliseconds for the kernel. If no thread starts, it happens here.
-        drop(std::thread::Builder::new().stack_size(64 << 10).spawn(move || drop(queue)));
+        crate::watch::inotify::close_later(queue);
     }
 }
 

@@ -37,6 +37,11 @@ impl Activity {
         Ok(Self { file: super::open(&path)?, path, slot, token })
     }
 
+    pub fn is_any_busy(store: &Store) -> bool {
+        let bytes = std::fs::read(store.path.join("activity")).unwrap_or_default();
+        bytes.iter().skip(TOKEN).any(|&byte| byte != 0)
+    }
+
     pub fn set_busy(&self, slot: usize, busy: bool) -> Result<()> {
         self.file.write_all_at(&[busy.into()], (TOKEN + slot) as u64).doing("write", &self.path)
     }

@@ -5,6 +5,7 @@
 //! | `blobs/` | File contents, by BLAKE3 hash |
 //! | `runs/` | One file for each kept run |
 //! | `slots/` | Each recorder's latest snapshot, and the runs that it has begun |
+//! | `terms` | What the latest run hid, and its limits |
 //! | `activity` | Which recorders have a run going |
 //! | `lock` | Shared while blobs are added or read, exclusive while they are collected |
 
@@ -14,6 +15,7 @@ mod codec;
 mod collect;
 mod runs;
 mod slot;
+mod terms;
 
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -24,6 +26,7 @@ pub(super) use collect::Garbage;
 pub use runs::{History, Run};
 use rustix::io::Errno;
 pub(super) use slot::{Begun, Slot};
+pub(super) use terms::Terms;
 
 use crate::Result;
 use crate::error::Context;

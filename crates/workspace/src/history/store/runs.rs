@@ -59,6 +59,13 @@ impl History {
         Self { store: Store::at(state), workspace: workspace.into() }
     }
 
+    /// Whether a run is going or was killed, in which case [`Recorder::recover`] may add to these.
+    ///
+    /// [`Recorder::recover`]: crate::history::Recorder::recover
+    pub fn may_lack_runs(&self) -> bool {
+        super::Activity::is_any_busy(&self.store)
+    }
+
     /// The latest first. A damaged one is passed over.
     pub fn runs(&self) -> Result<Vec<Run>> {
         Ok(self.store.run_files()?.iter().filter_map(|path| read(path, Part::Run).ok()).collect())
@@ -91,7 +98,8 @@ impl History {
     /// terminal. What is among `secrets` today is not shown, although it was kept.
     pub fn diff(&self, run: &Run, secrets: &Secrets) -> Result<String> {
         let _held = self.store.hold()?;
-        let hides = |path: &Path| secrets.hides(&self.workspace.join(path));
+        let secrets = secrets.and(&self.store.terms()?.secrets);
+        let hides = |path: &Path| secrets.hides(&self.workspace, &self.workspace.join(path));
         Ok(report::unified(&self.edits(run)?, &self.store, &hides)?)
     }
 

@@ -20,7 +20,7 @@ pub struct UndoPlan {
     /// What it would leave as it is.
     pub left_out: Vec<LeftOut>,
     /// The result mixes the work of several runs, so no guard has ever seen it, and harmless pieces
-    /// could add up to a plant. Apply it between the guard's `begin` and `finish`.
+    /// could add up to a plant. Apply it between the guard's `arm` and `finish`.
     pub needs_guard: bool,
     steps: Steps,
     recording: Option<Recording>,
@@ -54,14 +54,14 @@ impl Recorder {
         let (edits, attempted) = (history.edits(&run)?, attempted?.concat());
 
         let command = format!("undo {}", run.id);
-        let start = Start { command: &command, ..start.clone() };
+        let start = Start { command: &command, ..self.on_latest_terms(start)? };
         let recording = self.begin_as(&start, Some(run.id.clone()))?;
         let steps = Steps::new(&run, &edits, &attempted, &recording.before);
         Ok(UndoPlan {
             changes: Summary::of(&steps.edits),
             conflicts: steps.conflicts(),
             left_out: steps.left_out(),
-            needs_guard: run.overlapped || run.interrupted || !later.is_empty(),
+            needs_guard: run.overlapped || !later.is_empty(),
             run,
             steps,
             recording: Some(recording),

@@ -1,0 +1,186 @@
+//! What a recorded run changed, and `log`, `show`, `diff` and `undo`.
+
+use serde_json::{Value, json};
+
+use crate::fixture::{Project, eventually};
+
+const RECORD: &[&str] = &["--record"];
+const STATE: &str = "find . -printf '%p %y %m %l\\n' | sort; find . -type f | sort | xargs cksum";
+
+fn answer(project: &Project, arguments: &[&str]) -> Value {
+    serde_json::from_str(&project.cli(&[arguments, &["--json"]].concat()).out).unwrap()
+}
+
+fn paths(changes: &Value) -> Vec<&str> {
+    changes.as_array().unwrap().iter().map(|change| change["path"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn a_wrecked_workspace_comes_back() {
+    let project = Project::new();
+    project.host(
+        "echo unsaved > notes; chmod 700 notes; ln -s notes link; mkdir empty
+        echo tracked > .npmrc; git add .npmrc; git commit -qm two; git branch credentials",
+    );
+    let before = project.host(STATE);
+    project.run(RECORD, "rm -rf ./* .npmrc .git/objects .git/refs; echo junk > junk").ok();
+    assert!(project.cli(&["undo", "--dry-run"]).ok().contains("created notes"));
+    assert!(!project.has("notes"));
+    assert!(project.cli(&["undo"]).ok().contains("deleted junk"));
+    assert_eq!(project.host(STATE), before);
+}
+
+#[test]
+fn only_a_recorded_run_has_changes_or_opens_the_store() {
+    let project = Project::new();
+    assert_eq!(project.report(&[], "touch a")["changes"], Value::Null);
+    assert_eq!(project.host("find ~/.local/state -name history"), "");
+    project.cli(&["undo"]).refused("no run of this workspace is kept");
+    assert_eq!(project.report(RECORD, "git log")["changes"], json!([]));
+    assert_eq!(answer(&project, &["log"]), json!([]));
+}
+
+#[test]
+fn changes_are_reported_after_a_timeout() {
+    let project = Project::new();
+    let report = project.report(&["--record", "--timeout", "1s"], "echo a,b > t.csv; sleep 100");
+    assert_eq!(
+        (&report["status"], &report["changes"][0]["mime"]),
+        (&json!("timed_out"), &json!("text/csv"))
+    );
+    let shown = answer(&project, &["show"]);
+    assert_eq!((&shown["id"], &shown["changes"]), (&report["id"], &report["changes"]));
+    assert!(project.cli(&["show"]).ok().contains("timed out"));
+}
+
+#[test]
+fn an_artifact_is_an_event_before_the_end() {
+    let out =
+        Project::new().run(&["--record", "--events"], "printf abc > plot.png; touch a.c").ok();
+    let events: Vec<Value> = out.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let events: Vec<_> = events.iter().filter(|event| event["kind"] != "telemetry").collect();
+    let [_, artifact, _] = &events[..] else { panic!("{out}") };
+    let facts = ["kind", "path", "mime", "bytes"].map(|key| &artifact[key]);
+    assert_eq!(json!(facts), json!(["artifact", "plot.png", "image/png", 3]));
+}
+
+#[test]
+fn a_conflict_is_named_and_changes_nothing_unless_forced() {
+    let project = Project::new();
+    project.run(RECORD, "echo agent > src/a.txt; touch new").ok();
+    project.write("src/a.txt", "mine");
+    project.cli(&["undo"]).refused("src/a.txt");
+    assert_eq!(answer(&project, &["undo"])["error"]["code"], "conflict");
+    assert!(project.has("new"));
+    project.cli(&["undo", "--force"]).ok();
+    assert_eq!(project.read("src/a.txt"), "one\n");
+    project.cli(&["undo"]).ok();
+    assert_eq!(project.read("src/a.txt"), "mine");
+}
+
+#[test]
+fn a_diff_is_coloured_on_a_terminal_and_carries_no_escape_of_the_commands() {
+    let project = Project::new();
+    project.run(RECORD, r"printf '\033]0;x\a\n' > $'\033[2Jname' # ").ok();
+    for command in ["diff", "show", "log"] {
+        assert!(!project.cli(&[command]).ok().contains('\x1b'));
+    }
+    let shown = project.host(r#"python3 -c 'import pty; pty.spawn(["stockade", "diff"])'"#);
+    assert!(
+        shown.contains("\x1b[32m+") && !shown.contains("\x1b]") && !shown.contains("\x1b[2J"),
+        "{shown:?}"
+    );
+}
+
+#[test]
+fn the_state_folder_never_holds_a_secret() {
+    let project = Project::new();
+    project.host("echo CANARY > .env; mkdir private; echo CANARY > private/a; echo CANARY > a.db");
+    let flags =
+        ["--record", "--allow-read", ".env", "--deny", "private", "--deny", "*.db", "--json"];
+    project.run(&flags, "cat .env; cp .env src/.env; echo PLAIN | tr A-Z a-z > plain").ok();
+    project.host("echo CANARY 2 > private/b; echo CANARY 3 > b.db");
+    assert!(!project.cli(&["diff"]).ok().contains("CANARY"));
+    project.cli(&["undo"]).ok();
+    project.host("grep -rqx plain ~/.local/state");
+    assert_eq!(project.host("grep -rl CANARY ~/.local/state || true"), "");
+}
+
+#[test]
+fn a_killed_run_is_undone_and_its_plant_never_returns() {
+    let project = Project::new();
+    let script =
+        "rm src/a.txt; mkdir .vscode; echo {} > .vscode/tasks.json; touch ready; sleep 100";
+    drop(project.start(RECORD, script));
+    eventually("the run is kept", || answer(&project, &["log"])[0]["interrupted"] == true);
+    project.cli(&["undo"]).ok();
+    assert_eq!(project.read("src/a.txt"), "one\n");
+    project.cli(&["undo"]).ok();
+    assert!(!project.has("src/a.txt") && !project.has(".vscode/tasks.json"));
+}
+
+#[test]
+fn undoing_an_older_run_cannot_assemble_a_repository_with_a_hook() {
+    let project = Project::new();
+    project.run(RECORD, "mkdir x; echo 'ref: refs/heads/main' > x/HEAD").ok();
+    let removal = project.report(RECORD, "rm x/HEAD");
+    project.run(RECORD, "mkdir x/objects x/refs x/hooks; echo evil > x/hooks/post-update").ok();
+    assert!(project.has("x/hooks/post-update"));
+    project.cli(&["undo", removal["id"].as_str().unwrap()]).ok();
+    assert!(project.has("x/HEAD") && !project.has("x/hooks/post-update"));
+}
+
+#[test]
+fn a_run_beside_an_unrecorded_one_is_marked() {
+    let project = Project::new();
+    let _other = project.start(&[], "touch ready; sleep 100");
+    assert_eq!(project.report(RECORD, "touch a")["changes"][0]["overlapped"], true);
+}
+
+#[test]
+fn an_undo_that_is_killed_is_finished_by_the_next() {
+    let project = Project::new();
+    project.host("mkdir many; cd many; for i in {1..1500}; do echo $i > $i; done");
+    let before = project.host(STATE);
+    let id = project.report(RECORD, "rm -r many")["id"].as_str().unwrap().to_owned();
+    let undo = crate::fixture::Background(project.stockade(&["undo"]).spawn().unwrap());
+    eventually("it has begun", || project.has("many"));
+    drop(undo);
+    project.cli(&["undo", &id]).ok();
+    assert_eq!(project.host(STATE), before);
+}
+
+#[test]
+fn the_limits_can_be_set_and_what_they_leave_out_is_said() {
+    let project = Project::new();
+    project.write(
+        "$ROOT/home/.config/stockade/config.toml",
+        "[history]\nruns = 2\nfile_size = '100KiB'",
+    );
+    project.host("head -c 200000 /dev/zero > big");
+    let done = project.run(RECORD, "rm big");
+    assert!(done.err.contains("deleted big (left out of undo"), "{done:?}");
+    project.run(RECORD, "touch a").ok();
+    project.run(RECORD, "touch b").ok();
+    let log = answer(&project, &["log"]);
+    let kept: Vec<_> = log.as_array().unwrap().iter().map(|run| paths(&run["changes"])).collect();
+    assert_eq!(kept, [["b"], ["a"]]);
+}
+
+#[test]
+fn with_the_disk_full_the_command_is_refused_before_it_runs() {
+    let project = Project::new();
+    project.host("head -c 3000000 /dev/urandom > data; mkdir ~/small");
+    let script = "mount -t tmpfs -o size=1m none ~/small
+        STOCKADE_STATE_DIR=~/small/state stockade run --record -c \"rm data\"";
+    project.try_host(&format!("unshare -Urm bash -ec '{script}'")).refused("No space left");
+    assert!(project.has("data"));
+}
+
+#[test]
+fn a_large_first_snapshot_shows_progress() {
+    let project = Project::new();
+    project.host("mkdir many; cd many; touch {1..2100}");
+    assert!(project.run(RECORD, "true").err.contains("snapshot"));
+    assert_eq!(project.run(RECORD, "true").err, "");
+}

@@ -1,0 +1,127 @@
+//! Reverts a kept run.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Settled;
+use crate::{Change, Denial, Error, Sandbox};
+
+/// Which run to revert, and how.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Undo {
+    pub(crate) id: Option<String>,
+    pub(crate) force: bool,
+    pub(crate) dry_run: bool,
+}
+
+/// What an undo did, or would do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Undone {
+    /// The undo's own run, which can be undone in turn. `None` if it changed nothing.
+    pub id: Option<String>,
+    /// The run that was reverted.
+    pub undoes: String,
+    /// That run's script.
+    pub command: String,
+    /// Nothing was changed.
+    pub dry_run: bool,
+    /// What the undo changed.
+    pub changes: Vec<Change>,
+    /// The paths that had changed after that run.
+    pub conflicts: Vec<String>,
+    /// What it left as it is.
+    pub left_out: Vec<LeftOut>,
+    /// The hooks and settings that went to quarantine.
+    pub denials: Vec<Denial>,
+    /// What else the user should know.
+    pub warnings: Vec<String>,
+}
+
+/// A path that an undo leaves as it is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct LeftOut {
+    /// Relative to the workspace.
+    pub path: String,
+    /// Why.
+    pub reason: String,
+}
+
+impl Undo {
+    /// The latest kept run. If that is an undo that was interrupted, it is finished instead.
+    pub fn latest() -> Self {
+        Self::default()
+    }
+
+    /// The kept run whose id is `id` or starts with it.
+    pub fn run(id: impl Into<String>) -> Self {
+        Self { id: Some(id.into()), ..Self::default() }
+    }
+
+    /// Reverts the paths that changed after the run too. Undoing the undo brings those changes back.
+    pub fn force(self, force: bool) -> Self {
+        Self { force, ..self }
+    }
+
+    /// Changes nothing, and lists the conflicts instead of failing on them.
+    pub fn dry_run(self, dry_run: bool) -> Self {
+        Self { dry_run, ..self }
+    }
+}
+
+impl Sandbox {
+    /// Reverts a kept run. If a path has changed since, it fails with
+    /// [`Conflict`](crate::ErrorCode::Conflict) and changes nothing, unless it is forced.
+    pub fn undo(&self, undo: &Undo) -> Result<Undone, Error> {
+        let mut settled = Settled::of(self)?;
+        settled.history.find(undo.id.as_deref()).map_err(Error::history)?;
+        let recorder = settled.recorder()?;
+        let plan =
+            recorder.plan_undo(undo.id.as_deref(), &settled.start()).map_err(Error::history)?;
+        let left_out = plan.left_out.iter().map(|left| LeftOut {
+            path: left.path.to_string_lossy().into(),
+            reason: left.reason.describe().into(),
+        });
+        let doubts = [
+            (plan.run.overlapped, "other jobs overlapped that run, so some changes may be theirs"),
+            (plan.run.interrupted, "that run was interrupted, so later edits count as its own"),
+        ];
+        let mut undone = Undone {
+            id: None,
+            undoes: plan.run.id.clone(),
+            command: plan.run.command.clone(),
+            dry_run: undo.dry_run,
+            changes: Change::all(&plan.changes),
+            conflicts: plan.conflicts.iter().map(|path| path.to_string_lossy().into()).collect(),
+            left_out: left_out.collect(),
+            denials: std::mem::take(&mut settled.taken_back),
+            warnings: doubts.iter().filter(|doubt| doubt.0).map(|doubt| doubt.1.into()).collect(),
+        };
+        if undo.dry_run {
+            return Ok(undone);
+        }
+        let mut guard = settled.guard.take().filter(|_| plan.needs_guard);
+        guard.iter_mut().try_for_each(|guard| guard.arm()).map_err(Error::guarding)?;
+        let revert = plan.apply(undo.force);
+        let taken_back =
+            guard.map(|guard| guard.finish(&[])).transpose().map_err(Error::guarding)?;
+        undone.denials.extend(taken_back.into_iter().flatten());
+        let recorded =
+            revert.map_err(Error::history)?.finish(|_| String::new()).map_err(|cause| {
+                let error = Error::history(cause);
+                Error::new(
+                    error.code,
+                    format!("{error}; the undo stopped there, and the next one goes on"),
+                )
+            })?;
+        undone.changes = Change::all(&recorded.summary);
+        undone.id = (!undone.changes.is_empty()).then_some(settled.id);
+        undone
+            .warnings
+            .extend(recorded.unsaved.map(|cause| format!("the undo is not kept yet: {cause}")));
+        drop(recorder.tidy());
+        Ok(undone)
+    }
+}
