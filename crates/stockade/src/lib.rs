@@ -32,6 +32,7 @@ mod inspect;
 mod interrupt;
 mod lock;
 mod network;
+mod packages;
 mod protocol;
 mod render;
 mod report;

@@ -1,5 +1,7 @@
 //! Reverts a kept run.
 
+use std::sync::OnceLock;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +12,8 @@ use crate::{Change, Denial, Error, Sandbox};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct Undo {
-    pub(crate) id: Option<String>,
+    /// "The latest" is fixed when the call is reviewed.
+    pub(crate) id: OnceLock<String>,
     pub(crate) force: bool,
     pub(crate) dry_run: bool,
 }
@@ -57,7 +60,7 @@ impl Undo {
 
     /// The kept run whose id is `id` or starts with it.
     pub fn run(id: impl Into<String>) -> Self {
-        Self { id: Some(id.into()), ..Self::default() }
+        Self { id: OnceLock::from(id.into()), ..Self::default() }
     }
 
     /// Reverts the paths that changed after the run too. Undoing the undo brings those changes back.
@@ -76,10 +79,10 @@ impl Sandbox {
     /// [`Conflict`](crate::ErrorCode::Conflict) and changes nothing, unless it is forced.
     pub fn undo(&self, undo: &Undo) -> Result<Undone, Error> {
         let mut settled = Settled::of(self)?;
-        settled.history.find(undo.id.as_deref()).map_err(Error::history)?;
+        let id = undo.id.get().map(String::as_str);
+        settled.history.find(id).map_err(Error::history)?;
         let recorder = settled.recorder()?;
-        let plan =
-            recorder.plan_undo(undo.id.as_deref(), &settled.start()).map_err(Error::history)?;
+        let plan = recorder.plan_undo(id, &settled.start()).map_err(Error::history)?;
         let left_out = plan.left_out.iter().map(|left| LeftOut {
             path: left.path.to_string_lossy().into(),
             reason: left.reason.describe().into(),

@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use super::params::{
     self, EditParams, ExecParams, GitParams, GrantParams, ListParams, ProposedCall, ReadParams,
-    SwitchParams, Tty, WhichParams, WriteParams, decode,
+    RunParams, SessionParams, SwitchParams, Tty, UndoParams, WhichParams, WriteParams, decode,
 };
 use crate::approval::{Call, Need};
-use crate::{Background, Command, EditFile, Error, Git, Grant, Reviewable, Session, WriteFile};
+use crate::{
+    Background, Command, EditFile, Error, Git, Grant, Reviewable, Session, Undo, WriteFile,
+};
 
 /// The size of a terminal that is asked for with `true`.
 const DEFAULT_TTY: (u16, u16) = (24, 80);
@@ -76,7 +78,15 @@ impl GrantParams {
     }
 }
 
-/// A file tool that only reads. A batch may hold one, and it always passes.
+impl UndoParams {
+    pub fn tool(self) -> Addressed<Undo> {
+        let undo = self.id.map_or_else(Undo::latest, Undo::run);
+        let tool = undo.force(self.force == Some(true)).dry_run(self.dry_run == Some(true));
+        Addressed { session: self.session, call: self.call, tool }
+    }
+}
+
+/// A tool that only reads. A batch may hold one, and it always passes.
 struct Reading;
 
 impl Reviewable for Reading {
@@ -102,6 +112,9 @@ impl ProposedCall {
             "session.grant" => Box::new(parse::<GrantParams>(arguments)?.tool()?.tool),
             "fs.write" => Box::new(parse::<WriteParams>(arguments)?.tool()?.tool),
             "fs.edit" => Box::new(parse::<EditParams>(arguments)?.tool().tool),
+            "undo" => Box::new(parse::<UndoParams>(arguments)?.tool().tool),
+            "log" => parse(arguments).map(|_: SessionParams| Box::new(Reading))?,
+            "show" | "diff" => parse(arguments).map(|_: RunParams| Box::new(Reading))?,
             "fs.read" => parse(arguments).map(|_: ReadParams| Box::new(Reading))?,
             "fs.list" => parse(arguments).map(|_: ListParams| Box::new(Reading))?,
             "fs.which" => parse(arguments).map(|_: WhichParams| Box::new(Reading))?,

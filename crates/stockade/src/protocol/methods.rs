@@ -82,6 +82,10 @@ methods! {
     "fs.which" => which, Concurrent;
     "git" => git, Concurrent;
     "git.switch" => switch, Concurrent;
+    "log" => log, Concurrent;
+    "show" => show, Concurrent;
+    "diff" => diff, Concurrent;
+    "undo" => undo, Concurrent;
     "authorize" => authorize, Concurrent;
     "approval.respond" => respond, InOrder;
 }

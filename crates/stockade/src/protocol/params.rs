@@ -152,6 +152,22 @@ params! {
         /// An id that `authorize` approved for these same arguments.
         call: Option<String>,
     }
+    RunParams {
+        session: String,
+        /// A kept run's id, or its start. The default is the latest in the workspace.
+        id: Option<String>,
+    }
+    UndoParams {
+        session: String,
+        /// A kept run's id, or its start. The default is the latest in the workspace.
+        id: Option<String>,
+        /// Also revert the files that changed after that run.
+        force: Option<bool>,
+        /// List what would be reverted, and change nothing.
+        dry_run: Option<bool>,
+        /// An id that `authorize` approved for these same arguments.
+        call: Option<String>,
+    }
     AuthorizeParams {
         session: String,
         calls: Vec<ProposedCall>,
@@ -159,7 +175,7 @@ params! {
     ProposedCall {
         /// Of the caller's choosing.
         id: String,
-        /// A method: `exec`, `git`, `git.switch`, `session.grant` or one of `fs`.
+        /// A method: `exec`, `git`, `git.switch`, `session.grant`, `undo` or one of `fs`.
         name: String,
         /// Its parameters. `session` may be left out.
         arguments: Map<String, Value>,

@@ -4,10 +4,18 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{connection, framing};
-use crate::{ApprovalDecision, ApprovalRequest, ApprovalStatus, Entry, Event, Isolation, Report};
+use crate::{
+    ApprovalDecision, ApprovalRequest, ApprovalStatus, Entry, Event, Isolation, KeptRun, Report,
+};
 
 #[derive(Serialize, JsonSchema)]
 pub struct Empty {}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Runs {
+    /// The latest first.
+    pub runs: Vec<KeptRun>,
+}
 
 #[derive(Serialize, JsonSchema)]
 pub struct Hello {

@@ -15,8 +15,8 @@ use super::params::*;
 use super::results::*;
 use crate::lock::lock;
 use crate::{
-    Answer, ApprovalStatus, Background, Chunk, Error, ErrorCode, Job, Polled, Report, Session,
-    SessionBuilder, Tool, store,
+    Answer, ApprovalStatus, Background, Chunk, Diff, Error, ErrorCode, Job, KeptRun, Polled,
+    Report, Session, SessionBuilder, Tool, Undone, store,
 };
 
 /// A session keeps this many jobs that have ended, for late polls.
@@ -223,6 +223,22 @@ impl Server {
 
     pub fn switch(&self, params: SwitchParams) -> Result<Report, Error> {
         self.call(params.tool()?)
+    }
+
+    pub fn log(&self, params: SessionParams) -> Result<Runs, Error> {
+        Ok(Runs { runs: self.session(&params.session)?.log()? })
+    }
+
+    pub fn show(&self, params: RunParams) -> Result<KeptRun, Error> {
+        self.session(&params.session)?.show(params.id.as_deref())
+    }
+
+    pub fn diff(&self, params: RunParams) -> Result<Diff, Error> {
+        self.session(&params.session)?.diff(params.id.as_deref())
+    }
+
+    pub fn undo(&self, params: UndoParams) -> Result<Undone, Error> {
+        self.call(params.tool())
     }
 
     pub fn authorize(&self, params: AuthorizeParams) -> Result<Authorized, Error> {

@@ -15,6 +15,7 @@ use super::feed::Feed;
 use super::guarded::Guarded;
 use super::prepared::Context;
 use super::streams::Streams;
+use crate::command::Program;
 use crate::denials::output::{self, Speaker};
 use crate::denials::record;
 use crate::history::Recorded;
@@ -31,6 +32,7 @@ pub struct Execution {
     pub observed: Option<Receiver<Denial>>,
     /// The command's script, or its arguments joined.
     pub script: String,
+    pub program: Program,
     pub cwd: PathBuf,
     /// Whether the secrets that it makes stay usable in its session.
     pub owns_secrets: bool,
@@ -154,6 +156,10 @@ impl Execution {
         for denial in refused.into_iter().chain(observed).chain(told) {
             record(&mut denials, denial);
         }
+        let packages = match exit_code {
+            0 => crate::packages::installed(&self.program, &self.script, &said),
+            _ => Vec::new(),
+        };
         Report {
             id: id.clone(),
             status,
@@ -168,7 +174,7 @@ impl Execution {
                 peak_memory_bytes: outcome.usage.memory,
             },
             changes: None,
-            packages: Vec::new(),
+            packages,
             hosts: crossed.hosts,
             denials,
             discarded,

@@ -73,6 +73,7 @@ fn attempt(
             streams,
             observed,
             script,
+            program: command.program.clone(),
             recorded,
             cwd,
             owns_secrets: false,

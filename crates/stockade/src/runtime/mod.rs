@@ -15,7 +15,7 @@ use self::spare::Stock;
 use crate::command::Input;
 use crate::lock::lock;
 use crate::resolve::Request;
-use crate::run::{Feed, Premises, launch};
+use crate::run::{Feed, Premises, id, launch};
 use crate::tools::files::Files;
 use crate::{Command, Error, ErrorCode, Mode, Sandbox};
 
@@ -91,6 +91,11 @@ impl Runtime {
         })
     }
 
+    /// Lets `work` use the session's options. No command starts meanwhile.
+    pub fn alone<T>(&self, work: impl FnOnce(&Sandbox) -> Result<T, Error>) -> Result<T, Error> {
+        self.stock(|stock| work(&stock.sandbox))
+    }
+
     /// Lets `work` decide about files. No command starts meanwhile.
     pub fn files<T>(&self, work: impl FnOnce(&Files<'_>) -> Result<T, Error>) -> Result<T, Error> {
         self.stock(|stock| {
@@ -100,6 +105,7 @@ impl Runtime {
             // It remembers only what the lookout watches.
             let host = context.host.afresh();
             work(&Files {
+                record: &|call| context.record(&id::new(), call),
                 own_secrets: &premises.own_secrets,
                 policy: &context.policy,
                 host: &host,

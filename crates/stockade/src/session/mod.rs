@@ -214,6 +214,10 @@ impl Session {
         self.0.desk.awaits(Some(request))
     }
 
+    pub(crate) fn sandbox(&self) -> Result<Sandbox, Error> {
+        self.0.engine.runtime.alone(|sandbox| Ok(sandbox.clone()))
+    }
+
     pub(crate) fn files<T>(
         &self,
         work: impl FnOnce(&Files<'_>) -> Result<T, Error>,

@@ -4,6 +4,7 @@ mod exec;
 pub mod files;
 mod git;
 mod grant;
+mod undo;
 
 pub use exec::Background;
 pub use git::Git;

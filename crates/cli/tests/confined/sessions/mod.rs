@@ -8,3 +8,4 @@ mod outside;
 pub mod peer;
 mod protocol;
 mod rules;
+mod undo;

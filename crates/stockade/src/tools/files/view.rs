@@ -13,6 +13,7 @@ use stockade_policy::{Decision, Evidence, Host, Kind, Operation, Policy, Source,
 use stockade_workspace::confined::{FileKind, Spot};
 use stockade_workspace::{OwnSecrets, Plan};
 
+use crate::history::Recorded;
 use crate::{Error, ErrorCode, inspect, store};
 
 /// The kernel takes no longer path.
@@ -27,6 +28,8 @@ pub struct Files<'a> {
     /// The session's `/tmp`.
     pub tmp: BorrowedFd<'a>,
     pub own_secrets: &'a Mutex<OwnSecrets>,
+    /// Begins a run for undo, with this text in place of a script.
+    pub record: &'a dyn Fn(&str) -> Result<Recorded, Error>,
 }
 
 /// A path that may be used.

@@ -132,7 +132,13 @@ impl Files<'_> {
     }
 
     fn write(&self, real: &Path, content: &[u8]) -> Result<(), Error> {
-        self.spot(real).write(content).map_err(failed("write", real))?;
+        let inside = real.strip_prefix(&self.policy.places.workspace).ok();
+        let recorded = inside.map(|path| (self.record)(&format!("write {}", path.display())));
+        let recorded = recorded.transpose()?;
+        let written = self.spot(real).write(content).map_err(failed("write", real));
+        // If the run can't be kept now, the next use of the store keeps it.
+        drop(recorded.map(|mut recorded| recorded.finish(None)));
+        written?;
         if self.policy.files.shows_host(real) {
             lock(self.own_secrets).add(real);
         }

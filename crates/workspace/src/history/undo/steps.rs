@@ -136,6 +136,9 @@ impl Planner<'_> {
                 _ if run.overlapped && before.is_some_and(|node| is_obeyed(path, node)) => {
                     Some(Reason::Obeyed)
                 }
+                // The user may have made it meanwhile, and it could never be brought back.
+                Some(Reason::Hidden) => Some(Reason::Hidden),
+                Some(Reason::Secret) if edit.overlapped || run.interrupted => Some(Reason::Secret),
                 Some(reason) if !is_expected => Some(reason),
                 Some(Reason::Rebuildable | Reason::Special) => None,
                 Some(_) if has_loss => Some(Reason::OnlyCopy),
