@@ -9,6 +9,7 @@ from pathlib import Path
 
 from network import network
 from rig import Argv, Rig, row
+from undo import undo, undo_large
 
 
 def cold_start(rig: Rig, files: int, target: float, runs: int) -> None:
@@ -65,6 +66,8 @@ AREAS: dict[str, Callable[[Rig], None]] = {
     "work": work,
     "library": library,
     "network": network,
+    "undo": undo,
+    "undo-large": undo_large,
 }
 
 
