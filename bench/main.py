@@ -9,6 +9,7 @@ from pathlib import Path
 
 from network import network
 from rig import Argv, Rig, row
+from sessions import sessions
 from undo import undo, undo_large
 
 
@@ -68,6 +69,7 @@ AREAS: dict[str, Callable[[Rig], None]] = {
     "network": network,
     "undo": undo,
     "undo-large": undo_large,
+    "sessions": sessions,
 }
 
 
