@@ -4,6 +4,7 @@
 
 mod arguments;
 mod commands;
+mod interrupt;
 mod options;
 mod print;
 mod progress;

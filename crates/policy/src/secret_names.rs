@@ -7,6 +7,8 @@ pub enum Certainty {
     Always,
     /// A secret unless the content is plainly a certificate or a public key.
     UnlessPublic,
+    /// A secret unless it is a script or an executable.
+    UnlessProgram,
     /// A secret only if the content holds a private key.
     IfPrivate,
 }
@@ -35,6 +37,10 @@ const TEMPLATE_WORDS: &[&str] =
 /// Words in the names of key files that are usually public.
 const PUBLIC_WORDS: &[&str] =
     &["cacert", "cacerts", "fullchain", "pub", "pubkey", "public", "roots"];
+
+/// What people and editors add to the name of a copy.
+const COPY_ENDINGS: &[&str] =
+    &["~", "#", " copy", " (copy)", ".backup", ".bak", ".copy", ".old", ".orig", ".save", ".swp"];
 
 const CA_BUNDLES: &[&str] = &["ca-bundle.pem", "ca-certificates.pem", "tls-ca-bundle.pem"];
 
@@ -82,18 +88,24 @@ pub fn secret_name(name: &[u8]) -> Option<SecretName> {
     let lower = buffer.get_mut(..name.len())?;
     lower.copy_from_slice(name);
     lower.make_ascii_lowercase();
-    let (pattern, certainty) = classify(lower)?;
+    let (pattern, certainty) = classify(lower).or_else(|| classify(original_of(lower)?))?;
     if !is_template(lower) {
         return Some(SecretName { pattern, certainty });
     }
     // `example.com.key` is no template, so a key's name is excused only by its content.
-    (certainty != Certainty::Always)
+    matches!(certainty, Certainty::UnlessPublic | Certainty::IfPrivate)
         .then_some(SecretName { pattern, certainty: template_key(lower, certainty) })
 }
 
 /// Whether `name` is that of a file to copy and fill in, such as `.env.example`.
 pub fn is_template(name: &[u8]) -> bool {
     has_word(name, TEMPLATE_WORDS)
+}
+
+/// The name of the file that this one is a copy of.
+fn original_of(name: &[u8]) -> Option<&[u8]> {
+    let original = COPY_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending.as_bytes()))?;
+    Some(original.strip_prefix(b"#").unwrap_or(original))
 }
 
 fn template_key(name: &[u8], certainty: Certainty) -> Certainty {
@@ -126,12 +138,15 @@ fn classify(name: &[u8]) -> Option<(&'static str, Certainty)> {
             extension != b"pub" && SSH_KEYS.iter().any(|key| name.starts_with(key.as_bytes()));
         return Some(("id_*", if known { Certainty::UnlessPublic } else { Certainty::IfPrivate }));
     }
-    let credentials = match stem.strip_suffix(b"credentials")? {
-        [] | [b'.'] => extension.is_empty() || listed(DATA_EXTENSIONS, extension),
-        [.., b'.' | b'-' | b'_'] => listed(DATA_EXTENSIONS, extension),
-        _ => false,
-    };
-    credentials.then_some(("credentials", Certainty::Always))
+    let is_data = listed(DATA_EXTENSIONS, extension) || extension.is_empty();
+    if !is_data || !has_word(stem, &["credentials"]) {
+        return None;
+    }
+    // `bin/credentials` may be a program, and `test_credentials` a built test.
+    Some((
+        "credentials",
+        if extension.is_empty() { Certainty::UnlessProgram } else { Certainty::Always },
+    ))
 }
 
 fn listed(list: &[&str], word: &[u8]) -> bool {
@@ -149,7 +164,8 @@ mod tests {
     #[test]
     fn variants_of_secret_names_match() {
         let names = ".env .ENV .env.local .env-prod prod.env a.pem example.com.key id_ed25519_sk id_rsa.bak \
-                     credentials credentials.json .credentials.json gcp-credentials.json auth.json .npmrc";
+                     credentials credentials.json .credentials.json gcp-credentials.json auth.json .npmrc \
+                     credentials.prod.json aws_credentials credentials.json.bak a.key.old #.env# .npmrc~";
         for name in names.split(' ') {
             let found = secret_name(name.as_bytes());
             assert!(found.is_some_and(|found| found.certainty != Certainty::IfPrivate), "{name}");

@@ -31,6 +31,12 @@ pub fn scope(request: &Request, policy: &Policy, run: &str) -> Option<Scope> {
             && rule.kind == Some(Kind::Folder)
     });
     let system = system::FOLDERS.iter().chain(&["/proc", "/dev"]).map(PathBuf::from);
+    // A new git remote may not lead into a skipped folder, so the list has no more than it must.
+    let is_in_the_way = |path: &PathBuf| {
+        *path == places.state
+            || is_granted(policy, path)
+            || files.deny_folders.iter().any(|folder| within(path, folder))
+    };
     let policy_files = request.obeyed.iter().map(|path| (path.clone(), "Stockade's policy".into()));
     let unmade =
         files.rules().filter(|(_, rule)| rule.effect == Effect::Denied && rule.kind.is_none());
@@ -40,7 +46,7 @@ pub fn scope(request: &Request, policy: &Policy, run: &str) -> Option<Scope> {
         grants: granted
             .chain(searched.map(|path| Grant { path: path.clone(), writable: false }))
             .collect(),
-        skip: closed.map(|(path, _)| path.to_owned()).chain(system).collect(),
+        skip: closed.map(|(path, _)| path.to_owned()).chain(system).filter(is_in_the_way).collect(),
         deny: files.deny_globs.clone(),
         obeyed: policy_files
             .chain(unmade.map(|(path, rule)| (path.to_owned(), rule.reason.to_string())))
@@ -49,6 +55,7 @@ pub fn scope(request: &Request, policy: &Policy, run: &str) -> Option<Scope> {
         home: places.user.homes.first().cloned(),
         git: user_git_config(request),
         state: request.state.folder.clone(),
+        register: places.state.join("hidden"),
         run: run.into(),
     })
 }

@@ -1,6 +1,7 @@
 //! From a sandbox's options and the policy files to the policy for this moment.
 
 use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use stockade_policy::{Base, Denial, Host, Kind, Places, Policy, Settings, within};
@@ -119,6 +120,10 @@ impl Request {
         let mut policy = Policy::resolve(&self.host, self.places.clone(), &self.layers)
             .map_err(Error::invalid)?;
         policy.warnings.extend_from_slice(&self.warnings);
+        let is_anothers = |found: std::fs::Metadata| found.uid() != 0 && found.mode() & 0o002 == 0;
+        if self.places.user.is_root && self.places.workspace.metadata().is_ok_and(is_anothers) {
+            policy.warnings.push("the workspace is another user's, and root can't override permissions in the sandbox; run Stockade as its owner".into());
+        }
         Ok(policy)
     }
 }

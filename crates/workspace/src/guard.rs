@@ -9,8 +9,8 @@ use stockade_policy::Denial;
 use crate::error::Context;
 use crate::masks::{Mask, merge_back};
 use crate::plan::Surveyed;
-use crate::state::{Journal, Memory};
-use crate::survey::{Deny, Survey};
+use crate::state::{Journal, Memory, register};
+use crate::survey::{Deny, Marks, Survey};
 use crate::sweep::{Baseline, Moment, Sweep};
 use crate::{Hidden, Identity, Kind, OwnSecrets, Plan, Protection, Result, Scope, confined};
 
@@ -84,6 +84,7 @@ impl Guard {
         let earlier = Memory::load(state)?;
         let mut memory = earlier.clone();
         let plan = surveyed.plan(scope, &mut memory, &live);
+        register::add(&scope.register, memory.identities.difference(&earlier.identities))?;
         memory.save(&earlier, state)?;
         let baseline = plan.baseline.clone();
         let masks =
@@ -203,7 +204,11 @@ impl Guard {
             let made =
                 run.sweep.new_git_folders.iter().filter_map(|folder| confined::status(folder).ok());
             let made: Vec<_> = made.map(|status| status.identity).collect();
-            run.remember(|memory| memory.made.extend(made))?;
+            let moved = run.moved_secrets();
+            run.remember(|memory| {
+                memory.made.extend(made);
+                memory.hidden.extend(moved);
+            })?;
         }
         run.survey.save();
         let own_secrets = (owns_secrets && !is_quiet)
@@ -253,6 +258,20 @@ impl Run {
         let applied: Vec<_> =
             findings.iter().map(|finding| self.sweep.repairs.apply(finding)).collect();
         applied.into_iter().collect::<Result<()>>().map(|()| !findings.is_empty())
+    }
+
+    /// Where hidden files are now that their folders have moved. An editor may replace one there.
+    fn moved_secrets(&self) -> Vec<(PathBuf, Identity)> {
+        let identity = |path: &Path| confined::status(path).ok().map(|status| status.identity);
+        let mut hidden = self.memory.hidden.keys().filter(|path| self.survey.area().contains(path));
+        if hidden.all(|path| identity(path).is_some()) {
+            return Vec::new();
+        }
+        let found = self
+            .survey
+            .marked(Marks::SECRET)
+            .filter_map(|(path, _)| identity(&path).map(|it| (path, it)));
+        found.filter(|(_, identity)| self.memory.identities.contains(identity)).collect()
     }
 
     pub fn forget_moved(&mut self) -> Result<()> {

@@ -28,6 +28,8 @@ pub struct Scope {
     pub git: UserGitConfig,
     /// This workspace's own folder in the state folder. It is created when needed.
     pub state: PathBuf,
+    /// A folder in the state folder that all workspaces share, for the files that were ever hidden.
+    pub register: PathBuf,
     /// The run's id.
     pub run: String,
 }

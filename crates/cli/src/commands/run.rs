@@ -30,6 +30,7 @@ pub fn run(arguments: Run, json: bool) -> Result<u8, Error> {
         summarise(&report);
         denials(&report, arguments.trace);
     }
+    crate::interrupt::pass_on(&report);
     Ok(report.exit_code as u8)
 }
 

@@ -56,6 +56,7 @@ fn missing_file_or_quoted_message_is_no_denial() {
         "chmod 0 README.md; cat README.md",
         "echo 'cat: .env: Permission denied' >&2; false",
         "cat log; false",
+        "test $(id -u) = 0 || touch /usr/refused-by-the-host-too",
         "echo $OUTSIDE/f: Permission denied >&2; false",
     ] {
         assert_eq!(p.report(&[], script)["denials"], json!([]), "{script}");

@@ -148,3 +148,17 @@ fn refused_run_leaves_nothing_to_finish() {
     p.write(".envrc", "mine");
     p.run(&[], "grep -q mine .envrc").ok();
 }
+
+#[test]
+fn new_remote_may_be_a_repository_beside_the_workspace() {
+    let p = Project::new();
+    p.run(&[], "git remote add up ../lib; git remote add layer ~/.local/state/stockade/x").ok();
+    assert_eq!(p.host("git config --get-regexp 'remote.*url'"), "remote.up.url ../lib\n");
+}
+
+#[test]
+fn shell_settings_that_are_linked_into_the_workspace_are_protected() {
+    let p = Project::new();
+    p.host("echo mine > bashrc; ln -s project/bashrc ~/.bashrc");
+    p.run(&[], "echo planted >> bashrc").fails("Read-only");
+}

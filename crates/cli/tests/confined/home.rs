@@ -79,7 +79,8 @@ fn settings_come_without_credentials_even_through_symlinked_dotfiles() {
     p.write("../.config/pip/pip.conf", "[global]\nindex-url = https://u:canary@r.test/simple\n");
     p.host(
         "cd; ln -s dotfiles/npmrc .npmrc; mv .gitconfig dotfiles/git; ln -s dotfiles/git .gitconfig
-        git config --global url.https://u:canary@r.test/.insteadOf r:; git -C $WS remote add origin https://u:canary@r.test/x",
+        git config --global url.https://u:canary@r.test/.insteadOf r:; git -C $WS remote add origin https://u:canary@r.test/x
+        git config --global http.proxy u:canary@p.test:80",
     );
     for flags in [&[][..], &["--allow-read", "~"]] {
         let seen =

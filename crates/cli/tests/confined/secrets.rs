@@ -122,3 +122,36 @@ fn host_socket_is_masked_where_landlock_cannot_refuse_it() {
     p.run(&[], &format!("{socket}connect(\"s\")'")).fails("PermissionError");
     p.run(&["--allow-socket", "s"], &format!("{socket}connect(\"s\")'")).ok();
 }
+
+#[test]
+fn moved_secret_stays_hidden_from_another_workspace_and_after_a_save() {
+    let p = Project::new();
+    p.write("src/d/.env", "canary");
+    p.run(&["-w", "src"], "mkdir node_modules; mv d node_modules/").ok();
+    p.run(&[], "cat src/node_modules/d/.env").fails("Permission denied");
+    p.host("cd src; echo canary > saved; mv saved node_modules/d/.env");
+    p.run(&["-w", "src"], "cat node_modules/d/.env").fails("Permission denied");
+}
+
+#[test]
+fn git_passes_over_hidden_files_in_new_repositories_and_moved_folders() {
+    let p = Project::new();
+    p.host("mkdir d ~/fresh; echo canary | tee d/.env ~/fresh/a.key; echo ignored > .git/list; git config core.excludesFile .git/list");
+    assert_eq!(
+        p.run(&[], "mv d e; touch ignored new; git add -A; git status --porcelain").ok(),
+        "A  new\n"
+    );
+    p.run(&["-w", "~/fresh"], "git init -q; git add -A").ok();
+    p.host("git config core.excludesFile ~/fresh/a.key");
+    assert!(!p.run(&[], "cat $(git config core.excludesFile)").ok().contains("canary"));
+}
+
+#[test]
+fn program_that_shares_a_secrets_name_runs_and_a_locked_folder_can_be_granted() {
+    let p = Project::new();
+    p.host("printf '#!/bin/sh\\necho ran' > credentials; chmod +x credentials; mkdir -m 0 locked");
+    assert_eq!(
+        p.run(&["--allow-write", "locked"], "chmod 700 locked; ./credentials").ok(),
+        "ran\n"
+    );
+}

@@ -107,3 +107,15 @@ fn terminal_modes_come_back_after_a_timeout() {
     let screen = Screen::new(Project::new());
     screen.enter("sh -c 'a=$(stty -g); stockade run --timeout 1 -c \"stty raw; sleep 600\"; test $a = $(stty -g) && echo $((1))same'", "1same");
 }
+
+#[test]
+fn ctrl_c_ends_a_loop_of_runs() {
+    let screen = Screen::new(Project::new());
+    screen.enter(
+        "for i in 1 2; do stockade run -c \"echo $i started; exec sleep 600\"; done",
+        "1 started",
+    );
+    screen.keys(&["C-c"]);
+    screen.shows("^C");
+    screen.enter("echo status $?", "status 130");
+}

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::bases::Bases;
 use super::stores::{STORES, Store};
-use super::toolchains::{PREFIX_PARTS, Part, TOOLCHAINS};
+use super::toolchains::{PREFIX_PARTS, PREFIX_SETTINGS, Part, TOOLCHAINS};
 use super::{Builder, Effect, Rule, registry, system};
 use crate::environment::{CA_VARIABLES, Environment};
 use crate::host::{Kind, Located, within};
@@ -144,6 +144,10 @@ impl Builder<'_> {
         }
         let real = found.real.clone();
         self.installation(&real);
+        let settings = self.host.locate(&real.with_file_name(PREFIX_SETTINGS));
+        if self.files.shows_host(&settings.real) {
+            self.part(settings, Part::Scrubbed(registry::Format::Lines), "npm settings");
+        }
         self.readable(found, "folder on PATH");
         // A distribution's own folders hold thousands of links, which stay within the system.
         if is_managed || system::is_reserved(&real) || within(&real, Path::new("/nix")) {

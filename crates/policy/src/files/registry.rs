@@ -43,7 +43,10 @@ pub fn scrub(content: &[u8], format: Format) -> Vec<u8> {
         Format::Lines => without_secret_lines(&text),
         Format::Xml => without_secret_elements(&text),
     };
-    without_userinfo(&text).into_bytes()
+    let lines = text
+        .split_inclusive('\n')
+        .map(|line| without_path_token(&without_proxy_login(&without_userinfo(line))));
+    lines.collect::<String>().into_bytes()
 }
 
 fn is_secret_key(key: &str) -> bool {
@@ -65,7 +68,8 @@ fn is_secret_key(key: &str) -> bool {
 
 /// Whether any key on this line is a secret one. Inline tables hold several.
 fn has_secret(line: &str) -> bool {
-    line.split([',', '{']).any(|part| {
+    let java_options = line.split("-D").skip(1).filter(|option| option.contains('='));
+    line.split([',', '{']).chain(java_options).any(|part| {
         let part = part.trim_start_matches([' ', '\t', '#', ';', '-', '\u{feff}']);
         let end = [part.find('='), part.find([' ', '\t'])].into_iter().flatten().min();
         // A Java property may be written `key:value`.
@@ -131,6 +135,26 @@ pub(crate) fn without_userinfo(text: &str) -> String {
     kept
 }
 
+/// A proxy may be written `user:password@host:port`, with no scheme.
+fn without_proxy_login(line: &str) -> String {
+    let is_proxy = |key: &str| key.to_ascii_lowercase().contains("proxy");
+    let login = line.rsplit_once('@').and_then(|(before, host)| {
+        let start = before.find(['=', ' '])?;
+        let value = before[start..].trim_start_matches(['=', ' ', '"', '\'']);
+        is_proxy(&before[..start]).then(|| [&before[..before.len() - value.len()], host].concat())
+    });
+    login.unwrap_or_else(|| line.into())
+}
+
+/// Conda puts a token in a channel's URL as `/t/TOKEN/`.
+fn without_path_token(line: &str) -> String {
+    let around =
+        line.split_once("/t/").and_then(|(before, rest)| Some((before, rest.split_once('/')?.1)));
+    around
+        .filter(|(before, _)| before.contains("://"))
+        .map_or_else(|| line.into(), |(before, after)| format!("{before}/{after}"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -152,6 +176,9 @@ mod tests {
                 "[registries.token]\ntoken = \"\"\"\nX\n\"\"\"\nindex = 'i'\n",
                 "[registries.token]\nindex = 'i'\n",
             ),
+            ("proxy = \"u:X@p.test:80\"\n", "proxy = \"p.test:80\"\n"),
+            ("org.gradle.jvmargs=-Xmx2g -Dhttp.proxyPassword=X\n", ""),
+            ("  - https://r.test/t/X/main\n", "  - https://r.test/main\n"),
             ("registry = { url = 'u', token = 'X' }\n", ""),
             ("a:\n  npmAuthToken: >\n    X\n  b: 1\n", "a:\n  b: 1\n"),
             ("\"//r.test/:_authToken\" \"X\"\n", ""),

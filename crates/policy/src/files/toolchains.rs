@@ -71,7 +71,7 @@ pub const TOOLCHAINS: &[Toolchain] = &[
     tool("poetry settings", &[], &[(Config, "pypoetry/config.toml")], LINES),
     tool("model cache", &["HF_HOME"], &[], &[("hub", Layered), ("token", Token), ("stored_tokens", Token)]),
 
-    tool("nvm", &["NVM_DIR"], &[(Home, ".nvm"), (Config, "nvm")], WHOLE),
+    tool("nvm", &["NVM_DIR"], &[(Home, ".nvm"), (Config, "nvm")], &[("", Read), (".npmrc", Scrubbed(Format::Lines))]),
     tool("fnm", &["FNM_DIR"], &[(Home, ".fnm"), (Data, "fnm")], WHOLE),
     tool("volta", &["VOLTA_HOME"], &[(Home, ".volta")], WHOLE),
     tool("nodenv", &["NODENV_ROOT"], &[(Home, ".nodenv")], WHOLE),
@@ -135,6 +135,9 @@ pub fn has_variable(name: &str) -> bool {
 /// What the programs in `PREFIX/bin` need of the rest of `PREFIX`.
 pub const PREFIX_PARTS: &[&str] =
     &["lib", "lib64", "libexec", "include", "share", "conf", "pkg", "pyvenv.cfg"];
+
+/// npm's global settings, in the installation that a `bin` folder belongs to.
+pub const PREFIX_SETTINGS: &str = "etc/npmrc";
 
 /// Locks, logs and markers that tools leave in the home folder, and that nobody would miss.
 pub const SCRAPS: &[&str] = &[

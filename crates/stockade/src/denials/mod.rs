@@ -9,6 +9,7 @@ pub mod traced;
 
 use std::path::{Component, Path, PathBuf};
 
+use rustix::fs::Access as Permission;
 use stockade_policy::files::{Access, Effect};
 use stockade_policy::{Denial, Evidence, Host, Kind, Operation, Policy};
 
@@ -51,6 +52,15 @@ fn confirm(
         || found.kind.is_some()
         || access == Access::Write
             && found.real.parent().is_some_and(|folder| host.kind(folder) == Some(Kind::Folder));
+    let needed = match access {
+        Access::Read => (Some(found.real.as_path()), Permission::READ_OK),
+        Access::Write if found.kind.is_some() => (Some(found.real.as_path()), Permission::WRITE_OK),
+        _ => (found.real.parent(), Permission::WRITE_OK),
+    };
+    let is_refused_bare = !is_hidden
+        && needed.0.is_some_and(|path| {
+            rustix::fs::access(path, needed.1) == Err(rustix::io::Errno::ACCESS)
+        });
     let links_are_there = found
         .links
         .iter()
@@ -76,7 +86,7 @@ fn confirm(
         _ => Operation::Write,
     };
     let denial = decision.denial(operation, target.to_string_lossy().into(), evidence);
-    denial.filter(|_| works_bare).map(|denial| (denial, symptoms))
+    denial.filter(|_| works_bare && !is_refused_bare).map(|denial| (denial, symptoms))
 }
 
 /// Resolves `.` and `..` by name.

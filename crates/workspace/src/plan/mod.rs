@@ -134,15 +134,13 @@ impl Planner<'_> {
                 .iter()
                 .map(|it| Obeyed::new(it.clone(), "git's template", &scope.workspace)),
         );
-        let may_reach = |home: &&Path| {
-            baseline.area.contains(home) || baseline.area.contains(&home.join(".config"))
-        };
-        if let Some(home) = scope.home.as_deref().filter(may_reach) {
-            named.extend(
-                OBEYED_AT_HOME
-                    .iter()
-                    .map(|name| Obeyed::new(home.join(name), "the user's settings", home)),
-            );
+        if let Some(home) = scope.home.as_deref() {
+            // Dotfiles are often links into a project.
+            let is_open =
+                baseline.area.contains(home) || baseline.area.contains(&home.join(".config"));
+            let may_reach = |path: &PathBuf| is_open || path.is_symlink();
+            let paths = OBEYED_AT_HOME.iter().map(|name| home.join(name)).filter(may_reach);
+            named.extend(paths.map(|path| Obeyed::new(path, "the user's settings", home)));
         }
         named.retain(|obeyed| {
             let route = resolve(&obeyed.path);
@@ -265,16 +263,31 @@ fn excludes(
 ) -> Option<Vec<u8>> {
     let hidden = || protections.iter().filter(|it| matches!(it.kind, Kind::Hidden(_)));
     let untracked = hidden().filter(|it| it.kind != Kind::Hidden(Hidden::TrackedEdit));
-    let mut relative = untracked.filter_map(|it| Some(tracking.locate(&it.path)?.1)).peekable();
+    let mut relative = untracked
+        .filter_map(|it| {
+            tracking
+                .locate(&it.path)
+                .map(|(_, relative)| relative)
+                .or(it.path.strip_prefix(&scope.workspace).ok())
+        })
+        .peekable();
     relative.peek()?;
+    let config = git::Repository::of(&scope.workspace)
+        .and_then(|it| git::config::Config::read(&it.common.join("config")));
+    let own =
+        config.and_then(|config| config.last("core", "excludesfile")?.path(scope.home.as_deref()));
+    // The workspace's settings are not trusted to name a file outside it.
+    let own =
+        own.filter(|path| within(&resolve(&scope.workspace.join(path)).end, &scope.workspace));
     // The command gets this text, so it must not come from a file that the command could choose.
-    let route =
-        scope.git.excludes.as_ref().map(|path| resolve(&scope.workspace.join(path))).filter(
-            |route| {
-                !route.links.iter().any(|link| writable.contains(link))
-                    && !hidden().any(|it| within(&route.end, &it.path))
-            },
-        );
+    let route = own
+        .as_ref()
+        .or(scope.git.excludes.as_ref())
+        .map(|path| resolve(&scope.workspace.join(path)))
+        .filter(|route| {
+            !route.links.iter().any(|link| writable.contains(link))
+                && !hidden().any(|it| within(&route.end, &it.path))
+        });
     let inherited = route.and_then(|route| confined::read(&route.end, git::config::LIMIT).ok());
     Some(git::excludes(inherited.unwrap_or_default(), relative))
 }

@@ -1,6 +1,9 @@
 //! Tells public keys and certificates from private keys.
 
+use std::io::Read;
 use std::path::Path;
+
+use rustix::fs::OFlags;
 
 use stockade_policy::secret_names::Certainty;
 
@@ -29,6 +32,12 @@ const PUBLIC_SSH_KEYS: &[&str] =
 pub(super) fn confirms(path: &Path, certainty: Certainty) -> bool {
     if certainty == Certainty::Always {
         return true;
+    }
+    if certainty == Certainty::UnlessProgram {
+        let mut start = [0; 4];
+        let read = confined::open(path, OFlags::RDONLY)
+            .and_then(|(mut file, _)| file.read_exact(&mut start));
+        return read.is_err() || !matches!(&start, [b'#', b'!', ..] | b"\x7fELF");
     }
     let bytes = match confined::read(path, LIMIT) {
         Ok(bytes) => bytes,

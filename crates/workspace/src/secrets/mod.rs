@@ -15,7 +15,7 @@ use stockade_policy::secret_names::{Certainty, SecretName, is_template, secret_n
 use crate::confined::{self, FileKind, resolve};
 use crate::git::{Found, Tracked, Tracking};
 use crate::scope::within;
-use crate::state::Memory;
+use crate::state::{Memory, register};
 use crate::survey::{Marks, Survey};
 use crate::{Hidden, Kind, Protection, Scope};
 
@@ -46,7 +46,7 @@ pub(crate) fn unconditional(scope: &Scope, survey: &Survey) -> Vec<Protection> {
     for (path, entry) in survey.marked(Marks::SOCKET | Marks::LOCKED | Marks::TOO_DEEP) {
         if entry.marks.any(Marks::SOCKET) {
             found.push(Protection::new(path, Kind::Socket, "a socket of the host"));
-        } else {
+        } else if !scope.grants.iter().any(|grant| grant.path == path && grant.writable) {
             let rule = "a folder that can't be searched for secrets";
             found.extend(pin_parent(&path, survey, rule));
             found.push(Protection::new(path, Kind::Hidden(Hidden::Unsurveyed), rule));
@@ -104,7 +104,9 @@ pub(crate) fn hidden(
                 || repositories.is_ref(&path)
                 || !content::confirms(&path, certainty)
         };
-        if exempt.contains(&status.identity) || (!known && is_ordinary()) {
+        if exempt.contains(&status.identity)
+            || (!known && is_ordinary() && !register::has(&scope.register, &status.identity))
+        {
             continue;
         }
         let why = match tracking.state(&path) {

@@ -4,6 +4,7 @@ mod journal;
 mod memory;
 mod quarantine;
 pub(crate) mod record;
+pub(crate) mod register;
 
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;

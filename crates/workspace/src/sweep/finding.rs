@@ -28,11 +28,13 @@ impl Finding {
     }
 
     /// Whether git leaves a config like this for a moment, as it renames a remote or moves a submodule.
+    /// `git init` makes a symlink for a moment, to see whether it can.
     pub fn may_be_halfway(&self) -> bool {
         let is_late = |key: &Key| {
             key.is("core", "worktree") || (key.section == "branch" && key.name == "remote")
         };
-        !self.dropped.is_empty() && self.dropped.iter().all(is_late)
+        self.rule == super::repository::LINK
+            || !self.dropped.is_empty() && self.dropped.iter().all(is_late)
     }
 
     pub fn replaced_by(self, content: Content) -> Self {

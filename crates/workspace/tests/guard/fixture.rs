@@ -26,6 +26,7 @@ impl Fixture {
             workspace,
             writable: true,
             home: Some(home.clone()),
+            register: state.join("register"),
             state,
             run: "run".into(),
             ..Scope::default()

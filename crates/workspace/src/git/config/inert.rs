@@ -77,7 +77,8 @@ impl<'a> Judge<'a> {
     pub fn may_remove(&self, key: &Key) -> bool {
         match self.wanted(key) {
             Some(Wanted::NewUrl) => key.section != "remote",
-            Some(Wanted::WorkTree) => self.git_folder.iter().any(|name| name == "modules"),
+            // Without it a submodule's git folder would no longer be granted.
+            Some(Wanted::WorkTree) => false,
             wanted => wanted.is_some(),
         }
     }

@@ -25,7 +25,13 @@ impl Config {
 impl Setting {
     /// Gives `None` if the whole setting is a credential.
     pub(super) fn redacted(&self) -> Option<(Key, Value)> {
-        let value = self.value.as_deref().map(without_logins);
+        let value = self.value.as_deref().map(|value| match self.key.name == "proxy" {
+            // It needs no scheme.
+            true if !value.windows(3).any(|part| part == b"://") => {
+                value.rsplit(|&byte| byte == b'@').next().unwrap_or(value).to_vec()
+            }
+            _ => without_logins(value),
+        });
         let text =
             String::from_utf8_lossy(value.as_deref().unwrap_or_default()).to_ascii_lowercase();
         let name = &self.key.name;

@@ -1,0 +1,32 @@
+//! The files that were ever hidden, in any workspace: an empty file for each, named after its
+//! identity. It keeps a secret hidden when its project is renamed, or entered from another folder.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use crate::error::Context;
+use crate::{Identity, Result};
+
+fn entry(register: &Path, identity: &Identity) -> PathBuf {
+    register.join(format!("{:x}-{:x}", identity.inode, identity.born))
+}
+
+/// With no birth time an inode number says too little: it is soon used again.
+pub(crate) fn has(register: &Path, identity: &Identity) -> bool {
+    identity.born != 0 && entry(register, identity).exists()
+}
+
+pub(crate) fn add<'a>(
+    register: &Path,
+    identities: impl Iterator<Item = &'a Identity>,
+) -> Result<()> {
+    for path in
+        identities.filter(|identity| identity.born != 0).map(|identity| entry(register, identity))
+    {
+        if File::create(&path).is_err() {
+            super::create_folder(register)?;
+            File::create(&path).doing("create", &path)?;
+        }
+    }
+    Ok(())
+}
