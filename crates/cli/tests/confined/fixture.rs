@@ -101,18 +101,22 @@ impl Drop for Background {
 
 impl Project {
     pub fn new() -> Self {
+        Self::under(std::env::temp_dir())
+    }
+
+    pub fn under(folder: impl AsRef<Path>) -> Self {
         let drops_root = rustix::process::geteuid().is_root()
             && std::env::var_os("STOCKADE_TEST_AS_ROOT").is_none();
-        Self::of(drops_root.then_some(NOBODY))
+        Self::of(drops_root.then_some(NOBODY), folder.as_ref())
     }
 
     /// For tests that need the toolchains of whoever runs them.
     pub fn as_caller() -> Self {
-        Self::of(None)
+        Self::of(None, &std::env::temp_dir())
     }
 
-    fn of(user: Option<u32>) -> Self {
-        let folder = tempfile::Builder::new().prefix("stockade-test").tempdir().unwrap();
+    fn of(user: Option<u32>, parent: &Path) -> Self {
+        let folder = tempfile::Builder::new().prefix("stockade-test").tempdir_in(parent).unwrap();
         let root = folder.path().canonicalize().unwrap();
         std::os::unix::fs::chown(&root, user, user).unwrap();
         // The build folder may be closed to that user.

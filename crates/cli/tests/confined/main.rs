@@ -5,6 +5,7 @@ mod bad_input;
 mod caches;
 mod denials;
 mod environment;
+mod events;
 mod files;
 mod fixture;
 mod git;

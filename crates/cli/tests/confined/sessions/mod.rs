@@ -8,4 +8,5 @@ mod outside;
 pub mod peer;
 mod protocol;
 mod rules;
+mod sharing;
 mod undo;

@@ -24,7 +24,10 @@ pub struct Peer {
 
 impl Peer {
     pub fn start(project: &Project, flags: &[&str]) -> Self {
-        let mut command = project.stockade(&[&["serve"], flags].concat());
+        Self::of(&mut project.stockade(&[&["serve"], flags].concat()))
+    }
+
+    pub fn of(command: &mut std::process::Command) -> Self {
         let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let (output, (sender, lines)) =
             (BufReader::new(server.stdout.take().unwrap()), mpsc::channel());

@@ -1,0 +1,183 @@
+//! What the commands of a session share, and what is looked at again between them.
+
+use serde_json::json;
+
+use super::peer::{Peer, assert_holds};
+use crate::fixture::{Project, eventually};
+
+/// Gives the session time to build its spare, which is what the host's next change must reach.
+fn settle(peer: &mut Peer) {
+    peer.sh("true");
+    std::thread::sleep(std::time::Duration::from_millis(200));
+}
+
+#[track_caller]
+fn assert_hidden(peer: &mut Peer, path: &str) {
+    assert_holds(
+        &peer.ok("exec", json!({ "argv": ["cat", path] }))["stderr"]["text"],
+        "Permission denied",
+    );
+}
+
+#[test]
+fn commands_share_tmp_and_loopback_and_sessions_do_not() {
+    let p = Project::new();
+    let mut peer = Peer::open(&p, "allow", &[]);
+    let serve = "echo shared > /tmp/f; exec python3 -m http.server -b 127.0.0.1 -d /tmp 8000";
+    peer.ok("exec", json!({ "script": serve, "background": true }));
+    assert_eq!(
+        peer.sh("curl -fsS --retry 9 --retry-connrefused 127.0.0.1:8000/f; cat /tmp/f"),
+        "shared\nshared\n"
+    );
+    assert_eq!(peer.sh("echo /proc/[0-9]*"), "/proc/2\n");
+    let tmpdir = peer.sh("touch $TMPDIR/own; echo -n $TMPDIR");
+    peer.sh(&format!("test ! -e {tmpdir} && test -w $TMPDIR"));
+
+    peer.session = peer.ok("session.open", json!({ "approval": "allow" }))["session"].take();
+    peer.sh("test ! -e /tmp/f && ! curl -s 127.0.0.1:8000");
+}
+
+#[test]
+fn unix_sockets_are_shared_and_the_hosts_stay_out_of_reach() {
+    let p = Project::under("/var/tmp");
+    let python = |code: &str| format!("python3 -c 'from socket import *; import time\n{code}'");
+    let listen = |paths| {
+        python(&format!(
+            "all = [(s := socket(AF_UNIX), s.bind(p), s.listen()) for p in {paths}]\nopen(\"ready\", \"w\"); time.sleep(600)"
+        ))
+    };
+    let connect = |path| python(&format!("socket(AF_UNIX).connect(\"{path}\")"));
+    let _host = p.start_on_host(&format!("exec {}", listen("[\"host.sock\"]")));
+    let mut peer = Peer::open(&p, "allow", &[]);
+    peer.ok("exec", json!({ "script": listen("[\"/tmp/s\", \"\\0s\"]"), "background": true }));
+    eventually("it listens", || p.has("ready"));
+    peer.sh(&format!("{} && {} && ! {}", connect("/tmp/s"), connect("\\0s"), connect("host.sock")));
+
+    // With the workspace under /tmp, a right on /tmp would reach the host's sockets there.
+    let p = Project::under("/tmp");
+    let _host = p.start_on_host(&format!("exec {}", listen("[\"host.sock\"]")));
+    Peer::open(&p, "allow", &[]).sh(&format!("! {}", connect("host.sock")));
+}
+
+#[test]
+fn secret_that_appears_or_changes_between_commands_is_hidden() {
+    let p = Project::new();
+    p.host("echo fixture > test.pem; git add -A; git commit -qm key; echo old > src/.env");
+    let mut peer = Peer::open(&p, "allow", &[]);
+    for (change, path) in [
+        ("echo canary > .env", ".env"),
+        ("mkdir -p a/b; echo canary > a/b/id_rsa", "a/b/id_rsa"),
+        ("echo canary > a/b/second.key", "a/b/second.key"),
+        ("echo canary > new; mv new src/.env", "src/.env"),
+        ("echo canary >> test.pem", "test.pem"),
+        ("mv a c; echo canary > c/b/.netrc", "c/b/.netrc"),
+    ] {
+        settle(&mut peer);
+        p.host(change);
+        assert_hidden(&mut peer, path);
+    }
+}
+
+#[test]
+fn change_to_the_users_settings_reaches_the_next_command() {
+    let p = Project::new();
+    let mut peer = Peer::open(&p, "allow", &[]);
+    settle(&mut peer);
+    p.host("git config --global user.name Changed");
+    assert_eq!(peer.sh("git config user.name"), "Changed\n");
+    settle(&mut peer);
+    p.write("../.config/stockade/config.toml", "files.deny = ['$WS/README.md']");
+    assert_hidden(&mut peer, "README.md");
+    settle(&mut peer);
+    p.write(".envrc", "mine");
+    assert_eq!(peer.sh("cat .envrc"), "mine");
+}
+
+#[test]
+fn secret_that_a_foreground_command_made_stays_usable_until_the_host_changes_it() {
+    let p = Project::new();
+    let mut peer = Peer::open(&p, "allow", &[]);
+    peer.sh("mkdir a; echo own > a/.env");
+    peer.sh("mv a b; echo more >> b/.env");
+    settle(&mut peer);
+    assert_eq!(peer.sh("cat b/.env"), "own\nmore\n");
+    assert_hidden(&mut Peer::open(&p, "allow", &[]), "b/.env");
+    assert_eq!(peer.sh("wc -l < b/.env"), "2\n");
+    p.host("echo canary >> b/.env");
+    assert_hidden(&mut peer, "b/.env");
+
+    let job =
+        peer.ok("exec", json!({ "script": "echo x > job.key", "background": true }))["job"].take();
+    eventually("the job ends", || {
+        peer.ok("job.poll", json!({ "job": job, "wait_ms": 100 }))["running"] == false
+    });
+    assert_hidden(&mut peer, "job.key");
+}
+
+#[test]
+fn plants_are_taken_back_in_a_warm_session() {
+    let p = Project::new();
+    let mut peer = Peer::open(&p, "allow", &[]);
+    for (script, path) in [
+        ("echo x > src/.envrc", "src/.envrc"),
+        ("git init -q sub; touch sub/.git/hooks/pre-commit", "sub/.git/hooks/pre-commit"),
+    ] {
+        settle(&mut peer);
+        peer.sh(script);
+        assert!(!p.has(path));
+    }
+}
+
+#[test]
+fn session_works_with_no_inotify_watches_left() {
+    let p = Project::new();
+    let script = r#"echo 0 > /proc/sys/user/max_inotify_watches; exec stockade serve"#;
+    let mut peer = Peer::of(p.command("unshare").args(["-r", "sh", "-c", script]));
+    peer.session = peer.ok("session.open", json!({ "approval": "allow" }))["session"].take();
+    settle(&mut peer);
+    p.write(".env", "canary");
+    assert_hidden(&mut peer, ".env");
+    peer.sh("echo x > .envrc; sleep 0.2");
+    assert!(!p.has(".envrc"));
+}
+
+#[test]
+fn closing_or_killing_frees_everything() {
+    let p = Project::new();
+    let hold = json!({ "script": "setsid flock held sh -c 'touch ready; sleep 600' & wait", "background": true });
+    let is_free = || p.try_host("flock -n held true").code == 0;
+    let mut peer = Peer::start(&p, &[]);
+    let pid = peer.server.0.id();
+    let children = || p.host(&format!("cat /proc/{pid}/task/*/children || :"));
+    for is_killed in [false, true] {
+        peer.session = peer.ok("session.open", json!({ "approval": "allow" }))["session"].take();
+        peer.ok("exec", hold.clone());
+        eventually("it holds the lock", || p.try_host("rm ready").code == 0);
+        if is_killed {
+            peer.server.signal("KILL");
+        } else {
+            peer.ok("session.close", json!({}));
+            eventually("no process is left", || children().is_empty());
+        }
+        eventually("the lock is free", is_free);
+    }
+}
+
+#[test]
+fn two_hundred_sessions_work_at_once_with_the_usual_descriptor_limit() {
+    let p = Project::new();
+    let mut peer = Peer::of(p.command("sh").args(["-c", "ulimit -Sn 1024; exec stockade serve"]));
+    let open = |_| peer.ok("session.open", json!({ "approval": "allow" }))["session"].take();
+    let sessions: Vec<_> = (0..200).map(open).collect();
+    for (number, session) in sessions.iter().enumerate() {
+        peer.ok(
+            "exec",
+            json!({ "session": session, "script": format!("echo {number} > /tmp/own") }),
+        );
+    }
+    for (number, session) in sessions.iter().enumerate() {
+        let seen =
+            peer.stdout("exec", json!({ "session": session, "script": "cat /tmp/own; ulimit -n" }));
+        assert_eq!(seen, format!("{number}\n1024\n"));
+    }
+}
