@@ -175,9 +175,12 @@ impl Builder<'_> {
         self.places.user.expand(typed, from)
     }
 
-    /// Whether the way to a path leads through a symlink in the workspace.
+    /// Whether the way to a path leads through a symlink in the workspace, or in a folder that was
+    /// granted for writing.
     pub(super) fn could_be_planted(&self, found: &Located) -> bool {
-        found.links.iter().any(|(link, _)| within(link, &self.places.workspace))
+        let writable = self.files.grants.iter().filter(|grant| grant.rule.effect == Effect::Write);
+        let mut open = writable.map(|grant| &grant.path).chain([&self.places.workspace]);
+        open.any(|folder| found.links.iter().any(|(link, _)| within(link, folder)))
     }
 }
 

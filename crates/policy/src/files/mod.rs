@@ -110,7 +110,7 @@ pub struct Grant {
     pub rule: Rule,
     /// False if the way there leads through a symlink that a command could have planted. Such a
     /// grant reveals no credential store.
-    pub(crate) vouched: bool,
+    pub vouched: bool,
 }
 
 /// The rules for files, by real path.

@@ -1,9 +1,11 @@
 //! What a session keeps from one command to the next.
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use stockade_jail::Commons;
-use stockade_policy::{Places, Policy};
+use stockade_policy::files::Grant;
+use stockade_policy::{Places, Policy, within};
 use stockade_workspace::history::Recorder;
 use stockade_workspace::{Lookout, OwnSecrets};
 
@@ -17,6 +19,8 @@ pub struct Premises {
     pub commons: Commons,
     pub gateway: Option<Arc<Gateway>>,
     pub lookout: Lookout,
+    /// Where the grants led when the session was opened.
+    granted: Vec<PathBuf>,
     pub own_secrets: Mutex<OwnSecrets>,
     /// Opened by the first command that can write.
     recorder: Mutex<Option<Recorder>>,
@@ -36,6 +40,7 @@ impl Premises {
             commons,
             gateway: gateway.map(Arc::new),
             lookout: Lookout::default(),
+            granted: policy.files.grants.iter().map(|grant| grant.path.clone()).collect(),
             own_secrets: Mutex::default(),
             recorder: Mutex::default(),
         })
@@ -48,12 +53,21 @@ impl Premises {
         Ok(recorder.insert(opened).clone())
     }
 
-    /// Makes the network follow `policy`.
+    /// Checks that a newly resolved `policy` fits the session, and makes the network follow it.
     pub fn follow(&self, policy: &Policy) -> Result<(), Error> {
         if policy.direct_network != self.commons.network.is_none() {
             return Err(Error::invalid(
                 "direct network can't be switched during a session; open a new one",
             ));
+        }
+        let has_strayed = |grant: &&Grant| {
+            !grant.vouched
+                && !self.granted.contains(&grant.path)
+                && !within(&grant.path, &policy.places.workspace)
+        };
+        if let Some(Grant { rule, .. }) = policy.files.grants.iter().find(has_strayed) {
+            let why = "now leads elsewhere, through a symlink that a command could have planted";
+            return Err(Error::invalid(format!("{} {why}; remove the symlink", rule.reason)));
         }
         self.gateway.iter().for_each(|gateway| gateway.follow(policy));
         Ok(())

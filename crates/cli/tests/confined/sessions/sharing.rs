@@ -181,3 +181,17 @@ fn two_hundred_sessions_work_at_once_with_the_usual_descriptor_limit() {
         assert_eq!(seen, format!("{number}\n1024\n"));
     }
 }
+
+#[test]
+fn command_cannot_point_a_flags_grant_elsewhere_for_the_next() {
+    let p = Project::new();
+    p.write("$OUTSIDE/f", "canary");
+    p.host("mkdir ~/lib");
+    for link in ["$WS/out", "$ROOT/home/lib/out"] {
+        let mut peer = Peer::open(&p, "allow", &["--allow-write", "~/lib", "--allow-read", link]);
+        peer.sh(&p.fill(&format!("ln -s $OUTSIDE {link}")));
+        peer.refused("exec", json!({ "argv": ["cat", p.outside.join("f")] }), "invalid_input");
+        p.host(&format!("rm {link}"));
+        peer.sh("true");
+    }
+}
