@@ -64,7 +64,7 @@ pub use report::{HostTraffic, Isolation, Limit, Output, Package, Report, Status,
 pub use run::Polled;
 pub use runtime::Job;
 pub use sandbox::Sandbox;
-pub use session::{Approved, Session, SessionBuilder, SessionSummary, Sessions};
+pub use session::{Approved, Notice, Session, SessionBuilder, SessionSummary, Sessions};
 pub use stockade_policy::{Decision, Denial, Evidence, IsolationLevel, Mode, Operation, ProcView};
 pub use store::{SessionRecord, SqliteStore, Store};
 pub use text::{parse_duration, parse_size, printable};

@@ -121,7 +121,8 @@ fn the_oldest_approval_is_forgotten_at_the_bound() {
     let state = tempfile::tempdir().unwrap();
     let (desk, person) = desk(&state, ApprovalDecision::Session);
     for number in (0..=memory::BOUND).chain([memory::BOUND, 1, 0]) {
-        desk.approve(&script(&number.to_string()), &|| Ok(()), &Interrupt::default()).unwrap();
+        desk.approve(&script(&number.to_string()), &|| Ok(()), &|_| (), &Interrupt::default())
+            .unwrap();
     }
     assert_eq!(person.asked.lock().unwrap().len(), memory::BOUND + 2);
 }
@@ -132,7 +133,7 @@ fn the_prompt_spells_out_what_a_terminal_would_obey_or_hide() {
     let (desk, person) = desk(&state, ApprovalDecision::Deny);
     let mut call = script("ls\r\x1b[2K\u{202e}\nAllow? rm x");
     call.fields.push(("stdin", Field::Text(b"\xff")));
-    let refusal = desk.approve(&call, &|| Ok(()), &Interrupt::default()).unwrap_err();
+    let refusal = desk.approve(&call, &|| Ok(()), &|_| (), &Interrupt::default()).unwrap_err();
     assert_eq!(refusal.code, ErrorCode::NotApproved);
 
     let prompt = person.asked.lock().unwrap()[0].prompt();

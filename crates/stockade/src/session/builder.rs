@@ -25,6 +25,7 @@ pub struct SessionBuilder {
     /// For a new session that is given no approval policy, ahead of the policy files'.
     pub(crate) default_approval: Option<ApprovalPolicy>,
     pub(crate) approval: Option<ApprovalPolicy>,
+    fallback_approval: ApprovalPolicy,
     resume: Option<String>,
     store: Option<Arc<dyn Store>>,
     approver: Option<Arc<Approver>>,
@@ -39,6 +40,7 @@ impl SessionBuilder {
             observer: None,
             default_approval: None,
             approval: None,
+            fallback_approval: ApprovalPolicy::default(),
             resume: None,
             store: None,
             approver: None,
@@ -55,6 +57,11 @@ impl SessionBuilder {
     /// The approval policy. The default is a resumed session's own, else the policy files', else `on`.
     pub fn approval(self, policy: ApprovalPolicy) -> Self {
         Self { approval: Some(policy), ..self }
+    }
+
+    /// The approval policy where nothing else gives one, in place of `on`.
+    pub fn fallback_approval(self, policy: ApprovalPolicy) -> Self {
+        Self { fallback_approval: policy, ..self }
     }
 
     /// Called with each request, on a thread of its own, so it may wait for a person. `None` leaves
@@ -125,7 +132,7 @@ impl SessionBuilder {
                 approval: asked
                     .or(self.default_approval)
                     .or(latest(layers, |it| it.approval))
-                    .unwrap_or_default(),
+                    .unwrap_or(self.fallback_approval),
                 revision: 0,
                 created_ms: store::now_ms(),
                 workspace,
@@ -142,6 +149,6 @@ impl SessionBuilder {
         });
         let desk = Desk::open(&record, store, engine.clone(), rules, self.limits)?;
         engine.desk.get_or_init(|| Arc::downgrade(&desk));
-        Ok(Session(Arc::new(Parts { desk, engine })))
+        Ok(Session(Arc::new(Parts { desk, engine }), None))
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::{Observer, Session};
+use super::{Notice, Observer, Session};
 use crate::approval::Permit;
 use crate::interrupt::{self, Interrupt};
 use crate::runtime::Runtime;
@@ -54,9 +54,14 @@ impl<'a> Launch<'a> {
 
     /// Runs a command to its end, and passes its events on from this thread.
     pub(crate) fn foreground(self, command: &Command) -> Result<Report, Error> {
-        let engine = &self.session.0.engine;
+        let (session, engine) = (self.session, &self.session.0.engine);
         let (job, _running) = self.start(command, false)?;
-        relay(&job, &engine.session, engine.observer.as_deref(), true);
+        while (engine.observer.is_some() || session.1.is_some())
+            && let Some(event) = job.next_event()
+        {
+            engine.observer.iter().for_each(|it| it.event(&engine.session, &event, true));
+            session.tell(Notice::Event(&event));
+        }
         job.wait()
     }
 
@@ -66,7 +71,7 @@ impl<'a> Launch<'a> {
         let (followed, session, observer) =
             (job.clone(), engine.session.clone(), engine.observer.clone());
         let follow = move || {
-            relay(&followed, &session, observer.as_deref(), false);
+            relay(&followed, &session, observer.as_deref());
             drop((followed.wait(), running));
         };
         interrupt::spawn(follow).inspect_err(|_| job.stop())?;
@@ -85,10 +90,10 @@ impl<'a> Launch<'a> {
 }
 
 /// With no observer, the events are left for whoever holds the job.
-fn relay(job: &Job, session: &str, observer: Option<&dyn Observer>, is_awaited: bool) {
+fn relay(job: &Job, session: &str, observer: Option<&dyn Observer>) {
     while let Some(observer) = observer
         && let Some(event) = job.next_event()
     {
-        observer.event(session, &event, is_awaited);
+        observer.event(session, &event, false);
     }
 }

@@ -4,16 +4,20 @@ mod builder;
 mod directory;
 mod engine;
 mod launch;
+mod watcher;
 
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use builder::SessionBuilder;
 pub use directory::{SessionSummary, Sessions};
 use engine::Engine;
 pub use engine::Observer;
 pub use launch::Launch;
+pub use watcher::Notice;
+use watcher::Watcher;
 
 use crate::approval::{Desk, Permit};
 use crate::interrupt::{self, Interrupt};
@@ -41,7 +45,7 @@ use crate::{
 /// Clones are the same session, and any number of threads may use it at once. Dropping the last one
 /// ends its commands.
 #[derive(Clone)]
-pub struct Session(Arc<Parts>);
+pub struct Session(Arc<Parts>, Option<Watcher>);
 
 struct Parts {
     desk: Arc<Desk>,
@@ -88,6 +92,11 @@ impl Session {
     /// The mode of a command that names none.
     pub fn mode(&self) -> Mode {
         self.0.engine.runtime.mode()
+    }
+
+    /// The timeout that the options or the policy files gave it, if any.
+    pub fn timeout(&self) -> Option<Duration> {
+        stockade_policy::latest(self.0.engine.runtime.settings(), |layer| layer.limits.timeout)
     }
 
     /// Approves a call and runs it.
@@ -231,7 +240,9 @@ impl Session {
     }
 
     fn approve_until<T: Tool>(&self, tool: T, interrupt: &Interrupt) -> Result<Approved<T>, Error> {
-        let permit = self.0.desk.approve(&tool.describe(self)?, &|| tool.vet(self), interrupt)?;
+        let asked = |request: &ApprovalRequest| self.tell(Notice::Asked(request));
+        let permit =
+            self.0.desk.approve(&tool.describe(self)?, &|| tool.vet(self), &asked, interrupt)?;
         Ok(Approved { tool, permit })
     }
 
@@ -251,7 +262,8 @@ impl Session {
         interrupt: &Interrupt,
     ) -> Result<Vec<String>, Error> {
         let calls = calls.iter().map(|(id, call)| Ok((*id, call.describe(self)?)));
-        self.0.desk.authorize(&calls.collect::<Result<Vec<_>, Error>>()?, interrupt)
+        let asked = |request: &ApprovalRequest| self.tell(Notice::Asked(request));
+        self.0.desk.authorize(&calls.collect::<Result<Vec<_>, Error>>()?, &asked, interrupt)
     }
 }
 

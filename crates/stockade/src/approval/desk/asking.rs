@@ -62,6 +62,7 @@ impl Desk {
     pub(super) fn ask(
         &self,
         questions: &[Question<'_>],
+        asked: &dyn Fn(&ApprovalRequest),
         interrupt: &Interrupt,
     ) -> Result<(ApprovalRequest, Outcome), Error> {
         let request = self.compose(questions)?;
@@ -81,6 +82,7 @@ impl Desk {
         drop(state);
 
         self.owner.ask(&request);
+        asked(&request);
         let outcome = self.wait(&request.id, interrupt);
         let decision = match &outcome {
             Ok(Outcome::Answered(answer, _)) => Some(answer.decision),

@@ -157,6 +157,7 @@ impl Desk {
         &self,
         call: &Call<'_>,
         vet: &dyn Fn() -> Result<(), Error>,
+        asked: &dyn Fn(&ApprovalRequest),
         interrupt: &Interrupt,
     ) -> Result<Permit, Error> {
         let (policy, generation) = self.current().map(|state| (state.policy, state.generation))?;
@@ -170,7 +171,7 @@ impl Desk {
             return Ok(Permit { generation });
         }
         vet()?;
-        match self.ask(&[(None, call, why)], interrupt)? {
+        match self.ask(&[(None, call, why)], asked, interrupt)? {
             (request, Outcome::Answered(answer, generation)) if answer.approves(&request.id) => {
                 Ok(Permit { generation })
             }
@@ -182,6 +183,7 @@ impl Desk {
     pub fn authorize(
         &self,
         calls: &[(&str, Call<'_>)],
+        asked: &dyn Fn(&ApprovalRequest),
         interrupt: &Interrupt,
     ) -> Result<Vec<String>, Error> {
         if calls.len() > BOUND {
@@ -210,7 +212,7 @@ impl Desk {
         }
         if !questions.is_empty()
             && let (request, Outcome::Answered(answer, generation)) =
-                self.ask(&questions, interrupt)?
+                self.ask(&questions, asked, interrupt)?
         {
             let approved = request.calls.into_iter().filter(|call| answer.approves(&call.id));
             passed.extend(approved.map(|call| (call.id, call.digest, generation)));
