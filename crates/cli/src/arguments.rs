@@ -52,6 +52,8 @@ pub enum Action {
     Cache(Cache),
     /// Offer sessions over JSON-RPC on stdin and stdout
     Serve(Box<Serve>),
+    /// Offer a session as MCP tools on stdin and stdout
+    Mcp(Box<crate::mcp::Mcp>),
     /// List the sessions that are live or have requests pending
     Sessions {
         /// Closed ones too

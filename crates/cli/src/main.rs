@@ -5,6 +5,7 @@
 mod arguments;
 mod commands;
 mod interrupt;
+mod mcp;
 mod options;
 mod print;
 mod progress;

@@ -22,17 +22,31 @@ pub struct Serve {
     /// A new session's approval policy: on (the default), allow or network
     #[arg(long, value_name = "POLICY")]
     approval: Option<ApprovalPolicy>,
+    #[command(flatten)]
+    review: Review,
+    /// Print the protocol's JSON Schema instead
+    #[arg(long)]
+    schema: bool,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Args)]
+pub struct Review {
     /// Deny a request that has no answer after this long [default: 120s]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     approval_timeout: Option<Duration>,
     /// The longest script that a person is asked to review [default: 4000]
     #[arg(long, value_name = "CHARACTERS")]
     review_limit: Option<usize>,
-    /// Print the protocol's JSON Schema instead
-    #[arg(long)]
-    schema: bool,
-    #[command(flatten)]
-    options: Options,
+}
+
+impl Review {
+    pub fn apply(self, builder: SessionBuilder) -> SessionBuilder {
+        let builder =
+            self.approval_timeout.into_iter().fold(builder, SessionBuilder::approval_timeout);
+        self.review_limit.into_iter().fold(builder, SessionBuilder::review_limit)
+    }
 }
 
 #[derive(Args)]
@@ -70,9 +84,7 @@ pub fn serve(arguments: Serve) -> Result<u8, Error> {
     }
     let defaults = Session::builder(arguments.options.sandbox());
     let defaults = arguments.approval.into_iter().fold(defaults, SessionBuilder::approval);
-    let defaults =
-        arguments.approval_timeout.into_iter().fold(defaults, SessionBuilder::approval_timeout);
-    let defaults = arguments.review_limit.into_iter().fold(defaults, SessionBuilder::review_limit);
+    let defaults = arguments.review.apply(defaults);
     // `Stdout` would write each line by itself.
     let output = io::stdout().as_fd().try_clone_to_owned();
     let output =

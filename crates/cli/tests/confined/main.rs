@@ -12,6 +12,7 @@ mod git;
 mod home;
 mod limits;
 mod long_runs;
+mod mcp;
 mod network;
 mod ordinary;
 mod policy_files;

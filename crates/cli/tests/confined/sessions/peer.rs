@@ -59,6 +59,10 @@ impl Peer {
         if !has_none && params.get("session").is_none() {
             params["session"] = self.session.clone();
         }
+        self.request(method, params)
+    }
+
+    pub fn request(&mut self, method: &str, params: Value) -> u64 {
         self.sent += 1;
         let message =
             json!({ "jsonrpc": "2.0", "id": self.sent, "method": method, "params": params });
@@ -107,7 +111,8 @@ impl Peer {
     #[track_caller]
     pub fn response(&mut self, id: u64) -> Value {
         loop {
-            if let Some(message) = self.heard.iter().rfind(|message| message["id"] == id) {
+            let answers = |message: &&Value| message["id"] == id && message["method"].is_null();
+            if let Some(message) = self.heard.iter().rfind(answers) {
                 return message.clone();
             }
             self.next();

@@ -1,0 +1,110 @@
+//! One call of a tool, on its way through approval, and what it tells the client meanwhile.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use rmcp::ErrorData;
+use rmcp::model::{CallToolRequestParams, ProgressNotificationParam};
+use stockade::{ApprovalRequest, Error, EventKind, Notice, Session, printable};
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep};
+
+use super::question;
+use super::server::Context;
+use super::tools::{self, Jobs, Plan, Scope, Work};
+
+/// A call that is quicker than this sends no progress.
+const FIRST_PROGRESS: Duration = Duration::from_millis(100);
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
+const STATUS_CHARACTERS: usize = 200;
+
+pub struct Call {
+    pub status: Status,
+    plan: Plan,
+    requests: (mpsc::UnboundedSender<ApprovalRequest>, mpsc::UnboundedReceiver<ApprovalRequest>),
+}
+
+pub enum Step {
+    Approved(Work),
+    Asks(ApprovalRequest),
+}
+
+impl Call {
+    /// Nothing happens until [`next`](Self::next) is awaited.
+    pub fn new(
+        session: &Session,
+        jobs: &Jobs,
+        params: &CallToolRequestParams,
+    ) -> Result<Self, ErrorData> {
+        let (status, requests) =
+            (Status(watch::Sender::new("running".into())), mpsc::unbounded_channel());
+        let (told, asked) = (status.clone(), requests.0.clone());
+        let session = session.watched(move |notice| match notice {
+            Notice::Asked(request) => {
+                told.set(&question::waiting(request));
+                let _ = asked.send(request.clone());
+            }
+            Notice::Event(event) => told.follow(&event.kind),
+            _ => {}
+        });
+        let arguments = params.arguments.clone().unwrap_or_default();
+        let plan = tools::plan(&params.name, arguments, Scope { session, jobs: jobs.clone() })?;
+        Ok(Self { status, plan, requests })
+    }
+
+    /// Waits until the call is approved, or needs a person.
+    pub async fn next(&mut self) -> Result<Step, Error> {
+        tokio::select! {
+            biased;
+            work = &mut self.plan => work.map(Step::Approved),
+            Some(request) = self.requests.1.recv() => Ok(Step::Asks(request)),
+        }
+    }
+
+    /// Waits until the call is approved, whoever does it.
+    pub async fn approval(&mut self) -> Result<Work, Error> {
+        (&mut self.plan).await
+    }
+
+    pub fn ask_again(&self, request: ApprovalRequest) {
+        let _ = self.requests.0.send(request);
+    }
+}
+
+/// One line on what a call is doing. Only the latest is kept, so a slow client costs no memory.
+#[derive(Clone)]
+pub struct Status(watch::Sender<String>);
+
+impl Status {
+    pub fn set(&self, line: &str) {
+        let line: String = line.chars().take(STATUS_CHARACTERS).collect();
+        self.0.send_replace(printable(&line));
+    }
+
+    fn follow(&self, event: &EventKind) {
+        if let EventKind::Stdout { text, .. } | EventKind::Stderr { text, .. } = event
+            && let Some(line) = text.rsplit(['\n', '\r']).find(|line| !line.trim().is_empty())
+        {
+            self.set(line);
+        }
+    }
+
+    /// Sends progress until it is dropped, if the client asked for any. The figure is in seconds.
+    pub fn report<'a>(&self, context: &'a Context) -> impl Future<Output = Infallible> + use<'a> {
+        let (line, start) = (self.0.subscribe(), Instant::now());
+        async move {
+            let Some(token) = context.meta.get_progress_token() else {
+                return std::future::pending().await;
+            };
+            sleep(FIRST_PROGRESS).await;
+            loop {
+                let seconds = start.elapsed().as_millis() as f64 / 1e3;
+                let progress = ProgressNotificationParam::new(token.clone(), seconds)
+                    .with_message(line.borrow().as_str());
+                // A client that has gone away can't be told so.
+                let _ = context.peer.notify_progress(progress).await;
+                sleep(PROGRESS_INTERVAL).await;
+            }
+        }
+    }
+}

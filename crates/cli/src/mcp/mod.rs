@@ -1,0 +1,64 @@
+//! `stockade mcp`: one session, offered as MCP tools on stdin and stdout.
+
+mod call;
+mod parked;
+mod question;
+mod reply;
+mod server;
+mod tools;
+
+use std::fmt::Display;
+
+use clap::Args;
+use rmcp::ServiceExt;
+use rmcp::service::ServerInitializeError;
+use stockade::{ApprovalPolicy, Error, ErrorCode, Session};
+
+use crate::commands::sessions::Review;
+use crate::options::Options;
+use server::Server;
+
+#[derive(Args)]
+pub struct Mcp {
+    /// allow (the default: the host asks on its own), on (ask through the client) or network
+    #[arg(long, value_name = "POLICY")]
+    approval: Option<ApprovalPolicy>,
+    #[command(flatten)]
+    review: Review,
+    #[command(flatten)]
+    options: Options,
+}
+
+pub fn serve(arguments: Mcp) -> Result<u8, Error> {
+    let builder = Session::builder(arguments.options.sandbox());
+    let builder = arguments.review.apply(builder).fallback_approval(ApprovalPolicy::Allow);
+    let session = arguments.approval.into_iter().fold(builder, |it, to| it.approval(to)).open()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
+    let runtime = runtime.map_err(failed("start a runtime"))?;
+    let outcome = runtime.block_on(converse(Server::new(session.clone())));
+    session.close();
+    // A read of stdin can't be cancelled, so it is not waited for.
+    runtime.shutdown_background();
+    outcome.map(|()| 0)
+}
+
+async fn converse(server: Server) -> Result<(), Error> {
+    match server.serve((tokio::io::stdin(), tokio::io::stdout())).await {
+        Ok(running) => running.waiting().await.map(drop).map_err(failed("serve MCP")),
+        // A client may leave after `server/discover`.
+        Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+        Err(cause) => Err(failed("begin with the MCP client")(cause)),
+    }
+}
+
+/// For `map_err`: completes "cannot …".
+fn failed<E: Display>(step: &str) -> impl FnOnce(E) -> Error {
+    move |cause| Error::new(ErrorCode::Io, format!("cannot {step}: {cause}"))
+}
+
+/// Keeps what may wait for a disk or a command off the thread that serves the client.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.map_err(failed("finish the call"))?
+}

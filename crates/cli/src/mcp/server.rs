@@ -1,0 +1,149 @@
+//! The protocol's side: what is offered, and one request from its arrival to its reply.
+
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, Implementation, InputRequiredResult, ListToolsResult,
+    PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use stockade::{ApprovalDecision, ApprovalRequest, Error, ErrorCode, Session};
+
+use super::call::{Call, Step};
+use super::parked::Parked;
+use super::tools::{self, Jobs};
+use super::{blocking, question, reply};
+use crate::print;
+
+pub type Context = RequestContext<RoleServer>;
+
+pub struct Server {
+    session: Session,
+    jobs: Jobs,
+    parked: Parked,
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        let instructions = format!(
+            "These tools work in a sandbox around the workspace {}, where relative paths start. \
+             Secrets, other files and the network are out of reach unless the user granted them. \
+             A refusal names the flag that would allow it: only the user can add that, to the \
+             `stockade mcp` command line, so tell them instead of working around it.",
+            self.session.workspace().display()
+        );
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("stockade", env!("CARGO_PKG_VERSION")))
+            .with_instructions(instructions)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: Context,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(tools::list()))
+    }
+
+    async fn call_tool(
+        &self,
+        mut params: CallToolRequestParams,
+        context: Context,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let (call, asked) = match params.request_state.take() {
+            Some(state) => self.parked.take(&state, &params).map(|it| (it.0, Some(it.1)))?,
+            None => (Call::new(&self.session, &self.jobs, &params)?, None),
+        };
+        let progress = call.status.report(&context);
+        // Dropping a call withdraws its request for approval, or ends its command.
+        tokio::select! {
+            biased;
+            () = context.ct.cancelled() => Err(ErrorData::internal_error("cancelled", None)),
+            outcome = self.carry_out(call, asked, params, &context) => {
+                Ok(outcome.unwrap_or_else(|error| reply::failure(&error).into()))
+            }
+            never = progress => match never {},
+        }
+    }
+}
+
+impl Server {
+    pub fn new(session: Session) -> Self {
+        Self { session, jobs: Jobs::default(), parked: Parked::default() }
+    }
+
+    /// `asked` is the request that an earlier round put to the client.
+    async fn carry_out(
+        &self,
+        mut call: Call,
+        asked: Option<ApprovalRequest>,
+        params: CallToolRequestParams,
+        context: &Context,
+    ) -> Result<CallToolResponse, Error> {
+        if let Some(request) = asked {
+            match params.input_responses.as_ref().and_then(question::decision_among) {
+                Some(decision) => self.decide(&request, decision).await?,
+                None if self.is_pending(&request).await? => call.ask_again(request),
+                None => {}
+            }
+        }
+        let can_ask = context
+            .client_capabilities()
+            .and_then(|it| it.elicitation)
+            .is_some_and(|it| it.supports_form());
+        let takes_rounds = context
+            .protocol_version()
+            .is_some_and(|it| it.as_str() >= ProtocolVersion::V_2026_07_28.as_str());
+        let work = match call.next().await? {
+            Step::Approved(work) => work,
+            Step::Asks(request) if can_ask && takes_rounds => {
+                let questions = question::as_input(&request)?;
+                let state = self.parked.put(call, request, params)?;
+                return Ok(InputRequiredResult::new(Some(questions), Some(state)).into());
+            }
+            Step::Asks(request) => tokio::select! {
+                work = call.approval() => work?,
+                asked = self.ask(&request, can_ask, context) => {
+                    asked?;
+                    call.approval().await?
+                }
+            },
+        };
+        call.status.set("running");
+        Ok(reply::bounded(work.await?).into())
+    }
+
+    /// Puts the request to the client if it can, and else leaves it to `stockade approve`.
+    async fn ask(
+        &self,
+        request: &ApprovalRequest,
+        can_ask: bool,
+        context: &Context,
+    ) -> Result<(), Error> {
+        if can_ask && let Some(decision) = question::elicit(request, &context.peer).await? {
+            return self.decide(request, decision).await;
+        }
+        print::note(&question::waiting(request));
+        Ok(())
+    }
+
+    async fn decide(
+        &self,
+        request: &ApprovalRequest,
+        decision: ApprovalDecision,
+    ) -> Result<(), Error> {
+        let (session, id) = (self.session.clone(), request.id.clone());
+        match blocking(move || session.respond(&id, decision)).await {
+            Err(error) if error.code != ErrorCode::NotFound => Err(error),
+            // It was answered elsewhere or ran out of time. Nothing has run, so a denial still holds.
+            Err(_) if !matches!(decision, ApprovalDecision::Once | ApprovalDecision::Session) => {
+                Err(Error::new(ErrorCode::NotApproved, "the call was denied"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn is_pending(&self, request: &ApprovalRequest) -> Result<bool, Error> {
+        let session = self.session.clone();
+        Ok(blocking(move || session.pending()).await?.iter().any(|it| it.id == request.id))
+    }
+}

@@ -1,0 +1,57 @@
+//! `diff` and `undo`.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use stockade::{Error, ErrorCode, Mode, Undone, describe_denial, printable};
+
+use super::{Arguments, Scope, Work, approved, unasked};
+use crate::mcp::{blocking, reply};
+
+/// Shows what one call changed in the workspace, as a unified diff.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Diff {
+    /// The id of its run. Default: the latest call that changed something.
+    id: Option<String>,
+}
+
+impl Arguments for Diff {
+    async fn plan(self, scope: Scope) -> Result<Work, Error> {
+        unasked(blocking(move || {
+            let diff = scope.session.diff(self.id.as_deref())?;
+            Ok(reply::success(format!("run {}\n{}", diff.id, diff.diff), &diff))
+        }))
+    }
+}
+
+/// Reverts what one call changed in the workspace. If one of those files has changed since, it fails
+/// and changes nothing. An undo is a run too, so undoing it brings the changes back.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Undo {
+    /// The id of its run. Default: the latest call that changed something.
+    id: Option<String>,
+}
+
+impl Arguments for Undo {
+    async fn plan(self, scope: Scope) -> Result<Work, Error> {
+        // The library would ask to widen the sandbox for it.
+        if scope.session.mode() == Mode::ReadOnly {
+            let message = "cannot undo in read-only mode; the user can run `stockade undo`";
+            return Err(Error::new(ErrorCode::Denied, message));
+        }
+        let undo = self.id.map_or_else(stockade::Undo::latest, stockade::Undo::run);
+        let done = |_, undone: Undone| async move { Ok(reply::success(render(&undone), &undone)) };
+        approved(scope.session, undo, done).await
+    }
+}
+
+fn render(undone: &Undone) -> String {
+    let lines = [format!("undid run {}: {}", undone.undoes, undone.command)]
+        .into_iter()
+        .chain(undone.changes.iter().map(|change| format!("  {change}")))
+        .chain(undone.left_out.iter().map(|it| format!("left out {}: {}", it.path, it.reason)))
+        .chain(undone.denials.iter().map(|it| format!("denied {}", describe_denial(it))))
+        .chain(undone.warnings.iter().map(|warning| format!("warning: {warning}")));
+    lines.map(|line| printable(&line) + "\n").collect()
+}
