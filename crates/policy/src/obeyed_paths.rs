@@ -58,6 +58,19 @@ pub const OBEYED_AT_HOME: &[&str] = &[
     ".config/stockade",
 ];
 
+/// In a folder that has a `HEAD`, these make git run programs or look elsewhere.
+pub const OBEYED_BY_GIT: &[&str] = &[
+    "branches",
+    "commondir",
+    "config",
+    "config.worktree",
+    "hooks",
+    "rebase-apply",
+    "rebase-merge",
+    "remotes",
+    "sequencer",
+];
+
 /// The hooks that git looks for, for a hooks folder that is the work tree itself.
 pub const GIT_HOOKS: &[&str] = &[
     "applypatch-msg",

@@ -184,3 +184,13 @@ fn a_large_first_snapshot_shows_progress() {
     assert!(project.run(RECORD, "true").err.contains("snapshot"));
     assert_eq!(project.run(RECORD, "true").err, "");
 }
+
+#[test]
+fn what_a_run_wrote_under_a_secrets_name_is_undone() {
+    let project = Project::new();
+    project.host("echo tracked > .npmrc; git add .npmrc; git commit -qm two");
+    project.run(RECORD, "echo changed > .npmrc; echo made > .env").ok();
+    project.cli(&["undo"]).ok();
+    assert_eq!(project.read(".npmrc"), "tracked\n");
+    assert!(!project.has(".env"));
+}

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use memchr::memmem;
 use stockade_policy::files::Access;
+use stockade_policy::obeyed_paths::OBEYED_BY_GIT;
 use stockade_policy::{Decision, Mode, Source};
 
 use super::footing::Footing;
@@ -15,19 +16,6 @@ use crate::lock::lock;
 use crate::session::Launch;
 use crate::tools::{Reviewable, Tool};
 use crate::{Error, ErrorCode, Session};
-
-/// In a folder that has a `HEAD`, these make git run programs or look elsewhere.
-const OBEYED_BY_GIT: &[&str] = &[
-    "branches",
-    "commondir",
-    "config",
-    "config.worktree",
-    "hooks",
-    "rebase-apply",
-    "rebase-merge",
-    "remotes",
-    "sequencer",
-];
 
 /// Replaces or creates a file in one step. It keeps its mode, and missing folders are made.
 #[derive(Clone, Debug)]

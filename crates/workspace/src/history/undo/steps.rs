@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 
-use stockade_policy::obeyed_paths::OBEYED;
+use stockade_policy::obeyed_paths::{OBEYED, OBEYED_BY_GIT};
 
 use crate::confined::as_path;
 use crate::history::scan::folders::{git_folder_of, is_in_rebuildable, summed_under};
@@ -12,19 +12,6 @@ use crate::history::{LeftOut, Run};
 
 /// Each file is written under this name and then renamed. A killed undo can leave one behind.
 pub(super) const TEMPORARY: &str = ".stockade-undo";
-
-/// The names in a git folder that git obeys.
-const OBEYED_BY_GIT: &[&str] = &[
-    "branches",
-    "commondir",
-    "config",
-    "config.worktree",
-    "hooks",
-    "rebase-apply",
-    "rebase-merge",
-    "remotes",
-    "sequencer",
-];
 
 pub(super) struct Steps {
     /// From what is there now to what is wanted, sorted by path.
@@ -131,7 +118,9 @@ impl Planner<'_> {
             let destroyed = now.filter(|now| {
                 !moved_from.contains(path) && !before.is_some_and(|before| before.holds_same(now))
             });
-            let reason = match destroyed.and_then(Node::unkept) {
+            // A secret that the run wrote has been hidden ever since.
+            let written = edit.after.as_ref().and_then(Node::unkept).filter(|_| is_expected);
+            let reason = match destroyed.and_then(Node::unkept).map(|now| written.unwrap_or(now)) {
                 _ if lost.is_some() => lost,
                 _ if run.overlapped && before.is_some_and(|node| is_obeyed(path, node)) => {
                     Some(Reason::Obeyed)
