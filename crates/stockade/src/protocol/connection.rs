@@ -90,7 +90,7 @@ impl Connection<'_> {
                 let turn = job.map(|job| self.queues.join(job));
                 drop(input);
                 turn.iter().for_each(Turn::wait);
-                (method.handle)(self.server, params, reply_to)
+                outbox::on_behalf_of(reply_to, || (method.handle)(self.server, params, reply_to))
             }
             refused => {
                 drop(input);

@@ -1,5 +1,6 @@
 //! Everything that the server sends.
 
+use std::cell::RefCell;
 use std::io::{BufWriter, Write};
 use std::sync::Mutex;
 
@@ -15,6 +16,28 @@ use crate::{ApprovalDecision, ApprovalRequest, Event, EventKind};
 pub const EVENT: &str = "event";
 pub const REQUESTED: &str = "approval.requested";
 pub const RESOLVED: &str = "approval.resolved";
+
+thread_local! {
+    /// A request's thread asks for its approval and relays its foreground run.
+    static CAUSE: RefCell<Value> = const { RefCell::new(Value::Null) };
+}
+
+/// A notification's parameters.
+#[derive(Serialize)]
+struct Caused<T> {
+    #[serde(flatten)]
+    params: T,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    cause: Value,
+}
+
+/// What this thread notifies of during `work` names the request `id` as its cause.
+pub fn on_behalf_of<T>(id: &Value, work: impl FnOnce() -> T) -> T {
+    CAUSE.set(id.clone());
+    let outcome = work();
+    CAUSE.take();
+    outcome
+}
 
 /// A peer that doesn't read holds up the threads that write, and so nothing piles up here.
 pub struct Outbox(Mutex<BufWriter<Box<dyn Write + Send>>>);
@@ -62,6 +85,7 @@ impl Outbox {
     }
 
     fn notify(&self, method: &'static str, params: impl Serialize, flush: bool) {
+        let params = Caused { params, cause: CAUSE.with_borrow(Value::clone) };
         self.send(&line(Body::Notification { method, params }), flush);
     }
 }

@@ -30,11 +30,14 @@ pub fn protocol_schema() -> Value {
         }
     }
     let mut notifications = Map::new();
-    for (name, params) in [
+    let about = "The `id` of the request that waits for this, if one does.";
+    let cause = json!({ "type": ["string", "number"], "description": about });
+    for (name, mut params) in [
         (outbox::EVENT, written.subschema_for::<SessionEvent<'_>>()),
         (outbox::REQUESTED, written.subschema_for::<ApprovalRequested>()),
         (outbox::RESOLVED, written.subschema_for::<ApprovalResolved<'_>>()),
     ] {
+        params.insert("properties".into(), json!({ "cause": cause }));
         messages.push(message(
             json!({ "method": { "const": name }, "params": params }),
             &["method", "params"],

@@ -104,3 +104,24 @@ fn schema_describes_what_the_server_sends_and_the_manual_names_every_method() {
         assert!(manual.contains(&format!("`{name}`")), "{name}");
     }
 }
+
+#[test]
+fn notifications_name_their_request_so_one_of_two_equal_commands_can_be_cancelled() {
+    let project = Project::new();
+    let mut peer = Peer::open(&project, "on", &[]);
+    let mut start = || {
+        peer.decisions.push_back("once");
+        let id = peer.send("exec", json!({ "script": "until [ -e go ]; do sleep 0.01; done" }));
+        (id, peer.until(|it| it["params"]["kind"] == "started" && it["params"]["cause"] == id))
+    };
+    let ((kept, _), (cancelled, started)) = (start(), start());
+    for method in ["approval.requested", "approval.resolved"] {
+        let causes: Vec<_> = peer.notified(method).iter().map(|it| &it["cause"]).collect();
+        assert_eq!(causes, [kept, cancelled]);
+    }
+    peer.ok("cancel", json!({ "run": started["run"] }));
+    assert_eq!(peer.response(cancelled)["result"]["status"], "cancelled");
+    peer.decisions.push_back("once");
+    peer.sh("touch go");
+    assert_eq!(peer.response(kept)["result"]["status"], "exited");
+}
