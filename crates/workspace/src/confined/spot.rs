@@ -92,7 +92,16 @@ impl<'a> Spot<'a> {
             Err(Errno::NOENT) => None,
             found => Some(found?),
         };
-        old.map_or(Ok(()), |old| must_be_regular(FileType::from_raw_mode(old.st_mode).into()))?;
+        if let Some(old) = &old {
+            must_be_regular(FileType::from_raw_mode(old.st_mode).into())?;
+            // A rename needs no right to the file that it replaces, but a write does.
+            must_be_permitted(old, 0o2)?;
+            if fs::accessat(&folder, name, fs::Access::WRITE_OK, AtFlags::empty())
+                == Err(Errno::ACCESS)
+            {
+                return Err(Errno::ACCESS.into());
+            }
+        }
         folder.replace(name, |temporary| {
             let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
             let mode = Mode::from_raw_mode(if old.is_some() { 0o600 } else { 0o666 });
@@ -134,10 +143,14 @@ fn must_be_regular(kind: FileKind) -> io::Result<()> {
     }
 }
 
-/// Root's commands have no capabilities, so another user's permission bits bind them. They must
+/// Root's commands have no capabilities, so permission bits bind them, its own too. They must
 /// bind what root's own process does for them too.
 fn must_be_permitted(found: &fs::Stat, bit: fs::RawMode) -> io::Result<()> {
-    let shift = if found.st_gid == rustix::process::getegid().as_raw() { 3 } else { 0 };
-    let is_bound = found.st_uid != 0 && rustix::process::geteuid().is_root();
+    let shift = match (found.st_uid, found.st_gid) {
+        (0, _) => 6,
+        (_, group) if group == rustix::process::getegid().as_raw() => 3,
+        _ => 0,
+    };
+    let is_bound = rustix::process::geteuid().is_root();
     if is_bound && found.st_mode >> shift & bit == 0 { Err(Errno::ACCESS.into()) } else { Ok(()) }
 }

@@ -224,3 +224,17 @@ fn secret_stays_hidden_from_a_read_while_its_folder_moves() {
         assert!(response.get("error").is_some(), "{response}");
     }
 }
+
+#[test]
+fn permission_bits_bind_file_tools_as_they_bind_commands() {
+    let project = Project::new();
+    project.host("echo old | tee kept shut; chmod 444 kept; chmod 200 shut");
+    let mut peer = Peer::open(&project, "allow", &[]);
+    peer.sh("! echo new > kept && ! cat shut");
+    let write = json!({ "path": "kept", "content": "new\n" });
+    peer.refused("fs.write", write.clone(), "denied");
+    peer.refused("fs.read", json!({ "path": "shut" }), "denied");
+    assert_eq!(project.host("cat kept; chmod 644 kept shut"), "old\n");
+    peer.ok("fs.write", write);
+    assert_eq!(peer.ok("fs.read", json!({ "path": "shut" }))["content"], "old\n");
+}
