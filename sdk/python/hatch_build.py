@@ -1,0 +1,23 @@
+"""Puts the binary in the wheel: $STOCKADE_BINARY, or else a release build."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+
+class CarryBinary(BuildHookInterface[Any]):
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        if version == "editable":
+            return
+        sys.path.insert(0, str(Path(self.root).parent))
+        from executable import ROOT, build, platform_of
+
+        binary = Path(os.environ.get("STOCKADE_BINARY") or build("release"))
+        build_data["pure_python"] = False
+        build_data["tag"] = f"py3-none-{platform_of(binary).wheel_tag}"
+        # As a script it lands on the PATH, and starts without Python.
+        build_data["shared_scripts"] = {str(binary): "stockade"}
+        build_data["extra_metadata"] = {str(it): it.name for it in ROOT.glob("LICENSE-*")}

@@ -1,0 +1,216 @@
+"""The client for asyncio."""
+
+import asyncio
+import functools
+import inspect
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Mapping, Sequence
+from contextlib import aclosing, suppress
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+
+from . import protocol as p
+from ._connection import Answered, Asked, Connection, Happened, News, Settled, Verdict
+from ._errors import StockadeError
+from ._server import Server, StrPath
+from ._steps import ClientSteps, Command, JobSteps, Listener, SessionSteps, Steps, exec_params
+
+A = ParamSpec("A")
+R = TypeVar("R")
+Approver = Callable[[p.ApprovalRequested], Verdict | Awaitable[Verdict]]
+
+
+def on_this_loop(callback: Callable[[R], object]) -> Callable[[R], None]:
+    """The callback, for another thread to call."""
+    loop = asyncio.get_running_loop()
+
+    def schedule(value: R) -> None:
+        # The loop has closed.
+        with suppress(RuntimeError):
+            loop.call_soon_threadsafe(callback, value)
+
+    return schedule
+
+
+class Driver:
+    """Carries out requests, each on the loop of its caller."""
+
+    def __init__(self, connection: Connection, approver: Approver | None = None) -> None:
+        self.connection = connection
+        self.approver = approver
+
+    async def exchange(self, method: str, params: object) -> AsyncGenerator[Happened | Answered]:
+        inbox: asyncio.Queue[News | Exception] = asyncio.Queue()
+        exchange = self.connection.begin(method, params, on_this_loop(inbox.put_nowait))
+        asking: asyncio.Task[None] | None = None
+        try:
+            while not isinstance(news := await inbox.get(), Answered):
+                if isinstance(news, Exception):
+                    raise news
+                if isinstance(news, Happened):
+                    yield news
+                elif isinstance(news, Asked):
+                    asking = asyncio.create_task(self.ask(news.request, inbox.put_nowait))
+                elif isinstance(news, Settled) and asking:
+                    asking.cancel()
+        except BaseException:
+            self.connection.abandon(exchange)
+            raise
+        finally:
+            if asking:
+                asking.cancel()
+        yield news
+
+    async def ask(self, request: p.ApprovalRequested, fail: Callable[[Exception], None]) -> None:
+        try:
+            verdict = self.approver(request) if self.approver else None
+            self.connection.answer(
+                request, await verdict if inspect.isawaitable(verdict) else verdict
+            )
+        except Exception as error:
+            fail(error)
+
+    async def run(self, steps: Steps[R]) -> R:
+        outcome: Any = None
+        while True:
+            try:
+                is_error = isinstance(outcome, StockadeError)
+                request = steps.throw(outcome) if is_error else steps.send(outcome)
+            except StopIteration as end:
+                result: R = end.value
+                return result
+            try:
+                async with aclosing(self.exchange(request.method, request.params)) as exchange:
+                    async for news in exchange:
+                        if isinstance(news, Answered):
+                            outcome = news.result
+                        elif request.on_event:
+                            if inspect.isawaitable(heard := request.on_event(news.event)):
+                                await heard
+            except StockadeError as error:
+                outcome = error
+
+
+def awaited(
+    steps: Callable[Concatenate[Any, A], Steps[R]],
+) -> Callable[Concatenate[Any, A], Coroutine[Any, Any, R]]:
+    @functools.wraps(steps)
+    async def method(self: Any, /, *args: A.args, **options: A.kwargs) -> R:
+        driver: Driver = self._driver
+        return await driver.run(steps(self, *args, **options))
+
+    return method
+
+
+class AsyncJob(JobSteps):
+    """A command in the background."""
+
+    def __init__(self, driver: Driver, id: str) -> None:
+        super().__init__(id)
+        self._driver = driver
+
+    poll = awaited(JobSteps._poll)
+    wait = awaited(JobSteps._wait)
+    write = awaited(JobSteps._write)
+    resize = awaited(JobSteps._resize)
+    stop = awaited(JobSteps._stop)
+
+
+class AsyncSession(SessionSteps):
+    """As `Session`. Cancelling a call ends its command or denies its request."""
+
+    def __init__(self, driver: Driver, state: p.SessionState) -> None:
+        super().__init__(state)
+        self._driver = driver
+
+    exec = awaited(SessionSteps._exec)
+    cancel = awaited(SessionSteps._cancel)
+    read = awaited(SessionSteps._read)
+    read_text = awaited(SessionSteps._read_text)
+    read_bytes = awaited(SessionSteps._read_bytes)
+    write = awaited(SessionSteps._write)
+    edit = awaited(SessionSteps._edit)
+    list = awaited(SessionSteps._list)
+    which = awaited(SessionSteps._which)
+    git = awaited(SessionSteps._git)
+    switch = awaited(SessionSteps._switch)
+    log = awaited(SessionSteps._log)
+    show = awaited(SessionSteps._show)
+    diff = awaited(SessionSteps._diff)
+    undo = awaited(SessionSteps._undo)
+    authorize = awaited(SessionSteps._authorize)
+    respond = awaited(SessionSteps._respond)
+    grant = awaited(SessionSteps._grant)
+    status = awaited(SessionSteps._status)
+    set_approval = awaited(SessionSteps._set_approval)
+    permissions = awaited(SessionSteps._permissions)
+
+    async def stream(
+        self, command: Command, **options: Unpack[p.ExecOptions]
+    ) -> AsyncGenerator[p.SessionEvent]:
+        """Runs a command and gives its events. Closing the generator ends the command."""
+        params = exec_params(self.id, command, options)
+        async with aclosing(self._driver.exchange(p.EXEC.name, params)) as exchange:
+            async for news in exchange:
+                if isinstance(news, Happened):
+                    yield news.event
+
+    async def start(self, command: Command, **options: Unpack[p.ExecOptions]) -> AsyncJob:
+        """Starts a command in the background."""
+        return AsyncJob(self._driver, await self._driver.run(self._start(command, options)))
+
+    async def close(self) -> None:
+        """Ends its commands and frees its sandbox. It can be resumed by its id."""
+        await self._driver.run(self._close())
+        self._driver.connection.listeners.pop(self.id, None)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+class AsyncClient(ClientSteps):
+    """As `Client`, with the same arguments."""
+
+    def __init__(
+        self,
+        command: Sequence[StrPath] | None = None,
+        *,
+        options: Sequence[StrPath] = (),
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        self._driver = Driver(Connection(Server(command, options, env)))
+
+    hello = awaited(ClientSteps._greet)
+
+    async def open(
+        self,
+        workspace: StrPath | None = None,
+        *,
+        id: str | None = None,
+        approval: p.ApprovalPolicy | None = None,
+        policy: p.Policy | None = None,
+        approver: Approver | None = None,
+        on_event: Listener | None = None,
+    ) -> AsyncSession:
+        """As `Client.open`. `on_event` is a plain function, called on this loop.
+
+        `approver` may be a coroutine function, which is cancelled if someone else answers first.
+        """
+        if inspect.iscoroutinefunction(on_event):
+            raise TypeError("a session's `on_event` is not awaited; give a plain function")
+        connection = self._driver.connection
+        state = await self._driver.run(self._open(workspace, id, approval, policy))
+        if on_event:
+            connection.listeners[state["session"]] = on_this_loop(on_event)
+        return AsyncSession(Driver(connection, approver), state)
+
+    async def close(self) -> None:
+        """Ends the server, and every command with it."""
+        await asyncio.to_thread(self._driver.connection.close)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

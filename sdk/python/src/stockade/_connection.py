@@ -1,0 +1,166 @@
+"""Routes each message of the server to the request that it belongs to."""
+
+import itertools
+import json
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from . import _framing
+from ._errors import Disconnected, StockadeError
+from ._server import Server
+from .protocol import (
+    APPROVAL_RESPOND,
+    CANCEL,
+    JOB_STOP,
+    SESSION_CLOSE,
+    SESSION_OPEN,
+    ApprovalDecision,
+    ApprovalRequested,
+    SessionEvent,
+)
+
+
+@dataclass
+class Happened:
+    event: SessionEvent
+
+
+@dataclass
+class Asked:
+    request: ApprovalRequested
+
+
+@dataclass
+class Settled:
+    """The question has been answered, here or elsewhere, or has run out of time."""
+
+
+@dataclass
+class Answered:
+    result: Any
+
+
+News = Happened | Asked | Settled | Answered | StockadeError
+# A list approves those calls of a batch, once. `None` leaves the answer to someone else.
+Verdict = ApprovalDecision | list[str] | None
+
+
+@dataclass
+class Exchange:
+    """A request in progress."""
+
+    method: str
+    deliver: Callable[[News], None]
+    # The last news that says how to stop it.
+    progress: News | None = None
+    is_abandoned: bool = False
+
+
+class Connection:
+    """Safe to use from any thread. What it calls back must return at once."""
+
+    def __init__(self, server: Server) -> None:
+        self.listeners: dict[str, Callable[[SessionEvent], object]] = {}
+        self._server = server
+        self._ids = itertools.count(1)
+        self._lock = threading.Lock()
+        self._exchanges: dict[int, Exchange] = {}
+        self._ending: str | None = None
+        threading.Thread(target=self._read, name="stockade", daemon=True).start()
+
+    def begin(self, method: str, params: object, deliver: Callable[[News], None]) -> Exchange:
+        id, exchange = next(self._ids), Exchange(method, deliver)
+        line = _framing.encode(id, method, params)
+        with self._lock:
+            if self._ending is not None:
+                raise Disconnected("closed", self._ending)
+            self._exchanges[id] = exchange
+        self._server.send(line)
+        return exchange
+
+    def abandon(self, exchange: Exchange) -> None:
+        """Nobody waits for it any more: ends what it has started, and what it goes on to start."""
+        with self._lock:
+            exchange.is_abandoned = True
+            self._stop(exchange)
+
+    def answer(self, request: ApprovalRequested, verdict: Verdict) -> None:
+        """It may be too late, which changes nothing."""
+        params: dict[str, object] = {"request": request["request"], "decision": verdict}
+        if isinstance(verdict, list):
+            if unknown := set(verdict) - {call["id"] for call in request["calls"]}:
+                raise ValueError(f"the approver named calls that were not asked about: {unknown}")
+            params |= {"decision": "once", "calls": verdict}
+        elif verdict is None:
+            return
+        elif verdict not in get_args(ApprovalDecision):
+            raise ValueError(f"the approver gave {verdict!r}, not once, session, deny or abort")
+        self._tell(APPROVAL_RESPOND.name, params)
+
+    def close(self) -> None:
+        self._end("the client is closed")
+        self._server.stop()
+
+    def _tell(self, method: str, params: object) -> None:
+        self._server.send(_framing.encode(None, method, params))
+
+    def _stop(self, exchange: Exchange) -> None:
+        match exchange.progress:
+            case Asked(request):
+                self.answer(request, "deny")
+            case Happened(event) if event["kind"] != "finished":
+                self._tell(CANCEL.name, {"session": event["session"], "run": event["run"]})
+            case Answered({"job": job}):
+                self._tell(JOB_STOP.name, {"job": job})
+            case Answered({"session": session}) if exchange.method == SESSION_OPEN.name:
+                self._tell(SESSION_CLOSE.name, {"session": session})
+
+    def _read(self) -> None:
+        for line in self._server.lines():
+            try:
+                self._route(json.loads(line))
+            except (ValueError, LookupError, TypeError, AttributeError):
+                self._end(f"expected a message from `stockade serve`, and got {line[:300]!r}")
+                break
+        self._end(f"lost the connection to Stockade: {self._server.stop()}")
+
+    def _route(self, message: dict[str, Any]) -> None:
+        news: News
+        params = message.get("params", {})
+        match message.get("method"):
+            case "event":
+                news = Happened(params)
+                if listener := self.listeners.get(params["session"]):
+                    listener(params)
+            case "approval.requested":
+                news = Asked(params)
+            case "approval.resolved":
+                news = Settled()
+            case None if message["id"] is None:
+                raise ValueError("no request can be told of this error")
+            case None if failure := message.get("error"):
+                data = failure["data"]
+                news = StockadeError(data["code"], failure["message"], data.get("denial"))
+            case None:
+                news = Answered(message["result"])
+            case _:
+                return
+        with self._lock:
+            is_last = "id" in message
+            id = message["id"] if is_last else params.get("cause")
+            exchange = self._exchanges.pop(id, None) if is_last else self._exchanges.get(id)
+            if exchange is None:
+                return
+            exchange.progress = news
+            if exchange.is_abandoned:
+                return self._stop(exchange)
+        exchange.deliver(news)
+
+    def _end(self, reason: str) -> None:
+        with self._lock:
+            self._ending = self._ending or reason
+            waiting, self._exchanges = self._exchanges, {}
+        for exchange in waiting.values():
+            exchange.deliver(Disconnected("closed", self._ending))

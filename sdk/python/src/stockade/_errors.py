@@ -1,0 +1,20 @@
+"""Why a call failed. A command that fails gives a report instead."""
+
+from .protocol import Denial, ErrorCode
+
+
+class StockadeError(Exception):
+    """A refusal or a failure. `code` is stable, and `denial` has a refused path's grant."""
+
+    def __init__(self, code: ErrorCode, message: str, denial: Denial | None = None) -> None:
+        super().__init__(code, message, denial)
+        self.code = code
+        self.message = message
+        self.denial = denial
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Disconnected(StockadeError):
+    """The server could not start, has ended or was closed. Its code is `closed`."""

@@ -1,0 +1,259 @@
+"""Each operation as the requests that it makes. The sync and async clients carry them out."""
+
+import base64
+import os
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar, Unpack, cast
+
+from . import protocol as p
+from ._errors import StockadeError
+from ._server import StrPath
+
+P = TypeVar("P")
+R = TypeVar("R")
+Command = str | Sequence[StrPath]
+Listener = Callable[[p.SessionEvent], object]
+
+READ_BYTES = 16 << 20
+POLL_MS = 60_000
+
+
+@dataclass
+class Request:
+    method: str
+    params: object
+    on_event: Listener | None = None
+
+
+Steps = Generator[Request, Any, R]
+
+
+def request(method: p.Method[P, R], params: P, on_event: Listener | None = None) -> Steps[R]:
+    return cast(R, (yield Request(method.name, params, on_event)))
+
+
+def exec_params(session: str, command: Command, options: p.ExecOptions) -> p.ExecParams:
+    params = cast(p.ExecParams, {**options, "session": session})
+    if isinstance(command, str):
+        params["script"] = command
+    else:
+        params["argv"] = [os.fspath(word) for word in command]
+    return params
+
+
+def encoded(content: str | bytes) -> tuple[str, p.Encoding]:
+    """Always base64, whose size is known, where JSON's escapes can take six bytes for one."""
+    data = content.encode() if isinstance(content, str) else content
+    return base64.b64encode(data).decode(), "base64"
+
+
+class ClientSteps:
+    _hello: p.Hello | None = None
+
+    def _greet(self) -> Steps[p.Hello]:
+        """The server's version, limits and isolation."""
+        hello = self._hello or (yield from request(p.HELLO, p.HelloParams()))
+        if hello["protocol"] != p.PROTOCOL:
+            theirs = f"Stockade {hello['version']} speaks protocol {hello['protocol']}"
+            advice = "install matching versions"
+            raise StockadeError("invalid_input", f"{theirs}, this SDK {p.PROTOCOL}; {advice}")
+        self._hello = hello
+        return hello
+
+    def _open(
+        self,
+        workspace: StrPath | None,
+        id: str | None,
+        approval: p.ApprovalPolicy | None,
+        policy: p.Policy | None,
+    ) -> Steps[p.SessionState]:
+        yield from self._greet()
+        path = None if workspace is None else os.fspath(workspace)
+        params = p.OpenParams(workspace=path, id=id, approval=approval, policy=policy)
+        return (yield from request(p.SESSION_OPEN, params))
+
+
+class SessionSteps:
+    """`call` is always an id that `authorize` approved for the same arguments."""
+
+    def __init__(self, state: p.SessionState) -> None:
+        self.id = state["session"]
+        self.workspace = state["workspace"]
+
+    def _exec(
+        self,
+        command: Command,
+        *,
+        on_event: Listener | None = None,
+        **options: Unpack[p.ExecOptions],
+    ) -> Steps[p.Report]:
+        """Runs a script for bash, or a list of a program and its arguments, to its end."""
+        params = exec_params(self.id, command, options)
+        return cast(p.Report, (yield from request(p.EXEC, params, on_event)))
+
+    def _start(self, command: Command, options: p.ExecOptions) -> Steps[str]:
+        params = exec_params(self.id, command, options)
+        params["background"] = True
+        started = yield from request(p.EXEC, params)
+        return cast(p.ExecutedJob, started)["job"]
+
+    def _cancel(self, run: str | None = None) -> Steps[None]:
+        """Ends one run, or else all that the session has running and pending."""
+        yield from request(p.CANCEL, p.CancelParams(session=self.id, run=run))
+
+    def _read(self, path: StrPath, offset: int = 0, max_bytes: int | None = None) -> Steps[p.Chunk]:
+        """Up to 1 MiB of a file's text, from a byte offset."""
+        params = p.ReadParams(session=self.id, path=os.fspath(path), offset=offset)
+        params["max_bytes"] = max_bytes
+        return request(p.FS_READ, params)
+
+    def _read_bytes(self, path: StrPath, *, max_bytes: int | None = None) -> Steps[bytes]:
+        """A whole file, or its first `max_bytes`."""
+        params = p.ReadParams(session=self.id, path=os.fspath(path), encoding="base64")
+        content = bytearray()
+        while True:
+            size = READ_BYTES if max_bytes is None else min(READ_BYTES, max_bytes - len(content))
+            part: p.ReadParams = {**params, "offset": len(content), "max_bytes": size}
+            chunk = yield from request(p.FS_READ, part)
+            content += base64.b64decode(chunk["content"])
+            if chunk["next_offset"] is None or len(content) == max_bytes:
+                return bytes(content)
+
+    def _read_text(self, path: StrPath) -> Steps[str]:
+        """A whole file, which must be UTF-8."""
+        parts = [(yield from self._read(path))]
+        while (offset := parts[-1]["next_offset"]) is not None:
+            parts.append((yield from self._read(path, offset)))
+        return "".join(part["content"] for part in parts)
+
+    def _write(
+        self, path: StrPath, content: str | bytes, *, call: str | None = None
+    ) -> Steps[None]:
+        """Replaces or creates a file in one step, with any missing folders."""
+        text, encoding = encoded(content)
+        params = p.WriteParams(session=self.id, path=os.fspath(path), content=text, call=call)
+        params["encoding"] = encoding
+        yield from request(p.FS_WRITE, params)
+
+    def _edit(
+        self, path: StrPath, old: str, new: str, *, all: bool = False, call: str | None = None
+    ) -> Steps[int]:
+        """Replaces text that occurs once, or with `all` wherever it occurs. Gives the count."""
+        params = p.EditParams(session=self.id, path=os.fspath(path), old=old, new=new, all=all)
+        params["call"] = call
+        return (yield from request(p.FS_EDIT, params))["replaced"]
+
+    def _list(self, path: StrPath = ".") -> Steps[Sequence[p.Entry]]:
+        """The names in a folder, sorted."""
+        params = p.ListParams(session=self.id, path=os.fspath(path))
+        return (yield from request(p.FS_LIST, params))["entries"]
+
+    def _which(self, program: str) -> Steps[str | None]:
+        """Where a command would find a program."""
+        params = p.WhichParams(session=self.id, program=program)
+        return (yield from request(p.FS_WHICH, params))["path"]
+
+    def _git(self, *args: str, call: str | None = None) -> Steps[p.Report]:
+        """The git tool. Its reading subcommands need no approval."""
+        return request(p.GIT, p.GitParams(session=self.id, args=list(args), call=call))
+
+    def _switch(
+        self, branch: str, *, create: bool = False, call: str | None = None
+    ) -> Steps[p.Report]:
+        """Switches to a branch, whose name is never taken for an option or a path."""
+        params = p.SwitchParams(session=self.id, branch=branch, create=create, call=call)
+        return request(p.GIT_SWITCH, params)
+
+    def _log(self) -> Steps[Sequence[p.KeptRun]]:
+        """The workspace's kept runs, the latest first."""
+        return (yield from request(p.LOG, p.SessionParams(session=self.id)))["runs"]
+
+    def _show(self, id: str | None = None) -> Steps[p.KeptRun]:
+        """A kept run; the latest by default."""
+        return request(p.SHOW, p.RunParams(session=self.id, id=id))
+
+    def _diff(self, id: str | None = None) -> Steps[p.Diff]:
+        """What a kept run changed, as unified text; the latest by default."""
+        return request(p.DIFF, p.RunParams(session=self.id, id=id))
+
+    def _undo(
+        self,
+        id: str | None = None,
+        *,
+        force: bool = False,
+        dry_run: bool = False,
+        call: str | None = None,
+    ) -> Steps[p.Undone]:
+        """Reverts a kept run; the latest by default. `force` also reverts files changed since."""
+        params = p.UndoParams(session=self.id, id=id, force=force, dry_run=dry_run, call=call)
+        return request(p.UNDO, params)
+
+    def _authorize(self, calls: Sequence[p.ProposedCall]) -> Steps[list[str]]:
+        """Asks about many calls at once, and gives the ids that may run, each once."""
+        params = p.AuthorizeParams(session=self.id, calls=list(calls))
+        return (yield from request(p.AUTHORIZE, params))["approved"]
+
+    def _respond(
+        self, id: str, decision: p.ApprovalDecision, calls: Sequence[str] | None = None
+    ) -> Steps[None]:
+        """Answers a pending request, such as one that `status` lists after a restart."""
+        only = None if calls is None else list(calls)
+        params = p.RespondParams(request=id, decision=decision, calls=only)
+        yield from request(p.APPROVAL_RESPOND, params)
+
+    def _grant(self, grant: Sequence[str], *, call: str | None = None) -> Steps[None]:
+        """Asks for a denial's `grant`, which then lasts until the session closes."""
+        params = p.GrantParams(session=self.id, grant=[*grant], call=call)
+        yield from request(p.SESSION_GRANT, params)
+
+    def _status(self) -> Steps[p.SessionState]:
+        """The approval policy with its label, and the pending requests."""
+        return request(p.SESSION_STATUS, p.SessionParams(session=self.id))
+
+    def _set_approval(self, approval: p.ApprovalPolicy) -> Steps[p.ApprovalStatus]:
+        """Sets the approval policy, and forgets what was approved."""
+        params = p.SetApprovalParams(session=self.id, approval=approval)
+        return request(p.SESSION_SET_APPROVAL, params)
+
+    def _permissions(self, argument: str = "") -> Steps[p.PermissionsReply]:
+        """Handles what a person typed after a `permissions` command."""
+        params = p.PermissionsParams(session=self.id, argument=argument)
+        return request(p.SESSION_PERMISSIONS, params)
+
+    def _close(self) -> Steps[None]:
+        try:
+            yield from request(p.SESSION_CLOSE, p.SessionParams(session=self.id))
+        except StockadeError as error:
+            if error.code not in ("closed", "not_found"):
+                raise
+
+
+class JobSteps:
+    def __init__(self, id: str) -> None:
+        self.id = id
+
+    def _poll(self, wait_ms: int = 0) -> Steps[p.Polled]:
+        """The output since the last poll. With none yet, waits up to `wait_ms` for some."""
+        return request(p.JOB_POLL, p.PollParams(job=self.id, wait_ms=wait_ms))
+
+    def _wait(self) -> Steps[p.Report]:
+        """Polls until it has ended."""
+        while not (report := (yield from self._poll(POLL_MS)).get("report")):
+            pass
+        return report
+
+    def _write(self, data: str | bytes = b"", *, close: bool = False) -> Steps[None]:
+        """Writes to its stdin or its pty, and with `close` then ends its input."""
+        text, encoding = encoded(data)
+        params = p.JobWriteParams(job=self.id, data=text, encoding=encoding, close=close)
+        yield from request(p.JOB_WRITE, params)
+
+    def _resize(self, rows: int, columns: int) -> Steps[None]:
+        """Changes the size of its pty."""
+        yield from request(p.JOB_RESIZE, p.ResizeParams(job=self.id, rows=rows, columns=columns))
+
+    def _stop(self) -> Steps[p.Report]:
+        """Ends its whole process tree. The report keeps the output so far."""
+        yield from request(p.JOB_STOP, p.JobParams(job=self.id))
+        return (yield from self._wait())

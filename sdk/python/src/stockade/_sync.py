@@ -1,0 +1,204 @@
+"""The blocking client."""
+
+import functools
+import logging
+from collections.abc import Callable, Generator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from queue import SimpleQueue
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+
+from . import protocol as p
+from ._connection import Answered, Asked, Connection, Happened, News, Verdict
+from ._errors import StockadeError
+from ._server import Server, StrPath
+from ._steps import ClientSteps, Command, JobSteps, Listener, SessionSteps, Steps, exec_params
+
+A = ParamSpec("A")
+R = TypeVar("R")
+Approver = Callable[[p.ApprovalRequested], Verdict]
+
+
+class Driver:
+    """Carries out requests. Their callbacks run in the calling thread."""
+
+    def __init__(self, connection: Connection, approver: Approver | None = None) -> None:
+        self.connection = connection
+        self.approver = approver
+
+    def exchange(self, method: str, params: object) -> Generator[Happened | Answered, None, None]:
+        inbox: SimpleQueue[News] = SimpleQueue()
+        exchange = self.connection.begin(method, params, inbox.put)
+        try:
+            while not isinstance(news := inbox.get(), Answered):
+                if isinstance(news, StockadeError):
+                    raise news
+                if isinstance(news, Happened):
+                    yield news
+                elif isinstance(news, Asked) and self.approver:
+                    self.connection.answer(news.request, self.approver(news.request))
+        except BaseException:
+            self.connection.abandon(exchange)
+            raise
+        yield news
+
+    def run(self, steps: Steps[R]) -> R:
+        outcome: Any = None
+        while True:
+            try:
+                is_error = isinstance(outcome, StockadeError)
+                request = steps.throw(outcome) if is_error else steps.send(outcome)
+            except StopIteration as end:
+                result: R = end.value
+                return result
+            try:
+                with closing(self.exchange(request.method, request.params)) as exchange:
+                    for news in exchange:
+                        if isinstance(news, Answered):
+                            outcome = news.result
+                        elif request.on_event:
+                            request.on_event(news.event)
+            except StockadeError as error:
+                outcome = error
+
+
+def blocking(steps: Callable[Concatenate[Any, A], Steps[R]]) -> Callable[Concatenate[Any, A], R]:
+    @functools.wraps(steps)
+    def method(self: Any, /, *args: A.args, **options: A.kwargs) -> R:
+        driver: Driver = self._driver
+        return driver.run(steps(self, *args, **options))
+
+    return method
+
+
+class Job(JobSteps):
+    """A command in the background."""
+
+    def __init__(self, driver: Driver, id: str) -> None:
+        super().__init__(id)
+        self._driver = driver
+
+    poll = blocking(JobSteps._poll)
+    wait = blocking(JobSteps._wait)
+    write = blocking(JobSteps._write)
+    resize = blocking(JobSteps._resize)
+    stop = blocking(JobSteps._stop)
+
+
+class Session(SessionSteps):
+    """Commands, jobs, files and git in one sandbox. Any number of threads may share it.
+
+    An exception in the middle of a call, such as Ctrl-C, ends its command or denies its request.
+    """
+
+    def __init__(self, driver: Driver, state: p.SessionState) -> None:
+        super().__init__(state)
+        self._driver = driver
+
+    exec = blocking(SessionSteps._exec)
+    cancel = blocking(SessionSteps._cancel)
+    read = blocking(SessionSteps._read)
+    read_text = blocking(SessionSteps._read_text)
+    read_bytes = blocking(SessionSteps._read_bytes)
+    write = blocking(SessionSteps._write)
+    edit = blocking(SessionSteps._edit)
+    list = blocking(SessionSteps._list)
+    which = blocking(SessionSteps._which)
+    git = blocking(SessionSteps._git)
+    switch = blocking(SessionSteps._switch)
+    log = blocking(SessionSteps._log)
+    show = blocking(SessionSteps._show)
+    diff = blocking(SessionSteps._diff)
+    undo = blocking(SessionSteps._undo)
+    authorize = blocking(SessionSteps._authorize)
+    respond = blocking(SessionSteps._respond)
+    grant = blocking(SessionSteps._grant)
+    status = blocking(SessionSteps._status)
+    set_approval = blocking(SessionSteps._set_approval)
+    permissions = blocking(SessionSteps._permissions)
+
+    def stream(
+        self, command: Command, **options: Unpack[p.ExecOptions]
+    ) -> Generator[p.SessionEvent, None, None]:
+        """Runs a command and gives its events. Closing the generator ends the command."""
+        params = exec_params(self.id, command, options)
+        with closing(self._driver.exchange(p.EXEC.name, params)) as exchange:
+            yield from (news.event for news in exchange if isinstance(news, Happened))
+
+    def start(self, command: Command, **options: Unpack[p.ExecOptions]) -> Job:
+        """Starts a command in the background."""
+        return Job(self._driver, self._driver.run(self._start(command, options)))
+
+    def close(self) -> None:
+        """Ends its commands and frees its sandbox. It can be resumed by its id."""
+        self._driver.run(self._close())
+        self._driver.connection.listeners.pop(self.id, None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Client(ClientSteps):
+    """One `stockade serve`, which holds any number of sessions.
+
+    `command` is any command line that carries its stdio, such as `["ssh", "host", "stockade",
+    "serve"]`. `options` are added to that line, and `env` replaces its environment.
+    """
+
+    def __init__(
+        self,
+        command: Sequence[StrPath] | None = None,
+        *,
+        options: Sequence[StrPath] = (),
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        self._driver = Driver(Connection(Server(command, options, env)))
+        self._listening = ThreadPoolExecutor(1, "stockade-events")
+
+    hello = blocking(ClientSteps._greet)
+
+    def open(
+        self,
+        workspace: StrPath | None = None,
+        *,
+        id: str | None = None,
+        approval: p.ApprovalPolicy | None = None,
+        policy: p.Policy | None = None,
+        approver: Approver | None = None,
+        on_event: Listener | None = None,
+    ) -> Session:
+        """Opens a session, or resumes the one with this `id`.
+
+        Without an `approver`, a call that needs approval waits for `stockade approve`. `on_event`
+        hears every command and job of the session, in order, on another thread.
+        """
+        connection = self._driver.connection
+        state = self._driver.run(self._open(workspace, id, approval, policy))
+        if on_event:
+            connection.listeners[state["session"]] = functools.partial(self._pass_on, on_event)
+        return Session(Driver(connection, approver), state)
+
+    def _pass_on(self, listener: Listener, event: p.SessionEvent) -> None:
+        def call() -> None:
+            try:
+                listener(event)
+            except Exception:
+                logging.getLogger("stockade").exception("on_event failed")
+
+        # The client is closed, or the interpreter is exiting.
+        with suppress(RuntimeError):
+            self._listening.submit(call)
+
+    def close(self) -> None:
+        """Ends the server, and every command with it."""
+        self._driver.connection.close()
+        self._listening.shutdown(wait=False)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
