@@ -1,0 +1,55 @@
+/// <reference lib="esnext.disposable" preserve="true" />
+
+import { Connection } from "./connection.js";
+import { StockadeError } from "./errors.js";
+import type { Approver, Listener } from "./exchange.js";
+import { type Hello, type OpenParams, PROTOCOL } from "./protocol.js";
+import type { ServerOptions } from "./server.js";
+import { Session } from "./session.js";
+
+export type ClientOptions = ServerOptions;
+
+export interface OpenOptions extends OpenParams {
+  /** Without one, a call that needs approval waits for `stockade approve`. */
+  approver?: Approver;
+  /** Hears every command and job of the session. */
+  onEvent?: Listener;
+}
+
+/** One `stockade serve`, which holds any number of sessions. When idle, it lets Node exit. */
+export class Client {
+  readonly #connection: Connection;
+  #hello?: Promise<Hello>;
+
+  constructor(options: ClientOptions = {}) {
+    this.#connection = new Connection(options);
+  }
+
+  /** The server's version, limits and isolation. */
+  async hello(): Promise<Hello> {
+    const hello = await (this.#hello ??= this.#connection.request("hello", {}));
+    if (hello.protocol !== PROTOCOL) {
+      const theirs = `Stockade ${hello.version} speaks protocol ${hello.protocol}`;
+      const advice = "install matching versions";
+      throw new StockadeError("invalid_input", `${theirs}, this SDK ${PROTOCOL}; ${advice}`);
+    }
+    return hello;
+  }
+
+  /** Opens a session, or resumes the one with this `id`. */
+  async open({ approver, onEvent, ...params }: OpenOptions = {}): Promise<Session> {
+    await this.hello();
+    const { session, workspace } = await this.#connection.request("session.open", params);
+    if (onEvent) this.#connection.listeners.set(session, onEvent);
+    return new Session(this.#connection, session, workspace, approver);
+  }
+
+  /** Ends the server, and every command with it. */
+  close(): Promise<void> {
+    return this.#connection.close();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+}

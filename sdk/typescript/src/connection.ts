@@ -1,0 +1,107 @@
+import { Disconnected, StockadeError } from "./errors.js";
+import { Exchange, type Hooks, type Listener, type Tell } from "./exchange.js";
+import { encode } from "./framing.js";
+import type { ApprovalRequested, Failure, Methods, SessionEvent } from "./protocol.js";
+import { Server, type ServerOptions } from "./server.js";
+
+type Message =
+  | { method: "event"; params: SessionEvent & { cause?: number } }
+  | { method: "approval.requested"; params: ApprovalRequested & { cause?: number } }
+  | { method: "approval.resolved"; params: { cause?: number } }
+  | { method?: undefined; id?: number | null; result?: object; error?: Failure };
+
+interface Waiting {
+  exchange: Exchange;
+  resolve: (result: object) => void;
+  reject: (error: StockadeError) => void;
+}
+
+/** Routes each message of the server to the request that it belongs to. */
+export class Connection {
+  /** By session. */
+  readonly listeners = new Map<string, Listener>();
+  readonly #server: Server;
+  readonly #waiting = new Map<number | undefined, Waiting>();
+  #sent = 0;
+  #ending?: string;
+
+  constructor(options: ServerOptions) {
+    this.#server = new Server(options, (line) => this.#read(line));
+    this.#server.hold(false);
+    void this.#server.ended.then((how) => this.#end(`lost the connection to Stockade: ${how}`));
+  }
+
+  async request<M extends keyof Methods>(
+    method: M,
+    params: Methods[M]["params"],
+    hooks: Hooks = {},
+  ): Promise<Methods[M]["result"]> {
+    hooks.signal?.throwIfAborted();
+    if (this.#ending !== undefined) throw new Disconnected(this.#ending);
+    const [id, exchange] = [++this.#sent, new Exchange(hooks, this.#tell)];
+    this.#server.send(encode(id, method, params));
+    this.#server.hold(true);
+    const response = new Promise<object>((resolve, reject) => {
+      this.#waiting.set(id, { exchange, resolve, reject });
+    });
+    return exchange.outcome(response as Promise<Methods[M]["result"]>);
+  }
+
+  async close(): Promise<void> {
+    this.#end("the client is closed");
+    await this.#server.ended;
+  }
+
+  readonly #tell: Tell = (method, params) => this.#server.send(encode(undefined, method, params));
+
+  #read(line: string): void {
+    if (this.#ending !== undefined) return;
+    try {
+      this.#route(JSON.parse(line) as Message);
+    } catch {
+      const start = JSON.stringify(line.slice(0, 300));
+      this.#end(`expected a message from \`stockade serve\`, and got ${start}`);
+    }
+  }
+
+  #route(message: Message): void {
+    if (message.method === undefined) {
+      const { id, result = {}, error } = message;
+      if (typeof id !== "number") throw new TypeError("no request can be told of this");
+      const waiting = this.#waiting.get(id);
+      if (error) {
+        const { code, denial } = error.data;
+        waiting?.reject(new StockadeError(code, error.message, denial ?? undefined));
+      } else {
+        waiting?.resolve(result);
+      }
+      this.#waiting.delete(id);
+      this.#server.hold(this.#waiting.size > 0);
+      return;
+    }
+    const exchange = this.#waiting.get(message.params.cause)?.exchange;
+    switch (message.method) {
+      case "event": {
+        // Apart from the reading, so that what it throws is an ordinary uncaught error.
+        const listener = this.listeners.get(message.params.session);
+        if (listener) queueMicrotask(() => listener(message.params));
+        exchange?.happened(message.params);
+        break;
+      }
+      case "approval.requested":
+        void exchange?.asked(message.params);
+        break;
+      case "approval.resolved":
+        exchange?.settled();
+    }
+  }
+
+  #end(reason: string): void {
+    if (this.#ending !== undefined) return;
+    this.#ending = reason;
+    for (const { reject } of this.#waiting.values()) reject(new Disconnected(reason));
+    this.#waiting.clear();
+    this.#server.hold(true);
+    this.#server.stop();
+  }
+}

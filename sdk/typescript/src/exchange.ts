@@ -1,0 +1,112 @@
+import type { ApprovalDecision, ApprovalRequested, Methods, SessionEvent } from "./protocol.js";
+
+/** An array approves those calls of a batch, once. `undefined` leaves it to someone else. */
+export type Verdict = ApprovalDecision | string[] | undefined;
+/** `signal` is aborted once the request is no longer pending: take the prompt down. */
+export type Approver = (
+  request: ApprovalRequested,
+  signal: AbortSignal,
+) => Verdict | Promise<Verdict>;
+export type Listener = (event: SessionEvent) => void;
+
+export interface Abortable {
+  /** Ends the command or denies the request. The call then rejects with the signal's reason. */
+  signal?: AbortSignal;
+}
+
+export interface Hooks extends Abortable {
+  approver?: Approver;
+  onEvent?: Listener;
+}
+
+/** Sends a request whose response doesn't matter. */
+export type Tell = <M extends keyof Methods>(method: M, params: Methods[M]["params"]) => void;
+
+const DECISIONS: Record<ApprovalDecision, true> = {
+  once: true,
+  session: true,
+  deny: true,
+  abort: true,
+};
+
+/** A request in progress. An abort, or a callback that throws, ends what it has started. */
+export class Exchange {
+  #failure?: { reason: unknown };
+  #question?: { id: string; prompt: AbortController };
+  #run?: { session: string; run: string };
+
+  constructor(
+    private readonly hooks: Hooks,
+    private readonly tell: Tell,
+  ) {}
+
+  async outcome<T extends object>(response: Promise<T>): Promise<T> {
+    const { signal } = this.hooks;
+    const abort = () => this.#fail(signal?.reason);
+    signal?.addEventListener("abort", abort);
+    const [outcome] = await Promise.allSettled([response]);
+    signal?.removeEventListener("abort", abort);
+    this.settled();
+    if (!this.#failure) return response;
+    if (outcome.status === "fulfilled" && "job" in outcome.value) {
+      this.tell("job.stop", { job: String(outcome.value.job) });
+    }
+    throw this.#failure.reason;
+  }
+
+  happened(event: SessionEvent): void {
+    this.#run = { session: event.session, run: event.run };
+    if (this.#failure && event.kind === "started") this.#stop();
+    try {
+      this.hooks.onEvent?.(event);
+    } catch (error) {
+      this.#fail(error);
+    }
+  }
+
+  async asked(request: ApprovalRequested): Promise<void> {
+    const { signal } = (this.#question = { id: request.request, prompt: new AbortController() })
+      .prompt;
+    if (this.#failure) {
+      this.#stop();
+      return;
+    }
+    try {
+      const verdict = await this.hooks.approver?.(request, signal);
+      if (verdict !== undefined && !signal.aborted) this.#answer(request, verdict);
+    } catch (error) {
+      if (!signal.aborted) this.#fail(error);
+    }
+  }
+
+  /** The question has been answered, here or elsewhere, or has run out of time. */
+  settled(): void {
+    this.#question?.prompt.abort();
+    this.#question = undefined;
+  }
+
+  #answer({ request, calls }: ApprovalRequested, verdict: ApprovalDecision | string[]): void {
+    if (Array.isArray(verdict) && verdict.every((id) => calls.some((call) => call.id === id))) {
+      this.tell("approval.respond", { request, decision: "once", calls: verdict });
+    } else if (typeof verdict === "string" && Object.hasOwn(DECISIONS, verdict)) {
+      this.tell("approval.respond", { request, decision: verdict });
+    } else {
+      const wanted = "once, session, deny, abort or ids of its calls";
+      throw new TypeError(`the approver gave ${JSON.stringify(verdict)}, not ${wanted}`);
+    }
+  }
+
+  #fail(reason: unknown): void {
+    if (this.#failure) return;
+    this.#failure = { reason };
+    this.#stop();
+  }
+
+  #stop(): void {
+    if (this.#run) {
+      this.tell("cancel", this.#run);
+    } else if (this.#question) {
+      this.tell("approval.respond", { request: this.#question.id, decision: "deny" });
+    }
+  }
+}

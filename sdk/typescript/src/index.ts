@@ -1,0 +1,9 @@
+/** A sandbox for the commands that AI agents run. Start with {@link Client}. */
+
+export { Client, type ClientOptions, type OpenOptions } from "./client.js";
+export { Disconnected, StockadeError } from "./errors.js";
+export type { Abortable, Approver, Listener, Verdict } from "./exchange.js";
+export type { Job } from "./job.js";
+export type * from "./protocol.js";
+export { binary } from "./server.js";
+export type { CallOptions, Command, RunOptions, Session } from "./session.js";

@@ -1,0 +1,228 @@
+import type { Connection } from "./connection.js";
+import { StockadeError } from "./errors.js";
+import type { Abortable, Approver, Hooks, Listener } from "./exchange.js";
+import { base64 } from "./framing.js";
+import { Job } from "./job.js";
+import type * as p from "./protocol.js";
+
+/** A script for bash, or a program and its arguments. */
+export type Command = string | readonly string[];
+
+export interface CallOptions extends Abortable {
+  /** An id that `authorize` approved for these same arguments. */
+  call?: string;
+}
+
+export interface RunOptions extends p.ExecOptions, Abortable {
+  onEvent?: Listener;
+}
+
+const READ_BYTES = 16 << 20;
+
+/** Commands, jobs, files and git in one sandbox. Calls may overlap. */
+export class Session {
+  readonly #connection: Connection;
+  readonly #approver?: Approver;
+
+  constructor(
+    connection: Connection,
+    readonly id: string,
+    readonly workspace: string,
+    approver?: Approver,
+  ) {
+    this.#connection = connection;
+    this.#approver = approver;
+  }
+
+  /** Runs a command to its end. */
+  async exec(command: Command, options: RunOptions = {}): Promise<p.Report> {
+    return (await this.#call("exec", { ...options, ...spell(command) })) as p.Report;
+  }
+
+  /** Runs a command and gives its events. Leaving the loop early ends the command. */
+  async *stream(
+    command: Command,
+    { signal, ...options }: p.ExecOptions & Abortable = {},
+  ): AsyncGenerator<p.SessionEvent, void> {
+    const left = new AbortController();
+    const state = { events: [] as p.SessionEvent[], isOver: false, wake: () => {} };
+    const onEvent: Listener = (event) => {
+      state.events.push(event);
+      state.wake();
+    };
+    const either = signal ? AbortSignal.any([signal, left.signal]) : left.signal;
+    const report = this.exec(command, { ...options, onEvent, signal: either });
+    const over = Promise.allSettled([report]).then(() => {
+      state.isOver = true;
+      state.wake();
+    });
+    try {
+      while (state.events.length > 0 || !state.isOver) {
+        if (state.events.length === 0) await new Promise<void>((wake) => (state.wake = wake));
+        yield* state.events.splice(0);
+      }
+      await report;
+    } finally {
+      left.abort();
+      await over;
+    }
+  }
+
+  /** Starts a command in the background. `signal` counts only until it has started. */
+  async start(command: Command, options: p.ExecOptions & Abortable = {}): Promise<Job> {
+    const started = await this.#call("exec", { ...options, ...spell(command), background: true });
+    return new Job(this.#connection, (started as p.ExecutedJob).job);
+  }
+
+  /** Ends one run, or else all that the session has running and pending. */
+  async cancel(run?: string): Promise<void> {
+    await this.#call("cancel", { run });
+  }
+
+  /** Up to 1 MiB of a file's text, from a byte offset. */
+  read(path: string, range: Pick<p.ReadParams, "offset" | "max_bytes"> = {}): Promise<p.Chunk> {
+    return this.#call("fs.read", { ...range, path });
+  }
+
+  /** A whole file, which must be UTF-8. */
+  async readText(path: string): Promise<string> {
+    return (await this.#readAll(path, "utf8")).join("");
+  }
+
+  /** A whole file. */
+  async readBytes(path: string): Promise<Uint8Array> {
+    const parts = await this.#readAll(path, "base64");
+    return Buffer.concat(parts.map((part) => Buffer.from(part, "base64")));
+  }
+
+  /** Replaces or creates a file in one step, with any missing folders. */
+  async write(path: string, content: string | Uint8Array, options?: CallOptions): Promise<void> {
+    await this.#call("fs.write", {
+      ...options,
+      path,
+      content: base64(content),
+      encoding: "base64",
+    });
+  }
+
+  /** Replaces text that occurs once, or with `all` wherever it occurs. Gives the count. */
+  async edit(
+    path: string,
+    old: string,
+    replacement: string,
+    options?: CallOptions & { all?: boolean },
+  ): Promise<number> {
+    return (await this.#call("fs.edit", { ...options, path, old, new: replacement })).replaced;
+  }
+
+  /** The names in a folder, sorted. */
+  async list(path?: string): Promise<p.Entry[]> {
+    return (await this.#call("fs.list", { path })).entries;
+  }
+
+  /** Where a command would find a program. */
+  async which(program: string): Promise<string | null> {
+    return (await this.#call("fs.which", { program })).path;
+  }
+
+  /** The git tool. Its reading subcommands need no approval. */
+  git(args: readonly string[], options?: CallOptions): Promise<p.Report> {
+    return this.#call("git", { ...options, args: [...args] });
+  }
+
+  /** Switches to a branch, whose name is never taken for an option or a path. */
+  switch(branch: string, options?: CallOptions & { create?: boolean }): Promise<p.Report> {
+    return this.#call("git.switch", { ...options, branch });
+  }
+
+  /** The workspace's kept runs, the latest first. */
+  async log(): Promise<p.KeptRun[]> {
+    return (await this.#call("log", {})).runs;
+  }
+
+  /** A kept run; the latest by default. */
+  show(id?: string): Promise<p.KeptRun> {
+    return this.#call("show", { id });
+  }
+
+  /** What a kept run changed, as unified text; the latest by default. */
+  diff(id?: string): Promise<p.Diff> {
+    return this.#call("diff", { id });
+  }
+
+  /** Reverts a kept run; the latest by default. */
+  undo(
+    id?: string,
+    options?: CallOptions & Pick<p.UndoParams, "force" | "dry_run">,
+  ): Promise<p.Undone> {
+    return this.#call("undo", { ...options, id });
+  }
+
+  /** Asks about many calls at once, and gives the ids that may run, each once. */
+  async authorize(calls: p.ProposedCall[], options?: Abortable): Promise<string[]> {
+    return (await this.#call("authorize", { ...options, calls })).approved;
+  }
+
+  /** Answers a pending request, such as one that `status` lists after a restart. */
+  async respond(request: string, decision: p.ApprovalDecision, calls?: string[]): Promise<void> {
+    await this.#connection.request("approval.respond", { request, decision, calls });
+  }
+
+  /** Asks for a denial's `grant`, which then lasts until the session closes. */
+  async grant(grant: string[], options?: CallOptions): Promise<void> {
+    await this.#call("session.grant", { ...options, grant });
+  }
+
+  /** The approval policy with its label, and the pending requests. */
+  status(): Promise<p.SessionState> {
+    return this.#call("session.status", {});
+  }
+
+  /** Sets the approval policy, and forgets what was approved. */
+  setApproval(approval: p.ApprovalPolicy): Promise<p.ApprovalStatus> {
+    return this.#call("session.set_approval", { approval });
+  }
+
+  /** Handles what a person typed after a `permissions` command. */
+  permissions(argument?: string): Promise<p.PermissionsReply> {
+    return this.#call("session.permissions", { argument });
+  }
+
+  /** Ends its commands and frees its sandbox. It can be resumed by its id. */
+  async close(): Promise<void> {
+    try {
+      await this.#call("session.close", {});
+    } catch (error) {
+      const code = error instanceof StockadeError && error.code;
+      if (code !== "closed" && code !== "not_found") throw error;
+    }
+    this.#connection.listeners.delete(this.id);
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  async #readAll(path: string, encoding: p.Encoding): Promise<string[]> {
+    const parts = [];
+    for (let offset: number | null = 0; offset !== null;) {
+      const params = { path, encoding, max_bytes: READ_BYTES };
+      const chunk: p.Chunk = await this.#call("fs.read", { ...params, offset });
+      parts.push(chunk.content);
+      offset = chunk.next_offset;
+    }
+    return parts;
+  }
+
+  #call<M extends keyof p.Methods>(
+    method: M,
+    { signal, onEvent, ...params }: Omit<p.Methods[M]["params"], "session"> & Hooks,
+  ): Promise<p.Methods[M]["result"]> {
+    const hooks = { signal, onEvent, approver: this.#approver };
+    return this.#connection.request(method, { ...params, session: this.id }, hooks);
+  }
+}
+
+function spell(command: Command): Pick<p.ExecParams, "script" | "argv"> {
+  return typeof command === "string" ? { script: command } : { argv: [...command] };
+}

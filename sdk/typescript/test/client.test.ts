@@ -1,0 +1,59 @@
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { test } from "node:test";
+
+import { binary, Disconnected } from "../src/index.js";
+import { project, ROOT } from "./fixture.js";
+
+test("the types have not drifted from the schema", () => {
+  assert.doesNotThrow(() =>
+    execFileSync(`${ROOT}sdk/generate.py`, ["--check", "--binary", binary()]),
+  );
+});
+
+test("every method of the protocol is offered", () => {
+  const read = (name: string) => readFileSync(`${ROOT}sdk/typescript/src/${name}.ts`, "utf8");
+  const source = ["client", "job", "session"].map(read).join();
+  const methods = read("protocol").match(/"[\w.]+"(?=: \{ params)/g);
+  assert.deepEqual(
+    methods?.filter((name) => !source.includes(`(${name},`)),
+    [],
+  );
+});
+
+test("any command can carry the server", async (t) => {
+  const session = await project(t, { command: ["sh", "-c", 'cat | "$0" serve', binary()] }).open();
+  assert.equal((await session.exec("echo a")).stdout.text, "a\n");
+});
+
+test("a carrier that fails is named", async (t) => {
+  for (const [command, message] of [
+    [["/no/such/program"], /cannot start \/no\/such\/program/],
+    [["sh", "-c", "echo no route >&2; exit 255"], /status 255: no route/],
+    [["sh", "-c", "echo Welcome; cat >/dev/null"], /Welcome/],
+  ] as const) {
+    await assert.rejects(project(t, { command }).open(), { name: "Disconnected", message });
+  }
+});
+
+test("a server that dies fails calls in progress and later ones", async (t) => {
+  const command = ["sh", "-c", 'echo $$ >~/pid; exec "$0" serve', binary()];
+  const { home, open } = project(t, { command });
+  const session = await open();
+  const onEvent = () => process.kill(Number(readFileSync(`${home}/pid`, "utf8")), "SIGKILL");
+  await assert.rejects(session.exec("sleep 600", { onEvent }), /killed by SIGKILL/);
+  await assert.rejects(session.list(), Disconnected);
+  await session.close();
+});
+
+test("a client that is left open lets Node exit", (t) => {
+  const { env, workspace } = project(t);
+  const script = `
+    import { Client } from "${new URL("../src/index.js", import.meta.url).href}";
+    const session = await new Client().open({ approval: "allow" });
+    process.stdout.write((await session.exec("echo done")).stdout.text);`;
+  const options = { cwd: workspace, env: { ...env, STOCKADE_BINARY: binary() }, timeout: 60_000 };
+  const output = execFileSync(process.execPath, ["--input-type=module", "-e", script], options);
+  assert.equal(output.toString(), "done\n");
+});
