@@ -9,6 +9,7 @@ from pathlib import Path
 
 from network import network
 from rig import Argv, Rig, row
+from sdks import sdks
 from sessions import sessions
 from undo import undo, undo_large
 
@@ -70,6 +71,7 @@ AREAS: dict[str, Callable[[Rig], None]] = {
     "undo": undo,
     "undo-large": undo_large,
     "sessions": sessions,
+    "sdks": sdks,
 }
 
 
