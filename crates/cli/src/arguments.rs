@@ -50,6 +50,20 @@ pub enum Action {
     },
     /// Show or clear what commands have written to package caches
     Cache(Cache),
+    /// Answer a coding agent's hook, so that each of its commands runs confined
+    #[command(subcommand)]
+    Hook(Hook),
+    /// Print the script that completes these commands in a shell
+    Completions {
+        /// bash, zsh, fish, elvish or powershell
+        #[arg(hide_possible_values = true)]
+        shell: clap_complete::Shell,
+    },
+    /// Print the manual page
+    Man,
+    /// Hold a named session; `run --session` starts this
+    #[command(hide = true)]
+    Hold,
     /// Offer sessions over JSON-RPC on stdin and stdout
     Serve(Box<Serve>),
     /// Offer a session as MCP tools on stdin and stdout
@@ -87,12 +101,39 @@ pub struct Revert {
 }
 
 #[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
 pub struct Policy {
+    #[command(subcommand)]
+    pub action: Option<PolicyAction>,
     /// Print the JSON Schema of policy files instead
     #[arg(long)]
     pub schema: bool,
     #[command(flatten)]
     pub options: Options,
+}
+
+#[derive(Subcommand)]
+pub enum PolicyAction {
+    /// Print a sandbox-runtime settings file as a policy file
+    Import {
+        /// The settings. Their relative paths start at the current folder
+        #[arg(default_value = "~/.srt-settings.json")]
+        file: PathBuf,
+        #[command(flatten)]
+        workspace: Workspace,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Hook {
+    /// Claude Code's PreToolUse hook: rewrite a Bash call to run with these options
+    Claude {
+        /// Let confined commands run without Claude Code's prompt
+        #[arg(long)]
+        approve: bool,
+        #[command(flatten)]
+        options: Box<Options>,
+    },
 }
 
 #[derive(Args)]
@@ -157,6 +198,12 @@ pub struct Run {
     /// Observe file denials exactly, at some cost
     #[arg(long)]
     pub trace: bool,
+    /// Share /tmp and localhost with this workspace's other calls that give this name
+    #[arg(long, value_name = "NAME")]
+    pub session: Option<String>,
+    /// End the session this long after its last command [default: 10m]
+    #[arg(long, value_name = "DURATION", value_parser = stockade::parse_duration, requires = "session")]
+    pub idle: Option<std::time::Duration>,
     /// The program and its arguments
     #[arg(trailing_var_arg = true, required_unless_present = "script")]
     pub program: Vec<OsString>,

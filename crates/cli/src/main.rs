@@ -25,6 +25,9 @@ fn main() -> ExitCode {
     };
     ExitCode::from(result.unwrap_or_else(|error| {
         print::note(&error.message);
+        if commands::agents::is_hook() {
+            return commands::agents::deny(&error);
+        }
         if json {
             print::json(&serde_json::json!({ "error": error }));
         }

@@ -28,6 +28,9 @@ pub struct Options {
     /// One more policy file
     #[arg(long, value_name = "FILE")]
     config: Vec<PathBuf>,
+    /// Add the hosts, login and state of a whole coding agent: claude, codex or gemini
+    #[arg(long, value_name = "NAME")]
+    agent: Option<stockade::Agent>,
 
     /// read-only, workspace-write (the default) or full-access
     #[arg(long, help_heading = "Files")]
@@ -129,6 +132,7 @@ impl Options {
         self.workspace
             .sandbox()
             .each(self.config, Sandbox::config)
+            .each(self.agent, Sandbox::agent)
             .each(self.mode, Sandbox::mode)
             .each(self.allow_read, Sandbox::allow_read)
             .each(self.allow_write, Sandbox::allow_write)

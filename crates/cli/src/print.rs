@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 
 use serde::Serialize;
-use stockade::printable;
+use stockade::{Error, ErrorCode, printable};
 
 /// One line on stdout, safe for a terminal.
 pub fn line(text: &str) {
@@ -13,6 +13,16 @@ pub fn line(text: &str) {
 /// One line on stderr, safe for a terminal.
 pub fn note(text: &str) {
     let _ = io::stderr().write_all(format!("stockade: {}\n", printable(text)).as_bytes());
+}
+
+/// A file's whole content on stdout. Half of one must not pass for success.
+pub fn whole(content: &[u8]) -> Result<(), Error> {
+    match io::stdout().write_all(content).and_then(|()| io::stdout().flush()) {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::new(ErrorCode::Io, format!("cannot write to stdout: {cause}")))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// One line of JSON on stdout.

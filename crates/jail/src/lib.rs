@@ -10,5 +10,5 @@ pub use error::Error;
 pub use launch::{Ending, Launch, Outcome, Role, Usage};
 pub use linux::{
     Call, Check, Commons, Event, Extras, Jail, Layer, Leftovers, Observer, Plan, PrivateNetwork,
-    Purpose, Running, probe, refuses_host_sockets, with_signals_blocked, without_sigpipe,
+    Purpose, Running, detach, probe, refuses_host_sockets, with_signals_blocked, without_sigpipe,
 };

@@ -141,7 +141,7 @@ impl Environment {
     }
 }
 
-fn is_allowed(name: &OsStr) -> bool {
+pub(crate) fn is_allowed(name: &OsStr) -> bool {
     name.to_str().is_some_and(|name| {
         [BASICS, COLOUR, CA_VARIABLES].iter().any(|list| list.contains(&name))
             || PREFIXES.iter().any(|prefix| name.starts_with(prefix))

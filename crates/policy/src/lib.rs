@@ -3,6 +3,7 @@
 
 #![forbid(unsafe_code)]
 
+mod agent;
 mod decision;
 mod denial;
 mod environment;
@@ -11,6 +12,7 @@ mod file;
 pub mod files;
 pub mod git_keys;
 mod host;
+mod import;
 pub mod network;
 pub mod obeyed_paths;
 mod places;
@@ -20,12 +22,14 @@ mod settings;
 mod units;
 mod user;
 
+pub use agent::{Agent, AgentPreset, AgentSettings};
 pub use decision::Decision;
 pub use denial::{Denial, Evidence, Operation};
 pub use environment::{CA_VARIABLES, Environment, Variable};
 pub use error::Invalid;
 pub use file::policy_schema;
 pub use host::{Host, Kind, Located, within};
+pub use import::import_sandbox_runtime;
 pub use places::Places;
 pub use policy::Policy;
 pub use settings::{

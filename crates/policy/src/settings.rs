@@ -218,6 +218,10 @@ pub struct Settings {
     pub write: Vec<PathBuf>,
     /// Paths and globs that stay hidden whatever is granted.
     pub deny: Vec<PathBuf>,
+    /// Paths that are hidden, but for what is granted in them.
+    pub hide: Vec<PathBuf>,
+    /// Paths that can't be written whatever is granted.
+    pub read_only: Vec<PathBuf>,
     /// Host Unix sockets that can be reached.
     pub sockets: Vec<PathBuf>,
     /// Devices that can be opened.

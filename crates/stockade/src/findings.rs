@@ -38,8 +38,9 @@ pub fn scope(request: &Request, policy: &Policy, run: &str) -> Option<Scope> {
             || files.deny_folders.iter().any(|folder| within(path, folder))
     };
     let policy_files = request.obeyed.iter().map(|path| (path.clone(), "Stockade's policy".into()));
-    let unmade =
-        files.rules().filter(|(_, rule)| rule.effect == Effect::Denied && rule.kind.is_none());
+    let unmade = files.rules().filter(|(_, rule)| {
+        matches!(rule.effect, Effect::Denied | Effect::Protected) && rule.kind.is_none()
+    });
     Some(Scope {
         workspace: places.workspace.clone(),
         writable: policy.mode == Mode::WorkspaceWrite,

@@ -18,6 +18,7 @@
 
 #![forbid(unsafe_code)]
 
+mod agents;
 mod approval;
 mod changes;
 mod command;
@@ -31,6 +32,7 @@ mod host;
 mod inspect;
 mod interrupt;
 mod lock;
+mod named;
 mod network;
 mod packages;
 mod protocol;
@@ -48,6 +50,7 @@ mod text;
 mod tools;
 mod upkeep;
 
+pub use agents::{ClaudeHook, ImportedPolicy};
 pub use approval::{
     Answer, ApprovalDecision, ApprovalPolicy, ApprovalRequest, ApprovalStatus, ReviewedCall, Tone,
 };
@@ -58,6 +61,7 @@ pub use error::{Error, ErrorCode};
 pub use event::{Event, EventKind};
 pub use history::{Diff, KeptRun, LeftOut, Progress, Undo, Undone};
 pub use inspect::{Attempt, ListedRule, PolicyListing, policy_schema};
+pub use named::{NamedSession, hold_session};
 pub use protocol::{protocol_schema, serve};
 pub use render::{describe_denial, describe_grant};
 pub use report::{HostTraffic, Isolation, Limit, Output, Package, Report, Status, Usage};
@@ -65,7 +69,9 @@ pub use run::Polled;
 pub use runtime::Job;
 pub use sandbox::Sandbox;
 pub use session::{Approved, Notice, Session, SessionBuilder, SessionSummary, Sessions};
-pub use stockade_policy::{Decision, Denial, Evidence, IsolationLevel, Mode, Operation, ProcView};
+pub use stockade_policy::{
+    Agent, Decision, Denial, Evidence, IsolationLevel, Mode, Operation, ProcView,
+};
 pub use store::{SessionRecord, SqliteStore, Store};
 pub use text::{parse_duration, parse_size, printable};
 pub use tools::files::{Chunk, EditFile, Entry, EntryKind, WriteFile};

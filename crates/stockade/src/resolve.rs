@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use stockade_policy::{Base, Denial, Host, Kind, Places, Policy, Settings, within};
+use stockade_policy::{AgentPreset, Base, Denial, Host, Kind, Places, Policy, Settings, within};
 
 use crate::host::{RealHost, read_small};
 use crate::state::State;
@@ -24,13 +24,21 @@ pub struct Request {
     pub warnings: Vec<String>,
     /// What was taken back from a run that had been killed.
     pub recovered: Vec<Denial>,
+    pub agent: Option<&'static AgentPreset>,
 }
 
 impl Request {
     /// Finds the workspace and the state folder, and reads nothing else.
     pub fn locate(sandbox: &Sandbox) -> Result<Self, Error> {
+        Self::locate_from(sandbox, None)
+    }
+
+    fn locate_from(sandbox: &Sandbox, current: Option<PathBuf>) -> Result<Self, Error> {
         let host = RealHost::new();
-        let current = match (std::env::current_dir(), &sandbox.workspace) {
+        let current = match (
+            current.map_or_else(std::env::current_dir, std::fs::canonicalize),
+            &sandbox.workspace,
+        ) {
             (Ok(current), _) => current,
             (Err(_), Some(workspace)) if workspace.is_absolute() => workspace.clone(),
             (Err(cause), _) => {
@@ -51,12 +59,19 @@ impl Request {
             obeyed: Vec::new(),
             warnings: Vec::new(),
             recovered: Vec::new(),
+            agent: sandbox.agent,
         })
     }
 
     /// Reads every source of settings, the earliest first.
     pub fn gather(sandbox: &Sandbox) -> Result<Self, Error> {
-        let mut request = Self::locate(sandbox)?;
+        Self::gather_from(sandbox, None)
+    }
+
+    /// The same, with `current` in place of the current folder.
+    pub fn gather_from(sandbox: &Sandbox, current: Option<PathBuf>) -> Result<Self, Error> {
+        let mut request = Self::locate_from(sandbox, current)?;
+        request.layers.extend(sandbox.agent.map(AgentPreset::layer));
         let user =
             request.places.user.folder(&request.host, Base::Config).join("stockade/config.toml");
         request.obey(user, false)?;
@@ -124,6 +139,7 @@ impl Request {
         if self.places.user.is_root && self.places.workspace.metadata().is_ok_and(is_anothers) {
             policy.warnings.push("the workspace is another user's, and root can't override permissions in the sandbox; run Stockade as its owner".into());
         }
+        self.agent.inspect(|agent| crate::agents::house(agent, self, &mut policy));
         Ok(policy)
     }
 }

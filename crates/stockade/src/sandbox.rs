@@ -21,6 +21,8 @@ pub struct Sandbox {
     pub(crate) records: bool,
     pub(crate) onlooker: Option<crate::history::Onlooker>,
     pub(crate) settings: Settings,
+    pub(crate) agent: Option<&'static stockade_policy::AgentPreset>,
+    pub(crate) named: Option<crate::NamedSession>,
     /// What `session.open` was given. It comes after the flags.
     pub(crate) session_policy: Option<Settings>,
     /// What a person has granted during the session.
@@ -46,6 +48,8 @@ impl Sandbox {
             records: false,
             onlooker: None,
             settings: Settings { source: Source::Flag, ..Settings::default() },
+            agent: None,
+            named: None,
         }
     }
 

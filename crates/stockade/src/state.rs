@@ -36,10 +36,25 @@ impl State {
         self.folder.join("layers")
     }
 
+    /// What a confined agent has in place of its folder in the user's home.
+    pub fn agent(&self, name: &str) -> PathBuf {
+        self.folder.join("agents").join(name)
+    }
+
+    /// The sockets of the named sessions' holders.
+    pub fn named(&self) -> PathBuf {
+        self.folder.join("named")
+    }
+
     /// A copy of the `stockade.toml` that the user accepted.
     pub fn trusted(&self) -> PathBuf {
         self.folder.join("trusted.toml")
     }
+}
+
+/// Where each session mounts its `/tmp`, unseen by the host.
+pub fn mount_point(places: &Places) -> PathBuf {
+    places.state.join("mount")
 }
 
 /// Creates a folder, and those above it, for this user alone.

@@ -2,10 +2,13 @@
 
 use stockade::{Attempt, Error};
 
-use crate::arguments::{Explain, Policy, Verb};
+use crate::arguments::{Explain, Policy, PolicyAction, Verb};
 use crate::print;
 
 pub fn policy(arguments: Policy, json: bool) -> Result<u8, Error> {
+    if let Some(PolicyAction::Import { file, workspace }) = arguments.action {
+        return super::agents::import(&workspace.sandbox(), &file, json);
+    }
     if arguments.schema {
         stockade::policy_schema().lines().for_each(print::line);
         return Ok(0);

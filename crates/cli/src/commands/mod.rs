@@ -1,8 +1,10 @@
 //! The subcommands. Each returns the exit status.
 
+pub mod agents;
 mod doctor;
 mod history;
 mod inspect;
+mod manual;
 mod run;
 pub mod sessions;
 mod upkeep;
@@ -29,5 +31,9 @@ pub fn carry_out(action: Action, json: bool) -> Result<u8, Error> {
         Action::Trust(workspace) => upkeep::trust(&workspace.sandbox(), json),
         Action::Restore { path, workspace } => upkeep::restore(&workspace.sandbox(), path, json),
         Action::Cache(arguments) => upkeep::cache(arguments, json),
+        Action::Hook(arguments) => agents::hook(arguments),
+        Action::Hold => stockade::hold_session().map(|()| 0),
+        Action::Completions { shell } => manual::completions(shell),
+        Action::Man => manual::man(),
     }
 }

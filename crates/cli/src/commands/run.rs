@@ -2,7 +2,7 @@
 
 use std::io::IsTerminal;
 
-use stockade::{Command, Error, Evidence, Limit, Report, Sandbox, Status};
+use stockade::{Command, Error, Evidence, Limit, NamedSession, Report, Sandbox, Status};
 
 use crate::arguments::Run;
 use crate::options::Each;
@@ -20,6 +20,13 @@ pub fn run(arguments: Run, json: bool) -> Result<u8, Error> {
         .sandbox()
         .when(arguments.trace, Sandbox::trace)
         .when(arguments.record, Sandbox::record);
+    let sandbox = match arguments.session {
+        Some(name) => {
+            let session = NamedSession::new(name, [super::agents::own_program()?, "hold".into()]);
+            sandbox.session(arguments.idle.into_iter().fold(session, NamedSession::idle))
+        }
+        None => sandbox,
+    };
     if arguments.events {
         return Ok(sandbox.run_with_events(&command, |event| print::json(&event))?.exit_code as u8);
     }

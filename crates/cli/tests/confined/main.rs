@@ -1,5 +1,6 @@
 //! Black-box tests of the binary, against the real kernel and real programs.
 
+mod agents;
 mod agreement;
 mod bad_input;
 mod caches;
@@ -12,6 +13,7 @@ mod git;
 mod home;
 mod limits;
 mod long_runs;
+mod manual;
 mod mcp;
 mod network;
 mod ordinary;

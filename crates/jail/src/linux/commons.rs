@@ -74,6 +74,28 @@ impl Commons {
         Ok(Self { user, mounts, tmp, tmp_path, network: network.map(Arc::new) })
     }
 
+    /// What another process of this user needs for [`adopt`](Self::adopt).
+    pub fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
+        let network = self.network.iter().flat_map(|held| [&held.user, &held.network]);
+        [&self.user, &self.mounts, &self.tmp].into_iter().chain(network).map(AsFd::as_fd).collect()
+    }
+
+    /// The namespaces that another process created with this `mount_point`.
+    pub fn adopt(
+        descriptors: Vec<OwnedFd>,
+        has_network: bool,
+        mount_point: &Path,
+    ) -> Result<Self, Error> {
+        let mut fds = descriptors.into_iter();
+        let mut next = || fds.next().ok_or(Errno::MFILE).doing("receive the session's namespaces");
+        let (user, mounts, tmp) = (next()?, next()?, next()?);
+        let network = match has_network {
+            true => Some(Arc::new(PrivateNetwork { user: next()?, network: next()? })),
+            false => None,
+        };
+        Ok(Self { user, mounts, tmp, tmp_path: c_string(mount_point)?, network })
+    }
+
     /// The root of the shared `/tmp`.
     pub fn tmp(&self) -> BorrowedFd<'_> {
         self.tmp.as_fd()
@@ -106,6 +128,14 @@ impl Commons {
             [errno, _] => Err(Errno::from_raw_os_error(-errno)),
         }
     }
+}
+
+/// Makes a process that has just started, and is to hold a session, keep nothing of its caller's:
+/// no terminal, no folder, and no descriptor above 2.
+pub fn detach() -> std::io::Result<()> {
+    rustix::process::setsid()?;
+    std::env::set_current_dir("/")?;
+    Ok(sys::close_all_but([0, 1, 2])?)
 }
 
 extern "C" fn found(founding: usize) -> ! {

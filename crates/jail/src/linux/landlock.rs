@@ -78,7 +78,11 @@ impl Walls {
                 Effect::Temporary if shares_sockets && path == Path::new(TMP) => {
                     WRITE | RESOLVE_UNIX
                 }
-                Effect::Write | Effect::Layered | Effect::Temporary | Effect::Discarded => WRITE,
+                Effect::Write
+                | Effect::Kept(_)
+                | Effect::Layered
+                | Effect::Temporary
+                | Effect::Discarded => WRITE,
                 Effect::Socket => RESOLVE_UNIX,
                 _ => 0,
             };

@@ -32,7 +32,7 @@ mod sys;
 mod terminal;
 mod trace;
 
-pub use commons::Commons;
+pub use commons::{Commons, detach};
 pub use landlock::refuses_host_sockets;
 pub use layer::Layer;
 pub use network::{PrivateNetwork, with_signals_blocked};

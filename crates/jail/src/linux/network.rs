@@ -14,8 +14,8 @@ use crate::error::Doing;
 /// This process's user owns them, so it may bind, route and filter through a socket made inside.
 #[derive(Debug)]
 pub struct PrivateNetwork {
-    user: OwnedFd,
-    network: OwnedFd,
+    pub(super) user: OwnedFd,
+    pub(super) network: OwnedFd,
 }
 
 struct Errand<'a> {

@@ -50,6 +50,10 @@ struct FileTable {
     write: Vec<PathBuf>,
     /// Paths and globs that stay hidden whatever is granted.
     deny: Vec<PathBuf>,
+    /// Paths that are hidden, but for what is granted in them.
+    hide: Vec<PathBuf>,
+    /// Paths that can't be written whatever is granted.
+    read_only: Vec<PathBuf>,
     /// Devices such as `/dev/kvm`.
     devices: Vec<PathBuf>,
 }
@@ -139,6 +143,8 @@ impl PolicyFile {
             read: files.read,
             write: files.write,
             deny: files.deny,
+            hide: files.hide,
+            read_only: files.read_only,
             devices: files.devices,
             sockets: network.sockets,
             direct_network: network.direct,
@@ -217,6 +223,8 @@ impl Settings {
                 .cloned()
                 .collect(),
             deny: self.deny.clone(),
+            hide: self.hide.clone(),
+            read_only: self.read_only.clone(),
             direct_network: self.direct_network.filter(|is_direct| !is_direct),
             network: self.network.narrowing(),
             limits: Limits {

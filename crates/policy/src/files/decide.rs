@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::bounds::READ_ONLY_KEY;
 use super::{Effect, Rule, system};
 use crate::decision::Decision;
 use crate::host::{Host, Kind, Located, within};
@@ -86,10 +87,16 @@ impl Policy {
             }
             Effect::Write | Effect::Layered | Effect::PrivateCopy(_) => allow,
             Effect::Read | Effect::Protected | Effect::Generated(_) if is_read => allow,
+            Effect::Read | Effect::Protected if rule.reason.starts_with(READ_ONLY_KEY) => {
+                Decision::deny(&rule.reason, &rule.source, None)
+            }
             Effect::Read if at != self.places.workspace => {
                 deny(&format!("{} is read-only", rule.reason))
             }
             Effect::Read | Effect::Protected | Effect::Generated(_) => deny(&rule.reason),
+            Effect::Kept(_) => {
+                Decision::allow(&format!("the separate folder of {}", rule.reason), &rule.source)
+            }
             Effect::Discarded if !is_read => deny("the home folder is private, and is thrown away"),
             Effect::Discarded => deny(&outside.reason),
             // What the host has nothing of, the command may make for itself.

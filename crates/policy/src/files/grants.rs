@@ -167,7 +167,7 @@ impl Builder<'_> {
         self.files.insert(&found.real, rule);
     }
 
-    fn absolute(&self, typed: &Path, source: &Source) -> PathBuf {
+    pub(super) fn absolute(&self, typed: &Path, source: &Source) -> PathBuf {
         let from = match source {
             Source::File(file) => file.parent().unwrap_or(file),
             Source::Flag | Source::Approval | Source::BuiltIn => &self.places.current,

@@ -1,6 +1,7 @@
 //! What a command sees of the file system: rules by path, of which the deepest decides.
 
 mod bases;
+mod bounds;
 mod decide;
 mod defaults;
 mod grants;
@@ -36,6 +37,8 @@ pub enum Effect {
     Protected,
     /// The host's to read, with writes kept in this workspace's layer.
     Layered,
+    /// This folder of Stockade's, writable, in place of whatever the host has.
+    Kept(PathBuf),
     /// An empty folder that is thrown away, as anyone would expect of it.
     Temporary,
     /// An empty folder that is thrown away, with a list of what was in it.
@@ -67,6 +70,7 @@ impl Effect {
             Self::Write => "write",
             Self::Protected => "protected",
             Self::Layered => "cache",
+            Self::Kept(_) => "kept",
             Self::Temporary | Self::Discarded => "private",
             Self::Generated(_) | Self::PrivateCopy(_) => "copy",
             Self::Socket => "socket",
@@ -128,6 +132,8 @@ pub struct Files {
     pub deny_globs: Vec<String>,
     /// The folders that those globs start from.
     pub deny_folders: Vec<PathBuf>,
+    /// The paths of `files.hide`.
+    veiled: Vec<PathBuf>,
 }
 
 impl Files {
@@ -147,6 +153,7 @@ impl Files {
             build.toolchains(env, &bases);
             build.secrets(&bases);
         }
+        build.bounds(layers)?;
         build.denies(layers)?;
         Ok((build.files, build.warnings))
     }
@@ -193,7 +200,7 @@ impl Files {
 
     /// Adds a rule. It yields to a deny above it, and a deny removes the rules under it.
     pub fn insert(&mut self, path: &Path, rule: Rule) {
-        if self.effect_at(path) == Some(&Effect::Denied) {
+        if self.effect_at(path) == Some(&Effect::Denied) || self.veils(path, &rule) {
             return;
         }
         if rule.effect == Effect::Denied && rule.kind == Some(Kind::Folder) {

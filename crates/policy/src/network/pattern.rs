@@ -59,6 +59,22 @@ impl HostPattern {
         }
     }
 
+    /// The hosts that both name, on this one's ports.
+    pub(crate) fn shared_with(&self, other: &Self) -> Option<Self> {
+        let holds = |outer: &Self, inner: &Self| match (&outer.hosts, &inner.hosts) {
+            (_, Hosts::Exactly(host)) => outer.names(host),
+            (Hosts::Under(outer), Hosts::Under(inner)) => {
+                format!(".{inner}").ends_with(&format!(".{outer}"))
+            }
+            (outer, _) => *outer == Hosts::Any,
+        };
+        let narrower = [(self, other), (other, self)]
+            .into_iter()
+            .find(|(outer, inner)| holds(outer, inner))?
+            .1;
+        Some(Self { hosts: narrower.hosts.clone(), port: self.port })
+    }
+
     pub(super) fn is_any(&self) -> bool {
         self.hosts == Hosts::Any
     }

@@ -13,5 +13,6 @@ pub use call::{Call, Field, Need};
 pub use desk::{Desk, Limits, Owner, Permit};
 pub use prompt::{ApprovalStatus, Tone};
 pub use request::{Answer, ApprovalDecision, ApprovalRequest, ReviewedCall};
+pub use rules::{Ruling, judge};
 pub use stockade_policy::ApprovalPolicy;
 use stockade_policy::CommandRule;

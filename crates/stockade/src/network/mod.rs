@@ -9,12 +9,14 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use serde::{Deserialize, Serialize};
 use stockade_egress::{Egress, Hooks, Plan, Settings, Traffic};
 use stockade_jail::{PrivateNetwork, with_signals_blocked};
 use stockade_policy::files::{Effect, Rule, system};
 use stockade_policy::{Denial, Host, Kind, Policy};
 
 use crate::denials::record;
+use crate::named::Link;
 use crate::{Error, HostTraffic};
 
 pub use listing::listed_rules;
@@ -22,16 +24,24 @@ pub use symptoms::read_symptoms;
 
 /// One network's egress. Any number of commands may share it.
 pub struct Gateway {
-    variables: Vec<(String, String)>,
-    files: Vec<(PathBuf, String)>,
-    bundle: Option<Arc<[u8]>>,
+    pub furniture: Furniture,
+    /// In a named session, the process that serves the network.
+    holder: Option<Link>,
     plan: Option<Plan>,
     egress: Option<Egress>,
     denials: Arc<Mutex<Vec<Denial>>>,
 }
 
+/// The variables and files that lead a command to a gateway.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Furniture {
+    pub variables: Vec<(String, String)>,
+    files: Vec<(PathBuf, String)>,
+    bundle: Option<String>,
+}
+
 /// What happened at the gateway.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Account {
     pub denials: Vec<Denial>,
     pub hosts: Vec<HostTraffic>,
@@ -46,25 +56,33 @@ impl Gateway {
         let settings = Settings { variables: variables(host, policy), live, name_servers: None };
         let plan = Plan::new(policy.network.clone(), &settings).map_err(failure)?;
         Ok(Some(Self {
-            variables: plan.variables(&bundle_path()),
-            files: plan.files(&rustix::system::uname().nodename().to_string_lossy()),
-            bundle: plan.ca_bundle().map(Arc::from),
+            furniture: Furniture {
+                variables: plan.variables(&bundle_path()),
+                files: plan.files(&rustix::system::uname().nodename().to_string_lossy()),
+                bundle: plan.ca_bundle().map(|pem| String::from_utf8_lossy(&pem).into()),
+            },
+            holder: None,
             plan: Some(plan),
             egress: None,
             denials: Arc::default(),
         }))
     }
 
+    /// The gateway of a named session, as one of its guests sees it.
+    pub fn held(furniture: Furniture, holder: Link) -> Self {
+        Self { furniture, holder: Some(holder), plan: None, egress: None, denials: Arc::default() }
+    }
+
     /// Gives a command the variables and files that lead here.
     pub fn furnish(&self, host: &dyn Host, policy: &mut Policy) {
-        for (name, value) in &self.variables {
+        for (name, value) in &self.furniture.variables {
             policy.env.set(name, value);
         }
-        for (path, text) in &self.files {
+        for (path, text) in &self.furniture.files {
             policy.files.generate(host.locate(path), text.clone().into(), "the sandbox's resolver");
         }
-        if let Some(bundle) = &self.bundle {
-            let effect = Effect::Generated(Arc::clone(bundle));
+        if let Some(bundle) = &self.furniture.bundle {
+            let effect = Effect::Generated(bundle.as_bytes().into());
             let rule = Rule::built_in(effect, Some(Kind::File), "the sandbox's CA");
             policy.files.insert(&bundle_path(), rule);
         }
@@ -94,6 +112,9 @@ impl Gateway {
 
     /// The refusals that [`take`](Self::take) would give now.
     pub fn denials(&self) -> Vec<Denial> {
+        if let Some(holder) = &self.holder {
+            return holder.peek().denials;
+        }
         self.egress.iter().for_each(Egress::flush_denials);
         self.denials.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
@@ -114,7 +135,7 @@ impl Gateway {
     /// Stops, once what the last command sent has left.
     pub fn finish(mut self) -> Account {
         self.egress.iter_mut().for_each(Egress::stop);
-        self.take()
+        self.holder.as_ref().map_or_else(|| self.take(), Link::leave)
     }
 }
 

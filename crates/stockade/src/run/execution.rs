@@ -189,8 +189,10 @@ fn discarded_from(left: &Leftovers<'_>, Policy { files, .. }: &Policy) -> Vec<St
     let is_ignored = |path: &Path| {
         let own_rule =
             files.rule_for(path).filter(|(at, _)| *at == path).map(|(_, rule)| &rule.effect);
-        matches!(own_rule, Some(Effect::Discarded | Effect::Temporary | Effect::Layered))
-            || SCRAPS.iter().any(|scrap| path.ends_with(scrap))
+        matches!(
+            own_rule,
+            Some(Effect::Discarded | Effect::Temporary | Effect::Layered | Effect::Kept(_))
+        ) || SCRAPS.iter().any(|scrap| path.ends_with(scrap))
     };
     let homes = files.rules().filter(|(_, rule)| rule.effect == Effect::Discarded);
     homes

@@ -50,6 +50,8 @@ fn attempt(
             &vec![shell(&context.host), "-c".into(), "--".into(), script.clone()]
         }
     };
+    let adapted = context.agent.and_then(|agent| crate::agents::arguments(agent, argv));
+    let argv = adapted.as_ref().unwrap_or(argv);
     let Policy { env, limits, .. } = &context.policy;
     let (streams, ends) = Streams::open(command, pty.as_ref(), limits.output_or_default())
         .map_err(Error::io("open the command's streams"))?;

@@ -28,7 +28,7 @@ pub struct Premises {
 
 impl Premises {
     pub fn open(request: &Request, policy: &Policy) -> Result<Self, Error> {
-        let mount_point = request.places.state.join("mount");
+        let mount_point = crate::state::mount_point(&request.places);
         create_folder(&mount_point).map_err(Error::io(&format!("create {mount_point:?}")))?;
         let commons =
             Commons::create(policy.direct_network, &mount_point).map_err(Error::confining)?;

@@ -34,6 +34,7 @@ pub struct Context {
     pub host: RealHost,
     pub policy: Policy,
     pub isolation: Isolation,
+    pub agent: Option<&'static stockade_policy::AgentPreset>,
     pub traces: bool,
     pub records: bool,
     pub onlooker: Option<Onlooker>,
@@ -73,9 +74,10 @@ impl Prepared {
             ..Settings::default()
         }));
         // The namespaces are made on another core meanwhile. Bad input is reported first.
-        let jail = match premises {
-            Some(premises) => Jail::open_in(&premises.commons),
-            None => Jail::open(Policy::wants_direct_network(&request.layers)),
+        let jail = match (premises, &sandbox.named) {
+            (Some(premises), _) => Ok(Jail::open_in(&premises.commons)),
+            (None, None) => Ok(Jail::open(Policy::wants_direct_network(&request.layers))),
+            (None, Some(named)) => Err(named),
         };
         let mut policy = request.resolve()?;
         if policy.isolation == IsolationLevel::Basic {
@@ -83,13 +85,24 @@ impl Prepared {
                 "this version has no basic isolation; use `--isolation full`",
             ));
         }
+        let (jail, borrowed, held_gateway) = match jail {
+            Ok(jail) => (jail, None, None),
+            Err(named) => {
+                let (commons, gateway) = crate::named::join(named, &request, &mut policy)?;
+                (Jail::open_in(&commons), Some(commons), Some(Arc::new(gateway)))
+            }
+        };
         let mut jail = jail.map_err(Error::confining)?;
+        let commons = premises.map(|premises| &premises.commons).or(borrowed.as_ref());
+        request.agent.map_or(Ok(()), |agent| crate::agents::seed(agent, &request, &policy))?;
 
         let mut own_gateway = match premises {
             Some(premises) => premises.follow(&policy).map(|()| None)?,
+            None if held_gateway.is_some() => None,
             None => Gateway::plan(&request.host, &policy, false)?,
         };
-        let shared_gateway = premises.and_then(|premises| premises.gateway.clone());
+        let shared_gateway =
+            premises.and_then(|premises| premises.gateway.clone()).or(held_gateway);
         own_gateway
             .as_ref()
             .or(shared_gateway.as_deref())
@@ -98,13 +111,12 @@ impl Prepared {
         let layer = take_layer(&request, &mut policy)?;
         let guard = survey(&request, &mut policy, &id, premises.map(Arc::as_ref))?;
 
-        let tmpdir = tmpdir(&mut policy, &id, premises.is_some());
+        let tmpdir = tmpdir(&mut policy, &id, commons.is_some());
         let pty = command.tty.map(Pty::open).transpose().map_err(Error::io("open a pty"))?;
         let terminal = pty
             .as_ref()
             .map(|pty| pty.device.clone())
             .or_else(|| command.foreground.then(terminal).flatten());
-        let commons = premises.map(|premises| &premises.commons);
         let extras = Extras {
             layer: layer.as_ref(),
             commons,
@@ -124,6 +136,7 @@ impl Prepared {
             host,
             policy,
             isolation,
+            agent: sandbox.agent,
             traces: sandbox.traces,
             records: sandbox.records || premises.is_some(),
             onlooker: sandbox.onlooker.clone(),

@@ -216,6 +216,7 @@ impl Compiler<'_> {
                 self.show(c_string(path)?, path, kind, READ_ONLY)
             }
             Effect::Write => self.show(c_string(path)?, path, kind, WRITABLE),
+            Effect::Kept(from) => self.show(c_string(from)?, path, kind, WRITABLE),
             Effect::Device => self.show(c_string(path)?, path, kind, DEVICE),
             Effect::Protected if in_host_folder => {
                 self.show(under(ROOT, path)?, path, kind, READ_ONLY)

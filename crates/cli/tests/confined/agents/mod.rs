@@ -1,0 +1,6 @@
+//! Coding agents. `.ci/agents` runs the real ones.
+
+mod hook;
+mod import;
+mod named;
+mod presets;

@@ -1,0 +1,89 @@
+//! `--agent`.
+
+use crate::fixture::Project;
+
+const CLAUDE: &[&str] = &["--agent", "claude"];
+
+#[test]
+fn agent_gets_its_login_and_keeps_its_state_apart_from_the_users() {
+    for (agent, login) in
+        [("claude", ".credentials.json"), ("codex", "auth.json"), ("gemini", "oauth_creds.json")]
+    {
+        let project = Project::new();
+        let flags = ["--agent", agent];
+        project.host(&format!("mkdir ~/.{agent} ~/.ssh; echo token > ~/.{agent}/{login}; touch ~/.ssh/id ~/.{agent}/private"));
+        let plant = format!(
+            "cd ~/.{agent}; cat {login}; test ! -e private -a ! -e ~/.ssh/id; echo planted | tee hooks.json > {login}"
+        );
+        assert_eq!(project.run(&flags, &plant).ok(), "token\n");
+        assert_eq!(
+            project.host(&format!("grep -r planted ~/.{agent} || cat ~/.{agent}/{login}")),
+            "token\n"
+        );
+        let kept = format!("cat ~/.{agent}/hooks.json");
+        assert_eq!(project.run(&flags, &kept).ok(), "planted\n");
+        project.run(&[], &kept).fails("No such file");
+        project.run(&["--agent", agent, "-w", "$OUTSIDE"], &kept).fails("No such file");
+    }
+}
+
+#[test]
+fn latest_login_wins_wherever_it_was_refreshed() {
+    let project = Project::new();
+    let login = "~/.claude/.credentials.json";
+    project.host(&format!("mkdir ~/.claude; echo first > {login}"));
+    project.run(CLAUDE, &format!("echo refreshed > {login}; touch -d 2099-01-01 {login}")).ok();
+    let elsewhere = ["--agent", "claude", "-w", "$OUTSIDE"];
+    assert_eq!(project.run(&elsewhere, &format!("cat {login}; sleep 0.05")).ok(), "refreshed\n");
+    project.host(&format!("echo again > {login}"));
+    assert_eq!(project.run(CLAUDE, &format!("cat {login}")).ok(), "again\n");
+}
+
+#[test]
+fn symlinks_in_the_agents_folder_lead_stockade_nowhere() {
+    let project = Project::new();
+    project.write("$OUTSIDE/file", r#"{"secret":1}"#);
+    let link = "cd ~/.claude; for name in settings.json .credentials.json; do ln -sf $OUTSIDE/file $name; done";
+    project.run(CLAUDE, link).ok();
+    project.host("mkdir ~/.claude; echo token > ~/.claude/.credentials.json");
+    let seen = project.run(CLAUDE, "cat ~/.claude/{settings,.credentials}.json").ok();
+    assert!(seen.contains("token") && !seen.contains("secret"), "{seen}");
+    assert_eq!(project.read("$OUTSIDE/file"), r#"{"secret":1}"#);
+}
+
+#[test]
+fn preferences_come_along_without_servers_and_with_the_sandbox_off() {
+    let project = Project::new();
+    project.write(
+        "../.codex/config.toml",
+        "model = 'mine'\nsandbox_mode = 'read-only'\n[mcp_servers.a]\ncommand = 'x'",
+    );
+    let seen = project.run(&["--agent", "codex"], "cat $CODEX_HOME/config.toml").ok();
+    assert!(
+        seen.contains("mine") && seen.contains("danger-full-access") && !seen.contains("mcp"),
+        "{seen}"
+    );
+}
+
+#[test]
+fn agent_has_its_folder_even_where_the_home_folder_is_shown() {
+    let project = Project::new();
+    let flags = ["--agent", "claude", "--allow-write", "~"];
+    project.run(&flags, "echo kept > $CLAUDE_CONFIG_DIR/note").ok();
+    assert_eq!(project.run(CLAUDE, "cat ~/.claude/note").ok(), "kept\n");
+    assert!(!project.has("../.claude"));
+}
+
+#[test]
+fn agent_gets_only_its_own_hosts_and_key_and_its_work_can_be_undone() {
+    let project = Project::new().env("ANTHROPIC_API_KEY", "a").env("OPENAI_API_KEY", "o");
+    let explain = |host| project.cli(&["explain", "--agent", "claude", "connect", host]).code;
+    assert_eq!([explain("api.anthropic.com:443"), explain("api.openai.com:443")], [0, 1]);
+    assert_eq!(
+        project.run(CLAUDE, "rm src/a.txt; echo $ANTHROPIC_API_KEY$OPENAI_API_KEY").ok(),
+        "a\n"
+    );
+    project.cli(&["undo"]).ok();
+    assert!(project.has("src/a.txt"));
+    project.run(&["--agent", "clyde"], "true").refused("claude, codex, gemini");
+}

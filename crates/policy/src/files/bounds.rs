@@ -1,0 +1,98 @@
+//! Two restrictions that are milder than a deny: hidden but for grants, and read-only.
+
+use std::path::Path;
+
+use super::{Builder, Effect, Files, Rule, system};
+use crate::error::{Invalid, refuse};
+use crate::host::{Located, within};
+use crate::settings::{Settings, Source};
+
+/// Starts the reason of a rule that no grant lifts.
+pub const READ_ONLY_KEY: &str = "files.read_only";
+
+impl Builder<'_> {
+    pub(super) fn bounds(&mut self, layers: &[Settings]) -> Result<(), Invalid> {
+        for layer in layers {
+            for typed in &layer.hide {
+                let (found, rule) =
+                    self.bound(typed, Effect::Secret, "files.hide", &layer.source)?;
+                self.veil(found, rule)?;
+            }
+        }
+        for layer in layers {
+            for typed in &layer.read_only {
+                let (found, rule) =
+                    self.bound(typed, Effect::Protected, READ_ONLY_KEY, &layer.source)?;
+                self.freeze(found, rule);
+            }
+        }
+        Ok(())
+    }
+
+    fn bound(
+        &self,
+        typed: &Path,
+        effect: Effect,
+        key: &str,
+        source: &Source,
+    ) -> Result<(Located, Rule), Invalid> {
+        let found = self.host.locate(&self.absolute(typed, source));
+        let is_glob = found.kind.is_none() && typed.to_string_lossy().contains(['*', '?']);
+        if is_glob || typed.as_os_str().is_empty() {
+            refuse!("{key} takes paths, and {typed:?} is not one ({source})");
+        }
+        let reason = format!("{key} {}", typed.display()).into();
+        let rule = Rule { effect, kind: found.kind, reason, source: source.clone() };
+        Ok((found, rule))
+    }
+
+    fn veil(&mut self, found: Located, rule: Rule) -> Result<(), Invalid> {
+        self.files.veiled.push(found.real.clone());
+        if self.files.is_veiled(&self.places.workspace) {
+            refuse!("{} hides the workspace; grant it too ({})", rule.reason, rule.source);
+        }
+        let mut rules = std::mem::take(&mut self.files.rules);
+        rules.retain(|path, rule| !self.files.veils(Path::new(path), rule));
+        self.files.rules = rules;
+        if self.files.shows_host(&found.real) && self.files.is_veiled(&found.real) {
+            self.hide(found, rule);
+        }
+        Ok(())
+    }
+
+    fn freeze(&mut self, found: Located, rule: Rule) {
+        let grants =
+            self.files.grants.iter_mut().map(|grant| (grant.path.as_path(), &mut grant.rule));
+        for (_, grant) in grants.filter(|(path, _)| within(path, &found.real)) {
+            if grant.effect == Effect::Write {
+                grant.effect = Effect::Read;
+            }
+        }
+        for (path, inner) in &mut self.files.rules {
+            if inner.effect == Effect::Write && within(Path::new(path), &found.real) {
+                *inner = Rule { effect: Effect::Read, kind: inner.kind, ..rule.clone() };
+            }
+        }
+        if self.files.effect_at(&found.real) == Some(&Effect::Write) {
+            self.hide(found, rule);
+        }
+    }
+}
+
+impl Files {
+    /// Whether the user hid this path, and granted nothing on the way down to it.
+    fn is_veiled(&self, path: &Path) -> bool {
+        self.veiled.iter().any(|veil| {
+            let reveals = |granted: &Path| within(granted, veil) && within(path, granted);
+            within(path, veil)
+                && !self.grants.iter().any(|grant| grant.vouched && reveals(&grant.path))
+        })
+    }
+
+    /// Whether a rule would show what the user hid, as one for a toolchain does.
+    pub(super) fn veils(&self, path: &Path, rule: &Rule) -> bool {
+        self.is_veiled(path)
+            && (rule.effect.shows_host() || matches!(rule.effect, Effect::Generated(_)))
+            && !system::is_virtual(path)
+    }
+}

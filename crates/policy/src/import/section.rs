@@ -1,0 +1,65 @@
+//! An object of the settings, whose keys are taken out as they are understood.
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use crate::error::{Invalid, refuse};
+
+pub struct Section {
+    /// The keys that lead here, each with its dot.
+    prefix: String,
+    keys: Map<String, Value>,
+}
+
+impl Section {
+    pub fn parse(content: &[u8]) -> Result<Self, Invalid> {
+        let content = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content);
+        match serde_json::from_slice(content) {
+            Ok(keys) => Ok(Self { prefix: String::new(), keys }),
+            Err(cause) => refuse!("it is not a JSON object: {cause}"),
+        }
+    }
+
+    pub fn name(&self, key: &str) -> String {
+        format!("{}{key}", self.prefix)
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.keys.contains_key(key)
+    }
+
+    pub fn take<T: DeserializeOwned + Default>(&mut self, key: &str) -> Result<T, Invalid> {
+        let value = self.keys.remove(key).map_or_else(|| Ok(T::default()), serde_json::from_value);
+        value.map_err(|cause| Invalid(format!("{}: {cause}", self.name(key))))
+    }
+
+    /// Takes a key, and tells whether it asked for anything.
+    pub fn take_if_set(&mut self, key: &str) -> bool {
+        self.keys.remove(key).is_some_and(|value| match value {
+            Value::Null | Value::Bool(false) => false,
+            Value::Array(list) => !list.is_empty(),
+            _ => true,
+        })
+    }
+
+    pub fn section(&mut self, key: &str) -> Result<Self, Invalid> {
+        Ok(Self { prefix: self.name(key) + ".", keys: self.take(key)? })
+    }
+
+    pub fn sections(&mut self, key: &str) -> Result<Vec<Self>, Invalid> {
+        let all = self.take::<Vec<_>>(key)?.into_iter().enumerate();
+        Ok(all
+            .map(|(at, keys)| Self { prefix: format!("{}[{at}].", self.name(key)), keys })
+            .collect())
+    }
+
+    /// Refuses whatever is left, but for the `irrelevant`.
+    pub fn finish(self, irrelevant: &[&str]) -> Result<(), Invalid> {
+        match self.keys.keys().find(|key| !irrelevant.contains(&key.as_str())) {
+            Some(key) => {
+                refuse!("the key {:?} is unknown, and may be a restriction", self.name(key))
+            }
+            None => Ok(()),
+        }
+    }
+}

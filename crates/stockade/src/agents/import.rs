@@ -1,0 +1,41 @@
+//! Reads a sandbox-runtime settings file, and checks the policy that it becomes.
+
+use std::path::Path;
+
+use serde::Serialize;
+use stockade_policy::{Settings, import_sandbox_runtime};
+
+use crate::host::read_small;
+use crate::resolve::{PROJECT_FILE, Request};
+use crate::{Error, Sandbox};
+
+/// A policy made from another sandbox's settings.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ImportedPolicy {
+    /// The text of a policy file.
+    pub policy: String,
+    /// Where it allows less than the original.
+    pub warnings: Vec<String>,
+}
+
+impl Sandbox {
+    /// Turns a sandbox-runtime settings file into a policy for this workspace. It never allows more
+    /// than the original: a restriction that can't be kept is an error.
+    pub fn import_policy(&self, file: impl AsRef<Path>) -> Result<ImportedPolicy, Error> {
+        let mut request = Request::locate(self)?;
+        let path = request.places.user.expand(file.as_ref(), &request.places.current);
+        let failure = |cause: &dyn ToString| {
+            Error::invalid(format!("cannot import {path:?}: {}", cause.to_string()))
+        };
+        let content = read_small(&path).map_err(|cause| failure(&cause))?;
+        let (policy, warnings) = import_sandbox_runtime(&request.host, &request.places, &content)
+            .map_err(|cause| failure(&cause))?;
+        let saved = request.places.workspace.join(PROJECT_FILE);
+        request
+            .layers
+            .push(Settings::from_file(&saved, policy.as_bytes()).map_err(|cause| failure(&cause))?);
+        request.resolve().map_err(|cause| failure(&cause))?;
+        Ok(ImportedPolicy { policy, warnings })
+    }
+}

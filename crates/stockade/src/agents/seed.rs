@@ -1,0 +1,115 @@
+//! Brings an agent's kept folder up to date with the user's login and preferences.
+//!
+//! Nothing goes the other way. The folder's content is the command's, so only names directly in it
+//! are touched, and no symlink is followed.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::OFlags;
+use serde_json::{Map, Value};
+use stockade_policy::files::Effect;
+use stockade_policy::{AgentPreset, AgentSettings, Host, Policy};
+
+use crate::Error;
+use crate::resolve::Request;
+use crate::run::id;
+use crate::state::{State, create_folder};
+
+/// Claude Code's `.claude.json` grows with every project.
+const MAX_BYTES: u64 = 64 << 20;
+
+/// A file's content, and its ctime, which a command can't set ahead.
+struct Version {
+    changed: (i64, i64),
+    content: Vec<u8>,
+}
+
+pub fn seed(agent: &AgentPreset, request: &Request, policy: &Policy) -> Result<(), Error> {
+    let (home, kept) = (&request.places.user.home, request.state.agent(agent.name));
+    let moved = request.host.path_variable(agent.variable);
+    let folder = match moved {
+        Some(path) if !agent.names_parent => path.to_owned(),
+        _ => moved.unwrap_or(home).join(agent.folder),
+    };
+    let users = |path: PathBuf| {
+        let real = request.host.locate(&path).real;
+        read(&real).filter(|_| policy.files.effect_at(&real) != Some(&Effect::Denied))
+    };
+    let update = || {
+        create_folder(&kept)?;
+        for name in agent.logins {
+            // Refreshing a token can revoke the one before, so the latest anywhere is the good one.
+            let others = State::all(&request.places).into_iter();
+            let copies = others.filter_map(|state| read(&state.agent(agent.name).join(name)));
+            let latest = copies.chain(users(folder.join(name))).max_by_key(|file| file.changed);
+            let own = read(&kept.join(name)).map(|file| file.content);
+            if let Some(latest) = latest.filter(|latest| Some(&latest.content) != own.as_ref()) {
+                replace(&kept, name, &latest.content)?;
+            }
+        }
+        agent.settings.iter().try_for_each(|file| {
+            let place = if file.is_at_home && moved.is_none() { home } else { &folder };
+            settle(file, users(place.join(file.name)), &kept)
+        })
+    };
+    update().map_err(Error::io(&format!("prepare the folder of {} at {kept:?}", agent.name)))
+}
+
+fn settle(file: &AgentSettings, users: Option<Version>, kept: &Path) -> io::Result<()> {
+    let is_toml = file.name.ends_with(".toml");
+    let parse = |version: &Option<Version>| -> Map<String, Value> {
+        let parsed = version.as_ref().and_then(|version| match is_toml {
+            true => toml::from_slice(&version.content).ok(),
+            false => serde_json::from_slice(&version.content).ok(),
+        });
+        parsed.unwrap_or_default()
+    };
+    let own = read(&kept.join(file.name));
+    let changed = |version: &Option<Version>| version.as_ref().map(|version| version.changed);
+    let before = parse(&own);
+    let mut after = before.clone();
+    for (key, value) in parse(&users) {
+        if file.keys.contains(&&*key)
+            && (changed(&users) > changed(&own) || !after.contains_key(&key))
+        {
+            after.insert(key, value);
+        }
+    }
+    merge(&mut after, serde_json::from_str(file.forced)?);
+    if after == before {
+        return Ok(());
+    }
+    let text = match is_toml {
+        true => toml::to_string(&after).map_err(io::Error::other)?,
+        false => serde_json::to_string_pretty(&after)?,
+    };
+    replace(kept, file.name, text.as_bytes())
+}
+
+fn merge(into: &mut Map<String, Value>, values: Map<String, Value>) {
+    for (key, value) in values {
+        match (into.get_mut(&key), value) {
+            (Some(Value::Object(inner)), Value::Object(values)) => merge(inner, values),
+            (_, value) => drop(into.insert(key, value)),
+        }
+    }
+}
+
+fn read(path: &Path) -> Option<Version> {
+    let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits() as i32;
+    let file = File::options().read(true).custom_flags(flags).open(path).ok()?;
+    let found = file.metadata().ok().filter(|found| found.is_file() && found.len() <= MAX_BYTES)?;
+    let mut content = Vec::new();
+    file.take(MAX_BYTES).read_to_end(&mut content).ok()?;
+    Some(Version { changed: (found.ctime(), found.ctime_nsec()), content })
+}
+
+fn replace(folder: &Path, name: &str, content: &[u8]) -> io::Result<()> {
+    let draft = folder.join(format!(".seed-{}", id::new()));
+    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
+    let placed = file.write_all(content).and_then(|()| fs::rename(&draft, folder.join(name)));
+    placed.inspect_err(|_| drop(fs::remove_file(&draft)))
+}

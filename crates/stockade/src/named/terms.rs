@@ -1,0 +1,105 @@
+//! The network that a guest asks for, and whether a session can give it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use stockade_policy::network::NetworkSettings;
+use stockade_policy::{Host, Policy, Settings, Source};
+
+use crate::resolve::Request;
+use crate::{Error, Sandbox};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Terms {
+    workspace: OsString,
+    state: OsString,
+    pub idle: Duration,
+    direct: bool,
+    hosts: BTreeSet<String>,
+    deny: BTreeSet<String>,
+    addresses: BTreeSet<String>,
+    ports: BTreeSet<u16>,
+    publish: BTreeSet<u16>,
+    secrets: BTreeSet<String>,
+    /// The real value of each secret's variable.
+    pub values: BTreeMap<String, Option<OsString>>,
+}
+
+impl Terms {
+    pub fn of(request: &Request, policy: &Policy, idle: Duration) -> Self {
+        fn all<T: Ord + Clone>(
+            request: &Request,
+            list: fn(&NetworkSettings) -> &Vec<T>,
+        ) -> BTreeSet<T> {
+            request.layers.iter().flat_map(|layer| list(&layer.network)).cloned().collect()
+        }
+        let value = |name: &str| {
+            let set = policy.env.get(name).map(|variable| variable.value.clone());
+            set.or_else(|| request.host.variable(name).map(Into::into))
+        };
+        let names = policy.network.secrets().iter().map(|secret| &secret.variable);
+        Self {
+            workspace: request.places.workspace.clone().into(),
+            state: request.places.state.clone().into(),
+            idle,
+            direct: policy.direct_network,
+            hosts: all(request, |network| &network.hosts),
+            deny: all(request, |network| &network.deny),
+            addresses: all(request, |network| &network.addresses),
+            ports: all(request, |network| &network.ports),
+            publish: all(request, |network| &network.publish),
+            secrets: all(request, |network| &network.secrets),
+            values: names.map(|name| (name.clone(), value(name))).collect(),
+        }
+    }
+
+    /// A policy whose network is this one.
+    pub fn resolve(&self) -> Result<(Request, Policy), Error> {
+        fn list<T: Clone>(set: &BTreeSet<T>) -> Vec<T> {
+            set.iter().cloned().collect()
+        }
+        let sandbox = Sandbox::new().workspace(&self.workspace).state_folder(&self.state);
+        let mut request = Request::locate(&sandbox)?;
+        request.layers.push(Settings {
+            source: Source::Flag,
+            direct_network: Some(self.direct),
+            env: self.values.iter().map(|(name, value)| (name.into(), value.clone())).collect(),
+            network: NetworkSettings {
+                hosts: list(&self.hosts),
+                deny: list(&self.deny),
+                addresses: list(&self.addresses),
+                ports: list(&self.ports),
+                publish: list(&self.publish),
+                secrets: list(&self.secrets),
+                ..NetworkSettings::default()
+            },
+            ..Settings::default()
+        });
+        let policy = request.resolve()?;
+        Ok((request, policy))
+    }
+
+    /// The flag that asks for what only a session's first call, `opening`, can set up.
+    pub fn unmet_by(&self, opening: &Self) -> Option<&'static str> {
+        let has_values =
+            self.values.iter().all(|(name, value)| opening.values.get(name) == Some(value));
+        [
+            (self.direct == opening.direct, "--direct-network"),
+            (self.publish.is_subset(&opening.publish), "--publish"),
+            (self.secrets.is_subset(&opening.secrets) && has_values, "--secret"),
+        ]
+        .into_iter()
+        .find_map(|(is_met, flag)| (!is_met).then_some(flag))
+    }
+
+    /// Whether `other` grants all that this does, and denies all that this does.
+    pub fn is_served_by(&self, other: &Self) -> bool {
+        self.hosts.is_subset(&other.hosts)
+            && self.deny.is_subset(&other.deny)
+            && self.addresses.is_subset(&other.addresses)
+            && self.ports.is_subset(&other.ports)
+            && self.secrets.is_subset(&other.secrets)
+    }
+}

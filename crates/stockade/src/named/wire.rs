@@ -1,0 +1,75 @@
+//! What a guest and a holder say to each other: lines of JSON, in turn.
+
+use std::io::{self, BufRead, BufReader, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+
+use rustix::io::retry_on_intr;
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
+};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::network::Furniture;
+
+const FD_SPACE: usize = rustix::cmsg_space!(ScmRights(8));
+
+/// The answer to a guest's [`Terms`](super::terms::Terms).
+#[derive(Serialize, Deserialize)]
+pub enum Answer {
+    /// It comes with the namespaces' descriptors.
+    Welcome { furniture: Furniture, warning: Option<String> },
+    /// The terms don't fit the session.
+    Refused(String),
+    /// The session could not be set up.
+    Failed(String),
+}
+
+/// What a guest asks later. Each is answered with an [`Account`](crate::network::Account).
+#[derive(Serialize, Deserialize)]
+pub enum Query {
+    /// The denials so far.
+    Peek,
+    /// Its command has ended.
+    Leave,
+}
+
+/// A space that carries the descriptors, then the line.
+pub fn send(to: &UnixStream, message: &impl Serialize, fds: &[BorrowedFd<'_>]) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); FD_SPACE];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    if !fds.is_empty() {
+        control.push(SendAncillaryMessage::ScmRights(fds));
+    }
+    let first = [IoSlice::new(b" ")];
+    retry_on_intr(|| rustix::net::sendmsg(to, &first, &mut control, SendFlags::NOSIGNAL))?;
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    let mut rest = &line[..];
+    while !rest.is_empty() {
+        rest = &rest[retry_on_intr(|| rustix::net::send(to, rest, SendFlags::NOSIGNAL))?..];
+    }
+    Ok(())
+}
+
+pub fn receive<T: DeserializeOwned>(from: &UnixStream) -> io::Result<(T, Vec<OwnedFd>)> {
+    let mut space = [MaybeUninit::uninit(); FD_SPACE];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    retry_on_intr(|| {
+        let flags = RecvFlags::CMSG_CLOEXEC;
+        rustix::net::recvmsg(from, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)
+    })?;
+    let mut fds = Vec::new();
+    for message in control.drain() {
+        if let RecvAncillaryMessage::ScmRights(received) = message {
+            fds.extend(received);
+        }
+    }
+    // The two sides take turns, so there is nothing past the line for the buffer to swallow.
+    let mut line = Vec::new();
+    BufReader::new(from).read_until(b'\n', &mut line)?;
+    Ok((serde_json::from_slice(&line)?, fds))
+}
