@@ -446,8 +446,12 @@ export interface FileTable {
   deny?: Array<string>;
   /** Devices such as `/dev/kvm`. */
   devices?: Array<string>;
+  /** Paths that are hidden, but for what is granted in them. */
+  hide?: Array<string>;
   /** Paths that can be read. */
   read?: Array<string>;
+  /** Paths that can't be written whatever is granted. */
+  read_only?: Array<string>;
   /** Paths that can be read and written. */
   write?: Array<string>;
 }

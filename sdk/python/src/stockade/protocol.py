@@ -412,8 +412,12 @@ class FileTable(TypedDict):
     "Paths and globs that stay hidden whatever is granted."
     devices: NotRequired[list[str]]
     "Devices such as `/dev/kvm`."
+    hide: NotRequired[list[str]]
+    "Paths that are hidden, but for what is granted in them."
     read: NotRequired[list[str]]
     "Paths that can be read."
+    read_only: NotRequired[list[str]]
+    "Paths that can't be written whatever is granted."
     write: NotRequired[list[str]]
     "Paths that can be read and written."
 
