@@ -80,14 +80,14 @@ impl Runtime {
         self.stock(|stock| stock.configure(change(stock.sandbox.clone()), stock.any_host))
     }
 
-    /// Opens or closes the way to every public host. Closing it ends the connections that used it.
-    pub fn set_any_host(&self, any_host: bool) -> Result<(), Error> {
+    /// Forgets the approved grants, and opens or closes the way to every public host. Connections
+    /// that are no longer allowed are ended.
+    pub fn start_over(&self, any_host: bool) -> Result<(), Error> {
         self.stock(|stock| {
-            if stock.any_host == any_host {
-                Ok(())
-            } else {
-                stock.configure(stock.sandbox.clone(), any_host)
+            if stock.any_host == any_host && stock.sandbox.approved.is_none() {
+                return Ok(());
             }
+            stock.configure(Sandbox { approved: None, ..stock.sandbox.clone() }, any_host)
         })
     }
 
@@ -160,10 +160,19 @@ impl Runtime {
             self.shared.end(&job, Err(error.clone()));
             return Err(error);
         }
-        if let (Some(_), Input::Bytes(bytes)) = (command.tty, command.stdin) {
+        // Only a background job's input stays open.
+        if command.tty.is_some() && !matches!(command.stdin, Input::Open) {
+            let mut typed =
+                if let Input::Bytes(bytes) = command.stdin { bytes.to_vec() } else { Vec::new() };
+            // The first Ctrl-D hands over a last line that has no end.
+            typed.extend(if typed.last().is_none_or(|&byte| byte == b'\n') {
+                &b"\x04"[..]
+            } else {
+                b"\x04\x04"
+            });
             let typist = job.clone();
             std::thread::Builder::new()
-                .spawn(move || typist.write(&bytes))
+                .spawn(move || typist.write(&typed))
                 .map_err(Error::io("start a thread"))?;
         }
         Ok(job)

@@ -36,7 +36,7 @@ pub fn connect(path: &Path) -> Result<Connection, Failure> {
         }
         std::thread::sleep(Duration::from_millis(2));
     }
-    db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA cache_size = -256; PRAGMA journal_size_limit = 4194304")?;
+    db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON; PRAGMA cache_size = -256; PRAGMA journal_size_limit = 4194304")?;
     if found < MIGRATIONS.len() {
         let change = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
         for step in &MIGRATIONS[version(&change)?..] {

@@ -195,3 +195,25 @@ fn command_cannot_point_a_flags_grant_elsewhere_for_the_next() {
         peer.sh("true");
     }
 }
+
+#[test]
+fn input_of_a_foreground_terminal_ends() {
+    let p = Project::new();
+    let mut peer = Peer::open(&p, "allow", &[]);
+    for (stdin, count) in [(json!(null), "0"), (json!("a\n"), "2"), (json!("abc"), "3")] {
+        let seen = peer.stdout("exec", json!({ "script": "wc -c", "tty": true, "stdin": stdin }));
+        assert!(seen.trim_end().ends_with(count), "{seen:?}");
+    }
+}
+
+#[test]
+fn setting_the_policy_forgets_an_approved_grant() {
+    let p = Project::new();
+    p.write(".env", "granted");
+    let mut peer = Peer::open(&p, "allow", &[]);
+    peer.decisions.push_back("once");
+    peer.ok("session.grant", json!({ "grant": ["--allow-read", p.ws.join(".env")] }));
+    assert_eq!(peer.sh("cat .env"), "granted");
+    peer.ok("session.set_approval", json!({ "approval": "allow" }));
+    assert_hidden(&mut peer, ".env");
+}

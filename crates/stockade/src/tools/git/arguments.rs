@@ -51,6 +51,15 @@ pub fn check(arguments: &[String]) -> Result<bool, Error> {
         let offered = [READING, WRITING].concat().join(", ");
         return Err(refuse(subcommand, &format!("is not one of its subcommands ({offered})")));
     }
+    // Given a path outside the work tree, `diff` turns on `--no-index` by itself.
+    let is_outside =
+        |path: &&String| path.starts_with('/') || path.split('/').any(|part| part == "..");
+    let paths = rest.iter().filter(|argument| !argument.starts_with('-'));
+    if let Some(path) =
+        paths.clone().find(is_outside).filter(|_| subcommand == "diff" && paths.count() == 2)
+    {
+        return Err(refuse(path, "may lie outside the repository"));
+    }
     // After an option, `--` or `-m` may be that option's value, and then means nothing.
     let mut follows_option = false;
     let mut rest = rest.iter().map(String::as_str).peekable();
@@ -117,6 +126,7 @@ mod tests {
     fn options_that_write_elsewhere_or_run_programs_are_refused_however_spelled() {
         for line in [
             "push",
+            "diff /etc/hostname README.md",
             "config a.b c",
             "-c a=b status",
             "-C /tmp log",
