@@ -27,6 +27,26 @@ pub struct Manager {
 /// With one of these, nothing is installed.
 pub const NO_INSTALL: &str = "--dry-run --help -h --list";
 
+/// The long options that take no value, in any manager that doesn't list them as valued. The word
+/// after any other may be its value, so it is never reported.
+pub const SWITCHES: &str = "--active --all --all-extras --all-features --allow-prereleases --audit \
+    --bins --break-system-packages --build --cached --compile --compile-bytecode --debug \
+    --default-features --dev --development --disable-pip-version-check --editable --exact \
+    --examples --force --force-reinstall --foreground-scripts --frozen --frozen-lockfile --fund \
+    --global --global-style --ignore-engines --ignore-installed --ignore-optional \
+    --ignore-platform --ignore-requires-python --ignore-rust-version --ignore-scripts \
+    --ignore-workspace --ignore-workspace-root-check --include-workspace-root --install-links \
+    --isolated --json --legacy-bundling --legacy-peer-deps --link --lock --locked \
+    --lockfile-only --managed-python --native-tls --non-interactive --offline --only-missing \
+    --optional --package-lock --package-lock-only --peer --pre --prefer-binary --prefer-dedupe \
+    --prefer-dev --prefer-offline --prefer-online --preview --prod --production --progress \
+    --pure-lockfile --quiet --raw --raw-sources --recursive --refresh --reinstall \
+    --require-hashes --require-virtualenv --save --save-bundle --save-catalog --save-dev \
+    --save-exact --save-optional --save-peer --save-prod --save-text-lockfile \
+    --shamefully-hoist --silent --strict --strict-peer-dependencies --strict-peer-deps --system \
+    --tilde --timings --trust --unsafe-perm --upgrade --use-pep517 --user --verbose --workspace \
+    --workspace-root --workspaces --yarn --yes";
+
 const PYTHON: &str = "-r --requirement -c --constraint -e --editable -t --target -i --index-url \
     --extra-index-url -f --find-links --prefix --root --src --platform --python-version --python \
     --implementation --abi --no-binary --only-binary --upgrade-strategy -C --config-settings \
@@ -39,7 +59,7 @@ const UV: &str = "-p -P -b -m -w --requirements --constraints --override --overr
     --tag --branch --marker --bounds --resolution --prerelease --exclude-newer --link-mode --with \
     --with-editable --with-requirements --from --upgrade-package --reinstall-package --color \
     --refresh-package --config-file --config-setting --python-platform --python-preference \
-    --allow-insecure-host --build-constraints --fork-strategy --torch-backend";
+    --allow-insecure-host --build-constraints --fork-strategy --torch-backend --no-extra --no-group";
 
 const NODE: &str = "--registry --tag --cache --cwd --loglevel --userconfig --otp --cpu --os --libc";
 

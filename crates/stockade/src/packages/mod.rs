@@ -4,7 +4,7 @@ mod managers;
 
 use std::cell::RefCell;
 
-use self::managers::{MANAGERS, Manager, NO_INSTALL, Spelling};
+use self::managers::{MANAGERS, Manager, NO_INSTALL, SWITCHES, Spelling};
 use crate::Package;
 use crate::command::Program;
 use crate::shell::{Script, Word, base_name};
@@ -71,7 +71,16 @@ fn of_command(words: &[Word], stderr: &str) -> Option<Vec<Package>> {
 fn operands<'a>(manager: &Manager, arguments: &'a [Word]) -> Option<Vec<Option<&'a str>>> {
     let is_in = |list: &str, word: &str| list.split(' ').any(|listed| listed == word);
     let is_valued = |word: &str| manager.valued.iter().any(|list| is_in(list, word));
-    let (mut words, mut operands) = (arguments.iter().map(Option::as_deref), Vec::new());
+    // uv's `--no-build-package` and its like name a package.
+    let is_switch = |word: &str| {
+        is_in(SWITCHES, word) || (word.starts_with("--no-") && !word.ends_with("-package"))
+    };
+    let may_take = |option: &str, next: &str| match next {
+        "true" | "false" => true,
+        _ if next.starts_with('-') || manager.verbs.iter().any(|verb| is_in(verb, next)) => false,
+        _ => !is_switch(option),
+    };
+    let (mut words, mut operands) = (arguments.iter().map(Option::as_deref).peekable(), Vec::new());
     while let Some(word) = words.next() {
         match word {
             Some("--") => operands.extend(&mut words),
@@ -87,6 +96,8 @@ fn operands<'a>(manager: &Manager, arguments: &'a [Word]) -> Option<Vec<Option<&
                     && letters.next().is_none();
                 if is_valued(option) || ends_valued {
                     words.next();
+                } else if option.starts_with("--") && !option.contains('=') {
+                    words.next_if(|next| may_take(option, next.unwrap_or_default()));
                 }
             }
             operand => operands.push(operand),
@@ -156,6 +167,24 @@ mod tests {
             ("timeout 9 sh -c 'pip install a' && pip install a", "pip:a"),
         ] {
             assert_eq!(found(script, ""), expected, "{script}");
+        }
+    }
+
+    #[test]
+    fn the_word_after_an_unknown_long_option_is_no_package() {
+        for script in [
+            "npm i --fetch-retries 5 a",
+            "npm install --audit-level high a",
+            "npm --unknown install --unknown --save-dev a",
+            "npm i --audit false --unknown=1 a",
+            "pnpm add --network-concurrency 4 a",
+            "uv add --no-build-package b a",
+            "uv add --no-sync a",
+            "pip install --upgrade a",
+            "cargo install --locked a",
+        ] {
+            let manager = script.split(' ').next().unwrap();
+            assert_eq!(found(script, ""), format!("{manager}:a"), "{script}");
         }
     }
 
