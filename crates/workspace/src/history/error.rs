@@ -17,9 +17,9 @@ pub enum Error {
     /// The start of an id fits several runs.
     #[error("several kept runs start with {0:?}; give more of the id")]
     AmbiguousRun(String),
-    /// These paths changed after the run.
+    /// These paths changed after the run, or undo would destroy content that is not stored.
     #[error(
-        "nothing was undone, because these changed after that run: {}; `--force` reverts them too",
+        "nothing was undone, because these changed after that run or could not be stored: {}; `--force` reverts them too",
         listed(.0)
     )]
     Conflicts(Vec<PathBuf>),

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use super::state::{self, Active, State};
 use super::store::{Begun, Terms};
-use super::tree::{self, Tree};
+use super::tree::{self, Edit, Tree};
 use super::{History, Limits, Progress, Result, Secrets, Summary};
 use crate::state::Journal;
 
@@ -209,6 +209,26 @@ impl Recording {
         state.active.retain(|run| run.id != self.begun.id);
     }
 
+    /// Drops each change that the runs begun and kept during this one account for in full. If
+    /// their records can't be read, the change stays this run's, so that it can still be undone.
+    fn drop_recorded_meanwhile(&self, edits: &mut Vec<Edit>) {
+        let history = self.recorder.history();
+        let runs = history.runs().unwrap_or_default();
+        let inner =
+            runs.iter().rev().filter(|it| it.started > self.begun.started && !it.interrupted);
+        let mut reached = std::collections::HashMap::new();
+        for theirs in inner.flat_map(|run| history.edits(run).unwrap_or_default()) {
+            let Ok(at) = edits.binary_search_by(|it| it.path.cmp(&theirs.path)) else { continue };
+            let so_far = reached.get(&theirs.path).unwrap_or(&edits[at].before);
+            if tree::alike(so_far.as_ref(), theirs.before.as_ref()) {
+                reached.insert(theirs.path, theirs.after);
+            }
+        }
+        edits.retain(|own| {
+            !reached.get(&own.path).is_some_and(|it| tree::alike(it.as_ref(), own.after.as_ref()))
+        });
+    }
+
     pub(super) fn end(
         self,
         interrupted: bool,
@@ -235,6 +255,9 @@ impl Recording {
             edits
                 .iter_mut()
                 .for_each(|it| it.overlapped = foreign || run.shared.contains(&it.path));
+        }
+        if overlapped {
+            self.drop_recorded_meanwhile(&mut edits);
         }
         let summary = Summary::of(&edits);
         let saved = refreshed.and_then(|()| {

@@ -4,7 +4,7 @@
 //! that are the same in them, so comparing two costs little more than what differs.
 
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 /// A name, or a path from the workspace. The workspace itself is the empty path.
@@ -195,6 +195,14 @@ pub(super) fn edits(before: &Tree, after: &Tree) -> Vec<Edit> {
             }
         }
     }
+    // Making or removing a hard link changes the ctime under the file's other names too.
+    let relinked = edits.iter().filter_map(|it| it.before.as_ref().xor(it.after.as_ref()));
+    let relinked: HashSet<_> =
+        relinked.filter(|it| it.linked).map(|it| it.stamp.identity()).collect();
+    edits.retain(|Edit { before, after, .. }| {
+        !(before.as_ref().is_some_and(|it| relinked.contains(&it.stamp.identity()))
+            && alike(before.as_ref(), after.as_ref()))
+    });
     edits.sort_unstable_by(|one, other| one.path.cmp(&other.path));
     edits
 }

@@ -97,6 +97,7 @@ fn only_what_changed_while_jobs_overlapped_is_marked() {
     let long = project.begin();
     project.sh(": > alone");
     assert!(project.record(": > shared").changes[0].overlapped);
+    project.sh("echo more > shared");
     let marks: Vec<_> = finish(long).changes.iter().map(|it| it.overlapped).collect();
     assert_eq!(marks, [false, true]);
     assert!(!project.record(": > later").changes[0].overlapped);
@@ -107,6 +108,7 @@ fn separate_recorders_know_that_they_overlapped() {
     let project = Project::new("", false);
     let long = project.begin();
     assert!(project.record(": > shared").changes[0].overlapped);
+    project.sh(": > own");
     assert!(finish(long).changes[0].overlapped);
     assert!(!project.record(": > later").changes[0].overlapped);
 }
@@ -133,4 +135,17 @@ fn the_first_snapshot_tells_its_progress() {
     };
     project.starting(begin).unwrap();
     assert_eq!(bytes.into_inner(), 5);
+}
+
+#[test]
+fn a_job_does_not_take_on_what_was_recorded_meanwhile() {
+    both("echo 1 > a; echo 1 > b", |project| {
+        let job = project.begin();
+        project.sh("echo job > b");
+        project.record("echo 2 > a; echo 2 > b; mkdir d; : > d/new");
+        project.record("echo 3 > a");
+        assert_eq!(brief(&finish(job)), "~b");
+        project.undo(None, false).unwrap();
+        assert_eq!(project.sh("cat a b d/new"), "3\n1\n");
+    });
 }

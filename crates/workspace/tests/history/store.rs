@@ -88,3 +88,14 @@ fn the_report_is_kept_with_the_run() {
     );
     assert!(history.find(Some("../R01")).is_err());
 }
+
+#[test]
+fn a_hard_link_to_a_hidden_file_is_not_stored() {
+    let setup =
+        "mkdir private; echo CANARY > .env; echo CANARY > private/a; ln .env hl; ln private/a b";
+    both(setup, |project| {
+        project.hidden.extend([".env", "private"].map(Into::into));
+        assert_eq!(brief(&project.record("rm hl b")), "-b -hl");
+        assert!(!project.store_holds("CANARY"));
+    });
+}

@@ -189,3 +189,70 @@ fn caches_made_later_are_no_conflict() {
         assert_eq!(project.sh("ls"), "");
     });
 }
+
+#[test]
+fn a_file_added_later_to_a_dependency_folder_stays() {
+    both("", |project| {
+        project.record("mkdir venv; touch venv/pyvenv.cfg");
+        project.sh("echo mine > venv/app.py");
+        assert_eq!(project.undo(None, false).unwrap(), [left("venv", Reason::OnlyCopy)]);
+        assert_eq!(project.sh("ls venv; cat venv/app.py"), "app.py\nmine\n");
+    });
+}
+
+#[test]
+fn what_may_be_all_that_is_left_of_a_large_file_stays() {
+    for (script, named, check) in [
+        ("mv ../video .", "video", "test -s video"),
+        (
+            "mkdir .venv; mv data.bin .venv; echo x >> .venv/data.bin",
+            ".venv",
+            "test -s .venv/data.bin",
+        ),
+        ("gzip data.bin", "data.bin.gz", "gunzip data.bin.gz"),
+        ("tar czf all.tgz data.bin; rm data.bin", "all.tgz", "tar xzf all.tgz"),
+    ] {
+        both("head -c 9000 /dev/zero | tee data.bin > ../video", |project| {
+            project.limits.file_bytes = 1000;
+            project.record(&format!("{script}; echo junk > junk"));
+            assert!(project.undo(None, false).unwrap().contains(&left(named, Reason::OnlyCopy)));
+            project.sh(&format!("{check}; test ! -e junk"));
+        });
+    }
+}
+
+#[test]
+fn a_large_file_in_place_of_a_stored_one_goes_only_by_force() {
+    both("echo 1 > a; echo too large > ../video", |project| {
+        project.limits.file_bytes = 4;
+        project.record("mv ../video a");
+        assert_eq!(conflicts(project, None), [PathBuf::from("a")]);
+        project.undo(None, true).unwrap();
+        assert_eq!(project.sh("cat a"), "1\n");
+    });
+}
+
+#[test]
+fn a_folder_that_is_hidden_because_the_run_locked_it_is_restored() {
+    both("mkdir src; echo 1 > src/a", |project| {
+        let before = contents(&project.root);
+        project.record("echo broken > src/a; : > src/new; chmod 644 src");
+        project.hidden.push("src".into());
+        assert_eq!(project.undo(None, false).unwrap(), []);
+        assert_eq!(contents(&project.root), before);
+        project.hidden.clear();
+        project.undo(None, false).unwrap();
+        assert_eq!(project.sh("chmod 755 src; cat src/a"), "broken\n");
+    });
+}
+
+#[test]
+fn a_secret_that_the_run_made_is_removed_unless_it_changed_since() {
+    both("echo A=1 > .env.example", |project| {
+        project.record("cp .env.example .env; cp .env.example b.env");
+        project.sh("echo B=mine >> b.env");
+        project.hidden.extend([".env", "b.env"].map(Into::into));
+        assert_eq!(project.undo(None, true).unwrap(), [left("b.env", Reason::Hidden)]);
+        project.sh("test ! -e .env; grep mine b.env");
+    });
+}

@@ -104,7 +104,13 @@ impl Scan<'_> {
             }
             _ if stamp.size > self.rules.limits.file_bytes => return unkept(Reason::TooLarge),
             // A hidden file stays so under the name that it gets when its folder is moved.
-            _ if old.is_none() && self.old_secrets().contains(&stamp.identity()) => {
+            _ if (stat.st_nlink > 1
+                || old.is_none_or(|it| it.unkept() == Some(Reason::Secret)))
+                && self.old_secrets().contains(&stamp.identity()) =>
+            {
+                return unkept(Reason::Secret);
+            }
+            _ if stat.st_nlink > 1 && self.is_link_to_hidden(stat) => {
                 return unkept(Reason::Secret);
             }
             _ => {}
@@ -188,6 +194,12 @@ impl Scan<'_> {
 
     pub(super) fn is_hidden(&self, folder: &[u8], name: &[u8]) -> bool {
         self.hidden_names.get(folder).is_some_and(|names| names.contains(name))
+    }
+
+    #[allow(clippy::unnecessary_cast)]
+    fn is_link_to_hidden(&self, stat: &Stat) -> bool {
+        let find = || super::secrets::linked(self.rules.secrets, self.rules.workspace);
+        self.linked_secrets.get_or_init(find).contains(&(stat.st_dev as u64, stat.st_ino as u64))
     }
 
     fn old_secrets(&self) -> &HashSet<(u64, u64, u64)> {

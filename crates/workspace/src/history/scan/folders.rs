@@ -23,6 +23,9 @@ const REBUILDABLE: &[&str] = &[
     "site-packages",
 ];
 
+/// Tools add to these unasked, whenever code runs.
+const CACHES: &[&str] = &[".mypy_cache", ".pytest_cache", ".ruff_cache", "__pycache__"];
+
 /// People use these names too. They are summed up, and kept unless the tool's marker is in them.
 const SUMMED: &[(&str, Option<&str>)] = &[
     (".git", None),
@@ -55,6 +58,12 @@ pub(in crate::history) fn is_in_rebuildable(snapshot: &tree::Tree, path: &[u8]) 
             |name: &str| snapshot.get(folder).and_then(|it| it.get(name.as_bytes())).is_some();
         is_rebuildable(tree::split(folder).1, holds)
     })
+}
+
+/// Whether the folder at `path`, or one above it, is a cache.
+pub(in crate::history) fn is_in_cache(path: &[u8]) -> bool {
+    let is_cache = |folder| CACHES.iter().any(|known| known.as_bytes() == tree::split(folder).1);
+    tree::above(path).chain([path]).any(is_cache)
 }
 
 /// The outermost summed-up folder that `path` is, or is in.

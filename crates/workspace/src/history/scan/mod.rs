@@ -63,6 +63,8 @@ pub(super) struct Scan<'a> {
     /// The size of what the new snapshot keeps, as far as it is known.
     kept_bytes: OnceLock<AtomicU64>,
     old_secrets: OnceLock<HashSet<(u64, u64, u64)>>,
+    /// The device and inode of each hidden file that has a second name.
+    linked_secrets: OnceLock<HashSet<(u64, u64)>>,
     read_files: AtomicU64,
     read_bytes: AtomicU64,
 }
@@ -77,10 +79,20 @@ struct Place {
 
 impl<'a> Scan<'a> {
     pub fn new(rules: Rules<'a>, old: &'a Tree, suspects: &'a Names) -> Self {
-        let (kept_bytes, old_secrets, read_files, read_bytes) = Default::default();
+        let (kept_bytes, old_secrets, linked_secrets, read_files, read_bytes) = Default::default();
         let mut hidden_names = Names::new();
         rules.hidden.iter().for_each(|path| add_path(&mut hidden_names, path));
-        Self { rules, old, suspects, hidden_names, kept_bytes, old_secrets, read_files, read_bytes }
+        Self {
+            rules,
+            old,
+            suspects,
+            hidden_names,
+            kept_bytes,
+            old_secrets,
+            linked_secrets,
+            read_files,
+            read_bytes,
+        }
     }
 
     /// Looks at the suspects and at `also`, and gives the listings that changed. Gives `None` if that

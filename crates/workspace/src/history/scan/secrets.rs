@@ -1,6 +1,7 @@
 //! What must never reach the store.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -35,6 +36,22 @@ impl Secrets {
         inside
             .any(|it| self.hidden.contains(it) || deny.as_ref().is_none_or(|deny| deny.matches(it)))
     }
+}
+
+/// The device and inode of each hidden file that has a second name. Hidden folders are searched
+/// only in the workspace, since one outside can be of any size.
+pub(super) fn linked(secrets: &[Secrets], workspace: &Path) -> HashSet<(u64, u64)> {
+    let mut paths: Vec<_> = secrets.iter().flat_map(|it| it.hidden.iter().cloned()).collect();
+    let mut found = HashSet::new();
+    while let Some(path) = paths.pop() {
+        let Ok(status) = path.symlink_metadata() else { continue };
+        if status.is_dir() && path.starts_with(workspace) {
+            paths.extend(path.read_dir().into_iter().flatten().flatten().map(|it| it.path()));
+        } else if status.is_file() && status.nlink() > 1 {
+            found.insert((status.dev(), status.ino()));
+        }
+    }
+    found
 }
 
 /// Whether the next run would hide this file.

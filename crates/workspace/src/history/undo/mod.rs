@@ -4,9 +4,11 @@ mod apply;
 mod steps;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use self::steps::Steps;
 use super::store::Lock;
+use super::tree::{self, Edit, Node, Reason, Tree};
 use super::{Error, LeftOut, Recorded, Recorder, Recording, Result, Run, Start, Summary};
 
 /// What an undo would do. Dropping it changes nothing.
@@ -55,7 +57,8 @@ impl Recorder {
 
         let command = format!("undo {}", run.id);
         let start = Start { command: &command, ..self.on_latest_terms(start)? };
-        let recording = self.begin_as(&start, Some(run.id.clone()))?;
+        let mut recording = self.begin_as(&start, Some(run.id.clone()))?;
+        recall_locked(&mut recording.before, &edits);
         let steps = Steps::new(&run, &edits, &attempted, &recording.before);
         Ok(UndoPlan {
             changes: Summary::of(&steps.edits),
@@ -68,6 +71,30 @@ impl Recorder {
             recorder: self.clone(),
             _held: held,
         })
+    }
+}
+
+/// A folder that can't be searched is hidden whole, so the snapshot lacks its content. A file in it
+/// that is untouched since the run still holds what the run stored.
+fn recall_locked(now: &mut Arc<Tree>, edits: &[Edit]) {
+    let mut known = std::collections::BTreeMap::<_, Vec<_>>::new();
+    for edit in edits {
+        let Some(after) = edit.after.as_ref().filter(|it| it.blob().is_some()) else { continue };
+        let is_untouched =
+            |it: &Node| it.unkept() == Some(Reason::Hidden) && it.stamp == after.stamp;
+        let is_locked =
+            |folder| tree::node_at(now, folder).is_some_and(|it| it.mode & 0o500 != 0o500);
+        if tree::node_at(now, &edit.path).is_some_and(is_untouched)
+            && tree::above(&edit.path).any(is_locked)
+        {
+            let (folder, name) = tree::split(&edit.path);
+            known.entry(folder).or_default().push((name.into(), Some(after.clone())));
+        }
+    }
+    for (folder, files) in known {
+        if let Some(listing) = Arc::make_mut(now).get_mut(folder) {
+            *listing = Arc::new(listing.edited(listing.stamp, &files));
+        }
     }
 }
 

@@ -6,12 +6,15 @@ use std::path::PathBuf;
 use stockade_policy::obeyed_paths::{OBEYED, OBEYED_BY_GIT};
 
 use crate::confined::as_path;
-use crate::history::scan::folders::{git_folder_of, is_in_rebuildable, summed_under};
+use crate::history::scan::folders::{git_folder_of, is_in_cache, is_in_rebuildable, summed_under};
 use crate::history::tree::{self, Content, Edit, Name, Node, Reason, Stamp, Tree, alike};
 use crate::history::{LeftOut, Run};
 
 /// Each file is written under this name and then renamed. A killed undo can leave one behind.
 pub(super) const TEMPORARY: &str = ".stockade-undo";
+
+/// A file with one of these extensions can hold a larger one.
+const ARCHIVES: &str = "7z age br bz2 enc gpg gz lz lz4 lzma rar tar tbz2 tgz txz xz z zip zst";
 
 pub(super) struct Steps {
     /// From what is there now to what is wanted, sorted by path.
@@ -55,7 +58,7 @@ impl Steps {
 
     pub fn left_out(&self) -> Vec<LeftOut> {
         let left = self.left.iter().map(|(path, &reason)| {
-            let summed = matches!(reason, Reason::Rebuildable | Reason::InUse);
+            let summed = matches!(reason, Reason::Rebuildable | Reason::InUse | Reason::OnlyCopy);
             let folder = summed_under(path, false).filter(|_| summed);
             LeftOut { path: as_path(folder.unwrap_or(path)).into(), reason }
         });
@@ -95,8 +98,11 @@ impl Planner<'_> {
             })
         };
         let lost: Vec<_> = edits.iter().map(is_lost).collect();
-        let has_loss =
-            lost.iter().flatten().any(|it| !matches!(it, Reason::Rebuildable | Reason::Special));
+        let losses = edits.iter().zip(&lost).filter(|(_, lost)| {
+            lost.is_some_and(|it| !matches!(it, Reason::Rebuildable | Reason::Special))
+        });
+        let lost_stems: BTreeSet<_> = losses.map(|(edit, _)| stem(&edit.path)).collect();
+        let has_loss = !lost_stems.is_empty();
         let halfway: HashMap<_, _> =
             attempted.iter().map(|it| (&it.path, it.after.as_ref())).collect();
         let mut used_since = HashMap::new();
@@ -129,8 +135,23 @@ impl Planner<'_> {
                 Some(Reason::Hidden) => Some(Reason::Hidden),
                 Some(Reason::Secret) if edit.overlapped || run.interrupted => Some(Reason::Secret),
                 Some(reason) if !is_expected => Some(reason),
-                Some(Reason::Rebuildable | Reason::Special) => None,
-                Some(_) if has_loss => Some(Reason::OnlyCopy),
+                Some(Reason::Special) => None,
+                Some(_) if has_loss && !is_in_cache(tree::split(path).0) => Some(Reason::OnlyCopy),
+                Some(Reason::Rebuildable) => None,
+                // It may have been moved in from outside the workspace.
+                Some(Reason::TooLarge | Reason::NoRoom | Reason::Unreadable) => {
+                    if before.is_some() {
+                        self.steps.conflicts.insert(path.clone());
+                    }
+                    before.is_none().then_some(Reason::OnlyCopy)
+                }
+                None if has_loss
+                    && before.is_none()
+                    && destroyed.is_some_and(Node::is_file)
+                    && (is_archive(path) || lost_stems.contains(stem(path))) =>
+                {
+                    Some(Reason::OnlyCopy)
+                }
                 _ if before.is_none()
                     && self.is_needed_object(path, run, edits, &mut used_since) =>
                 {
@@ -203,6 +224,9 @@ impl Planner<'_> {
                 let parent = if node.is_folder() { &path } else { tree::split(&path).0 };
                 if !is_in_rebuildable(self.now, parent) {
                     self.steps.conflicts.insert(path.clone());
+                } else if !is_in_cache(parent) {
+                    self.steps.left.insert(path, Reason::OnlyCopy);
+                    continue;
                 }
                 match node
                     .unkept()
@@ -249,6 +273,18 @@ impl Planner<'_> {
             }
         }
     }
+}
+
+/// A file's name without its extensions, which a converted or compressed copy keeps.
+fn stem(path: &[u8]) -> &[u8] {
+    let name = tree::split(path).1;
+    let dot = name.iter().skip(1).position(|&byte| byte == b'.');
+    dot.map_or(name, |at| &name[..=at])
+}
+
+fn is_archive(path: &[u8]) -> bool {
+    let extension = as_path(path).extension().unwrap_or_default();
+    ARCHIVES.split(' ').any(|known| extension.eq_ignore_ascii_case(known))
 }
 
 fn plain_folder() -> Node {
