@@ -1,14 +1,9 @@
 """What recording costs: one-shot beside `git status`, and in a session beside a bare spawn."""
 
-import json
-import statistics
-import subprocess
-import time
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from rig import Rig, row
+from sessions import beside_spawn
 
 FILE = "group0/folder0/file0.c"
 
@@ -29,35 +24,13 @@ def one_shot(rig: Rig, project: Path, files: int) -> None:
     row(name, ours / git, 1.5, "x", f"{ours:.0f} ms, {git:.0f} ms")
 
 
-def timed(act: Callable[[], object], pause: float) -> float:
-    time.sleep(pause)
-    start = time.perf_counter()
-    act()
-    return 1000 * (time.perf_counter() - start)
-
-
 def session(rig: Rig, project: Path, files: int, scripts: dict[str, str], target: float) -> None:
-    argv, pipe = [rig.binary, "serve"], subprocess.PIPE
-    with subprocess.Popen(argv, cwd=project, env=rig.env, stdin=pipe, stdout=pipe) as server:
-
-        def call(method: str, **params: object) -> dict[str, object]:
-            assert server.stdin and server.stdout
-            request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
-            server.stdin.write(json.dumps(request).encode() + b"\n")
-            server.stdin.flush()
-            answers = (json.loads(line) for line in server.stdout)
-            return dict(next(answer for answer in answers if "id" in answer)["result"])
-
-        opened = call("session.open", approval="allow")["session"]
-        pause = 0.03 + files / 500_000
-        for name, script in scripts.items():
-            command = ["sh", "-c", script]
-            confined = partial(call, "exec", session=opened, argv=command)
-            spawned = partial(rig.call, command, project)
-            pairs = [(timed(confined, pause), timed(spawned, pause)) for _ in range(15)]
-            ours, bare = map(statistics.median, zip(*pairs, strict=True))
-            title = f"session {name} in {files:,} files / bare"
-            row(title, ours / bare, target, "x", f"{ours:.2f} ms, {bare:.2f} ms")
+    (rig.root / "bare" / FILE).parent.mkdir(parents=True, exist_ok=True)
+    (rig.root / "bare" / FILE).touch()
+    for name, script in scripts.items():
+        ours, bare = beside_spawn(rig, project, script, runs=15, pause=0.03 + files / 500_000)
+        title = f"session {name} in {files:,} files / bare"
+        row(title, ours / bare, target, "x", f"{ours:.2f} ms, {bare:.2f} ms")
 
 
 def at_size(rig: Rig, files: int, target: float) -> None:
@@ -68,7 +41,7 @@ def at_size(rig: Rig, files: int, target: float) -> None:
 
 
 def undo(rig: Rig) -> None:
-    session(rig, tracked(rig, 100), 100, {"true": "true", "append": f"echo >> {FILE}"}, 2)
+    session(rig, tracked(rig, 100), 100, {"append": f"echo >> {FILE}"}, 2)
     at_size(rig, 100_000, 8)
 
 
