@@ -80,14 +80,14 @@ impl Runtime {
         self.stock(|stock| stock.configure(change(stock.sandbox.clone()), stock.any_host))
     }
 
-    /// Forgets the approved grants, and opens or closes the way to every public host. Connections
-    /// that are no longer allowed are ended.
-    pub fn start_over(&self, any_host: bool) -> Result<(), Error> {
+    /// Opens or closes the way to every public host. Closing it ends the connections that used it.
+    pub fn set_any_host(&self, any_host: bool) -> Result<(), Error> {
         self.stock(|stock| {
-            if stock.any_host == any_host && stock.sandbox.approved.is_none() {
-                return Ok(());
+            if stock.any_host == any_host {
+                Ok(())
+            } else {
+                stock.configure(stock.sandbox.clone(), any_host)
             }
-            stock.configure(Sandbox { approved: None, ..stock.sandbox.clone() }, any_host)
         })
     }
 

@@ -36,7 +36,7 @@ pub struct Engine {
 impl Owner for Engine {
     fn apply(&self, policy: ApprovalPolicy) -> Result<(), Error> {
         // Nothing may go on under a network that could not be closed.
-        self.runtime.start_over(policy == ApprovalPolicy::Network).inspect_err(|_| self.abort())
+        self.runtime.set_any_host(policy == ApprovalPolicy::Network).inspect_err(|_| self.abort())
     }
 
     fn abort(&self) {

@@ -205,15 +205,3 @@ fn input_of_a_foreground_terminal_ends() {
         assert!(seen.trim_end().ends_with(count), "{seen:?}");
     }
 }
-
-#[test]
-fn setting_the_policy_forgets_an_approved_grant() {
-    let p = Project::new();
-    p.write(".env", "granted");
-    let mut peer = Peer::open(&p, "allow", &[]);
-    peer.decisions.push_back("once");
-    peer.ok("session.grant", json!({ "grant": ["--allow-read", p.ws.join(".env")] }));
-    assert_eq!(peer.sh("cat .env"), "granted");
-    peer.ok("session.set_approval", json!({ "approval": "allow" }));
-    assert_hidden(&mut peer, ".env");
-}
