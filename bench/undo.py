@@ -12,7 +12,7 @@ def tracked(rig: Rig, files: int) -> Path:
     """A copy of the usual project, with every file tracked."""
     project = rig.root / f"home/tracked-{files}"
     rig.call(["cp", "-a", str(rig.project(files)), str(project)], rig.root)
-    script = "git add -A && git -c gc.auto=0 commit -qm all && sync && git status"
+    script = "git add -A && git -c gc.auto=0 commit --allow-empty -qm all && sync && git status"
     rig.call(["sh", "-c", script], project)
     return project
 
