@@ -8,8 +8,7 @@ use stockade::{Report, Status};
 /// A shell goes on after a child that exits with 130, and stops after one that SIGINT killed. It
 /// shows 130 for both. With no terminal, or no shell on it, the plain status is more use.
 pub fn pass_on(report: &Report) {
-    let is_under_a_shell =
-        std::io::stderr().is_terminal() && process::getsid(None) != Ok(process::getpid());
+    let is_under_a_shell = std::io::stderr().is_terminal() && !stockade_jail::ids::leads_session();
     if report.status == Status::Signalled
         && report.signal == Some(Signal::INT.as_raw())
         && is_under_a_shell

@@ -3,6 +3,7 @@
 //! This is the one crate with `unsafe` code.
 
 mod error;
+pub mod ids;
 mod launch;
 mod linux;
 

@@ -2,7 +2,7 @@
 
 use std::os::unix::process::CommandExt;
 
-use crate::fixture::{Project, eventually};
+use crate::fixture::{Project, eventually, finish};
 
 /// A daemon that holds a lock for as long as it lives.
 const DAEMON: &str =
@@ -110,4 +110,15 @@ fn host_shared_memory_is_out_of_sight() {
     // In an IPC namespace of the test's own.
     let script = "unshare -ri bash -ec 'ipcmk -M 4096 > /dev/null; ipcs -m | grep -c 4096; stockade run -c \"ipcs -m | grep -c 4096 || :\"'";
     assert_eq!(Project::new().host(script), "1\n0\n");
+}
+
+#[test]
+fn caller_whose_session_lies_outside_its_pid_namespace_can_run_commands() {
+    let inside = "test \"$(cut -d' ' -f5,6 /proc/self/stat)\" = '0 0'; stockade run -- echo ran";
+    let p = Project::new();
+    p.write("inside.sh", inside);
+    let enter = "unshare -rpf --mount-proc bash -e inside.sh";
+    assert_eq!(p.host(enter), "ran\n");
+    let on_terminal = format!("import pty; pty.spawn({:?}.split())", enter);
+    assert_eq!(finish(p.command("python3").args(["-c", &on_terminal])).ok(), "ran\r\n");
 }

@@ -8,7 +8,7 @@ use rustix::process::{self, Pid};
 use rustix::termios::{self, OptionalActions, Termios};
 
 use super::signals::with_all_blocked;
-use crate::Launch;
+use crate::{Launch, ids};
 
 const SHELLS: &[&str] = &["sh", "ash", "dash", "bash", "ksh", "mksh", "zsh", "fish", "csh", "tcsh"];
 
@@ -38,14 +38,10 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn find(launch: &Launch<'_>) -> Option<Self> {
-        // A pty's master side answers too, so the session tells whether it is this process's own.
-        let session = process::getsid(None).ok();
-        let is_ours =
-            launch.stdio.map(|fd| termios::tcgetsid(fd).is_ok_and(|sid| Some(sid) == session));
+        let is_ours = launch.stdio.map(ids::is_own_terminal);
         let fd = launch.stdio[is_ours.iter().position(|&ours| ours)?].try_clone_to_owned().ok()?;
-        let group = process::getpgrp();
-        let has_it = termios::tcgetpgrp(&fd) == Ok(group);
-        let is_whole_job = group == process::getpid() && is_ours[1];
+        let has_it = is_in_foreground(&fd);
+        let is_whole_job = ids::group() == Some(process::getpid()) && is_ours[1];
         let takes_it = has_it && is_ours[0] && (is_whole_job || is_interactive_shell(launch));
         let modes = termios::tcgetattr(&fd).ok().filter(|_| has_it);
         Some(Self {
@@ -80,23 +76,27 @@ impl Terminal {
 
     /// Gives the terminal back to the command, if the user's shell has given it to the caller.
     pub fn lend(&self) -> bool {
-        let group = self.lent_to.filter(|_| self.holder() == Some(process::getpgrp()));
+        let group = self.lent_to.filter(|_| is_in_foreground(&self.fd));
         group.inspect(|&group| self.give(group)).is_some()
     }
 
     /// Takes the terminal from a group that has died, and undoes the modes of a killed program.
     pub fn recover(&self, was_killed: bool) {
-        let Some(modes) = &self.modes else { return };
+        let Some((modes, own_group)) = self.modes.as_ref().zip(ids::group()) else { return };
         if self
             .holder()
             .is_none_or(|group| process::test_kill_process_group(group) == Err(Errno::SRCH))
         {
-            self.give(process::getpgrp());
+            self.give(own_group);
         }
-        if was_killed && self.holder() == Some(process::getpgrp()) {
+        if was_killed && is_in_foreground(&self.fd) {
             let _ = termios::tcsetattr(&self.fd, OptionalActions::Now, modes);
         }
     }
+}
+
+fn is_in_foreground(terminal: &OwnedFd) -> bool {
+    termios::tcgetpgrp(terminal).is_ok_and(|holder| Some(holder) == ids::group())
 }
 
 fn is_interactive_shell(launch: &Launch<'_>) -> bool {

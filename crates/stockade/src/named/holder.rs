@@ -87,9 +87,11 @@ fn hold(socket: &Path) -> io::Result<()> {
 /// namespace than the holder.
 fn is_outside_any_sandbox(stream: &UnixStream) -> bool {
     let namespace = |process: &str| fs::read_link(format!("/proc/{process}/ns/user")).ok();
-    rustix::net::sockopt::socket_peercred(stream).is_ok_and(|peer| {
-        let theirs = namespace(&peer.pid.as_raw_nonzero().to_string());
-        peer.uid == rustix::process::geteuid() && theirs.is_some() && theirs == namespace("self")
+    stockade_jail::ids::peer(stream.as_fd()).is_some_and(|(user, process)| {
+        let theirs = namespace(&process.as_raw_nonzero().to_string());
+        user == rustix::process::geteuid().as_raw()
+            && theirs.is_some()
+            && theirs == namespace("self")
     })
 }
 
