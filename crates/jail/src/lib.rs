@@ -2,14 +2,19 @@
 //!
 //! This is the one crate with `unsafe` code.
 
+mod backend;
+mod discarded;
 mod error;
 pub mod ids;
 mod launch;
 mod linux;
+mod wrapped;
 
+pub use backend::{Backend, Enclosure, Event, Grounds, Network, Process, Remains, Site};
 pub use error::Error;
 pub use launch::{Ending, Launch, Outcome, Role, Usage};
 pub use linux::{
-    Call, Check, Commons, Event, Extras, Jail, Layer, Leftovers, Observer, Plan, PrivateNetwork,
-    Purpose, Running, detach, probe, refuses_host_sockets, with_signals_blocked, without_sigpipe,
+    Call, Check, Layer, Observer, Purpose, built_in, detach, probe, refuses_host_sockets,
+    with_signals_blocked, without_sigpipe,
 };
+pub use wrapped::{Wrapper, Wrapping};

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::Isolation;
+use crate::{Isolation, IsolationLevel};
 
 /// The result of [`doctor`].
 #[derive(Clone, Debug, Serialize)]
@@ -38,5 +38,8 @@ pub fn doctor() -> Diagnosis {
         detail,
         remedy,
     });
-    Diagnosis { isolation: can_run.then(|| Isolation::full(&missing)), checks: checks.collect() }
+    Diagnosis {
+        isolation: can_run.then(|| Isolation::new(IsolationLevel::Full, missing)),
+        checks: checks.collect(),
+    }
 }

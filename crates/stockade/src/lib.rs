@@ -20,6 +20,7 @@
 
 mod agents;
 mod approval;
+mod backend;
 mod changes;
 mod command;
 mod denials;
@@ -54,6 +55,7 @@ pub use agents::{ClaudeHook, ImportedPolicy};
 pub use approval::{
     Answer, ApprovalDecision, ApprovalPolicy, ApprovalRequest, ApprovalStatus, ReviewedCall, Tone,
 };
+pub use backend::{Backend, Confined, Order, PathAccess};
 pub use changes::{Change, ChangeKind};
 pub use command::Command;
 pub use doctor::{Check, Diagnosis, doctor};

@@ -130,10 +130,11 @@ pub struct Isolation {
 }
 
 impl Isolation {
-    pub(crate) fn full(missing: &[&str]) -> Self {
-        Self {
-            level: IsolationLevel::Full,
-            missing: missing.iter().map(|&gap| gap.into()).collect(),
-        }
+    /// This level, without what is `missing`.
+    pub fn new(
+        level: IsolationLevel,
+        missing: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        Self { level, missing: missing.into_iter().map(Into::into).collect() }
     }
 }

@@ -4,7 +4,10 @@ use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use stockade_policy::{AgentPreset, Base, Denial, Host, Kind, Places, Policy, Settings, within};
+use stockade_jail::{Backend, Wrapper};
+use stockade_policy::{
+    AgentPreset, Base, Denial, Host, Kind, Places, Policy, Settings, latest, within,
+};
 
 use crate::host::{RealHost, read_small};
 use crate::state::State;
@@ -25,6 +28,7 @@ pub struct Request {
     /// What was taken back from a run that had been killed.
     pub recovered: Vec<Denial>,
     pub agent: Option<&'static AgentPreset>,
+    own_backend: Option<Wrapper>,
 }
 
 impl Request {
@@ -60,6 +64,7 @@ impl Request {
             warnings: Vec::new(),
             recovered: Vec::new(),
             agent: sandbox.agent,
+            own_backend: sandbox.backend.clone(),
         })
     }
 
@@ -129,6 +134,16 @@ impl Request {
         }
         self.layers.push(settings);
         Ok(())
+    }
+
+    /// What is to confine the commands. It is known before the policy is.
+    pub fn backend(&self) -> Result<&dyn Backend, stockade_jail::Error> {
+        match &self.own_backend {
+            Some(own) => Ok(own),
+            None => stockade_jail::built_in(
+                latest(&self.layers, |layer| layer.isolation).unwrap_or_default(),
+            ),
+        }
     }
 
     pub fn resolve(&self) -> Result<Policy, Error> {

@@ -22,6 +22,7 @@ pub struct Sandbox {
     pub(crate) onlooker: Option<crate::history::Onlooker>,
     pub(crate) settings: Settings,
     pub(crate) agent: Option<&'static stockade_policy::AgentPreset>,
+    pub(crate) backend: Option<stockade_jail::Wrapper>,
     pub(crate) named: Option<crate::NamedSession>,
     /// What `session.open` was given. It comes after the flags.
     pub(crate) session_policy: Option<Settings>,
@@ -49,6 +50,7 @@ impl Sandbox {
             onlooker: None,
             settings: Settings { source: Source::Flag, ..Settings::default() },
             agent: None,
+            backend: None,
             named: None,
         }
     }

@@ -12,6 +12,7 @@
 mod cgroup;
 mod command;
 mod commons;
+mod full;
 mod identity;
 mod init;
 mod landlock;
@@ -32,14 +33,24 @@ mod sys;
 mod terminal;
 mod trace;
 
-pub use commons::{Commons, detach};
-pub use landlock::refuses_host_sockets;
-pub use layer::Layer;
-pub use network::{PrivateNetwork, with_signals_blocked};
-pub use plan::{Extras, Plan};
-pub use probe::{Check, probe};
-pub use running::{Event, Running};
-pub use scratch::Leftovers;
-pub use signals::without_sigpipe;
-pub use supervisor::Jail;
-pub use trace::{Call, Observer, Purpose};
+use stockade_policy::IsolationLevel;
+
+pub use self::commons::detach;
+pub use self::landlock::refuses_host_sockets;
+pub use self::layer::Layer;
+pub use self::network::with_signals_blocked;
+pub use self::probe::{Check, probe};
+pub use self::signals::without_sigpipe;
+pub use self::trace::{Call, Observer, Purpose};
+use crate::{Backend, Error};
+
+/// This platform's back end for `level`.
+pub fn built_in(level: IsolationLevel) -> Result<&'static dyn Backend, Error> {
+    match level {
+        IsolationLevel::Basic => {
+            Err(Error::new("use basic isolation", std::io::ErrorKind::Unsupported)
+                .remedy("use `--isolation full`"))
+        }
+        _ => Ok(&full::Full),
+    }
+}

@@ -16,6 +16,7 @@ use super::meter::{self, Tree};
 use super::signals::Signals;
 use super::supervisor::{Jail, described};
 use super::terminal::{Seat, Terminal};
+use crate::backend::{Event, WATCHED};
 use crate::error::Doing;
 use crate::{Ending, Error, Outcome, Usage};
 
@@ -25,15 +26,6 @@ const GRACE: Duration = Duration::from_secs(1);
 const LOOK_EVERY: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(250));
 /// Time for the other programs of a stopped job to put the terminal in order.
 const SETTLE: Duration = Duration::from_millis(50);
-
-/// Why [`Running::next`] returned.
-#[derive(Debug)]
-pub enum Event<const N: usize> {
-    /// Which of the caller's descriptors can be read. None can if its time has come.
-    Ready([bool; N]),
-    /// The command and everything it started have ended.
-    Ended(Outcome),
-}
 
 /// A command in its sandbox.
 pub struct Running {
@@ -78,11 +70,11 @@ impl Running {
     }
 
     /// Supervises until the command ends, one of `watched` can be read, or `until` comes.
-    pub fn next<const N: usize>(
+    pub fn next(
         &mut self,
-        watched: [Option<BorrowedFd<'_>>; N],
+        watched: [Option<BorrowedFd<'_>>; WATCHED],
         until: Option<Instant>,
-    ) -> Result<Event<N>, Error> {
+    ) -> Result<Event, Error> {
         loop {
             self.keep_time();
             let has_notice = !self.jail.unread.is_empty();

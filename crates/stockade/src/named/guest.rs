@@ -11,7 +11,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
-use stockade_jail::Commons;
+use stockade_jail::Grounds;
 use stockade_policy::Policy;
 
 use super::NamedSession;
@@ -54,7 +54,7 @@ pub fn join(
     session: &NamedSession,
     request: &Request,
     policy: &mut Policy,
-) -> Result<(Commons, Gateway), Error> {
+) -> Result<(Box<dyn Grounds>, Gateway), Error> {
     let name = &session.name;
     if name.is_empty() {
         return Err(Error::invalid("--session needs a name, and was given an empty one"));
@@ -75,10 +75,12 @@ pub fn join(
     match answer {
         Answer::Welcome { furniture, warning } => {
             policy.warnings.extend(warning);
-            let commons =
-                Commons::adopt(fds, !policy.direct_network, &mount_point(&request.places));
+            let folder = mount_point(&request.places);
+            let grounds = request
+                .backend()
+                .and_then(|backend| backend.adopt(fds, policy.direct_network, &folder));
             let gateway = Gateway::held(furniture, Link(Mutex::new(stream)));
-            Ok((commons.map_err(Error::confining)?, gateway))
+            Ok((grounds.map_err(Error::confining)?, gateway))
         }
         Answer::Refused(why) => Err(Error::invalid(format!("cannot {step}: {why}"))),
         Answer::Failed(why) => Err(Error::confining(why)),

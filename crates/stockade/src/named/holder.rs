@@ -120,7 +120,7 @@ fn attend(house: &Mutex<House>, stream: &UnixStream) -> io::Result<()> {
         let (Answer::Welcome { .. }, Some(held)) = (&answer, session) else {
             return wire::send(stream, &answer, &[]);
         };
-        wire::send(stream, &answer, &held.premises.commons.descriptors())?;
+        wire::send(stream, &answer, &held.premises.grounds.descriptors())?;
         held.guests += 1;
     }
     let account = |is_leaving: bool| {

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
 use stockade_egress::{Egress, Hooks, Plan, Settings, Traffic};
-use stockade_jail::{PrivateNetwork, with_signals_blocked};
+use stockade_jail::{Network, with_signals_blocked};
 use stockade_policy::files::{Effect, Rule, system};
 use stockade_policy::{Denial, Host, Kind, Policy};
 
@@ -89,7 +89,7 @@ impl Gateway {
     }
 
     /// Sets `network` up and serves it. No command may run in it before this returns.
-    pub fn start(&mut self, network: Arc<PrivateNetwork>) -> Result<(), Error> {
+    pub fn start(&mut self, network: Arc<dyn Network>) -> Result<(), Error> {
         let Some(plan) = self.plan.take() else { return Ok(()) };
         let sockets = plan.layout().apply(|shapes| network.sockets(shapes)).map_err(failure)?;
         let denials = Arc::clone(&self.denials);

@@ -2,14 +2,12 @@
 
 use std::os::fd::BorrowedFd;
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use stockade_jail::{Ending, Event, Layer, Leftovers, Outcome, Running};
-use stockade_policy::Policy;
-use stockade_policy::files::{Effect, SCRAPS};
+use stockade_jail::{Ending, Event, Outcome, Process, Remains};
 
 use super::feed::Feed;
 use super::guarded::Guarded;
@@ -20,12 +18,12 @@ use crate::denials::output::{self, Speaker};
 use crate::denials::record;
 use crate::history::Recorded;
 use crate::network::{Gateway, read_symptoms};
-use crate::{Denial, Error, EventKind, Limit, Report, Status, Usage};
+use crate::{Denial, Error, EventKind, Isolation, Limit, Report, Status, Usage};
 
 const TELEMETRY: Duration = Duration::from_millis(500);
 
 pub struct Execution {
-    pub running: Running,
+    pub running: Box<dyn Process>,
     pub guard: Option<Guarded>,
     pub streams: Streams,
     /// The denials that `--trace` sees.
@@ -54,21 +52,14 @@ impl Execution {
         cancel: Option<BorrowedFd<'_>>,
         feed: Option<&Feed>,
     ) -> Result<Report, Error> {
-        self.context.layer.iter().for_each(Layer::tidy);
         let outcome = self.supervise(cancel, feed);
         if outcome.is_err() {
-            self.running.jail.kill();
+            self.running.kill();
         }
-        let (mut copies, mut discarded) = (Vec::new(), Vec::new());
-        if let Some(left) = self.running.jail.leftovers() {
-            let Context { policy, layer, .. } = &mut self.context;
-            (copies, discarded) = (left.private_copies(), discarded_from(&left, policy));
-            let unkept = layer.as_ref().and_then(|layer| left.keep_caches(layer).err());
-            policy.warnings.extend(unkept.map(|failure| failure.to_string()));
-        }
-        if self.context.session.is_none() {
-            self.running.jail.release_files();
-        }
+        let policy = &mut self.context.policy;
+        let Remains { copies, discarded, unkept } = self.running.remains(policy);
+        let discarded = discarded.iter().map(|path| path.to_string_lossy().into()).collect();
+        policy.warnings.extend(unkept.map(|failure| failure.to_string()));
         let taken_back =
             self.guard.take().map(|guard| guard.finish(&copies, &self.context, self.owns_secrets));
         // After an error the recording is left open, and is kept once any plant is gone.
@@ -96,7 +87,7 @@ impl Execution {
                     Event::Ready(ready) => ready,
                 };
             if let Some(guard) = self.guard.as_mut().filter(|_| has_changes) {
-                guard.on_events(&mut self.running.jail, &self.context.policy)?;
+                guard.on_events(&mut *self.running, &self.context.policy)?;
             }
             for (stream, _) in [stdout, stderr].into_iter().enumerate().filter(|(_, ready)| *ready)
             {
@@ -138,7 +129,7 @@ impl Execution {
             Some(Ending::Processes) => (Status::LimitExceeded, 137, Some(Limit::Processes)),
         };
         let ([stdout, stderr], overheard) = self.streams.finish(exit_code != 0, feed);
-        let Context { id, host, policy, isolation, denials, gateway, .. } = &mut self.context;
+        let Context { id, host, policy, denials, gateway, .. } = &mut self.context;
         let mut denials = std::mem::take(denials);
         // A session's gateway goes on.
         let crossed = gateway.take().map(|gateway| {
@@ -160,6 +151,7 @@ impl Execution {
             0 => crate::packages::installed(&self.program, &self.script, &said),
             _ => Vec::new(),
         };
+        let (level, missing) = self.running.isolation();
         Report {
             id: id.clone(),
             status,
@@ -178,25 +170,8 @@ impl Execution {
             hosts: crossed.hosts,
             denials,
             discarded,
-            isolation: isolation.clone(),
+            isolation: Isolation { level, missing },
             warnings: std::mem::take(&mut policy.warnings),
         }
     }
-}
-
-fn discarded_from(left: &Leftovers<'_>, Policy { files, .. }: &Policy) -> Vec<String> {
-    // A folder that has a rule of its own is listed, kept or left out by that rule.
-    let is_ignored = |path: &Path| {
-        let own_rule =
-            files.rule_for(path).filter(|(at, _)| *at == path).map(|(_, rule)| &rule.effect);
-        matches!(
-            own_rule,
-            Some(Effect::Discarded | Effect::Temporary | Effect::Layered | Effect::Kept(_))
-        ) || SCRAPS.iter().any(|scrap| path.ends_with(scrap))
-    };
-    let homes = files.rules().filter(|(_, rule)| rule.effect == Effect::Discarded);
-    homes
-        .flat_map(|(home, _)| left.under(home, &is_ignored))
-        .map(|path| path.to_string_lossy().into())
-        .collect()
 }

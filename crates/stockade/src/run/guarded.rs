@@ -5,7 +5,7 @@ use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use stockade_jail::Jail;
+use stockade_jail::Process;
 use stockade_policy::files::Effect;
 use stockade_policy::{Denial, Host, Policy};
 use stockade_workspace::{Finished, Guard, Protection};
@@ -38,7 +38,7 @@ impl Guarded {
         Ok((Some(self.guard.watch().map_err(Error::guarding)?), None))
     }
 
-    pub fn on_events(&mut self, jail: &mut Jail, policy: &Policy) -> Result<(), Error> {
+    pub fn on_events(&mut self, jail: &mut dyn Process, policy: &Policy) -> Result<(), Error> {
         let mut reapply = |protection: &Protection| {
             let (path, effect) = (&protection.path, findings::effect_of(protection));
             // A secret may have moved since the policy was resolved.

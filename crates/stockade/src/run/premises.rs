@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use stockade_jail::Commons;
+use stockade_jail::{Backend, Grounds};
 use stockade_policy::files::Grant;
 use stockade_policy::{Places, Policy, within};
 use stockade_workspace::history::Recorder;
@@ -16,7 +16,8 @@ use crate::resolve::Request;
 use crate::state::{State, create_folder};
 
 pub struct Premises {
-    pub commons: Commons,
+    pub grounds: Box<dyn Grounds>,
+    direct_network: bool,
     pub gateway: Option<Arc<Gateway>>,
     pub lookout: Lookout,
     /// Where the grants led when the session was opened.
@@ -30,14 +31,16 @@ impl Premises {
     pub fn open(request: &Request, policy: &Policy) -> Result<Self, Error> {
         let mount_point = crate::state::mount_point(&request.places);
         create_folder(&mount_point).map_err(Error::io(&format!("create {mount_point:?}")))?;
-        let commons =
-            Commons::create(policy.direct_network, &mount_point).map_err(Error::confining)?;
-        let mut gateway = Gateway::plan(&request.host, policy, true)?;
-        if let Some((gateway, network)) = gateway.as_mut().zip(commons.network.clone()) {
-            gateway.start(network)?;
+        let found = |backend: &dyn Backend| backend.found(policy.direct_network, &mount_point);
+        let grounds = request.backend().and_then(found).map_err(Error::confining)?;
+        let mut gateway = None;
+        if let Some(network) = grounds.network() {
+            gateway = Gateway::plan(&request.host, policy, true)?;
+            gateway.as_mut().map_or(Ok(()), |gateway| gateway.start(network))?;
         }
         Ok(Self {
-            commons,
+            grounds,
+            direct_network: policy.direct_network,
             gateway: gateway.map(Arc::new),
             lookout: Lookout::default(),
             granted: policy.files.grants.iter().map(|grant| grant.path.clone()).collect(),
@@ -55,7 +58,7 @@ impl Premises {
 
     /// Checks that a newly resolved `policy` fits the session, and makes the network follow it.
     pub fn follow(&self, policy: &Policy) -> Result<(), Error> {
-        if policy.direct_network != self.commons.network.is_none() {
+        if policy.direct_network != self.direct_network {
             return Err(Error::invalid(
                 "direct network can't be switched during a session; open a new one",
             ));

@@ -1,11 +1,10 @@
 //! A sandbox that is built and waits for its command.
 
 use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use stockade_jail::{Extras, Jail, Layer, Plan};
-use stockade_policy::files::{Effect, system};
+use stockade_jail::{Enclosure, Site};
 use stockade_policy::{Denial, Host, Mode, Policy, Settings, Source};
 use stockade_workspace::history::Recorder;
 use stockade_workspace::{Guard, Scope, Tally};
@@ -19,10 +18,10 @@ use crate::lock::lock;
 use crate::network::Gateway;
 use crate::resolve::Request;
 use crate::state::{State, create_folder};
-use crate::{Command, Error, Isolation, IsolationLevel, Sandbox, findings};
+use crate::{Command, Error, Sandbox, findings};
 
 pub struct Prepared {
-    pub jail: Jail,
+    pub jail: Box<dyn Enclosure>,
     pub guard: Option<Guard>,
     pub pty: Option<Pty>,
     pub context: Context,
@@ -33,7 +32,6 @@ pub struct Context {
     pub id: String,
     pub host: RealHost,
     pub policy: Policy,
-    pub isolation: Isolation,
     pub agent: Option<&'static stockade_policy::AgentPreset>,
     pub traces: bool,
     pub records: bool,
@@ -42,8 +40,6 @@ pub struct Context {
     pub gateway: Option<Arc<Gateway>>,
     /// In a session: its premises, and what their lookout had seen before anything was looked at.
     pub session: Option<(Arc<Premises>, Tally)>,
-    /// Held until the jail is gone.
-    pub layer: Option<Layer>,
 }
 
 impl Context {
@@ -73,27 +69,22 @@ impl Prepared {
             mode: Some(mode),
             ..Settings::default()
         }));
-        // The namespaces are made on another core meanwhile. Bad input is reported first.
+        // The back end works on another core meanwhile. Bad input is reported first.
+        let direct_network = Policy::wants_direct_network(&request.layers);
         let jail = match (premises, &sandbox.named) {
-            (Some(premises), _) => Ok(Jail::open_in(&premises.commons)),
-            (None, None) => Ok(Jail::open(Policy::wants_direct_network(&request.layers))),
+            (Some(premises), _) => Ok(premises.grounds.open()),
+            (None, None) => Ok(request.backend().and_then(|backend| backend.open(direct_network))),
             (None, Some(named)) => Err(named),
         };
         let mut policy = request.resolve()?;
-        if policy.isolation == IsolationLevel::Basic {
-            return Err(Error::confining(
-                "this version has no basic isolation; use `--isolation full`",
-            ));
-        }
-        let (jail, borrowed, held_gateway) = match jail {
-            Ok(jail) => (jail, None, None),
+        let (jail, held_gateway) = match jail {
+            Ok(jail) => (jail, None),
             Err(named) => {
-                let (commons, gateway) = crate::named::join(named, &request, &mut policy)?;
-                (Jail::open_in(&commons), Some(commons), Some(Arc::new(gateway)))
+                let (grounds, gateway) = crate::named::join(named, &request, &mut policy)?;
+                (grounds.open(), Some(Arc::new(gateway)))
             }
         };
         let mut jail = jail.map_err(Error::confining)?;
-        let commons = premises.map(|premises| &premises.commons).or(borrowed.as_ref());
         request.agent.map_or(Ok(()), |agent| crate::agents::seed(agent, &request, &policy))?;
 
         let mut own_gateway = match premises {
@@ -108,26 +99,18 @@ impl Prepared {
             .or(shared_gateway.as_deref())
             .inspect(|gateway| gateway.furnish(&request.host, &mut policy));
         let id = id::new();
-        let layer = take_layer(&request, &mut policy)?;
+        keep_caches(&request, &mut policy, &mut *jail)?;
         let guard = survey(&request, &mut policy, &id, premises.map(Arc::as_ref))?;
 
-        let tmpdir = tmpdir(&mut policy, &id, commons.is_some());
         let pty = command.tty.map(Pty::open).transpose().map_err(Error::io("open a pty"))?;
         let terminal = pty
             .as_ref()
             .map(|pty| pty.device.clone())
             .or_else(|| command.foreground.then(terminal).flatten());
-        let extras = Extras {
-            layer: layer.as_ref(),
-            commons,
-            tmpdir: &tmpdir,
-            terminal: terminal.as_deref(),
-        };
-        let plan = Plan::compile(&policy, &extras).map_err(Error::confining)?;
-        let isolation = Isolation::full(plan.missing());
-        jail.build(plan);
+        let site = Site { name: &id[10..], terminal: terminal.as_deref() };
+        jail.build(&mut policy, &site).map_err(Error::confining)?;
         if let Some(gateway) = &mut own_gateway {
-            gateway.start(Arc::new(jail.network().map_err(Error::confining)?))?;
+            gateway.start(jail.network().map_err(Error::confining)?)?;
         }
         let Request { host, recovered: denials, .. } = request;
         let gateway = own_gateway.map(Arc::new).or(shared_gateway);
@@ -135,7 +118,6 @@ impl Prepared {
             id,
             host,
             policy,
-            isolation,
             agent: sandbox.agent,
             traces: sandbox.traces,
             records: sandbox.records || premises.is_some(),
@@ -143,7 +125,6 @@ impl Prepared {
             denials,
             gateway,
             session,
-            layer,
         };
         Ok(Self { jail, guard, pty, context })
     }
@@ -182,36 +163,22 @@ fn survey(
     Ok(guard)
 }
 
-/// Chooses the command's own temporary folder, in a place that no other command shares.
-fn tmpdir(policy: &mut Policy, id: &str, shares_tmp: bool) -> PathBuf {
-    let is_private =
-        |folder: &&str| policy.files.effect_at(Path::new(folder)) == Some(&Effect::Temporary);
-    let folder = ["/tmp", "/var/tmp"].into_iter().skip(shares_tmp.into()).find(is_private);
-    let tmpdir = Path::new(folder.unwrap_or(system::GENERATED)).join(format!("run-{}", &id[10..]));
-    if policy.env.get("TMPDIR").is_none() {
-        policy.env.set("TMPDIR", &tmpdir);
-    }
-    tmpdir
-}
-
 /// Also makes sure that the state folder is there to be hidden.
-fn take_layer(
+fn keep_caches(
     Request { places, state, .. }: &Request,
     policy: &mut Policy,
-) -> Result<Option<Layer>, Error> {
+    jail: &mut dyn Enclosure,
+) -> Result<(), Error> {
     if policy.mode == Mode::FullAccess {
-        return Ok(None);
+        return Ok(());
     }
-    let failure = match Layer::take(&state.layers()) {
-        Ok(layer) => return Ok(Some(layer)),
-        Err(failure) => failure,
-    };
+    let Err(failure) = jail.keep_caches(&state.layers()) else { return Ok(()) };
     if places.state.parent().is_some_and(|folder| policy.files.shows_host(folder)) {
         create_folder(&places.state)
             .map_err(Error::io(&format!("create the state folder {:?}", places.state)))?;
     }
     policy.warnings.push(format!("what is written to package caches is not kept: {failure}"));
-    Ok(None)
+    Ok(())
 }
 
 /// The device of the terminal that this process's stdio is on.

@@ -110,7 +110,7 @@ impl Runtime {
                 policy: &context.policy,
                 host: &host,
                 found,
-                tmp: premises.commons.tmp(),
+                tmp: premises.grounds.tmp(),
             })
         })
     }

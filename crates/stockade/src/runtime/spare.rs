@@ -5,8 +5,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use stockade_jail::Layer;
-
 use crate::resolve::Request;
 use crate::run::{Premises, Prepared};
 use crate::{Command, Error, Sandbox};
@@ -62,10 +60,7 @@ impl Stock {
     pub fn replenish(&mut self) -> Result<(), Error> {
         // What the first build was the first to look at is watched only from then on.
         self.current()?;
-        let spare = self.current()?;
-        let confined = spare.jail.await_confinement();
-        spare.context.layer.iter().for_each(Layer::tidy);
-        confined.or_else(|failure| {
+        self.current()?.jail.get_ready().or_else(|failure| {
             self.spare = None;
             if failure.is_stale() { Ok(()) } else { Err(Error::confining(failure)) }
         })

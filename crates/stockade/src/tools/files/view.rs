@@ -25,8 +25,8 @@ pub struct Files<'a> {
     pub host: &'a dyn Host,
     /// `None` if nothing was surveyed.
     pub found: Option<&'a Plan>,
-    /// The session's `/tmp`.
-    pub tmp: BorrowedFd<'a>,
+    /// The session's `/tmp`, if it has one of its own.
+    pub tmp: Option<BorrowedFd<'a>>,
     pub own_secrets: &'a Mutex<OwnSecrets>,
     /// Begins a run for undo, with this text in place of a script.
     pub record: &'a dyn Fn(&str) -> Result<Recorded, Error>,
@@ -43,7 +43,7 @@ pub struct Target {
 impl<'a> Files<'a> {
     /// The rest of a path that lies in the session's own `/tmp`.
     fn in_tmp<'p>(&self, path: &'p Path) -> Option<&'p Path> {
-        let (at, rule) = self.policy.files.rule_for(path)?;
+        let (at, rule) = self.tmp.and(self.policy.files.rule_for(path))?;
         path.strip_prefix(at).ok().filter(|_| rule.effect == Effect::Temporary && at == "/tmp")
     }
 
@@ -51,7 +51,9 @@ impl<'a> Files<'a> {
     where
         'a: 'p,
     {
-        self.in_tmp(real).map_or_else(|| Spot::new(real), |rest| Spot::under(self.tmp, rest))
+        self.tmp
+            .zip(self.in_tmp(real))
+            .map_or_else(|| Spot::new(real), |(tmp, rest)| Spot::under(tmp, rest))
     }
 
     pub fn kind(&self, path: &Path) -> Option<Kind> {

@@ -1,0 +1,139 @@
+//! What every way of confining a command offers.
+//!
+//! A [`Backend`] opens an [`Enclosure`], which is built from a policy and becomes a [`Process`].
+//! The commands of a session get theirs from its [`Grounds`].
+
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use stockade_policy::files::Effect;
+use stockade_policy::{IsolationLevel, Kind, Policy};
+
+use crate::{Error, Launch, Observer, Outcome, Usage};
+
+/// How many of the caller's descriptors [`Process::next`] watches.
+pub const WATCHED: usize = 4;
+
+/// One way of confining commands.
+pub trait Backend: Send + Sync {
+    /// Starts on a sandbox. It is called before the policy is resolved, so that slow steps can go
+    /// on meanwhile.
+    fn open(&self, direct_network: bool) -> Result<Box<dyn Enclosure>, Error>;
+
+    /// Makes what a session's commands share. `folder` is an empty one of Stockade's own.
+    fn found(&self, direct_network: bool, folder: &Path) -> Result<Box<dyn Grounds>, Error>;
+
+    /// The grounds that another process has founded, from their [`Grounds::descriptors`].
+    fn adopt(
+        &self,
+        descriptors: Vec<OwnedFd>,
+        direct_network: bool,
+        folder: &Path,
+    ) -> Result<Box<dyn Grounds>, Error>;
+}
+
+/// What the commands of one session share.
+pub trait Grounds: Send + Sync {
+    /// Starts on a sandbox in them.
+    fn open(&self) -> Result<Box<dyn Enclosure>, Error>;
+
+    /// `None` with the host's network, or where no proxy can be offered.
+    fn network(&self) -> Option<Arc<dyn Network>>;
+
+    /// The folder that commands see as `/tmp`, if they have one of their own.
+    fn tmp(&self) -> Option<BorrowedFd<'_>>;
+
+    /// What another process of this user needs for [`Backend::adopt`].
+    fn descriptors(&self) -> Vec<BorrowedFd<'_>>;
+}
+
+/// The network that commands are in, as the proxy sees it.
+pub trait Network: Send + Sync {
+    /// Makes a socket inside for each family, type and protocol.
+    fn sockets(&self, shapes: &[[i32; 3]]) -> Vec<io::Result<OwnedFd>>;
+}
+
+/// What a sandbox has beyond its policy.
+#[derive(Clone, Copy, Debug)]
+pub struct Site<'a> {
+    /// A short name that no other run has.
+    pub name: &'a str,
+    /// The device that the command's stdio is on.
+    pub terminal: Option<&'a Path>,
+}
+
+/// A sandbox for one command, up to its start. Dropping it frees everything.
+pub trait Enclosure: Send {
+    /// Has writes to package caches kept under `layers`. After an error they last for one run.
+    fn keep_caches(&mut self, layers: &Path) -> Result<(), Error>;
+
+    /// Takes the final policy, to which it may add variables and warnings. It refuses what it
+    /// can't hold, here or in [`Self::start`].
+    fn build(&mut self, policy: &mut Policy, site: &Site<'_>) -> Result<(), Error>;
+
+    /// Its own network, for the proxy to serve. It is asked at most once, after [`Self::build`].
+    fn network(&mut self) -> Result<Arc<dyn Network>, Error>;
+
+    /// Does ahead of time all that [`Self::start`] would wait for.
+    fn get_ready(&mut self) -> Result<(), Error>;
+
+    /// Runs the command, or nothing at all if any part of its confinement fails. An `observer`
+    /// is told of each path that it names.
+    fn start(
+        self: Box<Self>,
+        launch: &Launch<'_>,
+        observer: Option<Observer>,
+    ) -> Result<Box<dyn Process>, Error>;
+}
+
+/// Why [`Process::next`] returned.
+#[derive(Debug)]
+pub enum Event {
+    /// Which of the caller's descriptors can be read. None can if its time has come.
+    Ready([bool; WATCHED]),
+    /// The command and everything it started have ended.
+    Ended(Outcome),
+}
+
+/// What a command left in its private files.
+#[derive(Debug, Default)]
+pub struct Remains {
+    /// The last content of each [`Effect::PrivateCopy`], by the real file's path.
+    pub copies: Vec<(PathBuf, Vec<u8>)>,
+    /// What it wrote under an [`Effect::Discarded`] folder.
+    pub discarded: Vec<PathBuf>,
+    /// Why its writes to a cache were not kept.
+    pub unkept: Option<Error>,
+}
+
+/// A command in its sandbox. Dropping it kills everything inside.
+pub trait Process: Send {
+    /// The level that holds, and what is missing from it.
+    fn isolation(&self) -> (IsolationLevel, Vec<String>);
+
+    /// Supervises until the command ends, one of `watched` can be read, or `until` comes.
+    fn next(
+        &mut self,
+        watched: [Option<BorrowedFd<'_>>; WATCHED],
+        until: Option<Instant>,
+    ) -> Result<Event, Error>;
+
+    /// How long the command has run, and what its tree has used and holds now.
+    fn usage(&mut self) -> (Duration, Usage);
+
+    /// Starts ending the whole tree: SIGTERM, a short grace, SIGKILL.
+    fn cancel(&mut self);
+
+    /// Returns when everything inside is dead.
+    fn kill(&mut self);
+
+    /// Puts a rule back in place, after the host replaced the file at its path. [`Effect::Write`]
+    /// pins the path.
+    fn reapply(&mut self, path: &Path, effect: &Effect, kind: Kind) -> Result<(), Error>;
+
+    /// Call it once, when the command has ended.
+    fn remains(&mut self, policy: &Policy) -> Remains;
+}

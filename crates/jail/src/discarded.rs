@@ -1,0 +1,19 @@
+//! Which of a command's private files are worth telling the user about.
+
+use std::path::Path;
+
+use stockade_policy::files::{Effect, Files, SCRAPS};
+
+/// The folders whose content is thrown away, and listed.
+pub fn homes(files: &Files) -> impl Iterator<Item = &Path> {
+    files.rules().filter(|(_, rule)| rule.effect == Effect::Discarded).map(|(path, _)| path)
+}
+
+/// A folder that has a rule of its own is listed, kept or left out by that rule.
+pub fn is_ignored(files: &Files, path: &Path) -> bool {
+    let own_rule = files.rule_for(path).filter(|(at, _)| *at == path).map(|(_, rule)| &rule.effect);
+    matches!(
+        own_rule,
+        Some(Effect::Discarded | Effect::Temporary | Effect::Layered | Effect::Kept(_))
+    ) || SCRAPS.iter().any(|scrap| path.ends_with(scrap))
+}
