@@ -3,12 +3,12 @@
 use std::io;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Denial;
 
 /// The kind of an [`Error`]. Its JSON form is stable.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorCode {
@@ -30,7 +30,7 @@ pub enum ErrorCode {
     TooLarge,
     /// Too much is in progress. It may work later.
     Busy,
-    /// The session has been closed.
+    /// The session has been closed, or the link to it is lost.
     Closed,
 }
 

@@ -3,10 +3,12 @@ import queue
 import shlex
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from conftest import ROOT
 from stockade import (
     AsyncClient,
     AsyncJob,
@@ -39,7 +41,8 @@ def test_types_have_not_drifted_from_the_schema():
 def test_every_method_of_the_protocol_is_offered():
     source = Path(protocol.__file__).with_name("_steps.py").read_text()
     methods = [name for name, it in vars(protocol).items() if isinstance(it, protocol.Method)]
-    assert methods and [name for name in methods if f"(p.{name}," not in source] == []
+    # The connection sends that one by itself.
+    assert [name for name in methods if f"(p.{name}," not in source] == ["KEEPALIVE"]
 
 
 @pytest.mark.parametrize("pair", [(Client, AsyncClient), (Session, AsyncSession), (Job, AsyncJob)])
@@ -197,7 +200,12 @@ def test_any_command_can_carry_the_server(workspace):
     [
         (["/no/such/program"], "cannot start /no/such/program"),
         (["sh", "-c", "echo no route >&2; exit 255"], "status 255: no route"),
-        (["sh", "-c", "echo Welcome; cat >/dev/null"], "Welcome"),
+        (["sh", "-c", "echo Welcome; cat >/dev/null"], "Welcome.*stdout"),
+        (["sh", "-c", "no-stockade serve"], "not found; install stockade there"),
+        (["sh", "-c", r"printf '\033[2J' >&2"], r"status 0: \\x1b"),
+        (["sh", "-c", "printf %099999d | tr 0 [; echo"], "expected a message"),
+        (["cat", "/dev/zero"], "a line of over"),
+        (["cat"], "no terminal"),
     ],
 )
 def test_carrier_that_fails_is_named(command, cause):
@@ -214,3 +222,19 @@ def test_server_that_dies_fails_calls_in_progress_and_later_ones(workspace, home
             session.exec("sleep 600", on_event=lambda _: os.kill(pid, 9))
         assert refusal(session.list).code == "closed"
         session.close()
+
+
+def test_carrier_that_never_answers_is_given_up():
+    with pytest.raises(Disconnected, match="nothing has come through sleep"):
+        Client(["sleep", "600"], link_timeout=0.1).open()
+
+
+def test_idle_link_lives_and_one_that_hangs_ends_the_commands_on_both_sides(workspace, home):
+    with Client([ROOT / "sdk/hanging_carrier.py", binary(), "serve"], link_timeout=4) as client:
+        session = client.open(workspace, approval="allow")
+        time.sleep(5.5)
+        with pytest.raises(Disconnected, match="nothing has come through"):
+            for event in session.stream("flock held sh -c 'echo locked; sleep 600'"):
+                if event["kind"] == "stdout":
+                    (home / "hang").touch()
+    subprocess.run(["flock", "--timeout", "60", workspace / "held", "true"], check=True)

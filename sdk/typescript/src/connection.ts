@@ -1,4 +1,4 @@
-import { Disconnected, StockadeError } from "./errors.js";
+import { Disconnected, printable, StockadeError } from "./errors.js";
 import { Exchange, type Hooks, type Listener, type Tell } from "./exchange.js";
 import { encode } from "./framing.js";
 import type { ApprovalRequested, Failure, Methods, SessionEvent } from "./protocol.js";
@@ -28,6 +28,8 @@ export class Connection {
   constructor(options: ServerOptions) {
     this.#server = new Server(options, (line) => this.#read(line));
     this.#server.hold(false);
+    const { linkTimeoutMs } = this.#server;
+    if (linkTimeoutMs) this.#tell("keepalive", { timeout_ms: Math.round(linkTimeoutMs) });
     void this.#server.ended.then((how) => this.#end(`lost the connection to Stockade: ${how}`));
   }
 
@@ -56,11 +58,16 @@ export class Connection {
 
   #read(line: string): void {
     if (this.#ending !== undefined) return;
+    const unexpected = (advice: string) => {
+      const start = printable(line.slice(0, 200).trimEnd());
+      this.#end(`expected a message from \`stockade serve\`, and got "${start}"; ${advice}`);
+    };
     try {
-      this.#route(JSON.parse(line) as Message);
+      const message = JSON.parse(line) as Message;
+      if (message.method === undefined || !Object.hasOwn(message, "id")) this.#route(message);
+      else unexpected("the carrier echoes, so give it no terminal");
     } catch {
-      const start = JSON.stringify(line.slice(0, 300));
-      this.#end(`expected a message from \`stockade serve\`, and got ${start}`);
+      unexpected("nothing else may print to the carrier's stdout");
     }
   }
 
@@ -71,7 +78,7 @@ export class Connection {
       const waiting = this.#waiting.get(id);
       if (error) {
         const { code, denial } = error.data;
-        waiting?.reject(new StockadeError(code, error.message, denial ?? undefined));
+        waiting?.reject(new StockadeError(code, printable(error.message), denial ?? undefined));
       } else {
         waiting?.resolve(result);
       }

@@ -23,3 +23,8 @@ export class Disconnected extends StockadeError {
     super("closed", message);
   }
 }
+
+/** The far side chose this text, and it may be bound for a terminal. */
+export function printable(text: string): string {
+  return text.replace(/[\p{Cc}\p{Cf}]/gu, (it) => `\\u{${it.codePointAt(0)?.toString(16) ?? ""}}`);
+}

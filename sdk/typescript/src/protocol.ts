@@ -390,6 +390,11 @@ export interface JobWriteParams {
   job: string;
 }
 
+export interface KeepaliveParams {
+  /** The server ends its sessions and exits once it has heard nothing for this long. */
+  timeout_ms: number;
+}
+
 export interface SessionParams {
   session: string;
 }
@@ -843,6 +848,7 @@ export interface Methods {
   "job.resize": { params: ResizeParams; result: Empty };
   "job.stop": { params: JobParams; result: Empty };
   "job.write": { params: JobWriteParams; result: Empty };
+  "keepalive": { params: KeepaliveParams; result: Empty };
   "log": { params: SessionParams; result: Runs };
   "session.close": { params: SessionParams; result: Empty };
   "session.grant": { params: GrantParams; result: Empty };

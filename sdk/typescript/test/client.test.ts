@@ -1,9 +1,10 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
+import { setTimeout } from "node:timers/promises";
 
-import { binary, Disconnected } from "../src/index.js";
+import { binary, Disconnected, type SessionEvent } from "../src/index.js";
 import { project, ROOT } from "./fixture.js";
 
 test("the types have not drifted from the schema", () => {
@@ -14,7 +15,7 @@ test("the types have not drifted from the schema", () => {
 
 test("every method of the protocol is offered", () => {
   const read = (name: string) => readFileSync(`${ROOT}sdk/typescript/src/${name}.ts`, "utf8");
-  const source = ["client", "job", "session"].map(read).join();
+  const source = ["client", "connection", "job", "session"].map(read).join();
   const methods = read("protocol").match(/"[\w.]+"(?=: \{ params)/g);
   assert.deepEqual(
     methods?.filter((name) => !source.includes(`(${name},`)),
@@ -31,7 +32,10 @@ test("a carrier that fails is named", async (t) => {
   for (const [command, message] of [
     [["/no/such/program"], /cannot start \/no\/such\/program/],
     [["sh", "-c", "echo no route >&2; exit 255"], /status 255: no route/],
-    [["sh", "-c", "echo Welcome; cat >/dev/null"], /Welcome/],
+    [["sh", "-c", "echo Welcome; cat >/dev/null"], /Welcome.*stdout/],
+    [["sh", "-c", "no-stockade serve"], /not found; install stockade there/],
+    [["sh", "-c", "printf '\\033[2J' >&2"], /status 0: \\u\{1b\}/],
+    [["cat"], /no terminal/],
   ] as const) {
     await assert.rejects(project(t, { command }).open(), { name: "Disconnected", message });
   }
@@ -45,6 +49,24 @@ test("a server that dies fails calls in progress and later ones", async (t) => {
   await assert.rejects(session.exec("sleep 600", { onEvent }), /killed by SIGKILL/);
   await assert.rejects(session.list(), Disconnected);
   await session.close();
+});
+
+test("a carrier that never answers is given up", async (t) => {
+  const { open } = project(t, { command: ["sleep", "600"], linkTimeoutMs: 100 });
+  await assert.rejects(open(), { name: "Disconnected", message: /nothing has come through sleep/ });
+});
+
+test("an idle link lives, and one that hangs ends the commands on both sides", async (t) => {
+  const command = [`${ROOT}sdk/hanging_carrier.py`, binary(), "serve"];
+  const { home, open, workspace } = project(t, { command, linkTimeoutMs: 4000 });
+  const session = await open();
+  await setTimeout(5500);
+  const onEvent = ({ kind }: SessionEvent) => {
+    if (kind === "stdout") writeFileSync(`${home}/hang`, "");
+  };
+  const holding = session.exec("flock held sh -c 'echo locked; sleep 600'", { onEvent });
+  await assert.rejects(holding, /nothing has come through/);
+  execFileSync("flock", ["--timeout", "60", `${workspace}/held`, "true"]);
 });
 
 test("a client that is left open lets Node exit", (t) => {

@@ -1,9 +1,9 @@
 //! JSON-RPC's error object.
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::{Denial, Error, ErrorCode};
+use crate::{Denial, Error, ErrorCode, printable};
 
 const PARSE_ERROR: i32 = -32700;
 const INVALID_REQUEST: i32 = -32600;
@@ -12,7 +12,7 @@ const INVALID_PARAMS: i32 = -32602;
 const SERVER_ERROR: i32 = -32000;
 
 /// Why a request failed.
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Failure {
     /// JSON-RPC's number for it.
     code: i32,
@@ -21,7 +21,7 @@ pub struct Failure {
     data: FailureData,
 }
 
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 struct FailureData {
     code: ErrorCode,
     /// What a file tool was refused, with its grant.
@@ -50,6 +50,13 @@ impl Failure {
     pub fn no_method(name: &str) -> Self {
         let message = format!("there is no method {name:?}");
         Self::numbered(METHOD_NOT_FOUND, Error::new(ErrorCode::NotFound, message))
+    }
+}
+
+/// The peer chose the message, and it may be bound for a terminal.
+impl From<Failure> for Error {
+    fn from(Failure { message, data: FailureData { code, denial }, .. }: Failure) -> Self {
+        Self { code, message: printable(&message), denial }
     }
 }
 

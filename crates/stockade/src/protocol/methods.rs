@@ -63,6 +63,7 @@ macro_rules! methods {
 
 methods! {
     "hello" => hello, Concurrent;
+    "keepalive" => keepalive, InOrder;
     "session.open" => open, Concurrent;
     "session.status" => status, InOrder;
     "session.set_approval" => set_approval, InOrder;

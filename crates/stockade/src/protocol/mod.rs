@@ -3,32 +3,37 @@
 mod calls;
 mod connection;
 mod failure;
-mod framing;
+pub mod framing;
+pub mod keepalive;
 mod methods;
-mod outbox;
-mod params;
+pub mod outbox;
+pub mod params;
 mod queues;
-mod results;
+pub mod results;
 mod schema;
 mod server;
+mod watchdog;
 
 use std::io::{BufRead, Write};
 
-use self::failure::Failure;
+pub use self::failure::Failure;
 pub use self::schema::protocol_schema;
 use crate::{Error, SessionBuilder};
 
 /// Goes up when a change would break a client.
-const VERSION: u32 = 1;
+pub const VERSION: u32 = 1;
 
 /// Serves the protocol until `input` ends, and then ends every session that was opened.
 ///
 /// `defaults` holds the options that each session starts from. Its events go to the peer, not to
 /// its sink.
+///
+/// If the peer has asked for `keepalive` and goes silent, its sessions are ended and this fails. The
+/// threads that are blocked on the two streams then stay until those close.
 pub fn serve(
     defaults: SessionBuilder,
-    input: impl BufRead + Send,
+    input: impl BufRead + Send + 'static,
     output: impl Write + Send + 'static,
 ) -> Result<(), Error> {
-    connection::run(&server::Server::new(defaults, Box::new(output)), Box::new(input))
+    watchdog::run(defaults, Box::new(input), Box::new(output))
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use schemars::JsonSchema;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::{ApprovalDecision, ApprovalPolicy, Error, Mode};
@@ -23,13 +23,17 @@ pub fn parse<T: DeserializeOwned>(params: Value) -> Result<T, Error> {
 macro_rules! params {
     ($($(#[$meta:meta])* $name:ident { $($(#[$about:meta])* $field:ident: $type:ty,)* })*) => {$(
         $(#[$meta])*
-        #[derive(Deserialize, JsonSchema)]
+        #[derive(Serialize, Deserialize, JsonSchema)]
         #[serde(deny_unknown_fields)]
         pub struct $name { $($(#[$about])* pub $field: $type,)* }
     )*};
 }
 
 params! {
+    KeepaliveParams {
+        /// The server ends its sessions and exits once it has heard nothing for this long.
+        timeout_ms: u64,
+    }
     OpenParams {
         /// The project's folder.
         workspace: Option<String>,
@@ -193,7 +197,7 @@ params! {
 pub struct HelloParams {}
 
 /// `true` for a terminal of 24 by 80, or its size.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected true, false or {rows, columns}")]
 pub enum Tty {
     Default(bool),
@@ -201,7 +205,7 @@ pub enum Tty {
 }
 
 /// How bytes are spelled in a string. The default is `utf8`.
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Encoding {
     Utf8,

@@ -1,17 +1,17 @@
 //! What the methods give, and what notifications carry.
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{connection, framing};
 use crate::{
     ApprovalDecision, ApprovalRequest, ApprovalStatus, Entry, Event, Isolation, KeptRun, Report,
 };
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Empty {}
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Runs {
     /// The latest first.
     pub runs: Vec<KeptRun>,
@@ -41,9 +41,9 @@ pub struct ProtocolLimits {
 }
 
 pub const LIMITS: ProtocolLimits = ProtocolLimits {
-    message_bytes: framing::MAX_BYTES,
+    message_bytes: framing::REQUESTS.bytes,
     message_depth: framing::MAX_DEPTH,
-    message_values: framing::MAX_VALUES,
+    message_values: framing::REQUESTS.values,
     concurrent_requests: connection::MAX_CONCURRENT,
 };
 
@@ -73,23 +73,23 @@ pub enum Executed {
     Started { job: String },
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Replaced {
     pub replaced: usize,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Entries {
     pub entries: Vec<Entry>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ProgramPath {
     /// Null if a command would not find it.
     pub path: Option<String>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Authorized {
     /// The ids of the calls that may run, each once.
     pub approved: Vec<String>,

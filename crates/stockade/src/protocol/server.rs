@@ -2,17 +2,19 @@
 
 use std::collections::HashMap;
 use std::io::Write;
+use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::VERSION;
 use super::calls::Addressed;
 use super::outbox::Outbox;
 use super::params::*;
 use super::results::*;
+use super::watchdog::Order;
+use super::{VERSION, keepalive};
 use crate::lock::lock;
 use crate::{
     Answer, ApprovalStatus, Background, Chunk, Diff, Error, ErrorCode, Job, KeptRun, Polled,
@@ -26,6 +28,7 @@ pub struct Server {
     pub outbox: Arc<Outbox>,
     defaults: SessionBuilder,
     sessions: Mutex<HashMap<String, Served>>,
+    watchdog: Sender<Order>,
 }
 
 struct Served {
@@ -42,11 +45,15 @@ fn no_session(id: &str) -> Error {
 }
 
 impl Server {
-    pub fn new(mut defaults: SessionBuilder, output: Box<dyn Write + Send>) -> Self {
+    pub fn new(
+        mut defaults: SessionBuilder,
+        output: Box<dyn Write + Send>,
+        watchdog: Sender<Order>,
+    ) -> Self {
         let outbox = Arc::new(Outbox::new(output));
         defaults.observer = Some(outbox.clone());
         defaults.default_approval = defaults.approval.take();
-        Self { outbox, defaults, sessions: Mutex::default() }
+        Self { outbox, defaults, sessions: Mutex::default(), watchdog }
     }
 
     /// Pending requests stay in the store, as after any restart.
@@ -85,6 +92,12 @@ impl Server {
             isolation,
             limits: LIMITS,
         })
+    }
+
+    pub fn keepalive(&self, params: KeepaliveParams) -> Result<Empty, Error> {
+        let interval = keepalive::interval(Duration::from_millis(params.timeout_ms))?;
+        let _ = self.watchdog.send(Order::Watch(interval));
+        Ok(Empty {})
     }
 
     pub fn open(&self, params: OpenParams) -> Result<SessionState, Error> {

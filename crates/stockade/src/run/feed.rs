@@ -5,7 +5,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::capture::unfinished_character;
 use crate::lock::lock;
@@ -18,7 +18,7 @@ const EVENT_BYTES: usize = 64 * 1024;
 const LINGER: Duration = Duration::from_millis(25);
 
 /// What a job has done since it was last polled.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Polled {
     /// New output. Past the output limit, the oldest is dropped.

@@ -55,14 +55,17 @@ impl Grant {
         };
         pairs.iter().map(parse).collect::<Result<_, _>>().map(Self)
     }
+
+    pub(crate) fn words(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().flat_map(|(flag, _, value)| [*flag, value])
+    }
 }
 
 impl Reviewable for Grant {
     fn describe(&self, _: &Session) -> Result<Call<'_>, Error> {
-        let words = self.0.iter().flat_map(|(flag, _, value)| [flag.as_bytes(), value.as_bytes()]);
         Ok(Call {
             name: "session.grant",
-            fields: vec![("grant", Field::Words(words.collect()))],
+            fields: vec![("grant", Field::Words(self.words().map(str::as_bytes).collect()))],
             need: Need::Widens,
             mode: None,
             purpose: "grant access for the rest of the session",

@@ -178,8 +178,9 @@ class AsyncClient(ClientSteps):
         *,
         options: Sequence[StrPath] = (),
         env: Mapping[str, str] | None = None,
+        link_timeout: float | None = None,
     ) -> None:
-        self._driver = Driver(Connection(Server(command, options, env)))
+        self._driver = Driver(Connection(Server(command, options, env, link_timeout)))
 
     hello = awaited(ClientSteps._greet)
 

@@ -4,16 +4,18 @@ import itertools
 import json
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, get_args
 
 from . import _framing
-from ._errors import Disconnected, StockadeError
+from ._errors import Disconnected, StockadeError, printable
 from ._server import Server
 from .protocol import (
     APPROVAL_RESPOND,
     CANCEL,
     JOB_STOP,
+    KEEPALIVE,
     SESSION_CLOSE,
     SESSION_OPEN,
     ApprovalDecision,
@@ -69,6 +71,9 @@ class Connection:
         self._exchanges: dict[int, Exchange] = {}
         self._ending: str | None = None
         threading.Thread(target=self._read, name="stockade", daemon=True).start()
+        if server.link_timeout:
+            self._tell(KEEPALIVE.name, {"timeout_ms": round(server.link_timeout * 1000)})
+            threading.Thread(target=self._watch, name="stockade-link", daemon=True).start()
 
     def begin(self, method: str, params: object, deliver: Callable[[News], None]) -> Exchange:
         id, exchange = next(self._ids), Exchange(method, deliver)
@@ -118,13 +123,27 @@ class Connection:
                 self._tell(SESSION_CLOSE.name, {"session": session})
 
     def _read(self) -> None:
-        for line in self._server.lines():
-            try:
-                self._route(json.loads(line))
-            except (ValueError, LookupError, TypeError, AttributeError):
-                self._end(f"expected a message from `stockade serve`, and got {line[:300]!r}")
-                break
+        try:
+            for line in self._server.lines():
+                self._take(line)
+        except ValueError as cause:
+            self._end(str(cause))
         self._end(f"lost the connection to Stockade: {self._server.stop()}")
+
+    def _watch(self) -> None:
+        if cause := self._server.wait_for_silence():
+            self._end(f"lost the connection to Stockade: {cause}")
+            self._server.stop(patience=0)
+
+    def _take(self, line: bytes) -> None:
+        advice = "nothing else may print to the carrier's stdout"
+        with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            message = json.loads(line)
+            if not ("id" in message and "method" in message):
+                return self._route(message)
+            advice = "the carrier echoes, so give it no terminal"
+        start = line[:200].decode(errors="replace").rstrip()
+        raise ValueError(f"expected a message from `stockade serve`, and got {start!r}; {advice}")
 
     def _route(self, message: dict[str, Any]) -> None:
         news: News
@@ -141,8 +160,8 @@ class Connection:
             case None if message["id"] is None:
                 raise ValueError("no request can be told of this error")
             case None if failure := message.get("error"):
-                data = failure["data"]
-                news = StockadeError(data["code"], failure["message"], data.get("denial"))
+                data, text = failure["data"], printable(failure["message"])
+                news = StockadeError(data["code"], text, data.get("denial"))
             case None:
                 news = Answered(message["result"])
             case _:

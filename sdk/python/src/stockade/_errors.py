@@ -18,3 +18,8 @@ class StockadeError(Exception):
 
 class Disconnected(StockadeError):
     """The server could not start, has ended or was closed. Its code is `closed`."""
+
+
+def printable(text: str) -> str:
+    """The far side chose this text, and it may be bound for a terminal."""
+    return "".join(it if it.isprintable() else repr(it)[1:-1] for it in text)

@@ -6,15 +6,21 @@ import subprocess
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import metadata
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 
-from ._errors import Disconnected
+from ._errors import Disconnected, printable
 
 StrPath = str | os.PathLike[str]
 
 # The server gives its commands a second to end, and then saves what they changed.
 EXIT_PATIENCE_S = 10
 KEPT_STDERR_BYTES = 4096
+MAX_LINE_BYTES = 256 << 20
+LINK_TIMEOUT_S = 60.0
+# Silence is counted in intervals, so that a process which was stopped doesn't blame its peer.
+BEATS = 4
+# What a shell exits with when it finds no such program.
+NOT_FOUND = 127
 
 
 def binary() -> str:
@@ -39,7 +45,14 @@ class Server:
         command: Sequence[StrPath] | None,
         options: Sequence[StrPath],
         env: Mapping[str, str] | None,
+        link_timeout: float | None,
     ) -> None:
+        if link_timeout is not None and not 0.1 <= link_timeout <= threading.TIMEOUT_MAX:
+            raise ValueError("`link_timeout` is a finite number of seconds, at least 0.1")
+        self.link_timeout = link_timeout or (LINK_TIMEOUT_S if command else None)
+        self._interval = self.link_timeout and self.link_timeout / BEATS
+        self._silent_intervals = 0
+        self._is_stopping = threading.Event()
         if isinstance(command, str) or isinstance(options, str):
             raise TypeError("`command` and `options` are lists of words, not strings")
         argv = [*((binary(), "serve") if command is None else command), *options]
@@ -62,29 +75,66 @@ class Server:
         self._outbox.put(line)
 
     def lines(self) -> Iterator[bytes]:
+        """Those that aren't blank. One that is too long is a `ValueError`."""
         assert self._process.stdout
+        line = bytearray()
         with self._process.stdout as stdout:
-            yield from (line for line in stdout if line.endswith(b"\n"))
+            while chunk := os.read(stdout.fileno(), 1 << 16):
+                # Any byte counts, so a long message on a slow link is no hang.
+                self._silent_intervals = 0
+                *ends, start = chunk.split(b"\n")
+                for end in ends:
+                    if (line := line + end).strip():
+                        yield bytes(line)
+                    line.clear()
+                line += start
+                if len(line) > MAX_LINE_BYTES:
+                    raise ValueError(f"the server sent a line of over {MAX_LINE_BYTES} bytes")
 
-    def stop(self) -> str:
+    def wait_for_silence(self) -> str | None:
+        """Says what happened, unless it was stopped first."""
+        while not self._is_stopping.wait(self._interval):
+            self._silent_intervals += 1
+            if self._silent_intervals <= BEATS:
+                continue
+            # Its own children may have held its output open.
+            if self._process.poll() is not None:
+                return self.stop()
+            silence = f"nothing has come through {self._name} for {self.link_timeout:g}s"
+            return silence + self._last_words()
+        return None
+
+    def stop(self, patience: float = EXIT_PATIENCE_S) -> str:
         """Ends its input, waits until it exits, and says how it did."""
+        self._is_stopping.set()
         self._outbox.put(None)
         try:
-            self._process.wait(EXIT_PATIENCE_S)
+            self._process.wait(patience)
         except subprocess.TimeoutExpired:
             self._process.kill()
         status = self._process.wait()
         # A carrier's own children can hold the pipe open.
         self._stderr_reader.join(1)
         how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-        said = self._stderr.decode(errors="replace").strip()
-        return f"{self._name} {how}" + (f": {said}" if said else "")
+        advice = "; install stockade there, or give its full path" if status == NOT_FOUND else ""
+        return f"{self._name} {how}{self._last_words()}{advice}"
+
+    def _last_words(self) -> str:
+        said = " ".join(self._stderr.decode(errors="replace").split())
+        return said and f": {printable(said)}"
+
+    def _next_line(self) -> bytes | None:
+        """A blank one keeps an idle link alive."""
+        try:
+            return self._outbox.get(timeout=self._interval)
+        except Empty:
+            return b"\n"
 
     def _write(self) -> None:
         assert self._process.stdin
         # A server that has gone is noticed where its output ends.
         with contextlib.suppress(OSError), self._process.stdin as stdin:
-            for line in iter(self._outbox.get, None):
+            for line in iter(self._next_line, None):
                 stdin.write(line)
                 stdin.flush()
 

@@ -146,6 +146,9 @@ class Client(ClientSteps):
 
     `command` is any command line that carries its stdio, such as `["ssh", "host", "stockade",
     "serve"]`. `options` are added to that line, and `env` replaces its environment.
+
+    Both sides give up a link that carries nothing for `link_timeout` seconds: 60 by default, if
+    there is a `command`. An idle link is kept alive.
     """
 
     def __init__(
@@ -154,8 +157,9 @@ class Client(ClientSteps):
         *,
         options: Sequence[StrPath] = (),
         env: Mapping[str, str] | None = None,
+        link_timeout: float | None = None,
     ) -> None:
-        self._driver = Driver(Connection(Server(command, options, env)))
+        self._driver = Driver(Connection(Server(command, options, env, link_timeout)))
         self._listening = ThreadPoolExecutor(1, "stockade-events")
 
     hello = blocking(ClientSteps._greet)

@@ -365,6 +365,10 @@ class JobWriteParams(TypedDict):
     encoding: NotRequired[Encoding | None]
     job: str
 
+class KeepaliveParams(TypedDict):
+    timeout_ms: int
+    "The server ends its sessions and exits once it has heard nothing for this long."
+
 class SessionParams(TypedDict):
     session: str
 
@@ -778,6 +782,7 @@ JOB_POLL: Method[PollParams, Polled] = Method("job.poll")
 JOB_RESIZE: Method[ResizeParams, Empty] = Method("job.resize")
 JOB_STOP: Method[JobParams, Empty] = Method("job.stop")
 JOB_WRITE: Method[JobWriteParams, Empty] = Method("job.write")
+KEEPALIVE: Method[KeepaliveParams, Empty] = Method("keepalive")
 LOG: Method[SessionParams, Runs] = Method("log")
 SESSION_CLOSE: Method[SessionParams, Empty] = Method("session.close")
 SESSION_GRANT: Method[GrantParams, Empty] = Method("session.grant")

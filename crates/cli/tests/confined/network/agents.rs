@@ -2,11 +2,7 @@
 
 use super::{free_port, grant};
 use crate::fixture::Project;
-
-/// ssh and sshd go by /etc/passwd, so both run as a user whose entry names the test's home.
-const AS_USER: &str = r#"
-    exec unshare -Urm sh -ec 'mount --bind "$OUTSIDE/passwd" /etc/passwd
-        exec unshare -U --map-user=1000 --map-group=1000 "$@"' as-user "$@""#;
+use crate::sshd::AS_USER;
 
 const SSH: &str = r#"
     cd "$OUTSIDE"; mkdir -p ~/.ssh/hosts

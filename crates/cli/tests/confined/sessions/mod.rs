@@ -1,6 +1,7 @@
 //! Sessions, through `stockade serve`.
 
 mod approvals;
+mod carrier;
 mod files;
 mod git;
 mod jobs;

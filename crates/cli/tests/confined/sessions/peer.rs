@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::carrier::carried;
 use crate::fixture::{Background, Project};
 
 pub struct Peer {
@@ -24,7 +25,7 @@ pub struct Peer {
 
 impl Peer {
     pub fn start(project: &Project, flags: &[&str]) -> Self {
-        Self::of(&mut project.stockade(&[&["serve"], flags].concat()))
+        Self::of(&mut carried(project, project.stockade(&[&["serve"], flags].concat())))
     }
 
     pub fn of(command: &mut std::process::Command) -> Self {

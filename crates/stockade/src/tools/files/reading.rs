@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use stockade_policy::files::{Access, Effect};
 use stockade_workspace::confined::FileKind;
 
@@ -15,7 +15,7 @@ use crate::{Error, Mode, Session};
 const CHARACTER_BYTES: u64 = 4;
 
 /// A part of a file.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Chunk<T> {
     /// What was read.
@@ -27,7 +27,7 @@ pub struct Chunk<T> {
 }
 
 /// A name in a folder.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Entry {
     /// Invalid UTF-8 is replaced with U+FFFD.
@@ -39,7 +39,7 @@ pub struct Entry {
 }
 
 /// What a name in a folder is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum EntryKind {

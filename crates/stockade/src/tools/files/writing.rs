@@ -20,8 +20,8 @@ use crate::{Error, ErrorCode, Session};
 /// Replaces or creates a file in one step. It keeps its mode, and missing folders are made.
 #[derive(Clone, Debug)]
 pub struct WriteFile {
-    path: PathBuf,
-    content: Vec<u8>,
+    pub(crate) path: PathBuf,
+    pub(crate) content: Vec<u8>,
 }
 
 impl WriteFile {
@@ -35,10 +35,10 @@ impl WriteFile {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct EditFile {
-    path: PathBuf,
-    old: String,
-    new: String,
-    all: bool,
+    pub(crate) path: PathBuf,
+    pub(crate) old: String,
+    pub(crate) new: String,
+    pub(crate) all: bool,
 }
 
 impl EditFile {

@@ -61,7 +61,7 @@ const SHOW_DIFFS: &[&[&str]] = &[&["diff"], &["log"], &["show"], &["blame"], &["
 /// A call of the git tool. One that only reads needs no approval, and runs in `read-only` mode.
 #[derive(Clone, Debug)]
 pub struct Git {
-    arguments: Vec<String>,
+    pub(crate) arguments: Vec<String>,
     writes: bool,
 }
 

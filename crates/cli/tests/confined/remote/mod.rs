@@ -1,0 +1,26 @@
+//! The library's sessions over a command.
+
+mod faults;
+mod over_ssh;
+
+use std::process::Command;
+
+use stockade::{ApprovalPolicy, RemoteSession, RemoteSessionBuilder};
+
+use crate::fixture::{Project, eventually};
+
+/// Takes a lock that is freed only when all of it has ended, and then says so.
+const HOLD: &str = "setsid flock held sh -c 'touch ready; sleep 600' & wait";
+
+fn allowing(project: &Project, carrier: Command) -> RemoteSessionBuilder {
+    RemoteSession::builder(carrier).workspace(project.fill("$WS")).approval(ApprovalPolicy::Allow)
+}
+
+fn wait_until_held(project: &Project) {
+    eventually("the command has the lock", || project.has("ready"));
+    assert_ne!(project.try_host("flock -n held true").code, 0);
+}
+
+fn wait_until_freed(project: &Project) {
+    eventually("the command has ended", || project.try_host("flock -n held true").code == 0);
+}

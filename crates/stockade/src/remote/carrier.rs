@@ -1,0 +1,124 @@
+//! The process that carries `stockade serve`'s stdio.
+
+use std::io::{Read, Write};
+use std::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command, Stdio};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use crate::interrupt::spawn;
+use crate::lock::lock;
+use crate::protocol::keepalive::BEAT;
+use crate::{Error, ErrorCode, printable};
+
+const KEPT_STDERR_BYTES: usize = 4096;
+/// A carrier's own children can hold its stderr open.
+const STDERR_PATIENCE: Duration = Duration::from_secs(1);
+const EXIT_POLL: Duration = Duration::from_millis(2);
+/// What a shell exits with when it finds no such program.
+const NOT_FOUND: i32 = 127;
+
+/// Lines go out from a thread of its own, so that sending never blocks.
+pub struct Carrier {
+    pub name: String,
+    child: Mutex<Child>,
+    /// `None` ends its input.
+    lines: Sender<Option<Vec<u8>>>,
+    said: Arc<Mutex<Vec<u8>>>,
+    /// Disconnects at the end of its stderr.
+    saying: Mutex<Receiver<()>>,
+}
+
+impl Carrier {
+    /// It is sent a beat whenever nothing else has gone out for `interval`.
+    pub fn start(command: &mut Command, interval: Duration) -> Result<(Self, ChildStdout), Error> {
+        let name = printable(&command.get_program().to_string_lossy());
+        let command = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let failed = |cause| Error::new(ErrorCode::Closed, format!("cannot start {name}: {cause}"));
+        let mut child = command.spawn().map_err(failed)?;
+        let (Some(stdin), Some(stdout), Some(stderr)) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        else {
+            unreachable!("all three are piped")
+        };
+        let ((lines, outgoing), (is_saying, saying)) = (mpsc::channel(), mpsc::channel());
+        let (child, said, saying) = (child.into(), Arc::default(), saying.into());
+        let carrier = Self { name, child, lines, said, saying };
+        let said = carrier.said.clone();
+        spawn(move || write(stdin, &outgoing, interval))
+            .and_then(|()| spawn(move || keep_end(stderr, &said, is_saying)))
+            .inspect_err(|_| drop(carrier.stop(Duration::ZERO)))?;
+        Ok((carrier, stdout))
+    }
+
+    pub fn send(&self, line: Vec<u8>) {
+        // A carrier that has gone is noticed where its output ends.
+        let _ = self.lines.send(Some(line));
+    }
+
+    pub fn has_exited(&self) -> bool {
+        !matches!(lock(&self.child).try_wait(), Ok(None))
+    }
+
+    /// Ends its input, kills it unless it exits in time, and says how it ended.
+    pub fn stop(&self, patience: Duration) -> String {
+        let _ = self.lines.send(None);
+        let start = Instant::now();
+        while !self.has_exited() && start.elapsed() < patience {
+            std::thread::sleep(EXIT_POLL);
+        }
+        let mut child = lock(&self.child);
+        let _ = child.kill();
+        let status = child.wait().ok();
+        drop(child);
+        let _ = lock(&self.saying).recv_timeout(STDERR_PATIENCE);
+        let how = match status.map(|status| (status, status.code())) {
+            Some((_, Some(code))) => format!("exited with status {code}"),
+            Some((status, None)) => format!("was killed by {status}"),
+            None => "has ended".into(),
+        };
+        let advice = match status.and_then(|status| status.code()) {
+            Some(NOT_FOUND) => "; install stockade there, or give its full path",
+            _ => "",
+        };
+        format!("{} {how}{}{advice}", self.name, self.last_words())
+    }
+
+    /// The end of its stderr on one line, after a colon. Empty if there was none.
+    pub fn last_words(&self) -> String {
+        let said = String::from_utf8_lossy(&lock(&self.said)).into_owned();
+        match printable(&said.split_whitespace().collect::<Vec<_>>().join(" ")) {
+            words if words.is_empty() => words,
+            words => format!(": {words}"),
+        }
+    }
+}
+
+fn write(mut stdin: ChildStdin, lines: &Receiver<Option<Vec<u8>>>, interval: Duration) {
+    loop {
+        let line = match lines.recv_timeout(interval) {
+            Ok(Some(line)) => line,
+            Err(RecvTimeoutError::Timeout) => BEAT.into(),
+            _ => return,
+        };
+        if stockade_jail::without_sigpipe(|| stdin.write_all(&line)).is_err() {
+            return;
+        }
+    }
+}
+
+fn keep_end(mut stderr: ChildStderr, said: &Mutex<Vec<u8>>, _is_saying: Sender<()>) {
+    let mut chunk = [0; KEPT_STDERR_BYTES];
+    loop {
+        match stderr.read(&mut chunk) {
+            Err(cause) if cause.kind() == std::io::ErrorKind::Interrupted => {}
+            Ok(0) | Err(_) => return,
+            Ok(count) => {
+                let mut said = lock(said);
+                said.extend(&chunk[..count]);
+                let excess = said.len().saturating_sub(KEPT_STDERR_BYTES);
+                said.drain(..excess);
+            }
+        }
+    }
+}

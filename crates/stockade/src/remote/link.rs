@@ -1,0 +1,190 @@
+//! Routes each message to the request that it belongs to, and notices when the link is lost.
+
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader};
+use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::carrier::Carrier;
+use super::message::{self, Message};
+use crate::interrupt::spawn;
+use crate::lock::lock;
+use crate::protocol::keepalive::{self, Silence};
+use crate::protocol::params::KeepaliveParams;
+use crate::{Error, ErrorCode};
+
+/// The server gives its commands a second to end, and then saves what they changed.
+const CLOSING_PATIENCE: Duration = Duration::from_secs(10);
+/// A carrier whose output has ended is about to say why.
+const BROKEN_PATIENCE: Duration = Duration::from_secs(2);
+/// The most that may have been read and not yet taken by a callback.
+const MAX_BACKLOG_BYTES: usize = 2 * message::BOUNDS.bytes;
+
+pub struct Link {
+    carrier: Carrier,
+    state: Mutex<State>,
+    ended: Condvar,
+    backlog: Arc<AtomicUsize>,
+}
+
+struct State {
+    sent: u64,
+    /// By the id of a request in progress. `None` is for jobs' events.
+    inboxes: HashMap<Option<u64>, Sender<News>>,
+    ending: Option<String>,
+}
+
+pub enum News {
+    Message(Message, Unread),
+    /// Whoever made the request no longer waits for it.
+    Abandoned,
+    Lost(Error),
+}
+
+/// Counts toward the backlog until it is dropped.
+pub struct Unread(usize, Arc<AtomicUsize>);
+
+impl Drop for Unread {
+    fn drop(&mut self) {
+        self.1.fetch_sub(self.0, Relaxed);
+    }
+}
+
+impl Link {
+    /// Also gives the messages that no request waits for.
+    pub fn open(
+        command: &mut Command,
+        timeout: Duration,
+    ) -> Result<(Arc<Self>, Receiver<News>), Error> {
+        let interval = keepalive::interval(timeout)?;
+        let (carrier, output) = Carrier::start(command, interval)?;
+        let (inbox, uncaused) = mpsc::channel();
+        let state = State { sent: 0, inboxes: [(None, inbox)].into(), ending: None }.into();
+        let link =
+            Arc::new(Self { carrier, state, ended: Condvar::new(), backlog: Arc::default() });
+        let timeout_ms = timeout.as_millis().try_into().unwrap_or(u64::MAX);
+        link.tell("keepalive", KeepaliveParams { timeout_ms });
+
+        let (reading, watching, silence) = (link.clone(), link.clone(), Silence::default());
+        let output = silence.broken_by(BufReader::with_capacity(1 << 16, output));
+        spawn(move || reading.read(output))
+            .and_then(|()| spawn(move || watching.watch(&silence, interval, timeout)))
+            .inspect_err(|_| link.close())?;
+        Ok((link, uncaused))
+    }
+
+    /// Sends a request, whose news goes to `inbox`.
+    pub fn begin(&self, method: &str, params: Value, inbox: Sender<News>) -> Result<(), Error> {
+        let id = {
+            let mut state = lock(&self.state);
+            state.sent += 1;
+            Some(state.sent)
+        };
+        let line = message::encode(id, method, params)?;
+        let mut state = lock(&self.state);
+        if let Some(ending) = &state.ending {
+            return Err(Error::new(ErrorCode::Closed, ending));
+        }
+        state.inboxes.insert(id, inbox);
+        self.carrier.send(line);
+        Ok(())
+    }
+
+    /// Sends a request whose outcome doesn't matter.
+    pub fn tell(&self, method: &str, params: impl Serialize) {
+        if let Ok(line) = message::encode(None, method, json!(params)) {
+            self.carrier.send(line);
+        }
+    }
+
+    /// Ends the server's input, upon which it ends every command, and waits for that.
+    pub fn close(&self) {
+        if self.end("the session is closed".into()) {
+            self.carrier.stop(CLOSING_PATIENCE);
+        }
+    }
+
+    /// Fails every request, now and later. False if that had been done.
+    fn end(&self, reason: String) -> bool {
+        let mut state = lock(&self.state);
+        if state.ending.is_some() {
+            return false;
+        }
+        for (_, inbox) in state.inboxes.drain() {
+            let _ = inbox.send(News::Lost(Error::new(ErrorCode::Closed, &reason)));
+        }
+        state.ending = Some(reason);
+        self.ended.notify_all();
+        true
+    }
+
+    fn read(&self, mut output: impl BufRead) {
+        while let Ok(Some(line)) = message::BOUNDS.next_line(&mut output) {
+            // A line that the link's end cut short says less than the carrier will.
+            if !line.ends_with(b"\n") && line.len() <= message::BOUNDS.bytes {
+                break;
+            }
+            if let Err(reason) = message::decode(&line).and_then(|it| self.route(it, line.len())) {
+                if self.end(reason) {
+                    self.carrier.stop(BROKEN_PATIENCE);
+                }
+                return;
+            }
+        }
+        self.lose_carrier();
+    }
+
+    fn lose_carrier(&self) {
+        if lock(&self.state).ending.is_none() {
+            let how = self.carrier.stop(BROKEN_PATIENCE);
+            self.end(format!("lost the connection to Stockade: {how}"));
+        }
+    }
+
+    fn route(&self, message: Message, bytes: usize) -> Result<(), String> {
+        let mut state = lock(&self.state);
+        let inbox = match &message {
+            Message::Response { id, .. } => state.inboxes.remove(&Some(*id)),
+            Message::Event { cause, .. } | Message::Question { cause, .. } => {
+                state.inboxes.get(cause).cloned()
+            }
+            Message::Other => None,
+        };
+        let unread = Unread(bytes, self.backlog.clone());
+        if self.backlog.fetch_add(bytes, Relaxed) > MAX_BACKLOG_BYTES {
+            return Err("the server sends events faster than `on_event` takes them".into());
+        }
+        if let Some(inbox) = inbox {
+            let _ = inbox.send(News::Message(message, unread));
+        }
+        Ok(())
+    }
+
+    fn watch(&self, silence: &Silence, interval: Duration, timeout: Duration) {
+        loop {
+            let is_open = |state: &mut State| state.ending.is_none();
+            let waited = self.ended.wait_timeout_while(lock(&self.state), interval, is_open);
+            if !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out() {
+                return;
+            }
+            if silence.tick() {
+                break;
+            }
+        }
+        // Its own children may have held its output open.
+        if self.carrier.has_exited() {
+            return self.lose_carrier();
+        }
+        let (name, said) = (&self.carrier.name, self.carrier.last_words());
+        let cause = format!("nothing has come through {name} for {timeout:?}{said}");
+        if self.end(format!("lost the connection to Stockade: {cause}")) {
+            self.carrier.stop(Duration::ZERO);
+        }
+    }
+}
