@@ -27,7 +27,6 @@ pub struct Guard {
     exempt: Vec<Identity>,
     /// No file written during the run has an earlier ctime, in nanoseconds.
     started: i128,
-    #[cfg(target_os = "linux")]
     watch: Option<crate::watch::Watch>,
 }
 
@@ -103,7 +102,6 @@ impl Guard {
                 journal: None,
                 memory,
             },
-            #[cfg(target_os = "linux")]
             watch: None,
         })
     }
@@ -126,7 +124,6 @@ impl Guard {
     }
 
     /// Has a session's lookout watch every surveyed folder.
-    #[cfg(target_os = "linux")]
     pub fn show_to(&self, lookout: &crate::Lookout) {
         let survey = &self.run.survey;
         lookout.cover_survey(&survey.area().roots, survey.folders().map(|(path, _)| path));
@@ -135,17 +132,12 @@ impl Guard {
     /// Starts watching, and gives a descriptor that is readable when [`Self::on_events`] has work.
     /// It is readable at once, for what changed before the watch began.
     pub fn watch(&mut self) -> Result<BorrowedFd<'_>> {
-        #[cfg(target_os = "linux")]
-        {
-            let watch = self
-                .watch
-                .take()
-                .map_or_else(crate::watch::Watch::new, Ok)
-                .doing("watch for", &self.run.state)?;
-            Ok(std::os::fd::AsFd::as_fd(self.watch.insert(watch)))
-        }
-        #[cfg(not(target_os = "linux"))]
-        Err(io::ErrorKind::Unsupported).doing("watch for", &self.run.state)
+        let watch = self
+            .watch
+            .take()
+            .map_or_else(crate::watch::Watch::new, Ok)
+            .doing("watch for", &self.run.state)?;
+        Ok(std::os::fd::AsFd::as_fd(self.watch.insert(watch)))
     }
 
     /// Masks again, repairs and quarantines. It never waits. After an error the command is no longer
@@ -154,7 +146,6 @@ impl Guard {
         &mut self,
         reapply: &mut dyn FnMut(&Protection) -> io::Result<()>,
     ) -> Result<()> {
-        #[cfg(target_os = "linux")]
         if let Some(watch) = &mut self.watch {
             return watch.on_events(&mut self.run, reapply);
         }
@@ -177,7 +168,6 @@ impl Guard {
         owns_secrets: bool,
     ) -> Result<Finished> {
         let mut run = self.run;
-        #[cfg(target_os = "linux")]
         if let Some(mut watch) = self.watch {
             watch.read_events(&mut run);
         }

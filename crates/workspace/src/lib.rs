@@ -22,7 +22,7 @@ mod secrets;
 mod state;
 mod survey;
 mod sweep;
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), path = "polling/mod.rs")]
 mod watch;
 
 pub use confined::Identity;
@@ -34,5 +34,4 @@ pub use protection::{Hidden, Kind, Protection};
 pub use scope::{Grant, Scope};
 pub use secrets::OwnSecrets;
 pub use state::{Quarantine, Quarantined};
-#[cfg(target_os = "linux")]
 pub use watch::lookout::{Lookout, Tally};

@@ -138,6 +138,7 @@ impl Source {
         Ok(limit - left)
     }
 
+    #[cfg_attr(not(target_os = "linux"), allow(unused_variables, reason = "only Linux splices"))]
     async fn splice(&mut self, sink: &mut Sink, most: usize) -> io::Result<usize> {
         match (&self.end, &sink.0) {
             #[cfg(target_os = "linux")]

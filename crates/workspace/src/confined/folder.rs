@@ -90,7 +90,7 @@ impl Folder {
     pub fn move_to(&self, name: &OsStr, to: &Self, new_name: &OsStr) -> io::Result<()> {
         match fs::renameat_with(self, name, to, new_name, RenameFlags::NOREPLACE) {
             // Some file systems lack the flag.
-            Err(Errno::INVAL | Errno::NOSYS) if to.status(new_name).is_err() => {
+            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) if to.status(new_name).is_err() => {
                 Ok(fs::renameat(self, name, to, new_name)?)
             }
             moved => Ok(moved?),
@@ -126,10 +126,25 @@ pub(crate) struct Unlocked(Folder, Option<Mode>);
 impl Unlocked {
     /// Gives `None` if the folder was not locked, or is somebody else's.
     pub fn new(path: &Path) -> Option<Self> {
-        let folder = Folder::open(path).ok()?;
+        let opened = Folder::open(path);
+        #[cfg(target_os = "macos")]
+        if opened.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
+            return Self::by_name(path);
+        }
+        let folder = opened.ok()?;
         let mode = Mode::from_raw_mode(fs::fstat(&folder).ok()?.st_mode);
         (!mode.contains(Mode::RWXU) && folder.set_mode(mode | Mode::RWXU).is_ok())
             .then(|| Self(folder, Some(mode)))
+    }
+
+    /// macOS has no descriptor for a folder that can't be read, but has a `chmod` that follows no link.
+    #[cfg(target_os = "macos")]
+    fn by_name(path: &Path) -> Option<Self> {
+        let (parent, name) = Folder::parent_of(path).ok()?;
+        let status = parent.status(name).ok().filter(|it| it.kind == FileKind::Folder)?;
+        let mode = Mode::from_raw_mode(status.mode as _);
+        fs::chmodat(&parent, name, mode | Mode::RWXU, AtFlags::SYMLINK_NOFOLLOW).ok()?;
+        Some(Self(Folder(open_at(parent.as_fd(), name.as_ref(), SEARCH).ok()?), Some(mode)))
     }
 
     pub fn leave_open(mut self) {
@@ -182,6 +197,17 @@ pub(super) fn open_at(start: BorrowedFd<'_>, path: &Path, flags: OFlags) -> io::
     match fs::openat2(start, path, flags | always, Mode::empty(), fs::ResolveFlags::NO_SYMLINKS) {
         // An old kernel, a container's system call filter, or a path too long for one call.
         Err(Errno::NOSYS | Errno::PERM | Errno::NAMETOOLONG) => {}
+        opened => return Ok(opened?),
+    }
+    // `O_NOFOLLOW_ANY` came with macOS 11, as these processors did. An older kernel would ignore it.
+    #[cfg(all(target_os = "macos", target_arch = "aarch64"))]
+    match fs::openat(
+        start,
+        path,
+        flags | OFlags::CLOEXEC | OFlags::from_bits_retain(0x2000_0000),
+        Mode::empty(),
+    ) {
+        Err(Errno::NAMETOOLONG) => {}
         opened => return Ok(opened?),
     }
     let root = path.is_absolute().then_some(&b"/"[..]);

@@ -19,6 +19,19 @@ pub(crate) struct Route {
 
 /// Follows an absolute path. In a loop of symlinks it ends at one of them.
 pub(crate) fn resolve(path: &Path) -> Route {
+    let route = follow(path);
+    if cfg!(target_os = "macos") { Route { end: as_stored(&route.end), ..route } } else { route }
+}
+
+/// On macOS a name in another case leads to the same file, and `realpath` gives the stored one.
+fn as_stored(path: &Path) -> PathBuf {
+    let stored = path.ancestors().find_map(|above| Some((above, above.canonicalize().ok()?)));
+    let Some((above, mut stored)) = stored else { return path.into() };
+    stored.extend(path.iter().skip(above.iter().count()));
+    stored
+}
+
+fn follow(path: &Path) -> Route {
     let reversed = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
     let mut route = Route::default();
     // Most paths have no symlink in them, which one look shows.

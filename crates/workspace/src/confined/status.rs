@@ -76,6 +76,7 @@ impl Status {
             }
         }
         let found = rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?;
+        // macOS has a birth time, but anyone can set it. APFS reuses no inode number.
         let identity = Identity { inode: found.st_ino as u64, born: 0 };
         Ok(Self::new(found.st_mode as u32, found.st_nlink > 1, identity))
     }

@@ -24,6 +24,7 @@ pub(crate) enum Event {
     Replaced,
     /// It was removed or renamed away.
     Vacated,
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only inotify tells of it"))]
     Created,
     Written,
     /// A descriptor for writing was closed, which is the only trace of a write through `mmap`.
@@ -102,6 +103,7 @@ impl Mask {
     }
 
     /// Treats the present content as anyone's.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only inotify tells of it"))]
     pub fn distrust(&mut self) {
         self.author = Author::Anyone;
     }
@@ -109,7 +111,8 @@ impl Mask {
     /// Looks for what no event reported. With `missed`, events were lost that the command may have caused.
     pub fn catch_up(&mut self, missed: bool) {
         let now = confined::status(&self.protection.path).ok().map(|status| status.identity);
-        if now != self.identity && !self.detached {
+        // Seatbelt's rule stays with the path, so there only the host can have replaced the file.
+        if now != self.identity && !self.detached && cfg!(target_os = "linux") {
             self.note(if now.is_some() { Event::Replaced } else { Event::Vacated });
             if self.author == Author::Host {
                 self.author = if missed { Author::Anyone } else { Author::Unseen };

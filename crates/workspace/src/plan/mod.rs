@@ -189,7 +189,10 @@ impl Plan {
     pub fn would_protect(&self, path: &Path) -> Option<String> {
         let baseline = &self.baseline;
         let covers = |protected: &Path| {
-            within(path, protected)
+            // On macOS a new `.MCP.json` is `.mcp.json` too.
+            let lower = |path: &Path| PathBuf::from(path.as_os_str().to_ascii_lowercase());
+            let is_alike = || cfg!(target_os = "macos") && within(&lower(path), &lower(protected));
+            (within(path, protected) || is_alike())
                 && !baseline.lifted.iter().any(|it| within(it, protected) && within(path, it))
         };
         if !baseline.area.contains(path) || baseline.is_lifted(path) {

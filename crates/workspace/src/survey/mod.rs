@@ -50,6 +50,7 @@ impl Survey {
     }
 
     /// Lists one folder again if it has changed.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only inotify tells of it"))]
     pub fn check(&mut self, folder: &Path, changes: &mut Changes) {
         if !self.trees.iter().any(|tree| tree.is_current(folder)) {
             self.rescan(folder, false, changes);

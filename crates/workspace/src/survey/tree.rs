@@ -144,6 +144,7 @@ impl Tree {
     }
 
     /// Whether `folder` is as it was when it was listed.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only inotify tells of it"))]
     pub fn is_current(&self, folder: &Path) -> bool {
         self.folders
             .get(as_bytes(folder))
