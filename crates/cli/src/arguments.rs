@@ -108,6 +108,9 @@ pub struct Policy {
     /// Print the JSON Schema of policy files instead
     #[arg(long)]
     pub schema: bool,
+    /// Print it as macOS's Seatbelt profile, on any host
+    #[arg(long, conflicts_with = "schema")]
+    pub seatbelt: bool,
     #[command(flatten)]
     pub options: Options,
 }

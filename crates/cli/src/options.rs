@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use stockade::{IsolationLevel, Mode, ProcView, Sandbox, parse_duration, parse_size};
+use stockade::{IsolationLevel, Mode, ProcView, Sandbox, SeatbeltBase, parse_duration, parse_size};
 
 #[derive(Args)]
 pub struct Workspace {
@@ -89,6 +89,9 @@ pub struct Options {
     /// What /proc shows: private (the default) or empty
     #[arg(long, value_name = "VIEW", help_heading = "Process")]
     proc: Option<ProcView>,
+    /// What macOS does where no rule decides: deny (the default) or allow
+    #[arg(long, value_name = "BASE", help_heading = "Process")]
+    seatbelt_base: Option<SeatbeltBase>,
 
     /// End the whole process tree after this long, such as 90s
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Limits")]
@@ -151,6 +154,7 @@ impl Options {
             .each(self.env, variable)
             .each(self.isolation, Sandbox::isolation)
             .each(self.proc, Sandbox::proc)
+            .each(self.seatbelt_base, Sandbox::seatbelt_base)
             .each(self.timeout, Sandbox::timeout)
             .each(self.memory, Sandbox::memory)
             .each(self.max_processes, Sandbox::max_processes)

@@ -8,6 +8,7 @@ mod error;
 pub mod ids;
 mod launch;
 mod linux;
+pub mod seatbelt;
 mod wrapped;
 
 pub use backend::{Backend, Enclosure, Event, Grounds, Network, Process, Remains, Site};

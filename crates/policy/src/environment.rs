@@ -5,8 +5,8 @@ use std::ffi::{OsStr, OsString};
 
 use crate::decision::Decision;
 use crate::error::{Invalid, refuse};
-use crate::files::toolchains;
-use crate::host::Host;
+use crate::files::{macos, toolchains};
+use crate::host::{Host, Platform};
 use crate::settings::{Settings, Source};
 use crate::user::User;
 
@@ -78,6 +78,12 @@ impl Environment {
             env.set(name, value);
         }
         env.set("HOME", &user.home);
+        if host.platform() == Platform::Macos
+            && let Some(path) =
+                env.get("PATH").and_then(|path| macos::with_package_folders(host, &path.value))
+        {
+            env.set("PATH", path);
+        }
         for layer in layers {
             for (name, value) in &layer.env {
                 let passed =

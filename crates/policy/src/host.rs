@@ -21,6 +21,20 @@ pub enum Kind {
     Device,
 }
 
+/// The operating system that a policy is resolved for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Platform {
+    /// Linux.
+    Linux,
+    /// macOS.
+    Macos,
+}
+
+impl Platform {
+    /// The one that this program was built for.
+    pub const NATIVE: Self = if cfg!(target_os = "macos") { Self::Macos } else { Self::Linux };
+}
+
 /// Answers questions about the host.
 pub trait Host {
     /// The environment of the process that asks for the sandbox.
@@ -35,6 +49,17 @@ pub trait Host {
     fn entries(&self, folder: &Path) -> Option<Vec<(OsString, Kind)>>;
     /// The content of a small regular file.
     fn read(&self, path: &Path) -> Option<Vec<u8>>;
+
+    /// Whose system folders the policy is to have.
+    fn platform(&self) -> Platform {
+        Platform::NATIVE
+    }
+
+    /// How the kernel spells this existing path, if that differs. Its parents are spelled so
+    /// already. On macOS `.ENV` opens `.env`, and must get the same rule.
+    fn spelling(&self, _path: &Path) -> Option<PathBuf> {
+        None
+    }
 
     /// A variable that is set and not empty.
     fn variable(&self, name: &str) -> Option<&OsStr> {
@@ -80,6 +105,9 @@ fn walk(host: &(impl Host + ?Sized), path: &Path, at: &mut Located) {
                 at.kind =
                     at.kind.filter(|&kind| kind == Kind::Folder).and_then(|_| host.kind(&at.real));
                 if at.kind != Some(Kind::Link) {
+                    if let Some(spelled) = at.kind.and_then(|_| host.spelling(&at.real)) {
+                        at.real = spelled;
+                    }
                     continue;
                 }
                 match host.link_target(&at.real).filter(|_| at.links.len() < MAX_LINKS) {

@@ -28,13 +28,13 @@ pub use denial::{Denial, Evidence, Operation};
 pub use environment::{CA_VARIABLES, Environment, Variable};
 pub use error::Invalid;
 pub use file::policy_schema;
-pub use host::{Host, Kind, Located, within};
+pub use host::{Host, Kind, Located, Platform, within};
 pub use import::import_sandbox_runtime;
 pub use places::Places;
 pub use policy::Policy;
 pub use settings::{
-    ApprovalPolicy, CommandRule, HistoryLimits, IsolationLevel, Limits, Mode, ProcView, Settings,
-    Source, Verdict, latest,
+    ApprovalPolicy, CommandRule, HistoryLimits, IsolationLevel, Limits, Mode, ProcView,
+    SeatbeltBase, Settings, Source, Verdict, latest,
 };
 pub use units::{parse_duration, parse_size};
 pub use user::{Base, User};

@@ -99,7 +99,10 @@ fn existing_folder(host: &dyn Host, role: &str, path: &Path) -> Result<Located, 
 fn unsuitable(host: &dyn Host, workspace: &Path, user: &User) -> Option<&'static str> {
     // Containers often keep a project in /home/app, so the place alone doesn't make a home.
     let is_anothers_home = || {
-        (workspace == Path::new("/root") || workspace.parent() == Some(Path::new("/home")))
+        (workspace == Path::new("/root")
+            || workspace
+                .parent()
+                .is_some_and(|it| ["/home", "/Users"].map(Path::new).contains(&it)))
             && [".profile", ".ssh"].iter().any(|name| host.kind(&workspace.join(name)).is_some())
     };
     if workspace.parent().is_none() {

@@ -6,14 +6,18 @@ use crate::decision::Decision;
 use crate::environment::Environment;
 use crate::error::{Invalid, refuse};
 use crate::files::Files;
-use crate::host::Host;
+use crate::host::{Host, Platform};
 use crate::network::{Endpoint, Network};
 use crate::places::Places;
-use crate::settings::{IsolationLevel, Limits, Mode, ProcView, Settings, Source, latest};
+use crate::settings::{
+    IsolationLevel, Limits, Mode, ProcView, SeatbeltBase, Settings, Source, latest,
+};
 
 /// Everything that a command may do.
 #[derive(Clone, Debug)]
 pub struct Policy {
+    /// The system that it was resolved for.
+    pub platform: Platform,
     /// The workspace and its neighbours.
     pub places: Places,
     /// File access to the workspace.
@@ -22,6 +26,8 @@ pub struct Policy {
     pub isolation: IsolationLevel,
     /// What `/proc` shows.
     pub proc: ProcView,
+    /// What macOS does where no rule decides.
+    pub seatbelt_base: SeatbeltBase,
     /// Whether the command shares the host's network.
     pub direct_network: bool,
     /// What it may reach otherwise.
@@ -49,10 +55,12 @@ impl Policy {
         let (files, warnings) = Files::resolve(host, &places, &env, mode, layers)?;
         let mut policy = Self {
             network: Network::default(),
+            platform: host.platform(),
             ssh_agent: false,
             gpg_agent: false,
             isolation: latest(layers, |layer| layer.isolation).unwrap_or_default(),
             proc: latest(layers, |layer| layer.proc).unwrap_or_default(),
+            seatbelt_base: latest(layers, |layer| layer.seatbelt_base).unwrap_or_default(),
             direct_network: Self::wants_direct_network(layers),
             places,
             mode,

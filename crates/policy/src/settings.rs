@@ -76,6 +76,18 @@ words! {
 }
 
 words! {
+    /// What macOS does with an operation that Stockade's profile doesn't name.
+    SeatbeltBase {
+        /// Refuses it.
+        #[default]
+        Deny = "deny",
+        /// Allows it, which opens the GPU and most system services. The rules for files, the network
+        /// and other processes stay.
+        Allow = "allow",
+    }
+}
+
+words! {
     /// When a session asks a person before it runs a call.
     ApprovalPolicy {
         /// Before anything that changes a file or runs a command.
@@ -212,6 +224,8 @@ pub struct Settings {
     pub isolation: Option<IsolationLevel>,
     /// What `/proc` shows.
     pub proc: Option<ProcView>,
+    /// What macOS does where no rule decides.
+    pub seatbelt_base: Option<SeatbeltBase>,
     /// Paths that can be read.
     pub read: Vec<PathBuf>,
     /// Paths that can be read and written.

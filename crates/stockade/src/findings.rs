@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use stockade_policy::files::{Effect, Rule, system};
-use stockade_policy::{Base, Host, Kind, Located, Mode, Policy, within};
+use stockade_policy::{Base, Host, Kind, Located, Mode, Platform, Policy, within};
 use stockade_workspace::{self as workspace, Grant, Hidden, Protection, Scope, UserGitConfig};
 
 use crate::resolve::Request;
@@ -104,7 +104,9 @@ pub fn is_wanted(policy: &Policy, Protection { path, kind, .. }: &Protection) ->
         workspace::Kind::Hidden(Hidden::Denied) => true,
         // A mask would also stop a command from replacing a stale socket of its own.
         workspace::Kind::Socket => {
-            !stockade_jail::refuses_host_sockets() && !policy.files.is_granted(path, false)
+            let is_refused =
+                policy.platform == Platform::Linux && stockade_jail::refuses_host_sockets();
+            !is_refused && !policy.files.is_granted(path, false)
         }
         _ => policy.mode != Mode::FullAccess && !is_only_searched(policy, path),
     }

@@ -9,7 +9,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
-use stockade_policy::{Host, Kind};
+use stockade_policy::{Host, Kind, Platform};
 use stockade_workspace::Lookout;
 
 /// No settings file is larger.
@@ -19,6 +19,7 @@ const MAX_ENTRIES: usize = 2000;
 
 /// Remembers what it has seen of each path, so one value serves one moment.
 pub struct RealHost {
+    pub platform: Platform,
     variables: Vec<(OsString, OsString)>,
     kinds: RefCell<HashMap<OsString, Option<Kind>>>,
     listed: RefCell<Vec<PathBuf>>,
@@ -41,6 +42,7 @@ impl RealHost {
 
     fn with(variables: Vec<(OsString, OsString)>, paths: usize) -> Self {
         Self {
+            platform: Platform::NATIVE,
             variables,
             kinds: RefCell::new(HashMap::with_capacity(paths)),
             listed: RefCell::default(),
@@ -102,6 +104,21 @@ impl Host for RealHost {
         let found = fs::symlink_metadata(path).ok().map(|found| kind(found.file_type()));
         self.kinds.borrow_mut().insert(path.into(), found);
         found
+    }
+
+    fn platform(&self) -> Platform {
+        self.platform
+    }
+
+    /// macOS's `realpath` gives each name as it is stored, but keeps the way through the data volume.
+    #[cfg(target_os = "macos")]
+    fn spelling(&self, path: &Path) -> Option<PathBuf> {
+        use std::os::unix::fs::MetadataExt;
+        let stored = fs::canonicalize(path).ok()?;
+        let identity = |path: &Path| path.symlink_metadata().ok().map(|it| (it.dev(), it.ino()));
+        let linked = stored.strip_prefix(stockade_policy::files::DATA_VOLUME).ok();
+        let linked = linked.map(|rest| Path::new("/").join(rest));
+        Some(linked.filter(|linked| identity(linked) == identity(&stored)).unwrap_or(stored))
     }
 
     fn link_target(&self, path: &Path) -> Option<PathBuf> {

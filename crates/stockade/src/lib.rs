@@ -74,7 +74,7 @@ pub use runtime::Job;
 pub use sandbox::Sandbox;
 pub use session::{Approved, Notice, Session, SessionBuilder, SessionSummary, Sessions};
 pub use stockade_policy::{
-    Agent, Decision, Denial, Evidence, IsolationLevel, Mode, Operation, ProcView,
+    Agent, Decision, Denial, Evidence, IsolationLevel, Mode, Operation, ProcView, SeatbeltBase,
 };
 pub use store::{SessionRecord, SqliteStore, Store};
 pub use text::{parse_duration, parse_size, printable};

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use stockade_policy::{Settings, Source};
 
-use crate::{Command, Error, Event, IsolationLevel, Mode, ProcView, Report, run};
+use crate::{Command, Error, Event, IsolationLevel, Mode, ProcView, Report, SeatbeltBase, run};
 
 /// What commands may do. Each option is the flag of the same name, and adds to the policy files.
 ///
@@ -154,6 +154,11 @@ impl Sandbox {
     /// What `/proc` shows.
     pub fn proc(self, view: ProcView) -> Self {
         self.with(|settings| settings.proc = Some(view))
+    }
+
+    /// What macOS does with an operation that the profile doesn't name. Linux ignores it.
+    pub fn seatbelt_base(self, base: SeatbeltBase) -> Self {
+        self.with(|settings| settings.seatbelt_base = Some(base))
     }
 
     /// Runs a command, and returns when it and everything that it started have ended.

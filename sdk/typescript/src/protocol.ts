@@ -520,6 +520,9 @@ export interface CommandRule {
   decision: Verdict;
 }
 
+/** What macOS does with an operation that Stockade's profile doesn't name. */
+export type SeatbeltBase = "deny" | "allow";
+
 /** What the commands that Stockade runs may do. Relative paths start at this file's folder. */
 export interface Policy {
   /** When a session asks before it runs a call. */
@@ -537,6 +540,8 @@ export interface Policy {
   proc?: ProcView | null;
   /** Allow, ask about or deny a session's commands by their first words. */
   rules?: Array<CommandRule>;
+  /** What macOS does where no rule decides. */
+  seatbelt_base?: SeatbeltBase | null;
   /** For each variable, the hosts that get its real value. Commands see a stand-in. */
   secrets?: Record<string, Array<string>>;
 }

@@ -13,6 +13,14 @@ pub fn policy(arguments: Policy, json: bool) -> Result<u8, Error> {
         stockade::policy_schema().lines().for_each(print::line);
         return Ok(0);
     }
+    if arguments.seatbelt {
+        let profile = arguments.options.sandbox().seatbelt_profile()?;
+        match json {
+            true => print::json(&serde_json::json!({ "profile": profile })),
+            false => print::whole(profile.as_bytes())?,
+        }
+        return Ok(0);
+    }
     let listing = arguments.options.sandbox().policy()?;
     if json {
         print::json(&listing);

@@ -100,3 +100,17 @@ fn published_schema_is_the_generated_one() {
         "run `stockade policy --schema > docs/policy.schema.json`"
     );
 }
+
+#[test]
+fn the_seatbelt_profile_is_printed_on_any_host_and_only_a_trusted_file_opens_its_base() {
+    let p = Project::new();
+    p.write(".env", "KEY=1");
+    p.write("stockade.toml", "seatbelt_base = 'allow'");
+    let profile = |flags: &[&str]| p.cli(&[&["policy", "--seatbelt"], flags].concat()).ok();
+    let closed = profile(&[]);
+    assert!(closed.starts_with("(version 1)\n(deny default)\n"), "{closed}");
+    assert!(closed.contains(&p.fill("(subpath \"$WS/.env\")")), "{closed}");
+    assert!(profile(&["--seatbelt-base", "allow"]).contains("(allow default)"));
+    p.cli(&["trust"]).ok();
+    assert!(profile(&[]).contains("(allow default)"));
+}

@@ -13,8 +13,8 @@ use self::quantity::{Size, Time};
 use crate::error::Invalid;
 use crate::network::NetworkSettings;
 use crate::settings::{
-    ApprovalPolicy, CommandRule, HistoryLimits, IsolationLevel, Limits, Mode, ProcView, Settings,
-    Source, Verdict, latest,
+    ApprovalPolicy, CommandRule, HistoryLimits, IsolationLevel, Limits, Mode, ProcView,
+    SeatbeltBase, Settings, Source, Verdict, latest,
 };
 
 /// What the commands that Stockade runs may do. Relative paths start at this file's folder.
@@ -28,6 +28,8 @@ struct PolicyFile {
     isolation: Option<IsolationLevel>,
     /// What `/proc` shows.
     proc: Option<ProcView>,
+    /// What macOS does where no rule decides.
+    seatbelt_base: Option<SeatbeltBase>,
     /// When a session asks before it runs a call.
     approval: Option<ApprovalPolicy>,
     /// Allow, ask about or deny a session's commands by their first words.
@@ -122,6 +124,7 @@ impl PolicyFile {
             mode,
             isolation,
             proc,
+            seatbelt_base,
             files,
             network,
             env,
@@ -138,6 +141,7 @@ impl PolicyFile {
             mode,
             isolation,
             proc,
+            seatbelt_base,
             approval,
             rules,
             read: files.read,
@@ -212,6 +216,7 @@ impl Settings {
             mode: lower(self.mode, latest(earlier, |layer| layer.mode).or(Some(Mode::default()))),
             isolation: self.isolation.filter(|&level| level == IsolationLevel::Full),
             proc: self.proc.filter(|&view| view == ProcView::Empty),
+            seatbelt_base: self.seatbelt_base.filter(|&base| base == SeatbeltBase::Deny),
             approval: lower(
                 self.approval,
                 latest(earlier, |layer| layer.approval).or(Some(ApprovalPolicy::On)),

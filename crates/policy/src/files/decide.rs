@@ -5,7 +5,7 @@ use std::path::Path;
 use super::bounds::READ_ONLY_KEY;
 use super::{Effect, Rule, system};
 use crate::decision::Decision;
-use crate::host::{Host, Kind, Located, within};
+use crate::host::{Host, Kind, Located, Platform, within};
 use crate::policy::Policy;
 use crate::settings::{Mode, Source};
 
@@ -34,7 +34,9 @@ impl Policy {
             _ => host.locate(path),
         };
         let is_there = |link: &Path| {
-            self.files.shows_host(link)
+            // Seatbelt looks only at where a path leads.
+            self.platform == Platform::Macos
+                || self.files.shows_host(link)
                 || self.files.links.contains_key(link)
                 || system::is_virtual(link)
         };
@@ -82,6 +84,7 @@ impl Policy {
                 deny("a host socket that is not granted")
             }
             Effect::Secret => deny(&rule.reason),
+            _ if self.files.keys.hides(path) => deny("a .pem file in a system folder"),
             Effect::Write if access == Access::Remove && self.is_pinned(path, at) => {
                 Decision::deny("it holds or is a protected path", &Source::BuiltIn, None)
             }

@@ -22,14 +22,7 @@ impl Builder<'_> {
         if let Some(folder) = self.host.path_variable("XDG_RUNTIME_DIR") {
             self.private(folder, Effect::Temporary, "private temporary folder");
         }
-        let user = &self.places.user;
-        self.private(&user.home, Effect::Discarded, "private home folder");
-        for base in Base::XDG {
-            let folder = user.folder(self.host, base);
-            if !folder.starts_with(&user.home) {
-                self.private(&folder, Effect::Discarded, "private home folder");
-            }
-        }
+        self.private_home();
         let resolver = Policy::wants_direct_network(layers).then_some(&system::RESOLVER);
         for path in system::FOLDERS.iter().chain(resolver) {
             let found = self.host.locate(Path::new(path));
@@ -37,9 +30,20 @@ impl Builder<'_> {
                 self.files.show(found, Rule::built_in(Effect::Read, kind, "system folder"));
             }
         }
-        if let Some(passwd) = &user.passwd {
+        if let Some(passwd) = &self.places.user.passwd {
             let found = self.host.locate(Path::new("/etc/passwd"));
             self.files.generate(found, passwd.clone(), "your user name");
+        }
+    }
+
+    pub(super) fn private_home(&mut self) {
+        let user = &self.places.user;
+        self.private(&user.home, Effect::Discarded, "private home folder");
+        for base in Base::XDG {
+            let folder = user.folder(self.host, base);
+            if !folder.starts_with(&user.home) {
+                self.private(&folder, Effect::Discarded, "private home folder");
+            }
         }
     }
 
@@ -209,7 +213,11 @@ impl Builder<'_> {
         self.hide(Located { kind: rule.kind, ..state }, rule);
     }
 
-    fn secret(&mut self, found: Located, reason: impl Into<std::borrow::Cow<'static, str>>) {
+    pub(super) fn secret(
+        &mut self,
+        found: Located,
+        reason: impl Into<std::borrow::Cow<'static, str>>,
+    ) {
         // History is often switched off with a link to /dev/null.
         let is_data = matches!(found.kind, Some(Kind::File | Kind::Folder));
         if is_data

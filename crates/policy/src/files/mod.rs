@@ -5,10 +5,12 @@ mod bounds;
 mod decide;
 mod defaults;
 mod grants;
+pub(crate) mod macos;
 mod registry;
 mod stores;
 pub mod system;
 pub(crate) mod toolchains;
+mod unmounted;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -17,12 +19,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use decide::Access;
+pub use macos::{DATA_VOLUME, KeyRule};
 pub(crate) use registry::without_userinfo;
 pub use toolchains::SCRAPS;
+pub use unmounted::StandIns;
 
 use crate::environment::Environment;
 use crate::error::Invalid;
-use crate::host::{Host, Kind, Located, within};
+use crate::host::{Host, Kind, Located, Platform, within};
 use crate::places::Places;
 use crate::settings::{Mode, Settings, Source};
 
@@ -132,6 +136,8 @@ pub struct Files {
     pub deny_globs: Vec<String>,
     /// The folders that those globs start from.
     pub deny_folders: Vec<PathBuf>,
+    /// On macOS, the key files that are hidden by name alone.
+    pub keys: KeyRule,
     /// The paths of `files.hide`.
     veiled: Vec<PathBuf>,
 }
@@ -147,11 +153,19 @@ impl Files {
         let mut build = Builder { files: Self::default(), host, places, warnings: Vec::new() };
         build.workspace(mode);
         build.grants(layers)?;
+        let is_macos = host.platform() == Platform::Macos;
         if mode != Mode::FullAccess {
-            build.system(layers);
+            if is_macos {
+                build.macos_system(env)
+            } else {
+                build.system(layers)
+            }
             let bases = bases::Bases::list(host, &places.user);
             build.toolchains(env, &bases);
             build.secrets(&bases);
+        }
+        if is_macos {
+            build.macos_secrets(mode);
         }
         build.bounds(layers)?;
         build.denies(layers)?;

@@ -60,6 +60,7 @@ pub const TOOLCHAINS: &[Toolchain] = &[
     tool("conda", &[], &[(Home, "miniconda3"), (Home, "anaconda3"), (Home, "miniforge3"), (Home, ".conda/envs")], WHOLE),
     tool("conda settings", &["CONDARC"], &[(Home, ".condarc")], LINES),
     tool("Python user site", &["PYTHONUSERBASE"], &[], &[("bin", Read), ("lib", Read)]),
+    tool("Python user site", &[], &[(Home, "Library/Python")], WHOLE),
     tool("pip cache", &["PIP_CACHE_DIR"], &[], CACHE),
     tool("pip settings", &["PIP_CONFIG_FILE"], &[(Config, "pip/pip.conf"), (Home, ".pip/pip.conf")], LINES),
     tool("pipx", &["PIPX_HOME"], &[(Data, "pipx"), (Home, ".local/pipx")], &[("venvs", Read), ("shared", Read)]),
@@ -98,7 +99,7 @@ pub const TOOLCHAINS: &[Toolchain] = &[
     tool("Go settings", &["GOENV"], &[(Config, "go/env")], LINES),
 
     tool("Java", &["JAVA_HOME", "MAVEN_HOME", "M2_HOME", "GRADLE_HOME", "SDKMAN_DIR", "JENV_ROOT"],
-        &[(Home, ".sdkman"), (Home, ".jenv"), (Home, ".jdks")], WHOLE),
+        &[(Home, ".sdkman"), (Home, ".jenv"), (Home, ".jdks"), (Home, "Library/Java")], WHOLE),
     tool("Maven", &[], &[(Home, ".m2")], &[
         ("repository", Layered), ("wrapper", Layered), ("toolchains.xml", Read), ("settings.xml", Scrubbed(Format::Xml))]),
     tool("Gradle", &["GRADLE_USER_HOME"], &[(Home, ".gradle")], &[
@@ -125,6 +126,8 @@ const SELECTORS: &[&str] = &[
     "GOTOOLCHAIN",
     "RBENV_VERSION",
     "GIT_CONFIG_GLOBAL",
+    "DEVELOPER_DIR",
+    "SDKROOT",
 ];
 
 /// Whether this variable tells a toolchain where it lives.

@@ -480,6 +480,9 @@ class CommandRule(TypedDict):
     decision: Verdict
     "The strictest of the rules that match counts."
 
+SeatbeltBase: TypeAlias = Literal["deny", "allow"]
+"What macOS does with an operation that Stockade's profile doesn't name."
+
 class Policy(TypedDict):
     "What the commands that Stockade runs may do. Relative paths start at this file's folder."
     approval: NotRequired[ApprovalPolicy | None]
@@ -497,6 +500,8 @@ class Policy(TypedDict):
     "What `/proc` shows."
     rules: NotRequired[list[CommandRule]]
     "Allow, ask about or deny a session's commands by their first words."
+    seatbelt_base: NotRequired[SeatbeltBase | None]
+    "What macOS does where no rule decides."
     secrets: NotRequired[dict[str, list[str]]]
     "For each variable, the hosts that get its real value. Commands see a stand-in."
 

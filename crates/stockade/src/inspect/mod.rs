@@ -4,8 +4,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
+use stockade_jail::seatbelt::{self, Belongings};
 use stockade_policy::files::{Access, Effect};
-use stockade_policy::{Host, Policy, Source, latest};
+use stockade_policy::{Host, Platform, Policy, Source, latest};
 use stockade_workspace::Plan;
 
 use crate::resolve::Request;
@@ -84,14 +85,33 @@ pub(crate) fn decide_file(
 
 impl Sandbox {
     fn surveyed(&self) -> Result<(Request, Policy, Option<Plan>), Error> {
-        let request = Request::gather(self)?;
+        self.surveyed_for(Platform::NATIVE)
+    }
+
+    fn surveyed_for(&self, platform: Platform) -> Result<(Request, Policy, Option<Plan>), Error> {
+        let mut request = Request::gather(self)?;
+        request.host.platform = platform;
         let mut policy = request.resolve()?;
-        let Some(scope) = findings::scope(&request, &policy, "") else {
-            return Ok((request, policy, None));
-        };
-        let found = Plan::new(&scope).map_err(Error::guarding)?;
-        findings::apply(&request.host, &scope, &found, &mut policy);
-        Ok((request, policy, Some(found)))
+        let scope = findings::scope(&request, &policy, "");
+        let found = scope.as_ref().map(Plan::new).transpose().map_err(Error::guarding)?;
+        if let Some((scope, found)) = scope.as_ref().zip(found.as_ref()) {
+            findings::apply(&request.host, scope, found, &mut policy);
+        }
+        if platform == Platform::Macos {
+            policy.files.give_up_mounts(&request.host);
+        }
+        Ok((request, policy, found))
+    }
+
+    /// The Seatbelt profile that a command would run under now on macOS. Any host can make it.
+    ///
+    /// A run has its own temporary folder, proxy port and terminal. Here they are the folder
+    /// `scratch/RUN` of the state folder, port 1002 and none.
+    pub fn seatbelt_profile(&self) -> Result<String, Error> {
+        let (_, policy, _) = self.surveyed_for(Platform::Macos)?;
+        let folders = &[policy.places.state.join("scratch/RUN")];
+        let proxy = (!policy.network.grants().is_empty()).then_some(1002);
+        Ok(seatbelt::profile(&policy, &Belongings { folders, proxy, ..Belongings::default() }))
     }
 
     /// Whether a command may do this, by which rule, and which grant would change that.
@@ -178,3 +198,6 @@ impl Sandbox {
 pub fn policy_schema() -> String {
     format!("{:#}", stockade_policy::policy_schema())
 }
+
+#[cfg(test)]
+mod tests;

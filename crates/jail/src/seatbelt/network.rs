@@ -1,0 +1,33 @@
+//! The rules for IP. Seatbelt can name no host but `localhost`, so hosts are the proxy's to judge.
+
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+
+use stockade_policy::Policy;
+
+use super::Belongings;
+use super::text::{Profile, filter};
+
+const DIRECT: &str = r#"(allow network-outbound (remote ip "*:*") (literal "/private/var/run/mDNSResponder"))
+(allow network-bind network-inbound (local ip "*:*"))
+; Routes, and the state of the interfaces.
+(allow system-socket
+  (socket-domain AF_ROUTE)
+  (require-all (socket-domain AF_SYSTEM) (socket-protocol 2)))
+"#;
+
+pub fn rules(policy: &Policy, own: &Belongings<'_>, allows: &mut Profile) {
+    allows.fixed("(allow system-socket (socket-domain AF_UNIX))\n");
+    if policy.direct_network {
+        return allows.fixed(DIRECT);
+    }
+    let (published, forwarded) = (policy.network.published(), policy.network.forwarded());
+    let reached = forwarded.iter().map(SocketAddr::port).chain(own.proxy);
+    let reached: BTreeSet<_> = reached.chain(published.iter().copied()).collect();
+    let at = |end: &str, port: &u16| filter(end, format!("localhost:{port}"));
+    allows.rule("allow network-outbound", reached.iter().map(|port| at("remote tcp", port)));
+    allows.rule(
+        "allow network-bind network-inbound",
+        published.iter().map(|port| at("local tcp", port)),
+    );
+}

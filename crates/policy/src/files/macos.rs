@@ -1,0 +1,173 @@
+//! The parts of a Mac that every command gets, and the secrets among them.
+
+use std::env::{join_paths, split_paths};
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use super::{Builder, Effect, Rule, system};
+use crate::environment::{CA_VARIABLES, Environment};
+use crate::host::{Host, Kind, Located, within};
+use crate::settings::Mode;
+
+/// Read-only. Not all of `/System`, since every user's files are under it a second time, nor of
+/// `/Library`, which has the keychains and other programs' data.
+const FOLDERS: &[&str] = &[
+    "/bin",
+    "/sbin",
+    "/usr",
+    "/opt",
+    "/nix",
+    "/etc",
+    "/private/etc",
+    "/private/var/db/dyld",
+    "/private/var/db/timezone",
+    "/private/var/select",
+    "/System/Cryptexes",
+    "/System/Library",
+    "/System/iOSSupport",
+    "/System/Volumes/Preboot/Cryptexes",
+    "/Library/Apple",
+    "/Library/Developer",
+    "/Library/Fonts",
+    "/Library/Frameworks",
+    "/Library/Java",
+    "/Library/Perl",
+    "/Library/Python",
+    "/Library/Ruby",
+    "/Library/TeX",
+    // Says that Xcode's licence was accepted.
+    "/Library/Preferences/com.apple.dt.Xcode.plist",
+];
+
+/// Homebrew's folders are the user's own, and its services keep their data there.
+const SECRETS: &[&str] = &[
+    "/private/etc/master.passwd",
+    "/private/var/db/dslocal",
+    "/Library/Keychains",
+    "/opt/homebrew/var",
+    "/usr/local/var",
+];
+
+/// Second ways to every file, at which no other rule would be looked up.
+const ALIASES: &[&str] = &["/.vol", "/.nofollow", "/.resolve", DATA_VOLUME];
+
+/// Where the writable volume is mounted. Its folders are linked into `/`.
+pub const DATA_VOLUME: &str = "/System/Volumes/Data";
+
+/// What `xcode-select --switch` writes, the newer first, then the places that `xcrun` falls back to.
+const DEVELOPER_FOLDERS: &[&str] = &[
+    "/private/var/db/xcode_select_link",
+    "/private/var/select/developer_dir",
+    "/Applications/Xcode.app/Contents/Developer",
+    "/Library/Developer/CommandLineTools",
+];
+
+/// Chooses another developer folder.
+const DEVELOPER_VARIABLE: &str = "DEVELOPER_DIR";
+
+/// Homebrew's and MacPorts' programs. A host launched from the desktop has none on its PATH.
+const PACKAGE_FOLDERS: &[&str] = &[
+    "/opt/homebrew/bin",
+    "/opt/homebrew/sbin",
+    "/usr/local/bin",
+    "/opt/local/bin",
+    "/opt/local/sbin",
+];
+
+/// All that launchd puts on a PATH.
+const DESKTOP_PATH: &[&str] = &["/usr/bin", "/bin", "/usr/sbin", "/sbin"];
+
+/// Hides the `.pem` files of system folders, which no survey searches.
+#[derive(Clone, Debug, Default)]
+pub struct KeyRule {
+    /// Where it holds.
+    pub folders: Vec<PathBuf>,
+    /// Where it doesn't: the surveyed folders, the grants, and what CA variables name.
+    pub spared: Vec<PathBuf>,
+}
+
+impl KeyRule {
+    /// The names of CA bundles.
+    pub const BUNDLES: &[&str] = &[
+        "ca-bundle.pem",
+        "ca-certificates.pem",
+        "cacert.pem",
+        "cert.pem",
+        "roots.pem",
+        "tls-ca-bundle.pem",
+    ];
+    /// The names of folders of CA certificates: OpenSSL's and RubyGems'.
+    pub const BUNDLE_FOLDERS: &[&str] = &["certs", "ssl_certs"];
+
+    pub(super) fn hides(&self, path: &Path) -> bool {
+        let under = |folders: &[PathBuf]| folders.iter().any(|folder| within(path, folder));
+        let is_listed = |list: &[&str], name: &OsStr| list.iter().any(|listed| name == *listed);
+        under(&self.folders)
+            && !under(&self.spared)
+            && path.as_os_str().as_encoded_bytes().to_ascii_lowercase().ends_with(b".pem")
+            && !path.file_name().is_some_and(|name| is_listed(Self::BUNDLES, name))
+            && !path.iter().any(|name| is_listed(Self::BUNDLE_FOLDERS, name))
+    }
+}
+
+impl Builder<'_> {
+    /// The folders that a host lacks are listed too, so that any host can print the profile.
+    pub(super) fn macos_system(&mut self, env: &Environment) {
+        self.private_home();
+        let system = FOLDERS.iter().map(|path| self.host.locate(Path::new(path)));
+        for found in system.collect::<Vec<_>>() {
+            self.files.keys.folders.push(found.real.clone());
+            let kind = found.kind;
+            self.files.show(found, Rule::built_in(Effect::Read, kind, "system folder"));
+        }
+        self.files.keys.folders.dedup();
+        if let Some(found) = developer_folder(self.host, env) {
+            self.readable(found, "Xcode's tools");
+        }
+        let named = CA_VARIABLES.iter().filter_map(|name| env.get(name));
+        let named = named.flat_map(|variable| split_paths(&variable.value));
+        let named = named.filter(|path| path.is_absolute()).map(|path| self.host.locate(&path));
+        let granted = self.files.grants.iter().map(|grant| grant.path.clone());
+        let spared = granted.chain(named.map(|found| found.real));
+        // As with any secret, a grant of a folder above the system's reveals nothing.
+        let spared = spared.filter(|path| !system::is_reserved(path));
+        self.files.keys.spared = spared.chain([self.places.workspace.clone()]).collect();
+    }
+
+    pub(super) fn macos_secrets(&mut self, mode: Mode) {
+        for path in SECRETS.iter().filter(|_| mode != Mode::FullAccess) {
+            self.secret(self.host.locate(Path::new(path)), "system secret");
+        }
+        for path in ALIASES.iter().map(Path::new) {
+            if self.files.shows_host(path) {
+                let reason = "a second way to other paths";
+                self.files.insert(path, Rule::built_in(Effect::Denied, None, reason));
+            }
+        }
+    }
+}
+
+/// The selected Xcode or Command Line Tools. Xcode's tools load frameworks from all of `Contents`.
+fn developer_folder(host: &dyn Host, env: &Environment) -> Option<Located> {
+    let named = env.get(DEVELOPER_VARIABLE).map(|variable| Path::new(&variable.value));
+    let candidates = named.into_iter().chain(DEVELOPER_FOLDERS.iter().map(Path::new));
+    let mut found = candidates.filter(|path| path.is_absolute()).map(|path| host.locate(path));
+    let found = found.find(|found| found.kind == Some(Kind::Folder))?;
+    let bundle = found.real.ancestors().find(|path| path.extension() == Some("app".as_ref()));
+    let Some(bundle) = bundle else { return Some(found) };
+    let mut contents = host.locate(&bundle.join("Contents"));
+    contents.links.extend(found.links);
+    Some(contents)
+}
+
+/// `path` with the package managers' folders that it lacks. They come first if it is launchd's, as
+/// they would in a terminal, and last if somebody chose its order.
+pub(crate) fn with_package_folders(host: &dyn Host, path: &OsStr) -> Option<OsString> {
+    let own: Vec<_> = split_paths(path).collect();
+    let is_installed = |folder: &PathBuf| host.locate(folder).kind == Some(Kind::Folder);
+    let added = PACKAGE_FOLDERS.iter().map(PathBuf::from).filter(is_installed);
+    let added: Vec<_> = added.filter(|folder| !own.contains(folder)).collect();
+    let is_launchds =
+        own.iter().all(|folder| DESKTOP_PATH.iter().any(|usual| folder == Path::new(usual)));
+    join_paths(if is_launchds { [added, own] } else { [own, added] }.concat()).ok()
+}
