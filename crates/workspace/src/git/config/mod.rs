@@ -3,6 +3,8 @@
 mod inert;
 mod merge;
 mod parse;
+#[cfg(test)]
+mod properties;
 mod redact;
 
 use std::path::{Path, PathBuf};

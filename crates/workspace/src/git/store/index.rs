@@ -6,7 +6,7 @@ use std::path::Path;
 
 use rustix::fs::OFlags;
 
-use super::{Hash, take_offset, take_u32, take_until, to_hex};
+use super::{Hash, bitmap, take_offset, take_u32, take_until, to_hex};
 use crate::confined;
 
 /// Room for a few million entries.
@@ -37,15 +37,37 @@ impl Index {
             file.read_exact_at(&mut bytes, 0).ok()?;
             Self::parse(bytes, hash.width(), !whole && size > limit as u64)
         };
-        let (mut index, shared) = read("index", if whole { LIMIT } else { START })?;
-        let shared = shared.and_then(|id| read(&format!("sharedindex.{id}"), LIMIT));
-        index.shared = shared.map(|(shared, _)| Box::new(shared));
+        let (mut index, link) = read("index", if whole { LIMIT } else { START })?;
+        index.shared = link.and_then(|link| {
+            let (id, bitmaps) = link.split_at_checked(hash.width())?;
+            let (shared, _) = read(&format!("sharedindex.{}", to_hex(id)), LIMIT)?;
+            index.amend(shared, bitmaps).map(Box::new)
+        });
         Some(index)
+    }
+
+    /// Two bitmaps mark the shared entries that are deleted, and those that this index's first
+    /// entries replace.
+    fn amend(&self, mut shared: Self, mut bitmaps: &[u8]) -> Option<Self> {
+        if bitmaps.is_empty() {
+            return Some(shared);
+        }
+        let mut marks = || bitmap::take(&mut bitmaps, shared.entries.len());
+        let (mut deleted, replaced) = (marks()?.into_iter(), marks()?);
+        let replaced = shared.entries.iter().zip(replaced).filter(|(_, is_marked)| *is_marked);
+        for ((&(_, old), _), &(_, new)) in replaced.zip(&self.entries) {
+            shared.bytes[old as usize..][..self.width]
+                .copy_from_slice(&self.bytes[new as usize..][..self.width]);
+        }
+        shared.entries.retain(|_| deleted.next() == Some(false));
+        Some(shared)
     }
 
     /// Whether enough was read to answer for `name` and for what is below it.
     pub fn covers(&self, name: &[u8]) -> bool {
-        !self.is_partial || self.first_from(&[name, b"/"].concat()).is_some()
+        // Only a split index has entries without a name, and it names the shared one at its end.
+        let is_split = self.entries.first().is_some_and(|(name, _)| name.is_empty());
+        !self.is_partial || (!is_split && self.first_from(&[name, b"/"].concat()).is_some())
     }
 
     /// The object id listed for `name`.
@@ -67,8 +89,12 @@ impl Index {
         Some((name(range), &self.bytes[*oid as usize..][..self.width]))
     }
 
-    /// Gives the id of the shared index too.
-    fn parse(mut bytes: Vec<u8>, width: usize, is_partial: bool) -> Option<(Self, Option<String>)> {
+    /// Gives the link to the shared index too.
+    fn parse(
+        mut bytes: Vec<u8>,
+        width: usize,
+        is_partial: bool,
+    ) -> Option<(Self, Option<Vec<u8>>)> {
         let input = &mut bytes.strip_prefix(b"DIRC")?;
         let (version, count) =
             (take_u32(input).filter(|version| (2..=4).contains(version))?, take_u32(input)?);
@@ -105,18 +131,18 @@ impl Index {
             };
             entries.push((name.start as u32..name.end as u32, (start + STAT_BYTES) as u32));
         }
-        let shared = if is_partial { None } else { shared_id(input, width) };
+        let link = if is_partial { None } else { link(input) };
         bytes.extend(expanded);
-        Some((Self { bytes, entries, width, is_partial, shared: None }, shared))
+        Some((Self { bytes, entries, width, is_partial, shared: None }, link))
     }
 }
 
-fn shared_id(extensions: &mut &[u8], width: usize) -> Option<String> {
+fn link(extensions: &mut &[u8]) -> Option<Vec<u8>> {
     loop {
         let (name, length) = (extensions.split_off(..4)?, take_u32(extensions)?);
         let body = extensions.split_off(..length as usize)?;
         if name == b"link" {
-            return body.get(..width).map(to_hex);
+            return Some(body.into());
         }
     }
 }

@@ -1,9 +1,12 @@
 //! Git's index, refs and objects. Every read is bounded, and every object is checked against its id.
 
+mod bitmap;
 mod history;
 mod index;
 mod objects;
 mod pack;
+#[cfg(test)]
+mod properties;
 mod refs;
 
 pub(crate) use history::History;
