@@ -8,6 +8,8 @@ pub mod keepalive;
 mod methods;
 pub mod outbox;
 pub mod params;
+#[cfg(test)]
+mod properties;
 mod queues;
 pub mod results;
 mod schema;

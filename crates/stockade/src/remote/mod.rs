@@ -5,7 +5,7 @@ mod caller;
 mod carrier;
 mod job;
 mod link;
-mod message;
+pub mod message;
 mod tools;
 
 use std::fmt;
