@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::Args;
 use stockade::{IsolationLevel, Mode, ProcView, Sandbox, SeatbeltBase, parse_duration, parse_size};
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Workspace {
     /// The project [default: the enclosing git work tree, else the current folder]
     #[arg(short, long, value_name = "DIR")]
@@ -21,7 +21,7 @@ impl Workspace {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Options {
     #[command(flatten)]
     workspace: Workspace,
