@@ -103,10 +103,11 @@ impl Builder<'_> {
         for path in paths_in(CA_VARIABLES.iter().filter_map(value)) {
             self.readable(self.host.locate(&path), "CA certificates");
         }
+        let mut shown = Vec::new();
         for folder in paths_in(value(&"PATH")) {
             let is_managed =
                 folder.parent().is_some_and(|root| known.iter().any(|k| root.starts_with(k)));
-            self.programs(&folder, is_managed);
+            self.programs(&folder, is_managed, &mut shown);
         }
     }
 
@@ -141,12 +142,16 @@ impl Builder<'_> {
     }
 
     /// Shows a folder on PATH, the installation around it, and those that its symlinks lead to.
-    fn programs(&mut self, folder: &Path, is_managed: bool) {
+    fn programs(&mut self, folder: &Path, is_managed: bool, shown: &mut Vec<PathBuf>) {
         let found = self.host.locate(folder);
         if found.kind != Some(Kind::Folder) || self.is_too_much(&found) {
             return;
         }
         let real = found.real.clone();
+        if shown.contains(&real) {
+            return self.files.links.extend(found.links);
+        }
+        shown.push(real.clone());
         self.installation(&real);
         let settings = self.host.locate(&real.with_file_name(PREFIX_SETTINGS));
         if self.files.shows_host(&settings.real) {
