@@ -86,3 +86,13 @@ fn archive_of_another_users_files_unpacks() {
         .run(&[], "tar cf a.tar --owner=4321 src; mkdir out; tar xf a.tar -C out")
         .ok();
 }
+
+#[test]
+fn command_has_the_callers_cores() {
+    let p = Project::new();
+    for caller in ["", "taskset -c $(taskset -cp $$ | grep -o '[0-9]*$')"] {
+        let cores =
+            |inside| p.host(&format!("{caller} {inside} grep Cpus_allowed /proc/self/status"));
+        assert_eq!(cores("stockade run --"), cores(""));
+    }
+}

@@ -1,13 +1,15 @@
 //! The process that confines itself and becomes the user's program.
 //!
-//! It starts before the policy is resolved, so that its slow steps (the network namespace and the
-//! seccomp filter) run beside the supervisor's and init's.
+//! It starts before the policy is resolved, so that its slow steps (the network namespace, the
+//! cache overlays and the seccomp filter) run beside the supervisor's and init's.
 
 use std::convert::Infallible;
 use std::mem::{ManuallyDrop, zeroed};
 use std::os::fd::{AsRawFd, RawFd};
 
-use super::message::{Built, Channel, Failure, Notice, Stage, Start};
+use super::cores::Cores;
+use super::message::{Built, Channel, Failure, Notice, Share, Stage, Start};
+use super::mounts::Mounts;
 use super::plan::ROOT;
 use super::program::Program;
 use super::sys::{self, Errno, Fd, signal_bit};
@@ -16,9 +18,10 @@ use super::terminal::Seat;
 /// What the command's process starts with.
 pub struct Inheritance {
     pub supervisor: ManuallyDrop<Channel<Notice, Start>>,
-    pub init: ManuallyDrop<Channel<(), Built>>,
+    pub init: ManuallyDrop<Channel<Share, Built>>,
     pub filter: Vec<libc::sock_filter>,
     pub makes_network: bool,
+    pub cores: Option<Cores>,
     pub descriptor_limit: Option<[u64; 2]>,
 }
 
@@ -49,15 +52,18 @@ fn run(given: &Inheritance) -> Result<Infallible, Failure> {
         sys::limit_descriptors(limit).stage("restore the limit on descriptors")?;
     }
     sys::no_new_privileges().stage("set no_new_privs")?;
+    let mounts = mount_share(given)?;
     sys::seccomp(&given.filter, libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW)
         .stage("install the seccomp filter")?;
 
     let Ok(Some(built)) = given.init.receive() else { sys::exit(125) };
+    given.cores.into_iter().for_each(Cores::restore);
     let walls = &built.message.get().landlock;
-    sys::chdir(c"/")
+    sys::fchdir(mounts.scratch())
         .and_then(|_| sys::chdir(ROOT))
         .and_then(|_| sys::chroot(c"."))
         .stage("enter the new root")?;
+    drop(mounts);
     const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
     sys::capset(&mut [CAPABILITY_VERSION_3, 0], &[0; 6]).stage("drop capabilities")?;
     let ruleset = walls.prepare().stage("set up Landlock")?;
@@ -97,6 +103,19 @@ fn run(given: &Inheritance) -> Result<Infallible, Failure> {
     }
     let _ = sys::set_signal_mask(&program.blocked, &mut 0);
     program.exec()
+}
+
+/// This process's share of the mounts.
+fn mount_share(given: &Inheritance) -> Result<Mounts, Failure> {
+    let Ok(Some(begun)) = given.init.receive() else { sys::exit(125) };
+    let &[scratch] = begun.fds() else {
+        return Err(Failure::Stage("receive the private files", Errno::MFILE));
+    };
+    let umask = sys::umask(0).stage("clear the umask")?;
+    let mut mounts = Mounts::in_scratch(Fd(scratch));
+    let share = mounts.apply(&begun.message.get().aside);
+    sys::umask(umask as u32).stage("restore the umask")?;
+    given.init.send(share, &[]).map(|()| mounts).stage("answer init")
 }
 
 /// Returns a socket made in the new namespace, through which the supervisor can get hold of it.

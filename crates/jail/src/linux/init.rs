@@ -8,14 +8,14 @@ use std::mem::{ManuallyDrop, zeroed};
 use std::os::fd::{AsRawFd, RawFd};
 
 use super::command;
-use super::message::{Built, Channel, End, Failure, Notice, Request, Stage};
+use super::message::{Built, Channel, End, Failure, Notice, Request, Share, Stage};
 use super::mounts::Mounts;
 use super::sys::{self, Errno, Fd, Stack, signal_bit};
 
 /// What init starts with.
 pub struct Inheritance {
     pub supervisor: ManuallyDrop<Channel<Notice, Request>>,
-    pub to_command: ManuallyDrop<Channel<Built, ()>>,
+    pub to_command: ManuallyDrop<Channel<Built, Share>>,
     /// A pidfd. The channel alone would stay open in any child that the host forks.
     pub host: RawFd,
     pub command: command::Inheritance,
@@ -91,11 +91,13 @@ impl<'a> Init<'a> {
     fn obey(&mut self, request: Request) -> Result<(), Failure> {
         let supervisor = &self.given.supervisor;
         match request {
+            Request::Frame(steps) => {
+                self.mounts.insert(Mounts::begin(false)?).apply(steps.get())?;
+            }
             Request::Build(plan) => {
-                let mounts = self.mounts.insert(Mounts::build(plan.get())?);
-                // If the command has failed meanwhile, it has told the supervisor why.
-                let _ = self.given.to_command.send(plan, &[]);
-                mounts.release_host()?;
+                let Some(mounts) = self.build(plan)? else { return Ok(()) };
+                let mounts = self.mounts.insert(mounts);
+                mounts.switch_root()?;
                 supervisor
                     .send(Notice::Done, &[mounts.scratch()])
                     .stage("answer the supervisor")?;
@@ -124,6 +126,24 @@ impl<'a> Init<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Makes the mounts together with the command. `None` if that has failed by itself, in which
+    /// case it has told the supervisor why.
+    fn build(&mut self, shared: Built) -> Result<Option<Mounts>, Failure> {
+        let (plan, to_command) = (shared.get(), &self.given.to_command);
+        let mut mounts = match self.mounts.take() {
+            Some(framed) if plan.is_framed => framed,
+            framed => framed.map_or(Ok(()), Mounts::discard).and_then(|()| Mounts::begin(true))?,
+        };
+        let _ = to_command.send(shared, &[mounts.scratch()]);
+        let (before, after) = plan.steps.split_at(plan.awaits_aside);
+        mounts.apply(before)?;
+        let Ok(Some(share)) = to_command.receive() else { return Ok(None) };
+        share.message?;
+        mounts.apply(after)?;
+        let _ = to_command.send(shared, &[]);
+        Ok(Some(mounts))
     }
 
     /// Collects the processes that have ended, and tells whether any is left.

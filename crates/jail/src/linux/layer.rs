@@ -15,6 +15,9 @@ use rustix::io::Errno;
 
 use crate::Error;
 
+/// In a work folder, what the last overlay left there.
+const SPENT: &str = "spent";
+
 /// A layer that no other sandbox uses while this value lives.
 #[derive(Debug)]
 pub struct Layer {
@@ -109,14 +112,14 @@ impl Layer {
         fs::rename(staged, upper)
     }
 
-    /// Takes away the marks by which the kernel refuses to reuse a volatile overlay's work folder.
-    /// That is safe while it is mounted, and saves the next start from doing it.
+    /// Removes what earlier overlays left in their work folders. That waits for the disk, so call
+    /// it while the command runs.
     pub fn tidy(&self) {
         if self.is_tidy.swap(true, Ordering::Relaxed) {
             return;
         }
         for folder in fs::read_dir(self.folder.join("work")).into_iter().flatten().flatten() {
-            let _ = unmark(&folder.path());
+            let _ = remove_spent(&folder.path());
         }
     }
 
@@ -134,7 +137,7 @@ impl Layer {
     /// A work folder that the kernel will accept.
     pub(super) fn work(&self, name: &str) -> Result<PathBuf, Error> {
         let path = self.folder.join("work").join(name);
-        let cleared = match unmark(&path) {
+        let cleared = match set_aside(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => private_folders(&path),
             other => other,
         };
@@ -150,12 +153,21 @@ impl Drop for Layer {
     }
 }
 
-fn unmark(work: &Path) -> io::Result<()> {
-    let inner = work.join("work");
-    if inner.metadata()?.permissions().mode() & 0o700 == 0 {
-        fs::set_permissions(&inner, Permissions::from_mode(0o700))?;
+/// The kernel refuses a work folder that a volatile overlay has used, and is slow to empty any other.
+fn set_aside(work: &Path) -> io::Result<()> {
+    let rename = || fs::rename(work.join("work"), work.join(SPENT));
+    match rename() {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            remove_spent(work).and_then(|()| rename())
+        }
+        other => other,
     }
-    remove_tree(&inner.join("incompat"))
+}
+
+fn remove_spent(work: &Path) -> io::Result<()> {
+    let spent = work.join(SPENT);
+    fs::set_permissions(&spent, Permissions::from_mode(0o700))?;
+    remove_tree(&spent)
 }
 
 fn private_folders(path: &Path) -> io::Result<()> {

@@ -40,7 +40,9 @@ impl<T: ?Sized> Copy for Shared<T> {}
 /// Supervisor to init.
 #[derive(Clone, Copy)]
 pub enum Request {
-    /// Make the mounts, and then let the command go on.
+    /// Make the mounts that nearly every policy starts with.
+    Frame(Shared<[Step]>),
+    /// Make the other mounts, and then let the command go on.
     Build(Shared<Plan>),
     /// Make more mounts while the command runs.
     Apply(Shared<[Step]>),
@@ -91,8 +93,12 @@ impl<T> Stage<T> for sys::Result<T> {
     }
 }
 
-/// Init to the command: the mounts are made.
+/// Init to the command, twice: with the scratch file system, for the command's share of the mounts,
+/// and then to say that all of them are made.
 pub type Built = Shared<Plan>;
+
+/// The command to init: how its share of the mounts went.
+pub type Share = Result<(), Failure>;
 
 /// Supervisor to the command, with its stdio and the `cgroup.procs` files to join.
 pub type Start = Shared<Program>;

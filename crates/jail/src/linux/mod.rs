@@ -12,6 +12,7 @@
 mod cgroup;
 mod command;
 mod commons;
+mod cores;
 mod full;
 mod identity;
 mod init;

@@ -1,4 +1,4 @@
-//! Carries out a plan's steps, in init.
+//! Carries out a plan's steps: most in init, and some beside it in the command's process.
 //!
 //! Every path is opened without following symlinks and then used by descriptor, so a command in
 //! another sandbox can't redirect a mount by swapping a folder meanwhile.
@@ -10,7 +10,7 @@ use std::os::fd::RawFd;
 use libc::{AT_FDCWD, AT_RECURSIVE, O_PATH};
 
 use super::message::{Failure, Shared, Stage};
-use super::plan::{PINS, Plan, Step};
+use super::plan::{PINS, Step};
 use super::sys::{self, Errno, Fd};
 
 const CLONE: u32 = libc::OPEN_TREE_CLONE | libc::OPEN_TREE_CLOEXEC;
@@ -23,32 +23,38 @@ pub struct Mounts {
 }
 
 impl Mounts {
-    /// Builds the sandbox, and makes the scratch file system the root.
-    pub fn build(plan: &Plan) -> Result<Self, Failure> {
+    /// Mounts the scratch file system.
+    pub fn begin(needs_host_root: bool) -> Result<Self, Failure> {
         let host = sys::open(AT_FDCWD, c"/", O_PATH, 0).stage("open the root folder")?;
         let private = libc::mount_attr { propagation: libc::MS_PRIVATE as _, ..attributes(0) };
         sys::mount_setattr(host.0, AT_RECURSIVE, &private).stage("make the mounts private")?;
         // Cloned later, it would have the scratch file system on top.
-        let is_root =
-            |step: &Step| matches!(step, Step::Bind { from, .. } if from.as_c_str() == c"/");
-        let host_root = plan.steps.iter().any(is_root).then(|| clone_tree(&host)).transpose();
+        let host_root = needs_host_root.then(|| clone_tree(&host)).transpose();
         let host_root = host_root.stage("clone the root folder")?;
         // Attached on top of the root, it is in the namespace but covers nothing: an absolute path
         // starts from the mount below it.
         let scratch = file_system(c"tmpfs", &[&[(c"mode", Some(c"755"))]], libc::MOUNT_ATTR_NOSUID)
             .and_then(|scratch| sys::move_mount(scratch.0, host.0).map(|_| scratch))
             .stage("mount the private file system")?;
-        let mut mounts = Self { scratch, host_root, pins: None };
-        mounts.apply(&plan.steps)?;
-        sys::fchdir(mounts.scratch.0)
-            .and_then(|_| sys::pivot_root(c".", c"."))
-            .stage("switch to the new root")?;
-        Ok(mounts)
+        Ok(Self { host_root, ..Self::in_scratch(scratch) })
     }
 
-    /// Unmounts the host's tree, which already lies outside the command's root. The kernel takes a
-    /// while over it, so the command gets ready meanwhile.
-    pub fn release_host(&self) -> Result<(), Failure> {
+    pub fn in_scratch(scratch: Fd) -> Self {
+        Self { scratch, host_root: None, pins: None }
+    }
+
+    /// Unmounts the scratch file system, and all that is in it.
+    pub fn discard(self) -> Result<(), Failure> {
+        let detached = sys::fchdir(self.scratch.0).and_then(|_| sys::detach(c"."));
+        detached.map(drop).stage("unmount the private file system")
+    }
+
+    /// Makes the scratch file system the root, and unmounts the host's tree. That already lies
+    /// outside the command's root and takes the kernel a while, so the command gets ready meanwhile.
+    pub fn switch_root(&self) -> Result<(), Failure> {
+        sys::fchdir(self.scratch.0)
+            .and_then(|_| sys::pivot_root(c".", c"."))
+            .stage("switch to the new root")?;
         sys::detach(c".").map(drop).stage("unmount the host's folders")
     }
 
@@ -80,10 +86,12 @@ impl Mounts {
             }
             Step::Link { path, target } => sys::symlinkat(target, scratch, path),
             Step::Bind { from, to, attributes: set } => {
+                // First, because dropping a mount that was never attached makes the kernel wait.
+                let to = find(to)?;
                 let cloned = self.host_root.take_if(|_| from.as_c_str() == c"/");
                 let tree = cloned.map_or_else(|| clone_tree(&find(from)?), Ok)?;
                 sys::mount_setattr(tree.0, AT_RECURSIVE, &attributes(*set))?;
-                sys::move_mount(tree.0, find(to)?.0)
+                sys::move_mount(tree.0, to.0)
             }
             Step::Mount { kind, options, to, attributes } => {
                 sys::move_mount(file_system(kind, &[options], *attributes)?.0, find(to)?.0)

@@ -11,6 +11,7 @@ use stockade_policy::files::Effect;
 
 use super::cgroup::Cgroup;
 use super::commons::{Commons, USUAL_DESCRIPTORS};
+use super::cores::Cores;
 use super::message::{Channel, Failure, Notice, Request, Shared, Start};
 use super::network::PrivateNetwork;
 use super::plan::{Plan, Step};
@@ -36,9 +37,10 @@ pub struct Jail {
     /// Whether the command has yet to be heard to say that its network is made.
     awaits_network: bool,
     // Init and the command read these, so they are freed only after `drop` has reaped init.
+    frame: Vec<Step>,
     plan: Option<Box<Plan>>,
     program: Option<Box<Program>>,
-    _inheritance: Box<init::Inheritance>,
+    inheritance: Box<init::Inheritance>,
     _stack: Stack,
 }
 
@@ -49,12 +51,19 @@ impl Jail {
     /// Starts making the namespaces, which goes on while the caller resolves its policy.
     pub fn open(direct_network: bool) -> Result<Self, Error> {
         let jail = Self::spawn(None, !direct_network)?;
-        map_ids(jail.pid).map(|()| jail)
+        map_ids(jail.pid).and_then(|()| jail.framed())
     }
 
     /// The same, in the user and network namespaces of a session.
     pub fn open_in(commons: &Commons) -> Result<Self, Error> {
-        Self::spawn(Some(commons), false)
+        Self::spawn(Some(commons), false)?.framed()
+    }
+
+    fn framed(mut self) -> Result<Self, Error> {
+        self.frame = Plan::frame()?;
+        // SAFETY: the jail keeps the steps. If init is gone, its last notice says why.
+        let _ = self.init.send(Request::Frame(unsafe { Shared::new(&self.frame[..]) }), &[]);
+        Ok(self)
     }
 
     fn spawn(commons: Option<&Commons>, makes_network: bool) -> Result<Self, Error> {
@@ -64,6 +73,7 @@ impl Jail {
         let (to_command, from_init) = Channel::pair().doing(PREPARE)?;
         let host = process::pidfd_open(process::getpid(), PidfdFlags::empty()).doing(PREPARE)?;
         let stack = Stack::new().doing(PREPARE)?;
+        let cores = Cores::allowed();
         let inheritance = Box::new(init::Inheritance {
             supervisor: init_end.inherited(),
             to_command: to_command.inherited(),
@@ -74,6 +84,7 @@ impl Jail {
                 init: from_init.inherited(),
                 filter: seccomp::filter(),
                 makes_network,
+                cores,
                 descriptor_limit: USUAL_DESCRIPTORS.get().copied(),
             },
         });
@@ -87,6 +98,7 @@ impl Jail {
             }
         });
         let (pid, pidfd) = spawned.map_err(|errno| explained("create the namespaces", errno))?;
+        cores.inspect(|cores| cores.keep_apart(pid));
         Ok(Self {
             pid,
             // SAFETY: `clone` has just made this descriptor.
@@ -96,9 +108,10 @@ impl Jail {
             unread: Vec::new(),
             scratch: None,
             awaits_network: makes_network,
+            frame: Vec::new(),
             plan: None,
             program: None,
-            _inheritance: inheritance,
+            inheritance,
             _stack: stack,
         })
     }
@@ -130,8 +143,11 @@ impl Jail {
         if self.scratch.is_some() {
             return Ok(());
         }
+        let cores = self.inheritance.command.cores;
+        cores.inspect(|cores| cores.hand_over(self.pid));
         self.network_socket()?;
         let built = answer(&self.init);
+        cores.inspect(|cores| cores.keep_apart(self.pid));
         // When the command fails first, init can only say that it has ended.
         let mut fds = match built {
             Ok(Some(fds)) => fds,

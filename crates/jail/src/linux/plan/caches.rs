@@ -10,7 +10,7 @@ use std::path::Path;
 use stockade_policy::files::Effect;
 use stockade_policy::{Policy, within};
 
-use super::{Compiler, Options, READ_ONLY, Step, WRITABLE};
+use super::{Compiler, LAYERS, Options, READ_ONLY, Step, WRITABLE};
 use crate::Error;
 use crate::linux::layer::Layer;
 use crate::linux::program::c_string;
@@ -28,6 +28,7 @@ impl Compiler<'_> {
     ) -> Result<HashMap<&'p Path, CString>, Error> {
         let home = policy.places.user.homes.first().map_or(Path::new("/"), |home| home);
         let (mut sources, mut from_home, mut one_by_one) = (HashMap::new(), Vec::new(), Vec::new());
+        self.plan.aside.push(Step::Folder { path: LAYERS.into(), mode: 0o755 });
         let caches = policy.files.rules().filter(|(_, rule)| rule.effect == Effect::Layered);
         for (index, (path, rule)) in caches.enumerate() {
             let at = c_string(format!("layers/{index}"))?;
@@ -44,7 +45,7 @@ impl Compiler<'_> {
                 }
                 continue;
             }
-            self.plan.steps.push(Step::Folder { path: at.clone(), mode: 0o755 });
+            self.plan.aside.push(Step::Folder { path: at.clone(), mode: 0o755 });
             let alone = alone(path, &at, index, layer)?;
             match path.strip_prefix(home) {
                 Ok(rest) if layer.is_some() && within(path, home) => {
@@ -52,16 +53,16 @@ impl Compiler<'_> {
                     from_home.push(Step::Bind { from, to: at.clone(), attributes: WRITABLE });
                     one_by_one.push(alone);
                 }
-                _ => self.mounts.push(alone),
+                _ => self.plan.aside.push(alone),
             }
             sources.insert(path, at);
         }
         if let Some(layer) = layer.filter(|_| !from_home.is_empty()) {
             let to = CString::from(c"layers/home");
-            self.plan.steps.push(Step::Folder { path: to.clone(), mode: 0o755 });
+            self.plan.aside.push(Step::Folder { path: to.clone(), mode: 0o755 });
             from_home.insert(0, overlay(home, to, layer, "home")?);
             // The kernel refuses a lower folder that has mounts under it.
-            self.mounts.push(Step::FirstOf(vec![from_home, one_by_one]));
+            self.plan.aside.push(Step::FirstOf(vec![from_home, one_by_one]));
         }
         Ok(sources)
     }

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use libc::{MOUNT_ATTR_NOEXEC, MOUNT_ATTR_NOSUID};
+use stockade_policy::Kind;
 use stockade_policy::files::system;
-use stockade_policy::{Kind, Policy, ProcView};
 
 use super::{Compiler, DEVICE, FILES, Options, READ_ONLY, ROOT, Step, WRITABLE, mask, under};
 use crate::Error;
@@ -33,11 +33,7 @@ const REVEALING: &[&str] = &[
 ];
 
 impl Compiler<'_> {
-    pub(super) fn devices(
-        &mut self,
-        policy: &Policy,
-        terminal: Option<&Path>,
-    ) -> Result<(), Error> {
+    pub(super) fn devices(&mut self) -> Result<(), Error> {
         let is_root_the_hosts = self.files.shows_host(Path::new("/"));
         for path in ["/dev", "/proc"].map(Path::new) {
             self.folder(path, 0o755)?;
@@ -47,17 +43,6 @@ impl Compiler<'_> {
         }
         for device in system::DEVICES.iter().map(Path::new) {
             self.show(c_string(device)?, device, Kind::File, DEVICE)?;
-        }
-        // `ttyname` finds the terminal by searching /dev for its device.
-        if let Some(terminal) = terminal {
-            let console = Path::new("/dev/console");
-            self.file(console, 0o644, None)?;
-            let bind = Step::Bind {
-                from: c_string(terminal)?,
-                to: under(ROOT, console)?,
-                attributes: DEVICE,
-            };
-            self.mounts.push(Step::IfPresent(Box::new(bind)));
         }
         for (link, target) in LINKS {
             self.link(Path::new(link), Path::new(target))?;
@@ -72,21 +57,27 @@ impl Compiler<'_> {
             attributes,
         });
         let generated = Path::new(system::GENERATED);
-        self.show(under(FILES, generated)?, generated, Kind::Folder, WRITABLE)?;
-        match policy.proc {
-            ProcView::Empty => Ok(()),
-            _ => self.proc(policy.places.user.is_root),
-        }
+        self.show(under(FILES, generated)?, generated, Kind::Folder, WRITABLE)
+    }
+
+    /// `ttyname` finds the terminal by searching /dev for its device.
+    pub(super) fn console(&mut self, terminal: &Path) -> Result<(), Error> {
+        let console = Path::new("/dev/console");
+        self.file(console, 0o644, None)?;
+        let (from, to) = (c_string(terminal)?, under(ROOT, console)?);
+        self.mounts.push(Step::IfPresent(Box::new(Step::Bind { from, to, attributes: DEVICE })));
+        Ok(())
     }
 
     /// Root could write `/proc/sys` with no capability, so for root all of it is read-only.
-    fn proc(&mut self, is_root: bool) -> Result<(), Error> {
+    pub(super) fn proc(&mut self, is_root: bool) -> Result<(), Error> {
         let attributes = MOUNT_ATTR_NOEXEC | if is_root { READ_ONLY } else { WRITABLE };
         let to = under(ROOT, Path::new("/proc"))?;
-        self.mounts.push(Step::Mount { kind: c"proc", options: PROC, to, attributes });
+        let is_independent = self.plan.is_framed && !self.files.has_rules_under(Path::new("/proc"));
+        let steps = if is_independent { &mut self.plan.aside } else { &mut self.mounts };
+        steps.push(Step::Mount { kind: c"proc", options: PROC, to, attributes });
         for path in &REVEALING[..if is_root { REVEALING.len() } else { 1 }] {
-            self.mounts
-                .push(Step::IfPresent(Box::new(mask(under(ROOT, Path::new(path))?, Kind::File))));
+            steps.push(Step::IfPresent(Box::new(mask(under(ROOT, Path::new(path))?, Kind::File))));
         }
         Ok(())
     }

@@ -17,14 +17,13 @@ mod step;
 
 use std::collections::HashMap;
 use std::ffi::{CStr, CString, OsStr};
-use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
 use stockade_policy::files::{Effect, Files, Rule, system};
-use stockade_policy::{Kind, Policy};
+use stockade_policy::{Kind, Policy, ProcView};
 
 pub use self::step::{Options, Step};
 use super::commons::Commons;
@@ -36,6 +35,7 @@ use crate::Error;
 pub const ROOT: &CStr = c"root";
 pub const FILES: &CStr = c"files";
 pub const PINS: &CStr = c"pins";
+const LAYERS: &CStr = c"layers";
 
 pub const TMP: &str = "/tmp";
 
@@ -62,7 +62,15 @@ pub struct Extras<'a> {
 /// How to build one sandbox.
 #[derive(Debug, Default)]
 pub struct Plan {
+    /// Whether the steps follow those of [`Self::frame`], which suit any root but the host's.
+    pub(super) is_framed: bool,
+    /// How many files the frame creates.
+    framed_files: usize,
     pub(super) steps: Vec<Step>,
+    /// What the command's process carries out beside the first `steps`: `layers/` and `/proc`.
+    pub(super) aside: Vec<Step>,
+    /// How many of the `steps` need none of those.
+    pub(super) awaits_aside: usize,
     pub(super) landlock: Walls,
     pub(super) created: Created,
     /// The paths that have a private copy, in the order of their folders.
@@ -73,8 +81,17 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// The steps that need no policy, and so are carried out while it is being resolved.
+    pub(super) fn frame() -> Result<Vec<Step>, Error> {
+        let (files, mut plan) = (Files::default(), Self::default());
+        let mut compiler = Compiler { files: &files, plan: &mut plan, mounts: Vec::new() };
+        compiler.frame()?;
+        let mounts = compiler.mounts;
+        Ok(plan.steps.into_iter().chain(mounts).collect())
+    }
+
     /// Compiles `policy`.
-    pub fn compile(policy: &Policy, extras: &Extras<'_>) -> Result<Self, Error> {
+    pub fn compile<'a>(policy: &'a Policy, extras: &Extras<'_>) -> Result<Self, Error> {
         let &Extras { layer, commons, tmpdir, terminal } = extras;
         let commons =
             commons.filter(|_| policy.files.effect_at(Path::new(TMP)) == Some(&Effect::Temporary));
@@ -82,10 +99,22 @@ impl Plan {
         let missing = landlock::missing(landlock.abi, policy.direct_network);
         let mut plan = Self { landlock, missing, ..Self::default() };
         let mut compiler = Compiler { files: &policy.files, plan: &mut plan, mounts: Vec::new() };
-        compiler.base()?;
-        compiler.devices(policy, terminal)?;
+        compiler.frame()?;
+        if compiler.plan.is_framed {
+            compiler.plan.framed_files = compiler.plan.steps.drain(..).len();
+            compiler.mounts.clear();
+        }
+        terminal.map_or(Ok(()), |terminal| compiler.console(terminal))?;
+        if policy.proc != ProcView::Empty {
+            compiler.proc(policy.places.user.is_root)?;
+        }
         let caches = compiler.overlays(policy, layer)?;
-        for (path, rule) in policy.files.rules().filter(|(path, _)| path.parent().is_some()) {
+        // What lies in one top folder is independent of the others, so those with caches go last.
+        let top = |path: &'a Path| path.iter().nth(1);
+        let (late, early): (Vec<_>, Vec<_>) = (policy.files.rules())
+            .filter(|(path, _)| path.parent().is_some())
+            .partition(|(path, _)| caches.keys().any(|cache| top(cache) == top(path)));
+        for (path, rule) in early.into_iter().chain(late) {
             match caches.get(path) {
                 Some(from) => compiler.show(from.clone(), path, Kind::Folder, WRITABLE)?,
                 None => compiler.rule(path, rule)?,
@@ -106,6 +135,7 @@ impl Plan {
         commons.map_or(Ok(()), |commons| compiler.share_tmp(commons))?;
         let mounts = compiler.mounts;
         plan.steps.extend(mounts);
+        plan.awaits_aside = plan.steps.iter().take_while(|step| !step.needs_layers()).count();
         Ok(plan)
     }
 
@@ -114,7 +144,8 @@ impl Plan {
         let creates = |step: &&Step| {
             matches!(step, Step::Folder { .. } | Step::File { .. } | Step::Link { .. })
         };
-        1 + self.steps.iter().filter(creates).count() as u64
+        (1 + self.framed_files + self.steps.iter().chain(&self.aside).filter(creates).count())
+            as u64
     }
 
     /// What this kernel can't enforce of the policy.
@@ -141,13 +172,6 @@ impl Plan {
             (Effect::Write, _) => pin(path, kind)?,
             _ => Step::Bind { from: to.clone(), to, attributes: READ_ONLY },
         }])
-    }
-}
-
-/// One step a line.
-impl fmt::Display for Plan {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.steps.iter().try_for_each(|step| writeln!(out, "{step}"))
     }
 }
 
@@ -187,8 +211,8 @@ struct Compiler<'a> {
 }
 
 impl Compiler<'_> {
-    fn base(&mut self) -> Result<(), Error> {
-        let folders = [FILES, ROOT, PINS, c"links", c"layers"].map(|path| (path, 0o755));
+    fn frame(&mut self) -> Result<(), Error> {
+        let folders = [FILES, ROOT, PINS, c"links"].map(|path| (path, 0o755));
         for (path, mode) in folders.into_iter().chain([(c"mask-folder", 0)]) {
             self.plan.steps.push(Step::Folder { path: path.into(), mode });
         }
@@ -199,8 +223,9 @@ impl Compiler<'_> {
             Some(_) => (c"/", READ_ONLY),
             None => (FILES, WRITABLE),
         };
+        self.plan.is_framed = from == FILES;
         self.mounts.push(Step::Bind { from: from.into(), to: ROOT.into(), attributes });
-        Ok(())
+        self.devices()
     }
 
     fn rule(&mut self, path: &Path, rule: &Rule) -> Result<(), Error> {
@@ -245,10 +270,12 @@ impl Compiler<'_> {
         let is_refused = |access| {
             accessat(CWD, path, access, AtFlags::EACCESS) == Err(rustix::io::Errno::ACCESS)
         };
-        path.parent().and_then(|folder| self.files.effect_at(folder)) == Some(&Effect::Read)
+        let user = rustix::process::geteuid();
+        !user.is_root()
+            && path.parent().and_then(|folder| self.files.effect_at(folder)) == Some(&Effect::Read)
             && is_refused(Access::READ_OK)
             && is_refused(Access::EXEC_OK)
-            && lstat(path).is_ok_and(|found| found.st_uid != rustix::process::geteuid().as_raw())
+            && lstat(path).is_ok_and(|found| found.st_uid != user.as_raw())
     }
 
     fn hide(&mut self, path: &Path, kind: Kind) -> Result<(), Error> {

@@ -58,6 +58,17 @@ pub enum Step {
     FirstOf(Vec<Vec<Step>>),
 }
 
+impl Step {
+    /// Whether it shows a cache.
+    pub fn needs_layers(&self) -> bool {
+        match self {
+            Self::Bind { from, .. } => from.to_bytes().starts_with(super::LAYERS.to_bytes()),
+            Self::IfPresent(step) | Self::IfAbsent(step) => step.needs_layers(),
+            _ => false,
+        }
+    }
+}
+
 /// Completes "cannot …".
 impl fmt::Display for Step {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
