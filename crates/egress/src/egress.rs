@@ -36,11 +36,12 @@ impl Egress {
         sockets: Vec<(Role, OwnedFd)>,
         hooks: Hooks,
     ) -> Result<Self, Error> {
-        let Plan { rules, outside, secrets, published, .. } = plan;
+        let Plan { rules, outside, secrets, published, host_proxy, .. } = plan;
         let (remote, orders) = service::channel().map_err(Error::during("start the proxy"))?;
         let (mut netfilter, mut observer) = (None, None);
         let mut doors: Vec<_> =
             published.into_iter().map(|l| (Door::Published, l.into())).collect();
+        doors.extend(host_proxy.map(|listener| (Door::Proxy, listener.into())));
         for (role, socket) in sockets {
             match role {
                 Role::Proxy => doors.push((Door::Proxy, socket)),

@@ -29,12 +29,38 @@ pub struct Plan {
     pub(crate) outside: Outside,
     pub(crate) secrets: Secrets,
     pub(crate) published: Vec<TcpListener>,
+    /// Set for a command that is on the host's own loopback, and may reach hosts.
+    pub(crate) host_proxy: Option<TcpListener>,
+    is_on_host: bool,
     hosts: bool,
 }
 
 impl Plan {
     /// Checks the settings, takes the published ports, and makes a CA if there are secrets.
     pub fn new(rules: Network, settings: &Settings) -> Result<Self, Error> {
+        let plan = Self::without_sockets(rules, settings)?;
+        Ok(Self { published: publish(&plan.rules)?, ..plan })
+    }
+
+    /// The same for a command that is on the host's own loopback, where its sandbox opens single
+    /// ports. Only a proxy is needed then, on a free one.
+    pub fn on_host(rules: Network, settings: &Settings) -> Result<Self, Error> {
+        let plan = Self::without_sockets(rules, settings)?;
+        let listen = || {
+            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+            socket2::SockRef::from(&listener).listen(i32::MAX).map(|()| listener)
+        };
+        let host_proxy =
+            plan.hosts.then(listen).transpose().map_err(Error::during("open the proxy's port"))?;
+        Ok(Self { host_proxy, is_on_host: true, ..plan })
+    }
+
+    /// The proxy's port, if it is on the host's loopback.
+    pub fn host_port(&self) -> Option<u16> {
+        Some(self.host_proxy.as_ref()?.local_addr().ok()?.port())
+    }
+
+    fn without_sockets(rules: Network, settings: &Settings) -> Result<Self, Error> {
         let hosts = settings.live || !rules.grants().is_empty();
         let outside = Outside {
             upstream: if hosts { Upstream::new(&settings.variables)? } else { Upstream::default() },
@@ -42,12 +68,20 @@ impl Plan {
             trust: Trust::new(&settings.variables),
         };
         let secrets = Secrets::new(rules.secrets(), &settings.variables)?;
-        Ok(Self { published: publish(&rules)?, rules, outside, secrets, hosts })
+        Ok(Self {
+            published: Vec::new(),
+            host_proxy: None,
+            is_on_host: false,
+            rules,
+            outside,
+            secrets,
+            hosts,
+        })
     }
 
     /// The addresses, routes and sockets to make.
     pub fn layout(&self) -> Layout {
-        Layout::new(&self.rules, self.hosts)
+        if self.is_on_host { Layout::default() } else { Layout::new(&self.rules, self.hosts) }
     }
 
     /// The command's variables, over any others. `bundle` is where it finds [`Self::ca_bundle`].
@@ -60,13 +94,14 @@ impl Plan {
         if self.hosts {
             // One port speaks both protocols. ALL_PROXY says HTTP because Python's httpx won't
             // start if it says SOCKS and an optional package is missing.
-            let proxy = format!("http://{PROXY}");
+            let address = SocketAddr::new(PROXY.ip(), self.host_port().unwrap_or(PROXY.port()));
+            let proxy = format!("http://{address}");
             let own = format!("localhost,.localhost,127.0.0.1,::1,0.0.0.0,{OWN}");
             for (name, value) in [
                 ("http_proxy", &proxy),
                 ("https_proxy", &proxy),
                 ("all_proxy", &proxy),
-                ("socks_proxy", &format!("socks5h://{PROXY}")),
+                ("socks_proxy", &format!("socks5h://{address}")),
                 ("no_proxy", &own),
             ] {
                 variables.push((name.to_owned(), value.clone()));
@@ -84,7 +119,11 @@ impl Plan {
             ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n".to_owned()),
             ("/etc/hosts", format!("127.0.0.1 localhost {host_name}\n::1 localhost\n")),
         ];
-        files.into_iter().filter(|_| self.hosts).map(|(path, text)| (path.into(), text)).collect()
+        files
+            .into_iter()
+            .filter(|_| self.hosts && !self.is_on_host)
+            .map(|(path, text)| (path.into(), text))
+            .collect()
     }
 
     /// If there are secrets, the certificates that the command must trust: the host's and the

@@ -25,6 +25,7 @@ impl Error {
         Self { remedy: None, ..self }
     }
 
+    #[cfg(target_os = "linux")]
     pub(crate) fn stale(self, is_stale: bool) -> Self {
         Self { is_stale, ..self }
     }

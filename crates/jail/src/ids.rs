@@ -42,3 +42,11 @@ pub fn peer(socket: BorrowedFd<'_>) -> Option<(u32, Pid)> {
     };
     Some((peer.uid, known(peer.pid)?))
 }
+
+/// The user at the other end of a Unix socket.
+#[cfg(target_os = "macos")]
+pub fn peer_user(socket: BorrowedFd<'_>) -> Option<u32> {
+    let (mut user, mut group) = (0, 0);
+    // SAFETY: it fills both, or fails.
+    (unsafe { libc::getpeereid(socket.as_raw_fd(), &mut user, &mut group) } == 0).then_some(user)
+}

@@ -3,19 +3,34 @@
 //! This is the one crate with `unsafe` code.
 
 mod backend;
+mod check;
 mod discarded;
 mod error;
 pub mod ids;
 mod launch;
+#[cfg(target_os = "linux")]
 mod linux;
+#[cfg(any(target_os = "macos", test))]
+#[cfg_attr(
+    not(target_os = "macos"),
+    allow(dead_code, unused_imports, reason = "built for its tests")
+)]
+mod macos;
+mod observer;
 pub mod seatbelt;
+mod terminal;
 mod wrapped;
 
 pub use backend::{Backend, Enclosure, Event, Grounds, Network, Process, Remains, Site};
+pub use check::Check;
 pub use error::Error;
 pub use launch::{Ending, Launch, Outcome, Role, Usage};
-pub use linux::{
-    Call, Check, Layer, Observer, Purpose, built_in, detach, probe, refuses_host_sockets,
-    with_signals_blocked, without_sigpipe,
+#[cfg(target_os = "linux")]
+use linux as native;
+#[cfg(target_os = "macos")]
+use macos as native;
+pub use native::{
+    Layer, built_in, detach, probe, refuses_host_sockets, with_signals_blocked, without_sigpipe,
 };
+pub use observer::{Call, Observer, Purpose};
 pub use wrapped::{Wrapper, Wrapping};

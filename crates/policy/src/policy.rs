@@ -32,6 +32,8 @@ pub struct Policy {
     pub direct_network: bool,
     /// What it may reach otherwise.
     pub network: Network,
+    /// The proxy's port, where that is on the host's own loopback.
+    pub proxy_port: Option<u16>,
     /// Whether it may use the user's ssh agent.
     pub ssh_agent: bool,
     /// Whether it may use the user's gpg agent.
@@ -56,6 +58,7 @@ impl Policy {
         let mut policy = Self {
             network: Network::default(),
             platform: host.platform(),
+            proxy_port: None,
             ssh_agent: false,
             gpg_agent: false,
             isolation: latest(layers, |layer| layer.isolation).unwrap_or_default(),

@@ -43,7 +43,12 @@ impl State {
 
     /// The sockets of the named sessions' holders.
     pub fn named(&self) -> PathBuf {
-        self.folder.join("named")
+        // macOS has no short name for a folder, and a socket's whole path must fit in 103 bytes.
+        let name = self.folder.file_name().unwrap_or_default().to_string_lossy();
+        match self.folder.ancestors().nth(2).filter(|_| cfg!(target_os = "macos")) {
+            Some(state) => state.join("named").join(&name[name.len().saturating_sub(12)..]),
+            None => self.folder.join("named"),
+        }
     }
 
     /// A copy of the `stockade.toml` that the user accepted.

@@ -1,5 +1,7 @@
 //! A host that isn't dumpable. That is a state of the whole process, so it has this binary alone.
 
+#![cfg(target_os = "linux")]
+
 use rustix::process::{self, DumpableBehavior, Gid, Uid};
 use stockade::{Command, Sandbox};
 

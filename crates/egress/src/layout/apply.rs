@@ -19,6 +19,9 @@ impl Layout {
         &self,
         make: impl FnOnce(&[[i32; 3]]) -> Vec<io::Result<OwnedFd>>,
     ) -> Result<Vec<(Role, OwnedFd)>, Error> {
+        if self.sockets.is_empty() && self.requests.is_empty() {
+            return Ok(Vec::new());
+        }
         let mut shapes: Vec<_> = self.sockets.iter().map(|socket| socket.kind.shape()).collect();
         shapes.push([NETLINK, Type::RAW.into(), ROUTE]);
         let mut made = make(&shapes);

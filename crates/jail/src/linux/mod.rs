@@ -31,7 +31,6 @@ mod seccomp;
 mod signals;
 mod supervisor;
 mod sys;
-mod terminal;
 mod trace;
 
 use stockade_policy::IsolationLevel;
@@ -40,10 +39,9 @@ pub use self::commons::detach;
 pub use self::landlock::refuses_host_sockets;
 pub use self::layer::Layer;
 pub use self::network::with_signals_blocked;
-pub use self::probe::{Check, probe};
+pub use self::probe::probe;
 pub use self::signals::without_sigpipe;
-pub use self::trace::{Call, Observer, Purpose};
-use crate::{Backend, Error};
+use crate::{Backend, Error, terminal};
 
 /// This platform's back end for `level`.
 pub fn built_in(level: IsolationLevel) -> Result<&'static dyn Backend, Error> {

@@ -6,7 +6,7 @@ use std::fs;
 use super::plan::{Options, Plan, ROOT, Step};
 use super::supervisor::Jail;
 use super::{cgroup, landlock, meter};
-use crate::Error;
+use crate::{Check, Error};
 
 pub const PROC_REMEDY: &str = "the host covers parts of /proc, as containers do: pass `--proc empty`, \
                                or start the container with `--security-opt systempaths=unconfined`";
@@ -22,19 +22,6 @@ const SWITCHES: &[(&str, &str, &str)] = &[
     ("user.max_net_namespaces", "0", "15000"),
     ("user.max_ipc_namespaces", "0", "15000"),
 ];
-
-/// One thing that Stockade asks of the host.
-#[derive(Clone, Debug)]
-pub struct Check {
-    /// What it is.
-    pub name: &'static str,
-    /// Whether no command can run without it.
-    pub is_required: bool,
-    /// What was found.
-    pub detail: String,
-    /// How to get it, if it is missing.
-    pub remedy: Option<String>,
-}
 
 /// The likeliest reason why namespaces can't be made or used here.
 pub fn namespace_remedy() -> String {

@@ -14,36 +14,10 @@ use libc::*;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 
-use self::Purpose::{Create, Look, Read, Remove, Write};
 use super::plan::ROOT;
 use super::sys::{self, Errno};
-
-/// What a call wants of a path.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
-    /// To know whether it is there.
-    Look,
-    /// To read, list or run it.
-    Read,
-    /// To change it, creating it if need be.
-    Write,
-    /// To make it, if it isn't there.
-    Create,
-    /// To remove, rename or replace it.
-    Remove,
-}
-
-/// One path in one system call.
-pub struct Call {
-    /// Absolute, as the command spelled it.
-    pub path: PathBuf,
-    /// What the call wants of it.
-    pub purpose: Purpose,
-    pid: u32,
-}
-
-/// Is told of each call, on a thread of its own, while the command waits.
-pub type Observer = Box<dyn FnMut(&Call) + Send>;
+use crate::Purpose::{self, Create, Look, Read, Remove, Write};
+use crate::{Call, Observer};
 
 /// How a call names a path, by the positions of its arguments.
 #[derive(Clone, Copy)]

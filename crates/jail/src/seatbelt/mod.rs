@@ -20,8 +20,6 @@ use self::text::Profile;
 pub struct Belongings<'a> {
     /// The folders that are its own, wherever they lie.
     pub folders: &'a [PathBuf],
-    /// The loopback port of its proxy.
-    pub proxy: Option<u16>,
     /// The device of its terminal.
     pub terminal: Option<&'a Path>,
     /// Two names that no service has. The profile allows the first and denies the second, which
@@ -34,7 +32,7 @@ pub fn profile(policy: &Policy, own: &Belongings<'_>) -> String {
     let (mut allows, mut denies) = (Profile::default(), Profile::default());
     let base = services::base(policy);
     services::rules(policy, own, &mut allows, &mut denies);
-    network::rules(policy, own, &mut allows);
+    network::rules(policy, &mut allows);
     files::rules(policy, own, &mut allows, &mut denies);
     [base, allows.text(), denies.text(), files::CLOSING.into()].concat()
 }

@@ -5,7 +5,6 @@ use std::net::SocketAddr;
 
 use stockade_policy::Policy;
 
-use super::Belongings;
 use super::text::{Profile, filter};
 
 const DIRECT: &str = r#"(allow network-outbound (remote ip "*:*") (literal "/private/var/run/mDNSResponder"))
@@ -16,13 +15,13 @@ const DIRECT: &str = r#"(allow network-outbound (remote ip "*:*") (literal "/pri
   (require-all (socket-domain AF_SYSTEM) (socket-protocol 2)))
 "#;
 
-pub fn rules(policy: &Policy, own: &Belongings<'_>, allows: &mut Profile) {
+pub fn rules(policy: &Policy, allows: &mut Profile) {
     allows.fixed("(allow system-socket (socket-domain AF_UNIX))\n");
     if policy.direct_network {
         return allows.fixed(DIRECT);
     }
     let (published, forwarded) = (policy.network.published(), policy.network.forwarded());
-    let reached = forwarded.iter().map(SocketAddr::port).chain(own.proxy);
+    let reached = forwarded.iter().map(SocketAddr::port).chain(policy.proxy_port);
     let reached: BTreeSet<_> = reached.chain(published.iter().copied()).collect();
     let at = |end: &str, port: &u16| filter(end, format!("localhost:{port}"));
     allows.rule("allow network-outbound", reached.iter().map(|port| at("remote tcp", port)));

@@ -138,6 +138,8 @@ pub struct Files {
     pub deny_folders: Vec<PathBuf>,
     /// On macOS, the key files that are hidden by name alone.
     pub keys: KeyRule,
+    /// On macOS, what the rules would have mounted.
+    pub stand_ins: StandIns,
     /// The paths of `files.hide`.
     veiled: Vec<PathBuf>,
 }

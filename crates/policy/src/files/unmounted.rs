@@ -1,9 +1,14 @@
 //! The rules where nothing can be put in a path's place, as under Seatbelt.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::{Effect, Files, system};
 use crate::host::{Host, within};
+use crate::policy::Policy;
+
+/// Where programs keep their caches on macOS. The host's has every browser's too, and stays hidden.
+const CACHES: &str = "Library/Caches";
 
 /// What a command would have found in its private folders. It can still be given them elsewhere.
 #[derive(Clone, Debug, Default)]
@@ -12,12 +17,42 @@ pub struct StandIns {
     pub paths: Vec<(PathBuf, Effect)>,
     /// The host's symlinks there, and the real path that each leads to.
     pub links: Vec<(PathBuf, PathBuf)>,
+    /// The variables that name a path there which is not the host's own, with that real path.
+    pub variables: Vec<(OsString, PathBuf)>,
+}
+
+impl Policy {
+    /// Leaves rules that only allow or refuse the host's own files. Call it after the last is added.
+    pub fn give_up_mounts(&mut self, host: &dyn Host) {
+        let mut stand_ins = self.files.find_stand_ins(host);
+        let caches = self.places.user.homes.first().map(|home| home.join(CACHES));
+        let caches = caches.filter(|path| self.files.effect_at(path) == Some(&Effect::Discarded));
+        stand_ins.paths.extend(
+            caches
+                .filter(|path| !self.files.has_rules_under(path))
+                .map(|path| (path, Effect::Layered)),
+        );
+        for (name, variable) in self.env.iter().filter(|(_, it)| Path::new(&it.value).is_absolute())
+        {
+            let real = host.locate(variable.value.as_ref()).real;
+            let deepest = stand_ins.paths.iter().rfind(|(path, _)| within(&real, path));
+            let is_ours = |effect: &Effect| {
+                *effect == Effect::Layered || !effect.shows_host() && *effect != Effect::Socket
+            };
+            // A list such as PATH is no path.
+            if deepest.is_some_and(|(_, effect)| is_ours(effect))
+                && !variable.value.as_encoded_bytes().contains(&b':')
+            {
+                stand_ins.variables.push((name.into(), real));
+            }
+        }
+        self.files.stand_ins = stand_ins;
+        self.files.show_the_host_alone(host);
+    }
 }
 
 impl Files {
-    /// Leaves rules that only allow or refuse the host's own files. Call it after the last is added.
-    pub fn give_up_mounts(&mut self, host: &dyn Host) -> StandIns {
-        let stand_ins = self.stand_ins(host);
+    fn show_the_host_alone(&mut self, host: &dyn Host) {
         let mut hidden = Vec::new();
         for (path, rule) in &mut self.rules {
             let path = Path::new(path);
@@ -36,10 +71,9 @@ impl Files {
         }
         // A mount moves with its folder, and a rule doesn't.
         hidden.iter().for_each(|path| self.pin_parents(path));
-        stand_ins
     }
 
-    fn stand_ins(&self, host: &dyn Host) -> StandIns {
+    fn find_stand_ins(&self, host: &dyn Host) -> StandIns {
         let is_private = |effect: &Effect| matches!(effect, Effect::Discarded | Effect::Temporary);
         let is_in_private = |path: &Path| {
             within(path, Path::new(system::GENERATED))
@@ -53,6 +87,7 @@ impl Files {
         StandIns {
             paths: paths.map(|(path, rule)| (path.into(), rule.effect.clone())).collect(),
             links: links.map(|link| (link.clone(), host.locate(link).real)).collect(),
+            variables: Vec::new(),
         }
     }
 }

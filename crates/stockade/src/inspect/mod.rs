@@ -98,7 +98,7 @@ impl Sandbox {
             findings::apply(&request.host, scope, found, &mut policy);
         }
         if platform == Platform::Macos {
-            policy.files.give_up_mounts(&request.host);
+            policy.give_up_mounts(&request.host);
         }
         Ok((request, policy, found))
     }
@@ -108,10 +108,10 @@ impl Sandbox {
     /// A run has its own temporary folder, proxy port and terminal. Here they are the folder
     /// `scratch/RUN` of the state folder, port 1002 and none.
     pub fn seatbelt_profile(&self) -> Result<String, Error> {
-        let (_, policy, _) = self.surveyed_for(Platform::Macos)?;
+        let (_, mut policy, _) = self.surveyed_for(Platform::Macos)?;
         let folders = &[policy.places.state.join("scratch/RUN")];
-        let proxy = (!policy.network.grants().is_empty()).then_some(1002);
-        Ok(seatbelt::profile(&policy, &Belongings { folders, proxy, ..Belongings::default() }))
+        policy.proxy_port = (!policy.network.grants().is_empty()).then_some(1002);
+        Ok(seatbelt::profile(&policy, &Belongings { folders, ..Belongings::default() }))
     }
 
     /// Whether a command may do this, by which rule, and which grant would change that.

@@ -96,7 +96,8 @@ fn connect(session: &NamedSession, folder: &Path) -> io::Result<UnixStream> {
     let hash = Sha256::digest(format!("{} {}", env!("CARGO_PKG_VERSION"), session.name));
     let file: String = hash[..12].iter().map(|byte| format!("{byte:02x}")).collect();
     // A socket's address has room for 107 bytes, and the state folder's path may be longer.
-    let address = format!("/proc/self/fd/{}/{file}", turn.as_raw_fd());
+    let short = format!("/proc/self/fd/{}", turn.as_raw_fd());
+    let address = if cfg!(target_os = "linux") { Path::new(&short) } else { folder }.join(&file);
     let stream = UnixStream::connect(&address).or_else(|cause| {
         match cause.kind() {
             ErrorKind::NotFound => {}

@@ -85,6 +85,7 @@ fn hold(socket: &Path) -> io::Result<()> {
 
 /// The state folder is hidden from commands, but not in `full-access`. Each has another user
 /// namespace than the holder.
+#[cfg(target_os = "linux")]
 fn is_outside_any_sandbox(stream: &UnixStream) -> bool {
     let namespace = |process: &str| fs::read_link(format!("/proc/{process}/ns/user")).ok();
     stockade_jail::ids::peer(stream.as_fd()).is_some_and(|(user, process)| {
@@ -93,6 +94,12 @@ fn is_outside_any_sandbox(stream: &UnixStream) -> bool {
             && theirs.is_some()
             && theirs == namespace("self")
     })
+}
+
+/// No profile allows a socket in the state folder, in any mode.
+#[cfg(target_os = "macos")]
+fn is_outside_any_sandbox(stream: &UnixStream) -> bool {
+    stockade_jail::ids::peer_user(stream.as_fd()) == Some(rustix::process::geteuid().as_raw())
 }
 
 fn admit(house: &Arc<Mutex<House>>, stream: UnixStream) {

@@ -17,6 +17,12 @@ use crate::network::Furniture;
 
 const FD_SPACE: usize = rustix::cmsg_space!(ScmRights(8));
 
+#[cfg(target_os = "linux")]
+const FLAGS: (SendFlags, RecvFlags) = (SendFlags::NOSIGNAL, RecvFlags::CMSG_CLOEXEC);
+/// macOS has neither. There `std` makes sockets that raise no signal, and no descriptor is sent.
+#[cfg(not(target_os = "linux"))]
+const FLAGS: (SendFlags, RecvFlags) = (SendFlags::empty(), RecvFlags::empty());
+
 /// The answer to a guest's [`Terms`](super::terms::Terms).
 #[derive(Serialize, Deserialize)]
 pub enum Answer {
@@ -45,12 +51,12 @@ pub fn send(to: &UnixStream, message: &impl Serialize, fds: &[BorrowedFd<'_>]) -
         control.push(SendAncillaryMessage::ScmRights(fds));
     }
     let first = [IoSlice::new(b" ")];
-    retry_on_intr(|| rustix::net::sendmsg(to, &first, &mut control, SendFlags::NOSIGNAL))?;
+    retry_on_intr(|| rustix::net::sendmsg(to, &first, &mut control, FLAGS.0))?;
     let mut line = serde_json::to_vec(message)?;
     line.push(b'\n');
     let mut rest = &line[..];
     while !rest.is_empty() {
-        rest = &rest[retry_on_intr(|| rustix::net::send(to, rest, SendFlags::NOSIGNAL))?..];
+        rest = &rest[retry_on_intr(|| rustix::net::send(to, rest, FLAGS.0))?..];
     }
     Ok(())
 }
@@ -59,8 +65,7 @@ pub fn receive<T: DeserializeOwned>(from: &UnixStream) -> io::Result<(T, Vec<Own
     let mut space = [MaybeUninit::uninit(); FD_SPACE];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     retry_on_intr(|| {
-        let flags = RecvFlags::CMSG_CLOEXEC;
-        rustix::net::recvmsg(from, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)
+        rustix::net::recvmsg(from, &mut [IoSliceMut::new(&mut [0])], &mut control, FLAGS.1)
     })?;
     let mut fds = Vec::new();
     for message in control.drain() {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use stockade_egress::{Egress, Hooks, Plan, Settings, Traffic};
 use stockade_jail::{Network, with_signals_blocked};
 use stockade_policy::files::{Effect, Rule, system};
-use stockade_policy::{Denial, Host, Kind, Policy};
+use stockade_policy::{Denial, Host, Kind, Platform, Policy};
 
 use crate::denials::record;
 use crate::named::Link;
@@ -38,6 +38,7 @@ pub struct Furniture {
     pub variables: Vec<(String, String)>,
     files: Vec<(PathBuf, String)>,
     bundle: Option<String>,
+    proxy_port: Option<u16>,
 }
 
 /// What happened at the gateway.
@@ -54,12 +55,14 @@ impl Gateway {
             return Ok(None);
         }
         let settings = Settings { variables: variables(host, policy), live, name_servers: None };
-        let plan = Plan::new(policy.network.clone(), &settings).map_err(failure)?;
+        let make = if policy.platform == Platform::Macos { Plan::on_host } else { Plan::new };
+        let plan = make(policy.network.clone(), &settings).map_err(failure)?;
         Ok(Some(Self {
             furniture: Furniture {
                 variables: plan.variables(&bundle_path()),
                 files: plan.files(&rustix::system::uname().nodename().to_string_lossy()),
                 bundle: plan.ca_bundle().map(|pem| String::from_utf8_lossy(&pem).into()),
+                proxy_port: plan.host_port(),
             },
             holder: None,
             plan: Some(plan),
@@ -75,6 +78,7 @@ impl Gateway {
 
     /// Gives a command the variables and files that lead here.
     pub fn furnish(&self, host: &dyn Host, policy: &mut Policy) {
+        policy.proxy_port = self.furniture.proxy_port;
         for (name, value) in &self.furniture.variables {
             policy.env.set(name, value);
         }

@@ -8,9 +8,10 @@ use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{FileType, OFlags, fcntl_getfl, fstat};
 use rustix::stdio::{stderr, stdout};
 
@@ -19,10 +20,20 @@ use super::capture::Capture;
 /// How much is searched for denials.
 const KEPT: u64 = 256 * 1024;
 
+/// On macOS a straggler may hold the pipe open, so the relay looks this often whether the run is over.
+const LOOK_EVERY: Option<Timespec> = if cfg!(target_os = "linux") {
+    None
+} else {
+    Some(Timespec { tv_sec: 0, tv_nsec: 50_000_000 })
+};
+
 pub enum Overheard {
     Nothing,
-    File { from: u64 },
-    Relay(JoinHandle<Capture>),
+    File {
+        from: u64,
+    },
+    /// The second is shared with the thread while the run lasts.
+    Relay(JoinHandle<Capture>, Arc<()>),
 }
 
 impl Overheard {
@@ -39,10 +50,12 @@ impl Overheard {
             FileType::RegularFile => (Self::File { from: rustix::fs::tell(stderr())? }, None),
             FileType::Fifo if !is_shared && !flags.contains(OFlags::NONBLOCK) => {
                 let (reader, writer) = io::pipe()?;
+                let run = Arc::new(());
+                let lasts = Arc::downgrade(&run);
                 let thread = std::thread::Builder::new()
                     .name("stockade-stderr".into())
-                    .spawn(|| relay(reader))?;
-                (Self::Relay(thread), Some(writer.into()))
+                    .spawn(move || relay(reader, || lasts.strong_count() == 0))?;
+                (Self::Relay(thread, run), Some(writer.into()))
             }
             _ => (Self::Nothing, None),
         })
@@ -51,7 +64,8 @@ impl Overheard {
     /// Call it once every writer has ended.
     pub fn finish(self, has_failed: bool) -> String {
         match self {
-            Self::Relay(thread) => {
+            Self::Relay(thread, run) => {
+                drop(run);
                 thread.join().map(|capture| capture.finish().text).unwrap_or_default()
             }
             Self::File { from } if has_failed => read_back(from).unwrap_or_default(),
@@ -60,16 +74,21 @@ impl Overheard {
     }
 }
 
-fn relay(mut reader: io::PipeReader) -> Capture {
+fn relay(mut reader: io::PipeReader, is_over: impl Fn() -> bool) -> Capture {
     let (mut capture, mut buffer) = (Capture::new(KEPT), [0; 16 * 1024]);
+    // Enough to empty the largest pipe.
+    let mut last_reads = 0..1024;
     loop {
         // When the real reader goes, so must this one, for the command's next write to fail.
         let mut ready = [
             PollFd::new(&reader, PollFlags::IN),
             PollFd::from_borrowed_fd(stderr(), PollFlags::empty()),
         ];
-        if poll(&mut ready, None).is_err() {
-            continue;
+        let is_over = is_over();
+        match poll(&mut ready, LOOK_EVERY.as_ref()) {
+            Ok(count) if is_over && (count == 0 || last_reads.next().is_none()) => return capture,
+            Ok(0) | Err(_) => continue,
+            Ok(_) => {}
         }
         let count =
             if ready[1].revents().is_empty() { reader.read(&mut buffer).unwrap_or(0) } else { 0 };
@@ -81,7 +100,11 @@ fn relay(mut reader: io::PipeReader) -> Capture {
 }
 
 fn read_back(from: u64) -> io::Result<String> {
+    #[cfg(target_os = "linux")]
     let mut file = File::open("/proc/self/fd/2")?;
+    // On macOS `/dev/fd/2` is the same descriptor, which is open for writing alone.
+    #[cfg(target_os = "macos")]
+    let mut file = File::open(rustix::fs::getpath(stderr())?.to_string_lossy().as_ref())?;
     let end = file.seek(io::SeekFrom::End(0))?;
     let from = from.max(end.saturating_sub(KEPT));
     let mut bytes = vec![0; end.saturating_sub(from) as usize];

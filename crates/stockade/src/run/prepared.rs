@@ -101,6 +101,9 @@ impl Prepared {
         let id = id::new();
         keep_caches(&request, &mut policy, &mut *jail)?;
         let guard = survey(&request, &mut policy, &id, premises.map(Arc::as_ref))?;
+        if cfg!(target_os = "macos") && sandbox.backend.is_none() {
+            policy.give_up_mounts(&request.host);
+        }
 
         let pty = command.tty.map(Pty::open).transpose().map_err(Error::io("open a pty"))?;
         let terminal = pty

@@ -5,8 +5,8 @@ use std::io::{self, Read, Seek, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 
-use rustix::fs::{MemfdFlags, OFlags};
-use rustix::pty::{self, OpenptFlags};
+use rustix::fs::{Mode, OFlags};
+use rustix::pty;
 use rustix::stdio;
 use rustix::termios::{self, Winsize};
 
@@ -18,6 +18,8 @@ use crate::{Command, Output};
 
 /// What a pipe holds by default.
 const CHUNK: usize = 64 * 1024;
+/// Enough to empty the largest pipe.
+const LAST_READS: usize = 1024;
 
 /// The command's ends. Where there is none, it gets this process's own.
 pub struct Ends([Option<OwnedFd>; 3]);
@@ -32,19 +34,25 @@ impl Ends {
 /// A pseudo-terminal for one command.
 pub struct Pty {
     master: File,
+    /// The command's side. macOS can't size a pty until it is open.
+    end: OwnedFd,
     pub device: PathBuf,
 }
 
 impl Pty {
-    const FLAGS: OpenptFlags =
-        OpenptFlags::RDWR.union(OpenptFlags::NOCTTY).union(OpenptFlags::CLOEXEC);
-
     pub fn open((rows, columns): (u16, u16)) -> io::Result<Self> {
-        let master = pty::openpt(Self::FLAGS)?;
-        pty::unlockpt(&master)?;
+        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let master = rustix::fs::open("/dev/ptmx", flags, Mode::empty())?;
+        pty::grantpt(&master).and_then(|()| pty::unlockpt(&master))?;
+        let device: PathBuf =
+            pty::ptsname(&master, Vec::new())?.to_string_lossy().into_owned().into();
+        #[cfg(target_os = "linux")]
+        let end =
+            pty::ioctl_tiocgptpeer(&master, pty::OpenptFlags::from_bits_retain(flags.bits()))?;
+        #[cfg(not(target_os = "linux"))]
+        let end = rustix::fs::open(&device, flags, Mode::empty())?;
         resize(&master, rows, columns)?;
-        let device = pty::ptsname(&master, Vec::new())?.to_string_lossy().into_owned().into();
-        Ok(Self { master: without_waiting(master)?, device })
+        Ok(Self { master: without_waiting(master)?, end, device })
     }
 }
 
@@ -59,6 +67,20 @@ fn without_waiting(fd: impl Into<OwnedFd>) -> io::Result<File> {
     let file = File::from(fd.into());
     rustix::fs::fcntl_setfl(&file, OFlags::NONBLOCK)?;
     Ok(file)
+}
+
+#[cfg(target_os = "linux")]
+fn nameless_file() -> io::Result<File> {
+    Ok(rustix::fs::memfd_create("stdin", rustix::fs::MemfdFlags::CLOEXEC)?.into())
+}
+
+/// Its name is gone before anything is written to it.
+#[cfg(not(target_os = "linux"))]
+fn nameless_file() -> io::Result<File> {
+    let path = std::env::temp_dir().join(format!("stockade-{}", super::id::new()));
+    let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    let file = rustix::fs::open(&path, flags, Mode::empty())?;
+    std::fs::remove_file(path).map(|()| file.into())
 }
 
 /// Stockade's ends.
@@ -80,11 +102,13 @@ impl Streams {
             overheard: Overheard::Nothing,
             buffer: Vec::new(),
         };
-        if let Some(Pty { master, .. }) = pty {
+        if let Some(Pty { master, end, .. }) = pty {
             (streams.input, streams.outputs[0]) =
                 (Some(master.try_clone()?), Some(master.try_clone()?));
-            let end = pty::ioctl_tiocgptpeer(master, Pty::FLAGS)?;
-            return Ok((streams, Ends([end.try_clone()?, end.try_clone()?, end].map(Some))));
+            return Ok((
+                streams,
+                Ends([end.try_clone()?, end.try_clone()?, end.try_clone()?].map(Some)),
+            ));
         }
         let mut ends = Ends([streams.stdin(&command.stdin)?, None, None]);
         if command.captures {
@@ -107,9 +131,9 @@ impl Streams {
                 self.input = Some(without_waiting(writer)?);
                 reader.into()
             }
-            // A file in memory needs nobody to feed it.
+            // A file needs nobody to feed it.
             Input::Bytes(bytes) => {
-                let mut file = File::from(rustix::fs::memfd_create("stdin", MemfdFlags::CLOEXEC)?);
+                let mut file = nameless_file()?;
                 file.write_all(bytes).and_then(|()| file.rewind())?;
                 file.into()
             }
@@ -141,7 +165,9 @@ impl Streams {
 
     /// Stdout and stderr, and the text of a stderr that was not captured, once every writer has ended.
     pub fn finish(&mut self, has_failed: bool, feed: Option<&Feed>) -> ([Output; 2], String) {
-        while self.read(0, feed) || self.read(1, feed) {}
+        // A writer that has outlived the command must not keep its report waiting.
+        let mut reads = 0..LAST_READS;
+        while (self.read(0, feed) | self.read(1, feed)) && reads.next().is_some() {}
         let captures = std::mem::replace(&mut self.captures, [0; 2].map(Capture::new));
         (
             captures.map(Capture::finish),

@@ -2,12 +2,12 @@
 
 use std::fs::File;
 use std::io::{ErrorKind, Write};
-use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use super::cancel::Cancel;
 use crate::lock::lock;
 use crate::run::{Feed, resize};
 use crate::{Error, Event, Polled, Report};
@@ -31,20 +31,20 @@ pub(super) struct Shared {
 
 #[derive(Debug, Default)]
 pub(super) struct Ends {
-    cancel: Option<Arc<OwnedFd>>,
+    cancel: Option<Arc<Cancel>>,
     input: Option<Arc<File>>,
     is_terminal: bool,
 }
 
 impl Job {
     /// A descriptor for [`new`](Self::new), which becomes readable to cancel the command.
-    pub(super) fn cancel_signal() -> Result<Arc<OwnedFd>, Error> {
-        eventfd(0, EventfdFlags::CLOEXEC).map(Arc::new).map_err(Error::io("create an eventfd"))
+    pub(super) fn cancel_signal() -> Result<Arc<Cancel>, Error> {
+        Cancel::new().map(Arc::new).map_err(Error::io("create a descriptor"))
     }
 
     pub(super) fn new(
         feed: Feed,
-        cancel: Arc<OwnedFd>,
+        cancel: Arc<Cancel>,
         input: Option<File>,
         is_terminal: bool,
     ) -> Self {
@@ -121,7 +121,7 @@ impl Job {
     /// Starts ending its whole process tree: SIGTERM, and SIGKILL a second later.
     pub fn cancel(&self) {
         if let Some(cancel) = &lock(&self.0.ends).cancel {
-            let _ = rustix::io::write(cancel.as_fd(), &1u64.to_ne_bytes());
+            cancel.raise();
         }
     }
 

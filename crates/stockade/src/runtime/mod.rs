@@ -1,5 +1,6 @@
 //! A session's sandbox: what its commands share, a spare that is ready for the next, and its jobs.
 
+mod cancel;
 mod job;
 mod spare;
 

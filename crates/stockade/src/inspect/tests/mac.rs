@@ -74,7 +74,8 @@ impl Mac {
         let places = Places::choose(self, WORKSPACE.into(), None, None, None).unwrap();
         let settings = Settings { source: Source::Flag, ..settings };
         let mut policy = Policy::resolve(self, places, &[settings]).ok()?;
-        policy.files.give_up_mounts(self);
+        policy.give_up_mounts(self);
+        policy.proxy_port = (!policy.network.grants().is_empty()).then_some(50123);
         Some(policy)
     }
 
@@ -88,7 +89,6 @@ impl Mac {
 pub fn text(policy: &Policy) -> String {
     let own = Belongings {
         folders: &[SCRATCH.into()],
-        proxy: (!policy.network.grants().is_empty()).then_some(50123),
         terminal: Some(Path::new("/dev/ttys003")),
         marks: Some(["stockade.RUN.inside", "stockade.RUN.outside"]),
     };

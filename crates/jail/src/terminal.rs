@@ -7,8 +7,7 @@ use rustix::io::Errno;
 use rustix::process::{self, Pid};
 use rustix::termios::{self, OptionalActions, Termios};
 
-use super::signals::with_all_blocked;
-use crate::{Launch, ids};
+use crate::{Launch, ids, with_signals_blocked};
 
 const SHELLS: &[&str] = &["sh", "ash", "dash", "bash", "ksh", "mksh", "zsh", "fish", "csh", "tcsh"];
 
@@ -57,8 +56,8 @@ impl Terminal {
     }
 
     /// A background process may hand the terminal over only with SIGTTOU blocked.
-    fn give(&self, group: Pid) {
-        let _ = with_all_blocked(|_| termios::tcsetpgrp(&self.fd, group));
+    pub fn give(&self, group: Pid) {
+        let _ = with_signals_blocked(|| termios::tcsetpgrp(&self.fd, group));
     }
 
     /// The command has stopped. `needs_it` says that it did so for want of the terminal. Returns

@@ -1,0 +1,121 @@
+//! A stand-in for the home folder, and for the other paths that Linux would mount something on.
+//!
+//! Each lies at its own path under one root: a private folder as a folder, a settings file as its
+//! copy, a cache as a link to the workspace's, and all else as a link to the host's. The variables
+//! that name them, `HOME` first, are pointed there.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use stockade_policy::files::{Effect, Files};
+use stockade_policy::{Policy, within};
+
+use super::layer::Layer;
+use super::scratch::private_folders;
+use crate::discarded;
+
+/// Caches that serve read-only. A command that has no network to fill its own gets the host's.
+const SERVE_OFFLINE: &[&str] = &[".cargo/registry", ".cargo/git", "go/pkg", ".m2/repository"];
+
+/// Of a command's files, so many are looked at for the report.
+const MOST_LISTED: usize = 1000;
+
+pub struct Home {
+    root: PathBuf,
+    /// The folders elsewhere that the links lead to, and that the command may write.
+    pub kept: Vec<PathBuf>,
+    /// The files and links that were put there, by the host's path.
+    given: BTreeSet<PathBuf>,
+}
+
+impl Home {
+    pub fn furnish(root: PathBuf, policy: &mut Policy, layer: Option<&Layer>) -> io::Result<Self> {
+        let mut home = Self { root, kept: Vec::new(), given: BTreeSet::new() };
+        let is_offline = !policy.direct_network && policy.network.is_closed();
+        let stand_ins = &policy.files.stand_ins;
+        for (path, effect) in &stand_ins.paths {
+            let Some(place) = home.room_for(path)? else { continue };
+            let cache = layer.filter(|_| *effect == Effect::Layered).map(|layer| layer.place(path));
+            let serves = is_offline && SERVE_OFFLINE.iter().any(|end| path.ends_with(end));
+            match (effect, cache.as_ref()) {
+                (Effect::Layered, own)
+                    if serves && path.exists() && own.is_none_or(|own| is_empty(own)) =>
+                {
+                    symlink(path, place)?
+                }
+                (Effect::Kept(folder), _) | (_, Some(folder)) => {
+                    private_folders(folder)?;
+                    symlink(folder, place)?;
+                    home.kept.push(folder.clone());
+                }
+                (Effect::Discarded | Effect::Temporary | Effect::Layered, _) => {
+                    private_folders(&place)?;
+                    continue;
+                }
+                (Effect::Generated(copy) | Effect::PrivateCopy(copy), _) => fs::write(place, copy)?,
+                _ => symlink(path, place)?,
+            }
+            home.given.insert(path.clone());
+        }
+        for (link, real) in &stand_ins.links {
+            let Some(place) = home.room_for(link)?.filter(|place| !place.exists()) else {
+                continue;
+            };
+            let has_stand_in =
+                stand_ins.paths.iter().any(|(path, _)| within(real, path) || within(path, real));
+            symlink(if has_stand_in { home.place(real) } else { real.clone() }, place)?;
+            home.given.insert(link.clone());
+        }
+        for (name, real) in &stand_ins.variables {
+            policy.env.set(name, home.place(real));
+        }
+        Ok(home)
+    }
+
+    fn place(&self, path: &Path) -> PathBuf {
+        self.root.iter().chain(path.iter().skip(1)).collect()
+    }
+
+    /// Makes the folders above a path's place. Under a link there is none: it would lead out of here.
+    fn room_for(&self, path: &Path) -> io::Result<Option<PathBuf>> {
+        if path.ancestors().any(|above| self.given.contains(above)) {
+            return Ok(None);
+        }
+        let place = self.place(path);
+        place.parent().map_or(Ok(()), private_folders).map(|()| Some(place))
+    }
+
+    /// What the command has added to its home folder, by the host's path. Call it when it has ended.
+    pub fn written(&self, files: &Files) -> Vec<PathBuf> {
+        let is_folder =
+            |path: &Path| self.place(path).symlink_metadata().is_ok_and(|it| it.is_dir());
+        // A link in place of any folder above would lead to the host's names.
+        let homes = discarded::homes(files).filter(|home| home.ancestors().all(is_folder));
+        let (mut pending, mut written): (Vec<PathBuf>, _) =
+            (homes.map(Into::into).collect(), Vec::new());
+        let is_scrap = |path: &Path| {
+            let has_own_rule = files.stand_ins.paths.iter().any(|(at, _)| at == path);
+            has_own_rule || self.given.contains(path) || discarded::is_ignored(files, path)
+        };
+        for _ in 0..MOST_LISTED {
+            let Some(folder) = pending.pop() else { break };
+            let entries = fs::read_dir(self.place(&folder)).into_iter().flatten().flatten();
+            for path in entries
+                .map(|entry| folder.join(entry.file_name()))
+                .filter(|path| !is_scrap(path))
+                .take(MOST_LISTED - written.len())
+            {
+                if is_folder(&path) { pending.push(path) } else { written.push(path) }
+            }
+        }
+        written.sort();
+        written
+    }
+}
+
+fn is_empty(folder: &Path) -> bool {
+    fs::read_dir(folder).map_or(true, |mut entries| entries.next().is_none())
+}

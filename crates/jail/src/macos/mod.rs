@@ -1,0 +1,73 @@
+//! macOS: `sandbox-exec` puts a command under the [`seatbelt`](crate::seatbelt) profile.
+//!
+//! There are no mounts and no namespaces. A command gets a [`scratch`] folder with a stand-in for
+//! its [`home`], is started in [`spawn`], and is watched [`running`] until its whole [`tree`] is gone.
+//!
+//! All of that is plain POSIX but for [`darwin`]. With a stand-in for that one module, which confines
+//! nothing, the tests run on Linux too.
+
+#[cfg_attr(not(target_os = "macos"), path = "tests/not_darwin.rs")]
+mod darwin;
+mod enclosure;
+mod home;
+mod layer;
+mod running;
+mod scratch;
+mod signals;
+mod spawn;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+use std::io;
+
+use stockade_policy::IsolationLevel;
+
+pub use self::layer::Layer;
+pub use self::signals::{with_signals_blocked, without_sigpipe};
+use crate::{Backend, Check, Error};
+
+/// What Linux's full isolation holds, and Seatbelt can't.
+const MISSING: &[&str] = &[
+    "a private loopback",
+    "a private /tmp",
+    "warm package caches",
+    "git's private settings",
+    "hiding which paths exist",
+    "host sockets that appear in writable folders",
+];
+
+/// This platform's back end for `level`.
+pub fn built_in(level: IsolationLevel) -> Result<&'static dyn Backend, Error> {
+    match level {
+        IsolationLevel::Full => {
+            Err(Error::new("use full isolation", io::Error::other("macOS has no namespaces"))
+                .remedy("use `--isolation auto`, or a Linux virtual machine"))
+        }
+        _ => Ok(&enclosure::Seatbelt),
+    }
+}
+
+/// A socket is refused by its path, like any file, so the survey must name each.
+pub fn refuses_host_sockets() -> bool {
+    false
+}
+
+/// Probes the host, and lists what it can't enforce as `isolation.missing` does.
+pub fn probe() -> (Vec<Check>, Vec<&'static str>) {
+    let (detail, remedy) = match spawn::trial() {
+        Ok(()) => ("works".into(), None),
+        Err(error) => (error.without_remedy().to_string(), Some(spawn::REMEDY.into())),
+    };
+    (vec![Check { name: "Seatbelt", is_required: true, detail, remedy }], MISSING.into())
+}
+
+/// Leaves the caller's session, folder and descriptors behind.
+pub fn detach() -> io::Result<()> {
+    rustix::process::setsid()?;
+    std::env::set_current_dir("/")?;
+    darwin::Descriptors::new().each(|fd| {
+        // SAFETY: the caller has promised that it has opened nothing.
+        unsafe { libc::close(fd) };
+    })
+}

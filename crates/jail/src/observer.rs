@@ -1,0 +1,39 @@
+//! What `--trace` is told.
+
+use std::path::PathBuf;
+
+/// What a call wants of a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// To know whether it is there.
+    Look,
+    /// To read, list or run it.
+    Read,
+    /// To change it, creating it if need be.
+    Write,
+    /// To make it, if it isn't there.
+    Create,
+    /// To remove, rename or replace it.
+    Remove,
+}
+
+/// One path in one system call.
+pub struct Call {
+    /// Absolute, as the command spelled it.
+    pub path: PathBuf,
+    /// What the call wants of it.
+    pub purpose: Purpose,
+    #[cfg(target_os = "linux")]
+    pub(crate) pid: u32,
+}
+
+/// Is told of each call, on a thread of its own, while the command waits.
+pub type Observer = Box<dyn FnMut(&Call) + Send>;
+
+#[cfg(not(target_os = "linux"))]
+impl Call {
+    /// Whether the command has anything at this path. With no mounts, it has the host's.
+    pub fn finds(&self, path: &std::path::Path) -> bool {
+        path.exists()
+    }
+}
