@@ -1,9 +1,8 @@
 //! What a command changed in the workspace.
 
-use std::path::Path;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+#[cfg(unix)]
 use stockade_workspace::history::{self, Summary};
 
 use crate::{EventKind, printable};
@@ -56,8 +55,9 @@ impl Change {
         Some(EventKind::Artifact { path: self.path.clone(), mime, bytes: self.bytes? })
     }
 
+    #[cfg(unix)]
     pub(crate) fn all(summary: &Summary) -> Vec<Self> {
-        let hex = |path: &Path| {
+        let hex = |path: &std::path::Path| {
             path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("{byte:02x}")).collect()
         };
         let convert = |change: &history::Change| Self {

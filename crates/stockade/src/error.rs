@@ -62,6 +62,7 @@ impl Error {
         Self::new(ErrorCode::CannotConfine, cause)
     }
 
+    #[cfg(unix)]
     pub(crate) fn guarding(cause: stockade_workspace::Error) -> Self {
         use stockade_workspace::Error::{Glob, NotQuarantined, Occupied};
         let code = match cause {
@@ -72,6 +73,7 @@ impl Error {
         Self::new(code, cause)
     }
 
+    #[cfg(unix)]
     pub(crate) fn history(cause: stockade_workspace::history::Error) -> Self {
         use stockade_workspace::history::Error::{
             AmbiguousRun, Conflicts, Files, NoRuns, UnknownRun,
@@ -85,6 +87,7 @@ impl Error {
         Self::new(code, cause)
     }
 
+    #[cfg(unix)]
     pub(crate) fn unrecordable(cause: stockade_workspace::history::Error) -> Self {
         Self::new(
             ErrorCode::Io,

@@ -15,69 +15,84 @@
 //!
 //! [`Sandbox::run`] blocks, and [`Sandbox::run_async`] works with any async runtime. Both may be
 //! called from any number of threads at once.
+//!
+//! On Windows there are only [`Sandbox`] with its policy's options, [`Command`] and the types of a
+//! report, and every run is refused with a pointer to WSL2.
 
 #![forbid(unsafe_code)]
+#![cfg_attr(not(unix), allow(dead_code, reason = "nothing runs"))]
 
-mod agents;
-mod approval;
-mod backend;
 mod changes;
 mod command;
-mod denials;
-mod doctor;
 mod error;
 mod event;
-mod findings;
-mod history;
-mod host;
-mod inspect;
-mod interrupt;
-mod lock;
-mod named;
-mod network;
-mod packages;
-mod protocol;
-mod remote;
 mod render;
 mod report;
-mod resolve;
-mod run;
-mod runtime;
 mod sandbox;
-mod session;
-mod shell;
-mod state;
-mod store;
 mod text;
-mod tools;
-mod upkeep;
 
-pub use agents::{ClaudeHook, ImportedPolicy};
-pub use approval::{
-    Answer, ApprovalDecision, ApprovalPolicy, ApprovalRequest, ApprovalStatus, ReviewedCall, Tone,
-};
-pub use backend::{Backend, Confined, Order, PathAccess};
 pub use changes::{Change, ChangeKind};
 pub use command::Command;
-pub use doctor::{Check, Diagnosis, doctor};
 pub use error::{Error, ErrorCode};
 pub use event::{Event, EventKind};
-pub use history::{Diff, KeptRun, LeftOut, Progress, Undo, Undone};
-pub use inspect::{Attempt, ListedRule, PolicyListing, policy_schema};
-pub use named::{NamedSession, hold_session};
-pub use protocol::{protocol_schema, serve};
-pub use remote::{RemoteJob, RemoteSession, RemoteSessionBuilder, RemoteTool};
 pub use render::{describe_denial, describe_grant};
 pub use report::{HostTraffic, Isolation, Limit, Output, Package, Report, Status, Usage};
-pub use run::Polled;
-pub use runtime::Job;
 pub use sandbox::Sandbox;
-pub use session::{Approved, Notice, Session, SessionBuilder, SessionSummary, Sessions};
 pub use stockade_policy::{
     Agent, Decision, Denial, Evidence, IsolationLevel, Mode, Operation, ProcView, SeatbeltBase,
 };
-pub use store::{SessionRecord, SqliteStore, Store};
 pub use text::{parse_duration, parse_size, printable};
-pub use tools::files::{Chunk, EditFile, Entry, EntryKind, WriteFile};
-pub use tools::{Background, Git, Grant, Reviewable, Tool};
-pub use upkeep::{CacheLayers, CacheScope, Quarantined};
+
+cfg_if::cfg_if! {
+    if #[cfg(unix)] {
+        mod agents;
+        mod approval;
+        mod backend;
+        mod denials;
+        mod doctor;
+        mod findings;
+        mod history;
+        mod host;
+        mod inspect;
+        mod interrupt;
+        mod lock;
+        mod named;
+        mod network;
+        mod packages;
+        mod protocol;
+        mod remote;
+        mod resolve;
+        mod run;
+        mod runtime;
+        mod session;
+        mod shell;
+        mod state;
+        mod store;
+        mod tools;
+        mod upkeep;
+
+        pub use agents::{ClaudeHook, ImportedPolicy};
+        pub use approval::{
+            Answer, ApprovalDecision, ApprovalPolicy, ApprovalRequest, ApprovalStatus, ReviewedCall, Tone,
+        };
+        pub use backend::{Backend, Confined, Order, PathAccess};
+        pub use doctor::{Check, Diagnosis, doctor};
+        pub use history::{Diff, KeptRun, LeftOut, Progress, Undo, Undone};
+        pub use inspect::{Attempt, ListedRule, PolicyListing, policy_schema};
+        pub use named::{NamedSession, hold_session};
+        pub use protocol::{protocol_schema, serve};
+        pub use remote::{RemoteJob, RemoteSession, RemoteSessionBuilder, RemoteTool};
+        pub use run::Polled;
+        pub use runtime::Job;
+        pub use session::{Approved, Notice, Session, SessionBuilder, SessionSummary, Sessions};
+        pub use store::{SessionRecord, SqliteStore, Store};
+        pub use tools::files::{Chunk, EditFile, Entry, EntryKind, WriteFile};
+        pub use tools::{Background, Git, Grant, Reviewable, Tool};
+        pub use upkeep::{CacheLayers, CacheScope, Quarantined};
+    } else {
+        #[path = "network/options.rs"]
+        mod network;
+        #[path = "unsupported.rs"]
+        mod run;
+    }
+}

@@ -19,10 +19,13 @@ pub struct Sandbox {
     pub(crate) configs: Vec<PathBuf>,
     pub(crate) traces: bool,
     pub(crate) records: bool,
+    #[cfg(unix)]
     pub(crate) onlooker: Option<crate::history::Onlooker>,
     pub(crate) settings: Settings,
     pub(crate) agent: Option<&'static stockade_policy::AgentPreset>,
+    #[cfg(unix)]
     pub(crate) backend: Option<stockade_jail::Wrapper>,
+    #[cfg(unix)]
     pub(crate) named: Option<crate::NamedSession>,
     /// What `session.open` was given. It comes after the flags.
     pub(crate) session_policy: Option<Settings>,
@@ -47,10 +50,13 @@ impl Sandbox {
             configs: Vec::new(),
             traces: false,
             records: false,
+            #[cfg(unix)]
             onlooker: None,
             settings: Settings { source: Source::Flag, ..Settings::default() },
             agent: None,
+            #[cfg(unix)]
             backend: None,
+            #[cfg(unix)]
             named: None,
         }
     }
