@@ -76,11 +76,12 @@ impl Error {
     #[cfg(unix)]
     pub(crate) fn history(cause: stockade_workspace::history::Error) -> Self {
         use stockade_workspace::history::Error::{
-            AmbiguousRun, Conflicts, Files, NoRuns, UnknownRun,
+            AmbiguousRun, Conflicts, Files, NoRuns, NotShown, UnknownRun,
         };
         let code = match cause {
             Files(_) => ErrorCode::Io,
             NoRuns | UnknownRun(_) => ErrorCode::NotFound,
+            NotShown(..) => ErrorCode::Denied,
             AmbiguousRun(_) => ErrorCode::InvalidInput,
             Conflicts(_) => ErrorCode::Conflict,
         };

@@ -68,6 +68,7 @@ cfg_if::cfg_if! {
         mod shell;
         mod state;
         mod store;
+        mod timeline;
         mod tools;
         mod upkeep;
 
@@ -86,6 +87,9 @@ cfg_if::cfg_if! {
         pub use runtime::Job;
         pub use session::{Approved, Notice, Session, SessionBuilder, SessionSummary, Sessions};
         pub use store::{SessionRecord, SqliteStore, Store};
+        pub use timeline::{
+            Activity, ActivityKind, Overseer, Page, Progression, RecordedWorkspace, Sample, Selection, Tail,
+        };
         pub use tools::files::{Chunk, EditFile, Entry, EntryKind, WriteFile};
         pub use tools::{Background, Git, Grant, Reviewable, Tool};
         pub use upkeep::{CacheLayers, CacheScope, Quarantined};

@@ -8,7 +8,10 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
-use stockade_policy::Places;
+use stockade_policy::{Places, User};
+
+use crate::host::RealHost;
+use crate::{Error, Sandbox};
 
 /// One workspace's part of the state folder. Nothing in it exists until it is needed.
 #[derive(Clone, Debug)]
@@ -26,8 +29,8 @@ impl State {
     }
 
     /// Those of every workspace.
-    pub fn all(places: &Places) -> Vec<Self> {
-        let entries = fs::read_dir(places.state.join("workspaces")).into_iter().flatten().flatten();
+    pub fn all(state: &Path) -> Vec<Self> {
+        let entries = fs::read_dir(state.join("workspaces")).into_iter().flatten().flatten();
         entries.map(|entry| Self { folder: entry.path() }).collect()
     }
 
@@ -55,6 +58,14 @@ impl State {
     pub fn trusted(&self) -> PathBuf {
         self.folder.join("trusted.toml")
     }
+}
+
+/// The state folder itself, which needs no workspace.
+pub fn folder(sandbox: &Sandbox) -> Result<PathBuf, Error> {
+    let host = RealHost::new();
+    let user = User::find(&host).map_err(Error::invalid)?;
+    let current = std::env::current_dir().unwrap_or_else(|_| "/".into());
+    Ok(Places::state_folder(&host, &user, &current, sandbox.state.as_deref()).real)
 }
 
 /// Where each session mounts its `/tmp`, unseen by the host.

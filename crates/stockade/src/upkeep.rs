@@ -101,7 +101,7 @@ impl Sandbox {
 
     fn layer_folders(&self, scope: CacheScope) -> Result<Vec<PathBuf>, Error> {
         let Request { places, state, .. } = Request::locate(self)?;
-        let states = if scope == CacheScope::All { State::all(&places) } else { vec![state] };
+        let states = if scope == CacheScope::All { State::all(&places.state) } else { vec![state] };
         Ok(states.iter().map(State::layers).filter(|folder| folder.exists()).collect())
     }
 

@@ -42,7 +42,7 @@ pub fn seed(agent: &AgentPreset, request: &Request, policy: &Policy) -> Result<(
         create_folder(&kept)?;
         for name in agent.logins {
             // Refreshing a token can revoke the one before, so the latest anywhere is the good one.
-            let others = State::all(&request.places).into_iter();
+            let others = State::all(&request.places.state).into_iter();
             let copies = others.filter_map(|state| read(&state.agent(agent.name).join(name)));
             let latest = copies.chain(users(folder.join(name))).max_by_key(|file| file.changed);
             let own = read(&kept.join(name)).map(|file| file.content);

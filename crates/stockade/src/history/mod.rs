@@ -162,4 +162,12 @@ impl Sandbox {
         let diff = settled.history.diff(&run, &settled.start().secrets).map_err(Error::history)?;
         Ok(Diff { id: run.id, diff })
     }
+
+    /// A file as that run left it, by the `path` of its change. It comes from the store, and is
+    /// refused if the policy hides it now.
+    pub fn artifact(&self, id: Option<&str>, path: &str) -> Result<std::fs::File, Error> {
+        let settled = Settled::of(self)?;
+        let run = settled.history.find(id).map_err(Error::history)?;
+        settled.history.content(&run, path, &settled.start().secrets).map_err(Error::history)
+    }
 }

@@ -39,13 +39,6 @@ pub struct Execution {
 }
 
 impl Execution {
-    pub fn announce(&self, feed: &Feed) {
-        feed.push(EventKind::Started {
-            command: self.script.clone(),
-            cwd: self.cwd.to_string_lossy().into(),
-        });
-    }
-
     /// Supervises the command to its end. What is left to free is freed when this is dropped.
     pub fn wait(
         &mut self,

@@ -1,7 +1,7 @@
 //! Carries one run's events and result to other threads. The run never waits for them.
 
 use std::collections::VecDeque;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::capture::unfinished_character;
 use crate::lock::lock;
+use crate::timeline::{Sample, Trace};
 use crate::{Change, Denial, Error, Event, EventKind, Report};
 
 /// Output that has not been taken is joined into events of about this size.
@@ -41,6 +42,7 @@ pub struct Feed {
     is_polled: bool,
     state: Mutex<State>,
     changed: Condvar,
+    trace: Option<Arc<Trace>>,
 }
 
 #[derive(Debug, Default)]
@@ -71,7 +73,13 @@ impl Feed {
             is_polled,
             state: Mutex::default(),
             changed: Condvar::new(),
+            trace: None,
         }
+    }
+
+    /// Tells `trace` too, which has bounds of its own.
+    pub fn traced(self, trace: Option<Arc<Trace>>) -> Self {
+        Self { trace, ..self }
     }
 
     fn change(&self, change: impl FnOnce(&mut State)) {
@@ -80,6 +88,11 @@ impl Feed {
     }
 
     pub fn push(&self, event: EventKind) {
+        if let (Some(trace), &EventKind::Telemetry { elapsed_ms, cpu_ms, memory_bytes }) =
+            (&self.trace, &event)
+        {
+            trace.sample(Sample { elapsed_ms, cpu_ms, memory_bytes });
+        }
         let is_telemetry = |event: &EventKind| matches!(event, EventKind::Telemetry { .. });
         self.change(|state| {
             state.events.retain(|earlier| !(is_telemetry(earlier) && is_telemetry(&event)));
@@ -88,10 +101,12 @@ impl Feed {
     }
 
     pub fn denial(&self, denial: &Denial) {
+        self.trace.iter().for_each(|trace| trace.denial(denial));
         self.change(|state| state.tell(denial));
     }
 
     pub fn output(&self, stream: usize, bytes: &[u8]) {
+        self.trace.iter().for_each(|trace| trace.output(bytes));
         self.change(|state| {
             if state.streams[stream].sent > self.limit && !self.is_polled {
                 return;
@@ -132,6 +147,7 @@ impl Feed {
     }
 
     pub fn finish(&self, result: Result<Report, Error>) {
+        self.trace.iter().for_each(|trace| trace.finish(&result));
         self.change(|state| {
             for stream in 0..2 {
                 let rest = std::mem::take(&mut state.streams[stream].unfinished);

@@ -7,6 +7,7 @@ mod guarded;
 pub mod id;
 mod launch;
 mod overheard;
+mod overseen;
 mod premises;
 mod prepared;
 mod streams;
@@ -15,6 +16,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 pub use self::feed::{Feed, Polled};
 pub use self::launch::launch;
+use self::overseen::Overseen;
 pub use self::premises::Premises;
 pub use self::prepared::Prepared;
 pub use self::streams::resize;
@@ -26,7 +28,11 @@ pub fn blocking(
     command: &Command,
     cancel: Option<BorrowedFd<'_>>,
 ) -> Result<Report, Error> {
-    launch(command, || Prepared::new(sandbox, command, None))?.wait(cancel, None)
+    let mut execution = launch(command, || Prepared::new(sandbox, command, None))?;
+    match Overseen::of(&execution, cancel.is_none()) {
+        Some(overseen) => overseen.wait(&mut execution, cancel),
+        None => execution.wait(cancel, None),
+    }
 }
 
 pub fn with_events(
@@ -35,19 +41,15 @@ pub fn with_events(
     sink: impl FnMut(Event) + Send,
 ) -> Result<Report, Error> {
     let mut execution = launch(command, || Prepared::new(sandbox, command, None))?;
-    let feed = Feed::new(
-        execution.context.id.clone(),
-        execution.context.policy.limits.output_or_default(),
-        false,
-    );
-    execution.announce(&feed);
+    let overseen = Overseen::of(&execution, true);
+    let feed = execution.feed(overseen.as_ref().map(|it| &*it.scribe), false);
     std::thread::scope(|scope| {
         let deliver = || std::iter::from_fn(|| feed.next()).for_each(sink);
         let thread = std::thread::Builder::new().spawn_scoped(scope, deliver);
         if thread.is_err() {
             execution.running.cancel();
         }
-        feed.finish(execution.wait(None, Some(&feed)));
+        feed.finish(execution.wait(overseen.as_ref().map(Overseen::stop), Some(&feed)));
         // With the command gone, signals are this process's own again.
         drop(execution);
         thread.map_err(Error::io("start a thread")).and_then(|_| feed.wait())

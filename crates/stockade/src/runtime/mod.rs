@@ -6,7 +6,7 @@ mod spare;
 
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use stockade_policy::Settings;
@@ -16,9 +16,10 @@ use self::spare::Stock;
 use crate::command::Input;
 use crate::lock::lock;
 use crate::resolve::Request;
-use crate::run::{Feed, Premises, id, launch};
+use crate::run::{Premises, launch};
+use crate::timeline::Scribe;
 use crate::tools::files::Files;
-use crate::{Command, Error, ErrorCode, Mode, Sandbox};
+use crate::{Activity, Command, Error, ErrorCode, Mode, Sandbox};
 
 /// For a foreground command, unless the policy or the call has another.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
@@ -29,6 +30,8 @@ pub struct Runtime {
     mode: Mode,
     layers: Vec<Settings>,
     shared: Arc<Shared>,
+    /// Set if the session is in the state folder, where other processes can watch it.
+    pub scribe: OnceLock<Arc<Scribe>>,
 }
 
 struct Shared {
@@ -51,7 +54,13 @@ impl Runtime {
         let mut stock = Stock::new(sandbox.mode(policy.mode), premises);
         stock.replenish()?;
         let shared = Arc::new(Shared { stock: Mutex::new(Some(stock)), jobs: Mutex::default() });
-        Ok(Self { workspace, mode: policy.mode, layers: request.layers, shared })
+        Ok(Self {
+            workspace,
+            mode: policy.mode,
+            layers: request.layers,
+            shared,
+            scribe: OnceLock::new(),
+        })
     }
 
     pub fn workspace(&self) -> &Path {
@@ -66,6 +75,11 @@ impl Runtime {
     /// The settings that the session was opened with, the earliest source first.
     pub fn settings(&self) -> &[Settings] {
         &self.layers
+    }
+
+    /// Adds something other than a command to the session's timeline.
+    pub fn note(&self, activity: Activity) {
+        self.scribe.get().map(|scribe| scribe.note(activity));
     }
 
     fn stock<T>(&self, work: impl FnOnce(&mut Stock) -> Result<T, Error>) -> Result<T, Error> {
@@ -106,7 +120,8 @@ impl Runtime {
             // It remembers only what the lookout watches.
             let host = context.host.afresh();
             work(&Files {
-                record: &|call| context.record(&id::new(), call),
+                record: &|id, call| context.record(id, call),
+                note: &|activity| self.note(activity),
                 own_secrets: &premises.own_secrets,
                 policy: &context.policy,
                 host: &host,
@@ -130,11 +145,7 @@ impl Runtime {
         let cancel = Job::cancel_signal()?;
         let (job, mut execution) = self.stock(|stock| {
             let mut execution = launch(&command, || stock.take(&command))?;
-            let feed = Feed::new(
-                execution.context.id.clone(),
-                execution.context.policy.limits.output_or_default(),
-                background,
-            );
+            let feed = execution.feed(self.scribe.get().map(Arc::as_ref), background);
             let job = Job::new(
                 feed,
                 cancel.clone(),
@@ -145,7 +156,6 @@ impl Runtime {
             Ok((job, execution))
         })?;
         execution.owns_secrets = !background;
-        execution.announce(&job.0.feed);
         let (shared, own) = (self.shared.clone(), job.clone());
         let supervise = move || {
             let result = execution.wait(Some(cancel.as_fd()), Some(&own.0.feed));
@@ -201,6 +211,7 @@ impl Runtime {
         self.cancel_all();
         let jobs = lock(&self.shared.jobs).clone();
         jobs.iter().for_each(Job::stop);
+        self.scribe.get().inspect(|scribe| scribe.close());
     }
 }
 

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use stockade_policy::{Settings, latest};
+use stockade_policy::{Places, Settings, latest};
 
 use super::engine::{Approver, Engine, Observer};
 use super::{Parts, Session, Sessions};
 use crate::approval::{Desk, Limits};
 use crate::resolve::Request;
 use crate::runtime::Runtime;
+use crate::timeline::Scribe;
 use crate::{
     Answer, ApprovalPolicy, ApprovalRequest, Error, Event, Sandbox, SessionRecord, Store, store,
 };
@@ -105,7 +106,7 @@ impl SessionBuilder {
             sandbox.workspace.get_or_insert_with(|| earlier.workspace.clone());
         }
         // This refuses a state folder in the workspace, before a new session makes a store there.
-        let workspace = Request::locate(&sandbox)?.places.workspace;
+        let Places { workspace, state, .. } = Request::locate(&sandbox)?.places;
         if let Some(SessionRecord { id, workspace: own, .. }) = &earlier
             && *own != workspace
         {
@@ -147,6 +148,12 @@ impl SessionBuilder {
             running: Default::default(),
             runtime,
         });
+        if self.store.is_none() {
+            let obeying = Arc::downgrade(&engine);
+            let scribe =
+                Scribe::of_session(&state, &record.id, move |it| obeying.upgrade()?.obey(it))?;
+            engine.runtime.scribe.get_or_init(|| scribe);
+        }
         let desk = Desk::open(&record, store, engine.clone(), rules, self.limits)?;
         engine.desk.get_or_init(|| Arc::downgrade(&desk));
         Ok(Session(Arc::new(Parts { desk, engine }), None))

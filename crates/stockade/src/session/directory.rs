@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use serde::Serialize;
-use stockade_policy::{Places, User};
 
-use crate::host::RealHost;
 use crate::resolve::Request;
 use crate::{
     Answer, ApprovalPolicy, ApprovalRequest, ApprovalStatus, Error, ErrorCode, Sandbox,
@@ -40,11 +38,7 @@ pub struct Sessions {
 impl Sessions {
     /// Those in this sandbox's state folder, of every workspace.
     pub fn open(sandbox: &Sandbox) -> Result<Self, Error> {
-        let host = RealHost::new();
-        let user = User::find(&host).map_err(Error::invalid)?;
-        let current = std::env::current_dir().unwrap_or_else(|_| "/".into());
-        let state = Places::state_folder(&host, &user, &current, sandbox.state.as_deref());
-        Ok(Self::in_store(SqliteStore::open(state.real)?))
+        Ok(Self::in_store(SqliteStore::open(crate::state::folder(sandbox)?)?))
     }
 
     /// Those in another store.

@@ -5,7 +5,11 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use crate::approval::{Desk, Owner};
 use crate::runtime::Runtime;
-use crate::{Answer, ApprovalDecision, ApprovalPolicy, ApprovalRequest, Error, Event, interrupt};
+use crate::timeline::Order;
+use crate::{
+    Activity, Answer, ApprovalDecision, ApprovalPolicy, ApprovalRequest, Error, Event, Grant,
+    interrupt,
+};
 
 pub type Approver = dyn Fn(&ApprovalRequest) -> Option<Answer> + Send + Sync;
 
@@ -31,6 +35,19 @@ pub struct Engine {
     /// Where the approver's answers go.
     pub desk: OnceLock<Weak<Desk>>,
     pub running: Arc<AtomicUsize>,
+}
+
+impl Engine {
+    /// Does what an overseer asks. Another process that holds the session may have the run.
+    pub fn obey(&self, order: &Order) -> Option<Result<(), Error>> {
+        match order {
+            Order::Stop(run) => self.runtime.cancel(run).ok().map(Ok),
+            Order::Grant(words) => Some(Grant::new(words).and_then(|grant| {
+                grant.check(self.runtime.workspace())?;
+                grant.apply(&self.runtime)
+            })),
+        }
+    }
 }
 
 impl Owner for Engine {
@@ -65,6 +82,9 @@ impl Owner for Engine {
     }
 
     fn settled(&self, request: &ApprovalRequest, decision: Option<ApprovalDecision>) {
+        if !decision.is_some_and(ApprovalDecision::approves) {
+            self.runtime.note(Activity::of_unapproved(request, decision));
+        }
         self.observer.iter().for_each(|observer| observer.settled(request, decision));
     }
 }

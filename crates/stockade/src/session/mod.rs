@@ -23,7 +23,8 @@ use crate::approval::{Desk, Permit};
 use crate::interrupt::{self, Interrupt};
 use crate::tools::files::Files;
 use crate::{
-    Answer, ApprovalPolicy, ApprovalRequest, ApprovalStatus, Error, Mode, Reviewable, Sandbox, Tool,
+    Activity, Answer, ApprovalPolicy, ApprovalRequest, ApprovalStatus, Error, Mode, Reviewable,
+    Sandbox, Tool,
 };
 
 /// The whole tool layer of one agent. Its commands share a loopback and a `/tmp`.
@@ -231,7 +232,10 @@ impl Session {
         &self,
         work: impl FnOnce(&Files<'_>) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        self.0.engine.runtime.files(work)
+        let runtime = &self.0.engine.runtime;
+        runtime.files(work).inspect_err(|error| {
+            error.denial.iter().for_each(|denial| runtime.note(Activity::of_refusal(denial)));
+        })
     }
 
     fn call_until<T: Tool>(&self, tool: T, interrupt: &Interrupt) -> Result<T::Output, Error> {

@@ -15,8 +15,11 @@ impl Holder {
     pub fn new(folder: &Path) -> io::Result<Self> {
         let name = crate::run::id::new();
         let path = lock_file(folder, &name);
-        let file = File::create_new(&path)?;
+        // Under its own name, a file that is not locked yet would pass for a dead one's.
+        let unlocked = path.with_extension("new");
+        let file = File::create_new(&unlocked)?;
         file.lock()?;
+        fs::rename(unlocked, &path)?;
         Ok(Self { name, path, _lock: file })
     }
 }
@@ -29,6 +32,14 @@ impl Drop for Holder {
 
 fn lock_file(folder: &Path, name: &str) -> PathBuf {
     folder.join(format!("{name}.lock"))
+}
+
+/// The names of the holders in a folder that are alive.
+pub fn living(folder: &Path) -> Vec<String> {
+    let files = fs::read_dir(folder).into_iter().flatten().flatten();
+    let names =
+        files.filter_map(|it| Some(it.file_name().to_str()?.strip_suffix(".lock")?.to_owned()));
+    names.filter(|name| is_alive(folder, name).unwrap_or(false)).collect()
 }
 
 /// Removes the file of one that is dead.

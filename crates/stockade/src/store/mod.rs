@@ -9,8 +9,10 @@ mod tests;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
+pub use holder::{Holder, living};
+pub use schema::connect;
 use serde::{Deserialize, Serialize};
-pub use sqlite::{FOLDER, SqliteStore};
+pub use sqlite::{FOLDER, Failure, SqliteStore, json, select, stamp, text};
 
 use crate::approval::{Answer, ApprovalPolicy, ApprovalRequest};
 use crate::{Error, ErrorCode};

@@ -22,7 +22,7 @@ const ABANDONED_AFTER_MS: u64 = 7 * 24 * 3600 * 1000;
 
 const SESSIONS: &str = "SELECT id, workspace, approval, revision, policy, created_ms FROM sessions";
 
-pub(super) type Failure = Box<dyn std::error::Error>;
+pub type Failure = Box<dyn std::error::Error>;
 
 /// A process has one connection to each store, however many sessions it holds.
 static OPEN: Mutex<Vec<Weak<SqliteStore>>> = Mutex::new(Vec::new());
@@ -49,7 +49,9 @@ impl SqliteStore {
             return Ok(store);
         }
         let made = crate::state::create_folder(&folder);
-        let db = made.map_err(Failure::from).and_then(|()| schema::connect(&folder.join(FILE)));
+        let db = made
+            .map_err(Failure::from)
+            .and_then(|()| schema::connect(&folder.join(FILE), schema::MIGRATIONS));
         let db = db.map_err(|cause| failed("open", &folder, cause))?;
         let store = Arc::new(Self { folder, inner: Mutex::new(Inner { db, holder: None }) });
         open.push(Arc::downgrade(&store));
@@ -81,6 +83,10 @@ impl SqliteStore {
         attempt().map_err(|cause| failed("write to", &self.folder, cause))
     }
 
+    pub(crate) fn stamp(&self) -> Result<(i64, u64), Error> {
+        stamp(&lock(&self.inner).db).map_err(|cause| failed("read", &self.folder, cause))
+    }
+
     fn dead_holders(&self) -> Result<Vec<String>, Error> {
         let mut dead = Vec::new();
         for name in self.select("SELECT DISTINCT holder FROM holds", [], text)? {
@@ -99,7 +105,7 @@ fn failed(step: &str, folder: &Path, cause: Failure) -> Error {
     Error::new(ErrorCode::Io, format!("cannot {step} the session store {path:?}: {cause}"))
 }
 
-fn select<T>(
+pub fn select<T>(
     db: &Connection,
     query: &str,
     params: impl Params,
@@ -108,11 +114,16 @@ fn select<T>(
     db.prepare_cached(query)?.query_and_then(params, read)?.collect()
 }
 
-fn text(row: &Row<'_>) -> Result<String, Failure> {
+pub fn text(row: &Row<'_>) -> Result<String, Failure> {
     Ok(row.get(0)?)
 }
 
-fn json<T: serde::de::DeserializeOwned>(row: &Row<'_>) -> Result<T, Failure> {
+/// Differs after a write by any connection.
+pub fn stamp(db: &Connection) -> Result<(i64, u64), Failure> {
+    Ok((db.pragma_query_value(None, "data_version", |row| row.get(0))?, db.total_changes()))
+}
+
+pub fn json<T: serde::de::DeserializeOwned>(row: &Row<'_>) -> Result<T, Failure> {
     Ok(serde_json::from_str(row.get_ref(0)?.as_str()?)?)
 }
 

@@ -7,8 +7,9 @@ use stockade_policy::{Host, Located, Settings, Source};
 use super::{Reviewable, Tool};
 use crate::approval::{Call, Field, Need};
 use crate::host::RealHost;
+use crate::runtime::Runtime;
 use crate::session::Launch;
-use crate::{Error, Sandbox, Session};
+use crate::{Activity, Error, Sandbox, Session};
 
 type Apply = fn(&mut Settings, String);
 
@@ -59,6 +60,33 @@ impl Grant {
     pub(crate) fn words(&self) -> impl Iterator<Item = &str> {
         self.0.iter().flat_map(|(flag, _, value)| [*flag, value])
     }
+
+    /// The approver must see where a path really leads.
+    pub(crate) fn check(&self, workspace: &Path) -> Result<(), Error> {
+        let is_inside = |path: &Path| path.starts_with(workspace);
+        for path in self.0.iter().map(|(.., value)| Path::new(value)).filter(|it| it.is_absolute())
+        {
+            let Located { real, links, .. } = RealHost::without_variables().locate(path);
+            if !is_inside(&real) && links.iter().any(|(link, _)| is_inside(link)) {
+                return Err(Error::invalid(format!(
+                    "{path:?} leads to {real:?}; name the real path"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Only once a person has approved it.
+    pub(crate) fn apply(self, runtime: &Runtime) -> Result<(), Error> {
+        let activity = Activity::of_grant(self.words().map(Into::into).collect());
+        let widen = |mut sandbox: Sandbox| {
+            let none = || Settings { source: Source::Approval, ..Settings::default() };
+            let approved = sandbox.approved.get_or_insert_with(none);
+            self.0.into_iter().for_each(|(_, apply, value)| apply(approved, value));
+            sandbox
+        };
+        runtime.reconfigure(widen).map(|()| runtime.note(activity))
+    }
 }
 
 impl Reviewable for Grant {
@@ -72,19 +100,8 @@ impl Reviewable for Grant {
         })
     }
 
-    /// The approver must see where a path really leads.
     fn vet(&self, session: &Session) -> Result<(), Error> {
-        let is_inside = |path: &Path| path.starts_with(session.workspace());
-        for path in self.0.iter().map(|(.., value)| Path::new(value)).filter(|it| it.is_absolute())
-        {
-            let Located { real, links, .. } = RealHost::without_variables().locate(path);
-            if !is_inside(&real) && links.iter().any(|(link, _)| is_inside(link)) {
-                return Err(Error::invalid(format!(
-                    "{path:?} leads to {real:?}; name the real path"
-                )));
-            }
-        }
-        Ok(())
+        self.check(session.workspace())
     }
 }
 
@@ -92,12 +109,6 @@ impl Tool for Grant {
     type Output = ();
 
     fn carry_out(self, launch: Launch<'_>) -> Result<(), Error> {
-        let widen = |mut sandbox: Sandbox| {
-            let none = || Settings { source: Source::Approval, ..Settings::default() };
-            let approved = sandbox.approved.get_or_insert_with(none);
-            self.0.into_iter().for_each(|(_, apply, value)| apply(approved, value));
-            sandbox
-        };
-        launch.directly(|runtime| runtime.reconfigure(widen))
+        launch.directly(|runtime| self.apply(runtime))
     }
 }

@@ -3,7 +3,7 @@
 use super::{Reviewable, Tool};
 use crate::approval::{Call, Field, Need};
 use crate::session::Launch;
-use crate::{Diff, Error, KeptRun, Mode, Session, Undo, Undone, printable};
+use crate::{Activity, Diff, Error, KeptRun, Mode, Session, Undo, Undone, printable};
 
 /// An approver is shown this many of the run's changes.
 const SHOWN: usize = 50;
@@ -62,6 +62,10 @@ impl Tool for Undo {
     type Output = Undone;
 
     fn carry_out(self, launch: Launch<'_>) -> Result<Undone, Error> {
-        launch.directly(|runtime| runtime.alone(|sandbox| sandbox.undo(&self)))
+        launch.directly(|runtime| {
+            let undone = runtime.alone(|sandbox| sandbox.undo(&self))?;
+            Activity::of_undo(&undone).into_iter().for_each(|activity| runtime.note(activity));
+            Ok(undone)
+        })
     }
 }

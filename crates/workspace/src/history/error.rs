@@ -17,6 +17,9 @@ pub enum Error {
     /// The start of an id fits several runs.
     #[error("several kept runs start with {0:?}; give more of the id")]
     AmbiguousRun(String),
+    /// A file of a run can't be shown, for this reason.
+    #[error("{0:?} is not shown: {1}")]
+    NotShown(String, &'static str),
     /// These paths changed after the run, or undo would destroy content that is not stored.
     #[error(
         "nothing was undone, because these changed after that run or could not be stored: {}; `--force` reverts them too",

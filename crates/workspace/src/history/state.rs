@@ -57,7 +57,7 @@ pub(super) struct State {
 
 impl State {
     pub fn open(workspace: PathBuf, store: Store, live: bool) -> Result<Self> {
-        store.create()?;
+        store.create(&workspace)?;
         let slot = Slot::claim_any(&store)?;
         let entries: usize = slot.logged.tree.values().map(|listing| listing.entries.len()).sum();
         let watch = (live || entries > WORTH_WATCHING).then(|| Watch::new(&workspace)).flatten();

@@ -14,7 +14,7 @@ use stockade_workspace::confined::{FileKind, Spot};
 use stockade_workspace::{OwnSecrets, Plan};
 
 use crate::history::Recorded;
-use crate::{Error, ErrorCode, inspect, store};
+use crate::{Activity, Error, ErrorCode, inspect, store};
 
 /// The kernel takes no longer path.
 const MAX_PATH_BYTES: usize = 4096;
@@ -28,8 +28,10 @@ pub struct Files<'a> {
     /// The session's `/tmp`, if it has one of its own.
     pub tmp: Option<BorrowedFd<'a>>,
     pub own_secrets: &'a Mutex<OwnSecrets>,
-    /// Begins a run for undo, with this text in place of a script.
-    pub record: &'a dyn Fn(&str) -> Result<Recorded, Error>,
+    /// Begins a run for undo, with this id and this text in place of a script.
+    pub record: &'a dyn Fn(&str, &str) -> Result<Recorded, Error>,
+    /// Adds to the session's timeline.
+    pub note: &'a dyn Fn(Activity),
 }
 
 /// A path that may be used.

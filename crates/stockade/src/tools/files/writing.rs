@@ -15,7 +15,7 @@ use crate::approval::{Call, Field, Need};
 use crate::lock::lock;
 use crate::session::Launch;
 use crate::tools::{Reviewable, Tool};
-use crate::{Error, ErrorCode, Session};
+use crate::{Activity, ActivityKind, Error, ErrorCode, Session};
 
 /// Replaces or creates a file in one step. It keeps its mode, and missing folders are made.
 #[derive(Clone, Debug)]
@@ -121,12 +121,17 @@ impl Files<'_> {
 
     fn write(&self, real: &Path, content: &[u8]) -> Result<(), Error> {
         let inside = real.strip_prefix(&self.policy.places.workspace).ok();
-        let recorded = inside.map(|path| (self.record)(&format!("write {}", path.display())));
+        let call = format!("write {}", inside.unwrap_or(real).display());
+        let mut activity = Activity::new(ActivityKind::File, &crate::run::id::new(), &call);
+        let recorded = inside.map(|_| (self.record)(&activity.id, &call));
         let recorded = recorded.transpose()?;
         let written = self.spot(real).write(content).map_err(failed("write", real));
         // If the run can't be kept now, the next use of the store keeps it.
-        drop(recorded.map(|mut recorded| recorded.finish(None)));
+        if let Some(Ok((changes, _))) = recorded.map(|mut recorded| recorded.finish(None)) {
+            activity.set_changes(&changes);
+        }
         written?;
+        (self.note)(activity);
         if self.policy.files.shows_host(real) {
             lock(self.own_secrets).add(real);
         }

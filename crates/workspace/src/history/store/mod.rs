@@ -5,6 +5,7 @@
 //! | `blobs/` | File contents, by BLAKE3 hash |
 //! | `runs/` | One file for each kept run |
 //! | `slots/` | Each recorder's latest snapshot, and the runs that it has begun |
+//! | `workspace` | The workspace's path |
 //! | `terms` | What the latest run hid, and its limits |
 //! | `activity` | Which recorders have a run going |
 //! | `lock` | Shared while blobs are added or read, exclusive while they are collected |
@@ -29,9 +30,11 @@ pub(super) use slot::{Begun, Slot};
 pub(super) use terms::Terms;
 
 use crate::Result;
+use crate::confined::as_bytes;
 use crate::error::Context;
 
 const FOLDER: &str = "history/1";
+const WORKSPACE: &str = "workspace";
 
 /// With less free than this, the record of a run might not fit.
 const LEAST_FREE: u64 = 256 << 10;
@@ -49,11 +52,13 @@ impl Store {
         Self { path: state.join(FOLDER) }
     }
 
-    pub fn create(&self) -> Result<()> {
+    pub fn create(&self, workspace: &Path) -> Result<()> {
         ["blobs", "runs", "slots"].into_iter().try_for_each(|name| {
             let path = self.path.join(name);
             DirBuilder::new().recursive(true).mode(0o700).create(&path).doing("create", &path)
-        })
+        })?;
+        let name = self.path.join(WORKSPACE);
+        if name.exists() { Ok(()) } else { crate::state::save(&name, as_bytes(workspace)) }
     }
 
     /// Keeps every blob from being collected.

@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 
 use super::Store;
 use super::codec::{Coded, coded, encode, put_frame};
+use crate::confined::{as_bytes, as_path};
 use crate::error::Context;
 use crate::history::report::{self, Summary};
-use crate::history::tree::{Blob, Edit};
+use crate::history::scan::folders::git_folder_of;
+use crate::history::tree::{Blob, Content, Edit, Reason};
 use crate::history::{Error, Result, Secrets};
 
 /// A kept run.
@@ -59,6 +61,27 @@ impl History {
         Self { store: Store::at(state), workspace: workspace.into() }
     }
 
+    /// The history in a workspace's own folder in the state folder, if it has one.
+    pub fn kept_in(state: &Path) -> Option<Self> {
+        let workspace = std::fs::read(Store::at(state).path.join(super::WORKSPACE)).ok()?;
+        Some(Self::new(as_path(&workspace), state))
+    }
+
+    /// Whose it is.
+    pub fn workspace(&self) -> &Path {
+        &self.workspace
+    }
+
+    /// When a run was last kept or dropped.
+    pub fn changed(&self) -> Option<std::time::SystemTime> {
+        self.store.path.join("runs").metadata().ok()?.modified().ok()
+    }
+
+    /// Whether it keeps no run.
+    pub fn is_empty(&self) -> bool {
+        !self.store.path.join("runs").read_dir().is_ok_and(|mut runs| runs.next().is_some())
+    }
+
     /// Whether a run is going or was killed, in which case [`Recorder::recover`] may add to these.
     ///
     /// [`Recorder::recover`]: crate::history::Recorder::recover
@@ -71,8 +94,23 @@ impl History {
         Ok(self.store.run_files()?.iter().filter_map(|path| read(path, Part::Run).ok()).collect())
     }
 
+    /// The latest `count` of those that ended before a time. The others are not read.
+    pub fn ended_before(&self, time: u64, count: usize) -> Result<Vec<Run>> {
+        let (files, bound) = (self.store.run_files()?, format!("{time:016x}"));
+        let earlier = files.iter().skip_while(|path| path.file_name() > Some(bound.as_ref()));
+        Ok(earlier.filter_map(|path| read(path, Part::Run).ok()).take(count).collect())
+    }
+
     /// The run whose id is `id` or starts with it, or else the latest.
     pub fn find(&self, id: Option<&str>) -> Result<Run> {
+        // A whole id is found by its file's name, however many runs are kept.
+        if let Some(end) = id.map(name_end)
+            && let Some(path) =
+                self.store.run_files()?.iter().find(|it| as_bytes(it).ends_with(end.as_bytes()))
+            && let Ok(run) = read(path, Part::Run)
+        {
+            return Ok(run);
+        }
         let mut runs = self.runs()?;
         let Some(id) = id else { return runs.into_iter().next().ok_or(Error::NoRuns) };
         let start = id.to_ascii_uppercase();
@@ -98,9 +136,30 @@ impl History {
     /// terminal. What is among `secrets` today is not shown, although it was kept.
     pub fn diff(&self, run: &Run, secrets: &Secrets) -> Result<String> {
         let _held = self.store.hold()?;
+        Ok(report::unified(&self.edits(run)?, &self.store, &self.hider(secrets)?)?)
+    }
+
+    /// The stored copy of a file as the run left it, unless `diff` would not show that file.
+    pub fn content(&self, run: &Run, path: &str, secrets: &Secrets) -> Result<File> {
+        let (_held, edits) = (self.store.hold()?, self.edits(run)?);
+        let refuse = |why| Err(Error::NotShown(path.into(), why));
+        let edit = edits.iter().find(|edit| String::from_utf8_lossy(&edit.path) == path);
+        let Some((edit, node)) = edit.and_then(|edit| Some((edit, edit.after.as_ref()?))) else {
+            return refuse("that run left no such file");
+        };
+        match &node.content {
+            _ if git_folder_of(&edit.path).is_some() => refuse("it is git's own"),
+            _ if self.hider(secrets)?(as_path(&edit.path)) => refuse(Reason::Hidden.describe()),
+            Content::File(hash) => Ok(self.store.open_blob(hash)?),
+            Content::Unkept(reason) => refuse(reason.describe()),
+            _ => refuse("it is not a regular file"),
+        }
+    }
+
+    /// Whether `secrets`, or those of the latest run, hide a path in the workspace.
+    fn hider(&self, secrets: &Secrets) -> Result<impl Fn(&Path) -> bool> {
         let secrets = secrets.and(&self.store.terms()?.secrets);
-        let hides = |path: &Path| secrets.hides(&self.workspace, &self.workspace.join(path));
-        Ok(report::unified(&self.edits(run)?, &self.store, &hides)?)
+        Ok(move |path: &Path| secrets.hides(&self.workspace, &self.workspace.join(path)))
     }
 
     pub(in crate::history) fn edits(&self, run: &Run) -> crate::Result<Vec<Edit>> {
@@ -139,9 +198,12 @@ impl Store {
     }
 
     fn run_path(&self, run: &Run) -> PathBuf {
-        let id = blake3::hash(run.id.as_bytes()).to_hex();
-        self.path.join(format!("runs/{:016x}-{}", run.ended, &id[..16]))
+        self.path.join(format!("runs/{:016x}-{}", run.ended, name_end(&run.id)))
     }
+}
+
+fn name_end(id: &str) -> String {
+    blake3::hash(id.as_bytes()).to_hex()[..16].into()
 }
 
 /// The run in a file and its blobs, or `None` if the file is gone or damaged.

@@ -1,0 +1,270 @@
+//! The timelines' database. It is apart from the sessions' store, which every call reads and no
+//! timeline's write may hold up.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, Weak};
+
+use rusqlite::{Connection, Row, TransactionBehavior, params};
+use serde::{Deserialize, Serialize};
+
+use super::trace::{News, TAIL_BYTES};
+use super::{Activity, Progression, Selection, Tail};
+use crate::lock::lock;
+use crate::store::{self, Failure, Holder, json, living, select, text};
+use crate::{Error, ErrorCode};
+
+const MIGRATIONS: &[&str] = &["
+    CREATE TABLE activities (
+        id TEXT NOT NULL UNIQUE, owner TEXT NOT NULL, started_us INTEGER NOT NULL,
+        writer TEXT, changes INTEGER NOT NULL, denials INTEGER NOT NULL, body TEXT NOT NULL
+    ) STRICT;
+    CREATE INDEX timeline ON activities (owner, started_us, changes, denials);
+    CREATE INDEX running ON activities (owner) WHERE writer IS NOT NULL;
+    CREATE TABLE output (id TEXT NOT NULL, end INTEGER NOT NULL, bytes BLOB NOT NULL) STRICT;
+    CREATE INDEX tails ON output (id, end);
+    CREATE TABLE orders (
+        number INTEGER PRIMARY KEY AUTOINCREMENT, owner TEXT NOT NULL,
+        created_ms INTEGER NOT NULL, body TEXT NOT NULL, reply TEXT
+    ) STRICT;
+"];
+
+/// Past this, the oldest activities go, with their output.
+const MOST_BYTES: i64 = 64 << 20;
+const ORDER_KEPT_MS: u64 = 60_000;
+/// Lock files of the processes that watch, and of those that have a running activity in the book.
+const WATCHERS: &str = "watchers";
+const WRITERS: &str = "writers";
+
+static OPEN: Mutex<Vec<Weak<Book>>> = Mutex::new(Vec::new());
+
+/// What an overseer wants of a session or a run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    Stop(String),
+    Grant(Vec<String>),
+}
+
+pub struct Book {
+    folder: PathBuf,
+    db: Mutex<Option<Connection>>,
+    writer: Mutex<Option<Holder>>,
+}
+
+impl Book {
+    /// Touches no file yet.
+    pub fn at(state: &Path) -> Arc<Self> {
+        let (folder, mut open) = (state.join(store::FOLDER), lock(&OPEN));
+        open.retain(|book| book.strong_count() > 0);
+        open.iter().filter_map(Weak::upgrade).find(|it| it.folder == folder).unwrap_or_else(|| {
+            let book = Arc::new(Self { folder, db: Mutex::default(), writer: Mutex::default() });
+            open.push(Arc::downgrade(&book));
+            book
+        })
+    }
+
+    fn with<T>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> Result<T, Failure>,
+    ) -> Result<T, Error> {
+        let path = self.folder.join("timeline.db");
+        let attempt = || match &mut *lock(&self.db) {
+            Some(db) => work(db),
+            none => work(none.insert(store::connect(&path, MIGRATIONS)?)),
+        };
+        attempt().map_err(|cause| {
+            let advice = "it may be removed while no session is live";
+            Error::new(
+                ErrorCode::Io,
+                format!("cannot use the timeline {path:?}: {cause}; {advice}"),
+            )
+        })
+    }
+
+    /// Counts as watching until it is dropped.
+    pub fn watch(&self) -> Result<Holder, Error> {
+        self.enrol(WATCHERS).map_err(Error::io(&format!("lock a file in {:?}", self.folder)))
+    }
+
+    fn enrol(&self, role: &str) -> std::io::Result<Holder> {
+        let folder = self.folder.join(role);
+        crate::state::create_folder(&folder)?;
+        // This clears away the files of the dead.
+        living(&folder);
+        Holder::new(&folder)
+    }
+
+    pub fn is_watched(&self) -> bool {
+        !living(&self.folder.join(WATCHERS)).is_empty()
+    }
+
+    /// Differs after any write, and after the death of a writer.
+    pub fn stamp(&self) -> Result<impl std::hash::Hash + use<>, Error> {
+        Ok((self.with(|db| store::stamp(db))?, living(&self.folder.join(WRITERS))))
+    }
+
+    pub fn write(&self, owner: &str, news: &[News]) -> Result<(), Error> {
+        self.with(|db| {
+            let db = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            for News { id, activity, output, .. } in news {
+                activity.iter().try_for_each(|activity| self.put(&db, owner, activity))?;
+                if let Some(Tail { offset, bytes }) = output {
+                    let end = *offset as i64 + bytes.len() as i64;
+                    db.prepare_cached("DELETE FROM output WHERE id = ? AND end <= ?")?
+                        .execute(params![id, end - TAIL_BYTES as i64])?;
+                    let add = "INSERT INTO output SELECT id, ?, ? FROM activities WHERE id = ?";
+                    db.prepare_cached(add)?.execute(params![end, bytes, id])?;
+                }
+            }
+            trim(&db, MOST_BYTES)?;
+            Ok(db.commit()?)
+        })
+    }
+
+    fn put(&self, db: &Connection, owner: &str, activity: &Activity) -> Result<(), Failure> {
+        let writer = match &mut *lock(&self.writer) {
+            _ if activity.state != Progression::Running => None,
+            Some(writer) => Some(writer.name.clone()),
+            none => Some(none.insert(self.enrol(WRITERS)?).name.clone()),
+        };
+        let query = "INSERT OR REPLACE INTO activities VALUES (?, ?, ?, ?, ?, ?, ?)";
+        db.prepare_cached(query)?.execute(params![
+            activity.id,
+            owner,
+            activity.started_us as i64,
+            writer,
+            activity.is_among(Selection::Changes),
+            activity.is_among(Selection::Denials),
+            serde_json::to_string(activity)?
+        ])?;
+        Ok(())
+    }
+
+    /// The latest `count` that started before a time.
+    pub fn latest(
+        &self,
+        owner: &str,
+        selection: Selection,
+        before: u64,
+        count: usize,
+    ) -> Result<Vec<Activity>, Error> {
+        let wanted = match selection {
+            Selection::All => "TRUE",
+            Selection::Changes => "changes",
+            Selection::Denials => "denials",
+        };
+        let rest =
+            format!("owner = ? AND started_us < ? AND {wanted} ORDER BY started_us DESC LIMIT ?");
+        self.activities(&rest, params![owner, before.min(i64::MAX as u64) as i64, count as i64])
+    }
+
+    pub fn running(&self, owner: &str) -> Result<Vec<Activity>, Error> {
+        let mut found = self.activities("owner = ? AND writer IS NOT NULL", [owner])?;
+        found.retain(|activity| activity.state == Progression::Running);
+        Ok(found)
+    }
+
+    pub fn activity(&self, id: &str) -> Result<Option<Activity>, Error> {
+        Ok(self.activities("id = ?", [id])?.pop())
+    }
+
+    fn activities(
+        &self,
+        rest: &str,
+        params: impl rusqlite::Params,
+    ) -> Result<Vec<Activity>, Error> {
+        let read = |row: &Row<'_>| Ok((json::<Activity>(row)?, row.get::<_, Option<String>>(1)?));
+        let query = format!("SELECT body, writer FROM activities WHERE {rest}");
+        let rows = self.with(|db| select(db, &query, params, read))?;
+        let writers = living(&self.folder.join(WRITERS));
+        let judge = |(activity, writer): (_, Option<String>)| match writer {
+            Some(writer) if !writers.contains(&writer) => {
+                Activity { state: Progression::Interrupted, ..activity }
+            }
+            _ => activity,
+        };
+        Ok(rows.into_iter().map(judge).collect())
+    }
+
+    pub fn owner_of(&self, id: &str) -> Result<Option<String>, Error> {
+        Ok(self
+            .with(|db| select(db, "SELECT owner FROM activities WHERE id = ?", [id], text))?
+            .pop())
+    }
+
+    pub fn output(&self, id: &str, from: u64) -> Result<Tail, Error> {
+        let query = "SELECT end, bytes FROM output WHERE id = ? AND end > ? ORDER BY end";
+        let read = |row: &Row<'_>| Ok((row.get::<_, i64>(0)? as u64, row.get::<_, Vec<u8>>(1)?));
+        let pieces = self.with(|db| select(db, query, params![id, from as i64], read))?;
+        let end = pieces.last().map_or(from, |(end, _)| *end);
+        // A piece that follows a gap is a whole tail by itself, so no gap is left after this cut.
+        let mut bytes: Vec<u8> = pieces.into_iter().flat_map(|(_, bytes)| bytes).collect();
+        let wanted = end.saturating_sub(from).min(TAIL_BYTES as u64) as usize;
+        bytes.drain(..bytes.len().saturating_sub(wanted));
+        Ok(Tail { offset: end - bytes.len() as u64, bytes })
+    }
+
+    /// Gives the order's number.
+    pub fn order(&self, owner: &str, order: &Order) -> Result<i64, Error> {
+        self.with(|db| {
+            let now = store::now_ms();
+            db.execute(
+                "DELETE FROM orders WHERE created_ms < ?",
+                [now.saturating_sub(ORDER_KEPT_MS) as i64],
+            )?;
+            let values = params![owner, now as i64, serde_json::to_string(order)?];
+            db.execute("INSERT INTO orders VALUES (NULL, ?, ?, ?, NULL)", values)?;
+            Ok(db.last_insert_rowid())
+        })
+    }
+
+    pub fn orders(
+        &self,
+        owner: &str,
+        after: i64,
+        since_ms: u64,
+    ) -> Result<Vec<(i64, Order)>, Error> {
+        let query = "SELECT body, number FROM orders WHERE number > ? AND owner = ? AND created_ms >= ? ORDER BY number";
+        let values = params![after, owner, since_ms as i64];
+        self.with(|db| select(db, query, values, |row| Ok((row.get(1)?, json(row)?))))
+    }
+
+    /// A failure's message, or an empty one.
+    pub fn reply(&self, number: i64, outcome: &Result<(), Error>) -> Result<(), Error> {
+        let reply = outcome.as_ref().err().map_or("", |error| &error.message);
+        let query = "UPDATE orders SET reply = ? WHERE number = ? AND reply IS NULL";
+        self.with(|db| Ok(db.execute(query, params![reply, number])?)).map(drop)
+    }
+
+    pub fn reply_to(&self, number: i64) -> Result<Option<String>, Error> {
+        let query = "SELECT reply FROM orders WHERE number = ? AND reply IS NOT NULL";
+        Ok(self.with(|db| select(db, query, [number], text))?.pop())
+    }
+
+    pub fn withdraw(&self, number: i64) -> Result<(), Error> {
+        self.with(|db| Ok(db.execute("DELETE FROM orders WHERE number = ?", [number])?)).map(drop)
+    }
+
+    #[cfg(test)]
+    pub fn trim(&self, most_bytes: i64) {
+        self.with(|db| trim(db, most_bytes)).unwrap();
+    }
+}
+
+/// Drops the activities that were written longest ago.
+fn trim(db: &Connection, most_bytes: i64) -> Result<(), Failure> {
+    const USED: &str = "SELECT (page_count - freelist_count) * page_size \
+        FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
+    const DROP: &str = "DELETE FROM activities \
+        WHERE rowid IN (SELECT rowid FROM activities ORDER BY rowid LIMIT 16) RETURNING id";
+    while db.prepare_cached(USED)?.query_row([], |row| row.get::<_, i64>(0))? > most_bytes {
+        let dropped = select(db, DROP, [], text)?;
+        if dropped.is_empty() {
+            break;
+        }
+        for id in dropped {
+            db.execute("DELETE FROM output WHERE id = ?", [id])?;
+        }
+    }
+    Ok(())
+}
