@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from console import console
 from network import network
 from rig import Argv, Rig, row
 from sdks import sdks
@@ -72,6 +73,7 @@ AREAS: dict[str, Callable[[Rig], None]] = {
     "undo-large": undo_large,
     "sessions": sessions,
     "sdks": sdks,
+    "console": console,
 }
 
 

@@ -70,6 +70,8 @@ pub enum Action {
     Serve(Box<Serve>),
     /// Offer a session as MCP tools on stdin and stdout
     Mcp(Box<crate::mcp::Mcp>),
+    /// Serve a web console to watch, approve and undo, and print its URL
+    Ui(crate::ui::Ui),
     /// List the sessions that are live or have requests pending
     Sessions {
         /// Closed ones too

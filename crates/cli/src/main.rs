@@ -9,6 +9,7 @@ mod mcp;
 mod options;
 mod print;
 mod progress;
+mod ui;
 
 use std::process::ExitCode;
 

@@ -22,6 +22,7 @@ pub fn carry_out(action: Action, json: bool) -> Result<u8, Error> {
         Action::Undo(arguments) => history::undo(arguments, json),
         Action::Serve(arguments) => sessions::serve(*arguments),
         Action::Mcp(arguments) => crate::mcp::serve(*arguments),
+        Action::Ui(arguments) => crate::ui::serve(arguments, json),
         Action::Sessions { all } => sessions::list(all, json),
         Action::Approve(arguments) => sessions::approve(arguments, json),
         Action::Permissions(arguments) => sessions::permissions(arguments, json),

@@ -4,6 +4,7 @@ mod agents;
 mod agreement;
 mod bad_input;
 mod caches;
+mod console;
 mod denials;
 mod environment;
 mod events;

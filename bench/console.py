@@ -1,0 +1,20 @@
+"""The web console in Chromium, with 10,000 real runs and under a flood of output."""
+
+import json
+import os
+import subprocess
+
+from rig import Rig, row
+
+
+def console(rig: Rig) -> None:
+    subprocess.run([".ci/console", "install"], check=True, stdout=subprocess.DEVNULL)
+    env = {**os.environ, "STOCKADE_BINARY": rig.binary, "TMPDIR": str(rig.root)}
+    argv = ["node", "crates/cli/console/test/measure.js"]
+    ms = json.loads(subprocess.run(argv, env=env, check=True, stdout=subprocess.PIPE).stdout)
+    for name, key in (("a session", "many"), ("a workspace", "kept")):
+        detail = f"{ms[key] / ms['few']:.2f}x a page of 4 runs"
+        row(f"first page of {name} of 10,000 runs", ms[key], 300, " ms", detail)
+    row("longest pause of the page under 1 GiB", ms["stall"], 200, " ms")
+    detail = f"{ms['watched']} ms, {ms['unwatched']} ms"
+    row("printing 1 GiB, watched / unwatched", ms["watched"] / ms["unwatched"], 2, "x", detail)

@@ -1,0 +1,122 @@
+// What was refused, grouped by the grant that would allow it.
+
+import { call } from "./connection.js";
+import { button, h, list, toast } from "./dom.js";
+import { pager } from "./timeline.js";
+import { printable, quoted } from "./words.js";
+
+const VERBS = { read: "Read", write: "Write", connect: "Connect to", configure: "Set" };
+const TITLES = { connect: "Network", read: "Reading", write: "Writing", configure: "Git settings" };
+/** `Grant` in the library takes these. Any other flag is chosen when a session opens. */
+const GIVEN_LIVE = /^--(allow-(read|write|socket|device|host|port)|add-host)$/;
+const MOST_TARGETS = 5;
+
+/** @typedef {{denials: Denial[], commands: Set<Activity>, isGranted: boolean}} Group */
+
+/**
+ * @param {string[]} grant
+ * @param {Session | undefined} session
+ * @param {boolean} isGranted
+ */
+function remedy(grant, session, isGranted) {
+  const copy = button("Copy", () =>
+    navigator.clipboard.writeText(quoted(grant)).then(() => toast("Copied.")),
+  );
+  const granted = h("span", "tag good", "granted");
+  const give = button("Grant to session", async () => {
+    await call("grant", { session: session?.session ?? "", grant });
+    give.replaceWith(granted);
+    toast("Granted until the session closes.");
+  });
+  const canGive = session?.live && grant.every((word, index) => index % 2 || GIVEN_LIVE.test(word));
+  return h(
+    "div",
+    "remedy",
+    h("code", "", printable(quoted(grant))),
+    h("div", "actions", copy, isGranted ? granted : canGive && give),
+  );
+}
+
+/**
+ * @param {Denial[]} denials They have one grant, or one rule and no grant.
+ * @param {Scope} scope
+ * @param {Partial<Group>} group
+ */
+export function denialRow(denials, { session }, { commands, isGranted = false } = {}) {
+  const targets = [
+    ...new Set(denials.map((it) => `${VERBS[it.operation]} ${printable(it.target)}`)),
+  ];
+  const [latest] = commands ?? [];
+  const [rule, grant] = [printable(denials[0]?.rule ?? ""), denials[0]?.grant];
+  return h(
+    "article",
+    { className: "denial", tabIndex: -1 },
+    ...targets.slice(0, MOST_TARGETS).map((target) => h("h3", "", target)),
+    targets.length > MOST_TARGETS && h("p", "", `and ${targets.length - MOST_TARGETS} more`),
+    h("p", "", `Refused: ${rule}.${grant ? "" : " No grant allows it."}`),
+    commands &&
+      latest &&
+      h(
+        "p",
+        "from",
+        commands.size > 1 ? `In ${commands.size} calls, the latest: ` : "In: ",
+        h("code", "", printable(latest.command.slice(0, 200))),
+      ),
+    grant && remedy(grant, session, isGranted),
+  );
+}
+
+/** @param {Activity[]} activities The latest first. */
+function grouped(activities) {
+  /** @type {Map<string, Group>} */
+  const groups = new Map();
+  const granted = new Set();
+  for (const activity of activities) {
+    if (activity.grant) granted.add(JSON.stringify(activity.grant));
+    for (const denial of activity.denials) {
+      const key = JSON.stringify(denial.grant ?? [denial.operation, denial.rule]);
+      // A grant counts only if nothing was refused after it.
+      const group = groups.get(key) ?? {
+        denials: [],
+        commands: new Set(),
+        isGranted: granted.has(key),
+      };
+      groups.set(key, group);
+      group.denials.push(denial);
+      group.commands.add(activity);
+    }
+  }
+  return [...groups];
+}
+
+/**
+ * @param {Scope} scope
+ * @param {Route} route
+ * @returns {Part<Page>}
+ */
+export function denials(scope, route) {
+  const hint =
+    "Files and hosts that the sandbox refuses are gathered here, each with the grant that would allow it.";
+  const empty = h("div", "empty", h("h2", "", "Nothing was refused"), h("p", "", hint));
+  const sections = Object.entries(TITLES).map(([operation, title]) => {
+    const rows = h("div", "rows");
+    const show = list(
+      rows,
+      (/** @type {[string, Group]} */ [key, it]) => `${key} ${it.denials.length} ${it.isGranted}`,
+      ([, group]) => ({ node: denialRow(group.denials, scope, group) }),
+    );
+    return { operation, show, node: h("section", "group", h("h2", "", title), rows) };
+  });
+  const pages = pager(route);
+  const update = (/** @type {Page} */ page) => {
+    const groups = grouped(page.activities);
+    empty.hidden = groups.length > 0;
+    for (const { operation, show, node } of sections) {
+      const own = groups.filter(([, group]) => group.denials[0]?.operation === operation);
+      node.hidden = own.length === 0;
+      show(own);
+    }
+    pages.update(page);
+  };
+  return { node: h("div", "", empty, ...sections.map((it) => it.node), pages.node), update };
+}

@@ -1,0 +1,19 @@
+// What is on show is in the address, so that Back, reloading and a second tab work.
+
+/** @returns {Route} */
+export function currentRoute() {
+  const fields = new URLSearchParams(location.hash.slice(1));
+  const only = fields.get("only");
+  return {
+    session: fields.get("session") ?? undefined,
+    workspace: fields.get("workspace") ?? undefined,
+    only: only === "changes" || only === "denials" ? only : "all",
+    page: Math.abs(Math.trunc(Number(fields.get("page")))) || undefined,
+  };
+}
+
+/** @param {Partial<Route>} route */
+export function href(route) {
+  const given = Object.entries(route).filter(([, value]) => value && value !== "all");
+  return `#${new URLSearchParams(given.map(([name, value]) => [name, String(value)]))}`;
+}

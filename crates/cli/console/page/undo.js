@@ -1,0 +1,100 @@
+// Says what an undo would do, and does it if the person agrees.
+
+import { changeRow } from "./changes.js";
+import { Refusal, call } from "./connection.js";
+import { button, dialog, fill, h, note, toast } from "./dom.js";
+import { counted, printable, visible } from "./words.js";
+
+const MOST_ROWS = 200;
+const VERBS = { created: "restores", modified: "reverts", deleted: "removes" };
+
+/**
+ * @param {string} title
+ * @param {HTMLElement[]} rows
+ */
+function part(title, rows, className = "") {
+  const more = rows.length > MOST_ROWS && h("li", "", `and ${rows.length - MOST_ROWS} more`);
+  return (
+    rows.length > 0 &&
+    h("section", className, h("h3", "", title), h("ul", "files", ...rows.slice(0, MOST_ROWS), more))
+  );
+}
+
+/** @type {(path: string, why?: string) => HTMLElement} */
+const row = (path, why = "") =>
+  h("li", "", h("code", "", printable(path)), h("small", "", printable(why)));
+
+/** @param {Undone} undone */
+const remarks = ({ left_out, denials, warnings }) => [
+  part(
+    "Left as they are",
+    left_out.map((it) => row(it.path, it.reason)),
+  ),
+  part(
+    "Moved to quarantine",
+    denials.map((it) => row(it.target, it.rule)),
+  ),
+  ...warnings.map((warning) => h("p", "warning", `Warning: ${printable(warning)}.`)),
+];
+
+/** @param {Kept} kept */
+export async function offerUndo(kept) {
+  const plan = () => call("undo", { ...kept, dry_run: true, force: false });
+  const first = await plan();
+  const body = h("div", "body");
+  const box = dialog("Undo this run", body);
+
+  /** @param {Undone} shown */
+  async function carryOut(shown) {
+    const force = shown.conflicts.length > 0;
+    // Only the conflicts that were shown are forced.
+    const now = force ? await plan() : shown;
+    if (now.conflicts.some((path) => !shown.conflicts.includes(path))) return present(now);
+    const undone = await call("undo", { ...kept, dry_run: false, force });
+    const outcome = `Reverted ${counted(undone.changes.length, "change")}.`;
+    if (undone.denials.length || undone.warnings.length > shown.warnings.length) {
+      return fill(body, h("p", "", outcome), ...remarks(undone));
+    }
+    box.close();
+    toast(outcome);
+  }
+
+  /** @param {Undone} shown */
+  function present(shown) {
+    const hasConflicts = shown.conflicts.length > 0;
+    const confirm = () =>
+      carryOut(shown).catch(async (error) => {
+        if (error instanceof Refusal && error.code === "conflict") present(await plan());
+        else body.append(h("p", "warning", error.message));
+      });
+    fill(
+      body,
+      h("pre", "command", visible(shown.command)),
+      part(
+        "Conflicts: these changed after that run, or can't be stored",
+        shown.conflicts.map((path) => row(path)),
+        "warning",
+      ),
+      part(
+        "What the undo does",
+        shown.changes.map((change) => changeRow(change, false, VERBS[change.kind])),
+      ),
+      ...remarks(shown),
+      shown.changes.length === 0
+        ? note("There is nothing left to revert.")
+        : h(
+            "div",
+            "actions",
+            hasConflicts
+              ? button("Undo, overwriting the conflicts", confirm, "danger")
+              : button("Undo", confirm, "primary"),
+            note(
+              hasConflicts
+                ? "Undoing the undo brings back what could be stored."
+                : "An undo can be undone too.",
+            ),
+          ),
+    );
+  }
+  present(first);
+}

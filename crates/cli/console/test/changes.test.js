@@ -1,0 +1,152 @@
+import assert from "node:assert/strict";
+import { after, test } from "node:test";
+import { World, eventually, launch, press, row, sees } from "./fixture.js";
+import { rendered, wav } from "./samples.js";
+
+const browser = await launch();
+after(() => browser.close());
+
+/** Has a command make these files. */
+function make(world, files) {
+  for (const [name, content] of Object.entries(files)) world.write(`seed/${name}`, content);
+  world.cli("run", "--record", "-c", "cp seed/* .");
+}
+
+async function open(page, name, look) {
+  await press(page, `Open ${name}`);
+  await look(page.getByRole("dialog"));
+  await press(page, "Close");
+}
+
+test("a change is shown as a diff and undone, past a conflict only when forced", async (t) => {
+  const world = World.of(t);
+  world.write("a.txt", "one\ntwo\n");
+  const [session, page] = await Promise.all([world.session("allow"), world.page(browser)]);
+  await session.sh("sed -i s/two/three/ a.txt");
+  await press(row(page, "sed"), "Show diff");
+  await sees(page.locator(".removed"), "-two");
+  await sees(page.locator(".added"), "+three");
+  await press(page, "Undo…");
+  await press(page, "Undo");
+  await sees(row(page, "sed -i").locator("xpath=.."), "undone");
+  assert.equal(world.read("a.txt"), "one\ntwo\n");
+
+  await session.call("fs.write", { path: "a.txt", content: "the agent's\n" });
+  world.write("a.txt", "mine\n");
+  await page.getByRole("link", { name: "Changes" }).click();
+  await sees(row(page, "write a.txt"), "+the agent's");
+  await press(row(page, "write a.txt"), "Undo…");
+  await sees(page.getByRole("dialog").locator(".warning"), "a.txt");
+  assert.equal(world.read("a.txt"), "mine\n");
+  await press(page, "Undo, overwriting the conflicts");
+  await eventually(() => world.read("a.txt") === "one\ntwo\n");
+});
+
+test("a recorded run of another process is listed, and stopped while it runs", async (t) => {
+  const world = World.of(t);
+  world.cli("run", "--record", "-c", "touch earlier");
+  const page = await world.page(browser);
+  await sees(row(page, "touch earlier"), "exit 0");
+  const run = world.start("run", "--record", "--", "sleep", "600");
+  await press(row(page, "sleep 600"), "Stop");
+  assert.deepEqual(await run.ended, [143, null]);
+  await sees(row(page, "sleep 600"), "stopped");
+});
+
+test("artifacts open in place", async (t) => {
+  const world = World.of(t);
+  const { png, pdf, webm } = await rendered(browser, "<h1>A page</h1>");
+  const text =
+    "# Title\n\n- **bold** item\n\n![plot](a.png)\n\n| a | b |\n|---|---|\n| 1 | cell |\n";
+  make(world, {
+    "a.png": png,
+    "a.pdf": pdf,
+    "a.webm": webm,
+    "a.wav": wav(),
+    "a.md": text,
+    "a.csv": 'name,n\n"x, ""y""",2\n',
+    "a.html": '<p>Hello</p><img src="a.png">',
+  });
+  const page = await world.page(browser);
+  const loads = (it, property) =>
+    eventually(() => it.evaluate((node, name) => node[name] > 0, property));
+  await open(page, "a.png", (box) => loads(box.locator("img"), "naturalWidth"));
+  await open(page, "a.wav", (box) => loads(box.locator("audio"), "duration"));
+  await open(page, "a.webm", (box) => loads(box.locator("video"), "videoWidth"));
+  await open(page, "a.csv", (box) => box.getByRole("cell", { name: 'x, "y"' }).waitFor());
+  await open(page, "a.md", async (box) => {
+    await box.getByRole("heading", { name: "Title" }).waitFor();
+    await sees(box.locator("li strong"), "bold");
+    await box.getByRole("cell", { name: "cell" }).waitFor();
+    await loads(box.locator("img"), "naturalWidth");
+  });
+  await open(page, "a.html", async (box) => {
+    await sees(box.frameLocator("iframe"), "Hello");
+    await loads(box.frameLocator("iframe").locator("img"), "naturalWidth");
+  });
+  await open(page, "a.pdf", async (box) => {
+    assert.match(await box.locator("iframe").getAttribute("src"), /^blob:/);
+    await eventually(() =>
+      page.frames().some((frame) => frame.url().startsWith("chrome-extension:")),
+    );
+  });
+});
+
+test("hostile text stays text, and hostile pages reach nothing", async (t) => {
+  const world = World.of(t);
+  const [session, server] = await Promise.all([world.session("on"), world.server()]);
+  const far = `http://127.0.0.1:${server.port}/`;
+  const tag = "<img src=x onerror=alert(1)>";
+  const script = `<script>document.body.append("ran"); fetch("${far}")</script>`;
+  const files = {
+    "page.html": `<p>Page</p>${script}<img src="${far}"><link rel=preconnect href="${far}">
+      <meta http-equiv=refresh content="0;url=${far}"><iframe src="${far}"></iframe>
+      <style>@import "${far}"; p { background: url(${far}) }</style><a href="${far}">away</a>
+      <form action="${far}"><button>send</button></form>`,
+    "picture.svg": `<svg xmlns="http://www.w3.org/2000/svg">${script}<image href="${far}"/></svg>`,
+    "notes.md": `${tag}\n\n[link](javascript:alert) ![far](${far})`,
+    "rows.csv": `${tag}\n${tag}`,
+    [`${tag}\u202e.txt`]: `${tag}\n`,
+  };
+  for (const [name, content] of Object.entries(files)) world.write(`seed/${name}`, content);
+  const page = await world.page(browser, undefined, { viewport: { width: 375, height: 700 } });
+  page.on("dialog", () => world.errors.push(new Error("a script ran")));
+
+  const reply = session.sh(
+    `cp seed/* .; printf '${tag}\\e]8;;${far}\\a\u202e\\e[8m${"x".repeat(300)}'`,
+  );
+  await sees(page.locator(".request"), tag);
+  await sees(page.locator(".request"), "\\u{202e}");
+  const fits = () => page.evaluate(() => document.documentElement.scrollWidth <= innerWidth);
+  assert.ok(await fits());
+  await press(page, "Allow once");
+  await reply;
+  await sees(page.getByRole("log"), `${tag}\\u{202e}xxx`);
+  await sees(page.locator(".files"), `${tag}\\u{202e}.txt`);
+  await press(page, "Show diff");
+  await sees(page.locator(".added"), `+${tag}`);
+  assert.ok(await fits());
+  assert.equal(await page.locator("main img, #view a").count(), 0);
+
+  for (const name of ["notes.md", "rows.csv"]) {
+    await open(page, name, async (box) => {
+      await sees(box, tag);
+      assert.equal(await box.locator(".body :is(img, a)").count(), 0);
+    });
+  }
+  await open(page, "picture.svg", async (box) => {
+    assert.equal(await box.locator("iframe").getAttribute("sandbox"), "");
+    await box.frameLocator("iframe").locator("img").waitFor({ state: "attached" });
+  });
+  await open(page, "page.html", async (box) => {
+    const frame = box.frameLocator("iframe");
+    await frame.getByText("away").click();
+    await frame.getByText("send").click({ noWaitAfter: true });
+    assert.doesNotMatch(await frame.locator("body").innerText(), /\bran\b/);
+    assert.equal(await frame.locator("body").evaluate(() => origin), "null");
+  });
+  assert.equal(server.connections, 0);
+  // The same server is within this browser's reach.
+  await page.goto(far);
+  assert.ok(server.connections > 0);
+});

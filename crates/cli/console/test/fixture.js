@@ -1,0 +1,142 @@
+// A home folder of its own, with real sessions, a real console and a page that shows it.
+
+import { execFileSync, spawn } from "node:child_process";
+import { EventEmitter, once } from "node:events";
+import * as fs from "node:fs";
+import { createServer } from "node:http";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { createInterface } from "node:readline";
+import { fileURLToPath } from "node:url";
+import { chromium } from "playwright-core";
+
+const BINARY =
+  process.env.STOCKADE_BINARY ??
+  fileURLToPath(new URL("../../../../target/debug/stockade", import.meta.url));
+
+export function launch() {
+  const paths = process.env.PATH.split(":").map((folder) => join(folder, "chromium"));
+  const args = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+  ];
+  return chromium.launch({ executablePath: paths.find(fs.existsSync), args });
+}
+
+/** Waits for something that must happen. The bound only keeps a failure from hanging. */
+export async function eventually(hasHappened) {
+  for (const start = Date.now(); !(await hasHappened());) {
+    if (Date.now() - start > 60_000) throw new Error(`never happened: ${hasHappened}`);
+    await new Promise((resolve) => setTimeout(resolve, 30));
+  }
+}
+
+export class World {
+  home = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "stockade-console")));
+  /** What the page threw. */
+  errors = [];
+  #closers = [];
+
+  constructor(name = "project") {
+    this.workspace = join(this.home, name);
+    fs.mkdirSync(this.workspace);
+    this.options = {
+      cwd: this.workspace,
+      env: { HOME: this.home, PATH: "/usr/local/bin:/usr/bin:/bin" },
+    };
+  }
+
+  /** One that ends with the test. */
+  static of(test) {
+    const world = new World();
+    test.after(() => world.close());
+    return world;
+  }
+
+  async close() {
+    for (const close of this.#closers.reverse()) await close();
+    execFileSync("chmod", ["-R", "u+rwX", this.home]);
+    fs.rmSync(this.home, { recursive: true, maxRetries: 5 });
+    if (this.errors.length) throw this.errors[0];
+  }
+
+  path = (name) => join(this.workspace, name);
+  has = (name) => fs.existsSync(this.path(name));
+  read = (name) => fs.readFileSync(this.path(name), "utf8");
+
+  write(name, content) {
+    fs.mkdirSync(dirname(this.path(name)), { recursive: true });
+    fs.writeFileSync(this.path(name), content);
+  }
+
+  cli = (...words) => execFileSync(BINARY, words, { ...this.options, encoding: "utf8" });
+
+  start(...words) {
+    const child = spawn(BINARY, words, { ...this.options, stdio: ["pipe", "pipe", "inherit"] });
+    child.ended = once(child, "exit");
+    child.end = () => (child.kill("SIGKILL"), child.ended);
+    this.#closers.push(child.end);
+    return child;
+  }
+
+  /** A server on loopback, which notes the target of each request. */
+  async server(answer = (_, response) => response.end("hello"), port = 0) {
+    const heard = [];
+    const server = createServer(
+      (request, response) => (heard.push(request.url), answer(request, response)),
+    );
+    server.on("connection", () => (found.connections += 1));
+    const close = () =>
+      new Promise((resolve) => (server.close(resolve), server.closeAllConnections()));
+    await once(server.listen(port, "127.0.0.1"), "listening");
+    this.#closers.push(close);
+    const found = { port: server.address().port, heard, connections: 0, close };
+    return found;
+  }
+
+  /** Opens a session in a process of its own. A call gives its result, or else its error. */
+  async session(approval, ...flags) {
+    const [child, replies] = [this.start("serve", ...flags), new EventEmitter()];
+    createInterface(child.stdout).on("line", (line) => {
+      const { id, result, error } = JSON.parse(line);
+      if (id) replies.emit(id, error ? { error: error.data.code } : result);
+    });
+    let sent = 0;
+    const request = async (method, params) => {
+      child.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", id: `${++sent}`, method, params })}\n`);
+      return (await once(replies, `${sent}`))[0];
+    };
+    const { session } = await request("session.open", { approval });
+    const call = (method, params) => request(method, { session, ...params });
+    return { id: session, child, call, sh: (script, more) => call("exec", { script, ...more }) };
+  }
+
+  async console() {
+    const child = this.start("ui");
+    const [url] = await once(createInterface(child.stdout), "line");
+    return { url, end: child.end };
+  }
+
+  async page(browser, url, options = {}) {
+    const context = await browser.newContext({
+      permissions: ["clipboard-read", "clipboard-write"],
+      ...options,
+    });
+    this.#closers.push(() => context.close());
+    context.setDefaultTimeout(60_000);
+    const page = await context.newPage();
+    page.on("pageerror", (error) => this.errors.push(error));
+    await page.goto(url ?? (await this.console()).url);
+    return page;
+  }
+}
+
+export const press = (within, name) => within.getByRole("button", { name, exact: true }).click();
+
+export const sees = (within, text) =>
+  within.getByText(text).filter({ visible: true }).first().waitFor();
+
+/** The row of the timeline whose command has this text. */
+export const row = (page, hasText) =>
+  page.locator(".activity", { has: page.locator("> summary > code", { hasText }) }).first();

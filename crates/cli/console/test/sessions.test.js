@@ -1,0 +1,164 @@
+import assert from "node:assert/strict";
+import { after, test } from "node:test";
+import { World, eventually, launch, press, row, sees } from "./fixture.js";
+
+const browser = await launch();
+after(() => browser.close());
+
+const settled = (page, text) =>
+  page.locator(".request", { hasText: text }).locator(".primary:enabled").waitFor();
+
+test("requests are answered by click and by key", async (t) => {
+  const world = World.of(t);
+  const page = await world.page(browser);
+  await sees(page, "Nothing has run yet");
+  const session = await world.session("on");
+
+  world.write("sub/keep", "");
+  let reply = session.sh("touch once", { cwd: "sub" });
+  await sees(page.locator(".request"), `${world.workspace}/sub`);
+  await sees(page, "Approval is needed to run a command");
+  assert.match(await page.title(), /^\(1\)/);
+  await press(page, "Allow once");
+  assert.equal((await reply).exit_code, 0);
+  assert.ok(world.has("sub/once"));
+
+  reply = session.sh("touch denied");
+  await settled(page, "touch denied");
+  await page.keyboard.press("n");
+  assert.equal((await reply).error, "not_approved");
+  assert.ok(!world.has("denied"));
+  await sees(row(page, "touch denied"), "not approved");
+
+  reply = session.sh("sleep 600", { background: true });
+  await settled(page, "sleep 600");
+  await page.keyboard.press("a");
+  await reply;
+  assert.ok((await session.sh("sleep 600", { background: true })).job);
+
+  const calls = ["a", "b"].map((id) => ({ id, name: "exec", arguments: { script: `echo ${id}` } }));
+  reply = session.call("authorize", { calls });
+  await page.getByLabel("Call a").uncheck();
+  await press(page, "Allow once");
+  assert.deepEqual((await reply).approved, ["b"]);
+
+  reply = session.sh("touch aborted");
+  await sees(page, "touch aborted");
+  await press(page, "Abort");
+  assert.equal((await reply).error, "not_approved");
+  await sees(row(page, "sleep 600"), "stopped");
+
+  await page.getByLabel("Permissions").focus();
+  await page.keyboard.press("a");
+  assert.equal(await page.getByLabel("Permissions").inputValue(), "on");
+  assert.equal(await page.locator(".policy.warning").count(), 0);
+  await page.getByLabel("Permissions").selectOption("allow");
+  await sees(page.locator(".policy.warning"), "Calls run without asking");
+  assert.equal((await session.sh("true")).exit_code, 0);
+});
+
+test("a command is watched as it runs, and stopped", async (t) => {
+  const world = World.of(t);
+  const session = await world.session("allow");
+  await session.sh("echo before the $((1 + 1))");
+  const page = await world.page(browser);
+  await sees(page, "before the 2");
+
+  const reply = session.sh(
+    String.raw`printf '10%%\r\033[31mre\144\033[0m plain\n'; while :; do sleep 0.1; done`,
+  );
+  const running = row(page, "printf");
+  const output = running.getByRole("log");
+  await sees(output, "red plain");
+  assert.equal((await output.innerText()).trim(), "red plain");
+  const colour = (it) => it.evaluate((node) => getComputedStyle(node).color);
+  assert.notEqual(await colour(output.locator("span")), await colour(output));
+  await running.getByRole("img", { name: /^CPU/ }).waitFor();
+  await running.getByRole("img", { name: /^Memory/ }).waitFor();
+  await press(running, "Stop");
+  assert.equal((await reply).status, "cancelled");
+  await sees(running, "stopped");
+
+  await session.sh("pip() { :; }; pip install left-pad");
+  await sees(row(page, "pip install"), "left-pad (pip)");
+
+  void session.sh("sleep 600");
+  await sees(row(page, "sleep 600"), "running");
+  await session.child.end();
+  await sees(row(page, "sleep 600"), "interrupted");
+  await sees(page.locator("#header"), "Closed session");
+});
+
+test("a flood of output leaves the page small and in use", async (t) => {
+  const world = World.of(t);
+  const [session, page] = await Promise.all([world.session("allow"), world.page(browser)]);
+  const reply = session.sh("yes | head -c 1G; echo the en$'d'; sleep 600");
+  await sees(page.getByRole("log"), "the end");
+  await sees(page, "This is the end of 1.0 GiB of output");
+  assert.ok((await page.locator(".output *").count()) <= 2000);
+  await press(page, "Stop");
+  assert.equal((await reply).status, "cancelled");
+});
+
+test("denials are grouped, and their grants are copied or given", async (t) => {
+  const world = World.of(t);
+  world.write(".env", "KEY=value\n");
+  const [session, server] = await Promise.all([world.session("allow"), world.server()]);
+  await session.sh("cat .env");
+  await session.call("fs.read", { path: ".env" });
+  const fetching = `curl -sS http://api.test:${server.port}/`;
+  const other = await world.session("allow", "--add-host", "api.test=127.0.0.1");
+  await other.sh(fetching);
+
+  const { url } = await world.console();
+  const page = await world.page(browser, `${url}#session=${session.id}`);
+  await sees(row(page, "read "), "refused");
+  await page.keyboard.press("3");
+  await sees(page, "In 2 calls");
+  await press(page, "Copy");
+  await sees(page, "Copied");
+  assert.equal(
+    await page.evaluate(() => navigator.clipboard.readText()),
+    `--allow-read ${world.path(".env")}`,
+  );
+  await press(page, "Grant to session");
+  await sees(page.locator(".denial"), "granted");
+  assert.equal((await session.sh("cat .env")).stdout.text, "KEY=value\n");
+  assert.equal((await other.call("fs.read", { path: ".env" })).error, "denied");
+
+  await page.keyboard.press("[");
+  await sees(page.locator("#header"), other.id);
+  await page.keyboard.press("3");
+  await sees(page, `Connect to api.test:${server.port}`);
+  await press(page.locator(".denial", { hasText: "Connect to" }), "Grant to session");
+  await sees(page.locator(".denial", { hasText: "Connect to" }), "granted");
+  assert.equal((await other.sh(fetching)).stdout.text, "hello");
+  await page.keyboard.press("1");
+  await sees(row(page, "curl").locator(".facts"), `api.test:${server.port}`);
+});
+
+test("the page rejoins the next console, and tells a stranger on its port nothing of use", async (t) => {
+  const world = World.of(t);
+  const [session, first] = await Promise.all([world.session("on"), world.console()]);
+  const page = await world.page(browser, first.url);
+  await sees(page, "No commands here");
+  await first.end();
+  await sees(page, "The console has stopped");
+
+  const pretend = (_, response) => response.end(JSON.stringify({ nonce: "n", proof: "p" }));
+  const stranger = await world.server(pretend, new URL(first.url).port);
+  await eventually(() => stranger.heard.length > 1);
+  assert.deepEqual(
+    stranger.heard.filter((target) => !target.startsWith("/hello?")),
+    [],
+  );
+  assert.deepEqual(await page.context().cookies(), []);
+  await stranger.close();
+
+  const second = await world.console();
+  const reply = session.sh("true");
+  await press(page, "Allow once");
+  assert.equal((await reply).exit_code, 0);
+  assert.ok(second.url !== first.url && page.url().startsWith(second.url));
+  assert.equal((await fetch(first.url)).status, 403);
+});

@@ -1,0 +1,115 @@
+//! `stockade ui`: the web console's server. The page is in `console/page`.
+
+mod api;
+mod assets;
+mod gate;
+mod http;
+mod key;
+
+use std::io::{self, IsTerminal};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::Args;
+use stockade::{Error, ErrorCode, Overseer, Sandbox};
+
+use self::gate::{Gate, Verdict};
+use self::http::{Head, Response};
+use crate::print;
+
+/// Each has a thread. A browser makes six.
+const MOST_CONNECTIONS: usize = 256;
+
+#[derive(Args)]
+pub struct Ui {
+    /// Listen on this port of 127.0.0.1 [default: the last one used, or else a free one]
+    #[arg(long, value_name = "N")]
+    port: Option<u16>,
+}
+
+struct Console {
+    overseer: Overseer,
+    gate: Gate,
+}
+
+pub fn serve(arguments: Ui, json: bool) -> Result<u8, Error> {
+    let overseer = Overseer::open(&Sandbox::new())?;
+    let folder = overseer.state_folder().join("console");
+    let key = key::load(&folder).map_err(failed(format!("keep a key in {folder:?}")))?;
+    let (listener, port) = listen(arguments.port, &folder.join("port"))?;
+    let gate = Gate::new(key, port).map_err(failed("make a token".into()))?;
+    if json {
+        print::json(&serde_json::json!({ "url": gate.url() }));
+    } else {
+        print::line(&gate.url());
+    }
+    if io::stderr().is_terminal() {
+        print::note("whoever has this URL can approve commands; Ctrl-C ends the console");
+    }
+    let console = Arc::new(Console { overseer, gate });
+    loop {
+        match listener.accept() {
+            Ok((stream, _)) if Arc::strong_count(&console) <= MOST_CONNECTIONS => {
+                let console = console.clone();
+                drop(std::thread::Builder::new().spawn(move || console.answer(&stream)));
+            }
+            // Threads or descriptors have run out, for now.
+            _ => std::thread::sleep(Duration::from_millis(10)),
+        }
+    }
+}
+
+fn failed(step: String) -> impl FnOnce(io::Error) -> Error {
+    move |cause| Error::new(ErrorCode::Io, format!("cannot {step}: {cause}"))
+}
+
+/// The port is remembered, so that an open page finds the next console.
+fn listen(asked: Option<u16>, memory: &Path) -> Result<(TcpListener, u16), Error> {
+    let bind = |port: u16| {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
+        listener.local_addr().map(|address| (listener, address.port()))
+    };
+    if let Some(port) = asked {
+        return bind(port).map_err(|cause| {
+            let message =
+                format!("cannot listen on port {port}: {cause}; give another --port, or none");
+            Error::new(ErrorCode::Io, message)
+        });
+    }
+    let last = std::fs::read_to_string(memory).ok().and_then(|text| text.parse().ok());
+    let bound = bind(last.unwrap_or(0)).or_else(|_| bind(0));
+    let (listener, port) = bound.map_err(failed("listen on 127.0.0.1".into()))?;
+    let _ = std::fs::write(memory, port.to_string());
+    Ok((listener, port))
+}
+
+impl Console {
+    fn answer(&self, stream: &TcpStream) -> io::Result<()> {
+        let response = match Head::read(stream) {
+            Ok(head) => self.respond(&head, stream),
+            Err(cause) => Response::text(400, &format!("The request is malformed: {cause}.")),
+        };
+        response.send(stream)
+    }
+
+    fn respond(&self, head: &Head, stream: &TcpStream) -> Response {
+        let path = match self.gate.judge(head) {
+            Verdict::Admitted(path) => path,
+            Verdict::Answered(response) => return response,
+        };
+        match (head.method.as_str(), path.strip_prefix("api/")) {
+            ("POST", Some(name)) => {
+                let body = head.body(stream).and_then(|body| Ok(serde_json::from_slice(&body)?));
+                let body = body.map_err(|cause| Error::new(ErrorCode::InvalidInput, cause));
+                body.and_then(|body| api::call(self, name, api::Params(body)))
+                    .unwrap_or_else(Into::into)
+            }
+            ("GET", None) => {
+                assets::find(path).unwrap_or_else(|| Response::text(404, "There is no such page."))
+            }
+            _ => Response::text(405, "Pages take GET, and calls take POST."),
+        }
+    }
+}
