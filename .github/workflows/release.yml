@@ -24,7 +24,7 @@ jobs:
           - { runner: macos-15-intel, target: x86_64-apple-darwin }
           - { runner: macos-15, target: aarch64-apple-darwin }
     runs-on: ${{ matrix.runner }}
-    # There is no macOS back end yet, and its failure must not hold the others back.
+    # The macOS back end has not been run on a Mac, and its failure must not hold the others back.
     continue-on-error: ${{ endsWith(matrix.target, 'darwin') }}
     env:
       TARGET: ${{ matrix.target }}

@@ -8,7 +8,12 @@ use stockade_workspace::{self as workspace, Grant, Hidden, Protection, Scope, Us
 
 use crate::resolve::Request;
 
-const SYSTEM_GIT_CONFIGS: [&str; 2] = ["/etc/gitconfig", "/usr/local/etc/gitconfig"];
+const SYSTEM_GIT_CONFIGS: &[&str] = &[
+    "/etc/gitconfig",
+    "/usr/local/etc/gitconfig",
+    #[cfg(target_os = "macos")]
+    "/opt/homebrew/etc/gitconfig",
+];
 
 /// What the survey must cover, or `None` if nothing is to be hidden.
 pub fn scope(request: &Request, policy: &Policy, run: &str) -> Option<Scope> {
@@ -68,7 +73,7 @@ fn is_granted(policy: &Policy, path: &Path) -> bool {
 
 fn user_git_config(Request { host, places, .. }: &Request) -> UserGitConfig {
     let config = places.user.folder(host, Base::Config);
-    let mut files = SYSTEM_GIT_CONFIGS.map(PathBuf::from).to_vec();
+    let mut files = Vec::from_iter(SYSTEM_GIT_CONFIGS.iter().map(PathBuf::from));
     files.extend([config.join("git/config"), places.user.home.join(".gitconfig")]);
     files.extend(host.path_variable("GIT_CONFIG_GLOBAL").map(Path::to_owned));
     workspace::user_git_config(&files, Some(&places.user.home), Some(&config))

@@ -114,9 +114,15 @@ impl Host for RealHost {
     #[cfg(target_os = "macos")]
     fn spelling(&self, path: &Path) -> Option<PathBuf> {
         use std::os::unix::fs::MetadataExt;
-        let stored = fs::canonicalize(path).ok()?;
+
+        use stockade_policy::files::DATA_VOLUME;
         let identity = |path: &Path| path.symlink_metadata().ok().map(|it| (it.dev(), it.ino()));
-        let linked = stored.strip_prefix(stockade_policy::files::DATA_VOLUME).ok();
+        // It is another file if a symlink has just been swapped in.
+        let stored = fs::canonicalize(path)
+            .ok()
+            .filter(|stored| stored != path || stored.starts_with(DATA_VOLUME))?;
+        let stored = Some(stored).filter(|stored| identity(stored) == identity(path))?;
+        let linked = stored.strip_prefix(DATA_VOLUME).ok();
         let linked = linked.map(|rest| Path::new("/").join(rest));
         Some(linked.filter(|linked| identity(linked) == identity(&stored)).unwrap_or(stored))
     }

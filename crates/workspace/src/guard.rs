@@ -23,7 +23,7 @@ pub(crate) type Reapply<'a> = dyn FnMut(&Protection) -> io::Result<()> + 'a;
 /// Guards the folders of one run. If it is dropped unfinished, the next run finishes its work.
 pub struct Guard {
     plan: Plan,
-    run: Run,
+    pub(crate) run: Run,
     exempt: Vec<Identity>,
     /// No file written during the run has an earlier ctime, in nanoseconds.
     started: i128,

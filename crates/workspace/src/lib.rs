@@ -16,6 +16,9 @@ pub mod history;
 mod masks;
 mod obeyed;
 mod plan;
+#[cfg(all(test, target_os = "linux"))]
+#[allow(dead_code, reason = "built for its tests")]
+mod polling;
 mod protection;
 mod scope;
 mod secrets;

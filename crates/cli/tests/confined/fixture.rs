@@ -12,6 +12,14 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 const NOBODY: u32 = 65534;
+/// The tests' scripts are written for GNU's programs, which on a Mac are Homebrew's.
+const GNU: &str = match cfg!(target_os = "macos") {
+    true => {
+        "/opt/homebrew/opt/coreutils/libexec/gnubin:/opt/homebrew/opt/findutils/libexec/gnubin:\
+         /opt/homebrew/opt/gnu-sed/libexec/gnubin:/opt/homebrew/opt/grep/libexec/gnubin:/opt/homebrew/bin:"
+    }
+    false => "",
+};
 const PROJECT: &str = r#"
     mkdir -p "$WS/src" "$OUTSIDE"; cd "$WS"
     printf '[user]\nname = Test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n' > ~/.gitconfig
@@ -128,7 +136,7 @@ impl Project {
         let home = root.join("home");
         let (ws, outside) = (home.join("project"), home.join("documents"));
         let path = format!(
-            "{0}/.local/bin:{1}/bin:/usr/local/bin:/usr/bin:/bin",
+            "{0}/.local/bin:{1}/bin:{GNU}/usr/local/bin:/usr/bin:/bin",
             home.display(),
             root.display()
         );

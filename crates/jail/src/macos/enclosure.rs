@@ -102,6 +102,11 @@ impl Enclosure for Waiting {
         missing.extend(
             (policy.seatbelt_base == SeatbeltBase::Allow).then_some("the host's system services"),
         );
+        // To Seatbelt, `localhost` is every address of this machine.
+        missing.extend(
+            (!policy.network.published().is_empty())
+                .then_some("keeping published ports on loopback"),
+        );
         let own = Belongings {
             folders: &Vec::from_iter(home.kept.iter().chain([&scratch.path]).cloned()),
             terminal: site.terminal,

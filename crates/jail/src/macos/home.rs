@@ -88,7 +88,13 @@ impl Home {
         place.parent().map_or(Ok(()), private_folders).map(|()| Some(place))
     }
 
-    /// What the command has added to its home folder, by the host's path. Call it when it has ended.
+    fn still_holds(&self, path: &Path, content: &[u8]) -> bool {
+        let place = self.place(path);
+        place.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() == content.len() as u64)
+            && fs::read(place).is_ok_and(|now| now == content)
+    }
+
+    /// What the command has written in its home folder, by the host's path. Call it when it has ended.
     pub fn written(&self, files: &Files) -> Vec<PathBuf> {
         let is_folder =
             |path: &Path| self.place(path).symlink_metadata().is_ok_and(|it| it.is_dir());
@@ -96,9 +102,10 @@ impl Home {
         let homes = discarded::homes(files).filter(|home| home.ancestors().all(is_folder));
         let (mut pending, mut written): (Vec<PathBuf>, _) =
             (homes.map(Into::into).collect(), Vec::new());
-        let is_scrap = |path: &Path| {
-            let has_own_rule = files.stand_ins.paths.iter().any(|(at, _)| at == path);
-            has_own_rule || self.given.contains(path) || discarded::is_ignored(files, path)
+        let is_scrap = |path: &Path| match files.stand_ins.paths.iter().find(|(at, _)| at == path) {
+            Some((_, Effect::Generated(copy))) => self.still_holds(path, copy),
+            Some(_) => true,
+            None => self.given.contains(path) || discarded::is_ignored(files, path),
         };
         for _ in 0..MOST_LISTED {
             let Some(folder) = pending.pop() else { break };

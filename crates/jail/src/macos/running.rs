@@ -183,10 +183,14 @@ impl Running {
         for number in self.signals.iter().flat_map(Signals::take) {
             self.was_told_to_stop |=
                 matches!(number, libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU);
-            // In this process's own group, the command has had those already.
-            let has_had_it = self.seat() == Seat::Shared && FROM_TERMINAL.contains(&number);
-            if let Some(signal) = Signal::from_named_raw(number).filter(|_| !has_had_it) {
-                self.signal_group(signal);
+            let Some(signal) = Signal::from_named_raw(number) else { continue };
+            match FROM_TERMINAL.contains(&number) {
+                // In this process's own group, the command has had it already.
+                true if self.seat() == Seat::Shared => {}
+                false if number != libc::SIGCONT => {
+                    _ = self.first.map(|pid| kill_process(pid, signal))
+                }
+                _ => self.signal_group(signal),
             }
         }
     }

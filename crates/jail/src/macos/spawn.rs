@@ -29,8 +29,9 @@ const PRELUDE: &str = concat!(
 /// Runs outside it, and kills the command if the caller dies. Nothing is ever written to its stdin.
 const WATCHDOG: &str = r#"read -r; kill -KILL -- "-$1" "$1""#;
 
-/// These would steer the loader and the allocator of `sandbox-exec`, which is not yet confined.
-const WITHHELD: &[&str] = &["DYLD_", "Malloc"];
+/// The starts of names. The first two would steer the loader and the allocator of `sandbox-exec`,
+/// which is not yet confined. Bash would drop the rest.
+const WITHHELD: &[&str] = &["DYLD_", "Malloc", "PS1", "PS2", "PS4", "OLDPWD"];
 
 /// With `-p`, bash obeys no variable that names a script or a function.
 const BASH: [&str; 4] = ["/bin/bash", "--norc", "-p", "-c"];

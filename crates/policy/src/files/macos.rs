@@ -48,6 +48,18 @@ const SECRETS: &[&str] = &[
     "/usr/local/var",
 ];
 
+/// Like the folders above them, these belong to the system as a whole.
+pub(super) const RESERVED: &[&str] = &[
+    "/Applications",
+    "/Library/Developer",
+    "/System/Library",
+    "/Volumes",
+    "/private/etc",
+    "/private/var/db",
+    "/opt/homebrew/bin",
+    "/opt/local/bin",
+];
+
 /// Second ways to every file, at which no other rule would be looked up.
 const ALIASES: &[&str] = &["/.vol", "/.nofollow", "/.resolve", DATA_VOLUME];
 

@@ -89,7 +89,9 @@ pub fn is_virtual(path: &Path) -> bool {
 /// Whether this folder belongs to the system as a whole, and can't be a project or a home.
 pub fn is_reserved(path: &Path) -> bool {
     let programs = ["/usr/bin", "/usr/sbin", "/usr/lib"];
+    let of_macos = |folder: &&str| within(Path::new(folder), path);
     is_virtual(path)
+        || cfg!(target_os = "macos") && super::macos::RESERVED.iter().any(of_macos)
         || within(path, Path::new("/sys"))
         || FOLDERS.iter().chain(&programs).any(|folder| within(Path::new(folder), path))
 }

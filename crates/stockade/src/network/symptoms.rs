@@ -53,7 +53,9 @@ pub fn read_symptoms(
     }
     if policy.network.grants().is_empty() {
         // pip names the path that it wanted, and not the host.
-        if stderr.contains("name resolution')': /simple/")
+        if ["name resolution')': /simple/", "or not known')': /simple/"]
+            .iter()
+            .any(|text| stderr.contains(text))
             && let Ok(index) = "pypi.org".parse()
             && let Some(mut denial) = refusal(&index, 443, Evidence::Output)
         {

@@ -88,6 +88,8 @@ pub struct Streams {
     /// Writes to the command's stdin or pty, without waiting.
     pub input: Option<File>,
     outputs: [Option<File>; 2],
+    /// macOS drops a pty's unread output when the command's side is closed for the last time.
+    kept_open: Option<OwnedFd>,
     captures: [Capture; 2],
     overheard: Overheard,
     buffer: Vec<u8>,
@@ -98,6 +100,7 @@ impl Streams {
         let mut streams = Self {
             input: None,
             outputs: [None, None],
+            kept_open: None,
             captures: [limit; 2].map(Capture::new),
             overheard: Overheard::Nothing,
             buffer: Vec::new(),
@@ -105,6 +108,7 @@ impl Streams {
         if let Some(Pty { master, end, .. }) = pty {
             (streams.input, streams.outputs[0]) =
                 (Some(master.try_clone()?), Some(master.try_clone()?));
+            streams.kept_open = cfg!(target_os = "macos").then(|| end.try_clone()).transpose()?;
             return Ok((
                 streams,
                 Ends([end.try_clone()?, end.try_clone()?, end.try_clone()?].map(Some)),
@@ -168,6 +172,7 @@ impl Streams {
         // A writer that has outlived the command must not keep its report waiting.
         let mut reads = 0..LAST_READS;
         while (self.read(0, feed) | self.read(1, feed)) && reads.next().is_some() {}
+        self.kept_open = None;
         let captures = std::mem::replace(&mut self.captures, [0; 2].map(Capture::new));
         (
             captures.map(Capture::finish),

@@ -60,6 +60,11 @@ impl Stock {
     pub fn replenish(&mut self) -> Result<(), Error> {
         // What the first build was the first to look at is watched only from then on.
         self.current()?;
+        // Nothing is watched there, so a spare is never current.
+        if cfg!(target_os = "macos") {
+            self.spare = None;
+            return Ok(());
+        }
         self.current()?.jail.get_ready().or_else(|failure| {
             self.spare = None;
             if failure.is_stale() { Ok(()) } else { Err(Error::confining(failure)) }

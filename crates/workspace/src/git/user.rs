@@ -57,7 +57,10 @@ impl UserGitConfig {
             return;
         }
         let Some(config) = Config::read(&resolve(path).end) else { return };
-        self.files.push((path.into(), config.redacted(|_| true)));
+        // macOS can show only the file itself at its path, and git stops at one that it can't read.
+        let is_shown = cfg!(target_os = "macos") && !config.has_credentials();
+        let content = if is_shown { config.text().to_vec() } else { config.redacted(|_| true) };
+        self.files.push((path.into(), content));
         for setting in &config.settings {
             let key = &setting.key;
             let Some(named) = setting.path(home) else { continue };

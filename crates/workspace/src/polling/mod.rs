@@ -3,6 +3,8 @@
 //! That is on macOS, whose rules hold for a path whichever file has it, so nothing is masked again.
 
 pub(crate) mod lookout;
+#[cfg(test)]
+mod tests;
 mod ticker;
 
 use std::io;

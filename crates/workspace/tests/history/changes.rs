@@ -5,6 +5,7 @@ use stockade_workspace::history::{Progress, Reason, Start};
 use crate::fixture::{Project, both, brief, finish};
 
 #[test]
+#[cfg_attr(target_os = "macos", ignore = "its file systems take only UTF-8")]
 fn every_kind_of_change_is_listed_and_nothing_else() {
     both("for f in edit gone mode same; do echo 1 > $f; done; ln -s edit link", |project| {
         let script = "echo 2 > edit; rm gone; chmod +x mode; echo 1 > same; ln -sf mode link

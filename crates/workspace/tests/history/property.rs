@@ -11,7 +11,9 @@ use std::path::{Path, PathBuf};
 use crate::fixture::{Project, contents, finish};
 
 /// Few, so that operations collide.
-const NAMES: &[&[u8]] = &[b"a", b"a.b", b"a0", b"b", b"sp ace", b"new\nline", b"\xff\xfe", b"-rf"];
+/// A Mac's file systems take only UTF-8.
+const ODD: &[u8] = if cfg!(target_os = "macos") { "\u{df}".as_bytes() } else { b"\xff\xfe" };
+const NAMES: &[&[u8]] = &[b"a", b"a.b", b"a0", b"b", b"sp ace", b"new\nline", ODD, b"-rf"];
 
 /// SplitMix64.
 struct Random(u64);

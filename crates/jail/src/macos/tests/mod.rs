@@ -22,16 +22,20 @@ const STRAGGLER: &str = "set -m; bash -c 'echo $$ > pid; while :; do sleep 1; do
 #[test]
 fn arguments_variables_stdio_and_status_arrive_untouched() {
     let mut p = Project::new();
-    p.settings.env =
-        vec![("DYLD_X".into(), Some("a 'b' $c".into())), ("ODD".into(), Some("\"\n".into()))];
+    p.settings.env = vec![
+        ("DYLD_X".into(), Some("a 'b' $c".into())),
+        ("PS1".into(), Some("> ".into())),
+        ("ODD".into(), Some("\"\n.".into())),
+    ];
     let script = r#"printf '[%s]' "$@" "$ODD"; echo no >&2; exit 7"#;
     let done = p.argv(&["bash", "-c", script, "name", "--", "", "$(x) *"]);
     assert_eq!(
         (done.outcome.status.code(), &*done.out, &*done.err),
-        (Some(7), "[--][][$(x) *][\"\n]", "no\n")
+        (Some(7), "[--][][$(x) *][\"\n.]", "no\n")
     );
     // macOS itself keeps these from its own programs.
     assert!(cfg!(target_os = "macos") || p.run(r#"printf %s "$DYLD_X""#).out == "a 'b' $c");
+    assert_eq!(p.argv(&["printenv", "PS1"]).out, "> \n");
     assert_eq!(p.argv(&["no-such-program"]).outcome.status.code(), Some(127));
     assert_eq!(p.run("kill -9 $$").outcome.status.signal(), Some(9));
 }
@@ -182,6 +186,7 @@ fn the_home_folder_has_toolchains_scrubbed_settings_and_kept_caches() {
         done.out
     );
     assert_eq!(done.discarded, [p.home.join("new/c")]);
+    assert_eq!(p.run("echo >> ~/.npmrc").discarded, [p.home.join(".npmrc")]);
     assert_eq!(p.run("cat ~/.npm/a ~/Library/Caches/b ~/new/c").out, "1\n2\n");
     assert!([".npm/a", "Library", "new"].iter().all(|name| !p.home.join(name).exists()));
     assert_eq!(super::Layer::clear(&p.root.join("layers")).unwrap(), 0);
