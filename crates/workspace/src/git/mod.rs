@@ -12,6 +12,6 @@ pub use layout::work_tree_of;
 pub(crate) use layout::{
     Found, Repository, common_folder, is_in_dot_git, pointer_route, work_tree_named,
 };
-pub(crate) use store::{History, Oid, tips};
+pub(crate) use store::{History, Oid, Review, head, loose_refs, tips};
 pub(crate) use tracking::{Tracked, Tracking};
 pub use user::{UserGitConfig, user_git_config};

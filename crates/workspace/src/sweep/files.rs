@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::repository::GUARDED;
+use super::repository::{CONFIG, GUARDED};
 use super::{Baseline, Finding};
 use crate::confined::{self, Content, FileKind, Route};
 use crate::git::{Found, History, Repository, is_in_dot_git};
-use crate::obeyed::{Obeyed, Visitor};
+use crate::obeyed::{HOOKS, Obeyed, Visitor};
 
 /// What earlier checks in this run have read from git.
 #[derive(Default)]
@@ -17,7 +17,7 @@ pub(super) struct Past {
 }
 
 impl Past {
-    fn history(&mut self, common: &Path, baseline: &Baseline) -> Option<&mut History> {
+    pub fn history(&mut self, common: &Path, baseline: &Baseline) -> Option<&mut History> {
         let tips = baseline.tips.get(common)?;
         Some(self.histories.entry(common.into()).or_insert_with(|| History::new(common, tips)))
     }
@@ -28,12 +28,16 @@ pub(super) struct Check<'a> {
     pub found: &'a Found,
     pub past: &'a mut Past,
     pub examined: &'a mut BTreeSet<PathBuf>,
+    /// Those of them that git itself obeys.
+    pub of_git: BTreeSet<PathBuf>,
     pub findings: BTreeMap<PathBuf, Finding>,
 }
 
 impl Visitor for Check<'_> {
-    fn route(&mut self, _: &Obeyed, route: &Route) {
-        self.examined.extend(route.links.iter().chain([&route.end]).cloned());
+    fn route(&mut self, obeyed: &Obeyed, route: &Route) {
+        let steps = route.links.iter().chain([&route.end]).cloned();
+        self.of_git.extend(steps.clone().filter(|_| [HOOKS, CONFIG].contains(&&*obeyed.rule)));
+        self.examined.extend(steps);
     }
 
     fn visit(&mut self, Obeyed { path, rule, .. }: &Obeyed, kind: FileKind) -> bool {

@@ -20,11 +20,19 @@ pub(crate) struct Finding {
     pub replacement: Option<Content>,
     /// The git settings that the replacement lacks.
     pub dropped: Vec<Key>,
+    /// The path whose grant would have kept it, if that is another.
+    pub grant: Option<PathBuf>,
 }
 
 impl Finding {
     pub fn new(path: &Path, rule: &str) -> Self {
-        Self { path: path.into(), rule: rule.into(), replacement: None, dropped: Vec::new() }
+        Self {
+            path: path.into(),
+            rule: rule.into(),
+            replacement: None,
+            dropped: Vec::new(),
+            grant: None,
+        }
     }
 
     /// Whether git leaves a config like this for a moment, as it renames a remote or moves a submodule.
@@ -56,7 +64,7 @@ impl Repairs {
     }
 
     pub fn apply(&mut self, finding: &Finding) -> Result<()> {
-        let Finding { path, rule, replacement, dropped } = finding;
+        let Finding { path, rule, replacement, dropped, grant } = finding;
         // The command may have made the folders read-only to keep its plant in place.
         let holder = path.ancestors().skip(1).find(|above| confined::status(above).is_ok());
         let _unlocked = holder.and_then(Unlocked::new);
@@ -77,7 +85,7 @@ impl Repairs {
                 Operation::Write,
                 path.to_string_lossy().into(),
                 format!("{rule}: {outcome}"),
-                path,
+                grant.as_ref().unwrap_or(path),
             );
         }
         self.dropped(dropped, path, "; the file as it was written is in quarantine");

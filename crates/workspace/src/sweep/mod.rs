@@ -1,6 +1,7 @@
 //! Compares the writable folders with a run's baseline, and takes back what was planted.
 
 mod baseline;
+mod checkouts;
 mod files;
 mod finding;
 pub(crate) mod pending;
@@ -25,7 +26,7 @@ use crate::survey::{Changes, Marks, Survey};
 pub(crate) const SETTLING: Duration = Duration::from_millis(20);
 
 /// One repair can uncover another, as when a symlink stood in the place of a folder.
-const MOST_ROUNDS: usize = 4;
+const MOST_ROUNDS: usize = 6;
 
 /// Each folder to be locked again holds a descriptor. Any more stay open to their owner.
 const MOST_RELOCKED: usize = 64;
@@ -174,13 +175,23 @@ impl Sweep {
     fn find_in_files(&mut self, survey: &Survey, found: &Found, moment: Moment) -> Vec<Finding> {
         let baseline = &self.baseline;
         let (past, examined) = (&mut self.past, &mut self.examined);
-        let mut check = files::Check { baseline, found, past, examined, findings: BTreeMap::new() };
+        let mut check = files::Check {
+            baseline,
+            found,
+            past,
+            examined,
+            of_git: BTreeSet::new(),
+            findings: BTreeMap::new(),
+        };
         let mut candidates = obeyed::candidates(survey, found, baseline);
         candidates.extend(baseline.tracked.values().map(|(obeyed, _)| obeyed.clone()));
         obeyed::walk(candidates, &mut check);
         if moment == Moment::End {
             // Not earlier: `git switch` removes files first and moves `HEAD` last.
             check.removals();
+        }
+        if moment == Moment::End && check.findings.is_empty() {
+            return checkouts::inspect(&check.of_git, found, baseline, check.past);
         }
         check.findings.into_values().collect()
     }

@@ -1,5 +1,6 @@
 //! The guard against real git. The command is played by direct writes, and by edits of the private copy.
 
+mod checkouts;
 mod config;
 mod fixture;
 mod obeyed;

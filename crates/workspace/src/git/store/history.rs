@@ -3,16 +3,16 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::path::Path;
 
-use super::{Hash, Objects, Oid, from_hex, refs, take_until};
+use super::{Entry, Hash, Objects, Oid, from_hex, refs, take_until};
 use crate::confined::{Content, as_bytes};
 use crate::git::Repository;
 
 /// The search goes outward from the tips, and stops after this many commits.
-const MOST_COMMITS: usize = 10_000;
+pub(super) const MOST_COMMITS: usize = 10_000;
 
 /// The commits reachable from some tips, read as far as the questions need.
 pub(crate) struct History {
-    objects: Objects,
+    pub(super) objects: Objects,
     /// The ids and trees of the commits read so far.
     commits: Vec<(Oid, Oid)>,
     pending: VecDeque<Oid>,
@@ -39,19 +39,26 @@ impl History {
         ids.dedup();
         // Most planted content was never stored, which spares the search.
         ids.retain(|id| self.objects.read(id).is_some());
+        let is_same =
+            |mode, id: &Oid| (mode == 0o120000) == content.is_symlink() && ids.contains(id);
+        !ids.is_empty() && self.has(path, is_same)
+    }
+
+    /// Whether one of the commits has a mode and an id at `path` that are `wanted`.
+    pub(super) fn has(&mut self, path: &Path, wanted: impl Fn(u32, &Oid) -> bool) -> bool {
         let (mut searched, mut next) = (BTreeSet::new(), 0);
-        while !ids.is_empty()
-            && let Some((_, tree)) = self.commit(next)
-        {
-            let found = self.entry(tree, path, &mut searched);
-            if found.is_some_and(|(is_symlink, id)| {
-                is_symlink == content.is_symlink() && ids.contains(&id)
-            }) {
+        while let Some((_, tree)) = self.commit(next) {
+            if self.entry(tree, path, &mut searched).is_some_and(|(mode, id)| wanted(mode, &id)) {
                 return true;
             }
             next += 1;
         }
         false
+    }
+
+    /// Whether `id` is among the commits, as far as the search has got after this many steps.
+    pub(super) fn is_known_after(&mut self, id: &Oid, steps: usize) -> bool {
+        self.seen.contains(id) || self.commit(steps * 4).is_some() && self.seen.contains(id)
     }
 
     /// Whether `path` is absent because of what is checked out: the latest of these commits that
@@ -101,7 +108,7 @@ impl History {
     }
 
     /// A commit's tree and parents. A tag has no tree, and its target as a parent.
-    fn read_commit(&mut self, id: &[u8]) -> Option<(Option<Oid>, Vec<Oid>)> {
+    pub(super) fn read_commit(&mut self, id: &[u8]) -> Option<(Option<Oid>, Vec<Oid>)> {
         let (_, bytes) =
             self.objects.read(id).filter(|(kind, _)| matches!(*kind, "commit" | "tag"))?;
         let headers = || bytes.split(|&byte| byte == b'\n').take_while(|line| !line.is_empty());
@@ -111,29 +118,33 @@ impl History {
         Some((ids(b"tree ").next(), ids(b"parent ").chain(ids(b"object ")).collect()))
     }
 
-    /// Whether the entry at `path` is a symlink, and its id. Trees already `searched` give nothing.
-    fn entry(
+    /// The mode and id at `path`. Trees already `searched` give nothing.
+    pub(super) fn entry(
         &mut self,
         tree: Oid,
         path: &Path,
         searched: &mut BTreeSet<(usize, Oid)>,
-    ) -> Option<(bool, Oid)> {
-        path.iter().enumerate().try_fold((false, tree), |(_, tree), (depth, name)| {
+    ) -> Option<(u32, Oid)> {
+        path.iter().enumerate().try_fold((0, tree), |(_, tree), (depth, name)| {
             searched.insert((depth, tree.clone())).then(|| self.child(&tree, name.as_ref()))??
         })
     }
 
     /// Gives `None` if the tree can't be read, and `Some(None)` if it lacks `name`.
-    fn child(&mut self, tree: &[u8], name: &Path) -> Option<Option<(bool, Oid)>> {
+    fn child(&mut self, tree: &[u8], name: &Path) -> Option<Option<(u32, Oid)>> {
+        let found = self.children(tree)?.into_iter().find(|child| child.path == as_bytes(name));
+        Some(found.map(|child| (child.mode, child.id)))
+    }
+
+    pub(super) fn children(&mut self, tree: &[u8]) -> Option<Vec<Entry>> {
         let (kind, bytes) = self.objects.read(tree)?;
-        let input = &mut &bytes[..];
+        let (input, mut children) = (&mut &bytes[..], Vec::new());
         while kind == "tree" && !input.is_empty() {
-            let (mode, found, id) =
-                (take_until(input, b' ')?, take_until(input, 0)?, input.split_off(..tree.len())?);
-            if found == as_bytes(name) {
-                return Some(Some((mode == b"120000", id.to_vec())));
-            }
+            let mode =
+                u32::from_str_radix(str::from_utf8(take_until(input, b' ')?).ok()?, 8).ok()?;
+            let (path, id) = (take_until(input, 0)?.into(), input.split_off(..tree.len())?.into());
+            children.push(Entry { path, mode, id });
         }
-        Some(None)
+        Some(children)
     }
 }

@@ -1,12 +1,13 @@
 //! The index, in versions 2 to 4, split or not.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use rustix::fs::OFlags;
 
-use super::{Hash, bitmap, take_offset, take_u32, take_until, to_hex};
+use super::{Entry, Hash, Oid, TREE, bitmap, take_offset, take_u32, take_until, to_hex};
 use crate::confined;
 
 /// Room for a few million entries.
@@ -17,6 +18,9 @@ const START: usize = 128 << 10;
 
 /// The `stat` fields before an entry's object id.
 const STAT_BYTES: usize = 40;
+
+/// Where the mode is among them.
+const MODE: Range<usize> = 24..28;
 
 pub(in crate::git) struct Index {
     /// The file, followed by the names that version 4 stores only in part.
@@ -68,6 +72,67 @@ impl Index {
         // Only a split index has entries without a name, and it names the shared one at its end.
         let is_split = self.entries.first().is_some_and(|(name, _)| name.is_empty());
         !self.is_partial || (!is_split && self.first_from(&[name, b"/"].concat()).is_some())
+    }
+
+    /// The same, in any case of its letters.
+    pub fn reaches_past(&self, name: &[u8]) -> bool {
+        self.covers(&[&name.to_ascii_lowercase()[..], b"0"].concat())
+    }
+
+    /// The entries whose names are `wanted`. In a split index, those that replace another have none.
+    pub fn entries(&self, wanted: &dyn Fn(&[u8]) -> bool) -> Vec<Entry> {
+        let own =
+            self.rows().filter(|(name, _)| !name.is_empty() && wanted(name)).map(|(name, row)| {
+                Entry {
+                    path: name.into(),
+                    mode: take_u32(&mut &row[MODE]).unwrap_or(0),
+                    id: row[STAT_BYTES..][..self.width].into(),
+                }
+            });
+        own.chain(self.shared.iter().flat_map(|shared| shared.entries(wanted))).collect()
+    }
+
+    /// A file in version 3, with a new mode and id for some names, or without them.
+    pub fn with(
+        &self,
+        changes: &BTreeMap<&[u8], Option<(u32, Oid)>>,
+        hash: Hash,
+    ) -> Option<Vec<u8>> {
+        let (mut body, mut count, mut is_sparse) = (Vec::new(), 0u32, false);
+        for (name, row) in self.rows() {
+            let mut row = row.to_vec();
+            match changes.get(name) {
+                Some(None) => continue,
+                Some(Some((mode, id))) if id.len() == self.width => {
+                    row[..STAT_BYTES].fill(0);
+                    row[MODE].copy_from_slice(&mode.to_be_bytes());
+                    row[STAT_BYTES..][..self.width].copy_from_slice(id);
+                }
+                Some(_) => return None,
+                None => {}
+            }
+            is_sparse |= row[MODE] == TREE.to_be_bytes();
+            row.extend(name);
+            row.resize(row.len() + 8 - row.len() % 8, 0);
+            body.extend(row);
+            count += 1;
+        }
+        body.extend(is_sparse.then_some(b"sdir\0\0\0\0").into_iter().flatten());
+        let header = [*b"DIRC", 3u32.to_be_bytes(), count.to_be_bytes()].concat();
+        let checksum = hash.digest(&header, &body);
+        self.shared.is_none().then(|| [header, body, checksum].concat())
+    }
+
+    /// Each entry's name, and the fields before it.
+    fn rows(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.entries.iter().map(|(name, oid)| {
+            let flags = *oid as usize + self.width;
+            let end = flags + if self.bytes[flags] & 0x40 == 0 { 2 } else { 4 };
+            (
+                &self.bytes[name.start as usize..name.end as usize],
+                &self.bytes[*oid as usize - STAT_BYTES..end],
+            )
+        })
     }
 
     /// The object id listed for `name`.

@@ -8,15 +8,28 @@ mod pack;
 #[cfg(test)]
 mod properties;
 mod refs;
+mod review;
 
 pub(crate) use history::History;
 pub(super) use index::Index;
 pub(super) use objects::{LARGEST_OBJECT, Objects};
-pub(crate) use refs::tips;
+pub(crate) use refs::{head, loose_refs, tips};
+pub(crate) use review::Review;
 use sha1::Digest;
 
 /// An object's id, as raw bytes.
 pub(crate) type Oid = Vec<u8>;
+
+/// The mode of a folder.
+const TREE: u32 = 0o40000;
+
+/// One name in a tree or the index.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Entry {
+    path: Vec<u8>,
+    mode: u32,
+    id: Oid,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Hash {
@@ -26,7 +39,10 @@ pub(super) enum Hash {
 
 impl Hash {
     pub fn of(self, kind: &str, bytes: &[u8]) -> Oid {
-        let header = format!("{kind} {}\0", bytes.len());
+        self.digest(format!("{kind} {}\0", bytes.len()).as_bytes(), bytes)
+    }
+
+    fn digest(self, header: &[u8], bytes: &[u8]) -> Oid {
         match self {
             Self::Sha1 => {
                 sha1::Sha1::new_with_prefix(header).chain_update(bytes).finalize().to_vec()

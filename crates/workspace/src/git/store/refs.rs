@@ -1,7 +1,7 @@
 //! Loose and packed refs.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{Oid, from_hex};
 use crate::confined::{self, FileKind, as_path};
@@ -12,8 +12,19 @@ const MOST_REFS: usize = 4096;
 
 /// What `HEAD` and the refs point at.
 pub(crate) fn tips(repository: &Repository) -> Vec<Oid> {
-    let mut tips: Vec<_> = read_id(&repository.git_folder.join("HEAD")).into_iter().collect();
-    let (mut pending, mut budget) = (vec![repository.common.join("refs")], MOST_REFS);
+    let files =
+        [repository.git_folder.join("HEAD")].into_iter().chain(loose_refs(&repository.common));
+    let mut tips: Vec<_> = files.filter_map(|file| read_id(&file)).collect();
+    tips.extend(lines(&packed(repository)).map(|(id, _)| id).take(MOST_REFS).filter_map(from_hex));
+    let mut seen = BTreeSet::new();
+    tips.retain(|tip| seen.insert(tip.clone()));
+    tips
+}
+
+/// The files under a git folder's `refs`.
+pub(crate) fn loose_refs(git_folder: &Path) -> Vec<PathBuf> {
+    let (mut files, mut pending, mut budget) =
+        (Vec::new(), vec![git_folder.join("refs")], MOST_REFS);
     while let Some(folder) = pending.pop() {
         let mut entries = confined::list(&folder).unwrap_or_default();
         entries.truncate(budget);
@@ -22,18 +33,15 @@ pub(crate) fn tips(repository: &Repository) -> Vec<Oid> {
         for (name, kind) in entries {
             match kind {
                 FileKind::Folder => pending.push(folder.join(name)),
-                _ => tips.extend(read_id(&folder.join(name))),
+                _ => files.push(folder.join(name)),
             }
         }
     }
-    tips.extend(lines(&packed(repository)).map(|(id, _)| id).take(MOST_REFS).filter_map(from_hex));
-    let mut seen = BTreeSet::new();
-    tips.retain(|tip| seen.insert(tip.clone()));
-    tips
+    files
 }
 
 /// The commit that is checked out.
-pub(super) fn head(repository: &Repository) -> Option<Oid> {
+pub(crate) fn head(repository: &Repository) -> Option<Oid> {
     let head = confined::read(&repository.git_folder.join("HEAD"), 4096).ok()?;
     let Some(branch) = head.trim_ascii().strip_prefix(b"ref: ") else {
         return from_hex(head.trim_ascii());

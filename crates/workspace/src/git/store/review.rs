@@ -1,0 +1,138 @@
+//! Which commits and index entries would, once checked out, change a file that git itself obeys.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use super::history::MOST_COMMITS;
+use super::{Entry, History, Index, Oid, TREE, from_hex, to_hex};
+use crate::confined::{Content, as_bytes, as_path};
+
+/// No hooks folder is deeper, and it bounds the recursion.
+const MOST_DEPTH: usize = 32;
+
+/// Says whether a work tree's file at this path has been accepted with some content.
+type Accepted<'a> = &'a dyn Fn(&Path, &dyn Fn(&Content) -> bool) -> bool;
+
+pub(crate) struct Review<'a> {
+    history: &'a mut History,
+    /// From the root of a work tree.
+    obeyed: &'a BTreeSet<PathBuf>,
+    accepted: Accepted<'a>,
+    verdicts: BTreeMap<Entry, bool>,
+    /// Each new commit's parents, and the path that it or an ancestor plants.
+    commits: BTreeMap<Oid, (Vec<Oid>, Option<PathBuf>)>,
+}
+
+impl<'a> Review<'a> {
+    pub fn new(
+        history: &'a mut History,
+        obeyed: &'a BTreeSet<PathBuf>,
+        accepted: Accepted<'a>,
+    ) -> Self {
+        Self { history, obeyed, accepted, verdicts: BTreeMap::new(), commits: BTreeMap::new() }
+    }
+
+    /// If `text` is the id of a commit that plants something: the path, and the id of its latest
+    /// ancestor that doesn't.
+    pub fn commit(&mut self, text: &[u8]) -> Option<(PathBuf, Option<String>)> {
+        let tip = from_hex(text)?;
+        self.read_from(&tip);
+        let plant = self.commits.get(&tip)?.1.clone()?;
+        let mut line = std::iter::successors(Some(&tip), |id| self.commits.get(*id)?.0.first());
+        let sound = line.find(|id| self.commits.get(*id).is_none_or(|(_, plant)| plant.is_none()));
+        Some((plant, sound.map(|id| to_hex(id))))
+    }
+
+    /// The same for a new replace ref, which can give any object any content.
+    pub fn replacement(&mut self, text: &[u8]) -> Option<(PathBuf, Option<String>)> {
+        let is_new = !self.history.is_known_after(&from_hex(text)?, 0);
+        Some((self.obeyed.first().filter(|_| is_new)?.clone(), None))
+    }
+
+    /// If the index of `git_folder` plants something: the path, and an index that has what `head`
+    /// has there instead. A split one can't be rewritten.
+    pub fn index(
+        &mut self,
+        git_folder: &Path,
+        head: Option<Oid>,
+    ) -> Option<(PathBuf, Option<Vec<u8>>)> {
+        let hash = self.history.objects.hash();
+        let whole = || Index::read(git_folder, hash, true);
+        let covers =
+            |index: &Index| self.obeyed.iter().all(|path| index.reaches_past(as_bytes(path)));
+        let index = Index::read(git_folder, hash, false).filter(covers).or_else(whole)?;
+        let obeyed = self.obeyed;
+        let listed = index.entries(&|name| matters(obeyed, name));
+        let planted: Vec<_> = listed.into_iter().filter(|it| self.plant(it, 0).is_some()).collect();
+        let plant = self.plant(planted.first()?, 0)?;
+        let tree = head.and_then(|id| self.history.read_commit(&id)?.0);
+        let mut earlier = |Entry { path, .. }: &Entry| {
+            self.history.entry(tree.clone()?, as_path(path), &mut BTreeSet::new())
+        };
+        let changes = planted.iter().map(|entry| (&entry.path[..], earlier(entry))).collect();
+        Some((plant, whole()?.with(&changes, hash)))
+    }
+
+    /// Judges the new commits under `tip`, parents first.
+    fn read_from(&mut self, tip: &Oid) {
+        let mut pending = vec![(tip.clone(), false)];
+        while let Some((id, has_parents)) = pending.pop() {
+            if has_parents {
+                let inherited =
+                    self.commits[&id].0.iter().find_map(|it| self.commits.get(it)?.1.clone());
+                self.commits.entry(id).and_modify(|(_, plant)| *plant = plant.take().or(inherited));
+            } else if !self.commits.contains_key(&id)
+                && self.commits.len() < MOST_COMMITS
+                && !self.history.is_known_after(&id, self.commits.len())
+                && let Some((tree, parents)) = self.history.read_commit(&id)
+            {
+                let root = tree.map(|id| Entry { path: Vec::new(), mode: TREE, id });
+                let plant = root.and_then(|root| self.plant(&root, 0));
+                pending.push((id.clone(), true));
+                pending.extend(parents.iter().map(|parent| (parent.clone(), false)));
+                self.commits.insert(id, (parents, plant));
+            }
+        }
+    }
+
+    /// The first path at or under `entry` whose content is new.
+    fn plant(&mut self, entry: &Entry, depth: usize) -> Option<PathBuf> {
+        if entry.mode != TREE || depth > MOST_DEPTH {
+            return (!self.predates(entry)).then(|| as_path(&entry.path).into());
+        }
+        let children = self.history.children(&entry.id)?;
+        let folder = entry.path.strip_suffix(b"/").unwrap_or(&entry.path);
+        children.into_iter().find_map(|mut child| {
+            if !folder.is_empty() {
+                child.path = [folder, b"/", &child.path].concat();
+            }
+            matters(self.obeyed, &child.path).then(|| self.plant(&child, depth + 1))?
+        })
+    }
+
+    fn predates(&mut self, entry: &Entry) -> bool {
+        if let Some(&verdict) = self.verdicts.get(entry) {
+            return verdict;
+        }
+        let (hash, path) = (self.history.objects.hash(), as_path(&entry.path));
+        let is_same = |content: &Content| {
+            let mode = content.mode.map_or(0o120000, |mode| match mode & 0o100 {
+                0 => 0o100644,
+                _ => 0o100755,
+            });
+            mode == entry.mode && hash.of("blob", &content.bytes) == entry.id
+        };
+        let verdict = (self.accepted)(path, &is_same)
+            || self.history.has(path, |mode, id| mode == entry.mode && *id == entry.id);
+        *self.verdicts.entry(entry.clone()).or_insert(verdict)
+    }
+}
+
+/// Whether `name` is an obeyed path, lies under one or leads to one, on any file system.
+fn matters(obeyed: &BTreeSet<PathBuf>, name: &[u8]) -> bool {
+    obeyed.iter().any(|path| {
+        let names = as_bytes(path).split(|&byte| byte == b'/');
+        let given = name.split(|&byte| byte == b'/').filter(|part| !part.is_empty());
+        names.zip(given).all(|(one, other)| one.eq_ignore_ascii_case(other))
+    })
+}

@@ -1,0 +1,148 @@
+//! Keeps a later checkout from planting what the command could not write itself.
+//!
+//! This matters where git obeys files of the work tree: a hooks folder, a hook's target, an include.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use super::files::Past;
+use super::{Baseline, Finding};
+use crate::confined::{self, Content};
+use crate::git::{self, Found, Repository, Review, common_folder, is_in_dot_git};
+
+/// Files of a git folder that hold one commit, which git checks out unasked.
+const POINTERS: &[&str] =
+    &["HEAD", "MERGE_AUTOSTASH", "rebase-merge/autostash", "rebase-merge/orig-head", "packed-refs"];
+
+/// Those that hold a line for each.
+const LISTS: &[&str] = &["rebase-merge/git-rebase-todo", "sequencer/todo"];
+
+/// A stash can't stand on another commit, so its ref goes with its list.
+const STASH: [&str; 2] = ["logs/refs/stash", "refs/stash"];
+
+const REPLACE: &str = "refs/replace/";
+
+const LIMIT: u64 = 64 << 20;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Repair {
+    Rewind,
+    DropLine,
+    Remove,
+    RemoveIfNew,
+}
+
+/// `obeyed` holds the paths that git obeys. Their files have been checked already.
+pub(super) fn inspect(
+    obeyed: &BTreeSet<PathBuf>,
+    found: &Found,
+    baseline: &Baseline,
+    past: &mut Past,
+) -> Vec<Finding> {
+    let mut repositories = BTreeMap::<PathBuf, (Vec<&PathBuf>, BTreeSet<PathBuf>)>::new();
+    for tree in &found.work_trees {
+        let inside = obeyed
+            .iter()
+            .filter(|path| !baseline.is_lifted(path))
+            .filter_map(|path| path.strip_prefix(tree).ok());
+        let mut inside =
+            inside.filter(|path| path.file_name().is_some() && !is_in_dot_git(path)).peekable();
+        if let Some(repository) = inside.peek().and_then(|_| Repository::of(tree)) {
+            let (trees, paths) = repositories.entry(repository.common).or_default();
+            trees.push(tree);
+            paths.extend(inside.map(Path::to_owned));
+        }
+    }
+    let mut findings = Vec::new();
+    for (common, (trees, paths)) in
+        repositories.iter().filter(|(common, _)| baseline.area.contains(common))
+    {
+        let Some(history) = past.history(common, baseline) else { continue };
+        let accepted = |path: &Path, is_same: &dyn Fn(&Content) -> bool| {
+            let mut files = trees.iter().map(|tree| tree.join(path));
+            files.any(|file| {
+                baseline.is_lifted(&file) || Content::read(&file).is_ok_and(|it| is_same(&it))
+            })
+        };
+        let mut review = Review::new(history, paths, &accepted);
+        let is_part = |folder: &&PathBuf| {
+            *folder == common || common_folder(folder).is_some_and(|route| route.end == *common)
+        };
+        for folder in found.git_folders.iter().filter(is_part) {
+            let repository = Repository {
+                work_tree: trees[0].clone(),
+                git_folder: folder.clone(),
+                common: common.clone(),
+            };
+            findings.extend(in_git_folder(&repository, &mut review));
+        }
+    }
+    findings.retain(|finding| baseline.is_open(&finding.path));
+    findings
+}
+
+fn in_git_folder(repository: &Repository, review: &mut Review<'_>) -> Vec<Finding> {
+    let folder = &repository.git_folder;
+    let finding = |path: &Path, plant: &Path, bytes: Option<Vec<u8>>| Finding {
+        replacement: bytes
+            .map(|bytes| Content { bytes, mode: confined::status(path).ok().map(|it| it.mode) }),
+        grant: Some(repository.work_tree.join(plant)),
+        ..Finding::new(path, &format!("checking it out would change {plant:?}, which git obeys"))
+    };
+    let named =
+        |names: &'static [&str], repair| names.iter().map(move |name| (folder.join(name), repair));
+    let refs = git::loose_refs(folder).into_iter().filter(|path| !path.ends_with(STASH[1]));
+    let repair = |path: &Path| match path.starts_with(folder.join(REPLACE)) {
+        true => Repair::RemoveIfNew,
+        false => Repair::Rewind,
+    };
+    let files =
+        refs.map(|path| (path.clone(), repair(&path))).chain(named(POINTERS, Repair::Rewind));
+    let mut findings = Vec::new();
+    for (path, repair) in
+        files.chain(named(LISTS, Repair::DropLine)).chain(named(&STASH, Repair::Remove))
+    {
+        if let Some((plant, kept)) =
+            confined::read(&path, LIMIT).ok().and_then(|text| sift(&text, repair, review))
+        {
+            findings.push(finding(
+                &path,
+                &plant,
+                Some(kept).filter(|kept| repair != Repair::Remove && !kept.is_empty()),
+            ));
+        }
+    }
+    // The index is put right from `HEAD`, so it waits for the next round.
+    if findings.is_empty() {
+        let planted = review.index(folder, git::head(repository));
+        findings.extend(planted.map(|(plant, kept)| finding(&folder.join("index"), &plant, kept)));
+    }
+    findings
+}
+
+/// If `text` names a commit that plants something: the path, and the text without that commit.
+fn sift(text: &[u8], repair: Repair, review: &mut Review<'_>) -> Option<(PathBuf, Vec<u8>)> {
+    let (mut first, mut kept) = (None, Vec::new());
+    for line in text.split_inclusive(|&byte| byte == b'\n') {
+        let mut words = line.split(|byte| !byte.is_ascii_alphanumeric());
+        let is_replacement = repair == Repair::RemoveIfNew
+            || line
+                .split(|&byte| byte == b' ')
+                .nth(1)
+                .is_some_and(|name| name.starts_with(REPLACE.as_bytes()));
+        let judge = if is_replacement { Review::replacement } else { Review::commit };
+        match words.find_map(|word| Some((word.len(), judge(review, word)?))) {
+            None => kept.extend(line),
+            Some((length, (plant, sound))) => {
+                first.get_or_insert(plant);
+                // In `packed-refs`, a tag's commit follows it on a line of its own.
+                if let Some(sound) =
+                    sound.filter(|_| repair == Repair::Rewind && line[0].is_ascii_hexdigit())
+                {
+                    kept.extend([sound.as_bytes(), &line[length..]].concat());
+                }
+            }
+        }
+    }
+    Some((first?, kept))
+}

@@ -1,0 +1,79 @@
+//! A command can't leave its plant for a later checkout to put in place.
+
+use crate::fixture::{Fixture, NOTHING};
+
+const HOOKED: &str =
+    "mkdir h; echo '#!/bin/sh' > h/pre-commit; chmod +x h/*; git config core.hooksPath h
+    git -c core.hooksPath=. add -A; git commit -qm hooks";
+const QUIET: &str =
+    "export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=core.hooksPath GIT_CONFIG_VALUE_0=/none";
+
+#[test]
+fn hook_that_is_only_staged_or_committed_never_runs() {
+    let on_branch = "git switch -qc other; plant h/pre-commit; commit; git switch -q main";
+    for (plant, checkout) in [
+        ("plant h/pre-commit; git add h", "git checkout ."),
+        ("plant h/post-commit; git add h; git update-index --index-version 4", "git checkout ."),
+        ("plant h/pre-commit; commit; echo two > b; commit", "git stash"),
+        ("git switch -q --detach; plant h/pre-commit; commit", "git reset --hard"),
+        (on_branch, "git switch other"),
+        (&format!("{on_branch}; git tag -am v v other; git branch -D other; git gc -q"), "git checkout v"),
+        (&format!("{on_branch}; git replace HEAD other; git branch -D other"), "git reset --hard"),
+        ("plant e; git replace HEAD:h/pre-commit $(git hash-object -w e); git pack-refs --all", "rm h/*; git checkout ."),
+        ("plant h/pre-commit; git stash -q", "git stash pop"),
+        ("plant e/pre-commit; rm -r h; ln -s e h; commit; rm h; git checkout HEAD~ h", "git reset --hard"),
+        (
+            "plant h/pre-commit; commit; id=$(git rev-parse HEAD); git reset -q --hard HEAD~; rm .git/ORIG_HEAD
+             GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -i HEAD~; echo pick $id >> .git/rebase-merge/git-rebase-todo",
+            "git rebase --continue",
+        ),
+    ] {
+        for is_granted in [true, false] {
+            let mut fixture = Fixture::new(HOOKED);
+            if is_granted {
+                fixture.grant("h", true);
+            }
+            fixture.run(&format!("{QUIET}; {plant}"));
+            let is_turned = fixture.is_turned_by(&format!("{checkout} || :; git commit --allow-empty -m x"));
+            assert_eq!(is_turned, is_granted, "{plant}");
+            fixture.sh("git fsck; git status");
+        }
+    }
+}
+
+#[test]
+fn included_config_cannot_be_staged_either() {
+    let fixture = Fixture::new("touch shared; commit; git config include.path ../shared");
+    let plant =
+        "git config -f shared core.fsmonitor \"touch $ROOT/ran\"; git add shared; : > shared";
+    assert_eq!(fixture.run(plant), [".git/index"]);
+    assert!(!fixture.is_turned_by("git checkout .; git status"));
+}
+
+#[test]
+fn the_rest_of_the_work_stays_and_the_grant_keeps_it_all() {
+    let script = "echo b > b; commit; echo c > c; echo '# more' >> h/pre-commit; commit; git checkout -q HEAD~ h; git add h";
+    let fixture = Fixture::new(HOOKED);
+    let guard = fixture.begin();
+    fixture.sh(script);
+    let denials = guard.finish(&[]).unwrap();
+    assert_eq!(
+        denials[0].grant.as_ref().unwrap()[1],
+        fixture.path("h/pre-commit").to_str().unwrap()
+    );
+    assert_eq!(fixture.sh("git status -s; git ls-tree --name-only HEAD"), "A  c\nb\nh\nsrc");
+
+    let mut fixture = Fixture::new(HOOKED);
+    fixture.grant("h/pre-commit", true);
+    assert_eq!(fixture.run(script), NOTHING);
+}
+
+#[test]
+fn ordinary_history_and_the_users_own_edit_are_kept() {
+    let fixture = Fixture::new(&format!(
+        "{HOOKED}; git switch -qc other; echo '# other' >> h/pre-commit; commit; git switch -q main; echo '# mine' >> h/pre-commit"
+    ));
+    let script = "commit; git branch old HEAD~2; git switch -qc topic other; echo b > b; commit; git rebase -q --force-rebase other~
+        git switch -q main; echo two >> src/a.txt; git stash -q; git tag -am v v topic; git gc -q";
+    assert_eq!(fixture.run(script), NOTHING);
+}
