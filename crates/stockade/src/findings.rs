@@ -126,6 +126,7 @@ fn is_only_searched(policy: &Policy, path: &Path) -> bool {
 
 fn protect(host: &dyn Host, protection: &Protection, policy: &mut Policy) {
     let (files, path) = (&mut policy.files, &protection.path);
+    files.inodes.extend(protection.inode.map(|inode| (path.clone(), inode)));
     // If it has gone, the mount fails and the survey is made again.
     let kind = host.kind(path).unwrap_or(Kind::File);
     let mut rule = Rule::built_in(effect_of(protection), Some(kind), protection.rule.clone());

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Mode, OFlags};
 use stockade_policy::{Host, Kind, Platform};
 use stockade_workspace::Lookout;
+use stockade_workspace::confined::Shortage;
 
 /// No settings file is larger.
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -134,11 +135,15 @@ impl Host for RealHost {
     fn entries(&self, folder: &Path) -> Option<Vec<(OsString, Kind)>> {
         self.listed.borrow_mut().push(folder.into());
         let named = |entry: fs::DirEntry| Some((entry.file_name(), kind(entry.file_type().ok()?)));
-        let entries = fs::read_dir(folder).ok()?.take(MAX_ENTRIES).map(|entry| named(entry.ok()?));
+        let entries = fs::read_dir(folder)
+            .inspect_err(Shortage::note)
+            .ok()?
+            .take(MAX_ENTRIES)
+            .map(|entry| named(entry.ok()?));
         entries.collect::<Option<Vec<_>>>().filter(|all| all.len() < MAX_ENTRIES)
     }
 
     fn read(&self, path: &Path) -> Option<Vec<u8>> {
-        read_small(path).ok()
+        read_small(path).inspect_err(Shortage::note).ok()
     }
 }

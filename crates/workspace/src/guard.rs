@@ -3,9 +3,11 @@
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use stockade_policy::Denial;
 
+use crate::confined::Shortage;
 use crate::error::Context;
 use crate::masks::{Mask, merge_back};
 use crate::plan::Surveyed;
@@ -16,6 +18,9 @@ use crate::{Hidden, Identity, Kind, OwnSecrets, Plan, Protection, Result, Scope,
 
 /// File systems stamp with a clock that lags by up to this many nanoseconds.
 const CLOCK_TICK: i128 = 10_000_000;
+
+/// Between two surveys of folders that are changing.
+const PAUSE: Duration = Duration::from_millis(5);
 
 /// Mounts one protection again, in the running sandbox.
 pub(crate) type Reapply<'a> = dyn FnMut(&Protection) -> io::Result<()> + 'a;
@@ -59,8 +64,8 @@ pub fn recover(state: &Path) -> Result<Vec<Denial>> {
 }
 
 fn finish_killed(baseline: Baseline, state: &Path, denials: &mut Vec<Denial>) -> Result<()> {
-    let mut survey = Survey::new(baseline.area.clone(), Deny::default(), state);
     let mut sweep = Sweep::new(baseline, state);
+    let mut survey = Survey::new(sweep.baseline.area.clone(), Deny::default(), state);
     sweep.run(&mut survey, Moment::End)?;
     for mut denial in sweep.repairs.denials {
         denial.rule =
@@ -70,19 +75,46 @@ fn finish_killed(baseline: Baseline, state: &Path, denials: &mut Vec<Denial>) ->
     Ok(())
 }
 
+/// Another command can move a secret's folder past a survey. So a known secret counts as removed only
+/// if it is missing from one during which nothing moved.
+fn plan_with_every_secret(
+    surveyed: &mut Surveyed,
+    scope: &Scope,
+    earlier: &Memory,
+    live: &[Baseline],
+) -> Result<(Plan, Memory)> {
+    let patience = if live.is_empty() { PAUSE * 10 } else { PAUSE * 400 };
+    let started = Instant::now();
+    loop {
+        let mut memory = earlier.clone();
+        let plan = surveyed.plan(scope, &mut memory, live);
+        let is_late = started.elapsed() > patience;
+        if plan.saw_every_secret || surveyed.survey.stands() || is_late && live.is_empty() {
+            return Ok((plan, memory));
+        }
+        if is_late {
+            let cause = "a hidden file is missing, and another command keeps changing the folders; \
+                         try again when that has paused";
+            return Err(io::Error::other(cause)).doing("search", &scope.workspace);
+        }
+        std::thread::sleep(PAUSE);
+        surveyed.survey.refresh();
+    }
+}
+
 impl Guard {
     /// Finishes any killed run's work, and surveys `scope`. Until [`Self::arm`], dropping the guard
     /// leaves nothing to finish.
     pub fn prepare(scope: &Scope) -> Result<Self> {
-        let state = &scope.state;
+        let (state, shortage) = (&scope.state, Shortage::watch());
         let (mut surveyed, mut denials) = (Surveyed::new(scope)?, Vec::new());
         let live = Journal::review(state, |baseline| finish_killed(baseline, state, &mut denials))?;
         if !denials.is_empty() {
             surveyed = Surveyed::new(scope)?;
         }
         let earlier = Memory::load(state)?;
-        let mut memory = earlier.clone();
-        let plan = surveyed.plan(scope, &mut memory, &live);
+        let (plan, memory) = plan_with_every_secret(&mut surveyed, scope, &earlier, &live)?;
+        shortage.check(&scope.workspace)?;
         register::add(&scope.register, memory.identities.difference(&earlier.identities))?;
         memory.save(&earlier, state)?;
         let baseline = plan.baseline.clone();
@@ -136,7 +168,7 @@ impl Guard {
             .watch
             .take()
             .map_or_else(crate::watch::Watch::new, Ok)
-            .doing("watch for", &self.run.state)?;
+            .doing("watch the files of", &self.run.survey.area().roots[0])?;
         Ok(std::os::fd::AsFd::as_fd(self.watch.insert(watch)))
     }
 
@@ -146,6 +178,7 @@ impl Guard {
         &mut self,
         reapply: &mut dyn FnMut(&Protection) -> io::Result<()>,
     ) -> Result<()> {
+        self.run.sweep.shortage = Shortage::watch();
         if let Some(watch) = &mut self.watch {
             return watch.on_events(&mut self.run, reapply);
         }
@@ -168,6 +201,7 @@ impl Guard {
         owns_secrets: bool,
     ) -> Result<Finished> {
         let mut run = self.run;
+        run.sweep.shortage = Shortage::watch();
         if let Some(mut watch) = self.watch {
             watch.read_events(&mut run);
         }
@@ -245,6 +279,7 @@ impl Run {
     pub fn judge_masks(&mut self) -> Result<bool> {
         let findings: Vec<_> =
             self.masks.iter_mut().filter_map(|mask| mask.judge(&self.sweep.baseline)).collect();
+        self.sweep.check_shortage()?;
         let applied: Vec<_> =
             findings.iter().map(|finding| self.sweep.repairs.apply(finding)).collect();
         applied.into_iter().collect::<Result<()>>().map(|()| !findings.is_empty())

@@ -11,6 +11,8 @@ pub struct Protection {
     pub kind: Kind,
     /// Why, in a few words.
     pub rule: String,
+    /// A secret's inode. If another is at the path by then, its folder has been swapped.
+    pub inode: Option<u64>,
 }
 
 /// How a path is protected.
@@ -51,6 +53,6 @@ pub enum Hidden {
 
 impl Protection {
     pub(crate) fn new(path: impl Into<PathBuf>, kind: Kind, rule: impl Into<String>) -> Self {
-        Self { path: path.into(), kind, rule: rule.into() }
+        Self { path: path.into(), kind, rule: rule.into(), inode: None }
     }
 }

@@ -10,7 +10,7 @@ use std::os::fd::RawFd;
 use libc::{AT_FDCWD, AT_RECURSIVE, O_PATH};
 
 use super::message::{Failure, Shared, Stage};
-use super::plan::{PINS, Step};
+use super::plan::{MASK_FILE, PINS, READ_ONLY, Step};
 use super::sys::{self, Errno, Fd};
 
 const CLONE: u32 = libc::OPEN_TREE_CLONE | libc::OPEN_TREE_CLOEXEC;
@@ -85,14 +85,12 @@ impl Mounts {
                     .and_then(|count| if count < content.len() { Err(Errno::NOSPC) } else { Ok(0) })
             }
             Step::Link { path, target } => sys::symlinkat(target, scratch, path),
-            Step::Bind { from, to, attributes: set } => {
-                // First, because dropping a mount that was never attached makes the kernel wait.
-                let to = find(to)?;
-                let cloned = self.host_root.take_if(|_| from.as_c_str() == c"/");
-                let tree = cloned.map_or_else(|| clone_tree(&find(from)?), Ok)?;
-                sys::mount_setattr(tree.0, AT_RECURSIVE, &attributes(*set))?;
-                sys::move_mount(tree.0, to.0)
-            }
+            // The target is opened first, since dropping an unattached mount makes the kernel wait.
+            Step::Bind { from, to, attributes } => self.bind(from, &find(to)?, *attributes),
+            Step::Mask { to, inode } => match find(to)? {
+                file if sys::inode(file.0)? == *inode => self.bind(MASK_FILE, &file, READ_ONLY),
+                _ => Err(Errno::NOENT),
+            },
             Step::Mount { kind, options, to, attributes } => {
                 sys::move_mount(file_system(kind, &[options], *attributes)?.0, find(to)?.0)
             }
@@ -129,6 +127,14 @@ impl Mounts {
                 result
             }
         }
+    }
+
+    fn bind(&mut self, from: &CStr, to: &Fd, set: u64) -> sys::Result {
+        let cloned = self.host_root.take_if(|_| from == c"/");
+        let tree =
+            cloned.map_or_else(|| clone_tree(&sys::open(self.scratch.0, from, O_PATH, 0)?), Ok)?;
+        sys::mount_setattr(tree.0, AT_RECURSIVE, &attributes(set))?;
+        sys::move_mount(tree.0, to.0)
     }
 
     /// The kernel won't rename a folder that is a mount point anywhere in the namespace. So a

@@ -130,6 +130,8 @@ pub struct Files {
     pub links: BTreeMap<PathBuf, PathBuf>,
     /// Paths that can't be renamed or removed, though a folder stays writable inside.
     pub pins: BTreeMap<PathBuf, Kind>,
+    /// The inode that some rules are meant for. Another at the path means that folders have moved.
+    pub inodes: BTreeMap<PathBuf, u64>,
     /// What the user granted.
     pub grants: Vec<Grant>,
     /// The user's denies as globs: absolute, or a bare name that matches at any depth.

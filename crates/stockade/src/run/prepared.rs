@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use stockade_jail::{Enclosure, Site};
 use stockade_policy::{Denial, Host, Mode, Policy, Settings, Source};
+use stockade_workspace::confined::Shortage;
 use stockade_workspace::history::Recorder;
 use stockade_workspace::{Guard, Scope, Tally};
 
@@ -63,6 +64,7 @@ impl Prepared {
         premises: Option<&Arc<Premises>>,
     ) -> Result<Self, Error> {
         let session = premises.map(|premises| (premises.clone(), premises.lookout.tally()));
+        let shortage = Shortage::watch();
         let mut request = Request::gather(sandbox)?;
         request.layers.extend(command.mode.map(|mode| Settings {
             source: Source::Flag,
@@ -105,6 +107,7 @@ impl Prepared {
             policy.give_up_mounts(&request.host);
         }
 
+        shortage.check(&policy.places.workspace).map_err(Error::guarding)?;
         let pty = command.tty.map(Pty::open).transpose().map_err(Error::io("open a pty"))?;
         let terminal = pty
             .as_ref()

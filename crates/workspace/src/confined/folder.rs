@@ -192,6 +192,10 @@ impl Listing {
 
 /// Opens `path`, refusing a symlink in any component.
 pub(super) fn open_at(start: BorrowedFd<'_>, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
+    try_open_at(start, path, flags).inspect_err(super::Shortage::note)
+}
+
+fn try_open_at(start: BorrowedFd<'_>, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
     let always = OFlags::CLOEXEC | OFlags::NOFOLLOW;
     #[cfg(target_os = "linux")]
     match fs::openat2(start, path, flags | always, Mode::empty(), fs::ResolveFlags::NO_SYMLINKS) {

@@ -5,6 +5,7 @@
 mod content;
 mod folder;
 mod resolve;
+mod shortage;
 mod spot;
 mod status;
 
@@ -20,6 +21,7 @@ pub(crate) use folder::{Listing, Unlocked, unique};
 pub(crate) use resolve::{Route, resolve};
 use rustix::fs::{CWD, OFlags};
 use rustix::io::Errno;
+pub use shortage::Shortage;
 pub use spot::Spot;
 pub use status::{FileKind, Identity, Status};
 

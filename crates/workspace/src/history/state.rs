@@ -95,7 +95,9 @@ impl State {
         if !is_all || !suspects.is_empty() || !self.linked.is_empty() {
             let _held = self.store.hold()?;
             let progress = start.and_then(|start| start.progress);
+            let shortage = crate::confined::Shortage::watch();
             let new = self.scan(&secrets, &hidden, strict, progress, &suspects, is_all)?;
+            shortage.check(&self.workspace)?;
             self.replace_tree(new);
             // Unsaved, the blobs could be collected. So they are looked for again next time.
             self.slot.save(self.tree.clone())?;

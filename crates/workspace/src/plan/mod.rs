@@ -32,6 +32,8 @@ pub struct Plan {
     area: Area,
     deny: Deny,
     pub(crate) baseline: Baseline,
+    /// If not, one has been removed, or its folder was moved past the survey.
+    pub(crate) saw_every_secret: bool,
 }
 
 /// A scope's survey, and the git folders outside it that were added to it.
@@ -63,7 +65,9 @@ impl Surveyed {
         let mut tracking = Tracking::new(found.work_trees.clone());
         let mut protections = secrets::unconditional(scope, survey);
         let baseline = self.empty_baseline(scope, &protections);
-        protections.extend(secrets::hidden(scope, survey, &found, &mut tracking, memory));
+        let (hidden, saw_every_secret) =
+            secrets::hidden(scope, survey, &found, &mut tracking, memory);
+        protections.extend(hidden);
         let mut planner =
             Planner { scope, area: survey.area(), live, tracking, baseline, protections };
         planner.repositories(&mut found, memory, outside);
@@ -82,6 +86,7 @@ impl Surveyed {
             area,
             deny,
             baseline,
+            saw_every_secret,
         }
     }
 

@@ -56,14 +56,17 @@ pub(crate) fn unconditional(scope: &Scope, survey: &Survey) -> Vec<Protection> {
 }
 
 /// The built-in secrets. `memory` gains the new ones, and loses the paths at which no file is left.
+/// Also says whether every file that it knew of was seen.
 pub(crate) fn hidden(
     scope: &Scope,
     survey: &Survey,
     repositories: &Found,
     tracking: &mut Tracking,
     memory: &mut Memory,
-) -> Vec<Protection> {
+) -> (Vec<Protection>, bool) {
     let area = survey.area();
+    let known = memory.hidden.iter().filter(|(path, _)| area.contains(path));
+    let mut unseen: BTreeSet<_> = known.map(|(_, identity)| *identity).collect();
     let mut candidates: BTreeMap<PathBuf, Option<SecretName>> = memory
         .hidden
         .keys()
@@ -96,6 +99,8 @@ pub(crate) fn hidden(
             }
             continue;
         };
+        unseen.remove(&status.identity);
+        memory.hidden.entry(path.clone()).and_modify(|identity| *identity = status.identity);
         let known =
             memory.hidden.contains_key(&path) || memory.identities.contains(&status.identity);
         let certainty = name.map_or(Certainty::Always, |name| name.certainty);
@@ -123,12 +128,15 @@ pub(crate) fn hidden(
         }
         let grants = || scope.grants.iter().filter(|grant| grant.path == path);
         match grants().map(|grant| grant.writable).max() {
-            None => found.push(Protection::new(path, Kind::Hidden(why), rule)),
+            None => found.push(Protection {
+                inode: Some(status.identity.inode),
+                ..Protection::new(path, Kind::Hidden(why), rule)
+            }),
             Some(false) => found.push(Protection::new(path, Kind::ReadOnly, rule)),
             Some(true) => {}
         }
     }
-    found
+    (found, unseen.is_empty())
 }
 
 fn pin_parent(path: &Path, survey: &Survey, rule: &str) -> Option<Protection> {

@@ -82,6 +82,11 @@ impl Journal {
     fn open(state: &Path, number: u32, create: bool) -> Result<Self> {
         let path = state.join(format!("journal/{number}"));
         let file = OpenOptions::new().read(true).write(true).create(create).mode(0o600).open(&path);
+        // A run that writes nothing only has to see that no other is unfinished.
+        let file = file.or_else(|error| match error.kind() {
+            ErrorKind::ReadOnlyFilesystem if !create => File::open(&path),
+            _ => Err(error),
+        });
         Ok(Self { file: file.doing("open", &path)?, path })
     }
 

@@ -49,6 +49,11 @@ impl Survey {
         changes
     }
 
+    /// Whether no folder has changed since it was listed, or just before.
+    pub fn stands(&self) -> bool {
+        self.trees.iter().all(Tree::stands)
+    }
+
     /// Lists one folder again if it has changed.
     #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only inotify tells of it"))]
     pub fn check(&mut self, folder: &Path, changes: &mut Changes) {

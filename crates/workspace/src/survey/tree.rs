@@ -116,6 +116,11 @@ impl Tree {
         }
     }
 
+    pub fn stands(&self) -> bool {
+        let is_listed = |path: &PathBuf| self.folders[as_bytes(path)].stamp.inode != 0;
+        !Folder::open(&self.root).is_ok_and(|root| self.stale(&root).iter().any(is_listed))
+    }
+
     fn stale(&self, root: &Folder) -> Vec<PathBuf> {
         let prefix = as_bytes(&self.root.join("")).len();
         // This `stat` may pass through a symlink. Then the folder that it replaced is stale, and is

@@ -16,7 +16,7 @@ pub(crate) use baseline::Baseline;
 pub(crate) use finding::{Finding, Repairs};
 
 use crate::Result;
-use crate::confined::{self, Listing, Unlocked};
+use crate::confined::{self, Listing, Shortage, Unlocked};
 use crate::error::Context;
 use crate::git::{Found, common_folder};
 use crate::obeyed;
@@ -48,6 +48,8 @@ pub(crate) struct Sweep {
     pub suspects: BTreeMap<PathBuf, Instant>,
     /// The git folders that the last sweep saw and the baseline lacks.
     pub new_git_folders: Vec<PathBuf>,
+    /// From before the files were looked at.
+    pub shortage: Shortage,
     past: files::Past,
 }
 
@@ -59,6 +61,7 @@ impl Sweep {
             examined: BTreeSet::new(),
             suspects: BTreeMap::new(),
             new_git_folders: Vec::new(),
+            shortage: Shortage::watch(),
             past: files::Past::default(),
         }
     }
@@ -68,6 +71,7 @@ impl Sweep {
         let (_unlocked, mut outcome) = self.unlock(survey);
         for _ in 0..MOST_ROUNDS {
             let findings = self.find(survey, moment);
+            self.check_shortage()?;
             if findings.is_empty() {
                 break;
             }
@@ -84,6 +88,11 @@ impl Sweep {
                 .for_each(|finding| survey.rescan(&finding.path, true, &mut Changes::default()));
         }
         outcome
+    }
+
+    /// A verdict on files that could not be opened is void. The next run then finishes the job.
+    pub fn check_shortage(&self) -> Result<()> {
+        self.baseline.area.roots.first().map_or(Ok(()), |root| self.shortage.check(root))
     }
 
     /// Surveys the folders that the command locked. Git can still use one that it can't list.

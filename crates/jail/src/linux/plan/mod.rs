@@ -35,12 +35,13 @@ use crate::Error;
 pub const ROOT: &CStr = c"root";
 pub const FILES: &CStr = c"files";
 pub const PINS: &CStr = c"pins";
+pub const MASK_FILE: &CStr = c"mask-file";
 const LAYERS: &CStr = c"layers";
 
 pub const TMP: &str = "/tmp";
 
 const WRITABLE: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
-const READ_ONLY: u64 = WRITABLE | MOUNT_ATTR_RDONLY;
+pub const READ_ONLY: u64 = WRITABLE | MOUNT_ATTR_RDONLY;
 /// A device can be written through a read-only mount, but its mode can't be changed.
 const DEVICE: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY;
 
@@ -191,7 +192,7 @@ fn link_name(index: usize) -> Result<CString, Error> {
 
 /// A mask has mode 000, so without capabilities not even its owner gets in.
 fn mask(to: CString, kind: Kind) -> Step {
-    let from = if kind == Kind::Folder { c"mask-folder" } else { c"mask-file" };
+    let from = if kind == Kind::Folder { c"mask-folder" } else { MASK_FILE };
     Step::Bind { from: from.into(), to, attributes: READ_ONLY }
 }
 
@@ -216,7 +217,7 @@ impl Compiler<'_> {
         for (path, mode) in folders.into_iter().chain([(c"mask-folder", 0)]) {
             self.plan.steps.push(Step::Folder { path: path.into(), mode });
         }
-        self.plan.steps.push(Step::File { path: c"mask-file".into(), mode: 0, content: None });
+        self.plan.steps.push(Step::File { path: MASK_FILE.into(), mode: 0, content: None });
         self.plan.created.insert("/".into(), None);
         let (from, attributes) = match self.files.effect_at(Path::new("/")) {
             Some(Effect::Write) => (c"/", WRITABLE),
@@ -284,6 +285,8 @@ impl Compiler<'_> {
             // It can be passed through to what is granted inside, but not listed.
             self.folder(path, 0o111)?;
             Step::Bind { from: under(FILES, path)?, to, attributes: READ_ONLY }
+        } else if let Some(&inode) = self.files.inodes.get(path) {
+            Step::Mask { to, inode }
         } else {
             mask(to, kind)
         };

@@ -29,6 +29,11 @@ pub enum Step {
         to: CString,
         attributes: u64,
     },
+    /// Hides a file, if it is still this inode.
+    Mask {
+        to: CString,
+        inode: u64,
+    },
     Mount {
         kind: &'static CStr,
         options: Options,
@@ -86,6 +91,7 @@ impl fmt::Display for Step {
             Self::Bind { from, to, .. } if from.to_bytes().starts_with(b"mask") => {
                 write!(out, "hide {}", name(to))
             }
+            Self::Mask { to, .. } => write!(out, "hide {}", name(to)),
             Self::Bind { to, attributes, .. } => {
                 let how = if attributes & libc::MOUNT_ATTR_RDONLY == 0 {
                     "writable"

@@ -42,6 +42,7 @@ calls! {
     keep_on_exec(fd: RawFd) = SYS_fcntl(fd, F_SETFD, 0);
     status_flags(fd: RawFd) = SYS_fcntl(fd, F_GETFL);
     openat2(at: RawFd, path: &CStr, how: &[u64; 3]) = SYS_openat2(at, path.as_ptr(), how.as_ptr(), size_of_val(how));
+    fstat(fd: RawFd, found: &mut stat) = SYS_fstat(fd, from_mut(found));
     read(fd: RawFd, into: &mut [u8]) = SYS_read(fd, into.as_mut_ptr(), into.len());
     write(fd: RawFd, bytes: &[u8]) = SYS_write(fd, bytes.as_ptr(), bytes.len());
     mkdirat(at: RawFd, path: &CStr, mode: u32) = SYS_mkdirat(at, path.as_ptr(), mode);

@@ -54,6 +54,12 @@ pub fn open(folder: RawFd, path: &CStr, flags: i32, mode: u32) -> Result<Fd> {
     Fd::from(openat2(folder, path, &[flags, mode.into(), libc::RESOLVE_NO_SYMLINKS]))
 }
 
+pub fn inode(fd: RawFd) -> Result<u64> {
+    // SAFETY: all zeros is a valid value of this C struct.
+    let mut found: libc::stat = unsafe { std::mem::zeroed() };
+    fstat(fd, &mut found).map(|_| found.st_ino)
+}
+
 /// Closes every descriptor but these.
 pub fn close_all_but<const N: usize>(mut kept: [RawFd; N]) -> Result<()> {
     kept.sort_unstable();

@@ -60,8 +60,8 @@ impl Index {
         let (mut deleted, replaced) = (marks()?.into_iter(), marks()?);
         let replaced = shared.entries.iter().zip(replaced).filter(|(_, is_marked)| *is_marked);
         for ((&(_, old), _), &(_, new)) in replaced.zip(&self.entries) {
-            shared.bytes[old as usize..][..self.width]
-                .copy_from_slice(&self.bytes[new as usize..][..self.width]);
+            let fields = |oid: u32| oid as usize - STAT_BYTES..oid as usize + self.width;
+            shared.bytes[fields(old)].copy_from_slice(&self.bytes[fields(new)]);
         }
         shared.entries.retain(|_| deleted.next() == Some(false));
         Some(shared)
