@@ -87,6 +87,11 @@ pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
     }
 }
 
+/// How often to repeat something: `usual` times, unless the variable `name` asks for a longer trial.
+pub fn repeats(name: &str, usual: usize) -> usize {
+    std::env::var(name).map_or(usual, |count| count.parse().unwrap())
+}
+
 /// A process that is killed when the test ends.
 pub struct Background(pub Child);
 
@@ -128,7 +133,9 @@ impl Project {
         let root = folder.path().canonicalize().unwrap();
         std::os::unix::fs::chown(&root, user, user).unwrap();
         // The build folder may be closed to that user.
-        let (built, binary) = (env!("CARGO_BIN_EXE_stockade"), root.join("bin/stockade"));
+        let given = std::env::var("STOCKADE_TEST_BINARY");
+        let built = given.as_deref().unwrap_or(env!("CARGO_BIN_EXE_stockade"));
+        let binary = root.join("bin/stockade");
         fs::create_dir(root.join("bin")).unwrap();
         if fs::hard_link(built, &binary).is_err() {
             finish(Command::new("cp").arg(built).arg(&binary)).ok();

@@ -1,0 +1,70 @@
+//! Many sessions of one server, all busy at once.
+
+use std::collections::HashMap;
+
+use serde_json::json;
+
+use crate::fixture::{Project, eventually, repeats};
+use crate::sessions::peer::Peer;
+
+#[test]
+fn concurrent_sessions_never_cross_and_leave_nothing_behind() {
+    let (count, commands) =
+        (repeats("STOCKADE_TEST_SESSIONS", 6), repeats("STOCKADE_TEST_COMMANDS", 60));
+    let p = Project::new();
+    let mut peer = Peer::of(&mut p.stockade(&["serve"]));
+    let own = format!("/proc/{}", peer.server.0.id());
+    let descriptors = || std::fs::read_dir(format!("{own}/fd")).unwrap().count();
+    let resident = || {
+        let status = std::fs::read_to_string(format!("{own}/status")).unwrap();
+        let line = status.lines().find(|line| line.starts_with("RssAnon")).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap()
+    };
+    let open = |peer: &mut Peer, number: usize| {
+        p.host(&format!("git init -q ~/{number}; echo {number} > ~/{number}/name"));
+        let workspace = p.home.join(number.to_string());
+        peer.ok("session.open", json!({ "approval": "allow", "workspace": workspace }))["session"]
+            .take()
+    };
+    let first = open(&mut peer, count);
+    peer.ok("exec", json!({ "session": first, "script": "echo > file" }));
+    peer.ok("session.close", json!({ "session": first }));
+    let idle = descriptors();
+    let sessions: Vec<_> = (0..count).map(|number| open(&mut peer, number)).collect();
+
+    // Each answer rests on the session's workspace, its /tmp, and the call's stdin and environment.
+    let script =
+        "read name < name; read given; last=none; test -e /tmp/last && read last < /tmp/last
+        echo $given > /tmp/last; echo $name $last $given; echo $TURN >&2; exit $((TURN % 7))";
+    let send = |peer: &mut Peer, number: usize, turn: usize| {
+        let argv = ["/bin/sh", "-c", script];
+        let (stdin, env) = (format!("{number}-{turn}\n"), json!({ "TURN": turn.to_string() }));
+        let call = json!({ "session": sessions[number], "argv": argv, "stdin": stdin, "env": env });
+        (peer.send("exec", call), (number, turn))
+    };
+    let mut running: HashMap<_, _> = (0..count).map(|number| send(&mut peer, number, 0)).collect();
+    let (mut done, mut sizes) = (0, Vec::new());
+    while !running.is_empty() {
+        let message = peer.next();
+        peer.heard.clear();
+        let Some((number, turn)) = message["id"].as_u64().and_then(|id| running.remove(&id)) else {
+            continue;
+        };
+        let last = turn.checked_sub(1).map_or("none".into(), |last| format!("{number}-{last}"));
+        let report = &message["result"];
+        assert_eq!(
+            json!([report["stdout"]["text"], report["stderr"]["text"], report["exit_code"]]),
+            json!([format!("{number} {last} {number}-{turn}\n"), format!("{turn}\n"), turn % 7]),
+            "{message}"
+        );
+        running.extend((turn + 1 < commands / count).then(|| send(&mut peer, number, turn + 1)));
+        done += 1;
+        sizes.extend((done % (commands / 10) == 0).then(|| (resident(), descriptors())));
+    }
+    println!("KiB and descriptors after each tenth of {done} commands: {sizes:?}");
+    assert!(sizes[sizes.len() - 1].0 < sizes[1].0 * 3 / 2 + 8192, "{sizes:?}");
+    for session in &sessions {
+        peer.ok("session.close", json!({ "session": session }));
+    }
+    eventually("the sessions' descriptors are closed", || descriptors() <= idle);
+}
