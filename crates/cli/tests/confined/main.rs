@@ -26,6 +26,7 @@ mod projects;
 mod races;
 mod remote;
 mod report;
+mod samples;
 mod secrets;
 mod sessions;
 mod sockets;

@@ -1,0 +1,76 @@
+//! What earlier versions wrote, which every later one must open. Samples are added, never changed.
+
+use serde_json::{Value, json};
+use stockade::{Overseer, Sandbox};
+
+use crate::fixture::{Project, finish};
+use crate::sessions::peer::{Peer, assert_holds};
+
+const STATES: &[&[u8]] = &[include_bytes!("state-0.1.tar.gz")];
+
+/// State is kept by the workspace's path, so the sample is put back where it was made.
+const AT_ITS_PATH: &str = r#"
+    mount --bind "$OUTSIDE" /mnt; cd /mnt/home/project; HOME=/mnt/home exec stockade "$@""#;
+
+#[test]
+fn state_folder_of_each_earlier_version_opens() {
+    for archive in STATES {
+        let project = Project::new();
+        std::fs::write(project.root.join("sample"), archive).unwrap();
+        project.host("tar -xzf - --no-same-owner -C $OUTSIDE < $ROOT/sample");
+        let command = |arguments: &[&str]| {
+            let mut command = project.command("unshare");
+            command.args(["-Urm", "sh", "-ec", AT_ITS_PATH, "sh"]).args(arguments);
+            command
+        };
+        let cli = |arguments: &[&str]| finish(&mut command(arguments)).ok();
+        let read = |name: &str| project.read(&format!("$OUTSIDE/home/project/{name}"));
+
+        let sessions: Value = serde_json::from_str(&cli(&["sessions", "--all", "--json"])).unwrap();
+        let mut peer = Peer::of(&mut command(&["serve"]));
+        let mut state = peer.ok("session.open", json!({ "id": sessions[0]["session"] }));
+        assert_holds(&state["pending"][0]["prompt"], "echo pending");
+        peer.session = state["session"].take();
+        peer.refused("fs.read", json!({ "path": "made.txt" }), "denied");
+        peer.ok("session.close", json!({}));
+
+        assert_eq!(cli(&["run", "-c", "echo $TRUSTED; ! cat .env"]), "yes\n");
+        assert!(cli(&["log"]).contains("rm notes.txt"));
+        assert!(cli(&["diff"]).contains("+second"));
+        cli(&["undo"]);
+        assert_eq!(read("notes.txt"), "first\n");
+        assert!(!project.has("$OUTSIDE/home/project/made.txt"));
+        cli(&["restore", ".envrc"]);
+        assert_eq!(read(".envrc"), "planted\n");
+
+        let state = project.outside.join("home/.local/state/stockade");
+        let overseer = Overseer::open(&Sandbox::new().state_folder(state)).unwrap();
+        let page = overseer.timeline(peer.session.as_str().unwrap(), Default::default(), None);
+        let mut denials = page.unwrap().activities.into_iter().flat_map(|it| it.denials);
+        assert!(denials.any(|denial| denial.target == "/mnt/home/project/.env"));
+    }
+}
+
+#[test]
+fn policy_file_of_version_0_1_means_what_it_did() {
+    let project = Project::new().env("SAMPLE_TOKEN", "made-up-token").env("RUST_LOG", "info");
+    project.write("sample.toml", include_str!("policy-0.1.toml"));
+    project.host("mkdir -p ~/datasets notes fixtures/private; touch notes/a fixtures/private/a");
+    for (access, target, code) in [
+        ("read", "$ROOT/home/datasets", 0),
+        ("write", "$ROOT/home/datasets/a", 1),
+        ("write", "$OUTSIDE/a", 0),
+        ("read", "fixtures/private/a", 1),
+        ("read", "notes/a", 1),
+        ("write", "README.md", 1),
+        ("connect", "pypi.org:443", 0),
+        ("connect", "www.example.com:443", 0),
+        ("connect", "ads.example.com:443", 1),
+        ("connect", "api.test:8443", 0),
+        ("connect", "localhost:5432", 0),
+        ("env", "RUST_LOG", 0),
+    ] {
+        let done = project.cli(&["explain", "--config", "sample.toml", access, target]);
+        assert_eq!(done.code, code, "{access} {target}: {done:#?}");
+    }
+}
