@@ -1,4 +1,4 @@
-"""The web console in Chromium, with 10,000 real runs and under a flood of output."""
+"""The web console in Chromium, with 10,000 runs and under a flood of output."""
 
 import json
 import os

@@ -62,6 +62,7 @@ cfg_if::cfg_if! {
         mod protocol;
         mod remote;
         mod resolve;
+        mod rounds;
         mod run;
         mod runtime;
         mod session;

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use stockade::{
-    Answer, ApprovalDecision, ApprovalPolicy, Background, Command, ErrorCode, EventKind, Sandbox,
-    Session, SessionBuilder, Sessions, SqliteStore, Status, WriteFile,
+    Answer, ApprovalDecision, ApprovalPolicy, Background, Command, ErrorCode, EventKind, Overseer,
+    Page, Sandbox, Selection, Session, SessionBuilder, Sessions, SqliteStore, Status, WriteFile,
 };
 use tempfile::TempDir;
 
@@ -21,10 +21,12 @@ impl Project {
         Self { workspace: tempfile::tempdir().unwrap(), state: tempfile::tempdir().unwrap() }
     }
 
+    fn sandbox(&self) -> Sandbox {
+        Sandbox::new().workspace(self.workspace.path()).state_folder(self.state.path())
+    }
+
     fn session(&self) -> SessionBuilder {
-        Session::builder(
-            Sandbox::new().workspace(self.workspace.path()).state_folder(self.state.path()),
-        )
+        Session::builder(self.sandbox())
     }
 
     fn approving(&self) -> Session {
@@ -179,4 +181,27 @@ fn the_example_agent_does_what_its_terminal_approves() {
         denied.contains("> the call was denied\n") && !denied.contains("?? greet.sh"),
         "{denied}"
     );
+}
+
+#[test]
+fn an_overseer_pages_through_every_write_once_and_in_order() {
+    let project = Project::new();
+    let sandbox = project.sandbox().history_runs(200.try_into().unwrap());
+    let session = Session::builder(sandbox.clone()).approval(ApprovalPolicy::Allow).open().unwrap();
+    (0..101).for_each(|at| session.call(WriteFile::new(format!("{at}"), "")).unwrap());
+    session.close();
+
+    let overseer = Overseer::open(&sandbox).unwrap();
+    let workspace = overseer.workspaces().unwrap().remove(0).workspace;
+    for (list, name) in [
+        (Overseer::timeline as fn(_, _, _, _) -> _, session.id()),
+        (Overseer::kept_runs, &workspace),
+    ] {
+        let page = |older| list(&overseer, name, Selection::Changes, older).unwrap();
+        let pages: Vec<Page> =
+            std::iter::successors(Some(page(None)), |it| Some(page(Some(it.older?)))).collect();
+        assert_eq!(pages.iter().map(|it| it.activities.len()).collect::<Vec<_>>(), [50, 50, 1]);
+        let calls = pages.into_iter().flat_map(|it| it.activities).map(|it| it.command);
+        assert!(calls.eq((0..101).rev().map(|at| format!("write {at}"))));
+    }
 }

@@ -37,6 +37,15 @@ export function onKey(event) {
   if (event.ctrlKey || event.metaKey || event.altKey || all("dialog").length) return;
   // In a list of options a letter would choose one, and `a` and `n` would widen the policy.
   if (target instanceof HTMLSelectElement && /^[a-z]$/i.test(key)) event.preventDefault();
+  // So would an arrow, unless the list is open.
+  if (
+    target instanceof HTMLSelectElement &&
+    /^(Arrow|Page|Home|End)/.test(key) &&
+    target.showPicker
+  ) {
+    event.preventDefault();
+    target.showPicker();
+  }
   if (/^[yanq]$/.test(key)) answer(event);
   else if (/^[123]$/.test(key)) all("#tabs:not([hidden]) a")[Number(key) - 1]?.click();
   else if (key === "j" || key === "k") move(key === "j" ? 1 : -1);

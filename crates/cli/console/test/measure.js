@@ -1,8 +1,10 @@
 // Prints the figures of `bench/run console` as JSON.
 
+import { copyFileSync, readdirSync } from "node:fs";
+import { join } from "node:path";
 import { World, launch, row, sees } from "./fixture.js";
 
-const RUNS = 10_000;
+const [RUNS, CHANGING] = [10_000, 100];
 const FLOOD = "yes 'a line of ordinary length, as a build or a test prints it' | head -c 1G";
 const [browser, world] = [await launch(), new World()];
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
@@ -53,7 +55,15 @@ try {
   const stall = await page.evaluate(() => window.stall);
   await page.close();
 
-  for (let run = 1; run < RUNS; run++) await session.sh(`echo ${run} | tee count`);
+  for (let run = RUNS; run > 0; run--)
+    await session.sh(run > CHANGING ? "echo x" : `echo ${run} | tee count`);
+  // Keeping a run takes longer the more there are, so the older ones are copies.
+  const state = join(world.home, ".local/state/stockade/workspaces");
+  const runs = join(state, readdirSync(state)[0], "history/1/runs");
+  const real = readdirSync(runs);
+  for (let copy = real.length; copy < RUNS; copy++) {
+    copyFileSync(join(runs, real[0]), join(runs, `${copy}-0`.padStart(18, "0")));
+  }
   const many = await firstPage(timeline);
   const kept = await firstPage(`${url}#workspace=${encodeURIComponent(world.workspace)}`);
   console.log(JSON.stringify({ few, many, kept, stall, watched, unwatched }));

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use super::Feed;
 use super::execution::Execution;
-use crate::timeline::{Order, Scribe};
+use crate::timeline::{Directive, Scribe};
 use crate::{Error, Report};
 
 impl Execution {
@@ -31,11 +31,11 @@ impl Overseen {
     pub fn of(execution: &Execution, is_stoppable: bool) -> Option<Self> {
         let context = Some(&execution.context).filter(|context| context.records)?;
         let (id, (stop, stopper)) = (context.id.clone(), std::io::pipe().ok()?);
-        let obey = move |order: &Order| match order {
-            Order::Stop(run) if *run == id && is_stoppable => {
+        let obey = move |order: &Directive| match order {
+            Directive::Stop(run) if *run == id && is_stoppable => {
                 Some((&stopper).write_all(b"x").map_err(Error::io("stop the run")))
             }
-            Order::Stop(run) if *run == id => {
+            Directive::Stop(run) if *run == id => {
                 Some(Err(Error::invalid("only the program that started this run can stop it")))
             }
             _ => None,

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use crate::approval::{Desk, Owner};
 use crate::runtime::Runtime;
-use crate::timeline::Order;
+use crate::timeline::Directive;
 use crate::{
     Activity, Answer, ApprovalDecision, ApprovalPolicy, ApprovalRequest, Error, Event, Grant,
     interrupt,
@@ -39,10 +39,10 @@ pub struct Engine {
 
 impl Engine {
     /// Does what an overseer asks. Another process that holds the session may have the run.
-    pub fn obey(&self, order: &Order) -> Option<Result<(), Error>> {
+    pub fn obey(&self, order: &Directive) -> Option<Result<(), Error>> {
         match order {
-            Order::Stop(run) => self.runtime.cancel(run).ok().map(Ok),
-            Order::Grant(words) => Some(Grant::new(words).and_then(|grant| {
+            Directive::Stop(run) => self.runtime.cancel(run).ok().map(Ok),
+            Directive::Grant(words) => Some(Grant::new(words).and_then(|grant| {
                 grant.check(self.runtime.workspace())?;
                 grant.apply(&self.runtime)
             })),

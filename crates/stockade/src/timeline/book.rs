@@ -40,7 +40,7 @@ static OPEN: Mutex<Vec<Weak<Book>>> = Mutex::new(Vec::new());
 /// What an overseer wants of a session or a run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Order {
+pub enum Directive {
     Stop(String),
     Grant(Vec<String>),
 }
@@ -205,7 +205,7 @@ impl Book {
     }
 
     /// Gives the order's number.
-    pub fn order(&self, owner: &str, order: &Order) -> Result<i64, Error> {
+    pub fn order(&self, owner: &str, order: &Directive) -> Result<i64, Error> {
         self.with(|db| {
             let now = store::now_ms();
             db.execute(
@@ -223,7 +223,7 @@ impl Book {
         owner: &str,
         after: i64,
         since_ms: u64,
-    ) -> Result<Vec<(i64, Order)>, Error> {
+    ) -> Result<Vec<(i64, Directive)>, Error> {
         let query = "SELECT body, number FROM orders WHERE number > ? AND owner = ? AND created_ms >= ? ORDER BY number";
         let values = params![after, owner, since_ms as i64];
         self.with(|db| select(db, query, values, |row| Ok((row.get(1)?, json(row)?))))

@@ -12,7 +12,7 @@ mod scribe;
 mod tests;
 mod trace;
 
-pub use book::Order;
+pub use book::Directive;
 pub use entry::{Activity, ActivityKind, Page, Progression, Sample, Selection, Tail};
 pub use kept::RecordedWorkspace;
 pub use overseer::Overseer;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::book::{Book, Order};
+use super::book::{Book, Directive};
 use super::{Activity, Page, Progression, Selection, Tail};
 use crate::store::{Holder, POLL_INTERVAL};
 use crate::{Error, ErrorCode, Grant, Sandbox, Sessions, SqliteStore, Store};
@@ -79,7 +79,7 @@ impl Overseer {
             || Ok(self.book.activity(run)?.is_some_and(|it| it.state == Progression::Running));
         match self.book.owner_of(run)? {
             Some(owner) if is_running()? => {
-                self.order(&owner, &Order::Stop(run.into()), is_running).map(drop)
+                self.order(&owner, &Directive::Stop(run.into()), is_running).map(drop)
             }
             _ => Err(Error::new(ErrorCode::NotFound, format!("no run {run:?} is in progress"))),
         }
@@ -89,7 +89,7 @@ impl Overseer {
     pub fn grant(&self, session: &str, grant: &[String]) -> Result<(), Error> {
         Grant::new(grant)?;
         let is_live = || Ok(self.store.live()?.iter().any(|it| it == session));
-        if is_live()? && self.order(session, &Order::Grant(grant.into()), is_live)? {
+        if is_live()? && self.order(session, &Directive::Grant(grant.into()), is_live)? {
             return Ok(());
         }
         Err(Error::new(ErrorCode::Closed, format!("session {session:?} is not live")))
@@ -99,7 +99,7 @@ impl Overseer {
     fn order(
         &self,
         owner: &str,
-        order: &Order,
+        order: &Directive,
         is_there: impl Fn() -> Result<bool, Error>,
     ) -> Result<bool, Error> {
         let (number, start) = (self.book.order(owner, order)?, Instant::now());

@@ -1,12 +1,13 @@
 //! Writes down what one session or one recorded run does, and passes orders on to it.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::book::{Book, Order};
+use super::book::{Book, Directive};
 use super::{Activity, ActivityKind, Progression, Trace};
 use crate::lock::lock;
+use crate::rounds::Rounds;
 use crate::{Error, interrupt, store};
 
 const INTERVAL: Duration = Duration::from_millis(100);
@@ -15,11 +16,15 @@ const WAITING_BYTES: usize = 512 << 10;
 /// Reached only by tiny outputs, or while the book can't be written.
 const MOST_TRACES: usize = 1000;
 
-/// The thread runs while this isn't empty.
-static SCRIBES: Mutex<Vec<Weak<Scribe>>> = Mutex::new(Vec::new());
+static SCRIBES: Rounds<Scribe> = Rounds::new(INTERVAL, |scribes| {
+    for group in scribes.chunk_by(|one, other| Arc::ptr_eq(&one.book, &other.book)) {
+        let is_watched = group[0].book.is_watched();
+        group.iter().for_each(|scribe| scribe.attend(is_watched));
+    }
+});
 
 /// Carries out an order, or gives `None` if that is for another holder of the same timeline.
-type Obey = dyn Fn(&Order) -> Option<Result<(), Error>> + Send + Sync;
+type Obey = dyn Fn(&Directive) -> Option<Result<(), Error>> + Send + Sync;
 
 pub struct Scribe {
     book: Arc<Book>,
@@ -39,14 +44,14 @@ impl Scribe {
     pub fn of_session(
         state: &Path,
         session: &str,
-        obey: impl Fn(&Order) -> Option<Result<(), Error>> + Send + Sync + 'static,
+        obey: impl Fn(&Directive) -> Option<Result<(), Error>> + Send + Sync + 'static,
     ) -> Result<Arc<Self>, Error> {
         Self::open(state.into(), session.into(), false, Arc::new(obey))
     }
 
     pub fn of_run(
         places: &stockade_policy::Places,
-        obey: impl Fn(&Order) -> Option<Result<(), Error>> + Send + Sync + 'static,
+        obey: impl Fn(&Directive) -> Option<Result<(), Error>> + Send + Sync + 'static,
     ) -> Result<Arc<Self>, Error> {
         let owner = places.workspace.to_string_lossy().into();
         Self::open(places.state.clone(), owner, true, Arc::new(obey))
@@ -68,11 +73,7 @@ impl Scribe {
             needs_watcher,
             obey,
         });
-        let mut scribes = lock(&SCRIBES);
-        if scribes.is_empty() {
-            interrupt::spawn(attend_all)?;
-        }
-        scribes.push(Arc::downgrade(&scribe));
+        SCRIBES.add(&scribe)?;
         Ok(scribe)
     }
 
@@ -143,22 +144,5 @@ impl Scribe {
             })
         });
         traces.reverse();
-    }
-}
-
-fn attend_all() {
-    loop {
-        std::thread::sleep(INTERVAL);
-        let mut all = lock(&SCRIBES);
-        all.retain(|scribe| scribe.strong_count() > 0);
-        if all.is_empty() {
-            return;
-        }
-        let scribes: Vec<_> = all.iter().filter_map(Weak::upgrade).collect();
-        drop(all);
-        for group in scribes.chunk_by(|one, other| Arc::ptr_eq(&one.book, &other.book)) {
-            let is_watched = group[0].book.is_watched();
-            group.iter().for_each(|scribe| scribe.attend(is_watched));
-        }
     }
 }

@@ -117,7 +117,7 @@ impl Desk {
         };
         desk.policy()?;
         let desk = Arc::new(desk);
-        watch::add(&desk)?;
+        watch::WATCHED.add(&desk)?;
         Ok(desk)
     }
 

@@ -1,0 +1,43 @@
+//! One thread that looks in on every living value of a kind, and ends when there is none.
+
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use crate::lock::lock;
+use crate::{Error, interrupt};
+
+pub struct Rounds<T> {
+    /// The thread runs while this isn't empty.
+    members: Mutex<Vec<Weak<T>>>,
+    interval: Duration,
+    visit: fn(&[Arc<T>]),
+}
+
+impl<T: Send + Sync> Rounds<T> {
+    pub const fn new(interval: Duration, visit: fn(&[Arc<T>])) -> Self {
+        Self { members: Mutex::new(Vec::new()), interval, visit }
+    }
+
+    pub fn add(&'static self, member: &Arc<T>) -> Result<(), Error> {
+        let mut members = lock(&self.members);
+        if members.is_empty() {
+            interrupt::spawn(|| self.make())?;
+        }
+        members.push(Arc::downgrade(member));
+        Ok(())
+    }
+
+    fn make(&self) {
+        loop {
+            std::thread::sleep(self.interval);
+            let mut members = lock(&self.members);
+            members.retain(|member| member.strong_count() > 0);
+            if members.is_empty() {
+                return;
+            }
+            let living: Vec<_> = members.iter().filter_map(Weak::upgrade).collect();
+            drop(members);
+            (self.visit)(&living);
+        }
+    }
+}
