@@ -64,6 +64,11 @@ async function sign(key, message) {
   return base64.replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
 }
 
+async function fetchKey() {
+  const [bytes, use] = [decode(await call("key", {})), { name: "HMAC", hash: "SHA-256" }];
+  key = await crypto.subtle.importKey("raw", bytes, use, false, ["sign"]);
+}
+
 /**
  * Moves to the token of whichever console is on this port, if it proves to be one.
  * @param {CryptoKey} key
@@ -89,14 +94,10 @@ export async function follow(refresh, tell) {
   for (let isLost = false; ;) {
     try {
       if (isLost && key) await rejoin(key);
-      /** @type {Promise<string>} */
-      const waiting = call("wait", { stamp });
-      if (!key) {
-        const [text] = await Promise.all([call("key", {}), waiting]);
-        const use = { name: "HMAC", hash: "SHA-256" };
-        key = await crypto.subtle.importKey("raw", decode(text), use, false, ["sign"]);
-      }
-      const latest = await waiting;
+      // The first view waits for nothing. A change made meanwhile is caught by the next turn.
+      if (!key) await Promise.all([refresh(), fetchKey()]);
+      /** @type {string} */
+      const latest = await call("wait", { stamp });
       if (latest !== stamp) await refresh();
       [stamp, isLost] = [latest, false];
       tell(null);

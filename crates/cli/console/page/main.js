@@ -29,11 +29,14 @@ async function fetchPage(route) {
   });
 }
 
-/** @returns {Promise<void>} */
-async function refresh() {
+/**
+ * @param {Overview} [known]
+ * @returns {Promise<void>}
+ */
+async function refresh(known) {
   const [turn, route] = [++begun, currentRoute()];
   const [overview, page] = await Promise.all([
-    call("overview", { closed, session: route.session }),
+    known ?? call("overview", { closed, session: route.session }),
     fetchPage(route),
   ]);
   if (turn < shown) return;
@@ -41,7 +44,7 @@ async function refresh() {
   const [first] = places(overview);
   if (!page && first && href(currentRoute()) === href(route)) {
     history.replaceState(null, "", href(first));
-    return refresh();
+    return refresh(overview);
   }
   const session = overview.sessions.find((it) => it.session === route.session);
   const workspace = session?.workspace ?? route.workspace;

@@ -5,8 +5,9 @@ import { call, decode, pause } from "./connection.js";
 import { h, note } from "./dom.js";
 import { size } from "./words.js";
 
-/** While output comes faster than it is kept, the page takes no more often than this. */
+/** While output comes faster than it is kept, the page takes only this much, this often. */
 const FLOOD_MS = 400;
+const FLOOD_BYTES = 16 << 10;
 
 /**
  * @param {string} run
@@ -40,12 +41,13 @@ export function output(run) {
   async function pull() {
     const tail = await call("output", { run, offset });
     const [bytes, isFlood] = [decode(tail.bytes), tail.offset > offset];
+    const shown = isFlood && hasGap && isRunning ? bytes.subarray(-FLOOD_BYTES) : bytes;
     if (isFlood) [screen, decoder, hasGap] = [new Screen(pane), new TextDecoder(), true];
     offset = tail.offset + bytes.length;
     if (bytes.length) {
       const follows = isFlood || pane.scrollHeight - pane.scrollTop - pane.clientHeight < 24;
       pane.hidden = false;
-      screen.write(decoder.decode(bytes, { stream: true }));
+      screen.write(decoder.decode(shown, { stream: true }));
       if (follows) pane.scrollTop = pane.scrollHeight;
     }
     explain();

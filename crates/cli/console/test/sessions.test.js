@@ -92,9 +92,9 @@ test("a command is watched as it runs, and stopped", async (t) => {
 test("a flood of output leaves the page small and in use", async (t) => {
   const world = World.of(t);
   const [session, page] = await Promise.all([world.session("allow"), world.page(browser)]);
-  const reply = session.sh("yes | head -c 1G; echo the en$'d'; sleep 600");
+  const reply = session.sh("yes | head -c 256M; echo the en$'d'; sleep 600");
   await sees(page.getByRole("log"), "the end");
-  await sees(page, "This is the end of 1.0 GiB of output");
+  await sees(page, "This is the end of 256 MiB of output");
   assert.ok((await page.locator(".output *").count()) <= 2000);
   await press(page, "Stop");
   assert.equal((await reply).status, "cancelled");

@@ -1,29 +1,50 @@
-//! The page's files, as they are written.
+//! The page's files.
 
 use super::http::Response;
 
-/// A `match` costs the binary no relocations, where a table of the files would.
-macro_rules! files {
-    ($name:expr, $($file:literal)*) => {
-        match $name {
-            $($file => include_str!(concat!("../../console/page/", $file)),)*
-            _ => return None,
-        }
+macro_rules! page {
+    ($name:literal) => {
+        include_str!(concat!("../../console/page/", $name))
     };
 }
 
-pub fn find(path: &str) -> Option<Response> {
-    let name = if path.is_empty() { "index.html" } else { path };
-    let content = files!(name,
-        "index.html" "style.css" "main.js" "activity.js" "ansi.js" "approvals.js" "artifact.js"
-        "changes.js" "connection.js" "denials.js" "diff.js" "dom.js" "frame.js" "header.js"
-        "keys.js" "markdown.js" "output.js" "plot.js" "route.js" "sidebar.js" "table.js"
-        "timeline.js" "undo.js" "words.js"
-    );
-    let mime = match name.rsplit_once('.')?.1 {
-        "html" => "text/html",
-        "css" => "text/css",
-        _ => "text/javascript",
+/// One string, since a table of the files would cost every start its relocations.
+macro_rules! joined {
+    ($($name:literal)*) => {
+        concat!($(page!($name), "\0"),*)
     };
-    Some(Response::new(200, mime, content))
+}
+
+/// A module comes after those that it uses as it loads.
+const MODULES: &str = joined!(
+    "dom.js" "words.js" "route.js" "connection.js" "activity.js" "ansi.js" "approvals.js"
+    "artifact.js" "changes.js" "denials.js" "diff.js" "frame.js" "header.js" "keys.js"
+    "markdown.js" "output.js" "plot.js" "sidebar.js" "table.js" "timeline.js" "undo.js" "main.js"
+);
+
+pub fn find(path: &str) -> Option<Response> {
+    Some(match path {
+        "" => Response::new(200, "text/html", page!("index.html")),
+        "style.css" => Response::new(200, "text/css", page!("style.css")),
+        "main.js" => {
+            let script: String = MODULES.split_terminator('\0').map(enclosed).collect();
+            Response::new(200, "text/javascript", script)
+        }
+        _ => return None,
+    })
+}
+
+/// A module as a function whose exports the others can see. Fetching each by itself would take
+/// most of the first page's time. An import must fit one line, and no two exports share a name.
+fn enclosed(module: &str) -> String {
+    const KEYWORDS: [&str; 4] = ["async", "class", "const", "function"];
+    let (mut body, mut names) = (String::new(), Vec::new());
+    for line in module.lines().filter(|line| !line.starts_with("import ")) {
+        let exported = line.strip_prefix("export ");
+        names
+            .extend(exported.and_then(|it| it.split([' ', '(']).find(|it| !KEYWORDS.contains(it))));
+        body.extend([exported.unwrap_or(line), "\n"]);
+    }
+    let names = names.join(", ");
+    format!("const {{ {names} }} = (() => {{\n{body}return {{ {names} }};\n}})();\n")
 }
