@@ -56,6 +56,18 @@ def work(rig: Rig) -> None:
     beside_bare(rig, "stat of 100,000 files", walk, rig.project(100_000), 41)
 
 
+def basic(rig: Rig) -> None:
+    levels = [["--isolation", level] for level in ("basic", "full")]
+    starts = [rig.stockade("/bin/true", flags=flags) for flags in levels]
+    ours, full = rig.compare(starts, rig.project(100), runs=50, rounds=10)
+    row("start with basic isolation / full", ours / full, 1, "x", f"{ours:.2f} ms, {full:.2f} ms")
+    read = ["sh", "-c", "find group* -type f -exec cat {} +"]
+    commands = [rig.stockade(*read, flags=flags) for flags in levels]
+    ours, full = rig.compare(commands, rig.project(10_000), runs=1, rounds=11)
+    added = (ours - full) / 10
+    row("added to each open by basic isolation", added, 50, " µs", f"{ours:.0f} ms, {full:.0f} ms")
+
+
 def library(rig: Rig) -> None:
     argv = ["cargo", "bench", "--quiet", "--locked", "-p", "stockade", "--bench", "large_host"]
     output = subprocess.run(argv, check=True, stdout=subprocess.PIPE, text=True).stdout
@@ -67,6 +79,7 @@ AREAS: dict[str, Callable[[Rig], None]] = {
     "start": start,
     "survey": survey,
     "work": work,
+    "basic": basic,
     "library": library,
     "network": network,
     "undo": undo,

@@ -19,6 +19,17 @@ pub struct Hooks {
     pub denied: Box<dyn Fn(Denial) + Send + Sync>,
     /// Makes a socket of this family, type and protocol in the command's network.
     pub socket_inside: Box<dyn Fn([i32; 3]) -> io::Result<OwnedFd> + Send + Sync>,
+    /// Set where the command has no network of its own.
+    pub relay: Option<Relay>,
+}
+
+/// Whoever brings a command's connections to a [`Role::Relayed`] listener.
+pub struct Relay {
+    /// Each starts with this, and then the IPv4 address and the port that the command asked for.
+    /// Anyone on the host can reach the listener.
+    pub password: [u8; 16],
+    /// Connects to a port of the command's own `localhost`, in non-blocking mode.
+    pub connect_inside: Box<dyn Fn(u16) -> io::Result<OwnedFd> + Send + Sync>,
 }
 
 /// Serves a sandbox's sockets until it is dropped. Its thread sleeps in `poll`, with no runtime,
@@ -46,6 +57,7 @@ impl Egress {
             match role {
                 Role::Proxy => doors.push((Door::Proxy, socket)),
                 Role::Redirected => doors.push((Door::Redirected, socket)),
+                Role::Relayed => doors.push((Door::Relayed, socket)),
                 Role::Direct => doors.push((Door::Direct, socket)),
                 Role::NameServer => doors.push((Door::NameServer, socket)),
                 Role::Observer => observer = Observer::new(socket).ok(),

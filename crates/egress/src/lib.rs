@@ -26,7 +26,7 @@ mod traffic;
 mod tunnel;
 mod wire;
 
-pub use egress::{Egress, Hooks};
+pub use egress::{Egress, Hooks, Relay};
 pub use error::Error;
 pub use layout::{Kind, Layout, Request, Role, Socket};
 pub use plan::{Plan, Settings};

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use stockade_policy::network::Network;
 
-use crate::layout::{NAME_SERVER, OWN, PROXY, ipv6_twin};
+use crate::layout::{NAME_PORT, NAME_SERVER, OWN, PROXY, ipv6_twin};
 use crate::outbound::{Outside, Resolver, Upstream};
 use crate::secret::{BUNDLE_VARIABLES, Secrets, Trust};
 use crate::{Egress, Error, Hooks, Layout, Role};
@@ -82,6 +82,11 @@ impl Plan {
     /// The addresses, routes and sockets to make.
     pub fn layout(&self) -> Layout {
         if self.is_on_host { Layout::default() } else { Layout::new(&self.rules, self.hosts) }
+    }
+
+    /// In place of a layout: the ports of `localhost` that a relay must bring here.
+    pub fn relayed_ports(&self) -> &'static [u16] {
+        if self.hosts { const { &[PROXY.port(), NAME_PORT] } } else { &[] }
     }
 
     /// The command's variables, over any others. `bundle` is where it finds [`Self::ca_bundle`].

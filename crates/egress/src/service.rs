@@ -26,6 +26,7 @@ pub enum Door {
     Proxy,
     Redirected,
     Direct,
+    Relayed,
     Published,
     NameServer,
 }

@@ -54,6 +54,21 @@ pub trait Grounds: Send + Sync {
 pub trait Network: Send + Sync {
     /// Makes a socket inside for each family, type and protocol.
     fn sockets(&self, shapes: &[[i32; 3]]) -> Vec<io::Result<OwnedFd>>;
+
+    /// Set where commands have no network of their own to make sockets in.
+    fn relay(self: Arc<Self>) -> Option<Arc<dyn Relay>> {
+        None
+    }
+}
+
+/// Brings commands' connections to one listener on the host's loopback.
+pub trait Relay: Send + Sync {
+    /// The listener, and a password. Each connection starts with that, and then the IPv4 address
+    /// and the port that the command asked for. Those to `ports` of `localhost` come there too.
+    fn listen(&self, ports: &[u16]) -> io::Result<(OwnedFd, [u8; 16])>;
+
+    /// A connection to a server of the commands' own, in non-blocking mode.
+    fn connect_inside(&self, port: u16) -> io::Result<OwnedFd>;
 }
 
 /// What a sandbox has beyond its policy.
@@ -107,6 +122,8 @@ pub struct Remains {
     pub discarded: Vec<PathBuf>,
     /// Why its writes to a cache were not kept.
     pub unkept: Option<Error>,
+    /// The folder that stood for `/` in the paths of its private home, if they were not the real ones.
+    pub prefix: Option<PathBuf>,
 }
 
 /// A command in its sandbox. Dropping it kills everything inside.

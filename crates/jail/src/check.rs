@@ -5,8 +5,6 @@
 pub struct Check {
     /// What it is.
     pub name: &'static str,
-    /// Whether no command can run without it.
-    pub is_required: bool,
     /// What was found.
     pub detail: String,
     /// How to get it, if it is missing.

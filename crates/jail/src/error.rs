@@ -30,6 +30,20 @@ impl Error {
         Self { is_stale, ..self }
     }
 
+    /// The remedy, if one is known.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn known_remedy(&self) -> Option<&str> {
+        self.remedy.as_deref()
+    }
+
+    /// Whether the host forbids or lacks what was tried, and is not just short of something for now.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn is_lasting(&self) -> bool {
+        use libc::{EACCES, EINVAL, ENOSPC, ENOSYS, EPERM, EROFS, EUSERS};
+        let lasting = [EPERM, EACCES, ENOSPC, EINVAL, ENOSYS, EUSERS, EROFS];
+        self.cause.raw_os_error().is_some_and(|errno| lasting.contains(&errno))
+    }
+
     /// Whether a path changed after the policy was resolved, so that resolving again may succeed.
     pub fn is_stale(&self) -> bool {
         self.is_stale

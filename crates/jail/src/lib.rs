@@ -21,7 +21,7 @@ pub mod seatbelt;
 mod terminal;
 mod wrapped;
 
-pub use backend::{Backend, Enclosure, Event, Grounds, Network, Process, Remains, Site};
+pub use backend::{Backend, Enclosure, Event, Grounds, Network, Process, Relay, Remains, Site};
 pub use check::Check;
 pub use error::Error;
 pub use launch::{Ending, Launch, Outcome, Role, Usage};
@@ -30,7 +30,8 @@ use linux as native;
 #[cfg(target_os = "macos")]
 use macos as native;
 pub use native::{
-    Layer, built_in, detach, probe, refuses_host_sockets, with_signals_blocked, without_sigpipe,
+    Layer, best_level, built_in, detach, learn_limits, probe, refuses_host_sockets,
+    with_signals_blocked, without_sigpipe,
 };
 pub use observer::{Call, Observer, Purpose};
 pub use wrapped::{Wrapper, Wrapping};

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{Isolation, IsolationLevel};
+use crate::Isolation;
 
 /// The result of [`doctor`].
 #[derive(Clone, Debug, Serialize)]
@@ -30,16 +30,15 @@ pub struct Check {
 
 /// Probes this host by setting up real sandboxes. It runs no program.
 pub fn doctor() -> Diagnosis {
-    let (found, missing) = stockade_jail::probe();
-    let can_run = found.iter().all(|check| !check.is_required || check.remedy.is_none());
-    let checks = found.into_iter().map(|stockade_jail::Check { name, detail, remedy, .. }| Check {
+    let (found, level) = stockade_jail::probe();
+    let checks = found.into_iter().map(|stockade_jail::Check { name, detail, remedy }| Check {
         name: name.into(),
         ok: remedy.is_none(),
         detail,
         remedy,
     });
     Diagnosis {
-        isolation: can_run.then(|| Isolation::new(IsolationLevel::Full, missing)),
+        isolation: level.map(|(level, missing)| Isolation::new(level, missing)),
         checks: checks.collect(),
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use stockade_jail::{Backend, Wrapper};
 use stockade_policy::{
-    AgentPreset, Base, Denial, Host, Kind, Places, Policy, Settings, latest, within,
+    AgentPreset, Base, Denial, Host, IsolationLevel, Kind, Places, Policy, Settings, latest, within,
 };
 
 use crate::host::{RealHost, read_small};
@@ -15,6 +15,9 @@ use crate::{Error, Sandbox};
 
 /// The name of a workspace's own policy file.
 pub const PROJECT_FILE: &str = "stockade.toml";
+
+/// Sets the default of `--isolation`, as a CI job or an image may want to.
+const LEVEL_VARIABLE: &str = "STOCKADE_ISOLATION";
 
 /// Everything that was asked for, before the host's files are looked at.
 pub struct Request {
@@ -77,6 +80,11 @@ impl Request {
     pub fn gather_from(sandbox: &Sandbox, current: Option<PathBuf>) -> Result<Self, Error> {
         let mut request = Self::locate_from(sandbox, current)?;
         request.layers.extend(sandbox.agent.map(AgentPreset::layer));
+        if let Some(level) = request.host.variable(LEVEL_VARIABLE) {
+            let level = level.to_string_lossy().parse();
+            let level = level.map_err(|why| Error::invalid(format!("${LEVEL_VARIABLE}: {why}")))?;
+            request.layers.push(Settings { isolation: Some(level), ..Settings::default() });
+        }
         let user =
             request.places.user.folder(&request.host, Base::Config).join("stockade/config.toml");
         request.obey(user, false)?;
@@ -140,9 +148,17 @@ impl Request {
     pub fn backend(&self) -> Result<&dyn Backend, stockade_jail::Error> {
         match &self.own_backend {
             Some(own) => Ok(own),
-            None => stockade_jail::built_in(
-                latest(&self.layers, |layer| layer.isolation).unwrap_or_default(),
+            None => stockade_jail::built_in(self.level()),
+        }
+    }
+
+    /// The level that was asked for, or that `auto` stands for on this host.
+    pub fn level(&self) -> IsolationLevel {
+        match latest(&self.layers, |layer| layer.isolation).unwrap_or_default() {
+            IsolationLevel::Auto => stockade_jail::best_level(
+                latest(&self.layers, |layer| layer.proc).unwrap_or_default(),
             ),
+            asked => asked,
         }
     }
 

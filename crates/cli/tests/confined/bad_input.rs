@@ -62,11 +62,12 @@ fn command_does_not_run_when_confinement_cannot_be_set_up() {
     let p = Project::new();
     for kind in ["user", "net", "ipc"] {
         let script = format!(
-            "unshare -r sh -c 'echo 0 > /proc/sys/user/max_{kind}_namespaces; stockade run -- touch ran'"
+            "unshare -r sh -c 'echo 0 > /proc/sys/user/max_{kind}_namespaces; stockade run --isolation full -- touch ran'"
         );
         p.try_host(&script).refused(&format!("user.max_{kind}_namespaces"));
     }
-    let covered = "unshare -rm sh -c 'mount -t tmpfs cover /proc/driver; stockade run";
+    let covered =
+        "unshare -rm sh -c 'mount -t tmpfs cover /proc/driver; stockade run --isolation full";
     p.try_host(&format!("{covered} -- touch ran'")).refused("--proc empty");
     assert!(!p.has("ran"));
     p.host(&format!("{covered} --proc empty -- touch ran'"));

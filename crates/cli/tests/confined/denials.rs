@@ -73,16 +73,23 @@ fn denial_tells_nothing_of_what_is_hidden() {
 }
 
 #[test]
+fn trace_sees_a_look_at_a_path_outside() {
+    let p = furnished();
+    let report = p.report(&["--trace"], "test -e $OUTSIDE/f || :");
+    assert_eq!(report["denials"][0]["target"], json!(p.outside.join("f")));
+}
+
+#[test]
 fn trace_sees_what_a_program_swallows_and_nothing_in_ordinary_work() {
     let p = furnished();
-    let swallowed = "cd src; cat a.key 2> /dev/null || test -e $OUTSIDE/f || :";
+    let swallowed = "cd src; cat a.key 2> /dev/null || cat $OUTSIDE/f 2> /dev/null || :";
     assert_eq!(p.report(&[], swallowed)["denials"], json!([]));
     let denials = &p.report(&["--trace"], swallowed)["denials"];
     assert_eq!(
         json!([denials[0]["target"], denials[1]["target"]]),
         json!([p.ws.join("src/a.key"), p.outside.join("f")])
     );
-    let work = "git commit -qam x --allow-empty; git config user.name A; mkdir -p ~/a/b $WS/c; touch ~/a/b/f /tmp/f; rm -r ~/a; ls ~ /";
+    let work = "git commit -qam x --allow-empty; git config user.name A; mkdir -p ~/a/b $WS/c; touch ~/a/b/f /tmp/$TAG-f; rm -r ~/a; ls ~ /";
     assert_eq!(p.report(&["--trace"], work)["denials"], json!([]));
 }
 

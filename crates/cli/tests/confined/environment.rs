@@ -5,7 +5,7 @@ use crate::fixture::Project;
 #[test]
 fn only_listed_and_granted_variables_get_in() {
     let p = Project::new().env("API_KEY", "canary").env("LC_TIME", "C").env("RUST_LOG", "debug");
-    let script = "env; cat /proc/*/environ /proc/*/cmdline";
+    let script = "env; cat /proc/*/environ /proc/*/cmdline || :";
     let seen = p.run(&["--env", "RUST_LOG", "--env", "A=b=c", "--env", "UNSET"], script).ok();
     assert!(
         ["LC_TIME=C\n", "RUST_LOG=debug\n", "A=b=c\n"].iter().all(|line| seen.contains(line)),

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use crate::fixture::{Project, finish};
+use crate::fixture::{Project, finish, is_basic, oldest_abi};
 
 #[test]
 fn workspace_is_writable_unless_the_mode_is_read_only() {
@@ -73,16 +73,18 @@ fn each_command_has_a_tmpdir_that_is_gone_afterwards() {
 fn home_is_private_and_the_report_lists_what_was_thrown_away() {
     let p = Project::new();
     p.write("../.bashrc", "mine");
-    let report = p.report(
-        &[],
-        "test $HOME = $ROOT/home; echo x >> ~/.bashrc; mkdir -p ~/a/many; touch ~/a/many/{1..500}",
-    );
+    let report = p.report(&[], "echo x >> ~/.bashrc; mkdir -p ~/a/many; touch ~/a/many/{1..500}");
     assert_eq!(
         report["discarded"],
         serde_json::json!([p.home.join(".bashrc"), p.home.join("a/many")])
     );
     assert_eq!(p.read("../.bashrc"), "mine");
     assert_eq!(p.report(&[], "true")["discarded"], serde_json::json!([]));
+}
+
+#[test]
+fn home_has_its_real_path() {
+    Project::new().run(&[], "test $HOME = $ROOT/home").ok();
 }
 
 #[test]
@@ -117,8 +119,11 @@ fn grants_may_be_symlinks_missing_or_oddly_named() {
 #[test]
 fn read_grant_takes_nothing_from_the_workspace() {
     let p = Project::new();
-    p.run(&["--allow-read", "src", "--allow-read", "/"], "touch src/new /tmp/x; test -d /var/log")
-        .ok();
+    p.run(
+        &["--allow-read", "src", "--allow-read", "/"],
+        "touch src/new /tmp/$TAG-x; test -d /var/log",
+    )
+    .ok();
 }
 
 #[test]
@@ -151,9 +156,12 @@ fn denied_path_cannot_be_freed_by_moving_its_folder() {
 #[test]
 fn full_access_opens_the_files_and_nothing_else() {
     let p = Project::new().env("API_KEY", "canary");
-    let script = "echo x > $OUTSIDE/f; test -z \"$API_KEY\"; test $$ = 2; test $(grep -c : /proc/net/dev) = 1";
+    let script = "echo x > $OUTSIDE/f; test -z \"$API_KEY\"; ! cat /proc/1/environ";
     p.run(&["--mode", "full-access"], script).ok();
     assert!(p.has("$OUTSIDE/f"));
+    let host = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let connect = format!(": < /dev/tcp/127.0.0.1/{}", host.local_addr().unwrap().port());
+    p.run(&["--mode", "full-access"], &connect).fails("Connection refused");
 }
 
 #[test]
@@ -186,7 +194,7 @@ fn toolchain_on_path_comes_with_its_installation_and_no_more() {
         chmod +x */bin/*; ln -s ../other/bin/other-tool bin/"#,
     );
     assert_eq!(
-        p.run(&[], "sdk-tool; other-tool; test ! -e ~/sdk/notes; test ! -e $OUTSIDE").ok(),
+        p.run(&[], "sdk-tool; other-tool; test ! -e ~/sdk/notes; ! cat $OUTSIDE/f").ok(),
         "sdk\nother\n"
     );
     p.run(&[], "echo x > ~/sdk/bin/sdk-tool").fails("Read-only");
@@ -224,8 +232,8 @@ fn no_file_appears_in_the_workspace() {
 }
 
 #[test]
-fn mounts_hold_at_every_landlock_abi() {
-    for abi in ["0", "1", "2", "3", "5", "6", "8"] {
+fn grants_hold_at_every_landlock_abi() {
+    for abi in ["0", "1", "2", "3", "5", "6", "8"].into_iter().filter(|&abi| abi >= oldest_abi()) {
         let p = Project::new().env("STOCKADE_LANDLOCK_ABI", abi);
         p.write("$OUTSIDE/f", "kept");
         p.run(
@@ -236,7 +244,8 @@ fn mounts_hold_at_every_landlock_abi() {
         assert!(p.has("src/r") && p.read("$OUTSIDE/f") == "kept");
         let missing = p.report(&[], "true")["isolation"]["missing"].to_string();
         assert!(
-            missing.contains("pathname sockets") && missing.contains("landlock") == (abi < "2"),
+            missing.contains("pathname sockets") != is_basic()
+                && missing.contains("landlock") == (abi < "2"),
             "{missing}"
         );
     }

@@ -70,6 +70,16 @@ impl Done {
     }
 }
 
+/// Whether this pass of the suite is against basic isolation.
+pub fn is_basic() -> bool {
+    std::env::var_os("STOCKADE_TEST_BASIC").is_some()
+}
+
+/// The oldest Landlock ABI that the level under test runs on.
+pub fn oldest_abi() -> &'static str {
+    if is_basic() { "1" } else { "0" }
+}
+
 pub fn finish(command: &mut Command) -> Done {
     let output = command.output().unwrap();
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
@@ -147,7 +157,8 @@ impl Project {
             home.display(),
             root.display()
         );
-        let env = vec![("PATH".into(), path), ("LANG".into(), "C.UTF-8".into())];
+        let mut env = vec![("PATH".into(), path), ("LANG".into(), "C.UTF-8".into())];
+        env.extend(is_basic().then(|| ("STOCKADE_ISOLATION".into(), "basic".into())));
         let project = Self { root, home, ws, outside, user, env, _folder: folder };
         finish(project.command("bash").current_dir("/").args(["-ec", PROJECT])).ok();
         project
@@ -159,12 +170,11 @@ impl Project {
         self
     }
 
-    /// Replaces `$WS`, `$OUTSIDE` and `$ROOT`.
+    /// Replaces `$WS`, `$OUTSIDE`, `$ROOT`, and `$TAG` with a word that no other test has.
     pub fn fill(&self, text: &str) -> String {
+        let text = text.replace("$TAG", self.root.file_name().unwrap().to_str().unwrap());
         let names = [("$WS", &self.ws), ("$OUTSIDE", &self.outside), ("$ROOT", &self.root)];
-        names
-            .iter()
-            .fold(text.into(), |text, (name, path)| text.replace(name, path.to_str().unwrap()))
+        names.iter().fold(text, |text, (name, path)| text.replace(name, path.to_str().unwrap()))
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
@@ -260,6 +270,11 @@ impl Project {
 
 impl Drop for Project {
     fn drop(&mut self) {
+        if is_basic() {
+            // What a Stockade that was killed has left in the host's /tmp.
+            let script = r#"rm -rf /tmp/$TAG-* $(grep -aohE '/tmp/stockade-[0-9A-Z]{6}' "$HOME"/.local/state/stockade/workspaces/*/layers/*/work/basic/journal)"#;
+            let _ = self.command("sh").current_dir("/").args(["-c", &self.fill(script)]).output();
+        }
         let _ = Command::new("find")
             .arg(&self.root)
             .args(["-type", "d", "!", "-perm", "-700", "-exec", "chmod", "u+rwx", "{}", ";"])

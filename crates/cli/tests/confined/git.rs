@@ -125,7 +125,9 @@ fn switching_to_a_branch_with_other_agent_settings_works() {
     p.host("echo a > .mcp.json; git add -A; git commit -qm a; git switch -qc other; echo b > .mcp.json; git commit -qam b");
     assert_eq!(p.report(&[], "git switch -q main; sleep 0.2")["denials"], serde_json::json!([]));
     assert_eq!(p.read(".mcp.json"), "a\n");
-    p.run(&[], "echo planted > .mcp.json; git commit -qam planted").ok();
+    // Staged without the file, which Stockade may take back before git has read it.
+    let stage = "git update-index --cacheinfo 100644,$(echo planted | git hash-object -w --stdin),.mcp.json";
+    p.run(&[], &format!("{stage}; git commit -qm planted; echo planted > .mcp.json")).ok();
     assert_eq!(p.read(".mcp.json"), "a\n");
 }
 

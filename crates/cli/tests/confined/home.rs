@@ -31,7 +31,7 @@ fn credential_stores_stay_hidden_under_a_grant_of_the_home_folder() {
 fn symlink_in_the_workspace_cannot_turn_a_grant_on_a_credential_store() {
     let p = Project::new();
     p.write("../.ssh/config", "canary");
-    for target in ["~/.ssh", "~/.ssh/config"] {
+    for target in ["$ROOT/home/.ssh", "$ROOT/home/.ssh/config"] {
         p.run(&[], &format!("ln -sfn {target} data")).ok();
         assert_eq!(
             p.run(&["--allow-read", "data"], "cat data data/config ~/.ssh/config || :").ok(),

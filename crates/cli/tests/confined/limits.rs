@@ -34,7 +34,7 @@ fn memory_limit_counts_the_whole_tree() {
             (&"limit_exceeded".into(), &"memory".into())
         );
         assert_eq!(p.report(&["--memory", "1GiB"], &hogs(0))["status"], "exited");
-        let filler = "head -c 300M /dev/zero > /tmp/f; sleep 600";
+        let filler = "head -c 300M /dev/zero > /tmp/$TAG-f; sleep 600";
         assert_eq!(p.report(&["--memory", "64MiB"], filler)["status"], "limit_exceeded");
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::json;
 
-use crate::fixture::{Project, eventually, repeats};
+use crate::fixture::{Project, eventually, is_basic, repeats};
 use crate::sessions::peer::Peer;
 
 #[test]
@@ -36,6 +36,9 @@ fn concurrent_sessions_never_cross_and_leave_nothing_behind() {
     let script =
         "read name < name; read given; last=none; test -e /tmp/last && read last < /tmp/last
         echo $given > /tmp/last; echo $name $last $given; echo $TURN >&2; exit $((TURN % 7))";
+    // With basic isolation, one name in /tmp is one session's.
+    let last = p.fill(if is_basic() { "/tmp/$TAG-$name" } else { "/tmp/last" });
+    let script = &script.replace("/tmp/last", &last);
     let send = |peer: &mut Peer, number: usize, turn: usize| {
         let argv = ["/bin/sh", "-c", script];
         let (stdin, env) = (format!("{number}-{turn}\n"), json!({ "TURN": turn.to_string() }));

@@ -1,6 +1,6 @@
 //! The host goes on working while a command runs.
 
-use crate::fixture::{Project, eventually};
+use crate::fixture::{Project, eventually, is_basic};
 
 /// Says that it is ready once the watch has long been running, and waits for the host.
 const PAUSE: &str = "sleep 0.3; touch ready; until test -e go; do sleep 0.02; done";
@@ -18,8 +18,10 @@ fn secret_that_the_host_replaces_is_masked_again() {
 #[test]
 fn hosts_git_settings_survive_and_the_commands_do_not() {
     let p = Project::new();
+    // Full isolation takes a moment to put the private copy back.
+    let is_copy = if is_basic() { "true" } else { "test -L .git/config" };
     let script = format!(
-        "{PAUSE}; until test -L .git/config; do sleep 0.02; done; git config core.pager planted; git config user.name Other"
+        "{PAUSE}; until {is_copy}; do sleep 0.02; done; git config core.pager planted; git config user.name Other"
     );
     let run = p.start(&["--timeout", "30"], &script);
     p.host("git config core.editor mine; touch go");

@@ -2,7 +2,7 @@
 
 use std::os::unix::process::CommandExt;
 
-use crate::fixture::{Project, eventually, finish};
+use crate::fixture::{Project, eventually, finish, oldest_abi};
 
 /// A daemon that holds a lock for as long as it lives.
 const DAEMON: &str =
@@ -14,18 +14,44 @@ fn is_daemon_gone(p: &Project) -> bool {
 }
 
 #[test]
-fn host_processes_cannot_be_seen_or_signalled() {
+fn host_processes_cannot_be_signalled_slowed_or_read() {
+    for abi in [oldest_abi(), "99"] {
+        let p = Project::new().env("STOCKADE_LANDLOCK_ABI", abi);
+        let mut victim = p.start_on_host("touch ready; exec sleep 600");
+        let pid = victim.0.id();
+        for script in
+            ["kill -0 $0", "prlimit -p $0 --core=0", "renice -n 19 -p $0", "cat /proc/$0/environ"]
+        {
+            let script = script.replace("$0", &pid.to_string());
+            p.host(&script);
+            p.run(&[], &script).fails("");
+        }
+        p.run(&[], &format!("kill {pid}")).fails("kill: ");
+        assert!(victim.0.try_wait().unwrap().is_none());
+    }
+}
+
+#[test]
+fn signal_to_every_process_stays_inside() {
+    // In a PID namespace of the test's own.
+    let script = "sleep 600 & stockade run -c 'sleep 600 & kill -KILL -1; wait $! || echo $?'; kill $!; wait $! || echo $?";
+    for abi in [oldest_abi(), "99"] {
+        let p = Project::new().env("STOCKADE_LANDLOCK_ABI", abi);
+        p.write("inside.sh", script);
+        assert_eq!(p.host("unshare -rpf --mount-proc bash -e inside.sh"), "137\n143\n");
+    }
+}
+
+#[test]
+fn host_processes_are_not_listed() {
     let p = Project::new();
-    let mut victim = p.start_on_host("touch ready; exec sleep 600");
-    p.run(&[], &format!("kill {}", victim.0.id())).fails("No such process");
-    assert_eq!(p.run(&[], "kill -KILL -1 || :; echo /proc/[0-9]*").ok(), "/proc/2\n");
-    assert!(victim.0.try_wait().unwrap().is_none());
+    assert_eq!(p.run(&[], "echo /proc/[0-9]*").ok(), "/proc/2\n");
     assert_eq!(p.run(&["--proc", "empty"], "ls -A /proc").ok(), "");
 }
 
 #[test]
 fn signal_to_the_own_group_stays_inside() {
-    for abi in ["0", "99"] {
+    for abi in [oldest_abi(), "99"] {
         let p = Project::new().env("STOCKADE_LANDLOCK_ABI", abi);
         let script = "setsid -w bash -c 'stockade run -c \"kill -TERM 0\"; echo alive $?'";
         assert_eq!(p.host(script), "alive 143\n");
@@ -34,13 +60,14 @@ fn signal_to_the_own_group_stays_inside() {
 
 #[test]
 fn init_cannot_be_inspected() {
-    let script = r#"python3 -c 'import ctypes, os
+    let script = r#"exec python3 -c 'import ctypes, os
 libc = ctypes.CDLL(None)
-print(os.path.exists("/proc/1"), libc.ptrace(0x4206, 1, 0, 0), libc.syscall(438, os.pidfd_open(1), 3, 0))'"#;
-    for abi in ["0", "99"] {
+init = os.getppid()
+print(libc.open(b"/proc/%d/environ" % init, 0), libc.ptrace(0x4206, init, 0, 0), libc.syscall(438, os.pidfd_open(init), 3, 0))'"#;
+    for abi in [oldest_abi(), "99"] {
         assert_eq!(
             Project::new().env("STOCKADE_LANDLOCK_ABI", abi).run(&[], script).ok(),
-            "False -1 -1\n"
+            "-1 -1 -1\n"
         );
     }
 }
@@ -93,23 +120,38 @@ fn signal_to_stockades_group_reaches_the_commands_group() {
 #[test]
 fn command_has_no_capabilities_and_cannot_gain_any() {
     let status = Project::new()
-        .run(&[], "grep -E '^(Cap|NoNew|Seccomp:)' /proc/self/status | cut -f2 | xargs")
+        .run(&[], "grep -E '^(Cap[^B]|NoNew|Seccomp:)' /proc/self/status | cut -f2 | xargs")
         .ok();
-    assert_eq!(status, format!("{}1 2\n", "0000000000000000 ".repeat(5)));
+    assert_eq!(status, format!("{}1 2\n", "0000000000000000 ".repeat(4)));
 }
 
 #[test]
 fn kernel_settings_are_not_writable_even_for_root() {
-    Project::as_caller()
-        .run(&[], "test ! -w /proc/sys/kernel/core_pattern; test ! -w /proc/sysrq-trigger")
-        .ok();
+    // Nothing is written, even if it opens.
+    for setting in ["/proc/sys/kernel/core_pattern", "/proc/sys/kernel/hostname"] {
+        Project::as_caller().run(&[], &format!(": >> {setting}")).fails(setting);
+    }
 }
 
 #[test]
-fn host_shared_memory_is_out_of_sight() {
+fn host_shared_memory_is_out_of_reach() {
     // In an IPC namespace of the test's own.
-    let script = "unshare -ri bash -ec 'ipcmk -M 4096 > /dev/null; ipcs -m | grep -c 4096; stockade run -c \"ipcs -m | grep -c 4096 || :\"'";
-    assert_eq!(Project::new().host(script), "1\n0\n");
+    let script = "unshare -ri bash -ec 'ipcmk -M 4096 > /dev/null; stockade run -c \"ipcrm -m 0\" || echo refused; ipcrm -m 0'";
+    assert_eq!(Project::new().host(script), "refused\n");
+}
+
+#[test]
+fn own_shared_memory_works() {
+    Project::new().run(&[], "ipcmk -M 4096").ok();
+}
+
+#[test]
+fn nothing_outlives_a_process_group_that_is_killed() {
+    let p = Project::new();
+    let script = format!("{DAEMON}; touch ready; sleep 600");
+    let run = p.start_command(p.confined(&[], &script).process_group(0));
+    p.host(&format!("kill -KILL -- -{}", run.0.id()));
+    eventually("the daemon is gone", || is_daemon_gone(&p));
 }
 
 #[test]

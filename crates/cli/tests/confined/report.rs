@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::fixture::Project;
+use crate::fixture::{Project, is_basic};
 
 #[test]
 fn report_has_every_field_of_the_contract() {
@@ -16,10 +16,13 @@ fn report_has_every_field_of_the_contract() {
         ("packages", json!([])),
         ("denials", json!([])),
         ("discarded", json!([])),
-        ("isolation", json!({"level": "full", "missing": []})),
     ] {
         assert_eq!(report.get(field), Some(&value), "{field}");
     }
+    let (level, missing) = (&report["isolation"]["level"], &report["isolation"]["missing"]);
+    assert!(
+        level == if is_basic() { "basic" } else { "full" } && (*missing != json!([])) == is_basic()
+    );
     assert!(report["id"].is_string() && report["duration_ms"].is_u64());
 }
 
@@ -67,5 +70,5 @@ fn doctor_names_the_remedy_for_what_is_missing() {
     let done = p.try_host(
         "unshare -r sh -c 'echo 0 > /proc/sys/user/max_user_namespaces; stockade doctor'",
     );
-    assert!(done.code == 1 && done.out.contains("sysctl -w user.max_user_namespaces"), "{done:?}");
+    assert!(done.code == 0 && done.out.contains("sysctl -w user.max_user_namespaces"), "{done:?}");
 }

@@ -32,12 +32,36 @@ fn host_loopback_is_reached_only_with_direct_network() {
 }
 
 #[test]
-fn own_servers_work_on_both_loopbacks_and_on_unix_sockets() {
+fn own_servers_work_on_localhost_and_on_unix_sockets() {
     let script = r#"python3 -c 'from socket import *
-for family, address in [(AF_INET, ("127.0.0.1", 0)), (AF_INET6, ("::1", 0)), (AF_UNIX, "s"), (AF_UNIX, "/tmp/s"), (AF_UNIX, "\0s")]:
+for family, address in [(AF_INET, ("localhost", 0)), (AF_INET, ("", 0)), (AF_INET6, ("::1", 0)), (AF_UNIX, "s"), (AF_UNIX, "/tmp/$TAG-s"), (AF_UNIX, "\0s")]:
     s = socket(family); s.bind(address); s.listen(); socket(family).connect(s.getsockname())
+four = create_server(("", 0)); port = four.getsockname()[1]; six = create_server(("", port), family=AF_INET6)
+for server, address in [(four, "127.0.0.1"), (six, "::1")]: client = create_connection((address, port)); server.accept()'"#;
+    Project::new().run(&[], script).ok();
+}
+
+#[test]
+fn own_loopback_is_the_only_interface_and_has_udp() {
+    let script = r#"python3 -c 'from socket import *
+s = socket(AF_INET, SOCK_DGRAM); s.bind(("127.0.0.1", 0)); s.sendto(b"x", s.getsockname()); s.recv(1)
 print([name for _, name in if_nameindex()])'"#;
     assert_eq!(Project::new().run(&[], script).ok(), "['lo']\n");
+}
+
+#[test]
+fn host_server_on_every_address_is_out_of_reach() {
+    // In a network namespace of the test's own.
+    let p = Project::new();
+    p.write("inside.py", r#"import fcntl, socket, struct, subprocess
+fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH22x", b"lo", 0x49))
+tcp, udp = socket.create_server(("", 8000)), socket.socket(type=socket.SOCK_DGRAM)
+udp.bind(("", 8000))
+reach = "for a in 127.0.0.1 127.9.9.9 0.0.0.0 ::ffff:127.0.0.1; do : < /dev/tcp/$a/8000; echo > /dev/udp/$a/8000; done"
+for flags in [[], ["--allow-host", "api.test"], ["--direct-network"]]:
+    subprocess.run(["stockade", "run", *flags, "-c", reach + "; curl -sm 1 --noproxy '' localhost:8000"])
+    print(len(__import__("select").select([tcp, udp], [], [], 0)[0]))"#);
+    assert_eq!(p.host("unshare -rn python3 inside.py | grep -x '[0-9]'"), "0\n0\n2\n");
 }
 
 #[test]
@@ -74,10 +98,12 @@ fn abstract_host_socket_is_out_of_reach_even_with_direct_network() {
     let _server = serve(&p, "\\0$ROOT");
     assert_eq!(p.host(&connect("\\0$ROOT")), "hello\n");
     p.run(&[], &connect("\\0$ROOT")).fails("ConnectionRefused");
-    p.run(&["--direct-network"], &connect("\\0$ROOT")).fails("PermissionError");
+    p.run(&["--direct-network"], &connect("\\0$ROOT")).fails("Error: [Errno");
 
-    let old = p.env("STOCKADE_LANDLOCK_ABI", "5").report(&["--direct-network"], "true");
-    assert!(old["isolation"]["missing"].to_string().contains("abstract sockets"));
+    let p = p.env("STOCKADE_LANDLOCK_ABI", "5");
+    let old = p.report(&["--direct-network"], "true");
+    let is_open = p.run(&["--direct-network"], &connect("\\0$ROOT")).code == 0;
+    assert_eq!(old["isolation"]["missing"].to_string().contains("abstract sockets"), is_open);
 }
 
 #[test]
@@ -86,6 +112,6 @@ fn direct_network_follows_resolv_conf_into_run() {
     let script = r#"unshare -rm bash -ec '
         mkdir $ROOT/etc; cp -r /etc/passwd /etc/ld.so.cache $ROOT/etc; ln -s ../run/resolve/stub.conf $ROOT/etc/resolv.conf
         mount --bind $ROOT/etc /etc; mount -t tmpfs run /run; mkdir /run/resolve; echo nameserver > /run/resolve/stub.conf
-        touch /run/resolve/other; stockade run --direct-network -c "cat /etc/resolv.conf; ls /run/resolve"'"#;
-    assert_eq!(Project::new().host(script), "nameserver\nstub.conf\n");
+        touch /run/resolve/other; stockade run --direct-network -c "cat /etc/resolv.conf; ! cat /run/resolve/other"'"#;
+    assert_eq!(Project::new().host(script), "nameserver\n");
 }

@@ -56,8 +56,10 @@ fn interactive_shell_has_job_control_and_sees_a_resize() {
     for wrapper in ["", "sh -c '\"$@\"; exit $?' -"] {
         let screen = Screen::new(Project::new());
         screen.enter(&format!("{wrapper} stockade run --env PS1=in$((1))side: -- sh"), "in1side:");
-        screen
-            .enter("tty; sh -c 'echo $((1 + 1))started; exec sleep 600'", "/dev/console\n2started");
+        screen.enter(
+            "tty | cut -c-5; sh -c 'echo $((1 + 1))started; exec sleep 600'",
+            "/dev/\n2started",
+        );
         screen.keys(&["C-z"]);
         screen.shows("Stopped");
         screen.0.host("tmux -S $ROOT/tmux resize-window -x 120 -y 40");

@@ -3,6 +3,7 @@
 mod doors;
 mod name_server;
 mod observer;
+mod relayed;
 mod socks;
 
 use std::io;
@@ -40,6 +41,10 @@ pub async fn serve(
     mut client: Wire,
     destination: SocketAddr,
 ) -> io::Result<()> {
+    let (door, destination) = match door {
+        Door::Relayed => relayed::introduction(&visit.gate, &mut client).await?,
+        _ => (door, destination),
+    };
     let opened = match door {
         Door::Proxy => match timeout(bounds::HEAD_TIME, client.source.need(1)).await??[0] {
             socks::VERSION => socks::open(visit, client).await?,
@@ -53,7 +58,8 @@ pub async fn serve(
                 return Err(error);
             }
         },
-        Door::NameServer => None,
+        Door::NameServer => return name_server::answer_stream(&visit.gate, client).await,
+        Door::Relayed => None,
     };
     match opened {
         Some((tunnel, client)) => tunnel.carry(visit, client).await,

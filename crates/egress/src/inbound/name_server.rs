@@ -10,6 +10,7 @@ use tokio::sync::Semaphore;
 
 use crate::dns::{A, AAAA, Code, Query};
 use crate::gate::Gate;
+use crate::wire::Wire;
 use crate::{bounds, outbound};
 
 pub async fn answer_look_ups(gate: Arc<Gate>, socket: UdpSocket) -> io::Result<()> {
@@ -25,13 +26,28 @@ pub async fn answer_look_ups(gate: Arc<Gate>, socket: UdpSocket) -> io::Result<(
         };
         let (gate, socket) = (Arc::clone(&gate), Arc::clone(&socket));
         tokio::spawn(async move {
-            let answer = match look_up(&gate, &query).await {
-                Ok(address) => query.answer(Code::Found, address),
-                Err(code) => query.answer(code, None),
-            };
+            let answer = answer(&gate, &query).await;
             drop(slot);
             socket.send_to(&answer, client).await
         });
+    }
+}
+
+/// The same over TCP, where each message follows its length.
+pub async fn answer_stream(gate: &Gate, mut client: Wire) -> io::Result<()> {
+    loop {
+        let length = client.source.exactly(2).await?;
+        let packet =
+            client.source.exactly(u16::from_be_bytes([length[0], length[1]]).into()).await?;
+        let answer = answer(gate, &Query::parse(&packet).ok_or(io::ErrorKind::InvalidData)?).await;
+        client.sink.send(&[&(answer.len() as u16).to_be_bytes(), &answer[..]].concat()).await?;
+    }
+}
+
+async fn answer(gate: &Gate, query: &Query) -> Vec<u8> {
+    match look_up(gate, query).await {
+        Ok(address) => query.answer(Code::Found, address),
+        Err(code) => query.answer(code, None),
     }
 }
 

@@ -18,6 +18,7 @@ pub(crate) const PROXY: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALH
 const REDIRECTED_PORT: u16 = 1001;
 /// Where resolvers look even if there is no `resolv.conf`.
 pub(crate) const NAME_SERVER: Ipv4Addr = Ipv4Addr::LOCALHOST;
+pub(crate) const NAME_PORT: u16 = 53;
 /// Names get addresses in 198.18/16. That and the next /16 are set aside for benchmarks.
 pub(crate) const NAMES: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 0);
 /// The sandbox's own address.
@@ -79,6 +80,8 @@ pub enum Role {
     Redirected,
     /// Connections to the very address that the socket is bound to.
     Direct,
+    /// Every connection of a command that has no network of its own; see [`Relay`](crate::Relay).
+    Relayed,
     /// Name look-ups.
     NameServer,
     /// Seeing connections that the kernel resets.
@@ -102,7 +105,7 @@ impl Layout {
             let redirected = (Ipv4Addr::LOCALHOST, REDIRECTED_PORT).into();
             add(Role::Proxy, Kind::Listener(PROXY), false);
             add(Role::Redirected, Kind::Listener(redirected), false);
-            add(Role::NameServer, Kind::Datagram((NAME_SERVER, 53).into()), false);
+            add(Role::NameServer, Kind::Datagram((NAME_SERVER, NAME_PORT).into()), false);
             add(Role::Observer, Kind::RawTcp, true);
             add(Role::Rules, Kind::Netfilter, true);
             layout.requests = routes::requests(rules);

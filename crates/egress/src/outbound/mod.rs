@@ -90,6 +90,10 @@ pub async fn link<'a>(
 
 /// A connection to the sandbox's own `localhost`.
 pub async fn connect_inside(gate: &Gate, port: u16) -> io::Result<Wire> {
+    if let Some(relay) = &gate.hooks.relay {
+        let stream = tokio::net::TcpStream::from_std((relay.connect_inside)(port)?.into())?;
+        return Ok(Wire::tcp(stream, Arc::default()));
+    }
     let attempt = |address: IpAddr| async move {
         let socket = (gate.hooks.socket_inside)(Kind::Listener((address, port).into()).shape())?;
         rustix::io::ioctl_fionbio(&socket, true)?;

@@ -18,6 +18,7 @@ fn client(port: u16, bytes: &[u8]) -> net::TcpStream {
     let hooks = Hooks {
         denied: Box::new(drop),
         socket_inside: Box::new(|_| Err(io::ErrorKind::Unsupported.into())),
+        relay: None,
     };
     let doors = Doors::new(None, rules.forwarded(), channel().unwrap().0);
     let gate = Arc::new(Gate::new(rules, hooks, doors, None, outside, secrets));

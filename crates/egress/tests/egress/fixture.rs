@@ -97,6 +97,7 @@ impl Builder {
         let hooks = Hooks {
             denied: Box::new(move |denial| seen.lock().unwrap().push(denial)),
             socket_inside: Box::new(move |shape| Ok(make(&maker, shape))),
+            relay: None,
         };
         let variables = plan.variables(&bundle);
         let egress = plan.start(sockets, hooks).unwrap();

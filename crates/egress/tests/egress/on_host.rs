@@ -22,6 +22,7 @@ fn the_proxy_on_the_host_serves_grants_and_leads_to_no_other_local_port() {
     let sockets =
         plan.layout().apply(|_| panic!("there is no network to make sockets in")).unwrap();
     let hooks = Hooks {
+        relay: None,
         denied: Box::new(drop),
         socket_inside: Box::new(|_| Err(io::ErrorKind::Unsupported.into())),
     };

@@ -135,7 +135,7 @@ fn raise_loopback() -> sys::Result<Fd> {
 
 /// Exec does this too, but a signal just before it would run a handler in the host's memory.
 /// Rust's runtime ignores SIGPIPE in every host, which the user's program must not inherit.
-fn reset_signal_handlers() {
+pub fn reset_signal_handlers() {
     for signal in 1..=64 {
         let mut old = [libc::SIG_DFL; 4];
         let _ = sys::disposition(signal, &mut old);
@@ -145,7 +145,7 @@ fn reset_signal_handlers() {
     }
 }
 
-fn take_seat(program: &Program) -> sys::Result {
+pub fn take_seat(program: &Program) -> sys::Result {
     match program.seat {
         Seat::Shared => Ok(0),
         Seat::Leader => sys::setsid().and_then(|_| sys::take_terminal(0)),

@@ -23,6 +23,15 @@ use crate::error::Doing;
 /// The limit on descriptors from before it was raised, which commands still get.
 pub static USUAL_DESCRIPTORS: OnceLock<[u64; 2]> = OnceLock::new();
 
+/// Each session holds some twenty descriptors, so this raises the process's soft limit.
+pub fn make_room_for_descriptors() {
+    USUAL_DESCRIPTORS.get_or_init(|| {
+        let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+        [current, maximum].map(|limit| limit.unwrap_or(u64::MAX))
+    });
+}
+
 /// The shared namespaces of a session.
 pub struct Commons {
     user: OwnedFd,
@@ -42,15 +51,9 @@ struct Founding<'a> {
 
 impl Commons {
     /// `mount_point` is an empty folder of Stockade's own. The host sees nothing mounted there.
-    ///
-    /// Each session holds some twenty descriptors, so this raises the process's soft limit.
     pub fn create(direct_network: bool, mount_point: &Path) -> Result<Self, Error> {
         const PREPARE: &str = "prepare the session";
-        USUAL_DESCRIPTORS.get_or_init(|| {
-            let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-            let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-            [current, maximum].map(|limit| limit.unwrap_or(u64::MAX))
-        });
+        make_room_for_descriptors();
         let tmp_path = c_string(mount_point)?;
         let ((near, far), stack) = (Channel::pair().doing(PREPARE)?, Stack::new().doing(PREPARE)?);
         let inherited = far.inherited();

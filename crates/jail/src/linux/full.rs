@@ -157,6 +157,7 @@ impl Process for Held<Running> {
                 .flat_map(|home| left.under(home, &|path| discarded::is_ignored(files, path)))
                 .collect(),
             unkept: self.layer.as_ref().and_then(|layer| left.keep_caches(layer).err()),
+            prefix: None,
         });
         // A session frees them later, once it has answered.
         if self.commons.is_none() {

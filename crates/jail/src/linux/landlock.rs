@@ -12,24 +12,25 @@ use super::program::c_string;
 use super::sys::{self, Errno, Fd, PathBeneath};
 use crate::Error;
 
-const EXECUTE: u64 = 1 << 0;
-const WRITE_FILE: u64 = 1 << 1;
-const READ_FILE: u64 = 1 << 2;
-const READ_DIR: u64 = 1 << 3;
+pub const EXECUTE: u64 = 1 << 0;
+pub const WRITE_FILE: u64 = 1 << 1;
+pub const READ_FILE: u64 = 1 << 2;
+pub const READ_DIR: u64 = 1 << 3;
 /// Removing and making each kind of file, and moving files between folders.
-const CHANGE_DIR: u64 = 0b11_1111_1111 << 4;
-const TRUNCATE: u64 = 1 << 14;
+pub const CHANGE_DIR: u64 = 0b11_1111_1111 << 4;
+pub const REFER: u64 = 1 << 13;
+pub const TRUNCATE: u64 = 1 << 14;
 /// Connecting to a socket that was bound outside the sandbox.
-const RESOLVE_UNIX: u64 = 1 << 16;
-const SCOPE_ABSTRACT_SOCKETS: u64 = 1 << 0;
-const SCOPE_SIGNALS: u64 = 1 << 1;
+pub const RESOLVE_UNIX: u64 = 1 << 16;
+pub const SCOPE_ABSTRACT_SOCKETS: u64 = 1 << 0;
+pub const SCOPE_SIGNALS: u64 = 1 << 1;
 
-const READ: u64 = EXECUTE | READ_FILE | READ_DIR;
-const WRITE: u64 = READ | WRITE_FILE | TRUNCATE | CHANGE_DIR;
+pub const READ: u64 = EXECUTE | READ_FILE | READ_DIR;
+pub const WRITE: u64 = READ | WRITE_FILE | TRUNCATE | CHANGE_DIR;
 
 /// ABI 1 refuses every rename between folders, so it is not used.
-const USABLE_ABI: u32 = 2;
-const TRUNCATE_ABI: u32 = 3;
+pub const USABLE_ABI: u32 = 2;
+pub const TRUNCATE_ABI: u32 = 3;
 pub const SCOPE_ABI: u32 = 6;
 pub const SOCKET_ABI: u32 = 9;
 

@@ -189,7 +189,7 @@ fn make_folders(path: &Path) -> Result<(), Errno> {
 }
 
 /// Removes a tree that may hold read-only folders, as Go's module cache does.
-fn remove_tree(root: &Path) -> io::Result<()> {
+pub fn remove_tree(root: &Path) -> io::Result<()> {
     match fs::remove_dir_all(root) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}

@@ -68,6 +68,10 @@ impl Tree {
         Self(found)
     }
 
+    pub fn pids(&self) -> Vec<u32> {
+        self.0.iter().map(|process| process.pid).collect()
+    }
+
     pub fn count(&self) -> u64 {
         self.0.len() as u64
     }

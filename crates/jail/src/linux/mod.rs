@@ -8,7 +8,10 @@
 //! The last two share the supervisor's memory until they exec or exit, so starting them costs the
 //! same however large the host is. They therefore allocate nothing, take no lock and stay out of
 //! libc, whose thread-local state isn't theirs: see [`sys`].
+//!
+//! Hosts with no user namespaces get [`basic`] isolation, which shares some of these parts.
 
+mod basic;
 mod cgroup;
 mod command;
 mod commons;
@@ -39,17 +42,11 @@ pub use self::commons::detach;
 pub use self::landlock::refuses_host_sockets;
 pub use self::layer::Layer;
 pub use self::network::with_signals_blocked;
-pub use self::probe::probe;
+pub use self::probe::{best_level, learn_limits, probe};
 pub use self::signals::without_sigpipe;
 use crate::{Backend, Error, terminal};
 
 /// This platform's back end for `level`.
 pub fn built_in(level: IsolationLevel) -> Result<&'static dyn Backend, Error> {
-    match level {
-        IsolationLevel::Basic => {
-            Err(Error::new("use basic isolation", std::io::ErrorKind::Unsupported)
-                .remedy("use `--isolation full`"))
-        }
-        _ => Ok(&full::Full),
-    }
+    Ok(if level == IsolationLevel::Basic { &basic::Basic } else { &full::Full })
 }

@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use stockade_policy::Limits;
 
 use super::cgroup::Cgroup;
-use super::message::{End, Notice, Request};
+use super::message::{Channel, End, Notice, Request};
 use super::meter::{self, Tree};
 use super::signals::Signals;
 use super::supervisor::{Jail, described};
@@ -27,10 +27,60 @@ const LOOK_EVERY: (Duration, Duration) = (Duration::from_millis(10), Duration::f
 /// Time for the other programs of a stopped job to put the terminal in order.
 const SETTLE: Duration = Duration::from_millis(50);
 
+/// The supervisor's hold on a sandbox whose command has started.
+pub trait Keeper {
+    /// The process that all the others descend from.
+    fn init(&self) -> i32;
+
+    fn channel(&self) -> &Channel<Request, Notice>;
+
+    /// If init is gone, the next look at its channel says so.
+    fn request(&self, request: Request);
+
+    /// Returns when everything inside is dead.
+    fn kill(&mut self);
+
+    /// The notices that were read while waiting for something else.
+    fn unread(&mut self) -> Option<&mut Vec<Notice>> {
+        None
+    }
+
+    /// The memory that the private files take.
+    fn bytes_in_files(&self) -> u64 {
+        0
+    }
+}
+
+impl Keeper for Jail {
+    fn init(&self) -> i32 {
+        self.pid
+    }
+
+    fn channel(&self) -> &Channel<Request, Notice> {
+        &self.init
+    }
+
+    fn request(&self, request: Request) {
+        let _ = self.init.send(request, &[]);
+    }
+
+    fn kill(&mut self) {
+        Jail::kill(self);
+    }
+
+    fn unread(&mut self) -> Option<&mut Vec<Notice>> {
+        Some(&mut self.unread)
+    }
+
+    fn bytes_in_files(&self) -> u64 {
+        self.scratch.as_ref().map_or(0, |scratch| scratch.bytes())
+    }
+}
+
 /// A command in its sandbox.
-pub struct Running {
+pub struct Running<J = Jail> {
     /// Dropped first, which empties the cgroup.
-    pub jail: Jail,
+    pub jail: J,
     cgroup: Option<Cgroup>,
     signals: Option<Signals>,
     terminal: Option<Terminal>,
@@ -45,9 +95,9 @@ pub struct Running {
     was_told_to_stop: bool,
 }
 
-impl Running {
+impl<J: Keeper> Running<J> {
     pub(super) fn new(
-        jail: Jail,
+        jail: J,
         limits: Limits,
         cgroup: Option<Cgroup>,
         signals: Option<Signals>,
@@ -77,7 +127,7 @@ impl Running {
     ) -> Result<Event, Error> {
         loop {
             self.keep_time();
-            let has_notice = !self.jail.unread.is_empty();
+            let has_notice = self.jail.unread().is_some_and(|unread| !unread.is_empty());
             let wake =
                 [self.deadline, until].into_iter().flatten().fold(self.next_look, Instant::min);
             let pause = if has_notice {
@@ -85,7 +135,7 @@ impl Running {
             } else {
                 wake.saturating_duration_since(Instant::now())
             };
-            let own = [Some(self.jail.init.as_fd()), self.signals.as_ref().map(AsFd::as_fd)];
+            let own = [Some(self.jail.channel().as_fd()), self.signals.as_ref().map(AsFd::as_fd)];
             let all = watched.into_iter().chain(own).flatten();
             let mut fds: Vec<_> =
                 all.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
@@ -114,8 +164,8 @@ impl Running {
 
     /// How long the command has run, and what its tree has used and holds now.
     pub fn usage(&mut self) -> (Duration, Usage) {
-        let mut usage = Tree::under(self.jail.pid, u64::MAX).usage();
-        usage.cpu += meter::reaped_cpu(self.jail.pid);
+        let mut usage = Tree::under(self.jail.init(), u64::MAX).usage();
+        usage.cpu += meter::reaped_cpu(self.jail.init());
         self.peak_memory = self.peak_memory.max(usage.memory);
         (self.started.elapsed(), usage)
     }
@@ -126,8 +176,7 @@ impl Running {
     }
 
     fn request(&self, request: Request) {
-        // If init is gone, the next look at its channel says so.
-        let _ = self.jail.init.send(request, &[]);
+        self.jail.request(request);
     }
 
     fn end(&mut self, ending: Ending) {
@@ -165,9 +214,9 @@ impl Running {
 
     fn look(&mut self) {
         let most = self.limits.processes.unwrap_or(u64::MAX);
-        let tree = Tree::under(self.jail.pid, most.saturating_add(1));
+        let tree = Tree::under(self.jail.init(), most.saturating_add(1));
         self.peak_memory = self.peak_memory.max(tree.usage().memory);
-        let in_files = || self.jail.scratch.as_ref().map_or(0, |scratch| scratch.bytes());
+        let in_files = || self.jail.bytes_in_files();
         if tree.count() > most {
             self.end(Ending::Processes);
         } else if self.limits.memory.is_some_and(|limit| tree.holds_more_than(limit, in_files())) {
@@ -186,11 +235,11 @@ impl Running {
     }
 
     fn hear(&mut self) -> Result<Option<End>, Error> {
-        let notice = match self.jail.unread.pop() {
+        let notice = match self.jail.unread().and_then(Vec::pop) {
             Some(notice) => Some(notice),
             None => self
                 .jail
-                .init
+                .channel()
                 .receive()
                 .doing("hear from the sandbox")?
                 .map(|received| received.message),

@@ -48,10 +48,10 @@ impl Scratch {
         rustix::fs::fstatvfs(&self.0).ok().map(|fs| fs.f_files - fs.f_ffree)
     }
 
-    /// Copies a cache that the command has made into the layer.
-    fn keep(&self, cache: &Path, layer: &Layer) -> std::io::Result<()> {
+    /// Copies a cache that the command has made into the layer, as `name`.
+    pub fn keep(&self, cache: &Path, layer: &Layer, name: &Path) -> std::io::Result<()> {
         let Some(made) = self.open(cache, OFlags::DIRECTORY) else { return Ok(()) };
-        layer.adopt(format!("/proc/self/fd/{}/.", made.as_raw_fd()).as_ref(), cache)
+        layer.adopt(format!("/proc/self/fd/{}/.", made.as_raw_fd()).as_ref(), name)
     }
 
     fn read(&self, path: &Path) -> Option<Vec<u8>> {
@@ -145,7 +145,7 @@ impl<'a> Leftovers<'a> {
     pub fn keep_caches(&self, layer: &Layer) -> Result<(), Error> {
         self.plan.unmade_caches.iter().filter(|_| self.has_new).try_for_each(|cache| {
             self.scratch
-                .keep(cache, layer)
+                .keep(cache, layer, cache)
                 .map_err(|cause| Error::new(format!("keep the cache {cache:?}"), cause))
         })
     }

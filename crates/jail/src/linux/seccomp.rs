@@ -70,17 +70,17 @@ const X32: u32 = 0x4000_0000;
 
 // Offsets into `struct seccomp_data`. An argument's low half comes first, and is all that the
 // kernel reads of those checked here.
-const NUMBER: u32 = 0;
+pub const NUMBER: u32 = 0;
 const ARCH: u32 = 4;
-const fn argument(index: u32) -> u32 {
+pub const fn argument(index: u32) -> u32 {
     16 + 8 * index
 }
 
-fn instruction(code: u32, k: u32, jt: usize, jf: usize) -> sock_filter {
+pub fn instruction(code: u32, k: u32, jt: usize, jf: usize) -> sock_filter {
     sock_filter { code: code as u16, jt: jt as u8, jf: jf as u8, k }
 }
 
-fn load(offset: u32) -> sock_filter {
+pub fn load(offset: u32) -> sock_filter {
     instruction(BPF_LD | BPF_W | BPF_ABS, offset, 0, 0)
 }
 
@@ -88,12 +88,12 @@ fn answer(action: u32) -> sock_filter {
     instruction(BPF_RET | BPF_K, action, 0, 0)
 }
 
-const fn errno(code: i32) -> u32 {
+pub const fn errno(code: i32) -> u32 {
     SECCOMP_RET_ERRNO | code as u32
 }
 
 /// Answers `action` if `test` holds of the loaded value and any of `values`.
-fn when(test: u32, values: &[u32], action: u32) -> Vec<sock_filter> {
+pub fn when(test: u32, values: &[u32], action: u32) -> Vec<sock_filter> {
     let jumps = values.iter().enumerate().map(|(index, &value)| {
         let left = values.len() - 1 - index;
         instruction(BPF_JMP | test | BPF_K, value, left, usize::from(left == 0))
@@ -101,7 +101,7 @@ fn when(test: u32, values: &[u32], action: u32) -> Vec<sock_filter> {
     jumps.chain([answer(action)]).collect()
 }
 
-fn when_call(calls: &[c_long], action: u32) -> Vec<sock_filter> {
+pub fn when_call(calls: &[c_long], action: u32) -> Vec<sock_filter> {
     when(BPF_JEQ, &calls.iter().map(|&call| call as u32).collect::<Vec<_>>(), action)
 }
 
@@ -112,7 +112,7 @@ fn inspect(call: c_long, index: u32, check: Vec<sock_filter>, otherwise: u32) ->
 }
 
 /// Refuses foreign ABIs, whose numbers mean other calls, and allows what `rules` leave open.
-fn program(rules: &[Vec<sock_filter>]) -> Vec<sock_filter> {
+pub fn program(rules: &[Vec<sock_filter>]) -> Vec<sock_filter> {
     let native = instruction(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH, 1, 0);
     let start = vec![load(ARCH), native, answer(errno(ENOSYS)), load(NUMBER)];
     [start, when(BPF_JGE, &[X32], errno(ENOSYS)), rules.concat(), vec![answer(SECCOMP_RET_ALLOW)]]

@@ -80,6 +80,11 @@ pub fn numbers() -> Vec<c_long> {
 }
 
 impl Call {
+    /// One that is known to have failed, so that nothing is found at its path.
+    pub(super) fn refused(path: PathBuf, purpose: Purpose) -> Self {
+        Self { path, purpose, pid: 0 }
+    }
+
     /// Whether the command has anything at this path.
     pub fn finds(&self, path: &Path) -> bool {
         let flags = OFlags::PATH | OFlags::CLOEXEC;

@@ -21,7 +21,7 @@ mod tree;
 
 use std::io;
 
-use stockade_policy::IsolationLevel;
+use stockade_policy::{IsolationLevel, ProcView};
 
 pub use self::layer::Layer;
 pub use self::signals::{with_signals_blocked, without_sigpipe};
@@ -53,13 +53,23 @@ pub fn refuses_host_sockets() -> bool {
     false
 }
 
-/// Probes the host, and lists what it can't enforce as `isolation.missing` does.
-pub fn probe() -> (Vec<Check>, Vec<&'static str>) {
+/// The level that `auto` stands for.
+pub fn best_level(_: ProcView) -> IsolationLevel {
+    IsolationLevel::Basic
+}
+
+/// There is no other level to fall back on.
+pub fn learn_limits() {}
+
+/// Probes the host. Also gives the level that a command would get, if any can run, and its
+/// `isolation.missing`.
+pub fn probe() -> (Vec<Check>, Option<(IsolationLevel, Vec<&'static str>)>) {
     let (detail, remedy) = match spawn::trial() {
         Ok(()) => ("works".into(), None),
         Err(error) => (error.without_remedy().to_string(), Some(spawn::REMEDY.into())),
     };
-    (vec![Check { name: "Seatbelt", is_required: true, detail, remedy }], MISSING.into())
+    let level = remedy.is_none().then(|| (IsolationLevel::Basic, MISSING.into()));
+    (vec![Check { name: "Seatbelt", detail, remedy }], level)
 }
 
 /// Leaves the caller's session, folder and descriptors behind.

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 use stockade_jail::Grounds;
-use stockade_policy::Policy;
+use stockade_policy::{IsolationLevel, Policy};
 
 use super::NamedSession;
 use super::holder::SOCKET_VARIABLE;
@@ -63,7 +63,8 @@ pub fn join(
     let step = format!("join the session {name:?}");
     let mut attempts = 1..ATTEMPTS;
     let (stream, (answer, fds)) = loop {
-        let stream = connect(session, &request.state.named()).map_err(Error::io(&step))?;
+        let stream =
+            connect(session, request.level(), &request.state.named()).map_err(Error::io(&step))?;
         match wire::send(&stream, &terms, &[]).and_then(|()| wire::receive(&stream)) {
             Ok(answer) => break (stream, answer),
             Err(cause) if cause.kind() != ErrorKind::WouldBlock && attempts.next().is_some() => {}
@@ -87,13 +88,13 @@ pub fn join(
     }
 }
 
-fn connect(session: &NamedSession, folder: &Path) -> io::Result<UnixStream> {
+fn connect(session: &NamedSession, level: IsolationLevel, folder: &Path) -> io::Result<UnixStream> {
     create_folder(folder)?;
     // Of two first calls, one starts the holder and the other finds its socket.
     let turn = File::open(folder)?;
     turn.lock()?;
-    // Another version's holder may speak otherwise.
-    let hash = Sha256::digest(format!("{} {}", env!("CARGO_PKG_VERSION"), session.name));
+    // Another version's holder may speak otherwise, and another level's holds something else.
+    let hash = Sha256::digest(format!("{} {level} {}", env!("CARGO_PKG_VERSION"), session.name));
     let file: String = hash[..12].iter().map(|byte| format!("{byte:02x}")).collect();
     // A socket's address has room for 107 bytes, and the state folder's path may be longer.
     let short = format!("/proc/self/fd/{}", turn.as_raw_fd());

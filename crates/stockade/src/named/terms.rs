@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use stockade_policy::network::NetworkSettings;
-use stockade_policy::{Host, Policy, Settings, Source};
+use stockade_policy::{Host, IsolationLevel, Policy, Settings, Source};
 
 use crate::resolve::Request;
 use crate::{Error, Sandbox};
@@ -16,6 +16,7 @@ pub struct Terms {
     workspace: OsString,
     state: OsString,
     pub idle: Duration,
+    level: IsolationLevel,
     direct: bool,
     hosts: BTreeSet<String>,
     deny: BTreeSet<String>,
@@ -44,6 +45,7 @@ impl Terms {
             workspace: request.places.workspace.clone().into(),
             state: request.places.state.clone().into(),
             idle,
+            level: request.level(),
             direct: policy.direct_network,
             hosts: all(request, |network| &network.hosts),
             deny: all(request, |network| &network.deny),
@@ -64,6 +66,7 @@ impl Terms {
         let mut request = Request::locate(&sandbox)?;
         request.layers.push(Settings {
             source: Source::Flag,
+            isolation: Some(self.level),
             direct_network: Some(self.direct),
             env: self.values.iter().map(|(name, value)| (name.into(), value.clone())).collect(),
             network: NetworkSettings {

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
-use stockade_egress::{Egress, Hooks, Plan, Settings, Traffic};
+use stockade_egress::{Egress, Hooks, Plan, Relay, Role, Settings, Traffic};
 use stockade_jail::{Network, with_signals_blocked};
 use stockade_policy::files::{Effect, Rule, system};
 use stockade_policy::{Denial, Host, Kind, Platform, Policy};
@@ -95,7 +95,16 @@ impl Gateway {
     /// Sets `network` up and serves it. No command may run in it before this returns.
     pub fn start(&mut self, network: Arc<dyn Network>) -> Result<(), Error> {
         let Some(plan) = self.plan.take() else { return Ok(()) };
-        let sockets = plan.layout().apply(|shapes| network.sockets(shapes)).map_err(failure)?;
+        let (sockets, relay) = match network.clone().relay() {
+            Some(relay) => {
+                let (listener, password) = relay
+                    .listen(plan.relayed_ports())
+                    .map_err(Error::io("listen for the sandbox"))?;
+                let connect_inside = Box::new(move |port| relay.connect_inside(port));
+                (vec![(Role::Relayed, listener)], Some(Relay { password, connect_inside }))
+            }
+            None => (plan.layout().apply(|shapes| network.sockets(shapes)).map_err(failure)?, None),
+        };
         let denials = Arc::clone(&self.denials);
         let hooks = Hooks {
             denied: Box::new(move |denial| {
@@ -104,6 +113,7 @@ impl Gateway {
             socket_inside: Box::new(move |shape| {
                 network.sockets(&[shape]).pop().unwrap_or(Err(io::ErrorKind::NotFound.into()))
             }),
+            relay,
         };
         self.egress = Some(with_signals_blocked(|| plan.start(sockets, hooks)).map_err(failure)?);
         Ok(())

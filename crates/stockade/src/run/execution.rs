@@ -2,7 +2,7 @@
 
 use std::os::fd::BorrowedFd;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
@@ -50,7 +50,7 @@ impl Execution {
             self.running.kill();
         }
         let policy = &mut self.context.policy;
-        let Remains { copies, discarded, unkept } = self.running.remains(policy);
+        let Remains { copies, discarded, unkept, prefix } = self.running.remains(policy);
         let discarded = discarded.iter().map(|path| path.to_string_lossy().into()).collect();
         policy.warnings.extend(unkept.map(|failure| failure.to_string()));
         let taken_back =
@@ -58,7 +58,7 @@ impl Execution {
         // After an error the recording is left open, and is kept once any plant is gone.
         let outcome = outcome?;
         self.context.denials.extend(taken_back.transpose()?.into_iter().flatten());
-        let mut report = self.report(outcome, discarded, feed);
+        let mut report = self.report(outcome, discarded, prefix, feed);
         self.recorded.iter_mut().for_each(|recorded| recorded.complete(&mut report));
         Ok(report)
     }
@@ -110,7 +110,13 @@ impl Execution {
         }
     }
 
-    fn report(&mut self, outcome: Outcome, discarded: Vec<String>, feed: Option<&Feed>) -> Report {
+    fn report(
+        &mut self,
+        outcome: Outcome,
+        discarded: Vec<String>,
+        prefix: Option<PathBuf>,
+        feed: Option<&Feed>,
+    ) -> Report {
         let signal = outcome.status.signal();
         let own_code = outcome.status.code().unwrap_or(128 + signal.unwrap_or(0));
         let (status, exit_code, limit) = match outcome.ending {
@@ -131,9 +137,13 @@ impl Execution {
         let crossed = crossed.unwrap_or_default();
         host.forget();
         let speaker = Speaker { script: &self.script, cwd: &self.cwd };
+        let as_on_host = |text: &str| match prefix.as_deref().and_then(Path::to_str) {
+            Some(prefix) => text.replace(prefix, ""),
+            None => text.into(),
+        };
         let told = [&stderr.text, &overheard]
             .into_iter()
-            .flat_map(|text| output::denials(host, policy, &speaker, text));
+            .flat_map(|text| output::denials(host, policy, &speaker, &as_on_host(text)));
         let (mut refused, said) = (crossed.denials, [&*stderr.text, &overheard].join("\n"));
         read_symptoms(host, policy, &self.script, &said, &mut refused);
         let observed = self.observed.iter().flat_map(Receiver::try_iter);
@@ -145,6 +155,8 @@ impl Execution {
             _ => Vec::new(),
         };
         let (level, missing) = self.running.isolation();
+        let isolation = Isolation { level, missing };
+        super::fallback::warn_once(&isolation, policy);
         Report {
             id: id.clone(),
             status,
@@ -163,7 +175,7 @@ impl Execution {
             hosts: crossed.hosts,
             denials,
             discarded,
-            isolation: Isolation { level, missing },
+            isolation,
             warnings: std::mem::take(&mut policy.warnings),
         }
     }

@@ -2,6 +2,7 @@
 
 mod capture;
 mod execution;
+mod fallback;
 mod feed;
 mod guarded;
 pub mod id;
@@ -14,6 +15,7 @@ mod streams;
 
 use std::os::fd::{AsFd, BorrowedFd};
 
+pub use self::fallback::at_best_level;
 pub use self::feed::{Feed, Polled};
 pub use self::launch::launch;
 use self::overseen::Overseen;
@@ -22,13 +24,17 @@ pub use self::prepared::Prepared;
 pub use self::streams::resize;
 use crate::{Command, Error, Event, Report, Sandbox};
 
+fn start(sandbox: &Sandbox, command: &Command) -> Result<execution::Execution, Error> {
+    at_best_level(|| launch(command, || Prepared::new(sandbox, command, None)))
+}
+
 /// Runs to the end. The command is cancelled once `cancel` can be read.
 pub fn blocking(
     sandbox: &Sandbox,
     command: &Command,
     cancel: Option<BorrowedFd<'_>>,
 ) -> Result<Report, Error> {
-    let mut execution = launch(command, || Prepared::new(sandbox, command, None))?;
+    let mut execution = start(sandbox, command)?;
     match Overseen::of(&execution, cancel.is_none()) {
         Some(overseen) => overseen.wait(&mut execution, cancel),
         None => execution.wait(cancel, None),
@@ -40,7 +46,7 @@ pub fn with_events(
     command: &Command,
     sink: impl FnMut(Event) + Send,
 ) -> Result<Report, Error> {
-    let mut execution = launch(command, || Prepared::new(sandbox, command, None))?;
+    let mut execution = start(sandbox, command)?;
     let overseen = Overseen::of(&execution, true);
     let feed = execution.feed(overseen.as_ref().map(|it| &*it.scribe), false);
     std::thread::scope(|scope| {

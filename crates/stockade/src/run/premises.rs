@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use stockade_jail::{Backend, Grounds};
 use stockade_policy::files::Grant;
-use stockade_policy::{Places, Policy, within};
+use stockade_policy::{IsolationLevel, Places, Policy, within};
 use stockade_workspace::history::Recorder;
 use stockade_workspace::{Lookout, OwnSecrets};
 
@@ -18,6 +18,7 @@ use crate::state::{State, create_folder};
 pub struct Premises {
     pub grounds: Box<dyn Grounds>,
     direct_network: bool,
+    level: IsolationLevel,
     pub gateway: Option<Arc<Gateway>>,
     pub lookout: Lookout,
     /// Where the grants led when the session was opened.
@@ -40,6 +41,7 @@ impl Premises {
         }
         Ok(Self {
             grounds,
+            level: request.level(),
             direct_network: policy.direct_network,
             gateway: gateway.map(Arc::new),
             lookout: Lookout::default(),
@@ -61,6 +63,11 @@ impl Premises {
         if policy.direct_network != self.direct_network {
             return Err(Error::invalid(
                 "direct network can't be switched during a session; open a new one",
+            ));
+        }
+        if ![IsolationLevel::Auto, self.level].contains(&policy.isolation) {
+            return Err(Error::invalid(
+                "isolation can't be switched during a session; open a new one",
             ));
         }
         let has_strayed = |grant: &&Grant| {

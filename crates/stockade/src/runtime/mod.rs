@@ -16,7 +16,7 @@ use self::spare::Stock;
 use crate::command::Input;
 use crate::lock::lock;
 use crate::resolve::Request;
-use crate::run::{Premises, launch};
+use crate::run::{Premises, at_best_level, launch};
 use crate::timeline::Scribe;
 use crate::tools::files::Files;
 use crate::{Activity, Command, Error, ErrorCode, Mode, Sandbox};
@@ -43,6 +43,10 @@ struct Shared {
 
 impl Runtime {
     pub fn open(sandbox: Sandbox) -> Result<Self, Error> {
+        at_best_level(|| Self::attempt(sandbox.clone()))
+    }
+
+    fn attempt(sandbox: Sandbox) -> Result<Self, Error> {
         let request = Request::gather(&sandbox)?;
         let policy = request.resolve()?;
         let premises = Arc::new(Premises::open(&request, &policy)?);

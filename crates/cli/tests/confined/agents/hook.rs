@@ -32,9 +32,9 @@ fn run(project: &Project, flags: &str, session: &str, command: &str) -> Done {
 fn calls_of_one_conversation_run_confined_in_one_session() {
     let project = Project::new();
     project.write("$OUTSIDE/a", "granted");
-    assert_eq!(run(&project, "", "a", "touch /tmp/note; pwd").ok(), project.fill("$WS/src\n"));
-    run(&project, "", "a", "cat /tmp/note").ok();
-    run(&project, "", "b", "cat /tmp/note").fails("No such file");
+    assert_eq!(run(&project, "", "a", "touch /tmp/$TAG-note; pwd").ok(), project.fill("$WS/src\n"));
+    run(&project, "", "a", "cat /tmp/$TAG-note").ok();
+    run(&project, "", "b", "cat /tmp/$TAG-note").fails("No such file");
     run(&project, "", "a", "cat $OUTSIDE/a").fails("No such file");
     assert_eq!(
         run(&project, "--allow-read $OUTSIDE --approve", "a", "cat $OUTSIDE/a").ok(),

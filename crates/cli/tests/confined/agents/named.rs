@@ -19,11 +19,11 @@ const SOCKETS: &str = "find ~/.local/state -type s";
 #[test]
 fn calls_share_tmp_and_localhost_with_their_session_alone() {
     let project = Project::new();
-    project.run(ONE, "echo kept > /tmp/note").ok();
+    project.run(ONE, "echo kept > /tmp/$TAG-note").ok();
     let _server = project.start(ONE, SERVER);
-    assert_eq!(project.run(ONE, &format!("cat /tmp/note; {CLIENT}")).ok(), "kept\nhello");
+    assert_eq!(project.run(ONE, &format!("cat /tmp/$TAG-note; {CLIENT}")).ok(), "kept\nhello");
     for flags in [&["--session", "two"][..], &[], &["--session", "one", "-w", "$OUTSIDE"]] {
-        project.run(flags, "cat /tmp/note").fails("No such file");
+        project.run(flags, "cat /tmp/$TAG-note").fails("No such file");
         project.run(flags, CLIENT).fails("refused");
     }
 }
@@ -49,10 +49,10 @@ fn signals_reach_the_command_and_a_killed_caller_ends_it() {
     let trapping = project.start(ONE, "trap 'exit 9' TERM; touch ready; sleep 100 & wait");
     trapping.signal("TERM");
     assert_eq!(trapping.code(), Some(9));
-    let server = project.start(ONE, &format!("touch /tmp/kept; {SERVER}"));
+    let server = project.start(ONE, &format!("touch /tmp/$TAG-kept; {SERVER}"));
     server.signal("KILL");
     eventually("the server is gone", || project.run(ONE, CLIENT).code == 1);
-    project.run(ONE, "test -e /tmp/kept").ok();
+    project.run(ONE, "test -e /tmp/$TAG-kept").ok();
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn first_calls_that_race_get_one_session() {
     let project = Project::new();
     let start = |n| {
         project
-            .confined(ONE, &format!("touch /tmp/race-{n}"))
+            .confined(ONE, &format!("touch /tmp/$TAG-race-{n}"))
             .stdout(Stdio::null())
             .spawn()
             .unwrap()
@@ -68,29 +68,29 @@ fn first_calls_that_race_get_one_session() {
     for mut call in (0..8).map(start).collect::<Vec<_>>() {
         assert!(call.wait().unwrap().success());
     }
-    assert_eq!(project.run(ONE, "ls /tmp/race-* | wc -l").ok(), "8\n");
+    assert_eq!(project.run(ONE, "ls /tmp/$TAG-race-{0..7} | wc -l").ok(), "8\n");
 }
 
 #[test]
 fn holder_keeps_nothing_of_its_caller_and_ends_when_idle() {
     let project = Project::new();
     // The pipe would never end if the holder had kept descriptor 7.
-    project.host("stockade run --session one -c 'touch /tmp/note' 7>&1 | cat");
+    project.host("stockade run --session one -c 'touch /tmp/$TAG-note' 7>&1 | cat");
     assert_ne!(project.host(SOCKETS), "");
-    project.run(&["--session", "one", "--idle", "10ms"], "test -e /tmp/note").ok();
+    project.run(&["--session", "one", "--idle", "10ms"], "test -e /tmp/$TAG-note").ok();
     eventually("the holder has ended", || project.host(SOCKETS).is_empty());
-    project.run(ONE, "cat /tmp/note").fails("No such file");
+    project.run(ONE, "cat /tmp/$TAG-note").fails("No such file");
 }
 
 #[test]
 fn session_starts_afresh_when_its_holder_has_died() {
     let project = Project::new();
-    project.run(ONE, "touch /tmp/note").ok();
+    project.run(ONE, "touch /tmp/$TAG-note").ok();
     let socket = project.host(SOCKETS);
     let holder =
         format!("grep -lsF 'HOLDER_SOCKET={}' /proc/[0-9]*/environ | cut -d/ -f3", socket.trim());
     project.host(&format!("kill -KILL $({holder} | grep -v \"^$$\\$\")"));
-    eventually("the session is new", || project.run(ONE, "test ! -e /tmp/note").code == 0);
+    eventually("the session is new", || project.run(ONE, "! cat /tmp/$TAG-note").code == 0);
 }
 
 #[test]

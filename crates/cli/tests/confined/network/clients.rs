@@ -41,7 +41,8 @@ fn clients_that_ignore_proxies_work() {
 #[test]
 fn git_clones_over_https() {
     let site = Site::new();
-    let script = "git clone -q https://me:pw@$HOST:$TLS/private.git /tmp/c; cat /tmp/c/src/a.txt";
+    let script =
+        "git clone -q https://me:pw@$HOST:$TLS/private.git /tmp/$TAG-c; cat /tmp/$TAG-c/src/a.txt";
     assert_eq!(refused_then_granted(&site, script), "one\n");
 }
 
@@ -76,8 +77,8 @@ fn pip_installs_from_the_users_mirror_and_never_from_the_workspaces() {
     let site = Site::new();
     site.project.host(WHEEL);
     let install =
-        "python3 -m pip install -q --disable-pip-version-check --retries 0 -t /tmp/lib demo
-                   python3 /tmp/lib/demo.py";
+        "python3 -m pip install -q --disable-pip-version-check --retries 0 -t /tmp/$TAG-lib demo
+                   python3 /tmp/$TAG-lib/demo.py";
     let settings = site.fill("[global]\nindex-url = https://api.test:$TLS/simple\n");
     site.project.write("pip.conf", &settings);
     let site = site.env("PIP_CONFIG_FILE", "$WS/pip.conf");

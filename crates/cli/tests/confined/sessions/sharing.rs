@@ -23,35 +23,46 @@ fn assert_hidden(peer: &mut Peer, path: &str) {
 fn commands_share_tmp_and_loopback_and_sessions_do_not() {
     let p = Project::new();
     let mut peer = Peer::open(&p, "allow", &[]);
-    let serve = "echo shared > /tmp/f; exec python3 -m http.server -b 127.0.0.1 -d /tmp 8000";
+    let serve =
+        &p.fill("echo shared > /tmp/$TAG-f; exec python3 -m http.server -b 127.0.0.1 -d /tmp 8000");
     peer.ok("exec", json!({ "script": serve, "background": true }));
     assert_eq!(
-        peer.sh("curl -fsS --retry 9 --retry-connrefused 127.0.0.1:8000/f; cat /tmp/f"),
+        peer.sh(&p.fill(
+            "curl -fsS --retry 9 --retry-connrefused 127.0.0.1:8000/$TAG-f; cat /tmp/$TAG-f"
+        )),
         "shared\nshared\n"
     );
-    assert_eq!(peer.sh("echo /proc/[0-9]*"), "/proc/2\n");
+    assert_eq!(peer.sh("grep -ls 'http[.]server' /proc/[0-9]*/cmdline || :"), "");
     let tmpdir = peer.sh("touch $TMPDIR/own; echo -n $TMPDIR");
     peer.sh(&format!("test ! -e {tmpdir} && test -w $TMPDIR"));
 
     peer.session = peer.ok("session.open", json!({ "approval": "allow" }))["session"].take();
-    peer.sh("test ! -e /tmp/f && ! curl -s 127.0.0.1:8000");
+    peer.sh(&p.fill("! cat /tmp/$TAG-f && ! curl -s 127.0.0.1:8000"));
 }
 
 #[test]
 fn unix_sockets_are_shared_and_the_hosts_stay_out_of_reach() {
     let p = Project::under("/var/tmp");
     let python = |code: &str| format!("python3 -c 'from socket import *; import time\n{code}'");
-    let listen = |paths| {
+    let listen = |paths: &str| {
         python(&format!(
             "all = [(s := socket(AF_UNIX), s.bind(p), s.listen()) for p in {paths}]\nopen(\"ready\", \"w\"); time.sleep(600)"
         ))
     };
-    let connect = |path| python(&format!("socket(AF_UNIX).connect(\"{path}\")"));
+    let connect = |path: &str| python(&format!("socket(AF_UNIX).connect(\"{path}\")"));
     let _host = p.start_on_host(&format!("exec {}", listen("[\"host.sock\"]")));
     let mut peer = Peer::open(&p, "allow", &[]);
-    peer.ok("exec", json!({ "script": listen("[\"/tmp/s\", \"\\0s\"]"), "background": true }));
+    peer.ok(
+        "exec",
+        json!({ "script": listen(&p.fill("[\"/tmp/$TAG-s\", \"\\0s\"]")), "background": true }),
+    );
     eventually("it listens", || p.has("ready"));
-    peer.sh(&format!("{} && {} && ! {}", connect("/tmp/s"), connect("\\0s"), connect("host.sock")));
+    peer.sh(&format!(
+        "{} && {} && ! {}",
+        connect(&p.fill("/tmp/$TAG-s")),
+        connect("\\0s"),
+        connect("host.sock")
+    ));
 
     // With the workspace under /tmp, a right on /tmp would reach the host's sockets there.
     let p = Project::under("/tmp");
@@ -172,12 +183,12 @@ fn two_hundred_sessions_work_at_once_with_the_usual_descriptor_limit() {
     for (number, session) in sessions.iter().enumerate() {
         peer.ok(
             "exec",
-            json!({ "session": session, "script": format!("echo {number} > /tmp/own") }),
+            json!({ "session": session, "script": p.fill(&format!("echo {number} > /tmp/$TAG-{number}")) }),
         );
     }
     for (number, session) in sessions.iter().enumerate() {
         let seen =
-            peer.stdout("exec", json!({ "session": session, "script": "cat /tmp/own; ulimit -n" }));
+            peer.stdout("exec", json!({ "session": session, "script": p.fill(&format!("cat /tmp/$TAG-{number}; ulimit -n")) }));
         assert_eq!(seen, format!("{number}\n1024\n"));
     }
 }

@@ -11,7 +11,9 @@ fn every_command_and_file_write_is_recorded() {
     assert_eq!(report["changes"][0]["path"], "src/a.txt");
     peer.ok("fs.write", json!({ "path": "new/b.txt", "content": "b\n" }));
     peer.ok("fs.edit", json!({ "path": "README.md", "old": "demo", "new": "edited" }));
-    peer.ok("fs.write", json!({ "path": "/tmp/scratch", "content": "" }));
+    if !crate::fixture::is_basic() {
+        peer.ok("fs.write", json!({ "path": "/tmp/scratch", "content": "" }));
+    }
     assert_holds(&peer.ok("diff", json!({}))["diff"], "+# edited");
     for run in peer.ok("log", json!({}))["runs"].as_array().unwrap() {
         peer.ok("undo", json!({ "id": run["id"] }));

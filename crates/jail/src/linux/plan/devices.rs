@@ -24,7 +24,7 @@ const PTS: Options = &[(c"ptmxmode", Some(c"666")), (c"mode", Some(c"620"))];
 const PROC: Options = &[(c"hidepid", Some(c"ptraceable"))];
 
 /// These tell root of the host's processes, keys and memory, with no capability needed.
-const REVEALING: &[&str] = &[
+pub const REVEALING: &[&str] = &[
     "/proc/keys",
     "/proc/timer_list",
     "/proc/sched_debug",

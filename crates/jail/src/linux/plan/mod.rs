@@ -25,6 +25,7 @@ use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
 use stockade_policy::files::{Effect, Files, Rule, system};
 use stockade_policy::{Kind, Policy, ProcView};
 
+pub use self::devices::REVEALING;
 pub use self::step::{Options, Step};
 use super::commons::Commons;
 use super::landlock::{self, Walls};

@@ -70,6 +70,8 @@ calls! {
     owner_of(namespace: RawFd) = SYS_ioctl(namespace, NS_GET_USERNS);
     setns(namespace: RawFd, kind: i32) = SYS_setns(namespace, kind);
     set_interface_flags(socket: RawFd, request: &ifreq) = SYS_ioctl(socket, SIOCSIFFLAGS, from_ref(request));
+    bind_to_device(socket: RawFd, name: &CStr) = SYS_setsockopt(socket, SOL_SOCKET, SO_BINDTODEVICE, name.as_ptr(), name.count_bytes());
+    pty_number(master: RawFd, number: &mut u32) = SYS_ioctl(master, TIOCGPTN, from_mut(number));
     take_terminal(tty: RawFd) = SYS_ioctl(tty, TIOCSCTTY, 0);
     leave_terminal(tty: RawFd) = SYS_ioctl(tty, TIOCNOTTY);
     set_foreground(tty: RawFd, group: &pid_t) = SYS_ioctl(tty, TIOCSPGRP, from_ref(group));
@@ -78,6 +80,8 @@ calls! {
     affinity(cores: &mut [u64]) = SYS_sched_getaffinity(0, size_of_val(cores), cores.as_mut_ptr());
     set_affinity(pid: pid_t, cores: &[u64]) = SYS_sched_setaffinity(pid, size_of_val(cores), cores.as_ptr());
     current_core(core: &mut u32) = SYS_getcpu(from_mut(core), 0, 0);
+    adopt_orphans() = SYS_prctl(PR_SET_CHILD_SUBREAPER, 1);
+    set_name(name: &CStr) = SYS_prctl(PR_SET_NAME, name.as_ptr());
     getpid() = SYS_getpid();
     setpgid() = SYS_setpgid(0, 0);
     setsid() = SYS_setsid();
@@ -96,6 +100,9 @@ calls! {
     capset(header: &mut [u32; 2], sets: &[u32; 6]) = SYS_capset(header.as_mut_ptr(), sets.as_ptr());
     receive_notice(listener: RawFd, notice: &mut seccomp_notif) = SYS_ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, from_mut(notice));
     answer_notice(listener: RawFd, answer: &seccomp_notif_resp) = SYS_ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, from_ref(answer));
+    is_waiting(listener: RawFd, id: &u64) = SYS_ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, from_ref(id));
+    add_descriptor(listener: RawFd, request: &seccomp_notif_addfd) = SYS_ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, from_ref(request));
+    wake_in_turn(listener: RawFd) = SYS_ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, 1);
     landlock_abi() = SYS_landlock_create_ruleset(0, 0, 1);
     landlock_ruleset(handled: &[u64; 3]) = SYS_landlock_create_ruleset(handled.as_ptr(), size_of_val(handled), 0);
     landlock_add(ruleset: RawFd, rule: &PathBeneath) = SYS_landlock_add_rule(ruleset, 1, from_ref(rule), 0);

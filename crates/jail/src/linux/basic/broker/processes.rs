@@ -1,0 +1,96 @@
+//! Keeps the calls that name a process by its id to the command's own.
+
+use libc::*;
+use rustix::io::{Errno, Result};
+
+use super::caller::{Answer, Caller, proc_text};
+use super::{Broker, Handler};
+use crate::linux::meter::Tree;
+use crate::linux::sys;
+
+/// Any process of the same user's could be slowed, or ended by a limit.
+pub const CALLS: &[(c_long, Handler)] = &[
+    (SYS_prlimit64, |b, c| b.only_inside(c.int(0))),
+    (SYS_sched_setaffinity, |b, c| b.only_inside(c.int(0))),
+    (SYS_sched_setattr, |b, c| b.only_inside(c.int(0))),
+    (SYS_sched_setparam, |b, c| b.only_inside(c.int(0))),
+    (SYS_sched_setscheduler, |b, c| b.only_inside(c.int(0))),
+    (SYS_setpriority, |b, c| b.only_one_inside(c, PRIO_PROCESS as i32)),
+    (SYS_ioprio_set, |b, c| b.only_one_inside(c, IOPRIO_WHO_PROCESS)),
+];
+
+/// These come here only where Landlock can't keep signals inside.
+pub const SIGNALLING: &[c_long] =
+    &[SYS_kill, SYS_tkill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo];
+
+const IOPRIO_WHO_PROCESS: i32 = 1;
+/// A parent may end while the line of descent is being read.
+const ATTEMPTS: usize = 4;
+
+pub struct Stat {
+    parent: i32,
+    group: i32,
+    /// The device of its controlling terminal, or 0.
+    pub terminal: u64,
+}
+
+impl Stat {
+    pub fn of(pid: i32) -> Result<Self> {
+        // The name, in parentheses, may hold any byte.
+        let text = proc_text(&format!("/proc/{pid}/stat"))?;
+        let fields: Vec<_> =
+            text.rsplit(')').next().unwrap_or_default().split(' ').take(6).collect();
+        let field = |index: usize| {
+            fields.get(index).and_then(|it| it.parse::<i32>().ok()).ok_or(Errno::SRCH)
+        };
+        Ok(Self { parent: field(2)?, group: field(3)?, terminal: (field(5)? as u32).into() })
+    }
+}
+
+impl Broker {
+    /// Whether this process or thread descends from init, which adopts every orphan inside.
+    pub(super) fn is_inside(&self, pid: i32) -> bool {
+        let descends = || -> Result<bool> {
+            let mut above = Stat::of(pid)?.parent;
+            while above > 1 && above != self.init {
+                above = Stat::of(above)?.parent;
+            }
+            Ok(above == self.init)
+        };
+        (0..ATTEMPTS).find_map(|_| descends().ok()).unwrap_or(false)
+    }
+
+    fn only_inside(&self, pid: i32) -> Result<Answer> {
+        if pid == 0 || self.is_inside(pid) { Ok(Answer::GoOn) } else { Err(Errno::SRCH) }
+    }
+
+    /// For calls whose first argument says whether the second is a process, a group or a user.
+    fn only_one_inside(&self, caller: &Caller, one_process: i32) -> Result<Answer> {
+        if caller.int(0) == one_process {
+            self.only_inside(caller.int(1))
+        } else {
+            Err(Errno::PERM)
+        }
+    }
+
+    pub(super) fn signal(&self, caller: &Caller) -> Result<Answer> {
+        let group = match (caller.number, caller.int(0)) {
+            (number, _) if number == SYS_fcntl => return self.only_inside(caller.int(2)),
+            (number, pid) if number != SYS_kill || pid > 0 => return self.only_inside(pid),
+            (_, -1) => None,
+            (_, 0) => Some(caller.vouch(Stat::of(caller.thread as i32))?.group),
+            (_, group) => Some(group.wrapping_neg()),
+        };
+        // A group may have members outside, so each one inside is signalled from here.
+        let own = caller.process()? as i32;
+        let is_meant = |&pid: &i32| match group {
+            Some(group) => Stat::of(pid).is_ok_and(|stat| stat.group == group),
+            None => pid != own,
+        };
+        let all = Tree::under(self.init, u64::MAX).pids().into_iter().map(|pid| pid as i32);
+        let sent = all.filter(is_meant).map(|pid| sys::kill(pid, caller.int(1)));
+        sent.reduce(|first, second| first.or(second))
+            .unwrap_or(Err(Errno::SRCH))
+            .map(|_| Answer::Done)
+    }
+}

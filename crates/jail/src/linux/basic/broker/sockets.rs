@@ -1,0 +1,277 @@
+//! Makes, binds and connects sockets.
+//!
+//! Without `--direct-network` there is only TCP, tied to the loopback device. UDP names
+//! its peer in each message, where nothing could check it.
+
+use std::ffi::OsString;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::num::NonZero;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::sync::Arc;
+
+use libc::{AF_INET, AF_INET6, AF_NETLINK, AF_UNIX, AT_FDCWD, SOCK_SEQPACKET, SOCK_STREAM, c_long};
+use rustix::fs::{self, OFlags};
+use rustix::io::{Errno, Result};
+use rustix::net::{self, AddressFamily, Protocol, SocketFlags, SocketType, sockopt};
+use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags};
+use stockade_policy::files::Effect;
+
+use super::caller::{Answer, Caller};
+use super::reach::Reach;
+use super::walk::Named;
+use super::{Broker, Handler, checked, errno};
+use crate::Purpose;
+use crate::linux::basic::ledger::{Identity, Made, status};
+use crate::linux::basic::loopback::Loopback;
+use crate::linux::{landlock, sys};
+
+pub const CALLS: &[(c_long, Handler)] = &[
+    (libc::SYS_socket, Broker::socket),
+    (libc::SYS_bind, Broker::bind),
+    (libc::SYS_connect, Broker::connect),
+];
+
+const NAME_PORT: u16 = 53;
+const MOST_ADDRESS_BYTES: usize = size_of::<libc::sockaddr_storage>();
+const MOST_UNIX_BYTES: usize = size_of::<libc::sockaddr_un>();
+/// So many descriptors of the host's are the most that a command can tie up.
+const MOST_HELD: usize = 256;
+
+type Connect = Box<dyn FnOnce(&OwnedFd) -> Result<()> + Send>;
+
+/// A socket that the command has under this number.
+pub struct Held {
+    socket: OwnedFd,
+    inode: u64,
+    link: String,
+}
+
+fn unix_address(name: &[u8]) -> Vec<u8> {
+    [&(AF_UNIX as u16).to_ne_bytes(), name].concat()
+}
+
+fn bind_to(socket: &OwnedFd, address: &[u8]) -> Result<()> {
+    // SAFETY: the kernel copies so many bytes, and checks them itself.
+    checked(unsafe { libc::bind(socket.as_raw_fd(), address.as_ptr().cast(), address.len() as _) })
+}
+
+fn connect_to(socket: &OwnedFd, address: &[u8]) -> Result<()> {
+    // SAFETY: as above.
+    checked(unsafe {
+        libc::connect(socket.as_raw_fd(), address.as_ptr().cast(), address.len() as _)
+    })
+}
+
+/// What an address means to the socket that it is given for.
+enum Address {
+    Path(OsString),
+    /// On the commands' own loopback, or beyond it.
+    Inet(Arc<Loopback>, SocketAddr),
+    /// To be used as it is.
+    Plain(Vec<u8>),
+}
+
+impl Broker {
+    /// Docker forbids borrowing another process's descriptor. Then the broker keeps a copy of each
+    /// socket that it makes, until that is connected, listening or closed.
+    pub fn holds_sockets(&mut self, own_pidfd: BorrowedFd<'_>) -> bool {
+        let borrowed =
+            process::pidfd_getfd(own_pidfd, own_pidfd.as_raw_fd(), PidfdGetfdFlags::empty());
+        self.held = borrowed.is_err().then(Vec::new);
+        self.held.is_some()
+    }
+
+    pub(super) fn prune_sockets(&mut self) {
+        let is_open = |held: &Held| fs::stat(&held.link).is_ok_and(|it| it.st_ino == held.inode);
+        self.held.iter_mut().for_each(|held| held.retain(is_open));
+    }
+
+    fn let_go(&mut self, socket: &OwnedFd) -> Result<()> {
+        if let Some(held) = &mut self.held {
+            let inode = fs::fstat(socket)?.st_ino;
+            held.retain(|held| held.inode != inode);
+        }
+        Ok(())
+    }
+
+    /// The socket in the first argument. One that is no longer held is in use, and gives `in_use`.
+    fn borrow(&self, caller: &Caller, in_use: Errno) -> Result<OwnedFd> {
+        let Some(held) = &self.held else {
+            let pid = Pid::from_raw(caller.process()? as i32).ok_or(Errno::SRCH)?;
+            let pidfd = caller.vouch(process::pidfd_open(pid, PidfdFlags::empty()))?;
+            return process::pidfd_getfd(pidfd, caller.int(0), PidfdGetfdFlags::empty());
+        };
+        let inode = fs::fstat(caller.descriptor(caller.int(0))?)?.st_ino;
+        held.iter()
+            .find(|held| held.inode == inode)
+            .ok_or(in_use)?
+            .socket
+            .try_clone()
+            .map_err(errno)
+    }
+
+    fn socket(&mut self, caller: &Caller) -> Result<Answer> {
+        let (family, kind, protocol) = (caller.int(0), caller.int(1) & 0xf, caller.int(2));
+        let is_confined = self.yard.loopback.is_some();
+        match (family, kind, protocol) {
+            (AF_UNIX, SOCK_STREAM | SOCK_SEQPACKET, _) => {}
+            (AF_UNIX, ..) if self.abi >= landlock::SOCKET_ABI => {}
+            (AF_NETLINK, _, libc::NETLINK_ROUTE)
+            | (AF_INET | AF_INET6, SOCK_STREAM, 0 | libc::IPPROTO_TCP) => {}
+            (AF_INET | AF_INET6, ..) if !is_confined => {}
+            (AF_INET | AF_INET6 | AF_NETLINK, ..) => return Err(Errno::PROTONOSUPPORT),
+            (AF_UNIX, ..) => return Err(Errno::ACCESS),
+            _ => return Err(Errno::AFNOSUPPORT),
+        }
+        let flags = SocketFlags::from_bits(caller.int(1) as u32 & !0xf).ok_or(Errno::INVAL)?;
+        let socket = net::socket_with(
+            AddressFamily::from_raw(family as u16),
+            SocketType::from_raw(kind as u32),
+            flags | SocketFlags::CLOEXEC,
+            NonZero::new(protocol as u32).map(Protocol::from_raw),
+        )?;
+        if matches!(family, AF_INET | AF_INET6) && is_confined {
+            // Undoing it takes a capability. It holds even a socket that listens without binding.
+            sys::bind_to_device(socket.as_raw_fd(), c"lo")?;
+        }
+        if self.held.is_none() {
+            return Ok(Answer::File(socket, flags.contains(SocketFlags::CLOEXEC)));
+        }
+        self.prune_sockets();
+        let (process, inode) = (caller.process()?, fs::fstat(&socket)?.st_ino);
+        let held = self.held.as_mut().filter(|held| held.len() < MOST_HELD).ok_or(Errno::NFILE)?;
+        let number = caller.give(&socket, flags.contains(SocketFlags::CLOEXEC))?;
+        held.push(Held { socket, inode, link: format!("/proc/{process}/fd/{number}") });
+        Ok(Answer::Taken)
+    }
+
+    /// Nothing is judged here.
+    pub(super) fn listen(&mut self, caller: &Caller) -> Result<Answer> {
+        self.let_go(&caller.descriptor(caller.int(0))?).map(|()| Answer::GoOn)
+    }
+
+    fn address(&self, caller: &Caller, socket: &OwnedFd) -> Result<Address> {
+        let length = usize::try_from(caller.int(2)).ok().filter(|&it| it <= MOST_ADDRESS_BYTES);
+        let bytes = caller.bytes(1, length.ok_or(Errno::INVAL)?)?;
+        let (family, rest) = bytes.split_first_chunk().ok_or(Errno::INVAL)?;
+        let family = i32::from(u16::from_ne_bytes(*family));
+        let domain = i32::from(sockopt::socket_domain(socket)?.as_raw());
+        Ok(match (domain, &self.yard.loopback, rest) {
+            (AF_UNIX, _, [0, name @ ..]) if family == AF_UNIX => {
+                // Abstract names are the whole host's, so the commands' get a mark of their own.
+                let mark = self.yard.ledger.mark();
+                let name = name.strip_prefix(mark.as_bytes()).unwrap_or(name);
+                let mut address = unix_address(&[b"\0", mark.as_bytes(), name].concat());
+                address.truncate(MOST_UNIX_BYTES);
+                Address::Plain(address)
+            }
+            (AF_UNIX, _, [_, ..]) if family == AF_UNIX => {
+                let path = rest.split(|&byte| byte == 0).next().unwrap_or_default();
+                Address::Path(OsString::from_vec(path.into()))
+            }
+            (AF_UNIX | AF_NETLINK, ..) | (AF_INET | AF_INET6, None, _) => Address::Plain(bytes),
+            (AF_INET | AF_INET6, Some(loopback), [high, low, rest @ ..])
+                if family == domain && sockopt::socket_type(socket)? == SocketType::STREAM =>
+            {
+                let address = match family {
+                    AF_INET => rest.first_chunk::<4>().map(|&bytes| IpAddr::from(bytes)),
+                    _ => {
+                        rest.get(4..).and_then(<[u8]>::first_chunk::<16>).map(|&bytes| bytes.into())
+                    }
+                };
+                let address = address.ok_or(Errno::INVAL)?.to_canonical();
+                Address::Inet(loopback.clone(), (address, u16::from_be_bytes([*high, *low])).into())
+            }
+            _ => return Err(Errno::AFNOSUPPORT),
+        })
+    }
+
+    fn bind(&mut self, caller: &Caller) -> Result<Answer> {
+        self.prune_sockets();
+        let socket = self.borrow(caller, Errno::INVAL)?;
+        let bound = match self.address(caller, &socket)? {
+            Address::Plain(address) => bind_to(&socket, &address),
+            Address::Inet(loopback, at) if at.ip().is_loopback() || at.ip().is_unspecified() => {
+                loopback.bind(&socket, at)
+            }
+            Address::Inet(..) => Err(Errno::ADDRNOTAVAIL),
+            Address::Path(path) => self.bind_path(caller, &socket, path),
+        };
+        bound.map(|()| Answer::Done)
+    }
+
+    fn bind_path(&mut self, caller: &Caller, socket: &OwnedFd, path: OsString) -> Result<()> {
+        let entry = self.entry(caller, &Named::from(caller, AT_FDCWD, path)?)?;
+        let ledger = self.yard.ledger.clone();
+        let bound = self.create(caller, entry, Some(0o777), |entry, mode| {
+            // A socket's file starts with the mode of the socket itself.
+            fs::fchmod(socket, mode)?;
+            // Programs ask the socket for its name, so that is the real path if there is room.
+            let mut address = unix_address(entry.path.as_os_str().as_bytes());
+            if address.len() >= MOST_UNIX_BYTES {
+                let folder = format!("/proc/self/fd/{}/", entry.folder.as_raw_fd());
+                address = unix_address(&[folder.as_bytes(), entry.name.as_bytes()].concat());
+            }
+            bind_to(socket, &address)?;
+            // No command can move a socket of the host's to this name meanwhile.
+            let identity = Identity::of(&status(&entry.folder, &entry.name)?);
+            ledger.claim(Made::Socket, &entry.path, identity);
+            Ok(())
+        });
+        bound.map_err(|errno| if errno == Errno::EXIST { Errno::ADDRINUSE } else { errno })
+    }
+
+    /// The way to the proxy, or to a server of the commands' own.
+    fn route(&self, loopback: Arc<Loopback>, to: SocketAddr) -> Result<Connect> {
+        let is_local = to.ip().is_loopback() || to.ip().is_unspecified();
+        let wanted = match to {
+            SocketAddr::V4(to) if !to.ip().is_unspecified() => to,
+            _ if is_local => SocketAddrV4::new(Ipv4Addr::LOCALHOST, to.port()),
+            _ => return Err(Errno::NETUNREACH),
+        };
+        let door = loopback.door().filter(|door| match is_local {
+            true if self.forwarded.contains(&wanted.into()) => true,
+            true => *wanted.ip() == Ipv4Addr::LOCALHOST && door.serves.contains(&to.port()),
+            false => !door.serves.is_empty(),
+        });
+        match door {
+            Some(door) => Ok(Box::new(move |socket| loopback.announce(socket, &door, wanted))),
+            None if is_local => Ok(Box::new(move |socket| loopback.connect(socket, to))),
+            // Only this makes a resolver say that its failure is temporary.
+            None if to.port() == NAME_PORT => Err(Errno::CONNREFUSED),
+            None => Err(Errno::NETUNREACH),
+        }
+    }
+
+    fn connect(&mut self, caller: &Caller) -> Result<Answer> {
+        let socket = self.borrow(caller, Errno::ISCONN)?;
+        let connect: Connect = match self.address(caller, &socket)? {
+            Address::Plain(address) => Box::new(move |socket| connect_to(socket, &address)),
+            Address::Path(path) => {
+                let object = self.object(caller, &Named::from(caller, AT_FDCWD, path)?, true)?;
+                let is_granted = self.files.effect_at(&object.path) == Some(&Effect::Socket);
+                if !is_granted && !self.yard.ledger.has_socket(object.identity()) {
+                    return Err(match self.reach(&object.path) {
+                        Reach::Absent | Reach::Unclaimed => {
+                            self.refuse(&object.path, &Reach::Absent, Purpose::Read)
+                        }
+                        _ if !object.kind().is_socket() => Errno::CONNREFUSED,
+                        _ => self.refuse(&object.path, &Reach::Hidden, Purpose::Read),
+                    });
+                }
+                Box::new(move |socket| {
+                    connect_to(socket, &unix_address(object.handle().as_bytes()))
+                })
+            }
+            Address::Inet(loopback, to) => self.route(loopback, to)?,
+        };
+        // A copy would keep the connection open after the command has closed it.
+        if sockopt::socket_type(&socket)? != SocketType::DGRAM {
+            self.let_go(&socket)?;
+        }
+        let waits = !fs::fcntl_getfl(&socket)?.contains(OFlags::NONBLOCK);
+        let call = move || connect(&socket).map(|()| Answer::Done);
+        if waits { caller.defer(call) } else { call() }
+    }
+}

@@ -1,0 +1,77 @@
+//! Package caches that are warm and writable, with no overlay.
+//!
+//! A cache's layer starts as one symlink to the host's folder. Before a write, each such link on
+//! the way becomes a folder of links to what the host has there, and the last a copy of its file.
+
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use stockade_policy::files::{Effect, Files};
+
+use super::home::remove_tree;
+
+/// The folder that has each cache's layer.
+#[derive(Clone)]
+pub struct Caches(pub PathBuf);
+
+impl Caches {
+    pub fn name(cache: &Path) -> String {
+        let mut hasher = DefaultHasher::new();
+        cache.hash(&mut hasher);
+        format!("{:016x}", hasher.finish())
+    }
+
+    pub fn layer(&self, cache: &Path) -> PathBuf {
+        self.0.join(Self::name(cache))
+    }
+
+    /// Where the layer has what the host has at `path`.
+    pub fn twin(&self, files: &Files, path: &Path) -> Option<PathBuf> {
+        let (cache, _) = files.rule_for(path)?;
+        let mut twin = self.layer(cache);
+        twin.extend(path.strip_prefix(cache).ok()?);
+        Some(twin)
+    }
+
+    /// Makes the layer's own each folder on the way to `path`, and the file there.
+    ///
+    /// Only this command's broker changes the layer, so nothing is swapped meanwhile.
+    pub fn take_over(&self, files: &Files, path: &Path) -> io::Result<()> {
+        let Some((cache, _)) = files.rule_for(path) else { return Ok(()) };
+        let mut way: Vec<_> = path.ancestors().take_while(|it| it.starts_with(cache)).collect();
+        while let Some((host, own)) = way.pop().and_then(|it| Some((it, self.twin(files, it)?))) {
+            match fs::read_link(&own) {
+                Ok(target) if target == host => self.unfold(files, host, &own)?,
+                Err(error) if error.kind() == io::ErrorKind::InvalidInput => {}
+                // It is absent, or a link of the command's own, which must not be followed here.
+                _ => break,
+            }
+        }
+        Ok(())
+    }
+
+    fn unfold(&self, files: &Files, host: &Path, own: &Path) -> io::Result<()> {
+        let staged = self.0.join("staged");
+        fs::remove_file(&staged).or_else(|_| remove_tree(&staged))?;
+        let found = host.symlink_metadata()?;
+        if found.is_dir() {
+            fs::create_dir(&staged)?;
+            for entry in fs::read_dir(host)? {
+                let path = entry?.path();
+                if files.effect_at(&path).is_some_and(Effect::shows_host) {
+                    let target = fs::read_link(&path).unwrap_or_else(|_| path.clone());
+                    symlink(target, staged.join(path.file_name().unwrap_or_default()))?;
+                }
+            }
+        } else if found.is_file() {
+            fs::copy(host, &staged)?;
+            File::open(&staged)?.set_modified(found.modified()?)?;
+        } else {
+            return Err(io::ErrorKind::ReadOnlyFilesystem.into());
+        }
+        fs::remove_file(own).and_then(|()| fs::rename(staged, own))
+    }
+}

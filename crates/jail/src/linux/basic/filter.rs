@@ -1,0 +1,112 @@
+//! The seccomp filter: which calls go to the broker, and which would get around it.
+
+use libc::*;
+
+use super::broker;
+use crate::linux::landlock::{SCOPE_ABI, SOCKET_ABI};
+use crate::linux::seccomp::{
+    self, NUMBER, argument, errno, instruction, load, program, when, when_call,
+};
+
+const TO_BROKER: u32 = SECCOMP_RET_USER_NOTIF;
+
+/// `setxattrat`. It and the later calls, some of which change files, are unknown to the broker.
+const FIRST_UNKNOWN: u32 = 463;
+const FCHMODAT2: c_long = 452;
+
+/// Programs take these for an older kernel, and fall back.
+const ABSENT: &[c_long] = &[
+    SYS_openat2,
+    FCHMODAT2,
+    // With no IPC namespace, these would reach the host's objects.
+    SYS_mq_open,
+    SYS_mq_unlink,
+    SYS_msgget,
+    SYS_msgsnd,
+    SYS_msgrcv,
+    SYS_msgctl,
+    SYS_semget,
+    SYS_semop,
+    SYS_semtimedop,
+    SYS_semctl,
+    SYS_shmget,
+    SYS_shmat,
+    SYS_shmctl,
+];
+
+/// Each changes a file through a descriptor that is open only for reading.
+const FILE_IOCTLS: &[u32] = &[
+    0x4008_6602, // FS_IOC_SETFLAGS
+    0x4008_7602, // FS_IOC_SETVERSION
+    0x4008_6604, // EXT4_IOC_SETVERSION
+    0x401c_5820, // FS_IOC_FSSETXATTR
+    0x4080_6685, // FS_IOC_ENABLE_VERITY
+    0x800c_6613, // FS_IOC_SET_ENCRYPTION_POLICY
+];
+/// Btrfs makes, snapshots and removes folders by ioctl. Its numbers for cloning a file's content
+/// are every file system's, and stay.
+const SUBVOLUME_IOCTLS: &[u32] =
+    &[0x5000_9401, 0x5000_940e, 0x5000_940f, 0x5000_9417, 0x5000_9418, 0x4008_941a, 0x5000_943f];
+
+/// `FIOSETOWN` and `SIOCSPGRP` have a socket signal any process, as `F_SETOWN_EX` does.
+const OWNER_IOCTLS: &[u32] = &[0x8901, 0x8902];
+const F_SETOWN_EX: u32 = 15;
+
+/// Runs `check` on one argument of one call, and goes on if it gives no answer.
+fn screen(call: c_long, index: u32, check: Vec<sock_filter>) -> Vec<sock_filter> {
+    let skip = instruction(BPF_JMP | BPF_JEQ | BPF_K, call as u32, 0, check.len() + 2);
+    [vec![skip, load(argument(index))], check, vec![load(NUMBER)]].concat()
+}
+
+/// With `holds_sockets`, the broker must also hear when it may let go of one.
+pub fn build(abi: u32, holds_sockets: bool) -> Vec<sock_filter> {
+    let refused = |values| when(BPF_JEQ, values, errno(EPERM));
+    // Such a descriptor gives nothing that the broker isn't asked for again, and it can't pass one.
+    let only_a_path = || when(BPF_JSET, &[O_PATH as u32], SECCOMP_RET_ALLOW);
+    // It would connect with no call to `connect`.
+    let no_fast_open = || when(BPF_JSET, &[MSG_FASTOPEN as u32], errno(EOPNOTSUPP));
+    let itself = || when(BPF_JEQ, &[0], SECCOMP_RET_ALLOW);
+    let runs_or_exists = || when(BPF_JEQ, &[F_OK as u32, X_OK as u32], SECCOMP_RET_ALLOW);
+    let mut rules = vec![
+        screen(SYS_openat, 2, only_a_path()),
+        #[cfg(target_arch = "x86_64")]
+        screen(SYS_open, 1, only_a_path()),
+        screen(SYS_faccessat, 2, runs_or_exists()),
+        screen(SYS_faccessat2, 2, runs_or_exists()),
+        #[cfg(target_arch = "x86_64")]
+        screen(SYS_access, 1, runs_or_exists()),
+        screen(SYS_sendto, 3, no_fast_open()),
+        screen(SYS_sendmsg, 2, no_fast_open()),
+        screen(SYS_sendmmsg, 3, no_fast_open()),
+        screen(SYS_ioctl, 1, [refused(FILE_IOCTLS), refused(SUBVOLUME_IOCTLS)].concat()),
+        // The broker could no longer read its calls. Nothing outside the sandbox gains by that.
+        screen(SYS_prctl, 0, when(BPF_JEQ, &[PR_SET_DUMPABLE as u32], errno(0))),
+        screen(SYS_prlimit64, 0, itself()),
+        when(BPF_JGE, &[FIRST_UNKNOWN], errno(ENOSYS)),
+        when_call(ABSENT, errno(ENOSYS)),
+        when_call(&broker::numbers(), TO_BROKER),
+    ];
+    if holds_sockets {
+        rules.push(when_call(&[SYS_listen], TO_BROKER));
+    }
+    if abi < SOCKET_ABI {
+        // A datagram socket names its peer in each message, where no filter can see.
+        let kind = instruction(BPF_ALU | BPF_AND | BPF_K, 0xf, 0, 0);
+        let datagram = when(BPF_JEQ, &[SOCK_DGRAM as u32, SOCK_RAW as u32], errno(EACCES));
+        rules.push(screen(SYS_socketpair, 1, [vec![kind], datagram].concat()));
+    }
+    if abi < SCOPE_ABI {
+        let owner = [when(BPF_JEQ, &[F_SETOWN as u32], TO_BROKER), refused(&[F_SETOWN_EX])];
+        rules.extend([
+            when_call(broker::SIGNALLING, TO_BROKER),
+            when_call(&[SYS_pidfd_send_signal], errno(ENOSYS)),
+            screen(SYS_fcntl, 1, owner.concat()),
+            screen(SYS_ioctl, 1, refused(OWNER_IOCTLS)),
+        ]);
+    }
+    // What these leave open goes on to the filter of every command.
+    let mut filter = program(&rules);
+    filter.pop();
+    filter.extend(seccomp::filter());
+    filter
+}

@@ -1,0 +1,247 @@
+//! The command's private folders, which it finds through `HOME`, `TMPDIR` and their like.
+//!
+//! Nothing can be mounted over the real home folder, so a copy of its outline lies under `root`:
+//! symlinks to what is granted, the stand-ins for settings files, and links to the cache layers.
+//! It is in the workspace's layer, so its path is the same from one run to the next.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs::{self, DirBuilder, File};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, symlink};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustix::fs::Access;
+use stockade_policy::files::{Effect, Files, system};
+use stockade_policy::{Policy, Source, within};
+
+use super::caches::Caches;
+use super::ledger::{Identity, Ledger, Made};
+use crate::backend::Remains;
+use crate::error::Doing;
+use crate::linux::layer::Layer;
+pub use crate::linux::layer::remove_tree;
+use crate::linux::plan::Plan;
+use crate::linux::scratch::{Leftovers, Scratch};
+use crate::{Error, discarded};
+
+/// The layer's folders for basic isolation, apart from the overlays'.
+const IN_LAYER: &str = "basic";
+const PREPARE: &str = "prepare the private home folder";
+
+pub struct Home {
+    pub tmpdir: PathBuf,
+    /// Stands for `/`.
+    pub root: PathBuf,
+    pub caches: Caches,
+    /// Tells the next run what to remove from the temporary folders, if Stockade is killed.
+    pub journal: Arc<Ledger>,
+    /// What was put under the root, and the caches that nobody has yet.
+    outline: Plan,
+    is_kept: bool,
+    has_tmpdir: bool,
+}
+
+impl Home {
+    /// Makes the folders, and points the policy's variables at them.
+    pub fn build(policy: &mut Policy, name: &str, layer: Option<&Layer>) -> Result<Self, Error> {
+        let kept = layer.map(|layer| -> Result<_, Error> {
+            Ok((layer.work(IN_LAYER)?, layer.upper(Path::new(IN_LAYER))?))
+        });
+        let kept = kept.transpose()?;
+        let tmpdir = tmpdir(name).doing("find a temporary folder")?;
+        let (base, caches) = match kept {
+            Some(kept) => kept,
+            None => {
+                let base = tmpdir.with_extension("home");
+                DirBuilder::new().mode(0o700).create(&base).doing(PREPARE)?;
+                (base.clone(), base)
+            }
+        };
+        let journal =
+            File::options().read(true).append(true).create(true).open(base.join("journal"));
+        let mut home = Self {
+            tmpdir,
+            root: base.join("files"),
+            caches: Caches(caches),
+            journal: Arc::new(Ledger::adopt(journal.doing(PREPARE)?.into())),
+            outline: Plan::default(),
+            is_kept: layer.is_some(),
+            has_tmpdir: false,
+        };
+        let moved = moved_variables(policy);
+        home.furnish(&policy.files, &moved).doing(PREPARE)?;
+        for (name, path) in moved {
+            policy.env.set(name, home.inside(&path));
+        }
+        if policy.env.get("TMPDIR").is_none() {
+            policy.env.set("TMPDIR", &home.tmpdir);
+        }
+        Ok(home)
+    }
+
+    fn inside(&self, path: &Path) -> PathBuf {
+        self.root.join(path.strip_prefix("/").unwrap_or(path))
+    }
+
+    /// It waits for the start, so that a session's spare has nothing among the host's files.
+    pub fn make_tmpdir(&mut self) -> Result<(), Error> {
+        DirBuilder::new().mode(0o700).create(&self.tmpdir).doing("make a temporary folder")?;
+        self.has_tmpdir = true;
+        let made = Identity::at(&self.tmpdir);
+        made.into_iter().for_each(|made| self.journal.claim(Made::Temporary, &self.tmpdir, made));
+        Ok(())
+    }
+
+    fn furnish(&mut self, files: &Files, moved: &[(OsString, PathBuf)]) -> io::Result<()> {
+        // What a run that was killed has left.
+        self.journal.remove_temporaries();
+        self.journal.clear()?;
+        remove_tree(&self.root)?;
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.root)?;
+        self.outline.created.insert("/".into(), None);
+        let tops = moved.iter().map(|(_, path)| match files.rule_for(path) {
+            Some((cache, rule)) if rule.effect == Effect::Layered => cache,
+            _ => path,
+        });
+        let tops: BTreeSet<_> = tops.collect();
+        let is_inner = |path: &Path| path.ancestors().skip(1).any(|above| tops.contains(above));
+        tops.iter().filter(|top| !is_inner(top)).try_for_each(|top| self.place(files, top))
+    }
+
+    fn place(&mut self, files: &Files, path: &Path) -> io::Result<()> {
+        let rule = files.rule_for(path);
+        let rule = rule.filter(|(at, _)| system::is_virtual(at) == system::is_virtual(path));
+        let own_rule = rule.filter(|(at, _)| *at == path).map(|(_, rule)| rule);
+        match rule.map(|(_, rule)| &rule.effect) {
+            Some(Effect::Layered) => {
+                let layer = self.caches.layer(path);
+                if layer.symlink_metadata().is_err() {
+                    if own_rule.is_some_and(|rule| rule.kind.is_none()) {
+                        self.outline.unmade_caches.push(path.to_owned());
+                        return Ok(());
+                    }
+                    symlink(path, &layer)?;
+                }
+                self.add(path, None, |at| symlink(&layer, at))
+            }
+            Some(Effect::Kept(folder)) => self.add(path, None, |at| symlink(folder, at)),
+            Some(Effect::Generated(text)) => {
+                self.add(path, Some(text.clone()), |at| fs::write(at, text))
+            }
+            Some(Effect::Read) if has_cache_under(files, path) => {
+                let mut entries = fs::read_dir(path).into_iter().flatten().flatten();
+                entries.try_for_each(|entry| self.place(files, &entry.path()))
+            }
+            Some(effect) if effect.shows_host() || *effect == Effect::Socket => {
+                self.add(path, None, |at| symlink(path, at))
+            }
+            _ if files.links.contains_key(path) => self.add(path, None, |at| symlink(path, at)),
+            effect => {
+                if own_rule.is_some()
+                    && matches!(effect, Some(Effect::Discarded | Effect::Temporary))
+                {
+                    self.folder(path)?;
+                }
+                let ruled = files.rules().map(|(path, _)| path);
+                let all = ruled.chain(files.links.keys().map(PathBuf::as_path));
+                let below = all.filter(|it| within(it, path));
+                let names: BTreeSet<_> =
+                    below.filter_map(|it| it.strip_prefix(path).ok()?.iter().next()).collect();
+                names.into_iter().try_for_each(|name| self.place(files, &path.join(name)))
+            }
+        }
+    }
+
+    fn folder(&mut self, path: &Path) -> io::Result<()> {
+        self.add(path, None, |at| DirBuilder::new().mode(0o700).create(at))
+    }
+
+    fn add(
+        &mut self,
+        path: &Path,
+        content: Option<Arc<[u8]>>,
+        make: impl FnOnce(&Path) -> io::Result<()>,
+    ) -> io::Result<()> {
+        if self.outline.created.contains_key(path) {
+            return Ok(());
+        }
+        path.parent().map_or(Ok(()), |folder| self.folder(folder))?;
+        self.outline.created.insert(path.to_owned(), content);
+        make(&self.inside(path))
+    }
+
+    /// Lists what is thrown away, and keeps the caches that this command was the first to make.
+    pub fn remains(&self, files: &Files, layer: Option<&Layer>) -> Remains {
+        let Some(Ok(base)) = self.root.parent().map(File::open) else { return Remains::default() };
+        let scratch = Scratch::new(base.into());
+        let left = Leftovers::new(&scratch, &self.outline);
+        let keep = |layer: &Layer| {
+            self.outline.unmade_caches.iter().find_map(|cache| {
+                let kept =
+                    scratch.keep(cache, layer, &Path::new(IN_LAYER).join(Caches::name(cache)));
+                Some(Error::new(format!("keep the cache {cache:?}"), kept.err()?))
+            })
+        };
+        Remains {
+            discarded: discarded::homes(files)
+                .flat_map(|home| left.under(home, &|path| discarded::is_ignored(files, path)))
+                .collect(),
+            unkept: layer.and_then(keep),
+            ..Remains::default()
+        }
+    }
+}
+
+impl Drop for Home {
+    fn drop(&mut self) {
+        let _ = remove_tree(if self.is_kept { &self.root } else { &self.caches.0 });
+        if self.has_tmpdir {
+            let _ = fs::remove_dir(&self.tmpdir).or_else(|_| remove_tree(&self.tmpdir));
+        }
+        let _ = self.journal.clear();
+    }
+}
+
+/// Its path is short, as the sockets made in it need.
+fn tmpdir(name: &str) -> io::Result<PathBuf> {
+    let is_writable = |folder: &&&str| rustix::fs::access(**folder, Access::WRITE_OK).is_ok();
+    let folder =
+        system::TEMPORARY.iter().find(is_writable).ok_or(io::ErrorKind::ReadOnlyFilesystem)?;
+    Ok(fs::canonicalize(folder)?.join(format!("stockade-{name}")))
+}
+
+fn has_cache_under(files: &Files, folder: &Path) -> bool {
+    files.rules().any(|(path, rule)| rule.effect == Effect::Layered && within(path, folder))
+}
+
+/// The variables that name a place where the command must not find the host's files, with its path.
+fn moved_variables(Policy { env, files, places, .. }: &Policy) -> Vec<(OsString, PathBuf)> {
+    let real = |path: &Path| match (path.strip_prefix(&places.user.home), places.user.homes.first())
+    {
+        (Ok(rest), Some(home)) => home.iter().chain(rest).collect(),
+        _ => path.iter().collect::<PathBuf>(),
+    };
+    let moved = env.iter().filter_map(|(name, variable)| {
+        let bytes = variable.value.as_encoded_bytes();
+        let is_one_path = bytes.starts_with(b"/") && !bytes.contains(&b':') && name != "PATH";
+        let path = is_one_path.then(|| real(Path::new(&variable.value)))?;
+        let is_ours = variable.source == Source::BuiltIn;
+        let moves = match files.rule_for(&path).map(|(at, rule)| (at, &rule.effect)) {
+            _ if path.parent().is_none() || path.iter().any(|part| part == "..") => false,
+            _ if within(&path, Path::new(system::GENERATED)) => true,
+            Some((_, Effect::Layered | Effect::Generated(_) | Effect::Kept(_))) => true,
+            Some((_, Effect::Write)) => false,
+            Some((at, Effect::Discarded | Effect::Temporary)) if is_ours && !is_shared(at) => true,
+            _ => has_cache_under(files, &path),
+        };
+        moves.then(|| (name.to_owned(), path))
+    });
+    moved.collect()
+}
+
+/// Whether programs know this temporary folder by its path, and not by a variable.
+pub fn is_shared(folder: &Path) -> bool {
+    system::TEMPORARY.iter().any(|shared| folder.as_os_str() == *shared)
+}

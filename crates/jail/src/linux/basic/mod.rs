@@ -1,0 +1,202 @@
+//! Basic isolation, for hosts with no user namespaces: Landlock, seccomp and a broker.
+//!
+//! The command shares the host's mounts, network and process ids. Its seccomp [`filter`] hands each
+//! call that opens or changes a file, or that names a socket, to the [`broker`]: a thread of the
+//! supervisor, which copies the arguments once, judges the copy, and makes the call itself. Landlock
+//! [`walls`] in the broker too, and forbids the command to write anything on its own.
+//!
+//! The [`warden`] stands in for a PID namespace, the [`home`] for a private home folder, and the
+//! [`loopback`] for a network namespace.
+
+mod broker;
+mod caches;
+mod cell;
+mod command;
+mod filter;
+mod home;
+mod ledger;
+mod loopback;
+mod needs;
+mod walls;
+mod warden;
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rustix::io::Errno;
+use stockade_policy::files::Effect;
+use stockade_policy::{IsolationLevel, Kind, Policy};
+
+use self::broker::Broker;
+use self::cell::Cell;
+use self::home::Home;
+use self::ledger::Ledger;
+use self::loopback::Loopback;
+pub use self::needs::{missing, probe};
+use super::layer::Layer;
+use super::running::{Keeper, Running};
+use crate::backend::{
+    Backend, Enclosure, Event, Grounds, Network, Process, Remains, Site, WATCHED,
+};
+use crate::error::Doing;
+use crate::{Error, Launch, Observer, Usage};
+
+/// Landlock and seccomp alone.
+pub struct Basic;
+
+/// What commands share: what they have made among the host's files, and an address.
+#[derive(Clone)]
+struct Yard {
+    ledger: Arc<Ledger>,
+    /// `None` with the host's network.
+    loopback: Option<Arc<Loopback>>,
+}
+
+impl Yard {
+    fn new(ledger: Ledger, direct_network: bool) -> Result<Self, Error> {
+        needs::check()?;
+        let ledger = Arc::new(ledger);
+        let loopback = (!direct_network).then(|| Loopback::of(ledger.clone())).transpose();
+        Ok(Self { loopback: loopback.doing("choose a loopback address")?.map(Arc::new), ledger })
+    }
+
+    fn create(direct_network: bool) -> Result<Self, Error> {
+        Self::new(Ledger::create().doing("prepare the sandbox")?, direct_network)
+    }
+}
+
+impl Backend for Basic {
+    fn open(&self, direct_network: bool) -> Result<Box<dyn Enclosure>, Error> {
+        Yard::create(direct_network)?.open()
+    }
+
+    fn found(&self, direct_network: bool, _: &Path) -> Result<Box<dyn Grounds>, Error> {
+        super::commons::make_room_for_descriptors();
+        Ok(Box::new(Yard::create(direct_network)?))
+    }
+
+    fn adopt(
+        &self,
+        mut descriptors: Vec<OwnedFd>,
+        direct_network: bool,
+        _: &Path,
+    ) -> Result<Box<dyn Grounds>, Error> {
+        let file = descriptors.pop().ok_or(Errno::MFILE).doing("receive the session")?;
+        Ok(Box::new(Yard::new(Ledger::adopt(file), direct_network)?))
+    }
+}
+
+impl Grounds for Yard {
+    fn open(&self) -> Result<Box<dyn Enclosure>, Error> {
+        Ok(Box::new(Waiting { built: None, layer: None, yard: self.clone() }))
+    }
+
+    fn network(&self) -> Option<Arc<dyn Network>> {
+        Some(self.loopback.clone()?)
+    }
+
+    fn tmp(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
+    fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
+        vec![self.ledger.as_fd()]
+    }
+}
+
+struct Waiting {
+    /// Dropped before the layer, which holds the home folder.
+    built: Option<(Broker, Home)>,
+    layer: Option<Layer>,
+    yard: Yard,
+}
+
+impl Enclosure for Waiting {
+    fn keep_caches(&mut self, layers: &Path) -> Result<(), Error> {
+        Layer::take(layers).map(|layer| self.layer = Some(layer))
+    }
+
+    fn build(&mut self, policy: &mut Policy, site: &Site<'_>) -> Result<(), Error> {
+        let home = Home::build(policy, site.name, self.layer.as_ref())?;
+        if !policy.direct_network && policy.env.get("RES_OPTIONS").is_none() {
+            // There is no UDP, so glibc's resolver must ask over TCP.
+            policy.env.set("RES_OPTIONS", "use-vc");
+        }
+        let broker = Broker::new(policy, &home, self.yard.clone()).doing("prepare the broker")?;
+        self.built = Some((broker, home));
+        Ok(())
+    }
+
+    fn network(&mut self) -> Result<Arc<dyn Network>, Error> {
+        self.yard.network().ok_or(Errno::INVAL).doing("serve the host's own network")
+    }
+
+    fn get_ready(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn start(
+        self: Box<Self>,
+        launch: &Launch<'_>,
+        observer: Option<Observer>,
+    ) -> Result<Box<dyn Process>, Error> {
+        let Self { yard, layer, built } = *self;
+        let (mut broker, mut home) =
+            built.ok_or(Errno::INVAL).doing("start a sandbox without a plan")?;
+        broker.meet(launch.stdio, observer)?;
+        home.make_tmpdir()?;
+        let running = Cell::start(broker, launch)?;
+        Ok(Box::new(Started { running, home, layer, yard }))
+    }
+}
+
+/// Its parts are dropped in this order.
+struct Started {
+    running: Running<Cell>,
+    home: Home,
+    layer: Option<Layer>,
+    yard: Yard,
+}
+
+impl Process for Started {
+    fn isolation(&self) -> (IsolationLevel, Vec<String>) {
+        let missing = missing(self.yard.loopback.is_none());
+        (IsolationLevel::Basic, missing.into_iter().map(Into::into).collect())
+    }
+
+    fn next(
+        &mut self,
+        watched: [Option<BorrowedFd<'_>>; WATCHED],
+        until: Option<Instant>,
+    ) -> Result<Event, Error> {
+        self.running.next(watched, until)
+    }
+
+    fn usage(&mut self) -> (Duration, Usage) {
+        self.running.usage()
+    }
+
+    fn cancel(&mut self) {
+        self.running.cancel();
+    }
+
+    fn kill(&mut self) {
+        self.running.jail.kill();
+    }
+
+    fn reapply(&mut self, _: &Path, _: &Effect, _: Kind) -> Result<(), Error> {
+        // The broker judges by path, whatever file is there.
+        Ok(())
+    }
+
+    fn remains(&mut self, policy: &Policy) -> Remains {
+        let Some(broker) = self.running.jail.dismiss_broker() else { return Remains::default() };
+        let left = match broker.has_written {
+            true => self.home.remains(&policy.files, self.layer.as_ref()),
+            false => Remains::default(),
+        };
+        Remains { copies: broker.private_copies(), prefix: Some(self.home.root.clone()), ..left }
+    }
+}

@@ -1,0 +1,85 @@
+//! Two Landlock rulesets, one inside the other.
+//!
+//! The outer holds the broker and all that it starts to the granted folders, so that a mistake of
+//! the broker's can't reach further. It is also what decides which programs can be run. The inner
+//! takes every right to write from the command, and keeps its signals and tracing to itself.
+
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::path::{Path, PathBuf};
+
+use stockade_policy::files::{Effect, Files};
+use stockade_policy::{Kind, within};
+
+use super::home::is_shared;
+use crate::linux::landlock::{
+    self, CHANGE_DIR, EXECUTE, READ, READ_DIR, READ_FILE, REFER, RESOLVE_UNIX,
+    SCOPE_ABSTRACT_SOCKETS, SCOPE_SIGNALS, TRUNCATE, WRITE, WRITE_FILE,
+};
+use crate::linux::program::c_string;
+use crate::linux::sys::{self, Errno, Fd, PathBeneath};
+
+const USE_FILE: u64 = READ_FILE | WRITE_FILE | TRUNCATE;
+
+fn known(abi: u32) -> u64 {
+    let since = |first, rights| if abi >= first { rights } else { 0 };
+    WRITE & !(REFER | TRUNCATE)
+        | since(landlock::USABLE_ABI, REFER)
+        | since(landlock::TRUNCATE_ABI, TRUNCATE)
+        | since(landlock::SOCKET_ABI, RESOLVE_UNIX)
+}
+
+fn ruleset(handled: u64, scoped: u64) -> sys::Result<Fd> {
+    let made = Fd::from(sys::landlock_ruleset(&[handled, 0, scoped]))?;
+    Fd::from(sys::duplicate_above_stdio(made.0))
+}
+
+pub fn inner(abi: u32) -> sys::Result<Fd> {
+    let scoped =
+        if abi >= landlock::SCOPE_ABI { SCOPE_SIGNALS | SCOPE_ABSTRACT_SOCKETS } else { 0 };
+    ruleset(known(abi) & !(EXECUTE | READ_FILE), scoped)
+}
+
+/// `own` are the private folders.
+pub fn outer(
+    abi: u32,
+    files: &Files,
+    own: &[PathBuf],
+    stdio: [BorrowedFd<'_>; 3],
+) -> sys::Result<Fd> {
+    let handled = known(abi) & !RESOLVE_UNIX;
+    let ruleset = ruleset(handled, 0)?;
+    let add = |fd, rights: u64| {
+        sys::landlock_add(ruleset.0, &PathBeneath { allowed: rights & handled, fd }).map(drop)
+    };
+    let always = [("/", READ_DIR), ("/dev", USE_FILE), ("/proc", USE_FILE)];
+    let ruled = files.rules().filter_map(|(path, rule)| {
+        let rights = match rule.effect {
+            Effect::Read | Effect::Layered if rule.kind.is_some() => READ,
+            Effect::Write => WRITE,
+            Effect::Temporary if is_shared(path) => WRITE,
+            _ => return None,
+        };
+        let is_file = rule.kind != Some(Kind::Folder);
+        Some((path, if is_file { rights & !(READ_DIR | CHANGE_DIR) } else { rights }))
+    });
+    let all = always.into_iter().map(|(path, rights)| (Path::new(path), rights)).chain(ruled);
+    let mut given: Vec<(&Path, u64)> = Vec::new();
+    for (path, rights) in all.chain(own.iter().map(|path| (path.as_path(), WRITE))) {
+        if given.iter().any(|&(above, theirs)| rights & !theirs == 0 && within(path, above)) {
+            continue;
+        }
+        given.push((path, rights));
+        let path = c_string(path).map_err(|_| Errno::INVAL)?;
+        match sys::open(libc::AT_FDCWD, &path, libc::O_PATH, 0) {
+            Ok(at) => add(at.0, rights)?,
+            // The command can't get there either.
+            Err(Errno::ACCESS | Errno::NOENT) => {}
+            Err(errno) => return Err(errno),
+        }
+    }
+    // For `/dev/stdout` and its like. Pipes and sockets take no rule, and need none.
+    for fd in stdio {
+        let _ = add(fd.as_raw_fd(), USE_FILE);
+    }
+    Ok(ruleset)
+}
