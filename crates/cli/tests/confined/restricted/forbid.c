@@ -34,6 +34,8 @@ int main(int count, char **words) {
         refuse(SYS_unshare, 0, EPERM);
         refuse(SYS_setns, 0, EPERM);
         refuse(SYS_pidfd_getfd, 0, EPERM);
+        // And containerd 1.6's.
+        refuse(SYS_process_vm_readv, 0, EPERM);
     }
     // As Ubuntu's AppArmor does: a user namespace can be made, and nothing privileged done in it.
     if (strstr(words[1], "capabilities")) {

@@ -20,7 +20,14 @@ pub fn read_memory(pid: u32, address: u64, into: &mut [u8]) -> Result<usize> {
     let remote = libc::iovec { iov_base: address as *mut _, iov_len: into.len() };
     // SAFETY: the kernel writes only to `into`, and checks the other address itself.
     let count = unsafe { libc::process_vm_readv(pid as i32, &local, 1, &remote, 1, 0) };
-    usize::try_from(count).map_err(|_| errno(io::Error::last_os_error()))
+    match usize::try_from(count).map_err(|_| errno(io::Error::last_os_error())) {
+        // containerd 1.6's seccomp profile lacks that call. The file is slower, and as well guarded.
+        Err(Errno::PERM | Errno::NOSYS) => {
+            let memory = File::open(format!("/proc/{pid}/mem")).map_err(|_| Errno::PERM)?;
+            rustix::io::pread(memory, into, address).map_err(|_| Errno::FAULT)
+        }
+        read => read,
+    }
 }
 
 /// The start of a file of `/proc`, in one read.
