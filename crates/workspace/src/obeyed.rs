@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use stockade_policy::obeyed_paths::{self, GIT_HOOKS};
+use stockade_policy::within;
 
 use crate::confined::{self, FileKind, Route, as_path, resolve};
 use crate::git::{Found, Repository, common_folder};
-use crate::scope::within;
 use crate::secrets::is_installed;
 use crate::state::record::fields;
 use crate::survey::{Marks, Survey};

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use stockade_policy::within;
+
 use crate::{Identity, UserGitConfig};
 
 /// The places that a command can reach, and the user's settings about them. Paths are canonical.
@@ -60,11 +62,4 @@ impl Area {
         within(path, root)
             && !self.skip.iter().any(|skip| within(path, skip) && !within(root, skip))
     }
-}
-
-/// `Path::starts_with` for normalised paths, at a fraction of its cost.
-pub(crate) fn within(path: &Path, folder: &Path) -> bool {
-    let folder = folder.as_os_str().as_encoded_bytes();
-    let rest = path.as_os_str().as_encoded_bytes().strip_prefix(folder);
-    rest.is_some_and(|rest| matches!(rest, [] | [b'/', ..]) || folder == b"/")
 }

@@ -148,7 +148,7 @@ impl Builder<'_> {
         let plain: PathBuf = typed.iter().take_while(is_plain).collect();
         let rest: PathBuf = typed.iter().skip_while(is_plain).collect();
         let folder = self.host.locate(&self.absolute(&plain, source)).real;
-        let glob = format!("{}/{}", escaped(&folder).trim_end_matches('/'), rest.display());
+        let glob = format!("{}/{}", glob_for(&folder).trim_end_matches('/'), rest.display());
         self.files.deny_folders.push(folder);
         glob
     }
@@ -190,14 +190,15 @@ fn is_device_path(path: &Path) -> bool {
         && !ours.iter().any(|folder| within(path, folder))
 }
 
-/// A glob that matches this path alone.
-fn escaped(path: &Path) -> String {
+/// A glob that matches this path. A glob is text, so a byte that is not becomes a wildcard.
+pub fn glob_for(path: &Path) -> String {
     let mut glob = String::new();
-    for c in path.to_string_lossy().chars() {
-        if GLOB_MARKS.contains(&c) || "]}\\".contains(c) {
-            glob.push('\\');
+    for chunk in path.as_os_str().as_encoded_bytes().utf8_chunks() {
+        for character in chunk.valid().chars() {
+            glob.extend("\\*?[]{}".contains(character).then_some('\\'));
+            glob.push(character);
         }
-        glob.push(c);
+        glob.extend(chunk.invalid().iter().map(|_| '?'));
     }
     glob
 }

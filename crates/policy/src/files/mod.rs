@@ -19,6 +19,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use decide::Access;
+pub use grants::glob_for;
 pub use macos::{DATA_VOLUME, KeyRule};
 pub(crate) use registry::without_userinfo;
 pub use toolchains::SCRAPS;

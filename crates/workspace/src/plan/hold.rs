@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
+use stockade_policy::within;
+
 use super::holder_of;
 use crate::confined::{Content, FileKind, Route};
 use crate::git::Tracking;
 use crate::obeyed::{Obeyed, Visitor};
-use crate::scope::{Area, within};
+use crate::scope::Area;
 use crate::sweep::Baseline;
 use crate::{Kind, Protection, Scope};
 

@@ -12,11 +12,12 @@ use hold::Planner;
 use outside::Outside;
 use stockade_policy::obeyed_paths::{self, OBEYED_AT_HOME};
 use stockade_policy::secret_names::Certainty;
+use stockade_policy::within;
 
 use crate::confined::{self, resolve};
 use crate::git::{self, Found, Tracking};
 use crate::obeyed::{self, Obeyed};
-use crate::scope::{Area, within};
+use crate::scope::Area;
 use crate::state::Memory;
 use crate::survey::{Deny, Survey};
 use crate::sweep::Baseline;

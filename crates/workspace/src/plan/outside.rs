@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use stockade_policy::within;
+
 use crate::confined;
 use crate::git::{Repository, work_tree_of};
-use crate::scope::within;
 use crate::{Grant, Scope};
 
 #[derive(Debug, Default)]

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use stockade_policy::git_keys::SHARED_SECTIONS;
+use stockade_policy::within;
 
 use super::hold::Planner;
 use super::outside::Outside;
@@ -11,7 +12,6 @@ use crate::confined::{self, FileKind, resolve};
 use crate::git::config::{Config, MAX_INCLUDE_DEPTH};
 use crate::git::{self, Found, Repository, Tracked, common_folder, pointer_route};
 use crate::obeyed::{self, Obeyed};
-use crate::scope::within;
 use crate::secrets::is_installed;
 use crate::state::Memory;
 use crate::sweep::repository::{self, CONFIG, GUARDED, LINK, POINTER, REMOTES};

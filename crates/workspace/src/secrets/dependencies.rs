@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use stockade_policy::secret_names::{DEPENDENCY_FOLDERS, VENDOR_MARKERS};
+use stockade_policy::within;
 
 use crate::confined;
-use crate::scope::{Area, within};
+use crate::scope::Area;
 
 /// Whether `path` lies in installed dependencies. Names above the innermost root don't count, so a
 /// workspace inside `node_modules` is a workspace like any other.

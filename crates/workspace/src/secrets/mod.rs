@@ -11,10 +11,10 @@ use std::path::{Path, PathBuf};
 pub(crate) use dependencies::is_installed;
 pub use own::OwnSecrets;
 use stockade_policy::secret_names::{Certainty, SecretName, is_template, secret_name};
+use stockade_policy::within;
 
 use crate::confined::{self, FileKind, resolve};
 use crate::git::{Found, Tracked, Tracking};
-use crate::scope::within;
 use crate::state::{Memory, register};
 use crate::survey::{Marks, Survey};
 use crate::{Hidden, Kind, Protection, Scope};

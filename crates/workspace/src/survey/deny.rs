@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use stockade_policy::files::glob_for;
 
 use crate::{Error, Result};
 
@@ -31,12 +32,12 @@ impl Deny {
             }
             let prefix = match (trimmed.starts_with('/'), trimmed.contains('/')) {
                 (true, _) => String::new(),
-                (_, true) => format!("{}/", escape(base).trim_end_matches('/')),
+                (_, true) => format!("{}/", glob_for(base).trim_end_matches('/')),
                 _ => "**/".into(),
             };
             // `dir/**` hides the folder whole, and `app/[id]` may be a path as well as a glob.
             let rest = rest.strip_suffix("/**").unwrap_or(rest);
-            let mut spellings = vec![rest.to_owned(), escape(rest.as_ref())];
+            let mut spellings = vec![rest.to_owned(), glob_for(rest.as_ref())];
             spellings.dedup();
             for glob in spellings.iter().map(|spelling| format!("{prefix}{spelling}")) {
                 let built =
@@ -66,17 +67,4 @@ impl Deny {
     pub fn globs(&self) -> impl Iterator<Item = &str> {
         self.globs.iter().map(|(glob, _)| glob.as_str())
     }
-}
-
-/// A glob is text, so a byte that is not becomes a wildcard.
-fn escape(path: &Path) -> String {
-    let mut glob = String::new();
-    for chunk in crate::confined::as_bytes(path).utf8_chunks() {
-        for character in chunk.valid().chars() {
-            glob.extend("\\*?[]{}".contains(character).then_some('\\'));
-            glob.push(character);
-        }
-        glob.extend(chunk.invalid().iter().map(|_| '?'));
-    }
-    glob
 }

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use rustix::fs::{AtFlags, Stat};
+use stockade_policy::within;
 
 use super::{Deny, Marks};
 use crate::confined::{self, FileKind, Folder, Listing, as_bytes, as_path};
-use crate::scope::within;
 use crate::state::record::{self, Field, checksum, fields};
 
 const VERSION: u64 = 1;

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use stockade_policy::git_keys::{self, Made, PLAIN_SCHEMES, PROGRAM_KEYS, Value as Wanted};
+use stockade_policy::within;
 
 use super::{Config, Key, Value};
 use crate::confined::{as_path, resolve};
 use crate::git::work_tree_named;
-use crate::scope::{Area, within};
+use crate::scope::Area;
 
 /// The facts about a repository that the verdicts depend on.
 pub(crate) struct Judge<'a> {
