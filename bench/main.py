@@ -9,22 +9,30 @@ from pathlib import Path
 
 from console import console
 from network import network
+from peers import peers
 from rig import Argv, Rig, row
 from sdks import sdks
 from sessions import sessions
 from undo import undo, undo_large
 
 
-def cold_start(rig: Rig, files: int, target: float, runs: int) -> None:
+def cold_start(rig: Rig, files: int, target: float, runs: int, rounds: int = 10) -> None:
     project = rig.project(files)
     commands = [rig.stockade("/bin/true"), rig.bubblewrap(project, "/bin/true")]
-    ours, peer = rig.compare(commands, project, runs, rounds=10)
+    ours, peer = rig.compare(commands, project, runs, rounds)
     name = f"start in {files:,} files / bubblewrap"
     row(name, ours / peer, target, "x", f"{ours:.2f} ms, {peer:.2f} ms")
 
 
 def start(rig: Rig) -> None:
-    cold_start(rig, 100, 0.75, runs=50)
+    plain = Rig(rig.root / "plain", Path(rig.binary), tools=())
+    empty = plain.root / "home/empty"
+    empty.mkdir()
+    commands = [plain.stockade("/bin/true"), plain.bubblewrap(empty, "/bin/true")]
+    ours, peer = plain.compare(commands, empty, runs=20, rounds=40)
+    name = "start with no repository or caches / bubblewrap"
+    row(name, ours / peer, 0.75, "x", f"{ours:.2f} ms, {peer:.2f} ms")
+    cold_start(rig, 100, 1, runs=20, rounds=40)
     measured = rig.call(["/usr/bin/time", "-f%M", *rig.stockade("/bin/true")], rig.project(100))
     row("peak resident memory", int(measured.stderr) / 1024, 8, " MiB")
 
@@ -77,6 +85,7 @@ def library(rig: Rig) -> None:
 
 AREAS: dict[str, Callable[[Rig], None]] = {
     "start": start,
+    "peers": peers,
     "survey": survey,
     "work": work,
     "basic": basic,

@@ -1,19 +1,16 @@
 """The proxy's speed against nginx on loopback, beside Anthropic's sandbox-runtime."""
 
 import contextlib
-import json
-import platform
 import socket
 import statistics
 import subprocess
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
+from peers import sandbox_runtime
 from rig import Argv, Rig, row
 
 GIB = 1 << 30
-PEER = "@anthropic-ai/sandbox-runtime@0.0.78"
 NGINX = """
 daemon off; master_process off; pid nginx.pid; worker_rlimit_nofile 4096;
 events { worker_connections 2048; }
@@ -54,22 +51,6 @@ def server(rig: Rig) -> Iterator[int]:
             nginx.terminate()
 
 
-def peer(rig: Rig) -> Argv:
-    """Installs sandbox-runtime with the Node that it needs, and gives its command line."""
-    folder = Path(rig.binary).parent.parent / "peers"
-    node = f"node-linux-{'arm64' if platform.machine() == 'aarch64' else 'x64'}"
-    modules = folder / "node_modules"
-    if not (modules / ".bin/srt").exists():
-        install = ["npm", "install", "--silent", "--ignore-scripts", "--prefix", str(folder)]
-        subprocess.run([*install, f"{node}@22", PEER], check=True)
-    network = {"allowedDomains": ["127.0.0.1"], "deniedDomains": []}
-    files: dict[str, list[str]] = {"denyRead": [], "allowWrite": [], "denyWrite": []}
-    settings = rig.root / "srt.json"
-    settings.write_text(json.dumps({"network": network, "filesystem": files}))
-    programs = [modules / node / "bin/node", modules / ".bin/srt"]
-    return [*map(str, programs), "--settings", str(settings), "--"]
-
-
 def curl(url: str, *options: str) -> Argv:
     """Prints how long each transfer took, so that start-up isn't counted."""
     return ["curl", "-fsS", "-o", "/dev/null", "-w", "%{time_total} ", *options, url]
@@ -95,7 +76,7 @@ def transfers(rig: Rig, port: int, flags: Argv) -> None:
     large = each_way("large")
     for way in ("plain HTTP", "CONNECT"):
         download = curl(f"http://127.0.0.1:{port}/large", "--noproxy", "none", *WAYS[way])
-        large[f"peer {way}"] = [*peer(rig), *download]
+        large[f"peer {way}"] = [*sandbox_runtime(rig), *download]
     took = medians(rig, large, rounds=7)
     best = min(took["peer plain HTTP"], took["peer CONNECT"])
     for way in WAYS:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 Argv = Sequence[str]
+TOOLS = (".cache/pip", ".cargo/bin", ".cargo/registry", ".npm/_cacache", ".rustup")
 BUBBLEWRAP = (
     "bwrap --unshare-all --die-with-parent --new-session --ro-bind / / "
     "--dev /dev --proc /proc --tmpfs /tmp"
@@ -18,11 +19,12 @@ BUBBLEWRAP = (
 class Rig:
     """Runs commands in a home folder of its own, laid out like a developer's."""
 
-    def __init__(self, root: Path, binary: Path) -> None:
+    def __init__(self, root: Path, binary: Path, tools: Argv = TOOLS) -> None:
         self.root = root
         self.binary = str(binary)
         home = root / "home"
-        for folder in (".cache/pip", ".cargo/bin", ".cargo/registry", ".npm/_cacache", ".rustup"):
+        home.mkdir(parents=True)
+        for folder in tools:
             (home / folder).mkdir(parents=True)
         (home / ".gitconfig").write_text("[user]\nname = Bench\nemail = bench@example.invalid\n")
         self.env = {"HOME": str(home), "PATH": f"{home}/.cargo/bin:/usr/local/bin:/usr/bin:/bin"}

@@ -72,14 +72,17 @@ PROJECTS = [
     Project(
         "qs (Node)",
         "@npm",
-        unpack(f"{NPM}/qs/-/qs-6.14.0.tgz") + f"; npm pkg delete devDependencies; npm install --ignore-scripts {QS_NEEDS}",
+        unpack(f"{NPM}/qs/-/qs-6.14.0.tgz")
+        + f"; npm pkg delete devDependencies; npm install --ignore-scripts {QS_NEEDS}",
         "npx --no tape 'test/**/*.js'",
         OWN_LINE,
     ),
     Project(
         "go-cmp (Go)",
         "@debian",
-        unpack(f"{DEBIAN}/g/golang-github-google-go-cmp/golang-github-google-go-cmp_0.5.9.orig.tar.gz"),
+        unpack(
+            f"{DEBIAN}/g/golang-github-google-go-cmp/golang-github-google-go-cmp_0.5.9.orig.tar.gz"
+        ),
         "touch cmp/*.go; go test -count 1 -v ./...",
         r"--- \w+: \S+",
     ),
@@ -87,7 +90,8 @@ PROJECTS = [
         "commons-codec (Java)",
         "@debian",
         unpack(f"{DEBIAN}/libc/libcommons-codec-java/libcommons-codec-java_1.15.orig.tar.xz"),
-        f"rm -rf out; javac -encoding UTF-8 -nowarn -d out -cp {JUNIT} $(find src -name '*.java') Each.java;"
+        f"rm -rf out; javac -encoding UTF-8 -nowarn -d out -cp {JUNIT}"
+        " $(find src -name '*.java') Each.java;"
         f" java -cp out:src/main/resources:src/test/resources:{JUNIT} Each",
         OWN_LINE,
     ),
@@ -165,7 +169,8 @@ def compare(project: Project, root: Path, stockade: str, rounds: int) -> bool:
             return False
         results.append(sorted([*found, f"exit {tested.returncode}"]))
     bare, confined = results
-    line = f"{project.name:28} {len(bare) - 1:5} results, {'same' if bare == confined else 'DIFFERENT'}"
+    verdict = "same" if bare == confined else "DIFFERENT"
+    line = f"{project.name:28} {len(bare) - 1:5} results, {verdict}"
     if times := [[copy.run(project.test)[1] for copy in copies] for _ in range(rounds)]:
         ratio = statistics.median(ours / theirs for theirs, ours in times)
         line += f"  {ratio:.2f}x of {times[0][0]:.1f} s, {'met' if ratio <= 1.05 else 'MISSED'}"
