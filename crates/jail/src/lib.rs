@@ -3,6 +3,7 @@
 //! This is the one crate with `unsafe` code.
 
 mod backend;
+mod ceilings;
 mod check;
 mod discarded;
 mod error;

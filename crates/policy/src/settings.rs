@@ -174,6 +174,8 @@ pub struct Limits {
     pub memory: Option<u64>,
     /// Processes alive at once.
     pub processes: Option<u64>,
+    /// Whether built-in bounds stand in for those two, as they do in a session.
+    pub has_defaults: bool,
     /// Bytes kept of each captured stream.
     pub output: Option<u64>,
     /// What is kept for undo.
@@ -198,6 +200,7 @@ impl Limits {
             timeout: latest(layers, |layer| layer.limits.timeout),
             memory: latest(layers, |layer| layer.limits.memory),
             processes: latest(layers, |layer| layer.limits.processes),
+            has_defaults: false,
             output: latest(layers, |layer| layer.limits.output),
             history: HistoryLimits {
                 runs: latest(layers, |layer| layer.limits.history.runs),

@@ -1,6 +1,9 @@
 //! Time, memory and processes, counted over the whole tree.
 
+use serde_json::json;
+
 use crate::fixture::Project;
+use crate::sessions::peer::{Peer, assert_holds};
 
 #[test]
 fn timeout_asks_first_and_keeps_the_output() {
@@ -63,4 +66,32 @@ fn process_limit_counts_the_whole_tree() {
         );
         p.run(&["--max-processes", "10"], "for i in {1..30}; do sleep 0.01; done").ok();
     }
+}
+
+/// Doubles itself until there are 4,095 processes, which then stay.
+const BOMB: &str =
+    "f() { if [ $1 = 0 ]; then read x; else f $(($1 - 1)) <&3 & f $(($1 - 1)) <&3 & wait; fi; }
+    mkfifo $TMPDIR/never; exec 3<> $TMPDIR/never; f 11";
+
+#[test]
+fn fork_bomb_ends_at_the_limit_which_a_session_has_by_default() {
+    let p = Project::new();
+    let done = p.cli(&["run", "--max-processes", "50", "--timeout", "50", "--", "sh", "-c", BOMB]);
+    assert!(done.code == 137 && done.err.contains("--max-processes"), "{done:#?}");
+    let mut peer = Peer::open(&p, "allow", &[]);
+    let report = peer.ok("exec", json!({ "argv": ["sh", "-c", BOMB] }));
+    assert_eq!(report["limit"], "processes", "{report}");
+    assert_eq!(peer.sh("echo alive"), "alive\n");
+}
+
+#[test]
+fn sessions_tmp_cannot_be_filled_past_the_memory_limit() {
+    let p = Project::new();
+    let mut peer = Peer::open(&p, "allow", &["--memory", "64MiB"]);
+    let fill =
+        |name| json!({ "script": format!("head -c 40M /dev/zero > /tmp/{name}-$RANDOM$RANDOM") });
+    peer.stdout("exec", fill("first"));
+    assert_holds(&peer.ok("exec", fill("second"))["stderr"]["text"], "No space left");
+    peer.sh("rm /tmp/first-* /tmp/second-*");
+    peer.stdout("exec", fill("third"));
 }

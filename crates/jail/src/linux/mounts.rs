@@ -107,6 +107,14 @@ impl Mounts {
                 sys::move_mount(file_system(c"overlay", &[&folders, options], 0)?.0, find(to)?.0)
             }
             Step::Pin { path } => self.pin(&find(path)?),
+            Step::Resize { path, bytes } => {
+                let context = Fd::from(sys::fspick(find(path)?.0))?;
+                sys::fs_string(context.0, c"size", bytes)?;
+                match sys::fs_reconfigure(context.0) {
+                    Err(Errno::INVAL) => Ok(0),
+                    other => other,
+                }
+            }
             Step::Seal { path } => {
                 sys::mount_setattr(find(path)?.0, 0, &attributes(libc::MOUNT_ATTR_RDONLY))
             }

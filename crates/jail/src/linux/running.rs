@@ -18,7 +18,7 @@ use super::supervisor::{Jail, described};
 use super::terminal::{Seat, Terminal};
 use crate::backend::{Event, WATCHED};
 use crate::error::Doing;
-use crate::{Ending, Error, Outcome, Usage};
+use crate::{Ending, Error, Outcome, Usage, ceilings};
 
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
@@ -207,19 +207,22 @@ impl<J: Keeper> Running<J> {
                 (now - self.started).clamp(LOOK_EVERY.0, LOOK_EVERY.1)
             };
             // Looking takes a bounded share of one core, however large the tree.
-            let share = if is_limited { 10 } else { 200 };
+            let share = match (is_limited, self.limits.has_defaults) {
+                (true, _) => 10,
+                (_, true) => 40,
+                _ => 200,
+            };
             self.next_look = now + pause.max((now.elapsed() * share).min(pause * 10));
         }
     }
 
     fn look(&mut self) {
-        let most = self.limits.processes.unwrap_or(u64::MAX);
+        let (most, memory) = ceilings::of(&self.limits);
         let tree = Tree::under(self.jail.init(), most.saturating_add(1));
         self.peak_memory = self.peak_memory.max(tree.usage().memory);
-        let in_files = || self.jail.bytes_in_files();
         if tree.count() > most {
             self.end(Ending::Processes);
-        } else if self.limits.memory.is_some_and(|limit| tree.holds_more_than(limit, in_files())) {
+        } else if tree.holds_more_than(memory, self.jail.bytes_in_files()) {
             self.end(Ending::Memory);
         } else if let Some(ending) = self.cgroup.as_ref().and_then(Cgroup::exceeded) {
             self.end(ending);

@@ -161,9 +161,10 @@ impl Running {
         if self.next_look <= now {
             let (count, usage) = self.look();
             let Limits { memory, processes, .. } = self.limits;
-            if processes.is_some_and(|most| count > most) {
+            let (most_processes, most_memory) = crate::ceilings::of(&self.limits);
+            if count > most_processes {
                 self.end(Ending::Processes);
-            } else if memory.is_some_and(|most| usage.memory > most) {
+            } else if usage.memory > most_memory {
                 self.end(Ending::Memory);
             }
             let pause = if memory.or(processes).is_some() { LOOK_EVERY.0 } else { LOOK_EVERY.1 };

@@ -171,6 +171,7 @@ impl PolicyFile {
                 timeout: limits.timeout.map(|time| time.0),
                 memory: limits.memory.map(|size| size.0),
                 processes: limits.max_processes.map(Into::into),
+                has_defaults: false,
                 output: limits.max_output.map(|size| size.0),
                 history: HistoryLimits {
                     runs: history.runs.map(Into::into),
@@ -236,6 +237,7 @@ impl Settings {
                 timeout: lower(self.limits.timeout, limits.timeout),
                 memory: lower(self.limits.memory, limits.memory),
                 processes: lower(self.limits.processes, limits.processes),
+                has_defaults: false,
                 output: lower(self.limits.output, Some(limits.output_or_default())),
                 // Less history protects less, and more fills the user's disk.
                 history: HistoryLimits::default(),

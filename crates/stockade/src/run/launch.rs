@@ -105,6 +105,7 @@ fn personalise(
     for (name, value) in &command.env {
         env.set_checked(name, Some(value), &Source::Flag).map_err(Error::invalid)?;
     }
+    limits.has_defaults = in_session;
     limits.timeout = command.timeout.or(limits.timeout).or(command.default_timeout);
     match limits.timeout {
         Some(timeout) if timeout.is_zero() => Err(Error::invalid("the timeout must be above zero")),

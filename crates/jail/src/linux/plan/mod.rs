@@ -134,7 +134,7 @@ impl Plan {
         if policy.files.effect_at(Path::new("/")).is_none() {
             compiler.mounts.push(Step::Seal { path: ROOT.into() });
         }
-        commons.map_or(Ok(()), |commons| compiler.share_tmp(commons))?;
+        commons.map_or(Ok(()), |commons| compiler.share_tmp(commons, policy.limits.memory))?;
         let mounts = compiler.mounts;
         plan.steps.extend(mounts);
         plan.awaits_aside = plan.steps.iter().take_while(|step| !step.needs_layers()).count();

@@ -6,11 +6,17 @@ use std::path::Path;
 use super::{Compiler, FILES, ROOT, Step, TMP, WRITABLE, under};
 use crate::Error;
 use crate::linux::commons::Commons;
+use crate::linux::program::c_string;
 
 impl Compiler<'_> {
     /// Earlier commands have had their way with the shared folder, so only single names are created
-    /// in it. What a grant needs below such a name is private, and bound over it.
-    pub(super) fn share_tmp(&mut self, commons: &Commons) -> Result<(), Error> {
+    /// in it. What a grant needs below such a name is private, and bound over it. It outlasts
+    /// each command, so a limit on `memory` bounds its size instead of counting against one.
+    pub(super) fn share_tmp(
+        &mut self,
+        commons: &Commons,
+        memory: Option<u64>,
+    ) -> Result<(), Error> {
         let (own, shown) = (under(FILES, Path::new(TMP))?, under(ROOT, Path::new(TMP))?);
         let shared = |path: &CString| {
             let name = path
@@ -25,6 +31,9 @@ impl Compiler<'_> {
             to: shown.clone(),
             attributes: WRITABLE,
         }];
+        if let Some(bytes) = memory {
+            steps.push(Step::Resize { path: shown.clone(), bytes: c_string(bytes.to_string())? });
+        }
         for step in &self.plan.steps {
             let (Step::Folder { path: from, .. }
             | Step::File { path: from, .. }

@@ -51,6 +51,11 @@ pub enum Step {
     Pin {
         path: CString,
     },
+    /// Bounds a tmpfs, unless it holds more already.
+    Resize {
+        path: CString,
+        bytes: CString,
+    },
     /// Makes one mount read-only.
     Seal {
         path: CString,
@@ -103,6 +108,7 @@ impl fmt::Display for Step {
             Self::Mount { kind, to, .. } => write!(out, "mount a new {kind:?} at {}", name(to)),
             Self::Overlay { lower, upper, .. } => write!(out, "lay {upper:?} over {lower:?}"),
             Self::Pin { path } => write!(out, "pin {}", name(path)),
+            Self::Resize { path, .. } => write!(out, "bound the size of {}", name(path)),
             Self::Seal { path } => write!(out, "make {} read-only", name(path)),
             Self::IfPresent(step) | Self::IfAbsent(step) => step.fmt(out),
             Self::FirstOf(choices) => {

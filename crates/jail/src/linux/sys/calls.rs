@@ -57,6 +57,8 @@ calls! {
     fs_flag(fs: RawFd, key: &CStr) = SYS_fsconfig(fs, FSCONFIG_SET_FLAG, key.as_ptr());
     fs_string(fs: RawFd, key: &CStr, value: &CStr) = SYS_fsconfig(fs, FSCONFIG_SET_STRING, key.as_ptr(), value.as_ptr());
     fs_create(fs: RawFd) = SYS_fsconfig(fs, FSCONFIG_CMD_CREATE);
+    fspick(fd: RawFd) = SYS_fspick(fd, EMPTY.as_ptr(), FSPICK_CLOEXEC | FSPICK_EMPTY_PATH);
+    fs_reconfigure(fs: RawFd) = SYS_fsconfig(fs, FSCONFIG_CMD_RECONFIGURE);
     fsmount(fs: RawFd, attributes: u64) = SYS_fsmount(fs, FSMOUNT_CLOEXEC, attributes);
     open_tree(fd: RawFd, flags: u32) = SYS_open_tree(fd, EMPTY.as_ptr(), flags | AT_EMPTY_PATH as u32);
     move_mount(from: RawFd, to: RawFd) = SYS_move_mount(from, EMPTY.as_ptr(), to, EMPTY.as_ptr(), BOTH_ARE_DESCRIPTORS);
