@@ -64,9 +64,14 @@ pub fn rules(policy: &Policy, own: &Belongings<'_>, allows: &mut Profile, denies
         let shown =
             opened.iter().map(|path| all([subpath(path)], is_whole(path).then(|| subpath("/dev"))));
         allows.rule(&format!("allow {operations}"), shown);
-        let hidden = closed.iter().map(|path| {
-            all([subpath(path)], opened.iter().filter(|inner| within(inner, path)).map(subpath))
-        });
+        // Seatbelt bounds a profile's size, and a plain file needs no rule for sockets.
+        let is_file = |path: &Path| {
+            policy.files.rule_for(path).is_some_and(|(_, rule)| rule.kind == Some(Kind::File))
+        };
+        let hidden =
+            closed.iter().filter(|path| operations != SOCKETS || !is_file(path)).map(|path| {
+                all([subpath(path)], opened.iter().filter(|inner| within(inner, path)).map(subpath))
+            });
         denies.rule(&format!("deny {operations}"), hidden);
     }
     allows.rule("allow file-read* file-write-data file-ioctl", devices);
