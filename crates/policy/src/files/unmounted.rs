@@ -39,8 +39,9 @@ impl Policy {
             let is_ours = |effect: &Effect| {
                 *effect == Effect::Layered || !effect.shows_host() && *effect != Effect::Socket
             };
+            let is_generated = within(&real, Path::new(system::GENERATED));
             // A list such as PATH is no path.
-            if deepest.is_some_and(|(_, effect)| is_ours(effect))
+            if (is_generated || deepest.is_some_and(|(_, effect)| is_ours(effect)))
                 && !variable.value.as_encoded_bytes().contains(&b':')
             {
                 stand_ins.variables.push((name.into(), real));
