@@ -27,11 +27,14 @@ jobs:
           persist-credentials: false
       - name: Install what the tests drive
         run: |
-          brew install bash coreutils findutils gnu-sed grep gnupg tmux
+          brew install bash coreutils findutils gnu-sed grep util-linux gnupg tmux
           printf '/opt/homebrew/opt/%s/libexec/gnubin\n' coreutils findutils gnu-sed grep >> "$GITHUB_PATH"
           rustup toolchain install stable --profile minimal
           rustup default stable
       - name: Say what this Mac can enforce
         run: cargo run --locked -- doctor
-      - name: Run the suite
-        run: cargo test --workspace --locked --no-fail-fast
+      - name: Test the libraries
+        run: cargo test --workspace --exclude stockade-cli --locked --no-fail-fast
+      - name: Run the black-box suite, which must fail at its known gaps alone
+        if: ${{ !cancelled() }}
+        run: cargo test --workspace --locked --test confined -- --ignored macos_fails

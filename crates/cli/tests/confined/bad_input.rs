@@ -23,7 +23,10 @@ fn unsuitable_options_are_refused_in_one_line() {
         (["--mode", "readonly"], "read-only"),
         (["--env", "=x"], "not a variable name"),
         (["--allow-red", "x"], "--allow-read"),
-        (["--allow-read", "/proc/1"], "its own /proc"),
+        (
+            ["--allow-read", if cfg!(target_os = "linux") { "/proc/1" } else { "/dev/fd" }],
+            "its own /proc",
+        ),
         (["--allow-socket", "README.md"], "not a socket"),
         (["--allow-device", "src"], "not a device"),
         (["--allow-write", "~/.local/state/stockade/x"], "state folder"),

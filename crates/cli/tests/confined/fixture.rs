@@ -16,7 +16,8 @@ const NOBODY: u32 = 65534;
 const GNU: &str = match cfg!(target_os = "macos") {
     true => {
         "/opt/homebrew/opt/coreutils/libexec/gnubin:/opt/homebrew/opt/findutils/libexec/gnubin:\
-         /opt/homebrew/opt/gnu-sed/libexec/gnubin:/opt/homebrew/opt/grep/libexec/gnubin:/opt/homebrew/bin:"
+         /opt/homebrew/opt/gnu-sed/libexec/gnubin:/opt/homebrew/opt/grep/libexec/gnubin:\
+         /opt/homebrew/opt/util-linux/bin:/opt/homebrew/bin:"
     }
     false => "",
 };
@@ -55,7 +56,7 @@ impl Done {
     #[track_caller]
     pub fn fails(self, text: &str) {
         assert!(
-            self.code != 0 && self.code != 125 && self.err.contains(text),
+            self.code != 0 && self.code != 125 && self.err.contains(worded(text, &self.err)),
             "wanted {text:?}: {self:#?}"
         );
     }
@@ -70,9 +71,21 @@ impl Done {
     }
 }
 
-/// Whether this pass of the suite is against basic isolation.
+/// The words to look for in `said` in place of Linux's. Seatbelt has one error for every refusal.
+fn worded<'a>(linux: &'a str, said: &str) -> &'a str {
+    const SEATBELT: &str = "Operation not permitted";
+    let refusals = ["Permission denied", "Read-only", "No such file", "busy", "refused"];
+    let is_refusal = refusals.iter().any(|words| linux.contains(words));
+    if cfg!(target_os = "macos") && is_refusal && said.contains(SEATBELT) {
+        SEATBELT
+    } else {
+        linux
+    }
+}
+
+/// Whether this pass of the suite is against basic isolation, which is also the level of macOS.
 pub fn is_basic() -> bool {
-    std::env::var_os("STOCKADE_TEST_BASIC").is_some()
+    cfg!(target_os = "macos") || std::env::var_os("STOCKADE_TEST_BASIC").is_some()
 }
 
 /// The oldest Landlock ABI that the level under test runs on.

@@ -22,6 +22,7 @@ mod network;
 mod ordinary;
 mod platforms;
 mod policy_files;
+mod portable;
 mod processes;
 mod projects;
 mod races;

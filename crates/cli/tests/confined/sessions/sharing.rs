@@ -15,7 +15,7 @@ fn settle(peer: &mut Peer) {
 fn assert_hidden(peer: &mut Peer, path: &str) {
     assert_holds(
         &peer.ok("exec", json!({ "argv": ["cat", path] }))["stderr"]["text"],
-        "Permission denied",
+        if cfg!(target_os = "macos") { "Operation not permitted" } else { "Permission denied" },
     );
 }
 
