@@ -24,7 +24,7 @@ const SERVE_OFFLINE: &[&str] = &[".cargo/registry", ".cargo/git", "go/pkg", ".m2
 const MOST_LISTED: usize = 1000;
 
 pub struct Home {
-    root: PathBuf,
+    pub root: PathBuf,
     /// The folders elsewhere that the links lead to, and that the command may write.
     pub kept: Vec<PathBuf>,
     /// The files and links that were put there, by the host's path.

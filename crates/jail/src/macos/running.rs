@@ -310,7 +310,12 @@ impl Process for Running {
     }
 
     fn remains(&mut self, policy: &Policy) -> Remains {
-        Remains { discarded: self.quarters.home.written(&policy.files), ..Remains::default() }
+        let home = &self.quarters.home;
+        Remains {
+            discarded: home.written(&policy.files),
+            prefix: Some(home.root.clone()),
+            ..Remains::default()
+        }
     }
 }
 
