@@ -64,6 +64,22 @@ fn only_its_own_names_in_tmp_are_the_commands_and_they_go_with_it() {
 }
 
 #[test]
+fn home_folder_is_as_new_however_the_last_command_changed_it() {
+    let p = Project::new();
+    let show = "ls -A ~; cat ~/.gitconfig";
+    let new = p.run(BASIC, show).ok();
+    for change in ["touch ~/f", "echo x >> ~/.gitconfig", "ln ~/.gitconfig twin; echo x >> twin"] {
+        p.run(BASIC, change).ok();
+        assert_eq!(p.run(BASIC, show).ok(), new);
+    }
+    drop(p.start(BASIC, "touch ~/f ready; sleep 600"));
+    p.host("flock ~/.local/state/stockade/workspaces/*/layers/0/lock true");
+    assert_eq!(p.run(BASIC, show).ok(), new);
+    p.host("git config --global user.name Changed");
+    assert!(p.run(BASIC, show).ok().contains("Changed"));
+}
+
+#[test]
 fn fifos_pseudo_terminals_and_a_looser_umask_work() {
     let script = r#"mkfifo p; cat p & echo through > p; wait
         python3 -c 'import pty; pty.spawn(["sh", "-c", "echo own > /dev/tty"])'

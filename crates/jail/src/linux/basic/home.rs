@@ -2,11 +2,13 @@
 //!
 //! Nothing can be mounted over the real home folder, so a copy of its outline lies under `root`:
 //! symlinks to what is granted, the stand-ins for settings files, and links to the cache layers.
-//! It is in the workspace's layer, so its path is the same from one run to the next.
+//! It is in the workspace's layer, so its path is the same from one run to the next, and one
+//! that no command has changed is used again.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
@@ -30,6 +32,16 @@ use crate::{Error, discarded};
 const IN_LAYER: &str = "basic";
 const PREPARE: &str = "prepare the private home folder";
 
+/// Under this key the journal has a hash of the items, until a command writes among them.
+pub const INTACT: &[u8] = b"intact";
+
+#[derive(Hash)]
+enum Item {
+    Folder,
+    Link(PathBuf),
+    File(Arc<[u8]>),
+}
+
 pub struct Home {
     pub tmpdir: PathBuf,
     /// Stands for `/`.
@@ -39,6 +51,8 @@ pub struct Home {
     pub journal: Arc<Ledger>,
     /// What was put under the root, and the caches that nobody has yet.
     outline: Plan,
+    /// The same, each folder before what is in it.
+    items: Vec<(PathBuf, Item)>,
     is_kept: bool,
     has_tmpdir: bool,
 }
@@ -67,6 +81,7 @@ impl Home {
             caches: Caches(caches),
             journal: Arc::new(Ledger::adopt(journal.doing(PREPARE)?.into())),
             outline: Plan::default(),
+            items: Vec::new(),
             is_kept: layer.is_some(),
             has_tmpdir: false,
         };
@@ -97,9 +112,6 @@ impl Home {
     fn furnish(&mut self, files: &Files, moved: &[(OsString, PathBuf)]) -> io::Result<()> {
         // What a run that was killed has left.
         self.journal.remove_temporaries();
-        self.journal.clear()?;
-        remove_tree(&self.root)?;
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.root)?;
         self.outline.created.insert("/".into(), None);
         let tops = moved.iter().map(|(_, path)| match files.rule_for(path) {
             Some((cache, rule)) if rule.effect == Effect::Layered => cache,
@@ -107,7 +119,24 @@ impl Home {
         });
         let tops: BTreeSet<_> = tops.collect();
         let is_inner = |path: &Path| path.ancestors().skip(1).any(|above| tops.contains(above));
-        tops.iter().filter(|top| !is_inner(top)).try_for_each(|top| self.place(files, top))
+        tops.iter().filter(|top| !is_inner(top)).try_for_each(|top| self.place(files, top))?;
+
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(&self.items).to_ne_bytes();
+        if self.journal.get(INTACT).is_some_and(|earlier| earlier == hash) {
+            return Ok(());
+        }
+        self.journal.clear()?;
+        remove_tree(&self.root)?;
+        let folder = |at: &Path| DirBuilder::new().mode(0o700).create(at);
+        folder(&self.root)?;
+        for (path, item) in &self.items {
+            match item {
+                Item::Folder => folder(&self.inside(path)),
+                Item::Link(target) => symlink(target, self.inside(path)),
+                Item::File(text) => fs::write(self.inside(path), text),
+            }?;
+        }
+        self.journal.set(INTACT, &hash)
     }
 
     fn place(&mut self, files: &Files, path: &Path) -> io::Result<()> {
@@ -124,52 +153,43 @@ impl Home {
                     }
                     symlink(path, &layer)?;
                 }
-                self.add(path, None, |at| symlink(&layer, at))
+                self.add(path, Item::Link(layer))
             }
-            Some(Effect::Kept(folder)) => self.add(path, None, |at| symlink(folder, at)),
-            Some(Effect::Generated(text)) => {
-                self.add(path, Some(text.clone()), |at| fs::write(at, text))
-            }
+            Some(Effect::Kept(folder)) => self.add(path, Item::Link(folder.clone())),
+            Some(Effect::Generated(text)) => self.add(path, Item::File(text.clone())),
             Some(Effect::Read) if has_cache_under(files, path) => {
                 let mut entries = fs::read_dir(path).into_iter().flatten().flatten();
-                entries.try_for_each(|entry| self.place(files, &entry.path()))
+                return entries.try_for_each(|entry| self.place(files, &entry.path()));
             }
             Some(effect) if effect.shows_host() || *effect == Effect::Socket => {
-                self.add(path, None, |at| symlink(path, at))
+                self.add(path, Item::Link(path.into()))
             }
-            _ if files.links.contains_key(path) => self.add(path, None, |at| symlink(path, at)),
+            _ if files.links.contains_key(path) => self.add(path, Item::Link(path.into())),
             effect => {
                 if own_rule.is_some()
                     && matches!(effect, Some(Effect::Discarded | Effect::Temporary))
                 {
-                    self.folder(path)?;
+                    self.add(path, Item::Folder);
                 }
                 let ruled = files.rules().map(|(path, _)| path);
                 let all = ruled.chain(files.links.keys().map(PathBuf::as_path));
                 let below = all.filter(|it| within(it, path));
                 let names: BTreeSet<_> =
                     below.filter_map(|it| it.strip_prefix(path).ok()?.iter().next()).collect();
-                names.into_iter().try_for_each(|name| self.place(files, &path.join(name)))
+                return names.into_iter().try_for_each(|name| self.place(files, &path.join(name)));
             }
         }
+        Ok(())
     }
 
-    fn folder(&mut self, path: &Path) -> io::Result<()> {
-        self.add(path, None, |at| DirBuilder::new().mode(0o700).create(at))
-    }
-
-    fn add(
-        &mut self,
-        path: &Path,
-        content: Option<Arc<[u8]>>,
-        make: impl FnOnce(&Path) -> io::Result<()>,
-    ) -> io::Result<()> {
+    fn add(&mut self, path: &Path, item: Item) {
         if self.outline.created.contains_key(path) {
-            return Ok(());
+            return;
         }
-        path.parent().map_or(Ok(()), |folder| self.folder(folder))?;
+        path.parent().into_iter().for_each(|folder| self.add(folder, Item::Folder));
+        let content = if let Item::File(text) = &item { Some(text.clone()) } else { None };
         self.outline.created.insert(path.to_owned(), content);
-        make(&self.inside(path))
+        self.items.push((path.to_owned(), item));
     }
 
     /// Lists what is thrown away, and keeps the caches that this command was the first to make.
@@ -196,11 +216,17 @@ impl Home {
 
 impl Drop for Home {
     fn drop(&mut self) {
-        let _ = remove_tree(if self.is_kept { &self.root } else { &self.caches.0 });
+        let intact = self.journal.get(INTACT).filter(|_| self.is_kept);
+        if intact.is_none() {
+            let _ = remove_tree(if self.is_kept { &self.root } else { &self.caches.0 });
+        }
         if self.has_tmpdir {
             let _ = fs::remove_dir(&self.tmpdir).or_else(|_| remove_tree(&self.tmpdir));
         }
-        let _ = self.journal.clear();
+        let _ = self
+            .journal
+            .clear()
+            .and_then(|()| self.journal.set(INTACT, &intact.unwrap_or_default()));
     }
 }
 

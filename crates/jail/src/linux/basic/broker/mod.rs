@@ -62,7 +62,7 @@ pub fn numbers() -> Vec<c_long> {
 }
 
 pub struct Broker {
-    /// Whether the command has changed any file.
+    /// Whether the command may have changed its private home folder.
     pub has_written: bool,
     files: Files,
     /// The private folders.

@@ -126,7 +126,9 @@ impl Broker {
             self.object_or_itself(caller, from, flags, flags & libc::AT_SYMLINK_FOLLOW != 0)?;
         // A second name must not give more than the first. Programs copy when they meet this error.
         match self.reach_of(&object)? {
-            Reach::Write if !self.is_hosts_socket(&object.status) => {}
+            Reach::Write if !self.is_hosts_socket(&object.status) => {
+                self.note_write(&object.path)?
+            }
             reach @ (Reach::Absent | Reach::Unclaimed) => {
                 return Err(self.refuse(&object.path, &reach, Purpose::Read));
             }

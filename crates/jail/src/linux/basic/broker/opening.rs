@@ -167,7 +167,8 @@ impl Broker {
             (object, reach) = (self.writable(caller, object)?, Reach::Write);
         }
         match &reach {
-            Reach::Write | Reach::Use => self.has_written |= writes(flags) && reach == Reach::Write,
+            Reach::Write if writes(flags) => self.note_write(&object.path)?,
+            Reach::Write | Reach::Use => {}
             Reach::Read | Reach::Cache if !writes(flags) => {}
             Reach::StandIn(text) if !writes(flags) => {
                 return self.open_stand_in(text, flags);

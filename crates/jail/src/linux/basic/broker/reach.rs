@@ -13,7 +13,7 @@ use stockade_policy::within;
 use super::caller::Caller;
 use super::walk::{Entry, Named, Object, is_in_proc, process_of};
 use super::{Broker, errno};
-use crate::linux::basic::home::is_shared;
+use crate::linux::basic::home::{INTACT, is_shared};
 use crate::linux::basic::ledger::{Identity, status};
 use crate::linux::plan::REVEALING;
 use crate::{Call, Purpose};
@@ -188,6 +188,15 @@ impl Broker {
         self.caches.twin(&self.files, path).map(Named::absolute).ok_or(Errno::ROFS)
     }
 
+    /// Call it before the command gets to change what is at `path`.
+    pub(super) fn note_write(&mut self, path: &Path) -> Result<()> {
+        if !self.has_written && within(path, &self.root) {
+            self.journal.set(INTACT, &[]).map_err(errno)?;
+            self.has_written = true;
+        }
+        Ok(())
+    }
+
     /// A file whose content or attributes may be changed.
     pub(super) fn writable(&mut self, caller: &Caller, mut object: Object) -> Result<Object> {
         let mut reach = self.reach_of(&object)?;
@@ -201,8 +210,7 @@ impl Broker {
         if reach != Reach::Write {
             return Err(self.refuse(&object.path, &reach, Purpose::Write));
         }
-        self.has_written = true;
-        Ok(object)
+        self.note_write(&object.path).map(|()| object)
     }
 
     /// A name that may be made, or with [`Purpose::Remove`] taken away or replaced. The second
@@ -235,8 +243,7 @@ impl Broker {
             self.observe(&entry.path, purpose);
             return Err(Errno::BUSY);
         }
-        self.has_written = true;
-        Ok((entry, is_claim))
+        self.note_write(&entry.path).map(|()| (entry, is_claim))
     }
 }
 
