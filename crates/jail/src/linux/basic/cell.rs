@@ -40,7 +40,8 @@ pub struct Cell {
     /// Tells the broker to stop.
     bell: Arc<OwnedFd>,
     /// Its private folders, and where to find the rest of its private files.
-    private: ([PathBuf; 2], Arc<Ledger>),
+    /// They are slow to measure and may be on disk, so they count only under a limit of the user's.
+    private: Option<([PathBuf; 2], Arc<Ledger>)>,
     // The processes read these, so they are freed only after `drop` has seen them go.
     inheritance: Arc<warden::Inheritance>,
     program: Box<Program>,
@@ -94,7 +95,7 @@ impl Cell {
             channel,
             warden: None,
             thread: None,
-            private: broker.private_files(),
+            private: launch.limits.memory.map(|_| broker.private_files()),
             bell,
             inheritance,
             program,
@@ -196,7 +197,7 @@ impl Keeper for Cell {
     }
 
     fn bytes_in_files(&self) -> u64 {
-        let (folders, ledger) = &self.private;
+        let Some((folders, ledger)) = &self.private else { return 0 };
         let (mut waiting, mut bytes) = ([&folders[..], &ledger.temporaries()].concat(), 0);
         while let Some(path) = waiting.pop() {
             let Ok(found) = path.symlink_metadata() else { continue };
