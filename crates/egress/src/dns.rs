@@ -6,6 +6,7 @@ pub const A: u16 = 1;
 pub const AAAA: u16 = 28;
 const HEADER: usize = 12;
 const INTERNET: [u8; 2] = [0, 1];
+const ANY_CLASS: [u8; 2] = [0, 255];
 const IS_RESPONSE: u8 = 0x80;
 const TRUNCATED: u8 = 0x02;
 const RECURSE: u8 = 0x01;
@@ -20,6 +21,7 @@ pub enum Code {
 /// A query with one question.
 pub struct Query {
     pub name: String,
+    /// Zero in any class but the Internet's, where the same number means something else.
     pub kind: u16,
     /// The header and the question.
     bytes: Vec<u8>,
@@ -56,7 +58,8 @@ impl Query {
             labels.push(String::from_utf8_lossy(label).replace('.', "?"));
         }
         let kind = number(&mut rest)?;
-        take(&mut rest, 2)?;
+        let kind =
+            if [&INTERNET[..], &ANY_CLASS].contains(&take(&mut rest, 2)?) { kind } else { 0 };
         let bytes = packet[..packet.len() - rest.len()].to_vec();
         Some(Self { name: labels.join("."), kind, bytes })
     }
@@ -83,6 +86,7 @@ impl Query {
     pub fn reply(&self, packet: &[u8]) -> Option<Reply> {
         let (echo, mut rest) = packet.split_at_checked(self.bytes.len())?;
         let same = echo[..2] == self.bytes[..2]
+            && echo[4..6] == self.bytes[4..6]
             && echo[HEADER..].eq_ignore_ascii_case(&self.bytes[HEADER..]);
         if !same || echo[2] & IS_RESPONSE == 0 {
             return None;

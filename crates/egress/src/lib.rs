@@ -12,6 +12,8 @@ mod bounds;
 mod dns;
 mod egress;
 mod error;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod gate;
 mod http;
 mod inbound;

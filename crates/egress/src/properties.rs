@@ -36,6 +36,16 @@ fn damaged(mut bytes: Vec<u8>, changes: &[(usize, u8)]) -> Vec<u8> {
     bytes
 }
 
+#[test]
+fn only_the_question_that_was_asked_is_answered() {
+    let asked = Query::new([1, 2], "a.test", A);
+    let (last, address) = (asked.bytes().len() - 1, Some([127, 0, 0, 2].into()));
+    let chaos = Query::parse(&damaged(asked.bytes().to_vec(), &[(last, 3)])).unwrap();
+    assert_eq!(chaos.reply(&chaos.answer(Code::Found, address)), Some(Reply::Addresses(vec![])));
+    let two_questions = damaged(asked.answer(Code::Found, address), &[(5, 2)]);
+    assert_eq!(asked.reply(&two_questions), None);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::with_cases(500)

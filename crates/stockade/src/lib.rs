@@ -51,6 +51,8 @@ cfg_if::cfg_if! {
         mod denials;
         mod doctor;
         mod findings;
+        #[cfg(any(test, fuzzing))]
+        pub mod fuzz;
         mod history;
         mod host;
         mod inspect;

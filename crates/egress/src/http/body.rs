@@ -16,25 +16,23 @@ pub enum Framing {
 
 impl Framing {
     pub fn of_request(fields: &Fields, version: u8) -> io::Result<Self> {
-        match Self::declared(fields)? {
-            Some(Self::Chunked) if version == 0 => Err(malformed("HTTP/1.0 has no chunks")),
-            declared => Ok(declared.unwrap_or(Self::Length(0))),
-        }
+        Ok(Self::declared(fields, version)?.unwrap_or(Self::Length(0)))
     }
 
     pub fn of_response(response: &Response, method: &str) -> io::Result<Self> {
         if method == "HEAD" || matches!(response.status, 100..200 | 204 | 304) {
             return Ok(Self::Length(0));
         }
-        Ok(Self::declared(&response.fields)?.unwrap_or(Self::UntilClose))
+        Ok(Self::declared(&response.fields, response.version)?.unwrap_or(Self::UntilClose))
     }
 
     /// Refuses whatever two readers could take differently.
-    fn declared(fields: &Fields) -> io::Result<Option<Self>> {
+    fn declared(fields: &Fields, version: u8) -> io::Result<Option<Self>> {
         let mut lengths = fields.list("content-length");
         lengths.dedup();
         match (&fields.list("transfer-encoding")[..], &lengths[..]) {
             ([], []) => Ok(None),
+            ([_, ..], _) if version == 0 => Err(malformed("HTTP/1.0 has no chunks")),
             ([coding], []) if coding == "chunked" => Ok(Some(Self::Chunked)),
             ([], [length]) if !length.starts_with('+') => {
                 length.parse().map(|n| Some(Self::Length(n))).map_err(|_| unclear())
@@ -78,6 +76,10 @@ async fn forward_chunks(
     redactor: &mut Redactor,
 ) -> io::Result<()> {
     let size = |bytes: &[u8]| match httparse::parse_chunk_size(bytes) {
+        // The parser takes a line with no digit for the last chunk.
+        Ok(httparse::Status::Complete(_)) if !bytes[0].is_ascii_hexdigit() => {
+            Err(httparse::Error::Token)
+        }
         Ok(httparse::Status::Complete(size)) => Ok(Some(size)),
         Ok(httparse::Status::Partial) => Ok(None),
         Err(_) => Err(httparse::Error::Token),

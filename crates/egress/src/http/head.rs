@@ -60,7 +60,7 @@ impl Response {
             let Status::Complete(length) = head.parse(bytes)? else { return Ok(None) };
             let response = Self {
                 version: head.version.unwrap_or_default(),
-                status: head.code.unwrap_or_default(),
+                status: head.code.filter(|&code| code >= 100).ok_or(httparse::Error::Status)?,
                 reason: head.reason.unwrap_or_default().to_owned(),
                 fields: Fields::of(head.headers),
             };

@@ -2,6 +2,8 @@
 
 mod body;
 mod exchange;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod head;
 mod refusal;
 mod websocket;
@@ -24,7 +26,7 @@ use exchange::{Exchange, Outcome};
 pub use head::{Request, Response};
 pub use refusal::Refusal;
 
-/// What `Connection` may name. Anything else could have a later hop drop a field that frames.
+/// The options of `Connection` that are passed on. Any other could have a later hop drop a field.
 const CONNECTION_OPTIONS: [&str; 5] = ["close", "keep-alive", "upgrade", "http2-settings", "te"];
 
 /// Where requests go.
@@ -132,7 +134,10 @@ async fn open_tunnel(visit: &Visit, request: &Request, proxy: bool) -> Result<Tu
     if !proxy {
         return Err(Refusal::new(405, "this is not a proxy"));
     }
-    let target = Endpoint::parse(&request.target, 443).map_err(|error| Refusal::new(400, error))?;
+    let target = Endpoint::parse(&request.target, 0).map_err(|error| Refusal::new(400, error))?;
+    if target.port == 0 {
+        return Err(Refusal::new(400, "CONNECT needs a port"));
+    }
     Ok(Tunnel::open(visit, visit.gate.doors.by_name(target)).await?)
 }
 
@@ -190,7 +195,10 @@ fn address(
     let in_url = split_url(&request.target);
     let Some(fixed) = fixed else {
         let (to, path) = in_url.map_err(Refusal::bad_request)?;
-        request.target = path;
+        // With no path at all, it asks about the server itself (RFC 9112, 3.2.4).
+        let is_for_server =
+            request.method == "OPTIONS" && path == "/" && !request.target.ends_with('/');
+        request.target = if is_for_server { "*".into() } else { path };
         return Ok(Destination { endpoint: gate.doors.by_name(to.endpoint), tls: to.tls });
     };
     // A server that hosts many names would hand the secret to whichever the request names.
@@ -225,15 +233,21 @@ fn split_url(url: &str) -> io::Result<(Destination, String)> {
 fn tidy(request: &mut Request, to: &Destination, framing: Framing) {
     let fields = &mut request.fields;
     fields.0.retain(|field| !is_for_proxy(&field.0));
+    // The fields that the others name were meant for this hop alone (RFC 9110, 7.6.1).
+    let (passed, own): (Vec<_>, Vec<_>) = (fields.list("connection").into_iter())
+        .partition(|option| CONNECTION_OPTIONS.contains(&option.as_str()));
+    if !own.is_empty() {
+        own.iter().map(String::as_str).chain(["connection"]).for_each(|name| fields.remove(name));
+        fields.0.extend(passed.into_iter().map(|option| ("Connection".into(), option.into())));
+    }
+    let has_length = fields.values("content-length").next().is_some();
     fields.set("Host", to.authority());
     match framing {
         Framing::Chunked => fields.set("Transfer-Encoding", "chunked"),
-        Framing::Length(length @ 1..) => fields.set("Content-Length", length.to_string()),
+        Framing::Length(length) if has_length || length > 0 => {
+            fields.set("Content-Length", length.to_string())
+        }
         _ => {}
-    }
-    let options = fields.list("connection");
-    if !options.iter().all(|option| CONNECTION_OPTIONS.contains(&option.as_str())) {
-        fields.set("Connection", "close");
     }
 }
 

@@ -4,7 +4,7 @@ mod doors;
 mod name_server;
 mod observer;
 mod relayed;
-mod socks;
+pub mod socks;
 
 use std::io;
 use std::net::SocketAddr;

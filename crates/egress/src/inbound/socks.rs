@@ -16,7 +16,7 @@ const NO_AUTHENTICATION: u8 = 0;
 const CONNECT: u8 = 1;
 
 #[derive(Clone, Copy)]
-enum Reply {
+pub enum Reply {
     Connected = 0,
     NotAllowed = 2,
     Unreachable = 4,
@@ -25,7 +25,9 @@ enum Reply {
 }
 
 pub async fn open(visit: &Visit, mut client: Wire) -> io::Result<Option<(Tunnel, Wire)>> {
-    let opened = match timeout(bounds::HEAD_TIME, request(visit, &mut client)).await?? {
+    let asked = timeout(bounds::HEAD_TIME, request(&mut client)).await??;
+    // A client that looked the name up itself has one of our addresses for it.
+    let opened = match asked.map(|target| visit.gate.doors.by_name(target)) {
         Ok(target) => Tunnel::open(visit, target).await.map_err(|failure| match failure {
             Failure::Refused(_) => Reply::NotAllowed,
             Failure::Unreachable(_) => Reply::Unreachable,
@@ -37,7 +39,7 @@ pub async fn open(visit: &Visit, mut client: Wire) -> io::Result<Option<(Tunnel,
     Ok(opened.ok().map(|tunnel| (tunnel, client)))
 }
 
-async fn request(visit: &Visit, client: &mut Wire) -> io::Result<Result<Endpoint, Reply>> {
+pub async fn request(client: &mut Wire) -> io::Result<Result<Endpoint, Reply>> {
     let Wire { source, sink } = client;
     let count = source.exactly(2).await?[1];
     if !source.exactly(count.into()).await?.contains(&NO_AUTHENTICATION) {
@@ -59,9 +61,8 @@ async fn request(visit: &Visit, client: &mut Wire) -> io::Result<Result<Endpoint
     let port = source.exactly(2).await?;
     let port = u16::from_be_bytes([port[0], port[1]]);
     Ok(match host {
-        _ if head[1] != CONNECT => Err(Reply::UnknownCommand),
-        // A client that looked the name up itself has one of our addresses for it.
-        Some(host) if port != 0 => Ok(visit.gate.doors.by_name(Endpoint { host, port })),
+        _ if head[..2] != [VERSION, CONNECT] => Err(Reply::UnknownCommand),
+        Some(host) if port != 0 => Ok(Endpoint { host, port }),
         _ => Err(Reply::BadAddress),
     })
 }

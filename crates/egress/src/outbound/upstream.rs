@@ -154,9 +154,14 @@ impl Proxy {
         let login = login.unwrap_or_default();
         let request = format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{login}\r\n");
         wire.sink.send(request.as_bytes()).await?;
-        match Response::read(&mut wire.source).await?.status {
-            200..300 => Ok(()),
-            status => Err(io::Error::other(format!("the host's proxy answered {status}"))),
+        loop {
+            match Response::read(&mut wire.source).await?.status {
+                100..200 => {}
+                200..300 => return Ok(()),
+                status => {
+                    return Err(io::Error::other(format!("the host's proxy answered {status}")));
+                }
+            }
         }
     }
 

@@ -39,6 +39,38 @@ fn each_request_on_a_kept_connection_is_checked_and_names_the_checked_host() {
 }
 
 #[test]
+fn what_is_meant_for_the_proxy_goes_no_further() {
+    let server = Server::http();
+    let host = format!("api.test:{}", server.port);
+    let inside = sandbox(&format!("--allow-host {host}")).start();
+    let fields = "Connection: Own, Host, close\r\nOwn: 1\r\nContent-Length: 0, 0";
+    read_all(inside.say(format!("OPTIONS http://{host} HTTP/1.1\r\n{fields}\r\n\r\n")));
+    let fields = format!("Content-Length: 0\r\nConnection: close\r\nHost: {host}");
+    assert_eq!(server.log(), format!("OPTIONS * HTTP/1.1\r\n{fields}\r\n\r\n"));
+}
+
+#[test]
+fn a_malformed_response_is_never_passed_on_as_a_whole_one() {
+    let chunked = "200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
+    for (response, wanted) in [
+        ("HTTP/1.1 004 OK\r\n\r\n".to_owned(), "HTTP/1.1 502"),
+        (format!("HTTP/1.0 {chunked}0\r\n\r\n"), "HTTP/1.1 502"),
+        (format!("HTTP/1.1 {chunked}\r\n\r\n"), ""),
+    ] {
+        let server = Server::start(move |mut stream, _| {
+            read_head(&mut stream);
+            stream.write_all(response.as_bytes())
+        });
+        let host = format!("api.test:{}", server.port);
+        let inside = sandbox(&format!("--allow-host {host}")).start();
+        let mut client = inside.say(format!("GET http://{host}/ HTTP/1.0\r\n\r\n"));
+        let mut reply = String::new();
+        let ending = client.read_to_string(&mut reply);
+        assert!(reply.starts_with(wanted) && ending.is_err() == wanted.is_empty(), "{reply}");
+    }
+}
+
+#[test]
 fn a_name_that_resolves_to_loopback_needs_its_address_named() {
     let server = Server::http();
     let port = server.port;
@@ -118,6 +150,7 @@ fn broken_and_slow_clients_affect_only_themselves() {
         ("\x01\x02\r\n\r\n".to_owned(), 400),
         ("GET / HTTP/1.1\r\n\r\n".to_owned(), 400),
         ("CONNECT a@api.test:1 HTTP/1.1\r\n\r\n".to_owned(), 400),
+        ("CONNECT api.test HTTP/1.1\r\n\r\n".to_owned(), 400),
         (post("Content-Length: 1\r\nTransfer-Encoding: chunked"), 400),
         (post("Content-Length: 1\r\nContent-Length: 2"), 400),
         (post(&format!("Long: {}", "a".repeat(70_000))), 431),

@@ -3,7 +3,7 @@
 //! Either source only suggests a path. It is reported if the policy refuses it and the host shows
 //! that it would have worked outside.
 
-mod complaints;
+pub mod complaints;
 pub mod output;
 pub mod traced;
 

@@ -59,7 +59,7 @@ fn explain(
 }
 
 /// Whether code redirects to this file, or opens it for writing.
-fn is_written(code: &str, path: &str) -> bool {
+pub fn is_written(code: &str, path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
     !name.is_empty()
         && code.match_indices(name).take(20).any(|(at, _)| {

@@ -2,7 +2,7 @@
 
 mod listing;
 mod options;
-mod symptoms;
+pub mod symptoms;
 
 use std::collections::BTreeMap;
 use std::io;

@@ -83,7 +83,7 @@ pub fn read_symptoms(
     }
 }
 
-fn unresolved(stderr: &str) -> impl Iterator<Item = (Name, Option<u16>)> {
+pub fn unresolved(stderr: &str) -> impl Iterator<Item = (Name, Option<u16>)> {
     UNRESOLVED.iter().flat_map(move |&(lead, port)| {
         stderr.split(lead).skip(1).filter_map(move |rest| {
             let mut words = rest.split(|c: char| !c.is_alphanumeric() && !"-_.".contains(c));
@@ -93,7 +93,7 @@ fn unresolved(stderr: &str) -> impl Iterator<Item = (Name, Option<u16>)> {
 }
 
 /// The port in the first `name:port` of a text.
-fn port_after(text: &str, name: &Name) -> Option<u16> {
+pub fn port_after(text: &str, name: &Name) -> Option<u16> {
     let lead = format!("{name}:");
     text.match_indices(&lead).find_map(|(at, _)| {
         let is_whole = !text[..at].ends_with(|c: char| c.is_alphanumeric() || "-.".contains(c));

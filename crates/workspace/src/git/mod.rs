@@ -3,7 +3,7 @@
 pub(crate) mod config;
 mod excludes;
 mod layout;
-mod store;
+pub(crate) mod store;
 mod tracking;
 mod user;
 

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::Repository;
-use super::config::Config;
 use super::is_in_dot_git;
 use super::store::{Hash, Index, LARGEST_OBJECT, Objects};
 use crate::confined::{self, as_bytes};
@@ -67,10 +66,7 @@ impl Tracking {
 
 fn load(work_tree: &Path, whole: bool) -> Option<(Index, Objects)> {
     let repository = Repository::of(work_tree)?;
-    let config = Config::read(&repository.common.join("config")).unwrap_or_default();
-    let format =
-        config.last("extensions", "objectformat").and_then(|setting| setting.value.as_deref());
-    let hash = if format == Some(b"sha256") { Hash::Sha256 } else { Hash::Sha1 };
+    let hash = Hash::used_in(&repository.common);
     Some((
         Index::read(&repository.git_folder, hash, whole)?,
         Objects::new(&repository.common, hash),

@@ -42,6 +42,22 @@ fn hook_that_is_only_staged_or_committed_never_runs() {
 }
 
 #[test]
+fn index_that_only_git_can_read_is_taken_back() {
+    // The first name claims to drop a byte of the one before it, which git overlooks.
+    let plant = "plant h/pre-commit; git add h; git update-index --index-version 4
+        printf '\\1' | dd of=.git/index bs=1 seek=74 conv=notrunc; git ls-files | grep h/pre-commit";
+    for is_granted in [true, false] {
+        let mut fixture = Fixture::new(HOOKED);
+        if is_granted {
+            fixture.grant("h", true);
+        }
+        fixture.run(&format!("{QUIET}; {plant}"));
+        let checkout = "git checkout . || :; git commit --allow-empty -m x";
+        assert_eq!(fixture.is_turned_by(checkout), is_granted);
+    }
+}
+
+#[test]
 fn included_config_cannot_be_staged_either() {
     let fixture = Fixture::new("touch shared; commit; git config include.path ../shared");
     let plant =

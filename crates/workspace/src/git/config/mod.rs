@@ -1,5 +1,7 @@
 //! Git's config files.
 
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod inert;
 mod merge;
 mod parse;

@@ -21,8 +21,11 @@ pub(crate) struct History {
 
 impl History {
     pub fn new(common: &Path, tips: &[Oid]) -> Self {
-        let hash =
-            if tips.first().is_some_and(|tip| tip.len() == 32) { Hash::Sha256 } else { Hash::Sha1 };
+        let hash = match tips.first().map(Vec::len) {
+            Some(32) => Hash::Sha256,
+            Some(_) => Hash::Sha1,
+            None => Hash::used_in(common),
+        };
         let (pending, seen) = (tips.iter().cloned().collect(), tips.iter().cloned().collect());
         Self { objects: Objects::new(common, hash), commits: Vec::new(), pending, seen }
     }

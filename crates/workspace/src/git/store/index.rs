@@ -1,6 +1,7 @@
 //! The index, in versions 2 to 4, split or not.
 
 use std::collections::BTreeMap;
+use std::ffi::CStr;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -155,7 +156,7 @@ impl Index {
     }
 
     /// Gives the link to the shared index too.
-    fn parse(
+    pub(super) fn parse(
         mut bytes: Vec<u8>,
         width: usize,
         is_partial: bool,
@@ -175,6 +176,8 @@ impl Index {
             if high & 0x40 != 0 {
                 input.split_off(..2)?;
             }
+            // Git believes the stated length in some places, and the first NUL in others.
+            let stated = usize::from(high & 0x0f) << 8 | usize::from(low);
             let name = if version == 4 {
                 let (kept_end, from) =
                     (expanded.len().checked_sub(take_offset(input)? as usize)?, expanded.len());
@@ -186,14 +189,14 @@ impl Index {
                 bytes.len() + from..bytes.len() + expanded.len()
             } else {
                 let from = bytes.len() - input.len();
-                let length = match usize::from(high & 0x0f) << 8 | usize::from(low) {
-                    0xfff => input.iter().position(|&byte| byte == 0)?,
-                    length => length,
-                };
+                let length = CStr::from_bytes_until_nul(input).ok()?.count_bytes();
                 // One to eight NULs pad the entry to a multiple of eight bytes.
                 input.split_off(..length + 8 - (from + length - start) % 8)?;
                 from..from + length
             };
+            if stated != name.len().min(0xfff) {
+                return None;
+            }
             entries.push((name.start as u32..name.end as u32, (start + STAT_BYTES) as u32));
         }
         let link = if is_partial { None } else { link(input) };

@@ -1,6 +1,8 @@
 //! Git's index, refs and objects. Every read is bounded, and every object is checked against its id.
 
 mod bitmap;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod history;
 mod index;
 mod objects;
@@ -10,12 +12,16 @@ mod properties;
 mod refs;
 mod review;
 
+use std::path::Path;
+
 pub(crate) use history::History;
 pub(super) use index::Index;
 pub(super) use objects::{LARGEST_OBJECT, Objects};
 pub(crate) use refs::{head, loose_refs, tips};
 pub(crate) use review::Review;
 use sha1::Digest;
+
+use super::config::Config;
 
 /// An object's id, as raw bytes.
 pub(crate) type Oid = Vec<u8>;
@@ -38,6 +44,12 @@ pub(super) enum Hash {
 }
 
 impl Hash {
+    pub fn used_in(common: &Path) -> Self {
+        let config = Config::read(&common.join("config")).unwrap_or_default();
+        let format = config.last("extensions", "objectformat").and_then(|it| it.value.as_deref());
+        if format == Some(b"sha256") { Self::Sha256 } else { Self::Sha1 }
+    }
+
     pub fn of(self, kind: &str, bytes: &[u8]) -> Oid {
         self.digest(format!("{kind} {}\0", bytes.len()).as_bytes(), bytes)
     }

@@ -12,7 +12,7 @@ use crate::state::record::Field;
 
 /// The index starts with a mark, a version, and 256 counts of ids by their first byte.
 const COUNTS: u64 = 8;
-const IDS: u64 = COUNTS + 256 * 4;
+pub(super) const IDS: u64 = COUNTS + 256 * 4;
 
 /// Git's own limit on a chain of deltas.
 const LONGEST_CHAIN: usize = 4095;
@@ -108,7 +108,7 @@ fn spend(size: u64, budget: &mut usize) -> Option<usize> {
     Some(size)
 }
 
-fn apply(base: &[u8], mut delta: &[u8], budget: &mut usize) -> Option<Vec<u8>> {
+pub(super) fn apply(base: &[u8], mut delta: &[u8], budget: &mut usize) -> Option<Vec<u8>> {
     let (_, size) = <(u64, u64)>::take(&mut delta)?;
     let size = spend(size, budget)?;
     let mut out = Vec::with_capacity(size);

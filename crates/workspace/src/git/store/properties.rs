@@ -132,6 +132,21 @@ fn index_lists_what_git_lists_and_survives_damage() {
 }
 
 #[test]
+fn index_whose_name_has_two_lengths_is_not_read() {
+    for version in [2, 4] {
+        let sample = Sample::new("sha1", &format!("git update-index --index-version {version}"));
+        let file = sample.git_folder().join("index");
+        let mut bytes = fs::read(&file).unwrap();
+        for length in 3..=5 {
+            // The flags of the first entry, which is `.env`.
+            bytes[73] = length;
+            replace(&file, &bytes);
+            assert_eq!(Index::read(&sample.git_folder(), Hash::Sha1, true).is_some(), length == 4);
+        }
+    }
+}
+
+#[test]
 fn object_is_read_whole_or_not_at_all() {
     for (format, hash, script, files) in [
         ("sha1", Hash::Sha1, "git repack -adq", ".git/objects/pack/*.[ip]*"),
@@ -172,4 +187,14 @@ fn refs_are_those_that_git_shows_and_survive_damage() {
         let ids = tips(&repository).into_iter().chain(refs::head(&repository));
         assert!(ids.into_iter().all(|id| matches!(id.len(), 20 | 32)));
     });
+}
+
+#[test]
+fn head_names_no_file_outside_the_refs() {
+    let sample = Sample::new("sha1", "git rev-parse HEAD > outside");
+    let repository = Repository::of(sample.git_folder().parent().unwrap()).unwrap();
+    for name in ["$(pwd -P)/outside", "../outside", "refs/../../outside"] {
+        sample.sh(&format!("echo \"ref: {name}\" > .git/HEAD"));
+        assert_eq!(refs::head(&repository), None, "{name}");
+    }
 }

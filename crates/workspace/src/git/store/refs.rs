@@ -46,6 +46,10 @@ pub(crate) fn head(repository: &Repository) -> Option<Oid> {
     let Some(branch) = head.trim_ascii().strip_prefix(b"ref: ") else {
         return from_hex(head.trim_ascii());
     };
+    // Git's rules for a ref's name keep it inside the git folder.
+    if !branch.starts_with(b"refs/") || branch.windows(2).any(|pair| pair == b"..") {
+        return None;
+    }
     read_id(&repository.common.join(as_path(branch)))
         .or_else(|| from_hex(lines(&packed(repository)).find(|(_, name)| *name == branch)?.0))
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::history::MOST_COMMITS;
 use super::{Entry, History, Index, Oid, TREE, from_hex, to_hex};
-use crate::confined::{Content, as_bytes, as_path};
+use crate::confined::{self, Content, as_bytes, as_path};
 
 /// No hooks folder is deeper, and it bounds the recursion.
 const MOST_DEPTH: usize = 32;
@@ -50,7 +50,8 @@ impl<'a> Review<'a> {
     }
 
     /// If the index of `git_folder` plants something: the path, and an index that has what `head`
-    /// has there instead. A split one can't be rewritten.
+    /// has there instead. A split one can't be rewritten. One that can't be read counts too, since
+    /// git is more lenient.
     pub fn index(
         &mut self,
         git_folder: &Path,
@@ -60,7 +61,10 @@ impl<'a> Review<'a> {
         let whole = || Index::read(git_folder, hash, true);
         let covers =
             |index: &Index| self.obeyed.iter().all(|path| index.reaches_past(as_bytes(path)));
-        let index = Index::read(git_folder, hash, false).filter(covers).or_else(whole)?;
+        let Some(index) = Index::read(git_folder, hash, false).filter(covers).or_else(whole) else {
+            confined::status(&git_folder.join("index")).ok()?;
+            return Some((self.obeyed.first()?.clone(), None));
+        };
         let obeyed = self.obeyed;
         let listed = index.entries(&|name| matters(obeyed, name));
         let planted: Vec<_> = listed.into_iter().filter(|it| self.plant(it, 0).is_some()).collect();
@@ -70,7 +74,7 @@ impl<'a> Review<'a> {
             self.history.entry(tree.clone()?, as_path(path), &mut BTreeSet::new())
         };
         let changes = planted.iter().map(|entry| (&entry.path[..], earlier(entry))).collect();
-        Some((plant, whole()?.with(&changes, hash)))
+        Some((plant, whole().and_then(|index| index.with(&changes, hash))))
     }
 
     /// Judges the new commits under `tip`, parents first.

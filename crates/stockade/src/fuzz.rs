@@ -1,0 +1,56 @@
+//! Targets for `fuzz/run`. Each panics if a parser breaks a promise. None runs what it reads.
+
+use serde_json::json;
+
+use crate::denials::{complaints::complaints, output::is_written};
+use crate::network::symptoms::{port_after, unresolved};
+use crate::protocol::framing;
+use crate::protocol::params::{self, AuthorizeParams, ExecParams, OpenParams, WriteParams};
+use crate::remote::message::{Message, decode};
+use crate::shell::Script;
+
+/// Lines for a server, of which a bad one costs only itself, and a line for a client, of which
+/// nothing reaches a terminal raw.
+pub fn protocol(input: &[u8]) {
+    let lines = [input, b"\n[1]\n"].concat();
+    let (lines, mut last) = (&mut &lines[..], None);
+    while let Some(message) = framing::read(lines).expect("memory can be read") {
+        last = message.ok();
+        let Some(given) = last.as_ref().and_then(|message| message.get("params")) else { continue };
+        drop(params::parse::<AuthorizeParams>(given.clone()));
+        drop(params::parse::<ExecParams>(given.clone()));
+        drop(params::parse::<OpenParams>(given.clone()));
+        if let Ok(write) = params::parse::<WriteParams>(given.clone()) {
+            drop(params::decode(write.content, write.encoding));
+        }
+    }
+    assert_eq!(last, Some(json!([1])));
+    let shown = match decode(input) {
+        Err(reason) => reason,
+        Ok(Message::Response { outcome: Err(error), .. }) => error.message,
+        Ok(_) => String::new(),
+    };
+    assert!(!shown.contains(char::is_control), "{shown:?}");
+}
+
+/// A command's error text names no path or host that isn't in it.
+pub fn denials(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    for complaint in complaints(&text) {
+        for path in complaint.paths {
+            assert!(!path.is_empty() && !path.contains('\0') && complaint.line.contains(path));
+            is_written(&text, path);
+        }
+    }
+    for (name, _) in unresolved(&text) {
+        assert_ne!(port_after(&text, &name), Some(0));
+        assert_eq!(name.to_string().parse(), Ok(name));
+    }
+}
+
+/// A script that an approval rule is asked about is never plain if its parse gave up.
+pub fn shell(input: &[u8]) {
+    let script = Script::parse(input);
+    assert!(!(script.is_plain && script.is_incomplete));
+    script.launched(&|_| false);
+}

@@ -1,0 +1,32 @@
+//! Hands libFuzzer's inputs to the target that `FUZZ_TARGET` names.
+
+#![no_main]
+
+use std::sync::LazyLock;
+
+use stockade_workspace::{fuzz_config, fuzz_store};
+
+static TARGET: LazyLock<fn(&[u8])> =
+    LazyLock::new(|| match std::env::var("FUZZ_TARGET").unwrap_or_default().as_str() {
+        "http" => stockade_egress::fuzz::http,
+        "dns" => stockade_egress::fuzz::dns,
+        "socks" => stockade_egress::fuzz::socks,
+        "tls" => stockade_egress::fuzz::tls,
+        "git-config" => fuzz_config::config,
+        "git-index" => fuzz_store::index,
+        "git-pack" => fuzz_store::pack,
+        "git-object" => fuzz_store::object,
+        "git-refs" => fuzz_store::refs,
+        "protocol" => stockade::fuzz::protocol,
+        "denials" => stockade::fuzz::denials,
+        "shell" => stockade::fuzz::shell,
+        other => panic!("FUZZ_TARGET names no target: {other:?}"),
+    });
+
+/// A panic can't unwind into C, so it aborts, and libFuzzer keeps the input.
+#[unsafe(export_name = "LLVMFuzzerTestOneInput")]
+extern "C" fn test_one_input(start: *const u8, length: usize) -> i32 {
+    // SAFETY: libFuzzer lends `length` bytes for the call, and never passes null.
+    TARGET(unsafe { std::slice::from_raw_parts(start, length) });
+    0
+}
