@@ -68,8 +68,8 @@ fn request_needs_the_token_the_host_and_the_origin() {
 fn page_cannot_be_framed_and_sets_no_cookie() {
     let project = Project::new();
     let (_, page) = Console::start(&project).send("GET /$TOKEN/ HTTP/1.1\r\nHost: $HOST", "");
-    for guard in ["frame-ancestors 'none'", "default-src 'none'; script-src 'self';", "no-referrer"]
-    {
+    let policy = "\r\nContent-Security-Policy: default-src 'none'; script-src 'self';";
+    for guard in [policy, "frame-ancestors 'none'", "\r\nReferrer-Policy: no-referrer"] {
         assert!(page.contains(guard), "{guard}: {page}");
     }
     assert!(!page.to_lowercase().contains("set-cookie"));

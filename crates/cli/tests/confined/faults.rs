@@ -149,12 +149,17 @@ fn one_failed_open_never_weakens_a_run() {
         p.try_host(&format!("{strace} stockade run --record -c '{script}'"))
     };
     traced("").ok();
-    let count = p.read("$ROOT/trace").lines().count();
+    let trace = p.read("$ROOT/trace");
+    let count = trace.lines().count();
+    // Most opens are repeated, so a sample may miss the few on which a protection rests.
+    let vital = ["/.gitconfig\"", "/project/.\""]
+        .map(|name| 1 + trace.lines().position(|line| line.contains(name)).unwrap());
+    let sample = (1..count).step_by(count.div_ceil(repeats("STOCKADE_TEST_FAULTS", 16)));
     p.cli(&["undo"]).ok();
     let mut refusals = 0;
-    for nth in (1..count).step_by(count.div_ceil(repeats("STOCKADE_TEST_FAULTS", 16))) {
+    for nth in vital.into_iter().chain(sample) {
         let done = traced(&format!("-e inject=openat2:error=EMFILE:when={nth}"));
-        assert!(!done.out.contains("KEY"), "{nth}: {done:#?}");
+        assert!(!done.out.contains("KEY") && !p.has("hooks/pre-commit"), "{nth}: {done:#?}");
         refusals += usize::from(!ran_or_refused(&done));
         p.run(&[], "true").ok();
         if !p.has("data/1") {

@@ -2,7 +2,7 @@
 
 use std::os::unix::process::CommandExt;
 
-use crate::fixture::{Project, eventually, finish, oldest_abi};
+use crate::fixture::{Project, eventually, finish, is_basic, oldest_abi};
 
 /// A daemon that holds a lock for as long as it lives.
 const DAEMON: &str =
@@ -130,6 +130,11 @@ fn kernel_settings_are_not_writable_even_for_root() {
     // Nothing is written, even if it opens.
     for setting in ["/proc/sys/kernel/core_pattern", "/proc/sys/kernel/hostname"] {
         Project::as_caller().run(&[], &format!(": >> {setting}")).fails(setting);
+    }
+    // Permissions refuse those to anyone but the real root, so the mount is looked at too.
+    if cfg!(target_os = "linux") && !is_basic() {
+        let options = Project::new().host("unshare -r stockade run -- findmnt -no OPTIONS /proc");
+        assert!(options.starts_with("ro,"), "{options}");
     }
 }
 

@@ -23,7 +23,7 @@ fn host_loopback_is_reached_only_with_direct_network() {
     let p = Project::new();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let script = format!("cat < /dev/tcp/localhost/{}", listener.local_addr().unwrap().port());
-    p.run(&[], &script).fails("Connection refused");
+    p.run(&[], &script.replace("cat", "true")).fails("Connection refused");
     listener.set_nonblocking(true).unwrap();
     assert!(listener.accept().is_err());
     listener.set_nonblocking(false).unwrap();

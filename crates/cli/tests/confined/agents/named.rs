@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpListener;
 use std::process::Stdio;
 
-use crate::fixture::{Project, eventually};
+use crate::fixture::{Project, eventually, is_basic};
 
 const ONE: &[&str] = &["--session", "one"];
 const SERVER: &str = r#"python3 -c '
@@ -105,9 +105,14 @@ fn no_command_gets_an_answer_from_the_holder() {
          s.settimeout(WAIT); assert s.recv(1), 'hung up'\""
     );
     project.try_host(&wait.replace("WAIT", "0.3")).fails("timed out");
-    let wait = wait.replace("WAIT", "None");
+    let wait = wait.replace("WAIT", "60");
     project.run(ONE, &wait).fails("No such file");
-    project.run(&["--mode", "full-access"], &wait).fails("Error");
+    project.run(&["--mode", "full-access"], &wait).fails("PermissionError");
+    // Where Landlock lets the connection through, the holder is the only wall.
+    if cfg!(target_os = "linux") && !is_basic() {
+        let project = project.env("STOCKADE_LANDLOCK_ABI", "8");
+        project.run(&["--mode", "full-access"], &wait).fails("AssertionError: hung up");
+    }
 }
 
 #[test]
