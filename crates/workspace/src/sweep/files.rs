@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::repository::{CONFIG, GUARDED};
-use super::{Baseline, Finding};
+use super::{Baseline, Finding, Moment};
 use crate::confined::{self, Content, FileKind, Route};
 use crate::git::{Found, History, Repository, is_in_dot_git};
 use crate::obeyed::{HOOKS, Obeyed, Visitor};
@@ -26,6 +26,7 @@ impl Past {
 pub(super) struct Check<'a> {
     pub baseline: &'a Baseline,
     pub found: &'a Found,
+    pub moment: Moment,
     pub past: &'a mut Past,
     pub examined: &'a mut BTreeSet<PathBuf>,
     /// Those of them that git itself obeys.
@@ -48,10 +49,16 @@ impl Visitor for Check<'_> {
         if kind == FileKind::Folder && earlier.is_none() {
             return true;
         }
+        let read = Content::read(path);
+        // Git removes a file, makes an empty one and fills that.
+        let is_halfway = read.as_ref().map_or_else(confined::is_absent, |it| it.bytes.is_empty());
+        if is_halfway && self.moment == Moment::Running {
+            return true;
+        }
         let is_known = |content: Content| {
             earlier.is_some_and(|it| it.same_as(&content)) || self.predates(path, content)
         };
-        if Content::read(path).is_ok_and(is_known) {
+        if read.is_ok_and(is_known) {
             return true;
         }
         self.findings.insert(

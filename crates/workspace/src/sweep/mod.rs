@@ -187,6 +187,7 @@ impl Sweep {
         let mut check = files::Check {
             baseline,
             found,
+            moment,
             past,
             examined,
             of_git: BTreeSet::new(),
