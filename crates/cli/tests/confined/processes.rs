@@ -123,6 +123,9 @@ fn command_has_no_capabilities_and_cannot_gain_any() {
         .run(&[], "grep -E '^(Cap[^B]|NoNew|Seccomp:)' /proc/self/status | cut -f2 | xargs")
         .ok();
     assert_eq!(status, format!("{}1 2\n", "0000000000000000 ".repeat(4)));
+    // Emptying the bounding set takes a capability, which only a user namespace gives.
+    let bounds = Project::new().run(&[], "grep CapBnd /proc/self/status | cut -f2").ok();
+    assert!(is_basic() || bounds == "0000000000000000\n", "{bounds}");
 }
 
 #[test]
