@@ -65,7 +65,8 @@ fn concurrent_sessions_never_cross_and_leave_nothing_behind() {
         sizes.extend((done % (commands / 10) == 0).then(|| (resident(), descriptors())));
     }
     println!("KiB and descriptors after each tenth of {done} commands: {sizes:?}");
-    assert!(sizes[sizes.len() - 1].0 < sizes[1].0 * 3 / 2 + 8192, "{sizes:?}");
+    // Bounded buffers fill during the first half.
+    assert!(sizes[sizes.len() - 1].0 < sizes[sizes.len() / 2].0 * 9 / 8 + 8192, "{sizes:?}");
     for session in &sessions {
         peer.ok("session.close", json!({ "session": session }));
     }
