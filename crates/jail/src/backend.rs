@@ -93,7 +93,9 @@ pub trait Enclosure: Send {
     fn network(&mut self) -> Result<Arc<dyn Network>, Error>;
 
     /// Does ahead of time all that [`Self::start`] would wait for.
-    fn get_ready(&mut self) -> Result<(), Error>;
+    fn get_ready(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
 
     /// Runs the command, or nothing at all if any part of its confinement fails. An `observer`
     /// is told of each path that it names.

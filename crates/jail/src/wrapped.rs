@@ -106,10 +106,6 @@ impl Enclosure for Waiting {
         Err(unsupported("grant hosts or ports"))
     }
 
-    fn get_ready(&mut self) -> Result<(), Error> {
-        Ok(())
-    }
-
     fn start(
         self: Box<Self>,
         launch: &Launch<'_>,

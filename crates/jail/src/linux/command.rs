@@ -71,17 +71,7 @@ fn run(given: &Inheritance) -> Result<Infallible, Failure> {
 
     let Ok(Some(start)) = given.supervisor.receive() else { sys::exit(125) };
     let program = start.message.get();
-    // Descriptors 0 to 2 were free, so the kernel has put the first three there.
-    let [0, 1, 2, cgroups @ ..] = start.fds() else {
-        return Err(Failure::Stage("receive stdin, stdout and stderr", Errno::BADF));
-    };
-    for fd in 0..3 {
-        sys::keep_on_exec(fd).stage("receive stdin, stdout and stderr")?;
-    }
-    for &cgroup in cgroups {
-        sys::write(cgroup, b"0").stage("join the cgroup")?;
-    }
-    take_seat(program).stage("join the terminal")?;
+    settle_in(program, start.fds())?;
     if let Some(ruleset) = ruleset {
         walls.enforce(ruleset).stage("enforce Landlock")?;
     }
@@ -91,13 +81,37 @@ fn run(given: &Inheritance) -> Result<Infallible, Failure> {
     }
     sys::chdir(&program.cwd).stage("enter the command's folder")?;
     if let Some(filter) = &program.trace {
-        let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-        // From Linux 5.19 a signal need not interrupt a call that the supervisor is looking at.
-        let calm = sys::seccomp(filter, flags | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
-        let listener =
-            Fd::from(calm.or_else(|_| sys::seccomp(filter, flags))).stage("start the trace")?;
+        let listener = listen(filter).stage("start the trace")?;
         given.supervisor.send(Notice::Done, &[listener.0]).stage("answer the supervisor")?;
     }
+    become_program(program)
+}
+
+/// Takes the stdio, the cgroups and the terminal that the supervisor has sent.
+pub fn settle_in(program: &Program, fds: &[RawFd]) -> Result<(), Failure> {
+    // Descriptors 0 to 2 were free, so the kernel has put the first three there.
+    let [0, 1, 2, cgroups @ ..] = fds else {
+        return Err(Failure::Stage("receive stdin, stdout and stderr", Errno::BADF));
+    };
+    for fd in 0..3 {
+        sys::keep_on_exec(fd).stage("receive stdin, stdout and stderr")?;
+    }
+    for &cgroup in cgroups {
+        sys::write(cgroup, b"0").stage("join the cgroup")?;
+    }
+    take_seat(program).stage("join the terminal").map(drop)
+}
+
+/// Installs a filter that hands calls over, and returns the descriptor on which they arrive.
+pub fn listen(filter: &[libc::sock_filter]) -> sys::Result<Fd> {
+    let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+    // From Linux 5.19 a signal need not interrupt a call that has been handed over.
+    let calm = sys::seccomp(filter, flags | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
+    Fd::from(calm.or_else(|_| sys::seccomp(filter, flags)))
+}
+
+/// Execs, with the signals that the program would have had bare.
+pub fn become_program(program: &Program) -> Result<Infallible, Failure> {
     for signal in (1..=64).filter(|&signal| program.ignored & signal_bit(signal) != 0) {
         let _ = sys::set_ignored(signal, true);
     }
@@ -145,7 +159,7 @@ pub fn reset_signal_handlers() {
     }
 }
 
-pub fn take_seat(program: &Program) -> sys::Result {
+fn take_seat(program: &Program) -> sys::Result {
     match program.seat {
         Seat::Shared => Ok(0),
         Seat::Leader => sys::setsid().and_then(|_| sys::take_terminal(0)),

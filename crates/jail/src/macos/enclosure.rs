@@ -128,10 +128,6 @@ impl Enclosure for Waiting {
         Ok(Arc::new(Seatbelt))
     }
 
-    fn get_ready(&mut self) -> Result<(), Error> {
-        Ok(())
-    }
-
     fn start(
         self: Box<Self>,
         launch: &Launch<'_>,

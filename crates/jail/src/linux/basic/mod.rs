@@ -133,10 +133,6 @@ impl Enclosure for Waiting {
         self.yard.network().ok_or(Errno::INVAL).doing("serve the host's own network")
     }
 
-    fn get_ready(&mut self) -> Result<(), Error> {
-        Ok(())
-    }
-
     fn start(
         self: Box<Self>,
         launch: &Launch<'_>,
