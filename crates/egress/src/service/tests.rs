@@ -25,6 +25,8 @@ fn client(port: u16, bytes: &[u8]) -> net::TcpStream {
     let slots = Arc::new(Semaphore::new(bounds::CONNECTIONS));
     let listener = net::TcpListener::bind("127.0.0.1:0").unwrap();
     let mut client = net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    // Otherwise a small write waits for an ACK in real time, while the clock here races ahead.
+    client.set_nodelay(true).unwrap();
     client.write_all(bytes).unwrap();
     client.set_nonblocking(true).unwrap();
     let service = Service { gate, slots, sending: watch::Sender::new(()) };
