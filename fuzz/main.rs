@@ -1,5 +1,6 @@
 //! Hands libFuzzer's inputs to the target that `FUZZ_TARGET` names.
 
+#![forbid(unsafe_code)]
 #![no_main]
 
 use std::sync::LazyLock;
@@ -23,10 +24,4 @@ static TARGET: LazyLock<fn(&[u8])> =
         other => panic!("FUZZ_TARGET names no target: {other:?}"),
     });
 
-/// A panic can't unwind into C, so it aborts, and libFuzzer keeps the input.
-#[unsafe(export_name = "LLVMFuzzerTestOneInput")]
-extern "C" fn test_one_input(start: *const u8, length: usize) -> i32 {
-    // SAFETY: libFuzzer lends `length` bytes for the call, and never passes null.
-    TARGET(unsafe { std::slice::from_raw_parts(start, length) });
-    0
-}
+libfuzzer_sys::fuzz_target!(|input: &[u8]| TARGET(input));
