@@ -25,6 +25,10 @@ use crate::{Kind, Result};
 /// Folders are added a few at a time, so a command that ends meanwhile is not kept waiting.
 const BATCH: usize = 256;
 
+/// Only the first batch is watched at once. Watching 5,000 folders takes about 40 ms of a core, which
+/// would slow a short command by several percent.
+const REST_AFTER: Duration = Duration::from_secs(1);
+
 /// A write through a hard link or `mmap` raises no event, so everything is checked this often.
 const ROUTINE: Duration = Duration::from_secs(1);
 
@@ -44,7 +48,10 @@ pub(crate) struct Watch {
     /// For a mask whose lock file exists, how many writers have closed it. Git is only one.
     lock_writers: HashMap<usize, u32>,
     started: bool,
+    /// Folders to watch next, from the end.
     unwatched: Vec<PathBuf>,
+    /// When the folders that the first batch left out are due.
+    rest_due: Option<Instant>,
     /// The folders whose files' contents are watched.
     close: BTreeSet<PathBuf>,
     /// Folders to list again. `true` means that another folder may have taken the name.
@@ -66,6 +73,7 @@ impl Watch {
             lock_writers: HashMap::new(),
             started: false,
             unwatched: Vec::new(),
+            rest_due: None,
             close: BTreeSet::new(),
             stale: BTreeSet::new(),
             overflowed: false,
@@ -88,6 +96,9 @@ impl Watch {
             busy |= self.keep_masks(run, reapply)?;
             self.needs_refresh |= self.inotify.exhausted;
         }
+        if self.rest_due.take_if(|due| *due <= now).is_some() {
+            self.unwatched = shallowest(run, usize::MAX);
+        }
         self.keep_survey(run);
         if is_routine || (self.needs_sweep && now >= self.next_sweep.0) {
             self.sweep(run)?;
@@ -107,7 +118,8 @@ impl Watch {
             _ => self.next_sweep.1,
         };
         self.next_sweep.1 = suspects.map_or(self.next_sweep.1, |due| due.min(self.next_sweep.1));
-        let delay = wake.min(self.next_sweep.1).saturating_duration_since(Instant::now());
+        let wake = self.rest_due.into_iter().fold(wake.min(self.next_sweep.1), Instant::min);
+        let delay = wake.saturating_duration_since(Instant::now());
         self.inotify.wake_after(delay).doing("set the timer for", Path::new("inotify"))
     }
 
@@ -122,16 +134,8 @@ impl Watch {
             );
         }
         run.catch_up(false);
-        let area = &run.sweep.baseline.area;
-        self.unwatched = run
-            .survey
-            .folders()
-            .map(|(path, _)| path)
-            .filter(|path| area.contains(path))
-            .map(Into::into)
-            .collect();
-        // The shallowest are taken first, from the end.
-        self.unwatched.sort_by_cached_key(|path| std::cmp::Reverse(path.iter().count()));
+        self.unwatched = shallowest(run, BATCH);
+        self.rest_due = (self.unwatched.len() == BATCH).then(|| Instant::now() + REST_AFTER);
     }
 
     /// Finds the secrets whose folders were moved before the watch began. Their mounts went along.
@@ -282,6 +286,17 @@ impl Watch {
         }
         Ok(())
     }
+}
+
+/// The `most` writable folders that lie nearest the roots, the nearest last.
+fn shallowest(run: &Run, most: usize) -> Vec<PathBuf> {
+    let depth = |path: &Path| confined::as_bytes(path).iter().filter(|&&byte| byte == b'/').count();
+    let mut folders: Vec<_> = run.survey.folders().map(|(path, _)| (depth(path), path)).collect();
+    folders.sort_by_key(|&(depth, _)| depth);
+    let writable = folders.into_iter().filter(|(_, path)| run.sweep.baseline.area.contains(path));
+    let mut chosen: Vec<_> = writable.take(most).map(|(_, path)| path.to_owned()).collect();
+    chosen.reverse();
+    chosen
 }
 
 impl AsFd for Watch {

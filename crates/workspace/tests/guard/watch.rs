@@ -71,6 +71,16 @@ fn plants_are_taken_while_the_command_runs() {
 }
 
 #[test]
+fn plant_deep_in_a_large_tree_is_taken_while_the_command_runs() {
+    let fixture = Fixture::new("mkdir -p $(seq 300) a/b/c");
+    let mut guard = watched(&fixture);
+    for plant in ["a/b/c/.envrc", "a/b/.mcp.json"] {
+        fixture.sh(&format!("echo planted > {plant}"));
+        serve(&mut guard, |_| !fixture.path(plant).exists());
+    }
+}
+
+#[test]
 fn the_hosts_replacement_is_trusted_and_a_write_before_the_new_mask_is_not() {
     let fixture = Fixture::new("echo old > .envrc");
     let mut guard = watched(&fixture);
