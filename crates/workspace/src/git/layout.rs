@@ -10,6 +10,7 @@ use crate::survey::{Marks, Survey};
 /// The folders in a git folder that git fills. Some people keep whole work trees beside them.
 const WRITTEN_BY_GIT: &[&str] = &[
     "info",
+    "lfs",
     "logs",
     "modules",
     "objects",
@@ -21,6 +22,11 @@ const WRITTEN_BY_GIT: &[&str] = &[
     "sequencer",
     "worktrees",
 ];
+
+/// Whether git may write in `folder`. A git folder can have any name, so only the parts below it tell.
+pub(crate) fn may_be_written_by_git(folder: &Path) -> bool {
+    folder.iter().any(|name| WRITTEN_BY_GIT.iter().any(|part| name.eq_ignore_ascii_case(part)))
+}
 
 /// The work tree that the canonical path `folder` lies in.
 pub fn work_tree_of(folder: &Path) -> Option<PathBuf> {

@@ -14,7 +14,7 @@ use super::{Deny, Marks};
 use crate::confined::{self, FileKind, Folder, Listing, as_bytes, as_path};
 use crate::state::record::{self, Field, checksum, fields};
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 
 /// Leaves room for one more name below `PATH_MAX`.
 const LONGEST_PATH: usize = if cfg!(target_os = "linux") { 3800 } else { 760 };
@@ -201,7 +201,7 @@ impl Tree {
         let listing = Listing::open(path)?;
         let stamp = Stamp::of(&listing.stat()?).settled(now);
         let (mut entries, mut work) = (Vec::new(), 8);
-        let in_git = path.iter().any(|name| name.as_bytes().ends_with(b".git"));
+        let in_git = crate::git::may_be_written_by_git(path);
         listing.each(|name, kind| {
             work += 1;
             let mut marks = Marks::of(name.as_bytes(), kind);

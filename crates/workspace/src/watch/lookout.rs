@@ -140,8 +140,9 @@ impl Lookout {
             for folder in folders {
                 let Some(id) = post.watch(folder, interest) else { continue };
                 let bytes = folder.as_os_str().as_bytes();
-                let in_git =
-                    bytes.ends_with(b".git") || bytes.windows(5).any(|part| part == b".git/");
+                let in_git = bytes.ends_with(b".git")
+                    || bytes.windows(5).any(|part| part == b".git/")
+                    || crate::git::may_be_written_by_git(folder);
                 if interest.folders.insert(id, in_git) != Some(in_git) {
                     interest.count(true);
                 }

@@ -230,7 +230,7 @@ impl Watch {
         }
         let is_folder = notice.flags.contains(ReadFlags::ISDIR);
         let is_git_link = || {
-            folder.iter().any(|name| name.as_bytes().ends_with(b".git"))
+            (crate::git::is_in_dot_git(&folder) || crate::git::may_be_written_by_git(&folder))
                 && confined::status(&path).is_ok_and(|status| status.kind == FileKind::Symlink)
         };
         let marks = Marks::of(

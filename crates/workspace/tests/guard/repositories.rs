@@ -206,3 +206,14 @@ fn damaged_packs_and_indexes_only_hide_more() {
         std::fs::write(&path, original).unwrap();
     }
 }
+
+#[test]
+fn symlink_is_taken_from_a_git_folder_of_any_name() {
+    let plant = "ln -sf $ROOT/ran .bare/logs/HEAD";
+    let setup = "git init -q --separate-git-dir=.bare .; echo .bare >> .bare/info/exclude";
+    let unguarded = Fixture::new(&format!("{setup}; {plant}; touch $ROOT/ran; commit"));
+    assert_ne!(unguarded.sh("cat $ROOT/ran"), "");
+    let fixture = Fixture::new(setup);
+    assert_eq!(fixture.run(plant), [".bare/logs/HEAD"]);
+    assert_eq!(fixture.sh("touch $ROOT/ran; commit; cat $ROOT/ran"), "");
+}
