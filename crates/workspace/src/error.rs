@@ -25,6 +25,15 @@ pub enum Error {
         /// What is wrong with it.
         reason: String,
     },
+    /// A repository's config can't be read as git would read it.
+    #[error(
+        "cannot check the git config {0:?}: it has a NUL, a setting before any section, or more \
+         than 4 MiB or 20,000 settings; mend it, or accept it unchecked with --allow-read"
+    )]
+    Doubtful(PathBuf),
+    /// A repository's config includes too many files.
+    #[error("cannot check the repository {0:?}: its config includes over {1} files; join some")]
+    Includes(PathBuf, usize),
     /// A file in the state folder is damaged, or in a later format.
     #[error("cannot read {0:?}: it is damaged or from a newer Stockade; upgrade, or move it away")]
     Format(PathBuf),

@@ -87,7 +87,7 @@ fn plan_with_every_secret(
     let started = Instant::now();
     loop {
         let mut memory = earlier.clone();
-        let plan = surveyed.plan(scope, &mut memory, live);
+        let plan = surveyed.plan(scope, &mut memory, live)?;
         let is_late = started.elapsed() > patience;
         if plan.saw_every_secret || surveyed.survey.stands() || is_late && live.is_empty() {
             return Ok((plan, memory));
@@ -216,7 +216,7 @@ impl Guard {
                 && content != returned
                 && baseline.mounted.contains_key(path)
             {
-                outcome = outcome.and(merge_back(path, content, returned, &baseline.area, repairs));
+                outcome = outcome.and(merge_back(path, content, returned, baseline, repairs));
             }
         }
         if let Some(journal) = run.journal.take() {

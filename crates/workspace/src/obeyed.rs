@@ -7,7 +7,7 @@ use stockade_policy::obeyed_paths::{self, GIT_HOOKS};
 use stockade_policy::within;
 
 use crate::confined::{self, FileKind, Route, as_path, resolve};
-use crate::git::{Found, Repository, common_folder};
+use crate::git::{Found, Repository, common_of};
 use crate::secrets::is_installed;
 use crate::state::record::fields;
 use crate::survey::{Marks, Survey};
@@ -63,10 +63,8 @@ pub(crate) fn candidates(survey: &Survey, found: &Found, baseline: &Baseline) ->
     // Git runs hooks from the work tree's root, or from the git folder when it receives a push.
     let trees =
         found.work_trees.iter().filter_map(|tree| Some((tree, Repository::of(tree)?.common)));
-    let common =
-        |folder: &PathBuf| common_folder(folder).map_or_else(|| folder.clone(), |route| route.end);
     for (start, common) in
-        trees.chain(found.git_folders.iter().map(|folder| (folder, common(folder))))
+        trees.chain(found.git_folders.iter().map(|folder| (folder, common_of(folder))))
     {
         for (only, relative) in &baseline.relative_hooks {
             if only.as_ref().is_none_or(|only| *only == common) {

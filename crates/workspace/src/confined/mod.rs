@@ -31,6 +31,12 @@ pub fn status(path: &Path) -> io::Result<Status> {
     parent.status(name)
 }
 
+/// Whether the file at `path` is hard-linked. Whatever writes in place under the other name, as git
+/// does with a commit's message, then writes here.
+pub(crate) fn has_second_name(path: &Path) -> bool {
+    status(path).is_ok_and(|status| status.shared)
+}
+
 /// The names in the folder at `path`.
 pub fn list(path: &Path) -> io::Result<Vec<(OsString, FileKind)>> {
     let mut entries = Vec::new();

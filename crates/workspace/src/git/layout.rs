@@ -50,9 +50,7 @@ pub(crate) struct Repository {
 impl Repository {
     pub fn of(work_tree: &Path) -> Option<Self> {
         let git_folder = pointer_route(&work_tree.join(".git"))?.end;
-        let common =
-            common_folder(&git_folder).map_or_else(|| git_folder.clone(), |route| route.end);
-        Some(Self { work_tree: work_tree.into(), git_folder, common })
+        Some(Self { work_tree: work_tree.into(), common: common_of(&git_folder), git_folder })
     }
 
     /// Whether the git folder is this work tree's by its own word, which no command here can forge.
@@ -91,6 +89,11 @@ pub(crate) fn pointer_route(dot_git: &Path) -> Option<Route> {
 /// Where a git folder's `commondir` file leads.
 pub(crate) fn common_folder(git_folder: &Path) -> Option<Route> {
     named_path(&git_folder.join("commondir"), b"")
+}
+
+/// The folder that holds a git folder's objects, refs, hooks and config: itself, unless it is linked.
+pub(crate) fn common_of(git_folder: &Path) -> PathBuf {
+    common_folder(git_folder).map_or_else(|| git_folder.into(), |route| route.end)
 }
 
 /// The work tree that a `core.worktree` value names, if its `.git` leads back to `git_folder`.

@@ -10,9 +10,11 @@ mod user;
 pub(crate) use excludes::excludes;
 pub use layout::work_tree_of;
 pub(crate) use layout::{
-    Found, Repository, common_folder, is_in_dot_git, may_be_written_by_git, pointer_route,
-    work_tree_named,
+    Found, Repository, common_folder, common_of, is_in_dot_git, may_be_written_by_git,
+    pointer_route, work_tree_named,
 };
-pub(crate) use store::{History, Oid, Review, head, loose_refs, tips};
+pub(crate) use store::{
+    History, LONGEST_LIST, Oid, POINTERS, Review, STASH_LIST, head, loose_refs, tips,
+};
 pub(crate) use tracking::{Tracked, Tracking};
 pub use user::{UserGitConfig, user_git_config};

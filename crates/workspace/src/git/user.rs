@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::config::{Config, MAX_INCLUDE_DEPTH};
+use super::config::{Config, MAX_INCLUDE_DEPTH, Section};
 use crate::confined::resolve;
 
 /// Settings that name a file or folder which git must be able to read.
@@ -27,6 +27,7 @@ pub struct UserGitConfig {
     pub(crate) hooks: Vec<PathBuf>,
     pub(crate) templates: Vec<PathBuf>,
     pub(crate) excludes: Option<PathBuf>,
+    pub(crate) with_url: Vec<Section>,
 }
 
 /// Reads `files`, given in git's order (system, XDG, `~/.gitconfig`), and all that they include.
@@ -61,6 +62,7 @@ impl UserGitConfig {
         let is_shown = cfg!(target_os = "macos") && !config.has_credentials();
         let content = if is_shown { config.text().to_vec() } else { config.redacted(|_| true) };
         self.files.push((path.into(), content));
+        self.with_url.extend(config.with_url());
         for setting in &config.settings {
             let key = &setting.key;
             let Some(named) = setting.path(home) else { continue };

@@ -11,9 +11,8 @@ use stockade_policy::Operation;
 use crate::Result;
 use crate::confined::{self, Folder, Unlocked};
 use crate::error::Context;
-use crate::git::config::{self, Config, Judge, merge};
-use crate::scope::Area;
-use crate::sweep::Repairs;
+use crate::git::config::{Config, merge};
+use crate::sweep::{Baseline, Repairs};
 
 /// Git holds its lock for well under a millisecond. One that outlasts this many waits is stale.
 const LOCK_WAITS: u32 = 50;
@@ -24,28 +23,27 @@ pub(crate) fn merge_back(
     path: &Path,
     given: &[u8],
     returned: &[u8],
-    area: &Area,
+    baseline: &Baseline,
     repairs: &mut Repairs,
 ) -> Result<()> {
     let git_folder = path.parent().unwrap_or(path);
     let _unlocked = Unlocked::new(git_folder);
     let folder = Folder::open(git_folder).doing("open", git_folder)?;
     let lock = Lock::take(&folder, path);
-    let changed =
-        (returned.len() as u64 <= config::LIMIT).then(|| Config::parse(returned.into())).flatten();
-    let (Some(base), Some(changed), Some(target)) =
-        (Config::parse(given.into()), changed, Config::read(path))
-    else {
-        let rule =
-            "the config file was no longer valid, so the command's changes were dropped".into();
-        repairs.deny(Operation::Configure, path.to_string_lossy().into(), rule, path);
+    let Some((target, merged)) = Config::read(path).and_then(|target| {
+        let (base, changed) = (Config::parse(given.into())?, Config::parse(returned.into())?);
+        let judge = baseline.judge(git_folder, Some(&target), &changed);
+        let merged = merge(&base, &changed, &target, |key, value| match value {
+            Some(value) => judge.may_set(key, value),
+            None => judge.may_remove(key),
+        })?;
+        Some((target, merged))
+    }) else {
+        let rule = "the config file was no longer valid or had grown too large, so the command's \
+                    changes were dropped";
+        repairs.deny(Operation::Configure, path.to_string_lossy().into(), rule.into(), path);
         return Ok(());
     };
-    let judge = Judge::new(git_folder, area, Some(&target), &changed);
-    let merged = merge(&base, &changed, &target, |key, value| match value {
-        Some(value) => judge.may_set(key, value),
-        None => judge.may_remove(key),
-    });
     repairs.dropped(&merged.dropped, path, "");
     if merged.text != target.text() {
         rewrite(path, target.text(), &merged.text).doing("update", path)?;

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 pub(crate) use merge_back::merge_back;
 
 use crate::confined::{self, Content, FileKind};
-use crate::git::config::{Config, Judge, merge, names_a_program};
+use crate::git::config::{Config, merge, names_a_program};
 use crate::sweep::repository::CONFIG;
 use crate::sweep::{Baseline, Finding};
 use crate::{Identity, Kind, Protection};
@@ -139,7 +139,7 @@ impl Mask {
     pub fn read(&mut self) {
         let Some(trusted) = &self.trusted else { return };
         let path = &self.protection.path;
-        if self.exposed && confined::status(path).is_ok_and(|status| status.shared) {
+        if self.exposed && confined::has_second_name(path) {
             self.author = Author::Anyone;
         }
         // What can't be read is recorded as a symlink to nothing, which equals no real content.
@@ -200,16 +200,15 @@ fn repair_config(
     let finding = Finding::new(path, CONFIG);
     let parse =
         |content: &Content| Config::parse(content.bytes.clone()).filter(|_| !content.is_symlink());
-    let Some((before, after)) = parse(trusted).zip(parse(observed)) else {
-        return Some(finding.replaced_by(trusted.clone()));
-    };
-    let judge = Judge::new(path.parent()?, &baseline.area, Some(&before), &after);
-    let merged = merge(&before, &after, &before, |key, value| match value {
-        Some(value) => {
-            judge.may_set(key, value) || (author == Author::Unseen && !names_a_program(key, value))
-        }
-        None => judge.may_remove(key) || author == Author::Unseen,
+    let merged = parse(trusted).zip(parse(observed)).and_then(|(before, after)| {
+        let judge = baseline.judge(path.parent()?, Some(&before), &after);
+        let is_unseen = author == Author::Unseen;
+        merge(&before, &after, &before, |key, value| match value {
+            Some(value) => judge.may_set(key, value) || is_unseen && !names_a_program(key, value),
+            None => judge.may_remove(key) || is_unseen,
+        })
     });
+    let Some(merged) = merged else { return Some(finding.replaced_by(trusted.clone())) };
     (!merged.dropped.is_empty()).then(|| Finding {
         dropped: merged.dropped,
         ..finding.replaced_by(trusted.with_bytes(merged.text))

@@ -5,12 +5,12 @@ use std::path::Path;
 use stockade_policy::within;
 
 use super::holder_of;
-use crate::confined::{Content, FileKind, Route};
+use crate::confined::{Content, FileKind, Route, has_second_name};
 use crate::git::Tracking;
 use crate::obeyed::{Obeyed, Visitor};
 use crate::scope::Area;
 use crate::sweep::Baseline;
-use crate::{Kind, Protection, Scope};
+use crate::{Error, Kind, Protection, Scope};
 
 pub(super) struct Planner<'a> {
     pub scope: &'a Scope,
@@ -20,6 +20,8 @@ pub(super) struct Planner<'a> {
     pub tracking: Tracking,
     pub baseline: Baseline,
     pub protections: Vec<Protection>,
+    /// Why no command may run.
+    pub refusal: Option<Error>,
 }
 
 impl Planner<'_> {
@@ -63,6 +65,12 @@ impl Planner<'_> {
         let unchanged =
             self.live.is_empty() || Content::read(path).is_ok_and(|now| now.same_as(&content));
         self.baseline.tracked.insert(path.clone(), (obeyed.clone(), content));
+        let (staged, is_linked) = match self.live.iter().find(|live| live.is_open(path)) {
+            Some(live) => (live.staged.get(path).cloned(), live.linked.contains(path)),
+            None => (self.tracking.staged(path), has_second_name(path)),
+        };
+        self.baseline.staged.extend(staged.map(|id| (path.clone(), id)));
+        self.baseline.linked.extend(is_linked.then(|| path.clone()));
         unchanged
     }
 

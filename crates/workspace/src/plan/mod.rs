@@ -59,7 +59,7 @@ impl Surveyed {
     }
 
     /// `live` holds the baselines of the other runs in progress, whose plants must not become trusted.
-    pub fn plan(&self, scope: &Scope, memory: &mut Memory, live: &[Baseline]) -> Plan {
+    pub fn plan(&self, scope: &Scope, memory: &mut Memory, live: &[Baseline]) -> Result<Plan> {
         let Self { survey, outside } = self;
         let mut found = Found::in_survey(survey);
         found.work_trees.extend(outside.enclosing.clone());
@@ -69,18 +69,27 @@ impl Surveyed {
         let (hidden, saw_every_secret) =
             secrets::hidden(scope, survey, &found, &mut tracking, memory);
         protections.extend(hidden);
-        let mut planner =
-            Planner { scope, area: survey.area(), live, tracking, baseline, protections };
+        let mut planner = Planner {
+            scope,
+            area: survey.area(),
+            live,
+            tracking,
+            baseline,
+            protections,
+            refusal: None,
+        };
         planner.repositories(&mut found, memory, outside);
         if !planner.baseline.area.roots.is_empty() {
             planner.user_settings();
             obeyed::walk(obeyed::candidates(survey, &found, &planner.baseline), &mut planner);
         }
-        let Planner { tracking, baseline, protections, .. } = planner;
+        planner.record_tips(&found, outside);
+        let Planner { tracking, baseline, protections, refusal, .. } = planner;
+        refusal.map_or(Ok(()), Err)?;
         let protections = strongest(protections);
         let git_excludes = excludes(scope, &protections, &tracking, &baseline.area);
         let (area, deny) = (survey.area().clone(), survey.deny().clone());
-        Plan {
+        Ok(Plan {
             protections,
             git_folders: outside.folders.clone(),
             git_excludes,
@@ -88,7 +97,7 @@ impl Surveyed {
             deny,
             baseline,
             saw_every_secret,
-        }
+        })
     }
 
     fn empty_baseline(&self, scope: &Scope, unconditional: &[Protection]) -> Baseline {
@@ -132,6 +141,7 @@ impl Planner<'_> {
                 named.extend(Obeyed::hooks(folder.clone(), &scope.workspace));
             }
         }
+        baseline.with_url.extend(scope.git.with_url.iter().map(|section| (None, section.clone())));
         baseline.templates = scope.git.templates.iter().map(|folder| resolve(folder).end).collect();
         named.extend(
             scope
@@ -159,7 +169,7 @@ impl Planner<'_> {
 impl Plan {
     /// Surveys `scope` as a run would, but records nothing and repairs nothing.
     pub fn new(scope: &Scope) -> Result<Self> {
-        Ok(Surveyed::new(scope)?.plan(scope, &mut Memory::load(&scope.state)?, &[]))
+        Surveyed::new(scope)?.plan(scope, &mut Memory::load(&scope.state)?, &[])
     }
 
     /// What to mount: one entry a path, parents first, and nothing below a hidden folder.

@@ -1,6 +1,7 @@
 //! Protects the repositories that a run begins with.
 
 use std::collections::BTreeSet;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use stockade_policy::git_keys::SHARED_SECTIONS;
@@ -9,14 +10,14 @@ use stockade_policy::within;
 use super::hold::Planner;
 use super::outside::Outside;
 use crate::confined::{self, FileKind, resolve};
-use crate::git::config::{Config, MAX_INCLUDE_DEPTH};
-use crate::git::{self, Found, Repository, Tracked, common_folder, pointer_route};
+use crate::git::config::{self, Config, Flaw, MAX_INCLUDE_DEPTH};
+use crate::git::{self, Found, Repository, Tracked, common_folder, common_of, pointer_route};
 use crate::obeyed::{self, Obeyed};
 use crate::secrets::is_installed;
 use crate::state::Memory;
 use crate::sweep::repository::{self, CONFIG, GUARDED, LINK, POINTER, REMOTES};
 use crate::sweep::{Moment, pending};
-use crate::{Kind, Protection};
+use crate::{Error, Kind, Protection};
 
 /// Bounds what one repository's includes can make a run read and mount.
 const MOST_INCLUDES: usize = 100;
@@ -46,6 +47,13 @@ impl Planner<'_> {
         {
             self.protections.push(Protection::new(pointer, Kind::Redacted { content }, POINTER));
         }
+    }
+
+    /// Notes where each repository's refs stand. Call it once the obeyed paths are known.
+    pub fn record_tips(&mut self, found: &Found, outside: &Outside) {
+        // Where refs will be reviewed, one that was left out here would be taken for the command's.
+        let is_reviewed =
+            !self.baseline.named.is_empty() || !self.baseline.relative_hooks.is_empty();
         let area = &self.baseline.area;
         let matters = |tree: &&PathBuf| {
             (area.contains(tree) && !is_installed(&tree.join(".git"), area))
@@ -57,7 +65,7 @@ impl Planner<'_> {
             self.baseline
                 .tips
                 .entry(repository.common.clone())
-                .or_insert_with(|| git::tips(&repository));
+                .or_insert_with(|| git::tips(&repository, is_reviewed));
         }
     }
 
@@ -166,12 +174,18 @@ impl Planner<'_> {
         seen: &mut BTreeSet<PathBuf>,
     ) -> bool {
         let end = resolve(path).end;
-        if depth > MAX_INCLUDE_DEPTH || seen.len() >= MOST_INCLUDES || !seen.insert(end.clone()) {
+        if depth > MAX_INCLUDE_DEPTH || !seen.insert(end.clone()) {
+            return false;
+        }
+        if seen.len() > MOST_INCLUDES {
+            self.refusal = Some(Error::Includes(folder.into(), MOST_INCLUDES));
             return false;
         }
         self.baseline.named.push(Obeyed::new(path.into(), CONFIG, folder));
-        let Some(config) = Config::read(&end) else { return false };
         let is_granted = self.scope.grants.iter().any(|grant| grant.path == end);
+        let Some(config) = Config::read(&end) else {
+            return !is_granted && self.flawed(end);
+        };
         let is_users_own = self.scope.git.sources.contains(&end);
         let content = if self.area.contains(&end) {
             (config.has_credentials() && self.tracking.state(&end) != Tracked::Unchanged)
@@ -188,6 +202,23 @@ impl Planner<'_> {
         config.has_credentials()
     }
 
+    /// Deals with a config file that could not be parsed. Says whether it may hold a credential.
+    fn flawed(&mut self, path: PathBuf) -> bool {
+        let text = match confined::read(&path, config::LIMIT) {
+            Ok(text) if Config::try_parse(text.clone()).err() == Some(Flaw::Invalid) => text,
+            Err(error) if error.kind() != ErrorKind::FileTooLarge => return false,
+            // Its credentials, includes and hooks folder can't be found, and git may use them all.
+            _ => {
+                self.refusal = Some(Error::Doubtful(path));
+                return false;
+            }
+        };
+        let is_masked = self.area.contains(&path) && config::may_hold_credentials(&text);
+        let mask = Protection::new(path, Kind::Redacted { content: Vec::new() }, CONFIG);
+        self.protections.extend(is_masked.then_some(mask));
+        is_masked
+    }
+
     /// Protects what a config file names: its includes, under any condition, and its hooks folder.
     fn follow(
         &mut self,
@@ -197,6 +228,8 @@ impl Planner<'_> {
         depth: usize,
         seen: &mut BTreeSet<PathBuf>,
     ) {
+        let common = common_of(folder);
+        self.baseline.with_url.extend(config.with_url().map(|it| (Some(common.clone()), it)));
         for setting in &config.settings {
             let is_hooks = setting.key.is("core", "hookspath");
             let named = (is_hooks || setting.key.is_include())
@@ -212,10 +245,8 @@ impl Planner<'_> {
                     self.baseline.named.extend(Obeyed::hooks(named, &self.scope.workspace))
                 }
                 Some(named) => {
-                    let common =
-                        common_folder(folder).map_or_else(|| folder.into(), |route| route.end);
                     self.baseline.relative_hooks.push((
-                        Some(common),
+                        Some(common.clone()),
                         named.components().filter(|it| it.as_os_str() != ".").collect(),
                     ));
                 }

@@ -13,7 +13,7 @@ use crate::error::Context;
 use crate::sweep::Baseline;
 use crate::{Error, Result};
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 
 /// One locked journal file.
 #[derive(Debug)]

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use crate::Identity;
 use crate::confined::{self, Content};
-use crate::git::Oid;
+use crate::git::config::{Config, Judge, Section};
+use crate::git::{Oid, common_of};
 use crate::obeyed::Obeyed;
 use crate::scope::Area;
 use crate::state::record::fields;
@@ -35,11 +36,17 @@ pub(crate) struct Baseline {
     pub tips: BTreeMap<PathBuf, Vec<Oid>>,
     /// The user's own instructions in an unfinished rebase, by file.
     pub pending: BTreeSet<(PathBuf, Vec<u8>)>,
+    /// The remotes and submodules that have a URL, each in one common folder's repository or in all.
+    pub with_url: BTreeSet<(Option<PathBuf>, Section)>,
+    /// The blob that the user had staged for each tracked file.
+    pub staged: BTreeMap<PathBuf, Oid>,
+    /// The tracked files that had a second name already.
+    pub linked: BTreeSet<PathBuf>,
 }
 
 fields!(
     Baseline: run, area, lifted, mounted, tracked, named, relative_hooks, templates, git_folders, enclosing, tips,
-    pending
+    pending, with_url, staged, linked
 );
 
 impl Baseline {
@@ -59,6 +66,24 @@ impl Baseline {
     /// Whether `path` has to stand on its content alone.
     pub fn is_new(&self, path: &Path) -> bool {
         self.is_open(path) && !self.tracked.contains_key(path)
+    }
+
+    /// Judges the step from `trusted` to `proposed` in a config file of `git_folder`. Without the
+    /// former, a command made the repository.
+    pub fn judge<'a>(
+        &'a self,
+        git_folder: &'a Path,
+        trusted: Option<&'a Config>,
+        proposed: &'a Config,
+    ) -> Judge<'a> {
+        // Git adds up all its files, so a URL in this one would be a second for any of these.
+        let common = common_of(git_folder);
+        let applies = |only: &Option<PathBuf>| only.as_ref().is_none_or(|only| *only == common);
+        let elsewhere = self.with_url.iter().filter(|(only, _)| applies(only));
+        let existing = trusted.map(|trusted| {
+            trusted.with_url().chain(elsewhere.map(|(_, section)| section.clone())).collect()
+        });
+        Judge::new(git_folder, &self.area, existing, proposed)
     }
 
     /// Stops trusting the paths whose folders the host moved away, taking their mounts along.

@@ -8,21 +8,15 @@ use std::path::{Path, PathBuf};
 use super::files::Past;
 use super::{Baseline, Finding};
 use crate::confined::{self, Content};
-use crate::git::{self, Found, Repository, Review, common_folder, is_in_dot_git};
+use crate::git::{self, Found, Oid, Repository, Review, common_of, is_in_dot_git};
 
-/// Files of a git folder that hold one commit, which git checks out unasked.
-const POINTERS: &[&str] =
-    &["HEAD", "MERGE_AUTOSTASH", "rebase-merge/autostash", "rebase-merge/orig-head", "packed-refs"];
-
-/// Those that hold a line for each.
+/// Files of a git folder with a line for each commit that git will apply.
 const LISTS: &[&str] = &["rebase-merge/git-rebase-todo", "sequencer/todo"];
 
 /// A stash can't stand on another commit, so its ref goes with its list.
-const STASH: [&str; 2] = ["logs/refs/stash", "refs/stash"];
+const STASH: [&str; 2] = [git::STASH_LIST, "refs/stash"];
 
 const REPLACE: &str = "refs/replace/";
-
-const LIMIT: u64 = 64 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Repair {
@@ -58,16 +52,16 @@ pub(super) fn inspect(
         repositories.iter().filter(|(common, _)| baseline.area.contains(common))
     {
         let Some(history) = past.history(common, baseline) else { continue };
-        let accepted = |path: &Path, is_same: &dyn Fn(&Content) -> bool| {
+        let accepted = |path: &Path, id: &Oid, is_same: &dyn Fn(&Content) -> bool| {
             let mut files = trees.iter().map(|tree| tree.join(path));
             files.any(|file| {
-                baseline.is_lifted(&file) || Content::read(&file).is_ok_and(|it| is_same(&it))
+                baseline.is_lifted(&file)
+                    || baseline.staged.get(&file) == Some(id)
+                    || Content::read(&file).is_ok_and(|it| is_same(&it))
             })
         };
         let mut review = Review::new(history, paths, &accepted);
-        let is_part = |folder: &&PathBuf| {
-            *folder == common || common_folder(folder).is_some_and(|route| route.end == *common)
-        };
+        let is_part = |folder: &&PathBuf| common_of(folder) == *common;
         for folder in found.git_folders.iter().filter(is_part) {
             let repository = Repository {
                 work_tree: trees[0].clone(),
@@ -91,19 +85,23 @@ fn in_git_folder(repository: &Repository, review: &mut Review<'_>) -> Vec<Findin
     };
     let named =
         |names: &'static [&str], repair| names.iter().map(move |name| (folder.join(name), repair));
-    let refs = git::loose_refs(folder).into_iter().filter(|path| !path.ends_with(STASH[1]));
+    let refs =
+        git::loose_refs(folder, usize::MAX).into_iter().filter(|path| !path.ends_with(STASH[1]));
     let repair = |path: &Path| match path.starts_with(folder.join(REPLACE)) {
         true => Repair::RemoveIfNew,
         false => Repair::Rewind,
     };
-    let files =
-        refs.map(|path| (path.clone(), repair(&path))).chain(named(POINTERS, Repair::Rewind));
+    let files = refs
+        .map(|path| (path.clone(), repair(&path)))
+        .chain(named(&git::POINTERS, Repair::Rewind))
+        .chain(named(&["packed-refs"], Repair::Rewind));
     let mut findings = Vec::new();
     for (path, repair) in
         files.chain(named(LISTS, Repair::DropLine)).chain(named(&STASH, Repair::Remove))
     {
-        if let Some((plant, kept)) =
-            confined::read(&path, LIMIT).ok().and_then(|text| sift(&text, repair, review))
+        if let Some((plant, kept)) = confined::read(&path, git::LONGEST_LIST)
+            .ok()
+            .and_then(|text| sift(&text, repair, review))
         {
             findings.push(finding(
                 &path,
@@ -122,6 +120,10 @@ fn in_git_folder(repository: &Repository, review: &mut Review<'_>) -> Vec<Findin
 
 /// If `text` names a commit that plants something: the path, and the text without that commit.
 fn sift(text: &[u8], repair: Repair, review: &mut Review<'_>) -> Option<(PathBuf, Vec<u8>)> {
+    // Only what lies under `refs` is reviewed, and `ORIG_HEAD` and its like don't.
+    if text.strip_prefix(b"ref:").is_some_and(|name| !name.trim_ascii().starts_with(b"refs/")) {
+        return Some((review.any_obeyed()?, Vec::new()));
+    }
     let (mut first, mut kept) = (None, Vec::new());
     for line in text.split_inclusive(|&byte| byte == b'\n') {
         let mut words = line.split(|byte| !byte.is_ascii_alphanumeric());
@@ -130,7 +132,11 @@ fn sift(text: &[u8], repair: Repair, review: &mut Review<'_>) -> Option<(PathBuf
                 .split(|&byte| byte == b' ')
                 .nth(1)
                 .is_some_and(|name| name.starts_with(REPLACE.as_bytes()));
-        let judge = if is_replacement { Review::replacement } else { Review::commit };
+        let judge = match repair {
+            Repair::DropLine => Review::abbreviated,
+            _ if is_replacement => Review::replacement,
+            _ => Review::commit,
+        };
         match words.find_map(|word| Some((word.len(), judge(review, word)?))) {
             None => kept.extend(line),
             Some((length, (plant, sound))) => {

@@ -55,10 +55,17 @@ impl Visitor for Check<'_> {
         if is_halfway && self.moment == Moment::Running {
             return true;
         }
-        let is_known = |content: Content| {
-            earlier.is_some_and(|it| it.same_as(&content)) || self.predates(path, content)
+        let is_known = |content: &Content| {
+            earlier.is_some_and(|it| it.same_as(content)) || self.predates(path, content)
         };
-        if read.is_ok_and(is_known) {
+        if let Some(content) = read.ok().filter(is_known) {
+            let is_newly_linked = self.moment == Moment::End
+                && !self.baseline.linked.contains(path)
+                && confined::has_second_name(path);
+            if is_newly_linked {
+                let finding = Finding::new(path, &format!("{rule}, which was given a second name"));
+                self.findings.insert(path.clone(), finding.replaced_by(content));
+            }
             return true;
         }
         self.findings.insert(
@@ -112,12 +119,12 @@ impl Check<'_> {
     }
 
     /// Whether a commit from before the run has this content here, as seen from any work tree above.
-    fn predates(&mut self, path: &Path, content: Content) -> bool {
+    fn predates(&mut self, path: &Path, content: &Content) -> bool {
         // A command can commit anything at any path, so git's own files never stand on a commit.
         if is_in_dot_git(path) || self.found.is_internal(path, &GUARDED.map(|(name, _)| name)) {
             return false;
         }
-        if self.past.accepted.get(path) == Some(&content) {
+        if self.past.accepted.get(path) == Some(content) {
             return true;
         }
         let trees = path.ancestors().skip(1).filter(|above| self.found.work_trees.contains(*above));
@@ -125,12 +132,12 @@ impl Check<'_> {
             let holds = |common: &PathBuf| {
                 self.past
                     .history(common, self.baseline)
-                    .is_some_and(|history| history.holds(relative, &content))
+                    .is_some_and(|history| history.holds(relative, content))
             };
             self.baseline.tips.keys().any(holds)
         });
         if found {
-            self.past.accepted.insert(path.into(), content);
+            self.past.accepted.insert(path.into(), content.clone());
         }
         found
     }

@@ -57,7 +57,7 @@ pub(super) fn inspect(folder: &Path, baseline: &Baseline) -> Vec<Finding> {
         let kept =
             parts(&path, &content.bytes).filter(|part| !is_risky(&path, part) || is_users(part));
         let kept = kept.collect::<Vec<_>>().concat();
-        let whole = kept.len() == content.bytes.len();
+        let whole = kept.len() == content.bytes.len() && !confined::has_second_name(&path);
         (!whole).then(|| {
             if path.ends_with("strategy") {
                 finding

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::{Baseline, Finding, Moment, pending};
-use crate::confined::{self, Content, FileKind, resolve};
-use crate::git::config::{Config, Judge};
-use crate::git::{common_folder, pointer_route};
+use crate::confined::{self, Content, FileKind, has_second_name, resolve};
+use crate::git::config::Config;
+use crate::git::{common_folder, common_of, pointer_route};
 use crate::obeyed::{HOOKS, is_sample};
 
 pub(crate) const CONFIG: &str = "git config";
@@ -44,7 +44,7 @@ pub(crate) fn inspect(folder: &Path, baseline: &Baseline, moment: Moment) -> Vec
             }
             None => findings.extend(pending::inspect(&path, baseline)),
             Some(CONFIG) => findings.extend(new_config(&path, folder, baseline)),
-            Some(POINTER) if is_linked_work_tree(folder, baseline) => {}
+            Some(POINTER) if is_linked_work_tree(folder, baseline) && !has_second_name(&path) => {}
             Some(POINTER) if moment == Moment::Running && is_unwritten(&path) => {}
             Some(POINTER) => findings.push(Finding::new(&path, POINTER)),
             Some(rule) => {
@@ -69,6 +69,9 @@ pub(crate) fn is_sound_pointer(pointer: &Path, baseline: &Baseline) -> bool {
     let Ok(content) = Content::read(pointer) else {
         return confined::status(pointer).is_err_and(|error| confined::is_absent(&error));
     };
+    if has_second_name(pointer) {
+        return false;
+    }
     if !content.is_symlink() && !content.bytes.starts_with(b"gitdir:") {
         return true;
     }
@@ -98,13 +101,12 @@ fn new_config(path: &Path, folder: &Path, baseline: &Baseline) -> Option<Finding
         .and_then(|content| Some((Config::parse(content.bytes.clone())?, content)));
     let Some((config, content)) = parsed else { return Some(finding) };
     // A new `config.worktree` overrides the user's `config`, so it is judged as a change to that.
-    let common =
-        common_folder(folder).map_or_else(|| folder.into(), |route| route.end).join("config");
+    let common = common_of(folder).join("config");
     let trusted = (!baseline.is_new(&common))
         .then(|| Config::read(&resolve(&common).end).unwrap_or_default());
-    let judge = Judge::new(folder, &baseline.area, trusted.as_ref(), &config);
+    let judge = baseline.judge(folder, trusted.as_ref(), &config);
     let kept = config.filtered(|key, value| judge.may_set(key, value));
-    (!kept.dropped.is_empty()).then(|| Finding {
+    (!kept.dropped.is_empty() || has_second_name(path)).then(|| Finding {
         dropped: kept.dropped,
         ..finding.replaced_by(content.with_bytes(kept.text))
     })
@@ -118,8 +120,7 @@ fn is_from_template(hook: &Path, baseline: &Baseline) -> bool {
         let same = |(original, copy): (Content, Content)| {
             original.same_as(&copy) && (!copy.is_symlink() || copy.bytes.starts_with(b"/"))
         };
-        original.zip(Content::read(hook).ok()).is_some_and(same)
-            && confined::status(hook).is_ok_and(|it| !it.shared)
+        original.zip(Content::read(hook).ok()).is_some_and(same) && !has_second_name(hook)
     })
 }
 

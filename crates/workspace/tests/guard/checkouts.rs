@@ -8,6 +8,10 @@ const HOOKED: &str =
 const QUIET: &str =
     "export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=core.hooksPath GIT_CONFIG_VALUE_0=/none";
 
+/// Stops a cherry-pick at a conflict, with a hook's commit next on its list.
+const PICKING: &str = "git switch -qc other; echo x > src/a.txt; commit; plant h/pre-commit; commit
+    git switch -q main; echo y > src/a.txt; commit; git cherry-pick other~ other || :";
+
 #[test]
 fn hook_that_is_only_staged_or_committed_never_runs() {
     let on_branch = "git switch -qc other; plant h/pre-commit; commit; git switch -q main";
@@ -21,6 +25,19 @@ fn hook_that_is_only_staged_or_committed_never_runs() {
         (&format!("{on_branch}; git replace HEAD other; git branch -D other"), "git reset --hard"),
         ("plant e; git replace HEAD:h/pre-commit $(git hash-object -w e); git pack-refs --all", "rm h/*; git checkout ."),
         ("plant h/pre-commit; git stash -q", "git stash pop"),
+        (&format!("{on_branch}; git update-ref ORIG_HEAD other; git branch -D other; git symbolic-ref refs/heads/f ORIG_HEAD"), "git reset --hard f"),
+        (
+            &format!("{on_branch}; git tag v other; git branch -D other; id=$(git rev-parse HEAD); for n in $(seq 4200); do echo $id > .git/refs/heads/$n; done"),
+            "git checkout v",
+        ),
+        (&format!("{PICKING}; git branch -D other"), "git cherry-pick --skip"),
+        (&format!("{PICKING}; git branch -D other; git repack -adkq"), "git cherry-pick --skip"),
+        (
+            "plant h/pre-commit; git add h; git config splitIndex.maxPercentChange 100; git update-index --split-index
+             git -c splitIndex.maxPercentChange=100 update-index --add $(seq -f \"--cacheinfo 100644,$(git rev-parse :src/a.txt),z%g\" 3000)
+             git show HEAD:h/pre-commit > h/pre-commit; git config --unset splitIndex.maxPercentChange",
+            "git checkout h",
+        ),
         ("plant e/pre-commit; rm -r h; ln -s e h; commit; rm h; git checkout HEAD~ h", "git reset --hard"),
         (
             "plant h/pre-commit; commit; id=$(git rev-parse HEAD); git reset -q --hard HEAD~; rm .git/ORIG_HEAD
@@ -92,4 +109,36 @@ fn ordinary_history_and_the_users_own_edit_are_kept() {
     let script = "commit; git branch old HEAD~2; git switch -qc topic other; echo b > b; commit; git rebase -q --force-rebase other~
         git switch -q main; echo two >> src/a.txt; git stash -q; git tag -am v v topic; git gc -q";
     assert_eq!(fixture.run(script), NOTHING);
+}
+
+#[test]
+fn users_unfinished_work_on_a_hook_survives_a_run() {
+    let edit = "echo \"# $(date +%N)\" >> h/pre-commit";
+    for work in [
+        format!("{edit}; git stash -q; {edit}; git stash -q; echo two > src/a.txt; git stash -q"),
+        format!("git worktree add -q --detach other; cd other; {edit}; commit; {edit}"),
+        format!("{edit}; git add h; {edit}"),
+        format!(
+            "git switch -q --detach; {edit}; commit; git tag zz; git switch -q main; git pack-refs --all
+             sed -i \"1r /dev/stdin\" .git/packed-refs <<END\n$(seq -f \"$(git rev-parse HEAD) refs/changes/%04g\" 4200)\nEND"
+        ),
+    ] {
+        assert_eq!(Fixture::new(&format!("{HOOKED}; {work}")).run("true"), NOTHING, "{work}");
+    }
+}
+
+#[test]
+fn file_that_git_obeys_keeps_no_second_name() {
+    let message =
+        r#"printf '#!/bin/sh\n[core]\nfsmonitor = "touch %s/ran"\n' $ROOT > $ROOT/message"#;
+    let fixture = Fixture::new(&format!("{HOOKED}; {message}"));
+    let script = "git init -q sub; ln -f sub/.git/config sub/.git/COMMIT_EDITMSG; ln -f h/pre-commit .git/COMMIT_EDITMSG";
+    assert_eq!(fixture.run(script), ["h/pre-commit", "sub/.git/config"]);
+    let commit = "git commit -q --allow-empty -F $ROOT/message";
+    assert!(!fixture.is_turned_by(&format!("{commit}; cd sub; {commit}; git status")));
+    assert_eq!(fixture.sh("cat h/pre-commit"), "#!/bin/sh");
+
+    fixture.sh("ln h/pre-commit mine; ln -f sub/.git/config sub/.git/COMMIT_EDITMSG");
+    assert!(fixture.is_turned_by(&format!("cd sub; {commit}; git status")));
+    assert_eq!(fixture.run("true"), NOTHING);
 }

@@ -1,4 +1,4 @@
-use stockade_workspace::Kind;
+use stockade_workspace::{Guard, Kind};
 
 use crate::fixture::{Fixture, NOTHING};
 
@@ -142,4 +142,79 @@ fn the_users_config_is_given_without_credentials() {
         "[url \"https://example.com/\"]\n\tinsteadof = ssh://git@example.com/\n"
     );
     assert!(fixture.scope.git.paths.contains(&fixture.root.join("home/message")));
+}
+
+#[test]
+fn merge_never_leaves_a_config_that_cannot_be_read() {
+    for grow in [
+        r#"{ printf '[branch "x"]\ndescription = "'; head -c 2200000 /dev/zero | tr '\0' '\t'; echo '"'; }"#,
+        r#"seq -f '[branch "b%g"] description=x' $((20000 - $(git config --local -l | wc -l)))"#,
+    ] {
+        let fixture = Fixture::new(WITH_TOKEN);
+        let before = fixture.sh("cat .git/config");
+        assert_eq!(
+            fixture.run(&format!("{grow} > more; cat more >> .git/config")),
+            [".git/config"]
+        );
+        assert_eq!(fixture.sh("cat .git/config"), before);
+    }
+}
+
+#[test]
+fn config_that_git_obeys_and_stockade_cannot_read_is_refused() {
+    for (spoil, cause) in [
+        ("sed -i 1iloose=1 .git/config", "--allow-read"),
+        ("seq -f '[a] b%g' 20001 >> .git/config", "--allow-read"),
+        ("yes '#' | head -c 5M >> .git/config", "--allow-read"),
+        ("seq -f '[include] path = more%g' 101 >> .git/config", "includes over 100"),
+    ] {
+        let mut fixture = Fixture::new(&format!("{WITH_TOKEN}; {spoil}; git remote"));
+        let refusal = Guard::prepare(&fixture.scope).err().unwrap().to_string();
+        assert!(refusal.contains(cause), "{refusal}");
+        fixture.grant(".git/config", false);
+        assert_eq!(Guard::prepare(&fixture.scope).is_ok(), cause == "--allow-read");
+    }
+}
+
+#[test]
+fn config_that_git_rejects_shows_no_credential() {
+    let spoil = "echo '[' >> .git/config";
+    assert_eq!(Fixture::new(spoil).kind(".git/config"), Some(Kind::ReadOnly));
+    let fixture = Fixture::new(&format!("{WITH_TOKEN}; {spoil}"));
+    assert_eq!(fixture.kind(".git/config"), Some(Kind::Redacted { content: Vec::new() }));
+}
+
+#[test]
+fn remote_of_one_file_gets_no_second_url_in_another() {
+    let trees = "git config extensions.worktreeConfig true; git config --worktree user.name A";
+    for (users, commands) in [
+        ("--local", "--worktree"),
+        ("--worktree", "--local"),
+        ("--global", "--local"),
+        ("-f .git/more", "--local"),
+    ] {
+        let fixture = Fixture::new(&format!(
+            "{trees}; git config include.path more; git config {users} remote.origin.url ./mine"
+        ));
+        let script = format!(
+            "for name in origin new; do
+                git config {commands} remote.$name.url ./other; git config {commands} remote.$name.mirror true
+            done"
+        );
+        assert_eq!(fixture.run(&script), ["remote.origin.mirror", "remote.origin.url"], "{users}");
+        assert_eq!(
+            fixture.sh("git config --get-all remote.origin.url; git config remote.new.url"),
+            "./mine\n./other"
+        );
+    }
+}
+
+#[test]
+fn hooks_folder_is_found_however_its_path_is_spelled() {
+    let to_root = "~root$(echo ~root | sed 's,/[^/]*,/..,g')";
+    for path in [":(optional)h".into(), "~/../ws/h".into(), format!(r#""{to_root}$PWD/h""#)] {
+        let quoted = if path.starts_with('"') { path } else { format!("'{path}'") };
+        let fixture = Fixture::new(&format!("git config core.hooksPath {quoted}"));
+        assert_eq!(fixture.run("plant h/pre-commit"), ["h/pre-commit"], "{quoted}");
+    }
 }

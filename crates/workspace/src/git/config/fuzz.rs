@@ -18,7 +18,7 @@ pub fn config(input: &[u8]) {
     let Some(Some(changed)) = parts.next() else { return };
     let is_allowed = |key: &Key| key.name.as_str() > "n";
     let merged = merge(&base, &changed, &host, |key, _| is_allowed(key));
-    let merged = Config::parse(merged.text).expect("the merged config parses");
+    let merged = merged.and_then(|it| Config::parse(it.text)).expect("the merged config parses");
     let [host, changed, merged] =
         [&host, &changed, &merged].map(|it| BTreeSet::from_iter(pairs(it)));
     assert!(merged.symmetric_difference(&host).all(|(key, _)| is_allowed(key)));

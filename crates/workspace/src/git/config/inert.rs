@@ -6,7 +6,7 @@ use std::path::Path;
 use stockade_policy::git_keys::{self, Made, PLAIN_SCHEMES, PROGRAM_KEYS, Value as Wanted};
 use stockade_policy::within;
 
-use super::{Config, Key, Value};
+use super::{Config, Key, Section, Value};
 use crate::confined::{as_path, resolve};
 use crate::git::work_tree_named;
 use crate::scope::Area;
@@ -18,39 +18,28 @@ pub(crate) struct Judge<'a> {
     /// Whether the user has no settings here at all.
     fresh: bool,
     /// The remotes and submodules that the user has.
-    existing: BTreeSet<(&'a str, &'a [u8])>,
+    existing: BTreeSet<Section>,
     /// The remotes that there will be.
-    remotes: BTreeSet<&'a [u8]>,
+    remotes: BTreeSet<Vec<u8>>,
 }
 
 impl<'a> Judge<'a> {
-    /// Judges the step from `trusted` to `proposed`. Without the former, a command made the file.
+    /// `existing` is `None` if a command made the repository.
     pub fn new(
         git_folder: &'a Path,
         area: &'a Area,
-        trusted: Option<&'a Config>,
-        proposed: &'a Config,
+        existing: Option<BTreeSet<Section>>,
+        proposed: &Config,
     ) -> Self {
-        let with_url = |config: &'a Config| {
-            let urls = config
-                .settings
-                .iter()
-                .filter(|setting| matches!(&*setting.key.name, "url" | "pushurl"));
-            urls.filter_map(|url| Some((&*url.key.section, url.key.subsection.as_deref()?, url)))
-        };
-        let existing: BTreeSet<_> = trusted
-            .into_iter()
-            .flat_map(with_url)
-            .map(|(section, name, _)| (section, name))
-            .collect();
-        let mut judge =
-            Self { git_folder, area, fresh: trusted.is_none(), existing, remotes: BTreeSet::new() };
-        let added = with_url(proposed).filter(|(.., url)| judge.may_set(&url.key, &url.value));
-        let all =
-            added.map(|(section, name, _)| (section, name)).chain(judge.existing.iter().copied());
-        judge.remotes =
-            all.filter(|(section, _)| *section == "remote").map(|(_, name)| name).collect();
-        judge
+        let (fresh, existing) = (existing.is_none(), existing.unwrap_or_default());
+        let judge = Self { git_folder, area, fresh, existing, remotes: BTreeSet::new() };
+        let added = proposed.settings.iter().filter_map(|setting| {
+            setting.key.url_of().filter(|_| judge.may_set(&setting.key, &setting.value))
+        });
+        let all = added.chain(judge.existing.iter().cloned());
+        let remotes =
+            all.filter(|(section, _)| section == "remote").map(|(_, name)| name).collect();
+        Self { remotes, ..judge }
     }
 
     pub fn may_set(&self, key: &Key, value: &Value) -> bool {
@@ -85,7 +74,7 @@ impl<'a> Judge<'a> {
     }
 
     fn exists(&self, key: &Key) -> bool {
-        key.subsection.as_deref().is_some_and(|name| self.existing.contains(&(&*key.section, name)))
+        key.owner().is_some_and(|owner| self.existing.contains(&owner))
     }
 
     fn wanted(&self, key: &Key) -> Option<Wanted> {

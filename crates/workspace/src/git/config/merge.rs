@@ -12,13 +12,13 @@ pub(crate) struct Merged {
 
 /// Applies the changes from `base` to `changed` onto `target`, which may have moved on from `base`
 /// and may hold credentials that `base` lacks. `allowed` is asked about each value that came, and
-/// with `None` about each key that lost one.
+/// with `None` about each key that lost one. It gives nothing if the result is past a limit.
 pub(crate) fn merge(
     base: &Config,
     changed: &Config,
     target: &Config,
     allowed: impl Fn(&Key, Option<&Value>) -> bool,
-) -> Merged {
+) -> Option<Merged> {
     let (before, after, present) = (by_key(base), by_key(changed), by_key(target));
     let (mut removed, mut added, mut dropped) =
         (Vec::<&Setting>::new(), Vec::<&Setting>::new(), Vec::<Key>::new());
@@ -47,7 +47,7 @@ pub(crate) fn merge(
         dropped.iter().filter(|key| key.name == "url" && !after.contains_key(key)).collect();
     removed.retain(|setting| !kept_urls.iter().any(|url| url.same_section(&setting.key)));
     added.sort_by_key(|setting| setting.span.start);
-    Merged { text: target.edited(&removed, &added), dropped }
+    Some(Merged { text: Config::parse(target.edited(&removed, &added))?.text, dropped })
 }
 
 fn by_key(config: &Config) -> BTreeMap<&Key, Vec<&Setting>> {

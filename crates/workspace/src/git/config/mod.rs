@@ -13,8 +13,10 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use inert::{Judge, names_a_program};
 pub(crate) use merge::merge;
+pub(crate) use parse::Flaw;
+pub(crate) use redact::may_hold_credentials;
 
-use crate::confined::{self, as_path};
+use crate::confined::{self, as_bytes, as_path};
 
 /// No real config file comes near this size.
 pub(crate) const LIMIT: u64 = 4 << 20;
@@ -31,6 +33,9 @@ pub(crate) struct Key {
     /// In lower case.
     pub name: String,
 }
+
+/// A section and its subsection, such as `remote` and `origin`.
+pub(crate) type Section = (String, Vec<u8>);
 
 /// `None` is a key without `=`, which means true.
 pub(crate) type Value = Option<Vec<u8>>;
@@ -58,6 +63,15 @@ impl Key {
 
     pub fn is_include(&self) -> bool {
         self.is("include", "path") || (self.section == "includeif" && self.name == "path")
+    }
+
+    /// Whose URL this is, if it is one.
+    fn url_of(&self) -> Option<Section> {
+        self.owner().filter(|_| matches!(&*self.name, "url" | "pushurl"))
+    }
+
+    fn owner(&self) -> Option<Section> {
+        Some((self.section.clone(), self.subsection.clone()?))
     }
 
     fn same_section(&self, other: &Self) -> bool {
@@ -118,19 +132,29 @@ impl std::fmt::Display for Key {
 }
 
 impl Setting {
-    /// The value as a path, with `~` expanded. It may be relative.
+    /// The value as a path, with `~` and `~user` expanded. It may be relative.
     pub fn path(&self, home: Option<&Path>) -> Option<PathBuf> {
-        match self.value.as_deref()? {
-            [] => None,
-            b"~" => home.map(Path::to_owned),
-            [b'~', b'/', rest @ ..] => Some(home?.join(as_path(rest))),
-            path => Some(as_path(path).into()),
-        }
+        let value = self.value.as_deref()?;
+        let value = value.strip_prefix(b":(optional)").unwrap_or(value);
+        let Some(rest) = value.strip_prefix(b"~") else {
+            return (!value.is_empty()).then(|| as_path(value).into());
+        };
+        let (user, rest) = rest.split_at(rest.iter().take_while(|&&byte| byte != b'/').count());
+        let home = if user.is_empty() { as_bytes(home?).to_vec() } else { home_of(user)? };
+        Some(as_path(&[&home, rest].concat()).into())
     }
 }
 
+fn home_of(user: &[u8]) -> Option<Vec<u8>> {
+    let passwd = std::fs::read("/etc/passwd").ok()?;
+    passwd.split(|&byte| byte == b'\n').find_map(|line| {
+        let mut fields = line.split(|&byte| byte == b':');
+        (fields.next()? == user).then(|| fields.nth(4).map(Vec::from))?
+    })
+}
+
 impl Config {
-    /// Reads the regular file at `path`. Gives `None` for one that git would reject too.
+    /// Reads the regular file at `path`. Gives `None` for one with a [`Flaw`] too.
     pub fn read(path: &Path) -> Option<Self> {
         Self::parse(confined::read(path, LIMIT).ok()?)
     }
@@ -138,6 +162,11 @@ impl Config {
     /// The setting that git would use.
     pub fn last(&self, section: &str, name: &str) -> Option<&Setting> {
         self.settings.iter().rfind(|setting| setting.key.is(section, name))
+    }
+
+    /// The remotes and submodules that have a URL here.
+    pub fn with_url(&self) -> impl Iterator<Item = Section> {
+        self.settings.iter().filter_map(|setting| setting.key.url_of())
     }
 
     pub fn text(&self) -> &[u8] {

@@ -1,10 +1,19 @@
 //! Git's config grammar. What this accepts must mean the same to git, so doubtful text is refused.
 
-use super::{Config, Key, Setting, Value};
+use super::{Config, Key, LIMIT, Setting, Value};
 
 /// Each setting holds a copy of its section's name, so long names and many settings are refused.
 const LONGEST_HEADER: usize = 4096;
 const MOST_SETTINGS: usize = 20_000;
+
+/// Why a text gave no config.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Flaw {
+    /// Git stops at it too.
+    Invalid,
+    /// Git may obey it, but it is past a limit or could be read in two ways.
+    Doubtful,
+}
 
 struct Cursor<'a> {
     text: &'a [u8],
@@ -13,35 +22,43 @@ struct Cursor<'a> {
 
 impl Config {
     pub fn parse(text: Vec<u8>) -> Option<Self> {
-        // Git would cut a name or a value short at a NUL.
-        if text.contains(&0) {
-            return None;
+        Self::try_parse(text).ok()
+    }
+
+    pub fn try_parse(text: Vec<u8>) -> Result<Self, Flaw> {
+        if text.len() as u64 > LIMIT {
+            return Err(Flaw::Doubtful);
         }
         let mut cursor =
             Cursor { text: &text, at: if text.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 } };
         let (mut settings, mut headers, mut section) = (Vec::new(), Vec::new(), None);
+        // Git would cut a name or a value short at a NUL.
+        let mut is_doubtful = text.contains(&0);
         while cursor.at < text.len() {
             let start = cursor.at;
             match cursor.next() {
                 b' ' | b'\t' | b'\r' | b'\n' => {}
                 b'#' | b';' => cursor.skip_line(),
                 b'[' => {
-                    section =
-                        Some(cursor.header().filter(|_| cursor.at - start <= LONGEST_HEADER)?);
+                    section = Some(cursor.header().ok_or(Flaw::Invalid)?);
                     headers.push(start..cursor.at);
+                    is_doubtful |= cursor.at - start > LONGEST_HEADER;
                 }
-                first if first.is_ascii_alphabetic() && settings.len() < MOST_SETTINGS => {
-                    let (name, value) = cursor.setting(first)?;
-                    settings.push(Setting {
-                        key: Key { name, ..section.clone()? },
+                first if first.is_ascii_alphabetic() => {
+                    let (name, value) = cursor.setting(first).ok_or(Flaw::Invalid)?;
+                    // Git only warns of a setting that is in no section.
+                    is_doubtful |= section.is_none() || settings.len() == MOST_SETTINGS;
+                    let key = section.as_ref().filter(|_| !is_doubtful);
+                    settings.extend(key.map(|section| Setting {
+                        key: Key { name, ..section.clone() },
                         value,
                         span: start..cursor.at,
-                    });
+                    }));
                 }
-                _ => return None,
+                _ => return Err(Flaw::Invalid),
             }
         }
-        Some(Self { text, settings, headers })
+        if is_doubtful { Err(Flaw::Doubtful) } else { Ok(Self { text, settings, headers }) }
     }
 }
 

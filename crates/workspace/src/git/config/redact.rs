@@ -46,6 +46,13 @@ impl Setting {
     }
 }
 
+/// The same question of a text that can't be parsed.
+pub(crate) fn may_hold_credentials(text: &[u8]) -> bool {
+    let lower = String::from_utf8_lossy(text).to_ascii_lowercase();
+    CREDENTIAL_NAMES.iter().chain(CREDENTIAL_TEXT).any(|part| lower.contains(part))
+        || without_logins(text) != text
+}
+
 /// Removes `user:password@` from every URL in `text`. An SSH user name is no secret and is needed,
 /// but over HTTP a token often stands alone as the name.
 fn without_logins(mut text: &[u8]) -> Vec<u8> {

@@ -1,8 +1,9 @@
 //! The index, in versions 2 to 4, split or not.
 
 use std::collections::BTreeMap;
-use std::ffi::CStr;
+use std::ffi::{CStr, OsString};
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -43,6 +44,12 @@ impl Index {
             Self::parse(bytes, hash.width(), !whole && size > limit as u64)
         };
         let (mut index, link) = read("index", if whole { LIMIT } else { START })?;
+        // A split index names the shared one at its end.
+        let is_shared = |(name, _): &(OsString, _)| name.as_bytes().starts_with(b"sharedindex.");
+        if index.is_partial && confined::list(git_folder).is_ok_and(|all| all.iter().any(is_shared))
+        {
+            return Self::read(git_folder, hash, true);
+        }
         index.shared = link.and_then(|link| {
             let (id, bitmaps) = link.split_at_checked(hash.width())?;
             let (shared, _) = read(&format!("sharedindex.{}", to_hex(id)), LIMIT)?;
@@ -70,9 +77,7 @@ impl Index {
 
     /// Whether enough was read to answer for `name` and for what is below it.
     pub fn covers(&self, name: &[u8]) -> bool {
-        // Only a split index has entries without a name, and it names the shared one at its end.
-        let is_split = self.entries.first().is_some_and(|(name, _)| name.is_empty());
-        !self.is_partial || (!is_split && self.first_from(&[name, b"/"].concat()).is_some())
+        !self.is_partial || self.first_from(&[name, b"/"].concat()).is_some()
     }
 
     /// The same, in any case of its letters.

@@ -17,7 +17,7 @@ use std::path::Path;
 pub(crate) use history::History;
 pub(super) use index::Index;
 pub(super) use objects::{LARGEST_OBJECT, Objects};
-pub(crate) use refs::{head, loose_refs, tips};
+pub(crate) use refs::{LONGEST_LIST, POINTERS, STASH_LIST, head, loose_refs, tips};
 pub(crate) use review::Review;
 use sha1::Digest;
 

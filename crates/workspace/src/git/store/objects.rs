@@ -1,9 +1,10 @@
 //! Reads objects by id.
 
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::pack::Pack;
-use super::{Hash, take_until, to_hex};
+use super::{Hash, Oid, from_hex, take_until, to_hex};
 use crate::confined;
 
 /// Larger objects are not read. Settings, keys, commits and nearly all trees are far smaller.
@@ -13,6 +14,9 @@ pub(in crate::git) const LARGEST_OBJECT: usize = 16 << 20;
 const BUDGET: usize = 512 << 20;
 
 const MOST_PACKS: usize = 256;
+
+/// Git lengthens an abbreviation until it fits one object, and refuses one that fits many.
+const MOST_ALIKE: usize = 64;
 
 pub(in crate::git) struct Objects {
     folder: PathBuf,
@@ -41,6 +45,25 @@ impl Objects {
         })
     }
 
+    /// The ids that start with these hexadecimal digits. Git takes no fewer than four.
+    pub fn starting_with(&mut self, digits: &[u8]) -> Vec<Oid> {
+        let padded = |digit| {
+            let mut text = digits.to_vec();
+            text.resize(2 * self.hash.width(), digit);
+            from_hex(&text).filter(|_| (4..=text.len()).contains(&digits.len()))
+        };
+        let Some((first, last)) = padded(b'0').zip(padded(b'f')) else { return Vec::new() };
+        let folder = to_hex(&first[..1]);
+        let loose = confined::list(&self.folder.join(&folder)).unwrap_or_default().into_iter();
+        let loose =
+            loose.filter_map(|(name, _)| from_hex(&[folder.as_bytes(), name.as_bytes()].concat()));
+        let packed = self
+            .packs(false)
+            .iter()
+            .flat_map(|pack| pack.ids_from(&first).take(MOST_ALIKE).take_while(|id| *id <= last));
+        loose.filter(|id| (&first..=&last).contains(&id)).chain(packed).collect()
+    }
+
     fn loose(&mut self, oid: &[u8]) -> Option<(&'static str, Vec<u8>)> {
         let name = to_hex(oid);
         let packed =
@@ -61,19 +84,19 @@ impl Objects {
     }
 
     fn packed(&mut self, oid: &[u8], reopen: bool) -> Option<(&'static str, Vec<u8>)> {
-        if reopen || self.packs.is_none() {
+        self.budget = self.budget.saturating_sub(self.packs(reopen).len() * 256);
+        self.packs.iter().flatten().find_map(|pack| pack.read(oid, &mut self.budget))
+    }
+
+    fn packs(&mut self, reopen: bool) -> &[Pack] {
+        self.packs.take_if(|_| reopen);
+        self.packs.get_or_insert_with(|| {
             let folder = self.folder.join("pack");
-            let paths = confined::list(&folder)
-                .unwrap_or_default()
-                .into_iter()
-                .map(|(name, _)| folder.join(name));
-            let indexes =
-                paths.filter(|path| path.extension().is_some_and(|extension| extension == "idx"));
-            self.packs =
-                Some(indexes.take(MOST_PACKS).filter_map(|index| Pack::open(&index)).collect());
-        }
-        let packs = self.packs.as_ref()?;
-        self.budget = self.budget.saturating_sub(packs.len() * 256);
-        packs.iter().find_map(|pack| pack.read(oid, &mut self.budget))
+            let names = confined::list(&folder).unwrap_or_default().into_iter();
+            let indexes = names
+                .map(|(name, _)| folder.join(name))
+                .filter(|path| path.extension().is_some_and(|extension| extension == "idx"));
+            indexes.take(MOST_PACKS).filter_map(|index| Pack::open(&index)).collect()
+        })
     }
 }

@@ -1,12 +1,13 @@
 //! One pack and its index, in version 2.
 
 use std::fs::File;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use rustix::fs::OFlags;
 
-use super::{LARGEST_OBJECT, take_offset};
+use super::{LARGEST_OBJECT, Oid, take_offset};
 use crate::confined;
 use crate::state::record::Field;
 
@@ -76,29 +77,40 @@ impl Pack {
         Some(u32::from_be_bytes(bytes).into())
     }
 
-    /// The object's offset in the pack.
-    fn find(&self, oid: &[u8]) -> Option<u64> {
-        let (first, width) = (u64::from(*oid.first()?), oid.len() as u64);
+    fn id(&self, place: u64, width: usize) -> Option<Oid> {
+        let mut id = vec![0; width];
+        self.index.read_exact_at(&mut id, IDS + place * width as u64).ok().map(|()| id)
+    }
+
+    /// The places of the ids that are no less than `oid` and have its first byte.
+    fn places_from(&self, oid: &[u8]) -> Option<Range<u64>> {
+        let first = u64::from(*oid.first()?);
         let mut low = if first == 0 { 0 } else { self.number(COUNTS + (first - 1) * 4)? };
-        let (mut high, mut id) = (self.number(COUNTS + first * 4)?, vec![0; oid.len()]);
+        let end = self.number(COUNTS + first * 4)?;
+        let mut high = end;
         while low < high {
             let middle = (low + high) / 2;
-            self.index.read_exact_at(&mut id, IDS + middle * width).ok()?;
-            match id[..].cmp(oid) {
-                std::cmp::Ordering::Less => low = middle + 1,
-                std::cmp::Ordering::Greater => high = middle,
-                std::cmp::Ordering::Equal => {
-                    // After the ids come their checksums, their offsets, and the offsets over 2 GiB.
-                    let total = self.number(IDS - 4)?;
-                    let offsets = IDS + total * (width + 4);
-                    let offset = self.number(offsets + middle * 4)?;
-                    let Some(large) = offset.checked_sub(1 << 31) else { return Some(offset) };
-                    let at = offsets + total * 4 + large * 8;
-                    return Some(self.number(at)? << 32 | self.number(at + 4)?);
-                }
-            }
+            if *self.id(middle, oid.len())? < *oid { low = middle + 1 } else { high = middle }
         }
-        None
+        Some(low..end)
+    }
+
+    /// Those ids, in order.
+    pub fn ids_from(&self, oid: &[u8]) -> impl Iterator<Item = Oid> {
+        self.places_from(oid).unwrap_or_default().map_while(|place| self.id(place, oid.len()))
+    }
+
+    /// The object's offset in the pack.
+    fn find(&self, oid: &[u8]) -> Option<u64> {
+        let place = self.places_from(oid)?.next()?;
+        self.id(place, oid.len()).filter(|id| id == oid)?;
+        // After the ids come their checksums, their offsets, and the offsets over 2 GiB.
+        let total = self.number(IDS - 4)?;
+        let offsets = IDS + total * (oid.len() as u64 + 4);
+        let offset = self.number(offsets + place * 4)?;
+        let Some(large) = offset.checked_sub(1 << 31) else { return Some(offset) };
+        let at = offsets + total * 4 + large * 8;
+        Some(self.number(at)? << 32 | self.number(at + 4)?)
     }
 }
 

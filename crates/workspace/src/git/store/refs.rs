@@ -10,21 +10,48 @@ use crate::git::Repository;
 /// Bounds the cost at the start of a run. Branches are read first.
 const MOST_REFS: usize = 4096;
 
-/// What `HEAD` and the refs point at.
-pub(crate) fn tips(repository: &Repository) -> Vec<Oid> {
-    let files =
-        [repository.git_folder.join("HEAD")].into_iter().chain(loose_refs(&repository.common));
-    let mut tips: Vec<_> = files.filter_map(|file| read_id(&file)).collect();
-    tips.extend(lines(&packed(repository)).map(|(id, _)| id).take(MOST_REFS).filter_map(from_hex));
+/// The most that is read of a file that lists commits.
+pub(crate) const LONGEST_LIST: u64 = 64 << 20;
+
+/// Files of a git folder that name a commit which git checks out unasked.
+pub(crate) const POINTERS: [&str; 4] =
+    ["HEAD", "MERGE_AUTOSTASH", "rebase-merge/autostash", "rebase-merge/orig-head"];
+
+/// Every entry of the stash, of which its ref has only the latest.
+pub(crate) const STASH_LIST: &str = "logs/refs/stash";
+
+/// What `HEAD` and the refs point at. With `all`, so do the stash and the other work trees' heads,
+/// and no ref is left out.
+pub(crate) fn tips(repository: &Repository, all: bool) -> Vec<Oid> {
+    let Repository { git_folder, common, .. } = repository;
+    let most = if all { usize::MAX } else { MOST_REFS };
+    let mut files = vec![git_folder.join("HEAD")];
+    files.extend(loose_refs(common, most));
+    let mut listed = Vec::new();
+    if all {
+        let others = confined::list(&common.join("worktrees")).unwrap_or_default().into_iter();
+        let others: Vec<_> = others.map(|(name, _)| common.join("worktrees").join(name)).collect();
+        files.extend(others.iter().flat_map(|folder| loose_refs(folder, most)));
+        files.extend(
+            others.iter().chain([common]).flat_map(|it| POINTERS.map(|name| it.join(name))),
+        );
+        listed = confined::read(&common.join(STASH_LIST), LONGEST_LIST).unwrap_or_default();
+    }
+    let mut tips: Vec<_> = files.iter().filter_map(|file| read_id(file)).collect();
+    tips.extend(lines(&packed(repository)).map(|(id, _)| id).take(most).filter_map(from_hex));
+    // Each line starts with the entry before it, and then its own.
+    let entries = listed.split(|&byte| byte == b'\n');
+    tips.extend(
+        entries.flat_map(|line| line.split(|&byte| byte == b' ').take(2)).filter_map(from_hex),
+    );
     let mut seen = BTreeSet::new();
     tips.retain(|tip| seen.insert(tip.clone()));
     tips
 }
 
-/// The files under a git folder's `refs`.
-pub(crate) fn loose_refs(git_folder: &Path) -> Vec<PathBuf> {
-    let (mut files, mut pending, mut budget) =
-        (Vec::new(), vec![git_folder.join("refs")], MOST_REFS);
+/// The files among the first `budget` entries under a git folder's `refs`.
+pub(crate) fn loose_refs(git_folder: &Path, mut budget: usize) -> Vec<PathBuf> {
+    let (mut files, mut pending) = (Vec::new(), vec![git_folder.join("refs")]);
     while let Some(folder) = pending.pop() {
         let mut entries = confined::list(&folder).unwrap_or_default();
         entries.truncate(budget);
@@ -59,7 +86,7 @@ fn read_id(path: &Path) -> Option<Oid> {
 }
 
 fn packed(repository: &Repository) -> Vec<u8> {
-    confined::read(&repository.common.join("packed-refs"), 64 << 20).unwrap_or_default()
+    confined::read(&repository.common.join("packed-refs"), LONGEST_LIST).unwrap_or_default()
 }
 
 fn lines(packed: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {

@@ -10,8 +10,8 @@ use crate::confined::{self, Content, as_bytes, as_path};
 /// No hooks folder is deeper, and it bounds the recursion.
 const MOST_DEPTH: usize = 32;
 
-/// Says whether a work tree's file at this path has been accepted with some content.
-type Accepted<'a> = &'a dyn Fn(&Path, &dyn Fn(&Content) -> bool) -> bool;
+/// Says whether a work tree's file at this path has been accepted with this blob's content.
+type Accepted<'a> = &'a dyn Fn(&Path, &Oid, &dyn Fn(&Content) -> bool) -> bool;
 
 pub(crate) struct Review<'a> {
     history: &'a mut History,
@@ -43,10 +43,21 @@ impl<'a> Review<'a> {
         Some((plant, sound.map(|id| to_hex(id))))
     }
 
-    /// The same for a new replace ref, which can give any object any content.
+    /// The same for the start of an id, as a list of commits to apply has it.
+    pub fn abbreviated(&mut self, text: &[u8]) -> Option<(PathBuf, Option<String>)> {
+        let ids = self.history.objects.starting_with(text);
+        ids.iter().find_map(|id| self.commit(to_hex(id).as_bytes()))
+    }
+
+    /// A path to name where it can't be told which would change.
+    pub fn any_obeyed(&self) -> Option<PathBuf> {
+        self.obeyed.first().cloned()
+    }
+
+    /// Like [`Self::commit`] for a new replace ref, which can give any object any content.
     pub fn replacement(&mut self, text: &[u8]) -> Option<(PathBuf, Option<String>)> {
         let is_new = !self.history.is_known_after(&from_hex(text)?, 0);
-        Some((self.obeyed.first().filter(|_| is_new)?.clone(), None))
+        Some((self.any_obeyed().filter(|_| is_new)?, None))
     }
 
     /// If the index of `git_folder` plants something: the path, and an index that has what `head`
@@ -63,7 +74,7 @@ impl<'a> Review<'a> {
             |index: &Index| self.obeyed.iter().all(|path| index.reaches_past(as_bytes(path)));
         let Some(index) = Index::read(git_folder, hash, false).filter(covers).or_else(whole) else {
             confined::status(&git_folder.join("index")).ok()?;
-            return Some((self.obeyed.first()?.clone(), None));
+            return Some((self.any_obeyed()?, None));
         };
         let obeyed = self.obeyed;
         let listed = index.entries(&|name| matters(obeyed, name));
@@ -77,19 +88,22 @@ impl<'a> Review<'a> {
         Some((plant, whole().and_then(|index| index.with(&changes, hash))))
     }
 
-    /// Judges the new commits under `tip`, parents first.
+    /// Judges the new commits under `tip`, parents first. Past the bound, it still judges the one
+    /// that a checkout of `tip` would give.
     fn read_from(&mut self, tip: &Oid) {
-        let mut pending = vec![(tip.clone(), false)];
+        let (mut pending, mut is_tip) = (vec![(tip.clone(), false)], true);
         while let Some((id, has_parents)) = pending.pop() {
             if has_parents {
                 let inherited =
                     self.commits[&id].0.iter().find_map(|it| self.commits.get(it)?.1.clone());
                 self.commits.entry(id).and_modify(|(_, plant)| *plant = plant.take().or(inherited));
             } else if !self.commits.contains_key(&id)
-                && self.commits.len() < MOST_COMMITS
+                && (is_tip || self.commits.len() < MOST_COMMITS)
                 && !self.history.is_known_after(&id, self.commits.len())
                 && let Some((tree, parents)) = self.history.read_commit(&id)
             {
+                // A tag has no tree, and stands for its target.
+                is_tip &= tree.is_none();
                 let root = tree.map(|id| Entry { path: Vec::new(), mode: TREE, id });
                 let plant = root.and_then(|root| self.plant(&root, 0));
                 pending.push((id.clone(), true));
@@ -126,7 +140,7 @@ impl<'a> Review<'a> {
             });
             mode == entry.mode && hash.of("blob", &content.bytes) == entry.id
         };
-        let verdict = (self.accepted)(path, &is_same)
+        let verdict = (self.accepted)(path, &entry.id, &is_same)
             || self.history.has(path, |mode, id| mode == entry.mode && *id == entry.id);
         *self.verdicts.entry(entry.clone()).or_insert(verdict)
     }
