@@ -105,6 +105,20 @@ fn signal_to_a_shared_process_group_stays_inside() {
 }
 
 #[test]
+fn priority_of_a_shared_process_group_stays_as_it_is() {
+    let screen = Screen::new(Project::new());
+    let lower = "renice -n 19 -g 0; ionice -c 3 -P 0";
+    let read = "cat; echo $(nice) $(ionice | cut -c-4)";
+    screen.enter(
+        &format!(
+            "stockade run -c '{lower}' | {{ {read} | grep -Ev '^19|idle' && echo $((1))same; }}"
+        ),
+        "1same",
+    );
+    screen.enter(&format!("sh -c '{lower}' | {{ {read}; }}"), "19 idle");
+}
+
+#[test]
 fn terminal_modes_come_back_after_a_timeout() {
     let screen = Screen::new(Project::new());
     screen.enter("sh -c 'a=$(stty -g); stockade run --timeout 1 -c \"stty raw; sleep 600\"; test $a = $(stty -g) && echo $((1))same'", "1same");

@@ -62,6 +62,19 @@ const TERMINAL_IOCTLS: &[u32] = &[
     0x4b49, // KDSKBSENT
 ];
 
+/// Each acts past the mounts. A Btrfs snapshot has none of their masks; Btrfs's numbers for cloning a
+/// file's content are every file system's, and stay.
+const VOLUME_IOCTLS: &[u32] = &[
+    0x5000_9401, // BTRFS_IOC_SNAP_CREATE
+    0x5000_940e, // BTRFS_IOC_SUBVOL_CREATE
+    0x5000_940f, // BTRFS_IOC_SNAP_DESTROY
+    0x5000_9417, // BTRFS_IOC_SNAP_CREATE_V2
+    0x5000_9418, // BTRFS_IOC_SUBVOL_CREATE_V2
+    0x4008_941a, // BTRFS_IOC_SUBVOL_SETFLAGS
+    0x5000_943f, // BTRFS_IOC_SNAP_DESTROY_V2
+    0xc040_6618, // FS_IOC_REMOVE_ENCRYPTION_KEY, which locks the user's encrypted folders
+];
+
 /// The others are rarely audited, and vsock reaches the hypervisor from any network namespace.
 const FAMILIES: &[u32] = &[AF_UNIX as u32, AF_INET as u32, AF_INET6 as u32, AF_NETLINK as u32];
 
@@ -111,6 +124,11 @@ fn inspect(call: c_long, index: u32, check: Vec<sock_filter>, otherwise: u32) ->
     [vec![skip, load(argument(index))], check, vec![answer(otherwise)]].concat()
 }
 
+/// Refuses one call where an argument has one of `values`.
+fn refuse(call: c_long, index: u32, values: &[u32]) -> Vec<sock_filter> {
+    inspect(call, index, when(BPF_JEQ, values, errno(EPERM)), SECCOMP_RET_ALLOW)
+}
+
 /// Refuses foreign ABIs, whose numbers mean other calls, and allows what `rules` leave open.
 pub fn program(rules: &[Vec<sock_filter>]) -> Vec<sock_filter> {
     let native = instruction(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH, 1, 0);
@@ -125,7 +143,9 @@ pub fn filter() -> Vec<sock_filter> {
     let no_user_namespace = || when(BPF_JSET, &[CLONE_NEWUSER as u32], errno(EPERM));
     let known_family = || when(BPF_JEQ, FAMILIES, SECCOMP_RET_ALLOW);
     program(&[
-        inspect(SYS_ioctl, 1, when(BPF_JEQ, TERMINAL_IOCTLS, errno(EPERM)), SECCOMP_RET_ALLOW),
+        refuse(SYS_ioctl, 1, &[TERMINAL_IOCTLS, VOLUME_IOCTLS].concat()),
+        // Init's capabilities don't keep its own user from lowering its limits.
+        refuse(SYS_prlimit64, 0, &[1]),
         inspect(SYS_clone, 0, no_user_namespace(), SECCOMP_RET_ALLOW),
         inspect(SYS_unshare, 0, no_user_namespace(), SECCOMP_RET_ALLOW),
         inspect(SYS_socket, 0, known_family(), errno(EAFNOSUPPORT)),
@@ -135,10 +155,15 @@ pub fn filter() -> Vec<sock_filter> {
     ])
 }
 
-/// For a command in the host's process group, where `kill(0, …)` crosses the PID namespace, on a
-/// kernel whose Landlock can't keep signals inside.
-pub fn no_group_signals() -> Vec<sock_filter> {
-    program(&[inspect(SYS_kill, 0, when(BPF_JEQ, &[0], errno(EPERM)), SECCOMP_RET_ALLOW)])
+/// For a command in the host's process group, through which these calls cross the PID namespace.
+pub fn apart_from_group(are_signals_scoped: bool) -> Vec<sock_filter> {
+    const IOPRIO_WHO_PGRP: u32 = 2;
+    let mut rules = vec![
+        refuse(SYS_setpriority, 0, &[PRIO_PGRP as _]),
+        refuse(SYS_ioprio_set, 0, &[IOPRIO_WHO_PGRP]),
+    ];
+    rules.extend((!are_signals_scoped).then(|| refuse(SYS_kill, 0, &[0])));
+    program(&rules)
 }
 
 /// Makes these calls wait until the supervisor has seen them.

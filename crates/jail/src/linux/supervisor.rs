@@ -191,8 +191,8 @@ impl Jail {
                 |terminal| terminal.seat,
             ),
         )?;
-        if program.seat == Seat::Shared && abi < landlock::SCOPE_ABI {
-            program.filter = Some(seccomp::no_group_signals());
+        if program.seat == Seat::Shared {
+            program.filter = Some(seccomp::apart_from_group(abi >= landlock::SCOPE_ABI));
         }
         program.trace = observer.is_some().then(|| seccomp::notifying(&trace::numbers()));
         let signals = is_foreground.then(Signals::catch).transpose()?;

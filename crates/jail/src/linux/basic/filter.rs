@@ -43,10 +43,6 @@ const FILE_IOCTLS: &[u32] = &[
     0x4080_6685, // FS_IOC_ENABLE_VERITY
     0x800c_6613, // FS_IOC_SET_ENCRYPTION_POLICY
 ];
-/// Btrfs makes, snapshots and removes folders by ioctl. Its numbers for cloning a file's content
-/// are every file system's, and stay.
-const SUBVOLUME_IOCTLS: &[u32] =
-    &[0x5000_9401, 0x5000_940e, 0x5000_940f, 0x5000_9417, 0x5000_9418, 0x4008_941a, 0x5000_943f];
 
 /// `FIOSETOWN` and `SIOCSPGRP` have a socket signal any process, as `F_SETOWN_EX` does.
 const OWNER_IOCTLS: &[u32] = &[0x8901, 0x8902];
@@ -78,7 +74,7 @@ pub fn build(abi: u32, holds_sockets: bool) -> Vec<sock_filter> {
         screen(SYS_sendto, 3, no_fast_open()),
         screen(SYS_sendmsg, 2, no_fast_open()),
         screen(SYS_sendmmsg, 3, no_fast_open()),
-        screen(SYS_ioctl, 1, [refused(FILE_IOCTLS), refused(SUBVOLUME_IOCTLS)].concat()),
+        screen(SYS_ioctl, 1, refused(FILE_IOCTLS)),
         // The broker could no longer read its calls. Nothing outside the sandbox gains by that.
         screen(SYS_prctl, 0, when(BPF_JEQ, &[PR_SET_DUMPABLE as u32], errno(0))),
         screen(SYS_prlimit64, 0, itself()),
