@@ -43,6 +43,15 @@ fn memory_limit_counts_the_whole_tree() {
 }
 
 #[test]
+fn memory_limit_counts_a_process_whose_first_thread_has_ended() {
+    let script = "python3 -c 'import ctypes, threading, time
+def hog(): time.sleep(0.2); x = b\"x\" * (150 << 20); time.sleep(600)
+threading.Thread(target=hog).start(); ctypes.CDLL(None).pthread_exit(0)'";
+    let report = Project::new().report(&["--memory", "80MiB", "--timeout", "30"], script);
+    assert_eq!(report["limit"], "memory");
+}
+
+#[test]
 fn memory_limit_ignores_reserved_and_shared_pages() {
     let p = Project::new();
     let forks = "python3 -c 'import os, time; x = b\"x\" * (60 << 20); os.fork(); os.fork(); time.sleep(0.3)'";

@@ -13,6 +13,8 @@ pub struct Tree(Vec<Process>);
 
 struct Process {
     pid: u32,
+    /// One that shows its memory.
+    thread: u32,
     ticks: u64,
     /// Those of the children that it has reaped.
     reaped_ticks: u64,
@@ -25,10 +27,15 @@ pub fn is_available() -> bool {
     fs::exists("/proc/thread-self/children").unwrap_or(false)
 }
 
+fn threads(pid: u32) -> impl Iterator<Item = u32> {
+    let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
 fn children(pid: u32) -> Vec<u32> {
-    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    let lists =
-        threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
+    let lists = threads(pid).filter_map(|thread| {
+        fs::read_to_string(format!("/proc/{pid}/task/{thread}/children")).ok()
+    });
     lists
         .flat_map(|list| {
             list.split_whitespace().filter_map(|pid| pid.parse().ok()).collect::<Vec<_>>()
@@ -45,10 +52,16 @@ impl Process {
         // The name, in parentheses, may hold any byte.
         let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
         let stat = numbers(str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?);
-        let statm = numbers(&fs::read_to_string(format!("/proc/{pid}/statm")).ok()?);
-        let (&resident, &file_pages) = (statm.get(1)?, statm.get(2)?);
+        // A first thread that has exited has no memory, and the others may go on.
+        let with_memory = |thread: u32| {
+            let statm = numbers(&fs::read_to_string(format!("/proc/{thread}/statm")).ok()?);
+            Some((thread, *statm.get(1).filter(|&&pages| pages > 0)?, *statm.get(2)?))
+        };
+        let found = with_memory(pid).or_else(|| threads(pid).find_map(with_memory));
+        let (thread, resident, file_pages) = found.unwrap_or((pid, 0, 0));
         Some(Self {
             pid,
+            thread,
             ticks: stat.get(11..13)?.iter().sum(),
             reaped_ticks: stat.get(13..15)?.iter().sum(),
             private_pages: resident.saturating_sub(file_pages),
@@ -94,7 +107,7 @@ impl Tree {
         }
         let (mut private, mut shared) = (0, 0);
         for process in &self.0 {
-            let rollup = fs::read_to_string(format!("/proc/{}/smaps_rollup", process.pid))
+            let rollup = fs::read_to_string(format!("/proc/{}/smaps_rollup", process.thread))
                 .unwrap_or_default();
             private += field(&rollup, "Pss_Anon:").unwrap_or(process.private_pages * page);
             shared += field(&rollup, "Pss_Shmem:").unwrap_or(0);
