@@ -42,6 +42,15 @@ for server, address in [(four, "127.0.0.1"), (six, "::1")]: client = create_conn
 }
 
 #[test]
+fn own_datagram_socket_is_reached_by_its_path() {
+    let script = r#"python3 -c 'from socket import *
+server, one, other = (socket(AF_UNIX, SOCK_DGRAM) for _ in range(3))
+server.bind("d"); one.sendto(b"a", "d"); other.connect("d"); other.send(b"b")
+print((server.recv(1) + server.recv(1)).decode())'"#;
+    assert_eq!(Project::new().run(&[], script).ok(), "ab\n");
+}
+
+#[test]
 fn own_loopback_is_the_only_interface_and_has_udp() {
     let script = r#"python3 -c 'from socket import *
 s = socket(AF_INET, SOCK_DGRAM); s.bind(("127.0.0.1", 0)); s.sendto(b"x", s.getsockname()); s.recv(1)

@@ -116,6 +116,11 @@ impl Broker {
         let is_confined = self.yard.loopback.is_some();
         match (family, kind, protocol) {
             (AF_UNIX, SOCK_STREAM | SOCK_SEQPACKET, _) => {}
+            // Landlock lets `sendto` reach only a socket that was made inside. All that was judged
+            // is in registers, so the kernel can make this one.
+            (AF_UNIX, ..) if self.abi >= landlock::SOCKET_ABI && self.held.is_none() => {
+                return Ok(Answer::GoOn);
+            }
             (AF_UNIX, ..) if self.abi >= landlock::SOCKET_ABI => {}
             (AF_NETLINK, _, libc::NETLINK_ROUTE)
             | (AF_INET | AF_INET6, SOCK_STREAM, 0 | libc::IPPROTO_TCP) => {}
