@@ -223,6 +223,29 @@ fn stdio_gives_no_more_than_its_descriptor() {
 }
 
 #[test]
+fn protected_file_given_as_stdin_is_read_and_not_changed() {
+    let p = Project::new();
+    p.host("echo kept | tee .env denied .git/hooks/pre-commit plain");
+    let change = "cat; echo changed > /dev/stdin; chmod 700 /dev/stdin; true";
+    for name in [".env", "denied", ".git/hooks/pre-commit"] {
+        let run = format!("stockade run --deny denied -c '{change}' < {name}");
+        assert_eq!(p.host(&format!("{run}; cat {name}; find {name} -perm 700")), "kept\nkept\n");
+    }
+    assert_eq!(
+        p.host(&format!("stockade run -c '{change}' < plain; cat plain")),
+        "kept\nchanged\n"
+    );
+    p.try_host("truncate -s 65M .env; stockade run -- true < .env").refused("use a pipe");
+}
+
+#[test]
+fn hosts_null_device_keeps_its_mode_even_for_root() {
+    // The mode asked for is the one that it has.
+    let script = "test -c /dev/stdin; cat; chmod $(stat -Lc %a /dev/stdin) /dev/stdin";
+    Project::as_caller().run(&[], script).fails("chmod");
+}
+
+#[test]
 fn no_file_appears_in_the_workspace() {
     let p = Project::new();
     let list = "find . | sort";

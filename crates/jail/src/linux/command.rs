@@ -72,6 +72,9 @@ fn run(given: &Inheritance) -> Result<Infallible, Failure> {
     let Ok(Some(start)) = given.supervisor.receive() else { sys::exit(125) };
     let program = start.message.get();
     settle_in(program, start.fds())?;
+    for (fd, _) in (0..).zip(program.owned_nulls).filter(|&(_, is_owned)| is_owned) {
+        reopen_null(fd).stage("open /dev/null")?;
+    }
     if let Some(ruleset) = ruleset {
         walls.enforce(ruleset).stage("enforce Landlock")?;
     }
@@ -100,6 +103,15 @@ pub fn settle_in(program: &Program, fds: &[RawFd]) -> Result<(), Failure> {
         sys::write(cgroup, b"0").stage("join the cgroup")?;
     }
     take_seat(program).stage("join the terminal").map(drop)
+}
+
+/// Root could change the mode of the host's `/dev/null` through a descriptor from the host's mount.
+fn reopen_null(fd: RawFd) -> sys::Result {
+    let access = sys::status_flags(fd)? as i32 & libc::O_ACCMODE;
+    sys::close(fd)?;
+    // It takes the lowest free number, which is that one.
+    let null = ManuallyDrop::new(sys::open(libc::AT_FDCWD, c"/dev/null", access, 0)?);
+    sys::keep_on_exec(null.0)
 }
 
 /// Installs a filter that hands calls over, and returns the descriptor on which they arrive.

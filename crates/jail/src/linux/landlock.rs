@@ -96,7 +96,9 @@ impl Walls {
             let rights = rights & walls.handled();
             let has_them =
                 |&(above, theirs): &(&Path, u64)| rights & !theirs == 0 && within(path, above);
-            if rights != 0 && !given.iter().any(has_them) {
+            // At each `open` the kernel walks up until it has found every right, so the workspace's
+            // own rule is worth having.
+            if rights != 0 && (path == policy.places.workspace || !given.iter().any(has_them)) {
                 given.push((path, rights));
                 walls.rules.push((c_string(path)?, rights));
             }

@@ -26,6 +26,8 @@ pub struct Program {
     pub ignored: u64,
     /// Signals to block.
     pub blocked: u64,
+    /// Which of stdin, stdout and stderr are the host's `/dev/null`, and the command's user owns it.
+    pub owned_nulls: [bool; 3],
     /// One more seccomp filter.
     pub filter: Option<Vec<libc::sock_filter>>,
     /// The filter for `--trace`.
@@ -79,6 +81,7 @@ impl Program {
             seat,
             ignored: 0,
             blocked: 0,
+            owned_nulls: [false; 3],
             filter: None,
             trace: None,
         })

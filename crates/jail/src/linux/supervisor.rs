@@ -174,13 +174,17 @@ impl Jail {
             .doing("start a sandbox without a plan")?
             .landlock
             .abi;
-        for fd in launch.stdio {
+        let mut owned_nulls = [false; 3];
+        for (fd, is_owned_null) in launch.stdio.into_iter().zip(&mut owned_nulls) {
+            let found = rustix::fs::fstat(fd).doing("pass on stdio")?;
+            let kind = FileType::from_raw_mode(found.st_mode);
             // Paths opened through it would be looked up among the host's mounts, past every mask.
-            if FileType::from_raw_mode(rustix::fs::fstat(fd).doing("pass on stdio")?.st_mode)
-                .is_dir()
-            {
+            if kind.is_dir() {
                 return Err(Error::new("use a folder as stdin, stdout or stderr", Errno::ISDIR));
             }
+            *is_owned_null = kind.is_char_device()
+                && found.st_rdev == rustix::fs::makedev(1, 3)
+                && found.st_uid == process::geteuid().as_raw();
         }
         let is_foreground = launch.role == Role::Foreground;
         let terminal = is_foreground.then(|| Terminal::find(launch)).flatten();
@@ -191,6 +195,7 @@ impl Jail {
                 |terminal| terminal.seat,
             ),
         )?;
+        program.owned_nulls = owned_nulls;
         if program.seat == Seat::Shared {
             program.filter = Some(seccomp::apart_from_group(abi >= landlock::SCOPE_ABI));
         }

@@ -53,7 +53,7 @@ fn attempt(
     let adapted = context.agent.and_then(|agent| crate::agents::arguments(agent, argv));
     let argv = adapted.as_ref().unwrap_or(argv);
     let Policy { env, limits, .. } = &context.policy;
-    let (streams, ends) = Streams::open(command, pty.as_ref(), limits.output_or_default())
+    let (streams, ends) = Streams::open(command, pty.as_ref(), &context.policy)
         .map_err(Error::io("open the command's streams"))?;
     let (observer, observed) =
         context.traces.then(|| traced::observer(context.policy.clone())).unzip();

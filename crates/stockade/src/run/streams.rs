@@ -5,10 +5,12 @@ use std::io::{self, Read, Seek, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{FileType, Mode, OFlags};
 use rustix::pty;
 use rustix::stdio;
 use rustix::termios::{self, Winsize};
+use stockade_policy::Policy;
+use stockade_policy::files::{Effect, Files};
 
 use super::capture::Capture;
 use super::feed::Feed;
@@ -20,6 +22,8 @@ use crate::{Command, Output};
 const CHUNK: usize = 64 * 1024;
 /// Enough to empty the largest pipe.
 const LAST_READS: usize = 1024;
+/// Of a file given as stdin.
+const LARGEST_COPY: u64 = 64 << 20;
 
 /// The command's ends. Where there is none, it gets this process's own.
 pub struct Ends([Option<OwnedFd>; 3]);
@@ -83,6 +87,25 @@ fn nameless_file() -> io::Result<File> {
     std::fs::remove_file(path).map(|()| file.into())
 }
 
+/// Whether stdin is a file that the policy protects inside a writable folder. `/dev/stdin` opens it
+/// again past its mask, and Landlock allows whatever the folder does.
+fn is_stdin_exposed(files: &Files) -> bool {
+    let is_file = rustix::fs::fstat(stdio::stdin())
+        .is_ok_and(|found| FileType::from_raw_mode(found.st_mode).is_file());
+    let is_writable = |path| files.effect_at(path) == Some(&Effect::Write);
+    let path = is_file.then(|| std::fs::read_link("/proc/self/fd/0").ok()).flatten();
+    path.as_deref().is_some_and(|path| !is_writable(path) && path.ancestors().any(is_writable))
+}
+
+fn copy_of_stdin() -> io::Result<File> {
+    let (own, mut copy) = (File::from(stdio::stdin().try_clone_to_owned()?), nameless_file()?);
+    if own.metadata()?.len() > LARGEST_COPY {
+        return Err(io::Error::other("stdin is a protected file of over 64 MiB; use a pipe"));
+    }
+    io::copy(&mut own.take(LARGEST_COPY), &mut copy)?;
+    copy.rewind().map(|()| copy)
+}
+
 /// Stockade's ends.
 pub struct Streams {
     /// Writes to the command's stdin or pty, without waiting.
@@ -96,12 +119,12 @@ pub struct Streams {
 }
 
 impl Streams {
-    pub fn open(command: &Command, pty: Option<&Pty>, limit: u64) -> io::Result<(Self, Ends)> {
+    pub fn open(command: &Command, pty: Option<&Pty>, policy: &Policy) -> io::Result<(Self, Ends)> {
         let mut streams = Self {
             input: None,
             outputs: [None, None],
             kept_open: None,
-            captures: [limit; 2].map(Capture::new),
+            captures: [policy.limits.output_or_default(); 2].map(Capture::new),
             overheard: Overheard::Nothing,
             buffer: Vec::new(),
         };
@@ -114,7 +137,7 @@ impl Streams {
                 Ends([end.try_clone()?, end.try_clone()?, end.try_clone()?].map(Some)),
             ));
         }
-        let mut ends = Ends([streams.stdin(&command.stdin)?, None, None]);
+        let mut ends = Ends([streams.stdin(&command.stdin, &policy.files)?, None, None]);
         if command.captures {
             for (output, end) in streams.outputs.iter_mut().zip(&mut ends.0[1..]) {
                 let (reader, writer) = io::pipe()?;
@@ -126,8 +149,9 @@ impl Streams {
         Ok((streams, ends))
     }
 
-    fn stdin(&mut self, input: &Input) -> io::Result<Option<OwnedFd>> {
+    fn stdin(&mut self, input: &Input, files: &Files) -> io::Result<Option<OwnedFd>> {
         Ok(Some(match input {
+            Input::Inherited if is_stdin_exposed(files) => copy_of_stdin()?.into(),
             Input::Inherited => return Ok(None),
             Input::Empty => File::open("/dev/null")?.into(),
             Input::Open => {
