@@ -20,6 +20,8 @@ fn rerun_with_the_grant_succeeds() {
             (&[], "node -e 'fs.readFileSync(\"$OUTSIDE/f\")'", "read", "$OUTSIDE/f"),
             (&[], "ls ../documents/d", "read", "$OUTSIDE/d"),
             (&[], "cat ~/link/f", "read", "$ROOT/home/link/f"),
+            (&[], "cat $OUTSIDE/f > f", "read", "$OUTSIDE/f"),
+            (&[], "cat .env > .env.txt", "read", "$WS/.env"),
             (&[], "echo x >> .env", "write", "$WS/.env"),
             (&[], "rm .env", "write", "$WS/.env"),
             (&[], "echo x > $OUTSIDE/new", "write", "$OUTSIDE/new"),

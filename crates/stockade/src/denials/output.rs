@@ -58,19 +58,24 @@ fn explain(
     })
 }
 
-/// Whether code redirects to this file, or opens it for writing.
+/// Whether code redirects to this file, or opens it for writing. The code may spell its folder with
+/// a variable, so a word counts if it ends in the same name, and has a folder where the path has one.
 pub fn is_written(code: &str, path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
+    let is_border = |c: char| c.is_whitespace() || "<>();&|,'\"`".contains(c);
     !name.is_empty()
         && code.match_indices(name).take(20).any(|(at, _)| {
-            let start = code[..at]
+            let (before, after) = (&code[..at], &code[at + name.len()..]);
+            let is_whole = after.chars().next().is_none_or(is_border)
+                && (before.ends_with('/') || name == path && before.ends_with(is_border));
+            let start = before
                 .trim_end_matches(|c: char| !c.is_whitespace() && !"<>(".contains(c))
                 .trim_end();
-            let end: String =
-                code[at + name.len()..].chars().skip(1).take(12).filter(|c| *c != ' ').collect();
-            start.ends_with('>')
+            let end: String = after.chars().skip(1).take(12).filter(|c| *c != ' ').collect();
+            let writes = start.ends_with('>')
                 || start.ends_with("writeFileSync(")
-                || WRITE_MODES.iter().any(|mode| end.starts_with(mode))
+                || WRITE_MODES.iter().any(|mode| end.starts_with(mode));
+            is_whole && writes
         })
 }
 
