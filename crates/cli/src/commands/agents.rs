@@ -8,6 +8,8 @@ use stockade::{ClaudeHook, Error, ErrorCode, Sandbox};
 use crate::arguments::Hook;
 use crate::print;
 
+const LONGEST_CALL: u64 = 16 << 20;
+
 /// The one status by which a hook stops a tool call. After any other failure the call goes ahead.
 const BLOCK: u8 = 2;
 
@@ -19,8 +21,12 @@ pub fn own_program() -> Result<PathBuf, Error> {
 pub fn hook(Hook::Claude { approve, options }: Hook) -> Result<u8, Error> {
     let mut input = Vec::new();
     io::stdin()
+        .take(LONGEST_CALL + 1)
         .read_to_end(&mut input)
         .map_err(|cause| Error::new(ErrorCode::Io, format!("cannot read the call: {cause}")))?;
+    if input.len() as u64 > LONGEST_CALL {
+        return Err(Error::new(ErrorCode::TooLarge, "the call is longer than 16 MiB"));
+    }
     // What is left once the words that `run` doesn't take are gone.
     let mut flags: Vec<_> = std::env::args_os().skip(1).collect();
     for word in ["hook", "claude"] {

@@ -21,7 +21,7 @@ fn rerun_with_the_grant_succeeds() {
             (&[], "ls ../documents/d", "read", "$OUTSIDE/d"),
             (&[], "cat ~/link/f", "read", "$ROOT/home/link/f"),
             (&[], "cat $OUTSIDE/f > f", "read", "$OUTSIDE/f"),
-            (&[], "cat .env > .env.txt", "read", "$WS/.env"),
+            (&[], "cd src; cat a.key > a.key.txt", "read", "$WS/src/a.key"),
             (&[], "echo x >> .env", "write", "$WS/.env"),
             (&[], "rm .env", "write", "$WS/.env"),
             (&[], "echo x > $OUTSIDE/new", "write", "$OUTSIDE/new"),

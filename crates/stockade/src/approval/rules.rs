@@ -3,7 +3,7 @@
 use stockade_policy::{ApprovalPolicy, CommandRule, Verdict};
 
 use super::{Call, Need};
-use crate::shell::{Word, base_name};
+use crate::shell::{Script, Word, base_name};
 
 /// What is to be done about a call, and why.
 #[derive(Debug, PartialEq, Eq)]
@@ -39,7 +39,7 @@ pub fn judge(call: &Call<'_>, policy: ApprovalPolicy, rules: &[CommandRule]) -> 
     };
     if call.need == Need::Widens {
         Ruling::Ask("it widens the sandbox".into())
-    } else if script.as_ref().is_some_and(|script| script.is_incomplete) {
+    } else if script.as_ref().is_some_and(Script::has_unread_part) {
         Ruling::Ask("it is too complex to check against the rules".into())
     } else if asks && !is_allowed() {
         Ruling::Ask("the approval policy is on".into())

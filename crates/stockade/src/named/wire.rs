@@ -1,6 +1,6 @@
 //! What a guest and a holder say to each other: lines of JSON, in turn.
 
-use std::io::{self, BufRead, BufReader, IoSlice, IoSliceMut};
+use std::io::{self, BufRead, BufReader, IoSlice, IoSliceMut, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -14,6 +14,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::network::Furniture;
+
+/// A message holds a policy's network rules, and a policy file has at most 1 MiB.
+const LONGEST_LINE: u64 = 16 << 20;
 
 const FD_SPACE: usize = rustix::cmsg_space!(ScmRights(8));
 
@@ -75,6 +78,6 @@ pub fn receive<T: DeserializeOwned>(from: &UnixStream) -> io::Result<(T, Vec<Own
     }
     // The two sides take turns, so there is nothing past the line for the buffer to swallow.
     let mut line = Vec::new();
-    BufReader::new(from).read_until(b'\n', &mut line)?;
+    BufReader::new(from.take(LONGEST_LINE)).read_until(b'\n', &mut line)?;
     Ok((serde_json::from_slice(&line)?, fds))
 }

@@ -24,6 +24,9 @@ use crate::{Activity, Command, Error, ErrorCode, Mode, Sandbox};
 /// For a foreground command, unless the policy or the call has another.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// With so many running, no job is started. Each has limits of its own, which jobs would multiply.
+const MOST_COMMANDS: usize = 64;
+
 /// Dropping it ends every command.
 pub struct Runtime {
     workspace: PathBuf,
@@ -148,6 +151,11 @@ impl Runtime {
         }
         let cancel = Job::cancel_signal()?;
         let (job, mut execution) = self.stock(|stock| {
+            if background && lock(&self.shared.jobs).len() >= MOST_COMMANDS {
+                let cause =
+                    format!("{MOST_COMMANDS} commands are running in this session; stop one");
+                return Err(Error::new(ErrorCode::Busy, cause));
+            }
             let mut execution = launch(&command, || stock.take(&command))?;
             let feed = execution.feed(self.scribe.get().map(Arc::as_ref), background);
             let job = Job::new(

@@ -35,7 +35,12 @@ impl Script {
 
     /// Whether `wanted` holds for a command, or for one that a command may launch.
     pub fn launched(&self, wanted: &dyn Fn(&[Word]) -> bool) -> bool {
-        wrappers::any(self, wanted, 0)
+        wrappers::any(self, wanted, false, 0)
+    }
+
+    /// Whether it, or a script that it launches, is past what is read.
+    pub fn has_unread_part(&self) -> bool {
+        wrappers::any(self, &|_| false, true, 0)
     }
 }
 

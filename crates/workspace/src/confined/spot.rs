@@ -69,15 +69,21 @@ impl<'a> Spot<'a> {
         Ok((bytes, size))
     }
 
-    /// The names in a folder, with their kinds and sizes.
-    pub fn list(self) -> io::Result<Vec<(OsString, FileKind, u64)>> {
+    /// The first `most` names in a folder, with their kinds and sizes.
+    pub fn list(self, most: usize) -> io::Result<Vec<(OsString, FileKind, u64)>> {
         let folder = self.folder(self.path)?;
         must_be_permitted(&fs::fstat(&folder)?, 0o4)?;
         let listing = open_at(folder.as_fd(), Path::new("."), OFlags::RDONLY | OFlags::DIRECTORY)?;
         let mut entries = Vec::new();
         Listing(Dir::new(listing)?).each(|name, kind| {
-            let found = fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW);
-            entries.push((name.to_owned(), kind, found.map_or(0, |found| found.st_size as u64)));
+            if entries.len() < most {
+                let found = fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW);
+                entries.push((
+                    name.to_owned(),
+                    kind,
+                    found.map_or(0, |found| found.st_size as u64),
+                ));
+            }
         })?;
         Ok(entries)
     }

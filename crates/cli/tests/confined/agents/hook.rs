@@ -95,3 +95,9 @@ fn any_error_denies_the_call() {
         assert_eq!(output(&done)["permissionDecision"], "deny");
     }
 }
+
+#[test]
+fn endless_call_is_denied() {
+    let done = Project::new().try_host("stockade hook claude < /dev/zero");
+    assert!(done.code == 2 && done.err.contains("16 MiB"), "{done:#?}");
+}

@@ -238,3 +238,14 @@ fn permission_bits_bind_file_tools_as_they_bind_commands() {
     peer.ok("fs.write", write);
     assert_eq!(peer.ok("fs.read", json!({ "path": "shut" }))["content"], "old\n");
 }
+
+#[test]
+fn folder_past_the_limit_is_not_listed() {
+    let project = Project::new();
+    project.host("mkdir many; cd many; touch f; python3 -c 'import os\nfor n in range(49999): os.link(\"f\", str(n))'");
+    let mut peer = Peer::open(&project, "allow", &[]);
+    let listed = peer.ok("fs.list", json!({ "path": "many" }));
+    assert_eq!(listed["entries"].as_array().unwrap().len(), 50_000);
+    project.host("touch many/more");
+    peer.refused("fs.list", json!({ "path": "many" }), "too_large");
+}

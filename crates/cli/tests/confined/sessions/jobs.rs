@@ -79,3 +79,16 @@ fn end_of_input_ends_every_command() {
     assert_eq!(peer.server.code(), Some(0));
     project.host("flock -n lock true");
 }
+
+#[test]
+fn session_starts_no_job_beside_64_commands() {
+    let project = Project::new();
+    let mut peer = Peer::open(&project, "allow", &[]);
+    let sleeper = json!({ "argv": ["sleep", "1000"], "background": true });
+    let jobs: Vec<_> = (0..64).map(|_| peer.ok("exec", sleeper.clone())["job"].take()).collect();
+    peer.refused("exec", sleeper.clone(), "busy");
+    assert_eq!(peer.sh("echo a"), "a\n");
+    peer.ok("job.stop", json!({ "job": jobs[0] }));
+    drain(&mut peer, &jobs[0]);
+    peer.ok("exec", sleeper);
+}

@@ -39,6 +39,17 @@ fn untrusted_workspace_file_can_deny_under_any_policy_and_cannot_allow() {
 }
 
 #[test]
+fn script_too_deep_for_the_rules_is_asked_about() {
+    let project = Project::new();
+    project.write("stockade.toml", RULES);
+    let mut peer = Peer::open(&project, "allow", &[]);
+    peer.refused("exec", json!({ "script": "eval eval eval git tag a" }), "denied");
+    peer.decisions.push_back("deny");
+    peer.refused("exec", json!({ "script": "eval eval eval eval git tag a" }), "not_approved");
+    assert_eq!(project.host("git tag"), "");
+}
+
+#[test]
 fn rule_that_could_never_match_is_an_error() {
     let project = Project::new();
     let mut peer = Peer::start(&project, &[]);

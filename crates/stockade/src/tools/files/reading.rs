@@ -9,7 +9,9 @@ use stockade_workspace::confined::FileKind;
 
 use super::footing::Footing;
 use super::{Files, MAX_BYTES, MAX_TEXT_BYTES, failed, too_large};
-use crate::{Error, Mode, Session};
+use crate::{Error, ErrorCode, Mode, Session};
+
+const MOST_ENTRIES: usize = 50_000;
 
 /// The longest character in UTF-8.
 const CHARACTER_BYTES: u64 = 4;
@@ -128,7 +130,13 @@ impl Files<'_> {
 
     fn list(&self, path: &Path) -> Result<Vec<Entry>, Error> {
         let folder = self.judge(Access::Read, path)?.real;
-        let mut found = self.spot(&folder).list().map_err(failed("list", &folder))?;
+        let mut found =
+            self.spot(&folder).list(MOST_ENTRIES + 1).map_err(failed("list", &folder))?;
+        if found.len() > MOST_ENTRIES {
+            let cause =
+                format!("{folder:?} has over {MOST_ENTRIES} entries; list it with a command");
+            return Err(Error::new(ErrorCode::TooLarge, cause));
+        }
         found.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         let entries = found.into_iter().map(|(name, kind, size)| Entry {
             bytes: match self.policy.files.effect_at(&folder.join(&name)) {

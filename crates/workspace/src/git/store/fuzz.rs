@@ -77,6 +77,7 @@ pub fn pack(input: &[u8]) {
     let files = [Written::new("a.idx", first), Written::new("a.pack", second)];
     let pack = Pack::open(&files[0].0).expect("it was written");
     for id in ids.chunks_exact(20).take(6) {
+        assert!(pack.ids_from(id).take(4).all(|found| found.len() == id.len()));
         assert!(pack.read(id, budget).is_none_or(|(_, bytes)| bytes.len() <= LARGEST_OBJECT));
     }
 }
