@@ -19,7 +19,9 @@ mod linux;
 mod macos;
 mod observer;
 pub mod seatbelt;
+mod signals;
 mod terminal;
+mod vigil;
 mod wrapped;
 
 pub use backend::{Backend, Enclosure, Event, Grounds, Network, Process, Relay, Remains, Site};

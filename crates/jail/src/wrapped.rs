@@ -8,20 +8,23 @@ use std::process::{Child, Command};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid,
+};
 use stockade_policy::files::Effect;
-use stockade_policy::{IsolationLevel, Kind, Policy};
+use stockade_policy::{IsolationLevel, Kind, Limits, Policy};
 
 use crate::backend::{
     Backend, Enclosure, Event, Grounds, Network, Process, Remains, Site, WATCHED,
 };
 use crate::error::Doing;
-use crate::{Ending, Error, Launch, Observer, Outcome, Role, Usage};
+use crate::terminal::Seat;
+use crate::vigil::{News, Vigil, Ward};
+use crate::{Ending, Error, Launch, Observer, Role, Usage};
 
-/// Between SIGTERM and SIGKILL.
-const GRACE: Duration = Duration::from_secs(1);
+/// Between two looks at a tree that can't be measured.
+const SELDOM: Duration = Duration::from_secs(3600);
 
 /// A program that runs a command confined, and what it holds of the policy.
 pub struct Wrapping {
@@ -128,69 +131,72 @@ impl Enclosure for Waiting {
         let [stdin, stdout, stderr] = launch.stdio.map(|fd| fd.try_clone_to_owned().doing(START));
         let (ended, is_alive) = io::pipe().doing(START)?;
         command.stdin(stdin?).stdout(stdout?).stderr(stderr?).process_group(0);
-        let started = Instant::now();
-        let running = Running {
-            child: command.spawn().doing(START)?,
-            is_reaped: false,
-            ended,
-            isolation: (level, missing),
-            started,
-            deadline: limits.timeout.and_then(|timeout| started.checked_add(timeout)),
-            ending: None,
-        };
+        let child = command.spawn().doing(START)?;
+        let running = Group { child, is_reaped: false, ended, isolation: (level, missing) };
         // It is left unreaped, so that its group's number can't pass to another.
-        let (pid, options) = (running.group(), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+        let (pid, options) = (running.leader(), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
         let wait = move || {
             let _ = retry_on_intr(|| waitid(WaitId::Pid(pid), options));
             drop(is_alive);
         };
         std::thread::Builder::new().spawn(wait).doing(START)?;
-        Ok(Box::new(running))
+        Ok(Box::new(Vigil::begin(running, limits, SELDOM, None, None)))
     }
 }
 
-struct Running {
+/// The program, which leads a process group.
+struct Group {
     child: Child,
     is_reaped: bool,
     /// Closes when the program has ended.
     ended: PipeReader,
     isolation: (IsolationLevel, Vec<String>),
-    started: Instant,
-    /// When the next step of ending the command is due.
-    deadline: Option<Instant>,
-    ending: Option<Ending>,
 }
 
-impl Running {
-    fn group(&self) -> Pid {
+impl Group {
+    fn leader(&self) -> Pid {
         Pid::from_child(&self.child)
     }
 
-    fn signal(&self, signal: Signal) {
-        if !self.is_reaped {
-            let _ = kill_process_group(self.group(), signal);
-        }
-    }
-
-    fn end(&mut self, ending: Ending) {
-        if self.ending.is_none() {
-            self.signal(Signal::TERM);
-            (self.ending, self.deadline) = (Some(ending), Some(Instant::now() + GRACE));
-        }
-    }
-
     fn reap(&mut self) -> io::Result<std::process::ExitStatus> {
-        self.signal(Signal::KILL);
+        self.signal_all(libc::SIGKILL);
         self.is_reaped = true;
-        // It may have left its group.
-        let _ = self.child.kill();
         self.child.wait()
     }
 }
 
-impl Process for Running {
+impl Ward for Group {
+    fn bell(&self) -> BorrowedFd<'_> {
+        self.ended.as_fd()
+    }
+
+    fn hear(&mut self) -> Result<News, Error> {
+        Ok(News::Ended(self.reap().doing("wait for the command")?, Usage::default(), None))
+    }
+
+    fn look(&mut self, _: &Limits, _: Duration) -> (Option<Ending>, Duration) {
+        (None, SELDOM)
+    }
+
+    fn forward(&self, signal: i32, _: Seat) {
+        self.signal_all(signal);
+    }
+
+    fn signal_all(&self, number: i32) {
+        let Some(signal) = Signal::from_named_raw(number).filter(|_| !self.is_reaped) else {
+            return;
+        };
+        let _ = kill_process_group(self.leader(), signal);
+        if signal == Signal::KILL {
+            // It may have left its group.
+            let _ = kill_process(self.leader(), signal);
+        }
+    }
+}
+
+impl Process for Vigil<Group> {
     fn isolation(&self) -> (IsolationLevel, Vec<String>) {
-        self.isolation.clone()
+        self.ward.isolation.clone()
     }
 
     fn next(
@@ -198,43 +204,19 @@ impl Process for Running {
         watched: [Option<BorrowedFd<'_>>; WATCHED],
         until: Option<Instant>,
     ) -> Result<Event, Error> {
-        const WAIT: &str = "wait for the command";
-        let is_due = self.deadline.take_if(|deadline| *deadline <= Instant::now()).is_some();
-        let is_out_of_grace = is_due && self.ending.is_some();
-        if is_due {
-            self.end(Ending::TimedOut);
-        }
-        let wake = self.deadline.into_iter().chain(until).min();
-        let pause = wake.map(|wake| wake.saturating_duration_since(Instant::now()));
-        let all = [self.ended.as_fd()].into_iter().chain(watched.into_iter().flatten());
-        let mut fds: Vec<_> = all.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-        if !is_out_of_grace {
-            match poll(&mut fds, pause.and_then(|pause| Timespec::try_from(pause).ok()).as_ref()) {
-                Err(Errno::INTR) => {}
-                other => drop(other.doing(WAIT)?),
-            }
-        }
-        let mut polled = fds.iter().map(|fd| !fd.revents().is_empty());
-        if polled.next() == Some(false) && !is_out_of_grace {
-            return Ok(Event::Ready(
-                watched.map(|fd| fd.and_then(|_| polled.next()) == Some(true)),
-            ));
-        }
-        let status = self.reap().doing(WAIT)?;
-        let (duration, usage) = self.usage();
-        Ok(Event::Ended(Outcome { status, ending: self.ending, duration, usage }))
+        Vigil::next(self, watched, until)
     }
 
     fn usage(&mut self) -> (Duration, Usage) {
-        (self.started.elapsed(), Usage::default())
+        (self.age(), Usage::default())
     }
 
     fn cancel(&mut self) {
-        self.end(Ending::Cancelled);
+        Vigil::cancel(self);
     }
 
     fn kill(&mut self) {
-        let _ = self.reap();
+        let _ = self.ward.reap();
     }
 
     fn reapply(&mut self, _: &Path, _: &Effect, _: Kind) -> Result<(), Error> {
@@ -247,8 +229,8 @@ impl Process for Running {
     }
 }
 
-impl Drop for Running {
+impl Drop for Group {
     fn drop(&mut self) {
-        self.kill();
+        let _ = self.reap();
     }
 }

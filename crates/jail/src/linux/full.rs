@@ -142,15 +142,15 @@ impl Process for Held<Running> {
     }
 
     fn kill(&mut self) {
-        self.jail.jail.kill();
+        self.jail.ward.jail.kill();
     }
 
     fn reapply(&mut self, path: &Path, effect: &Effect, kind: Kind) -> Result<(), Error> {
-        self.jail.jail.reapply(path, effect, kind)
+        self.jail.ward.jail.reapply(path, effect, kind)
     }
 
     fn remains(&mut self, Policy { files, .. }: &Policy) -> Remains {
-        let jail = &mut self.jail.jail;
+        let jail = &mut self.jail.ward.jail;
         let remains = jail.leftovers().map(|left| Remains {
             copies: left.private_copies(),
             discarded: discarded::homes(files)

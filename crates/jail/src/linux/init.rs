@@ -4,19 +4,20 @@
 //! It keeps its capabilities and stays outside Landlock. Each of the two stops the command from
 //! reading its memory, which is the host's, and `/proc` is mounted so as not to list it.
 
-use std::mem::{ManuallyDrop, zeroed};
+use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, RawFd};
 
 use super::command;
 use super::message::{Built, Channel, End, Failure, Notice, Request, Share, Stage};
 use super::mounts::Mounts;
-use super::sys::{self, Errno, Fd, Stack, signal_bit};
+use super::parent::Parent;
+use super::sys::{self, Stack};
 
 /// What init starts with.
 pub struct Inheritance {
     pub supervisor: ManuallyDrop<Channel<Notice, Request>>,
     pub to_command: ManuallyDrop<Channel<Built, Share>>,
-    /// A pidfd. The channel alone would stay open in any child that the host forks.
+    /// A pidfd.
     pub host: RawFd,
     pub command: command::Inheritance,
     pub command_stack: Stack,
@@ -33,11 +34,7 @@ pub extern "C" fn main(inheritance: usize) -> ! {
 
 struct Init<'a> {
     given: &'a Inheritance,
-    command: i32,
-    /// The command's wait status, once it has ended.
-    status: Option<i32>,
-    /// Whether the others may take their time after the command has ended.
-    is_patient: bool,
+    parent: Parent<'a>,
     mounts: Option<Mounts>,
 }
 
@@ -57,35 +54,21 @@ impl<'a> Init<'a> {
         // If the host ignores SIGCHLD, the kernel would reap children and lose their status.
         sys::set_ignored(libc::SIGCHLD, false).stage("watch for children")?;
         let _ = sys::umask(0);
-        Ok(Self { given, command, status: None, is_patient: false, mounts: None })
+        Ok(Self {
+            given,
+            parent: Parent::of(command, &given.supervisor, given.host)?,
+            mounts: None,
+        })
     }
 
     fn serve(mut self) -> Result<End, Failure> {
-        let children =
-            Fd::from(sys::signalfd(&signal_bit(libc::SIGCHLD))).stage("watch for children")?;
-        while self.reap(libc::WNOHANG) && (self.status.is_none() || self.is_patient) {
-            let mut ready = [self.given.supervisor.as_raw_fd(), self.given.host, children.0]
-                .map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
-            match sys::poll(&mut ready) {
-                Err(Errno::INTR) => continue,
-                other => other.stage("wait for the command")?,
-            };
-            let [has_request, is_host_gone, has_child] = ready.map(|fd| fd.revents != 0);
-            if is_host_gone {
-                sys::exit(0);
-            }
-            if has_child {
-                let _ = sys::read(children.0, &mut [0; size_of::<libc::signalfd_siginfo>()]);
-            }
-            if has_request {
-                let Ok(Some(request)) = self.given.supervisor.receive() else { sys::exit(0) };
-                self.obey(request.message)?;
-            }
+        while let Some(request) = self.parent.next_request()? {
+            self.obey(request)?;
         }
         // Exiting would kill the rest too, but only after the supervisor has been told.
         let _ = sys::kill(-1, libc::SIGKILL);
-        self.reap(0);
-        Ok(self.end())
+        self.parent.reap(0);
+        Ok(self.parent.end())
     }
 
     fn obey(&mut self, request: Request) -> Result<(), Failure> {
@@ -108,19 +91,12 @@ impl<'a> Init<'a> {
                 let notice = applied.map_or_else(Notice::Failed, |()| Notice::Done);
                 supervisor.send(notice, &[]).stage("answer the supervisor")?;
             }
-            Request::Forward(signal) => {
-                // Init stays in the supervisor's process group, so it has the signal pending only
-                // if that whole group was signalled. Then the command's own group gets it; if it
-                // has none, it has had the signal already.
-                let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-                let was_for_group = sys::take_signal(&signal_bit(signal), &at_once).is_ok();
-                let _ = sys::kill(if was_for_group { -self.command } else { self.command }, signal);
-            }
+            Request::Forward(signal) => self.parent.forward(signal),
             Request::Broadcast(signal) => {
                 let _ = sys::kill(-1, signal);
             }
             Request::Terminate => {
-                self.is_patient = true;
+                self.parent.is_patient = true;
                 let _ = sys::kill(-1, libc::SIGTERM);
                 let _ = sys::kill(-1, libc::SIGCONT);
             }
@@ -144,35 +120,5 @@ impl<'a> Init<'a> {
         mounts.apply(after)?;
         let _ = to_command.send(shared, &[]);
         Ok(Some(mounts))
-    }
-
-    /// Collects the processes that have ended, and tells whether any is left.
-    fn reap(&mut self, options: i32) -> bool {
-        loop {
-            let mut status = 0;
-            match sys::wait4(&mut status, options | libc::WUNTRACED | libc::__WALL) {
-                Ok(0) => return true,
-                Err(Errno::INTR) => {}
-                Err(_) => return false,
-                Ok(pid) if pid as i32 != self.command || self.status.is_some() => {}
-                Ok(_) if !libc::WIFSTOPPED(status) => self.status = Some(status),
-                Ok(_) => {
-                    let _ =
-                        self.given.supervisor.send(Notice::Stopped(libc::WSTOPSIG(status)), &[]);
-                }
-            }
-        }
-    }
-
-    fn end(&self) -> End {
-        // SAFETY: all zeros is a valid value of this C struct.
-        let mut usage: libc::rusage = unsafe { zeroed() };
-        let _ = sys::children_usage(&mut usage);
-        let micros = |time: libc::timeval| time.tv_sec as u64 * 1_000_000 + time.tv_usec as u64;
-        End {
-            status: self.status.unwrap_or(libc::SIGKILL),
-            cpu_micros: micros(usage.ru_utime) + micros(usage.ru_stime),
-            largest_kib: usage.ru_maxrss as u64,
-        }
     }
 }

@@ -25,6 +25,7 @@ mod message;
 mod meter;
 mod mounts;
 mod network;
+mod parent;
 mod plan;
 mod probe;
 mod program;

@@ -18,11 +18,12 @@ use super::plan::{Plan, Step};
 use super::program::Program;
 use super::running::Running;
 use super::scratch::{Leftovers, Scratch};
-use super::signals::{Signals, with_all_blocked};
+use super::signals::{self, with_all_blocked};
 use super::sys::{self, Errno, Stack};
 use super::terminal::{Seat, Terminal};
 use super::{command, identity, init, landlock, meter, probe, seccomp, trace};
 use crate::error::Doing;
+use crate::signals::Signals;
 use crate::{Error, Launch, Observer, Role};
 
 /// A sandbox for one command. Dropping it kills everything inside.
@@ -202,7 +203,7 @@ impl Jail {
         program.trace = observer.is_some().then(|| seccomp::notifying(&trace::numbers()));
         let signals = is_foreground.then(Signals::catch).transpose()?;
         if let Some(signals) = &signals {
-            (program.ignored, program.blocked) = (signals.ignored, signals.blocked);
+            (program.ignored, program.blocked) = signals::inherited(signals);
         }
         if launch.limits.memory.or(launch.limits.processes).is_some() && !meter::is_available() {
             return Err(Error::new("enforce the limits", Errno::NOTSUP).remedy(probe::METER_REMEDY));
@@ -227,7 +228,7 @@ impl Jail {
         }
         // Its end of the channel closes when it execs.
         answer(&self.command)?;
-        Ok(Running::new(self, launch.limits, cgroup, signals, terminal))
+        Ok(Running::start(self, launch.limits, cgroup, signals, terminal))
     }
 
     /// Puts a rule back in place, after the host replaced the file that it was mounted on.

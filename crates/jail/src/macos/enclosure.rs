@@ -146,6 +146,6 @@ impl Enclosure for Waiting {
                 return Err(Error::new("use a folder as stdin, stdout or stderr", Errno::ISDIR));
             }
         }
-        Ok(Box::new(Running::start(quarters, launch)?))
+        Ok(Box::new(Running::launch(quarters, launch)?))
     }
 }

@@ -1,4 +1,4 @@
-//! Watches a command until its whole tree has ended: time, limits, signals and stops.
+//! A started command's tree, which is known by its marks and by its first process's group.
 
 use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -8,7 +8,6 @@ use std::process::ExitStatus;
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use stockade_policy::files::Effect;
@@ -16,16 +15,16 @@ use stockade_policy::{IsolationLevel, Kind, Limits, Policy};
 
 use super::darwin;
 use super::enclosure::Quarters;
-use super::signals::{Signals, with_signals_blocked};
+use super::signals::with_signals_blocked;
 use super::spawn::{Held, Owned};
 use super::tree::{self, Marks};
 use crate::backend::{Event, Process, Remains, WATCHED};
 use crate::error::Doing;
+use crate::signals::Signals;
 use crate::terminal::{Seat, Terminal};
-use crate::{Ending, Error, Launch, Outcome, Role, Usage};
+use crate::vigil::{News, Vigil, Ward};
+use crate::{Ending, Error, Launch, Role, Usage, ceilings};
 
-/// Between SIGTERM and SIGKILL.
-const GRACE: Duration = Duration::from_secs(1);
 /// Between two looks at the tree, with a limit and without.
 const LOOK_EVERY: (Duration, Duration) = (Duration::from_millis(25), Duration::from_millis(250));
 /// A terminal sends these to its whole foreground group.
@@ -36,7 +35,9 @@ const WAIT: &str = "wait for the command";
 /// A stop or the end of the first process, with what it used.
 type Change = io::Result<(ExitStatus, Usage)>;
 
-pub struct Running {
+pub type Running = Vigil<Marked>;
+
+pub struct Marked {
     /// `None` once it has been reaped, when its number may pass to another.
     first: Option<Pid>,
     marks: Marks,
@@ -44,30 +45,20 @@ pub struct Running {
     bell: PipeReader,
     changes: Receiver<Change>,
     watchdog: Option<Owned>,
-    signals: Option<Signals>,
-    terminal: Option<Terminal>,
-    limits: Limits,
-    started: Instant,
-    next_look: Instant,
-    /// When the next step of ending the command is due.
-    deadline: Option<Instant>,
-    ending: Option<Ending>,
     peak: Usage,
-    /// Whether this process was itself told to stop.
-    was_told_to_stop: bool,
     missing: Vec<&'static str>,
     quarters: Quarters,
 }
 
 impl Running {
-    pub fn start(quarters: Quarters, launch: &Launch<'_>) -> Result<Self, Error> {
+    pub fn launch(quarters: Quarters, launch: &Launch<'_>) -> Result<Self, Error> {
         let is_foreground = launch.role == Role::Foreground;
         let terminal = is_foreground.then(|| Terminal::find(launch)).flatten();
         let alone = if launch.role == Role::OwnTerminal { Seat::Leader } else { Seat::Detached };
         let seat = terminal.as_ref().map_or(alone, |terminal| terminal.seat);
         let signals = is_foreground.then(Signals::catch).transpose()?;
         let (marks, limits) = (quarters.marks.clone(), launch.limits);
-        let held = Held::new(&quarters.profile, &marks, launch, seat)?;
+        let held = Held::new(&quarters.profile, &marks, launch, seat, signals.as_ref())?;
 
         let mut missing = quarters.missing.clone();
         // It rests on a call that Apple doesn't document.
@@ -101,31 +92,13 @@ impl Running {
             .for_each(|terminal| terminal.give(pid));
         held.release();
         let _ = release.send(());
-        let started = Instant::now();
-        Ok(Self {
-            first: Some(pid),
-            marks,
-            bell,
-            changes,
-            watchdog: Some(watchdog),
-            signals,
-            terminal,
-            limits,
-            started,
-            next_look: started + LOOK_EVERY.0,
-            deadline: limits.timeout.and_then(|timeout| started.checked_add(timeout)),
-            ending: None,
-            peak: Usage::default(),
-            was_told_to_stop: false,
-            missing,
-            quarters,
-        })
+        let (first, watchdog, peak) = (Some(pid), Some(watchdog), Usage::default());
+        let marked = Marked { first, marks, bell, changes, watchdog, peak, missing, quarters };
+        Ok(Self::begin(marked, limits, LOOK_EVERY.0, signals, terminal))
     }
+}
 
-    fn seat(&self) -> Seat {
-        self.terminal.as_ref().map_or(Seat::Detached, |terminal| terminal.seat)
-    }
-
+impl Marked {
     /// Signals the first process, with its group if it leads one.
     fn signal_group(&self, signal: Signal) {
         let _ = self
@@ -133,87 +106,11 @@ impl Running {
             .map(|pid| kill_process_group(pid, signal).or_else(|_| kill_process(pid, signal)));
     }
 
-    fn signal_all(&self, signal: Signal) {
-        if !self.marks.signal(signal) {
-            self.signal_group(signal);
-        }
-    }
-
-    fn end(&mut self, ending: Ending) {
-        if !matches!(ending, Ending::TimedOut | Ending::Cancelled) {
-            self.signal_all(Signal::KILL);
-        } else if self.ending.is_none() {
-            self.signal_all(Signal::TERM);
-            self.signal_all(Signal::CONT);
-            self.deadline = Some(Instant::now() + GRACE);
-        }
-        self.ending.get_or_insert(ending);
-    }
-
-    fn keep_time(&mut self) {
-        let now = Instant::now();
-        if self.deadline.take_if(|deadline| *deadline <= now).is_some() {
-            match self.ending {
-                None => self.end(Ending::TimedOut),
-                Some(_) => self.kill_first(),
-            }
-        }
-        if self.next_look <= now {
-            let (count, usage) = self.look();
-            let Limits { memory, processes, .. } = self.limits;
-            let (most_processes, most_memory) = crate::ceilings::of(&self.limits);
-            if count > most_processes {
-                self.end(Ending::Processes);
-            } else if usage.memory > most_memory {
-                self.end(Ending::Memory);
-            }
-            let pause = if memory.or(processes).is_some() { LOOK_EVERY.0 } else { LOOK_EVERY.1 };
-            // Looking takes a bounded share of one core, however many processes the user has.
-            self.next_look = now + pause.max(now.elapsed() * 10);
-        }
-    }
-
-    fn look(&mut self) -> (u64, Usage) {
+    fn measure(&mut self) -> (u64, Usage) {
         let members = self.marks.members();
         let usage = tree::usage(&members);
         self.peak = larger(self.peak, usage);
         (members.len() as u64, usage)
-    }
-
-    fn forward_signals(&mut self) {
-        for number in self.signals.iter().flat_map(Signals::take) {
-            self.was_told_to_stop |=
-                matches!(number, libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU);
-            let Some(signal) = Signal::from_named_raw(number) else { continue };
-            match FROM_TERMINAL.contains(&number) {
-                // In this process's own group, the command has had it already.
-                true if self.seat() == Seat::Shared => {}
-                false if number != libc::SIGCONT => {
-                    _ = self.first.map(|pid| kill_process(pid, signal))
-                }
-                _ => self.signal_group(signal),
-            }
-        }
-    }
-
-    /// Stops with the command, so that the user's shell sees a stopped job. A command with no
-    /// terminal that stops itself is not followed: that would suspend its timeout.
-    fn follow_stop(&mut self, signal: i32) {
-        self.forward_signals();
-        let (was_told, seat) = (std::mem::take(&mut self.was_told_to_stop), self.seat());
-        let is_job_control =
-            seat == Seat::Foreground || seat == Seat::Shared && signal != libc::SIGSTOP;
-        let Some(signals) = self.signals.as_ref().filter(|_| was_told || is_job_control) else {
-            return;
-        };
-        let needs_terminal = matches!(signal, libc::SIGTTIN | libc::SIGTTOU);
-        if !self.terminal.as_mut().is_some_and(|terminal| terminal.on_stop(needs_terminal)) {
-            // Nothing may run while nobody watches it.
-            self.signal_all(Signal::STOP);
-            signals.stop(signal, !was_told);
-            self.terminal.as_ref().map(Terminal::lend);
-        }
-        self.signal_all(Signal::CONT);
     }
 
     fn kill_first(&self) {
@@ -230,71 +127,6 @@ impl Running {
         self.marks.kill_all()
     }
 
-    fn hear(&mut self) -> Result<Option<Outcome>, Error> {
-        let _ = self.bell.read_exact(&mut [0]);
-        let change = self.changes.recv().unwrap_or(Err(Errno::CHILD.into()));
-        if let Some(signal) = change.as_ref().ok().and_then(|(status, _)| status.stopped_signal()) {
-            self.follow_stop(signal);
-            return Ok(None);
-        }
-        let (duration, is_gone) = (self.started.elapsed(), self.kill_rest());
-        let (status, usage) = change.doing(WAIT)?;
-        self.terminal.iter().for_each(|terminal| terminal.recover(status.signal().is_some()));
-        if !is_gone {
-            return Err(Error::new("end all of the command's processes", Errno::TIMEDOUT));
-        }
-        Ok(Some(Outcome { status, ending: self.ending, duration, usage: larger(self.peak, usage) }))
-    }
-}
-
-impl Process for Running {
-    fn isolation(&self) -> (IsolationLevel, Vec<String>) {
-        (IsolationLevel::Basic, self.missing.iter().map(|&gap| gap.into()).collect())
-    }
-
-    fn next(
-        &mut self,
-        watched: [Option<BorrowedFd<'_>>; WATCHED],
-        until: Option<Instant>,
-    ) -> Result<Event, Error> {
-        loop {
-            self.keep_time();
-            let wake =
-                [self.deadline, until].into_iter().flatten().fold(self.next_look, Instant::min);
-            let pause = wake.saturating_duration_since(Instant::now());
-            let own = [Some(self.bell.as_fd()), self.signals.as_ref().map(AsFd::as_fd)];
-            let all = watched.into_iter().chain(own).flatten();
-            let mut fds: Vec<_> =
-                all.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-            match poll(&mut fds, Timespec::try_from(pause).ok().as_ref()) {
-                Err(Errno::INTR) => continue,
-                other => other.doing(WAIT)?,
-            };
-            let mut polled = fds.iter().map(|fd| !fd.revents().is_empty());
-            let mut is_ready =
-                |fd: Option<BorrowedFd<'_>>| fd.and_then(|_| polled.next()) == Some(true);
-            let (ready, [has_change, has_signal]) =
-                (watched.map(&mut is_ready), own.map(&mut is_ready));
-            if has_signal {
-                self.forward_signals();
-            }
-            if has_change && let Some(outcome) = self.hear()? {
-                return Ok(Event::Ended(outcome));
-            }
-            if ready.contains(&true) || until.is_some_and(|until| until <= Instant::now()) {
-                return Ok(Event::Ready(ready));
-            }
-        }
-    }
-
-    fn usage(&mut self) -> (Duration, Usage) {
-        (self.started.elapsed(), self.look().1)
-    }
-
-    fn cancel(&mut self) {
-        self.end(Ending::Cancelled);
-    }
-
     /// The waiting thread reaps the first process. Waiting for that could take for ever: on macOS
     /// a process that exits waits for its terminal's output to be read.
     fn kill(&mut self) {
@@ -303,6 +135,83 @@ impl Process for Running {
             self.kill_rest();
         }
     }
+}
+
+impl Ward for Marked {
+    fn bell(&self) -> BorrowedFd<'_> {
+        self.bell.as_fd()
+    }
+
+    fn hear(&mut self) -> Result<News, Error> {
+        let _ = self.bell.read_exact(&mut [0]);
+        let change = self.changes.recv().unwrap_or(Err(Errno::CHILD.into()));
+        if let Some(signal) = change.as_ref().ok().and_then(|(status, _)| status.stopped_signal()) {
+            return Ok(News::Stopped(signal));
+        }
+        let is_gone = self.kill_rest();
+        let (status, usage) = change.doing(WAIT)?;
+        if !is_gone {
+            return Err(Error::new("end all of the command's processes", Errno::TIMEDOUT));
+        }
+        Ok(News::Ended(status, larger(self.peak, usage), None))
+    }
+
+    fn look(&mut self, limits: &Limits, _: Duration) -> (Option<Ending>, Duration) {
+        let (started, (most, memory)) = (Instant::now(), ceilings::of(limits));
+        let (count, usage) = self.measure();
+        let passed = (count > most).then_some(Ending::Processes);
+        let is_limited = limits.memory.or(limits.processes).is_some();
+        let pause = if is_limited { LOOK_EVERY.0 } else { LOOK_EVERY.1 };
+        // Looking takes a bounded share of one core, however many processes the user has.
+        let pause = pause.max(started.elapsed() * 10);
+        (passed.or((usage.memory > memory).then_some(Ending::Memory)), pause)
+    }
+
+    fn forward(&self, number: i32, seat: Seat) {
+        let Some(signal) = Signal::from_named_raw(number) else { return };
+        match FROM_TERMINAL.contains(&number) {
+            // In this process's own group, the command has had it already.
+            true if seat == Seat::Shared => {}
+            false if number != libc::SIGCONT => _ = self.first.map(|pid| kill_process(pid, signal)),
+            _ => self.signal_group(signal),
+        }
+    }
+
+    fn signal_all(&self, number: i32) {
+        let Some(signal) = Signal::from_named_raw(number) else { return };
+        if !self.marks.signal(signal) {
+            self.signal_group(signal);
+        }
+        if signal == Signal::KILL {
+            self.kill_first();
+        }
+    }
+}
+
+impl Process for Running {
+    fn isolation(&self) -> (IsolationLevel, Vec<String>) {
+        (IsolationLevel::Basic, self.ward.missing.iter().map(|&gap| gap.into()).collect())
+    }
+
+    fn next(
+        &mut self,
+        watched: [Option<BorrowedFd<'_>>; WATCHED],
+        until: Option<Instant>,
+    ) -> Result<Event, Error> {
+        Vigil::next(self, watched, until)
+    }
+
+    fn usage(&mut self) -> (Duration, Usage) {
+        (self.age(), self.ward.measure().1)
+    }
+
+    fn cancel(&mut self) {
+        Vigil::cancel(self);
+    }
+
+    fn kill(&mut self) {
+        self.ward.kill();
+    }
 
     fn reapply(&mut self, _: &Path, _: &Effect, _: Kind) -> Result<(), Error> {
         // A rule holds for its path, whichever file has it.
@@ -310,7 +219,7 @@ impl Process for Running {
     }
 
     fn remains(&mut self, policy: &Policy) -> Remains {
-        let home = &self.quarters.home;
+        let home = &self.ward.quarters.home;
         Remains {
             discarded: home.written(&policy.files),
             prefix: Some(home.root.clone()),
@@ -319,7 +228,7 @@ impl Process for Running {
     }
 }
 
-impl Drop for Running {
+impl Drop for Marked {
     fn drop(&mut self) {
         self.kill();
     }

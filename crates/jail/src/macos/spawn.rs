@@ -14,6 +14,7 @@ use super::darwin::{self, Descriptors};
 use super::signals;
 use super::tree::Marks;
 use crate::error::Doing;
+use crate::signals::Signals;
 use crate::terminal::Seat;
 use crate::{Error, Launch, Role};
 
@@ -58,6 +59,7 @@ impl Held {
         marks: &Marks,
         launch: &Launch<'_>,
         seat: Seat,
+        caught: Option<&Signals>,
     ) -> Result<Self, Error> {
         const START: &str = "start the command";
         let (leave, far) = UnixStream::pair().doing(START)?;
@@ -73,8 +75,7 @@ impl Held {
         }
         command.arg("--").args(launch.argv).current_dir(launch.cwd);
         command.stdin(stdin?).stdout(stdout?).stderr(OwnedFd::from(far));
-        let child =
-            spawn(command, seat, Some(stderr), launch.role != Role::Foreground).doing(START)?;
+        let child = spawn(command, seat, Some(stderr), caught).doing(START)?;
         let held = Self { pid: Pid::from_child(&child), child: Owned(Some(child)), leave };
 
         let mut said = Vec::new();
@@ -102,7 +103,7 @@ impl Held {
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null());
-        let child = spawn(command, Seat::Detached, None, true).doing("start the watchdog")?;
+        let child = spawn(command, Seat::Detached, None, None).doing("start the watchdog")?;
         Ok(Owned(Some(child)))
     }
 
@@ -118,13 +119,15 @@ fn is_withheld(name: &OsStr) -> bool {
     WITHHELD.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()))
 }
 
-/// The child inherits its stdio and `kept`, and no descriptor that the host left open.
+/// The child inherits its stdio and `kept`, and no descriptor that the host left open. Where its
+/// signals are `caught`, it gets them as this process had them.
 fn spawn(
     mut command: Command,
     seat: Seat,
     kept: Option<OwnedFd>,
-    unblocks: bool,
+    caught: Option<&Signals>,
 ) -> io::Result<Child> {
+    let ignored = caught.map(|caught| Vec::from_iter(caught.ignored()));
     let mut descriptors = Descriptors::new();
     let settle = move || {
         match seat {
@@ -135,8 +138,9 @@ fn spawn(
         if seat == Seat::Leader {
             rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
         }
-        if unblocks {
-            signals::unblock_all();
+        match &ignored {
+            Some(ignored) => ignored.iter().copied().for_each(signals::ignore),
+            None => signals::unblock_all(),
         }
         descriptors.each(|fd| {
             let is_kept = kept.as_ref().is_some_and(|kept| kept.as_raw_fd() == fd);
@@ -169,6 +173,7 @@ pub fn trial() -> Result<(), Error> {
         &Marks::new("trial"),
         &launch,
         Seat::Detached,
+        None,
     )
     .map(drop)
 }

@@ -18,7 +18,7 @@ use crate::Result;
 use crate::confined::unique;
 use crate::error::Context;
 
-fn create_folder(path: &Path) -> Result<()> {
+pub(crate) fn create_folder(path: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).doing("create", path)
 }
 

@@ -23,10 +23,11 @@ use crate::linux::message::{Channel, Failure, Notice, Request, Shared, Start};
 use crate::linux::meter::Tree;
 use crate::linux::program::Program;
 use crate::linux::running::{Keeper, Running};
-use crate::linux::signals::{Signals, with_all_blocked};
+use crate::linux::signals::{self, with_all_blocked};
 use crate::linux::supervisor::vanished;
 use crate::linux::sys::{self, Errno, Stack};
 use crate::linux::terminal::{Seat, Terminal};
+use crate::signals::Signals;
 use crate::{Error, Launch, Role};
 
 const PREPARE: &str = "prepare the sandbox";
@@ -58,7 +59,7 @@ impl Cell {
         let mut program = Box::new(Program::new(launch, seat)?);
         let signals = is_foreground.then(Signals::catch).transpose()?;
         if let Some(signals) = &signals {
-            (program.ignored, program.blocked) = (signals.ignored, signals.blocked);
+            (program.ignored, program.blocked) = signals::inherited(signals);
         }
         // The warden stops ignoring it, to learn how its children end.
         let mut of_children = [libc::SIG_DFL; 4];
@@ -132,7 +133,7 @@ impl Cell {
         cell.thread = Some(with_all_blocked(|_| thread.spawn(work)).doing("start the broker")?);
         let started;
         (cell.warden, started) = told.recv().map_err(|_| vanished())?;
-        started.map(|()| Running::new(cell, launch.limits, cgroup, signals, terminal))
+        started.map(|()| Running::start(cell, launch.limits, cgroup, signals, terminal))
     }
 
     /// Waits for the broker's last call. Call it once the command has ended.

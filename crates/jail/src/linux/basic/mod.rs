@@ -179,7 +179,7 @@ impl Process for Started {
     }
 
     fn kill(&mut self) {
-        self.running.jail.kill();
+        self.running.ward.jail.kill();
     }
 
     fn reapply(&mut self, _: &Path, _: &Effect, _: Kind) -> Result<(), Error> {
@@ -188,7 +188,9 @@ impl Process for Started {
     }
 
     fn remains(&mut self, policy: &Policy) -> Remains {
-        let Some(broker) = self.running.jail.dismiss_broker() else { return Remains::default() };
+        let Some(broker) = self.running.ward.jail.dismiss_broker() else {
+            return Remains::default();
+        };
         let left = match broker.has_written {
             true => self.home.remains(&policy.files, self.layer.as_ref()),
             false => Remains::default(),

@@ -45,7 +45,7 @@ fn nothing_runs_if_the_profile_is_refused_or_leave_is_not_given() {
     let p = Project::new();
     let hold = |profile| {
         p.launch(&p.policy(), &["touch", "ran"], Role::Apart, |launch| {
-            Held::new(profile, &Marks::new("held"), launch, Seat::Detached)
+            Held::new(profile, &Marks::new("held"), launch, Seat::Detached, None)
         })
     };
     let refused = hold("(nonsense").err().unwrap().to_string();
@@ -104,7 +104,7 @@ fn the_watchdog_kills_the_group_once_its_host_has_gone() {
     let p = Project::new();
     let argv = ["bash", "-c", "sleep 1000 & echo $! > pid; wait"];
     let start = |launch: &crate::Launch<'_>| {
-        Held::new("(version 1)(allow default)", &Marks::new("dog"), launch, Seat::Detached)
+        Held::new("(version 1)(allow default)", &Marks::new("dog"), launch, Seat::Detached, None)
     };
     let held = p.launch(&p.policy(), &argv, Role::Apart, start).unwrap();
     let (first, mut watchdog) = (held.pid, held.watchdog().unwrap());

@@ -18,8 +18,8 @@ mod runs;
 mod slot;
 mod terms;
 
-use std::fs::{DirBuilder, File, OpenOptions};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::fs::{File, OpenOptions};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 pub(super) use activity::Activity;
@@ -53,10 +53,9 @@ impl Store {
     }
 
     pub fn create(&self, workspace: &Path) -> Result<()> {
-        ["blobs", "runs", "slots"].into_iter().try_for_each(|name| {
-            let path = self.path.join(name);
-            DirBuilder::new().recursive(true).mode(0o700).create(&path).doing("create", &path)
-        })?;
+        for name in ["blobs", "runs", "slots"] {
+            crate::state::create_folder(&self.path.join(name))?;
+        }
         let name = self.path.join(WORKSPACE);
         if name.exists() { Ok(()) } else { crate::state::save(&name, as_bytes(workspace)) }
     }
