@@ -209,7 +209,7 @@ pub struct Run {
     #[arg(long, value_name = "NAME")]
     pub session: Option<String>,
     /// End the session this long after its last command [default: 10m]
-    #[arg(long, value_name = "DURATION", value_parser = stockade::parse_duration, requires = "session")]
+    #[arg(long, value_name = "DURATION", value_parser = stockade::front_end::parse_duration, requires = "session")]
     pub idle: Option<std::time::Duration>,
     /// The program and its arguments
     #[arg(trailing_var_arg = true, required_unless_present = "script")]

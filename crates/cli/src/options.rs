@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use stockade::{IsolationLevel, Mode, ProcView, Sandbox, SeatbeltBase, parse_duration, parse_size};
+use stockade::front_end::{parse_duration, parse_size};
+use stockade::{IsolationLevel, Mode, ProcView, Sandbox, SeatbeltBase};
 
 #[derive(Args, Default)]
 pub struct Workspace {

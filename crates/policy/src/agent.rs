@@ -108,7 +108,7 @@ const GEMINI: AgentPreset = AgentPreset {
 
 impl Agent {
     /// Every agent.
-    pub const ALL: [Self; 3] = [Self::Claude, Self::Codex, Self::Gemini];
+    const ALL: [Self; 3] = [Self::Claude, Self::Codex, Self::Gemini];
 }
 
 impl AgentPreset {

@@ -1,5 +1,7 @@
 //! A refusal, with what would allow it.
 
+use std::fmt;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -57,4 +59,31 @@ impl Denial {
         let (target, rule) = (target.into(), rule.into());
         Self { operation, target, rule, grant, evidence: Evidence::Observed }
     }
+}
+
+/// What was refused, by which rule, and what would allow it.
+impl fmt::Display for Denial {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let verb = match self.operation {
+            Operation::Read => "reading",
+            Operation::Write => "writing",
+            Operation::Connect => "connecting to",
+            Operation::Configure => "setting",
+        };
+        let remedy = describe_grant(self.grant.as_deref());
+        write!(out, "{verb} {} ({}); {remedy}", self.target, self.rule)
+    }
+}
+
+/// The flags that allow something, ready to be pasted into a shell.
+pub fn describe_grant(grant: Option<&[String]>) -> String {
+    let is_plain =
+        |word: &str| word.chars().all(|c| c.is_alphanumeric() || "-_./:=@+,".contains(c));
+    let quoted = |word: &String| match is_plain(word) {
+        true => word.clone(),
+        false => format!("'{}'", word.replace('\'', "'\\''")),
+    };
+    grant.map_or("no grant allows it".into(), |words| {
+        format!("allow it with {}", words.iter().map(quoted).collect::<Vec<_>>().join(" "))
+    })
 }

@@ -24,7 +24,7 @@ mod user;
 
 pub use agent::{Agent, AgentPreset, AgentSettings};
 pub use decision::Decision;
-pub use denial::{Denial, Evidence, Operation};
+pub use denial::{Denial, Evidence, Operation, describe_grant};
 pub use environment::{CA_VARIABLES, Environment, Variable};
 pub use error::Invalid;
 pub use file::policy_schema;

@@ -16,6 +16,8 @@
 //! [`Sandbox::run`] blocks, and [`Sandbox::run_async`] works with any async runtime. Both may be
 //! called from any number of threads at once.
 //!
+//! Whatever these pages don't show serves the `stockade` binary, and can change in any release.
+//!
 //! On Windows there are only [`Sandbox`] with its policy's options, [`Command`] and the types of a
 //! report, and every run is refused with a pointer to WSL2.
 
@@ -35,13 +37,12 @@ pub use changes::{Change, ChangeKind};
 pub use command::Command;
 pub use error::{Error, ErrorCode};
 pub use event::{Event, EventKind};
-pub use render::{describe_denial, describe_grant};
 pub use report::{HostTraffic, Isolation, Limit, Output, Package, Report, Status, Usage};
 pub use sandbox::Sandbox;
 pub use stockade_policy::{
     Agent, Decision, Denial, Evidence, IsolationLevel, Mode, Operation, ProcView, SeatbeltBase,
 };
-pub use text::{parse_duration, parse_size, printable};
+pub use text::printable;
 
 cfg_if::cfg_if! {
     if #[cfg(unix)] {
@@ -51,6 +52,8 @@ cfg_if::cfg_if! {
         mod denials;
         mod doctor;
         mod findings;
+        #[doc(hidden)]
+        pub mod front_end;
         #[cfg(any(test, fuzzing))]
         pub mod fuzz;
         mod history;
@@ -75,24 +78,20 @@ cfg_if::cfg_if! {
         mod tools;
         mod upkeep;
 
-        pub use agents::{ClaudeHook, ImportedPolicy};
         pub use approval::{
             Answer, ApprovalDecision, ApprovalPolicy, ApprovalRequest, ApprovalStatus, ReviewedCall, Tone,
         };
         pub use backend::{Backend, Confined, Order, PathAccess};
         pub use doctor::{Check, Diagnosis, doctor};
         pub use history::{Diff, KeptRun, LeftOut, Progress, Undo, Undone};
-        pub use inspect::{Attempt, ListedRule, PolicyListing, policy_schema};
+        pub use inspect::{Attempt, ListedRule, PolicyListing};
         pub use named::{NamedSession, hold_session};
-        pub use protocol::{protocol_schema, serve};
+        pub use protocol::serve;
         pub use remote::{RemoteJob, RemoteSession, RemoteSessionBuilder, RemoteTool};
         pub use run::Polled;
         pub use runtime::Job;
-        pub use session::{Approved, Notice, Session, SessionBuilder, SessionSummary, Sessions};
+        pub use session::{Approved, Session, SessionBuilder, SessionSummary, Sessions};
         pub use store::{SessionRecord, SqliteStore, Store};
-        pub use timeline::{
-            Activity, ActivityKind, Overseer, Page, Progression, RecordedWorkspace, Sample, Selection, Tail,
-        };
         pub use tools::files::{Chunk, EditFile, Entry, EntryKind, WriteFile};
         pub use tools::{Background, Git, Grant, Reviewable, Tool};
         pub use upkeep::{CacheLayers, CacheScope, Quarantined};

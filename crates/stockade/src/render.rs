@@ -1,6 +1,6 @@
 //! A report as text for a model to read.
 
-use crate::{Change, Denial, Limit, Operation, Report, Status, printable};
+use crate::{Change, Limit, Report, Status, printable};
 
 /// More lines than this in one list cost a model more than they tell it.
 const MOST_LINES: usize = 50;
@@ -28,7 +28,7 @@ impl Report {
             text += "(no output)\n";
         }
         text += &format!("{}\n", self.ending());
-        list(&mut text, "denied", self.denials.iter().map(describe_denial));
+        list(&mut text, "denied", self.denials.iter().map(ToString::to_string));
         list(
             &mut text,
             "not kept, because the home folder is private",
@@ -39,6 +39,7 @@ impl Report {
     }
 
     /// How it ended, in a few words.
+    #[doc(hidden)]
     pub fn ending(&self) -> String {
         match (self.status, self.limit, self.signal) {
             (Status::TimedOut, ..) => {
@@ -62,29 +63,4 @@ fn list(text: &mut String, title: &str, lines: impl ExactSizeIterator<Item = Str
     if count > MOST_LINES {
         *text += &format!("  and {} more\n", count - MOST_LINES);
     }
-}
-
-/// What was refused, by which rule, and what would allow it.
-pub fn describe_denial(denial: &Denial) -> String {
-    let verb = match denial.operation {
-        Operation::Read => "reading",
-        Operation::Write => "writing",
-        Operation::Connect => "connecting to",
-        _ => "setting",
-    };
-    let remedy = describe_grant(denial.grant.as_deref());
-    format!("{verb} {} ({}); {remedy}", denial.target, denial.rule)
-}
-
-/// The flags that allow something, ready to be pasted into a shell.
-pub fn describe_grant(grant: Option<&[String]>) -> String {
-    let is_plain =
-        |word: &str| word.chars().all(|c| c.is_alphanumeric() || "-_./:=@+,".contains(c));
-    let quoted = |word: &String| match is_plain(word) {
-        true => word.clone(),
-        false => format!("'{}'", word.replace('\'', "'\\''")),
-    };
-    grant.map_or("no grant allows it".into(), |words| {
-        format!("allow it with {}", words.iter().map(quoted).collect::<Vec<_>>().join(" "))
-    })
 }

@@ -5,9 +5,10 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
+use stockade::front_end::{Overseer, Page, Selection};
 use stockade::{
-    Answer, ApprovalDecision, ApprovalPolicy, Background, Command, ErrorCode, EventKind, Overseer,
-    Page, Sandbox, Selection, Session, SessionBuilder, Sessions, SqliteStore, Status, WriteFile,
+    Answer, ApprovalDecision, ApprovalPolicy, Background, Command, ErrorCode, EventKind, Sandbox,
+    Session, SessionBuilder, Sessions, SqliteStore, Status, WriteFile,
 };
 use tempfile::TempDir;
 

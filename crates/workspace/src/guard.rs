@@ -35,6 +35,15 @@ pub struct Guard {
     watch: Option<crate::watch::Watch>,
 }
 
+/// What a session adds to the end of a run.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct InSession {
+    /// Whether its lookout saw nothing notable since before the survey, which then stands.
+    pub is_quiet: bool,
+    /// Whether to give the secrets that the command made.
+    pub owns_secrets: bool,
+}
+
 /// What is left when a guard has finished.
 #[derive(Debug)]
 pub struct Finished {
@@ -189,16 +198,14 @@ impl Guard {
     /// Takes back what was planted, and merges the private copies, given by the real files' paths.
     /// Call it only when the command's whole process tree is dead.
     pub fn finish(self, private_copies: &[(PathBuf, Vec<u8>)]) -> Result<Vec<Denial>> {
-        Ok(self.finish_in_session(private_copies, false, false)?.denials)
+        Ok(self.finish_in_session(private_copies, InSession::default())?.denials)
     }
 
-    /// The same. `is_quiet` says that a lookout saw nothing notable since before the survey, which
-    /// then stands. `owns_secrets` asks for those that the command made.
+    /// The same, for a session's command.
     pub fn finish_in_session(
         self,
         private_copies: &[(PathBuf, Vec<u8>)],
-        is_quiet: bool,
-        owns_secrets: bool,
+        InSession { is_quiet, owns_secrets }: InSession,
     ) -> Result<Finished> {
         let mut run = self.run;
         run.sweep.shortage = Shortage::watch();

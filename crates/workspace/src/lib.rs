@@ -33,7 +33,7 @@ pub use error::{Error, Result};
 pub use git::{UserGitConfig, user_git_config, work_tree_of};
 #[cfg(any(test, fuzzing))]
 pub use git::{config::fuzz as fuzz_config, store::fuzz as fuzz_store};
-pub use guard::{Finished, Guard, recover};
+pub use guard::{Finished, Guard, InSession, recover};
 pub use plan::Plan;
 pub use protection::{Hidden, Kind, Protection};
 pub use scope::{Grant, Scope};

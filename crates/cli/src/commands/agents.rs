@@ -3,7 +3,8 @@
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use stockade::{ClaudeHook, Error, ErrorCode, Sandbox};
+use stockade::front_end::ClaudeHook;
+use stockade::{Error, ErrorCode, Sandbox};
 
 use crate::arguments::Hook;
 use crate::print;

@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::time::UNIX_EPOCH;
 
-use stockade::{Error, KeptRun, Sandbox, Undo, describe_denial, printable};
+use stockade::{Error, KeptRun, Sandbox, Undo, printable};
 
 use crate::arguments::{Kept, Revert};
 use crate::print;
@@ -41,10 +41,7 @@ pub fn show(arguments: Kept, json: bool) -> Result<u8, Error> {
             .packages
             .iter()
             .for_each(|it| print::line(&format!("installed {} ({})", it.name, it.manager)));
-        report
-            .denials
-            .iter()
-            .for_each(|it| print::line(&format!("denied {}", describe_denial(it))));
+        report.denials.iter().for_each(|it| print::line(&format!("denied {it}")));
         print::line(&report.ending());
     }
     Ok(0)

@@ -10,7 +10,7 @@ pub fn policy(arguments: Policy, json: bool) -> Result<u8, Error> {
         return super::agents::import(&workspace.sandbox(), &file, json);
     }
     if arguments.schema {
-        stockade::policy_schema().lines().for_each(print::line);
+        stockade::front_end::policy_schema().lines().for_each(print::line);
         return Ok(0);
     }
     if arguments.seatbelt {
@@ -51,7 +51,7 @@ pub fn explain(Explain { verb, target, options }: Explain, json: bool) -> Result
         let verdict = if decision.allowed { "allowed" } else { "denied" };
         print::line(&format!("{verdict}: {} ({})", decision.rule, decision.source));
         if !decision.allowed {
-            print::line(&stockade::describe_grant(decision.grant.as_deref()));
+            print::line(&stockade::front_end::describe_grant(decision.grant.as_deref()));
         }
     }
     Ok(u8::from(!decision.allowed))

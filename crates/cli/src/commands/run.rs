@@ -73,7 +73,7 @@ fn denials(report: &Report, was_traced: bool) {
         .collect();
     let most = if was_traced { shown.len() } else { BRIEF };
     for denial in shown.iter().take(most) {
-        print::note(&format!("denied {}", stockade::describe_denial(denial)));
+        print::note(&format!("denied {denial}"));
     }
     if shown.len() > most {
         print::note(&format!("and {} more denials; --json lists them", shown.len() - most));

@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use clap::Args;
 use serde_json::json;
+use stockade::front_end::parse_duration;
 use stockade::{
     ApprovalDecision, ApprovalPolicy, ApprovalRequest, Error, ErrorCode, Sandbox, Session,
-    SessionBuilder, Sessions, parse_duration,
+    SessionBuilder, Sessions,
 };
 
 use crate::options::{Options, Workspace};
@@ -79,7 +80,7 @@ pub struct Approve {
 
 pub fn serve(arguments: Serve) -> Result<u8, Error> {
     if arguments.schema {
-        print::json(&stockade::protocol_schema());
+        print::json(&stockade::front_end::protocol_schema());
         return Ok(0);
     }
     let defaults = Session::builder(arguments.options.sandbox());

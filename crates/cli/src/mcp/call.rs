@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use rmcp::ErrorData;
 use rmcp::model::{CallToolRequestParams, ProgressNotificationParam};
-use stockade::{ApprovalRequest, Error, EventKind, Notice, Session, printable};
+use stockade::front_end::Notice;
+use stockade::{ApprovalRequest, Error, EventKind, Session, printable};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep};
 

@@ -6,7 +6,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use stockade::{Answer, ApprovalDecision, Error, ErrorCode, Overseer, Selection, Undo};
+use stockade::front_end::{Overseer, Selection};
+use stockade::{Answer, ApprovalDecision, Error, ErrorCode, Undo};
 
 use super::Console;
 use super::http::Response;

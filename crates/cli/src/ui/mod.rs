@@ -13,7 +13,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
-use stockade::{Error, ErrorCode, Overseer, Sandbox};
+use stockade::front_end::Overseer;
+use stockade::{Error, ErrorCode, Sandbox};
 
 use self::gate::{Gate, Verdict};
 use self::http::{Head, Response};

@@ -22,6 +22,7 @@ pub struct ImportedPolicy {
 impl Sandbox {
     /// Turns a sandbox-runtime settings file into a policy for this workspace. It never allows more
     /// than the original: a restriction that can't be kept is an error.
+    #[doc(hidden)]
     pub fn import_policy(&self, file: impl AsRef<Path>) -> Result<ImportedPolicy, Error> {
         let mut request = Request::locate(self)?;
         let path = request.places.user.expand(file.as_ref(), &request.places.current);

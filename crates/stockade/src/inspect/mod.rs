@@ -107,6 +107,7 @@ impl Sandbox {
     ///
     /// A run has its own temporary folder, proxy port and terminal. Here they are the folder
     /// `scratch/RUN` of the state folder, port 1002 and none.
+    #[doc(hidden)]
     pub fn seatbelt_profile(&self) -> Result<String, Error> {
         let (_, mut policy, _) = self.surveyed_for(Platform::Macos)?;
         let folders = &[policy.places.state.join("scratch/RUN")];

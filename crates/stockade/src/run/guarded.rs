@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use stockade_jail::Process;
 use stockade_policy::files::Effect;
 use stockade_policy::{Denial, Host, Policy};
-use stockade_workspace::{Finished, Guard, Protection};
+use stockade_workspace::{Finished, Guard, InSession, Protection};
 
 use super::prepared::Context;
 use crate::host::RealHost;
@@ -75,7 +75,7 @@ impl Guarded {
             .is_some_and(|(premises, seen)| premises.lookout.tally().notable == seen.notable);
         let Finished { mut denials, own_secrets } = self
             .guard
-            .finish_in_session(copies, is_quiet, owns_secrets)
+            .finish_in_session(copies, InSession { is_quiet, owns_secrets })
             .map_err(Error::guarding)?;
         if let Some(((premises, _), own)) = session.zip(own_secrets) {
             *lock(&premises.own_secrets) = own;

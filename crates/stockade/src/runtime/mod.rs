@@ -14,12 +14,13 @@ use stockade_policy::Settings;
 pub use self::job::Job;
 use self::spare::Stock;
 use crate::command::Input;
+use crate::front_end::Activity;
 use crate::lock::lock;
 use crate::resolve::Request;
 use crate::run::{Premises, at_best_level, launch};
 use crate::timeline::Scribe;
 use crate::tools::files::Files;
-use crate::{Activity, Command, Error, ErrorCode, Mode, Sandbox};
+use crate::{Command, Error, ErrorCode, Mode, Sandbox};
 
 /// For a foreground command, unless the policy or the call has another.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);

@@ -61,6 +61,7 @@ impl SessionBuilder {
     }
 
     /// The approval policy where nothing else gives one, in place of `on`.
+    #[doc(hidden)]
     pub fn fallback_approval(self, policy: ApprovalPolicy) -> Self {
         Self { fallback_approval: policy, ..self }
     }

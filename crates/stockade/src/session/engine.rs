@@ -4,11 +4,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
 use crate::approval::{Desk, Owner};
+use crate::front_end::Activity;
 use crate::runtime::Runtime;
 use crate::timeline::Directive;
 use crate::{
-    Activity, Answer, ApprovalDecision, ApprovalPolicy, ApprovalRequest, Error, Event, Grant,
-    interrupt,
+    Answer, ApprovalDecision, ApprovalPolicy, ApprovalRequest, Error, Event, Grant, interrupt,
 };
 
 pub type Approver = dyn Fn(&ApprovalRequest) -> Option<Answer> + Send + Sync;

@@ -20,11 +20,11 @@ pub use watcher::Notice;
 use watcher::Watcher;
 
 use crate::approval::{Desk, Permit};
+use crate::front_end::Activity;
 use crate::interrupt::{self, Interrupt};
 use crate::tools::files::Files;
 use crate::{
-    Activity, Answer, ApprovalPolicy, ApprovalRequest, ApprovalStatus, Error, Mode, Reviewable,
-    Sandbox, Tool,
+    Answer, ApprovalPolicy, ApprovalRequest, ApprovalStatus, Error, Mode, Reviewable, Sandbox, Tool,
 };
 
 /// The whole tool layer of one agent. Its commands share a loopback and a `/tmp`.

@@ -20,6 +20,7 @@ pub enum Notice<'a> {
 impl Session {
     /// The same session. Calls made through this handle and its clones also tell `watcher` what they
     /// are doing, on the thread that makes the call.
+    #[doc(hidden)]
     pub fn watched(&self, watcher: impl Fn(Notice<'_>) + Send + Sync + 'static) -> Self {
         Self(self.0.clone(), Some(Arc::new(watcher)))
     }

@@ -6,10 +6,11 @@ use stockade_policy::{Host, Located, Settings, Source};
 
 use super::{Reviewable, Tool};
 use crate::approval::{Call, Field, Need};
+use crate::front_end::Activity;
 use crate::host::RealHost;
 use crate::runtime::Runtime;
 use crate::session::Launch;
-use crate::{Activity, Error, Sandbox, Session};
+use crate::{Error, Sandbox, Session};
 
 type Apply = fn(&mut Settings, String);
 

@@ -2,8 +2,9 @@
 
 use super::{Reviewable, Tool};
 use crate::approval::{Call, Field, Need};
+use crate::front_end::Activity;
 use crate::session::Launch;
-use crate::{Activity, Diff, Error, KeptRun, Mode, Session, Undo, Undone, printable};
+use crate::{Diff, Error, KeptRun, Mode, Session, Undo, Undone, printable};
 
 /// An approver is shown this many of the run's changes.
 const SHOWN: usize = 50;

@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use stockade::{Error, ErrorCode, Mode, Undone, describe_denial, printable};
+use stockade::{Error, ErrorCode, Mode, Undone, printable};
 
 use super::{Arguments, Scope, Work, approved, unasked};
 use crate::mcp::{blocking, reply};
@@ -51,7 +51,7 @@ fn render(undone: &Undone) -> String {
         .into_iter()
         .chain(undone.changes.iter().map(|change| format!("  {change}")))
         .chain(undone.left_out.iter().map(|it| format!("left out {}: {}", it.path, it.reason)))
-        .chain(undone.denials.iter().map(|it| format!("denied {}", describe_denial(it))))
+        .chain(undone.denials.iter().map(|it| format!("denied {it}")))
         .chain(undone.warnings.iter().map(|warning| format!("warning: {warning}")));
     lines.map(|line| printable(&line) + "\n").collect()
 }

@@ -1,7 +1,8 @@
 //! What earlier versions wrote, which every later one must open. Samples are added, never changed.
 
 use serde_json::{Value, json};
-use stockade::{Overseer, Sandbox};
+use stockade::Sandbox;
+use stockade::front_end::Overseer;
 
 use crate::fixture::{Project, finish};
 use crate::sessions::peer::{Peer, assert_holds};

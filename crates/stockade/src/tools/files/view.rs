@@ -13,8 +13,9 @@ use stockade_policy::{Decision, Evidence, Host, Kind, Operation, Policy, Source,
 use stockade_workspace::confined::{FileKind, Spot};
 use stockade_workspace::{OwnSecrets, Plan};
 
+use crate::front_end::Activity;
 use crate::history::Recorded;
-use crate::{Activity, Error, ErrorCode, inspect, store};
+use crate::{Error, ErrorCode, inspect, store};
 
 /// The kernel takes no longer path.
 const MAX_PATH_BYTES: usize = 4096;

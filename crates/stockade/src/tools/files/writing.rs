@@ -12,10 +12,11 @@ use super::footing::Footing;
 use super::view::refusal;
 use super::{Files, MAX_BYTES, failed, too_large};
 use crate::approval::{Call, Field, Need};
+use crate::front_end::{Activity, ActivityKind};
 use crate::lock::lock;
 use crate::session::Launch;
 use crate::tools::{Reviewable, Tool};
-use crate::{Activity, ActivityKind, Error, ErrorCode, Session};
+use crate::{Error, ErrorCode, Session};
 
 /// Replaces or creates a file in one step. It keeps its mode, and missing folders are made.
 #[derive(Clone, Debug)]

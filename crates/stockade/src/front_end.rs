@@ -1,0 +1,24 @@
+//! What only the `stockade` binary needs. It is no part of the API, and can change in any release.
+
+use std::time::Duration;
+
+pub use stockade_policy::describe_grant;
+
+use crate::Error;
+pub use crate::agents::{ClaudeHook, ImportedPolicy};
+pub use crate::inspect::policy_schema;
+pub use crate::protocol::protocol_schema;
+pub use crate::session::Notice;
+pub use crate::timeline::{
+    Activity, ActivityKind, Overseer, Page, Progression, RecordedWorkspace, Sample, Selection, Tail,
+};
+
+/// Parses `90`, `90s`, `500ms`, `1.5m` or `2h`. A bare number is seconds.
+pub fn parse_duration(text: &str) -> Result<Duration, Error> {
+    stockade_policy::parse_duration(text).map_err(Error::invalid)
+}
+
+/// Parses `4096`, `512KiB`, `1.5GiB` or `2GB`. A bare number is bytes.
+pub fn parse_size(text: &str) -> Result<u64, Error> {
+    stockade_policy::parse_size(text).map_err(Error::invalid)
+}
