@@ -19,23 +19,26 @@ impl Cores {
         (cores.iter().map(|word| word.count_ones()).sum::<u32>() > 1).then_some(Self(cores))
     }
 
-    /// Keeps `process` off this one's core.
-    pub fn keep_apart(self, process: i32) {
-        self.steer(process, |allowed, own| allowed & !own);
+    /// These without the one that this process is on.
+    pub fn others(self) -> Self {
+        self.choose(|allowed, own| allowed & !own)
     }
 
-    /// Leaves this one's core to `process`, as it is about to sleep.
-    pub fn hand_over(self, process: i32) {
-        self.steer(process, |_, own| own);
+    /// Only the one that this process is on.
+    pub fn own(self) -> Self {
+        self.choose(|_, own| own)
     }
 
-    /// It is only a hint, so it may fail.
-    fn steer(self, process: i32, choose: fn(u64, u64) -> u64) {
+    fn choose(self, choose: fn(u64, u64) -> u64) -> Self {
         let mut core = 0;
         let _ = sys::current_core(&mut core);
         let own = |word| u64::from(word == core as usize / 64) << (core % 64);
-        let chosen: [_; WORDS] = std::array::from_fn(|word| choose(self.0[word], own(word)));
-        let _ = sys::set_affinity(process, &chosen);
+        Self(std::array::from_fn(|word| choose(self.0[word], own(word))))
+    }
+
+    /// Keeps `process` to these. It is only a hint, so it may fail.
+    pub fn give(self, process: i32) {
+        let _ = sys::set_affinity(process, &self.0);
     }
 
     /// Lets this process use them all again. That fails only if none of them is allowed any more,

@@ -8,6 +8,7 @@ use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, RawFd};
 
 use super::command;
+use super::cores::Cores;
 use super::message::{Built, Channel, End, Failure, Notice, Request, Share, Stage};
 use super::mounts::Mounts;
 use super::parent::Parent;
@@ -19,6 +20,8 @@ pub struct Inheritance {
     pub to_command: ManuallyDrop<Channel<Built, Share>>,
     /// A pidfd.
     pub host: RawFd,
+    /// Those that the supervisor is not on.
+    pub cores: Option<Cores>,
     pub command: command::Inheritance,
     pub command_stack: Stack,
 }
@@ -40,6 +43,8 @@ struct Init<'a> {
 
 impl<'a> Init<'a> {
     fn start(given: &'a Inheritance) -> Result<Self, Failure> {
+        // The supervisor does the same, unless this process has taken its core.
+        given.cores.inspect(|cores| cores.give(0));
         let own = [given.supervisor.as_raw_fd(), given.to_command.as_raw_fd(), given.host];
         let [first, second] = given.command.descriptors();
         sys::close_all_but([own[0], own[1], own[2], first, second])

@@ -79,6 +79,7 @@ impl Jail {
             supervisor: init_end.inherited(),
             to_command: to_command.inherited(),
             host: host.as_raw_fd(),
+            cores: cores.map(Cores::others),
             command_stack: Stack::new().doing(PREPARE)?,
             command: command::Inheritance {
                 supervisor: command_end.inherited(),
@@ -99,7 +100,7 @@ impl Jail {
             }
         });
         let (pid, pidfd) = spawned.map_err(|errno| explained("create the namespaces", errno))?;
-        cores.inspect(|cores| cores.keep_apart(pid));
+        inheritance.cores.inspect(|cores| cores.give(pid));
         Ok(Self {
             pid,
             // SAFETY: `clone` has just made this descriptor.
@@ -145,10 +146,11 @@ impl Jail {
             return Ok(());
         }
         let cores = self.inheritance.command.cores;
-        cores.inspect(|cores| cores.hand_over(self.pid));
+        // This process is about to sleep, so init can have its core.
+        cores.inspect(|cores| cores.own().give(self.pid));
         self.network_socket()?;
         let built = answer(&self.init);
-        cores.inspect(|cores| cores.keep_apart(self.pid));
+        cores.inspect(|cores| cores.others().give(self.pid));
         // When the command fails first, init can only say that it has ended.
         let mut fds = match built {
             Ok(Some(fds)) => fds,
