@@ -136,7 +136,7 @@ pub(crate) struct Found {
 impl Found {
     pub fn in_survey(survey: &Survey) -> Self {
         let mut found = Self::default();
-        for (folder, entries) in survey.folders().filter(|(_, entries)| !entries.is_empty()) {
+        for (folder, entries) in survey.marked_folders() {
             let marks = entries.iter().fold(Marks::NONE, |all, entry| all | entry.marks);
             if marks.all(Marks::HEAD | Marks::OBJECTS | Marks::REFS)
                 || marks.all(Marks::HEAD | Marks::COMMONDIR)

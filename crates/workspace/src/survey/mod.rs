@@ -2,6 +2,7 @@
 
 mod deny;
 mod marks;
+mod shares;
 mod tree;
 
 use std::path::{Path, PathBuf};
@@ -95,15 +96,19 @@ impl Survey {
         &self.deny
     }
 
-    /// Each folder with its marked names, parents first.
-    pub fn folders(&self) -> impl Iterator<Item = (&Path, &[Entry])> {
-        let folders = self.trees.iter().flat_map(|tree| &tree.folders);
-        folders.map(|(path, folder)| (as_path(path), &folder.entries[..]))
+    /// Every folder, parents first.
+    pub fn folders(&self) -> impl Iterator<Item = &Path> {
+        self.trees.iter().flat_map(|tree| tree.folders.keys()).map(|path| as_path(path))
+    }
+
+    /// Each folder that holds marked names, with those, parents first.
+    pub fn marked_folders(&self) -> impl Iterator<Item = (&Path, &[Entry])> {
+        self.trees.iter().flat_map(Tree::marked)
     }
 
     /// The paths that have one of `marks`.
     pub fn marked(&self, marks: Marks) -> impl Iterator<Item = (PathBuf, &Entry)> {
-        self.folders().flat_map(move |(folder, entries)| {
+        self.marked_folders().flat_map(move |(folder, entries)| {
             let found = entries.iter().filter(move |entry| entry.marks.any(marks));
             found.map(move |entry| {
                 (

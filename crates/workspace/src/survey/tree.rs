@@ -2,7 +2,7 @@
 //!
 //! A folder's ctime moves whenever a name in it does, and no command can set it back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
@@ -10,6 +10,7 @@ use std::time::UNIX_EPOCH;
 use rustix::fs::{AtFlags, Stat};
 use stockade_policy::within;
 
+use super::shares::shared_out;
 use super::{Deny, Marks};
 use crate::confined::{self, FileKind, Folder, Listing, as_bytes, as_path};
 use crate::state::record::{self, Field, checksum, fields};
@@ -18,9 +19,6 @@ const VERSION: u64 = 2;
 
 /// Leaves room for one more name below `PATH_MAX`.
 const LONGEST_PATH: usize = if cfg!(target_os = "linux") { 3800 } else { 760 };
-
-/// From this many folders on, a second thread pays for itself.
-const WORTH_A_THREAD: usize = 1000;
 
 /// Listing this many names again costs about as much as writing a small cache.
 const WORTH_SAVING: usize = 48;
@@ -63,6 +61,8 @@ pub(super) struct Tree {
     pub root: PathBuf,
     /// By absolute path, so a folder sorts before everything in it.
     pub folders: BTreeMap<Vec<u8>, Listed>,
+    /// Those that have entries, which few do.
+    marked: BTreeSet<Vec<u8>>,
     skip: Vec<PathBuf>,
     cache: PathBuf,
     /// The cache's version, mixed with everything else that its marks depend on.
@@ -84,16 +84,26 @@ impl Tree {
         skip.put(&mut inputs);
         deny.globs().map(String::from).collect::<Vec<_>>().put(&mut inputs);
         let (cache, format) = (state.join(name), checksum(&inputs) ^ Marks::REVISION ^ VERSION);
-        let folders =
-            std::fs::read(&cache).ok().and_then(|bytes| record::decode(format, &bytes).ok());
+        let folders: BTreeMap<Vec<u8>, Listed> = std::fs::read(&cache)
+            .ok()
+            .and_then(|bytes| record::decode(format, &bytes).ok())
+            .unwrap_or_default();
+        let marked = folders.iter().filter(|(_, listed)| !listed.entries.is_empty());
         Self {
             root: root.into(),
-            folders: folders.unwrap_or_default(),
+            marked: marked.map(|(path, _)| path.clone()).collect(),
+            folders,
             skip,
             cache,
             format,
             unsaved: 0,
         }
+    }
+
+    /// The folders that hold a marked name, parents first.
+    pub fn marked(&self) -> impl Iterator<Item = (&Path, &[Entry])> {
+        let listed = self.marked.iter().filter_map(|path| self.folders.get_key_value(path));
+        listed.map(|(path, listed)| (as_path(path), &listed.entries[..]))
     }
 
     pub fn save(&mut self) {
@@ -133,19 +143,7 @@ impl Tree {
             });
             changed.map(|(path, _)| as_path(path).into()).collect()
         };
-        let all: Vec<_> = self.folders.iter().collect();
-        if all.len() < WORTH_A_THREAD {
-            return check(&all);
-        }
-        let (first, second) = all.split_at(all.len() / 2);
-        std::thread::scope(|scope| {
-            let other = std::thread::Builder::new().spawn_scoped(scope, || check(second));
-            let mut stale = check(first);
-            stale.extend(
-                other.ok().and_then(|other| other.join().ok()).unwrap_or_else(|| check(second)),
-            );
-            stale
-        })
+        shared_out(&Vec::from_iter(&self.folders), check)
     }
 
     /// Whether `folder` is as it was when it was listed.
@@ -186,6 +184,10 @@ impl Tree {
             changes.notable |= before.map_or(&[][..], |before| &before.entries) != listed.entries;
             let is_added = listed.stamp.inode != 0
                 && before.is_none_or(|before| before.stamp.inode != listed.stamp.inode);
+            match listed.entries.is_empty() {
+                true => self.marked.remove(as_bytes(&path)),
+                false => self.marked.insert(as_bytes(&path).to_vec()),
+            };
             self.folders.insert(as_bytes(&path).to_vec(), listed);
             changes.added.extend(is_added.then_some(path));
         }
@@ -242,11 +244,8 @@ impl Tree {
         let mut gone: Vec<_> = below.take_while(|key| key.starts_with(&prefix)).cloned().collect();
         gone.push(as_bytes(path).to_vec());
         self.unsaved += gone.len() - 1;
-        gone.iter()
-            .filter_map(|key| self.folders.remove(key))
-            .filter(|listed| !listed.entries.is_empty())
-            .count()
-            > 0
+        gone.iter().for_each(|key| drop(self.folders.remove(key)));
+        gone.iter().filter(|key| self.marked.remove(*key)).count() > 0
     }
 }
 

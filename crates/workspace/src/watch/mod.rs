@@ -291,7 +291,7 @@ impl Watch {
 /// The `most` writable folders that lie nearest the roots, the nearest last.
 fn shallowest(run: &Run, most: usize) -> Vec<PathBuf> {
     let depth = |path: &Path| confined::as_bytes(path).iter().filter(|&&byte| byte == b'/').count();
-    let mut folders: Vec<_> = run.survey.folders().map(|(path, _)| (depth(path), path)).collect();
+    let mut folders: Vec<_> = run.survey.folders().map(|path| (depth(path), path)).collect();
     folders.sort_by_key(|&(depth, _)| depth);
     let writable = folders.into_iter().filter(|(_, path)| run.sweep.baseline.area.contains(path));
     let mut chosen: Vec<_> = writable.take(most).map(|(_, path)| path.to_owned()).collect();
