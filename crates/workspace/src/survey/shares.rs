@@ -26,10 +26,16 @@ pub(super) fn shared_out<T: Sync, R: Send>(
         let done = numbers.map_while(|at| Some((at, work(items.chunks(SHARE).nth(at)?))));
         done.collect::<Vec<_>>()
     };
+    let leave = way_off_this_core();
+    let help = || {
+        leave();
+        take_shares()
+    };
     let mut done = thread::scope(|scope| {
         // Where a thread can't be started, the others do its shares.
-        let spawn = |_| thread::Builder::new().spawn_scoped(scope, take_shares).ok();
+        let spawn = |_| thread::Builder::new().spawn_scoped(scope, help).ok();
         let others: Vec<_> = (1..threads).filter_map(spawn).collect();
+        thread::yield_now();
         let mut done = take_shares();
         for other in others {
             done.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
@@ -38,6 +44,23 @@ pub(super) fn shared_out<T: Sync, R: Send>(
     });
     done.sort_unstable_by_key(|&(at, _)| at);
     done.into_iter().flat_map(|(_, results)| results).collect()
+}
+
+/// A new thread is often queued behind the one that made it, and a pass is over before the load would
+/// be balanced. What this gives moves the thread that calls it to the other cores.
+#[cfg(target_os = "linux")]
+fn way_off_this_core() -> impl Fn() + Sync {
+    use rustix::thread::{sched_getaffinity, sched_getcpu, sched_setaffinity};
+    let others = sched_getaffinity(None).map(|mut cores| {
+        cores.unset(sched_getcpu().min(rustix::thread::CpuSet::MAX_CPU - 1));
+        cores
+    });
+    move || _ = others.and_then(|others| sched_setaffinity(None, &others))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn way_off_this_core() -> impl Fn() + Sync {
+    || {}
 }
 
 #[cfg(test)]
