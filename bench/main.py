@@ -1,6 +1,7 @@
 """The benchmarks, by area. Start them with `bench/run`."""
 
 import os
+import struct
 import subprocess
 import sys
 import tempfile
@@ -42,11 +43,24 @@ def survey(rig: Rig) -> None:
     cold_start(rig, 1_000_000, 50, runs=2)
 
 
+def filtered(rig: Rig, project: Path, *command: str) -> Argv:
+    """Bubblewrap with a seccomp filter that allows everything: the least that any filter costs."""
+    allow_all = rig.root / "allow-all.bpf"
+    allow_all.write_bytes(struct.pack("HBBI", 0x06, 0, 0, 0x7FFF0000))
+    bubblewrap = rig.bubblewrap(project, "--seccomp", "9", *command)
+    return ["sh", "-c", 'exec "$@" 9< "$0"', str(allow_all), *bubblewrap]
+
+
 def beside_bare(rig: Rig, name: str, command: Argv, project: Path, rounds: int) -> None:
-    commands = [rig.stockade(*command), command, rig.stockade("/bin/true"), ["/bin/true"]]
-    confined, bare, confined_start, bare_start = rig.compare(commands, project, 1, rounds)
-    confined, bare = confined - confined_start, bare - bare_start
-    row(f"{name} / bare", confined / bare, 1.03, "x", f"{confined:.0f} ms, {bare:.0f} ms")
+    commands = [
+        way
+        for argv in (command, ["/bin/true"])
+        for way in (rig.stockade(*argv), filtered(rig, project, *argv), argv)
+    ]
+    times = rig.compare(commands, project, 1, rounds)
+    ours, peer, bare = (whole - start for whole, start in zip(times[:3], times[3:], strict=True))
+    detail = f"{ours:.0f} ms, {bare:.0f} ms; an empty seccomp filter {peer / bare:.2f}x"
+    row(f"{name} / bare", ours / bare, 1.03, "x", detail)
 
 
 def work(rig: Rig) -> None:
@@ -61,7 +75,7 @@ def work(rig: Rig) -> None:
     (project / "Makefile").write_text(rules)
     beside_bare(rig, "C build of 41 files", ["make", "-sB", "CFLAGS=-O2"], project, 21)
     walk = ["find", ".", "-type", "f", "-size", "+1G"]
-    beside_bare(rig, "stat of 100,000 files", walk, rig.project(100_000), 41)
+    beside_bare(rig, "stat of 100,000 files", walk, rig.project(100_000), 101)
 
 
 def basic(rig: Rig) -> None:
