@@ -73,6 +73,14 @@ print(libc.open(b"/proc/%d/environ" % init, 0), libc.ptrace(0x4206, init, 0, 0),
 }
 
 #[test]
+fn inits_limits_cannot_be_lowered() {
+    let script = "prlimit --pid $$ --core=0:0; echo own; prlimit --pid $PPID --core=0:0";
+    let done = Project::new().run(&[], script);
+    assert_eq!(done.out, "own\n");
+    done.fails("prlimit: ");
+}
+
+#[test]
 fn daemon_does_not_outlive_the_run() {
     let p = Project::new();
     p.run(&[], DAEMON).ok();

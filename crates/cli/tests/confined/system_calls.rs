@@ -25,7 +25,6 @@ int main(void) {
     TRY("tioclinux", SYS_ioctl, -1, TIOCLINUX, 0);
     TRY("snapshot", SYS_ioctl, -1, 0x50009401, 0);
     TRY("remove-key", SYS_ioctl, -1, 0xc0406618, 0);
-    TRY("init-limits", SYS_prlimit64, 1, 9999, 0, 0);
     TRY("packet", SYS_socket, AF_PACKET, SOCK_RAW, 0);
     TRY("clone-user", SYS_clone, CLONE_NEWUSER | CLONE_FS, 0, 0, 0, 0);
     TRY("unshare-user", SYS_unshare, CLONE_NEWUSER);
@@ -38,12 +37,10 @@ fn ways_out_fail_with_the_errno_that_makes_programs_fall_back() {
     let (bare, confined) = (p.host("make -s probe; ./probe"), p.run(&[], "./probe").ok());
     let wanted = "io_uring ENOSYS\nkeyctl ENOSYS\nclone3 ENOSYS\nbpf EPERM\nsetns EPERM\ntiocsti EPERM\n\
                   tiocsti-high-bits EPERM\ntioclinux EPERM\nsnapshot EPERM\nremove-key EPERM\n\
-                  init-limits EPERM\npacket EAFNOSUPPORT\nclone-user EPERM\nunshare-user EPERM\n";
+                  packet EAFNOSUPPORT\nclone-user EPERM\nunshare-user EPERM\n";
     assert_eq!(confined, wanted);
-    // Some kernels refuse io_uring, bpf or packet sockets to everyone, in the same words. The
-    // host's init is another user's.
-    let pairs = bare.lines().zip(confined.lines()).filter(|(bare, _)| !bare.starts_with("init"));
-    let same = pairs.filter(|(bare, confined)| bare == confined);
+    // Some kernels refuse io_uring, bpf or packet sockets to everyone, in the same words.
+    let same = bare.lines().zip(confined.lines()).filter(|(bare, confined)| bare == confined);
     assert!(same.count() <= 3, "{bare}");
 }
 
