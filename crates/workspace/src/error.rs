@@ -32,7 +32,10 @@ pub enum Error {
     )]
     Doubtful(PathBuf),
     /// A repository's config includes too many files.
-    #[error("cannot check the repository {0:?}: its config includes over {1} files; join some")]
+    #[error(
+        "cannot check the git config {0:?}: it includes over {1} files; join some, or accept the \
+         rest unchecked with --allow-read"
+    )]
     Includes(PathBuf, usize),
     /// A file in the state folder is damaged, or in a later format.
     #[error("cannot read {0:?}: it is damaged or from a newer Stockade; upgrade, or move it away")]

@@ -167,7 +167,8 @@ impl Guard {
     /// Has a session's lookout watch every surveyed folder.
     pub fn show_to(&self, lookout: &crate::Lookout) {
         let survey = &self.run.survey;
-        lookout.cover_survey(&survey.area().roots, survey.folders());
+        let git_folders = crate::git::Found::in_survey(survey).git_folders;
+        lookout.cover_survey(&survey.area().roots, survey.folders(), &git_folders);
     }
 
     /// Starts watching, and gives a descriptor that is readable when [`Self::on_events`] has work.

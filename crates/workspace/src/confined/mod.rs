@@ -13,6 +13,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 pub(crate) use content::Content;
@@ -35,6 +36,12 @@ pub fn status(path: &Path) -> io::Result<Status> {
 /// does with a commit's message, then writes here.
 pub(crate) fn has_second_name(path: &Path) -> bool {
     status(path).is_ok_and(|status| status.shared)
+}
+
+/// The ctime of a file that has one, which moves when it gets another or one is renamed.
+pub(crate) fn linked_since(path: &Path) -> Option<u64> {
+    let found = has_second_name(path).then(|| path.symlink_metadata().ok())??;
+    Some((found.ctime() as u64).wrapping_mul(1_000_000_000).wrapping_add(found.ctime_nsec() as u64))
 }
 
 /// The names in the folder at `path`.

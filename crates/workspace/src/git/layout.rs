@@ -23,9 +23,14 @@ const WRITTEN_BY_GIT: &[&str] = &[
     "worktrees",
 ];
 
-/// Whether git may write in `folder`. A git folder can have any name, so only the parts below it tell.
-pub(crate) fn may_be_written_by_git(folder: &Path) -> bool {
-    folder.iter().any(|name| WRITTEN_BY_GIT.iter().any(|part| name.eq_ignore_ascii_case(part)))
+/// Whether git may write in `folder`, which is under `root`. A git folder can have any name, so only
+/// the parts below it tell.
+pub(crate) fn may_be_written_by_git(folder: &Path, root: &Path) -> bool {
+    folder
+        .strip_prefix(root)
+        .into_iter()
+        .flatten()
+        .any(|name| WRITTEN_BY_GIT.iter().any(|part| name.eq_ignore_ascii_case(part)))
 }
 
 /// The work tree that the canonical path `folder` lies in.

@@ -5,7 +5,7 @@ use std::path::Path;
 use stockade_policy::within;
 
 use super::holder_of;
-use crate::confined::{Content, FileKind, Route, has_second_name};
+use crate::confined::{Content, FileKind, Route, linked_since};
 use crate::git::Tracking;
 use crate::obeyed::{Obeyed, Visitor};
 use crate::scope::Area;
@@ -65,12 +65,12 @@ impl Planner<'_> {
         let unchanged =
             self.live.is_empty() || Content::read(path).is_ok_and(|now| now.same_as(&content));
         self.baseline.tracked.insert(path.clone(), (obeyed.clone(), content));
-        let (staged, is_linked) = match self.live.iter().find(|live| live.is_open(path)) {
-            Some(live) => (live.staged.get(path).cloned(), live.linked.contains(path)),
-            None => (self.tracking.staged(path), has_second_name(path)),
+        let (staged, linked) = match self.live.iter().find(|live| live.is_open(path)) {
+            Some(live) => (live.staged.get(path).cloned(), live.linked.get(path).copied()),
+            None => (self.tracking.staged(path), linked_since(path)),
         };
         self.baseline.staged.extend(staged.map(|id| (path.clone(), id)));
-        self.baseline.linked.extend(is_linked.then(|| path.clone()));
+        self.baseline.linked.extend(linked.map(|since| (path.clone(), since)));
         unchanged
     }
 

@@ -62,10 +62,11 @@ impl Planner<'_> {
         for repository in
             found.work_trees.iter().filter(matters).filter_map(|tree| Repository::of(tree))
         {
-            self.baseline
-                .tips
-                .entry(repository.common.clone())
-                .or_insert_with(|| git::tips(&repository, is_reviewed));
+            // A folder that the review wouldn't visit could vouch for any commit.
+            let is_part = |folder: &&PathBuf| is_reviewed && common_of(folder) == repository.common;
+            self.baseline.tips.entry(repository.common.clone()).or_insert_with(|| {
+                git::tips(&repository, &Vec::from_iter(found.git_folders.iter().filter(is_part)))
+            });
         }
     }
 
@@ -178,7 +179,10 @@ impl Planner<'_> {
             return false;
         }
         if seen.len() > MOST_INCLUDES {
-            self.refusal = Some(Error::Includes(folder.into(), MOST_INCLUDES));
+            let config = folder.join("config");
+            if !self.scope.grants.iter().any(|grant| grant.path == config) {
+                self.refusal = Some(Error::Includes(config, MOST_INCLUDES));
+            }
             return false;
         }
         self.baseline.named.push(Obeyed::new(path.into(), CONFIG, folder));

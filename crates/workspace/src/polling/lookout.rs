@@ -31,5 +31,11 @@ impl Lookout {
     ) {
     }
 
-    pub(crate) fn cover_survey<'a>(&self, _: &[PathBuf], _: impl Iterator<Item = &'a Path>) {}
+    pub(crate) fn cover_survey<'a>(
+        &self,
+        _: &[PathBuf],
+        _: impl Iterator<Item = &'a Path>,
+        _: &std::collections::BTreeSet<PathBuf>,
+    ) {
+    }
 }

@@ -203,7 +203,7 @@ impl Tree {
         let listing = Listing::open(path)?;
         let stamp = Stamp::of(&listing.stat()?).settled(now);
         let (mut entries, mut work) = (Vec::new(), 8);
-        let in_git = crate::git::may_be_written_by_git(path);
+        let in_git = crate::git::may_be_written_by_git(path, &self.root);
         listing.each(|name, kind| {
             work += 1;
             let mut marks = Marks::of(name.as_bytes(), kind);

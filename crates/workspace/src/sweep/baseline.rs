@@ -40,8 +40,8 @@ pub(crate) struct Baseline {
     pub with_url: BTreeSet<(Option<PathBuf>, Section)>,
     /// The blob that the user had staged for each tracked file.
     pub staged: BTreeMap<PathBuf, Oid>,
-    /// The tracked files that had a second name already.
-    pub linked: BTreeSet<PathBuf>,
+    /// The tracked files that had a second name already, and when their names last changed.
+    pub linked: BTreeMap<PathBuf, u64>,
 }
 
 fields!(

@@ -60,8 +60,8 @@ impl Visitor for Check<'_> {
         };
         if let Some(content) = read.ok().filter(is_known) {
             let is_newly_linked = self.moment == Moment::End
-                && !self.baseline.linked.contains(path)
-                && confined::has_second_name(path);
+                && confined::linked_since(path)
+                    .is_some_and(|now| self.baseline.linked.get(path) != Some(&now));
             if is_newly_linked {
                 let finding = Finding::new(path, &format!("{rule}, which was given a second name"));
                 self.findings.insert(path.clone(), finding.replaced_by(content));

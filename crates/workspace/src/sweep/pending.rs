@@ -57,9 +57,9 @@ pub(super) fn inspect(folder: &Path, baseline: &Baseline) -> Vec<Finding> {
         let kept =
             parts(&path, &content.bytes).filter(|part| !is_risky(&path, part) || is_users(part));
         let kept = kept.collect::<Vec<_>>().concat();
-        let whole = kept.len() == content.bytes.len() && !confined::has_second_name(&path);
-        (!whole).then(|| {
-            if path.ends_with("strategy") {
+        let whole = kept.len() == content.bytes.len();
+        (!whole || confined::has_second_name(&path)).then(|| {
+            if !whole && path.ends_with("strategy") {
                 finding
             } else {
                 finding.replaced_by(content.with_bytes(kept))

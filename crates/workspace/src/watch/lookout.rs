@@ -3,7 +3,7 @@
 //! A user gets few inotify instances, so every lookout of the process shares one. It has no thread:
 //! the queue is read when someone asks, and an overflow counts as a change of everything.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
@@ -13,6 +13,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
+use stockade_policy::within;
 
 use super::inotify::{WatchId, close_later};
 use crate::confined::FileKind;
@@ -131,7 +132,10 @@ impl Lookout {
         &self,
         roots: &[PathBuf],
         folders: impl Iterator<Item = &'a Path>,
+        git_folders: &BTreeSet<PathBuf>,
     ) {
+        let is_git = |folder: &Path| folder.as_os_str().as_bytes().ends_with(b".git");
+        let oddly_named: Vec<_> = git_folders.iter().filter(|folder| !is_git(folder)).collect();
         let is_remote = |root: &PathBuf| {
             rustix::fs::statfs(root).is_ok_and(|fs| REMOTE.contains(&(fs.f_type as u32)))
         };
@@ -140,9 +144,9 @@ impl Lookout {
             for folder in folders {
                 let Some(id) = post.watch(folder, interest) else { continue };
                 let bytes = folder.as_os_str().as_bytes();
-                let in_git = bytes.ends_with(b".git")
+                let in_git = is_git(folder)
                     || bytes.windows(5).any(|part| part == b".git/")
-                    || crate::git::may_be_written_by_git(folder);
+                    || oddly_named.iter().any(|git_folder| within(folder, git_folder));
                 if interest.folders.insert(id, in_git) != Some(in_git) {
                     interest.count(true);
                 }

@@ -230,7 +230,13 @@ impl Watch {
         }
         let is_folder = notice.flags.contains(ReadFlags::ISDIR);
         let is_git_link = || {
-            (crate::git::is_in_dot_git(&folder) || crate::git::may_be_written_by_git(&folder))
+            (crate::git::is_in_dot_git(&folder)
+                || run
+                    .survey
+                    .area()
+                    .roots
+                    .iter()
+                    .any(|root| crate::git::may_be_written_by_git(&folder, root)))
                 && confined::status(&path).is_ok_and(|status| status.kind == FileKind::Symlink)
         };
         let marks = Marks::of(

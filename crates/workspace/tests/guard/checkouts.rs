@@ -141,4 +141,16 @@ fn file_that_git_obeys_keeps_no_second_name() {
     fixture.sh("ln h/pre-commit mine; ln -f sub/.git/config sub/.git/COMMIT_EDITMSG");
     assert!(fixture.is_turned_by(&format!("cd sub; {commit}; git status")));
     assert_eq!(fixture.run("true"), NOTHING);
+    // Some file systems stamp with a coarse clock.
+    assert_eq!(fixture.run("sleep 0.02; mv mine .git/COMMIT_EDITMSG"), ["h/pre-commit"]);
+}
+
+#[test]
+fn folder_that_is_not_reviewed_vouches_for_no_commit() {
+    let fixture = Fixture::new(HOOKED);
+    let hide = "plant h/pre-commit; commit; mkdir -p .git/worktrees/x
+        git rev-parse HEAD > .git/worktrees/x/MERGE_AUTOSTASH; git reset -q --hard HEAD~";
+    assert_eq!(fixture.run(&format!("{QUIET}; {hide}")), NOTHING);
+    fixture.run("git reset -q --hard $(cat .git/worktrees/x/MERGE_AUTOSTASH)");
+    assert!(!fixture.is_turned_by("git checkout .; git commit --allow-empty -m x"));
 }

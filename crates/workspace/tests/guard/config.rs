@@ -172,7 +172,7 @@ fn config_that_git_obeys_and_stockade_cannot_read_is_refused() {
         let refusal = Guard::prepare(&fixture.scope).err().unwrap().to_string();
         assert!(refusal.contains(cause), "{refusal}");
         fixture.grant(".git/config", false);
-        assert_eq!(Guard::prepare(&fixture.scope).is_ok(), cause == "--allow-read");
+        assert!(Guard::prepare(&fixture.scope).is_ok(), "{spoil}");
     }
 }
 

@@ -110,6 +110,6 @@ pub fn refs(input: &[u8]) {
     let folder = git_folder();
     let repository =
         Repository { work_tree: folder.clone(), git_folder: folder.clone(), common: folder };
-    let ids = tips(&repository, true).into_iter().chain(head(&repository));
+    let ids = tips(&repository, &[&repository.common]).into_iter().chain(head(&repository));
     assert!(ids.into_iter().all(|id| matches!(id.len(), 20 | 32)));
 }

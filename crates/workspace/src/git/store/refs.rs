@@ -20,22 +20,22 @@ pub(crate) const POINTERS: [&str; 4] =
 /// Every entry of the stash, of which its ref has only the latest.
 pub(crate) const STASH_LIST: &str = "logs/refs/stash";
 
-/// What `HEAD` and the refs point at. With `all`, so do the stash and the other work trees' heads,
-/// and no ref is left out.
-pub(crate) fn tips(repository: &Repository, all: bool) -> Vec<Oid> {
+/// What `HEAD` and the refs point at. With the git folders that will be `reviewed`, so do their
+/// other pointers and the stash, and no ref is left out.
+pub(crate) fn tips(repository: &Repository, reviewed: &[&PathBuf]) -> Vec<Oid> {
     let Repository { git_folder, common, .. } = repository;
-    let most = if all { usize::MAX } else { MOST_REFS };
+    let most = if reviewed.is_empty() { MOST_REFS } else { usize::MAX };
     let mut files = vec![git_folder.join("HEAD")];
     files.extend(loose_refs(common, most));
     let mut listed = Vec::new();
-    if all {
-        let others = confined::list(&common.join("worktrees")).unwrap_or_default().into_iter();
-        let others: Vec<_> = others.map(|(name, _)| common.join("worktrees").join(name)).collect();
-        files.extend(others.iter().flat_map(|folder| loose_refs(folder, most)));
-        files.extend(
-            others.iter().chain([common]).flat_map(|it| POINTERS.map(|name| it.join(name))),
-        );
-        listed = confined::read(&common.join(STASH_LIST), LONGEST_LIST).unwrap_or_default();
+    for &folder in reviewed {
+        files.extend(POINTERS.map(|name| folder.join(name)));
+        match folder == common {
+            true => {
+                listed = confined::read(&common.join(STASH_LIST), LONGEST_LIST).unwrap_or_default()
+            }
+            false => files.extend(loose_refs(folder, most)),
+        }
     }
     let mut tips: Vec<_> = files.iter().filter_map(|file| read_id(file)).collect();
     tips.extend(lines(&packed(repository)).map(|(id, _)| id).take(most).filter_map(from_hex));
