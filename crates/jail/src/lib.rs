@@ -7,8 +7,10 @@ mod ceilings;
 mod check;
 mod discarded;
 mod error;
+mod folders;
 pub mod ids;
 mod launch;
+mod layers;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(any(target_os = "macos", test))]

@@ -13,6 +13,7 @@ pub mod files;
 pub mod git_keys;
 mod host;
 mod import;
+mod narrowing;
 pub mod network;
 pub mod obeyed_paths;
 mod places;

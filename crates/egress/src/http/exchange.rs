@@ -4,6 +4,7 @@ use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::body::{self, Framing};
+use super::destination::is_for_proxy;
 use super::head::{Request, Response};
 use super::refusal::Refusal;
 use crate::secret::Redactor;
@@ -92,7 +93,7 @@ impl Exchange {
             _ => "",
         };
         if self.through_proxy {
-            response.fields.0.retain(|field| !super::is_for_proxy(&field.0));
+            response.fields.0.retain(|field| !is_for_proxy(&field.0));
             if response.status >= 200 {
                 response.fields.set("Connection", "close");
             }

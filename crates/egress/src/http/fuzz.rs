@@ -1,7 +1,8 @@
 //! A target for `fuzz/run`.
 
 use super::body::{self, Framing};
-use super::{Request, Response, split_url, tidy};
+use super::destination::{split_url, tidy};
+use super::{Request, Response};
 use crate::bounds;
 use crate::fuzz::converse;
 use crate::secret::Redactor;

@@ -10,11 +10,11 @@ use std::sync::{Arc, OnceLock};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use super::failure::{answer, explained, map_ids, vanished};
 use super::message::{Channel, Failure, Notice, Stage};
 use super::network::PrivateNetwork;
 use super::program::c_string;
 use super::signals::with_all_blocked;
-use super::supervisor::{answer, explained, map_ids, vanished};
 use super::sys::{self, Errno, Fd, Stack};
 use super::{command, init, mounts};
 use crate::Error;

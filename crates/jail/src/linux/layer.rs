@@ -14,6 +14,7 @@ use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use crate::Error;
+use crate::folders::{private_folders, remove_tree};
 
 /// In a work folder, what the last overlay left there.
 const SPENT: &str = "spent";
@@ -29,22 +30,12 @@ pub struct Layer {
 impl Layer {
     /// Takes the first free layer in `layers`, or makes one.
     pub fn take(layers: &Path) -> Result<Self, Error> {
-        let mut numbered = (0..).map(|number: u32| Self::open(layers.join(number.to_string())));
-        let found =
-            numbered.find_map(Result::transpose).unwrap_or(Err(io::ErrorKind::WouldBlock.into()));
-        found.map_err(|cause| Error::new(format!("open a cache layer in {layers:?}"), cause))
+        crate::layers::take(layers, Self::open)
     }
 
     /// Empties the layers in `layers`, and returns how many are in use and were left alone.
     pub fn clear(layers: &Path) -> Result<usize, Error> {
-        let mut in_use = 0;
-        let clear = |folder: PathBuf| Self::open(folder)?.map(|layer| layer.empty()).transpose();
-        for entry in fs::read_dir(layers).into_iter().flatten().flatten() {
-            let cleared = clear(entry.path())
-                .map_err(|cause| Error::new(format!("clear {:?}", entry.path()), cause));
-            in_use += usize::from(cleared?.is_none());
-        }
-        Ok(in_use)
+        crate::layers::clear(layers, Self::open, Self::empty)
     }
 
     fn open(folder: PathBuf) -> io::Result<Option<Self>> {
@@ -170,10 +161,6 @@ fn remove_spent(work: &Path) -> io::Result<()> {
     remove_tree(&spent)
 }
 
-fn private_folders(path: &Path) -> io::Result<()> {
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
-}
-
 fn find_folder(path: &Path) -> Result<(), Errno> {
     let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
     rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).map(drop)
@@ -186,24 +173,4 @@ fn make_folders(path: &Path) -> Result<(), Errno> {
         }
         (found, _) => found,
     }
-}
-
-/// Removes a tree that may hold read-only folders, as Go's module cache does.
-pub fn remove_tree(root: &Path) -> io::Result<()> {
-    match fs::remove_dir_all(root) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
-        other => return other,
-    }
-    let mut folders = vec![root.to_owned()];
-    while let Some(folder) = folders.pop() {
-        fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
-        let entries = fs::read_dir(folder)?.flatten();
-        folders.extend(
-            entries
-                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-                .map(|e| e.path()),
-        );
-    }
-    fs::remove_dir_all(root)
 }

@@ -16,6 +16,7 @@ mod cgroup;
 mod command;
 mod commons;
 mod cores;
+mod failure;
 mod full;
 mod identity;
 mod init;

@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 use stockade_policy::Limits;
 
 use super::cgroup::Cgroup;
+use super::failure::described;
 use super::message::{Channel, End, Notice, Request};
 use super::meter::{self, Tree};
-use super::supervisor::{Jail, described};
+use super::supervisor::Jail;
 use crate::error::Doing;
 use crate::signals::Signals;
 use crate::terminal::{Seat, Terminal};

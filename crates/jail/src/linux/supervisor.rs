@@ -1,6 +1,5 @@
 //! The caller's side of a sandbox, up to the start of its command.
 
-use std::io;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::path::Path;
 
@@ -12,7 +11,8 @@ use stockade_policy::files::Effect;
 use super::cgroup::Cgroup;
 use super::commons::{Commons, USUAL_DESCRIPTORS};
 use super::cores::Cores;
-use super::message::{Channel, Failure, Notice, Request, Shared, Start};
+use super::failure::{answer, described, explained, map_ids, vanished};
+use super::message::{Channel, Notice, Request, Shared, Start};
 use super::network::PrivateNetwork;
 use super::plan::{Plan, Step};
 use super::program::Program;
@@ -21,7 +21,7 @@ use super::scratch::{Leftovers, Scratch};
 use super::signals::{self, with_all_blocked};
 use super::sys::{self, Errno, Stack};
 use super::terminal::{Seat, Terminal};
-use super::{command, identity, init, landlock, meter, probe, seccomp, trace};
+use super::{command, init, landlock, meter, probe, seccomp, trace};
 use crate::error::Doing;
 use crate::signals::Signals;
 use crate::{Error, Launch, Observer, Role};
@@ -276,61 +276,5 @@ impl Jail {
 impl Drop for Jail {
     fn drop(&mut self) {
         self.kill();
-    }
-}
-
-/// The descriptors of the next [`Notice::Done`], or `None` if the process has ended instead.
-pub(super) fn answer<Out: Copy>(
-    channel: &Channel<Out, Notice>,
-) -> Result<Option<Vec<OwnedFd>>, Error> {
-    loop {
-        match channel
-            .receive()
-            .doing("hear from the sandbox")?
-            .map(|received| received.into_owned())
-        {
-            Some((Notice::Done, fds)) => return Ok(Some(fds)),
-            Some((Notice::Failed(failure), _)) => return Err(described(failure)),
-            Some((Notice::Stopped(_), _)) => {}
-            Some((Notice::Ended(_), _)) | None => return Ok(None),
-        }
-    }
-}
-
-pub(super) fn map_ids(pid: i32) -> Result<(), Error> {
-    identity::map(pid)
-        .map_err(|cause| Error::new("map your user id", cause).remedy(probe::namespace_remedy()))
-}
-
-pub(super) fn vanished() -> Error {
-    Error::new("set up the sandbox", io::Error::other("it was killed"))
-}
-
-pub(super) fn explained(stage: &str, errno: Errno) -> Error {
-    let error = Error::new(stage, errno);
-    match errno {
-        Errno::NOSYS => error.remedy("Stockade needs Linux 5.12 or later"),
-        Errno::PERM | Errno::ACCESS | Errno::NOSPC | Errno::INVAL
-            if !stage.starts_with("enter") =>
-        {
-            error.remedy(probe::namespace_remedy())
-        }
-        _ => error,
-    }
-}
-
-pub(super) fn described(failure: Failure) -> Error {
-    match failure {
-        Failure::Stage(stage, errno) => explained(stage, errno),
-        Failure::Step(step, errno) => {
-            let error = Error::new(step.get().to_string(), errno);
-            match step.get() {
-                Step::Mount { kind, .. } if *kind == c"proc" => error.remedy(probe::PROC_REMEDY),
-                _ => error.stale(matches!(
-                    errno,
-                    Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::INVAL
-                )),
-            }
-        }
     }
 }

@@ -14,8 +14,8 @@ use stockade_policy::files::{Effect, Files};
 use stockade_policy::{Policy, within};
 
 use super::layer::Layer;
-use super::scratch::private_folders;
 use crate::discarded;
+use crate::folders::private_folders;
 
 /// Caches that serve read-only. A command that has no network to fill its own gets the host's.
 const SERVE_OFFLINE: &[&str] = &[".cargo/registry", ".cargo/git", "go/pkg", ".m2/repository"];

@@ -4,13 +4,14 @@
 //! are not in it. It holds a `lock`, and `upper/` with a folder for each cache.
 
 use std::ffi::OsString;
-use std::fs::{self, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-use super::scratch::{private_folders, remove};
+use super::scratch::remove;
 use crate::Error;
+use crate::folders::private_folders;
 
 /// A layer that no other sandbox uses while this value lives.
 #[derive(Debug)]
@@ -22,28 +23,16 @@ pub struct Layer {
 impl Layer {
     /// Takes the first free layer in `layers`, or makes one.
     pub fn take(layers: &Path) -> Result<Self, Error> {
-        let mut numbered = (0..).map(|number: u32| Self::open(&layers.join(number.to_string())));
-        let found =
-            numbered.find_map(Result::transpose).unwrap_or(Err(io::ErrorKind::WouldBlock.into()));
-        found.map_err(|cause| Error::new(format!("open a cache layer in {layers:?}"), cause))
+        crate::layers::take(layers, Self::open)
     }
 
     /// Empties the layers in `layers`, and returns how many are in use and were left alone.
     pub fn clear(layers: &Path) -> Result<usize, Error> {
-        let mut in_use = 0;
-        for folder in fs::read_dir(layers).into_iter().flatten().flatten().map(|entry| entry.path())
-        {
-            let cleared =
-                Self::open(&folder).and_then(|it| it.map(|layer| remove(&layer.upper)).transpose());
-            in_use += usize::from(
-                cleared.map_err(|cause| Error::new(format!("clear {folder:?}"), cause))?.is_none(),
-            );
-        }
-        Ok(in_use)
+        crate::layers::clear(layers, Self::open, |layer| remove(&layer.upper))
     }
 
-    fn open(folder: &Path) -> io::Result<Option<Self>> {
-        private_folders(folder)?;
+    fn open(folder: PathBuf) -> io::Result<Option<Self>> {
+        private_folders(&folder)?;
         let lock = File::create(folder.join("lock"))?;
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => Ok(None),

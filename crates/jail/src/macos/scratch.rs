@@ -11,6 +11,7 @@ use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, openat, renameat, statat,
 use rustix::io::Errno;
 
 use super::darwin;
+use crate::folders::private_folders;
 
 pub struct Scratch {
     pub path: PathBuf,
@@ -43,10 +44,6 @@ impl Drop for Scratch {
         // The next run tries again.
         let _ = remove(&self.path);
     }
-}
-
-pub fn private_folders(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
 /// Removes a folder however deep, locked or immutable, and follows no symlink in it.

@@ -1,4 +1,4 @@
-//! Policy files: their grammar, and how far one that isn't trusted may go.
+//! The grammar of policy files.
 
 mod complaint;
 mod quantity;
@@ -14,7 +14,7 @@ use crate::error::Invalid;
 use crate::network::NetworkSettings;
 use crate::settings::{
     ApprovalPolicy, CommandRule, HistoryLimits, IsolationLevel, Limits, Mode, ProcView,
-    SeatbeltBase, Settings, Source, Verdict, latest,
+    SeatbeltBase, Settings, Source,
 };
 
 /// What the commands that Stockade runs may do. Relative paths start at this file's folder.
@@ -205,46 +205,6 @@ impl Settings {
             serde_json::from_str(json).map_err(|error| Invalid(format!("bad policy: {error}")))?;
         Ok(file.settings(Source::File(folder.join("(session policy)"))))
     }
-
-    /// Only those of these settings that allow no more than the `earlier` ones.
-    pub fn narrowing(&self, earlier: &[Self]) -> Self {
-        fn lower<T: PartialOrd>(own: Option<T>, before: Option<T>) -> Option<T> {
-            own.filter(|own| before.is_none_or(|before| *own <= before))
-        }
-        let limits = Limits::of(earlier);
-        Self {
-            source: self.source.clone(),
-            mode: lower(self.mode, latest(earlier, |layer| layer.mode).or(Some(Mode::default()))),
-            isolation: self.isolation.filter(|&level| level == IsolationLevel::Full),
-            proc: self.proc.filter(|&view| view == ProcView::Empty),
-            seatbelt_base: self.seatbelt_base.filter(|&base| base == SeatbeltBase::Deny),
-            approval: lower(
-                self.approval,
-                latest(earlier, |layer| layer.approval).or(Some(ApprovalPolicy::On)),
-            ),
-            rules: self
-                .rules
-                .iter()
-                .filter(|rule| rule.decision != Verdict::Allow)
-                .cloned()
-                .collect(),
-            deny: self.deny.clone(),
-            hide: self.hide.clone(),
-            read_only: self.read_only.clone(),
-            direct_network: self.direct_network.filter(|is_direct| !is_direct),
-            network: self.network.narrowing(),
-            limits: Limits {
-                timeout: lower(self.limits.timeout, limits.timeout),
-                memory: lower(self.limits.memory, limits.memory),
-                processes: lower(self.limits.processes, limits.processes),
-                has_defaults: false,
-                output: lower(self.limits.output, Some(limits.output_or_default())),
-                // Less history protects less, and more fills the user's disk.
-                history: HistoryLimits::default(),
-            },
-            ..Self::default()
-        }
-    }
 }
 
 /// Text as editors save it: UTF-8, or UTF-16 with its byte-order mark, and any line ending. The
@@ -306,17 +266,5 @@ mod tests {
                 "{error}"
             );
         }
-    }
-
-    #[test]
-    fn narrowing_keeps_nothing_that_widens() {
-        let earlier = parse(b"[limits]\ntimeout = 10\nmemory = 10").unwrap();
-        let text =
-            b"mode = 'full-access'\nfiles = {write = ['/'], deny = ['a']}\nnetwork.direct = true\n\
-                     env.pass = ['KEY']\nlimits = {timeout = 20, memory = 5}";
-        assert_eq!(
-            Ok(parse(text).unwrap().narrowing(&[earlier])),
-            parse(b"files.deny = ['a']\nlimits.memory = 5")
-        );
     }
 }

@@ -6,15 +6,16 @@
 mod book;
 mod entry;
 mod kept;
+mod orders;
 mod overseer;
 mod scribe;
 #[cfg(test)]
 mod tests;
 mod trace;
 
-pub use book::Directive;
 pub use entry::{Activity, ActivityKind, Page, Progression, Sample, Selection, Tail};
 pub use kept::RecordedWorkspace;
+pub use orders::Directive;
 pub use overseer::Overseer;
 pub use scribe::Scribe;
 pub use trace::Trace;

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::book::{Book, Directive};
+use super::book::Book;
+use super::orders::Directive;
 use super::{Activity, Page, Progression, Selection, Tail};
 use crate::store::{Holder, POLL_INTERVAL};
 use crate::{Error, ErrorCode, Grant, Sandbox, Sessions, SqliteStore, Store};

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::book::{Book, Directive};
+use super::book::Book;
+use super::orders::Directive;
 use super::{Activity, ActivityKind, Progression, Trace};
 use crate::lock::lock;
 use crate::rounds::Rounds;

@@ -1,27 +1,28 @@
 //! Turns a survey into what the jail must protect, and the baseline that the run is checked against.
 
+mod excludes;
 mod hold;
 mod outside;
+mod questions;
 mod repositories;
 
 use std::collections::BTreeMap;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use excludes::excludes;
 use hold::Planner;
 use outside::Outside;
-use stockade_policy::obeyed_paths::{self, OBEYED_AT_HOME};
-use stockade_policy::secret_names::Certainty;
+use stockade_policy::obeyed_paths::OBEYED_AT_HOME;
 use stockade_policy::within;
 
 use crate::confined::{self, resolve};
-use crate::git::{self, Found, Tracking};
+use crate::git::{Found, Tracking};
 use crate::obeyed::{self, Obeyed};
 use crate::scope::Area;
 use crate::state::Memory;
 use crate::survey::{Deny, Survey};
 use crate::sweep::Baseline;
-use crate::sweep::repository::{CONFIG, GUARDED};
+use crate::sweep::repository::CONFIG;
 use crate::{Grant, Hidden, Identity, Kind, Protection, Result, Scope, secrets};
 
 /// What a command run in a scope would be kept from.
@@ -186,55 +187,6 @@ impl Plan {
     pub fn git_excludes(&self) -> Option<&[u8]> {
         self.git_excludes.as_deref()
     }
-
-    /// The rule, if one of the user's deny globs matches `path` or a folder above it. Does no I/O.
-    pub fn denied_by(&self, path: &Path) -> Option<String> {
-        path.ancestors()
-            .take_while(|above| self.area.contains(above))
-            .find_map(|above| self.deny.rule(above))
-    }
-
-    /// The rule, if a new file at `path` would be hidden from the next run because of its name.
-    pub fn would_hide(&self, path: &Path) -> Option<String> {
-        let name = secrets::name_of(path).filter(|name| name.certainty != Certainty::IfPrivate)?;
-        (self.area.contains(path) && !secrets::is_installed(path, &self.area))
-            .then(|| secrets::rule(name))
-    }
-
-    /// The rule, if what a command writes at `path` would be taken back although no mount prevents it.
-    pub fn would_protect(&self, path: &Path) -> Option<String> {
-        let baseline = &self.baseline;
-        let covers = |protected: &Path| {
-            // On macOS a new `.MCP.json` is `.mcp.json` too.
-            let lower = |path: &Path| PathBuf::from(path.as_os_str().to_ascii_lowercase());
-            let is_alike = || cfg!(target_os = "macos") && within(&lower(path), &lower(protected));
-            (within(path, protected) || is_alike())
-                && !baseline.lifted.iter().any(|it| within(it, protected) && within(path, it))
-        };
-        if !baseline.area.contains(path) || baseline.is_lifted(path) {
-            return None;
-        }
-        let mut named =
-            baseline.named.iter().chain(baseline.tracked.values().map(|(obeyed, _)| obeyed));
-        if let Some(obeyed) = named.find(|obeyed| covers(&obeyed.path)) {
-            return Some(obeyed.rule.clone());
-        }
-        let in_area = path.ancestors().take_while(|above| baseline.area.contains(above));
-        let rule = in_area
-            .filter_map(|above| Some((above, above.parent()?, above.file_name()?)))
-            .find_map(|(above, folder, name)| {
-                let is_git = folder.ends_with(".git") || baseline.git_folders.contains(folder);
-                let of_git = GUARDED.iter().copied().filter(|_| is_git);
-                let listed = obeyed_paths::starting_with(name.as_bytes())
-                    .filter(|_| !secrets::is_installed(above, &baseline.area));
-                let hooks = baseline.relative_hooks.iter().any(|(_, it)| {
-                    it.file_name().is_some() && above.ends_with(it) && covers(above)
-                });
-                let found = of_git.chain(listed).find(|(name, _)| covers(&folder.join(name)));
-                found.map(|(_, rule)| rule).or(hooks.then_some(obeyed::HOOKS))
-            });
-        rule.map(String::from)
-    }
 }
 
 /// Keeps one protection for each path, and none below a hidden folder.
@@ -272,43 +224,6 @@ fn strongest(mut all: Vec<Protection>) -> Vec<Protection> {
         }
     }
     kept
-}
-
-fn excludes(
-    scope: &Scope,
-    protections: &[Protection],
-    tracking: &Tracking,
-    writable: &Area,
-) -> Option<Vec<u8>> {
-    let hidden = || protections.iter().filter(|it| matches!(it.kind, Kind::Hidden(_)));
-    let untracked = hidden().filter(|it| it.kind != Kind::Hidden(Hidden::TrackedEdit));
-    let mut relative = untracked
-        .filter_map(|it| {
-            tracking
-                .locate(&it.path)
-                .map(|(_, relative)| relative)
-                .or(it.path.strip_prefix(&scope.workspace).ok())
-        })
-        .peekable();
-    relative.peek()?;
-    let config = git::Repository::of(&scope.workspace)
-        .and_then(|it| git::config::Config::read(&it.common.join("config")));
-    let own =
-        config.and_then(|config| config.last("core", "excludesfile")?.path(scope.home.as_deref()));
-    // The workspace's settings are not trusted to name a file outside it.
-    let own =
-        own.filter(|path| within(&resolve(&scope.workspace.join(path)).end, &scope.workspace));
-    // The command gets this text, so it must not come from a file that the command could choose.
-    let route = own
-        .as_ref()
-        .or(scope.git.excludes.as_ref())
-        .map(|path| resolve(&scope.workspace.join(path)))
-        .filter(|route| {
-            !route.links.iter().any(|link| writable.contains(link))
-                && !hidden().any(|it| within(&route.end, &it.path))
-        });
-    let inherited = route.and_then(|route| confined::read(&route.end, git::config::LIMIT).ok());
-    Some(git::excludes(inherited.unwrap_or_default(), relative))
 }
 
 /// The identity of the folder that holds `path`.

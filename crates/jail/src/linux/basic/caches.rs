@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use stockade_policy::files::{Effect, Files};
 
-use super::home::remove_tree;
+use crate::folders::remove_tree;
 
 /// The folder that has each cache's layer.
 #[derive(Clone)]

@@ -14,7 +14,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustix::fs::{AtFlags, CWD, MemfdFlags, OFlags, Statx, StatxFlags};
 
-use super::home::remove_tree;
+use crate::folders::remove_tree;
 
 /// Tells one file from every other, even from a later one with the same inode number.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -1,5 +1,7 @@
 //! One run, from the survey to the last repair.
 
+mod run;
+
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
@@ -7,23 +9,21 @@ use std::time::{Duration, Instant};
 
 use stockade_policy::Denial;
 
+pub(crate) use self::run::{Reapply, Run};
 use crate::confined::Shortage;
 use crate::error::Context;
 use crate::masks::{Mask, merge_back};
 use crate::plan::Surveyed;
 use crate::state::{Journal, Memory, register};
-use crate::survey::{Deny, Marks, Survey};
+use crate::survey::{Deny, Survey};
 use crate::sweep::{Baseline, Moment, Sweep};
-use crate::{Hidden, Identity, Kind, OwnSecrets, Plan, Protection, Result, Scope, confined};
+use crate::{Identity, Kind, OwnSecrets, Plan, Protection, Result, Scope, confined};
 
 /// File systems stamp with a clock that lags by up to this many nanoseconds.
 const CLOCK_TICK: i128 = 10_000_000;
 
 /// Between two surveys of folders that are changing.
 const PAUSE: Duration = Duration::from_millis(5);
-
-/// Mounts one protection again, in the running sandbox.
-pub(crate) type Reapply<'a> = dyn FnMut(&Protection) -> io::Result<()> + 'a;
 
 /// Guards the folders of one run. If it is dropped unfinished, the next run finishes its work.
 pub struct Guard {
@@ -51,17 +51,6 @@ pub struct Finished {
     pub denials: Vec<Denial>,
     /// The secrets that are the command's own. `None` if they are as before, or were not asked for.
     pub own_secrets: Option<OwnSecrets>,
-}
-
-/// The state that the watch works on.
-pub(crate) struct Run {
-    pub survey: Survey,
-    pub sweep: Sweep,
-    pub masks: Vec<Mask>,
-    state: PathBuf,
-    /// `None` if the command can write nowhere.
-    journal: Option<Journal>,
-    memory: Memory,
 }
 
 /// Finishes the work of any run that was killed in this workspace, and says what it took back.
@@ -246,78 +235,5 @@ impl Guard {
         let own_secrets = (owns_secrets && !is_quiet)
             .then(|| OwnSecrets::after_run(&run.survey, &run.memory, &self.exempt, self.started));
         outcome.map(|()| Finished { denials: run.sweep.repairs.denials, own_secrets })
-    }
-}
-
-impl Run {
-    pub fn catch_up(&mut self, missed: bool) {
-        self.masks.iter_mut().for_each(|mask| mask.catch_up(missed));
-    }
-
-    /// Mounts the detached protections again, and reads the files that changed. Says whether there were any.
-    pub fn remask(&mut self, reapply: &mut Reapply<'_>) -> Result<bool> {
-        let (mut any, mut secrets, mut lost, mut outcome) = (false, Vec::new(), false, Ok(()));
-        for mask in self.masks.iter_mut().filter(|mask| mask.needs_look()) {
-            any = true;
-            // Its contents are then checked as new.
-            lost |= mask.is_lost_folder()
-                && self.sweep.baseline.mounted.remove(&mask.protection.path).is_some();
-            let is_secret =
-                matches!(mask.protection.kind, Kind::Hidden(Hidden::Secret | Hidden::TrackedEdit));
-            if mask.detached && mask.look().is_some() && !mask.is_obsolete(&self.sweep.baseline) {
-                let path = &mask.protection.path;
-                match reapply(&mask.protection) {
-                    Err(error) if confined::is_absent(&error) => {}
-                    applied => outcome = outcome.and(applied.doing("protect again", path)),
-                }
-                secrets.extend(mask.identity.filter(|_| is_secret));
-            }
-            mask.read();
-        }
-        if !secrets.is_empty() {
-            self.remember(|memory| memory.identities.extend(secrets))?;
-        }
-        if lost {
-            self.rewrite_journal()?;
-        }
-        outcome.map(|()| any)
-    }
-
-    /// Repairs the masked files that the command may have written. Says whether there were any.
-    pub fn judge_masks(&mut self) -> Result<bool> {
-        let findings: Vec<_> =
-            self.masks.iter_mut().filter_map(|mask| mask.judge(&self.sweep.baseline)).collect();
-        self.sweep.check_shortage()?;
-        let applied: Vec<_> =
-            findings.iter().map(|finding| self.sweep.repairs.apply(finding)).collect();
-        applied.into_iter().collect::<Result<()>>().map(|()| !findings.is_empty())
-    }
-
-    /// Where hidden files are now that their folders have moved. An editor may replace one there.
-    fn moved_secrets(&self) -> Vec<(PathBuf, Identity)> {
-        let identity = |path: &Path| confined::status(path).ok().map(|status| status.identity);
-        let mut hidden = self.memory.hidden.keys().filter(|path| self.survey.area().contains(path));
-        if hidden.all(|path| identity(path).is_some()) {
-            return Vec::new();
-        }
-        let found = self
-            .survey
-            .marked(Marks::SECRET)
-            .filter_map(|(path, _)| identity(&path).map(|it| (path, it)));
-        found.filter(|(_, identity)| self.memory.identities.contains(identity)).collect()
-    }
-
-    pub fn forget_moved(&mut self) -> Result<()> {
-        if self.sweep.baseline.forget_moved() { self.rewrite_journal() } else { Ok(()) }
-    }
-
-    fn rewrite_journal(&self) -> Result<()> {
-        self.journal.as_ref().map_or(Ok(()), |journal| journal.write(&self.sweep.baseline))
-    }
-
-    fn remember(&mut self, change: impl FnOnce(&mut Memory)) -> Result<()> {
-        let earlier = self.memory.clone();
-        change(&mut self.memory);
-        self.memory.save(&earlier, &self.state)
     }
 }
