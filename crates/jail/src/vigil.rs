@@ -170,7 +170,12 @@ impl<W: Ward> Vigil<W> {
     }
 
     fn forward_signals(&mut self) {
-        for signal in self.signals.iter().flat_map(Signals::take) {
+        self.forward_signals_but(None);
+    }
+
+    fn forward_signals_but(&mut self, dropped: Option<i32>) {
+        let arrived = self.signals.iter().flat_map(Signals::take);
+        for signal in arrived.filter(|&signal| Some(signal) != dropped) {
             self.was_told_to_stop |=
                 matches!(signal, libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU);
             self.ward.forward(signal, self.seat());
@@ -209,6 +214,8 @@ impl<W: Ward> Vigil<W> {
             self.ward.signal_all(libc::SIGSTOP);
             signals.stop(signal, !was_told);
             self.terminal.as_ref().map(Terminal::lend);
+            // A second SIGCONT would have a command in the background report its next stop twice.
+            self.forward_signals_but(Some(libc::SIGCONT));
         }
         self.ward.signal_all(libc::SIGCONT);
     }

@@ -87,6 +87,19 @@ fn ctrl_z_suspends_the_job_and_ctrl_c_ends_it() {
 }
 
 #[test]
+fn job_that_waits_for_input_in_the_background_goes_on_in_the_foreground() {
+    let screen = Screen::new(Project::new());
+    // The command gets time to stop again after each signal that it is sent.
+    let slowly = "strace -DD -f -o /dev/null -e trace=kill -e inject=kill:delay_exit=20ms";
+    let script = "echo $((1))started; read x; sleep 0.5; echo got-$x";
+    screen.enter(&format!("{slowly} stockade run -c '{script}'"), "1started");
+    screen.keys(&["C-z"]);
+    screen.shows("Stopped");
+    screen.enter("bg; wait %1; echo $((2))back; fg", "2back");
+    screen.enter("line", "got-line");
+}
+
+#[test]
 fn command_whose_stdio_is_elsewhere_cannot_open_the_terminal() {
     let screen = Screen::new(Project::new());
     screen.enter("stockade run -c 'echo $((1))seen > /dev/tty'", "1seen");
