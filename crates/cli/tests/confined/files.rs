@@ -235,6 +235,9 @@ fn protected_file_given_as_stdin_is_read_and_not_changed() {
         p.host(&format!("stockade run -c '{change}' < plain; cat plain")),
         "kept\nchanged\n"
     );
+    let each_line =
+        "seq 2 > .env; while read line; do echo $line; stockade run -- wc -l; done < .env";
+    assert_eq!(p.host(each_line), "1\n1\n2\n0\n");
     p.try_host("truncate -s 65M .env; stockade run -- true < .env").refused("use a pipe");
 }
 

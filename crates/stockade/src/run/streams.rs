@@ -97,12 +97,15 @@ fn is_stdin_exposed(files: &Files) -> bool {
     path.as_deref().is_some_and(|path| !is_writable(path) && path.ancestors().any(is_writable))
 }
 
+/// Leaves the caller's offset as it was, for another attempt at the run or a loop around it.
 fn copy_of_stdin() -> io::Result<File> {
-    let (own, mut copy) = (File::from(stdio::stdin().try_clone_to_owned()?), nameless_file()?);
+    let (mut own, mut copy) = (File::from(stdio::stdin().try_clone_to_owned()?), nameless_file()?);
     if own.metadata()?.len() > LARGEST_COPY {
         return Err(io::Error::other("stdin is a protected file of over 64 MiB; use a pipe"));
     }
-    io::copy(&mut own.take(LARGEST_COPY), &mut copy)?;
+    let offset = own.stream_position()?;
+    let copied = io::copy(&mut (&own).take(LARGEST_COPY), &mut copy);
+    own.seek(io::SeekFrom::Start(offset)).and(copied)?;
     copy.rewind().map(|()| copy)
 }
 
