@@ -12,6 +12,7 @@ use crate::secrets::is_installed;
 use crate::state::record::fields;
 use crate::survey::{Marks, Survey};
 use crate::sweep::Baseline;
+use crate::sweep::repository::CONFIG;
 
 pub(crate) const HOOKS: &str = "git hooks";
 
@@ -33,6 +34,12 @@ impl Obeyed {
 
     pub fn at(&self, path: PathBuf) -> Self {
         Self::new(path, &self.rule, &self.owner)
+    }
+
+    /// The symlinks on `route` and its end, if it is git that obeys them.
+    pub fn steps_of_git(&self, route: &Route) -> impl Iterator<Item = PathBuf> {
+        let is_gits = [HOOKS, CONFIG].contains(&&*self.rule);
+        route.links.iter().chain([&route.end]).filter(move |_| is_gits).cloned()
     }
 
     /// A hooks folder, or just the hooks' names if the folder is the whole project.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Repository;
 use super::is_in_dot_git;
-use super::store::{Hash, Index, LARGEST_OBJECT, Objects, Oid};
+use super::store::{Hash, Index, LARGEST_OBJECT, Objects};
 use crate::confined::{self, as_bytes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,11 +37,6 @@ impl Tracking {
     pub fn lists(&mut self, path: &Path) -> bool {
         self.open(path)
             .is_some_and(|(index, _, name)| index.get(name).is_some() || index.has_below(name))
-    }
-
-    /// The blob that the index lists for `path`.
-    pub fn staged(&mut self, path: &Path) -> Option<Oid> {
-        self.open(path).and_then(|(index, _, name)| index.get(name)).map(Vec::from)
     }
 
     /// A command can write the index, so its word is checked against the file and the store.

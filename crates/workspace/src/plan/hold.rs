@@ -1,6 +1,7 @@
 //! Chooses how one existing path is kept as it is.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use stockade_policy::within;
 
@@ -20,6 +21,8 @@ pub(super) struct Planner<'a> {
     pub tracking: Tracking,
     pub baseline: Baseline,
     pub protections: Vec<Protection>,
+    /// The paths that git itself obeys.
+    pub of_git: BTreeSet<PathBuf>,
     /// Why no command may run.
     pub refusal: Option<Error>,
 }
@@ -65,11 +68,10 @@ impl Planner<'_> {
         let unchanged =
             self.live.is_empty() || Content::read(path).is_ok_and(|now| now.same_as(&content));
         self.baseline.tracked.insert(path.clone(), (obeyed.clone(), content));
-        let (staged, linked) = match self.live.iter().find(|live| live.is_open(path)) {
-            Some(live) => (live.staged.get(path).cloned(), live.linked.get(path).copied()),
-            None => (self.tracking.staged(path), linked_since(path)),
+        let linked = match self.live.iter().find(|live| live.is_open(path)) {
+            Some(live) => live.linked.get(path).copied(),
+            None => linked_since(path),
         };
-        self.baseline.staged.extend(staged.map(|id| (path.clone(), id)));
         self.baseline.linked.extend(linked.map(|since| (path.clone(), since)));
         unchanged
     }
@@ -89,6 +91,7 @@ impl Planner<'_> {
 
 impl Visitor for Planner<'_> {
     fn route(&mut self, obeyed: &Obeyed, route: &Route) {
+        self.of_git.extend(obeyed.steps_of_git(route));
         // A symlink in a read-only folder is not looked at again, but where it leads must be.
         if !route.links.is_empty() && !self.baseline.named.contains(obeyed) {
             self.baseline.named.push(obeyed.clone());

@@ -4,9 +4,10 @@ mod excludes;
 mod hold;
 mod outside;
 mod questions;
+mod recorded;
 mod repositories;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use excludes::excludes;
@@ -77,6 +78,7 @@ impl Surveyed {
             tracking,
             baseline,
             protections,
+            of_git: BTreeSet::new(),
             refusal: None,
         };
         planner.repositories(&mut found, memory, outside);
@@ -85,6 +87,7 @@ impl Surveyed {
             obeyed::walk(obeyed::candidates(survey, &found, &planner.baseline), &mut planner);
         }
         planner.record_tips(&found, outside);
+        planner.record_staged(&found);
         let Planner { tracking, baseline, protections, refusal, .. } = planner;
         refusal.map_or(Ok(()), Err)?;
         let protections = strongest(protections);

@@ -11,7 +11,7 @@ use super::hold::Planner;
 use super::outside::Outside;
 use crate::confined::{self, FileKind, resolve};
 use crate::git::config::{self, Config, Flaw, MAX_INCLUDE_DEPTH};
-use crate::git::{self, Found, Repository, Tracked, common_folder, common_of, pointer_route};
+use crate::git::{Found, Tracked, common_folder, common_of, pointer_route};
 use crate::obeyed::{self, Obeyed};
 use crate::secrets::is_installed;
 use crate::state::Memory;
@@ -46,27 +46,6 @@ impl Planner<'_> {
             && let Ok(content) = confined::read(&pointer, 4096)
         {
             self.protections.push(Protection::new(pointer, Kind::Redacted { content }, POINTER));
-        }
-    }
-
-    /// Notes where each repository's refs stand. Call it once the obeyed paths are known.
-    pub fn record_tips(&mut self, found: &Found, outside: &Outside) {
-        // Where refs will be reviewed, one that was left out here would be taken for the command's.
-        let is_reviewed =
-            !self.baseline.named.is_empty() || !self.baseline.relative_hooks.is_empty();
-        let area = &self.baseline.area;
-        let matters = |tree: &&PathBuf| {
-            (area.contains(tree) && !is_installed(&tree.join(".git"), area))
-                || (self.scope.writable && outside.enclosing.as_ref() == Some(tree))
-        };
-        for repository in
-            found.work_trees.iter().filter(matters).filter_map(|tree| Repository::of(tree))
-        {
-            // A folder that the review wouldn't visit could vouch for any commit.
-            let is_part = |folder: &&PathBuf| is_reviewed && common_of(folder) == repository.common;
-            self.baseline.tips.entry(repository.common.clone()).or_insert_with(|| {
-                git::tips(&repository, &Vec::from_iter(found.git_folders.iter().filter(is_part)))
-            });
         }
     }
 
@@ -139,7 +118,8 @@ impl Planner<'_> {
         let route = pointer_route(pointer).unwrap_or_default();
         let is_users = self.baseline.git_folders.contains(&route.end)
             || pointer.parent() == Some(&self.scope.workspace);
-        let is_commands = !is_users && repository::is_sound_pointer(pointer, &self.baseline);
+        let is_commands =
+            !is_users && repository::inspect_pointer(pointer, &self.baseline).is_none();
         if is_commands || !self.baseline.is_new(pointer) {
             return;
         }
@@ -188,7 +168,10 @@ impl Planner<'_> {
         self.baseline.named.push(Obeyed::new(path.into(), CONFIG, folder));
         let is_granted = self.scope.grants.iter().any(|grant| grant.path == end);
         let Some(config) = Config::read(&end) else {
-            return !is_granted && self.flawed(end);
+            // A committed repository, such as a test's, is as trusted as the source around it.
+            let is_committed =
+                depth == 0 && end == path && self.tracking.state(path) == Tracked::Unchanged;
+            return !is_granted && !is_committed && self.flawed(end);
         };
         let is_users_own = self.scope.git.sources.contains(&end);
         let content = if self.area.contains(&end) {

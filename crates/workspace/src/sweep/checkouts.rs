@@ -10,9 +10,6 @@ use super::{Baseline, Finding};
 use crate::confined::{self, Content};
 use crate::git::{self, Found, Oid, Repository, Review, common_of, is_in_dot_git};
 
-/// Files of a git folder with a line for each commit that git will apply.
-const LISTS: &[&str] = &["rebase-merge/git-rebase-todo", "sequencer/todo"];
-
 /// A stash can't stand on another commit, so its ref goes with its list.
 const STASH: [&str; 2] = [git::STASH_LIST, "refs/stash"];
 
@@ -26,14 +23,16 @@ enum Repair {
     RemoveIfNew,
 }
 
-/// `obeyed` holds the paths that git obeys. Their files have been checked already.
-pub(super) fn inspect(
+/// A repository's work trees, and the paths from their roots that git obeys.
+type Reviewed<'a> = (Vec<&'a PathBuf>, BTreeSet<PathBuf>);
+
+/// The writable repositories that hold some of the `obeyed` paths, by common folder.
+pub(crate) fn reviewed<'a>(
     obeyed: &BTreeSet<PathBuf>,
-    found: &Found,
+    found: &'a Found,
     baseline: &Baseline,
-    past: &mut Past,
-) -> Vec<Finding> {
-    let mut repositories = BTreeMap::<PathBuf, (Vec<&PathBuf>, BTreeSet<PathBuf>)>::new();
+) -> BTreeMap<PathBuf, Reviewed<'a>> {
+    let mut repositories = BTreeMap::<_, Reviewed<'_>>::new();
     for tree in &found.work_trees {
         let inside = obeyed
             .iter()
@@ -47,16 +46,25 @@ pub(super) fn inspect(
             paths.extend(inside.map(Path::to_owned));
         }
     }
+    repositories.retain(|common, _| baseline.area.contains(common));
+    repositories
+}
+
+/// `obeyed` holds the paths that git obeys. Their files have been checked already.
+pub(super) fn inspect(
+    obeyed: &BTreeSet<PathBuf>,
+    found: &Found,
+    baseline: &Baseline,
+    past: &mut Past,
+) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for (common, (trees, paths)) in
-        repositories.iter().filter(|(common, _)| baseline.area.contains(common))
-    {
+    for (common, (trees, paths)) in &reviewed(obeyed, found, baseline) {
         let Some(history) = past.history(common, baseline) else { continue };
         let accepted = |path: &Path, id: &Oid, is_same: &dyn Fn(&Content) -> bool| {
             let mut files = trees.iter().map(|tree| tree.join(path));
             files.any(|file| {
                 baseline.is_lifted(&file)
-                    || baseline.staged.get(&file) == Some(id)
+                    || baseline.staged.contains(&(file.clone(), id.clone()))
                     || Content::read(&file).is_ok_and(|it| is_same(&it))
             })
         };
@@ -97,17 +105,15 @@ fn in_git_folder(repository: &Repository, review: &mut Review<'_>) -> Vec<Findin
         .chain(named(&["packed-refs"], Repair::Rewind));
     let mut findings = Vec::new();
     for (path, repair) in
-        files.chain(named(LISTS, Repair::DropLine)).chain(named(&STASH, Repair::Remove))
+        files.chain(named(&git::LISTS, Repair::DropLine)).chain(named(&STASH, Repair::Remove))
     {
         if let Some((plant, kept)) = confined::read(&path, git::LONGEST_LIST)
             .ok()
             .and_then(|text| sift(&text, repair, review))
         {
-            findings.push(finding(
-                &path,
-                &plant,
-                Some(kept).filter(|kept| repair != Repair::Remove && !kept.is_empty()),
-            ));
+            // Git can't go on with a rebase that has no list.
+            let stays = repair == Repair::DropLine || repair != Repair::Remove && !kept.is_empty();
+            findings.push(finding(&path, &plant, stays.then_some(kept)));
         }
     }
     // The index is put right from `HEAD`, so it waits for the next round.
@@ -126,7 +132,8 @@ fn sift(text: &[u8], repair: Repair, review: &mut Review<'_>) -> Option<(PathBuf
     }
     let (mut first, mut kept) = (None, Vec::new());
     for line in text.split_inclusive(|&byte| byte == b'\n') {
-        let mut words = line.split(|byte| !byte.is_ascii_alphanumeric());
+        let mut words =
+            git::words(if repair == Repair::DropLine { git::without_subject(line) } else { line });
         let is_replacement = repair == Repair::RemoveIfNew
             || line
                 .split(|&byte| byte == b' ')

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::repository::{CONFIG, GUARDED};
+use super::repository::GUARDED;
 use super::{Baseline, Finding, Moment};
 use crate::confined::{self, Content, FileKind, Route};
 use crate::git::{Found, History, Repository, is_in_dot_git};
-use crate::obeyed::{HOOKS, Obeyed, Visitor};
+use crate::obeyed::{Obeyed, Visitor};
 
 /// What earlier checks in this run have read from git.
 #[derive(Default)]
@@ -36,9 +36,8 @@ pub(super) struct Check<'a> {
 
 impl Visitor for Check<'_> {
     fn route(&mut self, obeyed: &Obeyed, route: &Route) {
-        let steps = route.links.iter().chain([&route.end]).cloned();
-        self.of_git.extend(steps.clone().filter(|_| [HOOKS, CONFIG].contains(&&*obeyed.rule)));
-        self.examined.extend(steps);
+        self.of_git.extend(obeyed.steps_of_git(route));
+        self.examined.extend(route.links.iter().chain([&route.end]).cloned());
     }
 
     fn visit(&mut self, Obeyed { path, rule, .. }: &Obeyed, kind: FileKind) -> bool {
@@ -63,7 +62,8 @@ impl Visitor for Check<'_> {
                 && confined::linked_since(path)
                     .is_some_and(|now| self.baseline.linked.get(path) != Some(&now));
             if is_newly_linked {
-                let finding = Finding::new(path, &format!("{rule}, which was given a second name"));
+                let finding =
+                    Finding::new(path, &format!("{rule}, which has a second name and was touched"));
                 self.findings.insert(path.clone(), finding.replaced_by(content));
             }
             return true;

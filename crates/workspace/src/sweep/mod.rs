@@ -1,7 +1,7 @@
 //! Compares the writable folders with a run's baseline, and takes back what was planted.
 
 mod baseline;
-mod checkouts;
+pub(crate) mod checkouts;
 mod files;
 mod finding;
 pub(crate) mod pending;
@@ -150,11 +150,8 @@ impl Sweep {
             .iter()
             .flat_map(|it| repository::inspect(it, baseline, moment))
             .collect();
-        let unsound = found
-            .pointers
-            .iter()
-            .filter(|it| baseline.is_new(it) && !repository::is_sound_pointer(it, baseline));
-        findings.extend(unsound.map(|pointer| Finding::new(pointer, repository::POINTER)));
+        let pointers = found.pointers.iter().filter(|pointer| baseline.is_new(pointer));
+        findings.extend(pointers.filter_map(|it| repository::inspect_pointer(it, baseline)));
         let links = found.links.iter().filter(|link| baseline.is_new(link));
         findings.extend(links.map(|link| Finding::new(link, repository::LINK)));
 

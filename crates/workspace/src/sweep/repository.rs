@@ -44,7 +44,9 @@ pub(crate) fn inspect(folder: &Path, baseline: &Baseline, moment: Moment) -> Vec
             }
             None => findings.extend(pending::inspect(&path, baseline)),
             Some(CONFIG) => findings.extend(new_config(&path, folder, baseline)),
-            Some(POINTER) if is_linked_work_tree(folder, baseline) && !has_second_name(&path) => {}
+            Some(POINTER) if is_linked_work_tree(folder, baseline) => {
+                findings.extend(unlinked(&path))
+            }
             Some(POINTER) if moment == Moment::Running && is_unwritten(&path) => {}
             Some(POINTER) => findings.push(Finding::new(&path, POINTER)),
             Some(rule) => {
@@ -64,14 +66,28 @@ pub(crate) fn inspect(folder: &Path, baseline: &Baseline, moment: Moment) -> Vec
     findings
 }
 
+/// What is wrong with a `.git` file or symlink.
+pub(crate) fn inspect_pointer(pointer: &Path, baseline: &Baseline) -> Option<Finding> {
+    if is_sound_pointer(pointer, baseline) {
+        unlinked(pointer)
+    } else {
+        Some(Finding::new(pointer, POINTER))
+    }
+}
+
+/// Puts a copy in the place of a pointer that could be rewritten through another name.
+fn unlinked(pointer: &Path) -> Option<Finding> {
+    has_second_name(pointer).then(|| Finding {
+        replacement: Content::read(pointer).ok(),
+        ..Finding::new(pointer, &format!("{POINTER}, which has a second name"))
+    })
+}
+
 /// Whether a `.git` file or symlink leads nowhere, or straight to a folder that is checked itself.
-pub(crate) fn is_sound_pointer(pointer: &Path, baseline: &Baseline) -> bool {
+fn is_sound_pointer(pointer: &Path, baseline: &Baseline) -> bool {
     let Ok(content) = Content::read(pointer) else {
         return confined::status(pointer).is_err_and(|error| confined::is_absent(&error));
     };
-    if has_second_name(pointer) {
-        return false;
-    }
     if !content.is_symlink() && !content.bytes.starts_with(b"gitdir:") {
         return true;
     }

@@ -118,6 +118,9 @@ fn users_unfinished_work_on_a_hook_survives_a_run() {
         format!("{edit}; git stash -q; {edit}; git stash -q; echo two > src/a.txt; git stash -q"),
         format!("git worktree add -q --detach other; cd other; {edit}; commit; {edit}"),
         format!("{edit}; git add h; {edit}"),
+        format!("git worktree add -q ../other; cd ../other; {edit}; git add h"),
+        format!("{PICKING}; git branch -D other"),
+        format!("git switch -qc other; {edit}; commit; git switch -q main; {edit}; commit; git cherry-pick other || git branch -D other"),
         format!(
             "git switch -q --detach; {edit}; commit; git tag zz; git switch -q main; git pack-refs --all
              sed -i \"1r /dev/stdin\" .git/packed-refs <<END\n$(seq -f \"$(git rev-parse HEAD) refs/changes/%04g\" 4200)\nEND"
@@ -125,6 +128,69 @@ fn users_unfinished_work_on_a_hook_survives_a_run() {
     ] {
         assert_eq!(Fixture::new(&format!("{HOOKED}; {work}")).run("true"), NOTHING, "{work}");
     }
+}
+
+#[test]
+fn list_of_commits_is_judged_by_its_operands_and_stays_usable() {
+    let gone =
+        "plant h/pre-commit; commit; id=$(git rev-parse --short HEAD); git reset -q --hard HEAD~";
+    let stop = "GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi HEAD~";
+    let fixture = Fixture::new(HOOKED);
+    let mention =
+        format!("{QUIET}; {gone}; touch b; git add b; git commit -qm \"Redo $id\"; {stop}");
+    assert_eq!(fixture.run(&mention), NOTHING);
+
+    let list = ".git/rebase-merge/git-rebase-todo";
+    for line in ["pick", "\tfixup  -C", "merge -C HEAD HEAD"] {
+        let script = format!("echo \"{line} $(git log -1 --format=%s main | cut -c6-)\" > {list}");
+        assert_eq!(fixture.run(&script), [list], "{line}");
+    }
+    assert!(!fixture.is_turned_by("git rebase --continue; git commit --allow-empty -m x"));
+    assert_eq!(fixture.sh("git branch --show-current"), "main");
+}
+
+#[test]
+fn run_in_progress_vouches_for_nothing_that_it_recorded() {
+    for (plant, again) in [
+        ("commit; git reset -q --hard HEAD~; git branch b ORIG_HEAD", "git branch -f b ORIG_HEAD"),
+        (
+            "git add h; cp .git/index $ROOT; git show HEAD:h/pre-commit > h/pre-commit",
+            "cp $ROOT/index .git; git branch b",
+        ),
+    ] {
+        let fixture = Fixture::new(HOOKED);
+        let first = fixture.begin();
+        fixture.sh(&format!("{QUIET}; plant h/pre-commit; {plant}"));
+        let second = fixture.begin();
+        first.finish(&[]).unwrap();
+        fixture.sh(again);
+        second.finish(&[]).unwrap();
+        assert!(
+            !fixture.is_turned_by("git switch b; git checkout .; git commit --allow-empty -m x"),
+            "{plant}"
+        );
+    }
+}
+
+#[test]
+fn older_commit_can_be_checked_out_among_ten_thousand_refs() {
+    let tags = "seq 10100 | awk '{ print \"commit refs/tags/t\" $1 \"\\ncommitter a <a> \" $1 \" +0000\\ndata 0\" }' | git fast-import --quiet";
+    let fixture = Fixture::new(&format!(
+        "{HOOKED}; echo '# new' >> h/pre-commit; commit; {tags}; git pack-refs --all"
+    ));
+    assert_eq!(fixture.run("git checkout -q HEAD~"), NOTHING);
+}
+
+#[test]
+fn work_tree_that_is_copied_with_hard_links_keeps_its_repository() {
+    let fixture = Fixture::new(":");
+    let taken = fixture
+        .run("git worktree add -q tree; cp -al tree copy; ln .git/worktrees/tree/commondir name");
+    assert_eq!(taken, [".git/worktrees/tree/commondir", "copy/.git", "tree/.git"]);
+    assert_eq!(
+        fixture.sh("echo > name; echo > copy/.git; git -C tree branch --show-current"),
+        "tree"
+    );
 }
 
 #[test]

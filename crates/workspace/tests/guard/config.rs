@@ -177,6 +177,17 @@ fn config_that_git_obeys_and_stockade_cannot_read_is_refused() {
 }
 
 #[test]
+fn odd_config_of_a_committed_repository_refuses_no_run() {
+    let fixture = Fixture::new(
+        "git init -q --bare odd.git; touch odd.git/refs/.keep odd.git/objects/.keep; sed -i 1iloose=1 odd.git/config",
+    );
+    assert!(Guard::prepare(&fixture.scope).is_err());
+    fixture.sh("commit");
+    assert_eq!(fixture.run("true"), NOTHING);
+    assert_eq!(fixture.run("echo more=1 >> odd.git/config"), ["odd.git/config"]);
+}
+
+#[test]
 fn config_that_git_rejects_shows_no_credential() {
     let spoil = "echo '[' >> .git/config";
     assert_eq!(Fixture::new(spoil).kind(".git/config"), Some(Kind::ReadOnly));

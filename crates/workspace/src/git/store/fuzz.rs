@@ -102,11 +102,16 @@ pub fn object(input: &[u8]) {
     }
 }
 
-/// `HEAD`, and a branch's file that is `packed-refs` too.
+/// `HEAD`, and a branch's file that is `packed-refs` and a list of commits too.
 pub fn refs(input: &[u8]) {
     let (first, second) = halves(input);
-    let _files = [("HEAD", first), ("packed-refs", second), ("refs/heads/a", second)]
-        .map(|(name, bytes)| Written::new(name, bytes));
+    let _files = [
+        ("HEAD", first),
+        ("packed-refs", second),
+        ("refs/heads/a", second),
+        ("sequencer/todo", second),
+    ]
+    .map(|(name, bytes)| Written::new(name, bytes));
     let folder = git_folder();
     let repository =
         Repository { work_tree: folder.clone(), git_folder: folder.clone(), common: folder };

@@ -7,7 +7,7 @@ use super::{Entry, Hash, Objects, Oid, from_hex, refs, take_until};
 use crate::confined::{Content, as_bytes};
 use crate::git::Repository;
 
-/// The search goes outward from the tips, and stops after this many commits.
+/// The search goes outward from the tips, and stops this many commits beyond them.
 pub(super) const MOST_COMMITS: usize = 10_000;
 
 /// The commits reachable from some tips, read as far as the questions need.
@@ -17,6 +17,7 @@ pub(crate) struct History {
     commits: Vec<(Oid, Oid)>,
     pending: VecDeque<Oid>,
     seen: BTreeSet<Oid>,
+    most: usize,
 }
 
 impl History {
@@ -27,7 +28,8 @@ impl History {
             None => Hash::used_in(common),
         };
         let (pending, seen) = (tips.iter().cloned().collect(), tips.iter().cloned().collect());
-        Self { objects: Objects::new(common, hash), commits: Vec::new(), pending, seen }
+        let most = MOST_COMMITS + tips.len();
+        Self { objects: Objects::new(common, hash), commits: Vec::new(), pending, seen, most }
     }
 
     /// Whether one of the commits has `content` at `path`, allowing for a checkout's CRLF.
@@ -100,7 +102,7 @@ impl History {
     }
 
     fn commit(&mut self, number: usize) -> Option<(Oid, Oid)> {
-        while self.commits.len() <= number && number < MOST_COMMITS {
+        while self.commits.len() <= number && number < self.most {
             let id = self.pending.pop_front()?;
             let Some((tree, parents)) = self.read_commit(&id) else { continue };
             self.pending

@@ -17,8 +17,10 @@ use std::path::Path;
 pub(crate) use history::History;
 pub(super) use index::Index;
 pub(super) use objects::{LARGEST_OBJECT, Objects};
-pub(crate) use refs::{LONGEST_LIST, POINTERS, STASH_LIST, head, loose_refs, tips};
-pub(crate) use review::Review;
+pub(crate) use refs::{
+    LISTS, LONGEST_LIST, POINTERS, STASH_LIST, head, loose_refs, tips, without_subject, words,
+};
+pub(crate) use review::{Review, staged};
 use sha1::Digest;
 
 use super::config::Config;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::{Oid, from_hex};
+use super::{Hash, Objects, Oid, from_hex};
 use crate::confined::{self, FileKind, as_path};
 use crate::git::Repository;
 
@@ -17,11 +17,14 @@ pub(crate) const LONGEST_LIST: u64 = 64 << 20;
 pub(crate) const POINTERS: [&str; 4] =
     ["HEAD", "MERGE_AUTOSTASH", "rebase-merge/autostash", "rebase-merge/orig-head"];
 
+/// Files of a git folder with a line for each commit that git will apply.
+pub(crate) const LISTS: [&str; 2] = ["rebase-merge/git-rebase-todo", "sequencer/todo"];
+
 /// Every entry of the stash, of which its ref has only the latest.
 pub(crate) const STASH_LIST: &str = "logs/refs/stash";
 
 /// What `HEAD` and the refs point at. With the git folders that will be `reviewed`, so do their
-/// other pointers and the stash, and no ref is left out.
+/// other pointers, their lists and the stash, and no ref is left out.
 pub(crate) fn tips(repository: &Repository, reviewed: &[&PathBuf]) -> Vec<Oid> {
     let Repository { git_folder, common, .. } = repository;
     let most = if reviewed.is_empty() { MOST_REFS } else { usize::MAX };
@@ -44,9 +47,36 @@ pub(crate) fn tips(repository: &Repository, reviewed: &[&PathBuf]) -> Vec<Oid> {
     tips.extend(
         entries.flat_map(|line| line.split(|&byte| byte == b' ').take(2)).filter_map(from_hex),
     );
+    let lists = reviewed.iter().flat_map(|folder| LISTS.map(|name| folder.join(name)));
+    for list in lists.filter_map(|list| confined::read(&list, LONGEST_LIST).ok()) {
+        let mut objects = Objects::new(common, Hash::used_in(common));
+        let lines = list.split(|&byte| byte == b'\n').map(without_subject);
+        tips.extend(lines.flat_map(words).flat_map(|word| objects.starting_with(word)));
+    }
     let mut seen = BTreeSet::new();
     tips.retain(|tip| seen.insert(tip.clone()));
     tips
+}
+
+/// The part of a line in one of [`LISTS`] that can name a commit.
+pub(crate) fn without_subject(line: &[u8]) -> &[u8] {
+    let line = line.trim_ascii_start();
+    // A merge names any number of parents. The others have at most a flag and one operand.
+    let mut operands = if line.starts_with(b"m") { usize::MAX } else { 2 };
+    let mut end = 0;
+    for part in line.split_inclusive(|byte| b" \t".contains(byte)) {
+        if operands == 0 || part.starts_with(b"#") {
+            break;
+        }
+        operands -= usize::from(!part.starts_with(b"-") && !part.trim_ascii().is_empty());
+        end += part.len();
+    }
+    &line[..end]
+}
+
+/// The words of a line that may be ids.
+pub(crate) fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    line.split(|byte| !byte.is_ascii_alphanumeric())
 }
 
 /// The files among the first `budget` entries under a git folder's `refs`.

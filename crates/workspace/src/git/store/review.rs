@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::history::MOST_COMMITS;
-use super::{Entry, History, Index, Oid, TREE, from_hex, to_hex};
+use super::{Entry, Hash, History, Index, Oid, TREE, from_hex, to_hex};
 use crate::confined::{self, Content, as_bytes, as_path};
 
 /// No hooks folder is deeper, and it bounds the recursion.
@@ -69,15 +69,10 @@ impl<'a> Review<'a> {
         head: Option<Oid>,
     ) -> Option<(PathBuf, Option<Vec<u8>>)> {
         let hash = self.history.objects.hash();
-        let whole = || Index::read(git_folder, hash, true);
-        let covers =
-            |index: &Index| self.obeyed.iter().all(|path| index.reaches_past(as_bytes(path)));
-        let Some(index) = Index::read(git_folder, hash, false).filter(covers).or_else(whole) else {
+        let Some(listed) = obeyed_entries(git_folder, hash, self.obeyed) else {
             confined::status(&git_folder.join("index")).ok()?;
             return Some((self.any_obeyed()?, None));
         };
-        let obeyed = self.obeyed;
-        let listed = index.entries(&|name| matters(obeyed, name));
         let planted: Vec<_> = listed.into_iter().filter(|it| self.plant(it, 0).is_some()).collect();
         let plant = self.plant(planted.first()?, 0)?;
         let tree = head.and_then(|id| self.history.read_commit(&id)?.0);
@@ -85,7 +80,10 @@ impl<'a> Review<'a> {
             self.history.entry(tree.clone()?, as_path(path), &mut BTreeSet::new())
         };
         let changes = planted.iter().map(|entry| (&entry.path[..], earlier(entry))).collect();
-        Some((plant, whole().and_then(|index| index.with(&changes, hash))))
+        Some((
+            plant,
+            Index::read(git_folder, hash, true).and_then(|index| index.with(&changes, hash)),
+        ))
     }
 
     /// Judges the new commits under `tip`, parents first. Past the bound, it still judges the one
@@ -144,6 +142,23 @@ impl<'a> Review<'a> {
             || self.history.has(path, |mode, id| mode == entry.mode && *id == entry.id);
         *self.verdicts.entry(entry.clone()).or_insert(verdict)
     }
+}
+
+/// What the index of `git_folder` has for the `obeyed` paths, each side of a conflict included.
+pub(crate) fn staged(
+    git_folder: &Path,
+    common: &Path,
+    obeyed: &BTreeSet<PathBuf>,
+) -> Vec<(PathBuf, Oid)> {
+    let entries = obeyed_entries(git_folder, Hash::used_in(common), obeyed).unwrap_or_default();
+    entries.into_iter().map(|entry| (as_path(&entry.path).into(), entry.id)).collect()
+}
+
+fn obeyed_entries(git_folder: &Path, hash: Hash, obeyed: &BTreeSet<PathBuf>) -> Option<Vec<Entry>> {
+    let covers = |index: &Index| obeyed.iter().all(|path| index.reaches_past(as_bytes(path)));
+    let start = Index::read(git_folder, hash, false).filter(covers);
+    let index = start.or_else(|| Index::read(git_folder, hash, true))?;
+    Some(index.entries(&|name| matters(obeyed, name)))
 }
 
 /// Whether `name` is an obeyed path, lies under one or leads to one, on any file system.
