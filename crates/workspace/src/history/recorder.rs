@@ -263,8 +263,7 @@ impl Recording {
         let saved = refreshed.and_then(|()| {
             if !edits.is_empty() {
                 let _held = state.store.hold()?;
-                let run =
-                    super::Run { interrupted, ..state::ended(&self.begun, overlapped, &edits) };
+                let run = super::Run { interrupted, ..state::ended(&self.begun, overlapped) };
                 state.keep(&run, report(&summary), &edits)?;
             }
             state.slot.end(&self.begun.id)?;

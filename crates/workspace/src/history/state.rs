@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::report::{ChangeKind, kind_of};
 use super::scan::{self, Names, Rules, Scan, Watch, folders};
 use super::store::{Activity, Begun, Garbage, Run, Slot, Store};
 use super::tree::{self, Edit, Name, Tree};
@@ -202,7 +201,7 @@ impl State {
         if edits.is_empty() || self.store.has_run(&begun.id)? {
             return Ok(());
         }
-        let run = Run { interrupted: true, ..ended(begun, overlapped, &edits) };
+        let run = Run { interrupted: true, ..ended(begun, overlapped) };
         self.keep(&run, String::new(), &edits)
     }
 
@@ -220,8 +219,7 @@ impl State {
 }
 
 /// The record of a run that ends now.
-pub(super) fn ended(begun: &Begun, overlapped: bool, edits: &[Edit]) -> Run {
-    let count = |kind| edits.iter().filter(|edit| kind_of(edit) == kind).count() as u64;
+pub(super) fn ended(begun: &Begun, overlapped: bool) -> Run {
     Run {
         id: begun.id.clone(),
         command: begun.command.clone(),
@@ -230,8 +228,5 @@ pub(super) fn ended(begun: &Begun, overlapped: bool, edits: &[Edit]) -> Run {
         ended: now(),
         overlapped,
         interrupted: false,
-        created: count(ChangeKind::Created),
-        modified: count(ChangeKind::Modified),
-        deleted: count(ChangeKind::Deleted),
     }
 }

@@ -30,15 +30,9 @@ pub struct Run {
     pub overlapped: bool,
     /// Stockade was killed or failed. Its changes are all those up to the time that this was noticed.
     pub interrupted: bool,
-    /// How many paths it created.
-    pub created: u64,
-    /// How many it modified.
-    pub modified: u64,
-    /// How many it deleted.
-    pub deleted: u64,
 }
 
-coded!(Run: id, command, undoes, started, ended, overlapped, interrupted, created, modified, deleted);
+coded!(Run: id, command, undoes, started, ended, overlapped, interrupted);
 
 #[derive(Clone, Copy)]
 enum Part {
