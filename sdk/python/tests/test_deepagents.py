@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage
 from langchain_tests.integration_tests import SandboxIntegrationTests
 from stockade.deepagents import StockadeSandbox
 
-# These checks ask for the opposite of what Deep Agents now requires of a back end.
+# These checks ask for the opposite of what Deep Agents 0.7 requires of a back end.
 OUTDATED = {
     "test_write_existing_file_fails": "write replaces a file",
     "test_glob_with_directories": "glob gives only files",
