@@ -17,6 +17,8 @@
 //! called from any number of threads at once.
 //!
 //! Whatever these pages don't show serves the `stockade` binary, and can change in any release.
+//! So can the implementations of `JsonSchema`. Version 1 of `serde` and `serde_json` is part of
+//! the API.
 //!
 //! On Windows there are only [`Sandbox`] with its policy's options, [`Command`] and the types of a
 //! report, and every run is refused with a pointer to WSL2.
@@ -40,7 +42,8 @@ pub use event::{Event, EventKind};
 pub use report::{HostTraffic, Isolation, Limit, Output, Package, Report, Status, Usage};
 pub use sandbox::Sandbox;
 pub use stockade_policy::{
-    Agent, Decision, Denial, Evidence, IsolationLevel, Mode, Operation, ProcView, SeatbeltBase,
+    Agent, Decision, Denial, Evidence, Invalid as ParseError, IsolationLevel, Mode, Operation,
+    ProcView, SeatbeltBase,
 };
 pub use text::printable;
 

@@ -19,10 +19,14 @@ pub struct State {
     pub folder: PathBuf,
 }
 
+/// Names a file after `bytes`.
+pub fn short_hash(bytes: &[u8]) -> String {
+    Sha256::digest(bytes)[..12].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 impl State {
     pub fn of(places: &Places) -> Self {
-        let hash = Sha256::digest(places.workspace.as_os_str().as_encoded_bytes());
-        let hash: String = hash[..12].iter().map(|byte| format!("{byte:02x}")).collect();
+        let hash = short_hash(places.workspace.as_os_str().as_encoded_bytes());
         let name = places.workspace.file_name().unwrap_or_default().to_string_lossy();
         let name: String = name.chars().filter(char::is_ascii_alphanumeric).take(24).collect();
         Self { folder: places.state.join("workspaces").join(format!("{name}-{hash}")) }

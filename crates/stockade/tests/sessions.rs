@@ -123,7 +123,7 @@ fn a_sink_hears_a_command_from_its_start_to_its_finish() {
 fn dropping_a_session_ends_its_jobs() {
     let project = Project::new();
     let session = project.approving();
-    let job = session.call(Background(Command::shell("sleep 1000"))).unwrap();
+    let job = session.call(Background::new(Command::shell("sleep 1000"))).unwrap();
     drop(session);
     assert_eq!(job.wait().unwrap().status, Status::Cancelled);
 }

@@ -153,7 +153,7 @@ fn gpg(host: &dyn Host, policy: &mut Policy) -> Result<(), Invalid> {
 
 /// GnuPG names it after the first 120 bits of the SHA-1 of its home folder, in z-base-32.
 fn socket_folder(home: &Path) -> String {
-    let hash = sha1_smol::Sha1::from(home.as_os_str().as_encoded_bytes()).digest().bytes();
+    let hash = <sha1::Sha1 as sha1::Digest>::digest(home.as_os_str().as_encoded_bytes());
     let bits = hash[..15].iter().fold(0u128, |bits, &byte| bits << 8 | u128::from(byte));
     let letter = |at| b"ybndrfg8ejkmcpqxot1uwisza345h769"[(bits >> (5 * at)) as usize & 31] as char;
     format!("d.{}", (0..24).rev().map(letter).collect::<String>())

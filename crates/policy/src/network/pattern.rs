@@ -25,9 +25,6 @@ enum Hosts {
 }
 
 impl HostPattern {
-    /// `*`: any public host, on ports 80 and 443.
-    pub const ANY: Self = Self { hosts: Hosts::Any, port: None };
-
     /// The one host that this names, unless it has a wildcard.
     pub fn host(&self) -> Option<&Host> {
         match &self.hosts {

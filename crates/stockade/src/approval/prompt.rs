@@ -29,11 +29,11 @@ pub struct ApprovalStatus {
     /// The policy.
     pub approval: ApprovalPolicy,
     /// A few words.
-    pub label: &'static str,
+    pub label: String,
     /// How to colour them.
     pub tone: Tone,
     /// One sentence on what the policy means.
-    pub description: &'static str,
+    pub description: String,
 }
 
 impl From<ApprovalPolicy> for ApprovalStatus {
@@ -47,7 +47,7 @@ impl From<ApprovalPolicy> for ApprovalStatus {
             _ => ("permissions: on", "Asks before anything that changes a file or runs a command."),
         };
         let tone = if approval == ApprovalPolicy::On { Tone::Normal } else { Tone::Warning };
-        Self { approval, label, tone, description }
+        Self { approval, label: label.into(), tone, description: description.into() }
     }
 }
 

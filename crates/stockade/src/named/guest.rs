@@ -10,7 +10,6 @@ use std::process::{Command, Stdio};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use sha2::{Digest, Sha256};
 use stockade_jail::Grounds;
 use stockade_policy::{IsolationLevel, Policy};
 
@@ -22,7 +21,7 @@ use crate::Error;
 use crate::lock::lock;
 use crate::network::{Account, Gateway};
 use crate::resolve::Request;
-use crate::state::{create_folder, mount_point};
+use crate::state::{create_folder, mount_point, short_hash};
 
 /// A holder that is ending as a guest arrives drops the connection.
 const ATTEMPTS: usize = 4;
@@ -94,8 +93,8 @@ fn connect(session: &NamedSession, level: IsolationLevel, folder: &Path) -> io::
     let turn = File::open(folder)?;
     turn.lock()?;
     // Another version's holder may speak otherwise, and another level's holds something else.
-    let hash = Sha256::digest(format!("{} {level} {}", env!("CARGO_PKG_VERSION"), session.name));
-    let file: String = hash[..12].iter().map(|byte| format!("{byte:02x}")).collect();
+    let file =
+        short_hash(format!("{} {level} {}", env!("CARGO_PKG_VERSION"), session.name).as_bytes());
     // A socket's address has room for 107 bytes, and the state folder's path may be longer.
     let short = format!("/proc/self/fd/{}", turn.as_raw_fd());
     let address = if cfg!(target_os = "linux") { Path::new(&short) } else { folder }.join(&file);

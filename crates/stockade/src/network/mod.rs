@@ -7,7 +7,7 @@ pub mod symptoms;
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 use stockade_egress::{Egress, Hooks, Plan, Relay, Role, Settings, Traffic};
@@ -16,6 +16,7 @@ use stockade_policy::files::{Effect, Rule, system};
 use stockade_policy::{Denial, Host, Kind, Platform, Policy};
 
 use crate::denials::record;
+use crate::lock::lock;
 use crate::named::Link;
 use crate::{Error, HostTraffic};
 
@@ -107,9 +108,7 @@ impl Gateway {
         };
         let denials = Arc::clone(&self.denials);
         let hooks = Hooks {
-            denied: Box::new(move |denial| {
-                record(&mut denials.lock().unwrap_or_else(PoisonError::into_inner), denial)
-            }),
+            denied: Box::new(move |denial| record(&mut lock(&denials), denial)),
             socket_inside: Box::new(move |shape| {
                 network.sockets(&[shape]).pop().unwrap_or(Err(io::ErrorKind::NotFound.into()))
             }),
@@ -130,7 +129,7 @@ impl Gateway {
             return holder.peek().denials;
         }
         self.egress.iter().for_each(Egress::flush_denials);
-        self.denials.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.denials).clone()
     }
 
     /// What has happened since the last call.
@@ -139,7 +138,7 @@ impl Gateway {
             egress.flush_denials();
             egress.take_traffic()
         });
-        let mut denials = self.denials.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut denials = lock(&self.denials);
         Account {
             denials: std::mem::take(&mut denials),
             hosts: hosts.into_iter().map(listed).collect(),

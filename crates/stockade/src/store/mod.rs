@@ -42,6 +42,9 @@ pub struct SessionRecord {
 ///
 /// Whoever can write to a store can approve anything, so it must be out of every command's reach.
 /// Each method must take effect wholly or not at all.
+///
+/// Later releases may add fields to the records, so keep them serialised with `serde`. Any method
+/// that they add will have a default.
 pub trait Store: Send + Sync {
     /// Marks a session as live in this process. A new one is added; of a known one only `policy`
     /// is replaced. Returns the session's requests that no live process waits for, with any answer

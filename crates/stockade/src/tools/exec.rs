@@ -12,7 +12,14 @@ use crate::{Command, Error, Job, Mode, Report, Session};
 
 /// A command to start as a [`Job`], without waiting for it.
 #[derive(Clone, Debug)]
-pub struct Background(pub Command);
+pub struct Background(pub(crate) Command);
+
+impl Background {
+    /// A job that runs `command`.
+    pub fn new(command: Command) -> Self {
+        Self(command)
+    }
+}
 
 impl Reviewable for Command {
     fn describe(&self, session: &Session) -> Result<Call<'_>, Error> {

@@ -38,7 +38,7 @@ impl Arguments for Bash {
         if self.background != Some(true) {
             return approved(session, command, reply::report).await;
         }
-        let approved = session.approve_async(Background(command)).await?;
+        let approved = session.approve_async(Background::new(command)).await?;
         // In one step, so that a job whose call is cancelled can still be found and stopped.
         let start = move || {
             let job = session.run(approved)?;

@@ -105,7 +105,7 @@ fn server_leaves_a_silent_client_even_with_its_output_blocked() {
 fn dropping_the_session_ends_its_jobs() {
     let project = Project::new();
     let session = allowing(&project, project.stockade(&["serve"])).open().unwrap();
-    let job = session.call(stockade::Background(Command::shell(HOLD))).unwrap();
+    let job = session.call(stockade::Background::new(Command::shell(HOLD))).unwrap();
     wait_until_held(&project);
     drop(session);
     wait_until_freed(&project);

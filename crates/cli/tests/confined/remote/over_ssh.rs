@@ -115,7 +115,7 @@ fn jobs_are_fed_watched_and_ended() {
         .on_event(move |event| drop(sender.send(event.clone())))
         .open()
         .unwrap();
-    let start = |command| session.call(Background(command)).unwrap();
+    let start = |command| session.call(Background::new(command)).unwrap();
     let job = start(Command::shell("od -An -tx1"));
     job.write(b"\xff").and_then(|()| job.close_stdin()).unwrap();
     assert_eq!(job.wait().unwrap().stdout.text, " ff\n");
