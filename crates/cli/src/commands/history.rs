@@ -89,7 +89,10 @@ pub fn undo(Revert { run, force, dry_run }: Revert, json: bool) -> Result<u8, Er
     let (verb, command) = (if dry_run { "Would undo" } else { "Undid" }, &undone.command);
     let command: String = command.chars().take(WIDTH).collect();
     print::line(&format!("{verb} run {}: {command}", undone.undoes));
-    undone.changes.iter().for_each(|change| print::line(&format!("  {change}")));
+    for mut change in undone.changes.iter().cloned() {
+        let loss = change.left_out.take().map(|reason| format!(", for good: {reason}"));
+        print::line(&format!("  {change}{}", loss.unwrap_or_default()));
+    }
     for path in &undone.conflicts {
         print::line(&format!("  conflict: {path} had changed after that run"));
     }
@@ -101,10 +104,14 @@ pub fn undo(Revert { run, force, dry_run }: Revert, json: bool) -> Result<u8, Er
         .iter()
         .for_each(|it| print::note(&format!("took back {} ({})", it.target, it.rule)));
     undone.warnings.iter().for_each(|warning| print::note(warning));
+    let losses = undone.changes.iter().filter(|change| change.left_out.is_some()).count();
+    let what = if losses > 0 { "the rest" } else { "this" };
     match &undone.id {
-        Some(id) => print::line(&format!("`stockade undo {id}` takes this back.")),
+        Some(id) if losses < undone.changes.len() => {
+            print::line(&format!("`stockade undo {id}` takes {what} back."))
+        }
         None if undone.changes.is_empty() => print::line("There is nothing to change."),
-        None => {}
+        _ => {}
     }
     Ok(status)
 }

@@ -168,6 +168,14 @@ fn the_limits_can_be_set_and_what_they_leave_out_is_said() {
 }
 
 #[test]
+fn undo_says_what_it_removes_for_good() {
+    let project = Project::new();
+    project.run(RECORD, "echo A=1 > new.env; touch other").ok();
+    assert!(project.cli(&["undo", "--dry-run"]).ok().contains("deleted new.env, for good"));
+    assert!(project.cli(&["undo"]).ok().contains("takes the rest back"));
+}
+
+#[test]
 fn with_the_disk_full_the_command_is_refused_before_it_runs() {
     let project = Project::new();
     project.host("head -c 3000000 /dev/urandom > data; mkdir ~/small");

@@ -15,6 +15,9 @@ use crate::{Error, Event, Polled, Report};
 /// How often a write that the command doesn't take checks whether it has ended.
 const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 
+/// Ctrl-D.
+const END: u8 = 4;
+
 /// A running or finished command of a session. Clones refer to the same one, and dropping them
 /// doesn't end it.
 #[derive(Clone, Debug)]
@@ -34,6 +37,15 @@ pub(super) struct Ends {
     cancel: Option<Arc<Cancel>>,
     input: Option<Arc<File>>,
     is_terminal: bool,
+    /// Whether the last line written has no end yet.
+    is_in_line: bool,
+}
+
+impl Ends {
+    /// The first Ctrl-D only hands over a line that has no end.
+    fn keys_to_end(&self) -> &'static [u8] {
+        if self.is_in_line { &[END, END] } else { &[END] }
+    }
 }
 
 impl Job {
@@ -48,8 +60,12 @@ impl Job {
         input: Option<File>,
         is_terminal: bool,
     ) -> Self {
-        let ends =
-            Mutex::new(Ends { cancel: Some(cancel), input: input.map(Arc::new), is_terminal });
+        let ends = Mutex::new(Ends {
+            cancel: Some(cancel),
+            input: input.map(Arc::new),
+            is_terminal,
+            is_in_line: false,
+        });
         Self(Arc::new(Shared { feed, ends, writing: Mutex::default() }))
     }
 
@@ -88,7 +104,11 @@ impl Job {
                 .clone()
                 .ok_or_else(|| Error::invalid("the job's stdin is closed"))?;
             match stockade_jail::without_sigpipe(|| input.as_ref().write(bytes)) {
-                Ok(count) => bytes = &bytes[count..],
+                Ok(count) => {
+                    lock(&self.0.ends).is_in_line =
+                        !matches!(bytes[..count], [.., b'\n' | b'\r' | END]);
+                    bytes = &bytes[count..];
+                }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
                     let _ = poll(&mut [PollFd::new(&input, PollFlags::OUT)], Some(&PATIENCE));
                 }
@@ -102,9 +122,19 @@ impl Job {
     pub fn close_stdin(&self) {
         let mut ends = lock(&self.0.ends);
         match &ends.input {
-            Some(terminal) if ends.is_terminal => drop(terminal.as_ref().write(b"\x04")),
+            Some(terminal) if ends.is_terminal => {
+                drop(terminal.as_ref().write(ends.keys_to_end()));
+                ends.is_in_line = false;
+            }
             _ => ends.input = None,
         }
+    }
+
+    /// Types all of its input, and waits while the pty is full.
+    pub(super) fn type_and_end(&self, bytes: &[u8]) -> Result<(), Error> {
+        self.write(bytes)?;
+        let keys = lock(&self.0.ends).keys_to_end();
+        self.write(keys)
     }
 
     /// Changes the size of its pty.

@@ -186,17 +186,11 @@ impl Runtime {
         }
         // Only a background job's input stays open.
         if command.tty.is_some() && !matches!(command.stdin, Input::Open) {
-            let mut typed =
+            let typed =
                 if let Input::Bytes(bytes) = command.stdin { bytes.to_vec() } else { Vec::new() };
-            // The first Ctrl-D hands over a last line that has no end.
-            typed.extend(if typed.last().is_none_or(|&byte| byte == b'\n') {
-                &b"\x04"[..]
-            } else {
-                b"\x04\x04"
-            });
             let typist = job.clone();
             std::thread::Builder::new()
-                .spawn(move || typist.write(&typed))
+                .spawn(move || typist.type_and_end(&typed))
                 .map_err(Error::io("start a thread"))?;
         }
         Ok(job)

@@ -9,7 +9,9 @@ pub enum Error {
     #[error(transparent)]
     Files(#[from] crate::Error),
     /// Nothing has been kept.
-    #[error("no run of this workspace is kept; one is kept when `run --record` changes something")]
+    #[error(
+        "no run of this workspace is kept; one is kept when a session or `run --record` changes something"
+    )]
     NoRuns,
     /// No kept run has this id.
     #[error("no kept run has the id {0:?}; `stockade log` lists them")]
@@ -22,7 +24,7 @@ pub enum Error {
     NotShown(String, &'static str),
     /// These paths changed after the run, or undo would destroy content that is not stored.
     #[error(
-        "nothing was undone, because these changed after that run or could not be stored: {}; `--force` reverts them too",
+        "nothing was undone, because these changed after that run or could not be stored: {}; `stockade undo --force` reverts them too",
         listed(.0)
     )]
     Conflicts(Vec<PathBuf>),

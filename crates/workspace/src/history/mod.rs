@@ -4,6 +4,7 @@
 //! [`Recording::finish`]. [`History`] reads the kept runs, and [`Recorder::plan_undo`] reverts one.
 
 mod error;
+mod meanwhile;
 mod recorder;
 mod report;
 mod scan;

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
+use super::meanwhile::Meanwhile;
 use super::state::{self, Active, State};
 use super::store::{Begun, Terms};
-use super::tree::{self, Edit, Tree};
+use super::tree::{self, Tree};
 use super::{History, Limits, Progress, Result, Secrets, Summary};
 use crate::state::Journal;
 
@@ -160,7 +161,8 @@ impl Recorder {
         state.slot.begin(begun.clone())?;
         state.active.iter_mut().for_each(|run| run.accompanied = true);
         let (id, secrets) = (begun.id.clone(), start.secrets.clone());
-        state.active.push(Active { id, secrets, shared: Default::default(), accompanied, foreign });
+        let (shared, meanwhile) = Default::default();
+        state.active.push(Active { id, secrets, shared, meanwhile, accompanied, foreign });
         Ok(begun)
     }
 
@@ -209,24 +211,17 @@ impl Recording {
         state.active.retain(|run| run.id != self.begun.id);
     }
 
-    /// Drops each change that the runs begun and kept during this one account for in full. If
-    /// their records can't be read, the change stays this run's, so that it can still be undone.
-    fn drop_recorded_meanwhile(&self, edits: &mut Vec<Edit>) {
+    /// What the runs of any process did that began during this one and are still kept. If their
+    /// records can't be read, a change stays this run's, so that it can still be undone.
+    fn kept_meanwhile(&self) -> Meanwhile {
         let history = self.recorder.history();
-        let runs = history.runs().unwrap_or_default();
+        let (runs, mut meanwhile) = (history.runs().unwrap_or_default(), Meanwhile::default());
         let inner =
             runs.iter().rev().filter(|it| it.started > self.begun.started && !it.interrupted);
-        let mut reached = std::collections::HashMap::new();
-        for theirs in inner.flat_map(|run| history.edits(run).unwrap_or_default()) {
-            let Ok(at) = edits.binary_search_by(|it| it.path.cmp(&theirs.path)) else { continue };
-            let so_far = reached.get(&theirs.path).unwrap_or(&edits[at].before);
-            if tree::alike(so_far.as_ref(), theirs.before.as_ref()) {
-                reached.insert(theirs.path, theirs.after);
-            }
-        }
-        edits.retain(|own| {
-            !reached.get(&own.path).is_some_and(|it| tree::alike(it.as_ref(), own.after.as_ref()))
-        });
+        inner
+            .flat_map(|run| history.edits(run).unwrap_or_default())
+            .for_each(|it| meanwhile.add(&it));
+        meanwhile
     }
 
     pub(super) fn end(
@@ -255,9 +250,11 @@ impl Recording {
             edits
                 .iter_mut()
                 .for_each(|it| it.overlapped = foreign || run.shared.contains(&it.path));
+            edits.retain(|own| !run.meanwhile.accounts_for(own));
         }
         if overlapped {
-            self.drop_recorded_meanwhile(&mut edits);
+            let kept = self.kept_meanwhile();
+            edits.retain(|own| !kept.accounts_for(own));
         }
         let summary = Summary::of(&edits);
         let saved = refreshed.and_then(|()| {
@@ -265,6 +262,11 @@ impl Recording {
                 let _held = state.store.hold()?;
                 let run = super::Run { interrupted, ..state::ended(&self.begun, overlapped) };
                 state.keep(&run, report(&summary), &edits)?;
+                for outer in
+                    state.active.iter_mut().take_while(|it| it.id != run.id && !interrupted)
+                {
+                    edits.iter().for_each(|edit| outer.meanwhile.add(edit));
+                }
             }
             state.slot.end(&self.begun.id)?;
             state.mark_if_idle()

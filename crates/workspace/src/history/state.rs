@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use super::meanwhile::Meanwhile;
 use super::scan::{self, Names, Rules, Scan, Watch, folders};
 use super::store::{Activity, Begun, Garbage, Run, Slot, Store};
 use super::tree::{self, Edit, Name, Tree};
@@ -29,6 +30,8 @@ pub(super) struct Active {
     pub secrets: Secrets,
     /// What changed while another run of this recorder was going.
     pub shared: HashSet<Name>,
+    /// What this recorder's later runs did, which may be dropped from the store before it ends.
+    pub meanwhile: Meanwhile,
     /// Another run of this recorder overlapped it.
     pub accompanied: bool,
     /// A run of another process overlapped it, at a time unknown.

@@ -150,3 +150,15 @@ fn a_job_does_not_take_on_what_was_recorded_meanwhile() {
         assert_eq!(project.sh("cat a b d/new"), "3\n1\n");
     });
 }
+
+#[test]
+fn a_job_does_not_take_on_the_runs_that_it_outlives() {
+    let mut project = Project::new("echo 0 > edited", true);
+    project.limits.runs = 2;
+    let job = project.begin();
+    for round in 1..6 {
+        project.record(&format!("echo {round} > edited; touch {round}"));
+    }
+    project.sh("touch own");
+    assert_eq!(brief(&finish(job)), "+own");
+}

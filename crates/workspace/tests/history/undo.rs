@@ -256,3 +256,39 @@ fn a_secret_that_the_run_made_is_removed_unless_it_changed_since() {
         project.sh("test ! -e .env; grep mine b.env");
     });
 }
+
+#[test]
+fn a_secret_that_the_user_may_have_saved_meanwhile_stays() {
+    let project = Project::new(":", true);
+    project.record("echo A=mine > .env; sleep 5.1");
+    assert_eq!(project.undo(None, true).unwrap(), [left(".env", Reason::Secret)]);
+
+    let job = project.begin();
+    project.record("touch a");
+    project.sh("echo B=mine > b.env");
+    project.record("touch b");
+    finish(job);
+    assert_eq!(project.undo(None, true).unwrap(), [left("b.env", Reason::Secret)]);
+    project.sh("grep mine .env; grep mine b.env");
+}
+
+#[test]
+fn a_dependency_that_was_moved_and_replaced_stays() {
+    both("mkdir -p p/node_modules; echo patched > p/node_modules/a", |project| {
+        project.record("mv p old; mkdir -p p/node_modules; echo fresh > p/node_modules/a");
+        let left_out = project.undo(None, false).unwrap();
+        assert!(left_out.contains(&left("old/node_modules", Reason::OnlyCopy)), "{left_out:?}");
+        project.sh("grep patched old/node_modules/a");
+    });
+}
+
+#[test]
+fn a_file_that_took_its_folders_name_is_moved_back_into_it() {
+    both("mkdir data; echo A=1 > data/.env; echo kept > notes", |project| {
+        let before = contents(&project.root);
+        let summary = project.record("rm notes; mv data/.env t; rmdir data; mv t data");
+        assert!(summary.changes.iter().all(|change| change.left_out.is_none()), "{summary:?}");
+        assert_eq!(project.undo(None, false).unwrap(), []);
+        assert_eq!(contents(&project.root), before);
+    });
+}

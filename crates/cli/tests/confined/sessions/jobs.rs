@@ -52,6 +52,16 @@ fn terminal_can_be_resized() {
 }
 
 #[test]
+fn input_on_a_terminal_ends_in_the_middle_of_a_line() {
+    let project = Project::new();
+    let mut peer = Peer::open(&project, "allow", &[]);
+    let start = json!({ "script": "wc -c", "tty": true, "background": true });
+    let job = peer.ok("exec", start)["job"].take();
+    peer.ok("job.write", json!({ "job": job, "data": "abc", "close": true }));
+    assert_eq!(drain(&mut peer, &job).0, "abc3\r\n");
+}
+
+#[test]
 fn run_is_cancelled_by_the_id_in_its_events_which_all_precede_its_response() {
     let project = Project::new();
     let mut peer = Peer::open(&project, "allow", &[]);

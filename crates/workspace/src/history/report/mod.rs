@@ -3,13 +3,14 @@
 mod media;
 mod unified;
 
-use std::collections::BTreeMap;
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 pub(super) use unified::unified;
 
 use super::scan::folders::summed_under;
-use super::tree::{Edit, Node, Reason};
+use super::tree::{Edit, Node, Reason, alike};
 use crate::confined::as_path;
 
 /// What a run changed.
@@ -73,10 +74,19 @@ pub(super) fn kind_of(edit: &Edit) -> ChangeKind {
 impl Summary {
     pub(super) fn of(edits: &[Edit]) -> Self {
         let mut changes = BTreeMap::new();
+        let arrived = edits.iter().filter(|it| !alike(it.before.as_ref(), it.after.as_ref()));
+        let arrived = LazyCell::new(|| {
+            let files = arrived.filter_map(|it| it.after.as_ref().filter(|node| node.is_file()));
+            files.map(|node| node.stamp.identity()).collect::<HashSet<_>>()
+        });
         for edit in edits {
             let is_folder =
                 edit.after.as_ref().or(edit.before.as_ref()).is_some_and(Node::is_folder);
-            let own = Change::of(edit, is_folder);
+            let mut own = Change::of(edit, is_folder);
+            // Undo moves it back.
+            let is_moved =
+                |node: &Node| edit.after.is_none() && arrived.contains(&node.stamp.identity());
+            own.left_out.take_if(|_| edit.before.as_ref().is_some_and(is_moved));
             match summed_under(&edit.path, is_folder).filter(|folder| **folder != *edit.path) {
                 None => _ = changes.insert(&*edit.path, own),
                 // The folder's own edit, if it has one, came first.

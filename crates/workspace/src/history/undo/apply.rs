@@ -46,11 +46,21 @@ impl<'a> Applier<'a> {
                 })?;
             }
         }
+        let mut set_aside = BTreeMap::new();
         for edit in edits().filter(|it| is_folder(&it.after) && !is_folder(&it.before)) {
-            self.at(&edit.path, "make", |folder, name| Ok(fs::mkdirat(folder, name, Mode::RWXU)?))?;
+            self.at(&edit.path, "make", |folder, name| {
+                // The file that has the folder's name may have to go into it.
+                if moving.contains(&edit.path) {
+                    let aside = PathBuf::from(format!("{TEMPORARY}{}", confined::unique()));
+                    folder.move_to(name, folder, aside.as_ref())?;
+                    set_aside.insert(&edit.path, aside);
+                }
+                Ok(fs::mkdirat(folder, name, Mode::RWXU)?)
+            })?;
         }
         for (to, from) in &steps.moved {
-            let (source, old_name) = (self.parent(from), as_path(tree::split(from).1));
+            let old_name = set_aside.get(from).map_or(as_path(tree::split(from).1), |it| it);
+            let source = self.parent(from);
             self.at(to, "move back", |folder, name| {
                 source?.move_to(old_name.as_ref(), folder, name)
             })?;

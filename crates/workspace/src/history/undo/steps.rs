@@ -16,6 +16,9 @@ pub(super) const TEMPORARY: &str = ".stockade-undo";
 /// A file with one of these extensions can hold a larger one.
 const ARCHIVES: &str = "7z age br bz2 enc gpg gz lz lz4 lzma rar tar tbz2 tgz txz xz z zip zst";
 
+/// During a longer run, in nanoseconds, a person may well have saved a secret of their own.
+const BRIEF_RUN: u64 = 5_000_000_000;
+
 pub(super) struct Steps {
     /// From what is there now to what is wanted, sorted by path.
     pub edits: Vec<Edit>,
@@ -103,6 +106,12 @@ impl Planner<'_> {
         });
         let lost_stems: BTreeSet<_> = losses.map(|(edit, _)| stem(&edit.path)).collect();
         let has_loss = !lost_stems.is_empty();
+        let stranded = edits.iter().zip(&lost).filter(|(_, lost)| lost.is_some());
+        let stranded: BTreeSet<_> =
+            stranded.filter_map(|(edit, _)| Some(edit.before.as_ref()?.stamp.identity())).collect();
+        let owns_secrets = !run.overlapped
+            && !run.interrupted
+            && run.ended.saturating_sub(run.started) <= BRIEF_RUN;
         let halfway: HashMap<_, _> =
             attempted.iter().map(|it| (&it.path, it.after.as_ref())).collect();
         let mut used_since = HashMap::new();
@@ -126,6 +135,8 @@ impl Planner<'_> {
             });
             // A secret that the run wrote has been hidden ever since.
             let written = edit.after.as_ref().and_then(Node::unkept).filter(|_| is_expected);
+            // It was moved here, and something else has its old name.
+            let is_original = destroyed.is_some_and(|now| stranded.contains(&now.stamp.identity()));
             let reason = match destroyed.and_then(Node::unkept).map(|now| written.unwrap_or(now)) {
                 _ if lost.is_some() => lost,
                 _ if run.overlapped && before.is_some_and(|node| is_obeyed(path, node)) => {
@@ -133,10 +144,12 @@ impl Planner<'_> {
                 }
                 // The user may have made it meanwhile, and it could never be brought back.
                 Some(Reason::Hidden) => Some(Reason::Hidden),
-                Some(Reason::Secret) if edit.overlapped || run.interrupted => Some(Reason::Secret),
+                Some(Reason::Secret) if !owns_secrets => Some(Reason::Secret),
                 Some(reason) if !is_expected => Some(reason),
                 Some(Reason::Special) => None,
-                Some(_) if has_loss && !is_in_cache(tree::split(path).0) => Some(Reason::OnlyCopy),
+                Some(_) if (has_loss || is_original) && !is_in_cache(tree::split(path).0) => {
+                    Some(Reason::OnlyCopy)
+                }
                 Some(Reason::Rebuildable) => None,
                 // It may have been moved in from outside the workspace.
                 Some(Reason::TooLarge | Reason::NoRoom | Reason::Unreadable) => {
