@@ -68,6 +68,9 @@ pub struct Vigil<W> {
     ending: Option<Ending>,
     /// Whether this process was itself told to stop.
     was_told_to_stop: bool,
+    /// This process goes on after a stop, and the command will once the queues are empty. A stop
+    /// that is still in them is over.
+    is_resuming: bool,
 }
 
 impl<W: Ward> Vigil<W> {
@@ -89,6 +92,7 @@ impl<W: Ward> Vigil<W> {
             deadline: limits.timeout.and_then(|timeout| started.checked_add(timeout)),
             ending: None,
             was_told_to_stop: false,
+            is_resuming: false,
         }
     }
 
@@ -105,7 +109,7 @@ impl<W: Ward> Vigil<W> {
         loop {
             self.keep_time();
             let (has_unread, now) = (self.ward.has_unread(), Instant::now());
-            let due = [self.deadline, until, has_unread.then_some(now)];
+            let due = [self.deadline, until, (has_unread || self.is_resuming).then_some(now)];
             let wake = due.into_iter().flatten().fold(self.next_look, Instant::min);
             let pause = Timespec::try_from(wake.saturating_duration_since(now));
             let own = [Some(self.ward.bell()), self.signals.as_ref().map(AsFd::as_fd)];
@@ -124,10 +128,12 @@ impl<W: Ward> Vigil<W> {
             if has_signal {
                 self.forward_signals();
             }
-            if (has_unread || has_rung)
-                && let Some(outcome) = self.hear()?
-            {
-                return Ok(Event::Ended(outcome));
+            if has_unread || has_rung {
+                if let Some(outcome) = self.hear()? {
+                    return Ok(Event::Ended(outcome));
+                }
+            } else if std::mem::take(&mut self.is_resuming) {
+                self.ward.signal_all(libc::SIGCONT);
             }
             if ready.contains(&true) || until.is_some_and(|until| until <= Instant::now()) {
                 return Ok(Event::Ready(ready));
@@ -170,21 +176,19 @@ impl<W: Ward> Vigil<W> {
     }
 
     fn forward_signals(&mut self) {
-        self.forward_signals_but(None);
-    }
-
-    fn forward_signals_but(&mut self, dropped: Option<i32>) {
-        let arrived = self.signals.iter().flat_map(Signals::take);
-        for signal in arrived.filter(|&signal| Some(signal) != dropped) {
-            self.was_told_to_stop |=
-                matches!(signal, libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU);
-            self.ward.forward(signal, self.seat());
+        for signal in self.signals.iter().flat_map(Signals::take) {
+            let is_stop = matches!(signal, libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU);
+            if !(self.is_resuming && (is_stop || signal == libc::SIGCONT)) {
+                self.was_told_to_stop |= is_stop;
+                self.ward.forward(signal, self.seat());
+            }
         }
     }
 
     fn hear(&mut self) -> Result<Option<Outcome>, Error> {
         let recover = |was_cut_short| self.terminal.iter().for_each(|it| it.recover(was_cut_short));
         match self.ward.hear().inspect_err(|_| recover(true))? {
+            News::Stopped(_) if self.is_resuming => Ok(None),
             News::Stopped(signal) => {
                 self.follow_stop(signal);
                 Ok(None)
@@ -208,15 +212,14 @@ impl<W: Ward> Vigil<W> {
             return;
         };
         let needs_terminal = matches!(signal, libc::SIGTTIN | libc::SIGTTOU);
-        if !self.terminal.as_mut().is_some_and(|terminal| terminal.on_stop(needs_terminal)) {
-            // Nothing may run while nobody watches it.
-            std::thread::sleep(SETTLE);
-            self.ward.signal_all(libc::SIGSTOP);
-            signals.stop(signal, !was_told);
-            self.terminal.as_ref().map(Terminal::lend);
-            // A second SIGCONT would have a command in the background report its next stop twice.
-            self.forward_signals_but(Some(libc::SIGCONT));
+        if self.terminal.as_mut().is_some_and(|terminal| terminal.on_stop(needs_terminal)) {
+            return self.ward.signal_all(libc::SIGCONT);
         }
-        self.ward.signal_all(libc::SIGCONT);
+        // Nothing may run while nobody watches it.
+        std::thread::sleep(SETTLE);
+        self.ward.signal_all(libc::SIGSTOP);
+        signals.stop(signal, !was_told);
+        self.terminal.as_ref().map(Terminal::lend);
+        self.is_resuming = true;
     }
 }

@@ -88,15 +88,17 @@ fn ctrl_z_suspends_the_job_and_ctrl_c_ends_it() {
 
 #[test]
 fn job_that_waits_for_input_in_the_background_goes_on_in_the_foreground() {
-    let screen = Screen::new(Project::new());
     // The command gets time to stop again after each signal that it is sent.
     let slowly = "strace -DD -f -o /dev/null -e trace=kill -e inject=kill:delay_exit=20ms";
-    let script = "echo $((1))started; read x; sleep 0.5; echo got-$x";
-    screen.enter(&format!("{slowly} stockade run -c '{script}'"), "1started");
-    screen.keys(&["C-z"]);
-    screen.shows("Stopped");
-    screen.enter("bg; wait %1; echo $((2))back; fg", "2back");
-    screen.enter("line", "got-line");
+    let script = "echo $((1))started >&2; read x; sleep 0.5; echo got-$x >&2";
+    for (start, rest) in [(slowly, ""), (slowly, "> /dev/null"), ("", "> /dev/null")] {
+        let screen = Screen::new(Project::new());
+        screen.enter(&format!("{start} stockade run -c '{script}' {rest}"), "1started");
+        screen.keys(&["C-z"]);
+        screen.shows("Stopped");
+        screen.enter("bg; wait %1; bg; wait %1; echo $((2))back; fg", "2back");
+        screen.enter("line", "got-line");
+    }
 }
 
 #[test]
