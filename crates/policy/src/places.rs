@@ -79,11 +79,12 @@ impl Places {
         if from_current.kind == Some(Kind::Folder) && within(&from_current.real, &self.workspace) {
             return Ok(from_current.real);
         }
-        let cwd = existing_folder(host, "the cwd", &self.user.expand(requested, default))?.real;
+        let named = self.user.expand(requested, default);
+        let cwd = host.locate(&named).real;
         if !within(&cwd, &self.workspace) {
             refuse!("the cwd {cwd:?} is outside the workspace {:?}", self.workspace);
         }
-        Ok(cwd)
+        existing_folder(host, "the cwd", &named).map(|_| cwd)
     }
 }
 
