@@ -14,8 +14,8 @@ pub(crate) use layout::{
     pointer_route, work_tree_named,
 };
 pub(crate) use store::{
-    History, LISTS, LONGEST_LIST, Oid, POINTERS, Review, STASH_LIST, head, loose_refs, staged,
-    tips, without_subject, words,
+    History, LISTS, LONGEST_LIST, Oid, POINTERS, Review, STASH_LIST, Version, head, loose_refs,
+    staged, tips, without_subject, words,
 };
 pub(crate) use tracking::{Tracked, Tracking};
 pub use user::{UserGitConfig, user_git_config};

@@ -23,17 +23,25 @@ pub(super) struct Planner<'a> {
     pub protections: Vec<Protection>,
     /// The paths that git itself obeys.
     pub of_git: BTreeSet<PathBuf>,
+    /// The obeyed folders so far.
+    pub folders: BTreeSet<PathBuf>,
     /// Why no command may run.
     pub refusal: Option<Error>,
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
+    /// The runs in progress that will check `path`, since their commands may have changed it.
+    fn watchers(&self, path: &Path) -> Vec<&'a Baseline> {
+        let is_granted = |live: &Baseline| {
+            live.lifted.iter().any(|it| within(path, it) && self.folders.contains(it))
+        };
+        self.live.iter().filter(|live| live.is_open(path) && !is_granted(live)).collect()
+    }
+
     /// Has the jail protect `path`, unless the command of a run in progress may have put it there.
     /// Says whether it did.
     pub fn mount(&mut self, path: &Path, kind: Kind, rule: &str) -> bool {
-        let Some(holder) =
-            holder_of(path).filter(|_| !self.live.iter().any(|live| live.is_open(path)))
-        else {
+        let Some(holder) = holder_of(path).filter(|_| self.watchers(path).is_empty()) else {
             return false;
         };
         self.baseline.mounted.insert(path.into(), holder);
@@ -47,9 +55,9 @@ impl Planner<'_> {
         if !self.baseline.is_new(path) {
             return true;
         }
-        let mut watchers = self.live.iter().filter(|live| live.is_open(path)).peekable();
-        let content = match watchers.peek() {
-            Some(_) => watchers.find_map(|live| Some(live.tracked.get(path)?.1.clone())),
+        let watchers = self.watchers(path);
+        let content = match watchers.first() {
+            Some(_) => watchers.iter().find_map(|live| Some(live.tracked.get(path)?.1.clone())),
             None => self.tracking.lists(path).then(|| Content::read(path).ok()).flatten(),
         };
         // A file whose credentials are masked can't be left to be replaced.
@@ -68,7 +76,7 @@ impl Planner<'_> {
         let unchanged =
             self.live.is_empty() || Content::read(path).is_ok_and(|now| now.same_as(&content));
         self.baseline.tracked.insert(path.clone(), (obeyed.clone(), content));
-        let linked = match self.live.iter().find(|live| live.is_open(path)) {
+        let linked = match watchers.first() {
             Some(live) => live.linked.get(path).copied(),
             None => linked_since(path),
         };
@@ -106,6 +114,7 @@ impl Visitor for Planner<'_> {
         if !self.baseline.area.contains(path) || self.baseline.is_lifted(path) {
             return false;
         }
+        self.folders.insert(path.clone());
         let has_grant = self.baseline.lifted.iter().any(|lifted| within(lifted, path));
         if self.baseline.is_open(path) && !has_grant && !self.tracking.lists(path) {
             self.mount(path, Kind::ReadOnly, &obeyed.rule);

@@ -79,6 +79,7 @@ impl Surveyed {
             baseline,
             protections,
             of_git: BTreeSet::new(),
+            folders: BTreeSet::new(),
             refusal: None,
         };
         planner.repositories(&mut found, memory, outside);
@@ -86,8 +87,7 @@ impl Surveyed {
             planner.user_settings();
             obeyed::walk(obeyed::candidates(survey, &found, &planner.baseline), &mut planner);
         }
-        planner.record_tips(&found, outside);
-        planner.record_staged(&found);
+        planner.note_recorded(&found, outside);
         let Planner { tracking, baseline, protections, refusal, .. } = planner;
         refusal.map_or(Ok(()), Err)?;
         let protections = strongest(protections);

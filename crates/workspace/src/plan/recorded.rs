@@ -2,16 +2,29 @@
 
 use std::path::{Path, PathBuf};
 
+use stockade_policy::within;
+
 use super::hold::Planner;
 use super::outside::Outside;
 use crate::git::{self, Found, Repository, common_of};
 use crate::secrets::is_installed;
 use crate::sweep::{Baseline, checkouts};
 
-impl Planner<'_> {
-    pub fn record_tips(&mut self, found: &Found, outside: &Outside) {
+impl<'a> Planner<'a> {
+    pub fn note_recorded(&mut self, found: &Found, outside: &Outside) {
+        for (common, (_, paths)) in checkouts::reviewed(&self.of_git, found, &self.baseline) {
+            if let Some(live) = self.reviewer(&common) {
+                self.baseline.staged.extend(live.staged.iter().cloned());
+                self.baseline.tips.insert(common.clone(), live.tips[&common].clone());
+                continue;
+            }
+            for folder in parts(found, &common) {
+                let staged = git::staged(folder, &common, &paths).into_iter();
+                self.baseline.staged.extend(staged.map(|(path, it)| (common.join(path), it)));
+            }
+        }
         // Where refs will be reviewed, one that was left out here would be taken for the command's.
-        let may_review = self.baseline.may_review();
+        let is_reviewed = may_review(&self.baseline);
         let area = &self.baseline.area;
         let matters = |tree: &&PathBuf| {
             (area.contains(tree) && !is_installed(&tree.join(".git"), area))
@@ -19,36 +32,29 @@ impl Planner<'_> {
         };
         let trees = found.work_trees.iter().filter(matters);
         for repository in trees.filter_map(|tree| Repository::of(tree)) {
-            let common = &repository.common;
-            let read = || match reviewer(self.live, common) {
-                Some(live) => live.tips[common].clone(),
-                // A folder that the review wouldn't visit could vouch for any commit.
-                None if may_review => git::tips(&repository, &parts(found, common)),
-                None => git::tips(&repository, &[]),
-            };
-            self.baseline.tips.entry(common.clone()).or_insert_with(read);
+            // A folder that the review wouldn't visit could vouch for any commit.
+            let reviewed =
+                || if is_reviewed { parts(found, &repository.common) } else { Vec::new() };
+            let tips = self.baseline.tips.entry(repository.common.clone());
+            tips.or_insert_with(|| git::tips(&repository, &reviewed()));
         }
     }
 
-    pub fn record_staged(&mut self, found: &Found) {
-        for (common, (trees, paths)) in checkouts::reviewed(&self.of_git, found, &self.baseline) {
-            if let Some(live) = reviewer(self.live, &common) {
-                self.baseline.staged.extend(live.staged.iter().cloned());
-                continue;
-            }
-            for folder in parts(found, &common) {
-                let staged = git::staged(folder, &common, &paths).into_iter();
-                self.baseline.staged.extend(staged.map(|(path, id)| (trees[0].join(path), id)));
-            }
-        }
+    /// A run in progress whose command may have planted something in this repository's refs and
+    /// indexes. One that was granted a path that git obeys has no need to.
+    fn reviewer(&self, common: &Path) -> Option<&'a Baseline> {
+        let is_obeyed = |path: &PathBuf| self.of_git.iter().any(|obeyed| within(path, obeyed));
+        self.live.iter().find(|live| {
+            may_review(live)
+                && live.area.contains(common)
+                && live.tips.contains_key(common)
+                && !live.lifted.iter().any(is_obeyed)
+        })
     }
 }
 
-/// A run in progress whose command may have changed this repository's refs and indexes, and has not
-/// been checked yet.
-fn reviewer<'a>(live: &'a [Baseline], common: &Path) -> Option<&'a Baseline> {
-    live.iter()
-        .find(|it| it.may_review() && it.area.contains(common) && it.tips.contains_key(common))
+fn may_review(baseline: &Baseline) -> bool {
+    !baseline.named.is_empty() || !baseline.relative_hooks.is_empty()
 }
 
 fn parts<'a>(found: &'a Found, common: &Path) -> Vec<&'a PathBuf> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::Identity;
 use crate::confined::{self, Content};
 use crate::git::config::{Config, Judge, Section};
-use crate::git::{Oid, common_of};
+use crate::git::{Oid, Version, common_of};
 use crate::obeyed::Obeyed;
 use crate::scope::Area;
 use crate::state::record::fields;
@@ -38,8 +38,9 @@ pub(crate) struct Baseline {
     pub pending: BTreeSet<(PathBuf, Vec<u8>)>,
     /// The remotes and submodules that have a URL, each in one common folder's repository or in all.
     pub with_url: BTreeSet<(Option<PathBuf>, Section)>,
-    /// The blobs that the user had staged, in any work tree, for the files that git obeys.
-    pub staged: BTreeSet<(PathBuf, Oid)>,
+    /// What the user had staged in any work tree for the files that git obeys. Each path is the
+    /// common folder's, joined with the one from the work tree's root.
+    pub staged: BTreeSet<(PathBuf, Version)>,
     /// The tracked files that had a second name already, and when their names last changed.
     pub linked: BTreeMap<PathBuf, u64>,
 }
@@ -52,11 +53,6 @@ fields!(
 impl Baseline {
     pub fn is_mounted(&self, path: &Path) -> bool {
         path.ancestors().any(|above| self.mounted.contains_key(above))
-    }
-
-    /// Whether git may obey a file of a work tree, so that refs are checked when the run ends.
-    pub fn may_review(&self) -> bool {
-        !self.named.is_empty() || !self.relative_hooks.is_empty()
     }
 
     pub fn is_lifted(&self, path: &Path) -> bool {

@@ -8,10 +8,13 @@ use std::path::{Path, PathBuf};
 use super::files::Past;
 use super::{Baseline, Finding};
 use crate::confined::{self, Content};
-use crate::git::{self, Found, Oid, Repository, Review, common_of, is_in_dot_git};
+use crate::git::{self, Found, History, Repository, Review, Version, common_of, is_in_dot_git};
 
 /// A stash can't stand on another commit, so its ref goes with its list.
 const STASH: [&str; 2] = [git::STASH_LIST, "refs/stash"];
+
+/// The mode of a submodule.
+const SUBMODULE: u32 = 0o160000;
 
 const REPLACE: &str = "refs/replace/";
 
@@ -58,15 +61,11 @@ pub(super) fn inspect(
     past: &mut Past,
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for (common, (trees, paths)) in &reviewed(obeyed, found, baseline) {
+    let all = reviewed(obeyed, found, baseline);
+    for (common, (trees, paths)) in &all {
         let Some(history) = past.history(common, baseline) else { continue };
-        let accepted = |path: &Path, id: &Oid, is_same: &dyn Fn(&Content) -> bool| {
-            let mut files = trees.iter().map(|tree| tree.join(path));
-            files.any(|file| {
-                baseline.is_lifted(&file)
-                    || baseline.staged.contains(&(file.clone(), id.clone()))
-                    || Content::read(&file).is_ok_and(|it| is_same(&it))
-            })
+        let accepted = |path: &Path, version: &Version, is_same: &dyn Fn(&Content) -> bool| {
+            is_accepted(&all, baseline, &[common], (path, version), is_same)
         };
         let mut review = Review::new(history, paths, &accepted);
         let is_part = |folder: &&PathBuf| common_of(folder) == *common;
@@ -81,6 +80,34 @@ pub(super) fn inspect(
     }
     findings.retain(|finding| baseline.is_open(&finding.path));
     findings
+}
+
+/// Whether a repository may record this version of an obeyed path, new as it is. `way` has the common
+/// folders of its superprojects, and then its own.
+fn is_accepted(
+    all: &BTreeMap<PathBuf, Reviewed<'_>>,
+    baseline: &Baseline,
+    way: &[&PathBuf],
+    (path, version): (&Path, &Version),
+    is_same: &dyn Fn(&Content) -> bool,
+) -> bool {
+    let Some(&common) = way.last() else { return false };
+    // A submodule's commit is judged by the paths that git obeys in that repository.
+    let is_sound_submodule = |tree: &PathBuf| {
+        let (inner, (_, paths)) =
+            all.iter().find(|(inner, (trees, _))| !way.contains(inner) && trees.contains(&tree))?;
+        let mut history = History::new(inner, baseline.tips.get(inner).map_or(&[], |tips| tips));
+        let accepted = |path: &Path, version: &Version, is_same: &dyn Fn(&Content) -> bool| {
+            is_accepted(all, baseline, &[way, &[inner]].concat(), (path, version), is_same)
+        };
+        Some(Review::new(&mut history, paths, &accepted).is_sound(&version.1))
+    };
+    baseline.staged.contains(&(common.join(path), version.clone()))
+        || all[common].0.iter().map(|tree| tree.join(path)).any(|file| {
+            baseline.is_lifted(&file)
+                || version.0 == SUBMODULE && is_sound_submodule(&file) == Some(true)
+                || Content::read(&file).is_ok_and(|it| is_same(&it))
+        })
 }
 
 fn in_git_folder(repository: &Repository, review: &mut Review<'_>) -> Vec<Finding> {

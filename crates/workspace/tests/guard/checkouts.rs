@@ -120,6 +120,7 @@ fn users_unfinished_work_on_a_hook_survives_a_run() {
         format!("{edit}; git add h; {edit}"),
         format!("git worktree add -q ../other; cd ../other; {edit}; git add h"),
         format!("{PICKING}; git branch -D other"),
+        format!("git switch -q --detach; {edit}; commit; {edit}; commit; git switch -q main; git merge -q --no-ff --no-commit HEAD@{{1}}"),
         format!("git switch -qc other; {edit}; commit; git switch -q main; {edit}; commit; git cherry-pick other || git branch -D other"),
         format!(
             "git switch -q --detach; {edit}; commit; git tag zz; git switch -q main; git pack-refs --all
@@ -219,4 +220,38 @@ fn folder_that_is_not_reviewed_vouches_for_no_commit() {
     assert_eq!(fixture.run(&format!("{QUIET}; {hide}")), NOTHING);
     fixture.run("git reset -q --hard $(cat .git/worktrees/x/MERGE_AUTOSTASH)");
     assert!(!fixture.is_turned_by("git checkout .; git commit --allow-empty -m x"));
+}
+
+#[test]
+fn disabled_hook_cannot_be_enabled_in_the_index() {
+    let fixture =
+        Fixture::new("plant h/pre-commit; chmod -x h/*; commit; git config core.hooksPath h");
+    assert_eq!(fixture.run("git update-index --chmod=+x h/pre-commit"), [".git/index"]);
+    assert!(!fixture.is_turned_by("git checkout .; git commit --allow-empty -m x"));
+}
+
+#[test]
+fn submodule_with_hooks_of_its_own_moves_on_unless_they_change() {
+    let setup = format!(
+        "git init -q ../up; (cd ../up; {HOOKED}); git -c protocol.file.allow=always submodule add -q ../up s
+        git -C s config core.hooksPath h; commit"
+    );
+    let fixture = Fixture::new(&setup);
+    assert_eq!(fixture.run("for n in 1 2; do (cd s; touch $n; commit); commit; done"), NOTHING);
+
+    let plant = "(cd s; plant h/pre-commit; commit); commit; git -C s reset -q --hard HEAD~";
+    assert_eq!(fixture.run(&format!("{QUIET}; {plant}")), [".git/index", ".git/refs/heads/main"]);
+    assert!(!fixture.is_turned_by("git submodule update; git -C s commit --allow-empty -m x"));
+}
+
+#[test]
+fn what_a_live_run_may_do_to_a_hook_is_not_taken_back_by_another() {
+    for granted in ["h", "h/pre-commit"] {
+        let mut fixture = Fixture::new(HOOKED);
+        fixture.grant(granted, true);
+        let _live = fixture.begin();
+        fixture.scope.grants.clear();
+        fixture.sh("edit() { echo \"# $1\" >> h/pre-commit; }; edit 1; commit; edit 2; commit; edit 3; git add h; edit 4");
+        assert_eq!(fixture.run("true"), NOTHING, "{granted}");
+    }
 }

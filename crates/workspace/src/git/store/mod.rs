@@ -20,7 +20,7 @@ pub(super) use objects::{LARGEST_OBJECT, Objects};
 pub(crate) use refs::{
     LISTS, LONGEST_LIST, POINTERS, STASH_LIST, head, loose_refs, tips, without_subject, words,
 };
-pub(crate) use review::{Review, staged};
+pub(crate) use review::{Review, Version, staged};
 use sha1::Digest;
 
 use super::config::Config;

@@ -14,8 +14,15 @@ const MOST_REFS: usize = 4096;
 pub(crate) const LONGEST_LIST: u64 = 64 << 20;
 
 /// Files of a git folder that name a commit which git checks out unasked.
-pub(crate) const POINTERS: [&str; 4] =
-    ["HEAD", "MERGE_AUTOSTASH", "rebase-merge/autostash", "rebase-merge/orig-head"];
+pub(crate) const POINTERS: [&str; 7] = [
+    "HEAD",
+    "MERGE_AUTOSTASH",
+    "MERGE_HEAD",
+    "rebase-apply/autostash",
+    "rebase-apply/orig-head",
+    "rebase-merge/autostash",
+    "rebase-merge/orig-head",
+];
 
 /// Files of a git folder with a line for each commit that git will apply.
 pub(crate) const LISTS: [&str; 2] = ["rebase-merge/git-rebase-todo", "sequencer/todo"];
@@ -40,7 +47,7 @@ pub(crate) fn tips(repository: &Repository, reviewed: &[&PathBuf]) -> Vec<Oid> {
             false => files.extend(loose_refs(folder, most)),
         }
     }
-    let mut tips: Vec<_> = files.iter().filter_map(|file| read_id(file)).collect();
+    let mut tips: Vec<_> = files.iter().flat_map(|file| read_ids(file)).collect();
     tips.extend(lines(&packed(repository)).map(|(id, _)| id).take(most).filter_map(from_hex));
     // Each line starts with the entry before it, and then its own.
     let entries = listed.split(|&byte| byte == b'\n');
@@ -107,12 +114,16 @@ pub(crate) fn head(repository: &Repository) -> Option<Oid> {
     if !branch.starts_with(b"refs/") || branch.windows(2).any(|pair| pair == b"..") {
         return None;
     }
-    read_id(&repository.common.join(as_path(branch)))
+    read_ids(&repository.common.join(as_path(branch)))
+        .into_iter()
+        .next()
         .or_else(|| from_hex(lines(&packed(repository)).find(|(_, name)| *name == branch)?.0))
 }
 
-fn read_id(path: &Path) -> Option<Oid> {
-    from_hex(confined::read(path, 4096).ok()?.trim_ascii())
+/// One a line. Only a merge has several.
+fn read_ids(path: &Path) -> Vec<Oid> {
+    let text = confined::read(path, 4096).unwrap_or_default();
+    text.split(|&byte| byte == b'\n').filter_map(|line| from_hex(line.trim_ascii())).collect()
 }
 
 fn packed(repository: &Repository) -> Vec<u8> {

@@ -10,8 +10,12 @@ use crate::confined::{self, Content, as_bytes, as_path};
 /// No hooks folder is deeper, and it bounds the recursion.
 const MOST_DEPTH: usize = 32;
 
-/// Says whether a work tree's file at this path has been accepted with this blob's content.
-type Accepted<'a> = &'a dyn Fn(&Path, &Oid, &dyn Fn(&Content) -> bool) -> bool;
+/// What git has recorded for a path: its mode and id.
+pub(crate) type Version = (u32, Oid);
+
+/// Says whether a work tree may have this version at this path. The last argument compares it with
+/// a file's content.
+type Accepted<'a> = &'a dyn Fn(&Path, &Version, &dyn Fn(&Content) -> bool) -> bool;
 
 pub(crate) struct Review<'a> {
     history: &'a mut History,
@@ -47,6 +51,11 @@ impl<'a> Review<'a> {
     pub fn abbreviated(&mut self, text: &[u8]) -> Option<(PathBuf, Option<String>)> {
         let ids = self.history.objects.starting_with(text);
         ids.iter().find_map(|id| self.commit(to_hex(id).as_bytes()))
+    }
+
+    /// Whether `id` is a commit of this repository that plants nothing.
+    pub fn is_sound(&mut self, id: &Oid) -> bool {
+        self.history.read_commit(id).is_some() && self.commit(to_hex(id).as_bytes()).is_none()
     }
 
     /// A path to name where it can't be told which would change.
@@ -138,7 +147,7 @@ impl<'a> Review<'a> {
             });
             mode == entry.mode && hash.of("blob", &content.bytes) == entry.id
         };
-        let verdict = (self.accepted)(path, &entry.id, &is_same)
+        let verdict = (self.accepted)(path, &(entry.mode, entry.id.clone()), &is_same)
             || self.history.has(path, |mode, id| mode == entry.mode && *id == entry.id);
         *self.verdicts.entry(entry.clone()).or_insert(verdict)
     }
@@ -149,9 +158,9 @@ pub(crate) fn staged(
     git_folder: &Path,
     common: &Path,
     obeyed: &BTreeSet<PathBuf>,
-) -> Vec<(PathBuf, Oid)> {
+) -> Vec<(PathBuf, Version)> {
     let entries = obeyed_entries(git_folder, Hash::used_in(common), obeyed).unwrap_or_default();
-    entries.into_iter().map(|entry| (as_path(&entry.path).into(), entry.id)).collect()
+    entries.into_iter().map(|entry| (as_path(&entry.path).into(), (entry.mode, entry.id))).collect()
 }
 
 fn obeyed_entries(git_folder: &Path, hash: Hash, obeyed: &BTreeSet<PathBuf>) -> Option<Vec<Entry>> {
