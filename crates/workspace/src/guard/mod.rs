@@ -228,7 +228,7 @@ impl Guard {
             let moved = run.moved_secrets();
             run.remember(|memory| {
                 memory.made.extend(made);
-                memory.hidden.extend(moved);
+                memory.add_moved(moved);
             })?;
         }
         run.survey.save();

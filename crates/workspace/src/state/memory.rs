@@ -38,6 +38,14 @@ impl Memory {
         }
     }
 
+    /// Notes where hidden files are now. The list may lack one that is still being moved, so no file
+    /// loses its entry to another: the next survey would not know to look for it.
+    pub fn add_moved(&mut self, moved: Vec<(PathBuf, Identity)>) {
+        for (path, identity) in moved {
+            self.hidden.entry(path).or_insert(identity);
+        }
+    }
+
     /// Stores how this differs from `earlier`, keeping what other runs have stored since.
     pub fn save(&self, earlier: &Self, state: &Path) -> Result<()> {
         if self == earlier {
@@ -69,5 +77,19 @@ fn trim(identities: &mut BTreeSet<Identity>, in_sight: &BTreeSet<Identity>) {
     unseen.sort_by_key(|identity| std::cmp::Reverse(identity.born));
     for forgotten in unseen.iter().skip(CAPACITY) {
         identities.remove(forgotten);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secret_that_was_missed_keeps_its_entry_when_another_takes_its_place() {
+        let [missed, seen] = [1, 2].map(|inode| Identity { inode, born: 0 });
+        let hidden = [("a/.env".into(), missed), ("b/.env".into(), seen)].into();
+        let mut memory = Memory { hidden, ..Memory::default() };
+        memory.add_moved(vec![("a/.env".into(), seen), ("c/.env".into(), seen)]);
+        assert_eq!(Vec::from_iter(memory.hidden.into_values()), [missed, seen, seen]);
     }
 }
