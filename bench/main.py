@@ -33,13 +33,13 @@ def start(rig: Rig) -> None:
     ours, peer = plain.compare(commands, empty, runs=20, rounds=40)
     name = "start with no repository or caches / bubblewrap"
     row(name, ours / peer, 0.75, "x", f"{ours:.2f} ms, {peer:.2f} ms")
-    cold_start(rig, 100, 1, runs=20, rounds=40)
+    cold_start(rig, 100, 0.6, runs=20, rounds=40)
     measured = rig.call(["/usr/bin/time", "-f%M", *rig.stockade("/bin/true")], rig.project(100))
     row("peak resident memory", int(measured.stderr) / 1024, 8, " MiB")
 
 
 def survey(rig: Rig) -> None:
-    cold_start(rig, 100_000, 5, runs=10)
+    cold_start(rig, 100_000, 3, runs=10)
     cold_start(rig, 1_000_000, 50, runs=2)
 
 

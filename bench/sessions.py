@@ -79,7 +79,7 @@ def kib(path: str, *fields: str) -> int:
 def sessions(rig: Rig) -> None:
     project = rig.project(100)
     ours, bare = beside_spawn(rig, project, "true", runs=200, pause=0.02)
-    row("warm session command / bare spawn", ours / bare, 2, "x", f"{ours:.2f} ms, {bare:.2f} ms")
+    row("warm session command / bare spawn", ours / bare, 1.5, "x", f"{ours:.2f} ms, {bare:.2f} ms")
     with Server(rig, project) as server:
 
         def used() -> int:
