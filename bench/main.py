@@ -120,7 +120,7 @@ def main() -> None:
     print(f"Linux {os.uname().release}, {os.cpu_count()} cores, user id {os.geteuid()}")
     with tempfile.TemporaryDirectory(prefix="stockade-bench", dir="/var/tmp") as root:
         rig = Rig(Path(root), Path(binary).resolve())
-        for area in chosen or AREAS:
+        for area in dict.fromkeys(chosen or AREAS):
             AREAS[area](rig)
 
 
