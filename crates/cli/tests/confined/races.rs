@@ -25,7 +25,8 @@ fn survey_never_loses_a_secret_whose_folder_is_moving() {
     p.host("mkdir -p a/in b/in c/in z/in; echo CANARY > a/in/.env; echo decoy > b/in/.env; touch c/in/plain");
     let swapper = swapping(&p, "('a/in', 'b/in'), ('b/in', 'z/in'), ('z/in', 'c/in'), ('c', 'a')");
     let read = "for i in 1 2 3 4 5; do cat */in/.env || :; done; echo ran";
-    for _ in 0..rounds() {
+    // Few starts meet a move between their survey and their mounts.
+    for _ in 0..8 * rounds() {
         let done = p.run(&[], read);
         assert!(done.out == "ran\n" || done.code == 125, "{done:#?}");
     }
