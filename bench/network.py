@@ -98,8 +98,14 @@ def network(rig: Rig) -> None:
         measured = rig.call(["/usr/bin/time", "-f%M", *crowd], project)
         row("memory with 1,000 connections", int(measured.stderr) / 1024, 64, " MiB")
 
-    grants = {"a host": "api.test", "a preset": "@pypi", "any host": "*"}
-    granted = [rig.stockade("/bin/true", flags=["--allow-host", to]) for to in grants.values()]
+    rig.env["BENCH_TOKEN"] = "not-a-real-token"
+    grants = {
+        "a host": "--allow-host=api.test",
+        "a preset": "--allow-host=@pypi",
+        "any host": "--allow-host=*",
+        "a secret": "--secret=BENCH_TOKEN=api.test",
+    }
+    granted = [rig.stockade("/bin/true", flags=[flag]) for flag in grants.values()]
     closed, *opened = rig.compare([rig.stockade("/bin/true"), *granted], project, 30, rounds=10)
     for name, start in zip(grants, opened, strict=True):
         row(f"added to a start by {name}", start - closed, 1.5, " ms", f"from {closed:.2f} ms")
