@@ -40,9 +40,10 @@ fn config_merge_never_writes_through_a_swapped_folder() {
     let p = Project::new();
     p.host("git clone -q . $OUTSIDE/other; ln -s $OUTSIDE/other link; ln -s $OUTSIDE/other/.git inner; mkdir lib");
     let before = p.read("$OUTSIDE/other/.git/config");
-    // Begun before the repository exists, it has no pin on it.
+    // Begun before the repository exists, it has no pin on it. The repository arrives in one
+    // rename, since the host's git would follow the swaps.
     let swapper = swapping(&p, "('lib/sub', 'link'), ('lib/sub/.git', 'inner')");
-    p.host("git init -q lib/sub");
+    p.host("git init -q $OUTSIDE/new; mv -T $OUTSIDE/new lib/sub");
     for round in 0..rounds() {
         p.run(
             &[],
