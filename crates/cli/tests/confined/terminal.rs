@@ -42,12 +42,11 @@ impl Screen {
 
 impl Drop for Screen {
     fn drop(&mut self) {
-        eprintln!(
-            "{}",
-            self.0
-                .try_host("tmux -S $ROOT/tmux capture-pane -p; tmux -S $ROOT/tmux kill-server")
-                .out
-        );
+        // A run that is hung up on still writes to its state folder, so the folder must outlast it.
+        let close = "tmux -S $ROOT/tmux capture-pane -p
+            session=$(tmux -S $ROOT/tmux display -p '#{pane_pid}'); tmux -S $ROOT/tmux kill-server
+            for _ in {1..250}; do ps -o stat= -s $session | grep -qv Z || break; sleep 0.02; done";
+        eprintln!("{}", self.0.try_host(close).out);
     }
 }
 
