@@ -74,6 +74,8 @@ def work(rig: Rig) -> None:
     rules = "app: $(patsubst %.c,%.o,$(wildcard *.c))\n\t$(CC) -o $@ $^ -lm\n"
     (project / "Makefile").write_text(rules)
     beside_bare(rig, "C build of 41 files", ["make", "-sB", "CFLAGS=-O2"], project, 21)
+    tracked = rig.project(100_000, tracks_all=True)
+    beside_bare(rig, "git status of 100,000 files", ["git", "status", "--short"], tracked, 101)
     walk = ["find", ".", "-type", "f", "-size", "+1G"]
     beside_bare(rig, "stat of 100,000 files", walk, rig.project(100_000), 101)
 

@@ -34,9 +34,9 @@ class Rig:
             argv, cwd=cwd, env=self.env, check=True, capture_output=True, text=True
         )
 
-    def project(self, files: int) -> Path:
-        """A repository with twenty files a folder, and one secret. Only 100 files are tracked."""
-        project = self.root / f"home/project-{files}"
+    def project(self, files: int, tracks_all: bool = False) -> Path:
+        """A repository with twenty files a folder, and one secret. It tracks 100 files, or all."""
+        project = self.root / f"home/{'tracked' if tracks_all else 'project'}-{files}"
         if project.exists():
             return project
         for folder in range(files // 20):
@@ -46,7 +46,10 @@ class Rig:
                 os.close(os.open(path / f"file{file}.c", os.O_CREAT | os.O_WRONLY))
         (project / ".gitignore").write_text(".env\n")
         (project / ".env").write_text("KEY=value\n")
-        script = "git init -q && git add .gitignore group0/folder[0-4] && git commit -qm start"
+        tracked = "." if tracks_all else ".gitignore group0/folder[0-4]"
+        # Git would go on packing so many new objects in the background.
+        commit = "git -c maintenance.auto=false commit -qm start"
+        script = f"git init -q && git add {tracked} && {commit}"
         self.call(["sh", "-c", script], project)
         os.sync()
         return project
