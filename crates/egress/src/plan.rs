@@ -133,9 +133,9 @@ impl Plan {
 
     /// If there are secrets, the certificates that the command must trust: the host's and the
     /// sandbox's CA.
-    pub fn ca_bundle(&self) -> Option<Vec<u8>> {
+    pub fn ca_bundle(&self) -> Option<String> {
         let own = self.secrets.authority()?.certificate();
-        Some([self.outside.trust.certificates(), own.as_bytes()].concat())
+        Some([self.outside.trust.certificates(), own].concat())
     }
 
     /// Serves `sockets`, which were made as [`Self::layout`] says. Any may be left out.

@@ -30,7 +30,7 @@ pub struct Authority {
 
 impl Authority {
     pub fn new() -> Result<Self, rcgen::Error> {
-        let key = KeyPair::generate()?;
+        let key = key()?;
         let mut params = params(Vec::new(), "Stockade sandbox CA")?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
@@ -57,7 +57,7 @@ impl Authority {
         if let Some(config) = servers.get(host) {
             return Ok(Arc::clone(config));
         }
-        let key = KeyPair::generate()?;
+        let key = key()?;
         let mut params = params(vec![bare(host)], "Stockade sandbox")?;
         // Python's strict checking wants all of these.
         params.use_authority_key_identifier_extension = true;
@@ -74,6 +74,11 @@ impl Authority {
         }
         Ok(Arc::clone(servers.entry(host.clone()).or_insert(Arc::new(config))))
     }
+}
+
+/// The default curve, P-384, would add over a millisecond to a start.
+fn key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 fn params(names: Vec<String>, subject: &str) -> Result<CertificateParams, rcgen::Error> {

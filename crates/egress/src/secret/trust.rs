@@ -5,6 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
+use memchr::memmem::{Finder, find_iter};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{WebPkiServerVerifier, verify_server_name};
 use rustls::pki_types::pem::PemObject;
@@ -43,7 +44,7 @@ pub struct Trust {
     named: Vec<PathBuf>,
     /// Read once and before the command starts, where there are secrets, since a bundle may lie
     /// where the command can write.
-    certificates: OnceLock<Vec<u8>>,
+    certificates: OnceLock<String>,
     client: OnceLock<Option<Arc<ClientConfig>>>,
 }
 
@@ -56,18 +57,18 @@ impl Trust {
 
     /// The certificates in the system's bundle and in those that the user's variables name, in PEM.
     /// Anything else in those files, such as a key, is left out.
-    pub fn certificates(&self) -> &[u8] {
+    pub fn certificates(&self) -> &str {
         self.certificates.get_or_init(|| {
             let system = SYSTEM_BUNDLES.iter().map(PathBuf::from).find(|path| path.exists());
             let paths: BTreeSet<_> = self.named.iter().cloned().chain(system).collect();
             let files = paths.iter().filter(|path| path.is_file());
-            let mut all = Vec::new();
+            let (mut all, end) = (String::new(), Finder::new("-----END CERTIFICATE-----"));
             for text in files.filter_map(|path| std::fs::read(path).ok()) {
-                let (begin, end) = (b"-----BEGIN CERTIFICATE-----", b"-----END CERTIFICATE-----");
-                for start in memchr::memmem::find_iter(&text, begin) {
-                    if let Some(length) = memchr::memmem::find(&text[start..], end) {
-                        all.extend(&text[start..start + length + end.len()]);
-                        all.push(b'\n');
+                all.reserve(text.len());
+                for start in find_iter(&text, "-----BEGIN CERTIFICATE-----") {
+                    let length = end.find(&text[start..]).map(|at| at + end.needle().len());
+                    if let Some(Ok(pem)) = length.map(|it| str::from_utf8(&text[start..][..it])) {
+                        all.extend([pem, "\n"]);
                     }
                 }
             }
@@ -85,7 +86,7 @@ impl Trust {
 
     fn configure(&self) -> Option<Arc<ClientConfig>> {
         let trusted: Vec<_> =
-            CertificateDer::pem_slice_iter(self.certificates()).flatten().collect();
+            CertificateDer::pem_slice_iter(self.certificates().as_bytes()).flatten().collect();
         let mut roots = rustls::RootCertStore::empty();
         roots.add_parsable_certificates(trusted.iter().cloned());
         let provider = cryptography();

@@ -62,7 +62,7 @@ impl Gateway {
             furniture: Furniture {
                 variables: plan.variables(&bundle_path()),
                 files: plan.files(&rustix::system::uname().nodename().to_string_lossy()),
-                bundle: plan.ca_bundle().map(|pem| String::from_utf8_lossy(&pem).into()),
+                bundle: plan.ca_bundle(),
                 proxy_port: plan.host_port(),
             },
             holder: None,
