@@ -10,6 +10,7 @@ mod pack;
 #[cfg(test)]
 mod properties;
 mod refs;
+mod reftable;
 mod review;
 
 use std::path::Path;
