@@ -229,3 +229,23 @@ fn hooks_folder_is_found_however_its_path_is_spelled() {
         assert_eq!(fixture.run("plant h/pre-commit"), ["h/pre-commit"], "{quoted}");
     }
 }
+
+#[test]
+fn a_check_can_be_switched_on_but_not_off() {
+    let fixture = Fixture::new("git config transfer.fsckObjects false");
+    assert_eq!(fixture.run("git config transfer.fsckObjects true"), NOTHING);
+    for change in ["transfer.fsckObjects false", "--unset transfer.fsckObjects"] {
+        assert_eq!(fixture.run(&format!("git config {change}")), ["transfer.fsckobjects"]);
+    }
+    assert_eq!(fixture.sh("git config transfer.fsckObjects"), "true");
+}
+
+#[test]
+fn a_first_partial_fetch_from_the_users_remote_is_kept() {
+    let fixture = Fixture::new(
+        "git init -q other; git -C other commit -q --allow-empty -m one
+         git -C other config uploadpack.allowFilter true; git remote add origin file://$PWD/other",
+    );
+    assert_eq!(fixture.run("git fetch -q --filter=blob:none origin"), NOTHING);
+    assert_eq!(fixture.sh("git config remote.origin.promisor"), "true");
+}

@@ -21,6 +21,8 @@ pub(crate) struct Judge<'a> {
     existing: BTreeSet<Section>,
     /// The remotes that there will be.
     remotes: BTreeSet<Vec<u8>>,
+    /// The keys that can't be removed, but will be left with accepted values only.
+    replaced: BTreeSet<Key>,
 }
 
 impl<'a> Judge<'a> {
@@ -32,14 +34,24 @@ impl<'a> Judge<'a> {
         proposed: &Config,
     ) -> Self {
         let (fresh, existing) = (existing.is_none(), existing.unwrap_or_default());
-        let judge = Self { git_folder, area, fresh, existing, remotes: BTreeSet::new() };
+        let (remotes, replaced) = Default::default();
+        let judge = Self { git_folder, area, fresh, existing, remotes, replaced };
         let added = proposed.settings.iter().filter_map(|setting| {
             setting.key.url_of().filter(|_| judge.may_set(&setting.key, &setting.value))
         });
         let all = added.chain(judge.existing.iter().cloned());
         let remotes =
             all.filter(|(section, _)| section == "remote").map(|(_, name)| name).collect();
-        Self { remotes, ..judge }
+        let [accepted, refused] = [true, false].map(|verdict| {
+            proposed
+                .settings
+                .iter()
+                .filter(|it| matches!(judge.wanted(&it.key), Some(Wanted::Lasting(_))))
+                .filter(|it| judge.may_set(&it.key, &it.value) == verdict)
+                .map(|it| it.key.clone())
+                .collect::<BTreeSet<_>>()
+        });
+        Self { remotes, replaced: &accepted - &refused, ..judge }
     }
 
     pub fn may_set(&self, key: &Key, value: &Value) -> bool {
@@ -53,7 +65,7 @@ impl<'a> Judge<'a> {
             None => false,
             Some(Wanted::Text) => value.is_some(),
             Some(Wanted::Word) => is_word(text),
-            Some(Wanted::OneOf(words)) => {
+            Some(Wanted::OneOf(words) | Wanted::Lasting(words)) => {
                 words.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(text))
             }
             Some(Wanted::NewUrl) => !self.exists(key) && value.is_some() && self.is_plain_url(text),
@@ -69,6 +81,8 @@ impl<'a> Judge<'a> {
             Some(Wanted::NewUrl) => key.section != "remote",
             // Without it a submodule's git folder would no longer be granted.
             Some(Wanted::WorkTree) => false,
+            // A change of value also asks to remove the old one.
+            Some(Wanted::Lasting(_)) => self.replaced.contains(key),
             wanted => wanted.is_some(),
         }
     }
