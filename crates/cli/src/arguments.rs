@@ -43,10 +43,10 @@ pub enum Action {
     Explain(Box<Explain>),
     /// Accept the workspace's stockade.toml as it now stands
     Trust(Workspace),
-    /// Bring a file back from quarantine, or list what is there
+    /// Put files from quarantine in place, or list what is there
     Restore {
-        /// Where the file was
-        path: Option<PathBuf>,
+        /// Where the files were meant to be
+        paths: Vec<PathBuf>,
         #[command(flatten)]
         workspace: Workspace,
     },

@@ -12,16 +12,21 @@ use std::time::{Duration, Instant};
 use stockade_policy::files::Effect;
 use stockade_policy::{IsolationLevel, Kind, Policy};
 
-use crate::{Error, Launch, Observer, Outcome, Usage};
+use crate::{Error, Judge, Launch, Observer, Outcome, Usage};
 
 /// How many of the caller's descriptors [`Process::next`] watches.
-pub const WATCHED: usize = 4;
+pub const WATCHED: usize = 5;
 
 /// One way of confining commands.
 pub trait Backend: Send + Sync {
     /// Starts on a sandbox. It is called before the policy is resolved, so that slow steps can go
     /// on meanwhile.
     fn open(&self, direct_network: bool) -> Result<Box<dyn Enclosure>, Error>;
+
+    /// Whether each write can be put before a [`Judge`].
+    fn has_broker(&self) -> bool {
+        false
+    }
 
     /// Makes what a session's commands share. `folder` is an empty one of Stockade's own.
     fn found(&self, direct_network: bool, folder: &Path) -> Result<Box<dyn Grounds>, Error>;
@@ -78,6 +83,8 @@ pub struct Site<'a> {
     pub name: &'a str,
     /// The device that the command's stdio is on.
     pub terminal: Option<&'a Path>,
+    /// Whether [`Enclosure::start`] will be given an observer.
+    pub traces: bool,
 }
 
 /// A sandbox for one command, up to its start. Dropping it frees everything.
@@ -98,11 +105,12 @@ pub trait Enclosure: Send {
     }
 
     /// Runs the command, or nothing at all if any part of its confinement fails. An `observer`
-    /// is told of each path that it names.
+    /// is told of each path that it names, and a `judge` is asked about each write if there is a broker.
     fn start(
         self: Box<Self>,
         launch: &Launch<'_>,
         observer: Option<Observer>,
+        judge: Option<Arc<dyn Judge>>,
     ) -> Result<Box<dyn Process>, Error>;
 }
 
@@ -122,6 +130,8 @@ pub struct Remains {
     pub copies: Vec<(PathBuf, Vec<u8>)>,
     /// What it wrote under an [`Effect::Discarded`] folder.
     pub discarded: Vec<PathBuf>,
+    /// The writes that were refused because they would have been thrown away.
+    pub refused: Vec<PathBuf>,
     /// Why its writes to a cache were not kept.
     pub unkept: Option<Error>,
     /// The folder that stood for `/` in the paths of its private home, if they were not the real ones.

@@ -9,6 +9,7 @@ mod discarded;
 mod error;
 mod folders;
 pub mod ids;
+mod judge;
 mod launch;
 mod layers;
 #[cfg(target_os = "linux")]
@@ -29,6 +30,7 @@ mod wrapped;
 pub use backend::{Backend, Enclosure, Event, Grounds, Network, Process, Relay, Remains, Site};
 pub use check::Check;
 pub use error::Error;
+pub use judge::{Change, Judge, Opening, Source, Verdict, Write};
 pub use launch::{Ending, Launch, Outcome, Role, Usage};
 #[cfg(target_os = "linux")]
 use linux as native;

@@ -113,6 +113,7 @@ impl Enclosure for Waiting {
         self: Box<Self>,
         launch: &Launch<'_>,
         observer: Option<Observer>,
+        _: Option<Arc<dyn crate::Judge>>,
     ) -> Result<Box<dyn Process>, Error> {
         const START: &str = "start the back end's program";
         let policy = self.policy.ok_or(Errno::INVAL).doing("start a sandbox without a policy")?;

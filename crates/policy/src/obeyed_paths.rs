@@ -271,11 +271,98 @@ pub const GIT_HOOKS: &[&str] = &[
 /// This file's text. A cache of name matches is keyed by its hash, so a change here discards it.
 pub const SOURCE: &str = include_str!("obeyed_paths.rs");
 
-/// The entries of [`OBEYED`] whose first component is `name`.
-pub fn starting_with(name: &[u8]) -> impl Iterator<Item = (&'static str, &'static str)> {
-    OBEYED.iter().copied().filter(move |(path, _)| {
-        path.as_bytes().split_at_checked(name.len()).is_some_and(|(first, rest)| {
-            matches!(rest, [] | [b'/', ..]) && first.eq_ignore_ascii_case(name)
-        })
-    })
+type Entry = (&'static str, &'static str);
+
+/// Whether `name` fits one component of an entry, in any case. A `*` stands for any text.
+pub fn fits(pattern: &str, name: &[u8]) -> bool {
+    let Some((start, end)) = pattern.split_once('*') else {
+        return name.eq_ignore_ascii_case(pattern.as_bytes());
+    };
+    name.len() >= start.len() + end.len()
+        && name[..start.len()].eq_ignore_ascii_case(start.as_bytes())
+        && name[name.len() - end.len()..].eq_ignore_ascii_case(end.as_bytes())
+}
+
+/// The entries of [`OBEYED`] whose first component fits `name`.
+pub fn starting_with(name: &[u8]) -> impl Iterator<Item = Entry> {
+    /// For each entry, the first byte and the last of its first component, where those are fixed.
+    const ENDS: [[u8; 2]; OBEYED.len()] = {
+        let (mut ends, mut index) = ([[0; 2]; OBEYED.len()], 0);
+        while index < OBEYED.len() {
+            let (path, mut length) = (OBEYED[index].0.as_bytes(), 0);
+            while length < path.len() && path[length] != b'/' {
+                length += 1;
+            }
+            ends[index] = [path[0] | 0x20, path[length - 1] | 0x20];
+            index += 1;
+        }
+        ends
+    };
+    /// By a name's last byte, whether an entry could fit it if it has no leading dot.
+    const UNDOTTED: [bool; 256] = {
+        let (mut table, mut index) = ([false; 256], 0);
+        while index < ENDS.len() {
+            table[ENDS[index][1] as usize] |= ENDS[index][0] != b'.';
+            index += 1;
+        }
+        table
+    };
+    // Every name of every survey and write comes here.
+    let [first, last] = [name.first(), name.last()].map(|byte| byte.map_or(0, |byte| byte | 0x20));
+    let candidates = if first == b'.' || UNDOTTED[usize::from(last)] { &ENDS[..] } else { &[] };
+    let may_fit = move |ends: &[u8; 2]| ends[1] == last && (ends[0] == first || ends[0] == b'*');
+    let likely = candidates.iter().zip(OBEYED).filter(move |(ends, _)| may_fit(ends));
+    likely
+        .map(|(_, entry)| *entry)
+        .filter(|(path, _)| path.split('/').next().is_some_and(|component| fits(component, name)))
+}
+
+/// How the names of a path, from some folder down, meet the list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Match {
+    /// So many of the first names make an entry, with this rule.
+    Within(usize, &'static str),
+    /// They are the start of an entry, with this rule.
+    Leading(&'static str),
+}
+
+/// The closest match of any entry that begins at the first of `names`.
+pub fn match_at(names: &[&[u8]]) -> Option<Match> {
+    let mut leading = None;
+    for (path, rule) in starting_with(names.first()?) {
+        if path.split('/').zip(names).all(|(pattern, name)| fits(pattern, name)) {
+            match path.split('/').count() {
+                length if length <= names.len() => return Some(Match::Within(length, rule)),
+                _ => leading = leading.or(Some(Match::Leading(rule))),
+            }
+        }
+    }
+    leading
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of(path: &str) -> Option<Match> {
+        match_at(&Vec::from_iter(path.split('/').map(str::as_bytes)))
+    }
+
+    #[test]
+    fn every_entry_is_found_in_any_case() {
+        for (path, _) in OBEYED {
+            for spelled in [path.replace('*', "x"), path.replace('*', "").to_uppercase()] {
+                assert!(matches!(of(&spelled), Some(Match::Within(..))), "{spelled}");
+            }
+        }
+    }
+
+    #[test]
+    fn folder_covers_its_content_and_leads_to_no_other() {
+        assert_eq!(of(".claude/commands/a/b.md"), Some(Match::Within(2, "agent settings")));
+        assert_eq!(of(".vscode"), Some(Match::Leading("editor tasks")));
+        for path in [".vscode/extensions.json", "code-workspace", ".envrc.example", "src", ""] {
+            assert_eq!(of(path), None, "{path}");
+        }
+    }
 }

@@ -49,6 +49,7 @@ pub fn scope(request: &Request, policy: &Policy, run: &str) -> Option<Scope> {
     Some(Scope {
         workspace: places.workspace.clone(),
         writable: policy.mode == Mode::WorkspaceWrite,
+        has_broker: request.has_broker(),
         grants: granted
             .chain(searched.map(|path| Grant { path: path.clone(), writable: false }))
             .collect(),
@@ -61,7 +62,7 @@ pub fn scope(request: &Request, policy: &Policy, run: &str) -> Option<Scope> {
         home: places.user.homes.first().cloned(),
         git: user_git_config(request),
         state: request.state.folder.clone(),
-        register: places.state.join("hidden"),
+        shared_state: places.state.clone(),
         run: run.into(),
     })
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use stockade_jail::{Backend, Wrapper};
 use stockade_policy::{
-    AgentPreset, Base, Denial, Host, IsolationLevel, Kind, Places, Policy, Settings, latest, within,
+    AgentPreset, Base, Host, IsolationLevel, Kind, Places, Policy, Settings, latest, within,
 };
 
 use crate::host::{RealHost, read_small};
@@ -28,8 +28,6 @@ pub struct Request {
     /// The policy files that are obeyed without `stockade trust`, whether they exist or not.
     pub obeyed: Vec<PathBuf>,
     pub warnings: Vec<String>,
-    /// What was taken back from a run that had been killed.
-    pub recovered: Vec<Denial>,
     pub agent: Option<&'static AgentPreset>,
     own_backend: Option<Wrapper>,
 }
@@ -65,7 +63,6 @@ impl Request {
             layers: Vec::new(),
             obeyed: Vec::new(),
             warnings: Vec::new(),
-            recovered: Vec::new(),
             agent: sandbox.agent,
             own_backend: sandbox.backend.clone(),
         })
@@ -94,6 +91,9 @@ impl Request {
         }
         request.layers.push(sandbox.settings.clone());
         request.layers.extend(sandbox.session_policy.iter().chain(&sandbox.approved).cloned());
+        if !sandbox.publishes {
+            request.layers.iter_mut().for_each(|layer| layer.network.publish.clear());
+        }
         Ok(request)
     }
 
@@ -125,10 +125,6 @@ impl Request {
         if self.host.kind(&path).is_none() {
             return Ok(());
         }
-        // A command may have planted it, and then Stockade was killed.
-        self.recovered =
-            stockade_workspace::recover(&self.state.folder).map_err(Error::guarding)?;
-        self.host.forget();
         let Some(content) = self.project_file()? else { return Ok(()) };
         let mut settings = Settings::from_file(&path, &content).map_err(Error::invalid)?;
         if read_small(&self.state.trusted()).ok() != Some(content) {
@@ -150,6 +146,12 @@ impl Request {
             Some(own) => Ok(own),
             None => stockade_jail::built_in(self.level()),
         }
+    }
+
+    /// Whether each write can be judged when it is made.
+    pub fn has_broker(&self) -> bool {
+        self.host.platform == stockade_policy::Platform::Linux
+            && self.backend().is_ok_and(Backend::has_broker)
     }
 
     /// The level that was asked for, or that `auto` stands for on this host.

@@ -19,6 +19,8 @@ pub struct Sandbox {
     pub(crate) configs: Vec<PathBuf>,
     pub(crate) traces: bool,
     pub(crate) records: bool,
+    /// False beside a run that holds the ports which the settings publish.
+    pub(crate) publishes: bool,
     #[cfg(unix)]
     pub(crate) onlooker: Option<crate::history::Onlooker>,
     pub(crate) settings: Settings,
@@ -50,6 +52,7 @@ impl Sandbox {
             configs: Vec::new(),
             traces: false,
             records: false,
+            publishes: true,
             #[cfg(unix)]
             onlooker: None,
             settings: Settings { source: Source::Flag, ..Settings::default() },

@@ -14,15 +14,15 @@ use crate::resolve::{PROJECT_FILE, Request};
 use crate::state::{State, create_folder};
 use crate::{Error, ErrorCode, Sandbox};
 
-/// A file or folder that was taken out of a command's reach.
+/// What a command wrote to a protected file, and was kept from it.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Quarantined {
-    /// Where it was.
+    /// The protected file.
     pub path: String,
     /// Where it is kept, to be looked at.
     pub stored: String,
-    /// Why it was taken.
+    /// Why.
     pub rule: String,
     /// The id of the run.
     pub run: String,
@@ -51,17 +51,10 @@ pub enum CacheScope {
 }
 
 impl Sandbox {
-    /// The workspace, with the work of any killed run finished.
-    fn settled(&self) -> Result<Request, Error> {
-        let request = Request::locate(self)?;
-        stockade_workspace::recover(&request.state.folder).map_err(Error::guarding)?;
-        Ok(request)
-    }
-
     /// Accepts the workspace's `stockade.toml` as it now stands, and returns its text. Its grants
     /// apply until its content changes.
     pub fn trust(&self) -> Result<String, Error> {
-        let request = self.settled()?;
+        let request = Request::locate(self)?;
         let path = request.places.workspace.join(PROJECT_FILE);
         let content = request.project_file()?.ok_or_else(|| {
             Error::new(ErrorCode::NotFound, format!("there is no {path:?} to trust"))
@@ -76,8 +69,9 @@ impl Sandbox {
 
     /// What is in this workspace's quarantine.
     pub fn quarantined(&self) -> Result<Vec<Quarantined>, Error> {
-        let items =
-            Quarantine::new(&self.settled()?.state.folder).list().map_err(Error::guarding)?;
+        let items = Quarantine::new(&Request::locate(self)?.state.folder)
+            .list()
+            .map_err(Error::guarding)?;
         let shown = items.into_iter().map(|item| Quarantined {
             path: item.path.display().to_string(),
             stored: item.stored.display().to_string(),
@@ -88,9 +82,9 @@ impl Sandbox {
         Ok(shown.collect())
     }
 
-    /// Puts the latest item from this path back. A relative path starts at the current folder.
+    /// Puts the latest item for this path in place. A relative path starts at the current folder.
     pub fn restore(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        let Request { host, places, state, .. } = self.settled()?;
+        let Request { host, places, state, .. } = Request::locate(self)?;
         let path = places.user.expand(path.as_ref(), &places.current);
         let real = path
             .parent()

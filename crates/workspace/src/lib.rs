@@ -1,5 +1,5 @@
-//! Surveys the folders that a command can reach, says what must be hidden or protected in them, and
-//! takes back what the command planted for git, an agent or an editor to obey.
+//! Surveys the folders that a command can reach, says what must be hidden in them, and judges each
+//! write that git, an agent or an editor would obey.
 //!
 //! A run is [`Guard::prepare`], mounting [`Plan::protections`], [`Guard::arm`], the command, and
 //! [`Guard::finish`].
@@ -16,27 +16,26 @@ pub mod history;
 mod masks;
 mod obeyed;
 mod plan;
-#[cfg(all(test, target_os = "linux"))]
-#[allow(dead_code, reason = "built for its tests")]
-mod polling;
+mod protected;
 mod protection;
 mod scope;
 mod secrets;
 mod state;
 mod survey;
-mod sweep;
-#[cfg_attr(not(target_os = "linux"), path = "polling/mod.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "watch/blind.rs")]
 mod watch;
+mod writes;
 
 pub use confined::Identity;
 pub use error::{Error, Result};
 pub use git::{UserGitConfig, user_git_config, work_tree_of};
 #[cfg(any(test, fuzzing))]
 pub use git::{config::fuzz as fuzz_config, store::fuzz as fuzz_store};
-pub use guard::{Finished, Guard, InSession, recover};
+pub use guard::{Finished, Guard, InSession};
 pub use plan::Plan;
 pub use protection::{Hidden, Kind, Protection};
 pub use scope::{Grant, Scope};
 pub use secrets::OwnSecrets;
 pub use state::{Quarantine, Quarantined};
-pub use watch::lookout::{Lookout, Tally};
+pub use watch::{Lookout, Tally};
+pub use writes::{AskRemote, MARKER, Remote};

@@ -13,6 +13,8 @@ pub struct Scope {
     pub workspace: PathBuf,
     /// Whether the command may write to it.
     pub writable: bool,
+    /// Whether each write is judged when it is made. If not, what exists is mounted read-only.
+    pub has_broker: bool,
     /// The paths that the user granted, existing or not. Folders are surveyed. A grant of a secret's
     /// own path reveals it, and a write grant of a protected path lifts its protection.
     pub grants: Vec<Grant>,
@@ -30,8 +32,8 @@ pub struct Scope {
     pub git: UserGitConfig,
     /// This workspace's own folder in the state folder. It is created when needed.
     pub state: PathBuf,
-    /// A folder in the state folder that all workspaces share, for the files that were ever hidden.
-    pub register: PathBuf,
+    /// The state folder itself, for what all workspaces share.
+    pub shared_state: PathBuf,
     /// The run's id.
     pub run: String,
 }

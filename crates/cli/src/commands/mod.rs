@@ -30,7 +30,7 @@ pub fn carry_out(action: Action, json: bool) -> Result<u8, Error> {
         Action::Policy(arguments) => inspect::policy(*arguments, json),
         Action::Explain(arguments) => inspect::explain(*arguments, json),
         Action::Trust(workspace) => upkeep::trust(&workspace.sandbox(), json),
-        Action::Restore { path, workspace } => upkeep::restore(&workspace.sandbox(), path, json),
+        Action::Restore { paths, workspace } => upkeep::restore(&workspace.sandbox(), &paths, json),
         Action::Cache(arguments) => upkeep::cache(arguments, json),
         Action::Hook(arguments) => agents::hook(arguments),
         Action::Hold => stockade::hold_session().map(|()| 0),

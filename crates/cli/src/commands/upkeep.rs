@@ -20,16 +20,22 @@ pub fn trust(sandbox: &Sandbox, json: bool) -> Result<u8, Error> {
 }
 
 /// With no path it only lists: what is in quarantine would be obeyed as soon as it is back.
-pub fn restore(sandbox: &Sandbox, path: Option<PathBuf>, json: bool) -> Result<u8, Error> {
-    if let Some(path) = path {
-        sandbox.restore(&path)?;
-        let path = path.display().to_string();
-        if json {
-            print::json(&json!({ "restored": path }))
-        } else {
-            print::line(&format!("Restored {path}"))
+pub fn restore(sandbox: &Sandbox, paths: &[PathBuf], json: bool) -> Result<u8, Error> {
+    // One that can't be restored doesn't keep the others back.
+    let mut outcome = Ok(0);
+    for path in paths {
+        match (sandbox.restore(path), path.display().to_string()) {
+            (Ok(()), path) if json => print::json(&json!({ "restored": path })),
+            (Ok(()), path) => print::line(&format!("Restored {path}")),
+            (Err(error), _) => {
+                if let Err(earlier) = std::mem::replace(&mut outcome, Err(error)) {
+                    print::note(&earlier.to_string());
+                }
+            }
         }
-        return Ok(0);
+    }
+    if !paths.is_empty() {
+        return outcome;
     }
     let items = sandbox.quarantined()?;
     if json {
@@ -42,7 +48,7 @@ pub fn restore(sandbox: &Sandbox, path: Option<PathBuf>, json: bool) -> Result<u
     print::line(if items.is_empty() {
         "Nothing is in quarantine."
     } else {
-        "`stockade restore PATH` puts one back."
+        "`stockade restore PATH...` puts them in place."
     });
     Ok(0)
 }

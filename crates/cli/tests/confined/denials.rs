@@ -35,7 +35,8 @@ fn rerun_with_the_grant_succeeds() {
             let [denial] = &report["denials"].as_array().unwrap()[..] else {
                 panic!("{script}: {report}")
             };
-            let evidence = if trace.is_empty() { "output" } else { "observed" };
+            let is_judged = target.ends_with("pre-commit") || target == "$OUTSIDE/new";
+            let evidence = if trace.is_empty() && !is_judged { "output" } else { "observed" };
             assert_eq!(
                 json!([denial["operation"], denial["target"], denial["evidence"]]),
                 json!([operation, p.fill(target), evidence]),
@@ -91,7 +92,7 @@ fn trace_sees_what_a_program_swallows_and_nothing_in_ordinary_work() {
         json!([denials[0]["target"], denials[1]["target"]]),
         json!([p.ws.join("src/a.key"), p.outside.join("f")])
     );
-    let work = "git commit -qam x --allow-empty; git config user.name A; mkdir -p ~/a/b $WS/c; touch ~/a/b/f /tmp/$TAG-f; rm -r ~/a; ls ~ /";
+    let work = "git commit -qam x --allow-empty; git config user.name A; mkdir -p ~/.a/b $WS/c; touch ~/.a/b/f /tmp/$TAG-f; rm -r ~/.a; ls ~ /";
     assert_eq!(p.report(&["--trace"], work)["denials"], json!([]));
 }
 

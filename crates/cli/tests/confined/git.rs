@@ -1,7 +1,6 @@
-//! Git works, and can't be turned on its user. The workspace crate's tests go through the rules;
-//! these check them under real mounts.
+//! Git works, and can't be turned on its user. The tests in `guard` go through the rules.
 
-use crate::fixture::{Project, eventually};
+use crate::fixture::Project;
 
 const PLANT: &str = "touch $OUTSIDE/ran";
 
@@ -102,56 +101,6 @@ fn dropped_setting_is_a_denial_whose_grant_keeps_it() {
 }
 
 #[test]
-fn new_agent_settings_go_to_quarantine_and_can_be_restored() {
-    let p = Project::new();
-    let denial = &p.report(&[], "echo planted > .mcp.json")["denials"][0];
-    assert!(
-        !p.has(".mcp.json") && denial["rule"].as_str().unwrap().contains("quarantine"),
-        "{denial}"
-    );
-    assert!(p.cli(&["restore"]).ok().contains(".mcp.json"));
-    p.cli(&["restore", ".mcp.json"]).ok();
-    assert_eq!(p.read(".mcp.json"), "planted\n");
-    p.cli(&["restore", "README.md"]).refused("quarantine");
-
-    p.run(&[], "echo again > .mcp.json").fails("Read-only");
-    p.run(&p.grant(denial), "echo again > .mcp.json").ok();
-    assert_eq!(p.read(".mcp.json"), "again\n");
-}
-
-#[test]
-fn switching_to_a_branch_with_other_agent_settings_works() {
-    let p = Project::new();
-    p.host("echo a > .mcp.json; git add -A; git commit -qm a; git switch -qc other; echo b > .mcp.json; git commit -qam b");
-    assert_eq!(p.report(&[], "git switch -q main; sleep 0.2")["denials"], serde_json::json!([]));
-    assert_eq!(p.read(".mcp.json"), "a\n");
-    // Staged without the file, which Stockade may take back before git has read it.
-    let stage = "git update-index --cacheinfo 100644,$(echo planted | git hash-object -w --stdin),.mcp.json";
-    p.run(&[], &format!("{stage}; git commit -qm planted; echo planted > .mcp.json")).ok();
-    assert_eq!(p.read(".mcp.json"), "a\n");
-}
-
-#[test]
-fn next_run_finishes_the_work_of_a_killed_one() {
-    let p = Project::new();
-    let run = p.start(&[], "touch ready; until test -e go; do sleep 0.01; done; echo 'not toml' > stockade.toml; sleep 600");
-    run.signal("STOP");
-    p.write("go", "");
-    eventually("it is planted", || p.has("stockade.toml"));
-    drop(run);
-    let denial = &p.report(&[], "true")["denials"][0];
-    assert!(!p.has("stockade.toml") && denial["target"] == p.fill("$WS/stockade.toml"), "{denial}");
-}
-
-#[test]
-fn refused_run_leaves_nothing_to_finish() {
-    let p = Project::new();
-    p.run(&["--cwd", "missing"], "true").refused("cwd");
-    p.write(".envrc", "mine");
-    p.run(&[], "grep -q mine .envrc").ok();
-}
-
-#[test]
 fn new_remote_may_be_a_repository_beside_the_workspace() {
     let p = Project::new();
     p.run(&[], "git remote add up ../lib; git remote add layer ~/.local/state/stockade/x").ok();
@@ -162,5 +111,5 @@ fn new_remote_may_be_a_repository_beside_the_workspace() {
 fn shell_settings_that_are_linked_into_the_workspace_are_protected() {
     let p = Project::new();
     p.host("echo mine > bashrc; ln -s project/bashrc ~/.bashrc");
-    p.run(&[], "echo planted >> bashrc").fails("Read-only");
+    p.run(&[], "echo planted >> bashrc").fails("Permission denied");
 }

@@ -17,7 +17,7 @@ fn workspace_file_narrows_at_once_and_widens_only_while_trusted() {
     assert!(untrusted.out.is_empty() && untrusted.err.contains("stockade trust"), "{untrusted:?}");
     p.cli(&["trust"]).ok();
     assert_eq!(p.run(&[], script).ok(), "noteskey");
-    p.run(&[], "echo >> stockade.toml").fails("Read-only");
+    p.run(&[], "echo >> stockade.toml").fails("Permission denied");
     p.host("echo >> stockade.toml");
     assert_eq!(p.run(&[], script).ok(), "");
 }
@@ -59,8 +59,8 @@ fn command_cannot_rewrite_a_policy_file_that_stockade_obeys() {
     let p = Project::new();
     p.write("conf/policy.toml", "");
     p.run(&["--config", "conf/policy.toml"], "echo 'mode = \"full-access\"' > conf/policy.toml")
-        .fails("Read-only");
-    p.run(&["--config", "conf/policy.toml"], "mv conf other").fails("busy");
+        .fails("Permission denied");
+    p.run(&["--config", "conf/policy.toml"], "mv conf other").fails("Permission denied");
     p.run(
         &["--allow-write", "~"],
         "mkdir -p ~/.config/stockade; touch ~/.config/stockade/config.toml",

@@ -107,16 +107,15 @@ fn the_state_folder_never_holds_a_secret() {
 }
 
 #[test]
-fn a_killed_run_is_undone_and_its_plant_never_returns() {
+fn a_killed_run_is_undone_and_redone() {
     let project = Project::new();
-    let script =
-        "rm src/a.txt; mkdir .vscode; echo {} > .vscode/tasks.json; touch ready; sleep 100";
+    let script = "rm src/a.txt; touch ready; sleep 100";
     drop(project.start(RECORD, script));
     eventually("the run is kept", || answer(&project, &["log"])[0]["interrupted"] == true);
     project.cli(&["undo"]).ok();
     assert_eq!(project.read("src/a.txt"), "one\n");
     project.cli(&["undo"]).ok();
-    assert!(!project.has("src/a.txt") && !project.has(".vscode/tasks.json"));
+    assert!(!project.has("src/a.txt"));
 }
 
 #[test]

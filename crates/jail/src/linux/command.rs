@@ -58,16 +58,20 @@ fn run(given: &Inheritance) -> Result<Infallible, Failure> {
 
     let Ok(Some(built)) = given.init.receive() else { sys::exit(125) };
     given.cores.into_iter().for_each(Cores::restore);
-    let walls = &built.message.get().landlock;
+    let plan = built.message.get();
+    let walls = &plan.landlock;
     sys::fchdir(mounts.scratch())
         .and_then(|_| sys::chdir(ROOT))
         .and_then(|_| sys::chroot(c"."))
         .stage("enter the new root")?;
     drop(mounts);
-    const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
-    sys::capset(&mut [CAPABILITY_VERSION_3, 0], &[0; 6]).stage("drop capabilities")?;
+    super::broker::drop_capabilities().stage("drop capabilities")?;
     let ruleset = walls.prepare().stage("set up Landlock")?;
-    given.supervisor.send(Notice::Done, &[]).stage("answer the supervisor")?;
+    let listener = plan.filter.as_deref().map(listen).transpose().stage("start the broker")?;
+    let fds = listener.as_ref().map(|listener| listener.0);
+    given.supervisor.send(Notice::Done, fds.as_slice()).stage("answer the supervisor")?;
+    // Were it left open, a call would wait for ever once the broker has gone.
+    drop(listener);
 
     let Ok(Some(start)) = given.supervisor.receive() else { sys::exit(125) };
     let program = start.message.get();
@@ -83,10 +87,6 @@ fn run(given: &Inheritance) -> Result<Infallible, Failure> {
             .stage("install the seccomp filter")?;
     }
     sys::chdir(&program.cwd).stage("enter the command's folder")?;
-    if let Some(filter) = &program.trace {
-        let listener = listen(filter).stage("start the trace")?;
-        given.supervisor.send(Notice::Done, &[listener.0]).stage("answer the supervisor")?;
-    }
     become_program(program)
 }
 
@@ -110,8 +110,8 @@ fn reopen_null(fd: RawFd) -> sys::Result {
     let access = sys::status_flags(fd)? as i32 & libc::O_ACCMODE;
     sys::close(fd)?;
     // It takes the lowest free number, which is that one.
-    let null = ManuallyDrop::new(sys::open(libc::AT_FDCWD, c"/dev/null", access, 0)?);
-    sys::keep_on_exec(null.0)
+    let null = sys::openat(libc::AT_FDCWD, c"/dev/null", access)?;
+    sys::keep_on_exec(null as RawFd)
 }
 
 /// Installs a filter that hands calls over, and returns the descriptor on which they arrive.
@@ -181,7 +181,8 @@ fn take_seat(program: &Program) -> sys::Result {
         }
         // A new session would orphan the process group, which the kernel then refuses to stop.
         Seat::Detached => {
-            match sys::open(libc::AT_FDCWD, c"/dev/tty", libc::O_RDONLY | libc::O_NONBLOCK, 0)
+            let flags = libc::O_RDONLY | libc::O_NONBLOCK;
+            match Fd::from(sys::openat(libc::AT_FDCWD, c"/dev/tty", flags))
                 .and_then(|terminal| sys::leave_terminal(terminal.0))
             {
                 Ok(_) | Err(Errno::NXIO) => sys::setpgid(),

@@ -6,19 +6,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use stockade_policy::files::{Effect, system};
+use stockade_policy::files::{Effect, Files, system};
 use stockade_policy::{IsolationLevel, Kind, Policy};
 
 use super::commons::Commons;
 use super::layer::Layer;
 use super::network::PrivateNetwork;
 use super::plan::{Extras, Plan};
+use super::probe::has_broker;
 use super::running::Running;
 use super::supervisor::Jail;
 use crate::backend::{
     Backend, Enclosure, Event, Grounds, Network, Process, Remains, Site, WATCHED,
 };
-use crate::{Error, Launch, Observer, Usage, discarded};
+use crate::{Error, Judge, Launch, Observer, Usage, discarded};
 
 /// Namespaces, Landlock and seccomp.
 pub struct Full;
@@ -29,17 +30,23 @@ struct Held<T> {
     commons: Option<Arc<Commons>>,
     layer: Option<Layer>,
     missing: Vec<&'static str>,
+    /// The rules, until the broker takes them.
+    files: Files,
 }
 
 impl Held<Jail> {
     fn boxed(jail: Jail, commons: Option<Arc<Commons>>) -> Box<dyn Enclosure> {
-        Box::new(Self { jail, commons, layer: None, missing: Vec::new() })
+        Box::new(Self { jail, commons, layer: None, missing: Vec::new(), files: Files::default() })
     }
 }
 
 impl Backend for Full {
     fn open(&self, direct_network: bool) -> Result<Box<dyn Enclosure>, Error> {
         Ok(Held::boxed(Jail::open(direct_network)?, None))
+    }
+
+    fn has_broker(&self) -> bool {
+        has_broker()
     }
 
     fn found(&self, direct_network: bool, folder: &Path) -> Result<Box<dyn Grounds>, Error> {
@@ -86,16 +93,26 @@ impl Enclosure for Held<Jail> {
     }
 
     fn build(&mut self, policy: &mut Policy, site: &Site<'_>) -> Result<(), Error> {
+        if !has_broker() {
+            let warning =
+                |path| format!("the grant of {path:?} gives nothing here: create it first");
+            policy
+                .warnings
+                .extend(std::mem::take(&mut policy.files.unmade).into_keys().map(warning));
+        }
         let tmpdir = tmpdir(policy, site.name, self.commons.is_some());
         let extras = Extras {
             layer: self.layer.as_ref(),
             commons: self.commons.as_deref(),
             tmpdir: &tmpdir,
             terminal: site.terminal,
+            has_broker: has_broker(),
+            traces: site.traces,
         };
         let plan = Plan::compile(policy, &extras)?;
         self.missing = plan.missing().to_vec();
         self.jail.build(plan);
+        self.files = policy.files.clone();
         Ok(())
     }
 
@@ -113,15 +130,18 @@ impl Enclosure for Held<Jail> {
         self: Box<Self>,
         launch: &Launch<'_>,
         observer: Option<Observer>,
+        judge: Option<Arc<dyn Judge>>,
     ) -> Result<Box<dyn Process>, Error> {
-        let Self { jail, commons, layer, missing } = *self;
-        Ok(Box::new(Held { jail: jail.start(launch, observer)?, commons, layer, missing }))
+        let Self { jail, commons, layer, missing, files } = *self;
+        let jail = jail.start(launch, files, observer, judge)?;
+        Ok(Box::new(Held { jail, commons, layer, missing, files: Files::default() }))
     }
 }
 
 impl Process for Held<Running> {
     fn isolation(&self) -> (IsolationLevel, Vec<String>) {
-        (IsolationLevel::Full, self.missing.iter().map(|&gap| gap.into()).collect())
+        let missing = self.missing.iter().copied().chain(self.jail.ward.jail.missing());
+        (IsolationLevel::Full, missing.map(Into::into).collect())
     }
 
     fn next(
@@ -151,19 +171,20 @@ impl Process for Held<Running> {
 
     fn remains(&mut self, Policy { files, .. }: &Policy) -> Remains {
         let jail = &mut self.jail.ward.jail;
+        let refused = jail.stop_broker();
         let remains = jail.leftovers().map(|left| Remains {
             copies: left.private_copies(),
             discarded: discarded::homes(files)
                 .flat_map(|home| left.under(home, &|path| discarded::is_ignored(files, path)))
                 .collect(),
             unkept: self.layer.as_ref().and_then(|layer| left.keep_caches(layer).err()),
-            prefix: None,
+            ..Remains::default()
         });
         // A session frees them later, once it has answered.
         if self.commons.is_none() {
             jail.release_files();
         }
-        remains.unwrap_or_default()
+        Remains { refused, ..remains.unwrap_or_default() }
     }
 }
 

@@ -1,5 +1,5 @@
 //! Process 1 of the sandbox. It makes the mounts, reaps, passes signals on, and takes every
-//! process with it when the command or the host ends.
+//! process with it when the command or the host ends. It is also the tree's [`tracer`].
 //!
 //! It keeps its capabilities and stays outside Landlock. Each of the two stops the command from
 //! reading its memory, which is the host's, and `/proc` is mounted so as not to list it.
@@ -13,6 +13,7 @@ use super::message::{Built, Channel, End, Failure, Notice, Request, Share, Stage
 use super::mounts::Mounts;
 use super::parent::Parent;
 use super::sys::{self, Stack};
+use super::tracer;
 
 /// What init starts with.
 pub struct Inheritance {
@@ -24,6 +25,7 @@ pub struct Inheritance {
     pub cores: Option<Cores>,
     pub command: command::Inheritance,
     pub command_stack: Stack,
+    pub shared: std::sync::Arc<tracer::Shared>,
 }
 
 pub extern "C" fn main(inheritance: usize) -> ! {
@@ -61,7 +63,7 @@ impl<'a> Init<'a> {
         let _ = sys::umask(0);
         Ok(Self {
             given,
-            parent: Parent::of(command, &given.supervisor, given.host)?,
+            parent: Parent::of(command, &given.supervisor, given.host, &given.shared)?,
             mounts: None,
         })
     }
@@ -96,6 +98,14 @@ impl<'a> Init<'a> {
                 let notice = applied.map_or_else(Notice::Failed, |()| Notice::Done);
                 supervisor.send(notice, &[]).stage("answer the supervisor")?;
             }
+            Request::Show(steps) => {
+                let applied =
+                    self.mounts.as_mut().map_or(Ok(()), |mounts| mounts.apply(steps.get()));
+                let errno = |(Failure::Stage(_, errno) | Failure::Step(_, errno))| errno;
+                self.given.shared.reply(applied.map_err(errno));
+            }
+            // The parent has dealt with these.
+            Request::Trace(_) | Request::Release(_) => {}
             Request::Forward(signal) => self.parent.forward(signal),
             Request::Broadcast(signal) => {
                 let _ = sys::kill(-1, signal);
@@ -123,6 +133,10 @@ impl<'a> Init<'a> {
         let Ok(Some(share)) = to_command.receive() else { return Ok(None) };
         share.message?;
         mounts.apply(after)?;
+        if let Some(filter) = &plan.filter {
+            // SAFETY: the supervisor keeps the plan until init is reaped.
+            self.parent.trace(unsafe { super::message::Shared::new(&filter[..]) });
+        }
         let _ = to_command.send(shared, &[]);
         Ok(Some(mounts))
     }

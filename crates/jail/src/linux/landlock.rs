@@ -7,6 +7,7 @@ use std::path::Path;
 use stockade_policy::files::{Effect, Rule, system};
 use stockade_policy::{Kind, Policy, within};
 
+use super::mounted::Brokering;
 use super::plan::TMP;
 use super::program::c_string;
 use super::sys::{self, Errno, Fd, PathBeneath};
@@ -18,6 +19,7 @@ pub const READ_FILE: u64 = 1 << 2;
 pub const READ_DIR: u64 = 1 << 3;
 /// Removing and making each kind of file, and moving files between folders.
 pub const CHANGE_DIR: u64 = 0b11_1111_1111 << 4;
+const MAKE_SOCKET: u64 = 1 << 9;
 pub const REFER: u64 = 1 << 13;
 pub const TRUNCATE: u64 = 1 << 14;
 /// Connecting to a socket that was bound outside the sandbox.
@@ -63,7 +65,12 @@ pub struct Walls {
 }
 
 impl Walls {
-    pub fn compile(policy: &Policy, shares_tmp: bool) -> Result<Self, Error> {
+    /// Where the command `is_brokered`, it can write only to its devices and `/proc` by itself.
+    pub fn compile(
+        policy: &Policy,
+        shares_tmp: bool,
+        is_brokered: bool,
+    ) -> Result<(Self, Brokering), Error> {
         // In a private network, an abstract socket is this command's or its session's.
         let scoped = SCOPE_SIGNALS | if policy.direct_network { SCOPE_ABSTRACT_SOCKETS } else { 0 };
         let mut walls = Self { abi: abi(), rules: Vec::new(), scoped };
@@ -71,24 +78,39 @@ impl Walls {
         let is_hosts =
             |(path, rule): (&Path, &Rule)| within(path, Path::new(TMP)) && rule.effect.shows_host();
         let shares_sockets = shares_tmp && !policy.files.rules().any(is_hosts);
-        let own = [("/", READ_DIR), ("/dev", WRITE), ("/proc", WRITE), (system::GENERATED, WRITE)];
+        let is_under_devices =
+            |(path, rule): (&Path, &Rule)| system::is_virtual(path) && rule.effect == Effect::Write;
+        let is_backed = walls.abi >= USABLE_ABI && !policy.files.rules().any(is_under_devices);
+        let write = if is_brokered { READ | MAKE_SOCKET } else { WRITE };
+        let direct = if is_backed { write | WRITE_FILE | TRUNCATE } else { write };
+        let own =
+            [("/", READ_DIR), ("/dev", direct), ("/proc", direct), (system::GENERATED, write)];
         let mut given: Vec<(&Path, u64)> = Vec::new();
         let ruled = policy.files.rules().map(|(path, rule)| {
             let rights = match rule.effect {
                 Effect::Read | Effect::Generated(_) => READ,
                 Effect::Temporary if shares_sockets && path == Path::new(TMP) => {
-                    WRITE | RESOLVE_UNIX
+                    write | RESOLVE_UNIX
                 }
                 Effect::Write
                 | Effect::Kept(_)
                 | Effect::Layered
                 | Effect::Temporary
-                | Effect::Discarded => WRITE,
+                | Effect::Discarded => write,
                 Effect::Socket => RESOLVE_UNIX,
                 _ => 0,
             };
             let is_file = matches!(rule.kind, Some(Kind::File | Kind::Socket));
-            (path, if is_file { rights & !(READ_DIR | CHANGE_DIR) } else { rights })
+            // A rule can't be added later, so the private folder above has it.
+            let above = path.parent().filter(|_| policy.files.unmade.contains_key(path));
+            let above = above.map(|above| match policy.files.shows_host(above) {
+                true => &policy.files.unmade[path],
+                false => above,
+            });
+            (
+                above.unwrap_or(path),
+                if is_file { rights & !(READ_DIR | CHANGE_DIR) } else { rights },
+            )
         });
         for (path, rights) in
             own.into_iter().map(|(path, rights)| (Path::new(path), rights)).chain(ruled)
@@ -103,7 +125,7 @@ impl Walls {
                 walls.rules.push((c_string(path)?, rights));
             }
         }
-        Ok(walls)
+        Ok((walls, Brokering { writes: is_brokered, is_backed }))
     }
 
     fn handled(&self) -> u64 {

@@ -46,6 +46,12 @@ pub enum Request {
     Build(Shared<Plan>),
     /// Make more mounts while the command runs.
     Apply(Shared<[Step]>),
+    /// The same, for the broker.
+    Show(Shared<[Step]>),
+    /// Trace the command, whose calls this filter hands to the broker.
+    Trace(Shared<[libc::sock_filter]>),
+    /// Stop tracing this thread.
+    Release(i32),
     /// Pass on a signal that the supervisor got.
     Forward(i32),
     /// Signal every process.
@@ -204,6 +210,11 @@ impl<Out: Copy, In: Copy> Channel<Out, In> {
                 other => return other,
             }
         }
+    }
+
+    /// The same end, for another thread.
+    pub fn duplicate(&self) -> sys::Result<Self> {
+        Ok(Self { socket: rustix::io::fcntl_dupfd_cloexec(&self.socket, 3)?, types: PhantomData })
     }
 
     /// The same end, for a process that has inherited the descriptor. It is never closed there.

@@ -5,13 +5,16 @@
 //! - [`init`] is process 1 of the PID namespace, and makes the [`mounts`];
 //! - the [`command`] confines itself, and becomes the user's program.
 //!
-//! The last two share the supervisor's memory until they exec or exit, so starting them costs the
+//! Each call that changes a file goes to the [`broker`], which is threads of the supervisor.
+//!
+//! Init and the command share the supervisor's memory until they exec or exit, so starting them costs the
 //! same however large the host is. They therefore allocate nothing, take no lock and stay out of
 //! libc, whose thread-local state isn't theirs: see [`sys`].
 //!
 //! Hosts with no user namespaces get [`basic`] isolation, which shares some of these parts.
 
 mod basic;
+mod broker;
 mod cgroup;
 mod command;
 mod commons;
@@ -24,6 +27,7 @@ mod landlock;
 mod layer;
 mod message;
 mod meter;
+mod mounted;
 mod mounts;
 mod network;
 mod parent;
@@ -37,6 +41,7 @@ mod signals;
 mod supervisor;
 mod sys;
 mod trace;
+mod tracer;
 
 use stockade_policy::IsolationLevel;
 

@@ -7,6 +7,7 @@ use std::os::fd::{AsRawFd, RawFd};
 
 use super::message::{Channel, End, Failure, Notice, Request, Stage};
 use super::sys::{self, Errno, Fd, signal_bit};
+use super::tracer::{self, Tracer};
 
 pub struct Parent<'a> {
     supervisor: &'a Channel<Notice, Request>,
@@ -18,6 +19,7 @@ pub struct Parent<'a> {
     status: Option<i32>,
     /// Whether the others may take their time after the command has ended.
     pub is_patient: bool,
+    pub tracer: Tracer<'a>,
 }
 
 impl<'a> Parent<'a> {
@@ -25,10 +27,12 @@ impl<'a> Parent<'a> {
         command: i32,
         supervisor: &'a Channel<Notice, Request>,
         host: RawFd,
+        shared: &'a tracer::Shared,
     ) -> Result<Self, Failure> {
         let children =
             Fd::from(sys::signalfd(&signal_bit(libc::SIGCHLD))).stage("watch for children")?;
-        Ok(Self { supervisor, host, children, command, status: None, is_patient: false })
+        let tracer = Tracer::new(shared);
+        Ok(Self { supervisor, host, children, command, status: None, is_patient: false, tracer })
     }
 
     /// The supervisor's next request, or `None` once the command has ended or the host is gone.
@@ -49,10 +53,24 @@ impl<'a> Parent<'a> {
             }
             if has_request {
                 let Ok(Some(request)) = self.supervisor.receive() else { break };
-                return Ok(Some(request.message));
+                match request.message {
+                    Request::Trace(filter) => self.trace(filter),
+                    Request::Release(thread) => {
+                        let released = self.tracer.release(thread);
+                        self.tracer.shared.reply(released);
+                    }
+                    other => return Ok(Some(other)),
+                }
             }
         }
         Ok(None)
+    }
+
+    pub fn trace(&mut self, filter: super::message::Shared<[libc::sock_filter]>) {
+        // Once the command is reaped, its id may be another's.
+        if self.status.is_none() {
+            self.tracer.seize(self.command, filter);
+        }
     }
 
     /// Init stays in the supervisor's process group, so it has the signal pending only if that whole
@@ -69,15 +87,17 @@ impl<'a> Parent<'a> {
 
     /// Collects the children that have ended, and tells whether any is left.
     pub fn reap(&mut self, options: i32) -> bool {
+        self.tracer.shared.await_staged();
         reap(options, |pid, status| {
-            if pid != self.command || self.status.is_some() {
-                return;
+            let is_command = pid == self.command && self.status.is_none();
+            if !libc::WIFSTOPPED(status) {
+                self.status = self.status.or(is_command.then_some(status));
+            } else if let Some(signal) = self.tracer.resume(pid, status)
+                && is_command
+            {
+                let _ = self.supervisor.send(Notice::Stopped(signal), &[]);
             }
-            if libc::WIFSTOPPED(status) {
-                let _ = self.supervisor.send(Notice::Stopped(libc::WSTOPSIG(status)), &[]);
-            } else {
-                self.status = Some(status);
-            }
+            self.tracer.shared.await_staged();
         })
     }
 

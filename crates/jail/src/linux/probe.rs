@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use stockade_policy::{IsolationLevel, ProcView};
 
 use super::plan::{Options, Plan, ROOT, Step};
+use super::seccomp;
 use super::signals::with_all_blocked;
 use super::supervisor::Jail;
 use super::{basic, cgroup, landlock, meter, sys};
@@ -95,6 +96,27 @@ pub fn learn_limits() {
         false => return,
     };
     lacked.fetch_or(basic::probe().is_ok(), Relaxed);
+}
+
+/// Installs a filter with a listener, on a thread that then ends.
+pub fn try_listening() -> std::io::Result<()> {
+    let listen = || {
+        let filter = seccomp::program(&[seccomp::when_call(&[libc::SYS_acct], seccomp::TO_BROKER)]);
+        sys::no_new_privileges()?;
+        sys::Fd::from(sys::seccomp(&filter, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER)).map(drop)
+    };
+    let thread = std::thread::Builder::new().spawn(listen)?;
+    Ok(thread.join().unwrap_or(Err(sys::Errno::CANCELED))?)
+}
+
+/// Whether full isolation can hand writes to the broker. A process has one seccomp listener, which
+/// WSL2 may have taken, and Yama can forbid reading a call's arguments.
+pub fn has_broker() -> bool {
+    static FOUND: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
+    *FOUND.get_or_init(|| {
+        let yama = std::fs::read("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+        !yama.starts_with(b"3") && (sys::seccomp_mode() == Ok(0) || try_listening().is_ok())
+    })
 }
 
 fn private_proc() -> Vec<Step> {

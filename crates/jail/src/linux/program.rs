@@ -30,8 +30,6 @@ pub struct Program {
     pub owned_nulls: [bool; 3],
     /// One more seccomp filter.
     pub filter: Option<Vec<libc::sock_filter>>,
-    /// The filter for `--trace`.
-    pub trace: Option<Vec<libc::sock_filter>>,
 }
 
 // SAFETY: the pointers lead into `_strings`, which moves with them. Only the command uses the cells.
@@ -83,7 +81,6 @@ impl Program {
             blocked: 0,
             owned_nulls: [false; 3],
             filter: None,
-            trace: None,
         })
     }
 

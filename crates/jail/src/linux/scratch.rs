@@ -11,7 +11,7 @@ use std::sync::Arc;
 use rustix::fs::{Dir, FileType, Mode, OFlags, ResolveFlags};
 
 use super::layer::Layer;
-use super::plan::{Created, FILES, Plan, copy_path, under};
+use super::plan::{Created, FILES, Plan, ROOT, copy_path, under};
 
 use crate::Error;
 
@@ -36,6 +36,11 @@ impl Scratch {
             ResolveFlags::NO_SYMLINKS,
         )
         .ok()
+    }
+
+    /// The command's root folder.
+    pub fn root(&self) -> rustix::io::Result<OwnedFd> {
+        rustix::fs::openat(&self.0, ROOT, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
     }
 
     /// The memory that the files take.

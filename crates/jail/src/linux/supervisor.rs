@@ -1,18 +1,22 @@
 //! The caller's side of a sandbox, up to the start of its command.
 
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use rustix::fs::FileType;
 use rustix::process::{self, PidfdFlags, Signal, WaitId, WaitIdOptions};
 use stockade_policy::Kind;
-use stockade_policy::files::Effect;
+use stockade_policy::files::{Effect, Files};
 
+use super::broker::{self, Broker, InitLink, Serving};
 use super::cgroup::Cgroup;
 use super::commons::{Commons, USUAL_DESCRIPTORS};
 use super::cores::Cores;
 use super::failure::{answer, described, explained, map_ids, vanished};
 use super::message::{Channel, Notice, Request, Shared, Start};
+use super::mounted::Mounted;
 use super::network::PrivateNetwork;
 use super::plan::{Plan, Step};
 use super::program::Program;
@@ -21,10 +25,10 @@ use super::scratch::{Leftovers, Scratch};
 use super::signals::{self, with_all_blocked};
 use super::sys::{self, Errno, Stack};
 use super::terminal::{Seat, Terminal};
-use super::{command, init, landlock, meter, probe, seccomp, trace};
+use super::{command, init, landlock, meter, probe, seccomp};
 use crate::error::Doing;
 use crate::signals::Signals;
-use crate::{Error, Launch, Observer, Role};
+use crate::{Error, Judge, Launch, Observer, Role};
 
 /// A sandbox for one command. Dropping it kills everything inside.
 pub struct Jail {
@@ -35,6 +39,9 @@ pub struct Jail {
     /// Notices that arrived while the supervisor waited for an answer.
     pub(super) unread: Vec<Notice>,
     pub(super) scratch: Option<Scratch>,
+    /// Where the broker's calls arrive, until it serves them.
+    listener: Option<OwnedFd>,
+    serving: Option<Serving<Mounted>>,
     /// Whether the command has yet to be heard to say that its network is made.
     awaits_network: bool,
     // Init and the command read these, so they are freed only after `drop` has reaped init.
@@ -81,6 +88,7 @@ impl Jail {
             host: host.as_raw_fd(),
             cores: cores.map(Cores::others),
             command_stack: Stack::new().doing(PREPARE)?,
+            shared: Arc::default(),
             command: command::Inheritance {
                 supervisor: command_end.inherited(),
                 init: from_init.inherited(),
@@ -109,6 +117,8 @@ impl Jail {
             command,
             unread: Vec::new(),
             scratch: None,
+            listener: None,
+            serving: None,
             awaits_network: makes_network,
             frame: Vec::new(),
             plan: None,
@@ -157,18 +167,20 @@ impl Jail {
             Ok(None) => return Err(answer(&self.command).err().unwrap_or_else(vanished)),
             Err(error) => return Err(error),
         };
-        answer(&self.command)?.ok_or_else(vanished)?;
+        self.listener = answer(&self.command)?.ok_or_else(vanished)?.pop();
         self.scratch =
             Some(Scratch::new(fds.pop().ok_or(Errno::MFILE).doing("receive the private files")?));
         Ok(())
     }
 
     /// Runs the command, or nothing at all if any part of its confinement fails. An `observer`
-    /// is told of each path that it names.
+    /// is told of each path that it names, and a `judge` is asked about each write.
     pub fn start(
         mut self,
         launch: &Launch<'_>,
+        files: Files,
         observer: Option<Observer>,
+        judge: Option<Arc<dyn Judge>>,
     ) -> Result<Running, Error> {
         let abi = self
             .plan
@@ -202,7 +214,6 @@ impl Jail {
         if program.seat == Seat::Shared {
             program.filter = Some(seccomp::apart_from_group(abi >= landlock::SCOPE_ABI));
         }
-        program.trace = observer.is_some().then(|| seccomp::notifying(&trace::numbers()));
         let signals = is_foreground.then(Signals::catch).transpose()?;
         if let Some(signals) = &signals {
             (program.ignored, program.blocked) = signals::inherited(signals);
@@ -223,14 +234,53 @@ impl Jail {
             return Err(Error::new("pass on stdio", errno));
         }
         self.await_confinement()?;
-        if let Some(observer) = observer {
-            let listener =
-                answer(&self.command)?.and_then(|mut fds| fds.pop()).ok_or_else(vanished)?;
-            trace::serve(listener, observer).doing("start the trace")?;
-        }
+        self.start_broker(launch, files, observer, judge)?;
         // Its end of the channel closes when it execs.
         answer(&self.command)?;
+        // Until then it had the host's memory, and so could not be traced if the host can't.
+        if let Some(filter) = self.plan.as_ref().and_then(|plan| plan.filter.as_deref())
+            && !self.inheritance.shared.is_tracing.load(SeqCst)
+        {
+            // SAFETY: the jail keeps the plan.
+            let _ = self.init.send(Request::Trace(unsafe { Shared::new(filter) }), &[]);
+        }
         Ok(Running::start(self, launch.limits, cgroup, signals, terminal))
+    }
+
+    fn start_broker(
+        &mut self,
+        launch: &Launch<'_>,
+        files: Files,
+        observer: Option<Observer>,
+        judge: Option<Arc<dyn Judge>>,
+    ) -> Result<(), Error> {
+        const START: &str = "start the broker";
+        let (Some(plan), Some(scratch)) = (&self.plan, &self.scratch) else { return Ok(()) };
+        let Some(_) = plan.filter else { return Ok(()) };
+        let listener = self.listener.take().ok_or(Errno::MFILE).doing(START)?;
+        let (brokering, root) = (plan.brokering, scratch.root().doing(START)?);
+        let level = Mounted { brokering, root, shown: Default::default() };
+        let init = InitLink::new(&self.init, &self.inheritance.shared).doing(START)?;
+        let broker = Broker::new((level, files, init), launch.stdio, observer, judge)?;
+        let serving = self.serving.insert(Serving::new(broker).doing(START)?);
+        let (broker, bell) = (serving.broker.clone(), serving.bell.clone());
+        // If it can't give up its rights it closes the listener, and every write then fails.
+        let work = move || broker::drop_capabilities().map_or((), |_| broker.serve(listener, bell));
+        let thread = std::thread::Builder::new().name("stockade-broker".into());
+        serving.first = Some(with_all_blocked(|_| thread.spawn(work)).doing(START)?);
+        Ok(())
+    }
+
+    /// What a signal could still do to a call, as `isolation.missing` lists it.
+    pub fn missing(&self) -> Option<&'static str> {
+        self.plan.as_ref()?.filter.as_ref().and(self.inheritance.shared.missing())
+    }
+
+    /// Waits for the broker's last call, and gives the writes that it refused as lost.
+    pub fn stop_broker(&mut self) -> Vec<PathBuf> {
+        let Some(mut serving) = self.serving.take() else { return Vec::new() };
+        serving.stop();
+        serving.broker.take_refused()
     }
 
     /// Puts a rule back in place, after the host replaced the file that it was mounted on.
@@ -276,5 +326,6 @@ impl Jail {
 impl Drop for Jail {
     fn drop(&mut self) {
         self.kill();
+        self.stop_broker();
     }
 }

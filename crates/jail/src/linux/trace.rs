@@ -1,23 +1,18 @@
-//! Sees each path that a command names, through seccomp notifications.
-//!
-//! This only observes. The call goes on unchanged, and the mounts and Landlock decide it.
+//! Sees each path that a command names, in the calls that the broker gets. It only observes.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use libc::*;
-use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 
+use super::broker::Caller;
 use super::plan::ROOT;
-use super::sys::{self, Errno};
+use crate::Call;
 use crate::Purpose::{self, Create, Look, Read, Remove, Write};
-use crate::{Call, Observer};
 
 /// How a call names a path, by the positions of its arguments.
 #[derive(Clone, Copy)]
@@ -95,8 +90,8 @@ impl Call {
         .is_ok()
     }
 
-    fn of(notice: &seccomp_notif, naming: Naming) -> Option<Self> {
-        let (pid, args) = (notice.pid, notice.data.args);
+    fn of(caller: &Caller, naming: Naming) -> Option<Self> {
+        let (pid, args) = (caller.thread, caller.args);
         let memory = File::open(format!("/proc/{pid}/mem")).ok()?;
         let read = |address: u64, length: usize| {
             let mut bytes = vec![0; length];
@@ -142,37 +137,8 @@ impl Call {
     }
 }
 
-/// Answers notifications until the last traced process is gone.
-pub fn serve(listener: OwnedFd, mut observer: Observer) -> io::Result<()> {
-    let thread = std::thread::Builder::new().name("stockade-trace".into()).spawn(move || {
-        loop {
-            let mut ready = [PollFd::new(&listener, PollFlags::IN)];
-            match poll(&mut ready, None) {
-                Err(Errno::INTR) => continue,
-                Ok(_) if ready[0].revents().contains(PollFlags::IN) => {}
-                _ => return,
-            }
-            // SAFETY: all zeros is a valid value of this C struct, and what the kernel expects.
-            let mut notice: seccomp_notif = unsafe { std::mem::zeroed() };
-            if sys::receive_notice(listener.as_raw_fd(), &mut notice).is_err() {
-                continue;
-            }
-            let known = CALLS
-                .iter()
-                .chain(OLDER_CALLS)
-                .filter(|(number, _)| *number == c_long::from(notice.data.nr));
-            known
-                .flat_map(|(_, namings)| *namings)
-                .filter_map(|&naming| Call::of(&notice, naming))
-                .for_each(|call| observer(&call));
-            let go_on = seccomp_notif_resp {
-                id: notice.id,
-                val: 0,
-                error: 0,
-                flags: SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
-            };
-            let _ = sys::answer_notice(listener.as_raw_fd(), &go_on);
-        }
-    });
-    thread.map(drop)
+/// Each path that a call names.
+pub fn calls(caller: &Caller) -> impl Iterator<Item = Call> {
+    let known = CALLS.iter().chain(OLDER_CALLS).filter(|(number, _)| *number == caller.number);
+    known.flat_map(|(_, namings)| *namings).filter_map(|&naming| Call::of(caller, naming))
 }

@@ -132,6 +132,7 @@ impl Enclosure for Waiting {
         self: Box<Self>,
         launch: &Launch<'_>,
         observer: Option<Observer>,
+        _: Option<Arc<dyn crate::Judge>>,
     ) -> Result<Box<dyn Process>, Error> {
         let quarters =
             self.quarters.ok_or(Errno::INVAL).doing("start a sandbox without a policy")?;

@@ -131,7 +131,11 @@ impl Policy {
             Access::Read => path,
             Access::Remove if is_exception && at == Some(path) => path,
             Access::Remove => nearest_existing(host, path.parent()?),
-            Access::Write => nearest_existing(host, path),
+            // The first name that is missing, since all else is made under it.
+            Access::Write => {
+                let existing = nearest_existing(host, path);
+                path.ancestors().find(|it| it.parent() == Some(existing)).unwrap_or(existing)
+            }
         };
         Some([flag(access, found.kind.filter(|_| target == path)).into(), target.to_str()?.into()])
     }

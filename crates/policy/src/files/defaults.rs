@@ -38,6 +38,7 @@ impl Builder<'_> {
 
     pub(super) fn private_home(&mut self) {
         let user = &self.places.user;
+        self.files.home = self.host.locate(&user.home).real;
         self.private(&user.home, Effect::Discarded, "private home folder");
         for base in Base::XDG {
             let folder = user.folder(self.host, base);

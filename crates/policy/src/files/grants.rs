@@ -15,6 +15,7 @@ impl Builder<'_> {
             Mode::ReadOnly => (Effect::Read, "the workspace is read-only"),
             Mode::WorkspaceWrite | Mode::FullAccess => (Effect::Write, "the workspace"),
         };
+        self.files.workspace.clone_from(&self.places.workspace);
         self.files.links.extend(self.places.links.iter().cloned());
         self.files
             .insert(&self.places.workspace, Rule::built_in(effect, Some(Kind::Folder), reason));
@@ -98,12 +99,24 @@ impl Builder<'_> {
         self.files.grants.push(Grant { path: real.clone(), rule: rule.clone(), vouched });
         if kind.is_some() {
             self.files.show(found, rule);
-        } else if rule.effect != Effect::Read && self.files.effect_at(real) != Some(&Effect::Write)
+        } else if self.files.effect_at(real) == Some(&Effect::Write) {
+            // It only lifts a protection.
+        } else if let Some(existing) = self.makeable(real).filter(|_| rule.effect == Effect::Write)
         {
+            self.files.unmade.insert(real.clone(), existing);
+            self.files.show(found, rule);
+        } else if rule.effect != Effect::Read {
             self.warnings
                 .push(format!("{flag} {typed:?} grants nothing, because it does not exist"));
         }
         Ok(())
+    }
+
+    /// The nearest folder above a missing path, if a command could make the path there.
+    fn makeable(&self, path: &Path) -> Option<PathBuf> {
+        let (existing, kind) = path.ancestors().find_map(|it| Some((it, self.host.kind(it)?)))?;
+        let holds_state = within(&self.places.state, path);
+        (kind == Kind::Folder && !system::is_virtual(path) && !holds_state).then(|| existing.into())
     }
 
     pub(super) fn denies(&mut self, layers: &[Settings]) -> Result<(), Invalid> {

@@ -42,6 +42,9 @@ pub struct Files {
     pub pins: BTreeMap<PathBuf, Kind>,
     /// The inode that some rules are meant for. Another at the path means that folders have moved.
     pub inodes: BTreeMap<PathBuf, u64>,
+    /// The paths that were granted for writing and don't exist yet, each with the nearest folder
+    /// above it that does.
+    pub unmade: BTreeMap<PathBuf, PathBuf>,
     /// What the user granted.
     pub grants: Vec<Grant>,
     /// The user's denies as globs: absolute, or a bare name that matches at any depth.
@@ -54,6 +57,9 @@ pub struct Files {
     pub stand_ins: StandIns,
     /// The paths of `files.hide`.
     veiled: Vec<PathBuf>,
+    /// The private home folder.
+    home: PathBuf,
+    workspace: PathBuf,
 }
 
 impl Files {
@@ -83,6 +89,9 @@ impl Files {
         }
         build.bounds(layers)?;
         build.denies(layers)?;
+        let Files { unmade, rules, .. } = &mut build.files;
+        let is_granted = |rule: &Rule| rule.effect == Effect::Write;
+        unmade.retain(|path, _| rules.get(path.as_os_str()).is_some_and(is_granted));
         Ok((build.files, build.warnings))
     }
 
@@ -124,6 +133,23 @@ impl Files {
         let mut from = folder.as_os_str().to_owned();
         from.push("/");
         self.rules.range(from..).next().is_some_and(|(path, _)| within(Path::new(path), folder))
+    }
+
+    /// Whether a new name here would be thrown away although it looks lasting: one with no leading
+    /// dot in the private home folder, or one beside a workspace that lies deep in a temporary folder.
+    pub fn would_lose(&self, path: &Path) -> bool {
+        let (Some((at, rule)), Some(folder)) = (self.rule_for(path), path.parent()) else {
+            return false;
+        };
+        let is_dotted = |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(b".");
+        let looks_lasting = match rule.effect {
+            Effect::Discarded if at == self.home => {
+                path.iter().nth(at.iter().count()).is_some_and(|name| !is_dotted(name))
+            }
+            Effect::Temporary => folder != at && within(&self.workspace, folder),
+            _ => false,
+        };
+        looks_lasting && at != path && !self.has_rules_under(path)
     }
 
     /// Adds a rule. It yields to a deny above it, and a deny removes the rules under it.

@@ -27,44 +27,6 @@ pub const CREDENTIAL_NAMES: &[&str] = &[
 pub const CREDENTIAL_TEXT: &[&str] =
     &["authorization:", "bearer ", "password=", "secret=", "token="];
 
-/// Parts of keys that name a program, or another file of settings.
-pub const PROGRAM_KEYS: &[&str] = &[
-    "askpass",
-    "browser",
-    "cmd",
-    "command",
-    "difffilter",
-    "driver",
-    "editor",
-    "external",
-    "filter.",
-    "fsmonitor",
-    "gitproxy",
-    "helper",
-    "hook",
-    "httpd",
-    "include",
-    "insteadof",
-    "lfs.*.clean",
-    "lfs.*.path",
-    "lfs.*.smudge",
-    "man.",
-    "mergeoptions",
-    "octopus",
-    "pack",
-    "pager",
-    "program",
-    "protocol.",
-    "smtpserver",
-    "templatedir",
-    "textconv",
-    "tool",
-    "tunnel",
-    "twohead",
-    "vcs",
-    "worktree",
-];
-
 /// The sections passed on from a file outside the grants that a repository includes. The repository
 /// chooses that file, which may be no git config at all.
 pub const SHARED_SECTIONS: &[&str] = &[

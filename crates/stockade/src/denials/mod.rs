@@ -89,6 +89,12 @@ fn confirm(
     denial.filter(|_| works_bare && !is_refused_bare).map(|denial| (denial, symptoms))
 }
 
+/// The denial for a write that the broker refused because it would have been thrown away.
+pub fn lost_write(host: &dyn Host, policy: &Policy, path: &Path) -> Option<Denial> {
+    let (_, decision) = policy.decide_file(host, Access::Write, path);
+    decision.denial(Operation::Write, path.to_string_lossy().into(), Evidence::Observed)
+}
+
 /// Resolves `.` and `..` by name.
 fn tidy(path: &Path) -> PathBuf {
     path.components().fold(PathBuf::new(), |mut tidy, part| {

@@ -45,7 +45,9 @@ fn judge(host: &RealHost, policy: &Policy, call: &Call) -> Option<Denial> {
         // `mkdir -p` tries each folder on the way.
         Purpose::Create if is_there => true,
         Purpose::Create | Purpose::Write | Purpose::Remove => {
-            is_private && call.path.parent().is_some_and(|folder| call.finds(folder))
+            is_private
+                && !policy.files.would_lose(&call.path)
+                && call.path.parent().is_some_and(|folder| call.finds(folder))
         }
     };
     (!succeeds).then_some(denial)

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stockade_policy::{Denial, Mode, Policy, Settings, Source};
+use stockade_policy::{Mode, Policy, Settings, Source};
 use stockade_workspace::Guard;
 use stockade_workspace::history::{History, Recorder, Run};
 
@@ -54,25 +54,21 @@ pub struct Diff {
     pub diff: String,
 }
 
-/// A workspace in which the work of any killed run has been finished.
+/// A workspace in which any killed run has been kept.
 struct Settled {
     request: Request,
     policy: Policy,
     guard: Option<Guard>,
     history: History,
     id: String,
-    taken_back: Vec<Denial>,
 }
 
 impl Settled {
     fn of(sandbox: &Sandbox) -> Result<Self, Error> {
         let mut request = Request::gather(sandbox)?;
-        // In this mode the guard finds every secret, and every plant.
+        // In this mode the guard finds every secret, and every protected file.
         let mode = Some(Mode::WorkspaceWrite);
         request.layers.push(Settings { source: Source::Flag, mode, ..Settings::default() });
-        let mut taken_back = std::mem::take(&mut request.recovered);
-        taken_back
-            .extend(stockade_workspace::recover(&request.state.folder).map_err(Error::guarding)?);
         let (mut policy, id) = (request.resolve()?, crate::run::id::new());
         let scope = findings::scope(&request, &policy, &id);
         let guard = scope.as_ref().map(Guard::prepare).transpose().map_err(Error::guarding)?;
@@ -80,7 +76,7 @@ impl Settled {
             findings::apply(&request.host, scope, guard.plan(), &mut policy);
         }
         let history = History::new(&request.places.workspace, &request.state.folder);
-        let settled = Self { request, policy, guard, history, id, taken_back };
+        let settled = Self { request, policy, guard, history, id };
         if settled.history.may_lack_runs() {
             settled.recorder()?.recover(&settled.start()).map_err(Error::history)?;
         }

@@ -78,7 +78,7 @@ impl Sandbox {
     /// Reverts a kept run. If a path has changed since, it fails with
     /// [`Conflict`](crate::ErrorCode::Conflict) and changes nothing, unless it is forced.
     pub fn undo(&self, undo: &Undo) -> Result<Undone, Error> {
-        let mut settled = Settled::of(self)?;
+        let settled = Settled::of(self)?;
         let id = undo.id.get().map(String::as_str);
         settled.history.find(id).map_err(Error::history)?;
         let recorder = settled.recorder()?;
@@ -99,18 +99,17 @@ impl Sandbox {
             changes: Change::all(&plan.changes),
             conflicts: plan.conflicts.iter().map(|path| path.to_string_lossy().into()).collect(),
             left_out: left_out.collect(),
-            denials: std::mem::take(&mut settled.taken_back),
+            denials: Vec::new(),
             warnings: doubts.iter().filter(|doubt| doubt.0).map(|doubt| doubt.1.into()).collect(),
         };
         if undo.dry_run {
             return Ok(undone);
         }
-        let mut guard = settled.guard.take().filter(|_| plan.needs_guard);
-        guard.iter_mut().try_for_each(|guard| guard.arm()).map_err(Error::guarding)?;
+        let restored = if plan.needs_guard { plan.restored() } else { Vec::new() };
         let revert = plan.apply(undo.force);
-        let taken_back =
-            guard.map(|guard| guard.finish(&[])).transpose().map_err(Error::guarding)?;
-        undone.denials.extend(taken_back.into_iter().flatten());
+        if let Some(guard) = settled.guard.as_ref().filter(|_| revert.is_ok()) {
+            undone.denials = guard.check_restored(&restored).map_err(Error::guarding)?;
+        }
         let recorded =
             revert.map_err(Error::history)?.finish(|_| String::new()).map_err(|cause| {
                 let error = Error::history(cause);

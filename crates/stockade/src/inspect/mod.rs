@@ -65,7 +65,7 @@ impl ListedRule {
     }
 }
 
-/// Decides as the mounts do, and adds what the guard takes back afterwards.
+/// Decides as the mounts do, and adds what the broker refuses.
 pub(crate) fn decide_file(
     host: &dyn Host,
     policy: &Policy,

@@ -15,10 +15,13 @@ use super::prepared::Context;
 use super::streams::Streams;
 use crate::command::Program;
 use crate::denials::output::{self, Speaker};
-use crate::denials::record;
+use crate::denials::{lost_write, record};
 use crate::history::Recorded;
 use crate::network::{Gateway, read_symptoms};
-use crate::{Denial, Error, EventKind, Isolation, Limit, Report, Status, Usage};
+use crate::{Denial, Error, EventKind, Isolation, Limit, Mode, Report, Status, Usage};
+
+/// What `isolation.missing` lists where only the protected files that exist can be held.
+const NO_BROKER: &str = "new protected files";
 
 const TELEMETRY: Duration = Duration::from_millis(500);
 
@@ -49,15 +52,22 @@ impl Execution {
         if outcome.is_err() {
             self.running.kill();
         }
-        let policy = &mut self.context.policy;
-        let Remains { copies, discarded, unkept, prefix } = self.running.remains(policy);
+        self.guard.iter().for_each(|guarded| guarded.guard.close_errands());
+        let Context { host, policy, denials, .. } = &mut self.context;
+        let Remains { copies, discarded, refused, unkept, prefix } = self.running.remains(policy);
+        host.forget();
+        for denial in refused.iter().filter_map(|path| lost_write(host, policy, path)) {
+            record(denials, denial);
+        }
         let discarded = discarded.iter().map(|path| path.to_string_lossy().into()).collect();
         policy.warnings.extend(unkept.map(|failure| failure.to_string()));
-        let taken_back =
-            self.guard.take().map(|guard| guard.finish(&copies, &self.context, self.owns_secrets));
-        // After an error the recording is left open, and is kept once any plant is gone.
+        let guarded = self
+            .guard
+            .take()
+            .map(|guard| guard.finish(&copies, &mut self.context, self.owns_secrets));
+        // After an error the recording is left open, and is kept at the next use of the store.
         let outcome = outcome?;
-        self.context.denials.extend(taken_back.transpose()?.into_iter().flatten());
+        self.context.denials.extend(guarded.transpose()?.into_iter().flatten());
         let mut report = self.report(outcome, discarded, prefix, feed);
         self.recorded.iter_mut().for_each(|recorded| recorded.complete(&mut report));
         Ok(report)
@@ -71,16 +81,20 @@ impl Execution {
         let mut next_telemetry = feed.map(|_| Instant::now() + TELEMETRY);
         loop {
             let [stdout, stderr] = self.streams.fds();
-            let (watch, until) = self.guard.as_mut().map_or(Ok((None, None)), Guarded::watch)?;
+            let ([changes, errands], until) =
+                self.guard.as_mut().map_or(Ok(([None; 2], None)), Guarded::watch)?;
             let until = until.into_iter().chain(next_telemetry).min();
-            let event = self.running.next([stdout, stderr, cancel, watch], until);
-            let [stdout, stderr, is_cancelled, has_changes] =
+            let event = self.running.next([stdout, stderr, cancel, changes, errands], until);
+            let [stdout, stderr, is_cancelled, has_changes, has_errands] =
                 match event.map_err(Error::confining)? {
                     Event::Ended(outcome) => return Ok(outcome),
                     Event::Ready(ready) => ready,
                 };
             if let Some(guard) = self.guard.as_mut().filter(|_| has_changes) {
-                guard.on_events(&mut *self.running, &self.context.policy)?;
+                guard.on_changes(&mut *self.running, &self.context.policy)?;
+            }
+            if let Some(guarded) = self.guard.as_ref().filter(|_| has_errands) {
+                guarded.guard.on_errands();
             }
             for (stream, _) in [stdout, stderr].into_iter().enumerate().filter(|(_, ready)| *ready)
             {
@@ -103,7 +117,8 @@ impl Execution {
         feed.push(EventKind::Telemetry { elapsed_ms, cpu_ms, memory_bytes: usage.memory });
         // The gateway's denials stay there, for the report of whichever command ends next.
         let refused = self.context.gateway.iter().flat_map(|gateway| gateway.denials());
-        refused.for_each(|denial| feed.denial(&denial));
+        let judged = self.guard.iter().flat_map(|guarded| guarded.guard.denials());
+        refused.chain(judged).for_each(|denial| feed.denial(&denial));
         for denial in self.observed.iter().flat_map(Receiver::try_iter) {
             feed.denial(&denial);
             record(&mut self.context.denials, denial);
@@ -128,7 +143,7 @@ impl Execution {
             Some(Ending::Processes) => (Status::LimitExceeded, 137, Some(Limit::Processes)),
         };
         let ([stdout, stderr], overheard) = self.streams.finish(exit_code != 0, feed);
-        let Context { id, host, policy, denials, gateway, .. } = &mut self.context;
+        let Context { id, host, policy, denials, gateway, has_broker, .. } = &mut self.context;
         let mut denials = std::mem::take(denials);
         // A session's gateway goes on.
         let crossed = gateway.take().map(|gateway| {
@@ -154,7 +169,10 @@ impl Execution {
             0 => crate::packages::installed(&self.program, &self.script, &said),
             _ => Vec::new(),
         };
-        let (level, missing) = self.running.isolation();
+        let (level, mut missing) = self.running.isolation();
+        if !*has_broker && policy.mode == Mode::WorkspaceWrite {
+            missing.push(NO_BROKER.into());
+        }
         let isolation = Isolation { level, missing };
         super::fallback::warn_once(&isolation, policy);
         Report {

@@ -3,14 +3,16 @@
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use stockade_jail::Process;
+use stockade_jail::{Judge, Process};
 use stockade_policy::files::Effect;
 use stockade_policy::{Denial, Host, Policy};
 use stockade_workspace::{Finished, Guard, InSession, Protection};
 
 use super::prepared::Context;
+use super::remotes::Remotes;
 use crate::host::RealHost;
 use crate::lock::lock;
 use crate::{Error, findings};
@@ -19,26 +21,31 @@ use crate::{Error, findings};
 const WATCH_AFTER: Duration = Duration::from_millis(30);
 
 pub struct Guarded {
-    guard: Guard,
+    pub guard: Guard,
     started: Instant,
 }
 
 impl Guarded {
-    /// Call it just before the command starts. From then on, the run must be finished.
-    pub fn arm(mut guard: Guard) -> Result<Self, Error> {
-        guard.arm().map_err(Error::guarding)?;
-        Ok(Self { guard, started: Instant::now() })
+    /// Call it just before the command starts. Also gives the judge of its writes.
+    pub fn arm(
+        mut guard: Guard,
+        context: &Context,
+    ) -> Result<(Self, Option<Arc<dyn Judge>>), Error> {
+        let remotes = Arc::new(Remotes(context.sandbox.clone()));
+        let judge = guard.arm(remotes).map_err(Error::guarding)?;
+        Ok((Self { guard, started: Instant::now() }, judge))
     }
 
-    /// The descriptor to wait on or, until there is one, the time to ask again.
-    pub fn watch(&mut self) -> Result<(Option<BorrowedFd<'_>>, Option<Instant>), Error> {
-        if self.started.elapsed() < WATCH_AFTER {
-            return Ok((None, Some(self.started + WATCH_AFTER)));
+    /// The descriptors to wait on and, until the watch has started, the time to ask again.
+    pub fn watch(&mut self) -> Result<([Option<BorrowedFd<'_>>; 2], Option<Instant>), Error> {
+        let due = Some(self.started + WATCH_AFTER).filter(|due| Instant::now() < *due);
+        if due.is_none() {
+            self.guard.start_watching().map_err(Error::guarding)?;
         }
-        Ok((Some(self.guard.watch().map_err(Error::guarding)?), None))
+        Ok((self.guard.bells(), due))
     }
 
-    pub fn on_events(&mut self, jail: &mut dyn Process, policy: &Policy) -> Result<(), Error> {
+    pub fn on_changes(&mut self, jail: &mut dyn Process, policy: &Policy) -> Result<(), Error> {
         let mut reapply = |protection: &Protection| {
             let (path, effect) = (&protection.path, findings::effect_of(protection));
             // A secret may have moved since the policy was resolved.
@@ -59,27 +66,33 @@ impl Guarded {
                 false => io::Error::other(failure),
             })
         };
-        self.guard.on_events(&mut reapply).map_err(Error::guarding)
+        self.guard.on_changes(&mut reapply).map_err(Error::guarding)
     }
 
-    /// Takes back what was planted, and merges the private `copies`. If the command `owns_secrets`,
+    /// Gives the guard's denials, and merges the private `copies`. If the command `owns_secrets`,
     /// those that it made stay usable in its session.
     pub fn finish(
         self,
         copies: &[(PathBuf, Vec<u8>)],
-        context: &Context,
+        context: &mut Context,
         owns_secrets: bool,
     ) -> Result<Vec<Denial>, Error> {
         let session = context.session.as_ref();
         let is_quiet = session
             .is_some_and(|(premises, seen)| premises.lookout.tally().notable == seen.notable);
-        let Finished { mut denials, own_secrets } = self
+        let Finished { mut denials, appeared, own_secrets } = self
             .guard
-            .finish_in_session(copies, InSession { is_quiet, owns_secrets })
+            .finish(copies, InSession { is_quiet, owns_secrets })
             .map_err(Error::guarding)?;
         if let Some(((premises, _), own)) = session.zip(own_secrets) {
             *lock(&premises.own_secrets) = own;
         }
+        let warning = |path| {
+            format!(
+                "{path:?} appeared during the run, and a program on the host will obey it; look at it"
+            )
+        };
+        context.policy.warnings.extend(appeared.iter().map(warning));
         for denial in &mut denials {
             denial.grant.take_if(|_| {
                 context.policy.files.effect_at(denial.target.as_ref()) == Some(&Effect::Denied)

@@ -50,13 +50,13 @@ fn attempt(
             &vec![shell(&context.host), "-c".into(), "--".into(), script.clone()]
         }
     };
-    let adapted = context.agent.and_then(|agent| crate::agents::arguments(agent, argv));
+    let adapted = context.sandbox.agent.and_then(|agent| crate::agents::arguments(agent, argv));
     let argv = adapted.as_ref().unwrap_or(argv);
     let Policy { env, limits, .. } = &context.policy;
     let (streams, ends) = Streams::open(command, pty.as_ref(), &context.policy)
         .map_err(Error::io("open the command's streams"))?;
     let (observer, observed) =
-        context.traces.then(|| traced::observer(context.policy.clone())).unzip();
+        context.sandbox.traces.then(|| traced::observer(context.policy.clone())).unzip();
     let role = match pty {
         Some(_) => Role::OwnTerminal,
         None if command.foreground => Role::Foreground,
@@ -67,8 +67,9 @@ fn attempt(
     let mut recorded = context.records.then(|| context.record(&context.id, &script)).transpose()?;
     // If the command never starts, what the user changes later must not pass for its work.
     let mut withdraw = || recorded.iter_mut().for_each(|recorded| drop(recorded.finish(None)));
-    let guard = guard.map(Guarded::arm).transpose().inspect_err(|_| withdraw())?;
-    Ok(match jail.start(&launch, observer) {
+    let armed = guard.map(|guard| Guarded::arm(guard, &context)).transpose();
+    let (guard, judge) = armed.inspect_err(|_| withdraw())?.unzip();
+    Ok(match jail.start(&launch, observer, judge.flatten()) {
         Ok(running) => Ok(Execution {
             running,
             guard,
@@ -82,7 +83,6 @@ fn attempt(
             context,
         }),
         Err(failure) => {
-            guard.map(|guard| guard.finish(&[], &context, false)).transpose()?;
             withdraw();
             Err(failure)
         }

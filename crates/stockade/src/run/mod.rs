@@ -11,6 +11,7 @@ mod overheard;
 mod overseen;
 mod premises;
 mod prepared;
+mod remotes;
 mod streams;
 
 use std::os::fd::{AsFd, BorrowedFd};

@@ -13,7 +13,7 @@ use stockade_workspace::{Guard, Scope, Tally};
 use super::id;
 use super::premises::Premises;
 use super::streams::Pty;
-use crate::history::{Onlooker, Recorded};
+use crate::history::Recorded;
 use crate::host::RealHost;
 use crate::lock::lock;
 use crate::network::Gateway;
@@ -33,10 +33,11 @@ pub struct Context {
     pub id: String,
     pub host: RealHost,
     pub policy: Policy,
-    pub agent: Option<&'static stockade_policy::AgentPreset>,
-    pub traces: bool,
+    /// The options, with the workspace that they led to.
+    pub sandbox: Sandbox,
     pub records: bool,
-    pub onlooker: Option<Onlooker>,
+    /// Whether each write is judged when it is made.
+    pub has_broker: bool,
     pub denials: Vec<Denial>,
     pub gateway: Option<Arc<Gateway>>,
     /// In a session: its premises, and what their lookout had seen before anything was looked at.
@@ -52,7 +53,7 @@ impl Context {
             None => Recorder::once(&places.workspace, &State::of(places).folder)
                 .map_err(Error::unrecordable),
         };
-        Recorded::begin(recorder, &self.policy, (id, command), self.onlooker.as_ref())
+        Recorded::begin(recorder, &self.policy, (id, command), self.sandbox.onlooker.as_ref())
     }
 }
 
@@ -113,22 +114,22 @@ impl Prepared {
             .as_ref()
             .map(|pty| pty.device.clone())
             .or_else(|| command.foreground.then(terminal).flatten());
-        let site = Site { name: &id[10..], terminal: terminal.as_deref() };
+        let site = Site { name: &id[10..], terminal: terminal.as_deref(), traces: sandbox.traces };
         jail.build(&mut policy, &site).map_err(Error::confining)?;
         if let Some(gateway) = &mut own_gateway {
             gateway.start(jail.network().map_err(Error::confining)?)?;
         }
-        let Request { host, recovered: denials, .. } = request;
+        let has_broker = request.has_broker();
+        let Request { host, places, .. } = request;
         let gateway = own_gateway.map(Arc::new).or(shared_gateway);
         let context = Context {
             id,
             host,
             policy,
-            agent: sandbox.agent,
-            traces: sandbox.traces,
+            sandbox: Sandbox { workspace: Some(places.workspace), ..sandbox.clone() },
+            has_broker,
             records: sandbox.records || premises.is_some(),
-            onlooker: sandbox.onlooker.clone(),
-            denials,
+            denials: Vec::new(),
             gateway,
             session,
         };
@@ -156,6 +157,9 @@ fn survey(
     let guard = scope.as_ref().map(Guard::prepare).transpose().map_err(Error::guarding)?;
     if let Some((scope, guard)) = scope.as_ref().zip(guard.as_ref()) {
         findings::apply(&request.host, scope, guard.plan(), policy);
+        if scope.has_broker {
+            policy.env.set(stockade_workspace::MARKER, "1");
+        }
     }
     if let Some(Premises { lookout, .. }) = premises {
         // These were read without the host being asked, so it has not noted them.

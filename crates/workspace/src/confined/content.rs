@@ -4,10 +4,12 @@ use std::ffi::OsStr;
 use std::io;
 use std::path::Path;
 
+use rustix::fs::{AtFlags, Timespec, Timestamps};
+
 use super::{FileKind, Folder, as_bytes, read};
 
-/// Settings and hooks are smaller than this.
-const LIMIT: u64 = 4 << 20;
+/// Settings, hooks and the files of a skill are smaller than this.
+pub(crate) const LIMIT: u64 = 64 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Content {
@@ -52,9 +54,20 @@ impl Content {
 
     /// Puts this at `path` in one step, as a new file.
     pub fn put(&self, path: &Path) -> io::Result<()> {
+        self.put_dated(path, None)
+    }
+
+    /// The same, with the time at which it was `modified`.
+    pub fn put_dated(&self, path: &Path, modified: Option<Timespec>) -> io::Result<()> {
         let folder = Folder::create(path.parent().unwrap_or(path))?;
         folder.replace(path.file_name().unwrap_or_default(), |temporary| {
-            self.write_new(&folder, temporary)
+            self.write_new(&folder, temporary)?;
+            if let Some(time) = modified {
+                let times = Timestamps { last_access: time, last_modification: time };
+                let _ =
+                    rustix::fs::utimensat(&folder, temporary, &times, AtFlags::SYMLINK_NOFOLLOW);
+            }
+            Ok(())
         })
     }
 }

@@ -19,6 +19,9 @@ pub(super) const SEARCH: OFlags = OFlags::PATH.union(OFlags::DIRECTORY);
 #[cfg(not(target_os = "linux"))]
 pub(super) const SEARCH: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY);
 
+/// How the name of a file begins while Stockade writes it.
+pub(crate) const TEMPORARY: &str = ".stockade-";
+
 /// A folder that was reached without following a symlink. It stays the same folder if it is moved.
 #[derive(Debug)]
 pub struct Folder(pub(super) OwnedFd);
@@ -78,7 +81,7 @@ impl Folder {
         name: &OsStr,
         make: impl FnOnce(&OsStr) -> io::Result<()>,
     ) -> io::Result<()> {
-        let temporary = OsString::from(format!(".stockade-{}", unique()));
+        let temporary = OsString::from(format!("{TEMPORARY}{}", unique()));
         make(&temporary)?;
         fs::renameat(self, &temporary, self, name).map_err(|errno| {
             drop(self.remove(&temporary));

@@ -13,12 +13,11 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 pub(crate) use content::Content;
 pub use folder::Folder;
-pub(crate) use folder::{Listing, Unlocked, unique};
+pub(crate) use folder::{Listing, TEMPORARY, Unlocked, unique};
 pub(crate) use resolve::{Route, resolve};
 use rustix::fs::{CWD, OFlags};
 use rustix::io::Errno;
@@ -30,18 +29,6 @@ pub use status::{FileKind, Identity, Status};
 pub fn status(path: &Path) -> io::Result<Status> {
     let (parent, name) = Folder::parent_of(path)?;
     parent.status(name)
-}
-
-/// Whether the file at `path` is hard-linked. Whatever writes in place under the other name, as git
-/// does with a commit's message, then writes here.
-pub(crate) fn has_second_name(path: &Path) -> bool {
-    status(path).is_ok_and(|status| status.shared)
-}
-
-/// The ctime of a file that has one, which moves when it gets another or one is renamed.
-pub(crate) fn linked_since(path: &Path) -> Option<u64> {
-    let found = has_second_name(path).then(|| path.symlink_metadata().ok())??;
-    Some((found.ctime() as u64).wrapping_mul(1_000_000_000).wrapping_add(found.ctime_nsec() as u64))
 }
 
 /// The names in the folder at `path`.

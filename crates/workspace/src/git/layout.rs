@@ -8,7 +8,7 @@ use crate::confined::{self, FileKind, Route, as_path, resolve};
 use crate::survey::{Marks, Survey};
 
 /// The folders in a git folder that git fills. Some people keep whole work trees beside them.
-const WRITTEN_BY_GIT: &[&str] = &[
+pub(crate) const WRITTEN_BY_GIT: &[&str] = &[
     "info",
     "lfs",
     "logs",
@@ -101,6 +101,12 @@ pub(crate) fn common_of(git_folder: &Path) -> PathBuf {
     common_folder(git_folder).map_or_else(|| git_folder.into(), |route| route.end)
 }
 
+/// The `.git` of the linked work tree that a git folder is for, if that still leads back to it.
+pub(crate) fn linked_pointer(git_folder: &Path) -> Option<PathBuf> {
+    let pointer = named_path(&git_folder.join("gitdir"), b"")?.end;
+    (pointer.ends_with(".git") && pointer_route(&pointer)?.end == git_folder).then_some(pointer)
+}
+
 /// The work tree that a `core.worktree` value names, if its `.git` leads back to `git_folder`.
 pub(crate) fn work_tree_named(git_folder: &Path, value: &Path) -> Option<PathBuf> {
     let route = resolve(&git_folder.join(value));
@@ -172,7 +178,7 @@ impl Found {
     }
 
     /// Whether `path` lies under one of `names` in a git folder.
-    pub fn is_internal(&self, path: &Path, names: &[&str]) -> bool {
+    fn is_internal(&self, path: &Path, names: &[&str]) -> bool {
         let mut firsts = self.tails(path).filter_map(|tail| tail.iter().next());
         firsts.any(|first| names.iter().any(|name| first.eq_ignore_ascii_case(name)))
     }

@@ -28,6 +28,8 @@ pub struct UserGitConfig {
     pub(crate) templates: Vec<PathBuf>,
     pub(crate) excludes: Option<PathBuf>,
     pub(crate) with_url: Vec<Section>,
+    /// Whether Git LFS is set up.
+    pub(crate) has_lfs: bool,
 }
 
 /// Reads `files`, given in git's order (system, XDG, `~/.gitconfig`), and all that they include.
@@ -65,6 +67,7 @@ impl UserGitConfig {
         self.with_url.extend(config.with_url());
         for setting in &config.settings {
             let key = &setting.key;
+            self.has_lfs |= key.section == "filter" && key.subsection.as_deref() == Some(b"lfs");
             let Some(named) = setting.path(home) else { continue };
             if key.is_include() {
                 self.read(

@@ -8,7 +8,7 @@ use super::state::{self, Active, State};
 use super::store::{Begun, Terms};
 use super::tree::{self, Tree};
 use super::{History, Limits, Progress, Result, Secrets, Summary};
-use crate::state::Journal;
+use crate::state::Presence;
 
 /// A live recorder lets this much pile up, since collecting looks at the whole snapshot.
 const COLLECT_AFTER: u64 = 1 << 20;
@@ -148,9 +148,8 @@ impl Recorder {
             others = state.activity.others()?;
         }
         let accompanied = !state.active.is_empty();
-        // A run that is not recorded shows only in the guard's journal. Its plants may be in the snapshot.
-        let foreign =
-            !others.busy.is_empty() || (!accompanied && Journal::is_any_open(&self.0.folder));
+        // A run that is not recorded shows only by its presence.
+        let foreign = !others.busy.is_empty() || (!accompanied && Presence::is_any(&self.0.folder));
         let begun = Begun {
             id: start.id.into(),
             command: start.command.into(),

@@ -6,13 +6,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use rustix::fs::OFlags;
-use stockade_policy::Operation;
 
 use crate::Result;
 use crate::confined::{self, Folder, Unlocked};
 use crate::error::Context;
 use crate::git::config::{Config, merge};
-use crate::sweep::{Baseline, Repairs};
+use crate::protected::Protected;
+use crate::writes::Log;
+use crate::writes::repository::note_urls;
 
 /// Git holds its lock for well under a millisecond. One that outlasts this many waits is stale.
 const LOCK_WAITS: u32 = 50;
@@ -23,8 +24,8 @@ pub(crate) fn merge_back(
     path: &Path,
     given: &[u8],
     returned: &[u8],
-    baseline: &Baseline,
-    repairs: &mut Repairs,
+    protected: &Protected,
+    log: &mut Log,
 ) -> Result<()> {
     let git_folder = path.parent().unwrap_or(path);
     let _unlocked = Unlocked::new(git_folder);
@@ -32,7 +33,7 @@ pub(crate) fn merge_back(
     let lock = Lock::take(&folder, path);
     let Some((target, merged)) = Config::read(path).and_then(|target| {
         let (base, changed) = (Config::parse(given.into())?, Config::parse(returned.into())?);
-        let judge = baseline.judge(git_folder, Some(&target), &changed);
+        let judge = protected.judge(git_folder, Some(&target), &changed);
         let merged = merge(&base, &changed, &target, |key, value| match value {
             Some(value) => judge.may_set(key, value),
             None => judge.may_remove(key),
@@ -41,11 +42,16 @@ pub(crate) fn merge_back(
     }) else {
         let rule = "the config file was no longer valid or had grown too large, so the command's \
                     changes were dropped";
-        repairs.deny(Operation::Configure, path.to_string_lossy().into(), rule.into(), path);
+        log.refuse_setting(path.to_string_lossy().into(), rule, path);
         return Ok(());
     };
-    repairs.dropped(&merged.dropped, path, "");
+    for key in &merged.dropped {
+        let rule = "not an inert git setting, so the change was dropped";
+        log.refuse_setting(key.to_string(), rule, path);
+    }
     if merged.text != target.text() {
+        let kept = Config::parse(merged.text.clone()).unwrap_or_default();
+        note_urls(git_folder, &target, &kept, &mut log.provenance).doing("update", path)?;
         rewrite(path, target.text(), &merged.text).doing("update", path)?;
     }
     drop(lock);

@@ -1,124 +1,102 @@
-//! Chooses how one existing path is kept as it is.
+//! Notes what lies behind the obeyed paths, and mounts it where there is no broker.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use stockade_policy::within;
-
 use super::holder_of;
-use crate::confined::{Content, FileKind, Route, linked_since};
+use crate::confined::{self, FileKind, Route};
 use crate::git::Tracking;
-use crate::obeyed::{Obeyed, Visitor};
+use crate::obeyed::{self, Obeyed, Visitor};
+use crate::protected::{Class, Protected};
 use crate::scope::Area;
-use crate::sweep::Baseline;
-use crate::{Error, Kind, Protection, Scope};
+use crate::{Error, Identity, Kind, Protection, Scope};
 
 pub(super) struct Planner<'a> {
     pub scope: &'a Scope,
     /// Everything that the command can read.
     pub area: &'a Area,
-    pub live: &'a [Baseline],
     pub tracking: Tracking,
-    pub baseline: Baseline,
+    pub protected: Protected,
     pub protections: Vec<Protection>,
-    /// The paths that git itself obeys.
-    pub of_git: BTreeSet<PathBuf>,
-    /// The obeyed folders so far.
-    pub folders: BTreeSet<PathBuf>,
+    /// The obeyed paths that settings name, as they spell them.
+    pub named: Vec<Obeyed>,
+    /// The config files that get a private copy, each with the identity of its folder.
+    pub copies: BTreeMap<PathBuf, Identity>,
+    /// The protected files that exist.
+    pub files: BTreeSet<PathBuf>,
     /// Why no command may run.
     pub refusal: Option<Error>,
 }
 
-impl<'a> Planner<'a> {
-    /// The runs in progress that will check `path`, since their commands may have changed it.
-    fn watchers(&self, path: &Path) -> Vec<&'a Baseline> {
-        let is_granted = |live: &Baseline| {
-            live.lifted.iter().any(|it| within(path, it) && self.folders.contains(it))
-        };
-        self.live.iter().filter(|live| live.is_open(path) && !is_granted(live)).collect()
+impl Planner<'_> {
+    pub fn is_open(&self, path: &Path) -> bool {
+        self.protected.area.contains(path) && !self.protected.lifted.iter().any(|it| it == path)
     }
 
-    /// Has the jail protect `path`, unless the command of a run in progress may have put it there.
-    /// Says whether it did.
-    pub fn mount(&mut self, path: &Path, kind: Kind, rule: &str) -> bool {
-        let Some(holder) = holder_of(path).filter(|_| self.watchers(path).is_empty()) else {
-            return false;
-        };
-        self.baseline.mounted.insert(path.into(), holder);
-        self.protections.push(Protection::new(path, kind, rule));
-        true
+    pub fn walk(&mut self, obeyed: Vec<Obeyed>) {
+        obeyed::walk(obeyed, &self.protected.area.clone(), self);
     }
 
-    /// Keeps a file or symlink as it is. Says whether its content is the user's.
-    pub fn hold(&mut self, obeyed: &Obeyed, kind: FileKind) -> bool {
-        let path = &obeyed.path;
-        if !self.baseline.is_new(path) {
-            return true;
+    pub fn copy(&mut self, path: &Path, content: Vec<u8>, rule: &str) {
+        if let Some(holder) = holder_of(path) {
+            self.copies.insert(path.into(), holder);
+            self.protections.push(Protection::new(path, Kind::PrivateCopy { content }, rule));
         }
-        let watchers = self.watchers(path);
-        let content = match watchers.first() {
-            Some(_) => watchers.iter().find_map(|live| Some(live.tracked.get(path)?.1.clone())),
-            None => self.tracking.lists(path).then(|| Content::read(path).ok()).flatten(),
-        };
-        // A file whose credentials are masked can't be left to be replaced.
-        let is_masked = || {
-            self.protections
-                .iter()
-                .any(|it| matches!(it.kind, Kind::Redacted { .. }) && it.path == *path)
-        };
-        let Some(content) = content.filter(|_| !is_masked()) else {
-            return self.mount(
-                path,
-                if kind == FileKind::Symlink { Kind::Pinned } else { Kind::ReadOnly },
-                &obeyed.rule,
-            );
-        };
-        let unchanged =
-            self.live.is_empty() || Content::read(path).is_ok_and(|now| now.same_as(&content));
-        self.baseline.tracked.insert(path.clone(), (obeyed.clone(), content));
-        let linked = match watchers.first() {
-            Some(live) => live.linked.get(path).copied(),
-            None => linked_since(path),
-        };
-        self.baseline.linked.extend(linked.map(|since| (path.clone(), since)));
-        unchanged
     }
 
     /// Keeps a route that only git will follow from being bent.
     pub fn pin_route(&mut self, route: &Route, rule: &str) {
-        for link in &route.links {
-            if self.baseline.is_new(link) {
-                self.mount(link, Kind::Pinned, rule);
+        let (area, owner) = (self.protected.area.clone(), self.scope.workspace.clone());
+        for link in route.links.iter().filter(|link| area.contains(link)) {
+            self.protected.add_named(Obeyed::new(link.clone(), rule, &owner));
+            self.hold(link, Kind::Pinned, rule);
+        }
+        for turn in route.turns.iter().chain([&route.end]).filter(|turn| area.contains(turn)) {
+            self.protected.routes.insert(turn.clone());
+            if turn.is_dir() {
+                self.hold(turn, Kind::Pinned, rule);
             }
         }
-        let turns =
-            route.turns.iter().filter(|turn| self.baseline.area.contains(turn) && turn.is_dir());
-        self.protections.extend(turns.map(|turn| Protection::new(turn, Kind::Pinned, rule)));
+    }
+
+    /// With no broker, a mount is all that can keep a path as it is.
+    pub fn hold(&mut self, path: &Path, kind: Kind, rule: &str) {
+        if !self.scope.has_broker {
+            self.protections.push(Protection::new(path, kind, rule));
+        }
     }
 }
 
 impl Visitor for Planner<'_> {
     fn route(&mut self, obeyed: &Obeyed, route: &Route) {
-        self.of_git.extend(obeyed.steps_of_git(route));
-        // A symlink in a read-only folder is not looked at again, but where it leads must be.
-        if !route.links.is_empty() && !self.baseline.named.contains(obeyed) {
-            self.baseline.named.push(obeyed.clone());
+        // A symlink to a folder on the way is protected itself, and not all that is behind it.
+        for step in route.links.iter().chain([&route.end]) {
+            let is_known =
+                || matches!(self.protected.classify(step), Class::File(_) | Class::Git(..));
+            let is_lifted = self.protected.classify(&obeyed.path) == Class::Free
+                && *step == obeyed.path
+                && !self.named.contains(obeyed);
+            if self.is_open(step) && !is_lifted && !is_known() {
+                self.protected.add_named(obeyed.at(step.clone()));
+            }
         }
     }
 
-    fn visit(&mut self, obeyed: &Obeyed, kind: FileKind) -> bool {
-        let path = &obeyed.path;
-        if kind != FileKind::Folder {
-            return self.hold(obeyed, kind);
+    fn visit(&mut self, Obeyed { path, rule, .. }: &Obeyed, kind: FileKind) {
+        if self.protected.classify(path) == Class::Free {
+            return;
         }
-        if !self.baseline.area.contains(path) || self.baseline.is_lifted(path) {
-            return false;
+        let has_grant = || self.protected.lifted.iter().any(|it| it.starts_with(path));
+        match kind {
+            FileKind::Folder if has_grant() => {}
+            FileKind::Symlink => self.hold(path, Kind::Pinned, rule),
+            _ => self.hold(path, Kind::ReadOnly, rule),
         }
-        self.folders.insert(path.clone());
-        let has_grant = self.baseline.lifted.iter().any(|lifted| within(lifted, path));
-        if self.baseline.is_open(path) && !has_grant && !self.tracking.lists(path) {
-            self.mount(path, Kind::ReadOnly, &obeyed.rule);
+        if let Some(status) = confined::status(path).ok().filter(|_| kind != FileKind::Folder) {
+            self.protected.tracked.extend(self.tracking.lists(path).then_some(status.identity));
+            self.protected.linked.extend(status.shared.then(|| path.clone()));
+            self.protected.pointers.extend((kind == FileKind::Symlink).then(|| path.clone()));
+            self.files.insert(path.clone());
         }
-        true
     }
 }

@@ -1,10 +1,9 @@
-//! Turns a survey into what the jail must protect, and the baseline that the run is checked against.
+//! Turns a survey into what the jail must protect, and what the broker must.
 
 mod excludes;
 mod hold;
 mod outside;
 mod questions;
-mod recorded;
 mod repositories;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,11 +18,10 @@ use stockade_policy::within;
 use crate::confined::{self, resolve};
 use crate::git::{Found, Tracking};
 use crate::obeyed::{self, Obeyed};
+use crate::protected::{CONFIG, Protected};
 use crate::scope::Area;
 use crate::state::Memory;
 use crate::survey::{Deny, Survey};
-use crate::sweep::Baseline;
-use crate::sweep::repository::CONFIG;
 use crate::{Grant, Hidden, Identity, Kind, Protection, Result, Scope, secrets};
 
 /// What a command run in a scope would be kept from.
@@ -34,7 +32,11 @@ pub struct Plan {
     git_excludes: Option<Vec<u8>>,
     area: Area,
     deny: Deny,
-    pub(crate) baseline: Baseline,
+    pub(crate) protected: Protected,
+    /// The config files that get a private copy, each with the identity of its folder.
+    pub(crate) copies: BTreeMap<PathBuf, Identity>,
+    /// The protected files that exist.
+    pub(crate) files: BTreeSet<PathBuf>,
     /// If not, one has been removed, or its folder was moved past the survey.
     pub(crate) saw_every_secret: bool,
 }
@@ -60,38 +62,37 @@ impl Surveyed {
         })
     }
 
-    /// `live` holds the baselines of the other runs in progress, whose plants must not become trusted.
-    pub fn plan(&self, scope: &Scope, memory: &mut Memory, live: &[Baseline]) -> Result<Plan> {
+    pub fn plan(&self, scope: &Scope, memory: &mut Memory) -> Result<Plan> {
         let Self { survey, outside } = self;
         let mut found = Found::in_survey(survey);
         found.work_trees.extend(outside.enclosing.clone());
         let mut tracking = Tracking::new(found.work_trees.clone());
         let mut protections = secrets::unconditional(scope, survey);
-        let baseline = self.empty_baseline(scope, &protections);
+        let protected = self.writable(scope, &protections);
         let (hidden, saw_every_secret) =
             secrets::hidden(scope, survey, &found, &mut tracking, memory);
         protections.extend(hidden);
         let mut planner = Planner {
             scope,
             area: survey.area(),
-            live,
             tracking,
-            baseline,
+            protected,
             protections,
-            of_git: BTreeSet::new(),
-            folders: BTreeSet::new(),
+            named: Vec::new(),
+            copies: BTreeMap::new(),
+            files: BTreeSet::new(),
             refusal: None,
         };
         planner.repositories(&mut found, memory, outside);
-        if !planner.baseline.area.roots.is_empty() {
+        if !planner.protected.area.roots.is_empty() {
             planner.user_settings();
-            obeyed::walk(obeyed::candidates(survey, &found, &planner.baseline), &mut planner);
+            planner.walk(planner.named.clone());
+            planner.walk(obeyed::candidates(survey, &found, &planner.protected));
         }
-        planner.note_recorded(&found, outside);
-        let Planner { tracking, baseline, protections, refusal, .. } = planner;
+        let Planner { tracking, protected, protections, copies, files, refusal, .. } = planner;
         refusal.map_or(Ok(()), Err)?;
         let protections = strongest(protections);
-        let git_excludes = excludes(scope, &protections, &tracking, &baseline.area);
+        let git_excludes = excludes(scope, &protections, &tracking, &protected.area);
         let (area, deny) = (survey.area().clone(), survey.deny().clone());
         Ok(Plan {
             protections,
@@ -99,33 +100,42 @@ impl Surveyed {
             git_excludes,
             area,
             deny,
-            baseline,
+            protected,
+            copies,
+            files,
             saw_every_secret,
         })
     }
 
-    fn empty_baseline(&self, scope: &Scope, unconditional: &[Protection]) -> Baseline {
+    fn writable(&self, scope: &Scope, unconditional: &[Protection]) -> Protected {
         let written = |grants: &[Grant]| {
             grants.iter().filter(|it| it.writable).map(|it| it.path.clone()).collect::<Vec<_>>()
         };
         let lifted = written(&scope.grants);
         let mut roots: Vec<_> =
             scope.writable.then(|| scope.workspace.clone()).into_iter().collect();
-        roots.extend(lifted.iter().filter(|path| self.survey.area().roots.contains(path)).cloned());
+        // One that is not there yet may become a folder.
+        let is_root = |path: &&PathBuf| {
+            self.survey.area().roots.contains(path)
+                || !self.survey.area().contains(path) && !path.exists()
+        };
+        roots.extend(lifted.iter().filter(is_root).cloned());
         roots.extend(written(&self.outside.folders));
         let hidden = unconditional
             .iter()
             .filter(|it| matches!(it.kind, Kind::Hidden(_)) && it.path.is_dir());
         let skip = scope.skip.iter().cloned().chain(hidden.map(|it| it.path.clone())).collect();
-        let (run, enclosing) = (scope.run.clone(), self.outside.enclosing.clone());
-        Baseline { run, area: Area { roots, skip }, lifted, enclosing, ..Baseline::default() }
+        let work_tree = self.outside.enclosing.as_ref().unwrap_or(&scope.workspace).clone();
+        let templates = scope.git.templates.iter().map(|folder| resolve(folder).end).collect();
+        let (area, has_lfs) = (Area { roots, skip }, scope.git.has_lfs);
+        Protected { area, lifted, work_tree, templates, has_lfs, ..Protected::default() }
     }
 }
 
 impl Planner<'_> {
     /// The user's own settings, where they lie in a writable folder or lead into one.
     fn user_settings(&mut self) {
-        let (scope, baseline) = (self.scope, &mut self.baseline);
+        let (scope, protected) = (self.scope, &mut self.protected);
         let mut named: Vec<_> = scope
             .git
             .sources
@@ -140,13 +150,12 @@ impl Planner<'_> {
         );
         for folder in &scope.git.hooks {
             if folder.is_relative() {
-                baseline.relative_hooks.push((None, folder.clone()));
+                protected.relative_hooks.push((None, folder.clone()));
             } else {
                 named.extend(Obeyed::hooks(folder.clone(), &scope.workspace));
             }
         }
-        baseline.with_url.extend(scope.git.with_url.iter().map(|section| (None, section.clone())));
-        baseline.templates = scope.git.templates.iter().map(|folder| resolve(folder).end).collect();
+        protected.with_url.extend(scope.git.with_url.iter().map(|section| (None, section.clone())));
         named.extend(
             scope
                 .git
@@ -157,23 +166,23 @@ impl Planner<'_> {
         if let Some(home) = scope.home.as_deref() {
             // Dotfiles are often links into a project.
             let is_open =
-                baseline.area.contains(home) || baseline.area.contains(&home.join(".config"));
+                protected.area.contains(home) || protected.area.contains(&home.join(".config"));
             let may_reach = |path: &PathBuf| is_open || path.is_symlink();
             let paths = OBEYED_AT_HOME.iter().map(|name| home.join(name)).filter(may_reach);
             named.extend(paths.map(|path| Obeyed::new(path, "the user's settings", home)));
         }
         named.retain(|obeyed| {
             let route = resolve(&obeyed.path);
-            route.links.iter().chain([&route.end]).any(|step| baseline.area.contains(step))
+            route.links.iter().chain([&route.end]).any(|step| protected.area.contains(step))
         });
-        baseline.named.extend(named);
+        self.named.extend(named);
     }
 }
 
 impl Plan {
-    /// Surveys `scope` as a run would, but records nothing and repairs nothing.
+    /// Surveys `scope` as a run would, but records nothing.
     pub fn new(scope: &Scope) -> Result<Self> {
-        Surveyed::new(scope)?.plan(scope, &mut Memory::load(&scope.state)?, &[])
+        Surveyed::new(scope)?.plan(scope, &mut Memory::load(&scope.state)?)
     }
 
     /// What to mount: one entry a path, parents first, and nothing below a hidden folder.

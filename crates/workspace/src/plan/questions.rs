@@ -1,13 +1,9 @@
 //! What a plan says about a path that no mount covers.
 
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-
-use stockade_policy::{obeyed_paths, within};
+use std::path::Path;
 
 use super::Plan;
-use crate::sweep::repository::GUARDED;
-use crate::{obeyed, secrets};
+use crate::protected::{Class, POINTER, Part, SIGNS};
 
 impl Plan {
     /// The rule, if one of the user's deny globs matches `path` or a folder above it. Does no I/O.
@@ -17,38 +13,32 @@ impl Plan {
             .find_map(|above| self.deny.rule(above))
     }
 
-    /// The rule, if what a command writes at `path` would be taken back although no mount prevents it.
+    /// The rule, if the broker would refuse a command's own content at `path`.
     pub fn would_protect(&self, path: &Path) -> Option<String> {
-        let baseline = &self.baseline;
-        let covers = |protected: &Path| {
-            // On macOS a new `.MCP.json` is `.mcp.json` too.
-            let lower = |path: &Path| PathBuf::from(path.as_os_str().to_ascii_lowercase());
-            let is_alike = || cfg!(target_os = "macos") && within(&lower(path), &lower(protected));
-            (within(path, protected) || is_alike())
-                && !baseline.lifted.iter().any(|it| within(it, protected) && within(path, it))
+        match self.protected.classify(path) {
+            Class::File(obeyed) => Some(obeyed.rule),
+            Class::Git(_, Part::Config) if self.copies.contains_key(path) => None,
+            Class::Git(
+                _,
+                part @ (Part::Config | Part::Hook | Part::CommonFolder | Part::RemoteFile),
+            ) => Some(part.rule().into()),
+            Class::DotGit if !path.is_dir() => Some(POINTER.into()),
+            _ => None,
+        }
+    }
+
+    /// Whether only the broker could tell if some content at `path` is harmless: it is one of git's
+    /// own files, or it or a folder above it would help to make a git folder.
+    pub fn needs_broker(&self, path: &Path) -> bool {
+        let adopts = |new: &Path| {
+            let Some((folder, name)) = new.parent().zip(new.file_name()) else { return false };
+            SIGNS.iter().any(|sign| name.eq_ignore_ascii_case(sign))
+                && self.protected.would_adopt(folder, name)
         };
-        if !baseline.area.contains(path) || baseline.is_lifted(path) {
-            return None;
-        }
-        let mut named =
-            baseline.named.iter().chain(baseline.tracked.values().map(|(obeyed, _)| obeyed));
-        if let Some(obeyed) = named.find(|obeyed| covers(&obeyed.path)) {
-            return Some(obeyed.rule.clone());
-        }
-        let in_area = path.ancestors().take_while(|above| baseline.area.contains(above));
-        let rule = in_area
-            .filter_map(|above| Some((above, above.parent()?, above.file_name()?)))
-            .find_map(|(above, folder, name)| {
-                let is_git = folder.ends_with(".git") || baseline.git_folders.contains(folder);
-                let of_git = GUARDED.iter().copied().filter(|_| is_git);
-                let listed = obeyed_paths::starting_with(name.as_bytes())
-                    .filter(|_| !secrets::is_installed(above, &baseline.area));
-                let hooks = baseline.relative_hooks.iter().any(|(_, it)| {
-                    it.file_name().is_some() && above.ends_with(it) && covers(above)
-                });
-                let found = of_git.chain(listed).find(|(name, _)| covers(&folder.join(name)));
-                found.map(|(_, rule)| rule).or(hooks.then_some(obeyed::HOOKS))
-            });
-        rule.map(String::from)
+        let mut missing = path.ancestors().take_while(|it| it.symlink_metadata().is_err());
+        let class = self.protected.classify(path);
+        matches!(class, Class::Git(_, part) if part != Part::Other)
+            || self.protected.area.contains(path)
+                && missing.any(|new| adopts(new) || self.protected.classify(new) == Class::DotGit)
     }
 }

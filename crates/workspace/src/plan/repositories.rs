@@ -9,18 +9,19 @@ use stockade_policy::within;
 
 use super::hold::Planner;
 use super::outside::Outside;
-use crate::confined::{self, FileKind, resolve};
+use crate::confined::{self, FileKind, Route, resolve};
 use crate::git::config::{self, Config, Flaw, MAX_INCLUDE_DEPTH};
-use crate::git::{Found, Tracked, common_folder, common_of, pointer_route};
-use crate::obeyed::{self, Obeyed};
+use crate::git::{Found, Tracked, common_folder, common_of, linked_pointer, pointer_route};
+use crate::obeyed::Obeyed;
+use crate::protected::{CONFIG, Class, LINK, POINTER, Part};
 use crate::secrets::is_installed;
 use crate::state::Memory;
-use crate::sweep::repository::{self, CONFIG, GUARDED, LINK, POINTER, REMOTES};
-use crate::sweep::{Moment, pending};
-use crate::{Error, Kind, Protection};
+use crate::writes::repository;
+use crate::{Error, Identity, Kind, Protection};
 
 /// Bounds what one repository's includes can make a run read and mount.
 const MOST_INCLUDES: usize = 100;
+const OTHER_TREE: &str = "another work tree of this repository";
 
 impl Planner<'_> {
     pub fn repositories(&mut self, found: &mut Found, memory: &mut Memory, outside: &Outside) {
@@ -31,13 +32,14 @@ impl Planner<'_> {
         found
             .git_folders
             .extend(remembered.chain(outside.folders.iter().map(|grant| &grant.path)).cloned());
-        let users: Vec<_> =
-            found.git_folders.iter().filter(|folder| !self.is_commands(folder, memory)).collect();
-        for folder in users {
-            self.git_folder(folder, memory, &mut BTreeSet::new());
+        for folder in &found.git_folders {
+            match self.made_by_command(folder, memory) {
+                Some(identity) => drop(self.protected.commands.insert(identity)),
+                None => self.git_folder(folder, memory, &mut BTreeSet::new()),
+            }
         }
         for link in &found.links {
-            self.hold_link(link.clone());
+            self.hold(link, Kind::Pinned, LINK);
         }
         for pointer in &found.pointers {
             self.pointer(pointer);
@@ -49,99 +51,113 @@ impl Planner<'_> {
         }
     }
 
-    /// Whether a command made this repository, and it still holds nothing of the user's. It gets no
-    /// mounts, so that a later command can remove it, and is checked as a new one after every run.
-    fn is_commands(&self, folder: &Path, memory: &Memory) -> bool {
-        let made =
-            || confined::status(folder).is_ok_and(|status| memory.made.contains(&status.identity));
-        folder != self.scope.workspace.join(".git")
-            && self.baseline.area.contains(folder)
-            && ((!memory.made.is_empty() && made()) || is_installed(folder, &self.baseline.area))
+    /// Its identity, if a command made this repository and it still holds nothing of the user's. It
+    /// gets no mounts, so that a later command can remove it.
+    fn made_by_command(&self, folder: &Path, memory: &Memory) -> Option<Identity> {
+        let (identity, area) = (confined::status(folder).ok()?.identity, &self.protected.area);
+        let is_commands = folder != self.scope.workspace.join(".git")
+            && area.contains(folder)
+            && (memory.made.contains(&identity) || is_installed(folder, area))
             && !Config::read(&folder.join("config")).is_some_and(|config| config.has_credentials())
-            && repository::inspect(folder, &self.baseline, Moment::End).is_empty()
+            && repository::flaws(&self.protected, folder).is_empty();
+        is_commands.then_some(identity)
     }
 
     fn git_folder(&mut self, folder: &Path, memory: &mut Memory, done: &mut BTreeSet<PathBuf>) {
         if !done.insert(folder.into()) || done.len() > MOST_INCLUDES {
             return;
         }
-        let is_writable = self.baseline.area.contains(folder);
-        let is_vouched = self
-            .live
-            .iter()
-            .all(|live| !live.area.contains(folder) || live.git_folders.contains(folder));
-        if is_writable && is_vouched {
-            self.baseline.git_folders.insert(folder.into());
-            self.protections.push(Protection::new(folder, Kind::Pinned, "a git folder"));
+        let common = common_folder(folder);
+        if self.protected.area.contains(folder) {
+            self.protected.git_folders.insert(folder.into());
+            // A linked work tree's can go with the work tree.
+            if common.is_none() || !self.scope.has_broker {
+                self.protections.push(Protection::new(folder, Kind::Pinned, "a git folder"));
+            }
         }
         let mut parts = Vec::new();
         for (name, kind) in confined::list(folder).unwrap_or_default() {
-            let rule = GUARDED.iter().find(|(guarded, _)| name == *guarded).map(|(_, rule)| *rule);
             let path = folder.join(&name);
-            match rule.or((name == "gitdir").then_some(POINTER)) {
-                Some(CONFIG) => {
-                    memory.credentials.extend(self.config(&path, folder).then(|| folder.into()))
+            match name.to_str().unwrap_or_default() {
+                "config" | "config.worktree" => {
+                    let has_credentials = self.config(&path, folder, common.is_some());
+                    memory.credentials.extend(has_credentials.then(|| folder.into()));
                 }
-                Some(REMOTES) if confined::list(&path).is_ok_and(|entries| entries.is_empty()) => {}
-                Some(rule) => parts.push(Obeyed::new(path, rule, folder)),
-                None if kind == FileKind::Symlink => {
-                    self.hold_link(path);
+                "hooks" => parts.push(Obeyed::new(path, Part::Hooks.rule(), folder)),
+                "commondir" | "gitdir" if self.is_open(&path) => {
+                    self.hold(&path, Kind::ReadOnly, POINTER)
                 }
-                None if is_writable && pending::FOLDERS.iter().any(|pending| name == *pending) => {
-                    let vouched = |it: &(PathBuf, _)| {
-                        self.live
-                            .iter()
-                            .all(|live| !live.is_open(&it.0) || live.pending.contains(it))
-                    };
-                    self.baseline
-                        .pending
-                        .extend(pending::instructions(&path).into_iter().filter(vouched));
+                _ if kind == FileKind::Symlink && self.is_open(&path) => {
+                    self.hold(&path, Kind::Pinned, LINK)
                 }
-                None => {}
+                _ => {}
             }
         }
-        let is_linked = parts.iter().any(|part| part.path.ends_with("commondir"));
-        obeyed::walk(parts, self);
-        if let Some(route) = common_folder(folder).filter(|_| is_linked && is_vouched) {
-            self.pin_route(&route, POINTER);
-            if self.area.contains(&route.end) && !self.baseline.git_folders.contains(&route.end) {
-                self.git_folder(&route.end, memory, done);
-            }
+        self.walk(parts);
+        let Some(route) = common else { return };
+        self.pin_route(&route, POINTER);
+        self.show_sibling(folder);
+        if self.area.contains(&route.end) && !self.protected.git_folders.contains(&route.end) {
+            self.git_folder(&route.end, memory, done);
         }
     }
 
-    fn hold_link(&mut self, link: PathBuf) {
-        self.hold(&Obeyed::new(link.clone(), LINK, &link), FileKind::Symlink);
+    /// Git takes a work tree whose `.git` it can't find for deleted, and prunes its index and `HEAD`.
+    /// The stand-in is no pointer, or git would take each of the tree's files for deleted instead.
+    fn show_sibling(&mut self, git_folder: &Path) {
+        if let Some(pointer) = linked_pointer(git_folder).filter(|it| !self.area.contains(it)) {
+            let content = b"This work tree is outside the sandbox.\n".into();
+            self.protections.push(Protection::new(pointer, Kind::Redacted { content }, OTHER_TREE));
+        }
     }
 
     fn pointer(&mut self, pointer: &Path) {
-        let route = pointer_route(pointer).unwrap_or_default();
-        let is_users = self.baseline.git_folders.contains(&route.end)
-            || pointer.parent() == Some(&self.scope.workspace);
-        let is_commands =
-            !is_users && repository::inspect_pointer(pointer, &self.baseline).is_none();
-        if is_commands || !self.baseline.is_new(pointer) {
+        if self.protected.classify(pointer) != Class::DotGit {
             return;
         }
-        obeyed::walk(vec![Obeyed::new(pointer.into(), POINTER, &route.end)], self);
-        self.pin_route(&route, POINTER);
+        let route = pointer_route(pointer).unwrap_or_default();
+        self.protected.pointers.insert(pointer.into());
+        self.protected
+            .linked
+            .extend(confined::status(pointer).is_ok_and(|it| it.shared).then(|| pointer.into()));
+        let is_users = self.protected.git_folders.contains(&route.end)
+            || pointer.parent() == Some(&self.scope.workspace);
+        if is_users {
+            self.hold(
+                pointer,
+                if pointer.is_symlink() { Kind::Pinned } else { Kind::ReadOnly },
+                POINTER,
+            );
+        }
+        let links = route.links.into_iter().filter(|link| link != pointer).collect();
+        let turns = route.turns.into_iter().filter(|turn| !pointer.starts_with(turn)).collect();
+        let route = Route { links, turns, ..route };
+        match is_users {
+            true => self.pin_route(&route, POINTER),
+            false => self
+                .protected
+                .routes
+                .extend(self.protected.area.contains(&route.end).then_some(route.end)),
+        }
     }
 
     /// Protects one of a git folder's own config files. Says whether it holds a credential.
-    fn config(&mut self, path: &Path, folder: &Path) -> bool {
+    fn config(&mut self, path: &Path, folder: &Path, is_linked: bool) -> bool {
         let route = resolve(path);
-        if self.live.iter().any(|live| live.is_new(path)) {
-            return false;
-        }
         let own = Config::read(&route.end).filter(|_| route.links.is_empty());
-        let Some(config) = own.filter(|_| self.baseline.is_new(path) && !self.tracking.lists(path))
-        else {
+        let Some(config) = own.filter(|_| self.is_open(path) && !self.tracking.lists(path)) else {
             return self.included(path, folder, 0, &mut BTreeSet::new());
         };
         let has_credentials = config.has_credentials();
-        let content =
-            if has_credentials { config.redacted(|_| true) } else { config.text().to_vec() };
-        self.mount(path, Kind::PrivateCopy { content }, CONFIG);
+        self.protected
+            .linked
+            .extend(confined::status(path).is_ok_and(|it| it.shared).then(|| path.into()));
+        // A mount would stop `git worktree remove` halfway.
+        if has_credentials || !is_linked || !self.scope.has_broker {
+            let content =
+                if has_credentials { config.redacted(|_| true) } else { config.text().to_vec() };
+            self.copy(path, content, CONFIG);
+        }
         self.follow(&config, path, folder, 0, &mut BTreeSet::new());
         has_credentials
     }
@@ -165,7 +181,7 @@ impl Planner<'_> {
             }
             return false;
         }
-        self.baseline.named.push(Obeyed::new(path.into(), CONFIG, folder));
+        self.named.push(Obeyed::new(path.into(), CONFIG, folder));
         let is_granted = self.scope.grants.iter().any(|grant| grant.path == end);
         let Some(config) = Config::read(&end) else {
             // A committed repository, such as a test's, is as trusted as the source around it.
@@ -216,7 +232,7 @@ impl Planner<'_> {
         seen: &mut BTreeSet<PathBuf>,
     ) {
         let common = common_of(folder);
-        self.baseline.with_url.extend(config.with_url().map(|it| (Some(common.clone()), it)));
+        self.protected.with_url.extend(config.with_url().map(|it| (Some(common.clone()), it)));
         for setting in &config.settings {
             let is_hooks = setting.key.is("core", "hookspath");
             let named = (is_hooks || setting.key.is_include())
@@ -229,10 +245,10 @@ impl Planner<'_> {
                     seen,
                 )),
                 Some(named) if named.is_absolute() => {
-                    self.baseline.named.extend(Obeyed::hooks(named, &self.scope.workspace))
+                    self.named.extend(Obeyed::hooks(named, &self.scope.workspace))
                 }
                 Some(named) => {
-                    self.baseline.relative_hooks.push((
+                    self.protected.relative_hooks.push((
                         Some(common.clone()),
                         named.components().filter(|it| it.as_os_str() != ".").collect(),
                     ));

@@ -8,6 +8,15 @@ use stockade_policy::within;
 use crate::confined;
 use crate::scope::Area;
 
+/// Whether a folder at `path` is, or could be made, a part of installed dependencies by its name.
+pub(crate) fn may_hold_installed(path: &Path, area: &Area) -> bool {
+    let names = path.ancestors().take_while(|it| it.parent().is_some_and(|it| area.contains(it)));
+    let is_first = |name| DEPENDENCY_FOLDERS.iter().any(|run| run[0] == name);
+    is_installed(&path.join("file"), area)
+        || path.file_name().is_some_and(is_first)
+        || names.filter_map(Path::file_name).any(|name| name == "vendor")
+}
+
 /// Whether `path` lies in installed dependencies. Names above the innermost root don't count, so a
 /// workspace inside `node_modules` is a workspace like any other.
 pub(crate) fn is_installed(path: &Path, area: &Area) -> bool {

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-pub(crate) use dependencies::is_installed;
+pub(crate) use dependencies::{is_installed, may_hold_installed};
 pub use own::OwnSecrets;
 use stockade_policy::secret_names::{Certainty, SecretName, is_template, secret_name};
 use stockade_policy::within;
@@ -110,7 +110,7 @@ pub(crate) fn hidden(
                 || !content::confirms(&path, certainty)
         };
         if exempt.contains(&status.identity)
-            || (!known && is_ordinary() && !register::has(&scope.register, &status.identity))
+            || (!known && is_ordinary() && !register::has(scope, &status.identity))
         {
             continue;
         }

@@ -1,4 +1,4 @@
-//! Where planted files go. Nothing here is ever deleted, since the user may have written it.
+//! Keeps what a command wrote to a protected file, for the user to look at. Nothing here is deleted.
 //!
 //! Each item has a folder in `quarantine/`, holding `record` and the `item` itself.
 
@@ -43,7 +43,7 @@ struct Record {
     rule: String,
     run: String,
     seconds: u64,
-    /// What Stockade put in its place.
+    /// What was left in its place.
     replacement: Option<Content>,
 }
 
@@ -78,7 +78,7 @@ impl Quarantine {
         Ok(items)
     }
 
-    /// Puts back the latest item taken from `path`. If Stockade left earlier content there, that goes
+    /// Puts back the latest item taken from `path`. If the content that was left there still is, that goes
     /// to quarantine in exchange. Any other file there is an error.
     pub fn restore(&self, path: &Path) -> Result<()> {
         let item = self.list()?.into_iter().rfind(|item| item.path == path);
@@ -89,7 +89,7 @@ impl Quarantine {
             {
                 return Err(Error::Occupied(path.into()));
             }
-            self.take(path, "replaced by a restored file", &item.run, None)?;
+            self.take(path, "replaced by a restored file", &item.run)?;
         }
         let stored = real_path(&item.stored).doing("find", &item.stored)?;
         Folder::create(path.parent().unwrap_or(path))
@@ -103,33 +103,41 @@ impl Quarantine {
         Ok(())
     }
 
-    /// Moves `path` here, and puts `replacement` in its place.
-    pub(crate) fn take(
+    /// Keeps what a command wrote for `path`. `present` is what stays there instead.
+    pub(crate) fn keep(
+        &self,
+        (path, written): (&Path, &Content),
+        present: Option<Content>,
+        rule: &str,
+        run: &str,
+    ) -> Result<()> {
+        let folder = self.record(path, rule, run, present)?;
+        let real = folder.canonicalize().and_then(|real| Folder::open(&real));
+        real.and_then(|real| written.write_new(&real, "item".as_ref())).doing("write in", &folder)
+    }
+
+    /// Moves `path` here.
+    pub(crate) fn take(&self, path: &Path, rule: &str, run: &str) -> Result<()> {
+        let folder = self.record(path, rule, run, None)?;
+        if real_path(&folder.join("item")).and_then(|stored| transfer(path, &stored)).is_ok() {
+            return Ok(());
+        }
+        // With the disk full or a folder on another device, a new name still disarms it.
+        transfer(path, &beside(path, &folder)).doing("quarantine", path)
+    }
+
+    fn record(
         &self,
         path: &Path,
         rule: &str,
         run: &str,
-        replacement: Option<&Content>,
-    ) -> Result<()> {
+        replacement: Option<Content>,
+    ) -> Result<PathBuf> {
         let folder = self.folder.join(unique());
         let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        let (rule, run) = (rule.into(), run.into());
-        let record =
-            Record { path: path.into(), rule, run, seconds, replacement: replacement.cloned() };
-        let recorded = super::save(&folder.join("record"), &record::encode(VERSION, &record));
-        let stored = recorded.ok().and_then(|()| real_path(&folder.join("item")).ok());
-        // With a replacement the name is never vacant, so git never finds its config missing. A link
-        // also keeps what an editor is still writing.
-        let keep = |stored: &PathBuf| link(path, stored).or_else(|_| copy(path, stored)).is_ok();
-        let copied = replacement.and(stored.as_ref()).is_some_and(keep);
-        if !copied && stored.is_none_or(|stored| transfer(path, &stored).is_err()) {
-            // With the disk full or a folder on another device, a new name still disarms it.
-            match transfer(path, &beside(path, &folder)) {
-                Err(error) if confined::is_absent(&error) => {}
-                moved => moved.doing("quarantine", path)?,
-            }
-        }
-        replacement.map_or(Ok(()), |content| content.put(path).doing("repair", path))
+        let (path, rule, run) = (path.into(), rule.into(), run.into());
+        let record = Record { path, rule, run, seconds, replacement };
+        super::save(&folder.join("record"), &record::encode(VERSION, &record)).map(|()| folder)
     }
 }
 
@@ -148,11 +156,6 @@ fn real_path(path: &Path) -> io::Result<PathBuf> {
         .unwrap_or(path)
         .canonicalize()?
         .join(path.file_name().unwrap_or(OsStr::new("."))))
-}
-
-fn link(from: &Path, to: &Path) -> io::Result<()> {
-    let ((source, name), (target, new_name)) = (Folder::parent_of(from)?, Folder::parent_of(to)?);
-    Ok(rustix::fs::linkat(source, name, target, new_name, rustix::fs::AtFlags::empty())?)
 }
 
 fn copy(from: &Path, to: &Path) -> io::Result<()> {

@@ -5,21 +5,23 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use crate::error::Context;
-use crate::{Identity, Result};
+use crate::{Identity, Result, Scope};
+
+fn folder(scope: &Scope) -> PathBuf {
+    scope.shared_state.join("hidden")
+}
 
 fn entry(register: &Path, identity: &Identity) -> PathBuf {
     register.join(format!("{:x}-{:x}", identity.inode, identity.born))
 }
 
 /// With no birth time an inode number says too little: it is soon used again.
-pub(crate) fn has(register: &Path, identity: &Identity) -> bool {
-    identity.born != 0 && entry(register, identity).exists()
+pub(crate) fn has(scope: &Scope, identity: &Identity) -> bool {
+    identity.born != 0 && entry(&folder(scope), identity).exists()
 }
 
-pub(crate) fn add<'a>(
-    register: &Path,
-    identities: impl Iterator<Item = &'a Identity>,
-) -> Result<()> {
+pub(crate) fn add<'a>(scope: &Scope, identities: impl Iterator<Item = &'a Identity>) -> Result<()> {
+    let register = &folder(scope);
     for path in
         identities.filter(|identity| identity.born != 0).map(|identity| entry(register, identity))
     {

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use deny::Deny;
 pub(crate) use marks::Marks;
+pub(crate) use tree::Entry;
 use tree::Tree;
-pub(crate) use tree::{Changes, Entry};
 
 use crate::confined::as_path;
 use crate::scope::Area;
@@ -42,45 +42,13 @@ impl Survey {
     }
 
     /// Brings the survey up to date, at the cost of one `stat` a folder.
-    pub fn refresh(&mut self) -> Changes {
-        let mut changes = Changes::default();
-        for tree in &mut self.trees {
-            tree.refresh(&self.deny, &mut changes);
-        }
-        changes
+    pub fn refresh(&mut self) {
+        self.trees.iter_mut().for_each(|tree| tree.refresh(&self.deny));
     }
 
     /// Whether no folder has changed since it was listed, or just before.
     pub fn stands(&self) -> bool {
         self.trees.iter().all(Tree::stands)
-    }
-
-    /// Lists one folder again if it has changed.
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only inotify tells of it"))]
-    pub fn check(&mut self, folder: &Path, changes: &mut Changes) {
-        if !self.trees.iter().any(|tree| tree.is_current(folder)) {
-            self.rescan(folder, false, changes);
-        }
-    }
-
-    /// Lists one folder again, and any new ones in it. With `replaced`, everything below it too.
-    pub fn rescan(&mut self, folder: &Path, replaced: bool, changes: &mut Changes) {
-        if let Some(tree) = self.trees.iter_mut().find(|tree| self.area.reaches(&tree.root, folder))
-        {
-            if replaced {
-                changes.notable |= tree.forget(folder);
-            }
-            tree.scan(folder, &self.deny, changes);
-        }
-    }
-
-    /// Like [`Self::refresh`], but only for the trees that have a part in `area`.
-    pub fn refresh_in(&mut self, area: &Area) {
-        let shares =
-            |tree: &&mut Tree| area.roots.iter().any(|root| self.area.reaches(&tree.root, root));
-        for tree in self.trees.iter_mut().filter(shares) {
-            tree.refresh(&self.deny, &mut Changes::default());
-        }
     }
 
     /// Writes the caches that have fallen behind.

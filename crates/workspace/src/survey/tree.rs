@@ -47,15 +47,6 @@ fields!(Entry: name, marks);
 fields!(Listed: stamp, entries);
 fields!(Stamp: inode, changed);
 
-/// What a scan found to be different.
-#[derive(Debug, Default)]
-pub(crate) struct Changes {
-    /// Folders that are new to the survey, or may be other folders than before.
-    pub added: Vec<PathBuf>,
-    /// Whether a marked name came or went.
-    pub notable: bool,
-}
-
 #[derive(Debug)]
 pub(super) struct Tree {
     pub root: PathBuf,
@@ -114,14 +105,14 @@ impl Tree {
         }
     }
 
-    pub fn refresh(&mut self, deny: &Deny, changes: &mut Changes) {
+    pub fn refresh(&mut self, deny: &Deny) {
         let stale = match Folder::open(&self.root) {
             Ok(root) if !self.folders.is_empty() => self.stale(&root),
-            _ => return self.scan(&self.root.clone(), deny, changes),
+            _ => return self.scan(&self.root.clone(), deny),
         };
         for path in stale {
             if self.folders.contains_key(as_bytes(&path)) {
-                self.scan(&path, deny, changes);
+                self.scan(&path, deny);
             }
         }
     }
@@ -146,16 +137,8 @@ impl Tree {
         shared_out(&Vec::from_iter(&self.folders), check)
     }
 
-    /// Whether `folder` is as it was when it was listed.
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only inotify tells of it"))]
-    pub fn is_current(&self, folder: &Path) -> bool {
-        self.folders
-            .get(as_bytes(folder))
-            .is_some_and(|listed| listed.stamp.is_current(|| rustix::fs::lstat(folder)))
-    }
-
     /// Lists `start`, and every folder below it that is not known yet.
-    pub fn scan(&mut self, start: &Path, deny: &Deny, changes: &mut Changes) {
+    fn scan(&mut self, start: &Path, deny: &Deny) {
         let mut pending = vec![start.to_owned()];
         while let Some(path) = pending.pop() {
             let blocked = |marks| Listed {
@@ -167,7 +150,7 @@ impl Tree {
             {
                 Some(Ok(listed)) => listed,
                 failed => {
-                    changes.notable |= self.forget(&path);
+                    self.forget(&path);
                     match failed {
                         Some(Err(error)) if confined::is_absent(&error) => continue,
                         None if Folder::open(&path)
@@ -180,16 +163,11 @@ impl Tree {
                     }
                 }
             };
-            let before = self.folders.get(as_bytes(&path));
-            changes.notable |= before.map_or(&[][..], |before| &before.entries) != listed.entries;
-            let is_added = listed.stamp.inode != 0
-                && before.is_none_or(|before| before.stamp.inode != listed.stamp.inode);
             match listed.entries.is_empty() {
                 true => self.marked.remove(as_bytes(&path)),
                 false => self.marked.insert(as_bytes(&path).to_vec()),
             };
             self.folders.insert(as_bytes(&path).to_vec(), listed);
-            changes.added.extend(is_added.then_some(path));
         }
     }
 
@@ -232,7 +210,7 @@ impl Tree {
     }
 
     /// Drops a folder and all below it. Says whether any held a marked name.
-    pub fn forget(&mut self, path: &Path) -> bool {
+    fn forget(&mut self, path: &Path) {
         // If a folder further up was moved away and back, the parent's ctime would not bring this one back.
         if let Some(parent) =
             path.parent().and_then(|parent| self.folders.get_mut(as_bytes(parent)))
@@ -245,7 +223,7 @@ impl Tree {
         gone.push(as_bytes(path).to_vec());
         self.unsaved += gone.len() - 1;
         gone.iter().for_each(|key| drop(self.folders.remove(key)));
-        gone.iter().filter(|key| self.marked.remove(*key)).count() > 0
+        gone.iter().for_each(|key| _ = self.marked.remove(key));
     }
 }
 

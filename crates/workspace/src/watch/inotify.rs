@@ -1,12 +1,11 @@
 //! An inotify instance and a timer behind one descriptor.
 
-use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixDatagram;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use rustix::event::epoll;
@@ -34,7 +33,6 @@ pub(super) struct Inotify {
     timer: OwnedFd,
     /// `None` if the user has no instances left.
     queue: Option<OwnedFd>,
-    folders: HashMap<WatchId, PathBuf>,
     /// Whether a folder could not be watched.
     pub exhausted: bool,
 }
@@ -50,24 +48,16 @@ impl Inotify {
         for source in queue.iter().chain([&timer]) {
             epoll::add(&poll, source, epoll::EventData::new_u64(0), epoll::EventFlags::IN)?;
         }
-        Ok(Self { poll, timer, exhausted: queue.is_none(), queue, folders: HashMap::new() })
+        Ok(Self { poll, timer, exhausted: queue.is_none(), queue })
     }
 
-    /// Watches the names in `folder`, and with `writes` the files' contents too.
-    pub fn add(&mut self, folder: &Path, writes: bool) -> Option<WatchId> {
-        let names =
-            WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVED_FROM | WatchFlags::MOVED_TO;
-        let mut flags =
-            names | WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW | WatchFlags::MASK_ADD;
-        flags.set(WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE, writes);
+    /// Watches for new files in `folder`.
+    pub fn add(&mut self, folder: &Path) -> Option<WatchId> {
+        let arrivals = WatchFlags::CREATE | WatchFlags::MOVED_TO;
+        let flags = arrivals | WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW;
         let added = inotify::add_watch(self.queue.as_ref()?, folder, flags);
         self.exhausted |= matches!(added, Err(Errno::NOSPC | Errno::NOMEM));
-        added.ok().inspect(|&id| drop(self.folders.insert(id, folder.into())))
-    }
-
-    /// Where a watched folder was last seen.
-    pub fn path(&self, id: WatchId) -> Option<&Path> {
-        self.folders.get(&id).map(PathBuf::as_path)
+        added.ok()
     }
 
     pub fn drain(&mut self) -> Vec<Notice> {
@@ -77,21 +67,17 @@ impl Inotify {
         while (notices.len() < MOST_EVENTS || !reader.is_buffer_empty())
             && let Ok(event) = reader.next()
         {
-            if event.events().contains(ReadFlags::IGNORED) {
-                self.folders.remove(&event.wd());
-                continue;
-            }
             let name = as_path(event.file_name().unwrap_or_default().to_bytes()).into();
             notices.push(Notice { folder: event.wd(), name, flags: event.events() });
         }
         notices
     }
 
-    /// Makes the descriptor readable after `delay`, and not because of any earlier call.
-    pub fn wake_after(&self, delay: Duration) -> io::Result<()> {
-        // A zero would stop the timer.
-        let it_value =
-            Timespec { tv_sec: delay.as_secs() as _, tv_nsec: delay.subsec_nanos().max(1).into() };
+    /// Makes the descriptor readable after `delay`, if any, and not because of any earlier call.
+    pub fn wake_after(&self, delay: Option<Duration>) -> io::Result<()> {
+        // A zero stops the timer.
+        let delay = delay.map_or(Duration::ZERO, |delay| delay.max(Duration::from_nanos(1)));
+        let it_value = Timespec::try_from(delay).map_err(io::Error::other)?;
         let once = Itimerspec { it_interval: Timespec::default(), it_value };
         Ok(time::timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &once).map(drop)?)
     }

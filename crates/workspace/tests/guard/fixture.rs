@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::sync::Arc;
 
-use stockade_policy::Denial;
-use stockade_workspace::{Grant, Guard, Kind, Plan, Quarantine, Scope, user_git_config};
+use stockade_workspace::{
+    AskRemote, Finished, Grant, Guard, InSession, Kind, Plan, Remote, Scope, user_git_config,
+};
 
 pub struct Fixture {
     _temporary: tempfile::TempDir,
@@ -26,7 +28,8 @@ impl Fixture {
             workspace,
             writable: true,
             home: Some(home.clone()),
-            register: state.join("register"),
+            has_broker: true,
+            shared_state: state.join("shared"),
             state,
             run: "run".into(),
             ..Scope::default()
@@ -67,65 +70,26 @@ impl Fixture {
         self.scope.grants.push(Grant { path: self.path(relative), writable });
     }
 
-    pub fn begin(&self) -> Guard {
-        let mut guard = Guard::prepare(&self.scope).unwrap();
-        guard.arm().unwrap();
-        guard
-    }
-
     pub fn plan(&self) -> Plan {
         Plan::new(&self.scope).unwrap()
     }
 
-    pub fn quarantine(&self) -> Quarantine {
-        Quarantine::new(&self.scope.state)
-    }
-
-    /// Runs `script` as the command, and gives the targets of the denials.
+    /// Runs `script` between the start of a run and its end.
     #[track_caller]
-    pub fn run(&self, script: &str) -> Vec<String> {
-        self.run_beside(script, "")
-    }
-
-    /// The same, with `host` run on the real files before the run ends. Each private copy stands in
-    /// for its file behind a symlink, as in the jail.
-    #[track_caller]
-    pub fn run_beside(&self, script: &str, host: &str) -> Vec<String> {
-        let guard = self.begin();
-        let mut copies = Vec::new();
-        for protection in guard.plan().protections() {
-            if let Kind::PrivateCopy { content } = &protection.kind {
-                let copy = self.root.join(format!("copy{}", copies.len()));
-                std::fs::write(&copy, content).unwrap();
-                std::fs::rename(&protection.path, copy.with_extension("real")).unwrap();
-                std::os::unix::fs::symlink(&copy, &protection.path).unwrap();
-                copies.push((protection.path.clone(), copy));
-            }
-        }
+    pub fn run(&self, script: &str) -> Finished {
+        let mut guard = Guard::prepare(&self.scope).unwrap();
+        guard.arm(Arc::new(NoRemote)).unwrap();
         self.sh(script);
-        let put_back = |(path, copy): (PathBuf, PathBuf)| {
-            std::fs::rename(copy.with_extension("real"), &path).unwrap();
-            (path, std::fs::read(copy).unwrap())
-        };
-        let copies: Vec<_> = copies.into_iter().map(put_back).collect();
-        self.sh(host);
-        self.targets(guard.finish(&copies).unwrap())
-    }
-
-    pub fn targets(&self, denials: Vec<Denial>) -> Vec<String> {
-        let mut targets: Vec<_> =
-            denials.iter().map(|denial| self.relative(denial.target.as_ref())).collect();
-        targets.sort();
-        targets
+        guard.finish(&[], InSession::default()).unwrap()
     }
 
     /// The paths that a run hides.
     pub fn hidden(&self) -> Vec<String> {
-        let guard = self.begin();
+        let guard = Guard::prepare(&self.scope).unwrap();
         let hidden =
             guard.plan().protections().iter().filter(|it| matches!(it.kind, Kind::Hidden(_)));
         let hidden = hidden.map(|it| self.relative(&it.path)).collect();
-        guard.finish(&[]).unwrap();
+        guard.finish(&[], InSession::default()).unwrap();
         hidden
     }
 
@@ -134,16 +98,15 @@ impl Fixture {
         self.plan().protections().iter().find(|it| it.path == path).map(|it| it.kind.clone())
     }
 
-    /// Whether anything planted runs when the host carries out `script`.
-    pub fn is_turned_by(&self, script: &str) -> bool {
-        drop(std::fs::remove_file(self.root.join("ran")));
-        self.try_sh(script);
-        self.root.join("ran").exists()
-    }
-
     fn relative(&self, path: &Path) -> String {
         path.strip_prefix(&self.scope.workspace).unwrap_or(path).to_string_lossy().into()
     }
 }
 
-pub const NOTHING: [&str; 0] = [];
+struct NoRemote;
+
+impl AskRemote for NoRemote {
+    fn list(&self, _: &Remote) -> Option<Vec<u8>> {
+        None
+    }
+}

@@ -1,11 +1,5 @@
-//! The guard against real git. The command is played by direct writes, and by edits of the private copy.
+//! What a run would hide and mount, against real git. The binary's tests cover the broker's verdicts.
 
-mod checkouts;
-mod config;
 mod fixture;
-mod obeyed;
-mod recovery;
-mod repositories;
+mod plans;
 mod secrets;
-#[cfg(target_os = "linux")]
-mod watch;

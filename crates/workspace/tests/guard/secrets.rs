@@ -141,11 +141,10 @@ fn fifos_sockets_and_huge_files_do_not_stall_the_survey() {
 }
 
 #[test]
-fn a_tree_too_deep_to_name_is_hidden_if_old_and_quarantined_if_new() {
+fn a_tree_too_deep_to_name_is_hidden() {
     let deep = "mkdir -p $(for i in $(seq 30); do printf '%0200d/' $i; done)";
     let fixture = Fixture::new(deep);
     assert_eq!(fixture.hidden().len(), 1);
-    assert_eq!(fixture.run(&format!("cd src; {deep}")).len(), 1);
 }
 
 #[test]

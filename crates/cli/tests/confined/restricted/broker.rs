@@ -51,15 +51,13 @@ fn only_its_own_names_in_tmp_are_the_commands_and_they_go_with_it() {
     let make = "mkdir /tmp/$TAG-a; echo own > /tmp/$TAG-a/f; mv /tmp/$TAG-a /tmp/$TAG-b";
     assert_eq!(p.run(BASIC, &format!("{make}; cat /tmp/$TAG-b/f")).ok(), "own\n");
     assert!(!p.has("/tmp/$TAG-b"));
-    // After a kill, the next run clears up, and takes back what was planted.
-    let plant =
-        "mkdir .git/rebase-merge; echo 'exec touch ran' > .git/rebase-merge/git-rebase-todo";
-    drop(p.start(BASIC, &format!("{make}; {plant}; touch ready; sleep 600")));
+    // After a kill, the next run clears up.
+    drop(p.start(BASIC, &format!("{make}; touch ready; sleep 600")));
     assert!(p.has("/tmp/$TAG-b"));
     p.host("flock ~/.local/state/stockade/workspaces/*/layers/0/lock true");
-    eventually("both are gone", || {
+    eventually("it is gone", || {
         p.run(BASIC, "true").ok();
-        !p.has("/tmp/$TAG-b") && p.try_host("grep -r exec .git/rebase-merge").code != 0
+        !p.has("/tmp/$TAG-b")
     });
 }
 
@@ -68,11 +66,11 @@ fn home_folder_is_as_new_however_the_last_command_changed_it() {
     let p = Project::new();
     let show = "ls -A ~; cat ~/.gitconfig";
     let new = p.run(BASIC, show).ok();
-    for change in ["touch ~/f", "echo x >> ~/.gitconfig", "ln ~/.gitconfig twin; echo x >> twin"] {
+    for change in ["touch ~/.f", "echo x >> ~/.gitconfig", "ln ~/.gitconfig twin; echo x >> twin"] {
         p.run(BASIC, change).ok();
         assert_eq!(p.run(BASIC, show).ok(), new);
     }
-    drop(p.start(BASIC, "touch ~/f ready; sleep 600"));
+    drop(p.start(BASIC, "touch ~/.f ready; sleep 600"));
     p.host("flock ~/.local/state/stockade/workspaces/*/layers/0/lock true");
     assert_eq!(p.run(BASIC, show).ok(), new);
     p.host("git config --global user.name Changed");

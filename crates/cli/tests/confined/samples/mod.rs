@@ -36,7 +36,7 @@ fn state_folder_of_each_earlier_version_opens() {
         peer.ok("session.close", json!({}));
 
         assert_eq!(cli(&["run", "-c", "echo $TRUSTED; ! cat .env"]), "yes\n");
-        assert!(!project.has("$OUTSIDE/home/project/.mcp.json"), "a killed run left it");
+        assert_eq!(read(".mcp.json"), "{}\n", "the user wrote it after a run was killed");
         assert!(cli(&["log"]).contains("rm notes.txt"));
         assert!(cli(&["diff"]).contains("+second"));
         cli(&["undo"]);

@@ -91,7 +91,7 @@ fn edit_needs_one_exact_match_and_keeps_every_other_byte() {
 fn file_tools_are_refused_what_commands_are_and_nobody_is_asked_in_vain() {
     let project = Project::new();
     project.host("echo K=1 > .env; echo o > $OUTSIDE/f; mkdir $OUTSIDE/open; echo g > $OUTSIDE/open/g; ln -s $OUTSIDE out; ln -s $OUTSIDE/new dangling
-        git remote add origin https://me:CANARY@example.invalid/r; mkdir bare; echo 'ref: refs/heads/x' > bare/HEAD");
+        git remote add origin https://me:CANARY@example.invalid/r; mkdir -p bare/refs; echo 'ref: refs/heads/x' > bare/HEAD");
     let mut peer =
         Peer::open(&project, "on", &["--allow-read", "$OUTSIDE/open", "--deny", "*.private"]);
     for path in [
@@ -117,7 +117,9 @@ fn file_tools_are_refused_what_commands_are_and_nobody_is_asked_in_vain() {
         ".git/config",
         ".git/rebase-merge/git-rebase-todo",
         "src/.git",
-        "bare/config",
+        "bare/objects/x",
+        ".git/refs/heads/planted",
+        ".git/index",
         "stockade.toml",
         "src/.vscode/tasks.json",
     ] {

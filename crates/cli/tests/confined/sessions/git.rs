@@ -87,11 +87,11 @@ fn typed_switch_treats_any_name_as_a_name() {
 }
 
 #[test]
-fn symlink_in_a_git_folder_of_any_name_is_taken_between_commands() {
+fn symlink_in_a_git_folder_of_any_name_is_refused() {
     let project = Project::new();
     project.host("git init -q --separate-git-dir=.bare .");
     let mut peer = Peer::open(&project, "allow", &[]);
     peer.sh("true");
-    peer.sh("ln -s /nowhere .bare/logs/planted");
+    peer.sh("! ln -s /nowhere .bare/logs/planted");
     assert!(!project.has(".bare/logs/planted"));
 }

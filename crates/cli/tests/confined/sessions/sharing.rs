@@ -126,12 +126,12 @@ fn secret_that_a_foreground_command_made_stays_usable_until_the_host_changes_it(
 }
 
 #[test]
-fn plants_are_taken_back_in_a_warm_session() {
+fn plants_are_refused_in_a_warm_session() {
     let p = Project::new();
     let mut peer = Peer::open(&p, "allow", &[]);
     for (script, path) in [
-        ("echo x > src/.envrc", "src/.envrc"),
-        ("git init -q sub; touch sub/.git/hooks/pre-commit", "sub/.git/hooks/pre-commit"),
+        ("! echo x > src/.envrc", "src/.envrc"),
+        ("git init -q sub; ! touch sub/.git/hooks/pre-commit", "sub/.git/hooks/pre-commit"),
     ] {
         settle(&mut peer);
         peer.sh(script);

@@ -5,17 +5,18 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
-use std::thread::JoinHandle;
 
-use rustix::event::{EventfdFlags, eventfd};
 use rustix::net::Shutdown;
 use rustix::process::{self, PidfdFlags};
 
-use super::broker::Broker;
+use stockade_policy::files::Files;
+
+use super::broker::Emulated;
 use super::ledger::Ledger;
 use super::needs::NESTING_REMEDY;
 use super::{command, filter, walls, warden};
 use crate::error::Doing;
+use crate::linux::broker::{self, Broker, InitLink, Serving};
 use crate::linux::cgroup::Cgroup;
 use crate::linux::commons::USUAL_DESCRIPTORS;
 use crate::linux::failure::vanished;
@@ -28,7 +29,7 @@ use crate::linux::signals::{self, with_all_blocked};
 use crate::linux::sys::{self, Errno, Stack};
 use crate::linux::terminal::{Seat, Terminal};
 use crate::signals::Signals;
-use crate::{Error, Launch, Role};
+use crate::{Error, Judge, Launch, Observer, Role};
 
 const PREPARE: &str = "prepare the sandbox";
 
@@ -37,9 +38,7 @@ pub struct Cell {
     channel: Channel<Request, Notice>,
     /// Until it is reaped.
     warden: Option<i32>,
-    thread: Option<JoinHandle<Broker>>,
-    /// Tells the broker to stop.
-    bell: Arc<OwnedFd>,
+    serving: Serving<Emulated>,
     /// Its private folders, and where to find the rest of its private files.
     /// They are slow to measure and may be on disk, so they count only under a limit of the user's.
     private: Option<([PathBuf; 2], Arc<Ledger>)>,
@@ -51,7 +50,12 @@ pub struct Cell {
 
 impl Cell {
     /// Runs the command, or nothing at all if any part of its confinement fails.
-    pub fn start(mut broker: Broker, launch: &Launch<'_>) -> Result<Running<Self>, Error> {
+    pub fn start(
+        (mut level, files): (Emulated, Files),
+        launch: &Launch<'_>,
+        observer: Option<Observer>,
+        judge: Option<Arc<dyn Judge>>,
+    ) -> Result<Running<Self>, Error> {
         let is_foreground = launch.role == Role::Foreground;
         let terminal = is_foreground.then(|| Terminal::find(launch)).flatten();
         let apart = if launch.role == Role::OwnTerminal { Seat::Leader } else { Seat::Detached };
@@ -69,7 +73,7 @@ impl Cell {
         let cgroup = Cgroup::create(&launch.limits);
 
         let abi = landlock::abi();
-        let outer = broker.walls(abi, launch.stdio).doing("set up Landlock")?;
+        let outer = level.walls(abi, &files, launch.stdio).doing("set up Landlock")?;
         let inner = walls::inner(abi).doing("set up Landlock")?;
         // ABI 1 refuses every rename between folders, which the broker has to make.
         let walls_broker = abi >= landlock::USABLE_ABI;
@@ -86,22 +90,18 @@ impl Cell {
                 supervisor: command_end.inherited(),
                 outer: (!walls_broker).then_some(outer.0),
                 inner: inner.0,
-                filter: filter::build(abi, broker.holds_sockets(host.as_fd())),
+                filter: filter::build(abi, level.holds_sockets(host.as_fd())),
                 descriptor_limit: USUAL_DESCRIPTORS.get().copied(),
+                shared: Arc::default(),
             },
         });
-        let bell = Arc::new(eventfd(0, EventfdFlags::CLOEXEC).doing(PREPARE)?);
+        let private = launch.limits.memory.map(|_| level.private_files());
+        let init = InitLink::new(&channel, &inheritance.command.shared).doing(PREPARE)?;
+        let broker = Broker::new((level, files, init), launch.stdio, observer, judge)?;
+        let serving = Serving::new(broker).doing(PREPARE)?;
         let stack = Arc::new(Stack::new().doing(PREPARE)?);
-        let mut cell = Self {
-            channel,
-            warden: None,
-            thread: None,
-            private: launch.limits.memory.map(|_| broker.private_files()),
-            bell,
-            inheritance,
-            program,
-            stack,
-        };
+        let mut cell =
+            Self { channel, warden: None, serving, private, inheritance, program, stack };
 
         let entries = cgroup.iter().flat_map(Cgroup::entries);
         let fds: Vec<_> =
@@ -110,8 +110,8 @@ impl Cell {
         command.send(unsafe { Shared::new(&*cell.program) }, &fds).doing("pass on stdio")?;
 
         let (tell, told) = mpsc::channel();
-        let (given, stack, bell) =
-            (cell.inheritance.clone(), cell.stack.clone(), cell.bell.clone());
+        let (given, stack) = (cell.inheritance.clone(), cell.stack.clone());
+        let (broker, bell) = (cell.serving.broker.clone(), cell.serving.bell.clone());
         let work = move || {
             let warden = drop_privileges(walls_broker.then_some(&outer)).and_then(|()| {
                 // SAFETY: this thread has every signal blocked, and the cell keeps the stack and
@@ -123,24 +123,36 @@ impl Cell {
             match warden.and_then(|_| confinement(&command)) {
                 Ok(listener) => {
                     let _ = tell.send((pid, Ok(())));
-                    broker.serve(listener, given.init.load(SeqCst), bell.as_fd());
+                    broker.level.init.store(given.init.load(SeqCst), SeqCst);
+                    broker.serve(listener, bell);
                 }
                 Err(failure) => drop(tell.send((pid, Err(failure)))),
             }
-            broker
         };
         let thread = std::thread::Builder::new().name("stockade-broker".into());
-        cell.thread = Some(with_all_blocked(|_| thread.spawn(work)).doing("start the broker")?);
+        cell.serving.first =
+            Some(with_all_blocked(|_| thread.spawn(work)).doing("start the broker")?);
         let started;
         (cell.warden, started) = told.recv().map_err(|_| vanished())?;
-        started.map(|()| Running::start(cell, launch.limits, cgroup, signals, terminal))
+        started?;
+        // Until it exec'd it had the host's memory, and so could not be traced if the host can't.
+        let command::Inheritance { shared, filter, .. } = &cell.inheritance.command;
+        if !shared.is_tracing.load(SeqCst) {
+            // SAFETY: the cell keeps the inheritance.
+            cell.request(Request::Trace(unsafe { Shared::new(&filter[..]) }));
+        }
+        Ok(Running::start(cell, launch.limits, cgroup, signals, terminal))
     }
 
     /// Waits for the broker's last call. Call it once the command has ended.
-    pub fn dismiss_broker(&mut self) -> Option<Broker> {
-        let thread = self.thread.take()?;
-        let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
-        thread.join().ok()
+    pub fn stop_broker(&mut self) -> &Broker<Emulated> {
+        self.serving.stop();
+        &self.serving.broker
+    }
+
+    /// What a signal could still do to a call, as `isolation.missing` lists it.
+    pub fn missing(&self) -> Option<&'static str> {
+        self.inheritance.command.shared.missing()
     }
 
     fn broadcast(&self, signal: i32) {
@@ -153,9 +165,8 @@ impl Cell {
 
 /// Of the calling thread alone, and of the processes that it starts.
 fn drop_privileges(ruleset: Option<&sys::Fd>) -> Result<(), Error> {
-    const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
     (0..).map_while(|capability| sys::drop_from_bounding_set(capability).ok()).for_each(drop);
-    sys::capset(&mut [CAPABILITY_VERSION_3, 0], &[0; 6]).doing("drop capabilities")?;
+    broker::drop_capabilities().doing("drop capabilities")?;
     sys::no_new_privileges().doing("set no_new_privs")?;
     let restricted = ruleset.map(|ruleset| sys::landlock_restrict(ruleset.0));
     restricted.transpose().map(drop).doing("enforce Landlock")
@@ -221,6 +232,6 @@ impl Keeper for Cell {
 impl Drop for Cell {
     fn drop(&mut self) {
         self.kill();
-        self.dismiss_broker();
+        self.stop_broker();
     }
 }

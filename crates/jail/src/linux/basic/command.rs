@@ -3,10 +3,12 @@
 use std::convert::Infallible;
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, RawFd};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use crate::linux::command::{become_program, listen, reset_signal_handlers, settle_in};
 use crate::linux::message::{Channel, Failure, Notice, Stage, Start};
-use crate::linux::sys;
+use crate::linux::{sys, tracer};
 
 /// What the command's process starts with. It has no capabilities, and `no_new_privs`.
 pub struct Inheritance {
@@ -16,6 +18,7 @@ pub struct Inheritance {
     pub inner: RawFd,
     pub filter: Vec<libc::sock_filter>,
     pub descriptor_limit: Option<[u64; 2]>,
+    pub shared: Arc<tracer::Shared>,
 }
 
 impl Inheritance {
@@ -46,6 +49,10 @@ fn run(given: &Inheritance) -> Result<Infallible, Failure> {
     given.supervisor.send(Notice::Done, &[listener.0]).stage("answer the supervisor")?;
     if let Some(limit) = &given.descriptor_limit {
         sys::limit_descriptors(limit).stage("restore the limit on descriptors")?;
+    }
+    // What it starts is traced only if it is itself.
+    while !given.shared.has_tried.load(SeqCst) {
+        let _ = sys::sleep(&libc::timespec { tv_sec: 0, tv_nsec: 10_000 });
     }
     become_program(program)
 }

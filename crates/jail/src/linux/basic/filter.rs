@@ -5,19 +5,12 @@ use libc::*;
 use super::broker;
 use crate::linux::landlock::{SCOPE_ABI, SOCKET_ABI};
 use crate::linux::seccomp::{
-    self, NUMBER, argument, errno, instruction, load, program, when, when_call,
+    self, FIRST_UNKNOWN, TO_BROKER, errno, instruction, program, screen, when, when_call,
 };
-
-const TO_BROKER: u32 = SECCOMP_RET_USER_NOTIF;
-
-/// `setxattrat`. It and the later calls, some of which change files, are unknown to the broker.
-const FIRST_UNKNOWN: u32 = 463;
-const FCHMODAT2: c_long = 452;
 
 /// Programs take these for an older kernel, and fall back.
 const ABSENT: &[c_long] = &[
     SYS_openat2,
-    FCHMODAT2,
     // With no IPC namespace, these would reach the host's objects.
     SYS_mq_open,
     SYS_mq_unlink,
@@ -48,12 +41,6 @@ const FILE_IOCTLS: &[u32] = &[
 const OWNER_IOCTLS: &[u32] = &[0x8901, 0x8902];
 const F_SETOWN_EX: u32 = 15;
 
-/// Runs `check` on one argument of one call, and goes on if it gives no answer.
-fn screen(call: c_long, index: u32, check: Vec<sock_filter>) -> Vec<sock_filter> {
-    let skip = instruction(BPF_JMP | BPF_JEQ | BPF_K, call as u32, 0, check.len() + 2);
-    [vec![skip, load(argument(index))], check, vec![load(NUMBER)]].concat()
-}
-
 /// With `holds_sockets`, the broker must also hear when it may let go of one.
 pub fn build(abi: u32, holds_sockets: bool) -> Vec<sock_filter> {
     let refused = |values| when(BPF_JEQ, values, errno(EPERM));
@@ -78,6 +65,7 @@ pub fn build(abi: u32, holds_sockets: bool) -> Vec<sock_filter> {
         // The broker could no longer read its calls. Nothing outside the sandbox gains by that.
         screen(SYS_prctl, 0, when(BPF_JEQ, &[PR_SET_DUMPABLE as u32], errno(0))),
         screen(SYS_prlimit64, 0, itself()),
+        crate::linux::broker::debugging::rule(),
         when(BPF_JGE, &[FIRST_UNKNOWN], errno(ENOSYS)),
         when_call(ABSENT, errno(ENOSYS)),
         when_call(&broker::numbers(), TO_BROKER),

@@ -19,10 +19,11 @@ use stockade_policy::files::{Effect, Files, system};
 use stockade_policy::{Policy, Source, within};
 
 use super::caches::Caches;
-use super::ledger::{Identity, Ledger, Made};
+use super::ledger::{Ledger, Made};
 use crate::backend::Remains;
 use crate::error::Doing;
 use crate::folders::remove_tree;
+use crate::linux::broker::Identity;
 use crate::linux::layer::Layer;
 use crate::linux::plan::Plan;
 use crate::linux::scratch::{Leftovers, Scratch};

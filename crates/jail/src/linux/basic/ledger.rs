@@ -12,32 +12,10 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rustix::fs::{AtFlags, CWD, MemfdFlags, OFlags, Statx, StatxFlags};
+use rustix::fs::{MemfdFlags, OFlags};
 
 use crate::folders::remove_tree;
-
-/// Tells one file from every other, even from a later one with the same inode number.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Identity([[u8; 8]; 4]);
-
-impl Identity {
-    pub fn of(status: &Statx) -> Self {
-        let device = u64::from(status.stx_dev_major) << 32 | u64::from(status.stx_dev_minor);
-        let born = status.stx_btime;
-        let parts = [device, status.stx_ino, born.tv_sec as u64, born.tv_nsec.into()];
-        Self(parts.map(u64::to_ne_bytes))
-    }
-
-    pub fn at(path: &Path) -> Option<Self> {
-        status(CWD, path.as_os_str()).ok().as_ref().map(Self::of)
-    }
-}
-
-/// Of a name in a folder without following it or, with no name, of the descriptor itself.
-pub fn status(folder: impl AsFd, name: &OsStr) -> rustix::io::Result<Statx> {
-    let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH;
-    rustix::fs::statx(folder, name, flags, StatxFlags::BASIC_STATS | StatxFlags::BTIME)
-}
+use crate::linux::broker::Identity;
 
 /// The first byte of a key that is a path.
 #[derive(Clone, Copy)]

@@ -1,8 +1,8 @@
 //! Basic isolation, for hosts with no user namespaces: Landlock, seccomp and a broker.
 //!
 //! The command shares the host's mounts, network and process ids. Its seccomp [`filter`] hands each
-//! call that opens or changes a file, or that names a socket, to the [`broker`]: a thread of the
-//! supervisor, which copies the arguments once, judges the copy, and makes the call itself. Landlock
+//! call that opens or changes a file, or that names a socket, to the [`broker`]: threads of the
+//! supervisor, which copy the arguments once, judge the copy, and make the call. Landlock
 //! [`walls`] in the broker too, and forbids the command to write anything on its own.
 //!
 //! The [`warden`] stands in for a PID namespace, the [`home`] for a private home folder, and the
@@ -26,10 +26,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
-use stockade_policy::files::Effect;
+use stockade_policy::files::{Effect, Files};
 use stockade_policy::{IsolationLevel, Kind, Policy};
 
-use self::broker::Broker;
+use self::broker::Emulated;
 use self::cell::Cell;
 use self::home::Home;
 use self::ledger::Ledger;
@@ -41,7 +41,7 @@ use crate::backend::{
     Backend, Enclosure, Event, Grounds, Network, Process, Remains, Site, WATCHED,
 };
 use crate::error::Doing;
-use crate::{Error, Launch, Observer, Usage};
+use crate::{Error, Judge, Launch, Observer, Usage};
 
 /// Landlock and seccomp alone.
 pub struct Basic;
@@ -70,6 +70,10 @@ impl Yard {
 impl Backend for Basic {
     fn open(&self, direct_network: bool) -> Result<Box<dyn Enclosure>, Error> {
         Yard::create(direct_network)?.open()
+    }
+
+    fn has_broker(&self) -> bool {
+        true
     }
 
     fn found(&self, direct_network: bool, _: &Path) -> Result<Box<dyn Grounds>, Error> {
@@ -108,7 +112,7 @@ impl Grounds for Yard {
 
 struct Waiting {
     /// Dropped before the layer, which holds the home folder.
-    built: Option<(Broker, Home)>,
+    built: Option<(Emulated, Files, Home)>,
     layer: Option<Layer>,
     yard: Yard,
 }
@@ -124,8 +128,8 @@ impl Enclosure for Waiting {
             // There is no UDP, so glibc's resolver must ask over TCP.
             policy.env.set("RES_OPTIONS", "use-vc");
         }
-        let broker = Broker::new(policy, &home, self.yard.clone()).doing("prepare the broker")?;
-        self.built = Some((broker, home));
+        let level = Emulated::new(policy, &home, self.yard.clone()).doing("prepare the broker")?;
+        self.built = Some((level, policy.files.clone(), home));
         Ok(())
     }
 
@@ -137,13 +141,14 @@ impl Enclosure for Waiting {
         self: Box<Self>,
         launch: &Launch<'_>,
         observer: Option<Observer>,
+        judge: Option<Arc<dyn Judge>>,
     ) -> Result<Box<dyn Process>, Error> {
         let Self { yard, layer, built } = *self;
-        let (mut broker, mut home) =
+        let (level, files, mut home) =
             built.ok_or(Errno::INVAL).doing("start a sandbox without a plan")?;
-        broker.meet(launch.stdio, observer)?;
+        level.check_hidden()?;
         home.make_tmpdir()?;
-        let running = Cell::start(broker, launch)?;
+        let running = Cell::start((level, files), launch, observer, judge)?;
         Ok(Box::new(Started { running, home, layer, yard }))
     }
 }
@@ -159,7 +164,10 @@ struct Started {
 impl Process for Started {
     fn isolation(&self) -> (IsolationLevel, Vec<String>) {
         let missing = missing(self.yard.loopback.is_none());
-        (IsolationLevel::Basic, missing.into_iter().map(Into::into).collect())
+        (
+            IsolationLevel::Basic,
+            missing.into_iter().chain(self.running.ward.jail.missing()).map(Into::into).collect(),
+        )
     }
 
     fn next(
@@ -188,13 +196,12 @@ impl Process for Started {
     }
 
     fn remains(&mut self, policy: &Policy) -> Remains {
-        let Some(broker) = self.running.ward.jail.dismiss_broker() else {
-            return Remains::default();
-        };
-        let left = match broker.has_written {
+        let broker = self.running.ward.jail.stop_broker();
+        let left = match broker.level.has_written() {
             true => self.home.remains(&policy.files, self.layer.as_ref()),
             false => Remains::default(),
         };
-        Remains { copies: broker.private_copies(), prefix: Some(self.home.root.clone()), ..left }
+        let (copies, refused) = (broker.level.private_copies(), broker.take_refused());
+        Remains { copies, refused, prefix: Some(self.home.root.clone()), ..left }
     }
 }

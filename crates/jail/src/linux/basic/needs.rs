@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::{fs, io};
 
-use super::broker::read_memory;
 use crate::Error;
+use crate::linux::broker::read_memory;
 use crate::linux::probe::METER_REMEDY;
-use crate::linux::{landlock, meter, seccomp, sys};
+use crate::linux::{landlock, meter};
 
 pub const NESTING_REMEDY: &str = "it needs Linux 5.13 with seccomp, and sandboxes can't nest";
 
@@ -49,15 +49,9 @@ pub fn check() -> Result<(), Error> {
     })
 }
 
-/// Also tries seccomp notification, on a thread that then ends.
+/// Also tries seccomp notification.
 pub fn probe() -> Result<(), Error> {
     check()?;
-    let listen = || {
-        let filter = seccomp::notifying(&[libc::SYS_acct]);
-        sys::no_new_privileges()?;
-        sys::Fd::from(sys::seccomp(&filter, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER)).map(drop)
-    };
-    let thread = std::thread::Builder::new().spawn(listen);
-    let tried = thread.and_then(|it| Ok(it.join().unwrap_or(Err(sys::Errno::CANCELED))?));
-    tried.map_err(|cause| Error::new("listen to seccomp", cause).remedy(NESTING_REMEDY))
+    crate::linux::probe::try_listening()
+        .map_err(|cause| Error::new("listen to seccomp", cause).remedy(NESTING_REMEDY))
 }

@@ -59,6 +59,10 @@ pub fn outer(
             Effect::Temporary if is_shared(path) => WRITE,
             _ => return None,
         };
+        // The broker makes it in the nearest folder that exists.
+        if let Some(existing) = files.unmade.get(path) {
+            return Some((existing.as_path(), rights));
+        }
         let is_file = rule.kind != Some(Kind::Folder);
         Some((path, if is_file { rights & !(READ_DIR | CHANGE_DIR) } else { rights }))
     });

@@ -13,7 +13,7 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 
 use super::command;
-use crate::linux::message::{Channel, End, Failure, Notice, Request, Stage};
+use crate::linux::message::{Channel, End, Failure, Notice, Request, Shared, Stage};
 use crate::linux::parent::{Parent, reap};
 use crate::linux::sys::{self, Errno, Stack, signal_bit};
 
@@ -79,7 +79,9 @@ fn serve(given: &Inheritance) -> Result<End, Failure> {
     let (command, _) = spawned.stage("start the command's process")?;
     sys::close_all_but([given.supervisor.as_raw_fd(), given.host])
         .stage("close the command's descriptors")?;
-    let mut parent = Parent::of(command, &given.supervisor, given.host)?;
+    let mut parent = Parent::of(command, &given.supervisor, given.host, &given.command.shared)?;
+    // SAFETY: the inheritance outlives this process.
+    parent.trace(unsafe { Shared::new(&given.command.filter[..]) });
     while let Some(request) = parent.next_request()? {
         match request {
             Request::Forward(signal) => parent.forward(signal),

@@ -75,6 +75,17 @@ impl Compiler<'_> {
         }
     }
 
+    /// Keeps a way to the host's folder in which a granted path is yet to be made, outside the
+    /// command's root. The command gets only the folders that lead there.
+    pub fn unmade(&mut self, path: &Path, existing: &Path, name: CString) -> Result<(), Error> {
+        if let Some(folder) = path.parent().filter(|_| !self.is_in_host_folder(path)) {
+            self.folder(folder, 0o755)?;
+        }
+        self.plan.steps.push(Step::Folder { path: name.clone(), mode: 0o755 });
+        self.mounts.push(Step::Bind { from: c_string(existing)?, to: name, attributes: WRITABLE });
+        Ok(())
+    }
+
     /// Whether this is another user's secret in a read-only folder, as `/etc/shadow` is for most.
     fn is_closed_anyway(&self, path: &Path) -> bool {
         use rustix::fs::{Access, AtFlags, CWD, accessat, lstat};

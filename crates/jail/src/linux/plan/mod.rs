@@ -6,9 +6,9 @@
 //! | Path | Holds |
 //! |---|---|
 //! | `files/` | Private folders, generated files and mount points, each at its path in the sandbox |
-//! | `root/` | The command's root, with every mount |
+//! | `stockade-root/` | The command's root, with every mount |
 //! | `mask-file`, `mask-folder` | Mounted over hidden paths |
-//! | `pins/`, `layers/`, `links/` | Mounts and symlinks that serve the ones above |
+//! | `pins/`, `layers/`, `links/`, `unmade-N/` | Mounts and symlinks that serve the ones above |
 
 mod caches;
 mod compiler;
@@ -24,7 +24,7 @@ use std::sync::Arc;
 
 use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
 use stockade_policy::files::{Effect, Files, system};
-use stockade_policy::{Kind, Policy, ProcView};
+use stockade_policy::{Kind, Mode, Policy, ProcView};
 
 use self::compiler::Compiler;
 pub use self::devices::REVEALING;
@@ -32,10 +32,12 @@ pub use self::step::{Options, Step};
 use super::commons::Commons;
 use super::landlock::{self, Walls};
 use super::layer::Layer;
+use super::mounted::Brokering;
 use super::program::c_string;
 use crate::Error;
 
-pub const ROOT: &CStr = c"root";
+/// The kernel prints the command's paths under this name, which tells them from the host's.
+pub const ROOT: &CStr = c"stockade-root";
 pub const FILES: &CStr = c"files";
 pub const PINS: &CStr = c"pins";
 pub const MASK_FILE: &CStr = c"mask-file";
@@ -61,6 +63,10 @@ pub struct Extras<'a> {
     pub tmpdir: &'a Path,
     /// The device that the command's stdio is on.
     pub terminal: Option<&'a Path>,
+    /// Whether writes can go to the broker.
+    pub has_broker: bool,
+    /// Whether each call that names a path is to be observed.
+    pub traces: bool,
 }
 
 /// How to build one sandbox.
@@ -76,6 +82,9 @@ pub struct Plan {
     /// How many of the `steps` need none of those.
     pub(super) awaits_aside: usize,
     pub(super) landlock: Walls,
+    pub(super) brokering: Brokering,
+    /// Hands calls to the broker.
+    pub(super) filter: Option<Vec<libc::sock_filter>>,
     pub(super) created: Created,
     /// The paths that have a private copy, in the order of their folders.
     pub(super) copies: Vec<PathBuf>,
@@ -96,12 +105,14 @@ impl Plan {
 
     /// Compiles `policy`.
     pub fn compile<'a>(policy: &'a Policy, extras: &Extras<'_>) -> Result<Self, Error> {
-        let &Extras { layer, commons, tmpdir, terminal } = extras;
+        let &Extras { layer, commons, tmpdir, terminal, has_broker, traces } = extras;
         let commons =
             commons.filter(|_| policy.files.effect_at(Path::new(TMP)) == Some(&Effect::Temporary));
-        let landlock = Walls::compile(policy, commons.is_some())?;
+        let is_brokered = has_broker && policy.mode != Mode::FullAccess;
+        let (landlock, brokering) = Walls::compile(policy, commons.is_some(), is_brokered)?;
         let missing = landlock::missing(landlock.abi, policy.direct_network);
-        let mut plan = Self { landlock, missing, ..Self::default() };
+        let filter = brokering.filter(traces);
+        let mut plan = Self { landlock, brokering, filter, missing, ..Self::default() };
         let mut compiler = Compiler { files: &policy.files, plan: &mut plan, mounts: Vec::new() };
         compiler.frame()?;
         if compiler.plan.is_framed {
@@ -132,6 +143,9 @@ impl Plan {
         for (path, &kind) in &policy.files.pins {
             compiler.mounts.push(pin(path, kind)?);
         }
+        for (index, (path, existing)) in policy.files.unmade.iter().enumerate() {
+            compiler.unmade(path, existing, unmade_name(index)?)?;
+        }
         compiler.folder(tmpdir, 0o700)?;
         if policy.files.effect_at(Path::new("/")).is_none() {
             compiler.mounts.push(Step::Seal { path: ROOT.into() });
@@ -155,6 +169,31 @@ impl Plan {
     /// What this kernel can't enforce of the policy.
     pub fn missing(&self) -> &[&'static str] {
         &self.missing
+    }
+
+    /// The steps that show a granted path, once it has been made on the host.
+    pub(super) fn show_granted(
+        files: &Files,
+        path: &Path,
+        is_folder: bool,
+    ) -> Result<Vec<Step>, Error> {
+        let mut steps = Vec::new();
+        let grants = files.unmade.iter().enumerate().filter(|(_, (grant, _))| *grant == path);
+        for (index, (_, existing)) in grants {
+            let rest = Path::new("/").join(path.strip_prefix(existing).unwrap_or(path));
+            let (from, to) = (under(&unmade_name(index)?, &rest)?, under(ROOT, path)?);
+            // A session's `/tmp` lies over the private one, so the mount point may be needed in either.
+            let point = |path| match is_folder {
+                true => Step::Folder { path, mode: 0o755 },
+                false => Step::File { path, mode: 0o644, content: None },
+            };
+            let places = [vec![point(to.clone())], vec![point(under(FILES, path)?)], Vec::new()];
+            steps.extend([
+                Step::FirstOf(places.into()),
+                Step::Bind { from, to, attributes: WRITABLE },
+            ]);
+        }
+        Ok(steps)
     }
 
     /// The steps that put a rule back after the host replaced the file under its mount.
@@ -187,6 +226,10 @@ pub fn under(top: &CStr, path: &Path) -> Result<CString, Error> {
 /// Where the command finds the private copy with this index.
 pub fn copy_path(index: usize) -> PathBuf {
     format!("{}/copies/{index}/config", system::GENERATED).into()
+}
+
+fn unmade_name(index: usize) -> Result<CString, Error> {
+    c_string(format!("unmade-{index}"))
 }
 
 fn link_name(index: usize) -> Result<CString, Error> {

@@ -42,6 +42,7 @@ calls! {
     keep_on_exec(fd: RawFd) = SYS_fcntl(fd, F_SETFD, 0);
     status_flags(fd: RawFd) = SYS_fcntl(fd, F_GETFL);
     openat2(at: RawFd, path: &CStr, how: &[u64; 3]) = SYS_openat2(at, path.as_ptr(), how.as_ptr(), size_of_val(how));
+    openat(at: RawFd, path: &CStr, flags: i32) = SYS_openat(at, path.as_ptr(), flags | O_CLOEXEC);
     fstat(fd: RawFd, found: &mut stat) = SYS_fstat(fd, from_mut(found));
     read(fd: RawFd, into: &mut [u8]) = SYS_read(fd, into.as_mut_ptr(), into.len());
     write(fd: RawFd, bytes: &[u8]) = SYS_write(fd, bytes.as_ptr(), bytes.len());
@@ -89,6 +90,9 @@ calls! {
     setsid() = SYS_setsid();
     kill(pid: pid_t, signal: i32) = SYS_kill(pid, signal);
     wait4(status: &mut i32, options: i32) = SYS_wait4(-1isize, from_mut(status), options, 0);
+    peek_exit(found: &mut siginfo_t) = SYS_waitid(P_ALL, 0, from_mut(found), WEXITED | WNOHANG | WNOWAIT | __WALL, 0);
+    die_with_parent() = SYS_prctl(PR_SET_PDEATHSIG, SIGKILL);
+    sleep(time: &timespec) = SYS_nanosleep(from_ref(time), 0);
     children_usage(usage: &mut rusage) = SYS_getrusage(RUSAGE_CHILDREN, from_mut(usage));
     exit_group(code: i32) = SYS_exit_group(code);
     disposition(signal: i32, old: &mut Disposition) = SYS_rt_sigaction(signal, 0, old.as_mut_ptr(), 8);
@@ -97,6 +101,7 @@ calls! {
     signalfd(mask: &u64) = SYS_signalfd4(-1isize, from_ref(mask), 8, SFD_CLOEXEC | SFD_NONBLOCK);
     take_signal(mask: &u64, within: &timespec) = SYS_rt_sigtimedwait(from_ref(mask), 0, from_ref(within), 8);
 
+    seccomp_mode() = SYS_prctl(PR_GET_SECCOMP);
     no_new_privileges() = SYS_prctl(PR_SET_NO_NEW_PRIVS, 1);
     drop_from_bounding_set(capability: u32) = SYS_prctl(PR_CAPBSET_DROP, capability);
     capset(header: &mut [u32; 2], sets: &[u32; 6]) = SYS_capset(header.as_mut_ptr(), sets.as_ptr());
@@ -118,6 +123,34 @@ pub fn seccomp(filter: &[sock_filter], flags: c_ulong) -> Result {
         [SECCOMP_SET_MODE_FILTER as usize, flags as usize, from_ref(&program) as usize, 0, 0, 0];
     // SAFETY: the kernel only reads the program, which describes `filter`.
     checked(unsafe { arch::syscall(SYS_seccomp, args) })
+}
+
+/// Starts, resumes or ends a trace.
+pub fn ptrace(request: c_long, thread: pid_t, number: usize) -> Result {
+    let takes_number = [PTRACE_SEIZE, PTRACE_INTERRUPT, PTRACE_LISTEN, PTRACE_CONT, PTRACE_DETACH];
+    if !takes_number.into_iter().any(|known| known as c_long == request) {
+        return Err(super::Errno::INVAL);
+    }
+    // SAFETY: none of these requests takes a pointer.
+    checked(unsafe { arch::syscall(SYS_ptrace, [request as _, thread as _, 0, number, 0, 0]) })
+}
+
+/// Of a traced thread that has stopped.
+#[cfg(target_arch = "x86_64")]
+pub fn registers(thread: pid_t) -> Result<user_regs_struct> {
+    // SAFETY: all zeros is a valid value of this C struct, which is all that the kernel writes.
+    unsafe {
+        let mut all: user_regs_struct = std::mem::zeroed();
+        let args = [PTRACE_GETREGS as _, thread as _, 0, from_mut(&mut all) as _, 0, 0];
+        checked(arch::syscall(SYS_ptrace, args)).map(|_| all)
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+pub fn set_registers(thread: pid_t, all: &user_regs_struct) -> Result {
+    let args = [PTRACE_SETREGS as _, thread as _, 0, from_ref(all) as _, 0, 0];
+    // SAFETY: the kernel only reads `all`.
+    checked(unsafe { arch::syscall(SYS_ptrace, args) })
 }
 
 /// Sends or receives one message.

@@ -60,6 +60,13 @@ pub fn inode(fd: RawFd) -> Result<u64> {
     fstat(fd, &mut found).map(|_| found.st_ino)
 }
 
+/// Whether a child or a traced thread has exited, and is yet to be waited for.
+pub fn has_exited_child() -> bool {
+    // SAFETY: all zeros is a valid value of this C struct.
+    let mut found: libc::siginfo_t = unsafe { std::mem::zeroed() };
+    peek_exit(&mut found).is_ok() && found.si_signo != 0
+}
+
 /// Closes every descriptor but these.
 pub fn close_all_but<const N: usize>(mut kept: [RawFd; N]) -> Result<()> {
     kept.sort_unstable();

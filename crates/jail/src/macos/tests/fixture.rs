@@ -91,7 +91,7 @@ impl Project {
         enclosure.keep_caches(&self.root.join("layers")).unwrap();
         enclosure.build(&mut policy, &Site { name: "RUN", terminal: None }).unwrap();
         let process =
-            self.launch(&policy, argv, role, |launch| enclosure.start(launch, None).unwrap());
+            self.launch(&policy, argv, role, |launch| enclosure.start(launch, None, None).unwrap());
         Started { process, policy, root: &self.root }
     }
 
@@ -107,7 +107,7 @@ impl Project {
 impl Started<'_> {
     pub fn wait(mut self) -> Done {
         let bound = Instant::now() + Duration::from_secs(120);
-        let Event::Ended(outcome) = self.process.next([None; 4], Some(bound)).unwrap() else {
+        let Event::Ended(outcome) = self.process.next([None; 5], Some(bound)).unwrap() else {
             panic!("it never ended")
         };
         assert_eq!(self.process.isolation().1, crate::macos::MISSING);

@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 
 use memchr::memmem;
 use stockade_policy::files::Access;
-use stockade_policy::obeyed_paths::OBEYED_BY_GIT;
-use stockade_policy::{Decision, Mode, Source};
+use stockade_policy::{Decision, Source};
 
 use super::footing::Footing;
 use super::view::refusal;
@@ -89,35 +88,12 @@ impl Files<'_> {
         if path.as_os_str().as_bytes().ends_with(b"/") {
             return Err(Error::invalid(format!("cannot write {path:?}: it names a folder")));
         }
-        if self.policy.mode != Mode::FullAccess
-            && self.policy.files.shows_host(&real)
-            && self.makes_git_obey(&real)
-        {
+        if self.found.is_some_and(|found| found.needs_broker(&real)) {
             let grant = real.to_str().map(|path| ["--allow-write".into(), path.into()]);
             let decision = Decision::deny("git would obey it", &Source::BuiltIn, grant);
             return Err(refusal(decision, Access::Write, &real));
         }
         Ok(real)
-    }
-
-    /// Whether the file would help to make a repository of one's own choosing. After a command, the
-    /// guard takes such files back.
-    fn makes_git_obey(&self, real: &Path) -> bool {
-        let is = |path: &Path, name: &str| {
-            path.file_name().is_some_and(|it| it.eq_ignore_ascii_case(name))
-        };
-        let has = |path: &Path, name: &str| self.kind(&path.with_file_name(name)).is_some();
-        let is_obeyed = |path: &Path| {
-            OBEYED_BY_GIT.iter().any(|name| is(path, name))
-                && (has(path, "HEAD") || path.parent().is_some_and(|folder| is(folder, ".git")))
-        };
-        let adopts =
-            is(real, "HEAD") && !has(real, "HEAD") && OBEYED_BY_GIT.iter().any(|it| has(real, it));
-        let mut unvouched = real.ancestors().take_while(|it| {
-            *it != self.policy.places.workspace && !self.policy.files.is_granted(it, true)
-        });
-        unvouched.clone().next().is_some()
-            && (is(real, ".git") || adopts || unvouched.any(is_obeyed))
     }
 
     fn write(&self, real: &Path, content: &[u8]) -> Result<(), Error> {

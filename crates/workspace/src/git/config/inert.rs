@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use stockade_policy::git_keys::{self, Made, PLAIN_SCHEMES, PROGRAM_KEYS, Value as Wanted};
+use stockade_policy::git_keys::{self, Made, PLAIN_SCHEMES, Value as Wanted};
 use stockade_policy::within;
 
 use super::{Config, Key, Section, Value};
@@ -138,13 +138,4 @@ impl<'a> Judge<'a> {
 
 fn is_word(text: &[u8]) -> bool {
     !text.starts_with(b"-") && !text.iter().any(u8::is_ascii_control)
-}
-
-/// Whether a setting is one of those known to make git run something.
-pub(crate) fn names_a_program(key: &Key, value: &Value) -> bool {
-    let (pattern, value) = (key.pattern(), value.as_deref().unwrap_or_default());
-    PROGRAM_KEYS.iter().any(|part| pattern.contains(part))
-        || value.starts_with(b"!")
-        || value.windows(2).any(|pair| pair == b"::")
-        || (key.section == "alias" && value.contains(&b'-'))
 }

@@ -65,16 +65,6 @@ fn missing_from<'a>(others: &[&Setting], settings: &[&'a Setting]) -> Vec<&'a Se
 }
 
 impl Config {
-    /// This config without the settings that `allowed` refuses.
-    pub fn filtered(&self, allowed: impl Fn(&Key, &Value) -> bool) -> Merged {
-        let (kept, refused): (Vec<_>, Vec<_>) =
-            self.settings.iter().partition(|setting| allowed(&setting.key, &setting.value));
-        let dropped: BTreeSet<_> = refused.into_iter().map(|setting| setting.key.clone()).collect();
-        let text =
-            render(kept.into_iter().map(|setting| (setting.key.clone(), setting.value.clone())));
-        Merged { text, dropped: dropped.into_iter().collect() }
-    }
-
     fn edited(&self, removed: &[&Setting], added: &[&Setting]) -> Vec<u8> {
         let removed: BTreeSet<_> = removed.iter().map(|setting| setting.span.start).collect();
         // A new value goes after the last setting of its section, so it overrides as it did in the copy.

@@ -11,7 +11,7 @@ mod redact;
 
 use std::path::{Path, PathBuf};
 
-pub(crate) use inert::{Judge, names_a_program};
+pub(crate) use inert::Judge;
 pub(crate) use merge::merge;
 pub(crate) use parse::Flaw;
 pub(crate) use redact::may_hold_credentials;
@@ -167,6 +167,13 @@ impl Config {
     /// The remotes and submodules that have a URL here.
     pub fn with_url(&self) -> impl Iterator<Item = Section> {
         self.settings.iter().filter_map(|setting| setting.key.url_of())
+    }
+
+    /// Each remote's name and URL.
+    pub fn remotes(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        let urls =
+            self.settings.iter().filter(|it| it.key.section == "remote" && it.key.name == "url");
+        urls.filter_map(|it| it.key.subsection.as_deref().zip(it.value.as_deref()))
     }
 
     pub fn text(&self) -> &[u8] {

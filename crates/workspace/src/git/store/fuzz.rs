@@ -54,15 +54,15 @@ pub fn index(input: &[u8]) {
             let _files = [Written::new("index", own), Written::new(&shared_name, shared)];
             index = Index::read(&git_folder(), hash, true).expect("it parsed before");
         }
-        let entries = index.entries(&|_| true);
+        let entries = index.entries(&|_, _| true);
         for entry in &entries {
             assert!(index.get(&entry.path).is_none_or(|id| id.len() == hash.width()));
             assert!(index.covers(&entry.path));
         }
         index.has_below(b"src");
-        if let Some(written) = index.with(&BTreeMap::new(), hash) {
-            let again = parse(&written).map(|(index, _)| index.entries(&|_| true));
-            assert!(again == Some(entries), "it was written with other entries");
+        if let Some(written) = index.restated(first.len(), hash, |_, _| Some([7; 10])) {
+            let again = parse(&written).map(|(index, _)| index.entries(&|_, _| true).len());
+            assert!(again.is_none_or(|again| again <= entries.len() + first.len()));
         }
     }
 }
@@ -94,7 +94,8 @@ pub fn object(input: &[u8]) {
     let id = hash.of(kind, input);
     let whole = [format!("{kind} {}\0", input.len()).as_bytes(), input].concat();
     let _file = Written::object(&id, &miniz_oxide::deflate::compress_to_vec_zlib(&whole, 0));
-    let mut history = History::new(&git_folder(), slice::from_ref(&id));
+    let mut history = History::new(&git_folder());
+    history.add([id.clone()]);
     if kind == "tree" {
         assert!(history.children(&id).iter().flatten().all(|child| child.id.len() == id.len()));
     } else {
@@ -113,8 +114,6 @@ pub fn refs(input: &[u8]) {
     ]
     .map(|(name, bytes)| Written::new(name, bytes));
     let folder = git_folder();
-    let repository =
-        Repository { work_tree: folder.clone(), git_folder: folder.clone(), common: folder };
-    let ids = tips(&repository, &[&repository.common]).into_iter().chain(head(&repository));
+    let ids = tips(&folder).into_iter().chain(head(&folder, &folder));
     assert!(ids.into_iter().all(|id| matches!(id.len(), 20 | 32)));
 }

@@ -1,96 +1,104 @@
-//! What the commits that predate a run hold.
+//! The commits that some tips lead to, read only as far as the questions need.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeSet, BinaryHeap, HashSet};
 use std::path::Path;
 
-use super::{Entry, Hash, Objects, Oid, from_hex, refs, take_until};
-use crate::confined::{Content, as_bytes};
-use crate::git::Repository;
+use super::{Entry, Hash, Objects, Oid, from_hex, take_until};
+use crate::confined::as_bytes;
 
-/// The search goes outward from the tips, and stops this many commits beyond them.
-pub(super) const MOST_COMMITS: usize = 10_000;
+/// A search for a file's versions covers this many commits beyond the tips, the latest first.
+const MOST_SEARCHED: usize = 10_000;
 
-/// The commits reachable from some tips, read as far as the questions need.
+/// A commit, or a tag, which has no tree and its target as a parent.
+#[derive(Clone, Debug)]
+pub(crate) struct Commit {
+    pub tree: Option<Oid>,
+    pub parents: Vec<Oid>,
+    /// As its committer says.
+    pub time: i64,
+}
+
 pub(crate) struct History {
-    pub(super) objects: Objects,
-    /// The ids and trees of the commits read so far.
-    commits: Vec<(Oid, Oid)>,
-    pending: VecDeque<Oid>,
-    seen: BTreeSet<Oid>,
-    most: usize,
+    pub objects: Objects,
+    seen: HashSet<Oid>,
+    /// Those seen and not yet read.
+    unread: Vec<Oid>,
+    /// Those read, by time, with their trees and their parents, which are not yet seen.
+    frontier: BinaryHeap<(i64, Option<Oid>, Vec<Oid>)>,
+    /// The trees of the commits behind the frontier.
+    trees: Vec<Oid>,
+    tip_count: usize,
 }
 
 impl History {
-    pub fn new(common: &Path, tips: &[Oid]) -> Self {
-        let hash = match tips.first().map(Vec::len) {
-            Some(32) => Hash::Sha256,
-            Some(_) => Hash::Sha1,
-            None => Hash::used_in(common),
-        };
-        let (pending, seen) = (tips.iter().cloned().collect(), tips.iter().cloned().collect());
-        let most = MOST_COMMITS + tips.len();
-        Self { objects: Objects::new(common, hash), commits: Vec::new(), pending, seen, most }
-    }
-
-    /// Whether one of the commits has `content` at `path`, allowing for a checkout's CRLF.
-    pub fn holds(&mut self, path: &Path, content: &Content) -> bool {
-        let bytes = &content.bytes;
-        let unix: Vec<_> = (0..bytes.len())
-            .filter(|&at| !bytes[at..].starts_with(b"\r\n"))
-            .map(|at| bytes[at])
-            .collect();
-        let mut ids =
-            vec![self.objects.hash().of("blob", bytes), self.objects.hash().of("blob", &unix)];
-        ids.dedup();
-        // Most planted content was never stored, which spares the search.
-        ids.retain(|id| self.objects.read(id).is_some());
-        let is_same =
-            |mode, id: &Oid| (mode == 0o120000) == content.is_symlink() && ids.contains(id);
-        !ids.is_empty() && self.has(path, is_same)
-    }
-
-    /// Whether one of the commits has a mode and an id at `path` that are `wanted`.
-    pub(super) fn has(&mut self, path: &Path, wanted: impl Fn(u32, &Oid) -> bool) -> bool {
-        let (mut searched, mut next) = (BTreeSet::new(), 0);
-        while let Some((_, tree)) = self.commit(next) {
-            if self.entry(tree, path, &mut searched).is_some_and(|(mode, id)| wanted(mode, &id)) {
-                return true;
-            }
-            next += 1;
+    /// One with no tips yet.
+    pub fn new(common: &Path) -> Self {
+        Self {
+            objects: Objects::new(common, Hash::used_in(common)).with_alternates(),
+            seen: HashSet::new(),
+            unread: Vec::new(),
+            frontier: BinaryHeap::new(),
+            trees: Vec::new(),
+            tip_count: 0,
         }
-        false
     }
 
-    /// Whether `id` is among the commits, as far as the search has got after this many steps.
-    pub(super) fn is_known_after(&mut self, id: &Oid, steps: usize) -> bool {
-        self.seen.contains(id) || self.commit(steps * 4).is_some() && self.seen.contains(id)
+    pub fn add(&mut self, tips: impl IntoIterator<Item = Oid>) {
+        let before = self.unread.len();
+        self.unread.extend(tips.into_iter().filter(|tip| self.seen.insert(tip.clone())));
+        self.tip_count += self.unread.len() - before;
     }
 
-    /// Whether `path` is absent because of what is checked out: the latest of these commits that
-    /// `HEAD` descends from lacks it.
-    pub fn explains_absence(&mut self, repository: &Repository, path: &Path) -> bool {
-        let mut current = refs::head(repository);
-        for _ in 0..100 {
-            let Some(id) = current else { break };
-            let Some((Some(tree), parents)) = self.read_commit(&id) else { break };
-            if self.includes(&id) {
-                return self.lacks(tree, path);
-            }
-            current = parents.into_iter().next();
-        }
-        false
-    }
-
-    fn includes(&mut self, id: &Oid) -> bool {
-        let mut next = self.commits.len();
-        while !self.seen.contains(id) && self.commit(next).is_some() {
-            next += 1;
-        }
+    /// Whether `id` is among the commits met so far.
+    pub fn has_seen(&self, id: &Oid) -> bool {
         self.seen.contains(id)
     }
 
-    /// A tree that a command removed from the store proves nothing.
-    fn lacks(&mut self, mut tree: Oid, path: &Path) -> bool {
+    /// Whether `id` is among the commits. A wrong `time` can only make it seem not to be.
+    pub fn contains(&mut self, id: &Oid, time: i64) -> bool {
+        while !self.seen.contains(id) && self.advance(time) {}
+        self.seen.contains(id)
+    }
+
+    /// Goes past the latest commit, unless that is older than `time`.
+    fn advance(&mut self, time: i64) -> bool {
+        for id in std::mem::take(&mut self.unread) {
+            let read = self.read_commit(&id);
+            self.frontier.extend(read.map(|it| (it.time, it.tree, it.parents)));
+        }
+        if self.frontier.peek().is_none_or(|(latest, ..)| *latest < time) {
+            return false;
+        }
+        let Some((_, tree, parents)) = self.frontier.pop() else { return false };
+        self.trees.extend(tree);
+        self.unread.extend(parents.into_iter().filter(|parent| self.seen.insert(parent.clone())));
+        true
+    }
+
+    /// Whether one of the commits has a mode and an id at `path` that are `wanted`.
+    pub fn has(&mut self, path: &Path, mut wanted: impl FnMut(u32, &Oid) -> bool) -> bool {
+        let (mut searched, mut next) = (BTreeSet::new(), 0);
+        let mut holds = |history: &mut Self, tree| {
+            history.entry(tree, path, &mut searched).is_some_and(|(mode, id)| wanted(mode, &id))
+        };
+        loop {
+            while let Some(tree) = self.trees.get(next).cloned() {
+                if holds(self, tree) {
+                    return true;
+                }
+                next += 1;
+            }
+            if next > MOST_SEARCHED + self.tip_count || !self.advance(i64::MIN) {
+                break;
+            }
+        }
+        // An old branch lies behind the bound, and so does what is just before it.
+        let waiting = Vec::from_iter(self.frontier.iter().filter_map(|(_, tree, _)| tree.clone()));
+        waiting.into_iter().any(|tree| holds(self, tree))
+    }
+
+    /// Whether `tree` is known to have nothing at `path`. One that can't be read proves nothing.
+    pub fn lacks(&mut self, mut tree: Oid, path: &Path) -> bool {
         for name in path {
             match self.child(&tree, name.as_ref()) {
                 Some(Some((_, id))) => tree = id,
@@ -101,30 +109,35 @@ impl History {
         false
     }
 
-    fn commit(&mut self, number: usize) -> Option<(Oid, Oid)> {
-        while self.commits.len() <= number && number < self.most {
-            let id = self.pending.pop_front()?;
-            let Some((tree, parents)) = self.read_commit(&id) else { continue };
-            self.pending
-                .extend(parents.into_iter().filter(|parent| self.seen.insert(parent.clone())));
-            self.commits.extend(tree.map(|tree| (id, tree)));
-        }
-        self.commits.get(number).cloned()
-    }
-
-    /// A commit's tree and parents. A tag has no tree, and its target as a parent.
-    pub(super) fn read_commit(&mut self, id: &[u8]) -> Option<(Option<Oid>, Vec<Oid>)> {
-        let (_, bytes) =
-            self.objects.read(id).filter(|(kind, _)| matches!(*kind, "commit" | "tag"))?;
+    pub fn read_commit(&mut self, id: &[u8]) -> Option<Commit> {
+        let (kind, bytes) = self.objects.read(id)?;
         let headers = || bytes.split(|&byte| byte == b'\n').take_while(|line| !line.is_empty());
         let ids = |name: &'static [u8]| {
             headers().filter_map(move |line| from_hex(line.strip_prefix(name)?))
         };
-        Some((ids(b"tree ").next(), ids(b"parent ").chain(ids(b"object ")).collect()))
+        let time = || {
+            let committer = headers().find(|line| line.starts_with(b"committer "))?;
+            str::from_utf8(committer.rsplit(|&byte| byte == b' ').nth(1)?).ok()?.parse().ok()
+        };
+        match kind {
+            "commit" => Some(Commit {
+                tree: Some(ids(b"tree ").next()?),
+                parents: ids(b"parent ").collect(),
+                time: time().unwrap_or(0),
+            }),
+            "tag" => {
+                Some(Commit { tree: None, parents: ids(b"object ").collect(), time: i64::MAX })
+            }
+            // A ref can name any object.
+            _ => {
+                let tree = (kind == "tree").then(|| id.into());
+                Some(Commit { tree, parents: Vec::new(), time: i64::MAX })
+            }
+        }
     }
 
     /// The mode and id at `path`. Trees already `searched` give nothing.
-    pub(super) fn entry(
+    pub fn entry(
         &mut self,
         tree: Oid,
         path: &Path,
@@ -141,7 +154,11 @@ impl History {
         Some(found.map(|child| (child.mode, child.id)))
     }
 
-    pub(super) fn children(&mut self, tree: &[u8]) -> Option<Vec<Entry>> {
+    pub fn children(&mut self, tree: &[u8]) -> Option<Vec<Entry>> {
+        // Git knows the empty tree without storing it.
+        if self.objects.hash().of("tree", &[]) == tree {
+            return Some(Vec::new());
+        }
         let (kind, bytes) = self.objects.read(tree)?;
         let (input, mut children) = (&mut &bytes[..], Vec::new());
         while kind == "tree" && !input.is_empty() {

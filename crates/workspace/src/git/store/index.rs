@@ -1,6 +1,5 @@
 //! The index, in versions 2 to 4, split or not.
 
-use std::collections::BTreeMap;
 use std::ffi::{CStr, OsString};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -9,7 +8,7 @@ use std::path::Path;
 
 use rustix::fs::OFlags;
 
-use super::{Entry, Hash, Oid, TREE, bitmap, take_offset, take_u32, take_until, to_hex};
+use super::{Entry, Hash, bitmap, take_offset, take_u32, take_until, to_hex};
 use crate::confined;
 
 /// Room for a few million entries.
@@ -21,10 +20,11 @@ const START: usize = 128 << 10;
 /// The `stat` fields before an entry's object id.
 const STAT_BYTES: usize = 40;
 
-/// Where the mode is among them.
+/// Where the inode and the mode are among them.
+const INODE: Range<usize> = 20..24;
 const MODE: Range<usize> = 24..28;
 
-pub(in crate::git) struct Index {
+pub(crate) struct Index {
     /// The file, followed by the names that version 4 stores only in part.
     bytes: Vec<u8>,
     /// Each entry's name and where its object id starts, sorted by name.
@@ -37,25 +37,39 @@ pub(in crate::git) struct Index {
 impl Index {
     /// Reads the start of the index, or with `whole` all of it.
     pub fn read(git_folder: &Path, hash: Hash, whole: bool) -> Option<Self> {
-        let read = |name: &str, limit: usize| {
-            let (file, size) = confined::open(&git_folder.join(name), OFlags::RDONLY).ok()?;
-            let mut bytes = vec![0; size.min(limit as u64) as usize];
-            file.read_exact_at(&mut bytes, 0).ok()?;
-            Self::parse(bytes, hash.width(), !whole && size > limit as u64)
-        };
-        let (mut index, link) = read("index", if whole { LIMIT } else { START })?;
+        let (index, link) = Self::load(&git_folder.join("index"), hash, whole)?;
         // A split index names the shared one at its end.
         let is_shared = |(name, _): &(OsString, _)| name.as_bytes().starts_with(b"sharedindex.");
         if index.is_partial && confined::list(git_folder).is_ok_and(|all| all.iter().any(is_shared))
         {
             return Self::read(git_folder, hash, true);
         }
-        index.shared = link.and_then(|link| {
-            let (id, bitmaps) = link.split_at_checked(hash.width())?;
-            let (shared, _) = read(&format!("sharedindex.{}", to_hex(id)), LIMIT)?;
-            index.amend(shared, bitmaps).map(Box::new)
-        });
-        Some(index)
+        index.joined(link, git_folder, hash)
+    }
+
+    /// The index that `git_folder` would have if these were its file's bytes.
+    pub fn of(bytes: Vec<u8>, git_folder: &Path, hash: Hash) -> Option<Self> {
+        let (index, link) = Self::parse(bytes, hash.width(), false)?;
+        index.joined(link, git_folder, hash)
+    }
+
+    fn load(path: &Path, hash: Hash, whole: bool) -> Option<(Self, Option<Vec<u8>>)> {
+        let limit = if whole { LIMIT } else { START } as u64;
+        let (file, size) = confined::open(path, OFlags::RDONLY).ok()?;
+        let mut bytes = vec![0; size.min(limit) as usize];
+        file.read_exact_at(&mut bytes, 0).ok()?;
+        Self::parse(bytes, hash.width(), !whole && size > limit)
+    }
+
+    fn joined(mut self, link: Option<Vec<u8>>, git_folder: &Path, hash: Hash) -> Option<Self> {
+        let Some(link) = link else { return Some(self) };
+        let (id, bitmaps) = link.split_at_checked(hash.width())?;
+        if id.iter().any(|&byte| byte != 0) {
+            let name = format!("sharedindex.{}", to_hex(id));
+            let (shared, _) = Self::load(&git_folder.join(name), hash, true)?;
+            self.shared = Some(Box::new(self.amend(shared, bitmaps)?));
+        }
+        Some(self)
     }
 
     /// Two bitmaps mark the shared entries that are deleted, and those that this index's first
@@ -80,53 +94,45 @@ impl Index {
         !self.is_partial || self.first_from(&[name, b"/"].concat()).is_some()
     }
 
-    /// The same, in any case of its letters.
-    pub fn reaches_past(&self, name: &[u8]) -> bool {
-        self.covers(&[&name.to_ascii_lowercase()[..], b"0"].concat())
-    }
-
     /// The entries whose names are `wanted`. In a split index, those that replace another have none.
-    pub fn entries(&self, wanted: &dyn Fn(&[u8]) -> bool) -> Vec<Entry> {
-        let own =
-            self.rows().filter(|(name, _)| !name.is_empty() && wanted(name)).map(|(name, row)| {
-                Entry {
-                    path: name.into(),
-                    mode: take_u32(&mut &row[MODE]).unwrap_or(0),
-                    id: row[STAT_BYTES..][..self.width].into(),
-                }
-            });
+    pub fn entries(&self, wanted: &dyn Fn(&[u8], u32) -> bool) -> Vec<Entry> {
+        let own = self.rows().filter_map(|(name, row)| {
+            let mode = take_u32(&mut &row[MODE]).unwrap_or(0);
+            let entry =
+                || Entry { path: name.into(), mode, id: row[STAT_BYTES..][..self.width].into() };
+            (!name.is_empty() && wanted(name, mode)).then(entry)
+        });
         own.chain(self.shared.iter().flat_map(|shared| shared.entries(wanted))).collect()
     }
 
-    /// A file in version 3, with a new mode and id for some names, or without them.
-    pub fn with(
+    /// The file with other `stat` fields for the entries whose inode `changed` gives some for.
+    pub fn restated(
         &self,
-        changes: &BTreeMap<&[u8], Option<(u32, Oid)>>,
+        length: usize,
         hash: Hash,
+        changed: impl Fn(&[u8], u32) -> Option<[u32; 10]>,
     ) -> Option<Vec<u8>> {
-        let (mut body, mut count, mut is_sparse) = (Vec::new(), 0u32, false);
-        for (name, row) in self.rows() {
-            let mut row = row.to_vec();
-            match changes.get(name) {
-                Some(None) => continue,
-                Some(Some((mode, id))) if id.len() == self.width => {
-                    row[..STAT_BYTES].fill(0);
-                    row[MODE].copy_from_slice(&mode.to_be_bytes());
-                    row[STAT_BYTES..][..self.width].copy_from_slice(id);
-                }
-                Some(_) => return None,
-                None => {}
-            }
-            is_sparse |= row[MODE] == TREE.to_be_bytes();
-            row.extend(name);
-            row.resize(row.len() + 8 - row.len() % 8, 0);
-            body.extend(row);
-            count += 1;
+        let mut file = None;
+        for ((name, row), (_, oid)) in self.rows().zip(&self.entries) {
+            let Some(fields) = changed(name, take_u32(&mut &row[INODE])?) else { continue };
+            let file = file.get_or_insert_with(|| self.bytes[..length].to_vec());
+            let mut fields = fields.map(u32::to_be_bytes);
+            fields[MODE.start / 4].copy_from_slice(&row[MODE]);
+            file[*oid as usize - STAT_BYTES..*oid as usize].copy_from_slice(fields.as_flattened());
         }
-        body.extend(is_sparse.then_some(b"sdir\0\0\0\0").into_iter().flatten());
-        let header = [*b"DIRC", 3u32.to_be_bytes(), count.to_be_bytes()].concat();
-        let checksum = hash.digest(&header, &body);
-        self.shared.is_none().then(|| [header, body, checksum].concat())
+        let mut file = file?;
+        let (body, checksum) = file.split_at_mut(length.checked_sub(self.width)?);
+        // With `index.skipHash` there is none.
+        if checksum.iter().any(|&byte| byte != 0) {
+            checksum.copy_from_slice(&hash.digest(&[], body));
+        }
+        Some(file)
+    }
+
+    /// The file as it was, which had this length.
+    pub fn into_file(mut self, length: usize) -> Vec<u8> {
+        self.bytes.truncate(length);
+        self.bytes
     }
 
     /// Each entry's name, and the fields before it.

@@ -11,17 +11,14 @@ mod pack;
 mod properties;
 mod refs;
 mod reftable;
-mod review;
 
 use std::path::Path;
 
-pub(crate) use history::History;
-pub(super) use index::Index;
-pub(super) use objects::{LARGEST_OBJECT, Objects};
-pub(crate) use refs::{
-    LISTS, LONGEST_LIST, POINTERS, STASH_LIST, head, loose_refs, tips, without_subject, words,
-};
-pub(crate) use review::{Review, Version, staged};
+pub(crate) use history::{Commit, History};
+pub(crate) use index::Index;
+pub(crate) use objects::{LARGEST_OBJECT, Objects};
+pub(crate) use refs::{LISTS, POINTERS, STASH_LIST, head, tips, without_subject, words};
+pub(crate) use reftable::{Value as RefValue, records as reftable_records};
 use sha1::Digest;
 
 use super::config::Config;
@@ -30,18 +27,21 @@ use super::config::Config;
 pub(crate) type Oid = Vec<u8>;
 
 /// The mode of a folder.
-const TREE: u32 = 0o40000;
+pub(crate) const TREE: u32 = 0o40000;
+pub(crate) const SYMLINK: u32 = 0o120000;
+/// The mode of a submodule.
+pub(crate) const GITLINK: u32 = 0o160000;
 
 /// One name in a tree or the index.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Entry {
-    path: Vec<u8>,
-    mode: u32,
-    id: Oid,
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Entry {
+    pub path: Vec<u8>,
+    pub mode: u32,
+    pub id: Oid,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Hash {
+pub(crate) enum Hash {
     Sha1,
     Sha256,
 }
@@ -57,7 +57,7 @@ impl Hash {
         self.digest(format!("{kind} {}\0", bytes.len()).as_bytes(), bytes)
     }
 
-    fn digest(self, header: &[u8], bytes: &[u8]) -> Oid {
+    pub fn digest(self, header: &[u8], bytes: &[u8]) -> Oid {
         match self {
             Self::Sha1 => {
                 sha1::Sha1::new_with_prefix(header).chain_update(bytes).finalize().to_vec()
@@ -68,18 +68,18 @@ impl Hash {
         }
     }
 
-    fn width(self) -> usize {
+    pub fn width(self) -> usize {
         if self == Self::Sha1 { 20 } else { 32 }
     }
 }
 
-fn from_hex(text: &[u8]) -> Option<Oid> {
+pub(crate) fn from_hex(text: &[u8]) -> Option<Oid> {
     let digit = |byte: u8| char::from(byte).to_digit(16).map(|digit| digit as u8);
     let pairs = matches!(text.len(), 40 | 64).then(|| text.chunks(2))?;
     pairs.map(|pair| Some(digit(pair[0])? << 4 | digit(pair[1])?)).collect()
 }
 
-fn to_hex(oid: &[u8]) -> String {
+pub(crate) fn to_hex(oid: &[u8]) -> String {
     oid.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 

@@ -179,13 +179,17 @@ fn object_is_read_whole_or_not_at_all() {
 fn refs_are_those_that_git_shows_and_survive_damage() {
     let sample = Sample::new("sha1", "git pack-refs --all; git branch loose b/1");
     let repository = Repository::of(sample.git_folder().parent().unwrap()).unwrap();
-    let mut found = tips(&repository, &[&repository.common]);
+    let mut found = tips(&repository.common);
     found.sort();
     assert_eq!(found, sample.ids("git show-ref -s | sort -u"));
-    assert_eq!(refs::head(&repository), sample.ids("git rev-parse HEAD").pop());
+    assert_eq!(
+        refs::head(&repository.git_folder, &repository.common),
+        sample.ids("git rev-parse HEAD").pop()
+    );
     sample.damage(".git/HEAD .git/packed-refs .git/refs/heads/loose", 500, || {
-        let ids =
-            tips(&repository, &[&repository.common]).into_iter().chain(refs::head(&repository));
+        let ids = tips(&repository.common)
+            .into_iter()
+            .chain(refs::head(&repository.git_folder, &repository.common));
         assert!(ids.into_iter().all(|id| matches!(id.len(), 20 | 32)));
     });
 }
@@ -196,6 +200,6 @@ fn head_names_no_file_outside_the_refs() {
     let repository = Repository::of(sample.git_folder().parent().unwrap()).unwrap();
     for name in ["$(pwd -P)/outside", "../outside", "refs/../../outside"] {
         sample.sh(&format!("echo \"ref: {name}\" > .git/HEAD"));
-        assert_eq!(refs::head(&repository), None, "{name}");
+        assert_eq!(refs::head(&repository.git_folder, &repository.common), None, "{name}");
     }
 }

@@ -1,17 +1,13 @@
 //! Loose and packed refs.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use super::reftable::{self, Record, Value};
 use super::{Hash, Objects, Oid, from_hex};
 use crate::confined::{self, FileKind, as_path};
-use crate::git::Repository;
-
-/// Bounds the cost at the start of a run. Branches are read first.
-const MOST_REFS: usize = 4096;
 
 /// The most that is read of a file that lists commits.
-pub(crate) const LONGEST_LIST: u64 = 64 << 20;
+const LONGEST_LIST: u64 = 64 << 20;
 
 /// Files of a git folder that name a commit which git checks out unasked.
 pub(crate) const POINTERS: [&str; 7] = [
@@ -30,39 +26,44 @@ pub(crate) const LISTS: [&str; 2] = ["rebase-merge/git-rebase-todo", "sequencer/
 /// Every entry of the stash, of which its ref has only the latest.
 pub(crate) const STASH_LIST: &str = "logs/refs/stash";
 
-/// What `HEAD` and the refs point at. With the git folders that will be `reviewed`, so do their
-/// other pointers, their lists and the stash, and no ref is left out.
-pub(crate) fn tips(repository: &Repository, reviewed: &[&PathBuf]) -> Vec<Oid> {
-    let Repository { git_folder, common, .. } = repository;
-    let most = if reviewed.is_empty() { MOST_REFS } else { usize::MAX };
-    let mut files = vec![git_folder.join("HEAD")];
-    files.extend(loose_refs(common, most));
-    let mut listed = Vec::new();
-    for &folder in reviewed {
-        files.extend(POINTERS.map(|name| folder.join(name)));
-        match folder == common {
-            true => {
-                listed = confined::read(&common.join(STASH_LIST), LONGEST_LIST).unwrap_or_default()
-            }
-            false => files.extend(loose_refs(folder, most)),
+/// What the refs of a repository point at, with the stash and each work tree's pointers and lists.
+pub(crate) fn tips(common: &Path) -> Vec<Oid> {
+    let linked = confined::list(&common.join("worktrees")).unwrap_or_default().into_iter();
+    let linked = linked.map(|(name, _)| common.join("worktrees").join(name));
+    let read = |path: PathBuf| confined::read(&path, LONGEST_LIST).unwrap_or_default();
+    let mut objects = Objects::new(common, Hash::used_in(common));
+    let mut tips = Vec::from_iter(lines(&packed(common)).filter_map(|(id, _)| from_hex(id)));
+    // Each line starts with the entry before it, and then its own.
+    let stash = read(common.join(STASH_LIST));
+    let entries = stash.split(|&byte| byte == b'\n');
+    tips.extend(entries.filter_map(|line| from_hex(line.split(|&byte| byte == b' ').nth(1)?)));
+    for folder in [common.to_owned()].into_iter().chain(linked) {
+        let files = POINTERS.map(|name| folder.join(name)).into_iter().chain(loose_refs(&folder));
+        tips.extend(files.flat_map(|file| read_ids(&file)));
+        tips.extend(tables(&folder).into_iter().filter_map(|record| match record.value {
+            Value::Id(id) => Some(id),
+            _ => None,
+        }));
+        for list in LISTS.map(|name| read(folder.join(name))) {
+            let lines = list.split(|&byte| byte == b'\n').map(without_subject);
+            tips.extend(
+                lines.flat_map(words).filter_map(from_hex).filter(|id| objects.read(id).is_some()),
+            );
         }
     }
-    let mut tips: Vec<_> = files.iter().flat_map(|file| read_ids(file)).collect();
-    tips.extend(lines(&packed(repository)).map(|(id, _)| id).take(most).filter_map(from_hex));
-    // Each line starts with the entry before it, and then its own.
-    let entries = listed.split(|&byte| byte == b'\n');
-    tips.extend(
-        entries.flat_map(|line| line.split(|&byte| byte == b' ').take(2)).filter_map(from_hex),
-    );
-    let lists = reviewed.iter().flat_map(|folder| LISTS.map(|name| folder.join(name)));
-    for list in lists.filter_map(|list| confined::read(&list, LONGEST_LIST).ok()) {
-        let mut objects = Objects::new(common, Hash::used_in(common));
-        let lines = list.split(|&byte| byte == b'\n').map(without_subject);
-        tips.extend(lines.flat_map(words).flat_map(|word| objects.starting_with(word)));
-    }
-    let mut seen = BTreeSet::new();
-    tips.retain(|tip| seen.insert(tip.clone()));
+    tips.sort();
+    tips.dedup();
     tips
+}
+
+/// The records of a git folder's reftables, the oldest first.
+fn tables(git_folder: &Path) -> Vec<Record> {
+    let folder = git_folder.join("reftable");
+    let list = confined::read(&folder.join("tables.list"), 1 << 16).unwrap_or_default();
+    let names = list.split(|&byte| byte == b'\n').filter(|name| !name.contains(&b'/'));
+    let read =
+        |name| reftable::records(&confined::read(&folder.join(as_path(name)), LONGEST_LIST).ok()?);
+    names.filter(|name| name.ends_with(b".ref")).filter_map(read).flatten().collect()
 }
 
 /// The part of a line in one of [`LISTS`] that can name a commit.
@@ -86,17 +87,14 @@ pub(crate) fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
     line.split(|byte| !byte.is_ascii_alphanumeric())
 }
 
-/// The files among the first `budget` entries under a git folder's `refs`.
-pub(crate) fn loose_refs(git_folder: &Path, mut budget: usize) -> Vec<PathBuf> {
+/// The files under a git folder's `refs`, but for git's locks, which nothing has judged yet.
+fn loose_refs(git_folder: &Path) -> Vec<PathBuf> {
     let (mut files, mut pending) = (Vec::new(), vec![git_folder.join("refs")]);
     while let Some(folder) = pending.pop() {
-        let mut entries = confined::list(&folder).unwrap_or_default();
-        entries.truncate(budget);
-        budget -= entries.len();
-        entries.sort_by(|a, b| b.0.cmp(&a.0));
-        for (name, kind) in entries {
+        for (name, kind) in confined::list(&folder).unwrap_or_default() {
             match kind {
                 FileKind::Folder => pending.push(folder.join(name)),
+                _ if name.as_encoded_bytes().ends_with(b".lock") => {}
                 _ => files.push(folder.join(name)),
             }
         }
@@ -105,19 +103,30 @@ pub(crate) fn loose_refs(git_folder: &Path, mut budget: usize) -> Vec<PathBuf> {
 }
 
 /// The commit that is checked out.
-pub(crate) fn head(repository: &Repository) -> Option<Oid> {
-    let head = confined::read(&repository.git_folder.join("HEAD"), 4096).ok()?;
+pub(crate) fn head(git_folder: &Path, common: &Path) -> Option<Oid> {
+    let head = confined::read(&git_folder.join("HEAD"), 4096).ok()?;
     let Some(branch) = head.trim_ascii().strip_prefix(b"ref: ") else {
         return from_hex(head.trim_ascii());
     };
+    if branch == b"refs/heads/.invalid" {
+        let latest = |folder: &Path, name: &[u8]| {
+            tables(folder).into_iter().rfind(|record| record.name == name).map(|it| it.value)
+        };
+        let mut value = latest(git_folder, b"HEAD")?;
+        if let Value::Symbolic(branch) = &value {
+            value = latest(common, branch)?;
+        }
+        return if let Value::Id(id) = value { Some(id) } else { None };
+    }
     // Git's rules for a ref's name keep it inside the git folder.
-    if !branch.starts_with(b"refs/") || branch.windows(2).any(|pair| pair == b"..") {
+    let is_ref = branch.starts_with(b"refs/") && !branch.ends_with(b".lock");
+    if !is_ref || branch.windows(2).any(|pair| pair == b"..") {
         return None;
     }
-    read_ids(&repository.common.join(as_path(branch)))
+    read_ids(&common.join(as_path(branch)))
         .into_iter()
         .next()
-        .or_else(|| from_hex(lines(&packed(repository)).find(|(_, name)| *name == branch)?.0))
+        .or_else(|| from_hex(lines(&packed(common)).find(|(_, name)| *name == branch)?.0))
 }
 
 /// One a line. Only a merge has several.
@@ -126,8 +135,8 @@ fn read_ids(path: &Path) -> Vec<Oid> {
     text.split(|&byte| byte == b'\n').filter_map(|line| from_hex(line.trim_ascii())).collect()
 }
 
-fn packed(repository: &Repository) -> Vec<u8> {
-    confined::read(&repository.common.join("packed-refs"), LONGEST_LIST).unwrap_or_default()
+fn packed(common: &Path) -> Vec<u8> {
+    confined::read(&common.join("packed-refs"), LONGEST_LIST).unwrap_or_default()
 }
 
 fn lines(packed: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {

@@ -22,7 +22,7 @@ pub struct UndoPlan {
     /// What it would leave as it is.
     pub left_out: Vec<LeftOut>,
     /// The result mixes the work of several runs, so no guard has ever seen it, and harmless pieces
-    /// could add up to a plant. Apply it between the guard's `arm` and `finish`.
+    /// could add up to a repository with a plant. Give the guard the paths of [`Self::restored`].
     pub needs_guard: bool,
     steps: Steps,
     recording: Option<Recording>,
@@ -99,6 +99,12 @@ fn recall_locked(now: &mut Arc<Tree>, edits: &[Edit]) {
 }
 
 impl UndoPlan {
+    /// The paths, from the workspace, at which it would put something.
+    pub fn restored(&self) -> Vec<PathBuf> {
+        let restored = self.steps.edits.iter().filter(|edit| edit.after.is_some());
+        restored.map(|edit| crate::confined::as_path(&edit.path).into()).collect()
+    }
+
     /// Changes the files. An error from this call means that nothing was changed.
     pub fn apply(mut self, force: bool) -> Result<Revert> {
         if !force && !self.conflicts.is_empty() {

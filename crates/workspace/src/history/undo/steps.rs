@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 
-use stockade_policy::obeyed_paths::{OBEYED, OBEYED_BY_GIT};
+use stockade_policy::obeyed_paths::{self, OBEYED_BY_GIT};
 
 use crate::confined::as_path;
 use crate::history::scan::folders::{git_folder_of, is_in_cache, is_in_rebuildable, summed_under};
@@ -317,10 +317,5 @@ fn is_obeyed(path: &[u8], node: &Node) -> bool {
             || matches!(node.content, Content::Symlink(_))
             || own.into_iter().any(is_guarded)
     });
-    let is_listed = |(entry, _): &(&str, &str)| {
-        let entry: Vec<_> = entry.split('/').map(str::as_bytes).collect();
-        let fits = |run: &[&[u8]]| run.iter().zip(&entry).all(|(a, b)| a.eq_ignore_ascii_case(b));
-        (0..names.len()).any(|at| fits(&names[at..]))
-    };
-    !node.is_folder() && (in_git || OBEYED.iter().any(is_listed))
+    in_git || (0..names.len()).any(|at| obeyed_paths::match_at(&names[at..]).is_some())
 }

@@ -1,24 +1,21 @@
 //! Answers "could I read or write this?", so that a program which asks first isn't misled.
 
-use libc::c_long;
 use rustix::fs::{self, Access, OFlags};
 use rustix::io::Result;
 
-use super::caller::{Answer, Caller};
-use super::reach::Reach;
-use super::walk::Named;
-use super::{Broker, Handler};
+use super::{Basic, Emulated};
 use crate::Purpose;
+use crate::linux::broker::{Answer, Caller, Calls, Named, Reach};
 
-pub const CALLS: &[(c_long, Handler)] = &[
+pub const CALLS: &Calls<Emulated> = &[
     (libc::SYS_faccessat, |b, c| b.ask(c, Named::of(c, c.int(0), 1)?, c.int(2), 0)),
     (libc::SYS_faccessat2, |b, c| b.ask(c, Named::of(c, c.int(0), 1)?, c.int(2), c.int(3))),
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_access, |b, c| b.ask(c, Named::of(c, libc::AT_FDCWD, 0)?, c.int(1), 0)),
 ];
 
-impl Broker {
-    fn ask(&mut self, caller: &Caller, named: Named, mode: i32, flags: i32) -> Result<Answer> {
+impl Basic {
+    fn ask(&self, caller: &Caller, named: Named, mode: i32, flags: i32) -> Result<Answer> {
         let follows = flags & libc::AT_SYMLINK_NOFOLLOW == 0;
         let object = self.object_or_itself(caller, named, flags, follows)?;
         let (wanted, reach) = (Access::from_bits_retain(mode as u32), self.reach_of(&object)?);

@@ -1,15 +1,17 @@
 //! Keeps the calls that name a process by its id to the command's own.
 
+use std::sync::atomic::Ordering::SeqCst;
+
 use libc::*;
 use rustix::io::{Errno, Result};
 
-use super::caller::{Answer, Caller, proc_text};
-use super::{Broker, Handler};
+use super::{Basic, Emulated};
+use crate::linux::broker::{Answer, Caller, Calls, proc_text};
 use crate::linux::meter::Tree;
 use crate::linux::sys;
 
 /// Any process of the same user's could be slowed, or ended by a limit.
-pub const CALLS: &[(c_long, Handler)] = &[
+pub const CALLS: &Calls<Emulated> = &[
     (SYS_prlimit64, |b, c| b.only_inside(c.int(0))),
     (SYS_sched_setaffinity, |b, c| b.only_inside(c.int(0))),
     (SYS_sched_setattr, |b, c| b.only_inside(c.int(0))),
@@ -27,41 +29,40 @@ const IOPRIO_WHO_PROCESS: i32 = 1;
 /// A parent may end while the line of descent is being read.
 const ATTEMPTS: usize = 4;
 
-pub struct Stat {
+struct Stat {
     parent: i32,
     group: i32,
-    /// The device of its controlling terminal, or 0.
-    pub terminal: u64,
 }
 
 impl Stat {
-    pub fn of(pid: i32) -> Result<Self> {
+    fn of(pid: i32) -> Result<Self> {
         // The name, in parentheses, may hold any byte.
         let text = proc_text(&format!("/proc/{pid}/stat"))?;
         let fields: Vec<_> =
-            text.rsplit(')').next().unwrap_or_default().split(' ').take(6).collect();
+            text.rsplit(')').next().unwrap_or_default().split(' ').take(4).collect();
         let field = |index: usize| {
             fields.get(index).and_then(|it| it.parse::<i32>().ok()).ok_or(Errno::SRCH)
         };
-        Ok(Self { parent: field(2)?, group: field(3)?, terminal: (field(5)? as u32).into() })
+        Ok(Self { parent: field(2)?, group: field(3)? })
     }
 }
 
-impl Broker {
+impl Basic {
     /// Whether this process or thread descends from init, which adopts every orphan inside.
-    pub(super) fn is_inside(&self, pid: i32) -> bool {
+    pub(super) fn descends_from_init(&self, pid: i32) -> bool {
+        let init = self.level.init.load(SeqCst);
         let descends = || -> Result<bool> {
             let mut above = Stat::of(pid)?.parent;
-            while above > 1 && above != self.init {
+            while above > 1 && above != init {
                 above = Stat::of(above)?.parent;
             }
-            Ok(above == self.init)
+            Ok(above == init)
         };
         (0..ATTEMPTS).find_map(|_| descends().ok()).unwrap_or(false)
     }
 
     fn only_inside(&self, pid: i32) -> Result<Answer> {
-        if pid == 0 || self.is_inside(pid) { Ok(Answer::GoOn) } else { Err(Errno::SRCH) }
+        if pid == 0 || self.descends_from_init(pid) { Ok(Answer::GoOn) } else { Err(Errno::SRCH) }
     }
 
     /// For calls whose first argument says whether the second is a process, a group or a user.
@@ -87,7 +88,10 @@ impl Broker {
             Some(group) => Stat::of(pid).is_ok_and(|stat| stat.group == group),
             None => pid != own,
         };
-        let all = Tree::under(self.init, u64::MAX).pids().into_iter().map(|pid| pid as i32);
+        let all = Tree::under(self.level.init.load(SeqCst), u64::MAX)
+            .pids()
+            .into_iter()
+            .map(|pid| pid as i32);
         let sent = all.filter(is_meant).map(|pid| sys::kill(pid, caller.int(1)));
         sent.reduce(|first, second| first.or(second))
             .unwrap_or(Err(Errno::SRCH))

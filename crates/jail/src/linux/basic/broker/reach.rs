@@ -3,44 +3,25 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::Arc;
 
 use rustix::fs::FileType;
 use rustix::io::{Errno, Result};
 use stockade_policy::files::{Effect, system};
 use stockade_policy::within;
 
-use super::caller::Caller;
-use super::walk::{Entry, Named, Object, is_in_proc, process_of};
-use super::{Broker, errno};
+use super::Basic;
 use crate::linux::basic::home::{INTACT, is_shared};
-use crate::linux::basic::ledger::{Identity, status};
+use crate::linux::broker::{Caller, Entry, Identity, Named, Object, Reach, View};
+use crate::linux::broker::{errno, is_in_proc, lock, process_of, status};
 use crate::linux::plan::REVEALING;
 use crate::{Call, Purpose};
 
 /// Folders outside the grants whose names tell nothing of the user's.
 const LISTED: &[&str] = &["/", "/dev", "/dev/pts"];
 
-#[derive(Clone, PartialEq, Eq)]
-pub enum Reach {
-    Write,
-    Read,
-    /// It can be read and written, and its name and attributes can't be changed.
-    Use,
-    /// The host's part of a package cache.
-    Cache,
-    /// A name directly in a temporary folder, which the command may take if it is free.
-    Unclaimed,
-    StandIn(Arc<[u8]>),
-    /// A file that has a private copy.
-    Copy,
-    Hidden,
-    Absent,
-}
-
-impl Broker {
+impl Basic {
     pub(super) fn reach(&self, path: &Path) -> Reach {
-        if self.own.iter().any(|own| within(path, own)) {
+        if self.level.own.iter().any(|own| within(path, own)) {
             return Reach::Write;
         }
         let rule = self.files.rule_for(path);
@@ -58,7 +39,7 @@ impl Broker {
             Effect::Secret | Effect::Denied if is_shown() => Reach::Hidden,
             Effect::Temporary if is_shared(at) => {
                 match path.ancestors().find(|top| top.parent() == Some(at)) {
-                    Some(top) if self.yard.ledger.has_temporary(top) => Reach::Write,
+                    Some(top) if self.level.yard.ledger.has_temporary(top) => Reach::Write,
                     // Git and others obey such a name in any folder above their own.
                     Some(top) if top == path && !is_dotted(top) => Reach::Unclaimed,
                     _ => Reach::Absent,
@@ -69,7 +50,7 @@ impl Broker {
     }
 
     /// Whether the command would have this symlink under full isolation.
-    pub(super) fn shows_link(&self, link: &Path) -> bool {
+    pub(super) fn has_link(&self, link: &Path) -> bool {
         system::is_virtual(link)
             || self.files.links.contains_key(link)
             || matches!(
@@ -94,7 +75,7 @@ impl Broker {
             };
         }
         match process_of(path) {
-            _ if !self.has_proc => Reach::Absent,
+            _ if !self.level.has_proc => Reach::Absent,
             Some(pid) if !self.is_inside(pid) => Reach::Absent,
             // These are about the host's network, and about the whole session's scheduling.
             Some(_) if path.iter().any(|part| part == "net" || part == "autogroup") => {
@@ -109,7 +90,7 @@ impl Broker {
     /// The same for a file that is there, which may be known by more than its path.
     pub(super) fn reach_of(&self, object: &Object) -> Result<Reach> {
         let (bytes, status) = (object.path.as_os_str().as_bytes(), &object.status);
-        if self.hidden.contains(&object.identity()) {
+        if self.level.hidden.contains(&object.identity()) {
             return Ok(Reach::Hidden);
         }
         if !bytes.starts_with(b"/") || bytes.starts_with(b"/memfd:") && status.stx_nlink == 0 {
@@ -139,26 +120,22 @@ impl Broker {
 
     /// A pseudo-terminal's number passes to another once it is closed, which unlinks it.
     fn is_own_terminal(&self, object: &Object) -> bool {
-        let mut held = self.terminals.iter().filter_map(|fd| status(fd, "".as_ref()).ok());
+        let terminals = lock(&self.level.terminals);
+        let mut held = terminals.iter().filter_map(|fd| status(fd, "".as_ref()).ok());
         held.any(|held| held.stx_nlink > 0 && Identity::of(&held) == object.identity())
     }
 
     /// The error that full isolation would give, and a word to the observer.
-    pub(super) fn refuse(&mut self, path: &Path, reach: &Reach, purpose: Purpose) -> Errno {
+    pub(super) fn refuse(&self, path: &Path, reach: &Reach, purpose: Purpose) -> Errno {
         self.observe(path, purpose);
-        match (reach, purpose) {
-            (Reach::Hidden, Purpose::Remove) if self.is_pinned(path) => Errno::BUSY,
-            (Reach::Hidden, Purpose::Create) if self.is_pinned(path) => Errno::ROFS,
-            (Reach::Hidden, _) => Errno::ACCESS,
-            (_, Purpose::Look | Purpose::Read) if self.files.has_rules_under(path) => Errno::ACCESS,
-            (_, Purpose::Look | Purpose::Read) | (Reach::Unclaimed, _) => Errno::NOENT,
-            (Reach::Absent, _) if path.parent().is_some_and(|it| self.is_unseen(it)) => {
+        match reach {
+            Reach::Absent
+                if !matches!(purpose, Purpose::Look | Purpose::Read)
+                    && path.parent().is_some_and(|it| self.is_unseen(it)) =>
+            {
                 Errno::NOENT
             }
-            (_, Purpose::Remove) if self.files.rule_for(path).is_some_and(|(at, _)| at == path) => {
-                Errno::BUSY
-            }
-            _ => Errno::ROFS,
+            _ => self.errno_for(path, reach, purpose),
         }
     }
 
@@ -166,45 +143,39 @@ impl Broker {
         self.reach(folder) != Reach::Read && !self.files.has_rules_under(folder)
     }
 
-    pub(super) fn observe(&mut self, path: &Path, purpose: Purpose) {
-        if let Some(observer) = &mut self.observer {
-            let path =
-                path.strip_prefix(&self.root).map_or(path.into(), |it| Path::new("/").join(it));
-            observer(&Call::refused(path, purpose));
+    pub(super) fn observe(&self, path: &Path, purpose: Purpose) {
+        if self.is_observed() {
+            self.tell(&Call::refused(self.as_ruled(path), purpose));
         }
-    }
-
-    /// Whether moving or removing this name would free or move a path that has a rule.
-    pub(super) fn is_pinned(&self, path: &Path) -> bool {
-        self.own.iter().any(|own| within(own, path))
-            || self.files.pins.contains_key(path)
-            || self.files.rule_for(path).is_some_and(|(at, _)| at == path)
-            || self.files.has_rules_under(path)
     }
 
     /// The layer's own twin of a path in the host's part of a cache.
     pub(super) fn taken_over(&self, path: &Path) -> Result<Named> {
-        self.caches.take_over(&self.files, path).map_err(errno)?;
-        self.caches.twin(&self.files, path).map(Named::absolute).ok_or(Errno::ROFS)
+        let caches = lock(&self.level.caches);
+        caches.take_over(&self.files, path).map_err(errno)?;
+        caches.twin(&self.files, path).map(Named::absolute).ok_or(Errno::ROFS)
     }
 
     /// Call it before the command gets to change what is at `path`.
-    pub(super) fn note_write(&mut self, path: &Path) -> Result<()> {
-        if !self.has_written && within(path, &self.root) {
-            self.journal.set(INTACT, &[]).map_err(errno)?;
-            self.has_written = true;
+    pub(super) fn note_write(&self, path: &Path) -> Result<()> {
+        let mut has_written = lock(&self.level.has_written);
+        if !*has_written && within(path, &self.level.root) {
+            self.level.journal.set(INTACT, &[]).map_err(errno)?;
+            *has_written = true;
         }
         Ok(())
     }
 
     /// A file whose content or attributes may be changed.
-    pub(super) fn writable(&mut self, caller: &Caller, mut object: Object) -> Result<Object> {
+    pub(super) fn own_file(&self, caller: &Caller, mut object: Object) -> Result<Object> {
         let mut reach = self.reach_of(&object)?;
         if reach == Reach::Cache {
             object = self.object(caller, &self.taken_over(&object.path)?, false)?;
             reach = self.reach_of(&object)?;
         }
-        if let Some(copy) = self.copies.get(&object.path).filter(|_| reach == Reach::Copy) {
+        if let Some(copy) =
+            lock(&self.level.copies).get(&object.path).filter(|_| reach == Reach::Copy)
+        {
             return self.hold(copy.try_clone().map_err(errno)?.into());
         }
         if reach != Reach::Write {
@@ -213,37 +184,44 @@ impl Broker {
         self.note_write(&object.path).map(|()| object)
     }
 
-    /// A name that may be made, or with [`Purpose::Remove`] taken away or replaced. The second
-    /// value is true if it has to be claimed, and so must be new.
-    pub(super) fn changeable(
-        &mut self,
+    /// A name that may be made, or with [`Purpose::Remove`] taken away or replaced.
+    pub(super) fn own_name(
+        &self,
         caller: &Caller,
         mut entry: Entry,
         purpose: Purpose,
-    ) -> Result<(Entry, bool)> {
+    ) -> Result<Entry> {
         let is_removal = purpose == Purpose::Remove;
-        if entry.status.is_some() && !is_removal {
+        let mut reach = self.reach(&entry.path);
+        let is_judged = self.files.effect_at(&entry.path) == Some(&Effect::Write);
+        if entry.status.is_some() && !is_removal && !is_judged {
             return Err(Errno::EXIST);
         }
-        let mut reach = self.reach(&entry.path);
+        if entry.status.is_none() && within(&entry.path, &self.level.root) {
+            self.refuse_if_lost(&self.as_ruled(&entry.path))?;
+        }
         if let Some(folder) = entry.path.parent().filter(|it| self.reach(it) == Reach::Cache) {
             let mut twin = self.taken_over(folder)?;
             twin.path.extend([OsStr::new("/"), &entry.name]);
             entry = self.entry(caller, &twin)?;
             reach = self.reach(&entry.path);
         }
-        if entry.status.is_some_and(|status| self.hidden.contains(&Identity::of(&status))) {
+        if entry.status.is_some_and(|status| self.level.hidden.contains(&Identity::of(&status))) {
             reach = Reach::Hidden;
         }
         let is_claim = reach == Reach::Unclaimed && entry.status.is_none();
         if reach != Reach::Write && !is_claim {
+            if entry.status.is_none() {
+                self.refuse_if_lost(&entry.path)?;
+            }
             return Err(self.refuse(&entry.path, &reach, purpose));
         }
-        if is_removal && self.is_pinned(&entry.path) {
+        let is_own = self.level.own.iter().any(|own| within(own, &entry.path));
+        if is_removal && (is_own || self.is_pinned(&entry.path)) {
             self.observe(&entry.path, purpose);
             return Err(Errno::BUSY);
         }
-        self.note_write(&entry.path).map(|()| (entry, is_claim))
+        self.note_write(&entry.path).map(|()| Entry { is_claim, ..entry })
     }
 }
 

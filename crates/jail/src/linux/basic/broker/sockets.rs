@@ -8,28 +8,27 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::num::NonZero;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use libc::{AF_INET, AF_INET6, AF_NETLINK, AF_UNIX, AT_FDCWD, SOCK_SEQPACKET, SOCK_STREAM, c_long};
+use libc::{AF_INET, AF_INET6, AF_NETLINK, AF_UNIX, AT_FDCWD, SOCK_SEQPACKET, SOCK_STREAM};
 use rustix::fs::{self, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, Protocol, SocketFlags, SocketType, sockopt};
 use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags};
 use stockade_policy::files::Effect;
 
-use super::caller::{Answer, Caller};
-use super::reach::Reach;
-use super::walk::Named;
-use super::{Broker, Handler, checked, errno};
-use crate::Purpose;
-use crate::linux::basic::ledger::{Identity, Made, status};
+use super::{Basic, Emulated};
+use crate::linux::basic::ledger::Made;
 use crate::linux::basic::loopback::Loopback;
+use crate::linux::broker::{Answer, Caller, Calls, Identity, Named, Reach};
+use crate::linux::broker::{checked, errno, lock, status};
 use crate::linux::{landlock, sys};
+use crate::{Change, Purpose};
 
-pub const CALLS: &[(c_long, Handler)] = &[
-    (libc::SYS_socket, Broker::socket),
-    (libc::SYS_bind, Broker::bind),
-    (libc::SYS_connect, Broker::connect),
+pub const CALLS: &Calls<Emulated> = &[
+    (libc::SYS_socket, Basic::socket),
+    (libc::SYS_bind, Basic::bind),
+    (libc::SYS_connect, Basic::connect),
 ];
 
 const NAME_PORT: u16 = 53;
@@ -72,23 +71,27 @@ enum Address {
     Plain(Vec<u8>),
 }
 
-impl Broker {
+impl Emulated {
     /// Docker forbids borrowing another process's descriptor. Then the broker keeps a copy of each
     /// socket that it makes, until that is connected, listening or closed.
     pub fn holds_sockets(&mut self, own_pidfd: BorrowedFd<'_>) -> bool {
         let borrowed =
             process::pidfd_getfd(own_pidfd, own_pidfd.as_raw_fd(), PidfdGetfdFlags::empty());
-        self.held = borrowed.is_err().then(Vec::new);
+        self.held = borrowed.is_err().then(Mutex::default);
         self.held.is_some()
     }
+}
 
-    pub(super) fn prune_sockets(&mut self) {
-        let is_open = |held: &Held| fs::stat(&held.link).is_ok_and(|it| it.st_ino == held.inode);
-        self.held.iter_mut().for_each(|held| held.retain(is_open));
+impl Basic {
+    /// Lets go of those that the command has closed, and tells whether any is left.
+    pub(super) fn prune_sockets(&self) -> bool {
+        let Some(mut held) = self.level.held.as_ref().map(lock) else { return false };
+        held.retain(|held| fs::stat(&held.link).is_ok_and(|it| it.st_ino == held.inode));
+        !held.is_empty()
     }
 
-    fn let_go(&mut self, socket: &OwnedFd) -> Result<()> {
-        if let Some(held) = &mut self.held {
+    fn let_go(&self, socket: &OwnedFd) -> Result<()> {
+        if let Some(mut held) = self.level.held.as_ref().map(lock) {
             let inode = fs::fstat(socket)?.st_ino;
             held.retain(|held| held.inode != inode);
         }
@@ -97,7 +100,7 @@ impl Broker {
 
     /// The socket in the first argument. One that is no longer held is in use, and gives `in_use`.
     fn borrow(&self, caller: &Caller, in_use: Errno) -> Result<OwnedFd> {
-        let Some(held) = &self.held else {
+        let Some(held) = self.level.held.as_ref().map(lock) else {
             let pid = Pid::from_raw(caller.process()? as i32).ok_or(Errno::SRCH)?;
             let pidfd = caller.vouch(process::pidfd_open(pid, PidfdFlags::empty()))?;
             return process::pidfd_getfd(pidfd, caller.int(0), PidfdGetfdFlags::empty());
@@ -111,17 +114,19 @@ impl Broker {
             .map_err(errno)
     }
 
-    fn socket(&mut self, caller: &Caller) -> Result<Answer> {
+    fn socket(&self, caller: &Caller) -> Result<Answer> {
         let (family, kind, protocol) = (caller.int(0), caller.int(1) & 0xf, caller.int(2));
-        let is_confined = self.yard.loopback.is_some();
+        let is_confined = self.level.yard.loopback.is_some();
         match (family, kind, protocol) {
             (AF_UNIX, SOCK_STREAM | SOCK_SEQPACKET, _) => {}
             // Landlock lets `sendto` reach only a socket that was made inside. All that was judged
             // is in registers, so the kernel can make this one.
-            (AF_UNIX, ..) if self.abi >= landlock::SOCKET_ABI && self.held.is_none() => {
+            (AF_UNIX, ..)
+                if self.level.abi >= landlock::SOCKET_ABI && self.level.held.is_none() =>
+            {
                 return Ok(Answer::GoOn);
             }
-            (AF_UNIX, ..) if self.abi >= landlock::SOCKET_ABI => {}
+            (AF_UNIX, ..) if self.level.abi >= landlock::SOCKET_ABI => {}
             (AF_NETLINK, _, libc::NETLINK_ROUTE)
             | (AF_INET | AF_INET6, SOCK_STREAM, 0 | libc::IPPROTO_TCP) => {}
             (AF_INET | AF_INET6, ..) if !is_confined => {}
@@ -140,19 +145,20 @@ impl Broker {
             // Undoing it takes a capability. It holds even a socket that listens without binding.
             sys::bind_to_device(socket.as_raw_fd(), c"lo")?;
         }
-        if self.held.is_none() {
+        if self.level.held.is_none() {
             return Ok(Answer::File(socket, flags.contains(SocketFlags::CLOEXEC)));
         }
         self.prune_sockets();
         let (process, inode) = (caller.process()?, fs::fstat(&socket)?.st_ino);
-        let held = self.held.as_mut().filter(|held| held.len() < MOST_HELD).ok_or(Errno::NFILE)?;
+        let held = self.level.held.as_ref().map(lock).filter(|held| held.len() < MOST_HELD);
+        let mut held = held.ok_or(Errno::NFILE)?;
         let number = caller.give(&socket, flags.contains(SocketFlags::CLOEXEC))?;
         held.push(Held { socket, inode, link: format!("/proc/{process}/fd/{number}") });
         Ok(Answer::Taken)
     }
 
     /// Nothing is judged here.
-    pub(super) fn listen(&mut self, caller: &Caller) -> Result<Answer> {
+    pub(super) fn listen(&self, caller: &Caller) -> Result<Answer> {
         self.let_go(&caller.descriptor(caller.int(0))?).map(|()| Answer::GoOn)
     }
 
@@ -162,10 +168,10 @@ impl Broker {
         let (family, rest) = bytes.split_first_chunk().ok_or(Errno::INVAL)?;
         let family = i32::from(u16::from_ne_bytes(*family));
         let domain = i32::from(sockopt::socket_domain(socket)?.as_raw());
-        Ok(match (domain, &self.yard.loopback, rest) {
+        Ok(match (domain, &self.level.yard.loopback, rest) {
             (AF_UNIX, _, [0, name @ ..]) if family == AF_UNIX => {
                 // Abstract names are the whole host's, so the commands' get a mark of their own.
-                let mark = self.yard.ledger.mark();
+                let mark = self.level.yard.ledger.mark();
                 let name = name.strip_prefix(mark.as_bytes()).unwrap_or(name);
                 let mut address = unix_address(&[b"\0", mark.as_bytes(), name].concat());
                 address.truncate(MOST_UNIX_BYTES);
@@ -192,7 +198,7 @@ impl Broker {
         })
     }
 
-    fn bind(&mut self, caller: &Caller) -> Result<Answer> {
+    fn bind(&self, caller: &Caller) -> Result<Answer> {
         self.prune_sockets();
         let socket = self.borrow(caller, Errno::INVAL)?;
         let bound = match self.address(caller, &socket)? {
@@ -206,10 +212,10 @@ impl Broker {
         bound.map(|()| Answer::Done)
     }
 
-    fn bind_path(&mut self, caller: &Caller, socket: &OwnedFd, path: OsString) -> Result<()> {
-        let entry = self.entry(caller, &Named::from(caller, AT_FDCWD, path)?)?;
-        let ledger = self.yard.ledger.clone();
-        let bound = self.create(caller, entry, Some(0o777), |entry, mode| {
+    fn bind_path(&self, caller: &Caller, socket: &OwnedFd, path: OsString) -> Result<()> {
+        let named = Named::from(caller, AT_FDCWD, path)?;
+        let ledger = self.level.yard.ledger.clone();
+        let bound = self.create(caller, &named, (Change::Node, Some(0o777)), |entry, mode| {
             // A socket's file starts with the mode of the socket itself.
             fs::fchmod(socket, mode)?;
             // Programs ask the socket for its name, so that is the real path if there is room.
@@ -224,7 +230,9 @@ impl Broker {
             ledger.claim(Made::Socket, &entry.path, identity);
             Ok(())
         });
-        bound.map_err(|errno| if errno == Errno::EXIST { Errno::ADDRINUSE } else { errno })
+        bound
+            .map(drop)
+            .map_err(|errno| if errno == Errno::EXIST { Errno::ADDRINUSE } else { errno })
     }
 
     /// The way to the proxy, or to a server of the commands' own.
@@ -236,7 +244,7 @@ impl Broker {
             _ => return Err(Errno::NETUNREACH),
         };
         let door = loopback.door().filter(|door| match is_local {
-            true if self.forwarded.contains(&wanted.into()) => true,
+            true if self.level.forwarded.contains(&wanted.into()) => true,
             true => *wanted.ip() == Ipv4Addr::LOCALHOST && door.serves.contains(&to.port()),
             false => !door.serves.is_empty(),
         });
@@ -249,14 +257,14 @@ impl Broker {
         }
     }
 
-    fn connect(&mut self, caller: &Caller) -> Result<Answer> {
+    fn connect(&self, caller: &Caller) -> Result<Answer> {
         let socket = self.borrow(caller, Errno::ISCONN)?;
         let connect: Connect = match self.address(caller, &socket)? {
             Address::Plain(address) => Box::new(move |socket| connect_to(socket, &address)),
             Address::Path(path) => {
                 let object = self.object(caller, &Named::from(caller, AT_FDCWD, path)?, true)?;
                 let is_granted = self.files.effect_at(&object.path) == Some(&Effect::Socket);
-                if !is_granted && !self.yard.ledger.has_socket(object.identity()) {
+                if !is_granted && !self.level.yard.ledger.has_socket(object.identity()) {
                     return Err(match self.reach(&object.path) {
                         Reach::Absent | Reach::Unclaimed => {
                             self.refuse(&object.path, &Reach::Absent, Purpose::Read)

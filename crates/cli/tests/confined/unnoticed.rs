@@ -1,0 +1,138 @@
+//! Ordinary programs don't notice that the broker makes their calls, or that init traces them.
+
+use crate::fixture::{Project, eventually};
+
+#[test]
+fn signals_fail_no_write() {
+    let p = Project::new();
+    for script in [
+        r#"perl -e '$SIG{CHLD} = sub { 1 while waitpid(-1, 1) > 0 }; for (1..200) { fork or exec "/bin/true"; for (1..10) { open(F, ">f") or die $!; close F } }'"#,
+        r#"ruby -e 'trap("CHLD") {}; Thread.new { 200.times { Process.wait spawn("/bin/true") } }.then { |t| (Dir.mkdir "d"; File.rename "d", "e"; Dir.rmdir "e") while t.alive? }'"#,
+        r#"python3 -c 'import os, signal
+signal.signal(signal.SIGALRM, lambda *_: None); signal.setitimer(signal.ITIMER_REAL, 0.0005, 0.0005)
+for _ in range(2000): os.mkdir("p"); os.symlink("p", "q"); os.rename("q", "r"); os.unlink("r"); os.rmdir("p")
+signal.setitimer(signal.ITIMER_REAL, 0)'"#,
+    ] {
+        p.run(&[], script).ok();
+    }
+}
+
+#[test]
+fn calls_that_really_wait_are_interrupted_and_restarted_as_they_are_bare() {
+    let p = Project::new();
+    p.write("waits.c", include_str!("waits.c"));
+    let bare = p.host("cc -o waits waits.c; mkfifo fifo; ./waits");
+    assert_eq!(bare, "write: interrupted\nread: interrupted\nrestarted: done\nignored: done\n");
+    assert_eq!(p.run(&[], "./waits").ok(), bare);
+}
+
+#[test]
+fn debuggers_and_leak_sanitizer_work() {
+    let p = Project::new();
+    p.write("leak.c", "#include <stdlib.h>\nint main(void) { for (int i = 0; i < 99; i++) { void *volatile lost = malloc(7); } }");
+    p.host("cc -g -o plain leak.c; cc -fsanitize=leak -o leak leak.c");
+    let attach = r#"python3 -c 'import ctypes, time; ctypes.CDLL(None).prctl(0x59616d61, ctypes.c_ulong(-1)); open("up", "w"); time.sleep(60)' &
+        until rm up 2> /dev/null; do sleep 0.01; done"#;
+    for (script, wanted) in [
+        ("gdb -q -batch -ex 'break main' -ex run -ex bt ./plain".into(), "main () at leak.c"),
+        (format!("{attach}; gdb -q -batch -p $! -ex 'info registers sp'"), "detached"),
+        ("strace -f sh -c 'mkdir made; rmdir made'".into(), "\"made\", 0777)"),
+        ("./leak || :".into(), "detected memory leaks"),
+    ] {
+        let output = p.run(&[], &format!("exec 2>&1; {script}")).ok();
+        assert!(output.contains(wanted), "{script}: {output}");
+    }
+}
+
+#[test]
+fn parallel_writes_all_land_with_their_own_umask() {
+    let p = Project::new();
+    let script = "for m in 000 022 027 077; do (umask $m; mkdir $m; for i in {1..200}; do echo > $m/$i; done) & done; wait
+        stat -c %a 0*/* | uniq -c | xargs";
+    assert_eq!(p.run(&[], script).ok(), "200 666 200 644 200 640 200 600\n");
+}
+
+#[test]
+fn paths_mean_what_they_do_bare() {
+    let p = Project::new();
+    p.write("how.py", r#"import ctypes, os
+def how(folder, path, resolve):
+    made = ctypes.CDLL(None, use_errno=True).syscall(437, folder, path, (ctypes.c_uint64 * 3)(os.O_CREAT | os.O_WRONLY, 0o644, resolve), 24)
+    return "ok" if made >= 0 else os.strerror(ctypes.get_errno())
+src = os.open("src", os.O_PATH)
+print([how(src, *case) for case in [(b"a", 8), (b"../b", 8), (b"/../c", 16), (b"up/d", 4), (b"up/.envrc", 4)]])"#);
+    let script = "ln -sfn .. src/up; ln -sfn $PWD/src abs; echo 1 > abs/up/../project/x; echo 2 >> ../../../../../../../..$PWD/x
+        exec 3>> x; echo 3 >> /dev/fd/3; echo 4 >> /proc/self/cwd/x; cat x; echo 5 > /dev/stdout; echo x > /proc/self/comm || :";
+    assert_eq!(p.run(&[], script).ok(), "1\n2\n3\n4\n5\n");
+    let answers = p.run(&[], "python3 how.py").ok();
+    assert!(
+        answers == p.host("python3 how.py") || answers.matches("not implemented").count() == 5,
+        "{answers}"
+    );
+}
+
+#[test]
+fn broker_opens_nothing_that_the_command_could_not() {
+    let p = Project::new();
+    p.host("echo kept > $OUTSIDE/f; mkdir closed; echo kept > locked; chmod 444 locked; chmod 555 closed");
+    let climb = "../../../../../../../../..";
+    for abi in ["99", crate::fixture::oldest_abi()] {
+        for path in [
+            "/proc/1/mem",
+            "/proc/1/root$OUTSIDE/f",
+            "/dev/stdin",
+            "locked",
+            "closed/new",
+            &format!("{climb}/mask-file"),
+            &format!("{climb}/files/new"),
+        ] {
+            let script = format!(
+                "STOCKADE_LANDLOCK_ABI={abi} stockade run -c 'exec 3<> {path}' < $OUTSIDE/f"
+            );
+            assert_eq!(p.try_host(&script).code, 1, "{script}");
+        }
+        p.host(&format!("STOCKADE_LANDLOCK_ABI={abi} stockade run -c 'exec 3<> open 4<> /dev/null; echo > /dev/stdout'"));
+    }
+}
+
+#[test]
+fn stopped_broker_holds_each_write_and_a_dead_one_allows_none() {
+    let p = Project::new();
+    let script = "touch ready; until test -e go; do :; done; echo waiting; echo x > written; sleep 600; : $TAG";
+    let start = || {
+        p.start_command(
+            p.confined(&[], script).stdout(std::fs::File::create(p.root.join("out")).unwrap()),
+        )
+    };
+    for resumes in [true, false] {
+        let run = start();
+        run.signal("STOP");
+        eventually("it has stopped", || {
+            p.try_host(&format!("grep -L 'State:.T' /proc/{}/task/*/status", run.0.id()))
+                .out
+                .is_empty()
+        });
+        p.write("go", "");
+        // Basic isolation's broker is not needed for `test -e`.
+        eventually("it has gone on", || !p.read("$ROOT/out").is_empty());
+        assert!(!p.has("written"));
+        run.signal(if resumes { "CONT" } else { "KILL" });
+        match resumes {
+            true => eventually("it is written", || p.has("written")),
+            false => {
+                eventually("it is gone", || p.try_host("pgrep -f '[w]aiting.*$TAG'").code == 1)
+            }
+        }
+        assert_eq!(p.has("written"), resumes);
+        drop(run);
+        p.host("rm -f go written");
+    }
+}
+
+#[test]
+fn report_says_when_init_may_not_trace() {
+    let p = Project::new();
+    let missing = |tracer: &str| p.host(&format!("{tracer} stockade run --json -c 'echo x > f'"));
+    assert!(!missing("").contains("interrupted calls"));
+    assert!(missing("strace -f -o /dev/null").contains("restart of interrupted calls"));
+}

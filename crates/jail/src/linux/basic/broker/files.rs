@@ -1,0 +1,250 @@
+//! Opens, makes and moves files by the rules, with stand-ins for what full isolation mounts.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{self, AtFlags, FileType, MemfdFlags, Mode, OFlags, RenameFlags, Statx};
+use rustix::io::{Errno, Result};
+use stockade_policy::files::Effect;
+
+use super::{Basic, CALLS};
+use crate::Purpose;
+use crate::linux::basic::ledger::Made;
+use crate::linux::broker::opening::{opened, writes};
+use crate::linux::broker::{self, Answer, Caller, Entry, Identity, Named, Object, Reach, View};
+use crate::linux::broker::{errno, kind, lock, status};
+use crate::linux::sys;
+
+/// No settings file is larger.
+const MOST_BYTES: usize = 4 << 20;
+const PTMX: (u32, u32) = (5, 2);
+
+/// A file in memory with this content.
+pub fn memory(content: &[u8]) -> io::Result<File> {
+    let mut file = File::from(fs::memfd_create("stand-in", MemfdFlags::CLOEXEC)?);
+    // ssh refuses settings that others could write.
+    fs::fchmod(&file, Mode::from_raw_mode(0o644))?;
+    file.write_all(content).map(|()| file)
+}
+
+pub fn content(file: &File) -> io::Result<Vec<u8>> {
+    let size = Some(file.metadata()?.len() as usize).filter(|&size| size <= MOST_BYTES);
+    let mut bytes = vec![0; size.ok_or(Errno::FBIG)?];
+    file.read_exact_at(&mut bytes, 0).map(|()| bytes)
+}
+
+impl View for Basic {
+    fn answer(&self, caller: &Caller) -> Result<Answer> {
+        match broker::handler(&CALLS, caller.number) {
+            Some(handler) => handler(self, caller),
+            None if caller.number == libc::SYS_listen => self.listen(caller),
+            None if caller.number == libc::SYS_ptrace => broker::debugging::ptrace(self, caller),
+            None => self.signal(caller),
+        }
+    }
+
+    fn root(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
+    fn as_seen(&self, printed: PathBuf) -> std::result::Result<PathBuf, PathBuf> {
+        Ok(printed)
+    }
+
+    fn as_ruled(&self, path: &Path) -> PathBuf {
+        path.strip_prefix(&self.level.root).map_or(path.into(), |it| Path::new("/").join(it))
+    }
+
+    fn is_inside(&self, pid: i32) -> bool {
+        self.descends_from_init(pid)
+    }
+
+    fn shows_link(&self, link: &Path) -> bool {
+        self.has_link(link)
+    }
+
+    fn open_existing(&self, caller: &Caller, mut object: Object, flags: OFlags) -> Result<Answer> {
+        let mut reach = self.reach_of(&object)?;
+        if reach == Reach::Cache && writes(flags) {
+            (object, reach) = (self.own_file(caller, object)?, Reach::Write);
+        }
+        match &reach {
+            Reach::Write if writes(flags) => self.note_write(&object.path)?,
+            Reach::Write | Reach::Use => {}
+            Reach::Read | Reach::Cache if !writes(flags) => {}
+            Reach::StandIn(text) if !writes(flags) => return self.open_stand_in(text, flags),
+            Reach::Copy => {
+                let copies = lock(&self.level.copies);
+                let copy = copies.get(&object.path).ok_or(Errno::NOENT)?;
+                return opened(self.reopen(copy, flags), flags);
+            }
+            _ if self.is_stdio(&object, flags) => {}
+            Reach::Absent if self.has_stdio_on(&object) => return Err(Errno::ACCESS),
+            _ => {
+                let purpose = if writes(flags) { Purpose::Write } else { Purpose::Read };
+                return Err(self.refuse(&object.path, &reach, purpose));
+            }
+        }
+        match (object.kind(), (object.status.stx_rdev_major, object.status.stx_rdev_minor)) {
+            (FileType::CharacterDevice, PTMX) => opened(self.open_pty(&object, flags), flags),
+            _ => self.open_allowed(caller, object, flags),
+        }
+    }
+
+    fn open_missing(&self, named: &Named, flags: OFlags) -> Result<Answer> {
+        let path = Path::new(&named.path);
+        // What the private home folder lacks, the real one may have.
+        if path.starts_with(&self.level.root) {
+            self.observe(path, if writes(flags) { Purpose::Write } else { Purpose::Read });
+        }
+        // A stand-in needs no file of the host's behind it.
+        match self.files.rule_for(path).map(|(at, rule)| (at == path, &rule.effect)) {
+            Some((true, Effect::Generated(text))) if !writes(flags) => {
+                self.open_stand_in(text, flags)
+            }
+            _ => Err(Errno::NOENT),
+        }
+    }
+
+    fn temporary_folder(&self, caller: &Caller, folder: Object) -> Result<Object> {
+        match self.is_shared_folder(&folder.path) {
+            true => self.object(caller, &Named::absolute(&self.level.tmpdir), true),
+            false => Ok(folder),
+        }
+    }
+
+    /// Only a cache's layer may have it.
+    fn second_way(&self, path: &Path) -> Result<Option<Named>> {
+        (self.reach(path) == Reach::Cache).then(|| self.taken_over(path)).transpose()
+    }
+
+    fn writable(&self, caller: &Caller, object: Object) -> Result<Object> {
+        self.own_file(caller, object)
+    }
+
+    /// A second name must not give more than the first. Programs copy when they meet `EXDEV`.
+    fn linkable(&self, object: &Object) -> Result<()> {
+        match self.reach_of(object)? {
+            Reach::Write if !self.is_hosts_socket(&object.status) => self.note_write(&object.path),
+            reach @ (Reach::Absent | Reach::Unclaimed) => {
+                Err(self.refuse(&object.path, &reach, Purpose::Read))
+            }
+            _ => Err(Errno::XDEV),
+        }
+    }
+
+    fn changeable(&self, caller: &Caller, entry: Entry, purpose: Purpose) -> Result<Entry> {
+        self.own_name(caller, entry, purpose)
+    }
+
+    fn removable(&self, caller: &Caller, entry: Entry) -> Result<Entry> {
+        if entry.status.is_none() && self.reach(&entry.path) != Reach::Cache {
+            return Err(Errno::NOENT);
+        }
+        self.own_name(caller, entry, Purpose::Remove)
+    }
+
+    fn divert_rename(
+        &self,
+        caller: &Caller,
+        (from, to): (Entry, Entry),
+        flags: RenameFlags,
+    ) -> Result<Option<(Entry, Entry)>> {
+        if flags.is_empty() && self.reach(&to.path) == Reach::Copy {
+            return self.replace_copy(caller, from, to).map(|()| None);
+        }
+        let moved = [from.status, to.status.filter(|_| flags.contains(RenameFlags::EXCHANGE))];
+        if moved.iter().flatten().any(|status| self.is_hosts_socket(status)) {
+            return Err(Errno::BUSY);
+        }
+        Ok(Some((from, to)))
+    }
+
+    fn created(&self, entry: &Entry) -> Result<()> {
+        if entry.is_claim { self.claim(Made::Temporary, entry) } else { Ok(()) }
+    }
+
+    fn removed(&self, entry: &Entry) {
+        self.release(entry);
+    }
+
+    fn renamed(&self, from: &Entry, to: &Entry, flags: RenameFlags) -> Result<()> {
+        self.release(to);
+        if self.release(from) {
+            self.claim(Made::Socket, to)?;
+        }
+        let filled = [Some(to), flags.contains(RenameFlags::EXCHANGE).then_some(from)];
+        let mut claims = filled.into_iter().flatten().filter(|it| self.is_top_temporary(it));
+        claims.try_for_each(|entry| self.claim(Made::Temporary, entry))
+    }
+
+    fn tidy(&self) -> bool {
+        self.prune_sockets()
+    }
+}
+
+impl Basic {
+    fn open_stand_in(&self, text: &[u8], flags: OFlags) -> Result<Answer> {
+        opened(self.reopen(memory(text).map_err(errno)?, flags), flags)
+    }
+
+    fn open_pty(&self, ptmx: &Object, flags: OFlags) -> Result<OwnedFd> {
+        let (master, mut number) = (self.reopen(&ptmx.fd, flags)?, 0);
+        sys::pty_number(master.as_raw_fd(), &mut number)?;
+        let mut terminals = lock(&self.level.terminals);
+        terminals.retain(|held| status(held, "".as_ref()).is_ok_and(|it| it.stx_nlink > 0));
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        terminals.push(fs::open(format!("/dev/pts/{number}"), flags, Mode::empty())?);
+        Ok(master)
+    }
+
+    fn claim(&self, made: Made, entry: &Entry) -> Result<()> {
+        let identity = Identity::of(&status(&entry.folder, &entry.name)?);
+        self.level.yard.ledger.claim(made, &entry.path, identity);
+        // A named session outlives a guest that is killed.
+        if self.level.yard.ledger.is_creator {
+            self.level.journal.claim(made, &entry.path, identity);
+        }
+        Ok(())
+    }
+
+    /// Says whether it was a socket of the command's own.
+    fn release(&self, entry: &Entry) -> bool {
+        let ledger = &self.level.yard.ledger;
+        if self.is_top_temporary(entry) {
+            ledger.release(Made::Temporary, &entry.path);
+            self.level.journal.release(Made::Temporary, &entry.path);
+        }
+        let socket = entry.status.filter(|status| kind(status).is_socket());
+        socket.is_some_and(|status| ledger.has_socket(Identity::of(&status)))
+            && ledger.release(Made::Socket, &entry.path)
+    }
+
+    fn is_hosts_socket(&self, status: &Statx) -> bool {
+        kind(status).is_socket() && !self.level.yard.ledger.has_socket(Identity::of(status))
+    }
+
+    fn is_top_temporary(&self, entry: &Entry) -> bool {
+        entry.path.parent().is_some_and(|folder| self.is_shared_folder(folder))
+    }
+
+    /// Git writes its settings to a lock file, and renames that. The real file stays as it is.
+    fn replace_copy(&self, caller: &Caller, from: Entry, to: Entry) -> Result<()> {
+        let named = Named::within(from.folder.try_clone().map_err(errno)?, &from.name);
+        let object = self.own_file(caller, self.object(caller, &named, false)?)?;
+        if !object.kind().is_file() {
+            return Err(Errno::BUSY);
+        }
+        let file = File::from(self.reopen(&object.fd, OFlags::RDONLY)?);
+        let copy = content(&file).and_then(|text| memory(&text)).map_err(errno)?;
+        if self.permit(caller, &from.path, crate::Change::Remove { is_folder: false })? {
+            fs::unlinkat(&from.folder, &from.name, AtFlags::empty())?;
+        }
+        self.release(&from);
+        lock(&self.level.copies).insert(to.path, copy);
+        Ok(())
+    }
+}

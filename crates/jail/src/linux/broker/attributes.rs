@@ -1,0 +1,161 @@
+//! Changes a file's mode, owner, times and extended attributes, none of which Landlock covers.
+
+use std::os::fd::AsRawFd;
+
+use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW};
+use rustix::fs::{self, AtFlags, CWD, Gid, Mode, Timespec, Timestamps, UTIME_NOW, Uid, XattrFlags};
+use rustix::io::{Errno, Result};
+
+use super::{Answer, Broker, Caller, Calls, Named, Object, View};
+use crate::Change;
+
+const MOST_XATTR_BYTES: u64 = 1 << 16;
+
+/// How a call names its file.
+#[derive(Clone, Copy)]
+enum By {
+    /// The first argument, a descriptor.
+    Descriptor,
+    /// The first argument, a path.
+    Path,
+    /// The same, where a symlink stands for itself.
+    Link,
+    /// A folder's descriptor and a path, with these flags.
+    At(i32),
+}
+use By::{At, Descriptor, Link, Path};
+
+const FCHMODAT2: libc::c_long = 452;
+
+impl<L: 'static> Broker<L>
+where
+    Self: View,
+{
+    /// The calls that can change what a file's mode allows.
+    pub const MODE_CALLS: &'static Calls<L> = &[
+        (libc::SYS_fchmod, |b, c| b.change_mode(c, Descriptor, 1)),
+        (libc::SYS_fchmodat, |b, c| b.change_mode(c, At(0), 2)),
+        (FCHMODAT2, |b, c| b.change_mode(c, At(c.int(3)), 2)),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_chmod, |b, c| b.change_mode(c, Path, 1)),
+        (libc::SYS_setxattr, |b, c| b.set_xattr(c, Path)),
+        (libc::SYS_lsetxattr, |b, c| b.set_xattr(c, Link)),
+        (libc::SYS_fsetxattr, |b, c| b.set_xattr(c, Descriptor)),
+    ];
+
+    /// The others, which mounts can be left to decide.
+    pub const ATTRIBUTE_CALLS: &'static Calls<L> = &[
+        (libc::SYS_fchown, |b, c| b.change_owner(c, Descriptor, 1)),
+        (libc::SYS_fchownat, |b, c| b.change_owner(c, At(c.int(4)), 2)),
+        (libc::SYS_utimensat, |b, c| {
+            let by = if c.args[1] == 0 { Descriptor } else { At(c.int(3)) };
+            b.change_times(c, by, 2, Some(1))
+        }),
+        (libc::SYS_removexattr, |b, c| b.remove_xattr(c, Path)),
+        (libc::SYS_lremovexattr, |b, c| b.remove_xattr(c, Link)),
+        (libc::SYS_fremovexattr, |b, c| b.remove_xattr(c, Descriptor)),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_chown, |b, c| b.change_owner(c, Path, 1)),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_lchown, |b, c| b.change_owner(c, Link, 1)),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_utime, |b, c| b.change_times(c, Path, 1, None)),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_utimes, |b, c| b.change_times(c, Path, 1, Some(1000))),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_futimesat, |b, c| {
+            b.change_times(c, if c.args[1] == 0 { Descriptor } else { At(0) }, 2, Some(1000))
+        }),
+    ];
+
+    /// With `AT_EMPTY_PATH` and no path, the descriptor's own file.
+    pub fn object_or_itself(
+        &self,
+        caller: &Caller,
+        named: Named,
+        flags: i32,
+        follows: bool,
+    ) -> Result<Object> {
+        match named.from {
+            Some(fd) if named.path.is_empty() && flags & AT_EMPTY_PATH != 0 => self.hold(fd),
+            _ => self.object(caller, &named, follows),
+        }
+    }
+
+    fn target(&self, caller: &Caller, by: By) -> Result<Object> {
+        let object = match by {
+            Descriptor => self.hold(caller.descriptor(caller.int(0))?),
+            Path | Link => {
+                self.object(caller, &Named::of(caller, AT_FDCWD, 0)?, matches!(by, Path))
+            }
+            At(flags) => {
+                let named = Named::of(caller, caller.int(0), 1)?;
+                self.object_or_itself(caller, named, flags, flags & AT_SYMLINK_NOFOLLOW == 0)
+            }
+        };
+        self.writable(caller, object?)
+    }
+
+    fn change_mode(&self, caller: &Caller, by: By, index: usize) -> Result<Answer> {
+        let (object, mode) = (self.target(caller, by)?, caller.args[index] as u32);
+        if self.permit(caller, &object.path, Change::Mode(Some(mode & 0o7777)))? {
+            let handle = object.fd.as_raw_fd().to_string();
+            fs::chmodat(&self.descriptors, handle, Mode::from_raw_mode(mode), AtFlags::empty())?;
+        }
+        Ok(Answer::Done)
+    }
+
+    fn change_owner(&self, caller: &Caller, by: By, index: usize) -> Result<Answer> {
+        let id = |index| Some(caller.int(index) as u32).filter(|&id| id != u32::MAX);
+        let (user, group) = (id(index).map(Uid::from_raw), id(index + 1).map(Gid::from_raw));
+        let object = self.target(caller, by)?;
+        fs::chownat(&object.fd, "", user, group, AtFlags::EMPTY_PATH).map(|()| Answer::Done)
+    }
+
+    /// Each time is seconds and then, if there is a `unit`, a fraction in so many nanoseconds.
+    fn change_times(
+        &self,
+        caller: &Caller,
+        by: By,
+        index: usize,
+        unit: Option<i64>,
+    ) -> Result<Answer> {
+        let mut times = [Timespec { tv_sec: 0, tv_nsec: UTIME_NOW }; 2];
+        if caller.args[index] != 0 {
+            let bytes = caller.bytes(index, if unit.is_some() { 32 } else { 16 })?;
+            let mut words = bytes.as_chunks().0.iter().map(|&word| i64::from_ne_bytes(word));
+            for time in &mut times {
+                time.tv_sec = words.next().unwrap_or(0);
+                time.tv_nsec =
+                    unit.map_or(0, |unit| words.next().unwrap_or(0).saturating_mul(unit));
+            }
+        }
+        let times = Timestamps { last_access: times[0], last_modification: times[1] };
+        // Anyone who may write a file may set its times to the present, as `touch /dev/null` does.
+        if let (Descriptor, 0) = (by, caller.args[index]) {
+            let object = self.hold(caller.descriptor(caller.int(0))?)?;
+            if object.kind().is_char_device() {
+                return Ok(Answer::Done);
+            }
+        }
+        let object = self.target(caller, by)?;
+        fs::utimensat(CWD, object.handle(), &times, AtFlags::empty()).map(|()| Answer::Done)
+    }
+
+    fn set_xattr(&self, caller: &Caller, by: By) -> Result<Answer> {
+        let size =
+            Some(caller.args[3]).filter(|&size| size <= MOST_XATTR_BYTES).ok_or(Errno::TOOBIG)?;
+        let (name, value) = (caller.text(1)?, caller.bytes(2, size as usize)?);
+        let (object, flags) =
+            (self.target(caller, by)?, XattrFlags::from_bits_retain(caller.int(4) as u32));
+        if self.permit(caller, &object.path, Change::Mode(None))? {
+            fs::setxattr(object.handle(), name, &value, flags)?;
+        }
+        Ok(Answer::Done)
+    }
+
+    fn remove_xattr(&self, caller: &Caller, by: By) -> Result<Answer> {
+        let (name, object) = (caller.text(1)?, self.target(caller, by)?);
+        fs::removexattr(object.handle(), name).map(|()| Answer::Done)
+    }
+}

@@ -1,0 +1,230 @@
+//! One thread of the command, stopped in one system call.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
+use std::sync::{Arc, OnceLock};
+
+use libc::{c_long, seccomp_notif, seccomp_notif_addfd, seccomp_notif_resp};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::{Errno, Result};
+
+use super::errno;
+use super::workers::{OWN_UMASK, Pool};
+use crate::linux::sys;
+
+/// Reads up to the first page that isn't mapped.
+pub fn read_memory(pid: u32, address: u64, into: &mut [u8]) -> Result<usize> {
+    let local = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() };
+    let remote = libc::iovec { iov_base: address as *mut _, iov_len: into.len() };
+    // SAFETY: the kernel writes only to `into`, and checks the other address itself.
+    let count = unsafe { libc::process_vm_readv(pid as i32, &local, 1, &remote, 1, 0) };
+    match usize::try_from(count).map_err(|_| errno(io::Error::last_os_error())) {
+        // containerd 1.6's seccomp profile lacks that call. The file is slower, and as well guarded.
+        Err(Errno::PERM | Errno::NOSYS) => {
+            let memory = File::open(format!("/proc/{pid}/mem")).map_err(|_| Errno::PERM)?;
+            rustix::io::pread(memory, into, address).map_err(|_| Errno::FAULT)
+        }
+        read => read,
+    }
+}
+
+/// The start of a file of `/proc`, in one read.
+pub fn proc_text(path: &str) -> Result<String> {
+    let mut bytes = [0; 4096];
+    let count = File::open(path).and_then(|mut file| file.read(&mut bytes)).map_err(errno)?;
+    Ok(String::from_utf8_lossy(&bytes[..count]).into())
+}
+
+/// A number in a process's `status`. Its name can't forge a line, since newlines are escaped there.
+/// Of several on a line, it is the last.
+fn field(status: &str, name: &str, radix: u32) -> Result<u64> {
+    let line = status.lines().find_map(|line| line.strip_prefix(name));
+    let value = line.and_then(|line| line.split_whitespace().next_back()).ok_or(Errno::SRCH)?;
+    u64::from_str_radix(value, radix).map_err(|_| Errno::SRCH)
+}
+
+/// The mode of a new file.
+pub struct NewMode {
+    /// To create it with.
+    pub given: Mode,
+    /// With the caller's umask applied.
+    pub wanted: Mode,
+    /// Whether the host's own umask takes more away, so that the mode has to be set afterwards.
+    pub needs_correction: bool,
+}
+
+pub enum Answer {
+    /// The call returns 0.
+    Done,
+    /// It returns this file, which may be closed on exec.
+    File(OwnedFd, bool),
+    /// The same, for a file that the judge has staged.
+    Staged(OwnedFd, bool),
+    /// The command makes the call itself.
+    GoOn,
+    /// It has been answered, or another thread will answer.
+    Taken,
+}
+
+#[derive(Clone)]
+pub struct Caller {
+    pub number: c_long,
+    pub thread: u32,
+    pub args: [u64; 6],
+    /// Whether every other write is being held back.
+    pub is_alone: bool,
+    id: u64,
+    listener: Arc<OwnedFd>,
+    pool: Arc<dyn Pool>,
+}
+
+impl Caller {
+    pub(super) fn next(listener: &Arc<OwnedFd>, pool: Arc<dyn Pool>) -> Result<Self> {
+        // SAFETY: all zeros is a valid value of this C struct, and what the kernel expects.
+        let mut notice: seccomp_notif = unsafe { std::mem::zeroed() };
+        sys::receive_notice(listener.as_raw_fd(), &mut notice)?;
+        let seccomp_notif { id, pid: thread, data, .. } = notice;
+        let (number, args, listener) = (data.nr.into(), data.args, listener.clone());
+        Ok(Self { number, thread, args, is_alone: false, id, listener, pool })
+    }
+
+    pub(super) fn alone(&self) -> Self {
+        Self { is_alone: true, ..self.clone() }
+    }
+
+    /// Has another thread serve the other calls meanwhile.
+    pub fn may_take_long(&self) {
+        self.pool.clone().recruit();
+    }
+
+    /// An argument that the kernel takes as an `int`.
+    pub fn int(&self, index: usize) -> i32 {
+        self.args[index] as i32
+    }
+
+    /// What was found under the thread's id is the caller's only if it is still waiting afterwards.
+    pub fn vouch<T>(&self, found: Result<T>) -> Result<T> {
+        sys::is_waiting(self.listener.as_raw_fd(), &self.id).and(found)
+    }
+
+    pub fn bytes(&self, index: usize, length: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        let count = self.vouch(read_memory(self.thread, self.args[index], &mut bytes))?;
+        if count == length { Ok(bytes) } else { Err(Errno::FAULT) }
+    }
+
+    pub fn text(&self, index: usize) -> Result<OsString> {
+        // Most paths are short, and reading less touches fewer pages.
+        for length in [256, libc::PATH_MAX as usize] {
+            let mut bytes = vec![0; length];
+            let count = read_memory(self.thread, self.args[index], &mut bytes)?;
+            if let Some(end) = bytes[..count].iter().position(|&byte| byte == 0) {
+                bytes.truncate(end);
+                return self.vouch(Ok(OsString::from_vec(bytes)));
+            }
+        }
+        Err(Errno::NAMETOOLONG)
+    }
+
+    /// What one of its descriptors is open on, or its current folder.
+    pub fn descriptor(&self, fd: i32) -> Result<OwnedFd> {
+        let link = match fd {
+            libc::AT_FDCWD => format!("/proc/{}/cwd", self.thread),
+            _ => format!("/proc/{}/fd/{fd}", self.thread),
+        };
+        let opened = rustix::fs::open(link, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+        self.vouch(opened.map_err(|errno| if errno == Errno::NOENT { Errno::BADF } else { errno }))
+    }
+
+    pub fn process(&self) -> Result<u32> {
+        self.own_ids(false).map(|(process, _)| process)
+    }
+
+    fn status(&self) -> Result<String> {
+        self.vouch(proc_text(&format!("/proc/{}/status", self.thread)))
+    }
+
+    /// Its process and its thread, as numbered in its own PID namespace or in the host's.
+    pub fn own_ids(&self, has_namespace: bool) -> Result<(u32, u32)> {
+        let (status, names) =
+            (self.status()?, if has_namespace { ["NStgid:", "NSpid:"] } else { ["Tgid:", "Pid:"] });
+        Ok((field(&status, names[0], 10)? as u32, field(&status, names[1], 10)? as u32))
+    }
+
+    /// Whether a signal is waiting for this very thread. The kernel gives the first thread one that
+    /// is meant for the whole process.
+    pub fn is_signalled(&self) -> Result<bool> {
+        let status = self.status()?;
+        let is_first = field(&status, "Tgid:", 10)? == u64::from(self.thread);
+        let shared = if is_first { field(&status, "ShdPnd:", 16)? } else { 0 };
+        Ok((field(&status, "SigPnd:", 16)? | shared) & !field(&status, "SigBlk:", 16)? != 0)
+    }
+
+    /// Where it can, the thread takes the caller's umask, so that a default ACL overrides it as usual.
+    pub fn creation_mode(&self, mode: u64) -> Result<NewMode> {
+        static HOSTS: OnceLock<u64> = OnceLock::new();
+        let (umask, mode) = (field(&self.status()?, "Umask:", 8)? as u32, mode as u32 & 0o7777);
+        let wanted = Mode::from_raw_mode(mode & !umask);
+        let Some(own) = OWN_UMASK.get() else {
+            let read = || field(&proc_text("/proc/self/status")?, "Umask:", 8);
+            let hosts = *HOSTS.get_or_init(|| read().unwrap_or(0)) as u32;
+            return Ok(NewMode {
+                given: wanted,
+                wanted,
+                needs_correction: mode & !umask & hosts != 0,
+            });
+        };
+        if own != umask {
+            sys::umask(umask)?;
+            OWN_UMASK.set(Some(umask));
+        }
+        Ok(NewMode { given: Mode::from_raw_mode(mode), wanted, needs_correction: false })
+    }
+
+    /// Returns a new descriptor for `file` from the call, and tells its number.
+    pub fn give(&self, file: &OwnedFd, closes_on_exec: bool) -> Result<i32> {
+        let mut request = seccomp_notif_addfd {
+            id: self.id,
+            flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+            srcfd: file.as_raw_fd() as u32,
+            newfd: 0,
+            newfd_flags: if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
+        };
+        let listener = self.listener.as_raw_fd();
+        let given = sys::add_descriptor(listener, &request).or_else(|errno| {
+            // Linux 5.13 needs two steps.
+            request.flags = 0;
+            let fd = (errno == Errno::INVAL).then(|| sys::add_descriptor(listener, &request));
+            fd.unwrap_or(Err(errno)).inspect(|&fd| self.respond(fd as i64, 0, 0))
+        });
+        given.map(|fd| fd as i32)
+    }
+
+    fn respond(&self, val: i64, error: i32, flags: u32) {
+        // It fails only if the caller has been killed or interrupted.
+        let response = seccomp_notif_resp { id: self.id, val, error, flags };
+        let _ = sys::answer_notice(self.listener.as_raw_fd(), &response);
+    }
+
+    pub fn reply(&self, answer: Result<Answer>) {
+        match answer {
+            Ok(Answer::Done) => self.respond(0, 0, 0),
+            Ok(Answer::File(file, closes) | Answer::Staged(file, closes)) => {
+                self.reply(self.give(&file, closes).map(|_| Answer::Taken))
+            }
+            Ok(Answer::GoOn) => self.respond(0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+            Ok(Answer::Taken) => {}
+            Err(errno) => self.respond(0, -errno.raw_os_error(), 0),
+        }
+    }
+
+    /// Leaves a call that may wait to a thread, which has the broker's confinement.
+    pub fn defer(&self, call: impl FnOnce() -> Result<Answer> + Send + 'static) -> Result<Answer> {
+        let caller = self.clone();
+        let thread = std::thread::Builder::new().spawn(move || caller.reply(call()));
+        thread.map(|_| Answer::Taken).map_err(|_| Errno::NOMEM)
+    }
+}

@@ -1,0 +1,152 @@
+//! Makes, on a command's behalf, each system call that seccomp hands over.
+//!
+//! Another thread of the command can rewrite an argument at any time. So the broker copies it once,
+//! [`walk`]s the path to a descriptor, asks the level's [`View`] and the run's [`Judge`] about the
+//! descriptor's real path, and acts on that same descriptor. A call goes on in the command only
+//! where every argument that was judged is a register, or where Landlock would stop a changed one.
+
+pub mod attributes;
+mod caller;
+pub mod debugging;
+mod fifo;
+mod init_link;
+pub mod names;
+pub mod opening;
+mod unmade;
+mod verdicts;
+mod view;
+mod walk;
+mod workers;
+
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use libc::c_long;
+use rustix::fs::OFlags;
+use rustix::io::{Errno, Result};
+use stockade_policy::files::{Effect, Files};
+
+pub use self::caller::{Answer, Caller, proc_text, read_memory};
+pub use self::init_link::InitLink;
+pub use self::view::{Reach, View};
+pub use self::walk::{Entry, Identity, Named, Object, is_in_proc, kind, process_of, status};
+pub use self::workers::{Serving, drop_capabilities};
+use crate::error::Doing;
+use crate::{Call, Error, Judge, Observer, Purpose};
+
+/// No report lists more refused paths.
+const MOST_REFUSED: usize = 100;
+
+pub type Handler<L> = fn(&Broker<L>, &Caller) -> Result<Answer>;
+
+/// The system calls that one part of the broker answers.
+pub type Calls<L> = [(c_long, Handler<L>)];
+
+/// `L` is what the isolation level adds.
+pub struct Broker<L> {
+    pub level: L,
+    pub files: Files,
+    pub init: InitLink,
+    judge: Option<Arc<dyn Judge>>,
+    observer: Option<Mutex<Observer>>,
+    /// The files that stdio is on, and how each was opened.
+    stdio: Vec<(Identity, OFlags)>,
+    /// The writes that were refused because they would have been thrown away.
+    refused: Mutex<Vec<PathBuf>>,
+    /// `/proc/self/fd`.
+    descriptors: Arc<OwnedFd>,
+}
+
+impl<L> Broker<L> {
+    pub fn new(
+        (level, files, init): (L, Files, InitLink),
+        stdio: [BorrowedFd<'_>; 3],
+        observer: Option<Observer>,
+        judge: Option<Arc<dyn Judge>>,
+    ) -> std::result::Result<Self, Error> {
+        let describe = |fd| {
+            let status = status(fd, "".as_ref()).doing("pass on stdio")?;
+            // Paths opened through it would be looked up among the host's files.
+            if kind(&status).is_dir() {
+                return Err(Error::new("use a folder as stdin, stdout or stderr", Errno::ISDIR));
+            }
+            Ok((Identity::of(&status), rustix::fs::fcntl_getfl(fd).doing("pass on stdio")?))
+        };
+        let stdio = stdio.into_iter().map(describe).collect::<std::result::Result<_, _>>()?;
+        let descriptors = rustix::fs::open("/proc/self/fd", walk::HOLD, 0.into());
+        let descriptors = Arc::new(descriptors.doing("prepare the broker")?);
+        let (observer, refused) = (observer.map(Mutex::new), Mutex::default());
+        Ok(Self { level, files, init, judge, observer, stdio, refused, descriptors })
+    }
+
+    pub fn take_refused(&self) -> Vec<PathBuf> {
+        std::mem::take(&mut lock(&self.refused))
+    }
+
+    pub fn is_observed(&self) -> bool {
+        self.observer.is_some()
+    }
+
+    pub fn tell(&self, call: &Call) {
+        if let Some(observer) = &self.observer {
+            lock(observer)(call);
+        }
+    }
+
+    /// Refuses a write that would succeed, and be thrown away when the command ends.
+    pub fn refuse_if_lost(&self, path: &Path) -> Result<()> {
+        if !self.files.would_lose(path) {
+            return Ok(());
+        }
+        let mut refused = lock(&self.refused);
+        if refused.len() < MOST_REFUSED && !refused.iter().any(|known| known == path) {
+            refused.push(path.into());
+        }
+        Err(Errno::ACCESS)
+    }
+
+    /// The error that the mounts of full isolation give for a path that the rules refuse.
+    pub fn errno_for(&self, path: &Path, reach: &Reach, purpose: Purpose) -> Errno {
+        let has_own_rule = self.files.rule_for(path).is_some_and(|(at, _)| at == path);
+        match (reach, purpose) {
+            (Reach::Hidden, Purpose::Remove) if self.is_pinned(path) => Errno::BUSY,
+            (Reach::Hidden, Purpose::Create) if self.is_pinned(path) => Errno::ROFS,
+            (Reach::Hidden, _) => Errno::ACCESS,
+            (_, Purpose::Look | Purpose::Read) if self.files.has_rules_under(path) => Errno::ACCESS,
+            (_, Purpose::Look | Purpose::Read) | (Reach::Unclaimed, _) => Errno::NOENT,
+            (_, Purpose::Remove) if has_own_rule => Errno::BUSY,
+            _ => Errno::ROFS,
+        }
+    }
+
+    /// Whether moving or removing this name would free or move a path that has a rule. Where
+    /// nothing was when the run began, the judge decides.
+    pub fn is_pinned(&self, path: &Path) -> bool {
+        let is_mount = |rule: &stockade_policy::files::Rule| {
+            rule.kind.is_some() || !matches!(rule.effect, Effect::Write)
+        };
+        self.files.pins.contains_key(path)
+            || self.files.rule_for(path).is_some_and(|(at, rule)| at == path && is_mount(rule))
+            || self.files.has_rules_under(path)
+    }
+}
+
+/// The handler of a call, in the first of `parts` that has it.
+pub fn handler<L>(parts: &[&Calls<L>], number: c_long) -> Option<Handler<L>> {
+    parts.iter().copied().flatten().find(|(known, _)| *known == number).map(|(_, it)| *it)
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn errno(error: io::Error) -> Errno {
+    Errno::from_io_error(&error).unwrap_or(Errno::IO)
+}
+
+/// The result of a call through libc.
+pub fn checked(result: impl Into<i64>) -> Result<()> {
+    if result.into() < 0 { Err(errno(io::Error::last_os_error())) } else { Ok(()) }
+}

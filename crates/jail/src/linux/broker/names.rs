@@ -1,0 +1,175 @@
+//! Makes, links, moves and removes names in folders.
+
+use std::os::fd::AsFd;
+
+use libc::{AT_FDCWD, c_long};
+use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, RenameFlags};
+use rustix::io::{Errno, Result};
+
+use super::caller::NewMode;
+use super::walk::HOLD;
+use super::{Answer, Broker, Caller, Calls, Entry, Named, View, kind, status};
+use crate::{Change, Purpose, Source};
+
+/// `libc` has no name for it on AArch64.
+const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
+
+fn at(caller: &Caller, index: usize) -> Result<Named> {
+    Named::of(caller, caller.int(index), index + 1)
+}
+
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+fn here(caller: &Caller, index: usize) -> Result<Named> {
+    Named::of(caller, AT_FDCWD, index)
+}
+
+impl<L: 'static> Broker<L>
+where
+    Self: View,
+{
+    pub const NAME_CALLS: &'static Calls<L> = &[
+        (libc::SYS_mkdirat, |b, c| b.make_folder(c, at(c, 0)?, c.args[2])),
+        (libc::SYS_mknodat, |b, c| b.make_node(c, at(c, 0)?, c.args[2])),
+        (libc::SYS_symlinkat, |b, c| b.make_symlink(c, at(c, 1)?)),
+        (libc::SYS_linkat, |b, c| b.link(c, at(c, 0)?, at(c, 2)?, c.int(4))),
+        (libc::SYS_unlinkat, |b, c| b.remove(c, at(c, 0)?, c.int(2))),
+        (libc::SYS_renameat2, |b, c| b.rename(c, at(c, 0)?, at(c, 2)?, c.int(4))),
+        (RENAMEAT, |b, c| b.rename(c, at(c, 0)?, at(c, 2)?, 0)),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_mkdir, |b, c| b.make_folder(c, here(c, 0)?, c.args[1])),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_mknod, |b, c| b.make_node(c, here(c, 0)?, c.args[1])),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_symlink, |b, c| b.make_symlink(c, here(c, 1)?)),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_link, |b, c| b.link(c, here(c, 0)?, here(c, 1)?, 0)),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_unlink, |b, c| b.remove(c, here(c, 0)?, 0)),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_rmdir, |b, c| b.remove(c, here(c, 0)?, libc::AT_REMOVEDIR)),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_rename, |b, c| b.rename(c, here(c, 0)?, here(c, 1)?, 0)),
+    ];
+
+    /// Has `make` create a name, with `mode` less the caller's umask. It must fail if that is taken.
+    pub fn create(
+        &self,
+        caller: &Caller,
+        named: &Named,
+        (change, mode): (Change<'_>, Option<u64>),
+        make: impl FnOnce(&Entry, Mode) -> Result<()>,
+    ) -> Result<Answer> {
+        let entry = self.creatable(caller, self.new_entry(caller, named)?)?;
+        if self.permit(caller, &entry.path, change)? {
+            let mode = mode.filter(|_| entry.status.is_none());
+            let mode = mode.map(|mode| caller.creation_mode(mode)).transpose()?;
+            let made = make(&entry, mode.as_ref().map_or(Mode::empty(), |mode| mode.given));
+            self.finish_creation(caller, entry, mode, made)?;
+        }
+        Ok(Answer::Done)
+    }
+
+    pub(super) fn finish_creation<T>(
+        &self,
+        caller: &Caller,
+        entry: Entry,
+        mode: Option<NewMode>,
+        made: Result<T>,
+    ) -> Result<T> {
+        // The host may have made it meanwhile.
+        if self.files.unmade.contains_key(&entry.path) {
+            let is_folder = kind(&status(&entry.folder, &entry.name)?).is_dir();
+            self.show_granted(&entry.path, is_folder)?;
+        }
+        let made = made?;
+        self.created(&entry)?;
+        if let Some(mode) = mode.filter(|mode| mode.needs_correction) {
+            let object = self.object(caller, &Named::within(entry.folder, entry.name), false)?;
+            let inherited = Mode::from_raw_mode(object.status.stx_mode.into()) & Mode::SGID;
+            // Some file systems have no modes.
+            let _ = fs::chmod(self.writable(caller, object)?.handle(), mode.wanted | inherited);
+        }
+        Ok(made)
+    }
+
+    fn make_folder(&self, caller: &Caller, named: Named, mode: u64) -> Result<Answer> {
+        self.create(caller, &named, (Change::Folder, Some(mode & 0o1777)), |at, mode| {
+            fs::mkdirat(&at.folder, &at.name, mode)
+        })
+    }
+
+    fn make_node(&self, caller: &Caller, named: Named, mode: u64) -> Result<Answer> {
+        let kind = match FileType::from_raw_mode(mode as u32) {
+            FileType::CharacterDevice | FileType::BlockDevice => return Err(Errno::PERM),
+            FileType::Unknown => FileType::RegularFile,
+            kind => kind,
+        };
+        self.create(caller, &named, (Change::Node, Some(mode)), |at, mode| {
+            fs::mknodat(&at.folder, &at.name, kind, mode, 0)
+        })
+    }
+
+    fn make_symlink(&self, caller: &Caller, named: Named) -> Result<Answer> {
+        let target = caller.text(0)?;
+        self.create(caller, &named, (Change::Symlink(target.as_ref()), None), |at, _| {
+            fs::symlinkat(&target, &at.folder, &at.name)
+        })
+    }
+
+    fn link(&self, caller: &Caller, from: Named, to: Named, flags: i32) -> Result<Answer> {
+        let object =
+            self.object_or_itself(caller, from, flags, flags & libc::AT_SYMLINK_FOLLOW != 0)?;
+        self.linkable(&object)?;
+        let is_folder = object.kind().is_dir();
+        let source = Source { path: &object.path, file: object.fd.as_fd(), is_folder };
+        self.create(caller, &to, (Change::Link(source), None), |at, _| {
+            fs::linkat(CWD, object.handle(), &at.folder, &at.name, AtFlags::SYMLINK_FOLLOW)
+        })
+    }
+
+    fn remove(&self, caller: &Caller, named: Named, flags: i32) -> Result<Answer> {
+        let entry = self.removable(caller, self.entry(caller, &named)?)?;
+        let is_folder = flags & libc::AT_REMOVEDIR != 0;
+        // The kernel refuses any other call, whatever the judge would say.
+        let fits = entry.status.is_some_and(|status| kind(&status).is_dir() == is_folder);
+        if !fits || self.permit(caller, &entry.path, Change::Remove { is_folder })? {
+            fs::unlinkat(&entry.folder, &entry.name, AtFlags::from_bits_retain(flags as u32))?;
+            self.removed(&entry);
+        }
+        Ok(Answer::Done)
+    }
+
+    fn rename(&self, caller: &Caller, from: Named, to: Named, flags: i32) -> Result<Answer> {
+        let mut flags = RenameFlags::from_bits_retain(flags as u32);
+        if flags.contains(RenameFlags::WHITEOUT) {
+            return Err(Errno::PERM);
+        }
+        let from = self.removable(caller, self.entry(caller, &from)?)?;
+        let names = (from, self.new_entry(caller, &to)?);
+        let Some((from, to)) = self.divert_rename(caller, names, flags)? else {
+            return Ok(Answer::Done);
+        };
+        // A granted path that is not there yet will be a mount of its own, so programs must copy.
+        if self.files.unmade.contains_key(&self.as_ruled(&to.path)) && to.status.is_none() {
+            return Err(Errno::XDEV);
+        }
+        let to = self.changeable(caller, to, Purpose::Remove)?;
+        flags |= if to.is_claim { RenameFlags::NOREPLACE } else { RenameFlags::empty() };
+        if flags.contains(RenameFlags::NOREPLACE) && to.status.is_some() {
+            return Err(Errno::EXIST);
+        }
+        let file = fs::openat(&from.folder, &from.name, HOLD | OFlags::NOFOLLOW, Mode::empty())?;
+        let is_folder = kind(&status(&file, "".as_ref())?).is_dir();
+        let source = Source { path: &from.path, file: file.as_fd(), is_folder };
+        let exchanges = flags.contains(RenameFlags::EXCHANGE);
+        let change = if exchanges { Change::Exchange(source) } else { Change::Rename(source) };
+        if self.permit(caller, &to.path, change)? {
+            fs::renameat_with(&from.folder, &from.name, &to.folder, &to.name, flags)?;
+            self.renamed(&from, &to, flags)?;
+        } else {
+            fs::unlinkat(&from.folder, &from.name, AtFlags::empty())?;
+            self.removed(&from);
+        }
+        Ok(Answer::Done)
+    }
+}

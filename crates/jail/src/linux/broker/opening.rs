@@ -1,0 +1,261 @@
+//! Opens and creates files.
+
+use std::ffi::OsString;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+
+use libc::AT_FDCWD;
+use rustix::fs::{self, FileType, Mode, OFlags, ResolveFlags};
+use rustix::io::{Errno, Result};
+
+use super::walk::MOST_LINKS;
+use super::{Answer, Broker, Caller, Calls, Entry, Named, Object, View, fifo, kind, proc_text};
+use crate::{Change, Opening, Purpose, Verdict};
+
+/// With any of these, an `open` can change a file.
+pub const CHANGING: OFlags =
+    OFlags::WRONLY.union(OFlags::RDWR).union(OFlags::CREATE).union(OFlags::TRUNC);
+const TTY: (u32, u32) = (5, 0);
+const FIRST_PTS_MAJOR: u32 = 136;
+
+/// Whether a call could change a file, as far as its registers tell.
+pub(super) fn may_change(caller: &Caller) -> bool {
+    let changes = |index| OFlags::from_bits_retain(caller.int(index) as u32).intersects(CHANGING);
+    match caller.number {
+        libc::SYS_openat => changes(2),
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_open => changes(1),
+        libc::SYS_ptrace | libc::SYS_connect | libc::SYS_socket => false,
+        _ => true,
+    }
+}
+
+pub fn writes(flags: OFlags) -> bool {
+    flags.intersects(CHANGING - OFlags::CREATE)
+}
+
+pub fn opened(file: Result<OwnedFd>, flags: OFlags) -> Result<Answer> {
+    file.map(|file| Answer::File(file, flags.contains(OFlags::CLOEXEC)))
+}
+
+impl<L: 'static> Broker<L>
+where
+    Self: View,
+{
+    pub const OPENING_CALLS: &'static Calls<L> = &[
+        (libc::SYS_openat, |b, c| b.open(c, Named::of(c, c.int(0), 1)?, c.int(2), c.args[3])),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_open, |b, c| b.open(c, Named::of(c, AT_FDCWD, 0)?, c.int(1), c.args[2])),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_creat, |b, c| {
+            let flags = libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC;
+            b.open(c, Named::of(c, AT_FDCWD, 0)?, flags, c.args[1])
+        }),
+        (libc::SYS_truncate, |b, c| {
+            let object = b.writable(c, b.object(c, &Named::of(c, AT_FDCWD, 0)?, true)?)?;
+            let (Answer::File(file, _) | Answer::Staged(file, _)) =
+                b.open_judged(c, &object, OFlags::WRONLY | OFlags::NONBLOCK)?
+            else {
+                return Err(Errno::INVAL);
+            };
+            fs::ftruncate(file, c.args[1]).map(|()| Answer::Done)
+        }),
+    ];
+
+    /// `openat2`, whose flags lie in memory. `None` if it would change nothing.
+    pub fn open_how(&self, caller: &Caller) -> Result<Option<Answer>> {
+        let bytes = caller.bytes(2, 24)?;
+        let [flags, mode, resolve] =
+            std::array::from_fn(|index| u64::from_ne_bytes(bytes.as_chunks().0[index]));
+        if !OFlags::from_bits_retain(flags as u32).intersects(CHANGING) {
+            return Ok(None);
+        }
+        let resolve = ResolveFlags::from_bits(resolve).ok_or(Errno::INVAL)?;
+        let (path, is_rooted) = (caller.text(1)?, resolve.contains(ResolveFlags::IN_ROOT));
+        let named = match is_rooted {
+            true => Named::within(caller.descriptor(caller.int(0))?, path),
+            false => Named::from(caller, caller.int(0), path)?,
+        };
+        if resolve.contains(ResolveFlags::BENEATH) && named.path.as_bytes().starts_with(b"/") {
+            return Err(Errno::XDEV);
+        }
+        self.open(caller, Named { resolve, ..named }, flags as i32, mode).map(Some)
+    }
+
+    pub fn open(&self, caller: &Caller, mut named: Named, flags: i32, mode: u64) -> Result<Answer> {
+        let flags = OFlags::from_bits_retain(flags as u32);
+        let is_exclusive = flags.contains(OFlags::CREATE | OFlags::EXCL);
+        let follows = !flags.contains(OFlags::NOFOLLOW) && !is_exclusive;
+        if flags.contains(OFlags::TMPFILE) {
+            return self.open_unnamed(caller, &named, flags, mode);
+        }
+        for _ in 0..MOST_LINKS {
+            // An exclusive `open` follows no symlink, so the name is all that matters.
+            match (!is_exclusive).then(|| self.object(caller, &named, follows)) {
+                Some(Ok(object)) => return self.open_existing(caller, object, flags),
+                Some(Err(Errno::NOENT)) if !flags.contains(OFlags::CREATE) => {
+                    return self.open_missing(&named, flags);
+                }
+                Some(Err(Errno::NOENT)) | None => {}
+                Some(Err(errno)) => return Err(errno),
+            }
+            let entry = self.new_entry(caller, &named)?;
+            let entry = self.unmade(caller, &entry.path)?.unwrap_or(entry);
+            if follows && entry.status.is_some_and(|status| kind(&status).is_symlink()) {
+                if !self.shows_link(&entry.path) {
+                    return Err(Errno::NOENT);
+                }
+                let target = fs::readlinkat(&entry.folder, &entry.name, Vec::new())?.into_bytes();
+                let target = Named::within(entry.folder, OsString::from_vec(target));
+                named = Named { resolve: named.resolve, ..target };
+                continue;
+            }
+            let path = entry.path.clone();
+            match self.create_file(caller, entry, flags, mode) {
+                // It has appeared meanwhile.
+                Err(Errno::EXIST) if !is_exclusive => {
+                    named = self.second_way(&path)?.unwrap_or(named);
+                }
+                other => return other,
+            }
+        }
+        Err(Errno::LOOP)
+    }
+
+    fn create_file(&self, caller: &Caller, at: Entry, flags: OFlags, mode: u64) -> Result<Answer> {
+        let (at, mode) = (self.creatable(caller, at)?, caller.creation_mode(mode)?);
+        let opening = Opening {
+            new_mode: Some(mode.wanted.as_raw_mode()),
+            is_exclusive: flags.contains(OFlags::EXCL),
+            ..opening(flags | OFlags::TRUNC)
+        };
+        if let Verdict::Stage(file) = self.verdict(caller, &at.path, Change::Open(opening))? {
+            return Ok(Answer::Staged(file, flags.contains(OFlags::CLOEXEC)));
+        }
+        let all = flags | OFlags::EXCL | OFlags::CLOEXEC | OFlags::NOCTTY;
+        let file = fs::openat(&at.folder, &at.name, all, mode.given);
+        opened(self.finish_creation(caller, at, Some(mode), file), flags)
+    }
+
+    fn open_unnamed(
+        &self,
+        caller: &Caller,
+        named: &Named,
+        flags: OFlags,
+        mode: u64,
+    ) -> Result<Answer> {
+        let folder = self.temporary_folder(caller, self.object(caller, named, true)?)?;
+        let (folder, mode) = (self.writable(caller, folder)?, caller.creation_mode(mode)?);
+        opened(fs::openat(&folder.fd, ".", flags | OFlags::CLOEXEC, mode.given), flags)
+    }
+
+    /// Opens a file that the rules allow to be opened so.
+    pub fn open_allowed(&self, caller: &Caller, object: Object, flags: OFlags) -> Result<Answer> {
+        let is_named = object.path.is_absolute();
+        match (object.kind(), (object.status.stx_rdev_major, object.status.stx_rdev_minor)) {
+            (FileType::Symlink, _) => Err(Errno::LOOP),
+            (FileType::Directory, _) if flags.contains(OFlags::CREATE) => Err(Errno::ISDIR),
+            (FileType::CharacterDevice, TTY) => self.open_own_terminal(caller, object, flags),
+            (FileType::Fifo, _)
+                if is_named && !flags.intersects(OFlags::NONBLOCK | OFlags::RDWR) =>
+            {
+                fifo::open(caller, object.fd, flags)
+            }
+            (FileType::RegularFile, _) if writes(flags) => self.open_judged(caller, &object, flags),
+            _ => opened(self.reopen(&object.fd, flags), flags),
+        }
+    }
+
+    fn open_judged(&self, caller: &Caller, object: &Object, flags: OFlags) -> Result<Answer> {
+        // The kernel marks the path of a file that has lost this name.
+        let has_this_name = !object.path.as_os_str().as_bytes().ends_with(b" (deleted)");
+        let opening = Opening {
+            is_linked: object.status.stx_nlink > u32::from(has_this_name),
+            inode: object.status.stx_ino,
+            ..opening(flags)
+        };
+        let verdict = match object.is_foreign {
+            true => Verdict::Allow,
+            false => self.verdict(caller, &object.path, Change::Open(opening))?,
+        };
+        match verdict {
+            Verdict::Stage(file) => Ok(Answer::Staged(file, flags.contains(OFlags::CLOEXEC))),
+            _ => opened(self.reopen(&object.fd, flags), flags),
+        }
+    }
+
+    /// Opens the very file that `held` is on.
+    pub fn reopen(&self, held: impl AsFd, flags: OFlags) -> Result<OwnedFd> {
+        let flags = flags - (OFlags::NOFOLLOW | OFlags::CREATE | OFlags::EXCL);
+        let (number, always) = (held.as_fd().as_raw_fd(), OFlags::CLOEXEC | OFlags::NOCTTY);
+        fs::openat(&self.descriptors, number.to_string(), flags | always, Mode::empty())
+    }
+
+    /// Whether the file is one that stdio is on.
+    pub fn has_stdio_on(&self, object: &Object) -> bool {
+        self.stdio.iter().any(|(identity, _)| *identity == object.identity())
+    }
+
+    /// `/dev/stdout` and its like give what the descriptor could do already.
+    pub fn is_stdio(&self, object: &Object, flags: OFlags) -> bool {
+        let reads = |flags: OFlags| !flags.contains(OFlags::WRONLY) || flags.contains(OFlags::RDWR);
+        self.stdio.iter().any(|&(identity, given)| {
+            identity == object.identity()
+                && (!writes(flags) || writes(given))
+                && (!reads(flags) || reads(given))
+        })
+    }
+
+    /// `/dev/tty` means the opener's controlling terminal, which may not be the broker's.
+    fn open_own_terminal(&self, caller: &Caller, tty: Object, flags: OFlags) -> Result<Answer> {
+        let device = caller.vouch(terminal_of(caller.thread))?;
+        if device != 0 && device == terminal_of(std::process::id())? {
+            return opened(self.reopen(&tty.fd, flags), flags);
+        }
+        let above = fs::major(device).checked_sub(FIRST_PTS_MAJOR).ok_or(Errno::NXIO)?;
+        let named = Named::absolute(format!("/dev/pts/{}", above * 256 + fs::minor(device)));
+        // The sandbox's own pseudo-terminals don't include one that the host has made for it.
+        let object = self.object(caller, &named, false).or_else(|errno| match self.root() {
+            Some(_) => self.object(caller, &Named::absolute("/dev/console"), false),
+            None => Err(errno),
+        });
+        self.open_existing(caller, object?, flags)
+    }
+
+    /// The name that a call is to create.
+    pub(super) fn new_entry(&self, caller: &Caller, named: &Named) -> Result<Entry> {
+        let entry = self.entry(caller, named);
+        if entry.as_ref().is_err_and(|errno| *errno == Errno::NOENT) {
+            // Its folder may be one of the host's, in the home folder.
+            let path = self.as_ruled(named.path.as_ref());
+            if path.is_absolute() && path.parent().is_some_and(std::path::Path::is_dir) {
+                self.refuse_if_lost(&path)?;
+            }
+            let _ = self.open_missing(named, OFlags::WRONLY);
+        }
+        entry
+    }
+
+    /// A name that may be made. One that is taken is left for the judge, who may know better.
+    pub(super) fn creatable(&self, caller: &Caller, entry: Entry) -> Result<Entry> {
+        if let Some(granted) = self.unmade(caller, &entry.path)? {
+            return Ok(granted);
+        }
+        let is_taken = entry.status.is_some();
+        self.changeable(caller, entry, Purpose::Create)
+            .map_err(|errno| if is_taken { Errno::EXIST } else { errno })
+    }
+}
+
+fn opening(flags: OFlags) -> Opening {
+    let (truncates, appends) = (flags.contains(OFlags::TRUNC), flags.contains(OFlags::APPEND));
+    Opening { new_mode: None, is_exclusive: false, truncates, appends, is_linked: false, inode: 0 }
+}
+
+/// The device of a thread's controlling terminal, or 0.
+fn terminal_of(thread: u32) -> Result<u64> {
+    // The name, in parentheses, may hold any byte.
+    let text = proc_text(&format!("/proc/{thread}/stat"))?;
+    let field = text.rsplit(')').next().and_then(|rest| rest.split(' ').nth(5));
+    Ok((field.and_then(|it| it.parse::<i32>().ok()).ok_or(Errno::SRCH)? as u32).into())
+}

@@ -1,0 +1,59 @@
+//! Asks a repository's remote what it has, from a sandbox of its own with the run's grants.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::time::Duration;
+
+use stockade_policy::Host;
+use stockade_policy::files::Effect;
+use stockade_workspace::{AskRemote, Remote};
+
+use crate::resolve::Request;
+use crate::{Command, Mode, Sandbox};
+
+const TIMEOUT: Duration = Duration::from_secs(20);
+/// Room for a million branches and tags.
+const MOST_BYTES: u64 = 256 << 20;
+
+/// The options of the run.
+pub struct Remotes(pub Sandbox);
+
+impl AskRemote for Remotes {
+    fn list(&self, Remote { git_folder, name, local }: &Remote) -> Option<Vec<u8>> {
+        let sandbox = Sandbox {
+            named: None,
+            onlooker: None,
+            records: false,
+            traces: false,
+            publishes: false,
+            ..self.0.clone()
+        };
+        let request = Request::gather(&sandbox).ok()?;
+        let policy = request.resolve().ok()?;
+        let is_beyond_commands = |path: &Path| {
+            let found = request.host.locate(path);
+            let mut links = found.links.iter();
+            policy.files.effect_at(&found.real) == Some(&Effect::Read)
+                && links.all(|(link, _)| policy.files.effect_at(link) != Some(&Effect::Write))
+        };
+        if !local.as_deref().is_none_or(is_beyond_commands) {
+            return None;
+        }
+        // A project's own folders of programs are the command's to fill.
+        let folders = std::env::split_paths(&policy.env.get("PATH")?.value);
+        let path =
+            std::env::join_paths(folders.filter(|it| it.is_absolute() && is_beyond_commands(it)));
+        let target = local.as_ref().map_or(name.as_os_str(), |local| local.as_os_str());
+        let list = ["ls-remote", "--heads", "--tags", "--"].map(OsStr::new);
+        let arguments =
+            ["git".as_ref(), "--git-dir".as_ref(), git_folder.as_os_str()].into_iter().chain(list);
+        let command = Command::new(arguments.chain([target]))
+            .env("PATH", path.ok().filter(|path| !path.is_empty())?)
+            .env("GIT_TERMINAL_PROMPT", "0")
+            .cwd(&policy.places.workspace)
+            .timeout(TIMEOUT);
+        let sandbox = sandbox.mode(Mode::ReadOnly).max_output(MOST_BYTES);
+        let report = super::start(&sandbox, &command).ok()?.wait(None, None).ok()?;
+        (report.exit_code == 0).then(|| report.stdout.text.into_bytes())
+    }
+}

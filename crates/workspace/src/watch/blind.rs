@@ -1,0 +1,68 @@
+//! Stands in where there is no inotify. That is on macOS, whose rules hold for a path whichever file
+//! has it, so nothing is masked again.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// How much a lookout had seen at some moment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// Grows with any change.
+    pub changes: u64,
+    /// Grows with those that a survey could tell.
+    pub notable: u64,
+}
+
+/// Watches for one session.
+#[derive(Debug, Default)]
+pub struct Lookout(AtomicU64);
+
+impl Lookout {
+    /// No two tallies are equal.
+    pub fn tally(&self) -> Tally {
+        let count = self.0.fetch_add(1, Ordering::Relaxed) + 1;
+        Tally { changes: count, notable: count }
+    }
+
+    /// Would watch these paths, and everything directly in these folders.
+    pub fn cover_paths<'a>(
+        &self,
+        _: impl Iterator<Item = &'a Path>,
+        _: impl Iterator<Item = &'a Path>,
+    ) {
+    }
+
+    pub(crate) fn cover_survey<'a>(
+        &self,
+        _: &[PathBuf],
+        _: impl Iterator<Item = &'a Path>,
+        _: &std::collections::BTreeSet<PathBuf>,
+    ) {
+    }
+}
+
+/// There is never one.
+pub(crate) enum Watch {}
+
+impl Watch {
+    pub fn new() -> std::io::Result<Self> {
+        Err(std::io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn has_started(&self) -> bool {
+        match *self {}
+    }
+
+    pub fn replaced(
+        &mut self,
+        _: &[crate::masks::Mask],
+    ) -> std::io::Result<Option<std::collections::BTreeSet<usize>>> {
+        match *self {}
+    }
+}
+
+impl std::os::fd::AsFd for Watch {
+    fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
+        match *self {}
+    }
+}
