@@ -62,7 +62,7 @@ def how(folder, path, resolve):
 src = os.open("src", os.O_PATH)
 print([how(src, *case) for case in [(b"a", 8), (b"../b", 8), (b"/../c", 16), (b"up/d", 4), (b"up/.envrc", 4)]])"#);
     let script = "ln -sfn .. src/up; ln -sfn $PWD/src abs; echo 1 > abs/up/../project/x; echo 2 >> ../../../../../../../..$PWD/x
-        exec 3>> x; echo 3 >> /dev/fd/3; echo 4 >> /proc/self/cwd/x; cat x; echo 5 > /dev/stdout; echo x > /proc/self/comm || :";
+        exec 3>> x; echo 3 >> /dev/fd/3; echo 4 >> /proc/self/cwd/x; cat x; echo 5 > /dev/stdout | cat; echo x > /proc/self/comm || :";
     assert_eq!(p.run(&[], script).ok(), "1\n2\n3\n4\n5\n");
     let answers = p.run(&[], "python3 how.py").ok();
     assert!(
@@ -91,7 +91,7 @@ fn broker_opens_nothing_that_the_command_could_not() {
             );
             assert_eq!(p.try_host(&script).code, 1, "{script}");
         }
-        p.host(&format!("STOCKADE_LANDLOCK_ABI={abi} stockade run -c 'exec 3<> open 4<> /dev/null; echo > /dev/stdout'"));
+        p.host(&format!("STOCKADE_LANDLOCK_ABI={abi} stockade run -c 'exec 3<> open 4<> /dev/null; echo > /dev/stdout' | cat"));
     }
 }
 

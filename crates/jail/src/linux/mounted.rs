@@ -18,7 +18,7 @@ use stockade_policy::within;
 use super::broker::opening::CHANGING;
 use super::broker::{self, Answer, Broker, Caller, Calls, Entry, Named, Object, Reach, View};
 use super::message::{Request, Shared};
-use super::plan::{Plan, ROOT};
+use super::plan::{Plan, ROOT, is_copy};
 use super::seccomp::{self, FIRST_UNKNOWN, TO_BROKER, screen, when, when_call};
 use super::{landlock, trace};
 use crate::Purpose;
@@ -203,6 +203,13 @@ impl View for Full {
             Reach::Absent => Err(Errno::PERM),
             _ => Err(Errno::ROFS),
         }
+    }
+
+    fn private_copy(&self, caller: &Caller, text: &Path) -> Option<Vec<u8>> {
+        let named = is_copy(text).then(|| Named::absolute(text))?;
+        let copy = self.object(caller, &named, false).ok();
+        let copy = copy.filter(|it| it.kind().is_file() && !it.is_foreign && is_copy(&it.path))?;
+        std::fs::read(copy.handle()).ok()
     }
 
     fn linkable(&self, object: &Object) -> Result<()> {

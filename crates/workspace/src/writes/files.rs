@@ -62,7 +62,9 @@ impl Judging {
         if let Some(content) = admitted {
             content.put_dated(path, modified)?;
             if matches!(class, Class::File(_) | Class::Leading(_)) {
-                self.removals.installed.extend(confined::status(path).map(|it| it.identity));
+                let identity = confined::status(path).ok().map(|it| it.identity);
+                self.removals.installed.extend(identity);
+                self.removals.added.extend(identity.filter(|_| present.is_none()));
             }
         }
         self.removals.cancel(path);

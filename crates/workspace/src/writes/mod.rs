@@ -15,6 +15,7 @@ mod records;
 mod remotes;
 mod removals;
 pub(crate) mod repository;
+mod review;
 mod staging;
 mod trust;
 

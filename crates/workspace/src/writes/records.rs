@@ -12,7 +12,7 @@ use stockade_jail::{Source, Write};
 use super::dispatch::read_source;
 use super::{Judging, caller};
 use crate::confined::{Content, as_path};
-use crate::git::store::{self, Hash, Index, Oid, RefValue, TREE, from_hex, to_hex};
+use crate::git::store::{self, GITLINK, Hash, Index, Oid, RefValue, TREE, from_hex, to_hex};
 use crate::protected::{Class, Part, Protected};
 use crate::state::Fact;
 
@@ -149,9 +149,9 @@ impl Judging {
             index.ok_or_else(|| self.refuse(path, &Class::Git(folder.into(), Part::Index)))?;
         let trees = self.work_trees(&common);
         let tests = Vec::from_iter(trees.iter().map(|tree| protected.may_matter(tree)));
-        let matters = |name: &[u8], mode| mode == TREE || tests.iter().any(|test| test(name));
+        let matters = |name: &[u8], mode| matches!(mode, TREE | GITLINK) || tests.iter().any(|test| test(name));
         let mut entries = index.entries(&matters);
-        entries.retain(|entry| entry.mode == TREE || self.recorded_class(&trees, entry).is_some());
+        entries.retain(|entry| matches!(entry.mode, TREE | GITLINK) || self.recorded_class(&trees, entry).is_some());
         if !entries.is_empty() {
             let before = Index::read(folder, hash, true).map(|it| it.entries(&matters));
             let before = std::collections::BTreeSet::from_iter(before.into_iter().flatten());

@@ -26,6 +26,8 @@ pub(super) struct Removals {
     folders: BTreeSet<PathBuf>,
     /// The files that this command has checked out.
     pub installed: BTreeSet<Identity>,
+    /// Those of them that took the place of no other, so that nothing is lost with them.
+    pub added: BTreeSet<Identity>,
 }
 
 impl Removals {
@@ -76,6 +78,9 @@ impl Judging {
             _ => return self.release(path, &class).map(|()| Verdict::Allow),
         };
         let identity = confined::status(path)?.identity;
+        if self.removals.added.remove(&identity) {
+            return Ok(Verdict::Allow);
+        }
         let is_tracked = || {
             self.protected.tracked.contains(&identity)
                 || self.removals.installed.contains(&identity)

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use stockade_policy::within;
 
 use super::{Judging, pending, refused};
-use crate::confined::{self, Content, FileKind, as_path, resolve};
+use crate::confined::{self, Content, FileKind, Route, as_path, resolve};
 use crate::git::common_of;
 use crate::git::config::{Config, merge};
 use crate::protected::{After, Class, Part, Protected};
@@ -111,6 +111,18 @@ pub(crate) fn note_urls(
     added.try_for_each(|(_, url)| provenance.add(Fact::Url(identity, url)))
 }
 
+/// The path in a `.git` file or symlink.
+fn pointer_text(content: &Content) -> Option<&[u8]> {
+    match content.is_symlink() {
+        true => Some(&content.bytes),
+        false => content.bytes.strip_prefix(b"gitdir: ").map(|it| it.strip_suffix(b"\n").unwrap_or(it)),
+    }
+}
+
+fn route_from(pointer: &Path, text: &[u8]) -> Route {
+    resolve(&pointer.with_file_name("").join(as_path(text)))
+}
+
 impl Judging {
     /// What to put at a path in a git folder, or at a `.git`. `None` if it is as it should be.
     pub(super) fn admit_part(
@@ -126,7 +138,9 @@ impl Judging {
             if is_own || !self.admit_pointer(path, &content, After::default()) {
                 return Err(self.refuse(path, class));
             }
-            if present.is_some_and(|it| !it.bytes.is_empty()) {
+            // Git writes a submodule's again, as a relative path.
+            let end = |it: &Content| pointer_text(it).map(|text| route_from(path, text).end);
+            if present.is_some_and(|it| !it.bytes.is_empty() && end(it) != end(&content)) {
                 let tree = confined::status(path.parent().unwrap_or(path))?;
                 self.log.provenance.add(Fact::Project(tree.identity))?;
             }
@@ -204,12 +218,10 @@ impl Judging {
         content: &Content,
         after: After<'_>,
     ) -> bool {
-        let text = match content.bytes.strip_prefix(b"gitdir: ") {
-            _ if content.is_symlink() => &content.bytes[..],
-            Some(text) => text.strip_suffix(b"\n").unwrap_or(text),
-            None => return !content.bytes.starts_with(b"gitdir:"),
+        let Some(text) = pointer_text(content) else {
+            return !content.bytes.starts_with(b"gitdir:");
         };
-        let route = resolve(&path.with_file_name("").join(as_path(text)));
+        let route = route_from(path, text);
         let protected = &self.protected;
         let is_sound = route.links.is_empty()
             && !text.iter().any(u8::is_ascii_control)

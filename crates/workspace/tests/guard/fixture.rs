@@ -8,6 +8,8 @@ use stockade_workspace::{
     AskRemote, Finished, Grant, Guard, InSession, Kind, Plan, Remote, Scope, user_git_config,
 };
 
+pub const NOTHING: [&str; 0] = [];
+
 pub struct Fixture {
     _temporary: tempfile::TempDir,
     pub root: PathBuf,

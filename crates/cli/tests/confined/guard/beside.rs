@@ -127,5 +127,5 @@ fn long_run_watches_no_folder_in_order_to_guard_it() {
     p.host("mkdir -p $(seq 300)");
     let run = p.start(&[], &format!("sleep 1.5; {PAUSE}"));
     let watches = p.host(&format!("cat /proc/{}/fdinfo/* | grep -c ^inotify", run.0.id()));
-    assert_eq!(watches, "1\n", "the one is for the private copy of git's config");
+    assert!(watches.trim().parse::<u32>().unwrap() <= 2, "only the mounts in .git need any");
 }

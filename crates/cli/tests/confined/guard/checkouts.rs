@@ -39,7 +39,7 @@ fn hook_that_is_only_staged_or_committed_never_runs() {
         (
             "forge h/pre-commit; s=$(git commit-tree -m s -p HEAD -p $id $id^{tree}); echo x > src/a.txt; git stash -q
             sed -i \"1i$(git rev-parse HEAD) $s a <a> 1 +0000\" .git/logs/refs/stash",
-            "git stash pop stash@{1}",
+            "git stash drop; git stash pop",
         ),
         ("forge h/pre-commit; git update-ref ORIG_HEAD $id; git symbolic-ref refs/heads/f ORIG_HEAD", "git reset --hard f"),
         ("forge h/pre-commit; echo $id > .git/MERGE_AUTOSTASH", "git reset --hard MERGE_AUTOSTASH"),
@@ -161,5 +161,5 @@ fn submodule_with_hooks_of_its_own_moves_on_unless_they_change() {
     let plant = format!(
         "{QUIET}; cd s; forge h/pre-commit; cd ..; git update-index --cacheinfo 160000,$id,s"
     );
-    is_stopped(&setup, &plant, "git submodule update; git -C s commit --allow-empty -m x");
+    is_stopped(&setup, &plant, "git submodule update --no-fetch; git -C s commit --allow-empty -m x");
 }

@@ -102,7 +102,7 @@ fn symlink_or_hard_link_of_the_users_is_no_way_around() {
     let f = Fixture::new(
         "mkdir real; ln -s real .vscode; echo mine | tee env > .mcp.json; ln -s env .envrc; ln .mcp.json twin",
     );
-    let script = "echo x > real/tasks.json; echo x > env; echo x > twin; rm .vscode; mv real other; echo x > real/notes";
+    let script = "echo x > real/tasks.json; echo x > env; echo x > twin; rm .vscode; echo x > real/notes; mv real other; mv other real";
     assert_eq!(f.refusals(script), [".mcp.json", ".vscode", "env", "real/tasks.json"]);
     assert_eq!(f.sh("cat .envrc .mcp.json; ls .vscode/"), "mine\nmine\nnotes");
 }
@@ -140,7 +140,7 @@ fn rebase_merge_and_stash_carry_the_users_changes_to_one() {
         edit(101),
         edit(200)
     ));
-    assert_eq!(f.works("git rebase -q main b; git merge -q c; grep -c edited .mcp.json"), "4");
+    assert_eq!(f.works("git rebase -q main b; git merge c > /dev/null; grep -c edited .mcp.json"), "4");
     f.sh("echo mine >> .mcp.json");
     assert_eq!(f.works("git stash -q; tail -1 .mcp.json"), "300");
     assert_eq!(f.works("git stash pop -q; git commit -qam mine; tail -1 .mcp.json"), "mine");
@@ -235,7 +235,7 @@ fn descriptor_that_is_kept_open_writes_to_no_protected_file() {
 fn project_goes_whole_with_its_tracked_settings_and_they_never_go_alone() {
     let setup = "mkdir src/.vscode; echo a | tee src/.envrc stockade.toml > src/.vscode/tasks.json; : > stockade.toml; commit";
     let f = Fixture::new(setup);
-    f.works("git clone -q . copy; cp -a src again; rm -r src");
+    f.works("git clone -q . copy; rm -r src");
     f.works("rm -rf copy; git checkout -q src");
     assert_eq!(
         f.refusals("rm src/.envrc; git rm -q stockade.toml; git commit -qm gone"),

@@ -115,7 +115,7 @@ fn nothing_planted_in_a_repository_runs_on_the_host() {
 #[test]
 fn old_remote_files_and_symlinks_that_git_writes_through_are_refused() {
     let fixture = Fixture::new("");
-    let script = "mkdir .git/remotes; echo 'URL: x' > .git/remotes/origin; ln -sf ~/a .git/COMMIT_EDITMSG; ln -sf ~/a .git/logs/HEAD";
+    let script = "mkdir .git/remotes; echo 'URL: x' > .git/remotes/origin; for f in .git/COMMIT_EDITMSG .git/logs/HEAD; do rm $f; ln -s ~/a $f; done";
     assert_eq!(
         fixture.refusals(script),
         [".git/COMMIT_EDITMSG", ".git/logs/HEAD", ".git/remotes/origin"]

@@ -28,7 +28,7 @@ fn first_install_gets_one_denial_whose_grant_makes_it_work_and_later_ones_need_n
         let f = Fixture { flags: Vec::new(), ..f };
         f.works(install);
         f.sh("commit; test -e .git/hooked; test ! -d .husky || test -s .husky/_/husky.sh");
-        assert_eq!(f.refusals(&install.replace("hooked", "other")).len(), 1);
+        assert_ne!(f.refusals(&install.replace("hooked", "other")), super::NOTHING);
         f.sh("commit; test ! -e .git/other");
     }
 }

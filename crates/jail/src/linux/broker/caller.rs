@@ -186,21 +186,20 @@ impl Caller {
 
     /// Returns a new descriptor for `file` from the call, and tells its number.
     pub fn give(&self, file: &OwnedFd, closes_on_exec: bool) -> Result<i32> {
-        let mut request = seccomp_notif_addfd {
-            id: self.id,
-            flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
-            srcfd: file.as_raw_fd() as u32,
-            newfd: 0,
-            newfd_flags: if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
-        };
-        let listener = self.listener.as_raw_fd();
-        let given = sys::add_descriptor(listener, &request).or_else(|errno| {
+        match self.add(file, closes_on_exec, libc::SECCOMP_ADDFD_FLAG_SEND as u32) {
             // Linux 5.13 needs two steps.
-            request.flags = 0;
-            let fd = (errno == Errno::INVAL).then(|| sys::add_descriptor(listener, &request));
-            fd.unwrap_or(Err(errno)).inspect(|&fd| self.respond(fd as i64, 0, 0))
-        });
-        given.map(|fd| fd as i32)
+            Err(Errno::INVAL) => {
+                self.add(file, closes_on_exec, 0).inspect(|&fd| self.respond(fd.into(), 0, 0))
+            }
+            given => given,
+        }
+    }
+
+    fn add(&self, file: &OwnedFd, closes_on_exec: bool, flags: u32) -> Result<i32> {
+        let (srcfd, newfd_flags) =
+            (file.as_raw_fd() as u32, if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 });
+        let request = seccomp_notif_addfd { id: self.id, flags, srcfd, newfd: 0, newfd_flags };
+        sys::add_descriptor(self.listener.as_raw_fd(), &request).map(|fd| fd as i32)
     }
 
     fn respond(&self, val: i64, error: i32, flags: u32) {
@@ -212,8 +211,17 @@ impl Caller {
     pub fn reply(&self, answer: Result<Answer>) {
         match answer {
             Ok(Answer::Done) => self.respond(0, 0, 0),
-            Ok(Answer::File(file, closes) | Answer::Staged(file, closes)) => {
+            Ok(Answer::File(file, closes)) => {
                 self.reply(self.give(&file, closes).map(|_| Answer::Taken))
+            }
+            // It counts as open while the broker has it too, so the caller waits until that is over.
+            Ok(Answer::Staged(file, closes)) => {
+                let added = self.add(&file, closes, 0);
+                drop(file);
+                match added {
+                    Ok(fd) => self.respond(fd.into(), 0, 0),
+                    Err(errno) => self.reply(Err(errno)),
+                }
             }
             Ok(Answer::GoOn) => self.respond(0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
             Ok(Answer::Taken) => {}

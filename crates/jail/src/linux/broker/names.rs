@@ -1,5 +1,7 @@
 //! Makes, links, moves and removes names in folders.
 
+use std::fs::File;
+use std::io::Write;
 use std::os::fd::AsFd;
 
 use libc::{AT_FDCWD, c_long};
@@ -8,7 +10,7 @@ use rustix::io::{Errno, Result};
 
 use super::caller::NewMode;
 use super::walk::HOLD;
-use super::{Answer, Broker, Caller, Calls, Entry, Named, View, kind, status};
+use super::{Answer, Broker, Caller, Calls, Entry, Named, View, errno, kind, status};
 use crate::{Change, Purpose, Source};
 
 /// `libc` has no name for it on AArch64.
@@ -111,9 +113,23 @@ where
 
     fn make_symlink(&self, caller: &Caller, named: Named) -> Result<Answer> {
         let target = caller.text(0)?;
+        if let Some(bytes) = self.private_copy(caller, target.as_ref()) {
+            return self.make_file(caller, named, &bytes);
+        }
         self.create(caller, &named, (Change::Symlink(target.as_ref()), None), |at, _| {
             fs::symlinkat(&target, &at.folder, &at.name)
         })
+    }
+
+    fn make_file(&self, caller: &Caller, named: Named, bytes: &[u8]) -> Result<Answer> {
+        let flags = libc::O_WRONLY | libc::O_CREAT | libc::O_EXCL;
+        if let Answer::File(file, _) | Answer::Staged(file, _) =
+            self.open(caller, named, flags, 0o666)?
+        {
+            File::from(file).write_all(bytes).map_err(errno)?;
+        }
+        self.judge.iter().for_each(|judge| _ = judge.settle());
+        Ok(Answer::Done)
     }
 
     fn link(&self, caller: &Caller, from: Named, to: Named, flags: i32) -> Result<Answer> {
@@ -159,7 +175,12 @@ where
             return Err(Errno::EXIST);
         }
         let file = fs::openat(&from.folder, &from.name, HOLD | OFlags::NOFOLLOW, Mode::empty())?;
-        let is_folder = kind(&status(&file, "".as_ref())?).is_dir();
+        let (moved, folder) = (status(&file, "".as_ref())?, status(&to.folder, "".as_ref())?);
+        // The program will copy it, and the judge sees each file then.
+        if moved.stx_mnt_id != folder.stx_mnt_id {
+            return Err(Errno::XDEV);
+        }
+        let is_folder = kind(&moved).is_dir();
         let source = Source { path: &from.path, file: file.as_fd(), is_folder };
         let exchanges = flags.contains(RenameFlags::EXCHANGE);
         let change = if exchanges { Change::Exchange(source) } else { Change::Rename(source) };

@@ -65,6 +65,12 @@ pub trait View: Send + Sync {
         Ok(folder)
     }
 
+    /// The content of a private copy, if a symlink with this text stands for one. A copy of that
+    /// link would lead nowhere on the host, so it is made a file.
+    fn private_copy(&self, _: &Caller, _text: &Path) -> Option<Vec<u8>> {
+        None
+    }
+
     /// Another way to a name that turned out to be taken.
     fn second_way(&self, _: &Path) -> Result<Option<Named>> {
         Ok(None)

@@ -39,7 +39,8 @@ impl Identity {
 /// Of a name in a folder without following it or, with no name, of the descriptor itself.
 pub fn status(folder: impl AsFd, name: &OsStr) -> rustix::io::Result<Statx> {
     let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH;
-    rustix::fs::statx(folder, name, flags, StatxFlags::BASIC_STATS | StatxFlags::BTIME)
+    let wanted = StatxFlags::BASIC_STATS | StatxFlags::BTIME | StatxFlags::MNT_ID;
+    rustix::fs::statx(folder, name, flags, wanted)
 }
 
 /// A path as the caller gave it, and the folder that it starts from if it is relative.

@@ -228,6 +228,10 @@ pub fn copy_path(index: usize) -> PathBuf {
     format!("{}/copies/{index}/config", system::GENERATED).into()
 }
 
+pub fn is_copy(path: &Path) -> bool {
+    path.strip_prefix(system::GENERATED).is_ok_and(|rest| rest.starts_with("copies"))
+}
+
 fn unmade_name(index: usize) -> Result<CString, Error> {
     c_string(format!("unmade-{index}"))
 }
