@@ -15,6 +15,7 @@ from rig import Argv, Rig, row
 from sdks import sdks
 from sessions import sessions
 from undo import undo, undo_large
+from writes import writes
 
 
 def cold_start(rig: Rig, files: int, target: float, runs: int, rounds: int = 10) -> None:
@@ -104,6 +105,7 @@ AREAS: dict[str, Callable[[Rig], None]] = {
     "peers": peers,
     "survey": survey,
     "work": work,
+    "writes": writes,
     "basic": basic,
     "library": library,
     "network": network,

@@ -5,7 +5,7 @@
 
 use std::sync::LazyLock;
 
-use stockade_workspace::{fuzz_config, fuzz_store};
+use stockade_guard::{fuzz_config, fuzz_store};
 
 static TARGET: LazyLock<fn(&[u8])> =
     LazyLock::new(|| match std::env::var("FUZZ_TARGET").unwrap_or_default().as_str() {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 #[cfg(unix)]
-use stockade_workspace::history::{self, Summary};
+use stockade_history::{self as history, Summary};
 
 use crate::{EventKind, printable};
 

@@ -63,8 +63,9 @@ impl Error {
     }
 
     #[cfg(unix)]
-    pub(crate) fn guarding(cause: stockade_workspace::Error) -> Self {
-        use stockade_workspace::Error::{Glob, NotQuarantined, Occupied};
+    pub(crate) fn guarding(cause: impl Into<stockade_guard::Error>) -> Self {
+        use stockade_guard::Error::{Glob, NotQuarantined, Occupied};
+        let cause = cause.into();
         let code = match cause {
             Glob { .. } | Occupied(_) => ErrorCode::InvalidInput,
             NotQuarantined(_) => ErrorCode::NotFound,
@@ -74,8 +75,8 @@ impl Error {
     }
 
     #[cfg(unix)]
-    pub(crate) fn history(cause: stockade_workspace::history::Error) -> Self {
-        use stockade_workspace::history::Error::{
+    pub(crate) fn history(cause: stockade_history::Error) -> Self {
+        use stockade_history::Error::{
             AmbiguousRun, Conflicts, Files, NoRuns, NotShown, UnknownRun,
         };
         let code = match cause {
@@ -89,7 +90,7 @@ impl Error {
     }
 
     #[cfg(unix)]
-    pub(crate) fn unrecordable(cause: stockade_workspace::history::Error) -> Self {
+    pub(crate) fn unrecordable(cause: stockade_history::Error) -> Self {
         Self::new(
             ErrorCode::Io,
             format!("the command was not run, since it could not be undone: {cause}"),

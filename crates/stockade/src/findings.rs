@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use stockade_guard::{self as guard, Grant, Hidden, Protection, Scope, UserGitConfig};
 use stockade_policy::files::{Effect, Rule, system};
 use stockade_policy::{Base, Host, Kind, Located, Mode, Platform, Policy, within};
-use stockade_workspace::{self as workspace, Grant, Hidden, Protection, Scope, UserGitConfig};
 
 use crate::resolve::Request;
 
@@ -77,23 +77,23 @@ fn user_git_config(Request { host, places, .. }: &Request) -> UserGitConfig {
     let mut files = Vec::from_iter(SYSTEM_GIT_CONFIGS.iter().map(PathBuf::from));
     files.extend([config.join("git/config"), places.user.home.join(".gitconfig")]);
     files.extend(host.path_variable("GIT_CONFIG_GLOBAL").map(Path::to_owned));
-    workspace::user_git_config(&files, Some(&places.user.home), Some(&config))
+    guard::user_git_config(&files, Some(&places.user.home), Some(&config))
 }
 
 /// What a protection does to its path, with [`Effect::Write`] for a pin.
 pub fn effect_of(protection: &Protection) -> Effect {
     match &protection.kind {
-        workspace::Kind::Hidden(Hidden::Denied) => Effect::Denied,
-        workspace::Kind::Hidden(_) | workspace::Kind::Socket => Effect::Secret,
-        workspace::Kind::ReadOnly => Effect::Protected,
-        workspace::Kind::Pinned => Effect::Write,
-        workspace::Kind::PrivateCopy { content } => Effect::PrivateCopy(content[..].into()),
-        workspace::Kind::Redacted { content } => Effect::Generated(content[..].into()),
+        guard::Kind::Hidden(Hidden::Denied) => Effect::Denied,
+        guard::Kind::Hidden(_) | guard::Kind::Socket => Effect::Secret,
+        guard::Kind::ReadOnly => Effect::Protected,
+        guard::Kind::Pinned => Effect::Write,
+        guard::Kind::PrivateCopy { content } => Effect::PrivateCopy(content[..].into()),
+        guard::Kind::Redacted { content } => Effect::Generated(content[..].into()),
     }
 }
 
 /// Adds what the survey found.
-pub fn apply(host: &dyn Host, scope: &Scope, found: &workspace::Plan, policy: &mut Policy) {
+pub fn apply(host: &dyn Host, scope: &Scope, found: &guard::Plan, policy: &mut Policy) {
     if policy.mode != Mode::FullAccess {
         open_git(host, &scope.git, found, policy);
     }
@@ -107,9 +107,9 @@ pub fn apply(host: &dyn Host, scope: &Scope, found: &workspace::Plan, policy: &m
 /// Whether a protection applies under this policy.
 pub fn is_wanted(policy: &Policy, Protection { path, kind, .. }: &Protection) -> bool {
     match kind {
-        workspace::Kind::Hidden(Hidden::Denied) => true,
+        guard::Kind::Hidden(Hidden::Denied) => true,
         // A mask would also stop a command from replacing a stale socket of its own.
-        workspace::Kind::Socket => {
+        guard::Kind::Socket => {
             let is_refused =
                 policy.platform == Platform::Linux && stockade_jail::refuses_host_sockets();
             !is_refused && !policy.files.is_granted(path, false)
@@ -131,7 +131,7 @@ fn protect(host: &dyn Host, protection: &Protection, policy: &mut Policy) {
     // If it has gone, the mount fails and the survey is made again.
     let kind = host.kind(path).unwrap_or(Kind::File);
     let mut rule = Rule::built_in(effect_of(protection), Some(kind), protection.rule.clone());
-    if protection.kind == workspace::Kind::Hidden(Hidden::TrackedEdit) {
+    if protection.kind == guard::Kind::Hidden(Hidden::TrackedEdit) {
         *rule.reason.to_mut() +=
             "; git tracks it and can't read your edit, which stops `git add` and `git stash`";
     }
@@ -157,7 +157,7 @@ fn protect(host: &dyn Host, protection: &Protection, policy: &mut Policy) {
 }
 
 /// Gives git its folders, the user's settings, and a list of the hidden files to pass over.
-fn open_git(host: &dyn Host, user: &UserGitConfig, found: &workspace::Plan, policy: &mut Policy) {
+fn open_git(host: &dyn Host, user: &UserGitConfig, found: &guard::Plan, policy: &mut Policy) {
     for Grant { path, writable } in found.git_folders() {
         let effect = if *writable { Effect::Write } else { Effect::Read };
         policy

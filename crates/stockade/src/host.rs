@@ -9,9 +9,9 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
+use stockade_fs::Shortage;
+use stockade_guard::Lookout;
 use stockade_policy::{Host, Kind, Platform};
-use stockade_workspace::Lookout;
-use stockade_workspace::confined::Shortage;
 
 /// No settings file is larger.
 const MAX_FILE_BYTES: u64 = 1 << 20;

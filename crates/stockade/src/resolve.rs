@@ -52,7 +52,7 @@ impl Request {
         };
         let (workspace, state) = (sandbox.workspace.as_deref(), sandbox.state.as_deref());
         let work_tree =
-            workspace.is_none().then(|| stockade_workspace::work_tree_of(&current)).flatten();
+            workspace.is_none().then(|| stockade_guard::work_tree_of(&current)).flatten();
         let places =
             Places::choose(&host, current, workspace, work_tree, state).map_err(Error::invalid)?;
         let state = State::of(&places);

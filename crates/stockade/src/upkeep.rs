@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::Serialize;
+use stockade_guard::Quarantine;
 use stockade_jail::Layer;
 use stockade_policy::{Host, Settings};
-use stockade_workspace::Quarantine;
 
 use crate::resolve::{PROJECT_FILE, Request};
 use crate::state::{State, create_folder};

@@ -65,7 +65,7 @@ fn command_cannot_rewrite_a_policy_file_that_stockade_obeys() {
         &["--allow-write", "~"],
         "mkdir -p ~/.config/stockade; touch ~/.config/stockade/config.toml",
     )
-    .ok();
+    .fails("Permission denied");
     assert!(!p.has("../.config/stockade/config.toml"));
 }
 

@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use stockade_guard::Guard;
+use stockade_history::{History, Recorder, Run};
 use stockade_policy::{Mode, Policy, Settings, Source};
-use stockade_workspace::Guard;
-use stockade_workspace::history::{History, Recorder, Run};
 
 pub use self::recorded::{Onlooker, Progress, Recorded};
 pub use self::undo::{LeftOut, Undo, Undone};
@@ -88,7 +88,7 @@ impl Settled {
             .map_err(Error::history)
     }
 
-    fn start(&self) -> stockade_workspace::history::Start<'_> {
+    fn start(&self) -> stockade_history::Start<'_> {
         recorded::start(&self.policy, &self.id, "")
     }
 

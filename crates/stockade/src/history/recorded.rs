@@ -3,9 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
+use stockade_history::{Limits, Recorder, Recording, Secrets, Start};
 use stockade_policy::files::Effect;
 use stockade_policy::{Mode, Policy, within};
-use stockade_workspace::history::{Limits, Recorder, Recording, Secrets, Start};
 
 use crate::{Change, Error, Output, Report};
 
@@ -44,7 +44,7 @@ impl Recorded {
         if policy.mode == Mode::ReadOnly && grants.all(|grant| grant.rule.effect != Effect::Write) {
             return Ok(Self(None));
         }
-        let tell = |progress: stockade_workspace::history::Progress| {
+        let tell = |progress: stockade_history::Progress| {
             let progress = Progress { files: progress.files, bytes: progress.bytes };
             onlooker.inspect(|onlooker| onlooker.0(progress));
         };

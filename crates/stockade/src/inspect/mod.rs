@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
+use stockade_guard::Plan;
 use stockade_jail::seatbelt::{self, Belongings};
 use stockade_policy::files::{Access, Effect};
 use stockade_policy::{Host, Platform, Policy, Source, latest};
-use stockade_workspace::Plan;
 
 use crate::resolve::Request;
 use crate::{Decision, Error, Mode, Sandbox, findings};

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use stockade_guard::{Finished, Guard, InSession, Protection};
 use stockade_jail::{Judge, Process};
 use stockade_policy::files::Effect;
 use stockade_policy::{Denial, Host, Policy};
-use stockade_workspace::{Finished, Guard, InSession, Protection};
 
 use super::prepared::Context;
 use super::remotes::Remotes;

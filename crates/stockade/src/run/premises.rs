@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
+use stockade_guard::{Lookout, OwnSecrets};
+use stockade_history::Recorder;
 use stockade_jail::{Backend, Grounds};
 use stockade_policy::files::Grant;
 use stockade_policy::{IsolationLevel, Places, Policy, within};
-use stockade_workspace::history::Recorder;
-use stockade_workspace::{Lookout, OwnSecrets};
 
 use crate::Error;
 use crate::lock::lock;

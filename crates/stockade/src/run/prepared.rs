@@ -4,11 +4,11 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use stockade_fs::Shortage;
+use stockade_guard::{Guard, Scope, Tally};
+use stockade_history::Recorder;
 use stockade_jail::{Enclosure, Site};
 use stockade_policy::{Denial, Host, Mode, Policy, Settings, Source};
-use stockade_workspace::confined::Shortage;
-use stockade_workspace::history::Recorder;
-use stockade_workspace::{Guard, Scope, Tally};
 
 use super::id;
 use super::premises::Premises;
@@ -158,7 +158,7 @@ fn survey(
     if let Some((scope, guard)) = scope.as_ref().zip(guard.as_ref()) {
         findings::apply(&request.host, scope, guard.plan(), policy);
         if scope.has_broker {
-            policy.env.set(stockade_workspace::MARKER, "1");
+            policy.env.set(stockade_guard::MARKER, "1");
         }
     }
     if let Some(Premises { lookout, .. }) = premises {

@@ -4,9 +4,9 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::time::Duration;
 
+use stockade_guard::{AskRemote, Remote};
 use stockade_policy::Host;
 use stockade_policy::files::Effect;
-use stockade_workspace::{AskRemote, Remote};
 
 use crate::resolve::Request;
 use crate::{Command, Mode, Sandbox};

@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use serde::Serialize;
-use stockade_workspace::history::{History, Run};
+use stockade_history::{History, Run};
 
 use super::overseer::PAGE;
 use super::{Activity, ActivityKind, Overseer, Page, Progression, Selection, Trace};

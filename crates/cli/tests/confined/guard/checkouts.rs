@@ -161,5 +161,9 @@ fn submodule_with_hooks_of_its_own_moves_on_unless_they_change() {
     let plant = format!(
         "{QUIET}; cd s; forge h/pre-commit; cd ..; git update-index --cacheinfo 160000,$id,s"
     );
-    is_stopped(&setup, &plant, "git submodule update --no-fetch; git -C s commit --allow-empty -m x");
+    is_stopped(
+        &setup,
+        &plant,
+        "git submodule update --no-fetch; git -C s commit --allow-empty -m x",
+    );
 }

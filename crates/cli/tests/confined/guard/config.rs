@@ -183,7 +183,9 @@ fn remote_of_one_file_gets_no_second_url_in_another() {
 #[test]
 fn hooks_folder_is_found_however_its_path_is_spelled() {
     let to_root = "~root$(echo ~root | sed 's,/[^/]*,/..,g')";
-    for path in [":(optional)h".into(), "~/../home/project/h".into(), format!(r#""{to_root}$PWD/h""#)] {
+    for path in
+        [":(optional)h".into(), "~/../home/project/h".into(), format!(r#""{to_root}$PWD/h""#)]
+    {
         let quoted = if path.starts_with('"') { path } else { format!("'{path}'") };
         let fixture = Fixture::new(&format!("git config core.hooksPath {quoted}"));
         assert_eq!(fixture.refusals("plant h/pre-commit"), ["h/pre-commit"], "{quoted}");

@@ -140,7 +140,10 @@ fn rebase_merge_and_stash_carry_the_users_changes_to_one() {
         edit(101),
         edit(200)
     ));
-    assert_eq!(f.works("git rebase -q main b; git merge c > /dev/null; grep -c edited .mcp.json"), "4");
+    assert_eq!(
+        f.works("git rebase -q main b; git merge c > /dev/null; grep -c edited .mcp.json"),
+        "4"
+    );
     f.sh("echo mine >> .mcp.json");
     assert_eq!(f.works("git stash -q; tail -1 .mcp.json"), "300");
     assert_eq!(f.works("git stash pop -q; git commit -qam mine; tail -1 .mcp.json"), "mine");

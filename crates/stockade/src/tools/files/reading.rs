@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use stockade_fs::FileKind;
 use stockade_policy::files::{Access, Effect};
-use stockade_workspace::confined::FileKind;
 
 use super::footing::Footing;
 use super::{Files, MAX_BYTES, MAX_TEXT_BYTES, failed, too_large};

@@ -8,10 +8,10 @@ use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use stockade_fs::{FileKind, Spot};
+use stockade_guard::{OwnSecrets, Plan};
 use stockade_policy::files::{Access, Effect, system};
 use stockade_policy::{Decision, Evidence, Host, Kind, Operation, Policy, Source, within};
-use stockade_workspace::confined::{FileKind, Spot};
-use stockade_workspace::{OwnSecrets, Plan};
 
 use crate::front_end::Activity;
 use crate::history::Recorded;

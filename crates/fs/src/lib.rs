@@ -1,0 +1,83 @@
+//! File access that a hostile, changing tree can't redirect or stall.
+//!
+//! Outside [`state`], no function here follows a symlink in any component, and none blocks on a FIFO or a device.
+
+#![cfg(unix)]
+#![forbid(unsafe_code)]
+
+mod content;
+mod error;
+mod folder;
+#[cfg(target_os = "linux")]
+mod inotify;
+mod presence;
+mod resolve;
+mod shortage;
+mod spot;
+pub mod state;
+mod status;
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+pub use content::Content;
+pub use error::{Context, Error, Result};
+pub use folder::{Folder, Listing, TEMPORARY, Unlocked, unique};
+#[cfg(target_os = "linux")]
+pub use inotify::close_later;
+pub use presence::Presence;
+pub use resolve::{Route, resolve};
+use rustix::fs::{CWD, OFlags};
+use rustix::io::Errno;
+pub use shortage::Shortage;
+pub use spot::Spot;
+pub use status::{FileKind, Identity, Status};
+
+/// What is at `path`.
+pub fn status(path: &Path) -> io::Result<Status> {
+    let (parent, name) = Folder::parent_of(path)?;
+    parent.status(name)
+}
+
+/// The names in the folder at `path`.
+pub fn list(path: &Path) -> io::Result<Vec<(OsString, FileKind)>> {
+    let mut entries = Vec::new();
+    Listing::open(path)?.each(|name, kind| entries.push((name.to_owned(), kind)))?;
+    Ok(entries)
+}
+
+/// The bytes of the regular file at `path`, or an error if there are more than `limit`.
+pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let (file, size) = open(path, OFlags::RDONLY)?;
+    if size > limit {
+        return Err(Errno::FBIG.into());
+    }
+    let mut bytes = Vec::with_capacity(size as usize + 1);
+    file.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit { Err(Errno::FBIG.into()) } else { Ok(bytes) }
+}
+
+/// Opens a regular file, and gives its size.
+pub fn open(path: &Path, access: OFlags) -> io::Result<(File, u64)> {
+    let file = File::from(folder::open_at(CWD, path, access | OFlags::NONBLOCK | OFlags::NOCTTY)?);
+    let metadata = file.metadata()?;
+    if metadata.is_file() { Ok((file, metadata.len())) } else { Err(Errno::INVAL.into()) }
+}
+
+/// Whether the error says that nothing is at the path, short of following a symlink.
+pub fn is_absent(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP))
+}
+
+/// The path with these bytes.
+pub fn as_path(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}
+
+/// The bytes of a path.
+pub fn as_bytes(path: &Path) -> &[u8] {
+    path.as_os_str().as_bytes()
+}

@@ -1,0 +1,63 @@
+//! Finds where a path leads, for a caller that judges the answer before using it.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+/// The kernel's own bound on symlinks in one lookup.
+const MAX_LINKS: usize = 40;
+
+/// Where a path leads, and how.
+#[derive(Debug, Default)]
+pub struct Route {
+    /// Free of symlinks and `..` when it was looked up. It need not exist.
+    pub end: PathBuf,
+    /// The symlinks on the way.
+    pub links: Vec<PathBuf>,
+    /// The folders left again through `..`. Replacing one with a symlink would change the end.
+    pub turns: Vec<PathBuf>,
+}
+
+/// Follows an absolute path. In a loop of symlinks it ends at one of them.
+pub fn resolve(path: &Path) -> Route {
+    let route = follow(path);
+    if cfg!(target_os = "macos") { Route { end: as_stored(&route.end), ..route } } else { route }
+}
+
+/// On macOS a name in another case leads to the same file, and `realpath` gives the stored one.
+fn as_stored(path: &Path) -> PathBuf {
+    let stored = path.ancestors().find_map(|above| Some((above, above.canonicalize().ok()?)));
+    let Some((above, mut stored)) = stored else { return path.into() };
+    stored.extend(path.iter().skip(above.iter().count()));
+    stored
+}
+
+fn follow(path: &Path) -> Route {
+    let reversed = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
+    let mut route = Route::default();
+    // Most paths have no symlink in them, which one look shows.
+    let is_plain = match super::status(path) {
+        Ok(status) => status.kind != super::FileKind::Symlink,
+        Err(error) => error.kind() == std::io::ErrorKind::NotFound,
+    };
+    if is_plain && !path.iter().any(|name| name == "..") {
+        route.end = path.components().collect();
+        return route;
+    }
+    let mut pending = reversed(path);
+    while let Some(name) = pending.pop() {
+        if name == ".." {
+            route.turns.push(route.end.clone());
+            route.end.pop();
+        } else if name != "." {
+            route.end.push(name);
+            if route.links.len() < MAX_LINKS
+                && let Ok(target) = std::fs::read_link(&route.end)
+            {
+                route.links.push(route.end.clone());
+                route.end.pop();
+                pending.extend(reversed(&target));
+            }
+        }
+    }
+    route
+}

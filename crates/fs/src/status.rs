@@ -1,0 +1,89 @@
+//! What a file is.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::fd::BorrowedFd;
+
+use rustix::fs::{AtFlags, FileType};
+
+/// A file's type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileKind {
+    /// A regular file.
+    File,
+    /// A folder.
+    Folder,
+    /// A symlink.
+    Symlink,
+    /// A Unix socket.
+    Socket,
+    /// A FIFO or a device.
+    Other,
+}
+
+/// Tells a file from every other, wherever it is moved. Device numbers are left out because they
+/// change from one boot to the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Identity {
+    /// Its inode number.
+    pub inode: u64,
+    /// In nanoseconds, or 0 where the file system keeps none. Inode numbers are reused.
+    pub born: u64,
+}
+
+/// The facts about one name in a folder.
+#[derive(Clone, Copy, Debug)]
+pub struct Status {
+    /// Its type.
+    pub kind: FileKind,
+    /// Its identity.
+    pub identity: Identity,
+    /// Its permission bits.
+    pub mode: u32,
+    /// Whether it is a file that has another name too.
+    pub shared: bool,
+}
+
+impl From<FileType> for FileKind {
+    fn from(kind: FileType) -> Self {
+        match kind {
+            FileType::RegularFile => Self::File,
+            FileType::Directory => Self::Folder,
+            FileType::Symlink => Self::Symlink,
+            FileType::Socket => Self::Socket,
+            _ => Self::Other,
+        }
+    }
+}
+
+impl Status {
+    // The widths of `stat`'s fields differ between platforms.
+    #[allow(clippy::unnecessary_cast)]
+    pub(crate) fn at(folder: BorrowedFd<'_>, name: &OsStr) -> io::Result<Self> {
+        #[cfg(target_os = "linux")]
+        {
+            use rustix::fs::StatxFlags as Want;
+            let want = Want::TYPE | Want::MODE | Want::NLINK | Want::INO | Want::BTIME;
+            match rustix::fs::statx(folder, name, AtFlags::SYMLINK_NOFOLLOW, want) {
+                Ok(found) => {
+                    let (seconds, nanos) = (found.stx_btime.tv_sec as u64, found.stx_btime.tv_nsec);
+                    let born = seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos.into());
+                    let born = if found.stx_mask & Want::BTIME.bits() == 0 { 0 } else { born };
+                    let identity = Identity { inode: found.stx_ino, born };
+                    return Ok(Self::new(found.stx_mode.into(), found.stx_nlink > 1, identity));
+                }
+                Err(rustix::io::Errno::NOSYS) => {}
+                Err(errno) => return Err(errno.into()),
+            }
+        }
+        let found = rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?;
+        // macOS has a birth time, but anyone can set it. APFS reuses no inode number.
+        let identity = Identity { inode: found.st_ino as u64, born: 0 };
+        Ok(Self::new(found.st_mode as u32, found.st_nlink > 1, identity))
+    }
+
+    fn new(mode: u32, linked: bool, identity: Identity) -> Self {
+        let kind = FileKind::from(FileType::from_raw_mode(mode as _));
+        Self { kind, identity, mode: mode & 0o7777, shared: linked && kind != FileKind::Folder }
+    }
+}

@@ -1,0 +1,29 @@
+//! An ignore file that keeps `git add -A` away from hidden files, which it could not read.
+
+use std::path::Path;
+
+use stockade_fs::as_bytes;
+
+/// `inherited` is the ignore file that this one stands in for. `hidden` is relative to work trees.
+/// A name such as `.env` is ignored at any depth, so that its folder can be moved.
+pub(crate) fn excludes<'a>(
+    mut inherited: Vec<u8>,
+    hidden: impl Iterator<Item = &'a Path>,
+) -> Vec<u8> {
+    inherited.push(b'\n');
+    for path in hidden {
+        let name = path.file_name().filter(|name| name.as_encoded_bytes().starts_with(b"."));
+        inherited.extend(if name.is_some() { &b"**/"[..] } else { b"/" });
+        let path = name.map_or(path, Path::new);
+        for &byte in as_bytes(path) {
+            match byte {
+                // A pattern can't hold a line end.
+                b'\n' | b'\r' => inherited.push(b'?'),
+                b'\\' | b'*' | b'?' | b'[' | b' ' => inherited.extend([b'\\', byte]),
+                _ => inherited.push(byte),
+            }
+        }
+        inherited.push(b'\n');
+    }
+    inherited
+}

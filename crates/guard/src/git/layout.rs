@@ -1,0 +1,192 @@
+//! Where a repository's parts are.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use stockade_fs::{self as confined, FileKind, Route, as_path, resolve};
+
+use super::config::Config;
+use crate::survey::{Marks, Survey};
+
+/// The folders in a git folder that git fills. Some people keep whole work trees beside them.
+pub(crate) const WRITTEN_BY_GIT: &[&str] = &[
+    "info",
+    "lfs",
+    "logs",
+    "modules",
+    "objects",
+    "rebase-apply",
+    "rebase-merge",
+    "refs",
+    "reftable",
+    "rr-cache",
+    "sequencer",
+    "worktrees",
+];
+
+/// Whether git may write in `folder`, which is under `root`. A git folder can have any name, so only
+/// the parts below it tell.
+pub(crate) fn may_be_written_by_git(folder: &Path, root: &Path) -> bool {
+    folder
+        .strip_prefix(root)
+        .into_iter()
+        .flatten()
+        .any(|name| WRITTEN_BY_GIT.iter().any(|part| name.eq_ignore_ascii_case(part)))
+}
+
+/// The work tree that the canonical path `folder` lies in.
+pub fn work_tree_of(folder: &Path) -> Option<PathBuf> {
+    let has_head = |tree: &&Path| {
+        tree.join(".git").symlink_metadata().is_ok()
+            && Repository::of(tree)
+                .is_some_and(|found| confined::status(&found.git_folder.join("HEAD")).is_ok())
+    };
+    folder.ancestors().find(has_head).map(Path::to_owned)
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Repository {
+    pub work_tree: PathBuf,
+    /// Holds `HEAD` and the index.
+    pub git_folder: PathBuf,
+    /// Holds the objects, refs, hooks and config. It differs only for a linked work tree.
+    pub common: PathBuf,
+}
+
+impl Repository {
+    pub fn of(work_tree: &Path) -> Option<Self> {
+        let git_folder = pointer_route(&work_tree.join(".git"))?.end;
+        Some(Self { work_tree: work_tree.into(), common: common_of(&git_folder), git_folder })
+    }
+
+    /// Whether the git folder is this work tree's by its own word, which no command here can forge.
+    pub fn points_back(&self) -> bool {
+        let dot_git = self.work_tree.join(".git");
+        if self.common != self.git_folder {
+            return self.git_folder.parent() == Some(&self.common.join("worktrees"))
+                && named_path(&self.git_folder.join("gitdir"), b"")
+                    .is_some_and(|back| back.end == dot_git);
+        }
+        self.git_folder == dot_git
+            || ["config", "config.worktree"].iter().any(|name| {
+                let named = Config::read(&self.git_folder.join(name))
+                    .and_then(|config| config.last("core", "worktree")?.path(None));
+                named.is_some_and(|named| {
+                    resolve(&self.git_folder.join(named)).end == self.work_tree
+                })
+            })
+    }
+}
+
+/// Where a `.git` leads, be it a folder, a symlink or a `gitdir:` file.
+pub(crate) fn pointer_route(dot_git: &Path) -> Option<Route> {
+    if confined::status(dot_git).ok()?.kind == FileKind::Folder {
+        return Some(Route { end: dot_git.into(), ..Route::default() });
+    }
+    let route = resolve(dot_git);
+    if !confined::status(&route.end).is_ok_and(|status| status.kind == FileKind::File) {
+        return Some(route);
+    }
+    let mut onward = resolve(&dot_git.parent()?.join(read_path(&route.end, b"gitdir: ")?));
+    onward.links.extend(route.links);
+    Some(onward)
+}
+
+/// Where a git folder's `commondir` file leads.
+pub(crate) fn common_folder(git_folder: &Path) -> Option<Route> {
+    named_path(&git_folder.join("commondir"), b"")
+}
+
+/// The folder that holds a git folder's objects, refs, hooks and config: itself, unless it is linked.
+pub(crate) fn common_of(git_folder: &Path) -> PathBuf {
+    common_folder(git_folder).map_or_else(|| git_folder.into(), |route| route.end)
+}
+
+/// The `.git` of the linked work tree that a git folder is for, if that still leads back to it.
+pub(crate) fn linked_pointer(git_folder: &Path) -> Option<PathBuf> {
+    let pointer = named_path(&git_folder.join("gitdir"), b"")?.end;
+    (pointer.ends_with(".git") && pointer_route(&pointer)?.end == git_folder).then_some(pointer)
+}
+
+/// The work tree that a `core.worktree` value names, if its `.git` leads back to `git_folder`.
+pub(crate) fn work_tree_named(git_folder: &Path, value: &Path) -> Option<PathBuf> {
+    let route = resolve(&git_folder.join(value));
+
+    (route.links.is_empty()
+        && !is_in_dot_git(&route.end)
+        && pointer_route(&route.end.join(".git"))?.end == git_folder)
+        .then_some(route.end)
+}
+
+pub(crate) fn is_in_dot_git(path: &Path) -> bool {
+    path.iter().any(|name| name.eq_ignore_ascii_case(".git"))
+}
+
+fn named_path(file: &Path, prefix: &[u8]) -> Option<Route> {
+    Some(resolve(&file.parent()?.join(read_path(file, prefix)?)))
+}
+
+/// Git strips only line ends here, so a trailing space is part of the name.
+fn read_path(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
+    let bytes = confined::read(file, 4096).ok().filter(|bytes| !bytes.contains(&0))?;
+    let end = bytes.iter().rposition(|byte| !b"\r\n".contains(byte))?;
+    Some(as_path(bytes[..=end].strip_prefix(prefix)?).into())
+}
+
+/// The parts of repositories that a survey saw.
+#[derive(Debug, Default)]
+pub(crate) struct Found {
+    /// Folders that git would take for a repository's, or that `git init` would adopt.
+    pub git_folders: BTreeSet<PathBuf>,
+    /// Each `.git` that is not a folder.
+    pub pointers: Vec<PathBuf>,
+    pub work_trees: BTreeSet<PathBuf>,
+    /// Symlinks deep in git folders, where git would write through them.
+    pub links: Vec<PathBuf>,
+}
+
+impl Found {
+    pub fn in_survey(survey: &Survey) -> Self {
+        let mut found = Self::default();
+        for (folder, entries) in survey.marked_folders() {
+            let marks = entries.iter().fold(Marks::NONE, |all, entry| all | entry.marks);
+            if marks.all(Marks::HEAD | Marks::OBJECTS | Marks::REFS)
+                || marks.all(Marks::HEAD | Marks::COMMONDIR)
+            {
+                found.git_folders.insert(folder.into());
+            }
+            for entry in entries
+                .iter()
+                .filter(|entry| entry.marks.any(Marks::GIT_FOLDER | Marks::GIT_POINTER))
+            {
+                let path = folder.join(as_path(&entry.name));
+                found.work_trees.insert(folder.into());
+                if entry.marks.any(Marks::GIT_FOLDER) {
+                    found.git_folders.insert(path);
+                } else {
+                    found.pointers.push(path);
+                }
+            }
+        }
+        let links = survey.marked(Marks::GIT_LINK).map(|(path, _)| path);
+        found.links = links.filter(|link| found.is_internal(link, WRITTEN_BY_GIT)).collect();
+        found
+    }
+
+    /// Whether `path` is a ref or a ref's log, and so is named after a branch or a tag.
+    pub fn is_ref(&self, path: &Path) -> bool {
+        self.tails(path).any(|tail| tail.starts_with("refs") || tail.starts_with("logs/refs"))
+    }
+
+    /// Whether `path` lies under one of `names` in a git folder.
+    fn is_internal(&self, path: &Path, names: &[&str]) -> bool {
+        let mut firsts = self.tails(path).filter_map(|tail| tail.iter().next());
+        firsts.any(|first| names.iter().any(|name| first.eq_ignore_ascii_case(name)))
+    }
+
+    /// `path` as seen from each git folder above it.
+    fn tails<'a>(&self, path: &'a Path) -> impl Iterator<Item = &'a Path> {
+        let inside = path.ancestors().filter(|above| self.git_folders.contains(*above));
+        inside.filter_map(|folder| path.strip_prefix(folder).ok())
+    }
+}

@@ -1,0 +1,147 @@
+//! Loose and packed refs.
+
+use std::path::{Path, PathBuf};
+
+use stockade_fs::{self as confined, FileKind, as_path};
+
+use super::reftable::{self, Record, Value};
+use super::{Hash, Objects, Oid, from_hex};
+
+/// The most that is read of a file that lists commits.
+const LONGEST_LIST: u64 = 64 << 20;
+
+/// Files of a git folder that name a commit which git checks out unasked.
+pub(crate) const POINTERS: [&str; 7] = [
+    "HEAD",
+    "MERGE_AUTOSTASH",
+    "MERGE_HEAD",
+    "rebase-apply/autostash",
+    "rebase-apply/orig-head",
+    "rebase-merge/autostash",
+    "rebase-merge/orig-head",
+];
+
+/// Files of a git folder with a line for each commit that git will apply.
+pub(crate) const LISTS: [&str; 2] = ["rebase-merge/git-rebase-todo", "sequencer/todo"];
+
+/// Every entry of the stash, of which its ref has only the latest.
+pub(crate) const STASH_LIST: &str = "logs/refs/stash";
+
+/// What the refs of a repository point at, with the stash and each work tree's pointers and lists.
+pub(crate) fn tips(common: &Path) -> Vec<Oid> {
+    let linked = confined::list(&common.join("worktrees")).unwrap_or_default().into_iter();
+    let linked = linked.map(|(name, _)| common.join("worktrees").join(name));
+    let read = |path: PathBuf| confined::read(&path, LONGEST_LIST).unwrap_or_default();
+    let mut objects = Objects::new(common, Hash::used_in(common));
+    let mut tips = Vec::from_iter(lines(&packed(common)).filter_map(|(id, _)| from_hex(id)));
+    // Each line starts with the entry before it, and then its own.
+    let stash = read(common.join(STASH_LIST));
+    let entries = stash.split(|&byte| byte == b'\n');
+    tips.extend(entries.filter_map(|line| from_hex(line.split(|&byte| byte == b' ').nth(1)?)));
+    for folder in [common.to_owned()].into_iter().chain(linked) {
+        let files = POINTERS.map(|name| folder.join(name)).into_iter().chain(loose_refs(&folder));
+        tips.extend(files.flat_map(|file| read_ids(&file)));
+        tips.extend(tables(&folder).into_iter().filter_map(|record| match record.value {
+            Value::Id(id) => Some(id),
+            _ => None,
+        }));
+        for list in LISTS.map(|name| read(folder.join(name))) {
+            let lines = list.split(|&byte| byte == b'\n').map(without_subject);
+            tips.extend(
+                lines.flat_map(words).filter_map(from_hex).filter(|id| objects.read(id).is_some()),
+            );
+        }
+    }
+    tips.sort();
+    tips.dedup();
+    tips
+}
+
+/// The records of a git folder's reftables, the oldest first.
+fn tables(git_folder: &Path) -> Vec<Record> {
+    let folder = git_folder.join("reftable");
+    let list = confined::read(&folder.join("tables.list"), 1 << 16).unwrap_or_default();
+    let names = list.split(|&byte| byte == b'\n').filter(|name| !name.contains(&b'/'));
+    let read =
+        |name| reftable::records(&confined::read(&folder.join(as_path(name)), LONGEST_LIST).ok()?);
+    names.filter(|name| name.ends_with(b".ref")).filter_map(read).flatten().collect()
+}
+
+/// The part of a line in one of [`LISTS`] that can name a commit.
+pub(crate) fn without_subject(line: &[u8]) -> &[u8] {
+    let line = line.trim_ascii_start();
+    // A merge names any number of parents. The others have at most a flag and one operand.
+    let mut operands = if line.starts_with(b"m") { usize::MAX } else { 2 };
+    let mut end = 0;
+    for part in line.split_inclusive(|byte| b" \t".contains(byte)) {
+        if operands == 0 || part.starts_with(b"#") {
+            break;
+        }
+        operands -= usize::from(!part.starts_with(b"-") && !part.trim_ascii().is_empty());
+        end += part.len();
+    }
+    &line[..end]
+}
+
+/// The words of a line that may be ids.
+pub(crate) fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    line.split(|byte| !byte.is_ascii_alphanumeric())
+}
+
+/// The files under a git folder's `refs`, but for git's locks, which nothing has judged yet.
+fn loose_refs(git_folder: &Path) -> Vec<PathBuf> {
+    let (mut files, mut pending) = (Vec::new(), vec![git_folder.join("refs")]);
+    while let Some(folder) = pending.pop() {
+        for (name, kind) in confined::list(&folder).unwrap_or_default() {
+            match kind {
+                FileKind::Folder => pending.push(folder.join(name)),
+                _ if name.as_encoded_bytes().ends_with(b".lock") => {}
+                _ => files.push(folder.join(name)),
+            }
+        }
+    }
+    files
+}
+
+/// The commit that is checked out.
+pub(crate) fn head(git_folder: &Path, common: &Path) -> Option<Oid> {
+    let head = confined::read(&git_folder.join("HEAD"), 4096).ok()?;
+    let Some(branch) = head.trim_ascii().strip_prefix(b"ref: ") else {
+        return from_hex(head.trim_ascii());
+    };
+    if branch == b"refs/heads/.invalid" {
+        let latest = |folder: &Path, name: &[u8]| {
+            tables(folder).into_iter().rfind(|record| record.name == name).map(|it| it.value)
+        };
+        let mut value = latest(git_folder, b"HEAD")?;
+        if let Value::Symbolic(branch) = &value {
+            value = latest(common, branch)?;
+        }
+        return if let Value::Id(id) = value { Some(id) } else { None };
+    }
+    // Git's rules for a ref's name keep it inside the git folder.
+    let is_ref = branch.starts_with(b"refs/") && !branch.ends_with(b".lock");
+    if !is_ref || branch.windows(2).any(|pair| pair == b"..") {
+        return None;
+    }
+    read_ids(&common.join(as_path(branch)))
+        .into_iter()
+        .next()
+        .or_else(|| from_hex(lines(&packed(common)).find(|(_, name)| *name == branch)?.0))
+}
+
+/// One a line. Only a merge has several.
+fn read_ids(path: &Path) -> Vec<Oid> {
+    let text = confined::read(path, 4096).unwrap_or_default();
+    text.split(|&byte| byte == b'\n').filter_map(|line| from_hex(line.trim_ascii())).collect()
+}
+
+fn packed(common: &Path) -> Vec<u8> {
+    confined::read(&common.join("packed-refs"), LONGEST_LIST).unwrap_or_default()
+}
+
+fn lines(packed: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    packed
+        .split(|&byte| byte == b'\n')
+        .filter_map(|mut line| Some((super::take_until(&mut line, b' ')?, line)))
+}

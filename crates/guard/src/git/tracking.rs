@@ -1,0 +1,74 @@
+//! Whether git tracks a file, and whether it already holds the file's bytes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use stockade_fs::{self as confined, as_bytes};
+
+use super::store::{Hash, Index, LARGEST_OBJECT, Objects};
+use super::{Repository, is_in_dot_git};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Tracked {
+    No,
+    /// The file's bytes are in git's store.
+    Unchanged,
+    Edited,
+}
+
+/// The indexes of some work trees, each read when it is first needed.
+pub(crate) struct Tracking {
+    work_trees: BTreeSet<PathBuf>,
+    opened: BTreeMap<PathBuf, Option<(Index, Objects)>>,
+}
+
+impl Tracking {
+    pub fn new(work_trees: BTreeSet<PathBuf>) -> Self {
+        Self { work_trees, opened: BTreeMap::new() }
+    }
+
+    /// The innermost work tree above `path`, and the path from there.
+    pub fn locate<'a>(&self, path: &'a Path) -> Option<(&'a Path, &'a Path)> {
+        let tree = path.ancestors().skip(1).find(|above| self.work_trees.contains(*above))?;
+        Some((tree, path.strip_prefix(tree).ok()?))
+    }
+
+    /// Whether the index lists `path`, or anything below it.
+    pub fn lists(&mut self, path: &Path) -> bool {
+        self.open(path)
+            .is_some_and(|(index, _, name)| index.get(name).is_some() || index.has_below(name))
+    }
+
+    /// A command can write the index, so its word is checked against the file and the store.
+    pub fn state(&mut self, path: &Path) -> Tracked {
+        let Some((index, objects, name)) = self.open(path) else { return Tracked::No };
+        let Some(listed) = index.get(name) else { return Tracked::No };
+        let held = confined::read(path, LARGEST_OBJECT as u64).is_ok_and(|bytes| {
+            objects.hash().of("blob", &bytes) == listed && objects.read(listed).is_some()
+        });
+        if held { Tracked::Unchanged } else { Tracked::Edited }
+    }
+
+    fn open<'a>(&mut self, path: &'a Path) -> Option<(&Index, &mut Objects, &'a [u8])> {
+        let (tree, name) = self.locate(path)?;
+        // No checkout writes in a `.git`, whatever a repository planted there lists.
+        if is_in_dot_git(path) {
+            return None;
+        }
+        let opened = self.opened.entry(tree.into()).or_insert_with(|| load(tree, false));
+        if opened.as_ref().is_some_and(|(index, _)| !index.covers(as_bytes(name))) {
+            *opened = load(tree, true);
+        }
+        let (index, objects) = opened.as_mut()?;
+        Some((index, objects, as_bytes(name)))
+    }
+}
+
+fn load(work_tree: &Path, whole: bool) -> Option<(Index, Objects)> {
+    let repository = Repository::of(work_tree)?;
+    let hash = Hash::used_in(&repository.common);
+    Some((
+        Index::read(&repository.git_folder, hash, whole)?,
+        Objects::new(&repository.common, hash),
+    ))
+}

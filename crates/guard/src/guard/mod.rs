@@ -1,0 +1,301 @@
+//! One run, from the survey to its end.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use stockade_fs as confined;
+use stockade_fs::{Context, Identity, Presence, Shortage};
+use stockade_jail::Judge;
+use stockade_policy::Denial;
+
+use crate::masks::{Mask, Reapply, follow_moved, merge_back};
+use crate::plan::Surveyed;
+use crate::protected::{After, Class};
+use crate::state::{Memory, register};
+use crate::survey::Marks;
+use crate::watch::Watch;
+use crate::writes::{Writes, lock, repository};
+use crate::{AskRemote, Kind, OwnSecrets, Plan, Quarantine, Result, Scope};
+
+/// File systems stamp with a clock that lags by up to this many nanoseconds.
+const CLOCK_TICK: i128 = 10_000_000;
+
+/// Between two surveys of folders that are changing.
+const PAUSE: Duration = Duration::from_millis(5);
+
+/// Guards the folders of one run. It leaves nothing to be finished if it is dropped.
+pub struct Guard {
+    scope: Arc<Scope>,
+    plan: Plan,
+    surveyed: Surveyed,
+    memory: Memory,
+    masks: Vec<Mask>,
+    watch: Option<Watch>,
+    /// No file written during the run has an earlier ctime, in nanoseconds.
+    started: i128,
+    /// `None` until it is armed, and if the command can write nowhere.
+    writing: Option<(Arc<Writes>, Presence)>,
+}
+
+/// What a session adds to the end of a run.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct InSession {
+    /// Whether its lookout saw nothing notable since before the survey, which then stands.
+    pub is_quiet: bool,
+    /// Whether to give the secrets that the command made.
+    pub owns_secrets: bool,
+}
+
+/// What is left when a guard has finished.
+#[derive(Debug, Default)]
+pub struct Finished {
+    /// What was refused or dropped.
+    pub denials: Vec<Denial>,
+    /// Where there is no broker, the protected files that have appeared. They may be the user's.
+    pub appeared: Vec<PathBuf>,
+    /// The secrets that are the command's own. `None` if they are as before, or were not asked for.
+    pub own_secrets: Option<OwnSecrets>,
+}
+
+/// Another command can move a secret's folder past a survey. So a known secret counts as removed only
+/// if it is missing from one during which nothing moved.
+fn plan_with_every_secret(
+    surveyed: &mut Surveyed,
+    scope: &Scope,
+    earlier: &Memory,
+) -> Result<(Plan, Memory)> {
+    let started = Instant::now();
+    loop {
+        let mut memory = earlier.clone();
+        let plan = surveyed.plan(scope, &mut memory)?;
+        if plan.saw_every_secret || surveyed.survey.stands() {
+            return Ok((plan, memory));
+        }
+        match Presence::is_any(&scope.state) {
+            false if started.elapsed() > PAUSE * 10 => return Ok((plan, memory)),
+            true if started.elapsed() > PAUSE * 400 => {
+                let cause = "a hidden file is missing, and another command keeps changing the \
+                             folders; try again when that has paused";
+                Err(io::Error::other(cause)).doing("search", &scope.workspace)?
+            }
+            _ => std::thread::sleep(PAUSE),
+        }
+        surveyed.survey.refresh();
+    }
+}
+
+impl Guard {
+    /// Surveys `scope`.
+    pub fn prepare(scope: &Scope) -> Result<Self> {
+        let shortage = Shortage::watch();
+        let (mut surveyed, earlier) = (Surveyed::new(scope)?, Memory::load(&scope.state)?);
+        let (plan, memory) = plan_with_every_secret(&mut surveyed, scope, &earlier)?;
+        shortage.check(&scope.workspace)?;
+        register::add(scope, memory.identities.difference(&earlier.identities))?;
+        memory.save(&earlier, &scope.state)?;
+        let masks = plan.protections().iter().map(Mask::new).collect();
+        let scope = Arc::new(scope.clone());
+        Ok(Self { scope, plan, surveyed, memory, masks, watch: None, started: 0, writing: None })
+    }
+
+    /// Call it just before the command starts. Gives the judge of its writes, if it can make any.
+    pub fn arm(&mut self, ask: Arc<dyn AskRemote>) -> Result<Option<Arc<dyn Judge>>> {
+        let now = rustix::time::clock_gettime(rustix::time::ClockId::Realtime);
+        self.started =
+            i128::from(now.tv_sec) * 1_000_000_000 + i128::from(now.tv_nsec) - CLOCK_TICK;
+        if self.plan.protected.area.roots.is_empty() {
+            return Ok(None);
+        }
+        let (presence, hidden) = (Presence::announce(&self.scope.state)?, self.hidden());
+        let writes = Arc::new(Writes::new(self.scope.clone(), &self.plan, hidden, ask)?);
+        self.writing = Some((writes.clone(), presence));
+        Ok(Some(writes))
+    }
+
+    fn hidden(&self) -> std::collections::BTreeSet<Identity> {
+        self.masks.iter().filter_map(Mask::hidden).collect()
+    }
+
+    /// What the jail must set up for this run.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    /// Has a session's lookout watch every surveyed folder.
+    pub fn show_to(&self, lookout: &crate::Lookout) {
+        let survey = &self.surveyed.survey;
+        let git_folders = crate::git::Found::in_survey(survey).git_folders;
+        lookout.cover_survey(&survey.area().roots, survey.folders(), &git_folders);
+    }
+
+    /// Starts watching the files that have a mount on them.
+    pub fn start_watching(&mut self) -> Result<()> {
+        if self.watch.is_none() && !self.masks.is_empty() && cfg!(target_os = "linux") {
+            self.watch = Some(Watch::new().doing("watch the files of", &self.scope.workspace)?);
+        }
+        Ok(())
+    }
+
+    /// The descriptors that are readable when [`Self::on_changes`] and [`Self::on_errands`] have work.
+    pub fn bells(&self) -> [Option<BorrowedFd<'_>>; 2] {
+        [self.watch.as_ref().map(AsFd::as_fd), self.writing.as_ref().map(|it| it.0.errands.bell())]
+    }
+
+    /// Masks again what the host has replaced. It never waits. After an error the command is no
+    /// longer confined as promised: end it, then call [`Self::finish`].
+    pub fn on_changes(&mut self, reapply: &mut Reapply<'_>) -> Result<()> {
+        let survey = &mut self.surveyed.survey;
+        if self.watch.as_ref().is_none_or(|watch| !watch.has_started()) {
+            follow_moved(self.masks.iter_mut(), survey);
+        }
+        let replaced = self.watch.as_mut().map(|watch| watch.replaced(&self.masks)).transpose();
+        let replaced = replaced.doing("watch the files of", &self.scope.workspace)?.flatten();
+        let is_due = |number| replaced.as_ref().is_none_or(|replaced| replaced.contains(&number));
+        let due = self.masks.iter_mut().enumerate().filter(|(number, _)| is_due(*number));
+        let mut due = Vec::from_iter(due.map(|(_, mask)| mask));
+        follow_moved(due.iter_mut().map(|mask| &mut **mask), survey);
+        let kept =
+            Vec::from_iter(due.into_iter().map(|mask| mask.keep(replaced.is_some(), reapply)));
+        let secrets = Vec::from_iter(kept.iter().flatten().flatten().copied());
+        self.remember(|memory| memory.identities.extend(secrets))?;
+        kept.into_iter().try_for_each(|kept| kept.map(drop))
+    }
+
+    /// Starts the work that the judge has left to this thread. It never waits.
+    pub fn on_errands(&self) {
+        self.writing.iter().for_each(|(writes, _)| writes.errands.start_waiting());
+    }
+
+    /// Call it once nothing will call [`Self::on_errands`] again, before waiting for the broker.
+    pub fn close_errands(&self) {
+        self.writing.iter().for_each(|(writes, _)| writes.errands.close());
+    }
+
+    /// The denials so far, unless a verdict is being reached just now.
+    pub fn denials(&self) -> Vec<Denial> {
+        let judging = self.writing.as_ref().and_then(|(writes, _)| writes.judging.try_lock().ok());
+        judging.map_or_else(Vec::new, |judging| judging.log.denials.clone())
+    }
+
+    /// Judges what is still staged, and merges the private copies, given by the real files' paths.
+    /// Call it only when the command's whole process tree is dead.
+    pub fn finish(
+        mut self,
+        private_copies: &[(PathBuf, Vec<u8>)],
+        InSession { is_quiet, owns_secrets }: InSession,
+    ) -> Result<Finished> {
+        self.close_errands();
+        let (mut finished, shortage) = (Finished::default(), Shortage::watch());
+        // A secret that the host has just replaced is remembered too.
+        self.watch = None;
+        let mut outcome = self.on_changes(&mut |_| Ok(()));
+        if let Some((writes, _presence)) = self.writing.take() {
+            drop(writes.finish());
+            let judging = &mut *lock(&writes.judging);
+            for (path, returned) in private_copies {
+                if let Some(given) = self.given_copy(path).filter(|given| given != returned) {
+                    let merged =
+                        merge_back(path, given, returned, &judging.protected, &mut judging.log);
+                    outcome = outcome.and(merged);
+                }
+            }
+            outcome = outcome.and(judging.log.store_rejected());
+            finished.denials = std::mem::take(&mut judging.log.denials);
+            let moved = self.moved_secrets();
+            self.remember(|memory| {
+                memory.made.extend(&judging.made);
+                memory.add_moved(moved);
+            })?;
+            finished.appeared = self.appeared()?;
+        }
+        if owns_secrets && !is_quiet {
+            let (survey, exempt) = (&mut self.surveyed.survey, &self.scope.exempt);
+            survey.refresh();
+            finished.own_secrets =
+                Some(OwnSecrets::after_run(survey, &self.memory, exempt, self.started));
+        }
+        self.surveyed.survey.save();
+        outcome?;
+        shortage.check(&self.scope.workspace)?;
+        Ok(finished)
+    }
+
+    /// What a private copy began as, unless the host has moved its repository away.
+    fn given_copy(&self, path: &Path) -> Option<&[u8]> {
+        let holder = confined::status(path.parent()?).ok()?.identity;
+        self.plan.copies.get(path).filter(|known| **known == holder)?;
+        match &self.plan.protections().iter().find(|it| it.path == path)?.kind {
+            Kind::PrivateCopy { content } => Some(content),
+            _ => None,
+        }
+    }
+
+    /// With no broker, nothing tells whose they are. So they are reported, and stay.
+    fn appeared(&mut self) -> Result<Vec<PathBuf>> {
+        if self.scope.has_broker {
+            return Ok(Vec::new());
+        }
+        self.surveyed.survey.refresh();
+        let (before, after) =
+            (&self.plan, self.surveyed.plan(&self.scope, &mut self.memory.clone())?);
+        let folders = after.protected.git_folders.difference(&before.protected.git_folders);
+        let flaws = folders.flat_map(|folder| repository::flaws(&before.protected, folder));
+        let mut appeared = Vec::from_iter(after.files.difference(&before.files).cloned());
+        appeared.extend(flaws.map(|(path, _)| path).filter(|path| !after.files.contains(path)));
+        Ok(appeared)
+    }
+
+    /// Where hidden files are now that their folders have moved. An editor may replace one there.
+    fn moved_secrets(&mut self) -> Vec<(PathBuf, Identity)> {
+        let identity = |path: &Path| confined::status(path).ok().map(|status| status.identity);
+        let (survey, memory) = (&mut self.surveyed.survey, &self.memory);
+        let mut hidden = memory.hidden.keys().filter(|path| survey.area().contains(path));
+        if hidden.all(|path| identity(path).is_some()) {
+            return Vec::new();
+        }
+        survey.refresh();
+        let found =
+            survey.marked(Marks::SECRET).filter_map(|(path, _)| Some((identity(&path)?, path)));
+        found
+            .filter(|(it, _)| memory.identities.contains(it))
+            .map(|(it, path)| (path, it))
+            .collect()
+    }
+
+    fn remember(&mut self, change: impl FnOnce(&mut Memory)) -> Result<()> {
+        let earlier = self.memory.clone();
+        change(&mut self.memory);
+        Ok(self.memory.save(&earlier, &self.scope.state)?)
+    }
+
+    /// An undo can bring harmless pieces of several runs together as a repository. This quarantines
+    /// what git would run from there, among the files that it has just `restored`.
+    pub fn check_restored(&self, restored: &[PathBuf]) -> Result<Vec<Denial>> {
+        let (protected, quarantine) = (&self.plan.protected, Quarantine::new(&self.scope.state));
+        let folders = restored.iter().filter_map(|path| {
+            match protected.classify_after(&self.scope.workspace.join(path), After::THOROUGH) {
+                Class::Git(folder, _) if !protected.git_folders.contains(&folder) => Some(folder),
+                _ => None,
+            }
+        });
+        let folders = std::collections::BTreeSet::from_iter(folders);
+        let flaws = folders.iter().flat_map(|folder| repository::flaws(protected, folder));
+        let taken = flaws.map(|(path, part)| {
+            quarantine.take(&path, part.rule(), &self.scope.run)?;
+            let rule = format!(
+                "{}: it is in quarantine, and `stockade restore` puts it back",
+                part.rule()
+            );
+            Ok(Denial::observed(
+                stockade_policy::Operation::Write,
+                path.to_string_lossy(),
+                rule,
+                None,
+            ))
+        });
+        taken.collect()
+    }
+}

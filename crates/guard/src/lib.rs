@@ -1,0 +1,39 @@
+//! Surveys the folders that a command can reach, says what must be hidden in them, and judges each
+//! write that git, an agent or an editor would obey.
+//!
+//! A run is [`Guard::prepare`], mounting [`Plan::protections`], [`Guard::arm`], the command, and
+//! [`Guard::finish`].
+//! This crate mounts nothing and runs nothing, and treats every file it reads as hostile.
+
+#![cfg(unix)]
+#![forbid(unsafe_code)]
+
+mod error;
+mod git;
+mod guard;
+mod masks;
+mod obeyed;
+mod plan;
+mod protected;
+mod protection;
+mod scope;
+mod secrets;
+mod state;
+mod survey;
+#[cfg_attr(not(target_os = "linux"), path = "watch/blind.rs")]
+mod watch;
+mod writes;
+
+pub use error::{Error, Result};
+pub use git::{UserGitConfig, user_git_config, work_tree_of};
+#[cfg(any(test, fuzzing))]
+pub use git::{config::fuzz as fuzz_config, store::fuzz as fuzz_store};
+pub use guard::{Finished, Guard, InSession};
+pub use plan::Plan;
+pub use protection::{Hidden, Kind, Protection};
+pub use scope::{Grant, Scope};
+pub use secrets::{OwnSecrets, has_credentials, has_secret_name, is_secret_by_name};
+pub use state::{Quarantine, Quarantined};
+pub use survey::Deny;
+pub use watch::{Lookout, Tally};
+pub use writes::{AskRemote, MARKER, Remote};

@@ -1,0 +1,99 @@
+//! Brings the inert changes in a private copy back to the real config file.
+
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::time::Duration;
+
+use rustix::fs::OFlags;
+use stockade_fs::{self as confined, Context, Folder, Unlocked};
+
+use crate::Result;
+use crate::git::config::{Config, merge};
+use crate::protected::Protected;
+use crate::writes::Log;
+use crate::writes::repository::note_urls;
+
+/// Git holds its lock for well under a millisecond. One that outlasts this many waits is stale.
+const LOCK_WAITS: u32 = 50;
+const LOCK_WAIT: Duration = Duration::from_millis(4);
+
+/// `given` is what the copy of the file at `path` began as, and `returned` what it ended as.
+pub(crate) fn merge_back(
+    path: &Path,
+    given: &[u8],
+    returned: &[u8],
+    protected: &Protected,
+    log: &mut Log,
+) -> Result<()> {
+    let git_folder = path.parent().unwrap_or(path);
+    let _unlocked = Unlocked::new(git_folder);
+    let folder = Folder::open(git_folder).doing("open", git_folder)?;
+    let lock = Lock::take(&folder, path);
+    let Some((target, merged)) = Config::read(path).and_then(|target| {
+        let (base, changed) = (Config::parse(given.into())?, Config::parse(returned.into())?);
+        let judge = protected.judge(git_folder, Some(&target), &changed);
+        let merged = merge(&base, &changed, &target, |key, value| match value {
+            Some(value) => judge.may_set(key, value),
+            None => judge.may_remove(key),
+        })?;
+        Some((target, merged))
+    }) else {
+        let rule = "the config file was no longer valid or had grown too large, so the command's \
+                    changes were dropped";
+        log.refuse_setting(path.to_string_lossy().into(), rule, path);
+        return Ok(());
+    };
+    for key in &merged.dropped {
+        let rule = "not an inert git setting, so the change was dropped";
+        log.refuse_setting(key.to_string(), rule, path);
+    }
+    if merged.text != target.text() {
+        let kept = Config::parse(merged.text.clone()).unwrap_or_default();
+        note_urls(git_folder, &target, &kept, &mut log.provenance).doing("update", path)?;
+        rewrite(path, target.text(), &merged.text).doing("update", path)?;
+    }
+    drop(lock);
+    Ok(())
+}
+
+/// Writes in place, because a rename would detach the mounts of every other run in progress.
+fn rewrite(path: &Path, old: &[u8], new: &[u8]) -> io::Result<()> {
+    let (file, _) = match confined::open(path, OFlags::WRONLY) {
+        Ok(opened) if !confined::status(path)?.shared => opened,
+        _ => return confined::Content::read(path)?.with_bytes(new.into()).put(path),
+    };
+    // Newlines cover the rest of a longer file, so it is valid after the one write. Growing comes
+    // first, so a full disk leaves the old text.
+    let mut padded = new.to_vec();
+    padded.resize(new.len().max(old.len()), b'\n');
+    file.write_all_at(&vec![b'\n'; padded.len() - old.len()], old.len() as u64)?;
+    file.write_all_at(&padded, 0)?;
+    file.set_len(new.len() as u64)
+}
+
+/// Git's own lock on a config file.
+struct Lock<'a>(&'a Folder, std::ffi::OsString);
+
+impl<'a> Lock<'a> {
+    fn take(folder: &'a Folder, path: &Path) -> Option<Self> {
+        let mut name = path.file_name()?.to_owned();
+        name.push(".lock");
+        for _ in 0..LOCK_WAITS {
+            match folder.write_new(&name, b"", 0o600) {
+                Ok(()) => return Some(Self(folder, name)),
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                    std::thread::sleep(LOCK_WAIT)
+                }
+                Err(_) => break,
+            }
+        }
+        None
+    }
+}
+
+impl Drop for Lock<'_> {
+    fn drop(&mut self) {
+        drop(self.0.remove(&self.1));
+    }
+}

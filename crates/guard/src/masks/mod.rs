@@ -1,0 +1,81 @@
+//! Follows each mount through a run. The kernel drops one when the host replaces its file.
+
+mod merge_back;
+
+use std::io;
+use std::path::Path;
+
+pub(crate) use merge_back::merge_back;
+use stockade_fs as confined;
+use stockade_fs::{Context, Identity};
+
+use crate::survey::Survey;
+use crate::{Hidden, Kind, Protection, Result};
+
+/// Mounts one protection again, in the running sandbox.
+pub type Reapply<'a> = dyn FnMut(&Protection) -> io::Result<()> + 'a;
+
+#[derive(Debug)]
+pub(crate) struct Mask {
+    pub protection: Protection,
+    /// Of the file that the mount was last put on.
+    identity: Option<Identity>,
+    /// Of its folder.
+    holder: Option<Identity>,
+}
+
+fn identity(path: &Path) -> Option<Identity> {
+    confined::status(path).ok().map(|status| status.identity)
+}
+
+impl Mask {
+    pub fn new(protection: &Protection) -> Self {
+        let path = &protection.path;
+        let is_hidden = matches!(protection.kind, Kind::Hidden(_));
+        let holder = path.parent().filter(|_| is_hidden).and_then(identity);
+        Self { protection: protection.clone(), identity: identity(path), holder }
+    }
+
+    /// The file that it hides, if it does.
+    pub fn hidden(&self) -> Option<Identity> {
+        self.holder.and(self.identity)
+    }
+
+    /// Whether it hides a file whose folder is no longer where it was.
+    fn has_moved(&self) -> bool {
+        self.holder.is_some() && self.protection.path.parent().and_then(identity) != self.holder
+    }
+
+    /// Mounts it again if another file has its name, or with `is_lost` in any case. Gives that file
+    /// if it is a secret.
+    pub fn keep(&mut self, is_lost: bool, reapply: &mut Reapply<'_>) -> Result<Option<Identity>> {
+        let Protection { path, kind, .. } = &self.protection;
+        let now = identity(path);
+        if std::mem::replace(&mut self.identity, now) == now && !is_lost || now.is_none() {
+            return Ok(None);
+        }
+        match reapply(&self.protection) {
+            Err(error) if confined::is_absent(&error) => {}
+            applied => applied.doing("protect again", path)?,
+        }
+        Ok(now.filter(|_| matches!(kind, Kind::Hidden(Hidden::Secret | Hidden::TrackedEdit))))
+    }
+}
+
+/// Finds the hidden files whose folders have moved. Their mounts went along.
+pub(crate) fn follow_moved<'a>(masks: impl Iterator<Item = &'a mut Mask>, survey: &mut Survey) {
+    let mut strays = masks.filter(|mask| mask.has_moved()).peekable();
+    if strays.peek().is_none() {
+        return;
+    }
+    survey.refresh();
+    let folders = survey.marked_folders().map(|(folder, _)| (identity(folder), folder));
+    let folders = std::collections::HashMap::<_, _>::from_iter(folders);
+    for mask in strays {
+        if let Some((folder, name)) =
+            folders.get(&mask.holder).zip(mask.protection.path.file_name())
+        {
+            mask.protection.path = folder.join(name);
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Finds the files behind the paths that git, agents, editors and shells obey.
+
+use std::collections::BTreeSet;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use stockade_fs::{self as confined, FileKind, Route, resolve};
+use stockade_policy::obeyed_paths::{self, GIT_HOOKS};
+use stockade_policy::within;
+
+use crate::git::{Found, Repository, common_of};
+use crate::protected::{HOOKS, Protected};
+use crate::secrets::is_installed;
+use crate::survey::{Marks, Survey};
+
+/// A path that something obeys. It may not exist, and may lead through symlinks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Obeyed {
+    pub path: PathBuf,
+    pub rule: String,
+    /// The project that it speaks for.
+    pub owner: PathBuf,
+}
+
+impl Obeyed {
+    pub fn new(path: PathBuf, rule: &str, owner: &Path) -> Self {
+        Self { path, rule: rule.into(), owner: owner.into() }
+    }
+
+    pub fn at(&self, path: PathBuf) -> Self {
+        Self::new(path, &self.rule, &self.owner)
+    }
+
+    /// A hooks folder, or just the hooks' names if the folder is the whole project.
+    pub fn hooks(folder: PathBuf, owner: &Path) -> Vec<Self> {
+        if within(owner, &resolve(&folder).end) {
+            GIT_HOOKS.iter().map(|name| Self::new(folder.join(name), HOOKS, owner)).collect()
+        } else {
+            vec![Self::new(folder, HOOKS, owner)]
+        }
+    }
+
+    /// The folder that its tool keeps in the project, such as `.vscode`, or else the path itself.
+    pub fn tool_folder(&self) -> &Path {
+        let top = self.path.ancestors().find(|above| above.parent() == Some(&self.owner));
+        let is_a_tools = |top: &&Path| {
+            let name = top.file_name().unwrap_or_default().as_bytes();
+            name.starts_with(b".") && !matches!(name, b".config" | b".git")
+        };
+        top.filter(is_a_tools).unwrap_or(&self.path)
+    }
+
+    /// The listed paths in `owner` that begin with `name`. A `*` is filled in from what is there.
+    pub fn listed(owner: &Path, name: &std::ffi::OsStr) -> Vec<Self> {
+        let (top, mut all) = (owner.join(name), Vec::new());
+        for (entry, rule) in obeyed_paths::starting_with(name.as_bytes()) {
+            let mut paths = vec![top.clone()];
+            for pattern in entry.split('/').skip(1) {
+                let fitting = |folder: &PathBuf| -> Vec<PathBuf> {
+                    if !pattern.contains('*') {
+                        return vec![folder.join(pattern)];
+                    }
+                    let names =
+                        confined::list(&resolve(folder).end).unwrap_or_default().into_iter();
+                    let names =
+                        names.filter(|(name, _)| obeyed_paths::fits(pattern, name.as_bytes()));
+                    names.map(|(name, _)| folder.join(name)).collect()
+                };
+                paths = paths.iter().flat_map(fitting).collect();
+            }
+            all.extend(paths.into_iter().map(|path| Self::new(path, rule, owner)));
+        }
+        all
+    }
+}
+
+/// Every obeyed path that the survey's names and the relative hooks folders suggest.
+pub(crate) fn candidates(survey: &Survey, found: &Found, protected: &Protected) -> Vec<Obeyed> {
+    let mut all = Vec::new();
+    for (path, _) in survey.marked(Marks::OBEYED) {
+        if let Some((owner, name)) = path.parent().zip(path.file_name())
+            && protected.area.contains(&path)
+            && !is_installed(&path, &protected.area)
+        {
+            all.extend(Obeyed::listed(owner, name));
+        }
+    }
+    if protected.relative_hooks.is_empty() {
+        return all;
+    }
+    // Git runs hooks from the work tree's root, or from the git folder when it receives a push.
+    let trees =
+        found.work_trees.iter().filter_map(|tree| Some((tree, Repository::of(tree)?.common)));
+    for (start, common) in
+        trees.chain(found.git_folders.iter().map(|folder| (folder, common_of(folder))))
+    {
+        for (only, relative) in &protected.relative_hooks {
+            if only.as_ref().is_none_or(|only| *only == common) {
+                all.extend(Obeyed::hooks(start.join(relative), start));
+            }
+        }
+    }
+    all
+}
+
+/// Decides about what lies behind obeyed paths.
+pub(crate) trait Visitor {
+    /// Called with each path that is followed, whether or not anything is at its end.
+    fn route(&mut self, obeyed: &Obeyed, route: &Route);
+    /// Called with each symlink on the way, the file or folder at the end, and all that is in that.
+    fn visit(&mut self, obeyed: &Obeyed, kind: FileKind);
+}
+
+pub(crate) fn walk(
+    mut pending: Vec<Obeyed>,
+    area: &crate::scope::Area,
+    visitor: &mut impl Visitor,
+) {
+    let mut seen = BTreeSet::new();
+    while let Some(obeyed) = pending.pop() {
+        let route = resolve(&obeyed.path);
+        visitor.route(&obeyed, &route);
+        for link in route.links.iter().filter(|link| seen.insert(link.to_path_buf())) {
+            visitor.visit(&obeyed.at(link.clone()), FileKind::Symlink);
+        }
+        // A symlink to the project itself doesn't make all of it a setting.
+        let Ok(status) = confined::status(&route.end) else { continue };
+        if within(&obeyed.owner, &route.end) || !seen.insert(route.end.clone()) {
+            continue;
+        }
+        let end = obeyed.at(route.end);
+        visitor.visit(&end, status.kind);
+        if status.kind == FileKind::Folder && area.contains(&end.path) {
+            let entries = confined::list(&end.path).unwrap_or_default().into_iter();
+            let live = entries.filter(|(name, _)| end.rule != HOOKS || !is_sample(name.as_ref()));
+            pending.extend(live.map(|(name, _)| end.at(end.path.join(name))));
+        }
+    }
+}
+
+/// Git never runs the examples that it puts in a new hooks folder.
+pub(crate) fn is_sample(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "sample")
+}

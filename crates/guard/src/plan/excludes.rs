@@ -1,0 +1,45 @@
+//! The ignore file that keeps git from seeing hidden files as new ones.
+
+use stockade_fs::{self as confined, resolve};
+use stockade_policy::within;
+
+use crate::git::{self, Tracking};
+use crate::scope::Area;
+use crate::{Hidden, Kind, Protection, Scope};
+
+pub(super) fn excludes(
+    scope: &Scope,
+    protections: &[Protection],
+    tracking: &Tracking,
+    writable: &Area,
+) -> Option<Vec<u8>> {
+    let hidden = || protections.iter().filter(|it| matches!(it.kind, Kind::Hidden(_)));
+    let untracked = hidden().filter(|it| it.kind != Kind::Hidden(Hidden::TrackedEdit));
+    let mut relative = untracked
+        .filter_map(|it| {
+            tracking
+                .locate(&it.path)
+                .map(|(_, relative)| relative)
+                .or(it.path.strip_prefix(&scope.workspace).ok())
+        })
+        .peekable();
+    relative.peek()?;
+    let config = git::Repository::of(&scope.workspace)
+        .and_then(|it| git::config::Config::read(&it.common.join("config")));
+    let own =
+        config.and_then(|config| config.last("core", "excludesfile")?.path(scope.home.as_deref()));
+    // The workspace's settings are not trusted to name a file outside it.
+    let own =
+        own.filter(|path| within(&resolve(&scope.workspace.join(path)).end, &scope.workspace));
+    // The command gets this text, so it must not come from a file that the command could choose.
+    let route = own
+        .as_ref()
+        .or(scope.git.excludes.as_ref())
+        .map(|path| resolve(&scope.workspace.join(path)))
+        .filter(|route| {
+            !route.links.iter().any(|link| writable.contains(link))
+                && !hidden().any(|it| within(&route.end, &it.path))
+        });
+    let inherited = route.and_then(|route| confined::read(&route.end, git::config::LIMIT).ok());
+    Some(git::excludes(inherited.unwrap_or_default(), relative))
+}

@@ -1,0 +1,103 @@
+//! Notes what lies behind the obeyed paths, and mounts it where there is no broker.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use stockade_fs::{self as confined, FileKind, Identity, Route};
+
+use super::holder_of;
+use crate::git::Tracking;
+use crate::obeyed::{self, Obeyed, Visitor};
+use crate::protected::{Class, Protected};
+use crate::scope::Area;
+use crate::{Error, Kind, Protection, Scope};
+
+pub(super) struct Planner<'a> {
+    pub scope: &'a Scope,
+    /// Everything that the command can read.
+    pub area: &'a Area,
+    pub tracking: Tracking,
+    pub protected: Protected,
+    pub protections: Vec<Protection>,
+    /// The obeyed paths that settings name, as they spell them.
+    pub named: Vec<Obeyed>,
+    /// The config files that get a private copy, each with the identity of its folder.
+    pub copies: BTreeMap<PathBuf, Identity>,
+    /// The protected files that exist.
+    pub files: BTreeSet<PathBuf>,
+    /// Why no command may run.
+    pub refusal: Option<Error>,
+}
+
+impl Planner<'_> {
+    pub fn is_open(&self, path: &Path) -> bool {
+        self.protected.area.contains(path) && !self.protected.lifted.iter().any(|it| it == path)
+    }
+
+    pub fn walk(&mut self, obeyed: Vec<Obeyed>) {
+        obeyed::walk(obeyed, &self.protected.area.clone(), self);
+    }
+
+    pub fn copy(&mut self, path: &Path, content: Vec<u8>, rule: &str) {
+        if let Some(holder) = holder_of(path) {
+            self.copies.insert(path.into(), holder);
+            self.protections.push(Protection::new(path, Kind::PrivateCopy { content }, rule));
+        }
+    }
+
+    /// Keeps a route that only git will follow from being bent.
+    pub fn pin_route(&mut self, route: &Route, rule: &str) {
+        let (area, owner) = (self.protected.area.clone(), self.scope.workspace.clone());
+        for link in route.links.iter().filter(|link| area.contains(link)) {
+            self.protected.add_named(Obeyed::new(link.clone(), rule, &owner));
+            self.hold(link, Kind::Pinned, rule);
+        }
+        for turn in route.turns.iter().chain([&route.end]).filter(|turn| area.contains(turn)) {
+            self.protected.routes.insert(turn.clone());
+            if turn.is_dir() {
+                self.hold(turn, Kind::Pinned, rule);
+            }
+        }
+    }
+
+    /// With no broker, a mount is all that can keep a path as it is.
+    pub fn hold(&mut self, path: &Path, kind: Kind, rule: &str) {
+        if !self.scope.has_broker {
+            self.protections.push(Protection::new(path, kind, rule));
+        }
+    }
+}
+
+impl Visitor for Planner<'_> {
+    fn route(&mut self, obeyed: &Obeyed, route: &Route) {
+        // A symlink to a folder on the way is protected itself, and not all that is behind it.
+        for step in route.links.iter().chain([&route.end]) {
+            let is_known =
+                || matches!(self.protected.classify(step), Class::File(_) | Class::Git(..));
+            let is_lifted = self.protected.classify(&obeyed.path) == Class::Free
+                && *step == obeyed.path
+                && !self.named.contains(obeyed);
+            if self.is_open(step) && !is_lifted && !is_known() {
+                self.protected.add_named(obeyed.at(step.clone()));
+            }
+        }
+    }
+
+    fn visit(&mut self, Obeyed { path, rule, .. }: &Obeyed, kind: FileKind) {
+        if self.protected.classify(path) == Class::Free {
+            return;
+        }
+        let has_grant = || self.protected.lifted.iter().any(|it| it.starts_with(path));
+        match kind {
+            FileKind::Folder if has_grant() => {}
+            FileKind::Symlink => self.hold(path, Kind::Pinned, rule),
+            _ => self.hold(path, Kind::ReadOnly, rule),
+        }
+        if let Some(status) = confined::status(path).ok().filter(|_| kind != FileKind::Folder) {
+            self.protected.tracked.extend(self.tracking.lists(path).then_some(status.identity));
+            self.protected.linked.extend(status.shared.then(|| path.clone()));
+            self.protected.pointers.extend((kind == FileKind::Symlink).then(|| path.clone()));
+            self.files.insert(path.clone());
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! Turns a survey into what the jail must protect, and what the broker must.
+
+mod excludes;
+mod hold;
+mod outside;
+mod questions;
+mod repositories;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use excludes::excludes;
+use hold::Planner;
+use outside::Outside;
+use stockade_fs::{self as confined, Identity, resolve};
+use stockade_policy::obeyed_paths::OBEYED_AT_HOME;
+use stockade_policy::within;
+
+use crate::git::{Found, Tracking};
+use crate::obeyed::{self, Obeyed};
+use crate::protected::{CONFIG, Protected};
+use crate::scope::Area;
+use crate::state::Memory;
+use crate::survey::{Deny, Survey};
+use crate::{Grant, Hidden, Kind, Protection, Result, Scope, secrets};
+
+/// What a command run in a scope would be kept from.
+#[derive(Debug)]
+pub struct Plan {
+    protections: Vec<Protection>,
+    git_folders: Vec<Grant>,
+    git_excludes: Option<Vec<u8>>,
+    area: Area,
+    deny: Deny,
+    pub(crate) protected: Protected,
+    /// The config files that get a private copy, each with the identity of its folder.
+    pub(crate) copies: BTreeMap<PathBuf, Identity>,
+    /// The protected files that exist.
+    pub(crate) files: BTreeSet<PathBuf>,
+    /// If not, one has been removed, or its folder was moved past the survey.
+    pub(crate) saw_every_secret: bool,
+}
+
+/// A scope's survey, and the git folders outside it that were added to it.
+pub(crate) struct Surveyed {
+    pub survey: Survey,
+    outside: Outside,
+}
+
+impl Surveyed {
+    pub fn new(scope: &Scope) -> Result<Self> {
+        let outside = Outside::of(scope);
+        let granted = scope.grants.iter().filter(|grant| grant.path.is_dir());
+        let others = granted.chain(&outside.folders).map(|grant| grant.path.clone());
+        let area = Area {
+            roots: [scope.workspace.clone()].into_iter().chain(others).collect(),
+            skip: scope.skip.clone(),
+        };
+        Ok(Self {
+            survey: Survey::new(area, Deny::new(&scope.deny, &scope.workspace)?, &scope.state),
+            outside,
+        })
+    }
+
+    pub fn plan(&self, scope: &Scope, memory: &mut Memory) -> Result<Plan> {
+        let Self { survey, outside } = self;
+        let mut found = Found::in_survey(survey);
+        found.work_trees.extend(outside.enclosing.clone());
+        let mut tracking = Tracking::new(found.work_trees.clone());
+        let mut protections = secrets::unconditional(scope, survey);
+        let protected = self.writable(scope, &protections);
+        let (hidden, saw_every_secret) =
+            secrets::hidden(scope, survey, &found, &mut tracking, memory);
+        protections.extend(hidden);
+        let mut planner = Planner {
+            scope,
+            area: survey.area(),
+            tracking,
+            protected,
+            protections,
+            named: Vec::new(),
+            copies: BTreeMap::new(),
+            files: BTreeSet::new(),
+            refusal: None,
+        };
+        planner.repositories(&mut found, memory, outside);
+        if !planner.protected.area.roots.is_empty() {
+            planner.user_settings();
+            planner.walk(planner.named.clone());
+            planner.walk(obeyed::candidates(survey, &found, &planner.protected));
+        }
+        let Planner { tracking, protected, protections, copies, files, refusal, .. } = planner;
+        refusal.map_or(Ok(()), Err)?;
+        let protections = strongest(protections);
+        let git_excludes = excludes(scope, &protections, &tracking, &protected.area);
+        let (area, deny) = (survey.area().clone(), survey.deny().clone());
+        Ok(Plan {
+            protections,
+            git_folders: outside.folders.clone(),
+            git_excludes,
+            area,
+            deny,
+            protected,
+            copies,
+            files,
+            saw_every_secret,
+        })
+    }
+
+    fn writable(&self, scope: &Scope, unconditional: &[Protection]) -> Protected {
+        let written = |grants: &[Grant]| {
+            grants.iter().filter(|it| it.writable).map(|it| it.path.clone()).collect::<Vec<_>>()
+        };
+        let lifted = written(&scope.grants);
+        let mut roots: Vec<_> =
+            scope.writable.then(|| scope.workspace.clone()).into_iter().collect();
+        // One that is not there yet may become a folder.
+        let is_root = |path: &&PathBuf| {
+            self.survey.area().roots.contains(path)
+                || !self.survey.area().contains(path) && !path.exists()
+        };
+        roots.extend(lifted.iter().filter(is_root).cloned());
+        roots.extend(written(&self.outside.folders));
+        let hidden = unconditional
+            .iter()
+            .filter(|it| matches!(it.kind, Kind::Hidden(_)) && it.path.is_dir());
+        let skip = scope.skip.iter().cloned().chain(hidden.map(|it| it.path.clone())).collect();
+        let work_tree = self.outside.enclosing.as_ref().unwrap_or(&scope.workspace).clone();
+        let templates = scope.git.templates.iter().map(|folder| resolve(folder).end).collect();
+        let (area, has_lfs) = (Area { roots, skip }, scope.git.has_lfs);
+        Protected { area, lifted, work_tree, templates, has_lfs, ..Protected::default() }
+    }
+}
+
+impl Planner<'_> {
+    /// The user's own settings, where they lie in a writable folder or lead into one.
+    fn user_settings(&mut self) {
+        let (scope, protected) = (self.scope, &mut self.protected);
+        let mut named: Vec<_> = scope
+            .git
+            .sources
+            .iter()
+            .map(|path| Obeyed::new(path.clone(), CONFIG, &scope.workspace))
+            .collect();
+        named.extend(
+            scope
+                .obeyed
+                .iter()
+                .map(|(path, rule)| Obeyed::new(path.clone(), rule, &scope.workspace)),
+        );
+        for folder in &scope.git.hooks {
+            if folder.is_relative() {
+                protected.relative_hooks.push((None, folder.clone()));
+            } else {
+                named.extend(Obeyed::hooks(folder.clone(), &scope.workspace));
+            }
+        }
+        protected.with_url.extend(scope.git.with_url.iter().map(|section| (None, section.clone())));
+        named.extend(
+            scope
+                .git
+                .templates
+                .iter()
+                .map(|it| Obeyed::new(it.clone(), "git's template", &scope.workspace)),
+        );
+        if let Some(home) = scope.home.as_deref() {
+            // Dotfiles are often links into a project.
+            let is_open =
+                protected.area.contains(home) || protected.area.contains(&home.join(".config"));
+            let may_reach = |path: &PathBuf| is_open || path.is_symlink();
+            let paths = OBEYED_AT_HOME.iter().map(|name| home.join(name)).filter(may_reach);
+            named.extend(paths.map(|path| Obeyed::new(path, "the user's settings", home)));
+        }
+        named.retain(|obeyed| {
+            let route = resolve(&obeyed.path);
+            route.links.iter().chain([&route.end]).any(|step| protected.area.contains(step))
+        });
+        self.named.extend(named);
+    }
+}
+
+impl Plan {
+    /// Surveys `scope` as a run would, but records nothing.
+    pub fn new(scope: &Scope) -> Result<Self> {
+        Surveyed::new(scope)?.plan(scope, &mut Memory::load(&scope.state)?)
+    }
+
+    /// What to mount: one entry a path, parents first, and nothing below a hidden folder.
+    pub fn protections(&self) -> &[Protection] {
+        &self.protections
+    }
+
+    /// The folders outside the workspace that git needs, and that really belong to it.
+    pub fn git_folders(&self) -> &[Grant] {
+        &self.git_folders
+    }
+
+    /// The content for `core.excludesFile`, if a work tree has hidden files that git doesn't track.
+    pub fn git_excludes(&self) -> Option<&[u8]> {
+        self.git_excludes.as_deref()
+    }
+}
+
+/// Keeps one protection for each path, and none below a hidden folder.
+fn strongest(mut all: Vec<Protection>) -> Vec<Protection> {
+    all.sort_by_key(|protection| match protection.kind {
+        Kind::Hidden(Hidden::Denied) => 0,
+        Kind::Hidden(_) | Kind::Socket => 1,
+        Kind::PrivateCopy { .. } => 2,
+        Kind::Redacted { .. } => 3,
+        Kind::ReadOnly => 4,
+        Kind::Pinned => 5,
+    });
+    let mut by_path = BTreeMap::<PathBuf, Protection>::new();
+    for protection in all {
+        let Some(stronger) = by_path.get(&protection.path) else {
+            by_path.insert(protection.path.clone(), protection);
+            continue;
+        };
+        // The folder of a hidden file can be moved, which would free a protected name.
+        if let (Kind::Hidden(_), Some(parent)) = (&stronger.kind, protection.path.parent())
+            && !matches!(protection.kind, Kind::Hidden(_))
+        {
+            by_path.entry(parent.into()).or_insert(Protection::new(
+                parent,
+                Kind::Pinned,
+                protection.rule,
+            ));
+        }
+    }
+    let (mut kept, mut hidden) = (Vec::new(), None::<PathBuf>);
+    for (path, protection) in by_path {
+        if !hidden.as_ref().is_some_and(|hidden| within(&path, hidden)) {
+            hidden = matches!(protection.kind, Kind::Hidden(_)).then_some(path);
+            kept.push(protection);
+        }
+    }
+    kept
+}
+
+/// The identity of the folder that holds `path`.
+fn holder_of(path: &Path) -> Option<Identity> {
+    Some(confined::status(path.parent()?).ok()?.identity)
+}

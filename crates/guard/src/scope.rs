@@ -1,0 +1,68 @@
+//! What one run can reach.
+
+use std::path::{Path, PathBuf};
+
+use stockade_fs::Identity;
+use stockade_policy::within;
+
+use crate::UserGitConfig;
+
+/// The places that a command can reach, and the user's settings about them. Paths are canonical.
+#[derive(Clone, Debug, Default)]
+pub struct Scope {
+    /// The workspace.
+    pub workspace: PathBuf,
+    /// Whether the command may write to it.
+    pub writable: bool,
+    /// Whether each write is judged when it is made. If not, what exists is mounted read-only.
+    pub has_broker: bool,
+    /// The paths that the user granted, existing or not. Folders are surveyed. A grant of a secret's
+    /// own path reveals it, and a write grant of a protected path lifts its protection.
+    pub grants: Vec<Grant>,
+    /// Paths inside those folders that the jail hides or never makes writable. They are not surveyed.
+    pub skip: Vec<PathBuf>,
+    /// Globs: a name at any depth, a path from the workspace, or an absolute path.
+    pub deny: Vec<String>,
+    /// More paths that a command may neither change nor create, each with its rule.
+    pub obeyed: Vec<(PathBuf, String)>,
+    /// Files that stay usable although their names are secrets'.
+    pub exempt: Vec<Identity>,
+    /// The user's home folder.
+    pub home: Option<PathBuf>,
+    /// From [`user_git_config`](crate::user_git_config).
+    pub git: UserGitConfig,
+    /// This workspace's own folder in the state folder. It is created when needed.
+    pub state: PathBuf,
+    /// The state folder itself, for what all workspaces share.
+    pub shared_state: PathBuf,
+    /// The run's id.
+    pub run: String,
+}
+
+/// A path that a command can read, and perhaps write.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Grant {
+    /// A file or a folder.
+    pub path: PathBuf,
+    /// Whether it can be written.
+    pub writable: bool,
+}
+
+/// Some folders, less the skipped paths inside them.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Area {
+    pub roots: Vec<PathBuf>,
+    pub skip: Vec<PathBuf>,
+}
+
+impl Area {
+    pub fn contains(&self, path: &Path) -> bool {
+        self.roots.iter().any(|root| self.reaches(root, path))
+    }
+
+    /// A skipped folder above the root doesn't count: a workspace may lie in `/usr/src`.
+    pub fn reaches(&self, root: &Path, path: &Path) -> bool {
+        within(path, root)
+            && !self.skip.iter().any(|skip| within(path, skip) && !within(root, skip))
+    }
+}

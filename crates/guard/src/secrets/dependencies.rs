@@ -1,0 +1,43 @@
+//! Recognises the folders that package managers fill.
+
+use std::path::Path;
+
+use stockade_fs as confined;
+use stockade_policy::secret_names::{DEPENDENCY_FOLDERS, VENDOR_MARKERS};
+use stockade_policy::within;
+
+use crate::scope::Area;
+
+/// Whether a folder at `path` is, or could be made, a part of installed dependencies by its name.
+pub(crate) fn may_hold_installed(path: &Path, area: &Area) -> bool {
+    let names = path.ancestors().take_while(|it| it.parent().is_some_and(|it| area.contains(it)));
+    let is_first = |name| DEPENDENCY_FOLDERS.iter().any(|run| run[0] == name);
+    is_installed(&path.join("file"), area)
+        || path.file_name().is_some_and(is_first)
+        || names.filter_map(Path::file_name).any(|name| name == "vendor")
+}
+
+/// Whether `path` lies in installed dependencies. Names above the innermost root don't count, so a
+/// workspace inside `node_modules` is a workspace like any other.
+pub(crate) fn is_installed(path: &Path, area: &Area) -> bool {
+    let root = area
+        .roots
+        .iter()
+        .filter(|root| within(path, root))
+        .max_by_key(|root| root.as_os_str().len());
+    let Some((root, below)) =
+        root.and_then(|root| Some((root, path.parent()?.strip_prefix(root).ok()?)))
+    else {
+        return false;
+    };
+    let names: Vec<_> = below.iter().collect();
+    let is_vendored = |at: usize| {
+        let marked = |end| {
+            let folder = root.join(names[..end].iter().collect::<std::path::PathBuf>());
+            VENDOR_MARKERS.iter().any(|marker| confined::status(&folder.join(marker)).is_ok())
+        };
+        names[at] == "vendor" && at + 1 < names.len() && (marked(at + 1) || marked(at + 2))
+    };
+    DEPENDENCY_FOLDERS.iter().any(|run| names.windows(run.len()).any(|window| window == *run))
+        || (0..names.len()).any(is_vendored)
+}

@@ -1,0 +1,95 @@
+//! What earlier runs learnt that a command must not be able to erase.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use stockade_fs::{Context, Error, Identity, Result};
+
+use super::record::{self, fields};
+
+const VERSION: u64 = 1;
+
+/// Far more than a workspace has at once. Beyond it, the oldest files that are not in sight are forgotten.
+const CAPACITY: usize = 20_000;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Memory {
+    /// The files that are hidden, where they were last seen.
+    pub hidden: BTreeMap<PathBuf, Identity>,
+    /// Every file that has been hidden. One may be in a folder that this run was not granted.
+    pub identities: BTreeSet<Identity>,
+    /// Git folders that commands made.
+    pub made: BTreeSet<Identity>,
+    /// Git folders whose config holds a credential, however little they look like one now.
+    pub credentials: BTreeSet<PathBuf>,
+}
+
+fields!(Memory: hidden, identities, made, credentials);
+
+impl Memory {
+    pub fn load(state: &Path) -> Result<Self> {
+        let path = state.join("hidden");
+        match std::fs::read(&path) {
+            Ok(bytes) => record::decode(VERSION, &bytes).map_err(|_| Error::Format(path)),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self::default()),
+            Err(error) => Err(error).doing("read", &path),
+        }
+    }
+
+    /// Notes where hidden files are now. The list may lack one that is still being moved, so no file
+    /// loses its entry to another: the next survey would not know to look for it.
+    pub fn add_moved(&mut self, moved: Vec<(PathBuf, Identity)>) {
+        for (path, identity) in moved {
+            self.hidden.entry(path).or_insert(identity);
+        }
+    }
+
+    /// Stores how this differs from `earlier`, keeping what other runs have stored since.
+    pub fn save(&self, earlier: &Self, state: &Path) -> Result<()> {
+        if self == earlier {
+            return Ok(());
+        }
+        stockade_fs::state::create_folder(state)?;
+        let lock = File::open(state)
+            .and_then(|folder| folder.lock().map(|()| folder))
+            .doing("lock", state)?;
+        let saved = Self::load(state).and_then(|mut stored| {
+            stored.hidden.retain(|path, _| {
+                self.hidden.contains_key(path) || !earlier.hidden.contains_key(path)
+            });
+            stored.hidden.extend(self.hidden.clone());
+            stored.identities.extend(&self.identities);
+            stored.made.extend(&self.made);
+            stored.credentials.extend(self.credentials.iter().cloned());
+            trim(&mut stored.identities, &stored.hidden.values().copied().collect());
+            trim(&mut stored.made, &BTreeSet::new());
+            stockade_fs::state::save(&state.join("hidden"), &record::encode(VERSION, &stored))
+        });
+        drop(lock.unlock());
+        saved
+    }
+}
+
+fn trim(identities: &mut BTreeSet<Identity>, in_sight: &BTreeSet<Identity>) {
+    let mut unseen: Vec<_> = identities.difference(in_sight).copied().collect();
+    unseen.sort_by_key(|identity| std::cmp::Reverse(identity.born));
+    for forgotten in unseen.iter().skip(CAPACITY) {
+        identities.remove(forgotten);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secret_that_was_missed_keeps_its_entry_when_another_takes_its_place() {
+        let [missed, seen] = [1, 2].map(|inode| Identity { inode, born: 0 });
+        let hidden = [("a/.env".into(), missed), ("b/.env".into(), seen)].into();
+        let mut memory = Memory { hidden, ..Memory::default() };
+        memory.add_moved(vec![("a/.env".into(), seen), ("c/.env".into(), seen)]);
+        assert_eq!(Vec::from_iter(memory.hidden.into_values()), [missed, seen, seen]);
+    }
+}

@@ -1,0 +1,83 @@
+//! Why a name is worth remembering.
+
+use std::ops::{BitOr, BitOrAssign};
+
+use stockade_fs::FileKind;
+use stockade_policy::{obeyed_paths, secret_names};
+
+use crate::state::record::{checksum, fields};
+
+/// A set of reasons.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Marks {
+    bits: u32,
+}
+
+fields!(Marks: bits);
+
+impl Marks {
+    pub const NONE: Self = Self { bits: 0 };
+    pub const SECRET: Self = Self { bits: 1 };
+    pub const DENIED: Self = Self { bits: 1 << 1 };
+    pub const SOCKET: Self = Self { bits: 1 << 2 };
+    /// The first component of an obeyed path.
+    pub const OBEYED: Self = Self { bits: 1 << 3 };
+    pub const GIT_FOLDER: Self = Self { bits: 1 << 4 };
+    /// A `.git` that is not a folder.
+    pub const GIT_POINTER: Self = Self { bits: 1 << 5 };
+    pub const HEAD: Self = Self { bits: 1 << 6 };
+    pub const OBJECTS: Self = Self { bits: 1 << 7 };
+    pub const REFS: Self = Self { bits: 1 << 8 };
+    pub const COMMONDIR: Self = Self { bits: 1 << 9 };
+    /// On the empty name: the folder itself could not be listed.
+    pub const LOCKED: Self = Self { bits: 1 << 10 };
+    /// On the empty name: the folder itself lies too deep to be named in a system call.
+    pub const TOO_DEEP: Self = Self { bits: 1 << 11 };
+
+    /// A symlink that may lie in a git folder.
+    pub const GIT_LINK: Self = Self { bits: 1 << 12 };
+
+    /// Changes whenever the lists of names do.
+    pub const REVISION: u64 =
+        checksum(secret_names::SOURCE.as_bytes()) ^ checksum(obeyed_paths::SOURCE.as_bytes());
+
+    pub fn of(name: &[u8], kind: FileKind) -> Self {
+        let is = |wanted: &str| name.eq_ignore_ascii_case(wanted.as_bytes());
+        let is_folder = kind == FileKind::Folder;
+        let may_be_secret = matches!(kind, FileKind::File | FileKind::Symlink | FileKind::Other);
+        // Git takes a symlink or an executable file for `objects` and `refs`, so the type is ignored.
+        let tests = [
+            (may_be_secret && secret_names::secret_name(name).is_some(), Self::SECRET),
+            (kind == FileKind::Socket, Self::SOCKET),
+            (obeyed_paths::starting_with(name).next().is_some(), Self::OBEYED),
+            (is(".git"), if is_folder { Self::GIT_FOLDER } else { Self::GIT_POINTER }),
+            (is("HEAD") && !is_folder, Self::HEAD),
+            (is("objects"), Self::OBJECTS),
+            (is("refs"), Self::REFS),
+            (is("commondir"), Self::COMMONDIR),
+        ];
+        tests.into_iter().filter(|(holds, _)| *holds).fold(Self::NONE, |all, (_, mark)| all | mark)
+    }
+
+    pub fn any(self, marks: Self) -> bool {
+        self.bits & marks.bits != 0
+    }
+
+    pub fn all(self, marks: Self) -> bool {
+        self.bits & marks.bits == marks.bits
+    }
+}
+
+impl BitOr for Marks {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self { bits: self.bits | other.bits }
+    }
+}
+
+impl BitOrAssign for Marks {
+    fn bitor_assign(&mut self, other: Self) {
+        self.bits |= other.bits;
+    }
+}

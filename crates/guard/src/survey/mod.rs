@@ -1,0 +1,93 @@
+//! Every folder that a command can reach, with the few names in each that matter.
+
+mod deny;
+mod marks;
+mod shares;
+mod tree;
+
+use std::path::{Path, PathBuf};
+
+pub use deny::Deny;
+pub(crate) use marks::Marks;
+use stockade_fs::as_path;
+pub(crate) use tree::Entry;
+use tree::Tree;
+
+use crate::scope::Area;
+
+#[derive(Debug)]
+pub(crate) struct Survey {
+    area: Area,
+    trees: Vec<Tree>,
+    deny: Deny,
+}
+
+impl Survey {
+    /// Surveys `area`, listing only the folders that changed since the cache in `state` was written.
+    pub fn new(area: Area, deny: Deny, state: &Path) -> Self {
+        let mut roots: Vec<_> = area.roots.iter().collect();
+        roots.sort();
+        roots.dedup();
+        let outermost = |root: &&&PathBuf| {
+            !roots.iter().any(|other| other != *root && area.reaches(other, root))
+        };
+        let trees = roots
+            .iter()
+            .filter(outermost)
+            .map(|root| Tree::load(root, &area.skip, &deny, state))
+            .collect();
+        let mut survey = Self { area, trees, deny };
+        survey.refresh();
+        survey
+    }
+
+    /// Brings the survey up to date, at the cost of one `stat` a folder.
+    pub fn refresh(&mut self) {
+        self.trees.iter_mut().for_each(|tree| tree.refresh(&self.deny));
+    }
+
+    /// Whether no folder has changed since it was listed, or just before.
+    pub fn stands(&self) -> bool {
+        self.trees.iter().all(Tree::stands)
+    }
+
+    /// Writes the caches that have fallen behind.
+    pub fn save(&mut self) {
+        self.trees.iter_mut().for_each(Tree::save);
+    }
+
+    pub fn area(&self) -> &Area {
+        &self.area
+    }
+
+    pub fn deny(&self) -> &Deny {
+        &self.deny
+    }
+
+    /// Every folder, parents first.
+    pub fn folders(&self) -> impl Iterator<Item = &Path> {
+        self.trees.iter().flat_map(|tree| tree.folders.keys()).map(|path| as_path(path))
+    }
+
+    /// Each folder that holds marked names, with those, parents first.
+    pub fn marked_folders(&self) -> impl Iterator<Item = (&Path, &[Entry])> {
+        self.trees.iter().flat_map(Tree::marked)
+    }
+
+    /// The paths that have one of `marks`.
+    pub fn marked(&self, marks: Marks) -> impl Iterator<Item = (PathBuf, &Entry)> {
+        self.marked_folders().flat_map(move |(folder, entries)| {
+            let found = entries.iter().filter(move |entry| entry.marks.any(marks));
+            found.map(move |entry| {
+                (
+                    if entry.name.is_empty() {
+                        folder.into()
+                    } else {
+                        folder.join(as_path(&entry.name))
+                    },
+                    entry,
+                )
+            })
+        })
+    }
+}

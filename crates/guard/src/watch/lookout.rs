@@ -1,0 +1,254 @@
+//! Tells a session, in one system call, that nothing it has looked at has changed since.
+//!
+//! A user gets few inotify instances, so every lookout of the process shares one. It has no thread:
+//! the queue is read when someone asks, and an overflow counts as a change of everything.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+use rustix::io::Errno;
+use stockade_fs::{FileKind, close_later};
+use stockade_policy::within;
+
+use super::inotify::WatchId;
+use crate::survey::Marks;
+
+/// Changes made by another machine, or by a virtual machine's host, raise no event on these:
+/// NFS, SMB, CIFS, SMB2, FUSE and virtiofs, 9p, Ceph, AFS, VirtualBox's and Lustre.
+const REMOTE: &[u32] = &[
+    0x6969,
+    0x517b,
+    0xff53_4d42,
+    0xfe53_4d42,
+    0x6573_5546,
+    0x0102_1997,
+    0x00c3_6400,
+    0x6b41_4653,
+    0x786f_4256,
+    0x0bd0_0bd0,
+];
+
+static POST: Mutex<Option<Post>> = Mutex::new(None);
+
+/// How much a lookout had seen at some moment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// Grows with any change.
+    pub changes: u64,
+    /// Grows with those that a survey could tell.
+    pub notable: u64,
+}
+
+#[derive(Default)]
+struct Interest {
+    /// Surveyed folders, and whether each is in a git folder.
+    folders: HashMap<WatchId, bool>,
+    /// Single names, or with an empty name the whole folder.
+    names: HashMap<WatchId, HashSet<OsString>>,
+    tally: Tally,
+    /// Whether something could not be watched.
+    is_blind: bool,
+}
+
+#[derive(Default)]
+struct Post {
+    queue: Option<OwnedFd>,
+    /// Forgotten whenever a folder moves or goes.
+    known: HashMap<PathBuf, WatchId>,
+    interests: HashMap<u64, Interest>,
+    last_key: u64,
+}
+
+/// Watches for one session.
+#[derive(Debug)]
+pub struct Lookout(u64);
+
+fn post() -> MutexGuard<'static, Option<Post>> {
+    POST.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Default for Lookout {
+    fn default() -> Self {
+        let mut post = post();
+        let post = post.get_or_insert_default();
+        post.queue = post
+            .queue
+            .take()
+            .or_else(|| inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok());
+        post.last_key += 1;
+        post.interests.insert(post.last_key, Interest::default());
+        Self(post.last_key)
+    }
+}
+
+impl Lookout {
+    fn with<T>(&self, work: impl FnOnce(&mut Post, &mut Interest) -> T) -> T {
+        let mut post = post();
+        let post = post.get_or_insert_default();
+        post.drain();
+        let mut interest = post.interests.remove(&self.0).unwrap_or_default();
+        let result = work(post, &mut interest);
+        post.interests.insert(self.0, interest);
+        result
+    }
+
+    /// Two equal tallies mean that nothing covered has changed in between.
+    pub fn tally(&self) -> Tally {
+        self.with(|_, interest| {
+            if interest.is_blind {
+                interest.count(true);
+            }
+            interest.tally
+        })
+    }
+
+    /// Watches these paths, and everything directly in these folders. What is new to the lookout
+    /// counts as changed, since it was not watched while the caller looked at it.
+    pub fn cover_paths<'a>(
+        &self,
+        paths: impl Iterator<Item = &'a Path>,
+        folders: impl Iterator<Item = &'a Path>,
+    ) {
+        let named = paths.filter_map(|path| path.parent().zip(path.file_name()));
+        self.with(|post, interest| {
+            for (folder, name) in named.chain(folders.map(|folder| (folder, OsStr::new("")))) {
+                let Some(id) = post.watch(folder, interest) else { continue };
+                let names = interest.names.entry(id).or_default();
+                if !names.contains(name) {
+                    names.insert(name.into());
+                    interest.count(false);
+                }
+            }
+        });
+    }
+
+    pub(crate) fn cover_survey<'a>(
+        &self,
+        roots: &[PathBuf],
+        folders: impl Iterator<Item = &'a Path>,
+        git_folders: &BTreeSet<PathBuf>,
+    ) {
+        let is_git = |folder: &Path| folder.as_os_str().as_bytes().ends_with(b".git");
+        let oddly_named: Vec<_> = git_folders.iter().filter(|folder| !is_git(folder)).collect();
+        let is_remote = |root: &PathBuf| {
+            rustix::fs::statfs(root).is_ok_and(|fs| REMOTE.contains(&(fs.f_type as u32)))
+        };
+        self.with(|post, interest| {
+            interest.is_blind |= roots.iter().any(is_remote);
+            for folder in folders {
+                let Some(id) = post.watch(folder, interest) else { continue };
+                let bytes = folder.as_os_str().as_bytes();
+                let in_git = is_git(folder)
+                    || bytes.windows(5).any(|part| part == b".git/")
+                    || oddly_named.iter().any(|git_folder| within(folder, git_folder));
+                if interest.folders.insert(id, in_git) != Some(in_git) {
+                    interest.count(true);
+                }
+            }
+        });
+    }
+}
+
+impl Interest {
+    fn count(&mut self, is_notable: bool) {
+        self.tally.changes += 1;
+        self.tally.notable += u64::from(is_notable);
+    }
+
+    fn has(&self, id: WatchId) -> bool {
+        self.folders.contains_key(&id) || self.names.contains_key(&id)
+    }
+
+    fn note(&mut self, id: WatchId, name: &OsStr, flags: ReadFlags) {
+        // An event with no name is about the folder itself.
+        if let Some(&in_git) = self.folders.get(&id) {
+            let is_marked = || Marks::of(name.as_bytes(), FileKind::File) != Marks::NONE;
+            self.count(
+                in_git || name.is_empty() || flags.contains(ReadFlags::ISDIR) || is_marked(),
+            );
+        } else if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
+            self.count(true);
+        } else if self.names.get(&id).is_some_and(|names| {
+            name.is_empty() || names.contains(name) || names.contains(OsStr::new(""))
+        }) {
+            self.count(false);
+        }
+        if flags.contains(ReadFlags::IGNORED) {
+            self.folders.remove(&id);
+            self.names.remove(&id);
+        }
+    }
+}
+
+impl Post {
+    fn watch(&mut self, folder: &Path, interest: &mut Interest) -> Option<WatchId> {
+        if let Some(&id) = self.known.get(folder) {
+            return Some(id);
+        }
+        let changes = WatchFlags::ALL_EVENTS
+            - WatchFlags::ACCESS
+            - WatchFlags::OPEN
+            - WatchFlags::CLOSE_NOWRITE;
+        let flags = changes | WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW;
+        match self
+            .queue
+            .as_ref()
+            .map_or(Err(Errno::MFILE), |queue| inotify::add_watch(queue, folder, flags))
+        {
+            Ok(id) => return Some(*self.known.entry(folder.into()).or_insert(id)),
+            // The folder above sees it come, or become readable.
+            Err(Errno::NOENT | Errno::NOTDIR | Errno::ACCESS) => {}
+            Err(_) => interest.is_blind = true,
+        }
+        None
+    }
+
+    fn drain(&mut self) {
+        let (Some(queue), mut buffer) = (&self.queue, [MaybeUninit::uninit(); 8192]) else {
+            return;
+        };
+        let (mut reader, mut left) =
+            (inotify::Reader::new(queue, &mut buffer), super::inotify::MOST_EVENTS);
+        while let Ok(event) = reader.next() {
+            left -= 1;
+            // A flood must not keep the caller here.
+            let flags = if left == 0 { ReadFlags::QUEUE_OVERFLOW } else { event.events() };
+            if flags
+                .intersects(ReadFlags::MOVE_SELF | ReadFlags::IGNORED | ReadFlags::QUEUE_OVERFLOW)
+            {
+                self.known.clear();
+            }
+            let name = OsStr::from_bytes(event.file_name().unwrap_or_default().to_bytes());
+            let id = if left == 0 { -1 } else { event.wd() };
+            self.interests.values_mut().for_each(|interest| interest.note(id, name, flags));
+            if left == 0 {
+                break;
+            }
+        }
+    }
+}
+
+impl Drop for Lookout {
+    fn drop(&mut self) {
+        let mut slot = post();
+        let Some(post) = slot.as_mut() else { return };
+        let own = post.interests.remove(&self.0).unwrap_or_default();
+        if post.interests.is_empty() {
+            return slot.take().and_then(|post| post.queue).into_iter().for_each(close_later);
+        }
+        let unwanted = own
+            .folders
+            .keys()
+            .chain(own.names.keys())
+            .filter(|&&id| !post.interests.values().any(|other| other.has(id)));
+        for (&id, queue) in unwanted.zip(post.queue.iter().cycle()) {
+            let _ = inotify::remove_watch(queue, id);
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! Work that the broker's threads lack the rights for, and leave to the supervisor's.
+
+use std::io::{PipeReader, PipeWriter, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::{Mutex, mpsc};
+use std::time::Duration;
+
+use stockade_fs::Context;
+
+use super::lock;
+use crate::{Result, Scope};
+
+/// Longer than any errand is allowed, for a supervisor that has stopped listening.
+const PATIENCE: Duration = Duration::from_secs(25);
+
+type Errand = Box<dyn FnOnce() + Send>;
+
+pub(crate) struct Errands {
+    /// `None` once the supervisor takes no more.
+    waiting: Mutex<Option<Vec<Errand>>>,
+    bell: (PipeReader, PipeWriter),
+}
+
+impl Errands {
+    pub fn new(scope: &Scope) -> Result<Self> {
+        let bell = std::io::pipe().doing("guard", &scope.workspace)?;
+        Ok(Self { waiting: Mutex::new(Some(Vec::new())), bell })
+    }
+
+    /// Waits for the result, unless the run is ending.
+    pub fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+        let (tell, told) = mpsc::channel();
+        lock(&self.waiting).as_mut()?.push(Box::new(move || drop(tell.send(work()))));
+        (&self.bell.1).write_all(&[0]).ok()?;
+        told.recv_timeout(PATIENCE).ok()
+    }
+
+    /// Readable when [`Self::start_waiting`] has work.
+    pub fn bell(&self) -> BorrowedFd<'_> {
+        self.bell.0.as_fd()
+    }
+
+    /// Gives each errand a thread, so that the supervisor goes on keeping time.
+    pub fn start_waiting(&self) {
+        let _ = (&self.bell.0).read(&mut [0; 64]);
+        for errand in lock(&self.waiting).as_mut().map(std::mem::take).unwrap_or_default() {
+            drop(std::thread::Builder::new().spawn(errand));
+        }
+    }
+
+    /// Fails those that wait, and all later ones.
+    pub fn close(&self) {
+        *lock(&self.waiting) = None;
+    }
+}

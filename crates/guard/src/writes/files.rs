@@ -1,0 +1,151 @@
+//! Puts content at a protected path, if it may be there.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustix::fs::Timespec;
+use stockade_fs::{self as confined, Content, FileKind, Route, as_path, resolve};
+
+use super::{Judging, refused, repository};
+use crate::obeyed::{self, Obeyed, Visitor};
+use crate::protected::{Class, HOOKS, Part};
+
+/// What `jj git init` writes to name the git folder of its own repository.
+const JJ_TARGETS: [&[u8]; 2] = [b"git", b"../../../.git"];
+
+impl Judging {
+    /// What is at `path`, unless it is a file that the command may not read.
+    pub(super) fn read(&self, path: &Path) -> io::Result<Content> {
+        match confined::status(path)? {
+            status if self.hidden.contains(&status.identity) => Err(refused()),
+            _ => Content::read(path),
+        }
+    }
+
+    /// An error of permission comes with a denial.
+    pub(super) fn install(
+        &mut self,
+        path: &Path,
+        class: &Class,
+        content: Content,
+        modified: Option<Timespec>,
+    ) -> io::Result<()> {
+        let present = match self.read(path) {
+            Ok(present) => Some(present),
+            Err(error) if confined::is_absent(&error) => None,
+            // An index can be larger than any file that is compared.
+            Err(_) if matches!(class, Class::Git(_, Part::Index)) => None,
+            Err(_) if path.is_dir() => return Err(rustix::io::Errno::ISDIR.into()),
+            Err(_) => return Err(self.refuse(path, class)),
+        };
+        let is_same =
+            |it: &Content| it.bytes == content.bytes && it.is_symlink() == content.is_symlink();
+        let is_unchanged = present.as_ref().is_some_and(is_same);
+        let admitted = match class {
+            Class::Git(_, Part::Index) => {
+                self.admit_part(path, class, content, present.as_ref())?
+            }
+            _ if present.as_ref().is_some_and(|it| it.same_as(&content)) => None,
+            Class::File(obeyed) | Class::Leading(obeyed) if self.admits(path, obeyed, &content) => {
+                Some(content)
+            }
+            // A hook that is written again gets its mode a moment later.
+            Class::File(_) | Class::Git(_, Part::Hook) if is_unchanged => None,
+            Class::File(_) | Class::Leading(_) | Class::Free => {
+                return Err(self.refuse(path, class));
+            }
+            Class::Git(..) | Class::DotGit => {
+                self.admit_part(path, class, content, present.as_ref())?
+            }
+        };
+        if let Some(content) = admitted {
+            content.put_dated(path, modified)?;
+            if matches!(class, Class::File(_) | Class::Leading(_)) {
+                let identity = confined::status(path).ok().map(|it| it.identity);
+                self.removals.installed.extend(identity);
+                self.removals.added.extend(identity.filter(|_| present.is_none()));
+            }
+        }
+        self.removals.cancel(path);
+        if matches!(class, Class::Git(_, Part::Index | Part::Ref)) {
+            self.finish_checkouts();
+        }
+        Ok(())
+    }
+
+    fn admits(&mut self, path: &Path, obeyed: &Obeyed, content: &Content) -> bool {
+        let is_standard = match &*obeyed.rule {
+            HOOKS => repository::is_lfs_hook(&self.protected, path, content),
+            _ => {
+                path.ends_with(".jj/repo/store/git_target") && JJ_TARGETS.contains(&&*content.bytes)
+            }
+        };
+        let is_copy = |this: &Self| {
+            let original = this.original(path, obeyed).and_then(|it| this.read(&it).ok());
+            original.is_some_and(|original| original.same_as(content))
+        };
+        (is_standard || self.trusts(path, obeyed, content) || is_copy(self))
+            && (!content.is_symlink() || self.protect_target(path, obeyed, content))
+    }
+
+    /// The workspace's own file, where `path` is its like in a copy of the project.
+    fn original(&self, path: &Path, obeyed: &Obeyed) -> Option<PathBuf> {
+        let (tree, rest) = (&self.protected.work_tree, path.strip_prefix(&obeyed.owner).ok()?);
+        let original = tree.join(rest);
+        let is_judged = matches!(self.protected.classify(&original), Class::File(_));
+        (obeyed.owner != *tree && is_judged && obeyed.rule != HOOKS).then_some(original)
+    }
+
+    /// Whether a copy of a trusted file could be meant.
+    pub(super) fn has_original(&self, path: &Path, class: &Class) -> bool {
+        match class {
+            Class::File(obeyed) => self.original(path, obeyed).is_some_and(|it| it.exists()),
+            _ => true,
+        }
+    }
+
+    /// What a protected symlink leads to is obeyed too. Tells whether all that is there is trusted.
+    pub(super) fn protect_target(&mut self, link: &Path, obeyed: &Obeyed, text: &Content) -> bool {
+        let (mut behind, area) = (Behind::default(), self.protected.area.clone());
+        let target = link.with_file_name("").join(as_path(&text.bytes));
+        if obeyed.owner.starts_with(resolve(&target).end) && obeyed.path != link {
+            return false;
+        }
+        obeyed::walk(vec![obeyed.at(target)], &area, &mut behind);
+        for path in behind.files.iter().filter(|path| area.contains(path)) {
+            if self.protected.classify(path) != Class::Free {
+                continue;
+            }
+            let content = self.read(path).ok().filter(|it| self.trusts(path, obeyed, it));
+            // The command may have it open.
+            if content.is_none_or(|content| content.put(path).is_err()) {
+                return false;
+            }
+        }
+        let protected = Arc::make_mut(&mut self.protected);
+        protected.pointers.insert(link.into());
+        for step in behind.steps.into_iter().filter(|step| area.contains(step)) {
+            if protected.classify(&step) == Class::Free {
+                protected.add_named(obeyed.at(step));
+            }
+        }
+        true
+    }
+}
+
+#[derive(Default)]
+struct Behind {
+    steps: Vec<PathBuf>,
+    files: Vec<PathBuf>,
+}
+
+impl Visitor for Behind {
+    fn route(&mut self, _: &Obeyed, route: &Route) {
+        self.steps.extend(route.links.iter().chain([&route.end]).cloned());
+    }
+
+    fn visit(&mut self, obeyed: &Obeyed, kind: FileKind) {
+        self.files.extend((kind != FileKind::Folder).then(|| obeyed.path.clone()));
+    }
+}

@@ -1,0 +1,183 @@
+//! Judges each write that the broker is about to make.
+//!
+//! One rule holds throughout: a protected file, an index or a ref gets only bytes that were judged,
+//! as a new file that the command has never had open. So whatever is in one is the user's, or has
+//! passed here, and can be trusted in turn.
+
+mod caller;
+mod dispatch;
+mod errands;
+mod files;
+mod log;
+mod moves;
+mod pending;
+mod records;
+mod remotes;
+mod removals;
+pub(crate) mod repository;
+mod review;
+mod staging;
+mod trust;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use rustix::io::Errno;
+use stockade_fs::{Identity, Shortage};
+use stockade_jail::{Judge, Verdict, Write};
+
+pub(crate) use self::errands::Errands;
+pub(crate) use self::log::Log;
+pub use self::pending::MARKER;
+pub use self::remotes::{AskRemote, Remote};
+use crate::git::Repository;
+use crate::protected::Protected;
+use crate::{Plan, Result, Scope};
+
+/// While a command writes, the survey is repeated this often, for what the host has set up meanwhile.
+const SURVEY_EVERY: Duration = Duration::from_millis(250);
+/// In a large tree it takes at most this fraction of the time.
+const SURVEY_SHARE: u32 = 200;
+
+/// Tells one state of a file from the next.
+type Stamp = Option<(u64, i64, i64)>;
+
+fn stamp(path: &Path) -> Stamp {
+    path.symlink_metadata().ok().map(|it| (it.ino(), it.ctime(), it.ctime_nsec()))
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn refused() -> io::Error {
+    Errno::ACCESS.into()
+}
+
+/// The judge of one run.
+pub(crate) struct Writes {
+    scope: Arc<Scope>,
+    /// What [`Judging`] knows, for the quick first look that each write gets.
+    protected: Mutex<Arc<Protected>>,
+    /// When the next survey is due, and the workspace's git config as the last one saw it.
+    surveyed: Mutex<(Instant, Stamp)>,
+    /// That config. `None` if the command may change it, and so decides what git obeys.
+    config: Option<PathBuf>,
+    pub judging: Mutex<Judging>,
+    pub errands: Arc<Errands>,
+}
+
+/// What the verdicts depend on. One write is judged at a time.
+pub(crate) struct Judging {
+    pub protected: Arc<Protected>,
+    pub log: Log,
+    /// The git folders that the command has made.
+    pub made: Vec<Identity>,
+    /// Those that it is about to, and whether each would be a clone.
+    making: BTreeMap<PathBuf, bool>,
+    /// The files that no command may read.
+    hidden: BTreeSet<Identity>,
+    /// Git's lock files that are this command's.
+    locks: BTreeSet<PathBuf>,
+    staging: staging::Staging,
+    removals: removals::Removals,
+    repositories: BTreeMap<PathBuf, trust::Known>,
+    remotes: remotes::Remotes,
+}
+
+impl Writes {
+    pub fn new(
+        scope: Arc<Scope>,
+        plan: &Plan,
+        hidden: BTreeSet<Identity>,
+        ask: Arc<dyn AskRemote>,
+    ) -> Result<Self> {
+        let (protected, errands) =
+            (Arc::new(plan.protected.clone()), Arc::new(Errands::new(&scope)?));
+        let common = Repository::of(&protected.work_tree).map(|it| it.common);
+        let config = common.unwrap_or_else(|| protected.work_tree.join(".git")).join("config");
+        let judging = Judging {
+            protected: protected.clone(),
+            log: Log::new(scope.clone(), errands.clone())?,
+            made: Vec::new(),
+            making: BTreeMap::new(),
+            hidden,
+            locks: BTreeSet::new(),
+            staging: Default::default(),
+            removals: Default::default(),
+            repositories: BTreeMap::new(),
+            remotes: remotes::Remotes::new(ask, errands.clone()),
+        };
+        Ok(Self {
+            surveyed: Mutex::new((Instant::now() + SURVEY_EVERY, stamp(&config))),
+            config: Some(config).filter(|config| !protected.lifted.contains(config)),
+            protected: Mutex::new(protected),
+            judging: Mutex::new(judging),
+            scope,
+            errands,
+        })
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&mut Judging) -> T) -> T {
+        let mut judging = lock(&self.judging);
+        let result = work(&mut judging);
+        *lock(&self.protected) = judging.protected.clone();
+        result
+    }
+
+    /// Takes in the hooks folders, includes and links that the host has added since the last survey.
+    fn survey_if_due(&self) {
+        let Some(config) = self.config.as_deref().map(stamp) else { return };
+        let (mut surveyed, started) = (lock(&self.surveyed), Instant::now());
+        if started < surveyed.0 && config == surveyed.1 {
+            return;
+        }
+        let scope = self.scope.clone();
+        if let Some(Ok(later)) = self.errands.run(move || Plan::new(&scope)) {
+            self.with(|judging| Arc::make_mut(&mut judging.protected).extend(later.protected));
+        }
+        *surveyed = (Instant::now() + SURVEY_EVERY.max(started.elapsed() * SURVEY_SHARE), config);
+    }
+
+    /// Call it when the command's whole tree is dead.
+    pub fn finish(&self) -> MutexGuard<'_, Judging> {
+        let mut judging = lock(&self.judging);
+        judging.note_made();
+        judging.publish_closed(true);
+        judging.report_removals();
+        judging
+    }
+}
+
+impl Judge for Writes {
+    fn lock_folder(&self) -> &Path {
+        &self.scope.shared_state
+    }
+
+    fn concerns(&self, write: &Write<'_>) -> bool {
+        let protected = lock(&self.protected).clone();
+        if !protected.area.contains(write.path) {
+            return dispatch::concerns(&protected, write);
+        }
+        self.survey_if_due();
+        dispatch::concerns(&lock(&self.protected).clone(), write)
+    }
+
+    fn judge(&self, write: &Write<'_>) -> Verdict {
+        let shortage = Shortage::watch();
+        let verdict = self.with(|judging| judging.judge(write)).unwrap_or_else(Verdict::Fail);
+        // A file that could not be opened has been taken for absent.
+        match shortage.check(write.path) {
+            Ok(()) => verdict,
+            Err(_) => Verdict::Fail(Errno::NFILE.into()),
+        }
+    }
+
+    fn settle(&self) -> bool {
+        self.with(|judging| judging.publish_closed(false))
+    }
+}

@@ -1,0 +1,241 @@
+//! The files of a git folder that make git run something, or look elsewhere.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use stockade_fs::{self as confined, Content, FileKind, Route, as_path, resolve};
+use stockade_policy::within;
+
+use super::{Judging, pending, refused};
+use crate::git::common_of;
+use crate::git::config::{Config, merge};
+use crate::protected::{After, Class, Part, Protected};
+use crate::state::{Fact, Provenance};
+
+const LFS_HOOKS: [&str; 4] = ["post-checkout", "post-commit", "post-merge", "pre-push"];
+
+/// The files in a git folder that no command could have written there.
+pub(crate) fn flaws(protected: &Protected, folder: &Path) -> Vec<(PathBuf, Part)> {
+    let (mut flaws, mut pending) = (Vec::new(), vec![PathBuf::new()]);
+    while let Some(inner) = pending.pop() {
+        for (name, kind) in confined::list(&folder.join(&inner)).unwrap_or_default() {
+            let (rest, is_top) = (inner.join(name), inner.as_os_str().is_empty());
+            let holds_settings =
+                ["hooks", "remotes", "branches"].iter().any(|it| rest.starts_with(it));
+            let (path, Some(part)) = (folder.join(&rest), Part::of(&rest)) else { continue };
+            let is_sound = || {
+                Content::read(&path)
+                    .is_ok_and(|it| is_harmless(protected, folder, (&path, part), &it))
+            };
+            match (kind, part) {
+                (FileKind::Folder, _) => pending.extend((is_top && holds_settings).then_some(rest)),
+                (
+                    FileKind::File,
+                    Part::Other | Part::Lock | Part::Ref | Part::Index | Part::SharedIndex,
+                ) => {}
+                (FileKind::Socket, _) => {}
+                _ => flaws.extend((!is_sound()).then_some((path, part))),
+            }
+        }
+    }
+    flaws
+}
+
+/// Whether a repository that a command has made may have this file, whatever it had before.
+pub(super) fn is_harmless(
+    protected: &Protected,
+    folder: &Path,
+    (path, part): (&Path, Part),
+    content: &Content,
+) -> bool {
+    match part {
+        Part::Hook => {
+            is_from_template(protected, path, content) || is_lfs_hook(protected, path, content)
+        }
+        _ if content.is_symlink() => false,
+        Part::Config => Config::parse(content.bytes.clone()).is_some_and(|config| {
+            let judge = protected.judge(folder, None, &config);
+            config.settings.iter().all(|setting| judge.may_set(&setting.key, &setting.value))
+        }),
+        // It must be what `git worktree add` writes.
+        Part::CommonFolder => {
+            let route = resolve(&folder.join(as_path(content.bytes.trim_ascii_end())));
+            content.bytes.is_empty()
+                || route.links.is_empty()
+                    && route.turns.iter().all(|turn| folder.starts_with(turn))
+                    && folder.parent() == Some(&route.end.join("worktrees"))
+                    && protected.area.contains(&route.end)
+                    && protected.is_git_folder(&route.end, After::default())
+        }
+        Part::Instructions => {
+            pending::disarmed(path, &content.bytes, b"").as_ref() == Some(&content.bytes)
+        }
+        Part::Hooks | Part::RemoteFile => false,
+        Part::Index | Part::SharedIndex | Part::Ref | Part::Lock | Part::Other => true,
+    }
+}
+
+fn is_from_template(protected: &Protected, hook: &Path, copy: &Content) -> bool {
+    let originals = protected
+        .templates
+        .iter()
+        .filter_map(|template| Content::read(&template.join("hooks").join(hook.file_name()?)).ok());
+    { originals }.any(|it| it.same_as(copy)) && (!copy.is_symlink() || copy.bytes.starts_with(b"/"))
+}
+
+/// Whether it is a hook as Git LFS installs it. Its versions differ in how they word an error.
+pub(super) fn is_lfs_hook(protected: &Protected, hook: &Path, content: &Content) -> bool {
+    let message = || {
+        let name = LFS_HOOKS.into_iter().find(|name| hook.ends_with(name))?;
+        let text = str::from_utf8(&content.bytes).ok()?;
+        let text = text.strip_prefix("#!/bin/sh\ncommand -v git-lfs >/dev/null 2>&1 || { ")?;
+        let text =
+            text.trim_end().strip_suffix(&format!("\"; exit 2; }}\ngit lfs {name} \"$@\""))?;
+        text.strip_prefix("echo >&2 \"").or(text.strip_prefix("printf >&2 \"\\n%s\\n\\n\" \""))
+    };
+    let is_plain =
+        |message: &str| !message.replace("\\n", "").contains(['"', '$', '`', '\\', '\n']);
+    protected.has_lfs && !content.is_symlink() && message().is_some_and(is_plain)
+}
+
+/// Notes the URLs that a command adds to a repository, so that none of them ever vouches for it.
+pub(crate) fn note_urls(
+    git_folder: &Path,
+    before: &Config,
+    after: &Config,
+    provenance: &mut Provenance,
+) -> io::Result<()> {
+    let identity = confined::status(&common_of(git_folder))?.identity;
+    let mut added = after.remotes().filter(|(_, url)| before.remotes().all(|(_, it)| it != *url));
+    added.try_for_each(|(_, url)| provenance.add(Fact::Url(identity, url)))
+}
+
+/// The path in a `.git` file or symlink.
+fn pointer_text(content: &Content) -> Option<&[u8]> {
+    match content.is_symlink() {
+        true => Some(&content.bytes),
+        false => {
+            content.bytes.strip_prefix(b"gitdir: ").map(|it| it.strip_suffix(b"\n").unwrap_or(it))
+        }
+    }
+}
+
+fn route_from(pointer: &Path, text: &[u8]) -> Route {
+    resolve(&pointer.with_file_name("").join(as_path(text)))
+}
+
+impl Judging {
+    /// What to put at a path in a git folder, or at a `.git`. `None` if it is as it should be.
+    pub(super) fn admit_part(
+        &mut self,
+        path: &Path,
+        class: &Class,
+        content: Content,
+        present: Option<&Content>,
+    ) -> io::Result<Option<Content>> {
+        let Class::Git(folder, part) = class else {
+            let is_own = path.parent() == Some(&self.protected.work_tree)
+                && present.is_some_and(|it| !it.bytes.is_empty());
+            if is_own || !self.admit_pointer(path, &content, After::default()) {
+                return Err(self.refuse(path, class));
+            }
+            // Git writes a submodule's again, as a relative path.
+            let end = |it: &Content| pointer_text(it).map(|text| route_from(path, text).end);
+            if present.is_some_and(|it| !it.bytes.is_empty() && end(it) != end(&content)) {
+                let tree = confined::status(path.parent().unwrap_or(path))?;
+                self.log.provenance.add(Fact::Project(tree.identity))?;
+            }
+            return Ok(Some(content));
+        };
+        let earlier = present.map_or(&[][..], |it| &it.bytes);
+        let admitted = match part {
+            // LFS upgrades its own hooks, and leaves any other alone.
+            Part::Hook if present.is_some_and(|it| !is_lfs_hook(&self.protected, path, it)) => None,
+            Part::Hook if !self.protected.is_commands(folder) => {
+                is_lfs_hook(&self.protected, path, &content).then_some(content)
+            }
+            Part::Config if !content.is_symlink() => {
+                return self.admit_config(path, folder, content, earlier);
+            }
+            Part::Index if !content.is_symlink() => {
+                return self.admit_index(path, folder, content).map(Some);
+            }
+            Part::SharedIndex | Part::Ref | Part::Instructions if !content.is_symlink() => {
+                let bytes = match part {
+                    Part::Instructions => pending::disarmed(path, &content.bytes, earlier),
+                    _ => Some(content.bytes),
+                };
+                let bytes = bytes.ok_or_else(|| self.refuse(path, class))?;
+                self.admit_records(path, (folder, *part), &bytes, earlier)?;
+                Some(Content { bytes, mode: content.mode })
+            }
+            Part::Lock | Part::Other => None,
+            _ => is_harmless(&self.protected, folder, (path, *part), &content).then_some(content),
+        };
+        admitted.map(Some).ok_or_else(|| self.refuse(path, class))
+    }
+
+    fn admit_config(
+        &mut self,
+        path: &Path,
+        folder: &Path,
+        content: Content,
+        earlier: &[u8],
+    ) -> io::Result<Option<Content>> {
+        let (protected, common) = (self.protected.clone(), common_of(folder));
+        let is_commands = protected.is_commands(&common);
+        let dropped = Config::parse(earlier.into()).zip(Config::parse(content.bytes.clone()));
+        // Replacing it would take away the mount that hides the user's credentials.
+        let dropped = dropped.filter(|(before, _)| is_commands || !before.has_credentials());
+        let dropped = dropped.and_then(|(before, after)| {
+            // A work tree's own settings override the repository's.
+            let trusted = Config::read(&common.join("config")).unwrap_or_default();
+            let judge = protected.judge(folder, (!is_commands).then_some(&trusted), &after);
+            let merged = merge(&before, &after, &before, |key, value| match value {
+                Some(value) => judge.may_set(key, value),
+                None => is_commands || judge.may_remove(key),
+            })?;
+            Some((merged.dropped, before, after))
+        });
+        let Some((dropped, before, after)) = dropped else {
+            return Err(self.refuse(path, &Class::Git(folder.into(), Part::Config)));
+        };
+        for key in &dropped {
+            self.log.refuse_setting(key.to_string(), "not an inert git setting", path);
+        }
+        if !dropped.is_empty() {
+            return Err(refused());
+        }
+        if !(is_commands && self.is_clone(&common)) {
+            note_urls(folder, &before, &after, &mut self.log.provenance)?;
+        }
+        Ok(Some(content))
+    }
+
+    /// A `.git` file or symlink must lead nowhere, or straight to a folder whose files are judged.
+    pub(super) fn admit_pointer(
+        &mut self,
+        path: &Path,
+        content: &Content,
+        after: After<'_>,
+    ) -> bool {
+        let Some(text) = pointer_text(content) else {
+            return !content.bytes.starts_with(b"gitdir:");
+        };
+        let route = route_from(path, text);
+        let protected = &self.protected;
+        let is_sound = route.links.is_empty()
+            && !text.iter().any(u8::is_ascii_control)
+            && route.turns.iter().all(|turn| within(path, turn))
+            && !resolve(&after.now(&route.end)).end.is_file()
+            && resolve(&after.now(&route.end)).links.is_empty()
+            && (protected.area.contains(&route.end) || protected.git_folders.contains(&route.end));
+        if is_sound {
+            let protected = Arc::make_mut(&mut self.protected);
+            protected.pointers.insert(path.into());
+            protected.routes.insert(route.end);
+        }
+        is_sound
+    }
+}

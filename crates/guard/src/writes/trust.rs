@@ -1,0 +1,245 @@
+//! Which content may stand at a protected path: what is there, what the user has staged, and what
+//! the history of a ref has. A new commit joins that history once it has been reviewed.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use stockade_fs::{self as confined, Content, as_bytes};
+use stockade_policy::within;
+
+use super::Judging;
+use crate::git::config::Config;
+use crate::git::store::{self, Hash, History, Index, Oid, SYMLINK};
+use crate::git::{Repository, linked_pointer, pointer_route, work_tree_named};
+use crate::obeyed::Obeyed;
+use crate::protected::{CONFIG, Class, HOOKS, is_dot_git};
+use crate::secrets::is_installed;
+use crate::state::Fact;
+
+/// A merge is looked for among so many versions of a file.
+const MOST_VERSIONS: usize = 24;
+
+/// What has been read of one repository.
+pub(super) struct Known {
+    pub history: History,
+    /// When its refs may next be read, if they have been.
+    next_read: Option<Instant>,
+    /// What a remote last said that it has.
+    pub advertised: Option<History>,
+}
+
+/// The ids that git may have given this content, allowing for a checkout's CRLF.
+pub(super) fn ids_of(hash: Hash, content: &Content) -> Vec<Oid> {
+    let (bytes, mut ids) = (&content.bytes, vec![hash.of("blob", &content.bytes)]);
+    if bytes.contains(&b'\r') {
+        let kept = (0..bytes.len()).filter(|&at| !bytes[at..].starts_with(b"\r\n"));
+        ids.push(hash.of("blob", &Vec::from_iter(kept.map(|at| bytes[at]))));
+    }
+    ids
+}
+
+pub(super) fn mode_of(content: &Content) -> u32 {
+    content.mode.map_or(SYMLINK, |mode| if mode & 0o100 == 0 { 0o100644 } else { 0o100755 })
+}
+
+/// Whether a file of mode `new` does no more than one of mode `trusted`. Only a hook's mode matters.
+pub(super) fn is_mode_of(new: u32, trusted: u32, obeyed: &Obeyed) -> bool {
+    new >> 12 == trusted >> 12 && (obeyed.rule != HOOKS || new & !trusted & 0o100 == 0)
+}
+
+impl Judging {
+    pub(super) fn begin_judgement(&mut self, may_ask: bool) {
+        self.remotes.may_ask = may_ask;
+        self.repositories.values_mut().for_each(|known| known.history.objects.renew_budget());
+    }
+
+    pub(super) fn known(&mut self, common: &Path) -> &mut Known {
+        let new = || Known { history: History::new(common), next_read: None, advertised: None };
+        self.repositories.entry(common.into()).or_insert_with(new)
+    }
+
+    /// Its history with every ref as it is now. The host may have moved some.
+    pub(super) fn with_refs(&mut self, common: &Path) -> &mut History {
+        let (known, started) = (self.known(common), Instant::now());
+        if known.next_read.is_none_or(|due| due <= started) {
+            known.history.add(store::tips(common));
+            known.next_read = Some(Instant::now() + started.elapsed() * 4);
+        }
+        &mut known.history
+    }
+
+    /// Where it can't be told, it is taken to be so.
+    fn has_fact(
+        &mut self,
+        fact: fn(stockade_fs::Identity) -> Fact<'static>,
+        folder: &Path,
+    ) -> bool {
+        let provenance = &mut self.log.provenance;
+        let status = provenance.catch_up().and_then(|()| confined::status(folder));
+        status.map_or(true, |status| provenance.has(fact(status.identity)))
+    }
+
+    pub(super) fn is_clone(&mut self, common: &Path) -> bool {
+        self.has_fact(Fact::Clone, common)
+    }
+
+    pub(super) fn is_reviewed(&mut self, common: &Path) -> bool {
+        !is_installed(&common.join("HEAD"), &self.protected.area)
+            && !self.has_fact(Fact::Unreviewed, common)
+    }
+
+    /// The workspace's own repository, unless that is `other`. A local clone has its history.
+    pub(super) fn main_besides(&mut self, other: &Path) -> Option<PathBuf> {
+        let common = Repository::of(&self.protected.work_tree)?.common;
+        (common != other && self.is_reviewed(&common)).then_some(common)
+    }
+
+    /// The work trees of a repository that the command can write, or else some folder to stand for one.
+    pub(super) fn work_trees(&self, common: &Path) -> Vec<PathBuf> {
+        let protected = &self.protected;
+        let configured = || {
+            let named =
+                Config::read(&common.join("config"))?.last("core", "worktree")?.path(None)?;
+            work_tree_named(common, &named)
+        };
+        let main = match common.parent().filter(|_| is_dot_git(common)) {
+            Some(tree) => Some(tree.to_owned()),
+            None => configured(),
+        };
+        let linked = confined::list(&common.join("worktrees")).unwrap_or_default().into_iter();
+        let linked =
+            linked.filter_map(|(name, _)| linked_pointer(&common.join("worktrees").join(name)));
+        let leads_here = |it: &&PathBuf| pointer_route(it).is_some_and(|route| route.end == common);
+        let pointers = linked.chain(
+            protected.pointers.iter().filter(|it| is_dot_git(it)).filter(leads_here).cloned(),
+        );
+        let mut trees = Vec::from_iter(
+            main.into_iter().chain(pointers.filter_map(|it| Some(it.parent()?.to_owned()))),
+        );
+        trees.retain(|tree| protected.area.contains(tree) || *tree == protected.work_tree);
+        trees.dedup();
+        if trees.is_empty() { vec![common.into()] } else { trees }
+    }
+
+    /// Whether a checkout could have put `content` at `path`.
+    pub(super) fn trusts(&mut self, path: &Path, obeyed: &Obeyed, content: &Content) -> bool {
+        let protected = self.protected.clone();
+        // A repository inside `.claude` says nothing of what the project around it should obey.
+        let speaks = |tree: &&Path| {
+            *tree == protected.work_tree
+                || within(&obeyed.owner, tree) && protected.area.contains(tree)
+        };
+        let mut repositories = path.ancestors().skip(1).filter(speaks).filter_map(Repository::of);
+        repositories.any(|Repository { work_tree, git_folder, common }| {
+            let relative = path.strip_prefix(&work_tree).unwrap_or(path);
+            let ids = ids_of(Hash::used_in(&common), content);
+            let wanted =
+                |mode, id: &Oid| is_mode_of(mode_of(content), mode, obeyed) && ids.contains(id);
+            let is_foreign = self.is_clone(&common) && self.has_fact(Fact::Project, &work_tree);
+            let own = (!is_foreign && self.is_reviewed(&common)).then_some(&*common);
+            // Most planted content was never stored, which spares the search.
+            let is_stored = content.bytes.len() > store::LARGEST_OBJECT
+                || ids.iter().any(|id| self.known(&common).history.objects.read(id).is_some());
+            is_stored
+                && (own.is_some() && is_staged(&git_folder, &common, relative, wanted)
+                    || self.is_in_history(own, &common, relative, wanted)
+                    || own.is_some()
+                        && self.review_fetched(&git_folder, &common)
+                        && self.is_in_history(own, &common, relative, wanted)
+                    || own.is_some() && self.is_merge(&common, (path, relative), obeyed, content))
+        })
+    }
+
+    pub(super) fn is_in_history(
+        &mut self,
+        own: Option<&Path>,
+        common: &Path,
+        relative: &Path,
+        wanted: impl Fn(u32, &Oid) -> bool + Copy,
+    ) -> bool {
+        let is_guarded_there = |this: &Self| {
+            let class = this.protected.classify_recorded(&this.protected.work_tree, relative);
+            class.is_some_and(|class| class != Class::Free)
+        };
+        // In a repository with many refs, the search through all of them ends before it gets far.
+        let is_behind_head = |own: &Path| {
+            let mut history = History::new(own);
+            history.add(store::head(own, own));
+            history.has(relative, wanted)
+        };
+        own.is_some_and(|own| self.with_refs(own).has(relative, wanted) || is_behind_head(own))
+            || self.main_besides(common).is_some_and(|main| {
+                is_guarded_there(self) && self.with_refs(&main).has(relative, wanted)
+            })
+    }
+
+    /// Whether it is what the file holds, merged with a change between two trusted versions.
+    fn is_merge(
+        &mut self,
+        common: &Path,
+        (path, relative): (&Path, &Path),
+        obeyed: &Obeyed,
+        merged: &Content,
+    ) -> bool {
+        let is_plain = !merged.is_symlink() && ![HOOKS, CONFIG].contains(&&*obeyed.rule);
+        let Some(ours) = self.read(path).ok().filter(|it| is_plain && !it.is_symlink()) else {
+            return false;
+        };
+        let (history, mut ids) = (self.with_refs(common), BTreeSet::new());
+        history.has(relative, |_, id| ids.insert(id.clone()) && ids.len() == MOST_VERSIONS);
+        let versions =
+            Vec::from_iter(ids.iter().filter_map(|id| Some(history.objects.read(id)?.1)));
+        let mut pairs = versions.iter().flat_map(|base| versions.iter().map(move |it| (base, it)));
+        pairs.any(|(base, theirs)| {
+            base != theirs
+                && diffy::merge_bytes(base, &ours.bytes, theirs).is_ok_and(|it| it == merged.bytes)
+        })
+    }
+
+    /// A pull of a URL moves no ref before its checkout. Tells whether it has brought anything new.
+    pub(super) fn review_fetched(&mut self, git_folder: &Path, common: &Path) -> bool {
+        let fetched = confined::read(&git_folder.join("FETCH_HEAD"), 1 << 16).unwrap_or_default();
+        let first = fetched.split(|&byte| byte == b'\t').next().and_then(store::from_hex);
+        first.is_some_and(|id| {
+            !self.known(common).history.has_seen(&id) && self.review(common, &id).is_ok()
+        })
+    }
+
+    /// Whether git has checked out a commit that lacks `path`, which no command of this run removed.
+    pub(super) fn is_checked_out_without(&mut self, path: &Path, obeyed: &Obeyed) -> bool {
+        let Some(Repository { work_tree, git_folder, common }) =
+            path.ancestors().skip(1).find_map(Repository::of)
+        else {
+            return false;
+        };
+        let relative = path.strip_prefix(&work_tree).unwrap_or(path);
+        let mut current = store::head(&git_folder, &common);
+        while let Some(id) = current {
+            let Some(commit) = self.known(&common).history.read_commit(&id) else { break };
+            if !self.remotes.authored.contains(&id) {
+                return commit
+                    .tree
+                    .is_some_and(|tree| self.known(&common).history.lacks(tree, relative))
+                    && !is_staged(&git_folder, &common, relative, |_, _| true)
+                    && self.read(path).is_ok_and(|content| self.trusts(path, obeyed, &content));
+            }
+            // A merge takes the removal from its other side.
+            current = commit.parents.into_iter().next_back();
+        }
+        false
+    }
+}
+
+pub(super) fn is_staged(
+    git_folder: &Path,
+    common: &Path,
+    relative: &Path,
+    wanted: impl Fn(u32, &Oid) -> bool,
+) -> bool {
+    let (name, hash) = (as_bytes(relative), Hash::used_in(common));
+    let start = Index::read(git_folder, hash, false).filter(|index| index.covers(name));
+    let index = start.or_else(|| Index::read(git_folder, hash, true));
+    let entries = index.map(|index| index.entries(&|listed, _| listed == name));
+    entries.iter().flatten().any(|entry| wanted(entry.mode, &entry.id))
+}
