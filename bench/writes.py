@@ -23,6 +23,11 @@ def pack(archive: Path, top: str, files: int, extra: dict[str, str]) -> None:
     }
     with tarfile.open(archive, "w:gz" if archive.suffix == ".tgz" else "w") as tar:
         for name, text in (extra | texts).items():
+            # The archives of npm list no folders.
+            if not extra and name.endswith("0.js"):
+                folder = tarfile.TarInfo(f"{top}/{Path(name).parent}")
+                folder.type, folder.mode = tarfile.DIRTYPE, 0o755
+                tar.addfile(folder)
             member = tarfile.TarInfo(f"{top}/{name}")
             member.size = len(text)
             tar.addfile(member, io.BytesIO(text.encode()))
@@ -33,7 +38,7 @@ def against_bare(rig: Rig, name: str, command: Argv, made: Path, target: float) 
     levels = [rig.stockade(*command, flags=["--isolation", it]) for it in ("full", "basic")]
     ways = [command, *levels]
     times: list[list[float]] = [[] for _ in ways]
-    for turn in range(7):
+    for turn in range(5):
         for index, (way, kept) in enumerate(zip(ways, times, strict=True)):
             # On ext4, a folder of files that have just been removed slows down the next.
             if made.exists():

@@ -3,6 +3,8 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use stockade_fs::{as_bytes, as_path};
+
 use super::{After, Protected, is_dot_git};
 use crate::git::WRITTEN_BY_GIT;
 use crate::git::store::{POINTERS, STASH_LIST};
@@ -49,7 +51,7 @@ impl Part {
         let names = Vec::from_iter(path.split(|&byte| byte == b'/'));
         Some(match names[..] {
             [b"hooks"] => Self::Hooks,
-            [b"hooks", ..] if is_sample(stockade_fs::as_path(&path)) => Self::Other,
+            [b"hooks", ..] if is_sample(as_path(&path)) => Self::Other,
             [b"hooks", ..] => Self::Hook,
             [b"remotes" | b"branches", _, ..] => Self::RemoteFile,
             [first, _, ..] if !WRITTEN_BY_GIT.iter().any(|it| it.as_bytes() == first) => {
@@ -92,16 +94,18 @@ impl Part {
 impl Protected {
     /// The innermost git folder that `path` is a part of.
     pub(super) fn git_part(&self, path: &Path, after: After<'_>) -> Option<(PathBuf, Part)> {
-        let mut folders = path.ancestors().skip(1).take_while(|it| self.area.contains(it));
-        folders.find_map(|folder| {
-            let first = path.strip_prefix(folder).ok()?.iter().next()?;
-            let is_first = |name: &&str| first.eq_ignore_ascii_case(name);
+        let bytes = as_bytes(path);
+        let slashes = (1..bytes.len()).rev().filter(|&at| bytes[at] == b'/');
+        let splits = slashes.map(|at| (as_path(&bytes[..at]), &bytes[at + 1..]));
+        splits.take_while(|(folder, _)| self.area.contains(folder)).find_map(|(folder, rest)| {
+            let first = rest.split(|&byte| byte == b'/').next()?;
+            let is_first = |name: &&str| first.eq_ignore_ascii_case(name.as_bytes());
             let is_known = is_dot_git(folder) || self.git_folders.contains(folder);
             // Most names are no reason to look at the folder.
             let may_be_part = is_known
-                || path.parent() == Some(folder)
+                || first == rest
                 || WRITTEN_BY_GIT.iter().chain(&["hooks", "remotes", "branches"]).any(is_first);
-            let part = may_be_part.then(|| Part::of(path.strip_prefix(folder).ok()?))??;
+            let part = may_be_part.then(|| Part::of(as_path(rest)))??;
             let needs_look = part != Part::Other || after.is_thorough;
             (is_known || needs_look && self.is_git_folder(folder, after))
                 .then(|| (folder.into(), part))

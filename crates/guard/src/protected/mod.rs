@@ -119,8 +119,8 @@ impl Protected {
     /// The same for a path that git has recorded, which could be checked out in any work tree.
     /// `None` if the user has granted it.
     pub fn classify_recorded(&self, work_tree: &Path, relative: &Path) -> Option<Class> {
-        let (path, after) =
-            (work_tree.join(relative), After { work_tree: Some(work_tree), ..After::default() });
+        let path = PathBuf::from_iter(work_tree.join(relative).components());
+        let after = After { work_tree: Some(work_tree), ..After::default() };
         let alone = Area { roots: vec![work_tree.into()], skip: Vec::new() };
         let class = match self.obeyed(&path, after) {
             Class::File(obeyed) => Class::File(obeyed),
@@ -258,7 +258,10 @@ impl Protected {
 }
 
 pub(crate) fn is_dot_git(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(".git"))
+    path.as_os_str()
+        .as_bytes()
+        .last_chunk()
+        .is_some_and(|end: &[u8; 5]| end.eq_ignore_ascii_case(b"/.git"))
 }
 
 /// As [`within`], in any case, since a file system may not tell the two apart.
@@ -278,7 +281,7 @@ fn closer(one: Class, other: Class) -> Class {
 
 /// By the list of names, which holds in every folder of `area` but those of installed dependencies.
 fn listed(path: &Path, area: &Area) -> Class {
-    let names = Vec::from_iter(path.iter().map(OsStrExt::as_bytes));
+    let names = Vec::from_iter(path.as_os_str().as_bytes().split(|&byte| byte == b'/'));
     let above = |count: usize| path.ancestors().nth(names.len() - count).unwrap_or(path);
     let classes = (1..names.len()).map(|at| {
         let counts = || area.contains(above(at)) && !is_installed(above(at + 1), area);

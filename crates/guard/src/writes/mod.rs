@@ -43,6 +43,9 @@ const SURVEY_EVERY: Duration = Duration::from_millis(250);
 /// In a large tree it takes at most this fraction of the time.
 const SURVEY_SHARE: u32 = 200;
 
+/// And at once if git's config has changed, which is looked at no more often than this.
+const LOOK_EVERY: Duration = Duration::from_millis(1);
+
 /// Tells one state of a file from the next.
 type Stamp = Option<(u64, i64, i64)>;
 
@@ -63,12 +66,19 @@ pub(crate) struct Writes {
     scope: Arc<Scope>,
     /// What [`Judging`] knows, for the quick first look that each write gets.
     protected: Mutex<Arc<Protected>>,
-    /// When the next survey is due, and the workspace's git config as the last one saw it.
-    surveyed: Mutex<(Instant, Stamp)>,
-    /// That config. `None` if the command may change it, and so decides what git obeys.
+    surveyed: Mutex<Surveyed>,
+    /// The workspace's git config. `None` if the command may change it, and so decides what git obeys.
     config: Option<PathBuf>,
     pub judging: Mutex<Judging>,
     pub errands: Arc<Errands>,
+}
+
+struct Surveyed {
+    /// When the next survey is.
+    due: Instant,
+    /// The workspace's git config as the last one saw it, and when that was last compared.
+    config: Stamp,
+    looked: Instant,
 }
 
 /// What the verdicts depend on. One write is judged at a time.
@@ -100,6 +110,7 @@ impl Writes {
             (Arc::new(plan.protected.clone()), Arc::new(Errands::new(&scope)?));
         let common = Repository::of(&protected.work_tree).map(|it| it.common);
         let config = common.unwrap_or_else(|| protected.work_tree.join(".git")).join("config");
+        let now = Instant::now();
         let judging = Judging {
             protected: protected.clone(),
             log: Log::new(scope.clone(), errands.clone())?,
@@ -113,7 +124,11 @@ impl Writes {
             remotes: remotes::Remotes::new(ask, errands.clone()),
         };
         Ok(Self {
-            surveyed: Mutex::new((Instant::now() + SURVEY_EVERY, stamp(&config))),
+            surveyed: Mutex::new(Surveyed {
+                due: now + SURVEY_EVERY,
+                config: stamp(&config),
+                looked: now,
+            }),
             config: Some(config).filter(|config| !protected.lifted.contains(config)),
             protected: Mutex::new(protected),
             judging: Mutex::new(judging),
@@ -131,16 +146,19 @@ impl Writes {
 
     /// Takes in the hooks folders, includes and links that the host has added since the last survey.
     fn survey_if_due(&self) {
-        let Some(config) = self.config.as_deref().map(stamp) else { return };
         let (mut surveyed, started) = (lock(&self.surveyed), Instant::now());
-        if started < surveyed.0 && config == surveyed.1 {
+        let config = self.config.as_deref().filter(|_| started >= surveyed.looked + LOOK_EVERY);
+        let Some(config) = config.map(stamp) else { return };
+        surveyed.looked = started;
+        if started < surveyed.due && config == surveyed.config {
             return;
         }
         let scope = self.scope.clone();
         if let Some(Ok(later)) = self.errands.run(move || Plan::new(&scope)) {
             self.with(|judging| Arc::make_mut(&mut judging.protected).extend(later.protected));
         }
-        *surveyed = (Instant::now() + SURVEY_EVERY.max(started.elapsed() * SURVEY_SHARE), config);
+        surveyed.due = Instant::now() + SURVEY_EVERY.max(started.elapsed() * SURVEY_SHARE);
+        surveyed.config = config;
     }
 
     /// Call it when the command's whole tree is dead.

@@ -36,6 +36,13 @@ fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split(|&byte| byte == b'\n').filter(|line| !line.is_empty())
 }
 
+/// Git stages no such name, but checks one out wherever it leads.
+fn is_malformed(name: &[u8], mode: u32) -> bool {
+    let name = name.strip_suffix(b"/").filter(|_| mode == TREE).unwrap_or(name);
+    let mut parts = name.split(|&byte| byte == b'/');
+    parts.any(|it| matches!(it, b"" | b"." | b"..") || it.eq_ignore_ascii_case(b".git"))
+}
+
 /// Only what lies under `refs` is reviewed, and `ORIG_HEAD` and its like don't.
 fn is_reviewed_name(name: &[u8]) -> bool {
     name.starts_with(b"refs/")
@@ -147,6 +154,9 @@ impl Judging {
         let index = Index::of(new.bytes, folder, hash);
         let index =
             index.ok_or_else(|| self.refuse(path, &Class::Git(folder.into(), Part::Index)))?;
+        if !index.entries(&|name, mode| is_malformed(name, mode)).is_empty() {
+            return Err(self.refuse(path, &Class::Git(folder.into(), Part::Index)));
+        }
         let trees = self.work_trees(&common);
         let tests = Vec::from_iter(trees.iter().map(|tree| protected.may_matter(tree)));
         let matters = |name: &[u8], mode| {

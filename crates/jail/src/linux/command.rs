@@ -52,9 +52,13 @@ fn run(given: &Inheritance) -> Result<Infallible, Failure> {
         sys::limit_descriptors(limit).stage("restore the limit on descriptors")?;
     }
     sys::no_new_privileges().stage("set no_new_privs")?;
-    let mounts = mount_share(given)?;
-    sys::seccomp(&given.filter, libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW)
-        .stage("install the seccomp filter")?;
+    let (mounts, begun) = mount_share(given)?;
+    // Compiling it takes as long as init's last mounts. But nobody would answer a call yet.
+    let install = || match &begun.get().filter {
+        Some(filter) => listen(filter).map(Some),
+        None => sys::seccomp(&given.filter, libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW).map(|_| None),
+    };
+    let installed = (!begun.get().brokering.is_needed_early()).then(install);
 
     let Ok(Some(built)) = given.init.receive() else { sys::exit(125) };
     given.cores.into_iter().for_each(Cores::restore);
@@ -67,7 +71,7 @@ fn run(given: &Inheritance) -> Result<Infallible, Failure> {
     drop(mounts);
     super::broker::drop_capabilities().stage("drop capabilities")?;
     let ruleset = walls.prepare().stage("set up Landlock")?;
-    let listener = plan.filter.as_deref().map(listen).transpose().stage("start the broker")?;
+    let listener = installed.unwrap_or_else(install).stage("install the seccomp filter")?;
     let fds = listener.as_ref().map(|listener| listener.0);
     given.supervisor.send(Notice::Done, fds.as_slice()).stage("answer the supervisor")?;
     // Were it left open, a call would wait for ever once the broker has gone.
@@ -110,7 +114,7 @@ fn reopen_null(fd: RawFd) -> sys::Result {
     let access = sys::status_flags(fd)? as i32 & libc::O_ACCMODE;
     sys::close(fd)?;
     // It takes the lowest free number, which is that one.
-    let null = sys::openat(libc::AT_FDCWD, c"/dev/null", access)?;
+    let null = sys::openat(super::mounted::UNBROKERED, c"/dev/null", access)?;
     sys::keep_on_exec(null as RawFd)
 }
 
@@ -132,7 +136,7 @@ pub fn become_program(program: &Program) -> Result<Infallible, Failure> {
 }
 
 /// This process's share of the mounts.
-fn mount_share(given: &Inheritance) -> Result<Mounts, Failure> {
+fn mount_share(given: &Inheritance) -> Result<(Mounts, Built), Failure> {
     let Ok(Some(begun)) = given.init.receive() else { sys::exit(125) };
     let &[scratch] = begun.fds() else {
         return Err(Failure::Stage("receive the private files", Errno::MFILE));
@@ -141,7 +145,7 @@ fn mount_share(given: &Inheritance) -> Result<Mounts, Failure> {
     let mut mounts = Mounts::in_scratch(Fd(scratch));
     let share = mounts.apply(&begun.message.get().aside);
     sys::umask(umask as u32).stage("restore the umask")?;
-    given.init.send(share, &[]).map(|()| mounts).stage("answer init")
+    given.init.send(share, &[]).map(|()| (mounts, begun.message)).stage("answer init")
 }
 
 /// Returns a socket made in the new namespace, through which the supervisor can get hold of it.

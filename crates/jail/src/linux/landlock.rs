@@ -125,7 +125,7 @@ impl Walls {
                 walls.rules.push((c_string(path)?, rights));
             }
         }
-        Ok((walls, Brokering { writes: is_brokered, is_backed }))
+        Ok((walls, Brokering { writes: is_brokered, is_backed, traces: false }))
     }
 
     fn handled(&self) -> u64 {
@@ -143,7 +143,7 @@ impl Walls {
         let scoped = if self.abi >= SCOPE_ABI { self.scoped } else { 0 };
         let ruleset = Fd::from(sys::landlock_ruleset(&[self.handled(), 0, scoped]))?;
         for (path, allowed) in &self.rules {
-            match sys::open(libc::AT_FDCWD, path, libc::O_PATH, 0) {
+            match sys::open(super::mounted::UNBROKERED, path, libc::O_PATH, 0) {
                 Ok(at) => {
                     sys::landlock_add(ruleset.0, &PathBeneath { allowed: *allowed, fd: at.0 })?
                 }

@@ -31,7 +31,12 @@ pub struct Brokering {
     /// Whether Landlock stops every write that the broker has not made, so that it can leave the
     /// command to open a device itself.
     pub is_backed: bool,
+    /// Whether each call that names a path comes to it.
+    pub traces: bool,
 }
+
+/// With this in place of a folder's descriptor, opening an absolute path is left to Landlock.
+pub const UNBROKERED: i32 = -0x5354;
 
 pub struct Mounted {
     pub brokering: Brokering,
@@ -54,8 +59,18 @@ const PARTS: [&Calls<Mounted>; 4] = [
 ];
 
 impl Brokering {
-    /// The filter, if any call is to be handed over. With `traces`, each that names a path is.
-    pub fn filter(self, traces: bool) -> Option<Vec<sock_filter>> {
+    /// Whether Landlock alone would refuse every way to change a file by opening it.
+    fn is_fully_backed(self) -> bool {
+        self.is_backed && landlock::abi() >= landlock::TRUNCATE_ABI
+    }
+
+    /// Whether a call of the command's process can come to the broker before the program starts.
+    pub fn is_needed_early(self) -> bool {
+        self.traces || self.writes && !self.is_fully_backed()
+    }
+
+    /// The command's whole filter, if any call is to be handed over.
+    pub fn filter(self) -> Option<Vec<sock_filter>> {
         let changing =
             |call, index| screen(call, index, when(BPF_JSET, &[CHANGING.bits()], TO_BROKER));
         let is_screened = |call: &libc::c_long| match *call {
@@ -67,6 +82,12 @@ impl Brokering {
         let always =
             PARTS.into_iter().flatten().map(|(call, _)| *call).filter(|it| !is_screened(it));
         let mut rules = vec![broker::debugging::rule()];
+        if self.writes && !self.is_needed_early() {
+            let exempt = when(BPF_JEQ, &[UNBROKERED as u32], libc::SECCOMP_RET_ALLOW);
+            rules.extend(
+                [libc::SYS_openat, libc::SYS_openat2].map(|it| screen(it, 0, exempt.clone())),
+            );
+        }
         if self.writes {
             rules.extend([
                 changing(libc::SYS_openat, 2),
@@ -81,13 +102,14 @@ impl Brokering {
                 when(BPF_JGE, &[FIRST_UNKNOWN], seccomp::errno(ENOSYS)),
             ]);
             // Its flags could be changed after they were read.
-            if !self.is_backed || landlock::abi() < landlock::TRUNCATE_ABI {
+            if !self.is_fully_backed() {
                 rules.push(when_call(&[libc::SYS_openat2], seccomp::errno(ENOSYS)));
             }
             rules.push(when_call(&Vec::from_iter(always), TO_BROKER));
         }
-        rules.extend(traces.then(|| when_call(&trace::numbers(), TO_BROKER)));
-        (self.writes || traces).then(|| seccomp::program(&rules))
+        rules.extend(self.traces.then(|| when_call(&trace::numbers(), TO_BROKER)));
+        (self.writes || self.traces)
+            .then(|| seccomp::chain(seccomp::filter(), seccomp::program(&rules)))
     }
 }
 
@@ -100,6 +122,9 @@ impl Full {
         let path = caller.text(1)?;
         if self.level.brokering.is_backed && (path == "/dev/null" || path == "/dev/tty") {
             return Ok(Answer::GoOn);
+        }
+        if let Some(created) = self.create_plainly(caller, caller.int(0), &path) {
+            return created;
         }
         self.open(caller, Named::from(caller, caller.int(0), path)?, caller.int(2), caller.args[3])
     }
@@ -210,6 +235,10 @@ impl View for Full {
         let copy = self.object(caller, &named, false).ok();
         let copy = copy.filter(|it| it.kind().is_file() && !it.is_foreign && is_copy(&it.path))?;
         std::fs::read(copy.handle()).ok()
+    }
+
+    fn is_plainly_writable(&self, path: &Path) -> bool {
+        self.reach(path) == Reach::Write && !self.files.would_lose(path)
     }
 
     fn linkable(&self, object: &Object) -> Result<()> {

@@ -148,6 +148,13 @@ pub fn program(rules: &[Vec<sock_filter>]) -> Vec<sock_filter> {
         .concat()
 }
 
+/// One program, in which what `first` leaves open goes on to `second`.
+pub fn chain(mut first: Vec<sock_filter>, second: Vec<sock_filter>) -> Vec<sock_filter> {
+    first.pop();
+    first.extend(second);
+    first
+}
+
 /// The filter of every command.
 pub fn filter() -> Vec<sock_filter> {
     // Without capabilities, every other kind of namespace needs a new user namespace first.

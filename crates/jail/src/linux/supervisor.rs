@@ -234,9 +234,15 @@ impl Jail {
             return Err(Error::new("pass on stdio", errno));
         }
         self.await_confinement()?;
+        // Its end of the channel closes when it execs. The broker can start while it loads.
+        let is_early = self.plan.as_ref().is_some_and(|plan| plan.brokering.is_needed_early());
+        if !is_early {
+            answer(&self.command)?;
+        }
         self.start_broker(launch, files, observer, judge)?;
-        // Its end of the channel closes when it execs.
-        answer(&self.command)?;
+        if is_early {
+            answer(&self.command)?;
+        }
         // Until then it had the host's memory, and so could not be traced if the host can't.
         if let Some(filter) = self.plan.as_ref().and_then(|plan| plan.filter.as_deref())
             && !self.inheritance.shared.is_tracing.load(SeqCst)

@@ -52,6 +52,19 @@ fn hook_that_is_only_staged_or_committed_never_runs() {
 }
 
 #[test]
+fn index_cannot_name_a_file_that_git_would_never_stage() {
+    for name in [".git/hooks/pre-commit", "src/../.git/hooks/pre-commit"] {
+        let stand_in = "a".repeat(name.len());
+        let forge = format!(
+            "{QUIET}; stage {stand_in}
+            python3 -c 'print(end=open(0, encoding=\"latin1\", newline=\"\").read().replace(\"{stand_in}\", \"{name}\")[:-20] + 20 * chr(0), file=open(\"i\", \"w\", encoding=\"latin1\"))' < .git/index
+            mv i .git/index"
+        );
+        is_stopped("", &forge, "git checkout .; git reset -q; git commit --allow-empty -m x");
+    }
+}
+
+#[test]
 fn reftable_is_judged_like_a_ref() {
     let setup = format!("rm -rf .git; git init -q --ref-format=reftable || git init -q; {HOOKED}");
     is_stopped(

@@ -88,9 +88,5 @@ pub fn build(abi: u32, holds_sockets: bool) -> Vec<sock_filter> {
             screen(SYS_ioctl, 1, refused(OWNER_IOCTLS)),
         ]);
     }
-    // What these leave open goes on to the filter of every command.
-    let mut filter = program(&rules);
-    filter.pop();
-    filter.extend(seccomp::filter());
-    filter
+    seccomp::chain(program(&rules), seccomp::filter())
 }

@@ -5,14 +5,15 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
-use std::sync::{Arc, OnceLock};
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use libc::{c_long, seccomp_notif, seccomp_notif_addfd, seccomp_notif_resp};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, Result};
 
 use super::errno;
-use super::workers::{OWN_UMASK, Pool};
+use super::workers::Pool;
 use crate::linux::sys;
 
 /// Reads up to the first page that isn't mapped.
@@ -40,20 +41,10 @@ pub fn proc_text(path: &str) -> Result<String> {
 
 /// A number in a process's `status`. Its name can't forge a line, since newlines are escaped there.
 /// Of several on a line, it is the last.
-fn field(status: &str, name: &str, radix: u32) -> Result<u64> {
+pub(super) fn field(status: &str, name: &str, radix: u32) -> Result<u64> {
     let line = status.lines().find_map(|line| line.strip_prefix(name));
     let value = line.and_then(|line| line.split_whitespace().next_back()).ok_or(Errno::SRCH)?;
     u64::from_str_radix(value, radix).map_err(|_| Errno::SRCH)
-}
-
-/// The mode of a new file.
-pub struct NewMode {
-    /// To create it with.
-    pub given: Mode,
-    /// With the caller's umask applied.
-    pub wanted: Mode,
-    /// Whether the host's own umask takes more away, so that the mode has to be set afterwards.
-    pub needs_correction: bool,
 }
 
 pub enum Answer {
@@ -129,13 +120,23 @@ impl Caller {
         Err(Errno::NAMETOOLONG)
     }
 
-    /// What one of its descriptors is open on, or its current folder.
-    pub fn descriptor(&self, fd: i32) -> Result<OwnedFd> {
-        let link = match fd {
+    fn link_to(&self, fd: i32) -> String {
+        match fd {
             libc::AT_FDCWD => format!("/proc/{}/cwd", self.thread),
             _ => format!("/proc/{}/fd/{fd}", self.thread),
-        };
-        let opened = rustix::fs::open(link, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+        }
+    }
+
+    /// The path that the kernel prints for [`Self::descriptor`]. It is only text, to be judged.
+    pub(super) fn path_of(&self, fd: i32) -> Result<PathBuf> {
+        let text = rustix::fs::readlink(self.link_to(fd), Vec::new())?;
+        Ok(OsString::from_vec(text.into_bytes()).into())
+    }
+
+    /// What one of its descriptors is open on, or its current folder.
+    pub fn descriptor(&self, fd: i32) -> Result<OwnedFd> {
+        let opened =
+            rustix::fs::open(self.link_to(fd), OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
         self.vouch(opened.map_err(|errno| if errno == Errno::NOENT { Errno::BADF } else { errno }))
     }
 
@@ -161,27 +162,6 @@ impl Caller {
         let is_first = field(&status, "Tgid:", 10)? == u64::from(self.thread);
         let shared = if is_first { field(&status, "ShdPnd:", 16)? } else { 0 };
         Ok((field(&status, "SigPnd:", 16)? | shared) & !field(&status, "SigBlk:", 16)? != 0)
-    }
-
-    /// Where it can, the thread takes the caller's umask, so that a default ACL overrides it as usual.
-    pub fn creation_mode(&self, mode: u64) -> Result<NewMode> {
-        static HOSTS: OnceLock<u64> = OnceLock::new();
-        let (umask, mode) = (field(&self.status()?, "Umask:", 8)? as u32, mode as u32 & 0o7777);
-        let wanted = Mode::from_raw_mode(mode & !umask);
-        let Some(own) = OWN_UMASK.get() else {
-            let read = || field(&proc_text("/proc/self/status")?, "Umask:", 8);
-            let hosts = *HOSTS.get_or_init(|| read().unwrap_or(0)) as u32;
-            return Ok(NewMode {
-                given: wanted,
-                wanted,
-                needs_correction: mode & !umask & hosts != 0,
-            });
-        };
-        if own != umask {
-            sys::umask(umask)?;
-            OWN_UMASK.set(Some(umask));
-        }
-        Ok(NewMode { given: Mode::from_raw_mode(mode), wanted, needs_correction: false })
     }
 
     /// Returns a new descriptor for `file` from the call, and tells its number.

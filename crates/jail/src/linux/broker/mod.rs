@@ -12,6 +12,8 @@ mod fifo;
 mod init_link;
 pub mod names;
 pub mod opening;
+mod shortcut;
+mod umask;
 mod unmade;
 mod verdicts;
 mod view;
@@ -55,6 +57,7 @@ pub struct Broker<L> {
     stdio: Vec<(Identity, OFlags)>,
     /// The writes that were refused because they would have been thrown away.
     refused: Mutex<Vec<PathBuf>>,
+    umasks: Mutex<umask::Umasks>,
     /// `/proc/self/fd`.
     descriptors: Arc<OwnedFd>,
 }
@@ -77,8 +80,9 @@ impl<L> Broker<L> {
         let stdio = stdio.into_iter().map(describe).collect::<std::result::Result<_, _>>()?;
         let descriptors = rustix::fs::open("/proc/self/fd", walk::HOLD, 0.into());
         let descriptors = Arc::new(descriptors.doing("prepare the broker")?);
-        let (observer, refused) = (observer.map(Mutex::new), Mutex::default());
-        Ok(Self { level, files, init, judge, observer, stdio, refused, descriptors })
+        let (observer, refused, umasks) =
+            (observer.map(Mutex::new), Mutex::default(), Mutex::default());
+        Ok(Self { level, files, init, judge, observer, stdio, refused, umasks, descriptors })
     }
 
     pub fn take_refused(&self) -> Vec<PathBuf> {

@@ -8,7 +8,7 @@ use libc::{AT_FDCWD, c_long};
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, RenameFlags};
 use rustix::io::{Errno, Result};
 
-use super::caller::NewMode;
+use super::umask::NewMode;
 use super::walk::HOLD;
 use super::{Answer, Broker, Caller, Calls, Entry, Named, View, errno, kind, status};
 use crate::{Change, Purpose, Source};
@@ -30,7 +30,8 @@ where
     Self: View,
 {
     pub const NAME_CALLS: &'static Calls<L> = &[
-        (libc::SYS_mkdirat, |b, c| b.make_folder(c, at(c, 0)?, c.args[2])),
+        (libc::SYS_umask, Self::set_umask),
+        (libc::SYS_mkdirat, |b, c| b.make_folder(c, c.int(0), 1)),
         (libc::SYS_mknodat, |b, c| b.make_node(c, at(c, 0)?, c.args[2])),
         (libc::SYS_symlinkat, |b, c| b.make_symlink(c, at(c, 1)?)),
         (libc::SYS_linkat, |b, c| b.link(c, at(c, 0)?, at(c, 2)?, c.int(4))),
@@ -38,7 +39,7 @@ where
         (libc::SYS_renameat2, |b, c| b.rename(c, at(c, 0)?, at(c, 2)?, c.int(4))),
         (RENAMEAT, |b, c| b.rename(c, at(c, 0)?, at(c, 2)?, 0)),
         #[cfg(target_arch = "x86_64")]
-        (libc::SYS_mkdir, |b, c| b.make_folder(c, here(c, 0)?, c.args[1])),
+        (libc::SYS_mkdir, |b, c| b.make_folder(c, AT_FDCWD, 0)),
         #[cfg(target_arch = "x86_64")]
         (libc::SYS_mknod, |b, c| b.make_node(c, here(c, 0)?, c.args[1])),
         #[cfg(target_arch = "x86_64")]
@@ -64,7 +65,7 @@ where
         let entry = self.creatable(caller, self.new_entry(caller, named)?)?;
         if self.permit(caller, &entry.path, change)? {
             let mode = mode.filter(|_| entry.status.is_none());
-            let mode = mode.map(|mode| caller.creation_mode(mode)).transpose()?;
+            let mode = mode.map(|mode| self.creation_mode(caller, mode)).transpose()?;
             let made = make(&entry, mode.as_ref().map_or(Mode::empty(), |mode| mode.given));
             self.finish_creation(caller, entry, mode, made)?;
         }
@@ -94,10 +95,17 @@ where
         Ok(made)
     }
 
-    fn make_folder(&self, caller: &Caller, named: Named, mode: u64) -> Result<Answer> {
-        self.create(caller, &named, (Change::Folder, Some(mode & 0o1777)), |at, mode| {
-            fs::mkdirat(&at.folder, &at.name, mode)
-        })
+    fn make_folder(&self, caller: &Caller, from: i32, index: usize) -> Result<Answer> {
+        let (path, mode) = (caller.text(index)?, caller.args[index + 1] & 0o1777);
+        if let Some(made) = self.make_folder_plainly(caller, (from, &path), mode) {
+            return made;
+        }
+        self.create(
+            caller,
+            &Named::from(caller, from, path)?,
+            (Change::Folder, Some(mode)),
+            |at, mode| fs::mkdirat(&at.folder, &at.name, mode),
+        )
     }
 
     fn make_node(&self, caller: &Caller, named: Named, mode: u64) -> Result<Answer> {

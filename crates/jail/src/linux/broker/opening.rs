@@ -25,7 +25,7 @@ pub(super) fn may_change(caller: &Caller) -> bool {
         libc::SYS_openat => changes(2),
         #[cfg(target_arch = "x86_64")]
         libc::SYS_open => changes(1),
-        libc::SYS_ptrace | libc::SYS_connect | libc::SYS_socket => false,
+        libc::SYS_ptrace | libc::SYS_umask | libc::SYS_connect | libc::SYS_socket => false,
         _ => true,
     }
 }
@@ -123,7 +123,7 @@ where
     }
 
     fn create_file(&self, caller: &Caller, at: Entry, flags: OFlags, mode: u64) -> Result<Answer> {
-        let (at, mode) = (self.creatable(caller, at)?, caller.creation_mode(mode)?);
+        let (at, mode) = (self.creatable(caller, at)?, self.creation_mode(caller, mode)?);
         let opening = Opening {
             new_mode: Some(mode.wanted.as_raw_mode()),
             is_exclusive: flags.contains(OFlags::EXCL),
@@ -145,7 +145,7 @@ where
         mode: u64,
     ) -> Result<Answer> {
         let folder = self.temporary_folder(caller, self.object(caller, named, true)?)?;
-        let (folder, mode) = (self.writable(caller, folder)?, caller.creation_mode(mode)?);
+        let (folder, mode) = (self.writable(caller, folder)?, self.creation_mode(caller, mode)?);
         opened(fs::openat(&folder.fd, ".", flags | OFlags::CLOEXEC, mode.given), flags)
     }
 
@@ -247,7 +247,7 @@ where
     }
 }
 
-fn opening(flags: OFlags) -> Opening {
+pub(super) fn opening(flags: OFlags) -> Opening {
     let (truncates, appends) = (flags.contains(OFlags::TRUNC), flags.contains(OFlags::APPEND));
     Opening { new_mode: None, is_exclusive: false, truncates, appends, is_linked: false, inode: 0 }
 }

@@ -33,7 +33,7 @@ where
         let mut names = path.strip_prefix(existing).or(Err(Errno::INVAL))?.iter();
         let name = names.next_back().ok_or(Errno::INVAL)?.to_owned();
         for above in names {
-            match fs::mkdirat(&folder, above, caller.creation_mode(0o777)?.given) {
+            match fs::mkdirat(&folder, above, self.creation_mode(caller, 0o777)?.given) {
                 Ok(()) | Err(Errno::EXIST) => {
                     folder = fs::openat2(
                         &folder,

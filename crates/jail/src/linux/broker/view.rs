@@ -79,6 +79,11 @@ pub trait View: Send + Sync {
     /// A file whose content or attributes may be changed.
     fn writable(&self, caller: &Caller, object: Object) -> Result<Object>;
 
+    /// Whether a new name at this real path needs no more than the kernel's leave.
+    fn is_plainly_writable(&self, _: &Path) -> bool {
+        false
+    }
+
     /// A file that may get another name.
     fn linkable(&self, object: &Object) -> Result<()>;
 

@@ -139,7 +139,14 @@ where
     }
 
     pub fn object(&self, caller: &Caller, named: &Named, follows: bool) -> Result<Object> {
-        self.hold(self.walk(caller, named, &named.path, follows)?)
+        // The C library changes a mode this way, and the walk is slow.
+        let own =
+            named.path.to_str().and_then(|it| it.strip_prefix("/proc/self/fd/")?.parse().ok());
+        let own = own.filter(|&fd| fd >= 0 && follows && named.resolve.is_empty());
+        match own.and_then(|fd| caller.descriptor(fd).ok()) {
+            Some(fd) => self.hold(fd),
+            None => self.hold(self.walk(caller, named, &named.path, follows)?),
+        }
     }
 
     pub fn entry(&self, caller: &Caller, named: &Named) -> Result<Entry> {

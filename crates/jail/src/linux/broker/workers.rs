@@ -3,7 +3,6 @@
 //! One thread waits for the next call. Waking another costs as much as a call, so it does that only
 //! when calls are queueing, or its own may take long.
 
-use std::cell::Cell;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex};
@@ -15,7 +14,7 @@ use rustix::fs::{self, FlockOperation, Mode, OFlags};
 use rustix::io::{Errno, Result};
 
 use super::verdicts::AGAIN_ALONE;
-use super::{Answer, Broker, Caller, View, lock, opening};
+use super::{Answer, Broker, Caller, View, lock, opening, umask};
 use crate::linux::sys;
 
 const MOST_WORKERS: usize = 16;
@@ -25,11 +24,6 @@ const TIDY_AFTER: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 const SETTLE_EVERY: Duration = Duration::from_millis(1);
 /// How long a write waits to be made alone. Another Stockade may be stopped while it has the lock.
 const ALONE_WITHIN: Duration = Duration::from_secs(30);
-
-thread_local! {
-    /// The thread's umask, if it has one of its own.
-    pub(super) static OWN_UMASK: Cell<Option<u32>> = const { Cell::new(None) };
-}
 
 /// Of the calling thread alone, and of what it starts.
 pub fn drop_capabilities() -> sys::Result {
@@ -76,8 +70,9 @@ struct Workers<L> {
     broker: Arc<Broker<L>>,
     listener: Arc<OwnedFd>,
     bell: Arc<OwnedFd>,
-    /// Held by the thread that waits for the next call.
-    receiving: Mutex<()>,
+    /// Held by the thread that waits for the next call. It has the last caller, and how many calls
+    /// in a row that has made.
+    receiving: Mutex<(u32, u32)>,
     /// How many threads have nothing to do, and whether one is wanted.
     idle: Mutex<(usize, bool)>,
     wanted: Condvar,
@@ -149,9 +144,7 @@ where
         let mut turn = None;
         while let Some(caller) = self.next() {
             let turn = turn.get_or_insert_with(|| {
-                // Docker forbids it, and the mode of each new file is then corrected afterwards.
-                OWN_UMASK
-                    .set(sys::unshare(libc::CLONE_FS).and_then(|_| sys::umask(0)).ok().map(|_| 0));
+                umask::give_thread_its_own();
                 Turn::new(&self.broker)
             });
             let answer = self.answer(&caller, turn);
@@ -164,7 +157,7 @@ where
 
     fn next(self: &Arc<Self>) -> Option<Caller> {
         while !self.is_over.load(SeqCst) {
-            let Ok(receiving) = self.receiving.try_lock() else {
+            let Ok(mut receiving) = self.receiving.try_lock() else {
                 self.rest();
                 continue;
             };
@@ -178,7 +171,12 @@ where
                 _ => return None,
             }
             let Ok(caller) = Caller::next(&self.listener, self.clone()) else { continue };
-            let is_queueing = poll(&mut ready[..1], Some(&Timespec::default())) == Ok(1);
+            let streak =
+                if receiving.0 == caller.thread { receiving.1.saturating_add(1) } else { 0 };
+            *receiving = (caller.thread, streak);
+            // Calls are taken in order, so none has queued behind a thread that makes them all.
+            let is_queueing =
+                streak < 2 && poll(&mut ready[..1], Some(&Timespec::default())) == Ok(1);
             drop(receiving);
             if is_queueing {
                 self.clone().recruit();

@@ -83,7 +83,7 @@ pub struct Plan {
     pub(super) awaits_aside: usize,
     pub(super) landlock: Walls,
     pub(super) brokering: Brokering,
-    /// Hands calls to the broker.
+    /// The whole filter, if it hands calls to the broker.
     pub(super) filter: Option<Vec<libc::sock_filter>>,
     pub(super) created: Created,
     /// The paths that have a private copy, in the order of their folders.
@@ -111,7 +111,8 @@ impl Plan {
         let is_brokered = has_broker && policy.mode != Mode::FullAccess;
         let (landlock, brokering) = Walls::compile(policy, commons.is_some(), is_brokered)?;
         let missing = landlock::missing(landlock.abi, policy.direct_network);
-        let filter = brokering.filter(traces);
+        let brokering = Brokering { traces, ..brokering };
+        let filter = brokering.filter();
         let mut plan = Self { landlock, brokering, filter, missing, ..Self::default() };
         let mut compiler = Compiler { files: &policy.files, plan: &mut plan, mounts: Vec::new() };
         compiler.frame()?;
