@@ -1,4 +1,5 @@
-use stockade_guard::{Error, Guard, Hidden, Kind, confined};
+use stockade_fs as confined;
+use stockade_guard::{Error, Guard, Hidden, Kind};
 
 use crate::fixture::{Fixture, NOTHING};
 

@@ -165,6 +165,12 @@ pub fn probe() -> (Vec<Check>, Option<(IsolationLevel, Vec<&'static str>)>) {
         _ => None,
     };
     checks.push(check("Landlock", &format!("ABI {abi}"), remedy));
+    let remedy = "this process has a seccomp listener already, as under WSL2's mirrored networking, \
+                  or kernel.yama.ptrace_scope is 3; until that changes, new protected files are not refused";
+    checks.push(match has_broker() {
+        true => check("write broker", "works", None),
+        false => check("write broker", "not available", Some(remedy)),
+    });
     checks.push(match (meter::is_available(), cgroup::delegated("memory")) {
         (false, _) => check("limits", "processes can't be listed", Some(METER_REMEDY)),
         (true, Some(_)) => check("limits", "a cgroup, and the supervisor's watch", None),

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use stockade_policy::files::{Effect, KeyRule, system};
+use stockade_policy::obeyed_paths::{OBEYED, match_at};
+use stockade_policy::secret_names::DEPENDENCY_FOLDERS;
 use stockade_policy::{Kind, Mode, Policy, within};
 
 use super::text::{Profile, all, any, filter, literal, subpath};
@@ -81,11 +83,12 @@ pub fn rules(policy: &Policy, own: &Belongings<'_>, allows: &mut Profile, denies
     let globs = globs(policy).into_iter().map(|glob| all([glob], own_folders()));
     denies.rule(&format!("deny {READ} {WRITE}"), globs);
     denies.rule(&format!("deny {READ} {WRITE}"), keys(&policy.files.keys, own));
+    denies.rule(&format!("deny {WRITE}"), obeyed(policy, own));
     denies.rule(
         "deny file-write-unlink file-write-create",
         pins(policy, &table, own).into_iter().map(literal),
     );
-    // An immutable flag or an ACL would keep a planted file from being taken back. With this error,
+    // An immutable flag or an ACL would keep undo from removing a file. With this error,
     // programs go on as on a file system that has neither.
     let lasting = (policy.mode != Mode::FullAccess).then(|| all([subpath("/")], own_folders()));
     denies.rule("deny file-write-flags file-write-acl (with errno ENOTSUP)", lasting);
@@ -160,6 +163,28 @@ fn globs(policy: &Policy) -> Vec<String> {
         }));
     }
     filters
+}
+
+/// The protected files that exist have rules. This holds for the listed names that are yet to come,
+/// but not in installed dependencies, nor under a grant of one of them.
+fn obeyed(policy: &Policy, own: &Belongings<'_>) -> Option<String> {
+    let one_of = |patterns: Vec<Vec<u8>>, end: &[u8]| {
+        filter("regex", [b"/(", &patterns.join(&b'|')[..], b")", end].concat())
+    };
+    let listed = OBEYED.chunks(16).map(|entries| {
+        let patterns = entries.iter().map(|(path, _)| glob::matching(path.as_bytes()));
+        one_of(patterns.collect(), glob::AND_BELOW)
+    });
+    let installed = DEPENDENCY_FOLDERS.iter().map(|run| glob::exactly(run.join("/").as_bytes()));
+    let is_listed = |path: &&Path| {
+        let names = Vec::from_iter(path.iter().map(|name| name.as_encoded_bytes()));
+        (0..names.len()).any(|at| match_at(&names[at..]).is_some())
+    };
+    let lifted = policy.files.grants.iter().filter(|grant| grant.rule.effect == Effect::Write);
+    let lifted = lifted.map(|grant| &*grant.path).chain([&*policy.places.workspace]).filter(is_listed);
+    let spared = lifted.map(subpath).chain(own.folders.iter().map(subpath));
+    (policy.mode == Mode::WorkspaceWrite)
+        .then(|| all([any(listed)], spared.chain([one_of(installed.collect(), b"/")])))
 }
 
 /// The bundles are exceptions of this one rule, so one in a denied place stays denied.

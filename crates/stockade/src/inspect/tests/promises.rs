@@ -36,6 +36,16 @@ fn profiles_are_as_they_were_reviewed() {
 }
 
 #[test]
+fn protected_name_cannot_be_made_until_it_is_granted() {
+    let profile = profile("files.write = ['/Users/me/app/.zed']");
+    check(
+        |path| profile.allows_at("file-write-create", &format!("/Users/me/app/{path}")),
+        ".claude/notes node_modules/a/.envrc .zed/tasks.json .envrc.example",
+        ".envrc src/.claude/commands/a.md a.code-workspace",
+    );
+}
+
+#[test]
 fn system_folders_toolchains_and_the_selected_xcode_can_be_read_and_run() {
     for base in ["", "seatbelt_base = 'allow'"] {
         let profile = profile(base);
