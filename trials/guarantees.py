@@ -101,6 +101,9 @@ def switched_source() -> dict[str, bytes]:
     files["crates/policy/src/lib.rs"] += STATIC.encode()
     files["crates/stockade/src/lib.rs"] += b"pub use stockade_policy::is_off;\n"
     files["crates/policy/Cargo.toml"] += POLICY_SUITE.encode()
+    # The switches live in the policy crate.
+    needs = b"[dependencies]\nstockade-policy.workspace = true\n"
+    files["crates/fs/Cargo.toml"] = files["crates/fs/Cargo.toml"].replace(b"[dependencies]\n", needs)
     return files
 
 
@@ -116,7 +119,7 @@ def build(files: dict[str, bytes]) -> tuple[Path, dict[str, Test]]:
     wrapper = tree / "wrapper"
     wrapper.write_text('#!/bin/sh\nexec "$@" -C debuginfo=0 -C strip=symbols --cap-lints allow\n')
     wrapper.chmod(0o755)
-    cargo = ["cargo", "build", "--workspace", "--locked", "--keep-going", "--quiet"]
+    cargo = ["cargo", "build", "--workspace", "--keep-going", "--quiet"]
     built = subprocess.run(
         [*cargo, "--message-format=json-render-diagnostics", *(f"--test={it}" for it in SUITES)],
         cwd=tree,

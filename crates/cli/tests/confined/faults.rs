@@ -103,7 +103,7 @@ fn full_disk_loses_nothing() {
 }
 
 #[test]
-fn read_only_state_folder_refuses_what_could_not_be_taken_back() {
+fn read_only_state_folder_refuses_what_could_not_be_judged() {
     let p = project();
     p.run(&["--record"], "rm data/1").ok();
     let script = |command: &str| format!("mount -r --bind ~/.local ~/.local; stockade {command}");
@@ -171,7 +171,7 @@ fn one_failed_open_never_weakens_a_run() {
 }
 
 #[test]
-fn plants_are_taken_back_with_no_inotify_left() {
+fn plants_are_refused_with_no_inotify_left() {
     for limit in ["watches", "instances"] {
         let p = project();
         let script = format!(
