@@ -108,6 +108,14 @@ fn write_that_would_be_thrown_away_is_refused_and_its_grant_keeps_it() {
 }
 
 #[test]
+fn granted_file_in_the_home_folder_is_not_replaced_by_one_that_is_thrown_away() {
+    let p = Project::new();
+    p.host("echo old > ~/plan.md");
+    p.run(&["--allow-write", "~/plan.md"], "echo new > ~/.t; mv ~/.t ~/plan.md").fails("busy");
+    assert_eq!(p.read("../plan.md"), "old\n");
+}
+
+#[test]
 fn write_grant_of_a_missing_path_gives_that_path_and_nothing_beside_it() {
     let p = Project::new();
     p.write("$OUTSIDE/private", "CANARY");

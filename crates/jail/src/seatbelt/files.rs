@@ -181,7 +181,8 @@ fn obeyed(policy: &Policy, own: &Belongings<'_>) -> Option<String> {
         (0..names.len()).any(|at| match_at(&names[at..]).is_some())
     };
     let lifted = policy.files.grants.iter().filter(|grant| grant.rule.effect == Effect::Write);
-    let lifted = lifted.map(|grant| &*grant.path).chain([&*policy.places.workspace]).filter(is_listed);
+    let lifted =
+        lifted.map(|grant| &*grant.path).chain([&*policy.places.workspace]).filter(is_listed);
     let spared = lifted.map(subpath).chain(own.folders.iter().map(subpath));
     (policy.mode == Mode::WorkspaceWrite)
         .then(|| all([any(listed)], spared.chain([one_of(installed.collect(), b"/")])))

@@ -173,10 +173,16 @@ where
         let Some((from, to)) = self.divert_rename(caller, names, flags)? else {
             return Ok(Answer::Done);
         };
-        // A granted path that is not there yet will be a mount of its own, so programs must copy.
-        if self.files.unmade.contains_key(&self.as_ruled(&to.path)) && to.status.is_none() {
-            return Err(Errno::XDEV);
-        }
+        let to = match self.unmade(caller, &to.path)? {
+            // It will be a mount of its own, so programs must copy.
+            Some(_) if self.root().is_some() && to.status.is_none() => return Err(Errno::XDEV),
+            Some(granted)
+                if self.root().is_none() && self.files.unmade.contains_key(&granted.path) =>
+            {
+                granted
+            }
+            _ => to,
+        };
         let to = self.changeable(caller, to, Purpose::Remove)?;
         flags |= if to.is_claim { RenameFlags::NOREPLACE } else { RenameFlags::empty() };
         if flags.contains(RenameFlags::NOREPLACE) && to.status.is_some() {

@@ -217,7 +217,10 @@ impl Basic {
             return Err(self.refuse(&entry.path, &reach, purpose));
         }
         let is_own = self.level.own.iter().any(|own| within(own, &entry.path));
-        if is_removal && (is_own || self.is_pinned(&entry.path)) {
+        // In place of the stand-in's link to a granted path, a file would be thrown away.
+        let ruled = self.as_ruled(&entry.path);
+        let is_grant = ruled != entry.path && self.files.effect_at(&ruled) == Some(&Effect::Write);
+        if is_removal && (is_own || is_grant || self.is_pinned(&entry.path)) {
             self.observe(&entry.path, purpose);
             return Err(Errno::BUSY);
         }
