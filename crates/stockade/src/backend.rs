@@ -13,7 +13,7 @@ use crate::{Error, Isolation, Sandbox};
 
 /// Confines commands in place of the built-in back ends, with a container or a virtual machine,
 /// say. Stockade still resolves the policy, captures output, keeps time, records changes, and
-/// takes back what was planted.
+/// warns of protected files that appear.
 ///
 /// ```
 /// use stockade::{Backend, Confined, Error, Isolation, IsolationLevel, Order, PathAccess};

@@ -35,16 +35,18 @@ fn sandbox(backend: &Open) -> (Sandbox, [tempfile::TempDir; 2]) {
 }
 
 #[test]
-fn own_back_end_gets_the_rules_and_its_run_is_reported_and_guarded() {
+fn own_back_end_gets_the_rules_and_its_run_is_reported() {
     let backend = Open::default();
     let (sandbox, [project, _state]) = sandbox(&backend);
     fs::write(project.path().join(".env"), "KEY=1\n").unwrap();
     let script = Command::shell("echo $THROUGH; cat; echo '{}' > .mcp.json; exit 3").stdin("in");
     let report = sandbox.run(&script).unwrap();
     assert_eq!((report.exit_code, &*report.stdout.text), (3, "own back end\nin"));
-    assert_eq!(report.isolation, Isolation::new(IsolationLevel::Basic, ["everything"]));
+    let missing = ["everything", "new protected files"];
+    assert_eq!(report.isolation, Isolation::new(IsolationLevel::Basic, missing));
     assert_eq!(*backend.0.lock().unwrap(), [".env"]);
-    assert!(!project.path().join(".mcp.json").exists());
+    assert!(project.path().join(".mcp.json").exists(), "it may be the user's");
+    assert!(report.warnings[0].contains(".mcp.json"), "{report:#?}");
 }
 
 #[test]

@@ -138,7 +138,7 @@ proptest! {
         for path in files.iter().cloned().chain(unmade).chain([top.join("a/ws/f")]) {
             for (access, operation) in OPERATIONS {
                 let decision = decide_file(&request.host, &policy, found.as_ref(), access, &path);
-                // What the guard takes back afterwards is no rule of the profile.
+                // What the guard refuses by its name is no rule of the policy's table.
                 let is_guarded = access == Access::Write && found.as_ref().is_some_and(|found| found.would_protect(&path).is_some());
                 let allowed = profile.allows_at(operation, &path);
                 prop_assert!(allowed == decision.allowed || is_guarded, "{} {:?}: {:?}\n{}", operation, path, decision, text);
