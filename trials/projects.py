@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,7 @@ NPM = "https://registry.npmjs.org"
 JUNIT = ":".join(f"/usr/share/java/{jar}.jar" for jar in ("junit4", "hamcrest", "commons-lang3"))
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 PASSED_ON = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "PIP_CERT", "REQUESTS_CA_BUNDLE")
+LEVEL = os.environ.get("STOCKADE_ISOLATION", "full")
 
 
 @dataclass(frozen=True)
@@ -120,6 +122,18 @@ PROJECTS = [
 ]
 
 
+# The project becomes a repository, with a teammate who has a clone.
+SHARE = """git config --global user.name A; git config --global user.email a@example.invalid
+git init -qb main; mkdir -p .vscode .claude; echo 0 | tee .vscode/settings.json .claude/settings.json
+git add -f .vscode .claude; git commit -qm start; git clone -q . ../team"""
+# One round of the user's work on the host, and the check that all rounds have stayed.
+WORK = """echo {round} | tee .vscode/settings.json .envrc; git commit -qm mine .vscode/settings.json
+(cd ../team; echo {round} > .claude/settings.json; git commit -qam theirs)
+git pull -q --no-rebase --no-edit ../team main; sleep 0.1"""
+KEPT = """test "$(cat .vscode/settings.json .claude/settings.json .envrc | uniq)" = {round}
+test $(git rev-list --count --no-merges HEAD) = $((2 * {round} + 1))"""
+
+
 class Copy:
     """One project in a home folder of its own, run bare or through `stockade`."""
 
@@ -136,8 +150,11 @@ class Copy:
         if self.user:
             subprocess.run(["chown", "-R", f"{self.user}:{self.user}", home], check=True)
 
-    def run(self, script: str, *flags: str) -> tuple[subprocess.CompletedProcess[str], float]:
-        prefix = [self.stockade, "run", *flags, "--"] if self.stockade else []
+    def run(
+        self, script: str, *flags: str, on_host: bool = False
+    ) -> tuple[subprocess.CompletedProcess[str], float]:
+        stockade = None if on_host else self.stockade
+        prefix = [stockade, "run", "--isolation", LEVEL, *flags, "--"] if stockade else []
         start = time.perf_counter()
         done = subprocess.run(
             [*prefix, "bash", "-ec", script],
@@ -154,6 +171,14 @@ class Copy:
         )
         return done, time.perf_counter() - start
 
+    def work_beside(self, command: Future[tuple[subprocess.CompletedProcess[str], float]]) -> bool:
+        """Edits, commits and pulls until the command ends, and says whether all of it stayed."""
+        rounds = 0
+        while not rounds or not command.done():
+            rounds += 1
+            self.run(WORK.format(round=rounds), on_host=True)
+        return self.run(KEPT.format(round=rounds), on_host=True)[0].returncode == 0
+
 
 def compare(project: Project, root: Path, stockade: str, rounds: int) -> bool:
     """Prints one line, and says whether the results match."""
@@ -161,7 +186,13 @@ def compare(project: Project, root: Path, stockade: str, rounds: int) -> bool:
     results: list[list[str]] = []
     for copy in copies:
         installed, _ = copy.run(project.install, "--allow-host", project.preset)
-        tested, _ = copy.run(project.test)
+        copy.run(SHARE, on_host=True)
+        with ThreadPoolExecutor() as pool:
+            running = pool.submit(copy.run, project.test)
+            if not copy.work_beside(running):
+                print(f"{project.name}: the host's work was LOST")
+                return False
+        tested, _ = running.result()
         text = tested.stdout.replace(str(copy.folder), "")
         found = re.findall(project.result, text, re.MULTILINE)
         if installed.returncode or not found:
