@@ -4,6 +4,9 @@ use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::Path;
 
+/// What `isolation.missing` lists where no write can be judged.
+pub const NO_BROKER: &str = "new protected files";
+
 /// What a call would do. Each path is the host's, with no symlink above its last name.
 #[derive(Clone, Copy, Debug)]
 pub enum Change<'a> {

@@ -30,7 +30,7 @@ mod wrapped;
 pub use backend::{Backend, Enclosure, Event, Grounds, Network, Process, Relay, Remains, Site};
 pub use check::Check;
 pub use error::Error;
-pub use judge::{Change, Judge, Opening, Source, Verdict, Write};
+pub use judge::{Change, Judge, NO_BROKER, Opening, Source, Verdict, Write};
 pub use launch::{Ending, Launch, Outcome, Role, Usage};
 #[cfg(target_os = "linux")]
 use linux as native;

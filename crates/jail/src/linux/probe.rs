@@ -188,7 +188,13 @@ pub fn probe() -> (Vec<Check>, Option<(IsolationLevel, Vec<&'static str>)>) {
         }
     });
     let level = match (has_full, has_basic) {
-        (true, _) => Some((IsolationLevel::Full, landlock::missing(abi, false))),
+        (true, _) => {
+            let unjudged = (!has_broker()).then_some(crate::NO_BROKER);
+            Some((
+                IsolationLevel::Full,
+                landlock::missing(abi, false).into_iter().chain(unjudged).collect(),
+            ))
+        }
         (_, true) => Some((IsolationLevel::Basic, basic::missing(false))),
         _ => None,
     };

@@ -20,9 +20,6 @@ use crate::history::Recorded;
 use crate::network::{Gateway, read_symptoms};
 use crate::{Denial, Error, EventKind, Isolation, Limit, Mode, Report, Status, Usage};
 
-/// What `isolation.missing` lists where only the protected files that exist can be held.
-const NO_BROKER: &str = "new protected files";
-
 const TELEMETRY: Duration = Duration::from_millis(500);
 
 pub struct Execution {
@@ -171,7 +168,7 @@ impl Execution {
         };
         let (level, mut missing) = self.running.isolation();
         if !*has_broker && policy.mode == Mode::WorkspaceWrite {
-            missing.push(NO_BROKER.into());
+            missing.push(stockade_jail::NO_BROKER.into());
         }
         let isolation = Isolation { level, missing };
         super::fallback::warn_once(&isolation, policy);

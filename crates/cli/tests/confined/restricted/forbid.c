@@ -46,9 +46,15 @@ int main(int count, char **words) {
         refuse(SYS_chroot, 0, EPERM);
     }
     if (strstr(words[1], "landlock")) refuse(SYS_landlock_create_ruleset, 0, ENOSYS);
+    if (strstr(words[1], "ptrace")) refuse(SYS_ptrace, 0, EPERM);
     filter[length++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
     struct sock_fprog program = {length, filter};
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program))
         return 99;
+    // As WSL2's mirrored networking does. The listener lasts while its descriptor is open.
+    if (strstr(words[1], "listener")) {
+        int listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
+        if (dup(listener) < 0) return 99;
+    }
     return execvp(words[2], words + 2);
 }

@@ -54,6 +54,32 @@ fn auto_falls_back_says_so_once_and_doctor_names_the_remedy() {
 }
 
 #[test]
+fn without_a_broker_protected_files_are_read_only_and_a_new_one_is_reported() {
+    let p = project();
+    p.host("echo mine > .envrc; git add .envrc; git commit -qm settings");
+    let script =
+        "echo x > .envrc; echo x > .git/hooks/pre-commit; echo x > new; echo x > .mcp.json";
+    let report = json(p.host(&format!("forbid listener stockade run --json -c '{script}'")));
+    assert_eq!(report["isolation"], json!({ "level": "full", "missing": ["new protected files"] }));
+    assert!(report["warnings"].to_string().contains(".mcp.json"), "{report:#}");
+    assert_eq!(p.host("cat .envrc new .mcp.json; test ! -e .git/hooks/pre-commit"), "mine\nx\nx\n");
+    let diagnosis = json(p.host("forbid listener stockade doctor --json"));
+    assert_eq!(diagnosis["isolation"], report["isolation"]);
+}
+
+#[test]
+fn without_ptrace_writes_are_still_judged_and_the_report_says_what_is_missing() {
+    let p = project();
+    for host in ["forbid ptrace", "forbid ptrace,namespaces"] {
+        let report =
+            json(p.host(&format!("{host} stockade run --json -c 'touch new; ! touch .envrc'")));
+        let missing = report["isolation"]["missing"].to_string();
+        assert!(missing.contains("restart of interrupted calls"), "{report:#}");
+        assert!(p.has("new") && !p.has(".envrc"));
+    }
+}
+
+#[test]
 fn sessions_fall_back_too() {
     let p = project();
     let open = json!({"jsonrpc": "2.0", "id": 1, "method": "session.open", "params": {}});

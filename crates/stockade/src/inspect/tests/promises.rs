@@ -39,7 +39,7 @@ fn profiles_are_as_they_were_reviewed() {
 fn protected_name_cannot_be_made_until_it_is_granted() {
     let profile = profile("files.write = ['/Users/me/app/.zed']");
     check(
-        |path| profile.allows_at("file-write-create", &format!("/Users/me/app/{path}")),
+        |path| profile.allows_at("file-write-create", format!("/Users/me/app/{path}")),
         ".claude/notes node_modules/a/.envrc .zed/tasks.json .envrc.example",
         ".envrc src/.claude/commands/a.md a.code-workspace",
     );
