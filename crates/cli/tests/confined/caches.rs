@@ -72,3 +72,12 @@ fn cargo_builds_offline_from_the_hosts_registry() {
     p.run(&[], "cargo init -q; echo 'strsim = \"0.11\"' >> Cargo.toml; cargo test --offline").ok();
     assert!(p.read("Cargo.lock").contains("strsim"));
 }
+
+#[test]
+fn file_written_by_a_caches_real_path_is_read_back_by_it() {
+    let p = Project::new();
+    p.host("mkdir -p ~/.cache/tool; echo host > ~/.cache/tool/old");
+    let script = "d=$(realpath ~/.cache/tool); echo 1 > $d/new; echo 2 > $d/old; cat $d/new $d/old";
+    assert_eq!(p.run(&[], script).ok(), "1\n2\n");
+    assert_eq!(p.host("cat ~/.cache/tool/*"), "host\n");
+}

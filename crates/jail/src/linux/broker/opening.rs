@@ -94,7 +94,7 @@ where
             match (!is_exclusive).then(|| self.object(caller, &named, follows)) {
                 Some(Ok(object)) => return self.open_existing(caller, object, flags),
                 Some(Err(Errno::NOENT)) if !flags.contains(OFlags::CREATE) => {
-                    return self.open_missing(&named, flags);
+                    return self.open_missing(caller, &named, flags);
                 }
                 Some(Err(Errno::NOENT)) | None => {}
                 Some(Err(errno)) => return Err(errno),
@@ -231,7 +231,7 @@ where
             if path.is_absolute() && path.parent().is_some_and(std::path::Path::is_dir) {
                 self.refuse_if_lost(&path)?;
             }
-            let _ = self.open_missing(named, OFlags::WRONLY);
+            let _ = self.open_missing(caller, named, OFlags::WRONLY);
         }
         entry
     }

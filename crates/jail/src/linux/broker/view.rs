@@ -56,7 +56,7 @@ pub trait View: Send + Sync {
     fn open_existing(&self, caller: &Caller, object: Object, flags: OFlags) -> Result<Answer>;
 
     /// Opens a file that isn't there, without creating it.
-    fn open_missing(&self, _: &Named, _: OFlags) -> Result<Answer> {
+    fn open_missing(&self, _: &Caller, _: &Named, _: OFlags) -> Result<Answer> {
         Err(Errno::NOENT)
     }
 

@@ -75,6 +75,8 @@ impl View for Basic {
         let mut reach = self.reach_of(&object)?;
         if reach == Reach::Cache && writes(flags) {
             (object, reach) = (self.own_file(caller, object)?, Reach::Write);
+        } else if let Some(twin) = self.written_twin(caller, &object.path) {
+            (object, reach) = (twin, Reach::Write);
         }
         match &reach {
             Reach::Write if writes(flags) => self.note_write(&object.path)?,
@@ -99,8 +101,11 @@ impl View for Basic {
         }
     }
 
-    fn open_missing(&self, named: &Named, flags: OFlags) -> Result<Answer> {
+    fn open_missing(&self, caller: &Caller, named: &Named, flags: OFlags) -> Result<Answer> {
         let path = Path::new(&named.path);
+        if let Some(twin) = self.written_twin(caller, path) {
+            return self.open_existing(caller, twin, flags);
+        }
         // What the private home folder lacks, the real one may have.
         if path.starts_with(&self.level.root) {
             self.observe(path, if writes(flags) { Purpose::Write } else { Purpose::Read });

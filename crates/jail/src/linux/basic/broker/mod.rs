@@ -53,6 +53,8 @@ pub fn numbers() -> Vec<c_long> {
 pub struct Emulated {
     /// Whether the command may have changed its private home folder.
     has_written: Mutex<bool>,
+    /// Whether a cache has been written through the host's own path for it.
+    has_taken_over: Mutex<bool>,
     /// The private folders.
     own: Vec<PathBuf>,
     tmpdir: PathBuf,
@@ -103,6 +105,7 @@ impl Emulated {
         }
         Ok(Self {
             has_written: Mutex::default(),
+            has_taken_over: Mutex::default(),
             own,
             tmpdir: home.tmpdir.clone(),
             journal: home.journal.clone(),

@@ -151,9 +151,18 @@ impl Basic {
 
     /// The layer's own twin of a path in the host's part of a cache.
     pub(super) fn taken_over(&self, path: &Path) -> Result<Named> {
+        *lock(&self.level.has_taken_over) = true;
         let caches = lock(&self.level.caches);
         caches.take_over(&self.files, path).map_err(errno)?;
         caches.twin(&self.files, path).map(Named::absolute).ok_or(Errno::ROFS)
+    }
+
+    /// What the command has written at such a path, which it may have had from `realpath`.
+    pub(super) fn written_twin(&self, caller: &Caller, path: &Path) -> Option<Object> {
+        let is_cached = *lock(&self.level.has_taken_over) && self.reach(path) == Reach::Cache;
+        let twin = is_cached.then(|| lock(&self.level.caches).twin(&self.files, path))??;
+        let object = self.object(caller, &Named::absolute(twin), true).ok()?;
+        (self.reach_of(&object) == Ok(Reach::Write)).then_some(object)
     }
 
     /// Call it before the command gets to change what is at `path`.
