@@ -197,6 +197,9 @@ impl Judging {
         if self.removals.cancel_folder(path) {
             return Ok(Verdict::Done);
         }
+        if Protected::is_linked(path) && confined::status(path).is_err() {
+            self.removals.own_work_trees.insert(path.into());
+        }
         match class {
             // With objects of its own, its refs would mean other commits than those reviewed.
             Class::Git(folder, _) if path.ends_with("objects") && Protected::is_linked(&folder) => {

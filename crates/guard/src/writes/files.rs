@@ -7,12 +7,20 @@ use std::sync::Arc;
 use rustix::fs::Timespec;
 use stockade_fs::{self as confined, Content, FileKind, Route, as_path, resolve};
 
+use super::merges::is_conflicted;
 use super::{Judging, refused, repository};
+use crate::git::store::{Hash, Oid};
 use crate::obeyed::{self, Obeyed, Visitor};
 use crate::protected::{Class, HOOKS, Part};
 
 /// What `jj git init` writes to name the git folder of its own repository.
 const JJ_TARGETS: [&[u8]; 2] = [b"git", b"../../../.git"];
+
+/// Stands for this content at this path.
+fn fingerprint(path: &Path, content: &Content) -> Oid {
+    let mode = super::trust::mode_of(content).to_be_bytes();
+    Hash::Sha256.digest(&[confined::as_bytes(path), b"\0", &mode].concat(), &content.bytes)
+}
 
 impl Judging {
     /// What is at `path`, unless it is a file that the command may not read.
@@ -50,6 +58,10 @@ impl Judging {
             Class::File(obeyed) | Class::Leading(obeyed) if self.admits(path, obeyed, &content) => {
                 Some(content)
             }
+            Class::File(obeyed) if is_conflicted(&content) && !is_unchanged => {
+                let conflict = self.conflict_like(path, obeyed, &content);
+                Some(conflict.ok_or_else(|| self.refuse(path, class))?)
+            }
             // A hook that is written again gets its mode a moment later.
             Class::File(_) | Class::Git(_, Part::Hook) if is_unchanged => None,
             Class::File(_) | Class::Leading(_) | Class::Free => {
@@ -65,6 +77,7 @@ impl Judging {
                 let identity = confined::status(path).ok().map(|it| it.identity);
                 self.removals.installed.extend(identity);
                 self.removals.added.extend(identity.filter(|_| present.is_none()));
+                self.displaced.extend(present.map(|it| fingerprint(path, &it)));
             }
         }
         self.removals.cancel(path);
@@ -85,7 +98,9 @@ impl Judging {
             let original = this.original(path, obeyed).and_then(|it| this.read(&it).ok());
             original.is_some_and(|original| original.same_as(content))
         };
-        (is_standard || self.trusts(path, obeyed, content) || is_copy(self))
+        // As when pre-commit sets the user's unstaged edits aside.
+        let was_there = self.displaced.contains(&fingerprint(path, content));
+        (is_standard || was_there || self.trusts(path, obeyed, content) || is_copy(self))
             && (!content.is_symlink() || self.protect_target(path, obeyed, content))
     }
 

@@ -9,6 +9,7 @@ mod dispatch;
 mod errands;
 mod files;
 mod log;
+mod merges;
 mod moves;
 mod pending;
 mod records;
@@ -93,6 +94,8 @@ pub(crate) struct Judging {
     hidden: BTreeSet<Identity>,
     /// Git's lock files that are this command's.
     locks: BTreeSet<PathBuf>,
+    /// The content of protected files that this command has replaced, and may put back.
+    displaced: BTreeSet<crate::git::store::Oid>,
     staging: staging::Staging,
     removals: removals::Removals,
     repositories: BTreeMap<PathBuf, trust::Known>,
@@ -118,6 +121,7 @@ impl Writes {
             making: BTreeMap::new(),
             hidden,
             locks: BTreeSet::new(),
+            displaced: BTreeSet::new(),
             staging: Default::default(),
             removals: Default::default(),
             repositories: BTreeMap::new(),

@@ -138,6 +138,9 @@ impl Judging {
             {
                 return Err(self.refuse(path, &Class::Git(folder.into(), part)));
             }
+            if name == b"refs/stash" && self.remotes.authored.contains(&id) {
+                self.admit_stash(&common, &id)?;
+            }
             self.review(&common, &id).map_err(|flaw| self.refuse_record(path, flaw))?;
         }
         Ok(())

@@ -27,6 +27,8 @@ pub(super) struct Removals {
     pub installed: BTreeSet<Identity>,
     /// Those of them that took the place of no other, so that nothing is lost with them.
     pub added: BTreeSet<Identity>,
+    /// The git folders of the work trees that this command has added, wherever those lie.
+    pub own_work_trees: BTreeSet<PathBuf>,
 }
 
 impl Removals {
@@ -105,6 +107,7 @@ impl Judging {
         let is_kept = match class {
             Class::Git(_, Part::Lock) => self.is_anothers_lock(path, class),
             Class::Git(folder, _) if self.protected.is_commands(folder) => false,
+            Class::Git(folder, _) if self.removals.own_work_trees.contains(folder) => false,
             Class::Git(folder, part) if Protected::is_linked(folder) => {
                 let is_own = own.is_some_and(|own| own.git_folder == *folder);
                 // What git is in the middle of belongs to that work tree too, but for its locks.
@@ -148,7 +151,9 @@ impl Judging {
         }
         let whole = inside().filter(|(_, (obeyed, _))| obeyed.owner.starts_with(path));
         let whole = Vec::from_iter(whole.map(|(file, _)| file.clone()));
-        self.removals.folders.insert(path.into());
+        // The broker removes a granted folder itself.
+        let is_inner = path.parent().is_some_and(|above| self.protected.area.contains(above));
+        self.removals.folders.extend(is_inner.then(|| path.into()));
         whole.iter().for_each(|file| self.removals.carry_out(file));
         Ok(Verdict::Done)
     }

@@ -52,7 +52,7 @@ impl Judging {
         match flaw {
             Flaw::Plant(path, obeyed) => {
                 let rule = format!(
-                    "{}: git would record content that is neither yours nor a remote's",
+                    "{}: git would record content that is not yours, and that no remote out of commands' reach has",
                     obeyed.rule
                 );
                 self.log.refuse(&path, &rule, &obeyed.path)
@@ -149,6 +149,20 @@ impl Judging {
             }
         }
         Ok(())
+    }
+
+    /// `git stash -u` would go on to remove the untracked files, and stop halfway at a protected one.
+    pub(super) fn admit_stash(&mut self, common: &Path, stash: &Oid) -> io::Result<()> {
+        let (trees, mut untracked) = (self.work_trees(common), Vec::new());
+        let history = &mut self.known(common).history;
+        let third = history.read_commit(stash).and_then(|it| it.parents.into_iter().nth(2));
+        if let Some(tree) = third.and_then(|it| history.read_commit(&it)?.tree) {
+            drop(changes(history, (b"", &tree), &[], 0, &mut untracked));
+        }
+        match untracked.iter().find_map(|entry| self.recorded_class(&trees, entry)) {
+            Some((path, obeyed)) => Err(self.refuse(&path, &Class::File(obeyed))),
+            None => Ok(()),
+        }
     }
 
     /// Checks the commits that a ref at `tip` would add to the repository's history.

@@ -1,7 +1,6 @@
 //! Which content may stand at a protected path: what is there, what the user has staged, and what
 //! the history of a ref has. A new commit joins that history once it has been reviewed.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -13,12 +12,9 @@ use crate::git::config::Config;
 use crate::git::store::{self, Hash, History, Index, Oid, SYMLINK};
 use crate::git::{Repository, linked_pointer, pointer_route, work_tree_named};
 use crate::obeyed::Obeyed;
-use crate::protected::{CONFIG, Class, HOOKS, is_dot_git};
+use crate::protected::{Class, HOOKS, is_dot_git};
 use crate::secrets::is_installed;
 use crate::state::Fact;
-
-/// A merge is looked for among so many versions of a file.
-const MOST_VERSIONS: usize = 24;
 
 /// What has been read of one repository.
 pub(super) struct Known {
@@ -172,29 +168,6 @@ impl Judging {
             || self.main_besides(common).is_some_and(|main| {
                 is_guarded_there(self) && self.with_refs(&main).has(relative, wanted)
             })
-    }
-
-    /// Whether it is what the file holds, merged with a change between two trusted versions.
-    fn is_merge(
-        &mut self,
-        common: &Path,
-        (path, relative): (&Path, &Path),
-        obeyed: &Obeyed,
-        merged: &Content,
-    ) -> bool {
-        let is_plain = !merged.is_symlink() && ![HOOKS, CONFIG].contains(&&*obeyed.rule);
-        let Some(ours) = self.read(path).ok().filter(|it| is_plain && !it.is_symlink()) else {
-            return false;
-        };
-        let (history, mut ids) = (self.with_refs(common), BTreeSet::new());
-        history.has(relative, |_, id| ids.insert(id.clone()) && ids.len() == MOST_VERSIONS);
-        let versions =
-            Vec::from_iter(ids.iter().filter_map(|id| Some(history.objects.read(id)?.1)));
-        let mut pairs = versions.iter().flat_map(|base| versions.iter().map(move |it| (base, it)));
-        pairs.any(|(base, theirs)| {
-            base != theirs
-                && diffy::merge_bytes(base, &ours.bytes, theirs).is_ok_and(|it| it == merged.bytes)
-        })
     }
 
     /// A pull of a URL moves no ref before its checkout. Tells whether it has brought anything new.

@@ -150,6 +150,37 @@ fn rebase_merge_and_stash_carry_the_users_changes_to_one() {
 }
 
 #[test]
+fn users_unstaged_edit_can_be_set_aside_and_put_back() {
+    let f = Fixture::new("echo 1 > .envrc; commit; echo mine >> .envrc");
+    f.works("git diff > $TMPDIR/patch; git checkout -q -- .; git apply $TMPDIR/patch");
+    assert_eq!(f.p.read(".envrc"), "1\nmine\n");
+}
+
+#[test]
+fn conflict_in_a_protected_file_shows_both_sides_and_can_be_aborted() {
+    for style in ["merge", "zdiff3"] {
+        let f = Fixture::new(&format!(
+            "git config merge.conflictStyle {style}; seq 20 > .envrc; commit; git switch -qc other
+            sed -i '2s/.*/theirs/; 15s/.*/also/' .envrc; commit; git switch -q main; sed -i '2s/.*/mine/' .envrc; commit"
+        ));
+        let merged =
+            f.works("git merge other > /dev/null || grep -v '^[0-9]' .envrc | cut -c1-6 | xargs");
+        assert_eq!(merged, "<<<<<< mine ====== theirs >>>>>> also");
+        assert_eq!(f.works("git merge --abort; git status -s; sed -n 2p .envrc"), "mine");
+        assert_eq!(f.refusals("printf '<<<<<<< x\\nplanted\\n' > t; mv t .envrc"), [".envrc"]);
+    }
+}
+
+#[test]
+fn stash_of_an_untracked_protected_file_is_refused_whole() {
+    let (f, script) =
+        (Fixture::new("echo 1 | tee .envrc new > src/a.txt"), "git stash -qu; git stash pop -q");
+    assert_eq!(f.refusals(script), [".envrc"]);
+    assert_eq!(f.sh("git stash list; cat .envrc new src/a.txt"), "1\n1\n1");
+    f.with(&["--allow-write", ".envrc"]).works(script);
+}
+
+#[test]
 fn what_git_is_made_to_write_goes_to_quarantine_and_can_be_restored() {
     let f = Fixture::new(BRANCHES);
     let patch = |path: &str| {
