@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use stockade_policy::files::{Effect, Files, SCRAPS};
+use stockade_policy::within;
 
 /// The folders whose content is thrown away, and listed.
 pub fn homes(files: &Files) -> impl Iterator<Item = &Path> {
@@ -15,5 +16,6 @@ pub fn is_ignored(files: &Files, path: &Path) -> bool {
     matches!(
         own_rule,
         Some(Effect::Discarded | Effect::Temporary | Effect::Layered | Effect::Kept(_))
-    ) || SCRAPS.iter().any(|scrap| path.ends_with(scrap))
+    ) || files.unmade.iter().any(|(grant, existing)| within(grant, path) && !within(existing, path))
+        || SCRAPS.iter().any(|scrap| path.ends_with(scrap))
 }

@@ -102,7 +102,11 @@ fn write_that_would_be_thrown_away_is_refused_and_its_grant_keeps_it() {
         );
         assert_eq!(p.grant(denial), ["--allow-write", p.home.join(granted).to_str().unwrap()]);
         assert!(!p.has(&kept));
-        p.run(&p.grant(denial), script).ok();
+        let report = p.report(&p.grant(denial), script);
+        assert!(
+            report["exit_code"] == 0 && report["discarded"] == serde_json::json!([]),
+            "{report:#}"
+        );
         assert_eq!(p.read(&kept), "x\n", "{script}");
     }
 }

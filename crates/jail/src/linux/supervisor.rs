@@ -286,6 +286,7 @@ impl Jail {
     pub fn stop_broker(&mut self) -> Vec<PathBuf> {
         let Some(mut serving) = self.serving.take() else { return Vec::new() };
         serving.stop();
+        serving.broker.finish_removals();
         serving.broker.take_refused()
     }
 

@@ -59,7 +59,8 @@ pub struct Files {
     veiled: Vec<PathBuf>,
     /// The private home folder.
     home: PathBuf,
-    workspace: PathBuf,
+    /// The workspace, by its real path.
+    pub workspace: PathBuf,
 }
 
 impl Files {

@@ -203,3 +203,17 @@ fn work_tree_beside_the_workspace_is_refused_with_a_grant_that_keeps_it() {
     );
     assert_eq!(f.sh("cd ../feat; git status -s; cat .envrc"), "1");
 }
+
+#[test]
+fn work_tree_in_a_granted_or_a_temporary_folder_is_removed_whole() {
+    let f = Fixture::new("mkdir .vscode; echo 1 | tee .envrc > .vscode/tasks.json; commit");
+    f.works("git worktree add -q $TMPDIR/tree; git worktree remove $TMPDIR/tree");
+    let (add, remove) = ("git worktree add -q --detach ../feat", "git worktree remove ../feat");
+    let f = f.with(&["--allow-write", "../feat"]);
+    for scripts in [&[add, remove][..], &[&format!("{add}; {remove}; {add}; {remove}")]] {
+        scripts.iter().for_each(|script| drop(f.works(script)));
+        assert_eq!(f.sh("test ! -e ../feat; git worktree list | wc -l"), "1");
+    }
+    f.works(&format!("{add}; {remove}; mkdir ../feat; echo x > ../feat/f"));
+    assert_eq!(f.p.read("../feat/f"), "x\n");
+}

@@ -201,6 +201,7 @@ impl Process for Started {
             true => self.home.remains(&policy.files, self.layer.as_ref()),
             false => Remains::default(),
         };
+        broker.finish_removals();
         let (copies, refused) = (broker.level.private_copies(), broker.take_refused());
         Remains { copies, refused, prefix: Some(self.home.root.clone()), ..left }
     }

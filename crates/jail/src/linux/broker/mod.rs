@@ -9,17 +9,18 @@ pub mod attributes;
 mod caller;
 pub mod debugging;
 mod fifo;
+mod granted;
 mod init_link;
 pub mod names;
 pub mod opening;
 mod shortcut;
 mod umask;
-mod unmade;
 mod verdicts;
 mod view;
 mod walk;
 mod workers;
 
+use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
@@ -57,6 +58,8 @@ pub struct Broker<L> {
     stdio: Vec<(Identity, OFlags)>,
     /// The writes that were refused because they would have been thrown away.
     refused: Mutex<Vec<PathBuf>>,
+    /// The granted folders that the command has removed.
+    removed_grants: Mutex<BTreeSet<PathBuf>>,
     umasks: Mutex<umask::Umasks>,
     /// `/proc/self/fd`.
     descriptors: Arc<OwnedFd>,
@@ -82,7 +85,18 @@ impl<L> Broker<L> {
         let descriptors = Arc::new(descriptors.doing("prepare the broker")?);
         let (observer, refused, umasks) =
             (observer.map(Mutex::new), Mutex::default(), Mutex::default());
-        Ok(Self { level, files, init, judge, observer, stdio, refused, umasks, descriptors })
+        Ok(Self {
+            level,
+            files,
+            init,
+            judge,
+            observer,
+            stdio,
+            refused,
+            removed_grants: Mutex::default(),
+            umasks,
+            descriptors,
+        })
     }
 
     pub fn take_refused(&self) -> Vec<PathBuf> {

@@ -62,7 +62,11 @@ where
         (change, mode): (Change<'_>, Option<u64>),
         make: impl FnOnce(&Entry, Mode) -> Result<()>,
     ) -> Result<Answer> {
-        let entry = self.creatable(caller, self.new_entry(caller, named)?)?;
+        let entry = self.new_entry(caller, named)?;
+        if matches!(change, Change::Folder) && self.restore_granted(&entry.path) {
+            return Ok(Answer::Done);
+        }
+        let entry = self.creatable(caller, entry)?;
         if self.permit(caller, &entry.path, change)? {
             let mode = mode.filter(|_| entry.status.is_none());
             let mode = mode.map(|mode| self.creation_mode(caller, mode)).transpose()?;
@@ -152,8 +156,12 @@ where
     }
 
     fn remove(&self, caller: &Caller, named: Named, flags: i32) -> Result<Answer> {
-        let entry = self.removable(caller, self.entry(caller, &named)?)?;
-        let is_folder = flags & libc::AT_REMOVEDIR != 0;
+        let (entry, is_folder) = (self.entry(caller, &named)?, flags & libc::AT_REMOVEDIR != 0);
+        let folder = entry.status.filter(|_| is_folder).map(|_| entry.path.clone());
+        let entry = match (self.removable(caller, entry), folder) {
+            (Err(_), Some(path)) if self.remove_granted(caller, &path)? => return Ok(Answer::Done),
+            (entry, _) => entry?,
+        };
         // The kernel refuses any other call, whatever the judge would say.
         let fits = entry.status.is_some_and(|status| kind(&status).is_dir() == is_folder);
         if !fits || self.permit(caller, &entry.path, Change::Remove { is_folder })? {

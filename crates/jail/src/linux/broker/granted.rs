@@ -1,0 +1,89 @@
+//! Makes and removes a granted path itself, though the folder above it is out of the command's reach.
+
+use std::path::Path;
+
+use rustix::fs::{self, AtFlags, CWD, Mode, ResolveFlags};
+use rustix::io::{Errno, Result};
+use stockade_policy::files::{Effect, Grant};
+use stockade_policy::within;
+
+use super::walk::HOLD;
+use super::{Broker, Caller, Entry, View, lock, proc_text, status};
+use crate::Change;
+
+impl<L> Broker<L>
+where
+    Self: View,
+{
+    /// The host's own name for `path`, if that is such a grant or a missing folder above one. The
+    /// folders above it are made.
+    pub(super) fn unmade(&self, caller: &Caller, path: &Path) -> Result<Option<Entry>> {
+        if self.files.unmade.is_empty() {
+            return Ok(None);
+        }
+        let path = self.as_ruled(path);
+        let is_on_the_way = |&(grant, existing): &(&std::path::PathBuf, &std::path::PathBuf)| {
+            within(grant, &path) && !within(existing, &path)
+        };
+        let Some((_, existing)) = self.files.unmade.iter().find(is_on_the_way) else {
+            return Ok(None);
+        };
+        let open = |from, name: &Path| {
+            fs::openat2(from, name, HOLD, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+        };
+        let mut folder = open(CWD, existing)?;
+        let mut names = path.strip_prefix(existing).or(Err(Errno::INVAL))?.iter();
+        let name = names.next_back().ok_or(Errno::INVAL)?.to_owned();
+        for above in names {
+            match fs::mkdirat(&folder, above, self.creation_mode(caller, 0o777)?.given) {
+                Ok(()) | Err(Errno::EXIST) => {
+                    folder = fs::openat2(
+                        &folder,
+                        above,
+                        HOLD,
+                        Mode::empty(),
+                        ResolveFlags::NO_SYMLINKS,
+                    )?;
+                }
+                Err(errno) => return Err(errno),
+            }
+        }
+        let status = status(&folder, &name).ok();
+        Ok(Some(Entry { folder, name, path, status, is_claim: false }))
+    }
+
+    /// Lets git remove a granted work tree that it has emptied. That is a mount point, and may be
+    /// made again, so it goes only when the run has ended. Tells whether `path` is one. A script
+    /// would be misled by a folder that is still there, and gets the error.
+    pub(super) fn remove_granted(&self, caller: &Caller, path: &Path) -> Result<bool> {
+        let path = self.as_ruled(path);
+        let is_it = |grant: &Grant| grant.path == path && grant.rule.effect == Effect::Write;
+        let is_git =
+            || proc_text(&format!("/proc/{}/comm", caller.thread)).is_ok_and(|it| it == "git\n");
+        if !self.files.grants.iter().any(is_it) || within(&self.files.workspace, &path) || !is_git()
+        {
+            return Ok(false);
+        }
+        self.permit(caller, &path, Change::Remove { is_folder: true })?;
+        if std::fs::read_dir(&path).map_err(super::errno)?.next().is_some() {
+            return Err(Errno::NOTEMPTY);
+        }
+        lock(&self.removed_grants).insert(path);
+        Ok(true)
+    }
+
+    /// Tells whether the command had removed the granted folder that it is now making.
+    pub(super) fn restore_granted(&self, path: &Path) -> bool {
+        lock(&self.removed_grants).remove(&self.as_ruled(path))
+    }
+
+    /// Call it from outside the broker's threads, when the command has ended.
+    pub fn finish_removals(&self) {
+        for path in std::mem::take(&mut *lock(&self.removed_grants)) {
+            let Some((above, name)) = path.parent().zip(path.file_name()) else { continue };
+            let above = fs::openat2(CWD, above, HOLD, Mode::empty(), ResolveFlags::NO_SYMLINKS);
+            // It stays if anything has been put in it since.
+            let _ = above.and_then(|above| fs::unlinkat(above, name, AtFlags::REMOVEDIR));
+        }
+    }
+}
