@@ -31,6 +31,7 @@ pub struct Guard {
     scope: Arc<Scope>,
     plan: Plan,
     surveyed: Surveyed,
+    survey_time: Duration,
     memory: Memory,
     masks: Vec<Mask>,
     watch: Option<Watch>,
@@ -90,6 +91,7 @@ fn plan_with_every_secret(
 impl Guard {
     /// Surveys `scope`.
     pub fn prepare(scope: &Scope) -> Result<Self> {
+        let began = Instant::now();
         let shortage = Shortage::watch();
         let (mut surveyed, earlier) = (Surveyed::new(scope)?, Memory::load(&scope.state)?);
         let (plan, memory) = plan_with_every_secret(&mut surveyed, scope, &earlier)?;
@@ -98,7 +100,17 @@ impl Guard {
         memory.save(&earlier, &scope.state)?;
         let masks = plan.protections().iter().map(Mask::new).collect();
         let scope = Arc::new(scope.clone());
-        Ok(Self { scope, plan, surveyed, memory, masks, watch: None, started: 0, writing: None })
+        Ok(Self {
+            scope,
+            plan,
+            surveyed,
+            survey_time: began.elapsed(),
+            memory,
+            masks,
+            watch: None,
+            started: 0,
+            writing: None,
+        })
     }
 
     /// Call it just before the command starts. Gives the judge of its writes, if it can make any.
@@ -110,7 +122,8 @@ impl Guard {
             return Ok(None);
         }
         let (presence, hidden) = (Presence::announce(&self.scope.state)?, self.hidden());
-        let writes = Arc::new(Writes::new(self.scope.clone(), &self.plan, hidden, ask)?);
+        let writes =
+            Arc::new(Writes::new(self.scope.clone(), (&self.plan, self.survey_time), hidden, ask)?);
         self.writing = Some((writes.clone(), presence));
         Ok(Some(writes))
     }

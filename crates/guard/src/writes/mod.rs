@@ -42,10 +42,14 @@ use crate::{Plan, Result, Scope};
 /// While a command writes, the survey is repeated this often, for what the host has set up meanwhile.
 const SURVEY_EVERY: Duration = Duration::from_millis(250);
 /// In a large tree it takes at most this fraction of the time.
-const SURVEY_SHARE: u32 = 200;
+const SURVEY_SHARE: u32 = 100;
 
 /// And at once if git's config has changed, which is looked at no more often than this.
 const LOOK_EVERY: Duration = Duration::from_millis(1);
+
+fn next_survey(last_took: Duration) -> Instant {
+    Instant::now() + SURVEY_EVERY.max(last_took * SURVEY_SHARE)
+}
 
 /// Tells one state of a file from the next.
 type Stamp = Option<(u64, i64, i64)>;
@@ -105,7 +109,7 @@ pub(crate) struct Judging {
 impl Writes {
     pub fn new(
         scope: Arc<Scope>,
-        plan: &Plan,
+        (plan, survey_time): (&Plan, Duration),
         hidden: BTreeSet<Identity>,
         ask: Arc<dyn AskRemote>,
     ) -> Result<Self> {
@@ -129,7 +133,7 @@ impl Writes {
         };
         Ok(Self {
             surveyed: Mutex::new(Surveyed {
-                due: now + SURVEY_EVERY,
+                due: next_survey(survey_time),
                 config: stamp(&config),
                 looked: now,
             }),
@@ -161,7 +165,7 @@ impl Writes {
         if let Some(Ok(later)) = self.errands.run(move || Plan::new(&scope)) {
             self.with(|judging| Arc::make_mut(&mut judging.protected).extend(later.protected));
         }
-        surveyed.due = Instant::now() + SURVEY_EVERY.max(started.elapsed() * SURVEY_SHARE);
+        surveyed.due = next_survey(started.elapsed());
         surveyed.config = config;
     }
 
