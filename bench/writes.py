@@ -65,4 +65,6 @@ def writes(rig: Rig) -> None:
     (project / "package.json").write_text(json.dumps({"dependencies": packages}))
     quiet = ["--offline", "--no-audit", "--no-fund", "--no-update-notifier"]
     rig.call(["npm", "install", *quiet], project)
-    against_bare(rig, "npm ci of 10,200 files", ["npm", "ci", *quiet], project / "node_modules", 1.1)
+    against_bare(
+        rig, "npm ci of 10,200 files", ["npm", "ci", *quiet], project / "node_modules", 1.1
+    )
