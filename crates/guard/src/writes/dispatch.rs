@@ -1,18 +1,17 @@
 //! Decides what each kind of call does to each class of path.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::os::fd::AsRawFd;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
-use rustix::fs::{FileType, Timespec};
+use rustix::fs::FileType;
 use rustix::io::Errno;
 use stockade_fs::{self as confined, Content, TEMPORARY};
 use stockade_jail::{Change, Opening, Source, Verdict, Write};
 
+use super::source::read_source;
 use super::{Judging, caller, moves, records, refused};
 use crate::protected::{After, Class, HOOKS, POINTER, Part, Protected, SIGNS};
 
@@ -72,26 +71,6 @@ pub(super) fn concerns(protected: &Protected, write: &Write<'_>) -> bool {
         || by_path
         || adds_sign(protected, write)
         || name(write.path).starts_with(TEMPORARY.as_bytes()) && protected.area.contains(write.path)
-}
-
-/// A file that is being linked or moved, read with the command's rights, and its mtime.
-pub(super) fn read_source(source: &Source<'_>, limit: u64) -> io::Result<(Content, Timespec)> {
-    let found = rustix::fs::fstat(source.file)?;
-    let modified = Timespec { tv_sec: found.st_mtime as _, tv_nsec: found.st_mtime_nsec as _ };
-    let content = match FileType::from_raw_mode(found.st_mode) {
-        FileType::Symlink => {
-            let text = rustix::fs::readlinkat(source.file, "", Vec::new())?;
-            Content { bytes: text.into_bytes(), mode: None }
-        }
-        FileType::RegularFile => {
-            let file = File::open(format!("/proc/self/fd/{}", source.file.as_raw_fd()))?;
-            let mut bytes = Vec::with_capacity((found.st_size as u64).min(limit) as usize + 1);
-            file.take(limit).read_to_end(&mut bytes)?;
-            Content { bytes, mode: Some(found.st_mode as u32 & 0o777) }
-        }
-        _ => return Err(refused()),
-    };
-    Ok((content, modified))
 }
 
 impl Judging {

@@ -17,6 +17,7 @@ mod remotes;
 mod removals;
 pub(crate) mod repository;
 mod review;
+mod source;
 mod staging;
 mod trust;
 
