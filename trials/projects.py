@@ -124,7 +124,7 @@ PROJECTS = [
 
 # The project becomes a repository, with a teammate who has a clone.
 SHARE = """git config --global user.name A; git config --global user.email a@example.invalid
-git init -qb main; mkdir -p .vscode .claude; echo 0 | tee .vscode/settings.json .claude/settings.json
+git init -qb main; mkdir -p .vscode .claude; echo 0 | tee {.vscode,.claude}/settings.json
 git add -f .vscode .claude; git commit -qm start; git clone -q . ../team"""
 # One round of the user's work on the host, and the check that all rounds have stayed.
 WORK = """echo {round} | tee .vscode/settings.json .envrc; git commit -qm mine .vscode/settings.json
