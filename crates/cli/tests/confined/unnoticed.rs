@@ -96,6 +96,22 @@ fn broker_opens_nothing_that_the_command_could_not() {
 }
 
 #[test]
+fn open_that_passes_the_broker_by_changes_no_file() {
+    let p = Project::new();
+    // The filter leaves a call with this descriptor to Landlock.
+    let direct = r#"import ctypes, os
+for flags in os.O_WRONLY, os.O_TRUNC: os.write(1, b"%d " % min(0, ctypes.CDLL(None).openat(-0x5354, os.getcwdb() + b"/.envrc", flags)))"#;
+    for parent in ["$OUTSIDE", "/dev/shm"] {
+        let script = format!(
+            "d=$(mktemp -dp {parent}); trap 'rm -r $d' EXIT; cd $d; echo mine > .envrc
+            stockade run -- python3 -c '{direct}' 2> /dev/null; cat .envrc
+            stockade run -c 'echo > /dev/null; echo x > f; cat f'; python3 -c '{direct}'"
+        );
+        assert_eq!(p.host(&script), "-1 -1 mine\nx\n0 0 ");
+    }
+}
+
+#[test]
 fn stopped_broker_holds_each_write_and_a_dead_one_allows_none() {
     let p = Project::new();
     let script = "touch ready; until test -e go; do :; done; echo waiting; echo x > written; sleep 600; : $TAG";

@@ -78,8 +78,10 @@ impl Walls {
         let is_hosts =
             |(path, rule): (&Path, &Rule)| within(path, Path::new(TMP)) && rule.effect.shows_host();
         let shares_sockets = shares_tmp && !policy.files.rules().any(is_hosts);
-        let is_under_devices =
-            |(path, rule): (&Path, &Rule)| system::is_virtual(path) && rule.effect == Effect::Write;
+        // The right to write to devices would reach a workspace in `/dev/shm` too.
+        let is_under_devices = |(path, rule): (&Path, &Rule)| {
+            rule.effect == Effect::Write && (system::is_virtual(path) || path.starts_with("/dev"))
+        };
         let is_backed = walls.abi >= USABLE_ABI && !policy.files.rules().any(is_under_devices);
         let write = if is_brokered { READ | MAKE_SOCKET } else { WRITE };
         let direct = if is_backed { write | WRITE_FILE | TRUNCATE } else { write };
