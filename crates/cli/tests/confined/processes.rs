@@ -162,6 +162,14 @@ fn own_shared_memory_works() {
 }
 
 #[test]
+fn callers_stopped_job_is_not_hung_up_on() {
+    let script = "setsid -w bash -c 'sleep 600 & trap \"kill -KILL $!\" EXIT
+        until ps -o comm= $! | grep -q sleep; do :; done; kill -STOP $!
+        until ps -o stat= $! | grep -q T; do :; done; stockade run -- true; ps -o stat= $! | cut -c1'";
+    assert_eq!(Project::new().host(script), "T\n");
+}
+
+#[test]
 fn nothing_outlives_a_process_group_that_is_killed() {
     let p = Project::new();
     let script = format!("{DAEMON}; touch ready; sleep 600");

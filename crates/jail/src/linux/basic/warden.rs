@@ -2,7 +2,7 @@
 //!
 //! Init is the command's parent and adopts its orphans. It stays in the host's process group, to
 //! learn which signals went to that whole group, and so dies if the group is killed. The warden is
-//! its parent, in a group and under a name of its own. Whichever is left kills the rest.
+//! its parent, in a session and under a name of its own. Whichever is left kills the rest.
 //!
 //! Both share the supervisor's memory, under the rules of [`sys`].
 
@@ -53,7 +53,9 @@ fn guard(given: &Inheritance) -> Result<(), Failure> {
     let spawned =
         unsafe { sys::spawn(libc::SIGCHLD | libc::CLONE_PIDFD, &given.init_stack, init, given) };
     let (_, init) = spawned.stage("start init")?;
-    sys::setpgid().and_then(|_| sys::set_name(c"warden")).stage("leave the host's group")?;
+    // From another group of the same session, init would be what keeps the host's group from being
+    // orphaned, and at its exit the kernel would send SIGHUP there.
+    sys::setsid().and_then(|_| sys::set_name(c"warden")).stage("leave the host's group")?;
     sys::close_all_but([own[0], own[1], init]).stage("close the command's descriptors")?;
     let mut ends = [(own[0], libc::POLLRDHUP), (own[1], libc::POLLIN), (init, libc::POLLIN)]
         .map(|(fd, events)| libc::pollfd { fd, events, revents: 0 });
