@@ -53,6 +53,20 @@ fn parallel_writes_all_land_with_their_own_umask() {
 }
 
 #[test]
+fn file_is_closed_once_the_command_has_closed_it() {
+    let script = r#"work() { python3 -c 'import fcntl, os, sys
+for i in range(300):
+    name = f"{sys.argv[1]}-{i}"
+    fd = os.open(name, os.O_CREAT | os.O_WRONLY, [0o644, 0o755][i % 2]); os.write(fd, b"x"); os.close(fd)
+    i % 2 or os.chmod(name, 0o755)
+    try: os.execv(name, [name])
+    except OSError as error: assert error.strerror == "Exec format error", error
+    with open(sys.argv[1], "a") as lock: fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)' $1 || touch failed; }
+        touch {a..f}; for name in {a..f}; do work $name & done; wait; test ! -e failed"#;
+    Project::new().run(&[], script).ok();
+}
+
+#[test]
 fn paths_mean_what_they_do_bare() {
     let p = Project::new();
     p.write("how.py", r#"import ctypes, os

@@ -98,6 +98,9 @@ where
 
     fn change_mode(&self, caller: &Caller, by: By, index: usize) -> Result<Answer> {
         let (object, mode) = (self.target(caller, by)?, caller.args[index] as u32);
+        if mode & 0o111 != 0 && object.kind().is_file() {
+            drop(self.lending.write());
+        }
         if self.permit(caller, &object.path, Change::Mode(Some(mode & 0o7777)))? {
             let handle = object.fd.as_raw_fd().to_string();
             fs::chmodat(&self.descriptors, handle, Mode::from_raw_mode(mode), AtFlags::empty())?;

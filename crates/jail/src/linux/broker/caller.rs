@@ -52,6 +52,9 @@ pub enum Answer {
     Done,
     /// It returns this file, which may be closed on exec.
     File(OwnedFd, bool),
+    /// The same, once the broker has closed its own descriptor, which takes longer. Until then the
+    /// file could not be run, and a lock on it would outlast the command's descriptor.
+    Sole(OwnedFd, bool),
     /// The same, for a file that the judge has staged.
     Staged(OwnedFd, bool),
     /// The command makes the call itself.
@@ -194,8 +197,7 @@ impl Caller {
             Ok(Answer::File(file, closes)) => {
                 self.reply(self.give(&file, closes).map(|_| Answer::Taken))
             }
-            // It counts as open while the broker has it too, so the caller waits until that is over.
-            Ok(Answer::Staged(file, closes)) => {
+            Ok(Answer::Sole(file, closes) | Answer::Staged(file, closes)) => {
                 let added = self.add(&file, closes, 0);
                 drop(file);
                 match added {

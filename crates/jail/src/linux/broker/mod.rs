@@ -24,7 +24,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 
 use libc::c_long;
 use rustix::fs::OFlags;
@@ -60,6 +60,9 @@ pub struct Broker<L> {
     refused: Mutex<Vec<PathBuf>>,
     /// The granted folders that the command has removed.
     removed_grants: Mutex<BTreeSet<PathBuf>>,
+    /// Shared by the threads that still have a new file open which the command has been given.
+    /// Whoever makes a file executable waits for them, since an open one can't be run.
+    lending: RwLock<()>,
     umasks: Mutex<umask::Umasks>,
     /// `/proc/self/fd`.
     descriptors: Arc<OwnedFd>,
@@ -94,6 +97,7 @@ impl<L> Broker<L> {
             stdio,
             refused,
             removed_grants: Mutex::default(),
+            lending: RwLock::default(),
             umasks,
             descriptors,
         })

@@ -135,7 +135,7 @@ where
 
     fn make_file(&self, caller: &Caller, named: Named, bytes: &[u8]) -> Result<Answer> {
         let flags = libc::O_WRONLY | libc::O_CREAT | libc::O_EXCL;
-        if let Answer::File(file, _) | Answer::Staged(file, _) =
+        if let Answer::File(file, _) | Answer::Sole(file, _) | Answer::Staged(file, _) =
             self.open(caller, named, flags, 0o666)?
         {
             File::from(file).write_all(bytes).map_err(errno)?;

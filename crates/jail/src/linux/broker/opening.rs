@@ -35,7 +35,14 @@ pub fn writes(flags: OFlags) -> bool {
 }
 
 pub fn opened(file: Result<OwnedFd>, flags: OFlags) -> Result<Answer> {
-    file.map(|file| Answer::File(file, flags.contains(OFlags::CLOEXEC)))
+    let answer = if flags.intersects(CHANGING) { Answer::Sole } else { Answer::File };
+    file.map(|file| answer(file, flags.contains(OFlags::CLOEXEC)))
+}
+
+/// Most new files are neither run nor locked, and come by the thousand.
+pub(super) fn created(file: Result<OwnedFd>, flags: OFlags, mode: Mode) -> Result<Answer> {
+    let is_plain = flags.contains(OFlags::WRONLY) && mode.as_raw_mode() & 0o111 == 0;
+    opened(file, if is_plain { flags - CHANGING } else { flags })
 }
 
 impl<L: 'static> Broker<L>
@@ -53,7 +60,7 @@ where
         }),
         (libc::SYS_truncate, |b, c| {
             let object = b.writable(c, b.object(c, &Named::of(c, AT_FDCWD, 0)?, true)?)?;
-            let (Answer::File(file, _) | Answer::Staged(file, _)) =
+            let (Answer::Sole(file, _) | Answer::Staged(file, _)) =
                 b.open_judged(c, &object, OFlags::WRONLY | OFlags::NONBLOCK)?
             else {
                 return Err(Errno::INVAL);
@@ -134,7 +141,8 @@ where
         }
         let all = flags | OFlags::EXCL | OFlags::CLOEXEC | OFlags::NOCTTY;
         let file = fs::openat(&at.folder, &at.name, all, mode.given);
-        opened(self.finish_creation(caller, at, Some(mode), file), flags)
+        let wanted = mode.wanted;
+        created(self.finish_creation(caller, at, Some(mode), file), flags, wanted)
     }
 
     fn open_unnamed(

@@ -61,7 +61,8 @@ where
         let path = self.plain_path(caller, from, path, Change::Open(opening))?;
         let all = flags | OFlags::EXCL | OFlags::CLOEXEC | OFlags::NOCTTY;
         let file = fs::openat2(root, path, all, mode.given, PLAINLY);
-        matches!(file, Ok(_) | Err(Errno::NOENT)).then(|| opening::opened(file, flags))
+        matches!(file, Ok(_) | Err(Errno::NOENT))
+            .then(|| opening::created(file, flags, mode.wanted))
     }
 
     pub(super) fn make_folder_plainly(

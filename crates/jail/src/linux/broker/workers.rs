@@ -148,6 +148,8 @@ where
                 Turn::new(&self.broker)
             });
             let answer = self.answer(&caller, turn);
+            let is_lending = matches!(answer, Ok(Answer::File(..))) && opening::may_change(&caller);
+            let _lending = is_lending.then(|| self.broker.lending.read());
             caller.reply(answer);
         }
         self.is_over.store(true, SeqCst);
