@@ -127,7 +127,8 @@ impl Walls {
                 walls.rules.push((c_string(path)?, rights));
             }
         }
-        Ok((walls, Brokering { writes: is_brokered, is_backed, traces: false }))
+        let is_fully_backed = is_backed && walls.abi >= TRUNCATE_ABI;
+        Ok((walls, Brokering { writes: is_brokered, is_backed, is_fully_backed, traces: false }))
     }
 
     fn handled(&self) -> u64 {

@@ -20,7 +20,7 @@ use super::broker::{self, Answer, Broker, Caller, Calls, Entry, Named, Object, R
 use super::message::{Request, Shared};
 use super::plan::{Plan, ROOT, is_copy};
 use super::seccomp::{self, FIRST_UNKNOWN, TO_BROKER, screen, when, when_call};
-use super::{landlock, trace};
+use super::trace;
 use crate::Purpose;
 
 /// What the sandbox hands over, and what the broker may hand back.
@@ -31,6 +31,8 @@ pub struct Brokering {
     /// Whether Landlock stops every write that the broker has not made, so that it can leave the
     /// command to open a device itself.
     pub is_backed: bool,
+    /// Whether it also stops an `open` from truncating a file.
+    pub is_fully_backed: bool,
     /// Whether each call that names a path comes to it.
     pub traces: bool,
 }
@@ -59,14 +61,10 @@ const PARTS: [&Calls<Mounted>; 4] = [
 ];
 
 impl Brokering {
-    /// Whether Landlock alone would refuse every way to change a file by opening it.
-    fn is_fully_backed(self) -> bool {
-        self.is_backed && landlock::abi() >= landlock::TRUNCATE_ABI
-    }
-
     /// Whether a call of the command's process can come to the broker before the program starts.
+    /// That process asks too, so this may not allocate.
     pub fn is_needed_early(self) -> bool {
-        self.traces || self.writes && !self.is_fully_backed()
+        self.traces || self.writes && !self.is_fully_backed
     }
 
     /// The command's whole filter, if any call is to be handed over.
@@ -102,7 +100,7 @@ impl Brokering {
                 when(BPF_JGE, &[FIRST_UNKNOWN], seccomp::errno(ENOSYS)),
             ]);
             // Its flags could be changed after they were read.
-            if !self.is_fully_backed() {
+            if !self.is_fully_backed {
                 rules.push(when_call(&[libc::SYS_openat2], seccomp::errno(ENOSYS)));
             }
             rules.push(when_call(&Vec::from_iter(always), TO_BROKER));
