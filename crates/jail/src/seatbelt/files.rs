@@ -168,9 +168,6 @@ fn globs(policy: &Policy) -> Vec<String> {
 /// The protected files that exist have rules. This holds for the listed names that are yet to come,
 /// but not in installed dependencies, nor under a grant of one of them.
 fn obeyed(policy: &Policy, own: &Belongings<'_>) -> Option<String> {
-    let one_of = |patterns: Vec<Vec<u8>>, end: &[u8]| {
-        filter("regex", [b"/(", &patterns.join(&b'|')[..], b")", end].concat())
-    };
     let listed = OBEYED.chunks(16).map(|entries| {
         let patterns = entries.iter().map(|(path, _)| glob::matching(path.as_bytes()));
         one_of(patterns.collect(), glob::AND_BELOW)
@@ -188,13 +185,16 @@ fn obeyed(policy: &Policy, own: &Belongings<'_>) -> Option<String> {
         .then(|| all([any(listed)], spared.chain([one_of(installed.collect(), b"/")])))
 }
 
+/// Matches a slash, any of `patterns`, and then `end`.
+fn one_of(patterns: Vec<Vec<u8>>, end: &[u8]) -> String {
+    filter("regex", [b"/(", &patterns.join(&b'|')[..], b")", end].concat())
+}
+
 /// The bundles are exceptions of this one rule, so one in a denied place stays denied.
 fn keys(rule: &KeyRule, own: &Belongings<'_>) -> Option<String> {
-    let one_of = |names: &[&str], end: &[u8]| {
-        let names: Vec<_> = names.iter().map(|name| glob::exactly(name.as_bytes())).collect();
-        filter("regex", [b"/(", &names.join(&b'|')[..], b")", end].concat())
-    };
-    let bundles = [one_of(KeyRule::BUNDLES, b"$"), one_of(KeyRule::BUNDLE_FOLDERS, b"/")];
+    let exact = |names: &[&str]| names.iter().map(|name| glob::exactly(name.as_bytes())).collect();
+    let bundles =
+        [one_of(exact(KeyRule::BUNDLES), b"$"), one_of(exact(KeyRule::BUNDLE_FOLDERS), b"/")];
     let spared = rule.spared.iter().chain(own.folders).map(subpath);
     let wanted = [filter("regex", r"\.[pP][eE][mM]$"), any(rule.folders.iter().map(subpath))];
     (!rule.folders.is_empty()).then(|| all(wanted, bundles.into_iter().chain(spared)))
