@@ -1,49 +1,77 @@
-"""What recording costs: one-shot beside `git status`, and in a session beside a bare spawn."""
+"""What recording costs, beside the same run with `--no-record`."""
 
+import shutil
+import time
 from pathlib import Path
 
 from rig import Rig, row
 from sessions import beside_spawn
 
 FILE = "group0/folder0/file0.c"
+UNRECORDED = ["--no-record"]
+DEEP = "import os\nfor _ in range({}): os.mkdir('d'); os.chdir('d')"
 
 
-def tracked(rig: Rig, files: int) -> Path:
-    """A copy of the usual project, with every file tracked."""
-    project = rig.root / f"home/tracked-{files}"
-    rig.call(["cp", "-a", str(rig.project(files)), str(project)], rig.root)
-    script = "git add -A && git -c gc.auto=0 commit --allow-empty -qm all && sync && git status"
-    rig.call(["sh", "-c", script], project)
-    return project
+def beside_unrecorded(rig: Rig, project: Path, script: str, flags: list[str]) -> list[float]:
+    ways = [rig.stockade("sh", "-c", script, flags=it) for it in (flags, UNRECORDED)]
+    return rig.compare(ways, project, 10, rounds=9)
 
 
-def one_shot(rig: Rig, project: Path, files: int) -> None:
-    recorded = rig.stockade("sh", "-c", f"echo >> {FILE}", flags=["--record"])
-    ours, git = rig.compare([recorded, ["git", "status"]], project, 1, rounds=9)
-    name = f"--record in {files:,} files / git status"
-    row(name, ours / git, 1.5, "x", f"{ours:.0f} ms, {git:.0f} ms")
+def first_run(rig: Rig, project: Path, files: int) -> None:
+    ways = [rig.stockade("sh", "-c", f"echo >> {FILE}", flags=it) for it in ([], UNRECORDED)]
+    times: list[list[float]] = [[], []]
+    for _ in range(15):
+        for way, kept in zip(ways, times, strict=True):
+            for history in rig.root.glob("home/.local/state/stockade/workspaces/*/history"):
+                shutil.rmtree(history)
+            started = time.perf_counter()
+            rig.call(way, project)
+            kept.append(1000 * (time.perf_counter() - started))
+    ours, plain = (sorted(kept)[len(kept) // 2] for kept in times)
+    name = f"first recorded run in {files:,} files / plain"
+    row(name, ours / plain, 1.15, "x", f"{ours:.1f} ms, {plain:.1f} ms")
 
 
-def session(rig: Rig, project: Path, files: int, scripts: dict[str, str], target: float) -> None:
+def at_size(rig: Rig, files: int) -> None:
+    project = rig.project(files, tracks_all=True)
+    rig.call(["sh", "-c", "sleep 1; git status"], project)
+    rig.call(rig.stockade("true"), project)
+    first_run(rig, project, files)
+    for script, flags in ("true", ["--record"]), ("true", []), (f"echo >> {FILE}", []):
+        ours, plain = beside_unrecorded(rig, project, script, flags)
+        name = f"{' '.join([*flags, script[:4]])} in {files:,} files / plain"
+        row(name, ours / plain, 1.15, "x", f"{ours:.2f} ms, {plain:.2f} ms")
+
     (rig.root / "bare" / FILE).parent.mkdir(parents=True, exist_ok=True)
-    (rig.root / "bare" / FILE).touch()
-    for name, script in scripts.items():
-        ours, bare = beside_spawn(rig, project, script, runs=15, pause=0.03 + files / 500_000)
-        title = f"session {name} in {files:,} files / bare"
-        row(title, ours / bare, target, "x", f"{ours:.2f} ms, {bare:.2f} ms")
+    scripts = {"true": "true", "mkdir": "mkdir t; rmdir t", "append": f"echo >> {FILE}"}
+    pause = 0.03 + files / 500_000
+    times = {name: beside_spawn(rig, project, it, 15, pause) for name, it in scripts.items()}
+    idle = times.pop("true")
+    for name, (ours, bare) in times.items():
+        title, added = f"session {name} in {files:,} files adds", ours - bare - idle[0] + idle[1]
+        row(title, added, 2, "ms", f"{ours:.2f} ms, {bare:.2f} ms")
+    ours, plain = beside_unrecorded(rig, project, "git status", [])
+    row(f"git status in {files:,} files adds", ours - plain, 2, "ms", f"{ours:.1f} ms")
 
 
-def at_size(rig: Rig, files: int, target: float) -> None:
-    project = tracked(rig, files)
-    one_shot(rig, project, files)
-    scripts = {"append": f"echo >> {FILE}", "sed -i": f"sed -i s/^/x/ {FILE}"}
-    session(rig, project, files, scripts, target)
+def deep_tree(rig: Rig) -> None:
+    project, seconds = rig.project(100), {}
+    for depth in 900, 1800:
+        for flags in [], UNRECORDED:
+            started = time.perf_counter()
+            rig.call(rig.stockade("python3", "-c", DEEP.format(depth), flags=flags), project)
+            seconds[depth, not flags] = time.perf_counter() - started
+            rig.call(["rm", "-r", "d"], project)
+    half, whole = (seconds[depth, True] - seconds[depth, False] for depth in (900, 1800))
+    detail = f"{1000 * whole:.0f} ms, {1000 * half:.0f} ms added"
+    row("recording 1,800 folders deep / 900", whole / half, 2, "x", detail)
 
 
 def undo(rig: Rig) -> None:
-    session(rig, tracked(rig, 100), 100, {"append": f"echo >> {FILE}"}, 2)
-    at_size(rig, 100_000, 8)
+    at_size(rig, 100)
+    at_size(rig, 100_000)
+    deep_tree(rig)
 
 
 def undo_large(rig: Rig) -> None:
-    at_size(rig, 1_000_000, 80)
+    at_size(rig, 1_000_000)

@@ -68,6 +68,8 @@ class Agents(unittest.TestCase):
         self.assertIn("No such file", model.results[0])
         self.assertEqual([change["path"] for change in report["changes"]], ["made.txt"])
         self.assertFalse((self.home / f".{agent}/hooks.txt").exists())
+        step = json.loads(self.call(STOCKADE, "show", "--json", f"{report['id']}.1"))
+        self.assertEqual("echo made" in step.get("call", ""), agent != "codex")
         self.call(STOCKADE, "undo")
         self.assertFalse((self.project / "made.txt").exists())
         self.assertIn("planted", self.call(*run, "-c", f"cat ~/.{agent}/hooks.txt"))

@@ -31,10 +31,14 @@ pub enum Action {
     Log(Workspace),
     /// Say what a recorded run changed
     Show(Kept),
-    /// Print a recorded run's changes line by line
-    Diff(Kept),
-    /// Revert a recorded run
+    /// Print the changes of one run or many, line by line
+    Diff(Difference),
+    /// Revert one run or many, or some of their paths
     Undo(Revert),
+    /// Name the workspace's present place in its history, or list the names
+    Checkpoint(Checkpoint),
+    /// Free the state of workspaces that are gone
+    Gc(Gc),
     /// Say what this host can enforce, and how to get the rest
     Doctor,
     /// Print the resolved policy, each rule with its source
@@ -93,12 +97,54 @@ pub struct Kept {
 }
 
 #[derive(Args)]
+pub struct Difference {
+    #[command(flatten)]
+    pub run: Kept,
+    /// The net change of all runs after this checkpoint or run
+    #[arg(long, value_name = "CHECKPOINT", conflicts_with = "id")]
+    pub since: Option<String>,
+    /// Print exactly what `git apply` takes, binary files included
+    #[arg(long)]
+    pub patch: bool,
+}
+
+#[derive(Args)]
+pub struct Checkpoint {
+    /// For `undo --to` and `diff --since`. One that is taken moves to the present
+    pub name: Option<String>,
+    /// Forget it instead
+    #[arg(long, requires = "name")]
+    pub remove: bool,
+    #[command(flatten)]
+    pub workspace: Workspace,
+}
+
+#[derive(Args)]
+pub struct Gc {
+    /// Don't wait until a workspace has been gone for 14 days
+    #[arg(long)]
+    pub now: bool,
+    /// Also delete their quarantine and their agents' conversations
+    #[arg(long)]
+    pub purge: bool,
+}
+
+#[derive(Args)]
 pub struct Revert {
     #[command(flatten)]
     pub run: Kept,
-    /// Also revert the files that changed after that run
+    /// Revert all runs after this checkpoint or run, as one step
+    #[arg(long, value_name = "CHECKPOINT", conflicts_with = "id")]
+    pub to: Option<String>,
+    /// Revert only these paths
+    #[arg(last = true, value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+    /// Also revert the files that somebody else has changed
     #[arg(short, long)]
     pub force: bool,
+    /// Leave the conflicts and what can't be put back, and revert the rest
+    #[arg(long)]
+    pub partial: bool,
     /// List what would be reverted, and change nothing
     #[arg(short = 'n', long)]
     pub dry_run: bool,
@@ -199,9 +245,12 @@ pub struct Run {
     /// Capture the output, and print events as JSON lines. The last holds the report
     #[arg(long)]
     pub events: bool,
-    /// Report what changed, and keep the run for log, diff and undo
-    #[arg(long)]
+    /// Record the run even where that takes a copy of the workspace, and show it in the console
+    #[arg(long, overrides_with = "no_record")]
     pub record: bool,
+    /// Don't report what changed, and don't keep the run for log, diff and undo
+    #[arg(long)]
+    pub no_record: bool,
     /// Observe file denials exactly, at some cost
     #[arg(long)]
     pub trace: bool,

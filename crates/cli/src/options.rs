@@ -17,6 +17,10 @@ pub struct Workspace {
 }
 
 impl Workspace {
+    pub fn is_given(&self) -> bool {
+        self.workspace.is_some()
+    }
+
     pub fn sandbox(self) -> Sandbox {
         Sandbox::new().each(self.workspace, Sandbox::workspace)
     }
@@ -107,13 +111,13 @@ pub struct Options {
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Limits")]
     max_output: Option<u64>,
 
-    /// Keep this many recorded runs [default: 20]
+    /// Keep only this many runs [default: the latest 1,000, and all of the last 30 days]
     #[arg(long, value_name = "N", help_heading = "Undo")]
     history_runs: Option<std::num::NonZeroU64>,
-    /// Keep this much content for the workspace in all [default: 4GiB]
+    /// Keep this much for the workspace in all [default: 4GiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Undo")]
     history_size: Option<u64>,
-    /// Leave larger files out [default: 100MiB]
+    /// Don't copy a larger file that is only opened for writing [default: 100MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Undo")]
     history_file_size: Option<u64>,
 }

@@ -105,6 +105,15 @@ impl Folder {
         Ok(fs::unlinkat(self, name, AtFlags::empty())?)
     }
 
+    /// Lets the owner of the file `name` read and write it, and nobody else.
+    pub fn unlock_file(&self, name: &OsStr) -> io::Result<()> {
+        let mode = Mode::RUSR | Mode::WUSR;
+        #[cfg(target_os = "linux")]
+        return Self(open_at(self.as_fd(), name.as_ref(), OFlags::PATH)?).set_mode(mode);
+        #[cfg(not(target_os = "linux"))]
+        Ok(fs::chmodat(self, name, mode, AtFlags::SYMLINK_NOFOLLOW)?)
+    }
+
     fn set_mode(&self, mode: Mode) -> io::Result<()> {
         // `fchmod` refuses an `O_PATH` descriptor, and no other kind can be had for a locked folder.
         #[cfg(target_os = "linux")]

@@ -1,7 +1,8 @@
 //! Files in the state folder.
 
-use std::fs::{DirBuilder, File};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::fs::{self, DirBuilder, File};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use crate::{Context, Result, unique};
@@ -15,8 +16,8 @@ pub fn create_folder(path: &Path) -> Result<()> {
 pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
     create_folder(path.parent().unwrap_or(path))?;
     let temporary = path.with_extension(unique());
-    let saved = std::fs::write(&temporary, bytes).and_then(|()| std::fs::rename(&temporary, path));
-    saved.inspect_err(|_| drop(std::fs::remove_file(&temporary))).doing("write", path)
+    let saved = fs::write(&temporary, bytes).and_then(|()| fs::rename(&temporary, path));
+    saved.inspect_err(|_| drop(fs::remove_file(&temporary))).doing("write", path)
 }
 
 /// Opens a state file to be read and added to, and makes it and its folder if need be.
@@ -25,4 +26,24 @@ pub fn open_to_append(path: &Path) -> Result<File> {
     open().or_else(|_| {
         create_folder(path.parent().unwrap_or(path)).and_then(|()| open().doing("open", path))
     })
+}
+
+/// Removes a tree that may hold read-only folders, as Go's module cache does.
+pub fn remove_tree(root: &Path) -> io::Result<()> {
+    match fs::remove_dir_all(root) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
+        other => return other,
+    }
+    let mut folders = vec![root.to_owned()];
+    while let Some(folder) = folders.pop() {
+        fs::set_permissions(&folder, fs::Permissions::from_mode(0o700))?;
+        let entries = fs::read_dir(folder)?.flatten();
+        folders.extend(
+            entries
+                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+                .map(|e| e.path()),
+        );
+    }
+    fs::remove_dir_all(root)
 }

@@ -25,6 +25,7 @@ mod watch;
 mod writes;
 
 pub use error::{Error, Result};
+pub use git::store::is_same_index;
 pub use git::{UserGitConfig, user_git_config, work_tree_of};
 #[cfg(any(test, fuzzing))]
 pub use git::{config::fuzz as fuzz_config, store::fuzz as fuzz_store};

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use crate::LeftOut;
+
 /// Why a run could not be recorded, found or undone.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -9,33 +11,60 @@ pub enum Error {
     #[error(transparent)]
     Files(#[from] stockade_fs::Error),
     /// Nothing has been kept.
-    #[error(
-        "no run of this workspace is kept; one is kept when a session or `run --record` changes something"
-    )]
+    #[error("no run of this workspace is kept; one is kept when it changes something")]
     NoRuns,
+    /// Every kept run has been undone.
+    #[error("every kept run has been undone; to bring one back, give the id of its undo")]
+    AllUndone,
     /// No kept run has this id.
     #[error("no kept run has the id {0:?}; `stockade log` lists them")]
     UnknownRun(String),
+    /// No checkpoint has this name, and no run this id.
+    #[error(
+        "there is no checkpoint or kept run {0:?}; `stockade checkpoint` and `stockade log` list them"
+    )]
+    UnknownCheckpoint(String),
     /// The start of an id fits several runs.
     #[error("several kept runs start with {0:?}; give more of the id")]
     AmbiguousRun(String),
+    /// It is empty, too long, or not plain text.
+    #[error("{0:?} can't name a checkpoint; use 1 to 100 characters on one line")]
+    BadName(String),
+    /// A run after this checkpoint has been dropped.
+    #[error(
+        "runs since the checkpoint {0:?} were dropped to keep the history within its size; undo the later ones by id"
+    )]
+    LostCheckpoint(String),
+    /// The runs changed nothing at or below this path.
+    #[error(
+        "nothing was undone, because {0:?} is not among the changes; `stockade show` lists them"
+    )]
+    Unchanged(PathBuf),
     /// A file of a run can't be shown, for this reason.
     #[error("{0:?} is not shown: {1}")]
     NotShown(String, &'static str),
-    /// These paths changed after the run, or undo would destroy content that is not stored.
+    /// Somebody else has changed these paths too.
     #[error(
-        "nothing was undone, because these changed after that run or could not be stored: {}; `stockade undo --force` reverts them too",
-        listed(.0)
+        "nothing was undone, because these were changed by somebody else too: {}; `stockade undo --partial` undoes the rest, and `--force` reverts them as well",
+        listed(.0.iter().map(|path| format!("{path:?}")))
     )]
     Conflicts(Vec<PathBuf>),
+    /// These can't be put back as they were.
+    #[error(
+        "nothing was undone, because these can't be put back: {}; `stockade undo --partial` undoes the rest",
+        listed(.0.iter().map(|it| format!("{:?} ({})", it.path, it.reason.describe())))
+    )]
+    Incomplete(Vec<LeftOut>),
+    /// An undo failed after its first change.
+    #[error("{0}; the undo stopped there, and the next one goes on")]
+    Stopped(stockade_fs::Error),
 }
 
 /// A result with this crate's [`Error`].
 pub type Result<T> = std::result::Result<T, Error>;
 
-fn listed(paths: &[PathBuf]) -> String {
+fn listed(items: impl ExactSizeIterator<Item = String>) -> String {
     const MOST: usize = 50;
-    let mut names: Vec<_> = paths.iter().take(MOST).map(|path| format!("{path:?}")).collect();
-    names.extend((paths.len() > MOST).then(|| format!("and {} more", paths.len() - MOST)));
-    names.join(", ")
+    let more = items.len().checked_sub(MOST + 1).map(|more| format!("and {} more", more + 1));
+    items.take(MOST).chain(more).collect::<Vec<_>>().join(", ")
 }

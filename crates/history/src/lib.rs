@@ -1,42 +1,53 @@
 //! What each command changed, and undo.
 //!
-//! A recorded run is [`Recorder::begin`], the command, the guard's `finish`, and
-//! [`Recording::finish`]. [`History`] reads the kept runs, and [`Recorder::plan_undo`] reverts one.
+//! A [`Recording`] is given each change by the broker, and keeps it in the workspace's [`History`].
+//! A [`Span`] is the net change of some runs, to be shown, or reverted by an [`UndoPlan`].
 
 #![cfg(unix)]
 #![forbid(unsafe_code)]
 
+mod contents;
 mod error;
-mod meanwhile;
-mod recorder;
+mod folders;
+mod node;
+mod paths;
+mod reader;
+mod record;
 mod report;
-mod scan;
-mod state;
+mod runs;
+mod secrets;
+mod span;
 mod store;
-mod tree;
 mod undo;
 
 pub use error::{Error, Result};
-pub use recorder::{Recorded, Recorder, Recording, Start};
-pub use report::{Change, ChangeKind, LeftOut, Summary};
-pub use scan::{Progress, Secrets};
-pub use store::{History, Run};
-pub use tree::Reason;
-pub use undo::{Revert, UndoPlan};
+pub use node::Reason;
+pub use record::{Ended, Progress, Recording, Start, Watching};
+pub use report::{Change, ChangeKind, Diff, DiffFormat, LeftOut, Summary};
+pub use runs::{History, Run};
+pub use secrets::Secrets;
+pub use span::{ChangedFile, Span};
+pub use store::Checkpoint;
+pub use undo::{Target, UndoPlan, UndoRequest};
 
 /// Bounds on what is kept for one workspace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
-    /// How many runs are kept. The latest always is.
-    pub runs: usize,
-    /// The content kept of the workspace and of earlier runs, in all.
+    /// How many runs are kept. With `None`, their size and their age decide.
+    pub runs: Option<usize>,
+    /// The size of the kept runs, in all.
     pub bytes: u64,
-    /// A larger file's changes are reported, but its content is not kept.
+    /// A larger file is not copied merely because it is opened for writing.
     pub file_bytes: u64,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { runs: 20, bytes: 4 << 30, file_bytes: 100 << 20 }
+        Self { runs: None, bytes: 4 << 30, file_bytes: 100 << 20 }
     }
+}
+
+/// In nanoseconds since 1970.
+fn now() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64
 }

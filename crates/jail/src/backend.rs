@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use stockade_policy::files::Effect;
 use stockade_policy::{IsolationLevel, Kind, Policy};
 
-use crate::{Error, Judge, Launch, Observer, Outcome, Usage};
+use crate::{Error, Judge, Launch, Observer, Outcome, Recorder, Usage};
 
 /// How many of the caller's descriptors [`Process::next`] watches.
 pub const WATCHED: usize = 5;
@@ -85,6 +85,19 @@ pub struct Site<'a> {
     pub terminal: Option<&'a Path>,
     /// Whether [`Enclosure::start`] will be given an observer.
     pub traces: bool,
+    /// Whether it will be given a recorder.
+    pub records: bool,
+}
+
+/// Who hears of a command's system calls.
+#[derive(Default)]
+pub struct Handlers {
+    /// Is told of each path that it names.
+    pub observer: Option<Observer>,
+    /// Is asked about each write, if there is a broker.
+    pub judge: Option<Arc<dyn Judge>>,
+    /// Is given each change of the host's files to make, likewise.
+    pub recorder: Option<Arc<dyn Recorder>>,
 }
 
 /// A sandbox for one command, up to its start. Dropping it frees everything.
@@ -104,13 +117,11 @@ pub trait Enclosure: Send {
         Ok(())
     }
 
-    /// Runs the command, or nothing at all if any part of its confinement fails. An `observer`
-    /// is told of each path that it names, and a `judge` is asked about each write if there is a broker.
+    /// Runs the command, or nothing at all if any part of its confinement fails.
     fn start(
         self: Box<Self>,
         launch: &Launch<'_>,
-        observer: Option<Observer>,
-        judge: Option<Arc<dyn Judge>>,
+        handlers: Handlers,
     ) -> Result<Box<dyn Process>, Error>;
 }
 

@@ -21,13 +21,16 @@ mod linux;
 )]
 mod macos;
 mod observer;
+mod recorder;
 pub mod seatbelt;
 mod signals;
 mod terminal;
 mod vigil;
 mod wrapped;
 
-pub use backend::{Backend, Enclosure, Event, Grounds, Network, Process, Relay, Remains, Site};
+pub use backend::{
+    Backend, Enclosure, Event, Grounds, Handlers, Network, Process, Relay, Remains, Site,
+};
 pub use check::Check;
 pub use error::Error;
 pub use judge::{Change, Judge, NO_BROKER, Opening, Source, Verdict, Write};
@@ -37,8 +40,9 @@ use linux as native;
 #[cfg(target_os = "macos")]
 use macos as native;
 pub use native::{
-    Layer, best_level, built_in, detach, learn_limits, probe, refuses_host_sockets,
+    Layer, best_level, built_in, detach, has_writer, learn_limits, probe, refuses_host_sockets,
     with_signals_blocked, without_sigpipe,
 };
 pub use observer::{Call, Observer, Purpose};
+pub use recorder::{CALL_BEGINS, CALL_ENDS, Operation, Recorder};
 pub use wrapped::{Wrapper, Wrapping};

@@ -21,7 +21,7 @@ use crate::backend::{
 use crate::error::Doing;
 use crate::terminal::Seat;
 use crate::vigil::{News, Vigil, Ward};
-use crate::{Ending, Error, Launch, Observer, Role, Usage};
+use crate::{Ending, Error, Handlers, Launch, Role, Usage};
 
 /// Between two looks at a tree that can't be measured.
 const SELDOM: Duration = Duration::from_secs(3600);
@@ -112,8 +112,7 @@ impl Enclosure for Waiting {
     fn start(
         self: Box<Self>,
         launch: &Launch<'_>,
-        observer: Option<Observer>,
-        _: Option<Arc<dyn crate::Judge>>,
+        Handlers { observer, .. }: Handlers,
     ) -> Result<Box<dyn Process>, Error> {
         const START: &str = "start the back end's program";
         let policy = self.policy.ok_or(Errno::INVAL).doing("start a sandbox without a policy")?;

@@ -34,7 +34,7 @@ pub struct AgentPreset {
     pub logins: &'static [&'static str],
     /// Its settings files.
     pub settings: &'static [AgentSettings],
-    /// Arguments that turn its sandbox off where a project's settings turn it on.
+    /// Arguments that turn its sandbox off where a project's settings turn it on, and add hooks.
     pub arguments: &'static [&'static str],
     /// Its API, and where it signs in and refreshes tokens.
     hosts: &'static [&'static str],
@@ -56,6 +56,20 @@ pub struct AgentSettings {
     pub forced: &'static str,
 }
 
+/// The hooks, under an agent's names for the events, by which its tool calls become steps for undo.
+/// Where nothing is recorded, the broker doesn't answer for the paths, and the call goes on.
+macro_rules! step_hooks {
+    ($before:literal, $($after:literal),+) => {
+        concat!(
+            r#""hooks":{""#, $before,
+            r#"":[{"hooks":[{"type":"command","command":"cat 2>/dev/null >/dev/.stockade/call-begins || :"}]}]"#,
+            $(r#",""#, $after,
+            r#"":[{"hooks":[{"type":"command","command":"cat 2>/dev/null >/dev/.stockade/call-ends || :"}]}]"#,)+
+            "}"
+        )
+    };
+}
+
 const CLAUDE_UNSANDBOXED: &str = r#"{"sandbox":{"enabled":false}}"#;
 
 #[rustfmt::skip]
@@ -68,7 +82,7 @@ const CLAUDE: AgentPreset = AgentPreset {
         AgentSettings { name: "settings.json", is_at_home: false, forced: CLAUDE_UNSANDBOXED,
             keys: &["model", "effortLevel", "permissions", "theme", "language", "attribution", "includeCoAuthoredBy"] },
     ],
-    arguments: &["--settings", CLAUDE_UNSANDBOXED],
+    arguments: &["--settings", concat!(r#"{"sandbox":{"enabled":false},"#, step_hooks!("PreToolUse", "PostToolUse", "PostToolUseFailure", "Stop"), "}")],
     hosts: &["api.anthropic.com", "platform.claude.com", "console.anthropic.com", "claude.ai"],
     passed: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_BASE_URL", "ANTHROPIC_MODEL"],
     // Without IS_SANDBOX it won't skip its prompts for root.
@@ -96,7 +110,7 @@ const GEMINI: AgentPreset = AgentPreset {
     logins: &["oauth_creds.json", "google_accounts.json", "gemini-credentials.json"],
     settings: &[
         AgentSettings { name: "settings.json", is_at_home: false,
-            forced: r#"{"security":{"toolSandboxing":false},"general":{"enableAutoUpdate":false},"privacy":{"usageStatisticsEnabled":false}}"#,
+            forced: concat!(r#"{"security":{"toolSandboxing":false},"general":{"enableAutoUpdate":false},"privacy":{"usageStatisticsEnabled":false},"#, step_hooks!("BeforeTool", "AfterTool"), "}"),
             keys: &["security", "model", "general", "ui"] },
     ],
     arguments: &[],

@@ -11,7 +11,7 @@ use crate::{EventKind, printable};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Change {
-    /// Relative to the workspace. Invalid UTF-8 is replaced with U+FFFD.
+    /// Relative to the workspace, or absolute if it lies outside. Invalid UTF-8 is replaced with U+FFFD.
     pub path: String,
     /// The path's bytes in hexadecimal, if they are not UTF-8.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -29,7 +29,7 @@ pub struct Change {
     pub mime: Option<String>,
     /// Whether it is a file that a person would open.
     pub artifact: bool,
-    /// Another job was running, and may have made this change.
+    /// There was no broker and another job was running, which may have made this change.
     pub overlapped: bool,
     /// Why undo can't bring the earlier content back, or some of it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -94,7 +94,9 @@ impl std::fmt::Display for Change {
             artifact.map(|(mime, bytes)| format!("{mime}, {bytes} bytes")),
             self.entries.map(|count| format!("{count} changed inside")),
             self.overlapped.then(|| "another job was running".into()),
-            self.left_out.as_ref().map(|reason| format!("left out of undo: {reason}")),
+            self.left_out
+                .as_ref()
+                .map(|reason| format!("left out of undo, so this can't be undone: {reason}")),
         ];
         let notes: Vec<String> = notes.into_iter().flatten().collect();
         if notes.is_empty() { Ok(()) } else { write!(out, " ({})", notes.join("; ")) }

@@ -40,6 +40,8 @@ pub struct Command {
     pub(crate) timeout: Option<Duration>,
     /// Applies if neither the command nor the policy has a timeout.
     pub(crate) default_timeout: Option<Duration>,
+    /// Whether it is a session's job.
+    pub(crate) is_background: bool,
 }
 
 impl Command {
@@ -66,6 +68,7 @@ impl Command {
             tty: None,
             timeout: None,
             default_timeout: None,
+            is_background: false,
         }
     }
 

@@ -18,7 +18,7 @@ pub enum ErrorCode {
     CannotConfine,
     /// What was named does not exist.
     NotFound,
-    /// A file changed after the run that was to be undone.
+    /// An undo would not be whole: somebody else changed a file too, or one can't be put back.
     Conflict,
     /// Reading or writing one of Stockade's own files failed.
     Io,
@@ -76,15 +76,15 @@ impl Error {
 
     #[cfg(unix)]
     pub(crate) fn history(cause: stockade_history::Error) -> Self {
-        use stockade_history::Error::{
-            AmbiguousRun, Conflicts, Files, NoRuns, NotShown, UnknownRun,
-        };
+        use stockade_history::Error::*;
+
         let code = match cause {
-            Files(_) => ErrorCode::Io,
-            NoRuns | UnknownRun(_) => ErrorCode::NotFound,
+            Files(_) | Stopped(_) => ErrorCode::Io,
+            NoRuns | AllUndone | UnknownRun(_) | Unchanged(_) => ErrorCode::NotFound,
+            UnknownCheckpoint(_) | LostCheckpoint(_) => ErrorCode::NotFound,
             NotShown(..) => ErrorCode::Denied,
-            AmbiguousRun(_) => ErrorCode::InvalidInput,
-            Conflicts(_) => ErrorCode::Conflict,
+            AmbiguousRun(_) | BadName(_) => ErrorCode::InvalidInput,
+            Conflicts(_) | Incomplete(_) => ErrorCode::Conflict,
         };
         Self::new(code, cause)
     }

@@ -59,6 +59,7 @@ cfg_if::cfg_if! {
         pub mod front_end;
         #[cfg(any(test, fuzzing))]
         pub mod fuzz;
+        mod gc;
         mod history;
         mod host;
         mod inspect;
@@ -66,7 +67,6 @@ cfg_if::cfg_if! {
         mod lock;
         mod named;
         mod network;
-        mod packages;
         mod protocol;
         mod remote;
         mod resolve;
@@ -86,7 +86,8 @@ cfg_if::cfg_if! {
         };
         pub use backend::{Backend, Confined, Order, PathAccess};
         pub use doctor::{Check, Diagnosis, doctor};
-        pub use history::{Diff, KeptRun, LeftOut, Progress, Undo, Undone};
+        pub use gc::{Collect, Collected};
+        pub use history::{Checkpoint, Compare, Diff, KeptRun, LeftOut, Progress, Step, Undo, Undone};
         pub use inspect::{Attempt, ListedRule, PolicyListing};
         pub use named::{NamedSession, hold_session};
         pub use protocol::serve;

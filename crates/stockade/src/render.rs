@@ -17,8 +17,7 @@ impl Report {
         }
         let title = if was_ended { "files changed before it was ended, and kept" } else { "files" };
         list(&mut text, title, changes.iter().map(ToString::to_string));
-        let packages = self.packages.iter().map(|it| format!("{} ({})", it.name, it.manager));
-        list(&mut text, "installed", packages);
+        list(&mut text, "installed", self.packages.iter().map(ToString::to_string));
         for (name, output) in [("stdout", &self.stdout.text), ("stderr", &self.stderr.text)] {
             if !output.is_empty() {
                 text += &format!("{name}:\n{}\n", output.strip_suffix('\n').unwrap_or(output));

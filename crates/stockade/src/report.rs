@@ -29,7 +29,7 @@ pub struct Report {
     pub usage: Usage,
     /// `None` unless the run was recorded.
     pub changes: Option<Vec<Change>>,
-    /// The packages that it installed.
+    /// The packages that appeared in the recorded folders, or in their lock files.
     pub packages: Vec<Package>,
     /// The hosts that it reached.
     pub hosts: Vec<HostTraffic>,
@@ -101,6 +101,17 @@ pub struct Package {
     pub manager: String,
     /// Without a version.
     pub name: String,
+    /// As its manager gives it. A run that an earlier Stockade kept has none.
+    #[serde(default)]
+    pub version: Option<String>,
+}
+
+/// Such as `numpy 2.1.0 (pip)`.
+impl std::fmt::Display for Package {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let version = self.version.as_ref().map(|version| format!(" {version}"));
+        write!(out, "{}{} ({})", self.name, version.unwrap_or_default(), self.manager)
+    }
 }
 
 /// What crossed to and from one host and port.

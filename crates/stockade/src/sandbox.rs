@@ -18,7 +18,8 @@ pub struct Sandbox {
     pub(crate) state: Option<PathBuf>,
     pub(crate) configs: Vec<PathBuf>,
     pub(crate) traces: bool,
-    pub(crate) records: bool,
+    /// With `None`, runs are recorded where there is a broker.
+    pub(crate) records: Option<bool>,
     /// False beside a run that holds the ports which the settings publish.
     pub(crate) publishes: bool,
     #[cfg(unix)]
@@ -51,7 +52,7 @@ impl Sandbox {
             approved: None,
             configs: Vec::new(),
             traces: false,
-            records: false,
+            records: None,
             publishes: true,
             #[cfg(unix)]
             onlooker: None,

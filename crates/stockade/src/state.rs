@@ -13,6 +13,9 @@ use stockade_policy::{Places, User};
 use crate::host::RealHost;
 use crate::{Error, Sandbox};
 
+/// Has the workspace's path.
+pub const OWNER: &str = "workspace";
+
 /// One workspace's part of the state folder. Nothing in it exists until it is needed.
 #[derive(Clone, Debug)]
 pub struct State {
@@ -26,16 +29,35 @@ pub fn short_hash(bytes: &[u8]) -> String {
 
 impl State {
     pub fn of(places: &Places) -> Self {
-        let hash = short_hash(places.workspace.as_os_str().as_encoded_bytes());
-        let name = places.workspace.file_name().unwrap_or_default().to_string_lossy();
+        Self::at(&places.state, &places.workspace)
+    }
+
+    pub fn at(state: &Path, workspace: &Path) -> Self {
+        let hash = short_hash(workspace.as_os_str().as_encoded_bytes());
+        let name = workspace.file_name().unwrap_or_default().to_string_lossy();
         let name: String = name.chars().filter(char::is_ascii_alphanumeric).take(24).collect();
-        Self { folder: places.state.join("workspaces").join(format!("{name}-{hash}")) }
+        Self { folder: state.join("workspaces").join(format!("{name}-{hash}")) }
     }
 
     /// Those of every workspace.
     pub fn all(state: &Path) -> Vec<Self> {
         let entries = fs::read_dir(state.join("workspaces")).into_iter().flatten().flatten();
         entries.map(|entry| Self { folder: entry.path() }).collect()
+    }
+
+    /// Notes whose it is, so that it can be freed when that workspace is gone.
+    pub fn register(&self, workspace: &Path) {
+        let path = self.folder.join(OWNER);
+        if !path.exists() {
+            drop(stockade_fs::state::save(&path, stockade_fs::as_bytes(workspace)));
+        }
+    }
+
+    /// Whose it is. An earlier version noted that only with a recorded run.
+    pub fn workspace(&self) -> Option<PathBuf> {
+        let noted =
+            fs::read(self.folder.join(OWNER)).ok().map(|it| stockade_fs::as_path(&it).into());
+        noted.or_else(|| Some(stockade_history::History::kept_in(&self.folder)?.workspace().into()))
     }
 
     /// What commands wrote to package caches.

@@ -1,7 +1,6 @@
 //! What a user does to a workspace's state: trust its policy file, restore files, clear caches.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -118,15 +117,6 @@ impl Sandbox {
 
 /// What the files in the layers' upper folders take.
 fn file_bytes(layers: &Path) -> u64 {
-    let list = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
-    let (mut folders, mut bytes) =
-        (list(layers).map(|layer| layer.path().join("upper")).collect::<Vec<_>>(), 0);
-    while let Some(folder) = folders.pop() {
-        for (entry, found) in
-            list(&folder).filter_map(|entry| Some((entry.path(), entry.metadata().ok()?)))
-        {
-            if found.is_dir() { folders.push(entry) } else { bytes += found.blocks() * 512 }
-        }
-    }
-    bytes
+    let layers = fs::read_dir(layers).into_iter().flatten().flatten();
+    layers.map(|layer| crate::gc::disk_bytes(&layer.path().join("upper"))).sum()
 }

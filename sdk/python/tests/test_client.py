@@ -102,6 +102,11 @@ def test_run_can_be_reviewed_and_undone(session, workspace):
     assert (workspace / "made").exists()
     session.undo()
     assert not (workspace / "made").exists()
+    assert [session.checkpoint("start")] == session.checkpoints()
+    session.exec("touch a b")
+    assert "new file" in session.diff(since="start", patch=True)["diff"]
+    session.undo(to="start", paths=["a"])
+    assert not (workspace / "a").exists() and (workspace / "b").exists()
 
 
 def test_threads_that_run_the_same_script_each_hear_their_own_events(session):

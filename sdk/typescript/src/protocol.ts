@@ -40,18 +40,57 @@ export interface CancelParams {
   session: string;
 }
 
-export interface RunParams {
-  /** A kept run's id, or its start. The default is the latest in the workspace. */
-  id?: string | null;
+export interface CheckpointParams {
+  /** One that is taken moves to the present. */
+  name: string;
   session: string;
 }
 
-/** A kept run's changes, line by line. */
+/** A name for a place in a workspace's history. */
+export interface Checkpoint {
+  /** A later run has been dropped for room, so there is no way back to it. */
+  lost: boolean;
+  /** As it was given. */
+  name: string;
+  /** In seconds since 1970. */
+  time: number;
+}
+
+export interface SessionParams {
+  session: string;
+}
+
+export interface Checkpoints {
+  /** The earliest first. */
+  checkpoints: Array<Checkpoint>;
+}
+
+export interface DiffParams {
+  /** A kept run's id, or its start. The default is the latest in the workspace. */
+  id?: string | null;
+  /** Give exactly what `git apply` takes, binary files included. */
+  patch?: boolean | null;
+  session: string;
+  /** Instead, all runs after this checkpoint, or else after the run with this id. */
+  since?: string | null;
+}
+
+/** A path that an undo leaves as it is, or that a diff lacks. */
+export interface LeftOut {
+  /** Relative to the workspace, or absolute if it lies outside. */
+  path: string;
+  /** Why. */
+  reason: string;
+}
+
+/** Changes, line by line. */
 export interface Diff {
-  /** A unified diff that `git apply` reads. Pass its lines through [`printable`](crate::printable) on their way to a terminal. */
+  /** A unified diff in git's dialect. Pass its lines through [`printable`](crate::printable) on their way to a terminal. */
   diff: string;
-  /** The run. */
+  /** The run, or the checkpoint or run that the changes came after. */
   id: string;
+  /** The files whose changes it lacks, beside git's own and installed dependencies. */
+  left_out: Array<LeftOut>;
 }
 
 /** How much of the file system a command may change, from narrowest to widest. */
@@ -104,9 +143,9 @@ export interface Change {
   left_out?: string | null;
   /** Its MIME type, by its name. */
   mime: string | null;
-  /** Another job was running, and may have made this change. */
+  /** There was no broker and another job was running, which may have made this change. */
   overlapped: boolean;
-  /** Relative to the workspace. Invalid UTF-8 is replaced with U+FFFD. */
+  /** Relative to the workspace, or absolute if it lies outside. Invalid UTF-8 is replaced with U+FFFD. */
   path: string;
   /** The path's bytes in hexadecimal, if they are not UTF-8. */
   path_hex?: string | null;
@@ -166,6 +205,8 @@ export interface Package {
   manager: string;
   /** Without a version. */
   name: string;
+  /** As its manager gives it. A run that an earlier Stockade kept has none. */
+  version: string | null;
 }
 
 /** How a command ended. */
@@ -209,7 +250,7 @@ export interface Report {
   isolation: Isolation;
   /** The limit that it exceeded. */
   limit: Limit | null;
-  /** The packages that it installed. */
+  /** The packages that appeared in the recorded folders, or in their lock files. */
   packages: Array<Package>;
   /** The signal that ended its first process. */
   signal: number | null;
@@ -395,31 +436,47 @@ export interface KeepaliveParams {
   timeout_ms: number;
 }
 
-export interface SessionParams {
-  session: string;
+/** A part of a long run, which can be shown and undone by itself. */
+export interface Step {
+  /** The agent's tool call that it was. */
+  call: string | null;
+  /** What it changed. */
+  changes: Array<Change>;
+  /** The run's, a dot and a number. */
+  id: string;
+  /** When it ended, in seconds since 1970. */
+  time: number;
 }
 
-/** A kept run. */
+/** A kept run, or one step of a long one. */
 export interface KeptRun {
+  /** The agent's tool call that a step was. */
+  call?: string | null;
   /** What it changed. */
   changes: Array<Change>;
   /** Its script, or its arguments joined by spaces. */
   command: string;
   /** As in its report. */
   exit_code: number | null;
-  /** As in its report. */
+  /** As in its report. A step's adds a dot and its number. */
   id: string;
-  /** Stockade was killed or failed. The changes are all those made until that was noticed. */
+  /** Stockade was killed or failed. */
   interrupted: boolean;
-  /** Another job ran at the same time. */
+  /** There was no broker, and another job ran at the same time. */
   overlapped: boolean;
   /** Its report, without the text of its output and without the changes. */
   report: Report | null;
+  /** The run goes on. */
+  running: boolean;
   /** How it ended, if it is a command and Stockade saw that. */
   status: Status | null;
+  /** The run that it is a step of. */
+  step_of?: string | null;
+  /** The steps of a run that has several, the earliest first. */
+  steps?: Array<Step>;
   /** When it started, in seconds since 1970. */
   time: number;
-  /** The run that this one undid. */
+  /** The run that this one undid, or the earliest of several. */
   undoes: string | null;
 }
 
@@ -464,9 +521,9 @@ export interface FileTable {
 export type Size = number | string;
 
 export interface HistoryTable {
-  /** The largest file that undo can bring back. */
+  /** The largest file that is copied when it is only opened for writing. */
   file_size?: Size | null;
-  /** How many runs that changed something are kept for undo. */
+  /** Keep only so many runs for undo. By default their size and age decide. */
   runs?: number | null;
   /** How much content is kept for one workspace in all, such as `"4GiB"`. */
   size?: Size | null;
@@ -643,24 +700,30 @@ export interface ApprovalStatus {
   tone: Tone;
 }
 
-export interface UndoParams {
-  /** An id that `authorize` approved for these same arguments. */
-  call?: string | null;
-  /** List what would be reverted, and change nothing. */
-  dry_run?: boolean | null;
-  /** Also revert the files that changed after that run. */
-  force?: boolean | null;
+export interface RunParams {
   /** A kept run's id, or its start. The default is the latest in the workspace. */
   id?: string | null;
   session: string;
 }
 
-/** A path that an undo leaves as it is. */
-export interface LeftOut {
-  /** Relative to the workspace. */
-  path: string;
-  /** Why. */
-  reason: string;
+export interface UndoParams {
+  /** An id that `authorize` approved for these same arguments. */
+  call?: string | null;
+  /** List what would be reverted, and change nothing. */
+  dry_run?: boolean | null;
+  /** Also revert the files that somebody else has changed. */
+  force?: boolean | null;
+  /** A kept run's id, or its start. The default is the latest in the workspace. */
+  id?: string | null;
+  /** Leave the conflicts and what can't be put back, and revert the rest. */
+  partial?: boolean | null;
+  /** Only these paths, and what is below them. */
+  paths?: Array<string> | null;
+  /** Instead, the latest run that is no undo and has not been undone. */
+  previous?: boolean | null;
+  session: string;
+  /** Instead, all runs after this checkpoint, or else after the run with this id. */
+  to?: string | null;
 }
 
 /** What an undo did, or would do. */
@@ -669,7 +732,9 @@ export interface Undone {
   changes: Array<Change>;
   /** That run's script. */
   command: string;
-  /** The paths that had changed after that run. */
+  /** How those differ from what the runs left, as a unified diff. */
+  conflict_diff: string;
+  /** The paths that somebody else had changed too. */
   conflicts: Array<string>;
   /** The hooks and settings that went to quarantine. */
   denials: Array<Denial>;
@@ -677,9 +742,13 @@ export interface Undone {
   dry_run: boolean;
   /** The undo's own run, which can be undone in turn. `None` if it changed nothing. */
   id: string | null;
-  /** What it left as it is. */
+  /** What it left as it is, those included. */
   left_out: Array<LeftOut>;
-  /** The run that was reverted. */
+  /** The paths that can't be put back. With any, only a partial undo goes ahead. */
+  missing: Array<LeftOut>;
+  /** Every run and step that was reverted, the earliest first. */
+  runs: Array<string>;
+  /** The run that was reverted, or the earliest of several. Empty if there was none. */
   undoes: string;
   /** What else the user should know. */
   warnings: Array<string>;
@@ -805,6 +874,8 @@ export interface SessionEventPackage {
   manager: string;
   /** Without a version. */
   name: string;
+  /** As its manager gives it. A run that an earlier Stockade kept has none. */
+  version: string | null;
   kind: "package";
 }
 
@@ -839,7 +910,9 @@ export interface Methods {
   "approval.respond": { params: RespondParams; result: Empty };
   "authorize": { params: AuthorizeParams; result: Authorized };
   "cancel": { params: CancelParams; result: Empty };
-  "diff": { params: RunParams; result: Diff };
+  "checkpoint": { params: CheckpointParams; result: Checkpoint };
+  "checkpoints": { params: SessionParams; result: Checkpoints };
+  "diff": { params: DiffParams; result: Diff };
   "exec": { params: ExecParams; result: Executed };
   "fs.edit": { params: EditParams; result: Replaced };
   "fs.list": { params: ListParams; result: Entries };

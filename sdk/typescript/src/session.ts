@@ -145,15 +145,25 @@ export class Session {
     return this.#call("show", { id });
   }
 
-  /** What a kept run changed, as unified text; the latest by default. */
-  diff(id?: string): Promise<p.Diff> {
-    return this.#call("diff", { id });
+  /** What a kept run changed, the latest by default, or all runs `since` a checkpoint. */
+  diff(id?: string, options?: Pick<p.DiffParams, "since" | "patch">): Promise<p.Diff> {
+    return this.#call("diff", { ...options, id });
   }
 
-  /** Reverts a kept run; the latest by default. */
+  /** Names the workspace's present place in its history. */
+  checkpoint(name: string): Promise<p.Checkpoint> {
+    return this.#call("checkpoint", { name });
+  }
+
+  /** The workspace's checkpoints, the earliest first. */
+  async checkpoints(): Promise<p.Checkpoint[]> {
+    return (await this.#call("checkpoints", {})).checkpoints;
+  }
+
+  /** Reverts a kept run, the latest by default, or all runs back `to` a checkpoint. */
   undo(
     id?: string,
-    options?: CallOptions & Pick<p.UndoParams, "force" | "dry_run">,
+    options?: CallOptions & Omit<p.UndoParams, "session" | "id" | "call">,
   ): Promise<p.Undone> {
     return this.#call("undo", { ...options, id });
   }

@@ -57,6 +57,11 @@ test("a run can be reviewed and undone", async (t) => {
   assert(existsSync(`${workspace}/made`));
   await session.undo(id);
   assert(!existsSync(`${workspace}/made`));
+  assert.deepEqual([await session.checkpoint("start")], await session.checkpoints());
+  await session.exec("touch a b");
+  assert.match((await session.diff(undefined, { since: "start", patch: true })).diff, /new file/);
+  await session.undo(undefined, { to: "start", paths: ["a"] });
+  assert(!existsSync(`${workspace}/a`) && existsSync(`${workspace}/b`));
 });
 
 test("streams of the same script each get their own events", async (t) => {

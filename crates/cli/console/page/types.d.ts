@@ -92,6 +92,6 @@ declare global {
     stop: [{ run: string }, null];
     grant: [{ session: string; grant: string[] }, null];
     diff: [Kept, { diff: string; cut: boolean }];
-    undo: [Kept & { force: boolean; dry_run: boolean }, Undone];
+    undo: [Kept & { force: boolean; partial: boolean; dry_run: boolean }, Undone];
   }
 }

@@ -6,6 +6,7 @@ import { button, dialog, fill, h, note, toast } from "./dom.js";
 import { counted, printable, visible } from "./words.js";
 
 const MOST_ROWS = 200;
+const MOST_CHARACTERS = 20_000;
 const VERBS = { created: "restores", modified: "reverts", deleted: "removes" };
 
 /**
@@ -39,18 +40,22 @@ const remarks = ({ left_out, denials, warnings }) => [
 
 /** @param {Kept} kept */
 export async function offerUndo(kept) {
-  const plan = () => call("undo", { ...kept, dry_run: true, force: false });
+  const plan = () => call("undo", { ...kept, dry_run: true, force: false, partial: false });
   const first = await plan();
   const body = h("div", "body");
   const box = dialog("Undo this run", body);
 
-  /** @param {Undone} shown */
-  async function carryOut(shown) {
-    const force = shown.conflicts.length > 0;
-    // Only the conflicts that were shown are forced.
-    const now = force ? await plan() : shown;
-    if (now.conflicts.some((path) => !shown.conflicts.includes(path))) return present(now);
-    const undone = await call("undo", { ...kept, dry_run: false, force });
+  /**
+   * @param {Undone} shown
+   * @param {boolean} force
+   */
+  async function carryOut(shown, force) {
+    const partial = shown.missing.length > 0 || (shown.conflicts.length > 0 && !force);
+    // Only what was shown is forced or left.
+    const now = force || partial ? await plan() : shown;
+    const isNew = now.conflicts.some((path) => !shown.conflicts.includes(path));
+    if (isNew || now.missing.length > shown.missing.length) return present(now);
+    const undone = await call("undo", { ...kept, dry_run: false, force, partial });
     const outcome = `Reverted ${counted(undone.changes.length, "change")}.`;
     if (undone.denials.length || undone.warnings.length > shown.warnings.length) {
       return fill(body, h("p", "", outcome), ...remarks(undone));
@@ -62,8 +67,9 @@ export async function offerUndo(kept) {
   /** @param {Undone} shown */
   function present(shown) {
     const hasConflicts = shown.conflicts.length > 0;
-    const confirm = () =>
-      carryOut(shown).catch(async (error) => {
+    const isWhole = !hasConflicts && shown.missing.length === 0;
+    const confirm = (/** @type {boolean} */ force) => () =>
+      carryOut(shown, force).catch(async (error) => {
         if (error instanceof Refusal && error.code === "conflict") present(await plan());
         else body.append(h("p", "warning", error.message));
       });
@@ -71,28 +77,25 @@ export async function offerUndo(kept) {
       body,
       h("pre", "command", visible(shown.command)),
       part(
-        "Conflicts: these changed after that run, or can't be stored",
+        "Conflicts: somebody else changed these too",
         shown.conflicts.map((path) => row(path)),
         "warning",
       ),
+      hasConflicts && h("pre", "command", visible(shown.conflict_diff.slice(0, MOST_CHARACTERS))),
       part(
-        "What the undo does",
+        isWhole ? "What the undo does" : "The rest",
         shown.changes.map((change) => changeRow(change, false, VERBS[change.kind])),
       ),
       ...remarks(shown),
-      shown.changes.length === 0
+      shown.changes.length === 0 && !hasConflicts
         ? note("There is nothing left to revert.")
         : h(
             "div",
             "actions",
-            hasConflicts
-              ? button("Undo, overwriting the conflicts", confirm, "danger")
-              : button("Undo", confirm, "primary"),
-            note(
-              hasConflicts
-                ? "Undoing the undo brings back what could be stored."
-                : "An undo can be undone too.",
-            ),
+            shown.changes.length > 0 &&
+              button(isWhole ? "Undo" : "Undo the rest", confirm(false), "primary"),
+            hasConflicts && button("Undo, overwriting the conflicts", confirm(true), "danger"),
+            note("An undo can be undone too."),
           ),
     );
   }

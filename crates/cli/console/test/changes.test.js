@@ -42,6 +42,20 @@ test("a change is shown as a diff and undone, past a conflict only when forced",
   await eventually(() => world.read("a.txt") === "one\ntwo\n");
 });
 
+test("a conflict is shown line by line, and the rest can be undone", async (t) => {
+  const world = World.of(t);
+  world.write("other.txt", "old\n");
+  world.cli("run", "-c", "echo agent | tee a.txt > other.txt");
+  world.write("a.txt", "mine\n");
+  const page = await world.page(browser);
+  await press(row(page, "echo agent"), "Show diff");
+  await press(page, "Undo…");
+  await sees(page.getByRole("dialog"), "+mine");
+  await press(page, "Undo the rest");
+  await eventually(() => world.read("other.txt") === "old\n");
+  assert.equal(world.read("a.txt"), "mine\n");
+});
+
 test("a recorded run of another process is listed, and stopped while it runs", async (t) => {
   const world = World.of(t);
   world.cli("run", "--record", "-c", "touch earlier");

@@ -1,30 +1,49 @@
-//! `stockade log`, `show`, `diff` and `undo`.
+//! `stockade log`, `show`, `diff`, `checkpoint` and `undo`.
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::time::UNIX_EPOCH;
 
-use stockade::{Error, KeptRun, Sandbox, Undo, printable};
+use serde_json::json;
+use stockade::{Compare, Error, ErrorCode, KeptRun, Sandbox, Undo, Undone, printable};
 
-use crate::arguments::{Kept, Revert};
+use crate::arguments::{Checkpoint, Difference, Kept, Revert};
 use crate::print;
 
 /// A command is cut to this many characters in the log.
 const WIDTH: usize = 100;
+
+/// So many lines of the conflicts' diff are shown when an undo is refused.
+const CONFLICT_LINES: usize = 200;
 
 pub fn log(sandbox: &Sandbox, json: bool) -> Result<u8, Error> {
     let runs = sandbox.log()?;
     if json {
         print::json(&runs);
     } else if runs.is_empty() {
-        print::line("No runs are kept. `stockade run --record` keeps those that change something.");
+        print::line("No runs are kept. A run is kept when it changes something.");
     }
     for run in runs.iter().filter(|_| !json) {
-        let cut = if run.command.chars().count() > WIDTH { "..." } else { "" };
-        let command: String = run.command.chars().take(WIDTH).collect();
-        let (age, count, marks) = (age(run), run.changes.len(), marks(run));
-        print::line(&format!("{}  {age:>10}  {count:>4} changed{marks}  {command}{cut}", run.id));
+        let command = run.call.as_ref().unwrap_or(&run.command);
+        print::line(&row(&run.id, run.time, run.changes.len(), &marks(run), command));
+        steps(run);
     }
     Ok(0)
+}
+
+fn row(id: &str, time: u64, count: usize, marks: &str, command: &str) -> String {
+    let cut = if command.chars().count() > WIDTH { "..." } else { "" };
+    let command: String = command.chars().take(WIDTH).collect();
+    format!("{id}  {:>10}  {count:>4} changed{marks}  {command}{cut}", age(time))
+}
+
+/// A step that was no tool call is known by its paths.
+fn steps(run: &KeptRun) {
+    for step in run.steps.iter().rev() {
+        let paths =
+            || Vec::from_iter(step.changes.iter().take(WIDTH).map(|it| &*it.path)).join(" ");
+        let text = step.call.clone().unwrap_or_else(paths);
+        print::line(&format!("  {}", row(&step.id, step.time, step.changes.len(), "", &text)));
+    }
 }
 
 pub fn show(arguments: Kept, json: bool) -> Result<u8, Error> {
@@ -33,30 +52,42 @@ pub fn show(arguments: Kept, json: bool) -> Result<u8, Error> {
         print::json(&run);
         return Ok(0);
     }
-    print::line(&format!("Run {}, {}{}", run.id, age(&run), marks(&run)));
+    print::line(&format!("Run {}, {}{}", run.id, age(run.time), marks(&run)));
     run.command.lines().for_each(|line| print::line(&format!("  $ {line}")));
+    run.call
+        .iter()
+        .flat_map(|call| call.lines())
+        .for_each(|line| print::line(&format!("  > {line}")));
     run.changes.iter().for_each(|change| print::line(&change.to_string()));
     if let Some(report) = &run.report {
-        report
-            .packages
-            .iter()
-            .for_each(|it| print::line(&format!("installed {} ({})", it.name, it.manager)));
+        report.packages.iter().for_each(|it| print::line(&format!("installed {it}")));
         report.denials.iter().for_each(|it| print::line(&format!("denied {it}")));
         print::line(&report.ending());
     }
+    steps(&run);
     Ok(0)
 }
 
-pub fn diff(arguments: Kept, json: bool) -> Result<u8, Error> {
-    let diff = arguments.workspace.sandbox().diff(arguments.id.as_deref())?;
-    if json {
-        print::json(&diff);
-        return Ok(0);
+/// A patch that lacks a file exits with 1.
+pub fn diff(Difference { run, since, patch }: Difference, json: bool) -> Result<u8, Error> {
+    let compare = since.map(Compare::since).or(run.id.map(Compare::run)).unwrap_or_default();
+    let diff = run.workspace.sandbox().compare(&compare.patch(patch))?;
+    match (json, patch && !io::stdout().is_terminal()) {
+        (true, _) => print::json(&diff),
+        (_, true) => print::whole(diff.diff.as_bytes())?,
+        _ => print_diff(&diff.diff, usize::MAX),
     }
+    for left in diff.left_out.iter().filter(|_| patch && !json) {
+        print::note(&format!("the patch lacks {}: {}", left.path, left.reason));
+    }
+    Ok(u8::from(patch && !diff.left_out.is_empty()))
+}
+
+fn print_diff(diff: &str, most_lines: usize) {
     let is_terminal = io::stdout().is_terminal();
     let has_colour = is_terminal && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
     let (mut out, mut in_hunk) = (BufWriter::new(io::stdout().lock()), false);
-    for line in diff.diff.split_terminator('\n') {
+    for line in diff.split_terminator('\n').take(most_lines) {
         in_hunk = line.starts_with('@') || (in_hunk && line.starts_with([' ', '+', '-', '\\']));
         let colour = match line.chars().next() {
             _ if !in_hunk => "1",
@@ -74,27 +105,78 @@ pub fn diff(arguments: Kept, json: bool) -> Result<u8, Error> {
             false => writeln!(out, "{text}{end}"),
         };
     }
+}
+
+pub fn checkpoint(
+    Checkpoint { name, remove, workspace }: Checkpoint,
+    json: bool,
+) -> Result<u8, Error> {
+    let sandbox = workspace.sandbox();
+    let Some(name) = name else {
+        let all = sandbox.checkpoints()?;
+        if json {
+            print::json(&all);
+        } else if all.is_empty() {
+            print::line("There are no checkpoints. `stockade checkpoint NAME` makes one.");
+        }
+        for it in all.iter().rev().filter(|_| !json) {
+            let lost = if it.lost { " (later runs were dropped for room)" } else { "" };
+            print::line(&format!("{:>10}  {}{lost}", age(it.time), it.name));
+        }
+        return Ok(0);
+    };
+    let (value, text) = match remove {
+        true => {
+            sandbox.remove_checkpoint(&name).map(|()| (json!({ "removed": name }), "Removed"))?
+        }
+        false => (json!(sandbox.checkpoint(&name)?), "Made"),
+    };
+    if json {
+        print::json(&value)
+    } else {
+        print::line(&format!("{text} the checkpoint {name}"))
+    }
     Ok(0)
 }
 
-/// A dry run that finds conflicts exits with 1.
-pub fn undo(Revert { run, force, dry_run }: Revert, json: bool) -> Result<u8, Error> {
-    let undo = run.id.map_or_else(Undo::latest, Undo::run).force(force).dry_run(dry_run);
-    let undone = run.workspace.sandbox().undo(&undo)?;
-    let status = u8::from(!force && !undone.conflicts.is_empty());
+/// It exits with 1 if something can't be put back, or if a dry run would be refused.
+pub fn undo(arguments: Revert, json: bool) -> Result<u8, Error> {
+    let Revert { run, to, paths, force, partial, dry_run } = arguments;
+    let start =
+        std::env::current_dir().ok().filter(|_| !run.workspace.is_given()).unwrap_or_default();
+    let undo = to.map(Undo::to).or(run.id.map(Undo::run)).unwrap_or_default();
+    let undo = paths.iter().map(|path| start.join(path)).fold(undo, Undo::path);
+    let (undo, sandbox) =
+        (undo.force(force).partial(partial).dry_run(dry_run), run.workspace.sandbox());
+    let undone = sandbox.undo(&undo).inspect_err(|error| {
+        let has_conflicts = error.code == ErrorCode::Conflict && !json;
+        if let Some(Ok(plan)) = has_conflicts.then(|| sandbox.undo(&undo.clone().dry_run(true))) {
+            print_diff(&plan.conflict_diff, CONFLICT_LINES);
+        }
+    })?;
     if json {
-        print::json(&undone);
-        return Ok(status);
+        print::json(&undone)
+    } else {
+        print_undone(&undone)
     }
-    let (verb, command) = (if dry_run { "Would undo" } else { "Undid" }, &undone.command);
-    let command: String = command.chars().take(WIDTH).collect();
-    print::line(&format!("{verb} run {}: {command}", undone.undoes));
+    let is_blocked = !(force || partial || undone.conflicts.is_empty());
+    Ok(u8::from(is_blocked || !undone.missing.is_empty()))
+}
+
+fn print_undone(undone: &Undone) {
+    let verb = if undone.dry_run { "Would undo" } else { "Undid" };
+    let command: String = undone.command.chars().take(WIDTH).collect();
+    match undone.runs.len() {
+        0 => {}
+        1 => print::line(&format!("{verb} run {}: {command}", undone.undoes)),
+        count => print::line(&format!("{verb} {count} runs, back to {}: {command}", undone.undoes)),
+    }
     for mut change in undone.changes.iter().cloned() {
         let loss = change.left_out.take().map(|reason| format!(", for good: {reason}"));
         print::line(&format!("  {change}{}", loss.unwrap_or_default()));
     }
-    for path in &undone.conflicts {
-        print::line(&format!("  conflict: {path} had changed after that run"));
+    for path in undone.conflicts.iter().take(CONFLICT_LINES) {
+        print::line(&format!("  conflict: somebody else changed {path} too"));
     }
     for left in &undone.left_out {
         print::line(&format!("  left out {}: {}", left.path, left.reason));
@@ -113,11 +195,13 @@ pub fn undo(Revert { run, force, dry_run }: Revert, json: bool) -> Result<u8, Er
         None if undone.changes.is_empty() => print::line("There is nothing to change."),
         _ => {}
     }
-    Ok(status)
+    if undone.dry_run {
+        print_diff(&undone.conflict_diff, usize::MAX);
+    }
 }
 
-fn age(run: &KeptRun) -> String {
-    match UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().saturating_sub(run.time) {
+fn age(time: u64) -> String {
+    match UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().saturating_sub(time) {
         seconds @ ..120 => format!("{seconds} s ago"),
         seconds @ ..7200 => format!("{} min ago", seconds / 60),
         seconds @ ..172_800 => format!("{} h ago", seconds / 3600),
@@ -129,6 +213,7 @@ fn marks(run: &KeptRun) -> String {
     let failed = run.exit_code.is_some_and(|code| code != 0);
     let marks = [
         (failed, ", failed"),
+        (run.running, ", running"),
         (run.overlapped, ", overlapped"),
         (run.interrupted, ", interrupted"),
     ];

@@ -20,6 +20,8 @@ pub fn carry_out(action: Action, json: bool) -> Result<u8, Error> {
         Action::Show(arguments) => history::show(arguments, json),
         Action::Diff(arguments) => history::diff(arguments, json),
         Action::Undo(arguments) => history::undo(arguments, json),
+        Action::Checkpoint(arguments) => history::checkpoint(arguments, json),
+        Action::Gc(arguments) => upkeep::gc(&arguments, json),
         Action::Serve(arguments) => sessions::serve(*arguments),
         Action::Mcp(arguments) => crate::mcp::serve(*arguments),
         Action::Ui(arguments) => crate::ui::serve(arguments, json),

@@ -27,6 +27,7 @@ pub fn run(arguments: Run, json: bool) -> Result<u8, Error> {
         }
         None => sandbox,
     };
+    let sandbox = sandbox.when(arguments.no_record, Sandbox::no_record);
     if arguments.events {
         return Ok(sandbox.run_with_events(&command, |event| print::json(&event))?.exit_code as u8);
     }

@@ -1,11 +1,11 @@
-//! `stockade trust`, `restore` and `cache`.
+//! `stockade trust`, `restore`, `cache` and `gc`.
 
 use std::path::PathBuf;
 
 use serde_json::json;
-use stockade::{CacheScope, Error, Sandbox};
+use stockade::{CacheScope, Collect, Error, Sandbox};
 
-use crate::arguments::{Cache, CacheAction};
+use crate::arguments::{Cache, CacheAction, Gc};
 use crate::print;
 
 pub fn trust(sandbox: &Sandbox, json: bool) -> Result<u8, Error> {
@@ -71,6 +71,35 @@ pub fn cache(arguments: Cache, json: bool) -> Result<u8, Error> {
         caches.iter().for_each(|cache| {
             print::line(&format!("{:9.1} MiB  {}", cache.bytes as f64 / 1048576.0, cache.folder))
         });
+    }
+    Ok(0)
+}
+
+pub fn gc(arguments: &Gc, json: bool) -> Result<u8, Error> {
+    let all = Sandbox::new().gc(Collect::new().now(arguments.now).purge(arguments.purge))?;
+    if json {
+        print::json(&all);
+        return Ok(0);
+    }
+    for it in &all {
+        let workspace = it
+            .workspace
+            .as_deref()
+            .unwrap_or("a workspace that has not been used since an upgrade");
+        let mebibytes = it.freed_bytes as f64 / 1048576.0;
+        print::line(&match it.days_left {
+            Some(days) => {
+                format!("{workspace} is gone; its state goes in {days} days, or with --now")
+            }
+            None if it.kept.is_empty() => format!("Freed {mebibytes:.1} MiB of {workspace}"),
+            None => format!(
+                "Freed {mebibytes:.1} MiB of {workspace}; --purge also deletes its {}",
+                it.kept.join(" and ")
+            ),
+        });
+    }
+    if all.is_empty() {
+        print::line("There is nothing to free.");
     }
     Ok(0)
 }

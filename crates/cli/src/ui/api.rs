@@ -71,7 +71,7 @@ pub fn call(
         "undo" => {
             let undo =
                 Undo::run(run()?).force(params.get("force")?).dry_run(params.get("dry_run")?);
-            json!(overseer.undo(&workspace()?, &undo)?)
+            json!(overseer.undo(&workspace()?, &undo.partial(params.get("partial")?))?)
         }
         "artifact" => {
             let file =

@@ -12,7 +12,7 @@ fn report_has_every_field_of_the_contract() {
         ("exit_code", json!(3)),
         ("stdout", json!({"text": "out\n", "bytes": 4, "truncated": false})),
         ("stderr", json!({"text": "e\u{fffd}", "bytes": 2, "truncated": false})),
-        ("changes", Value::Null),
+        ("changes", json!([])),
         ("packages", json!([])),
         ("denials", json!([])),
         ("discarded", json!([])),

@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 
 use stockade_fs as confined;
 use stockade_fs::{Context, Identity, Presence, Shortage};
-use stockade_jail::Judge;
+use stockade_jail::{Judge, Recorder};
 use stockade_policy::Denial;
 
 use crate::masks::{Mask, Reapply, follow_moved, merge_back};
 use crate::plan::Surveyed;
-use crate::protected::{After, Class};
+use crate::protected::{After, Class, is_dot_git};
 use crate::state::{Memory, register};
 use crate::survey::Marks;
 use crate::watch::Watch;
@@ -114,7 +114,12 @@ impl Guard {
     }
 
     /// Call it just before the command starts. Gives the judge of its writes, if it can make any.
-    pub fn arm(&mut self, ask: Arc<dyn AskRemote>) -> Result<Option<Arc<dyn Judge>>> {
+    /// What the judge writes for the command goes through `recorder`.
+    pub fn arm(
+        &mut self,
+        ask: Arc<dyn AskRemote>,
+        recorder: Option<Arc<dyn Recorder>>,
+    ) -> Result<Option<Arc<dyn Judge>>> {
         let now = rustix::time::clock_gettime(rustix::time::ClockId::Realtime);
         self.started =
             i128::from(now.tv_sec) * 1_000_000_000 + i128::from(now.tv_nsec) - CLOCK_TICK;
@@ -122,14 +127,27 @@ impl Guard {
             return Ok(None);
         }
         let (presence, hidden) = (Presence::announce(&self.scope.state)?, self.hidden());
-        let writes =
-            Arc::new(Writes::new(self.scope.clone(), (&self.plan, self.survey_time), hidden, ask)?);
+        let writes = Arc::new(Writes::new(
+            self.scope.clone(),
+            (&self.plan, self.survey_time),
+            hidden,
+            ask,
+            recorder,
+        )?);
         self.writing = Some((writes.clone(), presence));
         Ok(Some(writes))
     }
 
     fn hidden(&self) -> std::collections::BTreeSet<Identity> {
         self.masks.iter().filter_map(Mask::hidden).collect()
+    }
+
+    /// The secrets that the command can read: those that are granted, and its session's own.
+    pub fn revealed(&self) -> Vec<Identity> {
+        let granted = self.scope.grants.iter().filter(|grant| crate::has_secret_name(&grant.path));
+        let granted =
+            granted.filter_map(|grant| Some(confined::status(&grant.path).ok()?.identity));
+        granted.chain(self.scope.exempt.iter().copied()).collect()
     }
 
     /// What the jail must set up for this run.
@@ -290,6 +308,8 @@ impl Guard {
         let (protected, quarantine) = (&self.plan.protected, Quarantine::new(&self.scope.state));
         let folders = restored.iter().filter_map(|path| {
             match protected.classify_after(&self.scope.workspace.join(path), After::THOROUGH) {
+                // A `.git` is judged by its name, whatever is in it.
+                Class::Git(folder, _) if is_dot_git(&folder) => None,
                 Class::Git(folder, _) if !protected.git_folders.contains(&folder) => Some(folder),
                 _ => None,
             }

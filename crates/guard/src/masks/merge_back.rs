@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use rustix::fs::OFlags;
 use stockade_fs::{self as confined, Context, Folder, Unlocked};
+use stockade_jail::Operation;
 
 use crate::Result;
 use crate::git::config::{Config, merge};
@@ -51,7 +52,8 @@ pub(crate) fn merge_back(
     if merged.text != target.text() {
         let kept = Config::parse(merged.text.clone()).unwrap_or_default();
         note_urls(git_folder, &target, &kept, &mut log.provenance).doing("update", path)?;
-        rewrite(path, target.text(), &merged.text).doing("update", path)?;
+        let rewrite = || rewrite(path, target.text(), &merged.text);
+        log.record(path, Operation::Open { truncates: true }, rewrite).doing("update", path)?;
     }
     drop(lock);
     Ok(())

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use rustix::fs::Timespec;
 use stockade_fs::{self as confined, Content, FileKind, Route, as_path, resolve};
+use stockade_jail::Operation;
 
 use super::merges::is_conflicted;
 use super::{Judging, refused, repository};
@@ -72,7 +73,7 @@ impl Judging {
             }
         };
         if let Some(content) = admitted {
-            content.put_dated(path, modified)?;
+            self.log.record(path, Operation::Replace, || content.put_dated(path, modified))?;
             if matches!(class, Class::File(_) | Class::Leading(_)) {
                 let identity = confined::status(path).ok().map(|it| it.identity);
                 self.removals.installed.extend(identity);
@@ -134,7 +135,7 @@ impl Judging {
             }
             let content = self.read(path).ok().filter(|it| self.trusts(path, obeyed, it));
             // The command may have it open.
-            if content.is_none_or(|content| content.put(path).is_err()) {
+            if content.is_none_or(|content| self.log.put(&content, path).is_err()) {
                 return false;
             }
         }

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use stockade_fs::Content;
+use stockade_jail::Operation::Replace;
+use stockade_jail::Recorder;
 use stockade_policy::{Denial, Operation};
 
 use super::{Errands, refused};
@@ -25,12 +27,43 @@ pub(crate) struct Log {
     kept: usize,
     scope: Arc<Scope>,
     errands: Arc<Errands>,
+    recorder: Option<Arc<dyn Recorder>>,
 }
 
 impl Log {
-    pub fn new(scope: Arc<Scope>, errands: Arc<Errands>) -> Result<Self> {
+    pub fn new(
+        scope: Arc<Scope>,
+        errands: Arc<Errands>,
+        recorder: Option<Arc<dyn Recorder>>,
+    ) -> Result<Self> {
         let provenance = Provenance::open(&scope.shared_state)?;
-        Ok(Self { denials: Vec::new(), provenance, rejected: Vec::new(), kept: 0, scope, errands })
+        Ok(Self {
+            denials: Vec::new(),
+            provenance,
+            rejected: Vec::new(),
+            kept: 0,
+            scope,
+            errands,
+            recorder,
+        })
+    }
+
+    /// Has `make` change a file for the command, as a part of its run.
+    pub fn record(
+        &self,
+        path: &Path,
+        operation: stockade_jail::Operation<'_>,
+        mut make: impl FnMut() -> io::Result<()>,
+    ) -> io::Result<()> {
+        match self.recorder.as_ref().filter(|recorder| recorder.covers(path)) {
+            Some(recorder) => recorder.record(path, operation, &mut make),
+            None => make(),
+        }
+    }
+
+    /// Puts a new file at `path` for the command.
+    pub fn put(&self, content: &Content, path: &Path) -> io::Result<()> {
+        self.record(path, Replace, || content.put(path))
     }
 
     fn deny(&mut self, operation: Operation, target: String, rule: &str, granted: &Path) {

@@ -30,7 +30,7 @@ use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 use stockade_fs::{Identity, Shortage};
-use stockade_jail::{Judge, Verdict, Write};
+use stockade_jail::{Judge, Recorder, Verdict, Write};
 
 pub(crate) use self::errands::Errands;
 pub(crate) use self::log::Log;
@@ -113,6 +113,7 @@ impl Writes {
         (plan, survey_time): (&Plan, Duration),
         hidden: BTreeSet<Identity>,
         ask: Arc<dyn AskRemote>,
+        recorder: Option<Arc<dyn Recorder>>,
     ) -> Result<Self> {
         let (protected, errands) =
             (Arc::new(plan.protected.clone()), Arc::new(Errands::new(&scope)?));
@@ -121,7 +122,7 @@ impl Writes {
         let now = Instant::now();
         let judging = Judging {
             protected: protected.clone(),
-            log: Log::new(scope.clone(), errands.clone())?,
+            log: Log::new(scope.clone(), errands.clone(), recorder)?,
             made: Vec::new(),
             making: BTreeMap::new(),
             hidden,

@@ -201,7 +201,7 @@ impl Judging {
             return Err(self.refuse(then, &class));
         }
         // The command may have it open, or under another name.
-        if goes_along { Ok(()) } else { content.put(now) }
+        if goes_along { Ok(()) } else { self.log.put(&content, now) }
     }
 
     /// Judges a folder that the call would make a git folder. Gives the class that its path has then.
@@ -213,7 +213,7 @@ impl Judging {
         self.take_over(folder, folder)?;
         // It must be a git folder to every run before the command goes on.
         if matches!(write.change, Change::Open(_)) {
-            Content { bytes: Vec::new(), mode: Some(0o644) }.put(write.path)?;
+            self.log.put(&Content { bytes: Vec::new(), mode: Some(0o644) }, write.path)?;
             self.staging.placeholders.insert(write.path.into());
         }
         let after = After { adopted: Some(folder), ..After::THOROUGH };
@@ -250,7 +250,7 @@ impl Judging {
             let content =
                 content.ok_or_else(|| self.refuse(&future, &Class::Git(then.into(), part)))?;
             has_history |= part == Part::Ref && !content.bytes.starts_with(b"ref: refs/");
-            content.put(&path)?;
+            self.log.put(&content, &path)?;
         }
         let identity = confined::status(now)?.identity;
         if has_history {

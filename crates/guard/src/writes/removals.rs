@@ -11,9 +11,9 @@ use std::sync::Arc;
 use rustix::fs::AtFlags;
 use rustix::io::Errno;
 use stockade_fs::{self as confined, FileKind, Folder, Identity};
-use stockade_jail::{Verdict, Write};
+use stockade_jail::{Operation, Verdict, Write};
 
-use super::{Judging, Stamp, caller, stamp};
+use super::{Judging, Log, Stamp, caller, stamp};
 use crate::git::{Repository, Tracking, linked_pointer, work_tree_of};
 use crate::obeyed::Obeyed;
 use crate::protected::{Class, HOOKS, Part, Protected};
@@ -47,10 +47,10 @@ impl Removals {
     }
 
     /// Removes a file for good, unless the host has changed it, and the folders that that empties.
-    fn carry_out(&mut self, path: &Path) {
+    fn carry_out(&mut self, path: &Path, log: &Log) {
         let unlink = |path: &Path, flags| {
             let (folder, name) = Folder::parent_of(path)?;
-            io::Result::Ok(rustix::fs::unlinkat(folder, name, flags)?)
+            log.record(path, Operation::Replace, || Ok(rustix::fs::unlinkat(&folder, name, flags)?))
         };
         if self.files.remove(path).is_some_and(|(_, noted)| noted == stamp(path)) {
             drop(unlink(path, AtFlags::empty()));
@@ -154,7 +154,7 @@ impl Judging {
         // The broker removes a granted folder itself.
         let is_inner = path.parent().is_some_and(|above| self.protected.area.contains(above));
         self.removals.folders.extend(is_inner.then(|| path.into()));
-        whole.iter().for_each(|file| self.removals.carry_out(file));
+        whole.iter().for_each(|file| self.removals.carry_out(file, &self.log));
         Ok(Verdict::Done)
     }
 
@@ -162,7 +162,7 @@ impl Judging {
     pub(super) fn finish_checkouts(&mut self) {
         for (path, (obeyed, _)) in self.removals.files.clone() {
             if self.is_checked_out_without(&path, &obeyed) {
-                self.removals.carry_out(&path);
+                self.removals.carry_out(&path, &self.log);
             }
         }
     }

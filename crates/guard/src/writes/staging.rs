@@ -96,7 +96,7 @@ impl Judging {
                 Err(self.log.refuse(path, "it was changed from outside meanwhile", path))
             }
             // Its repository has gone.
-            Class::Free => content.put(path),
+            Class::Free => self.log.put(&content, path),
             class => self.install(path, class, content.clone(), None),
         };
         match installed {

@@ -4,12 +4,11 @@
 
 use std::path::Path;
 
-/// Pages, documents, data, images, audio and video.
-const OPENED: &[(&str, &str)] = &[
+/// Pages and documents.
+const DOCUMENTS: &[(&str, &str)] = &[
     ("htm html", "text/html"),
     ("xhtml", "application/xhtml+xml"),
     ("md markdown", "text/markdown"),
-    ("txt", "text/plain"),
     ("pdf", "application/pdf"),
     ("rtf", "application/rtf"),
     ("epub", "application/epub+zip"),
@@ -22,6 +21,11 @@ const OPENED: &[(&str, &str)] = &[
     ("odt", "application/vnd.oasis.opendocument.text"),
     ("ods", "application/vnd.oasis.opendocument.spreadsheet"),
     ("odp", "application/vnd.oasis.opendocument.presentation"),
+];
+
+/// Notes, data, images, audio and video.
+const OPENED: &[(&str, &str)] = &[
+    ("txt", "text/plain"),
     ("ipynb", "application/x-ipynb+json"),
     ("csv", "text/csv"),
     ("tsv", "text/tab-separated-values"),
@@ -82,14 +86,19 @@ const MANIFESTS: &[&str] = &[
     "tsconfig.json",
 ];
 
+fn find(table: &[(&str, &'static str)], path: &Path) -> Option<&'static str> {
+    let extension = path.extension()?;
+    let fits = |names: &str| names.split(' ').any(|name| extension.eq_ignore_ascii_case(name));
+    table.iter().find(|(names, _)| fits(names)).map(|(_, mime)| *mime)
+}
+
+pub(super) fn is_document(path: &Path) -> bool {
+    find(DOCUMENTS, path).is_some()
+}
+
 /// A file's MIME type, and whether a person would open it.
 pub(super) fn by_name(path: &Path) -> Option<(&'static str, bool)> {
-    let extension = path.extension()?;
-    let find = |table: &[(&str, &'static str)]| {
-        let fits = |names: &str| names.split(' ').any(|name| extension.eq_ignore_ascii_case(name));
-        table.iter().find(|(names, _)| fits(names)).map(|(_, mime)| *mime)
-    };
-    let opened =
-        find(OPENED).map(|mime| (mime, !MANIFESTS.iter().any(|name| path.ends_with(name))));
-    opened.or_else(|| Some((find(OTHERS)?, false)))
+    let opened = find(DOCUMENTS, path).or_else(|| find(OPENED, path));
+    let opened = opened.map(|mime| (mime, !MANIFESTS.iter().any(|name| path.ends_with(name))));
+    opened.or_else(|| Some((find(OTHERS, path)?, false)))
 }

@@ -1,17 +1,25 @@
 //! A run's edits as a person or a model wants them: a short list, or a diff.
 
+mod binary;
+mod diff;
 mod media;
-mod unified;
 
-use std::cell::LazyCell;
-use std::collections::{BTreeMap, HashSet};
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
 use stockade_fs::as_path;
-pub(super) use unified::unified;
 
-use super::scan::folders::summed_under;
-use super::tree::{Edit, Node, Reason, alike};
+pub(crate) use self::diff::diff;
+pub use self::diff::{Diff, DiffFormat};
+use crate::folders::{git_folder_of, summed_under};
+use crate::node::{Edit, Node, Reason};
+use crate::{Span, paths};
+
+/// The folders in which a build leaves pages and documents.
+const PUBLISHED: [&[u8]; 3] = [b"_build", b"build", b"dist"];
+
+/// So many of those are listed by themselves, the nearest to the top first.
+const MOST_PUBLISHED: usize = 50;
 
 /// What a run changed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -23,7 +31,7 @@ pub struct Summary {
 /// A path that changed, or a folder whose changes are summed up.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
-    /// From the workspace.
+    /// From the workspace, or absolute if it lies outside.
     pub path: PathBuf,
     /// What happened to it.
     pub kind: ChangeKind,
@@ -37,7 +45,7 @@ pub struct Change {
     pub mime: Option<&'static str>,
     /// Whether it is a file that a person would open.
     pub artifact: bool,
-    /// Another job was running, and may have made this change.
+    /// There was no broker and another job was running, which may have made this change.
     pub overlapped: bool,
     /// Why undo can't bring the earlier content back, or some of it.
     pub left_out: Option<Reason>,
@@ -63,43 +71,65 @@ pub struct LeftOut {
     pub reason: Reason,
 }
 
-pub(super) fn kind_of(edit: &Edit) -> ChangeKind {
-    match (&edit.before, &edit.after) {
-        (None, _) => ChangeKind::Created,
-        (_, None) => ChangeKind::Deleted,
-        _ => ChangeKind::Modified,
+impl LeftOut {
+    pub(crate) fn summed<'a>(paths: impl Iterator<Item = (&'a [u8], Reason)>) -> Vec<Self> {
+        let summed = paths.map(|(path, reason)| Self {
+            path: as_path(summed_under(path, false).unwrap_or(path)).into(),
+            reason,
+        });
+        BTreeSet::from_iter(summed).into_iter().collect()
+    }
+}
+
+/// Whether a person would open it, by its name.
+pub(crate) fn is_artifact(path: &Path) -> bool {
+    media::by_name(path).is_some_and(|(_, is_opened)| is_opened)
+}
+
+impl Span {
+    /// A short list of the changes.
+    pub fn summary(&self) -> Summary {
+        Summary::of(self.changed(), self.headers.iter().any(|header| header.overlapped))
+    }
+
+    /// The changes line by line. What `hides` is true of is not shown, although it was kept.
+    pub fn diff(&self, format: DiffFormat, hides: &dyn Fn(&Path) -> bool) -> Diff {
+        diff(&self.edits, &self.contents, format, hides)
     }
 }
 
 impl Summary {
-    pub(super) fn of(edits: &[Edit]) -> Self {
-        let mut changes = BTreeMap::new();
-        let arrived = edits.iter().filter(|it| !alike(it.before.as_ref(), it.after.as_ref()));
-        let arrived = LazyCell::new(|| {
-            let files = arrived.filter_map(|it| it.after.as_ref().filter(|node| node.is_file()));
-            files.map(|node| node.stamp.identity()).collect::<HashSet<_>>()
-        });
+    /// `edits` is sorted.
+    pub(crate) fn of<'a>(edits: impl Iterator<Item = &'a Edit>, overlapped: bool) -> Self {
+        let (mut changes, mut published) = (BTreeMap::new(), Vec::new());
         for edit in edits {
-            let is_folder =
-                edit.after.as_ref().or(edit.before.as_ref()).is_some_and(Node::is_folder);
-            let mut own = Change::of(edit, is_folder);
-            // Undo moves it back.
-            let is_moved =
-                |node: &Node| edit.after.is_none() && arrived.contains(&node.stamp.identity());
-            own.left_out.take_if(|_| edit.before.as_ref().is_some_and(is_moved));
-            match summed_under(&edit.path, is_folder).filter(|folder| **folder != *edit.path) {
-                None => _ = changes.insert(&*edit.path, own),
+            match summed_under(&edit.path, edit.is_folder()).filter(|folder| **folder != *edit.path)
+            {
+                None => _ = changes.insert(&*edit.path, Change::of(edit)),
                 // The folder's own edit, if it has one, came first.
                 Some(folder) => {
                     let sum = changes.entry(folder).or_insert_with(|| Change::folder(folder));
                     *sum.entries.get_or_insert(0) += 1;
-                    sum.overlapped |= own.overlapped;
-                    sum.left_out = sum.left_out.or(own.left_out);
+                    sum.left_out = sum.left_out.or(loss(edit));
+                    let is_published = PUBLISHED.contains(&paths::last(folder))
+                        && edit.after.as_ref().is_some_and(Node::is_file)
+                        && git_folder_of(&edit.path).is_none()
+                        && media::is_document(as_path(&edit.path));
+                    published.extend(is_published.then_some(edit));
                 }
             }
         }
-        Self { changes: changes.into_values().collect() }
+        published.sort_by_cached_key(|edit| paths::above(&edit.path).count());
+        changes.extend(
+            published.into_iter().take(MOST_PUBLISHED).map(|it| (&*it.path, Change::of(it))),
+        );
+        Self { changes: changes.into_values().map(|it| Change { overlapped, ..it }).collect() }
     }
+}
+
+/// Why undo can't bring the earlier content back. A file that was only moved is moved back.
+fn loss(edit: &Edit) -> Option<Reason> {
+    edit.before.as_ref()?.unsaved().filter(|reason| *reason != Reason::Uncopied)
 }
 
 impl Change {
@@ -117,19 +147,21 @@ impl Change {
         }
     }
 
-    fn of(edit: &Edit, folder: bool) -> Self {
-        let file =
-            edit.after.as_ref().filter(|it| it.is_file() && it.unkept() != Some(Reason::Special));
+    fn of(edit: &Edit) -> Self {
+        let file = edit.after.as_ref().filter(|node| node.is_file());
         let media = file.and_then(|_| media::by_name(as_path(&edit.path)));
         Self {
-            kind: kind_of(edit),
-            folder,
+            kind: match (&edit.before, &edit.after) {
+                (None, _) => ChangeKind::Created,
+                (_, None) => ChangeKind::Deleted,
+                _ => ChangeKind::Modified,
+            },
+            folder: edit.is_folder(),
             bytes: file.map(|node| node.stamp.size),
             mime: media.map(|(mime, _)| mime),
             artifact: media.is_some_and(|(_, is_opened)| is_opened)
                 && !file.is_some_and(Node::is_secret),
-            overlapped: edit.overlapped,
-            left_out: edit.before.as_ref().and_then(Node::unkept),
+            left_out: loss(edit),
             ..Self::folder(&edit.path)
         }
     }

@@ -1,133 +1,130 @@
-//! Drops the oldest runs, and the blobs that nothing needs any more.
+//! Drops the oldest records, to keep the store within its limits.
 
-use std::collections::HashMap;
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
+use std::collections::HashSet;
+use std::os::unix::fs::FileExt;
 
 use stockade_fs::{Context, Result};
 
-use super::slot::Logged;
-use super::{Lock, Slot, Store, list, runs};
+use super::{Lock, Record, Store};
 use crate::Limits;
-use crate::tree::{self, Hash, Tree};
 
-/// How often every blob is looked at, for those that a killed process left.
-const SWEEP_EVERY: Duration = Duration::from_secs(24 * 60 * 60);
+const DAY: u64 = 24 * 60 * 60 * 1_000_000_000;
 
-/// Blobs that may have lost their last use, with their sizes.
-pub(crate) type Garbage = HashMap<Hash, u64>;
+/// A run goes when it is this old, unless it is among so many latest.
+const OLDEST: u64 = 30 * DAY;
+const LEAST_RUNS: usize = 1000;
 
 impl Store {
-    /// Drops the runs beyond the limit on their number.
-    pub fn drop_old_runs(&self, limits: &Limits, garbage: &mut Garbage) -> Result<()> {
-        let files = self.run_files()?;
-        if files.len() <= limits.runs.max(1) {
-            return Ok(());
-        }
-        let needed = runs::with_blobs(&files[0])?.and_then(|(latest, _)| unfinished(&latest));
-        for path in files.iter().skip(limits.runs.max(1)) {
-            let (run, blobs) = runs::with_blobs(path)?.unzip();
-            if needed.is_none() || run.map(|run| run.id) != needed {
-                remove(path)?;
-                garbage.extend(blobs.unwrap_or_default());
-            }
-        }
-        Ok(())
+    /// Counts a record that has just been kept, and tells whether a collection is due.
+    pub fn is_due_after(&self, record: &Record, limits: &Limits) -> bool {
+        let Ok(file) = super::open(&self.path.join("added")) else { return true };
+        let mut fields = [[0; 8]; 2];
+        drop(file.read_exact_at(fields.as_flattened_mut(), 0));
+        let [added, since] = fields.map(u64::from_le_bytes);
+        let (added, since) = (added + record.bytes, if since == 0 { record.ended } else { since });
+        drop(file.write_all_at([added, since].map(u64::to_le_bytes).as_flattened(), 0));
+        limits.runs.is_some() || added > limits.bytes / 64 || record.ended.abs_diff(since) > DAY
     }
 
-    /// Drops the runs beyond the size cap, and removes what is unused of `garbage`. Gives `false`
-    /// and does nothing while somebody else uses the store.
-    pub fn collect(&self, own: &Slot, limits: &Limits, garbage: &mut Garbage) -> Result<bool> {
-        let Some(_lock) = Lock::exclusive(&self.path.join("lock"))? else { return Ok(false) };
-        let mut trees: Vec<Arc<Tree>> = own.logged.trees().cloned().collect();
-        trees.extend(self.other_trees(own, garbage)?);
-        let sweeps = self.sweep(garbage)?;
+    /// Gives a warning for each checkpoint that has lost something. It does nothing while somebody
+    /// else uses the store.
+    pub fn collect(&self, limits: &Limits) -> Result<Vec<String>> {
+        let Some(_lock) = Lock::try_exclusive(&self.path.join("lock"))? else {
+            return Ok(Vec::new());
+        };
+        let checkpoints = self.checkpoints()?;
+        let needed_after = checkpoints.iter().find(|it| !it.is_lost).map_or(u64::MAX, |it| it.time);
+        let mut records = self.records()?;
+        let expired = expired(&records, limits);
+        let expired = records[..expired].partition_point(|it| it.ended <= needed_after);
+        records.drain(..expired).try_for_each(|record| self.drop_record(&record))?;
 
-        let mut runs = Vec::new();
-        for path in self.run_files()? {
-            runs.extend(runs::with_blobs(&path)?.map(|(run, blobs)| (path, run, blobs)));
-        }
-        let mut unused = std::mem::take(garbage);
-        unused.extend(runs.iter().flat_map(|(_, _, blobs)| blobs.iter().copied()));
-        // Hashing a key costs more than all the rest, and few of a large tree's blobs are in question.
-        let mut in_question = vec![false; 1 << 16];
-        let bucket = |hash: &Hash| usize::from(u16::from_le_bytes([hash[0], hash[1]]));
-        unused.keys().for_each(|hash| in_question[bucket(hash)] = true);
-        for (hash, _) in trees.iter().flat_map(|it| tree::nodes(it)).filter_map(|it| it.2.blob()) {
-            if in_question[bucket(&hash)] {
-                unused.remove(&hash);
-            }
-        }
-
-        let needed = runs.first().and_then(|(_, latest, _)| unfinished(latest));
-        let mut total = tree::kept_bytes(&own.logged.tree);
-        for (age, (path, run, blobs)) in runs.iter().enumerate() {
-            let own: Garbage =
-                blobs.iter().copied().filter(|it| unused.contains_key(&it.0)).collect();
-            total += own.values().sum::<u64>() + path.metadata().map_or(0, |file| file.len());
-            if total > limits.bytes && age > 0 && needed.as_ref() != Some(&run.id) {
-                remove(path)?;
-            } else {
-                own.keys().for_each(|hash| _ = unused.remove(hash));
-            }
-        }
-        unused.keys().try_for_each(|hash| remove(&self.blob_path(hash)))?;
-        sweeps.map_or(Ok(()), |marker| std::fs::write(&marker, "\n").doing("write", &marker))?;
-        Ok(true)
-    }
-
-    /// Makes the next collection look at every blob.
-    pub fn suspect_leftovers(&self) -> Result<()> {
-        remove(&self.path.join("swept"))
-    }
-
-    /// The snapshots of the other recorders. A spare slot that nobody uses is emptied.
-    fn other_trees(&self, own: &Slot, garbage: &mut Garbage) -> Result<Vec<Arc<Tree>>> {
-        let mut trees = Vec::new();
-        for path in list(&self.path.join("slots"))? {
-            let number = path.file_name().and_then(|name| name.to_str()?.parse().ok());
-            let Some(number) = number.filter(|number| *number != own.number) else { continue };
-            match if number > 0 { Slot::claim(self, number)? } else { None } {
-                Some(slot) if slot.logged.open.is_empty() => {
-                    garbage.extend(tree::nodes(&slot.logged.tree).filter_map(|it| it.2.blob()));
-                    slot.clear()?;
+        let latest = records.pop();
+        let mut total: u64 = records.iter().chain(&latest).map(|it| it.bytes).sum();
+        let mut disk = super::disk(&self.path);
+        let (free, needed) =
+            records.split_at(records.partition_point(|it| it.ended <= needed_after));
+        let (mut stripped, mut dropped) = (0, 0);
+        for records in [free, needed] {
+            let mut records = records.to_vec();
+            for record in records.iter_mut().filter(|it| it.rebuildable > 0) {
+                if total <= limits.bytes && disk.is_none_or(|disk| super::can_spare(disk, total)) {
+                    break;
                 }
-                _ => trees.extend(Logged::read(&path)?.trees().cloned()),
+                (total, stripped) = (total - record.rebuildable, record.ended);
+                disk = disk.map(|(free, all)| (free + record.rebuildable, all));
+                *record = self.drop_rebuildable(record)?;
             }
-        }
-        Ok(trees)
-    }
-
-    /// If it is time, puts every blob in question, and gives the marker to renew.
-    fn sweep(&self, garbage: &mut Garbage) -> Result<Option<PathBuf>> {
-        let marker = self.path.join("swept");
-        let swept = marker.metadata().and_then(|marker| marker.modified());
-        if swept.is_ok_and(|time| time.elapsed().is_ok_and(|age| age < SWEEP_EVERY)) {
-            return Ok(None);
-        }
-        for group in list(&self.path.join("blobs"))? {
-            for path in if group.is_dir() { list(&group)? } else { vec![group] } {
-                let mut names = path.iter().rev().map(|name| name.to_string_lossy());
-                let (end, start) = (names.next().unwrap_or_default(), names.next());
-                match blake3::Hash::from_hex(format!("{}{end}", start.unwrap_or_default())) {
-                    Ok(hash) => _ = garbage.insert(hash.into(), 0),
-                    Err(_) => remove(&path)?,
+            for record in &records {
+                if total > limits.bytes {
+                    (total, dropped) = (total - record.bytes, record.ended);
+                    self.drop_record(record)?;
                 }
             }
         }
-        Ok(Some(marker))
+        super::remove(&self.path.join("added"))?;
+        self.drop_leftovers()?;
+        if stripped.max(dropped) <= needed_after {
+            return Ok(Vec::new());
+        }
+        self.change_checkpoints(|checkpoints| {
+            let hit = checkpoints.iter_mut().filter(|it| !it.is_lost && it.time < stripped.max(dropped));
+            let warn = |checkpoint: &mut super::Checkpoint| {
+                checkpoint.is_lost = checkpoint.time < dropped;
+                let what = if checkpoint.is_lost { "runs" } else { "dependencies and build output" };
+                format!(
+                    "the history is full, so it dropped {what} that the checkpoint {:?} needs; raise --history-size",
+                    checkpoint.name
+                )
+            };
+            hit.map(warn).collect()
+        })
+    }
+
+    fn drop_record(&self, record: &Record) -> Result<()> {
+        let location = self.location(self.path_of(record), &record.key());
+        [&location.journal]
+            .into_iter()
+            .chain(&location.folders)
+            .try_for_each(|it| super::remove(it))
+    }
+
+    fn drop_rebuildable(&self, record: &Record) -> Result<Record> {
+        let location = self.location(self.path_of(record), &record.key());
+        let smaller =
+            Record { bytes: record.bytes - record.rebuildable, rebuildable: 0, ..record.clone() };
+        std::fs::rename(&location.journal, self.path_of(&smaller)).doing("write", &self.path)?;
+        super::remove(&location.folders[1]).map(|()| smaller)
+    }
+
+    /// A journal is made before its files, and becomes a record in one step. So with the listings
+    /// in this order, a folder that belongs to neither was left by a killed collection.
+    fn drop_leftovers(&self) -> Result<()> {
+        let folders = super::list(&self.path.join("files"))?;
+        let journals = self.journals()?;
+        let open =
+            journals.iter().filter_map(|it| Some((it.file_name()?.to_str()?.to_owned(), true)));
+        let kept = self.records()?.into_iter().map(|it| (it.key(), it.rebuildable > 0));
+        let mut needed = HashSet::new();
+        for (key, has_rebuildable) in open.chain(kept) {
+            let [folder, rebuildable] = self.location(self.path.clone(), &key).folders;
+            needed.extend([folder].into_iter().chain(has_rebuildable.then_some(rebuildable)));
+        }
+        folders.iter().filter(|it| !needed.contains(*it)).try_for_each(|it| super::remove(it))
     }
 }
 
-/// The run that an interrupted undo still needs.
-fn unfinished(latest: &runs::Run) -> Option<String> {
-    latest.undoes.clone().filter(|_| latest.interrupted)
-}
-
-fn remove(path: &std::path::Path) -> Result<()> {
-    match std::fs::remove_file(path) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
-        removed => removed.doing("remove", path),
+/// How many of the earliest records are past the limit on number or age. Undos don't count.
+fn expired(records: &[Record], limits: &Limits) -> usize {
+    let (mut kept, oldest) = (HashSet::new(), crate::now().saturating_sub(OLDEST));
+    let most = limits.runs.unwrap_or(LEAST_RUNS).max(1);
+    let mut first = records.len();
+    for (at, record) in records.iter().enumerate().rev().filter(|(_, it)| !it.is_undo) {
+        let is_recent = limits.runs.is_none() && record.ended > oldest;
+        if kept.contains(&record.id) || kept.len() < most || is_recent {
+            kept.insert(&record.id);
+            first = at;
+        }
     }
+    if kept.len() < most { 0 } else { first }
 }

@@ -1,87 +1,112 @@
-//! The files under `history/1` in a workspace's state folder. The number is the format's version.
+//! The files under `history/2` in a workspace's state folder. The number is the format's version.
 //!
 //! | Name | Holds |
 //! |---|---|
-//! | `blobs/` | File contents, by BLAKE3 hash |
-//! | `runs/` | One file for each kept run |
-//! | `slots/` | Each recorder's latest snapshot, and the runs that it has begun |
+//! | `open/` | The journal of each step in progress |
+//! | `runs/` | The journals of the kept steps, each with its record added |
+//! | `files/` | For each step, the copies that are not in its journal |
+//! | `scan/` | With no broker, the snapshot of the workspace |
 //! | `workspace` | The workspace's path |
-//! | `terms` | What the latest run hid, and its limits |
-//! | `activity` | Which recorders have a run going |
-//! | `lock` | Shared while blobs are added or read, exclusive while they are collected |
+//! | `checkpoints` | Their names and times |
+//! | `hidden` | What the latest kept run hid |
+//! | `added` | How much has been kept since the last collection |
+//! | `lock` | Shared while records are read, exclusive while they are dropped |
 
-mod activity;
-mod blobs;
-mod codec;
+mod checkpoints;
 mod collect;
-mod runs;
-mod slot;
-mod terms;
+mod journal;
+mod records;
+mod version1;
 
-use std::fs::{File, OpenOptions};
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-pub(super) use activity::Activity;
-pub(super) use collect::Garbage;
-pub use runs::{History, Run};
-use rustix::io::Errno;
-pub(super) use slot::{Begun, Slot};
-use stockade_fs::{Context, Result, as_bytes};
-pub(super) use terms::Terms;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use stockade_fs::{Context, Error, Result, Shortage, as_bytes, as_path};
 
-const FOLDER: &str = "history/1";
+pub use self::checkpoints::Checkpoint;
+pub(crate) use self::journal::{Abandoned, Journal};
+pub(crate) use self::records::{Header, Location, Record};
+use crate::Secrets;
+use crate::paths::Name;
+
+const FOLDER: &str = "history/2";
 const WORKSPACE: &str = "workspace";
 
-/// With less free than this, the record of a run might not fit.
-const LEAST_FREE: u64 = 256 << 10;
-
 #[derive(Clone, Debug)]
-pub(super) struct Store {
+pub(crate) struct Store {
     pub path: PathBuf,
+    pub workspace: PathBuf,
 }
 
 /// A locked file.
-pub(super) struct Lock(File);
+pub(crate) struct Lock(File);
 
 impl Store {
-    pub fn at(state: &Path) -> Self {
-        Self { path: state.join(FOLDER) }
+    /// `state` is the workspace's own folder in the state folder.
+    pub fn at(workspace: &Path, state: &Path) -> Self {
+        Self { path: state.join(FOLDER), workspace: workspace.into() }
     }
 
-    pub fn create(&self, workspace: &Path) -> Result<()> {
-        for name in ["blobs", "runs", "slots"] {
-            stockade_fs::state::create_folder(&self.path.join(name))?;
-        }
+    /// The workspace whose history is in `state`.
+    pub fn owner(state: &Path) -> Option<PathBuf> {
+        let read = |folder| fs::read(state.join(folder).join(WORKSPACE)).ok();
+        Some(as_path(&read(FOLDER).or_else(|| read(version1::FOLDER))?).into())
+    }
+
+    pub fn create(&self) -> Result<()> {
         let name = self.path.join(WORKSPACE);
-        if name.exists() { Ok(()) } else { stockade_fs::state::save(&name, as_bytes(workspace)) }
+        if name.exists() {
+            return Ok(());
+        }
+        for folder in ["open", "runs", "files"] {
+            stockade_fs::state::create_folder(&self.path.join(folder))?;
+        }
+        stockade_fs::state::save(&name, as_bytes(&self.workspace))
     }
 
-    /// Keeps every blob from being collected.
+    /// Keeps every record from being dropped.
     pub fn hold(&self) -> Result<Lock> {
-        let path = self.path.join("lock");
-        let file = open(&path)?;
-        file.lock_shared().doing("lock", &path)?;
-        Ok(Lock(file))
+        Lock::shared(&self.path.join("lock"))
     }
 
-    pub fn require_room(&self) -> Result<()> {
-        let disk = rustix::fs::statvfs(&self.path).doing("measure", &self.path)?;
-        let free = if rustix::process::geteuid().is_root() { disk.f_bfree } else { disk.f_bavail };
-        // A file system with no limit reports no blocks at all.
-        let is_full = disk.f_blocks > 0 && free.saturating_mul(disk.f_frsize) < LEAST_FREE;
-        if is_full { Err(Errno::NOSPC).doing("record a run in", &self.path) } else { Ok(()) }
+    /// `undo` and `diff` are not given a run's options, and must not store or show what those hid.
+    pub fn hidden(&self) -> Result<Secrets> {
+        let (paths, globs): (Vec<Name>, _) = load(&self.path.join("hidden"))?;
+        Ok(Secrets::new(paths.iter().map(|path| as_path(path).into()), globs))
+    }
+
+    pub fn set_hidden(&self, secrets: &Secrets) -> Result<()> {
+        let is_same = |it: Secrets| (&it.hidden, &it.globs) == (&secrets.hidden, &secrets.globs);
+        if self.hidden().is_ok_and(is_same) {
+            return Ok(());
+        }
+        let paths = Vec::from_iter(secrets.hidden.iter().map(|path| as_bytes(path)));
+        save(&self.path.join("hidden"), &(paths, &secrets.globs))
     }
 }
 
 impl Lock {
+    pub fn shared(path: &Path) -> Result<Self> {
+        let file = open(path)?;
+        file.lock_shared().doing("lock", path).map(|()| Self(file))
+    }
+
+    fn exclusive(path: &Path) -> Result<Self> {
+        let file = open(path)?;
+        file.lock().doing("lock", path).map(|()| Self(file))
+    }
+
     /// Gives `None` if somebody else has it.
-    fn exclusive(path: &Path) -> Result<Option<Self>> {
+    pub fn try_exclusive(path: &Path) -> Result<Option<Self>> {
         let file = open(path)?;
         match file.try_lock() {
             Ok(()) => Ok(Some(Self(file))),
-            Err(std::fs::TryLockError::WouldBlock) => Ok(None),
-            Err(std::fs::TryLockError::Error(error)) => Err(error).doing("lock", path),
+            Err(fs::TryLockError::WouldBlock) => Ok(None),
+            Err(fs::TryLockError::Error(error)) => Err(error).doing("lock", path),
         }
     }
 }
@@ -94,22 +119,67 @@ impl Drop for Lock {
 }
 
 fn open(path: &Path) -> Result<File> {
-    OpenOptions::new()
+    let existing = || File::options().read(true).write(true).open(path);
+    let opened = existing().or_else(|_| match create(path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => existing(),
+        created => created,
+    });
+    opened.doing("open", path)
+}
+
+/// A broker's thread has the command's umask, so the mode is set outright.
+pub(crate) fn create(path: &Path) -> io::Result<File> {
+    let file = File::options()
         .read(true)
         .write(true)
-        .create(true)
-        .truncate(false)
+        .create_new(true)
         .mode(0o600)
         .open(path)
-        .doing("open", path)
+        .inspect_err(Shortage::note)?;
+    file.set_permissions(Permissions::from_mode(0o600)).map(|()| file)
+}
+
+/// Gives the default if there is no such file.
+pub(crate) fn load<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
+    match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(T::default()),
+        read => {
+            postcard::from_bytes(&read.doing("read", path)?).or(Err(Error::Format(path.into())))
+        }
+    }
+}
+
+pub(crate) fn save(path: &Path, value: &impl Serialize) -> Result<()> {
+    let bytes = postcard::to_stdvec(value).map_err(io::Error::other).doing("write", path)?;
+    stockade_fs::state::save(path, &bytes)?;
+    fs::set_permissions(path, Permissions::from_mode(0o600)).doing("write", path)
 }
 
 /// The paths in a folder of the store, which may not exist yet.
-fn list(folder: &Path) -> Result<Vec<PathBuf>> {
-    match std::fs::read_dir(folder) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Vec::new()),
+pub(crate) fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+    match fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
         entries => entries
             .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
             .doing("list", folder),
     }
+}
+
+/// Removes a file or a folder of the store, if it is there.
+pub(crate) fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path).or_else(|_| fs::remove_dir_all(path)) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        removed => removed.doing("remove", path),
+    }
+}
+
+/// The free and the total bytes of the disk that has `path`. `None` if it has no limit.
+pub(crate) fn disk(path: &Path) -> Option<(u64, u64)> {
+    let disk = rustix::fs::statvfs(path).ok().filter(|disk| disk.f_blocks > 0)?;
+    Some((disk.f_bavail.saturating_mul(disk.f_frsize), disk.f_blocks.saturating_mul(disk.f_frsize)))
+}
+
+/// Whether a disk can spare `kept` bytes for the history, when `free` are left beside them.
+pub(crate) fn can_spare((free, total): (u64, u64), kept: u64) -> bool {
+    free >= (total / 20).min(1 << 30) || free / 4 >= kept.max(1)
 }

@@ -1,213 +1,396 @@
-//! Carries an undo's steps out. Every path is opened without following a symlink, and every file is
-//! replaced by a rename, so nothing is written through a link of either kind.
+//! Carries an undo's steps out. Every file that comes back is first made under a temporary name, so
+//! that a full disk or a damaged copy stops the undo before it has changed anything.
+//!
+//! No path is opened through a symlink.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
-use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, Uid};
+use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, Uid, XattrFlags};
 use rustix::io::Errno;
-use stockade_fs::{self as confined, Context, Folder, Result, Unlocked, as_path};
+use stockade_fs::{self as confined, Context, Folder, Result, TEMPORARY, Unlocked};
+use stockade_jail::Operation;
 
-use super::steps::{Steps, TEMPORARY};
-use crate::scan::stamp_of;
-use crate::store::Store;
-use crate::tree::{self, Content, Edit, Node};
+use super::links::Source;
+use super::plan::{Plan, Step, below};
+use crate::Recording;
+use crate::contents::Contents;
+use crate::folders::{is_compiled, summed_under};
+use crate::node::{Kind, Node, attributes_of};
+use crate::paths::{self, Name};
 
 struct Applier<'a> {
-    workspace: &'a Path,
-    store: &'a Store,
-    /// The folders whose permissions are lifted meanwhile.
-    unlocked: BTreeMap<&'a [u8], Option<Unlocked>>,
+    contents: &'a Contents,
+    recording: &'a Recording,
+    steps: BTreeMap<Name, &'a Step>,
+    /// The folders that go back whole, each with the path that it is at.
+    moves: Vec<(Name, Name)>,
+    /// The temporary name of each file that has been made, by its path.
+    prepared: BTreeMap<Name, Name>,
+    /// The folders whose permissions have been lifted, as they were.
+    unlocked: BTreeMap<Name, Node>,
 }
 
-pub(super) fn apply(steps: &Steps, workspace: &Path, store: &Store) -> Result<()> {
-    let mut applier = Applier { workspace, store, unlocked: BTreeMap::new() };
-    let outcome = applier.run(steps);
-    applier.unlocked.into_values().rev().for_each(drop);
-    outcome
+pub(super) fn apply(plan: &Plan, contents: &Contents, recording: &Recording) -> Result<()> {
+    let steps = plan.steps.iter().map(|(name, step)| (name.clone(), step)).collect();
+    let (moves, prepared, unlocked) = Default::default();
+    let mut applier = Applier { contents, recording, steps, moves, prepared, unlocked };
+    applier.find_moves();
+    let outcome = applier.prepare(plan).and_then(|()| applier.commit());
+    for temporary in std::mem::take(&mut applier.prepared).into_values() {
+        drop(
+            applier
+                .at(&temporary, Operation::Replace, "remove", |folder, name| folder.remove(name)),
+        );
+    }
+    let folders = applier.steps.iter().filter(|_| outcome.is_ok());
+    let folders = folders.filter_map(|(name, step)| {
+        Some((name.clone(), step.wanted.clone().filter(Node::is_folder)?))
+    });
+    let folders =
+        BTreeMap::from_iter(std::mem::take(&mut applier.unlocked).into_iter().chain(folders));
+    // A folder is locked after those in it.
+    let mut folders =
+        folders.iter().rev().filter(|(name, _)| Folder::open(&applier.absolute(name)).is_ok());
+    outcome.and(folders.try_for_each(|(name, node)| applier.set_attributes(name, node)))
 }
 
-impl<'a> Applier<'a> {
-    fn run(&mut self, steps: &'a Steps) -> Result<()> {
-        let is_folder = |node: &Option<Node>| node.as_ref().is_some_and(Node::is_folder);
-        let moving: BTreeSet<_> = steps.moved.values().collect();
-        let edits = || steps.edits.iter();
-        // Files go first, which makes room on a full disk.
-        for edit in edits().filter(|it| it.before.is_some() && !is_folder(&it.before)) {
-            if (edit.after.is_none() || is_folder(&edit.after)) && !moving.contains(&edit.path) {
-                self.at(&edit.path, "remove", |folder, name| {
-                    require_unchanged(folder, name, edit).and_then(|()| folder.remove(name))
-                })?;
+impl Applier<'_> {
+    fn absolute(&self, name: &[u8]) -> PathBuf {
+        paths::absolute(&self.contents.store.workspace, name)
+    }
+
+    fn at(
+        &self,
+        name: &[u8],
+        operation: Operation<'_>,
+        step: &'static str,
+        mut act: impl FnMut(&Folder, &OsStr) -> io::Result<()>,
+    ) -> Result<()> {
+        let path = self.absolute(name);
+        let (folder, name) = Folder::parent_of(&path).doing(step, &path)?;
+        self.recording.record(&path, operation, || act(&folder, name)).doing(step, &path)
+    }
+
+    /// A folder that was moved, with nothing in it changed, is moved back in one step.
+    fn find_moves(&mut self) {
+        let left = self.steps.iter().filter(|(_, step)| step.has_folder() && step.wanted.is_none());
+        let left = HashMap::<_, _>::from_iter(
+            left.filter_map(|(name, it)| Some((it.now.as_ref()?.stamp.inode, name.clone()))),
+        );
+        let returning =
+            self.steps.iter().filter(|(_, step)| step.wants_folder() && step.now.is_none());
+        let pairs = returning.filter_map(|(to, it)| {
+            Some((left.get(&it.wanted.as_ref()?.stamp.inode)?.clone(), to.clone()))
+        });
+        for (from, to) in Vec::from_iter(pairs) {
+            let tree = |top: &Name| {
+                Vec::from_iter(
+                    self.steps.get_key_value(top).into_iter().chain(below(&self.steps, top)),
+                )
+            };
+            let (now, wanted) = (tree(&from), tree(&to));
+            let is_moved = |((at, gone), (name, step)): (&(&Name, &&Step), &(&Name, &&Step))| {
+                let is_same =
+                    gone.now.as_ref().zip(step.wanted.as_ref()).is_some_and(|(now, wanted)| {
+                        now.looks_like(wanted)
+                            && (!wanted.is_file() || step.source.name() == Some(*at))
+                    });
+                is_same && at[from.len()..] == name[to.len()..]
+            };
+            if !now.is_empty() && now.len() == wanted.len() && now.iter().zip(&wanted).all(is_moved)
+            {
+                let names = Vec::from_iter(now.iter().chain(&wanted).map(|it| it.0.clone()));
+                names.iter().for_each(|name| _ = self.steps.remove(name));
+                self.moves.push((from, to));
             }
         }
-        let mut set_aside = BTreeMap::new();
-        for edit in edits().filter(|it| is_folder(&it.after) && !is_folder(&it.before)) {
-            self.at(&edit.path, "make", |folder, name| {
-                // The file that has the folder's name may have to go into it.
-                if moving.contains(&edit.path) {
-                    let aside = PathBuf::from(format!("{TEMPORARY}{}", confined::unique()));
-                    folder.move_to(name, folder, aside.as_ref())?;
-                    set_aside.insert(&edit.path, aside);
+    }
+
+    /// Gives the owner leave to change each folder that a step is in, and to reach it.
+    fn unlock(&mut self) -> Result<()> {
+        let (mut needed, moved) =
+            (BTreeMap::new(), self.moves.iter().flat_map(|(from, to)| [from, to]));
+        needed.extend(self.moves.iter().map(|(from, _)| (&from[..], 0o700)));
+        needed
+            .extend(self.steps.iter().filter(|it| it.1.has_folder()).map(|it| (&it.0[..], 0o700)));
+        for name in self.steps.keys().chain(moved) {
+            let top = (!paths::is_outside(name) && name != b".").then_some(&b"."[..]);
+            for (folder, bits) in paths::above(name)
+                .rev()
+                .chain(top)
+                .zip([0o700].into_iter().chain(std::iter::repeat(0o100)))
+            {
+                let known = needed.entry(folder).or_insert(0);
+                if std::mem::replace(known, *known | bits) != 0 && bits == 0o100 {
+                    break;
                 }
-                Ok(fs::mkdirat(folder, name, Mode::RWXU)?)
-            })?;
+            }
         }
-        for (to, from) in &steps.moved {
-            let old_name = set_aside.get(from).map_or(as_path(tree::split(from).1), |it| it);
-            let source = self.parent(from);
-            self.at(to, "move back", |folder, name| {
-                source?.move_to(old_name.as_ref(), folder, name)
-            })?;
+        let top = needed.remove_entry(&b"."[..]);
+        for (name, bits) in top.into_iter().chain(needed) {
+            let path = self.absolute(name);
+            let Ok(Some(node)) = Node::look(&path) else { continue };
+            if node.is_folder() && node.mode & bits != bits {
+                let unlock = || Ok(Unlocked::new(&path).into_iter().for_each(Unlocked::leave_open));
+                self.recording
+                    .record(&path, Operation::Attributes, unlock)
+                    .doing("unlock", &path)?;
+                self.unlocked.insert(name.into(), node.clone());
+            }
+            if node.is_folder() && bits == 0o700 {
+                let folder = Folder::open(&path).doing("open", &path)?;
+                fs::accessat(folder, ".", fs::Access::WRITE_OK, AtFlags::empty())
+                    .doing("write to", &path)?;
+            }
         }
-        for edit in edits().rev().filter(|it| is_folder(&it.before) && !is_folder(&it.after)) {
-            self.at(&edit.path, "remove", |folder, name| {
-                Ok(fs::unlinkat(folder, name, AtFlags::REMOVEDIR)?)
-            })?;
-        }
-        for edit in edits() {
-            let Some(node) = edit.after.as_ref().filter(|node| !node.is_folder()) else { continue };
-            let (store, is_there) =
-                (self.store, !is_folder(&edit.before) && !moving.contains(&edit.path));
-            self.at(&edit.path, "restore", |folder, name| match node.unkept() {
-                Some(_) => set_mode(folder, name, node),
-                None => put(
-                    store,
-                    folder,
-                    name,
-                    node,
-                    edit.before.as_ref().filter(|_| is_there).map(|_| edit),
-                ),
-            })?;
-        }
-        for edit in edits().rev() {
-            let Some(node) = edit.after.as_ref().filter(|node| node.is_folder()) else { continue };
-            self.unlock(&edit.path);
-            // The folders below it are locked again while they can still be reached.
-            let below = |path: &&[u8]| {
-                path.strip_prefix(&*edit.path).is_some_and(|it| it.starts_with(b"/"))
-            };
-            let inner = self.unlocked.range::<[u8], _>((
-                std::ops::Bound::Excluded(&*edit.path),
-                std::ops::Bound::Unbounded,
-            ));
-            let inner: Vec<_> = inner
-                .map(|it| *it.0)
-                .take_while(|it| it.starts_with(&edit.path))
-                .filter(below)
-                .collect();
-            inner.iter().rev().for_each(|path| drop(self.unlocked.remove(path)));
-            self.at(&edit.path, "restore", |folder, name| set_mode(folder, name, node))?;
-            self.unlocked.remove(&*edit.path).flatten().into_iter().for_each(Unlocked::leave_open);
+        for (from, to) in &self.moves {
+            if let Some(node) = self.unlocked.get(from).cloned() {
+                self.unlocked.insert(to.clone(), node);
+            }
         }
         Ok(())
     }
 
-    fn at(
-        &mut self,
-        path: &'a [u8],
-        step: &'static str,
-        act: impl FnOnce(&Folder, &OsStr) -> io::Result<()>,
-    ) -> Result<()> {
-        let name = as_path(tree::split(path).1).as_os_str();
-        self.parent(path).and_then(|folder| act(&folder, name)).doing(step, &self.absolute(path))
-    }
-
-    fn parent(&mut self, path: &'a [u8]) -> io::Result<Folder> {
-        [&[][..]].into_iter().chain(tree::above(path)).for_each(|folder| self.unlock(folder));
-        Folder::open(&self.absolute(tree::split(path).0))
-    }
-
-    fn unlock(&mut self, folder: &'a [u8]) {
-        if !self.unlocked.contains_key(folder) {
-            self.unlocked.insert(folder, Unlocked::new(&self.absolute(folder)));
+    fn prepare(&mut self, plan: &Plan) -> Result<()> {
+        self.unlock()?;
+        for name in plan
+            .conflicts
+            .iter()
+            .filter(|it| self.steps.get(*it).is_some_and(|it| it.now.is_some()))
+        {
+            self.recording.preserve(name).doing("keep a copy of", &self.absolute(name))?;
         }
+        let (unique, mut firsts, mut has_made_room) = (confined::unique(), HashMap::new(), false);
+        for (number, (name, step)) in self.steps.clone().into_iter().enumerate() {
+            let wanted =
+                step.wanted.as_ref().filter(|it| !it.is_folder() && step.source != Source::Same);
+            let Some(wanted) = wanted else { continue };
+            let stays = |folder: &&[u8]| {
+                let is_moved = self.moves.iter().any(|(from, to)| {
+                    paths::is_within(folder, from) || paths::is_within(folder, to)
+                });
+                !is_moved
+                    && self.steps.get(*folder).is_none_or(|it| it.has_folder() && it.wants_folder())
+            };
+            let top = if paths::is_outside(&name) { &b""[..] } else { b"." };
+            let holder = paths::above(&name).rev().find(stays).unwrap_or(top);
+            let temporary =
+                paths::join(holder, format!("{TEMPORARY}undo-{unique}-{number}").as_bytes());
+            let is_shared = wanted.links > 1 && wanted.is_file() && step.source == Source::Copy;
+            let first = is_shared.then(|| firsts.get(&wanted.stamp.identity())).flatten();
+            let linked = step.source.name().or(first).map(|from| self.link(from, &temporary));
+            if !matches!(linked, Some(Ok(()))) {
+                match self.make(&name, wanted, &temporary) {
+                    // What the runs made may be what fills the disk.
+                    Err(confined::Error::Io { source, .. })
+                        if source.kind() == io::ErrorKind::StorageFull && !has_made_room =>
+                    {
+                        has_made_room = true;
+                        self.remove_files(true)?;
+                        self.make(&name, wanted, &temporary)?;
+                    }
+                    made => made?,
+                }
+                firsts.extend(is_shared.then(|| (wanted.stamp.identity(), temporary.clone())));
+            }
+            self.prepared.insert(name, temporary);
+        }
+        Ok(())
     }
 
-    fn absolute(&self, path: &[u8]) -> PathBuf {
-        self.workspace.join(as_path(path))
+    fn link(&self, from: &[u8], temporary: &[u8]) -> Result<()> {
+        let from = self.absolute(from);
+        self.at(temporary, Operation::Link(&from), "link", |folder, name| {
+            let (source, old_name) = Folder::parent_of(&from)?;
+            Ok(fs::linkat(source, old_name, folder, name, AtFlags::empty())?)
+        })
+    }
+
+    fn make(&self, path: &[u8], node: &Node, temporary: &[u8]) -> Result<()> {
+        let absolute = self.absolute(temporary);
+        let fill = |folder: &Folder, name: &OsStr| match &node.kind {
+            Kind::File(content) => {
+                let copy =
+                    self.contents.open(path, node).map_err(|it| io::Error::other(it.describe()))?;
+                if content.digest.is_some_and(|digest| copy.digest().ok() != Some(digest)) {
+                    return Err(io::Error::other("its stored copy is damaged"));
+                }
+                let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+                let file = File::from(fs::openat(folder, name, flags, Mode::RUSR | Mode::WUSR)?);
+                copy.copy_to(&file)?;
+                // A source gets the present time, so that a build notices. What a build made keeps
+                // its own, or it would pass for fresh.
+                if is_compiled(path) || summed_under(path, false).is_some() {
+                    file.set_modified(
+                        std::time::UNIX_EPOCH
+                            + std::time::Duration::from_nanos(node.stamp.modified),
+                    )?;
+                }
+                set_attributes(&file, &absolute, node)
+            }
+            Kind::Symlink(target) => {
+                fs::symlinkat(&**target, folder, name)?;
+                let (user, group) = (Uid::from_raw(node.owner.0), Gid::from_raw(node.owner.1));
+                // Only root can give a file away.
+                _ = fs::chownat(folder, name, Some(user), Some(group), AtFlags::SYMLINK_NOFOLLOW);
+                Ok(())
+            }
+            #[cfg(target_os = "linux")]
+            Kind::Fifo => {
+                fs::mknodat(folder, name, fs::FileType::Fifo, Mode::RUSR | Mode::WUSR, 0)?;
+                set_attributes(&open(folder, name)?, &absolute, node)
+            }
+            _ => Err(Errno::NOTSUP.into()),
+        };
+        let made = self.at(temporary, Operation::Create, "restore", |folder, name| {
+            fill(folder, name).inspect_err(|_| drop(folder.remove(name)))
+        });
+        made.map_err(|error| match error {
+            confined::Error::Io { step, source, .. } => {
+                confined::Error::Io { step, path: self.absolute(path), source }
+            }
+            other => other,
+        })
+    }
+
+    /// Removes what is no folder, where nothing but a folder takes its place.
+    fn remove_files(&self, spares_sources: bool) -> Result<()> {
+        let sources =
+            BTreeSet::from_iter(self.steps.values().filter_map(|step| step.source.name()));
+        for (name, step) in &self.steps {
+            let goes = step.wanted.is_none() || step.wants_folder();
+            if step.now.is_some()
+                && !step.has_folder()
+                && goes
+                && !(spares_sources && sources.contains(name))
+            {
+                let path = self.absolute(name);
+                self.at(
+                    name,
+                    Operation::Replace,
+                    "remove",
+                    |folder, name| match require_unchanged(&path, step)? {
+                        true => folder.remove(name),
+                        false => Ok(()),
+                    },
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    fn rename(&self, from: &[u8], to: &[u8], replaced: Option<&Step>) -> Result<()> {
+        let (from, path) = (self.absolute(from), self.absolute(to));
+        self.at(to, Operation::Rename(&from), "restore", |folder, name| {
+            let (source, old_name) = Folder::parent_of(&from)?;
+            match replaced.map(|step| require_unchanged(&path, step)).transpose()? {
+                Some(true) => Ok(fs::renameat(source, old_name, folder, name)?),
+                _ => source.move_to(old_name, folder, name),
+            }
+        })
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.remove_files(false)?;
+        for (name, _) in self.steps.iter().filter(|(_, it)| it.wants_folder() && !it.has_folder()) {
+            self.at(name, Operation::Create, "make", |folder, name| {
+                Ok(fs::mkdirat(folder, name, Mode::RWXU)?)
+            })?;
+        }
+        self.moves.iter().try_for_each(|(from, to)| self.rename(from, to, None))?;
+        for (name, _) in
+            self.steps.iter().rev().filter(|(_, it)| it.has_folder() && !it.wants_folder())
+        {
+            self.at(name, Operation::Replace, "remove", |folder, name| {
+                Ok(fs::unlinkat(folder, name, AtFlags::REMOVEDIR)?)
+            })?;
+        }
+        let steps = self.steps.clone();
+        for (name, step) in steps.iter().filter(|(_, step)| step.source != Source::Overwrite) {
+            let Some(temporary) = self.prepared.get(name) else { continue };
+            self.rename(
+                temporary,
+                name,
+                Some(*step).filter(|it| it.now.is_some() && !it.has_folder()),
+            )?;
+            self.prepared.remove(name);
+        }
+        let mut written = BTreeSet::new();
+        for (name, step) in steps.iter().filter(|(_, step)| step.source != Source::Copy) {
+            let Some(wanted) = &step.wanted else { continue };
+            if step.source == Source::Overwrite && written.insert(wanted.stamp.identity()) {
+                self.overwrite(name, step, wanted)?;
+            }
+            self.set_attributes(name, wanted)?;
+        }
+        Ok(())
+    }
+
+    fn overwrite(&self, name: &[u8], step: &Step, wanted: &Node) -> Result<()> {
+        let path = self.absolute(name);
+        require_unchanged(&path, step).doing("restore", &path)?;
+        self.set_attributes(name, &Node { mode: wanted.mode | 0o600, ..wanted.clone() })?;
+        self.at(name, Operation::Open { truncates: true }, "restore", |_, _| {
+            let copy =
+                self.contents.open(name, wanted).map_err(|it| io::Error::other(it.describe()))?;
+            let (file, _) = confined::open(&path, OFlags::WRONLY)?;
+            // A link swapped in could lead to a file outside.
+            if !crate::node::Stamp::of(&file.metadata()?).is_same_file(&wanted.stamp) {
+                return Err(Errno::STALE.into());
+            }
+            file.set_len(0).and_then(|()| copy.copy_to(&file))
+        })
+    }
+
+    fn set_attributes(&self, name: &[u8], node: &Node) -> Result<()> {
+        let path = self.absolute(name);
+        let now = Node::look(&path).doing("restore", &path)?;
+        if now.as_ref().is_some_and(|now| now.looks_like(node) && now.owner == node.owner) {
+            return Ok(());
+        }
+        self.at(name, Operation::Attributes, "restore", |folder, name| {
+            // Its owner may have locked it.
+            let file = open(folder, name).or_else(|error| {
+                now.as_ref().filter(|it| it.is_file() && it.mode & 0o400 == 0).ok_or(error)?;
+                folder.unlock_file(name).and_then(|()| open(folder, name))
+            })?;
+            set_attributes(&file, &path, node)
+        })
     }
 }
 
-/// What changed since the undo's own snapshot is not in the store, so it is not destroyed.
-fn require_unchanged(folder: &Folder, name: &OsStr, edit: &Edit) -> io::Result<()> {
-    let now = stamp_of(&fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?).identity();
-    match edit.before.as_ref().is_some_and(|node| node.stamp.identity() == now) {
-        true => Ok(()),
-        false => Err(io::Error::other("it changed during the undo; run `undo` again")),
+/// Tells whether it is still there. What changed since the plan may not be destroyed.
+fn require_unchanged(path: &Path, step: &Step) -> io::Result<bool> {
+    match Node::look(path)?.zip(step.now.as_ref()) {
+        Some((now, planned)) if now.stamp.version() != planned.stamp.version() => {
+            Err(io::Error::other("it changed during the undo"))
+        }
+        found => Ok(found.is_some()),
     }
 }
 
-/// Makes `node` under a temporary name, and renames it to `name`, which is free unless `replaced`.
-fn put(
-    store: &Store,
-    folder: &Folder,
-    name: &OsStr,
-    node: &Node,
-    replaced: Option<&Edit>,
-) -> io::Result<()> {
-    // A command may have left something of that name, which is not this undo's to remove.
-    let taken = name == TEMPORARY || folder.status(TEMPORARY.as_ref()).is_ok();
-    let temporary =
-        if taken { format!("{TEMPORARY}{}", confined::unique()) } else { TEMPORARY.into() };
-    let temporary = OsStr::new(&temporary);
-    let done = make(store, folder, temporary, node).and_then(|()| match replaced {
-        None => folder.move_to(temporary, folder, name),
-        Some(edit) => {
-            require_unchanged(folder, name, edit)?;
-            Ok(fs::renameat(folder, temporary, folder, name)?)
-        }
-    });
-    done.inspect_err(|_| drop(folder.remove(temporary)))
-}
-
-fn make(store: &Store, folder: &Folder, name: &OsStr, node: &Node) -> io::Result<()> {
-    match &node.content {
-        Content::File(hash) => {
-            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-            let mut file = File::from(fs::openat(folder, name, flags, Mode::RUSR | Mode::WUSR)?);
-            store.copy_blob(hash, &mut file)?;
-            set_owner_and_mode(&file, node)
-        }
-        Content::Symlink(target) => {
-            fs::symlinkat(&**target, folder, name)?;
-            let (user, group) = (Uid::from_raw(node.owner.0), Gid::from_raw(node.owner.1));
-            // Only root can give a file away.
-            _ = fs::chownat(folder, name, Some(user), Some(group), AtFlags::SYMLINK_NOFOLLOW);
-            Ok(())
-        }
-        #[cfg(target_os = "linux")]
-        Content::Fifo => {
-            fs::mknodat(folder, name, fs::FileType::Fifo, Mode::RUSR | Mode::WUSR, 0)?;
-            set_mode(folder, name, node)
-        }
-        _ => Err(Errno::NOTSUP.into()),
-    }
-}
-
-fn set_mode(folder: &Folder, name: &OsStr, node: &Node) -> io::Result<()> {
-    let found = fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?;
-    if Mode::from_raw_mode(found.st_mode) == Mode::from_raw_mode(node.mode as _)
-        && (found.st_uid, found.st_gid) == node.owner
-    {
-        return Ok(());
-    }
+fn open(folder: &Folder, name: &OsStr) -> io::Result<File> {
     let flags =
         OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let file = fs::openat(folder, name, flags, Mode::empty())?;
-    // A link swapped in could lead to a file outside.
-    if node.unkept().is_some() && stamp_of(&fs::fstat(&file)?).inode != node.stamp.inode {
-        return Err(Errno::STALE.into());
-    }
-    set_owner_and_mode(file, node)
+    Ok(fs::openat(folder, name, flags, Mode::empty())?.into())
 }
 
-fn set_owner_and_mode(file: impl AsFd, node: &Node) -> io::Result<()> {
+fn set_attributes(file: &File, path: &Path, node: &Node) -> io::Result<()> {
+    let present = attributes_of(path);
+    if present != node.attributes {
+        // They can be changed only with leave to write.
+        fs::fchmod(file, Mode::RWXU)?;
+        present.iter().try_for_each(|(name, _)| fs::fremovexattr(file, &name[..]))?;
+        for (name, value) in &node.attributes {
+            fs::fsetxattr(file, &name[..], value, XattrFlags::empty())?;
+        }
+    }
     let (user, group) = (Uid::from_raw(node.owner.0), Gid::from_raw(node.owner.1));
     // Under another owner, a set-id bit would lend that one's rights.
-    let mask = if fs::fchown(&file, Some(user), Some(group)).is_ok() { 0o7777 } else { 0o1777 };
-    Ok(fs::fchmod(&file, Mode::from_raw_mode((node.mode & mask) as _))?)
+    let mask = if fs::fchown(file, Some(user), Some(group)).is_ok() { 0o7777 } else { 0o1777 };
+    Ok(fs::fchmod(file, Mode::from_raw_mode((node.mode & mask) as _))?)
 }

@@ -7,35 +7,28 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use stockade_history::{
-    ChangeKind, LeftOut, Limits, Recorder, Recording, Result, Secrets, Start, Summary,
+    ChangeKind, History, LeftOut, Limits, Recording, Result, Secrets, Start, Summary, Target,
+    UndoPlan, UndoRequest, Watching,
 };
 
 pub struct Project {
     pub root: PathBuf,
     pub state: PathBuf,
+    pub history: History,
     pub limits: Limits,
     pub hidden: Vec<PathBuf>,
-    live: Option<Recorder>,
     runs: Cell<u32>,
     folder: tempfile::TempDir,
 }
 
-/// Runs a test with each kind of recorder.
-pub fn both(setup: &str, test: impl Fn(&mut Project)) {
-    for live in [false, true] {
-        test(&mut Project::new(setup, live));
-    }
-}
-
 impl Project {
-    pub fn new(setup: &str, live: bool) -> Self {
+    pub fn new(setup: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let [root, state] =
             ["project", "state"].map(|it| folder.path().canonicalize().unwrap().join(it));
         std::fs::create_dir(&root).unwrap();
-        let live = live.then(|| Recorder::live(&root, &state).unwrap());
-        let (limits, hidden, runs) = Default::default();
-        let project = Self { root, state, limits, hidden, live, runs, folder };
+        let (history, (limits, hidden, runs)) = (History::new(&root, &state), Default::default());
+        let project = Self { root, state, history, limits, hidden, runs, folder };
         project.sh(setup);
         project
     }
@@ -51,48 +44,52 @@ impl Project {
         String::from_utf8_lossy(&output.stdout).into()
     }
 
-    pub fn recorder(&self) -> Recorder {
-        self.live.clone().unwrap_or_else(|| Recorder::once(&self.root, &self.state).unwrap())
-    }
-
-    pub fn secrets(&self) -> Secrets {
+    fn secrets(&self) -> Secrets {
         Secrets::new(self.hidden.iter().map(|it| self.root.join(it)), Vec::new())
     }
 
     /// Runs are named `R01`, `R02` and so on.
-    pub fn starting<T>(&self, act: impl FnOnce(&Start<'_>) -> T) -> T {
+    pub fn next_id(&self) -> String {
         self.runs.set(self.runs.get() + 1);
-        let id = &format!("R{:02}", self.runs.get());
-        act(&Start {
-            id,
-            command: "",
-            secrets: self.secrets(),
-            limits: self.limits,
-            progress: None,
-        })
+        format!("R{:02}", self.runs.get())
+    }
+
+    pub fn begin_with(&self, watching: Watching<'_>) -> Recording {
+        let (id, roots, secrets) = (&self.next_id(), vec![self.root.clone()], self.secrets());
+        let start = Start { id, command: "", roots, secrets, limits: self.limits, watching };
+        Recording::begin(&self.history, start).unwrap()
     }
 
     pub fn begin(&self) -> Recording {
-        self.starting(|start| self.recorder().begin(start)).unwrap()
+        self.begin_with(Watching::Scan(&|_| {}))
     }
 
+    /// Runs a script with no broker.
     pub fn record(&self, script: &str) -> Summary {
         let recording = self.begin();
         self.sh(script);
-        let summary = finish(recording);
-        self.recorder().tidy().unwrap();
-        summary
+        finish(recording)
+    }
+
+    pub fn plan(&self, target: Target<'_>, force: bool, partial: bool) -> Result<UndoPlan> {
+        let (paths, secrets) = (Vec::new(), self.secrets());
+        self.history.plan_undo(UndoRequest { target, paths, force, partial, secrets })
+    }
+
+    pub fn apply(&self, plan: Result<UndoPlan>) -> Result<Vec<LeftOut>> {
+        plan.and_then(|plan| plan.apply(&self.next_id(), "undo").map(|_| plan.left_out))
     }
 
     pub fn undo(&self, id: Option<&str>, force: bool) -> Result<Vec<LeftOut>> {
-        let plan = self.starting(|start| self.recorder().plan_undo(id, start))?;
-        let left = plan.left_out.clone();
-        plan.apply(force)?.finish(|_| String::new())?;
-        Ok(left)
+        self.apply(self.plan(id.map_or(Target::Latest, Target::Run), force, false))
+    }
+
+    pub fn undo_the_rest(&self) -> Vec<LeftOut> {
+        self.apply(self.plan(Target::Latest, false, true)).unwrap()
     }
 
     pub fn ids(&self) -> Vec<String> {
-        self.recorder().history().runs().unwrap().into_iter().map(|run| run.id).collect()
+        self.history.runs().unwrap().map(|run| run.id).collect()
     }
 
     pub fn store_holds(&self, text: &str) -> bool {
@@ -108,9 +105,10 @@ impl Drop for Project {
 }
 
 pub fn finish(recording: Recording) -> Summary {
-    let recorded = recording.finish(|_| "{}".into()).unwrap();
-    assert!(recorded.unsaved.is_none(), "{recorded:?}");
-    recorded.summary
+    let ended = recording.end().unwrap();
+    let summary = ended.span.summary();
+    assert_eq!(ended.keep(|| "{}".into()), [""; 0]);
+    summary
 }
 
 /// Such as `+new ~edited -gone`.

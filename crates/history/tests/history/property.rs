@@ -1,14 +1,19 @@
-//! Random trees and random operations. `SEEDS=5000` runs more of them.
+//! Random trees and random operations. `SEEDS=5000` runs more of them, from `FIRST_SEED`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
+use stockade_history::{Error, Recording, Target, Watching};
+use stockade_jail::Operation;
+
 use crate::fixture::{Project, contents, finish};
+
+const BROKER: Watching<'_> = Watching::Broker { is_background: false, describe_call: |_| None };
 
 /// Few, so that operations collide.
 /// A Mac's file systems take only UTF-8.
@@ -37,85 +42,207 @@ impl Random {
         }
     }
 
-    fn operate(&mut self, root: &Path) -> io::Result<()> {
-        let (path, other) = (self.path(root), self.path(root));
+    /// Makes one change, through the recording as a broker would if there is one.
+    fn operate(&mut self, root: &Path, by: Option<&Recording>) -> io::Result<()> {
+        let (path, other) = (&self.path(root), &self.path(root));
         let bytes = vec![self.below(256) as u8; [0, 1, 1, 100, 70_000][self.below(5)]];
-        match self.below(12) {
-            0 | 1 => fs::create_dir(path),
-            2 => fs::rename(path, other),
-            3 => fs::remove_file(&path).or_else(|_| fs::remove_dir_all(path)),
-            4 => symlink(other.file_name().unwrap(), path),
-            5 => fs::hard_link(path, other),
-            _ if path.is_symlink() => fs::remove_file(path),
+        let call = |path: &Path,
+                    operation: Operation<'_>,
+                    make: &mut dyn FnMut() -> io::Result<()>| match by {
+            Some(recording) => recording.record(path, operation, make),
+            None => make(),
+        };
+        let open = |options: &mut fs::OpenOptions, truncates| {
+            let operation =
+                if path.exists() { Operation::Open { truncates } } else { Operation::OpenNew };
+            let (options, mut file) = (options.write(true).truncate(truncates), None);
+            call(path, operation, &mut || options.open(path).map(|it| file = Some(it)))?;
+            io::Result::Ok(file.unwrap())
+        };
+        let remove = |path: &Path| {
+            call(path, Operation::Replace, &mut || {
+                fs::remove_file(path).or_else(|_| fs::remove_dir(path))
+            })
+        };
+        match self.below(13) {
+            0 | 1 => call(path, Operation::Create, &mut || fs::create_dir(path)),
+            2 => call(other, Operation::Rename(path), &mut || fs::rename(path, other)),
+            3 if path.is_dir() && !path.is_symlink() => {
+                contents(path).keys().rev().try_for_each(|name| remove(&path.join(name)))?;
+                remove(path)
+            }
+            3 => remove(path),
+            4 => call(path, Operation::Create, &mut || symlink(other.file_name().unwrap(), path)),
+            _ if path.is_symlink() => remove(path),
+            5 => call(other, Operation::Link(path), &mut || fs::hard_link(path, other)),
             6 => {
                 let modes =
-                    if path.is_dir() { [0o700, 0o555, 0o1777] } else { [0o400, 0o755, 0o4711] };
-                fs::set_permissions(path, Permissions::from_mode(modes[self.below(3)]))
+                    if path.is_dir() { [0o700, 0o555, 0o1777] } else { [0o400, 0o755, 0o1711] };
+                let mode = Permissions::from_mode(modes[self.below(3)]);
+                call(path, Operation::Attributes, &mut || fs::set_permissions(path, mode.clone()))
             }
-            7 => File::options().append(true).open(path)?.write_all(&bytes),
+            7 => open(File::options().append(true), false)?.write_all(&bytes),
             8 => {
-                let (old, mut file) = (path.metadata()?, File::options().write(true).open(path)?);
+                let (old, mut file) = (path.metadata()?, open(&mut File::options(), false)?);
                 file.write_all(&vec![self.below(256) as u8; old.len() as usize])?;
                 file.set_modified(old.modified()?)
             }
-            _ => fs::write(path, bytes),
+            9 => call(other, Operation::Exchange(path), &mut || {
+                let (from, flags) = (rustix::fs::CWD, rustix::fs::RenameFlags::EXCHANGE);
+                Ok(rustix::fs::renameat_with(from, path, from, other, flags)?)
+            }),
+            _ => open(File::options().create(true), true)?.write_all(&bytes),
         }
     }
 
-    fn scramble(&mut self, root: &Path, most: usize) {
-        (0..=self.below(most)).for_each(|_| drop(self.operate(root)));
+    fn scramble(&mut self, root: &Path, most: usize, by: Option<&Recording>) {
+        (0..=self.below(most)).for_each(|_| drop(self.operate(root, by)));
     }
+}
+
+fn seeds() -> impl Iterator<Item = (u64, Project, Random)> {
+    let count = std::env::var("SEEDS").map_or(60, |count| count.parse().unwrap());
+    (std::env::var("FIRST_SEED").map_or(0, |seed| seed.parse().unwrap())..count).map(|seed| {
+        let (project, mut random) = (Project::new(""), Random(seed));
+        random.scramble(&project.root, 80, None);
+        (seed, project, random)
+    })
+}
+
+#[track_caller]
+fn assert_same(root: &Path, expected: &BTreeMap<PathBuf, (u32, Vec<u8>)>, seed: u64) {
+    let found = contents(root);
+    let differing = BTreeSet::from_iter(
+        found.keys().chain(expected.keys()).filter(|it| found.get(*it) != expected.get(*it)),
+    );
+    assert!(differing.is_empty(), "seed {seed}: {differing:?}");
+}
+
+fn inodes(root: &Path) -> BTreeMap<PathBuf, u64> {
+    let inode = |name: &Path| root.join(name).symlink_metadata().unwrap().ino();
+    contents(root).into_keys().map(|name| (name.clone(), inode(&name))).collect()
+}
+
+/// The sets of names that are one file.
+fn links(root: &Path) -> BTreeSet<Vec<PathBuf>> {
+    let mut files = BTreeMap::<_, Vec<_>>::new();
+    inodes(root).into_iter().for_each(|(name, inode)| files.entry(inode).or_default().push(name));
+    files.into_values().filter(|names| names.len() > 1).collect()
 }
 
 #[test]
 fn random_changes_are_listed_exactly_and_undone_in_turn() {
-    for seed in 0..std::env::var("SEEDS").map_or(60, |count| count.parse().unwrap()) {
-        let (project, mut random) = (Project::new("", seed % 2 == 0), Random(seed));
-        let (root, mut kept) = (&project.root, Vec::new());
-        random.scramble(root, 80);
+    for (seed, project, mut random) in seeds() {
+        let (root, is_brokered, mut kept) = (&project.root, seed % 3 > 0, Vec::new());
+        let first = (contents(root), links(root));
+        project.history.checkpoint("start").unwrap();
         for _ in 0..5 {
-            let (before, recording) = (contents(root), project.begin());
-            let most = [2, 30][random.below(2)];
-            random.scramble(root, most);
+            let (before, numbers) = (contents(root), inodes(root));
+            let recording = if is_brokered { project.begin_with(BROKER) } else { project.begin() };
+            for _ in 0..=random.below(3) {
+                let most = [2, 30][random.below(2)];
+                random.scramble(root, most, is_brokered.then_some(&recording));
+                drop(
+                    recording
+                        .recorder()
+                        .filter(|_| random.below(2) == 0)
+                        .map(|it| it.mark_call(false)),
+                );
+            }
             let (summary, after) = (finish(recording), contents(root));
             let paths = before.keys().chain(after.keys());
-            let differing: BTreeSet<_> =
-                paths.filter(|it| before.get(*it) != after.get(*it)).collect();
-            assert_eq!(
-                differing,
-                summary.changes.iter().map(|it| &it.path).collect(),
-                "seed {seed}"
-            );
+            let differing =
+                BTreeSet::from_iter(paths.filter(|it| before.get(*it) != after.get(*it)));
+            let mut listed = BTreeSet::from_iter(summary.changes.iter().map(|it| &it.path));
+            // One that another file with the same bytes has been moved or linked to may be listed.
+            let now = inodes(root);
+            listed.retain(|path| differing.contains(path) || numbers.get(*path) == now.get(*path));
+            assert_eq!(differing, listed, "seed {seed}");
             if !differing.is_empty() {
                 kept.push((project.ids().remove(0), before, after));
             }
         }
+        if seed % 2 == 0 {
+            let undone = project.apply(project.plan(Target::Since("start"), false, false));
+            undone.unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+            assert_same(root, &first.0, seed);
+            assert!(!is_brokered || links(root) == first.1, "seed {seed}");
+            continue;
+        }
         for (id, before, after) in kept.iter().rev() {
             for (id, expected) in [(Some(&**id), before), (None, after), (None, before)] {
                 project.undo(id, false).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
-                assert!(contents(root) == *expected, "seed {seed}");
+                assert_same(root, expected, seed);
             }
         }
     }
 }
 
+/// Two runs and the host take turns, each in a folder of its own.
 #[test]
-fn a_forced_undo_after_random_edits_restores_the_run_and_loses_nothing() {
-    for seed in 0..std::env::var("SEEDS").map_or(60, |count| count.parse().unwrap()) {
-        let (project, mut random) = (Project::new("", seed % 2 == 0), Random(seed));
-        let root = &project.root;
-        random.scramble(root, 80);
-        let (before, recording) = (contents(root), project.begin());
-        random.scramble(root, 30);
-        project.sh(": > marker");
-        let summary = finish(recording);
-        random.scramble(root, 30);
-        let edited = contents(root);
-        project.undo(None, true).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
-        let undone = contents(root);
-        for path in summary.changes.iter().map(|change| &change.path) {
-            assert!(undone.get(path) == before.get(path), "seed {seed}: {path:?}");
+fn overlapping_runs_and_the_host_each_keep_their_own_changes() {
+    for (seed, project, mut random) in seeds() {
+        let folders = ["one", "two", "host"].map(|name| project.root.join(name));
+        for folder in &folders {
+            fs::create_dir(folder).unwrap();
+            random.scramble(folder, 40, None);
         }
+        let mut expected = folders.each_ref().map(|folder| contents(folder));
+        let runs = [project.begin_with(BROKER), project.begin_with(BROKER)];
+        for _ in 0..20 {
+            let who = random.below(3);
+            random.scramble(&folders[who], 4, runs.get(who));
+        }
+        let before = std::mem::replace(&mut expected, folders.each_ref().map(|it| contents(it)));
+        let summaries = runs.map(finish);
+        for who in [[0, 1], [1, 0]][random.below(2)] {
+            let own = |path: &Path| project.root.join(path).starts_with(&folders[who]);
+            assert!(summaries[who].changes.iter().all(|it| own(&it.path)), "seed {seed}");
+            if !summaries[who].changes.is_empty() {
+                let undone = project.undo(Some(["R01", "R02"][who]), false);
+                undone.unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+            }
+            expected[who] = before[who].clone();
+            assert!(folders.each_ref().map(|it| contents(it)) == expected, "seed {seed}");
+        }
+    }
+}
+
+/// The host changes the run's own paths, during it and after it.
+#[test]
+fn no_undo_loses_what_the_host_wrote_to_the_same_paths() {
+    for (seed, project, mut random) in seeds() {
+        let (root, recording) = (&project.root, project.begin_with(BROKER));
+        let mut hosts = BTreeSet::new();
+        let mut edit = |random: &mut Random| {
+            let (path, text) = (random.path(root), format!("host {}", hosts.len()).into_bytes());
+            if !path.is_symlink() && fs::write(path, &text).is_ok() {
+                hosts.insert(text);
+            }
+        };
+        let marker = root.join("marker");
+        recording.record(&marker, Operation::Create, || fs::write(&marker, "")).unwrap();
+        random.scramble(root, 30, Some(&recording));
+        (0..3).for_each(|_| edit(&mut random));
+        finish(recording);
+        (0..3).for_each(|_| edit(&mut random));
+        let edited = contents(root);
+        let texts = || BTreeSet::from_iter(contents(root).into_values().map(|it| it.1));
+        let theirs = &hosts & &texts();
+        match project.undo(None, false) {
+            Err(Error::Conflicts(_) | Error::Incomplete(_)) => {
+                assert!(contents(root) == edited, "seed {seed}")
+            }
+            undone => {
+                undone.unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+                assert!(texts().is_superset(&theirs), "seed {seed}");
+                continue;
+            }
+        }
+        let force = seed % 2 == 0;
+        let undone = project.apply(project.plan(Target::Latest, force, true));
+        undone.unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+        assert!(!marker.exists() && (force || texts().is_superset(&theirs)), "seed {seed}");
         project.undo(None, false).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
         assert!(contents(root) == edited, "seed {seed}");
     }

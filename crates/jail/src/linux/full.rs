@@ -19,7 +19,7 @@ use super::supervisor::Jail;
 use crate::backend::{
     Backend, Enclosure, Event, Grounds, Network, Process, Remains, Site, WATCHED,
 };
-use crate::{Error, Judge, Launch, Observer, Usage, discarded};
+use crate::{Error, Handlers, Launch, Usage, discarded};
 
 /// Namespaces, Landlock and seccomp.
 pub struct Full;
@@ -108,6 +108,7 @@ impl Enclosure for Held<Jail> {
             terminal: site.terminal,
             has_broker: has_broker(),
             traces: site.traces,
+            records: site.records,
         };
         let plan = Plan::compile(policy, &extras)?;
         self.missing = plan.missing().to_vec();
@@ -129,11 +130,10 @@ impl Enclosure for Held<Jail> {
     fn start(
         self: Box<Self>,
         launch: &Launch<'_>,
-        observer: Option<Observer>,
-        judge: Option<Arc<dyn Judge>>,
+        handlers: Handlers,
     ) -> Result<Box<dyn Process>, Error> {
         let Self { jail, commons, layer, missing, files } = *self;
-        let jail = jail.start(launch, files, observer, judge)?;
+        let jail = jail.start(launch, files, handlers)?;
         Ok(Box::new(Held { jail, commons, layer, missing, files: Files::default() }))
     }
 }

@@ -14,7 +14,8 @@ use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use crate::Error;
-use crate::folders::{private_folders, remove_tree};
+use crate::folders::private_folders;
+use stockade_fs::state::remove_tree;
 
 /// In a work folder, what the last overlay left there.
 const SPENT: &str = "spent";

@@ -28,7 +28,7 @@ use super::terminal::{Seat, Terminal};
 use super::{command, init, landlock, meter, probe, seccomp};
 use crate::error::Doing;
 use crate::signals::Signals;
-use crate::{Error, Judge, Launch, Observer, Role};
+use crate::{Error, Handlers, Launch, Role};
 
 /// A sandbox for one command. Dropping it kills everything inside.
 pub struct Jail {
@@ -173,14 +173,12 @@ impl Jail {
         Ok(())
     }
 
-    /// Runs the command, or nothing at all if any part of its confinement fails. An `observer`
-    /// is told of each path that it names, and a `judge` is asked about each write.
+    /// Runs the command, or nothing at all if any part of its confinement fails.
     pub fn start(
         mut self,
         launch: &Launch<'_>,
         files: Files,
-        observer: Option<Observer>,
-        judge: Option<Arc<dyn Judge>>,
+        handlers: Handlers,
     ) -> Result<Running, Error> {
         let abi = self
             .plan
@@ -239,7 +237,7 @@ impl Jail {
         if !is_early {
             answer(&self.command)?;
         }
-        self.start_broker(launch, files, observer, judge)?;
+        self.start_broker(launch, files, handlers)?;
         if is_early {
             answer(&self.command)?;
         }
@@ -257,8 +255,7 @@ impl Jail {
         &mut self,
         launch: &Launch<'_>,
         files: Files,
-        observer: Option<Observer>,
-        judge: Option<Arc<dyn Judge>>,
+        handlers: Handlers,
     ) -> Result<(), Error> {
         const START: &str = "start the broker";
         let (Some(plan), Some(scratch)) = (&self.plan, &self.scratch) else { return Ok(()) };
@@ -267,7 +264,7 @@ impl Jail {
         let (brokering, root) = (plan.brokering, scratch.root().doing(START)?);
         let level = Mounted { brokering, root, shown: Default::default() };
         let init = InitLink::new(&self.init, &self.inheritance.shared).doing(START)?;
-        let broker = Broker::new((level, files, init), launch.stdio, observer, judge)?;
+        let broker = Broker::new((level, files, init), launch.stdio, handlers)?;
         let serving = self.serving.insert(Serving::new(broker).doing(START)?);
         let (broker, bell) = (serving.broker.clone(), serving.bell.clone());
         // If it can't give up its rights it closes the listener, and every write then fails.

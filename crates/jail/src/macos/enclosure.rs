@@ -17,7 +17,7 @@ use super::tree::Marks;
 use crate::backend::{Backend, Enclosure, Grounds, Network, Process, Site};
 use crate::error::Doing;
 use crate::seatbelt::{self, Belongings};
-use crate::{Error, Launch, Observer};
+use crate::{Error, Handlers, Launch};
 
 /// Programs that don't look at `TMPDIR`, and where in it each is told to write instead.
 const TEMPORARY: &[(&str, &str)] =
@@ -131,8 +131,7 @@ impl Enclosure for Waiting {
     fn start(
         self: Box<Self>,
         launch: &Launch<'_>,
-        observer: Option<Observer>,
-        _: Option<Arc<dyn crate::Judge>>,
+        Handlers { observer, .. }: Handlers,
     ) -> Result<Box<dyn Process>, Error> {
         let quarters =
             self.quarters.ok_or(Errno::INVAL).doing("start a sandbox without a policy")?;

@@ -81,3 +81,8 @@ pub fn detach() -> io::Result<()> {
         unsafe { libc::close(fd) };
     })
 }
+
+/// Only Linux can tell whether a file is open for writing.
+pub fn has_writer(_: std::os::fd::BorrowedFd<'_>) -> Option<bool> {
+    None
+}

@@ -108,11 +108,11 @@ struct LimitTable {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 struct HistoryTable {
-    /// How many runs that changed something are kept for undo.
+    /// Keep only so many runs for undo. By default their size and age decide.
     runs: Option<std::num::NonZeroU64>,
     /// How much content is kept for one workspace in all, such as `"4GiB"`.
     size: Option<Size>,
-    /// The largest file that undo can bring back.
+    /// The largest file that is copied when it is only opened for writing.
     file_size: Option<Size>,
 }
 

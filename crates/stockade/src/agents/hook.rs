@@ -21,6 +21,9 @@ const IDLE: &str = "1h";
 const CD_NOTE: &str =
     "Each command runs in a sandbox of its own, so `cd` does not carry over to the next one.";
 
+/// A tool call's description is cut to this many characters.
+const LONGEST_DESCRIPTION: usize = 2000;
+
 /// How to answer Claude Code's hook.
 #[derive(Clone, Debug)]
 pub struct ClaudeHook {
@@ -148,4 +151,15 @@ fn quoted(word: &str) -> String {
         true => word.into(),
         false => format!("'{}'", word.replace('\'', r"'\''")),
     }
+}
+
+/// Names the tool call that a confined agent's hook has told of. What it writes is left out.
+pub fn describe_call(input: &[u8]) -> Option<String> {
+    let call: Call = serde_json::from_slice(input).ok()?;
+    let subject = ["command", "file_path", "notebook_path"]
+        .iter()
+        .find_map(|it| call.tool_input.get(*it)?.as_str());
+    let text =
+        subject.map_or(call.tool_name.clone(), |subject| format!("{}: {subject}", call.tool_name));
+    Some(text.chars().take(LONGEST_DESCRIPTION).collect())
 }

@@ -10,7 +10,7 @@ use std::path::Path;
 use stockade_policy::files::{Effect, Rule, system};
 use stockade_policy::{AgentPreset, Host, Kind, Policy};
 
-pub use self::hook::ClaudeHook;
+pub use self::hook::{ClaudeHook, describe_call};
 pub use self::import::ImportedPolicy;
 pub use self::seed::seed;
 use crate::resolve::Request;

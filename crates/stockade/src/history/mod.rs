@@ -1,169 +1,122 @@
-//! Recording, and the kept runs of a workspace: log, show, diff and undo.
+//! Recording, and the kept runs of a workspace: log, show, diff, checkpoints and undo.
 
+mod diff;
+mod packages;
 mod recorded;
+mod runs;
 mod undo;
 
 use std::num::NonZeroU64;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use stockade_guard::Guard;
-use stockade_history::{History, Recorder, Run};
-use stockade_policy::{Mode, Policy, Settings, Source};
+use stockade_history::{History, Secrets};
+use stockade_policy::{Host, Mode, Policy, Settings, Source, within};
 
-pub use self::recorded::{Onlooker, Progress, Recorded};
+pub use self::diff::{Compare, Diff};
+pub use self::recorded::{Onlooker, Progress, Recorded, Recording};
+pub use self::runs::{Checkpoint, KeptRun, Step};
+pub(crate) use self::undo::Runs;
 pub use self::undo::{LeftOut, Undo, Undone};
+use crate::host::RealHost;
 use crate::resolve::Request;
-use crate::{Change, Error, Report, Sandbox, Status, findings};
+use crate::state::State;
+use crate::{Error, Sandbox, findings};
 
-/// A kept run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct KeptRun {
-    /// As in its report.
-    pub id: String,
-    /// Its script, or its arguments joined by spaces.
-    pub command: String,
-    /// When it started, in seconds since 1970.
-    pub time: u64,
-    /// How it ended, if it is a command and Stockade saw that.
-    pub status: Option<Status>,
-    /// As in its report.
-    pub exit_code: Option<i32>,
-    /// The run that this one undid.
-    pub undoes: Option<String>,
-    /// Another job ran at the same time.
-    pub overlapped: bool,
-    /// Stockade was killed or failed. The changes are all those made until that was noticed.
-    pub interrupted: bool,
-    /// What it changed.
-    pub changes: Vec<Change>,
-    /// Its report, without the text of its output and without the changes.
-    pub report: Option<Report>,
+/// Who asks. A session is shown only what its commands could read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Asker {
+    User,
+    Session,
 }
 
-/// A kept run's changes, line by line.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Diff {
-    /// The run.
-    pub id: String,
-    /// A unified diff that `git apply` reads. Pass its lines through [`printable`](crate::printable)
-    /// on their way to a terminal.
-    pub diff: String,
-}
-
-/// A workspace in which any killed run has been kept.
-struct Settled {
-    request: Request,
-    policy: Policy,
-    guard: Option<Guard>,
+/// A workspace's history, and what is hidden there now.
+struct Surveyed {
     history: History,
-    id: String,
+    secrets: Secrets,
+    /// `None` if the workspace is gone.
+    present: Option<(Policy, Option<Guard>)>,
+    asker: Asker,
 }
 
-impl Settled {
-    fn of(sandbox: &Sandbox) -> Result<Self, Error> {
-        let mut request = Request::gather(sandbox)?;
-        // In this mode the guard finds every secret, and every protected file.
-        let mode = Some(Mode::WorkspaceWrite);
-        request.layers.push(Settings { source: Source::Flag, mode, ..Settings::default() });
-        let (mut policy, id) = (request.resolve()?, crate::run::id::new());
-        let scope = findings::scope(&request, &policy, &id);
-        let guard = scope.as_ref().map(Guard::prepare).transpose().map_err(Error::guarding)?;
-        if let Some((scope, guard)) = scope.as_ref().zip(guard.as_ref()) {
-            findings::apply(&request.host, scope, guard.plan(), &mut policy);
+impl Surveyed {
+    fn of(sandbox: &Sandbox, asker: Asker) -> Result<Self, Error> {
+        let history = sandbox.history()?;
+        let (mut secrets, mut present) = (Secrets::default(), None);
+        if history.workspace().exists() {
+            let mut request = Request::gather(sandbox)?;
+            // In this mode the guard finds every secret, and every protected file.
+            let mode = Some(Mode::WorkspaceWrite);
+            request.layers.push(Settings { source: Source::Flag, mode, ..Settings::default() });
+            let mut policy = request.resolve()?;
+            let scope = findings::scope(&request, &policy, &crate::run::id::new());
+            let guard = scope.as_ref().map(Guard::prepare).transpose().map_err(Error::guarding)?;
+            if let Some((scope, guard)) = scope.as_ref().zip(guard.as_ref()) {
+                findings::apply(&request.host, scope, guard.plan(), &mut policy);
+            }
+            secrets = recorded::secrets(&policy, &recorded::roots(&policy), guard.as_ref());
+            present = Some((policy, guard));
         }
-        let history = History::new(&request.places.workspace, &request.state.folder);
-        let settled = Self { request, policy, guard, history, id };
-        if settled.history.may_lack_runs() {
-            settled.recorder()?.recover(&settled.start()).map_err(Error::history)?;
-        }
-        Ok(settled)
+        let secrets = history.secrets(&secrets).map_err(Error::history)?;
+        Ok(Self { history, secrets, present, asker })
     }
 
-    fn recorder(&self) -> Result<Recorder, Error> {
-        Recorder::once(&self.request.places.workspace, &self.request.state.folder)
-            .map_err(Error::history)
-    }
-
-    fn start(&self) -> stockade_history::Start<'_> {
-        recorded::start(&self.policy, &self.id, "")
-    }
-
-    fn describe(&self, run: Run) -> Result<KeptRun, Error> {
-        let report = self.history.report(&run).map_err(Error::history)?;
-        let report: Option<Report> = serde_json::from_str(&report).ok();
-        Ok(KeptRun {
-            changes: Change::all(&self.history.summary(&run).map_err(Error::history)?),
-            id: run.id,
-            command: run.command,
-            time: run.started / 1_000_000_000,
-            status: report.as_ref().map(|report| report.status),
-            exit_code: report.as_ref().map(|report| report.exit_code),
-            undoes: run.undoes,
-            overlapped: run.overlapped,
-            interrupted: run.interrupted,
-            report,
-        })
+    fn hides(&self, path: &Path) -> bool {
+        let workspace = self.history.workspace();
+        let is_shown =
+            || self.present.as_ref().is_some_and(|(policy, _)| policy.files.shows_host(path));
+        self.secrets.hides(workspace, path)
+            || self.asker == Asker::Session && !within(path, workspace) && !is_shown()
     }
 }
 
 impl Sandbox {
-    /// Reports what each command changes, and keeps the run for [`undo`](Self::undo). Sessions
-    /// always do.
+    /// Records each command even where that takes a copy of the workspace, because there is no
+    /// broker, and shows it in the console while it runs. With a broker, runs are recorded anyway.
     pub fn record(self) -> Self {
-        Self { records: true, ..self }
+        Self { records: Some(true), ..self }
     }
 
-    /// How many runs that changed something are kept. The default is 20.
+    /// Doesn't report or keep what commands change. Sessions always do.
+    pub fn no_record(self) -> Self {
+        Self { records: Some(false), ..self }
+    }
+
+    /// Keeps only so many runs. By default the latest 1,000 are kept, and all of the last 30 days.
     pub fn history_runs(self, count: NonZeroU64) -> Self {
         self.with(|settings| settings.limits.history.runs = Some(count.get()))
     }
 
-    /// How much content is kept for this workspace in all. The default is 4 GiB.
+    /// How much is kept for this workspace in all. The default is 4 GiB.
     pub fn history_size(self, bytes: u64) -> Self {
         self.with(|settings| settings.limits.history.bytes = Some(bytes))
     }
 
-    /// The largest file that undo can bring back. The default is 100 MiB.
+    /// The largest file that is copied when it is only opened for writing. The default is 100 MiB.
     pub fn history_file_size(self, bytes: u64) -> Self {
         self.with(|settings| settings.limits.history.file_bytes = Some(bytes))
     }
 
-    /// Calls `tell`, from any thread, after each file that is stored before a command.
+    /// Calls `tell`, from any thread, after each file that a snapshot stores. One is taken only
+    /// where there is no broker.
     pub fn on_snapshot(self, tell: impl Fn(Progress) + Send + Sync + 'static) -> Self {
         Self { onlooker: Some(Onlooker(Arc::new(tell))), ..self }
     }
 
-    /// The kept runs of the workspace, the latest first.
-    pub fn log(&self) -> Result<Vec<KeptRun>, Error> {
-        let settled = Settled::of(self)?;
-        let runs = settled.history.runs().map_err(Error::history)?;
-        // A run may be collected meanwhile.
-        Ok(runs.into_iter().filter_map(|run| settled.describe(run).ok()).collect())
+    /// With any killed run kept. A workspace that has been deleted still has one.
+    fn history(&self) -> Result<History, Error> {
+        let history = match Request::locate(self) {
+            Ok(Request { places, state, .. }) => History::new(&places.workspace, &state.folder),
+            Err(error) => self.history_of_deleted().ok_or(error)?,
+        };
+        history.recover().map_err(Error::history)?;
+        Ok(history)
     }
 
-    /// The kept run whose id is `id` or starts with it, or else the latest.
-    pub fn show(&self, id: Option<&str>) -> Result<KeptRun, Error> {
-        let settled = Settled::of(self)?;
-        settled.describe(settled.history.find(id).map_err(Error::history)?)
-    }
-
-    /// What that run changed, line by line.
-    pub fn diff(&self, id: Option<&str>) -> Result<Diff, Error> {
-        let settled = Settled::of(self)?;
-        let run = settled.history.find(id).map_err(Error::history)?;
-        let diff = settled.history.diff(&run, &settled.start().secrets).map_err(Error::history)?;
-        Ok(Diff { id: run.id, diff })
-    }
-
-    /// A file as that run left it, by the `path` of its change. It comes from the store, and is
-    /// refused if the policy hides it now.
-    pub fn artifact(&self, id: Option<&str>, path: &str) -> Result<std::fs::File, Error> {
-        let settled = Settled::of(self)?;
-        let run = settled.history.find(id).map_err(Error::history)?;
-        settled.history.content(&run, path, &settled.start().secrets).map_err(Error::history)
+    fn history_of_deleted(&self) -> Option<History> {
+        let named: PathBuf = std::path::absolute(self.workspace.as_ref()?).ok()?;
+        let found = Some(RealHost::new().locate(&named)).filter(|found| found.kind.is_none())?;
+        History::kept_in(&State::at(&crate::state::folder(self).ok()?, &found.real).folder)
     }
 }

@@ -1,12 +1,17 @@
 //! The recording of one command.
 
 use std::fmt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use stockade_history::{Limits, Recorder, Recording, Secrets, Start};
+use stockade_guard::Guard;
+use stockade_history::{History, Limits, Secrets, Start, Watching};
+use stockade_jail::{Operation, Recorder};
 use stockade_policy::files::Effect;
 use stockade_policy::{Mode, Policy, within};
 
+use super::packages;
+use crate::state::State;
 use crate::{Change, Error, Output, Report};
 
 /// How much a snapshot has stored so far.
@@ -29,63 +34,97 @@ impl fmt::Debug for Onlooker {
     }
 }
 
-/// Dropping it tidies the store, so drop it once the report is delivered.
-pub struct Recorded(Option<(Recorder, Option<Recording>)>);
-
-impl Recorded {
-    /// Stores what `command` could destroy. `recorder` is not called if that is nothing.
-    pub fn begin(
-        recorder: impl FnOnce() -> Result<Recorder, Error>,
-        policy: &Policy,
-        (id, command): (&str, &str),
-        onlooker: Option<&Onlooker>,
-    ) -> Result<Self, Error> {
-        let mut grants = policy.files.grants.iter();
-        if policy.mode == Mode::ReadOnly && grants.all(|grant| grant.rule.effect != Effect::Write) {
-            return Ok(Self(None));
-        }
-        let tell = |progress: stockade_history::Progress| {
-            let progress = Progress { files: progress.files, bytes: progress.bytes };
-            onlooker.inspect(|onlooker| onlooker.0(progress));
-        };
-        let recorder = recorder()?;
-        let recording =
-            recorder.begin(&Start { progress: Some(&tell), ..start(policy, id, command) });
-        Ok(Self(Some((recorder, Some(recording.map_err(Error::unrecordable)?)))))
-    }
-
-    /// Finds the changes and keeps the run. Call it after the guard has finished.
-    pub fn finish(
-        &mut self,
-        report: Option<&Report>,
-    ) -> Result<(Vec<Change>, Option<String>), Error> {
-        let Some(recording) = self.0.as_mut().and_then(|(_, recording)| recording.take()) else {
-            return Ok((Vec::new(), None));
-        };
-        let recorded = recording.finish(|_| report.map(kept_form).unwrap_or_default());
-        let recorded = recorded.map_err(Error::history)?;
-        let warning = recorded.unsaved.map(|cause| {
-            format!("the run is not kept yet: {cause}; make room, and `undo` will find it")
-        });
-        Ok((Change::all(&recorded.summary), warning))
-    }
-
-    /// Adds the changes to `report`. The command has run, so a failure is only a warning.
-    pub fn complete(&mut self, report: &mut Report) {
-        match self.finish(Some(report)) {
-            Ok((changes, warning)) => {
-                report.changes = Some(changes);
-                report.warnings.extend(warning);
-            }
-            Err(error) => report.warnings.push(format!("its changes are unknown: {error}")),
-        }
-    }
+/// How a run's changes are to become known.
+#[derive(Clone, Copy)]
+pub enum Recording<'a> {
+    /// From the broker.
+    Broker { is_background: bool },
+    /// A file tool makes them.
+    Direct,
+    /// From a snapshot.
+    Scan(Option<&'a Onlooker>),
 }
 
-impl Drop for Recorded {
-    fn drop(&mut self) {
-        // What is not collected now is collected after a later run.
-        self.0.iter().for_each(|(recorder, _)| drop(recorder.tidy()));
+/// A run that is being recorded. It is empty if the run can change nothing.
+pub struct Recorded(Option<stockade_history::Recording>);
+
+impl Recorded {
+    /// Call it before the guard is armed.
+    pub fn begin(
+        (policy, guard): (&Policy, Option<&Guard>),
+        (id, command): (&str, &str),
+        how: Recording<'_>,
+    ) -> Result<Self, Error> {
+        let roots = roots(policy);
+        if roots.is_empty() {
+            return Ok(Self(None));
+        }
+        let tell = |stockade_history::Progress { files, bytes }| {
+            if let Recording::Scan(Some(onlooker)) = how {
+                onlooker.0(Progress { files, bytes });
+            }
+        };
+        let watching = match how {
+            Recording::Broker { is_background } => {
+                Watching::Broker { is_background, describe_call: crate::agents::describe_call }
+            }
+            Recording::Direct => Watching::Direct,
+            Recording::Scan(_) => Watching::Scan(&tell),
+        };
+        let (secrets, limits) = (secrets(policy, &roots, guard), limits(policy));
+        let history = History::new(&policy.places.workspace, &State::of(&policy.places).folder);
+        let start = Start { id, command, roots, secrets, limits, watching };
+        let recording = stockade_history::Recording::begin(&history, start);
+        Ok(Self(Some(recording.map_err(Error::unrecordable)?)))
+    }
+
+    /// Fails if a record could hardly be kept.
+    pub fn require_room(&self) -> Result<(), Error> {
+        self.0.iter().try_for_each(|it| it.require_room()).map_err(Error::unrecordable)
+    }
+
+    /// What the broker hands each change to.
+    pub fn recorder(&self) -> Option<Arc<dyn Recorder>> {
+        self.0.as_ref()?.recorder()
+    }
+
+    /// Has `write` put a file at `path`, with any folders that are missing above it.
+    pub fn write(
+        &self,
+        path: &Path,
+        mut write: impl FnMut() -> std::io::Result<()>,
+    ) -> std::io::Result<()> {
+        let is_covered =
+            |it: &&stockade_history::Recording| it.recorder().is_some_and(|it| it.covers(path));
+        let Some(recording) = self.0.as_ref().filter(is_covered) else { return write() };
+        match path.ancestors().skip(1).take_while(|above| !above.exists()).last() {
+            Some(top) => recording.record(top, Operation::Transfer, write),
+            None => recording.record(path, Operation::Replace, write),
+        }
+    }
+
+    /// Keeps a run that has no report, and gives its changes.
+    pub fn finish(self) -> Vec<Change> {
+        let Some(Ok(ended)) = self.0.map(|recording| recording.end()) else { return Vec::new() };
+        let changes = Change::all(&ended.span.summary());
+        ended.keep(String::new);
+        changes
+    }
+
+    /// Keeps the run, and adds what it changed to `report`. Call it after the guard has finished.
+    /// The command has run, so a failure is only a warning.
+    pub fn complete(self, report: &mut Report, workspace: &Path) {
+        match self.0.map(|recording| recording.end()).transpose() {
+            Ok(Some(ended)) => {
+                report.packages = packages::installed(&ended.span, workspace);
+                let changes = Change::all(&ended.span.summary());
+                let warnings = ended.keep(|| kept_form(report));
+                report.warnings.extend(warnings);
+                report.changes = Some(changes);
+            }
+            Ok(None) => report.changes = Some(Vec::new()),
+            Err(error) => report.warnings.push(format!("its changes are unknown: {error}")),
+        }
     }
 }
 
@@ -97,18 +136,38 @@ fn kept_form(report: &Report) -> String {
     serde_json::to_string(&kept).unwrap_or_default()
 }
 
-pub fn start<'a>(policy: &Policy, id: &'a str, command: &'a str) -> Start<'a> {
+/// Each place of the host's that a command may write to. Under full access, those that are named.
+pub fn roots(policy: &Policy) -> Vec<PathBuf> {
+    let is_open = policy.mode == Mode::FullAccess;
+    let ruled = policy.files.rules().filter(|(_, rule)| rule.effect == Effect::Write && !is_open);
+    let granted = policy.files.grants.iter().filter(|grant| grant.rule.effect == Effect::Write);
+    let mut roots = Vec::from_iter(
+        ruled.map(|it| it.0).chain(granted.map(|grant| &*grant.path)).map(Path::to_owned),
+    );
+    roots.extend(is_open.then(|| policy.places.workspace.clone()));
+    roots.sort_unstable();
+    roots.dedup_by(|inner, outer| within(inner, outer));
+    roots
+}
+
+pub fn secrets(policy: &Policy, roots: &[PathBuf], guard: Option<&Guard>) -> Secrets {
     let hidden = policy.files.rules().filter(|(path, rule)| {
         matches!(rule.effect, Effect::Secret | Effect::Denied | Effect::Generated(_))
-            && within(path, &policy.places.workspace)
+            && roots.iter().any(|root| within(path, root))
     });
     let secrets =
         Secrets::new(hidden.map(|(path, _)| path.into()), policy.files.deny_globs.clone());
+    match guard.filter(|_| policy.mode != Mode::FullAccess) {
+        Some(guard) => secrets.surveyed(guard.revealed()),
+        None => secrets,
+    }
+}
+
+fn limits(policy: &Policy) -> Limits {
     let (set, usual) = (policy.limits.history, Limits::default());
-    let limits = Limits {
-        runs: set.runs.map_or(usual.runs, |runs| runs.try_into().unwrap_or(usize::MAX)),
+    Limits {
+        runs: set.runs.map(|runs| runs.try_into().unwrap_or(usize::MAX)),
         bytes: set.bytes.unwrap_or(usual.bytes),
         file_bytes: set.file_bytes.unwrap_or(usual.file_bytes),
-    };
-    Start { id, command, secrets, limits, progress: None }
+    }
 }

@@ -1,21 +1,35 @@
-//! Reverts a kept run.
+//! Reverts kept runs.
 
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use stockade_history::{Target, UndoPlan, UndoRequest};
 
-use super::Settled;
+use super::{Asker, Surveyed};
 use crate::{Change, Denial, Error, Sandbox};
 
-/// Which run to revert, and how.
+/// Which runs to revert, and how.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct Undo {
-    /// "The latest" is fixed when the call is reviewed.
-    pub(crate) id: OnceLock<String>,
+    pub(crate) runs: Runs,
+    pub(crate) paths: Vec<PathBuf>,
     pub(crate) force: bool,
+    pub(crate) partial: bool,
     pub(crate) dry_run: bool,
+    /// The runs and the paths are fixed when the call is reviewed.
+    pub(crate) reviewed: OnceLock<(Vec<String>, Vec<PathBuf>)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Runs {
+    #[default]
+    Latest,
+    Previous,
+    One(String),
+    Since(String),
 }
 
 /// What an undo did, or would do.
@@ -24,17 +38,26 @@ pub struct Undo {
 pub struct Undone {
     /// The undo's own run, which can be undone in turn. `None` if it changed nothing.
     pub id: Option<String>,
-    /// The run that was reverted.
+    /// The run that was reverted, or the earliest of several. Empty if there was none.
     pub undoes: String,
     /// That run's script.
     pub command: String,
+    /// Every run and step that was reverted, the earliest first.
+    #[serde(default)]
+    pub runs: Vec<String>,
     /// Nothing was changed.
     pub dry_run: bool,
     /// What the undo changed.
     pub changes: Vec<Change>,
-    /// The paths that had changed after that run.
+    /// The paths that somebody else had changed too.
     pub conflicts: Vec<String>,
-    /// What it left as it is.
+    /// How those differ from what the runs left, as a unified diff.
+    #[serde(default)]
+    pub conflict_diff: String,
+    /// The paths that can't be put back. With any, only a partial undo goes ahead.
+    #[serde(default)]
+    pub missing: Vec<LeftOut>,
+    /// What it left as it is, those included.
     pub left_out: Vec<LeftOut>,
     /// The hooks and settings that went to quarantine.
     pub denials: Vec<Denial>,
@@ -42,88 +65,165 @@ pub struct Undone {
     pub warnings: Vec<String>,
 }
 
-/// A path that an undo leaves as it is.
+/// A path that an undo leaves as it is, or that a diff lacks.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct LeftOut {
-    /// Relative to the workspace.
+    /// Relative to the workspace, or absolute if it lies outside.
     pub path: String,
     /// Why.
     pub reason: String,
 }
 
+impl LeftOut {
+    pub(super) fn all(paths: &[stockade_history::LeftOut]) -> Vec<Self> {
+        let convert = |left: &stockade_history::LeftOut| Self {
+            path: left.path.to_string_lossy().into(),
+            reason: left.reason.describe().into(),
+        };
+        paths.iter().map(convert).collect()
+    }
+}
+
 impl Undo {
-    /// The latest kept run. If that is an undo that was interrupted, it is finished instead.
+    /// The latest kept run, even if that is an undo. One that was interrupted is finished instead.
     pub fn latest() -> Self {
         Self::default()
     }
 
-    /// The kept run whose id is `id` or starts with it.
-    pub fn run(id: impl Into<String>) -> Self {
-        Self { id: OnceLock::from(id.into()), ..Self::default() }
+    /// The latest run that is no undo and has not been undone, so that each call goes further back.
+    pub fn previous() -> Self {
+        Self { runs: Runs::Previous, ..Self::default() }
     }
 
-    /// Reverts the paths that changed after the run too. Undoing the undo brings those changes back.
+    /// The kept run or step whose id is `id` or starts with it.
+    pub fn run(id: impl Into<String>) -> Self {
+        Self { runs: Runs::One(id.into()), ..Self::default() }
+    }
+
+    /// Every run after this checkpoint, or else after the run with this id, as one step.
+    pub fn to(checkpoint: impl Into<String>) -> Self {
+        Self { runs: Runs::Since(checkpoint.into()), ..Self::default() }
+    }
+
+    /// Reverts only this path and what is below it, and any others that are given so. A relative
+    /// one starts at the workspace.
+    pub fn path(mut self, path: impl Into<PathBuf>) -> Self {
+        self.paths.push(path.into());
+        self
+    }
+
+    /// Reverts the paths that somebody else has changed too. Undoing the undo brings that back.
     pub fn force(self, force: bool) -> Self {
         Self { force, ..self }
     }
 
-    /// Changes nothing, and lists the conflicts instead of failing on them.
+    /// Leaves the conflicts and what can't be put back as they are, and reverts the rest.
+    pub fn partial(self, partial: bool) -> Self {
+        Self { partial, ..self }
+    }
+
+    /// Changes nothing, and lists the conflicts and what is missing instead of failing on them.
     pub fn dry_run(self, dry_run: bool) -> Self {
         Self { dry_run, ..self }
+    }
+
+    fn plan(&self, surveyed: &Surveyed) -> Result<UndoPlan, Error> {
+        let (target, paths) = match (self.reviewed.get(), &self.runs) {
+            (Some((ids, paths)), _) => (Target::Runs(ids), paths),
+            (None, Runs::Latest) => (Target::Latest, &self.paths),
+            (None, Runs::Previous) => (Target::Previous, &self.paths),
+            (None, Runs::One(id)) => (Target::Run(id), &self.paths),
+            (None, Runs::Since(name)) => (Target::Since(name), &self.paths),
+        };
+        // The last name may be a symlink that a run has changed.
+        let real = |path: PathBuf| match path.parent().zip(path.file_name()) {
+            Some((folder, name)) => stockade_fs::resolve(folder).end.join(name),
+            None => stockade_fs::resolve(&path).end,
+        };
+        let paths =
+            paths.iter().map(|path| real(surveyed.history.workspace().join(path))).collect();
+        let (force, partial, secrets) = (self.force, self.partial, surveyed.secrets.clone());
+        let request = UndoRequest { target, paths, force, partial, secrets };
+        surveyed.history.plan_undo(request).map_err(Error::history)
+    }
+
+    /// For the log.
+    fn text(&self, plan: &UndoPlan, workspace: &Path) -> String {
+        let runs = match &self.runs {
+            Runs::Since(name) => format!("--to {name}"),
+            _ => Vec::from_iter(plan.runs.iter().map(|run| &*run.id)).join(" "),
+        };
+        let paths = plan
+            .paths
+            .iter()
+            .map(|it| format!(" {}", it.strip_prefix(workspace).unwrap_or(it).display()));
+        format!(
+            "undo {runs}{}{}",
+            if plan.paths.is_empty() { "" } else { " --" },
+            String::from_iter(paths)
+        )
     }
 }
 
 impl Sandbox {
-    /// Reverts a kept run. If a path has changed since, it fails with
-    /// [`Conflict`](crate::ErrorCode::Conflict) and changes nothing, unless it is forced.
+    /// Reverts kept runs wholly, or fails with [`Conflict`](crate::ErrorCode::Conflict) and changes
+    /// nothing: if somebody else has changed a path too, or if a file can't be put back.
     pub fn undo(&self, undo: &Undo) -> Result<Undone, Error> {
-        let settled = Settled::of(self)?;
-        let id = undo.id.get().map(String::as_str);
-        settled.history.find(id).map_err(Error::history)?;
-        let recorder = settled.recorder()?;
-        let plan = recorder.plan_undo(id, &settled.start()).map_err(Error::history)?;
-        let left_out = plan.left_out.iter().map(|left| LeftOut {
-            path: left.path.to_string_lossy().into(),
-            reason: left.reason.describe().into(),
-        });
+        self.undo_for(undo, Asker::User)
+    }
+
+    pub(crate) fn plan_undo(&self, undo: &Undo) -> Result<UndoPlan, Error> {
+        undo.plan(&Surveyed::of(self, Asker::Session)?)
+    }
+
+    pub(crate) fn undo_for(&self, undo: &Undo, asker: Asker) -> Result<Undone, Error> {
+        let surveyed = Surveyed::of(self, asker)?;
+        let (plan, workspace) = (undo.plan(&surveyed)?, surveyed.history.workspace());
         let doubts = [
-            (plan.run.overlapped, "other jobs overlapped that run, so some changes may be theirs"),
-            (plan.run.interrupted, "that run was interrupted, so later edits count as its own"),
+            (
+                plan.span.is_scanned(),
+                "no broker saw that run, so what others changed meanwhile counts as its own",
+            ),
+            (
+                plan.runs.iter().any(|run| run.is_running),
+                "the run goes on, and may write those files again",
+            ),
         ];
+        let first = plan.runs.first();
         let mut undone = Undone {
             id: None,
-            undoes: plan.run.id.clone(),
-            command: plan.run.command.clone(),
+            undoes: first.map(|run| run.id.clone()).unwrap_or_default(),
+            command: first
+                .map(|run| run.call.as_ref().unwrap_or(&run.command).clone())
+                .unwrap_or_default(),
+            runs: plan.runs.iter().map(|run| run.id.clone()).collect(),
             dry_run: undo.dry_run,
             changes: Change::all(&plan.changes),
             conflicts: plan.conflicts.iter().map(|path| path.to_string_lossy().into()).collect(),
-            left_out: left_out.collect(),
+            conflict_diff: plan.conflict_diff(&|path| surveyed.hides(path)).text,
+            missing: LeftOut::all(&plan.missing),
+            left_out: LeftOut::all(&plan.left_out),
             denials: Vec::new(),
             warnings: doubts.iter().filter(|doubt| doubt.0).map(|doubt| doubt.1.into()).collect(),
         };
         if undo.dry_run {
             return Ok(undone);
         }
-        let restored = if plan.needs_guard { plan.restored() } else { Vec::new() };
-        let revert = plan.apply(undo.force);
-        if let Some(guard) = settled.guard.as_ref().filter(|_| revert.is_ok()) {
-            undone.denials = guard.check_restored(&restored).map_err(Error::guarding)?;
+        if surveyed.present.is_none() && plan.refusal().is_none() {
+            std::fs::create_dir_all(workspace)
+                .map_err(Error::io(&format!("create {workspace:?}")))?;
         }
-        let recorded =
-            revert.map_err(Error::history)?.finish(|_| String::new()).map_err(|cause| {
-                let error = Error::history(cause);
-                Error::new(
-                    error.code,
-                    format!("{error}; the undo stopped there, and the next one goes on"),
-                )
-            })?;
-        undone.changes = Change::all(&recorded.summary);
-        undone.id = (!undone.changes.is_empty()).then_some(settled.id);
-        undone
-            .warnings
-            .extend(recorded.unsaved.map(|cause| format!("the undo is not kept yet: {cause}")));
-        drop(recorder.tidy());
+        let id = crate::run::id::new();
+        let applied = plan.apply(&id, &undo.text(&plan, workspace));
+        let has_changed = matches!(applied, Ok(_) | Err(stockade_history::Error::Stopped(_)));
+        if let Some((_, Some(guard))) = surveyed.present.as_ref().filter(|_| has_changed) {
+            undone.denials = guard.check_restored(&plan.unjudged()).map_err(Error::guarding)?;
+        }
+        let (summary, warnings) = applied.map_err(Error::history)?;
+        undone.changes = Change::all(&summary);
+        undone.id = (!undone.changes.is_empty()).then_some(id);
+        undone.warnings.extend(warnings);
         Ok(undone)
     }
 }

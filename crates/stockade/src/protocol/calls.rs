@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use super::params::{
-    self, EditParams, ExecParams, GitParams, GrantParams, ListParams, ProposedCall, ReadParams,
-    RunParams, SessionParams, SwitchParams, Tty, UndoParams, WhichParams, WriteParams, decode,
+    self, CheckpointParams, DiffParams, EditParams, ExecParams, GitParams, GrantParams, ListParams,
+    ProposedCall, ReadParams, RunParams, SessionParams, SwitchParams, Tty, UndoParams, WhichParams,
+    WriteParams, decode,
 };
 use crate::approval::{Call, Need};
 use crate::{
-    Background, Command, EditFile, Error, Git, Grant, Reviewable, Session, Undo, WriteFile,
+    Background, Command, Compare, EditFile, Error, Git, Grant, Reviewable, Session, Undo, WriteFile,
 };
 
 /// The size of a terminal that is asked for with `true`.
@@ -79,10 +80,32 @@ impl GrantParams {
 }
 
 impl UndoParams {
-    pub fn tool(self) -> Addressed<Undo> {
-        let undo = self.id.map_or_else(Undo::latest, Undo::run);
-        let tool = undo.force(self.force == Some(true)).dry_run(self.dry_run == Some(true));
-        Addressed { session: self.session, call: self.call, tool }
+    pub fn tool(self) -> Result<Addressed<Undo>, Error> {
+        let undo = match (self.id, self.to, self.previous == Some(true)) {
+            (None, None, false) => Undo::latest(),
+            (Some(id), None, false) => Undo::run(id),
+            (None, Some(name), false) => Undo::to(name),
+            (None, None, true) => Undo::previous(),
+            _ => return Err(Error::invalid("give at most one of `id`, `to` and `previous`")),
+        };
+        if self.paths.as_ref().is_some_and(Vec::is_empty) {
+            return Err(Error::invalid("`paths` is empty; leave it out to undo every path"));
+        }
+        let undo = self.paths.into_iter().flatten().fold(undo, Undo::path);
+        let undo = undo.force(self.force == Some(true)).partial(self.partial == Some(true));
+        let tool = undo.dry_run(self.dry_run == Some(true));
+        Ok(Addressed { session: self.session, call: self.call, tool })
+    }
+}
+
+impl DiffParams {
+    pub fn compare(self) -> Result<Compare, Error> {
+        let compare = match (self.id, self.since) {
+            (id, None) => id.map_or_else(Compare::latest, Compare::run),
+            (None, Some(name)) => Compare::since(name),
+            _ => return Err(Error::invalid("give either `id` or `since`")),
+        };
+        Ok(compare.patch(self.patch == Some(true)))
     }
 }
 
@@ -112,9 +135,11 @@ impl ProposedCall {
             "session.grant" => Box::new(parse::<GrantParams>(arguments)?.tool()?.tool),
             "fs.write" => Box::new(parse::<WriteParams>(arguments)?.tool()?.tool),
             "fs.edit" => Box::new(parse::<EditParams>(arguments)?.tool().tool),
-            "undo" => Box::new(parse::<UndoParams>(arguments)?.tool().tool),
-            "log" => parse(arguments).map(|_: SessionParams| Box::new(Reading))?,
-            "show" | "diff" => parse(arguments).map(|_: RunParams| Box::new(Reading))?,
+            "undo" => Box::new(parse::<UndoParams>(arguments)?.tool()?.tool),
+            "log" | "checkpoints" => parse(arguments).map(|_: SessionParams| Box::new(Reading))?,
+            "show" => parse(arguments).map(|_: RunParams| Box::new(Reading))?,
+            "diff" => parse(arguments).map(|_: DiffParams| Box::new(Reading))?,
+            "checkpoint" => parse(arguments).map(|_: CheckpointParams| Box::new(Reading))?,
             "fs.read" => parse(arguments).map(|_: ReadParams| Box::new(Reading))?,
             "fs.list" => parse(arguments).map(|_: ListParams| Box::new(Reading))?,
             "fs.which" => parse(arguments).map(|_: WhichParams| Box::new(Reading))?,

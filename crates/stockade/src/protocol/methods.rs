@@ -86,6 +86,8 @@ methods! {
     "log" => log, Concurrent;
     "show" => show, Concurrent;
     "diff" => diff, Concurrent;
+    "checkpoint" => checkpoint, Concurrent;
+    "checkpoints" => checkpoints, Concurrent;
     "undo" => undo, Concurrent;
     "authorize" => authorize, Concurrent;
     "approval.respond" => respond, InOrder;

@@ -161,12 +161,36 @@ params! {
         /// A kept run's id, or its start. The default is the latest in the workspace.
         id: Option<String>,
     }
+    DiffParams {
+        session: String,
+        /// A kept run's id, or its start. The default is the latest in the workspace.
+        id: Option<String>,
+        /// Instead, all runs after this checkpoint, or else after the run with this id.
+        since: Option<String>,
+        /// Give exactly what `git apply` takes, binary files included.
+        patch: Option<bool>,
+    }
+
+    CheckpointParams {
+        session: String,
+        /// One that is taken moves to the present.
+        name: String,
+    }
+
     UndoParams {
         session: String,
         /// A kept run's id, or its start. The default is the latest in the workspace.
         id: Option<String>,
-        /// Also revert the files that changed after that run.
+        /// Instead, all runs after this checkpoint, or else after the run with this id.
+        to: Option<String>,
+        /// Instead, the latest run that is no undo and has not been undone.
+        previous: Option<bool>,
+        /// Only these paths, and what is below them.
+        paths: Option<Vec<String>>,
+        /// Also revert the files that somebody else has changed.
         force: Option<bool>,
+        /// Leave the conflicts and what can't be put back, and revert the rest.
+        partial: Option<bool>,
         /// List what would be reverted, and change nothing.
         dry_run: Option<bool>,
         /// An id that `authorize` approved for these same arguments.

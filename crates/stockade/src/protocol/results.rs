@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{connection, framing};
 use crate::{
-    ApprovalDecision, ApprovalRequest, ApprovalStatus, Entry, Event, Isolation, KeptRun, Report,
+    ApprovalDecision, ApprovalRequest, ApprovalStatus, Checkpoint, Entry, Event, Isolation,
+    KeptRun, Report,
 };
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -15,6 +16,12 @@ pub struct Empty {}
 pub struct Runs {
     /// The latest first.
     pub runs: Vec<KeptRun>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Checkpoints {
+    /// The earliest first.
+    pub checkpoints: Vec<Checkpoint>,
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -17,8 +17,8 @@ use super::watchdog::Order;
 use super::{VERSION, keepalive};
 use crate::lock::lock;
 use crate::{
-    Answer, ApprovalStatus, Background, Chunk, Diff, Error, ErrorCode, Job, KeptRun, Polled,
-    Report, Session, SessionBuilder, Tool, Undone, store,
+    Answer, ApprovalStatus, Background, Checkpoint, Chunk, Diff, Error, ErrorCode, Job, KeptRun,
+    Polled, Report, Session, SessionBuilder, Tool, Undone, store,
 };
 
 /// A session keeps this many jobs that have ended, for late polls.
@@ -246,12 +246,20 @@ impl Server {
         self.session(&params.session)?.show(params.id.as_deref())
     }
 
-    pub fn diff(&self, params: RunParams) -> Result<Diff, Error> {
-        self.session(&params.session)?.diff(params.id.as_deref())
+    pub fn diff(&self, params: DiffParams) -> Result<Diff, Error> {
+        self.session(&params.session)?.compare(&params.compare()?)
+    }
+
+    pub fn checkpoint(&self, params: CheckpointParams) -> Result<Checkpoint, Error> {
+        self.session(&params.session)?.checkpoint(&params.name)
+    }
+
+    pub fn checkpoints(&self, params: SessionParams) -> Result<Checkpoints, Error> {
+        Ok(Checkpoints { checkpoints: self.session(&params.session)?.checkpoints()? })
     }
 
     pub fn undo(&self, params: UndoParams) -> Result<Undone, Error> {
-        self.call(params.tool())
+        self.call(params.tool()?)
     }
 
     pub fn authorize(&self, params: AuthorizeParams) -> Result<Authorized, Error> {

@@ -24,10 +24,10 @@ use tools::{Request, text};
 
 use crate::interrupt::{self, Interrupt};
 use crate::protocol::params::*;
-use crate::protocol::results::{Authorized, Empty, Entries, ProgramPath, Runs};
+use crate::protocol::results::{Authorized, Checkpoints, Empty, Entries, ProgramPath, Runs};
 use crate::{
-    Answer, ApprovalPolicy, ApprovalRequest, ApprovalStatus, Chunk, Diff, Entry, Error, Isolation,
-    KeptRun, Undo, Undone,
+    Answer, ApprovalPolicy, ApprovalRequest, ApprovalStatus, Checkpoint, Chunk, Compare, Diff,
+    Entry, Error, Isolation, KeptRun, Undo, Undone,
 };
 
 /// A [`Session`](crate::Session) on the far side of `ssh`, `podman exec`, `kubectl exec` or the
@@ -163,7 +163,29 @@ impl RemoteSession {
 
     /// What that run changed, line by line.
     pub fn diff(&self, id: Option<&str>) -> Result<Diff, Error> {
-        self.request("diff", RunParams { session: self.id().into(), id: id.map(Into::into) })
+        self.compare(&id.map_or_else(Compare::latest, Compare::run))
+    }
+
+    /// What one run or many changed.
+    pub fn compare(&self, compare: &Compare) -> Result<Diff, Error> {
+        let Compare { id, since, patch } = compare.clone();
+        self.request(
+            "diff",
+            DiffParams { session: self.id().into(), id, since, patch: patch.then_some(true) },
+        )
+    }
+
+    /// Names the workspace's present place in its history.
+    pub fn checkpoint(&self, name: &str) -> Result<Checkpoint, Error> {
+        self.request(
+            "checkpoint",
+            CheckpointParams { session: self.id().into(), name: name.into() },
+        )
+    }
+
+    /// Its workspace's checkpoints, the earliest first.
+    pub fn checkpoints(&self) -> Result<Vec<Checkpoint>, Error> {
+        self.request("checkpoints", self.itself()).map(|Checkpoints { checkpoints }| checkpoints)
     }
 
     /// Approves an undo and carries it out, as [`call`](Self::call) does.

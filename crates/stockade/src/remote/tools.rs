@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::caller::parse;
 use super::{RemoteJob, RemoteSession};
 use crate::command::{Input, Program};
+use crate::history::Runs;
 use crate::protocol::params::{
     EditParams, Encoding, ExecParams, GitParams, GrantParams, Tty, UndoParams, WriteParams,
 };
@@ -61,6 +62,7 @@ fn exec(command: &Command, session: String, call: Option<String>) -> Result<Exec
         tty,
         timeout,
         default_timeout: _,
+        is_background: _,
     } = command;
     let local_only = [
         ("inherit_stdin", matches!(stdin, Input::Inherited)),
@@ -180,8 +182,20 @@ impl RemoteTool for Undo {
     type Output = Undone;
 
     fn request(&self, session: String, call: Option<String>) -> Result<Request, Error> {
-        let (id, force, dry_run) = (self.id.get().cloned(), Some(self.force), Some(self.dry_run));
-        request("undo", UndoParams { session, id, force, dry_run, call })
+        let (id, to, previous) = match self.runs.clone() {
+            Runs::Latest => (None, None, None),
+            Runs::Previous => (None, None, Some(true)),
+            Runs::One(id) => (Some(id), None, None),
+            Runs::Since(name) => (None, Some(name), None),
+        };
+        let paths = self.paths.iter().map(|path| text(path)).collect::<Result<Vec<_>, _>>()?;
+        let (paths, partial) =
+            (Some(paths).filter(|it| !it.is_empty()), self.partial.then_some(true));
+        let (force, dry_run) = (Some(self.force), Some(self.dry_run));
+        request(
+            "undo",
+            UndoParams { session, id, to, previous, paths, force, partial, dry_run, call },
+        )
     }
 
     fn output(result: Value, _: &RemoteSession) -> Result<Undone, Error> {

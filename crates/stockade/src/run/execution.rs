@@ -13,7 +13,6 @@ use super::feed::Feed;
 use super::guarded::Guarded;
 use super::prepared::Context;
 use super::streams::Streams;
-use crate::command::Program;
 use crate::denials::output::{self, Speaker};
 use crate::denials::{lost_write, record};
 use crate::history::Recorded;
@@ -30,7 +29,6 @@ pub struct Execution {
     pub observed: Option<Receiver<Denial>>,
     /// The command's script, or its arguments joined.
     pub script: String,
-    pub program: Program,
     pub cwd: PathBuf,
     /// Whether the secrets that it makes stay usable in its session.
     pub owns_secrets: bool,
@@ -66,7 +64,9 @@ impl Execution {
         let outcome = outcome?;
         self.context.denials.extend(guarded.transpose()?.into_iter().flatten());
         let mut report = self.report(outcome, discarded, prefix, feed);
-        self.recorded.iter_mut().for_each(|recorded| recorded.complete(&mut report));
+        if let Some(recorded) = self.recorded.take() {
+            recorded.complete(&mut report, &self.context.policy.places.workspace);
+        }
         Ok(report)
     }
 
@@ -162,10 +162,6 @@ impl Execution {
         for denial in refused.into_iter().chain(observed).chain(told) {
             record(&mut denials, denial);
         }
-        let packages = match exit_code {
-            0 => crate::packages::installed(&self.program, &self.script, &said),
-            _ => Vec::new(),
-        };
         let (level, mut missing) = self.running.isolation();
         if !*has_broker && policy.mode == Mode::WorkspaceWrite {
             missing.push(stockade_jail::NO_BROKER.into());
@@ -186,12 +182,18 @@ impl Execution {
                 peak_memory_bytes: outcome.usage.memory,
             },
             changes: None,
-            packages,
+            packages: Vec::new(),
             hosts: crossed.hosts,
             denials,
             discarded,
             isolation,
             warnings: std::mem::take(&mut policy.warnings),
         }
+    }
+}
+
+impl Drop for Execution {
+    fn drop(&mut self) {
+        crate::gc::collect_if_due(&self.context.policy.places.state);
     }
 }

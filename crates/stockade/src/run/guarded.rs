@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use stockade_guard::{Finished, Guard, InSession, Protection};
-use stockade_jail::{Judge, Process};
+use stockade_jail::{Judge, Process, Recorder};
 use stockade_policy::files::Effect;
 use stockade_policy::{Denial, Host, Policy};
 
@@ -30,9 +30,10 @@ impl Guarded {
     pub fn arm(
         mut guard: Guard,
         context: &Context,
+        recorder: Option<Arc<dyn Recorder>>,
     ) -> Result<(Self, Option<Arc<dyn Judge>>), Error> {
         let remotes = Arc::new(Remotes(context.sandbox.clone()));
-        let judge = guard.arm(remotes).map_err(Error::guarding)?;
+        let judge = guard.arm(remotes, recorder).map_err(Error::guarding)?;
         Ok((Self { guard, started: Instant::now() }, judge))
     }
 

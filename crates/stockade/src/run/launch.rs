@@ -3,15 +3,17 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use stockade_jail::{Launch, Role};
+use stockade_guard::Guard;
+use stockade_jail::{Handlers, Launch, Role};
 use stockade_policy::{Host, Kind, Policy, Source};
 
 use super::execution::Execution;
 use super::guarded::Guarded;
-use super::prepared::Prepared;
+use super::prepared::{Context, Prepared};
 use super::streams::Streams;
 use crate::command::Program;
 use crate::denials::traced;
+use crate::history::{Recorded, Recording};
 use crate::{Command, Error};
 
 /// How often to resolve again when files move while the sandbox is being built.
@@ -64,29 +66,44 @@ fn attempt(
     };
     let launch = Launch { argv, env, cwd: &cwd, stdio: ends.fds(), limits: *limits, role };
     let script = command.text();
-    let mut recorded = context.records.then(|| context.record(&context.id, &script)).transpose()?;
-    // If the command never starts, what the user changes later must not pass for its work.
-    let mut withdraw = || recorded.iter_mut().for_each(|recorded| drop(recorded.finish(None)));
-    let armed = guard.map(|guard| Guarded::arm(guard, &context)).transpose();
-    let (guard, judge) = armed.inspect_err(|_| withdraw())?.unzip();
-    Ok(match jail.start(&launch, observer, judge.flatten()) {
-        Ok(running) => Ok(Execution {
-            running,
-            guard,
-            streams,
-            observed,
-            script,
-            program: command.program.clone(),
-            recorded,
-            cwd,
-            owns_secrets: false,
-            context,
-        }),
-        Err(failure) => {
-            withdraw();
-            Err(failure)
-        }
-    })
+    let mut recorded =
+        context.records.then(|| record(&context, guard.as_ref(), command, &script)).transpose()?;
+    let recorder = recorded.as_ref().and_then(Recorded::recorder);
+    let armed = guard.map(|guard| Guarded::arm(guard, &context, recorder.clone())).transpose();
+    let started = armed.map(Option::unzip).map(|(guard, judge)| {
+        let handlers = Handlers { observer, judge: judge.flatten(), recorder };
+        jail.start(&launch, handlers).map(|running| (running, guard))
+    });
+    // What the user changes later must not pass for the work of a command that never began.
+    recorded.take_if(|_| !matches!(started, Ok(Ok(_)))).map(Recorded::finish);
+    Ok(started?.map(|(running, guard)| Execution {
+        running,
+        guard,
+        streams,
+        observed,
+        script,
+        recorded,
+        cwd,
+        owns_secrets: false,
+        context,
+    }))
+}
+
+fn record(
+    context: &Context,
+    guard: Option<&Guard>,
+    command: &Command,
+    script: &str,
+) -> Result<Recorded, Error> {
+    let how = match context.has_broker {
+        true => Recording::Broker { is_background: command.is_background },
+        false => Recording::Scan(context.sandbox.onlooker.as_ref()),
+    };
+    let recorded = Recorded::begin((&context.policy, guard), (&context.id, script), how)?;
+    match context.needs_record.then(|| recorded.require_room()) {
+        Some(Err(error)) => Err(error).inspect_err(|_| drop(recorded.finish())),
+        _ => Ok(recorded),
+    }
 }
 
 /// Adds what is this command's alone.

@@ -27,9 +27,9 @@ pub struct Overseen {
 }
 
 impl Overseen {
-    /// `None` unless the run is recorded. A run that can't be shown still runs.
+    /// `None` unless a record was asked for. A run that can't be shown still runs.
     pub fn of(execution: &Execution, is_stoppable: bool) -> Option<Self> {
-        let context = Some(&execution.context).filter(|context| context.records)?;
+        let context = Some(&execution.context).filter(|context| context.needs_record)?;
         let (id, (stop, stopper)) = (context.id.clone(), std::io::pipe().ok()?);
         let obey = move |order: &Directive| match order {
             Directive::Stop(run) if *run == id && is_stoppable => {

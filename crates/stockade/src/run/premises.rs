@@ -4,16 +4,14 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use stockade_guard::{Lookout, OwnSecrets};
-use stockade_history::Recorder;
 use stockade_jail::{Backend, Grounds};
 use stockade_policy::files::Grant;
-use stockade_policy::{IsolationLevel, Places, Policy, within};
+use stockade_policy::{IsolationLevel, Policy, within};
 
 use crate::Error;
-use crate::lock::lock;
 use crate::network::Gateway;
 use crate::resolve::Request;
-use crate::state::{State, create_folder};
+use crate::state::create_folder;
 
 pub struct Premises {
     pub grounds: Box<dyn Grounds>,
@@ -24,8 +22,6 @@ pub struct Premises {
     /// Where the grants led when the session was opened.
     granted: Vec<PathBuf>,
     pub own_secrets: Mutex<OwnSecrets>,
-    /// Opened by the first command that can write.
-    recorder: Mutex<Option<Recorder>>,
 }
 
 impl Premises {
@@ -47,15 +43,7 @@ impl Premises {
             lookout: Lookout::default(),
             granted: policy.files.grants.iter().map(|grant| grant.path.clone()).collect(),
             own_secrets: Mutex::default(),
-            recorder: Mutex::default(),
         })
-    }
-
-    pub fn recorder(&self, places: &Places) -> Result<Recorder, Error> {
-        let mut recorder = lock(&self.recorder);
-        let open = || Recorder::live(&places.workspace, &State::of(places).folder);
-        let opened = recorder.take().map_or_else(open, Ok).map_err(Error::unrecordable)?;
-        Ok(recorder.insert(opened).clone())
     }
 
     /// Checks that a newly resolved `policy` fits the session, and makes the network follow it.

@@ -6,19 +6,17 @@ use std::sync::Arc;
 
 use stockade_fs::Shortage;
 use stockade_guard::{Guard, Scope, Tally};
-use stockade_history::Recorder;
 use stockade_jail::{Enclosure, Site};
 use stockade_policy::{Denial, Host, Mode, Policy, Settings, Source};
 
 use super::id;
 use super::premises::Premises;
 use super::streams::Pty;
-use crate::history::Recorded;
 use crate::host::RealHost;
 use crate::lock::lock;
 use crate::network::Gateway;
 use crate::resolve::Request;
-use crate::state::{State, create_folder};
+use crate::state::create_folder;
 use crate::{Command, Error, Sandbox, findings};
 
 pub struct Prepared {
@@ -36,25 +34,14 @@ pub struct Context {
     /// The options, with the workspace that they led to.
     pub sandbox: Sandbox,
     pub records: bool,
+    /// Whether a record was asked for, and is not merely the default.
+    pub needs_record: bool,
     /// Whether each write is judged when it is made.
     pub has_broker: bool,
     pub denials: Vec<Denial>,
     pub gateway: Option<Arc<Gateway>>,
     /// In a session: its premises, and what their lookout had seen before anything was looked at.
     pub session: Option<(Arc<Premises>, Tally)>,
-}
-
-impl Context {
-    /// Begins recording the run `id`, which may be a file tool's.
-    pub fn record(&self, id: &str, command: &str) -> Result<Recorded, Error> {
-        let places = &self.policy.places;
-        let recorder = || match &self.session {
-            Some((premises, _)) => premises.recorder(places),
-            None => Recorder::once(&places.workspace, &State::of(places).folder)
-                .map_err(Error::unrecordable),
-        };
-        Recorded::begin(recorder, &self.policy, (id, command), self.sandbox.onlooker.as_ref())
-    }
 }
 
 impl Prepared {
@@ -114,12 +101,19 @@ impl Prepared {
             .as_ref()
             .map(|pty| pty.device.clone())
             .or_else(|| command.foreground.then(terminal).flatten());
-        let site = Site { name: &id[10..], terminal: terminal.as_deref(), traces: sandbox.traces };
+        let has_broker = request.has_broker();
+        let needs_record = sandbox.records == Some(true) || premises.is_some();
+        let records = needs_record || sandbox.records.unwrap_or(has_broker);
+        let site = Site {
+            name: &id[10..],
+            terminal: terminal.as_deref(),
+            traces: sandbox.traces,
+            records,
+        };
         jail.build(&mut policy, &site).map_err(Error::confining)?;
         if let Some(gateway) = &mut own_gateway {
             gateway.start(jail.network().map_err(Error::confining)?)?;
         }
-        let has_broker = request.has_broker();
         let Request { host, places, .. } = request;
         let gateway = own_gateway.map(Arc::new).or(shared_gateway);
         let context = Context {
@@ -128,7 +122,8 @@ impl Prepared {
             policy,
             sandbox: Sandbox { workspace: Some(places.workspace), ..sandbox.clone() },
             has_broker,
-            records: sandbox.records || premises.is_some(),
+            records,
+            needs_record,
             denials: Vec::new(),
             gateway,
             session,
@@ -182,6 +177,7 @@ fn keep_caches(
     if policy.mode == Mode::FullAccess {
         return Ok(());
     }
+    state.register(&places.workspace);
     let Err(failure) = jail.keep_caches(&state.layers()) else { return Ok(()) };
     if places.state.parent().is_some_and(|folder| policy.files.shows_host(folder)) {
         create_folder(&places.state)

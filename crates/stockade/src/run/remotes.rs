@@ -23,7 +23,7 @@ impl AskRemote for Remotes {
         let sandbox = Sandbox {
             named: None,
             onlooker: None,
-            records: false,
+            records: Some(false),
             traces: false,
             publishes: false,
             ..self.0.clone()

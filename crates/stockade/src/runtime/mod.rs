@@ -15,6 +15,7 @@ pub use self::job::Job;
 use self::spare::Stock;
 use crate::command::Input;
 use crate::front_end::Activity;
+use crate::history::{Recorded, Recording};
 use crate::lock::lock;
 use crate::resolve::Request;
 use crate::run::{Premises, at_best_level, launch};
@@ -125,10 +126,11 @@ impl Runtime {
             let premises = stock.premises.clone();
             let spare = stock.current()?;
             let (context, found) = (&spare.context, spare.guard.as_ref().map(|guard| guard.plan()));
+            let known = (&context.policy, spare.guard.as_ref());
             // It remembers only what the lookout watches.
             let host = context.host.afresh();
             work(&Files {
-                record: &|id, call| context.record(id, call),
+                record: &|id, call| Recorded::begin(known, (id, call), Recording::Direct),
                 note: &|activity| self.note(activity),
                 own_secrets: &premises.own_secrets,
                 policy: &context.policy,
@@ -147,6 +149,7 @@ impl Runtime {
         // As for the file tools, the host's current folder has no bearing.
         command.cwd = Some(self.workspace.join(command.cwd.unwrap_or_default()));
         command.default_timeout = (!background).then_some(DEFAULT_TIMEOUT);
+        command.is_background = background;
         if background && matches!(command.stdin, Input::Empty) {
             command.stdin = Input::Open;
         }

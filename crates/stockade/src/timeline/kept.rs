@@ -24,7 +24,10 @@ pub struct RecordedWorkspace {
 
 impl Overseer {
     fn histories(&self) -> impl Iterator<Item = History> {
-        State::all(&self.state).into_iter().filter_map(|state| History::kept_in(&state.folder))
+        State::all(&self.state)
+            .into_iter()
+            .filter_map(|state| History::kept_in(&state.folder))
+            .inspect(|it| drop(it.recover()))
     }
 
     fn history(&self, workspace: &str) -> Result<History, Error> {
@@ -69,8 +72,8 @@ impl Overseer {
         page: Option<u64>,
     ) -> Result<Page, Error> {
         let (history, before) = (self.history(workspace)?, page.unwrap_or(u64::MAX));
-        let mut runs =
-            history.ended_before(before.saturating_mul(1000), PAGE + 1).map_err(Error::history)?;
+        let runs = history.ended_before(before.saturating_mul(1000)).map_err(Error::history)?;
+        let mut runs = Vec::from_iter(runs.take(PAGE + 1));
         let mut watched = self.book.latest(workspace, selection, before, PAGE + 1)?;
         // The page ends where the fuller of its two sources does.
         let ends = [
@@ -113,14 +116,15 @@ impl Overseer {
 /// `None` if the run has been collected meanwhile.
 fn describe(history: &History, run: Run) -> Option<Activity> {
     let report = serde_json::from_str::<Report>(&history.report(&run).ok()?).ok();
-    let kind = match run.undoes {
+    let undoes = run.undoes.first().cloned();
+    let kind = match undoes {
         Some(_) => ActivityKind::Undo,
-        None if report.is_none() && !run.interrupted => ActivityKind::File,
+        None if report.is_none() && !run.interrupted && !run.is_running => ActivityKind::File,
         None => ActivityKind::Command,
     };
-    let mut activity = Activity::new(kind, &run.id, &run.command);
+    let mut activity = Activity::new(kind, &run.id, run.call.as_ref().unwrap_or(&run.command));
     report.inspect(|report| activity.set_report(report));
-    activity.set_changes(&Change::all(&history.summary(&run).ok()?));
+    activity.set_changes(&Change::all(&history.span(&run).ok()?.summary()));
     let state = if run.interrupted { Progression::Interrupted } else { Progression::Ended };
-    Some(Activity { started_us: run.started / 1000, undoes: run.undoes, state, ..activity })
+    Some(Activity { started_us: run.started / 1000, undoes, state, ..activity })
 }

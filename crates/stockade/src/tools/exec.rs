@@ -32,6 +32,7 @@ impl Reviewable for Command {
             captures: _,
             foreground: _,
             default_timeout: _,
+            is_background: _,
             timeout,
             mode,
             tty,

@@ -1,10 +1,16 @@
 //! A session's view of the kept runs, and undo as a call that needs approval.
 
+use stockade_policy::files::Effect;
+use stockade_policy::within;
+
 use super::{Reviewable, Tool};
 use crate::approval::{Call, Field, Need};
 use crate::front_end::Activity;
+use crate::history::Asker;
 use crate::session::Launch;
-use crate::{Diff, Error, KeptRun, Mode, Session, Undo, Undone, printable};
+use crate::{
+    Change, Checkpoint, Compare, Diff, Error, KeptRun, Mode, Session, Undo, Undone, printable,
+};
 
 /// An approver is shown this many of the run's changes.
 const SHOWN: usize = 50;
@@ -22,7 +28,22 @@ impl Session {
 
     /// What that run changed, line by line.
     pub fn diff(&self, id: Option<&str>) -> Result<Diff, Error> {
-        self.sandbox()?.diff(id)
+        self.compare(&id.map_or_else(Compare::latest, Compare::run))
+    }
+
+    /// What one run or many changed. A file outside the workspace is shown only if it is granted.
+    pub fn compare(&self, compare: &Compare) -> Result<Diff, Error> {
+        self.sandbox()?.compare_for(compare, Asker::Session)
+    }
+
+    /// Names the workspace's present place in its history. A name that is taken moves here.
+    pub fn checkpoint(&self, name: &str) -> Result<Checkpoint, Error> {
+        self.sandbox()?.checkpoint(name)
+    }
+
+    /// Its workspace's checkpoints, the earliest first.
+    pub fn checkpoints(&self) -> Result<Vec<Checkpoint>, Error> {
+        self.sandbox()?.checkpoints()
     }
 
     /// Approves an undo and carries it out, as [`call`](Self::call) does.
@@ -33,26 +54,39 @@ impl Session {
 
 impl Reviewable for Undo {
     fn describe(&self, session: &Session) -> Result<Call<'_>, Error> {
-        let mut run = session.show(self.id.get().map(String::as_str))?;
-        if self.id.get().is_none() && run.interrupted && run.undoes.is_some() {
-            run = session.show(run.undoes.as_deref())?;
-        }
-        // A run that ends while a person decides must not be undone in this one's place.
-        self.id.get_or_init(|| run.id.clone());
-        let mut changes: Vec<_> = run.changes.iter().take(SHOWN).map(ToString::to_string).collect();
-        changes.extend(
-            (run.changes.len() > SHOWN).then(|| format!("and {} more", run.changes.len() - SHOWN)),
+        let plan = session.sandbox()?.plan_undo(self)?;
+        let ids = Vec::from_iter(plan.runs.iter().map(|run| run.id.clone()));
+        // A run that ends while a person decides must not be undone in the place of these.
+        self.reviewed.get_or_init(|| (ids.clone(), plan.paths.clone()));
+        let all = Change::all(&plan.span.summary());
+        let mut changes: Vec<_> = all.iter().take(SHOWN).map(ToString::to_string).collect();
+        changes.extend((all.len() > SHOWN).then(|| format!("and {} more", all.len() - SHOWN)));
+        let mut fields = match &plan.runs[..] {
+            [run] => vec![
+                ("id", Field::Plain(run.id.clone().into())),
+                ("command", Field::Plain(printable(&run.command).into())),
+            ],
+            _ => vec![("runs", Field::Plain(ids.into()))],
+        };
+        fields.push(("changes", Field::Plain(changes.into())));
+        let paths = Vec::from_iter(
+            plan.paths.iter().map(|it| printable(&it.to_string_lossy()).to_string()),
         );
-        let mut fields = vec![
-            ("id", Field::Plain(run.id.into())),
-            ("command", Field::Plain(printable(&run.command).into())),
-            ("changes", Field::Plain(changes.into())),
-        ];
-        let flags = [("force", self.force), ("dry_run", self.dry_run)];
+        fields.extend((!paths.is_empty()).then(|| ("paths", Field::Plain(paths.into()))));
+        let flags = [("force", self.force), ("partial", self.partial), ("dry_run", self.dry_run)];
         fields.extend(flags.iter().filter(|it| it.1).map(|it| (it.0, Field::Plain(true.into()))));
+        // Another run may have had grants that this session lacks.
+        let outside =
+            Vec::from_iter(plan.touched().filter(|path| !within(path, session.workspace())));
+        let is_granted = |files: &super::files::Files<'_>| {
+            Ok(outside
+                .iter()
+                .all(|path| files.policy.files.effect_at(path) == Some(&Effect::Write)))
+        };
         let need = match session.mode() {
             _ if self.dry_run => Need::Reads,
             Mode::ReadOnly => Need::Widens,
+            _ if !outside.is_empty() && !session.files(is_granted)? => Need::Widens,
             _ => Need::Acts,
         };
         Ok(Call { name: "undo", fields, need, mode: None, purpose: "undo a run" })
@@ -64,7 +98,7 @@ impl Tool for Undo {
 
     fn carry_out(self, launch: Launch<'_>) -> Result<Undone, Error> {
         launch.directly(|runtime| {
-            let undone = runtime.alone(|sandbox| sandbox.undo(&self))?;
+            let undone = runtime.alone(|sandbox| sandbox.undo_for(&self, Asker::Session))?;
             Activity::of_undo(&undone).into_iter().for_each(|activity| runtime.note(activity));
             Ok(undone)
         })

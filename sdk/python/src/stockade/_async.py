@@ -135,6 +135,8 @@ class AsyncSession(SessionSteps):
     log = awaited(SessionSteps._log)
     show = awaited(SessionSteps._show)
     diff = awaited(SessionSteps._diff)
+    checkpoint = awaited(SessionSteps._checkpoint)
+    checkpoints = awaited(SessionSteps._checkpoints)
     undo = awaited(SessionSteps._undo)
     authorize = awaited(SessionSteps._authorize)
     respond = awaited(SessionSteps._respond)

@@ -173,20 +173,48 @@ class SessionSteps:
         """A kept run; the latest by default."""
         return request(p.SHOW, p.RunParams(session=self.id, id=id))
 
-    def _diff(self, id: str | None = None) -> Steps[p.Diff]:
-        """What a kept run changed, as unified text; the latest by default."""
-        return request(p.DIFF, p.RunParams(session=self.id, id=id))
+    def _diff(
+        self, id: str | None = None, *, since: str | None = None, patch: bool | None = None
+    ) -> Steps[p.Diff]:
+        """What a kept run changed, the latest by default, or all runs `since` a checkpoint."""
+        return request(p.DIFF, p.DiffParams(session=self.id, id=id, since=since, patch=patch))
+
+    def _checkpoint(self, name: str) -> Steps[p.Checkpoint]:
+        """Names the workspace's present place in its history."""
+        return request(p.CHECKPOINT, p.CheckpointParams(session=self.id, name=name))
+
+    def _checkpoints(self) -> Steps[Sequence[p.Checkpoint]]:
+        """The workspace's checkpoints, the earliest first."""
+        return (yield from request(p.CHECKPOINTS, p.SessionParams(session=self.id)))["checkpoints"]
 
     def _undo(
         self,
         id: str | None = None,
         *,
+        to: str | None = None,
+        previous: bool | None = None,
+        paths: Sequence[str] | None = None,
         force: bool = False,
+        partial: bool | None = None,
         dry_run: bool = False,
         call: str | None = None,
     ) -> Steps[p.Undone]:
-        """Reverts a kept run; the latest by default. `force` also reverts files changed since."""
-        params = p.UndoParams(session=self.id, id=id, force=force, dry_run=dry_run, call=call)
+        """Reverts a kept run, the latest by default, or all runs back `to` a checkpoint.
+
+        `previous` passes over undos and what they undid. `force` also reverts files that somebody
+        else has changed, and `partial` leaves those and reverts the rest.
+        """
+        params = p.UndoParams(
+            session=self.id,
+            id=id,
+            to=to,
+            previous=previous,
+            paths=paths,
+            force=force,
+            partial=partial,
+            dry_run=dry_run,
+            call=call,
+        )
         return request(p.UNDO, params)
 
     def _authorize(self, calls: Sequence[p.ProposedCall]) -> Steps[list[str]]:

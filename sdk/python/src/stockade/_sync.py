@@ -109,6 +109,8 @@ class Session(SessionSteps):
     log = blocking(SessionSteps._log)
     show = blocking(SessionSteps._show)
     diff = blocking(SessionSteps._diff)
+    checkpoint = blocking(SessionSteps._checkpoint)
+    checkpoints = blocking(SessionSteps._checkpoints)
     undo = blocking(SessionSteps._undo)
     authorize = blocking(SessionSteps._authorize)
     respond = blocking(SessionSteps._respond)

@@ -47,17 +47,51 @@ class CancelParams(TypedDict):
     "From a `started` event. Without it, all that the session has running and pending."
     session: str
 
-class RunParams(TypedDict):
-    id: NotRequired[str | None]
-    "A kept run's id, or its start. The default is the latest in the workspace."
+class CheckpointParams(TypedDict):
+    name: str
+    "One that is taken moves to the present."
     session: str
 
+class Checkpoint(TypedDict):
+    "A name for a place in a workspace's history."
+    lost: bool
+    "A later run has been dropped for room, so there is no way back to it."
+    name: str
+    "As it was given."
+    time: int
+    "In seconds since 1970."
+
+class SessionParams(TypedDict):
+    session: str
+
+class Checkpoints(TypedDict):
+    checkpoints: list[Checkpoint]
+    "The earliest first."
+
+class DiffParams(TypedDict):
+    id: NotRequired[str | None]
+    "A kept run's id, or its start. The default is the latest in the workspace."
+    patch: NotRequired[bool | None]
+    "Give exactly what `git apply` takes, binary files included."
+    session: str
+    since: NotRequired[str | None]
+    "Instead, all runs after this checkpoint, or else after the run with this id."
+
+class LeftOut(TypedDict):
+    "A path that an undo leaves as it is, or that a diff lacks."
+    path: str
+    "Relative to the workspace, or absolute if it lies outside."
+    reason: str
+    "Why."
+
 class Diff(TypedDict):
-    "A kept run's changes, line by line."
+    "Changes, line by line."
     diff: str
-    "A unified diff that `git apply` reads. Pass its lines through [`printable`](crate::printable) on their way to a terminal."
+    "A unified diff in git's dialect. Pass its lines through [`printable`](crate::printable) on their way to a terminal."
     id: str
-    "The run."
+    "The run, or the checkpoint or run that the changes came after."
+    left_out: list[LeftOut]
+    "The files whose changes it lacks, beside git's own and installed dependencies."
 
 Mode: TypeAlias = Literal["read-only", "workspace-write", "full-access"]
 "How much of the file system a command may change, from narrowest to widest."
@@ -108,9 +142,9 @@ class Change(TypedDict):
     mime: str | None
     "Its MIME type, by its name."
     overlapped: bool
-    "Another job was running, and may have made this change."
+    "There was no broker and another job was running, which may have made this change."
     path: str
-    "Relative to the workspace. Invalid UTF-8 is replaced with U+FFFD."
+    "Relative to the workspace, or absolute if it lies outside. Invalid UTF-8 is replaced with U+FFFD."
     path_hex: NotRequired[str | None]
     "The path's bytes in hexadecimal, if they are not UTF-8."
 
@@ -165,6 +199,8 @@ class Package(TypedDict):
     "Such as `pip` or `npm`."
     name: str
     "Without a version."
+    version: str | None
+    "As its manager gives it. A run that an earlier Stockade kept has none."
 
 Status: TypeAlias = Literal["exited", "signalled", "timed_out", "cancelled", "limit_exceeded"]
 "How a command ended."
@@ -206,7 +242,7 @@ class Report(TypedDict):
     limit: Limit | None
     "The limit that it exceeded."
     packages: list[Package]
-    "The packages that it installed."
+    "The packages that appeared in the recorded folders, or in their lock files."
     signal: int | None
     "The signal that ended its first process."
     status: Status
@@ -369,11 +405,21 @@ class KeepaliveParams(TypedDict):
     timeout_ms: int
     "The server ends its sessions and exits once it has heard nothing for this long."
 
-class SessionParams(TypedDict):
-    session: str
+class Step(TypedDict):
+    "A part of a long run, which can be shown and undone by itself."
+    call: str | None
+    "The agent's tool call that it was."
+    changes: list[Change]
+    "What it changed."
+    id: str
+    "The run's, a dot and a number."
+    time: int
+    "When it ended, in seconds since 1970."
 
 class KeptRun(TypedDict):
-    "A kept run."
+    "A kept run, or one step of a long one."
+    call: NotRequired[str | None]
+    "The agent's tool call that a step was."
     changes: list[Change]
     "What it changed."
     command: str
@@ -381,19 +427,25 @@ class KeptRun(TypedDict):
     exit_code: int | None
     "As in its report."
     id: str
-    "As in its report."
+    "As in its report. A step's adds a dot and its number."
     interrupted: bool
-    "Stockade was killed or failed. The changes are all those made until that was noticed."
+    "Stockade was killed or failed."
     overlapped: bool
-    "Another job ran at the same time."
+    "There was no broker, and another job ran at the same time."
     report: Report | None
     "Its report, without the text of its output and without the changes."
+    running: bool
+    "The run goes on."
     status: Status | None
     "How it ended, if it is a command and Stockade saw that."
+    step_of: NotRequired[str | None]
+    "The run that it is a step of."
+    steps: NotRequired[list[Step]]
+    "The steps of a run that has several, the earliest first."
     time: int
     "When it started, in seconds since 1970."
     undoes: str | None
-    "The run that this one undid."
+    "The run that this one undid, or the earliest of several."
 
 class Runs(TypedDict):
     runs: list[KeptRun]
@@ -429,9 +481,9 @@ Size: TypeAlias = float | str
 
 class HistoryTable(TypedDict):
     file_size: NotRequired[Size | None]
-    "The largest file that undo can bring back."
+    "The largest file that is copied when it is only opened for writing."
     runs: NotRequired[int | None]
-    "How many runs that changed something are kept for undo."
+    "Keep only so many runs for undo. By default their size and age decide."
     size: NotRequired[Size | None]
     "How much content is kept for one workspace in all, such as `\"4GiB\"`."
 
@@ -594,23 +646,29 @@ class ApprovalStatus(TypedDict):
     tone: Tone
     "How to colour them."
 
+class RunParams(TypedDict):
+    id: NotRequired[str | None]
+    "A kept run's id, or its start. The default is the latest in the workspace."
+    session: str
+
 class UndoParams(TypedDict):
     call: NotRequired[str | None]
     "An id that `authorize` approved for these same arguments."
     dry_run: NotRequired[bool | None]
     "List what would be reverted, and change nothing."
     force: NotRequired[bool | None]
-    "Also revert the files that changed after that run."
+    "Also revert the files that somebody else has changed."
     id: NotRequired[str | None]
     "A kept run's id, or its start. The default is the latest in the workspace."
+    partial: NotRequired[bool | None]
+    "Leave the conflicts and what can't be put back, and revert the rest."
+    paths: NotRequired[list[str] | None]
+    "Only these paths, and what is below them."
+    previous: NotRequired[bool | None]
+    "Instead, the latest run that is no undo and has not been undone."
     session: str
-
-class LeftOut(TypedDict):
-    "A path that an undo leaves as it is."
-    path: str
-    "Relative to the workspace."
-    reason: str
-    "Why."
+    to: NotRequired[str | None]
+    "Instead, all runs after this checkpoint, or else after the run with this id."
 
 class Undone(TypedDict):
     "What an undo did, or would do."
@@ -618,8 +676,10 @@ class Undone(TypedDict):
     "What the undo changed."
     command: str
     "That run's script."
+    conflict_diff: str
+    "How those differ from what the runs left, as a unified diff."
     conflicts: list[str]
-    "The paths that had changed after that run."
+    "The paths that somebody else had changed too."
     denials: list[Denial]
     "The hooks and settings that went to quarantine."
     dry_run: bool
@@ -627,9 +687,13 @@ class Undone(TypedDict):
     id: str | None
     "The undo's own run, which can be undone in turn. `None` if it changed nothing."
     left_out: list[LeftOut]
-    "What it left as it is."
+    "What it left as it is, those included."
+    missing: list[LeftOut]
+    "The paths that can't be put back. With any, only a partial undo goes ahead."
+    runs: list[str]
+    "Every run and step that was reverted, the earliest first."
     undoes: str
-    "The run that was reverted."
+    "The run that was reverted, or the earliest of several. Empty if there was none."
     warnings: list[str]
     "What else the user should know."
 
@@ -743,6 +807,8 @@ class SessionEventPackage(TypedDict):
     "Such as `pip` or `npm`."
     name: str
     "Without a version."
+    version: str | None
+    "As its manager gives it. A run that an earlier Stockade kept has none."
     kind: Literal["package"]
 
 class SessionEventArtifact(TypedDict):
@@ -773,7 +839,9 @@ SessionEvent: TypeAlias = SessionEventStarted | SessionEventStdout | SessionEven
 APPROVAL_RESPOND: Method[RespondParams, Empty] = Method("approval.respond")
 AUTHORIZE: Method[AuthorizeParams, Authorized] = Method("authorize")
 CANCEL: Method[CancelParams, Empty] = Method("cancel")
-DIFF: Method[RunParams, Diff] = Method("diff")
+CHECKPOINT: Method[CheckpointParams, Checkpoint] = Method("checkpoint")
+CHECKPOINTS: Method[SessionParams, Checkpoints] = Method("checkpoints")
+DIFF: Method[DiffParams, Diff] = Method("diff")
 EXEC: Method[ExecParams, Executed] = Method("exec")
 FS_EDIT: Method[EditParams, Replaced] = Method("fs.edit")
 FS_LIST: Method[ListParams, Entries] = Method("fs.list")

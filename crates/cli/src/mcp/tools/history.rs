@@ -25,12 +25,15 @@ impl Arguments for Diff {
 }
 
 /// Reverts what one call changed in the workspace. If one of those files has changed since, it fails
-/// and changes nothing. An undo is a run too, so undoing it brings the changes back.
+/// and changes nothing. With no id, each call goes one further back. To bring the changes back, give
+/// the id of the undo.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Undo {
-    /// The id of its run. Default: the latest call that changed something.
+    /// The id of its run. Default: the latest call that changed something and has not been undone.
     id: Option<String>,
+    /// Revert only these paths, and what is below them.
+    paths: Option<Vec<String>>,
 }
 
 impl Arguments for Undo {
@@ -40,7 +43,8 @@ impl Arguments for Undo {
             let message = "cannot undo in read-only mode; the user can run `stockade undo`";
             return Err(Error::new(ErrorCode::Denied, message));
         }
-        let undo = self.id.map_or_else(stockade::Undo::latest, stockade::Undo::run);
+        let undo = self.id.map_or_else(stockade::Undo::previous, stockade::Undo::run);
+        let undo = self.paths.into_iter().flatten().fold(undo, stockade::Undo::path);
         let done = |_, undone: Undone| async move { Ok(reply::success(render(&undone), &undone)) };
         approved(scope.session, undo, done).await
     }
@@ -51,6 +55,7 @@ fn render(undone: &Undone) -> String {
         .into_iter()
         .chain(undone.changes.iter().map(|change| format!("  {change}")))
         .chain(undone.left_out.iter().map(|it| format!("left out {}: {}", it.path, it.reason)))
+        .chain(undone.id.iter().map(|id| format!("undoing run {id} brings the changes back")))
         .chain(undone.denials.iter().map(|it| format!("denied {it}")))
         .chain(undone.warnings.iter().map(|warning| format!("warning: {warning}")));
     lines.map(|line| printable(&line) + "\n").collect()

@@ -233,3 +233,17 @@ fn bad_input_gets_an_error_and_the_server_goes_on() {
     client.ok("bash", timed(1e19));
     project.cli(&["mcp", "--workspace", "/"]).refused("workspace");
 }
+
+#[test]
+fn each_undo_with_no_id_goes_further_back() {
+    let project = Project::new();
+    let mut client = Client::new(&project, &[]);
+    for name in ["a", "b"] {
+        client.ok("write_file", json!({ "path": name, "content": "" }));
+    }
+    client.ok("undo", json!({}));
+    assert!(project.has("a") && !project.has("b"));
+    client.ok("undo", json!({}));
+    assert!(!project.has("a") && !project.has("b"));
+    assert_fails(&client.call("undo", json!({})), "not_found");
+}

@@ -49,33 +49,48 @@ fn undo_needs_approval_and_reverts_the_run_that_was_reviewed() {
 }
 
 #[test]
-fn a_change_beside_a_job_is_marked_and_a_cancelled_job_reports_its_own() {
+fn a_job_and_a_command_beside_it_each_report_their_own_changes() {
     let project = Project::new();
     let mut peer = Peer::open(&project, "allow", &[]);
     let script = "touch own; echo ready; sleep 100";
     let job = peer.ok("exec", json!({ "script": script, "background": true }))["job"].take();
     peer.ok("job.poll", json!({ "job": job, "wait_ms": 30_000 }));
-    assert_eq!(
-        peer.ok("exec", json!({ "script": "touch shared" }))["changes"][0]["overlapped"],
-        true
-    );
+    let changes = peer.ok("exec", json!({ "script": "touch shared" }))["changes"].take();
+    assert_eq!((&changes[0]["path"], &changes[1]), (&json!("shared"), &json!(null)));
     peer.ok("job.stop", json!({ "job": job }));
     let changes = peer.ok("job.poll", json!({ "job": job }))["report"]["changes"].take();
-    assert_eq!((&changes[0]["path"], &changes[0]["overlapped"]), (&json!("own"), &json!(false)));
+    assert_eq!((&changes[0]["path"], &changes[1]), (&json!("own"), &json!(null)));
 }
 
 #[test]
-fn a_successful_install_is_reported_and_is_an_event() {
+fn a_session_goes_back_to_a_checkpoint_or_for_some_paths() {
     let project = Project::new();
-    project.host("printf '#!/bin/sh\\n[ $2 != missing ]\\n' > pip; chmod +x pip");
     let mut peer = Peer::open(&project, "allow", &[]);
-    assert_eq!(
-        peer.ok("exec", json!({ "script": "./pip install missing" }))["packages"],
-        json!([])
+    peer.ok("checkpoint", json!({ "name": "start" }));
+    assert_eq!(peer.ok("checkpoints", json!({}))["checkpoints"][0]["name"], "start");
+    peer.sh("echo 2 > src/a.txt; printf '\\0' > b.bin");
+    peer.ok("fs.write", json!({ "path": "c", "content": "" }));
+    assert_holds(
+        &peer.ok("diff", json!({ "since": "start", "patch": true }))["diff"],
+        "GIT binary",
     );
-    let report = peer.ok("exec", json!({ "script": "cd src && ../pip install numpy==2 -t lib" }));
-    assert_eq!(report["packages"], json!([{ "manager": "pip", "name": "numpy" }]));
-    assert!(
-        peer.notified("event").iter().any(|it| it["kind"] == "package" && it["name"] == "numpy")
-    );
+    peer.ok("undo", json!({ "to": "start", "paths": ["src"] }));
+    assert_eq!(peer.sh("git status --short"), "?? b.bin\n?? c\n");
+    peer.refused("undo", json!({ "to": "start", "id": "x" }), "invalid_input");
+    peer.ok("undo", json!({ "to": "start" }));
+    assert_eq!(peer.sh("git status --short"), "");
+}
+
+#[test]
+fn a_session_neither_sees_nor_reverts_unasked_what_it_is_not_granted() {
+    let project = Project::new();
+    project.write("$OUTSIDE/a", "CANARY\n");
+    project.run(&["--allow-write", "$OUTSIDE"], "rm $OUTSIDE/a").ok();
+    assert!(project.cli(&["diff"]).ok().contains("-CANARY"));
+    let mut peer = Peer::open(&project, "allow", &[]);
+    assert!(!peer.ok("diff", json!({})).to_string().contains("CANARY"));
+    let (id, request) = peer.pend("undo", json!({}));
+    assert!(!project.has("$OUTSIDE/a"));
+    peer.ok("approval.respond", json!({ "request": request, "decision": "once" }));
+    assert!(peer.response(id)["result"]["id"].is_string() && project.has("$OUTSIDE/a"));
 }

@@ -216,6 +216,21 @@ impl Index {
     }
 }
 
+/// Whether two index files differ only in what they cache, as after a `git status`.
+pub fn is_same_index(one: Vec<u8>, other: Vec<u8>) -> bool {
+    fn entry<'a>((name, row): (&'a [u8], &'a [u8])) -> [&'a [u8]; 3] {
+        [name, &row[MODE], &row[STAT_BYTES..]]
+    }
+    let fits = |hash: &Hash| {
+        Index::parse(one[..one.len().min(START)].into(), hash.width(), one.len() > START).is_some()
+    };
+    let Some(hash) = [Hash::Sha1, Hash::Sha256].into_iter().find(fits) else { return false };
+    let [one, other] = [one, other].map(|bytes| Index::parse(bytes, hash.width(), false));
+    one.zip(other).is_some_and(|((one, link), (other, other_link))| {
+        link == other_link && one.rows().map(entry).eq(other.rows().map(entry))
+    })
+}
+
 fn link(extensions: &mut &[u8]) -> Option<Vec<u8>> {
     loop {
         let (name, length) = (extensions.split_off(..4)?, take_u32(extensions)?);

@@ -16,6 +16,7 @@ use std::path::Path;
 
 pub(crate) use history::{Commit, History};
 pub(crate) use index::Index;
+pub use index::is_same_index;
 pub(crate) use objects::{LARGEST_OBJECT, Objects};
 pub(crate) use refs::{LISTS, POINTERS, STASH_LIST, head, tips, without_subject, words};
 pub(crate) use reftable::{Value as RefValue, records as reftable_records};

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use stockade_policy::files::{Effect, Files};
 
-use crate::folders::remove_tree;
+use stockade_fs::state::remove_tree;
 
 /// The folder that has each cache's layer.
 #[derive(Clone)]

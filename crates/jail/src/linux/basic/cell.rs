@@ -29,7 +29,7 @@ use crate::linux::signals::{self, with_all_blocked};
 use crate::linux::sys::{self, Errno, Stack};
 use crate::linux::terminal::{Seat, Terminal};
 use crate::signals::Signals;
-use crate::{Error, Judge, Launch, Observer, Role};
+use crate::{Error, Handlers, Launch, Role};
 
 const PREPARE: &str = "prepare the sandbox";
 
@@ -53,8 +53,7 @@ impl Cell {
     pub fn start(
         (mut level, files): (Emulated, Files),
         launch: &Launch<'_>,
-        observer: Option<Observer>,
-        judge: Option<Arc<dyn Judge>>,
+        handlers: Handlers,
     ) -> Result<Running<Self>, Error> {
         let is_foreground = launch.role == Role::Foreground;
         let terminal = is_foreground.then(|| Terminal::find(launch)).flatten();
@@ -73,7 +72,8 @@ impl Cell {
         let cgroup = Cgroup::create(&launch.limits);
 
         let abi = landlock::abi();
-        let outer = level.walls(abi, &files, launch.stdio).doing("set up Landlock")?;
+        let store = handlers.recorder.as_ref().map(|recorder| recorder.store());
+        let outer = level.walls(abi, &files, launch.stdio, store).doing("set up Landlock")?;
         let inner = walls::inner(abi).doing("set up Landlock")?;
         // ABI 1 refuses every rename between folders, which the broker has to make.
         let walls_broker = abi >= landlock::USABLE_ABI;
@@ -97,7 +97,7 @@ impl Cell {
         });
         let private = launch.limits.memory.map(|_| level.private_files());
         let init = InitLink::new(&channel, &inheritance.command.shared).doing(PREPARE)?;
-        let broker = Broker::new((level, files, init), launch.stdio, observer, judge)?;
+        let broker = Broker::new((level, files, init), launch.stdio, handlers)?;
         let serving = Serving::new(broker).doing(PREPARE)?;
         let stack = Arc::new(Stack::new().doing(PREPARE)?);
         let mut cell =

@@ -22,12 +22,12 @@ use super::caches::Caches;
 use super::ledger::{Ledger, Made};
 use crate::backend::Remains;
 use crate::error::Doing;
-use crate::folders::remove_tree;
 use crate::linux::broker::Identity;
 use crate::linux::layer::Layer;
 use crate::linux::plan::Plan;
 use crate::linux::scratch::{Leftovers, Scratch};
 use crate::{Error, discarded};
+use stockade_fs::state::remove_tree;
 
 /// The layer's folders for basic isolation, apart from the overlays'.
 const IN_LAYER: &str = "basic";

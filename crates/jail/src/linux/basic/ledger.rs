@@ -14,8 +14,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustix::fs::{MemfdFlags, OFlags};
 
-use crate::folders::remove_tree;
 use crate::linux::broker::Identity;
+use stockade_fs::state::remove_tree;
 
 /// The first byte of a key that is a path.
 #[derive(Clone, Copy)]

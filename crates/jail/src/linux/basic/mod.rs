@@ -41,7 +41,7 @@ use crate::backend::{
     Backend, Enclosure, Event, Grounds, Network, Process, Remains, Site, WATCHED,
 };
 use crate::error::Doing;
-use crate::{Error, Judge, Launch, Observer, Usage};
+use crate::{Error, Handlers, Launch, Usage};
 
 /// Landlock and seccomp alone.
 pub struct Basic;
@@ -140,15 +140,14 @@ impl Enclosure for Waiting {
     fn start(
         self: Box<Self>,
         launch: &Launch<'_>,
-        observer: Option<Observer>,
-        judge: Option<Arc<dyn Judge>>,
+        handlers: Handlers,
     ) -> Result<Box<dyn Process>, Error> {
         let Self { yard, layer, built } = *self;
         let (level, files, mut home) =
             built.ok_or(Errno::INVAL).doing("start a sandbox without a plan")?;
         level.check_hidden()?;
         home.make_tmpdir()?;
-        let running = Cell::start((level, files), launch, observer, judge)?;
+        let running = Cell::start((level, files), launch, handlers)?;
         Ok(Box::new(Started { running, home, layer, yard }))
     }
 }

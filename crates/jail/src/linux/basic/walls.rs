@@ -39,12 +39,13 @@ pub fn inner(abi: u32) -> sys::Result<Fd> {
     ruleset(known(abi) & !(EXECUTE | READ_FILE), scoped)
 }
 
-/// `own` are the private folders.
+/// `own` are the private folders, and `store` is where the broker saves files for undo.
 pub fn outer(
     abi: u32,
     files: &Files,
     own: &[PathBuf],
     stdio: [BorrowedFd<'_>; 3],
+    store: Option<&Path>,
 ) -> sys::Result<Fd> {
     let handled = known(abi) & !RESOLVE_UNIX;
     let ruleset = ruleset(handled, 0)?;
@@ -68,6 +69,7 @@ pub fn outer(
     });
     let all = always.into_iter().map(|(path, rights)| (Path::new(path), rights)).chain(ruled);
     let mut given: Vec<(&Path, u64)> = Vec::new();
+    let all = all.chain(store.map(|store| (store, WRITE & !EXECUTE)));
     for (path, rights) in all.chain(own.iter().map(|path| (path.as_path(), WRITE))) {
         if given.iter().any(|&(above, theirs)| rights & !theirs == 0 && within(path, above)) {
             continue;

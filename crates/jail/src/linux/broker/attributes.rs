@@ -6,8 +6,8 @@ use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW};
 use rustix::fs::{self, AtFlags, CWD, Gid, Mode, Timespec, Timestamps, UTIME_NOW, Uid, XattrFlags};
 use rustix::io::{Errno, Result};
 
-use super::{Answer, Broker, Caller, Calls, Named, Object, View};
-use crate::Change;
+use super::{Answer, Broker, Caller, Calls, Named, Object, Target, View};
+use crate::{Change, Operation};
 
 const MOST_XATTR_BYTES: u64 = 1 << 16;
 
@@ -41,6 +41,9 @@ where
         (libc::SYS_setxattr, |b, c| b.set_xattr(c, Path)),
         (libc::SYS_lsetxattr, |b, c| b.set_xattr(c, Link)),
         (libc::SYS_fsetxattr, |b, c| b.set_xattr(c, Descriptor)),
+        (libc::SYS_removexattr, |b, c| b.remove_xattr(c, Path)),
+        (libc::SYS_lremovexattr, |b, c| b.remove_xattr(c, Link)),
+        (libc::SYS_fremovexattr, |b, c| b.remove_xattr(c, Descriptor)),
     ];
 
     /// The others, which mounts can be left to decide.
@@ -51,9 +54,6 @@ where
             let by = if c.args[1] == 0 { Descriptor } else { At(c.int(3)) };
             b.change_times(c, by, 2, Some(1))
         }),
-        (libc::SYS_removexattr, |b, c| b.remove_xattr(c, Path)),
-        (libc::SYS_lremovexattr, |b, c| b.remove_xattr(c, Link)),
-        (libc::SYS_fremovexattr, |b, c| b.remove_xattr(c, Descriptor)),
         #[cfg(target_arch = "x86_64")]
         (libc::SYS_chown, |b, c| b.change_owner(c, Path, 1)),
         #[cfg(target_arch = "x86_64")]
@@ -96,14 +96,20 @@ where
         self.writable(caller, object?)
     }
 
+    fn change(&self, object: &Object, make: impl FnOnce() -> Result<()>) -> Result<Answer> {
+        self.recorded(Target::Object(object), Operation::Attributes, make).map(|()| Answer::Done)
+    }
+
     fn change_mode(&self, caller: &Caller, by: By, index: usize) -> Result<Answer> {
         let (object, mode) = (self.target(caller, by)?, caller.args[index] as u32);
         if mode & 0o111 != 0 && object.kind().is_file() {
             drop(self.lending.write());
         }
         if self.permit(caller, &object.path, Change::Mode(Some(mode & 0o7777)))? {
-            let handle = object.fd.as_raw_fd().to_string();
-            fs::chmodat(&self.descriptors, handle, Mode::from_raw_mode(mode), AtFlags::empty())?;
+            let (handle, mode) = (object.fd.as_raw_fd().to_string(), Mode::from_raw_mode(mode));
+            self.change(&object, || {
+                fs::chmodat(&self.descriptors, handle, mode, AtFlags::empty())
+            })?;
         }
         Ok(Answer::Done)
     }
@@ -112,7 +118,7 @@ where
         let id = |index| Some(caller.int(index) as u32).filter(|&id| id != u32::MAX);
         let (user, group) = (id(index).map(Uid::from_raw), id(index + 1).map(Gid::from_raw));
         let object = self.target(caller, by)?;
-        fs::chownat(&object.fd, "", user, group, AtFlags::EMPTY_PATH).map(|()| Answer::Done)
+        self.change(&object, || fs::chownat(&object.fd, "", user, group, AtFlags::EMPTY_PATH))
     }
 
     /// Each time is seconds and then, if there is a `unit`, a fraction in so many nanoseconds.
@@ -152,13 +158,13 @@ where
         let (object, flags) =
             (self.target(caller, by)?, XattrFlags::from_bits_retain(caller.int(4) as u32));
         if self.permit(caller, &object.path, Change::Mode(None))? {
-            fs::setxattr(object.handle(), name, &value, flags)?;
+            self.change(&object, || fs::setxattr(object.handle(), name, &value, flags))?;
         }
         Ok(Answer::Done)
     }
 
     fn remove_xattr(&self, caller: &Caller, by: By) -> Result<Answer> {
         let (name, object) = (caller.text(1)?, self.target(caller, by)?);
-        fs::removexattr(object.handle(), name).map(|()| Answer::Done)
+        self.change(&object, || fs::removexattr(object.handle(), name))
     }
 }

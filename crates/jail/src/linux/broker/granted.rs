@@ -8,8 +8,8 @@ use stockade_policy::files::{Effect, Grant};
 use stockade_policy::within;
 
 use super::walk::HOLD;
-use super::{Broker, Caller, Entry, View, lock, proc_text, status};
-use crate::Change;
+use super::{Broker, Caller, Entry, Target, View, lock, proc_text, status};
+use crate::{Change, Operation};
 
 impl<L> Broker<L>
 where
@@ -34,8 +34,11 @@ where
         let mut folder = open(CWD, existing)?;
         let mut names = path.strip_prefix(existing).or(Err(Errno::INVAL))?.iter();
         let name = names.next_back().ok_or(Errno::INVAL)?.to_owned();
+        let (mut made, mode) = (existing.clone(), self.creation_mode(caller, 0o777)?.given);
         for above in names {
-            match fs::mkdirat(&folder, above, self.creation_mode(caller, 0o777)?.given) {
+            made.push(above);
+            let make = || fs::mkdirat(&folder, above, mode);
+            match self.recorded(Target::Path(&made), Operation::Create, make) {
                 Ok(()) | Err(Errno::EXIST) => {
                     folder = fs::openat2(
                         &folder,
@@ -83,7 +86,8 @@ where
             let Some((above, name)) = path.parent().zip(path.file_name()) else { continue };
             let above = fs::openat2(CWD, above, HOLD, Mode::empty(), ResolveFlags::NO_SYMLINKS);
             // It stays if anything has been put in it since.
-            let _ = above.and_then(|above| fs::unlinkat(above, name, AtFlags::REMOVEDIR));
+            let remove = || fs::unlinkat(above?, name, AtFlags::REMOVEDIR);
+            let _ = self.recorded(Target::Path(&path), Operation::Replace, remove);
         }
     }
 }

@@ -13,6 +13,7 @@ mod granted;
 mod init_link;
 pub mod names;
 pub mod opening;
+mod recording;
 mod shortcut;
 mod umask;
 mod verdicts;
@@ -33,11 +34,12 @@ use stockade_policy::files::{Effect, Files};
 
 pub use self::caller::{Answer, Caller, proc_text, read_memory};
 pub use self::init_link::InitLink;
+pub use self::recording::Target;
 pub use self::view::{Reach, View};
 pub use self::walk::{Entry, Identity, Named, Object, is_in_proc, kind, process_of, status};
 pub use self::workers::{Serving, drop_capabilities};
 use crate::error::Doing;
-use crate::{Call, Error, Judge, Observer, Purpose};
+use crate::{Call, Error, Handlers, Judge, Observer, Purpose, Recorder};
 
 /// No report lists more refused paths.
 const MOST_REFUSED: usize = 100;
@@ -53,6 +55,9 @@ pub struct Broker<L> {
     pub files: Files,
     pub init: InitLink,
     judge: Option<Arc<dyn Judge>>,
+    recorder: Option<Arc<dyn Recorder>>,
+    /// Held while a recorded call is made.
+    recording: Mutex<()>,
     observer: Option<Mutex<Observer>>,
     /// The files that stdio is on, and how each was opened.
     stdio: Vec<(Identity, OFlags)>,
@@ -72,8 +77,7 @@ impl<L> Broker<L> {
     pub fn new(
         (level, files, init): (L, Files, InitLink),
         stdio: [BorrowedFd<'_>; 3],
-        observer: Option<Observer>,
-        judge: Option<Arc<dyn Judge>>,
+        Handlers { observer, judge, recorder }: Handlers,
     ) -> std::result::Result<Self, Error> {
         let describe = |fd| {
             let status = status(fd, "".as_ref()).doing("pass on stdio")?;
@@ -93,6 +97,8 @@ impl<L> Broker<L> {
             files,
             init,
             judge,
+            recorder,
+            recording: Mutex::default(),
             observer,
             stdio,
             refused,

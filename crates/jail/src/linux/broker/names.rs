@@ -10,8 +10,8 @@ use rustix::io::{Errno, Result};
 
 use super::umask::NewMode;
 use super::walk::HOLD;
-use super::{Answer, Broker, Caller, Calls, Entry, Named, View, errno, kind, status};
-use crate::{Change, Purpose, Source};
+use super::{Answer, Broker, Caller, Calls, Entry, Named, Target, View, errno, kind, status};
+use crate::{Change, Operation, Purpose, Source};
 
 /// `libc` has no name for it on AArch64.
 const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
@@ -70,7 +70,11 @@ where
         if self.permit(caller, &entry.path, change)? {
             let mode = mode.filter(|_| entry.status.is_none());
             let mode = mode.map(|mode| self.creation_mode(caller, mode)).transpose()?;
-            let made = make(&entry, mode.as_ref().map_or(Mode::empty(), |mode| mode.given));
+            let make = || make(&entry, mode.as_ref().map_or(Mode::empty(), |mode| mode.given));
+            let made = match change {
+                Change::Link(_) => make(),
+                _ => self.recorded(Target::Entry(&entry), Operation::Create, make),
+            };
             self.finish_creation(caller, entry, mode, made)?;
         }
         Ok(Answer::Done)
@@ -94,7 +98,9 @@ where
             let object = self.object(caller, &Named::within(entry.folder, entry.name), false)?;
             let inherited = Mode::from_raw_mode(object.status.stx_mode.into()) & Mode::SGID;
             // Some file systems have no modes.
-            let _ = fs::chmod(self.writable(caller, object)?.handle(), mode.wanted | inherited);
+            let object = self.writable(caller, object)?;
+            let correct = || fs::chmod(object.handle(), mode.wanted | inherited);
+            let _ = self.recorded(Target::Object(&object), Operation::Attributes, correct);
         }
         Ok(made)
     }
@@ -148,10 +154,15 @@ where
         let object =
             self.object_or_itself(caller, from, flags, flags & libc::AT_SYMLINK_FOLLOW != 0)?;
         self.linkable(&object)?;
+        self.check_name(caller, &object)?;
         let is_folder = object.kind().is_dir();
         let source = Source { path: &object.path, file: object.fd.as_fd(), is_folder };
         self.create(caller, &to, (Change::Link(source), None), |at, _| {
-            fs::linkat(CWD, object.handle(), &at.folder, &at.name, AtFlags::SYMLINK_FOLLOW)
+            self.recorded_pair(
+                (Target::Object(&object), at),
+                |from| Operation::Link(from),
+                || fs::linkat(CWD, object.handle(), &at.folder, &at.name, AtFlags::SYMLINK_FOLLOW),
+            )
         })
     }
 
@@ -165,10 +176,15 @@ where
         // The kernel refuses any other call, whatever the judge would say.
         let fits = entry.status.is_some_and(|status| kind(&status).is_dir() == is_folder);
         if !fits || self.permit(caller, &entry.path, Change::Remove { is_folder })? {
-            fs::unlinkat(&entry.folder, &entry.name, AtFlags::from_bits_retain(flags as u32))?;
+            self.unlink(&entry, AtFlags::from_bits_retain(flags as u32))?;
             self.removed(&entry);
         }
         Ok(Answer::Done)
+    }
+
+    pub fn unlink(&self, entry: &Entry, flags: AtFlags) -> Result<()> {
+        let unlink = || fs::unlinkat(&entry.folder, &entry.name, flags);
+        self.recorded(Target::Entry(entry), Operation::Replace, unlink)
     }
 
     fn rename(&self, caller: &Caller, from: Named, to: Named, flags: i32) -> Result<Answer> {
@@ -207,10 +223,16 @@ where
         let exchanges = flags.contains(RenameFlags::EXCHANGE);
         let change = if exchanges { Change::Exchange(source) } else { Change::Rename(source) };
         if self.permit(caller, &to.path, change)? {
-            fs::renameat_with(&from.folder, &from.name, &to.folder, &to.name, flags)?;
+            let rename =
+                || fs::renameat_with(&from.folder, &from.name, &to.folder, &to.name, flags);
+            let names = (Target::Entry(&from), &to);
+            match exchanges {
+                true => self.recorded_pair(names, |from| Operation::Exchange(from), rename)?,
+                false => self.recorded_pair(names, |from| Operation::Rename(from), rename)?,
+            }
             self.renamed(&from, &to, flags)?;
         } else {
-            fs::unlinkat(&from.folder, &from.name, AtFlags::empty())?;
+            self.unlink(&from, AtFlags::empty())?;
             self.removed(&from);
         }
         Ok(Answer::Done)

@@ -9,8 +9,9 @@ use rustix::fs::{self, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::{Errno, Result};
 
 use super::walk::MOST_LINKS;
-use super::{Answer, Broker, Caller, Calls, Entry, Named, Object, View, fifo, kind, proc_text};
-use crate::{Change, Opening, Purpose, Verdict};
+use super::{Answer, Broker, Caller, Calls, Entry, Named, Object, Target, View};
+use super::{fifo, kind, proc_text};
+use crate::{Change, Opening, Operation, Purpose, Verdict};
 
 /// With any of these, an `open` can change a file.
 pub const CHANGING: OFlags =
@@ -37,6 +38,11 @@ pub fn writes(flags: OFlags) -> bool {
 pub fn opened(file: Result<OwnedFd>, flags: OFlags) -> Result<Answer> {
     let answer = if flags.intersects(CHANGING) { Answer::Sole } else { Answer::File };
     file.map(|file| answer(file, flags.contains(OFlags::CLOEXEC)))
+}
+
+/// What creating a file with these flags is to the recorder.
+pub(super) fn creation(flags: OFlags) -> Operation<'static> {
+    if writes(flags - OFlags::TRUNC) { Operation::OpenNew } else { Operation::Create }
 }
 
 /// Most new files are neither run nor locked, and come by the thousand.
@@ -93,6 +99,9 @@ where
         let flags = OFlags::from_bits_retain(flags as u32);
         let is_exclusive = flags.contains(OFlags::CREATE | OFlags::EXCL);
         let follows = !flags.contains(OFlags::NOFOLLOW) && !is_exclusive;
+        if let Some(marked) = self.mark_call(&named.path, flags) {
+            return marked;
+        }
         if flags.contains(OFlags::TMPFILE) {
             return self.open_unnamed(caller, &named, flags, mode);
         }
@@ -140,7 +149,8 @@ where
             return Ok(Answer::Staged(file, flags.contains(OFlags::CLOEXEC)));
         }
         let all = flags | OFlags::EXCL | OFlags::CLOEXEC | OFlags::NOCTTY;
-        let file = fs::openat(&at.folder, &at.name, all, mode.given);
+        let open = || fs::openat(&at.folder, &at.name, all, mode.given);
+        let file = self.recorded(Target::Entry(&at), creation(flags), open);
         let wanted = mode.wanted;
         created(self.finish_creation(caller, at, Some(mode), file), flags, wanted)
     }
@@ -175,8 +185,7 @@ where
     }
 
     fn open_judged(&self, caller: &Caller, object: &Object, flags: OFlags) -> Result<Answer> {
-        // The kernel marks the path of a file that has lost this name.
-        let has_this_name = !object.path.as_os_str().as_bytes().ends_with(b" (deleted)");
+        let has_this_name = self.check_name(caller, object)?;
         let opening = Opening {
             is_linked: object.status.stx_nlink > u32::from(has_this_name),
             inode: object.status.stx_ino,
@@ -188,7 +197,11 @@ where
         };
         match verdict {
             Verdict::Stage(file) => Ok(Answer::Staged(file, flags.contains(OFlags::CLOEXEC))),
-            _ => opened(self.reopen(&object.fd, flags), flags),
+            _ => {
+                let operation = Operation::Open { truncates: opening.truncates };
+                let open = || self.reopen(&object.fd, flags);
+                opened(self.recorded(Target::Object(object), operation, open), flags)
+            }
         }
     }
 

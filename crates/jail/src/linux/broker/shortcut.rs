@@ -11,8 +11,8 @@ use rustix::fs::{self, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use super::walk::HOLD;
-use super::{Answer, Broker, Caller, View, opening};
-use crate::{Change, Opening, Write};
+use super::{Answer, Broker, Caller, Target, View, opening};
+use crate::{Change, Opening, Operation, Write};
 
 const PLAINLY: ResolveFlags = ResolveFlags::IN_ROOT.union(ResolveFlags::NO_SYMLINKS);
 
@@ -40,6 +40,7 @@ where
         let write =
             Write { path: &whole, change, thread: caller.thread, is_alone: caller.is_alone };
         let is_free = self.is_plainly_writable(&whole)
+            && !whole.starts_with(stockade_policy::files::system::GENERATED)
             && self.files.unmade.is_empty()
             && super::lock(&self.removed_grants).is_empty()
             && !self.judge.as_ref().is_some_and(|judge| judge.concerns(&write));
@@ -60,7 +61,8 @@ where
             Opening { new_mode: Some(mode.wanted.as_raw_mode()), ..opening::opening(flags) };
         let path = self.plain_path(caller, from, path, Change::Open(opening))?;
         let all = flags | OFlags::EXCL | OFlags::CLOEXEC | OFlags::NOCTTY;
-        let file = fs::openat2(root, path, all, mode.given, PLAINLY);
+        let open = || fs::openat2(root, &path, all, mode.given, PLAINLY);
+        let file = self.recorded(Target::Path(&path), opening::creation(flags), open);
         matches!(file, Ok(_) | Err(Errno::NOENT))
             .then(|| opening::created(file, flags, mode.wanted))
     }
@@ -73,8 +75,12 @@ where
     ) -> Option<Result<Answer, Errno>> {
         let root = self.root()?;
         let path = self.plain_path(caller, from, path, Change::Folder)?;
-        let folder = fs::openat2(root, path.parent()?, HOLD, Mode::empty(), PLAINLY).ok()?;
         let mode = self.creation_mode(caller, mode).ok().filter(|it| !it.needs_correction)?;
-        Some(fs::mkdirat(folder, path.file_name()?, mode.given).map(|()| Answer::Done))
+        let (above, name) = path.parent().zip(path.file_name())?;
+        let made = self.recorded(Target::Path(&path), Operation::Create, || {
+            fs::mkdirat(fs::openat2(root, above, HOLD, Mode::empty(), PLAINLY)?, name, mode.given)
+        });
+        matches!(made, Ok(()) | Err(Errno::NOENT | Errno::EXIST))
+            .then(|| made.map(|()| Answer::Done))
     }
 }

@@ -124,7 +124,10 @@ impl<L> Broker<L>
 where
     Self: View,
 {
-    fn locate(&self, fd: BorrowedFd<'_>) -> Result<std::result::Result<PathBuf, PathBuf>> {
+    pub(super) fn locate(
+        &self,
+        fd: BorrowedFd<'_>,
+    ) -> Result<std::result::Result<PathBuf, PathBuf>> {
         let text = fs::readlinkat(&self.descriptors, fd.as_raw_fd().to_string(), Vec::new())?;
         Ok(self.as_seen(OsString::from_vec(text.into_bytes()).into()))
     }

@@ -67,6 +67,8 @@ pub struct Extras<'a> {
     pub has_broker: bool,
     /// Whether each call that names a path is to be observed.
     pub traces: bool,
+    /// Whether its changes are recorded.
+    pub records: bool,
 }
 
 /// How to build one sandbox.
@@ -105,10 +107,10 @@ impl Plan {
 
     /// Compiles `policy`.
     pub fn compile<'a>(policy: &'a Policy, extras: &Extras<'_>) -> Result<Self, Error> {
-        let &Extras { layer, commons, tmpdir, terminal, has_broker, traces } = extras;
+        let &Extras { layer, commons, tmpdir, terminal, has_broker, traces, records } = extras;
         let commons =
             commons.filter(|_| policy.files.effect_at(Path::new(TMP)) == Some(&Effect::Temporary));
-        let is_brokered = has_broker && policy.mode != Mode::FullAccess;
+        let is_brokered = has_broker && (policy.mode != Mode::FullAccess || records);
         let (landlock, brokering) = Walls::compile(policy, commons.is_some(), is_brokered)?;
         let missing = landlock::missing(landlock.abi, policy.direct_network);
         let brokering = Brokering { traces, ..brokering };

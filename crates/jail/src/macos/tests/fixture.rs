@@ -89,9 +89,15 @@ impl Project {
             crate::macos::built_in(IsolationLevel::Auto).unwrap().open(false).unwrap();
         let mut policy = self.policy();
         enclosure.keep_caches(&self.root.join("layers")).unwrap();
-        enclosure.build(&mut policy, &Site { name: "RUN", terminal: None, traces: false }).unwrap();
-        let process =
-            self.launch(&policy, argv, role, |launch| enclosure.start(launch, None, None).unwrap());
+        enclosure
+            .build(
+                &mut policy,
+                &Site { name: "RUN", terminal: None, traces: false, records: false },
+            )
+            .unwrap();
+        let process = self.launch(&policy, argv, role, |launch| {
+            enclosure.start(launch, Default::default()).unwrap()
+        });
         Started { process, policy, root: &self.root }
     }
 

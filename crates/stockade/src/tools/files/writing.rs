@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use memchr::memmem;
-use stockade_policy::files::Access;
+use stockade_policy::files::{Access, Effect};
 use stockade_policy::{Decision, Source};
 
 use super::footing::Footing;
@@ -12,6 +12,7 @@ use super::view::refusal;
 use super::{Files, MAX_BYTES, failed, too_large};
 use crate::approval::{Call, Field, Need};
 use crate::front_end::{Activity, ActivityKind};
+use crate::history::Recorded;
 use crate::lock::lock;
 use crate::session::Launch;
 use crate::tools::{Reviewable, Tool};
@@ -100,14 +101,12 @@ impl Files<'_> {
         let inside = real.strip_prefix(&self.policy.places.workspace).ok();
         let call = format!("write {}", inside.unwrap_or(real).display());
         let mut activity = Activity::new(ActivityKind::File, &crate::run::id::new(), &call);
-        let recorded = inside.map(|_| (self.record)(&activity.id, &call));
-        let recorded = recorded.transpose()?;
-        let written = self.spot(real).write(content).map_err(failed("write", real));
-        // If the run can't be kept now, the next use of the store keeps it.
-        if let Some(Ok((changes, _))) = recorded.map(|mut recorded| recorded.finish(None)) {
-            activity.set_changes(&changes);
-        }
-        written?;
+        let is_recorded = self.policy.files.effect_at(real) == Some(&Effect::Write);
+        let recorded = is_recorded.then(|| (self.record)(&activity.id, &call)).transpose()?;
+        let write = || self.spot(real).write(content);
+        let written = recorded.as_ref().map_or_else(write, |recorded| recorded.write(real, write));
+        activity.set_changes(&recorded.map(Recorded::finish).unwrap_or_default());
+        written.map_err(failed("write", real))?;
         (self.note)(activity);
         if self.policy.files.shows_host(real) {
             lock(self.own_secrets).add(real);

@@ -251,7 +251,7 @@ impl Basic {
         let file = File::from(self.reopen(&object.fd, OFlags::RDONLY)?);
         let copy = content(&file).and_then(|text| memory(&text)).map_err(errno)?;
         if self.permit(caller, &from.path, crate::Change::Remove { is_folder: false })? {
-            fs::unlinkat(&from.folder, &from.name, AtFlags::empty())?;
+            self.unlink(&from, AtFlags::empty())?;
         }
         self.release(&from);
         lock(&self.level.copies).insert(to.path, copy);

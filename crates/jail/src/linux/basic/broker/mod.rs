@@ -14,7 +14,7 @@ use std::fs::File;
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicI32;
 use std::sync::{Arc, Mutex};
 
@@ -139,11 +139,17 @@ impl Emulated {
     }
 
     /// The Landlock ruleset for the broker's own threads.
-    pub fn walls(&self, abi: u32, files: &Files, stdio: [BorrowedFd<'_>; 3]) -> Result<sys::Fd> {
+    pub fn walls(
+        &self,
+        abi: u32,
+        files: &Files,
+        stdio: [BorrowedFd<'_>; 3],
+        store: Option<&Path>,
+    ) -> Result<sys::Fd> {
         let Caches(caches) = &*lock(&self.caches);
         let apart = self.own.iter().filter(|path| path.parent() != Some(caches));
         let own: Vec<_> = [caches].into_iter().chain(apart).cloned().collect();
-        walls::outer(abi, files, &own, stdio)
+        walls::outer(abi, files, &own, stdio, store)
     }
 
     /// Each private copy's content, by the real file's path.

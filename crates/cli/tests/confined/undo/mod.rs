@@ -1,8 +1,19 @@
 //! What a recorded run changed, and `log`, `show`, `diff` and `undo`.
 
+mod beside;
+mod far_back;
+mod random;
+mod report;
+mod steps;
+mod store;
+mod whole;
+
+use std::io::Read;
+use std::process::Stdio;
+
 use serde_json::{Value, json};
 
-use crate::fixture::{Project, eventually};
+use crate::fixture::{Background, Project, eventually};
 
 const RECORD: &[&str] = &["--record"];
 const STATE: &str = "find . -printf '%p %y %m %l\\n' | sort; find . -type f | sort | xargs cksum";
@@ -13,6 +24,44 @@ fn answer(project: &Project, arguments: &[&str]) -> Value {
 
 fn paths(changes: &Value) -> Vec<&str> {
     changes.as_array().unwrap().iter().map(|change| change["path"].as_str().unwrap()).collect()
+}
+
+/// Runs a script, undoes it, and checks that `state` prints what it did before.
+#[track_caller]
+fn is_undone(project: &Project, flags: &[&str], script: &str, state: &str) {
+    let before = project.host(state);
+    project.run(flags, script).ok();
+    assert_ne!(project.host(state), before, "{script} changed nothing");
+    project.cli(&["undo"]).ok();
+    assert_eq!(project.host(state), before, "{script}");
+}
+
+/// Starts a script whose `pause` waits for [`resume`].
+fn start_paused(project: &Project, name: &str, script: &str) -> Background {
+    let pause =
+        format!("pause() {{ echo paused; until test -e $OUTSIDE/{name}; do sleep 0.01; done; }}");
+    let mut command =
+        project.confined(&["--allow-read", "$OUTSIDE"], &format!("{pause}; {script}"));
+    let mut run = Background(command.stdout(Stdio::piped()).spawn().unwrap());
+    run.0.stdout.as_mut().unwrap().read_exact(&mut [0; 7]).unwrap();
+    run
+}
+
+fn resume(project: &Project, name: &str, run: Background) {
+    project.write(format!("$OUTSIDE/{name}"), "");
+    assert_eq!(run.code(), Some(0));
+}
+
+#[test]
+fn a_run_is_recorded_unless_that_is_turned_off() {
+    let project = Project::new();
+    assert_eq!(project.report(&["--no-record"], "touch a")["changes"], Value::Null);
+    project.cli(&["undo"]).refused("no run of this workspace is kept");
+    assert_eq!(project.report(&[], "git status; mkdir d; rmdir d")["changes"], json!([]));
+    assert_eq!(answer(&project, &["log"]), json!([]));
+    for flags in [&[][..], &["--mode", "full-access"]] {
+        is_undone(&project, flags, "rm a; echo 2 > src/a.txt", STATE);
+    }
 }
 
 #[test]
@@ -28,16 +77,6 @@ fn a_wrecked_workspace_comes_back() {
     assert!(!project.has("notes"));
     assert!(project.cli(&["undo"]).ok().contains("deleted junk"));
     assert_eq!(project.host(STATE), before);
-}
-
-#[test]
-fn only_a_recorded_run_has_changes_or_opens_the_store() {
-    let project = Project::new();
-    assert_eq!(project.report(&[], "touch a")["changes"], Value::Null);
-    assert_eq!(project.host("find ~/.local/state -name history"), "");
-    project.cli(&["undo"]).refused("no run of this workspace is kept");
-    assert_eq!(project.report(RECORD, "git log")["changes"], json!([]));
-    assert_eq!(answer(&project, &["log"]), json!([]));
 }
 
 #[test]
@@ -69,7 +108,12 @@ fn a_conflict_is_named_and_changes_nothing_unless_forced() {
     let project = Project::new();
     project.run(RECORD, "echo agent > src/a.txt; touch new").ok();
     project.write("src/a.txt", "mine");
-    project.cli(&["undo"]).refused("src/a.txt");
+    let refused = project.cli(&["undo"]);
+    assert!(
+        refused.out.contains("-agent\n+mine") && refused.err.contains("--partial"),
+        "{refused:?}"
+    );
+    refused.refused("src/a.txt");
     assert_eq!(answer(&project, &["undo"])["error"]["code"], "conflict");
     assert!(project.has("new"));
     project.cli(&["undo", "--force"]).ok();
@@ -130,40 +174,16 @@ fn undoing_an_older_run_cannot_assemble_a_repository_with_a_hook() {
 }
 
 #[test]
-fn a_run_beside_an_unrecorded_one_is_marked() {
-    let project = Project::new();
-    let _other = project.start(&[], "touch ready; sleep 100");
-    assert_eq!(project.report(RECORD, "touch a")["changes"][0]["overlapped"], true);
-}
-
-#[test]
 fn an_undo_that_is_killed_is_finished_by_the_next() {
     let project = Project::new();
     project.host("mkdir many; cd many; for i in {1..1500}; do echo $i > $i; done");
     let before = project.host(STATE);
     let id = project.report(RECORD, "rm -r many")["id"].as_str().unwrap().to_owned();
-    let undo = crate::fixture::Background(project.stockade(&["undo"]).spawn().unwrap());
+    let undo = Background(project.stockade(&["undo"]).spawn().unwrap());
     eventually("it has begun", || project.has("many"));
     drop(undo);
     project.cli(&["undo", &id]).ok();
     assert_eq!(project.host(STATE), before);
-}
-
-#[test]
-fn the_limits_can_be_set_and_what_they_leave_out_is_said() {
-    let project = Project::new();
-    project.write(
-        "$ROOT/home/.config/stockade/config.toml",
-        "[history]\nruns = 2\nfile_size = '100KiB'",
-    );
-    project.host("head -c 200000 /dev/zero > big");
-    let done = project.run(RECORD, "rm big");
-    assert!(done.err.contains("deleted big (left out of undo"), "{done:?}");
-    project.run(RECORD, "touch a").ok();
-    project.run(RECORD, "touch b").ok();
-    let log = answer(&project, &["log"]);
-    let kept: Vec<_> = log.as_array().unwrap().iter().map(|run| paths(&run["changes"])).collect();
-    assert_eq!(kept, [["b"], ["a"]]);
 }
 
 #[test]
@@ -172,24 +192,6 @@ fn undo_says_what_it_removes_for_good() {
     project.run(RECORD, "echo A=1 > new.env; touch other").ok();
     assert!(project.cli(&["undo", "--dry-run"]).ok().contains("deleted new.env, for good"));
     assert!(project.cli(&["undo"]).ok().contains("takes the rest back"));
-}
-
-#[test]
-fn with_the_disk_full_the_command_is_refused_before_it_runs() {
-    let project = Project::new();
-    project.host("head -c 3000000 /dev/urandom > data; mkdir ~/small");
-    let script = "mount -t tmpfs -o size=1m none ~/small
-        STOCKADE_STATE_DIR=~/small/state stockade run --record -c \"rm data\"";
-    project.try_host(&format!("unshare -Urm bash -ec '{script}'")).refused("No space left");
-    assert!(project.has("data"));
-}
-
-#[test]
-fn a_large_first_snapshot_shows_progress() {
-    let project = Project::new();
-    project.host("mkdir many; cd many; touch {1..2100}");
-    assert!(project.run(RECORD, "true").err.contains("snapshot"));
-    assert_eq!(project.run(RECORD, "true").err, "");
 }
 
 #[test]

@@ -1,0 +1,119 @@
+//! The folders that tools fill, whose changes are summed up.
+
+use std::path::Path;
+
+use stockade_fs::as_path;
+
+use crate::paths::{self, above, last};
+
+/// What a folder that a tool fills is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Use {
+    /// People may put their own files there too.
+    Output,
+    /// A package manager can install it again.
+    Dependencies,
+    /// A tool adds to it unasked, and checks for itself what is stale.
+    Cache,
+}
+
+/// With a marker, a folder has that use only if the marker is in it, and is output otherwise.
+const FOLDERS: &[(&str, Use, Option<&str>)] = &[
+    (".git", Use::Output, None),
+    (".gradle", Use::Output, None),
+    ("Pods", Use::Output, None),
+    ("_build", Use::Output, None),
+    ("build", Use::Output, None),
+    ("dist", Use::Output, None),
+    ("vendor", Use::Output, None),
+    (".nox", Use::Dependencies, None),
+    (".pnpm-store", Use::Dependencies, None),
+    (".tox", Use::Dependencies, None),
+    (".venv", Use::Dependencies, None),
+    ("__pypackages__", Use::Dependencies, None),
+    ("bower_components", Use::Dependencies, None),
+    ("node_modules", Use::Dependencies, None),
+    ("site-packages", Use::Dependencies, None),
+    ("venv", Use::Dependencies, Some("pyvenv.cfg")),
+    (".mypy_cache", Use::Cache, None),
+    (".next", Use::Cache, None),
+    (".nuxt", Use::Cache, None),
+    (".parcel-cache", Use::Cache, None),
+    (".pytest_cache", Use::Cache, None),
+    (".ruff_cache", Use::Cache, None),
+    (".svelte-kit", Use::Cache, None),
+    (".turbo", Use::Cache, None),
+    ("__pycache__", Use::Cache, None),
+    ("target", Use::Cache, Some("CACHEDIR.TAG")),
+];
+
+/// Bundlers keep their caches among the dependencies.
+const CACHES_IN_DEPENDENCIES: [&[u8]; 2] = [b".cache", b".vite"];
+
+/// What compilers write beside their sources.
+const OBJECTS: [&str; 8] = ["a", "class", "d", "lo", "o", "obj", "pyc", "so"];
+
+fn known(folder: &[u8]) -> Option<&'static (&'static str, Use, Option<&'static str>)> {
+    let name = last(folder);
+    FOLDERS.iter().find(|(known, ..)| known.as_bytes() == name)
+}
+
+fn holders(path: &[u8], is_folder: bool) -> impl Iterator<Item = &[u8]> {
+    above(path).chain(is_folder.then_some(path))
+}
+
+/// The use of the folders that `path` is in, or is. `holds` says whether a path is there.
+pub(crate) fn use_of(
+    path: &[u8],
+    is_folder: bool,
+    mut holds: impl FnMut(&[u8]) -> bool,
+) -> Option<Use> {
+    holders(path, is_folder).fold(None, |outer, folder| {
+        let own = match known(folder) {
+            // A branch can have any name.
+            _ if outer.is_some() && git_folder_of(folder).is_some() => None,
+            Some((_, _, Some(marker))) if !holds(&paths::join(folder, marker.as_bytes())) => {
+                Some(Use::Output)
+            }
+            Some((_, own, _)) => Some(*own),
+            None => (outer == Some(Use::Dependencies)
+                && CACHES_IN_DEPENDENCIES.contains(&last(folder)))
+            .then_some(Use::Cache),
+        };
+        outer.max(own)
+    })
+}
+
+/// The same, by what is on disk now.
+pub(crate) fn present_use(workspace: &Path, path: &[u8], is_folder: bool) -> Option<Use> {
+    use_of(path, is_folder, |marker| paths::absolute(workspace, marker).exists())
+}
+
+/// The outermost summed-up folder that `path` is, or is in.
+pub(crate) fn summed_under(path: &[u8], is_folder: bool) -> Option<&[u8]> {
+    let git = git_folder_of(path);
+    holders(path, is_folder).find(|&folder| known(folder).is_some() || Some(folder) == git)
+}
+
+/// The outermost git folder that `path` is in. Outside the workspace it may be a bare one.
+pub(crate) fn git_folder_of(path: &[u8]) -> Option<&[u8]> {
+    above(path).find(|folder| match last(folder) {
+        name if name.eq_ignore_ascii_case(b".git") => true,
+        name => paths::is_outside(path) && (name.ends_with(b".git") || name == b".bare"),
+    })
+}
+
+pub(crate) fn is_git_index(path: &[u8]) -> bool {
+    last(path) == b"index" && git_folder_of(path).is_some()
+}
+
+/// The folder that has the `objects` which `path` is in. It may be a git folder under any name.
+pub(crate) fn object_store_of(path: &[u8]) -> Option<&[u8]> {
+    let objects = above(path).find(|folder| last(folder) == b"objects")?;
+    Some(above(objects).next_back().unwrap_or(b"."))
+}
+
+/// Whether a compiler wrote it, wherever it lies.
+pub(crate) fn is_compiled(path: &[u8]) -> bool {
+    as_path(path).extension().is_some_and(|it| OBJECTS.iter().any(|known| it == *known))
+}

@@ -1,0 +1,320 @@
+//! What is at a path at one moment, and how that differs after a run. These types are stored.
+
+use std::fs::{File, Metadata};
+use std::io;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::Path;
+use std::sync::Arc;
+
+use rustix::fs::OFlags;
+use serde::{Deserialize, Serialize};
+use stockade_fs::{self as confined, Folder, Identity, as_bytes};
+
+use crate::paths::Name;
+
+pub(crate) type Hash = [u8; 32];
+
+/// Extended attributes, sorted by name.
+pub(crate) type Attributes = Vec<(Name, Vec<u8>)>;
+
+/// The longest list of attributes' names, and the longest value.
+const MOST_ATTRIBUTE_BYTES: usize = 1 << 16;
+
+/// Times are in nanoseconds since 1970.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Stamp {
+    pub inode: u64,
+    /// 0 where it is not known.
+    pub born: u64,
+    pub size: u64,
+    pub modified: u64,
+    pub changed: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Node {
+    pub kind: Kind,
+    pub mode: u32,
+    pub owner: (u32, u32),
+    /// How many names it has.
+    pub links: u32,
+    pub stamp: Stamp,
+    pub attributes: Attributes,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Kind {
+    Folder,
+    Symlink(Name),
+    Fifo,
+    /// A socket or a device, which is never put back.
+    Special,
+    File(Content),
+}
+
+/// What is known of a file's bytes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Content {
+    pub digest: Option<Hash>,
+    pub saved: Result<Place, Reason>,
+    /// The record that has the copy.
+    #[serde(skip)]
+    pub record: Option<Arc<crate::store::Location>>,
+}
+
+/// Where a record has a copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Place {
+    /// At this offset in its own file.
+    Inline(u64),
+    /// In a numbered file. Those that a tool can make again are dropped first.
+    Apart { number: u32, is_rebuildable: bool },
+}
+
+/// Why undo leaves a path out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Reason {
+    /// Nothing was about to destroy it, so it is where the run left it, or in a later record.
+    Uncopied,
+    /// It holds a secret.
+    Secret,
+    /// The policy hides it.
+    Hidden,
+    /// A scan doesn't copy what a tool can make again.
+    Rebuildable,
+    /// It is over [`Limits::file_bytes`](crate::Limits::file_bytes).
+    TooLarge,
+    /// The store had reached its cap.
+    NoRoom,
+    /// The disk was nearly full.
+    DiskFull,
+    /// Its permissions forbid reading it.
+    Unreadable,
+    /// Its copy has been dropped, or damaged.
+    Dropped,
+    /// A part of the run's record is missing.
+    Unrecorded,
+    /// Somebody else has changed it too.
+    Conflict,
+    /// Later commits may need it.
+    InUse,
+    /// It may be all that is left of a file that was not kept.
+    OnlyCopy,
+    /// It lies outside the workspace.
+    Outside,
+}
+
+impl Reason {
+    /// A few words for a person.
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Uncopied => "it has changed since, and no copy was kept",
+            Self::Secret => "a secret is never stored",
+            Self::Hidden => "a hidden file is never stored",
+            Self::Rebuildable => "it can be installed or built again",
+            Self::TooLarge => "it is over the size limit for one file",
+            Self::NoRoom => "the history had no room for it",
+            Self::DiskFull => "the disk is nearly full",
+            Self::Unreadable => "it could not be read",
+            Self::Dropped => "its copy was dropped from the history, or is damaged",
+            Self::Unrecorded => "a part of that run's record is missing",
+            Self::Conflict => "somebody else changed it too",
+            Self::InUse => "later commits may need these git objects",
+            Self::OnlyCopy => "it may hold the only copy of a file that was not stored",
+            Self::Outside => "it is outside the workspace",
+        }
+    }
+}
+
+/// One path's state before and after a run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Edit {
+    pub path: Name,
+    pub before: Option<Node>,
+    pub after: Option<Node>,
+    /// When the run first changed it.
+    pub time: u64,
+    /// Somebody else wrote to it between the two.
+    pub is_mixed: bool,
+    /// The file that was there has been changed in place, and has other names.
+    pub has_aliases: bool,
+    /// It is as it was, though perhaps a new file. That is kept only beside a real change.
+    pub is_rewrite: bool,
+}
+
+impl Edit {
+    pub fn new(path: Name, before: Option<Node>, after: Option<Node>, time: u64) -> Self {
+        Self { path, before, after, time, is_mixed: false, has_aliases: false, is_rewrite: false }
+    }
+
+    pub fn nodes(&mut self) -> impl Iterator<Item = &mut Node> {
+        self.before.iter_mut().chain(&mut self.after)
+    }
+
+    /// Whether it is a folder, or was one until it was deleted.
+    pub fn is_folder(&self) -> bool {
+        self.after.as_ref().or(self.before.as_ref()).is_some_and(Node::is_folder)
+    }
+}
+
+impl Stamp {
+    pub fn of(found: &Metadata) -> Self {
+        let nanos = |seconds: i64, nanos: i64| {
+            seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos) as u64
+        };
+        // On macOS, setting the mtime can move the birth time.
+        let born = found.created().ok().filter(|_| cfg!(target_os = "linux"));
+        let born = born.and_then(|born| born.duration_since(std::time::UNIX_EPOCH).ok());
+        Self {
+            inode: found.ino(),
+            born: born.map_or(0, |born| born.as_nanos() as u64),
+            size: found.len(),
+            modified: nanos(found.mtime(), found.mtime_nsec()),
+            changed: nanos(found.ctime(), found.ctime_nsec()),
+        }
+    }
+
+    pub fn identity(&self) -> Identity {
+        Identity { inode: self.inode, born: self.born }
+    }
+
+    pub fn is_same_file(&self, other: &Self) -> bool {
+        self.inode == other.inode && (self.born == other.born || self.born.min(other.born) == 0)
+    }
+
+    /// What stays the same when a file is moved or gets another mode.
+    pub fn version(&self) -> (u64, u64, u64) {
+        (self.inode, self.size, self.modified)
+    }
+
+    /// Whether at most its times have been set since `earlier`. A write makes the two equal.
+    pub fn is_unwritten_since(&self, earlier: &Self) -> bool {
+        self.is_same_file(earlier)
+            && self.size == earlier.size
+            && (self.modified == earlier.modified || self.modified != self.changed)
+    }
+}
+
+impl Content {
+    pub fn unsaved(reason: Reason) -> Self {
+        Self { digest: None, saved: Err(reason), record: None }
+    }
+}
+
+impl Node {
+    /// What is at `path` now. No content is read.
+    pub fn look(path: &Path) -> io::Result<Option<Self>> {
+        match Self::read(path) {
+            Err(error) if confined::is_absent(&error) => Ok(None),
+            read => read.map(Some),
+        }
+    }
+
+    /// The same, unless a symlink leads there.
+    pub fn look_confined(path: &Path) -> io::Result<Option<Self>> {
+        match Folder::parent_of(path) {
+            Err(error) if confined::is_absent(&error) => Ok(None),
+            opened => opened.and_then(|_| Self::look(path)),
+        }
+    }
+
+    fn read(path: &Path) -> io::Result<Self> {
+        let found = match path.symlink_metadata() {
+            #[cfg(target_os = "linux")]
+            Err(error) if error.kind() == io::ErrorKind::InvalidFilename => {
+                let (folder, name) = Folder::parent_of(path)?;
+                let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+                File::from(rustix::fs::openat(folder, name, flags, 0.into())?).metadata()?
+            }
+            found => found?,
+        };
+        let kind = match found.file_type() {
+            kind if kind.is_file() => Kind::File(Content::unsaved(Reason::Uncopied)),
+            kind if kind.is_dir() => Kind::Folder,
+            kind if kind.is_fifo() => Kind::Fifo,
+            kind if kind.is_symlink() => {
+                let (folder, name) = Folder::parent_of(path)?;
+                Kind::Symlink(as_bytes(&folder.read_link(name)?).into())
+            }
+            _ => Kind::Special,
+        };
+        let can_have_any = matches!(kind, Kind::File(_) | Kind::Folder);
+        Ok(Self {
+            attributes: if can_have_any { attributes_of(path) } else { Vec::new() },
+            links: if kind == Kind::Folder { 1 } else { found.nlink() as u32 },
+            mode: found.mode() & 0o7777,
+            owner: (found.uid(), found.gid()),
+            stamp: Stamp::of(&found),
+            kind,
+        })
+    }
+
+    /// Opens the file at `path`, if that is still this one.
+    pub fn open(&self, path: &Path) -> io::Result<(File, Metadata)> {
+        let (file, _) = confined::open(path, OFlags::RDONLY)?;
+        let found = file.metadata()?;
+        let is_it = Stamp::of(&found).is_same_file(&self.stamp);
+        if is_it { Ok((file, found)) } else { Err(io::ErrorKind::NotFound.into()) }
+    }
+
+    pub fn is_folder(&self) -> bool {
+        self.kind == Kind::Folder
+    }
+
+    pub fn content(&self) -> Option<&Content> {
+        if let Kind::File(content) = &self.kind { Some(content) } else { None }
+    }
+
+    pub fn content_mut(&mut self) -> Option<&mut Content> {
+        if let Kind::File(content) = &mut self.kind { Some(content) } else { None }
+    }
+
+    pub fn is_file(&self) -> bool {
+        self.content().is_some()
+    }
+
+    pub fn digest(&self) -> Option<Hash> {
+        self.content()?.digest
+    }
+
+    /// Why a file has no copy.
+    pub fn unsaved(&self) -> Option<Reason> {
+        self.content()?.saved.err()
+    }
+
+    pub fn is_secret(&self) -> bool {
+        matches!(self.unsaved(), Some(Reason::Secret | Reason::Hidden))
+    }
+
+    /// Whether the two are the same but for a file's bytes.
+    pub fn looks_like(&self, other: &Self) -> bool {
+        (self.kind == other.kind || self.is_file() && other.is_file())
+            && (self.mode, &self.attributes) == (other.mode, &other.attributes)
+    }
+
+    /// Whether the two are different files, of which one has other names.
+    pub fn is_relinked(&self, other: &Self) -> bool {
+        !self.stamp.is_same_file(&other.stamp) && self.links.max(other.links) > 1
+    }
+}
+
+/// The system's labels, such as SELinux's, are left to the system.
+pub(crate) fn attributes_of(path: &Path) -> Attributes {
+    if !rustix::fs::llistxattr_query(path).is_ok_and(|length| length > 0) {
+        return Vec::new();
+    }
+    let read = |call: &dyn Fn(&mut [u8]) -> rustix::io::Result<usize>| {
+        let mut bytes = vec![0; MOST_ATTRIBUTE_BYTES];
+        call(&mut bytes).ok().map(|length| bytes[..length].to_vec())
+    };
+    let names = read(&|into| rustix::fs::llistxattr(path, into)).unwrap_or_default();
+    let names = names.split(|&byte| byte == 0);
+    let is_systems =
+        |name: &[u8]| name.starts_with(b"security.") || name == b"com.apple.provenance";
+    let names = names.filter(|name| !name.is_empty() && !is_systems(name));
+    let value =
+        |name: &[u8]| Some((name.into(), read(&|into| rustix::fs::lgetxattr(path, name, into))?));
+    let mut attributes = Attributes::from_iter(names.filter_map(value));
+    attributes.sort_unstable();
+    attributes
+}

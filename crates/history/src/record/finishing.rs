@@ -1,0 +1,212 @@
+//! Turns what a step has noted into its record.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use stockade_fs::{FileKind, Identity, Result, as_path};
+
+use super::Terms;
+use super::saving::How;
+use super::scan::Scan;
+use super::step::Step;
+use crate::contents::Contents;
+use crate::folders::is_git_index;
+use crate::node::{Content, Edit, Kind, Node, Reason, Stamp};
+use crate::paths;
+use crate::report::is_artifact;
+use crate::store::{Abandoned, Journal, Store};
+
+/// In nanoseconds. A command goes on this long, at most, after its journal's last word.
+const LAST_WRITES: u64 = 50_000_000;
+
+/// So many results that are too large to have been read are copied.
+const MOST_LARGE_RESULTS: usize = 100;
+
+impl Step {
+    /// Gives no edits if nothing has really changed.
+    pub fn finish(mut self) -> (Journal, Vec<Edit>) {
+        self.look_again();
+        let mut edits = Vec::from_iter(std::mem::take(&mut self.edits).into_values());
+        self.add_aliases(&mut edits);
+        let contents = Contents::new(&self.terms.store, &[]);
+        edits.retain_mut(|edit| {
+            edit.before.take_if(|node| node.kind == Kind::Special);
+            edit.after.take_if(|node| node.kind == Kind::Special);
+            let (before, after) = (edit.before.as_ref(), edit.after.as_ref());
+            // Nobody reads these, so they are not compared.
+            let is_rebuilt = before.zip(after).is_some_and(|(before, after)| {
+                before.is_file()
+                    && before.stamp.version() != after.stamp.version()
+                    && self.is_rebuildable(&edit.path)
+            });
+            edit.is_rewrite = !is_rebuilt && contents.is_as_before(&edit.path, before, after);
+            !edit.is_rewrite
+                || before
+                    .zip(after)
+                    .is_some_and(|(before, after)| before.is_file() && before.stamp != after.stamp)
+        });
+        if edits.iter().all(|edit| edit.is_rewrite) {
+            edits.clear();
+        }
+        edits.sort_unstable_by(|one, other| one.path.cmp(&other.path));
+        self.store_results(&mut edits);
+        self.journal.keep_only(&edits);
+        self.unlocking = None;
+        (self.journal, edits)
+    }
+
+    /// A file with no digest is known by its mtime, which the command may have set after closing it.
+    fn look_again(&mut self) {
+        let files =
+            self.files.values().filter(|it| it.is_written && it.result.is_none() && !it.is_final);
+        for name in files.flat_map(|file| &file.names) {
+            let Some(after) = self.edits.get_mut(name).and_then(|it| it.after.as_mut()) else {
+                continue;
+            };
+            let found = paths::absolute(&self.terms.store.workspace, name).symlink_metadata();
+            let now = found.ok().map(|found| Stamp::of(&found));
+            after.stamp =
+                now.filter(|now| now.is_unwritten_since(&after.stamp)).unwrap_or(after.stamp);
+        }
+    }
+
+    /// Adds the other names of the files that were changed in place. Only this searches the tree.
+    fn add_aliases(&self, edits: &mut Vec<Edit>) {
+        let linked = |node: &Option<Node>| {
+            node.as_ref().filter(|it| it.is_file() && it.links > 1).map(|it| it.stamp.identity())
+        };
+        let changed = edits.iter().filter(|edit| edit.has_aliases);
+        let changed = HashSet::<_>::from_iter(changed.filter_map(|it| linked(&it.before)));
+        let mut known = HashMap::<Identity, Vec<&Edit>>::new();
+        for edit in edits.iter().filter(|_| !changed.is_empty()) {
+            if let Some(file) = linked(&edit.before).filter(|it| changed.contains(it)) {
+                known.entry(file).or_default().push(edit);
+            }
+        }
+        known.retain(|_, names| {
+            names[0].before.as_ref().is_some_and(|it| names.len() < it.links as usize)
+        });
+        if known.is_empty() {
+            return;
+        }
+        let (workspace, mut found) = (&self.terms.store.workspace, Vec::new());
+        let touched = HashSet::<&[u8]>::from_iter(edits.iter().map(|it| &it.path[..]));
+        let results = edits.iter().filter_map(|it| Some((it.after.as_ref()?.stamp.identity(), it)));
+        let results = HashMap::<_, _>::from_iter(results);
+        let has_one = |root: &&PathBuf| {
+            known.values().flatten().any(|it| self.absolute(&it.path).starts_with(root))
+        };
+        for root in self.terms.roots.iter().filter(has_one) {
+            paths::walk(root, |rest, kind| {
+                let path = paths::absolute(root, rest);
+                let name = paths::name_of(workspace, &path);
+                if kind == FileKind::File
+                    && !touched.contains(&name[..])
+                    && let Ok(Some(now)) = Node::look(&path)
+                    && let Some(Edit { before, time, .. }) =
+                        known.get(&now.stamp.identity()).map(|it| it[0])
+                {
+                    let result = results.get(&now.stamp.identity());
+                    let last = self.files.get(&now.stamp.identity()).and_then(|it| it.last.clone());
+                    let after = result.map_or(last.or(Some(now)), |it| it.after.clone());
+                    let is_mixed = result.is_some_and(|it| it.is_mixed);
+                    found.push(Edit { is_mixed, ..Edit::new(name, before.clone(), after, *time) });
+                }
+                true
+            });
+        }
+        edits.extend(found);
+    }
+
+    /// Only now are their names final, and so known not to be secrets'.
+    fn store_results(&mut self, edits: &mut [Edit]) {
+        let (terms, mut large) = (self.terms.clone(), (0, 0));
+        let Terms { store, secrets, limits, .. } = &*terms;
+        for Edit { path, after, is_rewrite, .. } in edits {
+            let Some(node) = after.as_mut().filter(|node| node.is_file()) else { continue };
+            let identity = node.stamp.identity();
+            let is_written = self.files.get(&identity).is_some_and(|file| file.is_written);
+            // Nothing else would tell the two apart.
+            let original = self.files.get(&identity).and_then(|file| file.original.as_ref());
+            let is_disguised = is_written
+                && !*is_rewrite
+                && original.is_some_and(|it| it.stamp.version() == node.stamp.version());
+            let is_wanted = (is_artifact(as_path(path)) || is_git_index(path))
+                && is_written
+                && !*is_rewrite
+                && large.0 < MOST_LARGE_RESULTS
+                && large.1 + node.stamp.size <= limits.file_bytes;
+            let content = match secrets.forbid(&store.workspace, path, node) {
+                Some(reason) => Some(Content::unsaved(reason)),
+                None if node.digest().is_some() => self.store_result(&identity),
+                None if is_disguised || is_wanted && self.is_worth_showing(path) => {
+                    large = (large.0 + 1, large.1 + node.stamp.size);
+                    let copy = self.store(path, node, How::CopyIfSmall).ok();
+                    let now = Node::look(&self.absolute(path)).ok().flatten();
+                    copy.filter(|_| {
+                        now.is_some_and(|it| it.stamp.version() == node.stamp.version())
+                    })
+                    .map(|it| it.0)
+                }
+                None => None,
+            };
+            if let Some(content) = content {
+                node.kind = Kind::File(content);
+            }
+        }
+    }
+}
+
+/// Keeps a step whose Stockade was killed. A path that it was changing counts as the command's only
+/// if it is no younger than the journal.
+pub(crate) fn recover(
+    store: &Store,
+    Abandoned { mut journal, edits, time }: Abandoned,
+) -> Result<()> {
+    let (roots, secrets) = (vec![store.workspace.clone()], store.hidden()?);
+    let terms =
+        Arc::new(Terms { store: store.clone(), roots, secrets, limits: Default::default() });
+    let edits = if journal.header.is_scanned {
+        Scan::recover(&terms, &mut journal)?
+    } else {
+        let mut step = Step::new(terms, journal.header.clone());
+        step.journal = journal;
+        for (name, (mut edit, is_pending)) in edits {
+            let path = step.absolute(&name);
+            if let Some(Ok(now)) = is_pending.then(|| Node::look_confined(&path)) {
+                let is_later =
+                    |node: &Node| !node.is_folder() && node.stamp.changed > time + LAST_WRITES;
+                let is_untouched = now
+                    .as_ref()
+                    .zip(edit.after.as_ref())
+                    .is_some_and(|(now, known)| now.stamp == known.stamp);
+                edit.is_mixed |= now.as_ref().is_some_and(is_later);
+                // The store has the very file, which was about to lose its name.
+                let is_linked = |node: &&mut Node| {
+                    node.links == 1
+                        && now
+                            .as_ref()
+                            .is_some_and(|it| it.links > 1 && it.stamp.is_same_file(&node.stamp))
+                        && node.is_linked_in_store()
+                };
+                if let Some(before) = edit.before.as_mut().filter(is_linked) {
+                    before.kind = Kind::File(Content::unsaved(Reason::Uncopied));
+                }
+                if !is_untouched {
+                    edit.after = now;
+                }
+            }
+            step.edits.insert(name, edit);
+        }
+        let (own, edits) = step.finish();
+        journal = own;
+        edits
+    };
+    journal.header.is_empty = edits.is_empty();
+    if edits.is_empty() && journal.header.step == 1 && !journal.header.is_incomplete {
+        journal.remove();
+        return Ok(());
+    }
+    journal.keep(&edits, "", time).map(drop)
+}

@@ -1,0 +1,385 @@
+//! Records one run, as one step or several.
+
+mod finishing;
+mod open_files;
+mod saving;
+pub(crate) mod scan;
+mod step;
+mod watcher;
+
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Instant;
+
+use stockade_fs::{Context, as_bytes};
+use stockade_jail::{Operation, Recorder};
+
+pub(crate) use self::finishing::recover;
+use self::open_files::OpenFiles;
+pub use self::scan::Progress;
+use self::scan::Scan;
+use self::step::Step;
+use self::watcher::Watcher;
+use crate::node::Edit;
+use crate::store::{Header, Journal, Record, Store};
+use crate::{History, Limits, Result, Secrets, Span, paths};
+
+/// With less free than this, the record of a run might not fit.
+const LEAST_FREE: u64 = 256 << 10;
+
+/// A longer description of a tool call is not read.
+const LONGEST_CALL: u64 = 16 << 20;
+
+/// A run that is about to begin.
+#[derive(Clone)]
+pub struct Start<'a> {
+    /// Names the run. It has no dot.
+    pub id: &'a str,
+    /// What is run, for the log.
+    pub command: &'a str,
+    /// The folders and files whose changes are recorded.
+    pub roots: Vec<PathBuf>,
+    /// What must not be stored.
+    pub secrets: Secrets,
+    /// Bounds on what is kept.
+    pub limits: Limits,
+    /// How its changes become known.
+    pub watching: Watching<'a>,
+}
+
+/// How a run's changes become known.
+#[derive(Clone, Copy)]
+pub enum Watching<'a> {
+    /// A broker hands each one over, and the run is kept in steps.
+    Broker {
+        /// Whether it is a job beside a session's calls.
+        is_background: bool,
+        /// Names a tool call, from what an agent's hook has written.
+        describe_call: fn(&[u8]) -> Option<String>,
+    },
+    /// Stockade makes each one itself.
+    Direct,
+    /// The workspace is compared with a snapshot. The function is told of each file that is stored.
+    Scan(&'a (dyn Fn(Progress) + Sync)),
+}
+
+/// What holds for a whole run.
+pub(crate) struct Terms {
+    pub store: Store,
+    pub roots: Vec<PathBuf>,
+    pub secrets: Secrets,
+    pub limits: Limits,
+}
+
+/// A run that has begun. If it is dropped, [`History::recover`] keeps it as interrupted.
+pub struct Recording {
+    shared: Arc<Shared>,
+    scan: Option<Scan>,
+}
+
+struct Shared {
+    itself: Weak<Self>,
+    terms: Arc<Terms>,
+    /// `None` unless the run is kept in steps.
+    describe_call: Option<fn(&[u8]) -> Option<String>>,
+    state: Mutex<State>,
+}
+
+struct State {
+    step: Step,
+    open: OpenFiles,
+    watcher: Option<Watcher>,
+    /// When the broker last handed something over in this step.
+    last_call: Option<Instant>,
+    began: Instant,
+    /// What an agent's hook has written about the tool call that is going on.
+    call: Option<File>,
+    kept: Vec<Record>,
+    is_collection_due: bool,
+    warnings: Vec<String>,
+}
+
+/// A run whose changes are known, and which is yet to be kept.
+pub struct Ended {
+    /// What the whole run changed.
+    pub span: Span,
+    terms: Arc<Terms>,
+    journal: Journal,
+    /// Of the last step, if those are not the span's.
+    edits: Option<Vec<Edit>>,
+    is_collection_due: bool,
+    warnings: Vec<String>,
+}
+
+impl Recording {
+    /// After an error, don't run the command.
+    pub fn begin(history: &History, start: Start<'_>) -> Result<Self> {
+        Self::begin_as(history, start, Header::default())
+    }
+
+    pub(crate) fn begin_as(history: &History, start: Start<'_>, header: Header) -> Result<Self> {
+        let Start { id, command, roots, secrets, limits, watching } = start;
+        match history.store.create() {
+            // The command may be what makes room.
+            Err(stockade_fs::Error::Io { source, .. })
+                if source.kind() == io::ErrorKind::StorageFull => {}
+            created => created?,
+        }
+        let terms = Arc::new(Terms { store: history.store.clone(), roots, secrets, limits });
+        let (id, command, started) = (id.into(), command.into(), crate::now());
+        let mut header = Header { id, step: 1, command, started, ..header };
+        let (mut describe, mut scan) = (None, None);
+        match watching {
+            Watching::Broker { is_background, describe_call } => {
+                (header.is_background, describe) = (is_background, Some(describe_call));
+            }
+            Watching::Scan(progress) => scan = Some(Scan::begin(&terms, &mut header, progress)?),
+            Watching::Direct => {}
+        }
+        let mut step = Step::new(terms.clone(), header);
+        if scan.is_some() {
+            step.journal.flush();
+        }
+        let state = Mutex::new(State {
+            step,
+            open: OpenFiles::default(),
+            watcher: None,
+            last_call: None,
+            began: Instant::now(),
+            call: None,
+            kept: Vec::new(),
+            is_collection_due: false,
+            warnings: Vec::new(),
+        });
+        let shared = |itself: &Weak<_>| Shared {
+            itself: itself.clone(),
+            terms,
+            describe_call: describe,
+            state,
+        };
+        Ok(Self { shared: Arc::new_cyclic(shared), scan })
+    }
+
+    /// Fails if the store's disk is full, unless it is the workspace's, where a command may be
+    /// what makes room.
+    pub fn require_room(&self) -> Result<()> {
+        let Store { path, workspace } = &self.shared.terms.store;
+        let device =
+            |path: &Path| path.metadata().ok().map(|it| std::os::unix::fs::MetadataExt::dev(&it));
+        let is_full = crate::store::disk(path).is_some_and(|(free, _)| free < LEAST_FREE);
+        match is_full && device(path) != device(workspace) {
+            true => Ok(Err(rustix::io::Errno::NOSPC).doing("record a run in", path)?),
+            false => Ok(()),
+        }
+    }
+
+    /// What is to be given each change, unless the workspace is scanned.
+    pub fn recorder(&self) -> Option<Arc<dyn Recorder>> {
+        self.scan.is_none().then(|| self.shared.clone() as _)
+    }
+
+    /// Has `make` carry out an operation of Stockade's own.
+    pub fn record(
+        &self,
+        path: &Path,
+        operation: Operation<'_>,
+        mut make: impl FnMut() -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.shared.record(path, operation, &mut make)
+    }
+
+    /// Copies a file whatever the limits say.
+    pub(crate) fn preserve(&self, name: &[u8]) -> io::Result<()> {
+        self.shared.state().step.preserve(name)
+    }
+
+    /// Call it when the command's whole tree is dead, and the guard has finished.
+    pub fn end(mut self) -> Result<Ended> {
+        self.shared.stop_watcher();
+        let (terms, state) = (self.shared.terms.clone(), &mut *self.shared.state());
+        let (mut journal, mut edits) = self.shared.finish_step(state, true).0;
+        if let Some(scan) = self.scan.take() {
+            edits = scan.finish(&terms, &mut journal)?;
+        }
+        let own = (!state.kept.is_empty()).then(|| edits.clone());
+        let _held = own.as_ref().map(|_| terms.store.hold()).transpose()?;
+        if own.is_some() {
+            state.kept = terms.store.records()?;
+            state.kept.retain(|record| record.id == journal.header.id);
+        }
+        let span = Span::new(&terms.store, &state.kept, Some((journal.header.clone(), edits)))?;
+        let (is_collection_due, warnings) =
+            (state.is_collection_due, std::mem::take(&mut state.warnings));
+        Ok(Ended { span, terms, journal, edits: own, is_collection_due, warnings })
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        self.shared.stop_watcher();
+    }
+}
+
+impl Ended {
+    /// Keeps the run with its report, if it changed anything. Gives what the user should know.
+    pub fn keep(self, report: impl FnOnce() -> String) -> Vec<String> {
+        self.keep_as(report, false)
+    }
+
+    pub(crate) fn keep_as(
+        mut self,
+        report: impl FnOnce() -> String,
+        interrupted: bool,
+    ) -> Vec<String> {
+        let edits = self.edits.as_ref().unwrap_or(&self.span.edits);
+        let header = &mut self.journal.header;
+        header.interrupted = interrupted;
+        header.is_empty = edits.is_empty();
+        header.is_void = self.span.changed().next().is_none();
+        if header.is_empty && self.edits.is_none() {
+            self.journal.remove();
+            return self.warnings;
+        }
+        // The next undo may need what a collection would drop.
+        let may_collect = header.undoes.is_empty();
+        let Terms { store, limits, .. } = &*self.terms;
+        match self.terms.keep(self.journal, edits, &report()) {
+            Ok(record)
+                if store.is_due_after(&record, limits) | self.is_collection_due && may_collect =>
+            {
+                // What is not collected now is collected after a later run.
+                let collected = History { store: store.clone() }.collect(limits);
+                self.warnings.extend(collected.unwrap_or_default());
+            }
+            Ok(_) => {}
+            Err(cause) => self.warnings.push(unkept(&cause)),
+        }
+        self.warnings
+    }
+}
+
+fn unkept(cause: &stockade_fs::Error) -> String {
+    format!("the run can't be undone, since it could not be kept: {cause}")
+}
+
+impl Terms {
+    fn keep(&self, journal: Journal, edits: &[Edit], report: &str) -> stockade_fs::Result<Record> {
+        self.store.create()?;
+        self.store.set_hidden(&self.secrets)?;
+        journal.keep(edits, report, crate::now())
+    }
+}
+
+impl Shared {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Puts an empty step in place of the present one. Also gives the names of the open files.
+    fn finish_step(
+        &self,
+        state: &mut State,
+        is_over: bool,
+    ) -> ((Journal, Vec<Edit>), Vec<paths::Name>) {
+        let open = state.open.take_results(&mut state.step, is_over);
+        let header = Header { started: crate::now(), ..state.step.journal.header.clone() };
+        let mut step = std::mem::replace(&mut state.step, Step::new(self.terms.clone(), header));
+        let read = |file: &File| {
+            let mut bytes = vec![0; file.metadata().ok()?.len().min(LONGEST_CALL) as usize];
+            file.read_exact_at(&mut bytes, 0).ok().and(self.describe_call)?(&bytes)
+        };
+        step.journal.header.call = state.call.as_ref().and_then(read);
+        (state.last_call, state.began) = (None, Instant::now());
+        (step.finish(), open)
+    }
+
+    /// Keeps what has changed so far as a step, and saves the open files again.
+    fn end_step(&self, state: &mut State) {
+        let ((journal, edits), open) = self.finish_step(state, false);
+        let mut header = state.step.journal.header.clone();
+        header.step += u32::from(!edits.is_empty());
+        state.step = Step::new(self.terms.clone(), header);
+        if edits.is_empty() {
+            journal.remove();
+        } else {
+            // A run with no journal has ended.
+            state.step.journal.flush();
+            match self.terms.keep(journal, &edits, "") {
+                Ok(record) => {
+                    state.is_collection_due |=
+                        self.terms.store.is_due_after(&record, &self.terms.limits);
+                    state.kept.push(record);
+                }
+                Err(cause) => state.warnings.push(unkept(&cause)),
+            }
+        }
+        open.iter().for_each(|name| state.step.reopen(name));
+        if !(state.kept.is_empty() && open.is_empty()) {
+            state.step.journal.flush();
+        }
+    }
+}
+
+impl Recorder for Shared {
+    fn store(&self) -> &Path {
+        &self.terms.store.path
+    }
+
+    /// The folders above a granted path are made with it.
+    fn covers(&self, path: &Path) -> bool {
+        let is_near = |root: &PathBuf| {
+            paths::is_within(as_bytes(path), as_bytes(root))
+                || paths::is_within(as_bytes(root), as_bytes(path))
+        };
+        self.terms.roots.iter().any(is_near)
+    }
+
+    fn record(
+        &self,
+        path: &Path,
+        operation: Operation<'_>,
+        make: &mut dyn FnMut() -> io::Result<()>,
+    ) -> io::Result<()> {
+        let state = &mut *self.state();
+        if state.open.has_watches() {
+            state.open.drain(&mut state.step);
+        }
+        let Some(sites) = state.step.look(path, operation)? else { return make() };
+        let is_stepped = self.describe_call.is_some();
+        // The other's version is then what the next step starts from.
+        if is_stepped && state.step.is_overtaken(&sites, |file| state.open.has(file)) {
+            self.end_step(state);
+        }
+        let made = state.step.change(sites, operation, make, &mut state.open);
+        if is_stepped {
+            state.last_call = Some(Instant::now());
+            self.wake_watcher(state);
+        }
+        let opened =
+            made?.filter(|_| matches!(operation, Operation::Open { .. } | Operation::OpenNew));
+        if let Some(file) = opened {
+            state.open.add(file, path, &mut state.step);
+        }
+        Ok(())
+    }
+
+    fn mark_call(&self, begins: bool) -> io::Result<OwnedFd> {
+        let (state, file) = (&mut *self.state(), watcher::memory_file()?);
+        if state.is_dirty() {
+            self.end_step(state);
+        }
+        state.call = begins.then(|| file.try_clone()).transpose()?;
+        Ok(file.into())
+    }
+}
+
+impl State {
+    /// Whether anything may have changed in this step.
+    fn is_dirty(&self) -> bool {
+        self.last_call.is_some() || self.open.last_write.is_some()
+    }
+}

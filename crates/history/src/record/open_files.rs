@@ -1,0 +1,216 @@
+//! The files that a command has open for writing. The broker sees neither `write` nor `close`.
+//!
+//! Inotify tells of both in their order, so a write after the last close is somebody else's. A file
+//! with no watch is asked for a lease, which the kernel gives only if nobody has it open for writing.
+
+use std::collections::HashMap;
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use stockade_fs::Identity;
+
+use super::step::Step;
+use super::watcher::{Event, Queue};
+use crate::paths::{self, Name};
+
+/// A watch costs as much as a new file. So beyond this many in a period, files get one only if
+/// they are still open when the burst is over.
+const MOST_WATCHES: u32 = 64;
+const PERIOD: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+pub(super) struct OpenFiles {
+    /// `None` if the run has no watcher, or the user no inotify instance left.
+    pub queue: Option<Arc<Queue>>,
+    files: HashMap<Identity, Open>,
+    watched: HashMap<i32, Identity>,
+    /// Those with no watch that are yet to be asked, the latest last.
+    unasked: Vec<Identity>,
+    /// Those that may have been closed, and still had a writer.
+    doubtful: Vec<Identity>,
+    recent_watches: Option<(Instant, u32)>,
+    /// When an open file was last written in this step.
+    pub last_write: Option<Instant>,
+}
+
+#[derive(Default)]
+struct Open {
+    /// How often the command has opened it, less the closes that have been seen.
+    count: u32,
+    watch: Option<i32>,
+    is_closed: bool,
+}
+
+impl OpenFiles {
+    pub fn has(&self, file: &Identity) -> bool {
+        self.files.contains_key(file)
+    }
+
+    pub fn has_watches(&self) -> bool {
+        !self.watched.is_empty()
+    }
+
+    pub fn has_unasked(&self) -> bool {
+        !self.unasked.is_empty()
+    }
+
+    pub fn has_doubts(&self) -> bool {
+        !self.doubtful.is_empty()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty()
+    }
+
+    pub fn add(&mut self, file: Identity, path: &Path, step: &mut Step) {
+        let open = self.files.entry(file).or_default();
+        open.count += 1;
+        if open.watch.is_some() {
+            return;
+        }
+        let recent = self.recent_watches.filter(|(since, _)| since.elapsed() < PERIOD);
+        let (since, count) = recent.unwrap_or_else(|| (Instant::now(), 0));
+        let name = || paths::name_of(&step.terms.store.workspace, path);
+        if count < MOST_WATCHES && !step.is_rebuildable(&name()) && self.watch(file, path) {
+            self.recent_watches = Some((since, count + 1));
+        } else {
+            self.unasked.push(file);
+        }
+    }
+
+    fn watch(&mut self, file: Identity, path: &Path) -> bool {
+        let watch = self.queue.as_ref().and_then(|queue| queue.add(path));
+        self.watched.extend(watch.map(|watch| (watch, file)));
+        self.files.entry(file).and_modify(|open| open.watch = watch);
+        watch.is_some()
+    }
+
+    pub fn forget(&mut self, file: &Identity) {
+        if let Some((queue, watch)) =
+            self.queue.as_ref().zip(self.files.remove(file).and_then(|it| it.watch))
+        {
+            queue.remove(watch);
+            self.watched.remove(&watch);
+        }
+    }
+
+    /// Takes the result of each watched file that has been closed.
+    pub fn drain(&mut self, step: &mut Step) {
+        self.read_events(step);
+        let mut closed = std::mem::take(&mut self.doubtful);
+        closed.sort_unstable();
+        closed.dedup();
+        closed.retain(|file| {
+            let Some(open) = self.files.get_mut(file) else { return false };
+            // The event comes a moment before the kernel has stopped counting the writer.
+            open.is_closed = has_writer(file, step).map_or(open.count == 0, |has| !has);
+            self.doubtful.extend((!open.is_closed && open.count == 0).then_some(*file));
+            open.is_closed
+        });
+        if !closed.is_empty() {
+            closed.iter().for_each(|file| step.take_result(file));
+            // What has been read may be a later edit already.
+            self.read_events(step);
+            closed.iter().for_each(|file| self.forget(file));
+        }
+    }
+
+    fn read_events(&mut self, step: &mut Step) {
+        let Some(queue) = self.queue.clone() else { return };
+        let mut has_written = false;
+        queue.read(|watch, event| {
+            if event == Event::Overflow {
+                self.doubtful.extend(self.watched.values());
+            }
+            let Some(file) = self.watched.get(&watch) else { return };
+            let Some(open) = self.files.get_mut(file) else { return };
+            if open.count == 0 || open.is_closed {
+                step.mark_mixed(file);
+            }
+            if event == Event::Closed {
+                open.count = open.count.saturating_sub(1);
+                self.doubtful.push(*file);
+            }
+            has_written = true;
+        });
+        if has_written {
+            self.last_write = Some(Instant::now());
+            step.journal.touch();
+        }
+    }
+
+    /// Asks about so many of the files with no watch.
+    pub fn ask(&mut self, step: &mut Step, most: usize) {
+        for file in self.unasked.split_off(self.unasked.len().saturating_sub(most)) {
+            if self.files.get(&file).is_none_or(|open| open.watch.is_some()) {
+                continue;
+            }
+            let is_open = |step: &Step| has_writer(&file, step) != Some(false);
+            let name = step.files.get(&file).and_then(|it| it.names.first());
+            // It may be closed just before it gets its watch.
+            let is_watched =
+                is_open(step) && name.is_some_and(|it| self.watch(file, &step.absolute(it)));
+            if is_watched {
+                self.doubtful.push(file);
+            } else if !is_open(step) {
+                step.take_result(&file);
+                self.forget(&file);
+            }
+        }
+    }
+
+    /// Has the files that could get no watch asked again.
+    pub fn ask_again(&mut self) {
+        if self.unasked.is_empty() && self.files.len() > self.watched.len() {
+            self.unasked
+                .extend(self.files.iter().filter(|it| it.1.watch.is_none()).map(|it| *it.0));
+        }
+    }
+
+    /// The size of the open files together.
+    pub fn bytes(&self, step: &Step) -> u64 {
+        let names = self.files.keys().filter_map(|file| step.files.get(file)?.names.first());
+        names
+            .filter_map(|name| step.absolute(name).symlink_metadata().ok())
+            .map(|found| found.len())
+            .sum()
+    }
+
+    /// Takes each file's result as it stands, and gives the names of those that stay open.
+    pub fn take_results(&mut self, step: &mut Step, is_over: bool) -> Vec<Name> {
+        step.unlocking = is_over.then(Default::default);
+        self.drain(step);
+        if !is_over {
+            self.ask(step, usize::MAX);
+        }
+        let mut names = Vec::new();
+        for file in Vec::from_iter(self.files.keys().copied()) {
+            let is_there = is_over || step.look_at(&file).is_some();
+            step.take_result(&file);
+            let Some(tracked) = step.files.get_mut(&file).filter(|_| is_there) else {
+                self.forget(&file);
+                continue;
+            };
+            tracked.is_final = true;
+            names.extend(tracked.names.iter().filter(|_| !is_over).cloned());
+        }
+        self.last_write = None;
+        names
+    }
+}
+
+/// A file that is no longer at its path can't be the result, so it counts as closed.
+fn has_writer(file: &Identity, step: &Step) -> Option<bool> {
+    let name = step.files.get(file).and_then(|it| it.names.first());
+    let Some((name, node)) =
+        name.and_then(|name| Some((name, step.edits.get(name)?.after.as_ref()?)))
+    else {
+        return Some(false);
+    };
+    match node.open(&step.absolute(name)) {
+        Ok((opened, _)) => stockade_jail::has_writer(opened.as_fd()),
+        Err(error) => stockade_fs::is_absent(&error).then_some(false),
+    }
+}

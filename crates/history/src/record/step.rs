@@ -1,0 +1,395 @@
+//! What one step has changed so far, by path, and by file.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustix::io::Errno;
+use stockade_fs::{Identity, Shortage, as_bytes};
+use stockade_jail::Operation;
+
+use super::Terms;
+use super::open_files::OpenFiles;
+use super::saving::{Budget, How};
+use crate::node::{Content, Edit, Hash, Node, Reason};
+use crate::paths::{self, Name, Unlocking};
+use crate::store::{Header, Journal};
+
+pub(super) struct Step {
+    pub terms: Arc<Terms>,
+    pub journal: Journal,
+    pub edits: HashMap<Name, Edit>,
+    pub files: HashMap<Identity, Tracked>,
+    pub budget: Budget,
+    /// Set once the command has ended, and would not notice a folder being unlocked.
+    pub unlocking: Option<Unlocking>,
+}
+
+/// A regular file that the step has come across.
+#[derive(Default)]
+pub(super) struct Tracked {
+    /// The paths that it is known to be at.
+    pub names: Vec<Name>,
+    /// As it was first seen. `None` if the step has made it.
+    pub original: Option<Node>,
+    /// Those that it was at when the step began.
+    pub first_names: Vec<Name>,
+    pub is_written: bool,
+    /// Its bytes at the last close, if they have been read.
+    pub result: Option<(Hash, Vec<u8>)>,
+    /// As it was when it lost the last of those names.
+    pub last: Option<Node>,
+    /// Nothing can have touched it since it was last looked at.
+    pub is_final: bool,
+}
+
+/// A path that an operation may change, and what is there now.
+pub(super) type Site = (Name, Option<Node>);
+
+fn file_of(node: &Option<Node>) -> Option<Identity> {
+    node.as_ref().filter(|node| node.is_file()).map(|node| node.stamp.identity())
+}
+
+impl Step {
+    pub fn new(terms: Arc<Terms>, header: Header) -> Self {
+        let (edits, files, budget, unlocking) = Default::default();
+        Self { journal: Journal::new(&terms.store, header), terms, edits, files, budget, unlocking }
+    }
+
+    pub fn absolute(&self, name: &[u8]) -> PathBuf {
+        paths::absolute(&self.terms.store.workspace, name)
+    }
+
+    fn site(&self, path: &Path) -> io::Result<Site> {
+        Ok((paths::name_of(&self.terms.store.workspace, path), Node::look(path)?))
+    }
+
+    /// The operation's own path comes first. Gives `None` if the operation is bound to fail.
+    pub fn look(&self, path: &Path, operation: Operation<'_>) -> io::Result<Option<Vec<Site>>> {
+        let mut sites = vec![self.site(path)?];
+        let (is_taken, mut below) = (sites[0].1.is_some(), BTreeMap::new());
+        match operation {
+            Operation::Create | Operation::OpenNew | Operation::Link(_) if is_taken => {
+                return Ok(None);
+            }
+            Operation::Open { .. } | Operation::Attributes if !is_taken => return Ok(None),
+            Operation::Rename(from) if as_bytes(from) == as_bytes(path) => return Ok(None),
+            Operation::Link(from) => sites.push(self.site(from)?),
+            Operation::Rename(from) | Operation::Exchange(from) => {
+                sites.push(self.site(from)?);
+                self.add_below(&sites[1], Some(&sites[0].0), &mut below);
+                if matches!(operation, Operation::Exchange(_)) {
+                    self.add_below(&sites[0], Some(&sites[1].0), &mut below);
+                }
+            }
+            Operation::Transfer => self.add_below(&sites[0], None, &mut below),
+            _ => {}
+        }
+        below.retain(|name, _| sites.iter().all(|site| site.0 != *name));
+        sites.extend(below);
+        Ok(Some(sites))
+    }
+
+    /// Adds what is in a folder, and the paths that it will have under `moved`.
+    fn add_below(
+        &self,
+        (top, node): &Site,
+        moved: Option<&Name>,
+        sites: &mut BTreeMap<Name, Option<Node>>,
+    ) {
+        let is_into_itself = moved.is_some_and(|moved| paths::is_within(moved, top));
+        if is_into_itself || !node.as_ref().is_some_and(Node::is_folder) {
+            return;
+        }
+        paths::walk(&self.absolute(top), |rest, _| {
+            let name = paths::join(top, rest);
+            if let Ok(node) = Node::look(&self.absolute(&name)) {
+                sites.insert(name, node);
+                moved
+                    .into_iter()
+                    .for_each(|moved| _ = sites.entry(paths::join(moved, rest)).or_default());
+            }
+            true
+        });
+    }
+
+    /// Whether somebody else has changed one of the paths since the step did.
+    pub fn is_overtaken(&self, sites: &[Site], is_open: impl Fn(&Identity) -> bool) -> bool {
+        sites.iter().any(|(name, now)| match (self.edits.get(name).map(|it| &it.after), now) {
+            (None, _) | (Some(None), None) => false,
+            (Some(Some(known)), Some(now)) if known.is_file() && now.is_file() => {
+                let is_same = known.stamp.is_same_file(&now.stamp);
+                !(is_same
+                    && (is_open(&now.stamp.identity()) || self.is_unwritten(name, known, now)))
+            }
+            (Some(Some(known)), Some(now)) => known.kind != now.kind,
+            _ => true,
+        })
+    }
+
+    /// The broker doesn't see a command set a file's times.
+    fn is_unwritten(&self, name: &[u8], known: &Node, now: &Node) -> bool {
+        let has_digest = |digest| self.read(name, now).is_some_and(|(found, _)| found == digest);
+        now.stamp.is_unwritten_since(&known.stamp)
+            && (now.stamp.modified == known.stamp.modified || known.digest().is_none_or(has_digest))
+    }
+
+    fn track(&mut self, (name, now): &Site) {
+        if self.edits.contains_key(name) {
+            return;
+        }
+        let mut before = now.clone();
+        if let Some(identity) = file_of(now) {
+            let first = || Tracked { original: now.clone(), ..Tracked::default() };
+            let file = self.files.entry(identity).or_insert_with(first);
+            file.names.push(name.clone());
+            before = file.original.clone().or(before);
+            file.first_names.extend(file.original.is_some().then(|| name.clone()));
+        }
+        self.edits.insert(name.clone(), Edit::new(name.clone(), before, now.clone(), crate::now()));
+    }
+
+    /// Saves what the operation would destroy, has it made, and looks at the result. Gives the file
+    /// that is at its path then.
+    pub fn change(
+        &mut self,
+        sites: Vec<Site>,
+        operation: Operation<'_>,
+        make: &mut dyn FnMut() -> io::Result<()>,
+        open: &mut OpenFiles,
+    ) -> io::Result<Option<Identity>> {
+        let shortage = Shortage::watch();
+        sites.iter().for_each(|site| self.track(site));
+        let (own, mut is_moved) = (file_of(&sites[0].1), false);
+        match operation {
+            Operation::Open { truncates } => self.begin_writing(&sites[0], truncates),
+            Operation::Attributes => self.mark_aliases(&sites[0]),
+            Operation::Rename(_) if own == file_of(&sites[1].1) => {}
+            Operation::Replace | Operation::Rename(_) => is_moved = self.release(&sites[0]),
+            Operation::Transfer => sites.iter().for_each(|site| self.save(site, How::Copy)),
+            _ => {}
+        }
+        sites.iter().for_each(|site| self.journal.note(&self.edits[&site.0], true));
+        self.journal.flush();
+
+        // With no descriptor to spare, the file is not given up.
+        let is_ready = shortage.check(&self.terms.store.path).or(Err(Errno::NFILE.into()));
+        if let Err(error) = is_ready.and_then(|()| make()) {
+            if let Some(file) = own.filter(|_| is_moved) {
+                self.unsave(file);
+            }
+            sites.iter().for_each(|site| {
+                self.journal.note(&self.edits[&site.0], own.is_some_and(|it| open.has(&it)))
+            });
+            return Err(error);
+        }
+        let tops = if matches!(operation, Operation::Transfer) { 1 } else { 2 };
+        let (mut results, mut folders) = (Vec::with_capacity(sites.len()), HashSet::new());
+        let has_tree = sites.len() > tops;
+        for (at, (name, earlier)) in sites.into_iter().enumerate() {
+            // A symlink may have taken the place of its folder.
+            let is_reached =
+                at < tops || paths::above(&name).next_back().is_some_and(|it| folders.contains(it));
+            let now =
+                is_reached.then(|| Node::look(&self.absolute(&name)).unwrap_or(earlier)).flatten();
+            folders
+                .extend(now.as_ref().filter(|it| has_tree && it.is_folder()).map(|_| name.clone()));
+            results.push((name, now));
+        }
+        if operation == Operation::Transfer {
+            let mut below = BTreeMap::new();
+            self.add_below(&results[0], None, &mut below);
+            below.keys().for_each(|name| self.track(&(name.clone(), None)));
+            results.extend(below);
+        }
+        let own = file_of(&results[0].1);
+        let is_opened = matches!(operation, Operation::Open { .. } | Operation::OpenNew);
+        if let Some(new) =
+            own.filter(|_| matches!(operation, Operation::Create | Operation::OpenNew))
+        {
+            // The number of an inode that is gone can be used again.
+            self.files.remove(&new);
+        }
+        let is_whole = !is_opened && own.is_some_and(|file| !self.files.contains_key(&file));
+        self.settle(results, |file| open.has(file) || is_opened && own == Some(*file))
+            .iter()
+            .for_each(|gone| open.forget(gone));
+        if let Some(file) = own.filter(|_| is_whole) {
+            self.take_result(&file);
+        }
+        Ok(own)
+    }
+
+    /// Sets what is at each path now. Gives the files that have lost their last known name.
+    fn settle(&mut self, results: Vec<Site>, is_open: impl Fn(&Identity) -> bool) -> Vec<Identity> {
+        let mut left = Vec::new();
+        for (name, now) in results {
+            let (old, new) = (file_of(&self.edits[&name].after), file_of(&now));
+            if let Some(file) = old.filter(|_| old != new).and_then(|old| self.files.get_mut(&old))
+            {
+                file.names.retain(|known| *known != name);
+                file.last = self.edits[&name].after.clone().filter(|it| it.links > 1);
+                left.extend(old);
+            }
+            match new.zip(now.clone()) {
+                Some((identity, node)) => {
+                    let made = || Tracked { is_written: true, ..Tracked::default() };
+                    let file = self.files.entry(identity).or_insert_with(made);
+                    if !file.names.contains(&name) {
+                        file.names.push(name);
+                    }
+                    self.set_result(node, is_open(&identity));
+                }
+                None => {
+                    let Some(edit) = self.edits.get_mut(&name) else { continue };
+                    edit.after = now;
+                    self.journal.note(edit, false);
+                }
+            }
+        }
+        // Its other names have one link less.
+        for identity in &left {
+            let known = self
+                .files
+                .get(identity)
+                .and_then(|it| self.edits.get(it.names.first()?)?.after.clone());
+            if let Some((known, (_, now))) = known.zip(self.look_at(identity)) {
+                self.set_result(Node { links: now.links, ..known }, is_open(identity));
+            }
+        }
+        left.retain(|file| self.files.get(file).is_some_and(|it| it.names.is_empty()));
+        for identity in &left {
+            self.drop_result(identity);
+            // It may turn up under another name.
+            if self
+                .files
+                .get(identity)
+                .is_some_and(|it| it.original.as_ref().is_none_or(|it| it.links == 1))
+            {
+                self.files.remove(identity);
+            }
+        }
+        left
+    }
+
+    /// Gives a file's new state to each of its paths.
+    pub fn set_result(&mut self, mut node: Node, is_open: bool) {
+        let Some(file) = self.files.get(&node.stamp.identity()) else { return };
+        if let Some(content) = node.content_mut() {
+            content.digest = file.result.as_ref().map(|result| result.0);
+        }
+        for name in &file.names {
+            let Some(edit) = self.edits.get_mut(name) else { continue };
+            edit.after = Some(node.clone());
+            self.journal.note(edit, is_open);
+        }
+    }
+
+    fn begin_writing(&mut self, site: &Site, truncates: bool) {
+        self.save(site, if truncates { How::Copy } else { How::CopyIfSmall });
+        self.mark_aliases(site);
+        let Some(identity) = file_of(&site.1) else { return };
+        self.drop_result(&identity);
+        self.files.entry(identity).and_modify(|file| file.is_written = true);
+    }
+
+    /// Takes over a file that the step before has left open.
+    pub fn reopen(&mut self, name: &[u8]) {
+        let Ok(site @ (_, Some(_))) = self.site(&self.absolute(name)) else { return };
+        self.track(&site);
+        self.begin_writing(&site, false);
+        self.journal.note(&self.edits[&site.0], true);
+    }
+
+    fn mark_aliases(&mut self, (_, now): &Site) {
+        let file = file_of(now).and_then(|it| self.files.get(&it));
+        let file = file.filter(|file| file.original.as_ref().is_some_and(|it| it.links > 1));
+        if let Some(edit) = file.and_then(|file| self.edits.get_mut(file.first_names.first()?)) {
+            edit.has_aliases = true;
+            self.journal.note(edit, false);
+        }
+    }
+
+    /// Somebody else has written to a file while the command had it open.
+    pub fn mark_mixed(&mut self, identity: &Identity) {
+        for name in self.files.get(identity).map_or(&[][..], |file| &file.names) {
+            let Some(edit) = self.edits.get_mut(name).filter(|edit| !edit.is_mixed) else {
+                continue;
+            };
+            edit.is_mixed = true;
+            self.journal.note(edit, true);
+        }
+    }
+
+    /// Saves a file that is about to lose a name, unless the step has given it another. Tells
+    /// whether it was saved just now.
+    fn release(&mut self, site: &Site) -> bool {
+        let Some(file) = file_of(&site.1).and_then(|it| self.files.get(&it)) else { return false };
+        let is_new = |name: &Name| *name != site.0 && !file.first_names.contains(name);
+        let is_needed = file.original.as_ref().and_then(Node::unsaved).is_some()
+            && !file.names.iter().any(is_new);
+        if is_needed {
+            self.save(site, How::Move);
+        }
+        is_needed
+    }
+
+    fn save(&mut self, (name, now): &Site, how: How) {
+        let Some((identity, now)) = file_of(now).zip(now.as_ref()) else { return };
+        let Some(Tracked { original: Some(original), first_names, is_written, .. }) =
+            self.files.get(&identity)
+        else {
+            return;
+        };
+        // One that was passed over when it was opened can be saved while it is unchanged.
+        if original.unsaved().is_none()
+            || *is_written && original.stamp.version() != now.stamp.version()
+        {
+            return;
+        }
+        let Terms { store, secrets, .. } = &*self.terms;
+        let mut names = first_names.iter().chain((!first_names.contains(name)).then_some(name));
+        let forbidden = names.find_map(|name| secrets.forbid(&store.workspace, name, original));
+        let (content, size) = match forbidden.map_or_else(|| self.store(name, now, how), Err) {
+            Ok(stored) => stored,
+            Err(reason) => (Content::unsaved(reason), now.stamp.size),
+        };
+        self.set_original(identity, &content, size);
+    }
+
+    fn set_original(&mut self, identity: Identity, content: &Content, size: u64) {
+        let Some(Tracked { original: Some(original), first_names, .. }) =
+            self.files.get_mut(&identity)
+        else {
+            return;
+        };
+        (original.kind, original.stamp.size) = (crate::node::Kind::File(content.clone()), size);
+        for name in first_names {
+            let Some(edit) = self.edits.get_mut(name) else { continue };
+            edit.before = Some(original.clone());
+            self.journal.note(edit, false);
+        }
+    }
+
+    /// The file has stayed, so the store may not have it as another name.
+    fn unsave(&mut self, identity: Identity) {
+        let Some(Tracked { original: Some(original), is_written, .. }) = self.files.get(&identity)
+        else {
+            return;
+        };
+        if let Some(Ok(place)) = original.content().map(|content| content.saved) {
+            self.journal.discard(place);
+        }
+        let reason = if *is_written { Reason::TooLarge } else { Reason::Uncopied };
+        self.set_original(identity, &Content::unsaved(reason), original.stamp.size);
+    }
+
+    pub fn preserve(&mut self, name: &[u8]) -> io::Result<()> {
+        let site = self.site(&self.absolute(name))?;
+        self.track(&site);
+        self.save(&site, How::CopyAlways);
+        let reason = self.edits[&site.0].before.as_ref().and_then(Node::unsaved);
+        reason.map_or(Ok(()), |reason| Err(io::Error::other(reason.describe())))
+    }
+}

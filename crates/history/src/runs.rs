@@ -1,0 +1,276 @@
+//! The kept runs of a workspace, and its checkpoints.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+use std::time::{Duration, Instant, SystemTime};
+
+use crate::store::{Journal, Record, Store};
+use crate::{Checkpoint, Error, Limits, Result, Secrets, Span};
+
+/// How long a run in progress has to end its step. It may be suspended.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// A kept run, or one step of a long one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Run {
+    /// As given to [`Recording::begin`](crate::Recording::begin). A step's adds a dot and a number.
+    pub id: String,
+    /// The run that it is a step of.
+    pub step_of: Option<String>,
+    /// What was run.
+    pub command: String,
+    /// The agent's tool call that a step was.
+    pub call: Option<String>,
+    /// The runs and steps that it undid, the earliest first.
+    pub undoes: Vec<String>,
+    /// In nanoseconds since 1970.
+    pub started: u64,
+    /// In nanoseconds since 1970.
+    pub ended: u64,
+    /// With no broker, another job ran at the same time.
+    pub overlapped: bool,
+    /// Stockade was killed or failed.
+    pub interrupted: bool,
+    /// The run goes on.
+    pub is_running: bool,
+    pub(crate) records: Vec<Record>,
+}
+
+/// The kept runs of one workspace.
+#[derive(Clone, Debug)]
+pub struct History {
+    pub(crate) store: Store,
+}
+
+impl History {
+    /// `workspace` is canonical, and `state` is its own folder in the state folder.
+    pub fn new(workspace: &Path, state: &Path) -> Self {
+        Self { store: Store::at(workspace, state) }
+    }
+
+    /// The history in a workspace's own folder in the state folder, if it has one.
+    pub fn kept_in(state: &Path) -> Option<Self> {
+        Some(Self::new(&Store::owner(state)?, state))
+    }
+
+    /// Whose it is.
+    pub fn workspace(&self) -> &Path {
+        &self.store.workspace
+    }
+
+    /// Takes in the runs that were killed, and those that an earlier version stored.
+    pub fn recover(&self) -> Result<()> {
+        self.store.migrate()?;
+        let journals = self.store.journals()?;
+        let mut abandoned = journals.iter().filter_map(|path| self.store.adopt(path));
+        Ok(abandoned.try_for_each(|it| crate::record::recover(&self.store, it))?)
+    }
+
+    /// Has each run in progress end its step, so that all it has changed so far is kept.
+    pub fn end_steps(&self) -> Result<()> {
+        let mut journals = self.store.journals()?;
+        journals.retain(|journal| Store::has_edits(journal));
+        let started = Instant::now();
+        let requests = Vec::from_iter(journals.iter().map(|it| Journal::end_request(it)));
+        requests.iter().for_each(|request| drop(std::fs::write(request, "")));
+        for (journal, request) in journals.iter().zip(&requests) {
+            while journal.exists() && request.exists() && started.elapsed() < PATIENCE {
+                std::thread::sleep(Duration::from_millis(2));
+            }
+            drop(std::fs::remove_file(request));
+        }
+        Ok(())
+    }
+
+    /// Drops what is beyond the limits, and gives a warning for each checkpoint that needed it.
+    pub fn collect(&self, limits: &Limits) -> Result<Vec<String>> {
+        self.recover()?;
+        Ok(if self.is_empty() { Vec::new() } else { self.store.collect(limits)? })
+    }
+
+    /// When a run was last kept or dropped.
+    pub fn changed(&self) -> Option<SystemTime> {
+        self.store.path.join("runs").metadata().ok()?.modified().ok()
+    }
+
+    /// Whether it keeps no run.
+    pub fn is_empty(&self) -> bool {
+        !self.store.path.join("runs").read_dir().is_ok_and(|mut runs| runs.next().is_some())
+    }
+
+    /// Whether a run's changes are being recorded, or were when it was killed.
+    pub fn is_in_use(&self) -> bool {
+        self.store.journals().is_ok_and(|journals| !journals.is_empty())
+    }
+
+    /// `secrets`, and what the latest kept run hid.
+    pub fn secrets(&self, secrets: &Secrets) -> Result<Secrets> {
+        Ok(secrets.and(&self.store.hidden()?))
+    }
+
+    fn running(&self) -> Result<HashSet<String>> {
+        let id = |path: &std::path::PathBuf| Some(path.file_stem()?.to_str()?.to_owned());
+        Ok(self.store.journals()?.iter().filter_map(id).collect())
+    }
+
+    fn describe(
+        &self,
+        records: Vec<Record>,
+        is_step: bool,
+        running: &HashSet<String>,
+    ) -> Result<Run> {
+        let (first, last) = records.first().zip(records.last()).ok_or(Error::NoRuns)?;
+        let header = self.store.header(last)?;
+        let started =
+            if first == last { header.started } else { self.store.header(first)?.started };
+        Ok(Run {
+            id: if is_step { last.key() } else { last.id.clone() },
+            step_of: is_step.then(|| last.id.clone()),
+            command: header.command,
+            call: header.call.filter(|_| is_step),
+            undoes: header.undoes,
+            started,
+            ended: last.ended,
+            overlapped: header.overlapped,
+            interrupted: header.interrupted,
+            is_running: running.contains(&last.id),
+            records,
+        })
+    }
+
+    /// The latest first, and with a step in place of each run that goes on. A damaged one is passed
+    /// over. Each is read only when it is reached.
+    pub fn ended_before(&self, time: u64) -> Result<impl Iterator<Item = Run>> {
+        let (running, mut runs) = (self.running()?, HashMap::<_, Vec<_>>::new());
+        for record in self.store.records()? {
+            let id = if running.contains(&record.id) { record.key() } else { record.id.clone() };
+            runs.entry(id).or_default().push(record);
+        }
+        let mut runs = Vec::from_iter(runs.into_values());
+        runs.retain(|records| records.last().is_some_and(|last| last.ended < time));
+        runs.sort_unstable_by(|one, other| other.last().cmp(&one.last()));
+        Ok(runs.into_iter().filter_map(move |records| {
+            let is_step = running.contains(&records.first()?.id);
+            self.describe(records, is_step, &running).ok()
+        }))
+    }
+
+    /// The same for all of them.
+    pub fn runs(&self) -> Result<impl Iterator<Item = Run>> {
+        self.ended_before(u64::MAX)
+    }
+
+    /// The steps of a run that has several, the earliest first.
+    pub fn steps(&self, run: &Run) -> Vec<Run> {
+        let running = HashSet::from_iter(run.is_running.then(|| run.id.clone()));
+        let has_edits = |it: &&Record| self.store.header(it).is_ok_and(|header| !header.is_empty);
+        let records = run.records.iter().filter(|_| run.records.len() > 1).filter(has_edits);
+        let steps = Vec::from_iter(
+            records.filter_map(|it| self.describe(vec![it.clone()], true, &running).ok()),
+        );
+        if steps.len() > 1 { steps } else { Vec::new() }
+    }
+
+    /// Those that "the latest" can mean: not a job beside the calls, and not one with no net change.
+    pub(crate) fn candidates(&self) -> Result<impl Iterator<Item = Run>> {
+        Ok(self.runs()?.filter(|run| {
+            let header = run.records.last().and_then(|last| self.store.header(last).ok());
+            header.is_some_and(|it| !(it.is_void || it.is_background && run.is_running))
+        }))
+    }
+
+    /// The run or step whose id is `id` or starts with it, or else the latest.
+    pub fn find(&self, id: Option<&str>) -> Result<Run> {
+        let Some(id) = id else { return self.candidates()?.next().ok_or(Error::NoRuns) };
+        let (start, step) = id.split_once('.').map_or((id, None), |(run, step)| (run, Some(step)));
+        let (start, mut records) = (start.to_ascii_uppercase(), self.store.records()?);
+        records.retain(|it| !start.is_empty() && it.id.to_ascii_uppercase().starts_with(&start));
+        if records.iter().any(|it| it.id.len() == start.len()) {
+            records.retain(|it| it.id.len() == start.len());
+        }
+        if records.iter().any(|it| it.id != records[0].id) {
+            return Err(Error::AmbiguousRun(id.into()));
+        }
+        records.retain(|it| step.is_none_or(|step| step == it.step.to_string()));
+        match records.is_empty() {
+            true => Err(Error::UnknownRun(id.into())),
+            false => self.describe(records, step.is_some(), &self.running()?),
+        }
+    }
+
+    /// What the caller gave when the run ended. Empty for one that was interrupted, and for a step.
+    pub fn report(&self, run: &Run) -> Result<String> {
+        let last = run.records.last().filter(|_| run.step_of.is_none());
+        Ok(last.map(|last| self.store.report(last)).transpose()?.unwrap_or_default())
+    }
+
+    /// What the run changed.
+    pub fn span(&self, run: &Run) -> Result<Span> {
+        Span::new(&self.store, &run.records, None)
+    }
+
+    /// The records after a checkpoint, or else after a run.
+    pub(crate) fn records_since(&self, name: &str) -> Result<Vec<Record>> {
+        let time = match self.checkpoints()?.into_iter().find(|it| it.name == name) {
+            Some(checkpoint) if checkpoint.is_lost => {
+                return Err(Error::LostCheckpoint(name.into()));
+            }
+            Some(checkpoint) => checkpoint.time,
+            None => match self.find(Some(name)) {
+                Err(Error::UnknownRun(_)) => return Err(Error::UnknownCheckpoint(name.into())),
+                found => found?.ended,
+            },
+        };
+        let mut records = self.store.records()?;
+        records.retain(|record| record.ended > time);
+        Ok(records)
+    }
+
+    /// The runs that these records are, the earliest first. Of a run that has others, only the steps.
+    pub(crate) fn runs_of(&self, records: Vec<Record>) -> Result<Vec<Run>> {
+        let (running, mut by_id) = (self.running()?, HashMap::<_, Vec<_>>::new());
+        records.into_iter().for_each(|it| by_id.entry(it.id.clone()).or_default().push(it));
+        let mut runs = Vec::new();
+        for (id, records) in by_id {
+            let is_whole = records[0].step == 1 && !running.contains(&id);
+            for part in records.chunks(if is_whole { records.len() } else { 1 }) {
+                runs.push(self.describe(part.into(), !is_whole, &running)?);
+            }
+        }
+        runs.sort_unstable_by_key(|run| run.ended);
+        Ok(runs)
+    }
+
+    /// What all runs changed after a checkpoint, or else after a run.
+    pub fn since(&self, name: &str) -> Result<Span> {
+        Span::new(&self.store, &self.records_since(name)?, None)
+    }
+
+    /// The earliest first.
+    pub fn checkpoints(&self) -> Result<Vec<Checkpoint>> {
+        Ok(self.store.checkpoints()?)
+    }
+
+    /// Names the present. A name that is taken moves here.
+    pub fn checkpoint(&self, name: &str) -> Result<Checkpoint> {
+        if !(1..=100).contains(&name.trim().chars().count()) || name.contains(char::is_control) {
+            return Err(Error::BadName(name.into()));
+        }
+        self.store.create()?;
+        self.end_steps()?;
+        let checkpoint = Checkpoint { name: name.into(), time: crate::now(), is_lost: false };
+        self.store.change_checkpoints(|all| {
+            all.retain(|known| known.name != name);
+            all.push(checkpoint.clone());
+        })?;
+        Ok(checkpoint)
+    }
+
+    /// Lets the runs that only it needed be dropped.
+    pub fn remove_checkpoint(&self, name: &str) -> Result<()> {
+        if self.checkpoints()?.iter().all(|known| known.name != name) {
+            return Err(Error::UnknownCheckpoint(name.into()));
+        }
+        Ok(self.store.change_checkpoints(|all| all.retain(|known| known.name != name))?)
+    }
+}

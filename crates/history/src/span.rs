@@ -1,0 +1,169 @@
+//! The net change of some steps.
+
+use std::collections::HashMap;
+use std::collections::btree_map::{BTreeMap, Entry};
+use std::fs::File;
+use std::io::{self, Seek};
+use std::path::Path;
+
+use stockade_fs::{Context, as_path};
+
+use crate::contents::Contents;
+use crate::folders::git_folder_of;
+use crate::node::{Edit, Kind, Node, Reason};
+use crate::store::{Header, Record, Store};
+use crate::{Error, Result, paths};
+
+/// What one run changed, or several together.
+pub struct Span {
+    /// Sorted by path.
+    pub(crate) edits: Vec<Edit>,
+    pub(crate) contents: Contents,
+    pub(crate) headers: Vec<Header>,
+}
+
+/// A file that a span has created or changed.
+pub struct ChangedFile<'a> {
+    span: &'a Span,
+    edit: &'a Edit,
+}
+
+impl Span {
+    /// `last` is a step that is not kept yet.
+    pub(crate) fn new(
+        store: &Store,
+        records: &[Record],
+        last: Option<(Header, Vec<Edit>)>,
+    ) -> Result<Self> {
+        let mut steps = Vec::new();
+        for record in records {
+            steps.push((store.header(record)?, store.edits(record)?));
+        }
+        steps.extend(last);
+        let (headers, mut steps): (Vec<_>, Vec<_>) = steps.into_iter().unzip();
+        let mut contents = Contents::new(store, records);
+        let edits = match steps.len() {
+            1 => steps.remove(0),
+            _ => combine(steps, &contents),
+        };
+        contents.follow(&edits);
+        Ok(Self { edits, contents, headers })
+    }
+
+    pub(crate) fn changed(&self) -> impl Iterator<Item = &Edit> + Clone {
+        self.edits.iter().filter(|edit| !edit.is_rewrite)
+    }
+
+    pub(crate) fn workspace(&self) -> &Path {
+        &self.contents.store.workspace
+    }
+
+    /// Whether there was no broker, so that changes of others may be among these.
+    pub fn is_scanned(&self) -> bool {
+        self.headers.iter().any(|header| header.is_scanned)
+    }
+
+    /// The files that are there afterwards.
+    pub fn files(&self) -> impl Iterator<Item = ChangedFile<'_>> {
+        let files = self.changed().filter(|edit| edit.after.as_ref().is_some_and(Node::is_file));
+        files.map(|edit| ChangedFile { span: self, edit })
+    }
+
+    /// A file as it was left, unless a diff would not show it.
+    pub fn open(&self, path: &str, hides: &dyn Fn(&Path) -> bool) -> Result<File> {
+        let refuse = |why| Error::NotShown(path.into(), why);
+        let edit = self.changed().find(|edit| String::from_utf8_lossy(&edit.path) == path);
+        let found = edit.and_then(|edit| Some((&edit.path, edit.after.as_ref()?)));
+        let (name, node) = found.ok_or(refuse("that run left no such file"))?;
+        let reader = match node.is_file() {
+            _ if git_folder_of(name).is_some() => Err("it is git's own"),
+            _ if hides(&paths::absolute(self.workspace(), name)) => Err(Reason::Hidden.describe()),
+            true => self.contents.open(name, node).map_err(Reason::describe),
+            false => Err("it is not a regular file"),
+        };
+        let apart = |reader: crate::reader::Reader| {
+            let path = self.contents.store.path.join(stockade_fs::unique());
+            let mut file = crate::store::create(&path)?;
+            std::fs::remove_file(path)?;
+            reader.copy_to(&file).and_then(|()| file.rewind())?;
+            io::Result::Ok(file)
+        };
+        Ok(reader.map_err(refuse)?.into_file().or_else(apart).doing("read", as_path(name))?)
+    }
+}
+
+impl ChangedFile<'_> {
+    /// From the workspace, or absolute if it lies outside.
+    pub fn path(&self) -> &Path {
+        as_path(&self.edit.path)
+    }
+
+    /// Its bytes before and after, unless they can't be had or are more than `most`. A file that is
+    /// new had none.
+    pub fn read(&self, most: u64) -> Option<[Vec<u8>; 2]> {
+        let read = |node: &Option<Node>| match node.as_ref().filter(|node| node.is_file()) {
+            Some(node) if node.stamp.size > most => None,
+            Some(node) => self.span.contents.open(&self.edit.path, node).ok()?.bytes().ok(),
+            None => Some(Vec::new()),
+        };
+        Some([read(&self.edit.before)?, read(&self.edit.after)?])
+    }
+}
+
+/// Joins each path's edits. Where one doesn't start from the one before, somebody else was there.
+fn combine(mut steps: Vec<Vec<Edit>>, contents: &Contents) -> Vec<Edit> {
+    // A file that one step only moved may have been copied by an earlier one, or saved by a later.
+    share_copies(steps.iter_mut(), |edit| edit.after.as_ref());
+    share_copies(steps.iter_mut().rev(), |edit| edit.before.as_ref());
+    let mut edits = steps.concat();
+    edits.sort_by_key(|edit| edit.time);
+    let mut net = BTreeMap::<_, (Edit, bool)>::new();
+    for edit in edits {
+        match net.entry(edit.path.clone()) {
+            Entry::Vacant(entry) => drop(entry.insert((edit, false))),
+            Entry::Occupied(mut entry) => {
+                let (whole, is_joined) = entry.get_mut();
+                if whole.is_rewrite {
+                    *whole = edit;
+                    continue;
+                }
+                let follows =
+                    contents.is_alike(&edit.path, whole.after.as_ref(), edit.before.as_ref());
+                whole.is_mixed |= edit.is_mixed || !follows;
+                (whole.after, *is_joined) = (edit.after, true);
+            }
+        }
+    }
+    // A file's names may have been counted after one of them was removed.
+    let befores =
+        net.values().filter_map(|(edit, _)| edit.before.as_ref().filter(|it| it.links > 1));
+    let links = HashMap::<_, _>::from_iter(befores.map(|it| (it.stamp.identity(), it.links)));
+    let settle = |(mut edit, is_joined): (Edit, bool)| {
+        if let Some(before) = &mut edit.before {
+            before.links = links.get(&before.stamp.identity()).copied().unwrap_or(before.links);
+        }
+        edit.is_rewrite |= is_joined
+            && contents.is_as_before(&edit.path, edit.before.as_ref(), edit.after.as_ref());
+        edit
+    };
+    net.into_values().map(settle).collect()
+}
+
+/// Gives each file with no copy that of the nearest step before it, in this order, on this side.
+fn share_copies<'a>(
+    steps: impl Iterator<Item = &'a mut Vec<Edit>>,
+    side: fn(&Edit) -> Option<&Node>,
+) {
+    let (mut known, is_uncopied) =
+        (HashMap::<_, Kind>::new(), |node: &Node| node.unsaved() == Some(Reason::Uncopied));
+    for edits in steps {
+        for node in edits.iter_mut().flat_map(Edit::nodes).filter(|node| is_uncopied(node)) {
+            let fits = |kind: &&Kind| matches!(kind, Kind::File(it) if node.digest().zip(it.digest).is_none_or(|(a, b)| a == b));
+            let Some(kind) = known.get(&node.stamp.version()).filter(fits) else { continue };
+            node.kind = kind.clone();
+        }
+        let files =
+            edits.iter().filter_map(side).filter(|node| node.is_file() && !is_uncopied(node));
+        known.extend(files.map(|node| (node.stamp.version(), node.kind.clone())));
+    }
+}

@@ -1,0 +1,337 @@
+//! Decides what an undo changes, what conflicts, and what it can't do. It changes no file.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use stockade_fs::{self as confined, Context, Result, TEMPORARY, as_path};
+
+use super::links::{self, Source};
+use crate::folders::{Use, git_folder_of, present_use, summed_under};
+use crate::node::{Edit, Kind, Node, Reason, Stamp};
+use crate::paths::{self, Name, Unlocking};
+use crate::{Secrets, Span, Summary};
+
+/// A file with one of these extensions can hold another.
+const ARCHIVES: &str = "7z age br bz2 enc gpg gz lz lz4 lzma rar tar tbz2 tgz txz xz z zip zst";
+
+/// What to do at one path.
+pub(super) struct Step {
+    pub now: Option<Node>,
+    pub wanted: Option<Node>,
+    /// Where a wanted file comes from.
+    pub source: Source,
+    /// Why what is there now would be gone for good.
+    pub loss: Option<Reason>,
+}
+
+#[derive(Default)]
+pub(super) struct Plan {
+    pub steps: BTreeMap<Name, Step>,
+    pub conflicts: BTreeSet<Name>,
+    /// What others did at those paths.
+    pub foreign: Vec<Edit>,
+    /// What can't be put back.
+    pub missing: BTreeMap<Name, Reason>,
+    /// What else stays as it is.
+    pub left: BTreeMap<Name, Reason>,
+}
+
+struct Planner<'a> {
+    span: &'a Span,
+    secrets: &'a Secrets,
+    plan: Plan,
+    unlocking: Unlocking,
+}
+
+impl Step {
+    fn new(now: Option<Node>, wanted: Option<Node>) -> Self {
+        Self { now, wanted, source: Source::Copy, loss: None }
+    }
+
+    pub fn has_folder(&self) -> bool {
+        self.now.as_ref().is_some_and(Node::is_folder)
+    }
+
+    pub fn wants_folder(&self) -> bool {
+        self.wanted.as_ref().is_some_and(Node::is_folder)
+    }
+}
+
+/// The entries that are below `folder`.
+pub(super) fn below<'a, T>(
+    map: &'a BTreeMap<Name, T>,
+    folder: &[u8],
+) -> impl Iterator<Item = (&'a Name, &'a T)> + use<'a, T> {
+    // `0` is the byte after `/`.
+    map.range([folder, b"/"].concat()..[folder, b"0"].concat())
+}
+
+impl Plan {
+    /// Without `force`, the steps leave the conflicts as they are.
+    pub fn new(span: &Span, selection: &[Name], secrets: &Secrets, force: bool) -> Result<Self> {
+        let (plan, unlocking) = Default::default();
+        let mut planner = Planner { span, secrets, plan, unlocking };
+        for edit in selected(span, selection) {
+            planner.revert(edit)?;
+        }
+        planner.clear_folders()?;
+        planner.restore_parents()?;
+        super::objects::spare_those_in_use(span, &mut planner.plan);
+        links::choose_sources(span, &mut planner.plan);
+        planner.check_losses();
+        planner.leave_out(force);
+        planner.plan.foreign.sort_unstable_by(|one, other| one.path.cmp(&other.path));
+        Ok(planner.plan)
+    }
+
+    pub fn summary(&self) -> Summary {
+        let edit = |(path, step): (&Name, &Step)| {
+            let mut now = step.now.clone();
+            if let Some((content, reason)) = now.as_mut().and_then(Node::content_mut).zip(step.loss)
+            {
+                content.saved = Err(reason);
+            }
+            Edit::new(path.clone(), now, step.wanted.clone(), 0)
+        };
+        Summary::of(Vec::from_iter(self.steps.iter().map(edit)).iter(), false)
+    }
+}
+
+/// A file that was moved to a selected path goes back too.
+fn selected<'a>(span: &'a Span, selection: &[Name]) -> Vec<&'a Edit> {
+    let is_selected = |edit: &Edit| {
+        selection.is_empty() || selection.iter().any(|it| paths::is_within(&edit.path, it))
+    };
+    let arrived = span.changed().filter(|edit| !selection.is_empty() && is_selected(edit));
+    let arrived = BTreeSet::from_iter(
+        arrived
+            .filter_map(|it| it.after.as_ref().filter(|it| it.is_file()))
+            .map(|it| it.stamp.identity()),
+    );
+    let is_origin = |edit: &Edit| {
+        edit.after.is_none()
+            && edit.before.as_ref().is_some_and(|it| arrived.contains(&it.stamp.identity()))
+    };
+    span.changed().filter(|edit| is_selected(edit) || is_origin(edit)).collect()
+}
+
+impl Planner<'_> {
+    fn look(&mut self, name: &[u8]) -> Result<Option<Node>> {
+        let path = paths::absolute(self.span.workspace(), name);
+        self.unlocking.retry(&path, || Node::look_confined(&path)).doing("look at", &path)
+    }
+
+    /// Whether nobody would miss what is there.
+    fn is_disposable(&self, name: &[u8], now: Option<&Node>) -> bool {
+        now.is_some_and(|node| node.kind == Kind::Special)
+            || paths::last(name).starts_with(TEMPORARY.as_bytes())
+            || present_use(self.span.workspace(), name, now.is_some_and(Node::is_folder))
+                == Some(Use::Cache)
+    }
+
+    fn conflict(&mut self, name: &[u8], result: Option<&Node>, now: Option<&Node>) {
+        if self.plan.conflicts.insert(name.into()) {
+            self.plan.foreign.push(Edit::new(name.into(), result.cloned(), now.cloned(), 0));
+        }
+    }
+
+    fn revert(&mut self, edit: &Edit) -> Result<()> {
+        let (name, contents) = (&edit.path, &self.span.contents);
+        let now = self.look(name)?;
+        let (mut before, mut after) = (edit.before.clone(), edit.after.clone());
+        // An earlier version kept no attributes.
+        if let Some(now) = now.as_ref().filter(|_| self.span.is_scanned()) {
+            let unknown = before
+                .iter_mut()
+                .chain(&mut after)
+                .filter(|it| it.stamp.born == 0 && it.attributes.is_empty());
+            unknown.for_each(|node| node.attributes.clone_from(&now.attributes));
+        }
+        if contents.is_as_before(name, before.as_ref(), now.as_ref()) {
+            return Ok(());
+        }
+        let is_expected = contents.is_alike(name, after.as_ref(), now.as_ref());
+        if (edit.is_mixed || !is_expected) && !self.is_disposable(name, now.as_ref()) {
+            self.conflict(
+                name,
+                if is_expected { before.as_ref() } else { after.as_ref() },
+                now.as_ref(),
+            );
+        }
+        self.plan.steps.insert(name.clone(), Step::new(now, before));
+        Ok(())
+    }
+
+    /// A folder that must go takes along what others have put in it.
+    fn clear_folders(&mut self) -> Result<()> {
+        let doomed =
+            self.plan.steps.iter().filter(|(_, step)| step.has_folder() && !step.wants_folder());
+        let mut doomed = Vec::from_iter(doomed.map(|(name, _)| name.clone()));
+        while let Some(folder) = doomed.pop() {
+            let path = paths::absolute(self.span.workspace(), &folder);
+            let entries = self.unlocking.retry(&path.join("entry"), || confined::list(&path));
+            for (entry, _) in entries.doing("list", &path)? {
+                let name = paths::join(&folder, entry.as_encoded_bytes());
+                if self.plan.steps.contains_key(&name) {
+                    continue;
+                }
+                let now = self.look(&name)?;
+                if !self.is_disposable(&name, now.as_ref()) {
+                    self.conflict(&name, None, now.as_ref());
+                }
+                doomed.extend(now.as_ref().filter(|it| it.is_folder()).map(|_| name.clone()));
+                self.plan.steps.insert(name, Step::new(now, None));
+            }
+        }
+        Ok(())
+    }
+
+    /// What comes back needs real folders above it. A symlink in their place is never followed.
+    fn restore_parents(&mut self) -> Result<()> {
+        let returning =
+            self.plan.steps.iter().filter(|(_, step)| step.wanted.is_some() && step.now.is_none());
+        let mut parents = BTreeSet::from_iter(
+            returning.filter_map(|(name, _)| paths::above(name).next_back().map(Name::from)),
+        );
+        while let Some(folder) = parents.pop_last() {
+            let step = self.plan.steps.get(&folder);
+            if step.is_some_and(Step::wants_folder) {
+                continue;
+            }
+            let now = self.look(&folder)?;
+            if now.as_ref().is_some_and(Node::is_folder) {
+                continue;
+            }
+            // The runs removed it, and only a part of them is reverted.
+            let own = self
+                .span
+                .edits
+                .binary_search_by(|it| it.path.cmp(&folder))
+                .map(|at| &self.span.edits[at]);
+            let own = own.ok().and_then(|it| it.before.clone()).filter(Node::is_folder);
+            if now.is_some()
+                || own.is_none() && !self.is_disposable(&paths::join(&folder, b"entry"), None)
+            {
+                self.conflict(&folder, None, now.as_ref());
+            }
+            parents.extend(paths::above(&folder).next_back().map(Name::from));
+            self.plan.steps.insert(folder, Step::new(now, Some(own.unwrap_or_else(plain_folder))));
+        }
+        Ok(())
+    }
+
+    /// A secret can't be stored, so it is removed only if it is known to be the runs' own.
+    fn check_losses(&mut self) {
+        let Plan { steps, conflicts, missing, left, .. } = &mut self.plan;
+        let sources =
+            BTreeSet::from_iter(steps.values().filter_map(|step| step.source.name().cloned()));
+        for (name, step) in steps
+            .iter_mut()
+            .filter(|(name, step)| !sources.contains(*name) && step.source != Source::Same)
+        {
+            let now = step.now.as_ref().filter(|node| node.is_file());
+            step.loss = now.and_then(|now| self.secrets.forbid(self.span.workspace(), name, now));
+            if let Some(reason) =
+                step.loss.filter(|_| conflicts.contains(name) || self.span.is_scanned())
+            {
+                let is_needed = conflicts.contains(name) || step.wanted.is_some();
+                (if is_needed { &mut *missing } else { &mut *left }).insert(name.clone(), reason);
+            }
+        }
+        let lost = missing
+            .iter()
+            .filter(|(name, _)| steps.get(*name).is_some_and(|it| it.wanted.is_some()));
+        let lost = BTreeSet::from_iter(lost.map(|(name, _)| stem(name)));
+        for (name, step) in steps.iter().filter(|_| !lost.is_empty()) {
+            let is_new = step.wanted.is_none() && step.now.as_ref().is_some_and(Node::is_file);
+            if is_new && !sources.contains(name) && (is_archive(name) || lost.contains(stem(name)))
+            {
+                left.entry(name.clone()).or_insert(Reason::OnlyCopy);
+            }
+        }
+    }
+
+    /// Drops the steps that can't be made, and those that make no sense without them.
+    fn leave_out(&mut self, force: bool) {
+        let Plan { steps, conflicts, missing, left, .. } = &mut self.plan;
+        left.extend(
+            conflicts
+                .iter()
+                .filter(|it| !force && !missing.contains_key(*it))
+                .map(|it| (it.clone(), Reason::Conflict)),
+        );
+        let mut partners = HashMap::<Name, Vec<Name>>::new();
+        for (name, step) in steps.iter() {
+            if let Some(source) = step.source.name().filter(|it| steps.contains_key(*it)) {
+                partners.entry(name.clone()).or_default().push(source.clone());
+                partners.entry(source.clone()).or_default().push(name.clone());
+            }
+        }
+        // What is done to a file in place shows under each of its names.
+        let mut firsts = HashMap::new();
+        for (name, now) in steps
+            .iter()
+            .filter_map(|(name, it)| Some((name, it.now.as_ref().filter(|it| it.links > 1)?)))
+        {
+            let first: &Name = firsts.entry(now.stamp.inode).or_insert(name);
+            partners.entry(name.clone()).or_default().push(first.clone());
+            partners.entry(first.clone()).or_default().push(name.clone());
+        }
+        let mut staying = Vec::from_iter(
+            missing.iter().chain(&*left).map(|(name, reason)| (name.clone(), *reason)),
+        );
+        let mut units = BTreeSet::new();
+        while let Some((name, reason)) = staying.pop() {
+            let Some(step) = steps.remove(&name) else { continue };
+            let mut others = partners.remove(&name).unwrap_or_default();
+            left.extend(
+                others
+                    .iter()
+                    .filter(|it| steps.contains_key(*it) && !missing.contains_key(*it))
+                    .map(|it| (it.clone(), reason)),
+            );
+            // Half a repository or half an installation would be broken.
+            let is_unit = git_folder_of(&name).is_some()
+                || present_use(self.span.workspace(), &name, false) == Some(Use::Dependencies);
+            if let Some(unit) =
+                summed_under(&name, false).filter(|_| is_unit && reason != Reason::InUse)
+                && units.insert(Name::from(unit))
+            {
+                others.extend(below(steps, unit).map(|it| it.0.clone()));
+            }
+            let parent = paths::above(&name).next_back().filter(|_| step.now.is_some());
+            others.extend(
+                parent
+                    .filter(|it| steps.get(*it).is_some_and(|it| !it.wants_folder()))
+                    .map(Name::from),
+            );
+            if !step.has_folder() {
+                others.extend(below(steps, &name).map(|it| it.0.clone()));
+            }
+            staying.extend(others.into_iter().map(|it| (it, reason)));
+        }
+    }
+}
+
+/// A file's name without its extensions, which a converted or compressed copy keeps.
+fn stem(path: &[u8]) -> &[u8] {
+    let name = paths::last(path);
+    let dot = name.iter().skip(1).position(|&byte| byte == b'.');
+    dot.map_or(name, |at| &name[..=at])
+}
+
+fn is_archive(path: &[u8]) -> bool {
+    let extension = as_path(path).extension().unwrap_or_default();
+    ARCHIVES.split(' ').any(|known| extension.eq_ignore_ascii_case(known))
+}
+
+fn plain_folder() -> Node {
+    let owner = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+    Node {
+        kind: Kind::Folder,
+        mode: 0o755,
+        owner,
+        links: 1,
+        stamp: Stamp::default(),
+        attributes: Vec::new(),
+    }
+}

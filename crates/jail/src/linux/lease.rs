@@ -1,0 +1,24 @@
+//! Asks the kernel whether anybody has a file open for writing.
+
+use std::os::fd::{AsRawFd, BorrowedFd};
+
+use rustix::io::Errno;
+
+use super::broker::checked;
+
+const F_SETSIG: libc::c_int = 10;
+
+/// `file` is open for reading only. `None` if it is another user's, or its file system can't tell.
+pub fn has_writer(file: BorrowedFd<'_>) -> Option<bool> {
+    // SAFETY: each of these commands takes a plain number.
+    let control = |command, value: libc::c_int| {
+        checked(unsafe { libc::fcntl(file.as_raw_fd(), command, value) })
+    };
+    // Whoever opens the file during the lease has its holder signalled, by default fatally.
+    control(F_SETSIG, libc::SIGURG).ok()?;
+    match control(libc::F_SETLEASE, libc::F_RDLCK) {
+        Ok(()) => control(libc::F_SETLEASE, libc::F_UNLCK).ok().map(|()| false),
+        Err(Errno::AGAIN) => Some(true),
+        Err(_) => None,
+    }
+}
