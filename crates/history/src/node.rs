@@ -204,6 +204,15 @@ impl Content {
 impl Node {
     /// What is at `path` now. No content is read.
     pub fn look(path: &Path) -> io::Result<Option<Self>> {
+        let mut found = Self::glance(path)?;
+        if let Some(node) = found.as_mut().filter(|node| node.is_file() || node.is_folder()) {
+            node.attributes = attributes_of(path);
+        }
+        Ok(found)
+    }
+
+    /// The same without its extended attributes.
+    pub fn glance(path: &Path) -> io::Result<Option<Self>> {
         match Self::read(path) {
             Err(error) if confined::is_absent(&error) => Ok(None),
             read => read.map(Some),
@@ -238,9 +247,8 @@ impl Node {
             }
             _ => Kind::Special,
         };
-        let can_have_any = matches!(kind, Kind::File(_) | Kind::Folder);
         Ok(Self {
-            attributes: if can_have_any { attributes_of(path) } else { Vec::new() },
+            attributes: Vec::new(),
             links: if kind == Kind::Folder { 1 } else { found.nlink() as u32 },
             mode: found.mode() & 0o7777,
             owner: (found.uid(), found.gid()),

@@ -18,7 +18,7 @@ use crate::state::{Memory, register};
 use crate::survey::Marks;
 use crate::watch::Watch;
 use crate::writes::{Writes, lock, repository};
-use crate::{AskRemote, Kind, OwnSecrets, Plan, Quarantine, Result, Scope};
+use crate::{Adoption, AskRemote, Kind, Plan, Quarantine, Result, Scope};
 
 /// File systems stamp with a clock that lags by up to this many nanoseconds.
 const CLOCK_TICK: i128 = 10_000_000;
@@ -41,15 +41,6 @@ pub struct Guard {
     writing: Option<(Arc<Writes>, Presence)>,
 }
 
-/// What a session adds to the end of a run.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct InSession {
-    /// Whether its lookout saw nothing notable since before the survey, which then stands.
-    pub is_quiet: bool,
-    /// Whether to give the secrets that the command made.
-    pub owns_secrets: bool,
-}
-
 /// What is left when a guard has finished.
 #[derive(Debug, Default)]
 pub struct Finished {
@@ -57,8 +48,8 @@ pub struct Finished {
     pub denials: Vec<Denial>,
     /// Where there is no broker, the protected files that have appeared. They may be the user's.
     pub appeared: Vec<PathBuf>,
-    /// The secrets that are the command's own. `None` if they are as before, or were not asked for.
-    pub own_secrets: Option<OwnSecrets>,
+    /// Set if the command `owns_secrets`, which then stay usable in its session.
+    pub adoption: Option<Adoption>,
 }
 
 /// Another command can move a secret's folder past a survey. So a known secret counts as removed only
@@ -158,8 +149,7 @@ impl Guard {
     /// Has a session's lookout watch every surveyed folder.
     pub fn show_to(&self, lookout: &crate::Lookout) {
         let survey = &self.surveyed.survey;
-        let git_folders = crate::git::Found::in_survey(survey).git_folders;
-        lookout.cover_survey(&survey.area().roots, survey.folders(), &git_folders);
+        lookout.cover_survey(&survey.area().roots, survey.folders());
     }
 
     /// Starts watching the files that have a mount on them.
@@ -216,7 +206,7 @@ impl Guard {
     pub fn finish(
         mut self,
         private_copies: &[(PathBuf, Vec<u8>)],
-        InSession { is_quiet, owns_secrets }: InSession,
+        owns_secrets: bool,
     ) -> Result<Finished> {
         self.close_errands();
         let (mut finished, shortage) = (Finished::default(), Shortage::watch());
@@ -242,11 +232,14 @@ impl Guard {
             })?;
             finished.appeared = self.appeared()?;
         }
-        if owns_secrets && !is_quiet {
-            let (survey, exempt) = (&mut self.surveyed.survey, &self.scope.exempt);
-            survey.refresh();
-            finished.own_secrets =
-                Some(OwnSecrets::after_run(survey, &self.memory, exempt, self.started));
+        if owns_secrets {
+            let mut surveyed = Vec::new();
+            if !self.scope.has_broker {
+                self.surveyed.survey.refresh();
+                surveyed.extend(self.surveyed.survey.marked(Marks::SECRET).map(|(path, _)| path));
+            }
+            let (memory, exempt) = (std::mem::take(&mut self.memory), self.scope.exempt.clone());
+            finished.adoption = Some(Adoption { memory, exempt, started: self.started, surveyed });
         }
         self.surveyed.survey.save();
         outcome?;

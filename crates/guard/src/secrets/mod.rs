@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 pub(crate) use dependencies::{is_installed, may_hold_installed};
-pub use own::OwnSecrets;
+pub use own::{Adoption, OwnSecrets};
 use stockade_fs::{self as confined, FileKind, resolve};
 use stockade_policy::secret_names::{Certainty, SecretName, is_template, secret_name};
 use stockade_policy::within;

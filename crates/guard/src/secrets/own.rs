@@ -8,7 +8,6 @@ use stockade_fs as confined;
 use stockade_fs::Identity;
 
 use crate::state::Memory;
-use crate::survey::{Marks, Survey};
 
 /// Each such file, with its place and its ctime when the last foreground command ended.
 #[derive(Clone, Debug, Default)]
@@ -39,22 +38,30 @@ impl OwnSecrets {
             self.0.insert(identity, (path.into(), changed));
         }
     }
+}
 
-    /// What a command has left: those that were `exempt` in its run, and those that were written
-    /// after `started` and had never been hidden.
-    pub(crate) fn after_run(
-        survey: &Survey,
-        memory: &Memory,
-        exempt: &[Identity],
-        started: i128,
-    ) -> Self {
-        let own = survey.marked(Marks::SECRET).filter_map(|(path, _)| {
+/// Tells which secrets a command that has ended leaves to its session.
+#[derive(Debug)]
+pub struct Adoption {
+    pub(crate) memory: Memory,
+    pub(crate) exempt: Vec<Identity>,
+    /// No file that it wrote has an earlier ctime.
+    pub(crate) started: i128,
+    /// With no broker, every file with a secret's name.
+    pub(crate) surveyed: Vec<PathBuf>,
+}
+
+impl Adoption {
+    /// Those that were exempt in its run, and those that it has `written` and were never hidden.
+    pub fn update(self, own: &mut OwnSecrets, written: impl Iterator<Item = PathBuf>) {
+        let earlier = std::mem::take(&mut own.0).into_values().map(|(path, _)| path);
+        let written = written.filter(|path| super::name_of(path).is_some());
+        own.0.extend(earlier.chain(written).chain(self.surveyed).filter_map(|path| {
             let (identity, changed) = look(&path)?;
-            let was_hidden =
-                memory.identities.contains(&identity) || memory.hidden.contains_key(&path);
-            (exempt.contains(&identity) || changed >= started && !was_hidden)
+            let was_hidden = self.memory.identities.contains(&identity)
+                || self.memory.hidden.contains_key(&path);
+            (self.exempt.contains(&identity) || changed >= self.started && !was_hidden)
                 .then_some((identity, (path, changed)))
-        });
-        Self(own.collect())
+        }));
     }
 }

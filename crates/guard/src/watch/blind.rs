@@ -6,12 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 /// How much a lookout had seen at some moment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
-    /// Grows with any change.
-    pub changes: u64,
-    /// Grows with those that a survey could tell.
-    pub notable: u64,
-}
+pub struct Tally(u64);
 
 /// Watches for one session.
 #[derive(Debug, Default)]
@@ -20,8 +15,7 @@ pub struct Lookout(AtomicU64);
 impl Lookout {
     /// No two tallies are equal.
     pub fn tally(&self) -> Tally {
-        let count = self.0.fetch_add(1, Ordering::Relaxed) + 1;
-        Tally { changes: count, notable: count }
+        Tally(self.0.fetch_add(1, Ordering::Relaxed))
     }
 
     /// Would watch these paths, and everything directly in these folders.
@@ -32,13 +26,7 @@ impl Lookout {
     ) {
     }
 
-    pub(crate) fn cover_survey<'a>(
-        &self,
-        _: &[PathBuf],
-        _: impl Iterator<Item = &'a Path>,
-        _: &std::collections::BTreeSet<PathBuf>,
-    ) {
-    }
+    pub(crate) fn cover_survey<'a>(&self, _: &[PathBuf], _: impl Iterator<Item = &'a Path>) {}
 }
 
 /// There is never one.

@@ -3,7 +3,7 @@
 //! A user gets few inotify instances, so every lookout of the process shares one. It has no thread:
 //! the queue is read when someone asks, and an overflow counts as a change of everything.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
@@ -13,11 +13,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
-use stockade_fs::{FileKind, close_later};
-use stockade_policy::within;
+use stockade_fs::close_later;
 
 use super::inotify::WatchId;
-use crate::survey::Marks;
 
 /// Changes made by another machine, or by a virtual machine's host, raise no event on these:
 /// NFS, SMB, CIFS, SMB2, FUSE and virtiofs, 9p, Ceph, AFS, VirtualBox's and Lustre.
@@ -38,17 +36,12 @@ static POST: Mutex<Option<Post>> = Mutex::new(None);
 
 /// How much a lookout had seen at some moment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
-    /// Grows with any change.
-    pub changes: u64,
-    /// Grows with those that a survey could tell.
-    pub notable: u64,
-}
+pub struct Tally(u64);
 
 #[derive(Default)]
 struct Interest {
-    /// Surveyed folders, and whether each is in a git folder.
-    folders: HashMap<WatchId, bool>,
+    /// The surveyed folders.
+    folders: HashSet<WatchId>,
     /// Single names, or with an empty name the whole folder.
     names: HashMap<WatchId, HashSet<OsString>>,
     tally: Tally,
@@ -102,7 +95,7 @@ impl Lookout {
     pub fn tally(&self) -> Tally {
         self.with(|_, interest| {
             if interest.is_blind {
-                interest.count(true);
+                interest.count();
             }
             interest.tally
         })
@@ -122,7 +115,7 @@ impl Lookout {
                 let names = interest.names.entry(id).or_default();
                 if !names.contains(name) {
                     names.insert(name.into());
-                    interest.count(false);
+                    interest.count();
                 }
             }
         });
@@ -132,10 +125,7 @@ impl Lookout {
         &self,
         roots: &[PathBuf],
         folders: impl Iterator<Item = &'a Path>,
-        git_folders: &BTreeSet<PathBuf>,
     ) {
-        let is_git = |folder: &Path| folder.as_os_str().as_bytes().ends_with(b".git");
-        let oddly_named: Vec<_> = git_folders.iter().filter(|folder| !is_git(folder)).collect();
         let is_remote = |root: &PathBuf| {
             rustix::fs::statfs(root).is_ok_and(|fs| REMOTE.contains(&(fs.f_type as u32)))
         };
@@ -143,12 +133,8 @@ impl Lookout {
             interest.is_blind |= roots.iter().any(is_remote);
             for folder in folders {
                 let Some(id) = post.watch(folder, interest) else { continue };
-                let bytes = folder.as_os_str().as_bytes();
-                let in_git = is_git(folder)
-                    || bytes.windows(5).any(|part| part == b".git/")
-                    || oddly_named.iter().any(|git_folder| within(folder, git_folder));
-                if interest.folders.insert(id, in_git) != Some(in_git) {
-                    interest.count(true);
+                if interest.folders.insert(id) {
+                    interest.count();
                 }
             }
         });
@@ -156,28 +142,24 @@ impl Lookout {
 }
 
 impl Interest {
-    fn count(&mut self, is_notable: bool) {
-        self.tally.changes += 1;
-        self.tally.notable += u64::from(is_notable);
+    fn count(&mut self) {
+        self.tally.0 += 1;
     }
 
     fn has(&self, id: WatchId) -> bool {
-        self.folders.contains_key(&id) || self.names.contains_key(&id)
+        self.folders.contains(&id) || self.names.contains_key(&id)
     }
 
     fn note(&mut self, id: WatchId, name: &OsStr, flags: ReadFlags) {
         // An event with no name is about the folder itself.
-        if let Some(&in_git) = self.folders.get(&id) {
-            let is_marked = || Marks::of(name.as_bytes(), FileKind::File) != Marks::NONE;
-            self.count(
-                in_git || name.is_empty() || flags.contains(ReadFlags::ISDIR) || is_marked(),
-            );
-        } else if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
-            self.count(true);
-        } else if self.names.get(&id).is_some_and(|names| {
+        let is_named = |names: &HashSet<OsString>| {
             name.is_empty() || names.contains(name) || names.contains(OsStr::new(""))
-        }) {
-            self.count(false);
+        };
+        if self.folders.contains(&id)
+            || flags.contains(ReadFlags::QUEUE_OVERFLOW)
+            || self.names.get(&id).is_some_and(is_named)
+        {
+            self.count();
         }
         if flags.contains(ReadFlags::IGNORED) {
             self.folders.remove(&id);
@@ -244,7 +226,7 @@ impl Drop for Lookout {
         }
         let unwanted = own
             .folders
-            .keys()
+            .iter()
             .chain(own.names.keys())
             .filter(|&&id| !post.interests.values().any(|other| other.has(id)));
         for (&id, queue) in unwanted.zip(post.queue.iter().cycle()) {

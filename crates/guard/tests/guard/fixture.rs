@@ -5,7 +5,7 @@ use std::process::{Command, Output};
 use std::sync::Arc;
 
 use stockade_guard::{
-    AskRemote, Finished, Grant, Guard, InSession, Kind, Plan, Remote, Scope, user_git_config,
+    AskRemote, Finished, Grant, Guard, Kind, Plan, Remote, Scope, user_git_config,
 };
 
 pub const NOTHING: [&str; 0] = [];
@@ -80,9 +80,9 @@ impl Fixture {
     #[track_caller]
     pub fn run(&self, script: &str) -> Finished {
         let mut guard = Guard::prepare(&self.scope).unwrap();
-        guard.arm(Arc::new(NoRemote)).unwrap();
+        guard.arm(Arc::new(NoRemote), None).unwrap();
         self.sh(script);
-        guard.finish(&[], InSession::default()).unwrap()
+        guard.finish(&[], false).unwrap()
     }
 
     /// The paths that a run hides.
@@ -91,7 +91,7 @@ impl Fixture {
         let hidden =
             guard.plan().protections().iter().filter(|it| matches!(it.kind, Kind::Hidden(_)));
         let hidden = hidden.map(|it| self.relative(&it.path)).collect();
-        guard.finish(&[], InSession::default()).unwrap();
+        guard.finish(&[], false).unwrap();
         hidden
     }
 

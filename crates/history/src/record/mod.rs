@@ -34,6 +34,8 @@ const LEAST_FREE: u64 = 256 << 10;
 /// A longer description of a tool call is not read.
 const LONGEST_CALL: u64 = 16 << 20;
 
+type DescribeCall = fn(&[u8]) -> Option<String>;
+
 /// A run that is about to begin.
 #[derive(Clone)]
 pub struct Start<'a> {
@@ -59,7 +61,7 @@ pub enum Watching<'a> {
         /// Whether it is a job beside a session's calls.
         is_background: bool,
         /// Names a tool call, from what an agent's hook has written.
-        describe_call: fn(&[u8]) -> Option<String>,
+        describe_call: DescribeCall,
     },
     /// Stockade makes each one itself.
     Direct,
@@ -85,7 +87,7 @@ struct Shared {
     itself: Weak<Self>,
     terms: Arc<Terms>,
     /// `None` unless the run is kept in steps.
-    describe_call: Option<fn(&[u8]) -> Option<String>>,
+    describe_call: Option<DescribeCall>,
     state: Mutex<State>,
 }
 

@@ -15,10 +15,10 @@ use super::step::Step;
 use super::watcher::{Event, Queue};
 use crate::paths::{self, Name};
 
-/// A watch costs as much as a new file. So beyond this many in a period, files get one only if
-/// they are still open when the burst is over.
+/// A watch costs as much as a new file. So beyond this many files with no pause between them, one
+/// gets a watch only if it is still open when the burst is over.
 const MOST_WATCHES: u32 = 64;
-const PERIOD: Duration = Duration::from_millis(100);
+const PAUSE: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub(super) struct OpenFiles {
@@ -30,7 +30,8 @@ pub(super) struct OpenFiles {
     unasked: Vec<Identity>,
     /// Those that may have been closed, and still had a writer.
     doubtful: Vec<Identity>,
-    recent_watches: Option<(Instant, u32)>,
+    /// When a file was last opened, and how many watches its burst has used.
+    burst: Option<(Instant, u32)>,
     /// When an open file was last written in this step.
     pub last_write: Option<Instant>,
 }
@@ -70,14 +71,12 @@ impl OpenFiles {
         if open.watch.is_some() {
             return;
         }
-        let recent = self.recent_watches.filter(|(since, _)| since.elapsed() < PERIOD);
-        let (since, count) = recent.unwrap_or_else(|| (Instant::now(), 0));
-        let name = || paths::name_of(&step.terms.store.workspace, path);
-        if count < MOST_WATCHES && !step.is_rebuildable(&name()) && self.watch(file, path) {
-            self.recent_watches = Some((since, count + 1));
-        } else {
-            self.unasked.push(file);
-        }
+        let count = self.burst.filter(|(last, _)| last.elapsed() < PAUSE).map_or(0, |it| it.1);
+        let is_watched = count < MOST_WATCHES
+            && !step.is_rebuildable(&paths::name_of(&step.terms.store.workspace, path))
+            && self.watch(file, path);
+        self.burst = Some((Instant::now(), count + u32::from(is_watched)));
+        self.unasked.extend((!is_watched).then_some(file));
     }
 
     fn watch(&mut self, file: Identity, path: &Path) -> bool {

@@ -67,7 +67,15 @@ impl Step {
 
     /// The operation's own path comes first. Gives `None` if the operation is bound to fail.
     pub fn look(&self, path: &Path, operation: Operation<'_>) -> io::Result<Option<Vec<Site>>> {
-        let mut sites = vec![self.site(path)?];
+        let name = paths::name_of(&self.terms.store.workspace, path);
+        // What the step has not made in a new folder isn't there, or the call will fail.
+        let is_free = matches!(operation, Operation::Create | Operation::OpenNew)
+            && paths::above(&name)
+                .next_back()
+                .and_then(|it| self.edits.get(it))
+                .is_some_and(|it| it.before.is_none())
+            && !self.edits.contains_key(&name);
+        let mut sites = vec![(name, if is_free { None } else { Node::look(path)? })];
         let (is_taken, mut below) = (sites[0].1.is_some(), BTreeMap::new());
         match operation {
             Operation::Create | Operation::OpenNew | Operation::Link(_) if is_taken => {
@@ -187,12 +195,13 @@ impl Step {
         let tops = if matches!(operation, Operation::Transfer) { 1 } else { 2 };
         let (mut results, mut folders) = (Vec::with_capacity(sites.len()), HashSet::new());
         let has_tree = sites.len() > tops;
+        // Its result is taken later.
+        let look = if operation == Operation::OpenNew { Node::glance } else { Node::look };
         for (at, (name, earlier)) in sites.into_iter().enumerate() {
             // A symlink may have taken the place of its folder.
             let is_reached =
                 at < tops || paths::above(&name).next_back().is_some_and(|it| folders.contains(it));
-            let now =
-                is_reached.then(|| Node::look(&self.absolute(&name)).unwrap_or(earlier)).flatten();
+            let now = is_reached.then(|| look(&self.absolute(&name)).unwrap_or(earlier)).flatten();
             folders
                 .extend(now.as_ref().filter(|it| has_tree && it.is_folder()).map(|_| name.clone()));
             results.push((name, now));
@@ -282,7 +291,10 @@ impl Step {
         for name in &file.names {
             let Some(edit) = self.edits.get_mut(name) else { continue };
             edit.after = Some(node.clone());
-            self.journal.note(edit, is_open);
+            // The journal has it as pending already.
+            if !is_open {
+                self.journal.note(edit, false);
+            }
         }
     }
 
@@ -307,7 +319,7 @@ impl Step {
         let file = file.filter(|file| file.original.as_ref().is_some_and(|it| it.links > 1));
         if let Some(edit) = file.and_then(|file| self.edits.get_mut(file.first_names.first()?)) {
             edit.has_aliases = true;
-            self.journal.note(edit, false);
+            self.journal.note(edit, true);
         }
     }
 
@@ -368,7 +380,7 @@ impl Step {
         for name in first_names {
             let Some(edit) = self.edits.get_mut(name) else { continue };
             edit.before = Some(original.clone());
-            self.journal.note(edit, false);
+            self.journal.note(edit, true);
         }
     }
 

@@ -226,7 +226,9 @@ mod platform {
 
     impl Drop for Queue {
         fn drop(&mut self) {
-            self.0.take().map(stockade_fs::close_later);
+            if let Some(queue) = self.0.take() {
+                stockade_fs::close_later(queue);
+            }
         }
     }
 

@@ -135,7 +135,12 @@ impl Applier<'_> {
             let path = self.absolute(name);
             let Ok(Some(node)) = Node::look(&path) else { continue };
             if node.is_folder() && node.mode & bits != bits {
-                let unlock = || Ok(Unlocked::new(&path).into_iter().for_each(Unlocked::leave_open));
+                let unlock = || {
+                    if let Some(folder) = Unlocked::new(&path) {
+                        folder.leave_open();
+                    }
+                    Ok(())
+                };
                 self.recording
                     .record(&path, Operation::Attributes, unlock)
                     .doing("unlock", &path)?;

@@ -10,8 +10,8 @@ const F_SETSIG: libc::c_int = 10;
 
 /// `file` is open for reading only. `None` if it is another user's, or its file system can't tell.
 pub fn has_writer(file: BorrowedFd<'_>) -> Option<bool> {
-    // SAFETY: each of these commands takes a plain number.
     let control = |command, value: libc::c_int| {
+        // SAFETY: each of these commands takes a plain number.
         checked(unsafe { libc::fcntl(file.as_raw_fd(), command, value) })
     };
     // Whoever opens the file during the lease has its holder signalled, by default fatally.

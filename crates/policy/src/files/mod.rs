@@ -36,6 +36,8 @@ use crate::settings::{Mode, Settings};
 pub struct Files {
     /// In byte order, which puts every folder before what is in it.
     rules: BTreeMap<OsString, Rule>,
+    /// No rule's path is longer, so the folders of a deep path need not all be looked up.
+    longest: usize,
     /// The host's symlinks that lead to those paths, with their text.
     pub links: BTreeMap<PathBuf, PathBuf>,
     /// Paths that can't be renamed or removed, though a folder stays writable inside.
@@ -115,7 +117,8 @@ impl Files {
 
     /// The rule that decides for a real path.
     pub fn rule_for(&self, path: &Path) -> Option<(&Path, &Rule)> {
-        let found = path.ancestors().find_map(|path| self.rules.get_key_value(path.as_os_str()));
+        let mut above = path.ancestors().skip_while(|it| it.as_os_str().len() > self.longest);
+        let found = above.find_map(|path| self.rules.get_key_value(path.as_os_str()));
         found.map(|(path, rule)| (Path::new(path), rule))
     }
 
@@ -165,6 +168,7 @@ impl Files {
         if matches!(rule.effect, Effect::Secret | Effect::Protected) {
             self.restate_grants_under(path, rule.effect == Effect::Secret);
         }
+        self.longest = self.longest.max(path.as_os_str().len());
         self.rules.insert(path.into(), rule);
     }
 
@@ -176,6 +180,7 @@ impl Files {
             if !vouched {
                 self.rules.remove(path.as_os_str());
             } else if rule.kind.is_some() && (reads_too || rule.effect != Effect::Read) {
+                self.longest = self.longest.max(path.as_os_str().len());
                 self.rules.entry(path.into()).or_insert_with(|| rule.clone());
             }
         }

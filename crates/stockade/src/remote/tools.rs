@@ -188,7 +188,7 @@ impl RemoteTool for Undo {
             Runs::One(id) => (Some(id), None, None),
             Runs::Since(name) => (None, Some(name), None),
         };
-        let paths = self.paths.iter().map(|path| text(path)).collect::<Result<Vec<_>, _>>()?;
+        let paths = self.paths.iter().map(text).collect::<Result<Vec<_>, _>>()?;
         let (paths, partial) =
             (Some(paths).filter(|it| !it.is_empty()), self.partial.then_some(true));
         let (force, dry_run) = (Some(self.force), Some(self.dry_run));

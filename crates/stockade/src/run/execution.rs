@@ -16,6 +16,7 @@ use super::streams::Streams;
 use crate::denials::output::{self, Speaker};
 use crate::denials::{lost_write, record};
 use crate::history::Recorded;
+use crate::lock::lock;
 use crate::network::{Gateway, read_symptoms};
 use crate::{Denial, Error, EventKind, Isolation, Limit, Mode, Report, Status, Usage};
 
@@ -62,10 +63,12 @@ impl Execution {
             .map(|guard| guard.finish(&copies, &mut self.context, self.owns_secrets));
         // After an error the recording is left open, and is kept at the next use of the store.
         let outcome = outcome?;
-        self.context.denials.extend(guarded.transpose()?.into_iter().flatten());
+        let adoption = guarded.transpose()?.flatten();
         let mut report = self.report(outcome, discarded, prefix, feed);
-        if let Some(recorded) = self.recorded.take() {
-            recorded.complete(&mut report, &self.context.policy.places.workspace);
+        let workspace = &self.context.policy.places.workspace;
+        let written = self.recorded.take().map(|it| it.complete(&mut report, workspace));
+        if let Some((adoption, (premises, _))) = adoption.zip(self.context.session.as_ref()) {
+            adoption.update(&mut lock(&premises.own_secrets), written.into_iter().flatten());
         }
         Ok(report)
     }

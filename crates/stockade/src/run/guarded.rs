@@ -6,15 +6,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use stockade_guard::{Finished, Guard, InSession, Protection};
+use stockade_guard::{Adoption, Finished, Guard, Protection};
 use stockade_jail::{Judge, Process, Recorder};
 use stockade_policy::files::Effect;
-use stockade_policy::{Denial, Host, Policy};
+use stockade_policy::{Host, Policy};
 
 use super::prepared::Context;
 use super::remotes::Remotes;
 use crate::host::RealHost;
-use crate::lock::lock;
 use crate::{Error, findings};
 
 /// Most commands are over before a watch would have been set up.
@@ -70,24 +69,16 @@ impl Guarded {
         self.guard.on_changes(&mut reapply).map_err(Error::guarding)
     }
 
-    /// Gives the guard's denials, and merges the private `copies`. If the command `owns_secrets`,
+    /// Adds the guard's denials, and merges the private `copies`. If the command `owns_secrets`,
     /// those that it made stay usable in its session.
     pub fn finish(
         self,
         copies: &[(PathBuf, Vec<u8>)],
         context: &mut Context,
         owns_secrets: bool,
-    ) -> Result<Vec<Denial>, Error> {
-        let session = context.session.as_ref();
-        let is_quiet = session
-            .is_some_and(|(premises, seen)| premises.lookout.tally().notable == seen.notable);
-        let Finished { mut denials, appeared, own_secrets } = self
-            .guard
-            .finish(copies, InSession { is_quiet, owns_secrets })
-            .map_err(Error::guarding)?;
-        if let Some(((premises, _), own)) = session.zip(own_secrets) {
-            *lock(&premises.own_secrets) = own;
-        }
+    ) -> Result<Option<Adoption>, Error> {
+        let Finished { mut denials, appeared, adoption } =
+            self.guard.finish(copies, owns_secrets).map_err(Error::guarding)?;
         let warning = |path| {
             format!(
                 "{path:?} appeared during the run, and a program on the host will obey it; look at it"
@@ -99,6 +90,7 @@ impl Guarded {
                 context.policy.files.effect_at(denial.target.as_ref()) == Some(&Effect::Denied)
             });
         }
-        Ok(denials)
+        context.denials.extend(denials);
+        Ok(adoption)
     }
 }

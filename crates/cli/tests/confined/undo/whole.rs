@@ -1,7 +1,7 @@
 //! An undo is whole, or it says no first.
 
 use super::{STATE, answer, is_undone};
-use crate::fixture::Project;
+use crate::fixture::{Project, is_basic};
 
 #[test]
 fn a_collection_of_gits_is_undone_whatever_the_size_of_its_packs() {
@@ -104,7 +104,9 @@ fn attributes_holes_and_hard_links_come_back() {
 #[test]
 fn a_moved_folder_goes_back_with_its_secret_and_is_not_copied() {
     let project = Project::new();
-    project.host("mkdir -p d/e; echo CANARY > d/.env; head -c 3M /dev/urandom > d/e/big");
+    // Basic isolation doesn't let a secret's folder move.
+    let secret = if is_basic() { ".env" } else { "d/.env" };
+    project.host(&format!("mkdir -p d/e; echo CANARY > {secret}; head -c 3M /dev/urandom > d/e/big"));
     is_undone(&project, &[], "mv d moved", STATE);
     is_undone(&project, &[], "mv d moved; touch moved/new; chmod 500 moved/e", STATE);
     assert_eq!(project.host("! grep -rl CANARY ~/.local/state; find ~/.local/state -size +1M"), "");

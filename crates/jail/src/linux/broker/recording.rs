@@ -42,12 +42,18 @@ where
     fn recorded_path(&self, target: Target<'_>) -> Result<Option<PathBuf>> {
         let locate = |fd| Ok::<_, Errno>(self.locate(fd)?.unwrap_or_else(|on_host| on_host));
         let path = match target {
-            Target::Entry(entry) => locate(entry.folder.as_fd())?.join(&entry.name),
+            Target::Entry(entry) => {
+                let name = Path::new(&entry.name).file_name().unwrap_or_default();
+                locate(entry.folder.as_fd())?
+                    .iter()
+                    .chain((!name.is_empty()).then_some(name))
+                    .collect()
+            }
             Target::Object(object) if object.status.stx_nlink == 0 => return Ok(None),
             Target::Object(object) => locate(object.fd.as_fd())?,
             Target::Path(path) => path.into(),
         };
-        Ok(self.is_recorded(&path).then(|| path.components().collect()))
+        Ok(Some(path).filter(|path| self.is_recorded(path)))
     }
 
     fn through_recorder<T>(
