@@ -35,3 +35,10 @@ impl<T, E: Into<io::Error>> Context<T> for std::result::Result<T, E> {
         self.map_err(|source| Error::Io { step, path: path.into(), source: source.into() })
     }
 }
+
+impl Error {
+    /// Whether the disk had no room.
+    pub fn is_disk_full(&self) -> bool {
+        matches!(self, Self::Io { source, .. } if source.kind() == io::ErrorKind::StorageFull)
+    }
+}

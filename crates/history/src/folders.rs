@@ -117,3 +117,11 @@ pub(crate) fn object_store_of(path: &[u8]) -> Option<&[u8]> {
 pub(crate) fn is_compiled(path: &[u8]) -> bool {
     as_path(path).extension().is_some_and(|it| OBJECTS.iter().any(|known| it == *known))
 }
+
+/// Whether a compiler or another tool wrote it, and it is no build's source.
+pub(crate) fn is_built(path: &[u8]) -> bool {
+    let has_sources = |folder: &[u8]| matches!(last(folder), b"vendor" | b"Pods");
+    is_compiled(path)
+        || git_folder_of(path).is_none()
+            && above(path).any(|folder| known(folder).is_some() && !has_sources(folder))
+}

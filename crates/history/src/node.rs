@@ -102,6 +102,10 @@ pub enum Reason {
     OnlyCopy,
     /// It lies outside the workspace.
     Outside,
+    /// It is a ref that git has moved into `packed-refs`.
+    Packed,
+    /// It is a database that a program is using.
+    Open,
 }
 
 impl Reason {
@@ -119,9 +123,11 @@ impl Reason {
             Self::Dropped => "its copy was dropped from the history, or is damaged",
             Self::Unrecorded => "a part of that run's record is missing",
             Self::Conflict => "somebody else changed it too",
-            Self::InUse => "later commits may need these git objects",
+            Self::InUse => "only the new objects in it stay, since later commits may need them",
             Self::OnlyCopy => "it may hold the only copy of a file that was not stored",
             Self::Outside => "it is outside the workspace",
+            Self::Packed => "git has packed a ref since, and so dropped its earlier value",
+            Self::Open => "a program has this database open; close it first",
         }
     }
 }

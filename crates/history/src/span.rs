@@ -54,6 +54,10 @@ impl Span {
         self.edits.iter().filter(|edit| !edit.is_rewrite)
     }
 
+    pub(crate) fn edit(&self, name: &[u8]) -> Option<&Edit> {
+        self.edits.binary_search_by(|edit| edit.path[..].cmp(name)).ok().map(|at| &self.edits[at])
+    }
+
     pub(crate) fn workspace(&self) -> &Path {
         &self.contents.store.workspace
     }

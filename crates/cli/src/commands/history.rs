@@ -144,11 +144,15 @@ pub fn undo(arguments: Revert, json: bool) -> Result<u8, Error> {
     let Revert { run, to, paths, force, partial, dry_run } = arguments;
     let start =
         std::env::current_dir().ok().filter(|_| !run.workspace.is_given()).unwrap_or_default();
-    let undo = to.map(Undo::to).or(run.id.map(Undo::run)).unwrap_or_default();
+    let is_path = run.id.as_ref().is_some_and(|id| id.contains('/') || start.join(id).exists());
+    let undo = to.clone().map(Undo::to).or(run.id.map(Undo::run)).unwrap_or_default();
     let undo = paths.iter().map(|path| start.join(path)).fold(undo, Undo::path);
     let (undo, sandbox) =
         (undo.force(force).partial(partial).dry_run(dry_run), run.workspace.sandbox());
     let undone = sandbox.undo(&undo).inspect_err(|error| {
+        if is_path && !json {
+            print::note("to undo a path, put `--` before it");
+        }
         let has_conflicts = error.code == ErrorCode::Conflict && !json;
         if let Some(Ok(plan)) = has_conflicts.then(|| sandbox.undo(&undo.clone().dry_run(true))) {
             print_diff(&plan.conflict_diff, CONFLICT_LINES);
@@ -157,26 +161,31 @@ pub fn undo(arguments: Revert, json: bool) -> Result<u8, Error> {
     if json {
         print::json(&undone)
     } else {
-        print_undone(&undone)
+        print_undone(&undone, to.as_deref(), force)
     }
     let is_blocked = !(force || partial || undone.conflicts.is_empty());
     Ok(u8::from(is_blocked || !undone.missing.is_empty()))
 }
 
-fn print_undone(undone: &Undone) {
+fn print_undone(undone: &Undone, checkpoint: Option<&str>, force: bool) {
     let verb = if undone.dry_run { "Would undo" } else { "Undid" };
     let command: String = undone.command.chars().take(WIDTH).collect();
-    match undone.runs.len() {
-        0 => {}
-        1 => print::line(&format!("{verb} run {}: {command}", undone.undoes)),
-        count => print::line(&format!("{verb} {count} runs, back to {}: {command}", undone.undoes)),
+    match (undone.runs.len(), checkpoint) {
+        _ if undone.changes.is_empty() => {}
+        (1, None) => print::line(&format!("{verb} run {}: {command}", undone.undoes)),
+        (1, Some(name)) => print::line(&format!("{verb} 1 run, back to {name}")),
+        (count, name) => {
+            print::line(&format!("{verb} {count} runs, back to {}", name.unwrap_or(&undone.undoes)))
+        }
     }
     for mut change in undone.changes.iter().cloned() {
         let loss = change.left_out.take().map(|reason| format!(", for good: {reason}"));
         print::line(&format!("  {change}{}", loss.unwrap_or_default()));
     }
     for path in undone.conflicts.iter().take(CONFLICT_LINES) {
-        print::line(&format!("  conflict: somebody else changed {path} too"));
+        let is_forced = force && undone.id.is_some();
+        let fate = if is_forced { "; the undo has kept that version" } else { "" };
+        print::line(&format!("  conflict: somebody else changed {path} too{fate}"));
     }
     for left in &undone.left_out {
         print::line(&format!("  left out {}: {}", left.path, left.reason));

@@ -38,7 +38,7 @@ pub struct Guard {
     /// No file written during the run has an earlier ctime, in nanoseconds.
     started: i128,
     /// `None` until it is armed, and if the command can write nowhere.
-    writing: Option<(Arc<Writes>, Presence)>,
+    writing: Option<(Arc<Writes>, Option<Presence>)>,
 }
 
 /// What is left when a guard has finished.
@@ -117,11 +117,15 @@ impl Guard {
         if self.plan.protected.area.roots.is_empty() {
             return Ok(None);
         }
-        let (presence, hidden) = (Presence::announce(&self.scope.state)?, self.hidden());
+        let presence = match Presence::announce(&self.scope.state) {
+            // The command may be what makes room.
+            Err(error) if error.is_disk_full() => None,
+            announced => Some(announced?),
+        };
         let writes = Arc::new(Writes::new(
             self.scope.clone(),
             (&self.plan, self.survey_time),
-            hidden,
+            self.hidden(),
             ask,
             recorder,
         )?);

@@ -127,8 +127,7 @@ impl Recording {
         let Start { id, command, roots, secrets, limits, watching } = start;
         match history.store.create() {
             // The command may be what makes room.
-            Err(stockade_fs::Error::Io { source, .. })
-                if source.kind() == io::ErrorKind::StorageFull => {}
+            Err(error) if error.is_disk_full() => {}
             created => created?,
         }
         let terms = Arc::new(Terms { store: history.store.clone(), roots, secrets, limits });

@@ -110,7 +110,9 @@ impl OpenFiles {
         });
         if !closed.is_empty() {
             closed.iter().for_each(|file| step.take_result(file));
-            // What has been read may be a later edit already.
+            // What has been read may be a later edit already, whose event is yet to come.
+            let reopened = closed.iter().filter(|file| has_writer(file, step) == Some(true));
+            Vec::from_iter(reopened).into_iter().for_each(|file| step.mark_mixed(file));
             self.read_events(step);
             closed.iter().for_each(|file| self.forget(file));
         }
@@ -197,6 +199,14 @@ impl OpenFiles {
         }
         self.last_write = None;
         names
+    }
+}
+
+impl Drop for OpenFiles {
+    fn drop(&mut self) {
+        if let Some(queue) = &self.queue {
+            self.watched.keys().for_each(|&watch| queue.remove(watch));
+        }
     }
 }
 

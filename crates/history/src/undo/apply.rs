@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, Uid, XattrFlags};
@@ -18,7 +19,7 @@ use super::links::Source;
 use super::plan::{Plan, Step, below};
 use crate::Recording;
 use crate::contents::Contents;
-use crate::folders::{is_compiled, summed_under};
+use crate::folders::is_built;
 use crate::node::{Kind, Node, attributes_of};
 use crate::paths::{self, Name};
 
@@ -191,9 +192,7 @@ impl Applier<'_> {
             if !matches!(linked, Some(Ok(()))) {
                 match self.make(&name, wanted, &temporary) {
                     // What the runs made may be what fills the disk.
-                    Err(confined::Error::Io { source, .. })
-                        if source.kind() == io::ErrorKind::StorageFull && !has_made_room =>
-                    {
+                    Err(error) if error.is_disk_full() && !has_made_room => {
                         has_made_room = true;
                         self.remove_files(true)?;
                         self.make(&name, wanted, &temporary)?;
@@ -224,12 +223,15 @@ impl Applier<'_> {
                 if content.digest.is_some_and(|digest| copy.digest().ok() != Some(digest)) {
                     return Err(io::Error::other("its stored copy is damaged"));
                 }
-                let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+                let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
                 let file = File::from(fs::openat(folder, name, flags, Mode::RUSR | Mode::WUSR)?);
                 copy.copy_to(&file)?;
                 // A source gets the present time, so that a build notices. What a build made keeps
                 // its own, or it would pass for fresh.
-                if is_compiled(path) || summed_under(path, false).is_some() {
+                let mut start = [0; 4];
+                if is_built(path)
+                    || file.read_exact_at(&mut start, 0).is_ok() && start == *b"\x7fELF"
+                {
                     file.set_modified(
                         std::time::UNIX_EPOCH
                             + std::time::Duration::from_nanos(node.stamp.modified),

@@ -3,11 +3,11 @@
 
 use std::cell::LazyCell;
 use std::collections::HashMap;
-use std::os::fd::AsFd;
 
 use stockade_fs::FileKind;
 
 use super::plan::{Plan, Step};
+use super::writers::has_writer;
 use crate::Span;
 use crate::folders::{Use, present_use};
 use crate::node::{Node, Reason};
@@ -78,10 +78,7 @@ pub(super) fn choose_sources(span: &Span, plan: &mut Plan) {
         let is_intact = |at: &[u8], node: &Node| {
             !is_lost && span.contents.holds_same(at, &wanted, node) || is_moved()
         };
-        let is_open = |node: &Node| {
-            let opened = node.open(&paths::absolute(workspace, name));
-            opened.is_ok_and(|(file, _)| stockade_jail::has_writer(file.as_fd()) == Some(true))
-        };
+        let is_open = |node: &Node| has_writer(node, &paths::absolute(workspace, name));
         step.source = match anchor {
             Some((at, node, _)) if at == *name && is_intact(&at, &node) => Source::Same,
             Some((at, node, _))

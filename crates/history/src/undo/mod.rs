@@ -1,9 +1,10 @@
 //! Reverts kept runs. An undo is a recorded run itself, so it can be undone or finished.
 
 mod apply;
+mod git;
 mod links;
-mod objects;
 mod plan;
+mod writers;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -161,7 +162,8 @@ impl History {
             selection = earlier_paths;
         }
         let secrets = self.secrets(&request.secrets)?;
-        let mut plan = Plan::new(&span, &selection, &secrets, request.force)?;
+        let is_running = runs.iter().any(|run| run.is_running);
+        let mut plan = Plan::new(&span, &selection, &secrets, (request.force, is_running))?;
         let lacks_steps = |run: &Run| {
             run.step_of.is_none()
                 && run.records.last().is_some_and(|last| last.step as usize > run.records.len())

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use stockade_fs::{self as confined, Context, Result, TEMPORARY, as_path};
 
 use super::links::{self, Source};
+use super::{git, writers};
 use crate::folders::{Use, git_folder_of, present_use, summed_under};
 use crate::node::{Edit, Kind, Node, Reason, Stamp};
 use crate::paths::{self, Name, Unlocking};
@@ -33,6 +34,8 @@ pub(super) struct Plan {
     pub missing: BTreeMap<Name, Reason>,
     /// What else stays as it is.
     pub left: BTreeMap<Name, Reason>,
+    /// Pairs of paths of which both are reverted, or neither.
+    pairs: Vec<(Name, Name)>,
 }
 
 struct Planner<'a> {
@@ -67,15 +70,25 @@ pub(super) fn below<'a, T>(
 
 impl Plan {
     /// Without `force`, the steps leave the conflicts as they are.
-    pub fn new(span: &Span, selection: &[Name], secrets: &Secrets, force: bool) -> Result<Self> {
+    pub fn new(
+        span: &Span,
+        selection: &[Name],
+        secrets: &Secrets,
+        (force, is_running): (bool, bool),
+    ) -> Result<Self> {
         let (plan, unlocking) = Default::default();
         let mut planner = Planner { span, secrets, plan, unlocking };
-        for edit in selected(span, selection) {
+        let edits = selected(span, selection);
+        for edit in &edits {
             planner.revert(edit)?;
+        }
+        planner.check_writers(is_running)?;
+        for edit in git::check_new_refs(span, &mut planner.plan, &edits) {
+            planner.conflict(&edit.path, None, None);
         }
         planner.clear_folders()?;
         planner.restore_parents()?;
-        super::objects::spare_those_in_use(span, &mut planner.plan);
+        git::spare_objects_in_use(span, &mut planner.plan);
         links::choose_sources(span, &mut planner.plan);
         planner.check_losses();
         planner.leave_out(force);
@@ -129,7 +142,7 @@ impl Planner<'_> {
     }
 
     fn conflict(&mut self, name: &[u8], result: Option<&Node>, now: Option<&Node>) {
-        if self.plan.conflicts.insert(name.into()) {
+        if self.plan.conflicts.insert(name.into()) && result.or(now).is_some() {
             self.plan.foreign.push(Edit::new(name.into(), result.cloned(), now.cloned(), 0));
         }
     }
@@ -161,6 +174,39 @@ impl Planner<'_> {
         Ok(())
     }
 
+    /// A file that is being written has a state that is not in it yet, and so has a database with a
+    /// log. A run that goes on may be the writer, and then only a database would come to harm.
+    fn check_writers(&mut self, is_running: bool) -> Result<()> {
+        let files = self.plan.steps.iter().filter_map(|(name, step)| {
+            let now = step.now.clone().filter(Node::is_file)?;
+            let holds_same = |it: &Node| it.stamp.version() == now.stamp.version();
+            (!step.wanted.as_ref().is_some_and(holds_same)).then(|| (name.clone(), now))
+        });
+        for (name, now) in Vec::from_iter(files) {
+            let path = paths::absolute(self.span.workspace(), &name);
+            let is_database = writers::is_database(&now, &path);
+            if self.is_disposable(&name, Some(&now)) || is_running && !is_database {
+                continue;
+            }
+            if writers::has_writer(&now, &path) {
+                // It would write its own idea of the database over the restored one.
+                self.plan.missing.extend(is_database.then(|| (name.clone(), Reason::Open)));
+                self.conflict(&name, None, None);
+            }
+            for log in writers::logs_of(&name).into_iter().filter(|_| is_database) {
+                if !self.plan.steps.contains_key(&log) {
+                    let Some(found) = self.look(&log)?.filter(Node::is_file) else { continue };
+                    if found.stamp.size > 0 && !log.ends_with(b"-shm") {
+                        self.conflict(&log, None, Some(&found));
+                    }
+                    self.plan.steps.insert(log.clone(), Step::new(Some(found), None));
+                }
+                self.plan.pairs.push((name.clone(), log));
+            }
+        }
+        Ok(())
+    }
+
     /// A folder that must go takes along what others have put in it.
     fn clear_folders(&mut self) -> Result<()> {
         let doomed =
@@ -173,6 +219,10 @@ impl Planner<'_> {
                 let name = paths::join(&folder, entry.as_encoded_bytes());
                 if self.plan.steps.contains_key(&name) {
                     continue;
+                }
+                if git::is_shared_folder(&self.plan, &folder) {
+                    self.plan.steps.remove(&folder);
+                    break;
                 }
                 let now = self.look(&name)?;
                 if !self.is_disposable(&name, now.as_ref()) {
@@ -202,12 +252,8 @@ impl Planner<'_> {
                 continue;
             }
             // The runs removed it, and only a part of them is reverted.
-            let own = self
-                .span
-                .edits
-                .binary_search_by(|it| it.path.cmp(&folder))
-                .map(|at| &self.span.edits[at]);
-            let own = own.ok().and_then(|it| it.before.clone()).filter(Node::is_folder);
+            let own =
+                self.span.edit(&folder).and_then(|it| it.before.clone()).filter(Node::is_folder);
             if now.is_some()
                 || own.is_none() && !self.is_disposable(&paths::join(&folder, b"entry"), None)
             {
@@ -252,19 +298,16 @@ impl Planner<'_> {
 
     /// Drops the steps that can't be made, and those that make no sense without them.
     fn leave_out(&mut self, force: bool) {
-        let Plan { steps, conflicts, missing, left, .. } = &mut self.plan;
+        let Plan { steps, conflicts, missing, left, pairs, .. } = &mut self.plan;
         left.extend(
             conflicts
                 .iter()
                 .filter(|it| !force && !missing.contains_key(*it))
                 .map(|it| (it.clone(), Reason::Conflict)),
         );
-        let mut partners = HashMap::<Name, Vec<Name>>::new();
         for (name, step) in steps.iter() {
-            if let Some(source) = step.source.name().filter(|it| steps.contains_key(*it)) {
-                partners.entry(name.clone()).or_default().push(source.clone());
-                partners.entry(source.clone()).or_default().push(name.clone());
-            }
+            let source = step.source.name().filter(|it| steps.contains_key(*it));
+            pairs.extend(source.map(|source| (name.clone(), source.clone())));
         }
         // What is done to a file in place shows under each of its names.
         let mut firsts = HashMap::new();
@@ -273,14 +316,24 @@ impl Planner<'_> {
             .filter_map(|(name, it)| Some((name, it.now.as_ref().filter(|it| it.links > 1)?)))
         {
             let first: &Name = firsts.entry(now.stamp.inode).or_insert(name);
-            partners.entry(name.clone()).or_default().push(first.clone());
-            partners.entry(first.clone()).or_default().push(name.clone());
+            pairs.push((name.clone(), first.clone()));
+        }
+        let mut partners = HashMap::<Name, Vec<Name>>::new();
+        for (one, other) in std::mem::take(pairs) {
+            partners.entry(one.clone()).or_default().push(other.clone());
+            partners.entry(other).or_default().push(one);
         }
         let mut staying = Vec::from_iter(
             missing.iter().chain(&*left).map(|(name, reason)| (name.clone(), *reason)),
         );
         let mut units = BTreeSet::new();
         while let Some((name, reason)) = staying.pop() {
+            if reason == Reason::Packed {
+                let unit =
+                    summed_under(&name, false).filter(|unit| units.insert(Name::from(*unit)));
+                let rest = unit.into_iter().flat_map(|unit| below(steps, unit));
+                staying.extend(rest.map(|it| (it.0.clone(), reason)));
+            }
             let Some(step) = steps.remove(&name) else { continue };
             let mut others = partners.remove(&name).unwrap_or_default();
             left.extend(

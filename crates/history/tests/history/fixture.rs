@@ -39,6 +39,7 @@ impl Project {
         for role in ["AUTHOR", "COMMITTER"] {
             command.env(format!("GIT_{role}_NAME"), "A").env(format!("GIT_{role}_EMAIL"), "a@b.c");
         }
+        let _forking = FORKS.write();
         let output = command.output().unwrap();
         assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8_lossy(&output.stdout).into()
@@ -98,8 +99,12 @@ impl Project {
     }
 }
 
+/// A process that another test starts has this one's open files for a moment.
+pub static FORKS: std::sync::RwLock<()> = std::sync::RwLock::new(());
+
 impl Drop for Project {
     fn drop(&mut self) {
+        let _forking = FORKS.write();
         drop(Command::new("chmod").args(["-R", "u+rwX"]).arg(&self.root).status());
     }
 }

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use stockade_history::{Error, Recording, Target, Watching};
 use stockade_jail::Operation;
 
-use crate::fixture::{Project, contents, finish};
+use crate::fixture::{FORKS, Project, contents, finish};
 
 const BROKER: Watching<'_> = Watching::Broker { is_background: false, describe_call: |_| None };
 
@@ -220,12 +220,13 @@ fn no_undo_loses_what_the_host_wrote_to_the_same_paths() {
                 hosts.insert(text);
             }
         };
-        let marker = root.join("marker");
+        let (marker, no_forks) = (root.join("marker"), FORKS.read());
         recording.record(&marker, Operation::Create, || fs::write(&marker, "")).unwrap();
         random.scramble(root, 30, Some(&recording));
         (0..3).for_each(|_| edit(&mut random));
         finish(recording);
         (0..3).for_each(|_| edit(&mut random));
+        drop(no_forks);
         let edited = contents(root);
         let texts = || BTreeSet::from_iter(contents(root).into_values().map(|it| it.1));
         let theirs = &hosts & &texts();

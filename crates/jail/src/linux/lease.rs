@@ -8,6 +8,9 @@ use super::broker::checked;
 
 const F_SETSIG: libc::c_int = 10;
 
+/// NFS, CIFS and SMB2 also refuse a lease that their server has not delegated.
+const NETWORKED: [u32; 3] = [0x6969, 0xff53_4d42, 0xfe53_4d42];
+
 /// `file` is open for reading only. `None` if it is another user's, or its file system can't tell.
 pub fn has_writer(file: BorrowedFd<'_>) -> Option<bool> {
     let control = |command, value: libc::c_int| {
@@ -18,7 +21,10 @@ pub fn has_writer(file: BorrowedFd<'_>) -> Option<bool> {
     control(F_SETSIG, libc::SIGURG).ok()?;
     match control(libc::F_SETLEASE, libc::F_RDLCK) {
         Ok(()) => control(libc::F_SETLEASE, libc::F_UNLCK).ok().map(|()| false),
-        Err(Errno::AGAIN) => Some(true),
+        Err(Errno::AGAIN) => {
+            let kind = rustix::fs::fstatfs(file).ok()?.f_type as u32;
+            (!NETWORKED.contains(&kind)).then_some(true)
+        }
         Err(_) => None,
     }
 }

@@ -7,7 +7,11 @@ use stockade::front_end::Overseer;
 use crate::fixture::{Project, finish};
 use crate::sessions::peer::{Peer, assert_holds};
 
-const STATES: &[&[u8]] = &[include_bytes!("state-0.1.tar.gz"), include_bytes!("state-2.tar.gz")];
+const STATES: &[&[u8]] = &[
+    include_bytes!("state-0.1.tar.gz"),
+    include_bytes!("state-2.tar.gz"),
+    include_bytes!("state-3.tar.gz"),
+];
 
 /// State is kept by the workspace's path, so the sample is put back where it was made.
 const AT_ITS_PATH: &str = r#"

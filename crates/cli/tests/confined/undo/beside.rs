@@ -124,3 +124,61 @@ fn a_deleted_file_cannot_be_changed_in_the_store_through_a_descriptor() {
     project.cli(&["undo"]).ok();
     project.host("cmp big copy; test ! -e again");
 }
+
+#[test]
+fn a_new_branch_that_the_user_has_checked_out_or_packed_is_not_half_undone() {
+    for (use_of_it, refusal) in [
+        ("git symbolic-ref HEAD refs/heads/new", "refs/heads/new"),
+        ("git worktree add -q $OUTSIDE/tree new", "refs/heads/new"),
+        ("git pack-refs --all", "has packed a ref"),
+    ] {
+        let project = Project::new();
+        project.run(&[], "git branch new; touch made").ok();
+        project.host(use_of_it);
+        project.cli(&["undo"]).refused(refusal);
+        project.cli(&["undo", "--partial"]);
+        assert!(!project.has("made"));
+        project.host("git fsck; git rev-parse --verify new; git reflog exists refs/heads/new");
+    }
+}
+
+#[test]
+fn a_folder_of_refs_that_both_sides_have_filled_stays() {
+    let project = Project::new();
+    project.run(&[], "git branch fix/agent").ok();
+    project.host("git branch fix/mine");
+    project.cli(&["undo"]).ok();
+    assert_eq!(project.host("git branch --list 'fix/*'"), "  fix/mine\n");
+}
+
+#[test]
+fn a_database_is_never_put_back_under_another_log_or_a_connection() {
+    let project = Project::new();
+    project.write(
+        "$OUTSIDE/sql",
+        "import os, sqlite3, sys
+db = sqlite3.connect('app.db', isolation_level=None)
+print(*[db.execute(line).fetchall() for line in sys.argv[2:]][-1])
+exec(sys.argv[1])",
+    );
+    project
+        .host("cp $OUTSIDE/sql sql; python3 sql '' 'pragma journal_mode=wal' 'create table t(a)'");
+    project.run(&[], "python3 sql '' 'insert into t values (1)'").ok();
+    let open = "python3 sql 'os.system(\"stockade undo --force 2>&1\")' 'select * from t'";
+    assert!(project.host(open).contains("has this database open"));
+    project.host("python3 sql 'os._exit(0)' 'insert into t values (2)'");
+    project.cli(&["undo"]).refused("app.db-wal");
+    project.cli(&["undo", "--partial"]).ok();
+    project.cli(&["undo", "--force"]).ok();
+    assert_eq!(project.host("python3 sql '' 'select count(*) from t'"), "(0,)\n");
+    project.cli(&["undo"]).ok();
+    assert_eq!(project.host("python3 sql '' 'select count(*) from t'"), "(2,)\n");
+}
+
+#[test]
+fn a_file_that_the_user_has_open_for_writing_is_a_conflict() {
+    let project = Project::new();
+    project.run(&[], "echo agent > log").ok();
+    project.try_host("exec 3>> log; stockade undo").refused("\"log\"");
+    project.cli(&["undo"]).ok();
+}

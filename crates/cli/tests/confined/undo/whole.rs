@@ -106,7 +106,8 @@ fn a_moved_folder_goes_back_with_its_secret_and_is_not_copied() {
     let project = Project::new();
     // Basic isolation doesn't let a secret's folder move.
     let secret = if is_basic() { ".env" } else { "d/.env" };
-    project.host(&format!("mkdir -p d/e; echo CANARY > {secret}; head -c 3M /dev/urandom > d/e/big"));
+    project
+        .host(&format!("mkdir -p d/e; echo CANARY > {secret}; head -c 3M /dev/urandom > d/e/big"));
     is_undone(&project, &[], "mv d moved", STATE);
     is_undone(&project, &[], "mv d moved; touch moved/new; chmod 500 moved/e", STATE);
     assert_eq!(project.host("! grep -rl CANARY ~/.local/state; find ~/.local/state -size +1M"), "");
@@ -143,4 +144,14 @@ fn a_secret_that_the_user_edited_after_the_run_is_never_removed() {
     project.host("echo B=mine >> .env");
     assert_eq!(answer(&project, &["undo", "--force"])["error"]["code"], "conflict");
     assert!(project.read(".env").contains("mine"));
+}
+
+#[test]
+fn what_was_built_gets_its_old_time_back_and_a_source_does_not() {
+    let project = Project::new();
+    let files = "program a.o build/a vendor/a.c a.c";
+    project.host(&format!("mkdir build vendor; cp /bin/true program; touch -d 2001-01-01 {files}"));
+    project.run(&[], &format!("rm {files}")).ok();
+    project.cli(&["undo"]).ok();
+    assert_eq!(project.host(&format!("find {files} -mtime +99")), "program\na.o\nbuild/a\n");
 }

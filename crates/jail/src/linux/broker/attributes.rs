@@ -96,8 +96,14 @@ where
         self.writable(caller, object?)
     }
 
-    fn change(&self, object: &Object, make: impl FnOnce() -> Result<()>) -> Result<Answer> {
-        self.recorded(Target::Object(object), Operation::Attributes, make).map(|()| Answer::Done)
+    fn change(
+        &self,
+        caller: &Caller,
+        object: &Object,
+        make: impl FnOnce() -> Result<()>,
+    ) -> Result<Answer> {
+        self.recorded(Target::Object(caller, object), Operation::Attributes, make)
+            .map(|()| Answer::Done)
     }
 
     fn change_mode(&self, caller: &Caller, by: By, index: usize) -> Result<Answer> {
@@ -107,7 +113,7 @@ where
         }
         if self.permit(caller, &object.path, Change::Mode(Some(mode & 0o7777)))? {
             let (handle, mode) = (object.fd.as_raw_fd().to_string(), Mode::from_raw_mode(mode));
-            self.change(&object, || {
+            self.change(caller, &object, || {
                 fs::chmodat(&self.descriptors, handle, mode, AtFlags::empty())
             })?;
         }
@@ -118,7 +124,9 @@ where
         let id = |index| Some(caller.int(index) as u32).filter(|&id| id != u32::MAX);
         let (user, group) = (id(index).map(Uid::from_raw), id(index + 1).map(Gid::from_raw));
         let object = self.target(caller, by)?;
-        self.change(&object, || fs::chownat(&object.fd, "", user, group, AtFlags::EMPTY_PATH))
+        self.change(caller, &object, || {
+            fs::chownat(&object.fd, "", user, group, AtFlags::EMPTY_PATH)
+        })
     }
 
     /// Each time is seconds and then, if there is a `unit`, a fraction in so many nanoseconds.
@@ -158,13 +166,13 @@ where
         let (object, flags) =
             (self.target(caller, by)?, XattrFlags::from_bits_retain(caller.int(4) as u32));
         if self.permit(caller, &object.path, Change::Mode(None))? {
-            self.change(&object, || fs::setxattr(object.handle(), name, &value, flags))?;
+            self.change(caller, &object, || fs::setxattr(object.handle(), name, &value, flags))?;
         }
         Ok(Answer::Done)
     }
 
     fn remove_xattr(&self, caller: &Caller, by: By) -> Result<Answer> {
         let (name, object) = (caller.text(1)?, self.target(caller, by)?);
-        self.change(&object, || fs::removexattr(object.handle(), name))
+        self.change(caller, &object, || fs::removexattr(object.handle(), name))
     }
 }

@@ -100,7 +100,7 @@ where
             // Some file systems have no modes.
             let object = self.writable(caller, object)?;
             let correct = || fs::chmod(object.handle(), mode.wanted | inherited);
-            let _ = self.recorded(Target::Object(&object), Operation::Attributes, correct);
+            let _ = self.recorded(Target::Object(caller, &object), Operation::Attributes, correct);
         }
         Ok(made)
     }
@@ -159,7 +159,7 @@ where
         let source = Source { path: &object.path, file: object.fd.as_fd(), is_folder };
         self.create(caller, &to, (Change::Link(source), None), |at, _| {
             self.recorded_pair(
-                (Target::Object(&object), at),
+                (Target::Object(caller, &object), at),
                 |from| Operation::Link(from),
                 || fs::linkat(CWD, object.handle(), &at.folder, &at.name, AtFlags::SYMLINK_FOLLOW),
             )

@@ -200,7 +200,7 @@ where
             _ => {
                 let operation = Operation::Open { truncates: opening.truncates };
                 let open = || self.reopen(&object.fd, flags);
-                opened(self.recorded(Target::Object(object), operation, open), flags)
+                opened(self.recorded(Target::Object(caller, object), operation, open), flags)
             }
         }
     }

@@ -13,17 +13,26 @@ use rustix::io::{Errno, Result};
 use stockade_policy::files::Effect;
 use stockade_policy::within;
 
+use super::verdicts::AGAIN_ALONE;
 use super::{Answer, Broker, Caller, Entry, Named, Object, View, errno, lock};
 use crate::{CALL_BEGINS, CALL_ENDS, Operation};
 
 /// The kernel adds this to the path of a file that has lost its name.
-const DELETED: &[u8] = b" (deleted)";
+fn is_deleted(path: &Path) -> bool {
+    path.as_os_str().as_bytes().ends_with(b" (deleted)")
+}
+
+/// The name of a file that `O_TMPFILE` made is its inode number.
+fn never_had_name(object: &Object) -> bool {
+    let name = object.path.file_name().map_or(&[][..], OsStr::as_bytes);
+    name.starts_with(format!("#{} ", object.status.stx_ino).as_bytes())
+}
 
 /// What a call acts on.
 #[derive(Clone, Copy)]
 pub enum Target<'a> {
     Entry(&'a Entry),
-    Object(&'a Object),
+    Object(&'a Caller, &'a Object),
     /// A path that the call itself follows.
     Path(&'a Path),
 }
@@ -49,8 +58,15 @@ where
                     .chain((!name.is_empty()).then_some(name))
                     .collect()
             }
-            Target::Object(object) if object.status.stx_nlink == 0 => return Ok(None),
-            Target::Object(object) => locate(object.fd.as_fd())?,
+            Target::Object(_, object) if object.status.stx_nlink == 0 => return Ok(None),
+            Target::Object(caller, object) => {
+                let path = locate(object.fd.as_fd())?;
+                // Another thread has removed it since it was found, perhaps into the undo store.
+                if is_deleted(&path) && !caller.is_alone && !never_had_name(object) {
+                    return Err(AGAIN_ALONE);
+                }
+                path
+            }
             Target::Path(path) => path.into(),
         };
         Ok(Some(path).filter(|path| self.is_recorded(path)))
@@ -113,15 +129,16 @@ where
     /// Whether the file is still at its path. If not, its other name may be in the undo store, so
     /// it can't be written or linked through a descriptor.
     pub(super) fn check_name(&self, caller: &Caller, object: &Object) -> Result<bool> {
-        let name = object.path.file_name().map_or(&[][..], OsStr::as_bytes);
         let is_there = || {
             let found = self.object(caller, &Named::absolute(&object.path), false);
             found.is_ok_and(|found| found.identity() == object.identity())
         };
-        let has_name = !name.ends_with(DELETED) || is_there();
-        // The name of a file that `O_TMPFILE` made is its inode number.
-        let never_had_one = || name.starts_with(format!("#{} ", object.status.stx_ino).as_bytes());
-        match has_name || object.status.stx_nlink == 0 || object.is_foreign || never_had_one() {
+        let has_name = !is_deleted(&object.path) || is_there();
+        match has_name
+            || object.status.stx_nlink == 0
+            || object.is_foreign
+            || never_had_name(object)
+        {
             true => Ok(has_name),
             false => Err(Errno::NOENT),
         }
