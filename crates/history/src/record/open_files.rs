@@ -102,14 +102,19 @@ impl OpenFiles {
         closed.sort_unstable();
         closed.dedup();
         closed.retain(|file| {
-            let Some(open) = self.files.get_mut(file) else { return false };
+            let Some(open) = self.files.get(file) else { return false };
             // The event comes a moment before the kernel has stopped counting the writer.
-            open.is_closed = has_writer(file, step).map_or(open.count == 0, |has| !has);
-            self.doubtful.extend((!open.is_closed && open.count == 0).then_some(*file));
-            open.is_closed
+            let is_closed = has_writer(file, step).map_or(open.count == 0, |has| !has);
+            self.doubtful.extend((!is_closed && open.count == 0).then_some(*file));
+            is_closed
         });
         if !closed.is_empty() {
-            closed.iter().for_each(|file| step.take_result(file));
+            // The command may have written and closed it since the events were read.
+            self.read_events(step);
+            for file in &closed {
+                self.files.entry(*file).and_modify(|open| open.is_closed = true);
+                step.take_result(file);
+            }
             // What has been read may be a later edit already, whose event is yet to come.
             let reopened = closed.iter().filter(|file| has_writer(file, step) == Some(true));
             Vec::from_iter(reopened).into_iter().for_each(|file| step.mark_mixed(file));
