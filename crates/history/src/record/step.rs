@@ -87,9 +87,9 @@ impl Step {
             Operation::Rename(from) | Operation::Exchange(from) => {
                 sites.push(self.site(from)?);
                 self.add_below(&sites[1], Some(&sites[0].0), &mut below);
-                if matches!(operation, Operation::Exchange(_)) {
-                    self.add_below(&sites[0], Some(&sites[1].0), &mut below);
-                }
+                // A rename onto a full folder fails, and what is in that must not pass for absent.
+                let moved = matches!(operation, Operation::Exchange(_)).then_some(&sites[1].0);
+                self.add_below(&sites[0], moved, &mut below);
             }
             Operation::Transfer => self.add_below(&sites[0], None, &mut below),
             _ => {}

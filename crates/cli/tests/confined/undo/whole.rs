@@ -155,3 +155,12 @@ fn what_was_built_gets_its_old_time_back_and_a_source_does_not() {
     project.cli(&["undo"]).ok();
     assert_eq!(project.host(&format!("find {files} -mtime +99")), "program\na.o\nbuild/a\n");
 }
+
+#[test]
+fn a_rename_that_fails_leaves_no_trace_in_the_record() {
+    let project = Project::new();
+    project.host("mkdir new; echo new > new/a.txt");
+    project.run(&[], "! mv -T new src && rm src/a.txt").ok();
+    project.cli(&["undo"]).ok();
+    assert_eq!(project.read("src/a.txt"), "one\n");
+}
