@@ -164,3 +164,11 @@ fn a_rename_that_fails_leaves_no_trace_in_the_record() {
     project.cli(&["undo"]).ok();
     assert_eq!(project.read("src/a.txt"), "one\n");
 }
+
+#[test]
+fn setting_the_times_of_a_moved_file_is_no_conflict() {
+    let project = Project::new();
+    project.run(&[], "mv README.md b; chmod +x src/a.txt; touch -cd 2001-01-01 b src/a.txt").ok();
+    project.cli(&["undo"]).ok();
+    assert_eq!(project.host("git status --short"), "");
+}
