@@ -27,7 +27,7 @@ pub use content::Content;
 pub use error::{Context, Error, Result};
 pub use folder::{Folder, Listing, TEMPORARY, Unlocked, unique};
 #[cfg(target_os = "linux")]
-pub use inotify::close_later;
+pub use inotify::{Inotify, close_later};
 pub use presence::Presence;
 pub use resolve::{Route, resolve};
 use rustix::fs::{CWD, OFlags};

@@ -30,10 +30,11 @@ pub use git::{UserGitConfig, user_git_config, work_tree_of};
 #[cfg(any(test, fuzzing))]
 pub use git::{config::fuzz as fuzz_config, store::fuzz as fuzz_store};
 pub use guard::{Finished, Guard};
+pub use masks::Mounting;
 pub use plan::Plan;
 pub use protection::{Hidden, Kind, Protection};
 pub use scope::{Grant, Scope};
-pub use secrets::{Adoption, OwnSecrets, has_credentials, has_secret_name, is_secret_by_name};
+pub use secrets::{OwnSecrets, has_credentials, has_secret_name, is_secret_by_name};
 pub use state::{Quarantine, Quarantined};
 pub use survey::Deny;
 pub use watch::{Lookout, Tally};

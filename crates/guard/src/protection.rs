@@ -13,6 +13,8 @@ pub struct Protection {
     pub rule: String,
     /// A secret's inode. If another is at the path by then, its folder has been swapped.
     pub inode: Option<u64>,
+    /// What a secret reads as, where the back end can show that.
+    pub copy: Option<std::sync::Arc<[u8]>>,
 }
 
 /// How a path is protected.
@@ -53,6 +55,6 @@ pub enum Hidden {
 
 impl Protection {
     pub(crate) fn new(path: impl Into<PathBuf>, kind: Kind, rule: impl Into<String>) -> Self {
-        Self { path: path.into(), kind, rule: rule.into(), inode: None }
+        Self { path: path.into(), kind, rule: rule.into(), inode: None, copy: None }
     }
 }

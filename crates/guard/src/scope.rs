@@ -2,10 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use stockade_fs::Identity;
 use stockade_policy::within;
 
-use crate::UserGitConfig;
+use crate::{OwnSecrets, UserGitConfig};
 
 /// The places that a command can reach, and the user's settings about them. Paths are canonical.
 #[derive(Clone, Debug, Default)]
@@ -25,8 +24,16 @@ pub struct Scope {
     pub deny: Vec<String>,
     /// More paths that a command may neither change nor create, each with its rule.
     pub obeyed: Vec<(PathBuf, String)>,
-    /// Files that stay usable although their names are secrets'.
-    pub exempt: Vec<Identity>,
+    /// The folders that are shown for PATH's sake, whose top parts are searched too.
+    pub program_folders: Vec<PathBuf>,
+    /// The files of its session, which stay usable although they look like secrets.
+    pub own: OwnSecrets,
+    /// Whether nothing but a revealed file could give the command a secret.
+    pub gives_no_secret: bool,
+    /// Whether only what the user has denied is hidden.
+    pub is_open: bool,
+    /// The variables that the gateway fills in, with what stands for each.
+    pub stand_ins: Vec<(String, String)>,
     /// The user's home folder.
     pub home: Option<PathBuf>,
     /// From [`user_git_config`](crate::user_git_config).

@@ -64,7 +64,6 @@ impl Secrets {
             let tick =
                 if node.stamp.changed.is_multiple_of(SECOND) { 2 * SECOND } else { SECOND / 50 };
             node.stamp.changed + tick >= self.surveyed
-                || self.revealed.contains(&node.stamp.identity())
         };
         let is_secret = match git_folder_of(name) {
             Some(_) if matches!(paths::last(name), b"config" | b"config.worktree") => {
@@ -80,7 +79,8 @@ impl Secrets {
             }
         };
         let is_link = || node.links > 1 && self.linked(workspace).contains(&node.stamp.inode);
-        (is_secret || is_link()).then_some(Reason::Secret)
+        (is_secret || self.revealed.contains(&node.stamp.identity()) || is_link())
+            .then_some(Reason::Secret)
     }
 
     /// The inode of each hidden file that has a second name. Hidden folders are searched only in

@@ -98,6 +98,8 @@ pub struct Handlers {
     pub judge: Option<Arc<dyn Judge>>,
     /// Is given each change of the host's files to make, likewise.
     pub recorder: Option<Arc<dyn Recorder>>,
+    /// Is asked about secrets that arrive, likewise.
+    pub screen: Option<Arc<dyn crate::Screen>>,
 }
 
 /// A sandbox for one command, up to its start. Dropping it frees everything.
@@ -137,6 +139,8 @@ pub enum Event {
 /// What a command left in its private files.
 #[derive(Debug, Default)]
 pub struct Remains {
+    /// The secrets whose copies it has read.
+    pub read_copies: Vec<PathBuf>,
     /// The last content of each [`Effect::PrivateCopy`], by the real file's path.
     pub copies: Vec<(PathBuf, Vec<u8>)>,
     /// What it wrote under an [`Effect::Discarded`] folder.
@@ -173,6 +177,12 @@ pub trait Process: Send {
     /// Puts a rule back in place, after the host replaced the file at its path. [`Effect::Write`]
     /// pins the path.
     fn reapply(&mut self, path: &Path, effect: &Effect, kind: Kind) -> Result<(), Error>;
+
+    /// Sees that the file at `path` has this mask. With `None`, takes off those that it has put on.
+    /// It has nothing to do where each `open` is judged by its path.
+    fn mask(&mut self, _path: &Path, _mask: Option<&crate::Mask>) -> Result<(), Error> {
+        Ok(())
+    }
 
     /// Call it once, when the command has ended.
     fn remains(&mut self, policy: &Policy) -> Remains;

@@ -22,6 +22,7 @@ mod linux;
 mod macos;
 mod observer;
 mod recorder;
+mod screen;
 pub mod seatbelt;
 mod signals;
 mod terminal;
@@ -45,4 +46,5 @@ pub use native::{
 };
 pub use observer::{Call, Observer, Purpose};
 pub use recorder::{CALL_BEGINS, CALL_ENDS, Operation, Recorder};
+pub use screen::{Mask, Screen};
 pub use wrapped::{Wrapper, Wrapping};

@@ -18,6 +18,8 @@ pub enum Operation {
     Connect,
     /// Change a git setting.
     Configure,
+    /// Read a variable.
+    Env,
 }
 
 /// How Stockade knows of a denial.
@@ -37,7 +39,7 @@ pub enum Evidence {
 pub struct Denial {
     /// What was tried.
     pub operation: Operation,
-    /// The absolute path, `host:port` or git setting.
+    /// The absolute path, `host:port`, git setting or variable.
     pub target: String,
     /// The rule that refused it.
     pub rule: String,
@@ -69,6 +71,7 @@ impl fmt::Display for Denial {
             Operation::Write => "writing",
             Operation::Connect => "connecting to",
             Operation::Configure => "setting",
+            Operation::Env => "the variable",
         };
         let remedy = describe_grant(self.grant.as_deref());
         write!(out, "{verb} {} ({}); {remedy}", self.target, self.rule)

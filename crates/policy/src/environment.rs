@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 
+use crate::credentials::{has_credential, is_credential_name, is_switch};
 use crate::decision::Decision;
 use crate::error::{Invalid, refuse};
 use crate::files::{macos, toolchains};
@@ -24,7 +25,35 @@ const COLOUR: &[&str] = &[
     "CARGO_TERM_COLOR",
 ];
 
-const PREFIXES: &[&str] = &["LC_", "XDG_"];
+/// Without these, the same sources make another build. A search path grants no folder.
+#[rustfmt::skip]
+const BUILD: &[&str] = &[
+    "AR", "AS", "CC", "CPP", "CXX", "FC", "LD", "NM", "OBJCOPY", "RANLIB", "STRIP", "ARCHFLAGS", "ASFLAGS", "CFLAGS",
+    "CPPFLAGS", "CXXFLAGS", "FFLAGS", "LDFLAGS", "LDLIBS", "LIBS", "CROSS_COMPILE", "MACOSX_DEPLOYMENT_TARGET",
+    "MAKEFLAGS", "SOURCE_DATE_EPOCH", "BINDGEN_EXTRA_CLANG_ARGS",
+    "ACLOCAL_PATH", "CLASSPATH", "CPATH", "CPLUS_INCLUDE_PATH", "CUDA_HOME", "CUDA_PATH", "C_INCLUDE_PATH",
+    "LD_LIBRARY_PATH", "LIBCLANG_PATH", "LIBRARY_PATH", "LUA_CPATH", "LUA_PATH", "MANPATH", "MYPYPATH", "NODE_PATH",
+    "OPENSSL_DIR", "PERL5LIB", "PROTOC", "RUBYLIB",
+    "RUSTC_BOOTSTRAP", "RUSTDOCFLAGS", "RUSTFLAGS", "RUST_BACKTRACE", "RUST_MIN_STACK", "RUST_TEST_THREADS",
+    "CARGO_BUILD_JOBS", "CARGO_BUILD_RUSTFLAGS", "CARGO_BUILD_TARGET", "CARGO_ENCODED_RUSTFLAGS", "CARGO_INCREMENTAL",
+    "CARGO_NET_OFFLINE",
+    "GO111MODULE", "GOAMD64", "GOARCH", "GOARM", "GOEXPERIMENT", "GOFLAGS", "GOMAXPROCS", "GONOSUMDB", "GOOS",
+    "GOPRIVATE", "GOWORK",
+    "PYTHONDONTWRITEBYTECODE", "PYTHONHASHSEED", "PYTHONIOENCODING", "PYTHONOPTIMIZE", "PYTHONPATH", "PYTHONUNBUFFERED",
+    "PYTHONUTF8", "PYTHONWARNINGS", "PYTEST_ADDOPTS", "DJANGO_SETTINGS_MODULE", "OMP_NUM_THREADS",
+    "BABEL_ENV", "NODE_ENV", "NODE_OPTIONS", "BUNDLE_GEMFILE", "MIX_ENV", "RACK_ENV", "RAILS_ENV", "RUBYOPT",
+    "GRADLE_OPTS", "JAVA_OPTS", "JAVA_TOOL_OPTIONS", "MAVEN_ARGS", "MAVEN_OPTS", "SBT_OPTS",
+    "CI", "EDITOR", "GIT_EDITOR", "GIT_PAGER", "LESS", "PAGER", "VISUAL",
+    "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_NAME", "GIT_COMMITTER_EMAIL", "GIT_COMMITTER_NAME", "JJ_EMAIL", "JJ_USER",
+];
+
+#[rustfmt::skip]
+const PREFIXES: &[&str] = &[
+    "CARGO_PROFILE_", "CGO_", "CMAKE_", "COREPACK_", "DOTNET_", "LC_", "NIX_CFLAGS_", "NIX_LDFLAGS", "PKG_CONFIG", "XDG_",
+];
+
+/// A shell sets these for itself.
+const SHELLS_OWN: &[&str] = &["_", "OLDPWD", "PWD", "SHLVL"];
 
 /// Each names a file or folder of trusted certificates, which is made readable too.
 pub const CA_VARIABLES: &[&str] = &[
@@ -74,7 +103,8 @@ impl Environment {
         if user.is_root {
             env.set(FOR_ROOT.0, FOR_ROOT.1);
         }
-        for (name, value) in host.variables().iter().filter(|(name, _)| is_allowed(name)) {
+        for (name, value) in host.variables().iter().filter(|(name, value)| is_passed(name, value))
+        {
             env.set(name, value);
         }
         env.set("HOME", &user.home);
@@ -133,12 +163,38 @@ impl Environment {
         self.variables.iter().map(|(name, variable)| (name.as_os_str(), variable))
     }
 
+    /// The names of the host's variables that the command doesn't get, sorted.
+    pub fn withheld(&self, host: &dyn Host) -> Vec<String> {
+        let absent = host.variables().iter().filter(|(name, _)| self.get(name).is_none());
+        let mut names = Vec::from_iter(absent.map(|(name, _)| name.to_string_lossy().into_owned()));
+        names.retain(|name| !SHELLS_OWN.contains(&&**name));
+        names.sort_unstable();
+        names
+    }
+
+    /// Whether the user has passed a variable that may hold a credential.
+    pub fn has_credential(&self) -> bool {
+        self.iter().filter(|(name, _)| self.named.contains_key(*name)).any(|(name, variable)| {
+            let is_harmless = variable
+                .value
+                .to_str()
+                .is_some_and(|it| is_switch(it) || it.parse::<u16>().is_ok());
+            !is_harmless && !is_passed(name, &variable.value)
+        })
+    }
+
     /// Whether the command gets this variable.
-    pub fn decide(&self, name: &OsStr) -> Decision {
+    pub fn decide(&self, host: &dyn Host, name: &OsStr) -> Decision {
+        let value =
+            host.variables().iter().find(|it| it.0 == name).map_or("x".as_ref(), |it| &*it.1);
+        let why = match name.to_str().is_some_and(is_listed) {
+            true => "it looks like a credential",
+            false => "not on the list of passed variables",
+        };
         match self.named.get(name) {
             Some(source) => Decision::allow("passed variable", source),
-            None if !is_allowed(name) => Decision::deny(
-                "not on the list of passed variables",
+            None if !is_passed(name, value) => Decision::deny(
+                why,
                 &Source::BuiltIn,
                 Some(["--env".into(), name.to_string_lossy().into()]),
             ),
@@ -147,10 +203,23 @@ impl Environment {
     }
 }
 
-pub(crate) fn is_allowed(name: &OsStr) -> bool {
-    name.to_str().is_some_and(|name| {
-        [BASICS, COLOUR, CA_VARIABLES].iter().any(|list| list.contains(&name))
-            || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
-            || toolchains::has_variable(name)
+/// These describe the user and the machine, and are passed whatever they hold.
+fn is_basic(name: &str) -> bool {
+    [BASICS, COLOUR, CA_VARIABLES].iter().any(|list| list.contains(&name))
+        || toolchains::has_variable(name)
+}
+
+pub(crate) fn is_listed(name: &str) -> bool {
+    is_basic(name)
+        || BUILD.contains(&name)
+        || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
+fn is_passed(name: &OsStr, value: &OsStr) -> bool {
+    name.to_str().filter(|name| is_listed(name)).is_some_and(|name| {
+        let value = value.to_string_lossy();
+        // The author of a commit is no authentication.
+        let is_named_so = is_credential_name(&name.replace("_AUTHOR_", "_"));
+        is_basic(name) || is_switch(&value) || !is_named_so && !has_credential(&value)
     })
 }

@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod agent;
+pub mod credentials;
 mod decision;
 mod denial;
 mod environment;
@@ -18,6 +19,7 @@ pub mod network;
 pub mod obeyed_paths;
 mod places;
 mod policy;
+pub mod redact;
 pub mod secret_names;
 mod settings;
 mod units;

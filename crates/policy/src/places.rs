@@ -36,13 +36,18 @@ impl Places {
         // A repository of dotfiles makes the home folder a work tree, but not a project.
         let work_tree = work_tree.filter(|tree| unsuitable(host, tree, &user).is_none());
         let named = requested.map(|path| user.expand(path, &current)).or(work_tree);
-        let Located { real: workspace, links, .. } =
+        let Located { real: workspace, mut links, .. } =
             existing_folder(host, "the workspace", named.as_deref().unwrap_or(&current))?;
         if let Some(why) = unsuitable(host, &workspace, &user) {
             refuse!(
                 "{workspace:?} can't be the workspace: {why}; name a project folder with --workspace"
             );
         }
+
+        // The shell's own name for the current folder is in logs, caches and scripts.
+        let entered = host.path_variable("PWD").map(|path| host.locate(path));
+        let entered = entered.filter(|it| it.real == current && within(&current, &workspace));
+        links.extend(entered.into_iter().flat_map(|it| it.links));
 
         let state = Self::state_folder(host, &user, &current, state);
         let passes_through = state.links.iter().any(|(link, _)| within(link, &workspace));

@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::decision::Decision;
 use crate::environment::Environment;
 use crate::error::{Invalid, refuse};
-use crate::files::Files;
+use crate::files::{Effect, Files, Grant};
 use crate::host::{Host, Platform};
 use crate::network::{Endpoint, Network};
 use crate::places::Places;
@@ -82,6 +82,21 @@ impl Policy {
             true => Decision::allow("direct network", &Source::Flag),
             false => self.network.connect(target),
         }
+    }
+
+    /// Whether a command could learn nothing secret from its variables, its grants outside the
+    /// workspace or its network.
+    pub fn gives_no_secret(&self) -> bool {
+        let is_service =
+            |grant: &Grant| matches!(grant.rule.effect, Effect::Socket | Effect::Device);
+        !(self.mode == Mode::FullAccess
+            || self.direct_network
+            || self.ssh_agent
+            || self.gpg_agent
+            || self.files.reveals_store
+            || self.files.grants.iter().any(is_service)
+            || self.env.has_credential())
+            && self.network.reaches_only_packages()
     }
 
     /// Shows a path that the user's own settings name, unless that would show too much.

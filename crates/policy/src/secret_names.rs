@@ -9,8 +9,27 @@ pub enum Certainty {
     UnlessPublic,
     /// A secret unless it is a script or an executable.
     UnlessProgram,
+    /// A secret unless all its values are plainly harmless, as a translation's are.
+    UnlessHarmless,
+    /// A secret unless it is source code that assigns no credential.
+    UnlessCode,
+    /// A secret unless its copy without secrets would lack nothing.
+    UnlessClean,
     /// A secret only if the content holds a private key.
     IfPrivate,
+}
+
+/// The layout of a file of which a copy without secrets can be made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Syntax {
+    /// `NAME=VALUE`.
+    Dotenv,
+    /// The same, among direnv's commands.
+    Envrc,
+    /// npm's `key=value`.
+    Ini,
+    /// Yarn's `key: value`.
+    Yaml,
 }
 
 /// A match in the list of secret names.
@@ -20,12 +39,61 @@ pub struct SecretName {
     pub pattern: &'static str,
     /// Whether the content has a say.
     pub certainty: Certainty,
+    /// Set if a command gets a copy in its place.
+    pub syntax: Option<Syntax>,
 }
 
-const EXACT: &[&str] =
-    &[".env", ".git-credentials", ".netrc", ".npmrc", ".pgpass", ".pypirc", "_netrc", "auth.json"];
+use Certainty::{
+    Always, IfPrivate, UnlessClean, UnlessCode, UnlessHarmless, UnlessProgram, UnlessPublic,
+};
 
-const KEY_FILES: &[&str] = &["*.key", "*.p12", "*.pem", "*.pfx", "*.ppk"];
+#[rustfmt::skip]
+const EXACT: &[&str] = &[
+    // Logins to hosts and registries.
+    ".authinfo", ".dockercfg", ".dockerconfigjson", ".ftpconfig", ".git-credentials", ".htpasswd", ".netrc",
+    ".pypirc", ".remote-sync.json", ".sentryclirc", "_netrc", "sentry.properties", "sftp-config.json",
+    // Clouds.
+    ".boto", ".databrickscfg", ".passwd-s3fs", ".rclone.conf", ".runtimeconfig.json", ".s3cfg", ".terraformrc",
+    "accesstokens.json", "kaggle.json", "msal_token_cache.bin", "msal_token_cache.json", "rclone.conf",
+    "terraform.rc", "tfplan",
+    // Databases.
+    ".dbpass", ".mongorc.js", ".mongoshrc.js", ".my.cnf", ".mylogin.cnf", ".odbc.ini", ".pg_service.conf",
+    ".pgpass", "pgpass.conf",
+    // Vaults and tokens.
+    ".secret", ".secrets", ".token", ".vault-pass", ".vault-password", ".vault-token", ".vault_pass",
+    ".vault_pass.txt", ".vault_password", "oauth_creds.json", "token.pickle", "vault-password.txt", "vault_pass.txt",
+    // The passwords of Android's key stores.
+    "key.properties", "keystore.properties", "signing.properties",
+    // What was typed.
+    ".bash_history", ".irb_history", ".mysql_history", ".node_repl_history", ".psql_history", ".python_history",
+    ".rediscli_history", ".sqlite_history", ".zsh_history",
+];
+
+/// Translations, design tokens and plain settings have these names too.
+#[rustfmt::skip]
+const AMBIGUOUS: &[&str] = &[
+    "auth.json", "auth.toml", "cypress.env.json", "http-client.private.env.json", "local.settings.json", "oauth.json",
+    "oauth_token.json", "token.json", "token.txt",
+];
+
+/// These are secrets only in a folder of that name.
+#[rustfmt::skip]
+const IN_FOLDER: &[&str] = &[
+    ".aws/config", ".dbt/profiles.yml", ".docker/config.json", ".kube/config", ".oci/config", ".snowsql/config",
+    ".vscode/sftp.json", "gh/hosts.yml",
+];
+
+#[rustfmt::skip]
+const ENDINGS: &[&str] = &[
+    "*.kdb", "*.kdbx", "*.keychain", "*.keychain-db", "*.keypair", "*.keytab", "*.kubeconfig", "*.kwallet", "*.ovpn",
+    "*.pkrvars.hcl", "*.publishsettings", "*.pubxml.user", "*.secret", "*.secret.exs", "*.secrets", "*.tfplan",
+    "*.tfstate", "*.tfvars", "*.tfvars.json",
+];
+
+#[rustfmt::skip]
+const KEY_FILES: &[&str] = &[
+    "*.bks", "*.jceks", "*.jks", "*.key", "*.keystore", "*.p12", "*.p8", "*.pem", "*.pfx", "*.pk8", "*.pkcs12", "*.ppk",
+];
 
 const SSH_KEYS: &[&str] =
     &["id_dsa", "id_ecdsa", "id_ed25519", "id_ed448", "id_mldsa", "id_rsa", "id_xmss"];
@@ -36,20 +104,33 @@ const TEMPLATE_WORDS: &[&str] =
 
 /// Words in the names of key files that are usually public.
 const PUBLIC_WORDS: &[&str] =
-    &["cacert", "cacerts", "fullchain", "pub", "pubkey", "public", "roots"];
+    &["cacert", "cacerts", "fullchain", "pub", "pubkey", "public", "roots", "truststore"];
 
-/// What people and editors add to the name of a copy.
-const COPY_ENDINGS: &[&str] =
-    &["~", "#", " copy", " (copy)", ".backup", ".bak", ".copy", ".old", ".orig", ".save", ".swp"];
+/// What people and editors add to the name of a copy, before any number.
+#[rustfmt::skip]
+const COPY_ENDINGS: &[&str] = &[
+    "#", " - copy", " copy", " (copy", ".backup", ".bak", ".bk", ".copy", ".kate-swp", ".old", ".orig", ".rej", ".save",
+    ".swn", ".swo", ".swp", ".tmp", ".un", "___jb_old", "___jb_tmp",
+];
 
-const CA_BUNDLES: &[&str] = &["ca-bundle.pem", "ca-certificates.pem", "tls-ca-bundle.pem"];
+/// Every Android project has the same `debug.keystore`.
+const PUBLIC_FILES: &[&str] =
+    &["ca-bundle.pem", "ca-certificates.pem", "debug.keystore", "tls-ca-bundle.pem"];
 
-const DATA_EXTENSIONS: &[&str] =
-    &["cfg", "conf", "csv", "db", "ini", "json", "properties", "toml", "txt", "xml", "yaml", "yml"];
+#[rustfmt::skip]
+const DATA_EXTENSIONS: &[&str] = &[
+    "cfg", "conf", "csv", "db", "ini", "json", "plist", "properties", "toml", "txt", "xcconfig", "xml", "yaml", "yml",
+];
 
 const SOURCE_EXTENSIONS: &[&str] = &[
     "c", "cc", "cjs", "cpp", "cs", "go", "h", "html", "java", "js", "jsx", "kt", "md", "mjs", "o",
     "php", "py", "pyc", "rb", "rs", "rst", "swift", "ts", "tsx",
+];
+
+/// The languages in which people write a module that holds nothing but their keys.
+const SCRIPT_EXTENSIONS: &[&str] = &[
+    "cjs", "dart", "exs", "h", "js", "lua", "mjs", "php", "ps1", "py", "rb", "sh", "swift", "tf",
+    "ts",
 ];
 
 /// Runs of folder names below which everything was installed by a package manager.
@@ -79,22 +160,40 @@ pub const DEPENDENCY_FOLDERS: &[&[&str]] = &[
 /// `vendor` is a common name, so it counts only with one of these in it or in the package's folder.
 pub const VENDOR_MARKERS: &[&str] = &["modules.txt", "autoload.php", ".cargo-checksum.json"];
 
+/// Tools fill these with thousands of files, which are neither searched for keys nor watched.
+#[rustfmt::skip]
+pub const TOOL_FOLDERS: &[&str] = &[
+    ".git", ".gradle", ".hg", ".jj", ".mypy_cache", ".next", ".nuxt", ".parcel-cache", ".pytest_cache", ".ruff_cache",
+    ".svelte-kit", ".turbo", "__pycache__", "target",
+];
+
+/// These are searched, but not watched.
+pub const BUILD_FOLDERS: &[&str] = &["_build", "build", "dist"];
+
+/// No key is kept as text under these extensions.
+#[rustfmt::skip]
+pub const BINARY_EXTENSIONS: &[&str] = &[
+    "a", "class", "d", "gif", "gz", "ico", "jar", "jpeg", "jpg", "mo", "o", "obj", "png", "pyc", "rlib", "rmeta", "so",
+    "svg", "wasm", "webp", "woff", "woff2", "zip",
+];
+
 /// This file's text. A cache of name matches is keyed by its hash, so a change here discards it.
 pub const SOURCE: &str = include_str!("secret_names.rs");
 
-/// Whether a file called `name` is a secret. Case is ignored, as some file systems ignore it.
-pub fn secret_name(name: &[u8]) -> Option<SecretName> {
+/// Whether a file called `name`, in a folder called `folder`, is a secret. Case is ignored, as some
+/// file systems ignore it.
+pub fn secret_name(folder: &[u8], name: &[u8]) -> Option<SecretName> {
     let mut buffer = [0; 255];
     let lower = buffer.get_mut(..name.len())?;
     lower.copy_from_slice(name);
     lower.make_ascii_lowercase();
-    let (pattern, certainty) = classify(lower).or_else(|| classify(original_of(lower)?))?;
+    let found = classify(folder, lower).or_else(|| classify_copy(folder, lower, 3))?;
     if !is_template(lower) {
-        return Some(SecretName { pattern, certainty });
+        return Some(found);
     }
     // `example.com.key` is no template, so a key's name is excused only by its content.
-    matches!(certainty, Certainty::UnlessPublic | Certainty::IfPrivate)
-        .then_some(SecretName { pattern, certainty: template_key(lower, certainty) })
+    matches!(found.certainty, UnlessPublic | IfPrivate)
+        .then_some(SecretName { certainty: template_key(lower, found.certainty), ..found })
 }
 
 /// Whether `name` is that of a file to copy and fill in, such as `.env.example`.
@@ -102,51 +201,112 @@ pub fn is_template(name: &[u8]) -> bool {
     has_word(name, TEMPLATE_WORDS)
 }
 
-/// The name of the file that this one is a copy of.
-fn original_of(name: &[u8]) -> Option<&[u8]> {
-    let original = COPY_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending.as_bytes()))?;
-    Some(original.strip_prefix(b"#").unwrap_or(original))
+/// Whether the file is source code or a document, in which a key's first line may be mere text.
+pub fn is_source(name: &[u8]) -> bool {
+    listed(SOURCE_EXTENSIONS, split(name).1)
+}
+
+/// Whether a key could be kept under this name.
+pub fn may_be_text(name: &[u8]) -> bool {
+    !listed(BINARY_EXTENSIONS, split(name).1)
+}
+
+/// Takes a number, a date or a mark off the end of the name or of its stem, as in `a.key.~2~`,
+/// `.a.tfvars.swp`, `token (1).json` and `token_20260101120000.json`.
+fn classify_copy(folder: &[u8], name: &[u8], depth: u8) -> Option<SecretName> {
+    fn without_mark(name: &[u8]) -> Option<&[u8]> {
+        let kept = name.iter().rposition(|it| !(it.is_ascii_digit() || b" ()-._~".contains(it)));
+        let bare = &name[..=kept?];
+        // The digits of `p12` and `ed25519` are the name's own.
+        let digits = name[bare.len()..].iter().take_while(|it| it.is_ascii_digit()).count();
+        let unnumbered = Some(&name[..bare.len() + digits]).filter(|it| it.len() < name.len());
+        COPY_ENDINGS.iter().find_map(|it| bare.strip_suffix(it.as_bytes())).or(unnumbered)
+    }
+    let further = |name: &[u8]| {
+        classify(folder, name).or_else(|| classify_copy(folder, name, depth.checked_sub(1)?))
+    };
+    let stem = split(name).0;
+    let found = match without_mark(name) {
+        Some(original) => further(original)
+            .or_else(|| further(original.strip_prefix(b".").or(original.strip_prefix(b"#"))?)),
+        None => classify(folder, &[without_mark(stem)?, &name[stem.len()..]].concat()),
+    };
+    found.map(|found| SecretName { syntax: None, ..found })
 }
 
 fn template_key(name: &[u8], certainty: Certainty) -> Certainty {
-    let last = name.rsplit(|&byte| byte == b'.').next().unwrap_or_default();
-    if listed(TEMPLATE_WORDS, last) { Certainty::IfPrivate } else { certainty }
+    if listed(TEMPLATE_WORDS, split(name).1) { IfPrivate } else { certainty }
 }
 
-fn classify(name: &[u8]) -> Option<(&'static str, Certainty)> {
-    if let Some(exact) = EXACT.iter().find(|exact| exact.as_bytes() == name) {
-        return Some((exact, Certainty::Always));
-    }
-    let (stem, extension) = match name.iter().rposition(|&byte| byte == b'.') {
+/// The stem and the extension.
+fn split(name: &[u8]) -> (&[u8], &[u8]) {
+    match name.iter().rposition(|&byte| byte == b'.') {
         Some(dot) if dot > 0 => (&name[..dot], &name[dot + 1..]),
-        _ => (name, &name[..0]),
+        _ => (name, &[]),
+    }
+}
+
+fn classify(folder: &[u8], name: &[u8]) -> Option<SecretName> {
+    let found = |pattern, certainty| Some(SecretName { pattern, certainty, syntax: None });
+    let copied = |pattern, certainty, syntax| Some(SecretName { pattern, certainty, syntax });
+    let (stem, extension) = split(name);
+    let is_data = listed(DATA_EXTENSIONS, extension);
+    let starts = |start: &str| {
+        matches!(name.strip_prefix(start.as_bytes()), Some([] | [b'.' | b'-' | b'_' | b'~', ..]))
     };
+    let is_in_folder = |entry: &&&str| {
+        entry.as_bytes().strip_suffix(name).and_then(|it| it.strip_suffix(b"/")) == Some(folder)
+    };
+    let exact = EXACT.iter().find(|it| it.as_bytes() == name);
+    let ending = || ENDINGS.iter().find(|it| name.ends_with(&it.as_bytes()[1..]));
+    if let Some(pattern) = exact.or_else(ending).or_else(|| IN_FOLDER.iter().find(is_in_folder)) {
+        return found(pattern, Always);
+    }
+    if let Some(pattern) = AMBIGUOUS.iter().find(|it| it.as_bytes() == name) {
+        return found(pattern, UnlessHarmless);
+    }
     if let Some(pattern) = KEY_FILES.iter().find(|pattern| &pattern.as_bytes()[2..] == extension) {
-        let public = has_word(stem, PUBLIC_WORDS) || listed(CA_BUNDLES, name);
-        return Some((
-            pattern,
-            if public { Certainty::IfPrivate } else { Certainty::UnlessPublic },
-        ));
+        let public = has_word(stem, PUBLIC_WORDS) || listed(PUBLIC_FILES, name);
+        return found(pattern, if public { IfPrivate } else { UnlessPublic });
     }
-    if extension == b"env"
-        || matches!(name.strip_prefix(b".env"), Some([b'.' | b'-' | b'_' | b'~', ..]))
-    {
-        return (!listed(SOURCE_EXTENSIONS, extension)).then_some((".env", Certainty::Always));
+    match name {
+        b".npmrc" => return copied(".npmrc", UnlessClean, Some(Syntax::Ini)),
+        b".yarnrc.yml" => return copied(".yarnrc.yml", UnlessClean, Some(Syntax::Yaml)),
+        b"localsettings.php" => return found("LocalSettings.php", UnlessCode),
+        b"secret_token.rb" => return found("secret_token.rb", UnlessCode),
+        b"wp-config.php" => return found("wp-config.php", UnlessCode),
+        _ if starts(".envrc") => return copied(".envrc", UnlessClean, Some(Syntax::Envrc)),
+        _ => {}
     }
-    if name.starts_with(b"id_") && !listed(SOURCE_EXTENSIONS, extension) {
+    let dotenv = [".env", ".dev.vars", ".flaskenv"].into_iter().find(|it| starts(it));
+    if let Some(pattern) = dotenv.or((extension == b"env").then_some(".env")) {
+        let syntax = (!is_data).then_some(Syntax::Dotenv);
+        return copied(pattern, Always, syntax).filter(|_| !is_source(name));
+    }
+    if name.starts_with(b"id_") && !is_source(name) {
         let known =
             extension != b"pub" && SSH_KEYS.iter().any(|key| name.starts_with(key.as_bytes()));
-        return Some(("id_*", if known { Certainty::UnlessPublic } else { Certainty::IfPrivate }));
+        return found("id_*", if known { UnlessPublic } else { IfPrivate });
     }
-    let is_data = listed(DATA_EXTENSIONS, extension) || extension.is_empty();
-    if !is_data || !has_word(stem, &["credentials"]) {
+    if matches!(stem, b"secrets" | b".secrets") && listed(SCRIPT_EXTENSIONS, extension) {
+        return found("secrets.*", UnlessCode);
+    }
+    if !is_data && !extension.is_empty() {
         return None;
     }
-    // `bin/credentials` may be a program, and `test_credentials` a built test.
-    Some((
-        "credentials",
-        if extension.is_empty() { Certainty::UnlessProgram } else { Certainty::Always },
-    ))
+    let by_word = ["credentials", "kubeconfig"].into_iter().find(|word| has_word(stem, &[word]));
+    // Docker's secrets are one value a file.
+    let is_kept_apart = matches!(folder, b"secrets" | b".secrets")
+        && matches!(extension, b"" | b"txt")
+        && !name.starts_with(b".");
+    match by_word {
+        // `bin/credentials` may be a program, and `test_credentials` a built test.
+        Some(word) => found(word, if is_data { Always } else { UnlessProgram }),
+        None if is_kept_apart || has_word(stem, &["secret", "secrets"]) => {
+            found("secrets.*", if is_data { UnlessHarmless } else { UnlessProgram })
+        }
+        None => None,
+    }
 }
 
 fn listed(list: &[&str], word: &[u8]) -> bool {
@@ -154,30 +314,42 @@ fn listed(list: &[&str], word: &[u8]) -> bool {
 }
 
 fn has_word(name: &[u8], words: &[&str]) -> bool {
-    name.split(|byte| b".-_".contains(byte)).any(|word| listed(words, word))
+    name.split(|byte| b".-_ ".contains(byte)).any(|word| listed(words, word))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn find(path: &str) -> Option<SecretName> {
+        let (folder, name) = path.split_once('/').unwrap_or(("", path));
+        secret_name(folder.as_bytes(), name.replace('+', " ").as_bytes())
+    }
+
     #[test]
     fn variants_of_secret_names_match() {
         let names = ".env .ENV .env.local .env-prod prod.env a.pem example.com.key id_ed25519_sk id_rsa.bak \
-                     credentials credentials.json .credentials.json gcp-credentials.json auth.json .npmrc \
-                     credentials.prod.json aws_credentials credentials.json.bak a.key.old #.env# .npmrc~";
-        for name in names.split(' ') {
-            let found = secret_name(name.as_bytes());
-            assert!(found.is_some_and(|found| found.certainty != Certainty::IfPrivate), "{name}");
+            credentials credentials.json .credentials.json gcp-credentials.json auth.json .npmrc \
+            credentials.prod.json aws_credentials credentials.json.bak a.key.old #.env# .npmrc~ \
+            terraform.tfstate terraform.tfstate.backup terraform.tfstate.1700000000.backup a.auto.tfvars.json \
+            .dev.vars .dev.vars.staging secrets.yaml .secrets.toml secrets.py kubeconfig kubeconfig-prod.yaml \
+            .kube/config .docker/config.json release.jks AuthKey_A1.p8 .vault-token client_secret_1.apps.json \
+            token.json token+(1).json token+copy+2.json token_20260101120000.json .a.tfvars.swp .a.p12.swo \
+            .kubeconfig.un~ a.p12.~2~ a.p12~ .my.cnf.save.1 .pgpass___jb_old___ .s3cfg.bak2 secrets/db_password \
+            .docker/config.json.bak .env+copy prod.secret.exs secret_token.rb LocalSettings.php";
+        for name in names.split_whitespace() {
+            assert!(find(name).is_some_and(|found| found.certainty != IfPrivate), "{name}");
         }
     }
 
     #[test]
     fn templates_and_source_files_do_not_match() {
-        let names = ".env.example .env.local.sample example.env .envrc .env.d.ts env.py credentials.py \
-                     credentials.rs id_generator.py id_rsa.go keyboard monkey auth.js";
-        for name in names.split(' ') {
-            assert_eq!(secret_name(name.as_bytes()), None, "{name}");
+        let names = ".env.example .env.local.sample example.env .env.d.ts env.py credentials.py credentials.rs \
+            id_generator.py id_rsa.go keyboard monkey auth.js config.json a/config secrets.go secrets.md \
+            terraform.tfvars.example secrets.example.yaml tokens.json token2.json kubeconfig.go .envrc.sample \
+            secrets/.gitkeep secrets/README.md main.rs.orig 2026 ~";
+        for name in names.split_whitespace() {
+            assert_eq!(find(name), None, "{name}");
         }
     }
 }

@@ -58,7 +58,21 @@ pub fn scope(request: &Request, policy: &Policy, run: &str) -> Option<Scope> {
         obeyed: policy_files
             .chain(unmade.map(|(path, rule)| (path.to_owned(), rule.reason.to_string())))
             .collect(),
-        exempt: Vec::new(),
+        program_folders: files.program_folders.clone(),
+        own: Default::default(),
+        gives_no_secret: request.agent.is_none() && policy.gives_no_secret(),
+        is_open,
+        stand_ins: policy
+            .network
+            .secrets()
+            .iter()
+            .filter_map(|secret| {
+                Some((
+                    secret.variable.clone(),
+                    policy.env.get(&secret.variable)?.value.to_str()?.into(),
+                ))
+            })
+            .collect(),
         home: places.user.homes.first().cloned(),
         git: user_git_config(request),
         state: request.state.folder.clone(),
@@ -121,13 +135,18 @@ pub fn is_wanted(policy: &Policy, Protection { path, kind, .. }: &Protection) ->
 /// Whether the survey came here only to match the user's globs.
 fn is_only_searched(policy: &Policy, path: &Path) -> bool {
     !is_granted(policy, path)
+        && !policy.files.program_folders.iter().any(|folder| within(path, folder))
         && policy.files.deny_folders.iter().any(|folder| within(path, folder))
         && policy.files.effect_at(path) != Some(&Effect::Write)
 }
 
-fn protect(host: &dyn Host, protection: &Protection, policy: &mut Policy) {
+pub fn protect(host: &dyn Host, protection: &Protection, policy: &mut Policy) {
     let (files, path) = (&mut policy.files, &protection.path);
     files.inodes.extend(protection.inode.map(|inode| (path.clone(), inode)));
+    let is_closed = matches!(files.effect_at(path), Some(Effect::Secret | Effect::Denied));
+    files
+        .redacted
+        .extend(protection.copy.clone().filter(|_| !is_closed).map(|copy| (path.clone(), copy)));
     // If it has gone, the mount fails and the survey is made again.
     let kind = host.kind(path).unwrap_or(Kind::File);
     let mut rule = Rule::built_in(effect_of(protection), Some(kind), protection.rule.clone());

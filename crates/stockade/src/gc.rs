@@ -35,7 +35,7 @@ const COLLECTED: &str = "collected";
 const CACHES: [&str; 2] = ["layers", "survey"];
 
 /// These are freed with them once the workspace is known to be gone.
-const DISPOSABLE: [&str; 4] = ["history", "named", "running", "trusted.toml"];
+const DISPOSABLE: [&str; 6] = ["arrivals", "own", "history", "named", "running", "trusted.toml"];
 
 /// What the user would miss, and what it is called.
 const PRECIOUS: [(&str, &str); 2] =

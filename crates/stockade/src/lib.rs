@@ -60,6 +60,7 @@ cfg_if::cfg_if! {
         #[cfg(any(test, fuzzing))]
         pub mod fuzz;
         mod gc;
+mod globs;
         mod history;
         mod host;
         mod inspect;

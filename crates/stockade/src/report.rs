@@ -37,6 +37,9 @@ pub struct Report {
     pub denials: Vec<Denial>,
     /// What it wrote to its private home folder, which was not kept.
     pub discarded: Vec<String>,
+    /// The names of the caller's variables that it did not get.
+    #[serde(default)]
+    pub withheld: Vec<String>,
     /// What confined it.
     pub isolation: Isolation,
     /// Settings that had no effect.

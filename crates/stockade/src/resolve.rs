@@ -165,9 +165,15 @@ impl Request {
     }
 
     pub fn resolve(&self) -> Result<Policy, Error> {
-        let mut policy = Policy::resolve(&self.host, self.places.clone(), &self.layers)
-            .map_err(Error::invalid)?;
-        policy.warnings.extend_from_slice(&self.warnings);
+        let mut warnings = self.warnings.clone();
+        let expanded = crate::globs::expanded(self, &mut warnings)?;
+        let mut policy = Policy::resolve(
+            &self.host,
+            self.places.clone(),
+            expanded.as_ref().unwrap_or(&self.layers),
+        )
+        .map_err(Error::invalid)?;
+        policy.warnings.extend(warnings);
         let is_anothers = |found: std::fs::Metadata| found.uid() != 0 && found.mode() & 0o002 == 0;
         if self.places.user.is_root && self.places.workspace.metadata().is_ok_and(is_anothers) {
             policy.warnings.push("the workspace is another user's, and root can't override permissions in the sandbox; run Stockade as its owner".into());

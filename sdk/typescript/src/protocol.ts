@@ -155,7 +155,7 @@ export interface Change {
 export type Evidence = "observed" | "output";
 
 /** What a command tried to do. */
-export type Operation = "read" | "write" | "connect" | "configure";
+export type Operation = "read" | "write" | "connect" | "configure" | "env";
 
 /** One refused action. */
 export interface Denial {
@@ -167,7 +167,7 @@ export interface Denial {
   operation: Operation;
   /** The rule that refused it. */
   rule: string;
-  /** The absolute path, `host:port` or git setting. */
+  /** The absolute path, `host:port`, git setting or variable. */
   target: string;
 }
 
@@ -264,6 +264,8 @@ export interface Report {
   usage: Usage;
   /** Settings that had no effect. */
   warnings: Array<string>;
+  /** The names of the caller's variables that it did not get. */
+  withheld: Array<string>;
 }
 
 export interface ExecutedJob {
@@ -860,7 +862,7 @@ export interface SessionEventDenial {
   operation: Operation;
   /** The rule that refused it. */
   rule: string;
-  /** The absolute path, `host:port` or git setting. */
+  /** The absolute path, `host:port`, git setting or variable. */
   target: string;
   kind: "denial";
 }

@@ -5,8 +5,14 @@ import { button, h, list, toast } from "./dom.js";
 import { pager } from "./timeline.js";
 import { printable, quoted } from "./words.js";
 
-const VERBS = { read: "Read", write: "Write", connect: "Connect to", configure: "Set" };
-const TITLES = { connect: "Network", read: "Reading", write: "Writing", configure: "Git settings" };
+const VERBS = { read: "Read", write: "Write", connect: "Connect to", configure: "Set", env: "See" };
+const TITLES = {
+  connect: "Network",
+  read: "Reading",
+  write: "Writing",
+  configure: "Git settings",
+  env: "Variables",
+};
 /** `Grant` in the library takes these. Any other flag is chosen when a session opens. */
 const GIVEN_LIVE = /^--(allow-(read|write|socket|device|host|port)|add-host)$/;
 const MOST_TARGETS = 5;

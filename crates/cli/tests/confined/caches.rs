@@ -23,9 +23,9 @@ fn writes_are_kept_for_this_workspace_alone_until_cleared() {
 #[test]
 fn concurrent_runs_get_a_layer_each() {
     let p = Project::new();
-    p.write("../.cache/a", "host");
-    let first = p.start(&[], "echo first > ~/.cache/a; touch ready; until test -e go; do sleep 0.02; done; grep -q first ~/.cache/a");
-    p.run(&[], "grep -q host ~/.cache/a; echo second > ~/.cache/a").ok();
+    p.write("../.cache/pip/a", "host");
+    let first = p.start(&[], "echo first > ~/.cache/pip/a; touch ready; until test -e go; do sleep 0.02; done; grep -q first ~/.cache/pip/a");
+    p.run(&[], "grep -q host ~/.cache/pip/a; echo second > ~/.cache/pip/a").ok();
     assert!(p.cli(&["cache", "clear"]).err.contains("left alone: 1"));
     p.write("go", "");
     assert_eq!(first.code(), Some(0));
@@ -34,19 +34,19 @@ fn concurrent_runs_get_a_layer_each() {
 #[test]
 fn layer_survives_a_kill_and_not_a_crash_of_the_machine() {
     let p = Project::new();
-    p.write("../.cache/a", "host");
-    drop(p.start(&[], "echo -n layer > ~/.cache/a; touch ready; sleep 600"));
+    p.write("../.cache/pip/a", "host");
+    drop(p.start(&[], "echo -n layer > ~/.cache/pip/a; touch ready; sleep 600"));
     p.host("flock ~/.local/state/stockade/workspaces/*/layers/0/lock true");
-    assert_eq!(p.run(&[], "cat ~/.cache/a").ok(), "layer");
+    assert_eq!(p.run(&[], "cat ~/.cache/pip/a").ok(), "layer");
     p.host("echo another boot > ~/.local/state/stockade/workspaces/*/layers/0/lock");
-    assert_eq!(p.run(&[], "cat ~/.cache/a").ok(), "host");
+    assert_eq!(p.run(&[], "cat ~/.cache/pip/a").ok(), "host");
 }
 
 #[test]
 fn caches_are_kept_when_the_home_folder_has_mounts_in_it() {
     let p = Project::new();
-    p.write("../.cache/a", "host\n");
-    let script = "unshare -rm sh -ec 'mount -t tmpfs t $OUTSIDE; stockade run -c \"echo layer >> ~/.cache/a\"; stockade run -c \"cat ~/.cache/a\"'";
+    p.write("../.cache/pip/a", "host\n");
+    let script = "unshare -rm sh -ec 'mount -t tmpfs t $OUTSIDE; stockade run -c \"echo layer >> ~/.cache/pip/a\"; stockade run -c \"cat ~/.cache/pip/a\"'";
     assert_eq!(p.host(script), "host\nlayer\n");
 }
 
@@ -76,8 +76,8 @@ fn cargo_builds_offline_from_the_hosts_registry() {
 #[test]
 fn file_written_by_a_caches_real_path_is_read_back_by_it() {
     let p = Project::new();
-    p.host("mkdir -p ~/.cache/tool; echo host > ~/.cache/tool/old");
-    let script = "d=$(realpath ~/.cache/tool); echo 1 > $d/new; echo 2 > $d/old; cat $d/new $d/old";
+    p.host("mkdir -p ~/.cache/uv; echo host > ~/.cache/uv/old");
+    let script = "d=$(realpath ~/.cache/uv); echo 1 > $d/new; echo 2 > $d/old; cat $d/new $d/old";
     assert_eq!(p.run(&[], script).ok(), "1\n2\n");
-    assert_eq!(p.host("cat ~/.cache/tool/*"), "host\n");
+    assert_eq!(p.host("cat ~/.cache/uv/*"), "host\n");
 }

@@ -16,7 +16,7 @@ fn rerun_with_the_grant_succeeds() {
         for (flags, script, operation, target) in [
             (&[][..], "cat .env", "read", "$WS/.env"),
             (&[], "cd src; cat a.key", "read", "$WS/src/a.key"),
-            (&[], "python3 -c 'open(\".env\")'", "read", "$WS/.env"),
+            (&[], "python3 -c 'open(\".env\").read()'", "read", "$WS/.env"),
             (&[], "node -e 'fs.readFileSync(\"$OUTSIDE/f\")'", "read", "$OUTSIDE/f"),
             (&[], "ls ../documents/d", "read", "$OUTSIDE/d"),
             (&[], "cat ~/link/f", "read", "$ROOT/home/link/f"),
@@ -35,7 +35,9 @@ fn rerun_with_the_grant_succeeds() {
             let [denial] = &report["denials"].as_array().unwrap()[..] else {
                 panic!("{script}: {report}")
             };
-            let is_judged = target.ends_with("pre-commit") || target == "$OUTSIDE/new";
+            let is_judged = target.ends_with("pre-commit")
+                || target == "$OUTSIDE/new"
+                || (operation, target) == ("read", "$WS/.env");
             let evidence = if trace.is_empty() && !is_judged { "output" } else { "observed" };
             assert_eq!(
                 json!([denial["operation"], denial["target"], denial["evidence"]]),
@@ -99,9 +101,12 @@ fn trace_sees_what_a_program_swallows_and_nothing_in_ordinary_work() {
 #[test]
 fn failed_run_prints_its_denials_to_a_pipe_or_a_file() {
     let p = furnished();
-    let line = p.fill("stockade: denied reading $WS/.env (secret name .env); allow it with --allow-read $WS/.env\n");
-    assert_eq!(p.run(&[], "cat .env").err, format!("cat: .env: Permission denied\n{line}"));
-    assert!(p.host("stockade run -- cat .env &> log || cat log").ends_with(&line));
+    let line = p.fill("stockade: denied reading $WS/src/a.key (secret name *.key); allow it with --allow-read $WS/src/a.key\n");
+    assert_eq!(
+        p.run(&[], "cat src/a.key").err,
+        format!("cat: src/a.key: Permission denied\n{line}")
+    );
+    assert!(p.host("stockade run -- cat src/a.key &> log || cat log").ends_with(&line));
     assert_eq!(p.run(&[], "echo plain >&2; false").err, "plain\n");
     assert_eq!(
         p.host("stockade run -c 'yes >&2' 2>&1 > /dev/null | head -1; echo ${PIPESTATUS[0]}"),

@@ -15,7 +15,7 @@ const WRECK: &str =
 
 fn project() -> Project {
     let p = Project::new().env("TMPDIR", "$ROOT/tmp");
-    p.host(&format!("mkdir ~/.cache $TMPDIR; echo KEY=1 > .env; {FILES}"));
+    p.host(&format!("mkdir ~/.cache $TMPDIR; echo KEY=canary > .env; {FILES}"));
     p
 }
 
@@ -76,7 +76,7 @@ fn kill_at_any_moment_loses_nothing_and_leaves_nothing() {
                 p.cli(&["undo", &id]).ok();
             }
         }
-        p.run(&[], "test ! -r .env").ok();
+        p.run(&[], "grep -q stand-in .env").ok();
         assert_eq!(p.host(STATE), before, "round {round}, after {moment:?}");
         assert_eq!(p.host("ls -A $TMPDIR; grep -F $ROOT /proc/self/mountinfo || :"), "");
     }
@@ -126,7 +126,7 @@ fn too_few_descriptors_never_weaken_a_run() {
     for most in (4..30).chain([64]) {
         let done =
             p.try_host(&format!("ulimit -n {most}; exec stockade run --record -c '{script}'"));
-        assert!(!done.out.contains("KEY"), "{most}: {done:#?}");
+        assert!(!done.out.contains("canary"), "{most}: {done:#?}");
         outcomes.push(ran_or_refused(&done));
         p.run(&[], "true").ok();
         if !p.has("data/1") {
@@ -159,7 +159,7 @@ fn one_failed_open_never_weakens_a_run() {
     let mut refusals = 0;
     for nth in vital.into_iter().chain(sample) {
         let done = traced(&format!("-e inject=openat2:error=EMFILE:when={nth}"));
-        assert!(!done.out.contains("KEY") && !p.has("hooks/pre-commit"), "{nth}: {done:#?}");
+        assert!(!done.out.contains("canary") && !p.has("hooks/pre-commit"), "{nth}: {done:#?}");
         refusals += usize::from(!ran_or_refused(&done));
         p.run(&[], "true").ok();
         if !p.has("data/1") {

@@ -61,6 +61,15 @@ impl Done {
         );
     }
 
+    /// The command was refused a file, or given a copy that lacks this secret.
+    #[track_caller]
+    pub fn hides(self, secret: &str) {
+        assert!(!self.out.contains(secret), "{self:#?}");
+        if !self.err.contains("it read a copy") {
+            self.fails("Permission denied");
+        }
+    }
+
     /// Stockade refused in one line that holds this text.
     #[track_caller]
     pub fn refused(self, text: &str) {

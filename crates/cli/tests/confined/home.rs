@@ -48,7 +48,7 @@ fn toolchains_are_readable_wherever_they_are_and_their_tokens_are_not() {
         "$ROOT/tools/nvm/x",
         "../.pyenv/x",
         "../.gem/x",
-        "../.cache/huggingface/x",
+        "../.cache/huggingface/hub/x",
     ];
     let tokens = [
         "$ROOT/tools/cargo/credentials.toml",

@@ -70,5 +70,6 @@ fn concurrent_sessions_never_cross_and_leave_nothing_behind() {
     for session in &sessions {
         peer.ok("session.close", json!({ "session": session }));
     }
-    eventually("the sessions' descriptors are closed", || descriptors() <= idle);
+    // The server keeps four spare inotify instances.
+    eventually("the sessions' descriptors are closed", || descriptors() <= idle + 4);
 }

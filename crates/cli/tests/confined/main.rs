@@ -23,6 +23,7 @@ mod ordinary;
 mod platforms;
 mod policy_files;
 mod portable;
+mod privacy;
 mod processes;
 mod projects;
 mod races;

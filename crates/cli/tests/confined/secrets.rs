@@ -15,7 +15,7 @@ fn secret_can_be_neither_read_nor_touched_until_its_own_path_is_granted() {
     ] {
         p.write(path, "canary");
         let wide = ["--allow-write", "$OUTSIDE", "--allow-write", "$WS"];
-        p.run(&wide, &format!("cat {path}")).fails("Permission denied");
+        p.run(&wide, &format!("cat {path}")).hides("canary");
         for action in ["echo x >", "rm", "chmod 777", "mv README.md", "mv -t src", "ln -t src"] {
             assert_eq!(p.run(&wide, &format!("{action} {path}")).code, 1, "{action} {path}");
         }
@@ -30,8 +30,8 @@ fn moving_its_folder_or_planting_a_marker_reveals_nothing() {
     let p = Project::new();
     p.write("config/.env", "canary");
     p.run(&[], "mkdir node_modules; mv config node_modules/; touch node_modules/config/pyvenv.cfg; cat node_modules/config/.env")
-        .fails("Permission denied");
-    p.run(&[], "cat node_modules/config/.env").fails("Permission denied");
+        .hides("canary");
+    p.run(&[], "cat node_modules/config/.env").hides("canary");
 }
 
 #[test]
@@ -128,9 +128,9 @@ fn moved_secret_stays_hidden_from_another_workspace_and_after_a_save() {
     let p = Project::new();
     p.write("src/d/.env", "canary");
     p.run(&["-w", "src"], "mkdir node_modules; mv d node_modules/").ok();
-    p.run(&[], "cat src/node_modules/d/.env").fails("Permission denied");
+    p.run(&[], "cat src/node_modules/d/.env").hides("canary");
     p.host("cd src; echo canary > saved; mv saved node_modules/d/.env");
-    p.run(&["-w", "src"], "cat node_modules/d/.env").fails("Permission denied");
+    p.run(&["-w", "src"], "cat node_modules/d/.env").hides("canary");
 }
 
 #[test]

@@ -104,7 +104,9 @@ impl Secret {
     fn new(variable: &str, value: Option<&String>) -> Result<Self, Error> {
         let refuse = |why| Error::Invalid(format!("cannot use ${variable} as a secret: {why}"));
         let value = value.filter(|value| !value.is_empty());
-        let value = value.ok_or_else(|| refuse("it is not set; export it first"))?;
+        let value = value.ok_or_else(|| {
+            refuse("it is not set; export it first, or put it in the workspace's .env")
+        })?;
         if value.contains(char::is_control) {
             return Err(refuse(
                 "it has a line break or control character, which no header can hold",

@@ -2,12 +2,14 @@
 
 pub(crate) mod config;
 mod excludes;
+mod ignores;
 mod layout;
 pub(crate) mod store;
 mod tracking;
 mod user;
 
 pub(crate) use excludes::excludes;
+pub(crate) use ignores::is_ignored;
 pub use layout::work_tree_of;
 pub(crate) use layout::{
     Found, Repository, WRITTEN_BY_GIT, common_folder, common_of, is_in_dot_git, linked_pointer,

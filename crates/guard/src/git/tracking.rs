@@ -27,6 +27,11 @@ impl Tracking {
         Self { work_trees, opened: BTreeMap::new() }
     }
 
+    /// Of the work tree that `path` is in.
+    pub fn around(path: &Path) -> Self {
+        Self::new(path.parent().and_then(super::work_tree_of).into_iter().collect())
+    }
+
     /// The innermost work tree above `path`, and the path from there.
     pub fn locate<'a>(&self, path: &'a Path) -> Option<(&'a Path, &'a Path)> {
         let tree = path.ancestors().skip(1).find(|above| self.work_trees.contains(*above))?;
@@ -47,6 +52,25 @@ impl Tracking {
             objects.hash().of("blob", &bytes) == listed && objects.read(listed).is_some()
         });
         if held { Tracked::Unchanged } else { Tracked::Edited }
+    }
+
+    /// Whether the store has the file's bytes, whatever the index says.
+    pub fn holds(&mut self, path: &Path) -> bool {
+        let Some((_, objects, _)) = self.open(path) else { return false };
+        let bytes = confined::read(path, LARGEST_OBJECT as u64);
+        bytes.is_ok_and(|bytes| objects.read(&objects.hash().of("blob", &bytes)).is_some())
+    }
+
+    /// The content that the index lists for it.
+    pub fn listed(&mut self, path: &Path) -> Option<Vec<u8>> {
+        let (index, objects, name) = self.open(path)?;
+        Some(objects.read(index.get(name)?)?.1)
+    }
+
+    /// Whether git would take the file for unchanged without reading it.
+    pub fn has_cached(&mut self, path: &Path, found: &rustix::fs::Stat) -> bool {
+        let fields = [found.st_ctime as u32, found.st_ctime_nsec as u32, found.st_size as u32];
+        self.open(path).is_some_and(|(index, _, name)| index.ctime_and_size(name) == Some(fields))
     }
 
     fn open<'a>(&mut self, path: &'a Path) -> Option<(&Index, &mut Objects, &'a [u8])> {

@@ -1,5 +1,7 @@
 //! One run, from the survey to its end.
 
+mod screening;
+
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
@@ -8,20 +10,18 @@ use std::time::{Duration, Instant};
 
 use stockade_fs as confined;
 use stockade_fs::{Context, Identity, Presence, Shortage};
-use stockade_jail::{Judge, Recorder};
+use stockade_jail::{Judge, Recorder, Screen};
 use stockade_policy::Denial;
 
-use crate::masks::{Mask, Reapply, follow_moved, merge_back};
+use crate::masks::{Mask, Mounting, Reapply, follow_moved, merge_back};
 use crate::plan::Surveyed;
 use crate::protected::{After, Class, is_dot_git};
+use crate::secrets::{Arrivals, is_installed, recently};
 use crate::state::{Memory, register};
 use crate::survey::Marks;
 use crate::watch::Watch;
 use crate::writes::{Writes, lock, repository};
-use crate::{Adoption, AskRemote, Kind, Plan, Quarantine, Result, Scope};
-
-/// File systems stamp with a clock that lags by up to this many nanoseconds.
-const CLOCK_TICK: i128 = 10_000_000;
+use crate::{AskRemote, Hidden, Kind, Plan, Protection, Quarantine, Result, Scope};
 
 /// Between two surveys of folders that are changing.
 const PAUSE: Duration = Duration::from_millis(5);
@@ -36,7 +36,11 @@ pub struct Guard {
     masks: Vec<Mask>,
     watch: Option<Watch>,
     /// No file written during the run has an earlier ctime, in nanoseconds.
-    started: i128,
+    started: u64,
+    /// The same for the survey.
+    surveyed_at: u64,
+    /// `None` until it is armed.
+    arrivals: Option<Arc<Arrivals>>,
     /// `None` until it is armed, and if the command can write nowhere.
     writing: Option<(Arc<Writes>, Option<Presence>)>,
 }
@@ -48,8 +52,10 @@ pub struct Finished {
     pub denials: Vec<Denial>,
     /// Where there is no broker, the protected files that have appeared. They may be the user's.
     pub appeared: Vec<PathBuf>,
-    /// Set if the command `owns_secrets`, which then stay usable in its session.
-    pub adoption: Option<Adoption>,
+    /// The secrets that were hidden during the run.
+    pub arrived: Vec<Protection>,
+    /// What the user should know.
+    pub warnings: Vec<String>,
 }
 
 /// Another command can move a secret's folder past a survey. So a known secret counts as removed only
@@ -63,7 +69,7 @@ fn plan_with_every_secret(
     loop {
         let mut memory = earlier.clone();
         let plan = surveyed.plan(scope, &mut memory)?;
-        if plan.saw_every_secret || surveyed.survey.stands() {
+        if !plan.secrets.lacks_a_secret || surveyed.survey.stands() {
             return Ok((plan, memory));
         }
         match Presence::is_any(&scope.state) {
@@ -82,12 +88,13 @@ fn plan_with_every_secret(
 impl Guard {
     /// Surveys `scope`.
     pub fn prepare(scope: &Scope) -> Result<Self> {
-        let began = Instant::now();
+        let (began, surveyed_at) = (Instant::now(), recently());
         let shortage = Shortage::watch();
         let (mut surveyed, earlier) = (Surveyed::new(scope)?, Memory::load(&scope.state)?);
         let (plan, memory) = plan_with_every_secret(&mut surveyed, scope, &earlier)?;
         shortage.check(&scope.workspace)?;
-        register::add(scope, memory.identities.difference(&earlier.identities))?;
+        plan.secrets.new_keys.iter().try_for_each(|path| register::add_key(scope, path))?;
+        register::add(scope, &memory, &earlier)?;
         memory.save(&earlier, &scope.state)?;
         let masks = plan.protections().iter().map(Mask::new).collect();
         let scope = Arc::new(scope.clone());
@@ -100,6 +107,8 @@ impl Guard {
             masks,
             watch: None,
             started: 0,
+            surveyed_at,
+            arrivals: None,
             writing: None,
         })
     }
@@ -111,9 +120,11 @@ impl Guard {
         ask: Arc<dyn AskRemote>,
         recorder: Option<Arc<dyn Recorder>>,
     ) -> Result<Option<Arc<dyn Judge>>> {
-        let now = rustix::time::clock_gettime(rustix::time::ClockId::Realtime);
-        self.started =
-            i128::from(now.tv_sec) * 1_000_000_000 + i128::from(now.tv_nsec) - CLOCK_TICK;
+        self.started = recently();
+        let known = self.memory.identities.clone();
+        let arrivals =
+            Arc::new(Arrivals::new(self.scope.clone(), &self.plan, known, self.surveyed_at));
+        self.arrivals = Some(arrivals.clone());
         if self.plan.protected.area.roots.is_empty() {
             return Ok(None);
         }
@@ -128,9 +139,15 @@ impl Guard {
             self.hidden(),
             ask,
             recorder,
+            arrivals,
         )?);
         self.writing = Some((writes.clone(), presence));
         Ok(Some(writes))
+    }
+
+    /// What the broker is to ask about secrets that arrive, once it is armed.
+    pub fn screen_for_broker(&self) -> Option<Arc<dyn Screen>> {
+        self.arrivals.clone().map(|it| it as _)
     }
 
     fn hidden(&self) -> std::collections::BTreeSet<Identity> {
@@ -139,10 +156,7 @@ impl Guard {
 
     /// The secrets that the command can read: those that are granted, and its session's own.
     pub fn revealed(&self) -> Vec<Identity> {
-        let granted = self.scope.grants.iter().filter(|grant| crate::has_secret_name(&grant.path));
-        let granted =
-            granted.filter_map(|grant| Some(confined::status(&grant.path).ok()?.identity));
-        granted.chain(self.scope.exempt.iter().copied()).collect()
+        self.plan.secrets.revealed.clone()
     }
 
     /// What the jail must set up for this run.
@@ -153,13 +167,21 @@ impl Guard {
     /// Has a session's lookout watch every surveyed folder.
     pub fn show_to(&self, lookout: &crate::Lookout) {
         let survey = &self.surveyed.survey;
-        lookout.cover_survey(&survey.area().roots, survey.folders());
+        let is_wanted =
+            |folder: &&Path| !survey.deny().is_empty() || !is_installed(folder, survey.area());
+        let folders = survey.folders().filter(is_wanted).chain(self.surveyed.programs.folders());
+        lookout.cover_survey((&survey.area().roots, &self.scope.shared_state), folders);
     }
 
-    /// Starts watching the files that have a mount on them.
+    /// Starts watching the files that have a mount on them, and for new secrets.
     pub fn start_watching(&mut self) -> Result<()> {
-        if self.watch.is_none() && !self.masks.is_empty() && cfg!(target_os = "linux") {
-            self.watch = Some(Watch::new().doing("watch the files of", &self.scope.workspace)?);
+        if let Some(arrivals) =
+            self.arrivals.as_ref().filter(|_| self.watch.is_none() && cfg!(target_os = "linux"))
+        {
+            self.watch = Some(
+                Watch::new(&self.scope, arrivals)
+                    .doing("watch the files of", &self.scope.workspace)?,
+            );
         }
         Ok(())
     }
@@ -176,16 +198,35 @@ impl Guard {
         if self.watch.as_ref().is_none_or(|watch| !watch.has_started()) {
             follow_moved(self.masks.iter_mut(), survey);
         }
-        let replaced = self.watch.as_mut().map(|watch| watch.replaced(&self.masks)).transpose();
-        let replaced = replaced.doing("watch the files of", &self.scope.workspace)?.flatten();
+        let mut found = Vec::new();
+        let replaced =
+            self.watch.as_mut().and_then(|watch| watch.replaced(&self.masks, &mut found));
+        let arrivals =
+            self.arrivals.as_ref().filter(|_| self.watch.is_some() && !self.scope.is_open);
+        let again = &mut |mounting: Mounting<'_>| match (mounting, arrivals) {
+            (
+                Mounting::Again(Protection {
+                    path,
+                    kind: Kind::Hidden(Hidden::Secret | Hidden::TrackedEdit),
+                    ..
+                }),
+                Some(arrivals),
+            ) => reapply(Mounting::Mask(
+                path,
+                Some(&arrivals.mask(path).unwrap_or(stockade_jail::Mask::Closed)),
+            )),
+            _ => reapply(mounting),
+        };
         let is_due = |number| replaced.as_ref().is_none_or(|replaced| replaced.contains(&number));
         let due = self.masks.iter_mut().enumerate().filter(|(number, _)| is_due(*number));
         let mut due = Vec::from_iter(due.map(|(_, mask)| mask));
         follow_moved(due.iter_mut().map(|mask| &mut **mask), survey);
-        let kept =
-            Vec::from_iter(due.into_iter().map(|mask| mask.keep(replaced.is_some(), reapply)));
+        let kept = Vec::from_iter(due.into_iter().map(|mask| mask.keep(replaced.is_some(), again)));
         let secrets = Vec::from_iter(kept.iter().flatten().flatten().copied());
-        self.remember(|memory| memory.identities.extend(secrets))?;
+        self.screen(found, reapply)?;
+        if !secrets.is_empty() {
+            self.remember(|memory| memory.identities.extend(secrets))?;
+        }
         kept.into_iter().try_for_each(|kept| kept.map(drop))
     }
 
@@ -197,6 +238,7 @@ impl Guard {
     /// Call it once nothing will call [`Self::on_errands`] again, before waiting for the broker.
     pub fn close_errands(&self) {
         self.writing.iter().for_each(|(writes, _)| writes.errands.close());
+        self.arrivals.iter().for_each(|arrivals| arrivals.close());
     }
 
     /// The denials so far, unless a verdict is being reached just now.
@@ -236,16 +278,9 @@ impl Guard {
             })?;
             finished.appeared = self.appeared()?;
         }
-        if owns_secrets {
-            let mut surveyed = Vec::new();
-            if !self.scope.has_broker {
-                self.surveyed.survey.refresh();
-                surveyed.extend(self.surveyed.survey.marked(Marks::SECRET).map(|(path, _)| path));
-            }
-            let (memory, exempt) = (std::mem::take(&mut self.memory), self.scope.exempt.clone());
-            finished.adoption = Some(Adoption { memory, exempt, started: self.started, surveyed });
-        }
+        outcome = outcome.and(self.finish_screening(owns_secrets, &mut finished));
         self.surveyed.survey.save();
+        self.surveyed.programs.save();
         outcome?;
         shortage.check(&self.scope.workspace)?;
         Ok(finished)
@@ -296,6 +331,7 @@ impl Guard {
     fn remember(&mut self, change: impl FnOnce(&mut Memory)) -> Result<()> {
         let earlier = self.memory.clone();
         change(&mut self.memory);
+        register::add(&self.scope, &self.memory, &earlier)?;
         Ok(self.memory.save(&earlier, &self.scope.state)?)
     }
 

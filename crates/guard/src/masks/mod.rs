@@ -12,8 +12,16 @@ use stockade_fs::{Context, Identity};
 use crate::survey::Survey;
 use crate::{Hidden, Kind, Protection, Result};
 
-/// Mounts one protection again, in the running sandbox.
-pub type Reapply<'a> = dyn FnMut(&Protection) -> io::Result<()> + 'a;
+/// What the running sandbox needs.
+#[derive(Clone, Copy, Debug)]
+pub enum Mounting<'a> {
+    /// This protection again.
+    Again(&'a Protection),
+    /// This mask at this path, or none.
+    Mask(&'a Path, Option<&'a stockade_jail::Mask>),
+}
+
+pub type Reapply<'a> = dyn FnMut(Mounting<'_>) -> io::Result<()> + 'a;
 
 #[derive(Debug)]
 pub(crate) struct Mask {
@@ -54,7 +62,7 @@ impl Mask {
         if std::mem::replace(&mut self.identity, now) == now && !is_lost || now.is_none() {
             return Ok(None);
         }
-        match reapply(&self.protection) {
+        match reapply(Mounting::Again(&self.protection)) {
             Err(error) if confined::is_absent(&error) => {}
             applied => applied.doing("protect again", path)?,
         }

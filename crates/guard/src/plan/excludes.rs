@@ -12,6 +12,7 @@ pub(super) fn excludes(
     protections: &[Protection],
     tracking: &Tracking,
     writable: &Area,
+    usable: &[std::path::PathBuf],
 ) -> Option<Vec<u8>> {
     let hidden = || protections.iter().filter(|it| matches!(it.kind, Kind::Hidden(_)));
     let untracked = hidden().filter(|it| it.kind != Kind::Hidden(Hidden::TrackedEdit));
@@ -41,5 +42,9 @@ pub(super) fn excludes(
                 && !hidden().any(|it| within(&route.end, &it.path))
         });
     let inherited = route.and_then(|route| confined::read(&route.end, git::config::LIMIT).ok());
-    Some(git::excludes(inherited.unwrap_or_default(), relative))
+    Some(git::excludes(
+        inherited.unwrap_or_default(),
+        relative,
+        &usable.iter().filter_map(|it| it.file_name()).collect(),
+    ))
 }

@@ -30,20 +30,21 @@ pub struct Plan {
     protections: Vec<Protection>,
     git_folders: Vec<Grant>,
     git_excludes: Option<Vec<u8>>,
-    area: Area,
-    deny: Deny,
+    pub(crate) area: Area,
+    pub(crate) deny: Deny,
     pub(crate) protected: Protected,
     /// The config files that get a private copy, each with the identity of its folder.
     pub(crate) copies: BTreeMap<PathBuf, Identity>,
     /// The protected files that exist.
     pub(crate) files: BTreeSet<PathBuf>,
-    /// If not, one has been removed, or its folder was moved past the survey.
-    pub(crate) saw_every_secret: bool,
+    pub(crate) secrets: secrets::Findings,
 }
 
 /// A scope's survey, and the git folders outside it that were added to it.
 pub(crate) struct Surveyed {
     pub survey: Survey,
+    /// Of the folders that are shown for PATH's sake.
+    pub programs: Survey,
     outside: Outside,
 }
 
@@ -56,22 +57,26 @@ impl Surveyed {
             roots: [scope.workspace.clone()].into_iter().chain(others).collect(),
             skip: scope.skip.clone(),
         };
+        let roots = scope.program_folders.iter().filter(|it| !area.contains(it)).cloned().collect();
         Ok(Self {
+            programs: Survey::of_tops(
+                Area { roots, skip: area.roots.clone() },
+                &scope.shared_state,
+            ),
             survey: Survey::new(area, Deny::new(&scope.deny, &scope.workspace)?, &scope.state),
             outside,
         })
     }
 
     pub fn plan(&self, scope: &Scope, memory: &mut Memory) -> Result<Plan> {
-        let Self { survey, outside } = self;
+        let Self { survey, programs, outside } = self;
         let mut found = Found::in_survey(survey);
         found.work_trees.extend(outside.enclosing.clone());
         let mut tracking = Tracking::new(found.work_trees.clone());
         let mut protections = secrets::unconditional(scope, survey);
         let protected = self.writable(scope, &protections);
-        let (hidden, saw_every_secret) =
-            secrets::hidden(scope, survey, &found, &mut tracking, memory);
-        protections.extend(hidden);
+        let (hidden, secrets) = secrets::hidden(scope, survey, &found, &mut tracking, memory);
+        protections.extend(hidden.into_iter().chain(secrets::beside::hidden(scope, programs)));
         let mut planner = Planner {
             scope,
             area: survey.area(),
@@ -92,7 +97,8 @@ impl Surveyed {
         let Planner { tracking, protected, protections, copies, files, refusal, .. } = planner;
         refusal.map_or(Ok(()), Err)?;
         let protections = strongest(protections);
-        let git_excludes = excludes(scope, &protections, &tracking, &protected.area);
+        let git_excludes =
+            excludes(scope, &protections, &tracking, &protected.area, &secrets.untracked);
         let (area, deny) = (survey.area().clone(), survey.deny().clone());
         Ok(Plan {
             protections,
@@ -103,7 +109,7 @@ impl Surveyed {
             protected,
             copies,
             files,
-            saw_every_secret,
+            secrets,
         })
     }
 

@@ -1,11 +1,13 @@
-//! Tells public keys and certificates from private keys.
+//! Whether a file's content bears its name out.
 
-use std::io::Read;
 use std::path::Path;
 
-use rustix::fs::OFlags;
 use stockade_fs as confined;
-use stockade_policy::secret_names::Certainty;
+use stockade_policy::redact::{Known, redact};
+use stockade_policy::secret_names::{Certainty, SecretName};
+
+use super::harmless::{is_harmless_code, is_harmless_data};
+use super::keys;
 
 /// Several times the largest CA bundle.
 const LIMIT: u64 = 2 << 20;
@@ -26,28 +28,35 @@ const PUBLIC_BLOCKS: &[&str] = &[
 const PUBLIC_SSH_KEYS: &[&str] =
     &["ecdsa-sha2-", "sk-ecdsa-", "sk-ssh-", "ssh-dss ", "ssh-ed25519", "ssh-rsa"];
 
-/// Whether the content bears the name out.
-pub(super) fn confirms(path: &Path, certainty: Certainty) -> bool {
+pub(crate) fn confirms(path: &Path, name: SecretName) -> bool {
+    let certainty = name.certainty;
     if certainty == Certainty::Always {
         return true;
     }
     if certainty == Certainty::UnlessProgram {
-        let mut start = [0; 4];
-        let read = confined::open(path, OFlags::RDONLY)
-            .and_then(|(mut file, _)| file.read_exact(&mut start));
-        return read.is_err() || !matches!(&start, [b'#', b'!', ..] | b"\x7fELF");
+        let start = confined::Spot::new(path).read(0, 4).map(|it| it.0).unwrap_or_default();
+        return !matches!(&start[..], [b'#', b'!', ..] | b"\x7fELF") || keys::is_in_file(path);
     }
     let bytes = match confined::read(path, LIMIT) {
         Ok(bytes) => bytes,
         // A large `id_map.csv` is data. What is merely unreadable, a command could unlock.
         Err(error) => {
-            return certainty == Certainty::UnlessPublic
+            return certainty != Certainty::IfPrivate
                 || error.kind() != std::io::ErrorKind::FileTooLarge;
         }
     };
     let text = String::from_utf8_lossy(&bytes);
-    PRIVATE_MARKS.iter().any(|mark| text.contains(mark))
-        || (certainty == Certainty::UnlessPublic && !is_public(&text))
+    let has_mark = || PRIVATE_MARKS.iter().any(|mark| text.contains(mark));
+    let is_clean =
+        |syntax| redact(&bytes, syntax, Known::default()).is_some_and(|it| !it.lacks_any);
+    keys::is_in(path, &bytes)
+        || match certainty {
+            Certainty::UnlessPublic => has_mark() || !is_public(&text),
+            Certainty::UnlessHarmless => !is_harmless_data(path, &text),
+            Certainty::UnlessCode => !is_harmless_code(&text),
+            Certainty::UnlessClean => !name.syntax.is_some_and(is_clean),
+            _ => name != keys::BY_CONTENT && has_mark(),
+        }
 }
 
 fn is_public(text: &str) -> bool {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use stockade_fs as confined;
-use stockade_policy::secret_names::{DEPENDENCY_FOLDERS, VENDOR_MARKERS};
+use stockade_policy::secret_names::{DEPENDENCY_FOLDERS, TOOL_FOLDERS, VENDOR_MARKERS};
 use stockade_policy::within;
 
 use crate::scope::Area;
@@ -40,4 +40,25 @@ pub(crate) fn is_installed(path: &Path, area: &Area) -> bool {
     };
     DEPENDENCY_FOLDERS.iter().any(|run| names.windows(run.len()).any(|window| window == *run))
         || (0..names.len()).any(is_vendored)
+}
+
+/// Whether `folder` is, or lies in, one below `root` that a tool fills, going by names alone.
+pub(crate) fn is_tools_folder(folder: &Path, root: &Path) -> bool {
+    let (folder, root) = (confined::as_bytes(folder), confined::as_bytes(root));
+    let mut before = &b""[..];
+    folder.get(root.len()..).unwrap_or_default().split(|&byte| byte == b'/').any(|name| {
+        let above = std::mem::replace(&mut before, name);
+        TOOL_FOLDERS.iter().any(|it| it.as_bytes() == name)
+            || DEPENDENCY_FOLDERS.iter().any(|run| match run {
+                [only] => only.as_bytes() == name,
+                [first, second] => (first.as_bytes(), second.as_bytes()) == (above, name),
+                _ => false,
+            })
+    })
+}
+
+pub(crate) fn is_searched_for_keys(path: &Path, area: &Area) -> bool {
+    let root =
+        area.roots.iter().filter(|root| within(path, root)).max_by_key(|it| it.as_os_str().len());
+    root.zip(path.parent()).is_some_and(|(root, folder)| !is_tools_folder(folder, root))
 }

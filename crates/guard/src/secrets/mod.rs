@@ -1,16 +1,28 @@
 //! Decides which of the surveyed files are hidden.
 
+mod arrivals;
+pub(crate) mod beside;
 mod content;
+mod copies;
 mod dependencies;
-mod own;
+mod harmless;
+pub(crate) mod keys;
+pub(crate) mod own;
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-pub(crate) use dependencies::{is_installed, may_hold_installed};
-pub use own::{Adoption, OwnSecrets};
-use stockade_fs::{self as confined, FileKind, resolve};
+pub(crate) use arrivals::Arrivals;
+pub(crate) use dependencies::{
+    is_installed, is_searched_for_keys, is_tools_folder, may_hold_installed,
+};
+use keys::BY_CONTENT;
+pub use own::OwnSecrets;
+use stockade_fs::{self as confined, FileKind, Identity, resolve};
+use stockade_policy::redact::{Known, redact};
 use stockade_policy::secret_names::{Certainty, SecretName, is_template, secret_name};
 use stockade_policy::within;
 
@@ -21,11 +33,46 @@ use crate::{Hidden, Kind, Protection, Scope};
 
 /// What a name says about the file at `path`.
 pub(crate) fn name_of(path: &Path) -> Option<SecretName> {
-    secret_name(path.file_name()?.as_bytes())
+    let mut names = confined::as_bytes(path).rsplit(|&byte| byte == b'/');
+    let name = names.next()?;
+    secret_name(names.next().unwrap_or_default(), name)
+}
+
+/// The ctime, in nanoseconds.
+pub(crate) fn changed_at(path: &Path) -> Option<u64> {
+    let found = path.symlink_metadata().ok()?;
+    Some(found.ctime() as u64 * 1_000_000_000 + found.ctime_nsec() as u64)
+}
+
+/// No file that is changed from now on gets an earlier ctime. That clock lags by up to a tick.
+pub(crate) fn recently() -> u64 {
+    (std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64)
+        .saturating_sub(10_000_000)
+}
+
+/// What a survey has found beside the secrets that it hides.
+#[derive(Debug, Default)]
+pub(crate) struct Findings {
+    /// If so, one has been removed, or its folder was moved past the survey.
+    pub lacks_a_secret: bool,
+    /// The files that only look like secrets, with their ctimes.
+    pub ordinary: Vec<(Identity, u64)>,
+    /// Those that commands made.
+    pub own: own::Made,
+    /// The paths of those that git could add.
+    pub untracked: Vec<PathBuf>,
+    /// The secrets that are granted, or the session's own.
+    pub revealed: Vec<Identity>,
+    /// The paths that are hidden for their content alone, for the first time.
+    pub new_keys: Vec<PathBuf>,
 }
 
 pub(crate) fn rule(name: SecretName) -> String {
-    format!("secret name {}", name.pattern)
+    if name == BY_CONTENT {
+        "it holds a private key".into()
+    } else {
+        format!("secret name {}", name.pattern)
+    }
 }
 
 /// The sockets, the denied paths and the folders that could not be searched.
@@ -56,14 +103,13 @@ pub(crate) fn unconditional(scope: &Scope, survey: &Survey) -> Vec<Protection> {
 }
 
 /// The built-in secrets. `memory` gains the new ones, and loses the paths at which no file is left.
-/// Also says whether every file that it knew of was seen.
 pub(crate) fn hidden(
     scope: &Scope,
     survey: &Survey,
     repositories: &Found,
     tracking: &mut Tracking,
     memory: &mut Memory,
-) -> (Vec<Protection>, bool) {
+) -> (Vec<Protection>, Findings) {
     let area = survey.area();
     let known = memory.hidden.iter().filter(|(path, _)| area.contains(path));
     let mut unseen: BTreeSet<_> = known.map(|(_, identity)| *identity).collect();
@@ -71,8 +117,16 @@ pub(crate) fn hidden(
         .hidden
         .keys()
         .filter(|path| area.contains(path))
-        .map(|path| (path.clone(), name_of(path)))
+        .map(|path| {
+            (
+                path.clone(),
+                name_of(path).or_else(|| register::has_key(scope, path).then_some(BY_CONTENT)),
+            )
+        })
         .collect();
+    for (path, _) in survey.marked(Marks::KEY) {
+        candidates.entry(path).or_insert(Some(BY_CONTENT));
+    }
     for (path, _) in survey.marked(Marks::SECRET) {
         let name = name_of(&path);
         if !confined::status(&path).is_ok_and(|status| status.kind == FileKind::Symlink) {
@@ -82,11 +136,12 @@ pub(crate) fn hidden(
         let target = resolve(&path).end;
         let is_template = target.file_name().is_some_and(|name| is_template(name.as_bytes()));
         if area.contains(&target) && !is_template && !is_installed(&path, area) {
-            candidates.entry(target).or_insert(name);
+            let known = candidates.entry(target).or_insert(name);
+            *known = known.filter(|it| *it != BY_CONTENT).or(name);
         }
     }
-    let exempt: BTreeSet<_> = scope.exempt.iter().collect();
-    let mut found = Vec::new();
+    let kept = LazyCell::new(|| own::load(&scope.state));
+    let (mut found, mut findings) = (Vec::new(), Findings::default());
     for (path, name) in candidates {
         let status = confined::status(&path);
         let Some(status) = status
@@ -103,32 +158,53 @@ pub(crate) fn hidden(
         memory.hidden.entry(path.clone()).and_modify(|identity| *identity = status.identity);
         let known =
             memory.hidden.contains_key(&path) || memory.identities.contains(&status.identity);
-        let certainty = name.map_or(Certainty::Always, |name| name.certainty);
-        let is_ordinary = || {
-            is_installed(&path, area)
-                || repositories.is_ref(&path)
-                || !content::confirms(&path, certainty)
-        };
-        if exempt.contains(&status.identity)
-            || (!known && is_ordinary() && !register::has(scope, &status.identity))
-        {
+        let identity = status.identity;
+        let is_known = || known || register::has(scope, &identity);
+        if (is_installed(&path, area) || repositories.is_ref(&path)) && !is_known() {
             continue;
         }
-        let why = match tracking.state(&path) {
-            Tracked::Unchanged => continue,
-            Tracked::Edited => Hidden::TrackedEdit,
-            Tracked::No => Hidden::Secret,
+        // A command can't have changed a hidden file, so harmless content is the user's.
+        let is_harmless = name.is_some_and(|name| {
+            use Certainty::{UnlessClean, UnlessCode, UnlessHarmless};
+            let is_decisive = name == BY_CONTENT
+                || matches!(name.certainty, UnlessClean | UnlessCode | UnlessHarmless);
+            !content::confirms(&path, name) && (is_decisive || !is_known())
+        });
+        let tracked = (!is_harmless).then(|| tracking.state(&path));
+        let why = match tracked.map(|tracked| (tracked, name)) {
+            Some((Tracked::Edited, Some(name))) if adds_no_secret(tracking, &path, name) => None,
+            Some((Tracked::Edited, _)) => Some(Hidden::TrackedEdit),
+            Some((Tracked::No, _)) => Some(Hidden::Secret),
+            _ => None,
         };
-        memory.identities.insert(status.identity);
-        memory.hidden.insert(path.clone(), status.identity);
+        let Some(why) = why else {
+            findings.ordinary.extend(changed_at(&path).map(|changed| (identity, changed)));
+            findings.untracked.extend(is_harmless.then_some(path));
+            continue;
+        };
+        let sums = [kept.get(&identity).copied(), scope.own.get(&identity)];
+        let sum = (sums != [None; 2]).then(|| own::sum_at(&path)).flatten();
+        if let Some(sum) = sum.filter(|sum| sums.contains(&Some(*sum))) {
+            findings.revealed.extend((sums[0] != Some(sum)).then_some(identity));
+            findings.own.insert(identity, sum);
+            findings.untracked.push(path);
+            continue;
+        }
+        memory.identities.insert(identity);
+        if memory.hidden.insert(path.clone(), identity).is_none() && name == Some(BY_CONTENT) {
+            findings.new_keys.push(path.clone());
+        }
         let rule = name.map_or_else(|| "the target of a symlink with a secret's name".into(), rule);
-        if name_of(&path).is_none() {
+        if path.file_name().and_then(|name| secret_name(b"", name.as_bytes())).is_none() {
             // The survey finds secrets by name, so it would lose this one if its folder moved.
             found.extend(pin_parent(&path, survey, &rule));
         }
         let grants = || scope.grants.iter().filter(|grant| grant.path == path);
+        findings.revealed.extend(grants().next().map(|_| identity));
+        let syntax = name.and_then(|it| it.syntax).filter(|_| why == Hidden::Secret);
         match grants().map(|grant| grant.writable).max() {
             None => found.push(Protection {
+                copy: syntax.and_then(|syntax| copies::copy_of(scope, (&path, syntax), tracking)),
                 inode: Some(status.identity.inode),
                 ..Protection::new(path, Kind::Hidden(why), rule)
             }),
@@ -136,7 +212,27 @@ pub(crate) fn hidden(
             Some(true) => {}
         }
     }
-    (found, unseen.is_empty())
+    findings.lacks_a_secret = !unseen.is_empty();
+    (found, findings)
+}
+
+/// Whether git's version of an edited file has each of its keys, as a test's source may, or each
+/// of its settings that isn't plainly harmless.
+fn adds_no_secret(tracking: &mut Tracking, path: &Path, name: SecretName) -> bool {
+    let syntax = name.syntax.filter(|_| name.certainty == Certainty::UnlessClean);
+    let both = (name == BY_CONTENT || syntax.is_some())
+        .then(|| tracking.listed(path).zip(confined::read(path, keys::LARGEST).ok()));
+    let Some((listed, now)) = both.flatten() else { return false };
+    let has_key = |key| memchr::memmem::find(&listed, key).is_some();
+    let adds_no_setting = |syntax| {
+        let lines = |text| <[u8]>::split_inclusive(text, |&byte| byte == b'\n');
+        let known = BTreeSet::from_iter(lines(&listed));
+        let added = Vec::from_iter(lines(&now).filter(|line| !known.contains(line))).concat();
+        // A command can stage anything, so a long list of guesses vouches for nothing.
+        listed.len() <= 2 * now.len()
+            && redact(&added, syntax, Known::default()).is_some_and(|it| !it.lacks_any)
+    };
+    keys::keys(confined::as_bytes(path), &now).all(has_key) && syntax.is_none_or(adds_no_setting)
 }
 
 fn pin_parent(path: &Path, survey: &Survey, rule: &str) -> Option<Protection> {
@@ -146,10 +242,8 @@ fn pin_parent(path: &Path, survey: &Survey, rule: &str) -> Option<Protection> {
 
 /// Whether the file at `path` is a secret that git doesn't hold, judged with no survey.
 pub fn is_secret_by_name(path: &Path) -> bool {
-    name_of(path).is_some_and(|name| content::confirms(path, name.certainty)) && {
-        let work_tree = path.parent().and_then(crate::work_tree_of);
-        Tracking::new(work_tree.into_iter().collect()).state(path) != Tracked::Unchanged
-    }
+    name_of(path).is_some_and(|name| content::confirms(path, name))
+        && Tracking::around(path).state(path) != Tracked::Unchanged
 }
 
 /// Whether the name alone could make the file at `path` a secret.

@@ -1,67 +1,92 @@
-//! The secrets that a session's own commands made, which stay usable in it.
+//! The files that commands made, which stay usable although they look like secrets.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::fs::File;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+use std::sync::{Arc, Mutex};
 
-use stockade_fs as confined;
-use stockade_fs::Identity;
+use rustix::fs::OFlags;
+use stockade_fs::{self as confined, Identity};
 
-use crate::state::Memory;
+use crate::Scope;
+use crate::state::record::{self, checksum};
+use crate::state::register;
+use crate::writes::lock;
 
-/// Each such file, with its place and its ctime when the last foreground command ended.
+const VERSION: u64 = 1;
+const NAME: &str = "own";
+
+/// Beyond this many, the oldest are forgotten.
+const CAPACITY: usize = 10_000;
+
+/// A larger file is known by its size and mtime.
+const LARGEST_READ: u64 = 4 << 20;
+
+/// Each file with a checksum of the content that a command gave it.
+pub(crate) type Made = BTreeMap<Identity, u64>;
+
+/// Those of one session, shared by its commands.
 #[derive(Clone, Debug, Default)]
-pub struct OwnSecrets(BTreeMap<Identity, (PathBuf, i128)>);
+pub struct OwnSecrets(Arc<Mutex<Made>>);
 
-fn look(path: &Path) -> Option<(Identity, i128)> {
-    let (status, found) = (confined::status(path).ok()?, path.symlink_metadata().ok()?);
-    Some((
-        status.identity,
-        i128::from(found.ctime()) * 1_000_000_000 + i128::from(found.ctime_nsec()),
-    ))
+pub(crate) fn sum_of(file: &File) -> Option<u64> {
+    let found = file.metadata().ok()?;
+    if found.len() > LARGEST_READ {
+        return Some(checksum(
+            [found.size() as i64, found.mtime(), found.mtime_nsec()]
+                .map(i64::to_le_bytes)
+                .as_flattened(),
+        ));
+    }
+    let mut bytes = vec![0; found.len() as usize];
+    file.read_exact_at(&mut bytes, 0).ok().map(|()| checksum(&bytes))
+}
+
+pub(crate) fn sum_at(path: &Path) -> Option<u64> {
+    sum_of(&confined::open(path, OFlags::RDONLY).ok()?.0)
 }
 
 impl OwnSecrets {
-    /// Those that nothing has changed since, for [`Scope::exempt`](crate::Scope::exempt).
-    pub fn unchanged(&self) -> Vec<Identity> {
-        let kept = self
-            .0
-            .iter()
-            .filter(|(identity, (path, changed))| look(path) == Some((**identity, *changed)));
-        kept.map(|(identity, _)| *identity).collect()
+    pub(crate) fn get(&self, identity: &Identity) -> Option<u64> {
+        lock(&self.0).get(identity).copied()
     }
 
-    /// Notes a file that a file tool has just written, if its name is a secret's.
-    pub fn add(&mut self, path: &Path) {
-        if let Some((identity, changed)) = super::name_of(path).and_then(|_| look(path)) {
-            self.0.retain(|_, (known, _)| known != path);
-            self.0.insert(identity, (path.into(), changed));
-        }
+    pub(crate) fn insert(&self, identity: Identity, sum: u64) {
+        lock(&self.0).insert(identity, sum);
+    }
+
+    /// Notes a file that has just been written for a command, as it is now.
+    pub fn add(&self, path: &Path) {
+        let found = confined::status(path).ok().zip(sum_at(path));
+        lock(&self.0).extend(found.map(|(status, sum)| (status.identity, sum)));
     }
 }
 
-/// Tells which secrets a command that has ended leaves to its session.
-#[derive(Debug)]
-pub struct Adoption {
-    pub(crate) memory: Memory,
-    pub(crate) exempt: Vec<Identity>,
-    /// No file that it wrote has an earlier ctime.
-    pub(crate) started: i128,
-    /// With no broker, every file with a secret's name.
-    pub(crate) surveyed: Vec<PathBuf>,
+/// Those that are usable in every run. If the list is damaged, they are hidden.
+pub(crate) fn load(state: &Path) -> Made {
+    let bytes = std::fs::read(state.join(NAME)).ok();
+    bytes.and_then(|bytes| record::decode(VERSION, &bytes).ok()).unwrap_or_default()
 }
 
-impl Adoption {
-    /// Those that were exempt in its run, and those that it has `written` and were never hidden.
-    pub fn update(self, own: &mut OwnSecrets, written: impl Iterator<Item = PathBuf>) {
-        let earlier = std::mem::take(&mut own.0).into_values().map(|(path, _)| path);
-        let written = written.filter(|path| super::name_of(path).is_some());
-        own.0.extend(earlier.chain(written).chain(self.surveyed).filter_map(|path| {
-            let (identity, changed) = look(&path)?;
-            let was_hidden = self.memory.identities.contains(&identity)
-                || self.memory.hidden.contains_key(&path);
-            (self.exempt.contains(&identity) || changed >= self.started && !was_hidden)
-                .then_some((identity, (path, changed)))
-        }));
+/// Makes the files of a run that could know no secret usable in every later one, unless their paths
+/// were hidden before `started`.
+pub(crate) fn keep<'a>(
+    scope: &Scope,
+    started: u64,
+    files: impl Iterator<Item = (&'a Path, Identity, u64)>,
+) -> stockade_fs::Result<()> {
+    let files = files.filter(|(path, ..)| !register::was_hidden_before(scope, path, started));
+    let files = Made::from_iter(files.map(|(_, identity, sum)| (identity, sum)));
+    if files.is_empty() {
+        return Ok(());
     }
+    crate::state::locked(&scope.state, || {
+        let mut all = Vec::from_iter(load(&scope.state).into_iter().chain(files.clone()));
+        all.sort_by_key(|(identity, _)| identity.born);
+        let newest = Made::from_iter(all.split_off(all.len().saturating_sub(CAPACITY)));
+        stockade_fs::state::save(&scope.state.join(NAME), &record::encode(VERSION, &newest))
+    })?;
+    lock(&scope.own.0).retain(|identity, _| !files.contains_key(identity));
+    Ok(())
 }

@@ -1,7 +1,6 @@
 //! What earlier runs learnt that a command must not be able to erase.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -51,11 +50,8 @@ impl Memory {
         if self == earlier {
             return Ok(());
         }
-        stockade_fs::state::create_folder(state)?;
-        let lock = File::open(state)
-            .and_then(|folder| folder.lock().map(|()| folder))
-            .doing("lock", state)?;
-        let saved = Self::load(state).and_then(|mut stored| {
+        super::locked(state, || {
+            let mut stored = Self::load(state)?;
             stored.hidden.retain(|path, _| {
                 self.hidden.contains_key(path) || !earlier.hidden.contains_key(path)
             });
@@ -66,9 +62,7 @@ impl Memory {
             trim(&mut stored.identities, &stored.hidden.values().copied().collect());
             trim(&mut stored.made, &BTreeSet::new());
             stockade_fs::state::save(&state.join("hidden"), &record::encode(VERSION, &stored))
-        });
-        drop(lock.unlock());
-        saved
+        })
     }
 }
 

@@ -9,3 +9,14 @@ pub(crate) mod register;
 pub(crate) use memory::Memory;
 pub(crate) use provenance::{Fact, Provenance};
 pub use quarantine::{Quarantine, Quarantined};
+use stockade_fs::{Context, Result};
+
+/// Does `work` while no other run changes the workspace's lists.
+pub(crate) fn locked(state: &std::path::Path, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    stockade_fs::state::create_folder(state)?;
+    let folder =
+        std::fs::File::open(state).and_then(|it| it.lock().map(|()| it)).doing("lock", state)?;
+    let done = work();
+    drop(folder.unlock());
+    done
+}

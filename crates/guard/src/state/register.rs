@@ -1,11 +1,14 @@
 //! The files that were ever hidden, in any workspace: an empty file for each, named after its
-//! identity. It keeps a secret hidden when its project is renamed, or entered from another folder.
+//! identity, and one for its path. It keeps a secret hidden when its project is renamed, or entered from another folder.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use stockade_fs::{Context, Identity};
+use stockade_fs::{Context, Identity, as_bytes};
 
+use super::Memory;
+use super::record::checksum;
+use crate::secrets::changed_at;
 use crate::{Result, Scope};
 
 fn folder(scope: &Scope) -> PathBuf {
@@ -21,15 +24,40 @@ pub(crate) fn has(scope: &Scope, identity: &Identity) -> bool {
     identity.born != 0 && entry(&folder(scope), identity).exists()
 }
 
-pub(crate) fn add<'a>(scope: &Scope, identities: impl Iterator<Item = &'a Identity>) -> Result<()> {
-    let register = &folder(scope);
-    for path in
-        identities.filter(|identity| identity.born != 0).map(|identity| entry(register, identity))
-    {
-        if File::create(&path).is_err() {
-            stockade_fs::state::create_folder(register)?;
-            File::create(&path).doing("create", &path)?;
-        }
+fn path_entry(scope: &Scope, kind: &str, path: &Path) -> PathBuf {
+    folder(scope).join(format!("{kind}-{:x}", checksum(as_bytes(path))))
+}
+
+/// Whether something at this path was hidden before that time, in nanoseconds.
+pub(crate) fn was_hidden_before(scope: &Scope, path: &Path, time: u64) -> bool {
+    changed_at(&path_entry(scope, "path", path)).is_some_and(|changed| changed < time)
+}
+
+/// Whether the file at this path was hidden for its content alone.
+pub(crate) fn has_key(scope: &Scope, path: &Path) -> bool {
+    path_entry(scope, "key", path).exists()
+}
+
+pub(crate) fn add_key(scope: &Scope, path: &Path) -> Result<()> {
+    create(scope, &path_entry(scope, "key", path))
+}
+
+/// Adds what `memory` has gained.
+pub(crate) fn add(scope: &Scope, memory: &Memory, earlier: &Memory) -> Result<()> {
+    let identities = memory.identities.difference(&earlier.identities).filter(|it| it.born != 0);
+    // An earlier version noted no paths.
+    let paths = memory.hidden.keys().filter(|it| !earlier.hidden.contains_key(*it));
+    let paths = paths.chain(earlier.hidden.keys().filter(|it| !memory.hidden.contains_key(*it)));
+    let mut entries = identities
+        .map(|it| entry(&folder(scope), it))
+        .chain(paths.map(|it| path_entry(scope, "path", it)));
+    entries.try_for_each(|path| create(scope, &path))
+}
+
+fn create(scope: &Scope, path: &Path) -> Result<()> {
+    if File::create_new(path).is_err() && !path.exists() {
+        stockade_fs::state::create_folder(&folder(scope))?;
+        File::create(path).doing("create", path)?;
     }
     Ok(())
 }

@@ -37,17 +37,20 @@ impl Marks {
     /// A symlink that may lie in a git folder.
     pub const GIT_LINK: Self = Self { bits: 1 << 12 };
 
+    /// A small file that holds a private key.
+    pub const KEY: Self = Self { bits: 1 << 13 };
+
     /// Changes whenever the lists of names do.
     pub const REVISION: u64 =
         checksum(secret_names::SOURCE.as_bytes()) ^ checksum(obeyed_paths::SOURCE.as_bytes());
 
-    pub fn of(name: &[u8], kind: FileKind) -> Self {
+    pub fn of(folder: &[u8], name: &[u8], kind: FileKind) -> Self {
         let is = |wanted: &str| name.eq_ignore_ascii_case(wanted.as_bytes());
         let is_folder = kind == FileKind::Folder;
         let may_be_secret = matches!(kind, FileKind::File | FileKind::Symlink | FileKind::Other);
         // Git takes a symlink or an executable file for `objects` and `refs`, so the type is ignored.
         let tests = [
-            (may_be_secret && secret_names::secret_name(name).is_some(), Self::SECRET),
+            (may_be_secret && secret_names::secret_name(folder, name).is_some(), Self::SECRET),
             (kind == FileKind::Socket, Self::SOCKET),
             (obeyed_paths::starting_with(name).next().is_some(), Self::OBEYED),
             (is(".git"), if is_folder { Self::GIT_FOLDER } else { Self::GIT_POINTER }),

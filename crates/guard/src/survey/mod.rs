@@ -1,6 +1,7 @@
 //! Every folder that a command can reach, with the few names in each that matter.
 
 mod deny;
+mod keys;
 mod marks;
 mod shares;
 mod tree;
@@ -15,6 +16,8 @@ use tree::Tree;
 
 use crate::scope::Area;
 
+const TOP_FOLDERS: usize = 16;
+
 #[derive(Debug)]
 pub(crate) struct Survey {
     area: Area,
@@ -25,6 +28,15 @@ pub(crate) struct Survey {
 impl Survey {
     /// Surveys `area`, listing only the folders that changed since the cache in `state` was written.
     pub fn new(area: Area, deny: Deny, state: &Path) -> Self {
+        Self::within(area, deny, state, usize::MAX)
+    }
+
+    /// The same for the first few folders of each root, since an installation can have thousands.
+    pub fn of_tops(area: Area, state: &Path) -> Self {
+        Self::within(area, Deny::default(), state, TOP_FOLDERS)
+    }
+
+    fn within(area: Area, deny: Deny, state: &Path, most_folders: usize) -> Self {
         let mut roots: Vec<_> = area.roots.iter().collect();
         roots.sort();
         roots.dedup();
@@ -34,7 +46,7 @@ impl Survey {
         let trees = roots
             .iter()
             .filter(outermost)
-            .map(|root| Tree::load(root, &area.skip, &deny, state))
+            .map(|root| Tree::load(root, &area.skip, &deny, (state, most_folders)))
             .collect();
         let mut survey = Self { area, trees, deny };
         survey.refresh();

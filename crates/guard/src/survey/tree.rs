@@ -2,20 +2,23 @@
 //!
 //! A folder's ctime moves whenever a name in it does, and no command can set it back.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use rustix::fs::{AtFlags, Stat};
 use stockade_fs::{self as confined, FileKind, Folder, Listing, as_bytes, as_path};
+use stockade_policy::secret_names::may_be_text;
 use stockade_policy::within;
 
+use super::keys::KeySearch;
 use super::shares::shared_out;
 use super::{Deny, Marks};
+use crate::secrets::is_tools_folder;
 use crate::state::record::{self, Field, checksum, fields};
 
-const VERSION: u64 = 2;
+const VERSION: u64 = 3;
 
 /// Leaves room for one more name below `PATH_MAX`.
 const LONGEST_PATH: usize = if cfg!(target_os = "linux") { 3800 } else { 760 };
@@ -33,6 +36,8 @@ pub(crate) struct Entry {
 #[derive(Debug)]
 pub(super) struct Listed {
     stamp: Stamp,
+    /// Each file with an earlier ctime has been searched for a key.
+    searched: u64,
     pub entries: Vec<Entry>,
 }
 
@@ -44,7 +49,7 @@ struct Stamp {
 }
 
 fields!(Entry: name, marks);
-fields!(Listed: stamp, entries);
+fields!(Listed: stamp, searched, entries);
 fields!(Stamp: inode, changed);
 
 #[derive(Debug)]
@@ -60,10 +65,16 @@ pub(super) struct Tree {
     format: u64,
     /// The work that a cache written now would spare the next run.
     unsaved: usize,
+    most_folders: usize,
 }
 
 impl Tree {
-    pub fn load(root: &Path, skip: &[PathBuf], deny: &Deny, state: &Path) -> Self {
+    pub fn load(
+        root: &Path,
+        skip: &[PathBuf],
+        deny: &Deny,
+        (state, most_folders): (&Path, usize),
+    ) -> Self {
         let skip: Vec<_> =
             skip.iter().filter(|skip| within(skip, root) && *skip != root).cloned().collect();
         let mut inputs = as_bytes(root).to_vec();
@@ -88,6 +99,7 @@ impl Tree {
             cache,
             format,
             unsaved: 0,
+            most_folders,
         }
     }
 
@@ -109,13 +121,14 @@ impl Tree {
     }
 
     pub fn refresh(&mut self, deny: &Deny) {
+        let search = &mut KeySearch::default();
         let stale = match Folder::open(&self.root) {
             Ok(root) if !self.folders.is_empty() => self.stale(&root),
-            _ => return self.scan(&self.root.clone(), deny),
+            _ => return self.scan(&self.root.clone(), deny, search),
         };
         for path in stale {
             if self.folders.contains_key(as_bytes(&path)) {
-                self.scan(&path, deny);
+                self.scan(&path, deny, search);
             }
         }
     }
@@ -141,15 +154,16 @@ impl Tree {
     }
 
     /// Lists `start`, and every folder below it that is not known yet.
-    fn scan(&mut self, start: &Path, deny: &Deny) {
-        let mut pending = vec![start.to_owned()];
-        while let Some(path) = pending.pop() {
+    fn scan(&mut self, start: &Path, deny: &Deny, search: &mut KeySearch) {
+        let mut pending = VecDeque::from([start.to_owned()]);
+        while let Some(path) = pending.pop_front() {
             let blocked = |marks| Listed {
                 stamp: Stamp::default(),
+                searched: 0,
                 entries: vec![Entry { name: Vec::new(), marks }],
             };
             let listed = match (as_bytes(&path).len() <= LONGEST_PATH)
-                .then(|| self.list(&path, deny, &mut pending))
+                .then(|| self.list(&path, deny, search, &mut pending))
             {
                 Some(Ok(listed)) => listed,
                 failed => {
@@ -178,21 +192,33 @@ impl Tree {
         &mut self,
         path: &Path,
         deny: &Deny,
-        pending: &mut Vec<PathBuf>,
+        search: &mut KeySearch,
+        pending: &mut VecDeque<PathBuf>,
     ) -> std::io::Result<Listed> {
         let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
         let listing = Listing::open(path)?;
-        let stamp = Stamp::of(&listing.stat()?).settled(now);
+        let stamp = Stamp::of(&listing.stat()?);
+        let (tick, stamp) = (stamp.tick(), stamp.settled(now));
         let (mut entries, mut work) = (Vec::new(), 8);
         let in_git = crate::git::may_be_written_by_git(path, &self.root);
+        let (is_tools, folder) =
+            (is_tools_folder(path, &self.root), path.file_name().unwrap_or_default());
+        let mut files = Vec::new();
         listing.each(|name, kind| {
             work += 1;
-            let mut marks = Marks::of(name.as_bytes(), kind);
+            let mut marks = Marks::of(folder.as_bytes(), name.as_bytes(), kind);
             if in_git && kind == FileKind::Symlink {
                 marks |= Marks::GIT_LINK;
             }
             if !deny.is_empty() && deny.matches(&path.join(name)) {
                 marks |= Marks::DENIED;
+            }
+            if kind == FileKind::File
+                && !is_tools
+                && !marks.any(Marks::SECRET)
+                && may_be_text(name.as_bytes())
+            {
+                files.push(name.to_owned());
             }
             if marks == Marks::NONE && kind != FileKind::Folder {
                 return;
@@ -204,12 +230,26 @@ impl Tree {
             if marks != Marks::NONE {
                 entries.push(Entry { name: name.as_bytes().to_vec(), marks });
             }
-            if kind == FileKind::Folder && !self.folders.contains_key(as_bytes(&child)) {
-                pending.push(child);
+            let has_room = || {
+                self.most_folders == usize::MAX
+                    || self.folders.len() + pending.len() < self.most_folders
+                        && !is_tools_folder(&child, &self.root)
+            };
+            if kind == FileKind::Folder
+                && !self.folders.contains_key(as_bytes(&child))
+                && has_room()
+            {
+                pending.push_back(child);
             }
         })?;
-        self.unsaved += if stamp.changed == 0 { 0 } else { work };
-        Ok(Listed { stamp, entries })
+        self.unsaved += if stamp.changed == 0 { 0 } else { work + 8 * files.len() };
+        let earlier = self.folders.get(as_bytes(path)).filter(|it| it.stamp.inode == stamp.inode);
+        entries.extend(search.entries(
+            path,
+            files,
+            earlier.map_or((0, &[]), |it| (it.searched, &it.entries)),
+        ));
+        Ok(Listed { stamp, searched: now.saturating_sub(tick), entries })
     }
 
     /// Drops a folder and all below it. Says whether any held a marked name.
@@ -230,21 +270,28 @@ impl Tree {
     }
 }
 
+/// The ctime, in nanoseconds.
+#[allow(clippy::unnecessary_cast, reason = "the widths of its fields differ between platforms")]
+pub(super) fn changed(stat: &Stat) -> u64 {
+    (stat.st_ctime as u64).wrapping_mul(1_000_000_000).wrapping_add(stat.st_ctime_nsec as u64)
+}
+
 impl Stamp {
-    // The widths of `stat`'s fields differ between platforms.
-    #[allow(clippy::unnecessary_cast)]
     fn of(stat: &Stat) -> Self {
-        let changed = (stat.st_ctime as u64)
-            .wrapping_mul(1_000_000_000)
-            .wrapping_add(stat.st_ctime_nsec as u64);
-        Self { inode: stat.st_ino as u64, changed }
+        Self { inode: stat.st_ino, changed: changed(stat) }
+    }
+
+    fn tick(self) -> u64 {
+        if self.changed.is_multiple_of(1_000_000_000) { 2_000_000_000 } else { 20_000_000 }
     }
 
     /// A second change within one tick of the file system's clock would leave the same ctime.
     fn settled(self, now: u64) -> Self {
-        let tick =
-            if self.changed.is_multiple_of(1_000_000_000) { 2_000_000_000 } else { 20_000_000 };
-        if now.saturating_sub(self.changed) > tick { self } else { Self { changed: 0, ..self } }
+        if now.saturating_sub(self.changed) > self.tick() {
+            self
+        } else {
+            Self { changed: 0, ..self }
+        }
     }
 
     fn is_current(self, now: impl FnOnce() -> rustix::io::Result<Stat>) -> bool {

@@ -2,6 +2,7 @@
 //! has it, so nothing is masked again.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 /// How much a lookout had seen at some moment.
@@ -26,14 +27,19 @@ impl Lookout {
     ) {
     }
 
-    pub(crate) fn cover_survey<'a>(&self, _: &[PathBuf], _: impl Iterator<Item = &'a Path>) {}
+    pub(crate) fn cover_survey<'a>(
+        &self,
+        _: (&[PathBuf], &Path),
+        _: impl Iterator<Item = &'a Path>,
+    ) {
+    }
 }
 
 /// There is never one.
 pub(crate) enum Watch {}
 
 impl Watch {
-    pub fn new() -> std::io::Result<Self> {
+    pub fn new(_: &Arc<crate::Scope>, _: &Arc<crate::secrets::Arrivals>) -> std::io::Result<Self> {
         Err(std::io::ErrorKind::Unsupported.into())
     }
 
@@ -44,7 +50,20 @@ impl Watch {
     pub fn replaced(
         &mut self,
         _: &[crate::masks::Mask],
-    ) -> std::io::Result<Option<std::collections::BTreeSet<usize>>> {
+        _: &mut Vec<PathBuf>,
+    ) -> Option<std::collections::BTreeSet<usize>> {
+        match *self {}
+    }
+
+    pub fn bell(&self) -> &Arc<std::os::fd::OwnedFd> {
+        match *self {}
+    }
+
+    pub fn publish(&mut self, _: &Path) {
+        match *self {}
+    }
+
+    pub fn wake_after(&self, _: Option<std::time::Duration>) -> std::io::Result<()> {
         match *self {}
     }
 }

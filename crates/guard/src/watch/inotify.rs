@@ -1,17 +1,19 @@
-//! An inotify instance and a timer behind one descriptor.
+//! An inotify instance, a timer and a bell behind one descriptor.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use rustix::event::epoll;
-use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+use rustix::event::{EventfdFlags, epoll, eventfd};
+use rustix::fs::inotify::{self, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
-use stockade_fs::{as_path, close_later};
+use stockade_fs::as_path;
 
 /// More than the kernel queues by default, and a bound on one call's work under a flood.
 pub(super) const MOST_EVENTS: usize = 32_768;
@@ -28,8 +30,10 @@ pub(super) struct Notice {
 pub(super) struct Inotify {
     poll: OwnedFd,
     timer: OwnedFd,
+    pub bell: Arc<OwnedFd>,
     /// `None` if the user has no instances left.
-    queue: Option<OwnedFd>,
+    queue: Option<stockade_fs::Inotify>,
+    watches: HashSet<WatchId>,
     /// Whether a folder could not be watched.
     pub exhausted: bool,
 }
@@ -41,24 +45,43 @@ impl Inotify {
             TimerfdClockId::Monotonic,
             TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK,
         )?;
-        let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
-        for source in queue.iter().chain([&timer]) {
+        let (queue, bell) = (
+            stockade_fs::Inotify::new(),
+            eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
+        );
+        for source in queue.iter().map(AsFd::as_fd).chain([timer.as_fd(), bell.as_fd()]) {
             epoll::add(&poll, source, epoll::EventData::new_u64(0), epoll::EventFlags::IN)?;
         }
-        Ok(Self { poll, timer, exhausted: queue.is_none(), queue })
+        Ok(Self {
+            poll,
+            timer,
+            bell: Arc::new(bell),
+            watches: HashSet::new(),
+            exhausted: queue.is_none(),
+            queue,
+        })
     }
 
-    /// Watches for new files in `folder`.
+    /// Watches for new and written files in `folder`.
     pub fn add(&mut self, folder: &Path) -> Option<WatchId> {
-        let arrivals = WatchFlags::CREATE | WatchFlags::MOVED_TO;
-        let flags = arrivals | WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW;
-        let added = inotify::add_watch(self.queue.as_ref()?, folder, flags);
+        let arrivals = WatchFlags::CREATE | WatchFlags::MOVED_TO | WatchFlags::CLOSE_WRITE;
+        self.watch(folder, arrivals | WatchFlags::ONLYDIR)
+    }
+
+    pub fn add_file(&mut self, file: &Path) -> Option<WatchId> {
+        self.watch(file, WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE)
+    }
+
+    fn watch(&mut self, path: &Path, flags: WatchFlags) -> Option<WatchId> {
+        let added = inotify::add_watch(self.queue.as_ref()?, path, flags | WatchFlags::DONT_FOLLOW);
+        self.watches.extend(added);
         self.exhausted |= matches!(added, Err(Errno::NOSPC | Errno::NOMEM));
         added.ok()
     }
 
     pub fn drain(&mut self) -> Vec<Notice> {
         let (mut notices, mut buffer) = (Vec::new(), [MaybeUninit::uninit(); 8192]);
+        let _ = rustix::io::read(&self.bell, &mut [0; 8]);
         let Some(queue) = &self.queue else { return notices };
         let mut reader = inotify::Reader::new(queue, &mut buffer);
         while (notices.len() < MOST_EVENTS || !reader.is_buffer_empty())
@@ -88,6 +111,12 @@ impl AsFd for Inotify {
 
 impl Drop for Inotify {
     fn drop(&mut self) {
-        self.queue.take().into_iter().for_each(close_later);
+        match self.queue.take() {
+            Some(queue) if self.watches.len() > 128 => queue.discard(),
+            Some(queue) => {
+                self.watches.iter().for_each(|&watch| _ = inotify::remove_watch(&queue, watch))
+            }
+            None => {}
+        }
     }
 }

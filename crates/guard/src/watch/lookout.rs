@@ -16,6 +16,7 @@ use rustix::io::Errno;
 use stockade_fs::close_later;
 
 use super::inotify::WatchId;
+use super::quota::Quota;
 
 /// Changes made by another machine, or by a virtual machine's host, raise no event on these:
 /// NFS, SMB, CIFS, SMB2, FUSE and virtiofs, 9p, Ceph, AFS, VirtualBox's and Lustre.
@@ -31,6 +32,9 @@ const REMOTE: &[u32] = &[
     0x786f_4256,
     0x0bd0_0bd0,
 ];
+
+/// So many watches are not counted against the user's limit.
+const UNCOUNTED: usize = 128;
 
 static POST: Mutex<Option<Post>> = Mutex::new(None);
 
@@ -56,6 +60,7 @@ struct Post {
     known: HashMap<PathBuf, WatchId>,
     interests: HashMap<u64, Interest>,
     last_key: u64,
+    quota: Option<Quota>,
 }
 
 /// Watches for one session.
@@ -123,15 +128,20 @@ impl Lookout {
 
     pub(crate) fn cover_survey<'a>(
         &self,
-        roots: &[PathBuf],
+        (roots, shared_state): (&[PathBuf], &Path),
         folders: impl Iterator<Item = &'a Path>,
     ) {
         let is_remote = |root: &PathBuf| {
             rustix::fs::statfs(root).is_ok_and(|fs| REMOTE.contains(&(fs.f_type as u32)))
         };
         self.with(|post, interest| {
-            interest.is_blind |= roots.iter().any(is_remote);
-            for folder in folders {
+            let folders = Vec::from_iter(folders);
+            let count = post.known.len()
+                + folders.iter().filter(|it| !post.known.contains_key(**it)).count();
+            let is_allowed = count <= UNCOUNTED
+                || post.quota.get_or_insert_with(|| Quota::new(shared_state)).allows(count);
+            interest.is_blind |= roots.iter().any(is_remote) || !is_allowed;
+            for folder in folders.into_iter().filter(|_| is_allowed) {
                 let Some(id) = post.watch(folder, interest) else { continue };
                 if interest.folders.insert(id) {
                     interest.count();

@@ -23,3 +23,14 @@ pub(super) fn is_receiving_objects(thread: u32) -> bool {
     let mut words = arguments.split(|&byte| byte == 0).skip(1);
     words.find(|word| word.first().is_some_and(u8::is_ascii_lowercase)) == Some(b"unpack-objects")
 }
+
+/// The paths that it was given, if it is a `git add` that takes new files.
+pub(crate) fn added_paths(thread: u32) -> Option<Vec<String>> {
+    let arguments = String::from_utf8_lossy(&read(thread, "cmdline")).into_owned();
+    let mut words =
+        arguments.split_terminator('\0').skip_while(|word| !matches!(*word, "add" | "stage"));
+    words.next()?;
+    let (flags, paths): (Vec<_>, Vec<_>) =
+        words.map(String::from).partition(|it| it.starts_with('-'));
+    (!flags.iter().any(|flag| flag == "-u" || flag == "--update")).then_some(paths)
+}

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use rustix::fs::Timespec;
 use stockade_fs::{self as confined, Content, FileKind, Route, as_path, resolve};
-use stockade_jail::Operation;
 
 use super::merges::is_conflicted;
 use super::{Judging, refused, repository};
@@ -73,7 +72,7 @@ impl Judging {
             }
         };
         if let Some(content) = admitted {
-            self.log.record(path, Operation::Replace, || content.put_dated(path, modified))?;
+            self.log.put_with(path, || content.put_dated(path, modified))?;
             if matches!(class, Class::File(_) | Class::Leading(_)) {
                 let identity = confined::status(path).ok().map(|it| it.identity);
                 self.removals.installed.extend(identity);

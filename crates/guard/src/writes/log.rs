@@ -10,6 +10,7 @@ use stockade_jail::Recorder;
 use stockade_policy::{Denial, Operation};
 
 use super::{Errands, refused};
+use crate::secrets::Arrivals;
 use crate::state::Provenance;
 use crate::{Quarantine, Result, Scope};
 
@@ -28,6 +29,7 @@ pub(crate) struct Log {
     scope: Arc<Scope>,
     errands: Arc<Errands>,
     recorder: Option<Arc<dyn Recorder>>,
+    arrivals: Arc<Arrivals>,
 }
 
 impl Log {
@@ -35,6 +37,7 @@ impl Log {
         scope: Arc<Scope>,
         errands: Arc<Errands>,
         recorder: Option<Arc<dyn Recorder>>,
+        arrivals: Arc<Arrivals>,
     ) -> Result<Self> {
         let provenance = Provenance::open(&scope.shared_state)?;
         Ok(Self {
@@ -45,6 +48,7 @@ impl Log {
             scope,
             errands,
             recorder,
+            arrivals,
         })
     }
 
@@ -63,7 +67,11 @@ impl Log {
 
     /// Puts a new file at `path` for the command.
     pub fn put(&self, content: &Content, path: &Path) -> io::Result<()> {
-        self.record(path, Replace, || content.put(path))
+        self.put_with(path, || content.put(path))
+    }
+
+    pub fn put_with(&self, path: &Path, put: impl Fn() -> io::Result<()>) -> io::Result<()> {
+        self.record(path, Replace, || self.arrivals.put(path, &put))
     }
 
     fn deny(&mut self, operation: Operation, target: String, rule: &str, granted: &Path) {

@@ -4,7 +4,7 @@
 //! as a new file that the command has never had open. So whatever is in one is the user's, or has
 //! passed here, and can be trusted in turn.
 
-mod caller;
+pub(crate) mod caller;
 mod dispatch;
 mod errands;
 mod files;
@@ -38,6 +38,7 @@ pub use self::pending::MARKER;
 pub use self::remotes::{AskRemote, Remote};
 use crate::git::Repository;
 use crate::protected::Protected;
+use crate::secrets::Arrivals;
 use crate::{Plan, Result, Scope};
 
 /// While a command writes, the survey is repeated this often, for what the host has set up meanwhile.
@@ -114,6 +115,7 @@ impl Writes {
         hidden: BTreeSet<Identity>,
         ask: Arc<dyn AskRemote>,
         recorder: Option<Arc<dyn Recorder>>,
+        arrivals: Arc<Arrivals>,
     ) -> Result<Self> {
         let (protected, errands) =
             (Arc::new(plan.protected.clone()), Arc::new(Errands::new(&scope)?));
@@ -122,7 +124,7 @@ impl Writes {
         let now = Instant::now();
         let judging = Judging {
             protected: protected.clone(),
-            log: Log::new(scope.clone(), errands.clone(), recorder)?,
+            log: Log::new(scope.clone(), errands.clone(), recorder, arrivals)?,
             made: Vec::new(),
             making: BTreeMap::new(),
             hidden,

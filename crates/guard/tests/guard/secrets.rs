@@ -1,4 +1,3 @@
-use stockade_fs as confined;
 use stockade_guard::{Error, Guard, Hidden, Kind};
 
 use crate::fixture::{Fixture, NOTHING};
@@ -82,7 +81,7 @@ fn only_a_grant_of_its_own_path_or_an_exemption_reveals_a_secret() {
     let mut fixture = Fixture::new("echo s | tee src/.env src/a.key > src/b.key");
     fixture.grant("src", false);
     fixture.grant("src/a.key", false);
-    fixture.scope.exempt.push(confined::status(&fixture.path("src/b.key")).unwrap().identity);
+    fixture.scope.own.add(&fixture.path("src/b.key"));
     assert_eq!(fixture.hidden(), ["src/.env"]);
     assert_eq!(fixture.kind("src/a.key"), Some(Kind::ReadOnly));
 }
@@ -137,7 +136,7 @@ fn fifos_sockets_and_huge_files_do_not_stall_the_survey() {
     let fixture =
         Fixture::new("mkfifo a.pem .envrc; truncate -s 1T b.pem; rm .git/index; mkfifo .git/index");
     let _listener = std::os::unix::net::UnixListener::bind(fixture.path("s")).unwrap();
-    assert_eq!(fixture.hidden(), ["a.pem", "b.pem"]);
+    assert_eq!(fixture.hidden(), [".envrc", "a.pem", "b.pem"]);
     assert_eq!(fixture.kind("s"), Some(Kind::Socket));
 }
 

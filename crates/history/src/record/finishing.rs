@@ -58,8 +58,7 @@ impl Step {
 
     /// A file with no digest is known by its mtime, which the command may have set after closing it.
     fn look_again(&mut self) {
-        let files =
-            self.files.values().filter(|it| it.result.is_none() && !it.is_final);
+        let files = self.files.values().filter(|it| it.result.is_none() && !it.is_final);
         for name in files.flat_map(|file| &file.names) {
             let Some(after) = self.edits.get_mut(name).and_then(|it| it.after.as_mut()) else {
                 continue;

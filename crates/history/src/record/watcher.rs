@@ -176,35 +176,25 @@ impl State {
 mod platform {
     use std::fs::File;
     use std::mem::MaybeUninit;
-    use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+    use std::os::fd::{AsFd, BorrowedFd};
     use std::path::Path;
-    use std::sync::Mutex;
 
-    use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+    use rustix::fs::inotify::{self, ReadFlags, WatchFlags};
 
     use super::Event;
 
     /// More than the kernel queues by default, and a bound on one call's work under a flood.
     const MOST_EVENTS: usize = 32_768;
 
-    /// A user may have 128 instances, and the kernel takes its time to free one. So a process that
-    /// records one run after another keeps a few. `None` until its first is closed.
-    static SPARE: Mutex<Option<Vec<OwnedFd>>> = Mutex::new(None);
-    const MOST_SPARE: usize = 4;
-
-    /// An inotify instance. It is `None` only while it is dropped.
-    pub struct Queue(Option<OwnedFd>);
+    pub struct Queue(stockade_fs::Inotify);
 
     impl Queue {
         pub fn new() -> Option<Self> {
-            let spare = SPARE.lock().ok().and_then(|mut spare| spare.as_mut()?.pop());
-            spare
-                .or_else(|| inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok())
-                .map(|fd| Self(Some(fd)))
+            stockade_fs::Inotify::new().map(Self)
         }
 
         pub fn fd(&self) -> BorrowedFd<'_> {
-            self.0.as_ref().map_or(rustix::fs::ABS, AsFd::as_fd)
+            self.0.as_fd()
         }
 
         pub fn add(&self, file: &Path) -> Option<i32> {
@@ -228,17 +218,6 @@ mod platform {
                     _ => {}
                 }
             }
-        }
-    }
-
-    impl Drop for Queue {
-        fn drop(&mut self) {
-            let (Some(queue), Ok(mut spare)) = (self.0.take(), SPARE.lock()) else { return };
-            match spare.as_mut().filter(|spare| spare.len() < MOST_SPARE) {
-                Some(spare) => spare.push(queue),
-                None => stockade_fs::close_later(queue),
-            }
-            spare.get_or_insert_default();
         }
     }
 

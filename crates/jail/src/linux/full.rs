@@ -169,11 +169,16 @@ impl Process for Held<Running> {
         self.jail.ward.jail.reapply(path, effect, kind)
     }
 
+    fn mask(&mut self, path: &Path, mask: Option<&crate::Mask>) -> Result<(), Error> {
+        self.jail.ward.jail.mask(path, mask)
+    }
+
     fn remains(&mut self, Policy { files, .. }: &Policy) -> Remains {
         let jail = &mut self.jail.ward.jail;
         let refused = jail.stop_broker();
         let remains = jail.leftovers().map(|left| Remains {
             copies: left.private_copies(),
+            read_copies: left.read_copies(),
             discarded: discarded::homes(files)
                 .flat_map(|home| left.under(home, &|path| discarded::is_ignored(files, path)))
                 .collect(),

@@ -15,6 +15,7 @@
 
 mod basic;
 mod broker;
+mod cache_folder;
 mod cgroup;
 mod command;
 mod commons;

@@ -43,13 +43,15 @@ pub const UNBROKERED: i32 = -0x5354;
 pub struct Mounted {
     pub brokering: Brokering,
     pub root: OwnedFd,
+    /// The device of the private files.
+    pub scratch: (u32, u32),
     /// The granted paths that have been mounted since the start.
     pub shown: Mutex<BTreeSet<PathBuf>>,
 }
 
 type Full = Broker<Mounted>;
 
-const PARTS: [&Calls<Mounted>; 4] = [
+const PARTS: [&Calls<Mounted>; 5] = [
     &[
         (libc::SYS_openat, |b, c| b.open_unless_null(c)),
         (libc::SYS_openat2, |b, c| Ok(b.open_how(c)?.unwrap_or(Answer::GoOn))),
@@ -58,6 +60,7 @@ const PARTS: [&Calls<Mounted>; 4] = [
     Full::OPENING_CALLS,
     Full::NAME_CALLS,
     Full::MODE_CALLS,
+    Full::WATCHING_CALLS,
 ];
 
 impl Brokering {
@@ -154,7 +157,12 @@ impl Full {
 
     fn reach_of(&self, object: &Object) -> Reach {
         let bytes = object.path.as_os_str().as_bytes();
+        let status = &object.status;
+        let is_mask = status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT)
+            && object.kind().is_file()
+            && (status.stx_dev_major, status.stx_dev_minor) == self.level.scratch;
         match object.is_foreign {
+            false if is_mask => Reach::Read,
             false => self.reach(&object.path),
             true if bytes.starts_with(b"/memfd:") && object.status.stx_nlink == 0 => Reach::Write,
             true if bytes.starts_with(b"/") => Reach::Absent,
@@ -240,7 +248,7 @@ impl View for Full {
     }
 
     fn linkable(&self, object: &Object) -> Result<()> {
-        let is_own = !object.is_foreign && self.reach(&object.path) == Reach::Write;
+        let is_own = !object.is_foreign && self.reach_of(object) == Reach::Write;
         if is_own { Ok(()) } else { Err(Errno::XDEV) }
     }
 

@@ -10,7 +10,7 @@ use std::os::fd::RawFd;
 use libc::{AT_FDCWD, AT_RECURSIVE, O_PATH};
 
 use super::message::{Failure, Shared, Stage};
-use super::plan::{MASK_FILE, PINS, READ_ONLY, Step};
+use super::plan::{PINS, Step};
 use super::sys::{self, Errno, Fd};
 
 const CLONE: u32 = libc::OPEN_TREE_CLONE | libc::OPEN_TREE_CLOEXEC;
@@ -79,18 +79,33 @@ impl Mounts {
                 sys::mknodat(scratch, path, libc::S_IFREG | mode)
             }
             Step::File { path, mode, content: Some(content) } => {
-                let file =
-                    sys::open(scratch, path, libc::O_WRONLY | libc::O_CREAT | libc::O_EXCL, *mode)?;
-                sys::write(file.0, content)
-                    .and_then(|count| if count < content.len() { Err(Errno::NOSPC) } else { Ok(0) })
+                create(scratch, path, *mode, content).map(|_| 0)
+            }
+            Step::Unread { path, content } => {
+                let time = |tv_nsec| libc::timespec { tv_sec: 0, tv_nsec };
+                sys::set_times(
+                    create(scratch, path, 0o444, content)?.0,
+                    &[time(0), time(libc::UTIME_OMIT)],
+                )
             }
             Step::Link { path, target } => sys::symlinkat(target, scratch, path),
             // The target is opened first, since dropping an unattached mount makes the kernel wait.
             Step::Bind { from, to, attributes } => self.bind(from, &find(to)?, *attributes),
-            Step::Mask { to, inode } => match find(to)? {
-                file if sys::inode(file.0)? == *inode => self.bind(MASK_FILE, &file, READ_ONLY),
-                _ => Err(Errno::NOENT),
+            Step::Mask { from, to, inode, attributes } => match (find(to)?, inode) {
+                (file, Some(inode)) if sys::identity(file.0)?.1 != *inode => Err(Errno::NOENT),
+                (file, _) => self.bind(from, &file, *attributes),
             },
+            // The folder is held, so a command can't put another secret's mask in this one's place.
+            Step::Unmask { from, folder, name } => {
+                let folder = find(folder)?;
+                if sys::identity(sys::open(folder.0, name, O_PATH, 0)?.0)?
+                    != sys::identity(find(from)?.0)?
+                {
+                    return Err(Errno::NOENT);
+                }
+                let detached = sys::fchdir(folder.0).and_then(|_| sys::detach(name));
+                sys::fchdir(scratch).and(detached)
+            }
             Step::Mount { kind, options, to, attributes } => {
                 sys::move_mount(file_system(kind, &[options], *attributes)?.0, find(to)?.0)
             }
@@ -165,6 +180,11 @@ impl Mounts {
 pub fn shared_tmp(at: &CStr) -> sys::Result<Fd> {
     let tmp = file_system(c"tmpfs", &[&[(c"mode", Some(c"1777"))]], libc::MOUNT_ATTR_NOSUID)?;
     sys::move_mount(tmp.0, sys::open(AT_FDCWD, at, O_PATH, 0)?.0).map(|_| tmp)
+}
+
+fn create(folder: RawFd, path: &CStr, mode: u32, content: &[u8]) -> sys::Result<Fd> {
+    let file = sys::open(folder, path, libc::O_WRONLY | libc::O_CREAT | libc::O_EXCL, mode)?;
+    if sys::write(file.0, content)? < content.len() { Err(Errno::NOSPC) } else { Ok(file) }
 }
 
 fn clone_tree(at: &Fd) -> sys::Result<Fd> {

@@ -43,6 +43,19 @@ impl Scratch {
         rustix::fs::openat(&self.0, ROOT, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
     }
 
+    pub fn device(&self) -> rustix::io::Result<(u32, u32)> {
+        super::broker::status(&self.0, "".as_ref()).map(|it| (it.stx_dev_major, it.stx_dev_minor))
+    }
+
+    /// Whether the command finds something mounted at this path.
+    pub fn has_mount(&self, path: &Path) -> bool {
+        let (flags, resolve) = (OFlags::PATH | OFlags::CLOEXEC, ResolveFlags::NO_SYMLINKS);
+        let open = |path| rustix::fs::openat2(&self.0, path, flags, Mode::empty(), resolve).ok();
+        let found =
+            under(ROOT, path).ok().and_then(open).map(|it| super::broker::status(it, "".as_ref()));
+        matches!(found, Some(Ok(it)) if it.stx_attributes.contains(rustix::fs::StatxAttributes::MOUNT_ROOT))
+    }
+
     /// The memory that the files take.
     pub fn bytes(&self) -> u64 {
         rustix::fs::fstatvfs(&self.0).map_or(0, |fs| (fs.f_blocks - fs.f_bfree) * fs.f_frsize)
@@ -144,6 +157,15 @@ impl<'a> Leftovers<'a> {
         copies
             .filter_map(|(index, path)| Some((path.clone(), self.scratch.read(&copy_path(index))?)))
             .collect()
+    }
+
+    /// The secrets whose copies have been read.
+    pub fn read_copies(&self) -> Vec<PathBuf> {
+        let is_read = |file| {
+            rustix::fs::statat(&self.scratch.0, file, rustix::fs::AtFlags::empty())
+                .is_ok_and(|it| it.st_atime != 0)
+        };
+        self.plan.masks.copies.iter().filter(|it| is_read(&it.0)).map(|it| it.1.clone()).collect()
     }
 
     /// Keeps the caches that this command was the first to make.

@@ -262,7 +262,12 @@ impl Jail {
         let Some(_) = plan.filter else { return Ok(()) };
         let listener = self.listener.take().ok_or(Errno::MFILE).doing(START)?;
         let (brokering, root) = (plan.brokering, scratch.root().doing(START)?);
-        let level = Mounted { brokering, root, shown: Default::default() };
+        let level = Mounted {
+            brokering,
+            root,
+            scratch: scratch.device().doing(START)?,
+            shown: Default::default(),
+        };
         let init = InitLink::new(&self.init, &self.inheritance.shared).doing(START)?;
         let broker = Broker::new((level, files, init), launch.stdio, handlers)?;
         let serving = self.serving.insert(Serving::new(broker).doing(START)?);
@@ -291,9 +296,18 @@ impl Jail {
     /// [`Effect::Write`] pins the path.
     pub fn reapply(&mut self, path: &Path, effect: &Effect, kind: Kind) -> Result<(), Error> {
         let Some(plan) = &self.plan else { return Ok(()) };
-        let steps = plan.again(path, effect, kind)?;
+        self.apply(&plan.again(path, effect, kind)?)
+    }
+
+    pub fn mask(&mut self, path: &Path, mask: Option<&crate::Mask>) -> Result<(), Error> {
+        let (Some(plan), Some(scratch)) = (&mut self.plan, &self.scratch) else { return Ok(()) };
+        let steps = plan.masks.change(path, mask, scratch.has_mount(path))?;
+        if steps.is_empty() { Ok(()) } else { self.apply(&steps) }
+    }
+
+    fn apply(&mut self, steps: &[super::plan::Step]) -> Result<(), Error> {
         // SAFETY: the steps are kept until init has answered or gone.
-        let _ = self.init.send(Request::Apply(unsafe { Shared::new(&steps[..]) }), &[]);
+        let _ = self.init.send(Request::Apply(unsafe { Shared::new(steps) }), &[]);
         loop {
             match self.init.receive().map(|received| received.map(|received| received.message)) {
                 Ok(Some(Notice::Done) | None) => return Ok(()),

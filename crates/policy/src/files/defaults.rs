@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::bases::Bases;
 use super::stores::{STORES, Store};
-use super::toolchains::{PREFIX_PARTS, PREFIX_SETTINGS, Part, TOOLCHAINS};
+use super::toolchains::{CACHES, MARKED_PARTS, PREFIX_PARTS, PREFIX_SETTINGS, Part, TOOLCHAINS};
 use super::{Builder, Effect, Rule, registry, system};
 use crate::environment::{CA_VARIABLES, Environment};
 use crate::host::{Kind, Located, within};
@@ -84,12 +84,13 @@ impl Builder<'_> {
     pub(super) fn toolchains(&mut self, env: &Environment, bases: &Bases) {
         let value = |name: &&str| env.get(name).map(|variable| variable.value.as_os_str());
         let mut known = Vec::new();
+        self.caches(bases);
         for tool in TOOLCHAINS {
             let mut roots = paths_in(tool.variables.iter().filter_map(value));
             // A cache has its rule before the host has the folder.
             let has_cache = tool.parts.iter().any(|(_, part)| matches!(part, Part::Layered));
             for &(base, path) in tool.defaults {
-                match has_cache {
+                match has_cache && base != Base::Cache && !path.starts_with("Library/") {
                     true => roots.push(self.places.user.folder(self.host, base).join(path)),
                     false => roots.extend(bases.find(base, path, false)),
                 }
@@ -112,11 +113,37 @@ impl Builder<'_> {
         }
     }
 
+    /// A cache that the host lacks needs no rule: it is kept with the rest of the folder.
+    fn caches(&mut self, bases: &Bases) {
+        let folder = self.host.locate(&self.places.user.folder(self.host, Base::Cache));
+        if self.is_too_much(&folder) {
+            return;
+        }
+        if self.files.shows_host(&folder.real) {
+            return self.part(folder, Part::Layered, "cache");
+        }
+        self.files.cache_folder = Some(folder.real.clone());
+        let rule =
+            Rule::built_in(Effect::Temporary, folder.kind, "the workspace's own cache folder");
+        self.files.show(folder, rule);
+        for path in CACHES.iter().flat_map(|name| bases.find(Base::Cache, name, false)) {
+            self.part(self.host.locate(&path), Part::Layered, "cache");
+        }
+    }
+
     fn part(&mut self, found: Located, part: Part, name: &'static str) {
         match (part, found.kind) {
             (Part::Read, _) => self.readable(found, name),
             (Part::Token, _) => self.secret(found, format!("{name} credentials")),
-            (Part::Scrubbed(_) | Part::Private, None) => {}
+            (Part::Scrubbed(_) | Part::Private | Part::Without(_), None) => {}
+            (Part::Without(start), _) => {
+                let entries = self.host.entries(&found.real).into_iter().flatten();
+                for (entry, _) in
+                    entries.filter(|it| it.0.as_encoded_bytes().starts_with(start.as_bytes()))
+                {
+                    self.part(self.host.locate(&found.real.join(entry)), Part::Private, name);
+                }
+            }
             _ if self.is_too_much(&found) => {}
             (Part::Private, kind @ Some(Kind::Folder)) => {
                 self.files.show(found, Rule::built_in(Effect::Temporary, kind, name))
@@ -139,7 +166,8 @@ impl Builder<'_> {
     }
 
     fn can_add(&self, found: &Located) -> bool {
-        found.kind.is_none() && !self.files.shows_host(&found.real)
+        let is_kept = self.files.cache_folder.as_ref().is_some_and(|it| within(&found.real, it));
+        found.kind.is_none() && !self.files.shows_host(&found.real) && !is_kept
     }
 
     /// Shows a folder on PATH, the installation around it, and those that its symlinks lead to.
@@ -158,7 +186,7 @@ impl Builder<'_> {
         if self.files.shows_host(&settings.real) {
             self.part(settings, Part::Scrubbed(registry::Format::Lines), "npm settings");
         }
-        self.readable(found, "folder on PATH");
+        self.searched(found, "folder on PATH");
         // A distribution's own folders hold thousands of links, which stay within the system.
         if is_managed || system::is_reserved(&real) || within(&real, Path::new("/nix")) {
             return;
@@ -178,6 +206,19 @@ impl Builder<'_> {
         }
     }
 
+    fn searched(&mut self, found: Located, reason: &'static str) {
+        let (real, is_folder) = (found.real.clone(), found.kind == Some(Kind::Folder));
+        self.readable(found, reason);
+        let is_systems = system::FOLDERS.iter().any(|folder| within(&real, Path::new(folder)));
+        if is_folder
+            && !is_systems
+            && self.files.shows_host(&real)
+            && !self.files.program_folders.contains(&real)
+        {
+            self.files.program_folders.push(real);
+        }
+    }
+
     /// Shows what the programs in a `bin` folder need beside it.
     fn installation(&mut self, programs: &Path) {
         let Some(prefix) = programs.parent().filter(|_| programs.ends_with("bin")) else { return };
@@ -186,7 +227,14 @@ impl Builder<'_> {
             return;
         }
         for part in PREFIX_PARTS.iter().chain(&["bin"]) {
-            self.readable(self.host.locate(&prefix.real.join(part)), "toolchain on PATH");
+            self.searched(self.host.locate(&prefix.real.join(part)), "toolchain on PATH");
+        }
+        let host = self.host;
+        let marked =
+            MARKED_PARTS.iter().filter(|parts| host.kind(&prefix.real.join(parts[0])).is_some());
+        let is_installed = |parts: &&&[&str]| host.kind(&prefix.real.join(parts[2])).is_some();
+        for part in marked.filter(is_installed).flat_map(|parts| &parts[1..]) {
+            self.readable(host.locate(&prefix.real.join(part)), "toolchain on PATH");
         }
         // A virtual environment's interpreter is a link into the installation that it came from.
         if self.host.kind(&prefix.real.join("pyvenv.cfg")).is_some() {
@@ -226,6 +274,8 @@ impl Builder<'_> {
     ) {
         // History is often switched off with a link to /dev/null.
         let is_data = matches!(found.kind, Some(Kind::File | Kind::Folder));
+        self.files.reveals_store |=
+            self.files.grants.iter().any(|grant| within(&grant.path, &found.real));
         if is_data
             && !self.files.is_granted(&found.real, false)
             && !within(&self.places.workspace, &found.real)

@@ -1,4 +1,4 @@
-//! The rules that the user asked for: the workspace, grants and denies.
+//! The rules that the user asked for: the workspace and grants.
 
 use std::path::{Path, PathBuf};
 
@@ -7,7 +7,8 @@ use crate::error::{Invalid, refuse};
 use crate::host::{Kind, Located, within};
 use crate::settings::{Mode, Settings, Source};
 
-const GLOB_MARKS: [char; 4] = ['*', '?', '[', '{'];
+/// With one of these, a path that doesn't exist is a glob.
+pub const GLOB_MARKS: [char; 4] = ['*', '?', '[', '{'];
 
 impl Builder<'_> {
     pub(super) fn workspace(&mut self, mode: Mode) {
@@ -117,53 +118,6 @@ impl Builder<'_> {
         let (existing, kind) = path.ancestors().find_map(|it| Some((it, self.host.kind(it)?)))?;
         let holds_state = within(&self.places.state, path);
         (kind == Kind::Folder && !system::is_virtual(path) && !holds_state).then(|| existing.into())
-    }
-
-    pub(super) fn denies(&mut self, layers: &[Settings]) -> Result<(), Invalid> {
-        for layer in layers {
-            for typed in &layer.deny {
-                self.deny(typed, &layer.source)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// A name with glob marks is a glob, unless a path of that very name exists.
-    fn deny(&mut self, typed: &Path, source: &Source) -> Result<(), Invalid> {
-        let text = typed.to_string_lossy();
-        if text.is_empty() {
-            refuse!("--deny needs a path or a glob, and was given an empty one ({source})");
-        }
-        let absolute = self.absolute(typed, source);
-        let found = self.host.locate(&absolute);
-        if within(&self.places.workspace, &found.real) {
-            refuse!("--deny {typed:?} hides the whole workspace ({source})");
-        }
-        if text.contains(GLOB_MARKS) && found.kind.is_none() {
-            let glob =
-                if text.contains('/') { self.anchored(typed, source) } else { text.to_string() };
-            self.files.deny_globs.push(glob);
-            return Ok(());
-        }
-        let reason = format!("--deny {text}").into();
-        let rule =
-            Rule { effect: Effect::Denied, kind: found.kind, reason, source: source.clone() };
-        self.hide(found, rule);
-        Ok(())
-    }
-
-    /// A glob whose leading plain folders are replaced by their real path.
-    fn anchored(&mut self, typed: &Path, source: &Source) -> String {
-        if typed.starts_with("**") {
-            return format!("/{}", typed.display());
-        }
-        let is_plain = |part: &&std::ffi::OsStr| !part.to_string_lossy().contains(GLOB_MARKS);
-        let plain: PathBuf = typed.iter().take_while(is_plain).collect();
-        let rest: PathBuf = typed.iter().skip_while(is_plain).collect();
-        let folder = self.host.locate(&self.absolute(&plain, source)).real;
-        let glob = format!("{}/{}", glob_for(&folder).trim_end_matches('/'), rest.display());
-        self.files.deny_folders.push(folder);
-        glob
     }
 
     /// Adds a hiding rule that a command can't get around by moving a folder or a symlink.

@@ -4,6 +4,7 @@ mod bases;
 mod bounds;
 mod decide;
 mod defaults;
+mod denies;
 mod grants;
 pub(crate) mod macos;
 mod registry;
@@ -16,11 +17,11 @@ mod unmounted;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub use decide::Access;
-pub use grants::glob_for;
+pub use grants::{GLOB_MARKS, glob_for};
 pub use macos::{DATA_VOLUME, KeyRule};
-pub(crate) use registry::without_userinfo;
 pub use rule::{Effect, Grant, Rule};
 pub use toolchains::SCRAPS;
 pub use unmounted::StandIns;
@@ -44,6 +45,14 @@ pub struct Files {
     pub pins: BTreeMap<PathBuf, Kind>,
     /// The inode that some rules are meant for. Another at the path means that folders have moved.
     pub inodes: BTreeMap<PathBuf, u64>,
+    /// The secrets that read as a copy with this content, where the back end can do that.
+    pub redacted: BTreeMap<PathBuf, Arc<[u8]>>,
+    /// The user's cache folder. It starts empty, and a back end may keep what is written there.
+    cache_folder: Option<PathBuf>,
+    /// The folders that are shown for PATH's sake, in which the user may keep a secret too.
+    pub program_folders: Vec<PathBuf>,
+    /// Whether a grant reveals a credential store, or a part of one.
+    pub reveals_store: bool,
     /// The paths that were granted for writing and don't exist yet, each with the nearest folder
     /// above it that does.
     pub unmade: BTreeMap<PathBuf, PathBuf>,
@@ -130,6 +139,15 @@ impl Files {
     /// Whether the host's own file is what a command finds at this path.
     pub fn shows_host(&self, path: &Path) -> bool {
         self.effect_at(path).is_some_and(Effect::shows_host)
+    }
+
+    /// The user's cache folder, unless a later rule has taken its place.
+    pub fn kept_cache_folder(&self) -> Option<&Path> {
+        let rule = self.rule_for(self.cache_folder.as_deref()?);
+        rule.filter(|(at, rule)| {
+            Some(*at) == self.cache_folder.as_deref() && rule.effect == Effect::Temporary
+        })
+        .map(|it| it.0)
     }
 
     /// Whether any rule lies strictly under this folder.

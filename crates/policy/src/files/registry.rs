@@ -1,40 +1,25 @@
 //! Removes credentials from the settings of package managers.
 
+use serde_json::Value;
+
+use crate::credentials::{has_credential, is_credential_name, is_switch, without_userinfo};
+
 /// How a settings file is laid out.
 #[derive(Clone, Copy)]
 pub enum Format {
     /// One `key = value` or `key: value` a line: INI, TOML, YAML and Java properties.
     Lines,
-    /// Maven's `settings.xml`.
+    /// Maven's and NuGet's.
     Xml,
+    /// Composer's.
+    Json,
 }
-
-/// A key that contains one of these, in any case, holds a credential.
-const SECRET_WORDS: &[&str] = &[
-    "token",
-    "passw",
-    "passphrase",
-    "secret",
-    "_auth",
-    "authident",
-    "authorization",
-    "apikey",
-    "api_key",
-    "api-key",
-    "accesskey",
-    "access_key",
-    "privatekey",
-    "private_key",
-    "signingkey",
-    "credential",
-    "username",
-];
-
-/// The same, for a key that ends in one of these.
-const SECRET_ENDINGS: &[&str] = &["key", "auth", "pass", "pwd", "otp", "_pat", ".pat"];
 
 /// Maven keeps logins, and the headers that carry tokens, in these.
 const SECRET_ELEMENTS: &[&str] = &["server", "username"];
+
+/// Composer keeps logins by host name under these.
+const SECRET_MEMBERS: &[&str] = &["bearer", "custom-headers", "header", "http-basic"];
 
 /// The text of a settings file without its credentials.
 pub fn scrub(content: &[u8], format: Format) -> Vec<u8> {
@@ -42,6 +27,12 @@ pub fn scrub(content: &[u8], format: Format) -> Vec<u8> {
     let text = match format {
         Format::Lines => without_secret_lines(&text),
         Format::Xml => without_secret_elements(&text),
+        Format::Json => {
+            let mut value =
+                serde_json::from_str(&text).unwrap_or_else(|_| Value::Object(Default::default()));
+            drop_secret_members(&mut value);
+            format!("{value:#}")
+        }
     };
     let lines = text
         .split_inclusive('\n')
@@ -61,9 +52,32 @@ fn is_secret_key(key: &str) -> bool {
             .any(|p| key.starts_with(p));
     // Cargo's providers are programs, and its other settings refer to them.
     let is_provider = key.contains("credential-provider");
-    is_bundler_login
-        || SECRET_WORDS.iter().any(|word| key.contains(word)) && !is_provider
-        || SECRET_ENDINGS.iter().any(|word| key.ends_with(word))
+    is_bundler_login || is_credential_name(key) && !is_provider
+}
+
+fn drop_secret_members(value: &mut Value) {
+    match value {
+        Value::Object(members) => {
+            members.retain(|key, _| !is_secret_key(key) && !SECRET_MEMBERS.contains(&&**key));
+            members.values_mut().for_each(drop_secret_members);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_secret_members),
+        _ => {}
+    }
+}
+
+/// A variable that mise or cargo sets can hold anything, so it must be known to be harmless.
+fn sets_unknown_variable(line: &str, is_in_table: bool) -> bool {
+    let Some((key, value)) = line.split_once('=') else {
+        return is_in_table && !line.trim().is_empty();
+    };
+    let key = key.trim();
+    let dotted = key.strip_prefix("env.").or((key == "env").then_some(key));
+    let Some(name) = dotted.or(is_in_table.then_some(key)) else { return false };
+    let value = value.trim().trim_matches(['"', '\'']);
+    let is_known =
+        (crate::environment::is_listed(name) || value.starts_with('/')) && !has_credential(value);
+    name.starts_with('#') || !(is_known || is_switch(value))
 }
 
 /// Whether any key on this line is a secret one. Inline tables hold several.
@@ -82,8 +96,13 @@ fn without_secret_lines(text: &str) -> String {
     let indent = |line: &str| line.len() - line.trim_start().len();
     let mut kept = String::new();
     let mut lines = text.split_inclusive('\n').peekable();
+    let mut is_in_env = false;
     while let Some(mut line) = lines.next() {
-        if !has_secret(line) {
+        let table = line.strip_prefix('[').map(|rest| rest.trim_start_matches('['));
+        is_in_env = table.map_or(is_in_env, |it| {
+            it.starts_with("env]") || it.starts_with("env.") || it.contains(".env]")
+        });
+        if !has_secret(line) && (table.is_some() || !sets_unknown_variable(line, is_in_env)) {
             kept.push_str(line);
             continue;
         }
@@ -111,6 +130,12 @@ fn without_secret_elements(mut text: &str) -> String {
         let is_empty = tag.split('>').next().is_some_and(|inside| inside.ends_with('/'));
         text = if name.starts_with("!--") {
             tag.split_once("-->").map_or("", |(_, rest)| rest)
+        } else if tag
+            .strip_prefix("add key=\"")
+            .and_then(|it| it.split('"').next())
+            .is_some_and(is_secret_key)
+        {
+            tag.split_once('>').map_or("", |(_, rest)| rest)
         } else if is_secret && !is_empty {
             let closed = tag.split_once(&format!("</{name}"));
             closed.and_then(|(_, rest)| rest.split_once('>')).map_or("", |(_, rest)| rest)
@@ -120,19 +145,6 @@ fn without_secret_elements(mut text: &str) -> String {
         };
     }
     kept + text
-}
-
-/// Removes `user:password@` from every URL in a text.
-pub(crate) fn without_userinfo(text: &str) -> String {
-    let mut parts = text.split("://");
-    let mut kept = parts.next().unwrap_or_default().to_owned();
-    for part in parts {
-        let end =
-            part.find(|c: char| c.is_whitespace() || "/\"<".contains(c)).unwrap_or(part.len());
-        kept.push_str("://");
-        kept.push_str(&part[part[..end].rfind('@').map_or(0, |at| at + 1)..]);
-    }
-    kept
 }
 
 /// A proxy may be written `user:password@host:port`, with no scheme.
@@ -186,10 +198,25 @@ mod tests {
                 "signing.key=X\\\nX\nnexusPassword:X\norg.gradle.daemon=true\n",
                 "org.gradle.daemon=true\n",
             ),
+            (
+                "[env]\nDSN = 'X'\nCC = 'cc'\n[tools]\nnode = '22'\n",
+                "[env]\nCC = 'cc'\n[tools]\nnode = '22'\n",
+            ),
+            ("env.DSN = 'X'\nenv = { A = 'X' }\n", ""),
             ("BUNDLE_GEMS__R__TEST: \"u:X\"\nBUNDLE_JOBS: \"4\"\n", "BUNDLE_JOBS: \"4\"\n"),
         ] {
             assert_eq!(scrubbed(text, Format::Lines), kept);
         }
+    }
+
+    #[test]
+    fn nuget_and_composer_keep_their_sources() {
+        let text = "<add key=\"a\" value=\"u\"/><add key=\"http_proxy.password\" value=\"X\"/>\
+                    <packageSourceCredentials><a><add key=\"b\" value=\"X\"/></a></packageSourceCredentials>";
+        assert_eq!(scrubbed(text, Format::Xml), "<add key=\"a\" value=\"u\"/>");
+        let text = r#"{"config": {"github-oauth": {"a": "X"}, "http-basic": {"a": "X"}, "url": "https://u:X@r.test"}}"#;
+        let kept = scrubbed(text, Format::Json).replace([' ', '\n'], "");
+        assert_eq!(kept, r#"{"config":{"url":"https://r.test"}}"#);
     }
 
     #[test]

@@ -16,8 +16,10 @@ pub enum Part {
     Private,
     /// Hidden.
     Token,
+    /// Of a cache's folders, those whose names start so are empty.
+    Without(&'static str),
 }
-use Part::{Layered, Private, Read, Scrubbed, Token};
+use Part::{Layered, Private, Read, Scrubbed, Token, Without};
 
 /// One toolchain folder or settings file.
 pub struct Toolchain {
@@ -46,7 +48,6 @@ const LINES: &[(&str, Part)] = &[("", Scrubbed(Format::Lines))];
 
 #[rustfmt::skip]
 pub const TOOLCHAINS: &[Toolchain] = &[
-    tool("cache", &[], &[(Cache, "")], CACHE),
     tool("user programs", &[], &[(Home, ".local/bin"), (Home, ".local/lib"), (Home, ".terminfo")], WHOLE),
 
     tool("rustup", &["RUSTUP_HOME"], &[(Home, ".rustup")], WHOLE),
@@ -70,7 +71,9 @@ pub const TOOLCHAINS: &[Toolchain] = &[
     tool("uv settings", &["UV_CONFIG_FILE"], &[(Config, "uv/uv.toml")], LINES),
     tool("poetry", &["POETRY_HOME"], &[(Data, "pypoetry")], &[("bin", Read), ("venv", Read)]),
     tool("poetry settings", &[], &[(Config, "pypoetry/config.toml")], LINES),
-    tool("model cache", &["HF_HOME"], &[], &[("hub", Layered), ("token", Token), ("stored_tokens", Token)]),
+    tool("model cache", &["HF_HOME"], &[(Cache, "huggingface")], &[
+        // A data set may be an evaluation's answers.
+        ("hub", Layered), ("hub", Without("datasets--")), ("token", Token), ("stored_tokens", Token)]),
 
     tool("nvm", &["NVM_DIR"], &[(Home, ".nvm"), (Config, "nvm")], &[("", Read), (".npmrc", Scrubbed(Format::Lines))]),
     tool("fnm", &["FNM_DIR"], &[(Home, ".fnm"), (Data, "fnm")], WHOLE),
@@ -91,7 +94,10 @@ pub const TOOLCHAINS: &[Toolchain] = &[
     tool("bun settings", &[], &[(Home, ".bunfig.toml"), (Config, ".bunfig.toml")], LINES),
     tool("deno", &["DENO_INSTALL", "DENO_INSTALL_ROOT"], &[(Home, ".deno")], &[("bin", Read), ("env", Read)]),
     tool("deno cache", &["DENO_DIR"], &[], CACHE),
-    tool("Playwright browsers", &["PLAYWRIGHT_BROWSERS_PATH"], &[], WHOLE),
+    tool("Playwright browsers", &["PLAYWRIGHT_BROWSERS_PATH"], &[(Cache, "ms-playwright"), (Home, "Library/Caches/ms-playwright")], &[
+        // Those are browser profiles.
+        ("", Layered), ("", Without("mcp-")), ("", Without("daemon"))]),
+    tool("test browsers", &["PUPPETEER_CACHE_DIR", "CYPRESS_CACHE_FOLDER", "SE_CACHE_PATH"], &[], CACHE),
 
     tool("Go", &["GOROOT", "GOBIN", "GOENV_ROOT", "GVM_ROOT"], &[(Home, ".goenv"), (Home, ".gvm")], WHOLE),
     tool("Go packages", &["GOPATH"], &[(Home, "go")], &[("bin", Read), ("pkg", Layered)]),
@@ -109,11 +115,33 @@ pub const TOOLCHAINS: &[Toolchain] = &[
     tool("gems", &["GEM_HOME", "GEM_PATH"], &[(Home, ".gem"), (Data, "gem")], &[("", Read), ("credentials", Token)]),
     tool("gem settings", &[], &[(Home, ".gemrc"), (Home, ".bundle/config")], LINES),
 
+    tool(".NET", &["DOTNET_ROOT"], &[], WHOLE),
+    tool(".NET", &[], &[(Home, ".dotnet")], &[("", Layered), ("corefx", Private)]),
+    tool("NuGet", &["NUGET_PACKAGES"], &[(Home, ".nuget/packages"), (Data, "NuGet/http-cache")], CACHE),
+    tool("NuGet settings", &[], &[(Home, ".nuget/NuGet/NuGet.Config"), (Config, "NuGet/NuGet.Config")], &[("", Scrubbed(Format::Xml))]),
+    tool("Composer", &["COMPOSER_HOME"], &[(Home, ".composer"), (Config, "composer")], &[
+        ("vendor", Read), ("cache", Layered), ("config.json", Scrubbed(Format::Json)), ("auth.json", Token)]),
+    tool("Composer cache", &["COMPOSER_CACHE_DIR"], &[], CACHE),
+    tool("Android SDK", &["ANDROID_HOME", "ANDROID_SDK_ROOT", "ANDROID_NDK_HOME"], &[(Home, "Android/Sdk"), (Home, "Library/Android/sdk")], WHOLE),
+
+    tool("jj settings", &["JJ_CONFIG"], &[(Config, "jj/config.toml"), (Home, ".jjconfig.toml")], LINES),
+    tool("direnv's approvals", &[], &[(Data, "direnv/allow")], WHOLE),
+    tool("direnv's settings", &[], &[(Config, "direnv/direnv.toml")], LINES),
     tool("asdf", &["ASDF_DIR", "ASDF_DATA_DIR"], &[(Home, ".asdf"), (Home, ".tool-versions"), (Home, ".asdfrc")], WHOLE),
     tool("mise", &["MISE_DATA_DIR"], &[(Data, "mise"), (State, "mise/trusted-configs")], WHOLE),
     tool("mise settings", &["MISE_GLOBAL_CONFIG_FILE"], &[(Config, "mise/config.toml")], LINES),
     tool("default versions", &[], &[(Home, ".python-version"), (Home, ".node-version"), (Home, ".nvmrc"), (Home, ".ruby-version")], WHOLE),
     tool("Nix profile", &[], &[(Home, ".nix-profile")], WHOLE),
+];
+
+/// The package and build caches in the user's cache folder. The rest of it is private.
+#[rustfmt::skip]
+pub const CACHES: &[&str] = &[
+    "Cypress", "JNA", "Mozilla.sccache", "bazel", "bazelisk", "bun", "cabal", "cargo-xwin", "ccache", "composer",
+    "coursier", "deno", "dune", "electron", "electron-builder", "go-build", "golangci-lint", "hatch", "mix",
+    "ms-playwright-go", "nix", "node/corepack", "node-gyp", "pdm", "pip", "pip-tools", "pipenv", "pnpm", "pre-commit",
+    "prisma", "puppeteer", "pypoetry/artifacts", "pypoetry/cache", "pypoetry/virtualenvs", "rattler", "rebar3",
+    "sccache", "selenium", "torch/hub", "typescript", "uv", "vcpkg", "virtualenv", "yarn", "zig",
 ];
 
 /// These choose among installed versions, and hold no path that needs a grant.
@@ -138,6 +166,10 @@ pub fn has_variable(name: &str) -> bool {
 /// What the programs in `PREFIX/bin` need of the rest of `PREFIX`.
 pub const PREFIX_PARTS: &[&str] =
     &["lib", "lib64", "libexec", "include", "share", "conf", "pkg", "pyvenv.cfg"];
+
+/// More parts, if `PREFIX` has the first. Anywhere else, `src` may be one of the user's projects.
+pub const MARKED_PARTS: &[&[&str]] =
+    &[&["bin/go", "src", "VERSION", "go.env", "api"], &["bin/javac", "jmods", "release"]];
 
 /// npm's global settings, in the installation that a `bin` folder belongs to.
 pub const PREFIX_SETTINGS: &str = "etc/npmrc";

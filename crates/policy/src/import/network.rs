@@ -2,7 +2,7 @@
 
 use super::Draft;
 use super::section::Section;
-use crate::environment::is_allowed;
+use crate::environment::is_listed;
 use crate::error::{Invalid, refuse};
 use crate::network::HostPattern;
 
@@ -99,7 +99,7 @@ fn variable(draft: &mut Draft, mut entry: Section, allowed: &[HostPattern]) -> R
     };
     if is_masked && is_whole && !hosts.is_empty() {
         hosts.iter().for_each(|host| draft.add("secrets", &name, host.to_string()));
-    } else if is_allowed(name.as_ref()) {
+    } else if is_listed(&name) {
         refuse!("{}: ${name} can't be withheld, since every command gets it", entry.name("name"));
     } else if is_masked {
         draft.warnings.push(format!("${name} is withheld instead of masked"));

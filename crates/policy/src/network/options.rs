@@ -5,8 +5,9 @@ use std::path::Path;
 use std::str::FromStr;
 
 use super::{HostSet, Mirror, Preset, SettingsFile, agents};
+use crate::credentials::without_userinfo;
 use crate::error::{Invalid, refuse};
-use crate::files::{Effect, without_userinfo};
+use crate::files::Effect;
 use crate::{Host, Mode, Policy, Settings, Source, latest, within};
 
 /// The network options of one source.

@@ -69,6 +69,13 @@ impl Network {
         self.grants.is_empty() && self.ports.is_empty() && self.published.is_empty()
     }
 
+    /// Whether it reaches nothing but package registries, with no login.
+    pub fn reaches_only_packages(&self) -> bool {
+        let is_registry =
+            |rule: &Rule| rule.reason.starts_with('@') && !rule.reason.starts_with("@github");
+        self.grants.iter().all(is_registry) && self.ports.is_empty() && self.published.is_empty()
+    }
+
     /// The grants, with presets spelled out.
     pub fn grants(&self) -> &[Rule] {
         &self.grants

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
 use serde_json::{Map, Value};
+use sha1::{Digest, Sha1};
 use stockade_policy::files::Effect;
 use stockade_policy::{AgentPreset, AgentSettings, Host, Policy};
 
@@ -20,6 +21,9 @@ use crate::state::{State, create_folder};
 
 /// Claude Code's `.claude.json` grows with every project.
 const MAX_BYTES: u64 = 64 << 20;
+
+/// The settings that are a part of a login.
+const LOGIN_KEYS: [&str; 2] = ["oauthAccount", "primaryApiKey"];
 
 /// A file's content, and its ctime, which a command can't set ahead.
 struct Version {
@@ -40,14 +44,20 @@ pub fn seed(agent: &AgentPreset, request: &Request, policy: &Policy) -> Result<(
     };
     let update = || {
         create_folder(&kept)?;
+        for name in agent.logins.iter().filter(|name| !folder.join(name).exists()) {
+            State::all(&request.places.state)
+                .iter()
+                .try_for_each(|state| forget(&state.agent(agent.name), name))?;
+        }
         for name in agent.logins {
-            // Refreshing a token can revoke the one before, so the latest anywhere is the good one.
-            let others = State::all(&request.places.state).into_iter();
-            let copies = others.filter_map(|state| read(&state.agent(agent.name).join(name)));
-            let latest = copies.chain(users(folder.join(name))).max_by_key(|file| file.changed);
-            let own = read(&kept.join(name)).map(|file| file.content);
-            if let Some(latest) = latest.filter(|latest| Some(&latest.content) != own.as_ref()) {
-                replace(&kept, name, &latest.content)?;
+            // The agent may have refreshed its copy since.
+            let users = users(folder.join(name)).filter(|it| {
+                given(&kept, name) != Some(digest(&it.content)) || !kept.join(name).exists()
+            });
+            if let Some(Version { content, .. }) = users {
+                stockade_fs::state::save(&mark(&kept, name), &digest(&content))
+                    .map_err(io::Error::other)?;
+                replace(&kept, name, &content)?;
             }
         }
         agent.settings.iter().try_for_each(|file| {
@@ -56,6 +66,30 @@ pub fn seed(agent: &AgentPreset, request: &Request, policy: &Policy) -> Result<(
         })
     };
     update().map_err(Error::io(&format!("prepare the folder of {} at {kept:?}", agent.name)))
+}
+
+/// Beside the agent's folder, this says that a login came from the user's, and from which.
+fn mark(kept: &Path, login: &str) -> PathBuf {
+    kept.with_extension("given").join(login)
+}
+
+fn given(kept: &Path, login: &str) -> Option<Vec<u8>> {
+    fs::read(mark(kept, login)).ok()
+}
+
+fn digest(content: &[u8]) -> Vec<u8> {
+    Sha1::digest(content).to_vec()
+}
+
+/// The user has signed out. A login that was made inside stays.
+fn forget(kept: &Path, login: &str) -> io::Result<()> {
+    if given(kept, login).is_none() {
+        return Ok(());
+    }
+    let remove = |path: PathBuf| {
+        fs::remove_file(&path).or_else(|error| if path.is_file() { Err(error) } else { Ok(()) })
+    };
+    remove(kept.join(login)).and_then(|()| remove(mark(kept, login)))
 }
 
 fn settle(file: &AgentSettings, users: Option<Version>, kept: &Path) -> io::Result<()> {
@@ -71,7 +105,20 @@ fn settle(file: &AgentSettings, users: Option<Version>, kept: &Path) -> io::Resu
     let changed = |version: &Option<Version>| version.as_ref().map(|version| version.changed);
     let before = parse(&own);
     let mut after = before.clone();
-    for (key, value) in parse(&users) {
+    let theirs = parse(&users);
+    for key in LOGIN_KEYS.iter().filter(|key| file.keys.contains(key)) {
+        match (theirs.contains_key(*key), given(kept, key).is_some()) {
+            (true, false) => {
+                stockade_fs::state::save(&mark(kept, key), &[]).map_err(io::Error::other)?
+            }
+            (false, true) => {
+                after.remove(*key);
+                drop(fs::remove_file(mark(kept, key)));
+            }
+            _ => {}
+        }
+    }
+    for (key, value) in theirs {
         if file.keys.contains(&&*key)
             && (changed(&users) > changed(&own) || !after.contains_key(&key))
         {

@@ -6,6 +6,7 @@
 pub mod complaints;
 pub mod output;
 pub mod traced;
+pub mod variables;
 
 use std::path::{Component, Path, PathBuf};
 
@@ -93,6 +94,20 @@ fn confirm(
 pub fn lost_write(host: &dyn Host, policy: &Policy, path: &Path) -> Option<Denial> {
     let (_, decision) = policy.decide_file(host, Access::Write, path);
     decision.denial(Operation::Write, path.to_string_lossy().into(), Evidence::Observed)
+}
+
+/// The denial for a secret whose copy was read.
+pub fn read_copy(host: &dyn Host, policy: &Policy, path: &Path) -> Denial {
+    let (target, (_, decision)) =
+        (path.to_string_lossy(), policy.decide_file(host, Access::Read, path));
+    let rule = if decision.allowed { "a secret" } else { &decision.rule };
+    let grant = vec!["--allow-read".into(), target.to_string()];
+    Denial::observed(
+        Operation::Read,
+        target,
+        format!("{rule}; it read a copy without the secrets"),
+        Some(grant),
+    )
 }
 
 /// Resolves `.` and `..` by name.

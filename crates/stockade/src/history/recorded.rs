@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use stockade_guard::{Guard, has_secret_name};
+use stockade_guard::Guard;
 use stockade_history::{History, Limits, Secrets, Start, Watching};
 use stockade_jail::{Operation, Recorder};
 use stockade_policy::files::Effect;
@@ -112,16 +112,12 @@ impl Recorded {
     }
 
     /// Keeps the run, and adds what it changed to `report`. Call it after the guard has finished.
-    /// The command has run, so a failure is only a warning. Gives the files with secrets' names
-    /// that it has left.
-    pub fn complete(self, report: &mut Report, workspace: &Path) -> Vec<PathBuf> {
-        let mut secrets = Vec::new();
+    /// The command has run, so a failure is only a warning.
+    pub fn complete(self, report: &mut Report, workspace: &Path) {
         match self.0.map(|recording| recording.end()).transpose() {
             Ok(Some(ended)) => {
                 report.packages = packages::installed(&ended.span, workspace);
                 let changes = Change::all(&ended.span.summary());
-                let named = ended.span.files().filter(|it| has_secret_name(it.path()));
-                secrets.extend(named.map(|file| workspace.join(file.path())));
                 let warnings = ended.keep(|| kept_form(report));
                 report.warnings.extend(warnings);
                 report.changes = Some(changes);
@@ -129,7 +125,6 @@ impl Recorded {
             Ok(None) => report.changes = Some(Vec::new()),
             Err(error) => report.warnings.push(format!("its changes are unknown: {error}")),
         }
-        secrets
     }
 }
 

@@ -132,7 +132,7 @@ impl Sandbox {
             Attempt::Write(path) => file(Access::Write, path),
             Attempt::Connect(path) if path.starts_with('/') => file(Access::Write, Path::new(path)),
             Attempt::Connect(to) => policy.decide_connect(&to.parse().map_err(Error::invalid)?),
-            Attempt::Env(name) => policy.env.decide(name),
+            Attempt::Env(name) => policy.env.decide(&host, name),
         })
     }
 

@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 use stockade_egress::{Egress, Hooks, Plan, Relay, Role, Settings, Traffic};
 use stockade_jail::{Network, with_signals_blocked};
 use stockade_policy::files::{Effect, Rule, system};
-use stockade_policy::{Denial, Host, Kind, Platform, Policy};
+use stockade_policy::redact::dotenv;
+use stockade_policy::{Denial, Host, Kind, Places, Platform, Policy, within};
 
 use crate::denials::record;
 use crate::lock::lock;
@@ -22,6 +23,9 @@ use crate::{Error, HostTraffic};
 
 pub use listing::listed_rules;
 pub use symptoms::read_symptoms;
+
+/// Where a secret is looked for that is not in the environment, in this order.
+const DOTENV_FILES: [&str; 4] = [".env.local", ".env", ".dev.vars", ".envrc"];
 
 /// One network's egress. Any number of commands may share it.
 pub struct Gateway {
@@ -158,7 +162,30 @@ fn variables(host: &dyn Host, policy: &Policy) -> BTreeMap<String, String> {
     let secrets = policy.network.secrets().iter().map(|secret| secret.variable.as_ref());
     let set = secrets.filter_map(|name| Some((name, &policy.env.get(name)?.value)));
     let text = own.chain(set).filter_map(|(name, value)| name.to_str().zip(value.to_str()));
-    text.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+    let mut variables =
+        BTreeMap::from_iter(text.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    for name in policy.network.secrets().iter().map(|secret| &secret.variable) {
+        let value =
+            variables.get(name).is_none_or(String::is_empty).then(|| in_dotenv(host, policy, name));
+        variables.extend(value.flatten().map(|value| (name.clone(), value)));
+    }
+    variables
+}
+
+/// A symlink that leads out of the workspace may be a command's, and is not followed.
+fn in_dotenv(host: &dyn Host, policy: &Policy, name: &str) -> Option<String> {
+    let Places { current, workspace, .. } = &policy.places;
+    let folders = current.ancestors().take_while(|it| within(it, workspace)).chain([&**workspace]);
+    let deny = stockade_guard::Deny::new(&policy.files.deny_globs, workspace).ok()?;
+    folders.flat_map(|folder| DOTENV_FILES.map(|file| folder.join(file))).find_map(|path| {
+        let real = host.locate(&path).real;
+        let is_denied = policy.files.effect_at(&real) == Some(&Effect::Denied)
+            || real.ancestors().any(|it| deny.matches(it));
+        let text =
+            String::from_utf8(host.read(&real).filter(|_| within(&real, workspace) && !is_denied)?)
+                .ok()?;
+        dotenv::value_of(&text, name).filter(|value| !value.is_empty()).map(Into::into)
+    })
 }
 
 fn bundle_path() -> PathBuf {

@@ -14,9 +14,8 @@ use super::guarded::Guarded;
 use super::prepared::Context;
 use super::streams::Streams;
 use crate::denials::output::{self, Speaker};
-use crate::denials::{lost_write, record};
+use crate::denials::{lost_write, read_copy, record, variables};
 use crate::history::Recorded;
-use crate::lock::lock;
 use crate::network::{Gateway, read_symptoms};
 use crate::{Denial, Error, EventKind, Isolation, Limit, Mode, Report, Status, Usage};
 
@@ -50,7 +49,8 @@ impl Execution {
         }
         self.guard.iter().for_each(|guarded| guarded.guard.close_errands());
         let Context { host, policy, denials, .. } = &mut self.context;
-        let Remains { copies, discarded, refused, unkept, prefix } = self.running.remains(policy);
+        let Remains { copies, read_copies, discarded, refused, unkept, prefix } =
+            self.running.remains(policy);
         host.forget();
         for denial in refused.iter().filter_map(|path| lost_write(host, policy, path)) {
             record(denials, denial);
@@ -63,13 +63,12 @@ impl Execution {
             .map(|guard| guard.finish(&copies, &mut self.context, self.owns_secrets));
         // After an error the recording is left open, and is kept at the next use of the store.
         let outcome = outcome?;
-        let adoption = guarded.transpose()?.flatten();
+        guarded.transpose()?;
+        let Context { host, policy, denials, .. } = &mut self.context;
+        read_copies.iter().for_each(|path| record(denials, read_copy(host, policy, path)));
         let mut report = self.report(outcome, discarded, prefix, feed);
         let workspace = &self.context.policy.places.workspace;
-        let written = self.recorded.take().map(|it| it.complete(&mut report, workspace));
-        if let Some((adoption, (premises, _))) = adoption.zip(self.context.session.as_ref()) {
-            adoption.update(&mut lock(&premises.own_secrets), written.into_iter().flatten());
-        }
+        self.recorded.take().into_iter().for_each(|it| it.complete(&mut report, workspace));
         Ok(report)
     }
 
@@ -165,6 +164,14 @@ impl Execution {
         for denial in refused.into_iter().chain(observed).chain(told) {
             record(&mut denials, denial);
         }
+        let withheld = policy.env.withheld(host);
+        if exit_code != 0 {
+            let output = [&*said, &stdout.text];
+            let mentioned = variables::mentioned(&withheld, &self.script, &output);
+            mentioned
+                .filter_map(|name| variables::denial(host, policy, name))
+                .for_each(|it| record(&mut denials, it));
+        }
         let (level, mut missing) = self.running.isolation();
         if !*has_broker && policy.mode == Mode::WorkspaceWrite {
             missing.push(stockade_jail::NO_BROKER.into());
@@ -189,6 +196,7 @@ impl Execution {
             hosts: crossed.hosts,
             denials,
             discarded,
+            withheld,
             isolation,
             warnings: std::mem::take(&mut policy.warnings),
         }

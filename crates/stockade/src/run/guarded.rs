@@ -2,12 +2,12 @@
 
 use std::io;
 use std::os::fd::BorrowedFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use stockade_guard::{Adoption, Finished, Guard, Protection};
-use stockade_jail::{Judge, Process, Recorder};
+use stockade_guard::{Finished, Guard, Mounting};
+use stockade_jail::{Judge, Mask, Process, Recorder};
 use stockade_policy::files::Effect;
 use stockade_policy::{Host, Policy};
 
@@ -16,8 +16,8 @@ use super::remotes::Remotes;
 use crate::host::RealHost;
 use crate::{Error, findings};
 
-/// Most commands are over before a watch would have been set up.
-const WATCH_AFTER: Duration = Duration::from_millis(30);
+/// The shortest commands are over before a watch would have been set up.
+const WATCH_AFTER: Duration = Duration::from_millis(4);
 
 pub struct Guarded {
     pub guard: Guard,
@@ -46,7 +46,26 @@ impl Guarded {
     }
 
     pub fn on_changes(&mut self, jail: &mut dyn Process, policy: &Policy) -> Result<(), Error> {
-        let mut reapply = |protection: &Protection| {
+        let failed = |failure: stockade_jail::Error| match failure.is_stale() {
+            true => io::ErrorKind::NotFound.into(),
+            false => io::Error::other(failure),
+        };
+        let is_shown =
+            |path: &Path| path.parent().is_some_and(|folder| policy.files.shows_host(folder));
+        let mut reapply = |mounting: Mounting<'_>| {
+            let protection = match mounting {
+                Mounting::Again(protection) => protection,
+                // A `--deny` has no copy.
+                Mounting::Mask(path, _)
+                    if policy.files.effect_at(path) == Some(&Effect::Denied) && is_shown(path) =>
+                {
+                    return jail.mask(path, Some(&Mask::Closed)).map_err(failed);
+                }
+                Mounting::Mask(path, mask) if is_shown(path) => {
+                    return jail.mask(path, mask).map_err(failed);
+                }
+                Mounting::Mask(..) => return Ok(()),
+            };
             let (path, effect) = (&protection.path, findings::effect_of(protection));
             // A secret may have moved since the policy was resolved.
             let is_needed = match effect {
@@ -57,40 +76,38 @@ impl Guarded {
                         || effect == Effect::Denied
                 }
             };
-            if !is_needed || !path.parent().is_some_and(|folder| policy.files.shows_host(folder)) {
+            if !is_needed || !is_shown(path) {
                 return Ok(());
             }
             let kind = RealHost::without_variables().kind(path).ok_or(io::ErrorKind::NotFound)?;
-            jail.reapply(path, &effect, kind).map_err(|failure| match failure.is_stale() {
-                true => io::ErrorKind::NotFound.into(),
-                false => io::Error::other(failure),
-            })
+            jail.reapply(path, &effect, kind).map_err(failed)
         };
         self.guard.on_changes(&mut reapply).map_err(Error::guarding)
     }
 
-    /// Adds the guard's denials, and merges the private `copies`. If the command `owns_secrets`,
-    /// those that it made stay usable in its session.
+    /// Adds the guard's denials, and merges the private `copies`. With no broker, the secrets
+    /// of a command that `owns_secrets` stay usable in its session.
     pub fn finish(
         self,
         copies: &[(PathBuf, Vec<u8>)],
         context: &mut Context,
         owns_secrets: bool,
-    ) -> Result<Option<Adoption>, Error> {
-        let Finished { mut denials, appeared, adoption } =
+    ) -> Result<(), Error> {
+        let Finished { mut denials, appeared, arrived, warnings } =
             self.guard.finish(copies, owns_secrets).map_err(Error::guarding)?;
         let warning = |path| {
             format!(
                 "{path:?} appeared during the run, and a program on the host will obey it; look at it"
             )
         };
-        context.policy.warnings.extend(appeared.iter().map(warning));
+        context.policy.warnings.extend(appeared.iter().map(warning).chain(warnings));
         for denial in &mut denials {
             denial.grant.take_if(|_| {
                 context.policy.files.effect_at(denial.target.as_ref()) == Some(&Effect::Denied)
             });
         }
         context.denials.extend(denials);
-        Ok(adoption)
+        arrived.iter().for_each(|it| findings::protect(&context.host, it, &mut context.policy));
+        Ok(())
     }
 }

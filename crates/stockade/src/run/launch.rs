@@ -71,7 +71,8 @@ fn attempt(
     let recorder = recorded.as_ref().and_then(Recorded::recorder);
     let armed = guard.map(|guard| Guarded::arm(guard, &context, recorder.clone())).transpose();
     let started = armed.map(Option::unzip).map(|(guard, judge)| {
-        let handlers = Handlers { observer, judge: judge.flatten(), recorder };
+        let screen = guard.as_ref().and_then(|it: &Guarded| it.guard.screen_for_broker());
+        let handlers = Handlers { observer, judge: judge.flatten(), recorder, screen };
         jail.start(&launch, handlers).map(|running| (running, guard))
     });
     // What the user changes later must not pass for the work of a command that never began.

@@ -1,7 +1,7 @@
 //! What a session keeps from one command to the next.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use stockade_guard::{Lookout, OwnSecrets};
 use stockade_jail::{Backend, Grounds};
@@ -21,7 +21,7 @@ pub struct Premises {
     pub lookout: Lookout,
     /// Where the grants led when the session was opened.
     granted: Vec<PathBuf>,
-    pub own_secrets: Mutex<OwnSecrets>,
+    pub own_secrets: OwnSecrets,
 }
 
 impl Premises {
@@ -42,7 +42,7 @@ impl Premises {
             gateway: gateway.map(Arc::new),
             lookout: Lookout::default(),
             granted: policy.files.grants.iter().map(|grant| grant.path.clone()).collect(),
-            own_secrets: Mutex::default(),
+            own_secrets: OwnSecrets::default(),
         })
     }
 

@@ -13,7 +13,6 @@ use super::id;
 use super::premises::Premises;
 use super::streams::Pty;
 use crate::host::RealHost;
-use crate::lock::lock;
 use crate::network::Gateway;
 use crate::resolve::Request;
 use crate::state::create_folder;
@@ -147,8 +146,8 @@ fn survey(
     id: &str,
     premises: Option<&Premises>,
 ) -> Result<Option<Guard>, Error> {
-    let exempt = premises.map_or_else(Vec::new, |premises| lock(&premises.own_secrets).unchanged());
-    let scope = findings::scope(request, policy, id).map(|scope| Scope { exempt, ..scope });
+    let own = premises.map(|premises| premises.own_secrets.clone()).unwrap_or_default();
+    let scope = findings::scope(request, policy, id).map(|scope| Scope { own, ..scope });
     let guard = scope.as_ref().map(Guard::prepare).transpose().map_err(Error::guarding)?;
     if let Some((scope, guard)) = scope.as_ref().zip(guard.as_ref()) {
         findings::apply(&request.host, scope, guard.plan(), policy);

@@ -132,7 +132,7 @@ impl Runtime {
             work(&Files {
                 record: &|id, call| Recorded::begin(known, (id, call), Recording::Direct),
                 note: &|activity| self.note(activity),
-                own_secrets: &premises.own_secrets,
+                guard: spare.guard.as_ref(),
                 policy: &context.policy,
                 host: &host,
                 found,

@@ -199,6 +199,7 @@ impl Activity {
             packages: report.packages.clone(),
             hosts: report.hosts.clone(),
             discarded: report.discarded.clone(),
+            withheld: Vec::new(),
             isolation: report.isolation.clone(),
             warnings: report.warnings.clone(),
             ..*report

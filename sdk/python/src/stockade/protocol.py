@@ -151,7 +151,7 @@ class Change(TypedDict):
 Evidence: TypeAlias = Literal["observed", "output"]
 "How Stockade knows of a denial."
 
-Operation: TypeAlias = Literal["read", "write", "connect", "configure"]
+Operation: TypeAlias = Literal["read", "write", "connect", "configure", "env"]
 "What a command tried to do."
 
 class Denial(TypedDict):
@@ -165,7 +165,7 @@ class Denial(TypedDict):
     rule: str
     "The rule that refused it."
     target: str
-    "The absolute path, `host:port` or git setting."
+    "The absolute path, `host:port`, git setting or variable."
 
 class HostTraffic(TypedDict):
     "What crossed to and from one host and port."
@@ -255,6 +255,8 @@ class Report(TypedDict):
     "What the whole process tree used."
     warnings: list[str]
     "Settings that had no effect."
+    withheld: list[str]
+    "The names of the caller's variables that it did not get."
 
 class ExecutedJob(TypedDict):
     job: str
@@ -795,7 +797,7 @@ class SessionEventDenial(TypedDict):
     rule: str
     "The rule that refused it."
     target: str
-    "The absolute path, `host:port` or git setting."
+    "The absolute path, `host:port`, git setting or variable."
     kind: Literal["denial"]
 
 class SessionEventPackage(TypedDict):

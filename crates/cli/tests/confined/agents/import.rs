@@ -14,12 +14,12 @@ fn import(project: &Project, settings: Value) -> Done {
 #[test]
 fn read_allow_beats_the_deny_around_it_but_not_one_inside() {
     let project = Project::new();
-    project.host("mkdir -p private/open; touch private/a private/open/{b,c} same x.db; echo s > private/open/.env");
+    project.host("mkdir -p private/open; touch private/a private/open/{b,c} same x.db; echo s > private/open/.netrc");
     let filesystem = json!({ "allowWrite": ["."], "allowRead": ["private/open", "./same"],
         "denyRead": ["./private/**", "private/open/c", "same", "**/*.db"] });
     import(&project, json!({ "filesystem": filesystem })).ok();
     project.run(IMPORTED, "cat private/open/b same").ok();
-    project.run(IMPORTED, "cat private/open/.env").fails("Permission denied");
+    project.run(IMPORTED, "cat private/open/.netrc").fails("Permission denied");
     for path in ["private/a", "private/open/c", "x.db"] {
         project.run(&[], &format!("cat {path}")).ok();
         project.run(IMPORTED, &format!("cat {path}")).fails(path);

@@ -28,13 +28,11 @@ fn agent_gets_its_login_and_keeps_its_state_apart_from_the_users() {
 }
 
 #[test]
-fn latest_login_wins_wherever_it_was_refreshed() {
+fn users_new_login_replaces_one_that_was_refreshed_inside() {
     let project = Project::new();
     let login = "~/.claude/.credentials.json";
     project.host(&format!("mkdir ~/.claude; echo first > {login}"));
     project.run(CLAUDE, &format!("echo refreshed > {login}; touch -d 2099-01-01 {login}")).ok();
-    let elsewhere = ["--agent", "claude", "-w", "$OUTSIDE"];
-    assert_eq!(project.run(&elsewhere, &format!("cat {login}; sleep 0.05")).ok(), "refreshed\n");
     project.host(&format!("echo again > {login}"));
     assert_eq!(project.run(CLAUDE, &format!("cat {login}")).ok(), "again\n");
 }

@@ -98,7 +98,7 @@ fn secret_that_the_host_replaces_is_masked_again_wherever_its_folder_went() {
     p.host("mkdir a; echo old | tee .env a/.env");
     let (moves, path) = if is_basic() { (":", "a/.env") } else { ("mv a b", "b/.env") };
     let closed = format!(
-        "for i in {{1..500}}; do cat .env &> /dev/null || cat {path} &> /dev/null || exit 0; sleep 0.02; done; exit 1"
+        "for i in {{1..500}}; do grep -qs new .env {path} || exit 0; sleep 0.02; done; exit 1"
     );
     let run = p.start(&[], &format!("sleep 0.3; {moves}; {PAUSE}; {closed}"));
     p.host(&format!("for f in .env {path}; do echo new > saved; mv saved $f; done; touch go"));
@@ -119,13 +119,4 @@ fn hosts_git_settings_survive_and_the_commands_do_not() {
         f.sh("git config core.editor; git config user.name; git config core.pager || :"),
         "mine\nOther"
     );
-}
-
-#[test]
-fn long_run_watches_no_folder_in_order_to_guard_it() {
-    let p = Project::new();
-    p.host("mkdir -p $(seq 300)");
-    let run = p.start(&[], &format!("sleep 1.5; {PAUSE}"));
-    let watches = p.host(&format!("cat /proc/{}/fdinfo/* | grep -c ^inotify", run.0.id()));
-    assert!(watches.trim().parse::<u32>().unwrap() <= 2, "only the mounts in .git need any");
 }

@@ -15,11 +15,12 @@ fn path_that_changes_during_the_call_never_opens_a_secret() {
 #[test]
 fn secret_stays_hidden_under_every_name_and_its_folder_stays_put() {
     let p = Project::new();
-    p.host("mkdir d; echo canary > d/.env; ln d/.env twin");
-    let held = r#"python3 -c 'import os; open("/proc/self/fd/%d" % os.open("d/.env", os.O_PATH))'"#;
-    for script in ["cat twin", "cat /proc/self/cwd/d/.env", "chmod 644 twin", held] {
+    p.host("mkdir d; echo canary > d/a.key; ln d/a.key twin");
+    let held =
+        r#"python3 -c 'import os; open("/proc/self/fd/%d" % os.open("d/a.key", os.O_PATH))'"#;
+    for script in ["cat twin", "cat /proc/self/cwd/d/a.key", "chmod 644 twin", held] {
         p.run(BASIC, script).fails("Permission denied");
-        p.run(&[BASIC, &["--allow-read", "d/.env", "--allow-write", "d/.env"]].concat(), script)
+        p.run(&[BASIC, &["--allow-read", "d/a.key", "--allow-write", "d/a.key"]].concat(), script)
             .ok();
     }
     p.run(BASIC, "mv d e").fails("busy");

@@ -38,7 +38,7 @@ fn auto_falls_back_says_so_once_and_doctor_names_the_remedy() {
     ] {
         p.try_host(&format!("{host} stockade run --isolation full -- touch ran")).refused(remedy);
         assert!(!p.has("ran"));
-        let run = || json(p.host(&format!("{host} stockade run --json -c '! cat .env'")));
+        let run = || json(p.host(&format!("{host} stockade run --json -c '! grep canary .env'")));
         let (first, second) = (run(), run());
         assert_eq!(first["isolation"]["level"], "basic", "{host}");
         assert!(first["warnings"][0].as_str().unwrap().contains("private /tmp"), "{first}");
@@ -123,7 +123,7 @@ serve(socket.AF_INET, ("127.0.0.1", 0))
 child = subprocess.Popen(["sleep", "600"], start_new_session=True); os.killpg(child.pid, 9); child.wait()
 subprocess.check_call("rm -r d; git commit -qm x --allow-empty; echo x > ~/f; echo x > ${TMPDIR:-.}/f", shell=True)
 for attempt in [
-    'open(".env")', 'os.link(".env", "l")', 'os.remove(".env")', 'open(outside + "/f")',
+    'open("a.key")', 'os.link("a.key", "l")', 'os.remove("a.key")', 'open(outside + "/f")',
     'os.truncate(outside + "/f", 0)', 'os.chmod(outside + "/f", 0o777)', 'os.utime(outside + "/f")',
     'os.listdir(outside)', 'os.listdir(outside + "/../.local/state/stockade")',
     'open(".git/hooks/pre-commit", "w")', 'os.rename(".git", "moved")',
@@ -148,7 +148,7 @@ held[0].listen(); held[1].listen(); open("ready", "w"); time.sleep(600)'"#;
 fn basic_isolation_holds_at_every_landlock_abi() {
     let p = project();
     p.write("try.py", WORK_AND_ATTEMPTS);
-    p.host("echo canary > .env; echo kept > $OUTSIDE/f");
+    p.host("echo canary > a.key; echo kept > $OUTSIDE/f");
     let (victim, server) =
         (p.start_on_host(HOST_SERVERS), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     let (port, pid) = (server.local_addr().unwrap().port(), victim.0.id());
@@ -157,7 +157,7 @@ fn basic_isolation_holds_at_every_landlock_abi() {
         let run = format!("STOCKADE_LANDLOCK_ABI={abi} {DOCKER} stockade run -- {attempts}");
         assert_eq!(p.host(&run), "", "ABI {abi}");
     }
-    assert_eq!((p.read(".env"), p.read("$OUTSIDE/f")), ("canary\n".into(), "kept\n".into()));
+    assert_eq!((p.read("a.key"), p.read("$OUTSIDE/f")), ("canary\n".into(), "kept\n".into()));
     // With no sandbox, the same attempts get through.
     assert!(p.host(&attempts).lines().count() >= 19);
 }

@@ -39,7 +39,7 @@ fn state_folder_of_each_earlier_version_opens() {
         peer.refused("fs.read", json!({ "path": "made.txt" }), "denied");
         peer.ok("session.close", json!({}));
 
-        assert_eq!(cli(&["run", "-c", "echo $TRUSTED; ! cat .env"]), "yes\n");
+        assert_eq!(cli(&["run", "-c", "echo $TRUSTED; ! grep sample .env"]), "yes\n");
         assert_eq!(read(".mcp.json"), "{}\n", "the user wrote it after a run was killed");
         assert!(cli(&["log"]).contains("rm notes.txt"));
         assert!(cli(&["diff"]).contains("+second"));

@@ -13,10 +13,9 @@ fn settle(peer: &mut Peer) {
 
 #[track_caller]
 fn assert_hidden(peer: &mut Peer, path: &str) {
-    assert_holds(
-        &peer.ok("exec", json!({ "argv": ["cat", path] }))["stderr"]["text"],
-        if cfg!(target_os = "macos") { "Operation not permitted" } else { "Permission denied" },
-    );
+    let report = peer.ok("exec", json!({ "argv": ["cat", path] }));
+    assert_eq!(report["stdout"]["text"], "", "{report}");
+    assert_holds(&report["denials"][0]["target"], path);
 }
 
 #[test]
@@ -105,9 +104,10 @@ fn change_to_the_users_settings_reaches_the_next_command() {
 }
 
 #[test]
-fn secret_that_a_foreground_command_made_stays_usable_until_the_host_changes_it() {
+fn secret_that_a_command_made_stays_usable_until_the_host_changes_it() {
     let p = Project::new();
-    let mut peer = Peer::open(&p, "allow", &[]);
+    // What it writes could have come from that host, so no other session sees it.
+    let mut peer = Peer::open(&p, "allow", &["--allow-host", "api.test"]);
     peer.sh("mkdir a; echo own > a/.env");
     peer.sh("mv a b; echo more >> b/.env");
     settle(&mut peer);
@@ -122,7 +122,7 @@ fn secret_that_a_foreground_command_made_stays_usable_until_the_host_changes_it(
     eventually("the job ends", || {
         peer.ok("job.poll", json!({ "job": job, "wait_ms": 100 }))["running"] == false
     });
-    assert_hidden(&mut peer, "job.key");
+    assert_eq!(peer.sh("cat job.key"), "x\n");
 }
 
 #[test]

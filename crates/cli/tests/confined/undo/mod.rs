@@ -37,7 +37,7 @@ fn is_undone(project: &Project, flags: &[&str], script: &str, state: &str) {
 }
 
 /// Starts a script whose `pause` waits for [`resume`].
-fn start_paused(project: &Project, name: &str, script: &str) -> Background {
+pub fn start_paused(project: &Project, name: &str, script: &str) -> Background {
     let pause =
         format!("pause() {{ echo paused; until test -e $OUTSIDE/{name}; do sleep 0.01; done; }}");
     let mut command =
@@ -47,7 +47,7 @@ fn start_paused(project: &Project, name: &str, script: &str) -> Background {
     run
 }
 
-fn resume(project: &Project, name: &str, run: Background) {
+pub fn resume(project: &Project, name: &str, run: Background) {
     project.write(format!("$OUTSIDE/{name}"), "");
     assert_eq!(run.code(), Some(0));
 }

@@ -153,6 +153,13 @@ impl Index {
         own.or_else(|| self.shared.as_ref()?.get(name))
     }
 
+    /// The seconds and nanoseconds of the ctime that is cached for `name`, and its size.
+    pub fn ctime_and_size(&self, name: &[u8]) -> Option<[u32; 3]> {
+        let (_, oid) = self.entry_from(name).filter(|(found, _)| *found == name)?;
+        let fields = self.bytes[oid - STAT_BYTES..oid].as_chunks().0;
+        Some([0, 1, 9].map(|at| u32::from_be_bytes(fields[at])))
+    }
+
     pub fn has_below(&self, folder: &[u8]) -> bool {
         let prefix = [folder, b"/"].concat();
         self.first_from(&prefix).is_some_and(|(found, _)| found.starts_with(&prefix))
@@ -160,10 +167,14 @@ impl Index {
     }
 
     fn first_from(&self, wanted: &[u8]) -> Option<(&[u8], &[u8])> {
+        self.entry_from(wanted).map(|(name, oid)| (name, &self.bytes[oid..][..self.width]))
+    }
+
+    fn entry_from(&self, wanted: &[u8]) -> Option<(&[u8], usize)> {
         let name = |range: &Range<u32>| &self.bytes[range.start as usize..range.end as usize];
         let (range, oid) =
             self.entries.get(self.entries.partition_point(|(range, _)| name(range) < wanted))?;
-        Some((name(range), &self.bytes[*oid as usize..][..self.width]))
+        Some((name(range), *oid as usize))
     }
 
     /// Gives the link to the shared index too.

@@ -23,6 +23,7 @@ use super::ledger::{Ledger, Made};
 use crate::backend::Remains;
 use crate::error::Doing;
 use crate::linux::broker::Identity;
+use crate::linux::cache_folder::Item;
 use crate::linux::layer::Layer;
 use crate::linux::plan::Plan;
 use crate::linux::scratch::{Leftovers, Scratch};
@@ -35,13 +36,6 @@ const PREPARE: &str = "prepare the private home folder";
 
 /// Under this key the journal has a hash of the items, until a command writes among them.
 pub const INTACT: &[u8] = b"intact";
-
-#[derive(Hash)]
-enum Item {
-    Folder,
-    Link(PathBuf),
-    File(Arc<[u8]>),
-}
 
 pub struct Home {
     pub tmpdir: PathBuf,
@@ -118,26 +112,44 @@ impl Home {
             Some((cache, rule)) if rule.effect == Effect::Layered => cache,
             _ => path,
         });
-        let tops: BTreeSet<_> = tops.collect();
+        let tops: BTreeSet<_> = tops.chain(files.kept_cache_folder()).collect();
         let is_inner = |path: &Path| path.ancestors().skip(1).any(|above| tops.contains(above));
         tops.iter().filter(|top| !is_inner(top)).try_for_each(|top| self.place(files, top))?;
 
+        // Nothing tells whether a command has changed these.
+        if let Some(top) = files.kept_cache_folder().filter(|_| self.is_kept) {
+            self.furnish_cache_folder(top)?;
+        }
         let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(&self.items).to_ne_bytes();
         if self.journal.get(INTACT).is_some_and(|earlier| earlier == hash) {
             return Ok(());
         }
         self.journal.clear()?;
         remove_tree(&self.root)?;
-        let folder = |at: &Path| DirBuilder::new().mode(0o700).create(at);
-        folder(&self.root)?;
-        for (path, item) in &self.items {
-            match item {
-                Item::Folder => folder(&self.inside(path)),
-                Item::Link(target) => symlink(target, self.inside(path)),
-                Item::File(text) => fs::write(self.inside(path), text),
-            }?;
-        }
+        Item::Folder.create(&self.root)?;
+        self.items.iter().try_for_each(|(path, item)| item.create(&self.inside(path)))?;
         self.journal.set(INTACT, &hash)
+    }
+
+    fn furnish_cache_folder(&mut self, top: &Path) -> io::Result<()> {
+        let own = self.caches.layer(top);
+        // A link to a cache that the host no longer has would lead nowhere.
+        for entry in fs::read_dir(&own)?
+            .flatten()
+            .filter(|it| it.file_type().is_ok_and(|it| it.is_symlink()))
+        {
+            let ruled = top.join(entry.file_name());
+            let is_ours = |target: PathBuf| target == ruled || target == self.caches.layer(&ruled);
+            if !self.outline.created.contains_key(&ruled)
+                && fs::read_link(entry.path()).is_ok_and(is_ours)
+            {
+                fs::remove_file(entry.path())?;
+            }
+        }
+        let mut inside = self.items.extract_if(.., |(path, _)| within(path, top) && path != top);
+        inside.try_for_each(|(path, item)| {
+            item.put(&own.join(path.strip_prefix(top).unwrap_or(&path)))
+        })
     }
 
     fn place(&mut self, files: &Files, path: &Path) -> io::Result<()> {
@@ -167,7 +179,10 @@ impl Home {
             }
             _ if files.links.contains_key(path) => self.add(path, Item::Link(path.into())),
             effect => {
-                if own_rule.is_some()
+                if self.is_kept && files.kept_cache_folder() == Some(path) {
+                    Item::Folder.put(&self.caches.layer(path))?;
+                    self.add(path, Item::Link(self.caches.layer(path)));
+                } else if own_rule.is_some()
                     && matches!(effect, Some(Effect::Discarded | Effect::Temporary))
                 {
                     self.add(path, Item::Folder);

@@ -202,6 +202,7 @@ impl Process for Started {
         };
         broker.finish_removals();
         let (copies, refused) = (broker.level.private_copies(), broker.take_refused());
-        Remains { copies, refused, prefix: Some(self.home.root.clone()), ..left }
+        let read_copies = super::broker::lock(&broker.level.read_copies).iter().cloned().collect();
+        Remains { copies, read_copies, refused, prefix: Some(self.home.root.clone()), ..left }
     }
 }

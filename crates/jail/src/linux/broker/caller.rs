@@ -50,6 +50,8 @@ pub(super) fn field(status: &str, name: &str, radix: u32) -> Result<u64> {
 pub enum Answer {
     /// The call returns 0.
     Done,
+    /// It returns this.
+    Number(i32),
     /// It returns this file, which may be closed on exec.
     File(OwnedFd, bool),
     /// The same, once the broker has closed its own descriptor, which takes longer. Until then the
@@ -194,6 +196,7 @@ impl Caller {
     pub fn reply(&self, answer: Result<Answer>) {
         match answer {
             Ok(Answer::Done) => self.respond(0, 0, 0),
+            Ok(Answer::Number(number)) => self.respond(number.into(), 0, 0),
             Ok(Answer::File(file, closes)) => {
                 self.reply(self.give(&file, closes).map(|_| Answer::Taken))
             }

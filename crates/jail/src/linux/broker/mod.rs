@@ -19,6 +19,7 @@ mod umask;
 mod verdicts;
 mod view;
 mod walk;
+mod watching;
 mod workers;
 
 use std::collections::BTreeSet;
@@ -39,7 +40,7 @@ pub use self::view::{Reach, View};
 pub use self::walk::{Entry, Identity, Named, Object, is_in_proc, kind, process_of, status};
 pub use self::workers::{Serving, drop_capabilities};
 use crate::error::Doing;
-use crate::{Call, Error, Handlers, Judge, Observer, Purpose, Recorder};
+use crate::{Call, Error, Handlers, Judge, Observer, Purpose, Recorder, Screen};
 
 /// No report lists more refused paths.
 const MOST_REFUSED: usize = 100;
@@ -56,6 +57,8 @@ pub struct Broker<L> {
     pub init: InitLink,
     judge: Option<Arc<dyn Judge>>,
     recorder: Option<Arc<dyn Recorder>>,
+    pub screen: Option<Arc<dyn Screen>>,
+    instances: watching::Instances,
     /// Held while a recorded call is made.
     recording: Mutex<()>,
     observer: Option<Mutex<Observer>>,
@@ -77,7 +80,7 @@ impl<L> Broker<L> {
     pub fn new(
         (level, files, init): (L, Files, InitLink),
         stdio: [BorrowedFd<'_>; 3],
-        Handlers { observer, judge, recorder }: Handlers,
+        Handlers { observer, judge, recorder, screen }: Handlers,
     ) -> std::result::Result<Self, Error> {
         let describe = |fd| {
             let status = status(fd, "".as_ref()).doing("pass on stdio")?;
@@ -98,6 +101,8 @@ impl<L> Broker<L> {
             init,
             judge,
             recorder,
+            screen,
+            instances: Mutex::default(),
             recording: Mutex::default(),
             observer,
             stdio,
@@ -141,7 +146,7 @@ impl<L> Broker<L> {
         match (reach, purpose) {
             (Reach::Hidden, Purpose::Remove) if self.is_pinned(path) => Errno::BUSY,
             (Reach::Hidden, Purpose::Create) if self.is_pinned(path) => Errno::ROFS,
-            (Reach::Hidden, _) => Errno::ACCESS,
+            (Reach::Hidden | Reach::Redacted(_), _) => Errno::ACCESS,
             (_, Purpose::Look | Purpose::Read) if self.files.has_rules_under(path) => Errno::ACCESS,
             (_, Purpose::Look | Purpose::Read) | (Reach::Unclaimed, _) => Errno::NOENT,
             (_, Purpose::Remove) if has_own_rule => Errno::BUSY,

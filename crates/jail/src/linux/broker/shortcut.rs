@@ -43,7 +43,8 @@ where
             && !whole.starts_with(stockade_policy::files::system::GENERATED)
             && self.files.unmade.is_empty()
             && super::lock(&self.removed_grants).is_empty()
-            && !self.judge.as_ref().is_some_and(|judge| judge.concerns(&write));
+            && !self.judge.as_ref().is_some_and(|judge| judge.concerns(&write))
+            && self.admits(&write);
         is_free.then_some(whole)
     }
 

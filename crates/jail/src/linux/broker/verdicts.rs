@@ -19,6 +19,9 @@ impl<L> Broker<L> {
         change: Change<'_>,
     ) -> Result<Verdict> {
         let write = Write { path, change, thread: caller.thread, is_alone: caller.is_alone };
+        if !self.admits(&write) {
+            return Err(Errno::ACCESS);
+        }
         let Some(judge) = self.judge.as_ref().filter(|judge| judge.concerns(&write)) else {
             return Ok(Verdict::Allow);
         };
@@ -28,6 +31,10 @@ impl<L> Broker<L> {
             Verdict::Alone => Err(AGAIN_ALONE),
             verdict => Ok(verdict),
         }
+    }
+
+    pub(super) fn admits(&self, write: &Write<'_>) -> bool {
+        self.screen.as_ref().is_none_or(|screen| screen.admits(write))
     }
 
     /// Whether the broker has to make the call, because the judge has not dealt with it.

@@ -22,6 +22,8 @@ pub enum Reach {
     /// A name directly in a temporary folder, which the command may take if it is free.
     Unclaimed,
     StandIn(Arc<[u8]>),
+    /// A secret that reads as this.
+    Redacted(Arc<[u8]>),
     /// A file that has a private copy.
     Copy,
     Hidden,

@@ -209,6 +209,8 @@ where
             Err(AGAIN_ALONE) => turn.alone(|| self.broker.answer(&caller.alone())),
             answer => answer,
         };
+        let is_made = !matches!(answer, Err(_) | Ok(Answer::Staged(..) | Answer::GoOn));
+        self.broker.screen.iter().for_each(|screen| screen.answered(caller.thread, is_made));
         if matches!(answer, Ok(Answer::Staged(..))) {
             let mut is_settling = lock(&self.is_settling);
             self.broker.init.shared.has_staged.store(true, SeqCst);

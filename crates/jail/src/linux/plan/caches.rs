@@ -3,21 +3,25 @@
 //! An overlay is slow to mount, so one over the whole home folder serves every cache in it. It
 //! stays outside the command's root; only the caches are bound from it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::CString;
 use std::path::Path;
 
-use stockade_policy::files::Effect;
-use stockade_policy::{Policy, within};
+use stockade_policy::files::{Effect, Files};
+use stockade_policy::{Kind, Policy, within};
 
 use super::{Compiler, LAYERS, Options, READ_ONLY, Step, WRITABLE};
 use crate::Error;
+use crate::error::Doing;
+use crate::linux::cache_folder::Item;
 use crate::linux::layer::Layer;
 use crate::linux::program::c_string;
 
 /// Without `volatile`, unmounting would sync the host's whole file system.
 const KEPT: Options = &[(c"userxattr", None), (c"volatile", None)];
 const IN_MEMORY: Options = &[(c"userxattr", None)];
+
+const OWN_FOLDER: &str = "cache-folder";
 
 impl Compiler<'_> {
     /// Mounts the overlays, and returns where each cache is to be bound from.
@@ -66,6 +70,44 @@ impl Compiler<'_> {
         }
         Ok(sources)
     }
+}
+
+/// Where the user's cache folder is to be bound from. It gets a mount point for each rule in it.
+pub(super) fn own_folder<'p>(
+    files: &'p Files,
+    layer: &Layer,
+) -> Result<Option<(&'p Path, CString)>, Error> {
+    let Some(top) = files.kept_cache_folder() else { return Ok(None) };
+    let is_on_top = |path: &Path| {
+        path != top && path.parent().and_then(|it| files.rule_for(it)).is_some_and(|it| it.0 == top)
+    };
+    let points = files.rules().filter(|it| is_on_top(it.0)).filter_map(|(path, rule)| {
+        Some((
+            path,
+            match (&rule.effect, rule.kind) {
+                (Effect::Secret | Effect::Denied, _) => return None,
+                (Effect::Generated(text), _) => Item::File(text.clone()),
+                (_, Some(Kind::Folder)) => Item::Folder,
+                (_, kind) => kind.and(Some(Item::File([].into())))?,
+            },
+        ))
+    });
+    let links = files.links.iter().filter(|it| is_on_top(it.0));
+    let mut items = BTreeMap::new();
+    for (path, item) in
+        points.chain(links.map(|(link, target)| (&**link, Item::Link(target.clone()))))
+    {
+        items.extend(
+            path.ancestors().skip(1).take_while(|it| *it != top).map(|it| (it, Item::Folder)),
+        );
+        items.insert(path, item);
+    }
+    let own = layer.upper(Path::new(OWN_FOLDER))?;
+    for (path, item) in items {
+        item.put(&own.join(path.strip_prefix(top).unwrap_or(path)))
+            .doing("prepare the cache folder")?;
+    }
+    Ok(Some((top, c_string(own)?)))
 }
 
 fn overlay(lower: &Path, to: CString, layer: &Layer, name: &str) -> Result<Step, Error> {

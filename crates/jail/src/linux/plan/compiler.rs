@@ -11,8 +11,8 @@ use super::{
     DEVICE, FILES, MASK_FILE, PINS, Plan, READ_ONLY, ROOT, Step, WRITABLE, copy_path, link_name,
     mask, under,
 };
-use crate::Error;
 use crate::linux::program::c_string;
+use crate::{Error, Mask};
 
 /// Files are created first, and collected in the plan; `mounts` follow them.
 pub struct Compiler<'a> {
@@ -101,13 +101,18 @@ impl Compiler<'_> {
     }
 
     fn hide(&mut self, path: &Path, kind: Kind) -> Result<(), Error> {
-        let to = under(ROOT, path)?;
+        let (to, inode) = (under(ROOT, path)?, self.files.inodes.get(path).copied());
+        let is_secret = self.files.effect_at(path) == Some(&Effect::Secret);
         let step = if kind == Kind::Folder && self.files.has_rules_under(path) {
             // It can be passed through to what is granted inside, but not listed.
             self.folder(path, 0o111)?;
             Step::Bind { from: under(FILES, path)?, to, attributes: READ_ONLY }
-        } else if let Some(&inode) = self.files.inodes.get(path) {
-            Step::Mask { to, inode }
+        } else if let Some(copy) = self.files.redacted.get(path).filter(|_| is_secret) {
+            let [file, mask] = self.plan.masks.add(path, &Mask::Copy(copy.clone()), inode)?;
+            self.plan.steps.push(file);
+            mask
+        } else if inode.is_some() {
+            Step::Mask { from: MASK_FILE.into(), to, inode, attributes: READ_ONLY }
         } else {
             mask(to, kind)
         };

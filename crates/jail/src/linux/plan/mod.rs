@@ -13,6 +13,7 @@
 mod caches;
 mod compiler;
 mod devices;
+mod masks;
 mod shared_tmp;
 mod step;
 
@@ -92,6 +93,7 @@ pub struct Plan {
     pub(super) copies: Vec<PathBuf>,
     /// The caches that neither the host nor the layer has yet.
     pub(super) unmade_caches: Vec<PathBuf>,
+    pub(super) masks: masks::Masks,
     missing: Vec<&'static str>,
 }
 
@@ -116,6 +118,7 @@ impl Plan {
         let brokering = Brokering { traces, ..brokering };
         let filter = brokering.filter();
         let mut plan = Self { landlock, brokering, filter, missing, ..Self::default() };
+        plan.masks.has_broker = brokering.writes;
         let mut compiler = Compiler { files: &policy.files, plan: &mut plan, mounts: Vec::new() };
         compiler.frame()?;
         if compiler.plan.is_framed {
@@ -126,7 +129,10 @@ impl Plan {
         if policy.proc != ProcView::Empty {
             compiler.proc(policy.places.user.is_root)?;
         }
-        let caches = compiler.overlays(policy, layer)?;
+        let mut caches = compiler.overlays(policy, layer)?;
+        caches.extend(
+            layer.map(|layer| caches::own_folder(&policy.files, layer)).transpose()?.flatten(),
+        );
         // What lies in one top folder is independent of the others, so those with caches go last.
         let top = |path: &'a Path| path.iter().nth(1);
         let (late, early): (Vec<_>, Vec<_>) = (policy.files.rules())
@@ -163,7 +169,10 @@ impl Plan {
     /// How many files the steps create in the scratch file system, with its root.
     pub(super) fn file_count(&self) -> u64 {
         let creates = |step: &&Step| {
-            matches!(step, Step::Folder { .. } | Step::File { .. } | Step::Link { .. })
+            matches!(
+                step,
+                Step::Folder { .. } | Step::File { .. } | Step::Unread { .. } | Step::Link { .. }
+            )
         };
         (1 + self.framed_files + self.steps.iter().chain(&self.aside).filter(creates).count())
             as u64

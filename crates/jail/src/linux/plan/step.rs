@@ -29,10 +29,23 @@ pub enum Step {
         to: CString,
         attributes: u64,
     },
-    /// Hides a file, if it is still this inode.
+    /// A read-only file whose atime is 0.
+    Unread {
+        path: CString,
+        content: Arc<[u8]>,
+    },
+    /// Hides a file behind `from`, unless it is no longer this inode.
     Mask {
+        from: CString,
         to: CString,
-        inode: u64,
+        inode: Option<u64>,
+        attributes: u64,
+    },
+    /// Takes `from` off a name, if it is on top there.
+    Unmask {
+        from: CString,
+        folder: CString,
+        name: CString,
     },
     Mount {
         kind: &'static CStr,
@@ -91,12 +104,17 @@ impl fmt::Display for Step {
         };
         match self {
             Self::Folder { path, .. } => write!(out, "create the folder {}", name(path)),
-            Self::File { path, .. } => write!(out, "create the file {}", name(path)),
+            Self::File { path, .. } | Self::Unread { path, .. } => {
+                write!(out, "create the file {}", name(path))
+            }
             Self::Link { path, target } => write!(out, "link {} to {target:?}", name(path)),
             Self::Bind { from, to, .. } if from.to_bytes().starts_with(b"mask") => {
                 write!(out, "hide {}", name(to))
             }
             Self::Mask { to, .. } => write!(out, "hide {}", name(to)),
+            Self::Unmask { folder, name: file, .. } => {
+                write!(out, "show {file:?} in {}", name(folder))
+            }
             Self::Bind { to, attributes, .. } => {
                 let how = if attributes & libc::MOUNT_ATTR_RDONLY == 0 {
                     "writable"

@@ -65,6 +65,7 @@ calls! {
     move_mount(from: RawFd, to: RawFd) = SYS_move_mount(from, EMPTY.as_ptr(), to, EMPTY.as_ptr(), BOTH_ARE_DESCRIPTORS);
     mount_setattr(fd: RawFd, flags: i32, attr: &mount_attr) = SYS_mount_setattr(fd, EMPTY.as_ptr(), flags | AT_EMPTY_PATH, from_ref(attr), size_of_val(attr));
     pivot_root(new: &CStr, old: &CStr) = SYS_pivot_root(new.as_ptr(), old.as_ptr());
+    set_times(fd: RawFd, times: &[timespec; 2]) = SYS_utimensat(fd, 0, times.as_ptr(), 0);
     detach(path: &CStr) = SYS_umount2(path.as_ptr(), MNT_DETACH);
     unshare(flags: i32) = SYS_unshare(flags);
 

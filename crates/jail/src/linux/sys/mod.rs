@@ -54,10 +54,11 @@ pub fn open(folder: RawFd, path: &CStr, flags: i32, mode: u32) -> Result<Fd> {
     Fd::from(openat2(folder, path, &[flags, mode.into(), libc::RESOLVE_NO_SYMLINKS]))
 }
 
-pub fn inode(fd: RawFd) -> Result<u64> {
+/// A file's device and inode.
+pub fn identity(fd: RawFd) -> Result<(u64, u64)> {
     // SAFETY: all zeros is a valid value of this C struct.
     let mut found: libc::stat = unsafe { std::mem::zeroed() };
-    fstat(fd, &mut found).map(|_| found.st_ino)
+    fstat(fd, &mut found).map(|_| (found.st_dev, found.st_ino))
 }
 
 /// Whether a child or a traced thread has exited, and is yet to be waited for.

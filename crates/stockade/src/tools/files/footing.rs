@@ -7,7 +7,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use stockade_policy::files::Effect;
-use stockade_policy::secret_names::secret_name;
 
 use super::Files;
 use crate::{Error, ErrorCode, Session};
@@ -22,7 +21,7 @@ pub struct Footing(Vec<Option<(u64, i64, i64)>>);
 
 impl Footing {
     fn of(files: &Files<'_>, real: &Path) -> Self {
-        let is_secret = real.iter().any(|name| secret_name(name.as_encoded_bytes()).is_some());
+        let is_secret = real.ancestors().any(stockade_guard::has_secret_name);
         let is_movable = |folder: &&Path| {
             folder.parent().and_then(|above| files.policy.files.effect_at(above))
                 == Some(&Effect::Write)

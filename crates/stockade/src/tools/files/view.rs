@@ -6,10 +6,10 @@
 use std::ffi::OsString;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use stockade_fs::{FileKind, Spot};
-use stockade_guard::{OwnSecrets, Plan};
+use stockade_guard::{Guard, Plan};
 use stockade_policy::files::{Access, Effect, system};
 use stockade_policy::{Decision, Evidence, Host, Kind, Operation, Policy, Source, within};
 
@@ -28,7 +28,7 @@ pub struct Files<'a> {
     pub found: Option<&'a Plan>,
     /// The session's `/tmp`, if it has one of its own.
     pub tmp: Option<BorrowedFd<'a>>,
-    pub own_secrets: &'a Mutex<OwnSecrets>,
+    pub guard: Option<&'a Guard>,
     /// Begins a run for undo, with this id and this text in place of a script.
     pub record: &'a dyn Fn(&str, &str) -> Result<Recorded, Error>,
     /// Adds to the session's timeline.

@@ -13,7 +13,6 @@ use super::{Files, MAX_BYTES, failed, too_large};
 use crate::approval::{Call, Field, Need};
 use crate::front_end::{Activity, ActivityKind};
 use crate::history::Recorded;
-use crate::lock::lock;
 use crate::session::Launch;
 use crate::tools::{Reviewable, Tool};
 use crate::{Error, ErrorCode, Session};
@@ -108,10 +107,8 @@ impl Files<'_> {
         activity.set_changes(&recorded.map(Recorded::finish).unwrap_or_default());
         written.map_err(failed("write", real))?;
         (self.note)(activity);
-        if self.policy.files.shows_host(real) {
-            lock(self.own_secrets).add(real);
-        }
-        Ok(())
+        let guard = self.guard.filter(|_| self.policy.files.shows_host(real));
+        guard.map_or(Ok(()), |guard| guard.adopt(real)).map_err(Error::guarding)
     }
 }
 

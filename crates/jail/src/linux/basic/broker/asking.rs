@@ -18,11 +18,11 @@ impl Basic {
     fn ask(&self, caller: &Caller, named: Named, mode: i32, flags: i32) -> Result<Answer> {
         let follows = flags & libc::AT_SYMLINK_NOFOLLOW == 0;
         let object = self.object_or_itself(caller, named, flags, follows)?;
-        let (wanted, reach) = (Access::from_bits_retain(mode as u32), self.reach_of(&object)?);
+        let (wanted, reach) = (Access::from_bits_retain(mode as u32), self.reach_to_read(&object)?);
         let writes = wanted.contains(Access::WRITE_OK);
         let is_allowed = match reach {
             Reach::Write | Reach::Use | Reach::Cache | Reach::Copy => true,
-            Reach::Read | Reach::StandIn(_) if !writes => true,
+            Reach::Read | Reach::StandIn(_) | Reach::Redacted(_) if !writes => true,
             _ if self.is_shared_folder(&object.path) => true,
             _ => self.is_stdio(&object, if writes { OFlags::WRONLY } else { OFlags::RDONLY }),
         };

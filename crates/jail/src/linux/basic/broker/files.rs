@@ -72,7 +72,7 @@ impl View for Basic {
         if let Some(granted) = ruled.filter(|it| self.files.unmade.contains_key(it)) {
             object = self.object(caller, &Named::absolute(granted), false)?;
         }
-        let mut reach = self.reach_of(&object)?;
+        let mut reach = self.reach_to_read(&object)?;
         if reach == Reach::Cache && writes(flags) {
             (object, reach) = (self.own_file(caller, object)?, Reach::Write);
         } else if let Some(twin) = self.written_twin(caller, &object.path) {
@@ -83,6 +83,10 @@ impl View for Basic {
             Reach::Write | Reach::Use => {}
             Reach::Read | Reach::Cache if !writes(flags) => {}
             Reach::StandIn(text) if !writes(flags) => return self.open_stand_in(text, flags),
+            Reach::Redacted(text) if !writes(flags) => {
+                lock(&self.level.read_copies).insert(object.path);
+                return self.open_stand_in(text, flags);
+            }
             Reach::Copy => {
                 let copies = lock(&self.level.copies);
                 let copy = copies.get(&object.path).ok_or(Errno::NOENT)?;

@@ -69,6 +69,8 @@ pub struct Emulated {
     moved: Option<PathBuf>,
     /// Each private copy as it stands, by the real file's path.
     copies: Mutex<BTreeMap<PathBuf, File>>,
+    /// The secrets whose copies the command has opened.
+    pub read_copies: Mutex<BTreeSet<PathBuf>>,
     /// The far sides of the pseudo-terminals that the command has made.
     terminals: Mutex<Vec<OwnedFd>>,
     /// Where the command's sockets can't be borrowed, those that it has yet to put to use.
@@ -83,6 +85,7 @@ pub struct Emulated {
 impl Emulated {
     pub(super) fn new(policy: &Policy, home: &Home, yard: Yard) -> io::Result<Self> {
         let mut own = vec![home.tmpdir.clone(), home.root.clone()];
+        own.extend(policy.files.kept_cache_folder().map(|path| home.caches.layer(path)));
         let (mut hidden, mut copies, mut moved) = (HashSet::new(), BTreeMap::new(), None);
         for (path, rule) in policy.files.rules() {
             match &rule.effect {
@@ -114,6 +117,7 @@ impl Emulated {
             hidden,
             moved,
             copies: Mutex::new(copies),
+            read_copies: Mutex::default(),
             terminals: Mutex::default(),
             held: None,
             forwarded: policy.network.forwarded(),

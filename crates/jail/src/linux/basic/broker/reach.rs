@@ -14,7 +14,7 @@ use crate::linux::basic::home::{INTACT, is_shared};
 use crate::linux::broker::{Caller, Entry, Identity, Named, Object, Reach, View};
 use crate::linux::broker::{errno, is_in_proc, lock, process_of, status};
 use crate::linux::plan::REVEALING;
-use crate::{Call, Purpose};
+use crate::{Call, Mask, Purpose};
 
 /// Folders outside the grants whose names tell nothing of the user's.
 const LISTED: &[&str] = &["/", "/dev", "/dev/pts"];
@@ -116,6 +116,27 @@ impl Basic {
             },
             _ => reach,
         })
+    }
+
+    /// The same for a call that would read it. It may be a secret that has a copy, or a new one.
+    pub(super) fn reach_to_read(&self, object: &Object) -> Result<Reach> {
+        let reach = self.reach_of(object)?;
+        let is_screened = match reach {
+            Reach::Hidden => {
+                self.files.redacted.contains_key(&object.path)
+                    && self.files.effect_at(&object.path) == Some(&Effect::Secret)
+            }
+            Reach::Write | Reach::Read => object.kind().is_file(),
+            _ => false,
+        };
+        Ok(
+            match self.screen.as_ref().filter(|_| is_screened).and_then(|it| it.mask(&object.path))
+            {
+                Some(Mask::Copy(text)) => Reach::Redacted(text),
+                Some(Mask::Closed) => Reach::Hidden,
+                None => reach,
+            },
+        )
     }
 
     /// A pseudo-terminal's number passes to another once it is closed, which unlinks it.

@@ -1,0 +1,90 @@
+//! Secrets that the host creates or changes during a run.
+
+use std::io::{BufRead, BufReader, Read};
+use std::process::Stdio;
+
+use super::KEY;
+use crate::fixture::{Background, Project, eventually, repeats};
+use crate::undo::{resume, start_paused};
+
+/// Reads each file that inotify names, until that is `end`.
+const RELOADER: &str = "import ctypes, os, struct
+libc = ctypes.CDLL(None)
+queue = libc.inotify_init()
+libc.inotify_add_watch(queue, b'src', 0x18a)
+print('watching', flush=True)
+while True:
+    events = os.read(queue, 4096)
+    while events:
+        length = struct.unpack_from('4I', events)[3]
+        name, events = events[16:16 + length].rstrip(bytes(1)), events[16 + length:]
+        if name == b'end': exit()
+        try: os.write(1, open(b'src/' + name, 'rb').read())
+        except OSError: pass
+        print('read', flush=True)
+";
+
+#[test]
+fn a_reloader_reads_no_save_of_a_secret() {
+    for (before, inside, save) in [
+        ("echo K=old > src/.env", ":", "echo K=CANARY > $OUTSIDE/t; mv $OUTSIDE/t src/.env"),
+        (":", ":", "rm -f src/.env; echo K=CANARY > src/.env"),
+        (":", "echo K= > src/.env", "echo K=CANARY > src/.env"),
+    ] {
+        let project = Project::new();
+        project.write("reloader.py", RELOADER);
+        project.host(before);
+        let mut command =
+            project.confined(&[], &format!("{inside}; sleep 0.1; python3 reloader.py"));
+        let mut run =
+            Background(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
+        let (mut output, mut text) = (BufReader::new(run.0.stdout.take().unwrap()), String::new());
+        output.read_line(&mut text).unwrap();
+        // The next save waits for the read, since one at the same instant is polling.
+        for _ in 0..repeats("SAVES", 20) {
+            project.host(save);
+            project.host("touch src/mark; rm src/mark; echo seen > src/mark");
+            while output.read_line(&mut text).unwrap() > 0 && !text.ends_with("seen\n") {}
+        }
+        project.host("touch src/end");
+        output.read_to_string(&mut text).unwrap();
+        assert!(text.contains("seen") && !text.contains("CANARY"), "{save}: {text}");
+    }
+}
+
+#[test]
+fn what_the_host_adds_is_hidden_and_what_it_checks_out_is_not() {
+    let project = Project::new();
+    project.host(
+        "echo .env > .gitignore; git add -A; git commit -qm a; git switch -qc other
+        echo fixture > a.pem; git add a.pem; git commit -qm b; git switch -q -",
+    );
+    let script = "echo mine > own.key; pause
+        until grep -qs stand-in new/deep/.env && ! cat src/deploy src/b.key | grep -q . && cat a.pem; do sleep 0.01; done
+        ! mv src/b.key c && grep -q mine own.key";
+    let run = start_paused(&project, "go", &format!("exec 2> /dev/null; {script}"));
+    project.host(&format!("mkdir -p new/deep; echo K=CANARY | tee new/deep/.env > src/b.key; {KEY} > src/deploy; git switch -q other"));
+    resume(&project, "go", run);
+}
+
+#[test]
+fn long_runs_share_their_watches_and_each_hides_a_deep_secret() {
+    let project = Project::new();
+    project.host("mkdir -p src/{1..30}/{1..20} node_modules/{1..300}");
+    let script = "pause; until ! cat src/30/20/a.key; do sleep 0.01; done 2> /dev/null > /dev/null";
+    let mut runs =
+        Vec::from_iter(["a", "b", "c"].map(|name| (name, start_paused(&project, name, script))));
+    let watches = |runs: &[(&str, Background)]| -> usize {
+        let ids = Vec::from_iter(runs.iter().map(|it| it.1.0.id().to_string())).join(" ");
+        let count = format!(
+            "for id in {ids}; do cat /proc/$id/fdinfo/* || :; done 2>&- | grep -c ^inotify || :"
+        );
+        project.host(&count).trim().parse().unwrap()
+    };
+    eventually("the tree is watched", || watches(&runs) > 630);
+    assert!(watches(&runs) < 900);
+    drop(runs.remove(0));
+    eventually("another run watches it", || watches(&runs) > 630);
+    project.write("src/30/20/a.key", "CANARY");
+    runs.into_iter().for_each(|(name, run)| resume(&project, name, run));
+}

@@ -1,0 +1,153 @@
+//! Hides the secrets that arrive during a run, and settles which files stay usable after it.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use stockade_fs::{self as confined, Context};
+
+use super::{Finished, Guard};
+use crate::masks::{Mounting, Reapply};
+use crate::secrets::{changed_at, name_of, own};
+use crate::state::register;
+use crate::survey::Marks;
+use crate::{Hidden, Kind, Result, git};
+
+/// No warning names more files.
+const MOST_NAMED: usize = 10;
+
+impl Guard {
+    /// Gives each of these files, and those whose events are held back, the mask that it needs.
+    pub(super) fn screen(
+        &mut self,
+        mut paths: Vec<PathBuf>,
+        reapply: &mut Reapply<'_>,
+    ) -> Result<()> {
+        let (Some(arrivals), Some(watch)) = (self.arrivals.clone(), &mut self.watch) else {
+            return Ok(());
+        };
+        paths.dedup();
+        let seen = paths.len();
+        let (due, held) = arrivals.due(watch.bell());
+        let mut has_changed = false;
+        for (number, path) in paths.iter().chain(&due).enumerate() {
+            let needed = arrivals.look_at(path);
+            if let Some(mask) = &needed {
+                has_changed = true;
+                match reapply(Mounting::Mask(path, mask.as_ref())) {
+                    Err(error) if confined::is_absent(&error) => {}
+                    masked => masked.doing("hide", path)?,
+                }
+            }
+            if number < seen && (needed.is_some() || name_of(path).is_some()) {
+                watch.publish(path);
+            }
+        }
+        watch
+            .wake_after(arrivals.release(held))
+            .doing("watch the files of", &self.scope.workspace)?;
+        if has_changed { self.remember_arrivals() } else { Ok(()) }
+    }
+
+    fn remember_arrivals(&mut self) -> Result<()> {
+        let hidden = self.arrivals.iter().flat_map(|it| it.hidden());
+        let hidden = Vec::from_iter(hidden.filter(|it| it.0.kind == Kind::Hidden(Hidden::Secret)));
+        let keys = hidden.iter().filter(|it| it.2 && !self.memory.hidden.contains_key(&it.0.path));
+        keys.into_iter().try_for_each(|it| register::add_key(&self.scope, &it.0.path))?;
+        self.remember(|memory| {
+            memory.identities.extend(hidden.iter().map(|it| it.1));
+            memory.hidden.extend(hidden.into_iter().map(|it| (it.0.path, it.1)));
+        })
+    }
+
+    /// Whether the command could learn no secret, so that what it writes holds none.
+    fn knows_no_secret(&self) -> bool {
+        self.scope.gives_no_secret && self.plan.secrets.revealed.is_empty()
+    }
+
+    /// Keeps a file usable that has just been written on a command's behalf.
+    pub fn adopt(&self, path: &Path) -> Result<()> {
+        let looks_secret = name_of(path).is_some() || crate::secrets::keys::is_in_file(path);
+        let found =
+            looks_secret.then(|| confined::status(path).ok().zip(own::sum_at(path))).flatten();
+        let Some((status, sum)) = found.filter(|_| !self.memory.hidden.contains_key(path)) else {
+            return Ok(());
+        };
+        self.scope.own.insert(status.identity, sum);
+        let kept = self.knows_no_secret().then_some((path, status.identity, sum));
+        Ok(own::keep(&self.scope, u64::MAX, kept.into_iter())?)
+    }
+
+    /// With no broker, a session's command `owns` whatever has appeared while it ran.
+    pub(super) fn finish_screening(&mut self, owns: bool, finished: &mut Finished) -> Result<()> {
+        let Some(arrivals) = self.arrivals.clone() else { return Ok(()) };
+        arrivals.close();
+        self.remember_arrivals()?;
+        finished.arrived = arrivals.hidden().into_iter().map(|it| it.0).collect();
+        let made = arrivals.made();
+        let kept = made.iter().filter(|_| self.knows_no_secret());
+        match own::keep(&self.scope, self.started, kept.map(|it| (&*it.0, it.1, it.2))) {
+            Err(error) if error.is_disk_full() => {}
+            kept => kept?,
+        }
+        if owns && !self.scope.has_broker {
+            self.surveyed.survey.refresh();
+            let found = self.surveyed.survey.marked(Marks::SECRET | Marks::KEY).map(|it| it.0);
+            let is_new = |path: &PathBuf| {
+                changed_at(path) >= Some(self.started)
+                    && !self.memory.hidden.contains_key(path)
+                    && confined::status(path)
+                        .is_ok_and(|it| !self.memory.identities.contains(&it.identity))
+            };
+            found.filter(is_new).for_each(|path| self.scope.own.add(&path));
+        }
+        finished
+            .warnings
+            .extend(self.left_out_of_git(&arrivals.additions(), made.iter().map(|it| &*it.0)));
+        Ok(())
+    }
+
+    /// The warning, if `git add` has passed over files only because Stockade told it to.
+    fn left_out_of_git<'a>(
+        &'a self,
+        additions: &BTreeSet<Vec<String>>,
+        made: impl Iterator<Item = &'a Path>,
+    ) -> Option<String> {
+        additions.first()?;
+        let hidden = self.plan.protections().iter();
+        let hidden =
+            hidden.filter(|it| matches!(it.kind, Kind::Hidden(why) if why != Hidden::TrackedEdit));
+        let hidden = Vec::from_iter(hidden.map(|it| &*it.path));
+        let is_namesake = |path: &&Path| {
+            let name = path.file_name().filter(|it| it.as_encoded_bytes().starts_with(b"."));
+            name.is_some() && path.exists() && hidden.iter().any(|it| it.file_name() == name)
+        };
+        let is_asked = |name: &Path| {
+            let fits = |asked: &String| {
+                let asked = Path::new(asked.trim_start_matches("./").trim_start_matches(":/"));
+                let mut tails =
+                    (0..name.iter().count()).map(|at| PathBuf::from_iter(name.iter().skip(at)));
+                asked == Path::new(".")
+                    || asked.is_absolute()
+                    || asked.to_string_lossy().contains('*')
+                    || tails.any(|it| it.starts_with(asked))
+            };
+            additions.iter().any(|paths| paths.is_empty() || paths.iter().any(fits))
+        };
+        let names = hidden.iter().copied().chain(made.filter(is_namesake)).filter_map(|path| {
+            let name = path.strip_prefix(&self.scope.workspace).ok().filter(|it| is_asked(it))?;
+            let mut tracking = git::Tracking::around(path);
+            (tracking.locate(path).is_some()
+                && !tracking.lists(path)
+                && !git::is_ignored(&self.scope, path))
+            .then(|| format!("{name:?}"))
+        });
+        let names = Vec::from_iter(names.take(MOST_NAMED + 1));
+        let more = if names.len() > MOST_NAMED { " and more" } else { "" };
+        (!names.is_empty()).then(|| {
+            format!(
+                "`git add` left out what is hidden: {}{more}; `--allow-read` with its path lets a secret be added, and `.gitignore` ends this warning",
+                names[..names.len().min(MOST_NAMED)].join(", ")
+            )
+        })
+    }
+}

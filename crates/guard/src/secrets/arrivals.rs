@@ -1,0 +1,463 @@
+//! Tells the secrets that the host creates or changes during a run from the command's own files.
+//!
+//! The broker tells of each write. A file is the command's as it stands when its last writer has
+//! closed it, and the host's once its content is another.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use rustix::fs::OFlags;
+use stockade_fs::{self as confined, FileKind, Identity, as_bytes};
+use stockade_jail::{Change, Mask, Screen, Write, has_writer};
+use stockade_policy::secret_names::{SecretName, may_be_text};
+
+use super::copies::copy_of;
+use super::keys::{self, BY_CONTENT};
+use super::own::{sum_at, sum_of};
+use super::{Findings, changed_at, content, is_installed, is_searched_for_keys, name_of, rule};
+use crate::git::{self, Tracking};
+use crate::scope::Area;
+use crate::state::record::checksum;
+use crate::survey::Deny;
+use crate::writes::{caller, lock};
+use crate::{Hidden, Kind, Plan, Protection, Scope};
+
+/// Of the files that a command writes under ordinary names, so many a second are searched for a key.
+const SEARCHED_A_SECOND: u32 = 128;
+
+/// How soon a file that is being written is looked at again, at first and after a second.
+const SOON: Duration = Duration::from_millis(2);
+const LATER: Duration = Duration::from_millis(100);
+
+pub(crate) struct Arrivals {
+    scope: Arc<Scope>,
+    area: Area,
+    deny: Deny,
+    /// Every file that has been hidden.
+    known: BTreeSet<Identity>,
+    /// The survey has seen each file with an earlier ctime.
+    pub since: u64,
+    state: Mutex<State>,
+    served: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    masked: HashMap<PathBuf, Masked>,
+    /// The ctime at which each was found to be no secret.
+    ordinary: HashMap<Identity, u64>,
+    /// The checksum of each that was usable at the start, or that the command has made.
+    own: HashMap<Identity, u64>,
+    /// Where the latter were made.
+    made: HashMap<Identity, PathBuf>,
+    /// The calls that are being made, by their threads.
+    calls: Vec<(u32, PathBuf)>,
+    open: HashMap<Identity, Open>,
+    /// The checksums of the other paths that the command has written.
+    written: HashSet<u64>,
+    /// When the present second began, and how many files have been followed in it.
+    searched: Option<(Instant, u32)>,
+    /// The arguments of each `git add`.
+    additions: BTreeSet<Vec<String>>,
+    /// The paths whose events are held back.
+    awaited: Vec<PathBuf>,
+    /// How many events have been held back, and how many of them let go.
+    asked: u64,
+    released: u64,
+    /// Wakes the supervisor, once that watches.
+    bell: Option<Arc<OwnedFd>>,
+    is_over: bool,
+}
+
+struct Masked {
+    mask: Mask,
+    rule: String,
+    /// Of the file that it was made for. `None` while that is being written.
+    version: Option<(Identity, u64)>,
+    /// Set while it may yet turn out to be no secret, to when it was first seen.
+    doubted: Option<Instant>,
+    is_planned: bool,
+}
+
+/// A file that the command may still be writing.
+struct Open {
+    file: File,
+    path: PathBuf,
+    opened: Instant,
+}
+
+impl Open {
+    fn at(path: PathBuf) -> Option<(Identity, Self)> {
+        let identity = confined::status(&path).ok()?.identity;
+        let file = confined::open(&path, OFlags::RDONLY).ok()?.0;
+        Some((identity, Self { file, path, opened: Instant::now() }))
+    }
+}
+
+fn is_in_git(path: &Path) -> bool {
+    let mut below = path.iter().skip_while(|name| !name.as_bytes().ends_with(b".git"));
+    below.any(|name| name == "refs")
+}
+
+impl State {
+    fn ring(&self) {
+        self.bell.iter().for_each(|bell| _ = rustix::io::write(bell, &1u64.to_ne_bytes()));
+    }
+
+    fn may_search(&mut self) -> bool {
+        let (began, count) = self
+            .searched
+            .filter(|it| it.0.elapsed().as_secs() == 0)
+            .unwrap_or_else(|| (Instant::now(), 0));
+        self.searched = Some((began, count + 1));
+        count < SEARCHED_A_SECOND
+    }
+}
+
+impl Arrivals {
+    pub fn new(scope: Arc<Scope>, plan: &Plan, known: BTreeSet<Identity>, since: u64) -> Self {
+        let Findings { ordinary, own, .. } = &plan.secrets;
+        let is_secret = |it: &&Protection| {
+            matches!(it.kind, Kind::Hidden(Hidden::Secret | Hidden::TrackedEdit))
+        };
+        let planned =
+            plan.protections().iter().filter(is_secret).filter(|_| !scope.is_open).map(|it| {
+                let mask = it.copy.clone().map_or(Mask::Closed, Mask::Copy);
+                (
+                    it.path.clone(),
+                    Masked {
+                        mask,
+                        rule: it.rule.clone(),
+                        version: None,
+                        doubted: None,
+                        is_planned: true,
+                    },
+                )
+            });
+        let state = State {
+            masked: planned.collect(),
+            ordinary: ordinary.iter().copied().collect(),
+            own: own.iter().map(|(identity, sum)| (*identity, *sum)).collect(),
+            ..State::default()
+        };
+        let (area, deny) = (plan.area.clone(), plan.deny.clone());
+        Self { scope, area, deny, known, since, state: Mutex::new(state), served: Condvar::new() }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    pub fn area(&self) -> &Area {
+        &self.area
+    }
+
+    pub fn has_written(&self, path: &Path) -> bool {
+        self.state().written.contains(&checksum(as_bytes(path)))
+    }
+
+    /// The rule, if the host has made this path or a folder above it, and the user has denied that.
+    fn denial(&self, state: &State, path: &Path) -> Option<String> {
+        let above =
+            path.ancestors().take_while(|it| !self.deny.is_empty() && self.area.contains(it));
+        let is_hosts = |it: &&Path| {
+            !state.written.contains(&checksum(as_bytes(it)))
+                && changed_at(it).is_some_and(|it| it >= self.since)
+        };
+        self.deny.rule(above.filter(|it| self.deny.matches(it)).find(is_hosts)?)
+    }
+
+    /// With `searches`, a file under any name is searched for a key.
+    fn assess(&self, state: &mut State, path: &Path, searches: bool) -> Option<Mask> {
+        let masked = state.masked.get(path);
+        let may_be_key = || {
+            searches
+                && may_be_text(as_bytes(path))
+                && !state.written.contains(&checksum(as_bytes(path)))
+        };
+        let name =
+            name_of(path).or_else(|| (masked.is_some() || may_be_key()).then_some(BY_CONTENT));
+        let is_planned = masked.is_some_and(|it| it.is_planned);
+        let denial =
+            (self.scope.has_broker && !is_planned).then(|| self.denial(state, path)).flatten();
+        if name.is_none() && denial.is_none() || !is_planned && !self.area.contains(path) {
+            return None;
+        }
+        let status = confined::status(path).ok()?;
+        let version = Some((status.identity, changed_at(path)?));
+        if let Some(masked) = masked.filter(|it| it.version == version) {
+            return Some(masked.mask.clone());
+        }
+        let (earlier, doubted) = masked.map(|it| (it.mask.clone(), it.doubted)).unzip();
+        let planned_rule = masked.filter(|_| is_planned).map(|it| it.rule.clone());
+        let found = match (denial, name) {
+            (Some(rule), _) => Some((Mask::Closed, rule, false)),
+            (_, Some(name)) if status.kind == FileKind::File => {
+                let is_whole = self.is_whole(path);
+                let is_secret =
+                    is_planned || self.is_secret(state, (path, name), version?, is_whole);
+                is_secret.then(|| {
+                    let mask = match earlier {
+                        Some(earlier) if !is_whole || is_planned && earlier == Mask::Closed => {
+                            earlier
+                        }
+                        _ => self.mask_of((path, name), is_planned),
+                    };
+                    (mask, planned_rule.unwrap_or_else(|| rule(name)), !is_whole)
+                })
+            }
+            _ => return earlier.filter(|_| is_planned),
+        };
+        let Some((mask, rule, is_partial)) = found else {
+            state.masked.remove(path);
+            return None;
+        };
+        let (version, doubted) = match is_partial {
+            true => (None, doubted.flatten().or(Some(Instant::now()))),
+            false => (version, None),
+        };
+        state
+            .masked
+            .insert(path.into(), Masked { mask: mask.clone(), rule, version, doubted, is_planned });
+        Some(mask)
+    }
+
+    fn is_whole(&self, path: &Path) -> bool {
+        let opened = confined::open(path, OFlags::RDONLY);
+        opened.map_or(true, |(file, size)| size > 0 && has_writer(file.as_fd()) != Some(true))
+    }
+
+    fn is_secret(
+        &self,
+        state: &mut State,
+        (path, name): (&Path, SecretName),
+        (identity, changed): (Identity, u64),
+        is_whole: bool,
+    ) -> bool {
+        let Scope { is_open, has_broker, grants, own, .. } = &*self.scope;
+        let is_own = || {
+            let sums = [state.own.get(&identity).copied(), own.get(&identity)];
+            sums != [None; 2] && sum_at(path).is_some_and(|sum| sums.contains(&Some(sum)))
+        };
+        if *is_open
+            || !has_broker
+            || state.ordinary.get(&identity) == Some(&changed)
+            || state.open.contains_key(&identity)
+            || state.calls.iter().any(|call| call.1 == path)
+            || grants.iter().any(|grant| grant.path == path)
+            || !self.known.contains(&identity)
+                && (is_installed(path, &self.area) || is_in_git(path))
+            || name == BY_CONTENT
+                && !(is_searched_for_keys(path, &self.area) && keys::is_in_file(path))
+            || is_own()
+        {
+            return false;
+        }
+        if !is_whole {
+            return true;
+        }
+        let mut tracking = Tracking::around(path);
+        let is_secret = content::confirms(path, name)
+            && !tracking.holds(path)
+            && !super::adds_no_secret(&mut tracking, path, name);
+        state.ordinary.extend((!is_secret).then_some((identity, changed)));
+        is_secret
+    }
+
+    /// Git has not been told of a new secret, and would commit its copy.
+    fn mask_of(&self, (path, name): (&Path, SecretName), is_planned: bool) -> Mask {
+        let mut tracking = Tracking::around(path);
+        let is_apart = |tracking: &mut Tracking| {
+            is_planned
+                || tracking.locate(path).is_none()
+                || !tracking.lists(path) && git::is_ignored(&self.scope, path)
+        };
+        let syntax = name.syntax.filter(|_| is_apart(&mut tracking));
+        syntax
+            .and_then(|syntax| copy_of(&self.scope, (path, syntax), &mut tracking))
+            .map_or(Mask::Closed, Mask::Copy)
+    }
+
+    /// Takes each file that has been closed for the command's own.
+    fn settle(&self, state: &mut State) {
+        let is_over = state.is_over;
+        let is_closed = |_: &Identity, open: &mut Open| {
+            // A server's log stays open all day.
+            let is_stale = name_of(&open.path).is_none() && open.opened.elapsed().as_secs() > 0;
+            is_over
+                || is_stale
+                || has_writer(open.file.as_fd()).map_or(open.opened.elapsed() > LATER, |has| !has)
+        };
+        for (identity, open) in Vec::from_iter(state.open.extract_if(is_closed)) {
+            self.adopt(state, identity, open);
+        }
+    }
+
+    fn adopt(&self, state: &mut State, identity: Identity, Open { file, path, .. }: Open) {
+        let sum = (name_of(&path).is_some() || keys::is_in_file(&path)).then(|| sum_of(&file));
+        let Some(sum) = sum.flatten() else { return };
+        state.own.insert(identity, sum);
+        if !self.known.contains(&identity) {
+            self.scope.own.insert(identity, sum);
+            state.made.insert(identity, path);
+        }
+    }
+
+    /// Has `put` write the command's bytes at `path`, before anything can take them for the host's.
+    pub fn put(&self, path: &Path, put: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+        if name_of(path).is_none() {
+            return put();
+        }
+        let state = &mut *self.state();
+        put()?;
+        Open::at(path.into()).into_iter().for_each(|(it, open)| self.adopt(state, it, open));
+        Ok(())
+    }
+
+    /// What the file at `path` needs, for the supervisor. `None` if it has no mask and needs none.
+    pub fn look_at(&self, path: &Path) -> Option<Option<Mask>> {
+        let state = &mut *self.state();
+        let was_masked = state.masked.contains_key(path);
+        self.assess(state, path, true).map(Some).or(was_masked.then_some(None))
+    }
+
+    /// Gives the supervisor the paths to look at, and how many events wait for that.
+    pub fn due(&self, bell: &Arc<OwnedFd>) -> (Vec<PathBuf>, u64) {
+        let state = &mut *self.state();
+        state.bell.get_or_insert_with(|| bell.clone());
+        self.settle(state);
+        let doubted =
+            state.masked.iter().filter(|it| it.1.doubted.is_some()).map(|it| it.0.clone());
+        let count = state.awaited.len() as u64;
+        (state.awaited.drain(..).chain(doubted).collect(), count)
+    }
+
+    /// Lets `count` events go on. Gives the time after which [`Self::due`] may have more.
+    pub fn release(&self, count: u64) -> Option<Duration> {
+        let mut state = self.state();
+        state.released += count;
+        self.served.notify_all();
+        let times = state
+            .open
+            .values()
+            .map(|it| it.opened)
+            .chain(state.masked.values().filter_map(|it| it.doubted));
+        times.max().map(|latest| (latest.elapsed() / 4).clamp(SOON, LATER))
+    }
+
+    /// Call it once the command has ended.
+    pub fn close(&self) {
+        let state = &mut *self.state();
+        state.is_over = true;
+        self.settle(state);
+        self.served.notify_all();
+    }
+
+    /// The secrets that are hidden for certain, and were not at the start.
+    pub fn hidden(&self) -> Vec<(Protection, Identity, bool)> {
+        let state = self.state();
+        let found = state.masked.iter().filter(|it| !it.1.is_planned).filter_map(|(path, it)| {
+            let why =
+                if self.denial(&state, path).is_some() { Hidden::Denied } else { Hidden::Secret };
+            Some((
+                Protection::new(path, Kind::Hidden(why), &it.rule),
+                it.version?.0,
+                it.rule == rule(BY_CONTENT),
+            ))
+        });
+        found.collect()
+    }
+
+    /// The command's own files, each with its checksum.
+    pub fn made(&self) -> Vec<(PathBuf, Identity, u64)> {
+        let state = self.state();
+        state
+            .made
+            .iter()
+            .map(|(identity, path)| (path.clone(), *identity, state.own[identity]))
+            .collect()
+    }
+
+    pub fn additions(&self) -> BTreeSet<Vec<String>> {
+        std::mem::take(&mut self.state().additions)
+    }
+}
+
+impl Screen for Arrivals {
+    fn mask(&self, path: &Path) -> Option<Mask> {
+        self.assess(&mut self.state(), path, false)
+    }
+
+    fn admits(&self, &Write { path, change, thread, .. }: &Write<'_>) -> bool {
+        let state = &mut *self.state();
+        state.calls.retain(|call| call.0 != thread || call.1 != path);
+        self.settle(state);
+        let source = match change {
+            Change::Link(it) | Change::Rename(it) | Change::Exchange(it) => Some(it),
+            _ => None,
+        };
+        if [path]
+            .into_iter()
+            .chain(source.map(|it| it.path))
+            .any(|it| self.assess(state, it, false).is_some())
+        {
+            return false;
+        }
+        let is_file = matches!(change, Change::Open(_) | Change::Mode(_))
+            || source.is_some_and(|it| !it.is_folder);
+        if matches!(change, Change::Remove { .. }) || !self.area.contains(path) {
+            return true;
+        }
+        if matches!(change, Change::Open(_)) && path.ends_with("index.lock") {
+            state.additions.extend(caller::added_paths(thread));
+        }
+        let is_named = name_of(path).is_some();
+        let is_followed = is_file
+            && match is_named {
+                true => !is_installed(path, &self.area) && !is_in_git(path),
+                false => {
+                    !matches!(change, Change::Mode(_))
+                        && may_be_text(as_bytes(path))
+                        && is_searched_for_keys(path, &self.area)
+                        && state.may_search()
+                }
+            };
+        state.calls.extend(is_followed.then(|| (thread, path.into())));
+        let key = checksum(as_bytes(path));
+        match is_followed && !self.deny.matches(path) {
+            true => state.written.remove(&key),
+            false => state.written.insert(key),
+        };
+        true
+    }
+
+    fn answered(&self, thread: u32, is_made: bool) {
+        let state = &mut *self.state();
+        let was_idle = state.open.is_empty();
+        for (_, path) in state.calls.extract_if(.., |call| call.0 == thread).filter(|_| is_made) {
+            state.open.extend(Open::at(path));
+        }
+        if was_idle && !state.open.is_empty() {
+            state.ring();
+        }
+    }
+
+    fn await_mask(&self, path: &Path) {
+        let mut state = self.state();
+        let was_masked = state.masked.contains_key(path);
+        if self.assess(&mut state, path, true).is_none() && !was_masked {
+            return;
+        }
+        state.awaited.push(path.into());
+        state.asked += 1;
+        state.ring();
+        let turn = state.asked;
+        drop(self.served.wait_while(state, |state| state.released < turn && !state.is_over));
+    }
+}

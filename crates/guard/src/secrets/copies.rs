@@ -1,0 +1,41 @@
+//! Makes the copy that a command reads in place of a dotenv file, or of one like it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use stockade_fs as confined;
+use stockade_policy::redact::{Known, redact};
+use stockade_policy::secret_names::Syntax;
+
+use crate::Scope;
+use crate::git::{Tracked, Tracking};
+
+const LARGEST: u64 = 256 << 10;
+
+const EXAMPLE_ENDINGS: [&str; 4] = [".example", ".sample", ".template", ".dist"];
+
+pub(crate) fn copy_of(
+    scope: &Scope,
+    (path, syntax): (&Path, Syntax),
+    tracking: &mut Tracking,
+) -> Option<Arc<[u8]>> {
+    let content = confined::read(path, LARGEST).ok()?;
+    let copy = |example| {
+        Some(redact(&content, syntax, Known { example, stand_ins: &scope.stand_ins })?.text)
+    };
+    let plain = copy("")?;
+    let (own, has_any) =
+        (path.file_name()?.to_str()?, plain.contains(stockade_policy::redact::STAND_IN));
+    let mut names = vec![own, ".env"];
+    names.dedup();
+    let examples = names
+        .iter()
+        .flat_map(|name| EXAMPLE_ENDINGS.map(|end| path.with_file_name([name, end].concat())));
+    let example = examples.filter(|_| has_any && syntax == Syntax::Dotenv).find_map(|path| {
+        Some((String::from_utf8(confined::read(&path, LARGEST).ok()?).ok()?, path))
+    });
+    let fuller = example.as_ref().and_then(|(text, path)| {
+        copy(text).filter(|fuller| *fuller != plain && tracking.state(path) == Tracked::Unchanged)
+    });
+    Some(fuller.unwrap_or(plain).into_bytes().into())
+}

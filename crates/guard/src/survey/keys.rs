@@ -1,0 +1,73 @@
+//! Searches a folder's small files for private keys, and reads as few as it can.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use rustix::fs::{AtFlags, Stat};
+use stockade_fs::{Folder, as_path};
+
+use super::tree::changed;
+use super::{Entry, Marks};
+use crate::git::{Tracking, work_tree_of};
+use crate::secrets::keys::{LARGEST, is_in_file};
+
+/// No key fits in less.
+const SMALLEST: u64 = 32;
+
+/// Reading this many files costs about as much as reading a small index.
+const WORTH_THE_INDEX: usize = 16;
+
+/// More new files in a folder than this were not made by hand.
+const MOST_NEW: usize = 3;
+
+#[derive(Default)]
+pub(super) struct KeySearch {
+    read: usize,
+    tracking: Option<Tracking>,
+}
+
+impl KeySearch {
+    /// A file with a ctime before `since` has a key if `earlier` says so.
+    pub fn entries(
+        &mut self,
+        folder: &Path,
+        names: Vec<OsString>,
+        (since, earlier): (u64, &[Entry]),
+    ) -> Vec<Entry> {
+        let Some(Ok(opened)) = (!names.is_empty()).then(|| Folder::open(folder)) else {
+            return Vec::new();
+        };
+        let (mut found, mut new) = (Vec::new(), Vec::new());
+        for name in names {
+            let Ok(status) = rustix::fs::statat(&opened, &name, AtFlags::SYMLINK_NOFOLLOW) else {
+                continue;
+            };
+            let is_marked = |it: &Entry| it.marks.any(Marks::KEY) && it.name == name.as_bytes();
+            if changed(&status) < since {
+                found.extend(earlier.iter().any(is_marked).then_some(name));
+            } else if (SMALLEST..=LARGEST).contains(&(status.st_size as u64))
+                && self.search(&folder.join(as_path(name.as_bytes())), &status)
+            {
+                found.push(name);
+            } else if since > 0 {
+                new.push((status.st_size == 0).then_some(name));
+            }
+        }
+        // An editor makes a file empty, and saving a key into it leaves the folder as it is.
+        if new.len() <= MOST_NEW {
+            found.extend(new.into_iter().flatten());
+        }
+        let entry = |name: OsString| Entry { name: name.into_encoded_bytes(), marks: Marks::KEY };
+        found.into_iter().map(entry).collect()
+    }
+
+    fn search(&mut self, path: &Path, found: &Stat) -> bool {
+        self.read += 1;
+        if self.read == WORTH_THE_INDEX {
+            self.tracking =
+                Some(Tracking::new(path.parent().and_then(work_tree_of).into_iter().collect()));
+        }
+        !self.tracking.as_mut().is_some_and(|it| it.has_cached(path, found)) && is_in_file(path)
+    }
+}

@@ -1,0 +1,200 @@
+//! Watches the folders in which the user might put a secret, a few at a time and the top ones first.
+//! What can get no watch is searched now and then.
+
+use std::collections::{HashMap, VecDeque};
+use std::ffi::OsStr;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rustix::fs::inotify::ReadFlags;
+use stockade_fs::{self as confined, FileKind};
+use stockade_policy::secret_names::BUILD_FOLDERS;
+use stockade_policy::within;
+
+use super::feed::Feed;
+use super::inotify::{Inotify, Notice, WatchId};
+use super::quota::Quota;
+use crate::Scope;
+use crate::secrets::{Arrivals, changed_at, is_searched_for_keys, name_of, recently};
+
+/// So many folders are visited at a time, with this pause after them.
+const AT_ONCE: usize = 256;
+const PAUSE: Duration = Duration::from_millis(25);
+
+/// A search of the whole tree is repeated no sooner than this, and takes at most this share of the time.
+const SEARCH_EVERY: Duration = Duration::from_secs(2);
+const SEARCH_SHARE: u32 = 200;
+
+pub(super) struct Folders {
+    scope: Arc<Scope>,
+    arrivals: Arc<Arrivals>,
+    paths: HashMap<WatchId, PathBuf>,
+    /// Each folder to visit, with the ctime from which on a file in it is new.
+    queue: VecDeque<(PathBuf, u64)>,
+    /// So many are visited at the next call, whenever that is.
+    urgent: usize,
+    resume: Instant,
+    quota: Quota,
+    feed: Option<Feed>,
+    /// When the last search began, and how long its visits have taken.
+    search: (u64, Duration),
+    /// Whether it has met a folder that has no watch of this run's.
+    is_partial: bool,
+    is_quota_spent: bool,
+}
+
+impl Folders {
+    pub fn new(scope: Arc<Scope>, arrivals: Arc<Arrivals>) -> Self {
+        let (quota, since) = (Quota::new(&scope.shared_state), arrivals.since);
+        let (paths, queue, feed) = Default::default();
+        let (urgent, resume, search) =
+            (quota.free(), Instant::now() + PAUSE, (since, Duration::ZERO));
+        let mut folders = Self {
+            scope,
+            arrivals,
+            paths,
+            queue,
+            urgent,
+            resume,
+            quota,
+            feed,
+            search,
+            is_partial: false,
+            is_quota_spent: false,
+        };
+        folders.begin_search();
+        folders
+    }
+
+    fn begin_search(&mut self) {
+        let since = std::mem::replace(&mut self.search, (recently(), Duration::ZERO)).0;
+        self.queue.extend(self.arrivals.area().roots.iter().map(|root| (root.clone(), since)));
+        self.feed.iter_mut().for_each(|feed| _ = feed.take_over());
+        (self.is_partial, self.is_quota_spent) = (false, false);
+    }
+
+    fn is_wanted(&self, folder: &Path) -> bool {
+        let area = self.arrivals.area();
+        let is_build = |name: &OsStr| BUILD_FOLDERS.iter().any(|it| name == *it);
+        area.contains(folder)
+            && !folder.file_name().is_some_and(is_build)
+            && is_searched_for_keys(&folder.join("file"), area)
+    }
+
+    /// Adds the files that the notice may be about.
+    pub fn note(&mut self, Notice { folder, name, flags }: &Notice, found: &mut Vec<PathBuf>) {
+        if let Some(feed) = self.feed.as_mut().filter(|feed| feed.watch == Some(*folder)) {
+            found.extend(feed.read());
+            if flags.contains(ReadFlags::CLOSE_WRITE) && feed.take_over() {
+                self.resume = Instant::now();
+                self.begin_search();
+            }
+        } else if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
+            self.begin_search();
+        } else if flags.contains(ReadFlags::IGNORED) {
+            self.paths.remove(folder);
+        } else if let Some(path) = self.paths.get(folder).map(|folder| folder.join(name)) {
+            if flags.contains(ReadFlags::ISDIR) && self.is_wanted(&path) {
+                match self.arrivals.has_written(&path) {
+                    true => {
+                        self.resume = if self.queue.is_empty() {
+                            Instant::now() + PAUSE
+                        } else {
+                            self.resume
+                        };
+                        self.queue.push_back((path.clone(), self.arrivals.since));
+                    }
+                    false => {
+                        self.queue.push_front((path.clone(), 0));
+                        self.urgent = 16;
+                    }
+                }
+            }
+            found.push(path);
+        }
+    }
+
+    /// Tells the other runs of a file.
+    pub fn publish(&mut self, path: &Path) {
+        self.feed.iter_mut().for_each(|feed| feed.write(path));
+    }
+
+    /// Visits the folders that are due, and gives the time after which to be called again.
+    pub fn visit(&mut self, inotify: &mut Inotify, found: &mut Vec<PathBuf>) -> Option<Duration> {
+        let started = Instant::now();
+        let is_due = started >= self.resume;
+        if is_due && self.queue.is_empty() && self.is_partial {
+            self.begin_search();
+        }
+        let (count, had_any) = (
+            if is_due { AT_ONCE } else { std::mem::take(&mut self.urgent) },
+            !self.queue.is_empty(),
+        );
+        for _ in 0..count {
+            let Some((folder, since)) = self.queue.pop_front() else { break };
+            self.visit_one(folder, since, inotify, found);
+        }
+        if count > 0 && had_any {
+            self.search.1 += started.elapsed();
+            let pause = if self.queue.is_empty() {
+                SEARCH_EVERY.max(self.search.1 * SEARCH_SHARE)
+            } else {
+                PAUSE
+            };
+            self.resume = Instant::now() + pause;
+        }
+        (self.is_partial || !self.queue.is_empty())
+            .then(|| self.resume.saturating_duration_since(Instant::now()))
+    }
+
+    fn may_watch(&mut self, folder: &Path, inotify: &mut Inotify) -> bool {
+        if self.paths.len() < self.quota.free() {
+            return true;
+        }
+        if within(folder, &self.scope.workspace) {
+            self.feed = self.feed.take().or_else(|| Feed::open(&self.scope.state, inotify));
+            if self.feed.as_ref().is_some_and(|feed| !feed.is_writer) {
+                return false;
+            }
+        }
+        self.is_quota_spent = self.is_quota_spent || !self.quota.allows(self.paths.len() + 1);
+        !self.is_quota_spent
+    }
+
+    fn visit_one(
+        &mut self,
+        folder: PathBuf,
+        since: u64,
+        inotify: &mut Inotify,
+        found: &mut Vec<PathBuf>,
+    ) {
+        let watch = self.may_watch(&folder, inotify).then(|| inotify.add(&folder)).flatten();
+        let Ok(status) = folder.symlink_metadata() else { return };
+        self.is_partial |= watch.is_none();
+        let is_changed = changed_at(&folder).is_some_and(|changed| changed >= since);
+        // With two links, a folder has no other in it.
+        let entries =
+            (is_changed || status.nlink() != 2).then(|| confined::list(&folder).ok()).flatten();
+        for (name, kind) in
+            entries.into_iter().flatten().filter(|it| is_changed || it.1 == FileKind::Folder)
+        {
+            let path = folder.join(name);
+            let is_new = || {
+                !self.arrivals.has_written(&path) && changed_at(&path).is_some_and(|it| it >= since)
+            };
+            if is_changed && (name_of(&path).is_some() || is_new()) {
+                found.push(path.clone());
+            }
+            if kind == FileKind::Folder && self.is_wanted(&path) {
+                if since == 0 {
+                    self.queue.push_front((path, 0))
+                } else {
+                    self.queue.push_back((path, since))
+                }
+            }
+        }
+        self.paths.extend(watch.map(|watch| (watch, folder)));
+    }
+}

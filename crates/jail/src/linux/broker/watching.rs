@@ -1,0 +1,130 @@
+//! Holds back each inotify event of the command's until its file has a mask, if it needs one.
+//!
+//! Mounts can't keep up with a reloader, which opens a file microseconds after it is saved. So the
+//! broker has the inotify instance, and the command a socket that gives one event for each read.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, Weak};
+
+use libc::{
+    IN_ATTRIB, IN_CLOSE_WRITE, IN_CREATE, IN_DELETE_SELF, IN_IGNORED, IN_MODIFY, IN_MOVED_TO,
+};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+use rustix::io::{Errno, Result};
+use rustix::net::{self, AddressFamily, SendFlags, Shutdown, SocketFlags, SocketType};
+
+use super::{Answer, Broker, Caller, Calls, Identity, Named, View, lock, status};
+use crate::Screen;
+
+/// After one of these, a path may lead to new content.
+const CHANGES: u32 =
+    IN_ATTRIB | IN_CLOSE_WRITE | IN_CREATE | IN_DELETE_SELF | IN_MODIFY | IN_MOVED_TO;
+
+const HEADER: usize = size_of::<libc::inotify_event>();
+
+/// By the socket that the command has. Each lasts as long as its thread.
+pub(super) type Instances = Mutex<HashMap<Identity, Weak<Instance>>>;
+
+pub(super) struct Instance {
+    queue: OwnedFd,
+    /// Where each watched file or folder was.
+    paths: Mutex<HashMap<i32, PathBuf>>,
+}
+
+impl<L: 'static> Broker<L>
+where
+    Self: View,
+{
+    pub const WATCHING_CALLS: &'static Calls<L> = &[
+        (libc::SYS_inotify_init1, |b, c| b.begin_watching(c.int(0))),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_inotify_init, |b, _| b.begin_watching(0)),
+        (libc::SYS_inotify_add_watch, |b, c| b.add_watch(c)),
+        (libc::SYS_inotify_rm_watch, |b, c| match b.instance(c)? {
+            Some(it) => inotify::remove_watch(&it.queue, c.int(1)).map(|()| Answer::Done),
+            None => Ok(Answer::GoOn),
+        }),
+    ];
+
+    fn begin_watching(&self, flags: i32) -> Result<Answer> {
+        let Some(screen) = self.screen.clone() else { return Ok(Answer::GoOn) };
+        if flags & !(libc::IN_CLOEXEC | libc::IN_NONBLOCK) != 0 {
+            return Err(Errno::INVAL);
+        }
+        let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
+        let (near, far) = net::socketpair(
+            AddressFamily::UNIX,
+            SocketType::SEQPACKET,
+            SocketFlags::CLOEXEC,
+            None,
+        )?;
+        net::shutdown(&near, Shutdown::Read)?;
+        rustix::io::ioctl_fionbio(&far, flags & libc::IN_NONBLOCK != 0)?;
+        let instance = Arc::new(Instance { queue, paths: Mutex::default() });
+        let mut instances = lock(&self.instances);
+        instances.retain(|_, instance| instance.strong_count() > 0);
+        instances.insert(Identity::of(&status(&far, "".as_ref())?), Arc::downgrade(&instance));
+        let work = move || {
+            while instance.relay(&near, &*screen).is_ok() {}
+            Arc::into_inner(instance).into_iter().for_each(|it| stockade_fs::close_later(it.queue));
+        };
+        std::thread::Builder::new()
+            .name("stockade-watch".into())
+            .spawn(work)
+            .or(Err(Errno::NOMEM))?;
+        Ok(Answer::File(far, flags & libc::IN_CLOEXEC != 0))
+    }
+
+    fn instance(&self, caller: &Caller) -> Result<Option<Arc<Instance>>> {
+        let identity = Identity::of(&status(caller.descriptor(caller.int(0))?, "".as_ref())?);
+        Ok(lock(&self.instances).get(&identity).and_then(Weak::upgrade))
+    }
+
+    fn add_watch(&self, caller: &Caller) -> Result<Answer> {
+        let Some(instance) = self.instance(caller)? else { return Ok(Answer::GoOn) };
+        let flags = WatchFlags::from_bits_retain(caller.int(2) as u32);
+        let named = Named::of(caller, libc::AT_FDCWD, 1)?;
+        let object = self.object(caller, &named, !flags.contains(WatchFlags::DONT_FOLLOW))?;
+        // Its first event must find the path.
+        let mut paths = lock(&instance.paths);
+        let watch =
+            inotify::add_watch(&instance.queue, object.handle(), flags - WatchFlags::DONT_FOLLOW)?;
+        paths.insert(watch, object.path);
+        Ok(Answer::Number(watch))
+    }
+}
+
+impl Instance {
+    /// Passes on the next events. It fails once the command has closed its end.
+    fn relay(&self, socket: &OwnedFd, screen: &dyn Screen) -> Result<()> {
+        let mut ready =
+            [PollFd::new(&self.queue, PollFlags::IN), PollFd::new(socket, PollFlags::empty())];
+        rustix::io::retry_on_intr(|| poll(&mut ready, None))?;
+        let mut buffer = [0; 8192];
+        let count = rustix::io::read(&self.queue, &mut buffer)?;
+        let mut events = &buffer[..count];
+        while let Some(header) = events.first_chunk::<HEADER>() {
+            let [watch, mask, _, length] =
+                std::array::from_fn(|at| u32::from_ne_bytes(header.as_chunks().0[at]));
+            let event = events.split_off(..HEADER + length as usize).ok_or(Errno::IO)?;
+            let mut path =
+                lock(&self.paths).get(&(watch as i32)).filter(|_| mask & CHANGES != 0).cloned();
+            if let Some(path) = &mut path {
+                let name =
+                    event[HEADER..].split(|&byte| byte == 0).next().filter(|it| !it.is_empty());
+                path.extend(name.map(OsStr::from_bytes));
+                screen.await_mask(path);
+            }
+            if mask & IN_IGNORED != 0 {
+                lock(&self.paths).remove(&(watch as i32));
+            }
+            rustix::io::retry_on_intr(|| net::send(socket, event, SendFlags::NOSIGNAL))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,28 @@
+//! What the broker asks about files that may have become secrets since the run began.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::Write;
+
+/// What a command finds in place of a secret.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Mask {
+    /// A file that it can't open.
+    Closed,
+    /// A read-only file with this content.
+    Copy(Arc<[u8]>),
+}
+
+/// Tells the command's own files from the secrets that the host puts beside them. It is called on
+/// the broker's threads.
+pub trait Screen: Send + Sync {
+    /// The mask for the file that is at `path` now. For nearly every path it is quick.
+    fn mask(&self, path: &Path) -> Option<Mask>;
+    /// Whether a write may go ahead.
+    fn admits(&self, write: &Write<'_>) -> bool;
+    /// Is told that the thread's call has been answered, and whether it was made.
+    fn answered(&self, thread: u32, is_made: bool);
+    /// Returns once the file at `path` has its mask, if it needs one.
+    fn await_mask(&self, path: &Path);
+}

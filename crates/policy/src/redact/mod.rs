@@ -1,0 +1,125 @@
+//! Copies of a project's settings files without their secrets. Only what is plainly harmless is
+//! kept.
+
+pub mod dotenv;
+mod settings;
+
+use crate::secret_names::Syntax;
+
+/// Takes the place of a value.
+pub const STAND_IN: &str = "stockade-stand-in";
+
+/// A file without its secrets.
+#[derive(Debug, Default)]
+pub struct Redacted {
+    /// The copy.
+    pub text: String,
+    /// Whether the file may hold a secret at all.
+    pub lacks_any: bool,
+}
+
+/// What is known of a dotenv file's variables from elsewhere.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Known<'a> {
+    /// The text of the example that git holds.
+    pub example: &'a str,
+    /// The variables that the gateway fills in, with what stands for each.
+    pub stand_ins: &'a [(String, String)],
+}
+
+/// Gives `None` unless it is text.
+pub fn redact(content: &[u8], syntax: Syntax, known: Known<'_>) -> Option<Redacted> {
+    let text = str::from_utf8(content).ok().filter(|text| !text.contains('\0'))?;
+    let text = text.trim_start_matches('\u{feff}');
+    Some(match syntax {
+        Syntax::Dotenv | Syntax::Envrc => dotenv::redact(text, syntax == Syntax::Envrc, known),
+        Syntax::Ini => settings::redact(text, '='),
+        Syntax::Yaml => settings::redact(text, ':'),
+    })
+}
+
+/// Whether a comment or a command has no more than words, paths and flags.
+fn is_mere_text(line: &str) -> bool {
+    let is_short = |word: &str| word.len() < 16 || !word.contains(|it: char| it.is_ascii_digit());
+    !line.contains('=')
+        && !crate::credentials::has_credential(line)
+        && line.split(|it: char| !it.is_alphanumeric()).all(is_short)
+        && !line.split_whitespace().any(crate::credentials::is_credential_name)
+}
+
+/// A URL with no login, query or long name in its path.
+fn is_plain_url(value: &str) -> bool {
+    let is_short = |word: &str| word.len() < 20 && !crate::credentials::has_token(word);
+    value.split_once("://").is_some_and(|(scheme, rest)| {
+        scheme.bytes().all(|it| it.is_ascii_lowercase() || it == b'+')
+            && rest.bytes().all(|it| it.is_ascii_alphanumeric() || b"-._/:".contains(&it))
+            && rest.split(['/', '.']).all(is_short)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn copy(text: &str, syntax: Syntax) -> (String, bool) {
+        let stand_ins = [("API".into(), "filled".into())];
+        let known = Known { example: "NAME=demo\nOTHER=demo\n", stand_ins: &stand_ins };
+        let Redacted { text, lacks_any } = redact(text.as_bytes(), syntax, known).unwrap();
+        (text.replace(STAND_IN, "?"), lacks_any)
+    }
+
+    #[test]
+    fn dotenv_keeps_its_keys_and_what_is_harmless() {
+        for (text, expected) in [
+            ("\u{feff}A=true\r\nWEB_PORT = 3000 # X\r\n# B=X\n", "A=true\nWEB_PORT=3000\n"),
+            ("export A='X'\nB=\nPIN=1234\nPASSPORT=12\n", "export A=?\nB=\nPIN=?\nPASSPORT=?\n"),
+            ("NAME=demo\nOTHER=X\nTHIRD=demo\nAPI=X", "NAME=demo\nOTHER=?\nTHIRD=?\nAPI=filled\n"),
+            ("A=\"X\nB=X\\\"\nVITE_C=X\"\nD=no", "A=?\nD=no\n"),
+            ("A='X\nVITE_B=X", "A=?\n"),
+            ("A=X\\\nVITE_B=X\nVITE_C=c D=X", "A=?\nVITE_C=?\n"),
+            ("A=-----BEGIN X\nXXXX=\n-----END X\nB=1\nXXXXaaaa1111XXXXaaaa1111=", "A=?\nB=1\n"),
+            (
+                "VITE_A=\"a b\"\nVITE_SECRET=X\nVITE_B=sk-X12345678",
+                "VITE_A=\"a b\"\nVITE_SECRET=?\nVITE_B=?\n",
+            ),
+            ("A=postgres://u:X@localhost/a\nB=X://a", "A=postgres://?.invalid\nB=?\n"),
+            (
+                "A=http://localhost:3000/api\nB=https://a.test/X",
+                "A=http://localhost:3000/api\nB=https://?.invalid\n",
+            ),
+            ("NODE_ENV=test\nPASSWORD=test\nX", "NODE_ENV=test\nPASSWORD=?\n"),
+        ] {
+            assert_eq!(copy(text, Syntax::Dotenv).0, expected, "{text}");
+        }
+        assert!(redact(b"A\0=\0X\0", Syntax::Dotenv, Known::default()).is_none());
+    }
+
+    #[test]
+    fn settings_with_no_secret_are_told_from_the_others() {
+        for (syntax, text, expected) in [
+            (Syntax::Envrc, "# Tools\nuse flake\nexport PATH=$PWD/bin:$PATH\n", None),
+            (Syntax::Envrc, "layout python\nexport K=X\n", Some("layout python\nexport K=?\n")),
+            (Syntax::Envrc, "true && export K=X\n", Some("")),
+            (
+                Syntax::Ini,
+                "save-exact=true\n@a:registry=https://r.test/\n//r.test/:_authToken=${T}\n",
+                None,
+            ),
+            (
+                Syntax::Ini,
+                "node-linker=hoisted\n//r.test/:_authToken=X\nk=X\nX",
+                Some("node-linker=hoisted\nk=?\n"),
+            ),
+            (
+                Syntax::Ini,
+                "registry=https://u:X@r.test/\n; _auth=X\n",
+                Some("registry=https://r.test/\n"),
+            ),
+            (Syntax::Yaml, "nodeLinker: node-modules\nplugins:\n  - path: .yarn/a.cjs\n", None),
+            (Syntax::Yaml, "a:\n  npmAuthToken: >\n    X\n  b: 1 # X=X\n", Some("a:\n  b: 1\n")),
+        ] {
+            let (text, lacks_any) = copy(text, syntax);
+            assert_eq!(lacks_any.then_some(&*text), expected, "{text}");
+        }
+    }
+}
