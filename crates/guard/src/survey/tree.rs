@@ -18,7 +18,7 @@ use super::{Deny, Marks};
 use crate::secrets::is_tools_folder;
 use crate::state::record::{self, Field, checksum, fields};
 
-const VERSION: u64 = 3;
+const VERSION: u64 = 4;
 
 /// Leaves room for one more name below `PATH_MAX`.
 const LONGEST_PATH: usize = if cfg!(target_os = "linux") { 3800 } else { 760 };
@@ -51,6 +51,35 @@ struct Stamp {
 fields!(Entry: name, marks);
 fields!(Listed: stamp, searched, entries);
 fields!(Stamp: inode, changed);
+
+/// Every start reads the cache, so a path is stored without the start that it shares with the last.
+struct Cached(BTreeMap<Vec<u8>, Listed>);
+
+impl Field for Cached {
+    fn put(&self, out: &mut Vec<u8>) {
+        (self.0.len() as u64).put(out);
+        let mut last: &[u8] = &[];
+        for (path, listed) in &self.0 {
+            let shared = path.iter().zip(last).take_while(|(own, other)| own == other).count();
+            (shared as u64).put(out);
+            record::put_bytes(&path[shared..], out);
+            listed.put(out);
+            last = path;
+        }
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        let count = u64::take(input)? as usize;
+        let mut folders: Vec<(Vec<u8>, _)> = Vec::with_capacity(count.min(input.len()));
+        for _ in 0..count {
+            let last = folders.last().map_or(&[][..], |it| &it.0);
+            let path =
+                [last.get(..u64::take(input)? as usize)?, record::take_bytes(input)?].concat();
+            folders.push((path, Listed::take(input)?));
+        }
+        Some(Self(folders.into_iter().collect()))
+    }
+}
 
 #[derive(Debug)]
 pub(super) struct Tree {
@@ -89,7 +118,7 @@ impl Tree {
         let folders: BTreeMap<Vec<u8>, Listed> = std::fs::read(&cache)
             .ok()
             .and_then(|bytes| record::decode(format, &bytes).ok())
-            .unwrap_or_default();
+            .map_or_else(BTreeMap::new, |Cached(folders)| folders);
         let marked = folders.iter().filter(|(_, listed)| !listed.entries.is_empty());
         Self {
             root: root.into(),
@@ -111,12 +140,10 @@ impl Tree {
 
     pub fn save(&mut self) {
         if self.unsaved >= WORTH_SAVING + self.folders.len() / 16 {
+            let cached = Cached(std::mem::take(&mut self.folders));
             // Without a cache the next run is only slower.
-            drop(stockade_fs::state::save(
-                &self.cache,
-                &record::encode(self.format, &self.folders),
-            ));
-            self.unsaved = 0;
+            drop(stockade_fs::state::save(&self.cache, &record::encode(self.format, &cached)));
+            (self.folders, self.unsaved) = (cached.0, 0);
         }
     }
 
