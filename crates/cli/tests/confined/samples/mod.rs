@@ -11,6 +11,7 @@ const STATES: &[&[u8]] = &[
     include_bytes!("state-0.1.tar.gz"),
     include_bytes!("state-2.tar.gz"),
     include_bytes!("state-3.tar.gz"),
+    include_bytes!("state-4.tar.gz"),
 ];
 
 /// State is kept by the workspace's path, so the sample is put back where it was made.
@@ -40,6 +41,9 @@ fn state_folder_of_each_earlier_version_opens() {
         peer.ok("session.close", json!({}));
 
         assert_eq!(cli(&["run", "-c", "echo $TRUSTED; ! grep sample .env"]), "yes\n");
+        if project.has("$OUTSIDE/home/project/own.key") {
+            assert_eq!(cli(&["run", "--", "cat", "own.key"]), "own\n", "a command made it");
+        }
         assert_eq!(read(".mcp.json"), "{}\n", "the user wrote it after a run was killed");
         assert!(cli(&["log"]).contains("rm notes.txt"));
         assert!(cli(&["diff"]).contains("+second"));
