@@ -90,7 +90,7 @@ impl Builder<'_> {
             // A cache has its rule before the host has the folder.
             let has_cache = tool.parts.iter().any(|(_, part)| matches!(part, Part::Layered));
             for &(base, path) in tool.defaults {
-                match has_cache && base != Base::Cache && !path.starts_with("Library/") {
+                match has_cache && base != Base::Cache {
                     true => roots.push(self.places.user.folder(self.host, base).join(path)),
                     false => roots.extend(bases.find(base, path, false)),
                 }

@@ -94,7 +94,7 @@ pub const TOOLCHAINS: &[Toolchain] = &[
     tool("bun settings", &[], &[(Home, ".bunfig.toml"), (Config, ".bunfig.toml")], LINES),
     tool("deno", &["DENO_INSTALL", "DENO_INSTALL_ROOT"], &[(Home, ".deno")], &[("bin", Read), ("env", Read)]),
     tool("deno cache", &["DENO_DIR"], &[], CACHE),
-    tool("Playwright browsers", &["PLAYWRIGHT_BROWSERS_PATH"], &[(Cache, "ms-playwright"), (Home, "Library/Caches/ms-playwright")], &[
+    tool("Playwright browsers", &["PLAYWRIGHT_BROWSERS_PATH"], &[(Cache, "ms-playwright")], &[
         // Those are browser profiles.
         ("", Layered), ("", Without("mcp-")), ("", Without("daemon"))]),
     tool("test browsers", &["PUPPETEER_CACHE_DIR", "CYPRESS_CACHE_FOLDER", "SE_CACHE_PATH"], &[], CACHE),

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::{Effect, Files, system};
+use super::{Effect, Files, Rule, system};
 use crate::host::{Host, within};
 use crate::policy::Policy;
 
@@ -85,8 +85,12 @@ impl Files {
             ref effect => is_private(effect) || is_in_private(path),
         });
         let links = self.links.keys().filter(|link| is_in_private(link));
+        let effect = |path, rule: &Rule| match self.kept_cache_folder() == Some(path) {
+            true => Effect::Layered,
+            false => rule.effect.clone(),
+        };
         StandIns {
-            paths: paths.map(|(path, rule)| (path.into(), rule.effect.clone())).collect(),
+            paths: paths.map(|(path, rule)| (path.into(), effect(path, rule))).collect(),
             links: links.map(|link| (link.clone(), host.locate(link).real)).collect(),
             variables: Vec::new(),
         }

@@ -177,7 +177,7 @@ fn the_home_folder_has_toolchains_scrubbed_settings_and_kept_caches() {
     p.write_at_home(".npmrc", "fund=false\n//r.example/:_authToken=hunter2\n");
     p.write_at_home(".npm/_logs/old", "");
     p.write_at_home("diary", "");
-    let done = p.run("cat ~/.cargo/bin/tool ~/.npmrc; ls ~/diary; echo 1 > ~/.npm/a; echo 2 > ~/Library/Caches/b; mkdir ~/new; touch ~/new/c");
+    let done = p.run("cat ~/.cargo/bin/tool ~/.npmrc; ls ~/diary; echo 1 > ~/.npm/a; echo 2 | tee ~/.cache/b > ~/Library/Caches/b; mkdir ~/new; touch ~/new/c");
     assert!(
         done.out.starts_with("programfund=false")
             && !done.out.contains("hunter2")
@@ -187,7 +187,7 @@ fn the_home_folder_has_toolchains_scrubbed_settings_and_kept_caches() {
     );
     assert_eq!(done.discarded, [p.home.join("new/c")]);
     assert_eq!(p.run("echo >> ~/.npmrc").discarded, [p.home.join(".npmrc")]);
-    assert_eq!(p.run("cat ~/.npm/a ~/Library/Caches/b ~/new/c").out, "1\n2\n");
+    assert_eq!(p.run("cat ~/.npm/a ~/.cache/b ~/Library/Caches/b ~/new/c").out, "1\n2\n2\n");
     assert!([".npm/a", "Library", "new"].iter().all(|name| !p.home.join(name).exists()));
     assert_eq!(super::Layer::clear(&p.root.join("layers")).unwrap(), 0);
     assert_eq!(p.run("cat ~/.npm/a").out, "");
