@@ -30,6 +30,8 @@ pub enum Syntax {
     Ini,
     /// Yarn's `key: value`.
     Yaml,
+    /// Mise's, with variables under `[env]`.
+    Toml,
 }
 
 /// A match in the list of secret names.
@@ -86,8 +88,8 @@ const IN_FOLDER: &[&str] = &[
 #[rustfmt::skip]
 const ENDINGS: &[&str] = &[
     "*.kdb", "*.kdbx", "*.keychain", "*.keychain-db", "*.keypair", "*.keytab", "*.kubeconfig", "*.kwallet", "*.ovpn",
-    "*.pkrvars.hcl", "*.publishsettings", "*.pubxml.user", "*.secret", "*.secret.exs", "*.secrets", "*.tfplan",
-    "*.tfstate", "*.tfvars", "*.tfvars.json",
+    "*.pkrvars.hcl", "*.publishsettings", "*.pubxml.user", "*.secret", "*.secret.exs", "*.secrets", "*.tfbackend",
+    "*.tfplan", "*.tfstate", "*.tfvars", "*.tfvars.json",
 ];
 
 #[rustfmt::skip]
@@ -101,6 +103,8 @@ const SSH_KEYS: &[&str] =
 /// Words that mark a file as one to copy and fill in.
 const TEMPLATE_WORDS: &[&str] =
     &["defaults", "dist", "example", "examples", "sample", "schema", "template", "tmpl", "tpl"];
+
+const STAGES: &[&str] = &["dev", "development", "local", "prod", "production", "staging"];
 
 /// Words in the names of key files that are usually public.
 const PUBLIC_WORDS: &[&str] =
@@ -188,7 +192,7 @@ pub fn secret_name(folder: &[u8], name: &[u8]) -> Option<SecretName> {
     lower.copy_from_slice(name);
     lower.make_ascii_lowercase();
     let found = classify(folder, lower).or_else(|| classify_copy(folder, lower, 3))?;
-    if !is_template(lower) {
+    if !is_template(lower) || lower.ends_with(b".local") {
         return Some(found);
     }
     // `example.com.key` is no template, so a key's name is excused only by its content.
@@ -272,6 +276,12 @@ fn classify(folder: &[u8], name: &[u8]) -> Option<SecretName> {
     match name {
         b".npmrc" => return copied(".npmrc", UnlessClean, Some(Syntax::Ini)),
         b".yarnrc.yml" => return copied(".yarnrc.yml", UnlessClean, Some(Syntax::Yaml)),
+        b".mise.local.toml" | b"mise.local.toml" => {
+            return copied("mise.local.toml", UnlessClean, Some(Syntax::Toml));
+        }
+        _ if stem == b"env" && listed(STAGES, extension) => {
+            return copied(".env", Always, Some(Syntax::Dotenv));
+        }
         b"localsettings.php" => return found("LocalSettings.php", UnlessCode),
         b"secret_token.rb" => return found("secret_token.rb", UnlessCode),
         b"wp-config.php" => return found("wp-config.php", UnlessCode),
@@ -297,9 +307,12 @@ fn classify(folder: &[u8], name: &[u8]) -> Option<SecretName> {
     let by_word = ["credentials", "kubeconfig"].into_iter().find(|word| has_word(stem, &[word]));
     // Docker's secrets are one value a file.
     let is_kept_apart = matches!(folder, b"secrets" | b".secrets")
-        && matches!(extension, b"" | b"txt")
-        && !name.starts_with(b".");
+        && !name.starts_with(b".")
+        && !listed(&["dockerfile", "kustomization", "license", "makefile", "readme"], stem);
+    // As `de` and `pt-BR` do.
+    let names_language = matches!(folder, [b'a'..=b'z', b'a'..=b'z'] | [_, _, b'-' | b'_', _, _]);
     match by_word {
+        Some(word) if is_data && names_language => found(word, UnlessHarmless),
         // `bin/credentials` may be a program, and `test_credentials` a built test.
         Some(word) => found(word, if is_data { Always } else { UnlessProgram }),
         None if is_kept_apart || has_word(stem, &["secret", "secrets"]) => {
@@ -336,7 +349,8 @@ mod tests {
             .kube/config .docker/config.json release.jks AuthKey_A1.p8 .vault-token client_secret_1.apps.json \
             token.json token+(1).json token+copy+2.json token_20260101120000.json .a.tfvars.swp .a.p12.swo \
             .kubeconfig.un~ a.p12.~2~ a.p12~ .my.cnf.save.1 .pgpass___jb_old___ .s3cfg.bak2 secrets/db_password \
-            .docker/config.json.bak .env+copy prod.secret.exs secret_token.rb LocalSettings.php";
+            .docker/config.json.bak .env+copy prod.secret.exs secret_token.rb LocalSettings.php \
+            .env.example.local env.production secrets/api.json a.tfbackend mise.local.toml";
         for name in names.split_whitespace() {
             assert!(find(name).is_some_and(|found| found.certainty != IfPrivate), "{name}");
         }
@@ -347,7 +361,7 @@ mod tests {
         let names = ".env.example .env.local.sample example.env .env.d.ts env.py credentials.py credentials.rs \
             id_generator.py id_rsa.go keyboard monkey auth.js config.json a/config secrets.go secrets.md \
             terraform.tfvars.example secrets.example.yaml tokens.json token2.json kubeconfig.go .envrc.sample \
-            secrets/.gitkeep secrets/README.md main.rs.orig 2026 ~";
+            secrets/.gitkeep secrets/README.md secrets/Makefile main.rs.orig 2026 ~";
         for name in names.split_whitespace() {
             assert_eq!(find(name), None, "{name}");
         }

@@ -33,9 +33,13 @@ pub(crate) fn confirms(path: &Path, name: SecretName) -> bool {
     if certainty == Certainty::Always {
         return true;
     }
+    let start = || confined::Spot::new(path).read(0, 4).map(|it| it.0).unwrap_or_default();
     if certainty == Certainty::UnlessProgram {
-        let start = confined::Spot::new(path).read(0, 4).map(|it| it.0).unwrap_or_default();
-        return !matches!(&start[..], [b'#', b'!', ..] | b"\x7fELF") || keys::is_in_file(path);
+        return !matches!(&start()[..], [b'#', b'!', ..] | b"\x7fELF") || keys::is_in_file(path);
+    }
+    // Keynote's presentations are ZIP archives.
+    if name.pattern == "*.key" && start() == b"PK\x03\x04" {
+        return false;
     }
     let bytes = match confined::read(path, LIMIT) {
         Ok(bytes) => bytes,

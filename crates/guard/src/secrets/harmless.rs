@@ -47,6 +47,7 @@ pub(super) fn is_harmless_data(path: &Path, text: &str) -> bool {
             && (has_sentences || !is_credential_name(key));
         is_switch(value)
             || is_reference(value)
+            || is_translation && value.strip_suffix("@example.com").is_some_and(is_phrase)
             || is_phrase(value) && (is_translation || is_label)
             || STRUCTURE.contains(&key) && !has_credential(value)
     };
@@ -139,7 +140,7 @@ mod tests {
             ("de/auth.json", r#"{"login": "Anmelden"}"#, true),
             (
                 "locales/de/auth.json",
-                r#"{"password": "Passwort", "or": "oder", "a": ["ログイン"]}"#,
+                r#"{"password": "Passwort", "or": "oder", "m": "du@example.com", "a": ["ログイン"]}"#,
                 true,
             ),
             (

@@ -7,7 +7,7 @@ mod defaults;
 mod denies;
 mod grants;
 pub(crate) mod macos;
-mod registry;
+pub(crate) mod registry;
 mod rule;
 mod stores;
 pub mod system;

@@ -12,25 +12,39 @@ const PUBLIC_PREFIXES: &[&str] = &[
 ];
 
 /// People give that prefix to real secrets too.
-const NEVER_PUBLIC: &[&str] = &["PASS", "PRIVATE", "SECRET", "SERVICE_ROLE", "TOKEN"];
+const NEVER_PUBLIC: &[&str] =
+    &["PASS", "PRIVATE", "SECRET", "SERVICE_ROLE", "TOKEN", "_PIN", "_PW"];
 
-/// With one of these words in its name, a number is harmless.
+/// With one of these words in its name, a number is harmless, unless that is a credential's name.
 #[rustfmt::skip]
 const NUMBERS: &[&str] = &[
-    "CONCURRENCY", "COUNT", "INTERVAL", "LIMIT", "MAX", "MIN", "PORT", "RETRIES", "SIZE", "THREADS", "TIMEOUT", "TTL",
-    "WORKERS",
+    "CONCURRENCY", "COUNT", "DELAY", "INTERVAL", "LIMIT", "MAX", "MIN", "PORT", "RATE", "RATIO", "RETRIES", "SIZE",
+    "TEMPERATURE", "THREADS", "TIMEOUT", "VERSION", "WORKERS",
+];
+
+/// With one of these at the end of its name, it is harmless in any case.
+#[rustfmt::skip]
+const UNITS: &[&str] = &[
+    "BYTES", "DAYS", "EXPIRY", "HOURS", "LENGTH", "LIFETIME", "MB", "MINUTES", "MS", "ROUNDS", "SECONDS", "SECS", "TOKENS",
+    "TTL",
 ];
 
 #[rustfmt::skip]
 const WORDS: &[&str] = &[
-    "0.0.0.0", "127.0.0.1", "debug", "dev", "development", "error", "info", "local", "localhost", "prod", "production",
-    "staging", "test", "testing", "trace", "utc", "warn", "warning",
+    "*", "0.0.0.0", "127.0.0.1", "debug", "dev", "development", "error", "es256", "hs256", "hs512", "info", "json", "local",
+    "localhost", "prod", "production", "rs256", "staging", "test", "testing", "trace", "utc", "warn", "warning",
 ];
 
-/// Programs check a URL's scheme when they start.
+/// With one of these at the end of its name, a few plain words are harmless.
+const SETTINGS: &[&str] =
+    &["LANG", "LOCALE", "PREFIX", "REGION", "SETTINGS_MODULE", "TIMEZONE", "TIME_ZONE", "TZ"];
+
+/// Programs check a URL's scheme when they start. It may join several of these with `+` or `:`.
 #[rustfmt::skip]
 const SCHEMES: &[&str] = &[
-    "amqp", "amqps", "http", "https", "mongodb", "mysql", "postgres", "postgresql", "redis", "rediss", "smtp", "ws", "wss",
+    "aiomysql", "aiosqlite", "amqp", "amqps", "asyncpg", "file", "http", "https", "jdbc", "libsql", "mariadb", "mongodb",
+    "mssql", "mysql", "mysql2", "nats", "pg8000", "postgres", "postgresql", "psycopg", "psycopg2", "pymysql", "pyodbc",
+    "redis", "rediss", "s3", "smtp", "smtps", "sqlite", "sqlite3", "sqlserver", "srv", "ws", "wss",
 ];
 
 #[rustfmt::skip]
@@ -112,35 +126,88 @@ fn is_name(name: &str) -> bool {
         && !has_token(name)
 }
 
+/// The items of a list with commas, or of a JSON array of strings.
+fn items(value: &str) -> impl Iterator<Item = &str> {
+    let inside = value.strip_prefix('[').and_then(|it| it.strip_suffix(']')).unwrap_or(value);
+    inside.split(',').map(|item| item.trim().trim_matches('"'))
+}
+
+/// A URL's scheme, if it is a known one, and what follows the `://`.
+fn split_url(value: &str) -> Option<(&str, &str)> {
+    value.split_once("://").filter(|it| it.0.split(['+', ':']).all(|it| SCHEMES.contains(&it)))
+}
+
+fn is_plain_words(value: &str) -> bool {
+    let is_plain = |word: &str| {
+        let digits = word.bytes().filter(u8::is_ascii_digit).count();
+        word.len() <= 16 && digits <= 1 && word.bytes().all(|it| it.is_ascii_alphanumeric())
+    };
+    value.len() <= 64 && value.split(['/', '.', '-', '_']).all(is_plain)
+}
+
+/// A plain URL of this machine, or of a database's file.
+fn is_local(value: &str) -> bool {
+    let file = match split_url(value) {
+        Some((scheme, path)) if scheme.starts_with("sqlite") => Some(path),
+        _ => value.strip_prefix("file:"),
+    };
+    let host = value.split_once("://").and_then(|it| it.1.split([':', '/']).next());
+    file.is_some_and(is_plain_words)
+        || matches!(host, Some("localhost" | "127.0.0.1")) && is_plain_url(value)
+}
+
+/// It is of the value's own type, since programs check that when they start.
+fn stand_in(value: &str) -> String {
+    let is_address = |(user, host): (&str, &str)| !user.contains(':') && is_plain_words(host);
+    match split_url(value) {
+        Some((scheme, _)) => format!("{scheme}://{STAND_IN}.invalid"),
+        None if value.starts_with("[\"") => {
+            format!("'[\"{}\"]'", items(&value[1..]).next().map(stand_in).unwrap_or_default())
+        }
+        None if value.starts_with("{\"") => format!("'{{\"{STAND_IN}\": \"\"}}'"),
+        None if value.contains('.') && value.split_once('@').is_some_and(is_address) => {
+            format!("{STAND_IN}@example.com")
+        }
+        None => STAND_IN.into(),
+    }
+}
+
 impl Variable<'_> {
     fn is_harmless(&self, example: &str) -> bool {
         let Self { name, value, written, .. } = *self;
-        let is_number = value.parse::<u16>().is_ok()
-            && name.split('_').any(|word| NUMBERS.iter().any(|it| word.eq_ignore_ascii_case(it)));
-        let host = value.split_once("://").and_then(|it| it.1.split([':', '/']).next());
-        let is_local = matches!(host, Some("localhost" | "127.0.0.1")) && is_plain_url(value);
-        let is_word = WORDS.iter().any(|word| value.eq_ignore_ascii_case(word));
+        let upper = format!("_{}", name.to_ascii_uppercase());
+        let ends_in = |list: &[&str]| {
+            list.iter().any(|it| upper.strip_suffix(it).is_some_and(|it| it.ends_with('_')))
+        };
+        let is_number = value.len() <= 10 && value.bytes().all(|it| b"0123456789.".contains(&it));
+        let is_word = |item: &str| WORDS.iter().any(|word| item.eq_ignore_ascii_case(word));
+        let is_setting = is_number && upper.split('_').any(|word| NUMBERS.contains(&word))
+            || ends_in(SETTINGS) && is_plain_words(value)
+            || items(value).all(|item| is_word(item) || is_local(item));
+        // Stripe's publishable keys start so.
+        let is_publishable = value.starts_with("pk_") && !value.contains(char::is_whitespace);
         let is_public = PUBLIC_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
-            && !NEVER_PUBLIC.iter().any(|word| name.contains(word))
+            && !NEVER_PUBLIC.iter().any(|word| upper.contains(word))
             && !value.contains('\n')
             && (written != value || !value.contains(' '))
-            && !has_credential(value);
+            && (is_publishable || !has_credential(value));
         is_switch(value)
             || is_public
-            || (is_number || is_local || is_word) && !is_credential_name(name)
+            || is_number && ends_in(UNITS)
+            || is_setting && !is_credential_name(name)
             || value_of(example, name) == Some(value)
     }
 
     /// Whether it is made of other variables and of paths, as `$PWD/bin:$PATH` is.
     fn is_derived(&self) -> bool {
-        self.value.starts_with('$') && !self.value.contains(":-") && is_mere_text(self.value)
-    }
-
-    fn stand_in(&self) -> String {
-        match self.value.split_once("://").filter(|it| SCHEMES.contains(&it.0)) {
-            Some((scheme, _)) => format!("{scheme}://{STAND_IN}.invalid"),
-            None => STAND_IN.into(),
-        }
+        let is_path = |part: &str| {
+            let rest = part.strip_prefix("$(pwd)").or(part.strip_prefix('$'));
+            let (variable, path) = rest.map(|it| it.split_once('/').unwrap_or((it, "")))?;
+            let variable = variable.trim_matches(['{', '}']);
+            let is_variable = variable.bytes().all(|it| it.is_ascii_uppercase() || it == b'_');
+            Some(is_variable && is_plain_words(path))
+        };
+        !self.written.starts_with('\'') && self.value.split(':').all(|it| is_path(it) == Some(true))
     }
 }
 
@@ -153,9 +220,9 @@ pub(super) fn redact(text: &str, is_script: bool, known: Known<'_>) -> Redacted 
                 let is_kept = given.is_none()
                     && (variable.is_harmless(known.example) || is_script && variable.is_derived());
                 let value = match given {
-                    Some((_, stand_in)) => stand_in.clone(),
+                    Some((_, given)) => given.clone(),
                     None if is_kept => variable.written.into(),
-                    None => variable.stand_in(),
+                    None => stand_in(variable.value),
                 };
                 let export = if variable.is_exported { "export " } else { "" };
                 copy.text += &format!("{export}{}={value}\n", variable.name);

@@ -4,6 +4,7 @@
 pub mod dotenv;
 mod settings;
 
+use crate::files::registry::{Format, scrub};
 use crate::secret_names::Syntax;
 
 /// Takes the place of a value.
@@ -35,6 +36,10 @@ pub fn redact(content: &[u8], syntax: Syntax, known: Known<'_>) -> Option<Redact
         Syntax::Dotenv | Syntax::Envrc => dotenv::redact(text, syntax == Syntax::Envrc, known),
         Syntax::Ini => settings::redact(text, '='),
         Syntax::Yaml => settings::redact(text, ':'),
+        Syntax::Toml => {
+            let copy = String::from_utf8(scrub(text.as_bytes(), Format::Lines)).ok()?;
+            Redacted { lacks_any: copy != text, text: copy }
+        }
     })
 }
 
@@ -87,6 +92,18 @@ mod tests {
                 "A=http://localhost:3000/api\nB=https://a.test/X",
                 "A=http://localhost:3000/api\nB=https://?.invalid\n",
             ),
+            (
+                "TOKEN_MINUTES=30\nA_RATE=0.1\nTOKEN_MAX=12",
+                "TOKEN_MINUTES=30\nA_RATE=0.1\nTOKEN_MAX=?\n",
+            ),
+            (
+                "TZ=Europe/Oslo\nA=localhost,*\nB=localhost,X",
+                "TZ=Europe/Oslo\nA=localhost,*\nB=?\n",
+            ),
+            ("A=sqlite:///./a.db\nB=file:a?k=X", "A=sqlite:///./a.db\nB=?\n"),
+            ("A=mongodb+srv://X\nB=mysql+X://a", "A=mongodb+srv://?.invalid\nB=?\n"),
+            ("A=[\"https://X\"]\nB=X@a.test", "A='[\"https://?.invalid\"]'\nB=?@example.com\n"),
+            ("VITE_A_PW=X\nVITE_KEY=pk_1", "VITE_A_PW=?\nVITE_KEY=pk_1\n"),
             ("NODE_ENV=test\nPASSWORD=test\nX", "NODE_ENV=test\nPASSWORD=?\n"),
         ] {
             assert_eq!(copy(text, Syntax::Dotenv).0, expected, "{text}");
@@ -99,6 +116,9 @@ mod tests {
         for (syntax, text, expected) in [
             (Syntax::Envrc, "# Tools\nuse flake\nexport PATH=$PWD/bin:$PATH\n", None),
             (Syntax::Envrc, "layout python\nexport K=X\n", Some("layout python\nexport K=?\n")),
+            (Syntax::Envrc, "A=$(printf X)\nB=$U:X\nC='$X'", Some("A=?\nB=?\nC=?\n")),
+            (Syntax::Toml, "[tools]\nnode = '22'\n", None),
+            (Syntax::Toml, "[env]\nA = 'X'\n[tools]\n", Some("[env]\n[tools]\n")),
             (Syntax::Envrc, "true && export K=X\n", Some("")),
             (
                 Syntax::Ini,
