@@ -140,6 +140,9 @@ impl Environment {
         if name.is_empty() || name.as_encoded_bytes().iter().any(|byte| b"=\0".contains(byte)) {
             refuse!("{name:?} is not a variable name ({source})");
         }
+        if name.as_encoded_bytes().contains(&b',') && value.is_none() {
+            refuse!("{name:?} is not one variable's name; give each by itself ({source})");
+        }
         self.named.insert(name.into(), source.clone());
         if let Some(value) = value {
             self.variables

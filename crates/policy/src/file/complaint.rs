@@ -27,7 +27,10 @@ pub fn with_suggestion(message: &str) -> String {
     else {
         return message;
     };
-    let likeness = |name: &&str| strsim::jaro_winkler(&typed.to_lowercase(), name);
+    let lower = typed.to_lowercase();
+    let likeness = |name: &&str| {
+        strsim::jaro_winkler(&lower, name) + f64::from(lower.ends_with(&format!("_{name}")))
+    };
     let nearest =
         expected.split('`').skip(1).step_by(2).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
     let advice = place_of(typed)

@@ -251,6 +251,7 @@ mod tests {
     fn error_gives_the_file_the_line_and_the_nearest_key() {
         for (text, start, part) in [
             (&b"\n[files]\nraed = []"[..], "p.toml:3:", "did you mean `read`?"),
+            (b"[files]\nallow_read = []", "p.toml:2:", "did you mean `read`?"),
             (b"[netwrok]", "p.toml:1:", "did you mean `network`?"),
             (b"timeout = 1", "p.toml:1:", "`timeout` belongs under [limits]"),
             (b"[files]\nmode = 'read-only'", "p.toml:2:", "`mode` belongs at the top"),

@@ -20,7 +20,7 @@ impl Builder<'_> {
         Ok(())
     }
 
-    fn exists(&self, typed: impl AsRef<Path>, source: &Source) -> bool {
+    pub(super) fn exists(&self, typed: impl AsRef<Path>, source: &Source) -> bool {
         self.host.locate(&self.absolute(typed.as_ref(), source)).kind.is_some()
     }
 
@@ -48,6 +48,10 @@ impl Builder<'_> {
             if part.contains('\\') && self.exists(part.replace('\\', "/"), source) {
                 refuse!("--deny {typed:?}: write `/` between folders ({source})");
             }
+            if part.starts_with('^') || part.contains("\\.") && part.ends_with('$') {
+                refuse!("--deny {typed:?}: write a glob, not a regular expression ({source})");
+            }
+            meanings.extend(part.contains("\\ ").then(|| part.replace("\\ ", " ").into()));
             match self.expanded(part) {
                 Ok(Some(path)) => meanings.push(path),
                 Ok(None) if part.starts_with('/') => meanings.extend(self.anchorings(part, source)),

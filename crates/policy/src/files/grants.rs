@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{Builder, Effect, Grant, Rule, system};
 use crate::error::{Invalid, refuse};
 use crate::host::{Kind, Located, within};
+use crate::secret_names::secret_name;
 use crate::settings::{Mode, Settings, Source};
 
 /// With one of these, a path that doesn't exist is a glob.
@@ -98,6 +99,14 @@ impl Builder<'_> {
         let reason = format!("{flag} {}", typed.display()).into();
         let rule = Rule { effect, kind: *kind, reason, source: source.clone() };
         self.files.grants.push(Grant { path: real.clone(), rule: rule.clone(), vouched });
+        // A secret may yet be saved there. A policy file serves machines that lack some paths.
+        let is_awaited = real.parent().is_some_and(|it| within(it, &self.places.workspace))
+            && typed.parent().is_none_or(|it| it == Path::new("") || self.exists(it, source))
+            && real.file_name().is_some_and(|it| secret_name(b"", it.as_encoded_bytes()).is_some());
+        if kind.is_none() && rule.effect == Effect::Read && *source == Source::Flag && !is_awaited {
+            self.warnings
+                .push(format!("{flag} {typed:?} grants nothing, because it does not exist"));
+        }
         if kind.is_some() {
             self.files.show(found, rule);
         } else if self.files.effect_at(real) == Some(&Effect::Write) {

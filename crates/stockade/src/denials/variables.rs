@@ -2,6 +2,9 @@
 
 use stockade_policy::{Denial, Evidence, Host, Operation, Policy};
 
+const HINTS: &[&str] =
+    &["defined", "env", "keyerror", "missing", "must", "need", "required", "set", "variable"];
+
 /// Those that the script expands, or that the output names as a whole word.
 pub fn mentioned<'a>(
     withheld: &'a [String],
@@ -14,12 +17,15 @@ pub fn mentioned<'a>(
             .any(|(at, _)| starts(&text[..at]) && !text[at + name.len()..].starts_with(is_part))
     };
     withheld.iter().filter(move |name| {
-        // A short or lower-case name is an ordinary word too.
-        let is_distinct =
-            name.contains('_') || name.len() > 3 && !name.contains(char::is_lowercase);
+        // Any other name is an ordinary word too, or a log's level.
+        let is_meant = |line: &&str| {
+            let line = line.to_ascii_lowercase();
+            name.contains('_')
+                || !name.contains(char::is_lowercase) && HINTS.iter().any(|it| line.contains(it))
+        };
+        let mut lines = output.iter().flat_map(|text| text.lines());
         has(script, name, &|before| before.ends_with('$') || before.ends_with("${"))
-            || is_distinct
-                && output.iter().any(|text| has(text, name, &|before| !before.ends_with(is_part)))
+            || lines.any(|line| has(line, name, &|it| !it.ends_with(is_part)) && is_meant(&line))
     })
 }
 

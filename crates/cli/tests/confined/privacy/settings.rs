@@ -20,6 +20,7 @@ fn build_settings_pass_unless_they_look_like_credentials() {
     for name in ["COREPACK_NPM_TOKEN", "MAVEN_OPTS", "GOFLAGS"] {
         assert!(report["withheld"].as_array().unwrap().contains(&json!(name)), "{report}");
     }
+    assert_eq!(project.report(&[], "echo GOFLAGS:root:x; false")["denials"], json!([]));
     project.write("app.py", "import os\nos.environ['GOFLAGS']");
     let report = project.report(&[], "python3 app.py");
     assert_eq!(report["denials"][0]["grant"], json!(["--env", "GOFLAGS"]));
@@ -47,7 +48,7 @@ fn a_deny_means_what_its_author_meant_or_is_refused() {
         project.write("stockade.toml", &project.fill(&format!("[files]\ndeny = ['{deny}']")));
         project.run(&flags, &script).fails("Permission denied");
     }
-    for deny in ["!private", "$UNKNOWN/a", "src\\deep"] {
+    for deny in ["!private", "$UNKNOWN/a", "src\\deep", r".*\.db$"] {
         project.run(&["--deny", deny], "true").refused("--deny");
     }
 }
@@ -61,4 +62,7 @@ fn a_grant_takes_a_glob_and_says_if_it_matches_nothing() {
     let flags = ["--allow-read", "**/.env*", "--allow-read", "$OUTSIDE/*.csv"];
     assert_eq!(project.run(&flags, script).ok(), ".env\n.env.local\na.csv\n");
     assert!(project.run(&["--allow-read", "*.none"], "true").err.contains("matches no file"));
+    for typo in [".evn", "/.env", "$PWD/.env", ".env,a"] {
+        assert!(project.run(&["--allow-read", typo], "true").err.contains("grants nothing"));
+    }
 }
