@@ -22,6 +22,8 @@ pub struct Secrets {
     /// Each file that is older has been hidden if it is a secret, unless it is among `revealed`.
     surveyed: u64,
     revealed: Vec<Identity>,
+    /// The survey has found these to be no secrets, at these ctimes.
+    kept: Vec<(Identity, u64)>,
     /// Most runs never need these.
     deny: Arc<OnceLock<Option<Deny>>>,
     linked: Arc<OnceLock<HashSet<u64>>>,
@@ -33,15 +35,15 @@ impl Secrets {
         Self { hidden: hidden.into_iter().collect(), globs, ..Self::default() }
     }
 
-    /// Says that a survey has just hidden every secret but these files.
-    pub fn surveyed(self, revealed: Vec<Identity>) -> Self {
-        Self { surveyed: crate::now(), revealed, ..self }
+    /// Says that a survey has just hidden every secret but those that are `revealed`.
+    pub fn surveyed(self, revealed: Vec<Identity>, kept: Vec<(Identity, u64)>) -> Self {
+        Self { surveyed: crate::now(), revealed, kept, ..self }
     }
 
     pub(crate) fn and(&self, other: &Self) -> Self {
         let (hidden, globs) = (self.hidden.union(&other.hidden), [&self.globs[..], &other.globs]);
-        let (surveyed, revealed) = (self.surveyed, self.revealed.clone());
-        Self { surveyed, revealed, ..Self::new(hidden.cloned(), globs.concat()) }
+        let (surveyed, revealed, kept) = (self.surveyed, self.revealed.clone(), self.kept.clone());
+        Self { surveyed, revealed, kept, ..Self::new(hidden.cloned(), globs.concat()) }
     }
 
     /// Whether a path is hidden. Globs that can't be compiled hide everything.
@@ -74,6 +76,7 @@ impl Secrets {
             _ => {
                 has_secret_name(&path)
                     && is_new()
+                    && !self.kept.contains(&(node.stamp.identity(), node.stamp.changed))
                     && present_use(workspace, name, false) < Some(Use::Dependencies)
                     && is_secret_by_name(&path)
             }

@@ -128,7 +128,7 @@ for flags in os.O_WRONLY, os.O_TRUNC: os.write(1, b"%d " % min(0, ctypes.CDLL(No
 #[test]
 fn stopped_broker_holds_each_write_and_a_dead_one_allows_none() {
     let p = Project::new();
-    let script = "touch ready; until test -e go; do :; done; echo waiting; echo x > written; sleep 600; : $TAG";
+    let script = "touch ready; echo begun; until test -e go; do :; done; echo waiting; echo x > written; sleep 600; : $TAG";
     let start = || {
         p.start_command(
             p.confined(&[], script).stdout(std::fs::File::create(p.root.join("out")).unwrap()),
@@ -136,6 +136,7 @@ fn stopped_broker_holds_each_write_and_a_dead_one_allows_none() {
     };
     for resumes in [true, false] {
         let run = start();
+        eventually("`touch` has had its answers", || !p.read("$ROOT/out").is_empty());
         run.signal("STOP");
         eventually("it has stopped", || {
             p.try_host(&format!("grep -L 'State:.T' /proc/{}/task/*/status", run.0.id()))
@@ -144,7 +145,7 @@ fn stopped_broker_holds_each_write_and_a_dead_one_allows_none() {
         });
         p.write("go", "");
         // Basic isolation's broker is not needed for `test -e`.
-        eventually("it has gone on", || !p.read("$ROOT/out").is_empty());
+        eventually("it has gone on", || p.read("$ROOT/out").contains("waiting"));
         assert!(!p.has("written"));
         run.signal(if resumes { "CONT" } else { "KILL" });
         match resumes {

@@ -7,8 +7,8 @@ use std::path::Path;
 use stockade_fs::as_bytes;
 
 /// `inherited` is the ignore file that this one stands in for. `hidden` is relative to work trees.
-/// A name such as `.env` is ignored at any depth, so that its folder can be moved, unless one of
-/// the `usable` files has it too.
+/// In a subfolder, a name such as `.env` is ignored at any depth, so that the folder can be moved,
+/// unless one of the `usable` files has it too.
 pub(crate) fn excludes<'a>(
     mut inherited: Vec<u8>,
     hidden: impl Iterator<Item = &'a Path>,
@@ -16,9 +16,9 @@ pub(crate) fn excludes<'a>(
 ) -> Vec<u8> {
     inherited.push(b'\n');
     for path in hidden {
-        let name = path
-            .file_name()
-            .filter(|name| name.as_encoded_bytes().starts_with(b".") && !usable.contains(name));
+        let name = path.file_name().filter(|name| {
+            *name != path && name.as_encoded_bytes().starts_with(b".") && !usable.contains(name)
+        });
         inherited.extend(if name.is_some() { &b"**/"[..] } else { b"/" });
         let path = name.map_or(path, Path::new);
         for &byte in as_bytes(path) {

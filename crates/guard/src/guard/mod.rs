@@ -159,6 +159,11 @@ impl Guard {
         self.plan.secrets.revealed.clone()
     }
 
+    /// The files that only look like secrets, because commands made them, with their ctimes.
+    pub fn kept(&self) -> Vec<(Identity, u64)> {
+        self.plan.secrets.kept.clone()
+    }
+
     /// What the jail must set up for this run.
     pub fn plan(&self) -> &Plan {
         &self.plan

@@ -119,7 +119,10 @@ impl Guard {
         let hidden = Vec::from_iter(hidden.map(|it| &*it.path));
         let is_namesake = |path: &&Path| {
             let name = path.file_name().filter(|it| it.as_encoded_bytes().starts_with(b"."));
-            name.is_some() && path.exists() && hidden.iter().any(|it| it.file_name() == name)
+            let is_nested = |it: &Path| it.parent() != Some(&self.scope.workspace);
+            name.is_some()
+                && path.exists()
+                && hidden.iter().any(|it| it.file_name() == name && is_nested(it))
         };
         let is_asked = |name: &Path| {
             let fits = |asked: &String| {
@@ -139,7 +142,10 @@ impl Guard {
             (tracking.locate(path).is_some()
                 && !tracking.lists(path)
                 && !git::is_ignored(&self.scope, path))
-            .then(|| format!("{name:?}"))
+            .then(|| match hidden.contains(&path) {
+                true => format!("{name:?}"),
+                false => format!("{name:?} (for its name alone, until the next run)"),
+            })
         });
         let names = Vec::from_iter(names.take(MOST_NAMED + 1));
         let more = if names.len() > MOST_NAMED { " and more" } else { "" };

@@ -82,6 +82,8 @@ struct Masked {
     version: Option<(Identity, u64)>,
     /// Set while it may yet turn out to be no secret, to when it was first seen.
     doubted: Option<Instant>,
+    /// Set if git lists it, and so may come to hold it, to when that was last checked.
+    tracked: Option<Instant>,
     is_planned: bool,
 }
 
@@ -136,6 +138,7 @@ impl Arrivals {
                         rule: it.rule.clone(),
                         version: None,
                         doubted: None,
+                        tracked: None,
                         is_planned: true,
                     },
                 )
@@ -191,7 +194,10 @@ impl Arrivals {
         }
         let status = confined::status(path).ok()?;
         let version = Some((status.identity, changed_at(path)?));
-        if let Some(masked) = masked.filter(|it| it.version == version) {
+        let is_current = |it: &&Masked| {
+            it.version == version && it.tracked.is_none_or(|at| at.elapsed() < LATER * 5)
+        };
+        if let Some(masked) = masked.filter(is_current) {
             return Some(masked.mask.clone());
         }
         let (earlier, doubted) = masked.map(|it| (it.mask.clone(), it.doubted)).unzip();
@@ -222,9 +228,10 @@ impl Arrivals {
             true => (None, doubted.flatten().or(Some(Instant::now()))),
             false => (version, None),
         };
-        state
-            .masked
-            .insert(path.into(), Masked { mask: mask.clone(), rule, version, doubted, is_planned });
+        let may_be_tracked = mask == Mask::Closed && !is_planned && !is_partial;
+        let tracked = (may_be_tracked && Tracking::around(path).lists(path)).then(Instant::now);
+        let masked = Masked { mask: mask.clone(), rule, version, doubted, tracked, is_planned };
+        state.masked.insert(path.into(), masked);
         Some(mask)
     }
 
@@ -242,8 +249,11 @@ impl Arrivals {
     ) -> bool {
         let Scope { is_open, has_broker, grants, own, .. } = &*self.scope;
         let is_own = || {
-            let sums = [state.own.get(&identity).copied(), own.get(&identity)];
-            sums != [None; 2] && sum_at(path).is_some_and(|sum| sums.contains(&Some(sum)))
+            let mut sums = Vec::from_iter(own.get(&identity));
+            // Undo puts a command's content back as a new file.
+            let is_new = is_whole && !self.known.contains(&identity);
+            sums.extend(state.own.iter().filter(|it| is_new || *it.0 == identity).map(|it| *it.1));
+            !sums.is_empty() && sum_at(path).is_some_and(|sum| sums.contains(&sum))
         };
         if *is_open
             || !has_broker
@@ -332,8 +342,11 @@ impl Arrivals {
         let state = &mut *self.state();
         state.bell.get_or_insert_with(|| bell.clone());
         self.settle(state);
-        let doubted =
-            state.masked.iter().filter(|it| it.1.doubted.is_some()).map(|it| it.0.clone());
+        let doubted = state
+            .masked
+            .iter()
+            .filter(|it| it.1.doubted.or(it.1.tracked).is_some())
+            .map(|it| it.0.clone());
         let count = state.awaited.len() as u64;
         (state.awaited.drain(..).chain(doubted).collect(), count)
     }
@@ -348,7 +361,8 @@ impl Arrivals {
             .values()
             .map(|it| it.opened)
             .chain(state.masked.values().filter_map(|it| it.doubted));
-        times.max().map(|latest| (latest.elapsed() / 4).clamp(SOON, LATER))
+        let soon = times.max().map(|latest| (latest.elapsed() / 4).clamp(SOON, LATER));
+        soon.or(state.masked.values().any(|it| it.tracked.is_some()).then_some(LATER))
     }
 
     /// Call it once the command has ended.

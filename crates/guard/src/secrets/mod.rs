@@ -59,6 +59,8 @@ pub(crate) struct Findings {
     pub ordinary: Vec<(Identity, u64)>,
     /// Those that commands made.
     pub own: own::Made,
+    /// Those of them that are usable in every run, with their ctimes.
+    pub kept: Vec<(Identity, u64)>,
     /// The paths of those that git could add.
     pub untracked: Vec<PathBuf>,
     /// The secrets that are granted, or the session's own.
@@ -182,10 +184,17 @@ pub(crate) fn hidden(
             findings.untracked.extend(is_harmless.then_some(path));
             continue;
         };
-        let sums = [kept.get(&identity).copied(), scope.own.get(&identity)];
-        let sum = (sums != [None; 2]).then(|| own::sum_at(&path)).flatten();
-        if let Some(sum) = sum.filter(|sum| sums.contains(&Some(*sum))) {
-            findings.revealed.extend((sums[0] != Some(sum)).then_some(identity));
+        let of_session = scope.own.get(&identity);
+        // Undo and git put a command's content back as a new file.
+        let is_new = || !is_known() && !register::was_hidden_before(scope, &path, u64::MAX);
+        let is_kept =
+            |sum| kept.contains(&(identity, sum)) || kept.iter().any(|it| it.1 == sum) && is_new();
+        let sum = (of_session.is_some() || !kept.is_empty()).then(|| own::sum_at(&path)).flatten();
+        if let Some(sum) = sum.filter(|&sum| of_session == Some(sum) || is_kept(sum)) {
+            match is_kept(sum) {
+                true => findings.kept.extend(changed_at(&path).map(|it| (identity, it))),
+                false => findings.revealed.push(identity),
+            }
             findings.own.insert(identity, sum);
             findings.untracked.push(path);
             continue;

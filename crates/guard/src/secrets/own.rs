@@ -1,6 +1,6 @@
 //! The files that commands made, which stay usable although they look like secrets.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
@@ -63,8 +63,9 @@ impl OwnSecrets {
     }
 }
 
-/// Those that are usable in every run. If the list is damaged, they are hidden.
-pub(crate) fn load(state: &Path) -> Made {
+/// Those that are usable in every run, each with every content that it was given. If the list is
+/// damaged, they are hidden.
+pub(crate) fn load(state: &Path) -> BTreeSet<(Identity, u64)> {
     let bytes = std::fs::read(state.join(NAME)).ok();
     bytes.and_then(|bytes| record::decode(VERSION, &bytes).ok()).unwrap_or_default()
 }
@@ -84,7 +85,7 @@ pub(crate) fn keep<'a>(
     crate::state::locked(&scope.state, || {
         let mut all = Vec::from_iter(load(&scope.state).into_iter().chain(files.clone()));
         all.sort_by_key(|(identity, _)| identity.born);
-        let newest = Made::from_iter(all.split_off(all.len().saturating_sub(CAPACITY)));
+        let newest = BTreeSet::from_iter(all.split_off(all.len().saturating_sub(CAPACITY)));
         stockade_fs::state::save(&scope.state.join(NAME), &record::encode(VERSION, &newest))
     })?;
     lock(&scope.own.0).retain(|identity, _| !files.contains_key(identity));

@@ -158,7 +158,7 @@ pub fn secrets(policy: &Policy, roots: &[PathBuf], guard: Option<&Guard>) -> Sec
     let secrets =
         Secrets::new(hidden.map(|(path, _)| path.into()), policy.files.deny_globs.clone());
     match guard.filter(|_| policy.mode != Mode::FullAccess) {
-        Some(guard) => secrets.surveyed(guard.revealed()),
+        Some(guard) => secrets.surveyed(guard.revealed(), guard.kept()),
         None => secrets,
     }
 }

@@ -88,3 +88,33 @@ fn long_runs_share_their_watches_and_each_hides_a_deep_secret() {
     project.write("src/30/20/a.key", "CANARY");
     runs.into_iter().for_each(|(name, run)| resume(&project, name, run));
 }
+
+#[test]
+fn a_watch_on_a_hidden_file_itself_hears_of_a_save() {
+    let project = Project::new();
+    project.host("echo PORT=1 > .env");
+    let watch = "fs.watch('.env', () => fs.readFileSync('.env') == 'PORT=2\\n' && process.exit())";
+    let run = project.start(
+        &["--timeout", "20"],
+        &format!("node -e \"{watch}; fs.writeFileSync('ready', '')\""),
+    );
+    project.host("echo PORT=2 > .env");
+    assert_eq!(run.code(), Some(0));
+}
+
+#[test]
+fn an_edit_is_hidden_until_the_host_commits_it() {
+    let project = Project::new();
+    project.host("echo old > a.key; git add -A; git commit -qm a");
+    let script = "exec 2> /dev/null; pause; while cat a.key > /dev/null; do sleep 0.01; done
+        touch hidden; until grep -q new a.key; do sleep 0.01; done";
+    let run = start_paused(&project, "go", script);
+    project.host("echo new > a.key");
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            eventually("it is hidden", || project.has("hidden"));
+            project.host("git commit -qam b");
+        });
+        resume(&project, "go", run);
+    });
+}

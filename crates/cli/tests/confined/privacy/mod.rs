@@ -94,3 +94,17 @@ fn what_a_run_with_a_secret_made_is_hidden_afterwards() {
     project.run(&[], "echo made > a.key").ok();
     project.run(&[], "cat a.key").fails("Permission denied");
 }
+
+#[test]
+fn undo_brings_a_commands_own_files_back_usable() {
+    let project = Project::new();
+    project.host("echo //r.test/:_authToken=CANARY > .npmrc");
+    project
+        .run(&[], "echo K=one > src/.env; echo one > a.key; echo a=b > src/.npmrc; git add src")
+        .ok();
+    assert!(project.host("git ls-files").contains("src/.npmrc"));
+    for change in ["rm a.key", "echo two >> a.key"] {
+        project.host(&format!("stockade run -c '{change}'; stockade undo"));
+        assert_eq!(project.run(&[], "cat a.key").ok(), "one\n");
+    }
+}

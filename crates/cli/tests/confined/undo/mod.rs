@@ -189,7 +189,8 @@ fn an_undo_that_is_killed_is_finished_by_the_next() {
 #[test]
 fn undo_says_what_it_removes_for_good() {
     let project = Project::new();
-    project.run(RECORD, "echo A=1 > new.env; touch other").ok();
+    // What a run writes is a secret if it could have come from a host.
+    project.run(&["--allow-host", "api.test"], "echo A=1 > new.env; touch other").ok();
     assert!(project.cli(&["undo", "--dry-run"]).ok().contains("deleted new.env, for good"));
     assert!(project.cli(&["undo"]).ok().contains("takes the rest back"));
 }

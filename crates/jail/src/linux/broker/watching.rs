@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
@@ -14,6 +14,7 @@ use libc::{
     IN_ATTRIB, IN_CLOSE_WRITE, IN_CREATE, IN_DELETE_SELF, IN_IGNORED, IN_MODIFY, IN_MOVED_TO,
 };
 use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::OFlags;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, SendFlags, Shutdown, SocketFlags, SocketType};
@@ -90,10 +91,17 @@ where
         let flags = WatchFlags::from_bits_retain(caller.int(2) as u32);
         let named = Named::of(caller, libc::AT_FDCWD, 1)?;
         let object = self.object(caller, &named, !flags.contains(WatchFlags::DONT_FOLLOW))?;
+        // A mask never changes, so a reloader is given the events of the file under it.
+        let is_masked = self.screen.as_ref().is_some_and(|it| it.mask(&object.path).is_some());
+        let real =
+            is_masked.then(|| stockade_fs::open(&object.path, OFlags::RDONLY).ok()).flatten();
+        let handle = match &real {
+            Some((file, _)) => format!("/proc/self/fd/{}", file.as_raw_fd()),
+            None => object.handle(),
+        };
         // Its first event must find the path.
         let mut paths = lock(&instance.paths);
-        let watch =
-            inotify::add_watch(&instance.queue, object.handle(), flags - WatchFlags::DONT_FOLLOW)?;
+        let watch = inotify::add_watch(&instance.queue, handle, flags - WatchFlags::DONT_FOLLOW)?;
         paths.insert(watch, object.path);
         Ok(Answer::Number(watch))
     }
