@@ -14,6 +14,15 @@ pub enum Mask {
     Copy(Arc<[u8]>),
 }
 
+/// What a file may be to an editor on the host that saves a secret.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SavePart {
+    /// The secret itself.
+    Secret,
+    /// A file that is written first, and then renamed onto it.
+    Temporary,
+}
+
 /// Tells the command's own files from the secrets that the host puts beside them. It is called on
 /// the broker's threads.
 pub trait Screen: Send + Sync {
@@ -23,6 +32,8 @@ pub trait Screen: Send + Sync {
     fn admits(&self, write: &Write<'_>) -> bool;
     /// Is told that the thread's call has been answered, and whether it was made.
     fn answered(&self, thread: u32, is_made: bool);
+    /// Gives `None` if the command has made or removed it, or no secret would be hidden there.
+    fn part_in_save(&self, path: &Path) -> Option<SavePart>;
     /// Returns once the file at `path` has its mask, if it needs one.
     fn await_mask(&self, path: &Path);
 }

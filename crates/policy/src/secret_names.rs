@@ -205,6 +205,14 @@ pub fn is_template(name: &[u8]) -> bool {
     has_word(name, TEMPLATE_WORDS)
 }
 
+/// Whether `name` is one that an editor gives to a file while it saves another.
+pub fn is_temporary(name: &[u8]) -> bool {
+    let is_random = |end: &[u8]| end.len() >= 6 && end.iter().any(u8::is_ascii_digit);
+    name.ends_with(b"~")
+        || is_random(split(name).1) && !name.ends_with(b".pkcs12")
+        || has_word(name, &["bak", "new", "swp", "swx", "temp", "tmp"])
+}
+
 /// Whether the file is source code or a document, in which a key's first line may be mere text.
 pub fn is_source(name: &[u8]) -> bool {
     listed(SOURCE_EXTENSIONS, split(name).1)

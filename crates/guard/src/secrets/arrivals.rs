@@ -14,8 +14,8 @@ use std::time::{Duration, Instant};
 
 use rustix::fs::OFlags;
 use stockade_fs::{self as confined, FileKind, Identity, as_bytes};
-use stockade_jail::{Change, Mask, Screen, Write, has_writer};
-use stockade_policy::secret_names::{SecretName, may_be_text};
+use stockade_jail::{Change, Mask, SavePart, Screen, Write, has_writer};
+use stockade_policy::secret_names::{SecretName, is_temporary, may_be_text};
 
 use super::copies::copy_of;
 use super::keys::{self, BY_CONTENT};
@@ -61,6 +61,8 @@ struct State {
     open: HashMap<Identity, Open>,
     /// The checksums of the other paths that the command has written.
     written: HashSet<u64>,
+    /// The checksum of each path that it has changed, and whether it took the file away.
+    changed: HashMap<u64, bool>,
     /// When the present second began, and how many files have been followed in it.
     searched: Option<(Instant, u32)>,
     /// The arguments of each `git add`.
@@ -425,7 +427,15 @@ impl Screen for Arrivals {
         }
         let is_file = matches!(change, Change::Open(_) | Change::Mode(_))
             || source.is_some_and(|it| !it.is_folder);
-        if matches!(change, Change::Remove { .. }) || !self.area.contains(path) {
+        if !self.area.contains(path) {
+            return true;
+        }
+        let (key, is_removal) = (checksum(as_bytes(path)), matches!(change, Change::Remove { .. }));
+        state.changed.insert(key, is_removal);
+        if let Change::Rename(source) = change {
+            state.changed.insert(checksum(as_bytes(source.path)), true);
+        }
+        if is_removal {
             return true;
         }
         if matches!(change, Change::Open(_)) && path.ends_with("index.lock") {
@@ -443,7 +453,6 @@ impl Screen for Arrivals {
                 }
             };
         state.calls.extend(is_followed.then(|| (thread, path.into())));
-        let key = checksum(as_bytes(path));
         match is_followed && !self.deny.matches(path) {
             true => state.written.remove(&key),
             false => state.written.insert(key),
@@ -460,6 +469,18 @@ impl Screen for Arrivals {
         if was_idle && !state.open.is_empty() {
             state.ring();
         }
+    }
+
+    fn part_in_save(&self, path: &Path) -> Option<SavePart> {
+        let state = self.state();
+        let is_secret = (name_of(path).is_some() || state.masked.contains_key(path))
+            && !is_temporary(path.file_name()?.as_bytes());
+        let part = match state.changed.get(&checksum(as_bytes(path))) {
+            None | Some(false) if is_secret => SavePart::Secret,
+            None => SavePart::Temporary,
+            Some(_) => return None,
+        };
+        (self.area.contains(path) && is_searched_for_keys(path, &self.area)).then_some(part)
     }
 
     fn await_mask(&self, path: &Path) {

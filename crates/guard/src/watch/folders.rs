@@ -19,9 +19,12 @@ use super::quota::Quota;
 use crate::Scope;
 use crate::secrets::{Arrivals, changed_at, is_searched_for_keys, name_of, recently};
 
-/// So many folders are visited at a time, with this pause after them.
-const AT_ONCE: usize = 256;
+/// So many names are listed at a time, with this pause after them. A folder's watch counts as eight.
+const AT_ONCE: usize = 4096;
 const PAUSE: Duration = Duration::from_millis(25);
+
+/// So many are listed with no pause: at the start, and in a folder that the host has made.
+const URGENT: usize = 256;
 
 /// A search of the whole tree is repeated no sooner than this, and takes at most this share of the time.
 const SEARCH_EVERY: Duration = Duration::from_secs(2);
@@ -33,8 +36,8 @@ pub(super) struct Folders {
     paths: HashMap<WatchId, PathBuf>,
     /// Each folder to visit, with the ctime from which on a file in it is new.
     queue: VecDeque<(PathBuf, u64)>,
-    /// So many are visited at the next call, whenever that is.
-    urgent: usize,
+    /// Whether some are visited at the next call, whenever that is.
+    is_urgent: bool,
     resume: Instant,
     quota: Quota,
     feed: Option<Feed>,
@@ -49,14 +52,13 @@ impl Folders {
     pub fn new(scope: Arc<Scope>, arrivals: Arc<Arrivals>) -> Self {
         let (quota, since) = (Quota::new(&scope.shared_state), arrivals.since);
         let (paths, queue, feed) = Default::default();
-        let (urgent, resume, search) =
-            (quota.free(), Instant::now() + PAUSE, (since, Duration::ZERO));
+        let (resume, search) = (Instant::now() + PAUSE, (since, Duration::ZERO));
         let mut folders = Self {
             scope,
             arrivals,
             paths,
             queue,
-            urgent,
+            is_urgent: true,
             resume,
             quota,
             feed,
@@ -108,7 +110,7 @@ impl Folders {
                     }
                     false => {
                         self.queue.push_front((path.clone(), 0));
-                        self.urgent = 16;
+                        self.is_urgent = true;
                     }
                 }
             }
@@ -128,15 +130,15 @@ impl Folders {
         if is_due && self.queue.is_empty() && self.is_partial {
             self.begin_search();
         }
-        let (count, had_any) = (
-            if is_due { AT_ONCE } else { std::mem::take(&mut self.urgent) },
-            !self.queue.is_empty(),
-        );
-        for _ in 0..count {
-            let Some((folder, since)) = self.queue.pop_front() else { break };
-            self.visit_one(folder, since, inotify, found);
+        let is_urgent = std::mem::take(&mut self.is_urgent);
+        let (most, mut work) = (if is_due { AT_ONCE } else { URGENT }, 0);
+        while (is_due || is_urgent)
+            && work < most
+            && let Some((folder, since)) = self.queue.pop_front()
+        {
+            work += 8 + self.visit_one(folder, since, inotify, found);
         }
-        if count > 0 && had_any {
+        if work > 0 {
             self.search.1 += started.elapsed();
             let pause = if self.queue.is_empty() {
                 SEARCH_EVERY.max(self.search.1 * SEARCH_SHARE)
@@ -163,20 +165,22 @@ impl Folders {
         !self.is_quota_spent
     }
 
+    /// Gives the number of names that it has listed.
     fn visit_one(
         &mut self,
         folder: PathBuf,
         since: u64,
         inotify: &mut Inotify,
         found: &mut Vec<PathBuf>,
-    ) {
+    ) -> usize {
         let watch = self.may_watch(&folder, inotify).then(|| inotify.add(&folder)).flatten();
-        let Ok(status) = folder.symlink_metadata() else { return };
+        let Ok(status) = folder.symlink_metadata() else { return 0 };
         self.is_partial |= watch.is_none();
         let is_changed = changed_at(&folder).is_some_and(|changed| changed >= since);
         // With two links, a folder has no other in it.
         let entries =
             (is_changed || status.nlink() != 2).then(|| confined::list(&folder).ok()).flatten();
+        let count = entries.as_ref().map_or(0, Vec::len);
         for (name, kind) in
             entries.into_iter().flatten().filter(|it| is_changed || it.1 == FileKind::Folder)
         {
@@ -196,5 +200,6 @@ impl Folders {
             }
         }
         self.paths.extend(watch.map(|watch| (watch, folder)));
+        count
     }
 }

@@ -1,5 +1,6 @@
 //! Reads what a command left in its private files. They are its own, so no symlink is followed.
 
+use std::ffi::CStr;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::Read;
@@ -47,13 +48,15 @@ impl Scratch {
         super::broker::status(&self.0, "".as_ref()).map(|it| (it.stx_dev_major, it.stx_dev_minor))
     }
 
-    /// Whether the command finds something mounted at this path.
-    pub fn has_mount(&self, path: &Path) -> bool {
+    /// Whether the command finds the private file called `name` mounted at `path`.
+    pub fn is_mounted(&self, name: &CStr, path: &Path) -> bool {
         let (flags, resolve) = (OFlags::PATH | OFlags::CLOEXEC, ResolveFlags::NO_SYMLINKS);
-        let open = |path| rustix::fs::openat2(&self.0, path, flags, Mode::empty(), resolve).ok();
-        let found =
-            under(ROOT, path).ok().and_then(open).map(|it| super::broker::status(it, "".as_ref()));
-        matches!(found, Some(Ok(it)) if it.stx_attributes.contains(rustix::fs::StatxAttributes::MOUNT_ROOT))
+        let identity = |path: &CStr| {
+            let file = rustix::fs::openat2(&self.0, path, flags, Mode::empty(), resolve);
+            file.and_then(rustix::fs::fstat).ok().map(|it| (it.st_dev, it.st_ino))
+        };
+        let found = under(ROOT, path).ok().and_then(|path| identity(&path));
+        found.is_some() && found == identity(name)
     }
 
     /// The memory that the files take.

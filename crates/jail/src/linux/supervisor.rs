@@ -301,7 +301,7 @@ impl Jail {
 
     pub fn mask(&mut self, path: &Path, mask: Option<&crate::Mask>) -> Result<(), Error> {
         let (Some(plan), Some(scratch)) = (&mut self.plan, &self.scratch) else { return Ok(()) };
-        let steps = plan.masks.change(path, mask, scratch.has_mount(path))?;
+        let steps = plan.masks.change(path, mask, |name| scratch.is_mounted(name, path))?;
         if steps.is_empty() { Ok(()) } else { self.apply(&steps) }
     }
 

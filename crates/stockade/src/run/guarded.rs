@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rustix::io::Errno;
 use stockade_guard::{Finished, Guard, Mounting};
 use stockade_jail::{Judge, Mask, Process, Recorder};
 use stockade_policy::files::Effect;
@@ -47,7 +48,7 @@ impl Guarded {
 
     pub fn on_changes(&mut self, jail: &mut dyn Process, policy: &Policy) -> Result<(), Error> {
         let failed = |failure: stockade_jail::Error| match failure.is_stale() {
-            true => io::ErrorKind::NotFound.into(),
+            true => Errno::NOENT.into(),
             false => io::Error::other(failure),
         };
         let is_shown =
@@ -79,7 +80,7 @@ impl Guarded {
             if !is_needed || !is_shown(path) {
                 return Ok(());
             }
-            let kind = RealHost::without_variables().kind(path).ok_or(io::ErrorKind::NotFound)?;
+            let kind = RealHost::without_variables().kind(path).ok_or(Errno::NOENT)?;
             jail.reapply(path, &effect, kind).map_err(failed)
         };
         self.guard.on_changes(&mut reapply).map_err(Error::guarding)

@@ -7,11 +7,11 @@ use super::KEY;
 use crate::fixture::{Background, Project, eventually, repeats};
 use crate::undo::{resume, start_paused};
 
-/// Reads each file that inotify names, until that is `end`.
+/// Reads `.env` and each file that inotify names, until that is `end`.
 const RELOADER: &str = "import ctypes, os, struct
 libc = ctypes.CDLL(None)
 queue = libc.inotify_init()
-libc.inotify_add_watch(queue, b'src', 0x18a)
+libc.inotify_add_watch(queue, b'src', 0x3ca)
 print('watching', flush=True)
 while True:
     events = os.read(queue, 4096)
@@ -19,8 +19,9 @@ while True:
         length = struct.unpack_from('4I', events)[3]
         name, events = events[16:16 + length].rstrip(bytes(1)), events[16 + length:]
         if name == b'end': exit()
-        try: os.write(1, open(b'src/' + name, 'rb').read())
-        except OSError: pass
+        for each in b'.env', name:
+            try: os.write(1, open(b'src/' + each, 'rb').read())
+            except OSError: pass
         print('read', flush=True)
 ";
 
@@ -28,6 +29,7 @@ while True:
 fn a_reloader_reads_no_save_of_a_secret() {
     for (before, inside, save) in [
         ("echo K=old > src/.env", ":", "echo K=CANARY > $OUTSIDE/t; mv $OUTSIDE/t src/.env"),
+        ("echo K=old > src/.env", ":", "mv src/.env src/.env~; echo K=CANARY > src/.env"),
         (":", ":", "rm -f src/.env; echo K=CANARY > src/.env"),
         (":", "echo K= > src/.env", "echo K=CANARY > src/.env"),
     ] {
@@ -41,14 +43,15 @@ fn a_reloader_reads_no_save_of_a_secret() {
         let (mut output, mut text) = (BufReader::new(run.0.stdout.take().unwrap()), String::new());
         output.read_line(&mut text).unwrap();
         // The next save waits for the read, since one at the same instant is polling.
-        for _ in 0..repeats("SAVES", 20) {
-            project.host(save);
-            project.host("touch src/mark; rm src/mark; echo seen > src/mark");
-            while output.read_line(&mut text).unwrap() > 0 && !text.ends_with("seen\n") {}
+        for round in 0..repeats("STOCKADE_TEST_SAVES", 20) {
+            project.host(&format!("{save}; echo seen {round} > src/mark"));
+            let seen = format!("seen {round}\n");
+            while output.read_line(&mut text).unwrap() > 0 && !text.ends_with(&seen) {}
         }
         project.host("touch src/end");
         output.read_to_string(&mut text).unwrap();
-        assert!(text.contains("seen") && !text.contains("CANARY"), "{save}: {text}");
+        assert!(text.contains("seen"));
+        assert_eq!(text.matches("CANARY").count(), 0, "{save}");
     }
 }
 
@@ -117,4 +120,20 @@ fn an_edit_is_hidden_until_the_host_commits_it() {
         });
         resume(&project, "go", run);
     });
+}
+
+#[test]
+fn a_run_goes_on_through_saves_whose_files_are_gone_in_an_instant() {
+    let project = Project::new();
+    project.host("echo K=old > .env");
+    let run =
+        start_paused(&project, "go", "pause; until grep -qs stand-in .env; do sleep 0.01; done");
+    let [file, new, old] = [".env", ".env.tmp", ".env~"].map(|name| project.ws.join(name));
+    for _ in 0..300 {
+        std::fs::write(&new, "K=CANARY").unwrap();
+        std::thread::sleep(std::time::Duration::from_micros(100));
+        std::fs::rename(&file, &old).and_then(|()| std::fs::rename(&new, &file)).unwrap();
+        std::fs::remove_file(&old).unwrap();
+    }
+    resume(&project, "go", run);
 }

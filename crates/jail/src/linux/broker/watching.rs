@@ -3,28 +3,31 @@
 //! Mounts can't keep up with a reloader, which opens a file microseconds after it is saved. So the
 //! broker has the inotify instance, and the command a socket that gives one event for each read.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
 
-use libc::{
-    IN_ATTRIB, IN_CLOSE_WRITE, IN_CREATE, IN_DELETE_SELF, IN_IGNORED, IN_MODIFY, IN_MOVED_TO,
-};
-use rustix::event::{PollFd, PollFlags, poll};
+use libc::{IN_CREATE, IN_IGNORED, IN_MOVED_TO};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::OFlags;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
-use rustix::io::{Errno, Result};
+use rustix::io::{Errno, Result, retry_on_intr};
 use rustix::net::{self, AddressFamily, SendFlags, Shutdown, SocketFlags, SocketType};
 
 use super::{Answer, Broker, Caller, Calls, Identity, Named, View, lock, status};
-use crate::Screen;
+use crate::{SavePart, Screen};
 
 /// After one of these, a path may lead to new content.
 const CHANGES: u32 =
-    IN_ATTRIB | IN_CLOSE_WRITE | IN_CREATE | IN_DELETE_SELF | IN_MODIFY | IN_MOVED_TO;
+    libc::IN_ALL_EVENTS & !(libc::IN_ACCESS | libc::IN_OPEN | libc::IN_CLOSE_NOWRITE);
+
+/// The first events of a save wait this long for its end.
+const LONGEST_SAVE: Duration = Duration::from_millis(37);
+const LOOK_EVERY: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000 };
 
 const HEADER: usize = size_of::<libc::inotify_event>();
 
@@ -107,32 +110,65 @@ where
     }
 }
 
+/// An event, and the path of what it says has changed.
+struct Event {
+    bytes: Vec<u8>,
+    mask: u32,
+    changed: Option<PathBuf>,
+}
+
+/// Whether the host seems to be halfway through saving a secret: it has taken the old file away, or
+/// has made one to rename onto it. A program that heard of that would read at the worst moment.
+fn is_saving(events: &[Event], screen: &dyn Screen) -> bool {
+    let changes = || events.iter().filter_map(|it| Some((it.changed.as_deref()?, it.mask)));
+    let exists = |path: &Path| path.symlink_metadata().is_ok();
+    let has_begun = |(path, mask)| match screen.part_in_save(path) {
+        Some(SavePart::Secret) => !exists(path),
+        Some(SavePart::Temporary) => mask == IN_CREATE && exists(path),
+        None => false,
+    };
+    let has_ended = |(path, mask)| {
+        mask == IN_MOVED_TO && screen.part_in_save(path) == Some(SavePart::Secret) && exists(path)
+    };
+    changes().any(has_begun) && !changes().any(has_ended)
+}
+
 impl Instance {
     /// Passes on the next events. It fails once the command has closed its end.
     fn relay(&self, socket: &OwnedFd, screen: &dyn Screen) -> Result<()> {
         let mut ready =
             [PollFd::new(&self.queue, PollFlags::IN), PollFd::new(socket, PollFlags::empty())];
-        rustix::io::retry_on_intr(|| poll(&mut ready, None))?;
+        retry_on_intr(|| poll(&mut ready, None))?;
+        let (mut events, began) = (self.read()?, Instant::now());
+        while began.elapsed() < LONGEST_SAVE && is_saving(&events, screen) {
+            retry_on_intr(|| poll(&mut ready[..1], Some(&LOOK_EVERY)))?;
+            events.extend(self.read().unwrap_or_default());
+        }
+        events.extend(self.read().unwrap_or_default());
+        for path in BTreeSet::from_iter(events.iter().filter_map(|it| it.changed.as_ref())) {
+            screen.await_mask(path);
+        }
+        let send = |event: &Event| net::send(socket, &event.bytes, SendFlags::NOSIGNAL);
+        events.iter().try_for_each(|event| retry_on_intr(|| send(event)).map(drop))
+    }
+
+    fn read(&self) -> Result<Vec<Event>> {
         let mut buffer = [0; 8192];
         let count = rustix::io::read(&self.queue, &mut buffer)?;
-        let mut events = &buffer[..count];
-        while let Some(header) = events.first_chunk::<HEADER>() {
+        let (mut rest, mut events, mut paths) = (&buffer[..count], Vec::new(), lock(&self.paths));
+        while let Some(header) = rest.first_chunk::<HEADER>() {
             let [watch, mask, _, length] =
                 std::array::from_fn(|at| u32::from_ne_bytes(header.as_chunks().0[at]));
-            let event = events.split_off(..HEADER + length as usize).ok_or(Errno::IO)?;
-            let mut path =
-                lock(&self.paths).get(&(watch as i32)).filter(|_| mask & CHANGES != 0).cloned();
-            if let Some(path) = &mut path {
-                let name =
-                    event[HEADER..].split(|&byte| byte == 0).next().filter(|it| !it.is_empty());
-                path.extend(name.map(OsStr::from_bytes));
-                screen.await_mask(path);
-            }
+            let bytes = rest.split_off(..HEADER + length as usize).ok_or(Errno::IO)?;
+            let name = bytes[HEADER..].split(|&byte| byte == 0).next().filter(|it| !it.is_empty());
+            let watched = paths.get(&(watch as i32)).filter(|_| mask & CHANGES != 0);
+            let changed =
+                watched.map(|it| name.map_or(it.clone(), |name| it.join(OsStr::from_bytes(name))));
+            events.push(Event { bytes: bytes.into(), mask, changed });
             if mask & IN_IGNORED != 0 {
-                lock(&self.paths).remove(&(watch as i32));
+                paths.remove(&(watch as i32));
             }
-            rustix::io::retry_on_intr(|| net::send(socket, event, SendFlags::NOSIGNAL))?;
         }
-        Ok(())
+        Ok(events)
     }
 }

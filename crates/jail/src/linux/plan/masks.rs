@@ -1,10 +1,10 @@
 //! The masks that have a file of their own: copies, and those that are mounted during a run.
 
 use std::collections::BTreeMap;
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::path::{Path, PathBuf};
 
-use super::{READ_ONLY, ROOT, Step, WRITABLE, under};
+use super::{MASK_FILE, READ_ONLY, ROOT, Step, WRITABLE, under};
 use crate::linux::program::c_string;
 use crate::{Error, Mask};
 
@@ -41,14 +41,18 @@ impl Masks {
         Ok([file, Step::Mask { from, to: under(ROOT, path)?, inode, attributes }])
     }
 
-    /// The steps after which `path` has this mask, or none. `is_masked` says if it has any now.
+    /// The steps after which `path` has this mask, or none. A mask goes along when the host renames
+    /// its file, so `is_mounted` is asked which one is there now.
     pub fn change(
         &mut self,
         path: &Path,
         mask: Option<&Mask>,
-        is_masked: bool,
+        is_mounted: impl Fn(&CStr) -> bool,
     ) -> Result<Vec<Step>, Error> {
-        let mut stack = self.stacks.remove(path).filter(|_| is_masked).unwrap_or_default();
+        let mut stack = self.stacks.remove(path).unwrap_or_default();
+        if !stack.last().is_some_and(|top| is_mounted(&top.0)) {
+            stack.clear();
+        }
         let Some((mask, top)) = mask.map(|mask| (mask, stack.last().map(|it| &it.1))) else {
             let folder = under(ROOT, path.parent().unwrap_or(path))?;
             let name = c_string(path.file_name().unwrap_or_default())?;
@@ -56,7 +60,8 @@ impl Masks {
                 |(from, _)| Step::Unmask { from, folder: folder.clone(), name: name.clone() };
             return Ok(stack.drain(..).rev().map(unmask).collect());
         };
-        let has_it = is_masked && top.unwrap_or(&Mask::Closed) == mask;
+        let has_it =
+            top.map_or_else(|| *mask == Mask::Closed && is_mounted(MASK_FILE), |it| it == mask);
         self.stacks.insert(path.into(), stack);
         Ok(if has_it { Vec::new() } else { self.add(path, mask, None)?.into() })
     }
