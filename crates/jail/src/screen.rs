@@ -17,8 +17,10 @@ pub enum Mask {
 /// What a file may be to an editor on the host that saves a secret.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SavePart {
-    /// The secret itself.
+    /// The secret itself, which is there and has no writer.
     Secret,
+    /// The secret, while it is absent or being written.
+    Unfinished,
     /// A file that is written first, and then renamed onto it.
     Temporary,
 }

@@ -61,7 +61,9 @@ pub(crate) struct Findings {
     pub own: own::Made,
     /// Those of them that are usable in every run, with their ctimes.
     pub kept: Vec<(Identity, u64)>,
-    /// The paths of those that git could add.
+    /// The paths of all that only look like secrets.
+    pub usable: Vec<PathBuf>,
+    /// Those that git could add.
     pub untracked: Vec<PathBuf>,
     /// The secrets that are granted, or the session's own.
     pub revealed: Vec<Identity>,
@@ -181,7 +183,8 @@ pub(crate) fn hidden(
         };
         let Some(why) = why else {
             findings.ordinary.extend(changed_at(&path).map(|changed| (identity, changed)));
-            findings.untracked.extend(is_harmless.then_some(path));
+            findings.untracked.extend(is_harmless.then(|| path.clone()));
+            findings.usable.push(path);
             continue;
         };
         let of_session = scope.own.get(&identity);
@@ -196,7 +199,8 @@ pub(crate) fn hidden(
                 false => findings.revealed.push(identity),
             }
             findings.own.insert(identity, sum);
-            findings.untracked.push(path);
+            findings.untracked.push(path.clone());
+            findings.usable.push(path);
             continue;
         }
         memory.identities.insert(identity);

@@ -176,6 +176,8 @@ impl Folders {
         let watch = self.may_watch(&folder, inotify).then(|| inotify.add(&folder)).flatten();
         let Ok(status) = folder.symlink_metadata() else { return 0 };
         self.is_partial |= watch.is_none();
+        // An edit in place leaves the folder's ctime as it is.
+        found.extend(self.arrivals.usable_in(&folder));
         let is_changed = changed_at(&folder).is_some_and(|changed| changed >= since);
         // With two links, a folder has no other in it.
         let entries =

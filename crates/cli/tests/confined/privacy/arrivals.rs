@@ -44,7 +44,8 @@ fn a_reloader_reads_no_save_of_a_secret() {
         output.read_line(&mut text).unwrap();
         // The next save waits for the read, since one at the same instant is polling.
         for round in 0..repeats("STOCKADE_TEST_SAVES", 20) {
-            project.host(&format!("{save}; echo seen {round} > src/mark"));
+            project
+                .host(&format!("{save}; echo seen {round} > $OUTSIDE/m; mv $OUTSIDE/m src/mark"));
             let seen = format!("seen {round}\n");
             while output.read_line(&mut text).unwrap() > 0 && !text.ends_with(&seen) {}
         }

@@ -40,8 +40,8 @@ fn is_undone(project: &Project, flags: &[&str], script: &str, state: &str) {
 pub fn start_paused(project: &Project, name: &str, script: &str) -> Background {
     let pause =
         format!("pause() {{ echo paused; until test -e $OUTSIDE/{name}; do sleep 0.01; done; }}");
-    let mut command =
-        project.confined(&["--allow-read", "$OUTSIDE"], &format!("{pause}; {script}"));
+    let mut command = project
+        .confined(&["--allow-read", "$OUTSIDE", "--timeout", "60"], &format!("{pause}; {script}"));
     let mut run = Background(command.stdout(Stdio::piped()).spawn().unwrap());
     run.0.stdout.as_mut().unwrap().read_exact(&mut [0; 7]).unwrap();
     run

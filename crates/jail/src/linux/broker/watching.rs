@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
@@ -117,19 +117,17 @@ struct Event {
     changed: Option<PathBuf>,
 }
 
-/// Whether the host seems to be halfway through saving a secret: it has taken the old file away, or
-/// has made one to rename onto it. A program that heard of that would read at the worst moment.
+/// Whether the host seems to be halfway through saving a secret: it has taken the old file away, is
+/// writing it, or has made one to rename onto it. A program that heard of that would read at the worst moment.
 fn is_saving(events: &[Event], screen: &dyn Screen) -> bool {
     let changes = || events.iter().filter_map(|it| Some((it.changed.as_deref()?, it.mask)));
-    let exists = |path: &Path| path.symlink_metadata().is_ok();
     let has_begun = |(path, mask)| match screen.part_in_save(path) {
-        Some(SavePart::Secret) => !exists(path),
-        Some(SavePart::Temporary) => mask == IN_CREATE && exists(path),
-        None => false,
+        Some(SavePart::Unfinished) => true,
+        Some(SavePart::Temporary) => mask == IN_CREATE && path.exists(),
+        Some(SavePart::Secret) | None => false,
     };
-    let has_ended = |(path, mask)| {
-        mask == IN_MOVED_TO && screen.part_in_save(path) == Some(SavePart::Secret) && exists(path)
-    };
+    let has_ended =
+        |(path, mask)| mask == IN_MOVED_TO && screen.part_in_save(path) == Some(SavePart::Secret);
     changes().any(has_begun) && !changes().any(has_ended)
 }
 

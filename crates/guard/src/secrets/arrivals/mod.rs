@@ -3,6 +3,8 @@
 //! The broker tells of each write. A file is the command's as it stands when its last writer has
 //! closed it, and the host's once its content is another.
 
+mod screen;
+
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::File;
 use std::io;
@@ -14,8 +16,8 @@ use std::time::{Duration, Instant};
 
 use rustix::fs::OFlags;
 use stockade_fs::{self as confined, FileKind, Identity, as_bytes};
-use stockade_jail::{Change, Mask, SavePart, Screen, Write, has_writer};
-use stockade_policy::secret_names::{SecretName, is_temporary, may_be_text};
+use stockade_jail::{Mask, has_writer};
+use stockade_policy::secret_names::{SecretName, may_be_text};
 
 use super::copies::copy_of;
 use super::keys::{self, BY_CONTENT};
@@ -25,7 +27,7 @@ use crate::git::{self, Tracking};
 use crate::scope::Area;
 use crate::state::record::checksum;
 use crate::survey::Deny;
-use crate::writes::{caller, lock};
+use crate::writes::lock;
 use crate::{Hidden, Kind, Plan, Protection, Scope};
 
 /// Of the files that a command writes under ordinary names, so many a second are searched for a key.
@@ -41,6 +43,8 @@ pub(crate) struct Arrivals {
     deny: Deny,
     /// Every file that has been hidden.
     known: BTreeSet<Identity>,
+    /// The secrets that had no copy at the start, and so get none later.
+    closed: HashSet<PathBuf>,
     /// The survey has seen each file with an earlier ctime.
     pub since: u64,
     state: Mutex<State>,
@@ -56,6 +60,8 @@ struct State {
     own: HashMap<Identity, u64>,
     /// Where the latter were made.
     made: HashMap<Identity, PathBuf>,
+    /// By folder, the files that only look like secrets. An edit can make one real.
+    usable: HashMap<PathBuf, BTreeSet<PathBuf>>,
     /// The calls that are being made, by their threads.
     calls: Vec<(u32, PathBuf)>,
     open: HashMap<Identity, Open>,
@@ -110,6 +116,10 @@ fn is_in_git(path: &Path) -> bool {
 }
 
 impl State {
+    fn add_usable(&mut self, path: &Path) {
+        self.usable.entry(path.parent().unwrap_or(path).into()).or_default().insert(path.into());
+    }
+
     fn ring(&self) {
         self.bell.iter().for_each(|bell| _ = rustix::io::write(bell, &1u64.to_ne_bytes()));
     }
@@ -126,7 +136,7 @@ impl State {
 
 impl Arrivals {
     pub fn new(scope: Arc<Scope>, plan: &Plan, known: BTreeSet<Identity>, since: u64) -> Self {
-        let Findings { ordinary, own, .. } = &plan.secrets;
+        let Findings { ordinary, own, usable, .. } = &plan.secrets;
         let is_secret = |it: &&Protection| {
             matches!(it.kind, Kind::Hidden(Hidden::Secret | Hidden::TrackedEdit))
         };
@@ -145,14 +155,27 @@ impl Arrivals {
                     },
                 )
             });
-        let state = State {
-            masked: planned.collect(),
+        let masked = HashMap::<_, _>::from_iter(planned);
+        let closed = masked.iter().filter(|it| it.1.mask == Mask::Closed).map(|it| it.0.clone());
+        let closed = closed.collect();
+        let mut state = State {
+            masked,
             ordinary: ordinary.iter().copied().collect(),
             own: own.iter().map(|(identity, sum)| (*identity, *sum)).collect(),
             ..State::default()
         };
+        usable.iter().for_each(|path| state.add_usable(path));
         let (area, deny) = (plan.area.clone(), plan.deny.clone());
-        Self { scope, area, deny, known, since, state: Mutex::new(state), served: Condvar::new() }
+        Self {
+            scope,
+            area,
+            deny,
+            known,
+            closed,
+            since,
+            state: Mutex::new(state),
+            served: Condvar::new(),
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -161,6 +184,10 @@ impl Arrivals {
 
     pub fn area(&self) -> &Area {
         &self.area
+    }
+
+    pub fn usable_in(&self, folder: &Path) -> BTreeSet<PathBuf> {
+        self.state().usable.get(folder).cloned().unwrap_or_default()
     }
 
     pub fn has_written(&self, path: &Path) -> bool {
@@ -212,9 +239,7 @@ impl Arrivals {
                     is_planned || self.is_secret(state, (path, name), version?, is_whole);
                 is_secret.then(|| {
                     let mask = match earlier {
-                        Some(earlier) if !is_whole || is_planned && earlier == Mask::Closed => {
-                            earlier
-                        }
+                        Some(earlier) if !is_whole || self.closed.contains(path) => earlier,
                         _ => self.mask_of((path, name), is_planned),
                     };
                     (mask, planned_rule.unwrap_or_else(|| rule(name)), !is_whole)
@@ -315,6 +340,7 @@ impl Arrivals {
         let sum = (name_of(&path).is_some() || keys::is_in_file(&path)).then(|| sum_of(&file));
         let Some(sum) = sum.flatten() else { return };
         state.own.insert(identity, sum);
+        state.add_usable(&path);
         if !self.known.contains(&identity) {
             self.scope.own.insert(identity, sum);
             state.made.insert(identity, path);
@@ -402,97 +428,5 @@ impl Arrivals {
 
     pub fn additions(&self) -> BTreeSet<Vec<String>> {
         std::mem::take(&mut self.state().additions)
-    }
-}
-
-impl Screen for Arrivals {
-    fn mask(&self, path: &Path) -> Option<Mask> {
-        self.assess(&mut self.state(), path, false)
-    }
-
-    fn admits(&self, &Write { path, change, thread, .. }: &Write<'_>) -> bool {
-        let state = &mut *self.state();
-        state.calls.retain(|call| call.0 != thread || call.1 != path);
-        self.settle(state);
-        let source = match change {
-            Change::Link(it) | Change::Rename(it) | Change::Exchange(it) => Some(it),
-            _ => None,
-        };
-        if [path]
-            .into_iter()
-            .chain(source.map(|it| it.path))
-            .any(|it| self.assess(state, it, false).is_some())
-        {
-            return false;
-        }
-        let is_file = matches!(change, Change::Open(_) | Change::Mode(_))
-            || source.is_some_and(|it| !it.is_folder);
-        if !self.area.contains(path) {
-            return true;
-        }
-        let (key, is_removal) = (checksum(as_bytes(path)), matches!(change, Change::Remove { .. }));
-        state.changed.insert(key, is_removal);
-        if let Change::Rename(source) = change {
-            state.changed.insert(checksum(as_bytes(source.path)), true);
-        }
-        if is_removal {
-            return true;
-        }
-        if matches!(change, Change::Open(_)) && path.ends_with("index.lock") {
-            state.additions.extend(caller::added_paths(thread));
-        }
-        let is_named = name_of(path).is_some();
-        let is_followed = is_file
-            && match is_named {
-                true => !is_installed(path, &self.area) && !is_in_git(path),
-                false => {
-                    !matches!(change, Change::Mode(_))
-                        && may_be_text(as_bytes(path))
-                        && is_searched_for_keys(path, &self.area)
-                        && state.may_search()
-                }
-            };
-        state.calls.extend(is_followed.then(|| (thread, path.into())));
-        match is_followed && !self.deny.matches(path) {
-            true => state.written.remove(&key),
-            false => state.written.insert(key),
-        };
-        true
-    }
-
-    fn answered(&self, thread: u32, is_made: bool) {
-        let state = &mut *self.state();
-        let was_idle = state.open.is_empty();
-        for (_, path) in state.calls.extract_if(.., |call| call.0 == thread).filter(|_| is_made) {
-            state.open.extend(Open::at(path));
-        }
-        if was_idle && !state.open.is_empty() {
-            state.ring();
-        }
-    }
-
-    fn part_in_save(&self, path: &Path) -> Option<SavePart> {
-        let state = self.state();
-        let is_secret = (name_of(path).is_some() || state.masked.contains_key(path))
-            && !is_temporary(path.file_name()?.as_bytes());
-        let part = match state.changed.get(&checksum(as_bytes(path))) {
-            None | Some(false) if is_secret => SavePart::Secret,
-            None => SavePart::Temporary,
-            Some(_) => return None,
-        };
-        (self.area.contains(path) && is_searched_for_keys(path, &self.area)).then_some(part)
-    }
-
-    fn await_mask(&self, path: &Path) {
-        let mut state = self.state();
-        let was_masked = state.masked.contains_key(path);
-        if self.assess(&mut state, path, true).is_none() && !was_masked {
-            return;
-        }
-        state.awaited.push(path.into());
-        state.asked += 1;
-        state.ring();
-        let turn = state.asked;
-        drop(self.served.wait_while(state, |state| state.released < turn && !state.is_over));
     }
 }

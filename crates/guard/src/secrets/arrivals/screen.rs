@@ -1,0 +1,112 @@
+//! Answers the broker, and follows the files that the command writes.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use stockade_fs::as_bytes;
+use stockade_jail::{Change, Mask, SavePart, Screen, Write};
+use stockade_policy::secret_names::{is_temporary, may_be_text};
+
+use super::{Arrivals, Open, is_in_git};
+use crate::secrets::{is_installed, is_searched_for_keys, name_of};
+use crate::state::record::checksum;
+use crate::writes::caller;
+
+impl Screen for Arrivals {
+    fn mask(&self, path: &Path) -> Option<Mask> {
+        self.assess(&mut self.state(), path, false)
+    }
+
+    fn admits(&self, &Write { path, change, thread, .. }: &Write<'_>) -> bool {
+        let state = &mut *self.state();
+        state.calls.retain(|call| call.0 != thread || call.1 != path);
+        self.settle(state);
+        let source = match change {
+            Change::Link(it) | Change::Rename(it) | Change::Exchange(it) => Some(it),
+            _ => None,
+        };
+        if [path]
+            .into_iter()
+            .chain(source.map(|it| it.path))
+            .any(|it| self.assess(state, it, false).is_some())
+        {
+            return false;
+        }
+        let is_file = matches!(change, Change::Open(_) | Change::Mode(_))
+            || source.is_some_and(|it| !it.is_folder);
+        if !self.area.contains(path) {
+            return true;
+        }
+        let (key, is_removal) = (checksum(as_bytes(path)), matches!(change, Change::Remove { .. }));
+        state.changed.insert(key, is_removal);
+        if let Change::Rename(source) = change {
+            state.changed.insert(checksum(as_bytes(source.path)), true);
+        }
+        if is_removal {
+            return true;
+        }
+        if matches!(change, Change::Open(_)) && path.ends_with("index.lock") {
+            state.additions.extend(caller::added_paths(thread));
+        }
+        let is_named = name_of(path).is_some();
+        let is_followed = is_file
+            && match is_named {
+                true => !is_installed(path, &self.area) && !is_in_git(path),
+                false => {
+                    !matches!(change, Change::Mode(_))
+                        && may_be_text(as_bytes(path))
+                        && is_searched_for_keys(path, &self.area)
+                        && state.may_search()
+                }
+            };
+        state.calls.extend(is_followed.then(|| (thread, path.into())));
+        match is_followed && !self.deny.matches(path) {
+            true => state.written.remove(&key),
+            false => state.written.insert(key),
+        };
+        true
+    }
+
+    fn answered(&self, thread: u32, is_made: bool) {
+        let state = &mut *self.state();
+        let was_idle = state.open.is_empty();
+        for (_, path) in state.calls.extract_if(.., |call| call.0 == thread).filter(|_| is_made) {
+            state.open.extend(Open::at(path));
+        }
+        if was_idle && !state.open.is_empty() {
+            state.ring();
+        }
+    }
+
+    fn part_in_save(&self, path: &Path) -> Option<SavePart> {
+        let state = self.state();
+        let is_secret = (name_of(path).is_some() || state.masked.contains_key(path))
+            && !is_temporary(path.file_name()?.as_bytes());
+        let is_open = || state.open.values().any(|open| open.path == path);
+        let part = match state.changed.get(&checksum(as_bytes(path))) {
+            None | Some(false) if is_secret && !is_open() => {
+                if path.exists() && self.is_whole(path) {
+                    SavePart::Secret
+                } else {
+                    SavePart::Unfinished
+                }
+            }
+            None => SavePart::Temporary,
+            Some(_) => return None,
+        };
+        (self.area.contains(path) && is_searched_for_keys(path, &self.area)).then_some(part)
+    }
+
+    fn await_mask(&self, path: &Path) {
+        let mut state = self.state();
+        let was_masked = state.masked.contains_key(path);
+        if self.assess(&mut state, path, true).is_none() && !was_masked {
+            return;
+        }
+        state.awaited.push(path.into());
+        state.asked += 1;
+        state.ring();
+        let turn = state.asked;
+        drop(self.served.wait_while(state, |state| state.released < turn && !state.is_over));
+    }
+}
