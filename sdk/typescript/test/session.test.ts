@@ -18,7 +18,7 @@ test("a script runs with its options", async (t) => {
 
 test("a secret is refused until its grant is approved", async (t) => {
   const session = await project(t).open({ approver: () => "once" });
-  assert.equal((await session.exec("cat .env")).stdout.text, "");
+  assert.equal((await session.exec("cat .env")).stdout.text, "KEY=stockade-stand-in\n");
   const error = await session.readText(".env").catch((error: unknown) => error);
   assert(error instanceof StockadeError && error.code === "denied" && error.denial?.grant);
   await session.grant(error.denial.grant);

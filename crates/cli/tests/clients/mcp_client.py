@@ -73,9 +73,9 @@ class Handshake(unittest.IsolatedAsyncioTestCase):
             self.assertEqual(unused, set())
 
     async def test_a_refusal_names_its_grant(self):
-        (self.workspace / ".env").write_text("KEY=hunter2")
+        (self.workspace / "a.key").write_text("hunter2")
         async with self.connect() as client:
-            result = await client.call_tool("bash", {"command": "cat .env"})
+            result = await client.call_tool("bash", {"command": "cat a.key"})
         self.assertTrue(result.is_error)
         self.assertIn("--allow-read", result.content[0].text)
         self.assertNotIn("hunter2", str(result))
