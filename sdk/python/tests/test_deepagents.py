@@ -54,7 +54,7 @@ def test_write_and_glob_do_what_the_model_is_told_they_do(workspace):
 def test_agent_works_in_its_workspace_and_is_told_of_refusals(workspace):
     calls = [
         ("write_file", {"file_path": f"{workspace}/note", "content": "written"}),
-        ("execute", {"command": "cat note .env"}),
+        ("execute", {"command": "cat note; grep hidden .env"}),
         ("read_file", {"file_path": f"{workspace}/.env"}),
     ]
     script = [AIMessage("", tool_calls=[{"id": n, "name": n, "args": a}]) for n, a in calls]

@@ -84,7 +84,9 @@ function facts({ id, cwd, report, undoes, changes }) {
     (it) =>
       `${it.host}:${it.port} (${size(it.bytes_sent)} sent, ${size(it.bytes_received)} received)`,
   );
-  const packages = report?.packages.map((it) => `${it.name}${it.version ? ` ${it.version}` : ""} (${it.manager})`).join(", ");
+  const packages = report?.packages
+    .map((it) => `${it.name}${it.version ? ` ${it.version}` : ""} (${it.manager})`)
+    .join(", ");
   const { cpu_ms, peak_memory_bytes } = report?.usage ?? {};
   const memory = peak_memory_bytes ? `, ${size(peak_memory_bytes)} of memory at most` : "";
   const usage = cpu_ms !== undefined && `${duration(cpu_ms)} of CPU${memory}`;

@@ -209,7 +209,7 @@ class SessionSteps:
             id=id,
             to=to,
             previous=previous,
-            paths=paths,
+            paths=None if paths is None else list(paths),
             force=force,
             partial=partial,
             dry_run=dry_run,

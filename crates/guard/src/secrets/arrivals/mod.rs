@@ -182,14 +182,17 @@ impl Arrivals {
         lock(&self.state)
     }
 
+    #[cfg(target_os = "linux")]
     pub fn area(&self) -> &Area {
         &self.area
     }
 
+    #[cfg(target_os = "linux")]
     pub fn usable_in(&self, folder: &Path) -> BTreeSet<PathBuf> {
         self.state().usable.get(folder).cloned().unwrap_or_default()
     }
 
+    #[cfg(target_os = "linux")]
     pub fn has_written(&self, path: &Path) -> bool {
         self.state().written.contains(&checksum(as_bytes(path)))
     }
