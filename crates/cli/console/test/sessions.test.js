@@ -79,9 +79,9 @@ test("a command is watched as it runs, and stopped", async (t) => {
   assert.equal((await reply).status, "cancelled");
   await sees(running, "stopped");
 
-  await session.sh("mkdir -p site-packages/leftpad-1.0.dist-info # pip install");
-  await sees(row(page, "pip install"), "leftpad");
-  await sees(row(page, "pip install"), "(pip)");
+  const metadata = "printf 'Name: left-pad\\nVersion: 1.0\\n' > a.dist-info/METADATA";
+  await session.sh(`: pip install; mkdir a.dist-info; ${metadata}`);
+  await sees(row(page, "pip install"), "left-pad 1.0 (pip)");
 
   void session.sh("sleep 600");
   await sees(row(page, "sleep 600"), "running");
