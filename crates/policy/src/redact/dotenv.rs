@@ -106,7 +106,7 @@ fn lines(mut text: &str) -> impl Iterator<Item = Line<'_>> {
 
 /// A line goes on after a backslash, and to the end of a PEM block.
 fn line_end(text: &str) -> usize {
-    let mut ends = text.match_indices('\n').map(|it| it.0);
+    let mut ends = text.match_indices(['\n', '\r']).map(|it| it.0);
     let is_block = text.lines().next().is_some_and(|first| first.contains("-----BEGIN"));
     let from = if is_block { text.find("-----END").unwrap_or(text.len()) } else { 0 };
     ends.find(|&at| at >= from && !text[..at].trim_end_matches('\r').ends_with('\\'))
@@ -189,7 +189,8 @@ impl Variable<'_> {
         let is_public = PUBLIC_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
             && !NEVER_PUBLIC.iter().any(|word| upper.contains(word))
             && !value.contains('\n')
-            && (written != value || !value.contains(' '))
+            && !value.contains("$(")
+            && (written != value || !value.contains(' ') || !value.contains(['=', '`', ';', '&']))
             && (is_publishable || !has_credential(value));
         is_switch(value)
             || is_public

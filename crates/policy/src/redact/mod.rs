@@ -31,14 +31,14 @@ pub struct Known<'a> {
 /// Gives `None` unless it is text.
 pub fn redact(content: &[u8], syntax: Syntax, known: Known<'_>) -> Option<Redacted> {
     let text = str::from_utf8(content).ok().filter(|text| !text.contains('\0'))?;
-    let text = text.trim_start_matches('\u{feff}');
+    let text = &text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     Some(match syntax {
         Syntax::Dotenv | Syntax::Envrc => dotenv::redact(text, syntax == Syntax::Envrc, known),
         Syntax::Ini => settings::redact(text, '='),
         Syntax::Yaml => settings::redact(text, ':'),
         Syntax::Toml => {
             let copy = String::from_utf8(scrub(text.as_bytes(), Format::Lines)).ok()?;
-            Redacted { lacks_any: copy != text, text: copy }
+            Redacted { lacks_any: copy != *text, text: copy }
         }
     })
 }
@@ -103,6 +103,7 @@ mod tests {
             ("A=sqlite:///./a.db\nB=file:a?k=X", "A=sqlite:///./a.db\nB=?\n"),
             ("A=mongodb+srv://X\nB=mysql+X://a", "A=mongodb+srv://?.invalid\nB=?\n"),
             ("A=[\"https://X\"]\nB=X@a.test", "A='[\"https://?.invalid\"]'\nB=?@example.com\n"),
+            ("VITE_A=a b\rB=X\rVITE_C=\"$(a X)\"", "VITE_A=a b\nB=?\nVITE_C=?\n"),
             ("VITE_A_PW=X\nVITE_KEY=pk_1", "VITE_A_PW=?\nVITE_KEY=pk_1\n"),
             ("NODE_ENV=test\nPASSWORD=test\nX", "NODE_ENV=test\nPASSWORD=?\n"),
         ] {
