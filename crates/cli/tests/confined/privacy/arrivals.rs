@@ -30,6 +30,7 @@ fn a_reloader_reads_no_save_of_a_secret() {
     for (before, inside, save) in [
         ("echo K=old > src/.env", ":", "echo K=CANARY > $OUTSIDE/t; mv $OUTSIDE/t src/.env"),
         ("echo K=old > src/.env", ":", "mv src/.env src/.env~; echo K=CANARY > src/.env"),
+        ("echo K=old > src/.env", ":", "echo K=CANARY > src/.env.qwerty; mv src/.env{.qwerty,}"),
         (":", ":", "rm -f src/.env; echo K=CANARY > src/.env"),
         (":", "echo K= > src/.env", "echo K=CANARY > src/.env"),
     ] {

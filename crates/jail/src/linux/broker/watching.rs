@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
-use libc::{IN_CREATE, IN_IGNORED, IN_MOVED_TO};
+use libc::{IN_CREATE, IN_DELETE, IN_IGNORED, IN_MOVED_FROM, IN_MOVED_TO};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::OFlags;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
@@ -121,10 +121,14 @@ struct Event {
 /// writing it, or has made one to rename onto it. A program that heard of that would read at the worst moment.
 fn is_saving(events: &[Event], screen: &dyn Screen) -> bool {
     let changes = || events.iter().filter_map(|it| Some((it.changed.as_deref()?, it.mask)));
+    let was_removed =
+        |path| changes().any(|it| it.1 & (IN_DELETE | IN_MOVED_FROM) != 0 && it.0 == path);
     let has_begun = |(path, mask)| match screen.part_in_save(path) {
         Some(SavePart::Unfinished) => true,
+        // A temporary file's random name may be a secret's too, as `.env.qwerty` is.
+        Some(SavePart::Secret) => mask == IN_CREATE && !was_removed(path),
         Some(SavePart::Temporary) => mask == IN_CREATE && path.exists(),
-        Some(SavePart::Secret) | None => false,
+        None => false,
     };
     let has_ended =
         |(path, mask)| mask == IN_MOVED_TO && screen.part_in_save(path) == Some(SavePart::Secret);
@@ -137,14 +141,20 @@ impl Instance {
         let mut ready =
             [PollFd::new(&self.queue, PollFlags::IN), PollFd::new(socket, PollFlags::empty())];
         retry_on_intr(|| poll(&mut ready, None))?;
-        let (mut events, began) = (self.read()?, Instant::now());
-        while began.elapsed() < LONGEST_SAVE && is_saving(&events, screen) {
-            retry_on_intr(|| poll(&mut ready[..1], Some(&LOOK_EVERY)))?;
-            events.extend(self.read().unwrap_or_default());
-        }
-        events.extend(self.read().unwrap_or_default());
-        for path in BTreeSet::from_iter(events.iter().filter_map(|it| it.changed.as_ref())) {
-            screen.await_mask(path);
+        let (mut events, mut screened, began) = (self.read()?, 0, Instant::now());
+        while screened < events.len() {
+            let is_last = began.elapsed() >= LONGEST_SAVE;
+            while began.elapsed() < LONGEST_SAVE && is_saving(&events[screened..], screen) {
+                retry_on_intr(|| poll(&mut ready[..1], Some(&LOOK_EVERY)))?;
+                events.extend(self.read().unwrap_or_default());
+            }
+            let changed = events[screened..].iter().filter_map(|it| it.changed.as_ref());
+            BTreeSet::from_iter(changed).into_iter().for_each(|path| screen.await_mask(path));
+            screened = events.len();
+            // A save during that wait has taken the mask away again.
+            if !is_last {
+                events.extend(self.read().unwrap_or_default());
+            }
         }
         let send = |event: &Event| net::send(socket, &event.bytes, SendFlags::NOSIGNAL);
         events.iter().try_for_each(|event| retry_on_intr(|| send(event)).map(drop))
