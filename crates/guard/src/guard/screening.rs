@@ -49,11 +49,13 @@ impl Guard {
     }
 
     fn remember_arrivals(&mut self) -> Result<()> {
+        let renamed = Vec::from_iter(self.arrivals.iter().flat_map(|it| it.renamed()));
         let hidden = self.arrivals.iter().flat_map(|it| it.hidden());
         let hidden = Vec::from_iter(hidden.filter(|it| it.0.kind == Kind::Hidden(Hidden::Secret)));
         let keys = hidden.iter().filter(|it| it.2 && !self.memory.hidden.contains_key(&it.0.path));
         keys.into_iter().try_for_each(|it| register::add_key(&self.scope, &it.0.path))?;
         self.remember(|memory| {
+            memory.hidden.retain(|path, _| !renamed.contains(path));
             memory.identities.extend(hidden.iter().map(|it| it.1));
             memory.hidden.extend(hidden.into_iter().map(|it| (it.0.path, it.1)));
         })

@@ -73,6 +73,21 @@ fn what_the_host_adds_is_hidden_and_what_it_checks_out_is_not() {
 }
 
 #[test]
+fn a_saves_temporary_file_is_forgotten_once_it_is_renamed() {
+    let project = Project::new();
+    project.host("echo K=old > .env");
+    let run = start_paused(&project, "go", "pause; ! grep -s CANARY .env");
+    let is_remembered = || {
+        !project.host("grep -ls qwerty ~/.local/state/stockade/*/*/hidden || :").trim().is_empty()
+    };
+    project.host("echo K=CANARY > .env.qwerty");
+    eventually("it is hidden", is_remembered);
+    project.host("mv .env.qwerty .env");
+    eventually("it is forgotten", || !is_remembered());
+    resume(&project, "go", run);
+}
+
+#[test]
 fn long_runs_share_their_watches_and_each_hides_a_deep_secret() {
     let project = Project::new();
     project.host("mkdir -p src/{1..30}/{1..20} node_modules/{1..300}");

@@ -54,6 +54,8 @@ pub(crate) struct Arrivals {
 #[derive(Default)]
 struct State {
     masked: HashMap<PathBuf, Masked>,
+    /// The former paths of the masked files that have been renamed, as in an editor's save.
+    renamed: Vec<PathBuf>,
     /// The ctime at which each was found to be no secret.
     ordinary: HashMap<Identity, u64>,
     /// The checksum of each that was usable at the start, or that the command has made.
@@ -118,6 +120,23 @@ fn is_in_git(path: &Path) -> bool {
 impl State {
     fn add_usable(&mut self, path: &Path) {
         self.usable.entry(path.parent().unwrap_or(path).into()).or_default().insert(path.into());
+    }
+
+    /// Ends the checks of a file that is gone, as an editor's temporary one soon is.
+    fn note_absent(&mut self, path: &Path) {
+        let Some(masked) = self.masked.get_mut(path) else { return };
+        (masked.doubted, masked.tracked) = (None, None);
+        if masked.version.is_none() && !masked.is_planned {
+            self.masked.remove(path);
+        }
+    }
+
+    /// Forgets the other paths of a file that has been masked, where they no longer exist.
+    fn note_renames(&mut self, identity: Identity) {
+        let is_former = |path: &PathBuf, it: &mut Masked| {
+            !it.is_planned && it.version.is_some_and(|it| it.0 == identity) && !path.exists()
+        };
+        self.renamed.extend(self.masked.extract_if(is_former).map(|it| it.0));
     }
 
     fn ring(&self) {
@@ -224,7 +243,10 @@ impl Arrivals {
         if name.is_none() && denial.is_none() || !is_planned && !self.area.contains(path) {
             return None;
         }
-        let status = confined::status(path).ok()?;
+        let Ok(status) = confined::status(path) else {
+            state.note_absent(path);
+            return None;
+        };
         let version = Some((status.identity, changed_at(path)?));
         let is_current = |it: &&Masked| {
             it.version == version && it.tracked.is_none_or(|at| at.elapsed() < LATER * 5)
@@ -261,6 +283,7 @@ impl Arrivals {
         let may_be_tracked = mask == Mask::Closed && !is_planned && !is_partial;
         let tracked = (may_be_tracked && Tracking::around(path).lists(path)).then(Instant::now);
         let masked = Masked { mask: mask.clone(), rule, version, doubted, tracked, is_planned };
+        state.note_renames(status.identity);
         state.masked.insert(path.into(), masked);
         Some(mask)
     }
@@ -417,6 +440,11 @@ impl Arrivals {
             ))
         });
         found.collect()
+    }
+
+    /// The paths that have left [`Self::hidden`] since the last call, because of a rename.
+    pub fn renamed(&self) -> Vec<PathBuf> {
+        std::mem::take(&mut self.state().renamed)
     }
 
     /// The command's own files, each with its checksum.
