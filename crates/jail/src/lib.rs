@@ -46,5 +46,5 @@ pub use native::{
 };
 pub use observer::{Call, Observer, Purpose};
 pub use recorder::{CALL_BEGINS, CALL_ENDS, Operation, Recorder};
-pub use screen::{Mask, SavePart, Screen};
+pub use screen::{Gone, Mask, SavePart, Screen};
 pub use wrapped::{Wrapper, Wrapping};

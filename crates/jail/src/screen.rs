@@ -14,6 +14,10 @@ pub enum Mask {
     Copy(Arc<[u8]>),
 }
 
+/// The host has just taken away a file that may have been a secret.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gone;
+
 /// What a file may be to an editor on the host that saves a secret.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SavePart {
@@ -29,7 +33,7 @@ pub enum SavePart {
 /// the broker's threads.
 pub trait Screen: Send + Sync {
     /// The mask for the file that is at `path` now. For nearly every path it is quick.
-    fn mask(&self, path: &Path) -> Option<Mask>;
+    fn mask(&self, path: &Path) -> Result<Option<Mask>, Gone>;
     /// Whether a write may go ahead.
     fn admits(&self, write: &Write<'_>) -> bool;
     /// Is told that the thread's call has been answered, and whether it was made.

@@ -218,7 +218,7 @@ impl Guard {
                 Some(arrivals),
             ) => reapply(Mounting::Mask(
                 path,
-                Some(&arrivals.mask(path).unwrap_or(stockade_jail::Mask::Closed)),
+                Some(&arrivals.mask(path).ok().flatten().unwrap_or(stockade_jail::Mask::Closed)),
             )),
             _ => reapply(mounting),
         };

@@ -88,6 +88,12 @@ fn a_saves_temporary_file_is_forgotten_once_it_is_renamed() {
 }
 
 #[test]
+fn a_command_reopens_its_own_deleted_dotenv_file() {
+    let script = "echo K=mine > .env; exec 3< .env; rm .env; cat /dev/fd/3";
+    assert_eq!(Project::new().run(&[], script).ok(), "K=mine\n");
+}
+
+#[test]
 fn long_runs_share_their_watches_and_each_hides_a_deep_secret() {
     let project = Project::new();
     project.host("mkdir -p src/{1..30}/{1..20} node_modules/{1..300}");

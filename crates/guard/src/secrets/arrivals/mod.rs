@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 use rustix::fs::OFlags;
 use stockade_fs::{self as confined, FileKind, Identity, as_bytes};
-use stockade_jail::{Mask, has_writer};
+use stockade_jail::{Gone, Mask, has_writer};
 use stockade_policy::secret_names::{SecretName, may_be_text};
 
 use super::copies::copy_of;
@@ -228,7 +228,7 @@ impl Arrivals {
     }
 
     /// With `searches`, a file under any name is searched for a key.
-    fn assess(&self, state: &mut State, path: &Path, searches: bool) -> Option<Mask> {
+    fn assess(&self, state: &mut State, path: &Path, searches: bool) -> Result<Option<Mask>, Gone> {
         let masked = state.masked.get(path);
         let may_be_key = || {
             searches
@@ -241,18 +241,18 @@ impl Arrivals {
         let denial =
             (self.scope.has_broker && !is_planned).then(|| self.denial(state, path)).flatten();
         if name.is_none() && denial.is_none() || !is_planned && !self.area.contains(path) {
-            return None;
+            return Ok(None);
         }
-        let Ok(status) = confined::status(path) else {
+        let Some((status, changed)) = confined::status(path).ok().zip(changed_at(path)) else {
             state.note_absent(path);
-            return None;
+            return Err(Gone);
         };
-        let version = Some((status.identity, changed_at(path)?));
+        let version = Some((status.identity, changed));
         let is_current = |it: &&Masked| {
             it.version == version && it.tracked.is_none_or(|at| at.elapsed() < LATER * 5)
         };
         if let Some(masked) = masked.filter(is_current) {
-            return Some(masked.mask.clone());
+            return Ok(Some(masked.mask.clone()));
         }
         let (earlier, doubted) = masked.map(|it| (it.mask.clone(), it.doubted)).unzip();
         let planned_rule = masked.filter(|_| is_planned).map(|it| it.rule.clone());
@@ -260,8 +260,8 @@ impl Arrivals {
             (Some(rule), _) => Some((Mask::Closed, rule, false)),
             (_, Some(name)) if status.kind == FileKind::File => {
                 let is_whole = self.is_whole(path);
-                let is_secret =
-                    is_planned || self.is_secret(state, (path, name), version?, is_whole);
+                let is_secret = is_planned
+                    || self.is_secret(state, (path, name), (status.identity, changed), is_whole);
                 is_secret.then(|| {
                     let mask = match earlier {
                         Some(earlier) if !is_whole || self.closed.contains(path) => earlier,
@@ -270,11 +270,12 @@ impl Arrivals {
                     (mask, planned_rule.unwrap_or_else(|| rule(name)), !is_whole)
                 })
             }
-            _ => return earlier.filter(|_| is_planned),
+            _ => return Ok(earlier.filter(|_| is_planned)),
         };
         let Some((mask, rule, is_partial)) = found else {
             state.masked.remove(path);
-            return None;
+            // One that went while it was being read only seems harmless.
+            return path.exists().then_some(None).ok_or(Gone);
         };
         let (version, doubted) = match is_partial {
             true => (None, doubted.flatten().or(Some(Instant::now()))),
@@ -285,7 +286,7 @@ impl Arrivals {
         let masked = Masked { mask: mask.clone(), rule, version, doubted, tracked, is_planned };
         state.note_renames(status.identity);
         state.masked.insert(path.into(), masked);
-        Some(mask)
+        Ok(Some(mask))
     }
 
     fn is_whole(&self, path: &Path) -> bool {
@@ -388,7 +389,7 @@ impl Arrivals {
     pub fn look_at(&self, path: &Path) -> Option<Option<Mask>> {
         let state = &mut *self.state();
         let was_masked = state.masked.contains_key(path);
-        self.assess(state, path, true).map(Some).or(was_masked.then_some(None))
+        self.assess(state, path, true).unwrap_or_default().map(Some).or(was_masked.then_some(None))
     }
 
     /// Gives the supervisor the paths to look at, and how many events wait for that.

@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use stockade_fs::as_bytes;
-use stockade_jail::{Change, Mask, SavePart, Screen, Write};
+use stockade_jail::{Change, Gone, Mask, SavePart, Screen, Write};
 use stockade_policy::secret_names::{is_temporary, may_be_text};
 
 use super::{Arrivals, Open, is_in_git};
@@ -13,8 +13,14 @@ use crate::state::record::checksum;
 use crate::writes::caller;
 
 impl Screen for Arrivals {
-    fn mask(&self, path: &Path) -> Option<Mask> {
-        self.assess(&mut self.state(), path, false)
+    fn mask(&self, path: &Path) -> Result<Option<Mask>, Gone> {
+        let state = &mut *self.state();
+        let mask = self.assess(state, path, false);
+        // The command may still open what it has removed itself, through a descriptor.
+        mask.or_else(|gone| match state.changed.get(&checksum(as_bytes(path))) {
+            Some(true) => Ok(None),
+            _ => Err(gone),
+        })
     }
 
     fn admits(&self, &Write { path, change, thread, .. }: &Write<'_>) -> bool {
@@ -28,7 +34,7 @@ impl Screen for Arrivals {
         if [path]
             .into_iter()
             .chain(source.map(|it| it.path))
-            .any(|it| self.assess(state, it, false).is_some())
+            .any(|it| matches!(self.assess(state, it, false), Ok(Some(_))))
         {
             return false;
         }
@@ -100,7 +106,7 @@ impl Screen for Arrivals {
     fn await_mask(&self, path: &Path) {
         let mut state = self.state();
         let was_masked = state.masked.contains_key(path);
-        if self.assess(&mut state, path, true).is_none() && !was_masked {
+        if self.assess(&mut state, path, true).unwrap_or_default().is_none() && !was_masked {
             return;
         }
         state.awaited.push(path.into());

@@ -95,7 +95,7 @@ where
         let named = Named::of(caller, libc::AT_FDCWD, 1)?;
         let object = self.object(caller, &named, !flags.contains(WatchFlags::DONT_FOLLOW))?;
         // A mask never changes, so a reloader is given the events of the file under it.
-        let is_masked = self.screen.as_ref().is_some_and(|it| it.mask(&object.path).is_some());
+        let is_masked = self.screen.as_ref().is_some_and(|it| it.mask(&object.path) != Ok(None));
         let real =
             is_masked.then(|| stockade_fs::open(&object.path, OFlags::RDONLY).ok()).flatten();
         let handle = match &real {

@@ -97,10 +97,7 @@ impl Basic {
             return Ok(Reach::Write);
         }
         let reach = self.reach(&object.path);
-        // A descriptor outlasts its file's name, which the kernel then marks.
-        if let Some(former) = bytes.strip_suffix(b" (deleted)")
-            && self.reach(Path::new(OsStr::from_bytes(former))) != reach
-        {
+        if former_path(object).is_some_and(|former| self.reach(former) != reach) {
             return Ok(Reach::Hidden);
         }
         // Only file systems with no disk can be a second `/proc`.
@@ -129,14 +126,14 @@ impl Basic {
             Reach::Write | Reach::Read => object.kind().is_file(),
             _ => false,
         };
-        Ok(
-            match self.screen.as_ref().filter(|_| is_screened).and_then(|it| it.mask(&object.path))
-            {
-                Some(Mask::Copy(text)) => Reach::Redacted(text),
-                Some(Mask::Closed) => Reach::Hidden,
-                None => reach,
-            },
-        )
+        let Some(screen) = self.screen.as_ref().filter(|_| is_screened) else { return Ok(reach) };
+        let is_unlinked = || status(&object.fd, "".as_ref()).is_ok_and(|it| it.stx_nlink == 0);
+        let path = former_path(object).filter(|_| is_unlinked()).unwrap_or(&object.path);
+        Ok(match screen.mask(path).or(Err(Errno::NOENT))? {
+            Some(Mask::Copy(text)) => Reach::Redacted(text),
+            Some(Mask::Closed) => Reach::Hidden,
+            None => reach,
+        })
     }
 
     /// A pseudo-terminal's number passes to another once it is closed, which unlinks it.
@@ -260,4 +257,10 @@ impl Basic {
 
 fn is_dotted(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"."))
+}
+
+/// A descriptor outlasts its file's name, which the kernel then marks.
+fn former_path(object: &Object) -> Option<&Path> {
+    let former = object.path.as_os_str().as_bytes().strip_suffix(b" (deleted)")?;
+    Some(Path::new(OsStr::from_bytes(former)))
 }
