@@ -18,12 +18,19 @@ const STATES: &[&[u8]] = &[
 const AT_ITS_PATH: &str = r#"
     mount --bind "$OUTSIDE" /mnt; cd /mnt/home/project; HOME=/mnt/home exec stockade "$@""#;
 
+/// A request that nobody holds is dropped after a week, so the sample's is given today's date.
+const RENEW_REQUEST: &str = r#"cd $OUTSIDE/home/.local/state/stockade/sessions
+    python3 -c 'import sqlite3, time
+with sqlite3.connect("sessions.db") as db:
+    db.execute("UPDATE requests SET created_ms = ?", [int(time.time() * 1000)])'"#;
+
 #[test]
 fn state_folder_of_each_earlier_version_opens() {
     for archive in STATES {
         let project = Project::new();
         std::fs::write(project.root.join("sample"), archive).unwrap();
         project.host("tar -xzf - --no-same-owner -C $OUTSIDE < $ROOT/sample");
+        project.host(RENEW_REQUEST);
         let command = |arguments: &[&str]| {
             let mut command = project.command("unshare");
             command.args(["-Urm", "sh", "-ec", AT_ITS_PATH, "sh"]).args(arguments);
