@@ -149,7 +149,9 @@ impl Instance {
                 events.extend(self.read().unwrap_or_default());
             }
             let changed = events[screened..].iter().filter_map(|it| it.changed.as_ref());
-            BTreeSet::from_iter(changed).into_iter().for_each(|path| screen.await_mask(path));
+            for path in BTreeSet::from_iter(changed) {
+                screen.await_mask(path);
+            }
             screened = events.len();
             // A save during that wait has taken the mask away again.
             if !is_last {
