@@ -37,7 +37,9 @@ pub use self::caller::{Answer, Caller, proc_text, read_memory};
 pub use self::init_link::InitLink;
 pub use self::recording::Target;
 pub use self::view::{Reach, View};
-pub use self::walk::{Entry, Identity, Named, Object, is_in_proc, kind, process_of, status};
+pub use self::walk::{
+    Entry, Identity, Named, Object, former_path, is_in_proc, kind, process_of, status,
+};
 pub use self::workers::{Serving, drop_capabilities};
 use crate::error::Doing;
 use crate::{Call, Error, Handlers, Judge, Observer, Purpose, Recorder, Screen};

@@ -14,13 +14,8 @@ use stockade_policy::files::Effect;
 use stockade_policy::within;
 
 use super::verdicts::AGAIN_ALONE;
-use super::{Answer, Broker, Caller, Entry, Named, Object, View, errno, lock};
+use super::{Answer, Broker, Caller, Entry, Named, Object, View, errno, former_path, lock};
 use crate::{CALL_BEGINS, CALL_ENDS, Operation};
-
-/// The kernel adds this to the path of a file that has lost its name.
-fn is_deleted(path: &Path) -> bool {
-    path.as_os_str().as_bytes().ends_with(b" (deleted)")
-}
 
 /// The name of a file that `O_TMPFILE` made is its inode number.
 fn never_had_name(object: &Object) -> bool {
@@ -62,7 +57,7 @@ where
             Target::Object(caller, object) => {
                 let path = locate(object.fd.as_fd())?;
                 // Another thread has removed it since it was found, perhaps into the undo store.
-                if is_deleted(&path) && !caller.is_alone && !never_had_name(object) {
+                if former_path(&path).is_some() && !caller.is_alone && !never_had_name(object) {
                     return Err(AGAIN_ALONE);
                 }
                 path
@@ -133,7 +128,7 @@ where
             let found = self.object(caller, &Named::absolute(&object.path), false);
             found.is_ok_and(|found| found.identity() == object.identity())
         };
-        let has_name = !is_deleted(&object.path) || is_there();
+        let has_name = former_path(&object.path).is_none() || is_there();
         match has_name
             || object.status.stx_nlink == 0
             || object.is_foreign

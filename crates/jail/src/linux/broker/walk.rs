@@ -80,6 +80,12 @@ pub fn is_in_proc(fd: &OwnedFd) -> Result<bool> {
     Ok(fs::fstatfs(fd)?.f_type == PROC_SUPER_MAGIC)
 }
 
+/// A descriptor outlasts its file's name, which the kernel then marks. This takes the mark off.
+pub fn former_path(path: &Path) -> Option<&Path> {
+    let former = path.as_os_str().as_bytes().strip_suffix(b" (deleted)")?;
+    Some(Path::new(OsStr::from_bytes(former)))
+}
+
 impl Object {
     pub fn kind(&self) -> FileType {
         kind(&self.status)

@@ -12,7 +12,7 @@ use stockade_policy::within;
 use super::Basic;
 use crate::linux::basic::home::{INTACT, is_shared};
 use crate::linux::broker::{Caller, Entry, Identity, Named, Object, Reach, View};
-use crate::linux::broker::{errno, is_in_proc, lock, process_of, status};
+use crate::linux::broker::{errno, former_path, is_in_proc, lock, process_of, status};
 use crate::linux::plan::REVEALING;
 use crate::{Call, Mask, Purpose};
 
@@ -97,7 +97,7 @@ impl Basic {
             return Ok(Reach::Write);
         }
         let reach = self.reach(&object.path);
-        if former_path(object).is_some_and(|former| self.reach(former) != reach) {
+        if former_path(&object.path).is_some_and(|former| self.reach(former) != reach) {
             return Ok(Reach::Hidden);
         }
         // Only file systems with no disk can be a second `/proc`.
@@ -128,7 +128,7 @@ impl Basic {
         };
         let Some(screen) = self.screen.as_ref().filter(|_| is_screened) else { return Ok(reach) };
         let is_unlinked = || status(&object.fd, "".as_ref()).is_ok_and(|it| it.stx_nlink == 0);
-        let path = former_path(object).filter(|_| is_unlinked()).unwrap_or(&object.path);
+        let path = former_path(&object.path).filter(|_| is_unlinked()).unwrap_or(&object.path);
         Ok(match screen.mask(path).or(Err(Errno::NOENT))? {
             Some(Mask::Copy(text)) => Reach::Redacted(text),
             Some(Mask::Closed) => Reach::Hidden,
@@ -257,10 +257,4 @@ impl Basic {
 
 fn is_dotted(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"."))
-}
-
-/// A descriptor outlasts its file's name, which the kernel then marks.
-fn former_path(object: &Object) -> Option<&Path> {
-    let former = object.path.as_os_str().as_bytes().strip_suffix(b" (deleted)")?;
-    Some(Path::new(OsStr::from_bytes(former)))
 }
