@@ -3,27 +3,24 @@
 //! The broker tells of each write. A file is the command's as it stands when its last writer has
 //! closed it, and the host's once its content is another.
 
+mod assess;
 mod screen;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use rustix::fs::OFlags;
-use stockade_fs::{self as confined, FileKind, Identity, as_bytes};
-use stockade_jail::{Gone, Mask, has_writer};
-use stockade_policy::secret_names::{SecretName, may_be_text};
+use stockade_fs::{self as confined, Identity, as_bytes};
+use stockade_jail::{Mask, has_writer};
 
-use super::copies::copy_of;
 use super::keys::{self, BY_CONTENT};
-use super::own::{sum_at, sum_of};
-use super::{Findings, changed_at, content, is_installed, is_searched_for_keys, name_of, rule};
-use crate::git::{self, Tracking};
+use super::own::sum_of;
+use super::{Findings, name_of, rule};
 use crate::scope::Area;
 use crate::state::record::checksum;
 use crate::survey::Deny;
@@ -112,31 +109,9 @@ impl Open {
     }
 }
 
-fn is_in_git(path: &Path) -> bool {
-    let mut below = path.iter().skip_while(|name| !name.as_bytes().ends_with(b".git"));
-    below.any(|name| name == "refs")
-}
-
 impl State {
     fn add_usable(&mut self, path: &Path) {
         self.usable.entry(path.parent().unwrap_or(path).into()).or_default().insert(path.into());
-    }
-
-    /// Ends the checks of a file that is gone, as an editor's temporary one soon is.
-    fn note_absent(&mut self, path: &Path) {
-        let Some(masked) = self.masked.get_mut(path) else { return };
-        (masked.doubted, masked.tracked) = (None, None);
-        if masked.version.is_none() && !masked.is_planned {
-            self.masked.remove(path);
-        }
-    }
-
-    /// Forgets the other paths of a file that has been masked, where they no longer exist.
-    fn note_renames(&mut self, identity: Identity) {
-        let is_former = |path: &PathBuf, it: &mut Masked| {
-            !it.is_planned && it.version.is_some_and(|it| it.0 == identity) && !path.exists()
-        };
-        self.renamed.extend(self.masked.extract_if(is_former).map(|it| it.0));
     }
 
     fn ring(&self) {
@@ -216,138 +191,6 @@ impl Arrivals {
         self.state().written.contains(&checksum(as_bytes(path)))
     }
 
-    /// The rule, if the host has made this path or a folder above it, and the user has denied that.
-    fn denial(&self, state: &State, path: &Path) -> Option<String> {
-        let above =
-            path.ancestors().take_while(|it| !self.deny.is_empty() && self.area.contains(it));
-        let is_hosts = |it: &&Path| {
-            !state.written.contains(&checksum(as_bytes(it)))
-                && changed_at(it).is_some_and(|it| it >= self.since)
-        };
-        self.deny.rule(above.filter(|it| self.deny.matches(it)).find(is_hosts)?)
-    }
-
-    /// With `searches`, a file under any name is searched for a key.
-    fn assess(&self, state: &mut State, path: &Path, searches: bool) -> Result<Option<Mask>, Gone> {
-        let masked = state.masked.get(path);
-        let may_be_key = || {
-            searches
-                && may_be_text(as_bytes(path))
-                && !state.written.contains(&checksum(as_bytes(path)))
-        };
-        let name =
-            name_of(path).or_else(|| (masked.is_some() || may_be_key()).then_some(BY_CONTENT));
-        let is_planned = masked.is_some_and(|it| it.is_planned);
-        let denial =
-            (self.scope.has_broker && !is_planned).then(|| self.denial(state, path)).flatten();
-        if name.is_none() && denial.is_none() || !is_planned && !self.area.contains(path) {
-            return Ok(None);
-        }
-        let Some((status, changed)) = confined::status(path).ok().zip(changed_at(path)) else {
-            state.note_absent(path);
-            return Err(Gone);
-        };
-        let version = Some((status.identity, changed));
-        let is_current = |it: &&Masked| {
-            it.version == version && it.tracked.is_none_or(|at| at.elapsed() < LATER * 5)
-        };
-        if let Some(masked) = masked.filter(is_current) {
-            return Ok(Some(masked.mask.clone()));
-        }
-        let (earlier, doubted) = masked.map(|it| (it.mask.clone(), it.doubted)).unzip();
-        let planned_rule = masked.filter(|_| is_planned).map(|it| it.rule.clone());
-        let found = match (denial, name) {
-            (Some(rule), _) => Some((Mask::Closed, rule, false)),
-            (_, Some(name)) if status.kind == FileKind::File => {
-                let is_whole = self.is_whole(path);
-                let is_secret = is_planned
-                    || self.is_secret(state, (path, name), (status.identity, changed), is_whole);
-                is_secret.then(|| {
-                    let mask = match earlier {
-                        Some(earlier) if !is_whole || self.closed.contains(path) => earlier,
-                        _ => self.mask_of((path, name), is_planned),
-                    };
-                    (mask, planned_rule.unwrap_or_else(|| rule(name)), !is_whole)
-                })
-            }
-            _ => return Ok(earlier.filter(|_| is_planned)),
-        };
-        let Some((mask, rule, is_partial)) = found else {
-            state.masked.remove(path);
-            // One that went while it was being read only seems harmless.
-            return path.exists().then_some(None).ok_or(Gone);
-        };
-        let (version, doubted) = match is_partial {
-            true => (None, doubted.flatten().or(Some(Instant::now()))),
-            false => (version, None),
-        };
-        let may_be_tracked = mask == Mask::Closed && !is_planned && !is_partial;
-        let tracked = (may_be_tracked && Tracking::around(path).lists(path)).then(Instant::now);
-        let masked = Masked { mask: mask.clone(), rule, version, doubted, tracked, is_planned };
-        state.note_renames(status.identity);
-        state.masked.insert(path.into(), masked);
-        Ok(Some(mask))
-    }
-
-    fn is_whole(&self, path: &Path) -> bool {
-        let opened = confined::open(path, OFlags::RDONLY);
-        opened.map_or(true, |(file, size)| size > 0 && has_writer(file.as_fd()) != Some(true))
-    }
-
-    fn is_secret(
-        &self,
-        state: &mut State,
-        (path, name): (&Path, SecretName),
-        (identity, changed): (Identity, u64),
-        is_whole: bool,
-    ) -> bool {
-        let Scope { is_open, has_broker, grants, own, .. } = &*self.scope;
-        let is_own = || {
-            let mut sums = Vec::from_iter(own.get(&identity));
-            // Undo puts a command's content back as a new file.
-            let is_new = is_whole && !self.known.contains(&identity);
-            sums.extend(state.own.iter().filter(|it| is_new || *it.0 == identity).map(|it| *it.1));
-            !sums.is_empty() && sum_at(path).is_some_and(|sum| sums.contains(&sum))
-        };
-        if *is_open
-            || !has_broker
-            || state.ordinary.get(&identity) == Some(&changed)
-            || state.open.contains_key(&identity)
-            || state.calls.iter().any(|call| call.1 == path)
-            || grants.iter().any(|grant| grant.path == path)
-            || !self.known.contains(&identity)
-                && (is_installed(path, &self.area) || is_in_git(path))
-            || name == BY_CONTENT
-                && !(is_searched_for_keys(path, &self.area) && keys::is_in_file(path))
-            || is_own()
-        {
-            return false;
-        }
-        if !is_whole {
-            return true;
-        }
-        let mut tracking = Tracking::around(path);
-        let is_secret = content::confirms(path, name)
-            && !tracking.holds(path)
-            && !super::adds_no_secret(&mut tracking, path, name);
-        state.ordinary.extend((!is_secret).then_some((identity, changed)));
-        is_secret
-    }
-
-    /// Git has not been told of a new secret, and would commit its copy.
-    fn mask_of(&self, (path, name): (&Path, SecretName), is_planned: bool) -> Mask {
-        let mut tracking = Tracking::around(path);
-        let is_apart = |tracking: &mut Tracking| {
-            is_planned
-                || tracking.locate(path).is_none()
-                || !tracking.lists(path) && git::is_ignored(&self.scope, path)
-        };
-        let syntax = name.syntax.filter(|_| is_apart(&mut tracking));
-        syntax
-            .and_then(|syntax| copy_of(&self.scope, (path, syntax), &mut tracking))
-            .map_or(Mask::Closed, Mask::Copy)
-    }
-
     /// Takes each file that has been closed for the command's own.
     fn settle(&self, state: &mut State) {
         let is_over = state.is_over;
@@ -387,9 +230,7 @@ impl Arrivals {
 
     /// What the file at `path` needs, for the supervisor. `None` if it has no mask and needs none.
     pub fn look_at(&self, path: &Path) -> Option<Option<Mask>> {
-        let state = &mut *self.state();
-        let was_masked = state.masked.contains_key(path);
-        self.assess(state, path, true).unwrap_or_default().map(Some).or(was_masked.then_some(None))
+        self.reassess(&mut self.state(), path)
     }
 
     /// Gives the supervisor the paths to look at, and how many events wait for that.

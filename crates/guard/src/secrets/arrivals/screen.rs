@@ -7,7 +7,8 @@ use stockade_fs::as_bytes;
 use stockade_jail::{Change, Gone, Mask, SavePart, Screen, Write};
 use stockade_policy::secret_names::{is_temporary, may_be_text};
 
-use super::{Arrivals, Open, is_in_git};
+use super::assess::is_in_git;
+use super::{Arrivals, Open};
 use crate::secrets::{is_installed, is_searched_for_keys, name_of};
 use crate::state::record::checksum;
 use crate::writes::caller;
@@ -105,8 +106,7 @@ impl Screen for Arrivals {
 
     fn await_mask(&self, path: &Path) {
         let mut state = self.state();
-        let was_masked = state.masked.contains_key(path);
-        if self.assess(&mut state, path, true).unwrap_or_default().is_none() && !was_masked {
+        if self.reassess(&mut state, path).is_none() {
             return;
         }
         state.awaited.push(path.into());
