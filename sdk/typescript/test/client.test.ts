@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 import { setTimeout } from "node:timers/promises";
 
@@ -69,13 +69,19 @@ test("an idle link lives, and one that hangs ends the commands on both sides", a
   execFileSync("flock", ["--timeout", "60", `${workspace}/held`, "true"]);
 });
 
-test("a client that is left open lets Node exit", (t) => {
-  const { env, workspace } = project(t);
+test("a client that is left open lets Node exit", async (t) => {
+  const { env, home, workspace } = project(t);
+  // The server outlives Node, and writes to the home folder until it has ended.
+  const server = `${home}/server`;
+  writeFileSync(server, '#!/bin/sh\n"$REAL" "$@"\n: > ~/ended\n', { mode: 0o755 });
   const script = `
     import { Client } from "${new URL("../src/index.js", import.meta.url).href}";
     const session = await new Client().open({ approval: "allow" });
     process.stdout.write((await session.exec("echo done")).stdout.text);`;
-  const options = { cwd: workspace, env: { ...env, STOCKADE_BINARY: binary() }, timeout: 60_000 };
+  const variables = { ...env, STOCKADE_BINARY: server, REAL: binary() };
+  const options = { cwd: workspace, env: variables, timeout: 60_000 };
   const output = execFileSync(process.execPath, ["--input-type=module", "-e", script], options);
   assert.equal(output.toString(), "done\n");
+  const signal = AbortSignal.timeout(60_000);
+  while (!existsSync(`${home}/ended`)) await setTimeout(10, undefined, { signal });
 });
