@@ -27,6 +27,10 @@ pub(super) fn is_in_git(path: &Path) -> bool {
 }
 
 impl State {
+    pub(super) fn has_written(&self, path: &Path) -> bool {
+        self.written.contains(&checksum(as_bytes(path)))
+    }
+
     /// Ends the checks of a file that is gone, as an editor's temporary one soon is.
     fn note_absent(&mut self, path: &Path) {
         let Some(masked) = self.masked.get_mut(path) else { return };
@@ -51,8 +55,7 @@ impl Arrivals {
         let above =
             path.ancestors().take_while(|it| !self.deny.is_empty() && self.area.contains(it));
         let is_hosts = |it: &&Path| {
-            !state.written.contains(&checksum(as_bytes(it)))
-                && changed_at(it).is_some_and(|it| it >= self.since)
+            !state.has_written(it) && changed_at(it).is_some_and(|it| it >= self.since)
         };
         self.deny.rule(above.filter(|it| self.deny.matches(it)).find(is_hosts)?)
     }
@@ -65,11 +68,7 @@ impl Arrivals {
         searches: bool,
     ) -> Result<Option<Mask>, Gone> {
         let masked = state.masked.get(path);
-        let may_be_key = || {
-            searches
-                && may_be_text(as_bytes(path))
-                && !state.written.contains(&checksum(as_bytes(path)))
-        };
+        let may_be_key = || searches && may_be_text(as_bytes(path)) && !state.has_written(path);
         let name =
             name_of(path).or_else(|| (masked.is_some() || may_be_key()).then_some(BY_CONTENT));
         let is_planned = masked.is_some_and(|it| it.is_planned);

@@ -15,14 +15,13 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use rustix::fs::OFlags;
-use stockade_fs::{self as confined, Identity, as_bytes};
+use stockade_fs::{self as confined, Identity};
 use stockade_jail::{Mask, has_writer};
 
 use super::keys::{self, BY_CONTENT};
 use super::own::sum_of;
 use super::{Findings, name_of, rule};
 use crate::scope::Area;
-use crate::state::record::checksum;
 use crate::survey::Deny;
 use crate::writes::lock;
 use crate::{Hidden, Kind, Plan, Protection, Scope};
@@ -188,7 +187,7 @@ impl Arrivals {
 
     #[cfg(target_os = "linux")]
     pub fn has_written(&self, path: &Path) -> bool {
-        self.state().written.contains(&checksum(as_bytes(path)))
+        self.state().has_written(path)
     }
 
     /// Takes each file that has been closed for the command's own.
