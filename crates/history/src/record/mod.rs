@@ -352,7 +352,7 @@ impl Recorder for Shared {
         let Some(sites) = state.step.look(path, operation)? else { return make() };
         let is_stepped = self.describe_call.is_some();
         // The other's version is then what the next step starts from.
-        if is_stepped && state.step.is_overtaken(&sites, |file| state.open.has(file)) {
+        if is_stepped && state.step.is_overtaken(&sites, operation, &mut state.open) {
             self.end_step(state);
         }
         let made = state.step.change(sites, operation, make, &mut state.open);

@@ -20,6 +20,9 @@ use crate::paths::{self, Name};
 const MOST_WATCHES: u32 = 64;
 const PAUSE: Duration = Duration::from_millis(20);
 
+/// How long after a close's event the kernel may still count the writer, on a busy machine.
+const LONGEST_CLOSE: Duration = Duration::from_millis(20);
+
 #[derive(Default)]
 pub(super) struct OpenFiles {
     /// `None` if the run has no watcher, or the user no inotify instance left.
@@ -120,6 +123,18 @@ impl OpenFiles {
             Vec::from_iter(reopened).into_iter().for_each(|file| step.mark_mixed(file));
             self.read_events(step);
             closed.iter().for_each(|file| self.forget(file));
+        }
+    }
+
+    /// Marks a file as mixed if it still has a writer after as many closes as the command's opens.
+    pub fn resolve_doubt(&mut self, file: &Identity, step: &mut Step) {
+        let started = Instant::now();
+        while self.files.get(file).is_some_and(|open| open.count == 0) {
+            if started.elapsed() >= LONGEST_CLOSE {
+                return step.mark_mixed(file);
+            }
+            std::thread::sleep(Duration::from_millis(1));
+            self.drain(step);
         }
     }
 

@@ -123,13 +123,33 @@ impl Step {
     }
 
     /// Whether somebody else has changed one of the paths since the step did.
-    pub fn is_overtaken(&self, sites: &[Site], is_open: impl Fn(&Identity) -> bool) -> bool {
+    ///
+    /// A file that stays open counts only if the operation destroys its content, or each append to
+    /// a log that both sides write would be a step.
+    pub fn is_overtaken(
+        &mut self,
+        sites: &[Site],
+        operation: Operation<'_>,
+        open: &mut OpenFiles,
+    ) -> bool {
+        let destroys = matches!(
+            operation,
+            Operation::Open { truncates: true } | Operation::Replace | Operation::Rename(_)
+        );
+        let destroyed = file_of(&sites[0].1).filter(|_| destroys);
+        if let Some(file) = &destroyed {
+            open.resolve_doubt(file, self);
+        }
         sites.iter().any(|(name, now)| match (self.edits.get(name).map(|it| &it.after), now) {
             (None, _) | (Some(None), None) => false,
             (Some(Some(known)), Some(now)) if known.is_file() && now.is_file() => {
-                let is_same = known.stamp.is_same_file(&now.stamp);
-                !(is_same
-                    && (is_open(&now.stamp.identity()) || self.is_unwritten(name, known, now)))
+                // The known result of a mixed file may be the other's version.
+                let (file, is_mixed) = (now.stamp.identity(), self.edits[name].is_mixed);
+                !known.stamp.is_same_file(&now.stamp)
+                    || match open.has(&file) {
+                        true => is_mixed && destroyed == Some(file),
+                        false => is_mixed || !self.is_unwritten(name, known, now),
+                    }
             }
             (Some(Some(known)), Some(now)) => known.kind != now.kind,
             _ => true,

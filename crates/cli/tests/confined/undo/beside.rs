@@ -74,12 +74,26 @@ fn the_diff_has_the_file_as_the_command_closed_it() {
 
 #[test]
 fn an_edit_of_the_users_that_the_command_overwrote_is_kept() {
-    let project = Project::new();
-    let run = start_paused(&project, "go", "echo 1 > src/a.txt; pause; echo 2 > src/a.txt");
-    project.write("src/a.txt", "mine");
-    resume(&project, "go", run);
-    project.cli(&["undo", answer(&project, &["show"])["steps"][1]["id"].as_str().unwrap()]).ok();
-    assert_eq!(project.read("src/a.txt"), "mine");
+    let held = "exec 3> src/a.txt; echo 1 >&3";
+    for (first, then, flags) in [
+        ("echo 1 > src/a.txt", "echo 2 > src/a.txt", &[][..]),
+        (held, "exec 3>&-; echo 2 > src/a.txt", &[]),
+        (held, "exec 3>&-; rm src/a.txt", &[]),
+        (held, "echo 2 > new; mv new src/a.txt", &[]),
+        (held, "rm src/a.txt", &[]),
+        // Nothing tells whose the writer that remains is.
+        (held, "echo 2 > src/a.txt", &["--force"]),
+    ] {
+        let (project, script) = (Project::new(), format!("{first}; pause; {then}"));
+        let run = start_paused(&project, "go", &script);
+        project.write("src/a.txt", "mine");
+        resume(&project, "go", run);
+        project.cli(&["undo"]).refused("src/a.txt");
+        let shown = answer(&project, &["show"]);
+        let last = shown["steps"].as_array().and_then(|steps| steps.last()).expect(&script);
+        project.cli(&[&["undo", last["id"].as_str().unwrap()], flags].concat()).ok();
+        assert_eq!(project.read("src/a.txt"), "mine", "{script}");
+    }
 }
 
 #[test]
