@@ -22,7 +22,7 @@ pub(crate) use self::finishing::recover;
 use self::open_files::OpenFiles;
 pub use self::scan::Progress;
 use self::scan::Scan;
-use self::step::Step;
+use self::step::{Step, destroyed_by};
 use self::watcher::Watcher;
 use crate::node::Edit;
 use crate::store::{Header, Journal, Record, Store};
@@ -351,9 +351,15 @@ impl Recorder for Shared {
         }
         let Some(sites) = state.step.look(path, operation)? else { return make() };
         let is_stepped = self.describe_call.is_some();
-        // The other's version is then what the next step starts from.
-        if is_stepped && state.step.is_overtaken(&sites, operation, &mut state.open) {
-            self.end_step(state);
+        if is_stepped {
+            let destroyed = destroyed_by(operation, &sites);
+            if let Some(file) = &destroyed {
+                state.open.resolve_doubt(file, &mut state.step);
+            }
+            // The other's version is then what the next step starts from.
+            if state.step.is_overtaken(&sites, destroyed, &state.open) {
+                self.end_step(state);
+            }
         }
         let made = state.step.change(sites, operation, make, &mut state.open);
         if is_stepped {

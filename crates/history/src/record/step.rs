@@ -51,6 +51,15 @@ fn file_of(node: &Option<Node>) -> Option<Identity> {
     node.as_ref().filter(|node| node.is_file()).map(|node| node.stamp.identity())
 }
 
+/// The file that the operation empties, replaces or deletes.
+pub(super) fn destroyed_by(operation: Operation<'_>, sites: &[Site]) -> Option<Identity> {
+    let destroys = matches!(
+        operation,
+        Operation::Open { truncates: true } | Operation::Replace | Operation::Rename(_)
+    );
+    file_of(&sites[0].1).filter(|_| destroys)
+}
+
 impl Step {
     pub fn new(terms: Arc<Terms>, header: Header) -> Self {
         let (edits, files, budget, unlocking) = Default::default();
@@ -127,19 +136,11 @@ impl Step {
     /// A file that stays open counts only if the operation destroys its content, or each append to
     /// a log that both sides write would be a step.
     pub fn is_overtaken(
-        &mut self,
+        &self,
         sites: &[Site],
-        operation: Operation<'_>,
-        open: &mut OpenFiles,
+        destroyed: Option<Identity>,
+        open: &OpenFiles,
     ) -> bool {
-        let destroys = matches!(
-            operation,
-            Operation::Open { truncates: true } | Operation::Replace | Operation::Rename(_)
-        );
-        let destroyed = file_of(&sites[0].1).filter(|_| destroys);
-        if let Some(file) = &destroyed {
-            open.resolve_doubt(file, self);
-        }
         sites.iter().any(|(name, now)| match (self.edits.get(name).map(|it| &it.after), now) {
             (None, _) | (Some(None), None) => false,
             (Some(Some(known)), Some(now)) if known.is_file() && now.is_file() => {
