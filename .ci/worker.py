@@ -34,10 +34,10 @@ def work(session: Session) -> None:
     assert job.wait()["stdout"]["text"] == "b"
 
 
-def lose_link(session: Session, carrier: int) -> None:
+def lose_link(session: Session, transport: int) -> None:
     def kill(event: SessionEvent) -> None:
         if event["kind"] == "stdout":
-            os.kill(carrier, signal.SIGKILL)
+            os.kill(transport, signal.SIGKILL)
 
     try:
         session.exec("setsid flock held sh -c 'echo locked; sleep 600' & wait", on_event=kill)
@@ -50,9 +50,9 @@ def lose_link(session: Session, carrier: int) -> None:
 def main() -> None:
     workspace = unconfined("echo private > ~/private; mktemp -d /work/check.XXXXXX")
     with tempfile.NamedTemporaryFile() as pid:
-        carrier = ["sh", "-c", 'echo $$ > "$0"; exec "$@"', pid.name, *EXEC, "stockade", "serve"]
+        transport = ["sh", "-c", 'echo $$ > "$0"; exec "$@"', pid.name, *EXEC, "stockade", "serve"]
         options = ["--proc", "empty"] if LEVEL == "full" else []
-        with Client(carrier, options=options, link_timeout=10) as client:
+        with Client(transport, options=options, link_timeout=10) as client:
             session = client.open(workspace, approver=lambda _: "once")
             work(session)
             lose_link(session, int(Path(pid.name).read_text()))

@@ -34,12 +34,12 @@ def ready_pods() -> list[str]:
 
 async def work(pod: str, scripts: deque[str]) -> int:
     """Takes scripts until none is left or the pod is lost. Gives the number that failed."""
-    carrier = [*KUBECTL, "exec", "-i", pod, "--", "sh", "-c", SERVE_IN_NEW_FOLDER, "sh"]
+    transport = [*KUBECTL, "exec", "-i", pod, "--", "sh", "-c", SERVE_IN_NEW_FOLDER, "sh"]
     failures = 0
     while scripts:
         script = scripts.popleft()
         try:
-            async with AsyncClient(carrier, options=OPTIONS) as client:
+            async with AsyncClient(transport, options=OPTIONS) as client:
                 report = await (await client.open(approval="allow")).exec(script)
         except Disconnected as error:
             # It may have run, so it is not given to another pod.

@@ -1,4 +1,4 @@
-# A pool of unprivileged workers, reached with `kubectl exec`. See docs/remote.md.
+# A pool of unprivileged workers, reached with `kubectl exec`. See docs/reference/remote.md.
 apiVersion: v1
 kind: Namespace
 metadata:

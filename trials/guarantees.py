@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Checks that each test in docs/security.md fails when its mechanism is switched off.
+"""Checks that each test in docs/reference/security.md fails when its mechanism is switched off.
 
 A copy of the source gets every switch in guarantees.toml, and is built once. Each switch reads one
 byte of a static, which is set in a copy of the built file. A test runs as `nobody`, with a network,
@@ -61,7 +61,7 @@ class Test:
 
 def check_rows() -> list[str]:
     """Exits unless the table and the document agree. Gives the tests that need a browser."""
-    blocks = (ROOT / "docs/security.md").read_text().split("\n\n")
+    blocks = (ROOT / "docs/reference/security.md").read_text().split("\n\n")
     tables = [block for block in blocks if block.startswith("| Guarantee |")]
     lines = [line for table in tables for line in table.splitlines()[2:]]
     named: set[str] = set()

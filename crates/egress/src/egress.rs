@@ -11,7 +11,7 @@ use stockade_policy::network::Network;
 use crate::gate::Gate;
 use crate::inbound::{Doors, Observer};
 use crate::service::{self, Door, Remote};
-use crate::{Error, Plan, Role, Traffic};
+use crate::{Error, NetworkPlan, Role, Traffic};
 
 /// How the egress calls back. Both may be called from any thread, and must be quick.
 pub struct Hooks {
@@ -43,11 +43,11 @@ pub struct Egress {
 
 impl Egress {
     pub(crate) fn start(
-        plan: Plan,
+        plan: NetworkPlan,
         sockets: Vec<(Role, OwnedFd)>,
         hooks: Hooks,
     ) -> Result<Self, Error> {
-        let Plan { rules, outside, secrets, published, host_proxy, .. } = plan;
+        let NetworkPlan { rules, outside, secrets, published, host_proxy, .. } = plan;
         let (remote, orders) = service::channel().map_err(Error::during("start the proxy"))?;
         let (mut netfilter, mut observer) = (None, None);
         let mut doors: Vec<_> =

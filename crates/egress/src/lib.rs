@@ -1,7 +1,7 @@
 //! Carries a confined command's network traffic to the hosts it may reach, and no others.
 //!
-//! A [`Plan`] says what the command's private network needs: addresses, sockets, variables and
-//! files. Whoever makes that network hands the sockets to [`Plan::start`], and the [`Egress`] serves
+//! A [`NetworkPlan`] says what the command's private network needs: addresses, sockets, variables and
+//! files. Whoever makes that network hands the sockets to [`NetworkPlan::start`], and the [`Egress`] serves
 //! them from outside, on one thread.
 //!
 //! A connection comes in through `inbound`, is judged by the `gate`, and leaves through `outbound`.
@@ -31,5 +31,5 @@ mod wire;
 pub use egress::{Egress, Hooks, Relay};
 pub use error::Error;
 pub use layout::{Kind, Layout, Request, Role, Socket};
-pub use plan::{Plan, Settings};
+pub use plan::{NetworkPlan, Settings};
 pub use traffic::Traffic;

@@ -24,7 +24,7 @@ pub struct Settings {
 }
 
 /// A sandbox's network, ready to be made.
-pub struct Plan {
+pub struct NetworkPlan {
     pub(crate) rules: Network,
     pub(crate) outside: Outside,
     pub(crate) secrets: Secrets,
@@ -35,7 +35,7 @@ pub struct Plan {
     hosts: bool,
 }
 
-impl Plan {
+impl NetworkPlan {
     /// Checks the settings, takes the published ports, and makes a CA if there are secrets.
     pub fn new(rules: Network, settings: &Settings) -> Result<Self, Error> {
         let plan = Self::without_sockets(rules, settings)?;
@@ -91,7 +91,7 @@ impl Plan {
 
     /// The command's variables, over any others. `bundle` is where it finds [`Self::ca_bundle`].
     pub fn variables(&self, bundle: &Path) -> Vec<(String, String)> {
-        let mut variables = self.secrets.stand_ins();
+        let mut variables = self.secrets.placeholders();
         if !variables.is_empty() {
             let path = bundle.display().to_string();
             variables.extend(BUNDLE_VARIABLES.iter().map(|&name| (name.into(), path.clone())));

@@ -5,15 +5,15 @@
 #![cfg(unix)]
 #![forbid(unsafe_code)]
 
+mod checked_path;
 mod content;
 mod error;
 mod folder;
 #[cfg(target_os = "linux")]
 mod inotify;
-mod presence;
 mod resolve;
+mod run_lock;
 mod shortage;
-mod spot;
 pub mod state;
 mod status;
 
@@ -23,17 +23,17 @@ use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+pub use checked_path::CheckedPath;
 pub use content::Content;
 pub use error::{Context, Error, Result};
 pub use folder::{Folder, Listing, TEMPORARY, Unlocked, unique};
 #[cfg(target_os = "linux")]
 pub use inotify::{Inotify, close_later};
-pub use presence::Presence;
 pub use resolve::{Route, resolve};
+pub use run_lock::RunLock;
 use rustix::fs::{CWD, OFlags};
 use rustix::io::Errno;
 pub use shortage::Shortage;
-pub use spot::Spot;
 pub use status::{FileKind, Identity, Status};
 
 /// What is at `path`.

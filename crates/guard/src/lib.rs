@@ -1,7 +1,7 @@
 //! Surveys the folders that a command can reach, says what must be hidden in them, and judges each
 //! write that git, an agent or an editor would obey.
 //!
-//! A run is [`Guard::prepare`], mounting [`Plan::protections`], [`Guard::arm`], the command, and
+//! A run is [`Guard::prepare`], mounting [`ProtectionPlan::protections`], [`Guard::arm`], the command, and
 //! [`Guard::finish`].
 //! This crate mounts nothing and runs nothing, and treats every file it reads as hostile.
 
@@ -31,11 +31,11 @@ pub use git::{UserGitConfig, user_git_config, work_tree_of};
 pub use git::{config::fuzz as fuzz_config, store::fuzz as fuzz_store};
 pub use guard::{Finished, Guard};
 pub use masks::Mounting;
-pub use plan::Plan;
+pub use plan::ProtectionPlan;
 pub use protection::{Hidden, Kind, Protection};
-pub use scope::{Grant, Scope};
+pub use scope::{GrantedPath, Scope};
 pub use secrets::{OwnSecrets, has_credentials, has_secret_name, is_secret_by_name};
 pub use state::{Quarantine, Quarantined};
 pub use survey::Deny;
-pub use watch::{Lookout, Tally};
+pub use watch::{Generation, Watcher};
 pub use writes::{AskRemote, MARKER, Remote};

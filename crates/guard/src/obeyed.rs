@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use stockade_fs::{self as confined, FileKind, Route, resolve};
-use stockade_policy::obeyed_paths::{self, GIT_HOOKS};
+use stockade_policy::protected_paths::{self, GIT_HOOKS};
 use stockade_policy::within;
 
 use crate::git::{Found, Repository, common_of};
@@ -15,14 +15,14 @@ use crate::survey::{Marks, Survey};
 
 /// A path that something obeys. It may not exist, and may lead through symlinks.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Obeyed {
+pub(crate) struct ProtectedPath {
     pub path: PathBuf,
     pub rule: String,
     /// The project that it speaks for.
     pub owner: PathBuf,
 }
 
-impl Obeyed {
+impl ProtectedPath {
     pub fn new(path: PathBuf, rule: &str, owner: &Path) -> Self {
         Self { path, rule: rule.into(), owner: owner.into() }
     }
@@ -53,7 +53,7 @@ impl Obeyed {
     /// The listed paths in `owner` that begin with `name`. A `*` is filled in from what is there.
     pub fn listed(owner: &Path, name: &std::ffi::OsStr) -> Vec<Self> {
         let (top, mut all) = (owner.join(name), Vec::new());
-        for (entry, rule) in obeyed_paths::starting_with(name.as_bytes()) {
+        for (entry, rule) in protected_paths::starting_with(name.as_bytes()) {
             let mut paths = vec![top.clone()];
             for pattern in entry.split('/').skip(1) {
                 let fitting = |folder: &PathBuf| -> Vec<PathBuf> {
@@ -63,7 +63,7 @@ impl Obeyed {
                     let names =
                         confined::list(&resolve(folder).end).unwrap_or_default().into_iter();
                     let names =
-                        names.filter(|(name, _)| obeyed_paths::fits(pattern, name.as_bytes()));
+                        names.filter(|(name, _)| protected_paths::fits(pattern, name.as_bytes()));
                     names.map(|(name, _)| folder.join(name)).collect()
                 };
                 paths = paths.iter().flat_map(fitting).collect();
@@ -75,14 +75,18 @@ impl Obeyed {
 }
 
 /// Every obeyed path that the survey's names and the relative hooks folders suggest.
-pub(crate) fn candidates(survey: &Survey, found: &Found, protected: &Protected) -> Vec<Obeyed> {
+pub(crate) fn candidates(
+    survey: &Survey,
+    found: &Found,
+    protected: &Protected,
+) -> Vec<ProtectedPath> {
     let mut all = Vec::new();
-    for (path, _) in survey.marked(Marks::OBEYED) {
+    for (path, _) in survey.marked(Marks::PROTECTED) {
         if let Some((owner, name)) = path.parent().zip(path.file_name())
             && protected.area.contains(&path)
             && !is_installed(&path, &protected.area)
         {
-            all.extend(Obeyed::listed(owner, name));
+            all.extend(ProtectedPath::listed(owner, name));
         }
     }
     if protected.relative_hooks.is_empty() {
@@ -96,7 +100,7 @@ pub(crate) fn candidates(survey: &Survey, found: &Found, protected: &Protected) 
     {
         for (only, relative) in &protected.relative_hooks {
             if only.as_ref().is_none_or(|only| *only == common) {
-                all.extend(Obeyed::hooks(start.join(relative), start));
+                all.extend(ProtectedPath::hooks(start.join(relative), start));
             }
         }
     }
@@ -106,13 +110,13 @@ pub(crate) fn candidates(survey: &Survey, found: &Found, protected: &Protected) 
 /// Decides about what lies behind obeyed paths.
 pub(crate) trait Visitor {
     /// Called with each path that is followed, whether or not anything is at its end.
-    fn route(&mut self, obeyed: &Obeyed, route: &Route);
+    fn route(&mut self, obeyed: &ProtectedPath, route: &Route);
     /// Called with each symlink on the way, the file or folder at the end, and all that is in that.
-    fn visit(&mut self, obeyed: &Obeyed, kind: FileKind);
+    fn visit(&mut self, obeyed: &ProtectedPath, kind: FileKind);
 }
 
 pub(crate) fn walk(
-    mut pending: Vec<Obeyed>,
+    mut pending: Vec<ProtectedPath>,
     area: &crate::scope::Area,
     visitor: &mut impl Visitor,
 ) {

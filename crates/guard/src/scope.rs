@@ -17,13 +17,13 @@ pub struct Scope {
     pub has_broker: bool,
     /// The paths that the user granted, existing or not. Folders are surveyed. A grant of a secret's
     /// own path reveals it, and a write grant of a protected path lifts its protection.
-    pub grants: Vec<Grant>,
+    pub grants: Vec<GrantedPath>,
     /// Paths inside those folders that the jail hides or never makes writable. They are not surveyed.
     pub skip: Vec<PathBuf>,
     /// Globs: a name at any depth, a path from the workspace, or an absolute path.
     pub deny: Vec<String>,
     /// More paths that a command may neither change nor create, each with its rule.
-    pub obeyed: Vec<(PathBuf, String)>,
+    pub protected: Vec<(PathBuf, String)>,
     /// The folders that are shown for PATH's sake, whose top parts are searched too.
     pub program_folders: Vec<PathBuf>,
     /// The files of its session, which stay usable although they look like secrets.
@@ -33,7 +33,7 @@ pub struct Scope {
     /// Whether only what the user has denied is hidden.
     pub is_open: bool,
     /// The variables that the gateway fills in, with what stands for each.
-    pub stand_ins: Vec<(String, String)>,
+    pub placeholders: Vec<(String, String)>,
     /// The user's home folder.
     pub home: Option<PathBuf>,
     /// From [`user_git_config`](crate::user_git_config).
@@ -48,7 +48,7 @@ pub struct Scope {
 
 /// A path that a command can read, and perhaps write.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Grant {
+pub struct GrantedPath {
     /// A file or a folder.
     pub path: PathBuf,
     /// Whether it can be written.

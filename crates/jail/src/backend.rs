@@ -1,7 +1,7 @@
 //! What every way of confining a command offers.
 //!
-//! A [`Backend`] opens an [`Enclosure`], which is built from a policy and becomes a [`Process`].
-//! The commands of a session get theirs from its [`Grounds`].
+//! A [`Backend`] opens an [`PendingSandbox`], which is built from a policy and becomes a [`Process`].
+//! The commands of a session get theirs from its [`SharedResources`].
 
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use stockade_policy::files::Effect;
 use stockade_policy::{IsolationLevel, Kind, Policy};
 
-use crate::{Error, Judge, Launch, Observer, Outcome, Recorder, Usage};
+use crate::{Error, Judge, Launch, Outcome, PathObserver, Recorder, Usage};
 
 /// How many of the caller's descriptors [`Process::next`] watches.
 pub const WATCHED: usize = 5;
@@ -21,7 +21,7 @@ pub const WATCHED: usize = 5;
 pub trait Backend: Send + Sync {
     /// Starts on a sandbox. It is called before the policy is resolved, so that slow steps can go
     /// on meanwhile.
-    fn open(&self, direct_network: bool) -> Result<Box<dyn Enclosure>, Error>;
+    fn open(&self, direct_network: bool) -> Result<Box<dyn PendingSandbox>, Error>;
 
     /// Whether each write can be put before a [`Judge`].
     fn has_broker(&self) -> bool {
@@ -29,21 +29,25 @@ pub trait Backend: Send + Sync {
     }
 
     /// Makes what a session's commands share. `folder` is an empty one of Stockade's own.
-    fn found(&self, direct_network: bool, folder: &Path) -> Result<Box<dyn Grounds>, Error>;
+    fn create_shared(
+        &self,
+        direct_network: bool,
+        folder: &Path,
+    ) -> Result<Box<dyn SharedResources>, Error>;
 
-    /// The grounds that another process has founded, from their [`Grounds::descriptors`].
+    /// The grounds that another process has founded, from their [`SharedResources::descriptors`].
     fn adopt(
         &self,
         descriptors: Vec<OwnedFd>,
         direct_network: bool,
         folder: &Path,
-    ) -> Result<Box<dyn Grounds>, Error>;
+    ) -> Result<Box<dyn SharedResources>, Error>;
 }
 
 /// What the commands of one session share.
-pub trait Grounds: Send + Sync {
+pub trait SharedResources: Send + Sync {
     /// Starts on a sandbox in them.
-    fn open(&self) -> Result<Box<dyn Enclosure>, Error>;
+    fn open(&self) -> Result<Box<dyn PendingSandbox>, Error>;
 
     /// `None` with the host's network, or where no proxy can be offered.
     fn network(&self) -> Option<Arc<dyn Network>>;
@@ -78,12 +82,12 @@ pub trait Relay: Send + Sync {
 
 /// What a sandbox has beyond its policy.
 #[derive(Clone, Copy, Debug)]
-pub struct Site<'a> {
+pub struct BuildContext<'a> {
     /// A short name that no other run has.
     pub name: &'a str,
     /// The device that the command's stdio is on.
     pub terminal: Option<&'a Path>,
-    /// Whether [`Enclosure::start`] will be given an observer.
+    /// Whether [`PendingSandbox::start`] will be given an observer.
     pub traces: bool,
     /// Whether it will be given a recorder.
     pub records: bool,
@@ -93,23 +97,23 @@ pub struct Site<'a> {
 #[derive(Default)]
 pub struct Handlers {
     /// Is told of each path that it names.
-    pub observer: Option<Observer>,
+    pub observer: Option<PathObserver>,
     /// Is asked about each write, if there is a broker.
     pub judge: Option<Arc<dyn Judge>>,
     /// Is given each change of the host's files to make, likewise.
     pub recorder: Option<Arc<dyn Recorder>>,
     /// Is asked about secrets that arrive, likewise.
-    pub screen: Option<Arc<dyn crate::Screen>>,
+    pub screen: Option<Arc<dyn crate::SecretTracker>>,
 }
 
 /// A sandbox for one command, up to its start. Dropping it frees everything.
-pub trait Enclosure: Send {
+pub trait PendingSandbox: Send {
     /// Has writes to package caches kept under `layers`. After an error they last for one run.
     fn keep_caches(&mut self, layers: &Path) -> Result<(), Error>;
 
     /// Takes the final policy, to which it may add variables and warnings. It refuses what it
     /// can't hold, here or in [`Self::start`].
-    fn build(&mut self, policy: &mut Policy, site: &Site<'_>) -> Result<(), Error>;
+    fn build(&mut self, policy: &mut Policy, site: &BuildContext<'_>) -> Result<(), Error>;
 
     /// Its own network, for the proxy to serve. It is asked at most once, after [`Self::build`].
     fn network(&mut self) -> Result<Arc<dyn Network>, Error>;
@@ -138,7 +142,7 @@ pub enum Event {
 
 /// What a command left in its private files.
 #[derive(Debug, Default)]
-pub struct Remains {
+pub struct PrivateFiles {
     /// The secrets whose copies it has read.
     pub read_copies: Vec<PathBuf>,
     /// The last content of each [`Effect::PrivateCopy`], by the real file's path.
@@ -185,5 +189,5 @@ pub trait Process: Send {
     }
 
     /// Call it once, when the command has ended.
-    fn remains(&mut self, policy: &Policy) -> Remains;
+    fn private_files(&mut self, policy: &Policy) -> PrivateFiles;
 }

@@ -28,7 +28,7 @@ pub struct Launch<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     /// Neither.
-    Apart,
+    Background,
     /// This process stands in for the command: it passes on its signals and its terminal, and
     /// stops when the command does.
     Foreground,

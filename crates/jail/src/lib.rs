@@ -30,7 +30,8 @@ mod vigil;
 mod wrapped;
 
 pub use backend::{
-    Backend, Enclosure, Event, Grounds, Handlers, Network, Process, Relay, Remains, Site,
+    Backend, BuildContext, Event, Handlers, Network, PendingSandbox, PrivateFiles, Process, Relay,
+    SharedResources,
 };
 pub use check::Check;
 pub use error::Error;
@@ -44,7 +45,7 @@ pub use native::{
     Layer, best_level, built_in, detach, has_writer, learn_limits, probe, refuses_host_sockets,
     with_signals_blocked, without_sigpipe,
 };
-pub use observer::{Call, Observer, Purpose};
+pub use observer::{Call, PathObserver, Purpose};
 pub use recorder::{CALL_BEGINS, CALL_ENDS, Operation, Recorder};
-pub use screen::{Gone, Mask, SavePart, Screen};
+pub use screen::{Gone, Mask, SavePart, SecretTracker};
 pub use wrapped::{Wrapper, Wrapping};

@@ -28,7 +28,7 @@ pub struct Call {
 }
 
 /// Is told of each call, on a thread of its own, while the command waits.
-pub type Observer = Box<dyn FnMut(&Call) + Send>;
+pub type PathObserver = Box<dyn FnMut(&Call) + Send>;
 
 #[cfg(not(target_os = "linux"))]
 impl Call {

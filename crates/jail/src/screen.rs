@@ -31,7 +31,7 @@ pub enum SavePart {
 
 /// Tells the command's own files from the secrets that the host puts beside them. It is called on
 /// the broker's threads.
-pub trait Screen: Send + Sync {
+pub trait SecretTracker: Send + Sync {
     /// The mask for the file that is at `path` now. For nearly every path it is quick.
     fn mask(&self, path: &Path) -> Result<Option<Mask>, Gone>;
     /// Whether a write may go ahead.

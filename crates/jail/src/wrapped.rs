@@ -16,7 +16,8 @@ use stockade_policy::files::Effect;
 use stockade_policy::{IsolationLevel, Kind, Limits, Policy};
 
 use crate::backend::{
-    Backend, Enclosure, Event, Grounds, Network, Process, Remains, Site, WATCHED,
+    Backend, BuildContext, Event, Network, PendingSandbox, PrivateFiles, Process, SharedResources,
+    WATCHED,
 };
 use crate::error::Doing;
 use crate::terminal::Seat;
@@ -53,21 +54,21 @@ fn unsupported(step: &str) -> Error {
 }
 
 impl Backend for Wrapper {
-    fn open(&self, _: bool) -> Result<Box<dyn Enclosure>, Error> {
-        Grounds::open(self)
+    fn open(&self, _: bool) -> Result<Box<dyn PendingSandbox>, Error> {
+        SharedResources::open(self)
     }
 
-    fn found(&self, _: bool, _: &Path) -> Result<Box<dyn Grounds>, Error> {
+    fn create_shared(&self, _: bool, _: &Path) -> Result<Box<dyn SharedResources>, Error> {
         Ok(Box::new(self.clone()))
     }
 
-    fn adopt(&self, _: Vec<OwnedFd>, _: bool, _: &Path) -> Result<Box<dyn Grounds>, Error> {
+    fn adopt(&self, _: Vec<OwnedFd>, _: bool, _: &Path) -> Result<Box<dyn SharedResources>, Error> {
         Err(unsupported("join a named session"))
     }
 }
 
-impl Grounds for Wrapper {
-    fn open(&self) -> Result<Box<dyn Enclosure>, Error> {
+impl SharedResources for Wrapper {
+    fn open(&self) -> Result<Box<dyn PendingSandbox>, Error> {
         Ok(Box::new(Waiting { wrapper: self.clone(), policy: None }))
     }
 
@@ -89,7 +90,7 @@ struct Waiting {
     policy: Option<Policy>,
 }
 
-impl Enclosure for Waiting {
+impl PendingSandbox for Waiting {
     fn keep_caches(&mut self, layers: &Path) -> Result<(), Error> {
         // Nothing is kept there, but the state folder must exist to be hidden.
         let mut builder = std::fs::DirBuilder::new();
@@ -97,7 +98,7 @@ impl Enclosure for Waiting {
         builder.recursive(true).create(layers).doing("create the state folder")
     }
 
-    fn build(&mut self, policy: &mut Policy, _: &Site<'_>) -> Result<(), Error> {
+    fn build(&mut self, policy: &mut Policy, _: &BuildContext<'_>) -> Result<(), Error> {
         if !policy.direct_network && !policy.network.is_closed() {
             return self.network().map(drop);
         }
@@ -119,7 +120,7 @@ impl Enclosure for Waiting {
         let limits = launch.limits;
         for (is_wanted, step) in [
             (observer.is_some(), "trace the command"),
-            (launch.role != Role::Apart, "give the command a terminal"),
+            (launch.role != Role::Background, "give the command a terminal"),
             (limits.memory.or(limits.processes).is_some(), "limit memory or processes"),
         ] {
             if is_wanted {
@@ -224,8 +225,8 @@ impl Process for Vigil<Group> {
         Ok(())
     }
 
-    fn remains(&mut self, _: &Policy) -> Remains {
-        Remains::default()
+    fn private_files(&mut self, _: &Policy) -> PrivateFiles {
+        PrivateFiles::default()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use stockade_guard::{self as guard, Grant, Hidden, Protection, Scope, UserGitConfig};
+use stockade_guard::{self as guard, GrantedPath, Hidden, Protection, Scope, UserGitConfig};
 use stockade_policy::files::{Effect, Rule, system};
 use stockade_policy::{Base, Host, Kind, Located, Mode, Platform, Policy, within};
 
@@ -22,7 +22,7 @@ pub fn scope(request: &Request, policy: &Policy, run: &str) -> Option<Scope> {
     if is_open && files.deny_globs.is_empty() {
         return None;
     }
-    let granted = files.grants.iter().map(|grant| Grant {
+    let granted = files.grants.iter().map(|grant| GrantedPath {
         path: grant.path.clone(),
         writable: grant.rule.effect == Effect::Write && !is_open,
     });
@@ -42,7 +42,8 @@ pub fn scope(request: &Request, policy: &Policy, run: &str) -> Option<Scope> {
             || is_granted(policy, path)
             || files.deny_folders.iter().any(|folder| within(path, folder))
     };
-    let policy_files = request.obeyed.iter().map(|path| (path.clone(), "Stockade's policy".into()));
+    let policy_files =
+        request.protected.iter().map(|path| (path.clone(), "Stockade's policy".into()));
     let unmade = files.rules().filter(|(_, rule)| {
         matches!(rule.effect, Effect::Denied | Effect::Protected) && rule.kind.is_none()
     });
@@ -51,18 +52,18 @@ pub fn scope(request: &Request, policy: &Policy, run: &str) -> Option<Scope> {
         writable: policy.mode == Mode::WorkspaceWrite,
         has_broker: request.has_broker(),
         grants: granted
-            .chain(searched.map(|path| Grant { path: path.clone(), writable: false }))
+            .chain(searched.map(|path| GrantedPath { path: path.clone(), writable: false }))
             .collect(),
         skip: closed.map(|(path, _)| path.to_owned()).chain(system).filter(is_in_the_way).collect(),
         deny: files.deny_globs.clone(),
-        obeyed: policy_files
+        protected: policy_files
             .chain(unmade.map(|(path, rule)| (path.to_owned(), rule.reason.to_string())))
             .collect(),
         program_folders: files.program_folders.clone(),
         own: Default::default(),
         gives_no_secret: request.agent.is_none() && policy.gives_no_secret(),
         is_open,
-        stand_ins: policy
+        placeholders: policy
             .network
             .secrets()
             .iter()
@@ -107,7 +108,7 @@ pub fn effect_of(protection: &Protection) -> Effect {
 }
 
 /// Adds what the survey found.
-pub fn apply(host: &dyn Host, scope: &Scope, found: &guard::Plan, policy: &mut Policy) {
+pub fn apply(host: &dyn Host, scope: &Scope, found: &guard::ProtectionPlan, policy: &mut Policy) {
     if policy.mode != Mode::FullAccess {
         open_git(host, &scope.git, found, policy);
     }
@@ -176,8 +177,13 @@ pub fn protect(host: &dyn Host, protection: &Protection, policy: &mut Policy) {
 }
 
 /// Gives git its folders, the user's settings, and a list of the hidden files to pass over.
-fn open_git(host: &dyn Host, user: &UserGitConfig, found: &guard::Plan, policy: &mut Policy) {
-    for Grant { path, writable } in found.git_folders() {
+fn open_git(
+    host: &dyn Host,
+    user: &UserGitConfig,
+    found: &guard::ProtectionPlan,
+    policy: &mut Policy,
+) {
+    for GrantedPath { path, writable } in found.git_folders() {
         let effect = if *writable { Effect::Write } else { Effect::Read };
         policy
             .files

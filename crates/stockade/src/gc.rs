@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use serde::Serialize;
-use stockade_fs::Presence;
+use stockade_fs::RunLock;
 use stockade_history::History;
 use stockade_jail::Layer;
 
@@ -87,7 +87,7 @@ impl Collect {
                 matches!(it.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
             })
         };
-        if !workspace.as_ref().is_none_or(is_gone) || Presence::is_any(&state.folder) {
+        if !workspace.as_ref().is_none_or(is_gone) || RunLock::is_any(&state.folder) {
             drop(fs::remove_file(marker));
             return Ok(None);
         }

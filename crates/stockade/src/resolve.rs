@@ -26,7 +26,7 @@ pub struct Request {
     pub state: State,
     pub layers: Vec<Settings>,
     /// The policy files that are obeyed without `stockade trust`, whether they exist or not.
-    pub obeyed: Vec<PathBuf>,
+    pub protected: Vec<PathBuf>,
     pub warnings: Vec<String>,
     pub agent: Option<&'static AgentPreset>,
     own_backend: Option<Wrapper>,
@@ -61,7 +61,7 @@ impl Request {
             places,
             state,
             layers: Vec::new(),
-            obeyed: Vec::new(),
+            protected: Vec::new(),
             warnings: Vec::new(),
             agent: sandbox.agent,
             own_backend: sandbox.backend.clone(),
@@ -101,7 +101,7 @@ impl Request {
         if let Some(content) = read(&path, must_exist)? {
             self.layers.push(Settings::from_file(&path, &content).map_err(Error::invalid)?);
         }
-        self.obeyed.push(path);
+        self.protected.push(path);
         Ok(())
     }
 

@@ -213,7 +213,7 @@ def test_any_command_can_carry_the_server(workspace):
         (["cat"], "no terminal"),
     ],
 )
-def test_carrier_that_fails_is_named(command, cause):
+def test_transport_that_fails_is_named(command, cause):
     with pytest.raises(Disconnected, match=cause), Client(command) as client:
         client.open()
 
@@ -229,13 +229,13 @@ def test_server_that_dies_fails_calls_in_progress_and_later_ones(workspace, home
         session.close()
 
 
-def test_carrier_that_never_answers_is_given_up():
+def test_transport_that_never_answers_is_given_up():
     with pytest.raises(Disconnected, match="nothing has come through sleep"):
         Client(["sleep", "600"], link_timeout=0.1).open()
 
 
 def test_idle_link_lives_and_one_that_hangs_ends_the_commands_on_both_sides(workspace, home):
-    with Client([ROOT / "sdk/hanging_carrier.py", binary(), "serve"], link_timeout=4) as client:
+    with Client([ROOT / "sdk/hanging_transport.py", binary(), "serve"], link_timeout=4) as client:
         session = client.open(workspace, approval="allow")
         time.sleep(5.5)
         with pytest.raises(Disconnected, match="nothing has come through"):

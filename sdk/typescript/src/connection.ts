@@ -65,9 +65,9 @@ export class Connection {
     try {
       const message = JSON.parse(line) as Message;
       if (message.method === undefined || !Object.hasOwn(message, "id")) this.#route(message);
-      else unexpected("the carrier echoes, so give it no terminal");
+      else unexpected("the transport echoes, so give it no terminal");
     } catch {
-      unexpected("nothing else may print to the carrier's stdout");
+      unexpected("nothing else may print to the transport's stdout");
     }
   }
 

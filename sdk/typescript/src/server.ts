@@ -6,7 +6,7 @@ import { printable } from "./errors.js";
 
 /** The server gives its commands a second to end, and then saves what they changed. */
 const EXIT_PATIENCE_MS = 10_000;
-/** A carrier's own children can hold its pipes open after it has exited. */
+/** A transport's own children can hold its pipes open after it has exited. */
 const PIPE_PATIENCE_MS = 1000;
 const KEPT_STDERR = 4096;
 const MAX_LINE = 256 << 20;
@@ -55,7 +55,7 @@ export class Server {
     if (!program || typeof command === "string" || typeof options === "string") {
       throw new TypeError("`command` and `options` are arrays of words");
     }
-    // Ctrl-C is for the caller to handle. Only a carrier such as ssh may need the terminal.
+    // Ctrl-C is for the caller to handle. Only a transport such as ssh may need the terminal.
     const child = (this.#child = spawn(program, args, { env, detached: !command }));
     let [partial, said, silentIntervals] = ["", "", 0];
     let fault: string | undefined;

@@ -28,7 +28,7 @@ test("any command can carry the server", async (t) => {
   assert.equal((await session.exec("echo a")).stdout.text, "a\n");
 });
 
-test("a carrier that fails is named", async (t) => {
+test("a transport that fails is named", async (t) => {
   for (const [command, message] of [
     [["/no/such/program"], /cannot start \/no\/such\/program/],
     [["sh", "-c", "echo no route >&2; exit 255"], /status 255: no route/],
@@ -51,13 +51,13 @@ test("a server that dies fails calls in progress and later ones", async (t) => {
   await session.close();
 });
 
-test("a carrier that never answers is given up", async (t) => {
+test("a transport that never answers is given up", async (t) => {
   const { open } = project(t, { command: ["sleep", "600"], linkTimeoutMs: 100 });
   await assert.rejects(open(), { name: "Disconnected", message: /nothing has come through sleep/ });
 });
 
 test("an idle link lives, and one that hangs ends the commands on both sides", async (t) => {
-  const command = [`${ROOT}sdk/hanging_carrier.py`, binary(), "serve"];
+  const command = [`${ROOT}sdk/hanging_transport.py`, binary(), "serve"];
   const { home, open, workspace } = project(t, { command, linkTimeoutMs: 4000 });
   const session = await open();
   await setTimeout(5500);

@@ -6,7 +6,7 @@ use std::process::Command;
 use crate::fixture::finish;
 
 const GAPS: &str = include_str!("gaps.txt");
-const MANUAL: &str = include_str!("../../../../docs/platforms.md");
+const MANUAL: &str = include_str!("../../../../docs/reference/platforms.md");
 
 /// Heads the tests that a Mac skips. It is no column of the table.
 const NOT_ON_MACOS: &str = "macOS, not run";

@@ -51,7 +51,7 @@ impl Secrets {
         self.authority.as_ref()
     }
 
-    pub fn stand_ins(&self) -> Vec<(String, String)> {
+    pub fn placeholders(&self) -> Vec<(String, String)> {
         self.secrets.iter().map(|(name, secret)| (name.clone(), secret.stand_in.clone())).collect()
     }
 

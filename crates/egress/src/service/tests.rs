@@ -8,13 +8,14 @@ use stockade_policy::network::Network;
 
 use super::*;
 use crate::inbound::Doors;
-use crate::{Hooks, Plan, Settings};
+use crate::{Hooks, NetworkPlan, Settings};
 
 /// A client of a proxy that allows `port` on loopback, and which has sent `bytes`.
 fn client(port: u16, bytes: &[u8]) -> net::TcpStream {
     let mut rules = Network::default();
     rules.allow(&format!("127.0.0.1:{port}").parse().unwrap(), &[], &Source::Flag);
-    let Plan { rules, outside, secrets, .. } = Plan::new(rules, &Settings::default()).unwrap();
+    let NetworkPlan { rules, outside, secrets, .. } =
+        NetworkPlan::new(rules, &Settings::default()).unwrap();
     let hooks = Hooks {
         denied: Box::new(drop),
         socket_inside: Box::new(|_| Err(io::ErrorKind::Unsupported.into())),

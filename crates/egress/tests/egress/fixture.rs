@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use serde_json::json;
 use socket2::{Domain, Socket, Type};
-use stockade_egress::{Egress, Hooks, Plan, Role, Settings};
+use stockade_egress::{Egress, Hooks, NetworkPlan, Role, Settings};
 use stockade_policy::network::Network;
 use stockade_policy::{Denial, Source};
 use tempfile::TempDir;
@@ -71,7 +71,7 @@ impl Builder {
     pub fn start(mut self) -> Sandbox {
         let (folder, names) = (TempDir::new().unwrap(), NameServer::start());
         self.settings.name_servers = Some(vec![names.address]);
-        let plan = Plan::new(self.rules, &self.settings).unwrap();
+        let plan = NetworkPlan::new(self.rules, &self.settings).unwrap();
         let bundle = folder.path().join("bundle.pem");
         std::fs::write(&bundle, plan.ca_bundle().unwrap_or_default()).unwrap();
         let files = plan.files("box").into_iter().map(|(path, text)| {

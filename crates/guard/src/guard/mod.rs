@@ -9,8 +9,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use stockade_fs as confined;
-use stockade_fs::{Context, Identity, Presence, Shortage};
-use stockade_jail::{Judge, Recorder, Screen};
+use stockade_fs::{Context, Identity, RunLock, Shortage};
+use stockade_jail::{Judge, Recorder, SecretTracker};
 use stockade_policy::Denial;
 
 use crate::masks::{Mask, Mounting, Reapply, follow_moved, merge_back};
@@ -21,7 +21,7 @@ use crate::state::{Memory, register};
 use crate::survey::Marks;
 use crate::watch::Watch;
 use crate::writes::{Writes, lock, repository};
-use crate::{AskRemote, Hidden, Kind, Plan, Protection, Quarantine, Result, Scope};
+use crate::{AskRemote, Hidden, Kind, Protection, ProtectionPlan, Quarantine, Result, Scope};
 
 /// Between two surveys of folders that are changing.
 const PAUSE: Duration = Duration::from_millis(5);
@@ -29,7 +29,7 @@ const PAUSE: Duration = Duration::from_millis(5);
 /// Guards the folders of one run. It leaves nothing to be finished if it is dropped.
 pub struct Guard {
     scope: Arc<Scope>,
-    plan: Plan,
+    plan: ProtectionPlan,
     surveyed: Surveyed,
     survey_time: Duration,
     memory: Memory,
@@ -42,7 +42,7 @@ pub struct Guard {
     /// `None` until it is armed.
     arrivals: Option<Arc<Arrivals>>,
     /// `None` until it is armed, and if the command can write nowhere.
-    writing: Option<(Arc<Writes>, Option<Presence>)>,
+    writing: Option<(Arc<Writes>, Option<RunLock>)>,
 }
 
 /// What is left when a guard has finished.
@@ -64,7 +64,7 @@ fn plan_with_every_secret(
     surveyed: &mut Surveyed,
     scope: &Scope,
     earlier: &Memory,
-) -> Result<(Plan, Memory)> {
+) -> Result<(ProtectionPlan, Memory)> {
     let started = Instant::now();
     loop {
         let mut memory = earlier.clone();
@@ -72,7 +72,7 @@ fn plan_with_every_secret(
         if !plan.secrets.lacks_a_secret || surveyed.survey.stands() {
             return Ok((plan, memory));
         }
-        match Presence::is_any(&scope.state) {
+        match RunLock::is_any(&scope.state) {
             false if started.elapsed() > PAUSE * 10 => return Ok((plan, memory)),
             true if started.elapsed() > PAUSE * 400 => {
                 let cause = "a hidden file is missing, and another command keeps changing the \
@@ -128,7 +128,7 @@ impl Guard {
         if self.plan.protected.area.roots.is_empty() {
             return Ok(None);
         }
-        let presence = match Presence::announce(&self.scope.state) {
+        let presence = match RunLock::acquire(&self.scope.state) {
             // The command may be what makes room.
             Err(error) if error.is_disk_full() => None,
             announced => Some(announced?),
@@ -146,7 +146,7 @@ impl Guard {
     }
 
     /// What the broker is to ask about secrets that arrive, once it is armed.
-    pub fn screen_for_broker(&self) -> Option<Arc<dyn Screen>> {
+    pub fn secret_tracker(&self) -> Option<Arc<dyn SecretTracker>> {
         self.arrivals.clone().map(|it| it as _)
     }
 
@@ -165,12 +165,12 @@ impl Guard {
     }
 
     /// What the jail must set up for this run.
-    pub fn plan(&self) -> &Plan {
+    pub fn plan(&self) -> &ProtectionPlan {
         &self.plan
     }
 
     /// Has a session's lookout watch every surveyed folder.
-    pub fn show_to(&self, lookout: &crate::Lookout) {
+    pub fn show_to(&self, lookout: &crate::Watcher) {
         let survey = &self.surveyed.survey;
         let is_wanted =
             |folder: &&Path| !survey.deny().is_empty() || !is_installed(folder, survey.area());

@@ -7,7 +7,7 @@ use stockade_fs::{self as confined, FileKind, Identity, Route};
 
 use super::holder_of;
 use crate::git::Tracking;
-use crate::obeyed::{self, Obeyed, Visitor};
+use crate::obeyed::{self, ProtectedPath, Visitor};
 use crate::protected::{Class, Protected};
 use crate::scope::Area;
 use crate::{Error, Kind, Protection, Scope};
@@ -20,7 +20,7 @@ pub(super) struct Planner<'a> {
     pub protected: Protected,
     pub protections: Vec<Protection>,
     /// The obeyed paths that settings name, as they spell them.
-    pub named: Vec<Obeyed>,
+    pub named: Vec<ProtectedPath>,
     /// The config files that get a private copy, each with the identity of its folder.
     pub copies: BTreeMap<PathBuf, Identity>,
     /// The protected files that exist.
@@ -34,7 +34,7 @@ impl Planner<'_> {
         self.protected.area.contains(path) && !self.protected.lifted.iter().any(|it| it == path)
     }
 
-    pub fn walk(&mut self, obeyed: Vec<Obeyed>) {
+    pub fn walk(&mut self, obeyed: Vec<ProtectedPath>) {
         obeyed::walk(obeyed, &self.protected.area.clone(), self);
     }
 
@@ -49,7 +49,7 @@ impl Planner<'_> {
     pub fn pin_route(&mut self, route: &Route, rule: &str) {
         let (area, owner) = (self.protected.area.clone(), self.scope.workspace.clone());
         for link in route.links.iter().filter(|link| area.contains(link)) {
-            self.protected.add_named(Obeyed::new(link.clone(), rule, &owner));
+            self.protected.add_named(ProtectedPath::new(link.clone(), rule, &owner));
             self.hold(link, Kind::Pinned, rule);
         }
         for turn in route.turns.iter().chain([&route.end]).filter(|turn| area.contains(turn)) {
@@ -69,7 +69,7 @@ impl Planner<'_> {
 }
 
 impl Visitor for Planner<'_> {
-    fn route(&mut self, obeyed: &Obeyed, route: &Route) {
+    fn route(&mut self, obeyed: &ProtectedPath, route: &Route) {
         // A symlink to a folder on the way is protected itself, and not all that is behind it.
         for step in route.links.iter().chain([&route.end]) {
             let is_known =
@@ -83,7 +83,7 @@ impl Visitor for Planner<'_> {
         }
     }
 
-    fn visit(&mut self, Obeyed { path, rule, .. }: &Obeyed, kind: FileKind) {
+    fn visit(&mut self, ProtectedPath { path, rule, .. }: &ProtectedPath, kind: FileKind) {
         if self.protected.classify(path) == Class::Free {
             return;
         }

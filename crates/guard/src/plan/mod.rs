@@ -13,22 +13,22 @@ use excludes::excludes;
 use hold::Planner;
 use outside::Outside;
 use stockade_fs::{self as confined, Identity, resolve};
-use stockade_policy::obeyed_paths::OBEYED_AT_HOME;
+use stockade_policy::protected_paths::OBEYED_AT_HOME;
 use stockade_policy::within;
 
 use crate::git::{Found, Tracking};
-use crate::obeyed::{self, Obeyed};
+use crate::obeyed::{self, ProtectedPath};
 use crate::protected::{CONFIG, Protected};
 use crate::scope::Area;
 use crate::state::Memory;
 use crate::survey::{Deny, Survey};
-use crate::{Grant, Hidden, Kind, Protection, Result, Scope, secrets};
+use crate::{GrantedPath, Hidden, Kind, Protection, Result, Scope, secrets};
 
 /// What a command run in a scope would be kept from.
 #[derive(Debug)]
-pub struct Plan {
+pub struct ProtectionPlan {
     protections: Vec<Protection>,
-    git_folders: Vec<Grant>,
+    git_folders: Vec<GrantedPath>,
     git_excludes: Option<Vec<u8>>,
     pub(crate) area: Area,
     pub(crate) deny: Deny,
@@ -68,7 +68,7 @@ impl Surveyed {
         })
     }
 
-    pub fn plan(&self, scope: &Scope, memory: &mut Memory) -> Result<Plan> {
+    pub fn plan(&self, scope: &Scope, memory: &mut Memory) -> Result<ProtectionPlan> {
         let Self { survey, programs, outside } = self;
         let mut found = Found::in_survey(survey);
         found.work_trees.extend(outside.enclosing.clone());
@@ -100,7 +100,7 @@ impl Surveyed {
         let git_excludes =
             excludes(scope, &protections, &tracking, &protected.area, &secrets.untracked);
         let (area, deny) = (survey.area().clone(), survey.deny().clone());
-        Ok(Plan {
+        Ok(ProtectionPlan {
             protections,
             git_folders: outside.folders.clone(),
             git_excludes,
@@ -114,7 +114,7 @@ impl Surveyed {
     }
 
     fn writable(&self, scope: &Scope, unconditional: &[Protection]) -> Protected {
-        let written = |grants: &[Grant]| {
+        let written = |grants: &[GrantedPath]| {
             grants.iter().filter(|it| it.writable).map(|it| it.path.clone()).collect::<Vec<_>>()
         };
         let lifted = written(&scope.grants);
@@ -146,19 +146,19 @@ impl Planner<'_> {
             .git
             .sources
             .iter()
-            .map(|path| Obeyed::new(path.clone(), CONFIG, &scope.workspace))
+            .map(|path| ProtectedPath::new(path.clone(), CONFIG, &scope.workspace))
             .collect();
         named.extend(
             scope
-                .obeyed
+                .protected
                 .iter()
-                .map(|(path, rule)| Obeyed::new(path.clone(), rule, &scope.workspace)),
+                .map(|(path, rule)| ProtectedPath::new(path.clone(), rule, &scope.workspace)),
         );
         for folder in &scope.git.hooks {
             if folder.is_relative() {
                 protected.relative_hooks.push((None, folder.clone()));
             } else {
-                named.extend(Obeyed::hooks(folder.clone(), &scope.workspace));
+                named.extend(ProtectedPath::hooks(folder.clone(), &scope.workspace));
             }
         }
         protected.with_url.extend(scope.git.with_url.iter().map(|section| (None, section.clone())));
@@ -167,7 +167,7 @@ impl Planner<'_> {
                 .git
                 .templates
                 .iter()
-                .map(|it| Obeyed::new(it.clone(), "git's template", &scope.workspace)),
+                .map(|it| ProtectedPath::new(it.clone(), "git's template", &scope.workspace)),
         );
         if let Some(home) = scope.home.as_deref() {
             // Dotfiles are often links into a project.
@@ -175,7 +175,7 @@ impl Planner<'_> {
                 protected.area.contains(home) || protected.area.contains(&home.join(".config"));
             let may_reach = |path: &PathBuf| is_open || path.is_symlink();
             let paths = OBEYED_AT_HOME.iter().map(|name| home.join(name)).filter(may_reach);
-            named.extend(paths.map(|path| Obeyed::new(path, "the user's settings", home)));
+            named.extend(paths.map(|path| ProtectedPath::new(path, "the user's settings", home)));
         }
         named.retain(|obeyed| {
             let route = resolve(&obeyed.path);
@@ -185,7 +185,7 @@ impl Planner<'_> {
     }
 }
 
-impl Plan {
+impl ProtectionPlan {
     /// Surveys `scope` as a run would, but records nothing.
     pub fn new(scope: &Scope) -> Result<Self> {
         Surveyed::new(scope)?.plan(scope, &mut Memory::load(&scope.state)?)
@@ -197,7 +197,7 @@ impl Plan {
     }
 
     /// The folders outside the workspace that git needs, and that really belong to it.
-    pub fn git_folders(&self) -> &[Grant] {
+    pub fn git_folders(&self) -> &[GrantedPath] {
         &self.git_folders
     }
 

@@ -6,11 +6,11 @@ use stockade_fs as confined;
 use stockade_policy::within;
 
 use crate::git::{Repository, work_tree_of};
-use crate::{Grant, Scope};
+use crate::{GrantedPath, Scope};
 
 #[derive(Debug, Default)]
 pub(super) struct Outside {
-    pub folders: Vec<Grant>,
+    pub folders: Vec<GrantedPath>,
     /// The work tree, if the workspace is only a folder in it.
     pub enclosing: Option<PathBuf>,
 }
@@ -35,7 +35,8 @@ impl Outside {
             scope.skip.iter().any(|skip| within(&common, skip) && !within(workspace, skip));
         let is_store = ["objects", "refs"].iter().all(|name| common.join(name).is_dir());
         let wanted = is_store && !is_skipped && !within(&common, workspace);
-        let folder = wanted.then_some(Grant { path: common, writable: scope.writable && is_whole });
+        let folder =
+            wanted.then_some(GrantedPath { path: common, writable: scope.writable && is_whole });
         Self { folders: folder.into_iter().collect(), enclosing: (!is_whole).then_some(work_tree) }
     }
 }

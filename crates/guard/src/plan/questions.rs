@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use super::Plan;
+use super::ProtectionPlan;
 use crate::protected::{Class, POINTER, Part, SIGNS};
 
-impl Plan {
+impl ProtectionPlan {
     /// The rule, if one of the user's deny globs matches `path` or a folder above it. Does no I/O.
     pub fn denied_by(&self, path: &Path) -> Option<String> {
         path.ancestors()

@@ -12,7 +12,7 @@ use super::hold::Planner;
 use super::outside::Outside;
 use crate::git::config::{self, Config, Flaw, MAX_INCLUDE_DEPTH};
 use crate::git::{Found, Tracked, common_folder, common_of, linked_pointer, pointer_route};
-use crate::obeyed::Obeyed;
+use crate::obeyed::ProtectedPath;
 use crate::protected::{CONFIG, Class, LINK, POINTER, Part};
 use crate::secrets::is_installed;
 use crate::state::Memory;
@@ -83,7 +83,7 @@ impl Planner<'_> {
                     let has_credentials = self.config(&path, folder, common.is_some());
                     memory.credentials.extend(has_credentials.then(|| folder.into()));
                 }
-                "hooks" => parts.push(Obeyed::new(path, Part::Hooks.rule(), folder)),
+                "hooks" => parts.push(ProtectedPath::new(path, Part::Hooks.rule(), folder)),
                 "commondir" | "gitdir" if self.is_open(&path) => {
                     self.hold(&path, Kind::ReadOnly, POINTER)
                 }
@@ -181,7 +181,7 @@ impl Planner<'_> {
             }
             return false;
         }
-        self.named.push(Obeyed::new(path.into(), CONFIG, folder));
+        self.named.push(ProtectedPath::new(path.into(), CONFIG, folder));
         let is_granted = self.scope.grants.iter().any(|grant| grant.path == end);
         let Some(config) = Config::read(&end) else {
             // A committed repository, such as a test's, is as trusted as the source around it.
@@ -245,7 +245,7 @@ impl Planner<'_> {
                     seen,
                 )),
                 Some(named) if named.is_absolute() => {
-                    self.named.extend(Obeyed::hooks(named, &self.scope.workspace))
+                    self.named.extend(ProtectedPath::hooks(named, &self.scope.workspace))
                 }
                 Some(named) => {
                     self.protected.relative_hooks.push((

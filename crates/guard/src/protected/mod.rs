@@ -8,13 +8,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use stockade_fs::{self as confined, Identity};
-use stockade_policy::obeyed_paths::{self, GIT_HOOKS, Match};
+use stockade_policy::protected_paths::{self, GIT_HOOKS, Match};
 use stockade_policy::within;
 
 pub(crate) use self::git_parts::{CONFIG, HOOKS, LINK, POINTER, Part, SIGNS};
 use crate::git::config::{Config, Judge, Section};
 use crate::git::{Repository, common_of};
-use crate::obeyed::{Obeyed, is_sample};
+use crate::obeyed::{ProtectedPath, is_sample};
 use crate::scope::Area;
 use crate::secrets::is_installed;
 
@@ -26,7 +26,7 @@ pub(crate) struct Protected {
     /// The paths that the user granted for writing.
     pub lifted: Vec<PathBuf>,
     /// Real paths that no list of names would find: includes, hooks folders, the targets of symlinks.
-    pub named: Vec<Obeyed>,
+    pub named: Vec<ProtectedPath>,
     /// Folders that git is led to or through. Neither they nor one above may become a symlink.
     pub routes: BTreeSet<PathBuf>,
     /// Relative hooks folders, each for one repository's common folder or for all.
@@ -57,9 +57,9 @@ pub(crate) struct Protected {
 pub(crate) enum Class {
     Free,
     /// A folder on the way to a protected path. A symlink here would bring other files there.
-    Leading(Obeyed),
+    Leading(ProtectedPath),
     /// A protected file, or something in a protected folder. Its `path` is that of the whole.
-    File(Obeyed),
+    File(ProtectedPath),
     /// Something in this git folder.
     Git(PathBuf, Part),
     /// A `.git`.
@@ -143,7 +143,7 @@ impl Protected {
                 || firsts
                     .iter()
                     .any(|it| it.is_none_or(|it| first.eq_ignore_ascii_case(it.as_bytes())))
-                || names.any(|name| obeyed_paths::starting_with(name).next().is_some())
+                || names.any(|name| protected_paths::starting_with(name).next().is_some())
         }
     }
 
@@ -169,7 +169,7 @@ impl Protected {
             }
         }
         if class == Class::Free && self.routes.iter().any(|route| within(route, path)) {
-            class = Class::Leading(Obeyed::new(path.into(), POINTER, path));
+            class = Class::Leading(ProtectedPath::new(path.into(), POINTER, path));
         }
         let hooks = self.relative_hooks.iter().map(|hooks| self.in_hooks(path, hooks, after));
         hooks.fold(class, closer)
@@ -196,13 +196,13 @@ impl Protected {
         let Some(first) = relative.iter().next() else {
             let start = path.parent().filter(|start| is_hook() && is_start(start));
             return start
-                .map_or(Class::Free, |it| Class::File(Obeyed::new(path.into(), HOOKS, it)));
+                .map_or(Class::Free, |it| Class::File(ProtectedPath::new(path.into(), HOOKS, it)));
         };
         let tops = path
             .ancestors()
             .filter(|it| it.file_name().is_some_and(|it| it.eq_ignore_ascii_case(first)));
         let classes = tops.filter_map(Path::parent).map(|start| {
-            let obeyed = Obeyed::new(start.join(relative), HOOKS, start);
+            let obeyed = ProtectedPath::new(start.join(relative), HOOKS, start);
             match (lies_in(path, &obeyed.path), lies_in(&obeyed.path, path)) {
                 (true, _) if !is_sample(path) && is_start(start) => Class::File(obeyed),
                 (false, true) if is_start(start) => Class::Leading(obeyed),
@@ -235,9 +235,9 @@ impl Protected {
         Judge::new(git_folder, &self.area, existing, proposed)
     }
 
-    pub fn add_named(&mut self, obeyed: Obeyed) {
+    pub fn add_named(&mut self, obeyed: ProtectedPath) {
         // A symlink to the project itself doesn't make all of it a setting.
-        let is_covered = |known: &Obeyed| within(&obeyed.path, &known.path);
+        let is_covered = |known: &ProtectedPath| within(&obeyed.path, &known.path);
         if !within(&obeyed.owner, &obeyed.path) && !self.named.iter().any(is_covered) {
             self.named.push(obeyed);
         }
@@ -285,11 +285,13 @@ fn listed(path: &Path, area: &Area) -> Class {
     let above = |count: usize| path.ancestors().nth(names.len() - count).unwrap_or(path);
     let classes = (1..names.len()).map(|at| {
         let counts = || area.contains(above(at)) && !is_installed(above(at + 1), area);
-        match obeyed_paths::match_at(&names[at..]).filter(|_| counts()) {
+        match protected_paths::match_at(&names[at..]).filter(|_| counts()) {
             Some(Match::Within(length, rule)) => {
-                Class::File(Obeyed::new(above(at + length).into(), rule, above(at)))
+                Class::File(ProtectedPath::new(above(at + length).into(), rule, above(at)))
             }
-            Some(Match::Leading(rule)) => Class::Leading(Obeyed::new(path.into(), rule, above(at))),
+            Some(Match::Leading(rule)) => {
+                Class::Leading(ProtectedPath::new(path.into(), rule, above(at)))
+            }
             None => Class::Free,
         }
     });

@@ -33,7 +33,7 @@ pub(crate) fn confirms(path: &Path, name: SecretName) -> bool {
     if certainty == Certainty::Always {
         return true;
     }
-    let start = || confined::Spot::new(path).read(0, 4).map(|it| it.0).unwrap_or_default();
+    let start = || confined::CheckedPath::new(path).read(0, 4).map(|it| it.0).unwrap_or_default();
     if certainty == Certainty::UnlessProgram {
         return !matches!(&start()[..], [b'#', b'!', ..] | b"\x7fELF") || keys::is_in_file(path);
     }

@@ -21,7 +21,7 @@ pub(crate) fn copy_of(
 ) -> Option<Arc<[u8]>> {
     let content = confined::read(path, LARGEST).ok()?;
     let copy = |example| {
-        Some(redact(&content, syntax, Known { example, stand_ins: &scope.stand_ins })?.text)
+        Some(redact(&content, syntax, Known { example, placeholders: &scope.placeholders })?.text)
     };
     let plain = copy("")?;
     let (own, has_any) =

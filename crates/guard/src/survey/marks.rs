@@ -3,7 +3,7 @@
 use std::ops::{BitOr, BitOrAssign};
 
 use stockade_fs::FileKind;
-use stockade_policy::{obeyed_paths, secret_names};
+use stockade_policy::{protected_paths, secret_names};
 
 use crate::state::record::{checksum, fields};
 
@@ -21,7 +21,7 @@ impl Marks {
     pub const DENIED: Self = Self { bits: 1 << 1 };
     pub const SOCKET: Self = Self { bits: 1 << 2 };
     /// The first component of an obeyed path.
-    pub const OBEYED: Self = Self { bits: 1 << 3 };
+    pub const PROTECTED: Self = Self { bits: 1 << 3 };
     pub const GIT_FOLDER: Self = Self { bits: 1 << 4 };
     /// A `.git` that is not a folder.
     pub const GIT_POINTER: Self = Self { bits: 1 << 5 };
@@ -42,7 +42,7 @@ impl Marks {
 
     /// Changes whenever the lists of names do.
     pub const REVISION: u64 =
-        checksum(secret_names::SOURCE.as_bytes()) ^ checksum(obeyed_paths::SOURCE.as_bytes());
+        checksum(secret_names::SOURCE.as_bytes()) ^ checksum(protected_paths::SOURCE.as_bytes());
 
     pub fn of(folder: &[u8], name: &[u8], kind: FileKind) -> Self {
         let is = |wanted: &str| name.eq_ignore_ascii_case(wanted.as_bytes());
@@ -52,7 +52,7 @@ impl Marks {
         let tests = [
             (may_be_secret && secret_names::secret_name(folder, name).is_some(), Self::SECRET),
             (kind == FileKind::Socket, Self::SOCKET),
-            (obeyed_paths::starting_with(name).next().is_some(), Self::OBEYED),
+            (protected_paths::starting_with(name).next().is_some(), Self::PROTECTED),
             (is(".git"), if is_folder { Self::GIT_FOLDER } else { Self::GIT_POINTER }),
             (is("HEAD") && !is_folder, Self::HEAD),
             (is("objects"), Self::OBJECTS),

@@ -7,16 +7,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 /// How much a lookout had seen at some moment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally(u64);
+pub struct Generation(u64);
 
 /// Watches for one session.
 #[derive(Debug, Default)]
-pub struct Lookout(AtomicU64);
+pub struct Watcher(AtomicU64);
 
-impl Lookout {
+impl Watcher {
     /// No two tallies are equal.
-    pub fn tally(&self) -> Tally {
-        Tally(self.0.fetch_add(1, Ordering::Relaxed))
+    pub fn tally(&self) -> Generation {
+        Generation(self.0.fetch_add(1, Ordering::Relaxed))
     }
 
     /// Would watch these paths, and everything directly in these folders.

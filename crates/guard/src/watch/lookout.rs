@@ -40,7 +40,7 @@ static POST: Mutex<Option<Post>> = Mutex::new(None);
 
 /// How much a lookout had seen at some moment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally(u64);
+pub struct Generation(u64);
 
 #[derive(Default)]
 struct Interest {
@@ -48,7 +48,7 @@ struct Interest {
     folders: HashSet<WatchId>,
     /// Single names, or with an empty name the whole folder.
     names: HashMap<WatchId, HashSet<OsString>>,
-    tally: Tally,
+    tally: Generation,
     /// Whether something could not be watched.
     is_blind: bool,
 }
@@ -65,13 +65,13 @@ struct Post {
 
 /// Watches for one session.
 #[derive(Debug)]
-pub struct Lookout(u64);
+pub struct Watcher(u64);
 
 fn post() -> MutexGuard<'static, Option<Post>> {
     POST.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Default for Lookout {
+impl Default for Watcher {
     fn default() -> Self {
         let mut post = post();
         let post = post.get_or_insert_default();
@@ -85,7 +85,7 @@ impl Default for Lookout {
     }
 }
 
-impl Lookout {
+impl Watcher {
     fn with<T>(&self, work: impl FnOnce(&mut Post, &mut Interest) -> T) -> T {
         let mut post = post();
         let post = post.get_or_insert_default();
@@ -97,7 +97,7 @@ impl Lookout {
     }
 
     /// Two equal tallies mean that nothing covered has changed in between.
-    pub fn tally(&self) -> Tally {
+    pub fn tally(&self) -> Generation {
         self.with(|_, interest| {
             if interest.is_blind {
                 interest.count();
@@ -226,7 +226,7 @@ impl Post {
     }
 }
 
-impl Drop for Lookout {
+impl Drop for Watcher {
     fn drop(&mut self) {
         let mut slot = post();
         let Some(post) = slot.as_mut() else { return };

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use folders::Folders;
 use inotify::{Inotify, WatchId};
-pub use lookout::{Lookout, Tally};
+pub use lookout::{Generation, Watcher};
 use rustix::fs::inotify::ReadFlags;
 
 use crate::Scope;

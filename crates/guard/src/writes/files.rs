@@ -10,7 +10,7 @@ use stockade_fs::{self as confined, Content, FileKind, Route, as_path, resolve};
 use super::merges::is_conflicted;
 use super::{Judging, refused, repository};
 use crate::git::store::{Hash, Oid};
-use crate::obeyed::{self, Obeyed, Visitor};
+use crate::obeyed::{self, ProtectedPath, Visitor};
 use crate::protected::{Class, HOOKS, Part};
 
 /// What `jj git init` writes to name the git folder of its own repository.
@@ -87,7 +87,7 @@ impl Judging {
         Ok(())
     }
 
-    fn admits(&mut self, path: &Path, obeyed: &Obeyed, content: &Content) -> bool {
+    fn admits(&mut self, path: &Path, obeyed: &ProtectedPath, content: &Content) -> bool {
         let is_standard = match &*obeyed.rule {
             HOOKS => repository::is_lfs_hook(&self.protected, path, content),
             _ => {
@@ -105,7 +105,7 @@ impl Judging {
     }
 
     /// The workspace's own file, where `path` is its like in a copy of the project.
-    fn original(&self, path: &Path, obeyed: &Obeyed) -> Option<PathBuf> {
+    fn original(&self, path: &Path, obeyed: &ProtectedPath) -> Option<PathBuf> {
         let (tree, rest) = (&self.protected.work_tree, path.strip_prefix(&obeyed.owner).ok()?);
         let original = tree.join(rest);
         let is_judged = matches!(self.protected.classify(&original), Class::File(_));
@@ -121,7 +121,12 @@ impl Judging {
     }
 
     /// What a protected symlink leads to is obeyed too. Tells whether all that is there is trusted.
-    pub(super) fn protect_target(&mut self, link: &Path, obeyed: &Obeyed, text: &Content) -> bool {
+    pub(super) fn protect_target(
+        &mut self,
+        link: &Path,
+        obeyed: &ProtectedPath,
+        text: &Content,
+    ) -> bool {
         let (mut behind, area) = (Behind::default(), self.protected.area.clone());
         let target = link.with_file_name("").join(as_path(&text.bytes));
         if obeyed.owner.starts_with(resolve(&target).end) && obeyed.path != link {
@@ -156,11 +161,11 @@ struct Behind {
 }
 
 impl Visitor for Behind {
-    fn route(&mut self, _: &Obeyed, route: &Route) {
+    fn route(&mut self, _: &ProtectedPath, route: &Route) {
         self.steps.extend(route.links.iter().chain([&route.end]).cloned());
     }
 
-    fn visit(&mut self, obeyed: &Obeyed, kind: FileKind) {
+    fn visit(&mut self, obeyed: &ProtectedPath, kind: FileKind) {
         self.files.extend((kind != FileKind::Folder).then(|| obeyed.path.clone()));
     }
 }

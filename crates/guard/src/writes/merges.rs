@@ -8,7 +8,7 @@ use stockade_fs::Content;
 
 use super::Judging;
 use crate::git::Repository;
-use crate::obeyed::Obeyed;
+use crate::obeyed::ProtectedPath;
 use crate::protected::{CONFIG, HOOKS};
 
 /// A merge is looked for among so many versions of a file.
@@ -46,7 +46,7 @@ impl Judging {
         &mut self,
         common: &Path,
         file: (&Path, &Path),
-        obeyed: &Obeyed,
+        obeyed: &ProtectedPath,
         merged: &Content,
     ) -> bool {
         let is_it = |it: &Merged| it.as_ref() == Ok(&merged.bytes);
@@ -58,7 +58,7 @@ impl Judging {
     pub(super) fn conflict_like(
         &mut self,
         path: &Path,
-        obeyed: &Obeyed,
+        obeyed: &ProtectedPath,
         written: &Content,
     ) -> Option<Content> {
         let Repository { work_tree, common, .. } = Repository::of(&self.protected.work_tree)?;
@@ -73,7 +73,7 @@ impl Judging {
         &mut self,
         common: &Path,
         (path, relative): (&Path, &Path),
-        obeyed: &Obeyed,
+        obeyed: &ProtectedPath,
         wanted: impl Fn(&Merged) -> bool,
     ) -> Option<Merged> {
         let is_plain = ![HOOKS, CONFIG].contains(&&*obeyed.rule);

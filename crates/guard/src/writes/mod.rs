@@ -39,7 +39,7 @@ pub use self::remotes::{AskRemote, Remote};
 use crate::git::Repository;
 use crate::protected::Protected;
 use crate::secrets::Arrivals;
-use crate::{Plan, Result, Scope};
+use crate::{ProtectionPlan, Result, Scope};
 
 /// While a command writes, the survey is repeated this often, for what the host has set up meanwhile.
 const SURVEY_EVERY: Duration = Duration::from_millis(250);
@@ -111,7 +111,7 @@ pub(crate) struct Judging {
 impl Writes {
     pub fn new(
         scope: Arc<Scope>,
-        (plan, survey_time): (&Plan, Duration),
+        (plan, survey_time): (&ProtectionPlan, Duration),
         hidden: BTreeSet<Identity>,
         ask: Arc<dyn AskRemote>,
         recorder: Option<Arc<dyn Recorder>>,
@@ -166,7 +166,7 @@ impl Writes {
             return;
         }
         let scope = self.scope.clone();
-        if let Some(Ok(later)) = self.errands.run(move || Plan::new(&scope)) {
+        if let Some(Ok(later)) = self.errands.run(move || ProtectionPlan::new(&scope)) {
             self.with(|judging| Arc::make_mut(&mut judging.protected).extend(later.protected));
         }
         surveyed.due = next_survey(started.elapsed());

@@ -15,12 +15,12 @@ use stockade_jail::{Operation, Verdict, Write};
 
 use super::{Judging, Log, Stamp, caller, stamp};
 use crate::git::{Repository, Tracking, linked_pointer, work_tree_of};
-use crate::obeyed::Obeyed;
+use crate::obeyed::ProtectedPath;
 use crate::protected::{Class, HOOKS, Part, Protected};
 
 #[derive(Default)]
 pub(super) struct Removals {
-    files: BTreeMap<PathBuf, (Obeyed, Stamp)>,
+    files: BTreeMap<PathBuf, (ProtectedPath, Stamp)>,
     /// The folders that hold nothing else, and that the command believes it has removed too.
     folders: BTreeSet<PathBuf>,
     /// The files that this command has checked out.
@@ -74,7 +74,7 @@ impl Judging {
             Class::File(obeyed) => obeyed.clone(),
             Class::Leading(obeyed) if path.is_symlink() => obeyed.clone(),
             Class::Git(folder, Part::Hook) if !self.protected.is_commands(folder) => {
-                Obeyed::new(folder.join("hooks"), HOOKS, folder)
+                ProtectedPath::new(folder.join("hooks"), HOOKS, folder)
             }
             _ => return self.release(path, &class).map(|()| Verdict::Allow),
         };

@@ -10,7 +10,7 @@ use super::Judging;
 use super::trust::{ids_of, is_mode_of, is_staged, mode_of};
 use crate::git::Repository;
 use crate::git::store::{self, Commit, Entry, GITLINK, History, Oid, SYMLINK, TREE};
-use crate::obeyed::Obeyed;
+use crate::obeyed::ProtectedPath;
 use crate::protected::Class;
 use crate::secrets::is_installed;
 use crate::state::Fact;
@@ -23,7 +23,7 @@ const MOST_DEPTH: usize = 256;
 /// Why git may not record something.
 pub(super) enum Flaw {
     /// It has other content for this protected path.
-    Plant(PathBuf, Obeyed),
+    Plant(PathBuf, ProtectedPath),
     /// Objects are missing or too many, so that can't be told.
     Unreadable,
 }
@@ -34,7 +34,7 @@ impl Judging {
         &self,
         trees: &[PathBuf],
         entry: &Entry,
-    ) -> Option<(PathBuf, Obeyed)> {
+    ) -> Option<(PathBuf, ProtectedPath)> {
         let (relative, mut found) = (as_path(&entry.path), None);
         for tree in trees {
             match self.protected.classify_recorded(tree, relative)? {

@@ -11,7 +11,7 @@ use super::Judging;
 use crate::git::config::Config;
 use crate::git::store::{self, Hash, History, Index, Oid, SYMLINK};
 use crate::git::{Repository, linked_pointer, pointer_route, work_tree_named};
-use crate::obeyed::Obeyed;
+use crate::obeyed::ProtectedPath;
 use crate::protected::{Class, HOOKS, is_dot_git};
 use crate::secrets::is_installed;
 use crate::state::Fact;
@@ -40,7 +40,7 @@ pub(super) fn mode_of(content: &Content) -> u32 {
 }
 
 /// Whether a file of mode `new` does no more than one of mode `trusted`. Only a hook's mode matters.
-pub(super) fn is_mode_of(new: u32, trusted: u32, obeyed: &Obeyed) -> bool {
+pub(super) fn is_mode_of(new: u32, trusted: u32, obeyed: &ProtectedPath) -> bool {
     new >> 12 == trusted >> 12 && (obeyed.rule != HOOKS || new & !trusted & 0o100 == 0)
 }
 
@@ -119,7 +119,12 @@ impl Judging {
     }
 
     /// Whether a checkout could have put `content` at `path`.
-    pub(super) fn trusts(&mut self, path: &Path, obeyed: &Obeyed, content: &Content) -> bool {
+    pub(super) fn trusts(
+        &mut self,
+        path: &Path,
+        obeyed: &ProtectedPath,
+        content: &Content,
+    ) -> bool {
         let protected = self.protected.clone();
         // A repository inside `.claude` says nothing of what the project around it should obey.
         let speaks = |tree: &&Path| {
@@ -180,7 +185,7 @@ impl Judging {
     }
 
     /// Whether git has checked out a commit that lacks `path`, which no command of this run removed.
-    pub(super) fn is_checked_out_without(&mut self, path: &Path, obeyed: &Obeyed) -> bool {
+    pub(super) fn is_checked_out_without(&mut self, path: &Path, obeyed: &ProtectedPath) -> bool {
         let Some(Repository { work_tree, git_folder, common }) =
             path.ancestors().skip(1).find_map(Repository::of)
         else {

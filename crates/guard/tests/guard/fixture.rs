@@ -5,7 +5,7 @@ use std::process::{Command, Output};
 use std::sync::Arc;
 
 use stockade_guard::{
-    AskRemote, Finished, Grant, Guard, Kind, Plan, Remote, Scope, user_git_config,
+    AskRemote, Finished, GrantedPath, Guard, Kind, ProtectionPlan, Remote, Scope, user_git_config,
 };
 
 pub const NOTHING: [&str; 0] = [];
@@ -69,11 +69,11 @@ impl Fixture {
     }
 
     pub fn grant(&mut self, relative: &str, writable: bool) {
-        self.scope.grants.push(Grant { path: self.path(relative), writable });
+        self.scope.grants.push(GrantedPath { path: self.path(relative), writable });
     }
 
-    pub fn plan(&self) -> Plan {
-        Plan::new(&self.scope).unwrap()
+    pub fn plan(&self) -> ProtectionPlan {
+        ProtectionPlan::new(&self.scope).unwrap()
     }
 
     /// Runs `script` between the start of a run and its end.

@@ -1,4 +1,4 @@
-use stockade_guard::{Grant, Guard, Kind, work_tree_of};
+use stockade_guard::{GrantedPath, Guard, Kind, work_tree_of};
 
 use crate::fixture::Fixture;
 
@@ -76,7 +76,7 @@ fn an_outside_git_folder_is_granted_only_when_it_points_back() {
          echo $PWD/.git > ../c/g/commondir; echo $ROOT/c/.git > ../c/g/gitdir"
     ));
     let git = fixture.path(".git");
-    let granted = |path, writable| vec![Grant { path, writable }];
+    let granted = |path, writable| vec![GrantedPath { path, writable }];
     let cases = [
         ("a", vec![]),
         ("b", vec![]),

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use stockade_fs::{Context, FileKind, Presence, Result, Shortage, Unlocked};
+use stockade_fs::{Context, FileKind, Result, RunLock, Shortage, Unlocked};
 
 use super::Terms;
 use super::saving::LARGEST_INLINE;
@@ -84,7 +84,7 @@ impl Scan {
         header.is_scanned = true;
         // A run that is not recorded shows only by its presence.
         let state = store.path.ancestors().nth(2).unwrap_or(&store.path);
-        header.overlapped = !store.journals()?.is_empty() || Presence::is_any(state);
+        header.overlapped = !store.journals()?.is_empty() || RunLock::is_any(state);
         Ok(Self { before, held })
     }
 

@@ -17,7 +17,8 @@ use super::probe::has_broker;
 use super::running::Running;
 use super::supervisor::Jail;
 use crate::backend::{
-    Backend, Enclosure, Event, Grounds, Network, Process, Remains, Site, WATCHED,
+    Backend, BuildContext, Event, Network, PendingSandbox, PrivateFiles, Process, SharedResources,
+    WATCHED,
 };
 use crate::{Error, Handlers, Launch, Usage, discarded};
 
@@ -35,13 +36,13 @@ struct Held<T> {
 }
 
 impl Held<Jail> {
-    fn boxed(jail: Jail, commons: Option<Arc<Commons>>) -> Box<dyn Enclosure> {
+    fn boxed(jail: Jail, commons: Option<Arc<Commons>>) -> Box<dyn PendingSandbox> {
         Box::new(Self { jail, commons, layer: None, missing: Vec::new(), files: Files::default() })
     }
 }
 
 impl Backend for Full {
-    fn open(&self, direct_network: bool) -> Result<Box<dyn Enclosure>, Error> {
+    fn open(&self, direct_network: bool) -> Result<Box<dyn PendingSandbox>, Error> {
         Ok(Held::boxed(Jail::open(direct_network)?, None))
     }
 
@@ -49,7 +50,11 @@ impl Backend for Full {
         has_broker()
     }
 
-    fn found(&self, direct_network: bool, folder: &Path) -> Result<Box<dyn Grounds>, Error> {
+    fn create_shared(
+        &self,
+        direct_network: bool,
+        folder: &Path,
+    ) -> Result<Box<dyn SharedResources>, Error> {
         Ok(Box::new(Arc::new(Commons::create(direct_network, folder)?)))
     }
 
@@ -58,13 +63,13 @@ impl Backend for Full {
         descriptors: Vec<OwnedFd>,
         direct_network: bool,
         folder: &Path,
-    ) -> Result<Box<dyn Grounds>, Error> {
+    ) -> Result<Box<dyn SharedResources>, Error> {
         Ok(Box::new(Arc::new(Commons::adopt(descriptors, !direct_network, folder)?)))
     }
 }
 
-impl Grounds for Arc<Commons> {
-    fn open(&self) -> Result<Box<dyn Enclosure>, Error> {
+impl SharedResources for Arc<Commons> {
+    fn open(&self) -> Result<Box<dyn PendingSandbox>, Error> {
         Ok(Held::boxed(Jail::open_in(self)?, Some(self.clone())))
     }
 
@@ -87,12 +92,12 @@ impl Network for PrivateNetwork {
     }
 }
 
-impl Enclosure for Held<Jail> {
+impl PendingSandbox for Held<Jail> {
     fn keep_caches(&mut self, layers: &Path) -> Result<(), Error> {
         Layer::take(layers).map(|layer| self.layer = Some(layer))
     }
 
-    fn build(&mut self, policy: &mut Policy, site: &Site<'_>) -> Result<(), Error> {
+    fn build(&mut self, policy: &mut Policy, site: &BuildContext<'_>) -> Result<(), Error> {
         if !has_broker() {
             let warning =
                 |path| format!("the grant of {path:?} gives nothing here: create it first");
@@ -173,23 +178,23 @@ impl Process for Held<Running> {
         self.jail.ward.jail.mask(path, mask)
     }
 
-    fn remains(&mut self, Policy { files, .. }: &Policy) -> Remains {
+    fn private_files(&mut self, Policy { files, .. }: &Policy) -> PrivateFiles {
         let jail = &mut self.jail.ward.jail;
         let refused = jail.stop_broker();
-        let remains = jail.leftovers().map(|left| Remains {
+        let remains = jail.leftovers().map(|left| PrivateFiles {
             copies: left.private_copies(),
             read_copies: left.read_copies(),
             discarded: discarded::homes(files)
                 .flat_map(|home| left.under(home, &|path| discarded::is_ignored(files, path)))
                 .collect(),
             unkept: self.layer.as_ref().and_then(|layer| left.keep_caches(layer).err()),
-            ..Remains::default()
+            ..PrivateFiles::default()
         });
         // A session frees them later, once it has answered.
         if self.commons.is_none() {
             jail.release_files();
         }
-        Remains { refused, ..remains.unwrap_or_default() }
+        PrivateFiles { refused, ..remains.unwrap_or_default() }
     }
 }
 

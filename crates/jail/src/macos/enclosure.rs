@@ -14,7 +14,7 @@ use super::layer::Layer;
 use super::running::Running;
 use super::scratch::Scratch;
 use super::tree::Marks;
-use crate::backend::{Backend, Enclosure, Grounds, Network, Process, Site};
+use crate::backend::{Backend, BuildContext, Network, PendingSandbox, Process, SharedResources};
 use crate::error::Doing;
 use crate::seatbelt::{self, Belongings};
 use crate::{Error, Handlers, Launch};
@@ -23,25 +23,25 @@ use crate::{Error, Handlers, Launch};
 const TEMPORARY: &[(&str, &str)] =
     &[("TMPPREFIX", "zsh"), ("xcrun_db", "xcrun_db"), ("CLANG_MODULE_CACHE_PATH", "modules")];
 
-/// A session's commands share nothing here but their proxy, so it is its own [`Grounds`].
+/// A session's commands share nothing here but their proxy, so it is its own [`SharedResources`].
 pub struct Seatbelt;
 
 impl Backend for Seatbelt {
-    fn open(&self, _: bool) -> Result<Box<dyn Enclosure>, Error> {
-        Grounds::open(self)
+    fn open(&self, _: bool) -> Result<Box<dyn PendingSandbox>, Error> {
+        SharedResources::open(self)
     }
 
-    fn found(&self, _: bool, _: &Path) -> Result<Box<dyn Grounds>, Error> {
+    fn create_shared(&self, _: bool, _: &Path) -> Result<Box<dyn SharedResources>, Error> {
         Ok(Box::new(Self))
     }
 
-    fn adopt(&self, _: Vec<OwnedFd>, _: bool, _: &Path) -> Result<Box<dyn Grounds>, Error> {
+    fn adopt(&self, _: Vec<OwnedFd>, _: bool, _: &Path) -> Result<Box<dyn SharedResources>, Error> {
         Ok(Box::new(Self))
     }
 }
 
-impl Grounds for Seatbelt {
-    fn open(&self) -> Result<Box<dyn Enclosure>, Error> {
+impl SharedResources for Seatbelt {
+    fn open(&self) -> Result<Box<dyn PendingSandbox>, Error> {
         Ok(Box::new(Waiting::default()))
     }
 
@@ -81,12 +81,12 @@ struct Waiting {
     quarters: Option<Quarters>,
 }
 
-impl Enclosure for Waiting {
+impl PendingSandbox for Waiting {
     fn keep_caches(&mut self, layers: &Path) -> Result<(), Error> {
         Layer::take(layers).map(|layer| self.layer = Some(layer))
     }
 
-    fn build(&mut self, policy: &mut Policy, site: &Site<'_>) -> Result<(), Error> {
+    fn build(&mut self, policy: &mut Policy, site: &BuildContext<'_>) -> Result<(), Error> {
         let scratch = Scratch::create(&policy.places.state.join("scratch"), site.name)
             .doing("create the command's temporary folder")?;
         let home = Home::furnish(scratch.path.join("root"), policy, self.layer.as_ref())

@@ -35,8 +35,8 @@ impl Home {
     pub fn furnish(root: PathBuf, policy: &mut Policy, layer: Option<&Layer>) -> io::Result<Self> {
         let mut home = Self { root, kept: Vec::new(), given: BTreeSet::new() };
         let is_offline = !policy.direct_network && policy.network.is_closed();
-        let stand_ins = &policy.files.stand_ins;
-        for (path, effect) in &stand_ins.paths {
+        let placeholders = &policy.files.placeholders;
+        for (path, effect) in &placeholders.paths {
             let Some(place) = home.room_for(path)? else { continue };
             let cache = layer.filter(|_| *effect == Effect::Layered).map(|layer| layer.place(path));
             let serves = is_offline && SERVE_OFFLINE.iter().any(|end| path.ends_with(end));
@@ -60,16 +60,16 @@ impl Home {
             }
             home.given.insert(path.clone());
         }
-        for (link, real) in &stand_ins.links {
+        for (link, real) in &placeholders.links {
             let Some(place) = home.room_for(link)?.filter(|place| !place.exists()) else {
                 continue;
             };
             let has_stand_in =
-                stand_ins.paths.iter().any(|(path, _)| within(real, path) || within(path, real));
+                placeholders.paths.iter().any(|(path, _)| within(real, path) || within(path, real));
             symlink(if has_stand_in { home.place(real) } else { real.clone() }, place)?;
             home.given.insert(link.clone());
         }
-        for (name, real) in &stand_ins.variables {
+        for (name, real) in &placeholders.variables {
             policy.env.set(name, home.place(real));
         }
         Ok(home)
@@ -102,11 +102,12 @@ impl Home {
         let homes = discarded::homes(files).filter(|home| home.ancestors().all(is_folder));
         let (mut pending, mut written): (Vec<PathBuf>, _) =
             (homes.map(Into::into).collect(), Vec::new());
-        let is_scrap = |path: &Path| match files.stand_ins.paths.iter().find(|(at, _)| at == path) {
-            Some((_, Effect::Generated(copy))) => self.still_holds(path, copy),
-            Some(_) => true,
-            None => self.given.contains(path) || discarded::is_ignored(files, path),
-        };
+        let is_scrap =
+            |path: &Path| match files.placeholders.paths.iter().find(|(at, _)| at == path) {
+                Some((_, Effect::Generated(copy))) => self.still_holds(path, copy),
+                Some(_) => true,
+                None => self.given.contains(path) || discarded::is_ignored(files, path),
+            };
         for _ in 0..MOST_LISTED {
             let Some(folder) = pending.pop() else { break };
             let entries = fs::read_dir(self.place(&folder)).into_iter().flatten().flatten();

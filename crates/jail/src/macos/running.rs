@@ -18,7 +18,7 @@ use super::enclosure::Quarters;
 use super::signals::with_signals_blocked;
 use super::spawn::{Held, Owned};
 use super::tree::{self, Marks};
-use crate::backend::{Event, Process, Remains, WATCHED};
+use crate::backend::{Event, PrivateFiles, Process, WATCHED};
 use crate::error::Doing;
 use crate::signals::Signals;
 use crate::terminal::{Seat, Terminal};
@@ -218,12 +218,12 @@ impl Process for Running {
         Ok(())
     }
 
-    fn remains(&mut self, policy: &Policy) -> Remains {
+    fn private_files(&mut self, policy: &Policy) -> PrivateFiles {
         let home = &self.ward.quarters.home;
-        Remains {
+        PrivateFiles {
             discarded: home.written(&policy.files),
             prefix: Some(home.root.clone()),
-            ..Remains::default()
+            ..PrivateFiles::default()
         }
     }
 }

@@ -166,7 +166,7 @@ pub fn trial() -> Result<(), Error> {
         cwd: "/".as_ref(),
         stdio: [std::os::fd::AsFd::as_fd(&null); 3],
         limits: Limits::default(),
-        role: Role::Apart,
+        role: Role::Background,
     };
     Held::new(
         "(version 1)(allow default)(deny network*)",

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use stockade_policy::files::{Effect, KeyRule, system};
-use stockade_policy::obeyed_paths::{OBEYED, match_at};
+use stockade_policy::protected_paths::{PROTECTED, match_at};
 use stockade_policy::secret_names::DEPENDENCY_FOLDERS;
 use stockade_policy::{Kind, Mode, Policy, within};
 
@@ -168,7 +168,7 @@ fn globs(policy: &Policy) -> Vec<String> {
 /// The protected files that exist have rules. This holds for the listed names that are yet to come,
 /// but not in installed dependencies, nor under a grant of one of them.
 fn obeyed(policy: &Policy, own: &Belongings<'_>) -> Option<String> {
-    let listed = OBEYED.chunks(16).map(|entries| {
+    let listed = PROTECTED.chunks(16).map(|entries| {
         let patterns = entries.iter().map(|(path, _)| glob::matching(path.as_bytes()));
         one_of(patterns.collect(), glob::AND_BELOW)
     });

@@ -24,7 +24,7 @@ pub use grants::{GLOB_MARKS, glob_for};
 pub use macos::{DATA_VOLUME, KeyRule};
 pub use rule::{Effect, Grant, Rule};
 pub use toolchains::SCRAPS;
-pub use unmounted::StandIns;
+pub use unmounted::Placeholders;
 
 use crate::environment::Environment;
 use crate::error::Invalid;
@@ -65,7 +65,7 @@ pub struct Files {
     /// On macOS, the key files that are hidden by name alone.
     pub keys: KeyRule,
     /// On macOS, what the rules would have mounted.
-    pub stand_ins: StandIns,
+    pub placeholders: Placeholders,
     /// The paths of `files.hide`.
     veiled: Vec<PathBuf>,
     /// The private home folder.

@@ -12,7 +12,7 @@ const CACHES: &str = "Library/Caches";
 
 /// What a command would have found in its private folders. It can still be given them elsewhere.
 #[derive(Clone, Debug, Default)]
-pub struct StandIns {
+pub struct Placeholders {
     /// Folders come before what is in them.
     pub paths: Vec<(PathBuf, Effect)>,
     /// The host's symlinks there, and the real path that each leads to.
@@ -24,10 +24,10 @@ pub struct StandIns {
 impl Policy {
     /// Leaves rules that only allow or refuse the host's own files. Call it after the last is added.
     pub fn give_up_mounts(&mut self, host: &dyn Host) {
-        let mut stand_ins = self.files.find_stand_ins(host);
+        let mut placeholders = self.files.find_stand_ins(host);
         let caches = self.places.user.homes.first().map(|home| home.join(CACHES));
         let caches = caches.filter(|path| self.files.effect_at(path) == Some(&Effect::Discarded));
-        stand_ins.paths.extend(
+        placeholders.paths.extend(
             caches
                 .filter(|path| !self.files.has_rules_under(path))
                 .map(|path| (path, Effect::Layered)),
@@ -35,7 +35,7 @@ impl Policy {
         for (name, variable) in self.env.iter().filter(|(_, it)| Path::new(&it.value).is_absolute())
         {
             let real = host.locate(variable.value.as_ref()).real;
-            let deepest = stand_ins.paths.iter().rfind(|(path, _)| within(&real, path));
+            let deepest = placeholders.paths.iter().rfind(|(path, _)| within(&real, path));
             let is_ours = |effect: &Effect| {
                 *effect == Effect::Layered || !effect.shows_host() && *effect != Effect::Socket
             };
@@ -44,10 +44,10 @@ impl Policy {
             if (is_generated || deepest.is_some_and(|(_, effect)| is_ours(effect)))
                 && !variable.value.as_encoded_bytes().contains(&b':')
             {
-                stand_ins.variables.push((name.into(), real));
+                placeholders.variables.push((name.into(), real));
             }
         }
-        self.files.stand_ins = stand_ins;
+        self.files.placeholders = placeholders;
         self.files.show_the_host_alone(host);
     }
 }
@@ -74,7 +74,7 @@ impl Files {
         hidden.iter().for_each(|path| self.pin_parents(path));
     }
 
-    fn find_stand_ins(&self, host: &dyn Host) -> StandIns {
+    fn find_stand_ins(&self, host: &dyn Host) -> Placeholders {
         let is_private = |effect: &Effect| matches!(effect, Effect::Discarded | Effect::Temporary);
         let is_in_private = |path: &Path| {
             within(path, Path::new(system::GENERATED))
@@ -89,7 +89,7 @@ impl Files {
             true => Effect::Layered,
             false => rule.effect.clone(),
         };
-        StandIns {
+        Placeholders {
             paths: paths.map(|(path, rule)| (path.into(), effect(path, rule))).collect(),
             links: links.map(|link| (link.clone(), host.locate(link).real)).collect(),
             variables: Vec::new(),

@@ -217,7 +217,7 @@ pub(super) fn redact(text: &str, is_script: bool, known: Known<'_>) -> Redacted 
     for line in lines(text) {
         match line {
             Line::Variable(variable) => {
-                let given = known.stand_ins.iter().find(|(name, _)| name == variable.name);
+                let given = known.placeholders.iter().find(|(name, _)| name == variable.name);
                 let is_kept = given.is_none()
                     && (variable.is_harmless(known.example) || is_script && variable.is_derived());
                 let value = match given {

@@ -25,7 +25,7 @@ pub struct Known<'a> {
     /// The text of the example that git holds.
     pub example: &'a str,
     /// The variables that the gateway fills in, with what stands for each.
-    pub stand_ins: &'a [(String, String)],
+    pub placeholders: &'a [(String, String)],
 }
 
 /// Gives `None` unless it is text.
@@ -67,8 +67,8 @@ mod tests {
     use super::*;
 
     fn copy(text: &str, syntax: Syntax) -> (String, bool) {
-        let stand_ins = [("API".into(), "filled".into())];
-        let known = Known { example: "NAME=demo\nOTHER=demo\n", stand_ins: &stand_ins };
+        let placeholders = [("API".into(), "filled".into())];
+        let known = Known { example: "NAME=demo\nOTHER=demo\n", placeholders: &placeholders };
         let Redacted { text, lacks_any } = redact(text.as_bytes(), syntax, known).unwrap();
         (text.replace(STAND_IN, "?"), lacks_any)
     }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::mpsc;
 
-use stockade_jail::{Call, Observer, Purpose};
+use stockade_jail::{Call, PathObserver, Purpose};
 use stockade_policy::files::{Access, Effect};
 use stockade_policy::{Denial, Evidence, Policy};
 
@@ -11,7 +11,7 @@ use super::{MAX_DENIALS, Symptom, confirm};
 use crate::host::RealHost;
 
 /// An observer for the jail, and where its denials arrive.
-pub fn observer(policy: Policy) -> (Observer, mpsc::Receiver<Denial>) {
+pub fn observer(policy: Policy) -> (PathObserver, mpsc::Receiver<Denial>) {
     let (sender, receiver) = mpsc::channel();
     let (host, mut told) = (RealHost::without_variables(), HashSet::new());
     let observe = move |call: &Call| {

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use stockade_guard::Plan;
+use stockade_guard::ProtectionPlan;
 use stockade_jail::seatbelt::{self, Belongings};
 use stockade_policy::files::{Access, Effect};
 use stockade_policy::{Host, Platform, Policy, Source, latest};
@@ -69,7 +69,7 @@ impl ListedRule {
 pub(crate) fn decide_file(
     host: &dyn Host,
     policy: &Policy,
-    found: Option<&Plan>,
+    found: Option<&ProtectionPlan>,
     access: Access,
     path: &Path,
 ) -> Decision {
@@ -84,16 +84,19 @@ pub(crate) fn decide_file(
 }
 
 impl Sandbox {
-    fn surveyed(&self) -> Result<(Request, Policy, Option<Plan>), Error> {
+    fn surveyed(&self) -> Result<(Request, Policy, Option<ProtectionPlan>), Error> {
         self.surveyed_for(Platform::NATIVE)
     }
 
-    fn surveyed_for(&self, platform: Platform) -> Result<(Request, Policy, Option<Plan>), Error> {
+    fn surveyed_for(
+        &self,
+        platform: Platform,
+    ) -> Result<(Request, Policy, Option<ProtectionPlan>), Error> {
         let mut request = Request::gather(self)?;
         request.host.platform = platform;
         let mut policy = request.resolve()?;
         let scope = findings::scope(&request, &policy, "");
-        let found = scope.as_ref().map(Plan::new).transpose().map_err(Error::guarding)?;
+        let found = scope.as_ref().map(ProtectionPlan::new).transpose().map_err(Error::guarding)?;
         if let Some((scope, found)) = scope.as_ref().zip(found.as_ref()) {
             findings::apply(&request.host, scope, found, &mut policy);
         }

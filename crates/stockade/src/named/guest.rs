@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use stockade_jail::Grounds;
+use stockade_jail::SharedResources;
 use stockade_policy::{IsolationLevel, Policy};
 
 use super::NamedSession;
@@ -53,7 +53,7 @@ pub fn join(
     session: &NamedSession,
     request: &Request,
     policy: &mut Policy,
-) -> Result<(Box<dyn Grounds>, Gateway), Error> {
+) -> Result<(Box<dyn SharedResources>, Gateway), Error> {
     let name = &session.name;
     if name.is_empty() {
         return Err(Error::invalid("--session needs a name, and was given an empty one"));

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
-use stockade_egress::{Egress, Hooks, Plan, Relay, Role, Settings, Traffic};
+use stockade_egress::{Egress, Hooks, NetworkPlan, Relay, Role, Settings, Traffic};
 use stockade_jail::{Network, with_signals_blocked};
 use stockade_policy::files::{Effect, Rule, system};
 use stockade_policy::redact::dotenv;
@@ -32,7 +32,7 @@ pub struct Gateway {
     pub furniture: Furniture,
     /// In a named session, the process that serves the network.
     holder: Option<Link>,
-    plan: Option<Plan>,
+    plan: Option<NetworkPlan>,
     egress: Option<Egress>,
     denials: Arc<Mutex<Vec<Denial>>>,
 }
@@ -60,7 +60,11 @@ impl Gateway {
             return Ok(None);
         }
         let settings = Settings { variables: variables(host, policy), live, name_servers: None };
-        let make = if policy.platform == Platform::Macos { Plan::on_host } else { Plan::new };
+        let make = if policy.platform == Platform::Macos {
+            NetworkPlan::on_host
+        } else {
+            NetworkPlan::new
+        };
         let plan = make(policy.network.clone(), &settings).map_err(failure)?;
         Ok(Some(Self {
             furniture: Furniture {

@@ -1,4 +1,4 @@
-//! Starts the carrier, and opens a session through it.
+//! Starts the transport, and opens a session through it.
 
 use std::process::Command;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ const LINK_TIMEOUT: Duration = Duration::from_secs(60);
 /// The options of a [`RemoteSession`]. The flags of `stockade serve` give the rest.
 #[must_use]
 pub struct RemoteSessionBuilder {
-    carrier: Command,
+    transport: Command,
     workspace: Option<String>,
     resume: Option<String>,
     approval: Option<ApprovalPolicy>,
@@ -30,10 +30,10 @@ pub struct RemoteSessionBuilder {
 }
 
 impl RemoteSessionBuilder {
-    pub(super) fn new(carrier: Command) -> Self {
+    pub(super) fn new(transport: Command) -> Self {
         let (workspace, resume, approval, policy, approver, sink) = Default::default();
         let link_timeout = LINK_TIMEOUT;
-        Self { carrier, workspace, resume, approval, policy, approver, sink, link_timeout }
+        Self { transport, workspace, resume, approval, policy, approver, sink, link_timeout }
     }
 
     /// The project's folder on the far side. The default is the server's own.
@@ -76,16 +76,16 @@ impl RemoteSessionBuilder {
         Self { link_timeout: timeout, ..self }
     }
 
-    /// Starts the carrier, and sets up the sandbox on the far side.
+    /// Starts the transport, and sets up the sandbox on the far side.
     pub fn open(mut self) -> Result<RemoteSession, Error> {
         let policy = self.policy.as_deref().map(toml::from_str).transpose();
         let policy = policy.map_err(|cause: toml::de::Error| {
             Error::invalid(format!("the policy is not TOML: {}", cause.message()))
         })?;
-        let (link, uncaused) = Link::open(&mut self.carrier, self.link_timeout)?;
+        let (link, uncaused) = Link::open(&mut self.transport, self.link_timeout)?;
         let caller =
             Caller { link, session: String::new(), approver: self.approver, sink: self.sink };
-        // From here on, a failure drops this and so ends the carrier.
+        // From here on, a failure drops this and so ends the transport.
         let mut opened = Opened { caller, workspace: Default::default(), isolation: None };
 
         let mut hello: serde_json::Map<_, _> = opened.caller.request("hello", json!({}))?;

@@ -11,8 +11,8 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::carrier::Carrier;
 use super::message::{self, Message};
+use super::transport::Transport;
 use crate::interrupt::spawn;
 use crate::lock::lock;
 use crate::protocol::keepalive::{self, Silence};
@@ -21,13 +21,13 @@ use crate::{Error, ErrorCode};
 
 /// The server gives its commands a second to end, and then saves what they changed.
 const CLOSING_PATIENCE: Duration = Duration::from_secs(10);
-/// A carrier whose output has ended is about to say why.
+/// A transport whose output has ended is about to say why.
 const BROKEN_PATIENCE: Duration = Duration::from_secs(2);
 /// The most that may have been read and not yet taken by a callback.
 const MAX_BACKLOG_BYTES: usize = 2 * message::BOUNDS.bytes;
 
 pub struct Link {
-    carrier: Carrier,
+    transport: Transport,
     state: Mutex<State>,
     ended: Condvar,
     backlog: Arc<AtomicUsize>,
@@ -63,11 +63,11 @@ impl Link {
         timeout: Duration,
     ) -> Result<(Arc<Self>, Receiver<News>), Error> {
         let interval = keepalive::interval(timeout)?;
-        let (carrier, output) = Carrier::start(command, interval)?;
+        let (transport, output) = Transport::start(command, interval)?;
         let (inbox, uncaused) = mpsc::channel();
         let state = State { sent: 0, inboxes: [(None, inbox)].into(), ending: None }.into();
         let link =
-            Arc::new(Self { carrier, state, ended: Condvar::new(), backlog: Arc::default() });
+            Arc::new(Self { transport, state, ended: Condvar::new(), backlog: Arc::default() });
         let timeout_ms = timeout.as_millis().try_into().unwrap_or(u64::MAX);
         link.tell("keepalive", KeepaliveParams { timeout_ms });
 
@@ -92,21 +92,21 @@ impl Link {
             return Err(Error::new(ErrorCode::Closed, ending));
         }
         state.inboxes.insert(id, inbox);
-        self.carrier.send(line);
+        self.transport.send(line);
         Ok(())
     }
 
     /// Sends a request whose outcome doesn't matter.
     pub fn tell(&self, method: &str, params: impl Serialize) {
         if let Ok(line) = message::encode(None, method, json!(params)) {
-            self.carrier.send(line);
+            self.transport.send(line);
         }
     }
 
     /// Ends the server's input, upon which it ends every command, and waits for that.
     pub fn close(&self) {
         if self.end("the session is closed".into()) {
-            self.carrier.stop(CLOSING_PATIENCE);
+            self.transport.stop(CLOSING_PATIENCE);
         }
     }
 
@@ -126,23 +126,23 @@ impl Link {
 
     fn read(&self, mut output: impl BufRead) {
         while let Ok(Some(line)) = message::BOUNDS.next_line(&mut output) {
-            // A line that the link's end cut short says less than the carrier will.
+            // A line that the link's end cut short says less than the transport will.
             if !line.ends_with(b"\n") && line.len() <= message::BOUNDS.bytes {
                 break;
             }
             if let Err(reason) = message::decode(&line).and_then(|it| self.route(it, line.len())) {
                 if self.end(reason) {
-                    self.carrier.stop(BROKEN_PATIENCE);
+                    self.transport.stop(BROKEN_PATIENCE);
                 }
                 return;
             }
         }
-        self.lose_carrier();
+        self.lose_transport();
     }
 
-    fn lose_carrier(&self) {
+    fn lose_transport(&self) {
         if lock(&self.state).ending.is_none() {
-            let how = self.carrier.stop(BROKEN_PATIENCE);
+            let how = self.transport.stop(BROKEN_PATIENCE);
             self.end(format!("lost the connection to Stockade: {how}"));
         }
     }
@@ -178,13 +178,13 @@ impl Link {
             }
         }
         // Its own children may have held its output open.
-        if self.carrier.has_exited() {
-            return self.lose_carrier();
+        if self.transport.has_exited() {
+            return self.lose_transport();
         }
-        let (name, said) = (&self.carrier.name, self.carrier.last_words());
+        let (name, said) = (&self.transport.name, self.transport.last_words());
         let cause = format!("nothing has come through {name} for {timeout:?}{said}");
         if self.end(format!("lost the connection to Stockade: {cause}")) {
-            self.carrier.stop(Duration::ZERO);
+            self.transport.stop(Duration::ZERO);
         }
     }
 }

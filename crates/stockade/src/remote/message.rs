@@ -56,13 +56,13 @@ pub fn decode(line: &[u8]) -> Result<Message, String> {
     let over_limit = |failure| format!("the server's reply is too large: {}", Error::from(failure));
     BOUNDS.check(line).map_err(over_limit)?;
     let Ok(Value::Object(mut message)) = serde_json::from_slice(line) else {
-        return Err(unexpected("; nothing else may print to the carrier's stdout"));
+        return Err(unexpected("; nothing else may print to the transport's stdout"));
     };
     let mut take = |key| message.remove(key);
     let (id, method, params) = (take("id"), take("method"), take("params").unwrap_or_default());
     let cause = params["cause"].as_u64();
     match (id.as_ref().map(Value::as_u64), method.as_ref().and_then(Value::as_str)) {
-        (Some(_), Some(_)) => Err(unexpected("; the carrier echoes, so give it no terminal")),
+        (Some(_), Some(_)) => Err(unexpected("; the transport echoes, so give it no terminal")),
         (Some(Some(id)), None) => match (take("result"), take("error").map(Failure::deserialize)) {
             (Some(result), None) => Ok(Message::Response { id, outcome: Ok(result) }),
             (None, Some(Ok(failure))) => Ok(Message::Response { id, outcome: Err(failure.into()) }),

@@ -2,11 +2,11 @@
 
 mod builder;
 mod caller;
-mod carrier;
 mod job;
 mod link;
 pub mod message;
 mod tools;
+mod transport;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -45,7 +45,7 @@ use crate::{
 ///
 /// If the link is lost, its commands end and every call fails with
 /// [`Closed`](crate::ErrorCode::Closed). Clones are the same session, and any number of threads may
-/// use it at once. Dropping the last one ends its commands and its carrier.
+/// use it at once. Dropping the last one ends its commands and its transport.
 #[derive(Clone)]
 pub struct RemoteSession(Arc<Opened>);
 
@@ -62,9 +62,9 @@ impl Drop for Opened {
 }
 
 impl RemoteSession {
-    /// Starts to describe a session whose server `carrier` runs. Its three streams are taken over.
-    pub fn builder(carrier: std::process::Command) -> RemoteSessionBuilder {
-        RemoteSessionBuilder::new(carrier)
+    /// Starts to describe a session whose server `transport` runs. Its three streams are taken over.
+    pub fn builder(transport: std::process::Command) -> RemoteSessionBuilder {
+        RemoteSessionBuilder::new(transport)
     }
 
     /// Names it, for [`RemoteSessionBuilder::resume`].
@@ -227,7 +227,7 @@ impl RemoteSession {
         self.request("cancel", self.itself()).map(|Empty {}| ())
     }
 
-    /// Withdraws its requests, and ends its commands and its carrier. It can be resumed later.
+    /// Withdraws its requests, and ends its commands and its transport. It can be resumed later.
     pub fn close(&self) {
         // If this fails the link is lost, which ends the commands too.
         let _ = self.request::<Empty>("session.close", self.itself());

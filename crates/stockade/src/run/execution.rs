@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use stockade_jail::{Ending, Event, Outcome, Process, Remains};
+use stockade_jail::{Ending, Event, Outcome, PrivateFiles, Process};
 
 use super::feed::Feed;
 use super::guarded::Guarded;
@@ -49,8 +49,8 @@ impl Execution {
         }
         self.guard.iter().for_each(|guarded| guarded.guard.close_errands());
         let Context { host, policy, denials, .. } = &mut self.context;
-        let Remains { copies, read_copies, discarded, refused, unkept, prefix } =
-            self.running.remains(policy);
+        let PrivateFiles { copies, read_copies, discarded, refused, unkept, prefix } =
+            self.running.private_files(policy);
         host.forget();
         for denial in refused.iter().filter_map(|path| lost_write(host, policy, path)) {
             record(denials, denial);

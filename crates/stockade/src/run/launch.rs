@@ -62,7 +62,7 @@ fn attempt(
     let role = match pty {
         Some(_) => Role::OwnTerminal,
         None if command.foreground => Role::Foreground,
-        None => Role::Apart,
+        None => Role::Background,
     };
     let launch = Launch { argv, env, cwd: &cwd, stdio: ends.fds(), limits: *limits, role };
     let script = command.text();
@@ -71,7 +71,7 @@ fn attempt(
     let recorder = recorded.as_ref().and_then(Recorded::recorder);
     let armed = guard.map(|guard| Guarded::arm(guard, &context, recorder.clone())).transpose();
     let started = armed.map(Option::unzip).map(|(guard, judge)| {
-        let screen = guard.as_ref().and_then(|it: &Guarded| it.guard.screen_for_broker());
+        let screen = guard.as_ref().and_then(|it: &Guarded| it.guard.secret_tracker());
         let handlers = Handlers { observer, judge: judge.flatten(), recorder, screen };
         jail.start(&launch, handlers).map(|running| (running, guard))
     });

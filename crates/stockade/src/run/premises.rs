@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use stockade_guard::{Lookout, OwnSecrets};
-use stockade_jail::{Backend, Grounds};
+use stockade_guard::{OwnSecrets, Watcher};
+use stockade_jail::{Backend, SharedResources};
 use stockade_policy::files::Grant;
 use stockade_policy::{IsolationLevel, Policy, within};
 
@@ -14,11 +14,11 @@ use crate::resolve::Request;
 use crate::state::create_folder;
 
 pub struct Premises {
-    pub grounds: Box<dyn Grounds>,
+    pub grounds: Box<dyn SharedResources>,
     direct_network: bool,
     level: IsolationLevel,
     pub gateway: Option<Arc<Gateway>>,
-    pub lookout: Lookout,
+    pub lookout: Watcher,
     /// Where the grants led when the session was opened.
     granted: Vec<PathBuf>,
     pub own_secrets: OwnSecrets,
@@ -28,7 +28,8 @@ impl Premises {
     pub fn open(request: &Request, policy: &Policy) -> Result<Self, Error> {
         let mount_point = crate::state::mount_point(&request.places);
         create_folder(&mount_point).map_err(Error::io(&format!("create {mount_point:?}")))?;
-        let found = |backend: &dyn Backend| backend.found(policy.direct_network, &mount_point);
+        let found =
+            |backend: &dyn Backend| backend.create_shared(policy.direct_network, &mount_point);
         let grounds = request.backend().and_then(found).map_err(Error::confining)?;
         let mut gateway = None;
         if let Some(network) = grounds.network() {
@@ -40,7 +41,7 @@ impl Premises {
             level: request.level(),
             direct_network: policy.direct_network,
             gateway: gateway.map(Arc::new),
-            lookout: Lookout::default(),
+            lookout: Watcher::default(),
             granted: policy.files.grants.iter().map(|grant| grant.path.clone()).collect(),
             own_secrets: OwnSecrets::default(),
         })

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use stockade_fs::Shortage;
-use stockade_guard::{Guard, Scope, Tally};
-use stockade_jail::{Enclosure, Site};
+use stockade_guard::{Generation, Guard, Scope};
+use stockade_jail::{BuildContext, PendingSandbox};
 use stockade_policy::{Denial, Host, Mode, Policy, Settings, Source};
 
 use super::id;
@@ -19,7 +19,7 @@ use crate::state::create_folder;
 use crate::{Command, Error, Sandbox, findings};
 
 pub struct Prepared {
-    pub jail: Box<dyn Enclosure>,
+    pub jail: Box<dyn PendingSandbox>,
     pub guard: Option<Guard>,
     pub pty: Option<Pty>,
     pub context: Context,
@@ -40,7 +40,7 @@ pub struct Context {
     pub denials: Vec<Denial>,
     pub gateway: Option<Arc<Gateway>>,
     /// In a session: its premises, and what their lookout had seen before anything was looked at.
-    pub session: Option<(Arc<Premises>, Tally)>,
+    pub session: Option<(Arc<Premises>, Generation)>,
 }
 
 impl Prepared {
@@ -103,7 +103,7 @@ impl Prepared {
         let has_broker = request.has_broker();
         let needs_record = sandbox.records == Some(true) || premises.is_some();
         let records = needs_record || sandbox.records.unwrap_or(has_broker);
-        let site = Site {
+        let site = BuildContext {
             name: &id[10..],
             terminal: terminal.as_deref(),
             traces: sandbox.traces,
@@ -158,7 +158,7 @@ fn survey(
     if let Some(Premises { lookout, .. }) = premises {
         // These were read without the host being asked, so it has not noted them.
         let git = scope.iter().flat_map(|scope| scope.git.sources.iter().chain(&scope.git.paths));
-        for path in request.obeyed.iter().chain(git).chain([&request.state.trusted()]) {
+        for path in request.protected.iter().chain(git).chain([&request.state.trusted()]) {
             request.host.locate(path);
         }
         request.host.show_to(lookout);
@@ -171,7 +171,7 @@ fn survey(
 fn keep_caches(
     Request { places, state, .. }: &Request,
     policy: &mut Policy,
-    jail: &mut dyn Enclosure,
+    jail: &mut dyn PendingSandbox,
 ) -> Result<(), Error> {
     if policy.mode == Mode::FullAccess {
         return Ok(());

@@ -139,7 +139,7 @@ impl Scribe {
         let (mut traces, mut waiting) = (lock(&self.traces), 0);
         traces.reverse();
         traces.retain(|trace| {
-            trace.remains().is_none_or(|bytes| {
+            trace.private_files().is_none_or(|bytes| {
                 waiting += bytes;
                 bytes > 0 && waiting <= WAITING_BYTES
             })

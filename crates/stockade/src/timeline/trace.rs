@@ -118,7 +118,7 @@ impl Trace {
     }
 
     /// The memory that its output takes, once nothing else of it is left to write.
-    pub(super) fn remains(&self) -> Option<usize> {
+    pub(super) fn private_files(&self) -> Option<usize> {
         let mut state = lock(&self.0);
         (state.is_over() && state.written == Some(state.edits)).then(|| {
             state.activity =

@@ -136,12 +136,12 @@ class Connection:
             self._server.stop(patience=0)
 
     def _take(self, line: bytes) -> None:
-        advice = "nothing else may print to the carrier's stdout"
+        advice = "nothing else may print to the transport's stdout"
         with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
             message = json.loads(line)
             if not ("id" in message and "method" in message):
                 return self._route(message)
-            advice = "the carrier echoes, so give it no terminal"
+            advice = "the transport echoes, so give it no terminal"
         start = line[:200].decode(errors="replace").rstrip()
         raise ValueError(f"expected a message from `stockade serve`, and got {start!r}; {advice}")
 

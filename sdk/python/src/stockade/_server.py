@@ -59,7 +59,7 @@ class Server:
         self._name = os.fspath(argv[0])
         pipe = subprocess.PIPE
         try:
-            # Ctrl-C is for the caller to handle. Only a carrier such as ssh may need the terminal.
+            # Ctrl-C is for the caller to handle. Only a transport such as ssh may need the terminal.
             self._process = subprocess.Popen(
                 argv, stdin=pipe, stdout=pipe, stderr=pipe, env=env, start_new_session=not command
             )
@@ -113,7 +113,7 @@ class Server:
         except subprocess.TimeoutExpired:
             self._process.kill()
         status = self._process.wait()
-        # A carrier's own children can hold the pipe open.
+        # A transport's own children can hold the pipe open.
         self._stderr_reader.join(1)
         how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
         advice = "; install stockade there, or give its full path" if status == NOT_FOUND else ""

@@ -1,4 +1,4 @@
-//! Carriers that misbehave, and servers that lie.
+//! Transports that misbehave, and servers that lie.
 
 use std::time::Duration;
 
@@ -15,12 +15,12 @@ fn shell(script: &str) -> std::process::Command {
     shell
 }
 
-fn failure(carrier: std::process::Command) -> Error {
-    RemoteSession::builder(carrier).open().unwrap_err()
+fn failure(transport: std::process::Command) -> Error {
+    RemoteSession::builder(transport).open().unwrap_err()
 }
 
 #[test]
-fn carrier_that_fails_is_named() {
+fn transport_that_fails_is_named() {
     let missing = failure(std::process::Command::new("/no/such/program"));
     assert!(missing.message.starts_with("cannot start /no/such/program"), "{missing}");
     for (script, cause) in [
@@ -58,7 +58,7 @@ fn reply_that_makes_no_sense_is_an_error() {
 }
 
 #[test]
-fn carrier_that_never_answers_is_given_up() {
+fn transport_that_never_answers_is_given_up() {
     let builder = RemoteSession::builder(shell("exec sleep 600"));
     let error = builder.link_timeout(Duration::from_millis(100)).open().unwrap_err();
     assert!(error.message.contains("nothing has come through sh for 100ms"), "{error}");
@@ -67,10 +67,11 @@ fn carrier_that_never_answers_is_given_up() {
 #[test]
 fn idle_link_lives_and_one_that_hangs_ends_the_commands_on_both_sides() {
     let project = Project::new();
-    project.write("$OUTSIDE/carrier.py", include_str!("../../../../../sdk/hanging_carrier.py"));
-    let mut carrier = project.command("python3");
-    carrier.arg(project.outside.join("carrier.py")).args(["stockade", "serve"]);
-    let session = allowing(&project, carrier).link_timeout(Duration::from_secs(4)).open().unwrap();
+    project.write("$OUTSIDE/transport.py", include_str!("../../../../../sdk/hanging_transport.py"));
+    let mut transport = project.command("python3");
+    transport.arg(project.outside.join("transport.py")).args(["stockade", "serve"]);
+    let session =
+        allowing(&project, transport).link_timeout(Duration::from_secs(4)).open().unwrap();
     std::thread::sleep(Duration::from_millis(5500));
     let error = std::thread::scope(|scope| {
         let call = scope.spawn(|| session.call(Command::shell(HOLD)));

@@ -12,8 +12,8 @@ use crate::fixture::{Project, eventually};
 /// Takes a lock that is freed only when all of it has ended, and then says so.
 const HOLD: &str = "setsid flock held sh -c 'touch ready; sleep 600' & wait";
 
-fn allowing(project: &Project, carrier: Command) -> RemoteSessionBuilder {
-    RemoteSession::builder(carrier).workspace(project.fill("$WS")).approval(ApprovalPolicy::Allow)
+fn allowing(project: &Project, transport: Command) -> RemoteSessionBuilder {
+    RemoteSession::builder(transport).workspace(project.fill("$WS")).approval(ApprovalPolicy::Allow)
 }
 
 fn wait_until_held(project: &Project) {

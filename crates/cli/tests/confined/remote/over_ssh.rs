@@ -147,10 +147,10 @@ fn jobs_are_fed_watched_and_ended() {
 #[test]
 fn killed_ssh_ends_the_commands_and_the_session_resumes() {
     let project = Project::new();
-    let mut carrier = project.command("sh");
-    carrier.args(["-c", r#"echo $$ > ~/pid; exec ssh "$@""#, "sh"]);
-    carrier.args(ssh(&project, SERVE).get_args());
-    let session = allowing(&project, carrier).open().unwrap();
+    let mut transport = project.command("sh");
+    transport.args(["-c", r#"echo $$ > ~/pid; exec ssh "$@""#, "sh"]);
+    transport.args(ssh(&project, SERVE).get_args());
+    let session = allowing(&project, transport).open().unwrap();
     let error = std::thread::scope(|scope| {
         let call = scope.spawn(|| session.call(Command::shell(HOLD)));
         wait_until_held(&project);

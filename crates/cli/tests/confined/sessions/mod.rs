@@ -1,7 +1,6 @@
 //! Sessions, through `stockade serve`.
 
 mod approvals;
-mod carrier;
 mod files;
 mod git;
 mod jobs;
@@ -10,4 +9,5 @@ pub mod peer;
 mod protocol;
 mod rules;
 mod sharing;
+mod transport;
 mod undo;

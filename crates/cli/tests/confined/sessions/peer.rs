@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::carrier::carried;
+use super::transport::carried;
 use crate::fixture::{Background, Project};
 
 pub struct Peer {

@@ -94,9 +94,11 @@ fn schema_describes_what_the_server_sends_and_the_manual_names_every_method() {
     assert!(is_valid(&exec(json!({ "session": "s", "script": "true" }))));
     assert!(!is_valid(&exec(json!({ "session": "s", "script": 1 }))));
 
-    let manual =
-        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/protocol.md"))
-            .unwrap();
+    let manual = std::fs::read_to_string(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../../docs/reference/protocol.md"
+    ))
+    .unwrap();
     for name in ["methods", "notifications"]
         .iter()
         .flat_map(|list| schema[list].as_object().unwrap().keys())

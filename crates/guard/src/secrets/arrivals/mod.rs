@@ -24,7 +24,7 @@ use super::{Findings, name_of, rule};
 use crate::scope::Area;
 use crate::survey::Deny;
 use crate::writes::lock;
-use crate::{Hidden, Kind, Plan, Protection, Scope};
+use crate::{Hidden, Kind, Protection, ProtectionPlan, Scope};
 
 /// Of the files that a command writes under ordinary names, so many a second are searched for a key.
 const SEARCHED_A_SECOND: u32 = 128;
@@ -128,7 +128,12 @@ impl State {
 }
 
 impl Arrivals {
-    pub fn new(scope: Arc<Scope>, plan: &Plan, known: BTreeSet<Identity>, since: u64) -> Self {
+    pub fn new(
+        scope: Arc<Scope>,
+        plan: &ProtectionPlan,
+        known: BTreeSet<Identity>,
+        since: u64,
+    ) -> Self {
         let Findings { ordinary, own, usable, .. } = &plan.secrets;
         let is_secret = |it: &&Protection| {
             matches!(it.kind, Kind::Hidden(Hidden::Secret | Hidden::TrackedEdit))

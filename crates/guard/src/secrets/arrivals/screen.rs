@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use stockade_fs::as_bytes;
-use stockade_jail::{Change, Gone, Mask, SavePart, Screen, Write};
+use stockade_jail::{Change, Gone, Mask, SavePart, SecretTracker, Write};
 use stockade_policy::secret_names::{is_temporary, may_be_text};
 
 use super::assess::is_in_git;
@@ -13,7 +13,7 @@ use crate::secrets::{is_installed, is_searched_for_keys, name_of};
 use crate::state::record::checksum;
 use crate::writes::caller;
 
-impl Screen for Arrivals {
+impl SecretTracker for Arrivals {
     fn mask(&self, path: &Path) -> Result<Option<Mask>, Gone> {
         let state = &mut *self.state();
         let mask = self.assess(state, path, false);

@@ -20,7 +20,7 @@ use stockade_policy::{Policy, Source, within};
 
 use super::caches::Caches;
 use super::ledger::{Ledger, Made};
-use crate::backend::Remains;
+use crate::backend::PrivateFiles;
 use crate::error::Doing;
 use crate::linux::broker::Identity;
 use crate::linux::cache_folder::Item;
@@ -209,8 +209,10 @@ impl Home {
     }
 
     /// Lists what is thrown away, and keeps the caches that this command was the first to make.
-    pub fn remains(&self, files: &Files, layer: Option<&Layer>) -> Remains {
-        let Some(Ok(base)) = self.root.parent().map(File::open) else { return Remains::default() };
+    pub fn private_files(&self, files: &Files, layer: Option<&Layer>) -> PrivateFiles {
+        let Some(Ok(base)) = self.root.parent().map(File::open) else {
+            return PrivateFiles::default();
+        };
         let scratch = Scratch::new(base.into());
         let left = Leftovers::new(&scratch, &self.outline);
         let keep = |layer: &Layer| {
@@ -220,12 +222,12 @@ impl Home {
                 Some(Error::new(format!("keep the cache {cache:?}"), kept.err()?))
             })
         };
-        Remains {
+        PrivateFiles {
             discarded: discarded::homes(files)
                 .flat_map(|home| left.under(home, &|path| discarded::is_ignored(files, path)))
                 .collect(),
             unkept: layer.and_then(keep),
-            ..Remains::default()
+            ..PrivateFiles::default()
         }
     }
 }

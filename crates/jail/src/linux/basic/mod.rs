@@ -38,7 +38,8 @@ pub use self::needs::{missing, probe};
 use super::layer::Layer;
 use super::running::{Keeper, Running};
 use crate::backend::{
-    Backend, Enclosure, Event, Grounds, Network, Process, Remains, Site, WATCHED,
+    Backend, BuildContext, Event, Network, PendingSandbox, PrivateFiles, Process, SharedResources,
+    WATCHED,
 };
 use crate::error::Doing;
 use crate::{Error, Handlers, Launch, Usage};
@@ -68,7 +69,7 @@ impl Yard {
 }
 
 impl Backend for Basic {
-    fn open(&self, direct_network: bool) -> Result<Box<dyn Enclosure>, Error> {
+    fn open(&self, direct_network: bool) -> Result<Box<dyn PendingSandbox>, Error> {
         Yard::create(direct_network)?.open()
     }
 
@@ -76,7 +77,11 @@ impl Backend for Basic {
         true
     }
 
-    fn found(&self, direct_network: bool, _: &Path) -> Result<Box<dyn Grounds>, Error> {
+    fn create_shared(
+        &self,
+        direct_network: bool,
+        _: &Path,
+    ) -> Result<Box<dyn SharedResources>, Error> {
         super::commons::make_room_for_descriptors();
         Ok(Box::new(Yard::create(direct_network)?))
     }
@@ -86,14 +91,14 @@ impl Backend for Basic {
         mut descriptors: Vec<OwnedFd>,
         direct_network: bool,
         _: &Path,
-    ) -> Result<Box<dyn Grounds>, Error> {
+    ) -> Result<Box<dyn SharedResources>, Error> {
         let file = descriptors.pop().ok_or(Errno::MFILE).doing("receive the session")?;
         Ok(Box::new(Yard::new(Ledger::adopt(file), direct_network)?))
     }
 }
 
-impl Grounds for Yard {
-    fn open(&self) -> Result<Box<dyn Enclosure>, Error> {
+impl SharedResources for Yard {
+    fn open(&self) -> Result<Box<dyn PendingSandbox>, Error> {
         Ok(Box::new(Waiting { built: None, layer: None, yard: self.clone() }))
     }
 
@@ -117,12 +122,12 @@ struct Waiting {
     yard: Yard,
 }
 
-impl Enclosure for Waiting {
+impl PendingSandbox for Waiting {
     fn keep_caches(&mut self, layers: &Path) -> Result<(), Error> {
         Layer::take(layers).map(|layer| self.layer = Some(layer))
     }
 
-    fn build(&mut self, policy: &mut Policy, site: &Site<'_>) -> Result<(), Error> {
+    fn build(&mut self, policy: &mut Policy, site: &BuildContext<'_>) -> Result<(), Error> {
         let home = Home::build(policy, site.name, self.layer.as_ref())?;
         if !policy.direct_network && policy.env.get("RES_OPTIONS").is_none() {
             // There is no UDP, so glibc's resolver must ask over TCP.
@@ -194,15 +199,15 @@ impl Process for Started {
         Ok(())
     }
 
-    fn remains(&mut self, policy: &Policy) -> Remains {
+    fn private_files(&mut self, policy: &Policy) -> PrivateFiles {
         let broker = self.running.ward.jail.stop_broker();
         let left = match broker.level.has_written() {
-            true => self.home.remains(&policy.files, self.layer.as_ref()),
-            false => Remains::default(),
+            true => self.home.private_files(&policy.files, self.layer.as_ref()),
+            false => PrivateFiles::default(),
         };
         broker.finish_removals();
         let (copies, refused) = (broker.level.private_copies(), broker.take_refused());
         let read_copies = super::broker::lock(&broker.level.read_copies).iter().cloned().collect();
-        Remains { copies, read_copies, refused, prefix: Some(self.home.root.clone()), ..left }
+        PrivateFiles { copies, read_copies, refused, prefix: Some(self.home.root.clone()), ..left }
     }
 }

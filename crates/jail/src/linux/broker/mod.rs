@@ -42,7 +42,7 @@ pub use self::walk::{
 };
 pub use self::workers::{Serving, drop_capabilities};
 use crate::error::Doing;
-use crate::{Call, Error, Handlers, Judge, Observer, Purpose, Recorder, Screen};
+use crate::{Call, Error, Handlers, Judge, PathObserver, Purpose, Recorder, SecretTracker};
 
 /// No report lists more refused paths.
 const MOST_REFUSED: usize = 100;
@@ -59,11 +59,11 @@ pub struct Broker<L> {
     pub init: InitLink,
     judge: Option<Arc<dyn Judge>>,
     recorder: Option<Arc<dyn Recorder>>,
-    pub screen: Option<Arc<dyn Screen>>,
+    pub screen: Option<Arc<dyn SecretTracker>>,
     instances: watching::Instances,
     /// Held while a recorded call is made.
     recording: Mutex<()>,
-    observer: Option<Mutex<Observer>>,
+    observer: Option<Mutex<PathObserver>>,
     /// The files that stdio is on, and how each was opened.
     stdio: Vec<(Identity, OFlags)>,
     /// The writes that were refused because they would have been thrown away.

@@ -19,7 +19,7 @@ use rustix::io::{Errno, Result, retry_on_intr};
 use rustix::net::{self, AddressFamily, SendFlags, Shutdown, SocketFlags, SocketType};
 
 use super::{Answer, Broker, Caller, Calls, Identity, Named, View, lock, status};
-use crate::{SavePart, Screen};
+use crate::{SavePart, SecretTracker};
 
 /// After one of these, a path may lead to new content.
 const CHANGES: u32 =
@@ -119,7 +119,7 @@ struct Event {
 
 /// Whether the host seems to be halfway through saving a secret: it has taken the old file away, is
 /// writing it, or has made one to rename onto it. A program that heard of that would read at the worst moment.
-fn is_saving(events: &[Event], screen: &dyn Screen) -> bool {
+fn is_saving(events: &[Event], screen: &dyn SecretTracker) -> bool {
     let changes = || events.iter().filter_map(|it| Some((it.changed.as_deref()?, it.mask)));
     let was_removed =
         |path| changes().any(|it| it.1 & (IN_DELETE | IN_MOVED_FROM) != 0 && it.0 == path);
@@ -137,7 +137,7 @@ fn is_saving(events: &[Event], screen: &dyn Screen) -> bool {
 
 impl Instance {
     /// Passes on the next events. It fails once the command has closed its end.
-    fn relay(&self, socket: &OwnedFd, screen: &dyn Screen) -> Result<()> {
+    fn relay(&self, socket: &OwnedFd, screen: &dyn SecretTracker) -> Result<()> {
         let mut ready =
             [PollFd::new(&self.queue, PollFlags::IN), PollFd::new(socket, PollFlags::empty())];
         retry_on_intr(|| poll(&mut ready, None))?;

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use stockade_policy::{Host, IsolationLevel, Kind, Places, Platform, Policy, Settings, Source};
 
-use crate::{Event, Launch, Outcome, Process, Role, Site};
+use crate::{BuildContext, Event, Launch, Outcome, Process, Role};
 
 pub struct Project {
     pub root: PathBuf,
@@ -92,7 +92,7 @@ impl Project {
         enclosure
             .build(
                 &mut policy,
-                &Site { name: "RUN", terminal: None, traces: false, records: false },
+                &BuildContext { name: "RUN", terminal: None, traces: false, records: false },
             )
             .unwrap();
         let process = self.launch(&policy, argv, role, |launch| {
@@ -102,7 +102,7 @@ impl Project {
     }
 
     pub fn argv(&self, argv: &[&str]) -> Done {
-        self.start(argv, Role::Apart).wait()
+        self.start(argv, Role::Background).wait()
     }
 
     pub fn run(&self, script: &str) -> Done {
@@ -119,7 +119,7 @@ impl Started<'_> {
         assert_eq!(self.process.isolation().1, crate::macos::MISSING);
         let [out, err] =
             ["out", "err"].map(|name| fs::read_to_string(self.root.join(name)).unwrap());
-        Done { outcome, out, err, discarded: self.process.remains(&self.policy).discarded }
+        Done { outcome, out, err, discarded: self.process.private_files(&self.policy).discarded }
     }
 }
 

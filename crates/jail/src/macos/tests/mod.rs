@@ -44,7 +44,7 @@ fn arguments_variables_stdio_and_status_arrive_untouched() {
 fn nothing_runs_if_the_profile_is_refused_or_leave_is_not_given() {
     let p = Project::new();
     let hold = |profile| {
-        p.launch(&p.policy(), &["touch", "ran"], Role::Apart, |launch| {
+        p.launch(&p.policy(), &["touch", "ran"], Role::Background, |launch| {
             Held::new(profile, &Marks::new("held"), launch, Seat::Detached, None)
         })
     };
@@ -81,7 +81,7 @@ fn a_timeout_ends_a_tree_that_ignores_sigterm() {
 #[test]
 fn a_command_that_stops_itself_can_still_be_cancelled() {
     let p = Project::new();
-    let mut running = p.start(&["bash", "-c", "echo $$ > pid; kill -STOP $$"], Role::Apart);
+    let mut running = p.start(&["bash", "-c", "echo $$ > pid; kill -STOP $$"], Role::Background);
     eventually(|| p.ws.join("pid").exists());
     running.process.cancel();
     assert_eq!(running.wait().outcome.ending, Some(Ending::Cancelled));
@@ -106,7 +106,7 @@ fn the_watchdog_kills_the_group_once_its_host_has_gone() {
     let start = |launch: &crate::Launch<'_>| {
         Held::new("(version 1)(allow default)", &Marks::new("dog"), launch, Seat::Detached, None)
     };
-    let held = p.launch(&p.policy(), &argv, Role::Apart, start).unwrap();
+    let held = p.launch(&p.policy(), &argv, Role::Background, start).unwrap();
     let (first, mut watchdog) = (held.pid, held.watchdog().unwrap());
     held.release();
     eventually(|| is_alive(&p.ws.join("pid")));
@@ -136,7 +136,7 @@ fn the_temporary_folder_goes_however_it_was_left() {
     let script = r#"ws=$PWD; cd "$TMPDIR"; echo "$TMPDIR"; ln -s "$ws" link; mkdir -p 1/2 shut/in; touch shut/in/f
         mkdir -p "$(printf 'd/%.0s' {1..300})"; chmod 0 shut/in shut; touch frozen "$ws/ready"
         until [ -e "$ws/go" ]; do sleep 0.01; done"#;
-    let running = p.start(&["bash", "-ec", script], Role::Apart);
+    let running = p.start(&["bash", "-ec", script], Role::Background);
     eventually(|| p.ws.join("ready").exists());
     let tmp = fs::read_to_string(p.root.join("out")).unwrap();
     if cfg!(target_os = "macos") {

@@ -8,8 +8,8 @@ use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use stockade_fs::{FileKind, Spot};
-use stockade_guard::{Guard, Plan};
+use stockade_fs::{CheckedPath, FileKind};
+use stockade_guard::{Guard, ProtectionPlan};
 use stockade_policy::files::{Access, Effect, system};
 use stockade_policy::{Decision, Evidence, Host, Kind, Operation, Policy, Source, within};
 
@@ -25,7 +25,7 @@ pub struct Files<'a> {
     pub policy: &'a Policy,
     pub host: &'a dyn Host,
     /// `None` if nothing was surveyed.
-    pub found: Option<&'a Plan>,
+    pub found: Option<&'a ProtectionPlan>,
     /// The session's `/tmp`, if it has one of its own.
     pub tmp: Option<BorrowedFd<'a>>,
     pub guard: Option<&'a Guard>,
@@ -50,13 +50,13 @@ impl<'a> Files<'a> {
         path.strip_prefix(at).ok().filter(|_| rule.effect == Effect::Temporary && at == "/tmp")
     }
 
-    pub fn spot<'p>(&self, real: &'p Path) -> Spot<'p>
+    pub fn spot<'p>(&self, real: &'p Path) -> CheckedPath<'p>
     where
         'a: 'p,
     {
         self.tmp
             .zip(self.in_tmp(real))
-            .map_or_else(|| Spot::new(real), |(tmp, rest)| Spot::under(tmp, rest))
+            .map_or_else(|| CheckedPath::new(real), |(tmp, rest)| CheckedPath::under(tmp, rest))
     }
 
     pub fn kind(&self, path: &Path) -> Option<Kind> {

@@ -14,12 +14,12 @@ use super::{FileKind, Folder, Listing, Status};
 
 /// A path with no symlink in it. If one has been swapped in, using it fails with `ELOOP` or `ENOTDIR`.
 #[derive(Clone, Copy, Debug)]
-pub struct Spot<'a> {
+pub struct CheckedPath<'a> {
     start: BorrowedFd<'a>,
     path: &'a Path,
 }
 
-impl<'a> Spot<'a> {
+impl<'a> CheckedPath<'a> {
     /// An absolute path of the host.
     pub fn new(path: &'a Path) -> Self {
         Self { start: CWD, path }

@@ -12,14 +12,14 @@ use crate::protocol::keepalive::BEAT;
 use crate::{Error, ErrorCode, printable};
 
 const KEPT_STDERR_BYTES: usize = 4096;
-/// A carrier's own children can hold its stderr open.
+/// A transport's own children can hold its stderr open.
 const STDERR_PATIENCE: Duration = Duration::from_secs(1);
 const EXIT_POLL: Duration = Duration::from_millis(2);
 /// What a shell exits with when it finds no such program.
 const NOT_FOUND: i32 = 127;
 
 /// Lines go out from a thread of its own, so that sending never blocks.
-pub struct Carrier {
+pub struct Transport {
     pub name: String,
     child: Mutex<Child>,
     /// `None` ends its input.
@@ -29,7 +29,7 @@ pub struct Carrier {
     saying: Mutex<Receiver<()>>,
 }
 
-impl Carrier {
+impl Transport {
     /// It is sent a beat whenever nothing else has gone out for `interval`.
     pub fn start(command: &mut Command, interval: Duration) -> Result<(Self, ChildStdout), Error> {
         let name = printable(&command.get_program().to_string_lossy());
@@ -43,16 +43,16 @@ impl Carrier {
         };
         let ((lines, outgoing), (is_saying, saying)) = (mpsc::channel(), mpsc::channel());
         let (child, said, saying) = (child.into(), Arc::default(), saying.into());
-        let carrier = Self { name, child, lines, said, saying };
-        let said = carrier.said.clone();
+        let transport = Self { name, child, lines, said, saying };
+        let said = transport.said.clone();
         spawn(move || write(stdin, &outgoing, interval))
             .and_then(|()| spawn(move || keep_end(stderr, &said, is_saying)))
-            .inspect_err(|_| drop(carrier.stop(Duration::ZERO)))?;
-        Ok((carrier, stdout))
+            .inspect_err(|_| drop(transport.stop(Duration::ZERO)))?;
+        Ok((transport, stdout))
     }
 
     pub fn send(&self, line: Vec<u8>) {
-        // A carrier that has gone is noticed where its output ends.
+        // A transport that has gone is noticed where its output ends.
         let _ = self.lines.send(Some(line));
     }
 

@@ -9,11 +9,11 @@ const NAME: &str = "running";
 
 /// Lasts until it is dropped.
 #[derive(Debug)]
-pub struct Presence(File);
+pub struct RunLock(File);
 
-impl Presence {
+impl RunLock {
     /// `state` is the workspace's state folder.
-    pub fn announce(state: &Path) -> Result<Self> {
+    pub fn acquire(state: &Path) -> Result<Self> {
         let file = crate::state::open_to_append(&state.join(NAME))?;
         file.lock_shared().doing("lock", state).map(|()| Self(file))
     }
@@ -25,7 +25,7 @@ impl Presence {
     }
 }
 
-impl Drop for Presence {
+impl Drop for RunLock {
     fn drop(&mut self) {
         // Closing is not enough: a process cloned meanwhile shares the lock.
         drop(self.0.unlock());

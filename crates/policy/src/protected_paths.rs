@@ -1,7 +1,7 @@
 //! Paths that Stockade, agents, editors and shells obey without asking.
 
 /// Obeyed in any folder. An entry that is a folder covers everything in it.
-pub const OBEYED: &[(&str, &str)] = &[
+pub const PROTECTED: &[(&str, &str)] = &[
     ("stockade.toml", "Stockade's policy file"),
     (".envrc", "shell settings"),
     // mise trusts a path whatever it later holds, and runs its hooks when a shell enters the folder.
@@ -269,7 +269,7 @@ pub const GIT_HOOKS: &[&str] = &[
 ];
 
 /// This file's text. A cache of name matches is keyed by its hash, so a change here discards it.
-pub const SOURCE: &str = include_str!("obeyed_paths.rs");
+pub const SOURCE: &str = include_str!("protected_paths.rs");
 
 type Entry = (&'static str, &'static str);
 
@@ -283,13 +283,13 @@ pub fn fits(pattern: &str, name: &[u8]) -> bool {
         && name[name.len() - end.len()..].eq_ignore_ascii_case(end.as_bytes())
 }
 
-/// The entries of [`OBEYED`] whose first component fits `name`.
+/// The entries of [`PROTECTED`] whose first component fits `name`.
 pub fn starting_with(name: &[u8]) -> impl Iterator<Item = Entry> {
     /// For each entry, the first byte and the last of its first component, where those are fixed.
-    const ENDS: [[u8; 2]; OBEYED.len()] = {
-        let (mut ends, mut index) = ([[0; 2]; OBEYED.len()], 0);
-        while index < OBEYED.len() {
-            let (path, mut length) = (OBEYED[index].0.as_bytes(), 0);
+    const ENDS: [[u8; 2]; PROTECTED.len()] = {
+        let (mut ends, mut index) = ([[0; 2]; PROTECTED.len()], 0);
+        while index < PROTECTED.len() {
+            let (path, mut length) = (PROTECTED[index].0.as_bytes(), 0);
             while length < path.len() && path[length] != b'/' {
                 length += 1;
             }
@@ -311,7 +311,7 @@ pub fn starting_with(name: &[u8]) -> impl Iterator<Item = Entry> {
     let [first, last] = [name.first(), name.last()].map(|byte| byte.map_or(0, |byte| byte | 0x20));
     let candidates = if first == b'.' || UNDOTTED[usize::from(last)] { &ENDS[..] } else { &[] };
     let may_fit = move |ends: &[u8; 2]| ends[1] == last && (ends[0] == first || ends[0] == b'*');
-    let likely = candidates.iter().zip(OBEYED).filter(move |(ends, _)| may_fit(ends));
+    let likely = candidates.iter().zip(PROTECTED).filter(move |(ends, _)| may_fit(ends));
     likely
         .map(|(_, entry)| *entry)
         .filter(|(path, _)| path.split('/').next().is_some_and(|component| fits(component, name)))
@@ -350,7 +350,7 @@ mod tests {
 
     #[test]
     fn every_entry_is_found_in_any_case() {
-        for (path, _) in OBEYED {
+        for (path, _) in PROTECTED {
             for spelled in [path.replace('*', "x"), path.replace('*', "").to_uppercase()] {
                 assert!(matches!(of(&spelled), Some(Match::Within(..))), "{spelled}");
             }
