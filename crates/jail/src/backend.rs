@@ -17,16 +17,41 @@ use crate::{Error, Judge, Launch, Outcome, PathObserver, Recorder, Usage};
 /// How many of the caller's descriptors [`Process::next`] watches.
 pub const WATCHED: usize = 5;
 
+/// The differences between back ends that the policy must allow for.
+#[derive(Clone, Copy, Debug)]
+pub struct Features {
+    /// Each write can be put before a [`Judge`].
+    pub has_broker: bool,
+    /// Other content can be shown at a path. Otherwise the host's files are only allowed or refused.
+    pub replaces_paths: bool,
+    /// A command has a loopback of its own. Otherwise its proxy listens on the host's.
+    pub has_private_network: bool,
+    /// The host's Unix sockets are out of reach with no rule for each.
+    pub refuses_host_sockets: bool,
+}
+
+impl Features {
+    /// Those of macOS.
+    pub const SEATBELT: Self = Self {
+        has_broker: false,
+        replaces_paths: false,
+        has_private_network: false,
+        refuses_host_sockets: false,
+    };
+
+    /// Those of any back end that gives a command its own view of the host.
+    pub const ISOLATED: Self =
+        Self { replaces_paths: true, has_private_network: true, ..Self::SEATBELT };
+}
+
 /// One way of confining commands.
 pub trait Backend: Send + Sync {
     /// Starts on a sandbox. It is called before the policy is resolved, so that slow steps can go
     /// on meanwhile.
     fn open(&self, direct_network: bool) -> Result<Box<dyn PendingSandbox>, Error>;
 
-    /// Whether each write can be put before a [`Judge`].
-    fn has_broker(&self) -> bool {
-        false
-    }
+    /// What it can do on this host.
+    fn features(&self) -> Features;
 
     /// Makes what a session's commands share. `folder` is an empty one of Stockade's own.
     fn create_shared(

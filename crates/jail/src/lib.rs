@@ -3,10 +3,12 @@
 //! This is the one crate with `unsafe` code.
 
 mod backend;
+mod cancel;
 mod ceilings;
 mod check;
 mod discarded;
 mod error;
+mod fallback;
 mod folders;
 pub mod ids;
 mod judge;
@@ -25,16 +27,21 @@ mod recorder;
 mod screen;
 pub mod seatbelt;
 mod signals;
+pub mod socket;
+mod spelling;
+pub mod stdio;
 mod terminal;
 mod vigil;
 mod wrapped;
 
 pub use backend::{
-    Backend, BuildContext, Event, Handlers, Network, PendingSandbox, PrivateFiles, Process, Relay,
-    SharedResources,
+    Backend, BuildContext, Event, Features, Handlers, Network, PendingSandbox, PrivateFiles,
+    Process, Relay, SharedResources,
 };
+pub use cancel::Cancel;
 pub use check::Check;
 pub use error::Error;
+pub use fallback::{fall_back, is_fallback};
 pub use judge::{Change, Judge, NO_BROKER, Opening, Source, Verdict, Write};
 pub use launch::{Ending, Launch, Outcome, Role, Usage};
 #[cfg(target_os = "linux")]
@@ -48,4 +55,5 @@ pub use native::{
 pub use observer::{Call, PathObserver, Purpose};
 pub use recorder::{CALL_BEGINS, CALL_ENDS, Operation, Recorder};
 pub use screen::{Gone, Mask, SavePart, SecretTracker};
+pub use spelling::stored_spelling;
 pub use wrapped::{Wrapper, Wrapping};

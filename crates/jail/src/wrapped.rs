@@ -54,6 +54,10 @@ fn unsupported(step: &str) -> Error {
 }
 
 impl Backend for Wrapper {
+    fn features(&self) -> crate::Features {
+        crate::Features::ISOLATED
+    }
+
     fn open(&self, _: bool) -> Result<Box<dyn PendingSandbox>, Error> {
         SharedResources::open(self)
     }

@@ -38,10 +38,6 @@ pub struct Command {
     pub(crate) mode: Option<Mode>,
     pub(crate) tty: Option<(u16, u16)>,
     pub(crate) timeout: Option<Duration>,
-    /// Applies if neither the command nor the policy has a timeout.
-    pub(crate) default_timeout: Option<Duration>,
-    /// Whether it is a session's job.
-    pub(crate) is_background: bool,
 }
 
 impl Command {
@@ -67,8 +63,6 @@ impl Command {
             mode: None,
             tty: None,
             timeout: None,
-            default_timeout: None,
-            is_background: false,
         }
     }
 

@@ -5,13 +5,13 @@ use std::time::Duration;
 pub use stockade_policy::describe_grant;
 
 use crate::Error;
-pub use crate::agents::{ClaudeHook, ImportedPolicy};
+pub use crate::config::ImportedPolicy;
+pub use crate::control::{ControlClient, RecordedWorkspace};
+pub use crate::hook::ClaudeHook;
 pub use crate::inspect::policy_schema;
-pub use crate::protocol::protocol_schema;
+pub use crate::rpc::server::protocol_schema;
 pub use crate::session::Notice;
-pub use crate::timeline::{
-    Activity, ActivityKind, Overseer, Page, Progression, RecordedWorkspace, Sample, Selection, Tail,
-};
+pub use crate::timeline::{Activity, ActivityKind, ActivityState, Page, Sample, Selection, Tail};
 
 /// Parses `90`, `90s`, `500ms`, `1.5m` or `2h`. A bare number is seconds.
 pub fn parse_duration(text: &str) -> Result<Duration, Error> {

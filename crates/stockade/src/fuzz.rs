@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use crate::denials::{complaints::complaints, output::is_written};
-use crate::network::symptoms::{port_after, unresolved};
-use crate::protocol::framing;
-use crate::protocol::params::{self, AuthorizeParams, ExecParams, OpenParams, WriteParams};
-use crate::remote::message::{Message, decode};
-use crate::shell::Script;
+use crate::denials::network::{port_after, unresolved};
+use crate::denials::{error_lines::error_lines, output::is_written};
+use crate::rpc::client::message::{Message, decode};
+use crate::rpc::protocol::framing;
+use crate::rpc::protocol::params::{self, AuthorizeParams, ExecParams, OpenParams, WriteParams};
+use crate::session::approval::script::Script;
 
 /// Lines for a server, of which a bad one costs only itself, and a line for a client, of which
 /// nothing reaches a terminal raw.
@@ -36,9 +36,9 @@ pub fn protocol(input: &[u8]) {
 /// A command's error text names no path or host that isn't in it.
 pub fn denials(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
-    for complaint in complaints(&text) {
-        for path in complaint.paths {
-            assert!(!path.is_empty() && !path.contains('\0') && complaint.line.contains(path));
+    for error_line in error_lines(&text) {
+        for path in error_line.paths {
+            assert!(!path.is_empty() && !path.contains('\0') && error_line.line.contains(path));
             is_written(&text, path);
         }
     }

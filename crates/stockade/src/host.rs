@@ -37,7 +37,7 @@ impl RealHost {
     }
 
     /// The same host at a new moment.
-    pub fn afresh(&self) -> Self {
+    pub fn without_cache(&self) -> Self {
         Self::with(self.variables.clone(), 0)
     }
 
@@ -50,18 +50,18 @@ impl RealHost {
         }
     }
 
-    /// Has `lookout` watch all that was asked about.
-    pub fn show_to(&self, lookout: &Watcher) {
+    /// Has `watcher` watch all that was asked about.
+    pub fn watch_with(&self, watcher: &Watcher) {
         let kinds = self.kinds.borrow();
         // On some kernels every write to /dev/null would be an event.
         let paths = kinds.keys().map(Path::new).filter(|path| {
             !["/dev", "/proc", "/sys"].iter().any(|top| path.parent() == Some(Path::new(top)))
         });
-        lookout.cover_paths(paths, self.listed.borrow().iter().map(PathBuf::as_path));
+        watcher.cover_paths(paths, self.listed.borrow().iter().map(PathBuf::as_path));
     }
 
     /// Moves on to a new moment.
-    pub fn forget(&self) {
+    pub fn clear_cache(&self) {
         self.kinds.borrow_mut().clear();
     }
 }
@@ -111,21 +111,8 @@ impl Host for RealHost {
         self.platform
     }
 
-    /// macOS's `realpath` gives each name as it is stored, but keeps the way through the data volume.
-    #[cfg(target_os = "macos")]
     fn spelling(&self, path: &Path) -> Option<PathBuf> {
-        use std::os::unix::fs::MetadataExt;
-
-        use stockade_policy::files::DATA_VOLUME;
-        let identity = |path: &Path| path.symlink_metadata().ok().map(|it| (it.dev(), it.ino()));
-        // It is another file if a symlink has just been swapped in.
-        let stored = fs::canonicalize(path)
-            .ok()
-            .filter(|stored| stored != path || stored.starts_with(DATA_VOLUME))?;
-        let stored = Some(stored).filter(|stored| identity(stored) == identity(path))?;
-        let linked = stored.strip_prefix(DATA_VOLUME).ok();
-        let linked = linked.map(|rest| Path::new("/").join(rest));
-        Some(linked.filter(|linked| identity(linked) == identity(&stored)).unwrap_or(stored))
+        stockade_jail::stored_spelling(path)
     }
 
     fn link_target(&self, path: &Path) -> Option<PathBuf> {

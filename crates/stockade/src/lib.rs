@@ -26,21 +26,20 @@
 #![forbid(unsafe_code)]
 #![cfg_attr(not(unix), allow(dead_code, reason = "nothing runs"))]
 
-mod changes;
 mod command;
 mod error;
-mod event;
-mod render;
 mod report;
 mod sandbox;
+mod standalone;
 mod text;
 
-pub use changes::{Change, ChangeKind};
 pub use command::Command;
 pub use error::{Error, ErrorCode};
-pub use event::{Event, EventKind};
-pub use report::{HostTraffic, Isolation, Limit, Output, Package, Report, Status, Usage};
-pub use sandbox::Sandbox;
+pub use report::{
+    Change, ChangeKind, Event, EventKind, HostTraffic, Isolation, Limit, Output, Package, Report,
+    Status, Usage,
+};
+pub use sandbox::{Progress, Sandbox};
 pub use stockade_policy::{
     Agent, Decision, Denial, Evidence, Invalid as ParseError, IsolationLevel, Mode, Operation,
     ProcView, SeatbeltBase,
@@ -50,60 +49,41 @@ pub use text::printable;
 cfg_if::cfg_if! {
     if #[cfg(unix)] {
         mod agents;
-        mod approval;
-        mod backend;
+        mod config;
+        mod control;
         mod denials;
-        mod doctor;
-        mod findings;
         #[doc(hidden)]
         pub mod front_end;
         #[cfg(any(test, fuzzing))]
         pub mod fuzz;
-        mod gc;
-mod globs;
+        mod gateway;
         mod history;
+        mod hook;
         mod host;
         mod inspect;
-        mod interrupt;
-        mod lock;
-        mod named;
-        mod network;
-        mod protocol;
-        mod remote;
-        mod resolve;
-        mod rounds;
+        mod maintenance;
+        mod rpc;
         mod run;
-        mod runtime;
         mod session;
-        mod shell;
         mod state;
-        mod store;
+        mod sync;
         mod timeline;
-        mod tools;
-        mod upkeep;
 
-        pub use approval::{
+        pub use history::{Checkpoint, Compare, Diff, KeptRun, LeftOut, Step, Undo, Undone};
+        pub use inspect::{Attempt, Check, Diagnosis, ListedRule, PolicyListing, doctor};
+        pub use maintenance::{CacheLayers, CacheScope, Quarantined};
+        pub use rpc::client::{RemoteJob, RemoteSession, RemoteSessionBuilder, RemoteTool};
+        pub use rpc::server::serve;
+        pub use run::Polled;
+        pub use sandbox::{Backend, Confined, NamedSession, Order, PathAccess};
+        pub use session::approval::{
             Answer, ApprovalDecision, ApprovalPolicy, ApprovalRequest, ApprovalStatus, ReviewedCall, Tone,
         };
-        pub use backend::{Backend, Confined, Order, PathAccess};
-        pub use doctor::{Check, Diagnosis, doctor};
-        pub use gc::{Collect, Collected};
-        pub use history::{Checkpoint, Compare, Diff, KeptRun, LeftOut, Progress, Step, Undo, Undone};
-        pub use inspect::{Attempt, ListedRule, PolicyListing};
-        pub use named::{NamedSession, hold_session};
-        pub use protocol::serve;
-        pub use remote::{RemoteJob, RemoteSession, RemoteSessionBuilder, RemoteTool};
-        pub use run::Polled;
-        pub use runtime::Job;
-        pub use session::{Approved, Session, SessionBuilder, SessionSummary, Sessions};
-        pub use store::{SessionRecord, SqliteStore, Store};
-        pub use tools::files::{Chunk, EditFile, Entry, EntryKind, WriteFile};
-        pub use tools::{Background, Git, Grant, Reviewable, Tool};
-        pub use upkeep::{CacheLayers, CacheScope, Quarantined};
-    } else {
-        #[path = "network/options.rs"]
-        mod network;
-        #[path = "unsupported.rs"]
-        mod run;
+        pub use session::named::hold_session;
+        pub use session::store::{SessionRecord, SqliteStore, Store};
+        pub use session::tools::files::{Chunk, EditFile, Entry, EntryKind, WriteFile};
+        pub use session::tools::{Background, Git, Grant, Reviewable, Tool};
+        pub use session::{Approved, Job, Session, SessionBuilder, SessionSummary, Sessions};
+        pub use state::gc::{Collect, Collected};
     }
 }

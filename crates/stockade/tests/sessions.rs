@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use stockade::front_end::{Overseer, Page, Selection};
+use stockade::front_end::{ControlClient, Page, Selection};
 use stockade::{
     Answer, ApprovalDecision, ApprovalPolicy, Background, Command, ErrorCode, EventKind, Sandbox,
     Session, SessionBuilder, Sessions, SqliteStore, Status, WriteFile,
@@ -192,13 +192,13 @@ fn an_overseer_pages_through_every_write_once_and_in_order() {
     (0..101).for_each(|at| session.call(WriteFile::new(format!("{at}"), "")).unwrap());
     session.close();
 
-    let overseer = Overseer::open(&sandbox).unwrap();
-    let workspace = overseer.workspaces().unwrap().remove(0).workspace;
+    let control = ControlClient::open(&sandbox).unwrap();
+    let workspace = control.workspaces().unwrap().remove(0).workspace;
     for (list, name) in [
-        (Overseer::timeline as fn(_, _, _, _) -> _, session.id()),
-        (Overseer::kept_runs, &workspace),
+        (ControlClient::timeline as fn(_, _, _, _) -> _, session.id()),
+        (ControlClient::kept_runs, &workspace),
     ] {
-        let page = |older| list(&overseer, name, Selection::Changes, older).unwrap();
+        let page = |older| list(&control, name, Selection::Changes, older).unwrap();
         let pages: Vec<Page> =
             std::iter::successors(Some(page(None)), |it| Some(page(Some(it.older?)))).collect();
         assert_eq!(pages.iter().map(|it| it.activities.len()).collect::<Vec<_>>(), [50, 50, 1]);

@@ -3,21 +3,23 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use rmcp::ErrorData;
 use rmcp::model::{CallToolRequestParams, ProgressNotificationParam};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer};
 use stockade::front_end::Notice;
 use stockade::{ApprovalRequest, Error, EventKind, Session, printable};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep};
 
 use super::question;
-use super::server::Context;
-use super::tools::{self, Jobs, Plan, Scope, Work};
+use super::tools::{self, Plan, Work};
 
 /// A call that is quicker than this sends no progress.
 const FIRST_PROGRESS: Duration = Duration::from_millis(100);
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
 const STATUS_CHARACTERS: usize = 200;
+
+pub type Context = RequestContext<RoleServer>;
 
 pub struct Call {
     pub status: Status,
@@ -32,24 +34,20 @@ pub enum Step {
 
 impl Call {
     /// Nothing happens until [`next`](Self::next) is awaited.
-    pub fn new(
-        session: &Session,
-        jobs: &Jobs,
-        params: &CallToolRequestParams,
-    ) -> Result<Self, ErrorData> {
+    pub fn new(session: &Session, params: &CallToolRequestParams) -> Result<Self, ErrorData> {
         let (status, requests) =
             (Status(watch::Sender::new("running".into())), mpsc::unbounded_channel());
         let (told, asked) = (status.clone(), requests.0.clone());
-        let session = session.watched(move |notice| match notice {
+        let session = session.observed(move |notice| match notice {
             Notice::Asked(request) => {
                 told.set(&question::waiting(request));
                 let _ = asked.send(request.clone());
             }
-            Notice::Event(event) => told.follow(&event.kind),
+            Notice::Event { event, .. } => told.follow(&event.kind),
             _ => {}
         });
         let arguments = params.arguments.clone().unwrap_or_default();
-        let plan = tools::plan(&params.name, arguments, Scope { session, jobs: jobs.clone() })?;
+        let plan = tools::plan(&params.name, arguments, session)?;
         Ok(Self { status, plan, requests })
     }
 

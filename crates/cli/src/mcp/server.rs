@@ -4,21 +4,17 @@ use rmcp::model::{
     CallToolRequestParams, CallToolResponse, Implementation, InputRequiredResult, ListToolsResult,
     PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig,
 };
-use rmcp::service::RequestContext;
-use rmcp::{ErrorData, RoleServer, ServerHandler};
+use rmcp::{ErrorData, ServerHandler};
 use stockade::{ApprovalDecision, ApprovalRequest, Error, ErrorCode, Session};
 
-use super::call::{Call, Step};
+use super::call::{Call, Context, Step};
 use super::parked::Parked;
-use super::tools::{self, Jobs};
+use super::tools;
 use super::{blocking, question, reply};
 use crate::print;
 
-pub type Context = RequestContext<RoleServer>;
-
 pub struct Server {
     session: Session,
-    jobs: Jobs,
     parked: Parked,
 }
 
@@ -51,14 +47,14 @@ impl ServerHandler for Server {
     ) -> Result<CallToolResponse, ErrorData> {
         let (call, asked) = match params.request_state.take() {
             Some(state) => self.parked.take(&state, &params).map(|it| (it.0, Some(it.1)))?,
-            None => (Call::new(&self.session, &self.jobs, &params)?, None),
+            None => (Call::new(&self.session, &params)?, None),
         };
         let progress = call.status.report(&context);
         // Dropping a call withdraws its request for approval, or ends its command.
         tokio::select! {
             biased;
             () = context.ct.cancelled() => Err(ErrorData::internal_error("cancelled", None)),
-            outcome = self.carry_out(call, asked, params, &context) => {
+            outcome = self.execute(call, asked, params, &context) => {
                 Ok(outcome.unwrap_or_else(|error| reply::failure(&error).into()))
             }
             never = progress => match never {},
@@ -68,11 +64,11 @@ impl ServerHandler for Server {
 
 impl Server {
     pub fn new(session: Session) -> Self {
-        Self { session, jobs: Jobs::default(), parked: Parked::default() }
+        Self { session, parked: Parked::default() }
     }
 
     /// `asked` is the request that an earlier round put to the client.
-    async fn carry_out(
+    async fn execute(
         &self,
         mut call: Call,
         asked: Option<ApprovalRequest>,

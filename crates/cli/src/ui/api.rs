@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use stockade::front_end::{Overseer, Selection};
+use stockade::front_end::{ControlClient, Selection};
 use stockade::{Answer, ApprovalDecision, Error, ErrorCode, Undo};
 
 use super::Console;
@@ -33,7 +33,7 @@ impl Params {
 }
 
 pub fn call(
-    Console { overseer, gate }: &Console,
+    Console { control, gate }: &Console,
     name: &str,
     params: Params,
 ) -> Result<Response, Error> {
@@ -42,25 +42,25 @@ pub fn call(
     let selection = || params.get::<Option<Selection>>("only").map(Option::unwrap_or_default);
     Ok(Response::json(&match name {
         "key" => json!(BASE64.encode(gate.key())),
-        "wait" => json!(wait(overseer, params.get("stamp")?)?),
-        "overview" => overview(overseer, params.get("closed")?, params.get("session")?)?,
-        "timeline" => json!(overseer.timeline(&session()?, selection()?, params.get("page")?)?),
-        "kept" => json!(overseer.kept_runs(&workspace()?, selection()?, params.get("page")?)?),
+        "wait" => json!(wait(control, params.get("stamp")?)?),
+        "overview" => overview(control, params.get("closed")?, params.get("session")?)?,
+        "timeline" => json!(control.timeline(&session()?, selection()?, params.get("page")?)?),
+        "kept" => json!(control.kept_runs(&workspace()?, selection()?, params.get("page")?)?),
         "output" => {
-            let tail = overseer.output(&run()?, params.get("offset")?)?;
+            let tail = control.output(&run()?, params.get("offset")?)?;
             json!({ "offset": tail.offset, "bytes": BASE64.encode(tail.bytes) })
         }
         "respond" => {
             let decision: ApprovalDecision = params.get("decision")?;
             let calls: Option<Vec<String>> = params.get("calls")?;
             let answer = calls.map_or(decision.into(), |calls| Answer::only(decision, calls));
-            json!(overseer.sessions().respond(&params.text("request")?, answer)?)
+            json!(control.sessions().respond(&params.text("request")?, answer)?)
         }
-        "policy" => json!(overseer.sessions().set_approval(&session()?, params.get("approval")?)?),
-        "stop" => json!(overseer.stop(&run()?)?),
-        "grant" => json!(overseer.grant(&session()?, &params.get::<Vec<String>>("grant")?)?),
+        "policy" => json!(control.sessions().set_approval(&session()?, params.get("approval")?)?),
+        "stop" => json!(control.stop(&run()?)?),
+        "grant" => json!(control.grant(&session()?, &params.get::<Vec<String>>("grant")?)?),
         "diff" => {
-            let diff = overseer.sandbox(&workspace()?)?.diff(Some(&run()?))?.diff;
+            let diff = control.sandbox(&workspace()?)?.diff(Some(&run()?))?.diff;
             let lines = diff.split_inclusive('\n').scan(0, |end, line| {
                 *end += line.len();
                 (*end <= MOST_DIFF_BYTES).then_some(*end)
@@ -71,11 +71,11 @@ pub fn call(
         "undo" => {
             let undo =
                 Undo::run(run()?).force(params.get("force")?).dry_run(params.get("dry_run")?);
-            json!(overseer.undo(&workspace()?, &undo.partial(params.get("partial")?))?)
+            json!(control.undo(&workspace()?, &undo.partial(params.get("partial")?))?)
         }
         "artifact" => {
             let file =
-                overseer.sandbox(&workspace()?)?.artifact(Some(&run()?), &params.text("path")?)?;
+                control.sandbox(&workspace()?)?.artifact(Some(&run()?), &params.text("path")?)?;
             return Response::file(file).map_err(super::failed("read the artifact".into()));
         }
         _ => return Err(Error::new(ErrorCode::NotFound, format!("there is no call {name:?}"))),
@@ -83,13 +83,13 @@ pub fn call(
 }
 
 /// Gives the stamp once it differs from `seen`, or after a while.
-fn wait(overseer: &Overseer, seen: Option<String>) -> Result<String, Error> {
+fn wait(control: &ControlClient, seen: Option<String>) -> Result<String, Error> {
     let start = Instant::now();
     loop {
         if seen.is_some() {
             std::thread::sleep(LOOK_INTERVAL);
         }
-        let stamp = overseer.stamp()?.to_string();
+        let stamp = control.stamp()?.to_string();
         if seen.as_ref() != Some(&stamp) || start.elapsed() > HOLD {
             return Ok(stamp);
         }
@@ -97,8 +97,8 @@ fn wait(overseer: &Overseer, seen: Option<String>) -> Result<String, Error> {
 }
 
 /// Of the sessions that need nobody, it lists the latest `closed`, and the one that is shown.
-fn overview(overseer: &Overseer, closed: usize, shown: Option<String>) -> Result<Value, Error> {
-    let (requests, mut sessions) = (overseer.sessions().pending()?, overseer.sessions().list()?);
+fn overview(control: &ControlClient, closed: usize, shown: Option<String>) -> Result<Value, Error> {
+    let (requests, mut sessions) = (control.sessions().pending()?, control.sessions().list()?);
     let (all, mut places) = (sessions.len(), 0..closed);
     sessions.reverse();
     sessions.retain(|it| {
@@ -108,6 +108,6 @@ fn overview(overseer: &Overseer, closed: usize, shown: Option<String>) -> Result
         "requests": requests,
         "sessions": sessions,
         "more_sessions": all - sessions.len(),
-        "workspaces": overseer.workspaces()?,
+        "workspaces": control.workspaces()?,
     }))
 }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
-use stockade::front_end::Overseer;
+use stockade::front_end::ControlClient;
 use stockade::{Error, ErrorCode, Sandbox};
 
 use self::gate::{Gate, Verdict};
@@ -31,13 +31,13 @@ pub struct Ui {
 }
 
 struct Console {
-    overseer: Overseer,
+    control: ControlClient,
     gate: Gate,
 }
 
 pub fn serve(arguments: Ui, json: bool) -> Result<u8, Error> {
-    let overseer = Overseer::open(&Sandbox::new())?;
-    let folder = overseer.state_folder().join("console");
+    let control = ControlClient::open(&Sandbox::new())?;
+    let folder = control.state_folder().join("console");
     let key = key::load(&folder).map_err(failed(format!("keep a key in {folder:?}")))?;
     let (listener, port) = listen(arguments.port, &folder.join("port"))?;
     let gate = Gate::new(key, port).map_err(failed("make a token".into()))?;
@@ -49,7 +49,7 @@ pub fn serve(arguments: Ui, json: bool) -> Result<u8, Error> {
     if io::stderr().is_terminal() {
         print::note("whoever has this URL can approve commands; Ctrl-C ends the console");
     }
-    let console = Arc::new(Console { overseer, gate });
+    let console = Arc::new(Console { control, gate });
     loop {
         match listener.accept() {
             Ok((stream, _)) if Arc::strong_count(&console) <= MOST_CONNECTIONS => {

@@ -46,8 +46,13 @@ impl Backend for Full {
         Ok(Held::boxed(Jail::open(direct_network)?, None))
     }
 
-    fn has_broker(&self) -> bool {
-        has_broker()
+    fn features(&self) -> crate::Features {
+        let refuses_host_sockets = crate::refuses_host_sockets();
+        crate::Features {
+            has_broker: has_broker(),
+            refuses_host_sockets,
+            ..crate::Features::ISOLATED
+        }
     }
 
     fn create_shared(

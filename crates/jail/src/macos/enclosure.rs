@@ -27,6 +27,10 @@ const TEMPORARY: &[(&str, &str)] =
 pub struct Seatbelt;
 
 impl Backend for Seatbelt {
+    fn features(&self) -> crate::Features {
+        crate::Features::SEATBELT
+    }
+
     fn open(&self, _: bool) -> Result<Box<dyn PendingSandbox>, Error> {
         SharedResources::open(self)
     }

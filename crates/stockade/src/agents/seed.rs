@@ -15,9 +15,8 @@ use stockade_policy::files::Effect;
 use stockade_policy::{AgentPreset, AgentSettings, Host, Policy};
 
 use crate::Error;
-use crate::resolve::Request;
-use crate::run::id;
-use crate::state::{State, create_folder};
+use crate::state::id;
+use crate::state::{WorkspaceState, create_folder};
 
 /// Claude Code's `.claude.json` grows with every project.
 const MAX_BYTES: u64 = 64 << 20;
@@ -31,21 +30,22 @@ struct Version {
     content: Vec<u8>,
 }
 
-pub fn seed(agent: &AgentPreset, request: &Request, policy: &Policy) -> Result<(), Error> {
-    let (home, kept) = (&request.places.user.home, request.state.agent(agent.name));
-    let moved = request.host.path_variable(agent.variable);
+pub fn seed(agent: &AgentPreset, host: &dyn Host, policy: &Policy) -> Result<(), Error> {
+    let (home, kept) =
+        (&policy.places.user.home, WorkspaceState::of(&policy.places).agent(agent.name));
+    let moved = host.path_variable(agent.variable);
     let folder = match moved {
         Some(path) if !agent.names_parent => path.to_owned(),
         _ => moved.unwrap_or(home).join(agent.folder),
     };
     let users = |path: PathBuf| {
-        let real = request.host.locate(&path).real;
+        let real = host.locate(&path).real;
         read(&real).filter(|_| policy.files.effect_at(&real) != Some(&Effect::Denied))
     };
     let update = || {
         create_folder(&kept)?;
         for name in agent.logins.iter().filter(|name| !folder.join(name).exists()) {
-            State::all(&request.places.state)
+            WorkspaceState::all(&policy.places.state)
                 .iter()
                 .try_for_each(|state| forget(&state.agent(agent.name), name))?;
         }
@@ -62,7 +62,7 @@ pub fn seed(agent: &AgentPreset, request: &Request, policy: &Policy) -> Result<(
         }
         agent.settings.iter().try_for_each(|file| {
             let place = if file.is_at_home && moved.is_none() { home } else { &folder };
-            settle(file, users(place.join(file.name)), &kept)
+            merge_settings(file, users(place.join(file.name)), &kept)
         })
     };
     update().map_err(Error::io(&format!("prepare the folder of {} at {kept:?}", agent.name)))
@@ -92,7 +92,7 @@ fn forget(kept: &Path, login: &str) -> io::Result<()> {
     remove(kept.join(login)).and_then(|()| remove(mark(kept, login)))
 }
 
-fn settle(file: &AgentSettings, users: Option<Version>, kept: &Path) -> io::Result<()> {
+fn merge_settings(file: &AgentSettings, users: Option<Version>, kept: &Path) -> io::Result<()> {
     let is_toml = file.name.ends_with(".toml");
     let parse = |version: &Option<Version>| -> Map<String, Value> {
         let parsed = version.as_ref().and_then(|version| match is_toml {

@@ -1,9 +1,10 @@
-//! Works out which files a command was refused, from its error text or from a trace.
+//! Works out what a command was refused, from its error text or from a trace.
 //!
 //! Either source only suggests a path. It is reported if the policy refuses it and the host shows
 //! that it would have worked outside.
 
-pub mod complaints;
+pub mod error_lines;
+pub mod network;
 pub mod output;
 pub mod traced;
 pub mod variables;
@@ -19,7 +20,7 @@ pub const MAX_DENIALS: usize = 100;
 
 /// How a refusal looks from inside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Symptom {
+pub enum FailureKind {
     /// ENOENT: the path isn't in the sandbox.
     Absent,
     /// EACCES or EPERM: a mask, or Landlock.
@@ -37,8 +38,8 @@ fn confirm(
     access: Access,
     path: &Path,
     evidence: Evidence,
-) -> Option<(Denial, &'static [Symptom])> {
-    use Symptom::{Absent, Busy, Forbidden, ReadOnly};
+) -> Option<(Denial, &'static [FailureKind])> {
+    use FailureKind::{Absent, Busy, Forbidden, ReadOnly};
     let (found, decision) = policy.decide_file(host, access, path);
     if decision.allowed {
         return None;
@@ -66,7 +67,7 @@ fn confirm(
         .links
         .iter()
         .all(|(link, _)| files.shows_host(link) || files.links.contains_key(link));
-    let symptoms: &[Symptom] = match rule {
+    let failures: &[FailureKind] = match rule {
         _ if !links_are_there => &[Absent],
         Some((at, _)) if is_hidden && files.shows_host(at.parent()?) => {
             &[Forbidden, ReadOnly, Busy]
@@ -87,7 +88,7 @@ fn confirm(
         _ => Operation::Write,
     };
     let denial = decision.denial(operation, target.to_string_lossy().into(), evidence);
-    denial.filter(|_| works_bare && !is_refused_bare).map(|denial| (denial, symptoms))
+    denial.filter(|_| works_bare && !is_refused_bare).map(|denial| (denial, failures))
 }
 
 /// The denial for a write that the broker refused because it would have been thrown away.

@@ -6,17 +6,17 @@ use std::path::{Path, PathBuf};
 use stockade_policy::files::{Access, Effect};
 use stockade_policy::{Denial, Evidence, Host, Policy};
 
-use super::complaints::{Complaint, complaints};
-use super::{Symptom, confirm};
+use super::error_lines::{ErrorLine, error_lines};
+use super::{FailureKind, confirm};
 
 /// How many different lines are looked into.
-const MAX_COMPLAINTS: usize = 500;
+const MAX_LINES: usize = 500;
 
 /// After a path in a program's text, these say that it is opened for writing.
 const WRITE_MODES: &[&str] = &[",'w", ",\"w", ",'a", ",\"a", ",'x", ",\"x", ").write_"];
 
 /// The command that wrote the text.
-pub struct Speaker<'a> {
+pub struct FailedCommand<'a> {
     /// Its arguments, joined.
     pub script: &'a str,
     pub cwd: &'a Path,
@@ -25,35 +25,35 @@ pub struct Speaker<'a> {
 pub fn denials(
     host: &dyn Host,
     policy: &Policy,
-    speaker: &Speaker<'_>,
+    command: &FailedCommand<'_>,
     stderr: &str,
 ) -> Vec<Denial> {
     let mut seen = HashSet::new();
     // A line that stands in the script was quoted, not caused.
-    let lines = complaints(stderr).filter(|complaint| {
-        seen.insert(complaint.line) && !speaker.script.contains(complaint.line)
+    let lines = error_lines(stderr).filter(|error_line| {
+        seen.insert(error_line.line) && !command.script.contains(error_line.line)
     });
     lines
-        .take(MAX_COMPLAINTS)
-        .filter_map(|complaint| explain(host, policy, speaker, &complaint, stderr))
+        .take(MAX_LINES)
+        .filter_map(|error_line| explain(host, policy, command, &error_line, stderr))
         .collect()
 }
 
 fn explain(
     host: &dyn Host,
     policy: &Policy,
-    speaker: &Speaker<'_>,
-    complaint: &Complaint<'_>,
+    command: &FailedCommand<'_>,
+    error_line: &ErrorLine<'_>,
     stderr: &str,
 ) -> Option<Denial> {
-    complaint.paths.iter().find_map(|&text| {
-        let is_written = || is_written(speaker.script, text) || is_written(stderr, text);
-        let access = complaint
+    error_line.paths.iter().find_map(|&text| {
+        let is_written = || is_written(command.script, text) || is_written(stderr, text);
+        let access = error_line
             .access
             .unwrap_or_else(|| if is_written() { Access::Write } else { Access::Read });
-        meanings(host, policy, speaker, text, complaint.symptom).into_iter().find_map(|path| {
-            let (denial, symptoms) = confirm(host, policy, access, &path, Evidence::Output)?;
-            symptoms.contains(&complaint.symptom).then_some(denial)
+        meanings(host, policy, command, text, error_line.failure).into_iter().find_map(|path| {
+            let (denial, failures) = confirm(host, policy, access, &path, Evidence::Output)?;
+            failures.contains(&error_line.failure).then_some(denial)
         })
     })
 }
@@ -83,23 +83,23 @@ pub fn is_written(code: &str, path: &str) -> bool {
 fn meanings(
     host: &dyn Host,
     policy: &Policy,
-    speaker: &Speaker<'_>,
+    command: &FailedCommand<'_>,
     text: &str,
-    symptom: Symptom,
+    failure: FailureKind,
 ) -> Vec<PathBuf> {
-    let words: Vec<_> = speaker
+    let words: Vec<_> = command
         .script
         .split(|c: char| c.is_whitespace() || ";&|()'\"".contains(c))
         .filter(|word| !word.is_empty())
         .collect();
     let moves = words.windows(2).filter(|pair| ["cd", "pushd", "-C"].contains(&pair[0])).take(8);
-    let folders = moves.map(|pair| policy.places.user.expand(Path::new(pair[1]), speaker.cwd));
+    let folders = moves.map(|pair| policy.places.user.expand(Path::new(pair[1]), command.cwd));
     let mut folders: Vec<_> =
         folders.filter(|folder| policy.files.shows_host(&host.locate(folder).real)).collect();
     folders.reverse();
-    folders.push(speaker.cwd.to_owned());
+    folders.push(command.cwd.to_owned());
     let mut paths: Vec<_> = folders.iter().map(|folder| folder.join(text)).collect();
-    if symptom != Symptom::Absent && paths.iter().all(|path| host.locate(path).kind.is_none()) {
+    if failure != FailureKind::Absent && paths.iter().all(|path| host.locate(path).kind.is_none()) {
         let closed = policy.files.rules().filter(|(_, rule)| {
             matches!(rule.effect, Effect::Secret | Effect::Denied | Effect::Protected)
         });

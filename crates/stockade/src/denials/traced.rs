@@ -7,7 +7,7 @@ use stockade_jail::{Call, PathObserver, Purpose};
 use stockade_policy::files::{Access, Effect};
 use stockade_policy::{Denial, Evidence, Policy};
 
-use super::{MAX_DENIALS, Symptom, confirm};
+use super::{FailureKind, MAX_DENIALS, confirm};
 use crate::host::RealHost;
 
 /// An observer for the jail, and where its denials arrive.
@@ -31,8 +31,8 @@ fn judge(host: &RealHost, policy: &Policy, call: &Call) -> Option<Denial> {
         Purpose::Write | Purpose::Create => Access::Write,
         Purpose::Remove => Access::Remove,
     };
-    host.forget();
-    let (denial, symptoms) = confirm(host, policy, access, &call.path, Evidence::Observed)?;
+    host.clear_cache();
+    let (denial, failures) = confirm(host, policy, access, &call.path, Evidence::Observed)?;
     let is_there = call.finds(&call.path);
     // The private folders hold files of the command's own, and the folders that lead to the grants.
     let is_private = matches!(
@@ -41,7 +41,7 @@ fn judge(host: &RealHost, policy: &Policy, call: &Call) -> Option<Denial> {
     );
     let succeeds = match call.purpose {
         Purpose::Look => is_there,
-        Purpose::Read => is_there && symptoms == [Symptom::Absent],
+        Purpose::Read => is_there && failures == [FailureKind::Absent],
         // `mkdir -p` tries each folder on the way.
         Purpose::Create if is_there => true,
         Purpose::Create | Purpose::Write | Purpose::Remove => {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stockade_history::DiffFormat;
 
-use super::{Asker, LeftOut, Surveyed};
+use super::{HistoryView, LeftOut, Requester};
 use crate::{Error, Sandbox};
 
 /// Which changes to show, and how.
@@ -60,12 +60,16 @@ impl Sandbox {
 
     /// What one run or many changed, line by line.
     pub fn compare(&self, compare: &Compare) -> Result<Diff, Error> {
-        self.compare_for(compare, Asker::User)
+        self.compare_for(compare, Requester::User)
     }
 
-    pub(crate) fn compare_for(&self, compare: &Compare, asker: Asker) -> Result<Diff, Error> {
-        let surveyed = Surveyed::of(self, asker)?;
-        let history = &surveyed.history;
+    pub(crate) fn compare_for(
+        &self,
+        compare: &Compare,
+        requester: Requester,
+    ) -> Result<Diff, Error> {
+        let view = HistoryView::of(self, requester)?;
+        let history = &view.history;
         let found = match &compare.since {
             Some(name) => {
                 history.end_steps().and_then(|()| Ok((name.clone(), history.since(name)?)))
@@ -76,15 +80,15 @@ impl Sandbox {
         };
         let (id, span) = found.map_err(Error::history)?;
         let format = if compare.patch { DiffFormat::Patch } else { DiffFormat::Review };
-        let diff = span.diff(format, &|path| surveyed.hides(path));
+        let diff = span.diff(format, &|path| view.hides(path));
         Ok(Diff { id, diff: diff.text, left_out: LeftOut::all(&diff.left_out) })
     }
 
     /// A file as that run left it, by the `path` of its change. It is refused if the policy hides
     /// it now.
     pub fn artifact(&self, id: Option<&str>, path: &str) -> Result<std::fs::File, Error> {
-        let surveyed = Surveyed::of(self, Asker::User)?;
-        let span = surveyed.history.find(id).and_then(|run| surveyed.history.span(&run));
-        span.and_then(|span| span.open(path, &|path| surveyed.hides(path))).map_err(Error::history)
+        let view = HistoryView::of(self, Requester::User)?;
+        let span = view.history.find(id).and_then(|run| view.history.span(&run));
+        span.and_then(|span| span.open(path, &|path| view.hides(path))).map_err(Error::history)
     }
 }

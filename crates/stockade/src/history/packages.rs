@@ -9,7 +9,7 @@ use stockade_history::{ChangedFile, Span};
 use crate::Package;
 
 /// No larger manifest or lock file is read.
-const MOST_BYTES: u64 = 64 << 20;
+const MAX_BYTES: u64 = 64 << 20;
 
 /// Names and versions.
 type Versions = BTreeSet<(String, String)>;
@@ -59,7 +59,7 @@ fn of_file(file: &ChangedFile<'_>, workspace: &Path) -> Option<(String, Versions
     let path = file.path();
     let (name, folder) = (path.file_name()?.to_str()?, path.parent()?);
     let added = |read: fn(&str) -> Option<Versions>| {
-        let [before, after] = file.read(MOST_BYTES)?.map(|it| read(&String::from_utf8_lossy(&it)));
+        let [before, after] = file.read(MAX_BYTES)?.map(|it| read(&String::from_utf8_lossy(&it)));
         Some(&after? - &before.unwrap_or_default())
     };
     let is_installed = || folder.iter().any(|it| it == "node_modules" || it == "site-packages");

@@ -78,15 +78,23 @@ impl Checkpoint {
     }
 }
 
+/// The record of a run: its report, if it is a command that ended, and what it changed.
+pub fn read_record(
+    history: &History,
+    run: &Run,
+) -> stockade_history::Result<(Option<Report>, Vec<Change>)> {
+    let report = serde_json::from_str(&history.report(run)?).ok();
+    Ok((report, Change::all(&history.span(run)?.summary())))
+}
+
 fn describe(history: &History, run: Run) -> stockade_history::Result<KeptRun> {
-    let changes = |run: &Run| history.span(run).map(|span| Change::all(&span.summary()));
     let step = |step: Run| {
-        let changes = changes(&step)?;
+        let (_, changes) = read_record(history, &step)?;
         Ok(Step { id: step.id, time: step.ended / SECOND, call: step.call, changes })
     };
-    let report: Option<Report> = serde_json::from_str(&history.report(&run)?).ok();
+    let (report, changes) = read_record(history, &run)?;
     Ok(KeptRun {
-        changes: changes(&run)?,
+        changes,
         steps: history
             .steps(&run)
             .into_iter()

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stockade_history::{Target, UndoPlan, UndoRequest};
 
-use super::{Asker, Surveyed};
+use super::{HistoryView, Requester};
 use crate::{Change, Denial, Error, Sandbox};
 
 /// Which runs to revert, and how.
@@ -128,7 +128,7 @@ impl Undo {
         Self { dry_run, ..self }
     }
 
-    fn plan(&self, surveyed: &Surveyed) -> Result<UndoPlan, Error> {
+    fn plan(&self, view: &HistoryView) -> Result<UndoPlan, Error> {
         let (target, paths) = match (self.reviewed.get(), &self.runs) {
             (Some((ids, paths)), _) => (Target::Runs(ids), paths),
             (None, Runs::Latest) => (Target::Latest, &self.paths),
@@ -141,11 +141,10 @@ impl Undo {
             Some((folder, name)) => stockade_fs::resolve(folder).end.join(name),
             None => stockade_fs::resolve(&path).end,
         };
-        let paths =
-            paths.iter().map(|path| real(surveyed.history.workspace().join(path))).collect();
-        let (force, partial, secrets) = (self.force, self.partial, surveyed.secrets.clone());
+        let paths = paths.iter().map(|path| real(view.history.workspace().join(path))).collect();
+        let (force, partial, secrets) = (self.force, self.partial, view.secrets.clone());
         let request = UndoRequest { target, paths, force, partial, secrets };
-        surveyed.history.plan_undo(request).map_err(Error::history)
+        view.history.plan_undo(request).map_err(Error::history)
     }
 
     /// For the log.
@@ -170,16 +169,16 @@ impl Sandbox {
     /// Reverts kept runs wholly, or fails with [`Conflict`](crate::ErrorCode::Conflict) and changes
     /// nothing: if somebody else has changed a path too, or if a file can't be put back.
     pub fn undo(&self, undo: &Undo) -> Result<Undone, Error> {
-        self.undo_for(undo, Asker::User)
+        self.undo_for(undo, Requester::User)
     }
 
     pub(crate) fn plan_undo(&self, undo: &Undo) -> Result<UndoPlan, Error> {
-        undo.plan(&Surveyed::of(self, Asker::Session)?)
+        undo.plan(&HistoryView::of(self, Requester::Session)?)
     }
 
-    pub(crate) fn undo_for(&self, undo: &Undo, asker: Asker) -> Result<Undone, Error> {
-        let surveyed = Surveyed::of(self, asker)?;
-        let (plan, workspace) = (undo.plan(&surveyed)?, surveyed.history.workspace());
+    pub(crate) fn undo_for(&self, undo: &Undo, requester: Requester) -> Result<Undone, Error> {
+        let view = HistoryView::of(self, requester)?;
+        let (plan, workspace) = (undo.plan(&view)?, view.history.workspace());
         let doubts = [
             (
                 plan.span.is_scanned(),
@@ -201,7 +200,7 @@ impl Sandbox {
             dry_run: undo.dry_run,
             changes: Change::all(&plan.changes),
             conflicts: plan.conflicts.iter().map(|path| path.to_string_lossy().into()).collect(),
-            conflict_diff: plan.conflict_diff(&|path| surveyed.hides(path)).text,
+            conflict_diff: plan.conflict_diff(&|path| view.hides(path)).text,
             missing: LeftOut::all(&plan.missing),
             left_out: LeftOut::all(&plan.left_out),
             denials: Vec::new(),
@@ -210,14 +209,14 @@ impl Sandbox {
         if undo.dry_run {
             return Ok(undone);
         }
-        if surveyed.present.is_none() && plan.refusal().is_none() {
+        if view.present.is_none() && plan.refusal().is_none() {
             std::fs::create_dir_all(workspace)
                 .map_err(Error::io(&format!("create {workspace:?}")))?;
         }
-        let id = crate::run::id::new();
+        let id = crate::state::id::new();
         let applied = plan.apply(&id, &undo.text(&plan, workspace));
         let has_changed = matches!(applied, Ok(_) | Err(stockade_history::Error::Stopped(_)));
-        if let Some((_, Some(guard))) = surveyed.present.as_ref().filter(|_| has_changed) {
+        if let Some((_, Some(guard))) = view.present.as_ref().filter(|_| has_changed) {
             undone.denials = guard.check_restored(&plan.unjudged()).map_err(Error::guarding)?;
         }
         let (summary, warnings) = applied.map_err(Error::history)?;

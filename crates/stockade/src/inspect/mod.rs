@@ -1,4 +1,7 @@
-//! Shows the policy, and answers questions about it, without running anything.
+//! Shows the policy and what the host can enforce, and answers questions, without running anything.
+
+mod doctor;
+mod network;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -7,10 +10,11 @@ use serde::Serialize;
 use stockade_guard::ProtectionPlan;
 use stockade_jail::seatbelt::{self, Belongings};
 use stockade_policy::files::{Access, Effect};
-use stockade_policy::{Host, Platform, Policy, Source, latest};
+use stockade_policy::{Host, Policy, Source, latest};
 
-use crate::resolve::Request;
-use crate::{Decision, Error, Mode, Sandbox, findings};
+pub use self::doctor::{Check, Diagnosis, doctor};
+use crate::config::{Config, survey};
+use crate::{Decision, Error, Mode, Sandbox};
 
 /// Something that a command might try. A relative path starts at the current folder.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -83,36 +87,28 @@ pub(crate) fn decide_file(
     protected.map_or(decision, |rule| Decision::deny(&rule, &Source::BuiltIn, grant))
 }
 
+/// The policy as a run would have it, without a trace in the state folder.
+fn surveyed(config: Config) -> Result<(Config, Policy, Option<ProtectionPlan>), Error> {
+    let mut policy = config.resolve()?;
+    let scope = survey::scope(&config, &policy, "");
+    let found = scope.as_ref().map(ProtectionPlan::new).transpose().map_err(Error::guarding)?;
+    if let Some((scope, found)) = scope.as_ref().zip(found.as_ref()) {
+        survey::apply(&config, scope, found, &mut policy);
+    }
+    if !config.features().replaces_paths {
+        policy.give_up_mounts(&config.host);
+    }
+    Ok((config, policy, found))
+}
+
 impl Sandbox {
-    fn surveyed(&self) -> Result<(Request, Policy, Option<ProtectionPlan>), Error> {
-        self.surveyed_for(Platform::NATIVE)
-    }
-
-    fn surveyed_for(
-        &self,
-        platform: Platform,
-    ) -> Result<(Request, Policy, Option<ProtectionPlan>), Error> {
-        let mut request = Request::gather(self)?;
-        request.host.platform = platform;
-        let mut policy = request.resolve()?;
-        let scope = findings::scope(&request, &policy, "");
-        let found = scope.as_ref().map(ProtectionPlan::new).transpose().map_err(Error::guarding)?;
-        if let Some((scope, found)) = scope.as_ref().zip(found.as_ref()) {
-            findings::apply(&request.host, scope, found, &mut policy);
-        }
-        if platform == Platform::Macos {
-            policy.give_up_mounts(&request.host);
-        }
-        Ok((request, policy, found))
-    }
-
     /// The Seatbelt profile that a command would run under now on macOS. Any host can make it.
     ///
     /// A run has its own temporary folder, proxy port and terminal. Here they are the folder
     /// `scratch/RUN` of the state folder, port 1002 and none.
     #[doc(hidden)]
     pub fn seatbelt_profile(&self) -> Result<String, Error> {
-        let (_, mut policy, _) = self.surveyed_for(Platform::Macos)?;
+        let (_, mut policy, _) = surveyed(Config::load(self)?.for_macos())?;
         let folders = &[policy.places.state.join("scratch/RUN")];
         policy.proxy_port = (!policy.network.grants().is_empty()).then_some(1002);
         Ok(seatbelt::profile(&policy, &Belongings { folders, ..Belongings::default() }))
@@ -120,7 +116,7 @@ impl Sandbox {
 
     /// Whether a command may do this, by which rule, and which grant would change that.
     pub fn explain(&self, attempt: &Attempt) -> Result<Decision, Error> {
-        let (Request { host, places, .. }, policy, found) = self.surveyed()?;
+        let (Config { host, places, .. }, policy, found) = surveyed(Config::load(self)?)?;
         let file = |access, path: &Path| {
             decide_file(
                 &host,
@@ -141,9 +137,9 @@ impl Sandbox {
 
     /// Every rule that a command would run under now, with its source. Variables have no values.
     pub fn policy(&self) -> Result<PolicyListing, Error> {
-        let (request, policy, _) = self.surveyed()?;
+        let (config, policy, _) = surveyed(Config::load(self)?)?;
         let source_of = |has: &dyn Fn(&stockade_policy::Settings) -> bool| {
-            latest(&request.layers, |layer| has(layer).then(|| layer.source.clone()))
+            latest(&config.layers, |layer| has(layer).then(|| layer.source.clone()))
                 .unwrap_or_default()
         };
         let mut rules = vec![ListedRule::new(
@@ -159,7 +155,7 @@ impl Sandbox {
         rules.extend(files.map(|(path, rule)| {
             ListedRule::new(rule.effect.word(), path.display(), &rule.reason, &rule.source)
         }));
-        for layer in &request.layers {
+        for layer in &config.layers {
             rules.extend(
                 layer
                     .deny
@@ -174,7 +170,7 @@ impl Sandbox {
             "",
             &source_of(&|layer| layer.direct_network.is_some()),
         ));
-        rules.extend(crate::network::listed_rules(&policy, &request.layers));
+        rules.extend(network::listed_rules(&policy, &config.layers));
         rules.extend(
             policy.env.iter().map(|(name, variable)| {
                 ListedRule::new("env", name.display(), "", &variable.source)

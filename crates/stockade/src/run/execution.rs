@@ -1,57 +1,68 @@
 //! A command from its start to its report.
 
-use std::os::fd::BorrowedFd;
+use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use stockade_jail::{Ending, Event, Outcome, PrivateFiles, Process};
+use stockade_jail::{Cancel, Ending, Event, Outcome, PrivateFiles, Process};
 
-use super::feed::Feed;
-use super::guarded::Guarded;
-use super::prepared::Context;
+use super::events::EventStream;
+use super::guard::ActiveGuard;
+use super::launch::RunKind;
+use super::prepared::RunContext;
 use super::streams::Streams;
-use crate::denials::output::{self, Speaker};
-use crate::denials::{lost_write, read_copy, record, variables};
-use crate::history::Recorded;
-use crate::network::{Gateway, read_symptoms};
+use crate::denials::output::{self, FailedCommand};
+use crate::denials::{lost_write, network, read_copy, record, variables};
+use crate::history::Recording;
+use crate::timeline::Writer;
 use crate::{Denial, Error, EventKind, Isolation, Limit, Mode, Report, Status, Usage};
 
 const TELEMETRY: Duration = Duration::from_millis(500);
 
 pub struct Execution {
     pub running: Box<dyn Process>,
-    pub guard: Option<Guarded>,
+    pub guard: Option<ActiveGuard>,
     pub streams: Streams,
     /// The denials that `--trace` sees.
     pub observed: Option<Receiver<Denial>>,
     /// The command's script, or its arguments joined.
     pub script: String,
     pub cwd: PathBuf,
-    /// Whether the secrets that it makes stay usable in its session.
-    pub owns_secrets: bool,
-    pub context: Context,
-    pub recorded: Option<Recorded>,
+    pub kind: RunKind,
+    pub context: RunContext,
+    pub recording: Option<Recording>,
 }
 
 impl Execution {
+    /// A stream that has been told of the start. With a writer, it also fills a timeline.
+    pub fn events(&self, timeline: Option<&Writer>, is_polled: bool) -> EventStream {
+        let (id, limit) = (&self.context.id, self.context.policy.limits.output_or_default());
+        let activity = timeline.map(|writer| writer.begin(id, &self.script, &self.cwd));
+        let events = EventStream::new(id.clone(), limit, is_polled, activity);
+        let (command, cwd) = (self.script.clone(), self.cwd.to_string_lossy().into());
+        events.push(EventKind::Started { command, cwd });
+        events
+    }
+
     /// Supervises the command to its end. What is left to free is freed when this is dropped.
     pub fn wait(
         &mut self,
-        cancel: Option<BorrowedFd<'_>>,
-        feed: Option<&Feed>,
+        cancel: Option<&Cancel>,
+        events: Option<&EventStream>,
     ) -> Result<Report, Error> {
-        let outcome = self.supervise(cancel, feed);
+        let outcome = self.supervise(cancel, events);
         if outcome.is_err() {
             self.running.kill();
         }
-        self.guard.iter().for_each(|guarded| guarded.guard.close_errands());
-        let Context { host, policy, denials, .. } = &mut self.context;
+        if let Some(active) = &self.guard {
+            active.guard.close_errands();
+        }
+        let RunContext { host, policy, denials, .. } = &mut self.context;
         let PrivateFiles { copies, read_copies, discarded, refused, unkept, prefix } =
             self.running.private_files(policy);
-        host.forget();
+        host.clear_cache();
         for denial in refused.iter().filter_map(|path| lost_write(host, policy, path)) {
             record(denials, denial);
         }
@@ -60,66 +71,72 @@ impl Execution {
         let guarded = self
             .guard
             .take()
-            .map(|guard| guard.finish(&copies, &mut self.context, self.owns_secrets));
+            .map(|guard| guard.finish(&copies, &mut self.context, self.kind == RunKind::Call));
         // After an error the recording is left open, and is kept at the next use of the store.
         let outcome = outcome?;
         guarded.transpose()?;
-        let Context { host, policy, denials, .. } = &mut self.context;
+        let RunContext { host, policy, denials, .. } = &mut self.context;
         read_copies.iter().for_each(|path| record(denials, read_copy(host, policy, path)));
-        let mut report = self.report(outcome, discarded, prefix, feed);
+        let mut report = self.report(outcome, discarded, prefix, events);
         let workspace = &self.context.policy.places.workspace;
-        self.recorded.take().into_iter().for_each(|it| it.complete(&mut report, workspace));
+        if let Some(recording) = self.recording.take() {
+            recording.complete(&mut report, workspace);
+        }
         Ok(report)
     }
 
     fn supervise(
         &mut self,
-        mut cancel: Option<BorrowedFd<'_>>,
-        feed: Option<&Feed>,
+        mut cancel: Option<&Cancel>,
+        events: Option<&EventStream>,
     ) -> Result<Outcome, Error> {
-        let mut next_telemetry = feed.map(|_| Instant::now() + TELEMETRY);
+        let mut next_telemetry = events.map(|_| Instant::now() + TELEMETRY);
         loop {
             let [stdout, stderr] = self.streams.fds();
             let ([changes, errands], until) =
-                self.guard.as_mut().map_or(Ok(([None; 2], None)), Guarded::watch)?;
+                self.guard.as_mut().map_or(Ok(([None; 2], None)), ActiveGuard::watch)?;
             let until = until.into_iter().chain(next_telemetry).min();
-            let event = self.running.next([stdout, stderr, cancel, changes, errands], until);
+            let event = self
+                .running
+                .next([stdout, stderr, cancel.map(AsFd::as_fd), changes, errands], until);
             let [stdout, stderr, is_cancelled, has_changes, has_errands] =
                 match event.map_err(Error::confining)? {
                     Event::Ended(outcome) => return Ok(outcome),
                     Event::Ready(ready) => ready,
                 };
             if let Some(guard) = self.guard.as_mut().filter(|_| has_changes) {
-                guard.on_changes(&mut *self.running, &self.context.policy)?;
+                guard.on_changes(&mut *self.running, &self.context)?;
             }
             if let Some(guarded) = self.guard.as_ref().filter(|_| has_errands) {
                 guarded.guard.on_errands();
             }
             for (stream, _) in [stdout, stderr].into_iter().enumerate().filter(|(_, ready)| *ready)
             {
-                self.streams.read(stream, feed);
+                self.streams.read(stream, events);
             }
             if is_cancelled {
                 cancel = None;
                 self.running.cancel();
             }
-            if let Some((feed, _)) = feed.zip(next_telemetry.filter(|due| *due <= Instant::now())) {
+            if let Some((events, _)) =
+                events.zip(next_telemetry.filter(|due| *due <= Instant::now()))
+            {
                 next_telemetry = Some(Instant::now() + TELEMETRY);
-                self.telemetry(feed);
+                self.telemetry(events);
             }
         }
     }
 
-    fn telemetry(&mut self, feed: &Feed) {
+    fn telemetry(&mut self, events: &EventStream) {
         let (elapsed, usage) = self.running.usage();
         let (elapsed_ms, cpu_ms) = (elapsed.as_millis() as u64, usage.cpu.as_millis() as u64);
-        feed.push(EventKind::Telemetry { elapsed_ms, cpu_ms, memory_bytes: usage.memory });
+        events.push(EventKind::Telemetry { elapsed_ms, cpu_ms, memory_bytes: usage.memory });
         // The gateway's denials stay there, for the report of whichever command ends next.
         let refused = self.context.gateway.iter().flat_map(|gateway| gateway.denials());
         let judged = self.guard.iter().flat_map(|guarded| guarded.guard.denials());
-        refused.chain(judged).for_each(|denial| feed.denial(&denial));
+        refused.chain(judged).for_each(|denial| events.denial(&denial));
         for denial in self.observed.iter().flat_map(Receiver::try_iter) {
-            feed.denial(&denial);
+            events.denial(&denial);
             record(&mut self.context.denials, denial);
         }
     }
@@ -129,7 +146,7 @@ impl Execution {
         outcome: Outcome,
         discarded: Vec<String>,
         prefix: Option<PathBuf>,
-        feed: Option<&Feed>,
+        events: Option<&EventStream>,
     ) -> Report {
         let signal = outcome.status.signal();
         let own_code = outcome.status.code().unwrap_or(128 + signal.unwrap_or(0));
@@ -141,39 +158,35 @@ impl Execution {
             Some(Ending::Memory) => (Status::LimitExceeded, 137, Some(Limit::Memory)),
             Some(Ending::Processes) => (Status::LimitExceeded, 137, Some(Limit::Processes)),
         };
-        let ([stdout, stderr], overheard) = self.streams.finish(exit_code != 0, feed);
-        let Context { id, host, policy, denials, gateway, has_broker, .. } = &mut self.context;
+        let ([stdout, stderr], tapped) = self.streams.finish(exit_code != 0, events);
+        let RunContext { id, host, policy, denials, gateway, features, .. } = &mut self.context;
         let mut denials = std::mem::take(denials);
-        // A session's gateway goes on.
-        let crossed = gateway.take().map(|gateway| {
-            Arc::try_unwrap(gateway).map_or_else(|shared| shared.take(), Gateway::finish)
-        });
-        let crossed = crossed.unwrap_or_default();
-        host.forget();
-        let speaker = Speaker { script: &self.script, cwd: &self.cwd };
+        let traffic = gateway.take().map(|gateway| gateway.finish()).unwrap_or_default();
+        host.clear_cache();
+        let command = FailedCommand { script: &self.script, cwd: &self.cwd };
         let as_on_host = |text: &str| match prefix.as_deref().and_then(Path::to_str) {
             Some(prefix) => text.replace(prefix, ""),
             None => text.into(),
         };
-        let told = [&stderr.text, &overheard]
+        let from_text = [&stderr.text, &tapped]
             .into_iter()
-            .flat_map(|text| output::denials(host, policy, &speaker, &as_on_host(text)));
-        let (mut refused, said) = (crossed.denials, [&*stderr.text, &overheard].join("\n"));
-        read_symptoms(host, policy, &self.script, &said, &mut refused);
+            .flat_map(|text| output::denials(host, policy, &command, &as_on_host(text)));
+        let (mut refused, error_text) = (traffic.denials, [&*stderr.text, &tapped].join("\n"));
+        network::add_from_stderr(host, policy, &self.script, &error_text, &mut refused);
         let observed = self.observed.iter().flat_map(Receiver::try_iter);
-        for denial in refused.into_iter().chain(observed).chain(told) {
+        for denial in refused.into_iter().chain(observed).chain(from_text) {
             record(&mut denials, denial);
         }
         let withheld = policy.env.withheld(host);
         if exit_code != 0 {
-            let output = [&*said, &stdout.text];
+            let output = [&*error_text, &stdout.text];
             let mentioned = variables::mentioned(&withheld, &self.script, &output);
             mentioned
                 .filter_map(|name| variables::denial(host, policy, name))
                 .for_each(|it| record(&mut denials, it));
         }
         let (level, mut missing) = self.running.isolation();
-        if !*has_broker && policy.mode == Mode::WorkspaceWrite {
+        if !features.has_broker && policy.mode == Mode::WorkspaceWrite {
             missing.push(stockade_jail::NO_BROKER.into());
         }
         let isolation = Isolation { level, missing };
@@ -193,7 +206,7 @@ impl Execution {
             },
             changes: None,
             packages: Vec::new(),
-            hosts: crossed.hosts,
+            hosts: traffic.hosts,
             denials,
             discarded,
             withheld,
@@ -205,6 +218,6 @@ impl Execution {
 
 impl Drop for Execution {
     fn drop(&mut self) {
-        crate::gc::collect_if_due(&self.context.policy.places.state);
+        crate::state::gc::collect_if_due(&self.context.policy.places.state);
     }
 }

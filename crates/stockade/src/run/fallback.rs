@@ -2,19 +2,15 @@
 
 use std::fs;
 
-use stockade_jail::{best_level, learn_limits};
-use stockade_policy::{Platform, Policy};
+use stockade_policy::Policy;
 
-use crate::{Error, ErrorCode, Isolation, IsolationLevel, ProcView};
+use crate::{Error, ErrorCode, Isolation, IsolationLevel};
 
 /// Tries `start` once more if its failure shows that `auto` must mean another level here.
 pub fn at_best_level<T>(mut start: impl FnMut() -> Result<T, Error>) -> Result<T, Error> {
-    let levels = || [ProcView::Private, ProcView::Empty].map(best_level);
-    let before = levels();
     match start() {
-        Err(error) if error.code == ErrorCode::CannotConfine => {
-            learn_limits();
-            if levels() == before { Err(error) } else { start() }
+        Err(error) if error.code == ErrorCode::CannotConfine && stockade_jail::fall_back() => {
+            start()
         }
         other => other,
     }
@@ -22,8 +18,8 @@ pub fn at_best_level<T>(mut start: impl FnMut() -> Result<T, Error>) -> Result<T
 
 /// Warns of a level that was not asked for, unless this user has had the same warning.
 pub fn warn_once(Isolation { level, missing }: &Isolation, policy: &mut Policy) {
-    let is_fallback = policy.isolation == IsolationLevel::Auto && best_level(policy.proc) == *level;
-    if *level != IsolationLevel::Basic || !is_fallback || policy.platform == Platform::Macos {
+    if policy.isolation != IsolationLevel::Auto || !stockade_jail::is_fallback(*level, policy.proc)
+    {
         return;
     }
     let warning = format!(

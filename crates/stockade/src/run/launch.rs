@@ -2,31 +2,46 @@
 
 use std::ffi::OsString;
 use std::path::Path;
+use std::time::Duration;
 
 use stockade_guard::Guard;
 use stockade_jail::{Handlers, Launch, Role};
 use stockade_policy::{Host, Kind, Policy, Source};
 
 use super::execution::Execution;
-use super::guarded::Guarded;
-use super::prepared::{Context, Prepared};
+use super::guard::ActiveGuard;
+use super::prepared::{Prepared, RunContext};
 use super::streams::Streams;
 use crate::command::Program;
 use crate::denials::traced;
-use crate::history::{Recorded, Recording};
+use crate::history::{ChangeSource, Recording};
 use crate::{Command, Error};
 
 /// How often to resolve again when files move while the sandbox is being built.
 const ATTEMPTS: usize = 5;
+/// For a session's call, unless the policy or the command has another.
+const CALL_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// Who waits for a command.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RunKind {
+    /// Its caller, outside any session.
+    Standalone,
+    /// A call of a session.
+    Call,
+    /// Nobody: it is a session's background job.
+    Job,
+}
 
 /// Starts `command` in what `prepare` gives.
 pub fn launch(
     command: &Command,
+    kind: RunKind,
     mut prepare: impl FnMut() -> Result<Prepared, Error>,
 ) -> Result<Execution, Error> {
     let mut attempts = 1..ATTEMPTS;
     loop {
-        match attempt(prepare()?, command)? {
+        match attempt(prepare()?, command, kind)? {
             Ok(execution) => return Ok(execution),
             Err(failure) if failure.is_stale() && attempts.next().is_some() => {}
             Err(failure) => return Err(Error::confining(failure)),
@@ -38,11 +53,12 @@ pub fn launch(
 fn attempt(
     prepared: Prepared,
     command: &Command,
+    kind: RunKind,
 ) -> Result<Result<Execution, stockade_jail::Error>, Error> {
     let Prepared { mut context, jail, guard, pty } = prepared;
     let cwd =
         context.policy.places.cwd(&context.host, command.cwd.as_deref()).map_err(Error::invalid)?;
-    personalise(&mut context.policy, command, &cwd, context.session.is_some())?;
+    add_command_settings(&mut context.policy, command, &cwd, kind)?;
     let argv = match &command.program {
         Program::Argv(argv) if argv.is_empty() => {
             return Err(Error::invalid("there is no program to run"));
@@ -55,65 +71,66 @@ fn attempt(
     let adapted = context.sandbox.agent.and_then(|agent| crate::agents::arguments(agent, argv));
     let argv = adapted.as_ref().unwrap_or(argv);
     let Policy { env, limits, .. } = &context.policy;
-    let (streams, ends) = Streams::open(command, pty.as_ref(), &context.policy)
+    let (streams, ends) = Streams::open(command, pty, &context.policy)
         .map_err(Error::io("open the command's streams"))?;
     let (observer, observed) =
         context.sandbox.traces.then(|| traced::observer(context.policy.clone())).unzip();
-    let role = match pty {
+    let role = match command.tty {
         Some(_) => Role::OwnTerminal,
         None if command.foreground => Role::Foreground,
         None => Role::Background,
     };
     let launch = Launch { argv, env, cwd: &cwd, stdio: ends.fds(), limits: *limits, role };
     let script = command.text();
-    let mut recorded =
-        context.records.then(|| record(&context, guard.as_ref(), command, &script)).transpose()?;
-    let recorder = recorded.as_ref().and_then(Recorded::recorder);
-    let armed = guard.map(|guard| Guarded::arm(guard, &context, recorder.clone())).transpose();
+    let mut recording =
+        context.records.then(|| record(&context, guard.as_ref(), kind, &script)).transpose()?;
+    let recorder = recording.as_ref().and_then(Recording::recorder);
+    let armed = guard.map(|guard| ActiveGuard::arm(guard, &context, recorder.clone())).transpose();
     let started = armed.map(Option::unzip).map(|(guard, judge)| {
-        let screen = guard.as_ref().and_then(|it: &Guarded| it.guard.secret_tracker());
+        let screen = guard.as_ref().and_then(|it: &ActiveGuard| it.guard.secret_tracker());
         let handlers = Handlers { observer, judge: judge.flatten(), recorder, screen };
         jail.start(&launch, handlers).map(|running| (running, guard))
     });
     // What the user changes later must not pass for the work of a command that never began.
-    recorded.take_if(|_| !matches!(started, Ok(Ok(_)))).map(Recorded::finish);
+    recording.take_if(|_| !matches!(started, Ok(Ok(_)))).map(Recording::finish);
     Ok(started?.map(|(running, guard)| Execution {
         running,
         guard,
         streams,
         observed,
         script,
-        recorded,
+        recording,
         cwd,
-        owns_secrets: false,
+        kind,
         context,
     }))
 }
 
 fn record(
-    context: &Context,
+    context: &RunContext,
     guard: Option<&Guard>,
-    command: &Command,
+    kind: RunKind,
     script: &str,
-) -> Result<Recorded, Error> {
-    let how = match context.has_broker {
-        true => Recording::Broker { is_background: command.is_background },
-        false => Recording::Scan(context.sandbox.onlooker.as_ref()),
+) -> Result<Recording, Error> {
+    let how = match context.features.has_broker {
+        true => ChangeSource::Broker { is_background: kind == RunKind::Job },
+        false => ChangeSource::Scan(context.sandbox.snapshot_observer.as_ref()),
     };
-    let recorded = Recorded::begin((&context.policy, guard), (&context.id, script), how)?;
-    match context.needs_record.then(|| recorded.require_room()) {
-        Some(Err(error)) => Err(error).inspect_err(|_| drop(recorded.finish())),
-        _ => Ok(recorded),
+    let recording = Recording::begin((&context.policy, guard), (&context.id, script), how)?;
+    match context.needs_record.then(|| recording.require_room()) {
+        Some(Err(error)) => Err(error).inspect_err(|_| drop(recording.finish())),
+        _ => Ok(recording),
     }
 }
 
 /// Adds what is this command's alone.
-fn personalise(
+fn add_command_settings(
     Policy { env, limits, .. }: &mut Policy,
     command: &Command,
     cwd: &Path,
-    in_session: bool,
+    kind: RunKind,
 ) -> Result<(), Error> {
+    let in_session = kind != RunKind::Standalone;
     env.set("PWD", cwd);
     let is_usual = env.get("TERM").is_none_or(|term| term.source == Source::BuiltIn);
     if is_usual && (in_session || command.tty.is_some()) {
@@ -124,7 +141,8 @@ fn personalise(
         env.set_checked(name, Some(value), &Source::Flag).map_err(Error::invalid)?;
     }
     limits.has_defaults = in_session;
-    limits.timeout = command.timeout.or(limits.timeout).or(command.default_timeout);
+    limits.timeout =
+        command.timeout.or(limits.timeout).or((kind == RunKind::Call).then_some(CALL_TIMEOUT));
     match limits.timeout {
         Some(timeout) if timeout.is_zero() => Err(Error::invalid("the timeout must be above zero")),
         _ => Ok(()),

@@ -1,70 +1,40 @@
-//! One command's path: decide, confine, run, report.
+//! One command's path: [`Prepared`] decides and confines, [`launch`] starts it, and [`Execution`]
+//! supervises it and reports.
 
 mod capture;
+mod events;
 mod execution;
 mod fallback;
-mod feed;
-mod guarded;
-pub mod id;
+mod guard;
 mod launch;
-mod overheard;
-mod overseen;
-mod premises;
 mod prepared;
 mod remotes;
+mod shared;
 mod streams;
 
-use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
 
+use stockade_jail::Cancel;
+
+pub use self::events::{EventStream, Polled};
+pub use self::execution::Execution;
 pub use self::fallback::at_best_level;
-pub use self::feed::{Feed, Polled};
-pub use self::launch::launch;
-use self::overseen::Overseen;
-pub use self::premises::Premises;
+pub use self::launch::{RunKind, launch};
 pub use self::prepared::Prepared;
-pub use self::streams::resize;
-use crate::{Command, Error, Event, Report, Sandbox};
+pub use self::shared::{Opened, Shared, Unshared};
+use crate::{Command, Error, Sandbox};
 
-fn start(sandbox: &Sandbox, command: &Command) -> Result<execution::Execution, Error> {
-    at_best_level(|| launch(command, || Prepared::new(sandbox, command, None)))
-}
-
-/// Runs to the end. The command is cancelled once `cancel` can be read.
-pub fn blocking(
+/// Starts a command for which no sandbox has been built ahead.
+pub fn start(
     sandbox: &Sandbox,
     command: &Command,
-    cancel: Option<BorrowedFd<'_>>,
-) -> Result<Report, Error> {
-    let mut execution = start(sandbox, command)?;
-    match Overseen::of(&execution, cancel.is_none()) {
-        Some(overseen) => overseen.wait(&mut execution, cancel),
-        None => execution.wait(cancel, None),
-    }
+    shared: &dyn Shared,
+) -> Result<Execution, Error> {
+    let prepare = || Prepared::new(sandbox, command, shared);
+    at_best_level(|| launch(command, RunKind::Standalone, prepare))
 }
 
-pub fn with_events(
-    sandbox: &Sandbox,
-    command: &Command,
-    sink: impl FnMut(Event) + Send,
-) -> Result<Report, Error> {
-    let mut execution = start(sandbox, command)?;
-    let overseen = Overseen::of(&execution, true);
-    let feed = execution.feed(overseen.as_ref().map(|it| &*it.scribe), false);
-    std::thread::scope(|scope| {
-        let deliver = || std::iter::from_fn(|| feed.next()).for_each(sink);
-        let thread = std::thread::Builder::new().spawn_scoped(scope, deliver);
-        if thread.is_err() {
-            execution.running.cancel();
-        }
-        feed.finish(execution.wait(overseen.as_ref().map(Overseen::stop), Some(&feed)));
-        // With the command gone, signals are this process's own again.
-        drop(execution);
-        thread.map_err(Error::io("start a thread")).and_then(|_| feed.wait())
-    })
-}
-
-pub async fn on_thread(sandbox: Sandbox, command: Command) -> Result<Report, Error> {
-    // Dropping this future closes the pipe, which cancels the command.
-    let (cancel, _wanted) = std::io::pipe().map_err(Error::io("create a pipe"))?;
-    crate::interrupt::on_thread(move |_| blocking(&sandbox, &command, Some(cancel.as_fd()))).await
+/// What [`Execution::wait`] can be cancelled through.
+pub fn new_cancel() -> Result<Arc<Cancel>, Error> {
+    Cancel::new().map(Arc::new).map_err(Error::io("create a descriptor"))
 }

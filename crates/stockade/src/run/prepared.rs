@@ -1,175 +1,124 @@
 //! A sandbox that is built and waits for its command.
 
-use std::io::IsTerminal;
-use std::path::PathBuf;
-use std::sync::Arc;
-
 use stockade_fs::Shortage;
-use stockade_guard::{Generation, Guard, Scope};
-use stockade_jail::{BuildContext, PendingSandbox};
+use stockade_guard::{Guard, Scope, Watcher};
+use stockade_jail::stdio::{self, Pty};
+use stockade_jail::{BuildContext, Features, PendingSandbox};
 use stockade_policy::{Denial, Host, Mode, Policy, Settings, Source};
 
-use super::id;
-use super::premises::Premises;
-use super::streams::Pty;
+use super::{Opened, Shared};
+use crate::config::{Config, survey};
+use crate::gateway::Gateway;
 use crate::host::RealHost;
-use crate::network::Gateway;
-use crate::resolve::Request;
-use crate::state::create_folder;
-use crate::{Command, Error, Sandbox, findings};
+use crate::state::{create_folder, id};
+use crate::{Command, Error, Sandbox, agents};
 
 pub struct Prepared {
     pub jail: Box<dyn PendingSandbox>,
     pub guard: Option<Guard>,
     pub pty: Option<Pty>,
-    pub context: Context,
+    pub context: RunContext,
 }
 
 /// What a run keeps from its preparation until it reports.
-pub struct Context {
+pub struct RunContext {
     pub id: String,
     pub host: RealHost,
     pub policy: Policy,
     /// The options, with the workspace that they led to.
     pub sandbox: Sandbox,
+    pub features: Features,
     pub records: bool,
     /// Whether a record was asked for, and is not merely the default.
     pub needs_record: bool,
-    /// Whether each write is judged when it is made.
-    pub has_broker: bool,
     pub denials: Vec<Denial>,
-    pub gateway: Option<Arc<Gateway>>,
-    /// In a session: its premises, and what their lookout had seen before anything was looked at.
-    pub session: Option<(Arc<Premises>, Generation)>,
+    pub gateway: Option<Box<dyn Gateway>>,
 }
 
 impl Prepared {
     /// Of `command`, only the mode and the terminal matter here.
-    pub fn new(
-        sandbox: &Sandbox,
-        command: &Command,
-        premises: Option<&Arc<Premises>>,
-    ) -> Result<Self, Error> {
-        let session = premises.map(|premises| (premises.clone(), premises.lookout.tally()));
+    pub fn new(sandbox: &Sandbox, command: &Command, shared: &dyn Shared) -> Result<Self, Error> {
+        // What the options, the policy files and the host lead to.
         let shortage = Shortage::watch();
-        let mut request = Request::gather(sandbox)?;
-        request.layers.extend(command.mode.map(|mode| Settings {
+        let mut config = Config::load(sandbox)?;
+        config.layers.extend(command.mode.map(|mode| Settings {
             source: Source::Flag,
             mode: Some(mode),
             ..Settings::default()
         }));
-        // The back end works on another core meanwhile. Bad input is reported first.
-        let direct_network = Policy::wants_direct_network(&request.layers);
-        let jail = match (premises, &sandbox.named) {
-            (Some(premises), _) => Ok(premises.grounds.open()),
-            (None, None) => Ok(request.backend().and_then(|backend| backend.open(direct_network))),
-            (None, Some(named)) => Err(named),
-        };
-        let mut policy = request.resolve()?;
-        let (jail, held_gateway) = match jail {
-            Ok(jail) => (jail, None),
-            Err(named) => {
-                let (grounds, gateway) = crate::named::join(named, &request, &mut policy)?;
-                (grounds.open(), Some(Arc::new(gateway)))
-            }
-        };
-        let mut jail = jail.map_err(Error::confining)?;
-        request.agent.map_or(Ok(()), |agent| crate::agents::seed(agent, &request, &policy))?;
+        let Opened { mut policy, mut jail, mut gateway } = shared.open(&config)?;
+        let (id, features) = (id::new(), config.features());
 
-        let mut own_gateway = match premises {
-            Some(premises) => premises.follow(&policy).map(|()| None)?,
-            None if held_gateway.is_some() => None,
-            None => Gateway::plan(&request.host, &policy, false)?,
-        };
-        let shared_gateway =
-            premises.and_then(|premises| premises.gateway.clone()).or(held_gateway);
-        own_gateway
-            .as_ref()
-            .or(shared_gateway.as_deref())
-            .inspect(|gateway| gateway.furnish(&request.host, &mut policy));
-        let id = id::new();
-        keep_caches(&request, &mut policy, &mut *jail)?;
-        let guard = survey(&request, &mut policy, &id, premises.map(Arc::as_ref))?;
-        if cfg!(target_os = "macos") && sandbox.backend.is_none() {
-            policy.give_up_mounts(&request.host);
+        // What the command is given beyond that. The survey must see all of it.
+        if let Some(agent) = config.agent {
+            agents::seed(agent, &config.host, &policy)?;
         }
+        if let Some(gateway) = &gateway {
+            gateway.settings().apply(&config.host, &mut policy);
+        }
+        keep_caches(&config, &mut policy, &mut *jail)?;
 
+        // What must be hidden or protected in there. A look that failed for want of descriptors or
+        // memory may have missed a secret.
+        let surveyed = survey::guard(&config, &mut policy, &id, shared.own_secrets())?;
+        if surveyed.is_some() && features.has_broker {
+            policy.env.set(stockade_guard::MARKER, "1");
+        }
+        if let Some(watcher) = shared.watcher() {
+            watch(&config, surveyed.as_ref(), watcher);
+        }
+        if !features.replaces_paths {
+            policy.give_up_mounts(&config.host);
+        }
         shortage.check(&policy.places.workspace).map_err(Error::guarding)?;
+
+        // The policy is final, so the sandbox can be built and its network served.
         let pty = command.tty.map(Pty::open).transpose().map_err(Error::io("open a pty"))?;
-        let terminal = pty
-            .as_ref()
-            .map(|pty| pty.device.clone())
-            .or_else(|| command.foreground.then(terminal).flatten());
-        let has_broker = request.has_broker();
-        let needs_record = sandbox.records == Some(true) || premises.is_some();
-        let records = needs_record || sandbox.records.unwrap_or(has_broker);
-        let site = BuildContext {
-            name: &id[10..],
-            terminal: terminal.as_deref(),
-            traces: sandbox.traces,
-            records,
+        let terminal = match &pty {
+            Some(pty) => Some(pty.device.clone()),
+            None => command.foreground.then(stdio::terminal_device).flatten(),
         };
-        jail.build(&mut policy, &site).map_err(Error::confining)?;
-        if let Some(gateway) = &mut own_gateway {
-            gateway.start(jail.network().map_err(Error::confining)?)?;
+        let (traces, records) = (sandbox.traces, sandbox.records.unwrap_or(features.has_broker));
+        let build =
+            BuildContext { name: &id[10..], terminal: terminal.as_deref(), traces, records };
+        jail.build(&mut policy, &build).map_err(Error::confining)?;
+        if let Some(gateway) = &mut gateway {
+            gateway.attach(&mut *jail)?;
         }
-        let Request { host, places, .. } = request;
-        let gateway = own_gateway.map(Arc::new).or(shared_gateway);
-        let context = Context {
+
+        let Config { host, places, .. } = config;
+        let context = RunContext {
             id,
             host,
             policy,
             sandbox: Sandbox { workspace: Some(places.workspace), ..sandbox.clone() },
-            has_broker,
+            features,
             records,
-            needs_record,
+            needs_record: sandbox.records == Some(true),
             denials: Vec::new(),
             gateway,
-            session,
         };
-        Ok(Self { jail, guard, pty, context })
-    }
-
-    /// Whether nothing that a session's sandbox was built from has changed.
-    pub fn is_current(&self) -> bool {
-        self.context
-            .session
-            .as_ref()
-            .is_some_and(|(premises, seen)| premises.lookout.tally() == *seen)
+        Ok(Self { jail, guard: surveyed.map(|(_, guard)| guard), pty, context })
     }
 }
 
-/// Adds the survey's findings to the policy. In a session, all that was looked at is then watched.
-fn survey(
-    request: &Request,
-    policy: &mut Policy,
-    id: &str,
-    premises: Option<&Premises>,
-) -> Result<Option<Guard>, Error> {
-    let own = premises.map(|premises| premises.own_secrets.clone()).unwrap_or_default();
-    let scope = findings::scope(request, policy, id).map(|scope| Scope { own, ..scope });
-    let guard = scope.as_ref().map(Guard::prepare).transpose().map_err(Error::guarding)?;
-    if let Some((scope, guard)) = scope.as_ref().zip(guard.as_ref()) {
-        findings::apply(&request.host, scope, guard.plan(), policy);
-        if scope.has_broker {
-            policy.env.set(stockade_guard::MARKER, "1");
-        }
+/// Has `watcher` watch all that was looked at.
+fn watch(config: &Config, surveyed: Option<&(Scope, Guard)>, watcher: &Watcher) {
+    // These were read without the host being asked, so it has not noted them.
+    let git =
+        surveyed.iter().flat_map(|(scope, _)| scope.git.sources.iter().chain(&scope.git.paths));
+    for path in config.protected.iter().chain(git).chain([&config.state.trusted()]) {
+        config.host.locate(path);
     }
-    if let Some(Premises { lookout, .. }) = premises {
-        // These were read without the host being asked, so it has not noted them.
-        let git = scope.iter().flat_map(|scope| scope.git.sources.iter().chain(&scope.git.paths));
-        for path in request.protected.iter().chain(git).chain([&request.state.trusted()]) {
-            request.host.locate(path);
-        }
-        request.host.show_to(lookout);
-        guard.iter().for_each(|guard| guard.show_to(lookout));
+    config.host.watch_with(watcher);
+    if let Some((_, guard)) = surveyed {
+        guard.show_to(watcher);
     }
-    Ok(guard)
 }
 
 /// Also makes sure that the state folder is there to be hidden.
 fn keep_caches(
-    Request { places, state, .. }: &Request,
+    Config { places, state, .. }: &Config,
     policy: &mut Policy,
     jail: &mut dyn PendingSandbox,
 ) -> Result<(), Error> {
@@ -184,13 +133,4 @@ fn keep_caches(
     }
     policy.warnings.push(format!("what is written to package caches is not kept: {failure}"));
     Ok(())
-}
-
-/// The device of the terminal that this process's stdio is on.
-fn terminal() -> Option<PathBuf> {
-    let stdio = [rustix::stdio::stdin(), rustix::stdio::stdout(), rustix::stdio::stderr()];
-    let name =
-        rustix::termios::ttyname(stdio.into_iter().find(IsTerminal::is_terminal)?, Vec::new())
-            .ok()?;
-    name.into_string().ok().map(PathBuf::from)
 }

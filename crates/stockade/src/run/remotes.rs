@@ -8,12 +8,12 @@ use stockade_guard::{AskRemote, Remote};
 use stockade_policy::Host;
 use stockade_policy::files::Effect;
 
-use crate::resolve::Request;
+use crate::config::Config;
 use crate::{Command, Mode, Sandbox};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 /// Room for a million branches and tags.
-const MOST_BYTES: u64 = 256 << 20;
+const MAX_BYTES: u64 = 256 << 20;
 
 /// The options of the run.
 pub struct Remotes(pub Sandbox);
@@ -21,17 +21,16 @@ pub struct Remotes(pub Sandbox);
 impl AskRemote for Remotes {
     fn list(&self, Remote { git_folder, name, local }: &Remote) -> Option<Vec<u8>> {
         let sandbox = Sandbox {
-            named: None,
-            onlooker: None,
+            snapshot_observer: None,
             records: Some(false),
             traces: false,
             publishes: false,
             ..self.0.clone()
         };
-        let request = Request::gather(&sandbox).ok()?;
-        let policy = request.resolve().ok()?;
+        let config = Config::load(&sandbox).ok()?;
+        let policy = config.resolve().ok()?;
         let is_beyond_commands = |path: &Path| {
-            let found = request.host.locate(path);
+            let found = config.host.locate(path);
             let mut links = found.links.iter();
             policy.files.effect_at(&found.real) == Some(&Effect::Read)
                 && links.all(|(link, _)| policy.files.effect_at(link) != Some(&Effect::Write))
@@ -52,8 +51,9 @@ impl AskRemote for Remotes {
             .env("GIT_TERMINAL_PROMPT", "0")
             .cwd(&policy.places.workspace)
             .timeout(TIMEOUT);
-        let sandbox = sandbox.mode(Mode::ReadOnly).max_output(MOST_BYTES);
-        let report = super::start(&sandbox, &command).ok()?.wait(None, None).ok()?;
+        let sandbox = sandbox.mode(Mode::ReadOnly).max_output(MAX_BYTES);
+        let report =
+            super::start(&sandbox, &command, &super::Unshared).ok()?.wait(None, None).ok()?;
         (report.exit_code == 0).then(|| report.stdout.text.into_bytes())
     }
 }

@@ -5,15 +5,17 @@ use std::time::Duration;
 
 use stockade_policy::{Places, Settings, latest};
 
-use super::engine::{Approver, Engine, Observer};
-use super::{Parts, Session, Sessions};
-use crate::approval::{Desk, Limits};
-use crate::resolve::Request;
-use crate::runtime::Runtime;
-use crate::timeline::Scribe;
-use crate::{
-    Answer, ApprovalPolicy, ApprovalRequest, Error, Event, Sandbox, SessionRecord, Store, store,
-};
+use super::approval::{Approvals, ReviewLimits};
+use super::control::SessionControl;
+use super::observer::{Approver, Notice, Observer};
+use super::state::SessionState;
+use super::store::{self, Mailbox};
+use super::{Inner, Session, Sessions};
+use crate::config::Config;
+use crate::run::at_best_level;
+use crate::state::id;
+use crate::timeline::Writer;
+use crate::{Answer, ApprovalPolicy, ApprovalRequest, Error, Event, Sandbox, SessionRecord, Store};
 
 /// The options of a [`Session`].
 #[derive(Clone)]
@@ -22,15 +24,15 @@ pub struct SessionBuilder {
     pub(crate) sandbox: Sandbox,
     /// A policy file as JSON.
     pub(crate) policy: Option<String>,
-    pub(crate) observer: Option<Arc<dyn Observer>>,
+    pub(crate) observer: Option<Observer>,
     /// For a new session that is given no approval policy, ahead of the policy files'.
     pub(crate) default_approval: Option<ApprovalPolicy>,
     pub(crate) approval: Option<ApprovalPolicy>,
     fallback_approval: ApprovalPolicy,
     resume: Option<String>,
     store: Option<Arc<dyn Store>>,
-    approver: Option<Arc<Approver>>,
-    limits: Limits,
+    approver: Option<Approver>,
+    limits: ReviewLimits,
 }
 
 impl SessionBuilder {
@@ -45,7 +47,7 @@ impl SessionBuilder {
             resume: None,
             store: None,
             approver: None,
-            limits: Limits::default(),
+            limits: ReviewLimits::default(),
         }
     }
 
@@ -77,17 +79,22 @@ impl SessionBuilder {
 
     /// Called with every command's events, in order. A slow sink never holds a command up.
     pub fn on_event(self, sink: impl Fn(&Event) + Send + Sync + 'static) -> Self {
-        Self { observer: Some(Arc::new(sink)), ..self }
+        let observer = move |notice: Notice<'_>| {
+            if let Notice::Event { event, .. } = notice {
+                sink(event);
+            }
+        };
+        Self { observer: Some(Arc::new(observer)), ..self }
     }
 
     /// How long a request waits before it counts as denied. The default is 120 s.
     pub fn approval_timeout(self, timeout: Duration) -> Self {
-        Self { limits: Limits { timeout, ..self.limits }, ..self }
+        Self { limits: ReviewLimits { timeout, ..self.limits }, ..self }
     }
 
     /// The longest script that a person is asked to review. The default is 4,000 characters.
     pub fn review_limit(self, characters: usize) -> Self {
-        Self { limits: Limits { script_characters: characters, ..self.limits }, ..self }
+        Self { limits: ReviewLimits { script_characters: characters, ..self.limits }, ..self }
     }
 
     /// Keeps the session here instead of in the state folder. The `stockade` binary then can't see it.
@@ -107,7 +114,7 @@ impl SessionBuilder {
             sandbox.workspace.get_or_insert_with(|| earlier.workspace.clone());
         }
         // This refuses a state folder in the workspace, before a new session makes a store there.
-        let Places { workspace, state, .. } = Request::locate(&sandbox)?.places;
+        let Places { workspace, state, .. } = Config::locate(&sandbox)?.places;
         if let Some(SessionRecord { id, workspace: own, .. }) = &earlier
             && *own != workspace
         {
@@ -120,9 +127,13 @@ impl SessionBuilder {
         let own = policy.as_deref().map(|json| Settings::from_json(&workspace, json));
         sandbox.session_policy = own.transpose().map_err(Error::invalid)?;
         let asked = approval.or(sandbox.session_policy.as_ref().and_then(|it| it.approval));
-        let runtime = Runtime::open(sandbox)?;
-
-        let layers = runtime.settings();
+        let id = earlier.as_ref().map_or_else(id::new, |earlier| earlier.id.clone());
+        // Other processes can see and steer only a session that is in the state folder.
+        let state_folder = self.store.is_none().then_some(&*state);
+        let timeline = state_folder.map(|state| Writer::of_session(state, &id)).transpose()?;
+        let state =
+            Arc::new(at_best_level(|| SessionState::open(sandbox.clone(), timeline.clone()))?);
+        let layers = &state.layers;
         let rules = layers.iter().flat_map(|layer| layer.rules.clone()).collect();
         let record = match earlier {
             Some(earlier) => {
@@ -130,33 +141,22 @@ impl SessionBuilder {
                 SessionRecord { policy, ..earlier }
             }
             None => SessionRecord {
-                id: crate::run::id::new(),
+                id,
                 approval: asked
                     .or(self.default_approval)
                     .or(latest(layers, |it| it.approval))
                     .unwrap_or(self.fallback_approval),
                 revision: 0,
-                created_ms: store::now_ms(),
+                created_ms: id::now_ms(),
                 workspace,
                 policy,
             },
         };
-        let engine = Arc::new(Engine {
-            session: record.id.clone(),
-            observer: self.observer,
-            approver: self.approver,
-            desk: Default::default(),
-            running: Default::default(),
-            runtime,
-        });
-        if self.store.is_none() {
-            let obeying = Arc::downgrade(&engine);
-            let scribe =
-                Scribe::of_session(&state, &record.id, move |it| obeying.upgrade()?.obey(it))?;
-            engine.runtime.scribe.get_or_init(|| scribe);
-        }
-        let desk = Desk::open(&record, store, engine.clone(), rules, self.limits)?;
-        engine.desk.get_or_init(|| Arc::downgrade(&desk));
-        Ok(Session(Arc::new(Parts { desk, engine }), None))
+        let approvals = Approvals::open(&record, store, state.clone(), rules, self.limits)?;
+        let control =
+            Arc::new(SessionControl { approvals: approvals.clone(), state: state.clone() });
+        let _mailbox = Mailbox::open(state_folder, &record.id, control)?;
+        let inner = Inner { id: record.id, approvals, approver: self.approver, state, _mailbox };
+        Ok(Session { inner: Arc::new(inner), observer: self.observer })
     }
 }

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::resolve::Request;
+use super::store;
+use crate::config::Config;
 use crate::{
     Answer, ApprovalPolicy, ApprovalRequest, ApprovalStatus, Error, ErrorCode, Sandbox,
-    SqliteStore, Store, store,
+    SqliteStore, Store,
 };
 
 /// One session, as seen from any process.
@@ -63,7 +64,7 @@ impl Sessions {
     /// The session that a person means who names none: the one that is live in this sandbox's
     /// workspace or, from a folder that is no workspace, the only live one.
     pub fn current(&self, sandbox: &Sandbox) -> Result<String, Error> {
-        let here = Request::locate(sandbox).map(|request| request.places.workspace);
+        let here = Config::locate(sandbox).map(|config| config.places.workspace);
         let here = if sandbox.workspace.is_some() { Some(here?) } else { here.ok() };
         let live = self.store.live()?.into_iter().map(|id| store::find(&*self.store, &id));
         let mut live = live.collect::<Result<Vec<_>, _>>()?;

@@ -1,28 +1,33 @@
 //! A session: one sandbox for many calls, with approvals in front of it.
 
+pub mod approval;
 mod builder;
+mod control;
 mod directory;
-mod engine;
-mod launch;
-mod watcher;
+mod exec;
+mod jobs;
+pub mod named;
+mod observer;
+mod prewarm;
+mod resources;
+mod state;
+pub mod store;
+pub mod tools;
 
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use builder::SessionBuilder;
-pub use directory::{SessionSummary, Sessions};
-use engine::Engine;
-pub use engine::Observer;
-pub use launch::Launch;
-pub use watcher::Notice;
-use watcher::Watcher;
-
-use crate::approval::{Desk, Permit};
-use crate::front_end::Activity;
-use crate::interrupt::{self, Interrupt};
-use crate::tools::files::Files;
+use self::approval::{Approval, Approvals};
+pub use self::builder::SessionBuilder;
+pub use self::directory::{SessionSummary, Sessions};
+pub use self::jobs::Job;
+pub use self::observer::Notice;
+use self::observer::{Approver, Observer};
+use self::state::SessionState;
+use self::store::Mailbox;
+use crate::sync::interrupt::{self, Interrupt};
 use crate::{
     Answer, ApprovalPolicy, ApprovalRequest, ApprovalStatus, Error, Mode, Reviewable, Sandbox, Tool,
 };
@@ -46,17 +51,24 @@ use crate::{
 /// Clones are the same session, and any number of threads may use it at once. Dropping the last one
 /// ends its commands.
 #[derive(Clone)]
-pub struct Session(Arc<Parts>, Option<Watcher>);
-
-struct Parts {
-    desk: Arc<Desk>,
-    engine: Arc<Engine>,
+pub struct Session {
+    inner: Arc<Inner>,
+    observer: Option<Observer>,
 }
 
-impl Drop for Parts {
+/// Only handles hold this, so that dropping the last one ends the session there and then.
+struct Inner {
+    id: String,
+    approvals: Arc<Approvals>,
+    approver: Option<Approver>,
+    state: Arc<SessionState>,
+    _mailbox: Arc<Mailbox>,
+}
+
+impl Drop for Inner {
     fn drop(&mut self) {
-        self.desk.close(false);
-        self.engine.runtime.close();
+        self.approvals.close(false);
+        self.state.close();
     }
 }
 
@@ -71,7 +83,7 @@ impl Drop for Parts {
 #[must_use]
 pub struct Approved<T> {
     tool: T,
-    permit: Permit,
+    approval: Approval,
 }
 
 impl Session {
@@ -82,27 +94,27 @@ impl Session {
 
     /// Names it, for [`SessionBuilder::resume`] and for other processes.
     pub fn id(&self) -> &str {
-        &self.0.engine.session
+        &self.inner.id
     }
 
     /// The project's folder.
     pub fn workspace(&self) -> &Path {
-        self.0.engine.runtime.workspace()
+        &self.inner.state.workspace
     }
 
     /// The mode of a command that names none.
     pub fn mode(&self) -> Mode {
-        self.0.engine.runtime.mode()
+        self.inner.state.mode
     }
 
     /// The timeout that the options or the policy files gave it, if any.
     pub fn timeout(&self) -> Option<Duration> {
-        stockade_policy::latest(self.0.engine.runtime.settings(), |layer| layer.limits.timeout)
+        stockade_policy::latest(&self.inner.state.layers, |layer| layer.limits.timeout)
     }
 
     /// Approves a call and runs it.
     pub fn call<T: Tool>(&self, tool: T) -> Result<T::Output, Error> {
-        self.call_until(tool, &Interrupt::default())
+        self.call_until(tool, &Arc::default())
     }
 
     /// Approves a call, by policy, by rule, from memory, or by asking and waiting for the answer.
@@ -113,7 +125,7 @@ impl Session {
     /// Runs an approved call, unless the approval has been revoked: by setting the approval policy,
     /// by an abort or by closing the session.
     pub fn run<T: Tool>(&self, approved: Approved<T>) -> Result<T::Output, Error> {
-        self.run_until(approved, &Interrupt::default())
+        self.run_until(approved, &Arc::default())
     }
 
     /// Reviews a batch in one request, and gives the ids of the calls that may run.
@@ -124,8 +136,8 @@ impl Session {
     /// Takes up, once, the approval that [`authorize`](Self::authorize) gave this id. The call must
     /// be the one that was reviewed.
     pub fn claim<T: Tool>(&self, id: &str, tool: T) -> Result<Approved<T>, Error> {
-        let permit = self.0.desk.claim(id, &tool.describe(self)?)?;
-        Ok(Approved { tool, permit })
+        let approval = self.inner.approvals.claim(id, &tool.describe(self)?)?;
+        Ok(Approved { tool, approval })
     }
 
     /// [`call`](Self::call) on a thread of its own, for any async runtime. Dropping the future
@@ -170,12 +182,12 @@ impl Session {
 
     /// The approval policy, with words for a status line.
     pub fn approval(&self) -> Result<ApprovalStatus, Error> {
-        self.0.desk.policy().map(Into::into)
+        self.inner.approvals.policy().map(Into::into)
     }
 
     /// Sets the approval policy, and forgets all that was approved, even if it stays the same.
     pub fn set_approval(&self, policy: ApprovalPolicy) -> Result<ApprovalStatus, Error> {
-        self.0.desk.set_policy(policy).map(|()| policy.into())
+        self.inner.approvals.set_policy(policy).map(|()| policy.into())
     }
 
     /// Handles a front end's `permissions [on|allow|network]` command. `argument` is what follows
@@ -192,22 +204,27 @@ impl Session {
 
     /// The requests without an answer, oldest first. They include those left by a restart.
     pub fn pending(&self) -> Result<Vec<ApprovalRequest>, Error> {
-        self.0.desk.pending()
+        self.inner.approvals.pending()
     }
 
     /// Answers a pending request.
     pub fn respond(&self, request: &str, answer: impl Into<Answer>) -> Result<(), Error> {
-        self.0.desk.respond(request, &answer.into())
+        self.inner.approvals.respond(request, &answer.into())
+    }
+
+    /// Its background jobs, oldest first: those that run, and the last 64 that have ended.
+    pub fn jobs(&self) -> Vec<Job> {
+        self.inner.state.jobs.background()
     }
 
     /// Ends one command, by the run id in its events. Its output so far is kept.
     pub fn cancel(&self, run: &str) -> Result<(), Error> {
-        self.0.engine.runtime.cancel(run)
+        self.inner.state.jobs.cancel(run)
     }
 
     /// Denies what is pending, revokes what is approved and has not started, and ends what runs.
     pub fn abort(&self) {
-        self.0.desk.abort();
+        self.inner.approvals.abort();
     }
 
     /// Withdraws its requests, ends its commands and frees its sandbox. It can be resumed later.
@@ -216,48 +233,37 @@ impl Session {
     }
 
     pub(crate) fn end(&self, withdraw: bool) {
-        self.0.desk.close(withdraw);
-        self.0.engine.runtime.close();
+        self.inner.approvals.close(withdraw);
+        self.inner.state.close();
     }
 
     pub(crate) fn awaits(&self, request: &str) -> bool {
-        self.0.desk.awaits(Some(request))
+        self.inner.approvals.awaits(Some(request))
     }
 
-    pub(crate) fn sandbox(&self) -> Result<Sandbox, Error> {
-        self.0.engine.runtime.alone(|sandbox| Ok(sandbox.clone()))
+    fn sandbox(&self) -> Result<Sandbox, Error> {
+        self.inner.state.exclusive(|prewarm| Ok(prewarm.sandbox.clone()))
     }
 
-    pub(crate) fn files<T>(
-        &self,
-        work: impl FnOnce(&Files<'_>) -> Result<T, Error>,
-    ) -> Result<T, Error> {
-        let runtime = &self.0.engine.runtime;
-        runtime.files(work).inspect_err(|error| {
-            error.denial.iter().for_each(|denial| runtime.note(Activity::of_refusal(denial)));
-        })
-    }
-
-    fn call_until<T: Tool>(&self, tool: T, interrupt: &Interrupt) -> Result<T::Output, Error> {
-        let Approved { tool, permit } = self.approve_until(tool, interrupt)?;
-        tool.carry_out(Launch::new(self, permit, interrupt))
+    fn call_until<T: Tool>(&self, tool: T, interrupt: &Arc<Interrupt>) -> Result<T::Output, Error> {
+        let Approved { tool, approval } = self.approve_until(tool, interrupt)?;
+        tool.execute(self, self.inner.approvals.spend(approval, interrupt)?)
     }
 
     fn approve_until<T: Tool>(&self, tool: T, interrupt: &Interrupt) -> Result<Approved<T>, Error> {
-        let asked = |request: &ApprovalRequest| self.tell(Notice::Asked(request));
-        let permit =
-            self.0.desk.approve(&tool.describe(self)?, &|| tool.vet(self), &asked, interrupt)?;
-        Ok(Approved { tool, permit })
+        let (call, precheck) = (tool.describe(self)?, || tool.precheck(self));
+        let approval = self.inner.approvals.approve(&call, &precheck, self, interrupt)?;
+        Ok(Approved { tool, approval })
     }
 
     fn run_until<T: Tool>(
         &self,
-        approved: Approved<T>,
-        interrupt: &Interrupt,
+        Approved { tool, approval }: Approved<T>,
+        interrupt: &Arc<Interrupt>,
     ) -> Result<T::Output, Error> {
         // Another process may have set the policy since.
-        self.0.desk.policy()?;
-        approved.tool.carry_out(Launch::new(self, approved.permit, interrupt))
+        self.inner.approvals.policy()?;
+        tool.execute(self, self.inner.approvals.spend(approval, interrupt)?)
     }
 
     fn authorize_until(
@@ -266,8 +272,7 @@ impl Session {
         interrupt: &Interrupt,
     ) -> Result<Vec<String>, Error> {
         let calls = calls.iter().map(|(id, call)| Ok((*id, call.describe(self)?)));
-        let asked = |request: &ApprovalRequest| self.tell(Notice::Asked(request));
-        self.0.desk.authorize(&calls.collect::<Result<Vec<_>, Error>>()?, &asked, interrupt)
+        self.inner.approvals.authorize(&calls.collect::<Result<Vec<_>, Error>>()?, self, interrupt)
     }
 }
 

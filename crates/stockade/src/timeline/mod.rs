@@ -1,21 +1,16 @@
-//! What sessions and recorded runs do, for other processes to watch and steer.
+//! What sessions and recorded runs do, for other processes to watch.
 //!
-//! A command only fills its [`Trace`] in memory. One thread of its process copies traces to a
-//! database in the state folder, and finds there the orders that an [`Overseer`] leaves.
+//! A command only fills its [`ActivityBuffer`] in memory. One thread of its process copies the
+//! buffers to a [`Database`] in the state folder.
 
-mod book;
-mod entry;
-mod kept;
-mod orders;
-mod overseer;
-mod scribe;
+mod activity;
+mod buffer;
+mod database;
 #[cfg(test)]
 mod tests;
-mod trace;
+mod writer;
 
-pub use entry::{Activity, ActivityKind, Page, Progression, Sample, Selection, Tail};
-pub use kept::RecordedWorkspace;
-pub use orders::Directive;
-pub use overseer::Overseer;
-pub use scribe::Scribe;
-pub use trace::Trace;
+pub use activity::{Activity, ActivityKind, ActivityState, Page, Sample, Selection, Tail};
+pub use buffer::ActivityBuffer;
+pub use database::Database;
+pub use writer::Writer;

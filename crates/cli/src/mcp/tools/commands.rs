@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-use stockade::{Background, Command, Error};
+use stockade::{Background, Command, Error, Session};
 
-use super::{Arguments, Scope, Work, approved, invalid, seconds};
+use super::{Arguments, Work, approved, invalid, seconds};
 use crate::mcp::reply;
 
 /// Runs a bash script in the sandbox. Gives its output, its exit code, the files that it changed and
@@ -26,7 +26,7 @@ pub struct Bash {
 }
 
 impl Arguments for Bash {
-    async fn plan(self, Scope { session, jobs }: Scope) -> Result<Work, Error> {
+    async fn plan(self, session: Session) -> Result<Work, Error> {
         let mut command = self.cwd.into_iter().fold(Command::shell(&self.command), Command::cwd);
         if let Some(timeout) = self.timeout_s {
             let timeout = seconds("timeout_s", timeout)?;
@@ -39,13 +39,10 @@ impl Arguments for Bash {
             return approved(session, command, reply::report).await;
         }
         let approved = session.approve_async(Background::new(command)).await?;
-        // In one step, so that a job whose call is cancelled can still be found and stopped.
         let start = move || {
             let job = session.run(approved)?;
             let text = format!("started job {}; job_poll gives its output", job.id());
-            let result = reply::success(text, json!({ "job": job.id() }));
-            jobs.add(job, self.command);
-            Ok(result)
+            Ok(reply::success(text, json!({ "job": job.id() })))
         };
         Ok(Box::pin(crate::mcp::blocking(start)))
     }
@@ -62,7 +59,7 @@ pub struct Git {
 }
 
 impl Arguments for Git {
-    async fn plan(self, scope: Scope) -> Result<Work, Error> {
-        approved(scope.session, stockade::Git::new(self.args)?, reply::report).await
+    async fn plan(self, session: Session) -> Result<Work, Error> {
+        approved(session, stockade::Git::new(self.args)?, reply::report).await
     }
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 use stockade::{EditFile, Error, ErrorCode, Session, WriteFile, printable};
 
-use super::{Arguments, Scope, Work, approved, invalid, unasked};
+use super::{Arguments, Work, approved, invalid, unasked};
 use crate::mcp::{blocking, reply};
 
 /// As much as the library gives of a text.
@@ -63,8 +63,8 @@ impl Read {
 }
 
 impl Arguments for Read {
-    async fn plan(self, scope: Scope) -> Result<Work, Error> {
-        unasked(blocking(move || self.read(&scope.session)))
+    async fn plan(self, session: Session) -> Result<Work, Error> {
+        unasked(blocking(move || self.read(&session)))
     }
 }
 
@@ -81,7 +81,7 @@ pub struct Write {
 }
 
 impl Arguments for Write {
-    async fn plan(self, scope: Scope) -> Result<Work, Error> {
+    async fn plan(self, session: Session) -> Result<Work, Error> {
         let content = match self.encoding {
             Some(Encoding::Base64) => BASE64_STANDARD
                 .decode(self.content)
@@ -91,7 +91,7 @@ impl Arguments for Write {
         let bytes = content.len();
         let text = format!("wrote {bytes} bytes to {}", printable(&self.path));
         let done = move |_, _| async move { Ok(reply::success(text, json!({ "bytes": bytes }))) };
-        approved(scope.session, WriteFile::new(self.path, content), done).await
+        approved(session, WriteFile::new(self.path, content), done).await
     }
 }
 
@@ -110,13 +110,13 @@ pub struct Edit {
 }
 
 impl Arguments for Edit {
-    async fn plan(self, scope: Scope) -> Result<Work, Error> {
+    async fn plan(self, session: Session) -> Result<Work, Error> {
         let path = printable(&self.path);
         let edit = EditFile::new(self.path, self.old, self.new);
         let edit = if self.all == Some(true) { edit.all() } else { edit };
         let done = move |_, count: usize| async move {
             Ok(reply::success(format!("replaced {count} in {path}"), json!({ "replaced": count })))
         };
-        approved(scope.session, edit, done).await
+        approved(session, edit, done).await
     }
 }

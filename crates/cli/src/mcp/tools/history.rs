@@ -2,9 +2,9 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use stockade::{Error, ErrorCode, Mode, Undone, printable};
+use stockade::{Error, ErrorCode, Mode, Session, Undone, printable};
 
-use super::{Arguments, Scope, Work, approved, unasked};
+use super::{Arguments, Work, approved, unasked};
 use crate::mcp::{blocking, reply};
 
 /// Shows what one call changed in the workspace, as a unified diff.
@@ -16,9 +16,9 @@ pub struct Diff {
 }
 
 impl Arguments for Diff {
-    async fn plan(self, scope: Scope) -> Result<Work, Error> {
+    async fn plan(self, session: Session) -> Result<Work, Error> {
         unasked(blocking(move || {
-            let diff = scope.session.diff(self.id.as_deref())?;
+            let diff = session.diff(self.id.as_deref())?;
             Ok(reply::success(format!("run {}\n{}", diff.id, diff.diff), &diff))
         }))
     }
@@ -37,16 +37,16 @@ pub struct Undo {
 }
 
 impl Arguments for Undo {
-    async fn plan(self, scope: Scope) -> Result<Work, Error> {
+    async fn plan(self, session: Session) -> Result<Work, Error> {
         // The library would ask to widen the sandbox for it.
-        if scope.session.mode() == Mode::ReadOnly {
+        if session.mode() == Mode::ReadOnly {
             let message = "cannot undo in read-only mode; the user can run `stockade undo`";
             return Err(Error::new(ErrorCode::Denied, message));
         }
         let undo = self.id.map_or_else(stockade::Undo::previous, stockade::Undo::run);
         let undo = self.paths.into_iter().flatten().fold(undo, stockade::Undo::path);
         let done = |_, undone: Undone| async move { Ok(reply::success(render(&undone), &undone)) };
-        approved(scope.session, undo, done).await
+        approved(session, undo, done).await
     }
 }
 

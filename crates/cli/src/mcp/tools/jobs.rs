@@ -1,6 +1,5 @@
 //! The commands that run in the background.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rmcp::model::CallToolResult;
@@ -10,37 +9,16 @@ use serde_json::json;
 use stockade::{Error, ErrorCode, Job, Polled, Session, printable};
 use tokio::time::{Instant, sleep};
 
-use super::{Arguments, Scope, Work, seconds, unasked};
+use super::{Arguments, Work, seconds, unasked};
 use crate::mcp::{blocking, reply};
 
-/// This many jobs that have ended are kept, for late polls.
-const ENDED_JOBS: usize = 64;
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const DEFAULT_WAIT_SECONDS: f64 = 1.0;
 
-/// Each job with its script, oldest first.
-#[derive(Clone, Default)]
-pub struct Jobs(Arc<Mutex<Vec<(Job, String)>>>);
-
-impl Jobs {
-    pub fn add(&self, job: Job, script: String) {
-        let mut jobs = self.all();
-        let ended = jobs.iter().filter(|(job, _)| !job.is_running()).count();
-        let excess = ended.saturating_sub(ENDED_JOBS);
-        jobs.extract_if(.., |(job, _)| !job.is_running()).take(excess).for_each(drop);
-        jobs.push((job, script));
-    }
-
-    fn find(&self, id: &str) -> Result<Job, Error> {
-        let job = self.all().iter().map(|(job, _)| job).find(|job| job.id() == id).cloned();
-        job.ok_or_else(|| {
-            Error::new(ErrorCode::NotFound, format!("there is no job {id:?}; see job_list"))
-        })
-    }
-
-    fn all(&self) -> MutexGuard<'_, Vec<(Job, String)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+fn find(session: &Session, id: &str) -> Result<Job, Error> {
+    let message = || format!("there is no job {id:?}; see job_list");
+    let job = session.jobs().into_iter().find(|job| job.id() == id);
+    job.ok_or_else(|| Error::new(ErrorCode::NotFound, message()))
 }
 
 /// Lists the background jobs, running and lately ended.
@@ -49,14 +27,14 @@ impl Jobs {
 pub struct List {}
 
 impl Arguments for List {
-    async fn plan(self, scope: Scope) -> Result<Work, Error> {
-        let describe = |(job, script): &(Job, String)| {
-            let (id, running) = (job.id(), job.is_running());
+    async fn plan(self, session: Session) -> Result<Work, Error> {
+        let describe = |job: &Job| {
+            let (id, script, running) = (job.id(), job.command(), job.is_running());
             let state = if running { "running" } else { "ended" };
             let line = format!("{id} {state}: {}\n", printable(script));
             (line, json!({ "job": id, "running": running, "command": script }))
         };
-        let (text, jobs): (String, Vec<_>) = scope.jobs.all().iter().map(describe).unzip();
+        let (text, jobs): (String, Vec<_>) = session.jobs().iter().map(describe).unzip();
         let text = if jobs.is_empty() { "there are no jobs".into() } else { text };
         unasked(async move { Ok(reply::success(text, json!({ "jobs": jobs }))) })
     }
@@ -73,16 +51,16 @@ pub struct Poll {
 }
 
 impl Arguments for Poll {
-    async fn plan(self, Scope { session, jobs }: Scope) -> Result<Work, Error> {
+    async fn plan(self, session: Session) -> Result<Work, Error> {
         let wait = seconds("wait_s", self.wait_s.unwrap_or(DEFAULT_WAIT_SECONDS))?;
-        let (job, start) = (jobs.find(&self.job)?, Instant::now());
+        let (job, start) = (find(&session, &self.job)?, Instant::now());
         // A poll that blocked would outlive a cancelled call, and take output that nobody gets.
         unasked(async move {
             loop {
                 let polled = job.poll(Duration::ZERO)?;
                 let is_quiet = polled.stdout.is_empty() && polled.stderr.is_empty();
                 if !(is_quiet && polled.running) || start.elapsed() >= wait {
-                    return news(session, polled).await;
+                    return progress(session, polled).await;
                 }
                 sleep(POLL_INTERVAL).await;
             }
@@ -104,8 +82,8 @@ pub struct Write {
 }
 
 impl Arguments for Write {
-    async fn plan(self, scope: Scope) -> Result<Work, Error> {
-        let job = scope.jobs.find(&self.job)?;
+    async fn plan(self, session: Session) -> Result<Work, Error> {
+        let job = find(&session, &self.job)?;
         unasked(blocking(move || {
             job.write(self.data.as_bytes())?;
             if self.close == Some(true) {
@@ -126,21 +104,21 @@ pub struct Stop {
 }
 
 impl Arguments for Stop {
-    async fn plan(self, Scope { session, jobs }: Scope) -> Result<Work, Error> {
-        let job = jobs.find(&self.job)?;
+    async fn plan(self, session: Session) -> Result<Work, Error> {
+        let job = find(&session, &self.job)?;
         unasked(async move {
             job.cancel();
             while job.is_running() {
                 sleep(POLL_INTERVAL).await;
             }
-            let mut result = news(session, job.poll(Duration::ZERO)?).await?;
+            let mut result = progress(session, job.poll(Duration::ZERO)?).await?;
             result.is_error = Some(false);
             Ok(result)
         })
     }
 }
 
-async fn news(session: Session, polled: Polled) -> Result<CallToolResult, Error> {
+async fn progress(session: Session, polled: Polled) -> Result<CallToolResult, Error> {
     let dropped = if polled.truncated { "(older output was dropped)\n" } else { "" };
     let Some(mut report) = polled.report.clone() else {
         let streams = [("stdout", &polled.stdout), ("stderr", &polled.stderr)];

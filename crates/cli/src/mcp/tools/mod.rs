@@ -15,23 +15,15 @@ use schemars::transform::RecursiveTransform;
 use serde::de::DeserializeOwned;
 use stockade::{Error, ErrorCode, Session};
 
-pub use jobs::Jobs;
-
 type Later<T> = Pin<Box<dyn Future<Output = Result<T, Error>> + Send>>;
 /// An approved call. It starts when it is first awaited.
 pub type Work = Later<CallToolResult>;
 /// A call's approval, which changes nothing.
 pub type Plan = Later<Work>;
 
-/// What a tool acts on.
-pub struct Scope {
-    pub session: Session,
-    pub jobs: Jobs,
-}
-
 /// The most that a tool can do, which its annotations tell the host.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Reach {
+enum Effect {
     Reads,
     /// It changes or ends something, and no further if it is repeated.
     Sets,
@@ -42,40 +34,40 @@ enum Reach {
 
 /// A tool's arguments. The type's doc comment is the description that the model reads.
 trait Arguments: DeserializeOwned + JsonSchema + Send + 'static {
-    fn plan(self, scope: Scope) -> impl Future<Output = Result<Work, Error>> + Send;
+    fn plan(self, session: Session) -> impl Future<Output = Result<Work, Error>> + Send;
 }
 
 struct Tool {
     name: &'static str,
     title: &'static str,
-    reach: Reach,
+    effect: Effect,
     schema: fn() -> JsonObject,
-    plan: fn(JsonObject, Scope) -> Plan,
+    plan: fn(JsonObject, Session) -> Plan,
 }
 
 const TOOLS: &[Tool] = &[
-    tool::<commands::Bash>("bash", "Run a command", Reach::Runs),
-    tool::<jobs::List>("job_list", "List jobs", Reach::Reads),
-    tool::<jobs::Poll>("job_poll", "Read a job's output", Reach::Reads),
-    tool::<jobs::Write>("job_write", "Write to a job", Reach::Runs),
-    tool::<jobs::Stop>("job_stop", "Stop a job", Reach::Sets),
-    tool::<files::Read>("read_file", "Read a file", Reach::Reads),
-    tool::<files::Write>("write_file", "Write a file", Reach::Sets),
-    tool::<files::Edit>("edit_file", "Edit a file", Reach::Changes),
-    tool::<commands::Git>("git", "Run git", Reach::Changes),
-    tool::<history::Diff>("diff", "Show what a call changed", Reach::Reads),
-    tool::<history::Undo>("undo", "Undo a call's changes", Reach::Changes),
+    tool::<commands::Bash>("bash", "Run a command", Effect::Runs),
+    tool::<jobs::List>("job_list", "List jobs", Effect::Reads),
+    tool::<jobs::Poll>("job_poll", "Read a job's output", Effect::Reads),
+    tool::<jobs::Write>("job_write", "Write to a job", Effect::Runs),
+    tool::<jobs::Stop>("job_stop", "Stop a job", Effect::Sets),
+    tool::<files::Read>("read_file", "Read a file", Effect::Reads),
+    tool::<files::Write>("write_file", "Write a file", Effect::Sets),
+    tool::<files::Edit>("edit_file", "Edit a file", Effect::Changes),
+    tool::<commands::Git>("git", "Run git", Effect::Changes),
+    tool::<history::Diff>("diff", "Show what a call changed", Effect::Reads),
+    tool::<history::Undo>("undo", "Undo a call's changes", Effect::Changes),
 ];
 
-const fn tool<A: Arguments>(name: &'static str, title: &'static str, reach: Reach) -> Tool {
-    let plan = |arguments, scope| -> Plan {
+const fn tool<A: Arguments>(name: &'static str, title: &'static str, effect: Effect) -> Tool {
+    let plan = |arguments, session| -> Plan {
         Box::pin(async move {
             let parsed: A = serde_path_to_error::deserialize(serde_json::Value::Object(arguments))
                 .map_err(|cause| invalid(format!("bad arguments: {cause}")))?;
-            parsed.plan(scope).await
+            parsed.plan(session).await
         })
     };
-    Tool { name, title, reach, schema: schema::<A>, plan }
+    Tool { name, title, effect, schema: schema::<A>, plan }
 }
 
 /// Keeps to the part of JSON Schema that every model's API takes: no references, formats or nulls.
@@ -106,10 +98,10 @@ pub fn list() -> Vec<rmcp::model::Tool> {
         let mut schema = (tool.schema)();
         let description = schema.remove("description").and_then(|it| Some(it.as_str()?.to_owned()));
         let annotations = ToolAnnotations::with_title(tool.title)
-            .read_only(tool.reach == Reach::Reads)
-            .destructive(tool.reach != Reach::Reads)
-            .idempotent(matches!(tool.reach, Reach::Reads | Reach::Sets))
-            .open_world(tool.reach == Reach::Runs);
+            .read_only(tool.effect == Effect::Reads)
+            .destructive(tool.effect != Effect::Reads)
+            .idempotent(matches!(tool.effect, Effect::Reads | Effect::Sets))
+            .open_world(tool.effect == Effect::Runs);
         rmcp::model::Tool::new(tool.name, description.unwrap_or_default(), schema)
             .with_title(tool.title)
             .with_annotations(annotations)
@@ -117,10 +109,10 @@ pub fn list() -> Vec<rmcp::model::Tool> {
     TOOLS.iter().map(describe).collect()
 }
 
-pub fn plan(name: &str, arguments: JsonObject, scope: Scope) -> Result<Plan, ErrorData> {
+pub fn plan(name: &str, arguments: JsonObject, session: Session) -> Result<Plan, ErrorData> {
     let tool = TOOLS.iter().find(|tool| tool.name == name);
     let unknown = || ErrorData::invalid_params(format!("there is no tool {name:?}"), None);
-    Ok((tool.ok_or_else(unknown)?.plan)(arguments, scope))
+    Ok((tool.ok_or_else(unknown)?.plan)(arguments, session))
 }
 
 /// Gets approval for one of the library's calls. The work runs it, and has `reply` word its output.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use stockade::Sandbox;
-use stockade::front_end::Overseer;
+use stockade::front_end::ControlClient;
 
 use crate::fixture::{Project, finish};
 use crate::sessions::peer::{Peer, assert_holds};
@@ -61,8 +61,8 @@ fn state_folder_of_each_earlier_version_opens() {
         assert_eq!(read(".envrc"), "planted\n");
 
         let state = project.outside.join("home/.local/state/stockade");
-        let overseer = Overseer::open(&Sandbox::new().state_folder(state)).unwrap();
-        let page = overseer.timeline(peer.session.as_str().unwrap(), Default::default(), None);
+        let control = ControlClient::open(&Sandbox::new().state_folder(state)).unwrap();
+        let page = control.timeline(peer.session.as_str().unwrap(), Default::default(), None);
         let mut denials = page.unwrap().activities.into_iter().flat_map(|it| it.denials);
         assert!(denials.any(|denial| denial.target == "/mnt/home/project/.env"));
     }

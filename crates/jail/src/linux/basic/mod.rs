@@ -73,8 +73,9 @@ impl Backend for Basic {
         Yard::create(direct_network)?.open()
     }
 
-    fn has_broker(&self) -> bool {
-        true
+    fn features(&self) -> crate::Features {
+        let refuses_host_sockets = crate::refuses_host_sockets();
+        crate::Features { has_broker: true, refuses_host_sockets, ..crate::Features::ISOLATED }
     }
 
     fn create_shared(

@@ -10,12 +10,12 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed};
 use stockade_jail::seatbelt::{Belongings, profile};
 use stockade_policy::files::Access;
-use stockade_policy::{Kind, Mode, Platform, SeatbeltBase, Settings};
+use stockade_policy::{Kind, Mode, SeatbeltBase, Settings};
 
 use super::evaluator::Profile;
 use super::mac::{Mac, text};
 use crate::Sandbox;
-use crate::inspect::decide_file;
+use crate::inspect::{decide_file, surveyed};
 
 const MODES: &[Mode] =
     &[Mode::ReadOnly, Mode::WorkspaceWrite, Mode::WorkspaceWrite, Mode::FullAccess];
@@ -130,14 +130,14 @@ proptest! {
             fs::write(root.join("ws/stockade.toml"), format!("files.deny = ['{glob}']")).unwrap();
         }
 
-        let (request, policy, found) = sandbox.surveyed_for(Platform::Macos).unwrap();
+        let (config, policy, found) = surveyed(crate::config::Config::load(&sandbox).unwrap().for_macos()).unwrap();
         let text = profile(&policy, &Belongings::default());
         prop_assert!(!text.contains(|letter: char| letter.is_control() && letter != '\n' || letter == '\u{202e}'), "{:?}", text);
         let profile = Profile::parse(&text);
         let unmade = FOLDERS[..3].iter().flat_map(|folder| ["new", "new.db", "x2.c"].map(|name| root.join(folder).join(name)));
         for path in files.iter().cloned().chain(unmade).chain([top.join("a/ws/f")]) {
             for (access, operation) in OPERATIONS {
-                let decision = decide_file(&request.host, &policy, found.as_ref(), access, &path);
+                let decision = decide_file(&config.host, &policy, found.as_ref(), access, &path);
                 // What the guard refuses by its name is no rule of the policy's table.
                 let is_guarded = access == Access::Write && found.as_ref().is_some_and(|found| found.would_protect(&path).is_some());
                 let allowed = profile.allows_at(operation, &path);

@@ -1,0 +1,216 @@
+//! From a sandbox's options and the policy files to the policy for this moment.
+
+mod globs;
+mod import;
+pub mod survey;
+
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use stockade_jail::{Backend, Features, Wrapper};
+use stockade_policy::{
+    AgentPreset, Base, Host, IsolationLevel, Kind, Places, Platform, Policy, Settings, latest,
+    within,
+};
+
+pub use self::import::ImportedPolicy;
+use crate::host::{RealHost, read_small};
+use crate::state::WorkspaceState;
+use crate::{Error, Sandbox};
+
+/// The name of a workspace's own policy file.
+pub const PROJECT_FILE: &str = "stockade.toml";
+
+/// Sets the default of `--isolation`, as a CI job or an image may want to.
+const LEVEL_VARIABLE: &str = "STOCKADE_ISOLATION";
+
+/// Everything that was asked for, before the host's files are looked at.
+pub struct Config {
+    pub host: RealHost,
+    pub places: Places,
+    pub state: WorkspaceState,
+    pub layers: Vec<Settings>,
+    /// The policy files that apply without `stockade trust`, whether they exist or not.
+    pub protected: Vec<PathBuf>,
+    pub warnings: Vec<String>,
+    pub agent: Option<&'static AgentPreset>,
+    own_backend: Option<Wrapper>,
+    /// Set to resolve the policy for another machine than this one.
+    features: Option<Features>,
+}
+
+impl Config {
+    /// Finds the workspace and the state folder, and reads nothing else.
+    pub fn locate(sandbox: &Sandbox) -> Result<Self, Error> {
+        Self::locate_from(sandbox, None)
+    }
+
+    fn locate_from(sandbox: &Sandbox, current: Option<PathBuf>) -> Result<Self, Error> {
+        let host = RealHost::new();
+        let current = match (
+            current.map_or_else(std::env::current_dir, std::fs::canonicalize),
+            &sandbox.workspace,
+        ) {
+            (Ok(current), _) => current,
+            (Err(_), Some(workspace)) if workspace.is_absolute() => workspace.clone(),
+            (Err(cause), _) => {
+                return Err(Error::invalid(format!("cannot find the current folder: {cause}")));
+            }
+        };
+        let (workspace, state) = (sandbox.workspace.as_deref(), sandbox.state.as_deref());
+        let work_tree =
+            workspace.is_none().then(|| stockade_guard::work_tree_of(&current)).flatten();
+        let places =
+            Places::choose(&host, current, workspace, work_tree, state).map_err(Error::invalid)?;
+        let state = WorkspaceState::of(&places);
+        Ok(Self {
+            host,
+            places,
+            state,
+            layers: Vec::new(),
+            protected: Vec::new(),
+            warnings: Vec::new(),
+            agent: sandbox.agent,
+            own_backend: sandbox.backend.clone(),
+            features: None,
+        })
+    }
+
+    /// Reads every source of settings, the earliest first.
+    pub fn load(sandbox: &Sandbox) -> Result<Self, Error> {
+        Self::load_from(sandbox, None)
+    }
+
+    /// The same, with `current` in place of the current folder.
+    pub fn load_from(sandbox: &Sandbox, current: Option<PathBuf>) -> Result<Self, Error> {
+        let mut config = Self::locate_from(sandbox, current)?;
+        config.layers.extend(sandbox.agent.map(AgentPreset::layer));
+        if let Some(level) = config.host.variable(LEVEL_VARIABLE) {
+            let level = level.to_string_lossy().parse();
+            let level = level.map_err(|why| Error::invalid(format!("${LEVEL_VARIABLE}: {why}")))?;
+            config.layers.push(Settings { isolation: Some(level), ..Settings::default() });
+        }
+        let user =
+            config.places.user.folder(&config.host, Base::Config).join("stockade/config.toml");
+        config.add_file(user, false)?;
+        config.project_layer()?;
+        for path in &sandbox.configs {
+            config.add_file(config.places.user.expand(path, &config.places.current), true)?;
+        }
+        config.layers.push(sandbox.settings.clone());
+        config.layers.extend(sandbox.session_policy.iter().chain(&sandbox.approved).cloned());
+        if !sandbox.publishes {
+            config.layers.iter_mut().for_each(|layer| layer.network.publish.clear());
+        }
+        Ok(config)
+    }
+
+    fn add_file(&mut self, path: PathBuf, must_exist: bool) -> Result<(), Error> {
+        if let Some(content) = read(&path, must_exist)? {
+            self.layers.push(Settings::from_file(&path, &content).map_err(Error::invalid)?);
+        }
+        self.protected.push(path);
+        Ok(())
+    }
+
+    /// The content of the workspace's policy file. Parse errors quote it, so a symlink may lead
+    /// only to another TOML file of the workspace.
+    pub fn project_file(&self) -> Result<Option<Vec<u8>>, Error> {
+        let path = self.places.workspace.join(PROJECT_FILE);
+        let found = self.host.locate(&path);
+        let is_own = within(&found.real, &self.places.workspace)
+            && found.real.extension() == path.extension();
+        if self.host.kind(&path) == Some(Kind::Link) && !is_own {
+            return Err(Error::invalid(format!(
+                "{path:?} is a symlink out of the workspace; pass that file with --config"
+            )));
+        }
+        read(&found.real, false)
+    }
+
+    fn project_layer(&mut self) -> Result<(), Error> {
+        let path = self.places.workspace.join(PROJECT_FILE);
+        if self.host.kind(&path).is_none() {
+            return Ok(());
+        }
+        let Some(content) = self.project_file()? else { return Ok(()) };
+        let mut settings = Settings::from_file(&path, &content).map_err(Error::invalid)?;
+        if read_small(&self.state.trusted()).ok() != Some(content) {
+            let narrowing = settings.narrowing(&self.layers);
+            if narrowing != settings {
+                self.warnings.push(format!(
+                    "the grants in {path:?} are ignored until you run `stockade trust`"
+                ));
+            }
+            settings = narrowing;
+        }
+        self.layers.push(settings);
+        Ok(())
+    }
+
+    /// What is to confine the commands. It is known before the policy is.
+    pub fn backend(&self) -> Result<&dyn Backend, stockade_jail::Error> {
+        match &self.own_backend {
+            Some(own) => Ok(own),
+            None => stockade_jail::built_in(self.level()),
+        }
+    }
+
+    /// What that back end can do. One that is not available fails when it is opened.
+    pub fn features(&self) -> Features {
+        self.features
+            .unwrap_or_else(|| self.backend().map_or(Features::ISOLATED, Backend::features))
+    }
+
+    /// Resolves the policy as a Mac with this host's files would.
+    pub fn for_macos(mut self) -> Self {
+        (self.host.platform, self.features) = (Platform::Macos, Some(Features::SEATBELT));
+        self
+    }
+
+    /// The level that was asked for, or that `auto` stands for on this host.
+    pub fn level(&self) -> IsolationLevel {
+        match latest(&self.layers, |layer| layer.isolation).unwrap_or_default() {
+            IsolationLevel::Auto => stockade_jail::best_level(
+                latest(&self.layers, |layer| layer.proc).unwrap_or_default(),
+            ),
+            asked => asked,
+        }
+    }
+
+    pub fn resolve(&self) -> Result<Policy, Error> {
+        let mut warnings = self.warnings.clone();
+        let expanded = globs::expanded(self, &mut warnings)?;
+        let mut policy = Policy::resolve(
+            &self.host,
+            self.places.clone(),
+            expanded.as_ref().unwrap_or(&self.layers),
+        )
+        .map_err(Error::invalid)?;
+        policy.warnings.extend(warnings);
+        let is_anothers = |found: std::fs::Metadata| found.uid() != 0 && found.mode() & 0o002 == 0;
+        if self.places.user.is_root && self.places.workspace.metadata().is_ok_and(is_anothers) {
+            policy.warnings.push("the workspace is another user's, and root can't override permissions in the sandbox; run Stockade as its owner".into());
+        }
+        if let Some(agent) = self.agent {
+            crate::agents::add_folder(agent, &self.host, &mut policy);
+        }
+        Ok(policy)
+    }
+}
+
+fn read(path: &Path, must_exist: bool) -> Result<Option<Vec<u8>>, Error> {
+    match read_small(path) {
+        Ok(content) => Ok(Some(content)),
+        Err(cause)
+            if !must_exist
+                && matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+        {
+            Ok(None)
+        }
+        // A home folder that isn't the user's, as after `su`, holds no settings of theirs.
+        Err(_) if !must_exist && path.symlink_metadata().is_err() => Ok(None),
+        Err(cause) => Err(Error::invalid(format!("cannot read the policy file {path:?}: {cause}"))),
+    }
+}

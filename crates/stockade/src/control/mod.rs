@@ -1,0 +1,133 @@
+//! Watches and steers a user's sessions and recorded runs, from any process.
+
+mod workspaces;
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use stockade_history::History;
+
+pub use self::workspaces::RecordedWorkspace;
+use crate::history::read_record;
+use crate::session::store::ControlCommand;
+use crate::state::process_lock::ProcessLock;
+use crate::state::{WorkspaceState, watchers};
+use crate::timeline::{Activity, ActivityState, Database, Page, Selection, Tail};
+use crate::{Error, ErrorCode, Grant, Sandbox, Sessions, SqliteStore, Store};
+
+const PAGE: usize = 50;
+
+/// The timelines of every session and workspace in a state folder, as `stockade ui` shows them.
+///
+/// Commands' output reaches the state folder only while a client exists. A live session then
+/// hands over that of its latest commands too.
+pub struct ControlClient {
+    state: PathBuf,
+    database: Arc<Database>,
+    store: Arc<SqliteStore>,
+    _watching: ProcessLock,
+}
+
+impl ControlClient {
+    /// Starts watching this sandbox's state folder.
+    pub fn open(sandbox: &Sandbox) -> Result<Self, Error> {
+        let state = crate::state::folder(sandbox)?;
+        let (store, database) = (SqliteStore::open(&state)?, Database::at(&state));
+        database.stamp()?;
+        let lock = ProcessLock::new(&watchers(&state));
+        let lock = lock.map_err(Error::io(&format!("lock a file in {state:?}")))?;
+        Ok(Self { _watching: lock, state, database, store })
+    }
+
+    /// A folder that no command can read, short of `full-access`.
+    pub fn state_folder(&self) -> &std::path::Path {
+        &self.state
+    }
+
+    /// The sessions, with their policies and requests.
+    pub fn sessions(&self) -> Sessions {
+        Sessions::in_store(self.store.clone())
+    }
+
+    /// Differs once anything that a client shows has changed. It is cheap enough to poll.
+    pub fn stamp(&self) -> Result<u64, Error> {
+        let mut hasher = DefaultHasher::new();
+        (self.store.stamp()?, self.store.live()?, self.database.stamp()?, self.kept_stamp())
+            .hash(&mut hasher);
+        Ok(hasher.finish())
+    }
+
+    /// A session's timeline. `page` is the `older` of the page before.
+    pub fn timeline(
+        &self,
+        session: &str,
+        selection: Selection,
+        page: Option<u64>,
+    ) -> Result<Page, Error> {
+        let workspace = crate::session::store::find(&*self.store, session)?.workspace;
+        let history = History::kept_in(&WorkspaceState::at(&self.state, &workspace).folder);
+        let mut activities =
+            self.database.latest(session, selection, page.unwrap_or(u64::MAX), PAGE + 1)?;
+        let older = (activities.len() > PAGE).then(|| activities[PAGE - 1].started_us);
+        activities.truncate(PAGE);
+        let running = if page.is_none() { self.database.running(session)? } else { Vec::new() };
+        Ok(self::page(history.as_ref(), activities, running, selection, older))
+    }
+
+    /// What a command has printed past `offset`, or the end of that.
+    pub fn output(&self, run: &str, offset: u64) -> Result<Tail, Error> {
+        self.database.output(run, offset)
+    }
+
+    /// Starts ending a running command, as [`Session::cancel`](crate::Session::cancel) does.
+    pub fn stop(&self, run: &str) -> Result<(), Error> {
+        let is_running = || {
+            Ok(self.database.activity(run)?.is_some_and(|it| it.state == ActivityState::Running))
+        };
+        match self.database.owner_of(run)? {
+            Some(owner) if is_running()? => {
+                self.store.send(&owner, &ControlCommand::Stop(run.into()), is_running).map(drop)
+            }
+            _ => Err(Error::new(ErrorCode::NotFound, format!("no run {run:?} is in progress"))),
+        }
+    }
+
+    /// Widens a live session by a denial's grant. Nobody is asked: this call is the approval.
+    pub fn grant(&self, session: &str, grant: &[String]) -> Result<(), Error> {
+        Grant::new(grant)?;
+        let is_live = || Ok(self.store.live()?.iter().any(|it| it == session));
+        if is_live()? && self.store.send(session, &ControlCommand::Grant(grant.into()), is_live)? {
+            return Ok(());
+        }
+        Err(Error::new(ErrorCode::Closed, format!("session {session:?} is not live")))
+    }
+}
+
+/// Adds those of `more` that are wanted and new, and reads from the history what it has of each.
+fn page(
+    history: Option<&History>,
+    mut activities: Vec<Activity>,
+    more: Vec<Activity>,
+    selection: Selection,
+    older: Option<u64>,
+) -> Page {
+    activities.extend(more);
+    activities.sort_by(|one, other| (other.started_us, &other.id).cmp(&(one.started_us, &one.id)));
+    activities.dedup_by(|one, other| one.id == other.id);
+    for activity in activities.iter_mut().filter(|it| it.is_in_history) {
+        let record =
+            history.and_then(|it| read_record(it, &it.find(Some(&activity.id)).ok()?).ok());
+        let Some((report, changes)) = record else {
+            activity.error = Some("Its record is no longer kept.".into());
+            continue;
+        };
+        if let Some(report) = report {
+            activity.set_report(&report);
+        }
+        activity.set_changes(&changes);
+        activity.is_in_history = false;
+    }
+    activities.retain(|activity| activity.is_among(selection));
+    Page { activities, older }
+}

@@ -1,0 +1,147 @@
+//! The recording of one command.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use stockade_guard::Guard;
+use stockade_history::{History, Limits, Secrets, Start, Watching};
+use stockade_jail::{Operation, Recorder};
+use stockade_policy::files::Effect;
+use stockade_policy::{Mode, Policy, within};
+
+use super::packages;
+use crate::sandbox::SnapshotObserver;
+use crate::state::WorkspaceState;
+use crate::{Change, Error, Progress, Report};
+
+/// How a run's changes are to become known.
+#[derive(Clone, Copy)]
+pub enum ChangeSource<'a> {
+    /// From the broker.
+    Broker { is_background: bool },
+    /// A file tool makes them.
+    Direct,
+    /// From a snapshot.
+    Scan(Option<&'a SnapshotObserver>),
+}
+
+/// A run that is being recorded. It is empty if the run can change nothing.
+pub struct Recording(Option<stockade_history::Recording>);
+
+impl Recording {
+    /// Call it before the guard is armed.
+    pub fn begin(
+        (policy, guard): (&Policy, Option<&Guard>),
+        (id, command): (&str, &str),
+        how: ChangeSource<'_>,
+    ) -> Result<Self, Error> {
+        let roots = roots(policy);
+        if roots.is_empty() {
+            return Ok(Self(None));
+        }
+        let tell = |stockade_history::Progress { files, bytes }| {
+            if let ChangeSource::Scan(Some(snapshot_observer)) = how {
+                snapshot_observer.0(Progress { files, bytes });
+            }
+        };
+        let watching = match how {
+            ChangeSource::Broker { is_background } => {
+                Watching::Broker { is_background, describe_call: crate::agents::describe_call }
+            }
+            ChangeSource::Direct => Watching::Direct,
+            ChangeSource::Scan(_) => Watching::Scan(&tell),
+        };
+        let (secrets, limits) = (secrets(policy, &roots, guard), limits(policy));
+        let history =
+            History::new(&policy.places.workspace, &WorkspaceState::of(&policy.places).folder);
+        let start = Start { id, command, roots, secrets, limits, watching };
+        let recording = stockade_history::Recording::begin(&history, start);
+        Ok(Self(Some(recording.map_err(Error::unrecordable)?)))
+    }
+
+    /// Fails if a record could hardly be kept.
+    pub fn require_room(&self) -> Result<(), Error> {
+        self.0.iter().try_for_each(|it| it.require_room()).map_err(Error::unrecordable)
+    }
+
+    /// What the broker hands each change to.
+    pub fn recorder(&self) -> Option<Arc<dyn Recorder>> {
+        self.0.as_ref()?.recorder()
+    }
+
+    /// Has `write` put a file at `path`, with any folders that are missing above it.
+    pub fn write(
+        &self,
+        path: &Path,
+        mut write: impl FnMut() -> std::io::Result<()>,
+    ) -> std::io::Result<()> {
+        let is_covered =
+            |it: &&stockade_history::Recording| it.recorder().is_some_and(|it| it.covers(path));
+        let Some(recording) = self.0.as_ref().filter(is_covered) else { return write() };
+        match path.ancestors().skip(1).take_while(|above| !above.exists()).last() {
+            Some(top) => recording.record(top, Operation::Transfer, write),
+            None => recording.record(path, Operation::Replace, write),
+        }
+    }
+
+    /// Keeps a run that has no report, and gives its changes.
+    pub fn finish(self) -> Vec<Change> {
+        let Some(Ok(ended)) = self.0.map(|recording| recording.end()) else { return Vec::new() };
+        let changes = Change::all(&ended.span.summary());
+        ended.keep(String::new);
+        changes
+    }
+
+    /// Keeps the run, and adds what it changed to `report`. Call it after the guard has finished.
+    /// The command has run, so a failure is only a warning.
+    pub fn complete(self, report: &mut Report, workspace: &Path) {
+        match self.0.map(|recording| recording.end()).transpose() {
+            Ok(Some(ended)) => {
+                report.packages = packages::installed(&ended.span, workspace);
+                let changes = Change::all(&ended.span.summary());
+                let warnings =
+                    ended.keep(|| serde_json::to_string(&report.for_storage()).unwrap_or_default());
+                report.warnings.extend(warnings);
+                report.changes = Some(changes);
+            }
+            Ok(None) => report.changes = Some(Vec::new()),
+            Err(error) => report.warnings.push(format!("its changes are unknown: {error}")),
+        }
+    }
+}
+
+/// Each place of the host's that a command may write to. Under full access, those that are named.
+pub fn roots(policy: &Policy) -> Vec<PathBuf> {
+    let is_open = policy.mode == Mode::FullAccess;
+    let ruled = policy.files.rules().filter(|(_, rule)| rule.effect == Effect::Write && !is_open);
+    let granted = policy.files.grants.iter().filter(|grant| grant.rule.effect == Effect::Write);
+    let mut roots = Vec::from_iter(
+        ruled.map(|it| it.0).chain(granted.map(|grant| &*grant.path)).map(Path::to_owned),
+    );
+    roots.extend(is_open.then(|| policy.places.workspace.clone()));
+    roots.sort_unstable();
+    roots.dedup_by(|inner, outer| within(inner, outer));
+    roots
+}
+
+pub fn secrets(policy: &Policy, roots: &[PathBuf], guard: Option<&Guard>) -> Secrets {
+    let hidden = policy.files.rules().filter(|(path, rule)| {
+        matches!(rule.effect, Effect::Secret | Effect::Denied | Effect::Generated(_))
+            && roots.iter().any(|root| within(path, root))
+    });
+    let secrets =
+        Secrets::new(hidden.map(|(path, _)| path.into()), policy.files.deny_globs.clone());
+    match guard.filter(|_| policy.mode != Mode::FullAccess) {
+        Some(guard) => secrets.surveyed(guard.revealed(), guard.kept()),
+        None => secrets,
+    }
+}
+
+fn limits(policy: &Policy) -> Limits {
+    let (set, usual) = (policy.limits.history, Limits::default());
+    Limits {
+        runs: set.runs.map(|runs| runs.try_into().unwrap_or(usize::MAX)),
+        bytes: set.bytes.unwrap_or(usual.bytes),
+        file_bytes: set.file_bytes.unwrap_or(usual.file_bytes),
+    }
+}

@@ -1,0 +1,120 @@
+//! Starts the transport, and opens a session through it.
+
+use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::caller::{Approver, Caller, Sink, parse};
+use super::link::{Incoming, Link};
+use super::message::Message;
+use super::{Opened, RemoteSession};
+use crate::rpc::protocol::VERSION;
+use crate::rpc::protocol::params::OpenParams;
+use crate::sync::interrupt;
+use crate::{Answer, ApprovalPolicy, ApprovalRequest, Error, Event, printable};
+
+const LINK_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The options of a [`RemoteSession`]. The flags of `stockade serve` give the rest.
+#[must_use]
+pub struct RemoteSessionBuilder {
+    transport: Command,
+    workspace: Option<String>,
+    resume: Option<String>,
+    approval: Option<ApprovalPolicy>,
+    policy: Option<String>,
+    approver: Option<Approver>,
+    sink: Option<Sink>,
+    link_timeout: Duration,
+}
+
+impl RemoteSessionBuilder {
+    pub(super) fn new(transport: Command) -> Self {
+        let (workspace, resume, approval, policy, approver, sink) = Default::default();
+        let link_timeout = LINK_TIMEOUT;
+        Self { transport, workspace, resume, approval, policy, approver, sink, link_timeout }
+    }
+
+    /// The project's folder on the far side. The default is the server's own.
+    pub fn workspace(self, folder: impl Into<String>) -> Self {
+        Self { workspace: Some(folder.into()), ..self }
+    }
+
+    /// Takes up an earlier session of that machine, such as one whose link was lost.
+    pub fn resume(self, id: impl Into<String>) -> Self {
+        Self { resume: Some(id.into()), ..self }
+    }
+
+    /// The approval policy. The default is a resumed session's own, else the server's.
+    pub fn approval(self, policy: ApprovalPolicy) -> Self {
+        Self { approval: Some(policy), ..self }
+    }
+
+    /// The text of a policy file. Its relative paths start at the workspace.
+    pub fn policy(self, toml: impl Into<String>) -> Self {
+        Self { policy: Some(toml.into()), ..self }
+    }
+
+    /// Called with each request, on a thread of its own. `None` leaves the answer to
+    /// [`RemoteSession::respond`], or to `stockade approve` on the far side.
+    pub fn approver(
+        self,
+        approver: impl Fn(&ApprovalRequest) -> Option<Answer> + Send + Sync + 'static,
+    ) -> Self {
+        Self { approver: Some(Arc::new(approver)), ..self }
+    }
+
+    /// Called with every command's events, in order. A slow sink never holds a command up.
+    pub fn on_event(self, sink: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+        Self { sink: Some(Arc::new(sink)), ..self }
+    }
+
+    /// How long the link may carry nothing before both sides give it up, connecting included. An
+    /// idle link is kept alive. The default is 60 s.
+    pub fn link_timeout(self, timeout: Duration) -> Self {
+        Self { link_timeout: timeout, ..self }
+    }
+
+    /// Starts the transport, and sets up the sandbox on the far side.
+    pub fn open(mut self) -> Result<RemoteSession, Error> {
+        let policy = self.policy.as_deref().map(toml::from_str).transpose();
+        let policy = policy.map_err(|cause: toml::de::Error| {
+            Error::invalid(format!("the policy is not TOML: {}", cause.message()))
+        })?;
+        let (link, uncaused) = Link::open(&mut self.transport, self.link_timeout)?;
+        let caller =
+            Caller { link, session: String::new(), approver: self.approver, sink: self.sink };
+        // From here on, a failure drops this and so ends the transport.
+        let mut opened = Opened { caller, workspace: Default::default(), isolation: None };
+
+        let mut hello: serde_json::Map<_, _> = opened.caller.request("hello", json!({}))?;
+        let mut take = |key| hello.remove(key).unwrap_or_default();
+        let (protocol, version): (u32, String) =
+            (parse(take("protocol"))?, parse(take("version"))?);
+        if protocol != VERSION {
+            return Err(Error::invalid(format!(
+                "Stockade {} speaks protocol {protocol}, this library {VERSION}; install matching versions",
+                printable(&version)
+            )));
+        }
+        opened.isolation = parse(take("isolation"))?;
+
+        if let Some(sink) = opened.caller.sink.clone() {
+            interrupt::spawn(move || {
+                for incoming in uncaused {
+                    if let Incoming::Message(Message::Event { event, .. }, _unread) = incoming {
+                        sink(&event);
+                    }
+                }
+            })?;
+        }
+        let (workspace, id, approval) = (self.workspace, self.resume, self.approval);
+        let params = OpenParams { workspace, id, approval, policy };
+        let state: Value = opened.caller.request("session.open", params)?;
+        opened.caller.session = parse(state["session"].clone())?;
+        opened.workspace = parse(state["workspace"].clone())?;
+        Ok(RemoteSession(Arc::new(opened)))
+    }
+}

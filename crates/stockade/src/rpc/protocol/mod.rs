@@ -1,0 +1,19 @@
+//! The messages, as both sides know them.
+
+mod failure;
+pub mod framing;
+pub mod keepalive;
+pub mod params;
+pub mod results;
+
+pub use self::failure::Failure;
+
+/// Goes up when a change would break a client.
+pub const VERSION: u32 = 1;
+/// Beyond this many requests at once, those that could take long are refused.
+pub const MAX_CONCURRENT: usize = 2048;
+
+// The methods of the notifications.
+pub const EVENT: &str = "event";
+pub const REQUESTED: &str = "approval.requested";
+pub const RESOLVED: &str = "approval.resolved";

@@ -1,0 +1,99 @@
+//! The table of methods. Dispatch and the schema are both made from it.
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::handlers::Server;
+use super::outbox;
+use crate::Error;
+use crate::rpc::protocol::params;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Concurrency {
+    /// It never waits, and takes effect before the next request is read.
+    InOrder,
+    /// It runs alongside later requests.
+    Concurrent,
+    /// The same, after earlier requests of this concurrency to the same job.
+    PerJob,
+}
+
+type Describe = fn(&mut SchemaGenerator, &mut SchemaGenerator) -> (Schema, Schema);
+
+pub struct Method {
+    pub name: &'static str,
+    pub concurrency: Concurrency,
+    /// Takes the parameters and the id, and gives the response's line.
+    pub handle: fn(&Server, Value, &Value) -> Vec<u8>,
+    /// The schemas of its parameters and of its result, each from its own generator.
+    pub describe: Describe,
+}
+
+type Handler<P, R> = fn(&Server, P) -> Result<R, Error>;
+
+fn handle<P: DeserializeOwned, R: Serialize>(
+    handler: Handler<P, R>,
+    server: &Server,
+    params: Value,
+    id: &Value,
+) -> Vec<u8> {
+    let outcome = params::parse(params).and_then(|params| handler(server, params));
+    outbox::response(id, outcome.map_err(Into::into))
+}
+
+fn describe<P: JsonSchema, R: JsonSchema>(
+    _: Handler<P, R>,
+    read: &mut SchemaGenerator,
+    written: &mut SchemaGenerator,
+) -> (Schema, Schema) {
+    (read.subschema_for::<P>(), written.subschema_for::<R>())
+}
+
+macro_rules! methods {
+    ($($name:literal => $handler:ident, $concurrency:ident;)*) => {
+        pub const METHODS: &[Method] = &[$(Method {
+            name: $name,
+            concurrency: Concurrency::$concurrency,
+            handle: |server, params, id| handle(Server::$handler, server, params, id),
+            describe: |read, written| describe(Server::$handler, read, written),
+        },)*];
+    };
+}
+
+methods! {
+    "hello" => hello, Concurrent;
+    "keepalive" => keepalive, InOrder;
+    "session.open" => open, Concurrent;
+    "session.status" => status, InOrder;
+    "session.set_approval" => set_approval, InOrder;
+    "session.permissions" => permissions, InOrder;
+    "session.grant" => grant, Concurrent;
+    "session.close" => close, Concurrent;
+    "exec" => exec, Concurrent;
+    "cancel" => cancel, InOrder;
+    "job.poll" => poll, Concurrent;
+    "job.write" => write_to_job, PerJob;
+    "job.resize" => resize, InOrder;
+    "job.stop" => stop, Concurrent;
+    "fs.read" => read, Concurrent;
+    "fs.write" => write, Concurrent;
+    "fs.edit" => edit, Concurrent;
+    "fs.list" => list, Concurrent;
+    "fs.which" => which, Concurrent;
+    "git" => git, Concurrent;
+    "git.switch" => switch, Concurrent;
+    "log" => log, Concurrent;
+    "show" => show, Concurrent;
+    "diff" => diff, Concurrent;
+    "checkpoint" => checkpoint, Concurrent;
+    "checkpoints" => checkpoints, Concurrent;
+    "undo" => undo, Concurrent;
+    "authorize" => authorize, Concurrent;
+    "approval.respond" => respond, InOrder;
+}
+
+pub fn find(name: &str) -> Option<&'static Method> {
+    METHODS.iter().find(|method| method.name == name)
+}

@@ -1,0 +1,30 @@
+//! Serves sessions to a client.
+
+mod calls;
+mod connection;
+mod handlers;
+mod methods;
+mod outbox;
+mod queues;
+mod schema;
+mod watchdog;
+
+use std::io::{BufRead, Write};
+
+pub use self::schema::protocol_schema;
+use crate::{Error, SessionBuilder};
+
+/// Serves the protocol until `input` ends, and then ends every session that was opened.
+///
+/// `defaults` holds the options that each session starts from. Its events go to the peer, not to
+/// its sink.
+///
+/// If the peer has asked for `keepalive` and goes silent, its sessions are ended and this fails. The
+/// threads that are blocked on the two streams then stay until those close.
+pub fn serve(
+    defaults: SessionBuilder,
+    input: impl BufRead + Send + 'static,
+    output: impl Write + Send + 'static,
+) -> Result<(), Error> {
+    watchdog::run(defaults, Box::new(input), Box::new(output))
+}

@@ -1,0 +1,105 @@
+//! Everything that the server sends.
+
+use std::cell::RefCell;
+use std::io::{BufWriter, Write};
+use std::sync::Mutex;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::rpc::protocol::results::{ApprovalRequested, ApprovalResolved, SessionEvent};
+use crate::rpc::protocol::{EVENT, Failure, REQUESTED, RESOLVED};
+use crate::session::Notice;
+use crate::sync::lock;
+use crate::{ApprovalRequest, EventKind};
+
+thread_local! {
+    /// A request's thread asks for its approval and relays its foreground run.
+    static CAUSE: RefCell<Value> = const { RefCell::new(Value::Null) };
+}
+
+/// A notification's parameters.
+#[derive(Serialize)]
+struct Caused<T> {
+    #[serde(flatten)]
+    params: T,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    cause: Value,
+}
+
+/// What this thread notifies of during `work` names the request `id` as its cause.
+pub fn on_behalf_of<T>(id: &Value, work: impl FnOnce() -> T) -> T {
+    CAUSE.set(id.clone());
+    let outcome = work();
+    CAUSE.take();
+    outcome
+}
+
+/// A peer that doesn't read holds up the threads that write, and so nothing piles up here.
+pub struct Outbox(Mutex<BufWriter<Box<dyn Write + Send>>>);
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Body<'a, T> {
+    Result { id: &'a Value, result: T },
+    Error { id: &'a Value, error: Failure },
+    Notification { method: &'static str, params: T },
+}
+
+#[derive(Serialize)]
+struct Message<'a, T> {
+    jsonrpc: &'static str,
+    #[serde(flatten)]
+    body: Body<'a, T>,
+}
+
+/// One response, ready to send.
+pub fn response(id: &Value, outcome: Result<impl Serialize, Failure>) -> Vec<u8> {
+    line(match outcome {
+        Ok(result) => Body::Result { id, result },
+        Err(error) => Body::Error { id, error },
+    })
+}
+
+fn line(body: Body<'_, impl Serialize>) -> Vec<u8> {
+    let mut line = Vec::with_capacity(512);
+    // These types have only string keys and UTF-8, and writing to memory can't fail.
+    let _ = serde_json::to_writer(&mut line, &Message { jsonrpc: "2.0", body });
+    line.push(b'\n');
+    line
+}
+
+impl Outbox {
+    pub fn new(output: Box<dyn Write + Send>) -> Self {
+        Self(Mutex::new(BufWriter::new(output)))
+    }
+
+    /// A peer that has gone is noticed where its input ends.
+    pub fn send(&self, line: &[u8], flush: bool) {
+        let mut output = lock(&self.0);
+        let _ = output.write_all(line).and_then(|()| if flush { output.flush() } else { Ok(()) });
+    }
+
+    fn notify(&self, method: &'static str, params: impl Serialize, flush: bool) {
+        let params = Caused { params, cause: CAUSE.with_borrow(Value::clone) };
+        self.send(&line(Body::Notification { method, params }), flush);
+    }
+
+    /// Passes on what a session tells.
+    pub fn observe(&self, notice: Notice<'_>) {
+        match notice {
+            Notice::Asked(request) => {
+                self.notify(REQUESTED, ApprovalRequested::from(request.clone()), true);
+            }
+            Notice::Resolved(ApprovalRequest { id, session, .. }, decision) => {
+                self.notify(RESOLVED, ApprovalResolved { request: id, session, decision }, true);
+            }
+            Notice::Event { session, event, is_awaited } => {
+                // The last event and the response go in one write, which wakes the peer once.
+                let response_follows =
+                    is_awaited && matches!(event.kind, EventKind::Finished { .. });
+                self.notify(EVENT, SessionEvent { session, event }, !response_follows);
+            }
+        }
+    }
+}

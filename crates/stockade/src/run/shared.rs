@@ -1,0 +1,47 @@
+//! What a command shares with other commands.
+
+use stockade_guard::{OwnSecrets, Watcher};
+use stockade_jail::PendingSandbox;
+use stockade_policy::Policy;
+
+use crate::Error;
+use crate::config::Config;
+use crate::gateway::{Gateway, Proxy};
+
+/// Nothing, a session's resources, or those of a named session in another process.
+pub trait Shared {
+    /// Resolves the policy, and starts on a sandbox for it.
+    fn open(&self, config: &Config) -> Result<Opened, Error>;
+
+    /// The secrets that earlier commands made, and that this one may use.
+    fn own_secrets(&self) -> OwnSecrets {
+        OwnSecrets::default()
+    }
+
+    /// What is to watch every path that the sandbox is built from.
+    fn watcher(&self) -> Option<&Watcher> {
+        None
+    }
+}
+
+pub struct Opened {
+    pub policy: Policy,
+    pub jail: Box<dyn PendingSandbox>,
+    /// `None` if no traffic can cross.
+    pub gateway: Option<Box<dyn Gateway>>,
+}
+
+/// The command has a network and a `/tmp` of its own.
+pub struct Unshared;
+
+impl Shared for Unshared {
+    fn open(&self, config: &Config) -> Result<Opened, Error> {
+        // The back end works on another core meanwhile. Bad input is reported first.
+        let direct_network = Policy::wants_direct_network(&config.layers);
+        let jail = config.backend().and_then(|backend| backend.open(direct_network));
+        let policy = config.resolve()?;
+        let jail = jail.map_err(Error::confining)?;
+        let gateway = Proxy::plan(config, &policy, false)?.map(|proxy| Box::new(proxy) as _);
+        Ok(Opened { policy, jail, gateway })
+    }
+}

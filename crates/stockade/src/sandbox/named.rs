@@ -1,0 +1,41 @@
+//! The option of a [`Sandbox`] that joins a named session.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use super::Sandbox;
+
+const DEFAULT_IDLE: Duration = Duration::from_secs(600);
+
+/// A `/tmp` and a loopback that commands of one workspace share, whichever process runs them.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct NamedSession {
+    pub(crate) name: String,
+    pub(crate) holder: Vec<OsString>,
+    pub(crate) idle: Duration,
+}
+
+impl NamedSession {
+    /// `holder` is a program, with its arguments, that calls [`hold_session`](crate::hold_session) and does nothing
+    /// else, such as `["stockade", "hold"]`. It is started if nobody holds the session.
+    pub fn new(
+        name: impl Into<String>,
+        holder: impl IntoIterator<Item = impl Into<OsString>>,
+    ) -> Self {
+        let holder = holder.into_iter().map(Into::into).collect();
+        Self { name: name.into(), holder, idle: DEFAULT_IDLE }
+    }
+
+    /// How long the session outlasts its last command. The default is ten minutes.
+    pub fn idle(self, idle: Duration) -> Self {
+        Self { idle, ..self }
+    }
+}
+
+impl Sandbox {
+    /// Runs commands in a named session, and records them.
+    pub fn session(self, session: NamedSession) -> Self {
+        Self { named: Some(session), ..self.record() }
+    }
+}

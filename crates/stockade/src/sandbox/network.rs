@@ -1,0 +1,49 @@
+//! The network options of a [`Sandbox`].
+
+use crate::Sandbox;
+
+impl Sandbox {
+    /// Lets commands reach `HOST[:PORT]`, `*.suffix`, `*` (any public host) or a preset such as
+    /// `@pypi`. With no port: 80 and 443.
+    pub fn allow_host(self, hosts: impl Into<String>) -> Self {
+        self.with(|settings| settings.network.hosts.push(hosts.into()))
+    }
+
+    /// Keeps hosts out of reach, whatever is granted. With no port: every port.
+    pub fn deny_host(self, hosts: impl Into<String>) -> Self {
+        self.with(|settings| settings.network.deny.push(hosts.into()))
+    }
+
+    /// Takes `NAME=ADDRESS`, and resolves the name to that address, even a private one. The name
+    /// still needs [`allow_host`](Self::allow_host).
+    pub fn add_host(self, name_and_address: impl Into<String>) -> Self {
+        self.with(|settings| settings.network.addresses.push(name_and_address.into()))
+    }
+
+    /// Makes the host's `localhost:port` appear inside.
+    pub fn allow_port(self, port: u16) -> Self {
+        self.with(|settings| settings.network.ports.push(port))
+    }
+
+    /// Makes the sandbox's `localhost:port` appear on the host's loopback.
+    pub fn publish(self, port: u16) -> Self {
+        self.with(|settings| settings.network.publish.push(port))
+    }
+
+    /// Takes `NAME=HOST[:PORT]`, and grants the host. Commands see a placeholder for the variable,
+    /// whose real value is put into requests to that host alone. The value is this process's, or
+    /// the one given to [`env`](Self::env).
+    pub fn secret(self, name_and_host: impl Into<String>) -> Self {
+        self.with(|settings| settings.network.secrets.push(name_and_host.into()))
+    }
+
+    /// Lets commands use the user's ssh agent, with `known_hosts` and ssh's settings but no key.
+    pub fn ssh_agent(self) -> Self {
+        self.with(|settings| settings.network.ssh_agent = Some(true))
+    }
+
+    /// Lets commands sign and decrypt through the user's gpg agent, with no key inside.
+    pub fn gpg_agent(self) -> Self {
+        self.with(|settings| settings.network.gpg_agent = Some(true))
+    }
+}

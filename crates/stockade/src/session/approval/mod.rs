@@ -1,0 +1,22 @@
+//! Decides whether a call may run: by the session's policy, by rules, from memory or by asking.
+
+mod approvals;
+mod bounded_map;
+mod call;
+mod pending;
+mod permit;
+mod prompt;
+mod request;
+mod rules;
+pub mod script;
+#[cfg(test)]
+mod tests;
+
+pub use approvals::{Approvals, Enforcer, Notifier, ReviewLimits};
+pub use call::{Field, Need, ToolCall};
+pub use permit::{Approval, Permit};
+pub use prompt::{ApprovalStatus, Tone};
+pub use request::{Answer, ApprovalDecision, ApprovalRequest, ReviewedCall};
+pub use rules::{Ruling, judge};
+pub use stockade_policy::ApprovalPolicy;
+use stockade_policy::CommandRule;

@@ -1,0 +1,90 @@
+//! Runs an approved command in the session's sandbox.
+
+use std::time::Duration;
+
+use super::approval::Permit;
+use super::{Notice, Session};
+use crate::command::Input;
+use crate::run::{self, RunKind};
+use crate::sync::interrupt;
+use crate::{Command, Error, Job, Report};
+
+/// Gives the threads that deliver a result the cores, before clearing up takes them.
+const CLEANUP_DELAY: Duration = Duration::from_micros(200);
+
+impl Session {
+    /// Runs a command to its end, and passes its events on from this thread.
+    pub(super) fn exec(&self, command: Command, permit: Permit) -> Result<Report, Error> {
+        let job = self.start(command, RunKind::Call, permit)?;
+        while let Some(observer) = &self.observer
+            && let Some(event) = job.next_event()
+        {
+            observer(Notice::Event { session: self.id(), event: &event, is_awaited: true });
+        }
+        job.wait()
+    }
+
+    /// Starts a job. With no observer, its events are left for whoever holds it.
+    pub(super) fn spawn(&self, mut command: Command, permit: Permit) -> Result<Job, Error> {
+        if matches!(command.stdin, Input::Empty) {
+            command.stdin = Input::Open;
+        }
+        let job = self.start(command, RunKind::Job, permit)?;
+        if let Some(observer) = self.observer.clone() {
+            let (followed, session) = (job.clone(), self.id().to_owned());
+            let relay = move || {
+                while let Some(event) = followed.next_event() {
+                    observer(Notice::Event { session: &session, event: &event, is_awaited: false });
+                }
+            };
+            interrupt::spawn(relay).inspect_err(|_| job.stop())?;
+        }
+        Ok(job)
+    }
+
+    fn start(&self, mut command: Command, kind: RunKind, permit: Permit) -> Result<Job, Error> {
+        let (state, cancel) = (&self.inner.state, run::new_cancel()?);
+        command.mode.take_if(|mode| *mode == state.mode);
+        // As for the file tools, the host's current folder has no bearing.
+        command.cwd = Some(state.workspace.join(command.cwd.unwrap_or_default()));
+
+        let (job, mut execution, resources) = state.exclusive(|prewarm| {
+            if kind == RunKind::Job {
+                state.jobs.check_room()?;
+            }
+            let mut execution = run::launch(&command, kind, || Ok(prewarm.take(&command)?.0))?;
+            let events = execution.events(state.timeline.as_deref(), kind == RunKind::Job);
+            let job = Job::new(&mut execution, events, cancel.clone());
+            state.jobs.add(job.clone());
+            Ok((job, execution, prewarm.resources.clone()))
+        })?;
+        let cancelled = job.clone();
+        permit.on_cancel(move || cancelled.cancel());
+
+        let (shared, own) = (state.clone(), job.clone());
+        let supervise = move || {
+            let result = execution.wait(Some(&cancel), Some(own.events()));
+            shared.jobs.finish(&own, result);
+            std::thread::sleep(CLEANUP_DELAY);
+            drop((execution, resources, cancel));
+            // If it can't be built now, the next command reports why.
+            let _ = shared.exclusive(|prewarm| prewarm.replenish());
+        };
+        let thread = std::thread::Builder::new().name("stockade-job".into()).spawn(supervise);
+        thread
+            .map_err(Error::io("start a thread"))
+            .inspect_err(|error| state.jobs.finish(&job, Err(error.clone())))?;
+
+        // Only a background job's input stays open.
+        let typed = match command.stdin {
+            Input::Open => None,
+            Input::Bytes(bytes) => Some(bytes),
+            Input::Empty | Input::Inherited => Some([].into()),
+        };
+        if let Some(typed) = typed.filter(|_| command.tty.is_some()) {
+            let job = job.clone();
+            interrupt::spawn(move || drop(job.type_and_end(&typed)))?;
+        }
+        Ok(job)
+    }
+}

@@ -1,0 +1,135 @@
+//! Joins a named session, and starts its holder if there is none.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use stockade_policy::{Denial, IsolationLevel};
+
+use super::holder::SOCKET_VARIABLE;
+use super::messages::{self, JoinReply, Query};
+use super::network_options::NetworkOptions;
+use crate::config::Config;
+use crate::gateway::{Gateway, NetworkLog, ProxySettings};
+use crate::run::{Opened, Shared};
+use crate::state::{create_folder, mount_point, short_hash};
+use crate::{Error, NamedSession};
+
+/// A holder that is ending as a client arrives drops the connection.
+const ATTEMPTS: usize = 4;
+/// A holder that has been stopped must not hang its clients.
+const TIMEOUT: Duration = Duration::from_secs(20);
+
+/// A client's connection, through which it uses the holder's proxy. The session isn't idle while
+/// there is one.
+struct HolderConnection {
+    stream: UnixStream,
+    settings: ProxySettings,
+}
+
+impl HolderConnection {
+    /// With the holder gone the network is closed, and there is nothing to tell.
+    fn ask(&self, query: Query) -> NetworkLog {
+        let sent = messages::send(&self.stream, &query, &[]);
+        let reply = sent.and_then(|()| messages::receive(&self.stream));
+        reply.map(|(log, _)| log).unwrap_or_default()
+    }
+}
+
+impl Gateway for HolderConnection {
+    fn settings(&self) -> &ProxySettings {
+        &self.settings
+    }
+
+    fn denials(&self) -> Vec<Denial> {
+        self.ask(Query::Peek).denials
+    }
+
+    fn finish(self: Box<Self>) -> NetworkLog {
+        self.ask(Query::Leave)
+    }
+}
+
+impl Shared for NamedSession {
+    fn open(&self, config: &Config) -> Result<Opened, Error> {
+        let mut policy = config.resolve()?;
+        if self.name.is_empty() {
+            return Err(Error::invalid("--session needs a name, and was given an empty one"));
+        }
+        let options = NetworkOptions::of(config, &policy, self.idle);
+        let step = format!("join the session {:?}", self.name);
+        let mut attempts = 1..ATTEMPTS;
+        let (stream, (reply, fds)) = loop {
+            let stream =
+                connect(self, config.level(), &config.state.named()).map_err(Error::io(&step))?;
+            match messages::send(&stream, &options, &[]).and_then(|()| messages::receive(&stream)) {
+                Ok(reply) => break (stream, reply),
+                Err(cause)
+                    if cause.kind() != ErrorKind::WouldBlock && attempts.next().is_some() => {}
+                Err(cause) => {
+                    return Err(Error::io(&format!("{step}, whose holder doesn't answer"))(cause));
+                }
+            }
+        };
+        let (settings, warning) = match reply {
+            JoinReply::Accepted { settings, warning } => (settings, warning),
+            JoinReply::Refused(why) => return Err(Error::invalid(format!("cannot {step}: {why}"))),
+            JoinReply::Failed(why) => return Err(Error::confining(why)),
+        };
+        policy.warnings.extend(warning);
+        let folder = mount_point(&config.places);
+        let jail = config
+            .backend()
+            .and_then(|backend| backend.adopt(fds, policy.direct_network, &folder)?.open())
+            .map_err(Error::confining)?;
+        Ok(Opened { policy, jail, gateway: Some(Box::new(HolderConnection { stream, settings })) })
+    }
+}
+
+fn connect(session: &NamedSession, level: IsolationLevel, folder: &Path) -> io::Result<UnixStream> {
+    create_folder(folder)?;
+    // Of two first calls, one starts the holder and the other finds its socket.
+    let folder_lock = File::open(folder)?;
+    folder_lock.lock()?;
+    // Another version's holder may speak otherwise, and another level's holds something else.
+    let file =
+        short_hash(format!("{} {level} {}", env!("CARGO_PKG_VERSION"), session.name).as_bytes());
+    let address = stockade_jail::socket::address(folder, &folder_lock, &file);
+    let stream = UnixStream::connect(&address).or_else(|cause| {
+        match cause.kind() {
+            ErrorKind::NotFound => {}
+            ErrorKind::ConnectionRefused => fs::remove_file(&address)?,
+            _ => return Err(cause),
+        }
+        let listener = UnixListener::bind(&address)?;
+        let stream = UnixStream::connect(&address)?;
+        start_holder(session, listener, &folder.join(&file)).map(|()| stream)
+    })?;
+    stream.set_read_timeout(Some(TIMEOUT)).map(|()| stream)
+}
+
+fn start_holder(session: &NamedSession, listener: UnixListener, socket: &Path) -> io::Result<()> {
+    let (program, arguments) = session.holder.split_first().ok_or(ErrorKind::InvalidInput)?;
+    let status = Command::new(program)
+        .args(arguments)
+        .env(SOCKET_VARIABLE, socket)
+        .stdin(OwnedFd::from(listener))
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .process_group(0)
+        .spawn()
+        .map_err(|cause| io::Error::other(format!("{program:?} doesn't start: {cause}")))?
+        .wait();
+    // A host that ignores SIGCHLD learns no status.
+    match status {
+        Ok(status) if !status.success() => {
+            Err(io::Error::other(format!("{program:?} failed with {status}")))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,108 @@
+//! The network that a client asks for, and whether a session can give it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use stockade_policy::network::NetworkSettings;
+use stockade_policy::{Host, IsolationLevel, Policy, Settings, Source};
+
+use crate::config::Config;
+use crate::{Error, Sandbox};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct NetworkOptions {
+    workspace: OsString,
+    state: OsString,
+    pub idle: Duration,
+    level: IsolationLevel,
+    direct: bool,
+    hosts: BTreeSet<String>,
+    deny: BTreeSet<String>,
+    addresses: BTreeSet<String>,
+    ports: BTreeSet<u16>,
+    publish: BTreeSet<u16>,
+    secrets: BTreeSet<String>,
+    /// The real value of each secret's variable.
+    pub values: BTreeMap<String, Option<OsString>>,
+}
+
+impl NetworkOptions {
+    pub fn of(config: &Config, policy: &Policy, idle: Duration) -> Self {
+        fn all<T: Ord + Clone>(
+            config: &Config,
+            list: fn(&NetworkSettings) -> &Vec<T>,
+        ) -> BTreeSet<T> {
+            config.layers.iter().flat_map(|layer| list(&layer.network)).cloned().collect()
+        }
+        let value = |name: &str| {
+            let set = policy.env.get(name).map(|variable| variable.value.clone());
+            set.or_else(|| config.host.variable(name).map(Into::into))
+        };
+        let names = policy.network.secrets().iter().map(|secret| &secret.variable);
+        Self {
+            workspace: config.places.workspace.clone().into(),
+            state: config.places.state.clone().into(),
+            idle,
+            level: config.level(),
+            direct: policy.direct_network,
+            hosts: all(config, |network| &network.hosts),
+            deny: all(config, |network| &network.deny),
+            addresses: all(config, |network| &network.addresses),
+            ports: all(config, |network| &network.ports),
+            publish: all(config, |network| &network.publish),
+            secrets: all(config, |network| &network.secrets),
+            values: names.map(|name| (name.clone(), value(name))).collect(),
+        }
+    }
+
+    /// A policy whose network is this one.
+    pub fn resolve(&self) -> Result<(Config, Policy), Error> {
+        fn list<T: Clone>(set: &BTreeSet<T>) -> Vec<T> {
+            set.iter().cloned().collect()
+        }
+        let sandbox = Sandbox::new().workspace(&self.workspace).state_folder(&self.state);
+        let mut config = Config::locate(&sandbox)?;
+        config.layers.push(Settings {
+            source: Source::Flag,
+            isolation: Some(self.level),
+            direct_network: Some(self.direct),
+            env: self.values.iter().map(|(name, value)| (name.into(), value.clone())).collect(),
+            network: NetworkSettings {
+                hosts: list(&self.hosts),
+                deny: list(&self.deny),
+                addresses: list(&self.addresses),
+                ports: list(&self.ports),
+                publish: list(&self.publish),
+                secrets: list(&self.secrets),
+                ..NetworkSettings::default()
+            },
+            ..Settings::default()
+        });
+        let policy = config.resolve()?;
+        Ok((config, policy))
+    }
+
+    /// The flag that asks for what only a session's first call, `opening`, can set up.
+    pub fn unmet_by(&self, opening: &Self) -> Option<&'static str> {
+        let has_values =
+            self.values.iter().all(|(name, value)| opening.values.get(name) == Some(value));
+        [
+            (self.direct == opening.direct, "--direct-network"),
+            (self.publish.is_subset(&opening.publish), "--publish"),
+            (self.secrets.is_subset(&opening.secrets) && has_values, "--secret"),
+        ]
+        .into_iter()
+        .find_map(|(is_met, flag)| (!is_met).then_some(flag))
+    }
+
+    /// Whether `other` grants all that this does, and denies all that this does.
+    pub fn is_served_by(&self, other: &Self) -> bool {
+        self.hosts.is_subset(&other.hosts)
+            && self.deny.is_subset(&other.deny)
+            && self.addresses.is_subset(&other.addresses)
+            && self.ports.is_subset(&other.ports)
+            && self.secrets.is_subset(&other.secrets)
+    }
+}

@@ -1,0 +1,98 @@
+//! What a session's commands share: namespaces, a proxy, and the secrets that they made.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use stockade_guard::{OwnSecrets, Watcher};
+use stockade_jail::{Backend, SharedResources};
+use stockade_policy::files::Grant;
+use stockade_policy::{IsolationLevel, Policy, within};
+
+use crate::Error;
+use crate::config::Config;
+use crate::gateway::Proxy;
+use crate::run::{Opened, Shared};
+use crate::state::create_folder;
+
+pub struct SessionResources {
+    pub shared: Box<dyn SharedResources>,
+    direct_network: bool,
+    level: IsolationLevel,
+    pub proxy: Option<Arc<Proxy>>,
+    pub watcher: Watcher,
+    /// Where the grants led when the session was opened.
+    granted: Vec<PathBuf>,
+    own_secrets: OwnSecrets,
+}
+
+impl SessionResources {
+    pub fn create(config: &Config, policy: &Policy) -> Result<Self, Error> {
+        let mount_point = crate::state::mount_point(&config.places);
+        create_folder(&mount_point).map_err(Error::io(&format!("create {mount_point:?}")))?;
+        let create =
+            |backend: &dyn Backend| backend.create_shared(policy.direct_network, &mount_point);
+        let shared = config.backend().and_then(create).map_err(Error::confining)?;
+        let mut proxy = None;
+        if let Some(network) = shared.network() {
+            proxy = Proxy::plan(config, policy, true)?;
+            if let Some(proxy) = &mut proxy {
+                proxy.start(network)?;
+            }
+        }
+        Ok(Self {
+            shared,
+            level: config.level(),
+            direct_network: policy.direct_network,
+            proxy: proxy.map(Arc::new),
+            watcher: Watcher::default(),
+            granted: policy.files.grants.iter().map(|grant| grant.path.clone()).collect(),
+            own_secrets: OwnSecrets::default(),
+        })
+    }
+
+    /// Checks that a newly resolved `policy` fits the session, and makes the network follow it.
+    pub fn follow(&self, policy: &Policy) -> Result<(), Error> {
+        if policy.direct_network != self.direct_network {
+            return Err(Error::invalid(
+                "direct network can't be switched during a session; open a new one",
+            ));
+        }
+        if ![IsolationLevel::Auto, self.level].contains(&policy.isolation) {
+            return Err(Error::invalid(
+                "isolation can't be switched during a session; open a new one",
+            ));
+        }
+        let has_moved = |grant: &&Grant| {
+            !grant.vouched
+                && !self.granted.contains(&grant.path)
+                && !within(&grant.path, &policy.places.workspace)
+        };
+        if let Some(Grant { rule, .. }) = policy.files.grants.iter().find(has_moved) {
+            let why = "now leads elsewhere, through a symlink that a command could have planted";
+            return Err(Error::invalid(format!("{} {why}; remove the symlink", rule.reason)));
+        }
+        if let Some(proxy) = &self.proxy {
+            proxy.follow(policy);
+        }
+        Ok(())
+    }
+}
+
+impl Shared for SessionResources {
+    fn open(&self, config: &Config) -> Result<Opened, Error> {
+        // The back end works on another core meanwhile. Bad input is reported first.
+        let jail = self.shared.open();
+        let policy = config.resolve()?;
+        let jail = jail.map_err(Error::confining)?;
+        self.follow(&policy)?;
+        Ok(Opened { policy, jail, gateway: self.proxy.clone().map(|proxy| Box::new(proxy) as _) })
+    }
+
+    fn own_secrets(&self) -> OwnSecrets {
+        self.own_secrets.clone()
+    }
+
+    fn watcher(&self) -> Option<&Watcher> {
+        Some(&self.watcher)
+    }
+}

@@ -1,0 +1,93 @@
+//! The part of a session that its own threads use too.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use stockade_policy::Settings;
+
+use super::approval::Enforcer;
+use super::jobs::Jobs;
+use super::prewarm::Prewarm;
+use super::resources::SessionResources;
+use crate::config::Config;
+use crate::sync::lock;
+use crate::timeline::{Activity, Writer};
+use crate::{ApprovalPolicy, Error, ErrorCode, Mode, Sandbox};
+
+pub struct SessionState {
+    pub workspace: PathBuf,
+    /// The mode that the session was opened with.
+    pub mode: Mode,
+    /// The settings that it was opened with, the earliest source first.
+    pub layers: Vec<Settings>,
+    pub jobs: Jobs,
+    /// Set if the session is in the state folder, where other processes can watch it.
+    pub timeline: Option<Arc<Writer>>,
+    /// `None` once closed. It is held while a command starts, so that none starts under a policy
+    /// that has just been replaced.
+    prewarm: Mutex<Option<Prewarm>>,
+}
+
+impl SessionState {
+    pub fn open(mut sandbox: Sandbox, timeline: Option<Arc<Writer>>) -> Result<Self, Error> {
+        let config = Config::load(&sandbox)?;
+        let policy = config.resolve()?;
+        let resources = Arc::new(SessionResources::create(&config, &policy)?);
+        // A repository that appears above it later must not move the session.
+        let workspace = config.places.workspace;
+        sandbox.workspace.get_or_insert_with(|| workspace.clone());
+        // Approvals are given for this mode, whatever a policy file says later.
+        let mut prewarm = Prewarm::new(sandbox.mode(policy.mode).record(), resources);
+        prewarm.replenish()?;
+        Ok(Self {
+            workspace,
+            mode: policy.mode,
+            layers: config.layers,
+            jobs: Jobs::default(),
+            timeline,
+            prewarm: Mutex::new(Some(prewarm)),
+        })
+    }
+
+    /// Lets `work` use the session's options and its spare. No command starts meanwhile.
+    pub fn exclusive<T>(
+        &self,
+        work: impl FnOnce(&mut Prewarm) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let closed = || Error::new(ErrorCode::Closed, "the session is closed");
+        work(lock(&self.prewarm).as_mut().ok_or_else(closed)?)
+    }
+
+    /// Adds something other than a command to the timeline.
+    pub fn note(&self, activity: Activity) {
+        if let Some(timeline) = &self.timeline {
+            timeline.note(activity);
+        }
+    }
+
+    /// Ends every command, waits for them, and frees the namespaces.
+    pub fn close(&self) {
+        let _prewarm = lock(&self.prewarm).take();
+        self.jobs.stop_all();
+        if let Some(timeline) = &self.timeline {
+            timeline.close();
+        }
+    }
+}
+
+impl Enforcer for SessionState {
+    /// Closing the way to every public host ends the connections that used it.
+    fn apply(&self, policy: ApprovalPolicy) -> Result<(), Error> {
+        let any_host = policy == ApprovalPolicy::Network;
+        let applied = self.exclusive(|prewarm| match prewarm.any_host == any_host {
+            true => Ok(()),
+            false => prewarm.configure(prewarm.sandbox.clone(), any_host),
+        });
+        // Nothing may go on under a network that could not be closed.
+        applied.inspect_err(|_| self.abort())
+    }
+
+    fn abort(&self) {
+        self.jobs.cancel_all();
+    }
+}

@@ -1,0 +1,103 @@
+//! Commands as calls.
+
+use std::os::unix::ffi::OsStrExt;
+
+use serde_json::json;
+
+use super::{Reviewable, Tool};
+use crate::command::{Input, Program};
+use crate::session::approval::Permit;
+use crate::session::approval::{Field, Need, ToolCall};
+use crate::{Command, Error, Job, Mode, Report, Session};
+
+/// A command to start as a [`Job`], without waiting for it.
+#[derive(Clone, Debug)]
+pub struct Background(pub(crate) Command);
+
+impl Background {
+    /// A job that runs `command`.
+    pub fn new(command: Command) -> Self {
+        Self(command)
+    }
+}
+
+impl Reviewable for Command {
+    fn describe(&self, session: &Session) -> Result<ToolCall<'_>, Error> {
+        // No `..`: whatever is added to a command must be reviewed too.
+        let Self {
+            program,
+            cwd,
+            env,
+            stdin,
+            captures: _,
+            foreground: _,
+            timeout,
+            mode,
+            tty,
+            removed,
+        } = self;
+        let mut fields = vec![match program {
+            Program::Script(script) => ("script", Field::Script(script.as_bytes())),
+            Program::Argv(argv) if argv.is_empty() => {
+                return Err(Error::invalid("there is no program to run"));
+            }
+            Program::Argv(argv) => {
+                ("argv", Field::Argv(None, argv.iter().map(|it| it.as_bytes()).collect()))
+            }
+        }];
+        fields.extend(cwd.as_ref().map(|cwd| ("cwd", Field::Text(cwd.as_os_str().as_bytes()))));
+        if !env.is_empty() {
+            let pairs = env.iter().map(|(name, value)| (name.as_bytes(), value.as_bytes()));
+            fields.push(("env", Field::Variables(pairs.collect())));
+        }
+        if !removed.is_empty() {
+            let names = removed.iter().map(|name| (name.as_bytes(), &b""[..]));
+            fields.push(("without_env", Field::Variables(names.collect())));
+        }
+        match stdin {
+            Input::Empty | Input::Open => {}
+            Input::Bytes(bytes) => fields.push(("stdin", Field::Text(bytes))),
+            Input::Inherited => fields.push(("inherit_stdin", Field::Plain(true.into()))),
+        }
+        let plain = [
+            ("timeout_ms", timeout.map(|timeout| json!(timeout.as_millis() as u64))),
+            ("mode", mode.map(|mode| json!(mode))),
+            ("tty", tty.map(|(rows, columns)| json!({ "rows": rows, "columns": columns }))),
+        ];
+        fields.extend(
+            plain.into_iter().filter_map(|(name, value)| Some((name, Field::Plain(value?)))),
+        );
+
+        let mode = mode.unwrap_or(session.mode());
+        let (need, purpose) = match mode {
+            _ if mode <= session.mode() => (Need::Acts, "run a command"),
+            Mode::FullAccess => (Need::Widens, "run a command in full-access mode"),
+            _ => (Need::Widens, "run a command in a wider mode than the session's"),
+        };
+        ToolCall { name: "exec", fields, need, mode: Some(mode), purpose }.check_nul()
+    }
+}
+
+impl Tool for Command {
+    type Output = Report;
+
+    fn execute(self, session: &Session, permit: Permit) -> Result<Report, Error> {
+        session.exec(self, permit)
+    }
+}
+
+impl Reviewable for Background {
+    fn describe(&self, session: &Session) -> Result<ToolCall<'_>, Error> {
+        let mut call = self.0.describe(session)?;
+        call.fields.push(("background", Field::Plain(true.into())));
+        Ok(call)
+    }
+}
+
+impl Tool for Background {
+    type Output = Job;
+
+    fn execute(self, session: &Session, permit: Permit) -> Result<Job, Error> {
+        session.spawn(self.0, permit)
+    }
+}

@@ -1,0 +1,137 @@
+//! The git tool: git, confined, with nothing that pages, prompts or runs another program.
+
+mod arguments;
+
+use super::files::FileView;
+use super::{Reviewable, Tool};
+use crate::session::approval::Permit;
+use crate::session::approval::{Field, Need, ToolCall};
+use crate::{Command, Error, ErrorCode, Mode, Report, Session};
+
+const SETTINGS: &[&str] = &[
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "log.showSignature=false",
+    "color.ui=never",
+    // The work that these leave in the background would be killed halfway.
+    "gc.auto=0",
+    "maintenance.auto=false",
+];
+
+const VARIABLES: &[(&str, &str)] = &[
+    ("LC_ALL", "C"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    // Git starts no editor for a colon.
+    ("GIT_EDITOR", ":"),
+    ("GIT_SEQUENCE_EDITOR", ":"),
+    ("GIT_OPTIONAL_LOCKS", "0"),
+    ("GIT_NO_LAZY_FETCH", "1"),
+    // Older versions don't know the variable above.
+    ("GIT_ALLOW_PROTOCOL", "none"),
+];
+
+/// Each redirects the repository or a part of it, or names a program.
+const REMOVED: &[&str] = &[
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_ATTR_SOURCE",
+    "GIT_CEILING_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_CONFIG",
+    "GIT_CONFIG_PARAMETERS",
+    "GIT_DIR",
+    "GIT_DISCOVERY_ACROSS_FILESYSTEM",
+    "GIT_EXEC_PATH",
+    "GIT_EXTERNAL_DIFF",
+    "GIT_GRAFT_FILE",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_NAMESPACE",
+    "GIT_NO_REPLACE_OBJECTS",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_QUARANTINE_PATH",
+    "GIT_REPLACE_REF_BASE",
+    "GIT_SHALLOW_FILE",
+    "GIT_WORK_TREE",
+];
+
+/// These would run the diff drivers that the settings name.
+const SHOW_DIFFS: &[&[&str]] = &[&["diff"], &["log"], &["show"], &["blame"], &["stash", "list"]];
+
+/// A call of the git tool. One that only reads needs no approval, and runs in `read-only` mode.
+#[derive(Clone, Debug)]
+pub struct Git {
+    pub(crate) arguments: Vec<String>,
+    writes: bool,
+}
+
+impl Git {
+    /// A subcommand and its arguments. Refuses subcommands that the tool doesn't offer, and options
+    /// that write elsewhere or run programs.
+    pub fn new(arguments: impl IntoIterator<Item = impl Into<String>>) -> Result<Self, Error> {
+        let arguments: Vec<_> = arguments.into_iter().map(Into::into).collect();
+        Ok(Self { writes: arguments::check(&arguments)?, arguments })
+    }
+
+    /// Switches to a branch. Its name is never taken for an option, a path or a revision.
+    pub fn switch(branch: &str) -> Result<Self, Error> {
+        Self::new(["switch", "--", branch_name(branch)?])
+    }
+
+    /// Creates a branch, and switches to it.
+    pub fn switch_to_new(branch: &str) -> Result<Self, Error> {
+        Self::new(["switch".into(), format!("--create={}", branch_name(branch)?)])
+    }
+
+    fn command(self, session: &Session) -> Result<Command, Error> {
+        // A command could have put its own `git` in a writable folder, and reading asks nobody.
+        let program = session.files(|files: &FileView<'_>| Ok(files.which("git", true)))?;
+        let program = program.ok_or_else(|| {
+            Error::new(ErrorCode::NotFound, "git is not on the PATH, outside the writable folders")
+        })?;
+        let mut arguments = self.arguments;
+        let starts = |words: &&&[&str]| arguments.iter().take(words.len()).eq(words.iter());
+        if let Some(words) = SHOW_DIFFS.iter().find(starts) {
+            let at = words.len();
+            arguments.splice(at..at, ["--no-ext-diff".into(), "--no-textconv".into()]);
+        }
+        let settings = SETTINGS.iter().flat_map(|setting| ["-c", setting]);
+        let options = ["--no-pager"].into_iter().chain(settings).map(String::from);
+        let argv =
+            [program.into_os_string()].into_iter().chain(options.chain(arguments).map(Into::into));
+        let command = REMOVED.iter().fold(Command::new(argv), Command::without_env);
+        let command =
+            VARIABLES.iter().fold(command, |command, (name, value)| command.env(name, value));
+        Ok(if self.writes { command } else { command.mode(Mode::ReadOnly) })
+    }
+}
+
+/// Git expands `-`, `@{…}` and `…...…` wherever it takes a branch, and allows none in a name.
+fn branch_name(name: &str) -> Result<&str, Error> {
+    match matches!(name, "" | "-" | "@") || name.contains("@{") || name.contains("..") {
+        true => Err(Error::invalid(format!("{name:?} is not a branch's name"))),
+        false => Ok(name),
+    }
+}
+
+impl Reviewable for Git {
+    fn describe(&self, session: &Session) -> Result<ToolCall<'_>, Error> {
+        let words = self.arguments.iter().map(String::as_bytes).collect();
+        ToolCall {
+            name: "git",
+            fields: vec![("args", Field::Argv(Some("git"), words))],
+            need: if self.writes { Need::Acts } else { Need::Reads },
+            mode: self.writes.then(|| session.mode()),
+            purpose: "run git",
+        }
+        .check_nul()
+    }
+}
+
+impl Tool for Git {
+    type Output = Report;
+
+    fn execute(self, session: &Session, permit: Permit) -> Result<Report, Error> {
+        session.exec(self.command(session)?, permit)
+    }
+}

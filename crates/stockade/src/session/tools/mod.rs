@@ -1,0 +1,37 @@
+//! The calls that a session offers.
+
+mod exec;
+pub mod files;
+mod git;
+mod grant;
+mod undo;
+
+pub use exec::Background;
+pub use git::Git;
+pub use grant::Grant;
+
+use crate::session::approval::Permit;
+use crate::session::approval::ToolCall;
+use crate::{Error, Session};
+
+/// A call that a person can review. Only Stockade's own types implement it.
+pub trait Reviewable: Send + Sync {
+    /// Checks the arguments, and lists them.
+    #[doc(hidden)]
+    fn describe(&self, session: &Session) -> Result<ToolCall<'_>, Error>;
+
+    /// Fails if it would be refused anyway, so that nobody is asked in vain.
+    #[doc(hidden)]
+    fn precheck(&self, _: &Session) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+/// A call that a session runs once it is approved.
+pub trait Tool: Reviewable + 'static {
+    /// What running it gives.
+    type Output: Send + 'static;
+
+    #[doc(hidden)]
+    fn execute(self, session: &Session, permit: Permit) -> Result<Self::Output, Error>;
+}

@@ -1,0 +1,191 @@
+//! Frees the state of workspaces that are gone.
+//!
+//! A drive that is not mounted and a project that has moved look gone too. So what can't be made
+//! again, or keeps a secret hidden, goes only when the user says so.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+use serde::Serialize;
+use stockade_fs::RunLock;
+use stockade_history::History;
+use stockade_jail::Layer;
+
+use crate::state::{OWNER, WorkspaceState};
+use crate::{Error, ErrorCode, Sandbox};
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// A workspace that was just deleted is the one most in need of undo.
+const GRACE: Duration = Duration::from_secs(14 * 24 * 60 * 60);
+
+/// The automatic pass stops after this long, and the next run goes on with it.
+const AUTOMATIC_TIME: Duration = Duration::from_millis(20);
+
+/// In a workspace's state folder. Its mtime is when that was first seen to be gone.
+const GONE: &str = "gone";
+
+/// In the state folder. Its mtime is the end of the last whole pass.
+const COLLECTED: &str = "collected";
+
+/// These can be made again, whoever they belong to.
+const CACHES: [&str; 2] = ["layers", "survey"];
+
+/// These are freed with them once the workspace is known to be gone.
+const DISPOSABLE: [&str; 6] = ["arrivals", "own", "history", "named", "running", "trusted.toml"];
+
+/// What the user would miss, and what it is called.
+const IRREPLACEABLE: [(&str, &str); 2] =
+    [("quarantine", "quarantine"), ("agents", "agents' conversations")];
+
+/// What [`Sandbox::gc`] frees.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Collect {
+    now: bool,
+    purge: bool,
+}
+
+/// What became of the state of one workspace that is gone.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Collected {
+    /// Where it was. `None` if only an earlier Stockade has used it, which didn't note that. Only
+    /// its caches are freed then.
+    pub workspace: Option<String>,
+    /// The disk space that was freed.
+    pub freed_bytes: u64,
+    /// How long its state is still kept.
+    pub days_left: Option<u64>,
+    /// What stays until it is purged.
+    pub kept: Vec<String>,
+}
+
+impl Collect {
+    /// The history and the caches of each workspace that has been gone for 14 days.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// However short a time it has been gone.
+    pub fn now(self, now: bool) -> Self {
+        Self { now, ..self }
+    }
+
+    /// Its quarantine and its agents' conversations too.
+    pub fn purge(self, purge: bool) -> Self {
+        Self { purge, ..self }
+    }
+
+    fn workspace(self, state: &WorkspaceState) -> Result<Option<Collected>, Error> {
+        let (workspace, marker) = (state.workspace(), state.folder.join(GONE));
+        let is_gone = |path: &PathBuf| {
+            path.symlink_metadata().is_err_and(|it| {
+                matches!(it.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+            })
+        };
+        if !workspace.as_ref().is_none_or(is_gone) || RunLock::is_any(&state.folder) {
+            drop(fs::remove_file(marker));
+            return Ok(None);
+        }
+        let name = workspace.as_ref().map(|path| path.to_string_lossy().into());
+        let mut collected =
+            Collected { workspace: name, freed_bytes: 0, days_left: None, kept: Vec::new() };
+        if !marker.exists() {
+            drop(fs::write(&marker, ""));
+        }
+        // It may have been back and in use since it was first missed.
+        let used = History::kept_in(&state.folder).and_then(|history| history.changed());
+        let age =
+            modified(&marker).max(used).and_then(|time| time.elapsed().ok()).unwrap_or_default();
+        let own = CACHES.iter().chain(DISPOSABLE.iter().filter(|_| workspace.is_some()));
+        let mut names =
+            Vec::from_iter(own.map(|name| state.folder.join(name)).filter(|it| it.exists()));
+        if age < GRACE && !self.now {
+            collected.days_left = Some((GRACE - age).as_secs().div_ceil(DAY.as_secs()));
+            return Ok(Some(collected)
+                .filter(|_| workspace.is_some() && (self.purge || !names.is_empty())));
+        }
+        let before = disk_bytes(&state.folder);
+        if Layer::clear(&state.layers()).map_err(|cause| Error::new(ErrorCode::Io, cause))? > 0 {
+            return Ok(None);
+        }
+        let is_used =
+            |name: &str| state.folder.join(name).read_dir().is_ok_and(|mut it| it.next().is_some());
+        let irreplaceable = IRREPLACEABLE
+            .iter()
+            .filter(|(name, _)| is_used(name) && workspace.is_some() && !self.purge);
+        collected.kept = irreplaceable.map(|(_, what)| (*what).into()).collect();
+        let others = state.folder.read_dir().into_iter().flatten().flatten();
+        let is_needed = |it: &fs::DirEntry| {
+            !(names.contains(&it.path())
+                || it.file_name() == OWNER
+                || it.file_name() == GONE
+                || fs::remove_dir(it.path()).is_ok())
+        };
+        if workspace.is_some() && (self.purge || others.filter(is_needed).count() == 0) {
+            names = vec![state.folder.clone()];
+        } else if let Some(workspace) = &workspace {
+            state.register(workspace);
+        }
+        for path in &names {
+            let removed = fs::remove_file(path).or_else(|_| stockade_fs::state::remove_tree(path));
+            removed.map_err(Error::io(&format!("remove {path:?}")))?;
+        }
+        collected.freed_bytes = before.saturating_sub(disk_bytes(&state.folder));
+        Ok(Some(collected).filter(|it| !(names.is_empty() && it.kept.is_empty())))
+    }
+}
+
+impl Sandbox {
+    /// Frees the state of the workspaces that are gone, in all of this sandbox's state folder. Each
+    /// day, the end of a run does so too.
+    pub fn gc(&self, collect: Collect) -> Result<Vec<Collected>, Error> {
+        let all = WorkspaceState::all(&crate::state::folder(self)?);
+        let mut collected = all
+            .iter()
+            .filter_map(|it| collect.workspace(it).transpose())
+            .collect::<Result<Vec<_>, _>>()?;
+        collected.sort_by(|one, other| one.workspace.cmp(&other.workspace));
+        Ok(collected)
+    }
+}
+
+/// What fails here is left for `stockade gc` to tell of.
+pub fn collect_if_due(state: &Path) {
+    let (marker, started) = (state.join(COLLECTED), Instant::now());
+    if modified(&marker).is_some_and(|time| time.elapsed().is_ok_and(|age| age < DAY)) {
+        return;
+    }
+    for workspace in WorkspaceState::all(state) {
+        let has_freed = Collect::new()
+            .workspace(&workspace)
+            .is_ok_and(|it| it.is_some_and(|it| it.freed_bytes > 0));
+        if has_freed && started.elapsed() > AUTOMATIC_TIME {
+            return;
+        }
+    }
+    drop(fs::File::create(marker).and_then(|file| file.set_modified(SystemTime::now())));
+}
+
+fn modified(path: &Path) -> Option<SystemTime> {
+    path.metadata().ok()?.modified().ok()
+}
+
+/// What the files in a folder take on disk.
+pub fn disk_bytes(top: &Path) -> u64 {
+    let (mut paths, mut bytes) = (vec![top.to_owned()], 0);
+    while let Some(path) = paths.pop() {
+        let Ok(found) = path.symlink_metadata() else { continue };
+        match found.is_dir() {
+            true => {
+                paths.extend(path.read_dir().into_iter().flatten().flatten().map(|it| it.path()))
+            }
+            false => bytes += found.blocks() * 512,
+        }
+    }
+    bytes
+}
