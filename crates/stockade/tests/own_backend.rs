@@ -50,6 +50,15 @@ fn own_back_end_gets_the_rules_and_its_run_is_reported() {
 }
 
 #[test]
+fn own_back_end_is_told_to_hide_the_hosts_sockets() {
+    let backend = Open::default();
+    let (sandbox, [project, _state]) = sandbox(&backend);
+    let _server = std::os::unix::net::UnixListener::bind(project.path().join("app.sock")).unwrap();
+    sandbox.run(&Command::shell("true")).unwrap();
+    assert_eq!(*backend.0.lock().unwrap(), ["app.sock"]);
+}
+
+#[test]
 fn own_back_end_is_held_to_the_timeout() {
     let (sandbox, _folders) = sandbox(&Open::default());
     let script = Command::shell("trap '' TERM; sleep 600").timeout(Duration::from_millis(200));

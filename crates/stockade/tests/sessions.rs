@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use stockade::front_end::{ControlClient, Page, Selection};
 use stockade::{
-    Answer, ApprovalDecision, ApprovalPolicy, Background, Command, ErrorCode, EventKind, Sandbox,
-    Session, SessionBuilder, Sessions, SqliteStore, Status, WriteFile,
+    Answer, ApprovalDecision, ApprovalPolicy, Background, Command, ErrorCode, EventKind, Job,
+    Sandbox, Session, SessionBuilder, Sessions, SqliteStore, Status, WriteFile,
 };
 use tempfile::TempDir;
 
@@ -185,7 +185,7 @@ fn the_example_agent_does_what_its_terminal_approves() {
 }
 
 #[test]
-fn an_overseer_pages_through_every_write_once_and_in_order() {
+fn a_control_client_pages_through_every_write_once_and_in_order() {
     let project = Project::new();
     let sandbox = project.sandbox().history_runs(200.try_into().unwrap());
     let session = Session::builder(sandbox.clone()).approval(ApprovalPolicy::Allow).open().unwrap();
@@ -205,4 +205,42 @@ fn an_overseer_pages_through_every_write_once_and_in_order() {
         let calls = pages.into_iter().flat_map(|it| it.activities).map(|it| it.command);
         assert!(calls.eq((0..101).rev().map(|at| format!("write {at}"))));
     }
+}
+
+#[test]
+fn a_run_that_the_history_keeps_has_no_other_record() {
+    let project = Project::new();
+    let sandbox = project.sandbox().history_runs(1.try_into().unwrap());
+    let builder = || Session::builder(sandbox.clone()).approval(ApprovalPolicy::Allow);
+    let session = builder().open().unwrap();
+    session.call(Command::shell("touch first-$((6 * 7)); exit 3")).unwrap();
+    session.call(Command::shell("exit 4")).unwrap();
+    session.close();
+
+    let control = ControlClient::open(&sandbox).unwrap();
+    let rows = || control.timeline(session.id(), Selection::All, None).unwrap().activities;
+    let codes = || Vec::from_iter(rows().into_iter().map(|it| Some(it.report?.exit_code)));
+    assert_eq!(codes(), [Some(4), Some(3)]);
+    assert_eq!(rows()[1].changes[0].path, "first-42");
+
+    let later = builder().open().unwrap();
+    (0..3).for_each(|at| later.call(WriteFile::new(format!("{at}"), "")).unwrap());
+    assert_eq!(codes(), [Some(4), None], "the history has dropped the first");
+    assert_eq!(rows()[1].error.as_deref(), Some("Its record is no longer kept."));
+}
+
+#[test]
+fn a_session_keeps_its_running_jobs_and_the_last_that_ended() {
+    let project = Project::new();
+    let session = project.session().approval(ApprovalPolicy::Allow).open().unwrap();
+    let start = |script: &str| session.call(Background::new(Command::shell(script))).unwrap();
+    start("cat");
+    for at in 0..70 {
+        start(&format!("exit {at}")).wait().unwrap();
+    }
+    session.call(Command::shell("true")).unwrap();
+    let jobs = session.jobs();
+    let ended = (6..70).map(|at| format!("exit {at}"));
+    assert!(jobs.iter().map(Job::command).eq(["cat".into()].into_iter().chain(ended)), "{jobs:?}");
+    assert_eq!(jobs[64].wait().unwrap().exit_code, 69);
 }

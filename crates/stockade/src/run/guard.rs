@@ -104,7 +104,7 @@ impl ActiveGuard {
             self.guard.finish(copies, owns_secrets).map_err(Error::guarding)?;
         let warning = |path| {
             format!(
-                "{path:?} appeared during the run, and a program on the host will obey it; look at it"
+                "{path:?} appeared during the run, and a program on the host will act on it; look at it"
             )
         };
         context.policy.warnings.extend(appeared.iter().map(warning).chain(warnings));

@@ -17,8 +17,8 @@ pub struct NamedSession {
 }
 
 impl NamedSession {
-    /// `holder` is a program, with its arguments, that calls [`hold_session`](crate::hold_session) and does nothing
-    /// else, such as `["stockade", "hold"]`. It is started if nobody holds the session.
+    /// `holder` is a program, with its arguments, that calls [`crate::hold_session`] and does
+    /// nothing else, such as `["stockade", "hold"]`. It is started if nobody holds the session.
     pub fn new(
         name: impl Into<String>,
         holder: impl IntoIterator<Item = impl Into<OsString>>,

@@ -79,7 +79,7 @@ impl Link {
         Ok((link, uncaused))
     }
 
-    /// Sends a request, whose incoming goes to `inbox`.
+    /// Sends a request, whose messages go to `inbox`.
     pub fn begin(&self, method: &str, params: Value, inbox: Sender<Incoming>) -> Result<(), Error> {
         let id = {
             let mut state = lock(&self.state);

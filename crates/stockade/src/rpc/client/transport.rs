@@ -30,7 +30,7 @@ pub struct Transport {
 }
 
 impl Transport {
-    /// It is sent a beat whenever nothing else has gone out for `interval`.
+    /// It is sent a heartbeat whenever nothing else has gone out for `interval`.
     pub fn start(command: &mut Command, interval: Duration) -> Result<(Self, ChildStdout), Error> {
         let name = printable(&command.get_program().to_string_lossy());
         let command = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());

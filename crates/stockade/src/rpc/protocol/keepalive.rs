@@ -13,7 +13,7 @@ pub const HEARTBEAT: &[u8] = b"\n";
 const HEARTBEATS: u32 = 4;
 const SHORTEST: Duration = Duration::from_millis(100);
 
-/// How often to send a beat, and to check for silence.
+/// How often to send a heartbeat, and to check for silence.
 pub fn interval(timeout: Duration) -> Result<Duration, Error> {
     match timeout < SHORTEST {
         true => Err(Error::invalid(format!("a link's timeout must be at least {SHORTEST:?}"))),

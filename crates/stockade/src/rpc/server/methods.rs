@@ -16,7 +16,7 @@ pub enum Concurrency {
     InOrder,
     /// It runs alongside later requests.
     Concurrent,
-    /// The same, after earlier requests of this concurrency to the same job.
+    /// The same, after earlier requests of this kind to the same job.
     PerJob,
 }
 

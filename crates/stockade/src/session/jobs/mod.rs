@@ -32,8 +32,8 @@ impl Jobs {
     }
 
     pub fn finish(&self, job: &Job, result: Result<Report, Error>) {
-        job.finish(result);
         let mut jobs = lock(&self.0);
+        job.finish(result);
         jobs.retain(|other| other.is_background() || other.id() != job.id());
         let is_ended = |job: &Job| job.is_background() && !job.is_running();
         let excess = jobs.iter().filter(|job| is_ended(job)).count().saturating_sub(MAX_ENDED);

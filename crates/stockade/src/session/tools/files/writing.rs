@@ -94,7 +94,7 @@ impl FileView<'_> {
         }
         if self.found.is_some_and(|found| found.needs_broker(&real)) {
             let grant = real.to_str().map(|path| ["--allow-write".into(), path.into()]);
-            let decision = Decision::deny("git would obey it", &Source::BuiltIn, grant);
+            let decision = Decision::deny("git would act on it", &Source::BuiltIn, grant);
             return Err(refusal(decision, Access::Write, &real));
         }
         Ok(real)
