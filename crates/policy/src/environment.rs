@@ -1,76 +1,31 @@
 //! Which variables a command gets.
 
 use std::collections::BTreeMap;
+use std::env::{join_paths, split_paths};
 use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
 
-use crate::credentials::{has_credential, is_credential_name, is_switch};
-use crate::decision::Decision;
+use crate::builtin::credentials::{has_credential, is_credential_name, is_switch};
+use crate::builtin::variables::{is_basic, is_listed};
+use crate::decision::{Decision, Source};
 use crate::error::{Invalid, refuse};
-use crate::files::{macos, toolchains};
-use crate::host::{Host, Platform};
-use crate::settings::{Settings, Source};
-use crate::user::User;
-
-const BASICS: &[&str] =
-    &["PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TERMINFO", "LANG", "LANGUAGE", "TZ"];
-
-const COLOUR: &[&str] = &[
-    "COLORTERM",
-    "COLORFGBG",
-    "NO_COLOR",
-    "FORCE_COLOR",
-    "CLICOLOR",
-    "CLICOLOR_FORCE",
-    "LS_COLORS",
-    "CARGO_TERM_COLOR",
-];
-
-/// Without these, the same sources make another build. A search path grants no folder.
-#[rustfmt::skip]
-const BUILD: &[&str] = &[
-    "AR", "AS", "CC", "CPP", "CXX", "FC", "LD", "NM", "OBJCOPY", "RANLIB", "STRIP", "ARCHFLAGS", "ASFLAGS", "CFLAGS",
-    "CPPFLAGS", "CXXFLAGS", "FFLAGS", "LDFLAGS", "LDLIBS", "LIBS", "CROSS_COMPILE", "MACOSX_DEPLOYMENT_TARGET",
-    "MAKEFLAGS", "SOURCE_DATE_EPOCH", "BINDGEN_EXTRA_CLANG_ARGS",
-    "ACLOCAL_PATH", "CLASSPATH", "CPATH", "CPLUS_INCLUDE_PATH", "CUDA_HOME", "CUDA_PATH", "C_INCLUDE_PATH",
-    "LD_LIBRARY_PATH", "LIBCLANG_PATH", "LIBRARY_PATH", "LUA_CPATH", "LUA_PATH", "MANPATH", "MYPYPATH", "NODE_PATH",
-    "OPENSSL_DIR", "PERL5LIB", "PROTOC", "RUBYLIB",
-    "RUSTC_BOOTSTRAP", "RUSTDOCFLAGS", "RUSTFLAGS", "RUST_BACKTRACE", "RUST_MIN_STACK", "RUST_TEST_THREADS",
-    "CARGO_BUILD_JOBS", "CARGO_BUILD_RUSTFLAGS", "CARGO_BUILD_TARGET", "CARGO_ENCODED_RUSTFLAGS", "CARGO_INCREMENTAL",
-    "CARGO_NET_OFFLINE",
-    "GO111MODULE", "GOAMD64", "GOARCH", "GOARM", "GOEXPERIMENT", "GOFLAGS", "GOMAXPROCS", "GONOSUMDB", "GOOS",
-    "GOPRIVATE", "GOWORK",
-    "PYTHONDONTWRITEBYTECODE", "PYTHONHASHSEED", "PYTHONIOENCODING", "PYTHONOPTIMIZE", "PYTHONPATH", "PYTHONUNBUFFERED",
-    "PYTHONUTF8", "PYTHONWARNINGS", "PYTEST_ADDOPTS", "DJANGO_SETTINGS_MODULE", "OMP_NUM_THREADS",
-    "BABEL_ENV", "NODE_ENV", "NODE_OPTIONS", "BUNDLE_GEMFILE", "MIX_ENV", "RACK_ENV", "RAILS_ENV", "RUBYOPT",
-    "GRADLE_OPTS", "JAVA_OPTS", "JAVA_TOOL_OPTIONS", "MAVEN_ARGS", "MAVEN_OPTS", "SBT_OPTS",
-    "CI", "EDITOR", "GIT_EDITOR", "GIT_PAGER", "LESS", "PAGER", "VISUAL",
-    "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_NAME", "GIT_COMMITTER_EMAIL", "GIT_COMMITTER_NAME", "JJ_EMAIL", "JJ_USER",
-];
-
-#[rustfmt::skip]
-const PREFIXES: &[&str] = &[
-    "CARGO_PROFILE_", "CGO_", "CMAKE_", "COREPACK_", "DOTNET_", "LC_", "NIX_CFLAGS_", "NIX_LDFLAGS", "PKG_CONFIG", "XDG_",
-];
+use crate::host::{Host, Kind, Platform, User};
+use crate::settings::Settings;
 
 /// A shell sets these for itself.
 const SHELLS_OWN: &[&str] = &["_", "OLDPWD", "PWD", "SHLVL"];
 
-/// Each names a file or folder of trusted certificates, which is made readable too.
-pub const CA_VARIABLES: &[&str] = &[
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    "CURL_CA_BUNDLE",
-    "REQUESTS_CA_BUNDLE",
-    "NODE_EXTRA_CA_CERTS",
-    "GIT_SSL_CAINFO",
-    "PIP_CERT",
-    "CARGO_HTTP_CAINFO",
-    "AWS_CA_BUNDLE",
-    "NIX_SSL_CERT_FILE",
-    "DENO_CERT",
-    "HTTPLIB2_CA_CERTS",
-    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+/// Homebrew's and MacPorts' programs. A host launched from the desktop has none on its PATH.
+const PACKAGE_FOLDERS: &[&str] = &[
+    "/opt/homebrew/bin",
+    "/opt/homebrew/sbin",
+    "/usr/local/bin",
+    "/opt/local/bin",
+    "/opt/local/sbin",
 ];
+
+/// All that launchd puts on a PATH.
+const DESKTOP_PATH: &[&str] = &["/usr/bin", "/bin", "/usr/sbin", "/sbin"];
 
 /// Without capabilities root can't give files away, which `tar` tries to do for root alone.
 const FOR_ROOT: (&str, &str) = ("TAR_OPTIONS", "--no-same-owner");
@@ -110,7 +65,7 @@ impl Environment {
         env.set("HOME", &user.home);
         if host.platform() == Platform::Macos
             && let Some(path) =
-                env.get("PATH").and_then(|path| macos::with_package_folders(host, &path.value))
+                env.get("PATH").and_then(|path| with_package_folders(host, &path.value))
         {
             env.set("PATH", path);
         }
@@ -206,18 +161,6 @@ impl Environment {
     }
 }
 
-/// These describe the user and the machine, and are passed whatever they hold.
-fn is_basic(name: &str) -> bool {
-    [BASICS, COLOUR, CA_VARIABLES].iter().any(|list| list.contains(&name))
-        || toolchains::has_variable(name)
-}
-
-pub(crate) fn is_listed(name: &str) -> bool {
-    is_basic(name)
-        || BUILD.contains(&name)
-        || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
-}
-
 fn is_passed(name: &OsStr, value: &OsStr) -> bool {
     name.to_str().filter(|name| is_listed(name)).is_some_and(|name| {
         let value = value.to_string_lossy();
@@ -225,4 +168,16 @@ fn is_passed(name: &OsStr, value: &OsStr) -> bool {
         let is_named_so = is_credential_name(&name.replace("_AUTHOR_", "_"));
         is_basic(name) || is_switch(&value) || !is_named_so && !has_credential(&value)
     })
+}
+
+/// `path` with the package managers' folders that it lacks. They come first if it is launchd's, as
+/// they would in a terminal, and last if somebody chose its order.
+fn with_package_folders(host: &dyn Host, path: &OsStr) -> Option<OsString> {
+    let own: Vec<_> = split_paths(path).collect();
+    let is_installed = |folder: &PathBuf| host.locate(folder).kind == Some(Kind::Folder);
+    let added = PACKAGE_FOLDERS.iter().map(PathBuf::from).filter(is_installed);
+    let added: Vec<_> = added.filter(|folder| !own.contains(folder)).collect();
+    let is_launchds =
+        own.iter().all(|folder| DESKTOP_PATH.iter().any(|usual| folder == Path::new(usual)));
+    join_paths(if is_launchds { [added, own] } else { [own, added] }.concat()).ok()
 }

@@ -4,18 +4,19 @@ use std::env::split_paths;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::bases::Bases;
-use super::stores::{STORES, Store};
-use super::toolchains::{CACHES, MARKED_PARTS, PREFIX_PARTS, PREFIX_SETTINGS, Part, TOOLCHAINS};
-use super::{Builder, Effect, Rule, registry, system};
-use crate::environment::{CA_VARIABLES, Environment};
-use crate::host::{Kind, Located, within};
-use crate::policy::Policy;
-use crate::settings::Settings;
-use crate::user::Base;
+use super::base_folders::Bases;
+use super::{Builder, Effect, Rule, system};
+use crate::builtin::credential_stores::{STORES, Store};
+use crate::builtin::toolchains::{
+    CACHES, Format, MARKED_PARTS, PREFIX_PARTS, PREFIX_SETTINGS, Part, TOOLCHAINS,
+};
+use crate::builtin::variables::CA_VARIABLES;
+use crate::environment::Environment;
+use crate::host::{Base, Kind, Located, within};
+use crate::redact::tool_config::scrub;
 
 impl Builder<'_> {
-    pub(super) fn system(&mut self, layers: &[Settings]) {
+    pub(super) fn system(&mut self, direct_network: bool) {
         for folder in system::TEMPORARY {
             self.private(Path::new(folder), Effect::Temporary, "private temporary folder");
         }
@@ -23,7 +24,7 @@ impl Builder<'_> {
             self.private(folder, Effect::Temporary, "private temporary folder");
         }
         self.private_home();
-        let resolver = Policy::wants_direct_network(layers).then_some(&system::RESOLVER);
+        let resolver = direct_network.then_some(&system::RESOLVER);
         for path in system::FOLDERS.iter().chain(resolver) {
             let found = self.host.locate(Path::new(path));
             if let kind @ Some(_) = found.kind {
@@ -157,7 +158,7 @@ impl Builder<'_> {
                 self.files.stand_in(
                     self.host,
                     found,
-                    registry::scrub(&content, format),
+                    scrub(&content, format),
                     "settings without credentials",
                 );
             }
@@ -184,7 +185,7 @@ impl Builder<'_> {
         self.installation(&real);
         let settings = self.host.locate(&real.with_file_name(PREFIX_SETTINGS));
         if self.files.shows_host(&settings.real) {
-            self.part(settings, Part::Scrubbed(registry::Format::Lines), "npm settings");
+            self.part(settings, Part::Scrubbed(Format::Lines), "npm settings");
         }
         self.searched(found, "folder on PATH");
         // A distribution's own folders hold thousands of links, which stay within the system.

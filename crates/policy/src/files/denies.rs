@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::grants::{GLOB_MARKS, glob_for};
 use super::{Builder, Effect, Rule, system};
+use crate::decision::Source;
 use crate::error::{Invalid, refuse};
 use crate::host::within;
-use crate::settings::{Settings, Source};
+use crate::settings::Settings;
 
 impl Builder<'_> {
     pub(super) fn denies(&mut self, layers: &[Settings]) -> Result<(), Invalid> {

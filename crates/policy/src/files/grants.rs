@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use super::{Builder, Effect, Grant, Rule, system};
+use crate::builtin::secret_names::secret_name;
+use crate::decision::Source;
 use crate::error::{Invalid, refuse};
 use crate::host::{Kind, Located, within};
-use crate::secret_names::secret_name;
-use crate::settings::{Mode, Settings, Source};
+use crate::settings::{Mode, Settings};
 
 /// With one of these, a path that doesn't exist is a glob.
 pub const GLOB_MARKS: [char; 4] = ['*', '?', '[', '{'];

@@ -1,11 +1,12 @@
 //! The parts of a Mac that every command gets, and the secrets among them.
 
-use std::env::{join_paths, split_paths};
-use std::ffi::{OsStr, OsString};
+use std::env::split_paths;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::{Builder, Effect, Rule, system};
-use crate::environment::{CA_VARIABLES, Environment};
+use crate::builtin::variables::CA_VARIABLES;
+use crate::environment::Environment;
 use crate::host::{Host, Kind, Located, within};
 use crate::settings::Mode;
 
@@ -77,18 +78,6 @@ const DEVELOPER_FOLDERS: &[&str] = &[
 /// Chooses another developer folder.
 const DEVELOPER_VARIABLE: &str = "DEVELOPER_DIR";
 
-/// Homebrew's and MacPorts' programs. A host launched from the desktop has none on its PATH.
-const PACKAGE_FOLDERS: &[&str] = &[
-    "/opt/homebrew/bin",
-    "/opt/homebrew/sbin",
-    "/usr/local/bin",
-    "/opt/local/bin",
-    "/opt/local/sbin",
-];
-
-/// All that launchd puts on a PATH.
-const DESKTOP_PATH: &[&str] = &["/usr/bin", "/bin", "/usr/sbin", "/sbin"];
-
 /// Hides the `.pem` files of system folders, which no survey searches.
 #[derive(Clone, Debug, Default)]
 pub struct KeyRule {
@@ -111,7 +100,7 @@ impl KeyRule {
     /// The names of folders of CA certificates: OpenSSL's and RubyGems'.
     pub const BUNDLE_FOLDERS: &[&str] = &["certs", "ssl_certs"];
 
-    pub(super) fn hides(&self, path: &Path) -> bool {
+    pub(crate) fn hides(&self, path: &Path) -> bool {
         let under = |folders: &[PathBuf]| folders.iter().any(|folder| within(path, folder));
         let is_listed = |list: &[&str], name: &OsStr| list.iter().any(|listed| name == *listed);
         under(&self.folders)
@@ -170,16 +159,4 @@ fn developer_folder(host: &dyn Host, env: &Environment) -> Option<Located> {
     let mut contents = host.locate(&bundle.join("Contents"));
     contents.links.extend(found.links);
     Some(contents)
-}
-
-/// `path` with the package managers' folders that it lacks. They come first if it is launchd's, as
-/// they would in a terminal, and last if somebody chose its order.
-pub(crate) fn with_package_folders(host: &dyn Host, path: &OsStr) -> Option<OsString> {
-    let own: Vec<_> = split_paths(path).collect();
-    let is_installed = |folder: &PathBuf| host.locate(folder).kind == Some(Kind::Folder);
-    let added = PACKAGE_FOLDERS.iter().map(PathBuf::from).filter(is_installed);
-    let added: Vec<_> = added.filter(|folder| !own.contains(folder)).collect();
-    let is_launchds =
-        own.iter().all(|folder| DESKTOP_PATH.iter().any(|usual| folder == Path::new(usual)));
-    join_paths(if is_launchds { [added, own] } else { [own, added] }.concat()).ok()
 }

@@ -1,36 +1,33 @@
 //! What a command sees of the file system: rules by path, of which the deepest decides.
 
-mod bases;
-mod bounds;
-mod decide;
+mod base_folders;
 mod defaults;
 mod denies;
 mod grants;
-pub(crate) mod macos;
-pub(crate) mod registry;
+mod macos;
+pub(crate) mod places;
+mod restrictions;
 mod rule;
-mod stores;
 pub mod system;
-pub(crate) mod toolchains;
-mod unmounted;
+mod without_mounts;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use decide::Access;
+pub use crate::builtin::toolchains::SCRAPS;
 pub use grants::{GLOB_MARKS, glob_for};
 pub use macos::{DATA_VOLUME, KeyRule};
-pub use rule::{Effect, Grant, Rule};
-pub use toolchains::SCRAPS;
-pub use unmounted::Placeholders;
+pub(crate) use restrictions::READ_ONLY_KEY;
+pub use rule::{Access, Effect, Grant, Rule};
+pub use without_mounts::Placeholders;
 
 use crate::environment::Environment;
 use crate::error::Invalid;
 use crate::host::{Host, Kind, Located, Platform, within};
-use crate::places::Places;
 use crate::settings::{Mode, Settings};
+use places::Places;
 
 /// The rules for files, by real path.
 #[derive(Clone, Debug, Default)]
@@ -80,6 +77,7 @@ impl Files {
         places: &Places,
         env: &Environment,
         mode: Mode,
+        direct_network: bool,
         layers: &[Settings],
     ) -> Result<(Self, Vec<String>), Invalid> {
         let mut build = Builder { files: Self::default(), host, places, warnings: Vec::new() };
@@ -90,9 +88,9 @@ impl Files {
             if is_macos {
                 build.macos_system(env)
             } else {
-                build.system(layers)
+                build.system(direct_network)
             }
-            let bases = bases::Bases::list(host, &places.user);
+            let bases = base_folders::Bases::list(host, &places.user);
             build.toolchains(env, &bases);
             build.secrets(&bases);
         }

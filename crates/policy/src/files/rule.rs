@@ -1,11 +1,11 @@
-//! One rule for files.
+//! One rule for files, and the access that it is asked about.
 
 use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::decision::Source;
 use crate::host::Kind;
-use crate::settings::Source;
 
 /// What a rule does to its path and everything under it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -96,4 +96,15 @@ pub struct Grant {
     /// False if the way there leads through a symlink that a command could have planted. Such a
     /// grant reveals no credential store.
     pub vouched: bool,
+}
+
+/// What a command wants of a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Access {
+    /// Read it, list it or run it.
+    Read,
+    /// Change its content, or create it.
+    Write,
+    /// Remove, rename or replace it, which changes its folder.
+    Remove,
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::host::within;
+use crate::host::{Platform, within};
 
 /// Read-only where present.
 pub const FOLDERS: &[&str] = &[
@@ -91,7 +91,7 @@ pub fn is_reserved(path: &Path) -> bool {
     let programs = ["/usr/bin", "/usr/sbin", "/usr/lib"];
     let of_macos = |folder: &&str| within(Path::new(folder), path);
     is_virtual(path)
-        || cfg!(target_os = "macos") && super::macos::RESERVED.iter().any(of_macos)
+        || Platform::NATIVE == Platform::Macos && super::macos::RESERVED.iter().any(of_macos)
         || within(path, Path::new("/sys"))
         || FOLDERS.iter().chain(&programs).any(|folder| within(Path::new(folder), path))
 }

@@ -8,7 +8,9 @@ use super::Draft;
 use super::network::MASK_DETAILS;
 use super::section::Section;
 use crate::error::{Invalid, refuse};
-use crate::{Host, Mode, Places, within};
+use crate::files::places::Places;
+use crate::host::{Host, within};
+use crate::settings::Mode;
 
 /// Braces are plain text there.
 const GLOB_MARKS: [char; 3] = ['*', '?', '['];

@@ -11,7 +11,8 @@ use toml::Table;
 
 use self::section::Section;
 use crate::error::{Invalid, refuse};
-use crate::{Host, Places};
+use crate::files::places::Places;
+use crate::host::Host;
 
 /// They name sandbox-runtime's own tools, or shape its messages.
 const IRRELEVANT: &[&str] = &[

@@ -2,7 +2,7 @@
 
 use super::Draft;
 use super::section::Section;
-use crate::environment::is_listed;
+use crate::builtin::variables::is_listed;
 use crate::error::{Invalid, refuse};
 use crate::network::HostPattern;
 

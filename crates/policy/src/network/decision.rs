@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use super::address::embedded;
 use super::pattern::WEB_PORTS;
 use super::{AddressClass, Endpoint, Host, Network, Preset, Rule};
-use crate::{Decision, Denial, Evidence, Operation, Source};
+use crate::decision::{Decision, Denial, Evidence, Operation, Source};
 
 /// Ends the rule of a denial whose port is not known.
 pub const LOOK_UP_NOTE: &str = "refused at look-up, so the port is a guess";

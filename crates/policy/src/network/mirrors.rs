@@ -67,7 +67,7 @@ const VARIABLES: &[(&str, &[&str])] = &[
 const INDEX_KEYS: [&str; 3] = ["index-url", "extra-index-url", "find-links"];
 
 impl Mirror {
-    pub(super) fn joins(&self, preset: &Preset) -> bool {
+    pub(crate) fn joins(&self, preset: &Preset) -> bool {
         self.preset == preset.name()
     }
 

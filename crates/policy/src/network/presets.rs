@@ -72,7 +72,7 @@ impl Preset {
         Self::ALL.iter().find(|preset| preset.hosts.contains(&host))
     }
 
-    pub(super) fn name(&self) -> &'static str {
+    pub(crate) fn name(&self) -> &'static str {
         self.names[0]
     }
 

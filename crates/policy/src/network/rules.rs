@@ -5,7 +5,7 @@ use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use super::{AddedHost, Host, HostPattern, HostSet, Mirror, SecretTarget};
-use crate::Source;
+use crate::decision::Source;
 
 /// What a sandbox may reach. The default is nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::{Decision, Source};
+use crate::decision::{Decision, Source};
 
 fn network(arguments: &str) -> Network {
     let mut network = Network::default();

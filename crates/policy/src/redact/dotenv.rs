@@ -3,7 +3,7 @@
 //! Their dialects differ, so a line that one of them could take for part of a value is no variable.
 
 use super::{Known, Redacted, STAND_IN, is_mere_text, is_plain_url};
-use crate::credentials::{has_credential, has_token, is_credential_name, is_switch};
+use crate::builtin::credentials::{has_credential, has_token, is_credential_name, is_switch};
 
 /// Bundlers put these variables into the code that every visitor gets.
 #[rustfmt::skip]

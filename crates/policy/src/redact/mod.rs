@@ -2,10 +2,13 @@
 //! kept.
 
 pub mod dotenv;
-mod settings;
+mod npmrc;
+pub(crate) mod tool_config;
 
-use crate::files::registry::{Format, scrub};
-use crate::secret_names::Syntax;
+use crate::builtin::credentials::{has_credential, has_token, is_credential_name};
+use crate::builtin::secret_names::Syntax;
+use crate::builtin::toolchains::Format;
+use tool_config::scrub;
 
 /// Takes the place of a value.
 pub const STAND_IN: &str = "stockade-stand-in";
@@ -34,8 +37,8 @@ pub fn redact(content: &[u8], syntax: Syntax, known: Known<'_>) -> Option<Redact
     let text = &text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     Some(match syntax {
         Syntax::Dotenv | Syntax::Envrc => dotenv::redact(text, syntax == Syntax::Envrc, known),
-        Syntax::Ini => settings::redact(text, '='),
-        Syntax::Yaml => settings::redact(text, ':'),
+        Syntax::Ini => npmrc::redact(text, '='),
+        Syntax::Yaml => npmrc::redact(text, ':'),
         Syntax::Toml => {
             let copy = String::from_utf8(scrub(text.as_bytes(), Format::Lines)).ok()?;
             Redacted { lacks_any: copy != *text, text: copy }
@@ -47,14 +50,14 @@ pub fn redact(content: &[u8], syntax: Syntax, known: Known<'_>) -> Option<Redact
 fn is_mere_text(line: &str) -> bool {
     let is_short = |word: &str| word.len() < 16 || !word.contains(|it: char| it.is_ascii_digit());
     !line.contains('=')
-        && !crate::credentials::has_credential(line)
+        && !has_credential(line)
         && line.split(|it: char| !it.is_alphanumeric()).all(is_short)
-        && !line.split_whitespace().any(crate::credentials::is_credential_name)
+        && !line.split_whitespace().any(is_credential_name)
 }
 
 /// A URL with no login, query or long name in its path.
 fn is_plain_url(value: &str) -> bool {
-    let is_short = |word: &str| word.len() < 20 && !crate::credentials::has_token(word);
+    let is_short = |word: &str| word.len() < 20 && !has_token(word);
     value.split_once("://").is_some_and(|(scheme, rest)| {
         scheme.bytes().all(|it| it.is_ascii_lowercase() || it == b'+')
             && rest.bytes().all(|it| it.is_ascii_alphanumeric() || b"-._/:".contains(&it))

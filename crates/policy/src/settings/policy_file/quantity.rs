@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::error::{Invalid, refuse};
-use crate::units::{parse_duration, parse_size};
+use crate::settings::{parse_duration, parse_size};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a number, or text such as \"90s\" or \"2GiB\"")]

@@ -4,47 +4,17 @@ use std::fmt::Display;
 use std::path::Path;
 use std::str::FromStr;
 
-use super::{HostSet, Mirror, Preset, SettingsFile, agents};
-use crate::credentials::without_userinfo;
+use super::{Policy, key_agents};
+use crate::builtin::credentials::without_userinfo;
+use crate::decision::Source;
 use crate::error::{Invalid, refuse};
 use crate::files::Effect;
-use crate::{Host, Mode, Policy, Settings, Source, latest, within};
-
-/// The network options of one source.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct NetworkSettings {
-    /// Patterns and presets that may be reached.
-    pub hosts: Vec<String>,
-    /// Those that may not, whatever is granted.
-    pub deny: Vec<String>,
-    /// `NAME=ADDRESS`.
-    pub addresses: Vec<String>,
-    /// `VARIABLE=HOST[:PORT]`.
-    pub secrets: Vec<String>,
-    /// The host's loopback ports that appear inside.
-    pub ports: Vec<u16>,
-    /// The sandbox's that appear on the host.
-    pub publish: Vec<u16>,
-    /// Whether the user's ssh agent can be used.
-    pub ssh_agent: Option<bool>,
-    /// Whether the user's gpg agent can be used.
-    pub gpg_agent: Option<bool>,
-}
-
-impl NetworkSettings {
-    /// Only those that allow nothing.
-    pub(crate) fn narrowing(&self) -> Self {
-        Self {
-            deny: self.deny.clone(),
-            ssh_agent: self.ssh_agent.filter(|on| !on),
-            gpg_agent: self.gpg_agent.filter(|on| !on),
-            ..Self::default()
-        }
-    }
-}
+use crate::host::{Host, within};
+use crate::network::{HostSet, Mirror, Preset, SettingsFile};
+use crate::settings::{Mode, Settings, latest};
 
 impl Policy {
-    pub(crate) fn resolve_network(
+    pub(super) fn resolve_network(
         &mut self,
         host: &dyn Host,
         layers: &[Settings],
@@ -74,7 +44,7 @@ impl Policy {
         }
         self.ssh_agent = latest(layers, |layer| layer.network.ssh_agent).unwrap_or(false);
         self.gpg_agent = latest(layers, |layer| layer.network.gpg_agent).unwrap_or(false);
-        agents::resolve(host, self)
+        key_agents::resolve(host, self)
     }
 
     /// Grants a pattern or a preset. A preset passes on the variables that name its mirrors.

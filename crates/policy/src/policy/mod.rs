@@ -1,17 +1,19 @@
 //! Resolves settings into the policy that every back end enforces.
 
+mod file_access;
+mod key_agents;
+mod network;
+
 use std::path::Path;
 
-use crate::decision::Decision;
+use crate::decision::{Decision, Source};
 use crate::environment::Environment;
 use crate::error::{Invalid, refuse};
+use crate::files::places::Places;
 use crate::files::{Effect, Files, Grant};
 use crate::host::{Host, Platform};
 use crate::network::{Endpoint, Network};
-use crate::places::Places;
-use crate::settings::{
-    IsolationLevel, Limits, Mode, ProcView, SeatbeltBase, Settings, Source, latest,
-};
+use crate::settings::{IsolationLevel, Limits, Mode, ProcView, SeatbeltBase, Settings, latest};
 
 /// Everything that a command may do.
 #[derive(Clone, Debug)]
@@ -54,7 +56,8 @@ impl Policy {
         let limits = limits(layers)?;
         let env = Environment::resolve(host, &places.user, layers)?;
         let mode = latest(layers, |layer| layer.mode).unwrap_or_default();
-        let (files, warnings) = Files::resolve(host, &places, &env, mode, layers)?;
+        let direct_network = Self::wants_direct_network(layers);
+        let (files, warnings) = Files::resolve(host, &places, &env, mode, direct_network, layers)?;
         let mut policy = Self {
             network: Network::default(),
             platform: host.platform(),
@@ -64,7 +67,7 @@ impl Policy {
             isolation: latest(layers, |layer| layer.isolation).unwrap_or_default(),
             proc: latest(layers, |layer| layer.proc).unwrap_or_default(),
             seatbelt_base: latest(layers, |layer| layer.seatbelt_base).unwrap_or_default(),
-            direct_network: Self::wants_direct_network(layers),
+            direct_network,
             places,
             mode,
             files,
@@ -102,6 +105,11 @@ impl Policy {
     /// Shows a path that the user's own settings name, unless that would show too much.
     pub fn add_readable(&mut self, host: &dyn Host, path: &Path, reason: &'static str) {
         self.files.add_readable(host, &self.places, path, reason);
+    }
+
+    /// Leaves rules that only allow or refuse the host's own files. Call it after the last is added.
+    pub fn give_up_mounts(&mut self, host: &dyn Host) {
+        self.files.give_up_mounts(host, &self.places.user, &self.env);
     }
 
     /// Known before the rest, so that namespaces can be made while the policy is resolved.

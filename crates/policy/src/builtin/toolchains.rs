@@ -1,7 +1,17 @@
 //! The toolchains that live in a home folder, and what each needs there.
 
-use super::registry::Format;
-use crate::user::Base::{self, Cache, Config, Data, Home, State};
+use crate::host::Base::{self, Cache, Config, Data, Home, State};
+
+/// How a settings file is laid out.
+#[derive(Clone, Copy)]
+pub enum Format {
+    /// One `key = value` or `key: value` a line: INI, TOML, YAML and Java properties.
+    Lines,
+    /// Maven's and NuGet's.
+    Xml,
+    /// Composer's.
+    Json,
+}
 
 /// What a command gets of one file or folder of a toolchain.
 #[derive(Clone, Copy)]

@@ -2,18 +2,11 @@
 
 use serde_json::Value;
 
-use crate::credentials::{has_credential, is_credential_name, is_switch, without_userinfo};
-
-/// How a settings file is laid out.
-#[derive(Clone, Copy)]
-pub enum Format {
-    /// One `key = value` or `key: value` a line: INI, TOML, YAML and Java properties.
-    Lines,
-    /// Maven's and NuGet's.
-    Xml,
-    /// Composer's.
-    Json,
-}
+use crate::builtin::credentials::{
+    has_credential, is_credential_name, is_switch, without_userinfo,
+};
+use crate::builtin::toolchains::Format;
+use crate::builtin::variables::is_listed;
 
 /// Maven keeps logins, and the headers that carry tokens, in these.
 const SECRET_ELEMENTS: &[&str] = &["server", "username"];
@@ -75,8 +68,7 @@ fn sets_unknown_variable(line: &str, is_in_table: bool) -> bool {
     let dotted = key.strip_prefix("env.").or((key == "env").then_some(key));
     let Some(name) = dotted.or(is_in_table.then_some(key)) else { return false };
     let value = value.trim().trim_matches(['"', '\'']);
-    let is_known =
-        (crate::environment::is_listed(name) || value.starts_with('/')) && !has_credential(value);
+    let is_known = (is_listed(name) || value.starts_with('/')) && !has_credential(value);
     name.starts_with('#') || !(is_known || is_switch(value))
 }
 

@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use super::Policy;
 use crate::error::{Invalid, refuse};
 use crate::files::{Effect, Rule};
-use crate::{Host, Kind, Located, Mode, Policy, within};
+use crate::host::{Host, Kind, Located, within};
+use crate::settings::Mode;
 
 const SSH: &str = "--ssh-agent";
 const GPG: &str = "--gpg-agent";

@@ -2,10 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use super::system;
 use crate::error::{Invalid, refuse};
-use crate::files::system;
-use crate::host::{Host, Kind, Located, within};
-use crate::user::{Base, User};
+use crate::host::{Base, Host, Kind, Located, User, within};
 
 /// The folders that everything else is relative to. All paths are real ones.
 #[derive(Clone, Debug)]

@@ -1,6 +1,6 @@
 //! The grammar of policy files.
 
-mod complaint;
+mod diagnostic;
 mod quantity;
 
 use std::collections::BTreeMap;
@@ -10,12 +10,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::quantity::{Size, Time};
+use super::{
+    ApprovalPolicy, CommandRule, HistoryLimits, IsolationLevel, Limits, Mode, ProcView,
+    SeatbeltBase, Settings,
+};
+use crate::decision::Source;
 use crate::error::Invalid;
 use crate::network::NetworkSettings;
-use crate::settings::{
-    ApprovalPolicy, CommandRule, HistoryLimits, IsolationLevel, Limits, Mode, ProcView,
-    SeatbeltBase, Settings, Source,
-};
 
 /// What the commands that Stockade runs may do. Relative paths start at this file's folder.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -195,7 +196,7 @@ impl Settings {
             Invalid(format!("{}:{line}: not UTF-8; save it as UTF-8", path.display()))
         })?;
         let file: PolicyFile =
-            toml::from_str(&text).map_err(|error| complaint::about_toml(path, &text, &error))?;
+            toml::from_str(&text).map_err(|error| diagnostic::from_toml(path, &text, &error))?;
         Ok(file.settings(Source::File(path.to_owned())))
     }
 

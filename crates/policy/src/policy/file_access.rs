@@ -2,23 +2,11 @@
 
 use std::path::Path;
 
-use super::bounds::READ_ONLY_KEY;
-use super::{Effect, Rule, system};
-use crate::decision::Decision;
+use super::Policy;
+use crate::decision::{Decision, Source};
+use crate::files::{Access, Effect, READ_ONLY_KEY, Rule, system};
 use crate::host::{Host, Kind, Located, Platform, within};
-use crate::policy::Policy;
-use crate::settings::{Mode, Source};
-
-/// What a command wants of a path.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Access {
-    /// Read it, list it or run it.
-    Read,
-    /// Change its content, or create it.
-    Write,
-    /// Remove, rename or replace it, which changes its folder.
-    Remove,
-}
+use crate::settings::Mode;
 
 impl Policy {
     /// Decides for an absolute path. It is allowed if the command gets at the host's own file, or

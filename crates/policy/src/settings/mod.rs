@@ -1,5 +1,10 @@
 //! What a user asks for, from flags or a policy file, before it is checked against the host.
 
+mod agent;
+mod narrowing;
+mod policy_file;
+mod units;
+
 use std::ffi::OsString;
 use std::fmt;
 use std::path::PathBuf;
@@ -7,8 +12,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Invalid;
+use crate::decision::Source;
+use crate::error::Invalid;
 use crate::network::NetworkSettings;
+
+pub use agent::{Agent, AgentPreset, AgentSettings};
+pub use policy_file::policy_schema;
+pub use units::{parse_duration, parse_size};
 
 /// Declares an enum of plain words, spelled alike in flags, policy files and JSON.
 macro_rules! words {
@@ -137,31 +147,6 @@ fn prefix<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<String>, D::E
         _ => Err(serde::de::Error::custom(
             r#"a command is a list of single words, such as ["git", "push"]"#,
         )),
-    }
-}
-
-/// Where a setting or a rule comes from.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Source {
-    /// Stockade's defaults.
-    #[default]
-    BuiltIn,
-    /// A policy file.
-    File(PathBuf),
-    /// A flag, or the same option in the library.
-    Flag,
-    /// A grant that a person approved in a session.
-    Approval,
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::BuiltIn => out.write_str("built-in"),
-            Self::File(path) => path.display().fmt(out),
-            Self::Flag => out.write_str("flag"),
-            Self::Approval => out.write_str("approval"),
-        }
     }
 }
 

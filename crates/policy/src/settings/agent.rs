@@ -3,9 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
+use super::Settings;
+use crate::decision::Source;
 use crate::error::Invalid;
 use crate::network::NetworkSettings;
-use crate::settings::{Settings, Source};
 
 /// A coding agent that has a preset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

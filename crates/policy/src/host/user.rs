@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use super::Host;
 use crate::error::{Invalid, refuse};
-use crate::host::Host;
 
 /// A folder that other locations are relative to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

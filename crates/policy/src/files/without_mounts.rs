@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::{Effect, Files, Rule, system};
-use crate::host::{Host, within};
-use crate::policy::Policy;
+use crate::environment::Environment;
+use crate::host::{Host, User, within};
 
 /// Where programs keep their caches on macOS. The host's has every browser's too, and stays hidden.
 const CACHES: &str = "Library/Caches";
@@ -21,19 +21,15 @@ pub struct Placeholders {
     pub variables: Vec<(OsString, PathBuf)>,
 }
 
-impl Policy {
-    /// Leaves rules that only allow or refuse the host's own files. Call it after the last is added.
-    pub fn give_up_mounts(&mut self, host: &dyn Host) {
-        let mut placeholders = self.files.find_stand_ins(host);
-        let caches = self.places.user.homes.first().map(|home| home.join(CACHES));
-        let caches = caches.filter(|path| self.files.effect_at(path) == Some(&Effect::Discarded));
+impl Files {
+    pub(crate) fn give_up_mounts(&mut self, host: &dyn Host, user: &User, env: &Environment) {
+        let mut placeholders = self.find_stand_ins(host);
+        let caches = user.homes.first().map(|home| home.join(CACHES));
+        let caches = caches.filter(|path| self.effect_at(path) == Some(&Effect::Discarded));
         placeholders.paths.extend(
-            caches
-                .filter(|path| !self.files.has_rules_under(path))
-                .map(|path| (path, Effect::Layered)),
+            caches.filter(|path| !self.has_rules_under(path)).map(|path| (path, Effect::Layered)),
         );
-        for (name, variable) in self.env.iter().filter(|(_, it)| Path::new(&it.value).is_absolute())
-        {
+        for (name, variable) in env.iter().filter(|(_, it)| Path::new(&it.value).is_absolute()) {
             let real = host.locate(variable.value.as_ref()).real;
             let deepest = placeholders.paths.iter().rfind(|(path, _)| within(&real, path));
             let is_ours = |effect: &Effect| {
@@ -47,12 +43,10 @@ impl Policy {
                 placeholders.variables.push((name.into(), real));
             }
         }
-        self.files.placeholders = placeholders;
-        self.files.show_the_host_alone(host);
+        self.placeholders = placeholders;
+        self.show_the_host_alone(host);
     }
-}
 
-impl Files {
     fn show_the_host_alone(&mut self, host: &dyn Host) {
         let mut hidden = Vec::new();
         for (path, rule) in &mut self.rules {

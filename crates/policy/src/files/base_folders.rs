@@ -4,8 +4,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use crate::host::Host;
-use crate::user::{Base, User};
+use crate::host::{Base, Host, User};
 
 struct Folder {
     base: Base,

@@ -1,6 +1,6 @@
 //! How far settings that aren't trusted may go.
 
-use crate::settings::{
+use super::{
     ApprovalPolicy, HistoryLimits, IsolationLevel, Limits, Mode, ProcView, SeatbeltBase, Settings,
     Verdict, latest,
 };

@@ -1,6 +1,6 @@
 //! Credential stores in the home folder. They stay hidden under a grant of a folder above them.
 
-use crate::user::Base::{self, Cache, Config, Data, Home, State};
+use crate::host::Base::{self, Cache, Config, Data, Home, State};
 
 /// A kind of store, the variables that move it, and its usual places.
 pub struct Store(

@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use super::{Builder, Effect, Files, Rule, system};
+use crate::decision::Source;
 use crate::error::{Invalid, refuse};
 use crate::host::{Located, within};
-use crate::settings::{Settings, Source};
+use crate::settings::Settings;
 
 /// Starts the reason of a rule that no grant lifts.
 pub const READ_ONLY_KEY: &str = "files.read_only";

@@ -1,7 +1,11 @@
 //! The facts about the host that a policy depends on. The caller supplies them.
 
+mod user;
+
 use std::ffi::{OsStr, OsString};
 use std::path::{Component, Path, PathBuf};
+
+pub use user::{Base, User};
 
 /// The kernel gives up on a path after this many symlinks.
 const MAX_LINKS: usize = 40;

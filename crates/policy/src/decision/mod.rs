@@ -1,11 +1,40 @@
 //! The answer to "may this be done?".
 
+mod denial;
+
+use std::fmt;
+use std::path::PathBuf;
+
 use serde::Serialize;
 
-use crate::denial::{Denial, Evidence, Operation};
-use crate::settings::Source;
+pub use denial::{Denial, Evidence, Operation, describe_grant};
 
-/// A verdict, with the rule that gave it.
+/// Where a setting or a rule comes from.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Source {
+    /// Stockade's defaults.
+    #[default]
+    BuiltIn,
+    /// A policy file.
+    File(PathBuf),
+    /// A flag, or the same option in the library.
+    Flag,
+    /// A grant that a person approved in a session.
+    Approval,
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::BuiltIn => out.write_str("built-in"),
+            Self::File(path) => path.display().fmt(out),
+            Self::Flag => out.write_str("flag"),
+            Self::Approval => out.write_str("approval"),
+        }
+    }
+}
+
+/// Allowed or refused, with the rule that says so.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Decision {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::policy_schema;
 use crate::error::Invalid;
 
-pub fn about_toml(path: &Path, text: &str, error: &toml::de::Error) -> Invalid {
+pub fn from_toml(path: &Path, text: &str, error: &toml::de::Error) -> Invalid {
     let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
     let line = before.split('\n').count();
     let has_curly_quotes =
@@ -17,7 +17,7 @@ pub fn about_toml(path: &Path, text: &str, error: &toml::de::Error) -> Invalid {
 }
 
 /// serde writes "unknown field `a`, expected one of `b`, `c`", and the same of a variant.
-pub fn with_suggestion(message: &str) -> String {
+fn with_suggestion(message: &str) -> String {
     let message = message.trim().replace('\n', ", ");
     let kinds = [("unknown field `", "key"), ("unknown variant `", "value")];
     let unknown =
@@ -33,14 +33,14 @@ pub fn with_suggestion(message: &str) -> String {
     };
     let nearest =
         expected.split('`').skip(1).step_by(2).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    let advice = place_of(typed)
+    let advice = where_key_belongs(typed)
         .filter(|_| kind == "key")
         .or(nearest.map(|name| format!("did you mean `{name}`?")));
     format!("unknown {kind} `{typed}`; {}", advice.unwrap_or_default())
 }
 
 /// For a key that is valid elsewhere.
-fn place_of(key: &str) -> Option<String> {
+fn where_key_belongs(key: &str) -> Option<String> {
     let schema = policy_schema();
     let top = schema["properties"].as_object()?;
     if top.contains_key(key) {

@@ -3,7 +3,7 @@
 //! A login is left out, and gets no stand-in: a registry refuses a wrong token where it needs none.
 
 use super::{Redacted, STAND_IN, is_mere_text, is_plain_url};
-use crate::credentials::{is_credential_name, is_switch, without_userinfo};
+use crate::builtin::credentials::{is_credential_name, is_switch, without_userinfo};
 
 /// Under a key that ends in one of these, in any case and with any dashes, a word is harmless.
 #[rustfmt::skip]

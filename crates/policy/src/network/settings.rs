@@ -1,0 +1,34 @@
+//! The network options, as they were typed.
+
+/// The network options of one source.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NetworkSettings {
+    /// Patterns and presets that may be reached.
+    pub hosts: Vec<String>,
+    /// Those that may not, whatever is granted.
+    pub deny: Vec<String>,
+    /// `NAME=ADDRESS`.
+    pub addresses: Vec<String>,
+    /// `VARIABLE=HOST[:PORT]`.
+    pub secrets: Vec<String>,
+    /// The host's loopback ports that appear inside.
+    pub ports: Vec<u16>,
+    /// The sandbox's that appear on the host.
+    pub publish: Vec<u16>,
+    /// Whether the user's ssh agent can be used.
+    pub ssh_agent: Option<bool>,
+    /// Whether the user's gpg agent can be used.
+    pub gpg_agent: Option<bool>,
+}
+
+impl NetworkSettings {
+    /// Only those that allow nothing.
+    pub(crate) fn narrowing(&self) -> Self {
+        Self {
+            deny: self.deny.clone(),
+            ssh_agent: self.ssh_agent.filter(|on| !on),
+            gpg_agent: self.gpg_agent.filter(|on| !on),
+            ..Self::default()
+        }
+    }
+}
