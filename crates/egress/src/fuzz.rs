@@ -1,38 +1,11 @@
 //! Targets for `fuzz/run`. Each panics if a parser breaks a promise. None opens a socket.
 
-use std::io::Cursor;
-use std::pin::pin;
-use std::task::{Context, Poll, Waker};
+use crate::codec::client_hello::{self, Sniff};
+use crate::codec::dns::{A, Code, Query, Reply};
+use crate::proxy::socks;
+use crate::stream::in_memory::run_with_input;
 
-use tokio::io::AsyncReadExt;
-
-use crate::dns::{A, Code, Query, Reply};
-use crate::inbound::socks;
-use crate::tunnel::hello::{self, Opening};
-use crate::wire::Wire;
-
-pub use crate::http::fuzz::http;
-
-/// Gives `talk` a peer in memory that sends `input` in two pieces, and returns what it was sent.
-pub(crate) fn converse<T>(
-    input: &[u8],
-    cut: usize,
-    talk: impl AsyncFnOnce(&mut Wire) -> T,
-) -> (T, Vec<u8>) {
-    let (first, second) = input.split_at(cut.min(input.len()));
-    let source = Cursor::new(first.to_vec()).chain(Cursor::new(second.to_vec()));
-    let (sink, mut peer) = tokio::io::duplex(usize::MAX);
-    let whole = pin!(async {
-        let outcome = talk(&mut Wire::tls(tokio::io::join(source, sink))).await;
-        let mut sent = Vec::new();
-        peer.read_to_end(&mut sent).await.expect("memory can be read");
-        (outcome, sent)
-    });
-    match whole.poll(&mut Context::from_waker(Waker::noop())) {
-        Poll::Ready(done) => done,
-        Poll::Pending => panic!("it waits for a peer that has left"),
-    }
-}
+pub use crate::proxy::http::fuzz::http;
 
 /// A packet, as a query and as a reply.
 pub fn dns(packet: &[u8]) {
@@ -51,7 +24,8 @@ pub fn dns(packet: &[u8]) {
 
 /// A greeting and a request mean the same however they are cut, and the target can be named.
 pub fn socks(input: &[u8]) {
-    let read = |cut| converse(input, cut, async |wire| socks::request(wire).await.ok()?.ok());
+    let read =
+        |cut| run_with_input(input, cut, async |stream| socks::request(stream).await.ok()?.ok());
     let whole = read(0);
     assert_eq!(read(input.len() / 2), whole);
     if let Some(target) = whole.0 {
@@ -59,20 +33,20 @@ pub fn socks(input: &[u8]) {
     }
 }
 
-/// A verdict on a client's first bytes stands whatever follows, and however records cut a hello.
+/// A result for a client's first bytes stands whatever follows, and however records cut a hello.
 pub fn tls(input: &[u8]) {
-    let whole = hello::read(input);
+    let whole = client_hello::sniff(input);
     for cut in (0..12).chain([input.len() / 2]).filter(|&cut| cut < input.len()) {
-        let early = hello::read(&input[..cut]);
-        assert!(early == Opening::Incomplete || early == whole, "{early:?}, then {whole:?}");
+        let early = client_hello::sniff(&input[..cut]);
+        assert!(early == Sniff::Incomplete || early == whole, "{early:?}, then {whole:?}");
     }
     let message = input.get(5..).unwrap_or_default();
     let in_records = |size| {
         let record =
             |part: &[u8]| [&[0x16, 3, 1], &(part.len() as u16).to_be_bytes()[..], part].concat();
-        hello::read(&message.chunks(size).flat_map(record).collect::<Vec<_>>())
+        client_hello::sniff(&message.chunks(size).flat_map(record).collect::<Vec<_>>())
     };
-    let verdict = in_records(1 << 14);
-    assert_ne!(verdict, Opening::NotTls);
-    assert_eq!(in_records(7), verdict);
+    let sniffed = in_records(1 << 14);
+    assert_ne!(sniffed, Sniff::NotTls);
+    assert_eq!(in_records(7), sniffed);
 }

@@ -1,35 +1,39 @@
 //! Carries a confined command's network traffic to the hosts it may reach, and no others.
 //!
-//! A [`NetworkPlan`] says what the command's private network needs: addresses, sockets, variables and
-//! files. Whoever makes that network hands the sockets to [`NetworkPlan::start`], and the [`Egress`] serves
-//! them from outside, on one thread.
+//! A [`NetworkPlan`] says what the command's private network needs: addresses, sockets, variables
+//! and files. Whoever makes that network hands the sockets to [`NetworkPlan::start`], and the
+//! [`Egress`] serves them from outside, on one thread.
 //!
-//! A connection comes in through `inbound`, is judged by the `gate`, and leaves through `outbound`.
+//! `server` accepts a connection, `proxy` checks it against the rules in `state`, and `dial`
+//! connects it. Modules import only in that direction, and only `sys` knows the platform.
 
 #![forbid(unsafe_code)]
 
-mod bounds;
-mod dns;
-mod egress;
+mod codec;
+mod dial;
 mod error;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-mod gate;
-mod http;
-mod inbound;
+mod handle;
 mod layout;
-mod outbound;
+mod limits;
+mod lock;
 mod plan;
 #[cfg(test)]
 mod properties;
+mod proxy;
 mod secret;
-mod service;
-mod traffic;
-mod tunnel;
-mod wire;
+mod server;
+mod state;
+mod stream;
+#[cfg_attr(target_os = "linux", path = "sys/linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "sys/portable.rs")]
+mod sys;
+mod tls;
 
-pub use egress::{Egress, Hooks, Relay};
 pub use error::Error;
-pub use layout::{Kind, Layout, Request, Role, Socket};
+pub use handle::Egress;
+pub use layout::{Layout, Role};
 pub use plan::{NetworkPlan, Settings};
-pub use traffic::Traffic;
+pub use state::{Hooks, Relay};
+pub use stream::Traffic;

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use stockade_policy::network::Network;
 
-use crate::layout::{NAME_PORT, NAME_SERVER, OWN, PROXY, ipv6_twin};
-use crate::outbound::{Outside, Resolver, Upstream};
-use crate::secret::{BUNDLE_VARIABLES, Secrets, Trust};
-use crate::{Egress, Error, Hooks, Layout, Role};
+use crate::Error;
+use crate::dial::{Dialer, Resolver, UpstreamConfig};
+use crate::layout::{Layout, NAME_PORT, NAME_SERVER, PROXY, SANDBOX_IP, ipv6_loopback};
+use crate::secret::Secrets;
+use crate::stream::TrafficStats;
+use crate::tls::{BUNDLE_VARIABLES, TrustStore};
 
 /// What the egress needs to know of the host.
 #[derive(Clone, Default)]
@@ -26,7 +27,7 @@ pub struct Settings {
 /// A sandbox's network, ready to be made.
 pub struct NetworkPlan {
     pub(crate) rules: Network,
-    pub(crate) outside: Outside,
+    pub(crate) dialer: Dialer,
     pub(crate) secrets: Secrets,
     pub(crate) published: Vec<TcpListener>,
     /// Set for a command that is on the host's own loopback, and may reach hosts.
@@ -62,10 +63,15 @@ impl NetworkPlan {
 
     fn without_sockets(rules: Network, settings: &Settings) -> Result<Self, Error> {
         let hosts = settings.live || !rules.grants().is_empty();
-        let outside = Outside {
-            upstream: if hosts { Upstream::new(&settings.variables)? } else { Upstream::default() },
+        let dialer = Dialer {
+            upstream: if hosts {
+                UpstreamConfig::new(&settings.variables)?
+            } else {
+                UpstreamConfig::default()
+            },
             resolver: Resolver::new(settings.name_servers.clone()),
-            trust: Trust::new(&settings.variables),
+            trust: TrustStore::new(&settings.variables),
+            traffic: TrafficStats::default(),
         };
         let secrets = Secrets::new(rules.secrets(), &settings.variables)?;
         Ok(Self {
@@ -73,7 +79,7 @@ impl NetworkPlan {
             host_proxy: None,
             is_on_host: false,
             rules,
-            outside,
+            dialer,
             secrets,
             hosts,
         })
@@ -101,7 +107,7 @@ impl NetworkPlan {
             // start if it says SOCKS and an optional package is missing.
             let address = SocketAddr::new(PROXY.ip(), self.host_port().unwrap_or(PROXY.port()));
             let proxy = format!("http://{address}");
-            let own = format!("localhost,.localhost,127.0.0.1,::1,0.0.0.0,{OWN}");
+            let own = format!("localhost,.localhost,127.0.0.1,::1,0.0.0.0,{SANDBOX_IP}");
             for (name, value) in [
                 ("http_proxy", &proxy),
                 ("https_proxy", &proxy),
@@ -116,8 +122,8 @@ impl NetworkPlan {
         variables
     }
 
-    /// Files that the command must see in place of the host's, so that names come to the stub
-    /// resolver. `host_name` is the machine's own.
+    /// Files that the command must see in place of the host's, so that names come to our name
+    /// server. `host_name` is the machine's own.
     pub fn files(&self, host_name: &str) -> Vec<(PathBuf, String)> {
         let files = [
             ("/etc/resolv.conf", format!("nameserver {NAME_SERVER}\noptions timeout:15\n")),
@@ -135,13 +141,7 @@ impl NetworkPlan {
     /// sandbox's CA.
     pub fn ca_bundle(&self) -> Option<String> {
         let own = self.secrets.authority()?.certificate();
-        Some([self.outside.trust.certificates(), own].concat())
-    }
-
-    /// Serves `sockets`, which were made as [`Self::layout`] says. Any may be left out.
-    /// The command must not run before this returns.
-    pub fn start(self, sockets: Vec<(Role, OwnedFd)>, hooks: Hooks) -> Result<Egress, Error> {
-        Egress::start(self, sockets, hooks)
+        Some([self.dialer.trust.certificates(), own].concat())
     }
 }
 
@@ -155,7 +155,7 @@ fn publish(rules: &Network) -> Result<Vec<TcpListener>, Error> {
         }
         let step = format!("publish port {port} on {address}");
         listeners.push(TcpListener::bind(address).map_err(Error::during(step))?);
-        listeners.extend(ipv6_twin(address).and_then(|twin| TcpListener::bind(twin).ok()));
+        listeners.extend(ipv6_loopback(address).and_then(|ipv6| TcpListener::bind(ipv6).ok()));
     }
     Ok(listeners)
 }

@@ -7,14 +7,14 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::dns::{A, Code, Query, Reply};
-use crate::http::Request;
+use crate::codec::client_hello::{self, Sniff};
+use crate::codec::dns::{A, Code, Query, Reply};
+use crate::codec::http::Request;
 use crate::secret::Redactor;
-use crate::tunnel::hello::{self, Opening};
 
 /// A real ClientHello for `a.test`, without its record header.
-fn client_hello() -> Vec<u8> {
-    let config = rustls::ClientConfig::builder_with_provider(crate::secret::cryptography())
+fn real_hello() -> Vec<u8> {
+    let config = rustls::ClientConfig::builder_with_provider(crate::tls::crypto_provider())
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_root_certificates(rustls::RootCertStore::empty());
@@ -53,27 +53,27 @@ proptest! {
 
     #[test]
     fn a_server_name_is_found_however_the_hello_is_cut(size in 1usize..300, cut: usize) {
-        let bytes = records(&client_hello(), size);
-        prop_assert_eq!(hello::read(&bytes), Opening::Hello(vec!["a.test".into()]));
-        prop_assert_eq!(hello::read(&bytes[..cut % bytes.len()]), Opening::Incomplete);
+        let bytes = records(&real_hello(), size);
+        prop_assert_eq!(client_hello::sniff(&bytes), Sniff::Hello(vec!["a.test".into()]));
+        prop_assert_eq!(client_hello::sniff(&bytes[..cut % bytes.len()]), Sniff::Incomplete);
     }
 
     #[test]
     fn a_server_name_is_found_whatever_version_its_record_claims(
         version in (0u8..6, any::<u8>()), size in 1usize..300, cut in 0usize..12
     ) {
-        let mut bytes = records(&client_hello(), size);
+        let mut bytes = records(&real_hello(), size);
         (bytes[1], bytes[2]) = version;
-        prop_assert_eq!(hello::read(&bytes), Opening::Hello(vec!["a.test".into()]));
-        prop_assert_eq!(hello::read(&bytes[..cut]), Opening::Incomplete);
+        prop_assert_eq!(client_hello::sniff(&bytes), Sniff::Hello(vec!["a.test".into()]));
+        prop_assert_eq!(client_hello::sniff(&bytes[..cut]), Sniff::Incomplete);
         let warned = [&[0x15, version.0, version.1, 0, 2, 1, 90], &bytes[..]].concat();
-        prop_assert_ne!(hello::read(&warned[..cut]), Opening::NotTls);
+        prop_assert_ne!(client_hello::sniff(&warned[..cut]), Sniff::NotTls);
     }
 
     #[test]
     fn a_damaged_hello_never_passes_for_another_protocol(changes in vec(any::<(usize, u8)>(), 1..6)) {
-        let bytes = records(&damaged(client_hello(), &changes), 100);
-        prop_assert_ne!(hello::read(&bytes), Opening::NotTls);
+        let bytes = records(&damaged(real_hello(), &changes), 100);
+        prop_assert_ne!(client_hello::sniff(&bytes), Sniff::NotTls);
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 
 use socket2::{Domain, Protocol, Type};
 
-use super::{Kind, Layout, Request, Role};
+use super::{Layout, NetlinkRequest, Role, SocketKind};
 use crate::Error;
 
 const NETLINK: i32 = 16;
@@ -22,13 +22,14 @@ impl Layout {
         if self.sockets.is_empty() && self.requests.is_empty() {
             return Ok(Vec::new());
         }
-        let mut shapes: Vec<_> = self.sockets.iter().map(|socket| socket.kind.shape()).collect();
-        shapes.push([NETLINK, Type::RAW.into(), ROUTE]);
-        let mut made = make(&shapes);
+        let mut arguments: Vec<_> =
+            self.sockets.iter().map(|socket| socket.kind.socket_arguments()).collect();
+        arguments.push([NETLINK, Type::RAW.into(), ROUTE]);
+        let mut made = make(&arguments);
         let routes = made.pop().unwrap_or(Err(io::ErrorKind::NotFound.into()));
         let routes = routes.map_err(Error::during("enter the sandbox's network"))?.into();
-        for Request { step, bytes, optional } in &self.requests {
-            match ask(&routes, bytes) {
+        for NetlinkRequest { step, bytes, optional } in &self.requests {
+            match send_request(&routes, bytes) {
                 Err(cause) if !optional => return Err(Error::during(*step)(cause)),
                 _ => {}
             }
@@ -45,7 +46,7 @@ impl Layout {
     }
 }
 
-fn ask(mut routes: &socket2::Socket, request: &[u8]) -> io::Result<()> {
+fn send_request(mut routes: &socket2::Socket, request: &[u8]) -> io::Result<()> {
     routes.send(request)?;
     let mut answer = [0; 20];
     routes.read_exact(&mut answer)?;
@@ -55,9 +56,9 @@ fn ask(mut routes: &socket2::Socket, request: &[u8]) -> io::Result<()> {
     }
 }
 
-impl Kind {
+impl SocketKind {
     /// The family, type and protocol.
-    pub(crate) fn shape(self) -> [i32; 3] {
+    pub(crate) fn socket_arguments(self) -> [i32; 3] {
         match self {
             Self::Listener(at) => [Domain::for_address(at).into(), Type::STREAM.into(), 0],
             Self::Datagram(at) => [Domain::for_address(at).into(), Type::DGRAM.into(), 0],

@@ -1,4 +1,4 @@
-//! The command's private network, as plain data for whoever makes it.
+//! The command's private network, as plain data.
 //!
 //! Every IPv4 address is routed to loopback, so a connection that nothing admits is reset by the
 //! kernel at once. An admitted one is redirected to reach one listener (see [`redirect`]), which
@@ -19,48 +19,45 @@ const REDIRECTED_PORT: u16 = 1001;
 /// Where resolvers look even if there is no `resolv.conf`.
 pub(crate) const NAME_SERVER: Ipv4Addr = Ipv4Addr::LOCALHOST;
 pub(crate) const NAME_PORT: u16 = 53;
-/// Names get addresses in 198.18/16. That and the next /16 are set aside for benchmarks.
-pub(crate) const NAMES: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 0);
+/// Names get fake IPs in 198.18/16. That and the next /16 are set aside for benchmarks.
+pub(crate) const FAKE_IP_RANGE: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 0);
 /// The sandbox's own address.
-pub(crate) const OWN: Ipv4Addr = Ipv4Addr::new(198, 19, 0, 1);
+pub(crate) const SANDBOX_IP: Ipv4Addr = Ipv4Addr::new(198, 19, 0, 1);
 
 /// What to do in a new network whose loopback is up, in this order.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Layout {
     /// Requests to write to a `NETLINK_ROUTE` socket.
-    pub requests: Vec<Request>,
+    requests: Vec<NetlinkRequest>,
     /// Sockets to make and hand back.
-    pub sockets: Vec<Socket>,
+    sockets: Vec<SocketSpec>,
 }
 
 /// One netlink message. The kernel answers it with one `nlmsgerr`, whose errno is 0 on success.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Request {
+struct NetlinkRequest {
     /// What it does, to follow "cannot" in an error.
-    pub step: &'static str,
+    step: &'static str,
     /// The message.
-    pub bytes: Vec<u8>,
+    bytes: Vec<u8>,
     /// Whether to go on if it fails.
-    pub optional: bool,
+    optional: bool,
 }
 
 /// One socket.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Socket {
+struct SocketSpec {
     /// What it is for.
-    pub role: Role,
+    role: Role,
     /// How to make it.
-    pub kind: Kind,
+    kind: SocketKind,
     /// Whether to go on without it if it can't be made.
-    pub optional: bool,
+    optional: bool,
 }
 
 /// How to make a socket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub(crate) enum SocketKind {
     /// TCP, bound and listening with the longest backlog.
     Listener(SocketAddr),
     /// UDP, bound.
@@ -82,32 +79,35 @@ pub enum Role {
     Direct,
     /// Every connection of a command that has no network of its own; see [`Relay`](crate::Relay).
     Relayed,
+    /// Connections from the host to a published port.
+    Published,
     /// Name look-ups.
     NameServer,
     /// Seeing connections that the kernel resets.
-    Observer,
+    SynMonitor,
     /// Installing the redirecting rules.
-    Rules,
+    Netfilter,
 }
 
 impl Layout {
     /// With `hosts` false, only loopback ports are carried.
     pub(crate) fn new(rules: &Network, hosts: bool) -> Self {
         let mut layout = Self::default();
-        let mut add = |role, kind, optional| layout.sockets.push(Socket { role, kind, optional });
+        let mut add =
+            |role, kind, optional| layout.sockets.push(SocketSpec { role, kind, optional });
         for address in rules.forwarded() {
-            add(Role::Direct, Kind::Listener(address), false);
-            if let Some(twin) = ipv6_twin(address).filter(|t| !rules.forwarded().contains(t)) {
-                add(Role::Direct, Kind::Listener(twin), true);
+            add(Role::Direct, SocketKind::Listener(address), false);
+            if let Some(ipv6) = ipv6_loopback(address).filter(|t| !rules.forwarded().contains(t)) {
+                add(Role::Direct, SocketKind::Listener(ipv6), true);
             }
         }
         if hosts {
             let redirected = (Ipv4Addr::LOCALHOST, REDIRECTED_PORT).into();
-            add(Role::Proxy, Kind::Listener(PROXY), false);
-            add(Role::Redirected, Kind::Listener(redirected), false);
-            add(Role::NameServer, Kind::Datagram((NAME_SERVER, NAME_PORT).into()), false);
-            add(Role::Observer, Kind::RawTcp, true);
-            add(Role::Rules, Kind::Netfilter, true);
+            add(Role::Proxy, SocketKind::Listener(PROXY), false);
+            add(Role::Redirected, SocketKind::Listener(redirected), false);
+            add(Role::NameServer, SocketKind::Datagram((NAME_SERVER, NAME_PORT).into()), false);
+            add(Role::SynMonitor, SocketKind::RawTcp, true);
+            add(Role::Netfilter, SocketKind::Netfilter, true);
             layout.requests = routes::requests(rules);
         }
         layout
@@ -115,6 +115,6 @@ impl Layout {
 }
 
 /// Clients and servers that say `localhost` may mean either loopback address.
-pub(crate) fn ipv6_twin(address: SocketAddr) -> Option<SocketAddr> {
+pub(crate) fn ipv6_loopback(address: SocketAddr) -> Option<SocketAddr> {
     (address.ip() == Ipv4Addr::LOCALHOST).then(|| (Ipv6Addr::LOCALHOST, address.port()).into())
 }

@@ -3,12 +3,12 @@
 //! They use NAT, as container engines do: tproxy would take the port from the command while a
 //! connection lasts, and recent kernels don't let a user namespace edit packets directly.
 //!
-//! They confine nothing: each connection is judged when it is accepted.
+//! They confine nothing: each connection is checked when it is accepted.
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 
 use super::netlink::{APPEND, CREATE, REQUEST, attribute, message, nested};
-use super::{OWN, REDIRECTED_PORT};
+use super::{REDIRECTED_PORT, SANDBOX_IP};
 
 const SUBSYSTEM: u16 = 10;
 const NEW_TABLE: u16 = 0;
@@ -62,8 +62,8 @@ pub fn admit(address: SocketAddrV4) -> Vec<u8> {
 fn redirect(load_address: Vec<u8>) -> Vec<Vec<u8>> {
     vec![
         test(PROTOCOL, true, &[6]),
-        test(SOURCE, true, &OWN.octets()),
-        test(DESTINATION, false, &OWN.octets()),
+        test(SOURCE, true, &SANDBOX_IP.octets()),
+        test(DESTINATION, false, &SANDBOX_IP.octets()),
         load_address,
         load(DESTINATION_PORT, SECOND),
         expression(b"lookup\0", &[attribute(1, NAME), number(2, FIRST)]),

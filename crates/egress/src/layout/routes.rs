@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use stockade_policy::network::Network;
 
 use super::netlink::{ACK, CREATE, REQUEST, attribute, message};
-use super::{OWN, Request};
+use super::{NetlinkRequest, SANDBOX_IP};
 
 const NEW_ADDRESS: u16 = 20;
 const NEW_ROUTE: u16 = 24;
@@ -17,20 +17,20 @@ const ROUTE_DESTINATION: u16 = 1;
 const ROUTE_DEVICE: u16 = 4;
 const ROUTE_SOURCE: u16 = 7;
 
-pub fn requests(rules: &Network) -> Vec<Request> {
+pub(super) fn requests(rules: &Network) -> Vec<NetlinkRequest> {
     // Without an address outside 127/8, `AI_ADDRCONFIG` look-ups find nothing.
     let fixed = [[IPV4, 32, 0, 0], LOOPBACK_INDEX].concat();
-    let local = [attribute(ADDRESS_LOCAL, &OWN.octets())];
+    let local = [attribute(ADDRESS_LOCAL, &SANDBOX_IP.octets())];
     let address = message(NEW_ADDRESS, REQUEST | ACK | CREATE, &fixed, &local);
-    let route = local_route(IPV4, 0, attribute(ROUTE_SOURCE, &OWN.octets()));
+    let route = local_route(IPV4, 0, attribute(ROUTE_SOURCE, &SANDBOX_IP.octets()));
     let mut requests = vec![
-        Request { step: "give the sandbox an address", bytes: address, optional: false },
-        Request { step: "route the sandbox's traffic", bytes: route, optional: false },
+        NetlinkRequest { step: "give the sandbox an address", bytes: address, optional: false },
+        NetlinkRequest { step: "route the sandbox's traffic", bytes: route, optional: false },
     ];
     for (address, _) in rules.open_addresses() {
         if let Some(IpAddr::V6(address)) = address {
             let bytes = local_route(IPV6, 128, attribute(ROUTE_DESTINATION, &address.octets()));
-            requests.push(Request { step: "route an IPv6 address", bytes, optional: true });
+            requests.push(NetlinkRequest { step: "route an IPv6 address", bytes, optional: true });
         }
     }
     requests

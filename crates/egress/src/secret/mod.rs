@@ -1,8 +1,6 @@
 //! Secrets that the command uses without holding them.
 
-mod authority;
 mod redact;
-mod trust;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -10,24 +8,23 @@ use std::io;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use memchr::memmem;
 use ring::rand::{SystemRandom, generate};
-use stockade_policy::network::{Endpoint, Host, HostPattern, SecretTarget};
+use stockade_policy::network::{Endpoint, HostPattern, SecretTarget};
 
 use crate::Error;
-use crate::http::Request;
-use authority::Authority;
+use crate::codec::http::Request;
+use crate::tls::CertificateAuthority;
 
 pub use redact::Redactor;
-pub use trust::{BUNDLE_VARIABLES, Trust};
 
 /// By variable.
 pub struct Secrets {
     secrets: BTreeMap<String, Secret>,
-    authority: Option<Authority>,
+    authority: Option<CertificateAuthority>,
 }
 
 struct Secret {
     value: String,
-    stand_in: String,
+    placeholder: String,
     hosts: Vec<HostPattern>,
 }
 
@@ -41,33 +38,43 @@ impl Secrets {
             let secret = Secret::new(variable, variables.get(variable))?;
             secrets.entry(variable.clone()).or_insert(secret).hosts.push(hosts.clone());
         }
-        let authority = (!secrets.is_empty()).then(Authority::new).transpose();
+        let authority = (!secrets.is_empty()).then(CertificateAuthority::new).transpose();
         let authority = authority.map_err(io::Error::other).map_err(Error::during("make a CA"))?;
         Ok(Self { secrets, authority })
     }
 
     /// There is one if there are secrets.
-    pub fn authority(&self) -> Option<&Authority> {
+    pub fn authority(&self) -> Option<&CertificateAuthority> {
         self.authority.as_ref()
     }
 
     pub fn placeholders(&self) -> Vec<(String, String)> {
-        self.secrets.iter().map(|(name, secret)| (name.clone(), secret.stand_in.clone())).collect()
+        self.secrets
+            .iter()
+            .map(|(name, secret)| (name.clone(), secret.placeholder.clone()))
+            .collect()
     }
 
     /// Whether any secret is meant for `target`.
-    pub fn go_to(&self, target: &Endpoint) -> bool {
+    pub fn has_any_for(&self, target: &Endpoint) -> bool {
         self.meant_for(target).next().is_some()
     }
 
-    /// Puts `target`'s secrets in place of their stand-ins, and says whether there were any.
-    pub fn swap(&self, target: &Endpoint, request: &mut Request, redactor: &mut Redactor) -> bool {
+    /// Puts `target`'s secrets in place of their placeholders, and says whether there were any.
+    pub fn substitute(
+        &self,
+        target: &Endpoint,
+        request: &mut Request,
+        redactor: &mut Redactor,
+    ) -> bool {
         let mut swapped = false;
         for secret in self.meant_for(target) {
             for (_, value) in &mut request.fields.0 {
-                if let Some(real) = secret.put_into(value) {
+                if let Some(real) = secret.replace_placeholder(value) {
                     *value = real;
-                } else if let Some(login) = basic(value).and_then(|login| secret.put_into(&login)) {
+                } else if let Some(login) =
+                    basic(value).and_then(|login| secret.replace_placeholder(&login))
+                {
                     let token = BASE64_STANDARD.encode(login);
                     *value = format!("Basic {token}").into_bytes();
                     redactor.add(token.into_bytes());
@@ -81,7 +88,7 @@ impl Secrets {
     }
 
     /// Asks for a response that can be searched, and returns what redacts it.
-    pub fn expect_echoes(&self, target: &Endpoint, request: &mut Request) -> Redactor {
+    pub fn prepare_redaction(&self, target: &Endpoint, request: &mut Request) -> Redactor {
         let mut redactor = Redactor::default();
         self.meant_for(target)
             .for_each(|secret| redactor.add_with_encodings(secret.value.as_bytes()));
@@ -114,17 +121,18 @@ impl Secret {
         }
         let random =
             generate(&SystemRandom::new()).map_err(|_| refuse("there is no randomness"))?;
-        let stand_in = format!("stockade_stand_in_{:032x}", u128::from_ne_bytes(random.expose()));
-        Ok(Self { value: value.clone(), stand_in, hosts: Vec::new() })
+        let placeholder =
+            format!("stockade_stand_in_{:032x}", u128::from_ne_bytes(random.expose()));
+        Ok(Self { value: value.clone(), placeholder, hosts: Vec::new() })
     }
 
-    /// None if the stand-in isn't in `text`.
-    fn put_into(&self, text: &[u8]) -> Option<Vec<u8>> {
+    /// None if the placeholder isn't in `text`.
+    fn replace_placeholder(&self, text: &[u8]) -> Option<Vec<u8>> {
         let mut real = Vec::new();
         let mut from = 0;
-        for at in memmem::find_iter(text, &self.stand_in) {
+        for at in memmem::find_iter(text, &self.placeholder) {
             real.extend([&text[from..at], self.value.as_bytes()].concat());
-            from = at + self.stand_in.len();
+            from = at + self.placeholder.len();
         }
         (from > 0).then(|| [&real, &text[from..]].concat())
     }
@@ -136,16 +144,4 @@ fn basic(value: &[u8]) -> Option<Vec<u8>> {
     scheme
         .eq_ignore_ascii_case(b"basic ")
         .then(|| BASE64_STANDARD.decode(token.trim_ascii()).ok())?
-}
-
-/// As certificates spell it: an IPv6 address has no brackets.
-fn bare(host: &Host) -> String {
-    host.address().map_or_else(|| host.to_string(), |address| address.to_string())
-}
-
-/// `ring` is small and links statically with ease. rustls deprecates it for having no post-quantum
-/// key exchange, which affects only connections to a secret's host.
-#[allow(deprecated)]
-pub fn cryptography() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
 }

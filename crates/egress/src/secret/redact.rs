@@ -35,7 +35,7 @@ impl Redactor {
         }
     }
 
-    pub fn is_idle(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.needles.is_empty()
     }
 

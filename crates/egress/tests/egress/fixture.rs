@@ -91,7 +91,7 @@ impl Builder {
         let make_all =
             |shapes: &[_]| shapes.iter().map(|&shape| Ok(make(&control, shape))).collect();
         let mut sockets = plan.layout().apply(make_all).unwrap();
-        sockets.retain(|(role, _)| self.redirecting || *role != Role::Rules);
+        sockets.retain(|(role, _)| self.redirecting || *role != Role::Netfilter);
         let denials = Arc::new(Mutex::new(Vec::new()));
         let (seen, maker) = (denials.clone(), control.clone());
         let hooks = Hooks {

@@ -1,0 +1,79 @@
+//! The sandbox's name server. It passes no query on: it answers allowed names with fake IPs.
+
+use std::io;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use stockade_policy::network::Host;
+use tokio::net::UdpSocket;
+use tokio::sync::Semaphore;
+
+use super::outbound;
+use crate::codec::dns::{A, AAAA, Code, Query};
+use crate::limits;
+use crate::state::SharedState;
+use crate::stream::Stream;
+
+pub async fn serve_udp(shared: Arc<SharedState>, socket: UdpSocket) -> io::Result<()> {
+    let socket = Arc::new(socket);
+    let slots = Arc::new(Semaphore::new(limits::LOOK_UPS));
+    let mut packet = [0; 512];
+    loop {
+        let Ok((length, client)) = socket.recv_from(&mut packet).await else { continue };
+        let Some(query) = Query::parse(&packet[..length]) else { continue };
+        let Ok(slot) = Arc::clone(&slots).try_acquire_owned() else {
+            let _ = socket.send_to(&query.answer(Code::TryAgain, None), client).await;
+            continue;
+        };
+        let (shared, socket) = (Arc::clone(&shared), Arc::clone(&socket));
+        tokio::spawn(async move {
+            let answer = answer(&shared, &query).await;
+            drop(slot);
+            socket.send_to(&answer, client).await
+        });
+    }
+}
+
+/// The same over TCP, where each message follows its length.
+pub async fn serve_tcp(shared: &SharedState, mut client: Stream) -> io::Result<()> {
+    loop {
+        let length = client.reader.exactly(2).await?;
+        let packet =
+            client.reader.exactly(u16::from_be_bytes([length[0], length[1]]).into()).await?;
+        let answer =
+            answer(shared, &Query::parse(&packet).ok_or(io::ErrorKind::InvalidData)?).await;
+        client.writer.send(&[&(answer.len() as u16).to_be_bytes(), &answer[..]].concat()).await?;
+    }
+}
+
+async fn answer(shared: &SharedState, query: &Query) -> Vec<u8> {
+    match look_up(shared, query).await {
+        Ok(address) => query.answer(Code::Found, address),
+        Err(code) => query.answer(code, None),
+    }
+}
+
+async fn look_up(shared: &SharedState, query: &Query) -> Result<Option<Ipv4Addr>, Code> {
+    let host = query.name.parse().ok().filter(|host: &Host| host.name().is_some());
+    let host = host.ok_or(Code::NoSuchName)?;
+    if host.is_localhost() {
+        return Ok(Some(Ipv4Addr::LOCALHOST));
+    }
+    let wants_address = matches!(query.kind, A | AAAA);
+    if let Some(denial) = shared.rules().look_up(&host) {
+        // Reverse and service look-ups aren't attempts to connect.
+        if wants_address {
+            shared.refuse(denial);
+        }
+        return Err(Code::NoSuchName);
+    }
+    if !wants_address {
+        return Ok(None);
+    }
+    match outbound::exists(shared, &host).await {
+        Ok(true) if query.kind == AAAA => Ok(None),
+        Ok(true) => shared.fake_ips.address_for(shared, &host).map(Some).ok_or(Code::TryAgain),
+        Ok(false) => Err(Code::NoSuchName),
+        Err(_) => Err(Code::TryAgain),
+    }
+}

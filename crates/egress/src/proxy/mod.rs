@@ -1,0 +1,113 @@
+//! Learns where a client wants to go, whichever way it says so, and takes it there.
+//!
+//! `outbound` checks and makes every connection, `tunnel` relays bytes over one, and `http` and
+//! `socks` serve their protocols with those two.
+
+pub mod dns;
+pub mod http;
+mod outbound;
+mod relayed;
+pub mod socks;
+pub mod syn_monitor;
+mod tunnel;
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use stockade_policy::network::Endpoint;
+use tokio::time::timeout;
+
+use crate::layout::Role;
+use crate::limits;
+use crate::state::{ConnectError, Connection};
+use crate::stream::Stream;
+use outbound::Destination;
+use tunnel::{TLS_REFUSAL, Tunnel, check_server_name, relay};
+
+/// How long a refused client has to show that it speaks HTTP, and so can be told why.
+const SNIFF_TIME: Duration = Duration::from_millis(50);
+
+pub async fn serve(
+    conn: &Connection,
+    role: Role,
+    mut client: Stream,
+    destination: SocketAddr,
+) -> io::Result<()> {
+    let (role, destination) = match role {
+        Role::Relayed => relayed::read_header(&conn.shared, &mut client).await?,
+        _ => (role, destination),
+    };
+    let opened = match role {
+        Role::Proxy => match timeout(limits::HEAD_TIME, client.reader.need(1)).await??[0] {
+            socks::VERSION => socks::open(conn, client).await?,
+            _ => http::serve(conn, client, None).await?,
+        },
+        Role::Direct | Role::Redirected => open_transparent(conn, client, destination).await?,
+        Role::Published => match outbound::connect_inside(&conn.shared, destination.port()).await {
+            Ok(server) => return relay(client, server, None).await,
+            Err(error) => {
+                client.abort();
+                return Err(error);
+            }
+        },
+        Role::NameServer => return dns::serve_tcp(&conn.shared, client).await,
+        Role::Relayed | Role::SynMonitor | Role::Netfilter => None,
+    };
+    match opened {
+        Some((Tunnel { target, server: Some(server) }, client)) => {
+            relay(client, server, Some((&conn.shared, &target))).await
+        }
+        // Boxed, since TLS's state would otherwise be part of every connection's.
+        Some((Tunnel { target, server: None }, client)) => {
+            Box::pin(intercept(conn, client, target)).await
+        }
+        None => Ok(()),
+    }
+}
+
+/// A client that believes it is talking to the server already.
+async fn open_transparent(
+    conn: &Connection,
+    mut client: Stream,
+    destination: SocketAddr,
+) -> io::Result<Option<(Tunnel, Stream)>> {
+    let target = conn.shared.fake_ips.to_name(destination.into());
+    // Checked first: a refused `localhost` would otherwise be sought inside, at this very listener.
+    let opened = async {
+        conn.shared.check(&target)?;
+        Tunnel::open(conn, target).await
+    };
+    let failure = match opened.await {
+        Ok(tunnel) => return Ok(Some((tunnel, client))),
+        Err(failure) => failure,
+    };
+    if let ConnectError::Refused(_) = failure
+        && let Ok(Ok(true)) = timeout(SNIFF_TIME, http::begins_request(&mut client.reader)).await
+    {
+        http::HttpError::from(failure).send(client).await?;
+    } else {
+        client.abort();
+    }
+    Ok(None)
+}
+
+/// Serves HTTP, in or out of TLS, to put a secret into it. Anything else passes.
+async fn intercept(conn: &Connection, mut client: Stream, target: Endpoint) -> io::Result<()> {
+    let shared = &conn.shared;
+    let checked =
+        timeout(limits::HEAD_TIME, check_server_name(shared, &target, &mut client.reader)).await?;
+    let tls = match (checked?, shared.secrets.authority()) {
+        (Err(_), _) => return client.writer.send(&TLS_REFUSAL).await,
+        (Ok(true), Some(authority)) => {
+            client = timeout(limits::HEAD_TIME, authority.accept(client, &target.host)).await??;
+            true
+        }
+        _ if http::begins_request(&mut client.reader).await? => false,
+        _ => {
+            let Ok(server) = outbound::connect(conn, &target).await else { return Ok(()) };
+            return relay(client, server, None).await;
+        }
+    };
+    http::serve(conn, client, Some(Destination { endpoint: target, tls })).await.map(drop)
+}

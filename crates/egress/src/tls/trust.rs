@@ -1,0 +1,155 @@
+//! The certificates that the host trusts, and TLS to real servers checked against them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use memchr::memmem::{Finder, find_iter};
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{WebPkiServerVerifier, verify_server_name};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
+use stockade_policy::network::Host;
+use tokio_rustls::TlsConnector;
+
+use super::{crypto_provider, subject_name};
+use crate::stream::Stream;
+
+/// Variables through which clients find a bundle of certificates.
+pub const BUNDLE_VARIABLES: &[&str] = &[
+    "SSL_CERT_FILE",
+    "CURL_CA_BUNDLE",
+    "REQUESTS_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "NODE_EXTRA_CA_CERTS",
+    "PIP_CERT",
+    "CARGO_HTTP_CAINFO",
+    "AWS_CA_BUNDLE",
+    "DENO_CERT",
+    "HTTPLIB2_CA_CERTS",
+    "NIX_SSL_CERT_FILE",
+];
+
+/// Where each system keeps its bundle.
+const SYSTEM_BUNDLES: [&str; 4] = [
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+];
+
+pub struct TrustStore {
+    named: Vec<PathBuf>,
+    /// Read once and before the command starts, where there are secrets, since a bundle may lie
+    /// where the command can write.
+    certificates: OnceLock<String>,
+    client: OnceLock<Option<Arc<ClientConfig>>>,
+}
+
+impl TrustStore {
+    pub fn new(variables: &BTreeMap<String, String>) -> Self {
+        let named = BUNDLE_VARIABLES.iter().filter_map(|&name| variables.get(name));
+        let named = named.map(PathBuf::from).collect();
+        Self { named, certificates: OnceLock::new(), client: OnceLock::new() }
+    }
+
+    /// The certificates in the system's bundle and in those that the user's variables name, in PEM.
+    /// Anything else in those files, such as a key, is left out.
+    pub fn certificates(&self) -> &str {
+        self.certificates.get_or_init(|| {
+            let system = SYSTEM_BUNDLES.iter().map(PathBuf::from).find(|path| path.exists());
+            let paths: BTreeSet<_> = self.named.iter().cloned().chain(system).collect();
+            let files = paths.iter().filter(|path| path.is_file());
+            let (mut all, end) = (String::new(), Finder::new("-----END CERTIFICATE-----"));
+            for text in files.filter_map(|path| std::fs::read(path).ok()) {
+                all.reserve(text.len());
+                for start in find_iter(&text, "-----BEGIN CERTIFICATE-----") {
+                    let length = end.find(&text[start..]).map(|at| at + end.needle().len());
+                    if let Some(Ok(pem)) = length.map(|it| str::from_utf8(&text[start..][..it])) {
+                        all.extend([pem, "\n"]);
+                    }
+                }
+            }
+            all
+        })
+    }
+
+    pub async fn connect(&self, stream: Stream, host: &Host) -> io::Result<Stream> {
+        let config = self.client.get_or_init(|| self.configure()).clone();
+        let config =
+            config.ok_or(io::Error::other("the host has no CA bundle; set SSL_CERT_FILE"))?;
+        let name = ServerName::try_from(subject_name(host)).map_err(io::Error::other)?;
+        Ok(Stream::tls(TlsConnector::from(config).connect(name, stream.joined()).await?))
+    }
+
+    fn configure(&self) -> Option<Arc<ClientConfig>> {
+        let trusted: Vec<_> =
+            CertificateDer::pem_slice_iter(self.certificates().as_bytes()).flatten().collect();
+        let mut roots = rustls::RootCertStore::empty();
+        roots.add_parsable_certificates(trusted.iter().cloned());
+        let provider = crypto_provider();
+        let chains = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone());
+        let verifier = Verifier { chains: chains.build().ok()?, trusted };
+        let mut config = ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .ok()?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(verifier))
+            .with_no_client_auth();
+        config.alpn_protocols = vec![b"http/1.1".to_vec()];
+        Some(Arc::new(config))
+    }
+}
+
+/// The usual checks, but like OpenSSL it accepts a server whose own certificate is in the bundle.
+#[derive(Debug)]
+struct Verifier {
+    chains: Arc<WebPkiServerVerifier>,
+    trusted: Vec<CertificateDer<'static>>,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer,
+        intermediates: &[CertificateDer],
+        name: &ServerName,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        match self.chains.verify_server_cert(leaf, intermediates, name, ocsp, now) {
+            // A self-signed certificate is marked as a CA's, which is faulted after its dates pass.
+            Err(Error::InvalidCertificate(CertificateError::Other(_)))
+                if self.trusted.iter().any(|trusted| trusted == leaf) =>
+            {
+                verify_server_name(&leaf.try_into()?, name)?;
+                Ok(ServerCertVerified::assertion())
+            }
+            result => result,
+        }
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.chains.verify_tls12_signature(message, certificate, signature)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.chains.verify_tls13_signature(message, certificate, signature)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.chains.supported_verify_schemes()
+    }
+}
