@@ -1,6 +1,6 @@
-//! Paths that Stockade, agents, editors and shells obey without asking.
+//! Paths from which Stockade, agents, editors and shells load settings or code without asking.
 
-/// Obeyed in any folder. An entry that is a folder covers everything in it.
+/// Protected in any folder. An entry that is a folder covers everything in it.
 pub const PROTECTED: &[(&str, &str)] = &[
     ("stockade.toml", "Stockade's policy file"),
     (".envrc", "shell settings"),
@@ -193,7 +193,7 @@ pub const PROTECTED: &[(&str, &str)] = &[
     (".dir-locals-2.el", "editor settings"),
 ];
 
-/// Obeyed in the home folder, which matters when a grant makes one of them writable.
+/// Protected in the home folder, which matters when a grant makes one of them writable.
 pub const OBEYED_AT_HOME: &[&str] = &[
     ".bash_aliases",
     ".bash_login",
@@ -212,7 +212,7 @@ pub const OBEYED_AT_HOME: &[&str] = &[
     ".config/direnv",
     ".direnvrc",
     ".config/stockade",
-    // Obeyed at the next login.
+    // Loaded at the next login.
     ".pam_environment",
     ".xinitrc",
     ".xprofile",
@@ -225,19 +225,6 @@ pub const OBEYED_AT_HOME: &[&str] = &[
     ".config/jj",
     ".jjconfig.toml",
     ".hgrc",
-];
-
-/// In a folder that has a `HEAD`, these make git run programs or look elsewhere.
-pub const OBEYED_BY_GIT: &[&str] = &[
-    "branches",
-    "commondir",
-    "config",
-    "config.worktree",
-    "hooks",
-    "rebase-apply",
-    "rebase-merge",
-    "remotes",
-    "sequencer",
 ];
 
 /// The hooks that git looks for, for a hooks folder that is the work tree itself.

@@ -176,7 +176,7 @@ pub const BUILD_FOLDERS: &[&str] = &["_build", "build", "dist"];
 
 /// No key is kept as text under these extensions.
 #[rustfmt::skip]
-pub const BINARY_EXTENSIONS: &[&str] = &[
+const BINARY_EXTENSIONS: &[&str] = &[
     "a", "class", "d", "gif", "gz", "ico", "jar", "jpeg", "jpg", "mo", "o", "obj", "png", "pyc", "rlib", "rmeta", "so",
     "svg", "wasm", "webp", "woff", "woff2", "zip",
 ];

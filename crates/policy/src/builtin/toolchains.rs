@@ -4,7 +4,7 @@ use crate::host::Base::{self, Cache, Config, Data, Home, State};
 
 /// How a settings file is laid out.
 #[derive(Clone, Copy)]
-pub enum Format {
+pub enum ConfigFormat {
     /// One `key = value` or `key: value` a line: INI, TOML, YAML and Java properties.
     Lines,
     /// Maven's and NuGet's.
@@ -21,7 +21,7 @@ pub enum Part {
     /// Warm from the host's, with writes kept in this workspace's layer.
     Layered,
     /// A copy without its credentials.
-    Scrubbed(Format),
+    Scrubbed(ConfigFormat),
     /// An empty folder of the command's own.
     Private,
     /// Hidden.
@@ -54,7 +54,7 @@ const fn tool(
 
 const WHOLE: &[(&str, Part)] = &[("", Read)];
 const CACHE: &[(&str, Part)] = &[("", Layered)];
-const LINES: &[(&str, Part)] = &[("", Scrubbed(Format::Lines))];
+const LINES: &[(&str, Part)] = &[("", Scrubbed(ConfigFormat::Lines))];
 
 #[rustfmt::skip]
 pub const TOOLCHAINS: &[Toolchain] = &[
@@ -63,7 +63,7 @@ pub const TOOLCHAINS: &[Toolchain] = &[
     tool("rustup", &["RUSTUP_HOME"], &[(Home, ".rustup")], WHOLE),
     tool("cargo", &["CARGO_HOME"], &[(Home, ".cargo")], &[
         ("bin", Read), ("env", Read), ("registry", Layered), ("git", Layered),
-        ("config.toml", Scrubbed(Format::Lines)), ("config", Scrubbed(Format::Lines)),
+        ("config.toml", Scrubbed(ConfigFormat::Lines)), ("config", Scrubbed(ConfigFormat::Lines)),
         ("credentials.toml", Token), ("credentials", Token)]),
 
     tool("pyenv", &["PYENV_ROOT"], &[(Home, ".pyenv")], WHOLE),
@@ -85,7 +85,7 @@ pub const TOOLCHAINS: &[Toolchain] = &[
         // A data set may be an evaluation's answers.
         ("hub", Layered), ("hub", Without("datasets--")), ("token", Token), ("stored_tokens", Token)]),
 
-    tool("nvm", &["NVM_DIR"], &[(Home, ".nvm"), (Config, "nvm")], &[("", Read), (".npmrc", Scrubbed(Format::Lines))]),
+    tool("nvm", &["NVM_DIR"], &[(Home, ".nvm"), (Config, "nvm")], &[("", Read), (".npmrc", Scrubbed(ConfigFormat::Lines))]),
     tool("fnm", &["FNM_DIR"], &[(Home, ".fnm"), (Data, "fnm")], WHOLE),
     tool("volta", &["VOLTA_HOME"], &[(Home, ".volta")], WHOLE),
     tool("nodenv", &["NODENV_ROOT"], &[(Home, ".nodenv")], WHOLE),
@@ -117,9 +117,9 @@ pub const TOOLCHAINS: &[Toolchain] = &[
     tool("Java", &["JAVA_HOME", "MAVEN_HOME", "M2_HOME", "GRADLE_HOME", "SDKMAN_DIR", "JENV_ROOT"],
         &[(Home, ".sdkman"), (Home, ".jenv"), (Home, ".jdks"), (Home, "Library/Java")], WHOLE),
     tool("Maven", &[], &[(Home, ".m2")], &[
-        ("repository", Layered), ("wrapper", Layered), ("toolchains.xml", Read), ("settings.xml", Scrubbed(Format::Xml))]),
+        ("repository", Layered), ("wrapper", Layered), ("toolchains.xml", Read), ("settings.xml", Scrubbed(ConfigFormat::Xml))]),
     tool("Gradle", &["GRADLE_USER_HOME"], &[(Home, ".gradle")], &[
-        ("caches", Layered), ("wrapper", Layered), ("jdks", Layered), ("gradle.properties", Scrubbed(Format::Lines))]),
+        ("caches", Layered), ("wrapper", Layered), ("jdks", Layered), ("gradle.properties", Scrubbed(ConfigFormat::Lines))]),
 
     tool("Ruby", &["RBENV_ROOT", "rvm_path", "MY_RUBY_HOME"], &[(Home, ".rbenv"), (Home, ".rvm"), (Home, ".rubies")], WHOLE),
     tool("gems", &["GEM_HOME", "GEM_PATH"], &[(Home, ".gem"), (Data, "gem")], &[("", Read), ("credentials", Token)]),
@@ -128,9 +128,9 @@ pub const TOOLCHAINS: &[Toolchain] = &[
     tool(".NET", &["DOTNET_ROOT"], &[], WHOLE),
     tool(".NET", &[], &[(Home, ".dotnet")], &[("", Layered), ("corefx", Private)]),
     tool("NuGet", &["NUGET_PACKAGES"], &[(Home, ".nuget/packages"), (Data, "NuGet/http-cache")], CACHE),
-    tool("NuGet settings", &[], &[(Home, ".nuget/NuGet/NuGet.Config"), (Config, "NuGet/NuGet.Config")], &[("", Scrubbed(Format::Xml))]),
+    tool("NuGet settings", &[], &[(Home, ".nuget/NuGet/NuGet.Config"), (Config, "NuGet/NuGet.Config")], &[("", Scrubbed(ConfigFormat::Xml))]),
     tool("Composer", &["COMPOSER_HOME"], &[(Home, ".composer"), (Config, "composer")], &[
-        ("vendor", Read), ("cache", Layered), ("config.json", Scrubbed(Format::Json)), ("auth.json", Token)]),
+        ("vendor", Read), ("cache", Layered), ("config.json", Scrubbed(ConfigFormat::Json)), ("auth.json", Token)]),
     tool("Composer cache", &["COMPOSER_CACHE_DIR"], &[], CACHE),
     tool("Android SDK", &["ANDROID_HOME", "ANDROID_SDK_ROOT", "ANDROID_NDK_HOME"], &[(Home, "Android/Sdk"), (Home, "Library/Android/sdk")], WHOLE),
 

@@ -15,9 +15,9 @@ struct Folder {
     is_in_use: bool,
 }
 
-pub struct Bases(Vec<Folder>);
+pub struct BaseFolders(Vec<Folder>);
 
-impl Bases {
+impl BaseFolders {
     pub fn list(host: &dyn Host, user: &User) -> Self {
         let mut folders: Vec<Folder> = Vec::new();
         for base in [Base::Home].into_iter().chain(Base::XDG) {

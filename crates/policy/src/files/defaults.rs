@@ -4,11 +4,11 @@ use std::env::split_paths;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::base_folders::Bases;
+use super::base_folders::BaseFolders;
 use super::{Builder, Effect, Rule, system};
-use crate::builtin::credential_stores::{STORES, Store};
+use crate::builtin::credential_stores::{CREDENTIAL_STORES, CredentialStore};
 use crate::builtin::toolchains::{
-    CACHES, Format, MARKED_PARTS, PREFIX_PARTS, PREFIX_SETTINGS, Part, TOOLCHAINS,
+    CACHES, ConfigFormat, MARKED_PARTS, PREFIX_PARTS, PREFIX_SETTINGS, Part, TOOLCHAINS,
 };
 use crate::builtin::variables::CA_VARIABLES;
 use crate::environment::Environment;
@@ -62,7 +62,7 @@ impl Builder<'_> {
     }
 
     /// Whether showing this path would show far more than a toolchain, or what a command chose.
-    fn is_too_much(&self, found: &Located) -> bool {
+    fn is_unsafe_to_show(&self, found: &Located) -> bool {
         let holds = |folder: &Path| within(folder, &found.real);
         let is_base = |base: &Base| found.real.ends_with(base.spelling().1);
         self.could_be_planted(found)
@@ -76,13 +76,14 @@ impl Builder<'_> {
     }
 
     pub(super) fn readable(&mut self, found: Located, reason: &'static str) {
-        if matches!(found.kind, Some(Kind::Folder | Kind::File)) && !self.is_too_much(&found) {
+        if matches!(found.kind, Some(Kind::Folder | Kind::File)) && !self.is_unsafe_to_show(&found)
+        {
             let kind = found.kind;
             self.files.show(found, Rule::built_in(Effect::Read, kind, reason));
         }
     }
 
-    pub(super) fn toolchains(&mut self, env: &Environment, bases: &Bases) {
+    pub(super) fn toolchains(&mut self, env: &Environment, bases: &BaseFolders) {
         let value = |name: &&str| env.get(name).map(|variable| variable.value.as_os_str());
         let mut known = Vec::new();
         self.caches(bases);
@@ -115,9 +116,9 @@ impl Builder<'_> {
     }
 
     /// A cache that the host lacks needs no rule: it is kept with the rest of the folder.
-    fn caches(&mut self, bases: &Bases) {
+    fn caches(&mut self, bases: &BaseFolders) {
         let folder = self.host.locate(&self.places.user.folder(self.host, Base::Cache));
-        if self.is_too_much(&folder) {
+        if self.is_unsafe_to_show(&folder) {
             return;
         }
         if self.files.shows_host(&folder.real) {
@@ -145,7 +146,7 @@ impl Builder<'_> {
                     self.part(self.host.locate(&found.real.join(entry)), Part::Private, name);
                 }
             }
-            _ if self.is_too_much(&found) => {}
+            _ if self.is_unsafe_to_show(&found) => {}
             (Part::Private, kind @ Some(Kind::Folder)) => {
                 self.files.show(found, Rule::built_in(Effect::Temporary, kind, name))
             }
@@ -174,7 +175,7 @@ impl Builder<'_> {
     /// Shows a folder on PATH, the installation around it, and those that its symlinks lead to.
     fn programs(&mut self, folder: &Path, is_managed: bool, shown: &mut Vec<PathBuf>) {
         let found = self.host.locate(folder);
-        if found.kind != Some(Kind::Folder) || self.is_too_much(&found) {
+        if found.kind != Some(Kind::Folder) || self.is_unsafe_to_show(&found) {
             return;
         }
         let real = found.real.clone();
@@ -185,7 +186,7 @@ impl Builder<'_> {
         self.installation(&real);
         let settings = self.host.locate(&real.with_file_name(PREFIX_SETTINGS));
         if self.files.shows_host(&settings.real) {
-            self.part(settings, Part::Scrubbed(Format::Lines), "npm settings");
+            self.part(settings, Part::Scrubbed(ConfigFormat::Lines), "npm settings");
         }
         self.searched(found, "folder on PATH");
         // A distribution's own folders hold thousands of links, which stay within the system.
@@ -224,7 +225,7 @@ impl Builder<'_> {
     fn installation(&mut self, programs: &Path) {
         let Some(prefix) = programs.parent().filter(|_| programs.ends_with("bin")) else { return };
         let prefix = self.host.locate(prefix);
-        if self.files.shows_host(&prefix.real) || self.is_too_much(&prefix) {
+        if self.files.shows_host(&prefix.real) || self.is_unsafe_to_show(&prefix) {
             return;
         }
         for part in PREFIX_PARTS.iter().chain(&["bin"]) {
@@ -247,8 +248,8 @@ impl Builder<'_> {
         }
     }
 
-    pub(super) fn secrets(&mut self, bases: &Bases) {
-        for Store(name, variables, defaults) in STORES {
+    pub(super) fn secrets(&mut self, bases: &BaseFolders) {
+        for CredentialStore(name, variables, defaults) in CREDENTIAL_STORES {
             let moved = paths_in(variables.iter().filter_map(|name| self.host.variable(name)));
             for path in
                 defaults.iter().flat_map(|&(base, path)| bases.find(base, path, true)).chain(moved)
@@ -265,7 +266,7 @@ impl Builder<'_> {
         }
         let state = self.host.locate(&self.places.state);
         let rule = Rule::built_in(Effect::Denied, Some(Kind::Folder), "Stockade's state folder");
-        self.hide(Located { kind: rule.kind, ..state }, rule);
+        self.restrict(Located { kind: rule.kind, ..state }, rule);
     }
 
     pub(super) fn secret(
@@ -275,14 +276,14 @@ impl Builder<'_> {
     ) {
         // History is often switched off with a link to /dev/null.
         let is_data = matches!(found.kind, Some(Kind::File | Kind::Folder));
-        self.files.reveals_store |=
+        self.files.reveals_credentials |=
             self.files.grants.iter().any(|grant| within(&grant.path, &found.real));
         if is_data
             && !self.files.is_granted(&found.real, false)
             && !within(&self.places.workspace, &found.real)
         {
             let kind = found.kind;
-            self.hide(found, Rule::built_in(Effect::Secret, kind, reason));
+            self.restrict(found, Rule::built_in(Effect::Secret, kind, reason));
         }
     }
 }

@@ -13,8 +13,8 @@ impl Builder<'_> {
     pub(super) fn denies(&mut self, layers: &[Settings]) -> Result<(), Invalid> {
         for Settings { deny, source, .. } in layers {
             for typed in deny {
-                for meant in self.meanings(typed, source)? {
-                    self.deny(&meant, typed, source)?;
+                for path in self.interpretations(typed, source)? {
+                    self.deny(&path, typed, source)?;
                 }
             }
         }
@@ -26,11 +26,11 @@ impl Builder<'_> {
     }
 
     /// A path that exists means itself. What else could hide nothing is put right, or refused.
-    fn meanings(&self, typed: &Path, source: &Source) -> Result<Vec<PathBuf>, Invalid> {
+    fn interpretations(&self, typed: &Path, source: &Source) -> Result<Vec<PathBuf>, Invalid> {
         let text = typed.to_str().filter(|_| typed.is_absolute() || !self.exists(typed, source));
         let Some(text) = text else { return Ok(vec![typed.into()]) };
         if typed.is_absolute() && self.exists(typed, source) {
-            return Ok(self.anchorings(text, source));
+            return Ok(self.anchored_paths(text, source));
         }
         let is_pattern = |word: &str| word.contains(GLOB_MARKS) || self.exists(word, source);
         let mut parts = vec![text];
@@ -39,7 +39,7 @@ impl Builder<'_> {
         } else if text.trim().contains(' ') && text.split_whitespace().all(is_pattern) {
             parts.extend(text.split_whitespace());
         }
-        let mut meanings = Vec::new();
+        let mut interpretations = Vec::new();
         for part in parts.into_iter().map(|part| part.trim().trim_matches(['"', '\''])) {
             if part.starts_with('!') {
                 refuse!(
@@ -52,20 +52,22 @@ impl Builder<'_> {
             if part.starts_with('^') || part.contains("\\.") && part.ends_with('$') {
                 refuse!("--deny {typed:?}: write a glob, not a regular expression ({source})");
             }
-            meanings.extend(part.contains("\\ ").then(|| part.replace("\\ ", " ").into()));
+            interpretations.extend(part.contains("\\ ").then(|| part.replace("\\ ", " ").into()));
             match self.expanded(part) {
-                Ok(Some(path)) => meanings.push(path),
-                Ok(None) if part.starts_with('/') => meanings.extend(self.anchorings(part, source)),
-                Ok(None) => meanings.push(part.into()),
+                Ok(Some(path)) => interpretations.push(path),
+                Ok(None) if part.starts_with('/') => {
+                    interpretations.extend(self.anchored_paths(part, source))
+                }
+                Ok(None) => interpretations.push(part.into()),
                 Err(name) => refuse!(
                     "--deny {typed:?}: ${name} is not expanded here; write the path, or start it with ~ ({source})"
                 ),
             }
         }
-        Ok(meanings)
+        Ok(interpretations)
     }
 
-    /// Only variables that name the user's folders are read, since a cloned project's file is obeyed.
+    /// Only variables that name the user's folders are read, since a cloned project's file applies.
     fn expanded<'t>(&self, text: &'t str) -> Result<Option<PathBuf>, &'t str> {
         let (first, rest) = text.split_once('/').unwrap_or((text, ""));
         let name = first.strip_prefix('$').map(|name| name.trim_matches(['{', '}']));
@@ -82,7 +84,7 @@ impl Builder<'_> {
     }
 
     /// A leading slash starts at the root folder, or as in `.gitignore` at the workspace.
-    fn anchorings(&self, text: &str, source: &Source) -> Vec<PathBuf> {
+    fn anchored_paths(&self, text: &str, source: &Source) -> Vec<PathBuf> {
         let workspace = &self.places.workspace;
         let base = match source {
             Source::File(file) => file.parent().filter(|folder| within(folder, workspace)),
@@ -106,19 +108,19 @@ impl Builder<'_> {
     }
 
     /// A name with glob marks is a glob, unless a path of that very name exists.
-    fn deny(&mut self, meant: &Path, typed: &Path, source: &Source) -> Result<(), Invalid> {
-        let text = meant.to_string_lossy();
+    fn deny(&mut self, path: &Path, typed: &Path, source: &Source) -> Result<(), Invalid> {
+        let text = path.to_string_lossy();
         if text.is_empty() {
             refuse!("--deny needs a path or a glob, and was given an empty one ({source})");
         }
-        let found = self.host.locate(&self.absolute(meant, source));
+        let found = self.host.locate(&self.absolute(path, source));
         if within(&self.places.workspace, &found.real) {
             refuse!("--deny {typed:?} hides the whole workspace ({source})");
         }
         let name = Some(text.trim_end_matches('/')).filter(|it| !it.contains('/'));
-        let own = meant.strip_prefix(&self.places.workspace).unwrap_or(meant).to_string_lossy();
+        let own = path.strip_prefix(&self.places.workspace).unwrap_or(path).to_string_lossy();
         if found.kind.is_none() && own.contains(GLOB_MARKS) {
-            let glob = name.map_or_else(|| self.anchored(meant, source), String::from);
+            let glob = name.map_or_else(|| self.anchored(path, source), String::from);
             self.files.deny_globs.push(glob);
             return Ok(());
         }
@@ -129,7 +131,7 @@ impl Builder<'_> {
         let reason = format!("--deny {}", typed.display()).into();
         let rule =
             Rule { effect: Effect::Denied, kind: found.kind, reason, source: source.clone() };
-        self.hide(found, rule);
+        self.restrict(found, rule);
         Ok(())
     }
 

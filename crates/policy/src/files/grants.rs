@@ -76,7 +76,7 @@ impl Builder<'_> {
                 "{flag} {typed:?} would expose Stockade's state folder, which can't be granted"
             );
         }
-        // A file is obeyed on every run, long after anyone looked at where its paths lead.
+        // A policy file applies on every run, long after anyone looked at where its paths lead.
         if !vouched && *source != Source::Flag && !within(real, &self.places.workspace) {
             refuse!(
                 "{source} grants {typed:?}, which leads to {real:?} through a symlink that a \
@@ -101,10 +101,10 @@ impl Builder<'_> {
         let rule = Rule { effect, kind: *kind, reason, source: source.clone() };
         self.files.grants.push(Grant { path: real.clone(), rule: rule.clone(), vouched });
         // A secret may yet be saved there. A policy file serves machines that lack some paths.
-        let is_awaited = real.parent().is_some_and(|it| within(it, &self.places.workspace))
+        let may_appear = real.parent().is_some_and(|it| within(it, &self.places.workspace))
             && typed.parent().is_none_or(|it| it == Path::new("") || self.exists(it, source))
             && real.file_name().is_some_and(|it| secret_name(b"", it.as_encoded_bytes()).is_some());
-        if kind.is_none() && rule.effect == Effect::Read && *source == Source::Flag && !is_awaited {
+        if kind.is_none() && rule.effect == Effect::Read && *source == Source::Flag && !may_appear {
             self.warnings
                 .push(format!("{flag} {typed:?} grants nothing, because it does not exist"));
         }
@@ -112,7 +112,8 @@ impl Builder<'_> {
             self.files.show(found, rule);
         } else if self.files.effect_at(real) == Some(&Effect::Write) {
             // It only lifts a protection.
-        } else if let Some(existing) = self.makeable(real).filter(|_| rule.effect == Effect::Write)
+        } else if let Some(existing) =
+            self.creatable_under(real).filter(|_| rule.effect == Effect::Write)
         {
             self.files.unmade.insert(real.clone(), existing);
             self.files.show(found, rule);
@@ -124,14 +125,14 @@ impl Builder<'_> {
     }
 
     /// The nearest folder above a missing path, if a command could make the path there.
-    fn makeable(&self, path: &Path) -> Option<PathBuf> {
+    fn creatable_under(&self, path: &Path) -> Option<PathBuf> {
         let (existing, kind) = path.ancestors().find_map(|it| Some((it, self.host.kind(it)?)))?;
         let holds_state = within(&self.places.state, path);
         (kind == Kind::Folder && !system::is_virtual(path) && !holds_state).then(|| existing.into())
     }
 
-    /// Adds a hiding rule that a command can't get around by moving a folder or a symlink.
-    pub(super) fn hide(&mut self, found: Located, rule: Rule) {
+    /// Adds a restriction that a command can't get around by moving a folder or a symlink.
+    pub(super) fn restrict(&mut self, found: Located, rule: Rule) {
         if found.kind.is_some() {
             self.files.pin_parents(&found.real);
             for (link, _) in &found.links {

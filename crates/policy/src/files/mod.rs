@@ -49,7 +49,7 @@ pub struct Files {
     /// The folders that are shown for PATH's sake, in which the user may keep a secret too.
     pub program_folders: Vec<PathBuf>,
     /// Whether a grant reveals a credential store, or a part of one.
-    pub reveals_store: bool,
+    pub(crate) reveals_credentials: bool,
     /// The paths that were granted for writing and don't exist yet, each with the nearest folder
     /// above it that does.
     pub unmade: BTreeMap<PathBuf, PathBuf>,
@@ -64,7 +64,7 @@ pub struct Files {
     /// On macOS, what the rules would have mounted.
     pub placeholders: Placeholders,
     /// The paths of `files.hide`.
-    veiled: Vec<PathBuf>,
+    user_hidden: Vec<PathBuf>,
     /// The private home folder.
     home: PathBuf,
     /// The workspace, by its real path.
@@ -90,14 +90,14 @@ impl Files {
             } else {
                 build.system(direct_network)
             }
-            let bases = base_folders::Bases::list(host, &places.user);
+            let bases = base_folders::BaseFolders::list(host, &places.user);
             build.toolchains(env, &bases);
             build.secrets(&bases);
         }
         if is_macos {
             build.macos_secrets(mode);
         }
-        build.bounds(layers)?;
+        build.restrictions(layers)?;
         build.denies(layers)?;
         let Files { unmade, rules, .. } = &mut build.files;
         let is_granted = |rule: &Rule| rule.effect == Effect::Write;
@@ -174,7 +174,7 @@ impl Files {
 
     /// Adds a rule. It yields to a deny above it, and a deny removes the rules under it.
     pub fn insert(&mut self, path: &Path, rule: Rule) {
-        if self.effect_at(path) == Some(&Effect::Denied) || self.veils(path, &rule) {
+        if self.effect_at(path) == Some(&Effect::Denied) || self.would_reveal(path, &rule) {
             return;
         }
         if rule.effect == Effect::Denied && rule.kind == Some(Kind::Folder) {

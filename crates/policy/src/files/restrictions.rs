@@ -12,25 +12,25 @@ use crate::settings::Settings;
 pub const READ_ONLY_KEY: &str = "files.read_only";
 
 impl Builder<'_> {
-    pub(super) fn bounds(&mut self, layers: &[Settings]) -> Result<(), Invalid> {
+    pub(super) fn restrictions(&mut self, layers: &[Settings]) -> Result<(), Invalid> {
         for layer in layers {
             for typed in &layer.hide {
                 let (found, rule) =
-                    self.bound(typed, Effect::Secret, "files.hide", &layer.source)?;
-                self.veil(found, rule)?;
+                    self.restriction(typed, Effect::Secret, "files.hide", &layer.source)?;
+                self.apply_hide(found, rule)?;
             }
         }
         for layer in layers {
             for typed in &layer.read_only {
                 let (found, rule) =
-                    self.bound(typed, Effect::Protected, READ_ONLY_KEY, &layer.source)?;
-                self.freeze(found, rule);
+                    self.restriction(typed, Effect::Protected, READ_ONLY_KEY, &layer.source)?;
+                self.apply_read_only(found, rule);
             }
         }
         Ok(())
     }
 
-    fn bound(
+    fn restriction(
         &self,
         typed: &Path,
         effect: Effect,
@@ -47,21 +47,21 @@ impl Builder<'_> {
         Ok((found, rule))
     }
 
-    fn veil(&mut self, found: Located, rule: Rule) -> Result<(), Invalid> {
-        self.files.veiled.push(found.real.clone());
-        if self.files.is_veiled(&self.places.workspace) {
+    fn apply_hide(&mut self, found: Located, rule: Rule) -> Result<(), Invalid> {
+        self.files.user_hidden.push(found.real.clone());
+        if self.files.is_user_hidden(&self.places.workspace) {
             refuse!("{} hides the workspace; grant it too ({})", rule.reason, rule.source);
         }
         let mut rules = std::mem::take(&mut self.files.rules);
-        rules.retain(|path, rule| !self.files.veils(Path::new(path), rule));
+        rules.retain(|path, rule| !self.files.would_reveal(Path::new(path), rule));
         self.files.rules = rules;
-        if self.files.shows_host(&found.real) && self.files.is_veiled(&found.real) {
-            self.hide(found, rule);
+        if self.files.shows_host(&found.real) && self.files.is_user_hidden(&found.real) {
+            self.restrict(found, rule);
         }
         Ok(())
     }
 
-    fn freeze(&mut self, found: Located, rule: Rule) {
+    fn apply_read_only(&mut self, found: Located, rule: Rule) {
         let grants =
             self.files.grants.iter_mut().map(|grant| (grant.path.as_path(), &mut grant.rule));
         for (_, grant) in grants.filter(|(path, _)| within(path, &found.real)) {
@@ -75,24 +75,24 @@ impl Builder<'_> {
             }
         }
         if self.files.effect_at(&found.real) == Some(&Effect::Write) {
-            self.hide(found, rule);
+            self.restrict(found, rule);
         }
     }
 }
 
 impl Files {
     /// Whether the user hid this path, and granted nothing on the way down to it.
-    fn is_veiled(&self, path: &Path) -> bool {
-        self.veiled.iter().any(|veil| {
-            let reveals = |granted: &Path| within(granted, veil) && within(path, granted);
-            within(path, veil)
+    fn is_user_hidden(&self, path: &Path) -> bool {
+        self.user_hidden.iter().any(|hidden| {
+            let reveals = |granted: &Path| within(granted, hidden) && within(path, granted);
+            within(path, hidden)
                 && !self.grants.iter().any(|grant| grant.vouched && reveals(&grant.path))
         })
     }
 
     /// Whether a rule would show what the user hid, as one for a toolchain does.
-    pub(super) fn veils(&self, path: &Path, rule: &Rule) -> bool {
-        self.is_veiled(path)
+    pub(super) fn would_reveal(&self, path: &Path, rule: &Rule) -> bool {
+        self.is_user_hidden(path)
             && (rule.effect.shows_host() || matches!(rule.effect, Effect::Generated(_)))
             && !system::is_virtual(path)
     }

@@ -26,7 +26,7 @@ pub enum Effect {
     Discarded,
     /// A read-only file with this content.
     Generated(Arc<[u8]>),
-    /// A writable stand-in with this content, which is read back after the run.
+    /// A writable copy with this content, which is read back after the run.
     PrivateCopy(Arc<[u8]>),
     /// A host socket that can be connected to.
     Socket,

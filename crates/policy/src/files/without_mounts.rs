@@ -23,7 +23,7 @@ pub struct Placeholders {
 
 impl Files {
     pub(crate) fn give_up_mounts(&mut self, host: &dyn Host, user: &User, env: &Environment) {
-        let mut placeholders = self.find_stand_ins(host);
+        let mut placeholders = self.find_placeholders(host);
         let caches = user.homes.first().map(|home| home.join(CACHES));
         let caches = caches.filter(|path| self.effect_at(path) == Some(&Effect::Discarded));
         placeholders.paths.extend(
@@ -44,10 +44,10 @@ impl Files {
             }
         }
         self.placeholders = placeholders;
-        self.show_the_host_alone(host);
+        self.reduce_to_host_files(host);
     }
 
-    fn show_the_host_alone(&mut self, host: &dyn Host) {
+    fn reduce_to_host_files(&mut self, host: &dyn Host) {
         let mut hidden = Vec::new();
         for (path, rule) in &mut self.rules {
             let path = Path::new(path);
@@ -68,7 +68,7 @@ impl Files {
         hidden.iter().for_each(|path| self.pin_parents(path));
     }
 
-    fn find_stand_ins(&self, host: &dyn Host) -> Placeholders {
+    fn find_placeholders(&self, host: &dyn Host) -> Placeholders {
         let is_private = |effect: &Effect| matches!(effect, Effect::Discarded | Effect::Temporary);
         let is_in_private = |path: &Path| {
             within(path, Path::new(system::GENERATED))

@@ -21,13 +21,13 @@ const GLOB_MARKS: [char; 3] = ['*', '?', '['];
     deny_unknown_fields,
     expecting = "expected a path, or {\"path\", \"literal\": true}"
 )]
-enum Typed {
+enum RawPath {
     Text(String),
     Marked { path: String, literal: bool },
 }
 
 /// One entry of a list.
-struct Entry {
+struct PathEntry {
     /// Its spelling in the policy. It is never relative, so the policy can be saved anywhere.
     text: String,
     /// Its real path or, for a glob, that of the folder where matching starts.
@@ -35,12 +35,12 @@ struct Entry {
     is_glob: bool,
 }
 
-impl Entry {
-    fn new(host: &dyn Host, places: &Places, typed: Typed) -> Result<Self, Invalid> {
+impl PathEntry {
+    fn new(host: &dyn Host, places: &Places, typed: RawPath) -> Result<Self, Invalid> {
         let (text, is_literal) = match &typed {
-            Typed::Text(text) if text == "/**" => ("/", true),
-            Typed::Text(text) => (text.strip_suffix("/**").unwrap_or(text), false),
-            Typed::Marked { path, literal } => (path.as_str(), *literal),
+            RawPath::Text(text) if text == "/**" => ("/", true),
+            RawPath::Text(text) => (text.strip_suffix("/**").unwrap_or(text), false),
+            RawPath::Marked { path, literal } => (path.as_str(), *literal),
         };
         if text.is_empty() {
             refuse!("a path is empty");
@@ -75,21 +75,21 @@ pub fn import(
     mut section: Section,
     credentials: Vec<Section>,
 ) -> Result<(), Invalid> {
-    let mut list = |key: &str| -> Result<Vec<Entry>, Invalid> {
-        let entries = section.take::<Vec<Typed>>(key)?.into_iter();
-        let entries = entries.map(|typed| Entry::new(host, places, typed));
+    let mut list = |key: &str| -> Result<Vec<PathEntry>, Invalid> {
+        let entries = section.take::<Vec<RawPath>>(key)?.into_iter();
+        let entries = entries.map(|typed| PathEntry::new(host, places, typed));
         entries
             .collect::<Result<_, _>>()
             .map_err(|cause| Invalid(format!("filesystem.{key}: {cause}")))
     };
     let (mut reads, mut writes) = (list("allowRead")?, list("allowWrite")?);
-    let (hidden, frozen) = (list("denyRead")?, list("denyWrite")?);
+    let (hidden, read_only) = (list("denyRead")?, list("denyWrite")?);
     for grants in [&mut reads, &mut writes] {
         for glob in grants.extract_if(.., |grant| grant.is_glob) {
             draft.warnings.push(format!("{:?} is left out: a grant can't be a glob", glob.text));
         }
     }
-    writing(draft, &places.workspace, &writes, &frozen)?;
+    import_write_rules(draft, &places.workspace, &writes, &read_only)?;
     for read in &reads {
         draft.add("files", "read", &*read.text);
     }
@@ -98,10 +98,10 @@ pub fn import(
         .iter()
         .filter(|deny| !reads.iter().any(|read| deny.holds(&read.real) && read.holds(&deny.real)))
     {
-        hiding(draft, &places.workspace, deny, &grants)?;
+        import_read_deny(draft, &places.workspace, deny, &grants)?;
     }
     for mut entry in credentials {
-        let file = Entry::new(host, places, Typed::Text(entry.take("path")?))?;
+        let file = PathEntry::new(host, places, RawPath::Text(entry.take("path")?))?;
         if entry.take::<String>("mode")? == "mask" {
             draft.warnings.push(format!("{:?} is hidden instead of masked", file.text));
         }
@@ -118,14 +118,15 @@ pub fn import(
 }
 
 /// Nothing is writable unless it is listed, and a deny beats any allow.
-fn writing(
+fn import_write_rules(
     draft: &mut Draft,
     workspace: &Path,
-    writes: &[Entry],
-    frozen: &[Entry],
+    writes: &[PathEntry],
+    read_only: &[PathEntry],
 ) -> Result<(), Invalid> {
     let is_writable = |path: &Path| {
-        writes.iter().any(|write| write.holds(path)) && !frozen.iter().any(|deny| deny.holds(path))
+        writes.iter().any(|write| write.holds(path))
+            && !read_only.iter().any(|deny| deny.holds(path))
     };
     let mode = if is_writable(workspace) { Mode::WorkspaceWrite } else { Mode::ReadOnly };
     draft.policy.insert("mode".into(), mode.to_string().into());
@@ -135,8 +136,8 @@ fn writing(
             if is_writable(&write.real) && write.real != workspace { "write" } else { "read" };
         draft.add("files", key, &*write.text);
     }
-    for deny in frozen {
-        let meets = |write: &Entry| write.holds(&deny.real) || within(&write.real, &deny.real);
+    for deny in read_only {
+        let meets = |write: &PathEntry| write.holds(&deny.real) || within(&write.real, &deny.real);
         if !deny.is_glob {
             draft.add("files", "read_only", &*deny.text);
         } else if writes.iter().any(meets) {
@@ -150,11 +151,11 @@ fn writing(
 }
 
 /// An allow beats a deny around it. A deny inside an allow stands.
-fn hiding(
+fn import_read_deny(
     draft: &mut Draft,
     workspace: &Path,
-    deny: &Entry,
-    grants: &[&Entry],
+    deny: &PathEntry,
+    grants: &[&PathEntry],
 ) -> Result<(), Invalid> {
     let inside: Vec<_> = grants
         .iter()

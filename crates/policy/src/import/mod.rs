@@ -1,6 +1,6 @@
 //! Turns the settings of Anthropic's sandbox-runtime into a policy file.
 //!
-//! A permission that has no equal is left out, with a warning. A restriction that has none is an
+//! A permission that has no equivalent is left out, with a warning. A restriction that has none is an
 //! error, and so is an unknown key, which might be one.
 
 mod files;
@@ -28,7 +28,7 @@ const IRRELEVANT: &[&str] = &[
     "windows",
 ];
 
-const UNEQUALLED: &[&str] = &[
+const UNSUPPORTED_PERMISSIONS: &[&str] = &[
     "allowAppleEvents",
     "allowNestedUserNamespaces",
     "enableWeakerNestedSandbox",
@@ -90,7 +90,7 @@ pub fn import_sandbox_runtime(
     files::import(&mut draft, host, places, filesystem, credentials.sections("files")?)?;
     network::import(&mut draft, top.section("network")?, credentials)?;
     draft.keep_closed(&mut top)?;
-    draft.leave_out(&mut top, UNEQUALLED);
+    draft.leave_out(&mut top, UNSUPPORTED_PERMISSIONS);
     top.finish(IRRELEVANT)?;
     Ok((draft.policy.to_string(), draft.warnings))
 }

@@ -7,7 +7,7 @@ use crate::error::{Invalid, refuse};
 use crate::network::HostPattern;
 
 /// They judge or alter single requests, or hand that to another proxy.
-const UNKEEPABLE: &[&str] = &[
+const UNSUPPORTED_RESTRICTIONS: &[&str] = &[
     "allowRead",
     "allowWrite",
     "askRead",
@@ -43,7 +43,7 @@ pub fn import(
     mut network: Section,
     mut credentials: Section,
 ) -> Result<(), Invalid> {
-    if let Some(key) = UNKEEPABLE.iter().find(|key| network.take_if_set(key)) {
+    if let Some(key) = UNSUPPORTED_RESTRICTIONS.iter().find(|key| network.take_if_set(key)) {
         refuse!(
             "network.{key} can't be kept: Stockade judges hosts and ports alone; remove it to go without"
         );

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use super::address::embedded;
 use super::pattern::WEB_PORTS;
-use super::{AddressClass, Endpoint, Host, Network, Preset, Rule};
+use super::{AddressClass, Endpoint, Host, HostRule, Network, Preset};
 use crate::decision::{Decision, Denial, Evidence, Operation, Source};
 
 /// Ends the rule of a denial whose port is not known.
@@ -18,7 +18,7 @@ impl Endpoint {
     }
 }
 
-fn allow(grant: &Rule) -> Decision {
+fn allow(grant: &HostRule) -> Decision {
     Decision::allow(&format!("allowed host {grant}"), &grant.source)
 }
 
@@ -30,12 +30,12 @@ impl Network {
     /// Whether `target` may be reached. Each address of an allowed name must pass
     /// [`Self::connect_at`] too.
     pub fn connect(&self, target: &Endpoint) -> Decision {
-        let vouched = self.vouched_for(&target.host);
-        let addresses = vouched.iter().copied().chain(target.host.address());
+        let added = self.added_addresses(&target.host);
+        let addresses = added.iter().copied().chain(target.host.address());
         if let Some(denied) = self.denied(target, addresses) {
             return denied;
         }
-        if target.host.is_localhost() && vouched.is_empty() {
+        if target.host.is_localhost() && added.is_empty() {
             return self.connect_to_loopback(target);
         }
         // A wildcard covers public addresses only.
@@ -56,16 +56,16 @@ impl Network {
     /// address belongs to this machine.
     pub fn connect_at(&self, target: &Endpoint, address: IpAddr, own: bool) -> Decision {
         let address = address.to_canonical();
-        let verdict = self.denied(target, [address]).unwrap_or_else(|| self.connect(target));
+        let decision = self.denied(target, [address]).unwrap_or_else(|| self.connect(target));
         let class = AddressClass::of(address);
         let literal = Endpoint { host: address.into(), port: target.port };
         let mirror = !matches!(class, AddressClass::LinkLocal | AddressClass::Multicast)
             && self.covering(target).any(|rule| rule.mirror);
-        let named = self.vouched_for(&target.host).contains(&address)
+        let named = self.added_addresses(&target.host).contains(&address)
             || self.covering(&literal).any(|rule| rule.pattern.host().is_some())
             || (target.host.is_localhost() && class == AddressClass::Loopback);
-        if !verdict.allowed || named || mirror || (class == AddressClass::Public && !own) {
-            return verdict;
+        if !decision.allowed || named || mirror || (class == AddressClass::Public && !own) {
+            return decision;
         }
         let kind = match class {
             AddressClass::Public => "this machine's own".to_owned(),
@@ -118,14 +118,14 @@ impl Network {
             Some(address) => usual.contains(&address),
             None => host.is_localhost(),
         };
-        let same = |rule: &&Rule| {
+        let same = |rule: &&HostRule| {
             let named = rule.pattern.host();
             named.is_some_and(|h| *h == target.host || (is_usual(h) && is_usual(&target.host)))
         };
         let port = target.port;
-        let denies = |rule: &&Rule| rule.pattern.port().is_none_or(|denied| denied == port);
+        let denies = |rule: &&HostRule| rule.pattern.port().is_none_or(|denied| denied == port);
         if let Some(rule) = self.denies().iter().filter(same).find(denies) {
-            return refuse_for_good(rule);
+            return denied_by(rule);
         }
         match self.grants().iter().filter(same).find(|rule| rule.pattern.ports().contains(&port)) {
             Some(rule) => allow(rule),
@@ -139,7 +139,7 @@ impl Network {
         }
     }
 
-    fn covering(&self, target: &Endpoint) -> impl Iterator<Item = &Rule> {
+    fn covering(&self, target: &Endpoint) -> impl Iterator<Item = &HostRule> {
         self.grants().iter().filter(move |rule| rule.pattern.covers(target))
     }
 
@@ -154,10 +154,10 @@ impl Network {
         let hosts = [target.host.clone()].into_iter().chain(addresses.map(Host::from));
         let mut endpoints = hosts.map(|host| Endpoint { host, port: target.port });
         let rule = endpoints.find_map(|to| self.denies().iter().find(|r| r.pattern.denies(&to)));
-        rule.map(refuse_for_good)
+        rule.map(denied_by)
     }
 }
 
-fn refuse_for_good(deny: &Rule) -> Decision {
+fn denied_by(deny: &HostRule) -> Decision {
     Decision::deny(&format!("denied host {deny}"), &deny.source, None)
 }

@@ -17,5 +17,5 @@ pub use host::{Endpoint, Host, SyntaxError};
 pub use mirrors::{Mirror, SettingsFile};
 pub use pattern::{AddedHost, HostPattern, HostSet, SecretTarget};
 pub use presets::Preset;
-pub use rules::{Network, Rule};
+pub use rules::{HostRule, Network};
 pub use settings::NetworkSettings;

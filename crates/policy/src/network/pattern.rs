@@ -148,7 +148,7 @@ impl fmt::Display for HostSet {
     }
 }
 
-/// `NAME=ADDRESS`: an address that the user vouches for.
+/// `NAME=ADDRESS`: an address that the user gives a name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct AddedHost {

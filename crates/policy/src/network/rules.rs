@@ -10,8 +10,8 @@ use crate::decision::Source;
 /// What a sandbox may reach. The default is nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Network {
-    grants: Vec<Rule>,
-    denies: Vec<Rule>,
+    grants: Vec<HostRule>,
+    denies: Vec<HostRule>,
     added: Vec<AddedHost>,
     secrets: Vec<SecretTarget>,
     ports: BTreeSet<u16>,
@@ -21,7 +21,7 @@ pub struct Network {
 /// One pattern that allows or denies, with where it came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Rule {
+pub struct HostRule {
     /// The hosts and ports.
     pub pattern: HostPattern,
     /// The preset that it is part of, if any, and the settings that name it if it is a mirror.
@@ -72,17 +72,17 @@ impl Network {
     /// Whether it reaches nothing but package registries, with no login.
     pub fn reaches_only_packages(&self) -> bool {
         let is_registry =
-            |rule: &Rule| rule.reason.starts_with('@') && !rule.reason.starts_with("@github");
+            |rule: &HostRule| rule.reason.starts_with('@') && !rule.reason.starts_with("@github");
         self.grants.iter().all(is_registry) && self.ports.is_empty() && self.published.is_empty()
     }
 
     /// The grants, with presets spelled out.
-    pub fn grants(&self) -> &[Rule] {
+    pub fn grants(&self) -> &[HostRule] {
         &self.grants
     }
 
     /// The denies, with presets spelled out.
-    pub fn denies(&self) -> &[Rule] {
+    pub fn denies(&self) -> &[HostRule] {
         &self.denies
     }
 
@@ -107,7 +107,7 @@ impl Network {
     }
 
     /// The addresses that the user gave `host`.
-    pub fn vouched_for(&self, host: &Host) -> Vec<IpAddr> {
+    pub fn added_addresses(&self, host: &Host) -> Vec<IpAddr> {
         self.added.iter().filter(|added| added.name == *host).map(|added| added.address).collect()
     }
 
@@ -125,9 +125,9 @@ impl Network {
     }
 }
 
-fn extend(rules: &mut Vec<Rule>, hosts: &HostSet, mirrors: &[Mirror], source: &Source) {
+fn extend(rules: &mut Vec<HostRule>, hosts: &HostSet, mirrors: &[Mirror], source: &Source) {
     let mut add = |pattern, reason, mirror| {
-        let rule = Rule { pattern, reason, source: source.clone(), mirror };
+        let rule = HostRule { pattern, reason, source: source.clone(), mirror };
         if !rules.contains(&rule) {
             rules.push(rule);
         }
@@ -144,7 +144,7 @@ fn extend(rules: &mut Vec<Rule>, hosts: &HostSet, mirrors: &[Mirror], source: &S
     }
 }
 
-impl fmt::Display for Rule {
+impl fmt::Display for HostRule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.reason.as_str() {
             "" => self.pattern.fmt(f),

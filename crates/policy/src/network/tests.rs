@@ -29,8 +29,8 @@ fn apply(network: &mut Network, arguments: &[String]) {
 fn check(network: &Network, allowed: &str, refused: &str) {
     for (targets, expected) in [(allowed, true), (refused, false)] {
         for target in targets.split_whitespace() {
-            let verdict = network.connect(&target.parse().unwrap());
-            assert_eq!(verdict.allowed, expected, "{target}: {verdict:?}");
+            let decision = network.connect(&target.parse().unwrap());
+            assert_eq!(decision.allowed, expected, "{target}: {decision:?}");
         }
     }
 }

@@ -44,7 +44,7 @@ pub struct Policy {
     pub files: Files,
     /// Its variables.
     pub env: Environment,
-    /// Its bounds.
+    /// Its limits.
     pub limits: Limits,
     /// Settings that have no effect, in words for the user.
     pub warnings: Vec<String>,
@@ -96,7 +96,7 @@ impl Policy {
             || self.direct_network
             || self.ssh_agent
             || self.gpg_agent
-            || self.files.reveals_store
+            || self.files.reveals_credentials
             || self.files.grants.iter().any(is_service)
             || self.env.has_credential())
             && self.network.reaches_only_packages()

@@ -40,7 +40,7 @@ impl Policy {
             asked.publish.iter().for_each(|&port| self.network.publish(port));
         }
         if self.direct_network {
-            self.give_up_filtering()?;
+            self.drop_network_rules()?;
         }
         self.ssh_agent = latest(layers, |layer| layer.network.ssh_agent).unwrap_or(false);
         self.gpg_agent = latest(layers, |layer| layer.network.gpg_agent).unwrap_or(false);
@@ -60,8 +60,8 @@ impl Policy {
         for (name, value) in variables(host) {
             let names_one = Mirror::in_variable(name, value).iter().any(|m| m.joins(preset));
             // pip won't use a mirror over plain HTTP unless this names it.
-            let vouches = name == "PIP_TRUSTED_HOST" && preset.name() == "pypi";
-            if (names_one || vouches) && self.env.get(name).is_none() {
+            let is_trusted_host = name == "PIP_TRUSTED_HOST" && preset.name() == "pypi";
+            if (names_one || is_trusted_host) && self.env.get(name).is_none() {
                 self.env.set(name, without_userinfo(value));
             }
         }
@@ -95,7 +95,7 @@ impl Policy {
     }
 
     /// With the host's own network, grants are needless, and the rest can't be held.
-    fn give_up_filtering(&mut self) -> Result<(), Invalid> {
+    fn drop_network_rules(&mut self) -> Result<(), Invalid> {
         let network = std::mem::take(&mut self.network);
         if let Some(rule) = network.denies().first() {
             let (pattern, source) = (&rule.pattern, &rule.source);

@@ -2,7 +2,7 @@
 //!
 //! Their dialects differ, so a line that one of them could take for part of a value is no variable.
 
-use super::{Known, Redacted, STAND_IN, is_mere_text, is_plain_url};
+use super::{Known, Redacted, STAND_IN, is_plain_text, is_plain_url};
 use crate::builtin::credentials::{has_credential, has_token, is_credential_name, is_switch};
 
 /// Bundlers put these variables into the code that every visitor gets.
@@ -54,11 +54,11 @@ const DIRENV_COMMANDS: &[&str] = &[
 ];
 
 enum Line<'a> {
-    Variable(Variable<'a>),
+    Assignment(Assignment<'a>),
     Other(&'a str),
 }
 
-struct Variable<'a> {
+struct Assignment<'a> {
     is_exported: bool,
     name: &'a str,
     /// With its quotes.
@@ -69,7 +69,7 @@ struct Variable<'a> {
 /// The last value that a file gives to `name`.
 pub fn value_of<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     let values = lines(text.trim_start_matches('\u{feff}')).filter_map(|line| match line {
-        Line::Variable(variable) if variable.name == name => Some(variable.value),
+        Line::Assignment(variable) if variable.name == name => Some(variable.value),
         _ => None,
     });
     values.last()
@@ -100,7 +100,7 @@ fn lines(mut text: &str) -> impl Iterator<Item = Line<'_>> {
         };
         text = &rest[written.len()..];
         text = &text[line_end(text)..];
-        Some(Line::Variable(Variable { is_exported: declared.is_some(), name, written, value }))
+        Some(Line::Assignment(Assignment { is_exported: declared.is_some(), name, written, value }))
     })
 }
 
@@ -157,12 +157,12 @@ fn is_local(value: &str) -> bool {
 }
 
 /// It is of the value's own type, since programs check that when they start.
-fn stand_in(value: &str) -> String {
+fn placeholder(value: &str) -> String {
     let is_address = |(user, host): (&str, &str)| !user.contains(':') && is_plain_words(host);
     match split_url(value) {
         Some((scheme, _)) => format!("{scheme}://{STAND_IN}.invalid"),
         None if value.starts_with("[\"") => {
-            format!("'[\"{}\"]'", items(&value[1..]).next().map(stand_in).unwrap_or_default())
+            format!("'[\"{}\"]'", items(&value[1..]).next().map(placeholder).unwrap_or_default())
         }
         None if value.starts_with("{\"") => format!("'{{\"{STAND_IN}\": \"\"}}'"),
         None if value.contains('.') && value.split_once('@').is_some_and(is_address) => {
@@ -172,7 +172,7 @@ fn stand_in(value: &str) -> String {
     }
 }
 
-impl Variable<'_> {
+impl Assignment<'_> {
     fn is_harmless(&self, example: &str) -> bool {
         let Self { name, value, written, .. } = *self;
         let upper = format!("_{}", name.to_ascii_uppercase());
@@ -216,20 +216,20 @@ pub(super) fn redact(text: &str, is_script: bool, known: Known<'_>) -> Redacted 
     let mut copy = Redacted::default();
     for line in lines(text) {
         match line {
-            Line::Variable(variable) => {
+            Line::Assignment(variable) => {
                 let given = known.placeholders.iter().find(|(name, _)| name == variable.name);
                 let is_kept = given.is_none()
                     && (variable.is_harmless(known.example) || is_script && variable.is_derived());
                 let value = match given {
                     Some((_, given)) => given.clone(),
                     None if is_kept => variable.written.into(),
-                    None => stand_in(variable.value),
+                    None => placeholder(variable.value),
                 };
                 let export = if variable.is_exported { "export " } else { "" };
                 copy.text += &format!("{export}{}={value}\n", variable.name);
                 copy.lacks_any |= !is_kept;
             }
-            Line::Other(line) if is_mere_text(line) => {
+            Line::Other(line) if is_plain_text(line) => {
                 let command = line.split(' ').next().filter(|it| DIRENV_COMMANDS.contains(it));
                 if is_script && command.is_some() {
                     copy.text += &format!("{}\n", without_comment(line));

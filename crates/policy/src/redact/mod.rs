@@ -7,7 +7,7 @@ pub(crate) mod tool_config;
 
 use crate::builtin::credentials::{has_credential, has_token, is_credential_name};
 use crate::builtin::secret_names::Syntax;
-use crate::builtin::toolchains::Format;
+use crate::builtin::toolchains::ConfigFormat;
 use tool_config::scrub;
 
 /// Takes the place of a value.
@@ -27,7 +27,7 @@ pub struct Redacted {
 pub struct Known<'a> {
     /// The text of the example that git holds.
     pub example: &'a str,
-    /// The variables that the gateway fills in, with what stands for each.
+    /// The variables that the proxy fills in, with the placeholder of each.
     pub placeholders: &'a [(String, String)],
 }
 
@@ -40,14 +40,14 @@ pub fn redact(content: &[u8], syntax: Syntax, known: Known<'_>) -> Option<Redact
         Syntax::Ini => npmrc::redact(text, '='),
         Syntax::Yaml => npmrc::redact(text, ':'),
         Syntax::Toml => {
-            let copy = String::from_utf8(scrub(text.as_bytes(), Format::Lines)).ok()?;
+            let copy = String::from_utf8(scrub(text.as_bytes(), ConfigFormat::Lines)).ok()?;
             Redacted { lacks_any: copy != *text, text: copy }
         }
     })
 }
 
 /// Whether a comment or a command has no more than words, paths and flags.
-fn is_mere_text(line: &str) -> bool {
+fn is_plain_text(line: &str) -> bool {
     let is_short = |word: &str| word.len() < 16 || !word.contains(|it: char| it.is_ascii_digit());
     !line.contains('=')
         && !has_credential(line)

@@ -1,8 +1,8 @@
 //! Copies a project's `.npmrc` or `.yarnrc.yml` without its secrets.
 //!
-//! A login is left out, and gets no stand-in: a registry refuses a wrong token where it needs none.
+//! A login is left out, and gets no placeholder: a registry refuses a wrong token where it needs none.
 
-use super::{Redacted, STAND_IN, is_mere_text, is_plain_url};
+use super::{Redacted, STAND_IN, is_plain_text, is_plain_url};
 use crate::builtin::credentials::{is_credential_name, is_switch, without_userinfo};
 
 /// Under a key that ends in one of these, in any case and with any dashes, a word is harmless.
@@ -24,7 +24,7 @@ fn is_harmless(key: &str, value: &str) -> bool {
                 .all(|it| it.is_ascii_uppercase() || it == b'_')
         });
     let is_word =
-        WORD_KEYS.iter().any(|it| key.ends_with(it)) && is_mere_text(&value.replace('=', " "));
+        WORD_KEYS.iter().any(|it| key.ends_with(it)) && is_plain_text(&value.replace('=', " "));
     is_switch(value)
         || is_reference
         || is_version
@@ -39,7 +39,7 @@ pub(super) fn redact(text: &str, separator: char) -> Redacted {
         let starts_comment = |&(at, _): &(usize, _)| at == 0 || whole[..at].ends_with([' ', '\t']);
         let comment = whole.match_indices(['#', ';']).find(starts_comment);
         let (line, comment) = whole.split_at(comment.map_or(whole.len(), |it| it.0));
-        copy.lacks_any |= !is_mere_text(comment);
+        copy.lacks_any |= !is_plain_text(comment);
         let line = line.trim_end();
         let end = match separator {
             ':' => line.find(": ").map(|at| at + 2).or(line.ends_with(':').then_some(line.len())),
@@ -47,7 +47,7 @@ pub(super) fn redact(text: &str, separator: char) -> Redacted {
         };
         let Some((start, written)) = end.map(|end| line.split_at(end)) else {
             let is_item =
-                separator == ':' && line.trim_start().starts_with("- ") && is_mere_text(line);
+                separator == ':' && line.trim_start().starts_with("- ") && is_plain_text(line);
             copy.text.extend(is_item.then(|| format!("{line}\n")));
             copy.lacks_any |= !is_item && !line.is_empty();
             continue;

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::builtin::credentials::{
     has_credential, is_credential_name, is_switch, without_userinfo,
 };
-use crate::builtin::toolchains::Format;
+use crate::builtin::toolchains::ConfigFormat;
 use crate::builtin::variables::is_listed;
 
 /// Maven keeps logins, and the headers that carry tokens, in these.
@@ -15,12 +15,12 @@ const SECRET_ELEMENTS: &[&str] = &["server", "username"];
 const SECRET_MEMBERS: &[&str] = &["bearer", "custom-headers", "header", "http-basic"];
 
 /// The text of a settings file without its credentials.
-pub fn scrub(content: &[u8], format: Format) -> Vec<u8> {
+pub fn scrub(content: &[u8], format: ConfigFormat) -> Vec<u8> {
     let text = String::from_utf8_lossy(content);
     let text = match format {
-        Format::Lines => without_secret_lines(&text),
-        Format::Xml => without_secret_elements(&text),
-        Format::Json => {
+        ConfigFormat::Lines => without_secret_lines(&text),
+        ConfigFormat::Xml => without_secret_elements(&text),
+        ConfigFormat::Json => {
             let mut value =
                 serde_json::from_str(&text).unwrap_or_else(|_| Value::Object(Default::default()));
             drop_secret_members(&mut value);
@@ -163,7 +163,7 @@ fn without_path_token(line: &str) -> String {
 mod tests {
     use super::*;
 
-    fn scrubbed(text: &str, format: Format) -> String {
+    fn scrubbed(text: &str, format: ConfigFormat) -> String {
         String::from_utf8(scrub(text.as_bytes(), format)).unwrap()
     }
 
@@ -197,7 +197,7 @@ mod tests {
             ("env.DSN = 'X'\nenv = { A = 'X' }\n", ""),
             ("BUNDLE_GEMS__R__TEST: \"u:X\"\nBUNDLE_JOBS: \"4\"\n", "BUNDLE_JOBS: \"4\"\n"),
         ] {
-            assert_eq!(scrubbed(text, Format::Lines), kept);
+            assert_eq!(scrubbed(text, ConfigFormat::Lines), kept);
         }
     }
 
@@ -205,9 +205,9 @@ mod tests {
     fn nuget_and_composer_keep_their_sources() {
         let text = "<add key=\"a\" value=\"u\"/><add key=\"http_proxy.password\" value=\"X\"/>\
                     <packageSourceCredentials><a><add key=\"b\" value=\"X\"/></a></packageSourceCredentials>";
-        assert_eq!(scrubbed(text, Format::Xml), "<add key=\"a\" value=\"u\"/>");
+        assert_eq!(scrubbed(text, ConfigFormat::Xml), "<add key=\"a\" value=\"u\"/>");
         let text = r#"{"config": {"github-oauth": {"a": "X"}, "http-basic": {"a": "X"}, "url": "https://u:X@r.test"}}"#;
-        let kept = scrubbed(text, Format::Json).replace([' ', '\n'], "");
+        let kept = scrubbed(text, ConfigFormat::Json).replace([' ', '\n'], "");
         assert_eq!(kept, r#"{"config":{"url":"https://r.test"}}"#);
     }
 
@@ -216,6 +216,6 @@ mod tests {
         let text = "<servers><server><id>a</id><value>X</value></server></servers><!-- X -->\
                     <proxy><password>X</password><password/></proxy><url>https://u:X@r.test</url>";
         let kept = "<servers></servers><proxy><password/></proxy><url>https://r.test</url>";
-        assert_eq!(scrubbed(text, Format::Xml), kept);
+        assert_eq!(scrubbed(text, ConfigFormat::Xml), kept);
     }
 }

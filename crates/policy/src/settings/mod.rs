@@ -21,7 +21,7 @@ pub use policy_file::policy_schema;
 pub use units::{parse_duration, parse_size};
 
 /// Declares an enum of plain words, spelled alike in flags, policy files and JSON.
-macro_rules! words {
+macro_rules! keyword_enum {
     ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)* }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -48,7 +48,7 @@ macro_rules! words {
     };
 }
 
-words! {
+keyword_enum! {
     /// How much of the file system a command may change, from narrowest to widest.
     Mode {
         /// The workspace can be read.
@@ -61,7 +61,7 @@ words! {
     }
 }
 
-words! {
+keyword_enum! {
     /// Which mechanisms confine a command.
     IsolationLevel {
         /// The best that this host offers.
@@ -74,7 +74,7 @@ words! {
     }
 }
 
-words! {
+keyword_enum! {
     /// What `/proc` shows.
     ProcView {
         /// The command's own processes.
@@ -85,7 +85,7 @@ words! {
     }
 }
 
-words! {
+keyword_enum! {
     /// What macOS does with an operation that Stockade's profile doesn't name.
     SeatbeltBase {
         /// Refuses it.
@@ -97,7 +97,7 @@ words! {
     }
 }
 
-words! {
+keyword_enum! {
     /// When a session asks a person before it runs a call.
     ApprovalPolicy {
         /// Before anything that changes a file or runs a command.
@@ -110,7 +110,7 @@ words! {
     }
 }
 
-words! {
+keyword_enum! {
     /// What a rule says of the commands that it matches.
     Verdict {
         /// Run them without asking.
@@ -150,7 +150,7 @@ fn prefix<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<String>, D::E
     }
 }
 
-/// Bounds on one command's whole process tree. `None` leaves it to an earlier source.
+/// Limits on one command's whole process tree. `None` leaves it to an earlier source.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Limits {
     /// Wall-clock time.
@@ -159,7 +159,7 @@ pub struct Limits {
     pub memory: Option<u64>,
     /// Processes alive at once.
     pub processes: Option<u64>,
-    /// Whether built-in bounds stand in for those two, as they do in a session.
+    /// Whether built-in limits apply for those two, as they do in a session.
     pub has_defaults: bool,
     /// Bytes kept of each captured stream.
     pub output: Option<u64>,
@@ -167,7 +167,7 @@ pub struct Limits {
     pub history: HistoryLimits,
 }
 
-/// Bounds on what is kept for undo in one workspace.
+/// Limits on what is kept for undo in one workspace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct HistoryLimits {
     /// Runs that changed something.
@@ -234,7 +234,7 @@ pub struct Settings {
     pub network: NetworkSettings,
     /// Variables, set to a value or passed from the host.
     pub env: Vec<(OsString, Option<OsString>)>,
-    /// Bounds.
+    /// Limits.
     pub limits: Limits,
     /// A new session's approval policy.
     pub approval: Option<ApprovalPolicy>,

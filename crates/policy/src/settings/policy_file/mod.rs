@@ -38,7 +38,7 @@ struct PolicyFile {
     files: FileTable,
     network: NetworkTable,
     env: EnvTable,
-    /// For each variable, the hosts that get its real value. Commands see a stand-in.
+    /// For each variable, the hosts that get its real value. Commands see a placeholder.
     secrets: BTreeMap<String, Vec<String>>,
     limits: LimitTable,
     history: HistoryTable,
