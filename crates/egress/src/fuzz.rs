@@ -1,7 +1,7 @@
 //! Targets for `fuzz/run`. Each panics if a parser breaks a promise. None opens a socket.
 
 use crate::codec::client_hello::{self, Sniff};
-use crate::codec::dns::{A, Code, Query, Reply};
+use crate::codec::dns::{Query, Rcode, Reply, Rtype};
 use crate::proxy::socks;
 use crate::stream::in_memory::run_with_input;
 
@@ -11,13 +11,16 @@ pub use crate::proxy::http::fuzz::http;
 pub fn dns(packet: &[u8]) {
     if let Some(query) = Query::parse(packet) {
         let address = [127, 0, 0, 2].into();
-        let expected = Vec::from_iter((query.kind == A).then_some(std::net::IpAddr::V4(address)));
-        let answer = query.answer(Code::Found, Some(address));
+        let expected =
+            Vec::from_iter((query.kind == Some(Rtype::A)).then_some(std::net::IpAddr::V4(address)));
+        let answer = query.answer(Rcode::NOERROR, Some(address));
         assert_eq!(query.reply(&answer), Some(Reply::Addresses(expected)));
-        assert_eq!(query.reply(&query.answer(Code::TryAgain, None)), Some(Reply::Failed));
+        assert_eq!(query.reply(&query.answer(Rcode::SERVFAIL, None)), Some(Reply::Failed));
         assert!(Query::parse(&answer).is_none(), "an answer would be answered");
     }
-    if let Some(Reply::Addresses(found)) = Query::new([1, 2], "a.test", A).reply(packet) {
+    if let Some(Reply::Addresses(found)) =
+        Query::new(0x0102, "a.test", Rtype::A).unwrap().reply(packet)
+    {
         assert!(found.len() <= usize::from(u16::from_be_bytes([packet[6], packet[7]])));
     }
 }

@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use crate::codec::client_hello::{self, Sniff};
-use crate::codec::dns::{A, Code, Query, Reply};
+use crate::codec::dns::{Query, Rcode, Reply, Rtype};
 use crate::codec::http::Request;
 use crate::secret::Redactor;
 
@@ -38,12 +38,22 @@ fn damaged(mut bytes: Vec<u8>, changes: &[(usize, u8)]) -> Vec<u8> {
 
 #[test]
 fn only_the_question_that_was_asked_is_answered() {
-    let asked = Query::new([1, 2], "a.test", A);
+    let asked = Query::new(0x0102, "a.test", Rtype::A).unwrap();
     let (last, address) = (asked.bytes().len() - 1, Some([127, 0, 0, 2].into()));
     let chaos = Query::parse(&damaged(asked.bytes().to_vec(), &[(last, 3)])).unwrap();
-    assert_eq!(chaos.reply(&chaos.answer(Code::Found, address)), Some(Reply::Addresses(vec![])));
-    let two_questions = damaged(asked.answer(Code::Found, address), &[(5, 2)]);
+    assert_eq!(chaos.reply(&chaos.answer(Rcode::NOERROR, address)), Some(Reply::Addresses(vec![])));
+    let two_questions = damaged(asked.answer(Rcode::NOERROR, address), &[(5, 2)]);
     assert_eq!(asked.reply(&two_questions), None);
+}
+
+#[test]
+fn a_question_of_any_type_or_length_is_answered_in_one_datagram() {
+    let longest = &[&*"a".repeat(63); 4].join(".")[2..];
+    for kind in [Rtype::A, Rtype::SSHFP, Rtype::from_int(0xff00)] {
+        let asked = Query::new(1, longest, kind).unwrap();
+        let answer = Query::parse(asked.bytes()).unwrap().answer(Rcode::NOERROR, Some(1.into()));
+        assert!(answer.len() <= 512 && matches!(asked.reply(&answer), Some(Reply::Addresses(_))));
+    }
 }
 
 proptest! {
@@ -80,16 +90,16 @@ proptest! {
     fn an_answer_reads_back_and_a_damaged_one_gives_no_more(
         name in r"[a-z]{1,63}(\.[a-z]{1,9}){0,3}", bits: u32, changes in vec(any::<(usize, u8)>(), 1..4)
     ) {
-        let asked = Query::new([1, 2], &name, A);
+        let asked = Query::new(0x0102, &name, Rtype::A).unwrap();
         let heard = Query::parse(asked.bytes()).unwrap();
         prop_assert_eq!(&heard.name, &name);
-        let answer = heard.answer(Code::Found, Some(bits.into()));
+        let answer = heard.answer(Rcode::NOERROR, Some(bits.into()));
         prop_assert_eq!(asked.reply(&answer), Some(Reply::Addresses(vec![bits.to_be_bytes().into()])));
         if let Some(Reply::Addresses(found)) = asked.reply(&damaged(answer, &changes)) {
             prop_assert!(found.len() <= 1);
         }
         if let Some(query) = Query::parse(&damaged(asked.bytes().to_vec(), &changes)) {
-            prop_assert!(query.reply(&query.answer(Code::NoSuchName, None)).is_some());
+            prop_assert!(query.reply(&query.answer(Rcode::NXDOMAIN, None)).is_some());
         }
     }
 

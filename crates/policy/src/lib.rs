@@ -17,6 +17,7 @@ pub mod network;
 mod policy;
 pub mod redact;
 mod settings;
+mod text;
 
 pub use builtin::{credentials, git_keys, protected_paths, secret_names};
 pub use decision::{Decision, Denial, Evidence, Operation, Source, describe_grant};

@@ -1,6 +1,5 @@
 //! Finds the server name in the first bytes that a client sends.
 
-use super::dns::{number, take};
 use crate::limits;
 
 const ALERT: u8 = 0x15;
@@ -33,15 +32,15 @@ pub fn sniff(bytes: &[u8]) -> Sniff {
 fn reassemble(bytes: &[u8]) -> Sniff {
     let mut message = Vec::new();
     let mut rest = bytes;
-    while let Some(header) = take(&mut rest, 3) {
+    while let Some(header) = rest.split_off(..3) {
         if header[0] != HANDSHAKE {
             return Sniff::Malformed;
         }
-        let Some(record) = sized(&mut rest) else { break };
+        let Some(record) = take_vec16(&mut rest) else { break };
         message.extend_from_slice(record);
         match message[..] {
             [CLIENT_HELLO, 0, ref rest @ ..] => {
-                if let Some(hello) = sized(&mut &*rest) {
+                if let Some(hello) = take_vec16(&mut &*rest) {
                     return names(hello).map_or(Sniff::Malformed, Sniff::Hello);
                 }
             }
@@ -54,28 +53,33 @@ fn reassemble(bytes: &[u8]) -> Sniff {
 
 fn names(mut hello: &[u8]) -> Option<Vec<String>> {
     let rest = &mut hello;
-    let _version_and_random = take(rest, 34)?;
-    let _session = short(rest)?;
-    let _ciphers = sized(rest)?;
-    let _compression = short(rest)?;
-    let mut extensions = if rest.is_empty() { &[] } else { sized(rest)? };
+    let _version_and_random = rest.split_off(..34)?;
+    let _session = take_vec8(rest)?;
+    let _ciphers = take_vec16(rest)?;
+    let _compression = take_vec8(rest)?;
+    let mut extensions = if rest.is_empty() { &[] } else { take_vec16(rest)? };
     let mut names = Vec::new();
     while !extensions.is_empty() {
-        let (kind, mut data) = (number(&mut extensions)?, sized(&mut extensions)?);
-        let mut list = if kind == 0 { sized(&mut data)? } else { &[] };
-        while take(&mut list, 1).is_some() {
-            names.push(String::from_utf8(sized(&mut list)?.to_vec()).ok()?);
+        let (kind, mut data) = (take_u16(&mut extensions)?, take_vec16(&mut extensions)?);
+        let mut list = if kind == 0 { take_vec16(&mut data)? } else { &[] };
+        while list.split_off(..1).is_some() {
+            names.push(String::from_utf8(take_vec16(&mut list)?.to_vec()).ok()?);
         }
     }
     rest.is_empty().then_some(names)
 }
 
-fn sized<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let length = number(rest)?;
-    take(rest, length.into())
+fn take_vec16<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = take_u16(rest)?;
+    rest.split_off(..length.into())
 }
 
-fn short<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let length = take(rest, 1)?[0];
-    take(rest, length.into())
+fn take_vec8<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = rest.split_off(..1)?[0];
+    rest.split_off(..length.into())
+}
+
+/// Takes a big-endian number from the front of `rest`.
+fn take_u16(rest: &mut &[u8]) -> Option<u16> {
+    Some(u16::from_be_bytes(rest.split_off(..2)?.try_into().ok()?))
 }

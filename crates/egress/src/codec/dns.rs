@@ -1,30 +1,21 @@
-//! The little of DNS's wire format (RFC 1035) that a stub needs, as a server and as a client.
+//! DNS queries for addresses and their answers, as a server and as a client sees them.
 
 use std::net::{IpAddr, Ipv4Addr};
 
-pub const A: u16 = 1;
-pub const AAAA: u16 = 28;
-const HEADER: usize = 12;
-const INTERNET: [u8; 2] = [0, 1];
-const ANY_CLASS: [u8; 2] = [0, 255];
-const IS_RESPONSE: u8 = 0x80;
-const TRUNCATED: u8 = 0x02;
-const RECURSE: u8 = 0x01;
+use domain::base::iana::{Class, Opcode};
+use domain::base::{Message, MessageBuilder, Name, StaticCompressor};
+use domain::rdata::{A, Aaaa};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Code {
-    Found = 0,
-    TryAgain = 2,
-    NoSuchName = 3,
-}
+pub use domain::base::iana::{Rcode, Rtype};
+
+const TTL_SECONDS: u32 = 60;
 
 /// A query with one question.
 pub struct Query {
     pub name: String,
-    /// Zero in any class but the Internet's, where the same number means something else.
-    pub kind: u16,
-    /// The header and the question.
-    bytes: Vec<u8>,
+    /// None in any class but the Internet's, where the same number means something else.
+    pub kind: Option<Rtype>,
+    message: Message<Vec<u8>>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -36,98 +27,61 @@ pub enum Reply {
 }
 
 impl Query {
-    pub fn new(id: [u8; 2], name: &str, kind: u16) -> Self {
-        let mut bytes = vec![id[0], id[1], RECURSE, 0, 0, 1, 0, 0, 0, 0, 0, 0];
-        for label in name.split('.').chain([""]) {
-            bytes.push(label.len() as u8);
-            bytes.extend(label.as_bytes());
-        }
-        bytes.extend([kind.to_be_bytes(), INTERNET].concat());
-        Self { name: name.to_owned(), kind, bytes }
+    /// None if `name` is no domain name.
+    pub fn new(id: u16, name: &str, kind: Rtype) -> Option<Self> {
+        let mut query = MessageBuilder::new_vec().question();
+        query.header_mut().set_id(id);
+        query.header_mut().set_rd(true);
+        query.push((Name::vec_from_str(name).ok()?, kind)).ok()?;
+        Some(Self { name: name.to_owned(), kind: Some(kind), message: query.into_message() })
     }
 
     pub fn parse(packet: &[u8]) -> Option<Self> {
-        let (header, mut rest) = packet.split_at_checked(HEADER)?;
-        if header[2] & 0xf8 != 0 || header[4..6] != [0, 1] {
-            return None;
-        }
-        let mut labels = Vec::new();
-        while let length @ 1.. = take(&mut rest, 1)?[0] {
-            let label = take(&mut rest, length.into()).filter(|_| length < 64)?;
-            // A dot inside a label must not pass for a separator.
-            labels.push(String::from_utf8_lossy(label).replace('.', "?"));
-        }
-        let kind = number(&mut rest)?;
-        let kind =
-            if [&INTERNET[..], &ANY_CLASS].contains(&take(&mut rest, 2)?) { kind } else { 0 };
-        let bytes = packet[..packet.len() - rest.len()].to_vec();
-        Some(Self { name: labels.join("."), kind, bytes })
+        let message = Message::from_octets(packet.to_vec()).ok()?;
+        let question = message.sole_question().ok()?;
+        let labels = question.qname().iter().filter(|label| !label.is_root());
+        // A dot inside a label must not pass for a separator.
+        let labels =
+            labels.map(|label| String::from_utf8_lossy(label.as_slice()).replace('.', "?"));
+        let name = Vec::from_iter(labels).join(".");
+        let kind = matches!(question.qclass(), Class::IN | Class::ANY).then(|| question.qtype());
+        let is_query = !message.header().qr() && message.header().opcode() == Opcode::QUERY;
+        is_query.then_some(Self { name, kind, message })
     }
 
     pub fn bytes(&self) -> &[u8] {
-        &self.bytes
+        self.message.as_slice()
     }
 
-    pub fn answer(&self, code: Code, address: Option<Ipv4Addr>) -> Vec<u8> {
-        let address = address.filter(|_| self.kind == A);
-        let mut bytes = self.bytes.clone();
-        let (flags, recursion_available) = (IS_RESPONSE | bytes[2] & RECURSE, 0x80);
-        bytes[2..4].copy_from_slice(&[flags, recursion_available | code as u8]);
-        bytes[6..HEADER].copy_from_slice(&[0, address.is_some().into(), 0, 0, 0, 0]);
-        if let Some(address) = address {
-            let (same_name, seconds) = ([0xc0, HEADER as u8], 60u32.to_be_bytes());
-            bytes.extend([&same_name[..], &A.to_be_bytes(), &INTERNET, &seconds, &[0, 4]].concat());
-            bytes.extend(address.octets());
+    /// Compressed, so that the longest name still fits a datagram of 512 bytes.
+    pub fn answer(&self, code: Rcode, address: Option<Ipv4Addr>) -> Vec<u8> {
+        let builder = MessageBuilder::from_target(StaticCompressor::new(Vec::new()));
+        let answer = builder.expect("a Vec grows").start_answer(&self.message, code);
+        let mut answer = answer.expect("a Vec grows");
+        answer.header_mut().set_ra(true);
+        if let (Some(Rtype::A), Some(address), Some(question)) =
+            (self.kind, address, self.message.first_question())
+        {
+            answer.push((question.qname(), TTL_SECONDS, A::new(address))).expect("a Vec grows");
         }
-        bytes
+        answer.finish().into_target()
     }
 
     /// None if `packet` isn't a well-formed reply to this query.
     pub fn reply(&self, packet: &[u8]) -> Option<Reply> {
-        let (echo, mut rest) = packet.split_at_checked(self.bytes.len())?;
-        let same = echo[..2] == self.bytes[..2]
-            && echo[4..6] == self.bytes[4..6]
-            && echo[HEADER..].eq_ignore_ascii_case(&self.bytes[HEADER..]);
-        if !same || echo[2] & IS_RESPONSE == 0 {
-            return None;
-        } else if echo[2] & TRUNCATED != 0 {
+        let reply = Message::from_octets(packet).ok().filter(|it| it.is_answer(&self.message))?;
+        if reply.header().tc() {
             return Some(Reply::Truncated);
-        } else if ![Code::Found as u8, Code::NoSuchName as u8].contains(&(echo[3] & 0x0f)) {
+        } else if ![Rcode::NOERROR, Rcode::NXDOMAIN].contains(&reply.header().rcode()) {
             return Some(Reply::Failed);
         }
         let mut addresses = Vec::new();
-        for _ in 0..u16::from_be_bytes([echo[6], echo[7]]) {
-            skip_name(&mut rest)?;
-            let kind = number(&mut rest)?;
-            take(&mut rest, 6)?;
-            let length = number(&mut rest)?;
-            let data = take(&mut rest, length.into())?;
-            match kind {
-                A => addresses.push(<[u8; 4]>::try_from(data).ok()?.into()),
-                AAAA => addresses.push(<[u8; 16]>::try_from(data).ok()?.into()),
-                _ => {}
-            }
+        for record in reply.answer().ok()? {
+            let record = record.ok()?;
+            addresses.extend(record.to_record::<A>().ok()?.map(|it| IpAddr::V4(it.data().addr())));
+            addresses
+                .extend(record.to_record::<Aaaa>().ok()?.map(|it| IpAddr::V6(it.data().addr())));
         }
         Some(Reply::Addresses(addresses))
     }
-}
-
-fn skip_name(rest: &mut &[u8]) -> Option<()> {
-    loop {
-        match take(rest, 1)?[0] {
-            0 => return Some(()),
-            0xc0.. => return take(rest, 1).map(drop),
-            length => take(rest, length.into())?,
-        };
-    }
-}
-
-/// Takes `count` bytes from the front of `rest`.
-pub fn take<'a>(rest: &mut &'a [u8], count: usize) -> Option<&'a [u8]> {
-    rest.split_off(..count)
-}
-
-/// Takes a big-endian number from the front of `rest`.
-pub fn number(rest: &mut &[u8]) -> Option<u16> {
-    Some(u16::from_be_bytes(take(rest, 2)?.try_into().ok()?))
 }

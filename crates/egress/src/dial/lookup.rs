@@ -1,16 +1,17 @@
 //! Resolves a name as the host's `files dns` would.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
+use resolv_conf::Config;
 use ring::rand::{SystemRandom, generate};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, UdpSocket};
 use tokio::time::timeout;
 
 use super::unspecified_for;
-use crate::codec::dns::{A, AAAA, Query, Reply};
+use crate::codec::dns::{Query, Reply, Rtype};
 use crate::sys;
 
 /// How long each server has, on each round.
@@ -27,12 +28,13 @@ pub async fn resolve(name: &str, servers: Option<&[SocketAddr]>) -> io::Result<V
     if !listed.is_empty() {
         return Ok(listed);
     }
-    let config = match servers {
-        Some(servers) => Config { servers: servers.to_vec(), ..Config::parse("") },
-        None => Config::parse(&read("/etc/resolv.conf")),
-    };
-    for name in config.candidates(name) {
-        let addresses = match tokio::join!(config.ask(&name, A), config.ask(&name, AAAA)) {
+    let text = if servers.is_some() { String::new() } else { read("/etc/resolv.conf") };
+    // Like the C library, it skips the lines that it can't use.
+    let (config, _) = Config::parse_with_errors(text.as_bytes());
+    let servers = servers.map_or_else(|| name_servers(&config), Vec::from);
+    for name in candidates(&config, name) {
+        let ask = |kind| ask_each(&servers, &name, kind);
+        let addresses = match tokio::join!(ask(Rtype::A), ask(Rtype::AAAA)) {
             (Ok(v4), Ok(v6)) => [v4, v6].concat(),
             (Ok(some), Err(_)) | (Err(_), Ok(some)) if !some.is_empty() => some,
             (Err(error), _) | (_, Err(error)) => return Err(error),
@@ -53,64 +55,34 @@ fn in_hosts_file(text: &str, name: &str) -> Vec<IpAddr> {
     text.lines().filter_map(entry).collect()
 }
 
-/// What `resolv.conf` says.
-struct Config {
-    servers: Vec<SocketAddr>,
-    search: Vec<String>,
-    dots: usize,
+fn name_servers(config: &Config) -> Vec<SocketAddr> {
+    config.get_nameservers_or_local().iter().map(|ip| SocketAddr::new(ip.into(), 53)).collect()
 }
 
-impl Config {
-    fn parse(text: &str) -> Self {
-        let mut config = Self { servers: Vec::new(), search: Vec::new(), dots: 1 };
-        for line in text.lines() {
-            let mut words = line.split_whitespace();
-            match words.next() {
-                Some("nameserver") => {
-                    let address = words.next().and_then(|word| word.parse().ok());
-                    config.servers.extend(address.map(|address| SocketAddr::new(address, 53)));
-                }
-                Some("search" | "domain") => {
-                    let domains = words.map(|word| word.trim_matches('.').to_owned());
-                    config.search = domains.filter(|domain| !domain.is_empty()).collect();
-                }
-                Some("options") => {
-                    let dots = words.find_map(|word| word.strip_prefix("ndots:")?.parse().ok());
-                    config.dots = dots.unwrap_or(config.dots);
-                }
-                _ => {}
+/// Only a short name is searched for, so that a full one is never sent under another domain.
+fn candidates(config: &Config, name: &str) -> Vec<String> {
+    let dots = name.matches('.').count();
+    let domains = config.get_last_search_or_domain().map(|domain| domain.trim_matches('.'));
+    let domains = domains.filter(|domain| !domain.is_empty() && dots < config.ndots as usize);
+    let mut names: Vec<_> = domains.map(|domain| format!("{name}.{domain}")).collect();
+    names.retain(|name| name.len() <= 253);
+    names.insert(if dots == 0 { names.len() } else { 0 }, name.to_owned());
+    names
+}
+
+async fn ask_each(servers: &[SocketAddr], name: &str, kind: Rtype) -> io::Result<Vec<IpAddr>> {
+    let id = generate(&SystemRandom::new()).map_err(|_| io::Error::other("no randomness"))?;
+    let query = Query::new(u16::from_ne_bytes(id.expose()), name, kind);
+    let query = query.ok_or_else(|| io::Error::other("a search domain is malformed"))?;
+    for time_limit in ROUNDS {
+        for &server in servers {
+            if let Ok(Ok(Reply::Addresses(found))) = timeout(time_limit, ask(server, &query)).await
+            {
+                return Ok(found);
             }
         }
-        if config.servers.is_empty() {
-            config.servers.push((Ipv4Addr::LOCALHOST, 53).into());
-        }
-        config
     }
-
-    /// Only a short name is searched for, so that a full one is never sent under another domain.
-    fn candidates(&self, name: &str) -> Vec<String> {
-        let dots = name.matches('.').count();
-        let domains = self.search.iter().filter(|_| dots < self.dots);
-        let mut names: Vec<_> = domains.map(|domain| format!("{name}.{domain}")).collect();
-        names.retain(|name| name.len() <= 253);
-        names.insert(if dots == 0 { names.len() } else { 0 }, name.to_owned());
-        names
-    }
-
-    async fn ask(&self, name: &str, kind: u16) -> io::Result<Vec<IpAddr>> {
-        let id = generate(&SystemRandom::new()).map_err(|_| io::Error::other("no randomness"))?;
-        let query = Query::new(id.expose(), name, kind);
-        for time_limit in ROUNDS {
-            for &server in &self.servers {
-                if let Ok(Ok(Reply::Addresses(found))) =
-                    timeout(time_limit, ask(server, &query)).await
-                {
-                    return Ok(found);
-                }
-            }
-        }
-        Err(io::Error::other("no name server answered"))
-    }
+    Err(io::Error::other("no name server answered"))
 }
 
 async fn ask(server: SocketAddr, query: &Query) -> io::Result<Reply> {
@@ -147,9 +119,9 @@ mod tests {
 
     #[test]
     fn only_short_names_are_searched_for() {
-        let config = Config::parse("nameserver ::1\nsearch corp.test .\noptions rotate ndots:2");
-        assert_eq!(config.candidates("db"), ["db.corp.test", "db"]);
-        assert_eq!(config.candidates("db.eu"), ["db.eu", "db.eu.corp.test"]);
-        assert_eq!(config.candidates("a.b.test"), ["a.b.test"]);
+        let config = Config::parse("search corp.test .\noptions rotate ndots:2").unwrap();
+        assert_eq!(candidates(&config, "db"), ["db.corp.test", "db"]);
+        assert_eq!(candidates(&config, "db.eu"), ["db.eu", "db.eu.corp.test"]);
+        assert_eq!(candidates(&config, "a.b.test"), ["a.b.test"]);
     }
 }

@@ -9,7 +9,7 @@ use tokio::net::UdpSocket;
 use tokio::sync::Semaphore;
 
 use super::outbound;
-use crate::codec::dns::{A, AAAA, Code, Query};
+use crate::codec::dns::{Query, Rcode, Rtype};
 use crate::limits;
 use crate::state::SharedState;
 use crate::stream::Stream;
@@ -22,7 +22,7 @@ pub async fn serve_udp(shared: Arc<SharedState>, socket: UdpSocket) -> io::Resul
         let Ok((length, client)) = socket.recv_from(&mut packet).await else { continue };
         let Some(query) = Query::parse(&packet[..length]) else { continue };
         let Ok(slot) = Arc::clone(&slots).try_acquire_owned() else {
-            let _ = socket.send_to(&query.answer(Code::TryAgain, None), client).await;
+            let _ = socket.send_to(&query.answer(Rcode::SERVFAIL, None), client).await;
             continue;
         };
         let (shared, socket) = (Arc::clone(&shared), Arc::clone(&socket));
@@ -48,32 +48,32 @@ pub async fn serve_tcp(shared: &SharedState, mut client: Stream) -> io::Result<(
 
 async fn answer(shared: &SharedState, query: &Query) -> Vec<u8> {
     match look_up(shared, query).await {
-        Ok(address) => query.answer(Code::Found, address),
+        Ok(address) => query.answer(Rcode::NOERROR, address),
         Err(code) => query.answer(code, None),
     }
 }
 
-async fn look_up(shared: &SharedState, query: &Query) -> Result<Option<Ipv4Addr>, Code> {
+async fn look_up(shared: &SharedState, query: &Query) -> Result<Option<Ipv4Addr>, Rcode> {
     let host = query.name.parse().ok().filter(|host: &Host| host.name().is_some());
-    let host = host.ok_or(Code::NoSuchName)?;
+    let host = host.ok_or(Rcode::NXDOMAIN)?;
     if host.is_localhost() {
         return Ok(Some(Ipv4Addr::LOCALHOST));
     }
-    let wants_address = matches!(query.kind, A | AAAA);
+    let wants_address = matches!(query.kind, Some(Rtype::A | Rtype::AAAA));
     if let Some(denial) = shared.rules().look_up(&host) {
         // Reverse and service look-ups aren't attempts to connect.
         if wants_address {
             shared.refuse(denial);
         }
-        return Err(Code::NoSuchName);
+        return Err(Rcode::NXDOMAIN);
     }
     if !wants_address {
         return Ok(None);
     }
     match outbound::exists(shared, &host).await {
-        Ok(true) if query.kind == AAAA => Ok(None),
-        Ok(true) => shared.fake_ips.address_for(shared, &host).map(Some).ok_or(Code::TryAgain),
-        Ok(false) => Err(Code::NoSuchName),
-        Err(_) => Err(Code::TryAgain),
+        Ok(true) if query.kind == Some(Rtype::AAAA) => Ok(None),
+        Ok(true) => shared.fake_ips.address_for(shared, &host).map(Some).ok_or(Rcode::SERVFAIL),
+        Ok(false) => Err(Rcode::NXDOMAIN),
+        Err(_) => Err(Rcode::SERVFAIL),
     }
 }

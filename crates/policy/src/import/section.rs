@@ -4,6 +4,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::error::{Invalid, refuse};
+use crate::text::decode;
 
 pub struct Section {
     /// The keys that lead here, each with its dot.
@@ -13,8 +14,8 @@ pub struct Section {
 
 impl Section {
     pub fn parse(content: &[u8]) -> Result<Self, Invalid> {
-        let content = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content);
-        match serde_json::from_slice(content) {
+        let text = decode(content).map_err(|(line, why)| Invalid(format!("line {line}: {why}")))?;
+        match serde_json::from_str(&text) {
             Ok(keys) => Ok(Self { prefix: String::new(), keys }),
             Err(cause) => refuse!("it is not a JSON object: {cause}"),
         }

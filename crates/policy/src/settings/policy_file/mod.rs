@@ -17,6 +17,7 @@ use super::{
 use crate::decision::Source;
 use crate::error::Invalid;
 use crate::network::NetworkSettings;
+use crate::text::decode;
 
 /// What the commands that Stockade runs may do. Relative paths start at this file's folder.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -192,9 +193,8 @@ pub fn policy_schema() -> serde_json::Value {
 impl Settings {
     /// Parses the content of the policy file at `path`.
     pub fn from_file(path: &Path, content: &[u8]) -> Result<Self, Invalid> {
-        let text = decode(content).map_err(|line| {
-            Invalid(format!("{}:{line}: not UTF-8; save it as UTF-8", path.display()))
-        })?;
+        let text = decode(content)
+            .map_err(|(line, cause)| Invalid(format!("{}:{line}: {cause}", path.display())))?;
         let file: PolicyFile =
             toml::from_str(&text).map_err(|error| diagnostic::from_toml(path, &text, &error))?;
         Ok(file.settings(Source::File(path.to_owned())))
@@ -206,23 +206,6 @@ impl Settings {
             serde_json::from_str(json).map_err(|error| Invalid(format!("bad policy: {error}")))?;
         Ok(file.settings(Source::File(folder.join("(session policy)"))))
     }
-}
-
-/// Text as editors save it: UTF-8, or UTF-16 with its byte-order mark, and any line ending. The
-/// error is the line of the first bad byte.
-fn decode(content: &[u8]) -> Result<String, usize> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, _) = rest.as_chunks();
-        String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).map_err(|_| 1usize)
-    };
-    let text = match content {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
-        _ => str::from_utf8(content)
-            .map_err(|error| content[..error.valid_up_to()].split(|&byte| byte == b'\n').count())?
-            .to_owned(),
-    };
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 #[cfg(test)]
@@ -242,10 +225,12 @@ mod tests {
         assert_eq!((clean.limits.memory, &clean.read[0]), (Some(1024), &PathBuf::from("~/é")));
         let windows = format!("\u{feff}{}", CLEAN.replace('\n', "\r\n"));
         assert_eq!(parse(windows.as_bytes()).unwrap(), clean);
-        assert_eq!(
-            parse(&windows.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap(),
-            clean
-        );
+        for order in [u16::to_le_bytes, u16::to_be_bytes] {
+            assert_eq!(
+                parse(&Vec::from_iter(windows.encode_utf16().flat_map(order))).unwrap(),
+                clean
+            );
+        }
     }
 
     #[test]
@@ -260,7 +245,8 @@ mod tests {
             (b"[limits]\ntimeout = 0", "p.toml:2:", "above zero"),
             (b"[limits]\nmemory = 'lots'", "p.toml:2:", "not a size"),
             (b"[files]\nread = 'x'", "p.toml:2:", "expected a sequence"),
-            (b"\n# \xe9", "p.toml:2:", "UTF-8"),
+            (b"\n# \xe9", "p.toml:2:", "not UTF-8"),
+            (b"\xff\xfe\n\0#", "p.toml:2:", "not UTF-16LE"),
         ] {
             let error = parse(text).unwrap_err();
             assert!(
