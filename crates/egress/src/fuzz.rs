@@ -18,9 +18,8 @@ pub fn dns(packet: &[u8]) {
         assert_eq!(query.reply(&query.answer(Rcode::SERVFAIL, None)), Some(Reply::Failed));
         assert!(Query::parse(&answer).is_none(), "an answer would be answered");
     }
-    if let Some(Reply::Addresses(found)) =
-        Query::new(0x0102, "a.test", Rtype::A).unwrap().reply(packet)
-    {
+    let asked = Query::new(0x0102, "a.test", Rtype::A).expect("it is a name");
+    if let Some(Reply::Addresses(found)) = asked.reply(packet) {
         assert!(found.len() <= usize::from(u16::from_be_bytes([packet[6], packet[7]])));
     }
 }
@@ -44,12 +43,15 @@ pub fn tls(input: &[u8]) {
         assert!(early == Sniff::Incomplete || early == whole, "{early:?}, then {whole:?}");
     }
     let message = input.get(5..).unwrap_or_default();
-    let in_records = |size| {
-        let record =
-            |part: &[u8]| [&[0x16, 3, 1], &(part.len() as u16).to_be_bytes()[..], part].concat();
-        client_hello::sniff(&message.chunks(size).flat_map(record).collect::<Vec<_>>())
-    };
+    let in_records = |size| client_hello::sniff(&records(message, size));
     let sniffed = in_records(1 << 14);
     assert_ne!(sniffed, Sniff::NotTls);
     assert_eq!(in_records(7), sniffed);
+}
+
+/// A handshake message, in TLS records of at most `size` bytes.
+pub(crate) fn records(message: &[u8], size: usize) -> Vec<u8> {
+    let record =
+        |part: &[u8]| [&[0x16, 3, 1], &(part.len() as u16).to_be_bytes()[..], part].concat();
+    message.chunks(size).flat_map(record).collect()
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 
+use stockade_policy::CA_FILE_VARIABLES;
 use stockade_policy::network::Network;
 
 use crate::Error;
@@ -11,7 +12,7 @@ use crate::dial::{Dialer, Resolver, UpstreamConfig};
 use crate::layout::{Layout, NAME_PORT, NAME_SERVER, PROXY, SANDBOX_IP, ipv6_loopback};
 use crate::secret::Secrets;
 use crate::stream::TrafficStats;
-use crate::tls::{BUNDLE_VARIABLES, TrustStore};
+use crate::tls::TrustStore;
 
 /// What the egress needs to know of the host.
 #[derive(Clone, Default)]
@@ -63,12 +64,9 @@ impl NetworkPlan {
 
     fn without_sockets(rules: Network, settings: &Settings) -> Result<Self, Error> {
         let hosts = settings.live || !rules.grants().is_empty();
+        let upstream = hosts.then(|| UpstreamConfig::new(&settings.variables)).transpose()?;
         let dialer = Dialer {
-            upstream: if hosts {
-                UpstreamConfig::new(&settings.variables)?
-            } else {
-                UpstreamConfig::default()
-            },
+            upstream: upstream.unwrap_or_default(),
             resolver: Resolver::new(settings.name_servers.clone()),
             trust: TrustStore::new(&settings.variables),
             traffic: TrafficStats::default(),
@@ -100,7 +98,7 @@ impl NetworkPlan {
         let mut variables = self.secrets.placeholders();
         if !variables.is_empty() {
             let path = bundle.display().to_string();
-            variables.extend(BUNDLE_VARIABLES.iter().map(|&name| (name.into(), path.clone())));
+            variables.extend(CA_FILE_VARIABLES.iter().map(|&name| (name.into(), path.clone())));
         }
         if self.hosts {
             // One port speaks both protocols. ALL_PROXY says HTTP because Python's httpx won't
@@ -130,11 +128,8 @@ impl NetworkPlan {
             ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n".to_owned()),
             ("/etc/hosts", format!("127.0.0.1 localhost {host_name}\n::1 localhost\n")),
         ];
-        files
-            .into_iter()
-            .filter(|_| self.hosts && !self.is_on_host)
-            .map(|(path, text)| (path.into(), text))
-            .collect()
+        let needed = files.into_iter().filter(|_| self.hosts && !self.is_on_host);
+        needed.map(|(path, text)| (path.into(), text)).collect()
     }
 
     /// If there are secrets, the certificates that the command must trust: the host's and the

@@ -10,6 +10,7 @@ use proptest::test_runner::RngSeed;
 use crate::codec::client_hello::{self, Sniff};
 use crate::codec::dns::{Query, Rcode, Reply, Rtype};
 use crate::codec::http::Request;
+use crate::fuzz::records;
 use crate::secret::Redactor;
 
 /// A real ClientHello for `a.test`, without its record header.
@@ -22,12 +23,6 @@ fn real_hello() -> Vec<u8> {
     let mut bytes = Vec::new();
     rustls::ClientConnection::new(config, name).unwrap().write_tls(&mut bytes).unwrap();
     bytes.split_off(5)
-}
-
-fn records(message: &[u8], size: usize) -> Vec<u8> {
-    let record =
-        |part: &[u8]| [&[0x16, 3, 1], &(part.len() as u16).to_be_bytes()[..], part].concat();
-    message.chunks(size).flat_map(record).collect()
 }
 
 fn damaged(mut bytes: Vec<u8>, changes: &[(usize, u8)]) -> Vec<u8> {

@@ -19,6 +19,7 @@ pub mod redact;
 mod settings;
 mod text;
 
+pub use builtin::variables::CA_FILE_VARIABLES;
 pub use builtin::{credentials, git_keys, protected_paths, secret_names};
 pub use decision::{Decision, Denial, Evidence, Operation, Source, describe_grant};
 pub use environment::{Environment, Variable};

@@ -59,9 +59,8 @@ impl Query {
         let answer = builder.expect("a Vec grows").start_answer(&self.message, code);
         let mut answer = answer.expect("a Vec grows");
         answer.header_mut().set_ra(true);
-        if let (Some(Rtype::A), Some(address), Some(question)) =
-            (self.kind, address, self.message.first_question())
-        {
+        let address = address.filter(|_| self.kind == Some(Rtype::A));
+        if let Some((address, question)) = address.zip(self.message.first_question()) {
             answer.push((question.qname(), TTL_SECONDS, A::new(address))).expect("a Vec grows");
         }
         answer.finish().into_target()
@@ -78,9 +77,9 @@ impl Query {
         let mut addresses = Vec::new();
         for record in reply.answer().ok()? {
             let record = record.ok()?;
-            addresses.extend(record.to_record::<A>().ok()?.map(|it| IpAddr::V4(it.data().addr())));
-            addresses
-                .extend(record.to_record::<Aaaa>().ok()?.map(|it| IpAddr::V6(it.data().addr())));
+            let (v4, v6) = (record.to_record::<A>().ok()?, record.to_record::<Aaaa>().ok()?);
+            addresses.extend(v4.map(|it| IpAddr::V4(it.data().addr())));
+            addresses.extend(v6.map(|it| IpAddr::V6(it.data().addr())));
         }
         Some(Reply::Addresses(addresses))
     }

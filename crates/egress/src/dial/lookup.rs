@@ -4,7 +4,7 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use resolv_conf::Config;
+use resolv_conf::{Config, ScopedIp};
 use ring::rand::{SystemRandom, generate};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, UdpSocket};
@@ -30,8 +30,11 @@ pub async fn resolve(name: &str, servers: Option<&[SocketAddr]>) -> io::Result<V
     }
     let text = if servers.is_some() { String::new() } else { read("/etc/resolv.conf") };
     // Like the C library, it skips the lines that it can't use.
-    let (config, _) = Config::parse_with_errors(text.as_bytes());
-    let servers = servers.map_or_else(|| name_servers(&config), Vec::from);
+    let (mut config, _) = Config::parse_with_errors(text.as_bytes());
+    config.nameservers.retain(|ip| !matches!(ip, ScopedIp::V6(_, Some(_scope))));
+    let listed = config.get_nameservers_or_local();
+    let address = |ip: &ScopedIp| SocketAddr::new(ip.into(), 53);
+    let servers = servers.map_or_else(|| listed.iter().map(address).collect(), Vec::from);
     for name in candidates(&config, name) {
         let ask = |kind| ask_each(&servers, &name, kind);
         let addresses = match tokio::join!(ask(Rtype::A), ask(Rtype::AAAA)) {
@@ -55,10 +58,6 @@ fn in_hosts_file(text: &str, name: &str) -> Vec<IpAddr> {
     text.lines().filter_map(entry).collect()
 }
 
-fn name_servers(config: &Config) -> Vec<SocketAddr> {
-    config.get_nameservers_or_local().iter().map(|ip| SocketAddr::new(ip.into(), 53)).collect()
-}
-
 /// Only a short name is searched for, so that a full one is never sent under another domain.
 fn candidates(config: &Config, name: &str) -> Vec<String> {
     let dots = name.matches('.').count();
@@ -74,10 +73,9 @@ async fn ask_each(servers: &[SocketAddr], name: &str, kind: Rtype) -> io::Result
     let id = generate(&SystemRandom::new()).map_err(|_| io::Error::other("no randomness"))?;
     let query = Query::new(u16::from_ne_bytes(id.expose()), name, kind);
     let query = query.ok_or_else(|| io::Error::other("a search domain is malformed"))?;
-    for time_limit in ROUNDS {
+    for limit in ROUNDS {
         for &server in servers {
-            if let Ok(Ok(Reply::Addresses(found))) = timeout(time_limit, ask(server, &query)).await
-            {
+            if let Ok(Ok(Reply::Addresses(found))) = timeout(limit, ask(server, &query)).await {
                 return Ok(found);
             }
         }

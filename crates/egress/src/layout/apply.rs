@@ -23,7 +23,7 @@ impl Layout {
             return Ok(Vec::new());
         }
         let mut arguments: Vec<_> =
-            self.sockets.iter().map(|socket| socket.kind.socket_arguments()).collect();
+            self.sockets.iter().map(|socket| socket.kind.socket_args()).collect();
         arguments.push([NETLINK, Type::RAW.into(), ROUTE]);
         let mut made = make(&arguments);
         let routes = made.pop().unwrap_or(Err(io::ErrorKind::NotFound.into()));
@@ -58,7 +58,7 @@ fn send_request(mut routes: &socket2::Socket, request: &[u8]) -> io::Result<()> 
 
 impl SocketKind {
     /// The family, type and protocol.
-    pub(crate) fn socket_arguments(self) -> [i32; 3] {
+    pub(crate) fn socket_args(self) -> [i32; 3] {
         match self {
             Self::Listener(at) => [Domain::for_address(at).into(), Type::STREAM.into(), 0],
             Self::Datagram(at) => [Domain::for_address(at).into(), Type::DGRAM.into(), 0],
@@ -67,7 +67,7 @@ impl SocketKind {
         }
     }
 
-    fn prepare(self, socket: socket2::Socket) -> io::Result<OwnedFd> {
+    pub(crate) fn prepare(self, socket: socket2::Socket) -> io::Result<OwnedFd> {
         if let Self::Listener(address) | Self::Datagram(address) = self {
             socket.bind(&address.into())?;
         }

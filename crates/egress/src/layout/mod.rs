@@ -38,18 +38,14 @@ pub struct Layout {
 struct NetlinkRequest {
     /// What it does, to follow "cannot" in an error.
     step: &'static str,
-    /// The message.
     bytes: Vec<u8>,
     /// Whether to go on if it fails.
     optional: bool,
 }
 
-/// One socket.
 #[derive(Clone, Copy, Debug)]
 struct SocketSpec {
-    /// What it is for.
     role: Role,
-    /// How to make it.
     kind: SocketKind,
     /// Whether to go on without it if it can't be made.
     optional: bool,

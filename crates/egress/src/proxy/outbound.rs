@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use stockade_policy::network::{Endpoint, Host};
-use tokio::net::TcpSocket;
+use tokio::net::{TcpSocket, TcpStream};
 use tokio::time::timeout;
 
 use crate::dial::{LOOPBACK, UpstreamProxy, happy_eyeballs, is_local_address};
@@ -40,13 +40,6 @@ impl Destination {
     }
 }
 
-/// A connection for HTTP requests.
-pub struct HttpConnection<'a> {
-    pub stream: Stream,
-    /// Set if the stream ends at this proxy, which wants whole URLs.
-    pub proxy: Option<&'a UpstreamProxy>,
-}
-
 /// A connection to `target`, if it is allowed.
 pub async fn connect(conn: &Connection, target: &Endpoint) -> Result<Stream, ConnectError> {
     // A client that ignores NO_PROXY still means its own localhost. But a request for a secret's
@@ -61,33 +54,34 @@ pub async fn connect(conn: &Connection, target: &Endpoint) -> Result<Stream, Con
     open(conn, target, conn.shared.dialer.upstream.for_tunnel(target), true).await
 }
 
-/// A connection on which to send HTTP requests for `to`. `upgrades` says that it may become a tunnel.
+/// A connection for HTTP requests to `to`, and the proxy that it ends at, if any: that wants whole
+/// URLs. `upgrades` says that it may become a tunnel.
 pub async fn connect_http<'a>(
     conn: &'a Connection,
     to: &Destination,
     upgrades: bool,
-) -> Result<HttpConnection<'a>, ConnectError> {
+) -> Result<(Stream, Option<&'a UpstreamProxy>), ConnectError> {
     let (shared, target) = (&conn.shared, &to.endpoint);
     if to.tls {
         let stream = connect(conn, target).await?;
         let secured = Box::pin(shared.dialer.trust.connect(stream, &target.host));
         let stream = with_timeout(secured).await.map_err(|error| cannot_reach(target, &error))?;
-        return Ok(HttpConnection { stream, proxy: None });
+        return Ok((stream, None));
     }
     if target.host.is_localhost() {
-        return Ok(HttpConnection { stream: connect(conn, target).await?, proxy: None });
+        return Ok((connect(conn, target).await?, None));
     }
     // A secret in the clear goes to the address that the user gave, and to no proxy.
     let private = shared.secrets.has_any_for(target) && to.may_carry_secrets(shared);
     let proxy = shared.dialer.upstream.for_plain_http(target).filter(|_| !private);
     let stream = open(conn, target, proxy, upgrades).await?;
-    Ok(HttpConnection { stream, proxy: proxy.filter(|proxy| !upgrades && proxy.takes_requests()) })
+    Ok((stream, proxy.filter(|proxy| !upgrades && proxy.takes_requests())))
 }
 
 /// A connection to the sandbox's own `localhost`.
 pub async fn connect_inside(shared: &SharedState, port: u16) -> io::Result<Stream> {
     if let Some(relay) = &shared.callbacks.relay {
-        let stream = tokio::net::TcpStream::from_std((relay.connect_inside)(port)?.into())?;
+        let stream = TcpStream::from_std((relay.connect_inside)(port)?.into())?;
         return Ok(Stream::tcp(stream, Arc::default()));
     }
     let attempt = |ip: IpAddr| async move {

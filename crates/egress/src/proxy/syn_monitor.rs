@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
 
 use rustix::net::{RecvFlags, recv};
@@ -18,7 +18,7 @@ use crate::sys;
 const ROUND: usize = 1024;
 
 pub struct SynMonitor {
-    socket: OwnedFd,
+    pub socket: OwnedFd,
     /// Held from reading a packet to reporting it, so that a flush misses none.
     reading: Mutex<()>,
 }
@@ -43,12 +43,6 @@ impl SynMonitor {
             }
         }
         false
-    }
-}
-
-impl AsFd for SynMonitor {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.socket.as_fd()
     }
 }
 

@@ -70,11 +70,9 @@ impl Secrets {
         let mut swapped = false;
         for secret in self.meant_for(target) {
             for (_, value) in &mut request.fields.0 {
-                if let Some(real) = secret.replace_placeholder(value) {
+                if let Some(real) = secret.fill_in(value) {
                     *value = real;
-                } else if let Some(login) =
-                    basic(value).and_then(|login| secret.replace_placeholder(&login))
-                {
+                } else if let Some(login) = basic(value).and_then(|login| secret.fill_in(&login)) {
                     let token = BASE64_STANDARD.encode(login);
                     *value = format!("Basic {token}").into_bytes();
                     redactor.add(token.into_bytes());
@@ -127,7 +125,7 @@ impl Secret {
     }
 
     /// None if the placeholder isn't in `text`.
-    fn replace_placeholder(&self, text: &[u8]) -> Option<Vec<u8>> {
+    fn fill_in(&self, text: &[u8]) -> Option<Vec<u8>> {
         let mut real = Vec::new();
         let mut from = 0;
         for at in memmem::find_iter(text, &self.placeholder) {

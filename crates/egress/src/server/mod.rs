@@ -46,7 +46,7 @@ impl Server {
     /// False if only a command came.
     fn wait_for_traffic(&self) -> bool {
         let listeners = self.listeners.iter().map(|(_, socket)| socket.as_fd());
-        let sockets = listeners.chain(self.monitor.as_deref().map(AsFd::as_fd));
+        let sockets = listeners.chain(self.monitor.iter().map(|it| it.socket.as_fd()));
         let all = [self.commands.wakeup.as_fd()].into_iter().chain(sockets);
         let mut all: Vec<_> = all.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         let woken = rustix::io::retry_on_intr(|| poll(&mut all, None));

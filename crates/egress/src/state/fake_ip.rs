@@ -10,7 +10,7 @@ use stockade_policy::network::{Endpoint, Host, Network};
 
 use super::SharedState;
 use super::control::{Command, CommandSender};
-use crate::layout::{FAKE_IP_RANGE, Role, ipv6_loopback, redirect};
+use crate::layout::{FAKE_IP_RANGE, Role, SocketKind, ipv6_loopback, redirect};
 use crate::lock::lock;
 use crate::{limits, sys};
 
@@ -133,7 +133,5 @@ fn listen(shared: &SharedState, address: SocketAddr) -> io::Result<OwnedFd> {
     let socket = socket2::Socket::from(shared.tcp_socket_inside(address)?);
     // IPv6 binds only to an interface's address, not to one that is merely routed here.
     sys::set_freebind(&socket)?;
-    socket.bind(&address.into())?;
-    socket.listen(i32::MAX)?;
-    Ok(socket.into())
+    SocketKind::Listener(address).prepare(socket)
 }

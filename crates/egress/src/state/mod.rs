@@ -61,7 +61,7 @@ impl SharedState {
 
     /// An unbound socket in the command's network, of the family of `address`.
     pub fn tcp_socket_inside(&self, address: SocketAddr) -> io::Result<OwnedFd> {
-        (self.callbacks.socket_inside)(SocketKind::Listener(address).socket_arguments())
+        (self.callbacks.socket_inside)(SocketKind::Listener(address).socket_args())
     }
 
     /// Reports the refusal, if `target` is refused.

@@ -28,7 +28,7 @@ pub struct Stream {
 }
 
 pub struct Reader {
-    end: Transport<OwnedReadHalf, dyn AsyncRead + Send + Unpin>,
+    transport: Transport<OwnedReadHalf, dyn AsyncRead + Send + Unpin>,
     ahead: Vec<u8>,
     until_end: Option<watch::Receiver<()>>,
 }
@@ -71,8 +71,8 @@ impl Stream {
 }
 
 impl Reader {
-    fn new(end: Transport<OwnedReadHalf, dyn AsyncRead + Send + Unpin>) -> Self {
-        Self { end, ahead: Vec::new(), until_end: None }
+    fn new(transport: Transport<OwnedReadHalf, dyn AsyncRead + Send + Unpin>) -> Self {
+        Self { transport, ahead: Vec::new(), until_end: None }
     }
 
     /// Keeps `token` until the peer has sent its last byte.
@@ -97,7 +97,7 @@ impl Reader {
             // On the stack, so that a waiting connection holds no buffer.
             let mut space = [std::mem::MaybeUninit::uninit(); PIECE];
             let mut piece = ReadBuf::uninit(&mut space);
-            ready!(self.poll_end(context, &mut piece))?;
+            ready!(self.poll_transport(context, &mut piece))?;
             self.ahead.extend_from_slice(piece.filled());
             Poll::Ready(Ok(!piece.filled().is_empty()))
         })
@@ -142,21 +142,25 @@ impl Reader {
     }
 
     async fn splice(&mut self, writer: &mut Writer, most: usize) -> io::Result<usize> {
-        match (&self.end, &writer.0) {
-            (Transport::Tcp(from, read), Transport::Tcp(to, written)) => {
-                let count = |bytes| {
-                    read.read(bytes);
-                    written.wrote(bytes);
-                };
-                sys::splice_burst(from.as_ref(), to.as_ref(), most, count).await
-            }
-            _ => Ok(0),
-        }
+        let (Transport::Tcp(from, read), Transport::Tcp(to, written)) =
+            (&self.transport, &writer.0)
+        else {
+            return Ok(0);
+        };
+        let count = |bytes| {
+            read.read(bytes);
+            written.wrote(bytes);
+        };
+        sys::splice_burst(from.as_ref(), to.as_ref(), most, count).await
     }
 
-    fn poll_end(&mut self, context: &mut Context, into: &mut ReadBuf) -> Poll<io::Result<()>> {
+    fn poll_transport(
+        &mut self,
+        context: &mut Context,
+        into: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
         let before = into.filled().len();
-        match &mut self.end {
+        match &mut self.transport {
             Transport::Tcp(reader, counters) => {
                 ready!(Pin::new(reader).poll_read(context, into))?;
                 counters.read(into.filled().len() - before);
@@ -181,7 +185,7 @@ impl AsyncRead for Reader {
         into: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
         if self.ahead.is_empty() {
-            return self.poll_end(context, into);
+            return self.poll_transport(context, into);
         }
         into.put_slice(&self.take(into.remaining()));
         Poll::Ready(Ok(()))

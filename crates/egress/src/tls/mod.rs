@@ -6,7 +6,7 @@ mod trust;
 use stockade_policy::network::Host;
 
 pub use authority::CertificateAuthority;
-pub use trust::{BUNDLE_VARIABLES, TrustStore};
+pub use trust::TrustStore;
 
 /// As certificates spell it: an IPv6 address has no brackets.
 fn subject_name(host: &Host) -> String {

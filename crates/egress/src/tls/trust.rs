@@ -11,26 +11,12 @@ use rustls::client::{WebPkiServerVerifier, verify_server_name};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
+use stockade_policy::CA_FILE_VARIABLES;
 use stockade_policy::network::Host;
 use tokio_rustls::TlsConnector;
 
 use super::{crypto_provider, subject_name};
 use crate::stream::Stream;
-
-/// Variables through which clients find a bundle of certificates.
-pub const BUNDLE_VARIABLES: &[&str] = &[
-    "SSL_CERT_FILE",
-    "CURL_CA_BUNDLE",
-    "REQUESTS_CA_BUNDLE",
-    "GIT_SSL_CAINFO",
-    "NODE_EXTRA_CA_CERTS",
-    "PIP_CERT",
-    "CARGO_HTTP_CAINFO",
-    "AWS_CA_BUNDLE",
-    "DENO_CERT",
-    "HTTPLIB2_CA_CERTS",
-    "NIX_SSL_CERT_FILE",
-];
 
 /// Where each system keeps its bundle.
 const SYSTEM_BUNDLES: [&str; 4] = [
@@ -50,7 +36,7 @@ pub struct TrustStore {
 
 impl TrustStore {
     pub fn new(variables: &BTreeMap<String, String>) -> Self {
-        let named = BUNDLE_VARIABLES.iter().filter_map(|&name| variables.get(name));
+        let named = CA_FILE_VARIABLES.iter().filter_map(|&name| variables.get(name));
         let named = named.map(PathBuf::from).collect();
         Self { named, certificates: OnceLock::new(), client: OnceLock::new() }
     }

@@ -77,7 +77,7 @@ fn an_echo_over_a_websocket_is_blanked() {
 }
 
 #[test]
-fn a_secret_is_not_sent_in_the_clear_to_an_address_nobody_vouched_for() {
+fn a_secret_is_not_sent_in_the_clear_to_an_address_that_the_user_did_not_name() {
     let server = Server::http();
     let port = server.port;
     let inside = sandbox(&format!("--secret TOKEN=loop.test:{port} --allow-host 127.0.0.1:{port}"));

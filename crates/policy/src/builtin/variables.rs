@@ -43,10 +43,9 @@ const PREFIXES: &[&str] = &[
     "CARGO_PROFILE_", "CGO_", "CMAKE_", "COREPACK_", "DOTNET_", "LC_", "NIX_CFLAGS_", "NIX_LDFLAGS", "PKG_CONFIG", "XDG_",
 ];
 
-/// Each names a file or folder of trusted certificates, which is made readable too.
-pub const CA_VARIABLES: &[&str] = &[
+/// Each names a bundle of trusted certificates. Where there are secrets, the proxy sets them all.
+pub const CA_FILE_VARIABLES: &[&str] = &[
     "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
     "CURL_CA_BUNDLE",
     "REQUESTS_CA_BUNDLE",
     "NODE_EXTRA_CA_CERTS",
@@ -57,12 +56,16 @@ pub const CA_VARIABLES: &[&str] = &[
     "NIX_SSL_CERT_FILE",
     "DENO_CERT",
     "HTTPLIB2_CA_CERTS",
-    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
 ];
+
+/// Every variable that names trusted certificates, which are made readable too.
+pub fn ca_variables() -> impl Iterator<Item = &'static &'static str> {
+    CA_FILE_VARIABLES.iter().chain(&["SSL_CERT_DIR", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"])
+}
 
 /// These describe the user and the machine, and are passed whatever they hold.
 pub fn is_basic(name: &str) -> bool {
-    [BASICS, COLOUR, CA_VARIABLES].iter().any(|list| list.contains(&name))
+    BASICS.iter().chain(COLOUR).chain(ca_variables()).any(|listed| *listed == name)
         || toolchains::has_variable(name)
 }
 

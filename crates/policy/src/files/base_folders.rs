@@ -30,7 +30,9 @@ impl BaseFolders {
                 let entries = found.kind.map_or(Some(Vec::new()), |_| host.entries(&found.real));
                 let mut names: Option<Vec<_>> =
                     entries.map(|all| all.into_iter().map(|(name, _)| name).collect());
-                names.iter_mut().for_each(|names| names.sort());
+                if let Some(names) = &mut names {
+                    names.sort();
+                }
                 folders.push(Folder { base, path, names, is_in_use });
             }
         }

@@ -10,7 +10,7 @@ use crate::builtin::credential_stores::{CREDENTIAL_STORES, CredentialStore};
 use crate::builtin::toolchains::{
     CACHES, ConfigFormat, MARKED_PARTS, PREFIX_PARTS, PREFIX_SETTINGS, Part, TOOLCHAINS,
 };
-use crate::builtin::variables::CA_VARIABLES;
+use crate::builtin::variables::ca_variables;
 use crate::environment::Environment;
 use crate::host::{Base, Kind, Located, within};
 use crate::redact::tool_config::scrub;
@@ -104,7 +104,7 @@ impl Builder<'_> {
                 known.push(root);
             }
         }
-        for path in paths_in(CA_VARIABLES.iter().filter_map(value)) {
+        for path in paths_in(ca_variables().filter_map(value)) {
             self.readable(self.host.locate(&path), "CA certificates");
         }
         let mut shown = Vec::new();
@@ -156,12 +156,8 @@ impl Builder<'_> {
             }
             (Part::Scrubbed(format), Some(Kind::File)) => {
                 let content = self.host.read(&found.real).unwrap_or_default();
-                self.files.stand_in(
-                    self.host,
-                    found,
-                    scrub(&content, format),
-                    "settings without credentials",
-                );
+                let copy = scrub(&content, format);
+                self.files.stand_in(self.host, found, copy, "settings without credentials");
             }
             _ => {}
         }

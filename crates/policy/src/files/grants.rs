@@ -25,10 +25,8 @@ impl Builder<'_> {
         if mode == Mode::FullAccess {
             for path in ["/", "/dev/shm"].map(|path| self.host.locate(Path::new(path))) {
                 if path.kind == Some(Kind::Folder) {
-                    self.files.insert(
-                        &path.real,
-                        Rule::built_in(Effect::Write, path.kind, "full access"),
-                    );
+                    let rule = Rule::built_in(Effect::Write, path.kind, "full access");
+                    self.files.insert(&path.real, rule);
                 }
             }
         }
@@ -100,13 +98,13 @@ impl Builder<'_> {
         let reason = format!("{flag} {}", typed.display()).into();
         let rule = Rule { effect, kind: *kind, reason, source: source.clone() };
         self.files.grants.push(Grant { path: real.clone(), rule: rule.clone(), vouched });
+        let missing = || format!("{flag} {typed:?} grants nothing, because it does not exist");
         // A secret may yet be saved there. A policy file serves machines that lack some paths.
         let may_appear = real.parent().is_some_and(|it| within(it, &self.places.workspace))
             && typed.parent().is_none_or(|it| it == Path::new("") || self.exists(it, source))
             && real.file_name().is_some_and(|it| secret_name(b"", it.as_encoded_bytes()).is_some());
         if kind.is_none() && rule.effect == Effect::Read && *source == Source::Flag && !may_appear {
-            self.warnings
-                .push(format!("{flag} {typed:?} grants nothing, because it does not exist"));
+            self.warnings.push(missing());
         }
         if kind.is_some() {
             self.files.show(found, rule);
@@ -118,8 +116,7 @@ impl Builder<'_> {
             self.files.unmade.insert(real.clone(), existing);
             self.files.show(found, rule);
         } else if rule.effect != Effect::Read {
-            self.warnings
-                .push(format!("{flag} {typed:?} grants nothing, because it does not exist"));
+            self.warnings.push(missing());
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::{Builder, Effect, Rule, system};
-use crate::builtin::variables::CA_VARIABLES;
+use crate::builtin::variables::ca_variables;
 use crate::environment::Environment;
 use crate::host::{Host, Kind, Located, within};
 use crate::settings::Mode;
@@ -125,7 +125,7 @@ impl Builder<'_> {
         if let Some(found) = developer_folder(self.host, env) {
             self.readable(found, "Xcode's tools");
         }
-        let named = CA_VARIABLES.iter().filter_map(|name| env.get(name));
+        let named = ca_variables().filter_map(|name| env.get(name));
         let named = named.flat_map(|variable| split_paths(&variable.value));
         let named = named.filter(|path| path.is_absolute()).map(|path| self.host.locate(&path));
         let granted = self.files.grants.iter().map(|grant| grant.path.clone());

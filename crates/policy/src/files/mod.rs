@@ -222,10 +222,8 @@ impl Files {
     /// that exists can be covered.
     pub fn generate(&mut self, found: Located, content: Vec<u8>, reason: &'static str) {
         if found.kind == Some(Kind::File) || !self.shows_host(&found.real) {
-            self.show(
-                found,
-                Rule::built_in(Effect::Generated(content.into()), Some(Kind::File), reason),
-            );
+            let rule = Rule::built_in(Effect::Generated(content.into()), Some(Kind::File), reason);
+            self.show(found, rule);
         }
     }
 

@@ -26,9 +26,8 @@ impl Files {
         let mut placeholders = self.find_placeholders(host);
         let caches = user.homes.first().map(|home| home.join(CACHES));
         let caches = caches.filter(|path| self.effect_at(path) == Some(&Effect::Discarded));
-        placeholders.paths.extend(
-            caches.filter(|path| !self.has_rules_under(path)).map(|path| (path, Effect::Layered)),
-        );
+        let caches = caches.filter(|path| !self.has_rules_under(path));
+        placeholders.paths.extend(caches.map(|path| (path, Effect::Layered)));
         for (name, variable) in env.iter().filter(|(_, it)| Path::new(&it.value).is_absolute()) {
             let real = host.locate(variable.value.as_ref()).real;
             let deepest = placeholders.paths.iter().rfind(|(path, _)| within(&real, path));

@@ -173,10 +173,7 @@ fn import_read_deny(
             deny.text, grant.text
         ));
     }
-    draft.add(
-        "files",
-        if deny.is_glob || inside.is_empty() { "deny" } else { "hide" },
-        &*deny.text,
-    );
+    let key = if deny.is_glob || inside.is_empty() { "deny" } else { "hide" };
+    draft.add("files", key, &*deny.text);
     Ok(())
 }

@@ -139,15 +139,6 @@ impl FromStr for HostSet {
     }
 }
 
-impl fmt::Display for HostSet {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Pattern(pattern) => pattern.fmt(f),
-            Self::Preset(preset) => preset.fmt(f),
-        }
-    }
-}
-
 /// `NAME=ADDRESS`: an address that the user gives a name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

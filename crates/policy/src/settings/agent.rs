@@ -121,11 +121,6 @@ const GEMINI: AgentPreset = AgentPreset {
     set: &[("GEMINI_SANDBOX", "false"), ("NO_BROWSER", "true")],
 };
 
-impl Agent {
-    /// Every agent.
-    const ALL: [Self; 3] = [Self::Claude, Self::Codex, Self::Gemini];
-}
-
 impl AgentPreset {
     /// The preset of `agent`.
     pub fn of(agent: Agent) -> &'static Self {
@@ -154,8 +149,9 @@ impl FromStr for Agent {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let names = Self::ALL.map(|agent| AgentPreset::of(agent).name);
-        let found = Self::ALL.into_iter().zip(names).find(|(_, name)| *name == text);
+        let all = [Self::Claude, Self::Codex, Self::Gemini];
+        let names = all.map(|agent| AgentPreset::of(agent).name);
+        let found = all.into_iter().zip(names).find(|(_, name)| *name == text);
         let unknown = || Invalid(format!("{text:?} is not one of {}", names.join(", ")));
         found.map(|(agent, _)| agent).ok_or_else(unknown)
     }

@@ -12,22 +12,16 @@ impl Settings {
             own.filter(|own| before.is_none_or(|before| *own <= before))
         }
         let limits = Limits::of(earlier);
+        let approval = latest(earlier, |layer| layer.approval).unwrap_or(ApprovalPolicy::On);
+        let rules = self.rules.iter().filter(|rule| rule.decision != Verdict::Allow);
         Self {
             source: self.source.clone(),
             mode: lower(self.mode, latest(earlier, |layer| layer.mode).or(Some(Mode::default()))),
             isolation: self.isolation.filter(|&level| level == IsolationLevel::Full),
             proc: self.proc.filter(|&view| view == ProcView::Empty),
             seatbelt_base: self.seatbelt_base.filter(|&base| base == SeatbeltBase::Deny),
-            approval: lower(
-                self.approval,
-                latest(earlier, |layer| layer.approval).or(Some(ApprovalPolicy::On)),
-            ),
-            rules: self
-                .rules
-                .iter()
-                .filter(|rule| rule.decision != Verdict::Allow)
-                .cloned()
-                .collect(),
+            approval: lower(self.approval, Some(approval)),
+            rules: rules.cloned().collect(),
             deny: self.deny.clone(),
             hide: self.hide.clone(),
             read_only: self.read_only.clone(),

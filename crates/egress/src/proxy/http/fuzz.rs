@@ -41,17 +41,17 @@ async fn request(stream: &mut Stream) -> Option<()> {
     assert!(split_url(&request.target).is_ok_and(|again| again == (to, path)));
     // `Host` may be the field too many.
     (request.fields.0.len() <= limits::HEADERS).then_some(())?;
-    stream.writer.send(&request.bytes()).await.ok()?;
-    body::forward(&mut stream.reader, &mut stream.writer, framing, &mut Redactor::default())
-        .await
-        .ok()
+    forward(stream, &request.bytes(), framing).await
 }
 
 async fn response(stream: &mut Stream) -> Option<()> {
     let response = Response::read(&mut stream.reader).await.ok()?;
     let framing = Framing::of_response(&response, "GET").ok()?;
-    stream.writer.send(&response.bytes()).await.ok()?;
-    body::forward(&mut stream.reader, &mut stream.writer, framing, &mut Redactor::default())
-        .await
-        .ok()
+    forward(stream, &response.bytes(), framing).await
+}
+
+async fn forward(stream: &mut Stream, head: &[u8], framing: Framing) -> Option<()> {
+    let Stream { reader, writer } = stream;
+    writer.send(head).await.ok()?;
+    body::forward(reader, writer, framing, &mut Redactor::default()).await.ok()
 }

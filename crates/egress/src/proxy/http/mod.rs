@@ -13,7 +13,7 @@ use std::io;
 use stockade_policy::network::Endpoint;
 use tokio::time::timeout;
 
-use super::outbound::{self, Destination, HttpConnection};
+use super::outbound::{self, Destination};
 use super::tunnel::{self, Tunnel};
 use crate::codec::http::Request;
 use crate::limits;
@@ -46,7 +46,7 @@ pub async fn serve(
 ) -> io::Result<Option<(Tunnel, Stream)>> {
     let mut kept = None;
     let error = loop {
-        let request = match timeout(limits::HEAD_TIME, next_request(&mut client, &mut kept)).await?
+        let request = match timeout(limits::HEAD_TIME, read_request(&mut client, &mut kept)).await?
         {
             Ok(request) => request,
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(None),
@@ -71,10 +71,7 @@ pub async fn serve(
             Ok(Outcome::Refused(error)) => break error,
             // On a reused connection, a client that sees the same silence tries again.
             Ok(Outcome::Unanswered) if !reused => {
-                break HttpError::new(
-                    502,
-                    format_args!("{} closed without answering", to.endpoint),
-                );
+                break HttpError::new(502, format!("{} closed without answering", to.endpoint));
             }
             Ok(Outcome::Closed | Outcome::Unanswered) => {
                 client.writer.end().await;
@@ -98,7 +95,7 @@ pub async fn serve(
 }
 
 /// Reads the next request, and meanwhile lets go of a kept server that closes.
-async fn next_request(
+async fn read_request(
     client: &mut Stream,
     kept: &mut Option<(Destination, Stream)>,
 ) -> io::Result<Request> {
@@ -149,8 +146,8 @@ async fn prepare(
     }
     let kept = kept.filter(|kept| kept.0 == to && shared.rules().connect(&to.endpoint).allowed);
     let reused = kept.is_some();
-    let HttpConnection { stream, proxy } = match kept {
-        Some((_, stream)) => HttpConnection { stream, proxy: None },
+    let (stream, proxy) = match kept {
+        Some((_, stream)) => (stream, None),
         None => outbound::connect_http(conn, &to, upgrades(&request)).await?,
     };
     if let Some(proxy) = proxy {

@@ -120,32 +120,20 @@ struct HistoryTable {
 
 impl PolicyFile {
     fn settings(self, source: Source) -> Settings {
-        let Self {
-            approval,
-            rules,
-            mode,
-            isolation,
-            proc,
-            seatbelt_base,
-            files,
-            network,
-            env,
-            secrets,
-            limits,
-            history,
-        } = self;
+        let Self { files, network, env, secrets, limits, history, .. } = self;
         let passed = env.pass.into_iter().map(|name| (name.into(), None));
         let set = env.set.into_iter().map(|(name, value)| (name.into(), Some(value.into())));
         let secrets =
             secrets.iter().flat_map(|(name, to)| to.iter().map(move |to| format!("{name}={to}")));
+        let addresses = network.addresses.iter().map(|(name, at)| format!("{name}={at}"));
         Settings {
             source,
-            mode,
-            isolation,
-            proc,
-            seatbelt_base,
-            approval,
-            rules,
+            mode: self.mode,
+            isolation: self.isolation,
+            proc: self.proc,
+            seatbelt_base: self.seatbelt_base,
+            approval: self.approval,
+            rules: self.rules,
             read: files.read,
             write: files.write,
             deny: files.deny,
@@ -157,11 +145,7 @@ impl PolicyFile {
             network: NetworkSettings {
                 hosts: network.hosts,
                 deny: network.deny,
-                addresses: network
-                    .addresses
-                    .iter()
-                    .map(|(name, at)| format!("{name}={at}"))
-                    .collect(),
+                addresses: addresses.collect(),
                 secrets: secrets.collect(),
                 ports: network.ports,
                 publish: network.publish,
