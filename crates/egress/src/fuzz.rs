@@ -1,57 +1,33 @@
 //! Targets for `fuzz/run`. Each panics if a parser breaks a promise. None opens a socket.
 
-use std::io::Cursor;
-use std::pin::pin;
-use std::task::{Context, Poll, Waker};
+use crate::codec::client_hello::{self, Sniff};
+use crate::codec::dns::{Query, Rcode, Reply, Rtype};
+use crate::proxy::socks;
+use crate::stream::in_memory::run_with_input;
 
-use tokio::io::AsyncReadExt;
-
-use crate::dns::{A, Code, Query, Reply};
-use crate::inbound::socks;
-use crate::tunnel::hello::{self, Opening};
-use crate::wire::Wire;
-
-pub use crate::http::fuzz::http;
-
-/// Gives `talk` a peer in memory that sends `input` in two pieces, and returns what it was sent.
-pub(crate) fn converse<T>(
-    input: &[u8],
-    cut: usize,
-    talk: impl AsyncFnOnce(&mut Wire) -> T,
-) -> (T, Vec<u8>) {
-    let (first, second) = input.split_at(cut.min(input.len()));
-    let source = Cursor::new(first.to_vec()).chain(Cursor::new(second.to_vec()));
-    let (sink, mut peer) = tokio::io::duplex(usize::MAX);
-    let whole = pin!(async {
-        let outcome = talk(&mut Wire::tls(tokio::io::join(source, sink))).await;
-        let mut sent = Vec::new();
-        peer.read_to_end(&mut sent).await.expect("memory can be read");
-        (outcome, sent)
-    });
-    match whole.poll(&mut Context::from_waker(Waker::noop())) {
-        Poll::Ready(done) => done,
-        Poll::Pending => panic!("it waits for a peer that has left"),
-    }
-}
+pub use crate::proxy::http::fuzz::http;
 
 /// A packet, as a query and as a reply.
 pub fn dns(packet: &[u8]) {
     if let Some(query) = Query::parse(packet) {
         let address = [127, 0, 0, 2].into();
-        let expected = Vec::from_iter((query.kind == A).then_some(std::net::IpAddr::V4(address)));
-        let answer = query.answer(Code::Found, Some(address));
+        let expected =
+            Vec::from_iter((query.kind == Some(Rtype::A)).then_some(std::net::IpAddr::V4(address)));
+        let answer = query.answer(Rcode::NOERROR, Some(address));
         assert_eq!(query.reply(&answer), Some(Reply::Addresses(expected)));
-        assert_eq!(query.reply(&query.answer(Code::TryAgain, None)), Some(Reply::Failed));
+        assert_eq!(query.reply(&query.answer(Rcode::SERVFAIL, None)), Some(Reply::Failed));
         assert!(Query::parse(&answer).is_none(), "an answer would be answered");
     }
-    if let Some(Reply::Addresses(found)) = Query::new([1, 2], "a.test", A).reply(packet) {
+    let asked = Query::new(0x0102, "a.test", Rtype::A).expect("it is a name");
+    if let Some(Reply::Addresses(found)) = asked.reply(packet) {
         assert!(found.len() <= usize::from(u16::from_be_bytes([packet[6], packet[7]])));
     }
 }
 
 /// A greeting and a request mean the same however they are cut, and the target can be named.
 pub fn socks(input: &[u8]) {
-    let read = |cut| converse(input, cut, async |wire| socks::request(wire).await.ok()?.ok());
+    let read =
+        |cut| run_with_input(input, cut, async |stream| socks::request(stream).await.ok()?.ok());
     let whole = read(0);
     assert_eq!(read(input.len() / 2), whole);
     if let Some(target) = whole.0 {
@@ -59,20 +35,23 @@ pub fn socks(input: &[u8]) {
     }
 }
 
-/// A verdict on a client's first bytes stands whatever follows, and however records cut a hello.
+/// A result for a client's first bytes stands whatever follows, and however records cut a hello.
 pub fn tls(input: &[u8]) {
-    let whole = hello::read(input);
+    let whole = client_hello::sniff(input);
     for cut in (0..12).chain([input.len() / 2]).filter(|&cut| cut < input.len()) {
-        let early = hello::read(&input[..cut]);
-        assert!(early == Opening::Incomplete || early == whole, "{early:?}, then {whole:?}");
+        let early = client_hello::sniff(&input[..cut]);
+        assert!(early == Sniff::Incomplete || early == whole, "{early:?}, then {whole:?}");
     }
     let message = input.get(5..).unwrap_or_default();
-    let in_records = |size| {
-        let record =
-            |part: &[u8]| [&[0x16, 3, 1], &(part.len() as u16).to_be_bytes()[..], part].concat();
-        hello::read(&message.chunks(size).flat_map(record).collect::<Vec<_>>())
-    };
-    let verdict = in_records(1 << 14);
-    assert_ne!(verdict, Opening::NotTls);
-    assert_eq!(in_records(7), verdict);
+    let in_records = |size| client_hello::sniff(&records(message, size));
+    let sniffed = in_records(1 << 14);
+    assert_ne!(sniffed, Sniff::NotTls);
+    assert_eq!(in_records(7), sniffed);
+}
+
+/// A handshake message, in TLS records of at most `size` bytes.
+pub(crate) fn records(message: &[u8], size: usize) -> Vec<u8> {
+    let record =
+        |part: &[u8]| [&[0x16, 3, 1], &(part.len() as u16).to_be_bytes()[..], part].concat();
+    message.chunks(size).flat_map(record).collect()
 }

@@ -7,14 +7,15 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::dns::{A, Code, Query, Reply};
-use crate::http::Request;
+use crate::codec::client_hello::{self, Sniff};
+use crate::codec::dns::{Query, Rcode, Reply, Rtype};
+use crate::codec::http::Request;
+use crate::fuzz::records;
 use crate::secret::Redactor;
-use crate::tunnel::hello::{self, Opening};
 
 /// A real ClientHello for `a.test`, without its record header.
-fn client_hello() -> Vec<u8> {
-    let config = rustls::ClientConfig::builder_with_provider(crate::secret::cryptography())
+fn real_hello() -> Vec<u8> {
+    let config = rustls::ClientConfig::builder_with_provider(crate::tls::crypto_provider())
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_root_certificates(rustls::RootCertStore::empty());
@@ -22,12 +23,6 @@ fn client_hello() -> Vec<u8> {
     let mut bytes = Vec::new();
     rustls::ClientConnection::new(config, name).unwrap().write_tls(&mut bytes).unwrap();
     bytes.split_off(5)
-}
-
-fn records(message: &[u8], size: usize) -> Vec<u8> {
-    let record =
-        |part: &[u8]| [&[0x16, 3, 1], &(part.len() as u16).to_be_bytes()[..], part].concat();
-    message.chunks(size).flat_map(record).collect()
 }
 
 fn damaged(mut bytes: Vec<u8>, changes: &[(usize, u8)]) -> Vec<u8> {
@@ -38,12 +33,22 @@ fn damaged(mut bytes: Vec<u8>, changes: &[(usize, u8)]) -> Vec<u8> {
 
 #[test]
 fn only_the_question_that_was_asked_is_answered() {
-    let asked = Query::new([1, 2], "a.test", A);
+    let asked = Query::new(0x0102, "a.test", Rtype::A).unwrap();
     let (last, address) = (asked.bytes().len() - 1, Some([127, 0, 0, 2].into()));
     let chaos = Query::parse(&damaged(asked.bytes().to_vec(), &[(last, 3)])).unwrap();
-    assert_eq!(chaos.reply(&chaos.answer(Code::Found, address)), Some(Reply::Addresses(vec![])));
-    let two_questions = damaged(asked.answer(Code::Found, address), &[(5, 2)]);
+    assert_eq!(chaos.reply(&chaos.answer(Rcode::NOERROR, address)), Some(Reply::Addresses(vec![])));
+    let two_questions = damaged(asked.answer(Rcode::NOERROR, address), &[(5, 2)]);
     assert_eq!(asked.reply(&two_questions), None);
+}
+
+#[test]
+fn a_question_of_any_type_or_length_is_answered_in_one_datagram() {
+    let longest = &[&*"a".repeat(63); 4].join(".")[2..];
+    for kind in [Rtype::A, Rtype::SSHFP, Rtype::from_int(0xff00)] {
+        let asked = Query::new(1, longest, kind).unwrap();
+        let answer = Query::parse(asked.bytes()).unwrap().answer(Rcode::NOERROR, Some(1.into()));
+        assert!(answer.len() <= 512 && matches!(asked.reply(&answer), Some(Reply::Addresses(_))));
+    }
 }
 
 proptest! {
@@ -53,43 +58,43 @@ proptest! {
 
     #[test]
     fn a_server_name_is_found_however_the_hello_is_cut(size in 1usize..300, cut: usize) {
-        let bytes = records(&client_hello(), size);
-        prop_assert_eq!(hello::read(&bytes), Opening::Hello(vec!["a.test".into()]));
-        prop_assert_eq!(hello::read(&bytes[..cut % bytes.len()]), Opening::Incomplete);
+        let bytes = records(&real_hello(), size);
+        prop_assert_eq!(client_hello::sniff(&bytes), Sniff::Hello(vec!["a.test".into()]));
+        prop_assert_eq!(client_hello::sniff(&bytes[..cut % bytes.len()]), Sniff::Incomplete);
     }
 
     #[test]
     fn a_server_name_is_found_whatever_version_its_record_claims(
         version in (0u8..6, any::<u8>()), size in 1usize..300, cut in 0usize..12
     ) {
-        let mut bytes = records(&client_hello(), size);
+        let mut bytes = records(&real_hello(), size);
         (bytes[1], bytes[2]) = version;
-        prop_assert_eq!(hello::read(&bytes), Opening::Hello(vec!["a.test".into()]));
-        prop_assert_eq!(hello::read(&bytes[..cut]), Opening::Incomplete);
+        prop_assert_eq!(client_hello::sniff(&bytes), Sniff::Hello(vec!["a.test".into()]));
+        prop_assert_eq!(client_hello::sniff(&bytes[..cut]), Sniff::Incomplete);
         let warned = [&[0x15, version.0, version.1, 0, 2, 1, 90], &bytes[..]].concat();
-        prop_assert_ne!(hello::read(&warned[..cut]), Opening::NotTls);
+        prop_assert_ne!(client_hello::sniff(&warned[..cut]), Sniff::NotTls);
     }
 
     #[test]
     fn a_damaged_hello_never_passes_for_another_protocol(changes in vec(any::<(usize, u8)>(), 1..6)) {
-        let bytes = records(&damaged(client_hello(), &changes), 100);
-        prop_assert_ne!(hello::read(&bytes), Opening::NotTls);
+        let bytes = records(&damaged(real_hello(), &changes), 100);
+        prop_assert_ne!(client_hello::sniff(&bytes), Sniff::NotTls);
     }
 
     #[test]
     fn an_answer_reads_back_and_a_damaged_one_gives_no_more(
         name in r"[a-z]{1,63}(\.[a-z]{1,9}){0,3}", bits: u32, changes in vec(any::<(usize, u8)>(), 1..4)
     ) {
-        let asked = Query::new([1, 2], &name, A);
+        let asked = Query::new(0x0102, &name, Rtype::A).unwrap();
         let heard = Query::parse(asked.bytes()).unwrap();
         prop_assert_eq!(&heard.name, &name);
-        let answer = heard.answer(Code::Found, Some(bits.into()));
+        let answer = heard.answer(Rcode::NOERROR, Some(bits.into()));
         prop_assert_eq!(asked.reply(&answer), Some(Reply::Addresses(vec![bits.to_be_bytes().into()])));
         if let Some(Reply::Addresses(found)) = asked.reply(&damaged(answer, &changes)) {
             prop_assert!(found.len() <= 1);
         }
         if let Some(query) = Query::parse(&damaged(asked.bytes().to_vec(), &changes)) {
-            prop_assert!(query.reply(&query.answer(Code::NoSuchName, None)).is_some());
+            prop_assert!(query.reply(&query.answer(Rcode::NXDOMAIN, None)).is_some());
         }
     }
 

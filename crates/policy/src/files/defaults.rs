@@ -4,18 +4,19 @@ use std::env::split_paths;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::bases::Bases;
-use super::stores::{STORES, Store};
-use super::toolchains::{CACHES, MARKED_PARTS, PREFIX_PARTS, PREFIX_SETTINGS, Part, TOOLCHAINS};
-use super::{Builder, Effect, Rule, registry, system};
-use crate::environment::{CA_VARIABLES, Environment};
-use crate::host::{Kind, Located, within};
-use crate::policy::Policy;
-use crate::settings::Settings;
-use crate::user::Base;
+use super::base_folders::BaseFolders;
+use super::{Builder, Effect, Rule, system};
+use crate::builtin::credential_stores::{CREDENTIAL_STORES, CredentialStore};
+use crate::builtin::toolchains::{
+    CACHES, ConfigFormat, MARKED_PARTS, PREFIX_PARTS, PREFIX_SETTINGS, Part, TOOLCHAINS,
+};
+use crate::builtin::variables::ca_variables;
+use crate::environment::Environment;
+use crate::host::{Base, Kind, Located, within};
+use crate::redact::tool_config::scrub;
 
 impl Builder<'_> {
-    pub(super) fn system(&mut self, layers: &[Settings]) {
+    pub(super) fn system(&mut self, direct_network: bool) {
         for folder in system::TEMPORARY {
             self.private(Path::new(folder), Effect::Temporary, "private temporary folder");
         }
@@ -23,7 +24,7 @@ impl Builder<'_> {
             self.private(folder, Effect::Temporary, "private temporary folder");
         }
         self.private_home();
-        let resolver = Policy::wants_direct_network(layers).then_some(&system::RESOLVER);
+        let resolver = direct_network.then_some(&system::RESOLVER);
         for path in system::FOLDERS.iter().chain(resolver) {
             let found = self.host.locate(Path::new(path));
             if let kind @ Some(_) = found.kind {
@@ -61,7 +62,7 @@ impl Builder<'_> {
     }
 
     /// Whether showing this path would show far more than a toolchain, or what a command chose.
-    fn is_too_much(&self, found: &Located) -> bool {
+    fn is_unsafe_to_show(&self, found: &Located) -> bool {
         let holds = |folder: &Path| within(folder, &found.real);
         let is_base = |base: &Base| found.real.ends_with(base.spelling().1);
         self.could_be_planted(found)
@@ -75,13 +76,14 @@ impl Builder<'_> {
     }
 
     pub(super) fn readable(&mut self, found: Located, reason: &'static str) {
-        if matches!(found.kind, Some(Kind::Folder | Kind::File)) && !self.is_too_much(&found) {
+        if matches!(found.kind, Some(Kind::Folder | Kind::File)) && !self.is_unsafe_to_show(&found)
+        {
             let kind = found.kind;
             self.files.show(found, Rule::built_in(Effect::Read, kind, reason));
         }
     }
 
-    pub(super) fn toolchains(&mut self, env: &Environment, bases: &Bases) {
+    pub(super) fn toolchains(&mut self, env: &Environment, bases: &BaseFolders) {
         let value = |name: &&str| env.get(name).map(|variable| variable.value.as_os_str());
         let mut known = Vec::new();
         self.caches(bases);
@@ -102,7 +104,7 @@ impl Builder<'_> {
                 known.push(root);
             }
         }
-        for path in paths_in(CA_VARIABLES.iter().filter_map(value)) {
+        for path in paths_in(ca_variables().filter_map(value)) {
             self.readable(self.host.locate(&path), "CA certificates");
         }
         let mut shown = Vec::new();
@@ -114,9 +116,9 @@ impl Builder<'_> {
     }
 
     /// A cache that the host lacks needs no rule: it is kept with the rest of the folder.
-    fn caches(&mut self, bases: &Bases) {
+    fn caches(&mut self, bases: &BaseFolders) {
         let folder = self.host.locate(&self.places.user.folder(self.host, Base::Cache));
-        if self.is_too_much(&folder) {
+        if self.is_unsafe_to_show(&folder) {
             return;
         }
         if self.files.shows_host(&folder.real) {
@@ -144,7 +146,7 @@ impl Builder<'_> {
                     self.part(self.host.locate(&found.real.join(entry)), Part::Private, name);
                 }
             }
-            _ if self.is_too_much(&found) => {}
+            _ if self.is_unsafe_to_show(&found) => {}
             (Part::Private, kind @ Some(Kind::Folder)) => {
                 self.files.show(found, Rule::built_in(Effect::Temporary, kind, name))
             }
@@ -154,12 +156,8 @@ impl Builder<'_> {
             }
             (Part::Scrubbed(format), Some(Kind::File)) => {
                 let content = self.host.read(&found.real).unwrap_or_default();
-                self.files.stand_in(
-                    self.host,
-                    found,
-                    registry::scrub(&content, format),
-                    "settings without credentials",
-                );
+                let copy = scrub(&content, format);
+                self.files.stand_in(self.host, found, copy, "settings without credentials");
             }
             _ => {}
         }
@@ -173,7 +171,7 @@ impl Builder<'_> {
     /// Shows a folder on PATH, the installation around it, and those that its symlinks lead to.
     fn programs(&mut self, folder: &Path, is_managed: bool, shown: &mut Vec<PathBuf>) {
         let found = self.host.locate(folder);
-        if found.kind != Some(Kind::Folder) || self.is_too_much(&found) {
+        if found.kind != Some(Kind::Folder) || self.is_unsafe_to_show(&found) {
             return;
         }
         let real = found.real.clone();
@@ -184,7 +182,7 @@ impl Builder<'_> {
         self.installation(&real);
         let settings = self.host.locate(&real.with_file_name(PREFIX_SETTINGS));
         if self.files.shows_host(&settings.real) {
-            self.part(settings, Part::Scrubbed(registry::Format::Lines), "npm settings");
+            self.part(settings, Part::Scrubbed(ConfigFormat::Lines), "npm settings");
         }
         self.searched(found, "folder on PATH");
         // A distribution's own folders hold thousands of links, which stay within the system.
@@ -223,7 +221,7 @@ impl Builder<'_> {
     fn installation(&mut self, programs: &Path) {
         let Some(prefix) = programs.parent().filter(|_| programs.ends_with("bin")) else { return };
         let prefix = self.host.locate(prefix);
-        if self.files.shows_host(&prefix.real) || self.is_too_much(&prefix) {
+        if self.files.shows_host(&prefix.real) || self.is_unsafe_to_show(&prefix) {
             return;
         }
         for part in PREFIX_PARTS.iter().chain(&["bin"]) {
@@ -246,8 +244,8 @@ impl Builder<'_> {
         }
     }
 
-    pub(super) fn secrets(&mut self, bases: &Bases) {
-        for Store(name, variables, defaults) in STORES {
+    pub(super) fn secrets(&mut self, bases: &BaseFolders) {
+        for CredentialStore(name, variables, defaults) in CREDENTIAL_STORES {
             let moved = paths_in(variables.iter().filter_map(|name| self.host.variable(name)));
             for path in
                 defaults.iter().flat_map(|&(base, path)| bases.find(base, path, true)).chain(moved)
@@ -264,7 +262,7 @@ impl Builder<'_> {
         }
         let state = self.host.locate(&self.places.state);
         let rule = Rule::built_in(Effect::Denied, Some(Kind::Folder), "Stockade's state folder");
-        self.hide(Located { kind: rule.kind, ..state }, rule);
+        self.restrict(Located { kind: rule.kind, ..state }, rule);
     }
 
     pub(super) fn secret(
@@ -274,14 +272,14 @@ impl Builder<'_> {
     ) {
         // History is often switched off with a link to /dev/null.
         let is_data = matches!(found.kind, Some(Kind::File | Kind::Folder));
-        self.files.reveals_store |=
+        self.files.reveals_credentials |=
             self.files.grants.iter().any(|grant| within(&grant.path, &found.real));
         if is_data
             && !self.files.is_granted(&found.real, false)
             && !within(&self.places.workspace, &found.real)
         {
             let kind = found.kind;
-            self.hide(found, Rule::built_in(Effect::Secret, kind, reason));
+            self.restrict(found, Rule::built_in(Effect::Secret, kind, reason));
         }
     }
 }

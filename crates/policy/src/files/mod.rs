@@ -1,36 +1,33 @@
 //! What a command sees of the file system: rules by path, of which the deepest decides.
 
-mod bases;
-mod bounds;
-mod decide;
+mod base_folders;
 mod defaults;
 mod denies;
 mod grants;
-pub(crate) mod macos;
-pub(crate) mod registry;
+mod macos;
+pub(crate) mod places;
+mod restrictions;
 mod rule;
-mod stores;
 pub mod system;
-pub(crate) mod toolchains;
-mod unmounted;
+mod without_mounts;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use decide::Access;
+pub use crate::builtin::toolchains::SCRAPS;
 pub use grants::{GLOB_MARKS, glob_for};
 pub use macos::{DATA_VOLUME, KeyRule};
-pub use rule::{Effect, Grant, Rule};
-pub use toolchains::SCRAPS;
-pub use unmounted::Placeholders;
+pub(crate) use restrictions::READ_ONLY_KEY;
+pub use rule::{Access, Effect, Grant, Rule};
+pub use without_mounts::Placeholders;
 
 use crate::environment::Environment;
 use crate::error::Invalid;
 use crate::host::{Host, Kind, Located, Platform, within};
-use crate::places::Places;
 use crate::settings::{Mode, Settings};
+use places::Places;
 
 /// The rules for files, by real path.
 #[derive(Clone, Debug, Default)]
@@ -52,7 +49,7 @@ pub struct Files {
     /// The folders that are shown for PATH's sake, in which the user may keep a secret too.
     pub program_folders: Vec<PathBuf>,
     /// Whether a grant reveals a credential store, or a part of one.
-    pub reveals_store: bool,
+    pub(crate) reveals_credentials: bool,
     /// The paths that were granted for writing and don't exist yet, each with the nearest folder
     /// above it that does.
     pub unmade: BTreeMap<PathBuf, PathBuf>,
@@ -67,7 +64,7 @@ pub struct Files {
     /// On macOS, what the rules would have mounted.
     pub placeholders: Placeholders,
     /// The paths of `files.hide`.
-    veiled: Vec<PathBuf>,
+    user_hidden: Vec<PathBuf>,
     /// The private home folder.
     home: PathBuf,
     /// The workspace, by its real path.
@@ -80,6 +77,7 @@ impl Files {
         places: &Places,
         env: &Environment,
         mode: Mode,
+        direct_network: bool,
         layers: &[Settings],
     ) -> Result<(Self, Vec<String>), Invalid> {
         let mut build = Builder { files: Self::default(), host, places, warnings: Vec::new() };
@@ -90,16 +88,16 @@ impl Files {
             if is_macos {
                 build.macos_system(env)
             } else {
-                build.system(layers)
+                build.system(direct_network)
             }
-            let bases = bases::Bases::list(host, &places.user);
+            let bases = base_folders::BaseFolders::list(host, &places.user);
             build.toolchains(env, &bases);
             build.secrets(&bases);
         }
         if is_macos {
             build.macos_secrets(mode);
         }
-        build.bounds(layers)?;
+        build.restrictions(layers)?;
         build.denies(layers)?;
         let Files { unmade, rules, .. } = &mut build.files;
         let is_granted = |rule: &Rule| rule.effect == Effect::Write;
@@ -176,7 +174,7 @@ impl Files {
 
     /// Adds a rule. It yields to a deny above it, and a deny removes the rules under it.
     pub fn insert(&mut self, path: &Path, rule: Rule) {
-        if self.effect_at(path) == Some(&Effect::Denied) || self.veils(path, &rule) {
+        if self.effect_at(path) == Some(&Effect::Denied) || self.would_reveal(path, &rule) {
             return;
         }
         if rule.effect == Effect::Denied && rule.kind == Some(Kind::Folder) {
@@ -224,10 +222,8 @@ impl Files {
     /// that exists can be covered.
     pub fn generate(&mut self, found: Located, content: Vec<u8>, reason: &'static str) {
         if found.kind == Some(Kind::File) || !self.shows_host(&found.real) {
-            self.show(
-                found,
-                Rule::built_in(Effect::Generated(content.into()), Some(Kind::File), reason),
-            );
+            let rule = Rule::built_in(Effect::Generated(content.into()), Some(Kind::File), reason);
+            self.show(found, rule);
         }
     }
 

@@ -1,6 +1,6 @@
 //! Turns the settings of Anthropic's sandbox-runtime into a policy file.
 //!
-//! A permission that has no equal is left out, with a warning. A restriction that has none is an
+//! A permission that has no equivalent is left out, with a warning. A restriction that has none is an
 //! error, and so is an unknown key, which might be one.
 
 mod files;
@@ -11,7 +11,8 @@ use toml::Table;
 
 use self::section::Section;
 use crate::error::{Invalid, refuse};
-use crate::{Host, Places};
+use crate::files::places::Places;
+use crate::host::Host;
 
 /// They name sandbox-runtime's own tools, or shape its messages.
 const IRRELEVANT: &[&str] = &[
@@ -27,7 +28,7 @@ const IRRELEVANT: &[&str] = &[
     "windows",
 ];
 
-const UNEQUALLED: &[&str] = &[
+const UNSUPPORTED_PERMISSIONS: &[&str] = &[
     "allowAppleEvents",
     "allowNestedUserNamespaces",
     "enableWeakerNestedSandbox",
@@ -89,7 +90,7 @@ pub fn import_sandbox_runtime(
     files::import(&mut draft, host, places, filesystem, credentials.sections("files")?)?;
     network::import(&mut draft, top.section("network")?, credentials)?;
     draft.keep_closed(&mut top)?;
-    draft.leave_out(&mut top, UNEQUALLED);
+    draft.leave_out(&mut top, UNSUPPORTED_PERMISSIONS);
     top.finish(IRRELEVANT)?;
     Ok((draft.policy.to_string(), draft.warnings))
 }
