@@ -5,6 +5,7 @@ use std::io;
 use std::path::Path;
 
 use rustix::fs::{AtFlags, Timespec, Timestamps};
+use serde::{Deserialize, Serialize};
 
 use super::{FileKind, Folder, as_bytes, read};
 
@@ -12,7 +13,7 @@ use super::{FileKind, Folder, as_bytes, read};
 const LIMIT: u64 = 64 << 20;
 
 /// A file or a symlink.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Content {
     /// A symlink's are its target.
     pub bytes: Vec<u8>,

@@ -168,7 +168,9 @@ impl Unlocked {
 impl Drop for Unlocked {
     fn drop(&mut self) {
         // A folder left open to its owner harms nobody.
-        drop(self.1.map(|mode| self.0.set_mode(mode)));
+        if let Some(mode) = self.1 {
+            drop(self.0.set_mode(mode));
+        }
     }
 }
 
@@ -245,7 +247,6 @@ fn try_open_at(start: BorrowedFd<'_>, path: &Path, flags: OFlags) -> io::Result<
 pub fn unique() -> String {
     use std::hash::{BuildHasher, RandomState};
     static CALLS: AtomicU64 = AtomicU64::new(0);
-    let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
     let random = RandomState::new().hash_one(CALLS.fetch_add(1, Ordering::Relaxed)) as u32;
-    format!("{now:016x}{random:08x}")
+    format!("{:016x}{random:08x}", crate::now())
 }

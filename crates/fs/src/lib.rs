@@ -1,6 +1,7 @@
 //! File access that a hostile, changing tree can't redirect or stall.
 //!
-//! Outside [`state`], no function here follows a symlink in any component, and none blocks on a FIFO or a device.
+//! Outside [`state`], no function here reads or writes through a symlink in any component, and none
+//! blocks on a FIFO or a device.
 
 #![cfg(unix)]
 #![forbid(unsafe_code)]
@@ -9,32 +10,38 @@ mod checked_path;
 mod content;
 mod error;
 mod folder;
-#[cfg(target_os = "linux")]
-mod inotify;
+mod platform;
+mod pool;
+pub mod remote;
 mod resolve;
 mod run_lock;
 mod shortage;
+mod stamp;
 pub mod state;
 mod status;
+pub mod watch;
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use checked_path::CheckedPath;
 pub use content::Content;
 pub use error::{Context, Error, Result};
 pub use folder::{Folder, Listing, TEMPORARY, Unlocked, unique};
-#[cfg(target_os = "linux")]
-pub use inotify::{Inotify, close_later};
+pub use platform::{LONGEST_FOLDER_PATH, memory_file, metadata, reflink};
+pub use pool::map_chunks;
 pub use resolve::{Route, resolve};
 pub use run_lock::RunLock;
 use rustix::fs::{CWD, OFlags};
 use rustix::io::Errno;
 pub use shortage::Shortage;
+pub use stamp::{Stamp, changed_at, earliest_ctime, now};
 pub use status::{FileKind, Identity, Status};
+pub use watch::close_later;
 
 /// What is at `path`.
 pub fn status(path: &Path) -> io::Result<Status> {
@@ -80,4 +87,9 @@ pub fn as_path(bytes: &[u8]) -> &Path {
 /// The bytes of a path.
 pub fn as_bytes(path: &Path) -> &[u8] {
     path.as_os_str().as_bytes()
+}
+
+/// Locks a mutex, even one whose last holder panicked.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

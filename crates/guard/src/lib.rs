@@ -20,7 +20,6 @@ mod scope;
 mod secrets;
 mod state;
 mod survey;
-#[cfg_attr(not(target_os = "linux"), path = "watch/blind.rs")]
 mod watch;
 mod writes;
 
@@ -36,6 +35,6 @@ pub use protection::{Hidden, Kind, Protection};
 pub use scope::{GrantedPath, Scope};
 pub use secrets::{OwnSecrets, has_credentials, has_secret_name, is_secret_by_name};
 pub use state::{Quarantine, Quarantined};
+pub use stockade_fs::watch::{ChangeDetector as Watcher, Generation};
 pub use survey::Deny;
-pub use watch::{Generation, Watcher};
 pub use writes::{AskRemote, MARKER, Remote};

@@ -78,7 +78,7 @@ impl Contents {
 
     fn live(&self, path: &[u8], node: &Node) -> Option<Reader> {
         let (file, found) = node.open(&paths::absolute(&self.store.workspace, path)).ok()?;
-        let is_it = crate::node::Stamp::of(&found).version() == node.stamp.version();
+        let is_it = stockade_fs::Stamp::of(&found).version() == node.stamp.version();
         is_it.then(|| Reader::whole(file, found.len()))
     }
 

@@ -46,8 +46,3 @@ impl Default for Limits {
         Self { runs: None, bytes: 4 << 30, file_bytes: 100 << 20 }
     }
 }
-
-/// In nanoseconds since 1970.
-fn now() -> u64 {
-    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64
-}

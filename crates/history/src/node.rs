@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
-use stockade_fs::{self as confined, Folder, Identity, as_bytes};
+use stockade_fs::{self as confined, Folder, Stamp, as_bytes};
 
 use crate::paths::Name;
 
@@ -19,17 +19,6 @@ pub(crate) type Attributes = Vec<(Name, Vec<u8>)>;
 
 /// The longest list of attributes' names, and the longest value.
 const MOST_ATTRIBUTE_BYTES: usize = 1 << 16;
-
-/// Times are in nanoseconds since 1970.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Stamp {
-    pub inode: u64,
-    /// 0 where it is not known.
-    pub born: u64,
-    pub size: u64,
-    pub modified: u64,
-    pub changed: u64,
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Node {
@@ -163,44 +152,6 @@ impl Edit {
     }
 }
 
-impl Stamp {
-    pub fn of(found: &Metadata) -> Self {
-        let nanos = |seconds: i64, nanos: i64| {
-            seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos) as u64
-        };
-        // On macOS, setting the mtime can move the birth time.
-        let born = found.created().ok().filter(|_| cfg!(target_os = "linux"));
-        let born = born.and_then(|born| born.duration_since(std::time::UNIX_EPOCH).ok());
-        Self {
-            inode: found.ino(),
-            born: born.map_or(0, |born| born.as_nanos() as u64),
-            size: found.len(),
-            modified: nanos(found.mtime(), found.mtime_nsec()),
-            changed: nanos(found.ctime(), found.ctime_nsec()),
-        }
-    }
-
-    pub fn identity(&self) -> Identity {
-        Identity { inode: self.inode, born: self.born }
-    }
-
-    pub fn is_same_file(&self, other: &Self) -> bool {
-        self.inode == other.inode && (self.born == other.born || self.born.min(other.born) == 0)
-    }
-
-    /// What stays the same when a file is moved or gets another mode.
-    pub fn version(&self) -> (u64, u64, u64) {
-        (self.inode, self.size, self.modified)
-    }
-
-    /// Whether at most its times have been set since `earlier`. A write makes the two equal.
-    pub fn is_unwritten_since(&self, earlier: &Self) -> bool {
-        self.is_same_file(earlier)
-            && self.size == earlier.size
-            && (self.modified == earlier.modified || self.modified != self.changed)
-    }
-}
-
 impl Content {
     pub fn unsaved(reason: Reason) -> Self {
         Self { digest: None, saved: Err(reason), record: None }
@@ -234,15 +185,7 @@ impl Node {
     }
 
     fn read(path: &Path) -> io::Result<Self> {
-        let found = match path.symlink_metadata() {
-            #[cfg(target_os = "linux")]
-            Err(error) if error.kind() == io::ErrorKind::InvalidFilename => {
-                let (folder, name) = Folder::parent_of(path)?;
-                let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-                File::from(rustix::fs::openat(folder, name, flags, 0.into())?).metadata()?
-            }
-            found => found?,
-        };
+        let found = confined::metadata(path)?;
         let kind = match found.file_type() {
             kind if kind.is_file() => Kind::File(Content::unsaved(Reason::Uncopied)),
             kind if kind.is_dir() => Kind::Folder,

@@ -58,8 +58,7 @@ impl Reader {
         if self.offset.is_some() {
             return to.write_all_at(&self.bytes()?, 0);
         }
-        #[cfg(target_os = "linux")]
-        if rustix::fs::ioctl_ficlone(to, &self.file).is_ok() {
+        if stockade_fs::reflink(&self.file, to) {
             return to.set_len(self.size);
         }
         let (mut from, mut done) = (&self.file, 0);

@@ -258,7 +258,7 @@ impl History {
         }
         self.store.create()?;
         self.end_steps()?;
-        let checkpoint = Checkpoint { name: name.into(), time: crate::now(), is_lost: false };
+        let checkpoint = Checkpoint { name: name.into(), time: stockade_fs::now(), is_lost: false };
         self.store.change_checkpoints(|all| {
             all.retain(|known| known.name != name);
             all.push(checkpoint.clone());

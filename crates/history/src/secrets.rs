@@ -12,8 +12,6 @@ use crate::folders::{Use, git_folder_of, present_use};
 use crate::node::{Node, Reason};
 use crate::paths;
 
-const SECOND: u64 = 1_000_000_000;
-
 /// What must never reach the store: what a run can't read, and every secret that it can.
 #[derive(Clone, Debug, Default)]
 pub struct Secrets {
@@ -37,7 +35,7 @@ impl Secrets {
 
     /// Says that a survey has just hidden every secret but those that are `revealed`.
     pub fn surveyed(self, revealed: Vec<Identity>, kept: Vec<(Identity, u64)>) -> Self {
-        Self { surveyed: crate::now(), revealed, kept, ..self }
+        Self { surveyed: stockade_fs::now(), revealed, kept, ..self }
     }
 
     pub(crate) fn and(&self, other: &Self) -> Self {
@@ -61,12 +59,7 @@ impl Secrets {
         if self.hides(workspace, &path) {
             return Some(Reason::Hidden);
         }
-        let is_new = || {
-            // The clock for files moves in ticks, and some file systems keep only whole seconds.
-            let tick =
-                if node.stamp.changed.is_multiple_of(SECOND) { 2 * SECOND } else { SECOND / 50 };
-            node.stamp.changed + tick >= self.surveyed
-        };
+        let is_new = || node.stamp.changed + node.stamp.tick() >= self.surveyed;
         let is_secret = match git_folder_of(name) {
             Some(_) if matches!(paths::last(name), b"config" | b"config.worktree") => {
                 has_credentials(&path)

@@ -9,18 +9,19 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use stockade_fs as confined;
-use stockade_fs::{Context, Identity, RunLock, Shortage};
+use stockade_fs::watch::{ChangeDetector, Watcher};
+use stockade_fs::{Context, Identity, RunLock, Shortage, earliest_ctime, lock};
 use stockade_jail::{Judge, Recorder, SecretTracker};
 use stockade_policy::Denial;
 
 use crate::masks::{Mask, Mounting, Reapply, follow_moved, merge_back};
 use crate::plan::Surveyed;
 use crate::protected::{After, Class, is_dot_git};
-use crate::secrets::{Arrivals, is_installed, recently};
+use crate::secrets::{Arrivals, is_installed};
 use crate::state::{Memory, register};
 use crate::survey::Marks;
 use crate::watch::Watch;
-use crate::writes::{Writes, lock, repository};
+use crate::writes::{Writes, repository};
 use crate::{AskRemote, Hidden, Kind, Protection, ProtectionPlan, Quarantine, Result, Scope};
 
 /// Between two surveys of folders that are changing.
@@ -88,7 +89,7 @@ fn plan_with_every_secret(
 impl Guard {
     /// Surveys `scope`.
     pub fn prepare(scope: &Scope) -> Result<Self> {
-        let (began, surveyed_at) = (Instant::now(), recently());
+        let (began, surveyed_at) = (Instant::now(), earliest_ctime());
         let shortage = Shortage::watch();
         let (mut surveyed, earlier) = (Surveyed::new(scope)?, Memory::load(&scope.state)?);
         let (plan, memory) = plan_with_every_secret(&mut surveyed, scope, &earlier)?;
@@ -120,7 +121,7 @@ impl Guard {
         ask: Arc<dyn AskRemote>,
         recorder: Option<Arc<dyn Recorder>>,
     ) -> Result<Option<Arc<dyn Judge>>> {
-        self.started = recently();
+        self.started = earliest_ctime();
         let known = self.memory.identities.clone();
         let arrivals =
             Arc::new(Arrivals::new(self.scope.clone(), &self.plan, known, self.surveyed_at));
@@ -169,19 +170,19 @@ impl Guard {
         &self.plan
     }
 
-    /// Has a session's lookout watch every surveyed folder.
-    pub fn show_to(&self, lookout: &crate::Watcher) {
+    /// Has a session's change detector watch every surveyed folder.
+    pub fn show_to(&self, detector: &ChangeDetector) {
         let survey = &self.surveyed.survey;
         let is_wanted =
             |folder: &&Path| !survey.deny().is_empty() || !is_installed(folder, survey.area());
         let folders = survey.folders().filter(is_wanted).chain(self.surveyed.programs.folders());
-        lookout.cover_survey((&survey.area().roots, &self.scope.shared_state), folders);
+        detector.cover_trees((&survey.area().roots, &self.scope.shared_state), folders);
     }
 
     /// Starts watching the files that have a mount on them, and for new secrets.
     pub fn start_watching(&mut self) -> Result<()> {
         if let Some(arrivals) =
-            self.arrivals.as_ref().filter(|_| self.watch.is_none() && cfg!(target_os = "linux"))
+            self.arrivals.as_ref().filter(|_| self.watch.is_none() && Watcher::IS_SUPPORTED)
         {
             self.watch = Some(
                 Watch::new(&self.scope, arrivals)
@@ -237,13 +238,19 @@ impl Guard {
 
     /// Starts the work that the judge has left to this thread. It never waits.
     pub fn on_errands(&self) {
-        self.writing.iter().for_each(|(writes, _)| writes.errands.start_waiting());
+        if let Some((writes, _)) = &self.writing {
+            writes.errands.start_waiting();
+        }
     }
 
     /// Call it once nothing will call [`Self::on_errands`] again, before waiting for the broker.
     pub fn close_errands(&self) {
-        self.writing.iter().for_each(|(writes, _)| writes.errands.close());
-        self.arrivals.iter().for_each(|arrivals| arrivals.close());
+        if let Some((writes, _)) = &self.writing {
+            writes.errands.close();
+        }
+        if let Some(arrivals) = &self.arrivals {
+            arrivals.close();
+        }
     }
 
     /// The denials so far, unless a verdict is being reached just now.

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use stockade_fs::{self as confined, Context};
+use stockade_fs::{self as confined, Context, changed_at};
 
 use super::{Finished, Guard};
 use crate::masks::{Mounting, Reapply};
-use crate::secrets::{changed_at, name_of, own};
+use crate::secrets::{name_of, own};
 use crate::state::register;
 use crate::survey::Marks;
 use crate::{Hidden, Kind, Result, git};
@@ -27,7 +27,7 @@ impl Guard {
         };
         paths.dedup();
         let seen = paths.len();
-        let (due, held) = arrivals.due(watch.bell());
+        let (due, held) = arrivals.due(watch.waker());
         let mut has_changed = false;
         for (number, path) in paths.iter().chain(&due).enumerate() {
             let needed = arrivals.look_at(path);

@@ -12,7 +12,6 @@ pub(crate) mod own;
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 pub(crate) use arrivals::Arrivals;
@@ -21,7 +20,7 @@ pub(crate) use dependencies::{
 };
 use keys::BY_CONTENT;
 pub use own::OwnSecrets;
-use stockade_fs::{self as confined, FileKind, Identity, resolve};
+use stockade_fs::{self as confined, FileKind, Identity, changed_at, resolve};
 use stockade_policy::redact::{Known, redact};
 use stockade_policy::secret_names::{Certainty, SecretName, is_template, secret_name};
 use stockade_policy::within;
@@ -36,18 +35,6 @@ pub(crate) fn name_of(path: &Path) -> Option<SecretName> {
     let mut names = confined::as_bytes(path).rsplit(|&byte| byte == b'/');
     let name = names.next()?;
     secret_name(names.next().unwrap_or_default(), name)
-}
-
-/// The ctime, in nanoseconds.
-pub(crate) fn changed_at(path: &Path) -> Option<u64> {
-    let found = path.symlink_metadata().ok()?;
-    Some(found.ctime() as u64 * 1_000_000_000 + found.ctime_nsec() as u64)
-}
-
-/// No file that is changed from now on gets an earlier ctime. That clock lags by up to a tick.
-pub(crate) fn recently() -> u64 {
-    (std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64)
-        .saturating_sub(10_000_000)
 }
 
 /// What a survey has found beside the secrets that it hides.

@@ -7,12 +7,11 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use rustix::fs::OFlags;
-use stockade_fs::{self as confined, Identity};
+use stockade_fs::{self as confined, Identity, lock};
 
 use crate::Scope;
 use crate::state::record::{self, checksum};
 use crate::state::register;
-use crate::writes::lock;
 
 const VERSION: u64 = 1;
 const NAME: &str = "own";

@@ -4,11 +4,10 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use stockade_fs::{Context, Identity, as_bytes};
+use stockade_fs::{Context, Identity, as_bytes, changed_at};
 
 use super::Memory;
 use super::record::checksum;
-use crate::secrets::changed_at;
 use crate::{Result, Scope};
 
 fn folder(scope: &Scope) -> PathBuf {

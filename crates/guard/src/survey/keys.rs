@@ -5,9 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use rustix::fs::{AtFlags, Stat};
-use stockade_fs::{Folder, as_path};
+use stockade_fs::{Folder, Stamp, as_path};
 
-use super::tree::changed;
 use super::{Entry, Marks};
 use crate::git::{Tracking, work_tree_of};
 use crate::secrets::keys::{LARGEST, is_in_file};
@@ -44,7 +43,7 @@ impl KeySearch {
                 continue;
             };
             let is_marked = |it: &Entry| it.marks.any(Marks::KEY) && it.name == name.as_bytes();
-            if changed(&status) < since {
+            if Stamp::of_stat(&status).changed < since {
                 found.extend(earlier.iter().any(is_marked).then_some(name));
             } else if (SMALLEST..=LARGEST).contains(&(status.st_size as u64))
                 && self.search(&folder.join(as_path(name.as_bytes())), &status)

@@ -3,7 +3,6 @@
 mod deny;
 mod keys;
 mod marks;
-mod shares;
 mod tree;
 
 use std::path::{Path, PathBuf};

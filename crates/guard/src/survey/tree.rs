@@ -5,23 +5,20 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
 
-use rustix::fs::{AtFlags, Stat};
-use stockade_fs::{self as confined, FileKind, Folder, Listing, as_bytes, as_path};
+use rustix::fs::AtFlags;
+use stockade_fs::{
+    self as confined, FileKind, Folder, LONGEST_FOLDER_PATH, Listing, Stamp, as_bytes, as_path,
+};
 use stockade_policy::secret_names::may_be_text;
 use stockade_policy::within;
 
 use super::keys::KeySearch;
-use super::shares::shared_out;
 use super::{Deny, Marks};
 use crate::secrets::is_tools_folder;
 use crate::state::record::{self, Field, checksum, fields};
 
 const VERSION: u64 = 4;
-
-/// Leaves room for one more name below `PATH_MAX`.
-const LONGEST_PATH: usize = if cfg!(target_os = "linux") { 3800 } else { 760 };
 
 /// Listing this many names again costs about as much as writing a small cache.
 const WORTH_SAVING: usize = 48;
@@ -35,22 +32,16 @@ pub(crate) struct Entry {
 
 #[derive(Debug)]
 pub(super) struct Listed {
-    stamp: Stamp,
+    inode: u64,
+    /// Its ctime, or 0 if it must be listed again.
+    changed: u64,
     /// Each file with an earlier ctime has been searched for a key.
     searched: u64,
     pub entries: Vec<Entry>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-struct Stamp {
-    inode: u64,
-    /// The ctime in nanoseconds, or 0 if the folder must be listed again.
-    changed: u64,
-}
-
 fields!(Entry: name, marks);
-fields!(Listed: stamp, searched, entries);
-fields!(Stamp: inode, changed);
+fields!(Listed: inode, changed, searched, entries);
 
 /// Every start reads the cache, so a path is stored without the start that it shares with the last.
 struct Cached(BTreeMap<Vec<u8>, Listed>);
@@ -161,7 +152,7 @@ impl Tree {
     }
 
     pub fn stands(&self) -> bool {
-        let is_listed = |path: &PathBuf| self.folders[as_bytes(path)].stamp.inode != 0;
+        let is_listed = |path: &PathBuf| self.folders[as_bytes(path)].inode != 0;
         !Folder::open(&self.root).is_ok_and(|root| self.stale(&root).iter().any(is_listed))
     }
 
@@ -173,11 +164,13 @@ impl Tree {
             let changed = part.iter().filter(|(path, listed)| {
                 let relative = path.get(prefix..).filter(|rest| !rest.is_empty()).unwrap_or(b".");
                 let now = || rustix::fs::statat(root, relative, AtFlags::SYMLINK_NOFOLLOW);
-                !listed.stamp.is_current(now)
+                let is_same =
+                    |now: Stamp| (now.inode, now.changed) == (listed.inode, listed.changed);
+                listed.changed == 0 || !now().is_ok_and(|now| is_same(Stamp::of_stat(&now)))
             });
             changed.map(|(path, _)| as_path(path).into()).collect()
         };
-        shared_out(&Vec::from_iter(&self.folders), check)
+        confined::map_chunks(&Vec::from_iter(&self.folders), check).into_iter().flatten().collect()
     }
 
     /// Lists `start`, and every folder below it that is not known yet.
@@ -185,11 +178,12 @@ impl Tree {
         let mut pending = VecDeque::from([start.to_owned()]);
         while let Some(path) = pending.pop_front() {
             let blocked = |marks| Listed {
-                stamp: Stamp::default(),
+                inode: 0,
+                changed: 0,
                 searched: 0,
                 entries: vec![Entry { name: Vec::new(), marks }],
             };
-            let listed = match (as_bytes(&path).len() <= LONGEST_PATH)
+            let listed = match (as_bytes(&path).len() <= LONGEST_FOLDER_PATH)
                 .then(|| self.list(&path, deny, search, &mut pending))
             {
                 Some(Ok(listed)) => listed,
@@ -222,10 +216,12 @@ impl Tree {
         search: &mut KeySearch,
         pending: &mut VecDeque<PathBuf>,
     ) -> std::io::Result<Listed> {
-        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+        let now = confined::now();
         let listing = Listing::open(path)?;
-        let stamp = Stamp::of(&listing.stat()?);
-        let (tick, stamp) = (stamp.tick(), stamp.settled(now));
+        let stamp = Stamp::of_stat(&listing.stat()?);
+        // A second change within one tick would leave the same ctime.
+        let changed =
+            if now.saturating_sub(stamp.changed) > stamp.tick() { stamp.changed } else { 0 };
         let (mut entries, mut work) = (Vec::new(), 8);
         let in_git = crate::git::may_be_written_by_git(path, &self.root);
         let (is_tools, folder) =
@@ -269,23 +265,28 @@ impl Tree {
                 pending.push_back(child);
             }
         })?;
-        self.unsaved += if stamp.changed == 0 { 0 } else { work + 8 * files.len() };
-        let earlier = self.folders.get(as_bytes(path)).filter(|it| it.stamp.inode == stamp.inode);
+        self.unsaved += if changed == 0 { 0 } else { work + 8 * files.len() };
+        let earlier = self.folders.get(as_bytes(path)).filter(|it| it.inode == stamp.inode);
         entries.extend(search.entries(
             path,
             files,
             earlier.map_or((0, &[]), |it| (it.searched, &it.entries)),
         ));
-        Ok(Listed { stamp, searched: now.saturating_sub(tick), entries })
+        Ok(Listed {
+            inode: stamp.inode,
+            changed,
+            searched: now.saturating_sub(stamp.tick()),
+            entries,
+        })
     }
 
-    /// Drops a folder and all below it. Says whether any held a marked name.
+    /// Drops a folder and all below it.
     fn forget(&mut self, path: &Path) {
         // If a folder further up was moved away and back, the parent's ctime would not bring this one back.
         if let Some(parent) =
             path.parent().and_then(|parent| self.folders.get_mut(as_bytes(parent)))
         {
-            parent.stamp.changed = 0;
+            parent.changed = 0;
         }
         let prefix = as_bytes(&path.join("")).to_vec();
         let below = self.folders.range(prefix.clone()..).map(|(key, _)| key);
@@ -294,34 +295,5 @@ impl Tree {
         self.unsaved += gone.len() - 1;
         gone.iter().for_each(|key| drop(self.folders.remove(key)));
         gone.iter().for_each(|key| _ = self.marked.remove(key));
-    }
-}
-
-/// The ctime, in nanoseconds.
-#[allow(clippy::unnecessary_cast, reason = "the widths of its fields differ between platforms")]
-pub(super) fn changed(stat: &Stat) -> u64 {
-    (stat.st_ctime as u64).wrapping_mul(1_000_000_000).wrapping_add(stat.st_ctime_nsec as u64)
-}
-
-impl Stamp {
-    fn of(stat: &Stat) -> Self {
-        Self { inode: stat.st_ino, changed: changed(stat) }
-    }
-
-    fn tick(self) -> u64 {
-        if self.changed.is_multiple_of(1_000_000_000) { 2_000_000_000 } else { 20_000_000 }
-    }
-
-    /// A second change within one tick of the file system's clock would leave the same ctime.
-    fn settled(self, now: u64) -> Self {
-        if now.saturating_sub(self.changed) > self.tick() {
-            self
-        } else {
-            Self { changed: 0, ..self }
-        }
-    }
-
-    fn is_current(self, now: impl FnOnce() -> rustix::io::Result<Stat>) -> bool {
-        self.changed != 0 && now().is_ok_and(|now| Self::of(&now) == self)
     }
 }

@@ -7,9 +7,10 @@ use std::fs::File;
 use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
+use stockade_fs::watch::{Interest, WatchId};
 use stockade_fs::{as_bytes, as_path};
 
-use super::inotify::{Inotify, WatchId};
+use super::Watches;
 
 pub(super) struct Feed {
     file: File,
@@ -18,12 +19,12 @@ pub(super) struct Feed {
 }
 
 impl Feed {
-    pub fn open(state: &Path, inotify: &mut Inotify) -> Option<Self> {
+    pub fn open(state: &Path, watches: &mut Watches) -> Option<Self> {
         let path = state.join("arrivals");
         stockade_fs::state::create_folder(state).ok()?;
         let mut file = File::options().read(true).append(true).create(true).open(&path).ok()?;
         file.seek(std::io::SeekFrom::End(0)).ok()?;
-        let mut feed = Self { file, watch: inotify.add_file(&path), is_writer: false };
+        let mut feed = Self { file, watch: watches.add(&path, Interest::Writes), is_writer: false };
         feed.take_over();
         Some(feed)
     }

@@ -8,16 +8,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rustix::fs::inotify::ReadFlags;
-use stockade_fs::{self as confined, FileKind};
+use stockade_fs::watch::{Event, EventKind, Interest, Quota, WatchId};
+use stockade_fs::{self as confined, FileKind, changed_at, earliest_ctime};
 use stockade_policy::secret_names::BUILD_FOLDERS;
 use stockade_policy::within;
 
+use super::Watches;
 use super::feed::Feed;
-use super::inotify::{Inotify, Notice, WatchId};
-use super::quota::Quota;
 use crate::Scope;
-use crate::secrets::{Arrivals, changed_at, is_searched_for_keys, name_of, recently};
+use crate::secrets::{Arrivals, is_searched_for_keys, name_of};
 
 /// So many names are listed at a time, with this pause after them. A folder's watch counts as eight.
 const AT_ONCE: usize = 4096;
@@ -40,7 +39,7 @@ pub(super) struct Folders {
     is_urgent: bool,
     resume: Instant,
     quota: Quota,
-    feed: Option<Feed>,
+    pub feed: Option<Feed>,
     /// When the last search began, and how long its visits have taken.
     search: (u64, Duration),
     /// Whether it has met a folder that has no watch of this run's.
@@ -71,9 +70,11 @@ impl Folders {
     }
 
     fn begin_search(&mut self) {
-        let since = std::mem::replace(&mut self.search, (recently(), Duration::ZERO)).0;
+        let since = std::mem::replace(&mut self.search, (earliest_ctime(), Duration::ZERO)).0;
         self.queue.extend(self.arrivals.area().roots.iter().map(|root| (root.clone(), since)));
-        self.feed.iter_mut().for_each(|feed| _ = feed.take_over());
+        if let Some(feed) = &mut self.feed {
+            feed.take_over();
+        }
         (self.is_partial, self.is_quota_spent) = (false, false);
     }
 
@@ -85,20 +86,24 @@ impl Folders {
             && is_searched_for_keys(&folder.join("file"), area)
     }
 
-    /// Adds the files that the notice may be about.
-    pub fn note(&mut self, Notice { folder, name, flags }: &Notice, found: &mut Vec<PathBuf>) {
-        if let Some(feed) = self.feed.as_mut().filter(|feed| feed.watch == Some(*folder)) {
+    /// Adds the files that the event may be about.
+    pub fn note(
+        &mut self,
+        Event { watch, name, kind, is_folder }: Event<'_>,
+        found: &mut Vec<PathBuf>,
+    ) {
+        if let Some(feed) = self.feed.as_mut().filter(|feed| feed.watch == Some(watch)) {
             found.extend(feed.read());
-            if flags.contains(ReadFlags::CLOSE_WRITE) && feed.take_over() {
+            if kind == EventKind::Closed && feed.take_over() {
                 self.resume = Instant::now();
                 self.begin_search();
             }
-        } else if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
+        } else if kind == EventKind::Overflow {
             self.begin_search();
-        } else if flags.contains(ReadFlags::IGNORED) {
-            self.paths.remove(folder);
-        } else if let Some(path) = self.paths.get(folder).map(|folder| folder.join(name)) {
-            if flags.contains(ReadFlags::ISDIR) && self.is_wanted(&path) {
+        } else if kind == EventKind::Unwatched {
+            self.paths.remove(&watch);
+        } else if let Some(path) = self.paths.get(&watch).map(|folder| folder.join(name)) {
+            if is_folder && self.is_wanted(&path) {
                 match self.arrivals.has_written(&path) {
                     true => {
                         self.resume = if self.queue.is_empty() {
@@ -118,13 +123,8 @@ impl Folders {
         }
     }
 
-    /// Tells the other runs of a file.
-    pub fn publish(&mut self, path: &Path) {
-        self.feed.iter_mut().for_each(|feed| feed.write(path));
-    }
-
     /// Visits the folders that are due, and gives the time after which to be called again.
-    pub fn visit(&mut self, inotify: &mut Inotify, found: &mut Vec<PathBuf>) -> Option<Duration> {
+    pub fn visit(&mut self, watches: &mut Watches, found: &mut Vec<PathBuf>) -> Option<Duration> {
         let started = Instant::now();
         let is_due = started >= self.resume;
         if is_due && self.queue.is_empty() && self.is_partial {
@@ -136,7 +136,7 @@ impl Folders {
             && work < most
             && let Some((folder, since)) = self.queue.pop_front()
         {
-            work += 8 + self.visit_one(folder, since, inotify, found);
+            work += 8 + self.visit_one(folder, since, watches, found);
         }
         if work > 0 {
             self.search.1 += started.elapsed();
@@ -151,12 +151,12 @@ impl Folders {
             .then(|| self.resume.saturating_duration_since(Instant::now()))
     }
 
-    fn may_watch(&mut self, folder: &Path, inotify: &mut Inotify) -> bool {
+    fn may_watch(&mut self, folder: &Path, watches: &mut Watches) -> bool {
         if self.paths.len() < self.quota.free() {
             return true;
         }
         if within(folder, &self.scope.workspace) {
-            self.feed = self.feed.take().or_else(|| Feed::open(&self.scope.state, inotify));
+            self.feed = self.feed.take().or_else(|| Feed::open(&self.scope.state, watches));
             if self.feed.as_ref().is_some_and(|feed| !feed.is_writer) {
                 return false;
             }
@@ -170,10 +170,13 @@ impl Folders {
         &mut self,
         folder: PathBuf,
         since: u64,
-        inotify: &mut Inotify,
+        watches: &mut Watches,
         found: &mut Vec<PathBuf>,
     ) -> usize {
-        let watch = self.may_watch(&folder, inotify).then(|| inotify.add(&folder)).flatten();
+        let watch = self
+            .may_watch(&folder, watches)
+            .then(|| watches.add(&folder, Interest::NewFiles))
+            .flatten();
         let Ok(status) = folder.symlink_metadata() else { return 0 };
         self.is_partial |= watch.is_none();
         // An edit in place leaves the folder's ctime as it is.

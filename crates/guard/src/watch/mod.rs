@@ -2,22 +2,18 @@
 
 mod feed;
 mod folders;
-mod inotify;
-mod lookout;
-mod quota;
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use folders::Folders;
-use inotify::{Inotify, WatchId};
-pub use lookout::{Generation, Watcher};
-use rustix::fs::inotify::ReadFlags;
+use rustix::io::Errno;
+use stockade_fs::watch::{EventKind, Interest, Poller, Waker, WatchId, Watcher};
 
 use crate::Scope;
 use crate::masks::Mask;
@@ -27,7 +23,8 @@ use crate::secrets::Arrivals;
 const POLLING: Duration = Duration::from_millis(100);
 
 pub(crate) struct Watch {
-    inotify: Inotify,
+    poller: Poller,
+    watches: Watches,
     /// Each mask's number, by its folder and name. `None` until the first call.
     masks: Option<HashMap<(WatchId, OsString), usize>>,
     /// `None` with no broker, since nothing would tell whose a new file is.
@@ -35,22 +32,38 @@ pub(crate) struct Watch {
     next_visit: Option<Duration>,
 }
 
+struct Watches {
+    /// `None` if the user has no instances left.
+    watcher: Option<Watcher>,
+    /// Whether something could not be watched for lack of resources.
+    is_exhausted: bool,
+}
+
+impl Watches {
+    fn add(&mut self, path: &Path, interest: Interest) -> Option<WatchId> {
+        let added = self.watcher.as_ref()?.add(path, interest);
+        self.is_exhausted |= matches!(added, Err(Errno::NOSPC | Errno::NOMEM));
+        added.ok()
+    }
+}
+
 impl Watch {
     /// It is readable at once, for what changed before the watch began.
     pub fn new(scope: &Arc<Scope>, arrivals: &Arc<Arrivals>) -> io::Result<Self> {
-        let inotify = Inotify::new()?;
-        inotify.wake_after(Some(Duration::ZERO))?;
+        let watcher = Watcher::new();
+        let poller = Poller::new(watcher.as_ref())?;
+        poller.wake_after(Some(Duration::ZERO))?;
+        let watches = Watches { is_exhausted: watcher.is_none(), watcher };
         let folders = scope.has_broker.then(|| Folders::new(scope.clone(), arrivals.clone()));
-        Ok(Self { inotify, masks: None, folders, next_visit: None })
+        Ok(Self { poller, watches, masks: None, folders, next_visit: None })
     }
 
     pub fn has_started(&self) -> bool {
         self.masks.is_some()
     }
 
-    /// Writing a count to it makes the watch readable.
-    pub fn bell(&self) -> &Arc<OwnedFd> {
-        &self.inotify.bell
+    pub fn waker(&self) -> &Waker {
+        &self.poller.waker
     }
 
     /// The masks whose names have another file now, or `None` if any may have. Adds the paths of the
@@ -64,36 +77,44 @@ impl Watch {
         let known = self.masks.get_or_insert_with(|| {
             let named = masks.iter().enumerate().filter_map(|(number, mask)| {
                 let path = &mask.protection.path;
-                Some(((self.inotify.add(path.parent()?)?, path.file_name()?.into()), number))
+                let folder = self.watches.add(path.parent()?, Interest::NewFiles)?;
+                Some(((folder, path.file_name()?.into()), number))
             });
             named.collect()
         });
         let mut replaced = BTreeSet::new();
-        for notice in self.inotify.drain() {
-            is_unsure |= notice.flags.contains(ReadFlags::QUEUE_OVERFLOW);
-            self.folders.iter_mut().for_each(|folders| folders.note(&notice, found));
-            if !notice.flags.contains(ReadFlags::CLOSE_WRITE) {
-                replaced.extend(known.get(&(notice.folder, notice.name)));
-            }
+        self.poller.waker.reset();
+        if let Some(watcher) = &self.watches.watcher {
+            watcher.read(|event| {
+                is_unsure |= event.kind == EventKind::Overflow;
+                if let Some(folders) = &mut self.folders {
+                    folders.note(event, found);
+                }
+                if event.kind != EventKind::Closed {
+                    replaced.extend(known.get(&(event.watch, event.name.into())));
+                }
+            });
         }
-        self.next_visit = self.folders.as_mut().and_then(|it| it.visit(&mut self.inotify, found));
-        (!is_unsure && !self.inotify.exhausted).then_some(replaced)
+        self.next_visit = self.folders.as_mut().and_then(|it| it.visit(&mut self.watches, found));
+        (!is_unsure && !self.watches.is_exhausted).then_some(replaced)
     }
 
     /// Tells the workspace's other runs of a file.
     pub fn publish(&mut self, path: &Path) {
-        self.folders.iter_mut().for_each(|folders| folders.publish(path));
+        if let Some(feed) = self.folders.as_mut().and_then(|it| it.feed.as_mut()) {
+            feed.write(path);
+        }
     }
 
     /// Makes it readable again after `delay`, or sooner if it has work of its own.
     pub fn wake_after(&self, delay: Option<Duration>) -> io::Result<()> {
-        let delays = [delay, self.next_visit, self.inotify.exhausted.then_some(POLLING)];
-        self.inotify.wake_after(delays.into_iter().flatten().min())
+        let delays = [delay, self.next_visit, self.watches.is_exhausted.then_some(POLLING)];
+        self.poller.wake_after(delays.into_iter().flatten().min())
     }
 }
 
 impl AsFd for Watch {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.inotify.as_fd()
+        self.poller.as_fd()
     }
 }

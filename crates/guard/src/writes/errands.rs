@@ -5,9 +5,8 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
-use stockade_fs::Context;
+use stockade_fs::{Context, lock};
 
-use super::lock;
 use crate::{Result, Scope};
 
 /// Longer than any errand is allowed, for a supervisor that has stopped listening.

@@ -23,13 +23,12 @@ mod trust;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
-use stockade_fs::{Identity, Shortage};
+use stockade_fs::{Identity, Shortage, Stamp, lock};
 use stockade_jail::{Judge, Recorder, Verdict, Write};
 
 pub(crate) use self::errands::Errands;
@@ -53,17 +52,6 @@ fn next_survey(last_took: Duration) -> Instant {
     Instant::now() + SURVEY_EVERY.max(last_took * SURVEY_SHARE)
 }
 
-/// Tells one state of a file from the next.
-type Stamp = Option<(u64, i64, i64)>;
-
-fn stamp(path: &Path) -> Stamp {
-    path.symlink_metadata().ok().map(|it| (it.ino(), it.ctime(), it.ctime_nsec()))
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 fn refused() -> io::Error {
     Errno::ACCESS.into()
 }
@@ -84,7 +72,7 @@ struct Surveyed {
     /// When the next survey is.
     due: Instant,
     /// The workspace's git config as the last one saw it, and when that was last compared.
-    config: Stamp,
+    config: Option<Stamp>,
     looked: Instant,
 }
 
@@ -138,7 +126,7 @@ impl Writes {
         Ok(Self {
             surveyed: Mutex::new(Surveyed {
                 due: next_survey(survey_time),
-                config: stamp(&config),
+                config: Stamp::at(&config),
                 looked: now,
             }),
             config: Some(config).filter(|config| !protected.lifted.contains(config)),
@@ -160,7 +148,7 @@ impl Writes {
     fn survey_if_due(&self) {
         let (mut surveyed, started) = (lock(&self.surveyed), Instant::now());
         let config = self.config.as_deref().filter(|_| started >= surveyed.looked + LOOK_EVERY);
-        let Some(config) = config.map(stamp) else { return };
+        let Some(config) = config.map(Stamp::at) else { return };
         surveyed.looked = started;
         if started < surveyed.due && config == surveyed.config {
             return;

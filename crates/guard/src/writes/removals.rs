@@ -10,17 +10,17 @@ use std::sync::Arc;
 
 use rustix::fs::AtFlags;
 use rustix::io::Errno;
-use stockade_fs::{self as confined, FileKind, Folder, Identity};
+use stockade_fs::{self as confined, FileKind, Folder, Identity, Stamp};
 use stockade_jail::{Operation, Verdict, Write};
 
-use super::{Judging, Log, Stamp, caller, stamp};
+use super::{Judging, Log, caller};
 use crate::git::{Repository, Tracking, linked_pointer, work_tree_of};
 use crate::obeyed::ProtectedPath;
 use crate::protected::{Class, HOOKS, Part, Protected};
 
 #[derive(Default)]
 pub(super) struct Removals {
-    files: BTreeMap<PathBuf, (ProtectedPath, Stamp)>,
+    files: BTreeMap<PathBuf, (ProtectedPath, Option<Stamp>)>,
     /// The folders that hold nothing else, and that the command believes it has removed too.
     folders: BTreeSet<PathBuf>,
     /// The files that this command has checked out.
@@ -52,7 +52,7 @@ impl Removals {
             let (folder, name) = Folder::parent_of(path)?;
             log.record(path, Operation::Replace, || Ok(rustix::fs::unlinkat(&folder, name, flags)?))
         };
-        if self.files.remove(path).is_some_and(|(_, noted)| noted == stamp(path)) {
+        if self.files.remove(path).is_some_and(|(_, noted)| noted == Stamp::at(path)) {
             drop(unlink(path, AtFlags::empty()));
         }
         for folder in path.ancestors().skip(1) {
@@ -94,7 +94,7 @@ impl Judging {
         {
             return Err(self.refuse(path, &class));
         }
-        self.removals.files.insert(path.into(), (obeyed, stamp(path)));
+        self.removals.files.insert(path.into(), (obeyed, Stamp::at(path)));
         if !self.protected.has_removals {
             Arc::make_mut(&mut self.protected).has_removals = true;
         }
@@ -170,7 +170,7 @@ impl Judging {
     /// The removals that nothing has explained were refused.
     pub(super) fn report_removals(&mut self) {
         for (path, (obeyed, noted)) in std::mem::take(&mut self.removals.files) {
-            if stamp(&path) == noted {
+            if Stamp::at(&path) == noted {
                 let rule =
                     format!("{}: the command removed it, and it is still there", obeyed.rule);
                 self.log.refuse(&path, &rule, &obeyed.path);

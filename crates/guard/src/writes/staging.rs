@@ -8,10 +8,10 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
-use stockade_fs::Content;
+use stockade_fs::{Content, Stamp, memory_file};
 use stockade_jail::Opening;
 
-use super::{Judging, Stamp, records, stamp};
+use super::{Judging, records};
 use crate::protected::Class;
 
 /// Each holds a descriptor of the host's.
@@ -30,7 +30,7 @@ struct Staged {
     path: PathBuf,
     file: File,
     /// Of what was at the path.
-    present: Stamp,
+    present: Option<Stamp>,
 }
 
 impl Staging {
@@ -39,23 +39,13 @@ impl Staging {
     }
 }
 
-#[cfg(target_os = "linux")]
-fn memory_file() -> io::Result<File> {
-    Ok(rustix::fs::memfd_create("staged", rustix::fs::MemfdFlags::CLOEXEC)?.into())
-}
-
-#[cfg(not(target_os = "linux"))]
-fn memory_file() -> io::Result<File> {
-    Err(io::ErrorKind::Unsupported.into())
-}
-
 impl Judging {
     /// The file for the command. It holds a lock, which goes with its last descriptor.
     pub(super) fn stage(&mut self, path: &Path, opening: Opening) -> io::Result<OwnedFd> {
         if self.staging.open.len() >= MOST_OPEN {
             return Err(Errno::MFILE.into());
         }
-        let (mut file, present) = (memory_file()?, self.read(path).ok());
+        let (mut file, present) = (memory_file("staged")?, self.read(path).ok());
         let is_kept = !opening.truncates && !self.removals.has(path);
         file.write_all(present.as_ref().filter(|_| is_kept).map_or(&[], |it| &it.bytes))?;
         let mut options = File::options();
@@ -65,7 +55,7 @@ impl Judging {
         let mode = opening.new_mode.or(present.and_then(|it| it.mode)).unwrap_or(0o644);
         rustix::fs::fchmod(&file, rustix::fs::Mode::from_raw_mode(mode as _))?;
         self.staging.placeholders.remove(path);
-        self.staging.open.push(Staged { path: path.into(), file, present: stamp(path) });
+        self.staging.open.push(Staged { path: path.into(), file, present: Stamp::at(path) });
         Ok(given.into())
     }
 
@@ -92,7 +82,7 @@ impl Judging {
         let class = self.protected.classify(path);
         let is_unchanged = || self.read(path).is_ok_and(|now| now.bytes == content.bytes);
         let installed = match &class {
-            _ if stamp(path) != *present && !is_unchanged() => {
+            _ if Stamp::at(path) != *present && !is_unchanged() => {
                 Err(self.log.refuse(path, "it was changed from outside meanwhile", path))
             }
             // Its repository has gone.

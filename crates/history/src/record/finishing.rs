@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use stockade_fs::{FileKind, Identity, Result, as_path};
+use stockade_fs::{FileKind, Identity, Result, Stamp, as_path};
 
 use super::Terms;
 use super::saving::How;
@@ -12,7 +12,7 @@ use super::scan::Scan;
 use super::step::Step;
 use crate::contents::Contents;
 use crate::folders::is_git_index;
-use crate::node::{Content, Edit, Kind, Node, Reason, Stamp};
+use crate::node::{Content, Edit, Kind, Node, Reason};
 use crate::paths;
 use crate::report::is_artifact;
 use crate::store::{Abandoned, Journal, Store};

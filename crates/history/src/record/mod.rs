@@ -5,14 +5,14 @@ mod open_files;
 mod saving;
 pub(crate) mod scan;
 mod step;
-mod watcher;
+mod worker;
 
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Instant;
 
 use stockade_fs::{Context, as_bytes};
@@ -23,7 +23,7 @@ use self::open_files::OpenFiles;
 pub use self::scan::Progress;
 use self::scan::Scan;
 use self::step::{Step, destroyed_by};
-use self::watcher::Watcher;
+use self::worker::Worker;
 use crate::node::Edit;
 use crate::store::{Header, Journal, Record, Store};
 use crate::{History, Limits, Result, Secrets, Span, paths};
@@ -94,7 +94,7 @@ struct Shared {
 struct State {
     step: Step,
     open: OpenFiles,
-    watcher: Option<Watcher>,
+    worker: Option<Worker>,
     /// When the broker last handed something over in this step.
     last_call: Option<Instant>,
     began: Instant,
@@ -131,7 +131,7 @@ impl Recording {
             created => created?,
         }
         let terms = Arc::new(Terms { store: history.store.clone(), roots, secrets, limits });
-        let (id, command, started) = (id.into(), command.into(), crate::now());
+        let (id, command, started) = (id.into(), command.into(), stockade_fs::now());
         let mut header = Header { id, step: 1, command, started, ..header };
         let (mut describe, mut scan) = (None, None);
         match watching {
@@ -148,7 +148,7 @@ impl Recording {
         let state = Mutex::new(State {
             step,
             open: OpenFiles::default(),
-            watcher: None,
+            worker: None,
             last_call: None,
             began: Instant::now(),
             call: None,
@@ -200,7 +200,7 @@ impl Recording {
 
     /// Call it when the command's whole tree is dead, and the guard has finished.
     pub fn end(mut self) -> Result<Ended> {
-        self.shared.stop_watcher();
+        self.shared.stop_worker();
         let (terms, state) = (self.shared.terms.clone(), &mut *self.shared.state());
         let (mut journal, mut edits) = self.shared.finish_step(state, true).0;
         if let Some(scan) = self.scan.take() {
@@ -221,7 +221,7 @@ impl Recording {
 
 impl Drop for Recording {
     fn drop(&mut self) {
-        self.shared.stop_watcher();
+        self.shared.stop_worker();
     }
 }
 
@@ -271,13 +271,13 @@ impl Terms {
     fn keep(&self, journal: Journal, edits: &[Edit], report: &str) -> stockade_fs::Result<Record> {
         self.store.create()?;
         self.store.set_hidden(&self.secrets)?;
-        journal.keep(edits, report, crate::now())
+        journal.keep(edits, report, stockade_fs::now())
     }
 }
 
 impl Shared {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        stockade_fs::lock(&self.state)
     }
 
     /// Puts an empty step in place of the present one. Also gives the names of the open files.
@@ -287,7 +287,7 @@ impl Shared {
         is_over: bool,
     ) -> ((Journal, Vec<Edit>), Vec<paths::Name>) {
         let open = state.open.take_results(&mut state.step, is_over);
-        let header = Header { started: crate::now(), ..state.step.journal.header.clone() };
+        let header = Header { started: stockade_fs::now(), ..state.step.journal.header.clone() };
         let mut step = std::mem::replace(&mut state.step, Step::new(self.terms.clone(), header));
         let read = |file: &File| {
             let mut bytes = vec![0; file.metadata().ok()?.len().min(LONGEST_CALL) as usize];
@@ -364,7 +364,7 @@ impl Recorder for Shared {
         let made = state.step.change(sites, operation, make, &mut state.open);
         if is_stepped {
             state.last_call = Some(Instant::now());
-            self.wake_watcher(state);
+            self.wake_worker(state);
         }
         let opened =
             made?.filter(|_| matches!(operation, Operation::Open { .. } | Operation::OpenNew));
@@ -375,7 +375,7 @@ impl Recorder for Shared {
     }
 
     fn mark_call(&self, begins: bool) -> io::Result<OwnedFd> {
-        let (state, file) = (&mut *self.state(), watcher::memory_file()?);
+        let (state, file) = (&mut *self.state(), stockade_fs::memory_file("call")?);
         if state.is_dirty() {
             self.end_step(state);
         }

@@ -10,9 +10,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use stockade_fs::Identity;
+use stockade_fs::watch::{Event, EventKind, Interest, WatchId, Watcher};
 
 use super::step::Step;
-use super::watcher::{Event, Queue};
 use crate::paths::{self, Name};
 
 /// A watch costs as much as a new file. So beyond this many files with no pause between them, one
@@ -25,10 +25,10 @@ const LONGEST_CLOSE: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub(super) struct OpenFiles {
-    /// `None` if the run has no watcher, or the user no inotify instance left.
-    pub queue: Option<Arc<Queue>>,
+    /// `None` if the run has no worker, or the user no inotify instance left.
+    pub watcher: Option<Arc<Watcher>>,
     files: HashMap<Identity, Open>,
-    watched: HashMap<i32, Identity>,
+    watched: HashMap<WatchId, Identity>,
     /// Those with no watch that are yet to be asked, the latest last.
     unasked: Vec<Identity>,
     /// Those that may have been closed, and still had a writer.
@@ -43,7 +43,7 @@ pub(super) struct OpenFiles {
 struct Open {
     /// How often the command has opened it, less the closes that have been seen.
     count: u32,
-    watch: Option<i32>,
+    watch: Option<WatchId>,
     is_closed: bool,
 }
 
@@ -83,17 +83,18 @@ impl OpenFiles {
     }
 
     fn watch(&mut self, file: Identity, path: &Path) -> bool {
-        let watch = self.queue.as_ref().and_then(|queue| queue.add(path));
+        let watch =
+            self.watcher.as_ref().and_then(|watcher| watcher.add(path, Interest::Writes).ok());
         self.watched.extend(watch.map(|watch| (watch, file)));
         self.files.entry(file).and_modify(|open| open.watch = watch);
         watch.is_some()
     }
 
     pub fn forget(&mut self, file: &Identity) {
-        if let Some((queue, watch)) =
-            self.queue.as_ref().zip(self.files.remove(file).and_then(|it| it.watch))
+        if let Some((watcher, watch)) =
+            self.watcher.as_ref().zip(self.files.remove(file).and_then(|it| it.watch))
         {
-            queue.remove(watch);
+            watcher.remove(watch);
             self.watched.remove(&watch);
         }
     }
@@ -139,18 +140,20 @@ impl OpenFiles {
     }
 
     fn read_events(&mut self, step: &mut Step) {
-        let Some(queue) = self.queue.clone() else { return };
+        let Some(watcher) = self.watcher.clone() else { return };
         let mut has_written = false;
-        queue.read(|watch, event| {
-            if event == Event::Overflow {
-                self.doubtful.extend(self.watched.values());
+        watcher.read(|Event { watch, kind, .. }| {
+            match kind {
+                EventKind::Written | EventKind::Closed => {}
+                EventKind::Overflow => return self.doubtful.extend(self.watched.values()),
+                _ => return,
             }
             let Some(file) = self.watched.get(&watch) else { return };
             let Some(open) = self.files.get_mut(file) else { return };
             if open.count == 0 || open.is_closed {
                 step.mark_mixed(file);
             }
-            if event == Event::Closed {
+            if kind == EventKind::Closed {
                 open.count = open.count.saturating_sub(1);
                 self.doubtful.push(*file);
             }
@@ -219,14 +222,6 @@ impl OpenFiles {
         }
         self.last_write = None;
         names
-    }
-}
-
-impl Drop for OpenFiles {
-    fn drop(&mut self) {
-        if let Some(queue) = &self.queue {
-            self.watched.keys().for_each(|&watch| queue.remove(watch));
-        }
     }
 }
 

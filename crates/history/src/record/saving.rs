@@ -6,12 +6,12 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 
 use rustix::fs::{AtFlags, CWD};
-use stockade_fs::{Folder, Identity};
+use stockade_fs::{Folder, Identity, Stamp};
 
 use super::Terms;
 use super::step::Step;
 use crate::folders::{self, Use};
-use crate::node::{Content, Hash, Node, Reason, Stamp};
+use crate::node::{Content, Hash, Node, Reason};
 use crate::paths::Name;
 use crate::reader::Reader;
 use crate::store;

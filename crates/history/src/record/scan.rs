@@ -26,9 +26,6 @@ use crate::store::{self, Header, Journal, Lock, Store};
 /// ctime: some file systems have only whole seconds, or even ones.
 const COARSEST_CLOCK: u64 = 2_000_000_000;
 
-/// With fewer files than this for each, a thread costs more than it saves.
-const FILES_FOR_A_THREAD: usize = 500;
-
 /// A file with a digest has a blob.
 pub(crate) type Tree = BTreeMap<Name, Node>;
 
@@ -187,17 +184,7 @@ fn look(workspace: &Path, complete: &(dyn Fn(&[u8], Node) -> Result<Node> + Sync
             .map(|(name, node)| Ok((name.clone(), complete(name, node)?)))
             .collect::<Result<Vec<_>>>()
     };
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let looked = std::thread::scope(|scope| {
-        let shares = others.chunks(others.len().div_ceil(cores).max(FILES_FOR_A_THREAD));
-        let threads = shares
-            .map(|share| (share, std::thread::Builder::new().spawn_scoped(scope, || look(share))));
-        // If no thread can be started, this one does it all.
-        let join = |(share, thread): (_, io::Result<std::thread::ScopedJoinHandle<'_, _>>)| {
-            thread.ok().and_then(|it| it.join().ok()).unwrap_or_else(|| look(share))
-        };
-        Vec::from_iter(threads).into_iter().map(join).collect::<Result<Vec<_>>>()
-    });
+    let looked = stockade_fs::map_chunks(&others, look).into_iter().collect::<Result<Vec<_>>>();
     while unlocked.pop().is_some() {}
     shortage.check(workspace)?;
     tree.extend(looked?.into_iter().flatten());
@@ -214,7 +201,7 @@ impl<'a> Pass<'a> {
             old.1.values().filter(|it| it.is_secret()).map(|it| it.stamp.version()).collect();
         let secrets = Secrets::default().and(&terms.secrets);
         let pass = Self { terms, secrets, old, old_secrets, progress, counts: Default::default() };
-        let time = crate::now();
+        let time = stockade_fs::now();
         let tree = look(&terms.store.workspace, &|name, mut node| {
             if node.is_file() {
                 node.kind = Kind::File(pass.content(name, &node)?);

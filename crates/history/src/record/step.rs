@@ -123,9 +123,9 @@ impl Step {
             let name = paths::join(top, rest);
             if let Ok(node) = Node::look(&self.absolute(&name)) {
                 sites.insert(name, node);
-                moved
-                    .into_iter()
-                    .for_each(|moved| _ = sites.entry(paths::join(moved, rest)).or_default());
+                if let Some(moved) = moved {
+                    sites.entry(paths::join(moved, rest)).or_default();
+                }
             }
             true
         });
@@ -176,7 +176,8 @@ impl Step {
             before = file.original.clone().or(before);
             file.first_names.extend(file.original.is_some().then(|| name.clone()));
         }
-        self.edits.insert(name.clone(), Edit::new(name.clone(), before, now.clone(), crate::now()));
+        self.edits
+            .insert(name.clone(), Edit::new(name.clone(), before, now.clone(), stockade_fs::now()));
     }
 
     /// Saves what the operation would destroy, has it made, and looks at the result. Gives the file

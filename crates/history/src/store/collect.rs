@@ -116,7 +116,7 @@ impl Store {
 
 /// How many of the earliest records are past the limit on number or age. Undos don't count.
 fn expired(records: &[Record], limits: &Limits) -> usize {
-    let (mut kept, oldest) = (HashSet::new(), crate::now().saturating_sub(OLDEST));
+    let (mut kept, oldest) = (HashSet::new(), stockade_fs::now().saturating_sub(OLDEST));
     let most = limits.runs.unwrap_or(LEAST_RUNS).max(1);
     let mut first = records.len();
     for (at, record) in records.iter().enumerate().rev().filter(|(_, it)| !it.is_undo) {

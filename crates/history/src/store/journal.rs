@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Serialize;
-use stockade_fs::{Context, Result};
+use stockade_fs::{Context, Result, Stamp};
 
 use super::{Header, Location, Record, Store};
-use crate::node::{Content, Edit, Node, Place, Reason, Stamp};
+use crate::node::{Content, Edit, Node, Place, Reason};
 use crate::paths::Name;
 use crate::reader::Reader;
 
@@ -126,7 +126,9 @@ impl Journal {
 
     /// Says that the command was still writing now.
     pub fn touch(&self) {
-        drop(self.file.as_ref().map(|file| file.set_modified(std::time::SystemTime::now())));
+        if let Some(file) = &self.file {
+            drop(file.set_modified(std::time::SystemTime::now()));
+        }
     }
 
     /// Whether anything of it is on disk.
@@ -240,7 +242,9 @@ impl Journal {
 impl Drop for Journal {
     fn drop(&mut self) {
         // Closing is not enough: a process cloned meanwhile shares the lock.
-        drop(self.file.as_ref().map(File::unlock));
+        if let Some(file) = &self.file {
+            drop(file.unlock());
+        }
     }
 }
 

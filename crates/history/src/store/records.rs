@@ -195,6 +195,6 @@ impl Node {
     /// Whether its copy is the file itself, under another name.
     pub fn is_linked_in_store(&self) -> bool {
         let found = self.open_copy().and_then(|copy| copy.ok()?.into_file().ok()?.metadata().ok());
-        found.is_some_and(|found| crate::node::Stamp::of(&found).is_same_file(&self.stamp))
+        found.is_some_and(|found| stockade_fs::Stamp::of(&found).is_same_file(&self.stamp))
     }
 }

@@ -8,11 +8,11 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use stockade_fs::{Context, Result, as_path};
+use stockade_fs::{Context, Result, Stamp, as_path};
 
 use super::{Header, Journal, Lock, Store};
 use crate::Secrets;
-use crate::node::{Content, Edit, Hash, Kind, Node, Reason, Stamp};
+use crate::node::{Content, Edit, Hash, Kind, Node, Reason};
 use crate::paths::{self, Name};
 use crate::record::scan::{Scan, Tree, add_copies, mark_uncopied};
 

@@ -246,9 +246,8 @@ impl Applier<'_> {
                 _ = fs::chownat(folder, name, Some(user), Some(group), AtFlags::SYMLINK_NOFOLLOW);
                 Ok(())
             }
-            #[cfg(target_os = "linux")]
             Kind::Fifo => {
-                fs::mknodat(folder, name, fs::FileType::Fifo, Mode::RUSR | Mode::WUSR, 0)?;
+                folder.make_fifo(name)?;
                 set_attributes(&open(folder, name)?, &absolute, node)
             }
             _ => Err(Errno::NOTSUP.into()),
@@ -346,7 +345,7 @@ impl Applier<'_> {
                 self.contents.open(name, wanted).map_err(|it| io::Error::other(it.describe()))?;
             let (file, _) = confined::open(&path, OFlags::WRONLY)?;
             // A link swapped in could lead to a file outside.
-            if !crate::node::Stamp::of(&file.metadata()?).is_same_file(&wanted.stamp) {
+            if !stockade_fs::Stamp::of(&file.metadata()?).is_same_file(&wanted.stamp) {
                 return Err(Errno::STALE.into());
             }
             file.set_len(0).and_then(|()| copy.copy_to(&file))

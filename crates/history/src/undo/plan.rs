@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use stockade_fs::{self as confined, Context, Result, TEMPORARY, as_path};
+use stockade_fs::{self as confined, Context, Result, Stamp, TEMPORARY, as_path};
 
 use super::links::{self, Source};
 use super::{git, writers};
 use crate::folders::{Use, git_folder_of, present_use, summed_under};
-use crate::node::{Edit, Kind, Node, Reason, Stamp};
+use crate::node::{Edit, Kind, Node, Reason};
 use crate::paths::{self, Name, Unlocking};
 use crate::{Secrets, Span, Summary};
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use rustix::fs::OFlags;
-use stockade_fs::{self as confined, FileKind, Identity, as_bytes};
+use stockade_fs::{self as confined, FileKind, Identity, as_bytes, changed_at};
 use stockade_jail::{Gone, Mask, has_writer};
 use stockade_policy::secret_names::{SecretName, may_be_text};
 
@@ -16,9 +16,7 @@ use crate::git::{self, Tracking};
 use crate::secrets::copies::copy_of;
 use crate::secrets::keys::{self, BY_CONTENT};
 use crate::secrets::own::sum_at;
-use crate::secrets::{
-    adds_no_secret, changed_at, content, is_installed, is_searched_for_keys, name_of, rule,
-};
+use crate::secrets::{adds_no_secret, content, is_installed, is_searched_for_keys, name_of, rule};
 use crate::state::record::checksum;
 
 pub(super) fn is_in_git(path: &Path) -> bool {

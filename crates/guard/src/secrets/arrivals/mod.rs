@@ -9,13 +9,14 @@ mod screen;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use rustix::fs::OFlags;
-use stockade_fs::{self as confined, Identity};
+use stockade_fs::watch::Waker;
+use stockade_fs::{self as confined, Identity, lock};
 use stockade_jail::{Mask, has_writer};
 
 use super::keys::{self, BY_CONTENT};
@@ -23,7 +24,6 @@ use super::own::sum_of;
 use super::{Findings, name_of, rule};
 use crate::scope::Area;
 use crate::survey::Deny;
-use crate::writes::lock;
 use crate::{Hidden, Kind, Protection, ProtectionPlan, Scope};
 
 /// Of the files that a command writes under ordinary names, so many a second are searched for a key.
@@ -77,7 +77,7 @@ struct State {
     asked: u64,
     released: u64,
     /// Wakes the supervisor, once that watches.
-    bell: Option<Arc<OwnedFd>>,
+    waker: Option<Waker>,
     is_over: bool,
 }
 
@@ -113,8 +113,10 @@ impl State {
         self.usable.entry(path.parent().unwrap_or(path).into()).or_default().insert(path.into());
     }
 
-    fn ring(&self) {
-        self.bell.iter().for_each(|bell| _ = rustix::io::write(bell, &1u64.to_ne_bytes()));
+    fn wake_supervisor(&self) {
+        if let Some(waker) = &self.waker {
+            waker.wake();
+        }
     }
 
     fn may_search(&mut self) -> bool {
@@ -180,17 +182,14 @@ impl Arrivals {
         lock(&self.state)
     }
 
-    #[cfg(target_os = "linux")]
     pub fn area(&self) -> &Area {
         &self.area
     }
 
-    #[cfg(target_os = "linux")]
     pub fn usable_in(&self, folder: &Path) -> BTreeSet<PathBuf> {
         self.state().usable.get(folder).cloned().unwrap_or_default()
     }
 
-    #[cfg(target_os = "linux")]
     pub fn has_written(&self, path: &Path) -> bool {
         self.state().has_written(path)
     }
@@ -228,7 +227,9 @@ impl Arrivals {
         }
         let state = &mut *self.state();
         put()?;
-        Open::at(path.into()).into_iter().for_each(|(it, open)| self.adopt(state, it, open));
+        if let Some((identity, open)) = Open::at(path.into()) {
+            self.adopt(state, identity, open);
+        }
         Ok(())
     }
 
@@ -238,9 +239,9 @@ impl Arrivals {
     }
 
     /// Gives the supervisor the paths to look at, and how many events wait for that.
-    pub fn due(&self, bell: &Arc<OwnedFd>) -> (Vec<PathBuf>, u64) {
+    pub fn due(&self, waker: &Waker) -> (Vec<PathBuf>, u64) {
         let state = &mut *self.state();
-        state.bell.get_or_insert_with(|| bell.clone());
+        state.waker.get_or_insert_with(|| waker.clone());
         self.settle(state);
         let doubted = state
             .masked

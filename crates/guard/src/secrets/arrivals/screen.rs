@@ -81,7 +81,7 @@ impl SecretTracker for Arrivals {
             state.open.extend(Open::at(path));
         }
         if was_idle && !state.open.is_empty() {
-            state.ring();
+            state.wake_supervisor();
         }
     }
 
@@ -111,7 +111,7 @@ impl SecretTracker for Arrivals {
         }
         state.awaited.push(path.into());
         state.asked += 1;
-        state.ring();
+        state.wake_supervisor();
         let turn = state.asked;
         drop(self.served.wait_while(state, |state| state.released < turn && !state.is_over));
     }

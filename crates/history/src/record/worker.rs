@@ -8,8 +8,8 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
+use stockade_fs::watch::Watcher;
 
-pub(super) use self::platform::{Queue, memory_file};
 use super::{Shared, State};
 use crate::store::Journal;
 
@@ -36,15 +36,7 @@ const LONGEST_REST: Duration = Duration::from_millis(20);
 /// So many files are asked about before the broker gets its turn again.
 const ASKED_AT_ONCE: usize = 32;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "there is no broker"))]
-pub(super) enum Event {
-    Written,
-    Closed,
-    Overflow,
-}
-
-pub(super) struct Watcher {
+pub(super) struct Worker {
     thread: JoinHandle<()>,
     bell: PipeWriter,
     /// It would not look again for a while.
@@ -53,11 +45,11 @@ pub(super) struct Watcher {
 
 impl Shared {
     /// With no thread, the run is one step, and its results are taken at its end.
-    pub(super) fn wake_watcher(&self, state: &mut State) {
-        match &mut state.watcher {
-            Some(watcher) if watcher.is_asleep => {
-                watcher.is_asleep = false;
-                drop(watcher.bell.write(&[0]));
+    pub(super) fn wake_worker(&self, state: &mut State) {
+        match &mut state.worker {
+            Some(worker) if worker.is_asleep => {
+                worker.is_asleep = false;
+                drop(worker.bell.write(&[0]));
             }
             Some(_) => {}
             None => {
@@ -65,36 +57,34 @@ impl Shared {
                 else {
                     return;
                 };
-                let queue = state.open.queue.take().or_else(|| Queue::new().map(Arc::new));
-                state.open.queue.clone_from(&queue);
+                let watcher = state.open.watcher.take().or_else(|| Watcher::new().map(Arc::new));
+                state.open.watcher.clone_from(&watcher);
                 let thread = std::thread::Builder::new().name("stockade-record".into());
-                let thread = thread.spawn(move || shared.watch(&heard, queue.as_deref()));
-                state.watcher =
-                    thread.ok().map(|thread| Watcher { thread, bell, is_asleep: false });
+                let thread = thread.spawn(move || shared.watch(&heard, watcher.as_deref()));
+                state.worker = thread.ok().map(|thread| Worker { thread, bell, is_asleep: false });
             }
         }
     }
 
-    pub(super) fn stop_watcher(&self) {
-        let watcher = self.state().watcher.take();
-        if let Some(Watcher { thread, mut bell, .. }) = watcher {
+    pub(super) fn stop_worker(&self) {
+        let worker = self.state().worker.take();
+        if let Some(Worker { thread, mut bell, .. }) = worker {
             drop(bell.write(&[0]));
             drop(thread.join());
         }
     }
 
-    fn watch(&self, mut bell: &PipeReader, queue: Option<&Queue>) {
+    fn watch(&self, mut bell: &PipeReader, watcher: Option<&Watcher>) {
         let mut rest = Duration::ZERO;
         loop {
             let mut state = self.state();
-            if state.watcher.is_none() {
+            if state.worker.is_none() {
                 return;
             }
             let timeout = self.attend(&mut state);
-            state
-                .watcher
-                .iter_mut()
-                .for_each(|it| it.is_asleep = timeout.is_none_or(|it| it > QUIET));
+            if let Some(worker) = &mut state.worker {
+                worker.is_asleep = timeout.is_none_or(|it| it > QUIET);
+            }
             let is_due = std::mem::take(&mut state.is_collection_due);
             drop(state);
             if is_due {
@@ -104,7 +94,7 @@ impl Shared {
             let wait = |fds: &mut [PollFd<'_>], time: Option<Duration>| {
                 poll(fds, time.and_then(|time| time.try_into().ok()).as_ref()).unwrap_or(0)
             };
-            let fds = [Some(bell.as_fd()), queue.map(Queue::fd)].into_iter().flatten();
+            let fds = [Some(bell.as_fd()), watcher.map(Watcher::as_fd)].into_iter().flatten();
             let mut fds = Vec::from_iter(fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)));
             let started = std::time::Instant::now();
             if rest.is_zero() || wait(&mut fds[..1], Some(rest)) == 0 {
@@ -169,88 +159,5 @@ impl State {
                         >= self.open.bytes(&self.step) / OPEN_BYTES_A_SECOND
             }
         }
-    }
-}
-
-#[cfg(target_os = "linux")]
-mod platform {
-    use std::fs::File;
-    use std::mem::MaybeUninit;
-    use std::os::fd::{AsFd, BorrowedFd};
-    use std::path::Path;
-
-    use rustix::fs::inotify::{self, ReadFlags, WatchFlags};
-
-    use super::Event;
-
-    /// More than the kernel queues by default, and a bound on one call's work under a flood.
-    const MOST_EVENTS: usize = 32_768;
-
-    pub struct Queue(stockade_fs::Inotify);
-
-    impl Queue {
-        pub fn new() -> Option<Self> {
-            stockade_fs::Inotify::new().map(Self)
-        }
-
-        pub fn fd(&self) -> BorrowedFd<'_> {
-            self.0.as_fd()
-        }
-
-        pub fn add(&self, file: &Path) -> Option<i32> {
-            let flags = WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE | WatchFlags::DONT_FOLLOW;
-            inotify::add_watch(self.fd(), file, flags).ok()
-        }
-
-        pub fn remove(&self, watch: i32) {
-            let _ = inotify::remove_watch(self.fd(), watch);
-        }
-
-        pub fn read(&self, mut visit: impl FnMut(i32, Event)) {
-            let mut buffer = [MaybeUninit::uninit(); 4096];
-            let mut reader = inotify::Reader::new(self.fd(), &mut buffer);
-            for _ in 0..MOST_EVENTS {
-                let Ok(event) = reader.next() else { return };
-                match event.events() {
-                    ReadFlags::MODIFY => visit(event.wd(), Event::Written),
-                    ReadFlags::CLOSE_WRITE => visit(event.wd(), Event::Closed),
-                    ReadFlags::QUEUE_OVERFLOW => visit(event.wd(), Event::Overflow),
-                    _ => {}
-                }
-            }
-        }
-    }
-
-    pub fn memory_file() -> std::io::Result<File> {
-        Ok(rustix::fs::memfd_create("call", rustix::fs::MemfdFlags::CLOEXEC)?.into())
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-mod platform {
-    use std::os::fd::BorrowedFd;
-
-    pub enum Queue {}
-
-    impl Queue {
-        pub fn new() -> Option<Self> {
-            None
-        }
-
-        pub fn fd(&self) -> BorrowedFd<'_> {
-            match *self {}
-        }
-
-        pub fn add(&self, _: &std::path::Path) -> Option<i32> {
-            match *self {}
-        }
-
-        pub fn remove(&self, _: i32) {}
-
-        pub fn read(&self, _: impl FnMut(i32, super::Event)) {}
-    }
-
-    pub fn memory_file() -> std::io::Result<std::fs::File> {
-        Err(std::io::ErrorKind::Unsupported.into())
     }
 }
