@@ -8,6 +8,7 @@
 #![cfg(unix)]
 #![forbid(unsafe_code)]
 
+mod checksum;
 mod error;
 mod git;
 mod guard;

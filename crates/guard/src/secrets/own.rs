@@ -10,8 +10,8 @@ use rustix::fs::OFlags;
 use stockade_fs::{self as confined, Identity, lock};
 
 use crate::Scope;
-use crate::state::record::{self, checksum};
-use crate::state::register;
+use crate::checksum::checksum;
+use crate::state::{format, register};
 
 const VERSION: u64 = 1;
 const NAME: &str = "own";
@@ -66,7 +66,7 @@ impl OwnSecrets {
 /// damaged, they are hidden.
 pub(crate) fn load(state: &Path) -> BTreeSet<(Identity, u64)> {
     let bytes = std::fs::read(state.join(NAME)).ok();
-    bytes.and_then(|bytes| record::decode(VERSION, &bytes).ok()).unwrap_or_default()
+    bytes.and_then(|bytes| format::decode(VERSION, &bytes).ok()).unwrap_or_default()
 }
 
 /// Makes the files of a run that could know no secret usable in every later one, unless their paths
@@ -85,7 +85,7 @@ pub(crate) fn keep<'a>(
         let mut all = Vec::from_iter(load(&scope.state).into_iter().chain(files.clone()));
         all.sort_by_key(|(identity, _)| identity.born);
         let newest = BTreeSet::from_iter(all.split_off(all.len().saturating_sub(CAPACITY)));
-        stockade_fs::state::save(&scope.state.join(NAME), &record::encode(VERSION, &newest))
+        stockade_fs::state::save(&scope.state.join(NAME), &format::encode(VERSION, &newest))
     })?;
     lock(&scope.own.0).retain(|identity, _| !files.contains_key(identity));
     Ok(())

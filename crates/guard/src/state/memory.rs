@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use stockade_fs::{Context, Error, Identity, Result};
 
-use super::record::{self, fields};
+use super::format::{self, StoredPath, Unreadable};
 
 const VERSION: u64 = 1;
 
@@ -25,16 +25,32 @@ pub(crate) struct Memory {
     pub credentials: BTreeSet<PathBuf>,
 }
 
-fields!(Memory: hidden, identities, made, credentials);
+/// Its fields, in their order.
+type Stored =
+    (Vec<(StoredPath, Identity)>, BTreeSet<Identity>, BTreeSet<Identity>, Vec<StoredPath>);
 
 impl Memory {
     pub fn load(state: &Path) -> Result<Self> {
         let path = state.join("hidden");
         match std::fs::read(&path) {
-            Ok(bytes) => record::decode(VERSION, &bytes).map_err(|_| Error::Format(path)),
+            Ok(bytes) => Self::decode(&bytes).map_err(|_| Error::Format(path)),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self::default()),
             Err(error) => Err(error).doing("read", &path),
         }
+    }
+
+    fn decode(file: &[u8]) -> std::result::Result<Self, Unreadable> {
+        let (hidden, identities, made, credentials): Stored = format::decode(VERSION, file)?;
+        let hidden = hidden.into_iter().map(|(path, identity)| (path.into(), identity)).collect();
+        let credentials = credentials.into_iter().map(PathBuf::from).collect();
+        Ok(Self { hidden, identities, made, credentials })
+    }
+
+    fn encode(self) -> Vec<u8> {
+        let hidden = self.hidden.iter().map(|(path, identity)| (path.into(), *identity)).collect();
+        let credentials = self.credentials.iter().map(StoredPath::from).collect();
+        let stored: Stored = (hidden, self.identities, self.made, credentials);
+        format::encode(VERSION, &stored)
     }
 
     /// Notes where hidden files are now. The list may lack one that is still being moved, so no file
@@ -61,7 +77,7 @@ impl Memory {
             stored.credentials.extend(self.credentials.iter().cloned());
             trim(&mut stored.identities, &stored.hidden.values().copied().collect());
             trim(&mut stored.made, &BTreeSet::new());
-            stockade_fs::state::save(&state.join("hidden"), &record::encode(VERSION, &stored))
+            stockade_fs::state::save(&state.join("hidden"), &stored.encode())
         })
     }
 }
@@ -77,6 +93,22 @@ fn trim(identities: &mut BTreeSet<Identity>, in_sight: &BTreeSet<Identity>) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn file_of_version_0_1_is_read_and_written_byte_for_byte() {
+        let file = b"stockade\x01.\xbe\xb4\xa1\xf2\xe6\xf3\xb9\x8e\x08\x01\x07/\xff/.env\xac\x02\
+            \xff\xff\xff\xff\xff\xff\xff\xff\xff\x01\x01\xac\x02\xff\xff\xff\xff\xff\xff\
+            \xff\xff\xff\x01\x01\x01\x00\x01\x07/a/.git";
+        let identity = Identity { inode: 300, born: u64::MAX };
+        let memory = Memory {
+            hidden: [(stockade_fs::as_path(b"/\xff/.env").into(), identity)].into(),
+            identities: [identity].into(),
+            made: [Identity { inode: 1, born: 0 }].into(),
+            credentials: ["/a/.git".into()].into(),
+        };
+        assert_eq!(Memory::decode(file).as_ref(), Ok(&memory));
+        assert_eq!(memory.encode(), file);
+    }
 
     #[test]
     fn secret_that_was_missed_keeps_its_entry_when_another_takes_its_place() {

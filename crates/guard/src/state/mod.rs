@@ -1,9 +1,9 @@
 //! What is kept between runs in a workspace's state folder.
 
+pub(crate) mod format;
 mod memory;
 mod provenance;
 mod quarantine;
-pub(crate) mod record;
 pub(crate) mod register;
 
 pub(crate) use memory::Memory;

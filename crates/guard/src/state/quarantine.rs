@@ -7,9 +7,10 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use serde::{Deserialize, Serialize};
 use stockade_fs::{self as confined, Content, Context, Folder, unique};
 
-use super::record::{self, fields};
+use super::format::{self, StoredPath};
 use crate::{Error, Result};
 
 const VERSION: u64 = 1;
@@ -38,16 +39,15 @@ pub struct Quarantined {
     replacement: Option<Content>,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Record {
-    path: PathBuf,
+    path: StoredPath,
     rule: String,
     run: String,
     seconds: u64,
     /// What was left in its place.
     replacement: Option<Content>,
 }
-
-fields!(Record: path, rule, run, seconds, replacement);
 
 impl Quarantine {
     /// The quarantine in a workspace's state folder.
@@ -65,8 +65,9 @@ impl Quarantine {
         for folder in folders {
             let folder = folder.doing("list", &self.folder)?.path();
             let Ok(bytes) = std::fs::read(folder.join("record")) else { continue };
-            let Record { path, rule, run, seconds, replacement } = record::decode(VERSION, &bytes)
+            let Record { path, rule, run, seconds, replacement } = format::decode(VERSION, &bytes)
                 .map_err(|_| stockade_fs::Error::Format(folder.join("record")))?;
+            let path = PathBuf::from(path);
             let places = [folder.join("item"), beside(&path, &folder)];
             if let Some(stored) = places.into_iter().find(|place| place.symlink_metadata().is_ok())
             {
@@ -139,7 +140,7 @@ impl Quarantine {
         let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         let (path, rule, run) = (path.into(), rule.into(), run.into());
         let record = Record { path, rule, run, seconds, replacement };
-        stockade_fs::state::save(&folder.join("record"), &record::encode(VERSION, &record))
+        stockade_fs::state::save(&folder.join("record"), &format::encode(VERSION, &record))
             .map(|()| folder)
     }
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use stockade_fs::{Context, Identity, as_bytes, changed_at};
 
 use super::Memory;
-use super::record::checksum;
+use crate::checksum::checksum;
 use crate::{Result, Scope};
 
 fn folder(scope: &Scope) -> PathBuf {

@@ -2,18 +2,17 @@
 
 use std::ops::{BitOr, BitOrAssign};
 
+use serde::{Deserialize, Serialize};
 use stockade_fs::FileKind;
 use stockade_policy::{protected_paths, secret_names};
 
-use crate::state::record::{checksum, fields};
+use crate::checksum::checksum;
 
 /// A set of reasons.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Marks {
     bits: u32,
 }
-
-fields!(Marks: bits);
 
 impl Marks {
     pub const NONE: Self = Self { bits: 0 };

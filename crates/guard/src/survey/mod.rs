@@ -1,5 +1,6 @@
 //! Every folder that a command can reach, with the few names in each that matter.
 
+mod cache;
 mod deny;
 mod keys;
 mod marks;
@@ -7,10 +8,10 @@ mod tree;
 
 use std::path::{Path, PathBuf};
 
+pub(crate) use cache::Entry;
 pub use deny::Deny;
 pub(crate) use marks::Marks;
 use stockade_fs::as_path;
-pub(crate) use tree::Entry;
 use tree::Tree;
 
 use crate::scope::Area;

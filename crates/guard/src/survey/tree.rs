@@ -2,7 +2,7 @@
 //!
 //! A folder's ctime moves whenever a name in it does, and no command can set it back.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -13,70 +13,20 @@ use stockade_fs::{
 use stockade_policy::secret_names::may_be_text;
 use stockade_policy::within;
 
+use super::cache::{self, Entry, Listed, Listings, VERSION};
 use super::keys::KeySearch;
 use super::{Deny, Marks};
+use crate::checksum::checksum;
 use crate::secrets::is_tools_folder;
-use crate::state::record::{self, Field, checksum, fields};
-
-const VERSION: u64 = 4;
+use crate::state::format;
 
 /// Listing this many names again costs about as much as writing a small cache.
 const WORTH_SAVING: usize = 48;
 
-/// A marked name in a folder.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Entry {
-    pub name: Vec<u8>,
-    pub marks: Marks,
-}
-
-#[derive(Debug)]
-pub(super) struct Listed {
-    inode: u64,
-    /// Its ctime, or 0 if it must be listed again.
-    changed: u64,
-    /// Each file with an earlier ctime has been searched for a key.
-    searched: u64,
-    pub entries: Vec<Entry>,
-}
-
-fields!(Entry: name, marks);
-fields!(Listed: inode, changed, searched, entries);
-
-/// Every start reads the cache, so a path is stored without the start that it shares with the last.
-struct Cached(BTreeMap<Vec<u8>, Listed>);
-
-impl Field for Cached {
-    fn put(&self, out: &mut Vec<u8>) {
-        (self.0.len() as u64).put(out);
-        let mut last: &[u8] = &[];
-        for (path, listed) in &self.0 {
-            let shared = path.iter().zip(last).take_while(|(own, other)| own == other).count();
-            (shared as u64).put(out);
-            record::put_bytes(&path[shared..], out);
-            listed.put(out);
-            last = path;
-        }
-    }
-
-    fn take(input: &mut &[u8]) -> Option<Self> {
-        let count = u64::take(input)? as usize;
-        let mut folders: Vec<(Vec<u8>, _)> = Vec::with_capacity(count.min(input.len()));
-        for _ in 0..count {
-            let last = folders.last().map_or(&[][..], |it| &it.0);
-            let path =
-                [last.get(..u64::take(input)? as usize)?, record::take_bytes(input)?].concat();
-            folders.push((path, Listed::take(input)?));
-        }
-        Some(Self(folders.into_iter().collect()))
-    }
-}
-
 #[derive(Debug)]
 pub(super) struct Tree {
     pub root: PathBuf,
-    /// By absolute path, so a folder sorts before everything in it.
-    pub folders: BTreeMap<Vec<u8>, Listed>,
+    pub folders: Listings,
     /// Those that have entries, which few do.
     marked: BTreeSet<Vec<u8>>,
     skip: Vec<PathBuf>,
@@ -103,13 +53,11 @@ impl Tree {
             checksum(&inputs),
             if deny.is_empty() { "" } else { "-deny" }
         );
-        skip.put(&mut inputs);
-        deny.globs().map(String::from).collect::<Vec<_>>().put(&mut inputs);
+        let skipped = Vec::from_iter(skip.iter().map(|path| as_bytes(path)));
+        format::append(&(skipped, Vec::from_iter(deny.globs())), &mut inputs);
         let (cache, format) = (state.join(name), checksum(&inputs) ^ Marks::REVISION ^ VERSION);
-        let folders: BTreeMap<Vec<u8>, Listed> = std::fs::read(&cache)
-            .ok()
-            .and_then(|bytes| record::decode(format, &bytes).ok())
-            .map_or_else(BTreeMap::new, |Cached(folders)| folders);
+        let file = std::fs::read(&cache).unwrap_or_default();
+        let folders = cache::decode(format, &file).unwrap_or_default();
         let marked = folders.iter().filter(|(_, listed)| !listed.entries.is_empty());
         Self {
             root: root.into(),
@@ -131,10 +79,9 @@ impl Tree {
 
     pub fn save(&mut self) {
         if self.unsaved >= WORTH_SAVING + self.folders.len() / 16 {
-            let cached = Cached(std::mem::take(&mut self.folders));
             // Without a cache the next run is only slower.
-            drop(stockade_fs::state::save(&self.cache, &record::encode(self.format, &cached)));
-            (self.folders, self.unsaved) = (cached.0, 0);
+            drop(stockade_fs::state::save(&self.cache, &cache::encode(self.format, &self.folders)));
+            self.unsaved = 0;
         }
     }
 

@@ -9,7 +9,6 @@ use rustix::fs::OFlags;
 use stockade_fs as confined;
 
 use super::{LARGEST_OBJECT, Oid, take_offset};
-use crate::state::record::Field;
 
 /// The index starts with a mark, a version, and 256 counts of ids by their first byte.
 const COUNTS: u64 = 8;
@@ -37,7 +36,7 @@ impl Pack {
             let length = self.data.read_at(&mut header, offset).ok()?;
             let input = &mut &header[..length];
             let first = *input.split_off_first()?;
-            let high = if first < 0x80 { 0 } else { u64::take(input)? };
+            let high = if first < 0x80 { 0 } else { take_size(input)? };
             let size = high.checked_mul(16)? | u64::from(first & 0x0f);
             let (kind, base) = match first >> 4 & 7 {
                 kind @ 1..=4 => (["commit", "tree", "blob", "tag"][usize::from(kind) - 1], None),
@@ -114,6 +113,19 @@ impl Pack {
     }
 }
 
+/// Seven bits to a byte, the lowest first.
+fn take_size(input: &mut &[u8]) -> Option<u64> {
+    let mut value = 0;
+    for shift in (0..64).step_by(7) {
+        let byte = *input.split_off_first()?;
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(value);
+        }
+    }
+    None
+}
+
 fn spend(size: u64, budget: &mut usize) -> Option<usize> {
     let size = usize::try_from(size).ok().filter(|&size| size <= LARGEST_OBJECT)?;
     *budget = budget.checked_sub(size + 256)?;
@@ -121,7 +133,7 @@ fn spend(size: u64, budget: &mut usize) -> Option<usize> {
 }
 
 pub(super) fn apply(base: &[u8], mut delta: &[u8], budget: &mut usize) -> Option<Vec<u8>> {
-    let (_, size) = <(u64, u64)>::take(&mut delta)?;
+    let (_base_size, size) = (take_size(&mut delta)?, take_size(&mut delta)?);
     let size = spend(size, budget)?;
     let mut out = Vec::with_capacity(size);
     while let Some(&operation) = delta.split_off_first() {

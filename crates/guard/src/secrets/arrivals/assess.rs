@@ -12,12 +12,12 @@ use stockade_policy::secret_names::{SecretName, may_be_text};
 
 use super::{Arrivals, LATER, Masked, State};
 use crate::Scope;
+use crate::checksum::checksum;
 use crate::git::{self, Tracking};
 use crate::secrets::copies::copy_of;
 use crate::secrets::keys::{self, BY_CONTENT};
 use crate::secrets::own::sum_at;
 use crate::secrets::{adds_no_secret, content, is_installed, is_searched_for_keys, name_of, rule};
-use crate::state::record::checksum;
 
 pub(super) fn is_in_git(path: &Path) -> bool {
     let mut below = path.iter().skip_while(|name| !name.as_bytes().ends_with(b".git"));

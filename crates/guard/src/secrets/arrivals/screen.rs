@@ -9,8 +9,8 @@ use stockade_policy::secret_names::{is_temporary, may_be_text};
 
 use super::assess::is_in_git;
 use super::{Arrivals, Open};
+use crate::checksum::checksum;
 use crate::secrets::{is_installed, is_searched_for_keys, name_of};
-use crate::state::record::checksum;
 use crate::writes::caller;
 
 impl SecretTracker for Arrivals {
