@@ -8,34 +8,41 @@
 #![cfg(unix)]
 #![forbid(unsafe_code)]
 
+mod area;
+mod caller;
 mod checksum;
+mod deny;
 mod error;
 mod git;
 mod guard;
 mod masks;
-mod obeyed;
+mod own_secrets;
 mod plan;
+mod private_keys;
 mod protected;
 mod protection;
 mod scope;
 mod secrets;
 mod state;
 mod survey;
+mod tracker;
 mod watch;
 mod writes;
 
+pub use deny::Deny;
 pub use error::{Error, Result};
+pub use git::sequencer::MARKER;
 pub use git::store::is_same_index;
 pub use git::{UserGitConfig, user_git_config, work_tree_of};
 #[cfg(any(test, fuzzing))]
 pub use git::{config::fuzz as fuzz_config, store::fuzz as fuzz_store};
 pub use guard::{Finished, Guard};
 pub use masks::Mounting;
+pub use own_secrets::OwnSecrets;
 pub use plan::ProtectionPlan;
 pub use protection::{Hidden, Kind, Protection};
 pub use scope::{GrantedPath, Scope};
-pub use secrets::{OwnSecrets, has_credentials, has_secret_name, is_secret_by_name};
+pub use secrets::{has_credentials, has_secret_name, is_secret_by_name};
 pub use state::{Quarantine, Quarantined};
 pub use stockade_fs::watch::{ChangeDetector as Watcher, Generation};
-pub use survey::Deny;
-pub use writes::{AskRemote, MARKER, Remote};
+pub use writes::{AskRemote, Remote};

@@ -1,8 +1,6 @@
 //! What one run can reach.
 
-use std::path::{Path, PathBuf};
-
-use stockade_policy::within;
+use std::path::PathBuf;
 
 use crate::{OwnSecrets, UserGitConfig};
 
@@ -53,23 +51,4 @@ pub struct GrantedPath {
     pub path: PathBuf,
     /// Whether it can be written.
     pub writable: bool,
-}
-
-/// Some folders, less the skipped paths inside them.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Area {
-    pub roots: Vec<PathBuf>,
-    pub skip: Vec<PathBuf>,
-}
-
-impl Area {
-    pub fn contains(&self, path: &Path) -> bool {
-        self.roots.iter().any(|root| self.reaches(root, path))
-    }
-
-    /// A skipped folder above the root doesn't count: a workspace may lie in `/usr/src`.
-    pub fn reaches(&self, root: &Path, path: &Path) -> bool {
-        within(path, root)
-            && !self.skip.iter().any(|skip| within(path, skip) && !within(root, skip))
-    }
 }

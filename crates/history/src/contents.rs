@@ -6,8 +6,9 @@
 use std::cell::OnceCell;
 use std::collections::HashMap;
 
+use crate::Reason;
 use crate::folders::is_git_index;
-use crate::node::{Edit, Node, Reason};
+use crate::node::{Edit, Node};
 use crate::paths::{self, Name};
 use crate::reader::Reader;
 use crate::store::{Record, Store};

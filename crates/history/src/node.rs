@@ -10,6 +10,8 @@ use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 use stockade_fs::{self as confined, Folder, Stamp, as_bytes};
 
+use crate::Reason;
+use crate::location::{Location, Place};
 use crate::paths::Name;
 
 pub(crate) type Hash = [u8; 32];
@@ -48,77 +50,7 @@ pub(crate) struct Content {
     pub saved: Result<Place, Reason>,
     /// The record that has the copy.
     #[serde(skip)]
-    pub record: Option<Arc<crate::store::Location>>,
-}
-
-/// Where a record has a copy.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) enum Place {
-    /// At this offset in its own file.
-    Inline(u64),
-    /// In a numbered file. Those that a tool can make again are dropped first.
-    Apart { number: u32, is_rebuildable: bool },
-}
-
-/// Why undo leaves a path out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Reason {
-    /// Nothing was about to destroy it, so it is where the run left it, or in a later record.
-    Uncopied,
-    /// It holds a secret.
-    Secret,
-    /// The policy hides it.
-    Hidden,
-    /// A scan doesn't copy what a tool can make again.
-    Rebuildable,
-    /// It is over [`Limits::file_bytes`](crate::Limits::file_bytes).
-    TooLarge,
-    /// The store had reached its cap.
-    NoRoom,
-    /// The disk was nearly full.
-    DiskFull,
-    /// Its permissions forbid reading it.
-    Unreadable,
-    /// Its copy has been dropped, or damaged.
-    Dropped,
-    /// A part of the run's record is missing.
-    Unrecorded,
-    /// Somebody else has changed it too.
-    Conflict,
-    /// Later commits may need it.
-    InUse,
-    /// It may be all that is left of a file that was not kept.
-    OnlyCopy,
-    /// It lies outside the workspace.
-    Outside,
-    /// It is a ref that git has moved into `packed-refs`.
-    Packed,
-    /// It is a database that a program is using.
-    Open,
-}
-
-impl Reason {
-    /// A few words for a person.
-    pub fn describe(self) -> &'static str {
-        match self {
-            Self::Uncopied => "it has changed since, and no copy was kept",
-            Self::Secret => "a secret is never stored",
-            Self::Hidden => "a hidden file is never stored",
-            Self::Rebuildable => "it can be installed or built again",
-            Self::TooLarge => "it is over the size limit for one file",
-            Self::NoRoom => "the history had no room for it",
-            Self::DiskFull => "the disk is nearly full",
-            Self::Unreadable => "it could not be read",
-            Self::Dropped => "its copy was dropped from the history, or is damaged",
-            Self::Unrecorded => "a part of that run's record is missing",
-            Self::Conflict => "somebody else changed it too",
-            Self::InUse => "only the new objects in it stay, since later commits may need them",
-            Self::OnlyCopy => "it may hold the only copy of a file that was not stored",
-            Self::Outside => "it is outside the workspace",
-            Self::Packed => "git has packed a ref since, and so dropped its earlier value",
-            Self::Open => "a program has this database open; close it first",
-        }
-    }
+    pub record: Option<Arc<Location>>,
 }
 
 /// One path's state before and after a run.

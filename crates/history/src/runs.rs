@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
 use crate::store::{Journal, Record, Store};
-use crate::{Checkpoint, Error, Limits, Result, Secrets, Span};
+use crate::{Checkpoint, Error, Result, Secrets, Span};
 
 /// How long a run in progress has to end its step. It may be suspended.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -58,14 +58,6 @@ impl History {
         &self.store.workspace
     }
 
-    /// Takes in the runs that were killed, and those that an earlier version stored.
-    pub fn recover(&self) -> Result<()> {
-        self.store.migrate()?;
-        let journals = self.store.journals()?;
-        let mut abandoned = journals.iter().filter_map(|path| self.store.adopt(path));
-        Ok(abandoned.try_for_each(|it| crate::record::recover(&self.store, it))?)
-    }
-
     /// Has each run in progress end its step, so that all it has changed so far is kept.
     pub fn end_steps(&self) -> Result<()> {
         let mut journals = self.store.journals()?;
@@ -80,12 +72,6 @@ impl History {
             drop(std::fs::remove_file(request));
         }
         Ok(())
-    }
-
-    /// Drops what is beyond the limits, and gives a warning for each checkpoint that needed it.
-    pub fn collect(&self, limits: &Limits) -> Result<Vec<String>> {
-        self.recover()?;
-        Ok(if self.is_empty() { Vec::new() } else { self.store.collect(limits)? })
     }
 
     /// When a run was last kept or dropped.

@@ -9,8 +9,8 @@ use stockade_fs::{Identity, as_bytes};
 use stockade_guard::{Deny, has_credentials, has_secret_name, is_secret_by_name};
 
 use crate::folders::{Use, git_folder_of, present_use};
-use crate::node::{Node, Reason};
-use crate::paths;
+use crate::node::Node;
+use crate::{Reason, paths};
 
 /// What must never reach the store: what a run can't read, and every secret that it can.
 #[derive(Clone, Debug, Default)]

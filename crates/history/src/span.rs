@@ -10,9 +10,9 @@ use stockade_fs::{Context, as_path};
 
 use crate::contents::Contents;
 use crate::folders::git_folder_of;
-use crate::node::{Edit, Kind, Node, Reason};
+use crate::node::{Edit, Kind, Node};
 use crate::store::{Header, Record, Store};
-use crate::{Error, Result, paths};
+use crate::{Error, Reason, Result, paths};
 
 /// What one run changed, or several together.
 pub struct Span {

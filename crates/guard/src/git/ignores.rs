@@ -5,14 +5,13 @@ use std::path::Path;
 use ignore::gitignore::GitignoreBuilder;
 use stockade_fs as confined;
 
-use super::{Repository, config, work_tree_of};
-use crate::Scope;
+use super::{Repository, UserGitConfig, config, work_tree_of};
 
-pub(crate) fn is_ignored(scope: &Scope, path: &Path) -> bool {
+pub(crate) fn is_ignored(user: &UserGitConfig, path: &Path) -> bool {
     let Some(tree) = path.parent().and_then(work_tree_of) else { return false };
     let folders = path.ancestors().skip(1).take_while(|it| it.starts_with(&tree));
     let own = Repository::of(&tree).map(|it| it.common.join("info/exclude"));
-    let global = scope.git.excludes.as_ref().map(|it| confined::resolve(&tree.join(it)).end);
+    let global = user.excludes.as_ref().map(|it| confined::resolve(&tree.join(it)).end);
     let mut files = folders
         .map(|it| (it, it.join(".gitignore")))
         .chain(own.into_iter().chain(global).map(|it| (&*tree, it)));

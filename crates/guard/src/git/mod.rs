@@ -4,6 +4,7 @@ pub(crate) mod config;
 mod excludes;
 mod ignores;
 mod layout;
+pub(crate) mod sequencer;
 pub(crate) mod store;
 mod tracking;
 mod user;
@@ -12,7 +13,7 @@ pub(crate) use excludes::excludes;
 pub(crate) use ignores::is_ignored;
 pub use layout::work_tree_of;
 pub(crate) use layout::{
-    Found, Repository, WRITTEN_BY_GIT, common_folder, common_of, is_in_dot_git, linked_pointer,
+    Repository, WRITTEN_BY_GIT, common_folder, common_of, is_in_dot_git, linked_pointer,
     may_be_written_by_git, pointer_route, work_tree_named,
 };
 pub(crate) use tracking::{Tracked, Tracking};

@@ -14,14 +14,15 @@ use stockade_fs::{Context, Identity, RunLock, Shortage, earliest_ctime, lock};
 use stockade_jail::{Judge, Recorder, SecretTracker};
 use stockade_policy::Denial;
 
-use crate::masks::{Mask, Mounting, Reapply, follow_moved, merge_back};
+use crate::area::is_installed;
+use crate::masks::{Mask, Mounting, Reapply, follow_moved};
 use crate::plan::Surveyed;
-use crate::protected::{After, Class, is_dot_git};
-use crate::secrets::{Arrivals, is_installed};
+use crate::protected::{After, Class, git_files, is_dot_git};
 use crate::state::{Memory, register};
 use crate::survey::Marks;
+use crate::tracker::Arrivals;
 use crate::watch::Watch;
-use crate::writes::{Writes, repository};
+use crate::writes::{Writes, merge_back};
 use crate::{AskRemote, Hidden, Kind, Protection, ProtectionPlan, Quarantine, Result, Scope};
 
 /// Between two surveys of folders that are changing.
@@ -317,7 +318,7 @@ impl Guard {
         let (before, after) =
             (&self.plan, self.surveyed.plan(&self.scope, &mut self.memory.clone())?);
         let folders = after.protected.git_folders.difference(&before.protected.git_folders);
-        let flaws = folders.flat_map(|folder| repository::flaws(&before.protected, folder));
+        let flaws = folders.flat_map(|folder| git_files::flaws(&before.protected, folder));
         let mut appeared = Vec::from_iter(after.files.difference(&before.files).cloned());
         appeared.extend(flaws.map(|(path, _)| path).filter(|path| !after.files.contains(path)));
         Ok(appeared)
@@ -360,7 +361,7 @@ impl Guard {
             }
         });
         let folders = std::collections::BTreeSet::from_iter(folders);
-        let flaws = folders.iter().flat_map(|folder| repository::flaws(protected, folder));
+        let flaws = folders.iter().flat_map(|folder| git_files::flaws(protected, folder));
         let taken = flaws.map(|(path, part)| {
             quarantine.take(&path, part.rule(), &self.scope.run)?;
             let rule = format!(

@@ -7,10 +7,10 @@ use stockade_fs::{self as confined, Context, changed_at};
 
 use super::{Finished, Guard};
 use crate::masks::{Mounting, Reapply};
-use crate::secrets::{name_of, own};
-use crate::state::register;
+use crate::secrets::name_of;
+use crate::state::{own_files, register};
 use crate::survey::Marks;
-use crate::{Hidden, Kind, Result, git};
+use crate::{Hidden, Kind, Result, git, own_secrets, private_keys};
 
 /// No warning names more files.
 const MOST_NAMED: usize = 10;
@@ -68,15 +68,16 @@ impl Guard {
 
     /// Keeps a file usable that has just been written on a command's behalf.
     pub fn adopt(&self, path: &Path) -> Result<()> {
-        let looks_secret = name_of(path).is_some() || crate::secrets::keys::is_in_file(path);
-        let found =
-            looks_secret.then(|| confined::status(path).ok().zip(own::sum_at(path))).flatten();
+        let looks_secret = name_of(path).is_some() || private_keys::is_in_file(path);
+        let found = looks_secret
+            .then(|| confined::status(path).ok().zip(own_secrets::sum_at(path)))
+            .flatten();
         let Some((status, sum)) = found.filter(|_| !self.memory.hidden.contains_key(path)) else {
             return Ok(());
         };
         self.scope.own.insert(status.identity, sum);
         let kept = self.knows_no_secret().then_some((path, status.identity, sum));
-        Ok(own::keep(&self.scope, u64::MAX, kept.into_iter())?)
+        Ok(own_files::keep(&self.scope, u64::MAX, kept.into_iter())?)
     }
 
     /// With no broker, a session's command `owns` whatever has appeared while it ran.
@@ -87,7 +88,7 @@ impl Guard {
         finished.arrived = arrivals.hidden().into_iter().map(|it| it.0).collect();
         let made = arrivals.made();
         let kept = made.iter().filter(|_| self.knows_no_secret());
-        match own::keep(&self.scope, self.started, kept.map(|it| (&*it.0, it.1, it.2))) {
+        match own_files::keep(&self.scope, self.started, kept.map(|it| (&*it.0, it.1, it.2))) {
             Err(error) if error.is_disk_full() => {}
             kept => kept?,
         }
@@ -143,7 +144,7 @@ impl Guard {
             let mut tracking = git::Tracking::around(path);
             (tracking.locate(path).is_some()
                 && !tracking.lists(path)
-                && !git::is_ignored(&self.scope, path))
+                && !git::is_ignored(&self.scope.git, path))
             .then(|| match hidden.contains(&path) {
                 true => format!("{name:?}"),
                 false => format!("{name:?} (for its name alone, until the next run)"),

@@ -3,8 +3,8 @@
 use stockade_fs::{self as confined, resolve};
 use stockade_policy::within;
 
+use crate::area::Area;
 use crate::git::{self, Tracking};
-use crate::scope::Area;
 use crate::{Hidden, Kind, Protection, Scope};
 
 pub(super) fn excludes(

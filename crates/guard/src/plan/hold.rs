@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 use stockade_fs::{self as confined, FileKind, Identity, Route};
 
 use super::holder_of;
+use crate::area::Area;
 use crate::git::Tracking;
-use crate::obeyed::{self, ProtectedPath, Visitor};
-use crate::protected::{Class, Protected};
-use crate::scope::Area;
+use crate::protected::{Class, Protected, ProtectedPath, Visitor};
 use crate::{Error, Kind, Protection, Scope};
 
 pub(super) struct Planner<'a> {
@@ -35,7 +34,7 @@ impl Planner<'_> {
     }
 
     pub fn walk(&mut self, obeyed: Vec<ProtectedPath>) {
-        obeyed::walk(obeyed, &self.protected.area.clone(), self);
+        crate::protected::walk(obeyed, &self.protected.area.clone(), self);
     }
 
     pub fn copy(&mut self, path: &Path, content: Vec<u8>, rule: &str) {

@@ -1,5 +1,6 @@
 //! Turns a survey into what the jail must protect, and what the broker must.
 
+mod candidates;
 mod excludes;
 mod hold;
 mod outside;
@@ -16,13 +17,12 @@ use stockade_fs::{self as confined, Identity, resolve};
 use stockade_policy::protected_paths::OBEYED_AT_HOME;
 use stockade_policy::within;
 
-use crate::git::{Found, Tracking};
-use crate::obeyed::{self, ProtectedPath};
-use crate::protected::{CONFIG, Protected};
-use crate::scope::Area;
+use crate::area::Area;
+use crate::git::Tracking;
+use crate::protected::{CONFIG, Protected, ProtectedPath};
 use crate::state::Memory;
-use crate::survey::{Deny, Survey};
-use crate::{GrantedPath, Hidden, Kind, Protection, Result, Scope, secrets};
+use crate::survey::{Found, Survey};
+use crate::{Deny, GrantedPath, Hidden, Kind, Protection, Result, Scope, secrets};
 
 /// What a command run in a scope would be kept from.
 #[derive(Debug)]
@@ -92,7 +92,7 @@ impl Surveyed {
         if !planner.protected.area.roots.is_empty() {
             planner.user_settings();
             planner.walk(planner.named.clone());
-            planner.walk(obeyed::candidates(survey, &found, &planner.protected));
+            planner.walk(candidates::candidates(survey, &found, &planner.protected));
         }
         let Planner { tracking, protected, protections, copies, files, refusal, .. } = planner;
         refusal.map_or(Ok(()), Err)?;

@@ -10,13 +10,12 @@ use stockade_policy::within;
 
 use super::hold::Planner;
 use super::outside::Outside;
+use crate::area::is_installed;
 use crate::git::config::{self, Config, Flaw, MAX_INCLUDE_DEPTH};
-use crate::git::{Found, Tracked, common_folder, common_of, linked_pointer, pointer_route};
-use crate::obeyed::ProtectedPath;
-use crate::protected::{CONFIG, Class, LINK, POINTER, Part};
-use crate::secrets::is_installed;
+use crate::git::{Tracked, common_folder, common_of, linked_pointer, pointer_route};
+use crate::protected::{CONFIG, Class, LINK, POINTER, Part, ProtectedPath, git_files};
 use crate::state::Memory;
-use crate::writes::repository;
+use crate::survey::Found;
 use crate::{Error, Kind, Protection};
 
 /// Bounds what one repository's includes can make a run read and mount.
@@ -59,7 +58,7 @@ impl Planner<'_> {
             && area.contains(folder)
             && (memory.made.contains(&identity) || is_installed(folder, area))
             && !Config::read(&folder.join("config")).is_some_and(|config| config.has_credentials())
-            && repository::flaws(&self.protected, folder).is_empty();
+            && git_files::flaws(&self.protected, folder).is_empty();
         is_commands.then_some(identity)
     }
 

@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 
 use stockade_fs::{as_bytes, as_path};
 
-use super::{After, Protected, is_dot_git};
+use super::{After, Protected, is_dot_git, is_sample};
 use crate::git::WRITTEN_BY_GIT;
 use crate::git::store::{POINTERS, STASH_LIST};
-use crate::obeyed::is_sample;
 
 pub(crate) const CONFIG: &str = "git config";
 pub(crate) const HOOKS: &str = "git hooks";

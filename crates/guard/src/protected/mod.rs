@@ -1,6 +1,8 @@
 //! Which paths a command may not simply write. The broker, `explain` and the file tools all ask here.
 
+pub(crate) mod git_files;
 mod git_parts;
+mod paths;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -12,11 +14,11 @@ use stockade_policy::protected_paths::{self, GIT_HOOKS, Match};
 use stockade_policy::within;
 
 pub(crate) use self::git_parts::{CONFIG, HOOKS, LINK, POINTER, Part, SIGNS};
+use self::paths::is_sample;
+pub(crate) use self::paths::{ProtectedPath, Visitor, walk};
+use crate::area::{Area, is_installed};
 use crate::git::config::{Config, Judge, Section};
 use crate::git::{Repository, common_of};
-use crate::obeyed::{ProtectedPath, is_sample};
-use crate::scope::Area;
-use crate::secrets::is_installed;
 
 /// What a run knows of the paths that something on the host obeys.
 #[derive(Clone, Debug, Default)]

@@ -2,15 +2,15 @@
 
 use std::path::PathBuf;
 
-use super::{content, keys, name_of, rule};
+use super::{content, name_of, rule};
 use crate::git::{Tracked, Tracking};
 use crate::survey::{Marks, Survey};
-use crate::{Hidden, Kind, Protection, Scope};
+use crate::{Hidden, Kind, Protection, Scope, private_keys};
 
 /// `survey` is of [`Scope::program_folders`]. They are read-only, so nothing there is remembered.
 pub(crate) fn hidden(scope: &Scope, survey: &Survey) -> Vec<Protection> {
     let hide = |(path, _): (PathBuf, _)| {
-        let name = name_of(&path).unwrap_or(keys::BY_CONTENT);
+        let name = name_of(&path).unwrap_or(private_keys::BY_CONTENT);
         let is_secret = stockade_fs::status(&path)
             .is_ok_and(|it| it.kind == stockade_fs::FileKind::File)
             && !scope.grants.iter().any(|grant| grant.path == path)

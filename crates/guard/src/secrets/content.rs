@@ -7,7 +7,7 @@ use stockade_policy::redact::{Known, redact};
 use stockade_policy::secret_names::{Certainty, SecretName};
 
 use super::harmless::{is_harmless_code, is_harmless_data};
-use super::keys;
+use crate::private_keys;
 
 /// Several times the largest CA bundle.
 const LIMIT: u64 = 2 << 20;
@@ -35,7 +35,8 @@ pub(crate) fn confirms(path: &Path, name: SecretName) -> bool {
     }
     let start = || confined::CheckedPath::new(path).read(0, 4).map(|it| it.0).unwrap_or_default();
     if certainty == Certainty::UnlessProgram {
-        return !matches!(&start()[..], [b'#', b'!', ..] | b"\x7fELF") || keys::is_in_file(path);
+        return !matches!(&start()[..], [b'#', b'!', ..] | b"\x7fELF")
+            || private_keys::is_in_file(path);
     }
     // Keynote's presentations are ZIP archives.
     if name.pattern == "*.key" && start() == b"PK\x03\x04" {
@@ -53,13 +54,13 @@ pub(crate) fn confirms(path: &Path, name: SecretName) -> bool {
     let has_mark = || PRIVATE_MARKS.iter().any(|mark| text.contains(mark));
     let is_clean =
         |syntax| redact(&bytes, syntax, Known::default()).is_some_and(|it| !it.lacks_any);
-    keys::is_in(path, &bytes)
+    private_keys::is_in(path, &bytes)
         || match certainty {
             Certainty::UnlessPublic => has_mark() || !is_public(&text),
             Certainty::UnlessHarmless => !is_harmless_data(path, &text),
             Certainty::UnlessCode => !is_harmless_code(&text),
             Certainty::UnlessClean => !name.syntax.is_some_and(is_clean),
-            _ => name != keys::BY_CONTENT && has_mark(),
+            _ => name != private_keys::BY_CONTENT && has_mark(),
         }
 }
 

@@ -1,34 +1,26 @@
 //! Decides which of the surveyed files are hidden.
 
-mod arrivals;
 pub(crate) mod beside;
-mod content;
-mod copies;
-mod dependencies;
+pub(crate) mod content;
+pub(crate) mod copies;
 mod harmless;
-pub(crate) mod keys;
-pub(crate) mod own;
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-pub(crate) use arrivals::Arrivals;
-pub(crate) use dependencies::{
-    is_installed, is_searched_for_keys, is_tools_folder, may_hold_installed,
-};
-use keys::BY_CONTENT;
-pub use own::OwnSecrets;
 use stockade_fs::{self as confined, FileKind, Identity, changed_at, resolve};
 use stockade_policy::redact::{Known, redact};
 use stockade_policy::secret_names::{Certainty, SecretName, is_template, secret_name};
 use stockade_policy::within;
 
-use crate::git::{Found, Tracked, Tracking};
-use crate::state::{Memory, register};
-use crate::survey::{Marks, Survey};
-use crate::{Hidden, Kind, Protection, Scope};
+use crate::area::is_installed;
+use crate::git::{Tracked, Tracking};
+use crate::private_keys::{self, BY_CONTENT};
+use crate::state::{Memory, own_files, register};
+use crate::survey::{Found, Marks, Survey};
+use crate::{Hidden, Kind, Protection, Scope, own_secrets};
 
 /// What a name says about the file at `path`.
 pub(crate) fn name_of(path: &Path) -> Option<SecretName> {
@@ -45,7 +37,7 @@ pub(crate) struct Findings {
     /// The files that only look like secrets, with their ctimes.
     pub ordinary: Vec<(Identity, u64)>,
     /// Those that commands made.
-    pub own: own::Made,
+    pub own: own_secrets::Made,
     /// Those of them that are usable in every run, with their ctimes.
     pub kept: Vec<(Identity, u64)>,
     /// The paths of all that only look like secrets.
@@ -131,7 +123,7 @@ pub(crate) fn hidden(
             *known = known.filter(|it| *it != BY_CONTENT).or(name);
         }
     }
-    let kept = LazyCell::new(|| own::load(&scope.state));
+    let kept = LazyCell::new(|| own_files::load(&scope.state));
     let (mut found, mut findings) = (Vec::new(), Findings::default());
     for (path, name) in candidates {
         let status = confined::status(&path);
@@ -179,7 +171,9 @@ pub(crate) fn hidden(
         let is_new = || !is_known() && !register::was_hidden_before(scope, &path, u64::MAX);
         let is_kept =
             |sum| kept.contains(&(identity, sum)) || kept.iter().any(|it| it.1 == sum) && is_new();
-        let sum = (of_session.is_some() || !kept.is_empty()).then(|| own::sum_at(&path)).flatten();
+        let sum = (of_session.is_some() || !kept.is_empty())
+            .then(|| own_secrets::sum_at(&path))
+            .flatten();
         if let Some(sum) = sum.filter(|&sum| of_session == Some(sum) || is_kept(sum)) {
             match is_kept(sum) {
                 true => findings.kept.extend(changed_at(&path).map(|it| (identity, it))),
@@ -218,10 +212,10 @@ pub(crate) fn hidden(
 
 /// Whether git's version of an edited file has each of its keys, as a test's source may, or each
 /// of its settings that isn't plainly harmless.
-fn adds_no_secret(tracking: &mut Tracking, path: &Path, name: SecretName) -> bool {
+pub(crate) fn adds_no_secret(tracking: &mut Tracking, path: &Path, name: SecretName) -> bool {
     let syntax = name.syntax.filter(|_| name.certainty == Certainty::UnlessClean);
     let both = (name == BY_CONTENT || syntax.is_some())
-        .then(|| tracking.listed(path).zip(confined::read(path, keys::LARGEST).ok()));
+        .then(|| tracking.listed(path).zip(confined::read(path, private_keys::LARGEST).ok()));
     let Some((listed, now)) = both.flatten() else { return false };
     let has_key = |key| memchr::memmem::find(&listed, key).is_some();
     let adds_no_setting = |syntax| {
@@ -232,7 +226,8 @@ fn adds_no_secret(tracking: &mut Tracking, path: &Path, name: SecretName) -> boo
         listed.len() <= 2 * now.len()
             && redact(&added, syntax, Known::default()).is_some_and(|it| !it.lacks_any)
     };
-    keys::keys(confined::as_bytes(path), &now).all(has_key) && syntax.is_none_or(adds_no_setting)
+    private_keys::keys(confined::as_bytes(path), &now).all(has_key)
+        && syntax.is_none_or(adds_no_setting)
 }
 
 fn pin_parent(path: &Path, survey: &Survey, rule: &str) -> Option<Protection> {

@@ -2,6 +2,7 @@
 
 pub(crate) mod format;
 mod memory;
+pub(crate) mod own_files;
 mod provenance;
 mod quarantine;
 pub(crate) mod register;

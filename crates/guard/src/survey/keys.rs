@@ -9,7 +9,7 @@ use stockade_fs::{Folder, Stamp, as_path};
 
 use super::{Entry, Marks};
 use crate::git::{Tracking, work_tree_of};
-use crate::secrets::keys::{LARGEST, is_in_file};
+use crate::private_keys::{LARGEST, is_in_file};
 
 /// No key fits in less.
 const SMALLEST: u64 = 32;

@@ -1,20 +1,21 @@
 //! Every folder that a command can reach, with the few names in each that matter.
 
 mod cache;
-mod deny;
 mod keys;
 mod marks;
+mod repositories;
 mod tree;
 
 use std::path::{Path, PathBuf};
 
 pub(crate) use cache::Entry;
-pub use deny::Deny;
 pub(crate) use marks::Marks;
+pub(crate) use repositories::Found;
 use stockade_fs::as_path;
 use tree::Tree;
 
-use crate::scope::Area;
+use crate::Deny;
+use crate::area::Area;
 
 const TOP_FOLDERS: usize = 16;
 

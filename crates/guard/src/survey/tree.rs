@@ -13,11 +13,12 @@ use stockade_fs::{
 use stockade_policy::secret_names::may_be_text;
 use stockade_policy::within;
 
+use super::Marks;
 use super::cache::{self, Entry, Listed, Listings, VERSION};
 use super::keys::KeySearch;
-use super::{Deny, Marks};
+use crate::Deny;
+use crate::area::is_tools_folder;
 use crate::checksum::checksum;
-use crate::secrets::is_tools_folder;
 use crate::state::format;
 
 /// Listing this many names again costs about as much as writing a small cache.

@@ -16,7 +16,9 @@ use stockade_policy::within;
 use super::Watches;
 use super::feed::Feed;
 use crate::Scope;
-use crate::secrets::{Arrivals, is_searched_for_keys, name_of};
+use crate::area::is_searched_for_keys;
+use crate::secrets::name_of;
+use crate::tracker::Arrivals;
 
 /// So many names are listed at a time, with this pause after them. A folder's watch counts as eight.
 const AT_ONCE: usize = 4096;

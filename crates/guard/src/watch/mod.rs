@@ -17,7 +17,7 @@ use stockade_fs::watch::{EventKind, Interest, Poller, Waker, WatchId, Watcher};
 
 use crate::Scope;
 use crate::masks::Mask;
-use crate::secrets::Arrivals;
+use crate::tracker::Arrivals;
 
 /// How often every mask is checked once the kernel has no more watches to give.
 const POLLING: Duration = Duration::from_millis(100);

@@ -12,7 +12,8 @@ use stockade_fs::{self as confined, Content, TEMPORARY};
 use stockade_jail::{Change, Opening, Source, Verdict, Write};
 
 use super::source::read_source;
-use super::{Judging, caller, moves, records, refused};
+use super::{Judging, moves, records, refused};
+use crate::caller;
 use crate::protected::{After, Class, HOOKS, POINTER, Part, Protected, SIGNS};
 
 /// Git holds the lock of a config file for well under a millisecond.

@@ -8,10 +8,9 @@ use rustix::fs::Timespec;
 use stockade_fs::{self as confined, Content, FileKind, Route, as_path, resolve};
 
 use super::merges::is_conflicted;
-use super::{Judging, refused, repository};
+use super::{Judging, refused};
 use crate::git::store::{Hash, Oid};
-use crate::obeyed::{self, ProtectedPath, Visitor};
-use crate::protected::{Class, HOOKS, Part};
+use crate::protected::{Class, HOOKS, Part, ProtectedPath, Visitor, git_files};
 
 /// What `jj git init` writes to name the git folder of its own repository.
 const JJ_TARGETS: [&[u8]; 2] = [b"git", b"../../../.git"];
@@ -89,7 +88,7 @@ impl Judging {
 
     fn admits(&mut self, path: &Path, obeyed: &ProtectedPath, content: &Content) -> bool {
         let is_standard = match &*obeyed.rule {
-            HOOKS => repository::is_lfs_hook(&self.protected, path, content),
+            HOOKS => git_files::is_lfs_hook(&self.protected, path, content),
             _ => {
                 path.ends_with(".jj/repo/store/git_target") && JJ_TARGETS.contains(&&*content.bytes)
             }
@@ -132,7 +131,7 @@ impl Judging {
         if obeyed.owner.starts_with(resolve(&target).end) && obeyed.path != link {
             return false;
         }
-        obeyed::walk(vec![obeyed.at(target)], &area, &mut behind);
+        crate::protected::walk(vec![obeyed.at(target)], &area, &mut behind);
         for path in behind.files.iter().filter(|path| area.contains(path)) {
             if self.protected.classify(path) != Class::Free {
                 continue;

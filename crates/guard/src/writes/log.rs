@@ -10,8 +10,8 @@ use stockade_jail::Recorder;
 use stockade_policy::{Denial, Operation};
 
 use super::{Errands, refused};
-use crate::secrets::Arrivals;
 use crate::state::Provenance;
+use crate::tracker::Arrivals;
 use crate::{Quarantine, Result, Scope};
 
 /// A report lists no more than this many denials of the guard's, and a run keeps no more files.

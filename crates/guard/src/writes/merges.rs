@@ -8,8 +8,7 @@ use stockade_fs::Content;
 
 use super::Judging;
 use crate::git::Repository;
-use crate::obeyed::ProtectedPath;
-use crate::protected::{CONFIG, HOOKS};
+use crate::protected::{CONFIG, HOOKS, ProtectedPath};
 
 /// A merge is looked for among so many versions of a file.
 const MOST_VERSIONS: usize = 24;

@@ -4,18 +4,17 @@
 //! as a new file that the command has never had open. So whatever is in one is the user's, or has
 //! passed here, and can be trusted in turn.
 
-pub(crate) mod caller;
 mod dispatch;
 mod errands;
 mod files;
 mod log;
+mod merge_back;
 mod merges;
 mod moves;
-mod pending;
 mod records;
 mod remotes;
 mod removals;
-pub(crate) mod repository;
+mod repository;
 mod review;
 mod source;
 mod staging;
@@ -33,11 +32,11 @@ use stockade_jail::{Judge, Recorder, Verdict, Write};
 
 pub(crate) use self::errands::Errands;
 pub(crate) use self::log::Log;
-pub use self::pending::MARKER;
+pub(crate) use self::merge_back::merge_back;
 pub use self::remotes::{AskRemote, Remote};
 use crate::git::Repository;
 use crate::protected::Protected;
-use crate::secrets::Arrivals;
+use crate::tracker::Arrivals;
 use crate::{ProtectionPlan, Result, Scope};
 
 /// While a command writes, the survey is repeated this often, for what the host has set up meanwhile.

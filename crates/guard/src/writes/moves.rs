@@ -11,9 +11,9 @@ use stockade_fs::{self as confined, Content, FileKind};
 use stockade_jail::{Change, Source, Verdict, Write};
 use stockade_policy::within;
 
-use super::{Judging, repository};
-use crate::protected::{After, Class, Part, Protected};
-use crate::secrets::{is_installed, may_hold_installed};
+use super::Judging;
+use crate::area::{is_installed, may_hold_installed};
+use crate::protected::{After, Class, Part, Protected, git_files};
 use crate::state::Fact;
 
 /// Whether a folder that is moved so could hold protected names which no judge has seen, or
@@ -246,7 +246,7 @@ impl Judging {
         for (path, future, part) in judged {
             let content = self.read(&path).ok();
             let content =
-                content.filter(|it| repository::is_harmless(&protected, now, (&path, part), it));
+                content.filter(|it| git_files::is_harmless(&protected, now, (&path, part), it));
             let content =
                 content.ok_or_else(|| self.refuse(&future, &Class::Git(then.into(), part)))?;
             has_history |= part == Part::Ref && !content.bytes.starts_with(b"ref: refs/");

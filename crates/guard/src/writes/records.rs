@@ -10,8 +10,9 @@ use std::path::Path;
 use stockade_fs::{Content, as_path};
 use stockade_jail::{Source, Write};
 
+use super::Judging;
 use super::source::read_source;
-use super::{Judging, caller};
+use crate::caller;
 use crate::git::store::{self, GITLINK, Hash, Index, Oid, RefValue, TREE, from_hex, to_hex};
 use crate::protected::{Class, Part, Protected};
 use crate::state::Fact;

@@ -13,10 +13,10 @@ use rustix::io::Errno;
 use stockade_fs::{self as confined, FileKind, Folder, Identity, Stamp};
 use stockade_jail::{Operation, Verdict, Write};
 
-use super::{Judging, Log, caller};
+use super::{Judging, Log};
+use crate::caller;
 use crate::git::{Repository, Tracking, linked_pointer, work_tree_of};
-use crate::obeyed::ProtectedPath;
-use crate::protected::{Class, HOOKS, Part, Protected};
+use crate::protected::{Class, HOOKS, Part, Protected, ProtectedPath};
 
 #[derive(Default)]
 pub(super) struct Removals {

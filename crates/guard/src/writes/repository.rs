@@ -1,106 +1,21 @@
-//! The files of a git folder that make git run something, or look elsewhere.
+//! Judges writes to the files of a git folder that make git run something, or look elsewhere.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use stockade_fs::{self as confined, Content, FileKind, Route, as_path, resolve};
+use stockade_fs::{self as confined, Content, Route, as_path, resolve};
 use stockade_policy::within;
 
-use super::{Judging, pending, refused};
-use crate::git::common_of;
+use super::{Judging, refused};
 use crate::git::config::{Config, merge};
-use crate::protected::{After, Class, Part, Protected};
+use crate::git::{common_of, sequencer};
+use crate::protected::git_files::{is_harmless, is_lfs_hook};
+use crate::protected::{After, Class, Part};
 use crate::state::{Fact, Provenance};
 
-const LFS_HOOKS: [&str; 4] = ["post-checkout", "post-commit", "post-merge", "pre-push"];
-
-/// The files in a git folder that no command could have written there.
-pub(crate) fn flaws(protected: &Protected, folder: &Path) -> Vec<(PathBuf, Part)> {
-    let (mut flaws, mut pending) = (Vec::new(), vec![PathBuf::new()]);
-    while let Some(inner) = pending.pop() {
-        for (name, kind) in confined::list(&folder.join(&inner)).unwrap_or_default() {
-            let (rest, is_top) = (inner.join(name), inner.as_os_str().is_empty());
-            let holds_settings =
-                ["hooks", "remotes", "branches"].iter().any(|it| rest.starts_with(it));
-            let (path, Some(part)) = (folder.join(&rest), Part::of(&rest)) else { continue };
-            let is_sound = || {
-                Content::read(&path)
-                    .is_ok_and(|it| is_harmless(protected, folder, (&path, part), &it))
-            };
-            match (kind, part) {
-                (FileKind::Folder, _) => pending.extend((is_top && holds_settings).then_some(rest)),
-                (
-                    FileKind::File,
-                    Part::Other | Part::Lock | Part::Ref | Part::Index | Part::SharedIndex,
-                ) => {}
-                (FileKind::Socket, _) => {}
-                _ => flaws.extend((!is_sound()).then_some((path, part))),
-            }
-        }
-    }
-    flaws
-}
-
-/// Whether a repository that a command has made may have this file, whatever it had before.
-pub(super) fn is_harmless(
-    protected: &Protected,
-    folder: &Path,
-    (path, part): (&Path, Part),
-    content: &Content,
-) -> bool {
-    match part {
-        Part::Hook => {
-            is_from_template(protected, path, content) || is_lfs_hook(protected, path, content)
-        }
-        _ if content.is_symlink() => false,
-        Part::Config => Config::parse(content.bytes.clone()).is_some_and(|config| {
-            let judge = protected.judge(folder, None, &config);
-            config.settings.iter().all(|setting| judge.may_set(&setting.key, &setting.value))
-        }),
-        // It must be what `git worktree add` writes.
-        Part::CommonFolder => {
-            let route = resolve(&folder.join(as_path(content.bytes.trim_ascii_end())));
-            content.bytes.is_empty()
-                || route.links.is_empty()
-                    && route.turns.iter().all(|turn| folder.starts_with(turn))
-                    && folder.parent() == Some(&route.end.join("worktrees"))
-                    && protected.area.contains(&route.end)
-                    && protected.is_git_folder(&route.end, After::default())
-        }
-        Part::Instructions => {
-            pending::disarmed(path, &content.bytes, b"").as_ref() == Some(&content.bytes)
-        }
-        Part::Hooks | Part::RemoteFile => false,
-        Part::Index | Part::SharedIndex | Part::Ref | Part::Lock | Part::Other => true,
-    }
-}
-
-fn is_from_template(protected: &Protected, hook: &Path, copy: &Content) -> bool {
-    let originals = protected
-        .templates
-        .iter()
-        .filter_map(|template| Content::read(&template.join("hooks").join(hook.file_name()?)).ok());
-    { originals }.any(|it| it.same_as(copy)) && (!copy.is_symlink() || copy.bytes.starts_with(b"/"))
-}
-
-/// Whether it is a hook as Git LFS installs it. Its versions differ in how they word an error.
-pub(super) fn is_lfs_hook(protected: &Protected, hook: &Path, content: &Content) -> bool {
-    let message = || {
-        let name = LFS_HOOKS.into_iter().find(|name| hook.ends_with(name))?;
-        let text = str::from_utf8(&content.bytes).ok()?;
-        let text = text.strip_prefix("#!/bin/sh\ncommand -v git-lfs >/dev/null 2>&1 || { ")?;
-        let text =
-            text.trim_end().strip_suffix(&format!("\"; exit 2; }}\ngit lfs {name} \"$@\""))?;
-        text.strip_prefix("echo >&2 \"").or(text.strip_prefix("printf >&2 \"\\n%s\\n\\n\" \""))
-    };
-    let is_plain =
-        |message: &str| !message.replace("\\n", "").contains(['"', '$', '`', '\\', '\n']);
-    protected.has_lfs && !content.is_symlink() && message().is_some_and(is_plain)
-}
-
 /// Notes the URLs that a command adds to a repository, so that none of them ever vouches for it.
-pub(crate) fn note_urls(
+pub(super) fn note_urls(
     git_folder: &Path,
     before: &Config,
     after: &Config,
@@ -163,7 +78,7 @@ impl Judging {
             }
             Part::SharedIndex | Part::Ref | Part::Instructions if !content.is_symlink() => {
                 let bytes = match part {
-                    Part::Instructions => pending::disarmed(path, &content.bytes, earlier),
+                    Part::Instructions => sequencer::disarmed(path, &content.bytes, earlier),
                     _ => Some(content.bytes),
                 };
                 let bytes = bytes.ok_or_else(|| self.refuse(path, class))?;

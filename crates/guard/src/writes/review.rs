@@ -8,11 +8,10 @@ use stockade_fs::{self as confined, Content, as_bytes, as_path};
 
 use super::Judging;
 use super::trust::{ids_of, is_mode_of, is_staged, mode_of};
+use crate::area::is_installed;
 use crate::git::Repository;
 use crate::git::store::{self, Commit, Entry, GITLINK, History, Oid, SYMLINK, TREE};
-use crate::obeyed::ProtectedPath;
-use crate::protected::Class;
-use crate::secrets::is_installed;
+use crate::protected::{Class, ProtectedPath};
 use crate::state::Fact;
 
 /// So many new commits are reviewed before any other ref is read, before the remote is asked, and

@@ -8,12 +8,11 @@ use stockade_fs::{self as confined, Content, as_bytes};
 use stockade_policy::within;
 
 use super::Judging;
+use crate::area::is_installed;
 use crate::git::config::Config;
 use crate::git::store::{self, Hash, History, Index, Oid, SYMLINK};
 use crate::git::{Repository, linked_pointer, pointer_route, work_tree_named};
-use crate::obeyed::ProtectedPath;
-use crate::protected::{Class, HOOKS, is_dot_git};
-use crate::secrets::is_installed;
+use crate::protected::{Class, HOOKS, ProtectedPath, is_dot_git};
 use crate::state::Fact;
 
 /// What has been read of one repository.

@@ -2,23 +2,18 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use stockade_fs::{FileKind, Identity, Result, Stamp, as_path};
+use stockade_fs::{FileKind, Identity, Stamp, as_path};
 
-use super::Terms;
 use super::saving::How;
-use super::scan::Scan;
 use super::step::Step;
+use crate::config::Terms;
 use crate::contents::Contents;
 use crate::folders::is_git_index;
-use crate::node::{Content, Edit, Kind, Node, Reason};
+use crate::node::{Content, Edit, Kind, Node};
 use crate::paths;
 use crate::report::is_artifact;
-use crate::store::{Abandoned, Journal, Store};
-
-/// In nanoseconds. A command goes on this long, at most, after its journal's last word.
-const LAST_WRITES: u64 = 50_000_000;
+use crate::store::Journal;
 
 /// So many results that are too large to have been read are copied.
 const MOST_LARGE_RESULTS: usize = 100;
@@ -155,57 +150,4 @@ impl Step {
             }
         }
     }
-}
-
-/// Keeps a step whose Stockade was killed. A path that it was changing counts as the command's only
-/// if it is no younger than the journal.
-pub(crate) fn recover(
-    store: &Store,
-    Abandoned { mut journal, edits, time }: Abandoned,
-) -> Result<()> {
-    let (roots, secrets) = (vec![store.workspace.clone()], store.hidden()?);
-    let terms =
-        Arc::new(Terms { store: store.clone(), roots, secrets, limits: Default::default() });
-    let edits = if journal.header.is_scanned {
-        Scan::recover(&terms, &mut journal)?
-    } else {
-        let mut step = Step::new(terms, journal.header.clone());
-        step.journal = journal;
-        for (name, (mut edit, is_pending)) in edits {
-            let path = step.absolute(&name);
-            if let Some(Ok(now)) = is_pending.then(|| Node::look_confined(&path)) {
-                let is_later =
-                    |node: &Node| !node.is_folder() && node.stamp.changed > time + LAST_WRITES;
-                let is_untouched = now
-                    .as_ref()
-                    .zip(edit.after.as_ref())
-                    .is_some_and(|(now, known)| now.stamp == known.stamp);
-                edit.is_mixed |= now.as_ref().is_some_and(is_later);
-                // The store has the very file, which was about to lose its name.
-                let is_linked = |node: &&mut Node| {
-                    node.links == 1
-                        && now
-                            .as_ref()
-                            .is_some_and(|it| it.links > 1 && it.stamp.is_same_file(&node.stamp))
-                        && node.is_linked_in_store()
-                };
-                if let Some(before) = edit.before.as_mut().filter(is_linked) {
-                    before.kind = Kind::File(Content::unsaved(Reason::Uncopied));
-                }
-                if !is_untouched {
-                    edit.after = now;
-                }
-            }
-            step.edits.insert(name, edit);
-        }
-        let (own, edits) = step.finish();
-        journal = own;
-        edits
-    };
-    journal.header.is_empty = edits.is_empty();
-    if edits.is_empty() && journal.header.step == 1 && !journal.header.is_incomplete {
-        journal.remove();
-        return Ok(());
-    }
-    journal.keep(&edits, "", time).map(drop)
 }

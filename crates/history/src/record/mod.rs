@@ -2,8 +2,8 @@
 
 mod finishing;
 mod open_files;
+mod recovery;
 mod saving;
-pub(crate) mod scan;
 mod step;
 mod worker;
 
@@ -18,13 +18,12 @@ use std::time::Instant;
 use stockade_fs::{Context, as_bytes};
 use stockade_jail::{Operation, Recorder};
 
-pub(crate) use self::finishing::recover;
 use self::open_files::OpenFiles;
-pub use self::scan::Progress;
-use self::scan::Scan;
 use self::step::{Step, destroyed_by};
 use self::worker::Worker;
+use crate::config::Terms;
 use crate::node::Edit;
+use crate::scan::{Progress, Scan};
 use crate::store::{Header, Journal, Record, Store};
 use crate::{History, Limits, Result, Secrets, Span, paths};
 
@@ -67,14 +66,6 @@ pub enum Watching<'a> {
     Direct,
     /// The workspace is compared with a snapshot. The function is told of each file that is stored.
     Scan(&'a (dyn Fn(Progress) + Sync)),
-}
-
-/// What holds for a whole run.
-pub(crate) struct Terms {
-    pub store: Store,
-    pub roots: Vec<PathBuf>,
-    pub secrets: Secrets,
-    pub limits: Limits,
 }
 
 /// A run that has begun. If it is dropped, [`History::recover`] keeps it as interrupted.
@@ -265,14 +256,6 @@ impl Ended {
 
 fn unkept(cause: &stockade_fs::Error) -> String {
     format!("the run can't be undone, since it could not be kept: {cause}")
-}
-
-impl Terms {
-    fn keep(&self, journal: Journal, edits: &[Edit], report: &str) -> stockade_fs::Result<Record> {
-        self.store.create()?;
-        self.store.set_hidden(&self.secrets)?;
-        journal.keep(edits, report, stockade_fs::now())
-    }
 }
 
 impl Shared {

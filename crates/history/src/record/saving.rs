@@ -8,16 +8,14 @@ use std::os::unix::fs::MetadataExt;
 use rustix::fs::{AtFlags, CWD};
 use stockade_fs::{Folder, Identity, Stamp};
 
-use super::Terms;
 use super::step::Step;
+use crate::Reason;
+use crate::config::Terms;
 use crate::folders::{self, Use};
-use crate::node::{Content, Hash, Node, Reason};
+use crate::node::{Content, Hash, Node};
 use crate::paths::Name;
 use crate::reader::Reader;
-use crate::store;
-
-/// A copy of at most this size goes in the journal itself.
-pub(crate) const LARGEST_INLINE: u64 = 1 << 20;
+use crate::store::{self, LARGEST_INLINE};
 
 /// So many small files that are deleted are copied, which a small step does faster than moving them.
 const MOST_COPIED: usize = 32;

@@ -9,10 +9,11 @@ use rustix::io::Errno;
 use stockade_fs::{Identity, Shortage, as_bytes};
 use stockade_jail::Operation;
 
-use super::Terms;
 use super::open_files::OpenFiles;
 use super::saving::{Budget, How};
-use crate::node::{Content, Edit, Hash, Node, Reason};
+use crate::Reason;
+use crate::config::Terms;
+use crate::node::{Content, Edit, Hash, Node};
 use crate::paths::{self, Name, Unlocking};
 use crate::store::{Header, Journal};
 

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use similar::TextDiff;
 
-use super::{LeftOut, binary};
+use super::binary;
 use crate::contents::Contents;
 use crate::folders::{Use, git_folder_of, present_use, summed_under};
-use crate::node::{Edit, Kind, Node, Reason};
-use crate::paths;
+use crate::node::{Edit, Kind, Node};
+use crate::{LeftOut, Reason, paths};
 
 /// Nobody reads the lines of a larger file.
 const LARGEST_TEXT: u64 = 8 << 20;

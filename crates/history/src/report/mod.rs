@@ -4,7 +4,7 @@ mod binary;
 mod diff;
 mod media;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use stockade_fs::as_path;
@@ -12,8 +12,8 @@ use stockade_fs::as_path;
 pub(crate) use self::diff::diff;
 pub use self::diff::{Diff, DiffFormat};
 use crate::folders::{git_folder_of, summed_under};
-use crate::node::{Edit, Node, Reason};
-use crate::{Span, paths};
+use crate::node::{Edit, Node};
+use crate::{Reason, Span, paths};
 
 /// The folders in which a build leaves pages and documents.
 const PUBLISHED: [&[u8]; 3] = [b"_build", b"build", b"dist"];
@@ -60,25 +60,6 @@ pub enum ChangeKind {
     Modified,
     /// It is gone.
     Deleted,
-}
-
-/// A path that undo leaves as it is.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct LeftOut {
-    /// From the workspace. A summed-up folder stands for what is in it.
-    pub path: PathBuf,
-    /// Why.
-    pub reason: Reason,
-}
-
-impl LeftOut {
-    pub(crate) fn summed<'a>(paths: impl Iterator<Item = (&'a [u8], Reason)>) -> Vec<Self> {
-        let summed = paths.map(|(path, reason)| Self {
-            path: as_path(summed_under(path, false).unwrap_or(path)).into(),
-            reason,
-        });
-        BTreeSet::from_iter(summed).into_iter().collect()
-    }
 }
 
 /// Whether a person would open it, by its name.

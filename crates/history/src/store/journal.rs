@@ -11,8 +11,10 @@ use std::sync::Arc;
 use serde::Serialize;
 use stockade_fs::{Context, Result, Stamp};
 
-use super::{Header, Location, Record, Store};
-use crate::node::{Content, Edit, Node, Place, Reason};
+use super::{Header, Record, Store};
+use crate::Reason;
+use crate::location::{Location, Place};
+use crate::node::{Content, Edit, Node};
 use crate::paths::Name;
 use crate::reader::Reader;
 
@@ -29,6 +31,9 @@ const RECORD: u8 = 5;
 
 /// Marks a journal that lacks a frame. A full disk still allows that.
 const INCOMPLETE: u32 = 0o700;
+
+/// A copy of at most this size goes in the journal itself.
+pub(crate) const LARGEST_INLINE: u64 = 1 << 20;
 
 /// The least that a file of its own takes.
 const BLOCK: u64 = 4096;

@@ -16,7 +16,6 @@ mod checkpoints;
 mod collect;
 mod journal;
 mod records;
-mod version1;
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind};
@@ -28,12 +27,13 @@ use serde::de::DeserializeOwned;
 use stockade_fs::{Context, Error, Result, Shortage, as_bytes, as_path};
 
 pub use self::checkpoints::Checkpoint;
-pub(crate) use self::journal::{Abandoned, Journal};
-pub(crate) use self::records::{Header, Location, Record};
+pub(crate) use self::journal::{Abandoned, Journal, LARGEST_INLINE};
+pub(crate) use self::records::{Header, Record};
 use crate::Secrets;
 use crate::paths::Name;
 
 const FOLDER: &str = "history/2";
+pub(crate) const FOLDER_OF_VERSION_1: &str = "history/1";
 const WORKSPACE: &str = "workspace";
 
 #[derive(Clone, Debug)]
@@ -54,7 +54,7 @@ impl Store {
     /// The workspace whose history is in `state`.
     pub fn owner(state: &Path) -> Option<PathBuf> {
         let read = |folder| fs::read(state.join(folder).join(WORKSPACE)).ok();
-        Some(as_path(&read(FOLDER).or_else(|| read(version1::FOLDER))?).into())
+        Some(as_path(&read(FOLDER).or_else(|| read(FOLDER_OF_VERSION_1))?).into())
     }
 
     pub fn create(&self) -> Result<()> {
@@ -95,7 +95,7 @@ impl Lock {
         file.lock_shared().doing("lock", path).map(|()| Self(file))
     }
 
-    fn exclusive(path: &Path) -> Result<Self> {
+    pub fn exclusive(path: &Path) -> Result<Self> {
         let file = open(path)?;
         file.lock().doing("lock", path).map(|()| Self(file))
     }

@@ -12,7 +12,9 @@ use stockade_fs::{Context, Error, Result};
 
 use super::Store;
 use super::journal::{FRAME_HEAD, frame_length};
-use crate::node::{Edit, Node, Place, Reason};
+use crate::Reason;
+use crate::location::{Location, Place};
+use crate::node::{Edit, Node};
 use crate::paths::Name;
 use crate::reader::Reader;
 
@@ -58,14 +60,6 @@ pub(crate) struct Record {
     pub rebuildable: u64,
 }
 
-/// Where one step's copies are.
-#[derive(Debug, PartialEq)]
-pub(crate) struct Location {
-    pub journal: PathBuf,
-    /// The folders of the others, and of those that tools can make again.
-    pub folders: [PathBuf; 2],
-}
-
 /// A record's frames, in their order.
 #[derive(Clone, Copy)]
 enum Part {
@@ -93,12 +87,6 @@ impl Record {
         let is_undo = parts.next()? == "undo";
         let (id, step) = parts.next()?.rsplit_once('.')?;
         Some(Self { ended, id: id.into(), step: step.parse().ok()?, is_undo, bytes, rebuildable })
-    }
-}
-
-impl Location {
-    pub fn path_of(&self, number: u32, is_rebuildable: bool) -> PathBuf {
-        self.folders[usize::from(is_rebuildable)].join(number.to_string())
     }
 }
 
@@ -189,9 +177,7 @@ impl Node {
         };
         Some(open())
     }
-}
 
-impl Node {
     /// Whether its copy is the file itself, under another name.
     pub fn is_linked_in_store(&self) -> bool {
         let found = self.open_copy().and_then(|copy| copy.ok()?.into_file().ok()?.metadata().ok());

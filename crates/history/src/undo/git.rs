@@ -6,8 +6,8 @@ use stockade_fs::{FileKind, as_path};
 
 use super::plan::Plan;
 use crate::folders::{git_folder_of, object_store_of};
-use crate::node::{Edit, Node, Reason};
-use crate::{Span, paths};
+use crate::node::{Edit, Node};
+use crate::{Reason, Span, paths};
 
 /// Git writes no object that it has already. So another's commit can need one that a run has made.
 pub(super) fn spare_objects_in_use(span: &Span, plan: &mut Plan) {

@@ -8,10 +8,10 @@ use stockade_fs::FileKind;
 
 use super::plan::{Plan, Step};
 use super::writers::has_writer;
-use crate::Span;
 use crate::folders::{Use, present_use};
-use crate::node::{Node, Reason};
+use crate::node::Node;
 use crate::paths::{self, Name};
+use crate::{Reason, Span};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Source {

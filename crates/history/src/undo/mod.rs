@@ -12,12 +12,11 @@ use std::path::{Path, PathBuf};
 use stockade_fs::as_path;
 
 use self::plan::Plan;
-use crate::node::Reason;
 use crate::paths::{self, Name};
 use crate::store::{Header, Lock, Record};
 use crate::{
-    Diff, Error, History, LeftOut, Limits, Recording, Result, Run, Secrets, Span, Start, Summary,
-    Watching,
+    Diff, Error, History, LeftOut, Limits, Reason, Recording, Result, Run, Secrets, Span, Start,
+    Summary, Watching,
 };
 
 /// Which runs to revert.

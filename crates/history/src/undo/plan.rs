@@ -7,9 +7,9 @@ use stockade_fs::{self as confined, Context, Result, Stamp, TEMPORARY, as_path};
 use super::links::{self, Source};
 use super::{git, writers};
 use crate::folders::{Use, git_folder_of, present_use, summed_under};
-use crate::node::{Edit, Kind, Node, Reason};
+use crate::node::{Edit, Kind, Node};
 use crate::paths::{self, Name, Unlocking};
-use crate::{Secrets, Span, Summary};
+use crate::{Reason, Secrets, Span, Summary};
 
 /// A file with one of these extensions can hold another.
 const ARCHIVES: &str = "7z age br bz2 enc gpg gz lz lz4 lzma rar tar tbz2 tgz txz xz z zip zst";

@@ -8,8 +8,8 @@ use stockade_policy::git_keys::{self, Made, PLAIN_SCHEMES, Value as Wanted};
 use stockade_policy::within;
 
 use super::{Config, Key, Section, Value};
+use crate::area::Area;
 use crate::git::work_tree_named;
-use crate::scope::Area;
 
 /// The facts about a repository that the verdicts depend on.
 pub(crate) struct Judge<'a> {

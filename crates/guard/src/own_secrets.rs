@@ -1,6 +1,6 @@
 //! The files that commands made, which stay usable although they look like secrets.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
@@ -9,15 +9,7 @@ use std::sync::{Arc, Mutex};
 use rustix::fs::OFlags;
 use stockade_fs::{self as confined, Identity, lock};
 
-use crate::Scope;
 use crate::checksum::checksum;
-use crate::state::{format, register};
-
-const VERSION: u64 = 1;
-const NAME: &str = "own";
-
-/// Beyond this many, the oldest are forgotten.
-const CAPACITY: usize = 10_000;
 
 /// A larger file is known by its size and mtime.
 const LARGEST_READ: u64 = 4 << 20;
@@ -55,38 +47,13 @@ impl OwnSecrets {
         lock(&self.0).insert(identity, sum);
     }
 
+    pub(crate) fn remove_all(&self, files: &Made) {
+        lock(&self.0).retain(|identity, _| !files.contains_key(identity));
+    }
+
     /// Notes a file that has just been written for a command, as it is now.
     pub fn add(&self, path: &Path) {
         let found = confined::status(path).ok().zip(sum_at(path));
         lock(&self.0).extend(found.map(|(status, sum)| (status.identity, sum)));
     }
-}
-
-/// Those that are usable in every run, each with every content that it was given. If the list is
-/// damaged, they are hidden.
-pub(crate) fn load(state: &Path) -> BTreeSet<(Identity, u64)> {
-    let bytes = std::fs::read(state.join(NAME)).ok();
-    bytes.and_then(|bytes| format::decode(VERSION, &bytes).ok()).unwrap_or_default()
-}
-
-/// Makes the files of a run that could know no secret usable in every later one, unless their paths
-/// were hidden before `started`.
-pub(crate) fn keep<'a>(
-    scope: &Scope,
-    started: u64,
-    files: impl Iterator<Item = (&'a Path, Identity, u64)>,
-) -> stockade_fs::Result<()> {
-    let files = files.filter(|(path, ..)| !register::was_hidden_before(scope, path, started));
-    let files = Made::from_iter(files.map(|(_, identity, sum)| (identity, sum)));
-    if files.is_empty() {
-        return Ok(());
-    }
-    crate::state::locked(&scope.state, || {
-        let mut all = Vec::from_iter(load(&scope.state).into_iter().chain(files.clone()));
-        all.sort_by_key(|(identity, _)| identity.born);
-        let newest = BTreeSet::from_iter(all.split_off(all.len().saturating_sub(CAPACITY)));
-        stockade_fs::state::save(&scope.state.join(NAME), &format::encode(VERSION, &newest))
-    })?;
-    lock(&scope.own.0).retain(|identity, _| !files.contains_key(identity));
-    Ok(())
 }

@@ -12,15 +12,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use stockade_fs::{Context, FileKind, Result, RunLock, Shortage, Unlocked};
 
-use super::Terms;
-use super::saving::LARGEST_INLINE;
-use crate::Secrets;
+use crate::config::Terms;
 use crate::contents::Contents;
 use crate::folders::{Use, use_of};
-use crate::node::{Content, Edit, Hash, Kind, Node, Reason};
+use crate::node::{Content, Edit, Hash, Kind, Node};
 use crate::paths::{self, Name};
 use crate::reader::Reader;
-use crate::store::{self, Header, Journal, Lock, Store};
+use crate::store::{self, Header, Journal, LARGEST_INLINE, Lock, Store};
+use crate::{Reason, Secrets};
 
 /// In nanoseconds. A file that changed so shortly before a snapshot could change again and keep its
 /// ctime: some file systems have only whole seconds, or even ones.

@@ -10,13 +10,11 @@ use std::path::{Path, PathBuf};
 
 use stockade_fs::{Context, Result, Stamp, as_path};
 
-use super::{Header, Journal, Lock, Store};
-use crate::Secrets;
-use crate::node::{Content, Edit, Hash, Kind, Node, Reason};
+use crate::node::{Content, Edit, Hash, Kind, Node};
 use crate::paths::{self, Name};
-use crate::record::scan::{Scan, Tree, add_copies, mark_uncopied};
-
-pub(super) const FOLDER: &str = "history/1";
+use crate::scan::{Scan, Tree, add_copies, mark_uncopied};
+use crate::store::{self, FOLDER_OF_VERSION_1, Header, Journal, Lock, Store};
+use crate::{Reason, Secrets};
 
 /// The reasons, from the code 4 on. The next code is a socket's or a device's.
 const REASONS: [Reason; 6] = [
@@ -158,7 +156,9 @@ impl<'a> Input<'a> {
 impl Store {
     /// It can be killed and repeated. What a running Stockade of that version uses stays.
     pub fn migrate(&self) -> Result<()> {
-        let old = self.path.with_file_name(Path::new(FOLDER).file_name().unwrap_or_default());
+        let old = self
+            .path
+            .with_file_name(Path::new(FOLDER_OF_VERSION_1).file_name().unwrap_or_default());
         if !old.exists() {
             return Ok(());
         }
@@ -186,21 +186,21 @@ impl Store {
             [&location.journal]
                 .into_iter()
                 .chain(&location.folders)
-                .try_for_each(|it| super::remove(it))?;
+                .try_for_each(|it| store::remove(it))?;
             mark_uncopied(&mut edits);
             add_copies(&mut journal, &mut edits, &blob).doing("store a copy in", &self.path)?;
             journal.keep(&edits, report, ended).map(drop)
         };
-        for path in super::list(&old.join("runs"))?.iter().filter(|it| it.extension().is_none()) {
+        for path in store::list(&old.join("runs"))?.iter().filter(|it| it.extension().is_none()) {
             if let Some((header, ended, report, edits)) =
                 Input(&fs::read(path).doing("read", path)?).run()
             {
                 keep(header, ended, &report, edits)?;
             }
-            super::remove(path)?;
+            store::remove(path)?;
         }
         let mut is_used = false;
-        for path in super::list(&old.join("slots"))?.iter().filter(|it| it.extension().is_none()) {
+        for path in store::list(&old.join("slots"))?.iter().filter(|it| it.extension().is_none()) {
             let Some(_lock) = Lock::try_exclusive(&path.with_extension("lock"))? else {
                 is_used = true;
                 continue;
@@ -210,8 +210,8 @@ impl Store {
                 let edits = Scan::of_killed_run(self, &before, time)?;
                 keep(Header { interrupted: true, ..header }, time, "", edits)?;
             }
-            super::remove(path)?;
+            store::remove(path)?;
         }
-        if is_used { Ok(()) } else { super::remove(&old) }
+        if is_used { Ok(()) } else { store::remove(&old) }
     }
 }

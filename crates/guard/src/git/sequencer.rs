@@ -4,7 +4,7 @@ use std::path::Path;
 
 use stockade_fs as confined;
 
-use crate::git::config::Config;
+use super::config::Config;
 
 /// Is set for every command whose writes are judged.
 pub const MARKER: &str = "STOCKADE_CONFINED";
@@ -28,7 +28,7 @@ const APPLY_OPTIONS: &[&str] = &[
 ];
 
 /// What may be written at `path` for `proposed`, where it has `present`. `None` if nothing may.
-pub(super) fn disarmed(path: &Path, proposed: &[u8], present: &[u8]) -> Option<Vec<u8>> {
+pub(crate) fn disarmed(path: &Path, proposed: &[u8], present: &[u8]) -> Option<Vec<u8>> {
     if !confined::as_bytes(path).ends_with(b"todo") {
         return (proposed == present || !is_risky(path, proposed)).then(|| proposed.into());
     }

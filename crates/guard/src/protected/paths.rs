@@ -8,10 +8,8 @@ use stockade_fs::{self as confined, FileKind, Route, resolve};
 use stockade_policy::protected_paths::{self, GIT_HOOKS};
 use stockade_policy::within;
 
-use crate::git::{Found, Repository, common_of};
-use crate::protected::{HOOKS, Protected};
-use crate::secrets::is_installed;
-use crate::survey::{Marks, Survey};
+use super::HOOKS;
+use crate::area::Area;
 
 /// A path that something obeys. It may not exist, and may lead through symlinks.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -74,39 +72,6 @@ impl ProtectedPath {
     }
 }
 
-/// Every obeyed path that the survey's names and the relative hooks folders suggest.
-pub(crate) fn candidates(
-    survey: &Survey,
-    found: &Found,
-    protected: &Protected,
-) -> Vec<ProtectedPath> {
-    let mut all = Vec::new();
-    for (path, _) in survey.marked(Marks::PROTECTED) {
-        if let Some((owner, name)) = path.parent().zip(path.file_name())
-            && protected.area.contains(&path)
-            && !is_installed(&path, &protected.area)
-        {
-            all.extend(ProtectedPath::listed(owner, name));
-        }
-    }
-    if protected.relative_hooks.is_empty() {
-        return all;
-    }
-    // Git runs hooks from the work tree's root, or from the git folder when it receives a push.
-    let trees =
-        found.work_trees.iter().filter_map(|tree| Some((tree, Repository::of(tree)?.common)));
-    for (start, common) in
-        trees.chain(found.git_folders.iter().map(|folder| (folder, common_of(folder))))
-    {
-        for (only, relative) in &protected.relative_hooks {
-            if only.as_ref().is_none_or(|only| *only == common) {
-                all.extend(ProtectedPath::hooks(start.join(relative), start));
-            }
-        }
-    }
-    all
-}
-
 /// Decides about what lies behind obeyed paths.
 pub(crate) trait Visitor {
     /// Called with each path that is followed, whether or not anything is at its end.
@@ -115,11 +80,7 @@ pub(crate) trait Visitor {
     fn visit(&mut self, obeyed: &ProtectedPath, kind: FileKind);
 }
 
-pub(crate) fn walk(
-    mut pending: Vec<ProtectedPath>,
-    area: &crate::scope::Area,
-    visitor: &mut impl Visitor,
-) {
+pub(crate) fn walk(mut pending: Vec<ProtectedPath>, area: &Area, visitor: &mut impl Visitor) {
     let mut seen = BTreeSet::new();
     while let Some(obeyed) = pending.pop() {
         let route = resolve(&obeyed.path);

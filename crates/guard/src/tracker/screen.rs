@@ -9,9 +9,10 @@ use stockade_policy::secret_names::{is_temporary, may_be_text};
 
 use super::assess::is_in_git;
 use super::{Arrivals, Open};
+use crate::area::{is_installed, is_searched_for_keys};
+use crate::caller;
 use crate::checksum::checksum;
-use crate::secrets::{is_installed, is_searched_for_keys, name_of};
-use crate::writes::caller;
+use crate::secrets::name_of;
 
 impl SecretTracker for Arrivals {
     fn mask(&self, path: &Path) -> Result<Option<Mask>, Gone> {

@@ -9,11 +9,11 @@ use rustix::fs::OFlags;
 use stockade_fs::{self as confined, Context, Folder, Unlocked};
 use stockade_jail::Operation;
 
+use super::Log;
+use super::repository::note_urls;
 use crate::Result;
 use crate::git::config::{Config, merge};
 use crate::protected::Protected;
-use crate::writes::Log;
-use crate::writes::repository::note_urls;
 
 /// Git holds its lock for well under a millisecond. One that outlasts this many waits is stale.
 const LOCK_WAITS: u32 = 50;

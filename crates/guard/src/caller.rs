@@ -6,19 +6,19 @@ fn read(thread: u32, name: &str) -> Vec<u8> {
 }
 
 /// Whether it is a program that checks files out.
-pub(super) fn is_version_control(thread: u32) -> bool {
+pub(crate) fn is_version_control(thread: u32) -> bool {
     let program = std::fs::read_link(format!("/proc/{thread}/exe")).unwrap_or_default();
     let name = program.file_name().unwrap_or_default().as_encoded_bytes();
     name.starts_with(b"git") || matches!(name, b"jj" | b"gix")
 }
 
 /// Whether it copies whole trees.
-pub(super) fn is_copier(thread: u32) -> bool {
+pub(crate) fn is_copier(thread: u32) -> bool {
     matches!(read(thread, "comm").trim_ascii(), b"cp" | b"mv" | b"rsync" | b"tar")
 }
 
 /// Whether it is git, storing the objects that another repository has sent.
-pub(super) fn is_receiving_objects(thread: u32) -> bool {
+pub(crate) fn is_receiving_objects(thread: u32) -> bool {
     let arguments = read(thread, "cmdline");
     let mut words = arguments.split(|&byte| byte == 0).skip(1);
     words.find(|word| word.first().is_some_and(u8::is_ascii_lowercase)) == Some(b"unpack-objects")

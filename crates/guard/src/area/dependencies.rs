@@ -6,7 +6,7 @@ use stockade_fs as confined;
 use stockade_policy::secret_names::{DEPENDENCY_FOLDERS, TOOL_FOLDERS, VENDOR_MARKERS};
 use stockade_policy::within;
 
-use crate::scope::Area;
+use super::Area;
 
 /// Whether a folder at `path` is, or could be made, a part of installed dependencies by its name.
 pub(crate) fn may_hold_installed(path: &Path, area: &Area) -> bool {

@@ -19,12 +19,11 @@ use stockade_fs::watch::Waker;
 use stockade_fs::{self as confined, Identity, lock};
 use stockade_jail::{Mask, has_writer};
 
-use super::keys::{self, BY_CONTENT};
-use super::own::sum_of;
-use super::{Findings, name_of, rule};
-use crate::scope::Area;
-use crate::survey::Deny;
-use crate::{Hidden, Kind, Protection, ProtectionPlan, Scope};
+use crate::area::Area;
+use crate::own_secrets::sum_of;
+use crate::private_keys::{self, BY_CONTENT};
+use crate::secrets::{Findings, name_of, rule};
+use crate::{Deny, Hidden, Kind, Protection, ProtectionPlan, Scope};
 
 /// Of the files that a command writes under ordinary names, so many a second are searched for a key.
 const SEARCHED_A_SECOND: u32 = 128;
@@ -210,7 +209,8 @@ impl Arrivals {
     }
 
     fn adopt(&self, state: &mut State, identity: Identity, Open { file, path, .. }: Open) {
-        let sum = (name_of(&path).is_some() || keys::is_in_file(&path)).then(|| sum_of(&file));
+        let sum =
+            (name_of(&path).is_some() || private_keys::is_in_file(&path)).then(|| sum_of(&file));
         let Some(sum) = sum.flatten() else { return };
         state.own.insert(identity, sum);
         state.add_usable(&path);

@@ -1,11 +1,8 @@
 //! Follows each mount through a run. The kernel drops one when the host replaces its file.
 
-mod merge_back;
-
 use std::io;
 use std::path::Path;
 
-pub(crate) use merge_back::merge_back;
 use stockade_fs as confined;
 use stockade_fs::{Context, Identity};
 

@@ -12,12 +12,13 @@ use stockade_policy::secret_names::{SecretName, may_be_text};
 
 use super::{Arrivals, LATER, Masked, State};
 use crate::Scope;
+use crate::area::{is_installed, is_searched_for_keys};
 use crate::checksum::checksum;
 use crate::git::{self, Tracking};
+use crate::own_secrets::sum_at;
+use crate::private_keys::{self, BY_CONTENT};
 use crate::secrets::copies::copy_of;
-use crate::secrets::keys::{self, BY_CONTENT};
-use crate::secrets::own::sum_at;
-use crate::secrets::{adds_no_secret, content, is_installed, is_searched_for_keys, name_of, rule};
+use crate::secrets::{adds_no_secret, content, name_of, rule};
 
 pub(super) fn is_in_git(path: &Path) -> bool {
     let mut below = path.iter().skip_while(|name| !name.as_bytes().ends_with(b".git"));
@@ -156,7 +157,7 @@ impl Arrivals {
             || !self.known.contains(&identity)
                 && (is_installed(path, &self.area) || is_in_git(path))
             || name == BY_CONTENT
-                && !(is_searched_for_keys(path, &self.area) && keys::is_in_file(path))
+                && !(is_searched_for_keys(path, &self.area) && private_keys::is_in_file(path))
             || is_own()
         {
             return false;
@@ -178,7 +179,7 @@ impl Arrivals {
         let is_apart = |tracking: &mut Tracking| {
             is_planned
                 || tracking.locate(path).is_none()
-                || !tracking.lists(path) && git::is_ignored(&self.scope, path)
+                || !tracking.lists(path) && git::is_ignored(&self.scope.git, path)
         };
         let syntax = name.syntax.filter(|_| is_apart(&mut tracking));
         syntax

@@ -1,0 +1,28 @@
+//! Where a step's record keeps its copies of files.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// Where a record has a copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Place {
+    /// At this offset in its own file.
+    Inline(u64),
+    /// In a numbered file. Those that a tool can make again are dropped first.
+    Apart { number: u32, is_rebuildable: bool },
+}
+
+/// Where one step's copies are.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Location {
+    pub journal: PathBuf,
+    /// The folders of the others, and of those that tools can make again.
+    pub folders: [PathBuf; 2],
+}
+
+impl Location {
+    pub fn path_of(&self, number: u32, is_rebuildable: bool) -> PathBuf {
+        self.folders[usize::from(is_rebuildable)].join(number.to_string())
+    }
+}
