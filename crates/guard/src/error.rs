@@ -22,7 +22,7 @@ pub enum Error {
         "cannot check the git config {0:?}: it has a NUL, a setting before any section, or more \
          than 4 MiB or 20,000 settings; mend it, or accept it unchecked with --allow-read"
     )]
-    Doubtful(PathBuf),
+    Uncheckable(PathBuf),
     /// A repository's config includes too many files.
     #[error(
         "cannot check the git config {0:?}: it includes over {1} files; join some, or accept the \

@@ -1,5 +1,5 @@
 //! Surveys the folders that a command can reach, says what must be hidden in them, and judges each
-//! write that git, an agent or an editor would obey.
+//! write to the settings of git, an agent or an editor.
 //!
 //! A run is [`Guard::prepare`], mounting [`ProtectionPlan::protections`], [`Guard::arm`], the command, and
 //! [`Guard::finish`].
@@ -15,7 +15,7 @@ mod deny;
 mod error;
 mod git;
 mod guard;
-mod masks;
+mod mounts;
 mod own_secrets;
 mod plan;
 mod private_keys;
@@ -37,7 +37,7 @@ pub use git::{UserGitConfig, user_git_config, work_tree_of};
 #[cfg(any(test, fuzzing))]
 pub use git::{config::fuzz as fuzz_config, store::fuzz as fuzz_store};
 pub use guard::{Finished, Guard};
-pub use masks::Mounting;
+pub use mounts::Mounting;
 pub use own_secrets::OwnSecrets;
 pub use plan::ProtectionPlan;
 pub use protection::{Hidden, Kind, Protection};

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use rustix::fs::OFlags;
-use stockade_fs::{self as confined, Identity, lock};
+use stockade_fs::{Identity, lock};
 
 use crate::checksum::checksum;
 
@@ -15,13 +15,13 @@ use crate::checksum::checksum;
 const LARGEST_READ: u64 = 4 << 20;
 
 /// Each file with a checksum of the content that a command gave it.
-pub(crate) type Made = BTreeMap<Identity, u64>;
+pub(crate) type OwnChecksums = BTreeMap<Identity, u64>;
 
 /// Those of one session, shared by its commands.
 #[derive(Clone, Debug, Default)]
-pub struct OwnSecrets(Arc<Mutex<Made>>);
+pub struct OwnSecrets(Arc<Mutex<OwnChecksums>>);
 
-pub(crate) fn sum_of(file: &File) -> Option<u64> {
+pub(crate) fn checksum_of(file: &File) -> Option<u64> {
     let found = file.metadata().ok()?;
     if found.len() > LARGEST_READ {
         return Some(checksum(
@@ -34,8 +34,8 @@ pub(crate) fn sum_of(file: &File) -> Option<u64> {
     file.read_exact_at(&mut bytes, 0).ok().map(|()| checksum(&bytes))
 }
 
-pub(crate) fn sum_at(path: &Path) -> Option<u64> {
-    sum_of(&confined::open(path, OFlags::RDONLY).ok()?.0)
+pub(crate) fn checksum_at(path: &Path) -> Option<u64> {
+    checksum_of(&stockade_fs::open(path, OFlags::RDONLY).ok()?.0)
 }
 
 impl OwnSecrets {
@@ -47,13 +47,13 @@ impl OwnSecrets {
         lock(&self.0).insert(identity, sum);
     }
 
-    pub(crate) fn remove_all(&self, files: &Made) {
+    pub(crate) fn remove_all(&self, files: &OwnChecksums) {
         lock(&self.0).retain(|identity, _| !files.contains_key(identity));
     }
 
     /// Notes a file that has just been written for a command, as it is now.
     pub fn add(&self, path: &Path) {
-        let found = confined::status(path).ok().zip(sum_at(path));
+        let found = stockade_fs::status(path).ok().zip(checksum_at(path));
         lock(&self.0).extend(found.map(|(status, sum)| (status.identity, sum)));
     }
 }

@@ -3,7 +3,6 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use stockade_fs as confined;
 use stockade_policy::secret_names::{Certainty, SecretName, is_source};
 
 /// Several times the largest key, or a service account's file.
@@ -54,7 +53,7 @@ pub(crate) fn is_in(path: &Path, bytes: &[u8]) -> bool {
 
 /// Whether the file is small, and holds one.
 pub(crate) fn is_in_file(path: &Path) -> bool {
-    confined::read(path, LARGEST).is_ok_and(|bytes| is_in(path, &bytes))
+    stockade_fs::read(path, LARGEST).is_ok_and(|bytes| is_in(path, &bytes))
 }
 
 #[cfg(test)]

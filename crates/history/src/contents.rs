@@ -7,41 +7,41 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 
 use crate::Reason;
-use crate::folders::is_git_index;
+use crate::file_range::FileRange;
 use crate::node::{Edit, Node};
 use crate::paths::{self, Name};
-use crate::reader::Reader;
-use crate::store::{Record, Store};
+use crate::store::{HistoryStore, StepRecord};
+use crate::tool_folders::is_git_index;
 
 type Version = (u64, u64, u64);
 
 pub(crate) struct Contents {
-    pub store: Store,
+    pub store: HistoryStore,
     /// The records at hand, in their order. The others since the first of them are looked in.
-    own: Vec<Record>,
+    own: Vec<StepRecord>,
     /// Where the edits at hand left each file.
-    arrivals: HashMap<Version, Name>,
-    later: OnceCell<Later>,
+    destinations: HashMap<Version, Name>,
+    later: OnceCell<LaterRecords>,
 }
 
 #[derive(Default)]
-struct Later {
+struct LaterRecords {
     copies: HashMap<Version, Node>,
-    arrivals: HashMap<Version, Name>,
+    destinations: HashMap<Version, Name>,
 }
 
-fn arrivals(edits: &[Edit]) -> impl Iterator<Item = (Version, Name)> {
+fn destinations(edits: &[Edit]) -> impl Iterator<Item = (Version, Name)> {
     let files =
         edits.iter().filter_map(|it| Some((it.after.as_ref().filter(|it| it.is_file())?, it)));
     files.map(|(node, edit)| (node.stamp.version(), edit.path.clone()))
 }
 
 impl Contents {
-    pub fn new(store: &Store, own: &[Record]) -> Self {
+    pub fn new(store: &HistoryStore, own: &[StepRecord]) -> Self {
         Self {
             store: store.clone(),
             own: own.into(),
-            arrivals: HashMap::new(),
+            destinations: HashMap::new(),
             later: OnceCell::new(),
         }
     }
@@ -52,21 +52,21 @@ impl Contents {
             .iter()
             .any(|it| it.before.as_ref().and_then(Node::unsaved) == Some(Reason::Uncopied))
         {
-            self.arrivals.extend(arrivals(edits));
+            self.destinations.extend(destinations(edits));
         }
     }
 
-    fn later(&self) -> &Later {
+    fn later(&self) -> &LaterRecords {
         self.later.get_or_init(|| {
             let records =
                 self.own.first().and_then(|_| self.store.records().ok()).unwrap_or_default();
-            let mut later = Later::default();
+            let mut later = LaterRecords::default();
             for record in records
                 .iter()
                 .filter(|it| Some(*it) > self.own.first() && self.own.binary_search(it).is_err())
             {
                 let edits = self.store.edits(record).unwrap_or_default();
-                later.arrivals.extend(arrivals(&edits));
+                later.destinations.extend(destinations(&edits));
                 for node in edits.into_iter().filter_map(|edit| edit.before) {
                     if node.is_file() && node.unsaved().is_none() {
                         later.copies.entry(node.stamp.version()).or_insert(node);
@@ -77,22 +77,23 @@ impl Contents {
         })
     }
 
-    fn live(&self, path: &[u8], node: &Node) -> Option<Reader> {
+    fn live(&self, path: &[u8], node: &Node) -> Option<FileRange> {
         let (file, found) = node.open(&paths::absolute(&self.store.workspace, path)).ok()?;
         let is_it = stockade_fs::Stamp::of(&found).version() == node.stamp.version();
-        is_it.then(|| Reader::whole(file, found.len()))
+        is_it.then(|| FileRange::whole(file, found.len()))
     }
 
-    pub fn open(&self, path: &[u8], node: &Node) -> Result<Reader, Reason> {
+    pub fn open(&self, path: &[u8], node: &Node) -> Result<FileRange, Reason> {
         if let Some(copy) = node.open_copy() {
             return copy.or(Err(Reason::Dropped));
         }
         let (reason, version) = (node.unsaved().unwrap_or(Reason::Dropped), node.stamp.version());
         let found = || {
-            let moved = |arrivals: &HashMap<_, Name>| self.live(arrivals.get(&version)?, node);
+            let moved =
+                |destinations: &HashMap<_, Name>| self.live(destinations.get(&version)?, node);
             let copy = || self.later().copies.get(&version)?.open_copy()?.ok();
-            let here = self.live(path, node).or_else(|| moved(&self.arrivals));
-            here.or_else(copy).or_else(|| moved(&self.later().arrivals))
+            let here = self.live(path, node).or_else(|| moved(&self.destinations));
+            here.or_else(copy).or_else(|| moved(&self.later().destinations))
         };
         (reason == Reason::Uncopied).then(found).flatten().ok_or(reason)
     }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use stockade_fs::as_path;
 
-use crate::folders::summed_under;
+use crate::tool_folders::summed_under;
 
 /// A path that undo leaves as it is.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

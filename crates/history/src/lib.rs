@@ -9,13 +9,12 @@
 mod config;
 mod contents;
 mod error;
-mod folders;
+mod file_range;
 mod left_out;
 mod limits;
 mod location;
 mod node;
 mod paths;
-mod reader;
 mod record;
 mod report;
 mod runs;
@@ -23,6 +22,7 @@ mod scan;
 mod secrets;
 mod span;
 mod store;
+mod tool_folders;
 mod undo;
 mod version1;
 

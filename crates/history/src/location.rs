@@ -10,7 +10,7 @@ pub(crate) enum Place {
     /// At this offset in its own file.
     Inline(u64),
     /// In a numbered file. Those that a tool can make again are dropped first.
-    Apart { number: u32, is_rebuildable: bool },
+    Separate { number: u32, is_rebuildable: bool },
 }
 
 /// Where one step's copies are.

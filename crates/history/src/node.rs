@@ -8,13 +8,13 @@ use std::sync::Arc;
 
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
-use stockade_fs::{self as confined, Folder, Stamp, as_bytes};
+use stockade_fs::{Folder, Stamp, as_bytes};
 
 use crate::Reason;
 use crate::location::{Location, Place};
 use crate::paths::Name;
 
-pub(crate) type Hash = [u8; 32];
+pub(crate) type Digest = [u8; 32];
 
 /// Extended attributes, sorted by name.
 pub(crate) type Attributes = Vec<(Name, Vec<u8>)>;
@@ -24,7 +24,7 @@ const MOST_ATTRIBUTE_BYTES: usize = 1 << 16;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Node {
-    pub kind: Kind,
+    pub kind: NodeKind,
     pub mode: u32,
     pub owner: (u32, u32),
     /// How many names it has.
@@ -34,19 +34,19 @@ pub(crate) struct Node {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Kind {
+pub(crate) enum NodeKind {
     Folder,
     Symlink(Name),
     Fifo,
     /// A socket or a device, which is never put back.
     Special,
-    File(Content),
+    File(FileContent),
 }
 
 /// What is known of a file's bytes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Content {
-    pub digest: Option<Hash>,
+pub(crate) struct FileContent {
+    pub digest: Option<Digest>,
     pub saved: Result<Place, Reason>,
     /// The record that has the copy.
     #[serde(skip)]
@@ -84,7 +84,7 @@ impl Edit {
     }
 }
 
-impl Content {
+impl FileContent {
     pub fn unsaved(reason: Reason) -> Self {
         Self { digest: None, saved: Err(reason), record: None }
     }
@@ -93,7 +93,7 @@ impl Content {
 impl Node {
     /// What is at `path` now. No content is read.
     pub fn look(path: &Path) -> io::Result<Option<Self>> {
-        let mut found = Self::glance(path)?;
+        let mut found = Self::look_without_attributes(path)?;
         if let Some(node) = found.as_mut().filter(|node| node.is_file() || node.is_folder()) {
             node.attributes = attributes_of(path);
         }
@@ -101,9 +101,9 @@ impl Node {
     }
 
     /// The same without its extended attributes.
-    pub fn glance(path: &Path) -> io::Result<Option<Self>> {
+    pub fn look_without_attributes(path: &Path) -> io::Result<Option<Self>> {
         match Self::read(path) {
-            Err(error) if confined::is_absent(&error) => Ok(None),
+            Err(error) if stockade_fs::is_absent(&error) => Ok(None),
             read => read.map(Some),
         }
     }
@@ -111,26 +111,26 @@ impl Node {
     /// The same, unless a symlink leads there.
     pub fn look_confined(path: &Path) -> io::Result<Option<Self>> {
         match Folder::parent_of(path) {
-            Err(error) if confined::is_absent(&error) => Ok(None),
+            Err(error) if stockade_fs::is_absent(&error) => Ok(None),
             opened => opened.and_then(|_| Self::look(path)),
         }
     }
 
     fn read(path: &Path) -> io::Result<Self> {
-        let found = confined::metadata(path)?;
+        let found = stockade_fs::metadata(path)?;
         let kind = match found.file_type() {
-            kind if kind.is_file() => Kind::File(Content::unsaved(Reason::Uncopied)),
-            kind if kind.is_dir() => Kind::Folder,
-            kind if kind.is_fifo() => Kind::Fifo,
+            kind if kind.is_file() => NodeKind::File(FileContent::unsaved(Reason::Uncopied)),
+            kind if kind.is_dir() => NodeKind::Folder,
+            kind if kind.is_fifo() => NodeKind::Fifo,
             kind if kind.is_symlink() => {
                 let (folder, name) = Folder::parent_of(path)?;
-                Kind::Symlink(as_bytes(&folder.read_link(name)?).into())
+                NodeKind::Symlink(as_bytes(&folder.read_link(name)?).into())
             }
-            _ => Kind::Special,
+            _ => NodeKind::Special,
         };
         Ok(Self {
             attributes: Vec::new(),
-            links: if kind == Kind::Folder { 1 } else { found.nlink() as u32 },
+            links: if kind == NodeKind::Folder { 1 } else { found.nlink() as u32 },
             mode: found.mode() & 0o7777,
             owner: (found.uid(), found.gid()),
             stamp: Stamp::of(&found),
@@ -140,29 +140,29 @@ impl Node {
 
     /// Opens the file at `path`, if that is still this one.
     pub fn open(&self, path: &Path) -> io::Result<(File, Metadata)> {
-        let (file, _) = confined::open(path, OFlags::RDONLY)?;
+        let (file, _) = stockade_fs::open(path, OFlags::RDONLY)?;
         let found = file.metadata()?;
         let is_it = Stamp::of(&found).is_same_file(&self.stamp);
         if is_it { Ok((file, found)) } else { Err(io::ErrorKind::NotFound.into()) }
     }
 
     pub fn is_folder(&self) -> bool {
-        self.kind == Kind::Folder
+        self.kind == NodeKind::Folder
     }
 
-    pub fn content(&self) -> Option<&Content> {
-        if let Kind::File(content) = &self.kind { Some(content) } else { None }
+    pub fn content(&self) -> Option<&FileContent> {
+        if let NodeKind::File(content) = &self.kind { Some(content) } else { None }
     }
 
-    pub fn content_mut(&mut self) -> Option<&mut Content> {
-        if let Kind::File(content) = &mut self.kind { Some(content) } else { None }
+    pub fn content_mut(&mut self) -> Option<&mut FileContent> {
+        if let NodeKind::File(content) = &mut self.kind { Some(content) } else { None }
     }
 
     pub fn is_file(&self) -> bool {
         self.content().is_some()
     }
 
-    pub fn digest(&self) -> Option<Hash> {
+    pub fn digest(&self) -> Option<Digest> {
         self.content()?.digest
     }
 

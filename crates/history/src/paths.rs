@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use stockade_fs::{self as confined, FileKind, Unlocked, as_bytes, as_path};
+use stockade_fs::{FileKind, Unlocked, as_bytes, as_path};
 
 /// Sorted as bytes, a folder comes before what is in it. The workspace itself is `.`.
 pub(crate) type Name = Vec<u8>;
@@ -47,7 +47,7 @@ pub(crate) fn is_within(name: &[u8], folder: &[u8]) -> bool {
 pub(crate) fn walk(top: &Path, mut visit: impl FnMut(&[u8], FileKind) -> bool) {
     let mut pending = vec![Name::from(*b".")];
     while let Some(folder) = pending.pop() {
-        for (name, kind) in confined::list(&absolute(top, &folder)).unwrap_or_default() {
+        for (name, kind) in stockade_fs::list(&absolute(top, &folder)).unwrap_or_default() {
             let path = join(&folder, name.as_encoded_bytes());
             if visit(&path, kind) && kind == FileKind::Folder {
                 pending.push(path);

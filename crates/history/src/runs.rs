@@ -4,11 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::store::{Journal, Record, Store};
+use crate::store::{HistoryStore, Journal, StepRecord};
 use crate::{Checkpoint, Error, Result, Secrets, Span};
 
 /// How long a run in progress has to end its step. It may be suspended.
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A kept run, or one step of a long one.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,24 +33,24 @@ pub struct Run {
     pub interrupted: bool,
     /// The run goes on.
     pub is_running: bool,
-    pub(crate) records: Vec<Record>,
+    pub(crate) records: Vec<StepRecord>,
 }
 
 /// The kept runs of one workspace.
 #[derive(Clone, Debug)]
 pub struct History {
-    pub(crate) store: Store,
+    pub(crate) store: HistoryStore,
 }
 
 impl History {
     /// `workspace` is canonical, and `state` is its own folder in the state folder.
     pub fn new(workspace: &Path, state: &Path) -> Self {
-        Self { store: Store::at(workspace, state) }
+        Self { store: HistoryStore::at(workspace, state) }
     }
 
     /// The history in a workspace's own folder in the state folder, if it has one.
     pub fn kept_in(state: &Path) -> Option<Self> {
-        Some(Self::new(&Store::owner(state)?, state))
+        Some(Self::new(&HistoryStore::owner(state)?, state))
     }
 
     /// Whose it is.
@@ -61,12 +61,12 @@ impl History {
     /// Has each run in progress end its step, so that all it has changed so far is kept.
     pub fn end_steps(&self) -> Result<()> {
         let mut journals = self.store.journals()?;
-        journals.retain(|journal| Store::has_edits(journal));
+        journals.retain(|journal| HistoryStore::has_edits(journal));
         let started = Instant::now();
         let requests = Vec::from_iter(journals.iter().map(|it| Journal::end_request(it)));
         requests.iter().for_each(|request| drop(std::fs::write(request, "")));
         for (journal, request) in journals.iter().zip(&requests) {
-            while journal.exists() && request.exists() && started.elapsed() < PATIENCE {
+            while journal.exists() && request.exists() && started.elapsed() < TIMEOUT {
                 std::thread::sleep(Duration::from_millis(2));
             }
             drop(std::fs::remove_file(request));
@@ -101,7 +101,7 @@ impl History {
 
     fn describe(
         &self,
-        records: Vec<Record>,
+        records: Vec<StepRecord>,
         is_step: bool,
         running: &HashSet<String>,
     ) -> Result<Run> {
@@ -149,7 +149,8 @@ impl History {
     /// The steps of a run that has several, the earliest first.
     pub fn steps(&self, run: &Run) -> Vec<Run> {
         let running = HashSet::from_iter(run.is_running.then(|| run.id.clone()));
-        let has_edits = |it: &&Record| self.store.header(it).is_ok_and(|header| !header.is_empty);
+        let has_edits =
+            |it: &&StepRecord| self.store.header(it).is_ok_and(|header| !header.is_empty);
         let records = run.records.iter().filter(|_| run.records.len() > 1).filter(has_edits);
         let steps = Vec::from_iter(
             records.filter_map(|it| self.describe(vec![it.clone()], true, &running).ok()),
@@ -161,7 +162,7 @@ impl History {
     pub(crate) fn candidates(&self) -> Result<impl Iterator<Item = Run>> {
         Ok(self.runs()?.filter(|run| {
             let header = run.records.last().and_then(|last| self.store.header(last).ok());
-            header.is_some_and(|it| !(it.is_void || it.is_background && run.is_running))
+            header.is_some_and(|it| !(it.has_no_net_change || it.is_background && run.is_running))
         }))
     }
 
@@ -196,7 +197,7 @@ impl History {
     }
 
     /// The records after a checkpoint, or else after a run.
-    pub(crate) fn records_since(&self, name: &str) -> Result<Vec<Record>> {
+    pub(crate) fn records_since(&self, name: &str) -> Result<Vec<StepRecord>> {
         let time = match self.checkpoints()?.into_iter().find(|it| it.name == name) {
             Some(checkpoint) if checkpoint.is_lost => {
                 return Err(Error::LostCheckpoint(name.into()));
@@ -213,7 +214,7 @@ impl History {
     }
 
     /// The runs that these records are, the earliest first. Of a run that has others, only the steps.
-    pub(crate) fn runs_of(&self, records: Vec<Record>) -> Result<Vec<Run>> {
+    pub(crate) fn runs_of(&self, records: Vec<StepRecord>) -> Result<Vec<Run>> {
         let (running, mut by_id) = (self.running()?, HashMap::<_, Vec<_>>::new());
         records.into_iter().for_each(|it| by_id.entry(it.id.clone()).or_default().push(it));
         let mut runs = Vec::new();

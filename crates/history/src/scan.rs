@@ -12,13 +12,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use stockade_fs::{Context, FileKind, Result, RunLock, Shortage, Unlocked};
 
-use crate::config::Terms;
+use crate::config::RunConfig;
 use crate::contents::Contents;
-use crate::folders::{Use, use_of};
-use crate::node::{Content, Edit, Hash, Kind, Node};
+use crate::file_range::FileRange;
+use crate::node::{Digest, Edit, FileContent, Node, NodeKind};
 use crate::paths::{self, Name};
-use crate::reader::Reader;
-use crate::store::{self, Header, Journal, LARGEST_INLINE, Lock, Store};
+use crate::store::{self, FileLock, HistoryStore, Journal, LARGEST_INLINE, StepHeader};
+use crate::tool_folders::{Role, role_of};
 use crate::{Reason, Secrets};
 
 /// In nanoseconds. A file that changed so shortly before a snapshot could change again and keep its
@@ -26,10 +26,10 @@ use crate::{Reason, Secrets};
 const COARSEST_CLOCK: u64 = 2_000_000_000;
 
 /// A file with a digest has a blob.
-pub(crate) type Tree = BTreeMap<Name, Node>;
+pub(crate) type NodeTree = BTreeMap<Name, Node>;
 
 /// When it was taken, and what was there.
-type Snapshot = (u64, Tree);
+type Snapshot = (u64, NodeTree);
 
 /// How much a snapshot has stored so far.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,12 +42,12 @@ pub struct Progress {
 
 pub(crate) struct Scan {
     before: Snapshot,
-    held: Lock,
+    lock: FileLock,
 }
 
 /// One pass over the workspace.
-struct Pass<'a> {
-    terms: &'a Terms,
+struct SnapshotPass<'a> {
+    config: &'a RunConfig,
     /// Each file is judged by itself, since a survey doesn't tell where a secret has been moved.
     secrets: Secrets,
     old: &'a Snapshot,
@@ -57,36 +57,39 @@ struct Pass<'a> {
     counts: [AtomicU64; 3],
 }
 
-fn folder(store: &Store) -> PathBuf {
+fn folder(store: &HistoryStore) -> PathBuf {
     store.path.join("scan")
 }
 
-fn blob(store: &Store, digest: &Hash) -> PathBuf {
+fn blob(store: &HistoryStore, digest: &Digest) -> PathBuf {
     folder(store).join("blobs").join(blake3::Hash::from(*digest).to_hex().as_str())
 }
 
 impl Scan {
     pub fn begin(
-        terms: &Terms,
-        header: &mut Header,
+        config: &RunConfig,
+        header: &mut StepHeader,
         progress: &(dyn Fn(Progress) + Sync),
     ) -> Result<Self> {
-        let (store, folder) = (&terms.store, folder(&terms.store));
+        let (store, folder) = (&config.store, folder(&config.store));
         stockade_fs::state::create_folder(&folder.join("blobs"))?;
-        let held = Lock::shared(&folder.join("lock"))?;
-        let before =
-            Pass::take(terms, &store::load(&folder.join("tree")).unwrap_or_default(), progress)?;
+        let lock = FileLock::shared(&folder.join("lock"))?;
+        let before = SnapshotPass::take(
+            config,
+            &store::load(&folder.join("tree")).unwrap_or_default(),
+            progress,
+        )?;
         store::save(&folder.join(header.key()), &before)?;
         header.is_scanned = true;
-        // A run that is not recorded shows only by its presence.
+        // A run that is not recorded shows only by its lock.
         let state = store.path.ancestors().nth(2).unwrap_or(&store.path);
         header.overlapped = !store.journals()?.is_empty() || RunLock::is_any(state);
-        Ok(Self { before, held })
+        Ok(Self { before, lock })
     }
 
-    pub fn finish(self, terms: &Terms, journal: &mut Journal) -> Result<Vec<Edit>> {
-        let (store, folder) = (&terms.store, folder(&terms.store));
-        let after = Pass::take(terms, &self.before, &|_| {})?;
+    pub fn finish(self, config: &RunConfig, journal: &mut Journal) -> Result<Vec<Edit>> {
+        let (store, folder) = (&config.store, folder(&config.store));
+        let after = SnapshotPass::take(config, &self.before, &|_| {})?;
         let mut edits = difference(store, &self.before.1, &after.1, journal.header.started);
         let mut others = store.records()?;
         others.retain(|record| record.ended > journal.header.started);
@@ -112,14 +115,14 @@ impl Scan {
             .doing("store a copy in", &store.path)?;
         store::save(&folder.join("tree"), &after)?;
         store::remove(&folder.join(journal.header.key()))?;
-        drop(self.held);
+        drop(self.lock);
         drop_unused_blobs(store, &after.1)?;
         Ok(edits)
     }
 
     /// The changes of a run that was killed. When that was is not known, so any may be the user's.
-    pub fn recover(terms: &Terms, journal: &mut Journal) -> Result<Vec<Edit>> {
-        let (store, own) = (&terms.store, folder(&terms.store).join(journal.header.key()));
+    pub fn recover(config: &RunConfig, journal: &mut Journal) -> Result<Vec<Edit>> {
+        let (store, own) = (&config.store, folder(&config.store).join(journal.header.key()));
         let Some((_, before)) = own.exists().then(|| store::load::<Snapshot>(&own)).transpose()?
         else {
             return Ok(Vec::new());
@@ -132,14 +135,14 @@ impl Scan {
     }
 
     /// Stores nothing, since what that run hid is not known.
-    pub fn of_killed_run(store: &Store, before: &Tree, time: u64) -> Result<Vec<Edit>> {
+    pub fn of_killed_run(store: &HistoryStore, before: &NodeTree, time: u64) -> Result<Vec<Edit>> {
         Ok(difference(store, before, &look(&store.workspace, &|_, node| Ok(node))?, time))
     }
 }
 
-fn drop_unused_blobs(store: &Store, tree: &Tree) -> Result<()> {
+fn drop_unused_blobs(store: &HistoryStore, tree: &NodeTree) -> Result<()> {
     let folder = folder(store);
-    let Some(_alone) = Lock::try_exclusive(&folder.join("lock"))? else { return Ok(()) };
+    let Some(_lock) = FileLock::try_exclusive(&folder.join("lock"))? else { return Ok(()) };
     // Beside `blobs`, `lock` and `tree` there may be the snapshot of a run that was killed.
     if store::list(&folder)?
         .iter()
@@ -157,8 +160,11 @@ fn drop_unused_blobs(store: &Store, tree: &Tree) -> Result<()> {
 }
 
 /// Looks at everything, and has `complete` add each file's content.
-fn look(workspace: &Path, complete: &(dyn Fn(&[u8], Node) -> Result<Node> + Sync)) -> Result<Tree> {
-    let (mut tree, mut others, mut unlocked) = (Tree::new(), Vec::new(), Vec::new());
+fn look(
+    workspace: &Path,
+    complete: &(dyn Fn(&[u8], Node) -> Result<Node> + Sync),
+) -> Result<NodeTree> {
+    let (mut tree, mut others, mut unlocked) = (NodeTree::new(), Vec::new(), Vec::new());
     let shortage = Shortage::watch();
     stockade_fs::list(workspace).doing("list", workspace)?;
     paths::walk(workspace, |name, kind| {
@@ -178,7 +184,7 @@ fn look(workspace: &Path, complete: &(dyn Fn(&[u8], Node) -> Result<Node> + Sync
         let nodes = names
             .iter()
             .filter_map(|name| Some((name, Node::look(&paths::absolute(workspace, name)).ok()??)));
-        let nodes = nodes.filter(|(_, node)| node.kind != Kind::Special);
+        let nodes = nodes.filter(|(_, node)| node.kind != NodeKind::Special);
         nodes
             .map(|(name, node)| Ok((name.clone(), complete(name, node)?)))
             .collect::<Result<Vec<_>>>()
@@ -190,28 +196,28 @@ fn look(workspace: &Path, complete: &(dyn Fn(&[u8], Node) -> Result<Node> + Sync
     Ok(tree)
 }
 
-impl<'a> Pass<'a> {
+impl<'a> SnapshotPass<'a> {
     fn take(
-        terms: &'a Terms,
+        config: &'a RunConfig,
         old: &'a Snapshot,
         progress: &'a (dyn Fn(Progress) + Sync),
     ) -> Result<Snapshot> {
         let old_secrets =
             old.1.values().filter(|it| it.is_secret()).map(|it| it.stamp.version()).collect();
-        let secrets = Secrets::default().and(&terms.secrets);
-        let pass = Self { terms, secrets, old, old_secrets, progress, counts: Default::default() };
+        let secrets = Secrets::default().and(&config.secrets);
+        let pass = Self { config, secrets, old, old_secrets, progress, counts: Default::default() };
         let time = stockade_fs::now();
-        let tree = look(&terms.store.workspace, &|name, mut node| {
+        let tree = look(&config.store.workspace, &|name, mut node| {
             if node.is_file() {
-                node.kind = Kind::File(pass.content(name, &node)?);
+                node.kind = NodeKind::File(pass.content(name, &node)?);
             }
             Ok(node)
         });
         Ok((time, tree?))
     }
 
-    fn content(&self, name: &[u8], node: &Node) -> Result<Content> {
-        let Terms { store, limits, .. } = self.terms;
+    fn content(&self, name: &[u8], node: &Node) -> Result<FileContent> {
+        let RunConfig { store, limits, .. } = self.config;
         let (size, path) = (node.stamp.size, paths::absolute(&store.workspace, name));
         let holds = |marker: &[u8]| paths::absolute(&store.workspace, marker).exists();
         let old =
@@ -220,7 +226,7 @@ impl<'a> Pass<'a> {
             None if old.is_none() && self.old_secrets.contains(&node.stamp.version()) => {
                 Reason::Secret
             }
-            None if use_of(name, false, holds) >= Some(Use::Dependencies) => Reason::Rebuildable,
+            None if role_of(name, false, holds) >= Some(Role::Dependencies) => Reason::Rebuildable,
             None if size > limits.file_bytes => Reason::TooLarge,
             None if self.counts[2].fetch_add(size, Relaxed) + size > limits.bytes => {
                 self.counts[2].fetch_sub(size, Relaxed);
@@ -234,7 +240,7 @@ impl<'a> Pass<'a> {
                 None => match node.open(&path) {
                     Ok((file, _)) => {
                         return self
-                            .store(Reader::whole(file, size), old)
+                            .store(FileRange::whole(file, size), old)
                             .doing("store a copy of", &path);
                     }
                     Err(_) => Reason::Unreadable,
@@ -242,23 +248,23 @@ impl<'a> Pass<'a> {
             },
             Some(reason) => reason,
         };
-        Ok(Content::unsaved(reason))
+        Ok(FileContent::unsaved(reason))
     }
 
-    fn store(&self, file: Reader, old: Option<&Node>) -> io::Result<Content> {
+    fn store(&self, file: FileRange, old: Option<&Node>) -> io::Result<FileContent> {
         let stored =
-            |digest| Content { digest: Some(digest), ..Content::unsaved(Reason::Uncopied) };
+            |digest| FileContent { digest: Some(digest), ..FileContent::unsaved(Reason::Uncopied) };
         if let Some(digest) =
             old.and_then(Node::digest).filter(|it| file.digest().ok() == Some(*it))
         {
             return Ok(stored(digest));
         }
         // The copy is hashed, since the file may be changing.
-        let temporary = folder(&self.terms.store).join("blobs").join(stockade_fs::unique());
+        let temporary = folder(&self.config.store).join("blobs").join(stockade_fs::unique());
         let copy = store::create(&temporary)?;
-        let digest = file.copy_to(&copy).and_then(|()| Reader::whole(copy, file.size).digest());
+        let digest = file.copy_to(&copy).and_then(|()| FileRange::whole(copy, file.size).digest());
         let digest = digest.inspect_err(|_| drop(fs::remove_file(&temporary)))?;
-        fs::rename(temporary, blob(&self.terms.store, &digest))?;
+        fs::rename(temporary, blob(&self.config.store, &digest))?;
         let files = self.counts[0].fetch_add(1, Relaxed) + 1;
         (self.progress)(Progress {
             files,
@@ -268,12 +274,12 @@ impl<'a> Pass<'a> {
     }
 }
 
-fn difference(store: &Store, before: &Tree, after: &Tree, time: u64) -> Vec<Edit> {
+fn difference(store: &HistoryStore, before: &NodeTree, after: &NodeTree, time: u64) -> Vec<Edit> {
     let contents = Contents::new(store, &[]);
     let names = BTreeSet::from_iter(before.keys().chain(after.keys()));
     let edit = |name: &Name| {
         let (before, after) =
-            (before.get(name).filter(|it| it.kind != Kind::Special), after.get(name));
+            (before.get(name).filter(|it| it.kind != NodeKind::Special), after.get(name));
         // Making or removing a hard link changes the ctime under the file's other names too.
         let is_relinked = before.zip(after).is_some_and(|(before, after)| {
             before.links != after.links
@@ -290,17 +296,18 @@ fn difference(store: &Store, before: &Tree, after: &Tree, time: u64) -> Vec<Edit
 
 /// A file with no copy is not lost if it was only moved, or only got another mode.
 pub(crate) fn mark_uncopied(edits: &mut [Edit]) {
-    let has_arrived = |edit: &&Edit| {
+    let is_destination = |edit: &&Edit| {
         let is_touched = |(before, after): (&Node, &Node)| {
             before.mode == after.mode && before.stamp.is_same_file(&after.stamp)
         };
         !edit.before.as_ref().zip(edit.after.as_ref()).is_some_and(is_touched)
     };
-    let arrived = edits.iter().filter(has_arrived).filter_map(|edit| edit.after.as_ref());
-    let arrived = HashSet::<_>::from_iter(arrived.map(|node| node.stamp.version()));
+    let destinations = edits.iter().filter(is_destination).filter_map(|edit| edit.after.as_ref());
+    let destinations = HashSet::<_>::from_iter(destinations.map(|node| node.stamp.version()));
     for node in edits.iter_mut().filter_map(|edit| edit.before.as_mut()) {
-        if node.is_file() && node.digest().is_none() && arrived.contains(&node.stamp.version()) {
-            node.kind = Kind::File(Content::unsaved(Reason::Uncopied));
+        if node.is_file() && node.digest().is_none() && destinations.contains(&node.stamp.version())
+        {
+            node.kind = NodeKind::File(FileContent::unsaved(Reason::Uncopied));
         }
     }
 }
@@ -309,11 +316,11 @@ pub(crate) fn mark_uncopied(edits: &mut [Edit]) {
 pub(crate) fn add_copies(
     journal: &mut Journal,
     edits: &mut [Edit],
-    blob: &dyn Fn(&Hash) -> PathBuf,
+    blob: &dyn Fn(&Digest) -> PathBuf,
 ) -> io::Result<()> {
     for node in edits.iter_mut().flat_map(Edit::nodes) {
         let (Some(digest), size) = (node.digest(), node.stamp.size) else { continue };
-        let content = match File::open(blob(&digest)).map(|file| Reader::whole(file, size)) {
+        let content = match File::open(blob(&digest)).map(|file| FileRange::whole(file, size)) {
             Ok(reader) if size > LARGEST_INLINE => {
                 let link = |to: &Path| {
                     fs::hard_link(blob(&digest), to)
@@ -323,10 +330,10 @@ pub(crate) fn add_copies(
             }
             opened => match opened.and_then(|reader| reader.bytes()) {
                 Ok(bytes) => journal.add_bytes(&bytes)?,
-                Err(_) => Content::unsaved(Reason::Dropped),
+                Err(_) => FileContent::unsaved(Reason::Dropped),
             },
         };
-        node.kind = Kind::File(Content { digest: Some(digest), ..content });
+        node.kind = NodeKind::File(FileContent { digest: Some(digest), ..content });
     }
     Ok(())
 }

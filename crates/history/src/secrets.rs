@@ -8,8 +8,8 @@ use std::sync::{Arc, OnceLock};
 use stockade_fs::{Identity, as_bytes};
 use stockade_guard::{Deny, has_credentials, has_secret_name, is_secret_by_name};
 
-use crate::folders::{Use, git_folder_of, present_use};
 use crate::node::Node;
+use crate::tool_folders::{Role, git_folder_of, present_role};
 use crate::{Reason, paths};
 
 /// What must never reach the store: what a run can't read, and every secret that it can.
@@ -70,7 +70,7 @@ impl Secrets {
                 has_secret_name(&path)
                     && is_new()
                     && !self.kept.contains(&(node.stamp.identity(), node.stamp.changed))
-                    && present_use(workspace, name, false) < Some(Use::Dependencies)
+                    && present_role(workspace, name, false) < Some(Role::Dependencies)
                     && is_secret_by_name(&path)
             }
         };

@@ -9,9 +9,9 @@ use std::path::Path;
 use stockade_fs::{Context, as_path};
 
 use crate::contents::Contents;
-use crate::folders::git_folder_of;
-use crate::node::{Edit, Kind, Node};
-use crate::store::{Header, Record, Store};
+use crate::node::{Edit, Node, NodeKind};
+use crate::store::{HistoryStore, StepHeader, StepRecord};
+use crate::tool_folders::git_folder_of;
 use crate::{Error, Reason, Result, paths};
 
 /// What one run changed, or several together.
@@ -19,7 +19,7 @@ pub struct Span {
     /// Sorted by path.
     pub(crate) edits: Vec<Edit>,
     pub(crate) contents: Contents,
-    pub(crate) headers: Vec<Header>,
+    pub(crate) headers: Vec<StepHeader>,
 }
 
 /// A file that a span has created or changed.
@@ -31,9 +31,9 @@ pub struct ChangedFile<'a> {
 impl Span {
     /// `last` is a step that is not kept yet.
     pub(crate) fn new(
-        store: &Store,
-        records: &[Record],
-        last: Option<(Header, Vec<Edit>)>,
+        store: &HistoryStore,
+        records: &[StepRecord],
+        last: Option<(StepHeader, Vec<Edit>)>,
     ) -> Result<Self> {
         let mut steps = Vec::new();
         for record in records {
@@ -85,14 +85,14 @@ impl Span {
             true => self.contents.open(name, node).map_err(Reason::describe),
             false => Err("it is not a regular file"),
         };
-        let apart = |reader: crate::reader::Reader| {
+        let separate = |reader: crate::file_range::FileRange| {
             let path = self.contents.store.path.join(stockade_fs::unique());
             let mut file = crate::store::create(&path)?;
             std::fs::remove_file(path)?;
             reader.copy_to(&file).and_then(|()| file.rewind())?;
             io::Result::Ok(file)
         };
-        Ok(reader.map_err(refuse)?.into_file().or_else(apart).doing("read", as_path(name))?)
+        Ok(reader.map_err(refuse)?.into_file().or_else(separate).doing("read", as_path(name))?)
     }
 }
 
@@ -159,10 +159,10 @@ fn share_copies<'a>(
     side: fn(&Edit) -> Option<&Node>,
 ) {
     let (mut known, is_uncopied) =
-        (HashMap::<_, Kind>::new(), |node: &Node| node.unsaved() == Some(Reason::Uncopied));
+        (HashMap::<_, NodeKind>::new(), |node: &Node| node.unsaved() == Some(Reason::Uncopied));
     for edits in steps {
         for node in edits.iter_mut().flat_map(Edit::nodes).filter(|node| is_uncopied(node)) {
-            let fits = |kind: &&Kind| matches!(kind, Kind::File(it) if node.digest().zip(it.digest).is_none_or(|(a, b)| a == b));
+            let fits = |kind: &&NodeKind| matches!(kind, NodeKind::File(it) if node.digest().zip(it.digest).is_none_or(|(a, b)| a == b));
             let Some(kind) = known.get(&node.stamp.version()).filter(fits) else { continue };
             node.kind = kind.clone();
         }

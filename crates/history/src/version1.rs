@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 
 use stockade_fs::{Context, Result, Stamp, as_path};
 
-use crate::node::{Content, Edit, Hash, Kind, Node};
+use crate::node::{Digest, Edit, FileContent, Node, NodeKind};
 use crate::paths::{self, Name};
-use crate::scan::{Scan, Tree, add_copies, mark_uncopied};
-use crate::store::{self, FOLDER_OF_VERSION_1, Header, Journal, Lock, Store};
+use crate::scan::{NodeTree, Scan, add_copies, mark_uncopied};
+use crate::store::{self, FOLDER_OF_VERSION_1, FileLock, HistoryStore, Journal, StepHeader};
 use crate::{Reason, Secrets};
 
 /// The reasons, from the code 4 on. The next code is a socket's or a device's.
@@ -27,9 +27,9 @@ const REASONS: [Reason; 6] = [
 ];
 
 /// Each method gives `None` for damage.
-struct Input<'a>(&'a [u8]);
+struct Decoder<'a>(&'a [u8]);
 
-impl<'a> Input<'a> {
+impl<'a> Decoder<'a> {
     fn number(&mut self, width: usize) -> Option<u64> {
         Some(self.0.split_off(..width)?.iter().rev().fold(0, |sum, &it| sum << 8 | u64::from(it)))
     }
@@ -70,16 +70,16 @@ impl<'a> Input<'a> {
 
     fn node(&mut self) -> Option<Node> {
         let kind = match self.number(1)? as usize {
-            0 => Kind::Folder,
-            1 => Kind::Symlink(self.name()?),
-            2 => Kind::Fifo,
+            0 => NodeKind::Folder,
+            1 => NodeKind::Symlink(self.name()?),
+            2 => NodeKind::Fifo,
             3 => {
                 let digest = Some(self.0.split_off(..32)?.try_into().ok()?);
-                Kind::File(Content { digest, ..Content::unsaved(Reason::Uncopied) })
+                NodeKind::File(FileContent { digest, ..FileContent::unsaved(Reason::Uncopied) })
             }
-            code => {
-                REASONS.get(code - 4).map_or(Kind::Special, |it| Kind::File(Content::unsaved(*it)))
-            }
+            code => REASONS
+                .get(code - 4)
+                .map_or(NodeKind::Special, |it| NodeKind::File(FileContent::unsaved(*it))),
         };
         let [mode, user, group] = [(); 3].map(|()| self.number(4).map(|it| it as u32));
         let (stamp, _is_linked, _is_racy) = (self.stamp()?, self.flag()?, self.flag()?);
@@ -93,24 +93,24 @@ impl<'a> Input<'a> {
         })
     }
 
-    fn header(&mut self) -> Option<Header> {
+    fn header(&mut self) -> Option<StepHeader> {
         let (id, command, undoes) = (self.text()?, self.text()?, self.option(Self::text)?);
         let (undoes, started) = (Vec::from_iter(undoes), self.number(8)?);
-        Some(Header {
+        Some(StepHeader {
             id,
             step: 1,
             command,
             undoes,
             started,
             is_scanned: true,
-            ..Header::default()
+            ..StepHeader::default()
         })
     }
 
-    fn run(mut self) -> Option<(Header, u64, String, Vec<Edit>)> {
+    fn run(mut self) -> Option<(StepHeader, u64, String, Vec<Edit>)> {
         let (mut run, _blobs) = (self.frame()?, self.frame()?);
         let (header, ended) = (run.header()?, run.number(8)?);
-        let header = Header { overlapped: run.flag()?, interrupted: run.flag()?, ..header };
+        let header = StepHeader { overlapped: run.flag()?, interrupted: run.flag()?, ..header };
         let report = self.frame()?.text()?;
         let edits = self.frame()?.list(|edit| {
             let (path, before) = (edit.name()?, edit.option(Self::node)?);
@@ -121,8 +121,8 @@ impl<'a> Input<'a> {
     }
 
     /// The runs of a slot that never ended, each with the snapshot from before it.
-    fn killed_runs(mut self) -> Vec<(Header, Tree)> {
-        let (mut tree, mut open) = (Tree::new(), BTreeMap::new());
+    fn killed_runs(mut self) -> Vec<(StepHeader, NodeTree)> {
+        let (mut tree, mut open) = (NodeTree::new(), BTreeMap::new());
         let mut replay = |mut frame: Self| {
             match frame.number(1)? {
                 1 => drop(frame.list(|folder| folder.apply_to(&mut tree))?),
@@ -135,7 +135,7 @@ impl<'a> Input<'a> {
         open.into_values().collect()
     }
 
-    fn apply_to(&mut self, tree: &mut Tree) -> Option<()> {
+    fn apply_to(&mut self, tree: &mut NodeTree) -> Option<()> {
         let folder = Some(self.name()?).filter(|it| !it.is_empty()).unwrap_or(b".".into());
         let entries =
             self.option(|it| it.stamp().and(it.list(|it| it.name().zip(it.option(Self::node)))))?;
@@ -153,7 +153,7 @@ impl<'a> Input<'a> {
     }
 }
 
-impl Store {
+impl HistoryStore {
     /// It can be killed and repeated. What a running Stockade of that version uses stays.
     pub fn migrate(&self) -> Result<()> {
         let old = self
@@ -163,21 +163,21 @@ impl Store {
             return Ok(());
         }
         self.create()?;
-        let _alone = Lock::exclusive(&self.path.join("migration.lock"))?;
-        let blob = |digest: &Hash| {
+        let _lock = FileLock::exclusive(&self.path.join("migration.lock"))?;
+        let blob = |digest: &Digest| {
             let hex = blake3::Hash::from(*digest).to_hex();
             old.join(format!("blobs/{}/{}", &hex[..2], &hex[2..]))
         };
-        if let Ok(terms) = fs::read(old.join("terms"))
+        if let Ok(bytes) = fs::read(old.join("terms"))
             && !self.path.join("hidden").exists()
         {
-            let mut input = Input(&terms);
+            let mut input = Decoder(&bytes);
             let hidden = input.list(|it| Some(PathBuf::from(as_path(&it.name()?))));
-            let globs = input.list(Input::text).unwrap_or_default();
+            let globs = input.list(Decoder::text).unwrap_or_default();
             self.set_hidden(&Secrets::new(hidden.unwrap_or_default(), globs))?;
         }
         let known = Vec::from_iter(self.records()?.into_iter().map(|record| record.id));
-        let keep = |header: Header, ended, report: &str, mut edits: Vec<Edit>| {
+        let keep = |header: StepHeader, ended, report: &str, mut edits: Vec<Edit>| {
             if known.contains(&header.id) || edits.is_empty() {
                 return Ok(());
             }
@@ -193,7 +193,7 @@ impl Store {
         };
         for path in store::list(&old.join("runs"))?.iter().filter(|it| it.extension().is_none()) {
             if let Some((header, ended, report, edits)) =
-                Input(&fs::read(path).doing("read", path)?).run()
+                Decoder(&fs::read(path).doing("read", path)?).run()
             {
                 keep(header, ended, &report, edits)?;
             }
@@ -201,14 +201,14 @@ impl Store {
         }
         let mut is_used = false;
         for path in store::list(&old.join("slots"))?.iter().filter(|it| it.extension().is_none()) {
-            let Some(_lock) = Lock::try_exclusive(&path.with_extension("lock"))? else {
+            let Some(_lock) = FileLock::try_exclusive(&path.with_extension("lock"))? else {
                 is_used = true;
                 continue;
             };
             let time = Stamp::of(&path.metadata().doing("read", path)?).modified;
-            for (header, before) in Input(&fs::read(path).doing("read", path)?).killed_runs() {
+            for (header, before) in Decoder(&fs::read(path).doing("read", path)?).killed_runs() {
                 let edits = Scan::of_killed_run(self, &before, time)?;
-                keep(Header { interrupted: true, ..header }, time, "", edits)?;
+                keep(StepHeader { interrupted: true, ..header }, time, "", edits)?;
             }
             store::remove(path)?;
         }

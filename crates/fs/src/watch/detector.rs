@@ -10,7 +10,7 @@ use std::sync::Mutex;
 
 use rustix::io::Errno;
 
-use super::{Event, EventKind, Interest, Quota, WatchId, Watcher};
+use super::{EventKind, Interest, Quota, WatchEvent, WatchId, Watcher};
 use crate::{lock, remote};
 
 /// So many watches are not counted against the user's limit.
@@ -128,7 +128,7 @@ impl Subscription {
         self.folders.contains(&id) || self.names.contains_key(&id)
     }
 
-    fn note(&mut self, Event { watch, name, kind, .. }: Event<'_>) {
+    fn note(&mut self, WatchEvent { watch, name, kind, .. }: WatchEvent<'_>) {
         let is_named = |names: &HashSet<OsString>| {
             name.is_empty() || names.contains(name) || names.contains(OsStr::new(""))
         };

@@ -13,7 +13,7 @@ use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 
-use super::{Event, EventKind, Interest, WatchId};
+use super::{EventKind, Interest, WatchEvent, WatchId};
 use crate::as_path;
 
 /// More than the kernel queues by default, and a bound on one call's work under a flood.
@@ -44,13 +44,13 @@ pub fn add(queue: BorrowedFd<'_>, path: &Path, interest: Interest) -> rustix::io
     inotify::add_watch(queue, path, flags | Flags::DONT_FOLLOW)
 }
 
-pub fn read(queue: BorrowedFd<'_>, visit: &mut dyn FnMut(Event<'_>)) -> bool {
+pub fn read(queue: BorrowedFd<'_>, visit: &mut dyn FnMut(WatchEvent<'_>)) -> bool {
     let (mut buffer, mut count) = ([MaybeUninit::uninit(); 8192], 0);
     let mut reader = inotify::Reader::new(queue, &mut buffer);
     while count < MOST_EVENTS || !reader.is_buffer_empty() {
         let Ok(event) = reader.next() else { return true };
         let kind = KINDS.iter().find(|(flag, _)| event.events().contains(*flag));
-        visit(Event {
+        visit(WatchEvent {
             watch: event.wd(),
             name: as_path(event.file_name().unwrap_or_default().to_bytes()).as_os_str(),
             kind: kind.map_or(EventKind::Other, |&(_, kind)| kind),

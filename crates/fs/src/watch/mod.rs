@@ -44,7 +44,7 @@ pub enum Interest {
 
 /// One change.
 #[derive(Clone, Copy, Debug)]
-pub struct Event<'a> {
+pub struct WatchEvent<'a> {
     /// The watch that saw it.
     pub watch: WatchId,
     /// The name in the watched folder. It is empty for the watched file or folder itself.
@@ -103,7 +103,7 @@ impl Watcher {
     }
 
     /// Calls `visit` with each waiting event. Gives `false` if a flood has left some for later.
-    pub fn read(&self, mut visit: impl FnMut(Event<'_>)) -> bool {
+    pub fn read(&self, mut visit: impl FnMut(WatchEvent<'_>)) -> bool {
         platform::read(self.as_fd(), &mut |event| {
             if event.kind == EventKind::Unwatched {
                 lock(&self.watches).remove(&event.watch);

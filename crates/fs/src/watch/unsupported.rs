@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rustix::io::{Errno, Result};
 
-use super::{Event, Interest, WatchId};
+use super::{Interest, WatchEvent, WatchId};
 
 pub fn open() -> Option<OwnedFd> {
     None
@@ -21,7 +21,7 @@ pub fn remove(_: BorrowedFd<'_>, _: WatchId) -> Result<()> {
     Err(Errno::NOTSUP)
 }
 
-pub fn read(_: BorrowedFd<'_>, _: &mut dyn FnMut(Event<'_>)) -> bool {
+pub fn read(_: BorrowedFd<'_>, _: &mut dyn FnMut(WatchEvent<'_>)) -> bool {
     false
 }
 

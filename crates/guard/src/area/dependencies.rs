@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use stockade_fs as confined;
 use stockade_policy::secret_names::{DEPENDENCY_FOLDERS, TOOL_FOLDERS, VENDOR_MARKERS};
 use stockade_policy::within;
 
@@ -34,7 +33,7 @@ pub(crate) fn is_installed(path: &Path, area: &Area) -> bool {
     let is_vendored = |at: usize| {
         let marked = |end| {
             let folder = root.join(names[..end].iter().collect::<std::path::PathBuf>());
-            VENDOR_MARKERS.iter().any(|marker| confined::status(&folder.join(marker)).is_ok())
+            VENDOR_MARKERS.iter().any(|marker| stockade_fs::status(&folder.join(marker)).is_ok())
         };
         names[at] == "vendor" && at + 1 < names.len() && (marked(at + 1) || marked(at + 2))
     };
@@ -44,7 +43,7 @@ pub(crate) fn is_installed(path: &Path, area: &Area) -> bool {
 
 /// Whether `folder` is, or lies in, one below `root` that a tool fills, going by names alone.
 pub(crate) fn is_tools_folder(folder: &Path, root: &Path) -> bool {
-    let (folder, root) = (confined::as_bytes(folder), confined::as_bytes(root));
+    let (folder, root) = (stockade_fs::as_bytes(folder), stockade_fs::as_bytes(root));
     let mut before = &b""[..];
     folder.get(root.len()..).unwrap_or_default().split(|&byte| byte == b'/').any(|name| {
         let above = std::mem::replace(&mut before, name);

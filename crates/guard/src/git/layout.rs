@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use stockade_fs::{self as confined, FileKind, Route, as_path, resolve};
+use stockade_fs::{FileKind, Route, as_path, resolve};
 
 use super::config::Config;
 
@@ -37,7 +37,7 @@ pub fn work_tree_of(folder: &Path) -> Option<PathBuf> {
     let has_head = |tree: &&Path| {
         tree.join(".git").symlink_metadata().is_ok()
             && Repository::of(tree)
-                .is_some_and(|found| confined::status(&found.git_folder.join("HEAD")).is_ok())
+                .is_some_and(|found| stockade_fs::status(&found.git_folder.join("HEAD")).is_ok())
     };
     folder.ancestors().find(has_head).map(Path::to_owned)
 }
@@ -78,11 +78,11 @@ impl Repository {
 
 /// Where a `.git` leads, be it a folder, a symlink or a `gitdir:` file.
 pub(crate) fn pointer_route(dot_git: &Path) -> Option<Route> {
-    if confined::status(dot_git).ok()?.kind == FileKind::Folder {
+    if stockade_fs::status(dot_git).ok()?.kind == FileKind::Folder {
         return Some(Route { end: dot_git.into(), ..Route::default() });
     }
     let route = resolve(dot_git);
-    if !confined::status(&route.end).is_ok_and(|status| status.kind == FileKind::File) {
+    if !stockade_fs::status(&route.end).is_ok_and(|status| status.kind == FileKind::File) {
         return Some(route);
     }
     let mut onward = resolve(&dot_git.parent()?.join(read_path(&route.end, b"gitdir: ")?));
@@ -126,7 +126,7 @@ fn named_path(file: &Path, prefix: &[u8]) -> Option<Route> {
 
 /// Git strips only line ends here, so a trailing space is part of the name.
 fn read_path(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
-    let bytes = confined::read(file, 4096).ok().filter(|bytes| !bytes.contains(&0))?;
+    let bytes = stockade_fs::read(file, 4096).ok().filter(|bytes| !bytes.contains(&0))?;
     let end = bytes.iter().rposition(|byte| !b"\r\n".contains(byte))?;
     Some(as_path(bytes[..=end].strip_prefix(prefix)?).into())
 }

@@ -2,8 +2,6 @@
 
 use std::path::Path;
 
-use stockade_fs as confined;
-
 use super::config::Config;
 
 /// Is set for every command whose writes are judged.
@@ -28,8 +26,8 @@ const APPLY_OPTIONS: &[&str] = &[
 ];
 
 /// What may be written at `path` for `proposed`, where it has `present`. `None` if nothing may.
-pub(crate) fn disarmed(path: &Path, proposed: &[u8], present: &[u8]) -> Option<Vec<u8>> {
-    if !confined::as_bytes(path).ends_with(b"todo") {
+pub(crate) fn sanitized(path: &Path, proposed: &[u8], present: &[u8]) -> Option<Vec<u8>> {
+    if !stockade_fs::as_bytes(path).ends_with(b"todo") {
         return (proposed == present || !is_risky(path, proposed)).then(|| proposed.into());
     }
     let is_users = |line: &[u8]| present.split(|&it| it == b'\n').any(|it| it == line.trim_ascii());

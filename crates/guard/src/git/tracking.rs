@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use stockade_fs::{self as confined, as_bytes};
+use stockade_fs::as_bytes;
 
-use super::store::{Hash, Index, LARGEST_OBJECT, Objects};
+use super::store::{HashKind, Index, LARGEST_OBJECT, Objects};
 use super::{Repository, is_in_dot_git};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +48,7 @@ impl Tracking {
     pub fn state(&mut self, path: &Path) -> Tracked {
         let Some((index, objects, name)) = self.open(path) else { return Tracked::No };
         let Some(listed) = index.get(name) else { return Tracked::No };
-        let held = confined::read(path, LARGEST_OBJECT as u64).is_ok_and(|bytes| {
+        let held = stockade_fs::read(path, LARGEST_OBJECT as u64).is_ok_and(|bytes| {
             objects.hash().of("blob", &bytes) == listed && objects.read(listed).is_some()
         });
         if held { Tracked::Unchanged } else { Tracked::Edited }
@@ -57,7 +57,7 @@ impl Tracking {
     /// Whether the store has the file's bytes, whatever the index says.
     pub fn holds(&mut self, path: &Path) -> bool {
         let Some((_, objects, _)) = self.open(path) else { return false };
-        let bytes = confined::read(path, LARGEST_OBJECT as u64);
+        let bytes = stockade_fs::read(path, LARGEST_OBJECT as u64);
         bytes.is_ok_and(|bytes| objects.read(&objects.hash().of("blob", &bytes)).is_some())
     }
 
@@ -90,7 +90,7 @@ impl Tracking {
 
 fn load(work_tree: &Path, whole: bool) -> Option<(Index, Objects)> {
     let repository = Repository::of(work_tree)?;
-    let hash = Hash::used_in(&repository.common);
+    let hash = HashKind::used_in(&repository.common);
     Some((
         Index::read(&repository.git_folder, hash, whole)?,
         Objects::new(&repository.common, hash),

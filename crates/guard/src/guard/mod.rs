@@ -1,6 +1,6 @@
 //! One run, from the survey to its end.
 
-mod screening;
+mod new_secrets;
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -8,21 +8,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use stockade_fs as confined;
 use stockade_fs::watch::{ChangeDetector, Watcher};
 use stockade_fs::{Context, Identity, RunLock, Shortage, earliest_ctime, lock};
 use stockade_jail::{Judge, Recorder, SecretTracker};
 use stockade_policy::Denial;
 
 use crate::area::is_installed;
-use crate::masks::{Mask, Mounting, Reapply, follow_moved};
-use crate::plan::Surveyed;
+use crate::mounts::{Mount, Mounting, Reapply, follow_moved};
+use crate::plan::Surveys;
 use crate::protected::{After, Class, git_files, is_dot_git};
-use crate::state::{Memory, register};
-use crate::survey::Marks;
-use crate::tracker::Arrivals;
-use crate::watch::Watch;
-use crate::writes::{Writes, merge_back};
+use crate::state::{KnownFiles, hidden_index};
+use crate::survey::Flags;
+use crate::tracker::Tracker;
+use crate::watch::RunWatch;
+use crate::writes::{WriteJudge, merge_back};
 use crate::{AskRemote, Hidden, Kind, Protection, ProtectionPlan, Quarantine, Result, Scope};
 
 /// Between two surveys of folders that are changing.
@@ -32,19 +31,19 @@ const PAUSE: Duration = Duration::from_millis(5);
 pub struct Guard {
     scope: Arc<Scope>,
     plan: ProtectionPlan,
-    surveyed: Surveyed,
+    surveys: Surveys,
     survey_time: Duration,
-    memory: Memory,
-    masks: Vec<Mask>,
-    watch: Option<Watch>,
+    known_files: KnownFiles,
+    mounts: Vec<Mount>,
+    watch: Option<RunWatch>,
     /// No file written during the run has an earlier ctime, in nanoseconds.
     started: u64,
     /// The same for the survey.
     surveyed_at: u64,
     /// `None` until it is armed.
-    arrivals: Option<Arc<Arrivals>>,
+    tracker: Option<Arc<Tracker>>,
     /// `None` until it is armed, and if the command can write nowhere.
-    writing: Option<(Arc<Writes>, Option<RunLock>)>,
+    writing: Option<(Arc<WriteJudge>, Option<RunLock>)>,
 }
 
 /// What is left when a guard has finished.
@@ -63,19 +62,19 @@ pub struct Finished {
 /// Another command can move a secret's folder past a survey. So a known secret counts as removed only
 /// if it is missing from one during which nothing moved.
 fn plan_with_every_secret(
-    surveyed: &mut Surveyed,
+    surveys: &mut Surveys,
     scope: &Scope,
-    earlier: &Memory,
-) -> Result<(ProtectionPlan, Memory)> {
+    earlier: &KnownFiles,
+) -> Result<(ProtectionPlan, KnownFiles)> {
     let started = Instant::now();
     loop {
-        let mut memory = earlier.clone();
-        let plan = surveyed.plan(scope, &mut memory)?;
-        if !plan.secrets.lacks_a_secret || surveyed.survey.stands() {
-            return Ok((plan, memory));
+        let mut known_files = earlier.clone();
+        let plan = surveys.plan(scope, &mut known_files)?;
+        if !plan.secrets.lacks_a_secret || surveys.survey.is_current() {
+            return Ok((plan, known_files));
         }
         match RunLock::is_any(&scope.state) {
-            false if started.elapsed() > PAUSE * 10 => return Ok((plan, memory)),
+            false if started.elapsed() > PAUSE * 10 => return Ok((plan, known_files)),
             true if started.elapsed() > PAUSE * 400 => {
                 let cause = "a hidden file is missing, and another command keeps changing the \
                              folders; try again when that has paused";
@@ -83,7 +82,7 @@ fn plan_with_every_secret(
             }
             _ => std::thread::sleep(PAUSE),
         }
-        surveyed.survey.refresh();
+        surveys.survey.refresh();
     }
 }
 
@@ -92,25 +91,25 @@ impl Guard {
     pub fn prepare(scope: &Scope) -> Result<Self> {
         let (began, surveyed_at) = (Instant::now(), earliest_ctime());
         let shortage = Shortage::watch();
-        let (mut surveyed, earlier) = (Surveyed::new(scope)?, Memory::load(&scope.state)?);
-        let (plan, memory) = plan_with_every_secret(&mut surveyed, scope, &earlier)?;
+        let (mut surveys, earlier) = (Surveys::new(scope)?, KnownFiles::load(&scope.state)?);
+        let (plan, known_files) = plan_with_every_secret(&mut surveys, scope, &earlier)?;
         shortage.check(&scope.workspace)?;
-        plan.secrets.new_keys.iter().try_for_each(|path| register::add_key(scope, path))?;
-        register::add(scope, &memory, &earlier)?;
-        memory.save(&earlier, &scope.state)?;
-        let masks = plan.protections().iter().map(Mask::new).collect();
+        plan.secrets.new_keys.iter().try_for_each(|path| hidden_index::add_key(scope, path))?;
+        hidden_index::add(scope, &known_files, &earlier)?;
+        known_files.save(&earlier, &scope.state)?;
+        let mounts = plan.protections().iter().map(Mount::new).collect();
         let scope = Arc::new(scope.clone());
         Ok(Self {
             scope,
             plan,
-            surveyed,
+            surveys,
             survey_time: began.elapsed(),
-            memory,
-            masks,
+            known_files,
+            mounts,
             watch: None,
             started: 0,
             surveyed_at,
-            arrivals: None,
+            tracker: None,
             writing: None,
         })
     }
@@ -123,37 +122,37 @@ impl Guard {
         recorder: Option<Arc<dyn Recorder>>,
     ) -> Result<Option<Arc<dyn Judge>>> {
         self.started = earliest_ctime();
-        let known = self.memory.identities.clone();
-        let arrivals =
-            Arc::new(Arrivals::new(self.scope.clone(), &self.plan, known, self.surveyed_at));
-        self.arrivals = Some(arrivals.clone());
+        let known = self.known_files.identities.clone();
+        let tracker =
+            Arc::new(Tracker::new(self.scope.clone(), &self.plan, known, self.surveyed_at));
+        self.tracker = Some(tracker.clone());
         if self.plan.protected.area.roots.is_empty() {
             return Ok(None);
         }
-        let presence = match RunLock::acquire(&self.scope.state) {
+        let run_lock = match RunLock::acquire(&self.scope.state) {
             // The command may be what makes room.
             Err(error) if error.is_disk_full() => None,
-            announced => Some(announced?),
+            acquired => Some(acquired?),
         };
-        let writes = Arc::new(Writes::new(
+        let writes = Arc::new(WriteJudge::new(
             self.scope.clone(),
             (&self.plan, self.survey_time),
             self.hidden(),
             ask,
             recorder,
-            arrivals,
+            tracker,
         )?);
-        self.writing = Some((writes.clone(), presence));
+        self.writing = Some((writes.clone(), run_lock));
         Ok(Some(writes))
     }
 
-    /// What the broker is to ask about secrets that arrive, once it is armed.
+    /// What the broker is to ask about new secrets, once it is armed.
     pub fn secret_tracker(&self) -> Option<Arc<dyn SecretTracker>> {
-        self.arrivals.clone().map(|it| it as _)
+        self.tracker.clone().map(|it| it as _)
     }
 
     fn hidden(&self) -> std::collections::BTreeSet<Identity> {
-        self.masks.iter().filter_map(Mask::hidden).collect()
+        self.mounts.iter().filter_map(Mount::hidden).collect()
     }
 
     /// The secrets that the command can read: those that are granted, and its session's own.
@@ -173,20 +172,20 @@ impl Guard {
 
     /// Has a session's change detector watch every surveyed folder.
     pub fn show_to(&self, detector: &ChangeDetector) {
-        let survey = &self.surveyed.survey;
+        let survey = &self.surveys.survey;
         let is_wanted =
             |folder: &&Path| !survey.deny().is_empty() || !is_installed(folder, survey.area());
-        let folders = survey.folders().filter(is_wanted).chain(self.surveyed.programs.folders());
+        let folders = survey.folders().filter(is_wanted).chain(self.surveys.programs.folders());
         detector.cover_trees((&survey.area().roots, &self.scope.shared_state), folders);
     }
 
     /// Starts watching the files that have a mount on them, and for new secrets.
     pub fn start_watching(&mut self) -> Result<()> {
-        if let Some(arrivals) =
-            self.arrivals.as_ref().filter(|_| self.watch.is_none() && Watcher::IS_SUPPORTED)
+        if let Some(tracker) =
+            self.tracker.as_ref().filter(|_| self.watch.is_none() && Watcher::IS_SUPPORTED)
         {
             self.watch = Some(
-                Watch::new(&self.scope, arrivals)
+                RunWatch::new(&self.scope, tracker)
                     .doing("watch the files of", &self.scope.workspace)?,
             );
         }
@@ -195,44 +194,44 @@ impl Guard {
 
     /// The descriptors that are readable when [`Self::on_changes`] and [`Self::on_errands`] have work.
     pub fn bells(&self) -> [Option<BorrowedFd<'_>>; 2] {
-        [self.watch.as_ref().map(AsFd::as_fd), self.writing.as_ref().map(|it| it.0.errands.bell())]
+        [self.watch.as_ref().map(AsFd::as_fd), self.writing.as_ref().map(|it| it.0.tasks.poll_fd())]
     }
 
-    /// Masks again what the host has replaced. It never waits. After an error the command is no
+    /// Mounts again what the host has replaced. It never waits. After an error the command is no
     /// longer confined as promised: end it, then call [`Self::finish`].
     pub fn on_changes(&mut self, reapply: &mut Reapply<'_>) -> Result<()> {
-        let survey = &mut self.surveyed.survey;
+        let survey = &mut self.surveys.survey;
         if self.watch.as_ref().is_none_or(|watch| !watch.has_started()) {
-            follow_moved(self.masks.iter_mut(), survey);
+            follow_moved(self.mounts.iter_mut(), survey);
         }
         let mut found = Vec::new();
         let replaced =
-            self.watch.as_mut().and_then(|watch| watch.replaced(&self.masks, &mut found));
-        let arrivals =
-            self.arrivals.as_ref().filter(|_| self.watch.is_some() && !self.scope.is_open);
-        let again = &mut |mounting: Mounting<'_>| match (mounting, arrivals) {
+            self.watch.as_mut().and_then(|watch| watch.replaced(&self.mounts, &mut found));
+        let tracker = self.tracker.as_ref().filter(|_| self.watch.is_some() && !self.scope.is_open);
+        let again = &mut |mounting: Mounting<'_>| match (mounting, tracker) {
             (
                 Mounting::Again(Protection {
                     path,
                     kind: Kind::Hidden(Hidden::Secret | Hidden::TrackedEdit),
                     ..
                 }),
-                Some(arrivals),
+                Some(tracker),
             ) => reapply(Mounting::Mask(
                 path,
-                Some(&arrivals.mask(path).ok().flatten().unwrap_or(stockade_jail::Mask::Closed)),
+                Some(&tracker.mask(path).ok().flatten().unwrap_or(stockade_jail::Mask::Closed)),
             )),
             _ => reapply(mounting),
         };
         let is_due = |number| replaced.as_ref().is_none_or(|replaced| replaced.contains(&number));
-        let due = self.masks.iter_mut().enumerate().filter(|(number, _)| is_due(*number));
-        let mut due = Vec::from_iter(due.map(|(_, mask)| mask));
-        follow_moved(due.iter_mut().map(|mask| &mut **mask), survey);
-        let kept = Vec::from_iter(due.into_iter().map(|mask| mask.keep(replaced.is_some(), again)));
+        let due = self.mounts.iter_mut().enumerate().filter(|(number, _)| is_due(*number));
+        let mut due = Vec::from_iter(due.map(|(_, mount)| mount));
+        follow_moved(due.iter_mut().map(|mount| &mut **mount), survey);
+        let kept =
+            Vec::from_iter(due.into_iter().map(|mount| mount.keep(replaced.is_some(), again)));
         let secrets = Vec::from_iter(kept.iter().flatten().flatten().copied());
-        self.screen(found, reapply)?;
+        self.mask_new_secrets(found, reapply)?;
         if !secrets.is_empty() {
-            self.remember(|memory| memory.identities.extend(secrets))?;
+            self.remember(|known_files| known_files.identities.extend(secrets))?;
         }
         kept.into_iter().try_for_each(|kept| kept.map(drop))
     }
@@ -240,17 +239,17 @@ impl Guard {
     /// Starts the work that the judge has left to this thread. It never waits.
     pub fn on_errands(&self) {
         if let Some((writes, _)) = &self.writing {
-            writes.errands.start_waiting();
+            writes.tasks.start_waiting();
         }
     }
 
     /// Call it once nothing will call [`Self::on_errands`] again, before waiting for the broker.
     pub fn close_errands(&self) {
         if let Some((writes, _)) = &self.writing {
-            writes.errands.close();
+            writes.tasks.close();
         }
-        if let Some(arrivals) = &self.arrivals {
-            arrivals.close();
+        if let Some(tracker) = &self.tracker {
+            tracker.close();
         }
     }
 
@@ -272,7 +271,7 @@ impl Guard {
         // A secret that the host has just replaced is remembered too.
         self.watch = None;
         let mut outcome = self.on_changes(&mut |_| Ok(()));
-        if let Some((writes, _presence)) = self.writing.take() {
+        if let Some((writes, _run_lock)) = self.writing.take() {
             drop(writes.finish());
             let judging = &mut *lock(&writes.judging);
             for (path, returned) in private_copies {
@@ -285,15 +284,15 @@ impl Guard {
             outcome = outcome.and(judging.log.store_rejected());
             finished.denials = std::mem::take(&mut judging.log.denials);
             let moved = self.moved_secrets();
-            self.remember(|memory| {
-                memory.made.extend(&judging.made);
-                memory.add_moved(moved);
+            self.remember(|known_files| {
+                known_files.made.extend(&judging.made);
+                known_files.add_moved(moved);
             })?;
             finished.appeared = self.appeared()?;
         }
-        outcome = outcome.and(self.finish_screening(owns_secrets, &mut finished));
-        self.surveyed.survey.save();
-        self.surveyed.programs.save();
+        outcome = outcome.and(self.finish_tracking(owns_secrets, &mut finished));
+        self.surveys.survey.save();
+        self.surveys.programs.save();
         outcome?;
         shortage.check(&self.scope.workspace)?;
         Ok(finished)
@@ -301,7 +300,7 @@ impl Guard {
 
     /// What a private copy began as, unless the host has moved its repository away.
     fn given_copy(&self, path: &Path) -> Option<&[u8]> {
-        let holder = confined::status(path.parent()?).ok()?.identity;
+        let holder = stockade_fs::status(path.parent()?).ok()?.identity;
         self.plan.copies.get(path).filter(|known| **known == holder)?;
         match &self.plan.protections().iter().find(|it| it.path == path)?.kind {
             Kind::PrivateCopy { content } => Some(content),
@@ -314,38 +313,40 @@ impl Guard {
         if self.scope.has_broker {
             return Ok(Vec::new());
         }
-        self.surveyed.survey.refresh();
+        self.surveys.survey.refresh();
         let (before, after) =
-            (&self.plan, self.surveyed.plan(&self.scope, &mut self.memory.clone())?);
+            (&self.plan, self.surveys.plan(&self.scope, &mut self.known_files.clone())?);
         let folders = after.protected.git_folders.difference(&before.protected.git_folders);
-        let flaws = folders.flat_map(|folder| git_files::flaws(&before.protected, folder));
+        let unsafe_files =
+            folders.flat_map(|folder| git_files::unsafe_files(&before.protected, folder));
         let mut appeared = Vec::from_iter(after.files.difference(&before.files).cloned());
-        appeared.extend(flaws.map(|(path, _)| path).filter(|path| !after.files.contains(path)));
+        appeared
+            .extend(unsafe_files.map(|(path, _)| path).filter(|path| !after.files.contains(path)));
         Ok(appeared)
     }
 
     /// Where hidden files are now that their folders have moved. An editor may replace one there.
     fn moved_secrets(&mut self) -> Vec<(PathBuf, Identity)> {
-        let identity = |path: &Path| confined::status(path).ok().map(|status| status.identity);
-        let (survey, memory) = (&mut self.surveyed.survey, &self.memory);
-        let mut hidden = memory.hidden.keys().filter(|path| survey.area().contains(path));
+        let identity = |path: &Path| stockade_fs::status(path).ok().map(|status| status.identity);
+        let (survey, known_files) = (&mut self.surveys.survey, &self.known_files);
+        let mut hidden = known_files.hidden.keys().filter(|path| survey.area().contains(path));
         if hidden.all(|path| identity(path).is_some()) {
             return Vec::new();
         }
         survey.refresh();
         let found =
-            survey.marked(Marks::SECRET).filter_map(|(path, _)| Some((identity(&path)?, path)));
+            survey.flagged(Flags::SECRET).filter_map(|(path, _)| Some((identity(&path)?, path)));
         found
-            .filter(|(it, _)| memory.identities.contains(it))
+            .filter(|(it, _)| known_files.identities.contains(it))
             .map(|(it, path)| (path, it))
             .collect()
     }
 
-    fn remember(&mut self, change: impl FnOnce(&mut Memory)) -> Result<()> {
-        let earlier = self.memory.clone();
-        change(&mut self.memory);
-        register::add(&self.scope, &self.memory, &earlier)?;
-        Ok(self.memory.save(&earlier, &self.scope.state)?)
+    fn remember(&mut self, change: impl FnOnce(&mut KnownFiles)) -> Result<()> {
+        let earlier = self.known_files.clone();
+        change(&mut self.known_files);
+        hidden_index::add(&self.scope, &self.known_files, &earlier)?;
+        Ok(self.known_files.save(&earlier, &self.scope.state)?)
     }
 
     /// An undo can bring harmless pieces of several runs together as a repository. This quarantines
@@ -361,8 +362,9 @@ impl Guard {
             }
         });
         let folders = std::collections::BTreeSet::from_iter(folders);
-        let flaws = folders.iter().flat_map(|folder| git_files::flaws(protected, folder));
-        let taken = flaws.map(|(path, part)| {
+        let unsafe_files =
+            folders.iter().flat_map(|folder| git_files::unsafe_files(protected, folder));
+        let taken = unsafe_files.map(|(path, part)| {
             quarantine.take(&path, part.rule(), &self.scope.run)?;
             let rule = format!(
                 "{}: it is in quarantine, and `stockade restore` puts it back",

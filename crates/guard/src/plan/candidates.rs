@@ -3,16 +3,16 @@
 use crate::area::is_installed;
 use crate::git::{Repository, common_of};
 use crate::protected::{Protected, ProtectedPath};
-use crate::survey::{Found, Marks, Survey};
+use crate::survey::{Flags, Repositories, Survey};
 
-/// Every obeyed path that the survey's names and the relative hooks folders suggest.
+/// Every protected path that the survey's names and the relative hooks folders suggest.
 pub(super) fn candidates(
     survey: &Survey,
-    found: &Found,
+    found: &Repositories,
     protected: &Protected,
 ) -> Vec<ProtectedPath> {
     let mut all = Vec::new();
-    for (path, _) in survey.marked(Marks::PROTECTED) {
+    for (path, _) in survey.flagged(Flags::PROTECTED) {
         if let Some((owner, name)) = path.parent().zip(path.file_name())
             && protected.area.contains(&path)
             && !is_installed(&path, &protected.area)

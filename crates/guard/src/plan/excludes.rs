@@ -1,6 +1,6 @@
 //! The ignore file that keeps git from seeing hidden files as new ones.
 
-use stockade_fs::{self as confined, resolve};
+use stockade_fs::resolve;
 use stockade_policy::within;
 
 use crate::area::Area;
@@ -41,7 +41,7 @@ pub(super) fn excludes(
             !route.links.iter().any(|link| writable.contains(link))
                 && !hidden().any(|it| within(&route.end, &it.path))
         });
-    let inherited = route.and_then(|route| confined::read(&route.end, git::config::LIMIT).ok());
+    let inherited = route.and_then(|route| stockade_fs::read(&route.end, git::config::LIMIT).ok());
     Some(git::excludes(
         inherited.unwrap_or_default(),
         relative,

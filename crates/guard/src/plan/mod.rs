@@ -2,26 +2,26 @@
 
 mod candidates;
 mod excludes;
-mod hold;
-mod outside;
-mod questions;
+mod external;
+mod planner;
+mod queries;
 mod repositories;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use excludes::excludes;
-use hold::Planner;
-use outside::Outside;
-use stockade_fs::{self as confined, Identity, resolve};
+use external::ExternalRepository;
+use planner::Planner;
+use stockade_fs::{Identity, resolve};
 use stockade_policy::protected_paths::OBEYED_AT_HOME;
 use stockade_policy::within;
 
 use crate::area::Area;
 use crate::git::Tracking;
 use crate::protected::{CONFIG, Protected, ProtectedPath};
-use crate::state::Memory;
-use crate::survey::{Found, Survey};
+use crate::state::KnownFiles;
+use crate::survey::{Repositories, Survey};
 use crate::{Deny, GrantedPath, Hidden, Kind, Protection, Result, Scope, secrets};
 
 /// What a command run in a scope would be kept from.
@@ -41,18 +41,18 @@ pub struct ProtectionPlan {
 }
 
 /// A scope's survey, and the git folders outside it that were added to it.
-pub(crate) struct Surveyed {
+pub(crate) struct Surveys {
     pub survey: Survey,
     /// Of the folders that are shown for PATH's sake.
     pub programs: Survey,
-    outside: Outside,
+    external: ExternalRepository,
 }
 
-impl Surveyed {
+impl Surveys {
     pub fn new(scope: &Scope) -> Result<Self> {
-        let outside = Outside::of(scope);
+        let external = ExternalRepository::of(scope);
         let granted = scope.grants.iter().filter(|grant| grant.path.is_dir());
-        let others = granted.chain(&outside.folders).map(|grant| grant.path.clone());
+        let others = granted.chain(&external.folders).map(|grant| grant.path.clone());
         let area = Area {
             roots: [scope.workspace.clone()].into_iter().chain(others).collect(),
             skip: scope.skip.clone(),
@@ -64,19 +64,20 @@ impl Surveyed {
                 &scope.shared_state,
             ),
             survey: Survey::new(area, Deny::new(&scope.deny, &scope.workspace)?, &scope.state),
-            outside,
+            external,
         })
     }
 
-    pub fn plan(&self, scope: &Scope, memory: &mut Memory) -> Result<ProtectionPlan> {
-        let Self { survey, programs, outside } = self;
-        let mut found = Found::in_survey(survey);
-        found.work_trees.extend(outside.enclosing.clone());
+    pub fn plan(&self, scope: &Scope, known_files: &mut KnownFiles) -> Result<ProtectionPlan> {
+        let Self { survey, programs, external } = self;
+        let mut found = Repositories::in_survey(survey);
+        found.work_trees.extend(external.enclosing.clone());
         let mut tracking = Tracking::new(found.work_trees.clone());
         let mut protections = secrets::unconditional(scope, survey);
         let protected = self.writable(scope, &protections);
-        let (hidden, secrets) = secrets::hidden(scope, survey, &found, &mut tracking, memory);
-        protections.extend(hidden.into_iter().chain(secrets::beside::hidden(scope, programs)));
+        let (hidden, secrets) = secrets::hidden(scope, survey, &found, &mut tracking, known_files);
+        protections
+            .extend(hidden.into_iter().chain(secrets::program_folders::hidden(scope, programs)));
         let mut planner = Planner {
             scope,
             area: survey.area(),
@@ -88,7 +89,7 @@ impl Surveyed {
             files: BTreeSet::new(),
             refusal: None,
         };
-        planner.repositories(&mut found, memory, outside);
+        planner.repositories(&mut found, known_files, external);
         if !planner.protected.area.roots.is_empty() {
             planner.user_settings();
             planner.walk(planner.named.clone());
@@ -102,7 +103,7 @@ impl Surveyed {
         let (area, deny) = (survey.area().clone(), survey.deny().clone());
         Ok(ProtectionPlan {
             protections,
-            git_folders: outside.folders.clone(),
+            git_folders: external.folders.clone(),
             git_excludes,
             area,
             deny,
@@ -117,7 +118,7 @@ impl Surveyed {
         let written = |grants: &[GrantedPath]| {
             grants.iter().filter(|it| it.writable).map(|it| it.path.clone()).collect::<Vec<_>>()
         };
-        let lifted = written(&scope.grants);
+        let write_grants = written(&scope.grants);
         let mut roots: Vec<_> =
             scope.writable.then(|| scope.workspace.clone()).into_iter().collect();
         // One that is not there yet may become a folder.
@@ -125,16 +126,16 @@ impl Surveyed {
             self.survey.area().roots.contains(path)
                 || !self.survey.area().contains(path) && !path.exists()
         };
-        roots.extend(lifted.iter().filter(is_root).cloned());
-        roots.extend(written(&self.outside.folders));
+        roots.extend(write_grants.iter().filter(is_root).cloned());
+        roots.extend(written(&self.external.folders));
         let hidden = unconditional
             .iter()
             .filter(|it| matches!(it.kind, Kind::Hidden(_)) && it.path.is_dir());
         let skip = scope.skip.iter().cloned().chain(hidden.map(|it| it.path.clone())).collect();
-        let work_tree = self.outside.enclosing.as_ref().unwrap_or(&scope.workspace).clone();
+        let work_tree = self.external.enclosing.as_ref().unwrap_or(&scope.workspace).clone();
         let templates = scope.git.templates.iter().map(|folder| resolve(folder).end).collect();
         let (area, has_lfs) = (Area { roots, skip }, scope.git.has_lfs);
-        Protected { area, lifted, work_tree, templates, has_lfs, ..Protected::default() }
+        Protected { area, write_grants, work_tree, templates, has_lfs, ..Protected::default() }
     }
 }
 
@@ -177,8 +178,8 @@ impl Planner<'_> {
             let paths = OBEYED_AT_HOME.iter().map(|name| home.join(name)).filter(may_reach);
             named.extend(paths.map(|path| ProtectedPath::new(path, "the user's settings", home)));
         }
-        named.retain(|obeyed| {
-            let route = resolve(&obeyed.path);
+        named.retain(|item| {
+            let route = resolve(&item.path);
             route.links.iter().chain([&route.end]).any(|step| protected.area.contains(step))
         });
         self.named.extend(named);
@@ -188,7 +189,7 @@ impl Planner<'_> {
 impl ProtectionPlan {
     /// Surveys `scope` as a run would, but records nothing.
     pub fn new(scope: &Scope) -> Result<Self> {
-        Surveyed::new(scope)?.plan(scope, &mut Memory::load(&scope.state)?)
+        Surveys::new(scope)?.plan(scope, &mut KnownFiles::load(&scope.state)?)
     }
 
     /// What to mount: one entry a path, parents first, and nothing below a hidden folder.
@@ -246,5 +247,5 @@ fn strongest(mut all: Vec<Protection>) -> Vec<Protection> {
 
 /// The identity of the folder that holds `path`.
 fn holder_of(path: &Path) -> Option<Identity> {
-    Some(confined::status(path.parent()?).ok()?.identity)
+    Some(stockade_fs::status(path.parent()?).ok()?.identity)
 }

@@ -4,18 +4,18 @@ use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use stockade_fs::{self as confined, FileKind, Identity, Route, resolve};
+use stockade_fs::{FileKind, Identity, Route, resolve};
 use stockade_policy::git_keys::SHARED_SECTIONS;
 use stockade_policy::within;
 
-use super::hold::Planner;
-use super::outside::Outside;
+use super::external::ExternalRepository;
+use super::planner::Planner;
 use crate::area::is_installed;
-use crate::git::config::{self, Config, Flaw, MAX_INCLUDE_DEPTH};
+use crate::git::config::{self, Config, ConfigFlaw, MAX_INCLUDE_DEPTH};
 use crate::git::{Tracked, common_folder, common_of, linked_pointer, pointer_route};
-use crate::protected::{CONFIG, Class, LINK, POINTER, Part, ProtectedPath, git_files};
-use crate::state::Memory;
-use crate::survey::Found;
+use crate::protected::{CONFIG, Class, GitPart, LINK, POINTER, ProtectedPath, git_files};
+use crate::state::KnownFiles;
+use crate::survey::Repositories;
 use crate::{Error, Kind, Protection};
 
 /// Bounds what one repository's includes can make a run read and mount.
@@ -23,28 +23,33 @@ const MOST_INCLUDES: usize = 100;
 const OTHER_TREE: &str = "another work tree of this repository";
 
 impl Planner<'_> {
-    pub fn repositories(&mut self, found: &mut Found, memory: &mut Memory, outside: &Outside) {
-        let remembered = memory
+    pub fn repositories(
+        &mut self,
+        found: &mut Repositories,
+        known_files: &mut KnownFiles,
+        external: &ExternalRepository,
+    ) {
+        let remembered = known_files
             .credentials
             .iter()
             .filter(|folder| self.area.contains(folder) && folder.is_dir());
         found
             .git_folders
-            .extend(remembered.chain(outside.folders.iter().map(|grant| &grant.path)).cloned());
+            .extend(remembered.chain(external.folders.iter().map(|grant| &grant.path)).cloned());
         for folder in &found.git_folders {
-            match self.made_by_command(folder, memory) {
+            match self.made_by_command(folder, known_files) {
                 Some(identity) => drop(self.protected.commands.insert(identity)),
-                None => self.git_folder(folder, memory, &mut BTreeSet::new()),
+                None => self.git_folder(folder, known_files, &mut BTreeSet::new()),
             }
         }
         for link in &found.links {
-            self.hold(link, Kind::Pinned, LINK);
+            self.mount_if_unbrokered(link, Kind::Pinned, LINK);
         }
         for pointer in &found.pointers {
             self.pointer(pointer);
         }
-        if let Some(pointer) = outside.enclosing.as_ref().map(|tree| tree.join(".git"))
-            && let Ok(content) = confined::read(&pointer, 4096)
+        if let Some(pointer) = external.enclosing.as_ref().map(|tree| tree.join(".git"))
+            && let Ok(content) = stockade_fs::read(&pointer, 4096)
         {
             self.protections.push(Protection::new(pointer, Kind::Redacted { content }, POINTER));
         }
@@ -52,17 +57,22 @@ impl Planner<'_> {
 
     /// Its identity, if a command made this repository and it still holds nothing of the user's. It
     /// gets no mounts, so that a later command can remove it.
-    fn made_by_command(&self, folder: &Path, memory: &Memory) -> Option<Identity> {
-        let (identity, area) = (confined::status(folder).ok()?.identity, &self.protected.area);
+    fn made_by_command(&self, folder: &Path, known_files: &KnownFiles) -> Option<Identity> {
+        let (identity, area) = (stockade_fs::status(folder).ok()?.identity, &self.protected.area);
         let is_commands = folder != self.scope.workspace.join(".git")
             && area.contains(folder)
-            && (memory.made.contains(&identity) || is_installed(folder, area))
+            && (known_files.made.contains(&identity) || is_installed(folder, area))
             && !Config::read(&folder.join("config")).is_some_and(|config| config.has_credentials())
-            && git_files::flaws(&self.protected, folder).is_empty();
+            && git_files::unsafe_files(&self.protected, folder).is_empty();
         is_commands.then_some(identity)
     }
 
-    fn git_folder(&mut self, folder: &Path, memory: &mut Memory, done: &mut BTreeSet<PathBuf>) {
+    fn git_folder(
+        &mut self,
+        folder: &Path,
+        known_files: &mut KnownFiles,
+        done: &mut BTreeSet<PathBuf>,
+    ) {
         if !done.insert(folder.into()) || done.len() > MOST_INCLUDES {
             return;
         }
@@ -75,19 +85,19 @@ impl Planner<'_> {
             }
         }
         let mut parts = Vec::new();
-        for (name, kind) in confined::list(folder).unwrap_or_default() {
+        for (name, kind) in stockade_fs::list(folder).unwrap_or_default() {
             let path = folder.join(&name);
             match name.to_str().unwrap_or_default() {
                 "config" | "config.worktree" => {
                     let has_credentials = self.config(&path, folder, common.is_some());
-                    memory.credentials.extend(has_credentials.then(|| folder.into()));
+                    known_files.credentials.extend(has_credentials.then(|| folder.into()));
                 }
-                "hooks" => parts.push(ProtectedPath::new(path, Part::Hooks.rule(), folder)),
+                "hooks" => parts.push(ProtectedPath::new(path, GitPart::Hooks.rule(), folder)),
                 "commondir" | "gitdir" if self.is_open(&path) => {
-                    self.hold(&path, Kind::ReadOnly, POINTER)
+                    self.mount_if_unbrokered(&path, Kind::ReadOnly, POINTER)
                 }
                 _ if kind == FileKind::Symlink && self.is_open(&path) => {
-                    self.hold(&path, Kind::Pinned, LINK)
+                    self.mount_if_unbrokered(&path, Kind::Pinned, LINK)
                 }
                 _ => {}
             }
@@ -97,7 +107,7 @@ impl Planner<'_> {
         self.pin_route(&route, POINTER);
         self.show_sibling(folder);
         if self.area.contains(&route.end) && !self.protected.git_folders.contains(&route.end) {
-            self.git_folder(&route.end, memory, done);
+            self.git_folder(&route.end, known_files, done);
         }
     }
 
@@ -118,11 +128,11 @@ impl Planner<'_> {
         self.protected.pointers.insert(pointer.into());
         self.protected
             .linked
-            .extend(confined::status(pointer).is_ok_and(|it| it.shared).then(|| pointer.into()));
+            .extend(stockade_fs::status(pointer).is_ok_and(|it| it.shared).then(|| pointer.into()));
         let is_users = self.protected.git_folders.contains(&route.end)
             || pointer.parent() == Some(&self.scope.workspace);
         if is_users {
-            self.hold(
+            self.mount_if_unbrokered(
                 pointer,
                 if pointer.is_symlink() { Kind::Pinned } else { Kind::ReadOnly },
                 POINTER,
@@ -150,7 +160,7 @@ impl Planner<'_> {
         let has_credentials = config.has_credentials();
         self.protected
             .linked
-            .extend(confined::status(path).is_ok_and(|it| it.shared).then(|| path.into()));
+            .extend(stockade_fs::status(path).is_ok_and(|it| it.shared).then(|| path.into()));
         // A mount would stop `git worktree remove` halfway.
         if has_credentials || !is_linked || !self.scope.has_broker {
             let content =
@@ -186,7 +196,7 @@ impl Planner<'_> {
             // A committed repository, such as a test's, is as trusted as the source around it.
             let is_committed =
                 depth == 0 && end == path && self.tracking.state(path) == Tracked::Unchanged;
-            return !is_granted && !is_committed && self.flawed(end);
+            return !is_granted && !is_committed && self.unparsable(end);
         };
         let is_users_own = self.scope.git.sources.contains(&end);
         let content = if self.area.contains(&end) {
@@ -205,13 +215,13 @@ impl Planner<'_> {
     }
 
     /// Deals with a config file that could not be parsed. Says whether it may hold a credential.
-    fn flawed(&mut self, path: PathBuf) -> bool {
-        let text = match confined::read(&path, config::LIMIT) {
-            Ok(text) if Config::try_parse(text.clone()).err() == Some(Flaw::Invalid) => text,
+    fn unparsable(&mut self, path: PathBuf) -> bool {
+        let text = match stockade_fs::read(&path, config::LIMIT) {
+            Ok(text) if Config::try_parse(text.clone()).err() == Some(ConfigFlaw::Invalid) => text,
             Err(error) if error.kind() != ErrorKind::FileTooLarge => return false,
             // Its credentials, includes and hooks folder can't be found, and git may use them all.
             _ => {
-                self.refusal = Some(Error::Doubtful(path));
+                self.refusal = Some(Error::Uncheckable(path));
                 return false;
             }
         };

@@ -2,23 +2,23 @@
 
 use std::path::{Path, PathBuf};
 
-use stockade_fs::{self as confined, Content, FileKind, as_path, resolve};
+use stockade_fs::{Content, FileKind, as_path, resolve};
 
-use super::{After, Part, Protected};
+use super::{After, GitPart, Protected};
 use crate::git::config::Config;
 use crate::git::sequencer;
 
 const LFS_HOOKS: [&str; 4] = ["post-checkout", "post-commit", "post-merge", "pre-push"];
 
 /// The files in a git folder that no command could have written there.
-pub(crate) fn flaws(protected: &Protected, folder: &Path) -> Vec<(PathBuf, Part)> {
-    let (mut flaws, mut pending) = (Vec::new(), vec![PathBuf::new()]);
+pub(crate) fn unsafe_files(protected: &Protected, folder: &Path) -> Vec<(PathBuf, GitPart)> {
+    let (mut unsafe_files, mut pending) = (Vec::new(), vec![PathBuf::new()]);
     while let Some(inner) = pending.pop() {
-        for (name, kind) in confined::list(&folder.join(&inner)).unwrap_or_default() {
+        for (name, kind) in stockade_fs::list(&folder.join(&inner)).unwrap_or_default() {
             let (rest, is_top) = (inner.join(name), inner.as_os_str().is_empty());
             let holds_settings =
                 ["hooks", "remotes", "branches"].iter().any(|it| rest.starts_with(it));
-            let (path, Some(part)) = (folder.join(&rest), Part::of(&rest)) else { continue };
+            let (path, Some(part)) = (folder.join(&rest), GitPart::of(&rest)) else { continue };
             let is_sound = || {
                 Content::read(&path)
                     .is_ok_and(|it| is_harmless(protected, folder, (&path, part), &it))
@@ -27,34 +27,38 @@ pub(crate) fn flaws(protected: &Protected, folder: &Path) -> Vec<(PathBuf, Part)
                 (FileKind::Folder, _) => pending.extend((is_top && holds_settings).then_some(rest)),
                 (
                     FileKind::File,
-                    Part::Other | Part::Lock | Part::Ref | Part::Index | Part::SharedIndex,
+                    GitPart::Other
+                    | GitPart::Lock
+                    | GitPart::Ref
+                    | GitPart::Index
+                    | GitPart::SharedIndex,
                 ) => {}
                 (FileKind::Socket, _) => {}
-                _ => flaws.extend((!is_sound()).then_some((path, part))),
+                _ => unsafe_files.extend((!is_sound()).then_some((path, part))),
             }
         }
     }
-    flaws
+    unsafe_files
 }
 
 /// Whether a repository that a command has made may have this file, whatever it had before.
 pub(crate) fn is_harmless(
     protected: &Protected,
     folder: &Path,
-    (path, part): (&Path, Part),
+    (path, part): (&Path, GitPart),
     content: &Content,
 ) -> bool {
     match part {
-        Part::Hook => {
+        GitPart::Hook => {
             is_from_template(protected, path, content) || is_lfs_hook(protected, path, content)
         }
         _ if content.is_symlink() => false,
-        Part::Config => Config::parse(content.bytes.clone()).is_some_and(|config| {
+        GitPart::Config => Config::parse(content.bytes.clone()).is_some_and(|config| {
             let judge = protected.judge(folder, None, &config);
             config.settings.iter().all(|setting| judge.may_set(&setting.key, &setting.value))
         }),
         // It must be what `git worktree add` writes.
-        Part::CommonFolder => {
+        GitPart::CommonFolder => {
             let route = resolve(&folder.join(as_path(content.bytes.trim_ascii_end())));
             content.bytes.is_empty()
                 || route.links.is_empty()
@@ -63,11 +67,13 @@ pub(crate) fn is_harmless(
                     && protected.area.contains(&route.end)
                     && protected.is_git_folder(&route.end, After::default())
         }
-        Part::Instructions => {
-            sequencer::disarmed(path, &content.bytes, b"").as_ref() == Some(&content.bytes)
+        GitPart::Instructions => {
+            sequencer::sanitized(path, &content.bytes, b"").as_ref() == Some(&content.bytes)
         }
-        Part::Hooks | Part::RemoteFile => false,
-        Part::Index | Part::SharedIndex | Part::Ref | Part::Lock | Part::Other => true,
+        GitPart::Hooks | GitPart::RemoteFile => false,
+        GitPart::Index | GitPart::SharedIndex | GitPart::Ref | GitPart::Lock | GitPart::Other => {
+            true
+        }
     }
 }
 

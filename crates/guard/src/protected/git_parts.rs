@@ -15,14 +15,14 @@ pub(crate) const POINTER: &str = "git's pointer to a repository";
 pub(crate) const LINK: &str = "a symlink that git would write through";
 
 /// The names by which git knows a git folder.
-pub(crate) const SIGNS: [&str; 5] = ["HEAD", "commondir", "objects", "refs", "worktrees"];
+pub(crate) const MARKER_NAMES: [&str; 5] = ["HEAD", "commondir", "objects", "refs", "worktrees"];
 
 /// The files of an unfinished rebase, cherry-pick or `am` that can name a program.
 const INSTRUCTIONS: &[&str] =
     &["apply-opt", "git-rebase-todo", "opts", "strategy", "strategy_opts", "todo"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Part {
+pub(crate) enum GitPart {
     Config,
     /// The folder of hooks.
     Hooks,
@@ -41,7 +41,7 @@ pub(crate) enum Part {
     Other,
 }
 
-impl Part {
+impl GitPart {
     /// Of a path from a git folder. `None` if git never writes there: some people keep whole work
     /// trees beside its files.
     pub fn of(path: &Path) -> Option<Self> {
@@ -92,7 +92,7 @@ impl Part {
 
 impl Protected {
     /// The innermost git folder that `path` is a part of.
-    pub(super) fn git_part(&self, path: &Path, after: After<'_>) -> Option<(PathBuf, Part)> {
+    pub(super) fn git_part(&self, path: &Path, after: After<'_>) -> Option<(PathBuf, GitPart)> {
         let bytes = as_bytes(path);
         let slashes = (1..bytes.len()).rev().filter(|&at| bytes[at] == b'/');
         let splits = slashes.map(|at| (as_path(&bytes[..at]), &bytes[at + 1..]));
@@ -104,8 +104,8 @@ impl Protected {
             let may_be_part = is_known
                 || first == rest
                 || WRITTEN_BY_GIT.iter().chain(&["hooks", "remotes", "branches"]).any(is_first);
-            let part = may_be_part.then(|| Part::of(as_path(rest)))??;
-            let needs_look = part != Part::Other || after.is_thorough;
+            let part = may_be_part.then(|| GitPart::of(as_path(rest)))??;
+            let needs_look = part != GitPart::Other || after.is_thorough;
             (is_known || needs_look && self.is_git_folder(folder, after))
                 .then(|| (folder.into(), part))
         })
@@ -116,7 +116,7 @@ impl Protected {
         is_dot_git(folder)
             || after.adopted == Some(folder)
             || self.git_folders.contains(folder)
-            || has_signs(|name| after.has(folder, name))
+            || has_markers(|name| after.has(folder, name))
             || Self::is_linked(folder) && self.is_git_folder(&Self::common(folder), after)
     }
 
@@ -140,12 +140,12 @@ impl Protected {
     pub fn would_adopt(&self, folder: &Path, name: &std::ffi::OsStr) -> bool {
         let now = After::default();
         !self.is_git_folder(folder, now)
-            && has_signs(|sign| name.eq_ignore_ascii_case(sign) || now.has(folder, sign))
+            && has_markers(|marker| name.eq_ignore_ascii_case(marker) || now.has(folder, marker))
     }
 }
 
 /// The common folder of linked work trees needs no `HEAD`.
-fn has_signs(has: impl Fn(&str) -> bool) -> bool {
+fn has_markers(has: impl Fn(&str) -> bool) -> bool {
     has("objects") && has("refs") && (has("HEAD") || has("worktrees"))
         || has("commondir") && has("HEAD")
 }

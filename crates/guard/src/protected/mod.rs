@@ -9,24 +9,24 @@ use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use stockade_fs::{self as confined, Identity};
+use stockade_fs::Identity;
 use stockade_policy::protected_paths::{self, GIT_HOOKS, Match};
 use stockade_policy::within;
 
-pub(crate) use self::git_parts::{CONFIG, HOOKS, LINK, POINTER, Part, SIGNS};
+pub(crate) use self::git_parts::{CONFIG, GitPart, HOOKS, LINK, MARKER_NAMES, POINTER};
 use self::paths::is_sample;
 pub(crate) use self::paths::{ProtectedPath, Visitor, walk};
 use crate::area::{Area, is_installed};
-use crate::git::config::{Config, Judge, Section};
+use crate::git::config::{Config, ConfigJudge, Section};
 use crate::git::{Repository, common_of};
 
-/// What a run knows of the paths that something on the host obeys.
+/// What a run knows of the protected paths.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Protected {
     /// Where the command can write.
     pub area: Area,
     /// The paths that the user granted for writing.
-    pub lifted: Vec<PathBuf>,
+    pub write_grants: Vec<PathBuf>,
     /// Real paths that no list of names would find: includes, hooks folders, the targets of symlinks.
     pub named: Vec<ProtectedPath>,
     /// Folders that git is led to or through. Neither they nor one above may become a symlink.
@@ -59,11 +59,11 @@ pub(crate) struct Protected {
 pub(crate) enum Class {
     Free,
     /// A folder on the way to a protected path. A symlink here would bring other files there.
-    Leading(ProtectedPath),
+    Ancestor(ProtectedPath),
     /// A protected file, or something in a protected folder. Its `path` is that of the whole.
     File(ProtectedPath),
     /// Something in this git folder.
-    Git(PathBuf, Part),
+    Git(PathBuf, GitPart),
     /// A `.git`.
     DotGit,
 }
@@ -103,19 +103,21 @@ impl Protected {
     }
 
     pub fn classify_after(&self, path: &Path, after: After<'_>) -> Class {
-        if !self.area.contains(path) || self.lifted.iter().any(|lifted| lifted == path) {
+        if !self.area.contains(path)
+            || self.write_grants.iter().any(|write_grants| write_grants == path)
+        {
             return Class::Free;
         }
-        let class = match self.obeyed(path, after) {
-            Class::File(obeyed) => Class::File(obeyed),
+        let class = match self.classify_file(path, after) {
+            Class::File(item) => Class::File(item),
             other => match self.git_part(path, after) {
-                Some((_, Part::Other)) if other != Class::Free => other,
+                Some((_, GitPart::Other)) if other != Class::Free => other,
                 Some((folder, part)) => Class::Git(folder, part),
                 None if is_dot_git(path) => Class::DotGit,
                 None => other,
             },
         };
-        if self.is_lifted(path, &class) { Class::Free } else { class }
+        if self.is_granted(path, &class) { Class::Free } else { class }
     }
 
     /// The same for a path that git has recorded, which could be checked out in any work tree.
@@ -124,11 +126,11 @@ impl Protected {
         let path = PathBuf::from_iter(work_tree.join(relative).components());
         let after = After { work_tree: Some(work_tree), ..After::default() };
         let alone = Area { roots: vec![work_tree.into()], skip: Vec::new() };
-        let class = match self.obeyed(&path, after) {
-            Class::File(obeyed) => Class::File(obeyed),
+        let class = match self.classify_file(&path, after) {
+            Class::File(item) => Class::File(item),
             other => closer(listed(&path, &alone), other),
         };
-        (!self.lifted.contains(&path) && !self.is_lifted(&path, &class)).then_some(class)
+        (!self.write_grants.contains(&path) && !self.is_granted(&path, &class)).then_some(class)
     }
 
     /// Whether [`Self::classify_recorded`] could say anything but [`Class::Free`]. It is quick.
@@ -149,29 +151,31 @@ impl Protected {
         }
     }
 
-    /// The grant of a protected folder, or of the tool's own folder above it, lifts all that is in it.
-    fn is_lifted(&self, path: &Path, class: &Class) -> bool {
+    /// The grant of a protected folder, or of the tool's own folder above it, covers all that is in it.
+    fn is_granted(&self, path: &Path, class: &Class) -> bool {
         let top = match class {
-            Class::File(obeyed) | Class::Leading(obeyed) => obeyed.tool_folder(),
+            Class::File(item) | Class::Ancestor(item) => item.tool_folder(),
             Class::Git(folder, _) => {
                 path.ancestors().find(|it| it.parent() == Some(folder)).unwrap_or(path)
             }
             _ => return false,
         };
-        self.lifted.iter().any(|lifted| within(path, lifted) && within(lifted, top))
+        self.write_grants
+            .iter()
+            .any(|write_grants| within(path, write_grants) && within(write_grants, top))
     }
 
-    fn obeyed(&self, path: &Path, after: After<'_>) -> Class {
+    fn classify_file(&self, path: &Path, after: After<'_>) -> Class {
         let mut class = listed(path, &self.area);
-        for obeyed in &self.named {
-            if lies_in(path, &obeyed.path) && !(obeyed.rule == HOOKS && is_sample(path)) {
-                return Class::File(obeyed.clone());
-            } else if class == Class::Free && lies_in(&obeyed.path, path) {
-                class = Class::Leading(obeyed.clone());
+        for item in &self.named {
+            if lies_in(path, &item.path) && !(item.rule == HOOKS && is_sample(path)) {
+                return Class::File(item.clone());
+            } else if class == Class::Free && lies_in(&item.path, path) {
+                class = Class::Ancestor(item.clone());
             }
         }
         if class == Class::Free && self.routes.iter().any(|route| within(route, path)) {
-            class = Class::Leading(ProtectedPath::new(path.into(), POINTER, path));
+            class = Class::Ancestor(ProtectedPath::new(path.into(), POINTER, path));
         }
         let hooks = self.relative_hooks.iter().map(|hooks| self.in_hooks(path, hooks, after));
         hooks.fold(class, closer)
@@ -204,10 +208,10 @@ impl Protected {
             .ancestors()
             .filter(|it| it.file_name().is_some_and(|it| it.eq_ignore_ascii_case(first)));
         let classes = tops.filter_map(Path::parent).map(|start| {
-            let obeyed = ProtectedPath::new(start.join(relative), HOOKS, start);
-            match (lies_in(path, &obeyed.path), lies_in(&obeyed.path, path)) {
-                (true, _) if !is_sample(path) && is_start(start) => Class::File(obeyed),
-                (false, true) if is_start(start) => Class::Leading(obeyed),
+            let item = ProtectedPath::new(start.join(relative), HOOKS, start);
+            match (lies_in(path, &item.path), lies_in(&item.path, path)) {
+                (true, _) if !is_sample(path) && is_start(start) => Class::File(item),
+                (false, true) if is_start(start) => Class::Ancestor(item),
                 _ => Class::Free,
             }
         });
@@ -216,7 +220,7 @@ impl Protected {
 
     /// Whether commands made this git folder, and it holds nothing of the user's.
     pub fn is_commands(&self, folder: &Path) -> bool {
-        confined::status(folder).is_ok_and(|status| self.commands.contains(&status.identity))
+        stockade_fs::status(folder).is_ok_and(|status| self.commands.contains(&status.identity))
     }
 
     /// Judges the step from `trusted` to `proposed` in a config file of `git_folder`. Without the
@@ -226,7 +230,7 @@ impl Protected {
         git_folder: &'a Path,
         trusted: Option<&'a Config>,
         proposed: &'a Config,
-    ) -> Judge<'a> {
+    ) -> ConfigJudge<'a> {
         // Git adds up all its files, so a URL in this one would be a second for any of these.
         let common = common_of(git_folder);
         let applies = |only: &Option<PathBuf>| only.as_ref().is_none_or(|only| *only == common);
@@ -234,20 +238,20 @@ impl Protected {
         let existing = trusted.map(|trusted| {
             trusted.with_url().chain(elsewhere.map(|(_, section)| section.clone())).collect()
         });
-        Judge::new(git_folder, &self.area, existing, proposed)
+        ConfigJudge::new(git_folder, &self.area, existing, proposed)
     }
 
-    pub fn add_named(&mut self, obeyed: ProtectedPath) {
+    pub fn add_named(&mut self, item: ProtectedPath) {
         // A symlink to the project itself doesn't make all of it a setting.
-        let is_covered = |known: &ProtectedPath| within(&obeyed.path, &known.path);
-        if !within(&obeyed.owner, &obeyed.path) && !self.named.iter().any(is_covered) {
-            self.named.push(obeyed);
+        let is_covered = |known: &ProtectedPath| within(&item.path, &known.path);
+        if !within(&item.owner, &item.path) && !self.named.iter().any(is_covered) {
+            self.named.push(item);
         }
     }
 
     /// Adds what a later survey has found.
     pub fn extend(&mut self, later: Self) {
-        later.named.into_iter().for_each(|obeyed| self.add_named(obeyed));
+        later.named.into_iter().for_each(|item| self.add_named(item));
         self.relative_hooks.extend(later.relative_hooks);
         self.relative_hooks.sort();
         self.relative_hooks.dedup();
@@ -276,7 +280,7 @@ fn lies_in(path: &Path, folder: &Path) -> bool {
 
 fn closer(one: Class, other: Class) -> Class {
     match (&one, &other) {
-        (Class::File(_), _) | (_, Class::Free) | (Class::Leading(_), Class::Leading(_)) => one,
+        (Class::File(_), _) | (_, Class::Free) | (Class::Ancestor(_), Class::Ancestor(_)) => one,
         _ => other,
     }
 }
@@ -292,7 +296,7 @@ fn listed(path: &Path, area: &Area) -> Class {
                 Class::File(ProtectedPath::new(above(at + length).into(), rule, above(at)))
             }
             Some(Match::Leading(rule)) => {
-                Class::Leading(ProtectedPath::new(path.into(), rule, above(at)))
+                Class::Ancestor(ProtectedPath::new(path.into(), rule, above(at)))
             }
             None => Class::Free,
         }

@@ -1,22 +1,22 @@
-//! Finds the files behind the paths that git, agents, editors and shells obey.
+//! The paths from which git, agents, editors and shells take settings, and the files they lead to.
 
 use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use stockade_fs::{self as confined, FileKind, Route, resolve};
+use stockade_fs::{FileKind, Route, resolve};
 use stockade_policy::protected_paths::{self, GIT_HOOKS};
 use stockade_policy::within;
 
 use super::HOOKS;
 use crate::area::Area;
 
-/// A path that something obeys. It may not exist, and may lead through symlinks.
+/// A path from which the host takes settings or code. It may not exist, and may lead through symlinks.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct ProtectedPath {
     pub path: PathBuf,
     pub rule: String,
-    /// The project that it speaks for.
+    /// The project that it belongs to.
     pub owner: PathBuf,
 }
 
@@ -59,7 +59,7 @@ impl ProtectedPath {
                         return vec![folder.join(pattern)];
                     }
                     let names =
-                        confined::list(&resolve(folder).end).unwrap_or_default().into_iter();
+                        stockade_fs::list(&resolve(folder).end).unwrap_or_default().into_iter();
                     let names =
                         names.filter(|(name, _)| protected_paths::fits(pattern, name.as_bytes()));
                     names.map(|(name, _)| folder.join(name)).collect()
@@ -72,31 +72,31 @@ impl ProtectedPath {
     }
 }
 
-/// Decides about what lies behind obeyed paths.
+/// Decides about the files that protected paths lead to.
 pub(crate) trait Visitor {
     /// Called with each path that is followed, whether or not anything is at its end.
-    fn route(&mut self, obeyed: &ProtectedPath, route: &Route);
+    fn route(&mut self, item: &ProtectedPath, route: &Route);
     /// Called with each symlink on the way, the file or folder at the end, and all that is in that.
-    fn visit(&mut self, obeyed: &ProtectedPath, kind: FileKind);
+    fn visit(&mut self, item: &ProtectedPath, kind: FileKind);
 }
 
 pub(crate) fn walk(mut pending: Vec<ProtectedPath>, area: &Area, visitor: &mut impl Visitor) {
     let mut seen = BTreeSet::new();
-    while let Some(obeyed) = pending.pop() {
-        let route = resolve(&obeyed.path);
-        visitor.route(&obeyed, &route);
+    while let Some(item) = pending.pop() {
+        let route = resolve(&item.path);
+        visitor.route(&item, &route);
         for link in route.links.iter().filter(|link| seen.insert(link.to_path_buf())) {
-            visitor.visit(&obeyed.at(link.clone()), FileKind::Symlink);
+            visitor.visit(&item.at(link.clone()), FileKind::Symlink);
         }
         // A symlink to the project itself doesn't make all of it a setting.
-        let Ok(status) = confined::status(&route.end) else { continue };
-        if within(&obeyed.owner, &route.end) || !seen.insert(route.end.clone()) {
+        let Ok(status) = stockade_fs::status(&route.end) else { continue };
+        if within(&item.owner, &route.end) || !seen.insert(route.end.clone()) {
             continue;
         }
-        let end = obeyed.at(route.end);
+        let end = item.at(route.end);
         visitor.visit(&end, status.kind);
         if status.kind == FileKind::Folder && area.contains(&end.path) {
-            let entries = confined::list(&end.path).unwrap_or_default().into_iter();
+            let entries = stockade_fs::list(&end.path).unwrap_or_default().into_iter();
             let live = entries.filter(|(name, _)| end.rule != HOOKS || !is_sample(name.as_ref()));
             pending.extend(live.map(|(name, _)| end.at(end.path.join(name))));
         }

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use stockade_fs as confined;
 use stockade_policy::redact::{Known, redact};
 use stockade_policy::secret_names::{Certainty, SecretName};
 
@@ -12,7 +11,7 @@ use crate::private_keys;
 /// Several times the largest CA bundle.
 const LIMIT: u64 = 2 << 20;
 
-const PRIVATE_MARKS: &[&str] = &["PRIVATE KEY", "SECRET KEY", "SECRET-KEY", "PuTTY-User-Key-File"];
+const PRIVATE_LABELS: &[&str] = &["PRIVATE KEY", "SECRET KEY", "SECRET-KEY", "PuTTY-User-Key-File"];
 
 /// The PEM blocks that hold nothing secret.
 const PUBLIC_BLOCKS: &[&str] = &[
@@ -33,7 +32,8 @@ pub(crate) fn confirms(path: &Path, name: SecretName) -> bool {
     if certainty == Certainty::Always {
         return true;
     }
-    let start = || confined::CheckedPath::new(path).read(0, 4).map(|it| it.0).unwrap_or_default();
+    let start =
+        || stockade_fs::CheckedPath::new(path).read(0, 4).map(|it| it.0).unwrap_or_default();
     if certainty == Certainty::UnlessProgram {
         return !matches!(&start()[..], [b'#', b'!', ..] | b"\x7fELF")
             || private_keys::is_in_file(path);
@@ -42,7 +42,7 @@ pub(crate) fn confirms(path: &Path, name: SecretName) -> bool {
     if name.pattern == "*.key" && start() == b"PK\x03\x04" {
         return false;
     }
-    let bytes = match confined::read(path, LIMIT) {
+    let bytes = match stockade_fs::read(path, LIMIT) {
         Ok(bytes) => bytes,
         // A large `id_map.csv` is data. What is merely unreadable, a command could unlock.
         Err(error) => {
@@ -51,16 +51,16 @@ pub(crate) fn confirms(path: &Path, name: SecretName) -> bool {
         }
     };
     let text = String::from_utf8_lossy(&bytes);
-    let has_mark = || PRIVATE_MARKS.iter().any(|mark| text.contains(mark));
+    let has_label = || PRIVATE_LABELS.iter().any(|label| text.contains(label));
     let is_clean =
         |syntax| redact(&bytes, syntax, Known::default()).is_some_and(|it| !it.lacks_any);
     private_keys::is_in(path, &bytes)
         || match certainty {
-            Certainty::UnlessPublic => has_mark() || !is_public(&text),
+            Certainty::UnlessPublic => has_label() || !is_public(&text),
             Certainty::UnlessHarmless => !is_harmless_data(path, &text),
             Certainty::UnlessCode => !is_harmless_code(&text),
             Certainty::UnlessClean => !name.syntax.is_some_and(is_clean),
-            _ => name != private_keys::BY_CONTENT && has_mark(),
+            _ => name != private_keys::BY_CONTENT && has_label(),
         }
 }
 

@@ -3,7 +3,6 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use stockade_fs as confined;
 use stockade_policy::redact::{Known, redact};
 use stockade_policy::secret_names::Syntax;
 
@@ -19,7 +18,7 @@ pub(crate) fn copy_of(
     (path, syntax): (&Path, Syntax),
     tracking: &mut Tracking,
 ) -> Option<Arc<[u8]>> {
-    let content = confined::read(path, LARGEST).ok()?;
+    let content = stockade_fs::read(path, LARGEST).ok()?;
     let copy = |example| {
         Some(redact(&content, syntax, Known { example, placeholders: &scope.placeholders })?.text)
     };
@@ -32,7 +31,7 @@ pub(crate) fn copy_of(
         .iter()
         .flat_map(|name| EXAMPLE_ENDINGS.map(|end| path.with_file_name([name, end].concat())));
     let example = examples.filter(|_| has_any && syntax == Syntax::Dotenv).find_map(|path| {
-        Some((String::from_utf8(confined::read(&path, LARGEST).ok()?).ok()?, path))
+        Some((String::from_utf8(stockade_fs::read(&path, LARGEST).ok()?).ok()?, path))
     });
     let fuller = example.as_ref().and_then(|(text, path)| {
         copy(text).filter(|fuller| *fuller != plain && tracking.state(path) == Tracked::Unchanged)

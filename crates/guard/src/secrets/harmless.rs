@@ -77,10 +77,10 @@ fn yaml_value(line: &str) -> Option<(&str, &str)> {
 }
 
 fn is_reference(value: &str) -> bool {
-    let marks = [("{{", "}}"), ("${", "}"), ("<%=", "%>")];
+    let flags = [("{{", "}}"), ("${", "}"), ("<%=", "%>")];
     // A default could be the real value.
     let has_default = ["default ", ":-", "||"].iter().any(|it| value.contains(it));
-    marks.iter().any(|(start, end)| value.starts_with(start) && value.ends_with(end))
+    flags.iter().any(|(start, end)| value.starts_with(start) && value.ends_with(end))
         && !has_default
         && !has_credential(value)
         || value.starts_with("ENC[") && value.ends_with(']')

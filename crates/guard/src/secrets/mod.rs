@@ -1,16 +1,16 @@
 //! Decides which of the surveyed files are hidden.
 
-pub(crate) mod beside;
 pub(crate) mod content;
 pub(crate) mod copies;
 mod harmless;
+pub(crate) mod program_folders;
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use stockade_fs::{self as confined, FileKind, Identity, changed_at, resolve};
+use stockade_fs::{FileKind, Identity, changed_at, resolve};
 use stockade_policy::redact::{Known, redact};
 use stockade_policy::secret_names::{Certainty, SecretName, is_template, secret_name};
 use stockade_policy::within;
@@ -18,13 +18,13 @@ use stockade_policy::within;
 use crate::area::is_installed;
 use crate::git::{Tracked, Tracking};
 use crate::private_keys::{self, BY_CONTENT};
-use crate::state::{Memory, own_files, register};
-use crate::survey::{Found, Marks, Survey};
+use crate::state::{KnownFiles, hidden_index, own_files};
+use crate::survey::{Flags, Repositories, Survey};
 use crate::{Hidden, Kind, Protection, Scope, own_secrets};
 
 /// What a name says about the file at `path`.
 pub(crate) fn name_of(path: &Path) -> Option<SecretName> {
-    let mut names = confined::as_bytes(path).rsplit(|&byte| byte == b'/');
+    let mut names = stockade_fs::as_bytes(path).rsplit(|&byte| byte == b'/');
     let name = names.next()?;
     secret_name(names.next().unwrap_or_default(), name)
 }
@@ -37,7 +37,7 @@ pub(crate) struct Findings {
     /// The files that only look like secrets, with their ctimes.
     pub ordinary: Vec<(Identity, u64)>,
     /// Those that commands made.
-    pub own: own_secrets::Made,
+    pub own: own_secrets::OwnChecksums,
     /// Those of them that are usable in every run, with their ctimes.
     pub kept: Vec<(Identity, u64)>,
     /// The paths of all that only look like secrets.
@@ -62,19 +62,19 @@ pub(crate) fn rule(name: SecretName) -> String {
 pub(crate) fn unconditional(scope: &Scope, survey: &Survey) -> Vec<Protection> {
     let mut found = Vec::new();
     let granted = scope.grants.iter().map(|grant| grant.path.clone());
-    for path in survey.marked(Marks::DENIED).map(|(path, _)| path).chain(granted) {
+    for path in survey.flagged(Flags::DENIED).map(|(path, _)| path).chain(granted) {
         let mut above = path.ancestors().take_while(|above| !within(&scope.workspace, above));
         let Some(rule) = above.find_map(|above| survey.deny().rule(above)) else { continue };
         let route = resolve(&path);
         let is_reachable = route.links.is_empty() || survey.area().contains(&route.end);
-        if is_reachable && confined::status(&route.end).is_ok() {
+        if is_reachable && stockade_fs::status(&route.end).is_ok() {
             let links = route.links.into_iter().filter(|link| survey.area().contains(link));
             found.extend(links.map(|link| Protection::new(link, Kind::Pinned, &rule)));
             found.push(Protection::new(route.end, Kind::Hidden(Hidden::Denied), rule));
         }
     }
-    for (path, entry) in survey.marked(Marks::SOCKET | Marks::LOCKED | Marks::TOO_DEEP) {
-        if entry.marks.any(Marks::SOCKET) {
+    for (path, entry) in survey.flagged(Flags::SOCKET | Flags::LOCKED | Flags::TOO_DEEP) {
+        if entry.flags.any(Flags::SOCKET) {
             found.push(Protection::new(path, Kind::Socket, "a socket of the host"));
         } else if !scope.grants.iter().any(|grant| grant.path == path && grant.writable) {
             let rule = "a folder that can't be searched for secrets";
@@ -85,34 +85,34 @@ pub(crate) fn unconditional(scope: &Scope, survey: &Survey) -> Vec<Protection> {
     found
 }
 
-/// The built-in secrets. `memory` gains the new ones, and loses the paths at which no file is left.
+/// The built-in secrets. `known_files` gains the new ones, and loses the paths at which no file is left.
 pub(crate) fn hidden(
     scope: &Scope,
     survey: &Survey,
-    repositories: &Found,
+    repositories: &Repositories,
     tracking: &mut Tracking,
-    memory: &mut Memory,
+    known_files: &mut KnownFiles,
 ) -> (Vec<Protection>, Findings) {
     let area = survey.area();
-    let known = memory.hidden.iter().filter(|(path, _)| area.contains(path));
+    let known = known_files.hidden.iter().filter(|(path, _)| area.contains(path));
     let mut unseen: BTreeSet<_> = known.map(|(_, identity)| *identity).collect();
-    let mut candidates: BTreeMap<PathBuf, Option<SecretName>> = memory
+    let mut candidates: BTreeMap<PathBuf, Option<SecretName>> = known_files
         .hidden
         .keys()
         .filter(|path| area.contains(path))
         .map(|path| {
             (
                 path.clone(),
-                name_of(path).or_else(|| register::has_key(scope, path).then_some(BY_CONTENT)),
+                name_of(path).or_else(|| hidden_index::has_key(scope, path).then_some(BY_CONTENT)),
             )
         })
         .collect();
-    for (path, _) in survey.marked(Marks::KEY) {
+    for (path, _) in survey.flagged(Flags::KEY) {
         candidates.entry(path).or_insert(Some(BY_CONTENT));
     }
-    for (path, _) in survey.marked(Marks::SECRET) {
+    for (path, _) in survey.flagged(Flags::SECRET) {
         let name = name_of(&path);
-        if !confined::status(&path).is_ok_and(|status| status.kind == FileKind::Symlink) {
+        if !stockade_fs::status(&path).is_ok_and(|status| status.kind == FileKind::Symlink) {
             candidates.insert(path, name);
             continue;
         }
@@ -126,23 +126,23 @@ pub(crate) fn hidden(
     let kept = LazyCell::new(|| own_files::load(&scope.state));
     let (mut found, mut findings) = (Vec::new(), Findings::default());
     for (path, name) in candidates {
-        let status = confined::status(&path);
+        let status = stockade_fs::status(&path);
         let Some(status) = status
             .as_ref()
             .ok()
             .filter(|status| matches!(status.kind, FileKind::File | FileKind::Other))
         else {
-            if status.map_or_else(|error| confined::is_absent(&error), |_| true) {
-                memory.hidden.remove(&path);
+            if status.map_or_else(|error| stockade_fs::is_absent(&error), |_| true) {
+                known_files.hidden.remove(&path);
             }
             continue;
         };
         unseen.remove(&status.identity);
-        memory.hidden.entry(path.clone()).and_modify(|identity| *identity = status.identity);
-        let known =
-            memory.hidden.contains_key(&path) || memory.identities.contains(&status.identity);
+        known_files.hidden.entry(path.clone()).and_modify(|identity| *identity = status.identity);
+        let known = known_files.hidden.contains_key(&path)
+            || known_files.identities.contains(&status.identity);
         let identity = status.identity;
-        let is_known = || known || register::has(scope, &identity);
+        let is_known = || known || hidden_index::has(scope, &identity);
         if (is_installed(&path, area) || repositories.is_ref(&path)) && !is_known() {
             continue;
         }
@@ -168,11 +168,11 @@ pub(crate) fn hidden(
         };
         let of_session = scope.own.get(&identity);
         // Undo and git put a command's content back as a new file.
-        let is_new = || !is_known() && !register::was_hidden_before(scope, &path, u64::MAX);
+        let is_new = || !is_known() && !hidden_index::was_hidden_before(scope, &path, u64::MAX);
         let is_kept =
             |sum| kept.contains(&(identity, sum)) || kept.iter().any(|it| it.1 == sum) && is_new();
         let sum = (of_session.is_some() || !kept.is_empty())
-            .then(|| own_secrets::sum_at(&path))
+            .then(|| own_secrets::checksum_at(&path))
             .flatten();
         if let Some(sum) = sum.filter(|&sum| of_session == Some(sum) || is_kept(sum)) {
             match is_kept(sum) {
@@ -184,8 +184,8 @@ pub(crate) fn hidden(
             findings.usable.push(path);
             continue;
         }
-        memory.identities.insert(identity);
-        if memory.hidden.insert(path.clone(), identity).is_none() && name == Some(BY_CONTENT) {
+        known_files.identities.insert(identity);
+        if known_files.hidden.insert(path.clone(), identity).is_none() && name == Some(BY_CONTENT) {
             findings.new_keys.push(path.clone());
         }
         let rule = name.map_or_else(|| "the target of a symlink with a secret's name".into(), rule);
@@ -215,18 +215,18 @@ pub(crate) fn hidden(
 pub(crate) fn adds_no_secret(tracking: &mut Tracking, path: &Path, name: SecretName) -> bool {
     let syntax = name.syntax.filter(|_| name.certainty == Certainty::UnlessClean);
     let both = (name == BY_CONTENT || syntax.is_some())
-        .then(|| tracking.listed(path).zip(confined::read(path, private_keys::LARGEST).ok()));
+        .then(|| tracking.listed(path).zip(stockade_fs::read(path, private_keys::LARGEST).ok()));
     let Some((listed, now)) = both.flatten() else { return false };
     let has_key = |key| memchr::memmem::find(&listed, key).is_some();
     let adds_no_setting = |syntax| {
         let lines = |text| <[u8]>::split_inclusive(text, |&byte| byte == b'\n');
         let known = BTreeSet::from_iter(lines(&listed));
         let added = Vec::from_iter(lines(&now).filter(|line| !known.contains(line))).concat();
-        // A command can stage anything, so a long list of guesses vouches for nothing.
+        // A command can stage anything, so a long list of guesses proves nothing.
         listed.len() <= 2 * now.len()
             && redact(&added, syntax, Known::default()).is_some_and(|it| !it.lacks_any)
     };
-    private_keys::keys(confined::as_bytes(path), &now).all(has_key)
+    private_keys::keys(stockade_fs::as_bytes(path), &now).all(has_key)
         && syntax.is_none_or(adds_no_setting)
 }
 

@@ -1,13 +1,13 @@
 //! What is kept between runs in a workspace's state folder.
 
 pub(crate) mod format;
-mod memory;
+pub(crate) mod hidden_index;
+mod known_files;
 pub(crate) mod own_files;
 mod provenance;
 mod quarantine;
-pub(crate) mod register;
 
-pub(crate) use memory::Memory;
+pub(crate) use known_files::KnownFiles;
 pub(crate) use provenance::{Fact, Provenance};
 pub use quarantine::{Quarantine, Quarantined};
 use stockade_fs::{Context, Result};

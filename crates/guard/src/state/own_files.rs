@@ -5,9 +5,9 @@ use std::path::Path;
 
 use stockade_fs::Identity;
 
-use super::{format, register};
+use super::{format, hidden_index};
 use crate::Scope;
-use crate::own_secrets::Made;
+use crate::own_secrets::OwnChecksums;
 
 const VERSION: u64 = 1;
 const NAME: &str = "own";
@@ -29,8 +29,8 @@ pub(crate) fn keep<'a>(
     started: u64,
     files: impl Iterator<Item = (&'a Path, Identity, u64)>,
 ) -> stockade_fs::Result<()> {
-    let files = files.filter(|(path, ..)| !register::was_hidden_before(scope, path, started));
-    let files = Made::from_iter(files.map(|(_, identity, sum)| (identity, sum)));
+    let files = files.filter(|(path, ..)| !hidden_index::was_hidden_before(scope, path, started));
+    let files = OwnChecksums::from_iter(files.map(|(_, identity, sum)| (identity, sum)));
     if files.is_empty() {
         return Ok(());
     }

@@ -12,13 +12,13 @@ use std::path::Path;
 use stockade_fs::Identity;
 
 use crate::Result;
-use crate::git::store::{Hash, to_hex};
+use crate::git::store::{HashKind, to_hex};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Fact<'a> {
     /// A git folder that a command made where there was no project. Any remote may have filled it.
     Clone(Identity),
-    /// A folder that had files of its own when a command gave it a `.git`. No clone speaks for it.
+    /// A folder that had files of its own when a command gave it a `.git`. No clone is trusted there.
     Project(Identity),
     /// A git folder whose history could not be reviewed.
     Unreviewed(Identity),
@@ -39,7 +39,7 @@ impl Fact<'_> {
             Self::Unreviewed(folder) => format!("unreviewed {}", name(folder)),
             // It may hold a password.
             Self::Url(folder, url) => {
-                format!("url {} {}", name(folder), to_hex(&Hash::Sha256.digest(&[], url)))
+                format!("url {} {}", name(folder), to_hex(&HashKind::Sha256.digest(&[], url)))
             }
             Self::Authored(id) => format!("authored {}", to_hex(id)),
             Self::Reviewed(id) => format!("reviewed {}", to_hex(id)),

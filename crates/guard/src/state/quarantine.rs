@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
-use stockade_fs::{self as confined, Content, Context, Folder, unique};
+use stockade_fs::{Content, Context, Folder, unique};
 
 use super::format::{self, StoredPath};
 use crate::{Error, Result};
@@ -40,7 +40,7 @@ pub struct Quarantined {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Record {
+struct ItemRecord {
     path: StoredPath,
     rule: String,
     run: String,
@@ -65,8 +65,9 @@ impl Quarantine {
         for folder in folders {
             let folder = folder.doing("list", &self.folder)?.path();
             let Ok(bytes) = std::fs::read(folder.join("record")) else { continue };
-            let Record { path, rule, run, seconds, replacement } = format::decode(VERSION, &bytes)
-                .map_err(|_| stockade_fs::Error::Format(folder.join("record")))?;
+            let ItemRecord { path, rule, run, seconds, replacement } =
+                format::decode(VERSION, &bytes)
+                    .map_err(|_| stockade_fs::Error::Format(folder.join("record")))?;
             let path = PathBuf::from(path);
             let places = [folder.join("item"), beside(&path, &folder)];
             if let Some(stored) = places.into_iter().find(|place| place.symlink_metadata().is_ok())
@@ -84,7 +85,7 @@ impl Quarantine {
     pub fn restore(&self, path: &Path) -> Result<()> {
         let item = self.list()?.into_iter().rfind(|item| item.path == path);
         let item = item.ok_or_else(|| Error::NotQuarantined(path.into()))?;
-        if confined::status(path).is_ok() {
+        if stockade_fs::status(path).is_ok() {
             let present = Content::read(path).ok();
             if !present.zip(item.replacement).is_some_and(|(present, left)| present.same_as(&left))
             {
@@ -125,7 +126,7 @@ impl Quarantine {
         if real_path(&folder.join("item")).and_then(|stored| transfer(path, &stored)).is_ok() {
             return Ok(());
         }
-        // With the disk full or a folder on another device, a new name still disarms it.
+        // With the disk full or a folder on another device, a new name still keeps it from being used.
         Ok(transfer(path, &beside(path, &folder)).doing("quarantine", path)?)
     }
 
@@ -139,7 +140,7 @@ impl Quarantine {
         let folder = self.folder.join(unique());
         let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         let (path, rule, run) = (path.into(), rule.into(), run.into());
-        let record = Record { path, rule, run, seconds, replacement };
+        let record = ItemRecord { path, rule, run, seconds, replacement };
         stockade_fs::state::save(&folder.join("record"), &format::encode(VERSION, &record))
             .map(|()| folder)
     }

@@ -7,29 +7,29 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Marks;
+use super::Flags;
 use crate::state::format::{self, Unreadable};
 
 pub(super) const VERSION: u64 = 4;
 
 /// By absolute path, so a folder sorts before everything in it.
-pub(super) type Listings = BTreeMap<Vec<u8>, Listed>;
+pub(super) type Listings = BTreeMap<Vec<u8>, ListedFolder>;
 
-/// A marked name in a folder.
+/// A flagged name in a folder.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Entry {
+pub(crate) struct FlaggedName {
     pub name: Vec<u8>,
-    pub marks: Marks,
+    pub flags: Flags,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Listed {
+pub(super) struct ListedFolder {
     pub inode: u64,
     /// Its ctime, or 0 if it must be listed again.
     pub changed: u64,
     /// Each file with an earlier ctime has been searched for a key.
     pub searched: u64,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<FlaggedName>,
 }
 
 pub(super) fn encode(version: u64, folders: &Listings) -> Vec<u8> {
@@ -62,8 +62,8 @@ mod tests {
     #[test]
     fn cache_is_read_back_as_it_was_written() {
         let listed = |inode| {
-            let entries = vec![Entry { name: b".env".into(), marks: Marks::SECRET }];
-            Listed { inode, changed: u64::MAX, searched: 1, entries }
+            let entries = vec![FlaggedName { name: b".env".into(), flags: Flags::SECRET }];
+            ListedFolder { inode, changed: u64::MAX, searched: 1, entries }
         };
         let paths = [&b"/a"[..], b"/a/\xff", b"/b"].map(Vec::from);
         let folders = Listings::from_iter(paths.into_iter().zip((1..).map(listed)));

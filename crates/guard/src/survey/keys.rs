@@ -7,7 +7,7 @@ use std::path::Path;
 use rustix::fs::{AtFlags, Stat};
 use stockade_fs::{Folder, Stamp, as_path};
 
-use super::{Entry, Marks};
+use super::{FlaggedName, Flags};
 use crate::git::{Tracking, work_tree_of};
 use crate::private_keys::{LARGEST, is_in_file};
 
@@ -32,8 +32,8 @@ impl KeySearch {
         &mut self,
         folder: &Path,
         names: Vec<OsString>,
-        (since, earlier): (u64, &[Entry]),
-    ) -> Vec<Entry> {
+        (since, earlier): (u64, &[FlaggedName]),
+    ) -> Vec<FlaggedName> {
         let Some(Ok(opened)) = (!names.is_empty()).then(|| Folder::open(folder)) else {
             return Vec::new();
         };
@@ -42,9 +42,10 @@ impl KeySearch {
             let Ok(status) = rustix::fs::statat(&opened, &name, AtFlags::SYMLINK_NOFOLLOW) else {
                 continue;
             };
-            let is_marked = |it: &Entry| it.marks.any(Marks::KEY) && it.name == name.as_bytes();
+            let is_flagged =
+                |it: &FlaggedName| it.flags.any(Flags::KEY) && it.name == name.as_bytes();
             if Stamp::of_stat(&status).changed < since {
-                found.extend(earlier.iter().any(is_marked).then_some(name));
+                found.extend(earlier.iter().any(is_flagged).then_some(name));
             } else if (SMALLEST..=LARGEST).contains(&(status.st_size as u64))
                 && self.search(&folder.join(as_path(name.as_bytes())), &status)
             {
@@ -57,7 +58,8 @@ impl KeySearch {
         if new.len() <= MOST_NEW {
             found.extend(new.into_iter().flatten());
         }
-        let entry = |name: OsString| Entry { name: name.into_encoded_bytes(), marks: Marks::KEY };
+        let entry =
+            |name: OsString| FlaggedName { name: name.into_encoded_bytes(), flags: Flags::KEY };
         found.into_iter().map(entry).collect()
     }
 

@@ -1,18 +1,18 @@
 //! Every folder that a command can reach, with the few names in each that matter.
 
 mod cache;
+mod flags;
 mod keys;
-mod marks;
 mod repositories;
 mod tree;
 
 use std::path::{Path, PathBuf};
 
-pub(crate) use cache::Entry;
-pub(crate) use marks::Marks;
-pub(crate) use repositories::Found;
+pub(crate) use cache::FlaggedName;
+pub(crate) use flags::Flags;
+pub(crate) use repositories::Repositories;
 use stockade_fs::as_path;
-use tree::Tree;
+use tree::SurveyTree;
 
 use crate::Deny;
 use crate::area::Area;
@@ -22,7 +22,7 @@ const TOP_FOLDERS: usize = 16;
 #[derive(Debug)]
 pub(crate) struct Survey {
     area: Area,
-    trees: Vec<Tree>,
+    trees: Vec<SurveyTree>,
     deny: Deny,
 }
 
@@ -47,7 +47,7 @@ impl Survey {
         let trees = roots
             .iter()
             .filter(outermost)
-            .map(|root| Tree::load(root, &area.skip, &deny, (state, most_folders)))
+            .map(|root| SurveyTree::load(root, &area.skip, &deny, (state, most_folders)))
             .collect();
         let mut survey = Self { area, trees, deny };
         survey.refresh();
@@ -60,13 +60,13 @@ impl Survey {
     }
 
     /// Whether no folder has changed since it was listed, or just before.
-    pub fn stands(&self) -> bool {
-        self.trees.iter().all(Tree::stands)
+    pub fn is_current(&self) -> bool {
+        self.trees.iter().all(SurveyTree::is_current)
     }
 
     /// Writes the caches that have fallen behind.
     pub fn save(&mut self) {
-        self.trees.iter_mut().for_each(Tree::save);
+        self.trees.iter_mut().for_each(SurveyTree::save);
     }
 
     pub fn area(&self) -> &Area {
@@ -82,15 +82,15 @@ impl Survey {
         self.trees.iter().flat_map(|tree| tree.folders.keys()).map(|path| as_path(path))
     }
 
-    /// Each folder that holds marked names, with those, parents first.
-    pub fn marked_folders(&self) -> impl Iterator<Item = (&Path, &[Entry])> {
-        self.trees.iter().flat_map(Tree::marked)
+    /// Each folder that holds flagged names, with those, parents first.
+    pub fn flagged_folders(&self) -> impl Iterator<Item = (&Path, &[FlaggedName])> {
+        self.trees.iter().flat_map(SurveyTree::flagged)
     }
 
-    /// The paths that have one of `marks`.
-    pub fn marked(&self, marks: Marks) -> impl Iterator<Item = (PathBuf, &Entry)> {
-        self.marked_folders().flat_map(move |(folder, entries)| {
-            let found = entries.iter().filter(move |entry| entry.marks.any(marks));
+    /// The paths that have one of `flags`.
+    pub fn flagged(&self, flags: Flags) -> impl Iterator<Item = (PathBuf, &FlaggedName)> {
+        self.flagged_folders().flat_map(move |(folder, entries)| {
+            let found = entries.iter().filter(move |entry| entry.flags.any(flags));
             found.map(move |entry| {
                 (
                     if entry.name.is_empty() {

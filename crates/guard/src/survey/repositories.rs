@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use stockade_fs::as_path;
 
-use super::{Marks, Survey};
+use super::{Flags, Survey};
 use crate::git::WRITTEN_BY_GIT;
 
 /// The parts of repositories that a survey saw.
 #[derive(Debug, Default)]
-pub(crate) struct Found {
+pub(crate) struct Repositories {
     /// Folders that git would take for a repository's, or that `git init` would adopt.
     pub git_folders: BTreeSet<PathBuf>,
     /// Each `.git` that is not a folder.
@@ -20,30 +20,30 @@ pub(crate) struct Found {
     pub links: Vec<PathBuf>,
 }
 
-impl Found {
+impl Repositories {
     pub fn in_survey(survey: &Survey) -> Self {
         let mut found = Self::default();
-        for (folder, entries) in survey.marked_folders() {
-            let marks = entries.iter().fold(Marks::NONE, |all, entry| all | entry.marks);
-            if marks.all(Marks::HEAD | Marks::OBJECTS | Marks::REFS)
-                || marks.all(Marks::HEAD | Marks::COMMONDIR)
+        for (folder, entries) in survey.flagged_folders() {
+            let flags = entries.iter().fold(Flags::NONE, |all, entry| all | entry.flags);
+            if flags.all(Flags::HEAD | Flags::OBJECTS | Flags::REFS)
+                || flags.all(Flags::HEAD | Flags::COMMONDIR)
             {
                 found.git_folders.insert(folder.into());
             }
             for entry in entries
                 .iter()
-                .filter(|entry| entry.marks.any(Marks::GIT_FOLDER | Marks::GIT_POINTER))
+                .filter(|entry| entry.flags.any(Flags::GIT_FOLDER | Flags::GIT_POINTER))
             {
                 let path = folder.join(as_path(&entry.name));
                 found.work_trees.insert(folder.into());
-                if entry.marks.any(Marks::GIT_FOLDER) {
+                if entry.flags.any(Flags::GIT_FOLDER) {
                     found.git_folders.insert(path);
                 } else {
                     found.pointers.push(path);
                 }
             }
         }
-        let links = survey.marked(Marks::GIT_LINK).map(|(path, _)| path);
+        let links = survey.flagged(Flags::GIT_LINK).map(|(path, _)| path);
         found.links = links.filter(|link| found.is_internal(link, WRITTEN_BY_GIT)).collect();
         found
     }

@@ -7,14 +7,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::AtFlags;
-use stockade_fs::{
-    self as confined, FileKind, Folder, LONGEST_FOLDER_PATH, Listing, Stamp, as_bytes, as_path,
-};
+use stockade_fs::{FileKind, Folder, LONGEST_FOLDER_PATH, Listing, Stamp, as_bytes, as_path};
 use stockade_policy::secret_names::may_be_text;
 use stockade_policy::within;
 
-use super::Marks;
-use super::cache::{self, Entry, Listed, Listings, VERSION};
+use super::Flags;
+use super::cache::{self, FlaggedName, ListedFolder, Listings, VERSION};
 use super::keys::KeySearch;
 use crate::Deny;
 use crate::area::is_tools_folder;
@@ -25,21 +23,21 @@ use crate::state::format;
 const WORTH_SAVING: usize = 48;
 
 #[derive(Debug)]
-pub(super) struct Tree {
+pub(super) struct SurveyTree {
     pub root: PathBuf,
     pub folders: Listings,
     /// Those that have entries, which few do.
-    marked: BTreeSet<Vec<u8>>,
+    flagged: BTreeSet<Vec<u8>>,
     skip: Vec<PathBuf>,
     cache: PathBuf,
-    /// The cache's version, mixed with everything else that its marks depend on.
+    /// The cache's version, mixed with everything else that its flags depend on.
     format: u64,
     /// The work that a cache written now would spare the next run.
     unsaved: usize,
     most_folders: usize,
 }
 
-impl Tree {
+impl SurveyTree {
     pub fn load(
         root: &Path,
         skip: &[PathBuf],
@@ -56,13 +54,13 @@ impl Tree {
         );
         let skipped = Vec::from_iter(skip.iter().map(|path| as_bytes(path)));
         format::append(&(skipped, Vec::from_iter(deny.globs())), &mut inputs);
-        let (cache, format) = (state.join(name), checksum(&inputs) ^ Marks::REVISION ^ VERSION);
+        let (cache, format) = (state.join(name), checksum(&inputs) ^ Flags::REVISION ^ VERSION);
         let file = std::fs::read(&cache).unwrap_or_default();
         let folders = cache::decode(format, &file).unwrap_or_default();
-        let marked = folders.iter().filter(|(_, listed)| !listed.entries.is_empty());
+        let flagged = folders.iter().filter(|(_, listed)| !listed.entries.is_empty());
         Self {
             root: root.into(),
-            marked: marked.map(|(path, _)| path.clone()).collect(),
+            flagged: flagged.map(|(path, _)| path.clone()).collect(),
             folders,
             skip,
             cache,
@@ -72,9 +70,9 @@ impl Tree {
         }
     }
 
-    /// The folders that hold a marked name, parents first.
-    pub fn marked(&self) -> impl Iterator<Item = (&Path, &[Entry])> {
-        let listed = self.marked.iter().filter_map(|path| self.folders.get_key_value(path));
+    /// The folders that hold a flagged name, parents first.
+    pub fn flagged(&self) -> impl Iterator<Item = (&Path, &[FlaggedName])> {
+        let listed = self.flagged.iter().filter_map(|path| self.folders.get_key_value(path));
         listed.map(|(path, listed)| (as_path(path), &listed.entries[..]))
     }
 
@@ -99,7 +97,7 @@ impl Tree {
         }
     }
 
-    pub fn stands(&self) -> bool {
+    pub fn is_current(&self) -> bool {
         let is_listed = |path: &PathBuf| self.folders[as_bytes(path)].inode != 0;
         !Folder::open(&self.root).is_ok_and(|root| self.stale(&root).iter().any(is_listed))
     }
@@ -108,7 +106,7 @@ impl Tree {
         let prefix = as_bytes(&self.root.join("")).len();
         // This `stat` may pass through a symlink. Then the folder that it replaced is stale, and is
         // forgotten with all below it.
-        let check = |part: &[(&Vec<u8>, &Listed)]| -> Vec<PathBuf> {
+        let check = |part: &[(&Vec<u8>, &ListedFolder)]| -> Vec<PathBuf> {
             let changed = part.iter().filter(|(path, listed)| {
                 let relative = path.get(prefix..).filter(|rest| !rest.is_empty()).unwrap_or(b".");
                 let now = || rustix::fs::statat(root, relative, AtFlags::SYMLINK_NOFOLLOW);
@@ -118,18 +116,21 @@ impl Tree {
             });
             changed.map(|(path, _)| as_path(path).into()).collect()
         };
-        confined::map_chunks(&Vec::from_iter(&self.folders), check).into_iter().flatten().collect()
+        stockade_fs::map_chunks(&Vec::from_iter(&self.folders), check)
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     /// Lists `start`, and every folder below it that is not known yet.
     fn scan(&mut self, start: &Path, deny: &Deny, search: &mut KeySearch) {
         let mut pending = VecDeque::from([start.to_owned()]);
         while let Some(path) = pending.pop_front() {
-            let blocked = |marks| Listed {
+            let blocked = |flags| ListedFolder {
                 inode: 0,
                 changed: 0,
                 searched: 0,
-                entries: vec![Entry { name: Vec::new(), marks }],
+                entries: vec![FlaggedName { name: Vec::new(), flags }],
             };
             let listed = match (as_bytes(&path).len() <= LONGEST_FOLDER_PATH)
                 .then(|| self.list(&path, deny, search, &mut pending))
@@ -138,20 +139,20 @@ impl Tree {
                 failed => {
                     self.forget(&path);
                     match failed {
-                        Some(Err(error)) if confined::is_absent(&error) => continue,
+                        Some(Err(error)) if stockade_fs::is_absent(&error) => continue,
                         None if Folder::open(&path)
-                            .is_err_and(|error| confined::is_absent(&error)) =>
+                            .is_err_and(|error| stockade_fs::is_absent(&error)) =>
                         {
                             continue;
                         }
-                        None => blocked(Marks::TOO_DEEP),
-                        _ => blocked(Marks::LOCKED),
+                        None => blocked(Flags::TOO_DEEP),
+                        _ => blocked(Flags::LOCKED),
                     }
                 }
             };
             match listed.entries.is_empty() {
-                true => self.marked.remove(as_bytes(&path)),
-                false => self.marked.insert(as_bytes(&path).to_vec()),
+                true => self.flagged.remove(as_bytes(&path)),
+                false => self.flagged.insert(as_bytes(&path).to_vec()),
             };
             self.folders.insert(as_bytes(&path).to_vec(), listed);
         }
@@ -163,8 +164,8 @@ impl Tree {
         deny: &Deny,
         search: &mut KeySearch,
         pending: &mut VecDeque<PathBuf>,
-    ) -> std::io::Result<Listed> {
-        let now = confined::now();
+    ) -> std::io::Result<ListedFolder> {
+        let now = stockade_fs::now();
         let listing = Listing::open(path)?;
         let stamp = Stamp::of_stat(&listing.stat()?);
         // A second change within one tick would leave the same ctime.
@@ -177,29 +178,29 @@ impl Tree {
         let mut files = Vec::new();
         listing.each(|name, kind| {
             work += 1;
-            let mut marks = Marks::of(folder.as_bytes(), name.as_bytes(), kind);
+            let mut flags = Flags::of(folder.as_bytes(), name.as_bytes(), kind);
             if in_git && kind == FileKind::Symlink {
-                marks |= Marks::GIT_LINK;
+                flags |= Flags::GIT_LINK;
             }
             if !deny.is_empty() && deny.matches(&path.join(name)) {
-                marks |= Marks::DENIED;
+                flags |= Flags::DENIED;
             }
             if kind == FileKind::File
                 && !is_tools
-                && !marks.any(Marks::SECRET)
+                && !flags.any(Flags::SECRET)
                 && may_be_text(name.as_bytes())
             {
                 files.push(name.to_owned());
             }
-            if marks == Marks::NONE && kind != FileKind::Folder {
+            if flags == Flags::NONE && kind != FileKind::Folder {
                 return;
             }
             let child = path.join(name);
             if self.skip.iter().any(|skip| skip.as_os_str() == child.as_os_str()) {
                 return;
             }
-            if marks != Marks::NONE {
-                entries.push(Entry { name: name.as_bytes().to_vec(), marks });
+            if flags != Flags::NONE {
+                entries.push(FlaggedName { name: name.as_bytes().to_vec(), flags });
             }
             let has_room = || {
                 self.most_folders == usize::MAX
@@ -220,7 +221,7 @@ impl Tree {
             files,
             earlier.map_or((0, &[]), |it| (it.searched, &it.entries)),
         ));
-        Ok(Listed {
+        Ok(ListedFolder {
             inode: stamp.inode,
             changed,
             searched: now.saturating_sub(stamp.tick()),
@@ -242,6 +243,6 @@ impl Tree {
         gone.push(as_bytes(path).to_vec());
         self.unsaved += gone.len() - 1;
         gone.iter().for_each(|key| drop(self.folders.remove(key)));
-        gone.iter().for_each(|key| _ = self.marked.remove(key));
+        gone.iter().for_each(|key| _ = self.flagged.remove(key));
     }
 }

@@ -6,16 +6,16 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use rustix::fs::OFlags;
-use stockade_fs::{self as confined, FileKind, Identity, as_bytes, changed_at};
+use stockade_fs::{FileKind, Identity, as_bytes, changed_at};
 use stockade_jail::{Gone, Mask, has_writer};
 use stockade_policy::secret_names::{SecretName, may_be_text};
 
-use super::{Arrivals, LATER, Masked, State};
+use super::{LATER, Masked, Tracker, TrackerState};
 use crate::Scope;
 use crate::area::{is_installed, is_searched_for_keys};
 use crate::checksum::checksum;
 use crate::git::{self, Tracking};
-use crate::own_secrets::sum_at;
+use crate::own_secrets::checksum_at;
 use crate::private_keys::{self, BY_CONTENT};
 use crate::secrets::copies::copy_of;
 use crate::secrets::{adds_no_secret, content, name_of, rule};
@@ -25,7 +25,7 @@ pub(super) fn is_in_git(path: &Path) -> bool {
     below.any(|name| name == "refs")
 }
 
-impl State {
+impl TrackerState {
     pub(super) fn has_written(&self, path: &Path) -> bool {
         self.written.contains(&checksum(as_bytes(path)))
     }
@@ -33,7 +33,7 @@ impl State {
     /// Ends the checks of a file that is gone, as an editor's temporary one soon is.
     fn note_absent(&mut self, path: &Path) {
         let Some(masked) = self.masked.get_mut(path) else { return };
-        (masked.doubted, masked.tracked) = (None, None);
+        (masked.unconfirmed, masked.tracked) = (None, None);
         if masked.version.is_none() && !masked.is_planned {
             self.masked.remove(path);
         }
@@ -48,9 +48,9 @@ impl State {
     }
 }
 
-impl Arrivals {
+impl Tracker {
     /// The rule, if the host has made this path or a folder above it, and the user has denied that.
-    pub(super) fn denial(&self, state: &State, path: &Path) -> Option<String> {
+    pub(super) fn denial(&self, state: &TrackerState, path: &Path) -> Option<String> {
         let above =
             path.ancestors().take_while(|it| !self.deny.is_empty() && self.area.contains(it));
         let is_hosts = |it: &&Path| {
@@ -62,7 +62,7 @@ impl Arrivals {
     /// With `searches`, a file under any name is searched for a key.
     pub(super) fn assess(
         &self,
-        state: &mut State,
+        state: &mut TrackerState,
         path: &Path,
         searches: bool,
     ) -> Result<Option<Mask>, Gone> {
@@ -76,7 +76,7 @@ impl Arrivals {
         if name.is_none() && denial.is_none() || !is_planned && !self.area.contains(path) {
             return Ok(None);
         }
-        let Some((status, changed)) = confined::status(path).ok().zip(changed_at(path)) else {
+        let Some((status, changed)) = stockade_fs::status(path).ok().zip(changed_at(path)) else {
             state.note_absent(path);
             return Err(Gone);
         };
@@ -87,7 +87,7 @@ impl Arrivals {
         if let Some(masked) = masked.filter(is_current) {
             return Ok(Some(masked.mask.clone()));
         }
-        let (earlier, doubted) = masked.map(|it| (it.mask.clone(), it.doubted)).unzip();
+        let (earlier, unconfirmed) = masked.map(|it| (it.mask.clone(), it.unconfirmed)).unzip();
         let planned_rule = masked.filter(|_| is_planned).map(|it| it.rule.clone());
         let found = match (denial, name) {
             (Some(rule), _) => Some((Mask::Closed, rule, false)),
@@ -110,32 +110,32 @@ impl Arrivals {
             // One that went while it was being read only seems harmless.
             return path.exists().then_some(None).ok_or(Gone);
         };
-        let (version, doubted) = match is_partial {
-            true => (None, doubted.flatten().or(Some(Instant::now()))),
+        let (version, unconfirmed) = match is_partial {
+            true => (None, unconfirmed.flatten().or(Some(Instant::now()))),
             false => (version, None),
         };
         let may_be_tracked = mask == Mask::Closed && !is_planned && !is_partial;
         let tracked = (may_be_tracked && Tracking::around(path).lists(path)).then(Instant::now);
-        let masked = Masked { mask: mask.clone(), rule, version, doubted, tracked, is_planned };
+        let masked = Masked { mask: mask.clone(), rule, version, unconfirmed, tracked, is_planned };
         state.note_renames(status.identity);
         state.masked.insert(path.into(), masked);
         Ok(Some(mask))
     }
 
     /// Searches the file too. `None` if it has no mask and needs none.
-    pub(super) fn reassess(&self, state: &mut State, path: &Path) -> Option<Option<Mask>> {
+    pub(super) fn reassess(&self, state: &mut TrackerState, path: &Path) -> Option<Option<Mask>> {
         let was_masked = state.masked.contains_key(path);
         self.assess(state, path, true).unwrap_or_default().map(Some).or(was_masked.then_some(None))
     }
 
     pub(super) fn is_whole(&self, path: &Path) -> bool {
-        let opened = confined::open(path, OFlags::RDONLY);
+        let opened = stockade_fs::open(path, OFlags::RDONLY);
         opened.map_or(true, |(file, size)| size > 0 && has_writer(file.as_fd()) != Some(true))
     }
 
     fn is_secret(
         &self,
-        state: &mut State,
+        state: &mut TrackerState,
         (path, name): (&Path, SecretName),
         (identity, changed): (Identity, u64),
         is_whole: bool,
@@ -146,7 +146,7 @@ impl Arrivals {
             // Undo puts a command's content back as a new file.
             let is_new = is_whole && !self.known.contains(&identity);
             sums.extend(state.own.iter().filter(|it| is_new || *it.0 == identity).map(|it| *it.1));
-            !sums.is_empty() && sum_at(path).is_some_and(|sum| sums.contains(&sum))
+            !sums.is_empty() && checksum_at(path).is_some_and(|sum| sums.contains(&sum))
         };
         if *is_open
             || !has_broker

@@ -4,7 +4,7 @@
 //! closed it, and the host's once its content is another.
 
 mod assess;
-mod screen;
+mod broker;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::File;
@@ -16,11 +16,11 @@ use std::time::{Duration, Instant};
 
 use rustix::fs::OFlags;
 use stockade_fs::watch::Waker;
-use stockade_fs::{self as confined, Identity, lock};
+use stockade_fs::{Identity, lock};
 use stockade_jail::{Mask, has_writer};
 
 use crate::area::Area;
-use crate::own_secrets::sum_of;
+use crate::own_secrets::checksum_of;
 use crate::private_keys::{self, BY_CONTENT};
 use crate::secrets::{Findings, name_of, rule};
 use crate::{Deny, Hidden, Kind, Protection, ProtectionPlan, Scope};
@@ -32,7 +32,7 @@ const SEARCHED_A_SECOND: u32 = 128;
 const SOON: Duration = Duration::from_millis(2);
 const LATER: Duration = Duration::from_millis(100);
 
-pub(crate) struct Arrivals {
+pub(crate) struct Tracker {
     scope: Arc<Scope>,
     area: Area,
     deny: Deny,
@@ -42,12 +42,12 @@ pub(crate) struct Arrivals {
     closed: HashSet<PathBuf>,
     /// The survey has seen each file with an earlier ctime.
     pub since: u64,
-    state: Mutex<State>,
+    state: Mutex<TrackerState>,
     served: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct TrackerState {
     masked: HashMap<PathBuf, Masked>,
     /// The former paths of the masked files that have been renamed, as in an editor's save.
     renamed: Vec<PathBuf>,
@@ -61,7 +61,7 @@ struct State {
     usable: HashMap<PathBuf, BTreeSet<PathBuf>>,
     /// The calls that are being made, by their threads.
     calls: Vec<(u32, PathBuf)>,
-    open: HashMap<Identity, Open>,
+    open: HashMap<Identity, WrittenFile>,
     /// The checksums of the other paths that the command has written.
     written: HashSet<u64>,
     /// The checksum of each path that it has changed, and whether it took the file away.
@@ -86,28 +86,28 @@ struct Masked {
     /// Of the file that it was made for. `None` while that is being written.
     version: Option<(Identity, u64)>,
     /// Set while it may yet turn out to be no secret, to when it was first seen.
-    doubted: Option<Instant>,
+    unconfirmed: Option<Instant>,
     /// Set if git lists it, and so may come to hold it, to when that was last checked.
     tracked: Option<Instant>,
     is_planned: bool,
 }
 
 /// A file that the command may still be writing.
-struct Open {
+struct WrittenFile {
     file: File,
     path: PathBuf,
     opened: Instant,
 }
 
-impl Open {
+impl WrittenFile {
     fn at(path: PathBuf) -> Option<(Identity, Self)> {
-        let identity = confined::status(&path).ok()?.identity;
-        let file = confined::open(&path, OFlags::RDONLY).ok()?.0;
+        let identity = stockade_fs::status(&path).ok()?.identity;
+        let file = stockade_fs::open(&path, OFlags::RDONLY).ok()?.0;
         Some((identity, Self { file, path, opened: Instant::now() }))
     }
 }
 
-impl State {
+impl TrackerState {
     fn add_usable(&mut self, path: &Path) {
         self.usable.entry(path.parent().unwrap_or(path).into()).or_default().insert(path.into());
     }
@@ -128,7 +128,7 @@ impl State {
     }
 }
 
-impl Arrivals {
+impl Tracker {
     pub fn new(
         scope: Arc<Scope>,
         plan: &ProtectionPlan,
@@ -148,7 +148,7 @@ impl Arrivals {
                         mask,
                         rule: it.rule.clone(),
                         version: None,
-                        doubted: None,
+                        unconfirmed: None,
                         tracked: None,
                         is_planned: true,
                     },
@@ -157,11 +157,11 @@ impl Arrivals {
         let masked = HashMap::<_, _>::from_iter(planned);
         let closed = masked.iter().filter(|it| it.1.mask == Mask::Closed).map(|it| it.0.clone());
         let closed = closed.collect();
-        let mut state = State {
+        let mut state = TrackerState {
             masked,
             ordinary: ordinary.iter().copied().collect(),
             own: own.iter().map(|(identity, sum)| (*identity, *sum)).collect(),
-            ..State::default()
+            ..TrackerState::default()
         };
         usable.iter().for_each(|path| state.add_usable(path));
         let (area, deny) = (plan.area.clone(), plan.deny.clone());
@@ -177,7 +177,7 @@ impl Arrivals {
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, TrackerState> {
         lock(&self.state)
     }
 
@@ -194,9 +194,9 @@ impl Arrivals {
     }
 
     /// Takes each file that has been closed for the command's own.
-    fn settle(&self, state: &mut State) {
+    fn settle(&self, state: &mut TrackerState) {
         let is_over = state.is_over;
-        let is_closed = |_: &Identity, open: &mut Open| {
+        let is_closed = |_: &Identity, open: &mut WrittenFile| {
             // A server's log stays open all day.
             let is_stale = name_of(&open.path).is_none() && open.opened.elapsed().as_secs() > 0;
             is_over
@@ -208,9 +208,14 @@ impl Arrivals {
         }
     }
 
-    fn adopt(&self, state: &mut State, identity: Identity, Open { file, path, .. }: Open) {
-        let sum =
-            (name_of(&path).is_some() || private_keys::is_in_file(&path)).then(|| sum_of(&file));
+    fn adopt(
+        &self,
+        state: &mut TrackerState,
+        identity: Identity,
+        WrittenFile { file, path, .. }: WrittenFile,
+    ) {
+        let sum = (name_of(&path).is_some() || private_keys::is_in_file(&path))
+            .then(|| checksum_of(&file));
         let Some(sum) = sum.flatten() else { return };
         state.own.insert(identity, sum);
         state.add_usable(&path);
@@ -227,7 +232,7 @@ impl Arrivals {
         }
         let state = &mut *self.state();
         put()?;
-        if let Some((identity, open)) = Open::at(path.into()) {
+        if let Some((identity, open)) = WrittenFile::at(path.into()) {
             self.adopt(state, identity, open);
         }
         Ok(())
@@ -243,13 +248,13 @@ impl Arrivals {
         let state = &mut *self.state();
         state.waker.get_or_insert_with(|| waker.clone());
         self.settle(state);
-        let doubted = state
+        let unconfirmed = state
             .masked
             .iter()
-            .filter(|it| it.1.doubted.or(it.1.tracked).is_some())
+            .filter(|it| it.1.unconfirmed.or(it.1.tracked).is_some())
             .map(|it| it.0.clone());
         let count = state.awaited.len() as u64;
-        (state.awaited.drain(..).chain(doubted).collect(), count)
+        (state.awaited.drain(..).chain(unconfirmed).collect(), count)
     }
 
     /// Lets `count` events go on. Gives the time after which [`Self::due`] may have more.
@@ -261,7 +266,7 @@ impl Arrivals {
             .open
             .values()
             .map(|it| it.opened)
-            .chain(state.masked.values().filter_map(|it| it.doubted));
+            .chain(state.masked.values().filter_map(|it| it.unconfirmed));
         let soon = times.max().map(|latest| (latest.elapsed() / 4).clamp(SOON, LATER));
         soon.or(state.masked.values().any(|it| it.tracked.is_some()).then_some(LATER))
     }

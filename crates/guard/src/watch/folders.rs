@@ -8,17 +8,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use stockade_fs::watch::{Event, EventKind, Interest, Quota, WatchId};
-use stockade_fs::{self as confined, FileKind, changed_at, earliest_ctime};
+use stockade_fs::watch::{EventKind, Interest, Quota, WatchEvent, WatchId};
+use stockade_fs::{FileKind, changed_at, earliest_ctime};
 use stockade_policy::secret_names::BUILD_FOLDERS;
 use stockade_policy::within;
 
 use super::Watches;
-use super::feed::Feed;
+use super::event_log::EventLog;
 use crate::Scope;
 use crate::area::is_searched_for_keys;
 use crate::secrets::name_of;
-use crate::tracker::Arrivals;
+use crate::tracker::Tracker;
 
 /// So many names are listed at a time, with this pause after them. A folder's watch counts as eight.
 const AT_ONCE: usize = 4096;
@@ -27,13 +27,14 @@ const PAUSE: Duration = Duration::from_millis(25);
 /// So many are listed with no pause: at the start, and in a folder that the host has made.
 const URGENT: usize = 256;
 
-/// A search of the whole tree is repeated no sooner than this, and takes at most this share of the time.
+/// A search of the whole tree is repeated no sooner than this, and after a pause so many
+/// times as long as it took.
 const SEARCH_EVERY: Duration = Duration::from_secs(2);
-const SEARCH_SHARE: u32 = 200;
+const SEARCH_PAUSE_FACTOR: u32 = 200;
 
-pub(super) struct Folders {
+pub(super) struct FolderWatch {
     scope: Arc<Scope>,
-    arrivals: Arc<Arrivals>,
+    tracker: Arc<Tracker>,
     paths: HashMap<WatchId, PathBuf>,
     /// Each folder to visit, with the ctime from which on a file in it is new.
     queue: VecDeque<(PathBuf, u64)>,
@@ -41,7 +42,7 @@ pub(super) struct Folders {
     is_urgent: bool,
     resume: Instant,
     quota: Quota,
-    pub feed: Option<Feed>,
+    pub event_log: Option<EventLog>,
     /// When the last search began, and how long its visits have taken.
     search: (u64, Duration),
     /// Whether it has met a folder that has no watch of this run's.
@@ -49,20 +50,20 @@ pub(super) struct Folders {
     is_quota_spent: bool,
 }
 
-impl Folders {
-    pub fn new(scope: Arc<Scope>, arrivals: Arc<Arrivals>) -> Self {
-        let (quota, since) = (Quota::new(&scope.shared_state), arrivals.since);
-        let (paths, queue, feed) = Default::default();
+impl FolderWatch {
+    pub fn new(scope: Arc<Scope>, tracker: Arc<Tracker>) -> Self {
+        let (quota, since) = (Quota::new(&scope.shared_state), tracker.since);
+        let (paths, queue, event_log) = Default::default();
         let (resume, search) = (Instant::now() + PAUSE, (since, Duration::ZERO));
         let mut folders = Self {
             scope,
-            arrivals,
+            tracker,
             paths,
             queue,
             is_urgent: true,
             resume,
             quota,
-            feed,
+            event_log,
             search,
             is_partial: false,
             is_quota_spent: false,
@@ -73,15 +74,15 @@ impl Folders {
 
     fn begin_search(&mut self) {
         let since = std::mem::replace(&mut self.search, (earliest_ctime(), Duration::ZERO)).0;
-        self.queue.extend(self.arrivals.area().roots.iter().map(|root| (root.clone(), since)));
-        if let Some(feed) = &mut self.feed {
-            feed.take_over();
+        self.queue.extend(self.tracker.area().roots.iter().map(|root| (root.clone(), since)));
+        if let Some(event_log) = &mut self.event_log {
+            event_log.take_over();
         }
         (self.is_partial, self.is_quota_spent) = (false, false);
     }
 
     fn is_wanted(&self, folder: &Path) -> bool {
-        let area = self.arrivals.area();
+        let area = self.tracker.area();
         let is_build = |name: &OsStr| BUILD_FOLDERS.iter().any(|it| name == *it);
         area.contains(folder)
             && !folder.file_name().is_some_and(is_build)
@@ -91,12 +92,14 @@ impl Folders {
     /// Adds the files that the event may be about.
     pub fn note(
         &mut self,
-        Event { watch, name, kind, is_folder }: Event<'_>,
+        WatchEvent { watch, name, kind, is_folder }: WatchEvent<'_>,
         found: &mut Vec<PathBuf>,
     ) {
-        if let Some(feed) = self.feed.as_mut().filter(|feed| feed.watch == Some(watch)) {
-            found.extend(feed.read());
-            if kind == EventKind::Closed && feed.take_over() {
+        if let Some(event_log) =
+            self.event_log.as_mut().filter(|event_log| event_log.watch == Some(watch))
+        {
+            found.extend(event_log.read());
+            if kind == EventKind::Closed && event_log.take_over() {
                 self.resume = Instant::now();
                 self.begin_search();
             }
@@ -106,14 +109,14 @@ impl Folders {
             self.paths.remove(&watch);
         } else if let Some(path) = self.paths.get(&watch).map(|folder| folder.join(name)) {
             if is_folder && self.is_wanted(&path) {
-                match self.arrivals.has_written(&path) {
+                match self.tracker.has_written(&path) {
                     true => {
                         self.resume = if self.queue.is_empty() {
                             Instant::now() + PAUSE
                         } else {
                             self.resume
                         };
-                        self.queue.push_back((path.clone(), self.arrivals.since));
+                        self.queue.push_back((path.clone(), self.tracker.since));
                     }
                     false => {
                         self.queue.push_front((path.clone(), 0));
@@ -143,7 +146,7 @@ impl Folders {
         if work > 0 {
             self.search.1 += started.elapsed();
             let pause = if self.queue.is_empty() {
-                SEARCH_EVERY.max(self.search.1 * SEARCH_SHARE)
+                SEARCH_EVERY.max(self.search.1 * SEARCH_PAUSE_FACTOR)
             } else {
                 PAUSE
             };
@@ -158,8 +161,9 @@ impl Folders {
             return true;
         }
         if within(folder, &self.scope.workspace) {
-            self.feed = self.feed.take().or_else(|| Feed::open(&self.scope.state, watches));
-            if self.feed.as_ref().is_some_and(|feed| !feed.is_writer) {
+            self.event_log =
+                self.event_log.take().or_else(|| EventLog::open(&self.scope.state, watches));
+            if self.event_log.as_ref().is_some_and(|event_log| !event_log.is_writer) {
                 return false;
             }
         }
@@ -182,18 +186,18 @@ impl Folders {
         let Ok(status) = folder.symlink_metadata() else { return 0 };
         self.is_partial |= watch.is_none();
         // An edit in place leaves the folder's ctime as it is.
-        found.extend(self.arrivals.usable_in(&folder));
+        found.extend(self.tracker.usable_in(&folder));
         let is_changed = changed_at(&folder).is_some_and(|changed| changed >= since);
         // With two links, a folder has no other in it.
         let entries =
-            (is_changed || status.nlink() != 2).then(|| confined::list(&folder).ok()).flatten();
+            (is_changed || status.nlink() != 2).then(|| stockade_fs::list(&folder).ok()).flatten();
         let count = entries.as_ref().map_or(0, Vec::len);
         for (name, kind) in
             entries.into_iter().flatten().filter(|it| is_changed || it.1 == FileKind::Folder)
         {
             let path = folder.join(name);
             let is_new = || {
-                !self.arrivals.has_written(&path) && changed_at(&path).is_some_and(|it| it >= since)
+                !self.tracker.has_written(&path) && changed_at(&path).is_some_and(|it| it >= since)
             };
             if is_changed && (name_of(&path).is_some() || is_new()) {
                 found.push(path.clone());

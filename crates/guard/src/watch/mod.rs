@@ -1,6 +1,6 @@
 //! Tells when the host has replaced a file that has a mount on it, or may have made a secret.
 
-mod feed;
+mod event_log;
 mod folders;
 
 use std::collections::{BTreeSet, HashMap};
@@ -11,24 +11,24 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use folders::Folders;
+use folders::FolderWatch;
 use rustix::io::Errno;
 use stockade_fs::watch::{EventKind, Interest, Poller, Waker, WatchId, Watcher};
 
 use crate::Scope;
-use crate::masks::Mask;
-use crate::tracker::Arrivals;
+use crate::mounts::Mount;
+use crate::tracker::Tracker;
 
-/// How often every mask is checked once the kernel has no more watches to give.
+/// How often every mount is checked once the kernel has no more watches to give.
 const POLLING: Duration = Duration::from_millis(100);
 
-pub(crate) struct Watch {
+pub(crate) struct RunWatch {
     poller: Poller,
     watches: Watches,
-    /// Each mask's number, by its folder and name. `None` until the first call.
-    masks: Option<HashMap<(WatchId, OsString), usize>>,
+    /// Each mount's number, by its folder and name. `None` until the first call.
+    mounts: Option<HashMap<(WatchId, OsString), usize>>,
     /// `None` with no broker, since nothing would tell whose a new file is.
-    folders: Option<Folders>,
+    folders: Option<FolderWatch>,
     next_visit: Option<Duration>,
 }
 
@@ -47,36 +47,36 @@ impl Watches {
     }
 }
 
-impl Watch {
+impl RunWatch {
     /// It is readable at once, for what changed before the watch began.
-    pub fn new(scope: &Arc<Scope>, arrivals: &Arc<Arrivals>) -> io::Result<Self> {
+    pub fn new(scope: &Arc<Scope>, tracker: &Arc<Tracker>) -> io::Result<Self> {
         let watcher = Watcher::new();
         let poller = Poller::new(watcher.as_ref())?;
         poller.wake_after(Some(Duration::ZERO))?;
         let watches = Watches { is_exhausted: watcher.is_none(), watcher };
-        let folders = scope.has_broker.then(|| Folders::new(scope.clone(), arrivals.clone()));
-        Ok(Self { poller, watches, masks: None, folders, next_visit: None })
+        let folders = scope.has_broker.then(|| FolderWatch::new(scope.clone(), tracker.clone()));
+        Ok(Self { poller, watches, mounts: None, folders, next_visit: None })
     }
 
     pub fn has_started(&self) -> bool {
-        self.masks.is_some()
+        self.mounts.is_some()
     }
 
     pub fn waker(&self) -> &Waker {
         &self.poller.waker
     }
 
-    /// The masks whose names have another file now, or `None` if any may have. Adds the paths of the
+    /// The mounts whose names have another file now, or `None` if any may have. Adds the paths of the
     /// files that are new or written.
     pub fn replaced(
         &mut self,
-        masks: &[Mask],
+        mounts: &[Mount],
         found: &mut Vec<PathBuf>,
     ) -> Option<BTreeSet<usize>> {
         let mut is_unsure = !self.has_started();
-        let known = self.masks.get_or_insert_with(|| {
-            let named = masks.iter().enumerate().filter_map(|(number, mask)| {
-                let path = &mask.protection.path;
+        let known = self.mounts.get_or_insert_with(|| {
+            let named = mounts.iter().enumerate().filter_map(|(number, mount)| {
+                let path = &mount.protection.path;
                 let folder = self.watches.add(path.parent()?, Interest::NewFiles)?;
                 Some(((folder, path.file_name()?.into()), number))
             });
@@ -101,8 +101,8 @@ impl Watch {
 
     /// Tells the workspace's other runs of a file.
     pub fn publish(&mut self, path: &Path) {
-        if let Some(feed) = self.folders.as_mut().and_then(|it| it.feed.as_mut()) {
-            feed.write(path);
+        if let Some(event_log) = self.folders.as_mut().and_then(|it| it.event_log.as_mut()) {
+            event_log.write(path);
         }
     }
 
@@ -113,7 +113,7 @@ impl Watch {
     }
 }
 
-impl AsFd for Watch {
+impl AsFd for RunWatch {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.poller.as_fd()
     }

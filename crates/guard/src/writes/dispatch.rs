@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use rustix::fs::FileType;
 use rustix::io::Errno;
-use stockade_fs::{self as confined, Content, TEMPORARY};
+use stockade_fs::{Content, TEMPORARY};
 use stockade_jail::{Change, Opening, Source, Verdict, Write};
 
 use super::source::read_source;
-use super::{Judging, moves, records, refused};
+use super::{JudgeState, index_and_refs, moves, refused};
 use crate::caller;
-use crate::protected::{After, Class, HOOKS, POINTER, Part, Protected, SIGNS};
+use crate::protected::{After, Class, GitPart, HOOKS, MARKER_NAMES, POINTER, Protected};
 
 /// Git holds the lock of a config file for well under a millisecond.
 const STALE_LOCK: Duration = Duration::from_secs(1);
@@ -31,9 +31,9 @@ fn creates(change: &Change<'_>) -> bool {
 }
 
 /// Whether the call could turn the folder above its path into a git folder.
-fn adds_sign(protected: &Protected, Write { path, change, .. }: &Write<'_>) -> bool {
+fn adds_marker(protected: &Protected, Write { path, change, .. }: &Write<'_>) -> bool {
     creates(change)
-        && SIGNS.iter().any(|sign| name(path).eq_ignore_ascii_case(sign.as_bytes()))
+        && MARKER_NAMES.iter().any(|marker| name(path).eq_ignore_ascii_case(marker.as_bytes()))
         && path.parent().is_some_and(|folder| {
             protected.area.contains(folder) && !protected.is_git_folder(folder, After::default())
         })
@@ -50,11 +50,11 @@ pub(super) fn concerns(protected: &Protected, write: &Write<'_>) -> bool {
     let by_change = match &write.change {
         Change::Open(opening) => opening.is_linked && !protected.linked.is_empty(),
         Change::Link(source) | Change::Rename(source) | Change::Exchange(source) => {
-            records::is_new_object(write.path, source.path)
+            index_and_refs::is_new_object(write.path, source.path)
                 || name(source.path).starts_with(TEMPORARY.as_bytes())
                 || !matches!(
                     protected.classify(source.path),
-                    Class::Free | Class::Git(_, Part::Other)
+                    Class::Free | Class::Git(_, GitPart::Other)
                 )
                 || moves::brings_unjudged(protected, source.path, write.path)
                 || matches!(write.change, Change::Exchange(_))
@@ -65,16 +65,16 @@ pub(super) fn concerns(protected: &Protected, write: &Write<'_>) -> bool {
         _ => false,
     };
     let by_path = match (class_of(protected, write), &write.change) {
-        (Class::Git(_, Part::Other), Change::Open(_) | Change::Mode(_) | Change::Node) => false,
+        (Class::Git(_, GitPart::Other), Change::Open(_) | Change::Mode(_) | Change::Node) => false,
         (class, _) => !is_plain(class),
     };
     by_change
         || by_path
-        || adds_sign(protected, write)
+        || adds_marker(protected, write)
         || name(write.path).starts_with(TEMPORARY.as_bytes()) && protected.area.contains(write.path)
 }
 
-impl Judging {
+impl JudgeState {
     pub(super) fn judge(&mut self, write: &Write<'_>) -> io::Result<Verdict> {
         let Write { path, change, .. } = *write;
         let is_ours = |path: &Path| name(path).starts_with(TEMPORARY.as_bytes());
@@ -90,15 +90,15 @@ impl Judging {
             return Err(refused());
         }
         let mut class = class_of(&self.protected, write);
-        if adds_sign(&self.protected, write)
-            && !matches!(class, Class::Git(_, Part::Ref) | Class::File(_))
+        if adds_marker(&self.protected, write)
+            && !matches!(class, Class::Git(_, GitPart::Ref) | Class::File(_))
         {
             if !write.is_alone {
                 return Ok(Verdict::Alone);
             }
             class = self.adopt(write)?.unwrap_or(class);
         }
-        if class == Class::DotGit && creates(&change) && confined::status(path).is_err() {
+        if class == Class::DotGit && creates(&change) && stockade_fs::status(path).is_err() {
             if !write.is_alone {
                 return Ok(Verdict::Alone);
             }
@@ -108,7 +108,9 @@ impl Judging {
             Change::Open(opening) => self.open(write, class, opening),
             Change::Folder => self.make_folder(path, class),
             Change::Node => match class {
-                Class::Free | Class::Leading(_) | Class::Git(_, Part::Other) => Ok(Verdict::Allow),
+                Class::Free | Class::Ancestor(_) | Class::Git(_, GitPart::Other) => {
+                    Ok(Verdict::Allow)
+                }
                 class => Err(self.refuse(path, &class)),
             },
             Change::Symlink(target) => {
@@ -127,9 +129,11 @@ impl Judging {
     /// Notes the denial, with the smallest grant that is sure to help, and gives the error.
     pub(super) fn refuse(&mut self, path: &Path, class: &Class) -> io::Error {
         match class {
-            Class::File(obeyed) => self.log.refuse(path, &obeyed.rule, &obeyed.path),
-            Class::Leading(obeyed) => self.log.refuse(path, &obeyed.rule, path),
-            Class::Git(folder, Part::Hook) => self.log.refuse(path, HOOKS, &folder.join("hooks")),
+            Class::File(item) => self.log.refuse(path, &item.rule, &item.path),
+            Class::Ancestor(item) => self.log.refuse(path, &item.rule, path),
+            Class::Git(folder, GitPart::Hook) => {
+                self.log.refuse(path, HOOKS, &folder.join("hooks"))
+            }
             Class::Git(_, part) => self.log.refuse(path, part.rule(), path),
             Class::DotGit | Class::Free => self.log.refuse(path, POINTER, path),
         }
@@ -144,22 +148,22 @@ impl Judging {
         if let Some(other) = protected.linked.iter().filter(|_| opening.is_linked).find(is_same) {
             return Err(self.refuse(other, &protected.classify(other)));
         }
-        let exists = confined::status(path).is_ok();
+        let exists = stockade_fs::status(path).is_ok();
         let is_taken = exists && !self.removals.has(path) && !self.staging.is_placeholder(path);
         if opening.new_mode.is_some() && is_taken {
             return Err(Errno::EXIST.into());
         }
         let could_be_trusted = match &class {
-            Class::Free | Class::Leading(_) | Class::Git(_, Part::Other) => {
+            Class::Free | Class::Ancestor(_) | Class::Git(_, GitPart::Other) => {
                 return Ok(Verdict::Allow);
             }
-            Class::Git(_, Part::Lock) if exists && !self.locks.contains(path) => false,
-            Class::Git(_, Part::Lock) => {
+            Class::Git(_, GitPart::Lock) if exists && !self.locks.contains(path) => false,
+            Class::Git(_, GitPart::Lock) => {
                 self.locks.insert(path.into());
                 return Ok(Verdict::Allow);
             }
-            Class::Git(_, Part::RemoteFile | Part::Hooks) => false,
-            Class::File(_) | Class::Git(_, Part::Hook) => {
+            Class::Git(_, GitPart::RemoteFile | GitPart::Hooks) => false,
+            Class::File(_) | Class::Git(_, GitPart::Hook) => {
                 let is_hook = !matches!(&class, Class::File(it) if it.rule != HOOKS);
                 is_hook && exists && !opening.appends
                     || caller::is_version_control(write.thread)
@@ -177,7 +181,7 @@ impl Judging {
         if self.removals.cancel_folder(path) {
             return Ok(Verdict::Done);
         }
-        if Protected::is_linked(path) && confined::status(path).is_err() {
+        if Protected::is_linked(path) && stockade_fs::status(path).is_err() {
             self.removals.own_work_trees.insert(path.into());
         }
         match class {
@@ -195,8 +199,8 @@ impl Judging {
         let is_probe = link.bytes == b"testing" && matches!(name(path), [b't', _, _, _, _, _, _]);
         match class {
             Class::Free => Ok(Verdict::Allow),
-            Class::Git(_, Part::Other) if is_probe => Ok(Verdict::Allow),
-            _ if confined::status(path).is_ok() && !self.removals.has(path) => {
+            Class::Git(_, GitPart::Other) if is_probe => Ok(Verdict::Allow),
+            _ if stockade_fs::status(path).is_ok() && !self.removals.has(path) => {
                 Err(Errno::EXIST.into())
             }
             _ if !write.is_alone => Ok(Verdict::Alone),
@@ -212,14 +216,14 @@ impl Judging {
         source: &Source<'_>,
     ) -> io::Result<Verdict> {
         match self.protected.classify(source.path) {
-            Class::Free | Class::Leading(_) | Class::Git(_, Part::Other) => {}
+            Class::Free | Class::Ancestor(_) | Class::Git(_, GitPart::Other) => {}
             held => return Err(self.refuse(source.path, &held)),
         }
         let kind = FileType::from_raw_mode(rustix::fs::fstat(source.file)?.st_mode);
         match class {
             _ if kind.is_symlink() => self.make_link(write, class, read_source(source, 0)?.0),
-            Class::Free | Class::Leading(_) | Class::Git(_, Part::Other) => Ok(Verdict::Allow),
-            _ if confined::status(write.path).is_ok() && !self.removals.has(write.path) => {
+            Class::Free | Class::Ancestor(_) | Class::Git(_, GitPart::Other) => Ok(Verdict::Allow),
+            _ if stockade_fs::status(write.path).is_ok() && !self.removals.has(write.path) => {
                 Err(Errno::EXIST.into())
             }
             class => self.install_from(write.path, &class, source),
@@ -232,8 +236,8 @@ impl Judging {
         class: &Class,
         source: &Source<'_>,
     ) -> io::Result<Verdict> {
-        let (content, modified) =
-            read_source(source, records::LARGEST + 1).map_err(|_| self.refuse(path, class))?;
+        let (content, modified) = read_source(source, index_and_refs::LARGEST + 1)
+            .map_err(|_| self.refuse(path, class))?;
         self.install(path, class, content, Some(modified)).map(|()| Verdict::Done)
     }
 
@@ -242,7 +246,7 @@ impl Judging {
         let is_fresh = |found: std::fs::Metadata| {
             found.modified().is_ok_and(|it| it.elapsed().is_ok_and(|age| age < STALE_LOCK))
         };
-        matches!(class, Class::Git(_, Part::Lock))
+        matches!(class, Class::Git(_, GitPart::Lock))
             && !self.locks.contains(path)
             && name(path).starts_with(b"config")
             && path.symlink_metadata().is_ok_and(is_fresh)
@@ -250,12 +254,12 @@ impl Judging {
 
     /// Making a file unreadable switches it off, and making a hook executable switches that on.
     fn change_mode(&mut self, path: &Path, class: Class, mode: Option<u32>) -> io::Result<Verdict> {
-        let Ok(status) = confined::status(path) else { return Ok(Verdict::Allow) };
-        let is_folder = status.kind == confined::FileKind::Folder;
+        let Ok(status) = stockade_fs::status(path) else { return Ok(Verdict::Allow) };
+        let is_folder = status.kind == stockade_fs::FileKind::Folder;
         let kept = match &class {
-            Class::File(_) | Class::Git(_, Part::Hooks | Part::Hook) if is_folder => 0o500,
-            Class::File(obeyed) if obeyed.rule != HOOKS => 0o400,
-            Class::File(_) | Class::Git(_, Part::Hook) => 0o500,
+            Class::File(_) | Class::Git(_, GitPart::Hooks | GitPart::Hook) if is_folder => 0o500,
+            Class::File(item) if item.rule != HOOKS => 0o400,
+            Class::File(_) | Class::Git(_, GitPart::Hook) => 0o500,
             _ => return Ok(Verdict::Allow),
         };
         let is_harmless = match mode {

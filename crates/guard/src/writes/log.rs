@@ -9,9 +9,9 @@ use stockade_jail::Operation::Replace;
 use stockade_jail::Recorder;
 use stockade_policy::{Denial, Operation};
 
-use super::{Errands, refused};
+use super::{TaskQueue, refused};
 use crate::state::Provenance;
-use crate::tracker::Arrivals;
+use crate::tracker::Tracker;
 use crate::{Quarantine, Result, Scope};
 
 /// A report lists no more than this many denials of the guard's, and a run keeps no more files.
@@ -20,24 +20,24 @@ const MOST_DENIALS: usize = 200;
 /// A command's bytes for a path, what stayed there instead, and the rule.
 type Rejected = Arc<(PathBuf, Content, Option<Content>, String)>;
 
-pub(crate) struct Log {
+pub(crate) struct VerdictLog {
     pub denials: Vec<Denial>,
     pub provenance: Provenance,
     /// Those that are not in quarantine yet.
     rejected: Vec<Rejected>,
     kept: usize,
     scope: Arc<Scope>,
-    errands: Arc<Errands>,
+    tasks: Arc<TaskQueue>,
     recorder: Option<Arc<dyn Recorder>>,
-    arrivals: Arc<Arrivals>,
+    tracker: Arc<Tracker>,
 }
 
-impl Log {
+impl VerdictLog {
     pub fn new(
         scope: Arc<Scope>,
-        errands: Arc<Errands>,
+        tasks: Arc<TaskQueue>,
         recorder: Option<Arc<dyn Recorder>>,
-        arrivals: Arc<Arrivals>,
+        tracker: Arc<Tracker>,
     ) -> Result<Self> {
         let provenance = Provenance::open(&scope.shared_state)?;
         Ok(Self {
@@ -46,9 +46,9 @@ impl Log {
             rejected: Vec::new(),
             kept: 0,
             scope,
-            errands,
+            tasks,
             recorder,
-            arrivals,
+            tracker,
         })
     }
 
@@ -71,7 +71,7 @@ impl Log {
     }
 
     pub fn put_with(&self, path: &Path, put: impl Fn() -> io::Result<()>) -> io::Result<()> {
-        self.record(path, Replace, || self.arrivals.put(path, &put))
+        self.record(path, Replace, || self.tracker.put(path, &put))
     }
 
     fn deny(&mut self, operation: Operation, target: String, rule: &str, granted: &Path) {
@@ -112,7 +112,7 @@ impl Log {
         }
         let rejected = Arc::new((path.into(), written, Content::read(path).ok(), rule));
         let (scope, own) = (self.scope.clone(), rejected.clone());
-        if !matches!(self.errands.run(move || store(&scope, &own)), Some(Ok(()))) {
+        if !matches!(self.tasks.run(move || store(&scope, &own)), Some(Ok(()))) {
             self.rejected.push(rejected);
         }
     }

@@ -6,10 +6,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use rustix::fs::OFlags;
-use stockade_fs::{self as confined, Context, Folder, Unlocked};
+use stockade_fs::{Context, Folder, Unlocked};
 use stockade_jail::Operation;
 
-use super::Log;
+use super::VerdictLog;
 use super::repository::note_urls;
 use crate::Result;
 use crate::git::config::{Config, merge};
@@ -25,12 +25,12 @@ pub(crate) fn merge_back(
     given: &[u8],
     returned: &[u8],
     protected: &Protected,
-    log: &mut Log,
+    log: &mut VerdictLog,
 ) -> Result<()> {
     let git_folder = path.parent().unwrap_or(path);
     let _unlocked = Unlocked::new(git_folder);
     let folder = Folder::open(git_folder).doing("open", git_folder)?;
-    let lock = Lock::take(&folder, path);
+    let lock = ConfigLock::take(&folder, path);
     let Some((target, merged)) = Config::read(path).and_then(|target| {
         let (base, changed) = (Config::parse(given.into())?, Config::parse(returned.into())?);
         let judge = protected.judge(git_folder, Some(&target), &changed);
@@ -61,9 +61,9 @@ pub(crate) fn merge_back(
 
 /// Writes in place, because a rename would detach the mounts of every other run in progress.
 fn rewrite(path: &Path, old: &[u8], new: &[u8]) -> io::Result<()> {
-    let (file, _) = match confined::open(path, OFlags::WRONLY) {
-        Ok(opened) if !confined::status(path)?.shared => opened,
-        _ => return confined::Content::read(path)?.with_bytes(new.into()).put(path),
+    let (file, _) = match stockade_fs::open(path, OFlags::WRONLY) {
+        Ok(opened) if !stockade_fs::status(path)?.shared => opened,
+        _ => return stockade_fs::Content::read(path)?.with_bytes(new.into()).put(path),
     };
     // Newlines cover the rest of a longer file, so it is valid after the one write. Growing comes
     // first, so a full disk leaves the old text.
@@ -75,9 +75,9 @@ fn rewrite(path: &Path, old: &[u8], new: &[u8]) -> io::Result<()> {
 }
 
 /// Git's own lock on a config file.
-struct Lock<'a>(&'a Folder, std::ffi::OsString);
+struct ConfigLock<'a>(&'a Folder, std::ffi::OsString);
 
-impl<'a> Lock<'a> {
+impl<'a> ConfigLock<'a> {
     fn take(folder: &'a Folder, path: &Path) -> Option<Self> {
         let mut name = path.file_name()?.to_owned();
         name.push(".lock");
@@ -94,7 +94,7 @@ impl<'a> Lock<'a> {
     }
 }
 
-impl Drop for Lock<'_> {
+impl Drop for ConfigLock<'_> {
     fn drop(&mut self) {
         drop(self.0.remove(&self.1));
     }

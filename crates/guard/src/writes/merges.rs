@@ -6,7 +6,7 @@ use std::path::Path;
 use diffy::{ConflictStyle, MergeOptions};
 use stockade_fs::Content;
 
-use super::Judging;
+use super::JudgeState;
 use crate::git::Repository;
 use crate::protected::{CONFIG, HOOKS, ProtectedPath};
 
@@ -14,7 +14,7 @@ use crate::protected::{CONFIG, HOOKS, ProtectedPath};
 const MOST_VERSIONS: usize = 24;
 
 /// A merged text. The error has conflict markers.
-type Merged = Result<Vec<u8>, Vec<u8>>;
+type MergeResult = Result<Vec<u8>, Vec<u8>>;
 
 fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split_inclusive(|&byte| byte == b'\n')
@@ -39,17 +39,17 @@ fn sides(text: &[u8]) -> [Vec<u8>; 2] {
     sides
 }
 
-impl Judging {
+impl JudgeState {
     /// Whether it is what the file holds, merged with a change between two trusted versions.
     pub(super) fn is_merge(
         &mut self,
         common: &Path,
         file: (&Path, &Path),
-        obeyed: &ProtectedPath,
+        item: &ProtectedPath,
         merged: &Content,
     ) -> bool {
-        let is_it = |it: &Merged| it.as_ref() == Ok(&merged.bytes);
-        !merged.is_symlink() && self.find_merge(common, file, obeyed, is_it).is_some()
+        let is_it = |it: &MergeResult| it.as_ref() == Ok(&merged.bytes);
+        !merged.is_symlink() && self.find_merge(common, file, item, is_it).is_some()
     }
 
     /// If `written` shows the conflicts of such a merge: the same, made from trusted lines alone.
@@ -57,14 +57,14 @@ impl Judging {
     pub(super) fn conflict_like(
         &mut self,
         path: &Path,
-        obeyed: &ProtectedPath,
+        item: &ProtectedPath,
         written: &Content,
     ) -> Option<Content> {
         let Repository { work_tree, common, .. } = Repository::of(&self.protected.work_tree)?;
         let relative = path.strip_prefix(work_tree).ok().filter(|_| self.is_reviewed(&common))?;
         let wanted = sides(&written.bytes);
-        let is_it = |it: &Merged| it.as_ref().is_err_and(|text| sides(text) == wanted);
-        let text = self.find_merge(&common, (path, relative), obeyed, is_it)?.err()?;
+        let is_it = |it: &MergeResult| it.as_ref().is_err_and(|text| sides(text) == wanted);
+        let text = self.find_merge(&common, (path, relative), item, is_it)?.err()?;
         Some(self.read(path).ok()?.with_bytes(text))
     }
 
@@ -72,10 +72,10 @@ impl Judging {
         &mut self,
         common: &Path,
         (path, relative): (&Path, &Path),
-        obeyed: &ProtectedPath,
-        wanted: impl Fn(&Merged) -> bool,
-    ) -> Option<Merged> {
-        let is_plain = ![HOOKS, CONFIG].contains(&&*obeyed.rule);
+        item: &ProtectedPath,
+        wanted: impl Fn(&MergeResult) -> bool,
+    ) -> Option<MergeResult> {
+        let is_plain = ![HOOKS, CONFIG].contains(&&*item.rule);
         let ours = self.read(path).ok().filter(|it| is_plain && !it.is_symlink())?;
         let (history, mut ids) = (self.with_refs(common), BTreeSet::new());
         history.has(relative, |_, id| ids.insert(id.clone()) && ids.len() == MOST_VERSIONS);

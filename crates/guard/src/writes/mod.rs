@@ -5,19 +5,19 @@
 //! passed here, and can be trusted in turn.
 
 mod dispatch;
-mod errands;
 mod files;
+mod index_and_refs;
 mod log;
 mod merge_back;
 mod merges;
 mod moves;
-mod records;
 mod remotes;
 mod removals;
 mod repository;
 mod review;
 mod source;
 mod staging;
+mod tasks;
 mod trust;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -30,25 +30,25 @@ use rustix::io::Errno;
 use stockade_fs::{Identity, Shortage, Stamp, lock};
 use stockade_jail::{Judge, Recorder, Verdict, Write};
 
-pub(crate) use self::errands::Errands;
-pub(crate) use self::log::Log;
+pub(crate) use self::log::VerdictLog;
 pub(crate) use self::merge_back::merge_back;
 pub use self::remotes::{AskRemote, Remote};
+pub(crate) use self::tasks::TaskQueue;
 use crate::git::Repository;
 use crate::protected::Protected;
-use crate::tracker::Arrivals;
+use crate::tracker::Tracker;
 use crate::{ProtectionPlan, Result, Scope};
 
 /// While a command writes, the survey is repeated this often, for what the host has set up meanwhile.
 const SURVEY_EVERY: Duration = Duration::from_millis(250);
-/// In a large tree it takes at most this fraction of the time.
-const SURVEY_SHARE: u32 = 100;
+/// In a large tree the pause is so many times as long as the survey.
+const SURVEY_PAUSE_FACTOR: u32 = 100;
 
 /// And at once if git's config has changed, which is looked at no more often than this.
-const LOOK_EVERY: Duration = Duration::from_millis(1);
+const CHECK_EVERY: Duration = Duration::from_millis(1);
 
 fn next_survey(last_took: Duration) -> Instant {
-    Instant::now() + SURVEY_EVERY.max(last_took * SURVEY_SHARE)
+    Instant::now() + SURVEY_EVERY.max(last_took * SURVEY_PAUSE_FACTOR)
 }
 
 fn refused() -> io::Error {
@@ -56,29 +56,29 @@ fn refused() -> io::Error {
 }
 
 /// The judge of one run.
-pub(crate) struct Writes {
+pub(crate) struct WriteJudge {
     scope: Arc<Scope>,
-    /// What [`Judging`] knows, for the quick first look that each write gets.
+    /// What [`JudgeState`] knows, for the quick first look that each write gets.
     protected: Mutex<Arc<Protected>>,
-    surveyed: Mutex<Surveyed>,
-    /// The workspace's git config. `None` if the command may change it, and so decides what git obeys.
+    schedule: Mutex<SurveySchedule>,
+    /// The workspace's git config. `None` if the command may change it, and so decides what git runs.
     config: Option<PathBuf>,
-    pub judging: Mutex<Judging>,
-    pub errands: Arc<Errands>,
+    pub judging: Mutex<JudgeState>,
+    pub tasks: Arc<TaskQueue>,
 }
 
-struct Surveyed {
+struct SurveySchedule {
     /// When the next survey is.
     due: Instant,
     /// The workspace's git config as the last one saw it, and when that was last compared.
     config: Option<Stamp>,
-    looked: Instant,
+    checked: Instant,
 }
 
 /// What the verdicts depend on. One write is judged at a time.
-pub(crate) struct Judging {
+pub(crate) struct JudgeState {
     pub protected: Arc<Protected>,
-    pub log: Log,
+    pub log: VerdictLog,
     /// The git folders that the command has made.
     pub made: Vec<Identity>,
     /// Those that it is about to, and whether each would be a clone.
@@ -91,27 +91,27 @@ pub(crate) struct Judging {
     displaced: BTreeSet<crate::git::store::Oid>,
     staging: staging::Staging,
     removals: removals::Removals,
-    repositories: BTreeMap<PathBuf, trust::Known>,
-    remotes: remotes::Remotes,
+    repositories: BTreeMap<PathBuf, trust::RepositoryCache>,
+    remotes: remotes::RemoteQueries,
 }
 
-impl Writes {
+impl WriteJudge {
     pub fn new(
         scope: Arc<Scope>,
         (plan, survey_time): (&ProtectionPlan, Duration),
         hidden: BTreeSet<Identity>,
         ask: Arc<dyn AskRemote>,
         recorder: Option<Arc<dyn Recorder>>,
-        arrivals: Arc<Arrivals>,
+        tracker: Arc<Tracker>,
     ) -> Result<Self> {
-        let (protected, errands) =
-            (Arc::new(plan.protected.clone()), Arc::new(Errands::new(&scope)?));
+        let (protected, tasks) =
+            (Arc::new(plan.protected.clone()), Arc::new(TaskQueue::new(&scope)?));
         let common = Repository::of(&protected.work_tree).map(|it| it.common);
         let config = common.unwrap_or_else(|| protected.work_tree.join(".git")).join("config");
         let now = Instant::now();
-        let judging = Judging {
+        let judging = JudgeState {
             protected: protected.clone(),
-            log: Log::new(scope.clone(), errands.clone(), recorder, arrivals)?,
+            log: VerdictLog::new(scope.clone(), tasks.clone(), recorder, tracker)?,
             made: Vec::new(),
             making: BTreeMap::new(),
             hidden,
@@ -120,23 +120,23 @@ impl Writes {
             staging: Default::default(),
             removals: Default::default(),
             repositories: BTreeMap::new(),
-            remotes: remotes::Remotes::new(ask, errands.clone()),
+            remotes: remotes::RemoteQueries::new(ask, tasks.clone()),
         };
         Ok(Self {
-            surveyed: Mutex::new(Surveyed {
+            schedule: Mutex::new(SurveySchedule {
                 due: next_survey(survey_time),
                 config: Stamp::at(&config),
-                looked: now,
+                checked: now,
             }),
-            config: Some(config).filter(|config| !protected.lifted.contains(config)),
+            config: Some(config).filter(|config| !protected.write_grants.contains(config)),
             protected: Mutex::new(protected),
             judging: Mutex::new(judging),
             scope,
-            errands,
+            tasks,
         })
     }
 
-    fn with<T>(&self, work: impl FnOnce(&mut Judging) -> T) -> T {
+    fn with<T>(&self, work: impl FnOnce(&mut JudgeState) -> T) -> T {
         let mut judging = lock(&self.judging);
         let result = work(&mut judging);
         *lock(&self.protected) = judging.protected.clone();
@@ -145,23 +145,23 @@ impl Writes {
 
     /// Takes in the hooks folders, includes and links that the host has added since the last survey.
     fn survey_if_due(&self) {
-        let (mut surveyed, started) = (lock(&self.surveyed), Instant::now());
-        let config = self.config.as_deref().filter(|_| started >= surveyed.looked + LOOK_EVERY);
+        let (mut schedule, started) = (lock(&self.schedule), Instant::now());
+        let config = self.config.as_deref().filter(|_| started >= schedule.checked + CHECK_EVERY);
         let Some(config) = config.map(Stamp::at) else { return };
-        surveyed.looked = started;
-        if started < surveyed.due && config == surveyed.config {
+        schedule.checked = started;
+        if started < schedule.due && config == schedule.config {
             return;
         }
         let scope = self.scope.clone();
-        if let Some(Ok(later)) = self.errands.run(move || ProtectionPlan::new(&scope)) {
+        if let Some(Ok(later)) = self.tasks.run(move || ProtectionPlan::new(&scope)) {
             self.with(|judging| Arc::make_mut(&mut judging.protected).extend(later.protected));
         }
-        surveyed.due = next_survey(started.elapsed());
-        surveyed.config = config;
+        schedule.due = next_survey(started.elapsed());
+        schedule.config = config;
     }
 
     /// Call it when the command's whole tree is dead.
-    pub fn finish(&self) -> MutexGuard<'_, Judging> {
+    pub fn finish(&self) -> MutexGuard<'_, JudgeState> {
         let mut judging = lock(&self.judging);
         judging.note_made();
         judging.publish_closed(true);
@@ -170,7 +170,7 @@ impl Writes {
     }
 }
 
-impl Judge for Writes {
+impl Judge for WriteJudge {
     fn lock_folder(&self) -> &Path {
         &self.scope.shared_state
     }

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::fs::FileType;
-use stockade_fs::{self as confined, Content, FileKind};
+use stockade_fs::{Content, FileKind};
 use stockade_jail::{Change, Source, Verdict, Write};
 use stockade_policy::within;
 
-use super::Judging;
+use super::JudgeState;
 use crate::area::{is_installed, may_hold_installed};
-use crate::protected::{After, Class, Part, Protected, git_files};
+use crate::protected::{After, Class, GitPart, Protected, git_files};
 use crate::state::Fact;
 
 /// Whether a folder that is moved so could hold protected names which no judge has seen, or
@@ -32,7 +32,7 @@ pub(super) fn brings_unjudged(protected: &Protected, from: &Path, to: &Path) -> 
 fn walk(top: &Path, mut visit: impl FnMut(&Path, FileKind) -> io::Result<bool>) -> io::Result<()> {
     let mut pending = vec![PathBuf::new()];
     while let Some(folder) = pending.pop() {
-        for (name, kind) in confined::list(&top.join(&folder))? {
+        for (name, kind) in stockade_fs::list(&top.join(&folder))? {
             let path = folder.join(name);
             if visit(&path, kind)? && kind == FileKind::Folder {
                 pending.push(path);
@@ -42,7 +42,7 @@ fn walk(top: &Path, mut visit: impl FnMut(&Path, FileKind) -> io::Result<bool>) 
     Ok(())
 }
 
-impl Judging {
+impl JudgeState {
     pub(super) fn rename(
         &mut self,
         write: &Write<'_>,
@@ -54,28 +54,29 @@ impl Judging {
         let is_link = FileType::from_raw_mode(rustix::fs::fstat(source.file)?.st_mode).is_symlink();
         let is_judged = match &class {
             Class::Free => false,
-            Class::Leading(_) | Class::Git(_, Part::Other) => is_link,
+            Class::Ancestor(_) | Class::Git(_, GitPart::Other) => is_link,
             _ => true,
         };
         // Git renames its own files all the time, and none of them is a folder or a symlink.
-        let is_gits_own = matches!((&left, &class), (Class::Git(one, Part::Other | Part::Lock), Class::Git(other, _)) if one == other);
+        let is_gits_own = matches!((&left, &class), (Class::Git(one, GitPart::Other | GitPart::Lock), Class::Git(other, _)) if one == other);
         let is_plain = class == Class::Free && !brings_unjudged(&self.protected, from, to);
         // Until then, another thread could put a folder in the place of the file.
-        let needs_quiet = source.is_folder || is_link || !(is_judged || is_gits_own || is_plain);
-        if needs_quiet && !write.is_alone {
+        let needs_exclusive =
+            source.is_folder || is_link || !(is_judged || is_gits_own || is_plain);
+        if needs_exclusive && !write.is_alone {
             return Ok(Verdict::Alone);
         }
         if source.is_folder {
             return self.move_folder(from, to).map(|()| Verdict::Allow);
         }
-        if is_link && matches!(left, Class::Leading(_)) {
+        if is_link && matches!(left, Class::Ancestor(_)) {
             return Err(self.refuse(from, &left));
         }
         let held_lock = self.locks.contains(from);
         self.release(from, &left)?;
         let verdict = match &class {
-            Class::Leading(_) if !is_link && to.is_symlink() => Err(self.refuse(to, &class)),
-            Class::Git(_, Part::Lock) if !is_link && confined::status(to).is_err() => {
+            Class::Ancestor(_) if !is_link && to.is_symlink() => Err(self.refuse(to, &class)),
+            Class::Git(_, GitPart::Lock) if !is_link && stockade_fs::status(to).is_err() => {
                 Ok(Verdict::Allow)
             }
             _ if is_judged => self.install_from(to, &class, source),
@@ -158,7 +159,7 @@ impl Judging {
         if !was_judged {
             self.take_over(now, then)?;
         } else if is_installed(&now.join("HEAD"), &protected.area) {
-            self.log.provenance.add(Fact::Unreviewed(confined::status(now)?.identity))?;
+            self.log.provenance.add(Fact::Unreviewed(stockade_fs::status(now)?.identity))?;
         }
         // Work trees may lie beside a git folder's own files, unless it is a `.git`.
         Ok(!crate::protected::is_dot_git(then))
@@ -168,31 +169,33 @@ impl Judging {
         let protected = self.protected.clone();
         let (was, class) = (protected.classify(now), protected.classify_after(then, after));
         let top = after.moved.map_or(now, |(_, from)| from);
-        let goes_along = match &was {
-            Class::File(obeyed) | Class::Leading(obeyed)
+        let moves_with_owner = match &was {
+            Class::File(item) | Class::Ancestor(item)
                 if now.is_symlink() || matches!(was, Class::File(_)) =>
             {
-                if !within(&obeyed.owner, top) {
+                if !within(&item.owner, top) {
                     return Err(self.refuse(now, &was));
                 }
                 true
             }
             Class::Git(folder, _) if within(folder, top) => return Ok(()),
-            Class::Git(_, Part::Hook) => return Err(self.refuse(now, &was)),
+            Class::Git(_, GitPart::Hook) => return Err(self.refuse(now, &was)),
             _ => false,
         };
         let content = match &class {
             Class::Free => return Ok(()),
             // It has been judged with the rest of its git folder.
             Class::Git(folder, _) if within(&after.now(folder), top) => return Ok(()),
-            Class::Leading(_) | Class::Git(_, Part::Other) if !now.is_symlink() => return Ok(()),
+            Class::Ancestor(_) | Class::Git(_, GitPart::Other) if !now.is_symlink() => {
+                return Ok(());
+            }
             _ => self.read(now).map_err(|_| self.refuse(then, &class))?,
         };
         let is_admitted = match &class {
-            Class::File(obeyed) | Class::Leading(obeyed) => {
-                let is_inside = within(&after.now(&obeyed.owner), top);
-                (goes_along && is_inside || self.trusts(then, obeyed, &content))
-                    && (!content.is_symlink() || self.protect_target(then, obeyed, &content))
+            Class::File(item) | Class::Ancestor(item) => {
+                let is_inside = within(&after.now(&item.owner), top);
+                (moves_with_owner && is_inside || self.trusts(then, item, &content))
+                    && (!content.is_symlink() || self.protect_target(then, item, &content))
             }
             Class::DotGit => self.admit_pointer(then, &content, after),
             _ => false,
@@ -201,7 +204,7 @@ impl Judging {
             return Err(self.refuse(then, &class));
         }
         // The command may have it open, or under another name.
-        if goes_along { Ok(()) } else { self.log.put(&content, now) }
+        if moves_with_owner { Ok(()) } else { self.log.put(&content, now) }
     }
 
     /// Judges a folder that the call would make a git folder. Gives the class that its path has then.
@@ -225,7 +228,7 @@ impl Judging {
         let protected = self.protected.clone();
         let (mut judged, mut has_history) = (Vec::new(), false);
         let walked = walk(now, |rest, kind| {
-            let Some(part) = Part::of(rest) else { return Ok(false) };
+            let Some(part) = GitPart::of(rest) else { return Ok(false) };
             let path = now.join(rest);
             match (kind, part) {
                 (FileKind::Folder, _) => {
@@ -235,9 +238,9 @@ impl Judging {
                         || !protected.area.contains(&path)
                         || Protected::is_linked(&path));
                 }
-                (FileKind::File, Part::Other | Part::Lock) => {}
-                (FileKind::File, Part::Index | Part::SharedIndex) => has_history = true,
-                (FileKind::File, Part::Ref) if rest != Path::new("HEAD") => has_history = true,
+                (FileKind::File, GitPart::Other | GitPart::Lock) => {}
+                (FileKind::File, GitPart::Index | GitPart::SharedIndex) => has_history = true,
+                (FileKind::File, GitPart::Ref) if rest != Path::new("HEAD") => has_history = true,
                 _ => judged.push((path, then.join(rest), part)),
             }
             Ok(false)
@@ -249,26 +252,26 @@ impl Judging {
                 content.filter(|it| git_files::is_harmless(&protected, now, (&path, part), it));
             let content =
                 content.ok_or_else(|| self.refuse(&future, &Class::Git(then.into(), part)))?;
-            has_history |= part == Part::Ref && !content.bytes.starts_with(b"ref: refs/");
+            has_history |= part == GitPart::Ref && !content.bytes.starts_with(b"ref: refs/");
             self.log.put(&content, &path)?;
         }
-        let identity = confined::status(now)?.identity;
+        let identity = stockade_fs::status(now)?.identity;
         if has_history {
             self.log.provenance.add(Fact::Unreviewed(identity))?;
         }
         self.note_git_folder(identity, true)
     }
 
-    /// Judges a folder that is about to get a `.git`, and so to have its hooks folder obeyed.
+    /// Judges a folder that is about to get a `.git`, after which git runs its hooks folder.
     pub(super) fn add_work_tree(&mut self, dot_git: &Path, is_folder: bool) -> io::Result<()> {
         let (protected, tree) = (self.protected.clone(), dot_git.parent().unwrap_or(dot_git));
         let after = After { work_tree: Some(tree), ..After::THOROUGH };
         let is_new = !protected.area.roots.iter().any(|root| root == tree)
-            && confined::list(tree).is_ok_and(|entries| entries.is_empty());
+            && stockade_fs::list(tree).is_ok_and(|entries| entries.is_empty());
         // A new repository has none of another's settings.
         let applies = |(only, _): &&(Option<PathBuf>, PathBuf)| only.is_none() || !is_folder;
         for (_, hooks) in protected.relative_hooks.iter().filter(|_| !is_new).filter(applies) {
-            let entries = confined::list(&tree.join(hooks)).into_iter().flatten();
+            let entries = stockade_fs::list(&tree.join(hooks)).into_iter().flatten();
             let entries = entries.map(|(name, _)| tree.join(hooks).join(name));
             let links = tree.join(hooks);
             let links = links.ancestors().take_while(|it| *it != tree).filter(|it| it.is_symlink());
@@ -280,7 +283,7 @@ impl Judging {
             }
         }
         if !is_new {
-            self.log.provenance.add(Fact::Project(confined::status(tree)?.identity))?;
+            self.log.provenance.add(Fact::Project(stockade_fs::status(tree)?.identity))?;
         }
         self.making.extend(is_folder.then(|| (dot_git.into(), is_new)));
         Ok(())
@@ -289,9 +292,10 @@ impl Judging {
     /// Takes note of the git folders that the broker has made since the last verdict.
     pub(super) fn note_made(&mut self) {
         for (path, is_clone) in std::mem::take(&mut self.making) {
-            // If it can't be noted it passes for the user's, and no remote of the command's vouches.
+            // If it can't be noted it passes for the user's, and no remote of the command's is trusted.
             drop(
-                confined::status(&path).and_then(|it| self.note_git_folder(it.identity, is_clone)),
+                stockade_fs::status(&path)
+                    .and_then(|it| self.note_git_folder(it.identity, is_clone)),
             );
         }
     }

@@ -6,11 +6,11 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use stockade_fs::{self as confined, as_path, resolve};
+use stockade_fs::{as_path, resolve};
 
-use super::{Errands, Judging};
+use super::{JudgeState, TaskQueue};
 use crate::git::config::Config;
-use crate::git::store::{History, Oid, from_hex};
+use crate::git::store::{CommitGraph, Oid, from_hex};
 use crate::state::Fact;
 
 /// So many of a repository's remotes are asked.
@@ -34,18 +34,18 @@ pub trait AskRemote: Send + Sync {
     fn list(&self, remote: &Remote) -> Option<Vec<u8>>;
 }
 
-pub(super) struct Remotes {
+pub(super) struct RemoteQueries {
     ask: Arc<dyn AskRemote>,
-    errands: Arc<Errands>,
+    tasks: Arc<TaskQueue>,
     /// Whether they may be asked for the present verdict, which is at most once.
     pub may_ask: bool,
     /// The commits that this command has written.
     pub authored: HashSet<Oid>,
 }
 
-impl Remotes {
-    pub fn new(ask: Arc<dyn AskRemote>, errands: Arc<Errands>) -> Self {
-        Self { ask, errands, may_ask: false, authored: HashSet::new() }
+impl RemoteQueries {
+    pub fn new(ask: Arc<dyn AskRemote>, tasks: Arc<TaskQueue>) -> Self {
+        Self { ask, tasks, may_ask: false, authored: HashSet::new() }
     }
 }
 
@@ -55,10 +55,10 @@ fn local_path(url: &[u8]) -> Option<&Path> {
     url.strip_prefix(b"file://").or((!has_host).then_some(url)).map(as_path)
 }
 
-impl Judging {
+impl JudgeState {
     /// Whether a branch or a tag of one of the user's remotes leads to this commit.
     pub(super) fn remote_has(&mut self, common: &Path, id: &Oid) -> bool {
-        let has = |advertised: &mut History| {
+        let has = |advertised: &mut CommitGraph| {
             advertised.read_commit(id).is_some_and(|commit| advertised.contains(id, commit.time))
         };
         if self.known(common).advertised.as_mut().is_some_and(has) {
@@ -67,11 +67,11 @@ impl Judging {
         if !std::mem::take(&mut self.remotes.may_ask) {
             return false;
         }
-        for remote in self.vouching_remotes(common) {
+        for remote in self.trusted_remotes(common) {
             let ask = self.remotes.ask.clone();
-            let listing = self.remotes.errands.run(move || ask.list(&remote)).flatten();
+            let listing = self.remotes.tasks.run(move || ask.list(&remote)).flatten();
             let lines = listing.iter().flat_map(|text| text.split(|&byte| byte == b'\n'));
-            let mut advertised = History::new(common);
+            let mut advertised = CommitGraph::new(common);
             advertised
                 .add(lines.filter_map(|line| from_hex(line.split(|&it| it == b'\t').next()?)));
             if has(&mut advertised) {
@@ -88,8 +88,8 @@ impl Judging {
         provenance.has(Fact::Authored(id)) && !provenance.has(Fact::Reviewed(id))
     }
 
-    fn vouching_remotes(&mut self, common: &Path) -> Vec<Remote> {
-        let Ok(status) = confined::status(common) else { return Vec::new() };
+    fn trusted_remotes(&mut self, common: &Path) -> Vec<Remote> {
+        let Ok(status) = stockade_fs::status(common) else { return Vec::new() };
         let config = Config::read(&common.join("config")).unwrap_or_default();
         let is_own_clone = self.protected.is_commands(common) && self.is_clone(common);
         let start = self.work_trees(common).swap_remove(0);

@@ -10,13 +10,13 @@ use std::sync::Arc;
 
 use rustix::fs::AtFlags;
 use rustix::io::Errno;
-use stockade_fs::{self as confined, FileKind, Folder, Identity, Stamp};
+use stockade_fs::{FileKind, Folder, Identity, Stamp};
 use stockade_jail::{Operation, Verdict, Write};
 
-use super::{Judging, Log};
+use super::{JudgeState, VerdictLog};
 use crate::caller;
 use crate::git::{Repository, Tracking, linked_pointer, work_tree_of};
-use crate::protected::{Class, HOOKS, Part, Protected, ProtectedPath};
+use crate::protected::{Class, GitPart, HOOKS, Protected, ProtectedPath};
 
 #[derive(Default)]
 pub(super) struct Removals {
@@ -47,7 +47,7 @@ impl Removals {
     }
 
     /// Removes a file for good, unless the host has changed it, and the folders that that empties.
-    fn carry_out(&mut self, path: &Path, log: &Log) {
+    fn carry_out(&mut self, path: &Path, log: &VerdictLog) {
         let unlink = |path: &Path, flags| {
             let (folder, name) = Folder::parent_of(path)?;
             log.record(path, Operation::Replace, || Ok(rustix::fs::unlinkat(&folder, name, flags)?))
@@ -64,21 +64,21 @@ impl Removals {
     }
 }
 
-impl Judging {
+impl JudgeState {
     pub(super) fn remove(&mut self, write: &Write<'_>, class: Class) -> io::Result<Verdict> {
         let path = write.path;
         if self.removals.has(path) {
             return Err(Errno::NOENT.into());
         }
-        let obeyed = match &class {
-            Class::File(obeyed) => obeyed.clone(),
-            Class::Leading(obeyed) if path.is_symlink() => obeyed.clone(),
-            Class::Git(folder, Part::Hook) if !self.protected.is_commands(folder) => {
+        let item = match &class {
+            Class::File(item) => item.clone(),
+            Class::Ancestor(item) if path.is_symlink() => item.clone(),
+            Class::Git(folder, GitPart::Hook) if !self.protected.is_commands(folder) => {
                 ProtectedPath::new(folder.join("hooks"), HOOKS, folder)
             }
             _ => return self.release(path, &class).map(|()| Verdict::Allow),
         };
-        let identity = confined::status(path)?.identity;
+        let identity = stockade_fs::status(path)?.identity;
         if self.removals.added.remove(&identity) {
             return Ok(Verdict::Allow);
         }
@@ -88,13 +88,13 @@ impl Judging {
                 || Tracking::new(work_tree_of(path).into_iter().collect()).lists(path)
         };
         let can_go_whole =
-            || obeyed.owner.parent().is_some_and(|above| self.protected.area.contains(above));
-        if !(obeyed.rule == HOOKS
+            || item.owner.parent().is_some_and(|above| self.protected.area.contains(above));
+        if !(item.rule == HOOKS
             || is_tracked() && (can_go_whole() || caller::is_version_control(write.thread)))
         {
             return Err(self.refuse(path, &class));
         }
-        self.removals.files.insert(path.into(), (obeyed, Stamp::at(path)));
+        self.removals.files.insert(path.into(), (item, Stamp::at(path)));
         if !self.protected.has_removals {
             Arc::make_mut(&mut self.protected).has_removals = true;
         }
@@ -105,7 +105,7 @@ impl Judging {
     pub(super) fn release(&mut self, path: &Path, class: &Class) -> io::Result<()> {
         let own = Repository::of(&self.protected.work_tree);
         let is_kept = match class {
-            Class::Git(_, Part::Lock) => self.is_anothers_lock(path, class),
+            Class::Git(_, GitPart::Lock) => self.is_anothers_lock(path, class),
             Class::Git(folder, _) if self.protected.is_commands(folder) => false,
             Class::Git(folder, _) if self.removals.own_work_trees.contains(folder) => false,
             Class::Git(folder, part) if Protected::is_linked(folder) => {
@@ -118,10 +118,13 @@ impl Judging {
                         let tree = pointer.with_file_name("").components().collect::<PathBuf>();
                         return Err(self.log.refuse(path, "the state of another work tree", &tree));
                     }
-                    _ => is_own && matches!(part, Part::CommonFolder | Part::Config),
+                    _ => is_own && matches!(part, GitPart::CommonFolder | GitPart::Config),
                 }
             }
-            Class::Git(_, Part::Config | Part::CommonFolder | Part::Hooks | Part::Hook) => true,
+            Class::Git(
+                _,
+                GitPart::Config | GitPart::CommonFolder | GitPart::Hooks | GitPart::Hook,
+            ) => true,
             Class::DotGit => path.parent() == Some(&self.protected.work_tree),
             Class::File(_) => true,
             _ => false,
@@ -144,12 +147,12 @@ impl Judging {
                 (entry, FileKind::Folder) => folders.contains(&entry),
                 (entry, _) => files.contains_key(&entry),
             };
-        if inside().next().is_none() || !confined::list(path)?.into_iter().all(is_gone) {
+        if inside().next().is_none() || !stockade_fs::list(path)?.into_iter().all(is_gone) {
             let is_linked = matches!(&class, Class::Git(folder, _) if Protected::is_linked(folder));
             let released = if is_linked { self.release(path, &class) } else { Ok(()) };
             return released.map(|()| Verdict::Allow);
         }
-        let whole = inside().filter(|(_, (obeyed, _))| obeyed.owner.starts_with(path));
+        let whole = inside().filter(|(_, (item, _))| item.owner.starts_with(path));
         let whole = Vec::from_iter(whole.map(|(file, _)| file.clone()));
         // The broker removes a granted folder itself.
         let is_inner = path.parent().is_some_and(|above| self.protected.area.contains(above));
@@ -160,8 +163,8 @@ impl Judging {
 
     /// Removes the files that git has left out of a checkout.
     pub(super) fn finish_checkouts(&mut self) {
-        for (path, (obeyed, _)) in self.removals.files.clone() {
-            if self.is_checked_out_without(&path, &obeyed) {
+        for (path, (item, _)) in self.removals.files.clone() {
+            if self.is_checked_out_without(&path, &item) {
                 self.removals.carry_out(&path, &self.log);
             }
         }
@@ -169,11 +172,10 @@ impl Judging {
 
     /// The removals that nothing has explained were refused.
     pub(super) fn report_removals(&mut self) {
-        for (path, (obeyed, noted)) in std::mem::take(&mut self.removals.files) {
+        for (path, (item, noted)) in std::mem::take(&mut self.removals.files) {
             if Stamp::at(&path) == noted {
-                let rule =
-                    format!("{}: the command removed it, and it is still there", obeyed.rule);
-                self.log.refuse(&path, &rule, &obeyed.path);
+                let rule = format!("{}: the command removed it, and it is still there", item.rule);
+                self.log.refuse(&path, &rule, &item.path);
             }
         }
     }

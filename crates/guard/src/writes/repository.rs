@@ -4,24 +4,24 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use stockade_fs::{self as confined, Content, Route, as_path, resolve};
+use stockade_fs::{Content, Route, as_path, resolve};
 use stockade_policy::within;
 
-use super::{Judging, refused};
+use super::{JudgeState, refused};
 use crate::git::config::{Config, merge};
 use crate::git::{common_of, sequencer};
 use crate::protected::git_files::{is_harmless, is_lfs_hook};
-use crate::protected::{After, Class, Part};
+use crate::protected::{After, Class, GitPart};
 use crate::state::{Fact, Provenance};
 
-/// Notes the URLs that a command adds to a repository, so that none of them ever vouches for it.
+/// Notes the URLs that a command adds to a repository, so that none of them is ever trusted.
 pub(super) fn note_urls(
     git_folder: &Path,
     before: &Config,
     after: &Config,
     provenance: &mut Provenance,
 ) -> io::Result<()> {
-    let identity = confined::status(&common_of(git_folder))?.identity;
+    let identity = stockade_fs::status(&common_of(git_folder))?.identity;
     let mut added = after.remotes().filter(|(_, url)| before.remotes().all(|(_, it)| it != *url));
     added.try_for_each(|(_, url)| provenance.add(Fact::Url(identity, url)))
 }
@@ -40,7 +40,7 @@ fn route_from(pointer: &Path, text: &[u8]) -> Route {
     resolve(&pointer.with_file_name("").join(as_path(text)))
 }
 
-impl Judging {
+impl JudgeState {
     /// What to put at a path in a git folder, or at a `.git`. `None` if it is as it should be.
     pub(super) fn admit_part(
         &mut self,
@@ -58,7 +58,7 @@ impl Judging {
             // Git writes a submodule's again, as a relative path.
             let end = |it: &Content| pointer_text(it).map(|text| route_from(path, text).end);
             if present.is_some_and(|it| !it.bytes.is_empty() && end(it) != end(&content)) {
-                let tree = confined::status(path.parent().unwrap_or(path))?;
+                let tree = stockade_fs::status(path.parent().unwrap_or(path))?;
                 self.log.provenance.add(Fact::Project(tree.identity))?;
             }
             return Ok(Some(content));
@@ -66,26 +66,30 @@ impl Judging {
         let earlier = present.map_or(&[][..], |it| &it.bytes);
         let admitted = match part {
             // LFS upgrades its own hooks, and leaves any other alone.
-            Part::Hook if present.is_some_and(|it| !is_lfs_hook(&self.protected, path, it)) => None,
-            Part::Hook if !self.protected.is_commands(folder) => {
+            GitPart::Hook if present.is_some_and(|it| !is_lfs_hook(&self.protected, path, it)) => {
+                None
+            }
+            GitPart::Hook if !self.protected.is_commands(folder) => {
                 is_lfs_hook(&self.protected, path, &content).then_some(content)
             }
-            Part::Config if !content.is_symlink() => {
+            GitPart::Config if !content.is_symlink() => {
                 return self.admit_config(path, folder, content, earlier);
             }
-            Part::Index if !content.is_symlink() => {
+            GitPart::Index if !content.is_symlink() => {
                 return self.admit_index(path, folder, content).map(Some);
             }
-            Part::SharedIndex | Part::Ref | Part::Instructions if !content.is_symlink() => {
+            GitPart::SharedIndex | GitPart::Ref | GitPart::Instructions
+                if !content.is_symlink() =>
+            {
                 let bytes = match part {
-                    Part::Instructions => sequencer::disarmed(path, &content.bytes, earlier),
+                    GitPart::Instructions => sequencer::sanitized(path, &content.bytes, earlier),
                     _ => Some(content.bytes),
                 };
                 let bytes = bytes.ok_or_else(|| self.refuse(path, class))?;
                 self.admit_records(path, (folder, *part), &bytes, earlier)?;
                 Some(Content { bytes, mode: content.mode })
             }
-            Part::Lock | Part::Other => None,
+            GitPart::Lock | GitPart::Other => None,
             _ => is_harmless(&self.protected, folder, (path, *part), &content).then_some(content),
         };
         admitted.map(Some).ok_or_else(|| self.refuse(path, class))
@@ -114,7 +118,7 @@ impl Judging {
             Some((merged.dropped, before, after))
         });
         let Some((dropped, before, after)) = dropped else {
-            return Err(self.refuse(path, &Class::Git(folder.into(), Part::Config)));
+            return Err(self.refuse(path, &Class::Git(folder.into(), GitPart::Config)));
         };
         for key in &dropped {
             self.log.refuse_setting(key.to_string(), "not an inert git setting", path);

@@ -4,13 +4,13 @@ use std::collections::{BTreeSet, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use stockade_fs::{self as confined, Content, as_bytes, as_path};
+use stockade_fs::{Content, as_bytes, as_path};
 
-use super::Judging;
+use super::JudgeState;
 use super::trust::{ids_of, is_mode_of, is_staged, mode_of};
 use crate::area::is_installed;
 use crate::git::Repository;
-use crate::git::store::{self, Commit, Entry, GITLINK, History, Oid, SYMLINK, TREE};
+use crate::git::store::{self, Commit, CommitGraph, GITLINK, GitEntry, Oid, SYMLINK, TREE};
 use crate::protected::{Class, ProtectedPath};
 use crate::state::Fact;
 
@@ -20,26 +20,26 @@ const MOST_NEW: [usize; 3] = [8, 64, 10_000];
 /// No project is deeper, and it bounds the recursion.
 const MOST_DEPTH: usize = 256;
 /// Why git may not record something.
-pub(super) enum Flaw {
+pub(super) enum ReviewError {
     /// It has other content for this protected path.
-    Plant(PathBuf, ProtectedPath),
+    Untrusted(PathBuf, ProtectedPath),
     /// Objects are missing or too many, so that can't be told.
     Unreadable,
 }
 
-impl Judging {
-    /// Where a checkout would put this entry and what obeys it there, if that is protected.
+impl JudgeState {
+    /// Where a checkout would put this entry and the protected path that covers it, if any.
     pub(super) fn recorded_class(
         &self,
         trees: &[PathBuf],
-        entry: &Entry,
+        entry: &GitEntry,
     ) -> Option<(PathBuf, ProtectedPath)> {
         let (relative, mut found) = (as_path(&entry.path), None);
         for tree in trees {
             match self.protected.classify_recorded(tree, relative)? {
-                Class::File(obeyed) => found = found.or(Some((tree.join(relative), obeyed))),
-                Class::Leading(obeyed) if matches!(entry.mode, SYMLINK | GITLINK) => {
-                    found = found.or(Some((tree.join(relative), obeyed)));
+                Class::File(item) => found = found.or(Some((tree.join(relative), item))),
+                Class::Ancestor(item) if matches!(entry.mode, SYMLINK | GITLINK) => {
+                    found = found.or(Some((tree.join(relative), item)));
                 }
                 _ => {}
             }
@@ -47,16 +47,16 @@ impl Judging {
         found
     }
 
-    pub(super) fn refuse_record(&mut self, record: &Path, flaw: Flaw) -> io::Error {
-        match flaw {
-            Flaw::Plant(path, obeyed) => {
+    pub(super) fn refuse_record(&mut self, record: &Path, error: ReviewError) -> io::Error {
+        match error {
+            ReviewError::Untrusted(path, item) => {
                 let rule = format!(
                     "{}: git would record content that is not yours, and that no remote out of commands' reach has",
-                    obeyed.rule
+                    item.rule
                 );
-                self.log.refuse(&path, &rule, &obeyed.path)
+                self.log.refuse(&path, &rule, &item.path)
             }
-            Flaw::Unreadable => self.log.refuse(
+            ReviewError::Unreadable => self.log.refuse(
                 record,
                 "git's refs: its commits can't be checked for protected files",
                 record,
@@ -68,8 +68,8 @@ impl Judging {
     pub(super) fn review_staged(
         &mut self,
         git_folder: &Path,
-        entries: Vec<Entry>,
-    ) -> Result<(), Flaw> {
+        entries: Vec<GitEntry>,
+    ) -> Result<(), ReviewError> {
         let common = crate::protected::Protected::common(git_folder);
         let (trees, mut files) = (self.work_trees(&common), Vec::new());
         let head = store::head(git_folder, &common);
@@ -83,7 +83,8 @@ impl Judging {
                 continue;
             }
             // A sparse index has whole folders.
-            let history = &mut self.repositories.get_mut(&common).ok_or(Flaw::Unreadable)?.history;
+            let history =
+                &mut self.repositories.get_mut(&common).ok_or(ReviewError::Unreadable)?.history;
             let before = head
                 .clone()
                 .and_then(|it| history.entry(it, as_path(&entry.path), &mut BTreeSet::new()));
@@ -91,8 +92,8 @@ impl Judging {
             changes(history, (&entry.path, &entry.id), &before, 0, &mut files)?;
         }
         files.iter().try_for_each(|entry| {
-            self.review_entry(&common, &trees, entry, true).or_else(|flaw| {
-                self.review_fetched(git_folder, &common).then_some(()).ok_or(flaw)?;
+            self.review_entry(&common, &trees, entry, true).or_else(|error| {
+                self.review_fetched(git_folder, &common).then_some(()).ok_or(error)?;
                 self.review_entry(&common, &trees, entry, true)
             })
         })
@@ -102,14 +103,14 @@ impl Judging {
         &mut self,
         common: &Path,
         trees: &[PathBuf],
-        entry: &Entry,
+        entry: &GitEntry,
         is_commands: bool,
-    ) -> Result<(), Flaw> {
-        let Some((path, obeyed)) = self.recorded_class(trees, entry) else {
+    ) -> Result<(), ReviewError> {
+        let Some((path, item)) = self.recorded_class(trees, entry) else {
             return self.review_submodule(common, trees, entry, is_commands);
         };
         let (relative, hash) = (as_path(&entry.path), self.known(common).history.objects.hash());
-        let wanted = |mode, id: &Oid| is_mode_of(entry.mode, mode, &obeyed) && *id == entry.id;
+        let wanted = |mode, id: &Oid| is_mode_of(entry.mode, mode, &item) && *id == entry.id;
         let mut files = trees.iter().map(|tree| tree.join(relative));
         let is_there = files.any(|file| {
             let holds = |it: Content| ids_of(hash, &it).iter().any(|id| wanted(mode_of(&it), id));
@@ -124,7 +125,7 @@ impl Judging {
             // A submodule's commit is judged by the protected paths in that repository.
             || entry.mode == GITLINK
                 && Repository::of(&path).is_some_and(|it| it.common != common && self.review(&it.common, &entry.id).is_ok());
-        if is_trusted { Ok(()) } else { Err(Flaw::Plant(path, obeyed)) }
+        if is_trusted { Ok(()) } else { Err(ReviewError::Untrusted(path, item)) }
     }
 
     /// `git submodule update` checks out the commit that an entry names, though no ref does. Only
@@ -133,18 +134,18 @@ impl Judging {
         &mut self,
         common: &Path,
         trees: &[PathBuf],
-        entry: &Entry,
+        entry: &GitEntry,
         is_commands: bool,
-    ) -> Result<(), Flaw> {
+    ) -> Result<(), ReviewError> {
         let relative = as_path(&entry.path);
         let trees = trees.iter().filter(|_| entry.mode == GITLINK);
         for inner in trees.filter_map(|tree| Repository::of(&tree.join(relative))) {
             let is_settled = inner.common == common
                 || !is_commands
                     && self.known(&inner.common).history.read_commit(&entry.id).is_none();
-            if !is_settled && let Err(flaw) = self.review(&inner.common, &entry.id) {
+            if !is_settled && let Err(error) = self.review(&inner.common, &entry.id) {
                 let is_old = self.with_refs(common).has(relative, |_, id| *id == entry.id);
-                is_old.then_some(()).ok_or(flaw)?;
+                is_old.then_some(()).ok_or(error)?;
             }
         }
         Ok(())
@@ -159,13 +160,13 @@ impl Judging {
             drop(changes(history, (b"", &tree), &[], 0, &mut untracked));
         }
         match untracked.iter().find_map(|entry| self.recorded_class(&trees, entry)) {
-            Some((path, obeyed)) => Err(self.refuse(&path, &Class::File(obeyed))),
+            Some((path, item)) => Err(self.refuse(&path, &Class::File(item))),
             None => Ok(()),
         }
     }
 
     /// Checks the commits that a ref at `tip` would add to the repository's history.
-    pub(super) fn review(&mut self, common: &Path, tip: &Oid) -> Result<(), Flaw> {
+    pub(super) fn review(&mut self, common: &Path, tip: &Oid) -> Result<(), ReviewError> {
         if is_installed(&common.join("HEAD"), &self.protected.area) {
             return Ok(());
         }
@@ -185,12 +186,12 @@ impl Judging {
         let trees = self.work_trees(common);
         let reviewed =
             commits.iter().try_for_each(|(id, it)| self.review_commit(common, &trees, id, it));
-        match reviewed.and(if is_whole { Ok(()) } else { Err(Flaw::Unreadable) }) {
+        match reviewed.and(if is_whole { Ok(()) } else { Err(ReviewError::Unreadable) }) {
             // A copy of a repository gets its refs before its objects. Its history is never trusted.
-            Err(Flaw::Unreadable) if self.protected.is_commands(common) => {
-                let marked = confined::status(common)
+            Err(ReviewError::Unreadable) if self.protected.is_commands(common) => {
+                let noted = stockade_fs::status(common)
                     .and_then(|it| self.log.provenance.add(Fact::Unreviewed(it.identity)));
-                marked.or(Err(Flaw::Unreadable))?;
+                noted.or(Err(ReviewError::Unreadable))?;
             }
             other => other?,
         }
@@ -241,7 +242,7 @@ impl Judging {
         trees: &[PathBuf],
         id: &Oid,
         commit: &Commit,
-    ) -> Result<(), Flaw> {
+    ) -> Result<(), ReviewError> {
         let Some(tree) = &commit.tree else { return Ok(()) };
         let (history, mut entries) = (&mut self.known(common).history, Vec::new());
         let before =
@@ -250,34 +251,35 @@ impl Judging {
             let is_commands = self.is_authored(id);
             entries.iter().try_for_each(|it| self.review_entry(common, trees, it, is_commands))
         });
-        reviewed.or_else(|flaw| {
+        reviewed.or_else(|error| {
             let is_own = self.log.provenance.catch_up().is_err() || self.is_authored(id);
-            if !is_own && self.remote_has(common, id) { Ok(()) } else { Err(flaw) }
+            if !is_own && self.remote_has(common, id) { Ok(()) } else { Err(error) }
         })
     }
 }
 
 /// Adds the files under a tree that none of the trees `before` has.
 fn changes(
-    history: &mut History,
+    history: &mut CommitGraph,
     (folder, tree): (&[u8], &Oid),
     before: &[Oid],
     depth: usize,
-    found: &mut Vec<Entry>,
-) -> Result<(), Flaw> {
+    found: &mut Vec<GitEntry>,
+) -> Result<(), ReviewError> {
     if before.contains(tree) {
         return Ok(());
     }
-    let children = history.children(tree).filter(|_| depth < MOST_DEPTH).ok_or(Flaw::Unreadable)?;
+    let children =
+        history.children(tree).filter(|_| depth < MOST_DEPTH).ok_or(ReviewError::Unreadable)?;
     let earlier =
         BTreeSet::from_iter(before.iter().filter_map(|it| history.children(it)).flatten());
     for child in children.into_iter().filter(|child| !earlier.contains(child)) {
         let path = as_bytes(&as_path(folder).join(as_path(&child.path))).to_vec();
         if child.mode & 0o170000 != TREE {
-            found.push(Entry { path, ..child });
+            found.push(GitEntry { path, ..child });
             continue;
         }
-        let from = Entry { path: child.path.clone(), mode: 0, id: Vec::new() };
+        let from = GitEntry { path: child.path.clone(), mode: 0, id: Vec::new() };
         let named = earlier.range(from..).take_while(|it| it.path == child.path);
         let before = Vec::from_iter(named.filter(|it| it.mode == TREE).map(|it| it.id.clone()));
         changes(history, (&path, &child.id), &before, depth + 1, found)?;

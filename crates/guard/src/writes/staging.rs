@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use stockade_fs::{Content, Stamp, memory_file};
 use stockade_jail::Opening;
 
-use super::{Judging, records};
+use super::{JudgeState, index_and_refs};
 use crate::protected::Class;
 
 /// Each holds a descriptor of the host's.
@@ -39,7 +39,7 @@ impl Staging {
     }
 }
 
-impl Judging {
+impl JudgeState {
     /// The file for the command. It holds a lock, which goes with its last descriptor.
     pub(super) fn stage(&mut self, path: &Path, opening: Opening) -> io::Result<OwnedFd> {
         if self.staging.open.len() >= MOST_OPEN {
@@ -75,7 +75,8 @@ impl Judging {
 
     fn publish(&mut self, Staged { path, file, present }: &Staged) -> io::Result<()> {
         let found = file.metadata()?;
-        let size = Some(found.len()).filter(|&size| size <= records::LARGEST).ok_or(Errno::FBIG)?;
+        let size =
+            Some(found.len()).filter(|&size| size <= index_and_refs::LARGEST).ok_or(Errno::FBIG)?;
         let mut bytes = vec![0; size as usize];
         file.read_exact_at(&mut bytes, 0)?;
         let content = Content { bytes, mode: Some(found.mode() & 0o777) };

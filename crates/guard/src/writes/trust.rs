@@ -4,28 +4,28 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use stockade_fs::{self as confined, Content, as_bytes};
+use stockade_fs::{Content, as_bytes};
 use stockade_policy::within;
 
-use super::Judging;
+use super::JudgeState;
 use crate::area::is_installed;
 use crate::git::config::Config;
-use crate::git::store::{self, Hash, History, Index, Oid, SYMLINK};
+use crate::git::store::{self, CommitGraph, HashKind, Index, Oid, SYMLINK};
 use crate::git::{Repository, linked_pointer, pointer_route, work_tree_named};
 use crate::protected::{Class, HOOKS, ProtectedPath, is_dot_git};
 use crate::state::Fact;
 
 /// What has been read of one repository.
-pub(super) struct Known {
-    pub history: History,
+pub(super) struct RepositoryCache {
+    pub history: CommitGraph,
     /// When its refs may next be read, if they have been.
     next_read: Option<Instant>,
     /// What a remote last said that it has.
-    pub advertised: Option<History>,
+    pub advertised: Option<CommitGraph>,
 }
 
 /// The ids that git may have given this content, allowing for a checkout's CRLF.
-pub(super) fn ids_of(hash: Hash, content: &Content) -> Vec<Oid> {
+pub(super) fn ids_of(hash: HashKind, content: &Content) -> Vec<Oid> {
     let (bytes, mut ids) = (&content.bytes, vec![hash.of("blob", &content.bytes)]);
     if bytes.contains(&b'\r') {
         let kept = (0..bytes.len()).filter(|&at| !bytes[at..].starts_with(b"\r\n"));
@@ -39,23 +39,27 @@ pub(super) fn mode_of(content: &Content) -> u32 {
 }
 
 /// Whether a file of mode `new` does no more than one of mode `trusted`. Only a hook's mode matters.
-pub(super) fn is_mode_of(new: u32, trusted: u32, obeyed: &ProtectedPath) -> bool {
-    new >> 12 == trusted >> 12 && (obeyed.rule != HOOKS || new & !trusted & 0o100 == 0)
+pub(super) fn is_mode_of(new: u32, trusted: u32, item: &ProtectedPath) -> bool {
+    new >> 12 == trusted >> 12 && (item.rule != HOOKS || new & !trusted & 0o100 == 0)
 }
 
-impl Judging {
+impl JudgeState {
     pub(super) fn begin_judgement(&mut self, may_ask: bool) {
         self.remotes.may_ask = may_ask;
         self.repositories.values_mut().for_each(|known| known.history.objects.renew_budget());
     }
 
-    pub(super) fn known(&mut self, common: &Path) -> &mut Known {
-        let new = || Known { history: History::new(common), next_read: None, advertised: None };
+    pub(super) fn known(&mut self, common: &Path) -> &mut RepositoryCache {
+        let new = || RepositoryCache {
+            history: CommitGraph::new(common),
+            next_read: None,
+            advertised: None,
+        };
         self.repositories.entry(common.into()).or_insert_with(new)
     }
 
     /// Its history with every ref as it is now. The host may have moved some.
-    pub(super) fn with_refs(&mut self, common: &Path) -> &mut History {
+    pub(super) fn with_refs(&mut self, common: &Path) -> &mut CommitGraph {
         let (known, started) = (self.known(common), Instant::now());
         if known.next_read.is_none_or(|due| due <= started) {
             known.history.add(store::tips(common));
@@ -71,7 +75,7 @@ impl Judging {
         folder: &Path,
     ) -> bool {
         let provenance = &mut self.log.provenance;
-        let status = provenance.catch_up().and_then(|()| confined::status(folder));
+        let status = provenance.catch_up().and_then(|()| stockade_fs::status(folder));
         status.map_or(true, |status| provenance.has(fact(status.identity)))
     }
 
@@ -102,7 +106,7 @@ impl Judging {
             Some(tree) => Some(tree.to_owned()),
             None => configured(),
         };
-        let linked = confined::list(&common.join("worktrees")).unwrap_or_default().into_iter();
+        let linked = stockade_fs::list(&common.join("worktrees")).unwrap_or_default().into_iter();
         let linked =
             linked.filter_map(|(name, _)| linked_pointer(&common.join("worktrees").join(name)));
         let leads_here = |it: &&PathBuf| pointer_route(it).is_some_and(|route| route.end == common);
@@ -118,24 +122,20 @@ impl Judging {
     }
 
     /// Whether a checkout could have put `content` at `path`.
-    pub(super) fn trusts(
-        &mut self,
-        path: &Path,
-        obeyed: &ProtectedPath,
-        content: &Content,
-    ) -> bool {
+    pub(super) fn trusts(&mut self, path: &Path, item: &ProtectedPath, content: &Content) -> bool {
         let protected = self.protected.clone();
-        // A repository inside `.claude` says nothing of what the project around it should obey.
-        let speaks = |tree: &&Path| {
+        // A repository inside `.claude` has no say in the settings of the project around it.
+        let is_authoritative = |tree: &&Path| {
             *tree == protected.work_tree
-                || within(&obeyed.owner, tree) && protected.area.contains(tree)
+                || within(&item.owner, tree) && protected.area.contains(tree)
         };
-        let mut repositories = path.ancestors().skip(1).filter(speaks).filter_map(Repository::of);
+        let mut repositories =
+            path.ancestors().skip(1).filter(is_authoritative).filter_map(Repository::of);
         repositories.any(|Repository { work_tree, git_folder, common }| {
             let relative = path.strip_prefix(&work_tree).unwrap_or(path);
-            let ids = ids_of(Hash::used_in(&common), content);
+            let ids = ids_of(HashKind::used_in(&common), content);
             let wanted =
-                |mode, id: &Oid| is_mode_of(mode_of(content), mode, obeyed) && ids.contains(id);
+                |mode, id: &Oid| is_mode_of(mode_of(content), mode, item) && ids.contains(id);
             let is_foreign = self.is_clone(&common) && self.has_fact(Fact::Project, &work_tree);
             let own = (!is_foreign && self.is_reviewed(&common)).then_some(&*common);
             // Most planted content was never stored, which spares the search.
@@ -147,7 +147,7 @@ impl Judging {
                     || own.is_some()
                         && self.review_fetched(&git_folder, &common)
                         && self.is_in_history(own, &common, relative, wanted)
-                    || own.is_some() && self.is_merge(&common, (path, relative), obeyed, content))
+                    || own.is_some() && self.is_merge(&common, (path, relative), item, content))
         })
     }
 
@@ -164,7 +164,7 @@ impl Judging {
         };
         // In a repository with many refs, the search through all of them ends before it gets far.
         let is_behind_head = |own: &Path| {
-            let mut history = History::new(own);
+            let mut history = CommitGraph::new(own);
             history.add(store::head(own, own));
             history.has(relative, wanted)
         };
@@ -176,7 +176,8 @@ impl Judging {
 
     /// A pull of a URL moves no ref before its checkout. Tells whether it has brought anything new.
     pub(super) fn review_fetched(&mut self, git_folder: &Path, common: &Path) -> bool {
-        let fetched = confined::read(&git_folder.join("FETCH_HEAD"), 1 << 16).unwrap_or_default();
+        let fetched =
+            stockade_fs::read(&git_folder.join("FETCH_HEAD"), 1 << 16).unwrap_or_default();
         let first = fetched.split(|&byte| byte == b'\t').next().and_then(store::from_hex);
         first.is_some_and(|id| {
             !self.known(common).history.has_seen(&id) && self.review(common, &id).is_ok()
@@ -184,7 +185,7 @@ impl Judging {
     }
 
     /// Whether git has checked out a commit that lacks `path`, which no command of this run removed.
-    pub(super) fn is_checked_out_without(&mut self, path: &Path, obeyed: &ProtectedPath) -> bool {
+    pub(super) fn is_checked_out_without(&mut self, path: &Path, item: &ProtectedPath) -> bool {
         let Some(Repository { work_tree, git_folder, common }) =
             path.ancestors().skip(1).find_map(Repository::of)
         else {
@@ -199,7 +200,7 @@ impl Judging {
                     .tree
                     .is_some_and(|tree| self.known(&common).history.lacks(tree, relative))
                     && !is_staged(&git_folder, &common, relative, |_, _| true)
-                    && self.read(path).is_ok_and(|content| self.trusts(path, obeyed, &content));
+                    && self.read(path).is_ok_and(|content| self.trusts(path, item, &content));
             }
             // A merge takes the removal from its other side.
             current = commit.parents.into_iter().next_back();
@@ -214,7 +215,7 @@ pub(super) fn is_staged(
     relative: &Path,
     wanted: impl Fn(u32, &Oid) -> bool,
 ) -> bool {
-    let (name, hash) = (as_bytes(relative), Hash::used_in(common));
+    let (name, hash) = (as_bytes(relative), HashKind::used_in(common));
     let start = Index::read(git_folder, hash, false).filter(|index| index.covers(name));
     let index = start.or_else(|| Index::read(git_folder, hash, true));
     let entries = index.map(|index| index.entries(&|listed, _| listed == name));

@@ -37,7 +37,7 @@ fn the_users_config_is_given_without_credentials() {
 }
 
 #[test]
-fn config_that_git_obeys_and_stockade_cannot_read_is_refused() {
+fn config_that_git_accepts_and_stockade_cannot_read_is_refused() {
     for (spoil, cause) in [
         ("sed -i 1iloose=1 .git/config", "--allow-read"),
         ("seq -f '[a] b%g' 20001 >> .git/config", "--allow-read"),

@@ -5,29 +5,29 @@ use std::path::PathBuf;
 
 use stockade_fs::{FileKind, Identity, Stamp, as_path};
 
-use super::saving::How;
-use super::step::Step;
-use crate::config::Terms;
+use super::saving::SaveMode;
+use super::step::OpenStep;
+use crate::config::RunConfig;
 use crate::contents::Contents;
-use crate::folders::is_git_index;
-use crate::node::{Content, Edit, Kind, Node};
+use crate::node::{Edit, FileContent, Node, NodeKind};
 use crate::paths;
 use crate::report::is_artifact;
 use crate::store::Journal;
+use crate::tool_folders::is_git_index;
 
 /// So many results that are too large to have been read are copied.
 const MOST_LARGE_RESULTS: usize = 100;
 
-impl Step {
+impl OpenStep {
     /// Gives no edits if nothing has really changed.
     pub fn finish(mut self) -> (Journal, Vec<Edit>) {
-        self.look_again();
+        self.refresh_stamps();
         let mut edits = Vec::from_iter(std::mem::take(&mut self.edits).into_values());
         self.add_aliases(&mut edits);
-        let contents = Contents::new(&self.terms.store, &[]);
+        let contents = Contents::new(&self.config.store, &[]);
         edits.retain_mut(|edit| {
-            edit.before.take_if(|node| node.kind == Kind::Special);
-            edit.after.take_if(|node| node.kind == Kind::Special);
+            edit.before.take_if(|node| node.kind == NodeKind::Special);
+            edit.after.take_if(|node| node.kind == NodeKind::Special);
             let (before, after) = (edit.before.as_ref(), edit.after.as_ref());
             // Nobody reads these, so they are not compared.
             let is_rebuilt = before.zip(after).is_some_and(|(before, after)| {
@@ -52,13 +52,13 @@ impl Step {
     }
 
     /// A file with no digest is known by its mtime, which the command may have set after closing it.
-    fn look_again(&mut self) {
+    fn refresh_stamps(&mut self) {
         let files = self.files.values().filter(|it| it.result.is_none() && !it.is_final);
         for name in files.flat_map(|file| &file.names) {
             let Some(after) = self.edits.get_mut(name).and_then(|it| it.after.as_mut()) else {
                 continue;
             };
-            let found = paths::absolute(&self.terms.store.workspace, name).symlink_metadata();
+            let found = paths::absolute(&self.config.store.workspace, name).symlink_metadata();
             let now = found.ok().map(|found| Stamp::of(&found));
             after.stamp =
                 now.filter(|now| now.is_unwritten_since(&after.stamp)).unwrap_or(after.stamp);
@@ -84,14 +84,14 @@ impl Step {
         if known.is_empty() {
             return;
         }
-        let (workspace, mut found) = (&self.terms.store.workspace, Vec::new());
+        let (workspace, mut found) = (&self.config.store.workspace, Vec::new());
         let touched = HashSet::<&[u8]>::from_iter(edits.iter().map(|it| &it.path[..]));
         let results = edits.iter().filter_map(|it| Some((it.after.as_ref()?.stamp.identity(), it)));
         let results = HashMap::<_, _>::from_iter(results);
         let has_one = |root: &&PathBuf| {
             known.values().flatten().any(|it| self.absolute(&it.path).starts_with(root))
         };
-        for root in self.terms.roots.iter().filter(has_one) {
+        for root in self.config.roots.iter().filter(has_one) {
             paths::walk(root, |rest, kind| {
                 let path = paths::absolute(root, rest);
                 let name = paths::name_of(workspace, &path);
@@ -115,15 +115,15 @@ impl Step {
 
     /// Only now are their names final, and so known not to be secrets'.
     fn store_results(&mut self, edits: &mut [Edit]) {
-        let (terms, mut large) = (self.terms.clone(), (0, 0));
-        let Terms { store, secrets, limits, .. } = &*terms;
+        let (config, mut large) = (self.config.clone(), (0, 0));
+        let RunConfig { store, secrets, limits, .. } = &*config;
         for Edit { path, after, is_rewrite, .. } in edits {
             let Some(node) = after.as_mut().filter(|node| node.is_file()) else { continue };
             let identity = node.stamp.identity();
             let is_written = self.files.get(&identity).is_some_and(|file| file.is_written);
             // Nothing else would tell the two apart.
             let original = self.files.get(&identity).and_then(|file| file.original.as_ref());
-            let is_disguised = is_written
+            let has_same_version = is_written
                 && !*is_rewrite
                 && original.is_some_and(|it| it.stamp.version() == node.stamp.version());
             let is_wanted = (is_artifact(as_path(path)) || is_git_index(path))
@@ -132,11 +132,11 @@ impl Step {
                 && large.0 < MOST_LARGE_RESULTS
                 && large.1 + node.stamp.size <= limits.file_bytes;
             let content = match secrets.forbid(&store.workspace, path, node) {
-                Some(reason) => Some(Content::unsaved(reason)),
+                Some(reason) => Some(FileContent::unsaved(reason)),
                 None if node.digest().is_some() => self.store_result(&identity),
-                None if is_disguised || is_wanted && self.is_worth_showing(path) => {
+                None if has_same_version || is_wanted && self.is_worth_showing(path) => {
                     large = (large.0 + 1, large.1 + node.stamp.size);
-                    let copy = self.store(path, node, How::CopyIfSmall).ok();
+                    let copy = self.store(path, node, SaveMode::CopyIfSmall).ok();
                     let now = Node::look(&self.absolute(path)).ok().flatten();
                     copy.filter(|_| {
                         now.is_some_and(|it| it.stamp.version() == node.stamp.version())
@@ -146,7 +146,7 @@ impl Step {
                 None => None,
             };
             if let Some(content) = content {
-                node.kind = Kind::File(content);
+                node.kind = NodeKind::File(content);
             }
         }
     }

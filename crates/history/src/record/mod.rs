@@ -19,12 +19,12 @@ use stockade_fs::{Context, as_bytes};
 use stockade_jail::{Operation, Recorder};
 
 use self::open_files::OpenFiles;
-use self::step::{Step, destroyed_by};
+use self::step::{OpenStep, destroyed_by};
 use self::worker::Worker;
-use crate::config::Terms;
+use crate::config::RunConfig;
 use crate::node::Edit;
 use crate::scan::{Progress, Scan};
-use crate::store::{Header, Journal, Record, Store};
+use crate::store::{HistoryStore, Journal, StepHeader, StepRecord};
 use crate::{History, Limits, Result, Secrets, Span, paths};
 
 /// With less free than this, the record of a run might not fit.
@@ -70,20 +70,20 @@ pub enum Watching<'a> {
 
 /// A run that has begun. If it is dropped, [`History::recover`] keeps it as interrupted.
 pub struct Recording {
-    shared: Arc<Shared>,
+    shared: Arc<RunRecorder>,
     scan: Option<Scan>,
 }
 
-struct Shared {
-    itself: Weak<Self>,
-    terms: Arc<Terms>,
+struct RunRecorder {
+    weak_self: Weak<Self>,
+    config: Arc<RunConfig>,
     /// `None` unless the run is kept in steps.
     describe_call: Option<DescribeCall>,
-    state: Mutex<State>,
+    state: Mutex<RecorderState>,
 }
 
-struct State {
-    step: Step,
+struct RecorderState {
+    step: OpenStep,
     open: OpenFiles,
     worker: Option<Worker>,
     /// When the broker last handed something over in this step.
@@ -91,7 +91,7 @@ struct State {
     began: Instant,
     /// What an agent's hook has written about the tool call that is going on.
     call: Option<File>,
-    kept: Vec<Record>,
+    kept: Vec<StepRecord>,
     is_collection_due: bool,
     warnings: Vec<String>,
 }
@@ -100,7 +100,7 @@ struct State {
 pub struct Ended {
     /// What the whole run changed.
     pub span: Span,
-    terms: Arc<Terms>,
+    config: Arc<RunConfig>,
     journal: Journal,
     /// Of the last step, if those are not the span's.
     edits: Option<Vec<Edit>>,
@@ -111,32 +111,36 @@ pub struct Ended {
 impl Recording {
     /// After an error, don't run the command.
     pub fn begin(history: &History, start: Start<'_>) -> Result<Self> {
-        Self::begin_as(history, start, Header::default())
+        Self::begin_as(history, start, StepHeader::default())
     }
 
-    pub(crate) fn begin_as(history: &History, start: Start<'_>, header: Header) -> Result<Self> {
+    pub(crate) fn begin_as(
+        history: &History,
+        start: Start<'_>,
+        header: StepHeader,
+    ) -> Result<Self> {
         let Start { id, command, roots, secrets, limits, watching } = start;
         match history.store.create() {
             // The command may be what makes room.
             Err(error) if error.is_disk_full() => {}
             created => created?,
         }
-        let terms = Arc::new(Terms { store: history.store.clone(), roots, secrets, limits });
+        let config = Arc::new(RunConfig { store: history.store.clone(), roots, secrets, limits });
         let (id, command, started) = (id.into(), command.into(), stockade_fs::now());
-        let mut header = Header { id, step: 1, command, started, ..header };
+        let mut header = StepHeader { id, step: 1, command, started, ..header };
         let (mut describe, mut scan) = (None, None);
         match watching {
             Watching::Broker { is_background, describe_call } => {
                 (header.is_background, describe) = (is_background, Some(describe_call));
             }
-            Watching::Scan(progress) => scan = Some(Scan::begin(&terms, &mut header, progress)?),
+            Watching::Scan(progress) => scan = Some(Scan::begin(&config, &mut header, progress)?),
             Watching::Direct => {}
         }
-        let mut step = Step::new(terms.clone(), header);
+        let mut step = OpenStep::new(config.clone(), header);
         if scan.is_some() {
             step.journal.flush();
         }
-        let state = Mutex::new(State {
+        let state = Mutex::new(RecorderState {
             step,
             open: OpenFiles::default(),
             worker: None,
@@ -147,9 +151,9 @@ impl Recording {
             is_collection_due: false,
             warnings: Vec::new(),
         });
-        let shared = |itself: &Weak<_>| Shared {
-            itself: itself.clone(),
-            terms,
+        let shared = |weak_self: &Weak<_>| RunRecorder {
+            weak_self: weak_self.clone(),
+            config,
             describe_call: describe,
             state,
         };
@@ -159,7 +163,7 @@ impl Recording {
     /// Fails if the store's disk is full, unless it is the workspace's, where a command may be
     /// what makes room.
     pub fn require_room(&self) -> Result<()> {
-        let Store { path, workspace } = &self.shared.terms.store;
+        let HistoryStore { path, workspace } = &self.shared.config.store;
         let device =
             |path: &Path| path.metadata().ok().map(|it| std::os::unix::fs::MetadataExt::dev(&it));
         let is_full = crate::store::disk(path).is_some_and(|(free, _)| free < LEAST_FREE);
@@ -192,21 +196,21 @@ impl Recording {
     /// Call it when the command's whole tree is dead, and the guard has finished.
     pub fn end(mut self) -> Result<Ended> {
         self.shared.stop_worker();
-        let (terms, state) = (self.shared.terms.clone(), &mut *self.shared.state());
+        let (config, state) = (self.shared.config.clone(), &mut *self.shared.state());
         let (mut journal, mut edits) = self.shared.finish_step(state, true).0;
         if let Some(scan) = self.scan.take() {
-            edits = scan.finish(&terms, &mut journal)?;
+            edits = scan.finish(&config, &mut journal)?;
         }
         let own = (!state.kept.is_empty()).then(|| edits.clone());
-        let _held = own.as_ref().map(|_| terms.store.hold()).transpose()?;
+        let _lock = own.as_ref().map(|_| config.store.lock_records()).transpose()?;
         if own.is_some() {
-            state.kept = terms.store.records()?;
+            state.kept = config.store.records()?;
             state.kept.retain(|record| record.id == journal.header.id);
         }
-        let span = Span::new(&terms.store, &state.kept, Some((journal.header.clone(), edits)))?;
+        let span = Span::new(&config.store, &state.kept, Some((journal.header.clone(), edits)))?;
         let (is_collection_due, warnings) =
             (state.is_collection_due, std::mem::take(&mut state.warnings));
-        Ok(Ended { span, terms, journal, edits: own, is_collection_due, warnings })
+        Ok(Ended { span, config, journal, edits: own, is_collection_due, warnings })
     }
 }
 
@@ -231,15 +235,15 @@ impl Ended {
         let header = &mut self.journal.header;
         header.interrupted = interrupted;
         header.is_empty = edits.is_empty();
-        header.is_void = self.span.changed().next().is_none();
+        header.has_no_net_change = self.span.changed().next().is_none();
         if header.is_empty && self.edits.is_none() {
             self.journal.remove();
             return self.warnings;
         }
         // The next undo may need what a collection would drop.
         let may_collect = header.undoes.is_empty();
-        let Terms { store, limits, .. } = &*self.terms;
-        match self.terms.keep(self.journal, edits, &report()) {
+        let RunConfig { store, limits, .. } = &*self.config;
+        match self.config.keep(self.journal, edits, &report()) {
             Ok(record)
                 if store.is_due_after(&record, limits) | self.is_collection_due && may_collect =>
             {
@@ -258,20 +262,22 @@ fn unkept(cause: &stockade_fs::Error) -> String {
     format!("the run can't be undone, since it could not be kept: {cause}")
 }
 
-impl Shared {
-    fn state(&self) -> MutexGuard<'_, State> {
+impl RunRecorder {
+    fn state(&self) -> MutexGuard<'_, RecorderState> {
         stockade_fs::lock(&self.state)
     }
 
     /// Puts an empty step in place of the present one. Also gives the names of the open files.
     fn finish_step(
         &self,
-        state: &mut State,
+        state: &mut RecorderState,
         is_over: bool,
     ) -> ((Journal, Vec<Edit>), Vec<paths::Name>) {
         let open = state.open.take_results(&mut state.step, is_over);
-        let header = Header { started: stockade_fs::now(), ..state.step.journal.header.clone() };
-        let mut step = std::mem::replace(&mut state.step, Step::new(self.terms.clone(), header));
+        let header =
+            StepHeader { started: stockade_fs::now(), ..state.step.journal.header.clone() };
+        let mut step =
+            std::mem::replace(&mut state.step, OpenStep::new(self.config.clone(), header));
         let read = |file: &File| {
             let mut bytes = vec![0; file.metadata().ok()?.len().min(LONGEST_CALL) as usize];
             file.read_exact_at(&mut bytes, 0).ok().and(self.describe_call)?(&bytes)
@@ -282,20 +288,20 @@ impl Shared {
     }
 
     /// Keeps what has changed so far as a step, and saves the open files again.
-    fn end_step(&self, state: &mut State) {
+    fn end_step(&self, state: &mut RecorderState) {
         let ((journal, edits), open) = self.finish_step(state, false);
         let mut header = state.step.journal.header.clone();
         header.step += u32::from(!edits.is_empty());
-        state.step = Step::new(self.terms.clone(), header);
+        state.step = OpenStep::new(self.config.clone(), header);
         if edits.is_empty() {
             journal.remove();
         } else {
             // A run with no journal has ended.
             state.step.journal.flush();
-            match self.terms.keep(journal, &edits, "") {
+            match self.config.keep(journal, &edits, "") {
                 Ok(record) => {
                     state.is_collection_due |=
-                        self.terms.store.is_due_after(&record, &self.terms.limits);
+                        self.config.store.is_due_after(&record, &self.config.limits);
                     state.kept.push(record);
                 }
                 Err(cause) => state.warnings.push(unkept(&cause)),
@@ -308,9 +314,9 @@ impl Shared {
     }
 }
 
-impl Recorder for Shared {
+impl Recorder for RunRecorder {
     fn store(&self) -> &Path {
-        &self.terms.store.path
+        &self.config.store.path
     }
 
     /// The folders above a granted path are made with it.
@@ -319,7 +325,7 @@ impl Recorder for Shared {
             paths::is_within(as_bytes(path), as_bytes(root))
                 || paths::is_within(as_bytes(root), as_bytes(path))
         };
-        self.terms.roots.iter().any(is_near)
+        self.config.roots.iter().any(is_near)
     }
 
     fn record(
@@ -332,19 +338,19 @@ impl Recorder for Shared {
         if state.open.has_watches() {
             state.open.drain(&mut state.step);
         }
-        let Some(sites) = state.step.look(path, operation)? else { return make() };
+        let Some(targets) = state.step.look(path, operation)? else { return make() };
         let is_stepped = self.describe_call.is_some();
         if is_stepped {
-            let destroyed = destroyed_by(operation, &sites);
+            let destroyed = destroyed_by(operation, &targets);
             if let Some(file) = &destroyed {
-                state.open.resolve_doubt(file, &mut state.step);
+                state.open.confirm_close(file, &mut state.step);
             }
             // The other's version is then what the next step starts from.
-            if state.step.is_overtaken(&sites, destroyed, &state.open) {
+            if state.step.has_foreign_change(&targets, destroyed, &state.open) {
                 self.end_step(state);
             }
         }
-        let made = state.step.change(sites, operation, make, &mut state.open);
+        let made = state.step.change(targets, operation, make, &mut state.open);
         if is_stepped {
             state.last_call = Some(Instant::now());
             self.wake_worker(state);
@@ -367,7 +373,7 @@ impl Recorder for Shared {
     }
 }
 
-impl State {
+impl RecorderState {
     /// Whether anything may have changed in this step.
     fn is_dirty(&self) -> bool {
         self.last_call.is_some() || self.open.last_write.is_some()

@@ -1,7 +1,7 @@
 //! The files that a command has open for writing. The broker sees neither `write` nor `close`.
 //!
 //! Inotify tells of both in their order, so a write after the last close is somebody else's. A file
-//! with no watch is asked for a lease, which the kernel gives only if nobody has it open for writing.
+//! with no watch is probed with a lease, which the kernel gives only if nobody has it open for writing.
 
 use std::collections::HashMap;
 use std::os::fd::AsFd;
@@ -10,9 +10,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use stockade_fs::Identity;
-use stockade_fs::watch::{Event, EventKind, Interest, WatchId, Watcher};
+use stockade_fs::watch::{EventKind, Interest, WatchEvent, WatchId, Watcher};
 
-use super::step::Step;
+use super::step::OpenStep;
 use crate::paths::{self, Name};
 
 /// A watch costs as much as a new file. So beyond this many files with no pause between them, one
@@ -27,12 +27,12 @@ const LONGEST_CLOSE: Duration = Duration::from_millis(20);
 pub(super) struct OpenFiles {
     /// `None` if the run has no worker, or the user no inotify instance left.
     pub watcher: Option<Arc<Watcher>>,
-    files: HashMap<Identity, Open>,
+    files: HashMap<Identity, OpenFile>,
     watched: HashMap<WatchId, Identity>,
-    /// Those with no watch that are yet to be asked, the latest last.
-    unasked: Vec<Identity>,
+    /// Those with no watch that are yet to be probed, the latest last.
+    unprobed: Vec<Identity>,
     /// Those that may have been closed, and still had a writer.
-    doubtful: Vec<Identity>,
+    unconfirmed: Vec<Identity>,
     /// When a file was last opened, and how many watches its burst has used.
     burst: Option<(Instant, u32)>,
     /// When an open file was last written in this step.
@@ -40,7 +40,7 @@ pub(super) struct OpenFiles {
 }
 
 #[derive(Default)]
-struct Open {
+struct OpenFile {
     /// How often the command has opened it, less the closes that have been seen.
     count: u32,
     watch: Option<WatchId>,
@@ -56,19 +56,19 @@ impl OpenFiles {
         !self.watched.is_empty()
     }
 
-    pub fn has_unasked(&self) -> bool {
-        !self.unasked.is_empty()
+    pub fn has_unprobed(&self) -> bool {
+        !self.unprobed.is_empty()
     }
 
-    pub fn has_doubts(&self) -> bool {
-        !self.doubtful.is_empty()
+    pub fn has_unconfirmed(&self) -> bool {
+        !self.unconfirmed.is_empty()
     }
 
     pub fn is_empty(&self) -> bool {
         self.files.is_empty()
     }
 
-    pub fn add(&mut self, file: Identity, path: &Path, step: &mut Step) {
+    pub fn add(&mut self, file: Identity, path: &Path, step: &mut OpenStep) {
         let open = self.files.entry(file).or_default();
         open.count += 1;
         if open.watch.is_some() {
@@ -76,10 +76,10 @@ impl OpenFiles {
         }
         let count = self.burst.filter(|(last, _)| last.elapsed() < PAUSE).map_or(0, |it| it.1);
         let is_watched = count < MOST_WATCHES
-            && !step.is_rebuildable(&paths::name_of(&step.terms.store.workspace, path))
+            && !step.is_rebuildable(&paths::name_of(&step.config.store.workspace, path))
             && self.watch(file, path);
         self.burst = Some((Instant::now(), count + u32::from(is_watched)));
-        self.unasked.extend((!is_watched).then_some(file));
+        self.unprobed.extend((!is_watched).then_some(file));
     }
 
     fn watch(&mut self, file: Identity, path: &Path) -> bool {
@@ -100,16 +100,16 @@ impl OpenFiles {
     }
 
     /// Takes the result of each watched file that has been closed.
-    pub fn drain(&mut self, step: &mut Step) {
+    pub fn drain(&mut self, step: &mut OpenStep) {
         self.read_events(step);
-        let mut closed = std::mem::take(&mut self.doubtful);
+        let mut closed = std::mem::take(&mut self.unconfirmed);
         closed.sort_unstable();
         closed.dedup();
         closed.retain(|file| {
             let Some(open) = self.files.get(file) else { return false };
             // The event comes a moment before the kernel has stopped counting the writer.
             let is_closed = has_writer(file, step).map_or(open.count == 0, |has| !has);
-            self.doubtful.extend((!is_closed && open.count == 0).then_some(*file));
+            self.unconfirmed.extend((!is_closed && open.count == 0).then_some(*file));
             is_closed
         });
         if !closed.is_empty() {
@@ -128,7 +128,7 @@ impl OpenFiles {
     }
 
     /// Marks a file as mixed if it still has a writer after as many closes as the command's opens.
-    pub fn resolve_doubt(&mut self, file: &Identity, step: &mut Step) {
+    pub fn confirm_close(&mut self, file: &Identity, step: &mut OpenStep) {
         let started = Instant::now();
         while self.files.get(file).is_some_and(|open| open.count == 0) {
             if started.elapsed() >= LONGEST_CLOSE {
@@ -139,13 +139,13 @@ impl OpenFiles {
         }
     }
 
-    fn read_events(&mut self, step: &mut Step) {
+    fn read_events(&mut self, step: &mut OpenStep) {
         let Some(watcher) = self.watcher.clone() else { return };
         let mut has_written = false;
-        watcher.read(|Event { watch, kind, .. }| {
+        watcher.read(|WatchEvent { watch, kind, .. }| {
             match kind {
                 EventKind::Written | EventKind::Closed => {}
-                EventKind::Overflow => return self.doubtful.extend(self.watched.values()),
+                EventKind::Overflow => return self.unconfirmed.extend(self.watched.values()),
                 _ => return,
             }
             let Some(file) = self.watched.get(&watch) else { return };
@@ -155,7 +155,7 @@ impl OpenFiles {
             }
             if kind == EventKind::Closed {
                 open.count = open.count.saturating_sub(1);
-                self.doubtful.push(*file);
+                self.unconfirmed.push(*file);
             }
             has_written = true;
         });
@@ -165,19 +165,19 @@ impl OpenFiles {
         }
     }
 
-    /// Asks about so many of the files with no watch.
-    pub fn ask(&mut self, step: &mut Step, most: usize) {
-        for file in self.unasked.split_off(self.unasked.len().saturating_sub(most)) {
+    /// Probes so many of the files with no watch.
+    pub fn probe(&mut self, step: &mut OpenStep, most: usize) {
+        for file in self.unprobed.split_off(self.unprobed.len().saturating_sub(most)) {
             if self.files.get(&file).is_none_or(|open| open.watch.is_some()) {
                 continue;
             }
-            let is_open = |step: &Step| has_writer(&file, step) != Some(false);
+            let is_open = |step: &OpenStep| has_writer(&file, step) != Some(false);
             let name = step.files.get(&file).and_then(|it| it.names.first());
             // It may be closed just before it gets its watch.
             let is_watched =
                 is_open(step) && name.is_some_and(|it| self.watch(file, &step.absolute(it)));
             if is_watched {
-                self.doubtful.push(file);
+                self.unconfirmed.push(file);
             } else if !is_open(step) {
                 step.take_result(&file);
                 self.forget(&file);
@@ -185,16 +185,16 @@ impl OpenFiles {
         }
     }
 
-    /// Has the files that could get no watch asked again.
-    pub fn ask_again(&mut self) {
-        if self.unasked.is_empty() && self.files.len() > self.watched.len() {
-            self.unasked
+    /// Has the files that could get no watch probed again.
+    pub fn probe_again(&mut self) {
+        if self.unprobed.is_empty() && self.files.len() > self.watched.len() {
+            self.unprobed
                 .extend(self.files.iter().filter(|it| it.1.watch.is_none()).map(|it| *it.0));
         }
     }
 
     /// The size of the open files together.
-    pub fn bytes(&self, step: &Step) -> u64 {
+    pub fn bytes(&self, step: &OpenStep) -> u64 {
         let names = self.files.keys().filter_map(|file| step.files.get(file)?.names.first());
         names
             .filter_map(|name| step.absolute(name).symlink_metadata().ok())
@@ -203,11 +203,11 @@ impl OpenFiles {
     }
 
     /// Takes each file's result as it stands, and gives the names of those that stay open.
-    pub fn take_results(&mut self, step: &mut Step, is_over: bool) -> Vec<Name> {
+    pub fn take_results(&mut self, step: &mut OpenStep, is_over: bool) -> Vec<Name> {
         step.unlocking = is_over.then(Default::default);
         self.drain(step);
         if !is_over {
-            self.ask(step, usize::MAX);
+            self.probe(step, usize::MAX);
         }
         let mut names = Vec::new();
         for file in Vec::from_iter(self.files.keys().copied()) {
@@ -226,7 +226,7 @@ impl OpenFiles {
 }
 
 /// A file that is no longer at its path can't be the result, so it counts as closed.
-fn has_writer(file: &Identity, step: &Step) -> Option<bool> {
+fn has_writer(file: &Identity, step: &OpenStep) -> Option<bool> {
     let name = step.files.get(file).and_then(|it| it.names.first());
     let Some((name, node)) =
         name.and_then(|name| Some((name, step.edits.get(name)?.after.as_ref()?)))

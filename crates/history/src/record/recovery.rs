@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::step::Step;
-use crate::config::Terms;
-use crate::node::{Content, Kind, Node};
+use super::step::OpenStep;
+use crate::config::RunConfig;
+use crate::node::{FileContent, Node, NodeKind};
 use crate::scan::Scan;
-use crate::store::{Abandoned, Store};
+use crate::store::{Abandoned, HistoryStore};
 use crate::{History, Limits, Reason, Result};
 
 /// In nanoseconds. A command goes on this long, at most, after its journal's last word.
@@ -31,16 +31,16 @@ impl History {
 /// Keeps a step whose Stockade was killed. A path that it was changing counts as the command's only
 /// if it is no younger than the journal.
 fn keep_abandoned(
-    store: &Store,
+    store: &HistoryStore,
     Abandoned { mut journal, edits, time }: Abandoned,
 ) -> stockade_fs::Result<()> {
     let (roots, secrets) = (vec![store.workspace.clone()], store.hidden()?);
-    let terms =
-        Arc::new(Terms { store: store.clone(), roots, secrets, limits: Default::default() });
+    let config =
+        Arc::new(RunConfig { store: store.clone(), roots, secrets, limits: Default::default() });
     let edits = if journal.header.is_scanned {
-        Scan::recover(&terms, &mut journal)?
+        Scan::recover(&config, &mut journal)?
     } else {
-        let mut step = Step::new(terms, journal.header.clone());
+        let mut step = OpenStep::new(config, journal.header.clone());
         step.journal = journal;
         for (name, (mut edit, is_pending)) in edits {
             let path = step.absolute(&name);
@@ -61,7 +61,7 @@ fn keep_abandoned(
                         && node.is_linked_in_store()
                 };
                 if let Some(before) = edit.before.as_mut().filter(is_linked) {
-                    before.kind = Kind::File(Content::unsaved(Reason::Uncopied));
+                    before.kind = NodeKind::File(FileContent::unsaved(Reason::Uncopied));
                 }
                 if !is_untouched {
                     edit.after = now;

@@ -8,14 +8,14 @@ use std::os::unix::fs::MetadataExt;
 use rustix::fs::{AtFlags, CWD};
 use stockade_fs::{Folder, Identity, Stamp};
 
-use super::step::Step;
+use super::step::OpenStep;
 use crate::Reason;
-use crate::config::Terms;
-use crate::folders::{self, Use};
-use crate::node::{Content, Hash, Node};
+use crate::config::RunConfig;
+use crate::file_range::FileRange;
+use crate::node::{Digest, FileContent, Node};
 use crate::paths::Name;
-use crate::reader::Reader;
 use crate::store::{self, LARGEST_INLINE};
+use crate::tool_folders::{self, Role};
 
 /// So many small files that are deleted are copied, which a small step does faster than moving them.
 const MOST_COPIED: usize = 32;
@@ -26,7 +26,7 @@ const MOST_RESULT_BYTES: u64 = 32 << 20;
 
 /// What is about to happen to a file that is saved.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum How {
+pub(super) enum SaveMode {
     /// It loses its name.
     Move,
     /// It is emptied, or leaves the recorded folders.
@@ -49,25 +49,25 @@ pub(super) struct Budget {
     markers: HashSet<Name>,
 }
 
-impl Step {
+impl OpenStep {
     pub fn is_rebuildable(&mut self, name: &[u8]) -> bool {
-        let (workspace, markers) = (&self.terms.store.workspace, &mut self.budget.markers);
+        let (workspace, markers) = (&self.config.store.workspace, &mut self.budget.markers);
         let holds = |marker: &[u8]| {
             markers.contains(marker)
                 || crate::paths::absolute(workspace, marker).exists()
                     && markers.insert(marker.into())
         };
-        folders::use_of(name, false, holds) >= Some(Use::Dependencies)
+        tool_folders::role_of(name, false, holds) >= Some(Role::Dependencies)
     }
 
     /// `taken` is how much of `bytes` comes out of the disk's free space.
     fn check_room(&mut self, bytes: u64, taken: u64) -> Result<(), Reason> {
         let kept = self.journal.bytes + bytes;
-        if kept > self.terms.limits.bytes {
+        if kept > self.config.limits.bytes {
             return Err(Reason::NoRoom);
         }
         let known = self.budget.disk.filter(|(_, then)| kept.abs_diff(*then) < LARGEST_INLINE);
-        let known = known.unwrap_or_else(|| (store::disk(&self.terms.store.path), kept));
+        let known = known.unwrap_or_else(|| (store::disk(&self.config.store.path), kept));
         self.budget.disk = Some(known);
         let can_spare =
             |(free, all): (u64, u64)| store::can_spare((free.saturating_sub(taken), all), kept);
@@ -75,7 +75,12 @@ impl Step {
     }
 
     /// Gives the copy and its size.
-    pub fn store(&mut self, name: &[u8], node: &Node, how: How) -> Result<(Content, u64), Reason> {
+    pub fn store(
+        &mut self,
+        name: &[u8],
+        node: &Node,
+        mode: SaveMode,
+    ) -> Result<(FileContent, u64), Reason> {
         let (path, is_rebuildable) = (self.absolute(name), self.is_rebuildable(name));
         let opened = node.open(&path);
         let size = opened.as_ref().map_or(node.stamp.size, |(_, found)| found.len());
@@ -87,7 +92,7 @@ impl Step {
             Err(error) => error.kind() == io::ErrorKind::PermissionDenied,
         };
         let is_cheap = is_inline && opened.is_ok() && self.budget.copied < MOST_COPIED;
-        if how == How::Move && node.links == 1 && !is_cheap && is_idle() {
+        if mode == SaveMode::Move && node.links == 1 && !is_cheap && is_idle() {
             self.check_room(bytes, 0)?;
             let moved = self.journal.add_file((bytes, is_rebuildable), |to| {
                 let (folder, name) = Folder::parent_of(&path)?;
@@ -97,12 +102,12 @@ impl Step {
                 return Ok((content, size));
             }
         }
-        let reader = Reader::whole(opened.or(Err(Reason::Unreadable))?.0, size);
-        match how {
-            How::CopyIfSmall if bytes > self.terms.limits.file_bytes => {
+        let reader = FileRange::whole(opened.or(Err(Reason::Unreadable))?.0, size);
+        match mode {
+            SaveMode::CopyIfSmall if bytes > self.config.limits.file_bytes => {
                 return Err(Reason::TooLarge);
             }
-            How::CopyAlways => {}
+            SaveMode::CopyAlways => {}
             _ => self.check_room(bytes, bytes)?,
         }
         self.budget.copied += 1;
@@ -114,7 +119,7 @@ impl Step {
     }
 
     /// Gives `None` if it is no longer as `node` says.
-    pub fn read(&self, name: &[u8], node: &Node) -> Option<(Hash, Vec<u8>)> {
+    pub fn read(&self, name: &[u8], node: &Node) -> Option<(Digest, Vec<u8>)> {
         let (file, _) = node.open(&self.absolute(name)).ok()?;
         let mut bytes = Vec::with_capacity(node.stamp.size as usize);
         (&file).take(node.stamp.size).read_to_end(&mut bytes).ok()?;
@@ -124,8 +129,9 @@ impl Step {
 
     /// Whether a person might ask for this file as the step left it.
     pub fn is_worth_showing(&mut self, name: &[u8]) -> bool {
-        let is_object = folders::git_folder_of(name).and(folders::object_store_of(name)).is_some();
-        !(is_object || folders::is_compiled(name) || self.is_rebuildable(name))
+        let is_object =
+            tool_folders::git_folder_of(name).and(tool_folders::object_store_of(name)).is_some();
+        !(is_object || tool_folders::is_compiled(name) || self.is_rebuildable(name))
     }
 
     /// What is at a file's path now, if that is still the file.
@@ -146,7 +152,7 @@ impl Step {
             && results < MOST_RESULTS
             && result_bytes + node.stamp.size <= MOST_RESULT_BYTES;
         if fits && self.is_worth_showing(&name) {
-            let Terms { store, secrets, .. } = &*self.terms;
+            let RunConfig { store, secrets, .. } = &*self.config;
             let is_allowed = secrets.forbid(&store.workspace, &name, &node).is_none();
             let result = is_allowed.then(|| self.read(&name, &node)).flatten();
             if let Some((file, result)) = self.files.get_mut(identity).zip(result) {
@@ -166,7 +172,7 @@ impl Step {
     }
 
     /// Stores a result that has been read, unless the disk is short.
-    pub fn store_result(&mut self, identity: &Identity) -> Option<Content> {
+    pub fn store_result(&mut self, identity: &Identity) -> Option<FileContent> {
         let size = self.files.get(identity)?.result.as_ref()?.1.len() as u64;
         self.check_room(size, size).ok()?;
         self.journal.add_bytes(&self.files.get(identity)?.result.as_ref()?.1).ok()

@@ -10,18 +10,18 @@ use stockade_fs::{Identity, Shortage, as_bytes};
 use stockade_jail::Operation;
 
 use super::open_files::OpenFiles;
-use super::saving::{Budget, How};
+use super::saving::{Budget, SaveMode};
 use crate::Reason;
-use crate::config::Terms;
-use crate::node::{Content, Edit, Hash, Node};
+use crate::config::RunConfig;
+use crate::node::{Digest, Edit, FileContent, Node};
 use crate::paths::{self, Name, Unlocking};
-use crate::store::{Header, Journal};
+use crate::store::{Journal, StepHeader};
 
-pub(super) struct Step {
-    pub terms: Arc<Terms>,
+pub(super) struct OpenStep {
+    pub config: Arc<RunConfig>,
     pub journal: Journal,
     pub edits: HashMap<Name, Edit>,
-    pub files: HashMap<Identity, Tracked>,
+    pub files: HashMap<Identity, TrackedFile>,
     pub budget: Budget,
     /// Set once the command has ended, and would not notice a folder being unlocked.
     pub unlocking: Option<Unlocking>,
@@ -29,7 +29,7 @@ pub(super) struct Step {
 
 /// A regular file that the step has come across.
 #[derive(Default)]
-pub(super) struct Tracked {
+pub(super) struct TrackedFile {
     /// The paths that it is known to be at.
     pub names: Vec<Name>,
     /// As it was first seen. `None` if the step has made it.
@@ -38,7 +38,7 @@ pub(super) struct Tracked {
     pub first_names: Vec<Name>,
     pub is_written: bool,
     /// Its bytes at the last close, if they have been read.
-    pub result: Option<(Hash, Vec<u8>)>,
+    pub result: Option<(Digest, Vec<u8>)>,
     /// As it was when it lost the last of those names.
     pub last: Option<Node>,
     /// Nothing can have touched it since it was last looked at.
@@ -46,38 +46,49 @@ pub(super) struct Tracked {
 }
 
 /// A path that an operation may change, and what is there now.
-pub(super) type Site = (Name, Option<Node>);
+pub(super) type PathState = (Name, Option<Node>);
 
 fn file_of(node: &Option<Node>) -> Option<Identity> {
     node.as_ref().filter(|node| node.is_file()).map(|node| node.stamp.identity())
 }
 
 /// The file that the operation empties, replaces or deletes.
-pub(super) fn destroyed_by(operation: Operation<'_>, sites: &[Site]) -> Option<Identity> {
+pub(super) fn destroyed_by(operation: Operation<'_>, targets: &[PathState]) -> Option<Identity> {
     let destroys = matches!(
         operation,
         Operation::Open { truncates: true } | Operation::Replace | Operation::Rename(_)
     );
-    file_of(&sites[0].1).filter(|_| destroys)
+    file_of(&targets[0].1).filter(|_| destroys)
 }
 
-impl Step {
-    pub fn new(terms: Arc<Terms>, header: Header) -> Self {
+impl OpenStep {
+    pub fn new(config: Arc<RunConfig>, header: StepHeader) -> Self {
         let (edits, files, budget, unlocking) = Default::default();
-        Self { journal: Journal::new(&terms.store, header), terms, edits, files, budget, unlocking }
+        Self {
+            journal: Journal::new(&config.store, header),
+            config,
+            edits,
+            files,
+            budget,
+            unlocking,
+        }
     }
 
     pub fn absolute(&self, name: &[u8]) -> PathBuf {
-        paths::absolute(&self.terms.store.workspace, name)
+        paths::absolute(&self.config.store.workspace, name)
     }
 
-    fn site(&self, path: &Path) -> io::Result<Site> {
-        Ok((paths::name_of(&self.terms.store.workspace, path), Node::look(path)?))
+    fn path_state(&self, path: &Path) -> io::Result<PathState> {
+        Ok((paths::name_of(&self.config.store.workspace, path), Node::look(path)?))
     }
 
     /// The operation's own path comes first. Gives `None` if the operation is bound to fail.
-    pub fn look(&self, path: &Path, operation: Operation<'_>) -> io::Result<Option<Vec<Site>>> {
-        let name = paths::name_of(&self.terms.store.workspace, path);
+    pub fn look(
+        &self,
+        path: &Path,
+        operation: Operation<'_>,
+    ) -> io::Result<Option<Vec<PathState>>> {
+        let name = paths::name_of(&self.config.store.workspace, path);
         // What the step has not made in a new folder isn't there, or the call will fail.
         let is_free = matches!(operation, Operation::Create | Operation::OpenNew)
             && paths::above(&name)
@@ -85,36 +96,36 @@ impl Step {
                 .and_then(|it| self.edits.get(it))
                 .is_some_and(|it| it.before.is_none())
             && !self.edits.contains_key(&name);
-        let mut sites = vec![(name, if is_free { None } else { Node::look(path)? })];
-        let (is_taken, mut below) = (sites[0].1.is_some(), BTreeMap::new());
+        let mut targets = vec![(name, if is_free { None } else { Node::look(path)? })];
+        let (is_taken, mut below) = (targets[0].1.is_some(), BTreeMap::new());
         match operation {
             Operation::Create | Operation::OpenNew | Operation::Link(_) if is_taken => {
                 return Ok(None);
             }
             Operation::Open { .. } | Operation::Attributes if !is_taken => return Ok(None),
             Operation::Rename(from) if as_bytes(from) == as_bytes(path) => return Ok(None),
-            Operation::Link(from) => sites.push(self.site(from)?),
+            Operation::Link(from) => targets.push(self.path_state(from)?),
             Operation::Rename(from) | Operation::Exchange(from) => {
-                sites.push(self.site(from)?);
-                self.add_below(&sites[1], Some(&sites[0].0), &mut below);
+                targets.push(self.path_state(from)?);
+                self.add_below(&targets[1], Some(&targets[0].0), &mut below);
                 // A rename onto a full folder fails, and what is in that must not pass for absent.
-                let moved = matches!(operation, Operation::Exchange(_)).then_some(&sites[1].0);
-                self.add_below(&sites[0], moved, &mut below);
+                let moved = matches!(operation, Operation::Exchange(_)).then_some(&targets[1].0);
+                self.add_below(&targets[0], moved, &mut below);
             }
-            Operation::Transfer => self.add_below(&sites[0], None, &mut below),
+            Operation::Transfer => self.add_below(&targets[0], None, &mut below),
             _ => {}
         }
-        below.retain(|name, _| sites.iter().all(|site| site.0 != *name));
-        sites.extend(below);
-        Ok(Some(sites))
+        below.retain(|name, _| targets.iter().all(|target| target.0 != *name));
+        targets.extend(below);
+        Ok(Some(targets))
     }
 
     /// Adds what is in a folder, and the paths that it will have under `moved`.
     fn add_below(
         &self,
-        (top, node): &Site,
+        (top, node): &PathState,
         moved: Option<&Name>,
-        sites: &mut BTreeMap<Name, Option<Node>>,
+        targets: &mut BTreeMap<Name, Option<Node>>,
     ) {
         let is_into_itself = moved.is_some_and(|moved| paths::is_within(moved, top));
         if is_into_itself || !node.as_ref().is_some_and(Node::is_folder) {
@@ -123,9 +134,9 @@ impl Step {
         paths::walk(&self.absolute(top), |rest, _| {
             let name = paths::join(top, rest);
             if let Ok(node) = Node::look(&self.absolute(&name)) {
-                sites.insert(name, node);
+                targets.insert(name, node);
                 if let Some(moved) = moved {
-                    sites.entry(paths::join(moved, rest)).or_default();
+                    targets.entry(paths::join(moved, rest)).or_default();
                 }
             }
             true
@@ -136,13 +147,13 @@ impl Step {
     ///
     /// A file that stays open counts only if the operation destroys its content, or each append to
     /// a log that both sides write would be a step.
-    pub fn is_overtaken(
+    pub fn has_foreign_change(
         &self,
-        sites: &[Site],
+        targets: &[PathState],
         destroyed: Option<Identity>,
         open: &OpenFiles,
     ) -> bool {
-        sites.iter().any(|(name, now)| match (self.edits.get(name).map(|it| &it.after), now) {
+        targets.iter().any(|(name, now)| match (self.edits.get(name).map(|it| &it.after), now) {
             (None, _) | (Some(None), None) => false,
             (Some(Some(known)), Some(now)) if known.is_file() && now.is_file() => {
                 // The known result of a mixed file may be the other's version.
@@ -165,13 +176,13 @@ impl Step {
             && (now.stamp.modified == known.stamp.modified || known.digest().is_none_or(has_digest))
     }
 
-    fn track(&mut self, (name, now): &Site) {
+    fn track(&mut self, (name, now): &PathState) {
         if self.edits.contains_key(name) {
             return;
         }
         let mut before = now.clone();
         if let Some(identity) = file_of(now) {
-            let first = || Tracked { original: now.clone(), ..Tracked::default() };
+            let first = || TrackedFile { original: now.clone(), ..TrackedFile::default() };
             let file = self.files.entry(identity).or_insert_with(first);
             file.names.push(name.clone());
             before = file.original.clone().or(before);
@@ -185,42 +196,48 @@ impl Step {
     /// that is at its path then.
     pub fn change(
         &mut self,
-        sites: Vec<Site>,
+        targets: Vec<PathState>,
         operation: Operation<'_>,
         make: &mut dyn FnMut() -> io::Result<()>,
         open: &mut OpenFiles,
     ) -> io::Result<Option<Identity>> {
         let shortage = Shortage::watch();
-        sites.iter().for_each(|site| self.track(site));
-        let (own, mut is_moved) = (file_of(&sites[0].1), false);
+        targets.iter().for_each(|target| self.track(target));
+        let (own, mut is_moved) = (file_of(&targets[0].1), false);
         match operation {
-            Operation::Open { truncates } => self.begin_writing(&sites[0], truncates),
-            Operation::Attributes => self.mark_aliases(&sites[0]),
-            Operation::Rename(_) if own == file_of(&sites[1].1) => {}
-            Operation::Replace | Operation::Rename(_) => is_moved = self.release(&sites[0]),
-            Operation::Transfer => sites.iter().for_each(|site| self.save(site, How::Copy)),
+            Operation::Open { truncates } => self.begin_writing(&targets[0], truncates),
+            Operation::Attributes => self.mark_aliases(&targets[0]),
+            Operation::Rename(_) if own == file_of(&targets[1].1) => {}
+            Operation::Replace | Operation::Rename(_) => is_moved = self.release(&targets[0]),
+            Operation::Transfer => {
+                targets.iter().for_each(|target| self.save(target, SaveMode::Copy))
+            }
             _ => {}
         }
-        sites.iter().for_each(|site| self.journal.note(&self.edits[&site.0], true));
+        targets.iter().for_each(|target| self.journal.note(&self.edits[&target.0], true));
         self.journal.flush();
 
         // With no descriptor to spare, the file is not given up.
-        let is_ready = shortage.check(&self.terms.store.path).or(Err(Errno::NFILE.into()));
+        let is_ready = shortage.check(&self.config.store.path).or(Err(Errno::NFILE.into()));
         if let Err(error) = is_ready.and_then(|()| make()) {
             if let Some(file) = own.filter(|_| is_moved) {
                 self.unsave(file);
             }
-            sites.iter().for_each(|site| {
-                self.journal.note(&self.edits[&site.0], own.is_some_and(|it| open.has(&it)))
+            targets.iter().for_each(|target| {
+                self.journal.note(&self.edits[&target.0], own.is_some_and(|it| open.has(&it)))
             });
             return Err(error);
         }
         let tops = if matches!(operation, Operation::Transfer) { 1 } else { 2 };
-        let (mut results, mut folders) = (Vec::with_capacity(sites.len()), HashSet::new());
-        let has_tree = sites.len() > tops;
+        let (mut results, mut folders) = (Vec::with_capacity(targets.len()), HashSet::new());
+        let has_tree = targets.len() > tops;
         // Its result is taken later.
-        let look = if operation == Operation::OpenNew { Node::glance } else { Node::look };
-        for (at, (name, earlier)) in sites.into_iter().enumerate() {
+        let look = if operation == Operation::OpenNew {
+            Node::look_without_attributes
+        } else {
+            Node::look
+        };
+        for (at, (name, earlier)) in targets.into_iter().enumerate() {
             // A symlink may have taken the place of its folder.
             let is_reached =
                 at < tops || paths::above(&name).next_back().is_some_and(|it| folders.contains(it));
@@ -254,7 +271,11 @@ impl Step {
     }
 
     /// Sets what is at each path now. Gives the files that have lost their last known name.
-    fn settle(&mut self, results: Vec<Site>, is_open: impl Fn(&Identity) -> bool) -> Vec<Identity> {
+    fn settle(
+        &mut self,
+        results: Vec<PathState>,
+        is_open: impl Fn(&Identity) -> bool,
+    ) -> Vec<Identity> {
         let mut left = Vec::new();
         for (name, now) in results {
             let (old, new) = (file_of(&self.edits[&name].after), file_of(&now));
@@ -266,7 +287,7 @@ impl Step {
             }
             match new.zip(now.clone()) {
                 Some((identity, node)) => {
-                    let made = || Tracked { is_written: true, ..Tracked::default() };
+                    let made = || TrackedFile { is_written: true, ..TrackedFile::default() };
                     let file = self.files.entry(identity).or_insert_with(made);
                     if !file.names.contains(&name) {
                         file.names.push(name);
@@ -321,23 +342,23 @@ impl Step {
         }
     }
 
-    fn begin_writing(&mut self, site: &Site, truncates: bool) {
-        self.save(site, if truncates { How::Copy } else { How::CopyIfSmall });
-        self.mark_aliases(site);
-        let Some(identity) = file_of(&site.1) else { return };
+    fn begin_writing(&mut self, target: &PathState, truncates: bool) {
+        self.save(target, if truncates { SaveMode::Copy } else { SaveMode::CopyIfSmall });
+        self.mark_aliases(target);
+        let Some(identity) = file_of(&target.1) else { return };
         self.drop_result(&identity);
         self.files.entry(identity).and_modify(|file| file.is_written = true);
     }
 
     /// Takes over a file that the step before has left open.
     pub fn reopen(&mut self, name: &[u8]) {
-        let Ok(site @ (_, Some(_))) = self.site(&self.absolute(name)) else { return };
-        self.track(&site);
-        self.begin_writing(&site, false);
-        self.journal.note(&self.edits[&site.0], true);
+        let Ok(target @ (_, Some(_))) = self.path_state(&self.absolute(name)) else { return };
+        self.track(&target);
+        self.begin_writing(&target, false);
+        self.journal.note(&self.edits[&target.0], true);
     }
 
-    fn mark_aliases(&mut self, (_, now): &Site) {
+    fn mark_aliases(&mut self, (_, now): &PathState) {
         let file = file_of(now).and_then(|it| self.files.get(&it));
         let file = file.filter(|file| file.original.as_ref().is_some_and(|it| it.links > 1));
         if let Some(edit) = file.and_then(|file| self.edits.get_mut(file.first_names.first()?)) {
@@ -359,20 +380,22 @@ impl Step {
 
     /// Saves a file that is about to lose a name, unless the step has given it another. Tells
     /// whether it was saved just now.
-    fn release(&mut self, site: &Site) -> bool {
-        let Some(file) = file_of(&site.1).and_then(|it| self.files.get(&it)) else { return false };
-        let is_new = |name: &Name| *name != site.0 && !file.first_names.contains(name);
+    fn release(&mut self, target: &PathState) -> bool {
+        let Some(file) = file_of(&target.1).and_then(|it| self.files.get(&it)) else {
+            return false;
+        };
+        let is_new = |name: &Name| *name != target.0 && !file.first_names.contains(name);
         let is_needed = file.original.as_ref().and_then(Node::unsaved).is_some()
             && !file.names.iter().any(is_new);
         if is_needed {
-            self.save(site, How::Move);
+            self.save(target, SaveMode::Move);
         }
         is_needed
     }
 
-    fn save(&mut self, (name, now): &Site, how: How) {
+    fn save(&mut self, (name, now): &PathState, mode: SaveMode) {
         let Some((identity, now)) = file_of(now).zip(now.as_ref()) else { return };
-        let Some(Tracked { original: Some(original), first_names, is_written, .. }) =
+        let Some(TrackedFile { original: Some(original), first_names, is_written, .. }) =
             self.files.get(&identity)
         else {
             return;
@@ -383,23 +406,23 @@ impl Step {
         {
             return;
         }
-        let Terms { store, secrets, .. } = &*self.terms;
+        let RunConfig { store, secrets, .. } = &*self.config;
         let mut names = first_names.iter().chain((!first_names.contains(name)).then_some(name));
         let forbidden = names.find_map(|name| secrets.forbid(&store.workspace, name, original));
-        let (content, size) = match forbidden.map_or_else(|| self.store(name, now, how), Err) {
+        let (content, size) = match forbidden.map_or_else(|| self.store(name, now, mode), Err) {
             Ok(stored) => stored,
-            Err(reason) => (Content::unsaved(reason), now.stamp.size),
+            Err(reason) => (FileContent::unsaved(reason), now.stamp.size),
         };
         self.set_original(identity, &content, size);
     }
 
-    fn set_original(&mut self, identity: Identity, content: &Content, size: u64) {
-        let Some(Tracked { original: Some(original), first_names, .. }) =
+    fn set_original(&mut self, identity: Identity, content: &FileContent, size: u64) {
+        let Some(TrackedFile { original: Some(original), first_names, .. }) =
             self.files.get_mut(&identity)
         else {
             return;
         };
-        (original.kind, original.stamp.size) = (crate::node::Kind::File(content.clone()), size);
+        (original.kind, original.stamp.size) = (crate::node::NodeKind::File(content.clone()), size);
         for name in first_names {
             let Some(edit) = self.edits.get_mut(name) else { continue };
             edit.before = Some(original.clone());
@@ -409,7 +432,8 @@ impl Step {
 
     /// The file has stayed, so the store may not have it as another name.
     fn unsave(&mut self, identity: Identity) {
-        let Some(Tracked { original: Some(original), is_written, .. }) = self.files.get(&identity)
+        let Some(TrackedFile { original: Some(original), is_written, .. }) =
+            self.files.get(&identity)
         else {
             return;
         };
@@ -417,14 +441,14 @@ impl Step {
             self.journal.discard(place);
         }
         let reason = if *is_written { Reason::TooLarge } else { Reason::Uncopied };
-        self.set_original(identity, &Content::unsaved(reason), original.stamp.size);
+        self.set_original(identity, &FileContent::unsaved(reason), original.stamp.size);
     }
 
     pub fn preserve(&mut self, name: &[u8]) -> io::Result<()> {
-        let site = self.site(&self.absolute(name))?;
-        self.track(&site);
-        self.save(&site, How::CopyAlways);
-        let reason = self.edits[&site.0].before.as_ref().and_then(Node::unsaved);
+        let target = self.path_state(&self.absolute(name))?;
+        self.track(&target);
+        self.save(&target, SaveMode::CopyAlways);
+        let reason = self.edits[&target.0].before.as_ref().and_then(Node::unsaved);
         reason.map_or(Ok(()), |reason| Err(io::Error::other(reason.describe())))
     }
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, poll};
 use stockade_fs::watch::Watcher;
 
-use super::{Shared, State};
+use super::{RecorderState, RunRecorder};
 use crate::store::Journal;
 
 /// A step ends when nothing has been written for this long.
@@ -33,68 +33,70 @@ const TICK: Duration = Duration::from_millis(100);
 /// The longest that the events of a file which is written without a break pile up.
 const LONGEST_REST: Duration = Duration::from_millis(20);
 
-/// So many files are asked about before the broker gets its turn again.
-const ASKED_AT_ONCE: usize = 32;
+/// So many files are probed before the broker gets its turn again.
+const PROBED_AT_ONCE: usize = 32;
 
 pub(super) struct Worker {
     thread: JoinHandle<()>,
-    bell: PipeWriter,
+    wake_pipe: PipeWriter,
     /// It would not look again for a while.
     is_asleep: bool,
 }
 
-impl Shared {
+impl RunRecorder {
     /// With no thread, the run is one step, and its results are taken at its end.
-    pub(super) fn wake_worker(&self, state: &mut State) {
+    pub(super) fn wake_worker(&self, state: &mut RecorderState) {
         match &mut state.worker {
             Some(worker) if worker.is_asleep => {
                 worker.is_asleep = false;
-                drop(worker.bell.write(&[0]));
+                drop(worker.wake_pipe.write(&[0]));
             }
             Some(_) => {}
             None => {
-                let Some((shared, (heard, bell))) = self.itself.upgrade().zip(std::io::pipe().ok())
+                let Some((shared, (reader, wake_pipe))) =
+                    self.weak_self.upgrade().zip(std::io::pipe().ok())
                 else {
                     return;
                 };
                 let watcher = state.open.watcher.take().or_else(|| Watcher::new().map(Arc::new));
                 state.open.watcher.clone_from(&watcher);
                 let thread = std::thread::Builder::new().name("stockade-record".into());
-                let thread = thread.spawn(move || shared.watch(&heard, watcher.as_deref()));
-                state.worker = thread.ok().map(|thread| Worker { thread, bell, is_asleep: false });
+                let thread = thread.spawn(move || shared.watch(&reader, watcher.as_deref()));
+                state.worker =
+                    thread.ok().map(|thread| Worker { thread, wake_pipe, is_asleep: false });
             }
         }
     }
 
     pub(super) fn stop_worker(&self) {
         let worker = self.state().worker.take();
-        if let Some(Worker { thread, mut bell, .. }) = worker {
-            drop(bell.write(&[0]));
+        if let Some(Worker { thread, mut wake_pipe, .. }) = worker {
+            drop(wake_pipe.write(&[0]));
             drop(thread.join());
         }
     }
 
-    fn watch(&self, mut bell: &PipeReader, watcher: Option<&Watcher>) {
+    fn watch(&self, mut wake_pipe: &PipeReader, watcher: Option<&Watcher>) {
         let mut rest = Duration::ZERO;
         loop {
             let mut state = self.state();
             if state.worker.is_none() {
                 return;
             }
-            let timeout = self.attend(&mut state);
+            let timeout = self.process_events(&mut state);
             if let Some(worker) = &mut state.worker {
                 worker.is_asleep = timeout.is_none_or(|it| it > QUIET);
             }
             let is_due = std::mem::take(&mut state.is_collection_due);
             drop(state);
             if is_due {
-                let warnings = self.terms.store.collect(&self.terms.limits).unwrap_or_default();
+                let warnings = self.config.store.collect(&self.config.limits).unwrap_or_default();
                 self.state().warnings.extend(warnings);
             }
             let wait = |fds: &mut [PollFd<'_>], time: Option<Duration>| {
                 poll(fds, time.and_then(|time| time.try_into().ok()).as_ref()).unwrap_or(0)
             };
-            let fds = [Some(bell.as_fd()), watcher.map(Watcher::as_fd)].into_iter().flatten();
+            let fds = [Some(wake_pipe.as_fd()), watcher.map(Watcher::as_fd)].into_iter().flatten();
             let mut fds = Vec::from_iter(fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)));
             let started = std::time::Instant::now();
             if rest.is_zero() || wait(&mut fds[..1], Some(rest)) == 0 {
@@ -108,18 +110,18 @@ impl Shared {
                 Duration::ZERO
             };
             if !fds[0].revents().is_empty() {
-                drop(bell.read(&mut [0; 64]));
+                drop(wake_pipe.read(&mut [0; 64]));
             }
         }
     }
 
     /// Gives the time after which to be called again.
-    fn attend(&self, state: &mut State) -> Option<Duration> {
-        let State { step, open, last_call, .. } = state;
+    fn process_events(&self, state: &mut RecorderState) -> Option<Duration> {
+        let RecorderState { step, open, last_call, .. } = state;
         let is_quiet = last_call.is_none_or(|last| last.elapsed() >= QUIET);
         open.drain(step);
         if is_quiet {
-            open.ask(step, ASKED_AT_ONCE);
+            open.probe(step, PROBED_AT_ONCE);
         }
         if step.journal.exists() {
             step.journal.flush();
@@ -132,13 +134,13 @@ impl Shared {
         if is_requested {
             drop(std::fs::remove_file(request));
         }
-        if state.open.has_unasked() && is_quiet {
+        if state.open.has_unprobed() && is_quiet {
             return Some(Duration::ZERO);
         }
         let is_soon = !is_quiet
-            || state.open.has_doubts()
+            || state.open.has_unconfirmed()
                 && state.open.last_write.is_some_and(|it| it.elapsed() < TICK);
-        state.open.ask_again();
+        state.open.probe_again();
         match is_soon {
             true => Some(QUIET),
             false => (state.is_dirty() || !state.open.is_empty()).then_some(TICK),
@@ -146,7 +148,7 @@ impl Shared {
     }
 }
 
-impl State {
+impl RecorderState {
     fn has_paused(&self) -> bool {
         let pause = if self.call.is_some() { LONG_PAUSE } else { PAUSE };
         let is_still = self.open.last_write.is_none_or(|last| last.elapsed() >= pause);

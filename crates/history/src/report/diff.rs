@@ -8,8 +8,8 @@ use similar::TextDiff;
 
 use super::binary;
 use crate::contents::Contents;
-use crate::folders::{Use, git_folder_of, present_use, summed_under};
-use crate::node::{Edit, Kind, Node};
+use crate::node::{Edit, Node, NodeKind};
+use crate::tool_folders::{Role, git_folder_of, present_role, summed_under};
 use crate::{LeftOut, Reason, paths};
 
 /// Nobody reads the lines of a larger file.
@@ -19,7 +19,7 @@ const LARGEST_TEXT: u64 = 8 << 20;
 const LARGEST_PATCHED: u64 = 256 << 20;
 
 /// After this a file's diff is still right, but may not be the shortest.
-const PATIENCE: Duration = Duration::from_millis(500);
+const TIMEOUT: Duration = Duration::from_millis(500);
 
 /// Who a diff is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +42,7 @@ pub struct Diff {
 /// A file or a symlink, and its path.
 type Side<'a> = Option<(&'a [u8], &'a Node)>;
 
-struct Writer<'a> {
+struct DiffWriter<'a> {
     contents: &'a Contents,
     format: DiffFormat,
     hides: &'a dyn Fn(&Path) -> bool,
@@ -56,11 +56,12 @@ pub(crate) fn diff(
     format: DiffFormat,
     hides: &dyn Fn(&Path) -> bool,
 ) -> Diff {
-    let mut writer = Writer { contents, format, hides, text: String::new(), left_out: Vec::new() };
+    let mut writer =
+        DiffWriter { contents, format, hides, text: String::new(), left_out: Vec::new() };
     let (mut summed, mut pairs) = (BTreeSet::new(), Vec::new());
     for edit in edits.iter().filter(|edit| !edit.is_rewrite) {
         let is_rebuilt =
-            present_use(&contents.store.workspace, &edit.path, false) >= Some(Use::Dependencies);
+            present_role(&contents.store.workspace, &edit.path, false) >= Some(Role::Dependencies);
         let side = |node: &'_ Option<Node>| node.as_ref().is_some_and(|it| !it.is_folder());
         let [before, after] = [&edit.before, &edit.after]
             .map(|it| it.as_ref().filter(|_| side(it)).map(|it| (&edit.path[..], it)));
@@ -138,7 +139,7 @@ fn join_renames(pairs: &mut Vec<(Side<'_>, Side<'_>)>, contents: &Contents) {
     pairs.retain(|(before, after)| before.or(*after).is_some());
 }
 
-impl<'a> Writer<'a> {
+impl<'a> DiffWriter<'a> {
     fn file(&mut self, before: Side<'a>, after: Side<'a>) {
         let Some(((from, _), (to, _))) = before.or(after).zip(after.or(before)) else { return };
         let is_patch = self.format == DiffFormat::Patch;
@@ -167,7 +168,9 @@ impl<'a> Writer<'a> {
         });
         let body = match is_same {
             _ if is_patch && paths::is_outside(to) => Err(Reason::Outside),
-            _ if is_patch && before.or(after).is_some_and(|it| it.1.kind == Kind::Fifo) => return,
+            _ if is_patch && before.or(after).is_some_and(|it| it.1.kind == NodeKind::Fifo) => {
+                return;
+            }
             true => Ok(String::new()),
             false => self.body(before, after, &names),
         };
@@ -191,12 +194,12 @@ impl<'a> Writer<'a> {
             _ if (self.hides)(&paths::absolute(&self.contents.store.workspace, path)) => {
                 Err(Reason::Hidden)
             }
-            (Kind::File(_), DiffFormat::Review) if node.stamp.size > LARGEST_TEXT => Ok(None),
-            (Kind::File(_), _) if node.stamp.size > LARGEST_PATCHED => Err(Reason::TooLarge),
-            (Kind::File(_), _) => {
+            (NodeKind::File(_), DiffFormat::Review) if node.stamp.size > LARGEST_TEXT => Ok(None),
+            (NodeKind::File(_), _) if node.stamp.size > LARGEST_PATCHED => Err(Reason::TooLarge),
+            (NodeKind::File(_), _) => {
                 self.contents.open(path, node)?.bytes().map(Some).or(Err(Reason::Dropped))
             }
-            (Kind::Symlink(target), _) => Ok(Some(target.clone())),
+            (NodeKind::Symlink(target), _) => Ok(Some(target.clone())),
             _ => Ok(Some(Vec::new())),
         }
     }
@@ -240,7 +243,7 @@ fn hunks(before: &str, after: &str, names: &[String; 2]) -> String {
     let [before, after] =
         [before, after].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
     let (diff, mut out) =
-        (TextDiff::configure().timeout(PATIENCE).diff_slices(&before, &after), String::new());
+        (TextDiff::configure().timeout(TIMEOUT).diff_slices(&before, &after), String::new());
     for hunk in diff.unified_diff().iter_hunks() {
         if out.is_empty() {
             let [old, new] = names
@@ -261,8 +264,8 @@ fn hunks(before: &str, after: &str, names: &[String; 2]) -> String {
 /// Git itself knows only whether a file can be run.
 fn git_mode(node: &Node, is_patch: bool) -> u32 {
     match node.kind {
-        Kind::Symlink(_) => 0o120_000,
-        Kind::Fifo => 0o010_000 | node.mode,
+        NodeKind::Symlink(_) => 0o120_000,
+        NodeKind::Fifo => 0o010_000 | node.mode,
         _ if is_patch && node.mode & 0o100 == 0 => 0o100_644,
         _ if is_patch => 0o100_755,
         _ => 0o100_000 | node.mode,

@@ -11,8 +11,8 @@ use stockade_fs::as_path;
 
 pub(crate) use self::diff::diff;
 pub use self::diff::{Diff, DiffFormat};
-use crate::folders::{git_folder_of, summed_under};
 use crate::node::{Edit, Node};
+use crate::tool_folders::{git_folder_of, summed_under};
 use crate::{Reason, Span, paths};
 
 /// The folders in which a build leaves pages and documents.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use stockade_fs::Result;
 
-use super::{Lock, Store};
+use super::{FileLock, HistoryStore};
 
 /// A name for a place in the history.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,7 +16,7 @@ pub struct Checkpoint {
     pub is_lost: bool,
 }
 
-impl Store {
+impl HistoryStore {
     /// The earliest first.
     pub fn checkpoints(&self) -> Result<Vec<Checkpoint>> {
         super::load(&self.path.join("checkpoints"))
@@ -26,7 +26,7 @@ impl Store {
         &self,
         change: impl FnOnce(&mut Vec<Checkpoint>) -> T,
     ) -> Result<T> {
-        let _turn = Lock::exclusive(&self.path.join("checkpoints.lock"))?;
+        let _lock = FileLock::exclusive(&self.path.join("checkpoints.lock"))?;
         let mut checkpoints = self.checkpoints()?;
         let result = change(&mut checkpoints);
         super::save(&self.path.join("checkpoints"), &checkpoints).map(|()| result)

@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 
 use stockade_fs::{Context, Result};
 
-use super::{Lock, Record, Store};
+use super::{FileLock, HistoryStore, StepRecord};
 use crate::Limits;
 
 const DAY: u64 = 24 * 60 * 60 * 1_000_000_000;
@@ -14,9 +14,9 @@ const DAY: u64 = 24 * 60 * 60 * 1_000_000_000;
 const OLDEST: u64 = 30 * DAY;
 const LEAST_RUNS: usize = 1000;
 
-impl Store {
+impl HistoryStore {
     /// Counts a record that has just been kept, and tells whether a collection is due.
-    pub fn is_due_after(&self, record: &Record, limits: &Limits) -> bool {
+    pub fn is_due_after(&self, record: &StepRecord, limits: &Limits) -> bool {
         let Ok(file) = super::open(&self.path.join("added")) else { return true };
         let mut fields = [[0; 8]; 2];
         drop(file.read_exact_at(fields.as_flattened_mut(), 0));
@@ -29,7 +29,7 @@ impl Store {
     /// Gives a warning for each checkpoint that has lost something. It does nothing while somebody
     /// else uses the store.
     pub fn collect(&self, limits: &Limits) -> Result<Vec<String>> {
-        let Some(_lock) = Lock::try_exclusive(&self.path.join("lock"))? else {
+        let Some(_lock) = FileLock::try_exclusive(&self.path.join("lock"))? else {
             return Ok(Vec::new());
         };
         let checkpoints = self.checkpoints()?;
@@ -81,7 +81,7 @@ impl Store {
         })
     }
 
-    fn drop_record(&self, record: &Record) -> Result<()> {
+    fn drop_record(&self, record: &StepRecord) -> Result<()> {
         let location = self.location(self.path_of(record), &record.key());
         [&location.journal]
             .into_iter()
@@ -89,10 +89,13 @@ impl Store {
             .try_for_each(|it| super::remove(it))
     }
 
-    fn drop_rebuildable(&self, record: &Record) -> Result<Record> {
+    fn drop_rebuildable(&self, record: &StepRecord) -> Result<StepRecord> {
         let location = self.location(self.path_of(record), &record.key());
-        let smaller =
-            Record { bytes: record.bytes - record.rebuildable, rebuildable: 0, ..record.clone() };
+        let smaller = StepRecord {
+            bytes: record.bytes - record.rebuildable,
+            rebuildable: 0,
+            ..record.clone()
+        };
         std::fs::rename(&location.journal, self.path_of(&smaller)).doing("write", &self.path)?;
         super::remove(&location.folders[1]).map(|()| smaller)
     }
@@ -115,7 +118,7 @@ impl Store {
 }
 
 /// How many of the earliest records are past the limit on number or age. Undos don't count.
-fn expired(records: &[Record], limits: &Limits) -> usize {
+fn expired(records: &[StepRecord], limits: &Limits) -> usize {
     let (mut kept, oldest) = (HashSet::new(), stockade_fs::now().saturating_sub(OLDEST));
     let most = limits.runs.unwrap_or(LEAST_RUNS).max(1);
     let mut first = records.len();

@@ -11,12 +11,12 @@ use std::sync::Arc;
 use serde::Serialize;
 use stockade_fs::{Context, Result, Stamp};
 
-use super::{Header, Record, Store};
+use super::{HistoryStore, StepHeader, StepRecord};
 use crate::Reason;
+use crate::file_range::FileRange;
 use crate::location::{Location, Place};
-use crate::node::{Content, Edit, Node};
+use crate::node::{Edit, FileContent, Node};
 use crate::paths::Name;
-use crate::reader::Reader;
 
 /// A frame is its kind, the length of the rest, and the rest.
 pub(super) const FRAME_HEAD: u64 = 5;
@@ -43,15 +43,15 @@ pub(super) fn frame_length(head: &[u8]) -> Option<u64> {
 }
 
 pub(crate) struct Journal {
-    pub header: Header,
+    pub header: StepHeader,
     pub location: Arc<Location>,
-    store: Store,
+    store: HistoryStore,
     /// `None` until something is written.
     file: Option<File>,
     length: u64,
     unwritten: Vec<u8>,
     /// The size of each copy that is a file of its own.
-    apart: HashMap<Place, u64>,
+    separate: HashMap<Place, u64>,
     next_number: u32,
     has_folder: [bool; 2],
     /// The size of all the copies.
@@ -68,7 +68,7 @@ pub(crate) struct Abandoned {
 }
 
 impl Journal {
-    pub fn new(store: &Store, header: Header) -> Self {
+    pub fn new(store: &HistoryStore, header: StepHeader) -> Self {
         let key = header.key();
         Self {
             location: Arc::new(store.location(store.path.join("open").join(&key), &key)),
@@ -77,7 +77,7 @@ impl Journal {
             file: None,
             length: 0,
             unwritten: Vec::new(),
-            apart: HashMap::new(),
+            separate: HashMap::new(),
             next_number: 0,
             has_folder: [false; 2],
             bytes: 0,
@@ -141,18 +141,18 @@ impl Journal {
         self.file.is_some()
     }
 
-    fn saved(&self, place: Place) -> Content {
-        Content { digest: None, saved: Ok(place), record: Some(self.location.clone()) }
+    fn saved(&self, place: Place) -> FileContent {
+        FileContent { digest: None, saved: Ok(place), record: Some(self.location.clone()) }
     }
 
-    pub fn add_bytes(&mut self, bytes: &[u8]) -> io::Result<Content> {
+    pub fn add_bytes(&mut self, bytes: &[u8]) -> io::Result<FileContent> {
         self.flush();
         self.unwritten.push(COPY);
         self.unwritten.extend((bytes.len() as u32).to_le_bytes().iter().chain(bytes));
         self.write()?;
         self.bytes += bytes.len() as u64;
         let digest = Some(blake3::hash(bytes).into());
-        Ok(Content { digest, ..self.saved(Place::Inline(self.length - bytes.len() as u64)) })
+        Ok(FileContent { digest, ..self.saved(Place::Inline(self.length - bytes.len() as u64)) })
     }
 
     /// Has `make` create a copy at the path that it is given.
@@ -160,7 +160,7 @@ impl Journal {
         &mut self,
         (bytes, is_rebuildable): (u64, bool),
         make: impl FnOnce(&Path) -> io::Result<()>,
-    ) -> io::Result<Content> {
+    ) -> io::Result<FileContent> {
         // The files of a step with no journal would be taken for leftovers.
         if !self.exists() {
             self.flush();
@@ -175,20 +175,20 @@ impl Journal {
         self.next_number += 1;
         let path = self.location.path_of(number, is_rebuildable);
         make(&path).inspect_err(|_| drop(fs::remove_file(&path)))?;
-        let place = Place::Apart { number, is_rebuildable };
-        self.apart.insert(place, bytes.max(BLOCK));
+        let place = Place::Separate { number, is_rebuildable };
+        self.separate.insert(place, bytes.max(BLOCK));
         self.bytes += bytes.max(BLOCK);
         Ok(self.saved(place))
     }
 
-    pub fn add_copy(&mut self, from: &Reader, size: (u64, bool)) -> io::Result<Content> {
+    pub fn add_copy(&mut self, from: &FileRange, size: (u64, bool)) -> io::Result<FileContent> {
         self.add_file(size, |path| from.copy_to(&super::create(path)?))
     }
 
     /// Frees a copy that is not needed after all.
     pub fn discard(&mut self, place: Place) {
-        if let (Place::Apart { number, is_rebuildable }, Some(bytes)) =
-            (place, self.apart.remove(&place))
+        if let (Place::Separate { number, is_rebuildable }, Some(bytes)) =
+            (place, self.separate.remove(&place))
         {
             drop(fs::remove_file(self.location.path_of(number, is_rebuildable)));
             self.bytes -= bytes;
@@ -199,12 +199,13 @@ impl Journal {
     pub fn keep_only(&mut self, edits: &[Edit]) {
         let nodes = edits.iter().flat_map(|edit| edit.before.iter().chain(&edit.after));
         let needed = HashSet::<Place>::from_iter(nodes.filter_map(|it| it.content()?.saved.ok()));
-        let needless = Vec::from_iter(self.apart.keys().filter(|it| !needed.contains(it)).copied());
+        let needless =
+            Vec::from_iter(self.separate.keys().filter(|it| !needed.contains(it)).copied());
         needless.into_iter().for_each(|place| self.discard(place));
     }
 
     /// Adds the record, and moves the file among the kept ones. `edits` is sorted.
-    pub fn keep(mut self, edits: &[Edit], report: &str, ended: u64) -> Result<Record> {
+    pub fn keep(mut self, edits: &[Edit], report: &str, ended: u64) -> Result<StepRecord> {
         self.flush();
         if self.length == 0 {
             self.write().doing("write", &self.location.journal)?;
@@ -215,14 +216,19 @@ impl Journal {
         self.unwritten.extend(self.length.to_le_bytes());
         self.write().doing("write", &self.location.journal)?;
         let is_rebuildable =
-            |place: &Place| matches!(place, Place::Apart { is_rebuildable: true, .. });
-        let record = Record {
+            |place: &Place| matches!(place, Place::Separate { is_rebuildable: true, .. });
+        let record = StepRecord {
             ended,
             id: self.header.id.clone(),
             step: self.header.step,
             is_undo: !self.header.undoes.is_empty(),
-            bytes: self.length.max(BLOCK) + self.apart.values().sum::<u64>(),
-            rebuildable: self.apart.iter().filter(|it| is_rebuildable(it.0)).map(|it| it.1).sum(),
+            bytes: self.length.max(BLOCK) + self.separate.values().sum::<u64>(),
+            rebuildable: self
+                .separate
+                .iter()
+                .filter(|it| is_rebuildable(it.0))
+                .map(|it| it.1)
+                .sum(),
         };
         let path = self.store.path_of(&record);
         fs::rename(&self.location.journal, &path).doing("write", &path)?;
@@ -253,7 +259,7 @@ impl Drop for Journal {
     }
 }
 
-impl Store {
+impl HistoryStore {
     /// The journals of the steps that are in progress, or were when their Stockade was killed.
     pub fn journals(&self) -> Result<Vec<PathBuf>> {
         let mut paths = super::list(&self.path.join("open"))?;
@@ -290,7 +296,7 @@ impl Store {
             let mut body = vec![0; if head[0] == COPY { 0 } else { size as usize }];
             input.read_exact(&mut body).ok()?;
             match head[0] {
-                HEADER => header = Some(postcard::from_bytes::<Header>(&body).ok()?),
+                HEADER => header = Some(postcard::from_bytes::<StepHeader>(&body).ok()?),
                 PENDING | SETTLED => {
                     let edit: Edit = postcard::from_bytes(&body).ok()?;
                     edits.insert(edit.path.clone(), (edit, head[0] == PENDING));
@@ -309,13 +315,14 @@ impl Store {
         };
         (&file).rewind().and_then(|()| file.set_len(length)).ok()?;
         let is_incomplete = found.mode() & 0o777 == INCOMPLETE;
-        let mut journal = Journal::new(self, Header { interrupted: true, is_incomplete, ..header });
+        let mut journal =
+            Journal::new(self, StepHeader { interrupted: true, is_incomplete, ..header });
         (journal.file, journal.length) = (Some(file), length);
         journal.find_copies();
         for content in edits.values_mut().flat_map(|it| it.0.nodes()).filter_map(Node::content_mut)
         {
             content.record = Some(journal.location.clone());
-            if matches!(content.saved, Ok(place @ Place::Apart { .. }) if !journal.apart.contains_key(&place))
+            if matches!(content.saved, Ok(place @ Place::Separate { .. }) if !journal.separate.contains_key(&place))
             {
                 content.saved = Err(Reason::Uncopied);
             }
@@ -331,8 +338,8 @@ impl Journal {
             for path in super::list(folder).unwrap_or_default() {
                 let number = path.file_name().and_then(|name| name.to_str()?.parse().ok());
                 let Some((number, found)) = number.zip(path.metadata().ok()) else { continue };
-                let place = Place::Apart { number, is_rebuildable: which == 1 };
-                self.apart.insert(place, (found.blocks() * 512).max(BLOCK));
+                let place = Place::Separate { number, is_rebuildable: which == 1 };
+                self.separate.insert(place, (found.blocks() * 512).max(BLOCK));
                 self.next_number = self.next_number.max(number + 1);
             }
         }

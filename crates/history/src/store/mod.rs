@@ -28,7 +28,7 @@ use stockade_fs::{Context, Error, Result, Shortage, as_bytes, as_path};
 
 pub use self::checkpoints::Checkpoint;
 pub(crate) use self::journal::{Abandoned, Journal, LARGEST_INLINE};
-pub(crate) use self::records::{Header, Record};
+pub(crate) use self::records::{StepHeader, StepRecord};
 use crate::Secrets;
 use crate::paths::Name;
 
@@ -37,15 +37,15 @@ pub(crate) const FOLDER_OF_VERSION_1: &str = "history/1";
 const WORKSPACE: &str = "workspace";
 
 #[derive(Clone, Debug)]
-pub(crate) struct Store {
+pub(crate) struct HistoryStore {
     pub path: PathBuf,
     pub workspace: PathBuf,
 }
 
 /// A locked file.
-pub(crate) struct Lock(File);
+pub(crate) struct FileLock(File);
 
-impl Store {
+impl HistoryStore {
     /// `state` is the workspace's own folder in the state folder.
     pub fn at(workspace: &Path, state: &Path) -> Self {
         Self { path: state.join(FOLDER), workspace: workspace.into() }
@@ -69,8 +69,8 @@ impl Store {
     }
 
     /// Keeps every record from being dropped.
-    pub fn hold(&self) -> Result<Lock> {
-        Lock::shared(&self.path.join("lock"))
+    pub fn lock_records(&self) -> Result<FileLock> {
+        FileLock::shared(&self.path.join("lock"))
     }
 
     /// `undo` and `diff` are not given a run's options, and must not store or show what those hid.
@@ -89,7 +89,7 @@ impl Store {
     }
 }
 
-impl Lock {
+impl FileLock {
     pub fn shared(path: &Path) -> Result<Self> {
         let file = open(path)?;
         file.lock_shared().doing("lock", path).map(|()| Self(file))
@@ -111,7 +111,7 @@ impl Lock {
     }
 }
 
-impl Drop for Lock {
+impl Drop for FileLock {
     fn drop(&mut self) {
         // Closing is not enough: a process cloned meanwhile shares the lock.
         drop(self.0.unlock());

@@ -10,17 +10,17 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use stockade_fs::{Context, Error, Result};
 
-use super::Store;
+use super::HistoryStore;
 use super::journal::{FRAME_HEAD, frame_length};
 use crate::Reason;
+use crate::file_range::FileRange;
 use crate::location::{Location, Place};
 use crate::node::{Edit, Node};
 use crate::paths::Name;
-use crate::reader::Reader;
 
 /// What a step says of itself and of its run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Header {
+pub(crate) struct StepHeader {
     pub id: String,
     /// From 1.
     pub step: u32,
@@ -45,12 +45,12 @@ pub(crate) struct Header {
     /// It only holds the report of a run whose changes are in earlier steps.
     pub is_empty: bool,
     /// It is the last step of a run that, as a whole, changed nothing.
-    pub is_void: bool,
+    pub has_no_net_change: bool,
 }
 
 /// One kept step, as its file is named.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Record {
+pub(crate) struct StepRecord {
     pub ended: u64,
     pub id: String,
     pub step: u32,
@@ -62,19 +62,19 @@ pub(crate) struct Record {
 
 /// A record's frames, in their order.
 #[derive(Clone, Copy)]
-enum Part {
+enum RecordPart {
     Header,
     Report,
     Edits,
 }
 
-impl Header {
+impl StepHeader {
     pub fn key(&self) -> String {
         format!("{}.{}", self.id, self.step)
     }
 }
 
-impl Record {
+impl StepRecord {
     /// The step's own id.
     pub fn key(&self) -> String {
         format!("{}.{}", self.id, self.step)
@@ -90,18 +90,19 @@ impl Record {
     }
 }
 
-impl Store {
+impl HistoryStore {
     /// The earliest first.
-    pub fn records(&self) -> Result<Vec<Record>> {
+    pub fn records(&self) -> Result<Vec<StepRecord>> {
         let files = super::list(&self.path.join("runs"))?;
-        let mut records =
-            Vec::from_iter(files.iter().filter_map(|it| Record::parse(it.file_name()?.to_str()?)));
+        let mut records = Vec::from_iter(
+            files.iter().filter_map(|it| StepRecord::parse(it.file_name()?.to_str()?)),
+        );
         records.sort_unstable();
         Ok(records)
     }
 
-    pub(super) fn path_of(&self, record: &Record) -> PathBuf {
-        let Record { ended, bytes, rebuildable, .. } = record;
+    pub(super) fn path_of(&self, record: &StepRecord) -> PathBuf {
+        let StepRecord { ended, bytes, rebuildable, .. } = record;
         let (kind, key) = (if record.is_undo { "undo" } else { "run" }, record.key());
         self.path.join(format!("runs/{ended:016x}-{bytes:x}-{rebuildable:x}-{kind}-{key}"))
     }
@@ -111,21 +112,21 @@ impl Store {
         Location { journal, folders }
     }
 
-    pub fn header(&self, record: &Record) -> Result<Header> {
-        self.read(record, Part::Header)
+    pub fn header(&self, record: &StepRecord) -> Result<StepHeader> {
+        self.read(record, RecordPart::Header)
     }
 
-    pub fn report(&self, record: &Record) -> Result<String> {
-        self.read(record, Part::Report)
+    pub fn report(&self, record: &StepRecord) -> Result<String> {
+        self.read(record, RecordPart::Report)
     }
 
     /// Sorted by path.
-    pub fn edits(&self, record: &Record) -> Result<Vec<Edit>> {
-        let mut edits: Vec<Edit> = self.read(record, Part::Edits)?;
+    pub fn edits(&self, record: &StepRecord) -> Result<Vec<Edit>> {
+        let mut edits: Vec<Edit> = self.read(record, RecordPart::Edits)?;
         let location = Arc::new(self.location(self.path_of(record), &record.key()));
         for content in edits.iter_mut().flat_map(Edit::nodes).filter_map(Node::content_mut) {
             match content.saved {
-                Ok(Place::Apart { is_rebuildable: true, .. }) if record.rebuildable == 0 => {
+                Ok(Place::Separate { is_rebuildable: true, .. }) if record.rebuildable == 0 => {
                     content.saved = Err(Reason::Dropped);
                 }
                 _ => content.record = Some(location.clone()),
@@ -135,7 +136,7 @@ impl Store {
     }
 
     /// The file ends with the offset of the record's first frame.
-    fn read<T: DeserializeOwned>(&self, record: &Record, part: Part) -> Result<T> {
+    fn read<T: DeserializeOwned>(&self, record: &StepRecord, part: RecordPart) -> Result<T> {
         let path = self.path_of(record);
         let file = File::open(&path).doing("open", &path)?;
         let size = file.metadata().doing("read", &path)?.len();
@@ -159,12 +160,14 @@ impl Store {
 
 impl Node {
     /// Opens the file's copy, if its record has one.
-    pub fn open_copy(&self) -> Option<io::Result<Reader>> {
+    pub fn open_copy(&self) -> Option<io::Result<FileRange>> {
         let (content, size) = (self.content()?, self.stamp.size);
         let (place, location) = content.saved.ok().zip(content.record.as_ref())?;
         let open = || match place {
-            Place::Inline(offset) => Ok(Reader::part(File::open(&location.journal)?, offset, size)),
-            Place::Apart { number, is_rebuildable } => {
+            Place::Inline(offset) => {
+                Ok(FileRange::part(File::open(&location.journal)?, offset, size))
+            }
+            Place::Separate { number, is_rebuildable } => {
                 let path = location.path_of(number, is_rebuildable);
                 // A file that was moved here has its own mode.
                 let file = File::open(&path).or_else(|_| {
@@ -172,7 +175,9 @@ impl Node {
                     File::open(&path)
                 })?;
                 let is_whole = file.metadata()?.len() == size;
-                is_whole.then(|| Reader::whole(file, size)).ok_or(io::ErrorKind::InvalidData.into())
+                is_whole
+                    .then(|| FileRange::whole(file, size))
+                    .ok_or(io::ErrorKind::InvalidData.into())
             }
         };
         Some(open())

@@ -1,4 +1,4 @@
-//! Carries an undo's steps out. Every file that comes back is first made under a temporary name, so
+//! Carries an undo's actions out. Every file that comes back is first made under a temporary name, so
 //! that a full disk or a damaged copy stops the undo before it has changed anything.
 //!
 //! No path is opened through a symlink.
@@ -12,21 +12,21 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, Uid, XattrFlags};
 use rustix::io::Errno;
-use stockade_fs::{self as confined, Context, Folder, Result, TEMPORARY, Unlocked};
+use stockade_fs::{Context, Folder, Result, TEMPORARY, Unlocked};
 use stockade_jail::Operation;
 
-use super::links::Source;
-use super::plan::{Plan, Step, below};
+use super::links::Origin;
+use super::plan::{RevertPlan, UndoAction, below};
 use crate::Recording;
 use crate::contents::Contents;
-use crate::folders::is_built;
-use crate::node::{Kind, Node, attributes_of};
+use crate::node::{Node, NodeKind, attributes_of};
 use crate::paths::{self, Name};
+use crate::tool_folders::is_built;
 
 struct Applier<'a> {
     contents: &'a Contents,
     recording: &'a Recording,
-    steps: BTreeMap<Name, &'a Step>,
+    actions: BTreeMap<Name, &'a UndoAction>,
     /// The folders that go back whole, each with the path that it is at.
     moves: Vec<(Name, Name)>,
     /// The temporary name of each file that has been made, by its path.
@@ -35,10 +35,10 @@ struct Applier<'a> {
     unlocked: BTreeMap<Name, Node>,
 }
 
-pub(super) fn apply(plan: &Plan, contents: &Contents, recording: &Recording) -> Result<()> {
-    let steps = plan.steps.iter().map(|(name, step)| (name.clone(), step)).collect();
+pub(super) fn apply(plan: &RevertPlan, contents: &Contents, recording: &Recording) -> Result<()> {
+    let actions = plan.actions.iter().map(|(name, action)| (name.clone(), action)).collect();
     let (moves, prepared, unlocked) = Default::default();
-    let mut applier = Applier { contents, recording, steps, moves, prepared, unlocked };
+    let mut applier = Applier { contents, recording, actions, moves, prepared, unlocked };
     applier.find_moves();
     let outcome = applier.prepare(plan).and_then(|()| applier.commit());
     for temporary in std::mem::take(&mut applier.prepared).into_values() {
@@ -47,9 +47,9 @@ pub(super) fn apply(plan: &Plan, contents: &Contents, recording: &Recording) -> 
                 .at(&temporary, Operation::Replace, "remove", |folder, name| folder.remove(name)),
         );
     }
-    let folders = applier.steps.iter().filter(|_| outcome.is_ok());
-    let folders = folders.filter_map(|(name, step)| {
-        Some((name.clone(), step.wanted.clone().filter(Node::is_folder)?))
+    let folders = applier.actions.iter().filter(|_| outcome.is_ok());
+    let folders = folders.filter_map(|(name, action)| {
+        Some((name.clone(), action.wanted.clone().filter(Node::is_folder)?))
     });
     let folders =
         BTreeMap::from_iter(std::mem::take(&mut applier.unlocked).into_iter().chain(folders));
@@ -78,47 +78,53 @@ impl Applier<'_> {
 
     /// A folder that was moved, with nothing in it changed, is moved back in one step.
     fn find_moves(&mut self) {
-        let left = self.steps.iter().filter(|(_, step)| step.has_folder() && step.wanted.is_none());
+        let left = self
+            .actions
+            .iter()
+            .filter(|(_, action)| action.has_folder() && action.wanted.is_none());
         let left = HashMap::<_, _>::from_iter(
             left.filter_map(|(name, it)| Some((it.now.as_ref()?.stamp.inode, name.clone()))),
         );
         let returning =
-            self.steps.iter().filter(|(_, step)| step.wants_folder() && step.now.is_none());
+            self.actions.iter().filter(|(_, action)| action.wants_folder() && action.now.is_none());
         let pairs = returning.filter_map(|(to, it)| {
             Some((left.get(&it.wanted.as_ref()?.stamp.inode)?.clone(), to.clone()))
         });
         for (from, to) in Vec::from_iter(pairs) {
             let tree = |top: &Name| {
                 Vec::from_iter(
-                    self.steps.get_key_value(top).into_iter().chain(below(&self.steps, top)),
+                    self.actions.get_key_value(top).into_iter().chain(below(&self.actions, top)),
                 )
             };
             let (now, wanted) = (tree(&from), tree(&to));
-            let is_moved = |((at, gone), (name, step)): (&(&Name, &&Step), &(&Name, &&Step))| {
-                let is_same =
-                    gone.now.as_ref().zip(step.wanted.as_ref()).is_some_and(|(now, wanted)| {
-                        now.looks_like(wanted)
-                            && (!wanted.is_file() || step.source.name() == Some(*at))
-                    });
-                is_same && at[from.len()..] == name[to.len()..]
-            };
+            let is_moved =
+                |((at, gone), (name, action)): (&(&Name, &&UndoAction), &(&Name, &&UndoAction))| {
+                    let is_same = gone.now.as_ref().zip(action.wanted.as_ref()).is_some_and(
+                        |(now, wanted)| {
+                            now.looks_like(wanted)
+                                && (!wanted.is_file() || action.origin.name() == Some(*at))
+                        },
+                    );
+                    is_same && at[from.len()..] == name[to.len()..]
+                };
             if !now.is_empty() && now.len() == wanted.len() && now.iter().zip(&wanted).all(is_moved)
             {
                 let names = Vec::from_iter(now.iter().chain(&wanted).map(|it| it.0.clone()));
-                names.iter().for_each(|name| _ = self.steps.remove(name));
+                names.iter().for_each(|name| _ = self.actions.remove(name));
                 self.moves.push((from, to));
             }
         }
     }
 
-    /// Gives the owner leave to change each folder that a step is in, and to reach it.
+    /// Gives the owner leave to change each folder that an action is in, and to reach it.
     fn unlock(&mut self) -> Result<()> {
         let (mut needed, moved) =
             (BTreeMap::new(), self.moves.iter().flat_map(|(from, to)| [from, to]));
         needed.extend(self.moves.iter().map(|(from, _)| (&from[..], 0o700)));
-        needed
-            .extend(self.steps.iter().filter(|it| it.1.has_folder()).map(|it| (&it.0[..], 0o700)));
-        for name in self.steps.keys().chain(moved) {
+        needed.extend(
+            self.actions.iter().filter(|it| it.1.has_folder()).map(|it| (&it.0[..], 0o700)),
+        );
+        for name in self.actions.keys().chain(moved) {
             let top = (!paths::is_outside(name) && name != b".").then_some(&b"."[..]);
             for (folder, bits) in paths::above(name)
                 .rev()
@@ -161,34 +167,40 @@ impl Applier<'_> {
         Ok(())
     }
 
-    fn prepare(&mut self, plan: &Plan) -> Result<()> {
+    fn prepare(&mut self, plan: &RevertPlan) -> Result<()> {
         self.unlock()?;
         for name in plan
             .conflicts
             .iter()
-            .filter(|it| self.steps.get(*it).is_some_and(|it| it.now.is_some()))
+            .filter(|it| self.actions.get(*it).is_some_and(|it| it.now.is_some()))
         {
             self.recording.preserve(name).doing("keep a copy of", &self.absolute(name))?;
         }
-        let (unique, mut firsts, mut has_made_room) = (confined::unique(), HashMap::new(), false);
-        for (number, (name, step)) in self.steps.clone().into_iter().enumerate() {
-            let wanted =
-                step.wanted.as_ref().filter(|it| !it.is_folder() && step.source != Source::Same);
+        let (unique, mut firsts, mut has_made_room) =
+            (stockade_fs::unique(), HashMap::new(), false);
+        for (number, (name, action)) in self.actions.clone().into_iter().enumerate() {
+            let wanted = action
+                .wanted
+                .as_ref()
+                .filter(|it| !it.is_folder() && action.origin != Origin::Same);
             let Some(wanted) = wanted else { continue };
             let stays = |folder: &&[u8]| {
                 let is_moved = self.moves.iter().any(|(from, to)| {
                     paths::is_within(folder, from) || paths::is_within(folder, to)
                 });
                 !is_moved
-                    && self.steps.get(*folder).is_none_or(|it| it.has_folder() && it.wants_folder())
+                    && self
+                        .actions
+                        .get(*folder)
+                        .is_none_or(|it| it.has_folder() && it.wants_folder())
             };
             let top = if paths::is_outside(&name) { &b""[..] } else { b"." };
             let holder = paths::above(&name).rev().find(stays).unwrap_or(top);
             let temporary =
                 paths::join(holder, format!("{TEMPORARY}undo-{unique}-{number}").as_bytes());
-            let is_shared = wanted.links > 1 && wanted.is_file() && step.source == Source::Copy;
+            let is_shared = wanted.links > 1 && wanted.is_file() && action.origin == Origin::Copy;
             let first = is_shared.then(|| firsts.get(&wanted.stamp.identity())).flatten();
-            let linked = step.source.name().or(first).map(|from| self.link(from, &temporary));
+            let linked = action.origin.name().or(first).map(|from| self.link(from, &temporary));
             if !matches!(linked, Some(Ok(()))) {
                 match self.make(&name, wanted, &temporary) {
                     // What the runs made may be what fills the disk.
@@ -217,7 +229,7 @@ impl Applier<'_> {
     fn make(&self, path: &[u8], node: &Node, temporary: &[u8]) -> Result<()> {
         let absolute = self.absolute(temporary);
         let fill = |folder: &Folder, name: &OsStr| match &node.kind {
-            Kind::File(content) => {
+            NodeKind::File(content) => {
                 let copy =
                     self.contents.open(path, node).map_err(|it| io::Error::other(it.describe()))?;
                 if content.digest.is_some_and(|digest| copy.digest().ok() != Some(digest)) {
@@ -239,14 +251,14 @@ impl Applier<'_> {
                 }
                 set_attributes(&file, &absolute, node)
             }
-            Kind::Symlink(target) => {
+            NodeKind::Symlink(target) => {
                 fs::symlinkat(&**target, folder, name)?;
                 let (user, group) = (Uid::from_raw(node.owner.0), Gid::from_raw(node.owner.1));
                 // Only root can give a file away.
                 _ = fs::chownat(folder, name, Some(user), Some(group), AtFlags::SYMLINK_NOFOLLOW);
                 Ok(())
             }
-            Kind::Fifo => {
+            NodeKind::Fifo => {
                 folder.make_fifo(name)?;
                 set_attributes(&open(folder, name)?, &absolute, node)
             }
@@ -256,30 +268,30 @@ impl Applier<'_> {
             fill(folder, name).inspect_err(|_| drop(folder.remove(name)))
         });
         made.map_err(|error| match error {
-            confined::Error::Io { step, source, .. } => {
-                confined::Error::Io { step, path: self.absolute(path), source }
+            stockade_fs::Error::Io { step, source, .. } => {
+                stockade_fs::Error::Io { step, path: self.absolute(path), source }
             }
             other => other,
         })
     }
 
     /// Removes what is no folder, where nothing but a folder takes its place.
-    fn remove_files(&self, spares_sources: bool) -> Result<()> {
-        let sources =
-            BTreeSet::from_iter(self.steps.values().filter_map(|step| step.source.name()));
-        for (name, step) in &self.steps {
-            let goes = step.wanted.is_none() || step.wants_folder();
-            if step.now.is_some()
-                && !step.has_folder()
+    fn remove_files(&self, spares_origins: bool) -> Result<()> {
+        let origins =
+            BTreeSet::from_iter(self.actions.values().filter_map(|action| action.origin.name()));
+        for (name, action) in &self.actions {
+            let goes = action.wanted.is_none() || action.wants_folder();
+            if action.now.is_some()
+                && !action.has_folder()
                 && goes
-                && !(spares_sources && sources.contains(name))
+                && !(spares_origins && origins.contains(name))
             {
                 let path = self.absolute(name);
                 self.at(
                     name,
                     Operation::Replace,
                     "remove",
-                    |folder, name| match require_unchanged(&path, step)? {
+                    |folder, name| match require_unchanged(&path, action)? {
                         true => folder.remove(name),
                         false => Ok(()),
                     },
@@ -289,11 +301,11 @@ impl Applier<'_> {
         Ok(())
     }
 
-    fn rename(&self, from: &[u8], to: &[u8], replaced: Option<&Step>) -> Result<()> {
+    fn rename(&self, from: &[u8], to: &[u8], replaced: Option<&UndoAction>) -> Result<()> {
         let (from, path) = (self.absolute(from), self.absolute(to));
         self.at(to, Operation::Rename(&from), "restore", |folder, name| {
             let (source, old_name) = Folder::parent_of(&from)?;
-            match replaced.map(|step| require_unchanged(&path, step)).transpose()? {
+            match replaced.map(|action| require_unchanged(&path, action)).transpose()? {
                 Some(true) => Ok(fs::renameat(source, old_name, folder, name)?),
                 _ => source.move_to(old_name, folder, name),
             }
@@ -302,48 +314,51 @@ impl Applier<'_> {
 
     fn commit(&mut self) -> Result<()> {
         self.remove_files(false)?;
-        for (name, _) in self.steps.iter().filter(|(_, it)| it.wants_folder() && !it.has_folder()) {
+        for (name, _) in self.actions.iter().filter(|(_, it)| it.wants_folder() && !it.has_folder())
+        {
             self.at(name, Operation::Create, "make", |folder, name| {
                 Ok(fs::mkdirat(folder, name, Mode::RWXU)?)
             })?;
         }
         self.moves.iter().try_for_each(|(from, to)| self.rename(from, to, None))?;
         for (name, _) in
-            self.steps.iter().rev().filter(|(_, it)| it.has_folder() && !it.wants_folder())
+            self.actions.iter().rev().filter(|(_, it)| it.has_folder() && !it.wants_folder())
         {
             self.at(name, Operation::Replace, "remove", |folder, name| {
                 Ok(fs::unlinkat(folder, name, AtFlags::REMOVEDIR)?)
             })?;
         }
-        let steps = self.steps.clone();
-        for (name, step) in steps.iter().filter(|(_, step)| step.source != Source::Overwrite) {
+        let actions = self.actions.clone();
+        for (name, action) in
+            actions.iter().filter(|(_, action)| action.origin != Origin::Overwrite)
+        {
             let Some(temporary) = self.prepared.get(name) else { continue };
             self.rename(
                 temporary,
                 name,
-                Some(*step).filter(|it| it.now.is_some() && !it.has_folder()),
+                Some(*action).filter(|it| it.now.is_some() && !it.has_folder()),
             )?;
             self.prepared.remove(name);
         }
         let mut written = BTreeSet::new();
-        for (name, step) in steps.iter().filter(|(_, step)| step.source != Source::Copy) {
-            let Some(wanted) = &step.wanted else { continue };
-            if step.source == Source::Overwrite && written.insert(wanted.stamp.identity()) {
-                self.overwrite(name, step, wanted)?;
+        for (name, action) in actions.iter().filter(|(_, action)| action.origin != Origin::Copy) {
+            let Some(wanted) = &action.wanted else { continue };
+            if action.origin == Origin::Overwrite && written.insert(wanted.stamp.identity()) {
+                self.overwrite(name, action, wanted)?;
             }
             self.set_attributes(name, wanted)?;
         }
         Ok(())
     }
 
-    fn overwrite(&self, name: &[u8], step: &Step, wanted: &Node) -> Result<()> {
+    fn overwrite(&self, name: &[u8], action: &UndoAction, wanted: &Node) -> Result<()> {
         let path = self.absolute(name);
-        require_unchanged(&path, step).doing("restore", &path)?;
+        require_unchanged(&path, action).doing("restore", &path)?;
         self.set_attributes(name, &Node { mode: wanted.mode | 0o600, ..wanted.clone() })?;
         self.at(name, Operation::Open { truncates: true }, "restore", |_, _| {
             let copy =
                 self.contents.open(name, wanted).map_err(|it| io::Error::other(it.describe()))?;
-            let (file, _) = confined::open(&path, OFlags::WRONLY)?;
+            let (file, _) = stockade_fs::open(&path, OFlags::WRONLY)?;
             // A link swapped in could lead to a file outside.
             if !stockade_fs::Stamp::of(&file.metadata()?).is_same_file(&wanted.stamp) {
                 return Err(Errno::STALE.into());
@@ -370,8 +385,8 @@ impl Applier<'_> {
 }
 
 /// Tells whether it is still there. What changed since the plan may not be destroyed.
-fn require_unchanged(path: &Path, step: &Step) -> io::Result<bool> {
-    match Node::look(path)?.zip(step.now.as_ref()) {
+fn require_unchanged(path: &Path, action: &UndoAction) -> io::Result<bool> {
+    match Node::look(path)?.zip(action.now.as_ref()) {
         Some((now, planned)) if now.stamp.version() != planned.stamp.version() => {
             Err(io::Error::other("it changed during the undo"))
         }

@@ -4,18 +4,18 @@ use std::collections::{HashMap, HashSet};
 
 use stockade_fs::{FileKind, as_path};
 
-use super::plan::Plan;
-use crate::folders::{git_folder_of, object_store_of};
+use super::plan::RevertPlan;
 use crate::node::{Edit, Node};
+use crate::tool_folders::{git_folder_of, object_store_of};
 use crate::{Reason, Span, paths};
 
 /// Git writes no object that it has already. So another's commit can need one that a run has made.
-pub(super) fn spare_objects_in_use(span: &Span, plan: &mut Plan) {
+pub(super) fn spare_objects_in_use(span: &Span, plan: &mut RevertPlan) {
     let mut repositories = HashMap::new();
-    for (name, _) in plan.steps.iter().filter(|(_, step)| step.wanted.is_none()) {
+    for (name, _) in plan.actions.iter().filter(|(_, action)| action.wanted.is_none()) {
         let Some(git) = object_store_of(name) else { continue };
         let is_needed = repositories.entry(git).or_insert_with(|| {
-            let stays = plan.steps.get(git).is_none_or(|step| step.wants_folder());
+            let stays = plan.actions.get(git).is_none_or(|action| action.wants_folder());
             let has =
                 |entry: &[u8]| paths::absolute(span.workspace(), &paths::join(git, entry)).exists();
             stays && has(b"HEAD") && has(b"refs") && is_used(span, plan, git)
@@ -27,7 +27,7 @@ pub(super) fn spare_objects_in_use(span: &Span, plan: &mut Plan) {
 }
 
 /// Whether a file that can name objects has changed since the runs began, and is not reverted.
-fn is_used(span: &Span, plan: &Plan, git: &[u8]) -> bool {
+fn is_used(span: &Span, plan: &RevertPlan, git: &[u8]) -> bool {
     let mut is_used = false;
     paths::walk(&paths::absolute(span.workspace(), git), |rest, kind| {
         is_used =
@@ -37,11 +37,11 @@ fn is_used(span: &Span, plan: &Plan, git: &[u8]) -> bool {
     is_used
 }
 
-fn is_others(span: &Span, plan: &Plan, name: &[u8]) -> bool {
+fn is_others(span: &Span, plan: &RevertPlan, name: &[u8]) -> bool {
     let Ok(Some(now)) = Node::look(&paths::absolute(span.workspace(), name)) else {
         return false;
     };
-    let is_reverted = span.edit(name).is_some_and(|edit| match plan.steps.contains_key(name) {
+    let is_reverted = span.edit(name).is_some_and(|edit| match plan.actions.contains_key(name) {
         true => !plan.conflicts.contains(name),
         false => span.contents.is_alike(name, edit.before.as_ref(), Some(&now)),
     });
@@ -49,8 +49,8 @@ fn is_others(span: &Span, plan: &Plan, name: &[u8]) -> bool {
 }
 
 /// Git makes these as it needs them, so one that others have filled just stays.
-pub(super) fn is_shared_folder(plan: &Plan, name: &[u8]) -> bool {
-    let stays = |git: &&[u8]| plan.steps.get(*git).is_none_or(|step| step.wants_folder());
+pub(super) fn is_shared_folder(plan: &RevertPlan, name: &[u8]) -> bool {
+    let stays = |git: &&[u8]| plan.actions.get(*git).is_none_or(|action| action.wants_folder());
     let is_container = |git: &[u8]| {
         let top = name[git.len() + 1..].split(|&byte| byte == b'/').next();
         matches!(top, Some(b"objects" | b"refs" | b"logs"))
@@ -62,7 +62,7 @@ pub(super) fn is_shared_folder(plan: &Plan, name: &[u8]) -> bool {
 /// and too much if somebody has checked it out. Gives those that are checked out.
 pub(super) fn check_new_refs<'a>(
     span: &Span,
-    plan: &mut Plan,
+    plan: &mut RevertPlan,
     edits: &[&'a Edit],
 ) -> Vec<&'a Edit> {
     let read = |name: &[u8]| {
@@ -83,20 +83,20 @@ pub(super) fn check_new_refs<'a>(
                 trees.map(|(tree, _)| [git, b"/worktrees/", tree.as_encoded_bytes()].concat());
             let heads = trees.chain([git.into()]).map(|folder| paths::join(&folder, b"HEAD"));
             let heads =
-                heads.filter(|it| !plan.steps.contains_key(it) && is_others(span, plan, it));
+                heads.filter(|it| !plan.actions.contains_key(it) && is_others(span, plan, it));
             let heads = Vec::from_iter(heads.map(|it| read(&it)));
             let refs = read(&packed);
             let refs = refs.lines().filter_map(|line| Some(line.split_once(' ')?.1.to_owned()));
-            let is_repacked = !plan.steps.contains_key(&packed) && is_others(span, plan, &packed);
+            let is_repacked = !plan.actions.contains_key(&packed) && is_others(span, plan, &packed);
             (HashSet::<String>::from_iter(refs), is_repacked, heads)
         });
         let name = as_path(&edit.path[git.len() + 1..]).to_string_lossy();
         if packed.contains(&*name) {
-            if *is_repacked && !plan.steps.contains_key(&edit.path) {
+            if *is_repacked && !plan.actions.contains_key(&edit.path) {
                 plan.missing.insert(edit.path.clone(), Reason::Packed);
             }
         } else if heads.iter().any(|it| it.trim_end().strip_prefix("ref: ") == Some(&name)) {
-            checked_out.extend(plan.steps.contains_key(&edit.path).then_some(edit));
+            checked_out.extend(plan.actions.contains_key(&edit.path).then_some(edit));
         }
     }
     checked_out

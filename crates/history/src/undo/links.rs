@@ -6,15 +6,15 @@ use std::collections::HashMap;
 
 use stockade_fs::FileKind;
 
-use super::plan::{Plan, Step};
+use super::plan::{RevertPlan, UndoAction};
 use super::writers::has_writer;
-use crate::folders::{Use, present_use};
 use crate::node::Node;
 use crate::paths::{self, Name};
+use crate::tool_folders::{Role, present_role};
 use crate::{Reason, Span};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Source {
+pub(super) enum Origin {
     /// A new file is made.
     Copy,
     /// The file that is there has the right bytes.
@@ -25,24 +25,26 @@ pub(super) enum Source {
     Link(Name),
 }
 
-impl Source {
+impl Origin {
     pub fn name(&self) -> Option<&Name> {
         if let Self::Link(name) = self { Some(name) } else { None }
     }
 }
 
-pub(super) fn choose_sources(span: &Span, plan: &mut Plan) {
+pub(super) fn choose_origins(span: &Span, plan: &mut RevertPlan) {
     let workspace = span.workspace();
     let file = |node: &'_ Option<Node>| node.clone().filter(Node::is_file);
-    let stays = |step: &Step| {
-        file(&step.now).zip(file(&step.wanted)).is_some_and(|(a, b)| a.stamp.is_same_file(&b.stamp))
+    let stays = |action: &UndoAction| {
+        file(&action.now)
+            .zip(file(&action.wanted))
+            .is_some_and(|(a, b)| a.stamp.is_same_file(&b.stamp))
     };
     let mut present = HashMap::new();
     // A path at which the file stays comes last, and so is preferred.
     for staying in [false, true] {
-        let steps = plan.steps.iter().filter(|(_, step)| stays(step) == staying);
-        present.extend(steps.filter_map(|(name, step)| {
-            file(&step.now).map(|it| (it.stamp.inode, (name.clone(), it, !staying)))
+        let actions = plan.actions.iter().filter(|(_, action)| stays(action) == staying);
+        present.extend(actions.filter_map(|(name, action)| {
+            file(&action.now).map(|it| (it.stamp.inode, (name.clone(), it, !staying)))
         }));
     }
     let elsewhere = LazyCell::new(|| {
@@ -65,9 +67,9 @@ pub(super) fn choose_sources(span: &Span, plan: &mut Plan) {
         (node.looks_like(wanted) && span.contents.holds_same(name, wanted, &node))
             .then(|| (name.clone(), node, false))
     };
-    for (name, step) in &mut plan.steps {
-        let Some(wanted) = file(&step.wanted) else { continue };
-        let own = file(&step.now).filter(|_| stays(step)).map(|now| (name.clone(), now, false));
+    for (name, action) in &mut plan.actions {
+        let Some(wanted) = file(&action.wanted) else { continue };
+        let own = file(&action.now).filter(|_| stays(action)).map(|now| (name.clone(), now, false));
         let anchor =
             own.or_else(|| present.get(&wanted.stamp.inode).cloned()).or_else(|| find(&wanted));
         let anchor = anchor.filter(|(_, node, _)| node.stamp.is_same_file(&wanted.stamp));
@@ -79,26 +81,26 @@ pub(super) fn choose_sources(span: &Span, plan: &mut Plan) {
             !is_lost && span.contents.holds_same(at, &wanted, node) || is_moved()
         };
         let is_open = |node: &Node| has_writer(node, &paths::absolute(workspace, name));
-        step.source = match anchor {
-            Some((at, node, _)) if at == *name && is_intact(&at, &node) => Source::Same,
+        action.origin = match anchor {
+            Some((at, node, _)) if at == *name && is_intact(&at, &node) => Origin::Same,
             Some((at, node, _))
                 if at == *name && (wanted.links.max(node.links) > 1 || is_open(&node)) =>
             {
-                Source::Overwrite
+                Origin::Overwrite
             }
-            Some((at, node, true)) if is_intact(&at, &node) => Source::Link(at),
-            Some((at, _, false)) if at != *name && wanted.links > 1 => Source::Link(at),
-            _ => Source::Copy,
+            Some((at, node, true)) if is_intact(&at, &node) => Origin::Link(at),
+            Some((at, _, false)) if at != *name && wanted.links > 1 => Origin::Link(at),
+            _ => Origin::Copy,
         };
-        if let (Source::Copy | Source::Overwrite, Err(reason)) = (&step.source, *copy) {
-            let is_cache = present_use(workspace, name, false) == Some(Use::Cache);
+        if let (Origin::Copy | Origin::Overwrite, Err(reason)) = (&action.origin, *copy) {
+            let is_cache = present_role(workspace, name, false) == Some(Role::Cache);
             if reason == Reason::Rebuildable && is_cache {
                 // The tool will make it again.
-                step.wanted = None;
+                action.wanted = None;
             } else {
                 plan.missing.insert(name.clone(), reason);
             }
         }
     }
-    plan.steps.retain(|_, step| step.now.is_some() || step.wanted.is_some());
+    plan.actions.retain(|_, action| action.now.is_some() || action.wanted.is_some());
 }

@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 
 use stockade_fs::as_path;
 
-use self::plan::Plan;
+use self::plan::RevertPlan;
 use crate::paths::{self, Name};
-use crate::store::{Header, Lock, Record};
+use crate::store::{FileLock, StepHeader, StepRecord};
 use crate::{
     Diff, Error, History, LeftOut, Limits, Reason, Recording, Result, Run, Secrets, Span, Start,
     Summary, Watching,
@@ -66,13 +66,13 @@ pub struct UndoPlan {
     /// What the runs changed.
     pub span: Span,
     history: History,
-    plan: Plan,
+    plan: RevertPlan,
     force: bool,
     partial: bool,
     secrets: Secrets,
     /// Whether other runs went on during these, or after them.
     others: (bool, bool),
-    _held: Option<Lock>,
+    _lock: Option<FileLock>,
 }
 
 impl History {
@@ -115,11 +115,11 @@ impl History {
     }
 
     /// The runs' own records, and those of the undos that have reverted a part of them.
-    fn records_to_revert(&self, runs: &[Run], all: &[Record]) -> Vec<Record> {
+    fn records_to_revert(&self, runs: &[Run], all: &[StepRecord]) -> Vec<StepRecord> {
         let mut records = Vec::from_iter(runs.iter().flat_map(|run| run.records.clone()));
         let ids = Vec::from_iter(runs.iter().map(|run| run.id.clone()));
         let (steps, first) = (
-            HashSet::<String>::from_iter(records.iter().map(Record::key)),
+            HashSet::<String>::from_iter(records.iter().map(StepRecord::key)),
             records.iter().min().cloned(),
         );
         let mut attempts = Vec::new();
@@ -132,7 +132,7 @@ impl History {
                 if header.interrupted { attempts.push(undo.clone()) } else { attempts.clear() }
             } else if header.undoes.iter().all(|id| steps.contains(id)) {
                 let is_followed =
-                    |it: &Record| it.ended > undo.ended && it.id != undo.id && !it.is_undo;
+                    |it: &StepRecord| it.ended > undo.ended && it.id != undo.id && !it.is_undo;
                 records.extend(records.iter().any(is_followed).then(|| undo.clone()));
             }
         }
@@ -146,7 +146,7 @@ impl History {
         self.recover()?;
         self.end_steps()?;
         let (runs, earlier_paths) = self.choose(request.target)?;
-        let held = (!runs.is_empty()).then(|| self.store.hold()).transpose()?;
+        let lock = (!runs.is_empty()).then(|| self.store.lock_records()).transpose()?;
         let all = self.store.records()?;
         let records = self.records_to_revert(&runs, &all);
         let span = Span::new(&self.store, &records, None)?;
@@ -162,7 +162,7 @@ impl History {
         }
         let secrets = self.secrets(&request.secrets)?;
         let is_running = runs.iter().any(|run| run.is_running);
-        let mut plan = Plan::new(&span, &selection, &secrets, (request.force, is_running))?;
+        let mut plan = RevertPlan::new(&span, &selection, &secrets, (request.force, is_running))?;
         let lacks_steps = |run: &Run| {
             run.step_of.is_none()
                 && run.records.last().is_some_and(|last| last.step as usize > run.records.len())
@@ -176,7 +176,7 @@ impl History {
         );
         let last = records.last().map_or(0, |last| last.ended);
         let is_beside =
-            |it: &&Record| self.store.header(it).is_ok_and(|header| header.started < last);
+            |it: &&StepRecord| self.store.header(it).is_ok_and(|header| header.started < last);
         let missing =
             LeftOut::summed(plan.missing.iter().map(|(path, reason)| (&path[..], *reason)));
         let left = plan.left.iter().chain(&plan.missing).map(|(path, reason)| (&path[..], *reason));
@@ -189,7 +189,7 @@ impl History {
             history: self.clone(),
             force: request.force,
             partial: request.partial,
-            _held: held,
+            _lock: lock,
             missing,
             runs,
             span,
@@ -222,7 +222,7 @@ impl UndoPlan {
 
     /// Every path that it would write or remove, as an absolute one.
     pub fn touched(&self) -> impl Iterator<Item = PathBuf> {
-        self.plan.steps.keys().map(|name| paths::absolute(self.history.workspace(), name))
+        self.plan.actions.keys().map(|name| paths::absolute(self.history.workspace(), name))
     }
 
     /// The restored paths that will lie beside the work of other runs. No guard has seen that mix,
@@ -232,10 +232,10 @@ impl UndoPlan {
         let is_in_new_folder = |name: &[u8]| {
             paths::above(name)
                 .next_back()
-                .and_then(|it| self.plan.steps.get(it))
+                .and_then(|it| self.plan.actions.get(it))
                 .is_some_and(|it| it.now.is_none())
         };
-        let restored = self.plan.steps.iter().filter(|(_, step)| step.wanted.is_some());
+        let restored = self.plan.actions.iter().filter(|(_, action)| action.wanted.is_some());
         let mixed =
             restored.filter(|(name, _)| !is_whole || self.others.1 && !is_in_new_folder(name));
         mixed.map(|(name, _)| as_path(name).into()).collect()
@@ -247,7 +247,7 @@ impl UndoPlan {
         if let Some(refusal) = self.refusal() {
             return Err(refusal);
         }
-        if self.plan.steps.is_empty() {
+        if self.plan.actions.is_empty() {
             return Ok(Default::default());
         }
         let workspace = self.history.workspace();
@@ -264,7 +264,7 @@ impl UndoPlan {
         let recording = Recording::begin_as(
             &self.history,
             start,
-            Header { undoes, paths, ..Header::default() },
+            StepHeader { undoes, paths, ..StepHeader::default() },
         )?;
         let outcome = apply::apply(&self.plan, &self.span.contents, &recording);
         let ended = recording.end()?;

@@ -2,31 +2,31 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use stockade_fs::{self as confined, Context, Result, Stamp, TEMPORARY, as_path};
+use stockade_fs::{Context, Result, Stamp, TEMPORARY, as_path};
 
-use super::links::{self, Source};
+use super::links::{self, Origin};
 use super::{git, writers};
-use crate::folders::{Use, git_folder_of, present_use, summed_under};
-use crate::node::{Edit, Kind, Node};
+use crate::node::{Edit, Node, NodeKind};
 use crate::paths::{self, Name, Unlocking};
+use crate::tool_folders::{Role, git_folder_of, present_role, summed_under};
 use crate::{Reason, Secrets, Span, Summary};
 
 /// A file with one of these extensions can hold another.
 const ARCHIVES: &str = "7z age br bz2 enc gpg gz lz lz4 lzma rar tar tbz2 tgz txz xz z zip zst";
 
 /// What to do at one path.
-pub(super) struct Step {
+pub(super) struct UndoAction {
     pub now: Option<Node>,
     pub wanted: Option<Node>,
     /// Where a wanted file comes from.
-    pub source: Source,
+    pub origin: Origin,
     /// Why what is there now would be gone for good.
     pub loss: Option<Reason>,
 }
 
 #[derive(Default)]
-pub(super) struct Plan {
-    pub steps: BTreeMap<Name, Step>,
+pub(super) struct RevertPlan {
+    pub actions: BTreeMap<Name, UndoAction>,
     pub conflicts: BTreeSet<Name>,
     /// What others did at those paths.
     pub foreign: Vec<Edit>,
@@ -38,16 +38,16 @@ pub(super) struct Plan {
     pairs: Vec<(Name, Name)>,
 }
 
-struct Planner<'a> {
+struct RevertPlanner<'a> {
     span: &'a Span,
     secrets: &'a Secrets,
-    plan: Plan,
+    plan: RevertPlan,
     unlocking: Unlocking,
 }
 
-impl Step {
+impl UndoAction {
     fn new(now: Option<Node>, wanted: Option<Node>) -> Self {
-        Self { now, wanted, source: Source::Copy, loss: None }
+        Self { now, wanted, origin: Origin::Copy, loss: None }
     }
 
     pub fn has_folder(&self) -> bool {
@@ -68,8 +68,8 @@ pub(super) fn below<'a, T>(
     map.range([folder, b"/"].concat()..[folder, b"0"].concat())
 }
 
-impl Plan {
-    /// Without `force`, the steps leave the conflicts as they are.
+impl RevertPlan {
+    /// Without `force`, the actions leave the conflicts as they are.
     pub fn new(
         span: &Span,
         selection: &[Name],
@@ -77,7 +77,7 @@ impl Plan {
         (force, is_running): (bool, bool),
     ) -> Result<Self> {
         let (plan, unlocking) = Default::default();
-        let mut planner = Planner { span, secrets, plan, unlocking };
+        let mut planner = RevertPlanner { span, secrets, plan, unlocking };
         let edits = selected(span, selection);
         for edit in &edits {
             planner.revert(edit)?;
@@ -89,7 +89,7 @@ impl Plan {
         planner.clear_folders()?;
         planner.restore_parents()?;
         git::spare_objects_in_use(span, &mut planner.plan);
-        links::choose_sources(span, &mut planner.plan);
+        links::choose_origins(span, &mut planner.plan);
         planner.check_losses();
         planner.leave_out(force);
         planner.plan.foreign.sort_unstable_by(|one, other| one.path.cmp(&other.path));
@@ -97,15 +97,16 @@ impl Plan {
     }
 
     pub fn summary(&self) -> Summary {
-        let edit = |(path, step): (&Name, &Step)| {
-            let mut now = step.now.clone();
-            if let Some((content, reason)) = now.as_mut().and_then(Node::content_mut).zip(step.loss)
+        let edit = |(path, action): (&Name, &UndoAction)| {
+            let mut now = action.now.clone();
+            if let Some((content, reason)) =
+                now.as_mut().and_then(Node::content_mut).zip(action.loss)
             {
                 content.saved = Err(reason);
             }
-            Edit::new(path.clone(), now, step.wanted.clone(), 0)
+            Edit::new(path.clone(), now, action.wanted.clone(), 0)
         };
-        Summary::of(Vec::from_iter(self.steps.iter().map(edit)).iter(), false)
+        Summary::of(Vec::from_iter(self.actions.iter().map(edit)).iter(), false)
     }
 }
 
@@ -114,20 +115,20 @@ fn selected<'a>(span: &'a Span, selection: &[Name]) -> Vec<&'a Edit> {
     let is_selected = |edit: &Edit| {
         selection.is_empty() || selection.iter().any(|it| paths::is_within(&edit.path, it))
     };
-    let arrived = span.changed().filter(|edit| !selection.is_empty() && is_selected(edit));
-    let arrived = BTreeSet::from_iter(
-        arrived
+    let destinations = span.changed().filter(|edit| !selection.is_empty() && is_selected(edit));
+    let destinations = BTreeSet::from_iter(
+        destinations
             .filter_map(|it| it.after.as_ref().filter(|it| it.is_file()))
             .map(|it| it.stamp.identity()),
     );
     let is_origin = |edit: &Edit| {
         edit.after.is_none()
-            && edit.before.as_ref().is_some_and(|it| arrived.contains(&it.stamp.identity()))
+            && edit.before.as_ref().is_some_and(|it| destinations.contains(&it.stamp.identity()))
     };
     span.changed().filter(|edit| is_selected(edit) || is_origin(edit)).collect()
 }
 
-impl Planner<'_> {
+impl RevertPlanner<'_> {
     fn look(&mut self, name: &[u8]) -> Result<Option<Node>> {
         let path = paths::absolute(self.span.workspace(), name);
         self.unlocking.retry(&path, || Node::look_confined(&path)).doing("look at", &path)
@@ -135,10 +136,10 @@ impl Planner<'_> {
 
     /// Whether nobody would miss what is there.
     fn is_disposable(&self, name: &[u8], now: Option<&Node>) -> bool {
-        now.is_some_and(|node| node.kind == Kind::Special)
+        now.is_some_and(|node| node.kind == NodeKind::Special)
             || paths::last(name).starts_with(TEMPORARY.as_bytes())
-            || present_use(self.span.workspace(), name, now.is_some_and(Node::is_folder))
-                == Some(Use::Cache)
+            || present_role(self.span.workspace(), name, now.is_some_and(Node::is_folder))
+                == Some(Role::Cache)
     }
 
     fn conflict(&mut self, name: &[u8], result: Option<&Node>, now: Option<&Node>) {
@@ -170,17 +171,17 @@ impl Planner<'_> {
                 now.as_ref(),
             );
         }
-        self.plan.steps.insert(name.clone(), Step::new(now, before));
+        self.plan.actions.insert(name.clone(), UndoAction::new(now, before));
         Ok(())
     }
 
     /// A file that is being written has a state that is not in it yet, and so has a database with a
     /// log. A run that goes on may be the writer, and then only a database would come to harm.
     fn check_writers(&mut self, is_running: bool) -> Result<()> {
-        let files = self.plan.steps.iter().filter_map(|(name, step)| {
-            let now = step.now.clone().filter(Node::is_file)?;
+        let files = self.plan.actions.iter().filter_map(|(name, action)| {
+            let now = action.now.clone().filter(Node::is_file)?;
             let holds_same = |it: &Node| it.stamp.version() == now.stamp.version();
-            (!step.wanted.as_ref().is_some_and(holds_same)).then(|| (name.clone(), now))
+            (!action.wanted.as_ref().is_some_and(holds_same)).then(|| (name.clone(), now))
         });
         for (name, now) in Vec::from_iter(files) {
             let path = paths::absolute(self.span.workspace(), &name);
@@ -194,12 +195,12 @@ impl Planner<'_> {
                 self.conflict(&name, None, None);
             }
             for log in writers::logs_of(&name).into_iter().filter(|_| is_database) {
-                if !self.plan.steps.contains_key(&log) {
+                if !self.plan.actions.contains_key(&log) {
                     let Some(found) = self.look(&log)?.filter(Node::is_file) else { continue };
                     if found.stamp.size > 0 && !log.ends_with(b"-shm") {
                         self.conflict(&log, None, Some(&found));
                     }
-                    self.plan.steps.insert(log.clone(), Step::new(Some(found), None));
+                    self.plan.actions.insert(log.clone(), UndoAction::new(Some(found), None));
                 }
                 self.plan.pairs.push((name.clone(), log));
             }
@@ -209,27 +210,30 @@ impl Planner<'_> {
 
     /// A folder that must go takes along what others have put in it.
     fn clear_folders(&mut self) -> Result<()> {
-        let doomed =
-            self.plan.steps.iter().filter(|(_, step)| step.has_folder() && !step.wants_folder());
-        let mut doomed = Vec::from_iter(doomed.map(|(name, _)| name.clone()));
-        while let Some(folder) = doomed.pop() {
+        let to_remove = self
+            .plan
+            .actions
+            .iter()
+            .filter(|(_, action)| action.has_folder() && !action.wants_folder());
+        let mut to_remove = Vec::from_iter(to_remove.map(|(name, _)| name.clone()));
+        while let Some(folder) = to_remove.pop() {
             let path = paths::absolute(self.span.workspace(), &folder);
-            let entries = self.unlocking.retry(&path.join("entry"), || confined::list(&path));
+            let entries = self.unlocking.retry(&path.join("entry"), || stockade_fs::list(&path));
             for (entry, _) in entries.doing("list", &path)? {
                 let name = paths::join(&folder, entry.as_encoded_bytes());
-                if self.plan.steps.contains_key(&name) {
+                if self.plan.actions.contains_key(&name) {
                     continue;
                 }
                 if git::is_shared_folder(&self.plan, &folder) {
-                    self.plan.steps.remove(&folder);
+                    self.plan.actions.remove(&folder);
                     break;
                 }
                 let now = self.look(&name)?;
                 if !self.is_disposable(&name, now.as_ref()) {
                     self.conflict(&name, None, now.as_ref());
                 }
-                doomed.extend(now.as_ref().filter(|it| it.is_folder()).map(|_| name.clone()));
-                self.plan.steps.insert(name, Step::new(now, None));
+                to_remove.extend(now.as_ref().filter(|it| it.is_folder()).map(|_| name.clone()));
+                self.plan.actions.insert(name, UndoAction::new(now, None));
             }
         }
         Ok(())
@@ -237,14 +241,17 @@ impl Planner<'_> {
 
     /// What comes back needs real folders above it. A symlink in their place is never followed.
     fn restore_parents(&mut self) -> Result<()> {
-        let returning =
-            self.plan.steps.iter().filter(|(_, step)| step.wanted.is_some() && step.now.is_none());
+        let returning = self
+            .plan
+            .actions
+            .iter()
+            .filter(|(_, action)| action.wanted.is_some() && action.now.is_none());
         let mut parents = BTreeSet::from_iter(
             returning.filter_map(|(name, _)| paths::above(name).next_back().map(Name::from)),
         );
         while let Some(folder) = parents.pop_last() {
-            let step = self.plan.steps.get(&folder);
-            if step.is_some_and(Step::wants_folder) {
+            let action = self.plan.actions.get(&folder);
+            if action.is_some_and(UndoAction::wants_folder) {
                 continue;
             }
             let now = self.look(&folder)?;
@@ -260,58 +267,61 @@ impl Planner<'_> {
                 self.conflict(&folder, None, now.as_ref());
             }
             parents.extend(paths::above(&folder).next_back().map(Name::from));
-            self.plan.steps.insert(folder, Step::new(now, Some(own.unwrap_or_else(plain_folder))));
+            self.plan
+                .actions
+                .insert(folder, UndoAction::new(now, Some(own.unwrap_or_else(plain_folder))));
         }
         Ok(())
     }
 
     /// A secret can't be stored, so it is removed only if it is known to be the runs' own.
     fn check_losses(&mut self) {
-        let Plan { steps, conflicts, missing, left, .. } = &mut self.plan;
-        let sources =
-            BTreeSet::from_iter(steps.values().filter_map(|step| step.source.name().cloned()));
-        for (name, step) in steps
+        let RevertPlan { actions, conflicts, missing, left, .. } = &mut self.plan;
+        let origins = BTreeSet::from_iter(
+            actions.values().filter_map(|action| action.origin.name().cloned()),
+        );
+        for (name, action) in actions
             .iter_mut()
-            .filter(|(name, step)| !sources.contains(*name) && step.source != Source::Same)
+            .filter(|(name, action)| !origins.contains(*name) && action.origin != Origin::Same)
         {
-            let now = step.now.as_ref().filter(|node| node.is_file());
-            step.loss = now.and_then(|now| self.secrets.forbid(self.span.workspace(), name, now));
+            let now = action.now.as_ref().filter(|node| node.is_file());
+            action.loss = now.and_then(|now| self.secrets.forbid(self.span.workspace(), name, now));
             if let Some(reason) =
-                step.loss.filter(|_| conflicts.contains(name) || self.span.is_scanned())
+                action.loss.filter(|_| conflicts.contains(name) || self.span.is_scanned())
             {
-                let is_needed = conflicts.contains(name) || step.wanted.is_some();
+                let is_needed = conflicts.contains(name) || action.wanted.is_some();
                 (if is_needed { &mut *missing } else { &mut *left }).insert(name.clone(), reason);
             }
         }
         let lost = missing
             .iter()
-            .filter(|(name, _)| steps.get(*name).is_some_and(|it| it.wanted.is_some()));
+            .filter(|(name, _)| actions.get(*name).is_some_and(|it| it.wanted.is_some()));
         let lost = BTreeSet::from_iter(lost.map(|(name, _)| stem(name)));
-        for (name, step) in steps.iter().filter(|_| !lost.is_empty()) {
-            let is_new = step.wanted.is_none() && step.now.as_ref().is_some_and(Node::is_file);
-            if is_new && !sources.contains(name) && (is_archive(name) || lost.contains(stem(name)))
+        for (name, action) in actions.iter().filter(|_| !lost.is_empty()) {
+            let is_new = action.wanted.is_none() && action.now.as_ref().is_some_and(Node::is_file);
+            if is_new && !origins.contains(name) && (is_archive(name) || lost.contains(stem(name)))
             {
                 left.entry(name.clone()).or_insert(Reason::OnlyCopy);
             }
         }
     }
 
-    /// Drops the steps that can't be made, and those that make no sense without them.
+    /// Drops the actions that can't be made, and those that make no sense without them.
     fn leave_out(&mut self, force: bool) {
-        let Plan { steps, conflicts, missing, left, pairs, .. } = &mut self.plan;
+        let RevertPlan { actions, conflicts, missing, left, pairs, .. } = &mut self.plan;
         left.extend(
             conflicts
                 .iter()
                 .filter(|it| !force && !missing.contains_key(*it))
                 .map(|it| (it.clone(), Reason::Conflict)),
         );
-        for (name, step) in steps.iter() {
-            let source = step.source.name().filter(|it| steps.contains_key(*it));
-            pairs.extend(source.map(|source| (name.clone(), source.clone())));
+        for (name, action) in actions.iter() {
+            let origin = action.origin.name().filter(|it| actions.contains_key(*it));
+            pairs.extend(origin.map(|origin| (name.clone(), origin.clone())));
         }
         // What is done to a file in place shows under each of its names.
         let mut firsts = HashMap::new();
-        for (name, now) in steps
+        for (name, now) in actions
             .iter()
             .filter_map(|(name, it)| Some((name, it.now.as_ref().filter(|it| it.links > 1)?)))
         {
@@ -331,34 +341,34 @@ impl Planner<'_> {
             if reason == Reason::Packed {
                 let unit =
                     summed_under(&name, false).filter(|unit| units.insert(Name::from(*unit)));
-                let rest = unit.into_iter().flat_map(|unit| below(steps, unit));
+                let rest = unit.into_iter().flat_map(|unit| below(actions, unit));
                 staying.extend(rest.map(|it| (it.0.clone(), reason)));
             }
-            let Some(step) = steps.remove(&name) else { continue };
+            let Some(action) = actions.remove(&name) else { continue };
             let mut others = partners.remove(&name).unwrap_or_default();
             left.extend(
                 others
                     .iter()
-                    .filter(|it| steps.contains_key(*it) && !missing.contains_key(*it))
+                    .filter(|it| actions.contains_key(*it) && !missing.contains_key(*it))
                     .map(|it| (it.clone(), reason)),
             );
             // Half a repository or half an installation would be broken.
             let is_unit = git_folder_of(&name).is_some()
-                || present_use(self.span.workspace(), &name, false) == Some(Use::Dependencies);
+                || present_role(self.span.workspace(), &name, false) == Some(Role::Dependencies);
             if let Some(unit) =
                 summed_under(&name, false).filter(|_| is_unit && reason != Reason::InUse)
                 && units.insert(Name::from(unit))
             {
-                others.extend(below(steps, unit).map(|it| it.0.clone()));
+                others.extend(below(actions, unit).map(|it| it.0.clone()));
             }
-            let parent = paths::above(&name).next_back().filter(|_| step.now.is_some());
+            let parent = paths::above(&name).next_back().filter(|_| action.now.is_some());
             others.extend(
                 parent
-                    .filter(|it| steps.get(*it).is_some_and(|it| !it.wants_folder()))
+                    .filter(|it| actions.get(*it).is_some_and(|it| !it.wants_folder()))
                     .map(Name::from),
             );
-            if !step.has_folder() {
-                others.extend(below(steps, &name).map(|it| it.0.clone()));
+            if !action.has_folder() {
+                others.extend(below(actions, &name).map(|it| it.0.clone()));
             }
             staying.extend(others.into_iter().map(|it| (it, reason)));
         }
@@ -380,7 +390,7 @@ fn is_archive(path: &[u8]) -> bool {
 fn plain_folder() -> Node {
     let owner = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
     Node {
-        kind: Kind::Folder,
+        kind: NodeKind::Folder,
         mode: 0o755,
         owner,
         links: 1,

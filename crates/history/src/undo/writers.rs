@@ -14,14 +14,14 @@ const SQLITE: &[u8; 16] = b"SQLite format 3\0";
 const SQLITE_LOGS: [&[u8]; 3] = [b"-wal", b"-journal", b"-shm"];
 
 /// A process that has just been forked has its parent's files until it starts its program.
-const PATIENCE: [Duration; 3] =
+const RETRY_DELAYS: [Duration; 3] =
     [Duration::from_millis(1), Duration::from_millis(5), Duration::from_millis(25)];
 
 pub(super) fn has_writer(node: &Node, path: &Path) -> bool {
     let Ok((file, _)) = node.open(path) else { return false };
     let has_one = || stockade_jail::has_writer(file.as_fd()) == Some(true);
     has_one()
-        && PATIENCE.iter().all(|&pause| {
+        && RETRY_DELAYS.iter().all(|&pause| {
             std::thread::sleep(pause);
             has_one()
         })

@@ -12,7 +12,7 @@ use crate::area::Area;
 use crate::git::work_tree_named;
 
 /// The facts about a repository that the verdicts depend on.
-pub(crate) struct Judge<'a> {
+pub(crate) struct ConfigJudge<'a> {
     git_folder: &'a Path,
     area: &'a Area,
     /// Whether the user has no settings here at all.
@@ -25,7 +25,7 @@ pub(crate) struct Judge<'a> {
     replaced: BTreeSet<Key>,
 }
 
-impl<'a> Judge<'a> {
+impl<'a> ConfigJudge<'a> {
     /// `existing` is `None` if a command made the repository.
     pub fn new(
         git_folder: &'a Path,

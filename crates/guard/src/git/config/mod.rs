@@ -11,11 +11,11 @@ mod redact;
 
 use std::path::{Path, PathBuf};
 
-pub(crate) use inert::Judge;
+pub(crate) use inert::ConfigJudge;
 pub(crate) use merge::merge;
-pub(crate) use parse::Flaw;
+pub(crate) use parse::ConfigFlaw;
 pub(crate) use redact::may_hold_credentials;
-use stockade_fs::{self as confined, as_bytes, as_path};
+use stockade_fs::{as_bytes, as_path};
 
 /// No real config file comes near this size.
 pub(crate) const LIMIT: u64 = 4 << 20;
@@ -153,9 +153,9 @@ fn home_of(user: &[u8]) -> Option<Vec<u8>> {
 }
 
 impl Config {
-    /// Reads the regular file at `path`. Gives `None` for one with a [`Flaw`] too.
+    /// Reads the regular file at `path`. Gives `None` for one with a [`ConfigFlaw`] too.
     pub fn read(path: &Path) -> Option<Self> {
-        Self::parse(confined::read(path, LIMIT).ok()?)
+        Self::parse(stockade_fs::read(path, LIMIT).ok()?)
     }
 
     /// The setting that git would use.

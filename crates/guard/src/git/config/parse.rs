@@ -1,4 +1,4 @@
-//! Git's config grammar. What this accepts must mean the same to git, so doubtful text is refused.
+//! Git's config grammar. What this accepts must mean the same to git, so ambiguous text is refused.
 
 use super::{Config, Key, LIMIT, Setting, Value};
 
@@ -8,11 +8,11 @@ const MOST_SETTINGS: usize = 20_000;
 
 /// Why a text gave no config.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Flaw {
+pub(crate) enum ConfigFlaw {
     /// Git stops at it too.
     Invalid,
-    /// Git may obey it, but it is past a limit or could be read in two ways.
-    Doubtful,
+    /// Git may accept it, but it is past a limit or could be read in two ways.
+    Uncheckable,
 }
 
 struct Cursor<'a> {
@@ -25,40 +25,44 @@ impl Config {
         Self::try_parse(text).ok()
     }
 
-    pub fn try_parse(text: Vec<u8>) -> Result<Self, Flaw> {
+    pub fn try_parse(text: Vec<u8>) -> Result<Self, ConfigFlaw> {
         if text.len() as u64 > LIMIT {
-            return Err(Flaw::Doubtful);
+            return Err(ConfigFlaw::Uncheckable);
         }
         let mut cursor =
             Cursor { text: &text, at: if text.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 } };
         let (mut settings, mut headers, mut section) = (Vec::new(), Vec::new(), None);
         // Git would cut a name or a value short at a NUL.
-        let mut is_doubtful = text.contains(&0);
+        let mut is_ambiguous = text.contains(&0);
         while cursor.at < text.len() {
             let start = cursor.at;
             match cursor.next() {
                 b' ' | b'\t' | b'\r' | b'\n' => {}
                 b'#' | b';' => cursor.skip_line(),
                 b'[' => {
-                    section = Some(cursor.header().ok_or(Flaw::Invalid)?);
+                    section = Some(cursor.header().ok_or(ConfigFlaw::Invalid)?);
                     headers.push(start..cursor.at);
-                    is_doubtful |= cursor.at - start > LONGEST_HEADER;
+                    is_ambiguous |= cursor.at - start > LONGEST_HEADER;
                 }
                 first if first.is_ascii_alphabetic() => {
-                    let (name, value) = cursor.setting(first).ok_or(Flaw::Invalid)?;
+                    let (name, value) = cursor.setting(first).ok_or(ConfigFlaw::Invalid)?;
                     // Git only warns of a setting that is in no section.
-                    is_doubtful |= section.is_none() || settings.len() == MOST_SETTINGS;
-                    let key = section.as_ref().filter(|_| !is_doubtful);
+                    is_ambiguous |= section.is_none() || settings.len() == MOST_SETTINGS;
+                    let key = section.as_ref().filter(|_| !is_ambiguous);
                     settings.extend(key.map(|section| Setting {
                         key: Key { name, ..section.clone() },
                         value,
                         span: start..cursor.at,
                     }));
                 }
-                _ => return Err(Flaw::Invalid),
+                _ => return Err(ConfigFlaw::Invalid),
             }
         }
-        if is_doubtful { Err(Flaw::Doubtful) } else { Ok(Self { text, settings, headers }) }
+        if is_ambiguous {
+            Err(ConfigFlaw::Uncheckable)
+        } else {
+            Ok(Self { text, settings, headers })
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use super::pack::{self, Pack};
-use super::{Hash, History, Index, LARGEST_OBJECT, Objects, head, tips, to_hex};
+use super::{CommitGraph, HashKind, Index, LARGEST_OBJECT, Objects, head, tips, to_hex};
 
 /// Stands between the files of one input.
 const NEXT_FILE: &[u8] = b"<next>";
@@ -44,7 +44,7 @@ impl Drop for Written {
 /// An index, and the shared one that it may name. With other `stat` fields, it has the same entries.
 pub fn index(input: &[u8]) {
     let (own, shared) = halves(input);
-    for hash in [Hash::Sha1, Hash::Sha256] {
+    for hash in [HashKind::Sha1, HashKind::Sha256] {
         let parse = |bytes: &[u8]| Index::parse(bytes.into(), hash.width(), false);
         let Some((mut index, link)) = parse(own) else { continue };
         if let Some(id) = link.as_ref().and_then(|link| link.get(..hash.width())) {
@@ -82,7 +82,7 @@ pub fn pack(input: &[u8]) {
 
 /// The file of a loose object, and the content of a tree or a commit under its true id.
 pub fn object(input: &[u8]) {
-    let hash = Hash::Sha1;
+    let hash = HashKind::Sha1;
     let id = hash.of("blob", b"seed\n");
     let _file = Written::object(&id, input);
     let read = Objects::new(&git_folder(), hash).read(&id);
@@ -92,7 +92,7 @@ pub fn object(input: &[u8]) {
     let id = hash.of(kind, input);
     let whole = [format!("{kind} {}\0", input.len()).as_bytes(), input].concat();
     let _file = Written::object(&id, &miniz_oxide::deflate::compress_to_vec_zlib(&whole, 0));
-    let mut history = History::new(&git_folder());
+    let mut history = CommitGraph::new(&git_folder());
     history.add([id.clone()]);
     if kind == "tree" {
         assert!(history.children(&id).iter().flatten().all(|child| child.id.len() == id.len()));

@@ -7,9 +7,8 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use rustix::fs::OFlags;
-use stockade_fs as confined;
 
-use super::{Entry, Hash, bitmap, take_offset, take_u32, take_until, to_hex};
+use super::{GitEntry, HashKind, bitmap, take_offset, take_u32, take_until, to_hex};
 
 /// Room for a few million entries.
 const LIMIT: usize = 512 << 20;
@@ -36,11 +35,12 @@ pub(crate) struct Index {
 
 impl Index {
     /// Reads the start of the index, or with `whole` all of it.
-    pub fn read(git_folder: &Path, hash: Hash, whole: bool) -> Option<Self> {
+    pub fn read(git_folder: &Path, hash: HashKind, whole: bool) -> Option<Self> {
         let (index, link) = Self::load(&git_folder.join("index"), hash, whole)?;
         // A split index names the shared one at its end.
         let is_shared = |(name, _): &(OsString, _)| name.as_bytes().starts_with(b"sharedindex.");
-        if index.is_partial && confined::list(git_folder).is_ok_and(|all| all.iter().any(is_shared))
+        if index.is_partial
+            && stockade_fs::list(git_folder).is_ok_and(|all| all.iter().any(is_shared))
         {
             return Self::read(git_folder, hash, true);
         }
@@ -48,20 +48,20 @@ impl Index {
     }
 
     /// The index that `git_folder` would have if these were its file's bytes.
-    pub fn of(bytes: Vec<u8>, git_folder: &Path, hash: Hash) -> Option<Self> {
+    pub fn of(bytes: Vec<u8>, git_folder: &Path, hash: HashKind) -> Option<Self> {
         let (index, link) = Self::parse(bytes, hash.width(), false)?;
         index.joined(link, git_folder, hash)
     }
 
-    fn load(path: &Path, hash: Hash, whole: bool) -> Option<(Self, Option<Vec<u8>>)> {
+    fn load(path: &Path, hash: HashKind, whole: bool) -> Option<(Self, Option<Vec<u8>>)> {
         let limit = if whole { LIMIT } else { START } as u64;
-        let (file, size) = confined::open(path, OFlags::RDONLY).ok()?;
+        let (file, size) = stockade_fs::open(path, OFlags::RDONLY).ok()?;
         let mut bytes = vec![0; size.min(limit) as usize];
         file.read_exact_at(&mut bytes, 0).ok()?;
         Self::parse(bytes, hash.width(), !whole && size > limit)
     }
 
-    fn joined(mut self, link: Option<Vec<u8>>, git_folder: &Path, hash: Hash) -> Option<Self> {
+    fn joined(mut self, link: Option<Vec<u8>>, git_folder: &Path, hash: HashKind) -> Option<Self> {
         let Some(link) = link else { return Some(self) };
         let (id, bitmaps) = link.split_at_checked(hash.width())?;
         if id.iter().any(|&byte| byte != 0) {
@@ -78,8 +78,8 @@ impl Index {
         if bitmaps.is_empty() {
             return Some(shared);
         }
-        let mut marks = || bitmap::take(&mut bitmaps, shared.entries.len());
-        let (mut deleted, replaced) = (marks()?.into_iter(), marks()?);
+        let mut take_bitmap = || bitmap::take(&mut bitmaps, shared.entries.len());
+        let (mut deleted, replaced) = (take_bitmap()?.into_iter(), take_bitmap()?);
         let replaced = shared.entries.iter().zip(replaced).filter(|(_, is_marked)| *is_marked);
         for ((&(_, old), _), &(_, new)) in replaced.zip(&self.entries) {
             let fields = |oid: u32| oid as usize - STAT_BYTES..oid as usize + self.width;
@@ -95,11 +95,11 @@ impl Index {
     }
 
     /// The entries whose names are `wanted`. In a split index, those that replace another have none.
-    pub fn entries(&self, wanted: &dyn Fn(&[u8], u32) -> bool) -> Vec<Entry> {
+    pub fn entries(&self, wanted: &dyn Fn(&[u8], u32) -> bool) -> Vec<GitEntry> {
         let own = self.rows().filter_map(|(name, row)| {
             let mode = take_u32(&mut &row[MODE]).unwrap_or(0);
             let entry =
-                || Entry { path: name.into(), mode, id: row[STAT_BYTES..][..self.width].into() };
+                || GitEntry { path: name.into(), mode, id: row[STAT_BYTES..][..self.width].into() };
             (!name.is_empty() && wanted(name, mode)).then(entry)
         });
         own.chain(self.shared.iter().flat_map(|shared| shared.entries(wanted))).collect()
@@ -109,7 +109,7 @@ impl Index {
     pub fn restated(
         &self,
         length: usize,
-        hash: Hash,
+        hash: HashKind,
         changed: impl Fn(&[u8], u32) -> Option<[u32; 10]>,
     ) -> Option<Vec<u8>> {
         let mut file = None;
@@ -232,10 +232,12 @@ pub fn is_same_index(one: Vec<u8>, other: Vec<u8>) -> bool {
     fn entry<'a>((name, row): (&'a [u8], &'a [u8])) -> [&'a [u8]; 3] {
         [name, &row[MODE], &row[STAT_BYTES..]]
     }
-    let fits = |hash: &Hash| {
+    let fits = |hash: &HashKind| {
         Index::parse(one[..one.len().min(START)].into(), hash.width(), one.len() > START).is_some()
     };
-    let Some(hash) = [Hash::Sha1, Hash::Sha256].into_iter().find(fits) else { return false };
+    let Some(hash) = [HashKind::Sha1, HashKind::Sha256].into_iter().find(fits) else {
+        return false;
+    };
     let [one, other] = [one, other].map(|bytes| Index::parse(bytes, hash.width(), false));
     one.zip(other).is_some_and(|((one, link), (other, other_link))| {
         link == other_link && one.rows().map(entry).eq(other.rows().map(entry))

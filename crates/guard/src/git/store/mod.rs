@@ -1,9 +1,9 @@
 //! Git's index, refs and objects. Every read is bounded, and every object is checked against its id.
 
 mod bitmap;
+mod commit_graph;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-mod history;
 mod index;
 mod objects;
 mod pack;
@@ -14,12 +14,12 @@ mod reftable;
 
 use std::path::Path;
 
-pub(crate) use history::{Commit, History};
+pub(crate) use commit_graph::{Commit, CommitGraph};
 pub(crate) use index::Index;
 pub use index::is_same_index;
 pub(crate) use objects::{LARGEST_OBJECT, Objects};
 pub(crate) use refs::{LISTS, POINTERS, STASH_LIST, head, tips, without_subject, words};
-pub(crate) use reftable::{Value as RefValue, records as reftable_records};
+pub(crate) use reftable::{RefValue, records as reftable_records};
 use sha1::Digest;
 
 use super::config::Config;
@@ -35,19 +35,19 @@ pub(crate) const GITLINK: u32 = 0o160000;
 
 /// One name in a tree or the index.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Entry {
+pub(crate) struct GitEntry {
     pub path: Vec<u8>,
     pub mode: u32,
     pub id: Oid,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Hash {
+pub(crate) enum HashKind {
     Sha1,
     Sha256,
 }
 
-impl Hash {
+impl HashKind {
     pub fn used_in(common: &Path) -> Self {
         let config = Config::read(&common.join("config")).unwrap_or_default();
         let format = config.last("extensions", "objectformat").and_then(|it| it.value.as_deref());

@@ -3,10 +3,8 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use stockade_fs as confined;
-
 use super::pack::Pack;
-use super::{Hash, Oid, from_hex, take_until, to_hex};
+use super::{HashKind, Oid, from_hex, take_until, to_hex};
 
 /// Larger objects are not read. Settings, keys, commits and nearly all trees are far smaller.
 pub(crate) const LARGEST_OBJECT: usize = 16 << 20;
@@ -23,13 +21,13 @@ const MOST_ALIKE: usize = 64;
 pub(crate) struct Objects {
     /// Its own folder, and those that it borrows from.
     folders: Vec<PathBuf>,
-    hash: Hash,
+    hash: HashKind,
     packs: Option<Vec<Pack>>,
     budget: usize,
 }
 
 impl Objects {
-    pub fn new(common: &Path, hash: Hash) -> Self {
+    pub fn new(common: &Path, hash: HashKind) -> Self {
         Self { folders: vec![common.join("objects")], hash, packs: None, budget: BUDGET }
     }
 
@@ -37,10 +35,10 @@ impl Objects {
     pub fn with_alternates(mut self) -> Self {
         for index in 0..MOST_ALTERNATES {
             let Some(folder) = self.folders.get(index).cloned() else { break };
-            let list = confined::read(&folder.join("info/alternates"), 4096).unwrap_or_default();
+            let list = stockade_fs::read(&folder.join("info/alternates"), 4096).unwrap_or_default();
             let lines = list.split(|&byte| byte == b'\n').filter(|line| !line.is_empty());
-            let named =
-                lines.map(|line| confined::resolve(&folder.join(confined::as_path(line))).end);
+            let named = lines
+                .map(|line| stockade_fs::resolve(&folder.join(stockade_fs::as_path(line))).end);
             self.folders.extend(named.take(MOST_ALTERNATES));
         }
         self
@@ -51,7 +49,7 @@ impl Objects {
         self.budget = BUDGET;
     }
 
-    pub fn hash(&self) -> Hash {
+    pub fn hash(&self) -> HashKind {
         self.hash
     }
 
@@ -77,7 +75,8 @@ impl Objects {
         };
         let Some((first, last)) = padded(b'0').zip(padded(b'f')) else { return Vec::new() };
         let folder = to_hex(&first[..1]);
-        let loose = confined::list(&self.folders[0].join(&folder)).unwrap_or_default().into_iter();
+        let loose =
+            stockade_fs::list(&self.folders[0].join(&folder)).unwrap_or_default().into_iter();
         let loose =
             loose.filter_map(|(name, _)| from_hex(&[folder.as_bytes(), name.as_bytes()].concat()));
         let packed = self
@@ -90,7 +89,7 @@ impl Objects {
     fn loose(&mut self, oid: &[u8]) -> Option<(&'static str, Vec<u8>)> {
         let name = to_hex(oid);
         let packed = self.folders.iter().find_map(|folder| {
-            confined::read(&folder.join(&name[..2]).join(&name[2..]), LARGEST_OBJECT as u64).ok()
+            stockade_fs::read(&folder.join(&name[..2]).join(&name[2..]), LARGEST_OBJECT as u64).ok()
         })?;
         let bytes =
             miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(&packed, LARGEST_OBJECT);
@@ -115,7 +114,7 @@ impl Objects {
         self.packs.take_if(|_| reopen);
         self.packs.get_or_insert_with(|| {
             let listed = |folder: PathBuf| {
-                let names = confined::list(&folder).unwrap_or_default().into_iter();
+                let names = stockade_fs::list(&folder).unwrap_or_default().into_iter();
                 names.map(move |(name, _)| folder.join(name))
             };
             let indexes = (self.folders.iter().flat_map(|folder| listed(folder.join("pack"))))

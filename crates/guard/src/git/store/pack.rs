@@ -6,11 +6,10 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use rustix::fs::OFlags;
-use stockade_fs as confined;
 
 use super::{LARGEST_OBJECT, Oid, take_offset};
 
-/// The index starts with a mark, a version, and 256 counts of ids by their first byte.
+/// The index starts with a magic number, a version, and 256 counts of ids by their first byte.
 const COUNTS: u64 = 8;
 pub(super) const IDS: u64 = COUNTS + 256 * 4;
 
@@ -24,7 +23,7 @@ pub(super) struct Pack {
 
 impl Pack {
     pub fn open(index: &Path) -> Option<Self> {
-        let open = |path: &Path| confined::open(path, OFlags::RDONLY).ok().map(|(file, _)| file);
+        let open = |path: &Path| stockade_fs::open(path, OFlags::RDONLY).ok().map(|(file, _)| file);
         Some(Self { index: open(index)?, data: open(&index.with_extension("pack"))? })
     }
 

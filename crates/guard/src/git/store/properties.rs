@@ -9,7 +9,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index as Place, select};
 use proptest::test_runner::{RngSeed, TestRunner};
 
-use super::{Hash, Index, Objects, Oid, from_hex, refs, tips};
+use super::{HashKind, Index, Objects, Oid, from_hex, refs, tips};
 use crate::git::Repository;
 
 /// Similar files, so that the pack has deltas and version 4 of the index has shared prefixes.
@@ -112,9 +112,9 @@ fn replace(file: &Path, bytes: &[u8]) {
 #[test]
 fn index_lists_what_git_lists_and_survives_damage() {
     for (format, hash, script) in [
-        ("sha1", Hash::Sha1, "touch new; git add -N new"),
-        ("sha256", Hash::Sha256, "git update-index --index-version 4"),
-        ("sha1", Hash::Sha1, SPLIT),
+        ("sha1", HashKind::Sha1, "touch new; git add -N new"),
+        ("sha256", HashKind::Sha256, "git update-index --index-version 4"),
+        ("sha1", HashKind::Sha1, SPLIT),
     ] {
         let sample = Sample::new(format, script);
         let names = sample.sh("{ git ls-files -z; git ls-tree -rz --name-only HEAD; } | sort -zu");
@@ -141,7 +141,10 @@ fn index_whose_name_has_two_lengths_is_not_read() {
             // The flags of the first entry, which is `.env`.
             bytes[73] = length;
             replace(&file, &bytes);
-            assert_eq!(Index::read(&sample.git_folder(), Hash::Sha1, true).is_some(), length == 4);
+            assert_eq!(
+                Index::read(&sample.git_folder(), HashKind::Sha1, true).is_some(),
+                length == 4
+            );
         }
     }
 }
@@ -149,14 +152,14 @@ fn index_whose_name_has_two_lengths_is_not_read() {
 #[test]
 fn object_is_read_whole_or_not_at_all() {
     for (format, hash, script, files) in [
-        ("sha1", Hash::Sha1, "git repack -adq", ".git/objects/pack/*.[ip]*"),
+        ("sha1", HashKind::Sha1, "git repack -adq", ".git/objects/pack/*.[ip]*"),
         (
             "sha256",
-            Hash::Sha256,
+            HashKind::Sha256,
             "git -c repack.useDeltaBaseOffset=0 repack -adq",
             ".git/objects/pack/*.[ip]*",
         ),
-        ("sha1", Hash::Sha1, ":", ".git/objects/??/*"),
+        ("sha1", HashKind::Sha1, ":", ".git/objects/??/*"),
     ] {
         let sample = Sample::new(format, script);
         let ids = sample.ids("git cat-file --batch-all-objects --batch-check='%(objectname)'");

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use stockade_fs::{self as confined, FileKind, as_path};
+use stockade_fs::{FileKind, as_path};
 
-use super::reftable::{self, Record, Value};
-use super::{Hash, Objects, Oid, from_hex};
+use super::reftable::{self, RefRecord, RefValue};
+use super::{HashKind, Objects, Oid, from_hex};
 
 /// The most that is read of a file that lists commits.
 const LONGEST_LIST: u64 = 64 << 20;
@@ -29,10 +29,10 @@ pub(crate) const STASH_LIST: &str = "logs/refs/stash";
 
 /// What the refs of a repository point at, with the stash and each work tree's pointers and lists.
 pub(crate) fn tips(common: &Path) -> Vec<Oid> {
-    let linked = confined::list(&common.join("worktrees")).unwrap_or_default().into_iter();
+    let linked = stockade_fs::list(&common.join("worktrees")).unwrap_or_default().into_iter();
     let linked = linked.map(|(name, _)| common.join("worktrees").join(name));
-    let read = |path: PathBuf| confined::read(&path, LONGEST_LIST).unwrap_or_default();
-    let mut objects = Objects::new(common, Hash::used_in(common));
+    let read = |path: PathBuf| stockade_fs::read(&path, LONGEST_LIST).unwrap_or_default();
+    let mut objects = Objects::new(common, HashKind::used_in(common));
     let mut tips = Vec::from_iter(lines(&packed(common)).filter_map(|(id, _)| from_hex(id)));
     // Each line starts with the entry before it, and then its own.
     let stash = read(common.join(STASH_LIST));
@@ -42,7 +42,7 @@ pub(crate) fn tips(common: &Path) -> Vec<Oid> {
         let files = POINTERS.map(|name| folder.join(name)).into_iter().chain(loose_refs(&folder));
         tips.extend(files.flat_map(|file| read_ids(&file)));
         tips.extend(tables(&folder).into_iter().filter_map(|record| match record.value {
-            Value::Id(id) => Some(id),
+            RefValue::Id(id) => Some(id),
             _ => None,
         }));
         for list in LISTS.map(|name| read(folder.join(name))) {
@@ -58,12 +58,13 @@ pub(crate) fn tips(common: &Path) -> Vec<Oid> {
 }
 
 /// The records of a git folder's reftables, the oldest first.
-fn tables(git_folder: &Path) -> Vec<Record> {
+fn tables(git_folder: &Path) -> Vec<RefRecord> {
     let folder = git_folder.join("reftable");
-    let list = confined::read(&folder.join("tables.list"), 1 << 16).unwrap_or_default();
+    let list = stockade_fs::read(&folder.join("tables.list"), 1 << 16).unwrap_or_default();
     let names = list.split(|&byte| byte == b'\n').filter(|name| !name.contains(&b'/'));
-    let read =
-        |name| reftable::records(&confined::read(&folder.join(as_path(name)), LONGEST_LIST).ok()?);
+    let read = |name| {
+        reftable::records(&stockade_fs::read(&folder.join(as_path(name)), LONGEST_LIST).ok()?)
+    };
     names.filter(|name| name.ends_with(b".ref")).filter_map(read).flatten().collect()
 }
 
@@ -92,7 +93,7 @@ pub(crate) fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
 fn loose_refs(git_folder: &Path) -> Vec<PathBuf> {
     let (mut files, mut pending) = (Vec::new(), vec![git_folder.join("refs")]);
     while let Some(folder) = pending.pop() {
-        for (name, kind) in confined::list(&folder).unwrap_or_default() {
+        for (name, kind) in stockade_fs::list(&folder).unwrap_or_default() {
             match kind {
                 FileKind::Folder => pending.push(folder.join(name)),
                 _ if name.as_encoded_bytes().ends_with(b".lock") => {}
@@ -105,7 +106,7 @@ fn loose_refs(git_folder: &Path) -> Vec<PathBuf> {
 
 /// The commit that is checked out.
 pub(crate) fn head(git_folder: &Path, common: &Path) -> Option<Oid> {
-    let head = confined::read(&git_folder.join("HEAD"), 4096).ok()?;
+    let head = stockade_fs::read(&git_folder.join("HEAD"), 4096).ok()?;
     let Some(branch) = head.trim_ascii().strip_prefix(b"ref: ") else {
         return from_hex(head.trim_ascii());
     };
@@ -114,10 +115,10 @@ pub(crate) fn head(git_folder: &Path, common: &Path) -> Option<Oid> {
             tables(folder).into_iter().rfind(|record| record.name == name).map(|it| it.value)
         };
         let mut value = latest(git_folder, b"HEAD")?;
-        if let Value::Symbolic(branch) = &value {
+        if let RefValue::Symbolic(branch) = &value {
             value = latest(common, branch)?;
         }
-        return if let Value::Id(id) = value { Some(id) } else { None };
+        return if let RefValue::Id(id) = value { Some(id) } else { None };
     }
     // Git's rules for a ref's name keep it inside the git folder.
     let is_ref = branch.starts_with(b"refs/") && !branch.ends_with(b".lock");
@@ -132,12 +133,12 @@ pub(crate) fn head(git_folder: &Path, common: &Path) -> Option<Oid> {
 
 /// One a line. Only a merge has several.
 fn read_ids(path: &Path) -> Vec<Oid> {
-    let text = confined::read(path, 4096).unwrap_or_default();
+    let text = stockade_fs::read(path, 4096).unwrap_or_default();
     text.split(|&byte| byte == b'\n').filter_map(|line| from_hex(line.trim_ascii())).collect()
 }
 
 fn packed(common: &Path) -> Vec<u8> {
-    confined::read(&common.join("packed-refs"), LONGEST_LIST).unwrap_or_default()
+    stockade_fs::read(&common.join("packed-refs"), LONGEST_LIST).unwrap_or_default()
 }
 
 fn lines(packed: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {

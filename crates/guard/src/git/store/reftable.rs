@@ -12,14 +12,14 @@ use super::{Oid, take_offset, take_u32};
 const LIMIT: usize = 256 << 20;
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Record {
+pub(crate) struct RefRecord {
     pub name: Vec<u8>,
-    pub value: Value,
+    pub value: RefValue,
 }
 
 /// An annotated tag has two records: its own id, then the id it peels to.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Value {
+pub(crate) enum RefValue {
     Deleted,
     Id(Oid),
     Symbolic(Vec<u8>),
@@ -27,7 +27,7 @@ pub(crate) enum Value {
 
 /// Every ref, then the new id of each entry in the stash's log, named `logs/refs/stash`.
 /// `None` if the table is malformed or too large.
-pub(crate) fn records(table: &[u8]) -> Option<Vec<Record>> {
+pub(crate) fn records(table: &[u8]) -> Option<Vec<RefRecord>> {
     let (header, width) = match (table.get(..5)?, table.get(24..28)?) {
         (b"REFT\x01", _) => (24, 20),
         (b"REFT\x02", b"sha1") => (28, 20),
@@ -80,7 +80,7 @@ struct Reader {
     /// The kind of each block read so far, by where it starts.
     blocks: BTreeMap<usize, u8>,
     key: Vec<u8>,
-    found: Vec<Record>,
+    found: Vec<RefRecord>,
 }
 
 impl Reader {
@@ -99,7 +99,7 @@ impl Reader {
             let key = [self.key.get(..shared)?, input.split_off(..tagged >> 3)?].concat();
             // Each level of an index starts again from the lowest key.
             (key > self.key || kind == b'i' && is_restart).then_some(())?;
-            self.spend(key.len() + size_of::<Record>())?;
+            self.spend(key.len() + size_of::<RefRecord>())?;
             self.value(kind, tagged & 7, &key, input)?;
             self.key = key;
         }
@@ -113,15 +113,15 @@ impl Reader {
             (b'r', _, 0) => {
                 take_offset(input)?;
                 match form {
-                    0 => self.keep(name, Value::Deleted)?,
+                    0 => self.keep(name, RefValue::Deleted)?,
                     1 | 2 => {
                         for id in input.split_off(..form * self.width)?.chunks(self.width) {
-                            self.keep(name, Value::Id(id.into()))?;
+                            self.keep(name, RefValue::Id(id.into()))?;
                         }
                     }
                     3 => {
                         let target = take_text(input).filter(|target| !target.contains(&0))?;
-                        self.keep(name, Value::Symbolic(target.into()))?;
+                        self.keep(name, RefValue::Symbolic(target.into()))?;
                     }
                     _ => return None,
                 }
@@ -134,7 +134,7 @@ impl Reader {
                 let _message = take_text(input)?;
                 // An id of zeros only marks that an emptied log still exists.
                 if name == b"refs/stash" && new.iter().any(|&byte| byte != 0) {
-                    self.keep(b"logs/refs/stash", Value::Id(new.into()))?;
+                    self.keep(b"logs/refs/stash", RefValue::Id(new.into()))?;
                 }
             }
             (b'i', 0, _) => _ = self.blocks.get(&take_size(input)?)?,
@@ -150,9 +150,9 @@ impl Reader {
         Some(())
     }
 
-    fn keep(&mut self, name: &[u8], value: Value) -> Option<()> {
+    fn keep(&mut self, name: &[u8], value: RefValue) -> Option<()> {
         self.spend(name.len() + self.width)?;
-        self.found.push(Record { name: name.into(), value });
+        self.found.push(RefRecord { name: name.into(), value });
         Some(())
     }
 
@@ -200,8 +200,8 @@ mod tests {
     /// From git 2.47: one `update-ref --stdin` that deletes 2,000 refs and sets the stash.
     const SHA256: &[u8] = include_bytes!("reftable/sha256.ref");
 
-    fn id(name: &str, hex: &str) -> Record {
-        Record { name: name.into(), value: Value::Id(from_hex(hex.as_bytes()).unwrap()) }
+    fn id(name: &str, hex: &str) -> RefRecord {
+        RefRecord { name: name.into(), value: RefValue::Id(from_hex(hex.as_bytes()).unwrap()) }
     }
 
     fn table(blocks: &[u8], positions: [u64; 5]) -> Vec<u8> {
@@ -225,8 +225,8 @@ mod tests {
             "49441a5a1b281b45fe2d915e6bbf4d4e7a559dff",
             "d4fe7bbbbc663b36eea399d2ae62e2f2cddfcf92",
         ];
-        let head = Value::Symbolic(b"refs/heads/main".into());
-        let mut expected = vec![Record { name: b"HEAD".into(), value: head }];
+        let head = RefValue::Symbolic(b"refs/heads/main".into());
+        let mut expected = vec![RefRecord { name: b"HEAD".into(), value: head }];
         expected.push(id("ORIG_HEAD", commit));
         expected.extend((0..250).map(|n| id(&format!("refs/heads/branch-{n:03}"), commit)));
         expected.extend([id("refs/heads/main", commit), id("refs/stash", stashes[0])]);
@@ -240,7 +240,8 @@ mod tests {
     #[test]
     fn reads_deletions_and_long_ids() {
         let stash = "d402c12417b27e52231e0f139b5e316f6c0582f15e08b238e064bb31c7fd16ff";
-        let gone = |n| Record { name: format!("refs/gone/{n:04}").into(), value: Value::Deleted };
+        let gone =
+            |n| RefRecord { name: format!("refs/gone/{n:04}").into(), value: RefValue::Deleted };
         let mut expected: Vec<_> = (0..2000).map(gone).collect();
         expected.extend([id("refs/stash", stash), id("logs/refs/stash", stash)]);
         assert_eq!(records(SHA256), Some(expected));

@@ -6,17 +6,17 @@ use std::os::unix::fs::FileExt;
 
 use rustix::io::Errno;
 
-use crate::node::Hash;
+use crate::node::Digest;
 
 /// A range of an open file.
-pub(crate) struct Reader {
+pub(crate) struct FileRange {
     file: File,
     /// `None` if it is the whole file.
     offset: Option<u64>,
     pub size: u64,
 }
 
-impl Reader {
+impl FileRange {
     pub fn whole(file: File, size: u64) -> Self {
         Self { file, offset: None, size }
     }
@@ -30,7 +30,7 @@ impl Reader {
         self.file.read_exact_at(&mut bytes, self.offset.unwrap_or(0)).map(|()| bytes)
     }
 
-    pub fn digest(&self) -> io::Result<Hash> {
+    pub fn digest(&self) -> io::Result<Digest> {
         (&self.file).seek(SeekFrom::Start(self.offset.unwrap_or(0)))?;
         Ok(blake3::Hasher::new().update_reader((&self.file).take(self.size))?.finalize().into())
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::{content, name_of, rule};
 use crate::git::{Tracked, Tracking};
-use crate::survey::{Marks, Survey};
+use crate::survey::{Flags, Survey};
 use crate::{Hidden, Kind, Protection, Scope, private_keys};
 
 /// `survey` is of [`Scope::program_folders`]. They are read-only, so nothing there is remembered.
@@ -24,5 +24,5 @@ pub(crate) fn hidden(scope: &Scope, survey: &Survey) -> Vec<Protection> {
             ..Protection::new(path, Kind::Hidden(Hidden::Secret), rule(name))
         })
     };
-    survey.marked(Marks::SECRET | Marks::KEY).filter_map(hide).collect()
+    survey.flagged(Flags::SECRET | Flags::KEY).filter_map(hide).collect()
 }

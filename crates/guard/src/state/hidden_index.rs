@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use stockade_fs::{Context, Identity, as_bytes, changed_at};
 
-use super::Memory;
+use super::KnownFiles;
 use crate::checksum::checksum;
 use crate::{Result, Scope};
 
@@ -14,8 +14,8 @@ fn folder(scope: &Scope) -> PathBuf {
     scope.shared_state.join("hidden")
 }
 
-fn entry(register: &Path, identity: &Identity) -> PathBuf {
-    register.join(format!("{:x}-{:x}", identity.inode, identity.born))
+fn entry(hidden_index: &Path, identity: &Identity) -> PathBuf {
+    hidden_index.join(format!("{:x}-{:x}", identity.inode, identity.born))
 }
 
 /// With no birth time an inode number says too little: it is soon used again.
@@ -41,12 +41,14 @@ pub(crate) fn add_key(scope: &Scope, path: &Path) -> Result<()> {
     create(scope, &path_entry(scope, "key", path))
 }
 
-/// Adds what `memory` has gained.
-pub(crate) fn add(scope: &Scope, memory: &Memory, earlier: &Memory) -> Result<()> {
-    let identities = memory.identities.difference(&earlier.identities).filter(|it| it.born != 0);
+/// Adds what `known_files` has gained.
+pub(crate) fn add(scope: &Scope, known_files: &KnownFiles, earlier: &KnownFiles) -> Result<()> {
+    let identities =
+        known_files.identities.difference(&earlier.identities).filter(|it| it.born != 0);
     // An earlier version noted no paths.
-    let paths = memory.hidden.keys().filter(|it| !earlier.hidden.contains_key(*it));
-    let paths = paths.chain(earlier.hidden.keys().filter(|it| !memory.hidden.contains_key(*it)));
+    let paths = known_files.hidden.keys().filter(|it| !earlier.hidden.contains_key(*it));
+    let paths =
+        paths.chain(earlier.hidden.keys().filter(|it| !known_files.hidden.contains_key(*it)));
     let mut entries = identities
         .map(|it| entry(&folder(scope), it))
         .chain(paths.map(|it| path_entry(scope, "path", it)));

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::ProtectionPlan;
-use crate::protected::{Class, POINTER, Part, SIGNS};
+use crate::protected::{Class, GitPart, MARKER_NAMES, POINTER};
 
 impl ProtectionPlan {
     /// The rule, if one of the user's deny globs matches `path` or a folder above it. Does no I/O.
@@ -16,11 +16,14 @@ impl ProtectionPlan {
     /// The rule, if the broker would refuse a command's own content at `path`.
     pub fn would_protect(&self, path: &Path) -> Option<String> {
         match self.protected.classify(path) {
-            Class::File(obeyed) => Some(obeyed.rule),
-            Class::Git(_, Part::Config) if self.copies.contains_key(path) => None,
+            Class::File(item) => Some(item.rule),
+            Class::Git(_, GitPart::Config) if self.copies.contains_key(path) => None,
             Class::Git(
                 _,
-                part @ (Part::Config | Part::Hook | Part::CommonFolder | Part::RemoteFile),
+                part @ (GitPart::Config
+                | GitPart::Hook
+                | GitPart::CommonFolder
+                | GitPart::RemoteFile),
             ) => Some(part.rule().into()),
             Class::DotGit if !path.is_dir() => Some(POINTER.into()),
             _ => None,
@@ -32,12 +35,12 @@ impl ProtectionPlan {
     pub fn needs_broker(&self, path: &Path) -> bool {
         let adopts = |new: &Path| {
             let Some((folder, name)) = new.parent().zip(new.file_name()) else { return false };
-            SIGNS.iter().any(|sign| name.eq_ignore_ascii_case(sign))
+            MARKER_NAMES.iter().any(|marker| name.eq_ignore_ascii_case(marker))
                 && self.protected.would_adopt(folder, name)
         };
         let mut missing = path.ancestors().take_while(|it| it.symlink_metadata().is_err());
         let class = self.protected.classify(path);
-        matches!(class, Class::Git(_, part) if part != Part::Other)
+        matches!(class, Class::Git(_, part) if part != GitPart::Other)
             || self.protected.area.contains(path)
                 && missing.any(|new| adopts(new) || self.protected.classify(new) == Class::DotGit)
     }

@@ -1,15 +1,15 @@
-//! Hides the secrets that arrive during a run, and settles which files stay usable after it.
+//! Hides the secrets that appear during a run, and settles which files stay usable after it.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use stockade_fs::{self as confined, Context, changed_at};
+use stockade_fs::{Context, changed_at};
 
 use super::{Finished, Guard};
-use crate::masks::{Mounting, Reapply};
+use crate::mounts::{Mounting, Reapply};
 use crate::secrets::name_of;
-use crate::state::{own_files, register};
-use crate::survey::Marks;
+use crate::state::{hidden_index, own_files};
+use crate::survey::Flags;
 use crate::{Hidden, Kind, Result, git, own_secrets, private_keys};
 
 /// No warning names more files.
@@ -17,24 +17,24 @@ const MOST_NAMED: usize = 10;
 
 impl Guard {
     /// Gives each of these files, and those whose events are held back, the mask that it needs.
-    pub(super) fn screen(
+    pub(super) fn mask_new_secrets(
         &mut self,
         mut paths: Vec<PathBuf>,
         reapply: &mut Reapply<'_>,
     ) -> Result<()> {
-        let (Some(arrivals), Some(watch)) = (self.arrivals.clone(), &mut self.watch) else {
+        let (Some(tracker), Some(watch)) = (self.tracker.clone(), &mut self.watch) else {
             return Ok(());
         };
         paths.dedup();
         let seen = paths.len();
-        let (due, held) = arrivals.due(watch.waker());
+        let (due, held) = tracker.due(watch.waker());
         let mut has_changed = false;
         for (number, path) in paths.iter().chain(&due).enumerate() {
-            let needed = arrivals.look_at(path);
+            let needed = tracker.look_at(path);
             if let Some(mask) = &needed {
                 has_changed = true;
                 match reapply(Mounting::Mask(path, mask.as_ref())) {
-                    Err(error) if confined::is_absent(&error) => {}
+                    Err(error) if stockade_fs::is_absent(&error) => {}
                     masked => masked.doing("hide", path)?,
                 }
             }
@@ -43,21 +43,22 @@ impl Guard {
             }
         }
         watch
-            .wake_after(arrivals.release(held))
+            .wake_after(tracker.release(held))
             .doing("watch the files of", &self.scope.workspace)?;
-        if has_changed { self.remember_arrivals() } else { Ok(()) }
+        if has_changed { self.remember_new_secrets() } else { Ok(()) }
     }
 
-    fn remember_arrivals(&mut self) -> Result<()> {
-        let renamed = Vec::from_iter(self.arrivals.iter().flat_map(|it| it.renamed()));
-        let hidden = self.arrivals.iter().flat_map(|it| it.hidden());
+    fn remember_new_secrets(&mut self) -> Result<()> {
+        let renamed = Vec::from_iter(self.tracker.iter().flat_map(|it| it.renamed()));
+        let hidden = self.tracker.iter().flat_map(|it| it.hidden());
         let hidden = Vec::from_iter(hidden.filter(|it| it.0.kind == Kind::Hidden(Hidden::Secret)));
-        let keys = hidden.iter().filter(|it| it.2 && !self.memory.hidden.contains_key(&it.0.path));
-        keys.into_iter().try_for_each(|it| register::add_key(&self.scope, &it.0.path))?;
-        self.remember(|memory| {
-            memory.hidden.retain(|path, _| !renamed.contains(path));
-            memory.identities.extend(hidden.iter().map(|it| it.1));
-            memory.hidden.extend(hidden.into_iter().map(|it| (it.0.path, it.1)));
+        let keys =
+            hidden.iter().filter(|it| it.2 && !self.known_files.hidden.contains_key(&it.0.path));
+        keys.into_iter().try_for_each(|it| hidden_index::add_key(&self.scope, &it.0.path))?;
+        self.remember(|known_files| {
+            known_files.hidden.retain(|path, _| !renamed.contains(path));
+            known_files.identities.extend(hidden.iter().map(|it| it.1));
+            known_files.hidden.extend(hidden.into_iter().map(|it| (it.0.path, it.1)));
         })
     }
 
@@ -70,9 +71,10 @@ impl Guard {
     pub fn adopt(&self, path: &Path) -> Result<()> {
         let looks_secret = name_of(path).is_some() || private_keys::is_in_file(path);
         let found = looks_secret
-            .then(|| confined::status(path).ok().zip(own_secrets::sum_at(path)))
+            .then(|| stockade_fs::status(path).ok().zip(own_secrets::checksum_at(path)))
             .flatten();
-        let Some((status, sum)) = found.filter(|_| !self.memory.hidden.contains_key(path)) else {
+        let Some((status, sum)) = found.filter(|_| !self.known_files.hidden.contains_key(path))
+        else {
             return Ok(());
         };
         self.scope.own.insert(status.identity, sum);
@@ -81,31 +83,31 @@ impl Guard {
     }
 
     /// With no broker, a session's command `owns` whatever has appeared while it ran.
-    pub(super) fn finish_screening(&mut self, owns: bool, finished: &mut Finished) -> Result<()> {
-        let Some(arrivals) = self.arrivals.clone() else { return Ok(()) };
-        arrivals.close();
-        self.remember_arrivals()?;
-        finished.arrived = arrivals.hidden().into_iter().map(|it| it.0).collect();
-        let made = arrivals.made();
+    pub(super) fn finish_tracking(&mut self, owns: bool, finished: &mut Finished) -> Result<()> {
+        let Some(tracker) = self.tracker.clone() else { return Ok(()) };
+        tracker.close();
+        self.remember_new_secrets()?;
+        finished.arrived = tracker.hidden().into_iter().map(|it| it.0).collect();
+        let made = tracker.made();
         let kept = made.iter().filter(|_| self.knows_no_secret());
         match own_files::keep(&self.scope, self.started, kept.map(|it| (&*it.0, it.1, it.2))) {
             Err(error) if error.is_disk_full() => {}
             kept => kept?,
         }
         if owns && !self.scope.has_broker {
-            self.surveyed.survey.refresh();
-            let found = self.surveyed.survey.marked(Marks::SECRET | Marks::KEY).map(|it| it.0);
+            self.surveys.survey.refresh();
+            let found = self.surveys.survey.flagged(Flags::SECRET | Flags::KEY).map(|it| it.0);
             let is_new = |path: &PathBuf| {
                 changed_at(path) >= Some(self.started)
-                    && !self.memory.hidden.contains_key(path)
-                    && confined::status(path)
-                        .is_ok_and(|it| !self.memory.identities.contains(&it.identity))
+                    && !self.known_files.hidden.contains_key(path)
+                    && stockade_fs::status(path)
+                        .is_ok_and(|it| !self.known_files.identities.contains(&it.identity))
             };
             found.filter(is_new).for_each(|path| self.scope.own.add(&path));
         }
         finished
             .warnings
-            .extend(self.left_out_of_git(&arrivals.additions(), made.iter().map(|it| &*it.0)));
+            .extend(self.left_out_of_git(&tracker.additions(), made.iter().map(|it| &*it.0)));
         Ok(())
     }
 
@@ -120,7 +122,7 @@ impl Guard {
         let hidden =
             hidden.filter(|it| matches!(it.kind, Kind::Hidden(why) if why != Hidden::TrackedEdit));
         let hidden = Vec::from_iter(hidden.map(|it| &*it.path));
-        let is_namesake = |path: &&Path| {
+        let has_hidden_name = |path: &&Path| {
             let name = path.file_name().filter(|it| it.as_encoded_bytes().starts_with(b"."));
             let is_nested = |it: &Path| it.parent() != Some(&self.scope.workspace);
             name.is_some()
@@ -139,7 +141,7 @@ impl Guard {
             };
             additions.iter().any(|paths| paths.is_empty() || paths.iter().any(fits))
         };
-        let names = hidden.iter().copied().chain(made.filter(is_namesake)).filter_map(|path| {
+        let names = hidden.iter().copied().chain(made.filter(has_hidden_name)).filter_map(|path| {
             let name = path.strip_prefix(&self.scope.workspace).ok().filter(|it| is_asked(it))?;
             let mut tracking = git::Tracking::around(path);
             (tracking.locate(path).is_some()

@@ -1,7 +1,7 @@
 //! Lets the runs in one workspace share one set of watches.
 //!
 //! The run that holds this file's lock watches the whole tree, and appends the path of each secret
-//! that it sees arrive. The others watch the file.
+//! that appears. The others watch the file.
 
 use std::fs::File;
 use std::io::{Read, Seek, Write};
@@ -12,21 +12,22 @@ use stockade_fs::{as_bytes, as_path};
 
 use super::Watches;
 
-pub(super) struct Feed {
+pub(super) struct EventLog {
     file: File,
     pub watch: Option<WatchId>,
     pub is_writer: bool,
 }
 
-impl Feed {
+impl EventLog {
     pub fn open(state: &Path, watches: &mut Watches) -> Option<Self> {
         let path = state.join("arrivals");
         stockade_fs::state::create_folder(state).ok()?;
         let mut file = File::options().read(true).append(true).create(true).open(&path).ok()?;
         file.seek(std::io::SeekFrom::End(0)).ok()?;
-        let mut feed = Self { file, watch: watches.add(&path, Interest::Writes), is_writer: false };
-        feed.take_over();
-        Some(feed)
+        let mut event_log =
+            Self { file, watch: watches.add(&path, Interest::Writes), is_writer: false };
+        event_log.take_over();
+        Some(event_log)
     }
 
     /// Becomes the writer, if there is none.
@@ -62,7 +63,7 @@ impl Feed {
     }
 }
 
-impl Drop for Feed {
+impl Drop for EventLog {
     fn drop(&mut self) {
         // The others hear of the close before the kernel would have let go of the lock.
         drop(self.file.unlock());

@@ -10,16 +10,16 @@ use crate::checksum::checksum;
 
 /// A set of reasons.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Marks {
+pub(crate) struct Flags {
     bits: u32,
 }
 
-impl Marks {
+impl Flags {
     pub const NONE: Self = Self { bits: 0 };
     pub const SECRET: Self = Self { bits: 1 };
     pub const DENIED: Self = Self { bits: 1 << 1 };
     pub const SOCKET: Self = Self { bits: 1 << 2 };
-    /// The first component of an obeyed path.
+    /// The first component of a protected path.
     pub const PROTECTED: Self = Self { bits: 1 << 3 };
     pub const GIT_FOLDER: Self = Self { bits: 1 << 4 };
     /// A `.git` that is not a folder.
@@ -58,19 +58,19 @@ impl Marks {
             (is("refs"), Self::REFS),
             (is("commondir"), Self::COMMONDIR),
         ];
-        tests.into_iter().filter(|(holds, _)| *holds).fold(Self::NONE, |all, (_, mark)| all | mark)
+        tests.into_iter().filter(|(holds, _)| *holds).fold(Self::NONE, |all, (_, flag)| all | flag)
     }
 
-    pub fn any(self, marks: Self) -> bool {
-        self.bits & marks.bits != 0
+    pub fn any(self, flags: Self) -> bool {
+        self.bits & flags.bits != 0
     }
 
-    pub fn all(self, marks: Self) -> bool {
-        self.bits & marks.bits == marks.bits
+    pub fn all(self, flags: Self) -> bool {
+        self.bits & flags.bits == flags.bits
     }
 }
 
-impl BitOr for Marks {
+impl BitOr for Flags {
     type Output = Self;
 
     fn bitor(self, other: Self) -> Self {
@@ -78,7 +78,7 @@ impl BitOr for Marks {
     }
 }
 
-impl BitOrAssign for Marks {
+impl BitOrAssign for Flags {
     fn bitor_assign(&mut self, other: Self) {
         self.bits |= other.bits;
     }

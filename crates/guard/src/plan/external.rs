@@ -2,23 +2,22 @@
 
 use std::path::PathBuf;
 
-use stockade_fs as confined;
 use stockade_policy::within;
 
 use crate::git::{Repository, work_tree_of};
 use crate::{GrantedPath, Scope};
 
 #[derive(Debug, Default)]
-pub(super) struct Outside {
+pub(super) struct ExternalRepository {
     pub folders: Vec<GrantedPath>,
     /// The work tree, if the workspace is only a folder in it.
     pub enclosing: Option<PathBuf>,
 }
 
-impl Outside {
+impl ExternalRepository {
     pub fn of(scope: &Scope) -> Self {
         let workspace = &scope.workspace;
-        if confined::Folder::open(&workspace.join(".git")).is_ok() {
+        if stockade_fs::Folder::open(&workspace.join(".git")).is_ok() {
             return Self::default();
         }
         // A repository of dotfiles holds the history of the whole home folder.

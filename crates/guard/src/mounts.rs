@@ -3,7 +3,6 @@
 use std::io;
 use std::path::Path;
 
-use stockade_fs as confined;
 use stockade_fs::{Context, Identity};
 
 use crate::survey::Survey;
@@ -21,7 +20,7 @@ pub enum Mounting<'a> {
 pub type Reapply<'a> = dyn FnMut(Mounting<'_>) -> io::Result<()> + 'a;
 
 #[derive(Debug)]
-pub(crate) struct Mask {
+pub(crate) struct Mount {
     pub protection: Protection,
     /// Of the file that the mount was last put on.
     identity: Option<Identity>,
@@ -30,10 +29,10 @@ pub(crate) struct Mask {
 }
 
 fn identity(path: &Path) -> Option<Identity> {
-    confined::status(path).ok().map(|status| status.identity)
+    stockade_fs::status(path).ok().map(|status| status.identity)
 }
 
-impl Mask {
+impl Mount {
     pub fn new(protection: &Protection) -> Self {
         let path = &protection.path;
         let is_hidden = matches!(protection.kind, Kind::Hidden(_));
@@ -60,7 +59,7 @@ impl Mask {
             return Ok(None);
         }
         match reapply(Mounting::Again(&self.protection)) {
-            Err(error) if confined::is_absent(&error) => {}
+            Err(error) if stockade_fs::is_absent(&error) => {}
             applied => applied.doing("protect again", path)?,
         }
         Ok(now.filter(|_| matches!(kind, Kind::Hidden(Hidden::Secret | Hidden::TrackedEdit))))
@@ -68,19 +67,19 @@ impl Mask {
 }
 
 /// Finds the hidden files whose folders have moved. Their mounts went along.
-pub(crate) fn follow_moved<'a>(masks: impl Iterator<Item = &'a mut Mask>, survey: &mut Survey) {
-    let mut strays = masks.filter(|mask| mask.has_moved()).peekable();
-    if strays.peek().is_none() {
+pub(crate) fn follow_moved<'a>(mounts: impl Iterator<Item = &'a mut Mount>, survey: &mut Survey) {
+    let mut moved = mounts.filter(|mount| mount.has_moved()).peekable();
+    if moved.peek().is_none() {
         return;
     }
     survey.refresh();
-    let folders = survey.marked_folders().map(|(folder, _)| (identity(folder), folder));
+    let folders = survey.flagged_folders().map(|(folder, _)| (identity(folder), folder));
     let folders = std::collections::HashMap::<_, _>::from_iter(folders);
-    for mask in strays {
+    for mount in moved {
         if let Some((folder, name)) =
-            folders.get(&mask.holder).zip(mask.protection.path.file_name())
+            folders.get(&mount.holder).zip(mount.protection.path.file_name())
         {
-            mask.protection.path = folder.join(name);
+            mount.protection.path = folder.join(name);
         }
     }
 }

@@ -14,7 +14,7 @@ const VERSION: u64 = 1;
 const CAPACITY: usize = 20_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Memory {
+pub(crate) struct KnownFiles {
     /// The files that are hidden, where they were last seen.
     pub hidden: BTreeMap<PathBuf, Identity>,
     /// Every file that has been hidden. One may be in a folder that this run was not granted.
@@ -29,7 +29,7 @@ pub(crate) struct Memory {
 type Stored =
     (Vec<(StoredPath, Identity)>, BTreeSet<Identity>, BTreeSet<Identity>, Vec<StoredPath>);
 
-impl Memory {
+impl KnownFiles {
     pub fn load(state: &Path) -> Result<Self> {
         let path = state.join("hidden");
         match std::fs::read(&path) {
@@ -100,22 +100,22 @@ mod tests {
             \xff\xff\xff\xff\xff\xff\xff\xff\xff\x01\x01\xac\x02\xff\xff\xff\xff\xff\xff\
             \xff\xff\xff\x01\x01\x01\x00\x01\x07/a/.git";
         let identity = Identity { inode: 300, born: u64::MAX };
-        let memory = Memory {
+        let known_files = KnownFiles {
             hidden: [(stockade_fs::as_path(b"/\xff/.env").into(), identity)].into(),
             identities: [identity].into(),
             made: [Identity { inode: 1, born: 0 }].into(),
             credentials: ["/a/.git".into()].into(),
         };
-        assert_eq!(Memory::decode(file).as_ref(), Ok(&memory));
-        assert_eq!(memory.encode(), file);
+        assert_eq!(KnownFiles::decode(file).as_ref(), Ok(&known_files));
+        assert_eq!(known_files.encode(), file);
     }
 
     #[test]
     fn secret_that_was_missed_keeps_its_entry_when_another_takes_its_place() {
         let [missed, seen] = [1, 2].map(|inode| Identity { inode, born: 0 });
         let hidden = [("a/.env".into(), missed), ("b/.env".into(), seen)].into();
-        let mut memory = Memory { hidden, ..Memory::default() };
-        memory.add_moved(vec![("a/.env".into(), seen), ("c/.env".into(), seen)]);
-        assert_eq!(Vec::from_iter(memory.hidden.into_values()), [missed, seen, seen]);
+        let mut known_files = KnownFiles { hidden, ..KnownFiles::default() };
+        known_files.add_moved(vec![("a/.env".into(), seen), ("c/.env".into(), seen)]);
+        assert_eq!(Vec::from_iter(known_files.hidden.into_values()), [missed, seen, seen]);
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use stockade_fs::as_bytes;
 
-use super::{Entry, Hash, Objects, Oid, from_hex, take_until};
+use super::{GitEntry, HashKind, Objects, Oid, from_hex, take_until};
 
 /// A search for a file's versions covers this many commits beyond the tips, the latest first.
 const MOST_SEARCHED: usize = 10_000;
@@ -19,7 +19,7 @@ pub(crate) struct Commit {
     pub time: i64,
 }
 
-pub(crate) struct History {
+pub(crate) struct CommitGraph {
     pub objects: Objects,
     seen: HashSet<Oid>,
     /// Those seen and not yet read.
@@ -31,11 +31,11 @@ pub(crate) struct History {
     tip_count: usize,
 }
 
-impl History {
+impl CommitGraph {
     /// One with no tips yet.
     pub fn new(common: &Path) -> Self {
         Self {
-            objects: Objects::new(common, Hash::used_in(common)).with_alternates(),
+            objects: Objects::new(common, HashKind::used_in(common)).with_alternates(),
             seen: HashSet::new(),
             unread: Vec::new(),
             frontier: BinaryHeap::new(),
@@ -155,7 +155,7 @@ impl History {
         Some(found.map(|child| (child.mode, child.id)))
     }
 
-    pub fn children(&mut self, tree: &[u8]) -> Option<Vec<Entry>> {
+    pub fn children(&mut self, tree: &[u8]) -> Option<Vec<GitEntry>> {
         // Git knows the empty tree without storing it.
         if self.objects.hash().of("tree", &[]) == tree {
             return Some(Vec::new());
@@ -166,7 +166,7 @@ impl History {
             let mode =
                 u32::from_str_radix(str::from_utf8(take_until(input, b' ')?).ok()?, 8).ok()?;
             let (path, id) = (take_until(input, 0)?.into(), input.split_off(..tree.len())?.into());
-            children.push(Entry { path, mode, id });
+            children.push(GitEntry { path, mode, id });
         }
         Some(children)
     }

@@ -8,13 +8,13 @@ use stockade_jail::{Change, Gone, Mask, SavePart, SecretTracker, Write};
 use stockade_policy::secret_names::{is_temporary, may_be_text};
 
 use super::assess::is_in_git;
-use super::{Arrivals, Open};
+use super::{Tracker, WrittenFile};
 use crate::area::{is_installed, is_searched_for_keys};
 use crate::caller;
 use crate::checksum::checksum;
 use crate::secrets::name_of;
 
-impl SecretTracker for Arrivals {
+impl SecretTracker for Tracker {
     fn mask(&self, path: &Path) -> Result<Option<Mask>, Gone> {
         let state = &mut *self.state();
         let mask = self.assess(state, path, false);
@@ -79,7 +79,7 @@ impl SecretTracker for Arrivals {
         let state = &mut *self.state();
         let was_idle = state.open.is_empty();
         for (_, path) in state.calls.extract_if(.., |call| call.0 == thread).filter(|_| is_made) {
-            state.open.extend(Open::at(path));
+            state.open.extend(WrittenFile::at(path));
         }
         if was_idle && !state.open.is_empty() {
             state.wake_supervisor();

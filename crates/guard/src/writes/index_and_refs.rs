@@ -10,11 +10,11 @@ use std::path::Path;
 use stockade_fs::{Content, as_path};
 use stockade_jail::{Source, Write};
 
-use super::Judging;
+use super::JudgeState;
 use super::source::read_source;
 use crate::caller;
-use crate::git::store::{self, GITLINK, Hash, Index, Oid, RefValue, TREE, from_hex, to_hex};
-use crate::protected::{Class, Part, Protected};
+use crate::git::store::{self, GITLINK, HashKind, Index, Oid, RefValue, TREE, from_hex, to_hex};
+use crate::protected::{Class, GitPart, Protected};
 use crate::state::Fact;
 
 /// No index is larger.
@@ -80,7 +80,7 @@ fn named(rest: &Path, text: &[u8], earlier: &[u8]) -> Option<Vec<(Vec<u8>, Oid)>
     Some(ids)
 }
 
-impl Judging {
+impl JudgeState {
     /// Remembers each commit that the command writes, in any repository, since it may push it.
     pub(super) fn note_authored(
         &mut self,
@@ -102,19 +102,19 @@ impl Judging {
     pub(super) fn admit_records(
         &mut self,
         path: &Path,
-        (folder, part): (&Path, Part),
+        (folder, part): (&Path, GitPart),
         bytes: &[u8],
         earlier: &[u8],
     ) -> io::Result<()> {
         let (common, rest) = (Protected::common(folder), path.strip_prefix(folder).unwrap_or(path));
         let ids = match part {
             // Its name is its checksum, so an index that has been judged with it stays as it is.
-            Part::SharedIndex => {
-                let hash = Hash::used_in(&common);
+            GitPart::SharedIndex => {
+                let hash = HashKind::used_in(&common);
                 let sum = hash.digest(&[], &bytes[..bytes.len().saturating_sub(hash.width())]);
                 path.extension().is_some_and(|it| *it == *to_hex(&sum)).then(Vec::new)
             }
-            Part::Instructions if store::LISTS.iter().any(|list| rest == Path::new(list)) => {
+            GitPart::Instructions if store::LISTS.iter().any(|list| rest == Path::new(list)) => {
                 let objects = &mut self.known(&common).history.objects;
                 let words = lines(bytes).map(store::without_subject).flat_map(store::words);
                 Some(
@@ -124,12 +124,12 @@ impl Judging {
                         .collect(),
                 )
             }
-            Part::Instructions => Some(Vec::new()),
+            GitPart::Instructions => Some(Vec::new()),
             _ => named(rest, bytes, earlier),
         };
         let ids = ids.ok_or_else(|| self.refuse(path, &Class::Git(folder.into(), part)))?;
         // What the ref has now is trusted, and stays so for this run after it has moved on.
-        let before = lines(earlier).filter(|_| part == Part::Ref).filter_map(from_hex);
+        let before = lines(earlier).filter(|_| part == GitPart::Ref).filter_map(from_hex);
         self.known(&common).history.add(before.chain(store::head(folder, &common)));
         for (name, id) in ids.into_iter().filter(|(_, id)| id.iter().any(|&byte| byte != 0)) {
             let objects = &mut self.known(&common).history.objects;
@@ -142,7 +142,7 @@ impl Judging {
             if name == b"refs/stash" && self.remotes.authored.contains(&id) {
                 self.admit_stash(&common, &id)?;
             }
-            self.review(&common, &id).map_err(|flaw| self.refuse_record(path, flaw))?;
+            self.review(&common, &id).map_err(|error| self.refuse_record(path, error))?;
         }
         Ok(())
     }
@@ -154,12 +154,12 @@ impl Judging {
         new: Content,
     ) -> io::Result<Content> {
         let (common, protected) = (Protected::common(folder), self.protected.clone());
-        let (hash, length) = (Hash::used_in(&common), new.bytes.len());
+        let (hash, length) = (HashKind::used_in(&common), new.bytes.len());
         let index = Index::of(new.bytes, folder, hash);
         let index =
-            index.ok_or_else(|| self.refuse(path, &Class::Git(folder.into(), Part::Index)))?;
+            index.ok_or_else(|| self.refuse(path, &Class::Git(folder.into(), GitPart::Index)))?;
         if !index.entries(&|name, mode| is_malformed(name, mode)).is_empty() {
-            return Err(self.refuse(path, &Class::Git(folder.into(), Part::Index)));
+            return Err(self.refuse(path, &Class::Git(folder.into(), GitPart::Index)));
         }
         let trees = self.work_trees(&common);
         let tests = Vec::from_iter(trees.iter().map(|tree| protected.may_matter(tree)));
@@ -174,7 +174,7 @@ impl Judging {
             let before = Index::read(folder, hash, true).map(|it| it.entries(&matters));
             let before = std::collections::BTreeSet::from_iter(before.into_iter().flatten());
             entries.retain(|entry| !before.contains(entry));
-            self.review_staged(folder, entries).map_err(|flaw| self.refuse_record(path, flaw))?;
+            self.review_staged(folder, entries).map_err(|error| self.refuse_record(path, error))?;
         }
         // Git has noted the inode and the times of the staged file, and would take the copy for an edit.
         let published = |name: &[u8], inode: u32| {

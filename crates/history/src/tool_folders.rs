@@ -8,7 +8,7 @@ use crate::paths::{self, above, last};
 
 /// What a folder that a tool fills is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Use {
+pub(crate) enum Role {
     /// People may put their own files there too.
     Output,
     /// A package manager can install it again.
@@ -18,33 +18,33 @@ pub(crate) enum Use {
 }
 
 /// With a marker, a folder has that use only if the marker is in it, and is output otherwise.
-const FOLDERS: &[(&str, Use, Option<&str>)] = &[
-    (".git", Use::Output, None),
-    (".gradle", Use::Output, None),
-    ("Pods", Use::Output, None),
-    ("_build", Use::Output, None),
-    ("build", Use::Output, None),
-    ("dist", Use::Output, None),
-    ("vendor", Use::Output, None),
-    (".nox", Use::Dependencies, None),
-    (".pnpm-store", Use::Dependencies, None),
-    (".tox", Use::Dependencies, None),
-    (".venv", Use::Dependencies, None),
-    ("__pypackages__", Use::Dependencies, None),
-    ("bower_components", Use::Dependencies, None),
-    ("node_modules", Use::Dependencies, None),
-    ("site-packages", Use::Dependencies, None),
-    ("venv", Use::Dependencies, Some("pyvenv.cfg")),
-    (".mypy_cache", Use::Cache, None),
-    (".next", Use::Cache, None),
-    (".nuxt", Use::Cache, None),
-    (".parcel-cache", Use::Cache, None),
-    (".pytest_cache", Use::Cache, None),
-    (".ruff_cache", Use::Cache, None),
-    (".svelte-kit", Use::Cache, None),
-    (".turbo", Use::Cache, None),
-    ("__pycache__", Use::Cache, None),
-    ("target", Use::Cache, Some("CACHEDIR.TAG")),
+const FOLDERS: &[(&str, Role, Option<&str>)] = &[
+    (".git", Role::Output, None),
+    (".gradle", Role::Output, None),
+    ("Pods", Role::Output, None),
+    ("_build", Role::Output, None),
+    ("build", Role::Output, None),
+    ("dist", Role::Output, None),
+    ("vendor", Role::Output, None),
+    (".nox", Role::Dependencies, None),
+    (".pnpm-store", Role::Dependencies, None),
+    (".tox", Role::Dependencies, None),
+    (".venv", Role::Dependencies, None),
+    ("__pypackages__", Role::Dependencies, None),
+    ("bower_components", Role::Dependencies, None),
+    ("node_modules", Role::Dependencies, None),
+    ("site-packages", Role::Dependencies, None),
+    ("venv", Role::Dependencies, Some("pyvenv.cfg")),
+    (".mypy_cache", Role::Cache, None),
+    (".next", Role::Cache, None),
+    (".nuxt", Role::Cache, None),
+    (".parcel-cache", Role::Cache, None),
+    (".pytest_cache", Role::Cache, None),
+    (".ruff_cache", Role::Cache, None),
+    (".svelte-kit", Role::Cache, None),
+    (".turbo", Role::Cache, None),
+    ("__pycache__", Role::Cache, None),
+    ("target", Role::Cache, Some("CACHEDIR.TAG")),
 ];
 
 /// Bundlers keep their caches among the dependencies.
@@ -53,7 +53,7 @@ const CACHES_IN_DEPENDENCIES: [&[u8]; 2] = [b".cache", b".vite"];
 /// What compilers write beside their sources.
 const OBJECTS: [&str; 8] = ["a", "class", "d", "lo", "o", "obj", "pyc", "so"];
 
-fn known(folder: &[u8]) -> Option<&'static (&'static str, Use, Option<&'static str>)> {
+fn known(folder: &[u8]) -> Option<&'static (&'static str, Role, Option<&'static str>)> {
     let name = last(folder);
     FOLDERS.iter().find(|(known, ..)| known.as_bytes() == name)
 }
@@ -63,30 +63,30 @@ fn holders(path: &[u8], is_folder: bool) -> impl Iterator<Item = &[u8]> {
 }
 
 /// The use of the folders that `path` is in, or is. `holds` says whether a path is there.
-pub(crate) fn use_of(
+pub(crate) fn role_of(
     path: &[u8],
     is_folder: bool,
     mut holds: impl FnMut(&[u8]) -> bool,
-) -> Option<Use> {
+) -> Option<Role> {
     holders(path, is_folder).fold(None, |outer, folder| {
         let own = match known(folder) {
             // A branch can have any name.
             _ if outer.is_some() && git_folder_of(folder).is_some() => None,
             Some((_, _, Some(marker))) if !holds(&paths::join(folder, marker.as_bytes())) => {
-                Some(Use::Output)
+                Some(Role::Output)
             }
             Some((_, own, _)) => Some(*own),
-            None => (outer == Some(Use::Dependencies)
+            None => (outer == Some(Role::Dependencies)
                 && CACHES_IN_DEPENDENCIES.contains(&last(folder)))
-            .then_some(Use::Cache),
+            .then_some(Role::Cache),
         };
         outer.max(own)
     })
 }
 
 /// The same, by what is on disk now.
-pub(crate) fn present_use(workspace: &Path, path: &[u8], is_folder: bool) -> Option<Use> {
-    use_of(path, is_folder, |marker| paths::absolute(workspace, marker).exists())
+pub(crate) fn present_role(workspace: &Path, path: &[u8], is_folder: bool) -> Option<Role> {
+    role_of(path, is_folder, |marker| paths::absolute(workspace, marker).exists())
 }
 
 /// The outermost summed-up folder that `path` is, or is in.

@@ -1,9 +1,9 @@
-//! Notes what lies behind the obeyed paths, and mounts it where there is no broker.
+//! Notes the files that the protected paths lead to, and mounts them where there is no broker.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use stockade_fs::{self as confined, FileKind, Identity, Route};
+use stockade_fs::{FileKind, Identity, Route};
 
 use super::holder_of;
 use crate::area::Area;
@@ -18,7 +18,7 @@ pub(super) struct Planner<'a> {
     pub tracking: Tracking,
     pub protected: Protected,
     pub protections: Vec<Protection>,
-    /// The obeyed paths that settings name, as they spell them.
+    /// The protected paths that settings name, as they spell them.
     pub named: Vec<ProtectedPath>,
     /// The config files that get a private copy, each with the identity of its folder.
     pub copies: BTreeMap<PathBuf, Identity>,
@@ -30,11 +30,12 @@ pub(super) struct Planner<'a> {
 
 impl Planner<'_> {
     pub fn is_open(&self, path: &Path) -> bool {
-        self.protected.area.contains(path) && !self.protected.lifted.iter().any(|it| it == path)
+        self.protected.area.contains(path)
+            && !self.protected.write_grants.iter().any(|it| it == path)
     }
 
-    pub fn walk(&mut self, obeyed: Vec<ProtectedPath>) {
-        crate::protected::walk(obeyed, &self.protected.area.clone(), self);
+    pub fn walk(&mut self, paths: Vec<ProtectedPath>) {
+        crate::protected::walk(paths, &self.protected.area.clone(), self);
     }
 
     pub fn copy(&mut self, path: &Path, content: Vec<u8>, rule: &str) {
@@ -49,18 +50,18 @@ impl Planner<'_> {
         let (area, owner) = (self.protected.area.clone(), self.scope.workspace.clone());
         for link in route.links.iter().filter(|link| area.contains(link)) {
             self.protected.add_named(ProtectedPath::new(link.clone(), rule, &owner));
-            self.hold(link, Kind::Pinned, rule);
+            self.mount_if_unbrokered(link, Kind::Pinned, rule);
         }
         for turn in route.turns.iter().chain([&route.end]).filter(|turn| area.contains(turn)) {
             self.protected.routes.insert(turn.clone());
             if turn.is_dir() {
-                self.hold(turn, Kind::Pinned, rule);
+                self.mount_if_unbrokered(turn, Kind::Pinned, rule);
             }
         }
     }
 
     /// With no broker, a mount is all that can keep a path as it is.
-    pub fn hold(&mut self, path: &Path, kind: Kind, rule: &str) {
+    pub fn mount_if_unbrokered(&mut self, path: &Path, kind: Kind, rule: &str) {
         if !self.scope.has_broker {
             self.protections.push(Protection::new(path, kind, rule));
         }
@@ -68,16 +69,16 @@ impl Planner<'_> {
 }
 
 impl Visitor for Planner<'_> {
-    fn route(&mut self, obeyed: &ProtectedPath, route: &Route) {
+    fn route(&mut self, item: &ProtectedPath, route: &Route) {
         // A symlink to a folder on the way is protected itself, and not all that is behind it.
         for step in route.links.iter().chain([&route.end]) {
             let is_known =
                 || matches!(self.protected.classify(step), Class::File(_) | Class::Git(..));
-            let is_lifted = self.protected.classify(&obeyed.path) == Class::Free
-                && *step == obeyed.path
-                && !self.named.contains(obeyed);
-            if self.is_open(step) && !is_lifted && !is_known() {
-                self.protected.add_named(obeyed.at(step.clone()));
+            let is_granted = self.protected.classify(&item.path) == Class::Free
+                && *step == item.path
+                && !self.named.contains(item);
+            if self.is_open(step) && !is_granted && !is_known() {
+                self.protected.add_named(item.at(step.clone()));
             }
         }
     }
@@ -86,13 +87,13 @@ impl Visitor for Planner<'_> {
         if self.protected.classify(path) == Class::Free {
             return;
         }
-        let has_grant = || self.protected.lifted.iter().any(|it| it.starts_with(path));
+        let has_grant = || self.protected.write_grants.iter().any(|it| it.starts_with(path));
         match kind {
             FileKind::Folder if has_grant() => {}
-            FileKind::Symlink => self.hold(path, Kind::Pinned, rule),
-            _ => self.hold(path, Kind::ReadOnly, rule),
+            FileKind::Symlink => self.mount_if_unbrokered(path, Kind::Pinned, rule),
+            _ => self.mount_if_unbrokered(path, Kind::ReadOnly, rule),
         }
-        if let Some(status) = confined::status(path).ok().filter(|_| kind != FileKind::Folder) {
+        if let Some(status) = stockade_fs::status(path).ok().filter(|_| kind != FileKind::Folder) {
             self.protected.tracked.extend(self.tracking.lists(path).then_some(status.identity));
             self.protected.linked.extend(status.shared.then(|| path.clone()));
             self.protected.pointers.extend((kind == FileKind::Symlink).then(|| path.clone()));
