@@ -10,11 +10,11 @@ mod checked_path;
 mod content;
 mod error;
 mod folder;
+mod locks;
 mod platform;
 mod pool;
 pub mod remote;
 mod resolve;
-mod run_lock;
 mod shortage;
 mod stamp;
 pub mod state;
@@ -32,10 +32,10 @@ pub use checked_path::CheckedPath;
 pub use content::Content;
 pub use error::{Context, Error, Result};
 pub use folder::{Folder, Listing, TEMPORARY, Unlocked, unique};
+pub use locks::{FileLock, RunLock};
 pub use platform::{LONGEST_FOLDER_PATH, memory_file, metadata, reflink};
 pub use pool::map_chunks;
 pub use resolve::{Route, resolve};
-pub use run_lock::RunLock;
 use rustix::fs::{CWD, OFlags};
 use rustix::io::Errno;
 pub use shortage::Shortage;
@@ -47,6 +47,11 @@ pub use watch::close_later;
 pub fn status(path: &Path) -> io::Result<Status> {
     let (parent, name) = Folder::parent_of(path)?;
     parent.status(name)
+}
+
+/// Which file is at `path`.
+pub fn identity(path: &Path) -> io::Result<Identity> {
+    status(path).map(|status| status.identity)
 }
 
 /// The names in the folder at `path`.

@@ -3,10 +3,10 @@
 use std::io;
 use std::path::Path;
 
-use stockade_fs::{Context, Identity};
+use stockade_fs::{Context, Identity, identity};
 
 use crate::survey::Survey;
-use crate::{Hidden, Kind, Protection, Result};
+use crate::{Protection, Result};
 
 /// What the running sandbox needs.
 #[derive(Clone, Copy, Debug)]
@@ -25,36 +25,36 @@ pub(crate) struct Mount {
     /// Of the file that the mount was last put on.
     identity: Option<Identity>,
     /// Of its folder.
-    holder: Option<Identity>,
+    parent: Option<Identity>,
 }
 
-fn identity(path: &Path) -> Option<Identity> {
-    stockade_fs::status(path).ok().map(|status| status.identity)
+/// The identity of the folder that holds `path`.
+pub(crate) fn parent_identity(path: &Path) -> Option<Identity> {
+    identity(path.parent()?).ok()
 }
 
 impl Mount {
     pub fn new(protection: &Protection) -> Self {
         let path = &protection.path;
-        let is_hidden = matches!(protection.kind, Kind::Hidden(_));
-        let holder = path.parent().filter(|_| is_hidden).and_then(identity);
-        Self { protection: protection.clone(), identity: identity(path), holder }
+        let parent = protection.is_hidden().then(|| parent_identity(path)).flatten();
+        Self { protection: protection.clone(), identity: identity(path).ok(), parent }
     }
 
     /// The file that it hides, if it does.
     pub fn hidden(&self) -> Option<Identity> {
-        self.holder.and(self.identity)
+        self.parent.and(self.identity)
     }
 
     /// Whether it hides a file whose folder is no longer where it was.
     fn has_moved(&self) -> bool {
-        self.holder.is_some() && self.protection.path.parent().and_then(identity) != self.holder
+        self.parent.is_some() && parent_identity(&self.protection.path) != self.parent
     }
 
     /// Mounts it again if another file has its name, or with `is_lost` in any case. Gives that file
     /// if it is a secret.
     pub fn keep(&mut self, is_lost: bool, reapply: &mut Reapply<'_>) -> Result<Option<Identity>> {
-        let Protection { path, kind, .. } = &self.protection;
-        let now = identity(path);
+        let path = &self.protection.path;
+        let now = identity(path).ok();
         if std::mem::replace(&mut self.identity, now) == now && !is_lost || now.is_none() {
             return Ok(None);
         }
@@ -62,7 +62,7 @@ impl Mount {
             Err(error) if stockade_fs::is_absent(&error) => {}
             applied => applied.doing("protect again", path)?,
         }
-        Ok(now.filter(|_| matches!(kind, Kind::Hidden(Hidden::Secret | Hidden::TrackedEdit))))
+        Ok(now.filter(|_| self.protection.is_secret()))
     }
 }
 
@@ -73,11 +73,11 @@ pub(crate) fn follow_moved<'a>(mounts: impl Iterator<Item = &'a mut Mount>, surv
         return;
     }
     survey.refresh();
-    let folders = survey.flagged_folders().map(|(folder, _)| (identity(folder), folder));
+    let folders = survey.flagged_folders().map(|(folder, _)| (identity(folder).ok(), folder));
     let folders = std::collections::HashMap::<_, _>::from_iter(folders);
     for mount in moved {
         if let Some((folder, name)) =
-            folders.get(&mount.holder).zip(mount.protection.path.file_name())
+            folders.get(&mount.parent).zip(mount.protection.path.file_name())
         {
             mount.protection.path = folder.join(name);
         }

@@ -57,4 +57,13 @@ impl Protection {
     pub(crate) fn new(path: impl Into<PathBuf>, kind: Kind, rule: impl Into<String>) -> Self {
         Self { path: path.into(), kind, rule: rule.into(), inode: None, copy: None }
     }
+
+    pub(crate) fn is_hidden(&self) -> bool {
+        matches!(self.kind, Kind::Hidden(_))
+    }
+
+    /// Whether it hides a built-in secret.
+    pub(crate) fn is_secret(&self) -> bool {
+        matches!(self.kind, Kind::Hidden(Hidden::Secret | Hidden::TrackedEdit))
+    }
 }

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use crate::Reason;
 use crate::file_range::FileRange;
 use crate::node::{Edit, Node};
-use crate::paths::{self, Name};
+use crate::paths::Name;
 use crate::store::{HistoryStore, StepRecord};
 use crate::tool_folders::is_git_index;
 
@@ -78,7 +78,7 @@ impl Contents {
     }
 
     fn live(&self, path: &[u8], node: &Node) -> Option<FileRange> {
-        let (file, found) = node.open(&paths::absolute(&self.store.workspace, path)).ok()?;
+        let (file, found) = node.open(&self.store.absolute(path)).ok()?;
         let is_it = stockade_fs::Stamp::of(&found).version() == node.stamp.version();
         is_it.then(|| FileRange::whole(file, found.len()))
     }

@@ -10,15 +10,15 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use stockade_fs::{Context, FileKind, Result, RunLock, Shortage, Unlocked};
+use stockade_fs::{Context, FileKind, FileLock, Result, RunLock, Shortage, Unlocked};
 
 use crate::config::RunConfig;
 use crate::contents::Contents;
 use crate::file_range::FileRange;
 use crate::node::{Digest, Edit, FileContent, Node, NodeKind};
 use crate::paths::{self, Name};
-use crate::store::{self, FileLock, HistoryStore, Journal, LARGEST_INLINE, StepHeader};
-use crate::tool_folders::{Role, role_of};
+use crate::store::{self, HistoryStore, Journal, LARGEST_INLINE, StepHeader};
+use crate::tool_folders::{Role, present_role};
 use crate::{Reason, Secrets};
 
 /// In nanoseconds. A file that changed so shortly before a snapshot could change again and keep its
@@ -73,7 +73,7 @@ impl Scan {
     ) -> Result<Self> {
         let (store, folder) = (&config.store, folder(&config.store));
         stockade_fs::state::create_folder(&folder.join("blobs"))?;
-        let lock = FileLock::shared(&folder.join("lock"))?;
+        let lock = store::lock(&folder.join("lock"), FileLock::shared)?;
         let before = SnapshotPass::take(
             config,
             &store::load(&folder.join("tree")).unwrap_or_default(),
@@ -142,7 +142,9 @@ impl Scan {
 
 fn drop_unused_blobs(store: &HistoryStore, tree: &NodeTree) -> Result<()> {
     let folder = folder(store);
-    let Some(_lock) = FileLock::try_exclusive(&folder.join("lock"))? else { return Ok(()) };
+    let Some(_lock) = store::lock(&folder.join("lock"), FileLock::try_exclusive)? else {
+        return Ok(());
+    };
     // Beside `blobs`, `lock` and `tree` there may be the snapshot of a run that was killed.
     if store::list(&folder)?
         .iter()
@@ -218,15 +220,16 @@ impl<'a> SnapshotPass<'a> {
 
     fn content(&self, name: &[u8], node: &Node) -> Result<FileContent> {
         let RunConfig { store, limits, .. } = self.config;
-        let (size, path) = (node.stamp.size, paths::absolute(&store.workspace, name));
-        let holds = |marker: &[u8]| paths::absolute(&store.workspace, marker).exists();
+        let (size, path) = (node.stamp.size, store.absolute(name));
         let old =
             self.old.1.get(name).filter(|old| old.stamp == node.stamp && old.digest().is_some());
         let reason = match self.secrets.forbid(&store.workspace, name, node) {
             None if old.is_none() && self.old_secrets.contains(&node.stamp.version()) => {
                 Reason::Secret
             }
-            None if role_of(name, false, holds) >= Some(Role::Dependencies) => Reason::Rebuildable,
+            None if present_role(&store.workspace, name, false) >= Some(Role::Dependencies) => {
+                Reason::Rebuildable
+            }
             None if size > limits.file_bytes => Reason::TooLarge,
             None if self.counts[2].fetch_add(size, Relaxed) + size > limits.bytes => {
                 self.counts[2].fetch_sub(size, Relaxed);

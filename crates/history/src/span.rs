@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::File;
 use std::io::{self, Seek};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use stockade_fs::{Context, as_path};
 
@@ -12,7 +12,7 @@ use crate::contents::Contents;
 use crate::node::{Edit, Node, NodeKind};
 use crate::store::{HistoryStore, StepHeader, StepRecord};
 use crate::tool_folders::git_folder_of;
-use crate::{Error, Reason, Result, paths};
+use crate::{Error, Reason, Result};
 
 /// What one run changed, or several together.
 pub struct Span {
@@ -62,6 +62,10 @@ impl Span {
         &self.contents.store.workspace
     }
 
+    pub(crate) fn absolute(&self, name: &[u8]) -> PathBuf {
+        self.contents.store.absolute(name)
+    }
+
     /// Whether there was no broker, so that changes of others may be among these.
     pub fn is_scanned(&self) -> bool {
         self.headers.iter().any(|header| header.is_scanned)
@@ -81,7 +85,7 @@ impl Span {
         let (name, node) = found.ok_or(refuse("that run left no such file"))?;
         let reader = match node.is_file() {
             _ if git_folder_of(name).is_some() => Err("it is git's own"),
-            _ if hides(&paths::absolute(self.workspace(), name)) => Err(Reason::Hidden.describe()),
+            _ if hides(&self.absolute(name)) => Err(Reason::Hidden.describe()),
             true => self.contents.open(name, node).map_err(Reason::describe),
             false => Err("it is not a regular file"),
         };

@@ -8,12 +8,12 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use stockade_fs::{Context, Result, Stamp, as_path};
+use stockade_fs::{Context, FileLock, Result, Stamp, as_path};
 
 use crate::node::{Digest, Edit, FileContent, Node, NodeKind};
 use crate::paths::{self, Name};
 use crate::scan::{NodeTree, Scan, add_copies, mark_uncopied};
-use crate::store::{self, FOLDER_OF_VERSION_1, FileLock, HistoryStore, Journal, StepHeader};
+use crate::store::{self, FOLDER_OF_VERSION_1, HistoryStore, Journal, StepHeader};
 use crate::{Reason, Secrets};
 
 /// The reasons, from the code 4 on. The next code is a socket's or a device's.
@@ -163,7 +163,7 @@ impl HistoryStore {
             return Ok(());
         }
         self.create()?;
-        let _lock = FileLock::exclusive(&self.path.join("migration.lock"))?;
+        let _lock = store::lock(&self.path.join("migration.lock"), FileLock::exclusive)?;
         let blob = |digest: &Digest| {
             let hex = blake3::Hash::from(*digest).to_hex();
             old.join(format!("blobs/{}/{}", &hex[..2], &hex[2..]))
@@ -201,7 +201,8 @@ impl HistoryStore {
         }
         let mut is_used = false;
         for path in store::list(&old.join("slots"))?.iter().filter(|it| it.extension().is_none()) {
-            let Some(_lock) = FileLock::try_exclusive(&path.with_extension("lock"))? else {
+            let Some(_lock) = store::lock(&path.with_extension("lock"), FileLock::try_exclusive)?
+            else {
                 is_used = true;
                 continue;
             };

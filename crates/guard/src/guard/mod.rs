@@ -2,6 +2,7 @@
 
 mod new_secrets;
 
+use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
@@ -10,11 +11,11 @@ use std::time::{Duration, Instant};
 
 use stockade_fs::watch::{ChangeDetector, Watcher};
 use stockade_fs::{Context, Identity, RunLock, Shortage, earliest_ctime, lock};
-use stockade_jail::{Judge, Recorder, SecretTracker};
-use stockade_policy::Denial;
+use stockade_jail::{Judge, Mask, Recorder, SecretTracker};
+use stockade_policy::{Denial, Operation};
 
 use crate::area::is_installed;
-use crate::mounts::{Mount, Mounting, Reapply, follow_moved};
+use crate::mounts::{Mount, Mounting, Reapply, follow_moved, parent_identity};
 use crate::plan::Surveys;
 use crate::protected::{After, Class, git_files, is_dot_git};
 use crate::state::{KnownFiles, hidden_index};
@@ -22,7 +23,7 @@ use crate::survey::Flags;
 use crate::tracker::Tracker;
 use crate::watch::RunWatch;
 use crate::writes::{WriteJudge, merge_back};
-use crate::{AskRemote, Hidden, Kind, Protection, ProtectionPlan, Quarantine, Result, Scope};
+use crate::{AskRemote, Kind, Protection, ProtectionPlan, Quarantine, Result, Scope};
 
 /// Between two surveys of folders that are changing.
 const PAUSE: Duration = Duration::from_millis(5);
@@ -151,7 +152,7 @@ impl Guard {
         self.tracker.clone().map(|it| it as _)
     }
 
-    fn hidden(&self) -> std::collections::BTreeSet<Identity> {
+    fn hidden(&self) -> BTreeSet<Identity> {
         self.mounts.iter().filter_map(Mount::hidden).collect()
     }
 
@@ -209,17 +210,10 @@ impl Guard {
             self.watch.as_mut().and_then(|watch| watch.replaced(&self.mounts, &mut found));
         let tracker = self.tracker.as_ref().filter(|_| self.watch.is_some() && !self.scope.is_open);
         let again = &mut |mounting: Mounting<'_>| match (mounting, tracker) {
-            (
-                Mounting::Again(Protection {
-                    path,
-                    kind: Kind::Hidden(Hidden::Secret | Hidden::TrackedEdit),
-                    ..
-                }),
-                Some(tracker),
-            ) => reapply(Mounting::Mask(
-                path,
-                Some(&tracker.mask(path).ok().flatten().unwrap_or(stockade_jail::Mask::Closed)),
-            )),
+            (Mounting::Again(protection), Some(tracker)) if protection.is_secret() => {
+                let mask = tracker.mask(&protection.path).ok().flatten().unwrap_or(Mask::Closed);
+                reapply(Mounting::Mask(&protection.path, Some(&mask)))
+            }
             _ => reapply(mounting),
         };
         let is_due = |number| replaced.as_ref().is_none_or(|replaced| replaced.contains(&number));
@@ -300,8 +294,7 @@ impl Guard {
 
     /// What a private copy began as, unless the host has moved its repository away.
     fn given_copy(&self, path: &Path) -> Option<&[u8]> {
-        let holder = stockade_fs::status(path.parent()?).ok()?.identity;
-        self.plan.copies.get(path).filter(|known| **known == holder)?;
+        self.plan.copies.get(path).filter(|known| parent_identity(path) == Some(**known))?;
         match &self.plan.protections().iter().find(|it| it.path == path)?.kind {
             Kind::PrivateCopy { content } => Some(content),
             _ => None,
@@ -317,17 +310,15 @@ impl Guard {
         let (before, after) =
             (&self.plan, self.surveys.plan(&self.scope, &mut self.known_files.clone())?);
         let folders = after.protected.git_folders.difference(&before.protected.git_folders);
-        let unsafe_files =
-            folders.flat_map(|folder| git_files::unsafe_files(&before.protected, folder));
+        let found = folders.flat_map(|folder| git_files::unsafe_files(&before.protected, folder));
         let mut appeared = Vec::from_iter(after.files.difference(&before.files).cloned());
-        appeared
-            .extend(unsafe_files.map(|(path, _)| path).filter(|path| !after.files.contains(path)));
+        appeared.extend(found.map(|(path, _)| path).filter(|path| !after.files.contains(path)));
         Ok(appeared)
     }
 
     /// Where hidden files are now that their folders have moved. An editor may replace one there.
     fn moved_secrets(&mut self) -> Vec<(PathBuf, Identity)> {
-        let identity = |path: &Path| stockade_fs::status(path).ok().map(|status| status.identity);
+        let identity = |path: &Path| stockade_fs::identity(path).ok();
         let (survey, known_files) = (&mut self.surveys.survey, &self.known_files);
         let mut hidden = known_files.hidden.keys().filter(|path| survey.area().contains(path));
         if hidden.all(|path| identity(path).is_some()) {
@@ -335,11 +326,8 @@ impl Guard {
         }
         survey.refresh();
         let found =
-            survey.flagged(Flags::SECRET).filter_map(|(path, _)| Some((identity(&path)?, path)));
-        found
-            .filter(|(it, _)| known_files.identities.contains(it))
-            .map(|(it, path)| (path, it))
-            .collect()
+            survey.flagged(Flags::SECRET).filter_map(|path| identity(&path).map(|it| (path, it)));
+        found.filter(|(_, it)| known_files.identities.contains(it)).collect()
     }
 
     fn remember(&mut self, change: impl FnOnce(&mut KnownFiles)) -> Result<()> {
@@ -361,21 +349,13 @@ impl Guard {
                 _ => None,
             }
         });
-        let folders = std::collections::BTreeSet::from_iter(folders);
-        let unsafe_files =
-            folders.iter().flat_map(|folder| git_files::unsafe_files(protected, folder));
-        let taken = unsafe_files.map(|(path, part)| {
+        let folders = BTreeSet::from_iter(folders);
+        let found = folders.iter().flat_map(|folder| git_files::unsafe_files(protected, folder));
+        let taken = found.map(|(path, part)| {
             quarantine.take(&path, part.rule(), &self.scope.run)?;
-            let rule = format!(
-                "{}: it is in quarantine, and `stockade restore` puts it back",
-                part.rule()
-            );
-            Ok(Denial::observed(
-                stockade_policy::Operation::Write,
-                path.to_string_lossy(),
-                rule,
-                None,
-            ))
+            let rule = part.rule().to_owned()
+                + ": it is in quarantine, and `stockade restore` puts it back";
+            Ok(Denial::observed(Operation::Write, path.to_string_lossy(), rule, None))
         });
         taken.collect()
     }

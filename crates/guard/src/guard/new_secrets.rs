@@ -96,7 +96,7 @@ impl Guard {
         }
         if owns && !self.scope.has_broker {
             self.surveys.survey.refresh();
-            let found = self.surveys.survey.flagged(Flags::SECRET | Flags::KEY).map(|it| it.0);
+            let found = self.surveys.survey.flagged(Flags::SECRET | Flags::KEY);
             let is_new = |path: &PathBuf| {
                 changed_at(path) >= Some(self.started)
                     && !self.known_files.hidden.contains_key(path)

@@ -12,7 +12,7 @@ pub(super) fn candidates(
     protected: &Protected,
 ) -> Vec<ProtectedPath> {
     let mut all = Vec::new();
-    for (path, _) in survey.flagged(Flags::PROTECTED) {
+    for path in survey.flagged(Flags::PROTECTED) {
         if let Some((owner, name)) = path.parent().zip(path.file_name())
             && protected.area.contains(&path)
             && !is_installed(&path, &protected.area)

@@ -14,7 +14,7 @@ pub(super) fn excludes(
     writable: &Area,
     usable: &[std::path::PathBuf],
 ) -> Option<Vec<u8>> {
-    let hidden = || protections.iter().filter(|it| matches!(it.kind, Kind::Hidden(_)));
+    let hidden = || protections.iter().filter(|it| it.is_hidden());
     let untracked = hidden().filter(|it| it.kind != Kind::Hidden(Hidden::TrackedEdit));
     let mut relative = untracked
         .filter_map(|it| {

@@ -8,7 +8,7 @@ mod queries;
 mod repositories;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use excludes::excludes;
 use external::ExternalRepository;
@@ -128,9 +128,7 @@ impl Surveys {
         };
         roots.extend(write_grants.iter().filter(is_root).cloned());
         roots.extend(written(&self.external.folders));
-        let hidden = unconditional
-            .iter()
-            .filter(|it| matches!(it.kind, Kind::Hidden(_)) && it.path.is_dir());
+        let hidden = unconditional.iter().filter(|it| it.is_hidden() && it.path.is_dir());
         let skip = scope.skip.iter().cloned().chain(hidden.map(|it| it.path.clone())).collect();
         let work_tree = self.external.enclosing.as_ref().unwrap_or(&scope.workspace).clone();
         let templates = scope.git.templates.iter().map(|folder| resolve(folder).end).collect();
@@ -143,18 +141,10 @@ impl Planner<'_> {
     /// The user's own settings, where they lie in a writable folder or lead into one.
     fn user_settings(&mut self) {
         let (scope, protected) = (self.scope, &mut self.protected);
-        let mut named: Vec<_> = scope
-            .git
-            .sources
-            .iter()
-            .map(|path| ProtectedPath::new(path.clone(), CONFIG, &scope.workspace))
-            .collect();
-        named.extend(
-            scope
-                .protected
-                .iter()
-                .map(|(path, rule)| ProtectedPath::new(path.clone(), rule, &scope.workspace)),
-        );
+        let in_workspace =
+            |path: &PathBuf, rule| ProtectedPath::new(path.clone(), rule, &scope.workspace);
+        let mut named = Vec::from_iter(scope.git.sources.iter().map(|it| in_workspace(it, CONFIG)));
+        named.extend(scope.protected.iter().map(|(path, rule)| in_workspace(path, rule)));
         for folder in &scope.git.hooks {
             if folder.is_relative() {
                 protected.relative_hooks.push((None, folder.clone()));
@@ -163,13 +153,7 @@ impl Planner<'_> {
             }
         }
         protected.with_url.extend(scope.git.with_url.iter().map(|section| (None, section.clone())));
-        named.extend(
-            scope
-                .git
-                .templates
-                .iter()
-                .map(|it| ProtectedPath::new(it.clone(), "git's template", &scope.workspace)),
-        );
+        named.extend(scope.git.templates.iter().map(|it| in_workspace(it, "git's template")));
         if let Some(home) = scope.home.as_deref() {
             // Dotfiles are often links into a project.
             let is_open =
@@ -225,27 +209,18 @@ fn strongest(mut all: Vec<Protection>) -> Vec<Protection> {
             continue;
         };
         // The folder of a hidden file can be moved, which would free a protected name.
-        if let (Kind::Hidden(_), Some(parent)) = (&stronger.kind, protection.path.parent())
-            && !matches!(protection.kind, Kind::Hidden(_))
-        {
-            by_path.entry(parent.into()).or_insert(Protection::new(
-                parent,
-                Kind::Pinned,
-                protection.rule,
-            ));
+        let is_needed = stronger.is_hidden() && !protection.is_hidden();
+        if let Some(parent) = protection.path.parent().filter(|_| is_needed) {
+            let pin = Protection::new(parent, Kind::Pinned, protection.rule);
+            by_path.entry(parent.into()).or_insert(pin);
         }
     }
     let (mut kept, mut hidden) = (Vec::new(), None::<PathBuf>);
     for (path, protection) in by_path {
         if !hidden.as_ref().is_some_and(|hidden| within(&path, hidden)) {
-            hidden = matches!(protection.kind, Kind::Hidden(_)).then_some(path);
+            hidden = protection.is_hidden().then_some(path);
             kept.push(protection);
         }
     }
     kept
-}
-
-/// The identity of the folder that holds `path`.
-fn holder_of(path: &Path) -> Option<Identity> {
-    Some(stockade_fs::status(path.parent()?).ok()?.identity)
 }

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use stockade_fs::{FileKind, Identity, Route};
 
-use super::holder_of;
 use crate::area::Area;
 use crate::git::Tracking;
+use crate::mounts::parent_identity;
 use crate::protected::{Class, Protected, ProtectedPath, Visitor};
 use crate::{Error, Kind, Protection, Scope};
 
@@ -39,8 +39,8 @@ impl Planner<'_> {
     }
 
     pub fn copy(&mut self, path: &Path, content: Vec<u8>, rule: &str) {
-        if let Some(holder) = holder_of(path) {
-            self.copies.insert(path.into(), holder);
+        if let Some(parent) = parent_identity(path) {
+            self.copies.insert(path.into(), parent);
             self.protections.push(Protection::new(path, Kind::PrivateCopy { content }, rule));
         }
     }

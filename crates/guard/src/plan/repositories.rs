@@ -58,7 +58,7 @@ impl Planner<'_> {
     /// Its identity, if a command made this repository and it still holds nothing of the user's. It
     /// gets no mounts, so that a later command can remove it.
     fn made_by_command(&self, folder: &Path, known_files: &KnownFiles) -> Option<Identity> {
-        let (identity, area) = (stockade_fs::status(folder).ok()?.identity, &self.protected.area);
+        let (identity, area) = (stockade_fs::identity(folder).ok()?, &self.protected.area);
         let is_commands = folder != self.scope.workspace.join(".git")
             && area.contains(folder)
             && (known_files.made.contains(&identity) || is_installed(folder, area))

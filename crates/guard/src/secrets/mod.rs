@@ -62,7 +62,7 @@ pub(crate) fn rule(name: SecretName) -> String {
 pub(crate) fn unconditional(scope: &Scope, survey: &Survey) -> Vec<Protection> {
     let mut found = Vec::new();
     let granted = scope.grants.iter().map(|grant| grant.path.clone());
-    for path in survey.flagged(Flags::DENIED).map(|(path, _)| path).chain(granted) {
+    for path in survey.flagged(Flags::DENIED).chain(granted) {
         let mut above = path.ancestors().take_while(|above| !within(&scope.workspace, above));
         let Some(rule) = above.find_map(|above| survey.deny().rule(above)) else { continue };
         let route = resolve(&path);
@@ -73,10 +73,10 @@ pub(crate) fn unconditional(scope: &Scope, survey: &Survey) -> Vec<Protection> {
             found.push(Protection::new(route.end, Kind::Hidden(Hidden::Denied), rule));
         }
     }
-    for (path, entry) in survey.flagged(Flags::SOCKET | Flags::LOCKED | Flags::TOO_DEEP) {
-        if entry.flags.any(Flags::SOCKET) {
-            found.push(Protection::new(path, Kind::Socket, "a socket of the host"));
-        } else if !scope.grants.iter().any(|grant| grant.path == path && grant.writable) {
+    let sockets = survey.flagged(Flags::SOCKET);
+    found.extend(sockets.map(|path| Protection::new(path, Kind::Socket, "a socket of the host")));
+    for path in survey.flagged(Flags::LOCKED | Flags::TOO_DEEP) {
+        if !scope.grants.iter().any(|grant| grant.path == path && grant.writable) {
             let rule = "a folder that can't be searched for secrets";
             found.extend(pin_parent(&path, survey, rule));
             found.push(Protection::new(path, Kind::Hidden(Hidden::Unsurveyed), rule));
@@ -96,21 +96,14 @@ pub(crate) fn hidden(
     let area = survey.area();
     let known = known_files.hidden.iter().filter(|(path, _)| area.contains(path));
     let mut unseen: BTreeSet<_> = known.map(|(_, identity)| *identity).collect();
-    let mut candidates: BTreeMap<PathBuf, Option<SecretName>> = known_files
-        .hidden
-        .keys()
-        .filter(|path| area.contains(path))
-        .map(|path| {
-            (
-                path.clone(),
-                name_of(path).or_else(|| hidden_index::has_key(scope, path).then_some(BY_CONTENT)),
-            )
-        })
-        .collect();
-    for (path, _) in survey.flagged(Flags::KEY) {
+    let known = known_files.hidden.keys().filter(|path| area.contains(path));
+    let by_content = |path| hidden_index::has_key(scope, path).then_some(BY_CONTENT);
+    let mut candidates: BTreeMap<PathBuf, Option<SecretName>> =
+        known.map(|path| (path.clone(), name_of(path).or_else(|| by_content(path)))).collect();
+    for path in survey.flagged(Flags::KEY) {
         candidates.entry(path).or_insert(Some(BY_CONTENT));
     }
-    for (path, _) in survey.flagged(Flags::SECRET) {
+    for path in survey.flagged(Flags::SECRET) {
         let name = name_of(&path);
         if !stockade_fs::status(&path).is_ok_and(|status| status.kind == FileKind::Symlink) {
             candidates.insert(path, name);

@@ -9,7 +9,7 @@ use crate::{Hidden, Kind, Protection, Scope, private_keys};
 
 /// `survey` is of [`Scope::program_folders`]. They are read-only, so nothing there is remembered.
 pub(crate) fn hidden(scope: &Scope, survey: &Survey) -> Vec<Protection> {
-    let hide = |(path, _): (PathBuf, _)| {
+    let hide = |path: PathBuf| {
         let name = name_of(&path).unwrap_or(private_keys::BY_CONTENT);
         let is_secret = stockade_fs::status(&path)
             .is_ok_and(|it| it.kind == stockade_fs::FileKind::File)

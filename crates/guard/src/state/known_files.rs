@@ -66,19 +66,18 @@ impl KnownFiles {
         if self == earlier {
             return Ok(());
         }
-        super::locked(state, || {
-            let mut stored = Self::load(state)?;
-            stored.hidden.retain(|path, _| {
-                self.hidden.contains_key(path) || !earlier.hidden.contains_key(path)
-            });
-            stored.hidden.extend(self.hidden.clone());
-            stored.identities.extend(&self.identities);
-            stored.made.extend(&self.made);
-            stored.credentials.extend(self.credentials.iter().cloned());
-            trim(&mut stored.identities, &stored.hidden.values().copied().collect());
-            trim(&mut stored.made, &BTreeSet::new());
-            stockade_fs::state::save(&state.join("hidden"), &stored.encode())
-        })
+        let _lock = super::lock_lists(state)?;
+        let mut stored = Self::load(state)?;
+        stored
+            .hidden
+            .retain(|path, _| self.hidden.contains_key(path) || !earlier.hidden.contains_key(path));
+        stored.hidden.extend(self.hidden.clone());
+        stored.identities.extend(&self.identities);
+        stored.made.extend(&self.made);
+        stored.credentials.extend(self.credentials.iter().cloned());
+        trim(&mut stored.identities, &stored.hidden.values().copied().collect());
+        trim(&mut stored.made, &BTreeSet::new());
+        stockade_fs::state::save(&state.join("hidden"), &stored.encode())
     }
 }
 

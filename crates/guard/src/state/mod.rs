@@ -7,17 +7,16 @@ pub(crate) mod own_files;
 mod provenance;
 mod quarantine;
 
+use std::fs::File;
+use std::path::Path;
+
 pub(crate) use known_files::KnownFiles;
 pub(crate) use provenance::{Fact, Provenance};
 pub use quarantine::{Quarantine, Quarantined};
-use stockade_fs::{Context, Result};
+use stockade_fs::{Context, FileLock, Result};
 
-/// Does `work` while no other run changes the workspace's lists.
-pub(crate) fn locked(state: &std::path::Path, work: impl FnOnce() -> Result<()>) -> Result<()> {
+/// Keeps other runs from changing the workspace's lists.
+fn lock_lists(state: &Path) -> Result<FileLock> {
     stockade_fs::state::create_folder(state)?;
-    let folder =
-        std::fs::File::open(state).and_then(|it| it.lock().map(|()| it)).doing("lock", state)?;
-    let done = work();
-    drop(folder.unlock());
-    done
+    File::open(state).and_then(FileLock::exclusive).doing("lock", state)
 }

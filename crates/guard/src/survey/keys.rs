@@ -8,7 +8,7 @@ use rustix::fs::{AtFlags, Stat};
 use stockade_fs::{Folder, Stamp, as_path};
 
 use super::{FlaggedName, Flags};
-use crate::git::{Tracking, work_tree_of};
+use crate::git::Tracking;
 use crate::private_keys::{LARGEST, is_in_file};
 
 /// No key fits in less.
@@ -43,7 +43,7 @@ impl KeySearch {
                 continue;
             };
             let is_flagged =
-                |it: &FlaggedName| it.flags.any(Flags::KEY) && it.name == name.as_bytes();
+                |it: &FlaggedName| it.flags.intersects(Flags::KEY) && it.name == name.as_bytes();
             if Stamp::of_stat(&status).changed < since {
                 found.extend(earlier.iter().any(is_flagged).then_some(name));
             } else if (SMALLEST..=LARGEST).contains(&(status.st_size as u64))
@@ -66,8 +66,7 @@ impl KeySearch {
     fn search(&mut self, path: &Path, found: &Stat) -> bool {
         self.read += 1;
         if self.read == WORTH_THE_INDEX {
-            self.tracking =
-                Some(Tracking::new(path.parent().and_then(work_tree_of).into_iter().collect()));
+            self.tracking = Some(Tracking::around(path));
         }
         !self.tracking.as_mut().is_some_and(|it| it.has_cached(path, found)) && is_in_file(path)
     }

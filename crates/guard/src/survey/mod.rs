@@ -88,18 +88,12 @@ impl Survey {
     }
 
     /// The paths that have one of `flags`.
-    pub fn flagged(&self, flags: Flags) -> impl Iterator<Item = (PathBuf, &FlaggedName)> {
+    pub fn flagged(&self, flags: Flags) -> impl Iterator<Item = PathBuf> {
         self.flagged_folders().flat_map(move |(folder, entries)| {
-            let found = entries.iter().filter(move |entry| entry.flags.any(flags));
-            found.map(move |entry| {
-                (
-                    if entry.name.is_empty() {
-                        folder.into()
-                    } else {
-                        folder.join(as_path(&entry.name))
-                    },
-                    entry,
-                )
+            let found = entries.iter().filter(move |entry| entry.flags.intersects(flags));
+            found.map(|entry| match &entry.name[..] {
+                [] => folder.into(),
+                name => folder.join(as_path(name)),
             })
         })
     }

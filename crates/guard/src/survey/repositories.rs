@@ -24,26 +24,26 @@ impl Repositories {
     pub fn in_survey(survey: &Survey) -> Self {
         let mut found = Self::default();
         for (folder, entries) in survey.flagged_folders() {
-            let flags = entries.iter().fold(Flags::NONE, |all, entry| all | entry.flags);
-            if flags.all(Flags::HEAD | Flags::OBJECTS | Flags::REFS)
-                || flags.all(Flags::HEAD | Flags::COMMONDIR)
+            let flags = Flags::from_iter(entries.iter().map(|entry| entry.flags));
+            if flags.contains(Flags::HEAD | Flags::OBJECTS | Flags::REFS)
+                || flags.contains(Flags::HEAD | Flags::COMMONDIR)
             {
                 found.git_folders.insert(folder.into());
             }
             for entry in entries
                 .iter()
-                .filter(|entry| entry.flags.any(Flags::GIT_FOLDER | Flags::GIT_POINTER))
+                .filter(|entry| entry.flags.intersects(Flags::GIT_FOLDER | Flags::GIT_POINTER))
             {
                 let path = folder.join(as_path(&entry.name));
                 found.work_trees.insert(folder.into());
-                if entry.flags.any(Flags::GIT_FOLDER) {
+                if entry.flags.intersects(Flags::GIT_FOLDER) {
                     found.git_folders.insert(path);
                 } else {
                     found.pointers.push(path);
                 }
             }
         }
-        let links = survey.flagged(Flags::GIT_LINK).map(|(path, _)| path);
+        let links = survey.flagged(Flags::GIT_LINK);
         found.links = links.filter(|link| found.is_internal(link, WRITTEN_BY_GIT)).collect();
         found
     }

@@ -187,19 +187,19 @@ impl SurveyTree {
             }
             if kind == FileKind::File
                 && !is_tools
-                && !flags.any(Flags::SECRET)
+                && !flags.intersects(Flags::SECRET)
                 && may_be_text(name.as_bytes())
             {
                 files.push(name.to_owned());
             }
-            if flags == Flags::NONE && kind != FileKind::Folder {
+            if flags.is_empty() && kind != FileKind::Folder {
                 return;
             }
             let child = path.join(name);
             if self.skip.iter().any(|skip| skip.as_os_str() == child.as_os_str()) {
                 return;
             }
-            if flags != Flags::NONE {
+            if !flags.is_empty() {
                 entries.push(FlaggedName { name: name.as_bytes().to_vec(), flags });
             }
             let has_room = || {

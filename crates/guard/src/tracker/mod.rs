@@ -101,7 +101,7 @@ struct WrittenFile {
 
 impl WrittenFile {
     fn at(path: PathBuf) -> Option<(Identity, Self)> {
-        let identity = stockade_fs::status(&path).ok()?.identity;
+        let identity = stockade_fs::identity(&path).ok()?;
         let file = stockade_fs::open(&path, OFlags::RDONLY).ok()?.0;
         Some((identity, Self { file, path, opened: Instant::now() }))
     }
@@ -136,25 +136,15 @@ impl Tracker {
         since: u64,
     ) -> Self {
         let Findings { ordinary, own, usable, .. } = &plan.secrets;
-        let is_secret = |it: &&Protection| {
-            matches!(it.kind, Kind::Hidden(Hidden::Secret | Hidden::TrackedEdit))
-        };
-        let planned =
-            plan.protections().iter().filter(is_secret).filter(|_| !scope.is_open).map(|it| {
-                let mask = it.copy.clone().map_or(Mask::Closed, Mask::Copy);
-                (
-                    it.path.clone(),
-                    Masked {
-                        mask,
-                        rule: it.rule.clone(),
-                        version: None,
-                        unconfirmed: None,
-                        tracked: None,
-                        is_planned: true,
-                    },
-                )
-            });
-        let masked = HashMap::<_, _>::from_iter(planned);
+        let secrets = plan.protections().iter().filter(|it| it.is_secret() && !scope.is_open);
+        let masked = HashMap::<_, _>::from_iter(secrets.map(|it| {
+            let (mask, rule) = (it.copy.clone().map_or(Mask::Closed, Mask::Copy), it.rule.clone());
+            let (version, unconfirmed, tracked) = (None, None, None);
+            (
+                it.path.clone(),
+                Masked { mask, rule, version, unconfirmed, tracked, is_planned: true },
+            )
+        }));
         let closed = masked.iter().filter(|it| it.1.mask == Mask::Closed).map(|it| it.0.clone());
         let closed = closed.collect();
         let mut state = TrackerState {

@@ -73,7 +73,7 @@ impl JudgeState {
         if let Some(content) = admitted {
             self.log.put_with(path, || content.put_dated(path, modified))?;
             if matches!(class, Class::File(_) | Class::Ancestor(_)) {
-                let identity = stockade_fs::status(path).ok().map(|it| it.identity);
+                let identity = stockade_fs::identity(path).ok();
                 self.removals.installed.extend(identity);
                 self.removals.added.extend(identity.filter(|_| present.is_none()));
                 self.displaced.extend(present.map(|it| fingerprint(path, &it)));

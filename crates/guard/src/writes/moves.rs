@@ -159,7 +159,7 @@ impl JudgeState {
         if !was_judged {
             self.take_over(now, then)?;
         } else if is_installed(&now.join("HEAD"), &protected.area) {
-            self.log.provenance.add(Fact::Unreviewed(stockade_fs::status(now)?.identity))?;
+            self.log.provenance.add(Fact::Unreviewed(stockade_fs::identity(now)?))?;
         }
         // Work trees may lie beside a git folder's own files, unless it is a `.git`.
         Ok(!crate::protected::is_dot_git(then))
@@ -255,7 +255,7 @@ impl JudgeState {
             has_history |= part == GitPart::Ref && !content.bytes.starts_with(b"ref: refs/");
             self.log.put(&content, &path)?;
         }
-        let identity = stockade_fs::status(now)?.identity;
+        let identity = stockade_fs::identity(now)?;
         if has_history {
             self.log.provenance.add(Fact::Unreviewed(identity))?;
         }
@@ -283,7 +283,7 @@ impl JudgeState {
             }
         }
         if !is_new {
-            self.log.provenance.add(Fact::Project(stockade_fs::status(tree)?.identity))?;
+            self.log.provenance.add(Fact::Project(stockade_fs::identity(tree)?))?;
         }
         self.making.extend(is_folder.then(|| (dot_git.into(), is_new)));
         Ok(())

@@ -78,7 +78,7 @@ impl JudgeState {
             }
             _ => return self.release(path, &class).map(|()| Verdict::Allow),
         };
-        let identity = stockade_fs::status(path)?.identity;
+        let identity = stockade_fs::identity(path)?;
         if self.removals.added.remove(&identity) {
             return Ok(Verdict::Allow);
         }

@@ -21,7 +21,7 @@ pub(super) fn note_urls(
     after: &Config,
     provenance: &mut Provenance,
 ) -> io::Result<()> {
-    let identity = stockade_fs::status(&common_of(git_folder))?.identity;
+    let identity = stockade_fs::identity(&common_of(git_folder))?;
     let mut added = after.remotes().filter(|(_, url)| before.remotes().all(|(_, it)| it != *url));
     added.try_for_each(|(_, url)| provenance.add(Fact::Url(identity, url)))
 }

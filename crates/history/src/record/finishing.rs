@@ -58,8 +58,7 @@ impl OpenStep {
             let Some(after) = self.edits.get_mut(name).and_then(|it| it.after.as_mut()) else {
                 continue;
             };
-            let found = paths::absolute(&self.config.store.workspace, name).symlink_metadata();
-            let now = found.ok().map(|found| Stamp::of(&found));
+            let now = Stamp::at(&self.config.store.absolute(name));
             after.stamp =
                 now.filter(|now| now.is_unwritten_since(&after.stamp)).unwrap_or(after.stamp);
         }

@@ -75,7 +75,7 @@ impl OpenStep {
     }
 
     pub fn absolute(&self, name: &[u8]) -> PathBuf {
-        paths::absolute(&self.config.store.workspace, name)
+        self.config.store.absolute(name)
     }
 
     fn path_state(&self, path: &Path) -> io::Result<PathState> {

@@ -191,9 +191,7 @@ impl<'a> DiffWriter<'a> {
         let Some((path, node)) = side else { return Ok(Some(Vec::new())) };
         match (&node.kind, self.format) {
             _ if node.is_secret() => Err(node.unsaved().unwrap_or(Reason::Secret)),
-            _ if (self.hides)(&paths::absolute(&self.contents.store.workspace, path)) => {
-                Err(Reason::Hidden)
-            }
+            _ if (self.hides)(&self.contents.store.absolute(path)) => Err(Reason::Hidden),
             (NodeKind::File(_), DiffFormat::Review) if node.stamp.size > LARGEST_TEXT => Ok(None),
             (NodeKind::File(_), _) if node.stamp.size > LARGEST_PATCHED => Err(Reason::TooLarge),
             (NodeKind::File(_), _) => {

@@ -1,9 +1,9 @@
 //! Names for places in the history.
 
 use serde::{Deserialize, Serialize};
-use stockade_fs::Result;
+use stockade_fs::{FileLock, Result};
 
-use super::{FileLock, HistoryStore};
+use super::HistoryStore;
 
 /// A name for a place in the history.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,7 +26,7 @@ impl HistoryStore {
         &self,
         change: impl FnOnce(&mut Vec<Checkpoint>) -> T,
     ) -> Result<T> {
-        let _lock = FileLock::exclusive(&self.path.join("checkpoints.lock"))?;
+        let _lock = super::lock(&self.path.join("checkpoints.lock"), FileLock::exclusive)?;
         let mut checkpoints = self.checkpoints()?;
         let result = change(&mut checkpoints);
         super::save(&self.path.join("checkpoints"), &checkpoints).map(|()| result)

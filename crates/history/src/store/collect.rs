@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::os::unix::fs::FileExt;
 
-use stockade_fs::{Context, Result};
+use stockade_fs::{Context, FileLock, Result};
 
-use super::{FileLock, HistoryStore, StepRecord};
+use super::{HistoryStore, StepRecord};
 use crate::Limits;
 
 const DAY: u64 = 24 * 60 * 60 * 1_000_000_000;
@@ -29,7 +29,7 @@ impl HistoryStore {
     /// Gives a warning for each checkpoint that has lost something. It does nothing while somebody
     /// else uses the store.
     pub fn collect(&self, limits: &Limits) -> Result<Vec<String>> {
-        let Some(_lock) = FileLock::try_exclusive(&self.path.join("lock"))? else {
+        let Some(_lock) = super::lock(&self.path.join("lock"), FileLock::try_exclusive)? else {
             return Ok(Vec::new());
         };
         let checkpoints = self.checkpoints()?;

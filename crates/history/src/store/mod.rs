@@ -24,13 +24,13 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use stockade_fs::{Context, Error, Result, Shortage, as_bytes, as_path};
+use stockade_fs::{Context, Error, FileLock, Result, Shortage, as_bytes, as_path};
 
 pub use self::checkpoints::Checkpoint;
 pub(crate) use self::journal::{Abandoned, Journal, LARGEST_INLINE};
 pub(crate) use self::records::{StepHeader, StepRecord};
 use crate::Secrets;
-use crate::paths::Name;
+use crate::paths::{self, Name};
 
 const FOLDER: &str = "history/2";
 pub(crate) const FOLDER_OF_VERSION_1: &str = "history/1";
@@ -42,9 +42,6 @@ pub(crate) struct HistoryStore {
     pub workspace: PathBuf,
 }
 
-/// A locked file.
-pub(crate) struct FileLock(File);
-
 impl HistoryStore {
     /// `state` is the workspace's own folder in the state folder.
     pub fn at(workspace: &Path, state: &Path) -> Self {
@@ -55,6 +52,10 @@ impl HistoryStore {
     pub fn owner(state: &Path) -> Option<PathBuf> {
         let read = |folder| fs::read(state.join(folder).join(WORKSPACE)).ok();
         Some(as_path(&read(FOLDER).or_else(|| read(FOLDER_OF_VERSION_1))?).into())
+    }
+
+    pub fn absolute(&self, name: &[u8]) -> PathBuf {
+        paths::absolute(&self.workspace, name)
     }
 
     pub fn create(&self) -> Result<()> {
@@ -70,7 +71,7 @@ impl HistoryStore {
 
     /// Keeps every record from being dropped.
     pub fn lock_records(&self) -> Result<FileLock> {
-        FileLock::shared(&self.path.join("lock"))
+        lock(&self.path.join("lock"), FileLock::shared)
     }
 
     /// `undo` and `diff` are not given a run's options, and must not store or show what those hid.
@@ -89,33 +90,9 @@ impl HistoryStore {
     }
 }
 
-impl FileLock {
-    pub fn shared(path: &Path) -> Result<Self> {
-        let file = open(path)?;
-        file.lock_shared().doing("lock", path).map(|()| Self(file))
-    }
-
-    pub fn exclusive(path: &Path) -> Result<Self> {
-        let file = open(path)?;
-        file.lock().doing("lock", path).map(|()| Self(file))
-    }
-
-    /// Gives `None` if somebody else has it.
-    pub fn try_exclusive(path: &Path) -> Result<Option<Self>> {
-        let file = open(path)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(Self(file))),
-            Err(fs::TryLockError::WouldBlock) => Ok(None),
-            Err(fs::TryLockError::Error(error)) => Err(error).doing("lock", path),
-        }
-    }
-}
-
-impl Drop for FileLock {
-    fn drop(&mut self) {
-        // Closing is not enough: a process cloned meanwhile shares the lock.
-        drop(self.0.unlock());
-    }
+/// Locks the file at `path` with one of [`FileLock`]'s functions, and makes it if need be.
+pub(crate) fn lock<T>(path: &Path, how: fn(File) -> io::Result<T>) -> Result<T> {
+    how(open(path)?).doing("lock", path)
 }
 
 fn open(path: &Path) -> Result<File> {

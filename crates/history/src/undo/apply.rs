@@ -61,7 +61,7 @@ pub(super) fn apply(plan: &RevertPlan, contents: &Contents, recording: &Recordin
 
 impl Applier<'_> {
     fn absolute(&self, name: &[u8]) -> PathBuf {
-        paths::absolute(&self.contents.store.workspace, name)
+        self.contents.store.absolute(name)
     }
 
     fn at(

@@ -16,8 +16,7 @@ pub(super) fn spare_objects_in_use(span: &Span, plan: &mut RevertPlan) {
         let Some(git) = object_store_of(name) else { continue };
         let is_needed = repositories.entry(git).or_insert_with(|| {
             let stays = plan.actions.get(git).is_none_or(|action| action.wants_folder());
-            let has =
-                |entry: &[u8]| paths::absolute(span.workspace(), &paths::join(git, entry)).exists();
+            let has = |entry: &[u8]| span.absolute(&paths::join(git, entry)).exists();
             stays && has(b"HEAD") && has(b"refs") && is_used(span, plan, git)
         });
         if *is_needed {
@@ -29,7 +28,7 @@ pub(super) fn spare_objects_in_use(span: &Span, plan: &mut RevertPlan) {
 /// Whether a file that can name objects has changed since the runs began, and is not reverted.
 fn is_used(span: &Span, plan: &RevertPlan, git: &[u8]) -> bool {
     let mut is_used = false;
-    paths::walk(&paths::absolute(span.workspace(), git), |rest, kind| {
+    paths::walk(&span.absolute(git), |rest, kind| {
         is_used =
             is_used || kind == FileKind::File && is_others(span, plan, &paths::join(git, rest));
         !is_used && !matches!(rest, b"objects" | b"lfs" | b"modules" | b"hooks")
@@ -38,7 +37,7 @@ fn is_used(span: &Span, plan: &RevertPlan, git: &[u8]) -> bool {
 }
 
 fn is_others(span: &Span, plan: &RevertPlan, name: &[u8]) -> bool {
-    let Ok(Some(now)) = Node::look(&paths::absolute(span.workspace(), name)) else {
+    let Ok(Some(now)) = Node::look(&span.absolute(name)) else {
         return false;
     };
     let is_reverted = span.edit(name).is_some_and(|edit| match plan.actions.contains_key(name) {
@@ -66,7 +65,7 @@ pub(super) fn check_new_refs<'a>(
     edits: &[&'a Edit],
 ) -> Vec<&'a Edit> {
     let read = |name: &[u8]| {
-        let path = paths::absolute(span.workspace(), name);
+        let path = span.absolute(name);
         let file = stockade_fs::open(&path, rustix::fs::OFlags::RDONLY);
         file.and_then(|(file, _)| std::io::read_to_string(file)).unwrap_or_default()
     };
@@ -77,7 +76,7 @@ pub(super) fn check_new_refs<'a>(
         let Some(git) = git.and_then(|refs| paths::above(refs).next_back()) else { continue };
         let (packed, is_repacked, heads) = repositories.entry(git).or_insert_with(|| {
             let packed = paths::join(git, b"packed-refs");
-            let trees = paths::absolute(span.workspace(), &paths::join(git, b"worktrees"));
+            let trees = span.absolute(&paths::join(git, b"worktrees"));
             let trees = stockade_fs::list(&trees).unwrap_or_default().into_iter();
             let trees =
                 trees.map(|(tree, _)| [git, b"/worktrees/", tree.as_encoded_bytes()].concat());

@@ -4,7 +4,7 @@
 use std::cell::LazyCell;
 use std::collections::HashMap;
 
-use stockade_fs::FileKind;
+use stockade_fs::{FileKind, Stamp};
 
 use super::plan::{RevertPlan, UndoAction};
 use super::writers::has_writer;
@@ -50,20 +50,15 @@ pub(super) fn choose_origins(span: &Span, plan: &mut RevertPlan) {
     let elsewhere = LazyCell::new(|| {
         let mut found = HashMap::new();
         paths::walk(workspace, |name, kind| {
-            let status = (kind == FileKind::File)
-                .then(|| paths::absolute(workspace, name).symlink_metadata());
-            found.extend(
-                status
-                    .and_then(Result::ok)
-                    .map(|it| (std::os::unix::fs::MetadataExt::ino(&it), Name::from(name))),
-            );
+            let stamp = (kind == FileKind::File).then(|| Stamp::at(&span.absolute(name)));
+            found.extend(stamp.flatten().map(|it| (it.inode, Name::from(name))));
             true
         });
         found
     });
     let find = |wanted: &Node| {
         let name = (wanted.links > 1).then(|| elsewhere.get(&wanted.stamp.inode))??;
-        let node = Node::look(&paths::absolute(workspace, name)).ok()??;
+        let node = Node::look(&span.absolute(name)).ok()??;
         (node.looks_like(wanted) && span.contents.holds_same(name, wanted, &node))
             .then(|| (name.clone(), node, false))
     };
@@ -80,7 +75,7 @@ pub(super) fn choose_origins(span: &Span, plan: &mut RevertPlan) {
         let is_intact = |at: &[u8], node: &Node| {
             !is_lost && span.contents.holds_same(at, &wanted, node) || is_moved()
         };
-        let is_open = |node: &Node| has_writer(node, &paths::absolute(workspace, name));
+        let is_open = |node: &Node| has_writer(node, &span.absolute(name));
         action.origin = match anchor {
             Some((at, node, _)) if at == *name && is_intact(&at, &node) => Origin::Same,
             Some((at, node, _))

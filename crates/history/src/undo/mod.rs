@@ -9,11 +9,11 @@ mod writers;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use stockade_fs::as_path;
+use stockade_fs::{FileLock, as_path};
 
 use self::plan::RevertPlan;
 use crate::paths::{self, Name};
-use crate::store::{FileLock, StepHeader, StepRecord};
+use crate::store::{StepHeader, StepRecord};
 use crate::{
     Diff, Error, History, LeftOut, Limits, Reason, Recording, Result, Run, Secrets, Span, Start,
     Summary, Watching,
@@ -184,7 +184,7 @@ impl History {
             changes: plan.summary(),
             conflicts: plan.conflicts.iter().map(|path| as_path(path).into()).collect(),
             left_out: LeftOut::summed(left),
-            paths: selection.iter().map(|name| paths::absolute(self.workspace(), name)).collect(),
+            paths: selection.iter().map(|name| span.absolute(name)).collect(),
             others: (others.iter().any(is_beside) || self.is_in_use(), !others.is_empty()),
             history: self.clone(),
             force: request.force,
@@ -222,7 +222,7 @@ impl UndoPlan {
 
     /// Every path that it would write or remove, as an absolute one.
     pub fn touched(&self) -> impl Iterator<Item = PathBuf> {
-        self.plan.actions.keys().map(|name| paths::absolute(self.history.workspace(), name))
+        self.plan.actions.keys().map(|name| self.span.absolute(name))
     }
 
     /// The restored paths that will lie beside the work of other runs. No guard has seen that mix,

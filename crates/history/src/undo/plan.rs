@@ -130,7 +130,7 @@ fn selected<'a>(span: &'a Span, selection: &[Name]) -> Vec<&'a Edit> {
 
 impl RevertPlanner<'_> {
     fn look(&mut self, name: &[u8]) -> Result<Option<Node>> {
-        let path = paths::absolute(self.span.workspace(), name);
+        let path = self.span.absolute(name);
         self.unlocking.retry(&path, || Node::look_confined(&path)).doing("look at", &path)
     }
 
@@ -184,7 +184,7 @@ impl RevertPlanner<'_> {
             (!action.wanted.as_ref().is_some_and(holds_same)).then(|| (name.clone(), now))
         });
         for (name, now) in Vec::from_iter(files) {
-            let path = paths::absolute(self.span.workspace(), &name);
+            let path = self.span.absolute(&name);
             let is_database = writers::is_database(&now, &path);
             if self.is_disposable(&name, Some(&now)) || is_running && !is_database {
                 continue;
@@ -217,7 +217,7 @@ impl RevertPlanner<'_> {
             .filter(|(_, action)| action.has_folder() && !action.wants_folder());
         let mut to_remove = Vec::from_iter(to_remove.map(|(name, _)| name.clone()));
         while let Some(folder) = to_remove.pop() {
-            let path = paths::absolute(self.span.workspace(), &folder);
+            let path = self.span.absolute(&folder);
             let entries = self.unlocking.retry(&path.join("entry"), || stockade_fs::list(&path));
             for (entry, _) in entries.doing("list", &path)? {
                 let name = paths::join(&folder, entry.as_encoded_bytes());
