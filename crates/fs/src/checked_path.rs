@@ -78,11 +78,8 @@ impl<'a> CheckedPath<'a> {
         Listing(Dir::new(listing)?).each(|name, kind| {
             if entries.len() < most {
                 let found = fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW);
-                entries.push((
-                    name.to_owned(),
-                    kind,
-                    found.map_or(0, |found| found.st_size as u64),
-                ));
+                let size = found.map_or(0, |found| found.st_size as u64);
+                entries.push((name.to_owned(), kind, size));
             }
         })?;
         Ok(entries)

@@ -34,10 +34,8 @@ impl Folder {
 
     /// Opens the folder that holds `path`, and gives the name in it.
     pub fn parent_of(path: &Path) -> io::Result<(Self, &OsStr)> {
-        Ok((
-            Self::open(path.parent().unwrap_or(path))?,
-            path.file_name().unwrap_or(OsStr::new(".")),
-        ))
+        let folder = Self::open(path.parent().unwrap_or(path))?;
+        Ok((folder, path.file_name().unwrap_or(OsStr::new("."))))
     }
 
     /// Opens the folder at an absolute path, making it and those above it if they are missing.

@@ -24,11 +24,8 @@ pub struct OwnSecrets(Arc<Mutex<OwnChecksums>>);
 pub(crate) fn checksum_of(file: &File) -> Option<u64> {
     let found = file.metadata().ok()?;
     if found.len() > LARGEST_READ {
-        return Some(checksum(
-            [found.size() as i64, found.mtime(), found.mtime_nsec()]
-                .map(i64::to_le_bytes)
-                .as_flattened(),
-        ));
+        let fields = [found.size() as i64, found.mtime(), found.mtime_nsec()];
+        return Some(checksum(fields.map(i64::to_le_bytes).as_flattened()));
     }
     let mut bytes = vec![0; found.len() as usize];
     file.read_exact_at(&mut bytes, 0).ok().map(|()| checksum(&bytes))

@@ -1,6 +1,6 @@
 //! Where a step's record keeps its copies of files.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +22,11 @@ pub(crate) struct Location {
 }
 
 impl Location {
+    /// The journal, and then the folders.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        [&self.journal].into_iter().chain(&self.folders).map(PathBuf::as_path)
+    }
+
     pub fn path_of(&self, number: u32, is_rebuildable: bool) -> PathBuf {
         self.folders[usize::from(is_rebuildable)].join(number.to_string())
     }

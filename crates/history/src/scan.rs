@@ -74,11 +74,8 @@ impl Scan {
         let (store, folder) = (&config.store, folder(&config.store));
         stockade_fs::state::create_folder(&folder.join("blobs"))?;
         let lock = store::lock(&folder.join("lock"), FileLock::shared)?;
-        let before = SnapshotPass::take(
-            config,
-            &store::load(&folder.join("tree")).unwrap_or_default(),
-            progress,
-        )?;
+        let latest = store::load(&folder.join("tree")).unwrap_or_default();
+        let before = SnapshotPass::take(config, &latest, progress)?;
         store::save(&folder.join(header.key()), &before)?;
         header.is_scanned = true;
         // A run that is not recorded shows only by its lock.
@@ -97,14 +94,11 @@ impl Scan {
         // If their records can't be read, a change stays this run's, so that it can be undone.
         if let Ok(span) = crate::Span::new(store, &others, None) {
             edits.retain(|own| {
-                let theirs = span
-                    .edits
-                    .binary_search_by(|it| it.path.cmp(&own.path))
-                    .map(|at| &span.edits[at]);
+                let theirs = span.edit(&own.path);
                 let is_alike = |one: &Option<Node>, other: &Option<Node>| {
                     span.contents.is_alike(&own.path, one.as_ref(), other.as_ref())
                 };
-                !theirs.is_ok_and(|it| {
+                !theirs.is_some_and(|it| {
                     !it.is_mixed
                         && is_alike(&it.before, &own.before)
                         && is_alike(&it.after, &own.after)

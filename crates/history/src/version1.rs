@@ -182,11 +182,7 @@ impl HistoryStore {
                 return Ok(());
             }
             let mut journal = Journal::new(self, header);
-            let location = journal.location.clone();
-            [&location.journal]
-                .into_iter()
-                .chain(&location.folders)
-                .try_for_each(|it| store::remove(it))?;
+            journal.location.paths().try_for_each(store::remove)?;
             mark_uncopied(&mut edits);
             add_copies(&mut journal, &mut edits, &blob).doing("store a copy in", &self.path)?;
             journal.keep(&edits, report, ended).map(drop)

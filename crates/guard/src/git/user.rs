@@ -71,12 +71,8 @@ impl UserGitConfig {
             self.has_lfs |= key.section == "filter" && key.subsection.as_deref() == Some(b"lfs");
             let Some(named) = setting.path(home) else { continue };
             if key.is_include() {
-                self.read(
-                    &path.with_file_name("").join(named),
-                    home,
-                    depth + 1,
-                    conditional || key.subsection.is_some(),
-                );
+                let included = path.with_file_name("").join(named);
+                self.read(&included, home, depth + 1, conditional || key.subsection.is_some());
                 continue;
             }
             if named.is_absolute()

@@ -135,14 +135,9 @@ impl Guard {
             Err(error) if error.is_disk_full() => None,
             acquired => Some(acquired?),
         };
-        let writes = Arc::new(WriteJudge::new(
-            self.scope.clone(),
-            (&self.plan, self.survey_time),
-            self.hidden(),
-            ask,
-            recorder,
-            tracker,
-        )?);
+        let hidden = self.mounts.iter().filter_map(Mount::hidden).collect();
+        let (scope, plan) = (self.scope.clone(), (&self.plan, self.survey_time));
+        let writes = Arc::new(WriteJudge::new(scope, plan, hidden, ask, recorder, tracker)?);
         self.writing = Some((writes.clone(), run_lock));
         Ok(Some(writes))
     }
@@ -150,10 +145,6 @@ impl Guard {
     /// What the broker is to ask about new secrets, once it is armed.
     pub fn secret_tracker(&self) -> Option<Arc<dyn SecretTracker>> {
         self.tracker.clone().map(|it| it as _)
-    }
-
-    fn hidden(&self) -> BTreeSet<Identity> {
-        self.mounts.iter().filter_map(Mount::hidden).collect()
     }
 
     /// The secrets that the command can read: those that are granted, and its session's own.
@@ -185,10 +176,8 @@ impl Guard {
         if let Some(tracker) =
             self.tracker.as_ref().filter(|_| self.watch.is_none() && Watcher::IS_SUPPORTED)
         {
-            self.watch = Some(
-                RunWatch::new(&self.scope, tracker)
-                    .doing("watch the files of", &self.scope.workspace)?,
-            );
+            let watch = RunWatch::new(&self.scope, tracker);
+            self.watch = Some(watch.doing("watch the files of", &self.scope.workspace)?);
         }
         Ok(())
     }

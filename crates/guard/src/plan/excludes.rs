@@ -18,10 +18,8 @@ pub(super) fn excludes(
     let untracked = hidden().filter(|it| it.kind != Kind::Hidden(Hidden::TrackedEdit));
     let mut relative = untracked
         .filter_map(|it| {
-            tracking
-                .locate(&it.path)
-                .map(|(_, relative)| relative)
-                .or(it.path.strip_prefix(&scope.workspace).ok())
+            let in_tree = tracking.locate(&it.path).map(|(_, relative)| relative);
+            in_tree.or(it.path.strip_prefix(&scope.workspace).ok())
         })
         .peekable();
     relative.peek()?;

@@ -58,14 +58,10 @@ impl Surveys {
             skip: scope.skip.clone(),
         };
         let roots = scope.program_folders.iter().filter(|it| !area.contains(it)).cloned().collect();
-        Ok(Self {
-            programs: Survey::of_tops(
-                Area { roots, skip: area.roots.clone() },
-                &scope.shared_state,
-            ),
-            survey: Survey::new(area, Deny::new(&scope.deny, &scope.workspace)?, &scope.state),
-            external,
-        })
+        let program_area = Area { roots, skip: area.roots.clone() };
+        let programs = Survey::of_tops(program_area, &scope.shared_state);
+        let survey = Survey::new(area, Deny::new(&scope.deny, &scope.workspace)?, &scope.state);
+        Ok(Self { survey, programs, external })
     }
 
     pub fn plan(&self, scope: &Scope, known_files: &mut KnownFiles) -> Result<ProtectionPlan> {

@@ -15,16 +15,13 @@ impl ProtectionPlan {
 
     /// The rule, if the broker would refuse a command's own content at `path`.
     pub fn would_protect(&self, path: &Path) -> Option<String> {
+        use GitPart::{CommonFolder, Config, Hook, RemoteFile};
         match self.protected.classify(path) {
             Class::File(item) => Some(item.rule),
-            Class::Git(_, GitPart::Config) if self.copies.contains_key(path) => None,
-            Class::Git(
-                _,
-                part @ (GitPart::Config
-                | GitPart::Hook
-                | GitPart::CommonFolder
-                | GitPart::RemoteFile),
-            ) => Some(part.rule().into()),
+            Class::Git(_, Config) if self.copies.contains_key(path) => None,
+            Class::Git(_, part @ (Config | Hook | CommonFolder | RemoteFile)) => {
+                Some(part.rule().into())
+            }
             Class::DotGit if !path.is_dir() => Some(POINTER.into()),
             _ => None,
         }

@@ -29,10 +29,8 @@ impl Planner<'_> {
         known_files: &mut KnownFiles,
         external: &ExternalRepository,
     ) {
-        let remembered = known_files
-            .credentials
-            .iter()
-            .filter(|folder| self.area.contains(folder) && folder.is_dir());
+        let is_there = |folder: &&PathBuf| self.area.contains(folder) && folder.is_dir();
+        let remembered = known_files.credentials.iter().filter(is_there);
         found
             .git_folders
             .extend(remembered.chain(external.folders.iter().map(|grant| &grant.path)).cloned());
@@ -132,21 +130,16 @@ impl Planner<'_> {
         let is_users = self.protected.git_folders.contains(&route.end)
             || pointer.parent() == Some(&self.scope.workspace);
         if is_users {
-            self.mount_if_unbrokered(
-                pointer,
-                if pointer.is_symlink() { Kind::Pinned } else { Kind::ReadOnly },
-                POINTER,
-            );
+            let kind = if pointer.is_symlink() { Kind::Pinned } else { Kind::ReadOnly };
+            self.mount_if_unbrokered(pointer, kind, POINTER);
         }
         let links = route.links.into_iter().filter(|link| link != pointer).collect();
         let turns = route.turns.into_iter().filter(|turn| !pointer.starts_with(turn)).collect();
         let route = Route { links, turns, ..route };
-        match is_users {
-            true => self.pin_route(&route, POINTER),
-            false => self
-                .protected
-                .routes
-                .extend(self.protected.area.contains(&route.end).then_some(route.end)),
+        if is_users {
+            self.pin_route(&route, POINTER);
+        } else if self.protected.area.contains(&route.end) {
+            self.protected.routes.insert(route.end);
         }
     }
 
@@ -247,20 +240,15 @@ impl Planner<'_> {
             let named = (is_hooks || setting.key.is_include())
                 .then(|| setting.path(self.scope.home.as_deref()));
             match named.flatten() {
-                Some(named) if !is_hooks => drop(self.included(
-                    &path.with_file_name("").join(named),
-                    folder,
-                    depth + 1,
-                    seen,
-                )),
+                Some(named) if !is_hooks => {
+                    self.included(&path.with_file_name("").join(named), folder, depth + 1, seen);
+                }
                 Some(named) if named.is_absolute() => {
                     self.named.extend(ProtectedPath::hooks(named, &self.scope.workspace))
                 }
                 Some(named) => {
-                    self.protected.relative_hooks.push((
-                        Some(common.clone()),
-                        named.components().filter(|it| it.as_os_str() != ".").collect(),
-                    ));
+                    let relative = named.components().filter(|it| it.as_os_str() != ".").collect();
+                    self.protected.relative_hooks.push((Some(common.clone()), relative));
                 }
                 None => {}
             }

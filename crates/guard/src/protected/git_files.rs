@@ -12,6 +12,7 @@ const LFS_HOOKS: [&str; 4] = ["post-checkout", "post-commit", "post-merge", "pre
 
 /// The files in a git folder that no command could have written there.
 pub(crate) fn unsafe_files(protected: &Protected, folder: &Path) -> Vec<(PathBuf, GitPart)> {
+    use GitPart::{Index, Lock, Other, Ref, SharedIndex};
     let (mut unsafe_files, mut pending) = (Vec::new(), vec![PathBuf::new()]);
     while let Some(inner) = pending.pop() {
         for (name, kind) in stockade_fs::list(&folder.join(&inner)).unwrap_or_default() {
@@ -25,14 +26,7 @@ pub(crate) fn unsafe_files(protected: &Protected, folder: &Path) -> Vec<(PathBuf
             };
             match (kind, part) {
                 (FileKind::Folder, _) => pending.extend((is_top && holds_settings).then_some(rest)),
-                (
-                    FileKind::File,
-                    GitPart::Other
-                    | GitPart::Lock
-                    | GitPart::Ref
-                    | GitPart::Index
-                    | GitPart::SharedIndex,
-                ) => {}
+                (FileKind::File, Other | Lock | Ref | Index | SharedIndex) => {}
                 (FileKind::Socket, _) => {}
                 _ => unsafe_files.extend((!is_sound()).then_some((path, part))),
             }

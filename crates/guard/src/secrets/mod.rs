@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use stockade_fs::{FileKind, Identity, changed_at, resolve};
+use stockade_fs::{FileKind, Identity, Status, changed_at, resolve};
 use stockade_policy::redact::{Known, redact};
 use stockade_policy::secret_names::{Certainty, SecretName, is_template, secret_name};
 use stockade_policy::within;
@@ -120,11 +120,8 @@ pub(crate) fn hidden(
     let (mut found, mut findings) = (Vec::new(), Findings::default());
     for (path, name) in candidates {
         let status = stockade_fs::status(&path);
-        let Some(status) = status
-            .as_ref()
-            .ok()
-            .filter(|status| matches!(status.kind, FileKind::File | FileKind::Other))
-        else {
+        let is_file = |it: &&Status| matches!(it.kind, FileKind::File | FileKind::Other);
+        let Some(status) = status.as_ref().ok().filter(is_file) else {
             if status.map_or_else(|error| stockade_fs::is_absent(&error), |_| true) {
                 known_files.hidden.remove(&path);
             }

@@ -98,10 +98,8 @@ impl Quarantine {
             .and_then(|_| transfer(&stored, path))
             .doing("restore", path)?;
         // A record without its item is never listed.
-        drop(
-            std::fs::remove_file(item.folder.join("record"))
-                .and_then(|()| std::fs::remove_dir(&item.folder)),
-        );
+        let removed = std::fs::remove_file(item.folder.join("record"));
+        drop(removed.and_then(|()| std::fs::remove_dir(&item.folder)));
         Ok(())
     }
 
@@ -148,19 +146,14 @@ impl Quarantine {
 
 /// The suffix makes git ignore it in a hooks folder.
 fn beside(path: &Path, folder: &Path) -> PathBuf {
-    path.with_file_name(format!(
-        "quarantined-{}.sample",
-        folder.file_name().unwrap_or_default().display()
-    ))
+    let id = folder.file_name().unwrap_or_default();
+    path.with_file_name(format!("quarantined-{}.sample", id.display()))
 }
 
 /// The state folder may be reached through the user's own symlinks.
 fn real_path(path: &Path) -> io::Result<PathBuf> {
-    Ok(path
-        .parent()
-        .unwrap_or(path)
-        .canonicalize()?
-        .join(path.file_name().unwrap_or(OsStr::new("."))))
+    let folder = path.parent().unwrap_or(path).canonicalize()?;
+    Ok(folder.join(path.file_name().unwrap_or(OsStr::new("."))))
 }
 
 fn copy(from: &Path, to: &Path) -> io::Result<()> {

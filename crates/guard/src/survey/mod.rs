@@ -44,11 +44,9 @@ impl Survey {
         let outermost = |root: &&&PathBuf| {
             !roots.iter().any(|other| other != *root && area.reaches(other, root))
         };
-        let trees = roots
-            .iter()
-            .filter(outermost)
-            .map(|root| SurveyTree::load(root, &area.skip, &deny, (state, most_folders)))
-            .collect();
+        let load =
+            |root: &&PathBuf| SurveyTree::load(root, &area.skip, &deny, (state, most_folders));
+        let trees = roots.iter().filter(outermost).map(load).collect();
         let mut survey = Self { area, trees, deny };
         survey.refresh();
         survey

@@ -47,11 +47,8 @@ impl SurveyTree {
         let skip: Vec<_> =
             skip.iter().filter(|skip| within(skip, root) && *skip != root).cloned().collect();
         let mut inputs = as_bytes(root).to_vec();
-        let name = format!(
-            "survey/{:016x}{}",
-            checksum(&inputs),
-            if deny.is_empty() { "" } else { "-deny" }
-        );
+        let suffix = if deny.is_empty() { "" } else { "-deny" };
+        let name = format!("survey/{:016x}{suffix}", checksum(&inputs));
         let skipped = Vec::from_iter(skip.iter().map(|path| as_bytes(path)));
         format::append(&(skipped, Vec::from_iter(deny.globs())), &mut inputs);
         let (cache, format) = (state.join(name), checksum(&inputs) ^ Flags::REVISION ^ VERSION);
@@ -116,10 +113,8 @@ impl SurveyTree {
             });
             changed.map(|(path, _)| as_path(path).into()).collect()
         };
-        stockade_fs::map_chunks(&Vec::from_iter(&self.folders), check)
-            .into_iter()
-            .flatten()
-            .collect()
+        let chunks = stockade_fs::map_chunks(&Vec::from_iter(&self.folders), check);
+        chunks.into_iter().flatten().collect()
     }
 
     /// Lists `start`, and every folder below it that is not known yet.
@@ -216,11 +211,8 @@ impl SurveyTree {
         })?;
         self.unsaved += if changed == 0 { 0 } else { work + 8 * files.len() };
         let earlier = self.folders.get(as_bytes(path)).filter(|it| it.inode == stamp.inode);
-        entries.extend(search.entries(
-            path,
-            files,
-            earlier.map_or((0, &[]), |it| (it.searched, &it.entries)),
-        ));
+        let earlier = earlier.map_or((0, &[][..]), |it| (it.searched, &it.entries));
+        entries.extend(search.entries(path, files, earlier));
         Ok(ListedFolder {
             inode: stamp.inode,
             changed,

@@ -33,11 +33,8 @@ impl SecretTracker for Tracker {
             Change::Link(it) | Change::Rename(it) | Change::Exchange(it) => Some(it),
             _ => None,
         };
-        if [path]
-            .into_iter()
-            .chain(source.map(|it| it.path))
-            .any(|it| matches!(self.assess(state, it, false), Ok(Some(_))))
-        {
+        let mut paths = [path].into_iter().chain(source.map(|it| it.path));
+        if paths.any(|it| matches!(self.assess(state, it, false), Ok(Some(_)))) {
             return false;
         }
         let is_file = matches!(change, Change::Open(_) | Change::Mode(_))

@@ -119,10 +119,8 @@ impl TrackerState {
     }
 
     fn may_search(&mut self) -> bool {
-        let (began, count) = self
-            .searched
-            .filter(|it| it.0.elapsed().as_secs() == 0)
-            .unwrap_or_else(|| (Instant::now(), 0));
+        let present = self.searched.filter(|it| it.0.elapsed().as_secs() == 0);
+        let (began, count) = present.unwrap_or_else(|| (Instant::now(), 0));
         self.searched = Some((began, count + 1));
         count < SEARCHED_A_SECOND
     }
@@ -140,10 +138,8 @@ impl Tracker {
         let masked = HashMap::<_, _>::from_iter(secrets.map(|it| {
             let (mask, rule) = (it.copy.clone().map_or(Mask::Closed, Mask::Copy), it.rule.clone());
             let (version, unconfirmed, tracked) = (None, None, None);
-            (
-                it.path.clone(),
-                Masked { mask, rule, version, unconfirmed, tracked, is_planned: true },
-            )
+            let masked = Masked { mask, rule, version, unconfirmed, tracked, is_planned: true };
+            (it.path.clone(), masked)
         }));
         let closed = masked.iter().filter(|it| it.1.mask == Mask::Closed).map(|it| it.0.clone());
         let closed = closed.collect();
@@ -238,13 +234,9 @@ impl Tracker {
         let state = &mut *self.state();
         state.waker.get_or_insert_with(|| waker.clone());
         self.settle(state);
-        let unconfirmed = state
-            .masked
-            .iter()
-            .filter(|it| it.1.unconfirmed.or(it.1.tracked).is_some())
-            .map(|it| it.0.clone());
+        let due = state.masked.iter().filter(|it| it.1.unconfirmed.or(it.1.tracked).is_some());
         let count = state.awaited.len() as u64;
-        (state.awaited.drain(..).chain(unconfirmed).collect(), count)
+        (state.awaited.drain(..).chain(due.map(|it| it.0.clone())).collect(), count)
     }
 
     /// Lets `count` events go on. Gives the time after which [`Self::due`] may have more.
@@ -252,11 +244,8 @@ impl Tracker {
         let mut state = self.state();
         state.released += count;
         self.served.notify_all();
-        let times = state
-            .open
-            .values()
-            .map(|it| it.opened)
-            .chain(state.masked.values().filter_map(|it| it.unconfirmed));
+        let opened = state.open.values().map(|it| it.opened);
+        let times = opened.chain(state.masked.values().filter_map(|it| it.unconfirmed));
         let soon = times.max().map(|latest| (latest.elapsed() / 4).clamp(SOON, LATER));
         soon.or(state.masked.values().any(|it| it.tracked.is_some()).then_some(LATER))
     }
@@ -275,11 +264,8 @@ impl Tracker {
         let found = state.masked.iter().filter(|it| !it.1.is_planned).filter_map(|(path, it)| {
             let why =
                 if self.denial(&state, path).is_some() { Hidden::Denied } else { Hidden::Secret };
-            Some((
-                Protection::new(path, Kind::Hidden(why), &it.rule),
-                it.version?.0,
-                it.rule == rule(BY_CONTENT),
-            ))
+            let protection = Protection::new(path, Kind::Hidden(why), &it.rule);
+            Some((protection, it.version?.0, it.rule == rule(BY_CONTENT)))
         });
         found.collect()
     }
@@ -292,11 +278,8 @@ impl Tracker {
     /// The command's own files, each with its checksum.
     pub fn made(&self) -> Vec<(PathBuf, Identity, u64)> {
         let state = self.state();
-        state
-            .made
-            .iter()
-            .map(|(identity, path)| (path.clone(), *identity, state.own[identity]))
-            .collect()
+        let made = state.made.iter();
+        made.map(|(identity, path)| (path.clone(), *identity, state.own[identity])).collect()
     }
 
     pub fn additions(&self) -> BTreeSet<Vec<String>> {

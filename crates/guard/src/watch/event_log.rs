@@ -55,11 +55,8 @@ impl EventLog {
         if !self.is_writer {
             drop(self.file.read_to_end(&mut bytes));
         }
-        bytes
-            .split(|&byte| byte == 0)
-            .filter(|it| !it.is_empty())
-            .map(|it| as_path(it).into())
-            .collect()
+        let paths = bytes.split(|&byte| byte == 0).filter(|it| !it.is_empty());
+        paths.map(|it| as_path(it).into()).collect()
     }
 }
 

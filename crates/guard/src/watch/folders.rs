@@ -111,11 +111,9 @@ impl FolderWatch {
             if is_folder && self.is_wanted(&path) {
                 match self.tracker.has_written(&path) {
                     true => {
-                        self.resume = if self.queue.is_empty() {
-                            Instant::now() + PAUSE
-                        } else {
-                            self.resume
-                        };
+                        if self.queue.is_empty() {
+                            self.resume = Instant::now() + PAUSE;
+                        }
                         self.queue.push_back((path.clone(), self.tracker.since));
                     }
                     false => {
@@ -179,10 +177,8 @@ impl FolderWatch {
         watches: &mut Watches,
         found: &mut Vec<PathBuf>,
     ) -> usize {
-        let watch = self
-            .may_watch(&folder, watches)
-            .then(|| watches.add(&folder, Interest::NewFiles))
-            .flatten();
+        let may_watch = self.may_watch(&folder, watches);
+        let watch = may_watch.then(|| watches.add(&folder, Interest::NewFiles)).flatten();
         let Ok(status) = folder.symlink_metadata() else { return 0 };
         self.is_partial |= watch.is_none();
         // An edit in place leaves the folder's ctime as it is.

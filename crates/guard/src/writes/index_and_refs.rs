@@ -117,12 +117,8 @@ impl JudgeState {
             GitPart::Instructions if store::LISTS.iter().any(|list| rest == Path::new(list)) => {
                 let objects = &mut self.known(&common).history.objects;
                 let words = lines(bytes).map(store::without_subject).flat_map(store::words);
-                Some(
-                    words
-                        .flat_map(|word| objects.starting_with(word))
-                        .map(|id| (Vec::new(), id))
-                        .collect(),
-                )
+                let ids = words.flat_map(|word| objects.starting_with(word));
+                Some(ids.map(|id| (Vec::new(), id)).collect())
             }
             GitPart::Instructions => Some(Vec::new()),
             _ => named(rest, bytes, earlier),

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::fs::FileType;
-use stockade_fs::{Content, FileKind};
+use stockade_fs::{Content, FileKind, Identity};
 use stockade_jail::{Change, Source, Verdict, Write};
 use stockade_policy::within;
 
@@ -134,15 +134,10 @@ impl JudgeState {
         if judge(self, Path::new(""), FileKind::Folder)? {
             let walked = walk(from, |rest, kind| judge(self, rest, kind));
             walked.map_err(|error| {
-                match self.log.denials.is_empty() || error.kind() != io::ErrorKind::PermissionDenied
-                {
-                    true => self.log.refuse(
-                        from,
-                        "a folder that can't be searched for protected files",
-                        to,
-                    ),
-                    false => error,
-                }
+                let is_refusal =
+                    !self.log.denials.is_empty() && error.kind() == io::ErrorKind::PermissionDenied;
+                let rule = "a folder that can't be searched for protected files";
+                if is_refusal { error } else { self.log.refuse(from, rule, to) }
             })?;
         }
         Ok(())
@@ -293,18 +288,11 @@ impl JudgeState {
     pub(super) fn note_made(&mut self) {
         for (path, is_clone) in std::mem::take(&mut self.making) {
             // If it can't be noted it passes for the user's, and no remote of the command's is trusted.
-            drop(
-                stockade_fs::status(&path)
-                    .and_then(|it| self.note_git_folder(it.identity, is_clone)),
-            );
+            drop(stockade_fs::identity(&path).and_then(|it| self.note_git_folder(it, is_clone)));
         }
     }
 
-    fn note_git_folder(
-        &mut self,
-        identity: stockade_fs::Identity,
-        is_clone: bool,
-    ) -> io::Result<()> {
+    fn note_git_folder(&mut self, identity: Identity, is_clone: bool) -> io::Result<()> {
         if is_clone {
             self.log.provenance.add(Fact::Clone(identity))?;
         }

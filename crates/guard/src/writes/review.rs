@@ -56,11 +56,10 @@ impl JudgeState {
                 );
                 self.log.refuse(&path, &rule, &item.path)
             }
-            ReviewError::Unreadable => self.log.refuse(
-                record,
-                "git's refs: its commits can't be checked for protected files",
-                record,
-            ),
+            ReviewError::Unreadable => {
+                let rule = "git's refs: its commits can't be checked for protected files";
+                self.log.refuse(record, rule, record)
+            }
         }
     }
 

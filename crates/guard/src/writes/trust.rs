@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use stockade_fs::{Content, as_bytes};
+use stockade_fs::{Content, Identity, as_bytes};
 use stockade_policy::within;
 
 use super::JudgeState;
@@ -69,11 +69,7 @@ impl JudgeState {
     }
 
     /// Where it can't be told, it is taken to be so.
-    fn has_fact(
-        &mut self,
-        fact: fn(stockade_fs::Identity) -> Fact<'static>,
-        folder: &Path,
-    ) -> bool {
+    fn has_fact(&mut self, fact: fn(Identity) -> Fact<'static>, folder: &Path) -> bool {
         let provenance = &mut self.log.provenance;
         let status = provenance.catch_up().and_then(|()| stockade_fs::status(folder));
         status.map_or(true, |status| provenance.has(fact(status.identity)))

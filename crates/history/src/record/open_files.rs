@@ -9,8 +9,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use stockade_fs::Identity;
 use stockade_fs::watch::{EventKind, Interest, WatchEvent, WatchId, Watcher};
+use stockade_fs::{Identity, Stamp};
 
 use super::step::OpenStep;
 use crate::paths::{self, Name};
@@ -196,10 +196,7 @@ impl OpenFiles {
     /// The size of the open files together.
     pub fn bytes(&self, step: &OpenStep) -> u64 {
         let names = self.files.keys().filter_map(|file| step.files.get(file)?.names.first());
-        names
-            .filter_map(|name| step.absolute(name).symlink_metadata().ok())
-            .map(|found| found.len())
-            .sum()
+        names.filter_map(|name| Stamp::at(&step.absolute(name))).map(|stamp| stamp.size).sum()
     }
 
     /// Takes each file's result as it stands, and gives the names of those that stay open.

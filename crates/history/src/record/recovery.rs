@@ -47,17 +47,14 @@ fn keep_abandoned(
             if let Some(Ok(now)) = is_pending.then(|| Node::look_confined(&path)) {
                 let is_later =
                     |node: &Node| !node.is_folder() && node.stamp.changed > time + LAST_WRITES;
-                let is_untouched = now
-                    .as_ref()
-                    .zip(edit.after.as_ref())
-                    .is_some_and(|(now, known)| now.stamp == known.stamp);
+                let both = now.as_ref().zip(edit.after.as_ref());
+                let is_untouched = both.is_some_and(|(now, known)| now.stamp == known.stamp);
                 edit.is_mixed |= now.as_ref().is_some_and(is_later);
                 // The store has the very file, which was about to lose its name.
                 let is_linked = |node: &&mut Node| {
+                    let is_alias = |it: &Node| it.links > 1 && it.stamp.is_same_file(&node.stamp);
                     node.links == 1
-                        && now
-                            .as_ref()
-                            .is_some_and(|it| it.links > 1 && it.stamp.is_same_file(&node.stamp))
+                        && now.as_ref().is_some_and(is_alias)
                         && node.is_linked_in_store()
                 };
                 if let Some(before) = edit.before.as_mut().filter(is_linked) {

@@ -303,10 +303,8 @@ impl OpenStep {
         }
         // Its other names have one link less.
         for identity in &left {
-            let known = self
-                .files
-                .get(identity)
-                .and_then(|it| self.edits.get(it.names.first()?)?.after.clone());
+            let name = self.files.get(identity).and_then(|it| it.names.first());
+            let known = name.and_then(|name| self.edits.get(name)?.after.clone());
             if let Some((known, (_, now))) = known.zip(self.look_at(identity)) {
                 self.set_result(Node { links: now.links, ..known }, is_open(identity));
             }
@@ -315,11 +313,8 @@ impl OpenStep {
         for identity in &left {
             self.drop_result(identity);
             // It may turn up under another name.
-            if self
-                .files
-                .get(identity)
-                .is_some_and(|it| it.original.as_ref().is_none_or(|it| it.links == 1))
-            {
+            let file = self.files.get(identity);
+            if file.is_some_and(|it| it.original.as_ref().is_none_or(|it| it.links == 1)) {
                 self.files.remove(identity);
             }
         }

@@ -125,10 +125,8 @@ fn join_renames(pairs: &mut Vec<(Side<'_>, Side<'_>)>, contents: &Contents) {
                 _ if types.contains(path) => None,
                 true => by_inode.get(&node.stamp.inode).filter(is_origin),
                 false => by_size.get(&node.stamp.size).and_then(|all| {
-                    all.iter()
-                        .filter(|it| pairs[**it].0.is_some())
-                        .take(MOST_COMPARED)
-                        .find(is_origin)
+                    let unpaired = all.iter().filter(|it| pairs[**it].0.is_some());
+                    unpaired.take(MOST_COMPARED).find(is_origin)
                 }),
             };
             if let Some(&origin) = origin {
@@ -213,10 +211,8 @@ impl<'a> DiffWriter<'a> {
             let bytes = bytes.as_deref().filter(|it| it.len() as u64 <= LARGEST_TEXT)?;
             if self.format == DiffFormat::Patch {
                 let is_odd = |c: char| c.is_control() && !matches!(c, '\n' | '\r' | '\t');
-                return str::from_utf8(bytes)
-                    .ok()
-                    .filter(|it| !it.contains(is_odd))
-                    .map(String::from);
+                let text = str::from_utf8(bytes).ok();
+                return text.filter(|it| !it.contains(is_odd)).map(String::from);
             }
             // One stray byte must not hide a source file's changes from review.
             let spelled = bytes

@@ -82,11 +82,7 @@ impl HistoryStore {
     }
 
     fn drop_record(&self, record: &StepRecord) -> Result<()> {
-        let location = self.location(self.path_of(record), &record.key());
-        [&location.journal]
-            .into_iter()
-            .chain(&location.folders)
-            .try_for_each(|it| super::remove(it))
+        self.location(self.path_of(record), &record.key()).paths().try_for_each(super::remove)
     }
 
     fn drop_rebuildable(&self, record: &StepRecord) -> Result<StepRecord> {

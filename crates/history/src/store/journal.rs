@@ -215,20 +215,16 @@ impl Journal {
         self.add_frame(RECORD, &edits);
         self.unwritten.extend(self.length.to_le_bytes());
         self.write().doing("write", &self.location.journal)?;
-        let is_rebuildable =
-            |place: &Place| matches!(place, Place::Separate { is_rebuildable: true, .. });
+        let copies = self.separate.iter();
+        let rebuildable =
+            copies.filter(|it| matches!(it.0, Place::Separate { is_rebuildable: true, .. }));
         let record = StepRecord {
             ended,
             id: self.header.id.clone(),
             step: self.header.step,
             is_undo: !self.header.undoes.is_empty(),
             bytes: self.length.max(BLOCK) + self.separate.values().sum::<u64>(),
-            rebuildable: self
-                .separate
-                .iter()
-                .filter(|it| is_rebuildable(it.0))
-                .map(|it| it.1)
-                .sum(),
+            rebuildable: rebuildable.map(|it| it.1).sum(),
         };
         let path = self.store.path_of(&record);
         fs::rename(&self.location.journal, &path).doing("write", &path)?;
@@ -282,10 +278,8 @@ impl HistoryStore {
         let file = File::options().read(true).write(true).open(path).ok()?;
         file.try_lock().ok()?;
         // Its writer may have kept it meanwhile.
-        let found = file
-            .metadata()
-            .ok()
-            .filter(|it| path.metadata().is_ok_and(|now| now.ino() == it.ino()))?;
+        let found = file.metadata().ok()?;
+        path.metadata().ok().filter(|now| now.ino() == found.ino())?;
         let (mut input, mut length) = (BufReader::new(&file), 0);
         let (mut header, mut edits) = (None, HashMap::new());
         let mut replay = || {

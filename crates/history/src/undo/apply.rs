@@ -9,6 +9,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 
 use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, Uid, XattrFlags};
 use rustix::io::Errno;
@@ -42,10 +43,7 @@ pub(super) fn apply(plan: &RevertPlan, contents: &Contents, recording: &Recordin
     applier.find_moves();
     let outcome = applier.prepare(plan).and_then(|()| applier.commit());
     for temporary in std::mem::take(&mut applier.prepared).into_values() {
-        drop(
-            applier
-                .at(&temporary, Operation::Replace, "remove", |folder, name| folder.remove(name)),
-        );
+        drop(applier.at(&temporary, Operation::Replace, "remove", Folder::remove));
     }
     let folders = applier.actions.iter().filter(|_| outcome.is_ok());
     let folders = folders.filter_map(|(name, action)| {
@@ -78,10 +76,7 @@ impl Applier<'_> {
 
     /// A folder that was moved, with nothing in it changed, is moved back in one step.
     fn find_moves(&mut self) {
-        let left = self
-            .actions
-            .iter()
-            .filter(|(_, action)| action.has_folder() && action.wanted.is_none());
+        let left = self.actions.iter().filter(|(_, it)| it.has_folder() && it.wanted.is_none());
         let left = HashMap::<_, _>::from_iter(
             left.filter_map(|(name, it)| Some((it.now.as_ref()?.stamp.inode, name.clone()))),
         );
@@ -126,11 +121,8 @@ impl Applier<'_> {
         );
         for name in self.actions.keys().chain(moved) {
             let top = (!paths::is_outside(name) && name != b".").then_some(&b"."[..]);
-            for (folder, bits) in paths::above(name)
-                .rev()
-                .chain(top)
-                .zip([0o700].into_iter().chain(std::iter::repeat(0o100)))
-            {
+            let folders = paths::above(name).rev().chain(top);
+            for (folder, bits) in folders.zip([0o700].into_iter().chain(std::iter::repeat(0o100))) {
                 let known = needed.entry(folder).or_insert(0);
                 if std::mem::replace(known, *known | bits) != 0 && bits == 0o100 {
                     break;
@@ -169,30 +161,21 @@ impl Applier<'_> {
 
     fn prepare(&mut self, plan: &RevertPlan) -> Result<()> {
         self.unlock()?;
-        for name in plan
-            .conflicts
-            .iter()
-            .filter(|it| self.actions.get(*it).is_some_and(|it| it.now.is_some()))
-        {
+        let exists = |name: &&Name| self.actions.get(*name).is_some_and(|it| it.now.is_some());
+        for name in plan.conflicts.iter().filter(exists) {
             self.recording.preserve(name).doing("keep a copy of", &self.absolute(name))?;
         }
         let (unique, mut firsts, mut has_made_room) =
             (stockade_fs::unique(), HashMap::new(), false);
         for (number, (name, action)) in self.actions.clone().into_iter().enumerate() {
-            let wanted = action
-                .wanted
-                .as_ref()
-                .filter(|it| !it.is_folder() && action.origin != Origin::Same);
-            let Some(wanted) = wanted else { continue };
+            let wanted = action.wanted.as_ref().filter(|_| action.origin != Origin::Same);
+            let Some(wanted) = wanted.filter(|it| !it.is_folder()) else { continue };
             let stays = |folder: &&[u8]| {
                 let is_moved = self.moves.iter().any(|(from, to)| {
                     paths::is_within(folder, from) || paths::is_within(folder, to)
                 });
-                !is_moved
-                    && self
-                        .actions
-                        .get(*folder)
-                        .is_none_or(|it| it.has_folder() && it.wants_folder())
+                let action = self.actions.get(*folder);
+                !is_moved && action.is_none_or(|it| it.has_folder() && it.wants_folder())
             };
             let top = if paths::is_outside(&name) { &b""[..] } else { b"." };
             let holder = paths::above(&name).rev().find(stays).unwrap_or(top);
@@ -244,10 +227,7 @@ impl Applier<'_> {
                 if is_built(path)
                     || file.read_exact_at(&mut start, 0).is_ok() && start == *b"\x7fELF"
                 {
-                    file.set_modified(
-                        std::time::UNIX_EPOCH
-                            + std::time::Duration::from_nanos(node.stamp.modified),
-                    )?;
+                    file.set_modified(UNIX_EPOCH + Duration::from_nanos(node.stamp.modified))?;
                 }
                 set_attributes(&file, &absolute, node)
             }
@@ -281,21 +261,12 @@ impl Applier<'_> {
             BTreeSet::from_iter(self.actions.values().filter_map(|action| action.origin.name()));
         for (name, action) in &self.actions {
             let goes = action.wanted.is_none() || action.wants_folder();
-            if action.now.is_some()
-                && !action.has_folder()
-                && goes
-                && !(spares_origins && origins.contains(name))
-            {
+            let is_spared = spares_origins && origins.contains(name);
+            if action.now.is_some() && !action.has_folder() && goes && !is_spared {
                 let path = self.absolute(name);
-                self.at(
-                    name,
-                    Operation::Replace,
-                    "remove",
-                    |folder, name| match require_unchanged(&path, action)? {
-                        true => folder.remove(name),
-                        false => Ok(()),
-                    },
-                )?;
+                self.at(name, Operation::Replace, "remove", |folder, name| {
+                    if require_unchanged(&path, action)? { folder.remove(name) } else { Ok(()) }
+                })?;
             }
         }
         Ok(())
@@ -333,11 +304,8 @@ impl Applier<'_> {
             actions.iter().filter(|(_, action)| action.origin != Origin::Overwrite)
         {
             let Some(temporary) = self.prepared.get(name) else { continue };
-            self.rename(
-                temporary,
-                name,
-                Some(*action).filter(|it| it.now.is_some() && !it.has_folder()),
-            )?;
+            let replaced = Some(*action).filter(|it| it.now.is_some() && !it.has_folder());
+            self.rename(temporary, name, replaced)?;
             self.prepared.remove(name);
         }
         let mut written = BTreeSet::new();

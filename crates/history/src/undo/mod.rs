@@ -15,8 +15,8 @@ use self::plan::RevertPlan;
 use crate::paths::{self, Name};
 use crate::store::{StepHeader, StepRecord};
 use crate::{
-    Diff, Error, History, LeftOut, Limits, Reason, Recording, Result, Run, Secrets, Span, Start,
-    Summary, Watching,
+    Diff, DiffFormat, Error, History, LeftOut, Limits, Reason, Recording, Result, Run, Secrets,
+    Span, Start, Summary, Watching,
 };
 
 /// Which runs to revert.
@@ -118,10 +118,8 @@ impl History {
     fn records_to_revert(&self, runs: &[Run], all: &[StepRecord]) -> Vec<StepRecord> {
         let mut records = Vec::from_iter(runs.iter().flat_map(|run| run.records.clone()));
         let ids = Vec::from_iter(runs.iter().map(|run| run.id.clone()));
-        let (steps, first) = (
-            HashSet::<String>::from_iter(records.iter().map(StepRecord::key)),
-            records.iter().min().cloned(),
-        );
+        let steps = HashSet::<String>::from_iter(records.iter().map(StepRecord::key));
+        let first = records.iter().min().cloned();
         let mut attempts = Vec::new();
         for undo in all
             .iter()
@@ -212,12 +210,7 @@ impl UndoPlan {
 
     /// What others did to the paths in conflict, from the runs' result to the present.
     pub fn conflict_diff(&self, hides: &dyn Fn(&Path) -> bool) -> Diff {
-        crate::report::diff(
-            &self.plan.foreign,
-            &self.span.contents,
-            crate::DiffFormat::Review,
-            hides,
-        )
+        crate::report::diff(&self.plan.foreign, &self.span.contents, DiffFormat::Review, hides)
     }
 
     /// Every path that it would write or remove, as an absolute one.
@@ -230,10 +223,8 @@ impl UndoPlan {
     pub fn unjudged(&self) -> Vec<PathBuf> {
         let is_whole = !self.others.0 && self.paths.is_empty() && self.left_out.is_empty();
         let is_in_new_folder = |name: &[u8]| {
-            paths::above(name)
-                .next_back()
-                .and_then(|it| self.plan.actions.get(it))
-                .is_some_and(|it| it.now.is_none())
+            let parent = paths::above(name).next_back();
+            parent.and_then(|it| self.plan.actions.get(it)).is_some_and(|it| it.now.is_none())
         };
         let restored = self.plan.actions.iter().filter(|(_, action)| action.wanted.is_some());
         let mixed =
@@ -261,11 +252,8 @@ impl UndoPlan {
         };
         let undoes = self.runs.iter().map(|run| run.id.clone()).collect();
         let paths = self.paths.iter().map(|path| paths::name_of(workspace, path)).collect();
-        let recording = Recording::begin_as(
-            &self.history,
-            start,
-            StepHeader { undoes, paths, ..StepHeader::default() },
-        )?;
+        let header = StepHeader { undoes, paths, ..StepHeader::default() };
+        let recording = Recording::begin_as(&self.history, start, header)?;
         let outcome = apply::apply(&self.plan, &self.span.contents, &recording);
         let ended = recording.end()?;
         let summary = ended.span.summary();

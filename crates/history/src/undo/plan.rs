@@ -154,10 +154,8 @@ impl RevertPlanner<'_> {
         let (mut before, mut after) = (edit.before.clone(), edit.after.clone());
         // An earlier version kept no attributes.
         if let Some(now) = now.as_ref().filter(|_| self.span.is_scanned()) {
-            let unknown = before
-                .iter_mut()
-                .chain(&mut after)
-                .filter(|it| it.stamp.born == 0 && it.attributes.is_empty());
+            let nodes = before.iter_mut().chain(&mut after);
+            let unknown = nodes.filter(|it| it.stamp.born == 0 && it.attributes.is_empty());
             unknown.for_each(|node| node.attributes.clone_from(&now.attributes));
         }
         if contents.is_as_before(name, before.as_ref(), now.as_ref()) {
@@ -165,11 +163,8 @@ impl RevertPlanner<'_> {
         }
         let is_expected = contents.is_alike(name, after.as_ref(), now.as_ref());
         if (edit.is_mixed || !is_expected) && !self.is_disposable(name, now.as_ref()) {
-            self.conflict(
-                name,
-                if is_expected { before.as_ref() } else { after.as_ref() },
-                now.as_ref(),
-            );
+            let result = if is_expected { &before } else { &after };
+            self.conflict(name, result.as_ref(), now.as_ref());
         }
         self.plan.actions.insert(name.clone(), UndoAction::new(now, before));
         Ok(())
@@ -210,11 +205,8 @@ impl RevertPlanner<'_> {
 
     /// A folder that must go takes along what others have put in it.
     fn clear_folders(&mut self) -> Result<()> {
-        let to_remove = self
-            .plan
-            .actions
-            .iter()
-            .filter(|(_, action)| action.has_folder() && !action.wants_folder());
+        let actions = self.plan.actions.iter();
+        let to_remove = actions.filter(|(_, it)| it.has_folder() && !it.wants_folder());
         let mut to_remove = Vec::from_iter(to_remove.map(|(name, _)| name.clone()));
         while let Some(folder) = to_remove.pop() {
             let path = self.span.absolute(&folder);
@@ -241,11 +233,8 @@ impl RevertPlanner<'_> {
 
     /// What comes back needs real folders above it. A symlink in their place is never followed.
     fn restore_parents(&mut self) -> Result<()> {
-        let returning = self
-            .plan
-            .actions
-            .iter()
-            .filter(|(_, action)| action.wanted.is_some() && action.now.is_none());
+        let actions = self.plan.actions.iter();
+        let returning = actions.filter(|(_, it)| it.wanted.is_some() && it.now.is_none());
         let mut parents = BTreeSet::from_iter(
             returning.filter_map(|(name, _)| paths::above(name).next_back().map(Name::from)),
         );
@@ -309,12 +298,8 @@ impl RevertPlanner<'_> {
     /// Drops the actions that can't be made, and those that make no sense without them.
     fn leave_out(&mut self, force: bool) {
         let RevertPlan { actions, conflicts, missing, left, pairs, .. } = &mut self.plan;
-        left.extend(
-            conflicts
-                .iter()
-                .filter(|it| !force && !missing.contains_key(*it))
-                .map(|it| (it.clone(), Reason::Conflict)),
-        );
+        let unforced = conflicts.iter().filter(|it| !force && !missing.contains_key(*it));
+        left.extend(unforced.map(|it| (it.clone(), Reason::Conflict)));
         for (name, action) in actions.iter() {
             let origin = action.origin.name().filter(|it| actions.contains_key(*it));
             pairs.extend(origin.map(|origin| (name.clone(), origin.clone())));
@@ -346,12 +331,8 @@ impl RevertPlanner<'_> {
             }
             let Some(action) = actions.remove(&name) else { continue };
             let mut others = partners.remove(&name).unwrap_or_default();
-            left.extend(
-                others
-                    .iter()
-                    .filter(|it| actions.contains_key(*it) && !missing.contains_key(*it))
-                    .map(|it| (it.clone(), reason)),
-            );
+            let is_planned = |it: &&Name| actions.contains_key(*it) && !missing.contains_key(*it);
+            left.extend(others.iter().filter(is_planned).map(|it| (it.clone(), reason)));
             // Half a repository or half an installation would be broken.
             let is_unit = git_folder_of(&name).is_some()
                 || present_role(self.span.workspace(), &name, false) == Some(Role::Dependencies);
@@ -362,11 +343,8 @@ impl RevertPlanner<'_> {
                 others.extend(below(actions, unit).map(|it| it.0.clone()));
             }
             let parent = paths::above(&name).next_back().filter(|_| action.now.is_some());
-            others.extend(
-                parent
-                    .filter(|it| actions.get(*it).is_some_and(|it| !it.wants_folder()))
-                    .map(Name::from),
-            );
+            let is_removed = |it: &&[u8]| actions.get(*it).is_some_and(|it| !it.wants_folder());
+            others.extend(parent.filter(is_removed).map(Name::from));
             if !action.has_folder() {
                 others.extend(below(actions, &name).map(|it| it.0.clone()));
             }

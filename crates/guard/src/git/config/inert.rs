@@ -7,7 +7,7 @@ use stockade_fs::{as_path, resolve};
 use stockade_policy::git_keys::{self, Made, PLAIN_SCHEMES, Value as Wanted};
 use stockade_policy::within;
 
-use super::{Config, Key, Section, Value};
+use super::{Config, Key, Section, Setting, Value};
 use crate::area::Area;
 use crate::git::work_tree_named;
 
@@ -42,14 +42,11 @@ impl<'a> ConfigJudge<'a> {
         let all = added.chain(judge.existing.iter().cloned());
         let remotes =
             all.filter(|(section, _)| section == "remote").map(|(_, name)| name).collect();
+        let is_lasting = |it: &&Setting| matches!(judge.wanted(&it.key), Some(Wanted::Lasting(_)));
         let [accepted, refused] = [true, false].map(|verdict| {
-            proposed
-                .settings
-                .iter()
-                .filter(|it| matches!(judge.wanted(&it.key), Some(Wanted::Lasting(_))))
-                .filter(|it| judge.may_set(&it.key, &it.value) == verdict)
-                .map(|it| it.key.clone())
-                .collect::<BTreeSet<_>>()
+            let settings = proposed.settings.iter().filter(is_lasting);
+            let settings = settings.filter(|it| judge.may_set(&it.key, &it.value) == verdict);
+            BTreeSet::from_iter(settings.map(|it| it.key.clone()))
         });
         Self { remotes, replaced: &accepted - &refused, ..judge }
     }

@@ -68,17 +68,13 @@ impl Config {
     fn edited(&self, removed: &[&Setting], added: &[&Setting]) -> Vec<u8> {
         let removed: BTreeSet<_> = removed.iter().map(|setting| setting.span.start).collect();
         // A new value goes after the last setting of its section, so it overrides as it did in the copy.
-        let last: BTreeMap<_, _> = self
-            .settings
-            .iter()
-            .map(|old| ((&old.key.section, &old.key.subsection), old.span.start))
-            .collect();
+        let settings = self.settings.iter();
+        let last = settings.map(|old| ((&old.key.section, &old.key.subsection), old.span.start));
+        let last = BTreeMap::from_iter(last);
         let mut inserted = BTreeMap::<_, Vec<_>>::new();
         for new in added {
-            inserted
-                .entry(last.get(&(&new.key.section, &new.key.subsection)))
-                .or_default()
-                .push(*new);
+            let after = last.get(&(&new.key.section, &new.key.subsection));
+            inserted.entry(after).or_default().push(*new);
         }
         let (mut out, mut copied) = (Vec::new(), 0);
         for setting in &self.settings {

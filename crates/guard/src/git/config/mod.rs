@@ -79,12 +79,8 @@ impl Key {
 
     /// As the lists of keys spell it.
     fn pattern(&self) -> String {
-        format!(
-            "{}{}{}",
-            self.section,
-            if self.subsection.is_some() { ".*." } else { "." },
-            self.name
-        )
+        let middle = if self.subsection.is_some() { ".*." } else { "." };
+        format!("{}{middle}{}", self.section, self.name)
     }
 
     fn write_header(&self, out: &mut Vec<u8>) {

@@ -140,10 +140,8 @@ impl Index {
         self.entries.iter().map(|(name, oid)| {
             let flags = *oid as usize + self.width;
             let end = flags + if self.bytes[flags] & 0x40 == 0 { 2 } else { 4 };
-            (
-                &self.bytes[name.start as usize..name.end as usize],
-                &self.bytes[*oid as usize - STAT_BYTES..end],
-            )
+            let name = &self.bytes[name.start as usize..name.end as usize];
+            (name, &self.bytes[*oid as usize - STAT_BYTES..end])
         })
     }
 

@@ -43,18 +43,11 @@ impl Pack {
                 7 => ("", Some(self.find(input.split_off(..oid.len())?)?)),
                 _ => return None,
             };
-            let bytes = self.inflate(
-                offset.checked_add((length - input.len()) as u64)?,
-                spend(size, budget)?,
-            )?;
+            let start = offset.checked_add((length - input.len()) as u64)?;
+            let bytes = self.inflate(start, spend(size, budget)?)?;
             let Some(base) = base else {
-                return Some((
-                    kind,
-                    deltas
-                        .iter()
-                        .rev()
-                        .try_fold(bytes, |base, delta: &Vec<u8>| apply(&base, delta, budget))?,
-                ));
+                let apply = |base: Vec<u8>, delta: &Vec<u8>| apply(&base, delta, budget);
+                return Some((kind, deltas.iter().rev().try_fold(bytes, apply)?));
             };
             deltas.push(bytes);
             offset = base;
