@@ -60,14 +60,3 @@ fn avoid_this_core() -> impl Fn() + Sync {
 fn avoid_this_core() -> impl Fn() + Sync {
     || {}
 }
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn every_item_is_worked_on_once_and_the_order_is_kept() {
-        for count in [0, 1, 999, 1000, 5001] {
-            let items = Vec::from_iter(0..count);
-            assert_eq!(super::map_chunks(&items, <[u32]>::to_vec).concat(), items);
-        }
-    }
-}

@@ -1,6 +1,7 @@
 //! One run, from the survey to its end.
 
-mod new_secrets;
+mod finish;
+mod host_changes;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -9,21 +10,22 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use stockade_fs::watch::{ChangeDetector, Watcher};
-use stockade_fs::{Context, Identity, RunLock, Shortage, earliest_ctime, lock};
-use stockade_jail::{Judge, Mask, Recorder, SecretTracker};
+use stockade_fs::watch::ChangeDetector;
+use stockade_fs::{Context, Identity, RunLock, Shortage, earliest_ctime};
+use stockade_jail::{Judge, Recorder, SecretTracker};
 use stockade_policy::{Denial, Operation};
 
+pub use self::finish::Finished;
 use crate::area::is_installed;
-use crate::mounts::{Mount, Mounting, Reapply, follow_moved, parent_identity};
+use crate::mounts::Mount;
 use crate::plan::Surveys;
 use crate::protected::{After, Class, git_files, is_dot_git};
-use crate::state::{KnownFiles, hidden_index};
-use crate::survey::Flags;
+use crate::secrets::name_of;
+use crate::state::{KnownFiles, hidden_index, own_files};
 use crate::tracker::Tracker;
 use crate::watch::RunWatch;
-use crate::writes::{WriteJudge, merge_back};
-use crate::{AskRemote, Kind, Protection, ProtectionPlan, Quarantine, Result, Scope};
+use crate::writes::WriteJudge;
+use crate::{AskRemote, ProtectionPlan, Quarantine, Result, Scope, own_secrets, private_keys};
 
 /// Between two surveys of folders that are changing.
 const PAUSE: Duration = Duration::from_millis(5);
@@ -45,19 +47,6 @@ pub struct Guard {
     tracker: Option<Arc<Tracker>>,
     /// `None` until it is armed, and if the command can write nowhere.
     writing: Option<(Arc<WriteJudge>, Option<RunLock>)>,
-}
-
-/// What is left when a guard has finished.
-#[derive(Debug, Default)]
-pub struct Finished {
-    /// What was refused or dropped.
-    pub denials: Vec<Denial>,
-    /// Where there is no broker, the protected files that have appeared. They may be the user's.
-    pub appeared: Vec<PathBuf>,
-    /// The secrets that were hidden during the run.
-    pub arrived: Vec<Protection>,
-    /// What the user should know.
-    pub warnings: Vec<String>,
 }
 
 /// Another command can move a secret's folder past a survey. So a known secret counts as removed only
@@ -137,9 +126,9 @@ impl Guard {
         };
         let hidden = self.mounts.iter().filter_map(Mount::hidden).collect();
         let (scope, plan) = (self.scope.clone(), (&self.plan, self.survey_time));
-        let writes = Arc::new(WriteJudge::new(scope, plan, hidden, ask, recorder, tracker)?);
-        self.writing = Some((writes.clone(), run_lock));
-        Ok(Some(writes))
+        let judge = Arc::new(WriteJudge::new(scope, plan, hidden, ask, recorder, tracker)?);
+        self.writing = Some((judge.clone(), run_lock));
+        Ok(Some(judge))
     }
 
     /// What the broker is to ask about new secrets, once it is armed.
@@ -171,65 +160,22 @@ impl Guard {
         detector.cover_trees((&survey.area().roots, &self.scope.shared_state), folders);
     }
 
-    /// Starts watching the files that have a mount on them, and for new secrets.
-    pub fn start_watching(&mut self) -> Result<()> {
-        if let Some(tracker) =
-            self.tracker.as_ref().filter(|_| self.watch.is_none() && Watcher::IS_SUPPORTED)
-        {
-            let watch = RunWatch::new(&self.scope, tracker);
-            self.watch = Some(watch.doing("watch the files of", &self.scope.workspace)?);
-        }
-        Ok(())
-    }
-
     /// The descriptors that are readable when [`Self::on_changes`] and [`Self::on_errands`] have work.
     pub fn bells(&self) -> [Option<BorrowedFd<'_>>; 2] {
         [self.watch.as_ref().map(AsFd::as_fd), self.writing.as_ref().map(|it| it.0.tasks.poll_fd())]
     }
 
-    /// Mounts again what the host has replaced. It never waits. After an error the command is no
-    /// longer confined as promised: end it, then call [`Self::finish`].
-    pub fn on_changes(&mut self, reapply: &mut Reapply<'_>) -> Result<()> {
-        let survey = &mut self.surveys.survey;
-        if self.watch.as_ref().is_none_or(|watch| !watch.has_started()) {
-            follow_moved(self.mounts.iter_mut(), survey);
-        }
-        let mut found = Vec::new();
-        let replaced =
-            self.watch.as_mut().and_then(|watch| watch.replaced(&self.mounts, &mut found));
-        let tracker = self.tracker.as_ref().filter(|_| self.watch.is_some() && !self.scope.is_open);
-        let again = &mut |mounting: Mounting<'_>| match (mounting, tracker) {
-            (Mounting::Again(protection), Some(tracker)) if protection.is_secret() => {
-                let mask = tracker.mask(&protection.path).ok().flatten().unwrap_or(Mask::Closed);
-                reapply(Mounting::Mask(&protection.path, Some(&mask)))
-            }
-            _ => reapply(mounting),
-        };
-        let is_due = |number| replaced.as_ref().is_none_or(|replaced| replaced.contains(&number));
-        let due = self.mounts.iter_mut().enumerate().filter(|(number, _)| is_due(*number));
-        let mut due = Vec::from_iter(due.map(|(_, mount)| mount));
-        follow_moved(due.iter_mut().map(|mount| &mut **mount), survey);
-        let kept =
-            Vec::from_iter(due.into_iter().map(|mount| mount.keep(replaced.is_some(), again)));
-        let secrets = Vec::from_iter(kept.iter().flatten().flatten().copied());
-        self.mask_new_secrets(found, reapply)?;
-        if !secrets.is_empty() {
-            self.remember(|known_files| known_files.identities.extend(secrets))?;
-        }
-        kept.into_iter().try_for_each(|kept| kept.map(drop))
-    }
-
     /// Starts the work that the judge has left to this thread. It never waits.
     pub fn on_errands(&self) {
-        if let Some((writes, _)) = &self.writing {
-            writes.tasks.start_waiting();
+        if let Some((judge, _)) = &self.writing {
+            judge.tasks.start_waiting();
         }
     }
 
     /// Call it once nothing will call [`Self::on_errands`] again, before waiting for the broker.
     pub fn close_errands(&self) {
-        if let Some((writes, _)) = &self.writing {
-            writes.tasks.close();
+        if let Some((judge, _)) = &self.writing {
+            judge.tasks.close();
         }
         if let Some(tracker) = &self.tracker {
             tracker.close();
@@ -238,85 +184,28 @@ impl Guard {
 
     /// The denials so far, unless a verdict is being reached just now.
     pub fn denials(&self) -> Vec<Denial> {
-        let judging = self.writing.as_ref().and_then(|(writes, _)| writes.judging.try_lock().ok());
-        judging.map_or_else(Vec::new, |judging| judging.log.denials.clone())
+        let state = self.writing.as_ref().and_then(|(judge, _)| judge.state.try_lock().ok());
+        state.map_or_else(Vec::new, |state| state.log.denials.clone())
     }
 
-    /// Judges what is still staged, and merges the private copies, given by the real files' paths.
-    /// Call it only when the command's whole process tree is dead.
-    pub fn finish(
-        mut self,
-        private_copies: &[(PathBuf, Vec<u8>)],
-        owns_secrets: bool,
-    ) -> Result<Finished> {
-        self.close_errands();
-        let (mut finished, shortage) = (Finished::default(), Shortage::watch());
-        // A secret that the host has just replaced is remembered too.
-        self.watch = None;
-        let mut outcome = self.on_changes(&mut |_| Ok(()));
-        if let Some((writes, _run_lock)) = self.writing.take() {
-            drop(writes.finish());
-            let judging = &mut *lock(&writes.judging);
-            for (path, returned) in private_copies {
-                if let Some(given) = self.given_copy(path).filter(|given| given != returned) {
-                    let merged =
-                        merge_back(path, given, returned, &judging.protected, &mut judging.log);
-                    outcome = outcome.and(merged);
-                }
-            }
-            outcome = outcome.and(judging.log.store_rejected());
-            finished.denials = std::mem::take(&mut judging.log.denials);
-            let moved = self.moved_secrets();
-            self.remember(|known_files| {
-                known_files.made.extend(&judging.made);
-                known_files.add_moved(moved);
-            })?;
-            finished.appeared = self.appeared()?;
-        }
-        outcome = outcome.and(self.finish_tracking(owns_secrets, &mut finished));
-        self.surveys.survey.save();
-        self.surveys.programs.save();
-        outcome?;
-        shortage.check(&self.scope.workspace)?;
-        Ok(finished)
+    /// Whether the command could learn no secret, so that what it writes holds none.
+    fn knows_no_secret(&self) -> bool {
+        self.scope.gives_no_secret && self.plan.secrets.revealed.is_empty()
     }
 
-    /// What a private copy began as, unless the host has moved its repository away.
-    fn given_copy(&self, path: &Path) -> Option<&[u8]> {
-        self.plan.copies.get(path).filter(|known| parent_identity(path) == Some(**known))?;
-        match &self.plan.protections().iter().find(|it| it.path == path)?.kind {
-            Kind::PrivateCopy { content } => Some(content),
-            _ => None,
-        }
-    }
-
-    /// With no broker, nothing tells whose they are. So they are reported, and stay.
-    fn appeared(&mut self) -> Result<Vec<PathBuf>> {
-        if self.scope.has_broker {
-            return Ok(Vec::new());
-        }
-        self.surveys.survey.refresh();
-        let (before, after) =
-            (&self.plan, self.surveys.plan(&self.scope, &mut self.known_files.clone())?);
-        let folders = after.protected.git_folders.difference(&before.protected.git_folders);
-        let found = folders.flat_map(|folder| git_files::unsafe_files(&before.protected, folder));
-        let mut appeared = Vec::from_iter(after.files.difference(&before.files).cloned());
-        appeared.extend(found.map(|(path, _)| path).filter(|path| !after.files.contains(path)));
-        Ok(appeared)
-    }
-
-    /// Where hidden files are now that their folders have moved. An editor may replace one there.
-    fn moved_secrets(&mut self) -> Vec<(PathBuf, Identity)> {
-        let identity = |path: &Path| stockade_fs::identity(path).ok();
-        let (survey, known_files) = (&mut self.surveys.survey, &self.known_files);
-        let mut hidden = known_files.hidden.keys().filter(|path| survey.area().contains(path));
-        if hidden.all(|path| identity(path).is_some()) {
-            return Vec::new();
-        }
-        survey.refresh();
-        let found =
-            survey.flagged(Flags::SECRET).filter_map(|path| identity(&path).map(|it| (path, it)));
-        found.filter(|(_, it)| known_files.identities.contains(it)).collect()
+    /// Keeps a file usable that has just been written on a command's behalf.
+    pub fn adopt(&self, path: &Path) -> Result<()> {
+        let looks_secret = name_of(path).is_some() || private_keys::is_in_file(path);
+        let found = looks_secret
+            .then(|| stockade_fs::status(path).ok().zip(own_secrets::checksum_at(path)))
+            .flatten();
+        let Some((status, sum)) = found.filter(|_| !self.known_files.hidden.contains_key(path))
+        else {
+            return Ok(());
+        };
+        self.scope.own.insert(status.identity, sum);
+        let kept = self.knows_no_secret().then_some((path, status.identity, sum));
+        Ok(own_files::keep(&self.scope, u64::MAX, kept.into_iter())?)
     }
 
     fn remember(&mut self, change: impl FnOnce(&mut KnownFiles)) -> Result<()> {

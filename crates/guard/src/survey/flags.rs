@@ -28,10 +28,8 @@ bitflags::bitflags! {
         const LOCKED = 1 << 10;
         /// On the empty name: the folder itself lies too deep to be named in a system call.
         const TOO_DEEP = 1 << 11;
-
         /// A symlink that may lie in a git folder.
         const GIT_LINK = 1 << 12;
-
         /// A small file that holds a private key.
         const KEY = 1 << 13;
     }

@@ -63,7 +63,7 @@ pub(crate) struct WriteJudge {
     schedule: Mutex<SurveySchedule>,
     /// The workspace's git config. `None` if the command may change it, and so decides what git runs.
     config: Option<PathBuf>,
-    pub judging: Mutex<JudgeState>,
+    pub state: Mutex<JudgeState>,
     pub tasks: Arc<TaskQueue>,
 }
 
@@ -109,7 +109,7 @@ impl WriteJudge {
         let common = Repository::of(&protected.work_tree).map(|it| it.common);
         let config = common.unwrap_or_else(|| protected.work_tree.join(".git")).join("config");
         let now = Instant::now();
-        let judging = JudgeState {
+        let state = JudgeState {
             protected: protected.clone(),
             log: VerdictLog::new(scope.clone(), tasks.clone(), recorder, tracker)?,
             made: Vec::new(),
@@ -130,16 +130,16 @@ impl WriteJudge {
             }),
             config: Some(config).filter(|config| !protected.write_grants.contains(config)),
             protected: Mutex::new(protected),
-            judging: Mutex::new(judging),
+            state: Mutex::new(state),
             scope,
             tasks,
         })
     }
 
     fn with<T>(&self, work: impl FnOnce(&mut JudgeState) -> T) -> T {
-        let mut judging = lock(&self.judging);
-        let result = work(&mut judging);
-        *lock(&self.protected) = judging.protected.clone();
+        let mut state = lock(&self.state);
+        let result = work(&mut state);
+        *lock(&self.protected) = state.protected.clone();
         result
     }
 
@@ -154,7 +154,7 @@ impl WriteJudge {
         }
         let scope = self.scope.clone();
         if let Some(Ok(later)) = self.tasks.run(move || ProtectionPlan::new(&scope)) {
-            self.with(|judging| Arc::make_mut(&mut judging.protected).extend(later.protected));
+            self.with(|state| Arc::make_mut(&mut state.protected).extend(later.protected));
         }
         schedule.due = next_survey(started.elapsed());
         schedule.config = config;
@@ -162,11 +162,11 @@ impl WriteJudge {
 
     /// Call it when the command's whole tree is dead.
     pub fn finish(&self) -> MutexGuard<'_, JudgeState> {
-        let mut judging = lock(&self.judging);
-        judging.note_made();
-        judging.publish_closed(true);
-        judging.report_removals();
-        judging
+        let mut state = lock(&self.state);
+        state.note_made();
+        state.publish_closed(true);
+        state.report_removals();
+        state
     }
 }
 
@@ -186,7 +186,7 @@ impl Judge for WriteJudge {
 
     fn judge(&self, write: &Write<'_>) -> Verdict {
         let shortage = Shortage::watch();
-        let verdict = self.with(|judging| judging.judge(write)).unwrap_or_else(Verdict::Fail);
+        let verdict = self.with(|state| state.judge(write)).unwrap_or_else(Verdict::Fail);
         // A file that could not be opened has been taken for absent.
         match shortage.check(write.path) {
             Ok(()) => verdict,
@@ -195,6 +195,6 @@ impl Judge for WriteJudge {
     }
 
     fn settle(&self) -> bool {
-        self.with(|judging| judging.publish_closed(false))
+        self.with(|state| state.publish_closed(false))
     }
 }

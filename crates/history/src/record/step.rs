@@ -2,18 +2,18 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustix::io::Errno;
-use stockade_fs::{Identity, Shortage, as_bytes};
+use stockade_fs::{Identity, Shortage};
 use stockade_jail::Operation;
 
 use super::open_files::OpenFiles;
 use super::saving::{Budget, SaveMode};
-use crate::Reason;
+use super::targets::{PathState, file_of};
 use crate::config::RunConfig;
-use crate::node::{Digest, Edit, FileContent, Node};
+use crate::node::{Digest, Edit, Node};
 use crate::paths::{self, Name, Unlocking};
 use crate::store::{Journal, StepHeader};
 
@@ -45,22 +45,6 @@ pub(super) struct TrackedFile {
     pub is_final: bool,
 }
 
-/// A path that an operation may change, and what is there now.
-pub(super) type PathState = (Name, Option<Node>);
-
-fn file_of(node: &Option<Node>) -> Option<Identity> {
-    node.as_ref().filter(|node| node.is_file()).map(|node| node.stamp.identity())
-}
-
-/// The file that the operation empties, replaces or deletes.
-pub(super) fn destroyed_by(operation: Operation<'_>, targets: &[PathState]) -> Option<Identity> {
-    let destroys = matches!(
-        operation,
-        Operation::Open { truncates: true } | Operation::Replace | Operation::Rename(_)
-    );
-    file_of(&targets[0].1).filter(|_| destroys)
-}
-
 impl OpenStep {
     pub fn new(config: Arc<RunConfig>, header: StepHeader) -> Self {
         let (edits, files, budget, unlocking) = Default::default();
@@ -78,105 +62,7 @@ impl OpenStep {
         self.config.store.absolute(name)
     }
 
-    fn path_state(&self, path: &Path) -> io::Result<PathState> {
-        Ok((paths::name_of(&self.config.store.workspace, path), Node::look(path)?))
-    }
-
-    /// The operation's own path comes first. Gives `None` if the operation is bound to fail.
-    pub fn look(
-        &self,
-        path: &Path,
-        operation: Operation<'_>,
-    ) -> io::Result<Option<Vec<PathState>>> {
-        let name = paths::name_of(&self.config.store.workspace, path);
-        // What the step has not made in a new folder isn't there, or the call will fail.
-        let is_free = matches!(operation, Operation::Create | Operation::OpenNew)
-            && paths::above(&name)
-                .next_back()
-                .and_then(|it| self.edits.get(it))
-                .is_some_and(|it| it.before.is_none())
-            && !self.edits.contains_key(&name);
-        let mut targets = vec![(name, if is_free { None } else { Node::look(path)? })];
-        let (is_taken, mut below) = (targets[0].1.is_some(), BTreeMap::new());
-        match operation {
-            Operation::Create | Operation::OpenNew | Operation::Link(_) if is_taken => {
-                return Ok(None);
-            }
-            Operation::Open { .. } | Operation::Attributes if !is_taken => return Ok(None),
-            Operation::Rename(from) if as_bytes(from) == as_bytes(path) => return Ok(None),
-            Operation::Link(from) => targets.push(self.path_state(from)?),
-            Operation::Rename(from) | Operation::Exchange(from) => {
-                targets.push(self.path_state(from)?);
-                self.add_below(&targets[1], Some(&targets[0].0), &mut below);
-                // A rename onto a full folder fails, and what is in that must not pass for absent.
-                let moved = matches!(operation, Operation::Exchange(_)).then_some(&targets[1].0);
-                self.add_below(&targets[0], moved, &mut below);
-            }
-            Operation::Transfer => self.add_below(&targets[0], None, &mut below),
-            _ => {}
-        }
-        below.retain(|name, _| targets.iter().all(|target| target.0 != *name));
-        targets.extend(below);
-        Ok(Some(targets))
-    }
-
-    /// Adds what is in a folder, and the paths that it will have under `moved`.
-    fn add_below(
-        &self,
-        (top, node): &PathState,
-        moved: Option<&Name>,
-        targets: &mut BTreeMap<Name, Option<Node>>,
-    ) {
-        let is_into_itself = moved.is_some_and(|moved| paths::is_within(moved, top));
-        if is_into_itself || !node.as_ref().is_some_and(Node::is_folder) {
-            return;
-        }
-        paths::walk(&self.absolute(top), |rest, _| {
-            let name = paths::join(top, rest);
-            if let Ok(node) = Node::look(&self.absolute(&name)) {
-                targets.insert(name, node);
-                if let Some(moved) = moved {
-                    targets.entry(paths::join(moved, rest)).or_default();
-                }
-            }
-            true
-        });
-    }
-
-    /// Whether somebody else has changed one of the paths since the step did.
-    ///
-    /// A file that stays open counts only if the operation destroys its content, or each append to
-    /// a log that both sides write would be a step.
-    pub fn has_foreign_change(
-        &self,
-        targets: &[PathState],
-        destroyed: Option<Identity>,
-        open: &OpenFiles,
-    ) -> bool {
-        targets.iter().any(|(name, now)| match (self.edits.get(name).map(|it| &it.after), now) {
-            (None, _) | (Some(None), None) => false,
-            (Some(Some(known)), Some(now)) if known.is_file() && now.is_file() => {
-                // The known result of a mixed file may be the other's version.
-                let (file, is_mixed) = (now.stamp.identity(), self.edits[name].is_mixed);
-                !known.stamp.is_same_file(&now.stamp)
-                    || match open.has(&file) {
-                        true => is_mixed && destroyed == Some(file),
-                        false => is_mixed || !self.is_unwritten(name, known, now),
-                    }
-            }
-            (Some(Some(known)), Some(now)) => known.kind != now.kind,
-            _ => true,
-        })
-    }
-
-    /// The broker doesn't see a command set a file's times.
-    fn is_unwritten(&self, name: &[u8], known: &Node, now: &Node) -> bool {
-        let has_digest = |digest| self.read(name, now).is_some_and(|(found, _)| found == digest);
-        now.stamp.is_unwritten_since(&known.stamp)
-            && (now.stamp.modified == known.stamp.modified || known.digest().is_none_or(has_digest))
-    }
-
-    fn track(&mut self, (name, now): &PathState) {
+    pub fn track(&mut self, (name, now): &PathState) {
         if self.edits.contains_key(name) {
             return;
         }
@@ -337,31 +223,6 @@ impl OpenStep {
         }
     }
 
-    fn begin_writing(&mut self, target: &PathState, truncates: bool) {
-        self.save(target, if truncates { SaveMode::Copy } else { SaveMode::CopyIfSmall });
-        self.mark_aliases(target);
-        let Some(identity) = file_of(&target.1) else { return };
-        self.drop_result(&identity);
-        self.files.entry(identity).and_modify(|file| file.is_written = true);
-    }
-
-    /// Takes over a file that the step before has left open.
-    pub fn reopen(&mut self, name: &[u8]) {
-        let Ok(target @ (_, Some(_))) = self.path_state(&self.absolute(name)) else { return };
-        self.track(&target);
-        self.begin_writing(&target, false);
-        self.journal.note(&self.edits[&target.0], true);
-    }
-
-    fn mark_aliases(&mut self, (_, now): &PathState) {
-        let file = file_of(now).and_then(|it| self.files.get(&it));
-        let file = file.filter(|file| file.original.as_ref().is_some_and(|it| it.links > 1));
-        if let Some(edit) = file.and_then(|file| self.edits.get_mut(file.first_names.first()?)) {
-            edit.has_aliases = true;
-            self.journal.note(edit, true);
-        }
-    }
-
     /// Somebody else has written to a file while the command had it open.
     pub fn mark_mixed(&mut self, identity: &Identity) {
         for name in self.files.get(identity).map_or(&[][..], |file| &file.names) {
@@ -371,79 +232,5 @@ impl OpenStep {
             edit.is_mixed = true;
             self.journal.note(edit, true);
         }
-    }
-
-    /// Saves a file that is about to lose a name, unless the step has given it another. Tells
-    /// whether it was saved just now.
-    fn release(&mut self, target: &PathState) -> bool {
-        let Some(file) = file_of(&target.1).and_then(|it| self.files.get(&it)) else {
-            return false;
-        };
-        let is_new = |name: &Name| *name != target.0 && !file.first_names.contains(name);
-        let is_needed = file.original.as_ref().and_then(Node::unsaved).is_some()
-            && !file.names.iter().any(is_new);
-        if is_needed {
-            self.save(target, SaveMode::Move);
-        }
-        is_needed
-    }
-
-    fn save(&mut self, (name, now): &PathState, mode: SaveMode) {
-        let Some((identity, now)) = file_of(now).zip(now.as_ref()) else { return };
-        let Some(TrackedFile { original: Some(original), first_names, is_written, .. }) =
-            self.files.get(&identity)
-        else {
-            return;
-        };
-        // One that was passed over when it was opened can be saved while it is unchanged.
-        if original.unsaved().is_none()
-            || *is_written && original.stamp.version() != now.stamp.version()
-        {
-            return;
-        }
-        let RunConfig { store, secrets, .. } = &*self.config;
-        let mut names = first_names.iter().chain((!first_names.contains(name)).then_some(name));
-        let forbidden = names.find_map(|name| secrets.forbid(&store.workspace, name, original));
-        let (content, size) = match forbidden.map_or_else(|| self.store(name, now, mode), Err) {
-            Ok(stored) => stored,
-            Err(reason) => (FileContent::unsaved(reason), now.stamp.size),
-        };
-        self.set_original(identity, &content, size);
-    }
-
-    fn set_original(&mut self, identity: Identity, content: &FileContent, size: u64) {
-        let Some(TrackedFile { original: Some(original), first_names, .. }) =
-            self.files.get_mut(&identity)
-        else {
-            return;
-        };
-        (original.kind, original.stamp.size) = (crate::node::NodeKind::File(content.clone()), size);
-        for name in first_names {
-            let Some(edit) = self.edits.get_mut(name) else { continue };
-            edit.before = Some(original.clone());
-            self.journal.note(edit, true);
-        }
-    }
-
-    /// The file has stayed, so the store may not have it as another name.
-    fn unsave(&mut self, identity: Identity) {
-        let Some(TrackedFile { original: Some(original), is_written, .. }) =
-            self.files.get(&identity)
-        else {
-            return;
-        };
-        if let Some(Ok(place)) = original.content().map(|content| content.saved) {
-            self.journal.discard(place);
-        }
-        let reason = if *is_written { Reason::TooLarge } else { Reason::Uncopied };
-        self.set_original(identity, &FileContent::unsaved(reason), original.stamp.size);
-    }
-
-    pub fn preserve(&mut self, name: &[u8]) -> io::Result<()> {
-        let target = self.path_state(&self.absolute(name))?;
-        self.track(&target);
-        self.save(&target, SaveMode::CopyAlways);
-        let reason = self.edits[&target.0].before.as_ref().and_then(Node::unsaved);
-        reason.map_or(Ok(()), |reason| Err(io::Error::other(reason.describe())))
     }
 }
