@@ -34,10 +34,8 @@ impl Folder {
 
     /// Opens the folder that holds `path`, and gives the name in it.
     pub fn parent_of(path: &Path) -> io::Result<(Self, &OsStr)> {
-        Ok((
-            Self::open(path.parent().unwrap_or(path))?,
-            path.file_name().unwrap_or(OsStr::new(".")),
-        ))
+        let folder = Self::open(path.parent().unwrap_or(path))?;
+        Ok((folder, path.file_name().unwrap_or(OsStr::new("."))))
     }
 
     /// Opens the folder at an absolute path, making it and those above it if they are missing.
@@ -168,7 +166,9 @@ impl Unlocked {
 impl Drop for Unlocked {
     fn drop(&mut self) {
         // A folder left open to its owner harms nobody.
-        drop(self.1.map(|mode| self.0.set_mode(mode)));
+        if let Some(mode) = self.1 {
+            drop(self.0.set_mode(mode));
+        }
     }
 }
 
@@ -245,7 +245,6 @@ fn try_open_at(start: BorrowedFd<'_>, path: &Path, flags: OFlags) -> io::Result<
 pub fn unique() -> String {
     use std::hash::{BuildHasher, RandomState};
     static CALLS: AtomicU64 = AtomicU64::new(0);
-    let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
     let random = RandomState::new().hash_one(CALLS.fetch_add(1, Ordering::Relaxed)) as u32;
-    format!("{now:016x}{random:08x}")
+    format!("{:016x}{random:08x}", crate::now())
 }

@@ -8,11 +8,13 @@ use std::sync::Arc;
 
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
-use stockade_fs::{self as confined, Folder, Identity, as_bytes};
+use stockade_fs::{Folder, Stamp, as_bytes};
 
+use crate::Reason;
+use crate::location::{Location, Place};
 use crate::paths::Name;
 
-pub(crate) type Hash = [u8; 32];
+pub(crate) type Digest = [u8; 32];
 
 /// Extended attributes, sorted by name.
 pub(crate) type Attributes = Vec<(Name, Vec<u8>)>;
@@ -20,20 +22,9 @@ pub(crate) type Attributes = Vec<(Name, Vec<u8>)>;
 /// The longest list of attributes' names, and the longest value.
 const MOST_ATTRIBUTE_BYTES: usize = 1 << 16;
 
-/// Times are in nanoseconds since 1970.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Stamp {
-    pub inode: u64,
-    /// 0 where it is not known.
-    pub born: u64,
-    pub size: u64,
-    pub modified: u64,
-    pub changed: u64,
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Node {
-    pub kind: Kind,
+    pub kind: NodeKind,
     pub mode: u32,
     pub owner: (u32, u32),
     /// How many names it has.
@@ -43,93 +34,23 @@ pub(crate) struct Node {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Kind {
+pub(crate) enum NodeKind {
     Folder,
     Symlink(Name),
     Fifo,
     /// A socket or a device, which is never put back.
     Special,
-    File(Content),
+    File(FileContent),
 }
 
 /// What is known of a file's bytes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Content {
-    pub digest: Option<Hash>,
+pub(crate) struct FileContent {
+    pub digest: Option<Digest>,
     pub saved: Result<Place, Reason>,
     /// The record that has the copy.
     #[serde(skip)]
-    pub record: Option<Arc<crate::store::Location>>,
-}
-
-/// Where a record has a copy.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) enum Place {
-    /// At this offset in its own file.
-    Inline(u64),
-    /// In a numbered file. Those that a tool can make again are dropped first.
-    Apart { number: u32, is_rebuildable: bool },
-}
-
-/// Why undo leaves a path out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Reason {
-    /// Nothing was about to destroy it, so it is where the run left it, or in a later record.
-    Uncopied,
-    /// It holds a secret.
-    Secret,
-    /// The policy hides it.
-    Hidden,
-    /// A scan doesn't copy what a tool can make again.
-    Rebuildable,
-    /// It is over [`Limits::file_bytes`](crate::Limits::file_bytes).
-    TooLarge,
-    /// The store had reached its cap.
-    NoRoom,
-    /// The disk was nearly full.
-    DiskFull,
-    /// Its permissions forbid reading it.
-    Unreadable,
-    /// Its copy has been dropped, or damaged.
-    Dropped,
-    /// A part of the run's record is missing.
-    Unrecorded,
-    /// Somebody else has changed it too.
-    Conflict,
-    /// Later commits may need it.
-    InUse,
-    /// It may be all that is left of a file that was not kept.
-    OnlyCopy,
-    /// It lies outside the workspace.
-    Outside,
-    /// It is a ref that git has moved into `packed-refs`.
-    Packed,
-    /// It is a database that a program is using.
-    Open,
-}
-
-impl Reason {
-    /// A few words for a person.
-    pub fn describe(self) -> &'static str {
-        match self {
-            Self::Uncopied => "it has changed since, and no copy was kept",
-            Self::Secret => "a secret is never stored",
-            Self::Hidden => "a hidden file is never stored",
-            Self::Rebuildable => "it can be installed or built again",
-            Self::TooLarge => "it is over the size limit for one file",
-            Self::NoRoom => "the history had no room for it",
-            Self::DiskFull => "the disk is nearly full",
-            Self::Unreadable => "it could not be read",
-            Self::Dropped => "its copy was dropped from the history, or is damaged",
-            Self::Unrecorded => "a part of that run's record is missing",
-            Self::Conflict => "somebody else changed it too",
-            Self::InUse => "only the new objects in it stay, since later commits may need them",
-            Self::OnlyCopy => "it may hold the only copy of a file that was not stored",
-            Self::Outside => "it is outside the workspace",
-            Self::Packed => "git has packed a ref since, and so dropped its earlier value",
-            Self::Open => "a program has this database open; close it first",
-        }
-    }
+    pub record: Option<Arc<Location>>,
 }
 
 /// One path's state before and after a run.
@@ -163,45 +84,7 @@ impl Edit {
     }
 }
 
-impl Stamp {
-    pub fn of(found: &Metadata) -> Self {
-        let nanos = |seconds: i64, nanos: i64| {
-            seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos) as u64
-        };
-        // On macOS, setting the mtime can move the birth time.
-        let born = found.created().ok().filter(|_| cfg!(target_os = "linux"));
-        let born = born.and_then(|born| born.duration_since(std::time::UNIX_EPOCH).ok());
-        Self {
-            inode: found.ino(),
-            born: born.map_or(0, |born| born.as_nanos() as u64),
-            size: found.len(),
-            modified: nanos(found.mtime(), found.mtime_nsec()),
-            changed: nanos(found.ctime(), found.ctime_nsec()),
-        }
-    }
-
-    pub fn identity(&self) -> Identity {
-        Identity { inode: self.inode, born: self.born }
-    }
-
-    pub fn is_same_file(&self, other: &Self) -> bool {
-        self.inode == other.inode && (self.born == other.born || self.born.min(other.born) == 0)
-    }
-
-    /// What stays the same when a file is moved or gets another mode.
-    pub fn version(&self) -> (u64, u64, u64) {
-        (self.inode, self.size, self.modified)
-    }
-
-    /// Whether at most its times have been set since `earlier`. A write makes the two equal.
-    pub fn is_unwritten_since(&self, earlier: &Self) -> bool {
-        self.is_same_file(earlier)
-            && self.size == earlier.size
-            && (self.modified == earlier.modified || self.modified != self.changed)
-    }
-}
-
-impl Content {
+impl FileContent {
     pub fn unsaved(reason: Reason) -> Self {
         Self { digest: None, saved: Err(reason), record: None }
     }
@@ -210,7 +93,7 @@ impl Content {
 impl Node {
     /// What is at `path` now. No content is read.
     pub fn look(path: &Path) -> io::Result<Option<Self>> {
-        let mut found = Self::glance(path)?;
+        let mut found = Self::look_without_attributes(path)?;
         if let Some(node) = found.as_mut().filter(|node| node.is_file() || node.is_folder()) {
             node.attributes = attributes_of(path);
         }
@@ -218,9 +101,9 @@ impl Node {
     }
 
     /// The same without its extended attributes.
-    pub fn glance(path: &Path) -> io::Result<Option<Self>> {
+    pub fn look_without_attributes(path: &Path) -> io::Result<Option<Self>> {
         match Self::read(path) {
-            Err(error) if confined::is_absent(&error) => Ok(None),
+            Err(error) if stockade_fs::is_absent(&error) => Ok(None),
             read => read.map(Some),
         }
     }
@@ -228,34 +111,26 @@ impl Node {
     /// The same, unless a symlink leads there.
     pub fn look_confined(path: &Path) -> io::Result<Option<Self>> {
         match Folder::parent_of(path) {
-            Err(error) if confined::is_absent(&error) => Ok(None),
+            Err(error) if stockade_fs::is_absent(&error) => Ok(None),
             opened => opened.and_then(|_| Self::look(path)),
         }
     }
 
     fn read(path: &Path) -> io::Result<Self> {
-        let found = match path.symlink_metadata() {
-            #[cfg(target_os = "linux")]
-            Err(error) if error.kind() == io::ErrorKind::InvalidFilename => {
-                let (folder, name) = Folder::parent_of(path)?;
-                let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-                File::from(rustix::fs::openat(folder, name, flags, 0.into())?).metadata()?
-            }
-            found => found?,
-        };
+        let found = stockade_fs::metadata(path)?;
         let kind = match found.file_type() {
-            kind if kind.is_file() => Kind::File(Content::unsaved(Reason::Uncopied)),
-            kind if kind.is_dir() => Kind::Folder,
-            kind if kind.is_fifo() => Kind::Fifo,
+            kind if kind.is_file() => NodeKind::File(FileContent::unsaved(Reason::Uncopied)),
+            kind if kind.is_dir() => NodeKind::Folder,
+            kind if kind.is_fifo() => NodeKind::Fifo,
             kind if kind.is_symlink() => {
                 let (folder, name) = Folder::parent_of(path)?;
-                Kind::Symlink(as_bytes(&folder.read_link(name)?).into())
+                NodeKind::Symlink(as_bytes(&folder.read_link(name)?).into())
             }
-            _ => Kind::Special,
+            _ => NodeKind::Special,
         };
         Ok(Self {
             attributes: Vec::new(),
-            links: if kind == Kind::Folder { 1 } else { found.nlink() as u32 },
+            links: if kind == NodeKind::Folder { 1 } else { found.nlink() as u32 },
             mode: found.mode() & 0o7777,
             owner: (found.uid(), found.gid()),
             stamp: Stamp::of(&found),
@@ -265,29 +140,29 @@ impl Node {
 
     /// Opens the file at `path`, if that is still this one.
     pub fn open(&self, path: &Path) -> io::Result<(File, Metadata)> {
-        let (file, _) = confined::open(path, OFlags::RDONLY)?;
+        let (file, _) = stockade_fs::open(path, OFlags::RDONLY)?;
         let found = file.metadata()?;
         let is_it = Stamp::of(&found).is_same_file(&self.stamp);
         if is_it { Ok((file, found)) } else { Err(io::ErrorKind::NotFound.into()) }
     }
 
     pub fn is_folder(&self) -> bool {
-        self.kind == Kind::Folder
+        self.kind == NodeKind::Folder
     }
 
-    pub fn content(&self) -> Option<&Content> {
-        if let Kind::File(content) = &self.kind { Some(content) } else { None }
+    pub fn content(&self) -> Option<&FileContent> {
+        if let NodeKind::File(content) = &self.kind { Some(content) } else { None }
     }
 
-    pub fn content_mut(&mut self) -> Option<&mut Content> {
-        if let Kind::File(content) = &mut self.kind { Some(content) } else { None }
+    pub fn content_mut(&mut self) -> Option<&mut FileContent> {
+        if let NodeKind::File(content) = &mut self.kind { Some(content) } else { None }
     }
 
     pub fn is_file(&self) -> bool {
         self.content().is_some()
     }
 
-    pub fn digest(&self) -> Option<Hash> {
+    pub fn digest(&self) -> Option<Digest> {
         self.content()?.digest
     }
 

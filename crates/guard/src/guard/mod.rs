@@ -1,27 +1,31 @@
 //! One run, from the survey to its end.
 
-mod screening;
+mod finish;
+mod host_changes;
 
+use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use stockade_fs as confined;
-use stockade_fs::{Context, Identity, RunLock, Shortage};
+use stockade_fs::watch::ChangeDetector;
+use stockade_fs::{Context, Identity, RunLock, Shortage, earliest_ctime};
 use stockade_jail::{Judge, Recorder, SecretTracker};
-use stockade_policy::Denial;
+use stockade_policy::{Denial, Operation};
 
-use crate::masks::{Mask, Mounting, Reapply, follow_moved, merge_back};
-use crate::plan::Surveyed;
-use crate::protected::{After, Class, is_dot_git};
-use crate::secrets::{Arrivals, is_installed, recently};
-use crate::state::{Memory, register};
-use crate::survey::Marks;
-use crate::watch::Watch;
-use crate::writes::{Writes, lock, repository};
-use crate::{AskRemote, Hidden, Kind, Protection, ProtectionPlan, Quarantine, Result, Scope};
+pub use self::finish::Finished;
+use crate::area::is_installed;
+use crate::mounts::Mount;
+use crate::plan::Surveys;
+use crate::protected::{After, Class, git_files, is_dot_git};
+use crate::secrets::name_of;
+use crate::state::{KnownFiles, hidden_index, own_files};
+use crate::tracker::Tracker;
+use crate::watch::RunWatch;
+use crate::writes::WriteJudge;
+use crate::{AskRemote, ProtectionPlan, Quarantine, Result, Scope, own_secrets, private_keys};
 
 /// Between two surveys of folders that are changing.
 const PAUSE: Duration = Duration::from_millis(5);
@@ -30,50 +34,37 @@ const PAUSE: Duration = Duration::from_millis(5);
 pub struct Guard {
     scope: Arc<Scope>,
     plan: ProtectionPlan,
-    surveyed: Surveyed,
+    surveys: Surveys,
     survey_time: Duration,
-    memory: Memory,
-    masks: Vec<Mask>,
-    watch: Option<Watch>,
+    known_files: KnownFiles,
+    mounts: Vec<Mount>,
+    watch: Option<RunWatch>,
     /// No file written during the run has an earlier ctime, in nanoseconds.
     started: u64,
     /// The same for the survey.
     surveyed_at: u64,
     /// `None` until it is armed.
-    arrivals: Option<Arc<Arrivals>>,
+    tracker: Option<Arc<Tracker>>,
     /// `None` until it is armed, and if the command can write nowhere.
-    writing: Option<(Arc<Writes>, Option<RunLock>)>,
-}
-
-/// What is left when a guard has finished.
-#[derive(Debug, Default)]
-pub struct Finished {
-    /// What was refused or dropped.
-    pub denials: Vec<Denial>,
-    /// Where there is no broker, the protected files that have appeared. They may be the user's.
-    pub appeared: Vec<PathBuf>,
-    /// The secrets that were hidden during the run.
-    pub arrived: Vec<Protection>,
-    /// What the user should know.
-    pub warnings: Vec<String>,
+    writing: Option<(Arc<WriteJudge>, Option<RunLock>)>,
 }
 
 /// Another command can move a secret's folder past a survey. So a known secret counts as removed only
 /// if it is missing from one during which nothing moved.
 fn plan_with_every_secret(
-    surveyed: &mut Surveyed,
+    surveys: &mut Surveys,
     scope: &Scope,
-    earlier: &Memory,
-) -> Result<(ProtectionPlan, Memory)> {
+    earlier: &KnownFiles,
+) -> Result<(ProtectionPlan, KnownFiles)> {
     let started = Instant::now();
     loop {
-        let mut memory = earlier.clone();
-        let plan = surveyed.plan(scope, &mut memory)?;
-        if !plan.secrets.lacks_a_secret || surveyed.survey.stands() {
-            return Ok((plan, memory));
+        let mut known_files = earlier.clone();
+        let plan = surveys.plan(scope, &mut known_files)?;
+        if !plan.secrets.lacks_a_secret || surveys.survey.is_current() {
+            return Ok((plan, known_files));
         }
         match RunLock::is_any(&scope.state) {
-            false if started.elapsed() > PAUSE * 10 => return Ok((plan, memory)),
+            false if started.elapsed() > PAUSE * 10 => return Ok((plan, known_files)),
             true if started.elapsed() > PAUSE * 400 => {
                 let cause = "a hidden file is missing, and another command keeps changing the \
                              folders; try again when that has paused";
@@ -81,34 +72,34 @@ fn plan_with_every_secret(
             }
             _ => std::thread::sleep(PAUSE),
         }
-        surveyed.survey.refresh();
+        surveys.survey.refresh();
     }
 }
 
 impl Guard {
     /// Surveys `scope`.
     pub fn prepare(scope: &Scope) -> Result<Self> {
-        let (began, surveyed_at) = (Instant::now(), recently());
+        let (began, surveyed_at) = (Instant::now(), earliest_ctime());
         let shortage = Shortage::watch();
-        let (mut surveyed, earlier) = (Surveyed::new(scope)?, Memory::load(&scope.state)?);
-        let (plan, memory) = plan_with_every_secret(&mut surveyed, scope, &earlier)?;
+        let (mut surveys, earlier) = (Surveys::new(scope)?, KnownFiles::load(&scope.state)?);
+        let (plan, known_files) = plan_with_every_secret(&mut surveys, scope, &earlier)?;
         shortage.check(&scope.workspace)?;
-        plan.secrets.new_keys.iter().try_for_each(|path| register::add_key(scope, path))?;
-        register::add(scope, &memory, &earlier)?;
-        memory.save(&earlier, &scope.state)?;
-        let masks = plan.protections().iter().map(Mask::new).collect();
+        plan.secrets.new_keys.iter().try_for_each(|path| hidden_index::add_key(scope, path))?;
+        hidden_index::add(scope, &known_files, &earlier)?;
+        known_files.save(&earlier, &scope.state)?;
+        let mounts = plan.protections().iter().map(Mount::new).collect();
         let scope = Arc::new(scope.clone());
         Ok(Self {
             scope,
             plan,
-            surveyed,
+            surveys,
             survey_time: began.elapsed(),
-            memory,
-            masks,
+            known_files,
+            mounts,
             watch: None,
             started: 0,
             surveyed_at,
-            arrivals: None,
+            tracker: None,
             writing: None,
         })
     }
@@ -120,38 +111,29 @@ impl Guard {
         ask: Arc<dyn AskRemote>,
         recorder: Option<Arc<dyn Recorder>>,
     ) -> Result<Option<Arc<dyn Judge>>> {
-        self.started = recently();
-        let known = self.memory.identities.clone();
-        let arrivals =
-            Arc::new(Arrivals::new(self.scope.clone(), &self.plan, known, self.surveyed_at));
-        self.arrivals = Some(arrivals.clone());
+        self.started = earliest_ctime();
+        let known = self.known_files.identities.clone();
+        let tracker =
+            Arc::new(Tracker::new(self.scope.clone(), &self.plan, known, self.surveyed_at));
+        self.tracker = Some(tracker.clone());
         if self.plan.protected.area.roots.is_empty() {
             return Ok(None);
         }
-        let presence = match RunLock::acquire(&self.scope.state) {
+        let run_lock = match RunLock::acquire(&self.scope.state) {
             // The command may be what makes room.
             Err(error) if error.is_disk_full() => None,
-            announced => Some(announced?),
+            acquired => Some(acquired?),
         };
-        let writes = Arc::new(Writes::new(
-            self.scope.clone(),
-            (&self.plan, self.survey_time),
-            self.hidden(),
-            ask,
-            recorder,
-            arrivals,
-        )?);
-        self.writing = Some((writes.clone(), presence));
-        Ok(Some(writes))
+        let hidden = self.mounts.iter().filter_map(Mount::hidden).collect();
+        let (scope, plan) = (self.scope.clone(), (&self.plan, self.survey_time));
+        let judge = Arc::new(WriteJudge::new(scope, plan, hidden, ask, recorder, tracker)?);
+        self.writing = Some((judge.clone(), run_lock));
+        Ok(Some(judge))
     }
 
-    /// What the broker is to ask about secrets that arrive, once it is armed.
+    /// What the broker is to ask about new secrets, once it is armed.
     pub fn secret_tracker(&self) -> Option<Arc<dyn SecretTracker>> {
-        self.arrivals.clone().map(|it| it as _)
-    }
-
-    fn hidden(&self) -> std::collections::BTreeSet<Identity> {
-        self.masks.iter().filter_map(Mask::hidden).collect()
+        self.tracker.clone().map(|it| it as _)
     }
 
     /// The secrets that the command can read: those that are granted, and its session's own.
@@ -169,175 +151,68 @@ impl Guard {
         &self.plan
     }
 
-    /// Has a session's lookout watch every surveyed folder.
-    pub fn show_to(&self, lookout: &crate::Watcher) {
-        let survey = &self.surveyed.survey;
+    /// Has a session's change detector watch every surveyed folder.
+    pub fn show_to(&self, detector: &ChangeDetector) {
+        let survey = &self.surveys.survey;
         let is_wanted =
             |folder: &&Path| !survey.deny().is_empty() || !is_installed(folder, survey.area());
-        let folders = survey.folders().filter(is_wanted).chain(self.surveyed.programs.folders());
-        lookout.cover_survey((&survey.area().roots, &self.scope.shared_state), folders);
-    }
-
-    /// Starts watching the files that have a mount on them, and for new secrets.
-    pub fn start_watching(&mut self) -> Result<()> {
-        if let Some(arrivals) =
-            self.arrivals.as_ref().filter(|_| self.watch.is_none() && cfg!(target_os = "linux"))
-        {
-            self.watch = Some(
-                Watch::new(&self.scope, arrivals)
-                    .doing("watch the files of", &self.scope.workspace)?,
-            );
-        }
-        Ok(())
+        let folders = survey.folders().filter(is_wanted).chain(self.surveys.programs.folders());
+        detector.cover_trees((&survey.area().roots, &self.scope.shared_state), folders);
     }
 
     /// The descriptors that are readable when [`Self::on_changes`] and [`Self::on_errands`] have work.
     pub fn bells(&self) -> [Option<BorrowedFd<'_>>; 2] {
-        [self.watch.as_ref().map(AsFd::as_fd), self.writing.as_ref().map(|it| it.0.errands.bell())]
-    }
-
-    /// Masks again what the host has replaced. It never waits. After an error the command is no
-    /// longer confined as promised: end it, then call [`Self::finish`].
-    pub fn on_changes(&mut self, reapply: &mut Reapply<'_>) -> Result<()> {
-        let survey = &mut self.surveyed.survey;
-        if self.watch.as_ref().is_none_or(|watch| !watch.has_started()) {
-            follow_moved(self.masks.iter_mut(), survey);
-        }
-        let mut found = Vec::new();
-        let replaced =
-            self.watch.as_mut().and_then(|watch| watch.replaced(&self.masks, &mut found));
-        let arrivals =
-            self.arrivals.as_ref().filter(|_| self.watch.is_some() && !self.scope.is_open);
-        let again = &mut |mounting: Mounting<'_>| match (mounting, arrivals) {
-            (
-                Mounting::Again(Protection {
-                    path,
-                    kind: Kind::Hidden(Hidden::Secret | Hidden::TrackedEdit),
-                    ..
-                }),
-                Some(arrivals),
-            ) => reapply(Mounting::Mask(
-                path,
-                Some(&arrivals.mask(path).ok().flatten().unwrap_or(stockade_jail::Mask::Closed)),
-            )),
-            _ => reapply(mounting),
-        };
-        let is_due = |number| replaced.as_ref().is_none_or(|replaced| replaced.contains(&number));
-        let due = self.masks.iter_mut().enumerate().filter(|(number, _)| is_due(*number));
-        let mut due = Vec::from_iter(due.map(|(_, mask)| mask));
-        follow_moved(due.iter_mut().map(|mask| &mut **mask), survey);
-        let kept = Vec::from_iter(due.into_iter().map(|mask| mask.keep(replaced.is_some(), again)));
-        let secrets = Vec::from_iter(kept.iter().flatten().flatten().copied());
-        self.screen(found, reapply)?;
-        if !secrets.is_empty() {
-            self.remember(|memory| memory.identities.extend(secrets))?;
-        }
-        kept.into_iter().try_for_each(|kept| kept.map(drop))
+        [self.watch.as_ref().map(AsFd::as_fd), self.writing.as_ref().map(|it| it.0.tasks.poll_fd())]
     }
 
     /// Starts the work that the judge has left to this thread. It never waits.
     pub fn on_errands(&self) {
-        self.writing.iter().for_each(|(writes, _)| writes.errands.start_waiting());
+        if let Some((judge, _)) = &self.writing {
+            judge.tasks.start_waiting();
+        }
     }
 
     /// Call it once nothing will call [`Self::on_errands`] again, before waiting for the broker.
     pub fn close_errands(&self) {
-        self.writing.iter().for_each(|(writes, _)| writes.errands.close());
-        self.arrivals.iter().for_each(|arrivals| arrivals.close());
+        if let Some((judge, _)) = &self.writing {
+            judge.tasks.close();
+        }
+        if let Some(tracker) = &self.tracker {
+            tracker.close();
+        }
     }
 
     /// The denials so far, unless a verdict is being reached just now.
     pub fn denials(&self) -> Vec<Denial> {
-        let judging = self.writing.as_ref().and_then(|(writes, _)| writes.judging.try_lock().ok());
-        judging.map_or_else(Vec::new, |judging| judging.log.denials.clone())
+        let state = self.writing.as_ref().and_then(|(judge, _)| judge.state.try_lock().ok());
+        state.map_or_else(Vec::new, |state| state.log.denials.clone())
     }
 
-    /// Judges what is still staged, and merges the private copies, given by the real files' paths.
-    /// Call it only when the command's whole process tree is dead.
-    pub fn finish(
-        mut self,
-        private_copies: &[(PathBuf, Vec<u8>)],
-        owns_secrets: bool,
-    ) -> Result<Finished> {
-        self.close_errands();
-        let (mut finished, shortage) = (Finished::default(), Shortage::watch());
-        // A secret that the host has just replaced is remembered too.
-        self.watch = None;
-        let mut outcome = self.on_changes(&mut |_| Ok(()));
-        if let Some((writes, _presence)) = self.writing.take() {
-            drop(writes.finish());
-            let judging = &mut *lock(&writes.judging);
-            for (path, returned) in private_copies {
-                if let Some(given) = self.given_copy(path).filter(|given| given != returned) {
-                    let merged =
-                        merge_back(path, given, returned, &judging.protected, &mut judging.log);
-                    outcome = outcome.and(merged);
-                }
-            }
-            outcome = outcome.and(judging.log.store_rejected());
-            finished.denials = std::mem::take(&mut judging.log.denials);
-            let moved = self.moved_secrets();
-            self.remember(|memory| {
-                memory.made.extend(&judging.made);
-                memory.add_moved(moved);
-            })?;
-            finished.appeared = self.appeared()?;
-        }
-        outcome = outcome.and(self.finish_screening(owns_secrets, &mut finished));
-        self.surveyed.survey.save();
-        self.surveyed.programs.save();
-        outcome?;
-        shortage.check(&self.scope.workspace)?;
-        Ok(finished)
+    /// Whether the command could learn no secret, so that what it writes holds none.
+    fn knows_no_secret(&self) -> bool {
+        self.scope.gives_no_secret && self.plan.secrets.revealed.is_empty()
     }
 
-    /// What a private copy began as, unless the host has moved its repository away.
-    fn given_copy(&self, path: &Path) -> Option<&[u8]> {
-        let holder = confined::status(path.parent()?).ok()?.identity;
-        self.plan.copies.get(path).filter(|known| **known == holder)?;
-        match &self.plan.protections().iter().find(|it| it.path == path)?.kind {
-            Kind::PrivateCopy { content } => Some(content),
-            _ => None,
-        }
+    /// Keeps a file usable that has just been written on a command's behalf.
+    pub fn adopt(&self, path: &Path) -> Result<()> {
+        let looks_secret = name_of(path).is_some() || private_keys::is_in_file(path);
+        let found = looks_secret
+            .then(|| stockade_fs::status(path).ok().zip(own_secrets::checksum_at(path)))
+            .flatten();
+        let Some((status, sum)) = found.filter(|_| !self.known_files.hidden.contains_key(path))
+        else {
+            return Ok(());
+        };
+        self.scope.own.insert(status.identity, sum);
+        let kept = self.knows_no_secret().then_some((path, status.identity, sum));
+        Ok(own_files::keep(&self.scope, u64::MAX, kept.into_iter())?)
     }
 
-    /// With no broker, nothing tells whose they are. So they are reported, and stay.
-    fn appeared(&mut self) -> Result<Vec<PathBuf>> {
-        if self.scope.has_broker {
-            return Ok(Vec::new());
-        }
-        self.surveyed.survey.refresh();
-        let (before, after) =
-            (&self.plan, self.surveyed.plan(&self.scope, &mut self.memory.clone())?);
-        let folders = after.protected.git_folders.difference(&before.protected.git_folders);
-        let flaws = folders.flat_map(|folder| repository::flaws(&before.protected, folder));
-        let mut appeared = Vec::from_iter(after.files.difference(&before.files).cloned());
-        appeared.extend(flaws.map(|(path, _)| path).filter(|path| !after.files.contains(path)));
-        Ok(appeared)
-    }
-
-    /// Where hidden files are now that their folders have moved. An editor may replace one there.
-    fn moved_secrets(&mut self) -> Vec<(PathBuf, Identity)> {
-        let identity = |path: &Path| confined::status(path).ok().map(|status| status.identity);
-        let (survey, memory) = (&mut self.surveyed.survey, &self.memory);
-        let mut hidden = memory.hidden.keys().filter(|path| survey.area().contains(path));
-        if hidden.all(|path| identity(path).is_some()) {
-            return Vec::new();
-        }
-        survey.refresh();
-        let found =
-            survey.marked(Marks::SECRET).filter_map(|(path, _)| Some((identity(&path)?, path)));
-        found
-            .filter(|(it, _)| memory.identities.contains(it))
-            .map(|(it, path)| (path, it))
-            .collect()
-    }
-
-    fn remember(&mut self, change: impl FnOnce(&mut Memory)) -> Result<()> {
-        let earlier = self.memory.clone();
-        change(&mut self.memory);
-        register::add(&self.scope, &self.memory, &earlier)?;
-        Ok(self.memory.save(&earlier, &self.scope.state)?)
+    fn remember(&mut self, change: impl FnOnce(&mut KnownFiles)) -> Result<()> {
+        let earlier = self.known_files.clone();
+        change(&mut self.known_files);
+        hidden_index::add(&self.scope, &self.known_files, &earlier)?;
+        Ok(self.known_files.save(&earlier, &self.scope.state)?)
     }
 
     /// An undo can bring harmless pieces of several runs together as a repository. This quarantines
@@ -352,20 +227,13 @@ impl Guard {
                 _ => None,
             }
         });
-        let folders = std::collections::BTreeSet::from_iter(folders);
-        let flaws = folders.iter().flat_map(|folder| repository::flaws(protected, folder));
-        let taken = flaws.map(|(path, part)| {
+        let folders = BTreeSet::from_iter(folders);
+        let found = folders.iter().flat_map(|folder| git_files::unsafe_files(protected, folder));
+        let taken = found.map(|(path, part)| {
             quarantine.take(&path, part.rule(), &self.scope.run)?;
-            let rule = format!(
-                "{}: it is in quarantine, and `stockade restore` puts it back",
-                part.rule()
-            );
-            Ok(Denial::observed(
-                stockade_policy::Operation::Write,
-                path.to_string_lossy(),
-                rule,
-                None,
-            ))
+            let rule = part.rule().to_owned()
+                + ": it is in quarantine, and `stockade restore` puts it back";
+            Ok(Denial::observed(Operation::Write, path.to_string_lossy(), rule, None))
         });
         taken.collect()
     }

@@ -1,10 +1,10 @@
 //! The ignore file that keeps git from seeing hidden files as new ones.
 
-use stockade_fs::{self as confined, resolve};
+use stockade_fs::resolve;
 use stockade_policy::within;
 
+use crate::area::Area;
 use crate::git::{self, Tracking};
-use crate::scope::Area;
 use crate::{Hidden, Kind, Protection, Scope};
 
 pub(super) fn excludes(
@@ -14,14 +14,12 @@ pub(super) fn excludes(
     writable: &Area,
     usable: &[std::path::PathBuf],
 ) -> Option<Vec<u8>> {
-    let hidden = || protections.iter().filter(|it| matches!(it.kind, Kind::Hidden(_)));
+    let hidden = || protections.iter().filter(|it| it.is_hidden());
     let untracked = hidden().filter(|it| it.kind != Kind::Hidden(Hidden::TrackedEdit));
     let mut relative = untracked
         .filter_map(|it| {
-            tracking
-                .locate(&it.path)
-                .map(|(_, relative)| relative)
-                .or(it.path.strip_prefix(&scope.workspace).ok())
+            let in_tree = tracking.locate(&it.path).map(|(_, relative)| relative);
+            in_tree.or(it.path.strip_prefix(&scope.workspace).ok())
         })
         .peekable();
     relative.peek()?;
@@ -41,7 +39,7 @@ pub(super) fn excludes(
             !route.links.iter().any(|link| writable.contains(link))
                 && !hidden().any(|it| within(&route.end, &it.path))
         });
-    let inherited = route.and_then(|route| confined::read(&route.end, git::config::LIMIT).ok());
+    let inherited = route.and_then(|route| stockade_fs::read(&route.end, git::config::LIMIT).ok());
     Some(git::excludes(
         inherited.unwrap_or_default(),
         relative,

@@ -7,9 +7,10 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use stockade_fs::{self as confined, Content, Context, Folder, unique};
+use serde::{Deserialize, Serialize};
+use stockade_fs::{Content, Context, Folder, unique};
 
-use super::record::{self, fields};
+use super::format::{self, StoredPath};
 use crate::{Error, Result};
 
 const VERSION: u64 = 1;
@@ -38,16 +39,15 @@ pub struct Quarantined {
     replacement: Option<Content>,
 }
 
-struct Record {
-    path: PathBuf,
+#[derive(Serialize, Deserialize)]
+struct ItemRecord {
+    path: StoredPath,
     rule: String,
     run: String,
     seconds: u64,
     /// What was left in its place.
     replacement: Option<Content>,
 }
-
-fields!(Record: path, rule, run, seconds, replacement);
 
 impl Quarantine {
     /// The quarantine in a workspace's state folder.
@@ -65,8 +65,10 @@ impl Quarantine {
         for folder in folders {
             let folder = folder.doing("list", &self.folder)?.path();
             let Ok(bytes) = std::fs::read(folder.join("record")) else { continue };
-            let Record { path, rule, run, seconds, replacement } = record::decode(VERSION, &bytes)
-                .map_err(|_| stockade_fs::Error::Format(folder.join("record")))?;
+            let ItemRecord { path, rule, run, seconds, replacement } =
+                format::decode(VERSION, &bytes)
+                    .map_err(|_| stockade_fs::Error::Format(folder.join("record")))?;
+            let path = PathBuf::from(path);
             let places = [folder.join("item"), beside(&path, &folder)];
             if let Some(stored) = places.into_iter().find(|place| place.symlink_metadata().is_ok())
             {
@@ -83,7 +85,7 @@ impl Quarantine {
     pub fn restore(&self, path: &Path) -> Result<()> {
         let item = self.list()?.into_iter().rfind(|item| item.path == path);
         let item = item.ok_or_else(|| Error::NotQuarantined(path.into()))?;
-        if confined::status(path).is_ok() {
+        if stockade_fs::status(path).is_ok() {
             let present = Content::read(path).ok();
             if !present.zip(item.replacement).is_some_and(|(present, left)| present.same_as(&left))
             {
@@ -96,10 +98,8 @@ impl Quarantine {
             .and_then(|_| transfer(&stored, path))
             .doing("restore", path)?;
         // A record without its item is never listed.
-        drop(
-            std::fs::remove_file(item.folder.join("record"))
-                .and_then(|()| std::fs::remove_dir(&item.folder)),
-        );
+        let removed = std::fs::remove_file(item.folder.join("record"));
+        drop(removed.and_then(|()| std::fs::remove_dir(&item.folder)));
         Ok(())
     }
 
@@ -124,7 +124,7 @@ impl Quarantine {
         if real_path(&folder.join("item")).and_then(|stored| transfer(path, &stored)).is_ok() {
             return Ok(());
         }
-        // With the disk full or a folder on another device, a new name still disarms it.
+        // With the disk full or a folder on another device, a new name still keeps it from being used.
         Ok(transfer(path, &beside(path, &folder)).doing("quarantine", path)?)
     }
 
@@ -138,27 +138,22 @@ impl Quarantine {
         let folder = self.folder.join(unique());
         let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         let (path, rule, run) = (path.into(), rule.into(), run.into());
-        let record = Record { path, rule, run, seconds, replacement };
-        stockade_fs::state::save(&folder.join("record"), &record::encode(VERSION, &record))
+        let record = ItemRecord { path, rule, run, seconds, replacement };
+        stockade_fs::state::save(&folder.join("record"), &format::encode(VERSION, &record))
             .map(|()| folder)
     }
 }
 
 /// The suffix makes git ignore it in a hooks folder.
 fn beside(path: &Path, folder: &Path) -> PathBuf {
-    path.with_file_name(format!(
-        "quarantined-{}.sample",
-        folder.file_name().unwrap_or_default().display()
-    ))
+    let id = folder.file_name().unwrap_or_default();
+    path.with_file_name(format!("quarantined-{}.sample", id.display()))
 }
 
 /// The state folder may be reached through the user's own symlinks.
 fn real_path(path: &Path) -> io::Result<PathBuf> {
-    Ok(path
-        .parent()
-        .unwrap_or(path)
-        .canonicalize()?
-        .join(path.file_name().unwrap_or(OsStr::new("."))))
+    let folder = path.parent().unwrap_or(path).canonicalize()?;
+    Ok(folder.join(path.file_name().unwrap_or(OsStr::new("."))))
 }
 
 fn copy(from: &Path, to: &Path) -> io::Result<()> {

@@ -5,12 +5,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use rustix::fs::{AtFlags, Stat};
-use stockade_fs::{Folder, as_path};
+use stockade_fs::{Folder, Stamp, as_path};
 
-use super::tree::changed;
-use super::{Entry, Marks};
-use crate::git::{Tracking, work_tree_of};
-use crate::secrets::keys::{LARGEST, is_in_file};
+use super::{FlaggedName, Flags};
+use crate::git::Tracking;
+use crate::private_keys::{LARGEST, is_in_file};
 
 /// No key fits in less.
 const SMALLEST: u64 = 32;
@@ -33,8 +32,8 @@ impl KeySearch {
         &mut self,
         folder: &Path,
         names: Vec<OsString>,
-        (since, earlier): (u64, &[Entry]),
-    ) -> Vec<Entry> {
+        (since, earlier): (u64, &[FlaggedName]),
+    ) -> Vec<FlaggedName> {
         let Some(Ok(opened)) = (!names.is_empty()).then(|| Folder::open(folder)) else {
             return Vec::new();
         };
@@ -43,9 +42,10 @@ impl KeySearch {
             let Ok(status) = rustix::fs::statat(&opened, &name, AtFlags::SYMLINK_NOFOLLOW) else {
                 continue;
             };
-            let is_marked = |it: &Entry| it.marks.any(Marks::KEY) && it.name == name.as_bytes();
-            if changed(&status) < since {
-                found.extend(earlier.iter().any(is_marked).then_some(name));
+            let is_flagged =
+                |it: &FlaggedName| it.flags.intersects(Flags::KEY) && it.name == name.as_bytes();
+            if Stamp::of_stat(&status).changed < since {
+                found.extend(earlier.iter().any(is_flagged).then_some(name));
             } else if (SMALLEST..=LARGEST).contains(&(status.st_size as u64))
                 && self.search(&folder.join(as_path(name.as_bytes())), &status)
             {
@@ -58,15 +58,15 @@ impl KeySearch {
         if new.len() <= MOST_NEW {
             found.extend(new.into_iter().flatten());
         }
-        let entry = |name: OsString| Entry { name: name.into_encoded_bytes(), marks: Marks::KEY };
+        let entry =
+            |name: OsString| FlaggedName { name: name.into_encoded_bytes(), flags: Flags::KEY };
         found.into_iter().map(entry).collect()
     }
 
     fn search(&mut self, path: &Path, found: &Stat) -> bool {
         self.read += 1;
         if self.read == WORTH_THE_INDEX {
-            self.tracking =
-                Some(Tracking::new(path.parent().and_then(work_tree_of).into_iter().collect()));
+            self.tracking = Some(Tracking::around(path));
         }
         !self.tracking.as_mut().is_some_and(|it| it.has_cached(path, found)) && is_in_file(path)
     }

@@ -2,102 +2,42 @@
 //!
 //! A folder's ctime moves whenever a name in it does, and no command can set it back.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
 
-use rustix::fs::{AtFlags, Stat};
-use stockade_fs::{self as confined, FileKind, Folder, Listing, as_bytes, as_path};
+use rustix::fs::AtFlags;
+use stockade_fs::{FileKind, Folder, LONGEST_FOLDER_PATH, Listing, Stamp, as_bytes, as_path};
 use stockade_policy::secret_names::may_be_text;
 use stockade_policy::within;
 
+use super::Flags;
+use super::cache::{self, FlaggedName, ListedFolder, Listings, VERSION};
 use super::keys::KeySearch;
-use super::shares::shared_out;
-use super::{Deny, Marks};
-use crate::secrets::is_tools_folder;
-use crate::state::record::{self, Field, checksum, fields};
-
-const VERSION: u64 = 4;
-
-/// Leaves room for one more name below `PATH_MAX`.
-const LONGEST_PATH: usize = if cfg!(target_os = "linux") { 3800 } else { 760 };
+use crate::Deny;
+use crate::area::is_tools_folder;
+use crate::checksum::checksum;
+use crate::state::format;
 
 /// Listing this many names again costs about as much as writing a small cache.
 const WORTH_SAVING: usize = 48;
 
-/// A marked name in a folder.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Entry {
-    pub name: Vec<u8>,
-    pub marks: Marks,
-}
-
 #[derive(Debug)]
-pub(super) struct Listed {
-    stamp: Stamp,
-    /// Each file with an earlier ctime has been searched for a key.
-    searched: u64,
-    pub entries: Vec<Entry>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-struct Stamp {
-    inode: u64,
-    /// The ctime in nanoseconds, or 0 if the folder must be listed again.
-    changed: u64,
-}
-
-fields!(Entry: name, marks);
-fields!(Listed: stamp, searched, entries);
-fields!(Stamp: inode, changed);
-
-/// Every start reads the cache, so a path is stored without the start that it shares with the last.
-struct Cached(BTreeMap<Vec<u8>, Listed>);
-
-impl Field for Cached {
-    fn put(&self, out: &mut Vec<u8>) {
-        (self.0.len() as u64).put(out);
-        let mut last: &[u8] = &[];
-        for (path, listed) in &self.0 {
-            let shared = path.iter().zip(last).take_while(|(own, other)| own == other).count();
-            (shared as u64).put(out);
-            record::put_bytes(&path[shared..], out);
-            listed.put(out);
-            last = path;
-        }
-    }
-
-    fn take(input: &mut &[u8]) -> Option<Self> {
-        let count = u64::take(input)? as usize;
-        let mut folders: Vec<(Vec<u8>, _)> = Vec::with_capacity(count.min(input.len()));
-        for _ in 0..count {
-            let last = folders.last().map_or(&[][..], |it| &it.0);
-            let path =
-                [last.get(..u64::take(input)? as usize)?, record::take_bytes(input)?].concat();
-            folders.push((path, Listed::take(input)?));
-        }
-        Some(Self(folders.into_iter().collect()))
-    }
-}
-
-#[derive(Debug)]
-pub(super) struct Tree {
+pub(super) struct SurveyTree {
     pub root: PathBuf,
-    /// By absolute path, so a folder sorts before everything in it.
-    pub folders: BTreeMap<Vec<u8>, Listed>,
+    pub folders: Listings,
     /// Those that have entries, which few do.
-    marked: BTreeSet<Vec<u8>>,
+    flagged: BTreeSet<Vec<u8>>,
     skip: Vec<PathBuf>,
     cache: PathBuf,
-    /// The cache's version, mixed with everything else that its marks depend on.
+    /// The cache's version, mixed with everything else that its flags depend on.
     format: u64,
     /// The work that a cache written now would spare the next run.
     unsaved: usize,
     most_folders: usize,
 }
 
-impl Tree {
+impl SurveyTree {
     pub fn load(
         root: &Path,
         skip: &[PathBuf],
@@ -107,22 +47,17 @@ impl Tree {
         let skip: Vec<_> =
             skip.iter().filter(|skip| within(skip, root) && *skip != root).cloned().collect();
         let mut inputs = as_bytes(root).to_vec();
-        let name = format!(
-            "survey/{:016x}{}",
-            checksum(&inputs),
-            if deny.is_empty() { "" } else { "-deny" }
-        );
-        skip.put(&mut inputs);
-        deny.globs().map(String::from).collect::<Vec<_>>().put(&mut inputs);
-        let (cache, format) = (state.join(name), checksum(&inputs) ^ Marks::REVISION ^ VERSION);
-        let folders: BTreeMap<Vec<u8>, Listed> = std::fs::read(&cache)
-            .ok()
-            .and_then(|bytes| record::decode(format, &bytes).ok())
-            .map_or_else(BTreeMap::new, |Cached(folders)| folders);
-        let marked = folders.iter().filter(|(_, listed)| !listed.entries.is_empty());
+        let suffix = if deny.is_empty() { "" } else { "-deny" };
+        let name = format!("survey/{:016x}{suffix}", checksum(&inputs));
+        let skipped = Vec::from_iter(skip.iter().map(|path| as_bytes(path)));
+        format::append(&(skipped, Vec::from_iter(deny.globs())), &mut inputs);
+        let (cache, format) = (state.join(name), checksum(&inputs) ^ Flags::REVISION ^ VERSION);
+        let file = std::fs::read(&cache).unwrap_or_default();
+        let folders = cache::decode(format, &file).unwrap_or_default();
+        let flagged = folders.iter().filter(|(_, listed)| !listed.entries.is_empty());
         Self {
             root: root.into(),
-            marked: marked.map(|(path, _)| path.clone()).collect(),
+            flagged: flagged.map(|(path, _)| path.clone()).collect(),
             folders,
             skip,
             cache,
@@ -132,18 +67,17 @@ impl Tree {
         }
     }
 
-    /// The folders that hold a marked name, parents first.
-    pub fn marked(&self) -> impl Iterator<Item = (&Path, &[Entry])> {
-        let listed = self.marked.iter().filter_map(|path| self.folders.get_key_value(path));
+    /// The folders that hold a flagged name, parents first.
+    pub fn flagged(&self) -> impl Iterator<Item = (&Path, &[FlaggedName])> {
+        let listed = self.flagged.iter().filter_map(|path| self.folders.get_key_value(path));
         listed.map(|(path, listed)| (as_path(path), &listed.entries[..]))
     }
 
     pub fn save(&mut self) {
         if self.unsaved >= WORTH_SAVING + self.folders.len() / 16 {
-            let cached = Cached(std::mem::take(&mut self.folders));
             // Without a cache the next run is only slower.
-            drop(stockade_fs::state::save(&self.cache, &record::encode(self.format, &cached)));
-            (self.folders, self.unsaved) = (cached.0, 0);
+            drop(stockade_fs::state::save(&self.cache, &cache::encode(self.format, &self.folders)));
+            self.unsaved = 0;
         }
     }
 
@@ -160,8 +94,8 @@ impl Tree {
         }
     }
 
-    pub fn stands(&self) -> bool {
-        let is_listed = |path: &PathBuf| self.folders[as_bytes(path)].stamp.inode != 0;
+    pub fn is_current(&self) -> bool {
+        let is_listed = |path: &PathBuf| self.folders[as_bytes(path)].inode != 0;
         !Folder::open(&self.root).is_ok_and(|root| self.stale(&root).iter().any(is_listed))
     }
 
@@ -169,47 +103,51 @@ impl Tree {
         let prefix = as_bytes(&self.root.join("")).len();
         // This `stat` may pass through a symlink. Then the folder that it replaced is stale, and is
         // forgotten with all below it.
-        let check = |part: &[(&Vec<u8>, &Listed)]| -> Vec<PathBuf> {
+        let check = |part: &[(&Vec<u8>, &ListedFolder)]| -> Vec<PathBuf> {
             let changed = part.iter().filter(|(path, listed)| {
                 let relative = path.get(prefix..).filter(|rest| !rest.is_empty()).unwrap_or(b".");
                 let now = || rustix::fs::statat(root, relative, AtFlags::SYMLINK_NOFOLLOW);
-                !listed.stamp.is_current(now)
+                let is_same =
+                    |now: Stamp| (now.inode, now.changed) == (listed.inode, listed.changed);
+                listed.changed == 0 || !now().is_ok_and(|now| is_same(Stamp::of_stat(&now)))
             });
             changed.map(|(path, _)| as_path(path).into()).collect()
         };
-        shared_out(&Vec::from_iter(&self.folders), check)
+        let chunks = stockade_fs::map_chunks(&Vec::from_iter(&self.folders), check);
+        chunks.into_iter().flatten().collect()
     }
 
     /// Lists `start`, and every folder below it that is not known yet.
     fn scan(&mut self, start: &Path, deny: &Deny, search: &mut KeySearch) {
         let mut pending = VecDeque::from([start.to_owned()]);
         while let Some(path) = pending.pop_front() {
-            let blocked = |marks| Listed {
-                stamp: Stamp::default(),
+            let blocked = |flags| ListedFolder {
+                inode: 0,
+                changed: 0,
                 searched: 0,
-                entries: vec![Entry { name: Vec::new(), marks }],
+                entries: vec![FlaggedName { name: Vec::new(), flags }],
             };
-            let listed = match (as_bytes(&path).len() <= LONGEST_PATH)
+            let listed = match (as_bytes(&path).len() <= LONGEST_FOLDER_PATH)
                 .then(|| self.list(&path, deny, search, &mut pending))
             {
                 Some(Ok(listed)) => listed,
                 failed => {
                     self.forget(&path);
                     match failed {
-                        Some(Err(error)) if confined::is_absent(&error) => continue,
+                        Some(Err(error)) if stockade_fs::is_absent(&error) => continue,
                         None if Folder::open(&path)
-                            .is_err_and(|error| confined::is_absent(&error)) =>
+                            .is_err_and(|error| stockade_fs::is_absent(&error)) =>
                         {
                             continue;
                         }
-                        None => blocked(Marks::TOO_DEEP),
-                        _ => blocked(Marks::LOCKED),
+                        None => blocked(Flags::TOO_DEEP),
+                        _ => blocked(Flags::LOCKED),
                     }
                 }
             };
             match listed.entries.is_empty() {
-                true => self.marked.remove(as_bytes(&path)),
-                false => self.marked.insert(as_bytes(&path).to_vec()),
+                true => self.flagged.remove(as_bytes(&path)),
+                false => self.flagged.insert(as_bytes(&path).to_vec()),
             };
             self.folders.insert(as_bytes(&path).to_vec(), listed);
         }
@@ -221,11 +159,13 @@ impl Tree {
         deny: &Deny,
         search: &mut KeySearch,
         pending: &mut VecDeque<PathBuf>,
-    ) -> std::io::Result<Listed> {
-        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+    ) -> std::io::Result<ListedFolder> {
+        let now = stockade_fs::now();
         let listing = Listing::open(path)?;
-        let stamp = Stamp::of(&listing.stat()?);
-        let (tick, stamp) = (stamp.tick(), stamp.settled(now));
+        let stamp = Stamp::of_stat(&listing.stat()?);
+        // A second change within one tick would leave the same ctime.
+        let changed =
+            if now.saturating_sub(stamp.changed) > stamp.tick() { stamp.changed } else { 0 };
         let (mut entries, mut work) = (Vec::new(), 8);
         let in_git = crate::git::may_be_written_by_git(path, &self.root);
         let (is_tools, folder) =
@@ -233,29 +173,29 @@ impl Tree {
         let mut files = Vec::new();
         listing.each(|name, kind| {
             work += 1;
-            let mut marks = Marks::of(folder.as_bytes(), name.as_bytes(), kind);
+            let mut flags = Flags::of(folder.as_bytes(), name.as_bytes(), kind);
             if in_git && kind == FileKind::Symlink {
-                marks |= Marks::GIT_LINK;
+                flags |= Flags::GIT_LINK;
             }
             if !deny.is_empty() && deny.matches(&path.join(name)) {
-                marks |= Marks::DENIED;
+                flags |= Flags::DENIED;
             }
             if kind == FileKind::File
                 && !is_tools
-                && !marks.any(Marks::SECRET)
+                && !flags.intersects(Flags::SECRET)
                 && may_be_text(name.as_bytes())
             {
                 files.push(name.to_owned());
             }
-            if marks == Marks::NONE && kind != FileKind::Folder {
+            if flags.is_empty() && kind != FileKind::Folder {
                 return;
             }
             let child = path.join(name);
             if self.skip.iter().any(|skip| skip.as_os_str() == child.as_os_str()) {
                 return;
             }
-            if marks != Marks::NONE {
-                entries.push(Entry { name: name.as_bytes().to_vec(), marks });
+            if !flags.is_empty() {
+                entries.push(FlaggedName { name: name.as_bytes().to_vec(), flags });
             }
             let has_room = || {
                 self.most_folders == usize::MAX
@@ -269,23 +209,25 @@ impl Tree {
                 pending.push_back(child);
             }
         })?;
-        self.unsaved += if stamp.changed == 0 { 0 } else { work + 8 * files.len() };
-        let earlier = self.folders.get(as_bytes(path)).filter(|it| it.stamp.inode == stamp.inode);
-        entries.extend(search.entries(
-            path,
-            files,
-            earlier.map_or((0, &[]), |it| (it.searched, &it.entries)),
-        ));
-        Ok(Listed { stamp, searched: now.saturating_sub(tick), entries })
+        self.unsaved += if changed == 0 { 0 } else { work + 8 * files.len() };
+        let earlier = self.folders.get(as_bytes(path)).filter(|it| it.inode == stamp.inode);
+        let earlier = earlier.map_or((0, &[][..]), |it| (it.searched, &it.entries));
+        entries.extend(search.entries(path, files, earlier));
+        Ok(ListedFolder {
+            inode: stamp.inode,
+            changed,
+            searched: now.saturating_sub(stamp.tick()),
+            entries,
+        })
     }
 
-    /// Drops a folder and all below it. Says whether any held a marked name.
+    /// Drops a folder and all below it.
     fn forget(&mut self, path: &Path) {
         // If a folder further up was moved away and back, the parent's ctime would not bring this one back.
         if let Some(parent) =
             path.parent().and_then(|parent| self.folders.get_mut(as_bytes(parent)))
         {
-            parent.stamp.changed = 0;
+            parent.changed = 0;
         }
         let prefix = as_bytes(&path.join("")).to_vec();
         let below = self.folders.range(prefix.clone()..).map(|(key, _)| key);
@@ -293,35 +235,6 @@ impl Tree {
         gone.push(as_bytes(path).to_vec());
         self.unsaved += gone.len() - 1;
         gone.iter().for_each(|key| drop(self.folders.remove(key)));
-        gone.iter().for_each(|key| _ = self.marked.remove(key));
-    }
-}
-
-/// The ctime, in nanoseconds.
-#[allow(clippy::unnecessary_cast, reason = "the widths of its fields differ between platforms")]
-pub(super) fn changed(stat: &Stat) -> u64 {
-    (stat.st_ctime as u64).wrapping_mul(1_000_000_000).wrapping_add(stat.st_ctime_nsec as u64)
-}
-
-impl Stamp {
-    fn of(stat: &Stat) -> Self {
-        Self { inode: stat.st_ino, changed: changed(stat) }
-    }
-
-    fn tick(self) -> u64 {
-        if self.changed.is_multiple_of(1_000_000_000) { 2_000_000_000 } else { 20_000_000 }
-    }
-
-    /// A second change within one tick of the file system's clock would leave the same ctime.
-    fn settled(self, now: u64) -> Self {
-        if now.saturating_sub(self.changed) > self.tick() {
-            self
-        } else {
-            Self { changed: 0, ..self }
-        }
-    }
-
-    fn is_current(self, now: impl FnOnce() -> rustix::io::Result<Stat>) -> bool {
-        self.changed != 0 && now().is_ok_and(|now| Self::of(&now) == self)
+        gone.iter().for_each(|key| _ = self.flagged.remove(key));
     }
 }

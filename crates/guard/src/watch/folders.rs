@@ -8,16 +8,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rustix::fs::inotify::ReadFlags;
-use stockade_fs::{self as confined, FileKind};
+use stockade_fs::watch::{EventKind, Interest, Quota, WatchEvent, WatchId};
+use stockade_fs::{FileKind, changed_at, earliest_ctime};
 use stockade_policy::secret_names::BUILD_FOLDERS;
 use stockade_policy::within;
 
-use super::feed::Feed;
-use super::inotify::{Inotify, Notice, WatchId};
-use super::quota::Quota;
+use super::Watches;
+use super::event_log::EventLog;
 use crate::Scope;
-use crate::secrets::{Arrivals, changed_at, is_searched_for_keys, name_of, recently};
+use crate::area::is_searched_for_keys;
+use crate::secrets::name_of;
+use crate::tracker::Tracker;
 
 /// So many names are listed at a time, with this pause after them. A folder's watch counts as eight.
 const AT_ONCE: usize = 4096;
@@ -26,13 +27,14 @@ const PAUSE: Duration = Duration::from_millis(25);
 /// So many are listed with no pause: at the start, and in a folder that the host has made.
 const URGENT: usize = 256;
 
-/// A search of the whole tree is repeated no sooner than this, and takes at most this share of the time.
+/// A search of the whole tree is repeated no sooner than this, and after a pause so many
+/// times as long as it took.
 const SEARCH_EVERY: Duration = Duration::from_secs(2);
-const SEARCH_SHARE: u32 = 200;
+const SEARCH_PAUSE_FACTOR: u32 = 200;
 
-pub(super) struct Folders {
+pub(super) struct FolderWatch {
     scope: Arc<Scope>,
-    arrivals: Arc<Arrivals>,
+    tracker: Arc<Tracker>,
     paths: HashMap<WatchId, PathBuf>,
     /// Each folder to visit, with the ctime from which on a file in it is new.
     queue: VecDeque<(PathBuf, u64)>,
@@ -40,7 +42,7 @@ pub(super) struct Folders {
     is_urgent: bool,
     resume: Instant,
     quota: Quota,
-    feed: Option<Feed>,
+    pub event_log: Option<EventLog>,
     /// When the last search began, and how long its visits have taken.
     search: (u64, Duration),
     /// Whether it has met a folder that has no watch of this run's.
@@ -48,20 +50,20 @@ pub(super) struct Folders {
     is_quota_spent: bool,
 }
 
-impl Folders {
-    pub fn new(scope: Arc<Scope>, arrivals: Arc<Arrivals>) -> Self {
-        let (quota, since) = (Quota::new(&scope.shared_state), arrivals.since);
-        let (paths, queue, feed) = Default::default();
+impl FolderWatch {
+    pub fn new(scope: Arc<Scope>, tracker: Arc<Tracker>) -> Self {
+        let (quota, since) = (Quota::new(&scope.shared_state), tracker.since);
+        let (paths, queue, event_log) = Default::default();
         let (resume, search) = (Instant::now() + PAUSE, (since, Duration::ZERO));
         let mut folders = Self {
             scope,
-            arrivals,
+            tracker,
             paths,
             queue,
             is_urgent: true,
             resume,
             quota,
-            feed,
+            event_log,
             search,
             is_partial: false,
             is_quota_spent: false,
@@ -71,42 +73,48 @@ impl Folders {
     }
 
     fn begin_search(&mut self) {
-        let since = std::mem::replace(&mut self.search, (recently(), Duration::ZERO)).0;
-        self.queue.extend(self.arrivals.area().roots.iter().map(|root| (root.clone(), since)));
-        self.feed.iter_mut().for_each(|feed| _ = feed.take_over());
+        let since = std::mem::replace(&mut self.search, (earliest_ctime(), Duration::ZERO)).0;
+        self.queue.extend(self.tracker.area().roots.iter().map(|root| (root.clone(), since)));
+        if let Some(event_log) = &mut self.event_log {
+            event_log.take_over();
+        }
         (self.is_partial, self.is_quota_spent) = (false, false);
     }
 
     fn is_wanted(&self, folder: &Path) -> bool {
-        let area = self.arrivals.area();
+        let area = self.tracker.area();
         let is_build = |name: &OsStr| BUILD_FOLDERS.iter().any(|it| name == *it);
         area.contains(folder)
             && !folder.file_name().is_some_and(is_build)
             && is_searched_for_keys(&folder.join("file"), area)
     }
 
-    /// Adds the files that the notice may be about.
-    pub fn note(&mut self, Notice { folder, name, flags }: &Notice, found: &mut Vec<PathBuf>) {
-        if let Some(feed) = self.feed.as_mut().filter(|feed| feed.watch == Some(*folder)) {
-            found.extend(feed.read());
-            if flags.contains(ReadFlags::CLOSE_WRITE) && feed.take_over() {
+    /// Adds the files that the event may be about.
+    pub fn note(
+        &mut self,
+        WatchEvent { watch, name, kind, is_folder }: WatchEvent<'_>,
+        found: &mut Vec<PathBuf>,
+    ) {
+        if let Some(event_log) =
+            self.event_log.as_mut().filter(|event_log| event_log.watch == Some(watch))
+        {
+            found.extend(event_log.read());
+            if kind == EventKind::Closed && event_log.take_over() {
                 self.resume = Instant::now();
                 self.begin_search();
             }
-        } else if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
+        } else if kind == EventKind::Overflow {
             self.begin_search();
-        } else if flags.contains(ReadFlags::IGNORED) {
-            self.paths.remove(folder);
-        } else if let Some(path) = self.paths.get(folder).map(|folder| folder.join(name)) {
-            if flags.contains(ReadFlags::ISDIR) && self.is_wanted(&path) {
-                match self.arrivals.has_written(&path) {
+        } else if kind == EventKind::Unwatched {
+            self.paths.remove(&watch);
+        } else if let Some(path) = self.paths.get(&watch).map(|folder| folder.join(name)) {
+            if is_folder && self.is_wanted(&path) {
+                match self.tracker.has_written(&path) {
                     true => {
-                        self.resume = if self.queue.is_empty() {
-                            Instant::now() + PAUSE
-                        } else {
-                            self.resume
-                        };
-                        self.queue.push_back((path.clone(), self.arrivals.since));
+                        if self.queue.is_empty() {
+                            self.resume = Instant::now() + PAUSE;
+                        }
+                        self.queue.push_back((path.clone(), self.tracker.since));
                     }
                     false => {
                         self.queue.push_front((path.clone(), 0));
@@ -118,13 +126,8 @@ impl Folders {
         }
     }
 
-    /// Tells the other runs of a file.
-    pub fn publish(&mut self, path: &Path) {
-        self.feed.iter_mut().for_each(|feed| feed.write(path));
-    }
-
     /// Visits the folders that are due, and gives the time after which to be called again.
-    pub fn visit(&mut self, inotify: &mut Inotify, found: &mut Vec<PathBuf>) -> Option<Duration> {
+    pub fn visit(&mut self, watches: &mut Watches, found: &mut Vec<PathBuf>) -> Option<Duration> {
         let started = Instant::now();
         let is_due = started >= self.resume;
         if is_due && self.queue.is_empty() && self.is_partial {
@@ -136,12 +139,12 @@ impl Folders {
             && work < most
             && let Some((folder, since)) = self.queue.pop_front()
         {
-            work += 8 + self.visit_one(folder, since, inotify, found);
+            work += 8 + self.visit_one(folder, since, watches, found);
         }
         if work > 0 {
             self.search.1 += started.elapsed();
             let pause = if self.queue.is_empty() {
-                SEARCH_EVERY.max(self.search.1 * SEARCH_SHARE)
+                SEARCH_EVERY.max(self.search.1 * SEARCH_PAUSE_FACTOR)
             } else {
                 PAUSE
             };
@@ -151,13 +154,14 @@ impl Folders {
             .then(|| self.resume.saturating_duration_since(Instant::now()))
     }
 
-    fn may_watch(&mut self, folder: &Path, inotify: &mut Inotify) -> bool {
+    fn may_watch(&mut self, folder: &Path, watches: &mut Watches) -> bool {
         if self.paths.len() < self.quota.free() {
             return true;
         }
         if within(folder, &self.scope.workspace) {
-            self.feed = self.feed.take().or_else(|| Feed::open(&self.scope.state, inotify));
-            if self.feed.as_ref().is_some_and(|feed| !feed.is_writer) {
+            self.event_log =
+                self.event_log.take().or_else(|| EventLog::open(&self.scope.state, watches));
+            if self.event_log.as_ref().is_some_and(|event_log| !event_log.is_writer) {
                 return false;
             }
         }
@@ -170,25 +174,26 @@ impl Folders {
         &mut self,
         folder: PathBuf,
         since: u64,
-        inotify: &mut Inotify,
+        watches: &mut Watches,
         found: &mut Vec<PathBuf>,
     ) -> usize {
-        let watch = self.may_watch(&folder, inotify).then(|| inotify.add(&folder)).flatten();
+        let may_watch = self.may_watch(&folder, watches);
+        let watch = may_watch.then(|| watches.add(&folder, Interest::NewFiles)).flatten();
         let Ok(status) = folder.symlink_metadata() else { return 0 };
         self.is_partial |= watch.is_none();
         // An edit in place leaves the folder's ctime as it is.
-        found.extend(self.arrivals.usable_in(&folder));
+        found.extend(self.tracker.usable_in(&folder));
         let is_changed = changed_at(&folder).is_some_and(|changed| changed >= since);
         // With two links, a folder has no other in it.
         let entries =
-            (is_changed || status.nlink() != 2).then(|| confined::list(&folder).ok()).flatten();
+            (is_changed || status.nlink() != 2).then(|| stockade_fs::list(&folder).ok()).flatten();
         let count = entries.as_ref().map_or(0, Vec::len);
         for (name, kind) in
             entries.into_iter().flatten().filter(|it| is_changed || it.1 == FileKind::Folder)
         {
             let path = folder.join(name);
             let is_new = || {
-                !self.arrivals.has_written(&path) && changed_at(&path).is_some_and(|it| it >= since)
+                !self.tracker.has_written(&path) && changed_at(&path).is_some_and(|it| it >= since)
             };
             if is_changed && (name_of(&path).is_some() || is_new()) {
                 found.push(path.clone());

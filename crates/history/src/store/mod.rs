@@ -16,7 +16,6 @@ mod checkpoints;
 mod collect;
 mod journal;
 mod records;
-mod version1;
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind};
@@ -25,27 +24,25 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use stockade_fs::{Context, Error, Result, Shortage, as_bytes, as_path};
+use stockade_fs::{Context, Error, FileLock, Result, Shortage, as_bytes, as_path};
 
 pub use self::checkpoints::Checkpoint;
-pub(crate) use self::journal::{Abandoned, Journal};
-pub(crate) use self::records::{Header, Location, Record};
+pub(crate) use self::journal::{Abandoned, Journal, LARGEST_INLINE};
+pub(crate) use self::records::{StepHeader, StepRecord};
 use crate::Secrets;
-use crate::paths::Name;
+use crate::paths::{self, Name};
 
 const FOLDER: &str = "history/2";
+pub(crate) const FOLDER_OF_VERSION_1: &str = "history/1";
 const WORKSPACE: &str = "workspace";
 
 #[derive(Clone, Debug)]
-pub(crate) struct Store {
+pub(crate) struct HistoryStore {
     pub path: PathBuf,
     pub workspace: PathBuf,
 }
 
-/// A locked file.
-pub(crate) struct Lock(File);
-
-impl Store {
+impl HistoryStore {
     /// `state` is the workspace's own folder in the state folder.
     pub fn at(workspace: &Path, state: &Path) -> Self {
         Self { path: state.join(FOLDER), workspace: workspace.into() }
@@ -54,7 +51,11 @@ impl Store {
     /// The workspace whose history is in `state`.
     pub fn owner(state: &Path) -> Option<PathBuf> {
         let read = |folder| fs::read(state.join(folder).join(WORKSPACE)).ok();
-        Some(as_path(&read(FOLDER).or_else(|| read(version1::FOLDER))?).into())
+        Some(as_path(&read(FOLDER).or_else(|| read(FOLDER_OF_VERSION_1))?).into())
+    }
+
+    pub fn absolute(&self, name: &[u8]) -> PathBuf {
+        paths::absolute(&self.workspace, name)
     }
 
     pub fn create(&self) -> Result<()> {
@@ -69,8 +70,8 @@ impl Store {
     }
 
     /// Keeps every record from being dropped.
-    pub fn hold(&self) -> Result<Lock> {
-        Lock::shared(&self.path.join("lock"))
+    pub fn lock_records(&self) -> Result<FileLock> {
+        lock(&self.path.join("lock"), FileLock::shared)
     }
 
     /// `undo` and `diff` are not given a run's options, and must not store or show what those hid.
@@ -89,33 +90,9 @@ impl Store {
     }
 }
 
-impl Lock {
-    pub fn shared(path: &Path) -> Result<Self> {
-        let file = open(path)?;
-        file.lock_shared().doing("lock", path).map(|()| Self(file))
-    }
-
-    fn exclusive(path: &Path) -> Result<Self> {
-        let file = open(path)?;
-        file.lock().doing("lock", path).map(|()| Self(file))
-    }
-
-    /// Gives `None` if somebody else has it.
-    pub fn try_exclusive(path: &Path) -> Result<Option<Self>> {
-        let file = open(path)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(Self(file))),
-            Err(fs::TryLockError::WouldBlock) => Ok(None),
-            Err(fs::TryLockError::Error(error)) => Err(error).doing("lock", path),
-        }
-    }
-}
-
-impl Drop for Lock {
-    fn drop(&mut self) {
-        // Closing is not enough: a process cloned meanwhile shares the lock.
-        drop(self.0.unlock());
-    }
+/// Locks the file at `path` with one of [`FileLock`]'s functions, and makes it if need be.
+pub(crate) fn lock<T>(path: &Path, how: fn(File) -> io::Result<T>) -> Result<T> {
+    how(open(path)?).doing("lock", path)
 }
 
 fn open(path: &Path) -> Result<File> {

@@ -6,12 +6,10 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use rustix::fs::OFlags;
-use stockade_fs as confined;
 
 use super::{LARGEST_OBJECT, Oid, take_offset};
-use crate::state::record::Field;
 
-/// The index starts with a mark, a version, and 256 counts of ids by their first byte.
+/// The index starts with a magic number, a version, and 256 counts of ids by their first byte.
 const COUNTS: u64 = 8;
 pub(super) const IDS: u64 = COUNTS + 256 * 4;
 
@@ -25,7 +23,7 @@ pub(super) struct Pack {
 
 impl Pack {
     pub fn open(index: &Path) -> Option<Self> {
-        let open = |path: &Path| confined::open(path, OFlags::RDONLY).ok().map(|(file, _)| file);
+        let open = |path: &Path| stockade_fs::open(path, OFlags::RDONLY).ok().map(|(file, _)| file);
         Some(Self { index: open(index)?, data: open(&index.with_extension("pack"))? })
     }
 
@@ -37,7 +35,7 @@ impl Pack {
             let length = self.data.read_at(&mut header, offset).ok()?;
             let input = &mut &header[..length];
             let first = *input.split_off_first()?;
-            let high = if first < 0x80 { 0 } else { u64::take(input)? };
+            let high = if first < 0x80 { 0 } else { take_size(input)? };
             let size = high.checked_mul(16)? | u64::from(first & 0x0f);
             let (kind, base) = match first >> 4 & 7 {
                 kind @ 1..=4 => (["commit", "tree", "blob", "tag"][usize::from(kind) - 1], None),
@@ -45,18 +43,11 @@ impl Pack {
                 7 => ("", Some(self.find(input.split_off(..oid.len())?)?)),
                 _ => return None,
             };
-            let bytes = self.inflate(
-                offset.checked_add((length - input.len()) as u64)?,
-                spend(size, budget)?,
-            )?;
+            let start = offset.checked_add((length - input.len()) as u64)?;
+            let bytes = self.inflate(start, spend(size, budget)?)?;
             let Some(base) = base else {
-                return Some((
-                    kind,
-                    deltas
-                        .iter()
-                        .rev()
-                        .try_fold(bytes, |base, delta: &Vec<u8>| apply(&base, delta, budget))?,
-                ));
+                let apply = |base: Vec<u8>, delta: &Vec<u8>| apply(&base, delta, budget);
+                return Some((kind, deltas.iter().rev().try_fold(bytes, apply)?));
             };
             deltas.push(bytes);
             offset = base;
@@ -114,6 +105,19 @@ impl Pack {
     }
 }
 
+/// Seven bits to a byte, the lowest first.
+fn take_size(input: &mut &[u8]) -> Option<u64> {
+    let mut value = 0;
+    for shift in (0..64).step_by(7) {
+        let byte = *input.split_off_first()?;
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(value);
+        }
+    }
+    None
+}
+
 fn spend(size: u64, budget: &mut usize) -> Option<usize> {
     let size = usize::try_from(size).ok().filter(|&size| size <= LARGEST_OBJECT)?;
     *budget = budget.checked_sub(size + 256)?;
@@ -121,7 +125,7 @@ fn spend(size: u64, budget: &mut usize) -> Option<usize> {
 }
 
 pub(super) fn apply(base: &[u8], mut delta: &[u8], budget: &mut usize) -> Option<Vec<u8>> {
-    let (_, size) = <(u64, u64)>::take(&mut delta)?;
+    let (_base_size, size) = (take_size(&mut delta)?, take_size(&mut delta)?);
     let size = spend(size, budget)?;
     let mut out = Vec::with_capacity(size);
     while let Some(&operation) = delta.split_off_first() {
