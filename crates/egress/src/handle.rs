@@ -10,8 +10,8 @@ use tokio::sync::watch;
 use crate::proxy::syn_monitor::SynMonitor;
 use crate::server::Server;
 use crate::state::control::{self, Command, CommandSender};
-use crate::state::{FakeIps, Hooks, SharedState};
-use crate::{Error, NetworkPlan, Role, Traffic};
+use crate::state::{Callbacks, FakeIps, SharedState};
+use crate::{Error, NetworkPlan, SocketRole, Traffic};
 
 /// Serves a sandbox's sockets until it is dropped. Its thread sleeps in `poll`, with no runtime,
 /// until the first traffic comes. It inherits its starter's signal mask, which must block
@@ -26,17 +26,21 @@ pub struct Egress {
 impl NetworkPlan {
     /// Serves `sockets`, which were made as [`Self::layout`] says. Any may be left out.
     /// The command must not run before this returns.
-    pub fn start(self, sockets: Vec<(Role, OwnedFd)>, callbacks: Hooks) -> Result<Egress, Error> {
+    pub fn start(
+        self,
+        sockets: Vec<(SocketRole, OwnedFd)>,
+        callbacks: Callbacks,
+    ) -> Result<Egress, Error> {
         let Self { rules, dialer, secrets, published, host_proxy, .. } = self;
         let (control, commands) = control::channel().map_err(Error::during("start the proxy"))?;
         let (mut netfilter, mut monitor) = (None, None);
         let mut listeners =
-            Vec::from_iter(published.into_iter().map(|it| (Role::Published, it.into())));
-        listeners.extend(host_proxy.map(|listener| (Role::Proxy, listener.into())));
+            Vec::from_iter(published.into_iter().map(|it| (SocketRole::Published, it.into())));
+        listeners.extend(host_proxy.map(|listener| (SocketRole::Proxy, listener.into())));
         for (role, socket) in sockets {
             match role {
-                Role::SynMonitor => monitor = SynMonitor::new(socket).ok().map(Arc::new),
-                Role::Netfilter => netfilter = Some(socket),
+                SocketRole::SynMonitor => monitor = SynMonitor::new(socket).ok().map(Arc::new),
+                SocketRole::Netfilter => netfilter = Some(socket),
                 _ => listeners.push((role, socket)),
             }
         }

@@ -33,7 +33,7 @@ mod tls;
 
 pub use error::Error;
 pub use handle::Egress;
-pub use layout::{Layout, Role};
-pub use plan::{NetworkPlan, Settings};
-pub use state::{Hooks, Relay};
+pub use layout::{Layout, SocketRole};
+pub use plan::{EgressSettings, NetworkPlan};
+pub use state::{Callbacks, Relay};
 pub use stream::Traffic;

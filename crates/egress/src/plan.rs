@@ -16,7 +16,7 @@ use crate::tls::TrustStore;
 
 /// What the egress needs to know of the host.
 #[derive(Clone, Default)]
-pub struct Settings {
+pub struct EgressSettings {
     /// The user's variables: secrets' values, the upstream proxy and CA bundles.
     pub variables: BTreeMap<String, String>,
     /// Whether hosts may be granted later, so that the way to them is needed even if none is yet.
@@ -39,14 +39,14 @@ pub struct NetworkPlan {
 
 impl NetworkPlan {
     /// Checks the settings, takes the published ports, and makes a CA if there are secrets.
-    pub fn new(rules: Network, settings: &Settings) -> Result<Self, Error> {
+    pub fn new(rules: Network, settings: &EgressSettings) -> Result<Self, Error> {
         let plan = Self::without_sockets(rules, settings)?;
         Ok(Self { published: publish(&plan.rules)?, ..plan })
     }
 
     /// The same for a command that is on the host's own loopback, where its sandbox opens single
     /// ports. Only a proxy is needed then, on a free one.
-    pub fn on_host(rules: Network, settings: &Settings) -> Result<Self, Error> {
+    pub fn on_host(rules: Network, settings: &EgressSettings) -> Result<Self, Error> {
         let plan = Self::without_sockets(rules, settings)?;
         let listen = || {
             let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
@@ -62,7 +62,7 @@ impl NetworkPlan {
         Some(self.host_proxy.as_ref()?.local_addr().ok()?.port())
     }
 
-    fn without_sockets(rules: Network, settings: &Settings) -> Result<Self, Error> {
+    fn without_sockets(rules: Network, settings: &EgressSettings) -> Result<Self, Error> {
         let hosts = settings.live || !rules.grants().is_empty();
         let upstream = hosts.then(|| UpstreamConfig::new(&settings.variables)).transpose()?;
         let dialer = Dialer {

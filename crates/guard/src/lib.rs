@@ -44,5 +44,4 @@ pub use protection::{Hidden, Kind, Protection};
 pub use scope::{GrantedPath, Scope};
 pub use secrets::{has_credentials, has_secret_name, is_secret_by_name};
 pub use state::{Quarantine, Quarantined};
-pub use stockade_fs::watch::{ChangeDetector as Watcher, Generation};
 pub use writes::{AskRemote, Remote};

@@ -169,9 +169,22 @@ impl History {
     /// The run or step whose id is `id` or starts with it, or else the latest.
     pub fn find(&self, id: Option<&str>) -> Result<Run> {
         let Some(id) = id else { return self.candidates()?.next().ok_or(Error::NoRuns) };
+        self.finder()?(id)
+    }
+
+    /// [`find`](Self::find) for many ids, with one look at the store.
+    pub fn finder(&self) -> Result<impl Fn(&str) -> Result<Run>> {
+        let (all, running) = (self.store.records()?, self.running()?);
+        Ok(move |id: &str| self.find_among(&all, &running, id))
+    }
+
+    fn find_among(&self, all: &[StepRecord], running: &HashSet<String>, id: &str) -> Result<Run> {
         let (start, step) = id.split_once('.').map_or((id, None), |(run, step)| (run, Some(step)));
-        let (start, mut records) = (start.to_ascii_uppercase(), self.store.records()?);
-        records.retain(|it| !start.is_empty() && it.id.to_ascii_uppercase().starts_with(&start));
+        let is_meant = |it: &&StepRecord| {
+            !start.is_empty()
+                && it.id.get(..start.len()).is_some_and(|it| it.eq_ignore_ascii_case(start))
+        };
+        let mut records = Vec::from_iter(all.iter().filter(is_meant).cloned());
         if records.iter().any(|it| it.id.len() == start.len()) {
             records.retain(|it| it.id.len() == start.len());
         }
@@ -181,7 +194,7 @@ impl History {
         records.retain(|it| step.is_none_or(|step| step == it.step.to_string()));
         match records.is_empty() {
             true => Err(Error::UnknownRun(id.into())),
-            false => self.describe(records, step.is_some(), &self.running()?),
+            false => self.describe(records, step.is_some(), running),
         }
     }
 

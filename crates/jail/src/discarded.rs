@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use stockade_policy::files::{Effect, Files, SCRAPS};
+use stockade_policy::files::{DISPOSABLE_PATHS, Effect, Files};
 use stockade_policy::within;
 
 /// The folders whose content is thrown away, and listed.
@@ -17,5 +17,5 @@ pub fn is_ignored(files: &Files, path: &Path) -> bool {
         own_rule,
         Some(Effect::Discarded | Effect::Temporary | Effect::Layered | Effect::Kept(_))
     ) || files.unmade.iter().any(|(grant, existing)| within(grant, path) && !within(existing, path))
-        || SCRAPS.iter().any(|scrap| path.ends_with(scrap))
+        || DISPOSABLE_PATHS.iter().any(|scrap| path.ends_with(scrap))
 }

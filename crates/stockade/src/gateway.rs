@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
-use stockade_egress::{Egress, Hooks, NetworkPlan, Relay, Role, Settings, Traffic};
+use stockade_egress::{Callbacks, Egress, EgressSettings, NetworkPlan, Relay, SocketRole, Traffic};
 use stockade_jail::{Network, PendingSandbox, with_signals_blocked};
 use stockade_policy::files::{Effect, Rule, system};
 use stockade_policy::redact::dotenv;
@@ -67,7 +67,7 @@ impl Proxy {
             return Ok(None);
         }
         let settings =
-            Settings { variables: variables(&config.host, policy), live, name_servers: None };
+            EgressSettings { variables: variables(&config.host, policy), live, name_servers: None };
         let is_private = config.features().has_private_network;
         let make = if is_private { NetworkPlan::new } else { NetworkPlan::on_host };
         let plan = make(policy.network.clone(), &settings).map_err(failure)?;
@@ -93,19 +93,20 @@ impl Proxy {
                     .listen(plan.relayed_ports())
                     .map_err(Error::io("listen for the sandbox"))?;
                 let connect_inside = Box::new(move |port| relay.connect_inside(port));
-                (vec![(Role::Relayed, listener)], Some(Relay { password, connect_inside }))
+                (vec![(SocketRole::Relayed, listener)], Some(Relay { password, connect_inside }))
             }
             None => (plan.layout().apply(|shapes| network.sockets(shapes)).map_err(failure)?, None),
         };
         let denials = Arc::clone(&self.denials);
-        let hooks = Hooks {
+        let callbacks = Callbacks {
             denied: Box::new(move |denial| record(&mut lock(&denials), denial)),
             socket_inside: Box::new(move |shape| {
                 network.sockets(&[shape]).pop().unwrap_or(Err(io::ErrorKind::NotFound.into()))
             }),
             relay,
         };
-        self.egress = Some(with_signals_blocked(|| plan.start(sockets, hooks)).map_err(failure)?);
+        self.egress =
+            Some(with_signals_blocked(|| plan.start(sockets, callbacks)).map_err(failure)?);
         Ok(())
     }
 

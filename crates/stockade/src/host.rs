@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
 use stockade_fs::Shortage;
-use stockade_guard::Watcher;
+use stockade_fs::watch::ChangeDetector;
 use stockade_policy::{Host, Kind, Platform};
 
 /// No settings file is larger.
@@ -51,7 +51,7 @@ impl RealHost {
     }
 
     /// Has `watcher` watch all that was asked about.
-    pub fn watch_with(&self, watcher: &Watcher) {
+    pub fn watch_with(&self, watcher: &ChangeDetector) {
         let kinds = self.kinds.borrow();
         // On some kernels every write to /dev/null would be an event.
         let paths = kinds.keys().map(Path::new).filter(|path| {

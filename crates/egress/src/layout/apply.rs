@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 
 use socket2::{Domain, Protocol, Type};
 
-use super::{Layout, NetlinkRequest, Role, SocketKind};
+use super::{Layout, NetlinkRequest, SocketKind, SocketRole};
 use crate::Error;
 
 const NETLINK: i32 = 16;
@@ -18,7 +18,7 @@ impl Layout {
     pub fn apply(
         &self,
         make: impl FnOnce(&[[i32; 3]]) -> Vec<io::Result<OwnedFd>>,
-    ) -> Result<Vec<(Role, OwnedFd)>, Error> {
+    ) -> Result<Vec<(SocketRole, OwnedFd)>, Error> {
         if self.sockets.is_empty() && self.requests.is_empty() {
             return Ok(Vec::new());
         }

@@ -45,7 +45,7 @@ struct NetlinkRequest {
 
 #[derive(Clone, Copy, Debug)]
 struct SocketSpec {
-    role: Role,
+    role: SocketRole,
     kind: SocketKind,
     /// Whether to go on without it if it can't be made.
     optional: bool,
@@ -66,7 +66,7 @@ pub(crate) enum SocketKind {
 
 /// What a socket is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum SocketRole {
     /// HTTP and SOCKS5 proxying.
     Proxy,
     /// Connections that were redirected on their way to another address.
@@ -92,18 +92,22 @@ impl Layout {
         let mut add =
             |role, kind, optional| layout.sockets.push(SocketSpec { role, kind, optional });
         for address in rules.forwarded() {
-            add(Role::Direct, SocketKind::Listener(address), false);
+            add(SocketRole::Direct, SocketKind::Listener(address), false);
             if let Some(ipv6) = ipv6_loopback(address).filter(|t| !rules.forwarded().contains(t)) {
-                add(Role::Direct, SocketKind::Listener(ipv6), true);
+                add(SocketRole::Direct, SocketKind::Listener(ipv6), true);
             }
         }
         if hosts {
             let redirected = (Ipv4Addr::LOCALHOST, REDIRECTED_PORT).into();
-            add(Role::Proxy, SocketKind::Listener(PROXY), false);
-            add(Role::Redirected, SocketKind::Listener(redirected), false);
-            add(Role::NameServer, SocketKind::Datagram((NAME_SERVER, NAME_PORT).into()), false);
-            add(Role::SynMonitor, SocketKind::RawTcp, true);
-            add(Role::Netfilter, SocketKind::Netfilter, true);
+            add(SocketRole::Proxy, SocketKind::Listener(PROXY), false);
+            add(SocketRole::Redirected, SocketKind::Listener(redirected), false);
+            add(
+                SocketRole::NameServer,
+                SocketKind::Datagram((NAME_SERVER, NAME_PORT).into()),
+                false,
+            );
+            add(SocketRole::SynMonitor, SocketKind::RawTcp, true);
+            add(SocketRole::Netfilter, SocketKind::Netfilter, true);
             layout.requests = routes::requests(rules);
         }
         layout

@@ -18,7 +18,7 @@ use std::time::Duration;
 use stockade_policy::network::Endpoint;
 use tokio::time::timeout;
 
-use crate::layout::Role;
+use crate::layout::SocketRole;
 use crate::limits;
 use crate::state::{ConnectError, Connection};
 use crate::stream::Stream;
@@ -30,29 +30,33 @@ const SNIFF_TIME: Duration = Duration::from_millis(50);
 
 pub async fn serve(
     conn: &Connection,
-    role: Role,
+    role: SocketRole,
     mut client: Stream,
     destination: SocketAddr,
 ) -> io::Result<()> {
     let (role, destination) = match role {
-        Role::Relayed => relayed::read_header(&conn.shared, &mut client).await?,
+        SocketRole::Relayed => relayed::read_header(&conn.shared, &mut client).await?,
         _ => (role, destination),
     };
     let opened = match role {
-        Role::Proxy => match timeout(limits::HEAD_TIME, client.reader.need(1)).await??[0] {
+        SocketRole::Proxy => match timeout(limits::HEAD_TIME, client.reader.need(1)).await??[0] {
             socks::VERSION => socks::open(conn, client).await?,
             _ => http::serve(conn, client, None).await?,
         },
-        Role::Direct | Role::Redirected => open_transparent(conn, client, destination).await?,
-        Role::Published => match outbound::connect_inside(&conn.shared, destination.port()).await {
-            Ok(server) => return relay(client, server, None).await,
-            Err(error) => {
-                client.abort();
-                return Err(error);
+        SocketRole::Direct | SocketRole::Redirected => {
+            open_transparent(conn, client, destination).await?
+        }
+        SocketRole::Published => {
+            match outbound::connect_inside(&conn.shared, destination.port()).await {
+                Ok(server) => return relay(client, server, None).await,
+                Err(error) => {
+                    client.abort();
+                    return Err(error);
+                }
             }
-        },
-        Role::NameServer => return dns::serve_tcp(&conn.shared, client).await,
-        Role::Relayed | Role::SynMonitor | Role::Netfilter => None,
+        }
+        SocketRole::NameServer => return dns::serve_tcp(&conn.shared, client).await,
+        SocketRole::Relayed | SocketRole::SynMonitor | SocketRole::Netfilter => None,
     };
     match opened {
         Some((Tunnel { target, server: Some(server) }, client)) => {

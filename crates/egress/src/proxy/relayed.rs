@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use tokio::time::timeout;
 
-use crate::layout::{NAME_PORT, NAME_SERVER, PROXY, Role};
+use crate::layout::{NAME_PORT, NAME_SERVER, PROXY, SocketRole};
 use crate::limits;
 use crate::state::SharedState;
 use crate::stream::Stream;
@@ -14,7 +14,7 @@ use crate::stream::Stream;
 pub async fn read_header(
     shared: &SharedState,
     client: &mut Stream,
-) -> io::Result<(Role, SocketAddr)> {
+) -> io::Result<(SocketRole, SocketAddr)> {
     let header = timeout(limits::HEAD_TIME, client.reader.exactly(22)).await??;
     let (given, wanted) = header.split_at(16);
     // Every byte is compared, so that the time taken tells nothing.
@@ -27,9 +27,9 @@ pub async fn read_header(
     };
     let destination = SocketAddr::from(([a, b, c, d], u16::from_be_bytes([high, low])));
     let role = match destination {
-        PROXY => Role::Proxy,
-        _ if destination == (NAME_SERVER, NAME_PORT).into() => Role::NameServer,
-        _ => Role::Direct,
+        PROXY => SocketRole::Proxy,
+        _ if destination == (NAME_SERVER, NAME_PORT).into() => SocketRole::NameServer,
+        _ => SocketRole::Direct,
     };
     Ok((role, destination))
 }

@@ -11,7 +11,7 @@ use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
-use crate::layout::Role;
+use crate::layout::SocketRole;
 use crate::proxy::syn_monitor::{SynMonitor, watch_syns};
 use crate::state::control::{Command, CommandReceiver};
 use crate::state::{Connection, SharedState};
@@ -23,7 +23,7 @@ const RAISE_LIMIT_AT: usize = 64;
 
 pub struct Server {
     pub shared: Arc<SharedState>,
-    pub listeners: Vec<(Role, OwnedFd)>,
+    pub listeners: Vec<(SocketRole, OwnedFd)>,
     pub monitor: Option<Arc<SynMonitor>>,
     pub commands: CommandReceiver,
 }
@@ -83,9 +83,9 @@ struct Acceptor {
 }
 
 impl Acceptor {
-    async fn listen(self, role: Role, socket: OwnedFd) -> io::Result<()> {
+    async fn listen(self, role: SocketRole, socket: OwnedFd) -> io::Result<()> {
         rustix::io::ioctl_fionbio(&socket, true)?;
-        if role == Role::NameServer {
+        if role == SocketRole::NameServer {
             return proxy::dns::serve_udp(self.shared, UdpSocket::from_std(socket.into())?).await;
         }
         let listener = TcpListener::from_std(socket.into())?;
@@ -98,19 +98,19 @@ impl Acceptor {
         }
     }
 
-    fn spawn_connection(&self, role: Role, tcp: TcpStream) {
+    fn spawn_connection(&self, role: SocketRole, tcp: TcpStream) {
         let Ok(slot) = Arc::clone(&self.slots).try_acquire_owned() else { return };
         if limits::CONNECTIONS - self.slots.available_permits() == RAISE_LIMIT_AT {
             raise_descriptor_limit();
         }
         let destination = match role {
-            Role::Redirected => sys::original_destination(&tcp),
+            SocketRole::Redirected => sys::original_destination(&tcp),
             _ => tcp.local_addr().ok(),
         };
         let Some(destination) = destination else { return };
         let counters = Arc::new(Counters::default());
         let mut client = Stream::tcp(tcp, Arc::clone(&counters));
-        if role != Role::Published {
+        if role != SocketRole::Published {
             client.reader.hold_until_end(self.sending.subscribe());
         }
         let conn = Connection::new(Arc::clone(&self.shared));

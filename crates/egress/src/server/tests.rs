@@ -8,15 +8,15 @@ use stockade_policy::network::Network;
 
 use super::*;
 use crate::state::{FakeIps, control};
-use crate::{Hooks, NetworkPlan, Settings};
+use crate::{Callbacks, EgressSettings, NetworkPlan};
 
 /// A client of a proxy that allows `port` on loopback, and which has sent `bytes`.
 fn client(port: u16, bytes: &[u8]) -> net::TcpStream {
     let mut rules = Network::default();
     rules.allow(&format!("127.0.0.1:{port}").parse().unwrap(), &[], &Source::Flag);
     let NetworkPlan { rules, dialer, secrets, .. } =
-        NetworkPlan::new(rules, &Settings::default()).unwrap();
-    let callbacks = Hooks {
+        NetworkPlan::new(rules, &EgressSettings::default()).unwrap();
+    let callbacks = Callbacks {
         denied: Box::new(drop),
         socket_inside: Box::new(|_| Err(io::ErrorKind::Unsupported.into())),
         relay: None,
@@ -32,7 +32,7 @@ fn client(port: u16, bytes: &[u8]) -> net::TcpStream {
     client.write_all(bytes).unwrap();
     client.set_nonblocking(true).unwrap();
     let acceptor = Acceptor { shared, slots, sending: watch::Sender::new(()) };
-    tokio::spawn(acceptor.listen(Role::Proxy, listener.into()));
+    tokio::spawn(acceptor.listen(SocketRole::Proxy, listener.into()));
     client
 }
 

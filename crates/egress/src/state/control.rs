@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc;
 
-use crate::layout::Role;
+use crate::layout::SocketRole;
 
 pub enum Command {
-    Serve(Role, OwnedFd),
+    Serve(SocketRole, OwnedFd),
     Stop,
 }
 

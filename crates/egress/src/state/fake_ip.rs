@@ -10,7 +10,7 @@ use stockade_policy::network::{Endpoint, Host, Network};
 
 use super::SharedState;
 use super::control::{Command, CommandSender};
-use crate::layout::{FAKE_IP_RANGE, Role, SocketKind, ipv6_loopback, redirect};
+use crate::layout::{FAKE_IP_RANGE, SocketKind, SocketRole, ipv6_loopback, redirect};
 use crate::lock::lock;
 use crate::{limits, sys};
 
@@ -102,7 +102,7 @@ impl FakeIps {
             && !address.ip().is_unspecified()
             && let Ok(listener) = listen(shared, address)
         {
-            self.control.send(Command::Serve(Role::Direct, listener));
+            self.control.send(Command::Serve(SocketRole::Direct, listener));
             table.listeners += 1;
             table.open.insert(address);
         }

@@ -20,7 +20,7 @@ use crate::secret::Secrets;
 pub use fake_ip::FakeIps;
 
 /// How the egress calls back. Both may be called from any thread, and must be quick.
-pub struct Hooks {
+pub struct Callbacks {
     /// Told of every refusal, repeats included.
     pub denied: Box<dyn Fn(Denial) + Send + Sync>,
     /// Makes a socket of this family, type and protocol in the command's network.
@@ -29,7 +29,7 @@ pub struct Hooks {
     pub relay: Option<Relay>,
 }
 
-/// Whoever brings a command's connections to a [`Relayed`](crate::Role::Relayed) listener.
+/// Whoever brings a command's connections to a [`Relayed`](crate::SocketRole::Relayed) listener.
 pub struct Relay {
     /// Each starts with this, and then the IPv4 address and the port that the command asked for.
     /// Anyone on the host can reach the listener.
@@ -40,7 +40,7 @@ pub struct Relay {
 
 pub struct SharedState {
     pub rules: watch::Sender<Arc<Network>>,
-    pub callbacks: Hooks,
+    pub callbacks: Callbacks,
     pub fake_ips: FakeIps,
     pub dialer: Dialer,
     pub secrets: Secrets,

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use serde_json::json;
 use socket2::{Domain, Socket, Type};
-use stockade_egress::{Egress, Hooks, NetworkPlan, Role, Settings};
+use stockade_egress::{Callbacks, Egress, EgressSettings, NetworkPlan, SocketRole};
 use stockade_policy::network::Network;
 use stockade_policy::{Denial, Source};
 use tempfile::TempDir;
@@ -37,7 +37,7 @@ pub fn rules(arguments: &str) -> Network {
 
 pub struct Builder {
     rules: Network,
-    settings: Settings,
+    settings: EgressSettings,
     redirecting: bool,
 }
 
@@ -54,7 +54,7 @@ pub struct Sandbox {
 struct Holder(Child);
 
 pub fn sandbox(arguments: &str) -> Builder {
-    let settings = Settings { live: true, ..Settings::default() };
+    let settings = EgressSettings { live: true, ..EgressSettings::default() };
     Builder { rules: rules(arguments), settings, redirecting: true }
 }
 
@@ -91,16 +91,16 @@ impl Builder {
         let make_all =
             |shapes: &[_]| shapes.iter().map(|&shape| Ok(make(&control, shape))).collect();
         let mut sockets = plan.layout().apply(make_all).unwrap();
-        sockets.retain(|(role, _)| self.redirecting || *role != Role::Netfilter);
+        sockets.retain(|(role, _)| self.redirecting || *role != SocketRole::Netfilter);
         let denials = Arc::new(Mutex::new(Vec::new()));
         let (seen, maker) = (denials.clone(), control.clone());
-        let hooks = Hooks {
+        let callbacks = Callbacks {
             denied: Box::new(move |denial| seen.lock().unwrap().push(denial)),
             socket_inside: Box::new(move |shape| Ok(make(&maker, shape))),
             relay: None,
         };
         let variables = plan.variables(&bundle);
-        let egress = plan.start(sockets, hooks).unwrap();
+        let egress = plan.start(sockets, callbacks).unwrap();
         Sandbox { egress, names, variables, denials, control, holder, folder }
     }
 }

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 
-use stockade_egress::{Hooks, NetworkPlan, Settings};
+use stockade_egress::{Callbacks, EgressSettings, NetworkPlan};
 use stockade_policy::Source;
 use stockade_policy::network::Network;
 
@@ -15,18 +15,18 @@ fn the_proxy_on_the_host_serves_grants_and_leads_to_no_other_local_port() {
     rules.allow(&granted.to_string().parse().unwrap(), &[], &Source::Flag);
     // Taken already: the command's own server would listen there, not the egress.
     rules.publish(other.port());
-    let plan = NetworkPlan::on_host(rules, &Settings::default()).unwrap();
+    let plan = NetworkPlan::on_host(rules, &EgressSettings::default()).unwrap();
     let port = plan.host_port().unwrap();
     let named = ("https_proxy".into(), format!("http://127.0.0.1:{port}"));
     assert!(plan.variables("/bundle".as_ref()).contains(&named) && plan.files("mac").is_empty());
     let sockets =
         plan.layout().apply(|_| panic!("there is no network to make sockets in")).unwrap();
-    let hooks = Hooks {
+    let callbacks = Callbacks {
         relay: None,
         denied: Box::new(drop),
         socket_inside: Box::new(|_| Err(io::ErrorKind::Unsupported.into())),
     };
-    let _egress = plan.start(sockets, hooks).unwrap();
+    let _egress = plan.start(sockets, callbacks).unwrap();
     let status = |target| {
         let mut client = TcpStream::connect(("127.0.0.1", port)).unwrap();
         write!(client, "CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n\r\n").unwrap();

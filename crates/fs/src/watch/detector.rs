@@ -72,7 +72,7 @@ impl ChangeDetector {
     }
 
     /// Two equal generations mean that nothing covered has changed in between.
-    pub fn tally(&self) -> Generation {
+    pub fn generation(&self) -> Generation {
         self.with(|_, own| {
             own.generation.0 += u64::from(own.is_incomplete);
             own.generation

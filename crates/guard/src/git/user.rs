@@ -31,16 +31,19 @@ pub struct UserGitConfig {
     pub(crate) with_url: Vec<Section>,
     /// Whether Git LFS is set up.
     pub(crate) has_lfs: bool,
+    replaces_paths: bool,
 }
 
 /// Reads `files`, given in git's order (system, XDG, `~/.gitconfig`), and all that they include.
 /// `config_home` is `$XDG_CONFIG_HOME` or `~/.config`, which holds git's default ignore file.
+/// Unless the back end `replaces_paths`, a file without credentials is left as it is.
 pub fn user_git_config(
     files: &[PathBuf],
     home: Option<&Path>,
     config_home: Option<&Path>,
+    replaces_paths: bool,
 ) -> UserGitConfig {
-    let mut user = UserGitConfig::default();
+    let mut user = UserGitConfig { replaces_paths, ..UserGitConfig::default() };
     if let Some(folder) = config_home {
         user.excludes = Some(folder.join("git/ignore"));
         user.paths = vec![folder.join("git/ignore"), folder.join("git/attributes")];
@@ -61,8 +64,8 @@ impl UserGitConfig {
             return;
         }
         let Some(config) = Config::read(&resolve(path).end) else { return };
-        // macOS can show only the file itself at its path, and git stops at one that it can't read.
-        let is_shown = cfg!(target_os = "macos") && !config.has_credentials();
+        // Seatbelt can show only the file itself at its path, and git stops at one that it can't read.
+        let is_shown = !self.replaces_paths && !config.has_credentials();
         let content = if is_shown { config.text().to_vec() } else { config.redacted(|_| true) };
         self.files.push((path.into(), content));
         self.with_url.extend(config.with_url());

@@ -25,7 +25,7 @@ pub struct Finished {
     /// Where there is no broker, the protected files that have appeared. They may be the user's.
     pub appeared: Vec<PathBuf>,
     /// The secrets that were hidden during the run.
-    pub arrived: Vec<Protection>,
+    pub new_secrets: Vec<Protection>,
     /// What the user should know.
     pub warnings: Vec<String>,
 }
@@ -38,7 +38,7 @@ impl Guard {
         private_copies: &[(PathBuf, Vec<u8>)],
         owns_secrets: bool,
     ) -> Result<Finished> {
-        self.close_errands();
+        self.close_tasks();
         let (mut finished, shortage) = (Finished::default(), Shortage::watch());
         // A secret that the host has just replaced is remembered too.
         self.watch = None;
@@ -113,7 +113,7 @@ impl Guard {
         let Some(tracker) = self.tracker.clone() else { return Ok(()) };
         tracker.close();
         self.remember_new_secrets()?;
-        finished.arrived = tracker.hidden().into_iter().map(|it| it.0).collect();
+        finished.new_secrets = tracker.hidden().into_iter().map(|it| it.0).collect();
         let made = tracker.made();
         let kept = made.iter().filter(|_| self.knows_no_secret());
         match own_files::keep(&self.scope, self.started, kept.map(|it| (&*it.0, it.1, it.2))) {

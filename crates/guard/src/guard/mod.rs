@@ -152,7 +152,7 @@ impl Guard {
     }
 
     /// Has a session's change detector watch every surveyed folder.
-    pub fn show_to(&self, detector: &ChangeDetector) {
+    pub fn watch_with(&self, detector: &ChangeDetector) {
         let survey = &self.surveys.survey;
         let is_wanted =
             |folder: &&Path| !survey.deny().is_empty() || !is_installed(folder, survey.area());
@@ -160,20 +160,20 @@ impl Guard {
         detector.cover_trees((&survey.area().roots, &self.scope.shared_state), folders);
     }
 
-    /// The descriptors that are readable when [`Self::on_changes`] and [`Self::on_errands`] have work.
-    pub fn bells(&self) -> [Option<BorrowedFd<'_>>; 2] {
+    /// The descriptors that are readable when [`Self::on_changes`] and [`Self::run_tasks`] have work.
+    pub fn poll_fds(&self) -> [Option<BorrowedFd<'_>>; 2] {
         [self.watch.as_ref().map(AsFd::as_fd), self.writing.as_ref().map(|it| it.0.tasks.poll_fd())]
     }
 
     /// Starts the work that the judge has left to this thread. It never waits.
-    pub fn on_errands(&self) {
+    pub fn run_tasks(&self) {
         if let Some((judge, _)) = &self.writing {
             judge.tasks.start_waiting();
         }
     }
 
-    /// Call it once nothing will call [`Self::on_errands`] again, before waiting for the broker.
-    pub fn close_errands(&self) {
+    /// Call it once nothing will call [`Self::run_tasks`] again, before waiting for the broker.
+    pub fn close_tasks(&self) {
         if let Some((judge, _)) = &self.writing {
             judge.tasks.close();
         }

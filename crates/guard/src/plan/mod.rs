@@ -14,7 +14,7 @@ use excludes::excludes;
 use external::ExternalRepository;
 use planner::Planner;
 use stockade_fs::{Identity, resolve};
-use stockade_policy::protected_paths::OBEYED_AT_HOME;
+use stockade_policy::protected_paths::PROTECTED_AT_HOME;
 use stockade_policy::within;
 
 use crate::area::Area;
@@ -155,7 +155,7 @@ impl Planner<'_> {
             let is_open =
                 protected.area.contains(home) || protected.area.contains(&home.join(".config"));
             let may_reach = |path: &PathBuf| is_open || path.is_symlink();
-            let paths = OBEYED_AT_HOME.iter().map(|name| home.join(name)).filter(may_reach);
+            let paths = PROTECTED_AT_HOME.iter().map(|name| home.join(name)).filter(may_reach);
             named.extend(paths.map(|path| ProtectedPath::new(path, "the user's settings", home)));
         }
         named.retain(|item| {

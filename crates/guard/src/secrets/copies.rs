@@ -24,7 +24,7 @@ pub(crate) fn copy_of(
     };
     let plain = copy("")?;
     let (own, has_any) =
-        (path.file_name()?.to_str()?, plain.contains(stockade_policy::redact::STAND_IN));
+        (path.file_name()?.to_str()?, plain.contains(stockade_policy::redact::PLACEHOLDER));
     let mut names = vec![own, ".env"];
     names.dedup();
     let examples = names

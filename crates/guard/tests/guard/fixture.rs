@@ -38,8 +38,12 @@ impl Fixture {
         };
         let mut fixture = Self { _temporary: temporary, root, scope };
         fixture.sh(&format!("git init -q; mkdir src; echo one > src/a.txt; commit; {setup}"));
-        fixture.scope.git =
-            user_git_config(&[home.join(".gitconfig")], Some(&home), Some(&home.join(".config")));
+        fixture.scope.git = user_git_config(
+            &[home.join(".gitconfig")],
+            Some(&home),
+            Some(&home.join(".config")),
+            true,
+        );
         fixture
     }
 

@@ -194,7 +194,7 @@ pub const PROTECTED: &[(&str, &str)] = &[
 ];
 
 /// Protected in the home folder, which matters when a grant makes one of them writable.
-pub const OBEYED_AT_HOME: &[&str] = &[
+pub const PROTECTED_AT_HOME: &[&str] = &[
     ".bash_aliases",
     ".bash_login",
     ".bash_logout",

@@ -185,7 +185,7 @@ pub const MARKED_PARTS: &[&[&str]] =
 pub const PREFIX_SETTINGS: &str = "etc/npmrc";
 
 /// Locks, logs and markers that tools leave in the home folder, and that nobody would miss.
-pub const SCRAPS: &[&str] = &[
+pub const DISPOSABLE_PATHS: &[&str] = &[
     ".cargo/.package-cache",
     ".cargo/.package-cache-mutate",
     ".cargo/.global-cache",

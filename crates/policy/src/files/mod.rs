@@ -16,7 +16,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use crate::builtin::toolchains::SCRAPS;
+pub use crate::builtin::toolchains::DISPOSABLE_PATHS;
 pub use grants::{GLOB_MARKS, glob_for};
 pub use macos::{DATA_VOLUME, KeyRule};
 pub(crate) use restrictions::READ_ONLY_KEY;

@@ -95,3 +95,10 @@ pub fn is_reserved(path: &Path) -> bool {
         || within(path, Path::new("/sys"))
         || FOLDERS.iter().chain(&programs).any(|folder| within(Path::new(folder), path))
 }
+
+/// Where the platform's builds of git look for the system's settings.
+pub fn git_configs(platform: Platform) -> &'static [&'static str] {
+    const ALL: &[&str] =
+        &["/etc/gitconfig", "/usr/local/etc/gitconfig", "/opt/homebrew/etc/gitconfig"];
+    if platform == Platform::Macos { ALL } else { &ALL[..2] }
+}

@@ -2,7 +2,7 @@
 //!
 //! Their dialects differ, so a line that one of them could take for part of a value is no variable.
 
-use super::{Known, Redacted, STAND_IN, is_plain_text, is_plain_url};
+use super::{Known, PLACEHOLDER, Redacted, is_plain_text, is_plain_url};
 use crate::builtin::credentials::{has_credential, has_token, is_credential_name, is_switch};
 
 /// Bundlers put these variables into the code that every visitor gets.
@@ -160,15 +160,15 @@ fn is_local(value: &str) -> bool {
 fn placeholder(value: &str) -> String {
     let is_address = |(user, host): (&str, &str)| !user.contains(':') && is_plain_words(host);
     match split_url(value) {
-        Some((scheme, _)) => format!("{scheme}://{STAND_IN}.invalid"),
+        Some((scheme, _)) => format!("{scheme}://{PLACEHOLDER}.invalid"),
         None if value.starts_with("[\"") => {
             format!("'[\"{}\"]'", items(&value[1..]).next().map(placeholder).unwrap_or_default())
         }
-        None if value.starts_with("{\"") => format!("'{{\"{STAND_IN}\": \"\"}}'"),
+        None if value.starts_with("{\"") => format!("'{{\"{PLACEHOLDER}\": \"\"}}'"),
         None if value.contains('.') && value.split_once('@').is_some_and(is_address) => {
-            format!("{STAND_IN}@example.com")
+            format!("{PLACEHOLDER}@example.com")
         }
-        None => STAND_IN.into(),
+        None => PLACEHOLDER.into(),
     }
 }
 

@@ -11,7 +11,7 @@ use crate::builtin::toolchains::ConfigFormat;
 use tool_config::scrub;
 
 /// Takes the place of a value.
-pub const STAND_IN: &str = "stockade-stand-in";
+pub const PLACEHOLDER: &str = "stockade-stand-in";
 
 /// A file without its secrets.
 #[derive(Debug, Default)]
@@ -73,7 +73,7 @@ mod tests {
         let placeholders = [("API".into(), "filled".into())];
         let known = Known { example: "NAME=demo\nOTHER=demo\n", placeholders: &placeholders };
         let Redacted { text, lacks_any } = redact(text.as_bytes(), syntax, known).unwrap();
-        (text.replace(STAND_IN, "?"), lacks_any)
+        (text.replace(PLACEHOLDER, "?"), lacks_any)
     }
 
     #[test]

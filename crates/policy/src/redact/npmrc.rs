@@ -2,7 +2,7 @@
 //!
 //! A login is left out, and gets no placeholder: a registry refuses a wrong token where it needs none.
 
-use super::{Redacted, STAND_IN, is_plain_text, is_plain_url};
+use super::{PLACEHOLDER, Redacted, is_plain_text, is_plain_url};
 use crate::builtin::credentials::{is_credential_name, is_switch, without_userinfo};
 
 /// Under a key that ends in one of these, in any case and with any dashes, a word is harmless.
@@ -63,7 +63,7 @@ pub(super) fn redact(text: &str, separator: char) -> Redacted {
         }
         copy.lacks_any = true;
         copy.text.extend(
-            (!is_credential_name(key)).then(|| format!("{start_without_login}{STAND_IN}\n")),
+            (!is_credential_name(key)).then(|| format!("{start_without_login}{PLACEHOLDER}\n")),
         );
         let depth = whole.len() - whole.trim_start_matches([' ', '\t', '-']).len();
         while lines.next_if(|next| separator == ':' && indent(next) > depth).is_some() {}

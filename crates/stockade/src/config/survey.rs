@@ -12,13 +12,6 @@ use stockade_policy::{Base, Host, Kind, Located, Mode, Policy, within};
 use super::Config;
 use crate::Error;
 
-const SYSTEM_GIT_CONFIGS: &[&str] = &[
-    "/etc/gitconfig",
-    "/usr/local/etc/gitconfig",
-    #[cfg(target_os = "macos")]
-    "/opt/homebrew/etc/gitconfig",
-];
-
 /// Surveys what a run can reach, and adds the findings to its policy. `own` stay usable.
 pub fn guard(
     config: &Config,
@@ -105,12 +98,17 @@ fn is_granted(policy: &Policy, path: &Path) -> bool {
         || policy.files.grants.iter().any(|grant| within(path, &grant.path))
 }
 
-fn user_git_config(Config { host, places, .. }: &Config) -> UserGitConfig {
-    let config = places.user.folder(host, Base::Config);
-    let mut files = Vec::from_iter(SYSTEM_GIT_CONFIGS.iter().map(PathBuf::from));
-    files.extend([config.join("git/config"), places.user.home.join(".gitconfig")]);
+fn user_git_config(config @ Config { host, places, .. }: &Config) -> UserGitConfig {
+    let folder = places.user.folder(host, Base::Config);
+    let mut files = Vec::from_iter(system::git_configs(host.platform).iter().map(PathBuf::from));
+    files.extend([folder.join("git/config"), places.user.home.join(".gitconfig")]);
     files.extend(host.path_variable("GIT_CONFIG_GLOBAL").map(Path::to_owned));
-    guard::user_git_config(&files, Some(&places.user.home), Some(&config))
+    guard::user_git_config(
+        &files,
+        Some(&places.user.home),
+        Some(&folder),
+        config.features().replaces_paths,
+    )
 }
 
 /// What a protection does to its path, with [`Effect::Write`] for a pin.

@@ -115,10 +115,13 @@ fn page(
     activities.extend(more);
     activities.sort_by(|one, other| (other.started_us, &other.id).cmp(&(one.started_us, &one.id)));
     activities.dedup_by(|one, other| one.id == other.id);
+    let history = history.filter(|_| activities.iter().any(|it| it.is_in_history));
+    let finder = history.and_then(|history| Some((history, history.finder().ok()?)));
+    let record = |id: &str| {
+        finder.as_ref().and_then(|(history, find)| read_record(history, &find(id).ok()?).ok())
+    };
     for activity in activities.iter_mut().filter(|it| it.is_in_history) {
-        let record =
-            history.and_then(|it| read_record(it, &it.find(Some(&activity.id)).ok()?).ok());
-        let Some((report, changes)) = record else {
+        let Some((report, changes)) = record(&activity.id) else {
             activity.error = Some("Its record is no longer kept.".into());
             continue;
         };

@@ -57,7 +57,7 @@ impl Execution {
             self.running.kill();
         }
         if let Some(active) = &self.guard {
-            active.guard.close_errands();
+            active.guard.close_tasks();
         }
         let RunContext { host, policy, denials, .. } = &mut self.context;
         let PrivateFiles { copies, read_copies, discarded, refused, unkept, prefix } =
@@ -93,13 +93,12 @@ impl Execution {
         let mut next_telemetry = events.map(|_| Instant::now() + TELEMETRY);
         loop {
             let [stdout, stderr] = self.streams.fds();
-            let ([changes, errands], until) =
+            let ([changes, tasks], until) =
                 self.guard.as_mut().map_or(Ok(([None; 2], None)), ActiveGuard::watch)?;
             let until = until.into_iter().chain(next_telemetry).min();
-            let event = self
-                .running
-                .next([stdout, stderr, cancel.map(AsFd::as_fd), changes, errands], until);
-            let [stdout, stderr, is_cancelled, has_changes, has_errands] =
+            let event =
+                self.running.next([stdout, stderr, cancel.map(AsFd::as_fd), changes, tasks], until);
+            let [stdout, stderr, is_cancelled, has_changes, has_tasks] =
                 match event.map_err(Error::confining)? {
                     Event::Ended(outcome) => return Ok(outcome),
                     Event::Ready(ready) => ready,
@@ -107,8 +106,8 @@ impl Execution {
             if let Some(guard) = self.guard.as_mut().filter(|_| has_changes) {
                 guard.on_changes(&mut *self.running, &self.context)?;
             }
-            if let Some(guarded) = self.guard.as_ref().filter(|_| has_errands) {
-                guarded.guard.on_errands();
+            if let Some(guarded) = self.guard.as_ref().filter(|_| has_tasks) {
+                guarded.guard.run_tasks();
             }
             for (stream, _) in [stdout, stderr].into_iter().enumerate().filter(|(_, ready)| *ready)
             {

@@ -44,7 +44,7 @@ impl ActiveGuard {
         if due.is_none() {
             self.guard.start_watching().map_err(Error::guarding)?;
         }
-        Ok((self.guard.bells(), due))
+        Ok((self.guard.poll_fds(), due))
     }
 
     pub fn on_changes(
@@ -100,7 +100,7 @@ impl ActiveGuard {
         context: &mut RunContext,
         owns_secrets: bool,
     ) -> Result<(), Error> {
-        let Finished { mut denials, appeared, arrived, warnings } =
+        let Finished { mut denials, appeared, new_secrets, warnings } =
             self.guard.finish(copies, owns_secrets).map_err(Error::guarding)?;
         let warning = |path| {
             format!(
@@ -114,7 +114,7 @@ impl ActiveGuard {
             });
         }
         context.denials.extend(denials);
-        arrived.iter().for_each(|it| survey::protect(&context.host, it, &mut context.policy));
+        new_secrets.iter().for_each(|it| survey::protect(&context.host, it, &mut context.policy));
         Ok(())
     }
 }

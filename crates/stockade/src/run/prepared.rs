@@ -1,7 +1,8 @@
 //! A sandbox that is built and waits for its command.
 
 use stockade_fs::Shortage;
-use stockade_guard::{Guard, Scope, Watcher};
+use stockade_fs::watch::ChangeDetector;
+use stockade_guard::{Guard, Scope};
 use stockade_jail::stdio::{self, Pty};
 use stockade_jail::{BuildContext, Features, PendingSandbox};
 use stockade_policy::{Denial, Host, Mode, Policy, Settings, Source};
@@ -103,7 +104,7 @@ impl Prepared {
 }
 
 /// Has `watcher` watch all that was looked at.
-fn watch(config: &Config, surveyed: Option<&(Scope, Guard)>, watcher: &Watcher) {
+fn watch(config: &Config, surveyed: Option<&(Scope, Guard)>, watcher: &ChangeDetector) {
     // These were read without the host being asked, so it has not noted them.
     let git =
         surveyed.iter().flat_map(|(scope, _)| scope.git.sources.iter().chain(&scope.git.paths));
@@ -112,7 +113,7 @@ fn watch(config: &Config, surveyed: Option<&(Scope, Guard)>, watcher: &Watcher) 
     }
     config.host.watch_with(watcher);
     if let Some((_, guard)) = surveyed {
-        guard.show_to(watcher);
+        guard.watch_with(watcher);
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a command shares with other commands.
 
-use stockade_guard::{OwnSecrets, Watcher};
+use stockade_fs::watch::ChangeDetector;
+use stockade_guard::OwnSecrets;
 use stockade_jail::PendingSandbox;
 use stockade_policy::Policy;
 
@@ -19,7 +20,7 @@ pub trait Shared {
     }
 
     /// What is to watch every path that the sandbox is built from.
-    fn watcher(&self) -> Option<&Watcher> {
+    fn watcher(&self) -> Option<&ChangeDetector> {
         None
     }
 }

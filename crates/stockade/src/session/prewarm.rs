@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use stockade_guard::Generation;
+use stockade_fs::watch::{Generation, Watcher};
 
 use super::resources::SessionResources;
 use crate::config::Config;
@@ -41,13 +41,14 @@ impl Prewarm {
         let is_usual = command.mode.is_none() && command.tty.is_none();
         let watcher = &self.resources.watcher;
         // A spare that doesn't fit is dropped before the next is built, to free its cache layer.
-        let fitting = self.spare.take().filter(|(_, built)| is_usual && *built == watcher.tally());
+        let fitting =
+            self.spare.take().filter(|(_, built)| is_usual && *built == watcher.generation());
         if let Some((spare, built)) = fitting {
             // Its cwd may be one that is not watched.
             spare.context.host.clear_cache();
             return Ok((spare, built));
         }
-        let (sandbox, now) = (self.effective(&self.sandbox, self.any_host), watcher.tally());
+        let (sandbox, now) = (self.effective(&self.sandbox, self.any_host), watcher.generation());
         Ok((Prepared::new(&sandbox, command, &*self.resources)?, now))
     }
 
@@ -61,7 +62,7 @@ impl Prewarm {
     pub fn replenish(&mut self) -> Result<(), Error> {
         // What the first build was the first to look at is watched only from then on.
         self.current()?;
-        if !cfg!(target_os = "linux") {
+        if !Watcher::IS_SUPPORTED {
             self.spare = None;
             return Ok(());
         }

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use stockade_guard::{OwnSecrets, Watcher};
+use stockade_fs::watch::ChangeDetector;
+use stockade_guard::OwnSecrets;
 use stockade_jail::{Backend, SharedResources};
 use stockade_policy::files::Grant;
 use stockade_policy::{IsolationLevel, Policy, within};
@@ -19,7 +20,7 @@ pub struct SessionResources {
     direct_network: bool,
     level: IsolationLevel,
     pub proxy: Option<Arc<Proxy>>,
-    pub watcher: Watcher,
+    pub watcher: ChangeDetector,
     /// Where the grants led when the session was opened.
     granted: Vec<PathBuf>,
     own_secrets: OwnSecrets,
@@ -44,7 +45,7 @@ impl SessionResources {
             level: config.level(),
             direct_network: policy.direct_network,
             proxy: proxy.map(Arc::new),
-            watcher: Watcher::default(),
+            watcher: ChangeDetector::default(),
             granted: policy.files.grants.iter().map(|grant| grant.path.clone()).collect(),
             own_secrets: OwnSecrets::default(),
         })
@@ -92,7 +93,7 @@ impl Shared for SessionResources {
         self.own_secrets.clone()
     }
 
-    fn watcher(&self) -> Option<&Watcher> {
+    fn watcher(&self) -> Option<&ChangeDetector> {
         Some(&self.watcher)
     }
 }
