@@ -80,7 +80,8 @@ fn denial_tells_nothing_of_what_is_hidden() {
 #[test]
 fn trace_sees_a_look_at_a_path_outside() {
     let p = furnished();
-    let report = p.report(&["--trace"], "test -e $OUTSIDE/f || :");
+    let report = p.report(&["--trace"], "test ! -e $OUTSIDE/f || echo -n the file exists");
+    assert_eq!(report["stdout"]["text"], "");
     assert_eq!(report["denials"][0]["target"], json!(p.outside.join("f")));
 }
 

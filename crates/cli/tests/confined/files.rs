@@ -37,7 +37,9 @@ fn files_outside_are_absent_until_granted() {
 #[test]
 fn system_folders_are_read_only_and_the_rest_is_absent() {
     let p = Project::new();
-    p.run(&[], "test -r /etc/passwd; test -d /sys/kernel; test ! -e /run; test ! -e /var/log; test ! -e /boot").ok();
+    p.run(&[], "test -r /etc/passwd; test -d /sys/kernel").ok();
+    let absent = "for d in /run /var/log /boot; do test ! -e $d || echo $d exists; done";
+    assert_eq!(p.run(&[], absent).ok(), "");
     p.run(&[], "for d in /usr /etc /sys / /dev; do findmnt -no OPTIONS -T $d | grep -q ^ro; done")
         .ok();
     p.run(&[], "mkdir /made-by-a-test").fails("Read-only");
@@ -53,8 +55,9 @@ fn temporary_folders_are_private_even_around_the_workspace() {
         let beside = tempfile::NamedTempFile::new_in(folder).unwrap();
         let (ws, beside) = (ws.path().to_str().unwrap(), beside.path().to_str().unwrap());
         finish(std::process::Command::new("chmod").args(["777", ws, beside])).ok();
-        p.run(&["-w", ws], &format!("test ! -e {beside}; echo private > {beside}; echo kept > f"))
-            .ok();
+        let look = format!("test ! -e {beside} || echo a file of the host exists");
+        assert_eq!(p.run(&["-w", ws], &look).ok(), "");
+        p.run(&["-w", ws], &format!("echo private > {beside}; echo kept > f")).ok();
         assert_eq!((p.read(beside), p.read(&format!("{ws}/f"))), ("".into(), "kept\n".into()));
     }
 }
@@ -131,7 +134,8 @@ fn write_grant_of_a_missing_path_gives_that_path_and_nothing_beside_it() {
 
 #[test]
 fn home_has_its_real_path() {
-    Project::new().run(&[], "test $HOME = $ROOT/home").ok();
+    let p = Project::new();
+    assert_eq!(p.run(&[], "echo $HOME").ok(), p.fill("$ROOT/home\n"));
 }
 
 #[test]
@@ -219,7 +223,7 @@ fn device_is_there_only_when_granted() {
     };
     let devices = p.host("find /dev -maxdepth 1 -type c");
     let device = devices.lines().find(|path| !is_plain(path)).expect("the host has another device");
-    p.run(&[], &format!("test ! -e {device}")).ok();
+    p.run(&[], &format!("stat -c %F {device}")).fails("No such file");
     p.run(
         &["--allow-device", device],
         &format!("test -c {device}; findmnt -no OPTIONS {device} | grep -vq nodev"),

@@ -11,6 +11,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+/// Begins the failure of a test that gave up waiting, which no known gap excuses.
+pub const TIMED_OUT: &str = "timed out waiting until";
+
 const NOBODY: u32 = 65534;
 /// The tests' scripts are written for GNU's programs, which on a Mac are Homebrew's.
 const GNU: &str = match cfg!(target_os = "macos") {
@@ -114,7 +117,7 @@ pub fn finish(command: &mut Command) -> Done {
 pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
     let start = Instant::now();
     while !has_happened() {
-        assert!(start.elapsed() < Duration::from_secs(30), "never happened: {what}");
+        assert!(start.elapsed() < Duration::from_secs(30), "{TIMED_OUT} {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
 }

@@ -98,9 +98,9 @@ fn sessions_tmp_cannot_be_filled_past_the_memory_limit() {
     let p = Project::new();
     let mut peer = Peer::open(&p, "allow", &["--memory", "64MiB"]);
     let fill =
-        |name| json!({ "script": format!("head -c 40M /dev/zero > /tmp/{name}-$RANDOM$RANDOM") });
+        |name| json!({ "script": p.fill(&format!("head -c 40M /dev/zero > /tmp/$TAG-{name}")) });
     peer.stdout("exec", fill("first"));
     assert_holds(&peer.ok("exec", fill("second"))["stderr"]["text"], "No space left");
-    peer.sh("rm /tmp/first-* /tmp/second-*");
+    peer.sh(&p.fill("rm /tmp/$TAG-*"));
     peer.stdout("exec", fill("third"));
 }

@@ -3,6 +3,7 @@
 mod agents;
 mod agreement;
 mod bad_input;
+mod basic_isolation;
 mod caches;
 mod console;
 mod denials;

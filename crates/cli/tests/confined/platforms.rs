@@ -1,26 +1,48 @@
 //! The suite's known gaps, the manual's table and the back ends agree.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 
-use crate::fixture::finish;
+use crate::fixture::{TIMED_OUT, finish};
 
 const GAPS: &str = include_str!("gaps.txt");
 const MANUAL: &str = include_str!("../../../../docs/reference/platforms.md");
 
 /// Heads the tests that a Mac skips. It is no column of the table.
 const NOT_ON_MACOS: &str = "macOS, not run";
+/// How a wait that ran out shows: a test's own, and a command's in its report or on stderr.
+const TIMEOUTS: [&str; 3] = [TIMED_OUT, "\"timed_out\"", "timed out"];
 
-/// Each gap's platform, guarantee and test.
-fn gaps() -> Vec<[&'static str; 3]> {
+/// A test that is known to fail on a platform.
+struct Gap {
+    platform: &'static str,
+    /// The row of the manual's table.
+    guarantee: &'static str,
+    test: &'static str,
+    /// What its failure must show. It is unknown where the suite has never run.
+    failure: Option<&'static str>,
+}
+
+fn parse_gaps(list: &'static str) -> Vec<Gap> {
     let (mut gaps, mut heading) = (Vec::new(), ("", ""));
-    for line in GAPS.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
-        match line.strip_prefix('[') {
-            Some(rest) => heading = rest.split_once("] ").unwrap(),
-            None => gaps.push([heading.0, heading.1, line]),
+    for line in list.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
+        if let Some(rest) = line.strip_prefix('[') {
+            heading = rest.split_once("] ").unwrap();
+            continue;
         }
+        let (test, failure) = line.split_once(" => ").unzip();
+        let (platform, guarantee) = heading;
+        gaps.push(Gap { platform, guarantee, test: test.unwrap_or(line), failure });
     }
     gaps
+}
+
+fn gaps_of(platform: &str) -> Vec<Gap> {
+    parse_gaps(GAPS).into_iter().filter(|gap| gap.platform == platform).collect()
+}
+
+fn this_suite() -> Command {
+    Command::new(std::env::current_exe().unwrap())
 }
 
 #[test]
@@ -30,10 +52,10 @@ fn table_lacks_a_guarantee_exactly_where_the_suite_has_a_gap() {
         .take_while(|line| line.starts_with('|'))
         .map(|line| line.trim_matches('|').split('|').map(str::trim).collect::<Vec<_>>());
     let (platforms, rows) = (rows.next().unwrap(), rows.skip(1).collect::<Vec<_>>());
-    let listed: BTreeSet<_> = gaps()
+    let listed: BTreeSet<_> = parse_gaps(GAPS)
         .iter()
-        .filter(|gap| gap[0] != NOT_ON_MACOS)
-        .map(|&[platform, row, _]| (platform, row))
+        .filter(|gap| gap.platform != NOT_ON_MACOS)
+        .map(|gap| (gap.platform, gap.guarantee))
         .collect();
     // The suite runs on Linux, and wherever else it has gaps listed.
     let is_run = |name: &str| name.starts_with("Linux") || listed.iter().any(|gap| gap.0 == name);
@@ -49,31 +71,99 @@ fn table_lacks_a_guarantee_exactly_where_the_suite_has_a_gap() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn every_gap_names_a_test_and_on_linux_its_failure() {
+    let tests = finish(this_suite().arg("--list")).ok();
+    for Gap { platform, test, failure, .. } in parse_gaps(GAPS) {
+        assert!(tests.lines().any(|line| line.starts_with(test)), "there is no test {test}");
+        let is_named = failure.is_some_and(|text| !text.trim().is_empty());
+        assert!(is_named || !platform.starts_with("Linux"), "{test} needs `=> TEXT`");
+    }
+}
+
+#[test]
+fn gap_excuses_only_the_failure_that_it_names() {
+    let gaps = parse_gaps("[Any] Row\na::named => busy\nb::unnamed\n");
+    let check = |failures: &[(&str, &str)]| {
+        let mut output = String::from("running 3 tests\n\nfailures:\n\n");
+        let mut summary = String::from("\nfailures:\n");
+        for (test, failure) in failures {
+            output += &format!("---- {test} stdout ----\n{failure}\n");
+            summary += &format!("    {test}\n");
+        }
+        let found = mismatches(&gaps, &format!("{output}{summary}\ntest result: FAILED."));
+        Vec::from_iter(found.iter().map(|it| it.lines().next().unwrap().to_owned()))
+    };
+    let (named, unnamed) = (("a::named", "it is busy"), ("b::unnamed", "anything"));
+    let late = format!("{TIMED_OUT} it is busy");
+    assert_eq!(check(&[named, unnamed]), [""; 0]);
+    assert_eq!(check(&[unnamed]), ["a::named passes, so take it off the list"]);
+    assert_eq!(check(&[named, unnamed, ("c::new", "")]), ["c::new fails, and is no known gap:"]);
+    assert_eq!(
+        check(&[("a::named", "no such file"), ("b::unnamed", "busy")]),
+        ["a::named fails, but not with \"busy\":"]
+    );
+    assert_eq!(
+        check(&[("a::named", &late), ("b::unnamed", &late)]),
+        ["a::named ran out of time:", "b::unnamed ran out of time:"]
+    );
+}
+
+#[test]
 #[ignore = "it is a whole pass of the suite"]
 fn basic_isolation_fails_at_its_known_gaps_and_nowhere_else() {
-    fails_at_the_gaps_of("Linux, basic", []);
+    fails_at(&gaps_of("Linux, basic"), &[]);
 }
 
 #[test]
 #[cfg(target_os = "macos")]
 #[ignore = "it is a whole pass of the suite"]
 fn macos_fails_at_its_known_gaps_and_nowhere_else() {
-    let skipped = gaps().into_iter().filter(|gap| gap[0] == NOT_ON_MACOS).map(|gap| gap[2]);
-    fails_at_the_gaps_of("macOS", skipped);
+    fails_at(&gaps_of("macOS"), &gaps_of(NOT_ON_MACOS));
 }
 
-fn fails_at_the_gaps_of(platform: &str, skipped: impl IntoIterator<Item = &'static str>) {
-    let mut suite = Command::new(std::env::current_exe().unwrap());
-    suite.args(skipped.into_iter().flat_map(|name| ["--skip", name]));
-    // Some gaps wait for what never happens, and must not hold the others up.
-    suite.args(["--test-threads", "4", "--skip", "platforms::", "--skip", "restricted::"]);
-    let done = finish(suite.env("STOCKADE_TEST_BASIC", "1").env("RUST_BACKTRACE", "0"));
+fn fails_at(gaps: &[Gap], skipped: &[Gap]) {
+    // These choose their own level, and have run in the ordinary pass.
+    let own_level = ["platforms::", "restricted::", "basic_isolation::"];
+    let skipped = skipped.iter().map(|gap| gap.test).chain(own_level);
+    let mut suite = this_suite();
+    suite.args(skipped.flat_map(|name| ["--skip", name])).args(["--test-threads", "4"]);
+    suite.env("STOCKADE_TEST_BASIC", "1").env("RUST_BACKTRACE", "0");
+    // The failures are read from what the harness has captured.
+    let done = finish(suite.env_remove("RUST_TEST_NOCAPTURE"));
     assert!(done.out.contains("test result:"), "{done:#?}");
-    let summary = done.out.rsplit_once("\nfailures:\n").map_or("", |(_, summary)| summary);
-    let failed: BTreeSet<_> = summary.lines().map_while(|line| line.strip_prefix("    ")).collect();
-    let known = gaps().into_iter().filter(|gap| gap[0] == platform).map(|gap| gap[2]);
-    let known: BTreeSet<_> = known.collect();
-    let (new, closed) = (&failed - &known, &known - &failed);
-    assert!(new.is_empty(), "{}\nthese fail and are no known gap: {new:#?}", done.out);
-    assert!(closed.is_empty(), "these pass, so take them off the list: {closed:#?}");
+    let found = mismatches(gaps, &done.out);
+    assert!(found.is_empty(), "{}", found.join("\n\n"));
+}
+
+/// Each test that failed in the harness's `output`, with what it printed.
+fn failures(output: &str) -> BTreeMap<&str, &str> {
+    let (details, summary) = output.rsplit_once("\nfailures:\n").unwrap_or_default();
+    let printed_by = |test| {
+        let (_, rest) = details.split_once(&format!("\n---- {test} stdout ----\n"))?;
+        rest.split("\n---- ").next()
+    };
+    let tests = summary.lines().map_while(|line| line.strip_prefix("    "));
+    tests.map(|test| (test, printed_by(test).unwrap_or_default())).collect()
+}
+
+/// Each way in which a pass of the suite differs from its known gaps.
+fn mismatches(gaps: &[Gap], output: &str) -> Vec<String> {
+    let (mut failures, mut found) = (failures(output), Vec::new());
+    for Gap { test, failure, .. } in gaps {
+        match (failures.remove(test), failure) {
+            (None, _) => found.push(format!("{test} passes, so take it off the list")),
+            (Some(printed), _) if TIMEOUTS.iter().any(|text| printed.contains(text)) => {
+                found.push(format!("{test} ran out of time:\n{printed}"));
+            }
+            (Some(printed), Some(text)) if !printed.contains(text) => {
+                found.push(format!("{test} fails, but not with {text:?}:\n{printed}"));
+            }
+            (Some(_), _) => {}
+        }
+    }
+    for (test, printed) in failures {
+        found.push(format!("{test} fails, and is no known gap:\n{printed}"));
+    }
+    found
 }

@@ -1,7 +1,5 @@
 //! Hosts that lack what full isolation needs, with the features really taken away.
 
-mod broker;
-
 use serde_json::{Value, json};
 
 use crate::fixture::Project;

@@ -3,13 +3,13 @@
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::transport::carried;
-use crate::fixture::{Background, Project};
+use crate::fixture::{Background, Project, TIMED_OUT};
 
 pub struct Peer {
     pub server: Background,
@@ -74,9 +74,13 @@ impl Peer {
     /// The bound only keeps a failure from hanging.
     #[track_caller]
     pub fn next(&mut self) -> Value {
-        let line = self.lines.recv_timeout(Duration::from_secs(60));
-        let line =
-            line.unwrap_or_else(|cause| panic!("{cause}, after {:#}", json!(self.heard.last())));
+        let line = self.lines.recv_timeout(Duration::from_secs(60)).unwrap_or_else(|cause| {
+            let last = json!(self.heard.last());
+            match cause {
+                RecvTimeoutError::Timeout => panic!("{TIMED_OUT} a message follows {last:#}"),
+                RecvTimeoutError::Disconnected => panic!("the server ended after {last:#}"),
+            }
+        });
         let message: Value = serde_json::from_str(&line).unwrap();
         if message["method"] == "approval.requested"
             && let Some(decision) = self.decisions.pop_front()
