@@ -8,7 +8,8 @@ from rig import Rig, row
 
 
 def console(rig: Rig) -> None:
-    subprocess.run([".ci/console", "install"], check=True, stdout=subprocess.DEVNULL)
+    install = [".ci/support/install-console-tools", "--browser"]
+    subprocess.run(install, check=True, stdout=subprocess.DEVNULL)
     env = {**os.environ, "STOCKADE_BINARY": rig.binary, "TMPDIR": str(rig.root)}
     argv = ["node", "crates/cli/console/test/measure.js"]
     ms = json.loads(subprocess.run(argv, env=env, check=True, stdout=subprocess.PIPE).stdout)

@@ -59,7 +59,7 @@ jobs:
           "$binary" completions zsh > "$tree/share/zsh/site-functions/_stockade"
           "$binary" completions fish > "$tree/share/fish/vendor_completions.d/stockade.fish"
           tar -czf "dist/$tree.tar.gz" "$tree"
-          python sdk/pack.py --binary "$binary" --out dist
+          python sdk/tools/pack.py --binary "$binary" --out dist
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.target }}

@@ -12,7 +12,7 @@ class CarryBinary(BuildHookInterface[Any]):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if version == "editable":
             return
-        sys.path.insert(0, str(Path(self.root).parent))
+        sys.path.insert(0, str(Path(self.root).parent / "tools"))
         from executable import ROOT, build, platform_of
 
         binary = Path(os.environ.get("STOCKADE_BINARY") or build("release"))

@@ -3,7 +3,7 @@ import { defineConfig } from "eslint/config";
 import typescript from "typescript-eslint";
 
 export default defineConfig(
-  { ignores: ["build", "dist", "eslint.config.js", "src/protocol.ts"] },
+  { ignores: ["build", "dist", "eslint.config.js"] },
   js.configs.recommended,
   typescript.configs.strictTypeChecked,
   {

@@ -34,7 +34,7 @@ def end_of_run(events):
 
 
 def test_types_have_not_drifted_from_the_schema():
-    generate = Path(__file__).parents[2] / "generate.py"
+    generate = Path(__file__).parents[2] / "tools/generate.py"
     subprocess.run([sys.executable, generate, "--check", "--binary", binary()], check=True)
 
 
@@ -235,7 +235,8 @@ def test_transport_that_never_answers_is_given_up():
 
 
 def test_idle_link_lives_and_one_that_hangs_ends_the_commands_on_both_sides(workspace, home):
-    with Client([ROOT / "sdk/hanging_transport.py", binary(), "serve"], link_timeout=4) as client:
+    transport = [ROOT / "sdk/tools/hanging_transport.py", binary(), "serve"]
+    with Client(transport, link_timeout=4) as client:
         session = client.open(workspace, approval="allow")
         time.sleep(5.5)
         with pytest.raises(Disconnected, match="nothing has come through"):

@@ -9,7 +9,7 @@ import pytest
 from conftest import DEVELOPER_ENV
 from stockade import binary
 
-PACK = Path(__file__).parents[2] / "pack.py"
+PACK = Path(__file__).parents[2] / "tools/pack.py"
 PYTHON = """
 from stockade import Client
 print(Client().open(approval="allow").exec("echo ran")["stdout"]["text"], end="")"""

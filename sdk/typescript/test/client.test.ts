@@ -9,7 +9,7 @@ import { project, ROOT } from "./fixture.js";
 
 test("the types have not drifted from the schema", () => {
   assert.doesNotThrow(() =>
-    execFileSync(`${ROOT}sdk/generate.py`, ["--check", "--binary", binary()]),
+    execFileSync(`${ROOT}sdk/tools/generate.py`, ["--check", "--binary", binary()]),
   );
 });
 
@@ -57,7 +57,7 @@ test("a transport that never answers is given up", async (t) => {
 });
 
 test("an idle link lives, and one that hangs ends the commands on both sides", async (t) => {
-  const command = [`${ROOT}sdk/hanging_transport.py`, binary(), "serve"];
+  const command = [`${ROOT}sdk/tools/hanging_transport.py`, binary(), "serve"];
   const { home, open, workspace } = project(t, { command, linkTimeoutMs: 4000 });
   const session = await open();
   await setTimeout(5500);

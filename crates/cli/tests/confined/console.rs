@@ -1,4 +1,4 @@
-//! The console's guards. `.ci/console` drives its page.
+//! The console's guards. `.ci/checks/console` drives its page.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;

@@ -1,4 +1,4 @@
-//! `stockade mcp`, message by message. `.ci/mcp` drives it with the official clients.
+//! `stockade mcp`, message by message. `.ci/checks/mcp` drives it with the official clients.
 
 mod approvals;
 mod tools;

@@ -59,7 +59,7 @@ class Server:
         self._name = os.fspath(argv[0])
         pipe = subprocess.PIPE
         try:
-            # Ctrl-C is for the caller to handle. Only a transport such as ssh may need the terminal.
+            # The caller handles Ctrl-C. Only a transport such as ssh may need the terminal.
             self._process = subprocess.Popen(
                 argv, stdin=pipe, stdout=pipe, stderr=pipe, env=env, start_new_session=not command
             )

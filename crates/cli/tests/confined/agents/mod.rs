@@ -1,4 +1,4 @@
-//! Coding agents. `.ci/agents` runs the real ones.
+//! Coding agents. `.ci/checks/agents` runs the real ones.
 
 mod hook;
 mod import;

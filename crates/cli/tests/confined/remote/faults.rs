@@ -67,7 +67,10 @@ fn transport_that_never_answers_is_given_up() {
 #[test]
 fn idle_link_lives_and_one_that_hangs_ends_the_commands_on_both_sides() {
     let project = Project::new();
-    project.write("$OUTSIDE/transport.py", include_str!("../../../../../sdk/hanging_transport.py"));
+    project.write(
+        "$OUTSIDE/transport.py",
+        include_str!("../../../../../sdk/tools/hanging_transport.py"),
+    );
     let mut transport = project.command("python3");
     transport.arg(project.outside.join("transport.py")).args(["stockade", "serve"]);
     let session =

@@ -6,7 +6,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 ELF_MACHINES = {62: ("x86_64", "x64"), 183: ("aarch64", "arm64")}
 MACH_MACHINES = {0x01000007: ("10_12_x86_64", "x64"), 0x0100000C: ("11_0_arm64", "arm64")}
 PT_INTERP = 3
