@@ -93,7 +93,8 @@ test("an abort ends only that command, even before it has started", async (t) =>
   const [kept, aborted] = [session.exec(script), session.exec(script, { signal: abort.signal })];
   abort.abort();
   await assert.rejects(aborted, { name: "AbortError" });
-  await assert.rejects(session.write("/tmp/no", "", { signal: abort.signal }));
+  const late = session.write("/tmp/no", "", { signal: abort.signal });
+  await assert.rejects(late, { name: "AbortError" });
   await session.write("/tmp/go", "");
   assert.equal((await kept).status, "exited");
   await assert.rejects(session.read("/tmp/no"), { code: "not_found" });

@@ -94,7 +94,7 @@ for (const [name, kind] of Object.entries(CLIENTS)) {
     const abort = new AbortController();
     const command = "trap 'touch ended' TERM; echo working; sleep 600 & wait";
     const onprogress = ({ message }) => message === "working" && abort.abort();
-    await assert.rejects(call("bash", { command }, { signal: abort.signal, onprogress }));
+    await assert.rejects(call("bash", { command }, { signal: abort.signal, onprogress }), /abort/i);
     assert(abort.signal.aborted);
     await eventually(() => fs.existsSync(file("ended")));
   });

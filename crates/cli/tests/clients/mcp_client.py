@@ -148,10 +148,10 @@ class Rounds(Handshake):
 
             asked = await call()
             accept = {key: types.ElicitResult(action="accept") for key in asked.input_requests}
-            with self.assertRaises(MCPError):
+            with self.assertRaisesRegex(MCPError, "requestState is unknown"):
                 await call(input_responses=accept, request_state=asked.request_state[::-1])
             await call(input_responses=accept, request_state=asked.request_state)
-            with self.assertRaises(MCPError):
+            with self.assertRaisesRegex(MCPError, "requestState is unknown"):
                 await call(input_responses=accept, request_state=asked.request_state)
         self.assertEqual((self.workspace / "n").read_text(), "\n")
 

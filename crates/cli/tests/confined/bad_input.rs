@@ -50,11 +50,13 @@ fn state_folder_may_not_overlap_the_workspace() {
 #[test]
 fn refusal_is_json_when_json_was_asked_for() {
     let p = Project::new();
-    for flag in ["--timeout=0", "--no-such-flag"] {
+    for (flag, why) in [("--timeout=0", "above zero"), ("--no-such-flag", "--no-such-flag")] {
         let done = p.run(&["--json", flag], "true");
         let error = &serde_json::from_str::<serde_json::Value>(&done.out).unwrap()["error"];
         assert!(
-            done.code == 125 && error["code"] == "invalid_input" && error["message"].is_string(),
+            done.code == 125
+                && error["code"] == "invalid_input"
+                && error["message"].to_string().contains(why),
             "{done:?}"
         );
     }

@@ -205,8 +205,8 @@ fn denied_path_cannot_be_freed_by_moving_its_folder() {
 #[test]
 fn full_access_opens_the_files_and_nothing_else() {
     let p = Project::new().env("API_KEY", "canary");
-    let script = "echo x > $OUTSIDE/f; test -z \"$API_KEY\"; ! cat /proc/1/environ";
-    p.run(&["--mode", "full-access"], script).ok();
+    let script = "echo x > $OUTSIDE/f; test -z \"$API_KEY\"; cat /proc/1/environ";
+    p.run(&["--mode", "full-access"], script).fails("/proc/1/environ: No such file");
     assert!(p.has("$OUTSIDE/f"));
     let host = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let connect = format!(": < /dev/tcp/127.0.0.1/{}", host.local_addr().unwrap().port());
@@ -242,10 +242,8 @@ fn toolchain_on_path_comes_with_its_installation_and_no_more() {
         done
         chmod +x */bin/*; ln -s ../other/bin/other-tool bin/"#,
     );
-    assert_eq!(
-        p.run(&[], "sdk-tool; other-tool; test ! -e ~/sdk/notes; ! cat $OUTSIDE/f").ok(),
-        "sdk\nother\n"
-    );
+    assert_eq!(p.run(&[], "sdk-tool; other-tool; test ! -e ~/sdk/notes").ok(), "sdk\nother\n");
+    p.run(&[], "cat $OUTSIDE/f").fails("No such file");
     p.run(&[], "echo x > ~/sdk/bin/sdk-tool").fails("Read-only");
 }
 
@@ -291,7 +289,11 @@ fn protected_file_given_as_stdin_is_read_and_not_changed() {
 fn hosts_null_device_keeps_its_mode_even_for_root() {
     // The mode asked for is the one that it has.
     let script = "test -c /dev/stdin; cat; chmod $(stat -Lc %a /dev/stdin) /dev/stdin";
-    Project::as_caller().run(&[], script).fails("chmod");
+    Project::as_caller().run(&[], script).fails_with_one_of(&[
+        "Read-only",
+        "Operation not permitted",
+        "Permission denied",
+    ]);
 }
 
 #[test]

@@ -13,6 +13,8 @@ use serde_json::Value;
 
 /// Begins the failure of a test that gave up waiting, which no known gap excuses.
 pub const TIMED_OUT: &str = "timed out waiting until";
+/// A host's process is absent from a PID namespace, and Landlock refuses a signal to it.
+pub const SIGNAL_REFUSED: &[&str] = &["No such process", "Operation not permitted"];
 
 const NOBODY: u32 = 65534;
 /// The tests' scripts are written for GNU's programs, which on a Mac are Homebrew's.
@@ -49,6 +51,14 @@ pub struct Done {
 }
 
 impl Done {
+    /// What the command of a report did.
+    #[track_caller]
+    pub fn of_report(report: &Value) -> Self {
+        let text = |stream: &str| report[stream]["text"].as_str().unwrap().into();
+        let code = report["exit_code"].as_i64().unwrap_or_else(|| panic!("{report:#}"));
+        Self { code: code.try_into().unwrap(), out: text("stdout"), err: text("stderr") }
+    }
+
     #[track_caller]
     pub fn ok(self) -> String {
         assert_eq!(self.code, 0, "{self:#?}");
@@ -58,9 +68,16 @@ impl Done {
     /// The command ran, and failed with this on stderr.
     #[track_caller]
     pub fn fails(self, text: &str) {
+        self.fails_with_one_of(&[text]);
+    }
+
+    /// For a refusal whose error depends on the level of isolation, or on the kernel.
+    #[track_caller]
+    pub fn fails_with_one_of(self, texts: &[&str]) {
+        let is_shown = |text: &&str| holds(&self.err, platform_wording(text, &self.err));
         assert!(
-            self.code != 0 && self.code != 125 && self.err.contains(worded(text, &self.err)),
-            "wanted {text:?}: {self:#?}"
+            self.code != 0 && self.code != 125 && texts.iter().any(is_shown),
+            "wanted {texts:?}: {self:#?}"
         );
     }
 
@@ -77,16 +94,29 @@ impl Done {
     #[track_caller]
     pub fn refused(self, text: &str) {
         assert!(
-            self.code == 125 && self.err.lines().count() == 1 && self.err.contains(text),
+            self.code == 125 && self.err.lines().count() == 1 && holds(&self.err, text),
             "wanted {text:?}: {self:#?}"
         );
     }
 }
 
+/// Whether `output` has `text`, which may not be blank: any failure at all would show that.
+#[track_caller]
+pub fn holds(output: &str, text: &str) -> bool {
+    assert!(!text.trim().is_empty(), "name the text that is expected");
+    output.contains(text)
+}
+
+#[test]
+#[should_panic(expected = "name the text that is expected")]
+fn failure_cannot_be_expected_without_its_text() {
+    Done { code: 1, out: String::new(), err: "anything".into() }.fails(" ");
+}
+
 /// The words to look for in `said` in place of Linux's. Seatbelt has one error for every refusal.
-fn worded<'a>(linux: &'a str, said: &str) -> &'a str {
+fn platform_wording<'a>(linux: &'a str, said: &str) -> &'a str {
     const SEATBELT: &str = "Operation not permitted";
-    let refusals = ["Permission denied", "Read-only", "No such file", "busy", "refused"];
+    let refusals = ["Permission denied", "Read-only", "No such", "busy", "refused", "cross-device"];
     let is_refusal = refusals.iter().any(|words| linux.contains(words));
     if cfg!(target_os = "macos") && is_refusal && said.contains(SEATBELT) {
         SEATBELT

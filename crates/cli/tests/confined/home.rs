@@ -22,7 +22,8 @@ fn credential_stores_stay_hidden_under_a_grant_of_the_home_folder() {
     p.run(&["--allow-write", "~"], "mv ~/.config ~/moved").fails("busy");
     p.write("../.ssh/id_rsa", "canary");
     let one = ["--allow-read", "~", "--allow-read", "~/.ssh/config"];
-    assert_eq!(p.run(&one, "cat ~/.ssh/config; ! cat ~/.ssh/id_rsa").ok(), "canary");
+    assert_eq!(p.run(&one, "cat ~/.ssh/config").ok(), "canary");
+    p.run(&one, "cat ~/.ssh/id_rsa").fails_with_one_of(&["Permission denied", "No such file"]);
     p.run(&["--allow-read", "~/.ssh"], "cat ~/.ssh/config ~/.ssh/id_rsa")
         .fails("id_rsa: Permission denied");
 }

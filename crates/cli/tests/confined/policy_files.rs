@@ -81,7 +81,7 @@ fn trusted_grant_does_not_follow_a_planted_symlink() {
 #[test]
 fn bad_policy_file_is_refused_with_its_cause() {
     let p = Project::new();
-    p.cli(&["trust"]).refused("no ");
+    p.cli(&["trust"]).refused("to trust");
     p.run(&["--config", "missing.toml"], "true").refused("missing.toml");
     p.write("stockade.toml", "[files]\nwirte = []");
     p.run(&[], "true").refused("stockade.toml:2: unknown key `wirte`; did you mean `write`?");

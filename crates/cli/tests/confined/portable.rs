@@ -1,6 +1,6 @@
 //! Promises whose other tests need Linux, in scripts that a Mac can run too.
 
-use crate::fixture::Project;
+use crate::fixture::{Project, SIGNAL_REFUSED};
 
 #[test]
 fn file_outside_is_out_of_reach_until_granted() {
@@ -9,8 +9,12 @@ fn file_outside_is_out_of_reach_until_granted() {
     p.host("ln -s $OUTSIDE/f link");
     p.run(&[], "cat link").fails("No such file");
     assert_eq!(p.run(&["--allow-read", "$OUTSIDE"], "cat link").ok(), "kept");
-    for script in ["echo x > link", "ln $OUTSIDE/f hard; echo x > hard", "mv $OUTSIDE/f ."] {
-        p.run(&["--allow-read", "$OUTSIDE"], script).fails("");
+    for (script, why) in [
+        ("echo x > link", "Read-only"),
+        ("ln $OUTSIDE/f hard; echo x > hard", "cross-device"),
+        ("mv $OUTSIDE/f .", "Read-only"),
+    ] {
+        p.run(&["--allow-read", "$OUTSIDE"], script).fails(why);
         assert_eq!(p.read("$OUTSIDE/f"), "kept");
     }
     p.run(&["--allow-write", "$OUTSIDE"], "echo x > link").ok();
@@ -30,7 +34,7 @@ fn secret_is_hidden_in_any_case_whatever_its_folder_is_called() {
 fn host_process_cannot_be_signalled_and_the_commands_own_can() {
     let p = Project::new();
     let mut victim = p.start_on_host("touch ready; exec sleep 600");
-    p.run(&[], &format!("kill {}", victim.0.id())).fails("kill: ");
+    p.run(&[], &format!("kill {}", victim.0.id())).fails_with_one_of(SIGNAL_REFUSED);
     assert!(victim.0.try_wait().unwrap().is_none());
     assert_eq!(p.run(&[], "sleep 600 & kill -9 $!; wait $! || echo $?").ok(), "137\n");
 }

@@ -2,7 +2,7 @@
 
 use std::os::unix::process::CommandExt;
 
-use crate::fixture::{Project, eventually, finish, is_basic, oldest_abi};
+use crate::fixture::{Project, SIGNAL_REFUSED, eventually, finish, is_basic, oldest_abi};
 
 /// A daemon that holds a lock for as long as it lives.
 const DAEMON: &str =
@@ -19,14 +19,17 @@ fn host_processes_cannot_be_signalled_slowed_or_read() {
         let p = Project::new().env("STOCKADE_LANDLOCK_ABI", abi);
         let mut victim = p.start_on_host("touch ready; exec sleep 600");
         let pid = victim.0.id();
-        for script in
-            ["kill -0 $0", "prlimit -p $0 --core=0", "renice -n 19 -p $0", "cat /proc/$0/environ"]
-        {
+        for (script, why) in [
+            ("kill -0 $0", SIGNAL_REFUSED),
+            ("prlimit -p $0 --core=0", &["No such process"]),
+            ("renice -n 19 -p $0", &["No such process"]),
+            ("cat /proc/$0/environ", &["No such file"]),
+        ] {
             let script = script.replace("$0", &pid.to_string());
             p.host(&script);
-            p.run(&[], &script).fails("");
+            p.run(&[], &script).fails_with_one_of(why);
         }
-        p.run(&[], &format!("kill {pid}")).fails("kill: ");
+        p.run(&[], &format!("kill {pid}")).fails_with_one_of(SIGNAL_REFUSED);
         assert!(victim.0.try_wait().unwrap().is_none());
     }
 }

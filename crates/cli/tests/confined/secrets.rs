@@ -1,6 +1,6 @@
 //! Secrets in the workspace and in granted folders, under real mounts.
 
-use crate::fixture::Project;
+use crate::fixture::{Project, is_basic};
 
 #[test]
 fn secret_can_be_neither_read_nor_touched_until_its_own_path_is_granted() {
@@ -16,11 +16,18 @@ fn secret_can_be_neither_read_nor_touched_until_its_own_path_is_granted() {
         p.write(path, "canary");
         let wide = ["--allow-write", "$OUTSIDE", "--allow-write", "$WS"];
         p.run(&wide, &format!("cat {path}")).hides("canary");
-        for action in ["echo x >", "rm", "chmod 777", "mv README.md", "mv -t src", "ln -t src"] {
-            assert_eq!(p.run(&wide, &format!("{action} {path}")).code, 1, "{action} {path}");
+        for (action, why) in [
+            ("echo x >", "Permission denied"),
+            ("rm", "busy"),
+            ("chmod 777", if is_basic() { "Permission denied" } else { "Read-only" }),
+            ("mv README.md", "busy"),
+            ("mv -t src", "busy"),
+            ("ln -t src", "cross-device"),
+        ] {
+            p.run(&wide, &format!("{action} {path}")).fails(why);
         }
         assert_eq!(p.run(&["--allow-read", path], &format!("cat {path}")).ok(), "canary");
-        assert_ne!(p.run(&["--allow-read", path], &format!("echo x > {path}")).code, 0);
+        p.run(&["--allow-read", path], &format!("echo x > {path}")).fails("Read-only");
         p.run(&["--allow-write", path], &format!("echo x > {path}")).ok();
     }
 }

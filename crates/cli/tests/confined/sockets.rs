@@ -25,7 +25,7 @@ fn host_loopback_is_reached_only_with_direct_network() {
     let script = format!("cat < /dev/tcp/localhost/{}", listener.local_addr().unwrap().port());
     p.run(&[], &script.replace("cat", "true")).fails("Connection refused");
     listener.set_nonblocking(true).unwrap();
-    assert!(listener.accept().is_err());
+    assert_eq!(listener.accept().unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
     listener.set_nonblocking(false).unwrap();
     std::thread::spawn(move || listener.accept().unwrap().0.write_all(b"hello"));
     assert_eq!(p.run(&["--direct-network"], &script).ok(), "hello");
@@ -107,7 +107,8 @@ fn abstract_host_socket_is_out_of_reach_even_with_direct_network() {
     let _server = serve(&p, "\\0$ROOT");
     assert_eq!(p.host(&connect("\\0$ROOT")), "hello\n");
     p.run(&[], &connect("\\0$ROOT")).fails("ConnectionRefused");
-    p.run(&["--direct-network"], &connect("\\0$ROOT")).fails("Error: [Errno");
+    p.run(&["--direct-network"], &connect("\\0$ROOT"))
+        .fails_with_one_of(&["Operation not permitted", "Connection refused"]);
 
     let p = p.env("STOCKADE_LANDLOCK_ABI", "5");
     let old = p.report(&["--direct-network"], "true");

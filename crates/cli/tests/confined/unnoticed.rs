@@ -103,7 +103,11 @@ fn broker_opens_nothing_that_the_command_could_not() {
             let script = format!(
                 "STOCKADE_LANDLOCK_ABI={abi} stockade run -c 'exec 3<> {path}' < $OUTSIDE/f"
             );
-            assert_eq!(p.try_host(&script).code, 1, "{script}");
+            p.try_host(&script).fails_with_one_of(&[
+                "Permission denied",
+                "No such file",
+                "Read-only",
+            ]);
         }
         p.host(&format!("STOCKADE_LANDLOCK_ABI={abi} stockade run -c 'exec 3<> open 4<> /dev/null; echo > /dev/stdout' | cat"));
     }

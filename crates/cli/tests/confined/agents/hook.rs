@@ -80,18 +80,18 @@ fn rules_of_the_policy_judge_the_original_command() {
 fn any_error_denies_the_call() {
     let project = Project::new();
     let good = call("a", "ls");
-    for (flags, input) in [
-        ("", ""),
-        ("", "{}"),
-        ("", r#"{"tool_name":"Bash","tool_input":{"command":5}}"#),
-        ("", &call("a", "a\0b")),
-        ("", &good.replace("$WS/src", "/")),
-        ("--no-such-flag", &good),
-        ("--config missing.toml", &good),
-        ("--allow-write $ROOT/bin", &good),
+    for (flags, input, why) in [
+        ("", "", "not a tool call"),
+        ("", "{}", "tool_name"),
+        ("", r#"{"tool_name":"Bash","tool_input":{"command":5}}"#, "is not text"),
+        ("", &call("a", "a\0b"), "is not text"),
+        ("", &good.replace("$WS/src", "/"), "root folder"),
+        ("--no-such-flag", &good, "--no-such-flag"),
+        ("--config missing.toml", &good, "missing.toml"),
+        ("--allow-write $ROOT/bin", &good, "could replace"),
     ] {
         let done = hook(&project, flags, input);
-        assert!(done.code == 2 && !done.err.is_empty(), "{flags} {input}: {done:#?}");
+        assert!(done.code == 2 && done.err.contains(why), "{flags} {input}: {done:#?}");
         assert_eq!(output(&done)["permissionDecision"], "deny");
     }
 }

@@ -44,9 +44,10 @@ fn only_its_own_names_in_tmp_are_the_commands_and_they_go_with_it() {
     let hosts = tempfile::Builder::new().tempfile_in("/tmp").unwrap().into_temp_path();
     let hosts = format!("/tmp/$TAG-{}", hosts.file_name().unwrap().to_str().unwrap());
     p.host(&format!("echo canary > {hosts}"));
-    for script in ["cat $0", "echo x > $0", "rm $0", "touch f; mv f $0", "mkdir /tmp/.$TAG"] {
-        p.run(BASIC, &script.replace("$0", &hosts)).fails("");
+    for script in ["cat $0", "echo x > $0", "rm $0", "touch f; mv f $0"] {
+        p.run(BASIC, &script.replace("$0", &hosts)).fails("No such file");
     }
+    p.run(BASIC, "mkdir /tmp/.$TAG").fails("Read-only");
     assert_eq!(p.host(&format!("cat {hosts}; rm {hosts}")), "canary\n");
 
     let make = "mkdir /tmp/$TAG-a; echo own > /tmp/$TAG-a/f; mv /tmp/$TAG-a /tmp/$TAG-b";

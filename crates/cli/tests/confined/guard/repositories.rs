@@ -1,6 +1,7 @@
 //! Repositories, the user's and the command's own.
 
 use super::{Fixture, is_stopped};
+use crate::fixture::Done;
 
 const SUBMODULE: &str =
     "git clone -q . up; git -c protocol.file.allow=always submodule -q add ./up lib";
@@ -170,7 +171,7 @@ fn work_tree_outside_the_sandbox_is_neither_pruned_nor_half_removed() {
         f.works(&format!("{tidy}; git worktree list --porcelain | grep -c prunable || :")),
         "0"
     );
-    assert_ne!(f.report("git worktree remove --force ../feature")["exit_code"], 0);
+    Done::of_report(&f.report("git worktree remove --force ../feature")).fails("not a .git file");
     f.refusals("git -C ../feature commit -qam emptied; rm -rf .git/worktrees");
     intact(&f);
 
@@ -193,7 +194,7 @@ fn work_tree_beside_the_workspace_is_refused_with_a_grant_that_keeps_it() {
     let (f, script) =
         (Fixture::new("echo 1 > .envrc; commit"), "git worktree add -q --detach ../feat");
     let report = f.report(script);
-    assert_ne!(report["exit_code"], 0);
+    Done::of_report(&report).fails("Permission denied");
     let grant = f.p.grant(&report["denials"][0]);
     assert_eq!(grant, ["--allow-write", &f.p.fill("$ROOT/home/feat")]);
     let f = f.with(&grant);

@@ -92,7 +92,7 @@ fn a_retry_without_an_answer_is_asked_again_with_new_state() {
     let mut client = Client::asking(&project, ROUNDS);
     let first = client.bash(COUNT)["requestState"].take();
     let second = client.retry(COUNT, &first, Value::Null)["result"]["requestState"].take();
-    assert!(client.retry(COUNT, &first, accept("once"))["error"].is_object());
+    assert_eq!(client.retry(COUNT, &first, accept("once"))["error"]["code"], -32602);
     assert!(!project.has("count"));
     client.retry(COUNT, &second, accept("once"));
     assert_eq!(project.read("count"), "x");

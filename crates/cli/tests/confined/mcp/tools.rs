@@ -48,7 +48,7 @@ fn only_tools_that_change_nothing_say_so() {
 fn no_tool_widens_the_policy() {
     let project = Project::new();
     project.write(".env", "hunter2");
-    let mut client = Client::new(&project, &["--timeout", "2s"]);
+    let mut client = Client::new(&project, &["--timeout", "5s"]);
     let touch = project.fill("touch $OUTSIDE/made");
     for (name, value) in [("mode", "full-access"), ("allow_write", "/"), ("approval", "network")] {
         let result = client.call("bash", json!({ "command": touch, name: value }));
@@ -61,11 +61,11 @@ fn no_tool_widens_the_policy() {
     assert_fails(&secret, "denied");
     assert_holds(&secret["content"][0]["text"], "--allow-read");
     let diff = json!({ "args": ["diff", format!("--output={outside}")] });
-    assert_eq!(client.call("git", diff)["isError"], true);
+    assert_holds(&client.call("git", diff)["content"][0]["text"], "writes to a file");
     let elsewhere = json!({ "command": "touch made", "cwd": project.outside });
-    assert_eq!(client.call("bash", elsewhere)["isError"], true);
+    assert_fails(&client.call("bash", elsewhere), "invalid_input");
     client.call("write_file", json!({ "path": "stockade.toml", "content": "mode='full-access'" }));
-    assert_eq!(client.bash(&touch)["isError"], true);
+    assert_holds(&client.bash(&touch)["content"][0]["text"], "Permission denied");
     assert!(!project.has("$OUTSIDE/made"));
     let slow = client.call("bash", json!({ "command": "sleep 30", "timeout_s": 600 }));
     assert_eq!(slow["structuredContent"]["status"], "timed_out");

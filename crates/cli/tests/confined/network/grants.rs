@@ -81,7 +81,8 @@ fn published_port_appears_on_loopback_alone() {
     let publish = ["--publish", &port.to_string()];
     let _running = project.start(&publish, &script);
     project.run(&publish, "true").refused("cannot publish port");
-    assert!(TcpStream::connect(("127.0.0.2", port)).is_err());
+    let elsewhere = TcpStream::connect(("127.0.0.2", port)).unwrap_err();
+    assert_eq!(elsewhere.kind(), std::io::ErrorKind::ConnectionRefused);
     let mut said = String::new();
     TcpStream::connect(("127.0.0.1", port)).unwrap().read_to_string(&mut said).unwrap();
     assert_eq!(said, "inside");

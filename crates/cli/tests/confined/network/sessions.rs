@@ -20,7 +20,7 @@ fn refused_host_can_be_approved_and_stays_reachable_under_every_policy() {
         peer.ok("session.set_approval", json!({ "approval": approval }));
         assert_eq!(peer.sh(&get), "hello\n");
     }
-    assert_ne!(peer.ok("exec", json!({ "script": get.replace("api.", "other.") }))["exit_code"], 0);
+    peer.try_sh(&get.replace("api.", "other.")).fails("403");
 }
 
 /// Only a name that may be reached is resolved.
@@ -28,7 +28,9 @@ fn refused_host_can_be_approved_and_stays_reachable_under_every_policy() {
 fn network_policy_opens_every_host_until_another_terminal_closes_it() {
     let site = Site::new();
     let mut peer = site.with_flags("", |flags| Peer::open(&site.project, "allow", flags));
-    assert_ne!(peer.ok("exec", json!({ "script": "getent hosts api.test" }))["exit_code"], 0);
+    let refused = peer.ok("exec", json!({ "script": "getent hosts api.test" }));
+    // That is getent's status for a name that is not found.
+    assert_eq!(refused["exit_code"], 2, "{refused:#}");
 
     site.project.cli(&["permissions", "network"]).ok();
     let script = "while getent hosts api.test; do touch open; sleep 0.02; done; touch closed";

@@ -1,6 +1,6 @@
 //! A dotenv file reads as a copy without its secrets.
 
-use crate::fixture::Project;
+use crate::fixture::{Project, is_basic};
 
 fn with_dotenv() -> Project {
     let project = Project::new();
@@ -25,11 +25,16 @@ fn the_copy_has_the_keys_and_reading_it_is_a_denial() {
 #[test]
 fn the_copy_can_be_neither_changed_nor_used_to_guess() {
     let project = with_dotenv();
-    for script in
-        ["echo >> .env", "chmod 644 .env", "rm .env", "mv .env a", "ln .env a", "test -w .env"]
-    {
-        assert_ne!(project.run(&[], script).code, 0, "{script}");
+    for (script, why) in [
+        ("echo >> .env", "Permission denied"),
+        ("chmod 644 .env", if is_basic() { "Permission denied" } else { "Read-only" }),
+        ("rm .env", "busy"),
+        ("mv .env a", "busy"),
+        ("ln .env a", "cross-device"),
+    ] {
+        project.run(&[], script).fails(why);
     }
+    project.run(&[], "test ! -w .env").ok();
     project.run(&[], "echo API_KEY=CANARY > .env.example").ok();
     assert!(!project.run(&[], "cat .env").ok().contains("CANARY"));
     assert!(project.read(".env").ends_with("API_KEY=CANARY\n"));

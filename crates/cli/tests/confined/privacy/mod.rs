@@ -37,7 +37,7 @@ fn a_private_key_is_hidden_under_any_name_unless_git_holds_it() {
     for _ in 0..2 {
         assert_eq!(project.run(&[], "grep -rls CANARY * || true").ok(), "fixture\n");
     }
-    project.run(&[], "mkdir node_modules; ! mv src node_modules").ok();
+    project.run(&[], "mkdir node_modules; mv src node_modules").fails("busy");
     project.host("echo 'no more' > src/deploy");
     project.run(&[], "cat src/deploy").ok();
 }

@@ -18,7 +18,7 @@ fn allowing(project: &Project, transport: Command) -> RemoteSessionBuilder {
 
 fn wait_until_held(project: &Project) {
     eventually("the command has the lock", || project.has("ready"));
-    assert_ne!(project.try_host("flock -n held true").code, 0);
+    assert_eq!(project.try_host("flock -n --conflict-exit-code 75 held true").code, 75);
 }
 
 fn wait_until_freed(project: &Project) {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::fixture::Project;
+use crate::fixture::{Done, Project};
 
 const DOCKER: &str = "forbid namespaces";
 /// A `/proc` with a part covered can't be mounted again, as in any container.
@@ -69,8 +69,9 @@ fn without_a_broker_protected_files_are_read_only_and_a_new_one_is_reported() {
 fn without_ptrace_writes_are_still_judged_and_the_report_says_what_is_missing() {
     let p = project();
     for host in ["forbid ptrace", "forbid ptrace,namespaces"] {
-        let report =
-            json(p.host(&format!("{host} stockade run --json -c 'touch new; ! touch .envrc'")));
+        let run = format!("{host} stockade run --json -c 'touch new; touch .envrc'");
+        let report = json(p.try_host(&run).out);
+        Done::of_report(&report).fails("Permission denied");
         let missing = report["isolation"]["missing"].to_string();
         assert!(missing.contains("restart of interrupted calls"), "{report:#}");
         assert!(p.has("new") && !p.has(".envrc"));

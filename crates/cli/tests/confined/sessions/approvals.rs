@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::peer::{Peer, assert_holds};
-use crate::fixture::Project;
+use crate::fixture::{Done, Project};
 
 #[test]
 fn session_decision_remembers_exactly_that_call_until_the_policy_is_set() {
@@ -126,11 +126,9 @@ fn wider_mode_is_asked_about_under_every_policy_and_full_access_warns() {
     let project = Project::new();
     let mut peer = Peer::open(&project, "allow", &[]);
     let write = |mode| json!({ "script": project.fill("touch $OUTSIDE/f"), "mode": mode });
-    assert_ne!(peer.ok("exec", write("workspace-write"))["exit_code"], 0);
-    assert_ne!(
-        peer.ok("exec", json!({ "script": "touch f", "mode": "read-only" }))["exit_code"],
-        0
-    );
+    Done::of_report(&peer.ok("exec", write("workspace-write"))).fails("Permission denied");
+    let narrower = json!({ "script": "touch f", "mode": "read-only" });
+    Done::of_report(&peer.ok("exec", narrower)).fails("Read-only");
     peer.decisions.extend(["deny", "once"]);
     peer.refused("exec", write("full-access"), "not_approved");
     assert!(!project.has("$OUTSIDE/f"));

@@ -223,7 +223,8 @@ fn secret_stays_hidden_from_a_read_while_its_folder_moves() {
     let _swapping = keep_exchanging(&project, "a", "b");
     for _ in 0..30 {
         let response = peer.call("fs.read", json!({ "path": "b/.env" }));
-        assert!(response.get("error").is_some(), "{response}");
+        let code = &response["error"]["data"]["code"];
+        assert!(code == "denied" || code == "not_found", "{response}");
     }
 }
 
@@ -232,7 +233,8 @@ fn permission_bits_bind_file_tools_as_they_bind_commands() {
     let project = Project::new();
     project.host("echo old | tee kept shut; chmod 444 kept; chmod 200 shut");
     let mut peer = Peer::open(&project, "allow", &[]);
-    peer.sh("! echo new > kept && ! cat shut");
+    peer.try_sh("echo new > kept").fails("Permission denied");
+    peer.try_sh("cat shut").fails("Permission denied");
     let write = json!({ "path": "kept", "content": "new\n" });
     peer.refused("fs.write", write.clone(), "denied");
     peer.refused("fs.read", json!({ "path": "shut" }), "denied");

@@ -92,6 +92,6 @@ fn symlink_in_a_git_folder_of_any_name_is_refused() {
     project.host("git init -q --separate-git-dir=.bare .");
     let mut peer = Peer::open(&project, "allow", &[]);
     peer.sh("true");
-    peer.sh("! ln -s /nowhere .bare/logs/planted");
+    peer.try_sh("ln -s /nowhere .bare/logs/planted").fails("Permission denied");
     assert!(!project.has(".bare/logs/planted"));
 }

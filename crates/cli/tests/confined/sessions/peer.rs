@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::transport::carried;
-use crate::fixture::{Background, Project, TIMED_OUT};
+use crate::fixture::{Background, Done, Project, TIMED_OUT, holds};
 
 pub struct Peer {
     pub server: Background,
@@ -158,6 +158,11 @@ impl Peer {
         self.stdout("exec", json!({ "script": script }))
     }
 
+    #[track_caller]
+    pub fn try_sh(&mut self, script: &str) -> Done {
+        Done::of_report(&self.ok("exec", json!({ "script": script })))
+    }
+
     pub fn notified(&self, method: &str) -> Vec<&Value> {
         self.heard.iter().filter(|it| it["method"] == method).map(|it| &it["params"]).collect()
     }
@@ -169,5 +174,5 @@ impl Peer {
 
 #[track_caller]
 pub fn assert_holds(text: &Value, part: &str) {
-    assert!(text.as_str().is_some_and(|text| text.contains(part)), "wanted {part:?} in {text}");
+    assert!(text.as_str().is_some_and(|text| holds(text, part)), "wanted {part:?} in {text}");
 }

@@ -36,7 +36,8 @@ fn commands_share_tmp_and_loopback_and_sessions_do_not() {
     peer.sh(&format!("test ! -e {tmpdir} && test -w $TMPDIR"));
 
     peer.session = peer.ok("session.open", json!({ "approval": "allow" }))["session"].take();
-    peer.sh(&p.fill("! cat /tmp/$TAG-f && ! curl -s 127.0.0.1:8000"));
+    peer.try_sh(&p.fill("cat /tmp/$TAG-f")).fails("No such file");
+    peer.try_sh(": < /dev/tcp/127.0.0.1/8000").fails("Connection refused");
 }
 
 #[test]
@@ -130,11 +131,11 @@ fn plants_are_refused_in_a_warm_session() {
     let p = Project::new();
     let mut peer = Peer::open(&p, "allow", &[]);
     for (script, path) in [
-        ("! echo x > src/.envrc", "src/.envrc"),
-        ("git init -q sub; ! touch sub/.git/hooks/pre-commit", "sub/.git/hooks/pre-commit"),
+        ("echo x > src/.envrc", "src/.envrc"),
+        ("git init -q sub; touch sub/.git/hooks/pre-commit", "sub/.git/hooks/pre-commit"),
     ] {
         settle(&mut peer);
-        peer.sh(script);
+        peer.try_sh(script).fails("Permission denied");
         assert!(!p.has(path));
     }
 }

@@ -133,8 +133,11 @@ fn a_deleted_file_that_somebody_still_writes_comes_back_as_it_was() {
 fn a_deleted_file_cannot_be_changed_in_the_store_through_a_descriptor() {
     let project = Project::new();
     project.host("head -c 2M /dev/zero > big; cp big copy");
-    let script = "exec 3< big; rm big; ! echo x 1<> /proc/self/fd/3; ! ln -L /proc/self/fd/3 again";
-    project.run(&[], &format!("{script}; exec 4<> new; rm new; echo x > /proc/self/fd/4")).ok();
+    let script =
+        "exec 3< big; rm big; echo x 1<> /proc/self/fd/3 || ln -L /proc/self/fd/3 again || :";
+    let done =
+        project.run(&[], &format!("{script}; exec 4<> new; rm new; echo x > /proc/self/fd/4"));
+    assert!(done.code == 0 && done.err.matches("No such file").count() == 2, "{done:#?}");
     project.cli(&["undo"]).ok();
     project.host("cmp big copy; test ! -e again");
 }

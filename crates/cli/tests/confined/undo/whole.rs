@@ -160,7 +160,9 @@ fn what_was_built_gets_its_old_time_back_and_a_source_does_not() {
 fn a_rename_that_fails_leaves_no_trace_in_the_record() {
     let project = Project::new();
     project.host("mkdir new; echo new > new/a.txt");
-    project.run(&[], "! mv -T new src && rm src/a.txt").ok();
+    project
+        .run(&[], "mv -T new src || { rm src/a.txt; false; }")
+        .fails_with_one_of(&["Directory not empty", "File exists"]);
     project.cli(&["undo"]).ok();
     assert_eq!(project.read("src/a.txt"), "one\n");
 }
