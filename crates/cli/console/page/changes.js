@@ -2,32 +2,10 @@
 
 import { openArtifact } from "./artifact.js";
 import { Refusal, call } from "./connection.js";
-import { diff } from "./diff.js";
+import { changeRow, diff } from "./diff.js";
 import { button, fill, h, note } from "./dom.js";
 import { offerUndo } from "./undo.js";
-import { counted, printable, size } from "./words.js";
-
-/**
- * @param {Change} change
- * @param {Node | false} action
- * @param {string} verb
- */
-export function changeRow(change, action = false, verb = change.kind) {
-  const remarks = [
-    change.bytes != null && size(change.bytes),
-    change.entries != null && `${counted(change.entries, "path")} inside`,
-    change.overlapped && "another job was running",
-    change.left_out && `left out of undo: ${change.left_out}`,
-  ];
-  return h(
-    "li",
-    "",
-    h("span", `kind ${change.kind}`, verb),
-    h("code", "", printable(change.path) + (change.folder ? "/" : "")),
-    h("small", "", remarks.filter(Boolean).join(", ")),
-    action,
-  );
-}
+import { printable } from "./words.js";
 
 /** @param {unknown} error */
 function explained(error) {

@@ -2,7 +2,7 @@
 
 import { call } from "./connection.js";
 import { button, h, list, toast } from "./dom.js";
-import { pager } from "./timeline.js";
+import { pager } from "./route.js";
 import { printable, quoted } from "./words.js";
 
 const VERBS = { read: "Read", write: "Write", connect: "Connect to", configure: "Set", env: "See" };

@@ -1,7 +1,7 @@
-// A unified diff, file by file.
+// How changes are shown: a row for each path, and a unified diff, file by file.
 
 import { button, h, note } from "./dom.js";
-import { visible } from "./words.js";
+import { counted, printable, size, visible } from "./words.js";
 
 /** How many lines of a file are drawn at a press, and of all files unasked. */
 const STEP = 400;
@@ -83,4 +83,26 @@ export function diff(text) {
       note(`\`stockade diff\` prints the other ${files.length - MOST_FILES} files.`),
     !text && note("There are no lines to compare."),
   ];
+}
+
+/**
+ * @param {Change} change
+ * @param {Node | false} action
+ * @param {string} verb
+ */
+export function changeRow(change, action = false, verb = change.kind) {
+  const remarks = [
+    change.bytes != null && size(change.bytes),
+    change.entries != null && `${counted(change.entries, "path")} inside`,
+    change.overlapped && "another job was running",
+    change.left_out && `left out of undo: ${change.left_out}`,
+  ];
+  return h(
+    "li",
+    "",
+    h("span", `kind ${change.kind}`, verb),
+    h("code", "", printable(change.path) + (change.folder ? "/" : "")),
+    h("small", "", remarks.filter(Boolean).join(", ")),
+    action,
+  );
 }

@@ -1,5 +1,7 @@
 // What is on show is in the address, so that Back, reloading and a second tab work.
 
+import { h, redraw } from "./dom.js";
+
 /** @returns {Route} */
 export function currentRoute() {
   const fields = new URLSearchParams(location.hash.slice(1));
@@ -16,4 +18,19 @@ export function currentRoute() {
 export function href(route) {
   const given = Object.entries(route).filter(([, value]) => value && value !== "all");
   return `#${new URLSearchParams(given.map(([name, value]) => [name, String(value)]))}`;
+}
+
+/**
+ * Links to the other pages.
+ * @param {Route} route
+ * @returns {Required<Part<Page>>}
+ */
+export function pager(route) {
+  const node = h("nav", { className: "pager", ariaLabel: "Pages" });
+  const update = (/** @type {Page} */ { older }) =>
+    redraw(node, older, () => [
+      !!route.page && h("a", { href: href({ ...route, page: 0 }) }, "Latest"),
+      !!older && h("a", { href: href({ ...route, page: older }) }, "Older"),
+    ]);
+  return { node, update };
 }

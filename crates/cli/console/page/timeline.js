@@ -1,23 +1,8 @@
 // One page of activities, the latest first.
 
 import { activity } from "./activity.js";
-import { h, list, redraw } from "./dom.js";
-import { href } from "./route.js";
-
-/**
- * Links to the other pages.
- * @param {Route} route
- * @returns {Required<Part<Page>>}
- */
-export function pager(route) {
-  const node = h("nav", { className: "pager", ariaLabel: "Pages" });
-  const update = (/** @type {Page} */ { older }) =>
-    redraw(node, older, () => [
-      !!route.page && h("a", { href: href({ ...route, page: 0 }) }, "Latest"),
-      !!older && h("a", { href: href({ ...route, page: older }) }, "Older"),
-    ]);
-  return { node, update };
-}
+import { h, list } from "./dom.js";
+import { pager } from "./route.js";
 
 /**
  * @param {Scope} scope

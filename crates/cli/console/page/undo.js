@@ -1,7 +1,7 @@
 // Says what an undo would do, and does it if the person agrees.
 
-import { changeRow } from "./changes.js";
 import { Refusal, call } from "./connection.js";
+import { changeRow } from "./diff.js";
 import { button, dialog, fill, h, note, toast } from "./dom.js";
 import { counted, printable, visible } from "./words.js";
 
