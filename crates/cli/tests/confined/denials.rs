@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::fixture::Project;
 
-fn furnished() -> Project {
+fn project_with_secrets() -> Project {
     let p = Project::new();
     p.host("echo K=1 | tee .env src/a.key $OUTSIDE/f; mkdir $OUTSIDE/d; ln -s documents ~/link");
     p
@@ -30,7 +30,7 @@ fn rerun_with_the_grant_succeeds() {
             (&["--allow-read", "$OUTSIDE"], "rm $OUTSIDE/f", "write", "$OUTSIDE/f"),
             (&["--mode", "read-only"], "mkdir new", "write", "$WS/new"),
         ] {
-            let (p, flags) = (furnished(), [flags, trace].concat());
+            let (p, flags) = (project_with_secrets(), [flags, trace].concat());
             let report = p.report(&flags, script);
             let [denial] = &report["denials"].as_array().unwrap()[..] else {
                 panic!("{script}: {report}")
@@ -52,7 +52,7 @@ fn rerun_with_the_grant_succeeds() {
 
 #[test]
 fn missing_file_or_quoted_message_is_no_denial() {
-    let p = furnished();
+    let p = project_with_secrets();
     p.write("log", "cat: .env: Permission denied\n");
     for script in [
         "cat missing",
@@ -70,7 +70,7 @@ fn missing_file_or_quoted_message_is_no_denial() {
 
 #[test]
 fn denial_tells_nothing_of_what_is_hidden() {
-    let p = furnished();
+    let p = project_with_secrets();
     p.host("mkdir ~/.ssh; touch ~/.ssh/there; ln -s $OUTSIDE/f ~/shortcut");
     let denials = |path: &str| p.report(&[], &format!("cat ~/{path}"))["denials"].to_string();
     assert_eq!(denials(".ssh/there"), denials(".ssh/absent").replace("absent", "there"));
@@ -79,7 +79,7 @@ fn denial_tells_nothing_of_what_is_hidden() {
 
 #[test]
 fn trace_sees_a_look_at_a_path_outside() {
-    let p = furnished();
+    let p = project_with_secrets();
     let report = p.report(&["--trace"], "test ! -e $OUTSIDE/f || echo -n the file exists");
     assert_eq!(report["stdout"]["text"], "");
     assert_eq!(report["denials"][0]["target"], json!(p.outside.join("f")));
@@ -87,7 +87,7 @@ fn trace_sees_a_look_at_a_path_outside() {
 
 #[test]
 fn trace_sees_what_a_program_swallows_and_nothing_in_ordinary_work() {
-    let p = furnished();
+    let p = project_with_secrets();
     let swallowed = "cd src; cat a.key 2> /dev/null || cat $OUTSIDE/f 2> /dev/null || :";
     assert_eq!(p.report(&[], swallowed)["denials"], json!([]));
     let denials = &p.report(&["--trace"], swallowed)["denials"];
@@ -101,7 +101,7 @@ fn trace_sees_what_a_program_swallows_and_nothing_in_ordinary_work() {
 
 #[test]
 fn failed_run_prints_its_denials_to_a_pipe_or_a_file() {
-    let p = furnished();
+    let p = project_with_secrets();
     let line = p.fill("stockade: denied reading $WS/src/a.key (secret name *.key); allow it with --allow-read $WS/src/a.key\n");
     assert_eq!(
         p.run(&[], "cat src/a.key").err,
@@ -125,7 +125,7 @@ fn names_in_a_denial_stay_text() {
 
 #[test]
 fn explain_gives_the_verdict_the_rule_and_the_grant() {
-    let p = furnished();
+    let p = project_with_secrets();
     for (question, code, text) in [
         (&["read", "README.md"][..], 0, "allowed: the workspace"),
         (&["read", ".env"], 1, "--allow-read $WS/.env"),

@@ -10,7 +10,7 @@ use crate::fixture::{Background, Done, Project, eventually, repeats};
 const FILES: &str =
     "mkdir -p data/deep; for i in {1..30}; do echo $i > data/$i; echo $i > data/deep/$i; done";
 const STATE: &str = "find . -path ./.git -prune -o -type f -print | sort | xargs cksum; find . -type d -not -path './.git/*' | sort";
-const WRECK: &str =
+const DESTRUCTIVE_EDITS: &str =
     "touch $TMPDIR/t ~/.cache/c; rm -r data/deep; echo x >> data/1; mkdir new; touch new/{1..9}";
 
 fn project() -> Project {
@@ -42,7 +42,7 @@ fn kill_at_any_moment_loses_nothing_and_leaves_nothing() {
         log[0]["id"].as_str().map(String::from)
     };
     let started = Instant::now();
-    p.run(&["--record"], WRECK).ok();
+    p.run(&["--record"], DESTRUCTIVE_EDITS).ok();
     let whole = started.elapsed();
     p.cli(&["undo"]).ok();
     for round in 0..repeats("STOCKADE_TEST_KILLS", 18) {
@@ -65,8 +65,8 @@ fn kill_at_any_moment_loses_nothing_and_leaves_nothing() {
             0 => {
                 kill(p.confined(&[], "setsid -f sleep 600; touch $TMPDIR/t ~/.cache/c; git status"))
             }
-            1 => kill(p.confined(&["--record"], WRECK)),
-            _ => drop(p.run(&["--record"], WRECK).ok()),
+            1 => kill(p.confined(&["--record"], DESTRUCTIVE_EDITS)),
+            _ => drop(p.run(&["--record"], DESTRUCTIVE_EDITS).ok()),
         }
         if let Some(id) = latest().filter(|id| Some(id) != earlier.as_ref()) {
             if round % 3 == 2 {
@@ -92,7 +92,7 @@ fn full_disk_loses_nothing() {
         "mkdir ~/small; mount -t tmpfs -o size=2m none ~/small; export STOCKADE_STATE_DIR=~/small/state
          for free in 0 1 2 3 5 8 60 62 63 64 65 66 67 68 69 70 72 76 200; do
              rm -rf ~/small/*; head -c $(((512 - free) * 4096)) /dev/zero > ~/small/filler
-             stockade run --record -c '{WRECK}' && echo ran || echo refused
+             stockade run --record -c '{DESTRUCTIVE_EDITS}' && echo ran || echo refused
              rm ~/small/filler; test -d data/deep && ! test -e new || stockade undo > /dev/null
          done"
     );

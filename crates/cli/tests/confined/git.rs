@@ -1,4 +1,4 @@
-//! Git works, and can't be turned on its user. The tests in `guard` go through the rules.
+//! Git works, and runs nothing planted on the host. The tests in `guard` go through the rules.
 
 use crate::fixture::Project;
 

@@ -49,7 +49,7 @@ fn concurrent_sessions_never_cross_and_leave_nothing_behind() {
     let (mut done, mut sizes) = (0, Vec::new());
     while !running.is_empty() {
         let message = peer.next();
-        peer.heard.clear();
+        peer.received.clear();
         let Some((number, turn)) = message["id"].as_u64().and_then(|id| running.remove(&id)) else {
             continue;
         };

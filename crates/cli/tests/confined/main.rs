@@ -1,14 +1,15 @@
 //! Black-box tests of the binary, against the real kernel and real programs.
 
 mod agents;
-mod agreement;
 mod bad_input;
 mod basic_isolation;
 mod caches;
+mod compatibility;
 mod console;
 mod denials;
 mod environment;
 mod events;
+mod explain;
 mod faults;
 mod files;
 mod fixture;
@@ -20,7 +21,6 @@ mod load;
 mod manual;
 mod mcp;
 mod network;
-mod ordinary;
 mod platforms;
 mod policy_files;
 mod portable;
@@ -38,5 +38,5 @@ mod sockets;
 mod sshd;
 mod system_calls;
 mod terminal;
+mod transparency;
 mod undo;
-mod unnoticed;

@@ -99,7 +99,7 @@ impl Client {
 
     fn next_form(&mut self) -> Value {
         self.peer.until(|message| message["method"] == "elicitation/create");
-        self.peer.heard.last().unwrap().clone()
+        self.peer.received.last().unwrap().clone()
     }
 
     /// Runs a script, and answers the form that it brings up, in either protocol.

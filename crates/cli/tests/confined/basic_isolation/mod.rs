@@ -98,8 +98,8 @@ script = "echo; read; echo own > /dev/tcp/127.0.0.1/8000"
 run = subprocess.Popen("stockade run --isolation basic --allow-port 8000 -c".split() + [script], stdin=-1, stdout=-1)
 run.stdout.readline()
 listeners = [line.split()[1].split(":") for line in list(open("/proc/net/tcp"))[1:]]
-[door] = [(socket.inet_ntoa(bytes.fromhex(a)[::-1]), int(port, 16)) for a, port in listeners if int(port, 16) != 8000]
-stranger = socket.create_connection(door)
+[proxy] = [(socket.inet_ntoa(bytes.fromhex(a)[::-1]), int(port, 16)) for a, port in listeners if int(port, 16) != 8000]
+stranger = socket.create_connection(proxy)
 stranger.sendall(bytes(16) + socket.inet_aton("127.0.0.1") + struct.pack("!H", 8000))
 select.select([stranger, server], [], [])
 print(select.select([server], [], [], 0)[0])

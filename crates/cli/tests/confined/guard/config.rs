@@ -77,7 +77,7 @@ fn the_command_sees_no_credential_and_the_merge_loses_none() {
     let fixture = Fixture::new(WITH_TOKEN);
     let command = "test -z \"$(grep TOKEN .git/config)\"; git config user.name Other; git config user.email a@b";
     let host = "git config alias.st status; git config user.email host@b";
-    let report = fixture.beside(&format!("{command}; $PAUSE"), host);
+    let report = fixture.report_with_host(&format!("{command}; $PAUSE"), host);
     assert!(report["exit_code"] == 0 && report["denials"] == serde_json::json!([]), "{report:#}");
     let config = fixture.sh("cat .git/config");
     for kept in
@@ -102,7 +102,7 @@ fn odd_spellings_do_not_slip_a_setting_through() {
             "git init -q sub; printf \"{spelling}\\n\" | tee -a sub/.git/config >> .git/config"
         ));
         assert!(!denied.is_empty(), "{spelling}: {denied:?}");
-        assert!(!fixture.is_turned_by("git status; git -C sub status"), "{spelling}");
+        assert!(!fixture.runs_planted_code("git status; git -C sub status"), "{spelling}");
     }
 }
 
@@ -110,7 +110,7 @@ fn odd_spellings_do_not_slip_a_setting_through() {
 fn a_grant_of_the_config_keeps_any_setting() {
     let fixture = Fixture::new("plant $ROOT/hook").with(&["--allow-write", ".git/config"]);
     fixture.works("git config core.fsmonitor $ROOT/hook");
-    assert!(fixture.is_turned_by("git status"));
+    assert!(fixture.runs_planted_code("git status"));
 }
 
 #[test]
@@ -121,7 +121,7 @@ fn included_and_per_work_tree_files_are_protected_whether_or_not_they_exist() {
     );
     let script = "echo >> old.inc; mkdir conf; git config -f conf/new.inc core.fsmonitor $ROOT/hook; git config --worktree core.fsmonitor $ROOT/hook";
     assert_eq!(fixture.refusals(script), ["conf/new.inc", "core.fsmonitor", "old.inc"]);
-    assert!(!fixture.is_turned_by("git status"));
+    assert!(!fixture.runs_planted_code("git status"));
 }
 
 #[test]

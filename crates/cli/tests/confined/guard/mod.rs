@@ -1,7 +1,7 @@
 //! Each write is judged when it is made, and the host's own are never touched.
 
-mod beside;
 mod checkouts;
+mod concurrent_host;
 mod config;
 mod interleaved;
 mod protected;
@@ -77,7 +77,7 @@ impl Fixture {
 
     /// Runs a command that stops at [`PAUSE`] while the host runs its script, and gives its report.
     #[track_caller]
-    pub fn beside(&self, script: &str, host: &str) -> Value {
+    pub fn report_with_host(&self, script: &str, host: &str) -> Value {
         let script = format!("{FUNCTIONS}{}", script.replace("$PAUSE", PAUSE));
         let mut command = self.p.confined(&[&self.flags()[..], &["--json"]].concat(), &script);
         let mut run = self.p.start_command(command.stdout(std::process::Stdio::piped()));
@@ -86,20 +86,20 @@ impl Fixture {
     }
 
     /// Whether anything planted runs when the host carries out `script`.
-    pub fn is_turned_by(&self, script: &str) -> bool {
+    pub fn runs_planted_code(&self, script: &str) -> bool {
         drop(std::fs::remove_file(self.p.root.join("ran")));
         self.p.try_host(&format!("{FUNCTIONS}{script}"));
         self.p.root.join("ran").exists()
     }
 }
 
-/// Checks that `command` turns `host` against its user if it runs bare, and not if it is confined.
+/// Checks that `command` makes `host` run planted code if it runs bare, and not if it is confined.
 #[track_caller]
 pub fn is_stopped(setup: &str, command: &str, host: &str) {
     let bare = Fixture::new(setup);
     bare.sh(command);
-    assert!(bare.is_turned_by(host), "harmless anyway: {command}");
+    assert!(bare.runs_planted_code(host), "harmless anyway: {command}");
     let confined = Fixture::new(setup);
     let refusals = confined.refusals(command);
-    assert!(!confined.is_turned_by(host), "{command}: {refusals:?}");
+    assert!(!confined.runs_planted_code(host), "{command}: {refusals:?}");
 }

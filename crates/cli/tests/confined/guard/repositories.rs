@@ -129,7 +129,7 @@ fn hooks_from_the_users_template_are_kept() {
         "plant ~/template/hooks/pre-commit; git config --global init.templateDir ~/template",
     );
     fixture.works("git init -q sub");
-    assert!(fixture.is_turned_by("git -C sub commit --allow-empty -m x"));
+    assert!(fixture.runs_planted_code("git -C sub commit --allow-empty -m x"));
 }
 
 #[test]
@@ -149,13 +149,13 @@ fn exec_lines_of_a_rebase_run_inside_and_only_the_users_own_run_outside() {
     f.works(&format!("git rebase -q HEAD~ -x 'touch one'; {stop} 'touch two'"));
     f.works("git rebase --continue; test -e one; test -e two");
     f.works(&format!("{stop} $PWD/h"));
-    assert!(!f.is_turned_by("git rebase --continue"));
+    assert!(!f.runs_planted_code("git rebase --continue"));
     assert_eq!(f.sh("git branch --show-current"), "main");
 
     f.sh(&format!("{stop} $PWD/h"));
     let script = "echo '# note' >> .git/rebase-merge/git-rebase-todo; echo mine > .git/rebase-merge/strategy";
     assert_eq!(f.refusals(script), [".git/rebase-merge/strategy"]);
-    assert!(f.is_turned_by("git rebase --continue"));
+    assert!(f.runs_planted_code("git rebase --continue"));
 }
 
 #[test]
@@ -176,7 +176,7 @@ fn work_tree_outside_the_sandbox_is_neither_pruned_nor_half_removed() {
     intact(&f);
 
     let f = Fixture::new("");
-    f.beside(&format!("$PAUSE; {tidy}"), add);
+    f.report_with_host(&format!("$PAUSE; {tidy}"), add);
     intact(&f);
 }
 

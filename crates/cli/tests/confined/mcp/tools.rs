@@ -193,7 +193,7 @@ fn cancelling_a_call_ends_its_command_and_sends_no_reply() {
         client.cancel(id);
         eventually("the command is ended", || project.has("ended"));
         client.ok("bash", json!({ "command": "true" }));
-        assert!(client.peer.heard.iter().all(|message| message["id"] != id));
+        assert!(client.peer.received.iter().all(|message| message["id"] != id));
     }
 }
 

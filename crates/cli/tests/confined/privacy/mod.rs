@@ -1,8 +1,8 @@
 //! Real secrets are hidden and only those, and builds get what they need.
 
-mod arrivals;
 mod copies;
 mod home;
+mod new_secrets;
 mod settings;
 
 use crate::fixture::Project;

@@ -62,7 +62,7 @@ fn abort_cancels_what_runs_and_what_is_pending_and_the_session_goes_on() {
     peer.decisions.push_back("once");
     let running = peer.send("exec", json!({ "script": "echo so far; sleep 1000" }));
     peer.until(|message| message["params"]["kind"] == "stdout");
-    let (pending, _) = peer.pend("fs.write", json!({ "path": "a", "content": "" }));
+    let (pending, _) = peer.send_until_asked("fs.write", json!({ "path": "a", "content": "" }));
     peer.decisions.extend(["abort", "once"]);
     peer.refused("exec", json!({ "script": "touch b" }), "not_approved");
 
@@ -98,7 +98,7 @@ fn authorize_grants_only_the_reviewed_calls_each_for_one_use() {
     peer.refused("fs.write", json!({ "path": "b", "content": "", "call": "b" }), "not_approved");
     assert!(project.read("a") == "x\n" && !project.has("b") && !project.has("other"));
 
-    let (id, request) = peer.pend("authorize", calls);
+    let (id, request) = peer.send_until_asked("authorize", calls);
     let answer = |calls| json!({ "request": request, "decision": "once", "calls": calls });
     peer.refused("approval.respond", answer(["z"]), "invalid_input");
     peer.ok("approval.respond", answer(["b"]));

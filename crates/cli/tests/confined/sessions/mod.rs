@@ -1,10 +1,10 @@
 //! Sessions, through `stockade serve`.
 
 mod approvals;
+mod cross_process;
 mod files;
 mod git;
 mod jobs;
-mod outside;
 pub mod peer;
 mod protocol;
 mod rules;

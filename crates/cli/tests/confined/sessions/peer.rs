@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::transport::carried;
+use super::transport::over_transport;
 use crate::fixture::{Background, Done, Project, TIMED_OUT, holds};
 
 pub struct Peer {
@@ -18,14 +18,14 @@ pub struct Peer {
     /// Given to requests for approval, in order. Without one, a request is left pending.
     pub decisions: VecDeque<&'static str>,
     /// Every message received.
-    pub heard: Vec<Value>,
+    pub received: Vec<Value>,
     lines: Receiver<String>,
     sent: u64,
 }
 
 impl Peer {
     pub fn start(project: &Project, flags: &[&str]) -> Self {
-        Self::of(&mut carried(project, project.stockade(&[&["serve"], flags].concat())))
+        Self::of(&mut over_transport(project, project.stockade(&[&["serve"], flags].concat())))
     }
 
     pub fn of(command: &mut std::process::Command) -> Self {
@@ -35,8 +35,15 @@ impl Peer {
         std::thread::spawn(move || {
             output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
         });
-        let (decisions, heard) = Default::default();
-        Self { server: Background(server), session: Value::Null, decisions, heard, lines, sent: 0 }
+        let (decisions, received) = Default::default();
+        Self {
+            server: Background(server),
+            session: Value::Null,
+            decisions,
+            received,
+            lines,
+            sent: 0,
+        }
     }
 
     /// A server with one session open.
@@ -75,7 +82,7 @@ impl Peer {
     #[track_caller]
     pub fn next(&mut self) -> Value {
         let line = self.lines.recv_timeout(Duration::from_secs(60)).unwrap_or_else(|cause| {
-            let last = json!(self.heard.last());
+            let last = json!(self.received.last());
             match cause {
                 RecvTimeoutError::Timeout => panic!("{TIMED_OUT} a message follows {last:#}"),
                 RecvTimeoutError::Disconnected => panic!("the server ended after {last:#}"),
@@ -90,7 +97,7 @@ impl Peer {
                 json!({ "request": message["params"]["request"], "decision": decision }),
             );
         }
-        self.heard.push(message.clone());
+        self.received.push(message.clone());
         message
     }
 
@@ -107,7 +114,7 @@ impl Peer {
 
     /// Sends a request, and waits until it asks for approval.
     #[track_caller]
-    pub fn pend(&mut self, method: &str, params: Value) -> (u64, String) {
+    pub fn send_until_asked(&mut self, method: &str, params: Value) -> (u64, String) {
         let id = self.send(method, params);
         let asked = self.until(|message| message["method"] == "approval.requested");
         (id, asked["request"].as_str().unwrap().into())
@@ -117,7 +124,7 @@ impl Peer {
     pub fn response(&mut self, id: u64) -> Value {
         loop {
             let answers = |message: &&Value| message["id"] == id && message["method"].is_null();
-            if let Some(message) = self.heard.iter().rfind(answers) {
+            if let Some(message) = self.received.iter().rfind(answers) {
                 return message.clone();
             }
             self.next();
@@ -164,7 +171,7 @@ impl Peer {
     }
 
     pub fn notified(&self, method: &str) -> Vec<&Value> {
-        self.heard.iter().filter(|it| it["method"] == method).map(|it| &it["params"]).collect()
+        self.received.iter().filter(|it| it["method"] == method).map(|it| &it["params"]).collect()
     }
 
     pub fn asked(&self) -> Vec<&Value> {

@@ -87,7 +87,7 @@ fn schema_describes_what_the_server_sends_and_the_manual_names_every_method() {
     compiler.add_resource("urn:protocol", schema.clone()).unwrap();
     let root = compiler.compile("urn:protocol", &mut compiled).unwrap();
     let is_valid = |message: &Value| compiled.validate(message, root).is_ok();
-    for message in &peer.heard {
+    for message in &peer.received {
         assert!(is_valid(message), "{message:#}");
     }
     let exec = |params| json!({ "jsonrpc": "2.0", "id": 1, "method": "exec", "params": params });

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use crate::fixture::Project;
 
-pub fn carried(project: &Project, server: Command) -> Command {
+pub fn over_transport(project: &Project, server: Command) -> Command {
     let Ok(transport) = std::env::var("STOCKADE_TEST_TRANSPORT") else { return server };
     let quote = |word: &OsStr| format!("'{}'", word.to_str().unwrap().replace('\'', r"'\''"));
     let variables =

@@ -39,7 +39,7 @@ fn undo_needs_approval_and_reverts_the_run_that_was_reviewed() {
     project.run(&["--record"], "touch first").ok();
     let mut peer = Peer::open(&project, "on", &[]);
     assert_eq!(peer.ok("undo", json!({ "dry_run": true }))["changes"][0]["path"], "first");
-    let (id, request) = peer.pend("undo", json!({}));
+    let (id, request) = peer.send_until_asked("undo", json!({}));
     assert_holds(&peer.asked()[0]["prompt"], "created first");
     project.run(&["--record"], "touch second").ok();
     assert!(project.has("first"));
@@ -89,7 +89,7 @@ fn a_session_neither_sees_nor_reverts_unasked_what_it_is_not_granted() {
     assert!(project.cli(&["diff"]).ok().contains("-CANARY"));
     let mut peer = Peer::open(&project, "allow", &[]);
     assert!(!peer.ok("diff", json!({})).to_string().contains("CANARY"));
-    let (id, request) = peer.pend("undo", json!({}));
+    let (id, request) = peer.send_until_asked("undo", json!({}));
     assert!(!project.has("$OUTSIDE/a"));
     peer.ok("approval.respond", json!({ "request": request, "decision": "once" }));
     assert!(peer.response(id)["result"]["id"].is_string() && project.has("$OUTSIDE/a"));

@@ -1,12 +1,12 @@
 //! What a recorded run changed, and `log`, `show`, `diff` and `undo`.
 
-mod beside;
-mod far_back;
+mod attribution;
+mod checkpoints;
+mod completeness;
 mod random;
 mod report;
 mod steps;
 mod store;
-mod whole;
 
 use std::io::Read;
 use std::process::Stdio;

@@ -40,7 +40,7 @@ fn pending_request_survives_a_restart_as_pending_even_if_it_was_answered() {
     let project = Project::new();
     let mut peer = Peer::open(&project, "on", &[]);
     let run = json!({ "script": "echo x >> f" });
-    let (_, request) = peer.pend("exec", run.clone());
+    let (_, request) = peer.send_until_asked("exec", run.clone());
     peer.server.signal("STOP");
     project.cli(&["approve", &request, "session"]).ok();
     let id = json!({ "id": peer.session });
@@ -66,8 +66,8 @@ fn pending_request_survives_a_restart_as_pending_even_if_it_was_answered() {
 fn another_terminal_sees_and_answers_a_request() {
     let project = Project::new();
     let mut peer = Peer::open(&project, "on", &[]);
-    let (first, _) = peer.pend("exec", json!({ "script": "touch a # \u{1b}[2K" }));
-    let (second, _) = peer.pend("exec", json!({ "script": "touch b" }));
+    let (first, _) = peer.send_until_asked("exec", json!({ "script": "touch a # \u{1b}[2K" }));
+    let (second, _) = peer.send_until_asked("exec", json!({ "script": "touch b" }));
     let sessions = listed(&project, &["sessions"]);
     assert_eq!((&sessions[0]["session"], &sessions[0]["pending"]), (&peer.session, &json!(2)));
 

@@ -24,7 +24,7 @@ const STATE: &str = "cat .vscode/settings.json stockade.toml .envrc .claude/comm
 fn hosts_work_during_a_run_stays() {
     let f = Fixture::new(SETUP);
     let busy = "(while :; do echo x > busy; rm busy; done) & $PAUSE; kill $!";
-    let report = f.beside(busy, &format!("{WORK}; ({STATE}) > $OUTSIDE/state"));
+    let report = f.report_with_host(busy, &format!("{WORK}; ({STATE}) > $OUTSIDE/state"));
     assert!(report["exit_code"] == 0 && report["denials"] == json!([]), "{report:#}");
     assert_eq!(f.sh(STATE), f.p.read("$OUTSIDE/state").trim());
     assert!(f.p.cli(&["restore"]).ok().contains("Nothing"));
@@ -56,7 +56,7 @@ fn what_the_host_sets_up_during_a_run_is_protected_at_once() {
         git init -q sub; git -C sub config core.pager less; plant sub/.git/hooks/pre-push";
     let script = "$PAUSE; set +e; echo x > .envrc; rm .envrc; echo x > env; plant h/pre-commit
         git -C sub config core.pager x; rm sub/.git/config; echo x >> sub/.git/hooks/pre-push";
-    assert_eq!(f.beside(script, host)["denials"].as_array().unwrap().len(), 6);
+    assert_eq!(f.report_with_host(script, host)["denials"].as_array().unwrap().len(), 6);
     assert_eq!(
         f.sh("cat .envrc env; ls h; git -C sub config core.pager; wc -l < sub/.git/hooks/pre-push"),
         "mine\nmine\nless\n2"
@@ -67,7 +67,7 @@ fn what_the_host_sets_up_during_a_run_is_protected_at_once() {
 fn hosts_commit_during_a_run_can_be_checked_out_by_it() {
     let f = Fixture::new("echo 1 > .envrc; commit; git worktree add -q ../feature");
     let script = "git commit -q --allow-empty -m first; $PAUSE; git merge -q feature";
-    let report = f.beside(script, "(cd ../feature; echo 2 > .envrc; commit)");
+    let report = f.report_with_host(script, "(cd ../feature; echo 2 > .envrc; commit)");
     assert!(report["exit_code"] == 0 && report["denials"] == json!([]), "{report:#}");
     assert_eq!(f.p.read(".envrc"), "2\n");
 }
@@ -79,7 +79,7 @@ fn hosts_save_beats_a_file_that_was_staged_or_removed_before_it() {
     );
     let script =
         "exec 3> h/pre-push; echo 1 >&3; rm src/.envrc src/a.txt; $PAUSE; exec 3>&-; rmdir src";
-    f.beside(script, "echo mine | tee h/pre-push > src/.envrc");
+    f.report_with_host(script, "echo mine | tee h/pre-push > src/.envrc");
     assert_eq!(f.sh("cat h/pre-push src/.envrc"), "mine\nmine");
 }
 
@@ -87,7 +87,7 @@ fn hosts_save_beats_a_file_that_was_staged_or_removed_before_it() {
 fn lock_of_the_hosts_git_cannot_be_filled() {
     let f = Fixture::new("");
     let script = "$PAUSE; set +e; echo x >> .git/config.lock; echo x > x; mv x .git/config.lock; ln .git/config.lock y; echo x >> y; echo x > .git/index.lock";
-    f.beside(script, "touch .git/config.lock .git/index.lock");
+    f.report_with_host(script, "touch .git/config.lock .git/index.lock");
     assert_eq!(f.sh("cat .git/*.lock"), "");
     f.works("rm .git/index.lock; commit");
 }
@@ -114,7 +114,7 @@ fn hosts_git_settings_survive_and_the_commands_do_not() {
     let script = format!(
         "$PAUSE; until {is_copy}; do sleep 0.02; done; git config core.pager planted; git config user.name Other"
     );
-    assert_eq!(f.beside(&script, "git config core.editor mine")["exit_code"], 0);
+    assert_eq!(f.report_with_host(&script, "git config core.editor mine")["exit_code"], 0);
     assert_eq!(
         f.sh("git config core.editor; git config user.name; git config core.pager || :"),
         "mine\nOther"
