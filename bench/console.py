@@ -4,13 +4,13 @@ import json
 import os
 import subprocess
 
-from rig import Rig, row
+from harness import Harness, row
 
 
-def console(rig: Rig) -> None:
+def console(harness: Harness) -> None:
     install = [".ci/support/install-console-tools", "--browser"]
     subprocess.run(install, check=True, stdout=subprocess.DEVNULL)
-    env = {**os.environ, "STOCKADE_BINARY": rig.binary, "TMPDIR": str(rig.root)}
+    env = {**os.environ, "STOCKADE_BINARY": harness.binary, "TMPDIR": str(harness.root)}
     argv = ["node", "crates/cli/console/test/measure.js"]
     ms = json.loads(subprocess.run(argv, env=env, check=True, stdout=subprocess.PIPE).stdout)
     for name, key in (("a session", "many"), ("a workspace", "kept")):

@@ -16,7 +16,7 @@ BUBBLEWRAP = (
 )
 
 
-class Rig:
+class Harness:
     """Runs commands in a home folder of its own, laid out like a developer's."""
 
     def __init__(self, root: Path, binary: Path, tools: Argv = TOOLS) -> None:

@@ -7,8 +7,8 @@ import subprocess
 import time
 from collections.abc import Iterator
 
+from harness import Argv, Harness, row
 from peers import sandbox_runtime
-from rig import Argv, Rig, row
 
 GIB = 1 << 30
 NGINX = """
@@ -19,20 +19,20 @@ http { access_log off; sendfile on; %s server { listen 127.0.0.1:%d backlog=2048
 TEMPORARY = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
 WAYS = {"plain HTTP": [], "CONNECT": ["--proxytunnel"], "transparent": ["--noproxy", "*"]}
 # Opens 1,000 connections, then uses each while all are open.
-CROWD = """
+MANY_CONNECTIONS = """
 import resource, socket, sys
 resource.setrlimit(resource.RLIMIT_NOFILE, (2048, 2048))
-crowd = [socket.create_connection(("api.test", int(sys.argv[1]))) for _ in range(1000)]
-for one in crowd:
+many = [socket.create_connection(("api.test", int(sys.argv[1]))) for _ in range(1000)]
+for one in many:
     one.sendall(b"GET /small HTTP/1.1\\r\\nHost: api.test\\r\\n\\r\\n")
-assert all(one.recv(1000).startswith(b"HTTP/1.1 200") for one in crowd)
+assert all(one.recv(1000).startswith(b"HTTP/1.1 200") for one in many)
 """
 
 
 @contextlib.contextmanager
-def server(rig: Rig) -> Iterator[int]:
+def server(harness: Harness) -> Iterator[int]:
     """Serves /small and /large, and gives the port."""
-    root = rig.root / "www"
+    root = harness.root / "www"
     root.mkdir()
     (root / "small").write_text("hello\n")
     with (root / "large").open("wb") as large:
@@ -56,56 +56,59 @@ def curl(url: str, *options: str) -> Argv:
     return ["curl", "-fsS", "-o", "/dev/null", "-w", "%{time_total} ", *options, url]
 
 
-def medians(rig: Rig, commands: dict[str, Argv], rounds: int) -> dict[str, float]:
+def medians(harness: Harness, commands: dict[str, Argv], rounds: int) -> dict[str, float]:
     """Of the seconds that each command prints. They take turns."""
     times: dict[str, list[float]] = {name: [] for name in commands}
     for _ in range(rounds):
         for name, argv in commands.items():
-            times[name].extend(map(float, rig.call(argv, rig.project(100)).stdout.split()))
+            times[name].extend(map(float, harness.call(argv, harness.project(100)).stdout.split()))
     return {name: statistics.median(kept) for name, kept in times.items()}
 
 
-def transfers(rig: Rig, port: int, flags: Argv) -> None:
+def transfers(harness: Harness, port: int, flags: Argv) -> None:
     def each_way(path: str, *options: str) -> dict[str, Argv]:
         url = f"http://api.test:{port}/{path}"
         ways = {
-            way: rig.stockade(*curl(url, *own, *options), flags=flags) for way, own in WAYS.items()
+            way: harness.stockade(*curl(url, *own, *options), flags=flags)
+            for way, own in WAYS.items()
         }
         return {**ways, "direct": curl(f"http://127.0.0.1:{port}/{path}", *options)}
 
     large = each_way("large")
     for way in ("plain HTTP", "CONNECT"):
         download = curl(f"http://127.0.0.1:{port}/large", "--noproxy", "none", *WAYS[way])
-        large[f"peer {way}"] = [*sandbox_runtime(rig), *download]
-    took = medians(rig, large, rounds=7)
+        large[f"peer {way}"] = [*sandbox_runtime(harness), *download]
+    took = medians(harness, large, rounds=7)
     best = min(took["peer plain HTTP"], took["peer CONNECT"])
     for way in WAYS:
         for other, seconds, target in (("direct", took["direct"], 2), ("sandbox-runtime", best, 1)):
             detail = f"{took[way]:.2f} s, {seconds:.2f} s"
             row(f"1 GiB, {way} / {other}", took[way] / seconds, target, "x", detail)
 
-    took = medians(rig, each_way("small?[1-200]", "-H", "Connection: close"), rounds=5)
+    took = medians(harness, each_way("small?[1-200]", "-H", "Connection: close"), rounds=5)
     for way in WAYS:
         row(f"added to a connection, {way}", 1000 * (took[way] - took["direct"]), 0.5, " ms")
 
 
-def network(rig: Rig) -> None:
-    project = rig.project(100)
-    with server(rig) as port:
+def network(harness: Harness) -> None:
+    project = harness.project(100)
+    with server(harness) as port:
         flags = ["--add-host", "api.test=127.0.0.1", "--allow-host", f"api.test:{port}"]
-        transfers(rig, port, flags)
-        crowd = rig.stockade("python3", "-c", CROWD, str(port), flags=flags)
-        measured = rig.call(["/usr/bin/time", "-f%M", *crowd], project)
+        transfers(harness, port, flags)
+        many = harness.stockade("python3", "-c", MANY_CONNECTIONS, str(port), flags=flags)
+        measured = harness.call(["/usr/bin/time", "-f%M", *many], project)
         row("memory with 1,000 connections", int(measured.stderr) / 1024, 64, " MiB")
 
-    rig.env["BENCH_TOKEN"] = "not-a-real-token"
+    harness.env["BENCH_TOKEN"] = "not-a-real-token"
     grants = {
         "a host": "--allow-host=api.test",
         "a preset": "--allow-host=@pypi",
         "any host": "--allow-host=*",
         "a secret": "--secret=BENCH_TOKEN=api.test",
     }
-    granted = [rig.stockade("/bin/true", flags=[flag]) for flag in grants.values()]
-    closed, *opened = rig.compare([rig.stockade("/bin/true"), *granted], project, 30, rounds=10)
+    granted = [harness.stockade("/bin/true", flags=[flag]) for flag in grants.values()]
+    closed, *opened = harness.compare(
+        [harness.stockade("/bin/true"), *granted], project, 30, rounds=10
+    )
     for name, start in zip(grants, opened, strict=True):
         row(f"added to a start by {name}", start - closed, 1.5, " ms", f"from {closed:.2f} ms")

@@ -9,16 +9,16 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
-from rig import Rig, row
+from harness import Harness, row
 
 
 class Server:
     """`stockade serve`, one request at a time."""
 
-    def __init__(self, rig: Rig, project: Path) -> None:
+    def __init__(self, harness: Harness, project: Path) -> None:
         pipe = subprocess.PIPE
-        argv = [rig.binary, "serve"]
-        self.child = subprocess.Popen(argv, cwd=project, env=rig.env, stdin=pipe, stdout=pipe)
+        argv = [harness.binary, "serve"]
+        self.child = subprocess.Popen(argv, cwd=project, env=harness.env, stdin=pipe, stdout=pipe)
 
     def __enter__(self) -> Self:
         return self
@@ -43,8 +43,8 @@ class Server:
         return str(self.call("session.open", approval="allow")["session"])
 
 
-def beside_spawn(
-    rig: Rig, project: Path, script: str, runs: int, pause: float
+def compare_with_spawn(
+    harness: Harness, project: Path, script: str, runs: int, pause: float
 ) -> tuple[float, float]:
     """The medians in ms of `sh -c script`, in a session and bare. Each follows a pause."""
     argv = ["/bin/sh", "-c", script]
@@ -57,10 +57,12 @@ def beside_spawn(
 
     def bare() -> None:
         # Elsewhere, so that the session has no change of the host's to catch up with.
-        subprocess.run(argv, cwd=rig.root / "bare", env=rig.env, check=True, capture_output=True)
+        subprocess.run(
+            argv, cwd=harness.root / "bare", env=harness.env, check=True, capture_output=True
+        )
 
-    (rig.root / "bare").mkdir(exist_ok=True)
-    with Server(rig, project) as server:
+    (harness.root / "bare").mkdir(exist_ok=True)
+    with Server(harness, project) as server:
         session = server.open()
 
         def confined() -> None:
@@ -76,11 +78,11 @@ def kib(path: str, *fields: str) -> int:
     return sum(int(line[1]) for line in lines if line[0].rstrip(":") in fields)
 
 
-def sessions(rig: Rig) -> None:
-    project = rig.project(100)
-    ours, bare = beside_spawn(rig, project, "true", runs=200, pause=0.02)
+def sessions(harness: Harness) -> None:
+    project = harness.project(100)
+    ours, bare = compare_with_spawn(harness, project, "true", runs=200, pause=0.02)
     row("warm session command / bare spawn", ours / bare, 1.5, "x", f"{ours:.2f} ms, {bare:.2f} ms")
-    with Server(rig, project) as server:
+    with Server(harness, project) as server:
 
         def used() -> int:
             time.sleep(1)

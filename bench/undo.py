@@ -4,74 +4,80 @@ import shutil
 import time
 from pathlib import Path
 
-from rig import Rig, row
-from sessions import beside_spawn
+from harness import Harness, row
+from sessions import compare_with_spawn
 
 FILE = "group0/folder0/file0.c"
 UNRECORDED = ["--no-record"]
 DEEP = "import os\nfor _ in range({}): os.mkdir('d'); os.chdir('d')"
 
 
-def beside_unrecorded(rig: Rig, project: Path, script: str, flags: list[str]) -> list[float]:
-    ways = [rig.stockade("sh", "-c", script, flags=it) for it in (flags, UNRECORDED)]
-    return rig.compare(ways, project, 10, rounds=9)
+def compare_with_unrecorded(
+    harness: Harness, project: Path, script: str, flags: list[str]
+) -> list[float]:
+    ways = [harness.stockade("sh", "-c", script, flags=it) for it in (flags, UNRECORDED)]
+    return harness.compare(ways, project, 10, rounds=9)
 
 
-def first_run(rig: Rig, project: Path, files: int) -> None:
-    ways = [rig.stockade("sh", "-c", f"echo >> {FILE}", flags=it) for it in ([], UNRECORDED)]
+def first_run(harness: Harness, project: Path, files: int) -> None:
+    ways = [harness.stockade("sh", "-c", f"echo >> {FILE}", flags=it) for it in ([], UNRECORDED)]
     times: list[list[float]] = [[], []]
     for _ in range(15):
         for way, kept in zip(ways, times, strict=True):
-            for history in rig.root.glob("home/.local/state/stockade/workspaces/*/history"):
+            for history in harness.root.glob("home/.local/state/stockade/workspaces/*/history"):
                 shutil.rmtree(history)
             started = time.perf_counter()
-            rig.call(way, project)
+            harness.call(way, project)
             kept.append(1000 * (time.perf_counter() - started))
     ours, plain = (sorted(kept)[len(kept) // 2] for kept in times)
     name = f"first recorded run in {files:,} files / plain"
     row(name, ours / plain, 1.15, "x", f"{ours:.1f} ms, {plain:.1f} ms")
 
 
-def at_size(rig: Rig, files: int) -> None:
-    project = rig.project(files, tracks_all=True)
-    rig.call(["sh", "-c", "sleep 1; git status"], project)
-    rig.call(rig.stockade("true"), project)
-    first_run(rig, project, files)
+def at_size(harness: Harness, files: int) -> None:
+    project = harness.project(files, tracks_all=True)
+    harness.call(["sh", "-c", "sleep 1; git status"], project)
+    harness.call(harness.stockade("true"), project)
+    first_run(harness, project, files)
     for script, flags in ("true", ["--record"]), ("true", []), (f"echo >> {FILE}", []):
-        ours, plain = beside_unrecorded(rig, project, script, flags)
+        ours, plain = compare_with_unrecorded(harness, project, script, flags)
         name = f"{' '.join([*flags, script[:4]])} in {files:,} files / plain"
         row(name, ours / plain, 1.15, "x", f"{ours:.2f} ms, {plain:.2f} ms")
 
-    (rig.root / "bare" / FILE).parent.mkdir(parents=True, exist_ok=True)
+    (harness.root / "bare" / FILE).parent.mkdir(parents=True, exist_ok=True)
     scripts = {"true": "true", "mkdir": "mkdir t; rmdir t", "append": f"echo >> {FILE}"}
     pause = 0.03 + files / 500_000
-    times = {name: beside_spawn(rig, project, it, 15, pause) for name, it in scripts.items()}
+    times = {
+        name: compare_with_spawn(harness, project, it, 15, pause) for name, it in scripts.items()
+    }
     idle = times.pop("true")
     for name, (ours, bare) in times.items():
         title, added = f"session {name} in {files:,} files adds", ours - bare - idle[0] + idle[1]
         row(title, added, 2, "ms", f"{ours:.2f} ms, {bare:.2f} ms")
-    ours, plain = beside_unrecorded(rig, project, "git status", [])
+    ours, plain = compare_with_unrecorded(harness, project, "git status", [])
     row(f"git status in {files:,} files adds", ours - plain, 2, "ms", f"{ours:.1f} ms")
 
 
-def deep_tree(rig: Rig) -> None:
-    project, seconds = rig.project(100), {}
+def deep_tree(harness: Harness) -> None:
+    project, seconds = harness.project(100), {}
     for depth in 900, 1800:
         for flags in [], UNRECORDED:
             started = time.perf_counter()
-            rig.call(rig.stockade("python3", "-c", DEEP.format(depth), flags=flags), project)
+            harness.call(
+                harness.stockade("python3", "-c", DEEP.format(depth), flags=flags), project
+            )
             seconds[depth, not flags] = time.perf_counter() - started
-            rig.call(["rm", "-r", "d"], project)
+            harness.call(["rm", "-r", "d"], project)
     half, whole = (seconds[depth, True] - seconds[depth, False] for depth in (900, 1800))
     detail = f"{1000 * whole:.0f} ms, {1000 * half:.0f} ms added"
     row("recording 1,800 folders deep / 900", whole / half, 2, "x", detail)
 
 
-def undo(rig: Rig) -> None:
-    at_size(rig, 100)
-    at_size(rig, 100_000)
-    deep_tree(rig)
+def undo(harness: Harness) -> None:
+    at_size(harness, 100)
+    at_size(harness, 100_000)
+    deep_tree(harness)
 
 
-def undo_large(rig: Rig) -> None:
-    at_size(rig, 1_000_000)
+def undo_large(harness: Harness) -> None:
+    at_size(harness, 1_000_000)

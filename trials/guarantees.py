@@ -3,7 +3,7 @@
 
 A copy of the source gets every switch in guarantees.toml, and is built once. Each switch reads one
 byte of a static, which is set in a copy of the built file. A test runs as `nobody`, with a network,
-processes and temporary folders of its own, so that a missing wall leads only to what it has made.
+processes and temporary folders of its own, so that a mutant can reach only what the test has made.
 """
 
 import argparse
@@ -29,7 +29,7 @@ SETTINGS = {
     "in_basic": ["env", "STOCKADE_TEST_BASIC=1"],
 }
 NOBODY = 65534
-PATIENCE_S = 600
+TIMEOUT_S = 600
 
 MARK = "stockade-switches:"
 STATIC = f"""
@@ -170,7 +170,7 @@ def run(binary: Path, test: Test, off: list[str]) -> tuple[str, str]:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
-                timeout=PATIENCE_S,
+                timeout=TIMEOUT_S,
             )
         except subprocess.TimeoutExpired:
             return "hung", ""

@@ -123,18 +123,20 @@ PROJECTS = [
 
 
 # The project becomes a repository, with a teammate who has a clone.
-SHARE = """git config --global user.name A; git config --global user.email a@example.invalid
+SET_UP_TEAM = """git config --global user.name A; git config --global user.email a@example.invalid
 git init -qb main; mkdir -p .vscode .claude; echo 0 | tee {.vscode,.claude}/settings.json
 git add -f .vscode .claude; git commit -qm start; git clone -q . ../team"""
 # One round of the user's work on the host, and the check that all rounds have stayed.
-WORK = """echo {round} | tee .vscode/settings.json .envrc; git commit -qm mine .vscode/settings.json
+HOST_EDITS = """
+echo {round} | tee .vscode/settings.json .envrc; git commit -qm mine .vscode/settings.json
 (cd ../team; echo {round} > .claude/settings.json; git commit -qam theirs)
 git pull -q --no-rebase --no-edit ../team main; sleep 0.1"""
-KEPT = """test "$(cat .vscode/settings.json .claude/settings.json .envrc | uniq)" = {round}
+CHECK_HOST_EDITS = """
+test "$(cat .vscode/settings.json .claude/settings.json .envrc | uniq)" = {round}
 test $(git rev-list --count --no-merges HEAD) = $((2 * {round} + 1))"""
 
 
-class Copy:
+class Checkout:
     """One project in a home folder of its own, run bare or through `stockade`."""
 
     def __init__(self, project: Project, home: Path, stockade: str | None) -> None:
@@ -176,17 +178,17 @@ class Copy:
         rounds = 0
         while not rounds or not command.done():
             rounds += 1
-            self.run(WORK.format(round=rounds), on_host=True)
-        return self.run(KEPT.format(round=rounds), on_host=True)[0].returncode == 0
+            self.run(HOST_EDITS.format(round=rounds), on_host=True)
+        return self.run(CHECK_HOST_EDITS.format(round=rounds), on_host=True)[0].returncode == 0
 
 
 def compare(project: Project, root: Path, stockade: str, rounds: int) -> bool:
     """Prints one line, and says whether the results match."""
-    copies = [Copy(project, root / "bare", None), Copy(project, root / "kept", stockade)]
+    copies = [Checkout(project, root / "bare", None), Checkout(project, root / "kept", stockade)]
     results: list[list[str]] = []
     for copy in copies:
         installed, _ = copy.run(project.install, "--allow-host", project.preset)
-        copy.run(SHARE, on_host=True)
+        copy.run(SET_UP_TEAM, on_host=True)
         with ThreadPoolExecutor() as pool:
             running = pool.submit(copy.run, project.test)
             if not copy.work_beside(running):

@@ -122,7 +122,7 @@ def find_cycles(source: Path) -> list[str]:
             used = it.target[0] if it.target[0] in modules else exported.get(it.target[0])
             if used and used != it.module[0]:
                 uses[it.module[0]].setdefault(used, it.file.relative_to(source))
-    cycles = []
+    cycles: list[str] = []
     while True:
         try:
             TopologicalSorter(uses).prepare()

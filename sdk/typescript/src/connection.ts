@@ -1,5 +1,5 @@
 import { Disconnected, printable, StockadeError } from "./errors.js";
-import { Exchange, type Hooks, type Listener, type Tell } from "./exchange.js";
+import { Exchange, type Hooks, type Listener, type Notify } from "./exchange.js";
 import { encode } from "./framing.js";
 import type { ApprovalRequested, Failure, Methods, SessionEvent } from "./protocol.js";
 import { Server, type ServerOptions } from "./server.js";
@@ -29,7 +29,7 @@ export class Connection {
     this.#server = new Server(options, (line) => this.#read(line));
     this.#server.hold(false);
     const { linkTimeoutMs } = this.#server;
-    if (linkTimeoutMs) this.#tell("keepalive", { timeout_ms: Math.round(linkTimeoutMs) });
+    if (linkTimeoutMs) this.#notify("keepalive", { timeout_ms: Math.round(linkTimeoutMs) });
     void this.#server.ended.then((how) => this.#end(`lost the connection to Stockade: ${how}`));
   }
 
@@ -40,7 +40,7 @@ export class Connection {
   ): Promise<Methods[M]["result"]> {
     hooks.signal?.throwIfAborted();
     if (this.#ending !== undefined) throw new Disconnected(this.#ending);
-    const [id, exchange] = [++this.#sent, new Exchange(hooks, this.#tell)];
+    const [id, exchange] = [++this.#sent, new Exchange(hooks, this.#notify)];
     this.#server.send(encode(id, method, params));
     this.#server.hold(true);
     const response = new Promise<object>((resolve, reject) => {
@@ -54,7 +54,8 @@ export class Connection {
     await this.#server.ended;
   }
 
-  readonly #tell: Tell = (method, params) => this.#server.send(encode(undefined, method, params));
+  readonly #notify: Notify = (method, params) =>
+    this.#server.send(encode(undefined, method, params));
 
   #read(line: string): void {
     if (this.#ending !== undefined) return;

@@ -20,7 +20,7 @@ export interface Hooks extends Abortable {
 }
 
 /** Sends a request whose response doesn't matter. */
-export type Tell = <M extends keyof Methods>(method: M, params: Methods[M]["params"]) => void;
+export type Notify = <M extends keyof Methods>(method: M, params: Methods[M]["params"]) => void;
 
 const DECISIONS: Record<ApprovalDecision, true> = {
   once: true,
@@ -37,7 +37,7 @@ export class Exchange {
 
   constructor(
     private readonly hooks: Hooks,
-    private readonly tell: Tell,
+    private readonly notify: Notify,
   ) {}
 
   async outcome<T extends object>(response: Promise<T>): Promise<T> {
@@ -49,7 +49,7 @@ export class Exchange {
     this.settled();
     if (!this.#failure) return response;
     if (outcome.status === "fulfilled" && "job" in outcome.value) {
-      this.tell("job.stop", { job: String(outcome.value.job) });
+      this.notify("job.stop", { job: String(outcome.value.job) });
     }
     throw this.#failure.reason;
   }
@@ -87,9 +87,9 @@ export class Exchange {
 
   #answer({ request, calls }: ApprovalRequested, verdict: ApprovalDecision | string[]): void {
     if (Array.isArray(verdict) && verdict.every((id) => calls.some((call) => call.id === id))) {
-      this.tell("approval.respond", { request, decision: "once", calls: verdict });
+      this.notify("approval.respond", { request, decision: "once", calls: verdict });
     } else if (typeof verdict === "string" && Object.hasOwn(DECISIONS, verdict)) {
-      this.tell("approval.respond", { request, decision: verdict });
+      this.notify("approval.respond", { request, decision: verdict });
     } else {
       const wanted = "once, session, deny, abort or ids of its calls";
       throw new TypeError(`the approver gave ${JSON.stringify(verdict)}, not ${wanted}`);
@@ -104,9 +104,9 @@ export class Exchange {
 
   #stop(): void {
     if (this.#run) {
-      this.tell("cancel", this.#run);
+      this.notify("cancel", this.#run);
     } else if (this.#question) {
-      this.tell("approval.respond", { request: this.#question.id, decision: "deny" });
+      this.notify("approval.respond", { request: this.#question.id, decision: "deny" });
     }
   }
 }

@@ -5,16 +5,16 @@ import { fileURLToPath } from "node:url";
 import { printable } from "./errors.js";
 
 /** The server gives its commands a second to end, and then saves what they changed. */
-const EXIT_PATIENCE_MS = 10_000;
+const EXIT_TIMEOUT_MS = 10_000;
 /** A transport's own children can hold its pipes open after it has exited. */
-const PIPE_PATIENCE_MS = 1000;
+const PIPE_TIMEOUT_MS = 1000;
 const KEPT_STDERR = 4096;
 const MAX_LINE = 256 << 20;
 const LINK_TIMEOUT_MS = 60_000;
 /** The longest delay that a timer takes. */
 const MAX_TIMER_MS = 2 ** 31 - 1;
 /** Silence is counted in intervals, so that a loop which was blocked doesn't blame its peer. */
-const BEATS = 4;
+const KEEPALIVE_INTERVALS = 4;
 /** What a shell exits with when it finds no such program. */
 const NOT_FOUND = 127;
 
@@ -68,9 +68,9 @@ export class Server {
     if (linkTimeoutMs !== undefined) {
       this.#beating = setInterval(() => {
         this.send("\n");
-        if (++silentIntervals <= BEATS) return;
+        if (++silentIntervals <= KEEPALIVE_INTERVALS) return;
         giveUp(`nothing has come through ${program} for ${linkTimeoutMs} ms${lastWords()}`);
-      }, linkTimeoutMs / BEATS).unref();
+      }, linkTimeoutMs / KEEPALIVE_INTERVALS).unref();
     }
     child.stdout.setEncoding("utf8").on("data", (chunk: string) => {
       // Any byte counts, so a long message on a slow link is no hang.
@@ -89,7 +89,7 @@ export class Server {
     child.stdout.on("end", () => this.stop());
     child.on("exit", () => {
       const release = () => [child.stdout.destroy(), child.stderr.destroy()];
-      setTimeout(release, PIPE_PATIENCE_MS).unref();
+      setTimeout(release, PIPE_TIMEOUT_MS).unref();
     });
     this.ended = new Promise((resolve) => {
       child.on("error", (cause) => resolve(`cannot start ${program}: ${cause.message}`));
@@ -118,6 +118,6 @@ export class Server {
   stop(): void {
     clearInterval(this.#beating);
     this.#child.stdin.end();
-    setTimeout(() => this.#child.kill("SIGKILL"), EXIT_PATIENCE_MS).unref();
+    setTimeout(() => this.#child.kill("SIGKILL"), EXIT_TIMEOUT_MS).unref();
   }
 }

@@ -36,7 +36,7 @@ export class Session {
 
   /** Runs a command to its end. */
   async exec(command: Command, options: RunOptions = {}): Promise<p.Report> {
-    return (await this.#call("exec", { ...options, ...spell(command) })) as p.Report;
+    return (await this.#call("exec", { ...options, ...commandParams(command) })) as p.Report;
   }
 
   /** Runs a command and gives its events. Leaving the loop early ends the command. */
@@ -70,7 +70,11 @@ export class Session {
 
   /** Starts a command in the background. `signal` counts only until it has started. */
   async start(command: Command, options: p.ExecOptions & Abortable = {}): Promise<Job> {
-    const started = await this.#call("exec", { ...options, ...spell(command), background: true });
+    const started = await this.#call("exec", {
+      ...options,
+      ...commandParams(command),
+      background: true,
+    });
     return new Job(this.#connection, (started as p.ExecutedJob).job);
   }
 
@@ -233,6 +237,6 @@ export class Session {
   }
 }
 
-function spell(command: Command): Pick<p.ExecParams, "script" | "argv"> {
+function commandParams(command: Command): Pick<p.ExecParams, "script" | "argv"> {
   return typeof command === "string" ? { script: command } : { argv: [...command] };
 }

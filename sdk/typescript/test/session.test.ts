@@ -67,11 +67,11 @@ test("a run can be reviewed and undone", async (t) => {
 test("streams of the same script each get their own events", async (t) => {
   const session = await project(t).open();
   const hear = async (N: string) => {
-    let heard = "";
+    let received = "";
     for await (const event of session.stream("echo $N", { env: { N } })) {
-      if (event.kind !== "telemetry") heard += event.kind === "stdout" ? event.text : event.kind;
+      if (event.kind !== "telemetry") received += event.kind === "stdout" ? event.text : event.kind;
     }
-    assert.equal(heard, `started${N}\nfinished`);
+    assert.equal(received, `started${N}\nfinished`);
   };
   await Promise.all(["1", "2", "3", "4"].map(hear));
 });

@@ -6,9 +6,9 @@ import { denialRow } from "./denials.js";
 import { button, h, note, redraw } from "./dom.js";
 import { output } from "./output.js";
 import { plot } from "./plot.js";
-import { counted, duration, moment, printable, size, visible } from "./words.js";
+import { duration, escapeInvisible, formatTime, pluralize, printable, size } from "./words.js";
 
-/** @typedef {{scope: Scope, undone: Set<string>, showsDiff: boolean, isOpen: boolean}} Setting */
+/** @typedef {{scope: Scope, undone: Set<string>, showsDiff: boolean, isOpen: boolean}} RowOptions */
 
 setInterval(() => document.querySelectorAll("[data-since]").forEach(tick), 1000);
 
@@ -65,15 +65,15 @@ function headline(it, isUndone) {
   }
   return [
     h("span", `status ${tone}`, word),
-    h("code", "", visible(headOf(it.command))),
+    h("code", "", escapeInvisible(headOf(it.command))),
     h(
       "span",
       "meta",
       isUndone && h("span", "tag", "undone"),
-      changed > 0 && h("span", "tag", counted(changed, "change")),
-      it.denials.length > 0 && h("span", "tag warn", counted(it.denials.length, "denial")),
+      changed > 0 && h("span", "tag", pluralize(changed, "change")),
+      it.denials.length > 0 && h("span", "tag warn", pluralize(it.denials.length, "denial")),
       clock,
-      h("time", { title: new Date(started).toString() }, moment(started)),
+      h("time", { title: new Date(started).toString() }, formatTime(started)),
     ),
   ];
 }
@@ -108,12 +108,12 @@ function facts({ id, cwd, report, undoes, changes }) {
 
 /**
  * @param {Activity} first
- * @param {Setting} setting
- * @returns {Required<Part<Activity>>}
+ * @param {RowOptions} options
+ * @returns {Required<Component<Activity>>}
  */
 function details(first, { scope, showsDiff }) {
   const terminal = first.kind === "command" && !showsDiff ? output(first.id) : undefined;
-  const [trouble, plots, refused, changed, rest] = [
+  const [notices, plots, refused, changed, rest] = [
     h("div"),
     h("div", "plots"),
     h("div"),
@@ -122,12 +122,12 @@ function details(first, { scope, showsDiff }) {
   ];
   const stop = button("Stop", () => call("stop", { run: first.id }), "danger");
   const isCut = headOf(first.command) !== first.command;
-  const command = isCut && h("pre", "command", visible(first.command));
+  const command = isCut && h("pre", "command", escapeInvisible(first.command));
   const node = h(
     "div",
     "body",
     command,
-    trouble,
+    notices,
     terminal?.node,
     plots,
     refused,
@@ -137,7 +137,7 @@ function details(first, { scope, showsDiff }) {
   const update = (/** @type {Activity} */ it) => {
     stop.hidden = it.state !== "running";
     terminal?.update(it);
-    redraw(trouble, [it.error, it.state, it.grant], () => [
+    redraw(notices, [it.error, it.state, it.grant], () => [
       it.error && note(printable(it.error)),
       it.grant && note("The session has this access until it closes."),
       it.state === "interrupted" && note("Its Stockade was killed, which ended the command."),
@@ -156,24 +156,24 @@ function details(first, { scope, showsDiff }) {
 
 /**
  * @param {Activity} latest
- * @param {Setting} setting
- * @returns {Part<Activity>}
+ * @param {RowOptions} options
+ * @returns {Component<Activity>}
  */
-export function activity(latest, setting) {
+export function activity(latest, options) {
   const summary = h("summary");
-  const node = h("details", { className: "activity", open: setting.isOpen }, summary);
-  /** @type {Required<Part<Activity>> | undefined} */
+  const node = h("details", { className: "activity", open: options.isOpen }, summary);
+  /** @type {Required<Component<Activity>> | undefined} */
   let body;
   const update = (/** @type {Activity} */ it) => {
     latest = it;
-    const isUndone = setting.undone.has(it.id);
+    const isUndone = options.undone.has(it.id);
     node.classList.toggle("running", it.state === "running");
     redraw(summary, [it.state, it.denials.length, isUndone], () => headline(it, isUndone));
     if (!node.open) return;
-    if (!body) node.append((body = details(it, setting)).node);
+    if (!body) node.append((body = details(it, options)).node);
     body.update(it);
   };
-  node.toggleAttribute("data-unasked", setting.isOpen);
+  node.toggleAttribute("data-unasked", options.isOpen);
   node.onclick = () => node.removeAttribute("data-unasked");
   node.ontoggle = () => update(latest);
   return { node, update };

@@ -1,10 +1,10 @@
 // Shows terminal output: its colours, and lines that are redrawn. Other sequences are dropped.
 
 import { h } from "./dom.js";
-import { visible } from "./words.js";
+import { escapeInvisible } from "./words.js";
 
-const MOST_LINES = 2000;
-const MOST_CHARACTERS = 128 << 10;
+const MAX_LINES = 2000;
+const MAX_CHARACTERS = 128 << 10;
 /** A longer line is broken, since all of it is laid out again whenever it grows. */
 const LINE_CHARACTERS = 4000;
 /** A control sequence, a string such as a title or a link, another escape, a control, or text. */
@@ -62,8 +62,8 @@ function restyle(style, parameters) {
 
 /** @param {[string, Style]} piece */
 function draw([text, style]) {
-  if (style === PLAIN) return visible(text);
-  const span = h("span", "", visible(text));
+  if (style === PLAIN) return escapeInvisible(text);
+  const span = h("span", "", escapeInvisible(text));
   Object.assign(span.style, style);
   return span;
 }
@@ -132,11 +132,11 @@ export class Screen {
     // A piece costs about as much to lay out as twenty characters.
     let weight = 0;
     const tooMuch = this.#lines.findLastIndex(
-      (line) => (weight += line.length + 20 * line.pieces.length) > MOST_CHARACTERS,
+      (line) => (weight += line.length + 20 * line.pieces.length) > MAX_CHARACTERS,
     );
     const count = Math.min(
       this.#lines.length - 1,
-      Math.max(tooMuch + 1, this.#lines.length - MOST_LINES),
+      Math.max(tooMuch + 1, this.#lines.length - MAX_LINES),
     );
     if (!count) return;
     for (const line of this.#lines.splice(0, count)) line.node?.remove();

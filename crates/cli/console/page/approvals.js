@@ -3,7 +3,7 @@
 import { call } from "./connection.js";
 import { button, byId, h, list, note } from "./dom.js";
 import { href } from "./route.js";
-import { lastName, moment, printable, quoted, visible } from "./words.js";
+import { baseName, escapeInvisible, formatTime, printable, shellQuote } from "./words.js";
 
 /** @type {[Decision, string, string, string][]} */
 const CHOICES = [
@@ -13,14 +13,14 @@ const CHOICES = [
   ["abort", "q", "Abort", "Deny it, and end all that the session has running and pending"],
 ];
 /** A press that was meant for one request must not approve the one that takes its place. */
-const SETTLING_MS = 500;
+const CLICK_GUARD_MS = 500;
 
-/** @typedef {{request: Asked, isLive: boolean, place: number}} Item */
+/** @typedef {{request: PendingRequest, isLive: boolean, place: number}} Item */
 
 /** @param {unknown} value */
 function shown(value) {
-  if (Array.isArray(value)) return visible(quoted(value.map(String)));
-  return visible(typeof value === "string" ? value : JSON.stringify(value));
+  if (Array.isArray(value)) return escapeInvisible(shellQuote(value.map(String)));
+  return escapeInvisible(typeof value === "string" ? value : JSON.stringify(value));
 }
 
 /**
@@ -40,7 +40,9 @@ function describe({ name, arguments: given }, workspace) {
     h(
       "dd",
       isLong(field) ? { className: "long", tabIndex: 0 } : "",
-      field === "changes" && Array.isArray(value) ? visible(value.join("\n")) : shown(value),
+      field === "changes" && Array.isArray(value)
+        ? escapeInvisible(value.join("\n"))
+        : shown(value),
     ),
   ]);
   return [
@@ -51,7 +53,7 @@ function describe({ name, arguments: given }, workspace) {
 
 /**
  * @param {Item} item
- * @returns {Part<Item>}
+ * @returns {Component<Item>}
  */
 function card({ request }) {
   const isBatch = request.calls.length > 1;
@@ -80,7 +82,7 @@ function card({ request }) {
   const orphaned = note(
     "Its session is not live, so it can only be denied. Resume the session to approve it.",
   );
-  const session = `${lastName(request.workspace)} ${request.session.slice(-4)}`;
+  const session = `${baseName(request.workspace)} ${request.session.slice(-4)}`;
   const node = h(
     "article",
     { className: "request", tabIndex: -1 },
@@ -91,7 +93,7 @@ function card({ request }) {
       h(
         "a",
         { href: href({ session: request.session }) },
-        `${session} · ${moment(request.created_ms)}`,
+        `${session} · ${formatTime(request.created_ms)}`,
       ),
     ),
     ...calls,
@@ -108,7 +110,7 @@ function card({ request }) {
     orphaned.hidden = isLive;
     enable(false);
     clearTimeout(timer);
-    timer = setTimeout(() => enable(isLive), SETTLING_MS);
+    timer = setTimeout(() => enable(isLive), CLICK_GUARD_MS);
   };
   return { node, update };
 }

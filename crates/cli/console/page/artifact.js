@@ -5,7 +5,7 @@ import { dialog, h, note } from "./dom.js";
 import { htmlFrame, svgFrame } from "./frame.js";
 import { markdown } from "./markdown.js";
 import { delimited } from "./table.js";
-import { lastName, printable, size, visible } from "./words.js";
+import { baseName, escapeInvisible, printable, size } from "./words.js";
 
 const TEXT_BYTES = 512 << 10;
 const PAGE_BYTES = 16 << 20;
@@ -26,7 +26,7 @@ function dataUrl(blob, type) {
 
 /**
  * Gives a function from a document's `src` to the image that the same run made there, if any.
- * @param {Kept} kept
+ * @param {RunRef} kept
  * @param {string} from
  * @param {Change[]} changes
  */
@@ -86,11 +86,11 @@ async function preview(blob, mime, url, picture) {
   if (mime === "text/markdown") return [markdown(text, picture), cut];
   if (mime === "text/csv") return [...delimited(text, ","), cut];
   if (mime === "text/tab-separated-values") return [...delimited(text, "\t"), cut];
-  return [h("pre", "", visible(text.replaceAll("\r\n", "\n"))), cut];
+  return [h("pre", "", escapeInvisible(text.replaceAll("\r\n", "\n"))), cut];
 }
 
 /**
- * @param {Kept} kept
+ * @param {RunRef} kept
  * @param {Change} change
  * @param {Change[]} siblings
  */
@@ -106,7 +106,7 @@ export async function openArtifact(kept, { path, mime }, siblings) {
   const content = await preview(blob, mime ?? "", url, pictures(kept, path, siblings));
   const download = h(
     "a",
-    { href: url("application/octet-stream"), download: lastName(path) },
+    { href: url("application/octet-stream"), download: baseName(path) },
     "Download",
   );
   const footer = h("footer", "", `${size(blob.size)}, as the run left it`, download);

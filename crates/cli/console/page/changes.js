@@ -1,15 +1,15 @@
 // The files that one run changed.
 
 import { openArtifact } from "./artifact.js";
-import { Refusal, call } from "./connection.js";
+import { ApiError, call } from "./connection.js";
 import { changeRow, diff } from "./diff.js";
 import { button, fill, h, note } from "./dom.js";
 import { offerUndo } from "./undo.js";
 import { printable } from "./words.js";
 
 /** @param {unknown} error */
-function explained(error) {
-  if (!(error instanceof Refusal && error.code === "not_found")) return error;
+function explainError(error) {
+  if (!(error instanceof ApiError && error.code === "not_found")) return error;
   return new Error("This run is no longer kept. `--history-runs` sets how many are.");
 }
 
@@ -22,7 +22,7 @@ export function changes({ id, changes, more_changes }, { workspace }, showsDiff)
   const kept = { workspace, run: id };
   /** @type {(label: string, action: () => Promise<unknown>, className?: string) => HTMLButtonElement} */
   const offer = (label, action, className) =>
-    button(label, () => action().catch((error) => Promise.reject(explained(error))), className);
+    button(label, () => action().catch((error) => Promise.reject(explainError(error))), className);
   const rows = changes.map((change) => {
     const open =
       change.artifact && offer("Open", () => openArtifact(kept, change, changes), "quiet");
@@ -44,7 +44,7 @@ export function changes({ id, changes, more_changes }, { workspace }, showsDiff)
           answer.cut &&
             note(`The rest is too long to show here: \`stockade diff ${id}\` prints it.`),
         ),
-      (error) => fill(lines, note(/** @type {Error} */ (explained(error)).message)),
+      (error) => fill(lines, note(/** @type {Error} */ (explainError(error)).message)),
     );
   }
   const show = button("Show diff", toggle);

@@ -6,7 +6,7 @@ import { printable } from "./words.js";
 let key;
 
 /** The console answered, and said no. */
-export class Refusal extends Error {
+export class ApiError extends Error {
   /** @param {{code: string, message: string}} error */
   constructor({ code, message }) {
     super(printable(message));
@@ -24,7 +24,7 @@ async function post(name, params) {
     body: JSON.stringify(params),
   }).catch(() => null);
   if (!response || response.status === 403) throw new Error("The console is not running.");
-  if (!response.ok) throw new Refusal((await response.json()).error);
+  if (!response.ok) throw new ApiError((await response.json()).error);
   return response;
 }
 
@@ -37,7 +37,7 @@ async function post(name, params) {
 export const call = async (name, params) => (await post(name, params)).json();
 
 /**
- * @param {Kept} kept
+ * @param {RunRef} kept
  * @param {string} path
  */
 export const fetchArtifact = async (kept, path) =>
@@ -73,7 +73,7 @@ async function fetchKey() {
  * Moves to the token of whichever console is on this port, if it proves to be one.
  * @param {CryptoKey} key
  */
-async function rejoin(key) {
+async function reconnect(key) {
   const challenge = crypto.randomUUID();
   const hello = await fetch(`/hello?${challenge}`, { signal: AbortSignal.timeout(5000) });
   const { nonce, proof } = await hello.json();
@@ -86,24 +86,24 @@ async function rejoin(key) {
 /**
  * Calls `refresh` now and after each change, for ever.
  * @param {() => Promise<void>} refresh
- * @param {(failure: unknown) => void} tell Given null when all is well.
+ * @param {(failure: unknown) => void} onStatus Given null when all is well.
  */
-export async function follow(refresh, tell) {
+export async function follow(refresh, onStatus) {
   /** @type {string | null} */
   let stamp = null;
   for (let isLost = false; ;) {
     try {
-      if (isLost && key) await rejoin(key);
+      if (isLost && key) await reconnect(key);
       // The first view waits for nothing. A change made meanwhile is caught by the next turn.
       if (!key) await Promise.all([refresh(), fetchKey()]);
       /** @type {string} */
       const latest = await call("wait", { stamp });
       if (latest !== stamp) await refresh();
       [stamp, isLost] = [latest, false];
-      tell(null);
+      onStatus(null);
     } catch (error) {
       [stamp, isLost] = [null, true];
-      tell(error);
+      onStatus(error);
       await pause(500);
     }
   }

@@ -3,7 +3,7 @@
 import { call } from "./connection.js";
 import { button, h, list, toast } from "./dom.js";
 import { pager } from "./route.js";
-import { printable, quoted } from "./words.js";
+import { printable, shellQuote } from "./words.js";
 
 const VERBS = { read: "Read", write: "Write", connect: "Connect to", configure: "Set", env: "See" };
 const TITLES = {
@@ -15,7 +15,7 @@ const TITLES = {
 };
 /** `Grant` in the library takes these. Any other flag is chosen when a session opens. */
 const GIVEN_LIVE = /^--(allow-(read|write|socket|device|host|port)|add-host)$/;
-const MOST_TARGETS = 5;
+const MAX_TARGETS = 5;
 
 /** @typedef {{denials: Denial[], commands: Set<Activity>, isGranted: boolean}} Group */
 
@@ -26,7 +26,7 @@ const MOST_TARGETS = 5;
  */
 function remedy(grant, session, isGranted) {
   const copy = button("Copy", () =>
-    navigator.clipboard.writeText(quoted(grant)).then(() => toast("Copied.")),
+    navigator.clipboard.writeText(shellQuote(grant)).then(() => toast("Copied.")),
   );
   const granted = h("span", "tag good", "granted");
   const give = button("Grant to session", async () => {
@@ -38,7 +38,7 @@ function remedy(grant, session, isGranted) {
   return h(
     "div",
     "remedy",
-    h("code", "", printable(quoted(grant))),
+    h("code", "", printable(shellQuote(grant))),
     h("div", "actions", copy, isGranted ? granted : canGive && give),
   );
 }
@@ -57,8 +57,8 @@ export function denialRow(denials, { session }, { commands, isGranted = false } 
   return h(
     "article",
     { className: "denial", tabIndex: -1 },
-    ...targets.slice(0, MOST_TARGETS).map((target) => h("h3", "", target)),
-    targets.length > MOST_TARGETS && h("p", "", `and ${targets.length - MOST_TARGETS} more`),
+    ...targets.slice(0, MAX_TARGETS).map((target) => h("h3", "", target)),
+    targets.length > MAX_TARGETS && h("p", "", `and ${targets.length - MAX_TARGETS} more`),
     h("p", "", `Refused: ${rule}.${grant ? "" : " No grant allows it."}`),
     commands &&
       latest &&
@@ -98,7 +98,7 @@ function grouped(activities) {
 /**
  * @param {Scope} scope
  * @param {Route} route
- * @returns {Part<Page>}
+ * @returns {Component<Page>}
  */
 export function denials(scope, route) {
   const hint =

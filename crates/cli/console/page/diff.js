@@ -1,12 +1,12 @@
 // How changes are shown: a row for each path, and a unified diff, file by file.
 
 import { button, h, note } from "./dom.js";
-import { counted, printable, size, visible } from "./words.js";
+import { escapeInvisible, pluralize, printable, size } from "./words.js";
 
 /** How many lines of a file are drawn at a press, and of all files unasked. */
 const STEP = 400;
 const UNASKED = 1500;
-const MOST_FILES = 300;
+const MAX_FILES = 300;
 
 /** @typedef {{name: string, rows: [string, string, string, string][], added: number, removed: number}} FileDiff */
 
@@ -54,7 +54,9 @@ function section({ name, rows, added, removed }, open) {
   function draw() {
     const from = lines.childElementCount;
     for (const [kind, old, next, text] of rows.slice(from, from + STEP)) {
-      lines.append(h("div", kind, h("i", "", old), h("i", "", next), h("span", "", visible(text))));
+      lines.append(
+        h("div", kind, h("i", "", old), h("i", "", next), h("span", "", escapeInvisible(text))),
+      );
     }
     more.textContent = `${rows.length - lines.childElementCount} more lines`;
     more.hidden = lines.childElementCount === rows.length;
@@ -62,7 +64,7 @@ function section({ name, rows, added, removed }, open) {
   const summary = h(
     "summary",
     "",
-    h("code", "", visible(name)),
+    h("code", "", escapeInvisible(name)),
     added > 0 && h("span", "created", `+${added}`),
     removed > 0 && h("span", "deleted", `−${removed}`),
   );
@@ -77,10 +79,10 @@ export function diff(text) {
   let drawn = 0;
   return [
     ...files
-      .slice(0, MOST_FILES)
+      .slice(0, MAX_FILES)
       .map((file) => section(file, (drawn += Math.min(STEP, file.rows.length)) <= UNASKED)),
-    files.length > MOST_FILES &&
-      note(`\`stockade diff\` prints the other ${files.length - MOST_FILES} files.`),
+    files.length > MAX_FILES &&
+      note(`\`stockade diff\` prints the other ${files.length - MAX_FILES} files.`),
     !text && note("There are no lines to compare."),
   ];
 }
@@ -93,7 +95,7 @@ export function diff(text) {
 export function changeRow(change, action = false, verb = change.kind) {
   const remarks = [
     change.bytes != null && size(change.bytes),
-    change.entries != null && `${counted(change.entries, "path")} inside`,
+    change.entries != null && `${pluralize(change.entries, "path")} inside`,
     change.overlapped && "another job was running",
     change.left_out && `left out of undo: ${change.left_out}`,
   ];

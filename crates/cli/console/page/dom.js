@@ -48,10 +48,10 @@ export function redraw(node, data, draw) {
  * @template T
  * @param {Element} parent
  * @param {(item: T) => string} key
- * @param {(item: T, index: number) => Part<T>} create
+ * @param {(item: T, index: number) => Component<T>} create
  */
 export function list(parent, key, create) {
-  /** @type {Map<string, Part<T>>} */
+  /** @type {Map<string, Component<T>>} */
   let parts = new Map();
   return (/** @type {T[]} */ items) => {
     const earlier = parts;
@@ -70,15 +70,15 @@ export function list(parent, key, create) {
   };
 }
 
-let fading = 0;
+let toastTimer = 0;
 
-/** @param {unknown} news Words, or an error. */
-export function toast(news) {
+/** @param {unknown} message Words, or an error. */
+export function toast(message) {
   const node = byId("toast");
-  node.className = news instanceof Error ? "bad" : "";
-  node.textContent = news instanceof Error ? news.message : String(news);
-  clearTimeout(fading);
-  fading = setTimeout(() => fill(node), news instanceof Error ? 10_000 : 3000);
+  node.className = message instanceof Error ? "bad" : "";
+  node.textContent = message instanceof Error ? message.message : String(message);
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => fill(node), message instanceof Error ? 10_000 : 3000);
 }
 
 /**

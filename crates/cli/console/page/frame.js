@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 const POLICY =
   "default-src 'none'; style-src 'unsafe-inline'; img-src data:; font-src data:; media-src data:";
 /** No policy stops the look-ups and connections that a browser makes ahead of time for these. */
-const REACHING = [
+const PRECONNECTING = [
   "link",
   "meta",
   "base",
@@ -38,7 +38,7 @@ export const svgFrame = (dataUrl) =>
  */
 export async function htmlFrame(text, picture) {
   // Renamed in the text, since a tag's name has no other spelling and a tree may parse anew.
-  const tags = new RegExp(`<(/?)(${REACHING.join("|")})(?=[\\s/>])`, "gi");
+  const tags = new RegExp(`<(/?)(${PRECONNECTING.join("|")})(?=[\\s/>])`, "gi");
   const inert = (/** @type {string} */ markup) =>
     markup.replace(tags, (_, end, name) => `<${end}inert-${name}`);
   const page = new DOMParser().parseFromString(inert(text), "text/html");

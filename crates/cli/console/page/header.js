@@ -3,7 +3,7 @@
 import { call } from "./connection.js";
 import { byId, h, redraw, toast } from "./dom.js";
 import { href } from "./route.js";
-import { lastName, printable } from "./words.js";
+import { baseName, printable } from "./words.js";
 
 const POLICIES = {
   on: "on: ask first",
@@ -47,7 +47,7 @@ export function showHeader(scope, route) {
   const { workspace, session } = scope;
   const kind = !session ? "Recorded runs" : session.live ? "Live session" : "Closed session";
   redraw(title, [workspace, kind, session?.session], () => [
-    h("h1", "", lastName(workspace), h("span", session?.live ? "tag good" : "tag", kind)),
+    h("h1", "", baseName(workspace), h("span", session?.live ? "tag good" : "tag", kind)),
     h("p", "", [printable(workspace), session?.session].filter(Boolean).join(" · ")),
   ]);
   policy.hidden = !session;

@@ -1,7 +1,7 @@
 // Keeps the page in step with the console.
 
 import { showApprovals } from "./approvals.js";
-import { Refusal, call, follow } from "./connection.js";
+import { ApiError, call, follow } from "./connection.js";
 import { denials } from "./denials.js";
 import { byId, fill, h, toast } from "./dom.js";
 import { showHeader } from "./header.js";
@@ -9,22 +9,22 @@ import { onKey } from "./keys.js";
 import { currentRoute, href } from "./route.js";
 import { places, showSidebar } from "./sidebar.js";
 import { timeline } from "./timeline.js";
-import { lastName } from "./words.js";
+import { baseName } from "./words.js";
 
 const STEP = 12;
 let closed = STEP;
 let [begun, shown] = [0, 0];
-/** @type {{address: string, part: Part<Page>} | undefined} */
+/** @type {{address: string, part: Component<Page>} | undefined} */
 let view;
 
 /**
  * @param {Route} route
- * @returns {Promise<Page | Refusal | undefined>}
+ * @returns {Promise<Page | ApiError | undefined>}
  */
 async function fetchPage(route) {
   if (!route.session && !route.workspace) return undefined;
   return call(route.session ? "timeline" : "kept", route).catch((error) => {
-    if (error instanceof Refusal) return error;
+    if (error instanceof ApiError) return error;
     throw error;
   });
 }
@@ -50,7 +50,7 @@ async function refresh(known) {
   const workspace = session?.workspace ?? route.workspace;
   const scope = workspace ? { workspace, session } : undefined;
   const waiting = overview.requests.length ? `(${overview.requests.length}) ` : "";
-  document.title = `${waiting}${workspace ? `${lastName(workspace)} · ` : ""}Stockade`;
+  document.title = `${waiting}${workspace ? `${baseName(workspace)} · ` : ""}Stockade`;
   showSidebar(overview, route, () => ((closed += 4 * STEP), refresh()));
   showHeader(scope, route);
   showApprovals(overview);
@@ -59,14 +59,14 @@ async function refresh(known) {
 }
 
 /**
- * @param {Page | Refusal | undefined} page
+ * @param {Page | ApiError | undefined} page
  * @param {Scope | undefined} scope
  * @param {Route} route
  */
 function showView(page, scope, route) {
-  if (!page || page instanceof Refusal || !scope) {
+  if (!page || page instanceof ApiError || !scope) {
     view = undefined;
-    const why = page instanceof Refusal && h("p", "", page.message);
+    const why = page instanceof ApiError && h("p", "", page.message);
     return fill(byId("view"), why && h("div", "empty", h("h2", "", "This can't be shown"), why));
   }
   const address = `${href(route)} ${route.only === "denials" && scope.session?.live}`;
@@ -80,6 +80,6 @@ function showView(page, scope, route) {
 addEventListener("keydown", onKey);
 addEventListener("hashchange", () => refresh().then(() => scrollTo(0, 0), toast));
 void follow(refresh, (failure) => {
-  if (failure instanceof Refusal) toast(failure);
-  byId("offline").hidden = !failure || failure instanceof Refusal;
+  if (failure instanceof ApiError) toast(failure);
+  byId("offline").hidden = !failure || failure instanceof ApiError;
 });

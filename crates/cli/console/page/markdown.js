@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { table } from "./table.js";
-import { printable, visible } from "./words.js";
+import { escapeInvisible, printable } from "./words.js";
 
 /** @typedef {(source: string) => Promise<string | undefined>} Picture */
 /** @typedef {import("./dom.js").Child} Child */
@@ -14,7 +14,7 @@ const ITEM = /^( {0,3})([-*+]|\d{1,9}[.)]) /;
 const FENCE = /^ {0,3}(```|~~~)/;
 const RULE = /^ {0,3}([-*_])( ?\1){2,200} ?$/;
 const HEADING = /^(#{1,6}) (.*)/;
-const [MOST_DEPTH, MOST_LINES] = [8, 10_000];
+const [MAX_DEPTH, MAX_LINES] = [8, 10_000];
 
 /**
  * @param {string} text
@@ -27,10 +27,10 @@ function inline(text, picture) {
   for (const found of text.matchAll(INLINE)) {
     const [whole, escaped, code, bang, label = "", target = "", strong, struck, starred, lined] =
       found;
-    out.append(visible(text.slice(done, found.index)));
+    out.append(escapeInvisible(text.slice(done, found.index)));
     done = found.index + whole.length;
     if (escaped) out.append(escaped);
-    else if (code) out.append(h("code", "", visible(code)));
+    else if (code) out.append(h("code", "", escapeInvisible(code)));
     else if (bang) {
       const absent = out.appendChild(h("em", "", `[image: ${printable(label || target)}]`));
       void picture(target).then((src) => src && absent.replaceWith(h("img", { src, alt: label })));
@@ -45,7 +45,7 @@ function inline(text, picture) {
         ),
       );
   }
-  out.append(visible(text.slice(done)));
+  out.append(escapeInvisible(text.slice(done)));
   return out;
 }
 
@@ -67,9 +67,11 @@ function blocks(lines, picture, depth = 0) {
   for (let line; (line = lines.shift()) !== undefined;) {
     const [fence, heading, item] = [FENCE, HEADING, ITEM].map((it) => it.exec(line ?? ""));
     if (!line.trim()) continue;
-    if (depth > MOST_DEPTH) out.push(h("p", "", visible(line)));
+    if (depth > MAX_DEPTH) out.push(h("p", "", escapeInvisible(line)));
     else if (fence) {
-      out.push(h("pre", "", visible(take((it) => FENCE.exec(it)?.[1] !== fence[1]).join("\n"))));
+      out.push(
+        h("pre", "", escapeInvisible(take((it) => FENCE.exec(it)?.[1] !== fence[1]).join("\n"))),
+      );
       lines.shift();
     } else if (heading) {
       out.push(h(/** @type {"h1"} */ (`h${heading[1]?.length}`), "", spans(heading[2] ?? "")));
@@ -116,7 +118,6 @@ function blocks(lines, picture, depth = 0) {
  */
 export function markdown(text, picture) {
   const lines = text.split(/\r?\n/);
-  const cut =
-    lines.length > MOST_LINES && h("p", "note", `These are its first ${MOST_LINES} lines.`);
-  return h("div", "prose", ...blocks(lines.slice(0, MOST_LINES), picture), cut);
+  const cut = lines.length > MAX_LINES && h("p", "note", `These are its first ${MAX_LINES} lines.`);
+  return h("div", "prose", ...blocks(lines.slice(0, MAX_LINES), picture), cut);
 }

@@ -11,7 +11,7 @@ const FLOOD_BYTES = 16 << 10;
 
 /**
  * @param {string} run
- * @returns {Required<Part<Activity>>}
+ * @returns {Required<Component<Activity>>}
  */
 export function output(run) {
   const pane = h("pre", {

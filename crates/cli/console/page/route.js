@@ -23,7 +23,7 @@ export function href(route) {
 /**
  * Links to the other pages.
  * @param {Route} route
- * @returns {Required<Part<Page>>}
+ * @returns {Required<Component<Page>>}
  */
 export function pager(route) {
   const node = h("nav", { className: "pager", ariaLabel: "Pages" });

@@ -2,7 +2,7 @@
 
 import { button, byId, h, redraw } from "./dom.js";
 import { href } from "./route.js";
-import { lastName, moment, printable } from "./words.js";
+import { baseName, formatTime, printable } from "./words.js";
 
 const menu = byId("menu");
 menu.onclick = () => (menu.ariaExpanded = String(menu.ariaExpanded !== "true"));
@@ -43,12 +43,12 @@ export function showSidebar({ sessions, more_sessions, workspaces }, route, show
         ariaCurrent: isShown ? "page" : null,
       },
       h("span", live ? "dot live" : "dot"),
-      h("span", "name", h("b", "", lastName(workspace)), h("small", "", detail)),
+      h("span", "name", h("b", "", baseName(workspace)), h("small", "", detail)),
       !!pending && h("span", { className: "count", title: "Waiting for approval" }, `${pending}`),
     );
   };
   const ofSession = (/** @type {Session} */ it) =>
-    link(it, `${it.session.slice(-4)} · ${moment(it.created_ms)}`);
+    link(it, `${it.session.slice(-4)} · ${formatTime(it.created_ms)}`);
   /** @type {(title: string, links: Node[]) => Node[]} */
   const group = (title, links) => (links.length ? [h("h2", "", title), ...links] : []);
   const nav = byId("places");
@@ -57,7 +57,7 @@ export function showSidebar({ sessions, more_sessions, workspaces }, route, show
     ...group("Live sessions", sessions.filter((it) => it.live).map(ofSession)),
     ...group(
       "Recorded runs",
-      workspaces.map((it) => link(it, moment(it.changed_ms))),
+      workspaces.map((it) => link(it, formatTime(it.changed_ms))),
     ),
     ...group("Closed sessions", sessions.filter((it) => !it.live).map(ofSession)),
     more_sessions > 0 && button(`${more_sessions} more`, showMore, "quiet"),

@@ -1,9 +1,9 @@
 // Tables, and the CSV and TSV that fill them.
 
 import { h, note } from "./dom.js";
-import { visible } from "./words.js";
+import { escapeInvisible } from "./words.js";
 
-const [MOST_ROWS, MOST_COLUMNS] = [500, 60];
+const [MAX_ROWS, MAX_COLUMNS] = [500, 60];
 
 /**
  * @param {string[][]} rows The first is the heading.
@@ -19,14 +19,14 @@ export function table([heading = [], ...rows], content) {
       "tr",
       "",
       ...cells
-        .slice(0, MOST_COLUMNS)
+        .slice(0, MAX_COLUMNS)
         .map((cell, at) => h(tag, isNumber[at] ? "number" : "", ...content(cell))),
     );
-  const body = rows.slice(0, MOST_ROWS).map((row) => line("td", row));
+  const body = rows.slice(0, MAX_ROWS).map((row) => line("td", row));
   return [
     h("table", "", h("thead", "", line("th", heading)), h("tbody", "", ...body)),
-    rows.length > MOST_ROWS && note(`These are its first ${MOST_ROWS} rows.`),
-    heading.length > MOST_COLUMNS && note(`These are its first ${MOST_COLUMNS} columns.`),
+    rows.length > MAX_ROWS && note(`These are its first ${MAX_ROWS} rows.`),
+    heading.length > MAX_COLUMNS && note(`These are its first ${MAX_COLUMNS} columns.`),
   ];
 }
 
@@ -43,8 +43,8 @@ export function delimited(text, separator) {
   const rows = [[]];
   for (const [, inQuotes, bare = "", end] of text.replace(/\r?\n$/, "").matchAll(field)) {
     rows.at(-1)?.push(inQuotes?.replaceAll('""', '"') ?? bare);
-    if (!end || rows.length > MOST_ROWS + 1) break;
+    if (!end || rows.length > MAX_ROWS + 1) break;
     if (end !== separator) rows.push([]);
   }
-  return table(rows, (cell) => [visible(cell)]);
+  return table(rows, (cell) => [escapeInvisible(cell)]);
 }

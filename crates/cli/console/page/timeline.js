@@ -7,7 +7,7 @@ import { pager } from "./route.js";
 /**
  * @param {Scope} scope
  * @param {Route} route
- * @returns {Part<Page>}
+ * @returns {Component<Page>}
  */
 export function timeline(scope, route) {
   const [title, hint] =

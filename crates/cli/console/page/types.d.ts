@@ -8,7 +8,7 @@ declare global {
   type Undone = protocol.Undone;
   type ReviewedCall = protocol.ReviewedCall;
   type Decision = protocol.ApprovalDecision;
-  type Asked = Omit<protocol.ApprovalRequested, "prompt">;
+  type PendingRequest = Omit<protocol.ApprovalRequested, "prompt">;
   type Tab = "all" | "changes" | "denials";
 
   interface Sample {
@@ -48,7 +48,7 @@ declare global {
   }
 
   interface Overview {
-    requests: Asked[];
+    requests: PendingRequest[];
     sessions: Session[];
     more_sessions: number;
     workspaces: { workspace: string; changed_ms: number; live: boolean }[];
@@ -69,13 +69,13 @@ declare global {
   }
 
   /** A kept run. */
-  interface Kept {
+  interface RunRef {
     workspace: string;
     run: string;
   }
 
   /** A part of the page that keeps its node while its data changes. */
-  interface Part<T> {
+  interface Component<T> {
     node: HTMLElement;
     update?: (data: T) => void;
   }
@@ -91,7 +91,7 @@ declare global {
     policy: [{ session: string; approval: string }, protocol.ApprovalStatus];
     stop: [{ run: string }, null];
     grant: [{ session: string; grant: string[] }, null];
-    diff: [Kept, { diff: string; cut: boolean }];
-    undo: [Kept & { force: boolean; partial: boolean; dry_run: boolean }, Undone];
+    diff: [RunRef, { diff: string; cut: boolean }];
+    undo: [RunRef & { force: boolean; partial: boolean; dry_run: boolean }, Undone];
   }
 }

@@ -1,12 +1,12 @@
 // Says what an undo would do, and does it if the person agrees.
 
-import { Refusal, call } from "./connection.js";
+import { ApiError, call } from "./connection.js";
 import { changeRow } from "./diff.js";
 import { button, dialog, fill, h, note, toast } from "./dom.js";
-import { counted, printable, visible } from "./words.js";
+import { escapeInvisible, pluralize, printable } from "./words.js";
 
-const MOST_ROWS = 200;
-const MOST_CHARACTERS = 20_000;
+const MAX_ROWS = 200;
+const MAX_CHARACTERS = 20_000;
 const VERBS = { created: "restores", modified: "reverts", deleted: "removes" };
 
 /**
@@ -14,10 +14,10 @@ const VERBS = { created: "restores", modified: "reverts", deleted: "removes" };
  * @param {HTMLElement[]} rows
  */
 function part(title, rows, className = "") {
-  const more = rows.length > MOST_ROWS && h("li", "", `and ${rows.length - MOST_ROWS} more`);
+  const more = rows.length > MAX_ROWS && h("li", "", `and ${rows.length - MAX_ROWS} more`);
   return (
     rows.length > 0 &&
-    h("section", className, h("h3", "", title), h("ul", "files", ...rows.slice(0, MOST_ROWS), more))
+    h("section", className, h("h3", "", title), h("ul", "files", ...rows.slice(0, MAX_ROWS), more))
   );
 }
 
@@ -38,7 +38,7 @@ const remarks = ({ left_out, denials, warnings }) => [
   ...warnings.map((warning) => h("p", "warning", `Warning: ${printable(warning)}.`)),
 ];
 
-/** @param {Kept} kept */
+/** @param {RunRef} kept */
 export async function offerUndo(kept) {
   const plan = () => call("undo", { ...kept, dry_run: true, force: false, partial: false });
   const first = await plan();
@@ -49,14 +49,14 @@ export async function offerUndo(kept) {
    * @param {Undone} shown
    * @param {boolean} force
    */
-  async function carryOut(shown, force) {
+  async function apply(shown, force) {
     const partial = shown.missing.length > 0 || (shown.conflicts.length > 0 && !force);
     // Only what was shown is forced or left.
     const now = force || partial ? await plan() : shown;
     const isNew = now.conflicts.some((path) => !shown.conflicts.includes(path));
     if (isNew || now.missing.length > shown.missing.length) return present(now);
     const undone = await call("undo", { ...kept, dry_run: false, force, partial });
-    const outcome = `Reverted ${counted(undone.changes.length, "change")}.`;
+    const outcome = `Reverted ${pluralize(undone.changes.length, "change")}.`;
     if (undone.denials.length || undone.warnings.length > shown.warnings.length) {
       return fill(body, h("p", "", outcome), ...remarks(undone));
     }
@@ -69,19 +69,20 @@ export async function offerUndo(kept) {
     const hasConflicts = shown.conflicts.length > 0;
     const isWhole = !hasConflicts && shown.missing.length === 0;
     const confirm = (/** @type {boolean} */ force) => () =>
-      carryOut(shown, force).catch(async (error) => {
-        if (error instanceof Refusal && error.code === "conflict") present(await plan());
+      apply(shown, force).catch(async (error) => {
+        if (error instanceof ApiError && error.code === "conflict") present(await plan());
         else body.append(h("p", "warning", error.message));
       });
     fill(
       body,
-      h("pre", "command", visible(shown.command)),
+      h("pre", "command", escapeInvisible(shown.command)),
       part(
         "Conflicts: somebody else changed these too",
         shown.conflicts.map((path) => row(path)),
         "warning",
       ),
-      hasConflicts && h("pre", "command", visible(shown.conflict_diff.slice(0, MOST_CHARACTERS))),
+      hasConflicts &&
+        h("pre", "command", escapeInvisible(shown.conflict_diff.slice(0, MAX_CHARACTERS))),
       part(
         isWhole ? "What the undo does" : "The rest",
         shown.changes.map((change) => changeRow(change, false, VERBS[change.kind])),

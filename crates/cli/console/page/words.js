@@ -7,23 +7,24 @@ const UNSEEN =
  * Spells out control, direction and invisible characters, except line ends and tabs.
  * @param {string} text
  */
-export const visible = (text) =>
+export const escapeInvisible = (text) =>
   text.replace(UNSEEN, (it) => (it === "\r" ? "\\r" : `\\u{${it.codePointAt(0)?.toString(16)}}`));
 
 /**
  * The same for a name, which gets one line.
  * @param {string} text
  */
-export const printable = (text) => visible(text).replaceAll("\n", "\\n").replaceAll("\t", "\\t");
+export const printable = (text) =>
+  escapeInvisible(text).replaceAll("\n", "\\n").replaceAll("\t", "\\t");
 
 /** @param {string} path */
-export const lastName = (path) => printable(path.slice(path.lastIndexOf("/") + 1));
+export const baseName = (path) => printable(path.slice(path.lastIndexOf("/") + 1));
 
 /**
  * Words for a shell.
  * @param {string[]} words
  */
-export const quoted = (words) =>
+export const shellQuote = (words) =>
   words
     .map((word) => (/^[\w./:=@+,-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`))
     .join(" ");
@@ -32,7 +33,7 @@ export const quoted = (words) =>
  * @param {number} count
  * @param {string} noun
  */
-export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+export const pluralize = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 /** @param {number} bytes */
 export function size(bytes) {
@@ -52,7 +53,7 @@ export function duration(ms) {
 }
 
 /** @param {number} ms Since 1970. */
-export function moment(ms) {
+export function formatTime(ms) {
   const date = new Date(ms);
   const time = date.toTimeString().slice(0, 8);
   if (date.toDateString() === new Date().toDateString()) return time;

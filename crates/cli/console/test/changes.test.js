@@ -1,15 +1,15 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { World, eventually, launch, press, row, sees } from "./fixture.js";
+import { Fixture, eventually, launch, press, row, sees } from "./fixture.js";
 import { rendered, wav } from "./samples.js";
 
 const browser = await launch();
 after(() => browser.close());
 
 /** Has a command make these files. */
-function make(world, files) {
-  for (const [name, content] of Object.entries(files)) world.write(`seed/${name}`, content);
-  world.cli("run", "--record", "-c", "cp seed/* .");
+function make(fixture, files) {
+  for (const [name, content] of Object.entries(files)) fixture.write(`seed/${name}`, content);
+  fixture.cli("run", "--record", "-c", "cp seed/* .");
 }
 
 async function open(page, name, look) {
@@ -19,9 +19,9 @@ async function open(page, name, look) {
 }
 
 test("a change is shown as a diff and undone, past a conflict only when forced", async (t) => {
-  const world = World.of(t);
-  world.write("a.txt", "one\ntwo\n");
-  const [session, page] = await Promise.all([world.session("allow"), world.page(browser)]);
+  const fixture = Fixture.of(t);
+  fixture.write("a.txt", "one\ntwo\n");
+  const [session, page] = await Promise.all([fixture.session("allow"), fixture.page(browser)]);
   await session.sh("sed -i s/two/three/ a.txt");
   await press(row(page, "sed"), "Show diff");
   await sees(page.locator(".removed"), "-two");
@@ -29,50 +29,50 @@ test("a change is shown as a diff and undone, past a conflict only when forced",
   await press(page, "Undo…");
   await press(page, "Undo");
   await sees(row(page, "sed -i").locator("xpath=.."), "undone");
-  assert.equal(world.read("a.txt"), "one\ntwo\n");
+  assert.equal(fixture.read("a.txt"), "one\ntwo\n");
 
   await session.call("fs.write", { path: "a.txt", content: "the agent's\n" });
-  world.write("a.txt", "mine\n");
+  fixture.write("a.txt", "mine\n");
   await page.getByRole("link", { name: "Changes" }).click();
   await sees(row(page, "write a.txt"), "+the agent's");
   await press(row(page, "write a.txt"), "Undo…");
   await sees(page.getByRole("dialog").locator(".warning"), "a.txt");
-  assert.equal(world.read("a.txt"), "mine\n");
+  assert.equal(fixture.read("a.txt"), "mine\n");
   await press(page, "Undo, overwriting the conflicts");
-  await eventually(() => world.read("a.txt") === "one\ntwo\n");
+  await eventually(() => fixture.read("a.txt") === "one\ntwo\n");
 });
 
 test("a conflict is shown line by line, and the rest can be undone", async (t) => {
-  const world = World.of(t);
-  world.write("other.txt", "old\n");
-  world.cli("run", "-c", "echo agent | tee a.txt > other.txt");
-  world.write("a.txt", "mine\n");
-  const page = await world.page(browser);
+  const fixture = Fixture.of(t);
+  fixture.write("other.txt", "old\n");
+  fixture.cli("run", "-c", "echo agent | tee a.txt > other.txt");
+  fixture.write("a.txt", "mine\n");
+  const page = await fixture.page(browser);
   await press(row(page, "echo agent"), "Show diff");
   await press(page, "Undo…");
   await sees(page.getByRole("dialog"), "+mine");
   await press(page, "Undo the rest");
-  await eventually(() => world.read("other.txt") === "old\n");
-  assert.equal(world.read("a.txt"), "mine\n");
+  await eventually(() => fixture.read("other.txt") === "old\n");
+  assert.equal(fixture.read("a.txt"), "mine\n");
 });
 
 test("a recorded run of another process is listed, and stopped while it runs", async (t) => {
-  const world = World.of(t);
-  world.cli("run", "--record", "-c", "touch earlier");
-  const page = await world.page(browser);
+  const fixture = Fixture.of(t);
+  fixture.cli("run", "--record", "-c", "touch earlier");
+  const page = await fixture.page(browser);
   await sees(row(page, "touch earlier"), "exit 0");
-  const run = world.start("run", "--record", "--", "sleep", "600");
+  const run = fixture.start("run", "--record", "--", "sleep", "600");
   await press(row(page, "sleep 600"), "Stop");
   assert.deepEqual(await run.ended, [143, null]);
   await sees(row(page, "sleep 600"), "stopped");
 });
 
 test("artifacts open in place", async (t) => {
-  const world = World.of(t);
+  const fixture = Fixture.of(t);
   const { png, pdf, webm } = await rendered(browser, "<h1>A page</h1>");
   const text =
     "# Title\n\n- **bold** item\n\n![plot](a.png)\n\n| a | b |\n|---|---|\n| 1 | cell |\n";
-  make(world, {
+  make(fixture, {
     "a.png": png,
     "a.pdf": pdf,
     "a.webm": webm,
@@ -81,7 +81,7 @@ test("artifacts open in place", async (t) => {
     "a.csv": 'name,n\n"x, ""y""",2\n',
     "a.html": '<p>Hello</p><img src="a.png">',
   });
-  const page = await world.page(browser);
+  const page = await fixture.page(browser);
   const loads = (it, property) =>
     eventually(() => it.evaluate((node, name) => node[name] > 0, property));
   await open(page, "a.png", (box) => loads(box.locator("img"), "naturalWidth"));
@@ -107,8 +107,8 @@ test("artifacts open in place", async (t) => {
 });
 
 test("hostile text stays text, and hostile pages reach nothing", async (t) => {
-  const world = World.of(t);
-  const [session, server] = await Promise.all([world.session("on"), world.server()]);
+  const fixture = Fixture.of(t);
+  const [session, server] = await Promise.all([fixture.session("on"), fixture.server()]);
   const far = `http://127.0.0.1:${server.port}/`;
   const tag = "<img src=x onerror=alert(1)>";
   const script = `<script>document.body.append("ran"); fetch("${far}")</script>`;
@@ -122,9 +122,9 @@ test("hostile text stays text, and hostile pages reach nothing", async (t) => {
     "rows.csv": `${tag}\n${tag}`,
     [`${tag}\u202e.txt`]: `${tag}\n`,
   };
-  for (const [name, content] of Object.entries(files)) world.write(`seed/${name}`, content);
-  const page = await world.page(browser, undefined, { viewport: { width: 375, height: 700 } });
-  page.on("dialog", () => world.errors.push(new Error("a script ran")));
+  for (const [name, content] of Object.entries(files)) fixture.write(`seed/${name}`, content);
+  const page = await fixture.page(browser, undefined, { viewport: { width: 375, height: 700 } });
+  page.on("dialog", () => fixture.errors.push(new Error("a script ran")));
 
   const reply = session.sh(
     `cp seed/* .; printf '${tag}\\e]8;;${far}\\a\u202e\\e[8m${"x".repeat(300)}'`,

@@ -32,7 +32,7 @@ export async function eventually(hasHappened) {
   }
 }
 
-export class World {
+export class Fixture {
   home = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "stockade-console")));
   /** What the page threw. */
   errors = [];
@@ -49,9 +49,9 @@ export class World {
 
   /** One that ends with the test. */
   static of(test) {
-    const world = new World();
-    test.after(() => world.close());
-    return world;
+    const fixture = new Fixture();
+    test.after(() => fixture.close());
+    return fixture;
   }
 
   async close() {

@@ -2,16 +2,16 @@
 
 import { copyFileSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { World, launch, row, sees } from "./fixture.js";
+import { Fixture, launch, row, sees } from "./fixture.js";
 
 const [RUNS, CHANGING] = [10_000, 100];
 const FLOOD = "yes 'a line of ordinary length, as a build or a test prints it' | head -c 1G";
-const [browser, world] = [await launch(), new World()];
+const [browser, fixture] = [await launch(), new Fixture()];
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 /** From the start of the navigation to the frame that shows a row, with nothing cached. */
 async function firstPage(url) {
-  const page = await world.page(browser, "about:blank");
+  const page = await fixture.page(browser, "about:blank");
   await page.addInitScript(() => {
     window.shown = new Promise(function look(resolve) {
       const isThere = document.querySelector(".activity");
@@ -34,14 +34,14 @@ async function timed(session) {
 }
 
 try {
-  const session = await world.session("allow", "--history-runs", `${RUNS}`);
+  const session = await fixture.session("allow", "--history-runs", `${RUNS}`);
   const unwatched = await timed(session);
   await session.sh("echo first > count");
-  const { url } = await world.console();
+  const { url } = await fixture.console();
   const timeline = `${url}#session=${session.id}`;
   const few = await firstPage(timeline);
 
-  const page = await world.page(browser, timeline);
+  const page = await fixture.page(browser, timeline);
   await sees(row(page, "echo first"), "exit 0");
   await page.evaluate(() => {
     let last = performance.now();
@@ -58,16 +58,16 @@ try {
   for (let run = RUNS; run > 0; run--)
     await session.sh(run > CHANGING ? "echo x" : `echo ${run} | tee count`);
   // Keeping a run takes longer the more there are, so the older ones are copies.
-  const state = join(world.home, ".local/state/stockade/workspaces");
+  const state = join(fixture.home, ".local/state/stockade/workspaces");
   const runs = join(state, readdirSync(state)[0], "history/1/runs");
   const real = readdirSync(runs);
   for (let copy = real.length; copy < RUNS; copy++) {
     copyFileSync(join(runs, real[0]), join(runs, `${copy}-0`.padStart(18, "0")));
   }
   const many = await firstPage(timeline);
-  const kept = await firstPage(`${url}#workspace=${encodeURIComponent(world.workspace)}`);
+  const kept = await firstPage(`${url}#workspace=${encodeURIComponent(fixture.workspace)}`);
   console.log(JSON.stringify({ few, many, kept, stall, watched, unwatched }));
 } finally {
-  await world.close();
+  await fixture.close();
   await browser.close();
 }

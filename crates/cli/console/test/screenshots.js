@@ -2,12 +2,12 @@
 // `timeline-light.png` is the README's.
 
 import { join } from "node:path";
-import { World, launch, press, row, sees } from "./fixture.js";
+import { Fixture, launch, press, row, sees } from "./fixture.js";
 import { rendered, wav } from "./samples.js";
 
-const [browser, world] = [await launch(), new World("shop")];
+const [browser, fixture] = [await launch(), new Fixture("shop")];
 const viewport = { width: 1120, height: 800 };
-const page = await world.page(browser, undefined, { viewport });
+const page = await fixture.page(browser, undefined, { viewport });
 
 async function save(name) {
   const looks = [
@@ -23,7 +23,7 @@ async function save(name) {
     await page.evaluate((home) => {
       const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
       for (let it; (it = texts.nextNode());) it.data = it.data.replaceAll(home, "/home/dev");
-    }, world.home);
+    }, fixture.home);
     await page.screenshot({ path: join(process.argv[2], `${name}-${look}.png`) });
   }
   await page.setViewportSize(viewport);
@@ -46,14 +46,17 @@ const artifacts = {
   "notes.md":
     "# Sales\n\nOrders **doubled** after `cart.py` changed.\n\n1. Totals\n   - by month\n2. Refunds\n\n> Not audited.\n\n| Month | Orders |\n|---|---|\n| January | 412 |\n\n![Sales](sales.png)\n",
 };
-for (const [name, content] of Object.entries(artifacts)) world.write(`seed/${name}`, content);
-world.write(".env", "KEY=value\n");
-world.write(
+for (const [name, content] of Object.entries(artifacts)) fixture.write(`seed/${name}`, content);
+fixture.write(".env", "KEY=value\n");
+fixture.write(
   "cart.py",
   "def total(items):\n    net = sum(item.price for item in items)\n    return net * 1.19\n",
 );
-world.write("Makefile", "report:\n\t@mkdir -p out; cp seed/* out\ntest:\n\t@python3 -B check.py\n");
-world.write(
+fixture.write(
+  "Makefile",
+  "report:\n\t@mkdir -p out; cp seed/* out\ntest:\n\t@python3 -B check.py\n",
+);
+fixture.write(
   "check.py",
   String.raw`import time
 held = []
@@ -68,9 +71,9 @@ time.sleep(600)`,
 try {
   await sees(page, "Nothing has run yet");
   await save("empty");
-  await (await world.session("on")).call("session.close");
-  const { port } = await world.server();
-  const session = await world.session("allow", "--add-host", "rates.test=127.0.0.1");
+  await (await fixture.session("on")).call("session.close");
+  const { port } = await fixture.server();
+  const session = await fixture.session("allow", "--add-host", "rates.test=127.0.0.1");
   await page.locator("#places a", { hasText: session.id.slice(-4) }).click();
   await save("no-commands");
   await session.sh("make report");
@@ -80,7 +83,7 @@ try {
   await page.keyboard.press("2");
   await sees(page, "+    return round");
   await save("changes");
-  world.write("cart.py", "edited\n");
+  fixture.write("cart.py", "edited\n");
   await press(row(page, "sed"), "Undo…");
   await save("undo");
   await press(page, "Close");
@@ -110,6 +113,6 @@ try {
   await page.locator("#places a[href^='#workspace']").click();
   await save("batch-and-recorded");
 } finally {
-  await world.close();
+  await fixture.close();
   await browser.close();
 }

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { World, eventually, launch, press, row, sees } from "./fixture.js";
+import { Fixture, eventually, launch, press, row, sees } from "./fixture.js";
 
 const browser = await launch();
 after(() => browser.close());
@@ -9,25 +9,25 @@ const settled = (page, text) =>
   page.locator(".request", { hasText: text }).locator(".primary:enabled").waitFor();
 
 test("requests are answered by click and by key", async (t) => {
-  const world = World.of(t);
-  const page = await world.page(browser);
+  const fixture = Fixture.of(t);
+  const page = await fixture.page(browser);
   await sees(page, "Nothing has run yet");
-  const session = await world.session("on");
+  const session = await fixture.session("on");
 
-  world.write("sub/keep", "");
+  fixture.write("sub/keep", "");
   let reply = session.sh("touch once", { cwd: "sub" });
-  await sees(page.locator(".request"), `${world.workspace}/sub`);
+  await sees(page.locator(".request"), `${fixture.workspace}/sub`);
   await sees(page, "Approval is needed to run a command");
   assert.match(await page.title(), /^\(1\)/);
   await press(page, "Allow once");
   assert.equal((await reply).exit_code, 0);
-  assert.ok(world.has("sub/once"));
+  assert.ok(fixture.has("sub/once"));
 
   reply = session.sh("touch denied");
   await settled(page, "touch denied");
   await page.keyboard.press("n");
   assert.equal((await reply).error, "not_approved");
-  assert.ok(!world.has("denied"));
+  assert.ok(!fixture.has("denied"));
   await sees(row(page, "touch denied"), "not approved");
 
   reply = session.sh("sleep 600", { background: true });
@@ -58,10 +58,10 @@ test("requests are answered by click and by key", async (t) => {
 });
 
 test("a command is watched as it runs, and stopped", async (t) => {
-  const world = World.of(t);
-  const session = await world.session("allow");
+  const fixture = Fixture.of(t);
+  const session = await fixture.session("allow");
   await session.sh("echo before the $((1 + 1))");
-  const page = await world.page(browser);
+  const page = await fixture.page(browser);
   await sees(page, "before the 2");
 
   const reply = session.sh(
@@ -91,8 +91,8 @@ test("a command is watched as it runs, and stopped", async (t) => {
 });
 
 test("a flood of output leaves the page small and in use", async (t) => {
-  const world = World.of(t);
-  const [session, page] = await Promise.all([world.session("allow"), world.page(browser)]);
+  const fixture = Fixture.of(t);
+  const [session, page] = await Promise.all([fixture.session("allow"), fixture.page(browser)]);
   const reply = session.sh("yes | head -c 256M; echo the en$'d'; sleep 600");
   await sees(page.getByRole("log"), "the end");
   await sees(page, "This is the end of 256 MiB of output");
@@ -102,17 +102,17 @@ test("a flood of output leaves the page small and in use", async (t) => {
 });
 
 test("denials are grouped, and their grants are copied or given", async (t) => {
-  const world = World.of(t);
-  world.write(".env", "KEY=value\n");
-  const [session, server] = await Promise.all([world.session("allow"), world.server()]);
+  const fixture = Fixture.of(t);
+  fixture.write(".env", "KEY=value\n");
+  const [session, server] = await Promise.all([fixture.session("allow"), fixture.server()]);
   await session.sh("cat .env");
   await session.call("fs.read", { path: ".env" });
   const fetching = `curl -sS http://api.test:${server.port}/`;
-  const other = await world.session("allow", "--add-host", "api.test=127.0.0.1");
+  const other = await fixture.session("allow", "--add-host", "api.test=127.0.0.1");
   await other.sh(fetching);
 
-  const { url } = await world.console();
-  const page = await world.page(browser, `${url}#session=${session.id}`);
+  const { url } = await fixture.console();
+  const page = await fixture.page(browser, `${url}#session=${session.id}`);
   await sees(row(page, "read "), "refused");
   await page.keyboard.press("3");
   await sees(page, "In 2 calls");
@@ -120,7 +120,7 @@ test("denials are grouped, and their grants are copied or given", async (t) => {
   await sees(page, "Copied");
   assert.equal(
     await page.evaluate(() => navigator.clipboard.readText()),
-    `--allow-read ${world.path(".env")}`,
+    `--allow-read ${fixture.path(".env")}`,
   );
   await press(page, "Grant to session");
   await sees(page.locator(".denial"), "granted");
@@ -139,15 +139,15 @@ test("denials are grouped, and their grants are copied or given", async (t) => {
 });
 
 test("the page rejoins the next console, and tells a stranger on its port nothing of use", async (t) => {
-  const world = World.of(t);
-  const [session, first] = await Promise.all([world.session("on"), world.console()]);
-  const page = await world.page(browser, first.url);
+  const fixture = Fixture.of(t);
+  const [session, first] = await Promise.all([fixture.session("on"), fixture.console()]);
+  const page = await fixture.page(browser, first.url);
   await sees(page, "No commands here");
   await first.end();
   await sees(page, "The console has stopped");
 
   const pretend = (_, response) => response.end(JSON.stringify({ nonce: "n", proof: "p" }));
-  const stranger = await world.server(pretend, new URL(first.url).port);
+  const stranger = await fixture.server(pretend, new URL(first.url).port);
   await eventually(() => stranger.heard.length > 1);
   assert.deepEqual(
     stranger.heard.filter((target) => !target.startsWith("/hello?")),
@@ -156,7 +156,7 @@ test("the page rejoins the next console, and tells a stranger on its port nothin
   assert.deepEqual(await page.context().cookies(), []);
   await stranger.close();
 
-  const second = await world.console();
+  const second = await fixture.console();
   const reply = session.sh("true");
   await press(page, "Allow once");
   assert.equal((await reply).exit_code, 0);

@@ -8,7 +8,15 @@ from contextlib import aclosing, suppress
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from . import protocol as p
-from ._connection import Answered, Asked, Connection, Happened, News, Settled, Verdict
+from ._connection import (
+    ApprovalPending,
+    ApprovalResolved,
+    Connection,
+    EventReceived,
+    Response,
+    Update,
+    Verdict,
+)
 from ._errors import StockadeError
 from ._server import Server, StrPath
 from ._steps import ClientSteps, Command, JobSteps, Listener, SessionSteps, Steps, exec_params
@@ -37,19 +45,21 @@ class Driver:
         self.connection = connection
         self.approver = approver
 
-    async def exchange(self, method: str, params: object) -> AsyncGenerator[Happened | Answered]:
-        inbox: asyncio.Queue[News | Exception] = asyncio.Queue()
+    async def exchange(
+        self, method: str, params: object
+    ) -> AsyncGenerator[EventReceived | Response]:
+        inbox: asyncio.Queue[Update | Exception] = asyncio.Queue()
         exchange = self.connection.begin(method, params, on_this_loop(inbox.put_nowait))
         asking: asyncio.Task[None] | None = None
         try:
-            while not isinstance(news := await inbox.get(), Answered):
-                if isinstance(news, Exception):
-                    raise news
-                if isinstance(news, Happened):
-                    yield news
-                elif isinstance(news, Asked):
-                    asking = asyncio.create_task(self.ask(news.request, inbox.put_nowait))
-                elif isinstance(news, Settled) and asking:
+            while not isinstance(update := await inbox.get(), Response):
+                if isinstance(update, Exception):
+                    raise update
+                if isinstance(update, EventReceived):
+                    yield update
+                elif isinstance(update, ApprovalPending):
+                    asking = asyncio.create_task(self.ask(update.request, inbox.put_nowait))
+                elif isinstance(update, ApprovalResolved) and asking:
                     asking.cancel()
         except BaseException:
             self.connection.abandon(exchange)
@@ -57,7 +67,7 @@ class Driver:
         finally:
             if asking:
                 asking.cancel()
-        yield news
+        yield update
 
     async def ask(self, request: p.ApprovalRequested, fail: Callable[[Exception], None]) -> None:
         try:
@@ -79,12 +89,12 @@ class Driver:
                 return result
             try:
                 async with aclosing(self.exchange(request.method, request.params)) as exchange:
-                    async for news in exchange:
-                        if isinstance(news, Answered):
-                            outcome = news.result
+                    async for update in exchange:
+                        if isinstance(update, Response):
+                            outcome = update.result
                         elif request.on_event:
-                            if inspect.isawaitable(heard := request.on_event(news.event)):
-                                await heard
+                            if inspect.isawaitable(returned := request.on_event(update.event)):
+                                await returned
             except StockadeError as error:
                 outcome = error
 
@@ -151,9 +161,9 @@ class AsyncSession(SessionSteps):
         """Runs a command and gives its events. Closing the generator ends the command."""
         params = exec_params(self.id, command, options)
         async with aclosing(self._driver.exchange(p.EXEC.name, params)) as exchange:
-            async for news in exchange:
-                if isinstance(news, Happened):
-                    yield news.event
+            async for update in exchange:
+                if isinstance(update, EventReceived):
+                    yield update.event
 
     async def start(self, command: Command, **options: Unpack[p.ExecOptions]) -> AsyncJob:
         """Starts a command in the background."""
@@ -184,7 +194,7 @@ class AsyncClient(ClientSteps):
     ) -> None:
         self._driver = Driver(Connection(Server(command, options, env, link_timeout)))
 
-    hello = awaited(ClientSteps._greet)
+    hello = awaited(ClientSteps._get_hello)
 
     async def open(
         self,

@@ -25,26 +25,26 @@ from .protocol import (
 
 
 @dataclass
-class Happened:
+class EventReceived:
     event: SessionEvent
 
 
 @dataclass
-class Asked:
+class ApprovalPending:
     request: ApprovalRequested
 
 
 @dataclass
-class Settled:
+class ApprovalResolved:
     """The question has been answered, here or elsewhere, or has run out of time."""
 
 
 @dataclass
-class Answered:
+class Response:
     result: Any
 
 
-News = Happened | Asked | Settled | Answered | StockadeError
+Update = EventReceived | ApprovalPending | ApprovalResolved | Response | StockadeError
 # A list approves those calls of a batch, once. `None` leaves the answer to someone else.
 Verdict = ApprovalDecision | list[str] | None
 
@@ -54,9 +54,9 @@ class Exchange:
     """A request in progress."""
 
     method: str
-    deliver: Callable[[News], None]
-    # The last news that says how to stop it.
-    progress: News | None = None
+    deliver: Callable[[Update], None]
+    # The last update that says how to stop it.
+    progress: Update | None = None
     is_abandoned: bool = False
 
 
@@ -72,10 +72,10 @@ class Connection:
         self._ending: str | None = None
         threading.Thread(target=self._read, name="stockade", daemon=True).start()
         if server.link_timeout:
-            self._tell(KEEPALIVE.name, {"timeout_ms": round(server.link_timeout * 1000)})
+            self._notify(KEEPALIVE.name, {"timeout_ms": round(server.link_timeout * 1000)})
             threading.Thread(target=self._watch, name="stockade-link", daemon=True).start()
 
-    def begin(self, method: str, params: object, deliver: Callable[[News], None]) -> Exchange:
+    def begin(self, method: str, params: object, deliver: Callable[[Update], None]) -> Exchange:
         id, exchange = next(self._ids), Exchange(method, deliver)
         line = _framing.encode(id, method, params)
         with self._lock:
@@ -102,25 +102,25 @@ class Connection:
             return
         elif verdict not in get_args(ApprovalDecision):
             raise ValueError(f"the approver gave {verdict!r}, not once, session, deny or abort")
-        self._tell(APPROVAL_RESPOND.name, params)
+        self._notify(APPROVAL_RESPOND.name, params)
 
     def close(self) -> None:
         self._end("the client is closed")
         self._server.stop()
 
-    def _tell(self, method: str, params: object) -> None:
+    def _notify(self, method: str, params: object) -> None:
         self._server.send(_framing.encode(None, method, params))
 
     def _stop(self, exchange: Exchange) -> None:
         match exchange.progress:
-            case Asked(request):
+            case ApprovalPending(request):
                 self.answer(request, "deny")
-            case Happened(event) if event["kind"] != "finished":
-                self._tell(CANCEL.name, {"session": event["session"], "run": event["run"]})
-            case Answered({"job": job}):
-                self._tell(JOB_STOP.name, {"job": job})
-            case Answered({"session": session}) if exchange.method == SESSION_OPEN.name:
-                self._tell(SESSION_CLOSE.name, {"session": session})
+            case EventReceived(event) if event["kind"] != "finished":
+                self._notify(CANCEL.name, {"session": event["session"], "run": event["run"]})
+            case Response({"job": job}):
+                self._notify(JOB_STOP.name, {"job": job})
+            case Response({"session": session}) if exchange.method == SESSION_OPEN.name:
+                self._notify(SESSION_CLOSE.name, {"session": session})
 
     def _read(self) -> None:
         try:
@@ -133,7 +133,7 @@ class Connection:
     def _watch(self) -> None:
         if cause := self._server.wait_for_silence():
             self._end(f"lost the connection to Stockade: {cause}")
-            self._server.stop(patience=0)
+            self._server.stop(timeout=0)
 
     def _take(self, line: bytes) -> None:
         advice = "nothing else may print to the transport's stdout"
@@ -146,24 +146,24 @@ class Connection:
         raise ValueError(f"expected a message from `stockade serve`, and got {start!r}; {advice}")
 
     def _route(self, message: dict[str, Any]) -> None:
-        news: News
+        update: Update
         params = message.get("params", {})
         match message.get("method"):
             case "event":
-                news = Happened(params)
+                update = EventReceived(params)
                 if listener := self.listeners.get(params["session"]):
                     listener(params)
             case "approval.requested":
-                news = Asked(params)
+                update = ApprovalPending(params)
             case "approval.resolved":
-                news = Settled()
+                update = ApprovalResolved()
             case None if message["id"] is None:
                 raise ValueError("no request can be told of this error")
             case None if failure := message.get("error"):
                 data, text = failure["data"], printable(failure["message"])
-                news = StockadeError(data["code"], text, data.get("denial"))
+                update = StockadeError(data["code"], text, data.get("denial"))
             case None:
-                news = Answered(message["result"])
+                update = Response(message["result"])
             case _:
                 return
         with self._lock:
@@ -172,10 +172,10 @@ class Connection:
             exchange = self._exchanges.pop(id, None) if is_last else self._exchanges.get(id)
             if exchange is None:
                 return
-            exchange.progress = news
+            exchange.progress = update
             if exchange.is_abandoned:
                 return self._stop(exchange)
-        exchange.deliver(news)
+        exchange.deliver(update)
 
     def _end(self, reason: str) -> None:
         with self._lock:

@@ -13,12 +13,12 @@ from ._errors import Disconnected, printable
 StrPath = str | os.PathLike[str]
 
 # The server gives its commands a second to end, and then saves what they changed.
-EXIT_PATIENCE_S = 10
+EXIT_TIMEOUT_S = 10
 KEPT_STDERR_BYTES = 4096
 MAX_LINE_BYTES = 256 << 20
 LINK_TIMEOUT_S = 60.0
 # Silence is counted in intervals, so that a process which was stopped doesn't blame its peer.
-BEATS = 4
+KEEPALIVE_INTERVALS = 4
 # What a shell exits with when it finds no such program.
 NOT_FOUND = 127
 
@@ -50,7 +50,7 @@ class Server:
         if link_timeout is not None and not 0.1 <= link_timeout <= threading.TIMEOUT_MAX:
             raise ValueError("`link_timeout` is a finite number of seconds, at least 0.1")
         self.link_timeout = link_timeout or (LINK_TIMEOUT_S if command else None)
-        self._interval = self.link_timeout and self.link_timeout / BEATS
+        self._interval = self.link_timeout and self.link_timeout / KEEPALIVE_INTERVALS
         self._silent_intervals = 0
         self._is_stopping = threading.Event()
         if isinstance(command, str) or isinstance(options, str):
@@ -95,21 +95,21 @@ class Server:
         """Says what happened, unless it was stopped first."""
         while not self._is_stopping.wait(self._interval):
             self._silent_intervals += 1
-            if self._silent_intervals <= BEATS:
+            if self._silent_intervals <= KEEPALIVE_INTERVALS:
                 continue
             # Its own children may have held its output open.
             if self._process.poll() is not None:
                 return self.stop()
             silence = f"nothing has come through {self._name} for {self.link_timeout:g}s"
-            return silence + self._last_words()
+            return silence + self._stderr_tail()
         return None
 
-    def stop(self, patience: float = EXIT_PATIENCE_S) -> str:
+    def stop(self, timeout: float = EXIT_TIMEOUT_S) -> str:
         """Ends its input, waits until it exits, and says how it did."""
         self._is_stopping.set()
         self._outbox.put(None)
         try:
-            self._process.wait(patience)
+            self._process.wait(timeout)
         except subprocess.TimeoutExpired:
             self._process.kill()
         status = self._process.wait()
@@ -117,9 +117,9 @@ class Server:
         self._stderr_reader.join(1)
         how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
         advice = "; install stockade there, or give its full path" if status == NOT_FOUND else ""
-        return f"{self._name} {how}{self._last_words()}{advice}"
+        return f"{self._name} {how}{self._stderr_tail()}{advice}"
 
-    def _last_words(self) -> str:
+    def _stderr_tail(self) -> str:
         said = " ".join(self._stderr.decode(errors="replace").split())
         return said and f": {printable(said)}"
 

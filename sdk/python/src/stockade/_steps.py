@@ -51,7 +51,7 @@ def encoded(content: str | bytes) -> tuple[str, p.Encoding]:
 class ClientSteps:
     _hello: p.Hello | None = None
 
-    def _greet(self) -> Steps[p.Hello]:
+    def _get_hello(self) -> Steps[p.Hello]:
         """The server's version, limits and isolation."""
         hello = self._hello or (yield from request(p.HELLO, p.HelloParams()))
         if hello["protocol"] != p.PROTOCOL:
@@ -68,7 +68,7 @@ class ClientSteps:
         approval: p.ApprovalPolicy | None,
         policy: p.Policy | None,
     ) -> Steps[p.SessionState]:
-        yield from self._greet()
+        yield from self._get_hello()
         path = None if workspace is None else os.fspath(workspace)
         params = p.OpenParams(workspace=path, id=id, approval=approval, policy=policy)
         return (yield from request(p.SESSION_OPEN, params))

@@ -9,7 +9,7 @@ from queue import SimpleQueue
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from . import protocol as p
-from ._connection import Answered, Asked, Connection, Happened, News, Verdict
+from ._connection import ApprovalPending, Connection, EventReceived, Response, Update, Verdict
 from ._errors import StockadeError
 from ._server import Server, StrPath
 from ._steps import ClientSteps, Command, JobSteps, Listener, SessionSteps, Steps, exec_params
@@ -26,21 +26,23 @@ class Driver:
         self.connection = connection
         self.approver = approver
 
-    def exchange(self, method: str, params: object) -> Generator[Happened | Answered, None, None]:
-        inbox: SimpleQueue[News] = SimpleQueue()
+    def exchange(
+        self, method: str, params: object
+    ) -> Generator[EventReceived | Response, None, None]:
+        inbox: SimpleQueue[Update] = SimpleQueue()
         exchange = self.connection.begin(method, params, inbox.put)
         try:
-            while not isinstance(news := inbox.get(), Answered):
-                if isinstance(news, StockadeError):
-                    raise news
-                if isinstance(news, Happened):
-                    yield news
-                elif isinstance(news, Asked) and self.approver:
-                    self.connection.answer(news.request, self.approver(news.request))
+            while not isinstance(update := inbox.get(), Response):
+                if isinstance(update, StockadeError):
+                    raise update
+                if isinstance(update, EventReceived):
+                    yield update
+                elif isinstance(update, ApprovalPending) and self.approver:
+                    self.connection.answer(update.request, self.approver(update.request))
         except BaseException:
             self.connection.abandon(exchange)
             raise
-        yield news
+        yield update
 
     def run(self, steps: Steps[R]) -> R:
         outcome: Any = None
@@ -53,11 +55,11 @@ class Driver:
                 return result
             try:
                 with closing(self.exchange(request.method, request.params)) as exchange:
-                    for news in exchange:
-                        if isinstance(news, Answered):
-                            outcome = news.result
+                    for update in exchange:
+                        if isinstance(update, Response):
+                            outcome = update.result
                         elif request.on_event:
-                            request.on_event(news.event)
+                            request.on_event(update.event)
             except StockadeError as error:
                 outcome = error
 
@@ -125,7 +127,7 @@ class Session(SessionSteps):
         """Runs a command and gives its events. Closing the generator ends the command."""
         params = exec_params(self.id, command, options)
         with closing(self._driver.exchange(p.EXEC.name, params)) as exchange:
-            yield from (news.event for news in exchange if isinstance(news, Happened))
+            yield from (update.event for update in exchange if isinstance(update, EventReceived))
 
     def start(self, command: Command, **options: Unpack[p.ExecOptions]) -> Job:
         """Starts a command in the background."""
@@ -164,7 +166,7 @@ class Client(ClientSteps):
         self._driver = Driver(Connection(Server(command, options, env, link_timeout)))
         self._listening = ThreadPoolExecutor(1, "stockade-events")
 
-    hello = blocking(ClientSteps._greet)
+    hello = blocking(ClientSteps._get_hello)
 
     def open(
         self,
