@@ -83,19 +83,21 @@ def references(file: Path, module: RustPath, folder: Path) -> Iterator[Reference
 
 
 def scan(tokens: list[str], file: Path, module: RustPath, folder: Path) -> Iterator[Reference]:
-    at, given_path = 0, None
+    at = 0
+    given_paths: list[Path] = []  # From `#[path]`, or from a `#[cfg_attr]` for each platform.
     while at < len(tokens):
         match tokens[at : at + 5]:
             case ["#", "[", "cfg", *_] if TEST_ONLY.match("".join(tokens[at : at + 8])):
-                at, given_path = end_of_item(tokens, at), None
-            case ["#", "[", "path", "=", text]:
-                at, given_path = at + 5, file.parent / text.strip('"')
+                at, given_paths = end_of_item(tokens, at), []
+            case ["[" | ",", "path", "=", text, _] if text.endswith('.rs"'):
+                given_paths.append(file.parent / text.strip('"'))
+                at += 4
             case ["mod", name, ";", *_]:
                 flat, nested = folder / f"{name}.rs", folder / name / "mod.rs"
-                child = given_path or (flat if flat.exists() else nested)
-                children = child.parent if given_path else folder / name
-                yield from references(child, (*module, name), children)
-                at, given_path = at + 3, None
+                for child in given_paths or [flat if flat.exists() else nested]:
+                    children = child.parent if given_paths else folder / name
+                    yield from references(child, (*module, name), children)
+                at, given_paths = at + 3, []
             case ["mod", name, "{", *_]:
                 end = end_of_item(tokens, at)
                 yield from scan(tokens[at + 3 : end], file, (*module, name), folder / name)
@@ -142,14 +144,15 @@ class ModuleCycles(unittest.TestCase):
             self.fail("top-level modules depend on each other\n" + "\n".join(cycles))
 
     def cycles_with(self, inner: str) -> list[str]:
-        """In a crate where `a` uses `b`, `b` uses `c`, and `c::inner` has this text."""
+        """In a crate where `a` uses `b`, `b` uses `c`, and `c/inner.rs` has this text."""
         source = Path(self.enterContext(tempfile.TemporaryDirectory()))
         (source / "c").mkdir()
         for name, text in {
             "lib.rs": 'mod a; #[path = "other.rs"] mod b; mod c; pub use a::{A, B as Renamed};',
             "a.rs": "use crate::b::f;",
             "other.rs": "fn f() { super::c::g::<u8>(); }",
-            "c/mod.rs": "mod inner;",
+            "c/mod.rs": '#[cfg_attr(x, path = "x.rs")] #[cfg_attr(y, path = "inner.rs")] mod m;',
+            "c/x.rs": "",
             "c/inner.rs": inner,
         }.items():
             (source / name).write_text(text)
