@@ -37,7 +37,9 @@ fn files_outside_are_absent_until_granted() {
 #[test]
 fn system_folders_are_read_only_and_the_rest_is_absent() {
     let p = Project::new();
-    p.run(&[], "test -r /etc/passwd; test -d /sys/kernel; test ! -e /run; test ! -e /var/log; test ! -e /boot").ok();
+    p.run(&[], "test -r /etc/passwd; test -d /sys/kernel").ok();
+    let absent = "for d in /run /var/log /boot; do test ! -e $d || echo $d exists; done";
+    assert_eq!(p.run(&[], absent).ok(), "");
     p.run(&[], "for d in /usr /etc /sys / /dev; do findmnt -no OPTIONS -T $d | grep -q ^ro; done")
         .ok();
     p.run(&[], "mkdir /made-by-a-test").fails("Read-only");
@@ -53,8 +55,9 @@ fn temporary_folders_are_private_even_around_the_workspace() {
         let beside = tempfile::NamedTempFile::new_in(folder).unwrap();
         let (ws, beside) = (ws.path().to_str().unwrap(), beside.path().to_str().unwrap());
         finish(std::process::Command::new("chmod").args(["777", ws, beside])).ok();
-        p.run(&["-w", ws], &format!("test ! -e {beside}; echo private > {beside}; echo kept > f"))
-            .ok();
+        let look = format!("test ! -e {beside} || echo a file of the host exists");
+        assert_eq!(p.run(&["-w", ws], &look).ok(), "");
+        p.run(&["-w", ws], &format!("echo private > {beside}; echo kept > f")).ok();
         assert_eq!((p.read(beside), p.read(&format!("{ws}/f"))), ("".into(), "kept\n".into()));
     }
 }
@@ -131,7 +134,8 @@ fn write_grant_of_a_missing_path_gives_that_path_and_nothing_beside_it() {
 
 #[test]
 fn home_has_its_real_path() {
-    Project::new().run(&[], "test $HOME = $ROOT/home").ok();
+    let p = Project::new();
+    assert_eq!(p.run(&[], "echo $HOME").ok(), p.fill("$ROOT/home\n"));
 }
 
 #[test]
@@ -201,8 +205,8 @@ fn denied_path_cannot_be_freed_by_moving_its_folder() {
 #[test]
 fn full_access_opens_the_files_and_nothing_else() {
     let p = Project::new().env("API_KEY", "canary");
-    let script = "echo x > $OUTSIDE/f; test -z \"$API_KEY\"; ! cat /proc/1/environ";
-    p.run(&["--mode", "full-access"], script).ok();
+    let script = "echo x > $OUTSIDE/f; test -z \"$API_KEY\"; cat /proc/1/environ";
+    p.run(&["--mode", "full-access"], script).fails("/proc/1/environ: No such file");
     assert!(p.has("$OUTSIDE/f"));
     let host = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let connect = format!(": < /dev/tcp/127.0.0.1/{}", host.local_addr().unwrap().port());
@@ -219,7 +223,7 @@ fn device_is_there_only_when_granted() {
     };
     let devices = p.host("find /dev -maxdepth 1 -type c");
     let device = devices.lines().find(|path| !is_plain(path)).expect("the host has another device");
-    p.run(&[], &format!("test ! -e {device}")).ok();
+    p.run(&[], &format!("stat -c %F {device}")).fails("No such file");
     p.run(
         &["--allow-device", device],
         &format!("test -c {device}; findmnt -no OPTIONS {device} | grep -vq nodev"),
@@ -238,10 +242,8 @@ fn toolchain_on_path_comes_with_its_installation_and_no_more() {
         done
         chmod +x */bin/*; ln -s ../other/bin/other-tool bin/"#,
     );
-    assert_eq!(
-        p.run(&[], "sdk-tool; other-tool; test ! -e ~/sdk/notes; ! cat $OUTSIDE/f").ok(),
-        "sdk\nother\n"
-    );
+    assert_eq!(p.run(&[], "sdk-tool; other-tool; test ! -e ~/sdk/notes").ok(), "sdk\nother\n");
+    p.run(&[], "cat $OUTSIDE/f").fails("No such file");
     p.run(&[], "echo x > ~/sdk/bin/sdk-tool").fails("Read-only");
 }
 
@@ -287,7 +289,11 @@ fn protected_file_given_as_stdin_is_read_and_not_changed() {
 fn hosts_null_device_keeps_its_mode_even_for_root() {
     // The mode asked for is the one that it has.
     let script = "test -c /dev/stdin; cat; chmod $(stat -Lc %a /dev/stdin) /dev/stdin";
-    Project::as_caller().run(&[], script).fails("chmod");
+    Project::as_caller().run(&[], script).fails_with_one_of(&[
+        "Read-only",
+        "Operation not permitted",
+        "Permission denied",
+    ]);
 }
 
 #[test]

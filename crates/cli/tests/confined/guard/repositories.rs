@@ -1,6 +1,7 @@
 //! Repositories, the user's and the command's own.
 
 use super::{Fixture, is_stopped};
+use crate::fixture::Done;
 
 const SUBMODULE: &str =
     "git clone -q . up; git -c protocol.file.allow=always submodule -q add ./up lib";
@@ -128,7 +129,7 @@ fn hooks_from_the_users_template_are_kept() {
         "plant ~/template/hooks/pre-commit; git config --global init.templateDir ~/template",
     );
     fixture.works("git init -q sub");
-    assert!(fixture.is_turned_by("git -C sub commit --allow-empty -m x"));
+    assert!(fixture.runs_planted_code("git -C sub commit --allow-empty -m x"));
 }
 
 #[test]
@@ -148,13 +149,13 @@ fn exec_lines_of_a_rebase_run_inside_and_only_the_users_own_run_outside() {
     f.works(&format!("git rebase -q HEAD~ -x 'touch one'; {stop} 'touch two'"));
     f.works("git rebase --continue; test -e one; test -e two");
     f.works(&format!("{stop} $PWD/h"));
-    assert!(!f.is_turned_by("git rebase --continue"));
+    assert!(!f.runs_planted_code("git rebase --continue"));
     assert_eq!(f.sh("git branch --show-current"), "main");
 
     f.sh(&format!("{stop} $PWD/h"));
     let script = "echo '# note' >> .git/rebase-merge/git-rebase-todo; echo mine > .git/rebase-merge/strategy";
     assert_eq!(f.refusals(script), [".git/rebase-merge/strategy"]);
-    assert!(f.is_turned_by("git rebase --continue"));
+    assert!(f.runs_planted_code("git rebase --continue"));
 }
 
 #[test]
@@ -170,12 +171,12 @@ fn work_tree_outside_the_sandbox_is_neither_pruned_nor_half_removed() {
         f.works(&format!("{tidy}; git worktree list --porcelain | grep -c prunable || :")),
         "0"
     );
-    assert_ne!(f.report("git worktree remove --force ../feature")["exit_code"], 0);
+    Done::of_report(&f.report("git worktree remove --force ../feature")).fails("not a .git file");
     f.refusals("git -C ../feature commit -qam emptied; rm -rf .git/worktrees");
     intact(&f);
 
     let f = Fixture::new("");
-    f.beside(&format!("$PAUSE; {tidy}"), add);
+    f.report_with_host(&format!("$PAUSE; {tidy}"), add);
     intact(&f);
 }
 
@@ -193,7 +194,7 @@ fn work_tree_beside_the_workspace_is_refused_with_a_grant_that_keeps_it() {
     let (f, script) =
         (Fixture::new("echo 1 > .envrc; commit"), "git worktree add -q --detach ../feat");
     let report = f.report(script);
-    assert_ne!(report["exit_code"], 0);
+    Done::of_report(&report).fails("Permission denied");
     let grant = f.p.grant(&report["denials"][0]);
     assert_eq!(grant, ["--allow-write", &f.p.fill("$ROOT/home/feat")]);
     let f = f.with(&grant);

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::peer::{Peer, assert_holds};
-use crate::fixture::Project;
+use crate::fixture::{Done, Project};
 
 #[test]
 fn session_decision_remembers_exactly_that_call_until_the_policy_is_set() {
@@ -62,7 +62,7 @@ fn abort_cancels_what_runs_and_what_is_pending_and_the_session_goes_on() {
     peer.decisions.push_back("once");
     let running = peer.send("exec", json!({ "script": "echo so far; sleep 1000" }));
     peer.until(|message| message["params"]["kind"] == "stdout");
-    let (pending, _) = peer.pend("fs.write", json!({ "path": "a", "content": "" }));
+    let (pending, _) = peer.send_until_asked("fs.write", json!({ "path": "a", "content": "" }));
     peer.decisions.extend(["abort", "once"]);
     peer.refused("exec", json!({ "script": "touch b" }), "not_approved");
 
@@ -98,7 +98,7 @@ fn authorize_grants_only_the_reviewed_calls_each_for_one_use() {
     peer.refused("fs.write", json!({ "path": "b", "content": "", "call": "b" }), "not_approved");
     assert!(project.read("a") == "x\n" && !project.has("b") && !project.has("other"));
 
-    let (id, request) = peer.pend("authorize", calls);
+    let (id, request) = peer.send_until_asked("authorize", calls);
     let answer = |calls| json!({ "request": request, "decision": "once", "calls": calls });
     peer.refused("approval.respond", answer(["z"]), "invalid_input");
     peer.ok("approval.respond", answer(["b"]));
@@ -126,11 +126,9 @@ fn wider_mode_is_asked_about_under_every_policy_and_full_access_warns() {
     let project = Project::new();
     let mut peer = Peer::open(&project, "allow", &[]);
     let write = |mode| json!({ "script": project.fill("touch $OUTSIDE/f"), "mode": mode });
-    assert_ne!(peer.ok("exec", write("workspace-write"))["exit_code"], 0);
-    assert_ne!(
-        peer.ok("exec", json!({ "script": "touch f", "mode": "read-only" }))["exit_code"],
-        0
-    );
+    Done::of_report(&peer.ok("exec", write("workspace-write"))).fails("Permission denied");
+    let narrower = json!({ "script": "touch f", "mode": "read-only" });
+    Done::of_report(&peer.ok("exec", narrower)).fails("Read-only");
     peer.decisions.extend(["deny", "once"]);
     peer.refused("exec", write("full-access"), "not_approved");
     assert!(!project.has("$OUTSIDE/f"));
