@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::fixture::Project;
-use crate::sessions::peer::{Peer, assert_holds};
+use crate::sessions::rpc_client::{RpcClient, assert_holds};
 
 #[test]
 fn timeout_asks_first_and_keeps_the_output() {
@@ -87,20 +87,20 @@ fn fork_bomb_ends_at_the_limit_which_a_session_has_by_default() {
     let p = Project::new();
     let done = p.cli(&["run", "--max-processes", "50", "--timeout", "50", "--", "sh", "-c", BOMB]);
     assert!(done.code == 137 && done.err.contains("--max-processes"), "{done:#?}");
-    let mut peer = Peer::open(&p, "allow", &[]);
-    let report = peer.ok("exec", json!({ "argv": ["sh", "-c", BOMB] }));
+    let mut rpc = RpcClient::open(&p, "allow", &[]);
+    let report = rpc.ok("exec", json!({ "argv": ["sh", "-c", BOMB] }));
     assert_eq!(report["limit"], "processes", "{report}");
-    assert_eq!(peer.sh("echo alive"), "alive\n");
+    assert_eq!(rpc.sh("echo alive"), "alive\n");
 }
 
 #[test]
 fn sessions_tmp_cannot_be_filled_past_the_memory_limit() {
     let p = Project::new();
-    let mut peer = Peer::open(&p, "allow", &["--memory", "64MiB"]);
+    let mut rpc = RpcClient::open(&p, "allow", &["--memory", "64MiB"]);
     let fill =
         |name| json!({ "script": p.fill(&format!("head -c 40M /dev/zero > /tmp/$TAG-{name}")) });
-    peer.stdout("exec", fill("first"));
-    assert_holds(&peer.ok("exec", fill("second"))["stderr"]["text"], "No space left");
-    peer.sh(&p.fill("rm /tmp/$TAG-*"));
-    peer.stdout("exec", fill("third"));
+    rpc.stdout("exec", fill("first"));
+    assert_holds(&rpc.ok("exec", fill("second"))["stderr"]["text"], "No space left");
+    rpc.sh(&p.fill("rm /tmp/$TAG-*"));
+    rpc.stdout("exec", fill("third"));
 }

@@ -6,14 +6,14 @@ mod tools;
 use serde_json::{Value, json};
 
 use crate::fixture::{Project, eventually};
-use crate::sessions::peer::{Peer, assert_holds};
+use crate::sessions::rpc_client::{RpcClient, assert_holds};
 
 const HANDSHAKE: &str = "2025-06-18";
 const ROUNDS: &str = "2026-07-28";
 const ON: &[&str] = &["--approval", "on"];
 
 struct Client {
-    peer: Peer,
+    rpc: RpcClient,
     meta: Value,
 }
 
@@ -28,8 +28,8 @@ impl Client {
     }
 
     fn with(project: &Project, flags: &[&str], version: &str, capabilities: Value) -> Self {
-        let peer = Peer::of(&mut project.stockade(&[&["mcp"], flags].concat()));
-        let mut client = Self { peer, meta: json!({}) };
+        let rpc = RpcClient::of(&mut project.stockade(&[&["mcp"], flags].concat()));
+        let mut client = Self { rpc, meta: json!({}) };
         let info = json!({ "name": "test", "version": "1" });
         if version == ROUNDS {
             client.meta = json!({
@@ -39,7 +39,7 @@ impl Client {
             });
         } else {
             let params = json!({ "protocolVersion": version, "capabilities": capabilities, "clientInfo": info });
-            let id = client.peer.request("initialize", params);
+            let id = client.rpc.request("initialize", params);
             assert_eq!(client.result(id)["protocolVersion"], version);
             client.write(json!({ "method": "notifications/initialized" }));
         }
@@ -48,12 +48,12 @@ impl Client {
 
     fn write(&mut self, mut message: Value) {
         message["jsonrpc"] = "2.0".into();
-        self.peer.write(format!("{message}\n").as_bytes());
+        self.rpc.write(format!("{message}\n").as_bytes());
     }
 
     fn send(&mut self, mut params: Value) -> u64 {
         params["_meta"] = self.meta.clone();
-        self.peer.request("tools/call", params)
+        self.rpc.request("tools/call", params)
     }
 
     fn start(&mut self, script: &str) -> u64 {
@@ -62,7 +62,7 @@ impl Client {
 
     #[track_caller]
     fn result(&mut self, id: u64) -> Value {
-        let mut response = self.peer.response(id);
+        let mut response = self.rpc.response(id);
         assert!(response["result"].is_object(), "{response:#}");
         response["result"].take()
     }
@@ -94,12 +94,12 @@ impl Client {
             "requestState": state,
             "inputResponses": if reply.is_null() { json!({}) } else { json!({ "approval": reply }) },
         }));
-        self.peer.response(id)
+        self.rpc.response(id)
     }
 
     fn next_form(&mut self) -> Value {
-        self.peer.until(|message| message["method"] == "elicitation/create");
-        self.peer.received.last().unwrap().clone()
+        self.rpc.until(|message| message["method"] == "elicitation/create");
+        self.rpc.received.last().unwrap().clone()
     }
 
     /// Runs a script, and answers the form that it brings up, in either protocol.

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Fixture, NOTHING, PAUSE};
 use crate::fixture::{Project, is_basic};
-use crate::sessions::peer::Peer;
+use crate::sessions::rpc_client::RpcClient;
 
 const SETUP: &str = "mkdir .vscode h; echo 1 | tee .vscode/settings.json h/pre-push; touch stockade.toml; commit
     git config core.hooksPath h; git clone -q . $OUTSIDE/team; git remote add origin $OUTSIDE/team
@@ -37,10 +37,10 @@ fn hosts_work_after_a_kill_stays() {
         match signal {
             "KILL" => drop(f.p.start(&[], PAUSE)),
             _ => {
-                let mut peer = Peer::open(&f.p, "allow", &[]);
-                peer.send("exec", json!({ "script": PAUSE }));
+                let mut rpc = RpcClient::open(&f.p, "allow", &[]);
+                rpc.send("exec", json!({ "script": PAUSE }));
                 crate::fixture::eventually("it runs", || f.p.has("ready"));
-                peer.server.signal(signal);
+                rpc.server.signal(signal);
             }
         }
         let state = f.sh(&format!("({WORK}) > /dev/null; {STATE}"));

@@ -23,8 +23,8 @@ fn served() -> (Fixture, String, Background) {
     let server = "import socket, subprocess
 listener = socket.create_server(('127.0.0.1', 0)); print(listener.getsockname()[1], file=open('$ROOT/port', 'w'), flush=True)
 while True:
-    with listener.accept()[0] as peer:
-        subprocess.Popen('git daemon --inetd --export-all --enable=receive-pack --base-path=$OUTSIDE'.split(), stdin=peer, stdout=peer)";
+    with listener.accept()[0] as rpc:
+        subprocess.Popen('git daemon --inetd --export-all --enable=receive-pack --base-path=$OUTSIDE'.split(), stdin=rpc, stdout=rpc)";
     let daemon =
         Background(f.p.command("python3").args(["-c", &f.p.fill(server)]).spawn().unwrap());
     eventually("it listens", || f.p.has("$ROOT/port") && f.p.read("$ROOT/port").ends_with('\n'));

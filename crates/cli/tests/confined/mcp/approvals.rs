@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Client, HANDSHAKE, ON, ROUNDS, accept, answer_from_a_terminal, assert_fails, pending};
 use crate::fixture::{Project, eventually};
-use crate::sessions::peer::assert_holds;
+use crate::sessions::rpc_client::assert_holds;
 
 const COUNT: &str = "printf x >> count";
 
@@ -124,7 +124,7 @@ fn a_client_that_shows_no_form_waits_for_stockade_approve() {
         let mut client = Client::with(&project, ON, version, capabilities);
         client.meta["progressToken"] = 1.into();
         let id = client.start(COUNT);
-        let note = client.peer.until(|it| it["params"]["message"] != "running");
+        let note = client.rpc.until(|it| it["params"]["message"] != "running");
         assert_holds(&note["message"], "stockade approve");
         answer_from_a_terminal(&project, "deny");
         assert_fails(&client.result(id), "not_approved");
@@ -152,7 +152,7 @@ fn cancelling_withdraws_the_request_and_its_form() {
     let mut client = Client::asking(&project, HANDSHAKE);
     let (id, form) = (client.start(COUNT), client.next_form());
     client.cancel(id);
-    let withdrawn = client.peer.until(|message| message["method"] == "notifications/cancelled");
+    let withdrawn = client.rpc.until(|message| message["method"] == "notifications/cancelled");
     assert_eq!(withdrawn["requestId"], form["id"]);
     client.write(json!({ "id": form["id"], "result": accept("once") }));
     eventually("the request is withdrawn", || pending(&project).is_empty());

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Client, HANDSHAKE, ROUNDS, assert_fails};
 use crate::fixture::{Project, eventually};
-use crate::sessions::peer::assert_holds;
+use crate::sessions::rpc_client::assert_holds;
 
 const UNTIL_ENDED: &str = "trap 'touch ended' TERM; echo working; touch began; sleep 600 & wait";
 
@@ -29,7 +29,7 @@ fn bash_runs_confined_unasked_and_gives_a_report_with_text() {
 fn only_tools_that_change_nothing_say_so() {
     let project = Project::new();
     let mut client = Client::new(&project, &[]);
-    let id = client.peer.request("tools/list", json!({}));
+    let id = client.rpc.request("tools/list", json!({}));
     let listed = client.result(id);
     let named = |hint: &str, value: bool| {
         let tools = listed["tools"].as_array().unwrap().iter();
@@ -170,13 +170,13 @@ fn progress_rises_and_goes_to_the_call_that_made_it() {
         client.start(&script(word))
     });
     for word in ["left", "right", "left"] {
-        client.peer.until(|message| message["params"]["message"] == word);
+        client.rpc.until(|message| message["params"]["message"] == word);
     }
     project.write("go", "");
     for id in [unwatched, ids[0], ids[1]] {
         assert_eq!(client.result(id)["isError"], false);
     }
-    let notes = client.peer.notified("notifications/progress");
+    let notes = client.rpc.notified("notifications/progress");
     let is_own = |it: &&Value| it["message"] == it["progressToken"] || it["message"] == "running";
     assert!(notes.iter().all(is_own), "{notes:#?}");
     let left = notes.iter().filter(|it| it["progressToken"] == "left");
@@ -193,7 +193,7 @@ fn cancelling_a_call_ends_its_command_and_sends_no_reply() {
         client.cancel(id);
         eventually("the command is ended", || project.has("ended"));
         client.ok("bash", json!({ "command": "true" }));
-        assert!(client.peer.received.iter().all(|message| message["id"] != id));
+        assert!(client.rpc.received.iter().all(|message| message["id"] != id));
     }
 }
 
@@ -204,8 +204,8 @@ fn closing_stdin_ends_the_server_and_its_jobs() {
     let script = "exec 3> held; flock 3; touch began; sleep 600";
     client.ok("bash", json!({ "command": script, "background": true }));
     eventually("the job begins", || project.has("began"));
-    drop(client.peer.server.0.stdin.take());
-    assert_eq!(client.peer.server.code(), Some(0));
+    drop(client.rpc.server.0.stdin.take());
+    assert_eq!(client.rpc.server.code(), Some(0));
     project.host("flock -w 30 held true");
     project.cli(&["mcp"]).ok();
 }
@@ -214,9 +214,9 @@ fn closing_stdin_ends_the_server_and_its_jobs() {
 fn bad_input_gets_an_error_and_the_server_goes_on() {
     let project = Project::new();
     let mut client = Client::new(&project, &[]);
-    client.peer.write(b"not json\n\xff\n[]\n");
+    client.rpc.write(b"not json\n\xff\n[]\n");
     let id = client.send(json!({ "name": "grant", "arguments": {} }));
-    assert_eq!(client.peer.response(id)["error"]["code"], -32602);
+    assert_eq!(client.rpc.response(id)["error"]["code"], -32602);
     let timed = |seconds: f64| json!({ "command": "true", "timeout_s": seconds });
     for (arguments, cause) in [
         (json!({}), "command"),

@@ -7,7 +7,7 @@ use stockade::{Command, Error, ErrorCode, RemoteSession};
 
 use super::{HOLD, allowing, wait_until_freed, wait_until_held};
 use crate::fixture::Project;
-use crate::sessions::peer::Peer;
+use crate::sessions::rpc_client::RpcClient;
 
 fn shell(script: &str) -> std::process::Command {
     let mut shell = std::process::Command::new("sh");
@@ -94,13 +94,13 @@ fn server_leaves_a_silent_client_even_with_its_output_blocked() {
     let project = Project::new();
     let script =
         r#"stockade serve 2> ~/said | { head -n 1; until [ -s ~/said ]; do sleep 0.02; done; }"#;
-    let mut peer = Peer::of(project.command("sh").args(["-c", script]));
-    peer.session = peer.ok("session.open", json!({ "approval": "allow" }))["session"].take();
-    peer.send("exec", json!({ "script": format!("seq 100000; {HOLD}") }));
+    let mut rpc = RpcClient::of(project.command("sh").args(["-c", script]));
+    rpc.session = rpc.ok("session.open", json!({ "approval": "allow" }))["session"].take();
+    rpc.send("exec", json!({ "script": format!("seq 100000; {HOLD}") }));
     wait_until_held(&project);
-    peer.request("keepalive", json!({ "timeout_ms": 100 }));
-    let _kept_open = peer.server.0.stdin.take();
-    peer.server.code();
+    rpc.request("keepalive", json!({ "timeout_ms": 100 }));
+    let _kept_open = rpc.server.0.stdin.take();
+    rpc.server.code();
     assert!(project.read("../said").contains("the client has gone silent"));
     project.host("flock -n held true");
 }

@@ -5,7 +5,7 @@ use stockade::Sandbox;
 use stockade::front_end::ControlClient;
 
 use crate::fixture::{Project, finish};
-use crate::sessions::peer::{Peer, assert_holds};
+use crate::sessions::rpc_client::{RpcClient, assert_holds};
 
 const STATES: &[&[u8]] = &[
     include_bytes!("state-0.1.tar.gz"),
@@ -40,12 +40,12 @@ fn state_folder_of_each_earlier_version_opens() {
         let read = |name: &str| project.read(&format!("$OUTSIDE/home/project/{name}"));
 
         let sessions: Value = serde_json::from_str(&cli(&["sessions", "--all", "--json"])).unwrap();
-        let mut peer = Peer::of(&mut command(&["serve"]));
-        let mut state = peer.ok("session.open", json!({ "id": sessions[0]["session"] }));
+        let mut rpc = RpcClient::of(&mut command(&["serve"]));
+        let mut state = rpc.ok("session.open", json!({ "id": sessions[0]["session"] }));
         assert_holds(&state["pending"][0]["prompt"], "echo pending");
-        peer.session = state["session"].take();
-        peer.refused("fs.read", json!({ "path": "made.txt" }), "denied");
-        peer.ok("session.close", json!({}));
+        rpc.session = state["session"].take();
+        rpc.refused("fs.read", json!({ "path": "made.txt" }), "denied");
+        rpc.ok("session.close", json!({}));
 
         assert_eq!(cli(&["run", "-c", "echo $TRUSTED; ! grep sample .env"]), "yes\n");
         if project.has("$OUTSIDE/home/project/own.key") {
@@ -62,7 +62,7 @@ fn state_folder_of_each_earlier_version_opens() {
 
         let state = project.outside.join("home/.local/state/stockade");
         let control = ControlClient::open(&Sandbox::new().state_folder(state)).unwrap();
-        let page = control.timeline(peer.session.as_str().unwrap(), Default::default(), None);
+        let page = control.timeline(rpc.session.as_str().unwrap(), Default::default(), None);
         let mut denials = page.unwrap().activities.into_iter().flat_map(|it| it.denials);
         assert!(denials.any(|denial| denial.target == "/mnt/home/project/.env"));
     }

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::peer::{Peer, assert_holds};
+use super::rpc_client::{RpcClient, assert_holds};
 use crate::fixture::{Background, Project};
 
 fn keep_exchanging(project: &Project, one: &str, other: &str) -> Background {
@@ -14,7 +14,7 @@ while True: ctypes.CDLL(None).renameat2(-100, b"{one}", -100, b"{other}", 2)'"#
 fn text_is_read_in_ranges_that_never_split_a_character() {
     let project = Project::new();
     project.host("printf 'aé€' > f; printf 'a\\377' > binary; head -c 1048577 /dev/zero | tr '\\0' x > big; truncate -s 51M huge");
-    let mut peer = Peer::open(&project, "on", &[]);
+    let mut rpc = RpcClient::open(&project, "on", &[]);
     for (offset, max_bytes, content, next) in [
         (0, 2, "a", json!(1)),
         (1, 1, "é", json!(3)),
@@ -22,37 +22,37 @@ fn text_is_read_in_ranges_that_never_split_a_character() {
         (99, 1, "", json!(null)),
     ] {
         let read =
-            peer.ok("fs.read", json!({ "path": "f", "offset": offset, "max_bytes": max_bytes }));
+            rpc.ok("fs.read", json!({ "path": "f", "offset": offset, "max_bytes": max_bytes }));
         assert_eq!(read, json!({ "content": content, "next_offset": next, "size": 6 }));
     }
-    assert_eq!(peer.ok("fs.read", json!({ "path": "f", "offset": u64::MAX }))["content"], "");
+    assert_eq!(rpc.ok("fs.read", json!({ "path": "f", "offset": u64::MAX }))["content"], "");
     assert_eq!(
-        peer.ok("fs.read", json!({ "path": "big", "max_bytes": u64::MAX }))["next_offset"],
+        rpc.ok("fs.read", json!({ "path": "big", "max_bytes": u64::MAX }))["next_offset"],
         1 << 20
     );
     assert_holds(
-        &peer.refused("fs.read", json!({ "path": "binary" }), "invalid_input")["message"],
+        &rpc.refused("fs.read", json!({ "path": "binary" }), "invalid_input")["message"],
         "base64",
     );
     assert_eq!(
-        peer.ok("fs.read", json!({ "path": "binary", "encoding": "base64" }))["content"],
+        rpc.ok("fs.read", json!({ "path": "binary", "encoding": "base64" }))["content"],
         "Yf8="
     );
-    peer.refused("fs.read", json!({ "path": "huge", "encoding": "base64" }), "too_large");
+    rpc.refused("fs.read", json!({ "path": "huge", "encoding": "base64" }), "too_large");
     assert_eq!(
-        peer.ok("fs.read", json!({ "path": "huge", "encoding": "base64", "max_bytes": 3 }))["content"],
+        rpc.ok("fs.read", json!({ "path": "huge", "encoding": "base64", "max_bytes": 3 }))["content"],
         "AAAA"
     );
-    peer.refused("fs.read", json!({ "path": "missing" }), "not_found");
+    rpc.refused("fs.read", json!({ "path": "missing" }), "not_found");
 }
 
 #[test]
 fn write_replaces_in_one_step_keeps_the_mode_and_makes_folders() {
     let project = Project::new();
     project.host("echo old > run; chmod 750 run; ln run earlier; ln -s run link");
-    let mut peer = Peer::open(&project, "allow", &[]);
-    peer.ok("fs.write", json!({ "path": "link", "content": "new\n" }));
-    peer.ok(
+    let mut rpc = RpcClient::open(&project, "allow", &[]);
+    rpc.ok("fs.write", json!({ "path": "link", "content": "new\n" }));
+    rpc.ok(
         "fs.write",
         json!({ "path": project.fill("$WS/a/b/c"), "content": "AP8=", "encoding": "base64" }),
     );
@@ -61,9 +61,9 @@ fn write_replaces_in_one_step_keeps_the_mode_and_makes_folders() {
         "750\nnew\nold\nrun\n 00 ff\n"
     );
     for path in ["src", "new/", "run/x", ""] {
-        peer.refused("fs.write", json!({ "path": path, "content": "" }), "invalid_input");
+        rpc.refused("fs.write", json!({ "path": path, "content": "" }), "invalid_input");
     }
-    let entries = peer.ok("fs.list", json!({ "path": "." }))["entries"].take();
+    let entries = rpc.ok("fs.list", json!({ "path": "." }))["entries"].take();
     let names: Vec<_> =
         entries.as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap()).collect();
     assert_eq!(names, [".git", "README.md", "a", "earlier", "link", "run", "src"]);
@@ -74,16 +74,13 @@ fn write_replaces_in_one_step_keeps_the_mode_and_makes_folders() {
 fn edit_needs_one_exact_match_and_keeps_every_other_byte() {
     let project = Project::new();
     project.host("printf 'a\\377\\r\\nbb c bb' > f");
-    let mut peer = Peer::open(&project, "allow", &[]);
+    let mut rpc = RpcClient::open(&project, "allow", &[]);
     let edit = |old, all| json!({ "path": "f", "old": old, "new": "X", "all": all });
-    assert_holds(
-        &peer.refused("fs.edit", edit("bb", false), "invalid_input")["message"],
-        "2 times",
-    );
-    peer.refused("fs.edit", edit("z", true), "not_found");
-    peer.refused("fs.edit", edit("", true), "invalid_input");
-    assert_eq!(peer.ok("fs.edit", edit("c", false))["replaced"], 1);
-    assert_eq!(peer.ok("fs.edit", edit("bb", true))["replaced"], 2);
+    assert_holds(&rpc.refused("fs.edit", edit("bb", false), "invalid_input")["message"], "2 times");
+    rpc.refused("fs.edit", edit("z", true), "not_found");
+    rpc.refused("fs.edit", edit("", true), "invalid_input");
+    assert_eq!(rpc.ok("fs.edit", edit("c", false))["replaced"], 1);
+    assert_eq!(rpc.ok("fs.edit", edit("bb", true))["replaced"], 2);
     assert_eq!(std::fs::read(project.ws.join("f")).unwrap(), b"a\xff\r\nX X X");
 }
 
@@ -92,8 +89,8 @@ fn file_tools_are_refused_what_commands_are_and_nobody_is_asked_in_vain() {
     let project = Project::new();
     project.host("echo K=1 > .env; echo o > $OUTSIDE/f; mkdir $OUTSIDE/open; echo g > $OUTSIDE/open/g; ln -s $OUTSIDE out; ln -s $OUTSIDE/new dangling
         git remote add origin https://me:CANARY@example.invalid/r; mkdir -p bare/refs; echo 'ref: refs/heads/x' > bare/HEAD");
-    let mut peer =
-        Peer::open(&project, "on", &["--allow-read", "$OUTSIDE/open", "--deny", "*.private"]);
+    let mut rpc =
+        RpcClient::open(&project, "on", &["--allow-read", "$OUTSIDE/open", "--deny", "*.private"]);
     for path in [
         ".env",
         "out/f",
@@ -103,9 +100,9 @@ fn file_tools_are_refused_what_commands_are_and_nobody_is_asked_in_vain() {
         "/dev/zero",
         "/etc/shadow",
     ] {
-        peer.refused("fs.read", json!({ "path": path }), "denied");
+        rpc.refused("fs.read", json!({ "path": path }), "denied");
     }
-    peer.refused("fs.list", json!({ "path": "out" }), "denied");
+    rpc.refused("fs.list", json!({ "path": "out" }), "denied");
     for path in [
         ".env",
         "dangling",
@@ -123,59 +120,59 @@ fn file_tools_are_refused_what_commands_are_and_nobody_is_asked_in_vain() {
         "stockade.toml",
         "src/.vscode/tasks.json",
     ] {
-        peer.refused("fs.write", json!({ "path": path, "content": "x" }), "denied");
+        rpc.refused("fs.write", json!({ "path": path, "content": "x" }), "denied");
     }
-    assert_eq!(peer.ok("fs.read", json!({ "path": "out/open/g" }))["content"], "g\n");
-    let config = peer.ok("fs.read", json!({ "path": ".git/config" }))["content"].to_string();
+    assert_eq!(rpc.ok("fs.read", json!({ "path": "out/open/g" }))["content"], "g\n");
+    let config = rpc.ok("fs.read", json!({ "path": ".git/config" }))["content"].to_string();
     assert!(config.contains("example.invalid") && !config.contains("CANARY"), "{config}");
 
-    let mut peer =
-        Peer::open(&project, "allow", &["--mode", "read-only", "--allow-write", "$OUTSIDE/open"]);
-    peer.refused("fs.write", json!({ "path": "f", "content": "" }), "denied");
-    peer.ok("fs.write", json!({ "path": "out/open/g", "content": "new" }));
+    let mut rpc = RpcClient::open(
+        &project,
+        "allow",
+        &["--mode", "read-only", "--allow-write", "$OUTSIDE/open"],
+    );
+    rpc.refused("fs.write", json!({ "path": "f", "content": "" }), "denied");
+    rpc.ok("fs.write", json!({ "path": "out/open/g", "content": "new" }));
     assert_eq!(project.read("$OUTSIDE/open/g"), "new");
 }
 
 #[test]
 fn tmp_is_the_sessions_own() {
     let project = Project::new();
-    let mut peer = Peer::open(&project, "allow", &[]);
-    let path = format!("/tmp/{}", peer.session.as_str().unwrap());
-    peer.ok("fs.write", json!({ "path": format!("{path}/a"), "content": "a" }));
-    assert_eq!(peer.sh(&format!("cat {path}/a; echo b > {path}/b; ln -s {path}/b in; ln -s $PWD/README.md {path}/back; ln -s $PWD/../documents {path}/out")), "a");
-    assert_eq!(peer.ok("fs.read", json!({ "path": "in" }))["content"], "b\n");
-    assert_eq!(
-        peer.ok("fs.read", json!({ "path": format!("{path}/back") }))["content"],
-        "# demo\n"
-    );
-    peer.refused("fs.write", json!({ "path": format!("{path}/out/f"), "content": "" }), "denied");
+    let mut rpc = RpcClient::open(&project, "allow", &[]);
+    let path = format!("/tmp/{}", rpc.session.as_str().unwrap());
+    rpc.ok("fs.write", json!({ "path": format!("{path}/a"), "content": "a" }));
+    assert_eq!(rpc.sh(&format!("cat {path}/a; echo b > {path}/b; ln -s {path}/b in; ln -s $PWD/README.md {path}/back; ln -s $PWD/../documents {path}/out")), "a");
+    assert_eq!(rpc.ok("fs.read", json!({ "path": "in" }))["content"], "b\n");
+    assert_eq!(rpc.ok("fs.read", json!({ "path": format!("{path}/back") }))["content"], "# demo\n");
+    rpc.refused("fs.write", json!({ "path": format!("{path}/out/f"), "content": "" }), "denied");
     assert!(!project.has(&path));
 
-    peer.session = peer.ok("session.open", json!({}))["session"].take();
-    peer.refused("fs.read", json!({ "path": format!("{path}/a") }), "not_found");
+    rpc.session = rpc.ok("session.open", json!({}))["session"].take();
+    rpc.refused("fs.read", json!({ "path": format!("{path}/a") }), "not_found");
 }
 
 #[test]
 fn fifo_does_not_hang_a_file_tool() {
     let project = Project::new();
     project.host("mkfifo pipe");
-    let mut peer = Peer::open(&project, "allow", &[]);
-    peer.refused("fs.read", json!({ "path": "pipe" }), "invalid_input");
-    peer.refused("fs.list", json!({ "path": "pipe" }), "invalid_input");
-    peer.refused("fs.write", json!({ "path": "pipe", "content": "" }), "invalid_input");
-    peer.refused("fs.edit", json!({ "path": "pipe", "old": "a", "new": "b" }), "invalid_input");
+    let mut rpc = RpcClient::open(&project, "allow", &[]);
+    rpc.refused("fs.read", json!({ "path": "pipe" }), "invalid_input");
+    rpc.refused("fs.list", json!({ "path": "pipe" }), "invalid_input");
+    rpc.refused("fs.write", json!({ "path": "pipe", "content": "" }), "invalid_input");
+    rpc.refused("fs.edit", json!({ "path": "pipe", "old": "a", "new": "b" }), "invalid_input");
 }
 
 #[test]
 fn symlink_swapped_in_meanwhile_never_leads_outside() {
     let project = Project::new();
     project.host("echo CANARY > $OUTSIDE/f; mkdir d; echo inside > d/f; ln -s $OUTSIDE link");
-    let mut peer = Peer::open(&project, "allow", &[]);
+    let mut rpc = RpcClient::open(&project, "allow", &[]);
     let _swapping = keep_exchanging(&project, "d", "link");
     let (mut reached, mut refused) = (0, 0);
     while reached < 15 || refused < 15 {
-        peer.call("fs.write", json!({ "path": "d/f", "content": "inside\n" }));
-        match peer.call("fs.read", json!({ "path": "d/f" }))["result"]["content"].as_str() {
+        rpc.call("fs.write", json!({ "path": "d/f", "content": "inside\n" }));
+        match rpc.call("fs.read", json!({ "path": "d/f" }))["result"]["content"].as_str() {
             Some("inside\n") => reached += 1,
             Some(content) => panic!("read {content:?}"),
             None => refused += 1,
@@ -190,7 +187,7 @@ fn which_looks_on_the_commands_path() {
     project.host(
         "mkdir bin; touch bin/mine bin/inert $OUTSIDE/unseen; chmod +x bin/mine $OUTSIDE/unseen",
     );
-    let mut peer = Peer::open(&project, "on", &["--env", "PATH=$WS/bin:/usr/bin"]);
+    let mut rpc = RpcClient::open(&project, "on", &["--env", "PATH=$WS/bin:/usr/bin"]);
     for (program, path) in [
         ("mine", json!(project.fill("$WS/bin/mine"))),
         ("env", json!("/usr/bin/env")),
@@ -198,31 +195,31 @@ fn which_looks_on_the_commands_path() {
         ("../documents/unseen", json!(null)),
         ("", json!(null)),
     ] {
-        assert_eq!(peer.ok("fs.which", json!({ "program": program }))["path"], path);
+        assert_eq!(rpc.ok("fs.which", json!({ "program": program }))["path"], path);
     }
 }
 
 #[test]
 fn secret_that_a_file_tool_wrote_stays_usable_until_the_host_changes_it() {
     let project = Project::new();
-    let mut peer = Peer::open(&project, "allow", &[]);
-    peer.ok("fs.write", json!({ "path": ".env", "content": "K=1" }));
-    peer.ok("fs.edit", json!({ "path": ".env", "old": "1", "new": "2" }));
-    assert_eq!(peer.sh("cat .env"), "K=2");
+    let mut rpc = RpcClient::open(&project, "allow", &[]);
+    rpc.ok("fs.write", json!({ "path": ".env", "content": "K=1" }));
+    rpc.ok("fs.edit", json!({ "path": ".env", "old": "1", "new": "2" }));
+    assert_eq!(rpc.sh("cat .env"), "K=2");
     project.write(".env", "K=real");
-    peer.refused("fs.read", json!({ "path": ".env" }), "denied");
+    rpc.refused("fs.read", json!({ "path": ".env" }), "denied");
 }
 
 #[test]
 fn secret_stays_hidden_from_a_read_while_its_folder_moves() {
     let project = Project::new();
     project.host("mkdir a b; echo CANARY > a/.env");
-    let mut peer = Peer::open(&project, "allow", &[]);
-    peer.ok("fs.write", json!({ "path": "src/.env", "content": "own" }));
-    assert_eq!(peer.ok("fs.read", json!({ "path": "src/.env" }))["content"], "own");
+    let mut rpc = RpcClient::open(&project, "allow", &[]);
+    rpc.ok("fs.write", json!({ "path": "src/.env", "content": "own" }));
+    assert_eq!(rpc.ok("fs.read", json!({ "path": "src/.env" }))["content"], "own");
     let _swapping = keep_exchanging(&project, "a", "b");
     for _ in 0..30 {
-        let response = peer.call("fs.read", json!({ "path": "b/.env" }));
+        let response = rpc.call("fs.read", json!({ "path": "b/.env" }));
         let code = &response["error"]["data"]["code"];
         assert!(code == "denied" || code == "not_found", "{response}");
     }
@@ -232,24 +229,24 @@ fn secret_stays_hidden_from_a_read_while_its_folder_moves() {
 fn permission_bits_bind_file_tools_as_they_bind_commands() {
     let project = Project::new();
     project.host("echo old | tee kept shut; chmod 444 kept; chmod 200 shut");
-    let mut peer = Peer::open(&project, "allow", &[]);
-    peer.try_sh("echo new > kept").fails("Permission denied");
-    peer.try_sh("cat shut").fails("Permission denied");
+    let mut rpc = RpcClient::open(&project, "allow", &[]);
+    rpc.try_sh("echo new > kept").fails("Permission denied");
+    rpc.try_sh("cat shut").fails("Permission denied");
     let write = json!({ "path": "kept", "content": "new\n" });
-    peer.refused("fs.write", write.clone(), "denied");
-    peer.refused("fs.read", json!({ "path": "shut" }), "denied");
+    rpc.refused("fs.write", write.clone(), "denied");
+    rpc.refused("fs.read", json!({ "path": "shut" }), "denied");
     assert_eq!(project.host("cat kept; chmod 644 kept shut"), "old\n");
-    peer.ok("fs.write", write);
-    assert_eq!(peer.ok("fs.read", json!({ "path": "shut" }))["content"], "old\n");
+    rpc.ok("fs.write", write);
+    assert_eq!(rpc.ok("fs.read", json!({ "path": "shut" }))["content"], "old\n");
 }
 
 #[test]
 fn folder_past_the_limit_is_not_listed() {
     let project = Project::new();
     project.host("mkdir many; cd many; touch f; python3 -c 'import os\nfor n in range(49999): os.link(\"f\", str(n))'");
-    let mut peer = Peer::open(&project, "allow", &[]);
-    let listed = peer.ok("fs.list", json!({ "path": "many" }));
+    let mut rpc = RpcClient::open(&project, "allow", &[]);
+    let listed = rpc.ok("fs.list", json!({ "path": "many" }));
     assert_eq!(listed["entries"].as_array().unwrap().len(), 50_000);
     project.host("touch many/more");
-    peer.refused("fs.list", json!({ "path": "many" }), "too_large");
+    rpc.refused("fs.list", json!({ "path": "many" }), "too_large");
 }

@@ -1,13 +1,13 @@
 use serde_json::json;
 
-use super::peer::Peer;
+use super::rpc_client::RpcClient;
 use crate::fixture::Project;
 
 #[test]
 fn reading_asks_nobody_writing_asks_and_the_rest_is_refused() {
     let project = Project::new();
     project.write("README.md", "changed\n");
-    let mut peer = Peer::open(&project, "on", &[]);
+    let mut rpc = RpcClient::open(&project, "on", &[]);
     for (args, part) in [
         (json!(["status"]), "modified"),
         (json!(["diff"]), "+changed"),
@@ -17,17 +17,17 @@ fn reading_asks_nobody_writing_asks_and_the_rest_is_refused() {
         (json!(["blame", "src/a.txt"]), "Test"),
         (json!(["rev-parse", "--abbrev-ref", "HEAD"]), "main"),
     ] {
-        assert!(peer.stdout("git", json!({ "args": args })).contains(part), "{args}");
+        assert!(rpc.stdout("git", json!({ "args": args })).contains(part), "{args}");
     }
     for args in [json!(["push"]), json!(["diff", "--outp=x"]), json!(["-c", "a.b=c", "log"])] {
-        peer.refused("git", json!({ "args": args }), "denied");
+        rpc.refused("git", json!({ "args": args }), "denied");
     }
-    assert!(peer.asked().is_empty());
+    assert!(rpc.asked().is_empty());
 
-    peer.decisions.extend(["deny", "once"]);
+    rpc.decisions.extend(["deny", "once"]);
     let commit = json!({ "args": ["commit", "-am", "second"] });
-    peer.refused("git", commit.clone(), "not_approved");
-    peer.stdout("git", commit);
+    rpc.refused("git", commit.clone(), "not_approved");
+    rpc.stdout("git", commit);
     assert_eq!(project.host("git log --format='%an %s'"), "Test second\nTest first\n");
 }
 
@@ -47,7 +47,7 @@ fn git_tool_runs_no_hook_driver_editor_or_planted_git_and_is_not_redirected() {
         "--env",
         "GIT_INDEX_FILE=other",
     ];
-    let mut peer = Peer::open(&project, "allow", &flags);
+    let mut rpc = RpcClient::open(&project, "allow", &flags);
     for args in [
         json!(["status"]),
         json!(["diff"]),
@@ -59,23 +59,23 @@ fn git_tool_runs_no_hook_driver_editor_or_planted_git_and_is_not_redirected() {
         json!(["stash", "pop"]),
         json!(["commit", "-aem", "x"]),
     ] {
-        let report = peer.ok("git", json!({ "args": args }));
+        let report = rpc.ok("git", json!({ "args": args }));
         assert!(
             report["exit_code"] == 0 && !report.to_string().contains("RAN"),
             "{args}: {report:#}"
         );
     }
     assert!(!project.has("other"));
-    assert!(peer.sh("unset GIT_DIR GIT_INDEX_FILE; /usr/bin/git show 2>&1").contains("RAN"));
+    assert!(rpc.sh("unset GIT_DIR GIT_INDEX_FILE; /usr/bin/git show 2>&1").contains("RAN"));
 }
 
 #[test]
 fn typed_switch_treats_any_name_as_a_name() {
     let project = Project::new();
     project.host("git update-ref refs/heads/--detach HEAD; echo changed > README.md");
-    let mut peer = Peer::open(&project, "allow", &[]);
+    let mut rpc = RpcClient::open(&project, "allow", &[]);
     let mut switch = |branch: &str, create: bool| {
-        let response = peer.call("git.switch", json!({ "branch": branch, "create": create }));
+        let response = rpc.call("git.switch", json!({ "branch": branch, "create": create }));
         (response["result"]["exit_code"] == 0, project.host("git symbolic-ref --short HEAD"))
     };
     assert_eq!(switch("a;$(b)", true), (true, "a;$(b)\n".into()));
@@ -90,8 +90,8 @@ fn typed_switch_treats_any_name_as_a_name() {
 fn symlink_in_a_git_folder_of_any_name_is_refused() {
     let project = Project::new();
     project.host("git init -q --separate-git-dir=.bare .");
-    let mut peer = Peer::open(&project, "allow", &[]);
-    peer.sh("true");
-    peer.try_sh("ln -s /nowhere .bare/logs/planted").fails("Permission denied");
+    let mut rpc = RpcClient::open(&project, "allow", &[]);
+    rpc.sh("true");
+    rpc.try_sh("ln -s /nowhere .bare/logs/planted").fails("Permission denied");
     assert!(!project.has(".bare/logs/planted"));
 }

@@ -1,13 +1,13 @@
 use serde_json::{Value, json};
 
-use super::peer::Peer;
+use super::rpc_client::RpcClient;
 use crate::fixture::{Project, eventually};
 
 /// All that a job prints from now on, and its report.
-fn drain(peer: &mut Peer, job: &Value) -> (String, Value) {
+fn drain(rpc: &mut RpcClient, job: &Value) -> (String, Value) {
     let mut text = String::new();
     loop {
-        let mut polled = peer.ok("job.poll", json!({ "job": job, "wait_ms": 30_000 }));
+        let mut polled = rpc.ok("job.poll", json!({ "job": job, "wait_ms": 30_000 }));
         text += polled["stdout"].as_str().unwrap();
         if polled["running"] == false {
             return (text, polled["report"].take());
@@ -18,59 +18,59 @@ fn drain(peer: &mut Peer, job: &Value) -> (String, Value) {
 #[test]
 fn writes_reach_a_job_in_the_order_sent() {
     let project = Project::new();
-    let mut peer = Peer::open(&project, "allow", &[]);
-    let job = peer.ok("exec", json!({ "argv": ["cat"], "background": true }))["job"].take();
+    let mut rpc = RpcClient::open(&project, "allow", &[]);
+    let job = rpc.ok("exec", json!({ "argv": ["cat"], "background": true }))["job"].take();
     let lines: Vec<_> = (0..200).map(|number| format!("{number}\n")).collect();
     for line in &lines {
-        peer.send("job.write", json!({ "job": job, "data": line }));
+        rpc.send("job.write", json!({ "job": job, "data": line }));
     }
-    peer.ok("job.write", json!({ "job": job, "close": true }));
-    assert_eq!(drain(&mut peer, &job).0, lines.concat());
+    rpc.ok("job.write", json!({ "job": job, "close": true }));
+    assert_eq!(drain(&mut rpc, &job).0, lines.concat());
 }
 
 #[test]
 fn job_that_reads_nothing_can_still_be_stopped() {
     let project = Project::new();
-    let mut peer = Peer::open(&project, "allow", &[]);
-    let job = peer.ok("exec", json!({ "script": "sleep 1000", "background": true }))["job"].take();
-    peer.send("job.write", json!({ "job": job, "data": "x".repeat(500_000) }));
-    peer.ok("job.stop", json!({ "job": job }));
-    assert_eq!(drain(&mut peer, &job).1["status"], "cancelled");
-    peer.ok("session.close", json!({}));
-    peer.refused("job.poll", json!({ "job": job }), "not_found");
+    let mut rpc = RpcClient::open(&project, "allow", &[]);
+    let job = rpc.ok("exec", json!({ "script": "sleep 1000", "background": true }))["job"].take();
+    rpc.send("job.write", json!({ "job": job, "data": "x".repeat(500_000) }));
+    rpc.ok("job.stop", json!({ "job": job }));
+    assert_eq!(drain(&mut rpc, &job).1["status"], "cancelled");
+    rpc.ok("session.close", json!({}));
+    rpc.refused("job.poll", json!({ "job": job }), "not_found");
 }
 
 #[test]
 fn terminal_can_be_resized() {
     let project = Project::new();
-    let mut peer = Peer::open(&project, "allow", &[]);
+    let mut rpc = RpcClient::open(&project, "allow", &[]);
     let start = json!({ "script": "read; stty size", "tty": true, "background": true });
-    let job = peer.ok("exec", start)["job"].take();
-    peer.ok("job.resize", json!({ "job": job, "rows": 50, "columns": 132 }));
-    peer.ok("job.write", json!({ "job": job, "data": "\n" }));
-    assert!(drain(&mut peer, &job).0.contains("50 132"));
+    let job = rpc.ok("exec", start)["job"].take();
+    rpc.ok("job.resize", json!({ "job": job, "rows": 50, "columns": 132 }));
+    rpc.ok("job.write", json!({ "job": job, "data": "\n" }));
+    assert!(drain(&mut rpc, &job).0.contains("50 132"));
 }
 
 #[test]
 fn input_on_a_terminal_ends_in_the_middle_of_a_line() {
     let project = Project::new();
-    let mut peer = Peer::open(&project, "allow", &[]);
+    let mut rpc = RpcClient::open(&project, "allow", &[]);
     let start = json!({ "script": "wc -c", "tty": true, "background": true });
-    let job = peer.ok("exec", start)["job"].take();
-    peer.ok("job.write", json!({ "job": job, "data": "abc", "close": true }));
-    assert_eq!(drain(&mut peer, &job).0, "abc3\r\n");
+    let job = rpc.ok("exec", start)["job"].take();
+    rpc.ok("job.write", json!({ "job": job, "data": "abc", "close": true }));
+    assert_eq!(drain(&mut rpc, &job).0, "abc3\r\n");
 }
 
 #[test]
 fn run_is_cancelled_by_the_id_in_its_events_which_all_precede_its_response() {
     let project = Project::new();
-    let mut peer = Peer::open(&project, "allow", &[]);
-    let id = peer.send("exec", json!({ "script": "echo a; sleep 1000" }));
-    let event = peer.until(|message| message["params"]["kind"] == "stdout");
-    assert_eq!(event["session"], peer.session);
-    peer.send("cancel", json!({ "run": event["run"] }));
-    assert_eq!(peer.response(id)["result"]["status"], "cancelled");
-    let events = peer.notified("event");
+    let mut rpc = RpcClient::open(&project, "allow", &[]);
+    let id = rpc.send("exec", json!({ "script": "echo a; sleep 1000" }));
+    let event = rpc.until(|message| message["params"]["kind"] == "stdout");
+    assert_eq!(event["session"], rpc.session);
+    rpc.send("cancel", json!({ "run": event["run"] }));
+    assert_eq!(rpc.response(id)["result"]["status"], "cancelled");
+    let events = rpc.notified("event");
     assert_eq!(
         (&events[0]["kind"], &events[events.len() - 1]["kind"]),
         (&json!("started"), &json!("finished"))
@@ -80,25 +80,25 @@ fn run_is_cancelled_by_the_id_in_its_events_which_all_precede_its_response() {
 #[test]
 fn end_of_input_ends_every_command() {
     let project = Project::new();
-    let mut peer = Peer::open(&project, "allow", &[]);
+    let mut rpc = RpcClient::open(&project, "allow", &[]);
     let id =
-        peer.send("exec", json!({ "script": "exec 3> lock; flock 3; touch ready; sleep 1000" }));
+        rpc.send("exec", json!({ "script": "exec 3> lock; flock 3; touch ready; sleep 1000" }));
     eventually("the command has the lock", || project.has("ready"));
-    drop(peer.server.0.stdin.take());
-    assert_eq!(peer.response(id)["result"]["status"], "cancelled");
-    assert_eq!(peer.server.code(), Some(0));
+    drop(rpc.server.0.stdin.take());
+    assert_eq!(rpc.response(id)["result"]["status"], "cancelled");
+    assert_eq!(rpc.server.code(), Some(0));
     project.host("flock -n lock true");
 }
 
 #[test]
 fn session_starts_no_job_beside_64_commands() {
     let project = Project::new();
-    let mut peer = Peer::open(&project, "allow", &[]);
+    let mut rpc = RpcClient::open(&project, "allow", &[]);
     let sleeper = json!({ "argv": ["sleep", "1000"], "background": true });
-    let jobs: Vec<_> = (0..64).map(|_| peer.ok("exec", sleeper.clone())["job"].take()).collect();
-    peer.refused("exec", sleeper.clone(), "busy");
-    assert_eq!(peer.sh("echo a"), "a\n");
-    peer.ok("job.stop", json!({ "job": jobs[0] }));
-    drain(&mut peer, &jobs[0]);
-    peer.ok("exec", sleeper);
+    let jobs: Vec<_> = (0..64).map(|_| rpc.ok("exec", sleeper.clone())["job"].take()).collect();
+    rpc.refused("exec", sleeper.clone(), "busy");
+    assert_eq!(rpc.sh("echo a"), "a\n");
+    rpc.ok("job.stop", json!({ "job": jobs[0] }));
+    drain(&mut rpc, &jobs[0]);
+    rpc.ok("exec", sleeper);
 }

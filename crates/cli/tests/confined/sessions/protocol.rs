@@ -1,13 +1,13 @@
 use serde_json::{Value, json};
 
-use super::peer::{Peer, assert_holds};
+use super::rpc_client::{RpcClient, assert_holds};
 use crate::fixture::Project;
 
 #[test]
 fn bad_line_gets_an_error_and_the_server_goes_on() {
     let project = Project::new();
-    let mut peer = Peer::start(&project, &[]);
-    let limits = peer.ok("hello", json!({}))["limits"].take();
+    let mut rpc = RpcClient::start(&project, &[]);
+    let limits = rpc.ok("hello", json!({}))["limits"].take();
     let over = |name: &str, piece: &str| {
         piece.repeat(limits[name].as_u64().unwrap() as usize + 1).into_bytes()
     };
@@ -27,24 +27,24 @@ fn bad_line_gets_an_error_and_the_server_goes_on() {
         (over("message_values", "1,"), -32600, "too_large"),
         (over("message_bytes", "x"), -32600, "too_large"),
     ] {
-        peer.write(&line);
-        peer.write(b"\r\n\n");
-        let error = peer.next()["error"].take();
+        rpc.write(&line);
+        rpc.write(b"\r\n\n");
+        let error = rpc.next()["error"].take();
         assert_eq!(
             (&error["code"], &error["data"]["code"]),
             (&json!(number), &json!(code)),
             "{error}"
         );
     }
-    peer.write(b"{\"jsonrpc\":\"2.0\",\"method\":\"nothing\"}\n");
-    let id = peer.send("hello", json!({}));
-    assert_eq!(peer.next()["id"], id);
+    rpc.write(b"{\"jsonrpc\":\"2.0\",\"method\":\"nothing\"}\n");
+    let id = rpc.send("hello", json!({}));
+    assert_eq!(rpc.next()["id"], id);
 }
 
 #[test]
 fn bad_parameter_is_named() {
     let project = Project::new();
-    let mut peer = Peer::open(&project, "allow", &[]);
+    let mut rpc = RpcClient::open(&project, "allow", &[]);
     for (params, part) in [
         (json!({ "script": "true", "mod": "read-only" }), "`mod`"),
         (json!({ "script": "true", "timeout_ms": -1 }), "timeout_ms"),
@@ -53,22 +53,22 @@ fn bad_parameter_is_named() {
         (json!({ "argv": [] }), "no program"),
         (json!({ "script": "true", "cwd": "/" }), "outside the workspace"),
     ] {
-        assert_holds(&peer.refused("exec", params, "invalid_input")["message"], part);
+        assert_holds(&rpc.refused("exec", params, "invalid_input")["message"], part);
     }
-    peer.refused("exec", json!({ "session": "unknown", "script": "true" }), "not_found");
-    peer.refused("session.open", json!({ "policy": { "fils": {} } }), "invalid_input");
+    rpc.refused("exec", json!({ "session": "unknown", "script": "true" }), "not_found");
+    rpc.refused("session.open", json!({ "policy": { "fils": {} } }), "invalid_input");
 }
 
 #[test]
 fn requests_are_handled_concurrently() {
     let project = Project::new();
-    let mut peer = Peer::open(&project, "allow", &[]);
+    let mut rpc = RpcClient::open(&project, "allow", &[]);
     let meet = "touch src/$N; until [ $(ls src | wc -l) = 9 ]; do sleep 0.02; done; echo $N";
     let ids: Vec<_> = (0..8)
-        .map(|n| peer.send("exec", json!({ "script": meet, "env": { "N": n.to_string() } })))
+        .map(|n| rpc.send("exec", json!({ "script": meet, "env": { "N": n.to_string() } })))
         .collect();
     for (n, id) in ids.into_iter().enumerate() {
-        assert_eq!(peer.response(id)["result"]["stdout"]["text"], format!("{n}\n"));
+        assert_eq!(rpc.response(id)["result"]["stdout"]["text"], format!("{n}\n"));
     }
 }
 
@@ -76,18 +76,18 @@ fn requests_are_handled_concurrently() {
 fn schema_describes_what_the_server_sends_and_the_manual_names_every_method() {
     let project = Project::new();
     let schema: Value = serde_json::from_str(&project.cli(&["serve", "--schema"]).ok()).unwrap();
-    let mut peer = Peer::open(&project, "on", &[]);
-    peer.decisions.extend(["once", "once"]);
-    peer.sh("echo a; echo b >&2; cat ../documents; true");
-    peer.ok("hello", json!({}));
-    peer.ok("fs.list", json!({}));
-    peer.refused("fs.read", json!({ "path": "/etc/shadow" }), "denied");
+    let mut rpc = RpcClient::open(&project, "on", &[]);
+    rpc.decisions.extend(["once", "once"]);
+    rpc.sh("echo a; echo b >&2; cat ../documents; true");
+    rpc.ok("hello", json!({}));
+    rpc.ok("fs.list", json!({}));
+    rpc.refused("fs.read", json!({ "path": "/etc/shadow" }), "denied");
 
     let (mut compiler, mut compiled) = (boon::Compiler::new(), boon::Schemas::new());
     compiler.add_resource("urn:protocol", schema.clone()).unwrap();
     let root = compiler.compile("urn:protocol", &mut compiled).unwrap();
     let is_valid = |message: &Value| compiled.validate(message, root).is_ok();
-    for message in &peer.received {
+    for message in &rpc.received {
         assert!(is_valid(message), "{message:#}");
     }
     let exec = |params| json!({ "jsonrpc": "2.0", "id": 1, "method": "exec", "params": params });
@@ -110,20 +110,20 @@ fn schema_describes_what_the_server_sends_and_the_manual_names_every_method() {
 #[test]
 fn notifications_name_their_request_so_one_of_two_equal_commands_can_be_cancelled() {
     let project = Project::new();
-    let mut peer = Peer::open(&project, "on", &[]);
+    let mut rpc = RpcClient::open(&project, "on", &[]);
     let mut start = || {
-        peer.decisions.push_back("once");
-        let id = peer.send("exec", json!({ "script": "until [ -e go ]; do sleep 0.01; done" }));
-        (id, peer.until(|it| it["params"]["kind"] == "started" && it["params"]["cause"] == id))
+        rpc.decisions.push_back("once");
+        let id = rpc.send("exec", json!({ "script": "until [ -e go ]; do sleep 0.01; done" }));
+        (id, rpc.until(|it| it["params"]["kind"] == "started" && it["params"]["cause"] == id))
     };
     let ((kept, _), (cancelled, started)) = (start(), start());
     for method in ["approval.requested", "approval.resolved"] {
-        let causes: Vec<_> = peer.notified(method).iter().map(|it| &it["cause"]).collect();
+        let causes: Vec<_> = rpc.notified(method).iter().map(|it| &it["cause"]).collect();
         assert_eq!(causes, [kept, cancelled]);
     }
-    peer.ok("cancel", json!({ "run": started["run"] }));
-    assert_eq!(peer.response(cancelled)["result"]["status"], "cancelled");
-    peer.decisions.push_back("once");
-    peer.sh("touch go");
-    assert_eq!(peer.response(kept)["result"]["status"], "exited");
+    rpc.ok("cancel", json!({ "run": started["run"] }));
+    assert_eq!(rpc.response(cancelled)["result"]["status"], "cancelled");
+    rpc.decisions.push_back("once");
+    rpc.sh("touch go");
+    assert_eq!(rpc.response(kept)["result"]["status"], "exited");
 }

@@ -2,18 +2,18 @@
 
 use serde_json::json;
 
-use super::peer::{Peer, assert_holds};
+use super::rpc_client::{RpcClient, assert_holds};
 use crate::fixture::{Project, eventually};
 
 /// Gives the session time to build its spare, which is what the host's next change must reach.
-fn settle(peer: &mut Peer) {
-    peer.sh("true");
+fn settle(rpc: &mut RpcClient) {
+    rpc.sh("true");
     std::thread::sleep(std::time::Duration::from_millis(200));
 }
 
 #[track_caller]
-fn assert_hidden(peer: &mut Peer, path: &str) {
-    let report = peer.ok("exec", json!({ "argv": ["cat", path] }));
+fn assert_hidden(rpc: &mut RpcClient, path: &str) {
+    let report = rpc.ok("exec", json!({ "argv": ["cat", path] }));
     assert_eq!(report["stdout"]["text"], "", "{report}");
     assert_holds(&report["denials"][0]["target"], path);
 }
@@ -21,23 +21,23 @@ fn assert_hidden(peer: &mut Peer, path: &str) {
 #[test]
 fn commands_share_tmp_and_loopback_and_sessions_do_not() {
     let p = Project::new();
-    let mut peer = Peer::open(&p, "allow", &[]);
+    let mut rpc = RpcClient::open(&p, "allow", &[]);
     let serve =
         &p.fill("echo shared > /tmp/$TAG-f; exec python3 -m http.server -b 127.0.0.1 -d /tmp 8000");
-    peer.ok("exec", json!({ "script": serve, "background": true }));
+    rpc.ok("exec", json!({ "script": serve, "background": true }));
     assert_eq!(
-        peer.sh(&p.fill(
+        rpc.sh(&p.fill(
             "curl -fsS --retry 9 --retry-connrefused 127.0.0.1:8000/$TAG-f; cat /tmp/$TAG-f"
         )),
         "shared\nshared\n"
     );
-    assert_eq!(peer.sh("grep -ls 'http[.]server' /proc/[0-9]*/cmdline || :"), "");
-    let tmpdir = peer.sh("touch $TMPDIR/own; echo -n $TMPDIR");
-    peer.sh(&format!("test ! -e {tmpdir} && test -w $TMPDIR"));
+    assert_eq!(rpc.sh("grep -ls 'http[.]server' /proc/[0-9]*/cmdline || :"), "");
+    let tmpdir = rpc.sh("touch $TMPDIR/own; echo -n $TMPDIR");
+    rpc.sh(&format!("test ! -e {tmpdir} && test -w $TMPDIR"));
 
-    peer.session = peer.ok("session.open", json!({ "approval": "allow" }))["session"].take();
-    peer.try_sh(&p.fill("cat /tmp/$TAG-f")).fails("No such file");
-    peer.try_sh(": < /dev/tcp/127.0.0.1/8000").fails("Connection refused");
+    rpc.session = rpc.ok("session.open", json!({ "approval": "allow" }))["session"].take();
+    rpc.try_sh(&p.fill("cat /tmp/$TAG-f")).fails("No such file");
+    rpc.try_sh(": < /dev/tcp/127.0.0.1/8000").fails("Connection refused");
 }
 
 #[test]
@@ -51,13 +51,13 @@ fn unix_sockets_are_shared_and_the_hosts_stay_out_of_reach() {
     };
     let connect = |path: &str| python(&format!("socket(AF_UNIX).connect(\"{path}\")"));
     let _host = p.start_on_host(&format!("exec {}", listen("[\"host.sock\"]")));
-    let mut peer = Peer::open(&p, "allow", &[]);
-    peer.ok(
+    let mut rpc = RpcClient::open(&p, "allow", &[]);
+    rpc.ok(
         "exec",
         json!({ "script": listen(&p.fill("[\"/tmp/$TAG-s\", \"\\0s\"]")), "background": true }),
     );
     eventually("it listens", || p.has("ready"));
-    peer.sh(&format!(
+    rpc.sh(&format!(
         "{} && {} && ! {}",
         connect(&p.fill("/tmp/$TAG-s")),
         connect("\\0s"),
@@ -67,14 +67,14 @@ fn unix_sockets_are_shared_and_the_hosts_stay_out_of_reach() {
     // With the workspace under /tmp, a right on /tmp would reach the host's sockets there.
     let p = Project::under("/tmp");
     let _host = p.start_on_host(&format!("exec {}", listen("[\"host.sock\"]")));
-    Peer::open(&p, "allow", &[]).sh(&format!("! {}", connect("host.sock")));
+    RpcClient::open(&p, "allow", &[]).sh(&format!("! {}", connect("host.sock")));
 }
 
 #[test]
 fn secret_that_appears_or_changes_between_commands_is_hidden() {
     let p = Project::new();
     p.host("echo fixture > test.pem; git add -A; git commit -qm key; echo old > src/.env");
-    let mut peer = Peer::open(&p, "allow", &[]);
+    let mut rpc = RpcClient::open(&p, "allow", &[]);
     for (change, path) in [
         ("echo canary > .env", ".env"),
         ("mkdir -p a/b; echo canary > a/b/id_rsa", "a/b/id_rsa"),
@@ -83,59 +83,59 @@ fn secret_that_appears_or_changes_between_commands_is_hidden() {
         ("echo canary >> test.pem", "test.pem"),
         ("mv a c; echo canary > c/b/.netrc", "c/b/.netrc"),
     ] {
-        settle(&mut peer);
+        settle(&mut rpc);
         p.host(change);
-        assert_hidden(&mut peer, path);
+        assert_hidden(&mut rpc, path);
     }
 }
 
 #[test]
 fn change_to_the_users_settings_reaches_the_next_command() {
     let p = Project::new();
-    let mut peer = Peer::open(&p, "allow", &[]);
-    settle(&mut peer);
+    let mut rpc = RpcClient::open(&p, "allow", &[]);
+    settle(&mut rpc);
     p.host("git config --global user.name Changed");
-    assert_eq!(peer.sh("git config user.name"), "Changed\n");
-    settle(&mut peer);
+    assert_eq!(rpc.sh("git config user.name"), "Changed\n");
+    settle(&mut rpc);
     p.write("../.config/stockade/config.toml", "files.deny = ['$WS/README.md']");
-    assert_hidden(&mut peer, "README.md");
-    settle(&mut peer);
+    assert_hidden(&mut rpc, "README.md");
+    settle(&mut rpc);
     p.write(".envrc", "mine");
-    assert_eq!(peer.sh("cat .envrc"), "mine");
+    assert_eq!(rpc.sh("cat .envrc"), "mine");
 }
 
 #[test]
 fn secret_that_a_command_made_stays_usable_until_the_host_changes_it() {
     let p = Project::new();
     // What it writes could have come from that host, so no other session sees it.
-    let mut peer = Peer::open(&p, "allow", &["--allow-host", "api.test"]);
-    peer.sh("mkdir a; echo own > a/.env");
-    peer.sh("mv a b; echo more >> b/.env");
-    settle(&mut peer);
-    assert_eq!(peer.sh("cat b/.env"), "own\nmore\n");
-    assert_hidden(&mut Peer::open(&p, "allow", &[]), "b/.env");
-    assert_eq!(peer.sh("wc -l < b/.env"), "2\n");
+    let mut rpc = RpcClient::open(&p, "allow", &["--allow-host", "api.test"]);
+    rpc.sh("mkdir a; echo own > a/.env");
+    rpc.sh("mv a b; echo more >> b/.env");
+    settle(&mut rpc);
+    assert_eq!(rpc.sh("cat b/.env"), "own\nmore\n");
+    assert_hidden(&mut RpcClient::open(&p, "allow", &[]), "b/.env");
+    assert_eq!(rpc.sh("wc -l < b/.env"), "2\n");
     p.host("echo canary >> b/.env");
-    assert_hidden(&mut peer, "b/.env");
+    assert_hidden(&mut rpc, "b/.env");
 
     let job =
-        peer.ok("exec", json!({ "script": "echo x > job.key", "background": true }))["job"].take();
+        rpc.ok("exec", json!({ "script": "echo x > job.key", "background": true }))["job"].take();
     eventually("the job ends", || {
-        peer.ok("job.poll", json!({ "job": job, "wait_ms": 100 }))["running"] == false
+        rpc.ok("job.poll", json!({ "job": job, "wait_ms": 100 }))["running"] == false
     });
-    assert_eq!(peer.sh("cat job.key"), "x\n");
+    assert_eq!(rpc.sh("cat job.key"), "x\n");
 }
 
 #[test]
 fn plants_are_refused_in_a_warm_session() {
     let p = Project::new();
-    let mut peer = Peer::open(&p, "allow", &[]);
+    let mut rpc = RpcClient::open(&p, "allow", &[]);
     for (script, path) in [
         ("echo x > src/.envrc", "src/.envrc"),
         ("git init -q sub; touch sub/.git/hooks/pre-commit", "sub/.git/hooks/pre-commit"),
     ] {
-        settle(&mut peer);
-        peer.try_sh(script).fails("Permission denied");
+        settle(&mut rpc);
+        rpc.try_sh(script).fails("Permission denied");
         assert!(!p.has(path));
     }
 }
@@ -144,12 +144,12 @@ fn plants_are_refused_in_a_warm_session() {
 fn session_works_with_no_inotify_watches_left() {
     let p = Project::new();
     let script = r#"echo 0 > /proc/sys/user/max_inotify_watches; exec stockade serve"#;
-    let mut peer = Peer::of(p.command("unshare").args(["-r", "sh", "-c", script]));
-    peer.session = peer.ok("session.open", json!({ "approval": "allow" }))["session"].take();
-    settle(&mut peer);
+    let mut rpc = RpcClient::of(p.command("unshare").args(["-r", "sh", "-c", script]));
+    rpc.session = rpc.ok("session.open", json!({ "approval": "allow" }))["session"].take();
+    settle(&mut rpc);
     p.write(".env", "canary");
-    assert_hidden(&mut peer, ".env");
-    peer.sh("echo x > .envrc; sleep 0.2");
+    assert_hidden(&mut rpc, ".env");
+    rpc.sh("echo x > .envrc; sleep 0.2");
     assert!(!p.has(".envrc"));
 }
 
@@ -158,17 +158,17 @@ fn closing_or_killing_frees_everything() {
     let p = Project::new();
     let hold = json!({ "script": "setsid flock held sh -c 'touch ready; sleep 600' & wait", "background": true });
     let is_free = || p.try_host("flock -n held true").code == 0;
-    let mut peer = Peer::start(&p, &[]);
-    let pid = peer.server.0.id();
+    let mut rpc = RpcClient::start(&p, &[]);
+    let pid = rpc.server.0.id();
     let children = || p.host(&format!("cat /proc/{pid}/task/*/children || :"));
     for is_killed in [false, true] {
-        peer.session = peer.ok("session.open", json!({ "approval": "allow" }))["session"].take();
-        peer.ok("exec", hold.clone());
+        rpc.session = rpc.ok("session.open", json!({ "approval": "allow" }))["session"].take();
+        rpc.ok("exec", hold.clone());
         eventually("it holds the lock", || p.try_host("rm ready").code == 0);
         if is_killed {
-            peer.server.signal("KILL");
+            rpc.server.signal("KILL");
         } else {
-            peer.ok("session.close", json!({}));
+            rpc.ok("session.close", json!({}));
             eventually("no process is left", || children().is_empty());
         }
         eventually("the lock is free", is_free);
@@ -178,18 +178,19 @@ fn closing_or_killing_frees_everything() {
 #[test]
 fn two_hundred_sessions_work_at_once_with_the_usual_descriptor_limit() {
     let p = Project::new();
-    let mut peer = Peer::of(p.command("sh").args(["-c", "ulimit -Sn 1024; exec stockade serve"]));
-    let open = |_| peer.ok("session.open", json!({ "approval": "allow" }))["session"].take();
+    let mut rpc =
+        RpcClient::of(p.command("sh").args(["-c", "ulimit -Sn 1024; exec stockade serve"]));
+    let open = |_| rpc.ok("session.open", json!({ "approval": "allow" }))["session"].take();
     let sessions: Vec<_> = (0..200).map(open).collect();
     for (number, session) in sessions.iter().enumerate() {
-        peer.ok(
+        rpc.ok(
             "exec",
             json!({ "session": session, "script": p.fill(&format!("echo {number} > /tmp/$TAG-{number}")) }),
         );
     }
     for (number, session) in sessions.iter().enumerate() {
         let seen =
-            peer.stdout("exec", json!({ "session": session, "script": p.fill(&format!("cat /tmp/$TAG-{number}; ulimit -n")) }));
+            rpc.stdout("exec", json!({ "session": session, "script": p.fill(&format!("cat /tmp/$TAG-{number}; ulimit -n")) }));
         assert_eq!(seen, format!("{number}\n1024\n"));
     }
 }
@@ -200,20 +201,21 @@ fn command_cannot_point_a_flags_grant_elsewhere_for_the_next() {
     p.write("$OUTSIDE/f", "canary");
     p.host("mkdir ~/lib");
     for link in ["$WS/out", "$ROOT/home/lib/out"] {
-        let mut peer = Peer::open(&p, "allow", &["--allow-write", "~/lib", "--allow-read", link]);
-        peer.sh(&p.fill(&format!("ln -s $OUTSIDE {link}")));
-        peer.refused("exec", json!({ "argv": ["cat", p.outside.join("f")] }), "invalid_input");
+        let mut rpc =
+            RpcClient::open(&p, "allow", &["--allow-write", "~/lib", "--allow-read", link]);
+        rpc.sh(&p.fill(&format!("ln -s $OUTSIDE {link}")));
+        rpc.refused("exec", json!({ "argv": ["cat", p.outside.join("f")] }), "invalid_input");
         p.host(&format!("rm {link}"));
-        peer.sh("true");
+        rpc.sh("true");
     }
 }
 
 #[test]
 fn input_of_a_foreground_terminal_ends() {
     let p = Project::new();
-    let mut peer = Peer::open(&p, "allow", &[]);
+    let mut rpc = RpcClient::open(&p, "allow", &[]);
     for (stdin, count) in [(json!(null), "0"), (json!("a\n"), "2"), (json!("abc"), "3")] {
-        let seen = peer.stdout("exec", json!({ "script": "wc -c", "tty": true, "stdin": stdin }));
+        let seen = rpc.stdout("exec", json!({ "script": "wc -c", "tty": true, "stdin": stdin }));
         assert!(seen.trim_end().ends_with(count), "{seen:?}");
     }
 }

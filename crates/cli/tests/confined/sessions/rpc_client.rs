@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::transport::over_transport;
 use crate::fixture::{Background, Done, Project, TIMED_OUT, holds};
 
-pub struct Peer {
+pub struct RpcClient {
     pub server: Background,
     /// Added to every request that takes one.
     pub session: Value,
@@ -23,7 +23,7 @@ pub struct Peer {
     sent: u64,
 }
 
-impl Peer {
+impl RpcClient {
     pub fn start(project: &Project, flags: &[&str]) -> Self {
         Self::of(&mut over_transport(project, project.stockade(&[&["serve"], flags].concat())))
     }
@@ -52,9 +52,9 @@ impl Peer {
     }
 
     pub fn with(project: &Project, params: Value, flags: &[&str]) -> Self {
-        let mut peer = Self::start(project, flags);
-        peer.session = peer.ok("session.open", params)["session"].take();
-        peer
+        let mut rpc = Self::start(project, flags);
+        rpc.session = rpc.ok("session.open", params)["session"].take();
+        rpc
     }
 
     pub fn write(&mut self, bytes: &[u8]) {
