@@ -1,6 +1,6 @@
 //! What every way of confining a command offers.
 //!
-//! A [`Backend`] opens an [`PendingSandbox`], which is built from a policy and becomes a [`Process`].
+//! A [`Backend`] opens a [`PendingSandbox`], which is built from a policy and becomes a [`Process`].
 //! The commands of a session get theirs from its [`SharedResources`].
 
 use std::io;
@@ -35,7 +35,7 @@ pub trait Backend: Send + Sync {
         folder: &Path,
     ) -> Result<Box<dyn SharedResources>, Error>;
 
-    /// The grounds that another process has founded, from their [`SharedResources::descriptors`].
+    /// What another process has created, from their [`SharedResources::descriptors`].
     fn adopt(
         &self,
         descriptors: Vec<OwnedFd>,
@@ -46,23 +46,32 @@ pub trait Backend: Send + Sync {
 
 /// What the commands of one session share.
 pub trait SharedResources: Send + Sync {
-    /// Starts on a sandbox in them.
+    /// Starts on a sandbox that uses them.
     fn open(&self) -> Result<Box<dyn PendingSandbox>, Error>;
 
     /// `None` with the host's network, or where no proxy can be offered.
-    fn network(&self) -> Option<Arc<dyn Network>>;
+    fn network(&self) -> Option<Arc<dyn Network>> {
+        None
+    }
 
     /// The folder that commands see as `/tmp`, if they have one of their own.
-    fn tmp(&self) -> Option<BorrowedFd<'_>>;
+    fn tmp(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
 
     /// What another process of this user needs for [`Backend::adopt`].
-    fn descriptors(&self) -> Vec<BorrowedFd<'_>>;
+    fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
+        Vec::new()
+    }
 }
 
 /// The network that commands are in, as the proxy sees it.
 pub trait Network: Send + Sync {
-    /// Makes a socket inside for each family, type and protocol.
-    fn sockets(&self, shapes: &[[i32; 3]]) -> Vec<io::Result<OwnedFd>>;
+    /// Makes a socket inside for each family, type and protocol. With no network namespace it fails:
+    /// the socket would be the host's, and lead the proxy to the host's own services.
+    fn sockets(&self, shapes: &[[i32; 3]]) -> Vec<io::Result<OwnedFd>> {
+        shapes.iter().map(|_| Err(io::ErrorKind::Unsupported.into())).collect()
+    }
 
     /// Set where commands have no network of their own to make sockets in.
     fn relay(self: Arc<Self>) -> Option<Arc<dyn Relay>> {
@@ -102,7 +111,7 @@ pub struct Handlers {
     pub judge: Option<Arc<dyn Judge>>,
     /// Is given each change of the host's files to make, likewise.
     pub recorder: Option<Arc<dyn Recorder>>,
-    /// Is asked about secrets that arrive, likewise.
+    /// Is asked about secrets that appear during the run, likewise.
     pub screen: Option<Arc<dyn crate::SecretTracker>>,
 }
 
@@ -113,7 +122,7 @@ pub trait PendingSandbox: Send {
 
     /// Takes the final policy, to which it may add variables and warnings. It refuses what it
     /// can't hold, here or in [`Self::start`].
-    fn build(&mut self, policy: &mut Policy, site: &BuildContext<'_>) -> Result<(), Error>;
+    fn build(&mut self, policy: &mut Policy, context: &BuildContext<'_>) -> Result<(), Error>;
 
     /// Its own network, for the proxy to serve. It is asked at most once, after [`Self::build`].
     fn network(&mut self) -> Result<Arc<dyn Network>, Error>;
@@ -179,8 +188,10 @@ pub trait Process: Send {
     fn kill(&mut self);
 
     /// Puts a rule back in place, after the host replaced the file at its path. [`Effect::Write`]
-    /// pins the path.
-    fn reapply(&mut self, path: &Path, effect: &Effect, kind: Kind) -> Result<(), Error>;
+    /// pins the path. It has nothing to do where a rule holds for its path, whichever file is there.
+    fn reapply(&mut self, _path: &Path, _effect: &Effect, _kind: Kind) -> Result<(), Error> {
+        Ok(())
+    }
 
     /// Sees that the file at `path` has this mask. With `None`, takes off those that it has put on.
     /// It has nothing to do where each `open` is judged by its path.

@@ -3,13 +3,12 @@
 //! This is the one crate with `unsafe` code.
 
 mod backend;
-mod ceilings;
 mod check;
 mod discarded;
 mod error;
 mod folders;
+mod handlers;
 pub mod ids;
-mod judge;
 mod launch;
 mod layers;
 #[cfg(target_os = "linux")]
@@ -20,13 +19,8 @@ mod linux;
     allow(dead_code, unused_imports, reason = "built for its tests")
 )]
 mod macos;
-mod observer;
-mod recorder;
-mod screen;
+mod monitor;
 pub mod seatbelt;
-mod signals;
-mod terminal;
-mod vigil;
 mod wrapped;
 
 pub use backend::{
@@ -35,17 +29,18 @@ pub use backend::{
 };
 pub use check::Check;
 pub use error::Error;
-pub use judge::{Change, Judge, NO_BROKER, Opening, Source, Verdict, Write};
+pub use handlers::judge::{Change, Judge, NO_BROKER, Opening, Source, Verdict, Write};
+pub use handlers::observer::{Call, PathObserver, Purpose};
+pub use handlers::recorder::{CALL_BEGINS, CALL_ENDS, Operation, Recorder};
+pub use handlers::secret_tracker::{Gone, Mask, SavePart, SecretTracker};
 pub use launch::{Ending, Launch, Outcome, Role, Usage};
 #[cfg(target_os = "linux")]
 use linux as native;
 #[cfg(target_os = "macos")]
 use macos as native;
+pub use monitor::signals::with_signals_blocked;
 pub use native::{
     Layer, best_level, built_in, detach, has_writer, learn_limits, probe, refuses_host_sockets,
-    with_signals_blocked, without_sigpipe,
+    without_sigpipe,
 };
-pub use observer::{Call, PathObserver, Purpose};
-pub use recorder::{CALL_BEGINS, CALL_ENDS, Operation, Recorder};
-pub use screen::{Gone, Mask, SavePart, SecretTracker};
 pub use wrapped::{Wrapper, Wrapping};

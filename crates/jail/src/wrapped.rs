@@ -12,19 +12,18 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{
     Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid,
 };
-use stockade_policy::files::Effect;
-use stockade_policy::{IsolationLevel, Kind, Limits, Policy};
+use stockade_policy::{IsolationLevel, Limits, Policy};
 
 use crate::backend::{
     Backend, BuildContext, Event, Network, PendingSandbox, PrivateFiles, Process, SharedResources,
     WATCHED,
 };
 use crate::error::Doing;
-use crate::terminal::Seat;
-use crate::vigil::{News, Vigil, Ward};
+use crate::folders::private_folders;
+use crate::monitor::{JobControl, Monitor, ProcessTree, StatusChange, TerminalUse};
 use crate::{Ending, Error, Handlers, Launch, Role, Usage};
 
-/// Between two looks at a tree that can't be measured.
+/// Between two checks of a tree that can't be measured.
 const SELDOM: Duration = Duration::from_secs(3600);
 
 /// A program that runs a command confined, and what it holds of the policy.
@@ -69,33 +68,19 @@ impl Backend for Wrapper {
 
 impl SharedResources for Wrapper {
     fn open(&self) -> Result<Box<dyn PendingSandbox>, Error> {
-        Ok(Box::new(Waiting { wrapper: self.clone(), policy: None }))
-    }
-
-    fn network(&self) -> Option<Arc<dyn Network>> {
-        None
-    }
-
-    fn tmp(&self) -> Option<BorrowedFd<'_>> {
-        None
-    }
-
-    fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
-        Vec::new()
+        Ok(Box::new(Pending { wrapper: self.clone(), policy: None }))
     }
 }
 
-struct Waiting {
+struct Pending {
     wrapper: Wrapper,
     policy: Option<Policy>,
 }
 
-impl PendingSandbox for Waiting {
+impl PendingSandbox for Pending {
     fn keep_caches(&mut self, layers: &Path) -> Result<(), Error> {
         // Nothing is kept there, but the state folder must exist to be hidden.
-        let mut builder = std::fs::DirBuilder::new();
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(layers).doing("create the state folder")
+        private_folders(layers).doing("create the state folder")
     }
 
     fn build(&mut self, policy: &mut Policy, _: &BuildContext<'_>) -> Result<(), Error> {
@@ -141,7 +126,7 @@ impl PendingSandbox for Waiting {
             drop(is_alive);
         };
         std::thread::Builder::new().spawn(wait).doing(START)?;
-        Ok(Box::new(Vigil::begin(running, limits, SELDOM, None, None)))
+        Ok(Box::new(Monitor::begin(running, limits, SELDOM, JobControl::default())))
     }
 }
 
@@ -166,20 +151,20 @@ impl Group {
     }
 }
 
-impl Ward for Group {
-    fn bell(&self) -> BorrowedFd<'_> {
+impl ProcessTree for Group {
+    fn status_fd(&self) -> BorrowedFd<'_> {
         self.ended.as_fd()
     }
 
-    fn hear(&mut self) -> Result<News, Error> {
-        Ok(News::Ended(self.reap().doing("wait for the command")?, Usage::default(), None))
+    fn read_status(&mut self) -> Result<StatusChange, Error> {
+        Ok(StatusChange::Ended(self.reap().doing("wait for the command")?, Usage::default(), None))
     }
 
-    fn look(&mut self, _: &Limits, _: Duration) -> (Option<Ending>, Duration) {
+    fn check_limits(&mut self, _: &Limits, _: Duration) -> (Option<Ending>, Duration) {
         (None, SELDOM)
     }
 
-    fn forward(&self, signal: i32, _: Seat) {
+    fn forward(&self, signal: i32, _: TerminalUse) {
         self.signal_all(signal);
     }
 
@@ -195,9 +180,9 @@ impl Ward for Group {
     }
 }
 
-impl Process for Vigil<Group> {
+impl Process for Monitor<Group> {
     fn isolation(&self) -> (IsolationLevel, Vec<String>) {
-        self.ward.isolation.clone()
+        self.tree.isolation.clone()
     }
 
     fn next(
@@ -205,7 +190,7 @@ impl Process for Vigil<Group> {
         watched: [Option<BorrowedFd<'_>>; WATCHED],
         until: Option<Instant>,
     ) -> Result<Event, Error> {
-        Vigil::next(self, watched, until)
+        Monitor::next(self, watched, until)
     }
 
     fn usage(&mut self) -> (Duration, Usage) {
@@ -213,16 +198,11 @@ impl Process for Vigil<Group> {
     }
 
     fn cancel(&mut self) {
-        Vigil::cancel(self);
+        Monitor::cancel(self);
     }
 
     fn kill(&mut self) {
-        let _ = self.ward.reap();
-    }
-
-    fn reapply(&mut self, _: &Path, _: &Effect, _: Kind) -> Result<(), Error> {
-        // The program is asked to hold its rules by path.
-        Ok(())
+        let _ = self.tree.reap();
     }
 
     fn private_files(&mut self, _: &Policy) -> PrivateFiles {

@@ -3,10 +3,10 @@
 use std::io;
 use std::os::fd::OwnedFd;
 
-use super::message::{Channel, Failure, Notice};
-use super::plan::Step;
+use super::child::message::{Channel, Failure, Notice};
+use super::host;
+use super::mounts::plan::Step;
 use super::sys::Errno;
-use super::{identity, probe};
 use crate::Error;
 use crate::error::Doing;
 
@@ -26,11 +26,6 @@ pub fn answer<Out: Copy>(channel: &Channel<Out, Notice>) -> Result<Option<Vec<Ow
     }
 }
 
-pub fn map_ids(pid: i32) -> Result<(), Error> {
-    identity::map(pid)
-        .map_err(|cause| Error::new("map your user id", cause).remedy(probe::namespace_remedy()))
-}
-
 pub fn vanished() -> Error {
     Error::new("set up the sandbox", io::Error::other("it was killed"))
 }
@@ -42,7 +37,7 @@ pub fn explained(stage: &str, errno: Errno) -> Error {
         Errno::PERM | Errno::ACCESS | Errno::NOSPC | Errno::INVAL
             if !stage.starts_with("enter") =>
         {
-            error.remedy(probe::namespace_remedy())
+            error.remedy(host::namespace_remedy())
         }
         _ => error,
     }
@@ -54,7 +49,7 @@ pub fn described(failure: Failure) -> Error {
         Failure::Step(step, errno) => {
             let error = Error::new(step.get().to_string(), errno);
             match step.get() {
-                Step::Mount { kind, .. } if *kind == c"proc" => error.remedy(probe::PROC_REMEDY),
+                Step::Mount { kind, .. } if *kind == c"proc" => error.remedy(host::PROC_REMEDY),
                 _ => error.stale(matches!(
                     errno,
                     Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::INVAL

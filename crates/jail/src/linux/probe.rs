@@ -1,81 +1,20 @@
 //! Finds out what this host can enforce, by trying it.
 
 use std::ffi::CStr;
-use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use stockade_policy::{IsolationLevel, ProcView};
 
-use super::plan::{Options, Plan, ROOT, Step};
-use super::seccomp;
-use super::signals::with_all_blocked;
-use super::supervisor::Jail;
-use super::{basic, cgroup, landlock, meter, sys};
+use super::full::FullJail;
+use super::host::{METER_REMEDY, PROC_REMEDY, has_broker, namespace_remedy};
+use super::mounts::plan::{MountPlan, Options, ROOT, Step};
+use super::tree::{cgroup, meter};
+use super::{basic, landlock};
 use crate::{Check, Error};
-
-pub const PROC_REMEDY: &str = "the host covers parts of /proc, as containers do: pass `--proc empty`, \
-                               or start the container with `--security-opt systempaths=unconfined`";
-pub const METER_REMEDY: &str = "use a kernel built with CONFIG_PROC_CHILDREN";
-
-const SECCOMP_REMEDY: &str = "a seccomp filter forbids user namespaces: sandboxes can't nest, and a \
-                              container needs `--security-opt seccomp=deploy/seccomp.json`";
 
 /// What this process has found the host to forbid.
 static LACKS_NAMESPACES: AtomicBool = AtomicBool::new(false);
 static LACKS_PROC: AtomicBool = AtomicBool::new(false);
-
-/// A setting, the value that forbids user namespaces, and one that allows them.
-const SWITCHES: &[(&str, &str, &str)] = &[
-    ("user.max_user_namespaces", "0", "15000"),
-    ("kernel.unprivileged_userns_clone", "0", "1"),
-    ("user.max_mnt_namespaces", "0", "15000"),
-    ("user.max_pid_namespaces", "0", "15000"),
-    ("user.max_net_namespaces", "0", "15000"),
-    ("user.max_ipc_namespaces", "0", "15000"),
-];
-
-/// The likeliest reason why namespaces can't be made or used here.
-pub fn namespace_remedy() -> String {
-    let read = |path: String| fs::read_to_string(path).unwrap_or_default();
-    let is_set =
-        |name: &str, value| read(format!("/proc/sys/{}", name.replace('.', "/"))).trim() == value;
-    if let Some((name, _, allows)) =
-        SWITCHES.iter().find(|(name, forbids, _)| is_set(name, *forbids))
-    {
-        return format!("run `sudo sysctl -w {name}={allows}`");
-    }
-    let is_filtered = read("/proc/self/status".into()).contains("Seccomp:\t2");
-    // In a container Ubuntu's setting shows too, but the filter is met first.
-    if is_filtered && !can_create_namespace() {
-        return SECCOMP_REMEDY.into();
-    }
-    if is_set("kernel.apparmor_restrict_unprivileged_userns", "1") {
-        let program = std::env::current_exe().unwrap_or_else(|_| "stockade".into());
-        return format!(
-            "AppArmor gives user namespaces no capabilities: with {program:?} as its path, copy \
-             deploy/apparmor/stockade to /etc/apparmor.d and run \
-             `sudo apparmor_parser -r /etc/apparmor.d/stockade`"
-        );
-    }
-    match is_filtered {
-        true => {
-            "user namespaces can be made but not used: a container needs `--security-opt \
-                 seccomp=deploy/seccomp.json --security-opt apparmor=unconfined`"
-        }
-        false => "Stockade needs unprivileged user namespaces, outside any chroot",
-    }
-    .into()
-}
-
-fn can_create_namespace() -> bool {
-    extern "C" fn end(_: usize) -> ! {
-        sys::exit(0)
-    }
-    let flags = libc::CLONE_NEWUSER | libc::CLONE_VFORK;
-    // SAFETY: signals are blocked, and with `CLONE_VFORK` this returns once the child has exited.
-    let spawn = |stack| with_all_blocked(|_| unsafe { sys::spawn(flags, &stack, end, &()) });
-    sys::Stack::new().and_then(spawn).map(|(pid, _)| sys::reap(pid)).is_ok()
-}
 
 /// The level that `auto` stands for, by what [`learn_limits`] has found so far.
 pub fn best_level(proc: ProcView) -> IsolationLevel {
@@ -98,36 +37,15 @@ pub fn learn_limits() {
     lacked.fetch_or(basic::probe().is_ok(), Relaxed);
 }
 
-/// Installs a filter with a listener, on a thread that then ends.
-pub fn try_listening() -> std::io::Result<()> {
-    let listen = || {
-        let filter = seccomp::program(&[seccomp::when_call(&[libc::SYS_acct], seccomp::TO_BROKER)]);
-        sys::no_new_privileges()?;
-        sys::Fd::from(sys::seccomp(&filter, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER)).map(drop)
-    };
-    let thread = std::thread::Builder::new().spawn(listen)?;
-    Ok(thread.join().unwrap_or(Err(sys::Errno::CANCELED))?)
-}
-
-/// Whether full isolation can hand writes to the broker. A process has one seccomp listener, which
-/// WSL2 may have taken, and Yama can forbid reading a call's arguments.
-pub fn has_broker() -> bool {
-    static FOUND: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
-    *FOUND.get_or_init(|| {
-        let yama = std::fs::read("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
-        !yama.starts_with(b"3") && (sys::seccomp_mode() == Ok(0) || try_listening().is_ok())
-    })
-}
-
 fn private_proc() -> Vec<Step> {
     vec![Step::Mount { kind: c"proc", options: &[], to: ROOT.into(), attributes: 0 }]
 }
 
 fn attempt(steps: Vec<Step>) -> Result<(), Error> {
-    let mut plan = Plan::default();
+    let mut plan = MountPlan::default();
     plan.steps.push(Step::Folder { path: ROOT.into(), mode: 0o755 });
     plan.steps.extend(steps);
-    let mut jail = Jail::open(false)?;
+    let mut jail = FullJail::open(false)?;
     jail.build(plan);
     jail.await_confinement()
 }

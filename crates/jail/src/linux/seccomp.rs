@@ -83,14 +83,17 @@ const X32: u32 = 0x4000_0000;
 
 pub const TO_BROKER: u32 = SECCOMP_RET_USER_NOTIF;
 
+/// With this in place of a folder's descriptor, opening an absolute path is left to Landlock.
+pub const UNBROKERED: i32 = -0x5354;
+
 /// `setxattrat`. It and the later calls, some of which change files, are unknown to the broker.
 pub const FIRST_UNKNOWN: u32 = 463;
 
 // Offsets into `struct seccomp_data`. An argument's low half comes first, and is all that the
 // kernel reads of those checked here.
-const NUMBER: u32 = 0;
-const ARCH: u32 = 4;
-const fn argument(index: u32) -> u32 {
+pub const NUMBER: u32 = 0;
+pub const ARCH: u32 = 4;
+pub const fn argument(index: u32) -> u32 {
     16 + 8 * index
 }
 
@@ -102,7 +105,7 @@ fn load(offset: u32) -> sock_filter {
     instruction(BPF_LD | BPF_W | BPF_ABS, offset, 0, 0)
 }
 
-fn answer(action: u32) -> sock_filter {
+pub fn answer(action: u32) -> sock_filter {
     instruction(BPF_RET | BPF_K, action, 0, 0)
 }
 
@@ -130,7 +133,7 @@ fn inspect(call: c_long, index: u32, check: Vec<sock_filter>, otherwise: u32) ->
 }
 
 /// Runs `check` on one argument of one call, and goes on if it gives no answer.
-pub fn screen(call: c_long, index: u32, check: Vec<sock_filter>) -> Vec<sock_filter> {
+pub fn check_argument(call: c_long, index: u32, check: Vec<sock_filter>) -> Vec<sock_filter> {
     let skip = instruction(BPF_JMP | BPF_JEQ | BPF_K, call as u32, 0, check.len() + 2);
     [vec![skip, load(argument(index))], check, vec![load(NUMBER)]].concat()
 }
@@ -182,32 +185,4 @@ pub fn apart_from_group(are_signals_scoped: bool) -> Vec<sock_filter> {
     ];
     rules.extend((!are_signals_scoped).then(|| refuse(SYS_kill, 0, &[0])));
     program(&rules)
-}
-
-/// Whether `filter` gives this call to the broker. It knows the instructions that are used here.
-#[cfg(target_arch = "x86_64")]
-pub fn hands_over(filter: &[sock_filter], number: i64, args: [u64; 6]) -> bool {
-    let (mut steps, mut value) = (filter.iter(), 0);
-    while let Some(&sock_filter { code, jt, jf, k }) = steps.next() {
-        let holds = match u32::from(code) {
-            code if code == BPF_RET | BPF_K => return k == TO_BROKER,
-            code if code == BPF_JMP | BPF_JEQ | BPF_K => value == k,
-            code if code == BPF_JMP | BPF_JGE | BPF_K => value >= k,
-            code if code == BPF_JMP | BPF_JSET | BPF_K => value & k != 0,
-            code => {
-                value = match k {
-                    _ if code == BPF_ALU | BPF_AND | BPF_K => value & k,
-                    NUMBER => number as u32,
-                    ARCH => AUDIT_ARCH,
-                    _ => args
-                        .get(k.wrapping_sub(argument(0)) as usize / 8)
-                        .map_or(0, |it| *it as u32),
-                };
-                continue;
-            }
-        };
-        steps =
-            steps.as_slice().get(usize::from(if holds { jt } else { jf })..).unwrap_or(&[]).iter();
-    }
-    false
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use libc::{SIG_DFL, SIG_IGN, SIGPIPE, timespec};
 
 use super::sys::{self, signal_bit};
-use crate::signals::Signals;
+use crate::monitor::signals::Signals;
 
 static WAS_SIGPIPE_IGNORED: AtomicBool = AtomicBool::new(false);
 

@@ -32,7 +32,7 @@ pub struct Home {
 }
 
 impl Home {
-    pub fn furnish(root: PathBuf, policy: &mut Policy, layer: Option<&Layer>) -> io::Result<Self> {
+    pub fn populate(root: PathBuf, policy: &mut Policy, layer: Option<&Layer>) -> io::Result<Self> {
         let mut home = Self { root, kept: Vec::new(), given: BTreeSet::new() };
         let is_offline = !policy.direct_network && policy.network.is_closed();
         let placeholders = &policy.files.placeholders;

@@ -6,9 +6,9 @@
 //! All of that is plain POSIX but for [`darwin`]. With a stand-in for that one module, which confines
 //! nothing, the tests run on Linux too.
 
+mod backend;
 #[cfg_attr(not(target_os = "macos"), path = "tests/not_darwin.rs")]
 mod darwin;
-mod enclosure;
 mod home;
 mod layer;
 mod running;
@@ -24,7 +24,7 @@ use std::io;
 use stockade_policy::{IsolationLevel, ProcView};
 
 pub use self::layer::Layer;
-pub use self::signals::{with_signals_blocked, without_sigpipe};
+pub use self::signals::without_sigpipe;
 use crate::{Backend, Check, Error};
 
 /// What Linux's full isolation holds, and Seatbelt can't.
@@ -44,7 +44,7 @@ pub fn built_in(level: IsolationLevel) -> Result<&'static dyn Backend, Error> {
             Err(Error::new("use full isolation", io::Error::other("macOS has no namespaces"))
                 .remedy("use `--isolation auto`, or a Linux virtual machine"))
         }
-        _ => Ok(&enclosure::Seatbelt),
+        _ => Ok(&backend::Seatbelt),
     }
 }
 

@@ -3,30 +3,25 @@
 use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 use std::process::ExitStatus;
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
-use stockade_policy::files::Effect;
-use stockade_policy::{IsolationLevel, Kind, Limits, Policy};
+use stockade_policy::{IsolationLevel, Limits, Policy};
 
+use super::backend::BuiltSandbox;
 use super::darwin;
-use super::enclosure::Quarters;
-use super::signals::with_signals_blocked;
-use super::spawn::{Held, Owned};
+use super::spawn::{Owned, Suspended};
 use super::tree::{self, Marks};
 use crate::backend::{Event, PrivateFiles, Process, WATCHED};
 use crate::error::Doing;
-use crate::signals::Signals;
-use crate::terminal::{Seat, Terminal};
-use crate::vigil::{News, Vigil, Ward};
-use crate::{Ending, Error, Launch, Role, Usage, ceilings};
+use crate::monitor::{JobControl, Monitor, ProcessTree, StatusChange, TerminalUse, limits};
+use crate::{Ending, Error, Launch, Usage, with_signals_blocked};
 
-/// Between two looks at the tree, with a limit and without.
-const LOOK_EVERY: (Duration, Duration) = (Duration::from_millis(25), Duration::from_millis(250));
+/// Between two checks of the tree, with a limit and without.
+const CHECK_EVERY: (Duration, Duration) = (Duration::from_millis(25), Duration::from_millis(250));
 /// A terminal sends these to its whole foreground group.
 const FROM_TERMINAL: [i32; 6] =
     [libc::SIGINT, libc::SIGQUIT, libc::SIGWINCH, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
@@ -35,34 +30,36 @@ const WAIT: &str = "wait for the command";
 /// A stop or the end of the first process, with what it used.
 type Change = io::Result<(ExitStatus, Usage)>;
 
-pub type Running = Vigil<Marked>;
+pub type Running = Monitor<MarkedTree>;
 
-pub struct Marked {
+pub struct MarkedTree {
     /// `None` once it has been reaped, when its number may pass to another.
     first: Option<Pid>,
     marks: Marks,
     /// Has a byte for each of `changes`.
-    bell: PipeReader,
+    status_fd: PipeReader,
     changes: Receiver<Change>,
     watchdog: Option<Owned>,
     peak: Usage,
     missing: Vec<&'static str>,
-    quarters: Quarters,
+    sandbox: BuiltSandbox,
 }
 
 impl Running {
-    pub fn launch(quarters: Quarters, launch: &Launch<'_>) -> Result<Self, Error> {
-        let is_foreground = launch.role == Role::Foreground;
-        let terminal = is_foreground.then(|| Terminal::find(launch)).flatten();
-        let alone = if launch.role == Role::OwnTerminal { Seat::Leader } else { Seat::Detached };
-        let seat = terminal.as_ref().map_or(alone, |terminal| terminal.seat);
-        let signals = is_foreground.then(Signals::catch).transpose()?;
-        let (marks, limits) = (quarters.marks.clone(), launch.limits);
-        let held = Held::new(&quarters.profile, &marks, launch, seat, signals.as_ref())?;
+    pub fn launch(sandbox: BuiltSandbox, launch: &Launch<'_>) -> Result<Self, Error> {
+        let job = JobControl::of(launch)?;
+        let (marks, limits) = (sandbox.marks.clone(), launch.limits);
+        let suspended = Suspended::new(
+            &sandbox.profile,
+            &marks,
+            launch,
+            job.terminal_use,
+            job.signals.as_ref(),
+        )?;
 
-        let mut missing = quarters.missing.clone();
+        let mut missing = sandbox.missing.clone();
         // It rests on a call that Apple doesn't document.
-        if !marks.members().contains(&held.pid) {
+        if !marks.members().contains(&suspended.pid) {
             if limits.memory.or(limits.processes).is_some() {
                 let cause =
                     io::Error::other("this macOS doesn't tell which processes are the command's");
@@ -70,8 +67,9 @@ impl Running {
             }
             missing.push("ending processes that leave their group");
         }
-        let (pid, watchdog) = (held.pid, held.watchdog()?);
-        let ((bell, mut ringer), (sender, changes)) = (io::pipe().doing(WAIT)?, mpsc::channel());
+        let (pid, watchdog) = (suspended.pid, suspended.watchdog()?);
+        let ((status_fd, mut status_writer), (sender, changes)) =
+            (io::pipe().doing(WAIT)?, mpsc::channel());
         let (release, is_released) = mpsc::channel();
         let report = move || {
             let mut goes_on = is_released.recv().is_ok();
@@ -79,26 +77,26 @@ impl Running {
                 let change = wait(pid);
                 goes_on =
                     change.as_ref().is_ok_and(|(status, _)| status.stopped_signal().is_some());
-                let _ = sender.send(change).map(|()| ringer.write_all(&[0]));
+                let _ = sender.send(change).map(|()| status_writer.write_all(&[0]));
             }
         };
         with_signals_blocked(|| {
             std::thread::Builder::new().name("stockade-wait".into()).spawn(report)
         })
         .doing(WAIT)?;
-        terminal
-            .iter()
-            .filter(|_| seat == Seat::Foreground)
-            .for_each(|terminal| terminal.give(pid));
-        held.release();
+        if let (Some(terminal), TerminalUse::Foreground) = (&job.terminal, job.terminal_use) {
+            terminal.give(pid);
+        }
+        suspended.release();
         let _ = release.send(());
         let (first, watchdog, peak) = (Some(pid), Some(watchdog), Usage::default());
-        let marked = Marked { first, marks, bell, changes, watchdog, peak, missing, quarters };
-        Ok(Self::begin(marked, limits, LOOK_EVERY.0, signals, terminal))
+        let marked =
+            MarkedTree { first, marks, status_fd, changes, watchdog, peak, missing, sandbox };
+        Ok(Self::begin(marked, limits, CHECK_EVERY.0, job))
     }
 }
 
-impl Marked {
+impl MarkedTree {
     /// Signals the first process, with its group if it leads one.
     fn signal_group(&self, signal: Signal) {
         let _ = self
@@ -127,7 +125,7 @@ impl Marked {
         self.marks.kill_all()
     }
 
-    /// The waiting thread reaps the first process. Waiting for that could take for ever: on macOS
+    /// The waiting thread reaps the first process. Pending for that could take for ever: on macOS
     /// a process that exits waits for its terminal's output to be read.
     fn kill(&mut self) {
         if self.first.is_some() {
@@ -137,41 +135,41 @@ impl Marked {
     }
 }
 
-impl Ward for Marked {
-    fn bell(&self) -> BorrowedFd<'_> {
-        self.bell.as_fd()
+impl ProcessTree for MarkedTree {
+    fn status_fd(&self) -> BorrowedFd<'_> {
+        self.status_fd.as_fd()
     }
 
-    fn hear(&mut self) -> Result<News, Error> {
-        let _ = self.bell.read_exact(&mut [0]);
+    fn read_status(&mut self) -> Result<StatusChange, Error> {
+        let _ = self.status_fd.read_exact(&mut [0]);
         let change = self.changes.recv().unwrap_or(Err(Errno::CHILD.into()));
         if let Some(signal) = change.as_ref().ok().and_then(|(status, _)| status.stopped_signal()) {
-            return Ok(News::Stopped(signal));
+            return Ok(StatusChange::Stopped(signal));
         }
         let is_gone = self.kill_rest();
         let (status, usage) = change.doing(WAIT)?;
         if !is_gone {
             return Err(Error::new("end all of the command's processes", Errno::TIMEDOUT));
         }
-        Ok(News::Ended(status, larger(self.peak, usage), None))
+        Ok(StatusChange::Ended(status, larger(self.peak, usage), None))
     }
 
-    fn look(&mut self, limits: &Limits, _: Duration) -> (Option<Ending>, Duration) {
-        let (started, (most, memory)) = (Instant::now(), ceilings::of(limits));
+    fn check_limits(&mut self, limits: &Limits, _: Duration) -> (Option<Ending>, Duration) {
+        let (started, (most, memory)) = (Instant::now(), limits::of(limits));
         let (count, usage) = self.measure();
         let passed = (count > most).then_some(Ending::Processes);
         let is_limited = limits.memory.or(limits.processes).is_some();
-        let pause = if is_limited { LOOK_EVERY.0 } else { LOOK_EVERY.1 };
+        let pause = if is_limited { CHECK_EVERY.0 } else { CHECK_EVERY.1 };
         // Looking takes a bounded share of one core, however many processes the user has.
         let pause = pause.max(started.elapsed() * 10);
         (passed.or((usage.memory > memory).then_some(Ending::Memory)), pause)
     }
 
-    fn forward(&self, number: i32, seat: Seat) {
+    fn forward(&self, number: i32, terminal_use: TerminalUse) {
         let Some(signal) = Signal::from_named_raw(number) else { return };
         match FROM_TERMINAL.contains(&number) {
             // In this process's own group, the command has had it already.
-            true if seat == Seat::Shared => {}
+            true if terminal_use == TerminalUse::Shared => {}
             false if number != libc::SIGCONT => _ = self.first.map(|pid| kill_process(pid, signal)),
             _ => self.signal_group(signal),
         }
@@ -190,7 +188,7 @@ impl Ward for Marked {
 
 impl Process for Running {
     fn isolation(&self) -> (IsolationLevel, Vec<String>) {
-        (IsolationLevel::Basic, self.ward.missing.iter().map(|&gap| gap.into()).collect())
+        (IsolationLevel::Basic, self.tree.missing.iter().map(|&gap| gap.into()).collect())
     }
 
     fn next(
@@ -198,28 +196,23 @@ impl Process for Running {
         watched: [Option<BorrowedFd<'_>>; WATCHED],
         until: Option<Instant>,
     ) -> Result<Event, Error> {
-        Vigil::next(self, watched, until)
+        Monitor::next(self, watched, until)
     }
 
     fn usage(&mut self) -> (Duration, Usage) {
-        (self.age(), self.ward.measure().1)
+        (self.age(), self.tree.measure().1)
     }
 
     fn cancel(&mut self) {
-        Vigil::cancel(self);
+        Monitor::cancel(self);
     }
 
     fn kill(&mut self) {
-        self.ward.kill();
-    }
-
-    fn reapply(&mut self, _: &Path, _: &Effect, _: Kind) -> Result<(), Error> {
-        // A rule holds for its path, whichever file has it.
-        Ok(())
+        self.tree.kill();
     }
 
     fn private_files(&mut self, policy: &Policy) -> PrivateFiles {
-        let home = &self.ward.quarters.home;
+        let home = &self.tree.sandbox.home;
         PrivateFiles {
             discarded: home.written(&policy.files),
             prefix: Some(home.root.clone()),
@@ -228,7 +221,7 @@ impl Process for Running {
     }
 }
 
-impl Drop for Marked {
+impl Drop for MarkedTree {
     fn drop(&mut self) {
         self.kill();
     }

@@ -14,8 +14,8 @@ use super::darwin::{self, Descriptors};
 use super::signals;
 use super::tree::Marks;
 use crate::error::Doing;
-use crate::signals::Signals;
-use crate::terminal::Seat;
+use crate::monitor::TerminalUse;
+use crate::monitor::signals::{Signals, set_mask};
 use crate::{Error, Launch, Role};
 
 pub const REMEDY: &str = "sandboxes can't nest: start Stockade outside any other";
@@ -30,11 +30,11 @@ const PRELUDE: &str = concat!(
 /// Runs outside it, and kills the command if the caller dies. Nothing is ever written to its stdin.
 const WATCHDOG: &str = r#"read -r; kill -KILL -- "-$1" "$1""#;
 
-/// The starts of names. The first two would steer the loader and the allocator of `sandbox-exec`,
+/// The starts of names. The first two would control the loader and the allocator of `sandbox-exec`,
 /// which is not yet confined. Bash would drop the rest.
 const WITHHELD: &[&str] = &["DYLD_", "Malloc", "PS1", "PS2", "PS4", "OLDPWD"];
 
-/// With `-p`, bash obeys no variable that names a script or a function.
+/// With `-p`, bash heeds no variable that names a script or a function.
 const BASH: [&str; 4] = ["/bin/bash", "--norc", "-p", "-c"];
 
 /// A process that is killed, and reaped, when this is dropped.
@@ -42,27 +42,29 @@ pub struct Owned(pub(super) Option<Child>);
 
 impl Drop for Owned {
     fn drop(&mut self) {
-        self.0.iter_mut().for_each(|child| drop((child.kill(), child.wait())));
+        if let Some(child) = &mut self.0 {
+            let _ = (child.kill(), child.wait());
+        }
     }
 }
 
 /// A confined process that has run nothing of the command's yet.
-pub struct Held {
+pub struct Suspended {
     pub pid: Pid,
     child: Owned,
-    leave: UnixStream,
+    channel: UnixStream,
 }
 
-impl Held {
+impl Suspended {
     pub fn new(
         profile: &str,
         marks: &Marks,
         launch: &Launch<'_>,
-        seat: Seat,
+        terminal_use: TerminalUse,
         caught: Option<&Signals>,
     ) -> Result<Self, Error> {
         const START: &str = "start the command";
-        let (leave, far) = UnixStream::pair().doing(START)?;
+        let (channel, far) = UnixStream::pair().doing(START)?;
         let [stdin, stdout, stderr] = launch.stdio.map(|fd| fd.try_clone_to_owned().doing(START));
         let stderr = stderr?;
         let mut command = darwin::confiner(profile, marks);
@@ -75,18 +77,18 @@ impl Held {
         }
         command.arg("--").args(launch.argv).current_dir(launch.cwd);
         command.stdin(stdin?).stdout(stdout?).stderr(OwnedFd::from(far));
-        let child = spawn(command, seat, Some(stderr), caught).doing(START)?;
-        let held = Self { pid: Pid::from_child(&child), child: Owned(Some(child)), leave };
+        let child = spawn(command, terminal_use, Some(stderr), caught).doing(START)?;
+        let suspended = Self { pid: Pid::from_child(&child), child: Owned(Some(child)), channel };
 
         let mut said = Vec::new();
-        BufReader::new((&held.leave).take(4096)).read_until(0, &mut said).doing(START)?;
+        BufReader::new((&suspended.channel).take(4096)).read_until(0, &mut said).doing(START)?;
         if said.last() != Some(&0) {
             let said = String::from_utf8_lossy(&said);
             let why = said.lines().next().unwrap_or("it was killed");
             let error = Error::new("apply the Seatbelt profile", io::Error::other(why));
             return Err(if why.contains("sandbox_apply") { error.remedy(REMEDY) } else { error });
         }
-        Ok(held)
+        Ok(suspended)
     }
 
     /// Starts what kills the command's group if this process dies.
@@ -103,14 +105,15 @@ impl Held {
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null());
-        let child = spawn(command, Seat::Detached, None, None).doing("start the watchdog")?;
+        let child =
+            spawn(command, TerminalUse::Detached, None, None).doing("start the watchdog")?;
         Ok(Owned(Some(child)))
     }
 
     /// Lets it run. From then on the caller must reap it.
     pub fn release(mut self) {
         // If it has been killed meanwhile, its status says so.
-        let _ = self.leave.write_all(b"\n");
+        let _ = self.channel.write_all(b"\n");
         self.child.0 = None;
     }
 }
@@ -123,24 +126,24 @@ fn is_withheld(name: &OsStr) -> bool {
 /// signals are `caught`, it gets them as this process had them.
 fn spawn(
     mut command: Command,
-    seat: Seat,
+    terminal_use: TerminalUse,
     kept: Option<OwnedFd>,
     caught: Option<&Signals>,
 ) -> io::Result<Child> {
     let ignored = caught.map(|caught| Vec::from_iter(caught.ignored()));
     let mut descriptors = Descriptors::new();
     let settle = move || {
-        match seat {
-            Seat::Shared => {}
-            Seat::Foreground => rustix::process::setpgid(None, None)?,
-            Seat::Detached | Seat::Leader => drop(rustix::process::setsid()?),
+        match terminal_use {
+            TerminalUse::Shared => {}
+            TerminalUse::Foreground => rustix::process::setpgid(None, None)?,
+            TerminalUse::Detached | TerminalUse::Leader => drop(rustix::process::setsid()?),
         }
-        if seat == Seat::Leader {
+        if terminal_use == TerminalUse::Leader {
             rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
         }
         match &ignored {
             Some(ignored) => ignored.iter().copied().for_each(signals::ignore),
-            None => signals::unblock_all(),
+            None => _ = set_mask(|_| {}),
         }
         descriptors.each(|fd| {
             let is_kept = kept.as_ref().is_some_and(|kept| kept.as_raw_fd() == fd);
@@ -168,11 +171,11 @@ pub fn trial() -> Result<(), Error> {
         limits: Limits::default(),
         role: Role::Background,
     };
-    Held::new(
+    Suspended::new(
         "(version 1)(allow default)(deny network*)",
         &Marks::new("trial"),
         &launch,
-        Seat::Detached,
+        TerminalUse::Detached,
         None,
     )
     .map(drop)

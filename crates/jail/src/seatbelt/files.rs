@@ -83,7 +83,7 @@ pub fn rules(policy: &Policy, own: &Belongings<'_>, allows: &mut Profile, denies
     let globs = globs(policy).into_iter().map(|glob| all([glob], own_folders()));
     denies.rule(&format!("deny {READ} {WRITE}"), globs);
     denies.rule(&format!("deny {READ} {WRITE}"), keys(&policy.files.keys, own));
-    denies.rule(&format!("deny {WRITE}"), obeyed(policy, own));
+    denies.rule(&format!("deny {WRITE}"), protected(policy, own));
     denies.rule(
         "deny file-write-unlink file-write-create",
         pins(policy, &table, own).into_iter().map(literal),
@@ -167,7 +167,7 @@ fn globs(policy: &Policy) -> Vec<String> {
 
 /// The protected files that exist have rules. This holds for the listed names that are yet to come,
 /// but not in installed dependencies, nor under a grant of one of them.
-fn obeyed(policy: &Policy, own: &Belongings<'_>) -> Option<String> {
+fn protected(policy: &Policy, own: &Belongings<'_>) -> Option<String> {
     let listed = PROTECTED.chunks(16).map(|entries| {
         let patterns = entries.iter().map(|(path, _)| glob::matching(path.as_bytes()));
         one_of(patterns.collect(), glob::AND_BELOW)

@@ -29,11 +29,11 @@ impl Caches {
     }
 
     /// Where the layer has what the host has at `path`.
-    pub fn twin(&self, files: &Files, path: &Path) -> Option<PathBuf> {
+    pub fn in_layer(&self, files: &Files, path: &Path) -> Option<PathBuf> {
         let (cache, _) = files.rule_for(path)?;
-        let mut twin = self.layer(cache);
-        twin.extend(path.strip_prefix(cache).ok()?);
-        Some(twin)
+        let mut in_layer = self.layer(cache);
+        in_layer.extend(path.strip_prefix(cache).ok()?);
+        Some(in_layer)
     }
 
     /// Makes the layer's own each folder on the way to `path`, and the file there.
@@ -42,7 +42,8 @@ impl Caches {
     pub fn take_over(&self, files: &Files, path: &Path) -> io::Result<()> {
         let Some((cache, _)) = files.rule_for(path) else { return Ok(()) };
         let mut way: Vec<_> = path.ancestors().take_while(|it| it.starts_with(cache)).collect();
-        while let Some((host, own)) = way.pop().and_then(|it| Some((it, self.twin(files, it)?))) {
+        while let Some((host, own)) = way.pop().and_then(|it| Some((it, self.in_layer(files, it)?)))
+        {
             match fs::read_link(&own) {
                 Ok(target) if target == host => self.unfold(files, host, &own)?,
                 Err(error) if error.kind() == io::ErrorKind::InvalidInput => {}

@@ -5,7 +5,7 @@ use libc::*;
 use super::broker;
 use crate::linux::landlock::{SCOPE_ABI, SOCKET_ABI};
 use crate::linux::seccomp::{
-    self, FIRST_UNKNOWN, TO_BROKER, errno, instruction, program, screen, when, when_call,
+    self, FIRST_UNKNOWN, TO_BROKER, check_argument, errno, instruction, program, when, when_call,
 };
 
 /// Programs take these for an older kernel, and fall back.
@@ -51,20 +51,20 @@ pub fn build(abi: u32, holds_sockets: bool) -> Vec<sock_filter> {
     let itself = || when(BPF_JEQ, &[0], SECCOMP_RET_ALLOW);
     let runs_or_exists = || when(BPF_JEQ, &[F_OK as u32, X_OK as u32], SECCOMP_RET_ALLOW);
     let mut rules = vec![
-        screen(SYS_openat, 2, only_a_path()),
+        check_argument(SYS_openat, 2, only_a_path()),
         #[cfg(target_arch = "x86_64")]
-        screen(SYS_open, 1, only_a_path()),
-        screen(SYS_faccessat, 2, runs_or_exists()),
-        screen(SYS_faccessat2, 2, runs_or_exists()),
+        check_argument(SYS_open, 1, only_a_path()),
+        check_argument(SYS_faccessat, 2, runs_or_exists()),
+        check_argument(SYS_faccessat2, 2, runs_or_exists()),
         #[cfg(target_arch = "x86_64")]
-        screen(SYS_access, 1, runs_or_exists()),
-        screen(SYS_sendto, 3, no_fast_open()),
-        screen(SYS_sendmsg, 2, no_fast_open()),
-        screen(SYS_sendmmsg, 3, no_fast_open()),
-        screen(SYS_ioctl, 1, refused(FILE_IOCTLS)),
+        check_argument(SYS_access, 1, runs_or_exists()),
+        check_argument(SYS_sendto, 3, no_fast_open()),
+        check_argument(SYS_sendmsg, 2, no_fast_open()),
+        check_argument(SYS_sendmmsg, 3, no_fast_open()),
+        check_argument(SYS_ioctl, 1, refused(FILE_IOCTLS)),
         // The broker could no longer read its calls. Nothing outside the sandbox gains by that.
-        screen(SYS_prctl, 0, when(BPF_JEQ, &[PR_SET_DUMPABLE as u32], errno(0))),
-        screen(SYS_prlimit64, 0, itself()),
+        check_argument(SYS_prctl, 0, when(BPF_JEQ, &[PR_SET_DUMPABLE as u32], errno(0))),
+        check_argument(SYS_prlimit64, 0, itself()),
         crate::linux::broker::debugging::rule(),
         when(BPF_JGE, &[FIRST_UNKNOWN], errno(ENOSYS)),
         when_call(ABSENT, errno(ENOSYS)),
@@ -77,15 +77,15 @@ pub fn build(abi: u32, holds_sockets: bool) -> Vec<sock_filter> {
         // A datagram socket names its peer in each message, where no filter can see.
         let kind = instruction(BPF_ALU | BPF_AND | BPF_K, 0xf, 0, 0);
         let datagram = when(BPF_JEQ, &[SOCK_DGRAM as u32, SOCK_RAW as u32], errno(EACCES));
-        rules.push(screen(SYS_socketpair, 1, [vec![kind], datagram].concat()));
+        rules.push(check_argument(SYS_socketpair, 1, [vec![kind], datagram].concat()));
     }
     if abi < SCOPE_ABI {
         let owner = [when(BPF_JEQ, &[F_SETOWN as u32], TO_BROKER), refused(&[F_SETOWN_EX])];
         rules.extend([
             when_call(broker::SIGNALLING, TO_BROKER),
             when_call(&[SYS_pidfd_send_signal], errno(ENOSYS)),
-            screen(SYS_fcntl, 1, owner.concat()),
-            screen(SYS_ioctl, 1, refused(OWNER_IOCTLS)),
+            check_argument(SYS_fcntl, 1, owner.concat()),
+            check_argument(SYS_ioctl, 1, refused(OWNER_IOCTLS)),
         ]);
     }
     seccomp::chain(program(&rules), seccomp::filter())

@@ -1,6 +1,6 @@
 //! The command's private folders, which it finds through `HOME`, `TMPDIR` and their like.
 //!
-//! Nothing can be mounted over the real home folder, so a copy of its outline lies under `root`:
+//! Nothing can be mounted over the real home folder, so a copy of its layout lies under `root`:
 //! symlinks to what is granted, the stand-ins for settings files, and links to the cache layers.
 //! It is in the workspace's layer, so its path is the same from one run to the next, and one
 //! that no command has changed is used again.
@@ -19,14 +19,14 @@ use stockade_policy::files::{Effect, Files, system};
 use stockade_policy::{Policy, Source, within};
 
 use super::caches::Caches;
-use super::ledger::{Ledger, Made};
+use super::claims::{ClaimLog, Made};
 use crate::backend::PrivateFiles;
 use crate::error::Doing;
 use crate::linux::broker::Identity;
-use crate::linux::cache_folder::Item;
-use crate::linux::layer::Layer;
-use crate::linux::plan::Plan;
-use crate::linux::scratch::{Leftovers, Scratch};
+use crate::linux::mounts::cache_folder::Item;
+use crate::linux::mounts::layer::Layer;
+use crate::linux::mounts::plan::MountPlan;
+use crate::linux::mounts::scratch::{Leftovers, Scratch};
 use crate::{Error, discarded};
 use stockade_fs::state::remove_tree;
 
@@ -43,9 +43,9 @@ pub struct Home {
     pub root: PathBuf,
     pub caches: Caches,
     /// Tells the next run what to remove from the temporary folders, if Stockade is killed.
-    pub journal: Arc<Ledger>,
+    pub journal: Arc<ClaimLog>,
     /// What was put under the root, and the caches that nobody has yet.
-    outline: Plan,
+    plan: MountPlan,
     /// The same, each folder before what is in it.
     items: Vec<(PathBuf, Item)>,
     is_kept: bool,
@@ -74,14 +74,14 @@ impl Home {
             tmpdir,
             root: base.join("files"),
             caches: Caches(caches),
-            journal: Arc::new(Ledger::adopt(journal.doing(PREPARE)?.into())),
-            outline: Plan::default(),
+            journal: Arc::new(ClaimLog::adopt(journal.doing(PREPARE)?.into())),
+            plan: MountPlan::default(),
             items: Vec::new(),
             is_kept: layer.is_some(),
             has_tmpdir: false,
         };
         let moved = moved_variables(policy);
-        home.furnish(&policy.files, &moved).doing(PREPARE)?;
+        home.populate(&policy.files, &moved).doing(PREPARE)?;
         for (name, path) in moved {
             policy.env.set(name, home.inside(&path));
         }
@@ -99,15 +99,16 @@ impl Home {
     pub fn make_tmpdir(&mut self) -> Result<(), Error> {
         DirBuilder::new().mode(0o700).create(&self.tmpdir).doing("make a temporary folder")?;
         self.has_tmpdir = true;
-        let made = Identity::at(&self.tmpdir);
-        made.into_iter().for_each(|made| self.journal.claim(Made::Temporary, &self.tmpdir, made));
+        if let Some(made) = Identity::at(&self.tmpdir) {
+            self.journal.claim(Made::Temporary, &self.tmpdir, made);
+        }
         Ok(())
     }
 
-    fn furnish(&mut self, files: &Files, moved: &[(OsString, PathBuf)]) -> io::Result<()> {
+    fn populate(&mut self, files: &Files, moved: &[(OsString, PathBuf)]) -> io::Result<()> {
         // What a run that was killed has left.
         self.journal.remove_temporaries();
-        self.outline.created.insert("/".into(), None);
+        self.plan.created.insert("/".into(), None);
         let tops = moved.iter().map(|(_, path)| match files.rule_for(path) {
             Some((cache, rule)) if rule.effect == Effect::Layered => cache,
             _ => path,
@@ -118,7 +119,7 @@ impl Home {
 
         // Nothing tells whether a command has changed these.
         if let Some(top) = files.kept_cache_folder().filter(|_| self.is_kept) {
-            self.furnish_cache_folder(top)?;
+            self.populate_cache_folder(top)?;
         }
         let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(&self.items).to_ne_bytes();
         if self.journal.get(INTACT).is_some_and(|earlier| earlier == hash) {
@@ -131,7 +132,7 @@ impl Home {
         self.journal.set(INTACT, &hash)
     }
 
-    fn furnish_cache_folder(&mut self, top: &Path) -> io::Result<()> {
+    fn populate_cache_folder(&mut self, top: &Path) -> io::Result<()> {
         let own = self.caches.layer(top);
         // A link to a cache that the host no longer has would lead nowhere.
         for entry in fs::read_dir(&own)?
@@ -140,7 +141,7 @@ impl Home {
         {
             let ruled = top.join(entry.file_name());
             let is_ours = |target: PathBuf| target == ruled || target == self.caches.layer(&ruled);
-            if !self.outline.created.contains_key(&ruled)
+            if !self.plan.created.contains_key(&ruled)
                 && fs::read_link(entry.path()).is_ok_and(is_ours)
             {
                 fs::remove_file(entry.path())?;
@@ -161,7 +162,7 @@ impl Home {
                 let layer = self.caches.layer(path);
                 if layer.symlink_metadata().is_err() {
                     if own_rule.is_some_and(|rule| rule.kind.is_none()) {
-                        self.outline.unmade_caches.push(path.to_owned());
+                        self.plan.unmade_caches.push(path.to_owned());
                         return Ok(());
                     }
                     symlink(path, &layer)?;
@@ -199,12 +200,14 @@ impl Home {
     }
 
     fn add(&mut self, path: &Path, item: Item) {
-        if self.outline.created.contains_key(path) {
+        if self.plan.created.contains_key(path) {
             return;
         }
-        path.parent().into_iter().for_each(|folder| self.add(folder, Item::Folder));
+        if let Some(folder) = path.parent() {
+            self.add(folder, Item::Folder);
+        }
         let content = if let Item::File(text) = &item { Some(text.clone()) } else { None };
-        self.outline.created.insert(path.to_owned(), content);
+        self.plan.created.insert(path.to_owned(), content);
         self.items.push((path.to_owned(), item));
     }
 
@@ -214,9 +217,9 @@ impl Home {
             return PrivateFiles::default();
         };
         let scratch = Scratch::new(base.into());
-        let left = Leftovers::new(&scratch, &self.outline);
+        let left = Leftovers::new(&scratch, &self.plan);
         let keep = |layer: &Layer| {
-            self.outline.unmade_caches.iter().find_map(|cache| {
+            self.plan.unmade_caches.iter().find_map(|cache| {
                 let kept =
                     scratch.keep(cache, layer, &Path::new(IN_LAYER).join(Caches::name(cache)));
                 Some(Error::new(format!("keep the cache {cache:?}"), kept.err()?))

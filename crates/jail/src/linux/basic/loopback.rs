@@ -1,7 +1,7 @@
 //! An address of the host's loopback that stands for the commands' own `localhost`.
 //!
 //! Their servers are bound to it, and their connections lead to it. The proxy listens there too.
-//! IPv6 has only one loopback address, so a second IPv4 address, the twin, stands for `::1`.
+//! IPv6 has only one loopback address, so a second IPv4 address, the alias, stands for `::1`.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
@@ -13,12 +13,12 @@ use rustix::io::{Errno, Result, retry_on_intr};
 use rustix::net::{self, AddressFamily, SendFlags, SocketFlags, SocketType, sockopt};
 use rustix::rand::{GetRandomFlags, getrandom};
 
-use super::ledger::Ledger;
+use super::claims::ClaimLog;
 use crate::backend::{Network, Relay};
 
-/// Where the ledger has the password, and the proxy's port followed by those that it stands for.
+/// Where the claim log has the password, and the proxy's port followed by those that it stands for.
 const PASSWORD: &[u8] = b"password";
-const DOOR: &[u8] = b"door";
+const PROXY: &[u8] = b"proxy";
 const ADDRESS: &[u8] = b"address";
 
 /// The kernel completes a connection to a listener with room at once.
@@ -26,11 +26,11 @@ const PATIENCE: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 
 pub struct Loopback {
     address: Ipv4Addr,
-    ledger: Arc<Ledger>,
+    claims: Arc<ClaimLog>,
 }
 
 /// The proxy's listener.
-pub struct Door {
+pub struct ProxyListener {
     port: u16,
     /// The ports of `localhost` that are the proxy's. With none, no host is granted.
     pub serves: Vec<u16>,
@@ -67,17 +67,17 @@ fn complete(socket: &OwnedFd, started: Result<()>) -> Result<()> {
 }
 
 impl Loopback {
-    pub fn of(ledger: Arc<Ledger>) -> io::Result<Self> {
-        if let Some(&[a, b, c, d]) = ledger.get(ADDRESS).as_deref() {
-            return Ok(Self { address: Ipv4Addr::new(a, b, c, d), ledger });
+    pub fn of(claims: Arc<ClaimLog>) -> io::Result<Self> {
+        if let Some(&[a, b, c, d]) = claims.get(ADDRESS).as_deref() {
+            return Ok(Self { address: Ipv4Addr::new(a, b, c, d), claims });
         }
         let [b, c, d] = random()?;
         let address = Ipv4Addr::new(127, 128 + b % 127, c, d & !1);
-        ledger.set(ADDRESS, &address.octets())?;
-        Ok(Self { address, ledger })
+        claims.set(ADDRESS, &address.octets())?;
+        Ok(Self { address, claims })
     }
 
-    fn twin(&self) -> Ipv4Addr {
+    fn ipv6_alias(&self) -> Ipv4Addr {
         Ipv4Addr::from_bits(self.address.to_bits() | 1)
     }
 
@@ -87,21 +87,22 @@ impl Loopback {
             IpAddr::V6(address) => address.is_loopback() || sockopt::ipv6_v6only(socket)?,
             IpAddr::V4(_) => false,
         };
-        let address = if is_ipv6_only { self.twin() } else { self.address };
+        let address = if is_ipv6_only { self.ipv6_alias() } else { self.address };
         net::bind(socket, &spelled(socket, address, wanted.port())?)
     }
 
     /// Connects to the commands' own server for a loopback address.
     pub fn connect(&self, socket: &OwnedFd, wanted: SocketAddr) -> Result<()> {
         let (address, port) = (wanted.ip().to_canonical(), wanted.port());
-        let is_twins = address == self.twin() || address.is_ipv6() && self.has_twin_server(port)?;
-        self.reach(socket, if is_twins { self.twin() } else { self.address }, port)
+        let is_alias =
+            address == self.ipv6_alias() || address.is_ipv6() && self.has_ipv6_server(port)?;
+        self.reach(socket, if is_alias { self.ipv6_alias() } else { self.address }, port)
     }
 
-    fn has_twin_server(&self, port: u16) -> Result<bool> {
+    fn has_ipv6_server(&self, port: u16) -> Result<bool> {
         let probe = tcp(SocketFlags::empty())?;
         sockopt::set_socket_reuseaddr(&probe, true)?;
-        Ok(net::bind(&probe, &SocketAddrV4::new(self.twin(), port)) == Err(Errno::ADDRINUSE))
+        Ok(net::bind(&probe, &SocketAddrV4::new(self.ipv6_alias(), port)) == Err(Errno::ADDRINUSE))
     }
 
     /// A host's server that listens on every address would answer here too. A socket on the same
@@ -113,26 +114,27 @@ impl Loopback {
         net::connect(socket, &spelled(socket, address, port)?)
     }
 
-    pub fn door(&self) -> Option<Door> {
-        let bytes = self.ledger.get(DOOR)?;
+    pub fn proxy(&self) -> Option<ProxyListener> {
+        let bytes = self.claims.get(PROXY)?;
         let mut ports = bytes.as_chunks().0.iter().map(|&port| u16::from_be_bytes(port));
-        Some(Door { port: ports.next()?, serves: ports.collect() })
+        Some(ProxyListener { port: ports.next()?, serves: ports.collect() })
     }
 
     /// Connects to the proxy, and tells it where the command wanted to go.
-    pub fn announce(&self, socket: &OwnedFd, door: &Door, wanted: SocketAddrV4) -> Result<()> {
-        complete(socket, self.reach(socket, self.address, door.port))?;
-        let password = self.ledger.get(PASSWORD).ok_or(Errno::CONNREFUSED)?;
+    pub fn announce(
+        &self,
+        socket: &OwnedFd,
+        proxy: &ProxyListener,
+        wanted: SocketAddrV4,
+    ) -> Result<()> {
+        complete(socket, self.reach(socket, self.address, proxy.port))?;
+        let password = self.claims.get(PASSWORD).ok_or(Errno::CONNREFUSED)?;
         let words = [&password[..], &wanted.ip().octets(), &wanted.port().to_be_bytes()].concat();
         net::send(socket, &words, SendFlags::NOSIGNAL | SendFlags::DONTWAIT).map(drop)
     }
 }
 
 impl Network for Loopback {
-    fn sockets(&self, shapes: &[[i32; 3]]) -> Vec<io::Result<OwnedFd>> {
-        shapes.iter().map(|_| Err(io::ErrorKind::Unsupported.into())).collect()
-    }
-
     fn relay(self: Arc<Self>) -> Option<Arc<dyn Relay>> {
         Some(self)
     }
@@ -144,14 +146,14 @@ impl Relay for Loopback {
         net::bind(&listener, &SocketAddrV4::new(self.address, 0))?;
         net::listen(&listener, i32::MAX)?;
         let own = SocketAddrV4::try_from(net::getsockname(&listener)?)?.port();
-        let door: Vec<_> = [own].iter().chain(ports).flat_map(|port| port.to_be_bytes()).collect();
-        self.ledger.set(PASSWORD, &password)?;
-        self.ledger.set(DOOR, &door).map(|()| (listener, password))
+        let proxy: Vec<_> = [own].iter().chain(ports).flat_map(|port| port.to_be_bytes()).collect();
+        self.claims.set(PASSWORD, &password)?;
+        self.claims.set(PROXY, &proxy).map(|()| (listener, password))
     }
 
     fn connect_inside(&self, port: u16) -> io::Result<OwnedFd> {
         let socket = tcp(SocketFlags::NONBLOCK)?;
-        let address = if self.has_twin_server(port)? { self.twin() } else { self.address };
+        let address = if self.has_ipv6_server(port)? { self.ipv6_alias() } else { self.address };
         complete(&socket, self.reach(&socket, address, port))?;
         Ok(socket)
     }

@@ -2,23 +2,21 @@
 //!
 //! The command shares the host's mounts, network and process ids. Its seccomp [`filter`] hands each
 //! call that opens or changes a file, or that names a socket, to the [`broker`]: threads of the
-//! supervisor, which copy the arguments once, judge the copy, and make the call. Landlock
-//! [`walls`] in the broker too, and forbids the command to write anything on its own.
+//! supervisor, which copy the arguments once, judge the copy, and make the call. The Landlock
+//! [`rulesets`] confine the broker too, and forbid the command to write anything on its own.
 //!
-//! The [`warden`] stands in for a PID namespace, the [`home`] for a private home folder, and the
-//! [`loopback`] for a network namespace.
+//! The [`reaper`](super::child::reaper) stands in for a PID namespace, the [`home`] for a private
+//! home folder, and the [`loopback`] for a network namespace.
 
 mod broker;
 mod caches;
-mod cell;
-mod command;
+mod claims;
 mod filter;
 mod home;
-mod ledger;
 mod loopback;
-mod needs;
-mod walls;
-mod warden;
+mod requirements;
+mod rulesets;
+mod supervisor;
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
@@ -26,17 +24,17 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
-use stockade_policy::files::{Effect, Files};
-use stockade_policy::{IsolationLevel, Kind, Policy};
+use stockade_policy::files::Files;
+use stockade_policy::{IsolationLevel, Policy};
 
-use self::broker::Emulated;
-use self::cell::Cell;
+use self::broker::BasicView;
+use self::claims::ClaimLog;
 use self::home::Home;
-use self::ledger::Ledger;
 use self::loopback::Loopback;
-pub use self::needs::{missing, probe};
-use super::layer::Layer;
-use super::running::{Keeper, Running};
+pub use self::requirements::{missing, probe};
+use self::supervisor::BasicJail;
+use super::mounts::layer::Layer;
+use super::tree::{InitHandle, Running};
 use crate::backend::{
     Backend, BuildContext, Event, Network, PendingSandbox, PrivateFiles, Process, SharedResources,
     WATCHED,
@@ -49,28 +47,28 @@ pub struct Basic;
 
 /// What commands share: what they have made among the host's files, and an address.
 #[derive(Clone)]
-struct Yard {
-    ledger: Arc<Ledger>,
+struct BasicResources {
+    claims: Arc<ClaimLog>,
     /// `None` with the host's network.
     loopback: Option<Arc<Loopback>>,
 }
 
-impl Yard {
-    fn new(ledger: Ledger, direct_network: bool) -> Result<Self, Error> {
-        needs::check()?;
-        let ledger = Arc::new(ledger);
-        let loopback = (!direct_network).then(|| Loopback::of(ledger.clone())).transpose();
-        Ok(Self { loopback: loopback.doing("choose a loopback address")?.map(Arc::new), ledger })
+impl BasicResources {
+    fn new(claims: ClaimLog, direct_network: bool) -> Result<Self, Error> {
+        requirements::check()?;
+        let claims = Arc::new(claims);
+        let loopback = (!direct_network).then(|| Loopback::of(claims.clone())).transpose();
+        Ok(Self { loopback: loopback.doing("choose a loopback address")?.map(Arc::new), claims })
     }
 
     fn create(direct_network: bool) -> Result<Self, Error> {
-        Self::new(Ledger::create().doing("prepare the sandbox")?, direct_network)
+        Self::new(ClaimLog::create().doing("prepare the sandbox")?, direct_network)
     }
 }
 
 impl Backend for Basic {
     fn open(&self, direct_network: bool) -> Result<Box<dyn PendingSandbox>, Error> {
-        Yard::create(direct_network)?.open()
+        BasicResources::create(direct_network)?.open()
     }
 
     fn has_broker(&self) -> bool {
@@ -82,8 +80,8 @@ impl Backend for Basic {
         direct_network: bool,
         _: &Path,
     ) -> Result<Box<dyn SharedResources>, Error> {
-        super::commons::make_room_for_descriptors();
-        Ok(Box::new(Yard::create(direct_network)?))
+        super::process::make_room_for_descriptors();
+        Ok(Box::new(BasicResources::create(direct_network)?))
     }
 
     fn adopt(
@@ -93,53 +91,50 @@ impl Backend for Basic {
         _: &Path,
     ) -> Result<Box<dyn SharedResources>, Error> {
         let file = descriptors.pop().ok_or(Errno::MFILE).doing("receive the session")?;
-        Ok(Box::new(Yard::new(Ledger::adopt(file), direct_network)?))
+        Ok(Box::new(BasicResources::new(ClaimLog::adopt(file), direct_network)?))
     }
 }
 
-impl SharedResources for Yard {
+impl SharedResources for BasicResources {
     fn open(&self) -> Result<Box<dyn PendingSandbox>, Error> {
-        Ok(Box::new(Waiting { built: None, layer: None, yard: self.clone() }))
+        Ok(Box::new(Pending { built: None, layer: None, shared: self.clone() }))
     }
 
     fn network(&self) -> Option<Arc<dyn Network>> {
         Some(self.loopback.clone()?)
     }
 
-    fn tmp(&self) -> Option<BorrowedFd<'_>> {
-        None
-    }
-
     fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
-        vec![self.ledger.as_fd()]
+        vec![self.claims.as_fd()]
     }
 }
 
-struct Waiting {
+struct Pending {
     /// Dropped before the layer, which holds the home folder.
-    built: Option<(Emulated, Files, Home)>,
+    built: Option<(BasicView, Files, Home)>,
     layer: Option<Layer>,
-    yard: Yard,
+    shared: BasicResources,
 }
 
-impl PendingSandbox for Waiting {
+impl PendingSandbox for Pending {
     fn keep_caches(&mut self, layers: &Path) -> Result<(), Error> {
         Layer::take(layers).map(|layer| self.layer = Some(layer))
     }
 
-    fn build(&mut self, policy: &mut Policy, site: &BuildContext<'_>) -> Result<(), Error> {
-        let home = Home::build(policy, site.name, self.layer.as_ref())?;
+    fn build(&mut self, policy: &mut Policy, context: &BuildContext<'_>) -> Result<(), Error> {
+        let home = Home::build(policy, context.name, self.layer.as_ref())?;
         if !policy.direct_network && policy.env.get("RES_OPTIONS").is_none() {
             // There is no UDP, so glibc's resolver must ask over TCP.
             policy.env.set("RES_OPTIONS", "use-vc");
         }
-        let level = Emulated::new(policy, &home, self.yard.clone()).doing("prepare the broker")?;
+        let level =
+            BasicView::new(policy, &home, self.shared.clone()).doing("prepare the broker")?;
         self.built = Some((level, policy.files.clone(), home));
         Ok(())
     }
 
     fn network(&mut self) -> Result<Arc<dyn Network>, Error> {
-        self.yard.network().ok_or(Errno::INVAL).doing("serve the host's own network")
+        self.shared.network().ok_or(Errno::INVAL).doing("serve the host's own network")
     }
 
     fn start(
@@ -147,30 +142,30 @@ impl PendingSandbox for Waiting {
         launch: &Launch<'_>,
         handlers: Handlers,
     ) -> Result<Box<dyn Process>, Error> {
-        let Self { yard, layer, built } = *self;
+        let Self { shared, layer, built } = *self;
         let (level, files, mut home) =
             built.ok_or(Errno::INVAL).doing("start a sandbox without a plan")?;
         level.check_hidden()?;
         home.make_tmpdir()?;
-        let running = Cell::start((level, files), launch, handlers)?;
-        Ok(Box::new(Started { running, home, layer, yard }))
+        let running = BasicJail::start((level, files), launch, handlers)?;
+        Ok(Box::new(Started { running, home, layer, shared }))
     }
 }
 
 /// Its parts are dropped in this order.
 struct Started {
-    running: Running<Cell>,
+    running: Running<BasicJail>,
     home: Home,
     layer: Option<Layer>,
-    yard: Yard,
+    shared: BasicResources,
 }
 
 impl Process for Started {
     fn isolation(&self) -> (IsolationLevel, Vec<String>) {
-        let missing = missing(self.yard.loopback.is_none());
+        let missing = missing(self.shared.loopback.is_none());
         (
             IsolationLevel::Basic,
-            missing.into_iter().chain(self.running.ward.jail.missing()).map(Into::into).collect(),
+            missing.into_iter().chain(self.running.tree.jail.missing()).map(Into::into).collect(),
         )
     }
 
@@ -191,16 +186,11 @@ impl Process for Started {
     }
 
     fn kill(&mut self) {
-        self.running.ward.jail.kill();
-    }
-
-    fn reapply(&mut self, _: &Path, _: &Effect, _: Kind) -> Result<(), Error> {
-        // The broker judges by path, whatever file is there.
-        Ok(())
+        self.running.tree.jail.kill();
     }
 
     fn private_files(&mut self, policy: &Policy) -> PrivateFiles {
-        let broker = self.running.ward.jail.stop_broker();
+        let broker = self.running.tree.jail.stop_broker();
         let left = match broker.level.has_written() {
             true => self.home.private_files(&policy.files, self.layer.as_ref()),
             false => PrivateFiles::default(),

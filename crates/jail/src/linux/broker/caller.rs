@@ -93,7 +93,7 @@ impl Caller {
 
     /// Has another thread serve the other calls meanwhile.
     pub fn may_take_long(&self) {
-        self.pool.clone().recruit();
+        self.pool.clone().wake_worker();
     }
 
     /// An argument that the kernel takes as an `int`.
@@ -102,13 +102,13 @@ impl Caller {
     }
 
     /// What was found under the thread's id is the caller's only if it is still waiting afterwards.
-    pub fn vouch<T>(&self, found: Result<T>) -> Result<T> {
+    pub fn validate<T>(&self, found: Result<T>) -> Result<T> {
         sys::is_waiting(self.listener.as_raw_fd(), &self.id).and(found)
     }
 
     pub fn bytes(&self, index: usize, length: usize) -> Result<Vec<u8>> {
         let mut bytes = vec![0; length];
-        let count = self.vouch(read_memory(self.thread, self.args[index], &mut bytes))?;
+        let count = self.validate(read_memory(self.thread, self.args[index], &mut bytes))?;
         if count == length { Ok(bytes) } else { Err(Errno::FAULT) }
     }
 
@@ -119,7 +119,7 @@ impl Caller {
             let count = read_memory(self.thread, self.args[index], &mut bytes)?;
             if let Some(end) = bytes[..count].iter().position(|&byte| byte == 0) {
                 bytes.truncate(end);
-                return self.vouch(Ok(OsString::from_vec(bytes)));
+                return self.validate(Ok(OsString::from_vec(bytes)));
             }
         }
         Err(Errno::NAMETOOLONG)
@@ -142,7 +142,9 @@ impl Caller {
     pub fn descriptor(&self, fd: i32) -> Result<OwnedFd> {
         let opened =
             rustix::fs::open(self.link_to(fd), OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
-        self.vouch(opened.map_err(|errno| if errno == Errno::NOENT { Errno::BADF } else { errno }))
+        self.validate(
+            opened.map_err(|errno| if errno == Errno::NOENT { Errno::BADF } else { errno }),
+        )
     }
 
     pub fn process(&self) -> Result<u32> {
@@ -150,7 +152,7 @@ impl Caller {
     }
 
     fn status(&self) -> Result<String> {
-        self.vouch(proc_text(&format!("/proc/{}/status", self.thread)))
+        self.validate(proc_text(&format!("/proc/{}/status", self.thread)))
     }
 
     /// Its process and its thread, as numbered in its own PID namespace or in the host's.

@@ -6,9 +6,9 @@ use libc::{PTRACE_ATTACH, PTRACE_SEIZE, PTRACE_TRACEME, sock_filter};
 use rustix::io::Result;
 
 use super::{Answer, Broker, Caller, View};
-use crate::linux::message::Request;
-use crate::linux::seccomp::{TO_BROKER, screen, when};
-use crate::linux::tracer::RESTART;
+use crate::linux::child::message::InitRequest;
+use crate::linux::child::tracer::RESTART;
+use crate::linux::seccomp::{TO_BROKER, check_argument, when};
 
 /// A process stops at once, unless it is waiting for the debugger itself, as after `vfork`.
 const ATTEMPTS: u32 = 2000;
@@ -17,7 +17,7 @@ const PAUSE: Duration = Duration::from_micros(500);
 /// Hands over the requests that start a trace.
 pub fn rule() -> Vec<sock_filter> {
     let starts = [PTRACE_TRACEME as _, PTRACE_ATTACH as _, PTRACE_SEIZE as _];
-    screen(libc::SYS_ptrace, 0, when(libc::BPF_JEQ, &starts, TO_BROKER))
+    check_argument(libc::SYS_ptrace, 0, when(libc::BPF_JEQ, &starts, TO_BROKER))
 }
 
 /// It judges nothing: the kernel decides whether the caller may trace.
@@ -25,7 +25,7 @@ pub fn ptrace<L>(broker: &Broker<L>, caller: &Caller) -> Result<Answer>
 where
     Broker<L>: View,
 {
-    let is_traced = |thread| broker.init.ask(Request::Release(thread)).is_ok();
+    let is_traced = |thread| broker.init.ask(InitRequest::Release(thread)).is_ok();
     if caller.args[0] == PTRACE_TRACEME as u64 {
         // It can stop for init only on its way out of this call, which it then makes again.
         let own = caller.own_ids(broker.root().is_some())?.1 as i32;

@@ -3,26 +3,20 @@
 //! A library can't interrupt a thread of its host. So a process waits, and is killed.
 
 use std::ffi::CString;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::OFlags;
 use rustix::io::{Errno, Result};
 
 use super::{Answer, Caller};
-use crate::linux::message::Channel;
+use crate::linux::child::fifo::{Arguments, main};
+use crate::linux::child::message::Channel;
+use crate::linux::child::tracer::INTERRUPTED;
 use crate::linux::sys::{self, Stack};
-use crate::linux::tracer::INTERRUPTED;
 
 /// How soon a signal is noticed.
-const LOOK_EVERY: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
-
-struct Waiting<'a> {
-    broker: &'a Channel<sys::Result<()>, ()>,
-    fifo: RawFd,
-    path: CString,
-    flags: i32,
-}
+const CHECK_EVERY: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
 
 pub fn open(caller: &Caller, fifo: OwnedFd, flags: OFlags) -> Result<Answer> {
     let own = caller.clone();
@@ -36,13 +30,13 @@ fn wait(caller: &Caller, fifo: &OwnedFd, flags: OFlags) -> Result<OwnedFd> {
     let ((near, far), stack) = (Channel::pair()?, Stack::new()?);
     let path = CString::new(format!("/proc/self/fd/{}", fifo.as_raw_fd())).or(Err(Errno::INVAL))?;
     let (inherited, flags) = (far.inherited(), flags.bits() as i32);
-    let waiting = Waiting { broker: &inherited, fifo: fifo.as_raw_fd(), path, flags };
+    let arguments = Arguments { broker: &inherited, fifo: fifo.as_raw_fd(), path, flags };
     // SAFETY: the broker's threads have every signal blocked, and the process is reaped below.
-    let (pid, _) = unsafe { sys::spawn(0, &stack, main, &waiting) }?;
+    let (pid, _) = unsafe { sys::spawn(0, &stack, main, &arguments) }?;
     drop(far);
     let opened = loop {
         let mut ready = [PollFd::from_borrowed_fd(near.as_fd(), PollFlags::IN)];
-        if poll(&mut ready, Some(&LOOK_EVERY)) == Ok(1) {
+        if poll(&mut ready, Some(&CHECK_EVERY)) == Ok(1) {
             let received = near.receive().and_then(|it| it.ok_or(Errno::IO));
             break received.and_then(|received| {
                 let (result, mut fds) = received.into_owned();
@@ -56,17 +50,4 @@ fn wait(caller: &Caller, fifo: &OwnedFd, flags: OFlags) -> Result<OwnedFd> {
     let _ = sys::kill(pid, libc::SIGKILL);
     sys::reap(pid);
     opened
-}
-
-extern "C" fn main(waiting: usize) -> ! {
-    // SAFETY: `wait` passes this type, and reaps this process before it lets go of it.
-    let Waiting { broker, fifo, path, flags } = unsafe { &*(waiting as *const Waiting<'_>) };
-    let opened = sys::die_with_parent()
-        .and_then(|_| sys::close_all_but([broker.as_raw_fd(), *fifo]))
-        .and_then(|()| sys::openat(libc::AT_FDCWD, path, *flags));
-    let _ = match opened {
-        Ok(fd) => broker.send(Ok(()), &[fd as RawFd]),
-        Err(errno) => broker.send(Err(errno), &[]),
-    };
-    sys::exit(0)
 }

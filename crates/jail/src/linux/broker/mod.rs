@@ -8,13 +8,14 @@
 pub mod attributes;
 mod caller;
 pub mod debugging;
+mod fast_path;
 mod fifo;
 mod granted;
 mod init_link;
 pub mod names;
 pub mod opening;
 mod recording;
-mod shortcut;
+pub mod trace;
 mod umask;
 mod verdicts;
 mod view;
@@ -40,7 +41,7 @@ pub use self::view::{Reach, View};
 pub use self::walk::{
     Entry, Identity, Named, Object, former_path, is_in_proc, kind, process_of, status,
 };
-pub use self::workers::{Serving, drop_capabilities};
+pub use self::workers::Serving;
 use crate::error::Doing;
 use crate::{Call, Error, Handlers, Judge, PathObserver, Purpose, Recorder, SecretTracker};
 
@@ -59,7 +60,7 @@ pub struct Broker<L> {
     pub init: InitLink,
     judge: Option<Arc<dyn Judge>>,
     recorder: Option<Arc<dyn Recorder>>,
-    pub screen: Option<Arc<dyn SecretTracker>>,
+    pub secrets: Option<Arc<dyn SecretTracker>>,
     instances: watching::Instances,
     /// Held while a recorded call is made.
     recording: Mutex<()>,
@@ -82,7 +83,7 @@ impl<L> Broker<L> {
     pub fn new(
         (level, files, init): (L, Files, InitLink),
         stdio: [BorrowedFd<'_>; 3],
-        Handlers { observer, judge, recorder, screen }: Handlers,
+        Handlers { observer, judge, recorder, screen: secrets }: Handlers,
     ) -> std::result::Result<Self, Error> {
         let describe = |fd| {
             let status = status(fd, "".as_ref()).doing("pass on stdio")?;
@@ -103,7 +104,7 @@ impl<L> Broker<L> {
             init,
             judge,
             recorder,
-            screen,
+            secrets,
             instances: Mutex::default(),
             recording: Mutex::default(),
             observer,

@@ -146,7 +146,9 @@ where
         {
             File::from(file).write_all(bytes).map_err(errno)?;
         }
-        self.judge.iter().for_each(|judge| _ = judge.settle());
+        if let Some(judge) = &self.judge {
+            judge.settle();
+        }
         Ok(Answer::Done)
     }
 

@@ -230,7 +230,7 @@ where
 
     /// `/dev/tty` means the opener's controlling terminal, which may not be the broker's.
     fn open_own_terminal(&self, caller: &Caller, tty: Object, flags: OFlags) -> Result<Answer> {
-        let device = caller.vouch(terminal_of(caller.thread))?;
+        let device = caller.validate(terminal_of(caller.thread))?;
         if device != 0 && device == terminal_of(std::process::id())? {
             return opened(self.reopen(&tty.fd, flags), flags);
         }

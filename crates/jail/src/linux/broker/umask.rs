@@ -44,7 +44,7 @@ impl Umasks {
             thread != caller.thread && umask_of(thread).is_ok_and(|now| now != wanted)
         };
         self.setting.retain(is_due);
-        let umask = caller.vouch(umask_of(caller.thread))?;
+        let umask = caller.validate(umask_of(caller.thread))?;
         self.known.extend(self.setting.is_empty().then_some((caller.thread, umask)));
         Ok(umask)
     }

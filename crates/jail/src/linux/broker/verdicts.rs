@@ -34,7 +34,7 @@ impl<L> Broker<L> {
     }
 
     pub(super) fn admits(&self, write: &Write<'_>) -> bool {
-        self.screen.as_ref().is_none_or(|screen| screen.admits(write))
+        self.secrets.as_ref().is_none_or(|secrets| secrets.admits(write))
     }
 
     /// Whether the broker has to make the call, because the judge has not dealt with it.

@@ -27,7 +27,7 @@ const CHANGES: u32 =
 
 /// The first events of a save wait this long for its end.
 const LONGEST_SAVE: Duration = Duration::from_millis(37);
-const LOOK_EVERY: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000 };
+const CHECK_EVERY: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000 };
 
 const HEADER: usize = size_of::<libc::inotify_event>();
 
@@ -56,7 +56,7 @@ where
     ];
 
     fn begin_watching(&self, flags: i32) -> Result<Answer> {
-        let Some(screen) = self.screen.clone() else { return Ok(Answer::GoOn) };
+        let Some(secrets) = self.secrets.clone() else { return Ok(Answer::GoOn) };
         if flags & !(libc::IN_CLOEXEC | libc::IN_NONBLOCK) != 0 {
             return Err(Errno::INVAL);
         }
@@ -74,8 +74,10 @@ where
         instances.retain(|_, instance| instance.strong_count() > 0);
         instances.insert(Identity::of(&status(&far, "".as_ref())?), Arc::downgrade(&instance));
         let work = move || {
-            while instance.relay(&near, &*screen).is_ok() {}
-            Arc::into_inner(instance).into_iter().for_each(|it| stockade_fs::close_later(it.queue));
+            while instance.relay(&near, &*secrets).is_ok() {}
+            if let Some(instance) = Arc::into_inner(instance) {
+                stockade_fs::close_later(instance.queue);
+            }
         };
         std::thread::Builder::new()
             .name("stockade-watch".into())
@@ -95,7 +97,7 @@ where
         let named = Named::of(caller, libc::AT_FDCWD, 1)?;
         let object = self.object(caller, &named, !flags.contains(WatchFlags::DONT_FOLLOW))?;
         // A mask never changes, so a reloader is given the events of the file under it.
-        let is_masked = self.screen.as_ref().is_some_and(|it| it.mask(&object.path) != Ok(None));
+        let is_masked = self.secrets.as_ref().is_some_and(|it| it.mask(&object.path) != Ok(None));
         let real =
             is_masked.then(|| stockade_fs::open(&object.path, OFlags::RDONLY).ok()).flatten();
         let handle = match &real {
@@ -119,11 +121,11 @@ struct Event {
 
 /// Whether the host seems to be halfway through saving a secret: it has taken the old file away, is
 /// writing it, or has made one to rename onto it. A program that heard of that would read at the worst moment.
-fn is_saving(events: &[Event], screen: &dyn SecretTracker) -> bool {
+fn is_saving(events: &[Event], secrets: &dyn SecretTracker) -> bool {
     let changes = || events.iter().filter_map(|it| Some((it.changed.as_deref()?, it.mask)));
     let was_removed =
         |path| changes().any(|it| it.1 & (IN_DELETE | IN_MOVED_FROM) != 0 && it.0 == path);
-    let has_begun = |(path, mask)| match screen.part_in_save(path) {
+    let has_begun = |(path, mask)| match secrets.part_in_save(path) {
         Some(SavePart::Unfinished) => true,
         // A temporary file's random name may be a secret's too, as `.env.qwerty` is.
         Some(SavePart::Secret) => mask == IN_CREATE && !was_removed(path),
@@ -131,28 +133,28 @@ fn is_saving(events: &[Event], screen: &dyn SecretTracker) -> bool {
         None => false,
     };
     let has_ended =
-        |(path, mask)| mask == IN_MOVED_TO && screen.part_in_save(path) == Some(SavePart::Secret);
+        |(path, mask)| mask == IN_MOVED_TO && secrets.part_in_save(path) == Some(SavePart::Secret);
     changes().any(has_begun) && !changes().any(has_ended)
 }
 
 impl Instance {
     /// Passes on the next events. It fails once the command has closed its end.
-    fn relay(&self, socket: &OwnedFd, screen: &dyn SecretTracker) -> Result<()> {
+    fn relay(&self, socket: &OwnedFd, secrets: &dyn SecretTracker) -> Result<()> {
         let mut ready =
             [PollFd::new(&self.queue, PollFlags::IN), PollFd::new(socket, PollFlags::empty())];
         retry_on_intr(|| poll(&mut ready, None))?;
-        let (mut events, mut screened, began) = (self.read()?, 0, Instant::now());
-        while screened < events.len() {
+        let (mut events, mut checked, began) = (self.read()?, 0, Instant::now());
+        while checked < events.len() {
             let is_last = began.elapsed() >= LONGEST_SAVE;
-            while began.elapsed() < LONGEST_SAVE && is_saving(&events[screened..], screen) {
-                retry_on_intr(|| poll(&mut ready[..1], Some(&LOOK_EVERY)))?;
+            while began.elapsed() < LONGEST_SAVE && is_saving(&events[checked..], secrets) {
+                retry_on_intr(|| poll(&mut ready[..1], Some(&CHECK_EVERY)))?;
                 events.extend(self.read().unwrap_or_default());
             }
-            let changed = events[screened..].iter().filter_map(|it| it.changed.as_ref());
+            let changed = events[checked..].iter().filter_map(|it| it.changed.as_ref());
             for path in BTreeSet::from_iter(changed) {
-                screen.await_mask(path);
+                secrets.await_mask(path);
             }
-            screened = events.len();
+            checked = events.len();
             // A save during that wait has taken the mask away again.
             if !is_last {
                 events.extend(self.read().unwrap_or_default());

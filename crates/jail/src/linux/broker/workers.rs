@@ -25,30 +25,24 @@ const SETTLE_EVERY: Duration = Duration::from_millis(1);
 /// How long a write waits to be made alone. Another Stockade may be stopped while it has the lock.
 const ALONE_WITHIN: Duration = Duration::from_secs(30);
 
-/// Of the calling thread alone, and of what it starts.
-pub fn drop_capabilities() -> sys::Result {
-    const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
-    sys::capset(&mut [CAPABILITY_VERSION_3, 0], &[0; 6])
-}
-
 /// A broker, and the threads that serve it. Dropping it waits for their last call.
 pub struct Serving<L> {
     pub broker: Arc<Broker<L>>,
     /// Tells the threads to stop.
-    pub bell: Arc<OwnedFd>,
+    pub stop_event: Arc<OwnedFd>,
     pub first: Option<JoinHandle<()>>,
 }
 
 impl<L> Serving<L> {
     pub fn new(broker: Broker<L>) -> Result<Self> {
-        let bell = Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?);
-        Ok(Self { broker: Arc::new(broker), bell, first: None })
+        let stop_event = Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?);
+        Ok(Self { broker: Arc::new(broker), stop_event, first: None })
     }
 
     /// Call it once the command has ended.
     pub fn stop(&mut self) {
         if let Some(first) = self.first.take() {
-            let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
+            let _ = rustix::io::write(&self.stop_event, &1u64.to_ne_bytes());
             let _ = first.join();
         }
     }
@@ -63,13 +57,13 @@ impl<L> Drop for Serving<L> {
 /// What a call can ask of the threads.
 pub trait Pool: Send + Sync {
     /// Makes sure that some thread is waiting for the next call.
-    fn recruit(self: Arc<Self>);
+    fn wake_worker(self: Arc<Self>);
 }
 
 struct Workers<L> {
     broker: Arc<Broker<L>>,
     listener: Arc<OwnedFd>,
-    bell: Arc<OwnedFd>,
+    stop_event: Arc<OwnedFd>,
     /// Held by the thread that waits for the next call. It has the last caller, and how many calls
     /// in a row that has made.
     receiving: Mutex<(u32, u32)>,
@@ -87,15 +81,15 @@ impl<L: 'static> Broker<L>
 where
     Self: View,
 {
-    /// Answers until the last process is gone, or `bell` rings. Call it on a thread that has every
+    /// Answers until the last process is gone, or `stop_event` is set. Call it on a thread that has every
     /// signal blocked and no capabilities, which the other threads inherit.
-    pub fn serve(self: Arc<Self>, listener: OwnedFd, bell: Arc<OwnedFd>) {
+    pub fn serve(self: Arc<Self>, listener: OwnedFd, stop_event: Arc<OwnedFd>) {
         // From Linux 6.6, the two sides can hand one core back and forth.
         let _ = sys::wake_in_turn(listener.as_raw_fd());
         let workers = Arc::new(Workers {
             broker: self,
             listener: Arc::new(listener),
-            bell,
+            stop_event,
             receiving: Mutex::default(),
             idle: Mutex::default(),
             wanted: Condvar::new(),
@@ -115,7 +109,7 @@ impl<L: 'static> Pool for Workers<L>
 where
     Broker<L>: View,
 {
-    fn recruit(self: Arc<Self>) {
+    fn wake_worker(self: Arc<Self>) {
         let mut idle = lock(&self.idle);
         if idle.0 > 0 {
             idle.1 = true;
@@ -141,13 +135,13 @@ where
     }
 
     fn work(self: Arc<Self>) {
-        let mut turn = None;
+        let mut write_lock = None;
         while let Some(caller) = self.next() {
-            let turn = turn.get_or_insert_with(|| {
+            let write_lock = write_lock.get_or_insert_with(|| {
                 umask::give_thread_its_own();
-                Turn::new(&self.broker)
+                WriteLock::new(&self.broker)
             });
-            let answer = self.answer(&caller, turn);
+            let answer = self.answer(&caller, write_lock);
             let is_lending = matches!(answer, Ok(Answer::File(..))) && opening::may_change(&caller);
             let _lending = is_lending.then(|| self.broker.lending.read());
             caller.reply(answer);
@@ -165,7 +159,7 @@ where
             };
             let mut ready = [
                 PollFd::new(&self.listener, PollFlags::IN),
-                PollFd::new(&self.bell, PollFlags::IN),
+                PollFd::new(&self.stop_event, PollFlags::IN),
             ];
             match poll(&mut ready, self.broker.tidy().then_some(&TIDY_AFTER)) {
                 Err(Errno::INTR) | Ok(0) => continue,
@@ -181,7 +175,7 @@ where
                 streak < 2 && poll(&mut ready[..1], Some(&Timespec::default())) == Ok(1);
             drop(receiving);
             if is_queueing {
-                self.clone().recruit();
+                self.clone().wake_worker();
             }
             return Some(caller);
         }
@@ -197,20 +191,22 @@ where
         }
     }
 
-    fn answer(self: &Arc<Self>, caller: &Caller, turn: &Turn) -> Result<Answer> {
+    fn answer(self: &Arc<Self>, caller: &Caller, write_lock: &WriteLock) -> Result<Answer> {
         // What the command has closed is in place before its next call.
         if self.broker.init.shared.has_staged.load(SeqCst) {
-            self.settle(turn);
+            self.settle(write_lock);
         }
         if !opening::may_change(caller) {
             return self.broker.answer(caller);
         }
-        let answer = match turn.shared(|| self.broker.answer(caller)) {
-            Err(AGAIN_ALONE) => turn.alone(|| self.broker.answer(&caller.alone())),
+        let answer = match write_lock.shared(|| self.broker.answer(caller)) {
+            Err(AGAIN_ALONE) => write_lock.alone(|| self.broker.answer(&caller.alone())),
             answer => answer,
         };
         let is_made = !matches!(answer, Err(_) | Ok(Answer::Staged(..) | Answer::GoOn));
-        self.broker.screen.iter().for_each(|screen| screen.answered(caller.thread, is_made));
+        if let Some(secrets) = &self.broker.secrets {
+            secrets.answered(caller.thread, is_made);
+        }
         if matches!(answer, Ok(Answer::Staged(..))) {
             let mut is_settling = lock(&self.is_settling);
             self.broker.init.shared.has_staged.store(true, SeqCst);
@@ -219,19 +215,19 @@ where
         answer
     }
 
-    fn settle(&self, turn: &Turn) -> bool {
+    fn settle(&self, write_lock: &WriteLock) -> bool {
         let settle = || Ok(self.broker.judge.as_ref().is_some_and(|judge| judge.settle()));
-        turn.shared(settle).unwrap_or(true)
+        write_lock.shared(settle).unwrap_or(true)
     }
 
     fn keep_settling(self: Arc<Self>) {
-        let (turn, shared) = (Turn::new(&self.broker), &self.broker.init.shared);
+        let (write_lock, shared) = (WriteLock::new(&self.broker), &self.broker.init.shared);
         while !self.is_over.load(SeqCst) {
             std::thread::sleep(SETTLE_EVERY);
-            if !self.settle(&turn) {
+            if !self.settle(&write_lock) {
                 // A file that is staged from here on finds this thread gone.
                 let mut is_settling = lock(&self.is_settling);
-                if !self.settle(&turn) {
+                if !self.settle(&write_lock) {
                     *is_settling = false;
                     return shared.has_staged.store(false, SeqCst);
                 }
@@ -242,9 +238,9 @@ where
 }
 
 /// One thread's hold on the lock that the brokers of all runs share. `None` if there is no judge.
-struct Turn(Option<Result<OwnedFd>>);
+struct WriteLock(Option<Result<OwnedFd>>);
 
-impl Turn {
+impl WriteLock {
     fn new<L>(broker: &Broker<L>) -> Self {
         let open = |folder| fs::open(folder, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
         Self(broker.judge.as_ref().map(|judge| open(judge.lock_folder())))

@@ -3,9 +3,6 @@
 use std::arch::asm;
 use std::ffi::c_long;
 
-/// What a new process runs, on its own stack.
-pub type Entry = extern "C" fn(usize) -> !;
-
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 compile_error!("Stockade supports x86-64 and AArch64");
 
@@ -35,12 +32,12 @@ pub unsafe fn syscall(number: c_long, args: [usize; 6]) -> isize {
 ///
 /// # Safety
 /// `stack` is the 16-byte aligned top of memory that nothing else uses while the process does.
-pub unsafe fn clone(
+pub unsafe fn clone<T>(
     flags: usize,
     stack: usize,
     pidfd: &mut i32,
-    entry: Entry,
-    argument: usize,
+    entry: extern "C" fn(&T) -> !,
+    argument: &T,
 ) -> isize {
     let result;
     // SAFETY: the parent falls through as after any system call. The child has the same registers

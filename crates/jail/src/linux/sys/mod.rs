@@ -7,13 +7,16 @@ mod arch;
 mod calls;
 mod stack;
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString, OsStr};
+use std::io;
 use std::os::fd::{AsRawFd, RawFd};
 
-pub use arch::{AUDIT_ARCH, Entry};
+pub use arch::AUDIT_ARCH;
 pub use calls::*;
 pub use rustix::io::Errno;
 pub use stack::Stack;
+
+use crate::Error;
 
 /// The result of a system call.
 pub type Result<T = usize> = std::result::Result<T, Errno>;
@@ -88,6 +91,20 @@ pub fn reap(pid: i32) {
     let _ = rustix::io::retry_on_intr(|| waitpid(Pid::from_raw(pid), any_kind));
 }
 
+/// Of the calling thread alone, and of what it starts.
+pub fn drop_capabilities() -> Result {
+    const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
+    capset(&mut [CAPABILITY_VERSION_3, 0], &[0; 6])
+}
+
+/// For the supervisor only.
+pub fn c_string(text: impl AsRef<OsStr>) -> std::result::Result<CString, Error> {
+    CString::new(text.as_ref().as_encoded_bytes()).map_err(|_| {
+        let cause = io::Error::new(io::ErrorKind::InvalidInput, "it contains a NUL byte");
+        Error::new("pass on an argument, path or variable", cause)
+    })
+}
+
 /// Ends this process.
 pub fn exit(code: i32) -> ! {
     loop {
@@ -105,17 +122,15 @@ pub const fn signal_bit(signal: i32) -> u64 {
 ///
 /// # Safety
 /// `stack` and `argument` stay alive and unchanged until the process has exited or exec'd. `entry`
-/// keeps to this module, and every signal is blocked, so that no handler of the host runs in it.
+/// is in [`child`](super::child), and every signal is blocked, so that no handler of the host runs in it.
 pub unsafe fn spawn<T>(
     flags: i32,
     stack: &Stack,
-    entry: Entry,
+    entry: extern "C" fn(&T) -> !,
     argument: &T,
 ) -> Result<(i32, RawFd)> {
     let (flags, mut pidfd) = ((flags | libc::CLONE_VM) as usize, -1);
     // SAFETY: the caller keeps the stack to this process alone.
-    let pid = unsafe {
-        arch::clone(flags, stack.top(), &mut pidfd, entry, argument as *const T as usize)
-    };
+    let pid = unsafe { arch::clone(flags, stack.top(), &mut pidfd, entry, argument) };
     Ok((checked(pid)? as i32, pidfd))
 }

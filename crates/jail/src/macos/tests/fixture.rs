@@ -85,18 +85,18 @@ impl Project {
     }
 
     pub fn start(&self, argv: &[&str], role: Role) -> Started<'_> {
-        let mut enclosure =
+        let mut pending =
             crate::macos::built_in(IsolationLevel::Auto).unwrap().open(false).unwrap();
         let mut policy = self.policy();
-        enclosure.keep_caches(&self.root.join("layers")).unwrap();
-        enclosure
+        pending.keep_caches(&self.root.join("layers")).unwrap();
+        pending
             .build(
                 &mut policy,
                 &BuildContext { name: "RUN", terminal: None, traces: false, records: false },
             )
             .unwrap();
         let process = self.launch(&policy, argv, role, |launch| {
-            enclosure.start(launch, Default::default()).unwrap()
+            pending.start(launch, Default::default()).unwrap()
         });
         Started { process, policy, root: &self.root }
     }

@@ -11,9 +11,9 @@ use stockade_policy::{IsolationLevel, Limits};
 
 use self::fixture::{Project, eventually, is_alive};
 use super::scratch::{Scratch, remove};
-use super::spawn::Held;
+use super::spawn::Suspended;
 use super::tree::Marks;
-use crate::terminal::Seat;
+use crate::monitor::TerminalUse;
 use crate::{Ending, Role};
 
 /// Ends a script once `sleep` is running in a process group of its own, with the script's stdout.
@@ -45,7 +45,7 @@ fn nothing_runs_if_the_profile_is_refused_or_leave_is_not_given() {
     let p = Project::new();
     let hold = |profile| {
         p.launch(&p.policy(), &["touch", "ran"], Role::Background, |launch| {
-            Held::new(profile, &Marks::new("held"), launch, Seat::Detached, None)
+            Suspended::new(profile, &Marks::new("suspended"), launch, TerminalUse::Detached, None)
         })
     };
     let refused = hold("(nonsense").err().unwrap().to_string();
@@ -104,11 +104,17 @@ fn the_watchdog_kills_the_group_once_its_host_has_gone() {
     let p = Project::new();
     let argv = ["bash", "-c", "sleep 1000 & echo $! > pid; wait"];
     let start = |launch: &crate::Launch<'_>| {
-        Held::new("(version 1)(allow default)", &Marks::new("dog"), launch, Seat::Detached, None)
+        Suspended::new(
+            "(version 1)(allow default)",
+            &Marks::new("dog"),
+            launch,
+            TerminalUse::Detached,
+            None,
+        )
     };
-    let held = p.launch(&p.policy(), &argv, Role::Background, start).unwrap();
-    let (first, mut watchdog) = (held.pid, held.watchdog().unwrap());
-    held.release();
+    let suspended = p.launch(&p.policy(), &argv, Role::Background, start).unwrap();
+    let (first, mut watchdog) = (suspended.pid, suspended.watchdog().unwrap());
+    suspended.release();
     eventually(|| is_alive(&p.ws.join("pid")));
     // The kernel does the same when the host dies.
     drop(watchdog.0.as_mut().unwrap().stdin.take());

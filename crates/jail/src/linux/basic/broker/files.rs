@@ -12,7 +12,7 @@ use stockade_policy::files::Effect;
 
 use super::{Basic, CALLS};
 use crate::Purpose;
-use crate::linux::basic::ledger::Made;
+use crate::linux::basic::claims::Made;
 use crate::linux::broker::opening::{opened, writes};
 use crate::linux::broker::{self, Answer, Caller, Entry, Identity, Named, Object, Reach, View};
 use crate::linux::broker::{errno, kind, lock, status};
@@ -75,8 +75,8 @@ impl View for Basic {
         let mut reach = self.reach_to_read(&object)?;
         if reach == Reach::Cache && writes(flags) {
             (object, reach) = (self.own_file(caller, object)?, Reach::Write);
-        } else if let Some(twin) = self.written_twin(caller, &object.path) {
-            (object, reach) = (twin, Reach::Write);
+        } else if let Some(in_layer) = self.written_copy(caller, &object.path) {
+            (object, reach) = (in_layer, Reach::Write);
         }
         match &reach {
             Reach::Write if writes(flags) => self.note_write(&object.path)?,
@@ -107,8 +107,8 @@ impl View for Basic {
 
     fn open_missing(&self, caller: &Caller, named: &Named, flags: OFlags) -> Result<Answer> {
         let path = Path::new(&named.path);
-        if let Some(twin) = self.written_twin(caller, path) {
-            return self.open_existing(caller, twin, flags);
+        if let Some(in_layer) = self.written_copy(caller, path) {
+            return self.open_existing(caller, in_layer, flags);
         }
         // What the private home folder lacks, the real one may have.
         if path.starts_with(&self.level.root) {
@@ -217,9 +217,9 @@ impl Basic {
 
     fn claim(&self, made: Made, entry: &Entry) -> Result<()> {
         let identity = Identity::of(&status(&entry.folder, &entry.name)?);
-        self.level.yard.ledger.claim(made, &entry.path, identity);
-        // A named session outlives a guest that is killed.
-        if self.level.yard.ledger.is_creator {
+        self.level.shared.claims.claim(made, &entry.path, identity);
+        // A named session outlives a client that is killed.
+        if self.level.shared.claims.is_creator {
             self.level.journal.claim(made, &entry.path, identity);
         }
         Ok(())
@@ -227,18 +227,18 @@ impl Basic {
 
     /// Says whether it was a socket of the command's own.
     fn release(&self, entry: &Entry) -> bool {
-        let ledger = &self.level.yard.ledger;
+        let claims = &self.level.shared.claims;
         if self.is_top_temporary(entry) {
-            ledger.release(Made::Temporary, &entry.path);
+            claims.release(Made::Temporary, &entry.path);
             self.level.journal.release(Made::Temporary, &entry.path);
         }
         let socket = entry.status.filter(|status| kind(status).is_socket());
-        socket.is_some_and(|status| ledger.has_socket(Identity::of(&status)))
-            && ledger.release(Made::Socket, &entry.path)
+        socket.is_some_and(|status| claims.has_socket(Identity::of(&status)))
+            && claims.release(Made::Socket, &entry.path)
     }
 
     fn is_hosts_socket(&self, status: &Statx) -> bool {
-        kind(status).is_socket() && !self.level.yard.ledger.has_socket(Identity::of(status))
+        kind(status).is_socket() && !self.level.shared.claims.has_socket(Identity::of(status))
     }
 
     fn is_top_temporary(&self, entry: &Entry) -> bool {

@@ -3,7 +3,7 @@
 //! It also gets the calls that read a file, or that name a socket or a process. The rules say what
 //! the command may [`reach`], and [`files`] acts on that.
 
-mod asking;
+mod access;
 mod files;
 mod processes;
 mod reach;
@@ -26,18 +26,18 @@ use stockade_policy::{Policy, ProcView};
 
 pub use self::processes::SIGNALLING;
 use super::caches::Caches;
+use super::claims::ClaimLog;
 use super::home::Home;
-use super::ledger::Ledger;
-use super::{Yard, walls};
+use super::{BasicResources, rulesets};
 use crate::Error;
 use crate::linux::broker::{Broker, Calls, Identity, kind, lock, status};
 use crate::linux::{landlock, sys};
 
-type Basic = Broker<Emulated>;
+type Basic = Broker<BasicView>;
 
-const CALLS: [&Calls<Emulated>; 7] = [
+const CALLS: [&Calls<BasicView>; 7] = [
     Basic::OPENING_CALLS,
-    asking::CALLS,
+    access::CALLS,
     Basic::NAME_CALLS,
     Basic::MODE_CALLS,
     Basic::ATTRIBUTE_CALLS,
@@ -50,7 +50,7 @@ pub fn numbers() -> Vec<c_long> {
     CALLS.into_iter().flatten().map(|(number, _)| *number).collect()
 }
 
-pub struct Emulated {
+pub struct BasicView {
     /// Whether the command may have changed its private home folder.
     has_written: Mutex<bool>,
     /// Whether a cache has been written through the host's own path for it.
@@ -59,7 +59,7 @@ pub struct Emulated {
     own: Vec<PathBuf>,
     tmpdir: PathBuf,
     /// Has what this command claims in the temporary folders, in case Stockade is killed.
-    journal: Arc<Ledger>,
+    journal: Arc<ClaimLog>,
     /// Stands for `/` in the paths of the private home folder.
     root: PathBuf,
     caches: Mutex<Caches>,
@@ -76,14 +76,14 @@ pub struct Emulated {
     /// Where the command's sockets can't be borrowed, those that it has yet to put to use.
     held: Option<Mutex<Vec<sockets::Held>>>,
     forwarded: BTreeSet<SocketAddr>,
-    yard: Yard,
+    shared: BasicResources,
     has_proc: bool,
     abi: u32,
     pub init: AtomicI32,
 }
 
-impl Emulated {
-    pub(super) fn new(policy: &Policy, home: &Home, yard: Yard) -> io::Result<Self> {
+impl BasicView {
+    pub(super) fn new(policy: &Policy, home: &Home, shared: BasicResources) -> io::Result<Self> {
         let mut own = vec![home.tmpdir.clone(), home.root.clone()];
         own.extend(policy.files.kept_cache_folder().map(|path| home.caches.layer(path)));
         let (mut hidden, mut copies, mut moved) = (HashSet::new(), BTreeMap::new(), None);
@@ -121,7 +121,7 @@ impl Emulated {
             terminals: Mutex::default(),
             held: None,
             forwarded: policy.network.forwarded(),
-            yard,
+            shared,
             has_proc: policy.proc != ProcView::Empty,
             abi: landlock::abi(),
             init: AtomicI32::new(0),
@@ -138,12 +138,12 @@ impl Emulated {
         *lock(&self.has_written)
     }
 
-    pub fn private_files(&self) -> ([PathBuf; 2], Arc<Ledger>) {
-        ([self.tmpdir.clone(), self.root.clone()], self.yard.ledger.clone())
+    pub fn private_files(&self) -> ([PathBuf; 2], Arc<ClaimLog>) {
+        ([self.tmpdir.clone(), self.root.clone()], self.shared.claims.clone())
     }
 
     /// The Landlock ruleset for the broker's own threads.
-    pub fn walls(
+    pub fn ruleset(
         &self,
         abi: u32,
         files: &Files,
@@ -153,7 +153,7 @@ impl Emulated {
         let Caches(caches) = &*lock(&self.caches);
         let apart = self.own.iter().filter(|path| path.parent() != Some(caches));
         let own: Vec<_> = [caches].into_iter().chain(apart).cloned().collect();
-        walls::outer(abi, files, &own, stdio, store)
+        rulesets::outer(abi, files, &own, stdio, store)
     }
 
     /// Each private copy's content, by the real file's path.

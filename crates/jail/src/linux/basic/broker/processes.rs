@@ -5,13 +5,13 @@ use std::sync::atomic::Ordering::SeqCst;
 use libc::*;
 use rustix::io::{Errno, Result};
 
-use super::{Basic, Emulated};
+use super::{Basic, BasicView};
 use crate::linux::broker::{Answer, Caller, Calls, proc_text};
-use crate::linux::meter::Tree;
 use crate::linux::sys;
+use crate::linux::tree::meter::Tree;
 
 /// Any process of the same user's could be slowed, or ended by a limit.
-pub const CALLS: &Calls<Emulated> = &[
+pub const CALLS: &Calls<BasicView> = &[
     (SYS_prlimit64, |b, c| b.only_inside(c.int(0))),
     (SYS_sched_setaffinity, |b, c| b.only_inside(c.int(0))),
     (SYS_sched_setattr, |b, c| b.only_inside(c.int(0))),
@@ -79,7 +79,7 @@ impl Basic {
             (number, _) if number == SYS_fcntl => return self.only_inside(caller.int(2)),
             (number, pid) if number != SYS_kill || pid > 0 => return self.only_inside(pid),
             (_, -1) => None,
-            (_, 0) => Some(caller.vouch(Stat::of(caller.thread as i32))?.group),
+            (_, 0) => Some(caller.validate(Stat::of(caller.thread as i32))?.group),
             (_, group) => Some(group.wrapping_neg()),
         };
         // A group may have members outside, so each one inside is signalled from here.

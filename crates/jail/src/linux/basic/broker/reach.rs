@@ -13,7 +13,7 @@ use super::Basic;
 use crate::linux::basic::home::{INTACT, is_shared};
 use crate::linux::broker::{Caller, Entry, Identity, Named, Object, Reach, View};
 use crate::linux::broker::{errno, former_path, is_in_proc, lock, process_of, status};
-use crate::linux::plan::REVEALING;
+use crate::linux::mounts::plan::REVEALING;
 use crate::{Call, Mask, Purpose};
 
 /// Folders outside the grants whose names tell nothing of the user's.
@@ -39,8 +39,8 @@ impl Basic {
             Effect::Secret | Effect::Denied if is_shown() => Reach::Hidden,
             Effect::Temporary if is_shared(at) => {
                 match path.ancestors().find(|top| top.parent() == Some(at)) {
-                    Some(top) if self.level.yard.ledger.has_temporary(top) => Reach::Write,
-                    // Git and others obey such a name in any folder above their own.
+                    Some(top) if self.level.shared.claims.has_temporary(top) => Reach::Write,
+                    // Git and others act on such a name in any folder above their own.
                     Some(top) if top == path && !is_dotted(top) => Reach::Unclaimed,
                     _ => Reach::Absent,
                 }
@@ -101,11 +101,11 @@ impl Basic {
             return Ok(Reach::Hidden);
         }
         // Only file systems with no disk can be a second `/proc`.
-        let is_astray = status.stx_dev_major == 0
+        let is_second_proc = status.stx_dev_major == 0
             && !within(&object.path, Path::new("/proc"))
             && is_in_proc(&object.fd)?;
         Ok(match object.kind() {
-            _ if is_astray => Reach::Hidden,
+            _ if is_second_proc => Reach::Hidden,
             FileType::CharacterDevice if self.is_own_terminal(object) => Reach::Use,
             FileType::CharacterDevice | FileType::BlockDevice => match reach {
                 Reach::Use | Reach::Absent => reach,
@@ -118,7 +118,7 @@ impl Basic {
     /// The same for a call that would read it. It may be a secret that has a copy, or a new one.
     pub(super) fn reach_to_read(&self, object: &Object) -> Result<Reach> {
         let reach = self.reach_of(object)?;
-        let is_screened = match reach {
+        let is_checked = match reach {
             Reach::Hidden => {
                 self.files.redacted.contains_key(&object.path)
                     && self.files.effect_at(&object.path) == Some(&Effect::Secret)
@@ -126,10 +126,10 @@ impl Basic {
             Reach::Write | Reach::Read => object.kind().is_file(),
             _ => false,
         };
-        let Some(screen) = self.screen.as_ref().filter(|_| is_screened) else { return Ok(reach) };
+        let Some(secrets) = self.secrets.as_ref().filter(|_| is_checked) else { return Ok(reach) };
         let is_unlinked = || status(&object.fd, "".as_ref()).is_ok_and(|it| it.stx_nlink == 0);
         let path = former_path(&object.path).filter(|_| is_unlinked()).unwrap_or(&object.path);
-        Ok(match screen.mask(path).or(Err(Errno::NOENT))? {
+        Ok(match secrets.mask(path).or(Err(Errno::NOENT))? {
             Some(Mask::Copy(text)) => Reach::Redacted(text),
             Some(Mask::Closed) => Reach::Hidden,
             None => reach,
@@ -167,19 +167,20 @@ impl Basic {
         }
     }
 
-    /// The layer's own twin of a path in the host's part of a cache.
+    /// The layer's own copy of a path in the host's part of a cache.
     pub(super) fn taken_over(&self, path: &Path) -> Result<Named> {
         *lock(&self.level.has_taken_over) = true;
         let caches = lock(&self.level.caches);
         caches.take_over(&self.files, path).map_err(errno)?;
-        caches.twin(&self.files, path).map(Named::absolute).ok_or(Errno::ROFS)
+        caches.in_layer(&self.files, path).map(Named::absolute).ok_or(Errno::ROFS)
     }
 
     /// What the command has written at such a path, which it may have had from `realpath`.
-    pub(super) fn written_twin(&self, caller: &Caller, path: &Path) -> Option<Object> {
+    pub(super) fn written_copy(&self, caller: &Caller, path: &Path) -> Option<Object> {
         let is_cached = *lock(&self.level.has_taken_over) && self.reach(path) == Reach::Cache;
-        let twin = is_cached.then(|| lock(&self.level.caches).twin(&self.files, path))??;
-        let object = self.object(caller, &Named::absolute(twin), true).ok()?;
+        let in_layer =
+            is_cached.then(|| lock(&self.level.caches).in_layer(&self.files, path))??;
+        let object = self.object(caller, &Named::absolute(in_layer), true).ok()?;
         (self.reach_of(&object) == Ok(Reach::Write)).then_some(object)
     }
 
@@ -228,9 +229,9 @@ impl Basic {
             self.refuse_if_lost(&self.as_ruled(&entry.path))?;
         }
         if let Some(folder) = entry.path.parent().filter(|it| self.reach(it) == Reach::Cache) {
-            let mut twin = self.taken_over(folder)?;
-            twin.path.extend([OsStr::new("/"), &entry.name]);
-            entry = self.entry(caller, &twin)?;
+            let mut in_layer = self.taken_over(folder)?;
+            in_layer.path.extend([OsStr::new("/"), &entry.name]);
+            entry = self.entry(caller, &in_layer)?;
             reach = self.reach(&entry.path);
         }
         if entry.status.is_some_and(|status| self.level.hidden.contains(&Identity::of(&status))) {

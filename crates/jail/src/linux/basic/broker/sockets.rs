@@ -17,15 +17,15 @@ use rustix::net::{self, AddressFamily, Protocol, SocketFlags, SocketType, sockop
 use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags};
 use stockade_policy::files::Effect;
 
-use super::{Basic, Emulated};
-use crate::linux::basic::ledger::Made;
+use super::{Basic, BasicView};
+use crate::linux::basic::claims::Made;
 use crate::linux::basic::loopback::Loopback;
 use crate::linux::broker::{Answer, Caller, Calls, Identity, Named, Reach};
 use crate::linux::broker::{checked, errno, lock, status};
 use crate::linux::{landlock, sys};
 use crate::{Change, Purpose};
 
-pub const CALLS: &Calls<Emulated> = &[
+pub const CALLS: &Calls<BasicView> = &[
     (libc::SYS_socket, Basic::socket),
     (libc::SYS_bind, Basic::bind),
     (libc::SYS_connect, Basic::connect),
@@ -71,7 +71,7 @@ enum Address {
     Plain(Vec<u8>),
 }
 
-impl Emulated {
+impl BasicView {
     /// Docker forbids borrowing another process's descriptor. Then the broker keeps a copy of each
     /// socket that it makes, until that is connected, listening or closed.
     pub fn holds_sockets(&mut self, own_pidfd: BorrowedFd<'_>) -> bool {
@@ -102,7 +102,7 @@ impl Basic {
     fn borrow(&self, caller: &Caller, in_use: Errno) -> Result<OwnedFd> {
         let Some(held) = self.level.held.as_ref().map(lock) else {
             let pid = Pid::from_raw(caller.process()? as i32).ok_or(Errno::SRCH)?;
-            let pidfd = caller.vouch(process::pidfd_open(pid, PidfdFlags::empty()))?;
+            let pidfd = caller.validate(process::pidfd_open(pid, PidfdFlags::empty()))?;
             return process::pidfd_getfd(pidfd, caller.int(0), PidfdGetfdFlags::empty());
         };
         let inode = fs::fstat(caller.descriptor(caller.int(0))?)?.st_ino;
@@ -116,7 +116,7 @@ impl Basic {
 
     fn socket(&self, caller: &Caller) -> Result<Answer> {
         let (family, kind, protocol) = (caller.int(0), caller.int(1) & 0xf, caller.int(2));
-        let is_confined = self.level.yard.loopback.is_some();
+        let is_confined = self.level.shared.loopback.is_some();
         match (family, kind, protocol) {
             (AF_UNIX, SOCK_STREAM | SOCK_SEQPACKET, _) => {}
             // Landlock lets `sendto` reach only a socket that was made inside. All that was judged
@@ -168,10 +168,10 @@ impl Basic {
         let (family, rest) = bytes.split_first_chunk().ok_or(Errno::INVAL)?;
         let family = i32::from(u16::from_ne_bytes(*family));
         let domain = i32::from(sockopt::socket_domain(socket)?.as_raw());
-        Ok(match (domain, &self.level.yard.loopback, rest) {
+        Ok(match (domain, &self.level.shared.loopback, rest) {
             (AF_UNIX, _, [0, name @ ..]) if family == AF_UNIX => {
                 // Abstract names are the whole host's, so the commands' get a mark of their own.
-                let mark = self.level.yard.ledger.mark();
+                let mark = self.level.shared.claims.mark();
                 let name = name.strip_prefix(mark.as_bytes()).unwrap_or(name);
                 let mut address = unix_address(&[b"\0", mark.as_bytes(), name].concat());
                 address.truncate(MOST_UNIX_BYTES);
@@ -214,7 +214,7 @@ impl Basic {
 
     fn bind_path(&self, caller: &Caller, socket: &OwnedFd, path: OsString) -> Result<()> {
         let named = Named::from(caller, AT_FDCWD, path)?;
-        let ledger = self.level.yard.ledger.clone();
+        let claims = self.level.shared.claims.clone();
         let bound = self.create(caller, &named, (Change::Node, Some(0o777)), |entry, mode| {
             // A socket's file starts with the mode of the socket itself.
             fs::fchmod(socket, mode)?;
@@ -227,7 +227,7 @@ impl Basic {
             bind_to(socket, &address)?;
             // No command can move a socket of the host's to this name meanwhile.
             let identity = Identity::of(&status(&entry.folder, &entry.name)?);
-            ledger.claim(Made::Socket, &entry.path, identity);
+            claims.claim(Made::Socket, &entry.path, identity);
             Ok(())
         });
         bound
@@ -243,13 +243,13 @@ impl Basic {
             _ if is_local => SocketAddrV4::new(Ipv4Addr::LOCALHOST, to.port()),
             _ => return Err(Errno::NETUNREACH),
         };
-        let door = loopback.door().filter(|door| match is_local {
+        let proxy = loopback.proxy().filter(|proxy| match is_local {
             true if self.level.forwarded.contains(&wanted.into()) => true,
-            true => *wanted.ip() == Ipv4Addr::LOCALHOST && door.serves.contains(&to.port()),
-            false => !door.serves.is_empty(),
+            true => *wanted.ip() == Ipv4Addr::LOCALHOST && proxy.serves.contains(&to.port()),
+            false => !proxy.serves.is_empty(),
         });
-        match door {
-            Some(door) => Ok(Box::new(move |socket| loopback.announce(socket, &door, wanted))),
+        match proxy {
+            Some(proxy) => Ok(Box::new(move |socket| loopback.announce(socket, &proxy, wanted))),
             None if is_local => Ok(Box::new(move |socket| loopback.connect(socket, to))),
             // Only this makes a resolver say that its failure is temporary.
             None if to.port() == NAME_PORT => Err(Errno::CONNREFUSED),
@@ -264,7 +264,7 @@ impl Basic {
             Address::Path(path) => {
                 let object = self.object(caller, &Named::from(caller, AT_FDCWD, path)?, true)?;
                 let is_granted = self.files.effect_at(&object.path) == Some(&Effect::Socket);
-                if !is_granted && !self.level.yard.ledger.has_socket(object.identity()) {
+                if !is_granted && !self.level.shared.claims.has_socket(object.identity()) {
                     return Err(match self.reach(&object.path) {
                         Reach::Absent | Reach::Unclaimed => {
                             self.refuse(&object.path, &Reach::Absent, Purpose::Read)

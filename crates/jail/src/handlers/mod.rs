@@ -1,0 +1,6 @@
+//! The traits through which the crates above hear of a command's system calls, and decide them.
+
+pub mod judge;
+pub mod observer;
+pub mod recorder;
+pub mod secret_tracker;

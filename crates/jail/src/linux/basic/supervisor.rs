@@ -1,0 +1,229 @@
+//! The caller's side of a sandbox: starts the broker's thread and, from it, the processes.
+
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
+use std::sync::{Arc, mpsc};
+
+use rustix::net::Shutdown;
+use rustix::process::{self, PidfdFlags};
+
+use stockade_policy::files::Files;
+
+use super::broker::BasicView;
+use super::claims::ClaimLog;
+use super::requirements::NESTING_REMEDY;
+use super::{filter, rulesets};
+use crate::error::Doing;
+use crate::linux::broker::{Broker, InitLink, Serving};
+use crate::linux::child::message::{Channel, Failure, InitRequest, Notice, SharedRef, Start};
+use crate::linux::child::program::Program;
+use crate::linux::child::{basic_command, reaper};
+use crate::linux::failure::vanished;
+use crate::linux::landlock;
+use crate::linux::process::USUAL_DESCRIPTORS;
+use crate::linux::signals::with_all_blocked;
+use crate::linux::sys::{self, Errno, Stack};
+use crate::linux::tree::cgroup::Cgroup;
+use crate::linux::tree::meter::Tree;
+use crate::linux::tree::{InitHandle, Running};
+use crate::monitor::JobControl;
+use crate::{Error, Handlers, Launch};
+
+const PREPARE: &str = "prepare the sandbox";
+
+/// Dropping it kills everything inside.
+pub struct BasicJail {
+    channel: Channel<InitRequest, Notice>,
+    /// Until it is reaped.
+    reaper: Option<i32>,
+    serving: Serving<BasicView>,
+    /// Its private folders, and where to find the rest of its private files.
+    /// They are slow to measure and may be on disk, so they count only under a limit of the user's.
+    private: Option<([PathBuf; 2], Arc<ClaimLog>)>,
+    // The processes read these, so they are freed only after `drop` has seen them go.
+    arguments: Arc<reaper::Arguments>,
+    program: Box<Program>,
+    stack: Arc<Stack>,
+}
+
+impl BasicJail {
+    /// Runs the command, or nothing at all if any part of its confinement fails.
+    pub fn start(
+        (mut level, files): (BasicView, Files),
+        launch: &Launch<'_>,
+        handlers: Handlers,
+    ) -> Result<Running<Self>, Error> {
+        let job = JobControl::of(launch)?;
+        let mut program = Box::new(Program::new(launch, &job)?);
+        // The reaper stops ignoring it, to learn how its children end.
+        let mut of_children = [libc::SIG_DFL; 4];
+        let _ = sys::disposition(libc::SIGCHLD, &mut of_children);
+        program.ignored |=
+            u64::from(of_children[0] == libc::SIG_IGN) * sys::signal_bit(libc::SIGCHLD);
+        let cgroup = Cgroup::create(&launch.limits);
+
+        let abi = landlock::abi();
+        let store = handlers.recorder.as_ref().map(|recorder| recorder.store());
+        let outer = level.ruleset(abi, &files, launch.stdio, store).doing("set up Landlock")?;
+        let inner = rulesets::inner(abi).doing("set up Landlock")?;
+        // ABI 1 refuses every rename between folders, which the broker has to make.
+        let confines_broker = abi >= landlock::USABLE_ABI;
+        let (channel, init_end) = Channel::pair().doing(PREPARE)?;
+        let (command, command_end) = Channel::<Start, Notice>::pair().doing(PREPARE)?;
+        let host = process::pidfd_open(process::getpid(), PidfdFlags::empty()).doing(PREPARE)?;
+        let arguments = Arc::new(reaper::Arguments {
+            supervisor: init_end.inherited(),
+            host: host.as_raw_fd(),
+            init: AtomicI32::new(0),
+            init_stack: Stack::new().doing(PREPARE)?,
+            command_stack: Stack::new().doing(PREPARE)?,
+            command: basic_command::Arguments {
+                supervisor: command_end.inherited(),
+                outer: (!confines_broker).then_some(outer.0),
+                inner: inner.0,
+                filter: filter::build(abi, level.holds_sockets(host.as_fd())),
+                descriptor_limit: USUAL_DESCRIPTORS.get().copied(),
+                shared: Arc::default(),
+            },
+        });
+        let private = launch.limits.memory.map(|_| level.private_files());
+        let init = InitLink::new(&channel, &arguments.command.shared).doing(PREPARE)?;
+        let broker = Broker::new((level, files, init), launch.stdio, handlers)?;
+        let serving = Serving::new(broker).doing(PREPARE)?;
+        let stack = Arc::new(Stack::new().doing(PREPARE)?);
+        let mut jail = Self { channel, reaper: None, serving, private, arguments, program, stack };
+
+        let entries = cgroup.iter().flat_map(Cgroup::entries);
+        let fds: Vec<_> =
+            launch.stdio.into_iter().chain(entries).map(|fd| fd.as_raw_fd()).collect();
+        // SAFETY: the jail keeps the program.
+        command.send(unsafe { SharedRef::new(&*jail.program) }, &fds).doing("pass on stdio")?;
+
+        let (tell, told) = mpsc::channel();
+        let (given, stack) = (jail.arguments.clone(), jail.stack.clone());
+        let (broker, stop_event) = (jail.serving.broker.clone(), jail.serving.stop_event.clone());
+        let work = move || {
+            let reaper = drop_privileges(confines_broker.then_some(&outer)).and_then(|()| {
+                // SAFETY: this thread has every signal blocked, and the jail keeps the stack and
+                // the arguments. With no exit signal, the host's own `wait` calls pass it over.
+                unsafe { sys::spawn(0, &stack, reaper::main, &*given) }.doing("start the reaper")
+            });
+            drop((init_end, command_end, host, outer, inner));
+            let pid = reaper.as_ref().ok().map(|&(pid, _)| pid);
+            match reaper.and_then(|_| confinement(&command)) {
+                Ok(listener) => {
+                    let _ = tell.send((pid, Ok(())));
+                    broker.level.init.store(given.init.load(SeqCst), SeqCst);
+                    broker.serve(listener, stop_event);
+                }
+                Err(failure) => drop(tell.send((pid, Err(failure)))),
+            }
+        };
+        let thread = std::thread::Builder::new().name("stockade-broker".into());
+        jail.serving.first =
+            Some(with_all_blocked(|_| thread.spawn(work)).doing("start the broker")?);
+        let started;
+        (jail.reaper, started) = told.recv().map_err(|_| vanished())?;
+        started?;
+        // Until it exec'd it had the host's memory, and so could not be traced if the host can't.
+        let basic_command::Arguments { shared, filter, .. } = &jail.arguments.command;
+        if !shared.is_tracing.load(SeqCst) {
+            // SAFETY: the jail keeps the arguments.
+            jail.request(InitRequest::Trace(unsafe { SharedRef::new(&filter[..]) }));
+        }
+        Ok(Running::start(jail, launch.limits, cgroup, job))
+    }
+
+    /// Waits for the broker's last call. Call it once the command has ended.
+    pub fn stop_broker(&mut self) -> &Broker<BasicView> {
+        self.serving.stop();
+        &self.serving.broker
+    }
+
+    /// What a signal could still do to a call, as `isolation.missing` lists it.
+    pub fn missing(&self) -> Option<&'static str> {
+        self.arguments.command.shared.missing()
+    }
+
+    fn broadcast(&self, signal: i32) {
+        // Without the reaper, init's id may be another's by now.
+        for pid in self.reaper.iter().flat_map(|_| Tree::under(self.init(), u64::MAX).pids()) {
+            let _ = sys::kill(pid as i32, signal);
+        }
+    }
+}
+
+/// Of the calling thread alone, and of the processes that it starts.
+fn drop_privileges(ruleset: Option<&sys::Fd>) -> Result<(), Error> {
+    (0..).map_while(|capability| sys::drop_from_bounding_set(capability).ok()).for_each(drop);
+    sys::drop_capabilities().doing("drop capabilities")?;
+    sys::no_new_privileges().doing("set no_new_privs")?;
+    let restricted = ruleset.map(|ruleset| sys::landlock_restrict(ruleset.0));
+    restricted.transpose().map(drop).doing("enforce Landlock")
+}
+
+/// Waits until the command has exec'd, which closes its channel, and gives its filter's listener.
+fn confinement(command: &Channel<Start, Notice>) -> Result<OwnedFd, Error> {
+    let mut listener = None;
+    while let Some(received) = command.receive().doing("hear from the sandbox")? {
+        match received.into_owned() {
+            (Notice::Failed(Failure::Stage(stage, errno @ (Errno::BUSY | Errno::NOSYS))), _) => {
+                return Err(Error::new(stage, errno).remedy(NESTING_REMEDY));
+            }
+            (Notice::Failed(Failure::Stage(stage, errno)), _) => {
+                return Err(Error::new(stage, errno));
+            }
+            (_, mut fds) => listener = fds.pop(),
+        }
+    }
+    listener.ok_or_else(vanished)
+}
+
+impl InitHandle for BasicJail {
+    fn init(&self) -> i32 {
+        self.arguments.init.load(SeqCst)
+    }
+
+    fn channel(&self) -> &Channel<InitRequest, Notice> {
+        &self.channel
+    }
+
+    fn request(&self, request: InitRequest) {
+        if let InitRequest::Broadcast(signal) = request {
+            return self.broadcast(signal);
+        }
+        let _ = self.channel.send(request, &[]);
+        if let InitRequest::Terminate = request {
+            [libc::SIGTERM, libc::SIGCONT].into_iter().for_each(|signal| self.broadcast(signal));
+        }
+    }
+
+    fn bytes_in_files(&self) -> u64 {
+        let Some((folders, claims)) = &self.private else { return 0 };
+        let (mut waiting, mut bytes) = ([&folders[..], &claims.temporaries()].concat(), 0);
+        while let Some(path) = waiting.pop() {
+            let Ok(found) = path.symlink_metadata() else { continue };
+            bytes += found.blocks() * 512;
+            let entries = found.is_dir().then(|| path.read_dir()).into_iter().flatten().flatten();
+            waiting.extend(entries.flatten().map(|entry| entry.path()));
+        }
+        bytes
+    }
+
+    fn kill(&mut self) {
+        let Some(reaper) = self.reaper.take() else { return };
+        // The channel closes once both init and the reaper have gone, and so everything else.
+        let _ = rustix::net::shutdown(&self.channel, Shutdown::Write);
+        while let Ok(Some(_)) = self.channel.receive() {}
+        sys::reap(reaper);
+    }
+}
+
+impl Drop for BasicJail {
+    fn drop(&mut self) {
+        self.kill();
+        self.stop_broker();
+    }
+}

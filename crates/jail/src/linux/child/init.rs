@@ -1,0 +1,144 @@
+//! Process 1 of the sandbox. It makes the mounts, reaps, passes signals on, and takes every
+//! process with it when the command or the host ends. It is also the tree's [`tracer`].
+//!
+//! It keeps its capabilities and stays outside Landlock. Each of the two stops the command from
+//! reading its memory, which is the host's, and `/proc` is mounted so as not to list it.
+
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsRawFd, RawFd};
+
+use super::cores::Cores;
+use super::message::{
+    Channel, End, Failure, InitRequest, MountResult, Notice, PlanRef, SharedRef, Stage,
+};
+use super::mounts::Mounts;
+use super::parent::Parent;
+use super::{command, tracer};
+use crate::linux::sys::{self, Stack};
+
+/// What init starts with.
+pub struct Arguments {
+    pub supervisor: ManuallyDrop<Channel<Notice, InitRequest>>,
+    pub to_command: ManuallyDrop<Channel<PlanRef, MountResult>>,
+    /// A pidfd.
+    pub host: RawFd,
+    /// Those that the supervisor is not on.
+    pub cores: Option<Cores>,
+    pub command: command::Arguments,
+    pub command_stack: Stack,
+    pub shared: std::sync::Arc<tracer::InitState>,
+}
+
+pub extern "C" fn main(given: &Arguments) -> ! {
+    let notice =
+        Init::start(given).and_then(Init::serve).map_or_else(Notice::Failed, Notice::Ended);
+    let _ = given.supervisor.send(notice, &[]);
+    sys::exit(0)
+}
+
+struct Init<'a> {
+    given: &'a Arguments,
+    parent: Parent<'a>,
+    mounts: Option<Mounts>,
+}
+
+impl<'a> Init<'a> {
+    fn start(given: &'a Arguments) -> Result<Self, Failure> {
+        // The supervisor does the same, unless this process has taken its core.
+        given.cores.inspect(|cores| cores.give(0));
+        let own = [given.supervisor.as_raw_fd(), given.to_command.as_raw_fd(), given.host];
+        let [first, second] = given.command.descriptors();
+        sys::close_all_but([own[0], own[1], own[2], first, second])
+            .stage("close the host's descriptors")?;
+        sys::unshare(libc::CLONE_NEWNS).stage("create a mount namespace")?;
+        // SAFETY: the arguments outlive both processes, and all signals are still blocked.
+        let spawned = unsafe {
+            sys::spawn(libc::SIGCHLD, &given.command_stack, command::main, &given.command)
+        };
+        let (command, _) = spawned.stage("start the command's process")?;
+        sys::close_all_but(own).stage("close the command's descriptors")?;
+        // If the host ignores SIGCHLD, the kernel would reap children and lose their status.
+        sys::set_ignored(libc::SIGCHLD, false).stage("watch for children")?;
+        let _ = sys::umask(0);
+        Ok(Self {
+            given,
+            parent: Parent::of(command, &given.supervisor, given.host, &given.shared)?,
+            mounts: None,
+        })
+    }
+
+    fn serve(mut self) -> Result<End, Failure> {
+        while let Some(request) = self.parent.next_request()? {
+            self.handle(request)?;
+        }
+        // Exiting would kill the rest too, but only after the supervisor has been told.
+        let _ = sys::kill(-1, libc::SIGKILL);
+        self.parent.reap(0);
+        Ok(self.parent.end())
+    }
+
+    fn handle(&mut self, request: InitRequest) -> Result<(), Failure> {
+        let supervisor = &self.given.supervisor;
+        match request {
+            InitRequest::Base(steps) => {
+                self.mounts.insert(Mounts::begin(false)?).apply(steps.get())?;
+            }
+            InitRequest::Build(plan) => {
+                let Some(mounts) = self.build(plan)? else { return Ok(()) };
+                let mounts = self.mounts.insert(mounts);
+                mounts.switch_root()?;
+                supervisor
+                    .send(Notice::Done, &[mounts.scratch()])
+                    .stage("answer the supervisor")?;
+            }
+            InitRequest::Apply(steps) => {
+                let applied =
+                    self.mounts.as_mut().map_or(Ok(()), |mounts| mounts.apply(steps.get()));
+                let notice = applied.map_or_else(Notice::Failed, |()| Notice::Done);
+                supervisor.send(notice, &[]).stage("answer the supervisor")?;
+            }
+            InitRequest::Show(steps) => {
+                let applied =
+                    self.mounts.as_mut().map_or(Ok(()), |mounts| mounts.apply(steps.get()));
+                let errno = |(Failure::Stage(_, errno) | Failure::Step(_, errno))| errno;
+                self.given.shared.reply(applied.map_err(errno));
+            }
+            // The parent has dealt with these.
+            InitRequest::Trace(_) | InitRequest::Release(_) => {}
+            InitRequest::Forward(signal) => self.parent.forward(signal),
+            InitRequest::Broadcast(signal) => {
+                let _ = sys::kill(-1, signal);
+            }
+            InitRequest::Terminate => {
+                self.parent.waits_for_all = true;
+                let _ = sys::kill(-1, libc::SIGTERM);
+                let _ = sys::kill(-1, libc::SIGCONT);
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the mounts together with the command. `None` if that has failed by itself, in which
+    /// case it has told the supervisor why.
+    fn build(&mut self, shared: PlanRef) -> Result<Option<Mounts>, Failure> {
+        let (plan, to_command) = (shared.get(), &self.given.to_command);
+        let mut mounts = match self.mounts.take() {
+            Some(with_base) if plan.follows_base => with_base,
+            with_base => {
+                with_base.map_or(Ok(()), Mounts::discard).and_then(|()| Mounts::begin(true))?
+            }
+        };
+        let _ = to_command.send(shared, &[mounts.scratch()]);
+        let (before, after) = plan.steps.split_at(plan.steps_before_layers);
+        mounts.apply(before)?;
+        let Ok(Some(share)) = to_command.receive() else { return Ok(None) };
+        share.message?;
+        mounts.apply(after)?;
+        if let Some(filter) = &plan.filter {
+            // SAFETY: the supervisor keeps the plan until init is reaped.
+            self.parent.trace(unsafe { SharedRef::new(&filter[..]) });
+        }
+        let _ = to_command.send(shared, &[]);
+        Ok(Some(mounts))
+    }
+}

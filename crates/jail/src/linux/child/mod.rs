@@ -1,0 +1,26 @@
+//! All that runs in a cloned child, which shares the supervisor's memory until it execs or exits.
+//!
+//! | Process | Does |
+//! |---|---|
+//! | [`init`] | Is process 1 under full isolation. It makes the [`mounts`], and is the command's [`parent`] and [`tracer`] |
+//! | [`command`] | Confines itself, and becomes the user's [`program`] |
+//! | [`reaper`], [`basic_command`] | The same two jobs under basic isolation |
+//! | [`namespaces`], [`fifo`] | One short job each, which a thread can't do |
+//!
+//! Nothing is copied, so a start costs the same however large the host is. In return a child may
+//! not allocate, take a lock or call libc, whose thread-local state isn't its own. The supervisor
+//! prepares its data, and it calls only [`sys`](super::sys).
+
+pub mod basic_command;
+pub mod command;
+pub mod cores;
+pub mod fifo;
+pub mod init;
+pub mod landlock;
+pub mod message;
+mod mounts;
+pub mod namespaces;
+mod parent;
+pub mod program;
+pub mod reaper;
+pub mod tracer;

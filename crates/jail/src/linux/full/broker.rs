@@ -1,0 +1,264 @@
+//! The broker under full isolation, where it gets only the calls that change a file.
+//!
+//! It follows each path through the command's own mounts, which still decide what is there and what
+//! is read-only. Landlock leaves the command no right to write but to its devices and `/proc`.
+
+use std::collections::BTreeSet;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use libc::{BPF_JEQ, BPF_JGE, BPF_JSET, ENOSYS, PR_SET_DUMPABLE, sock_filter};
+use rustix::fs::{OFlags, StatxAttributes};
+use rustix::io::{Errno, Result};
+use stockade_policy::files::{Effect, system};
+use stockade_policy::within;
+
+use crate::Purpose;
+use crate::linux::broker::opening::CHANGING;
+use crate::linux::broker::{
+    self, Answer, Broker, Caller, Calls, Entry, Named, Object, Reach, View, trace,
+};
+use crate::linux::child::message::{InitRequest, SharedRef};
+use crate::linux::mounts::plan::{Brokering, MountPlan, ROOT, is_copy};
+use crate::linux::seccomp::{
+    self, FIRST_UNKNOWN, TO_BROKER, UNBROKERED, check_argument, when, when_call,
+};
+
+pub struct FullView {
+    pub brokering: Brokering,
+    pub root: OwnedFd,
+    /// The device of the private files.
+    pub scratch: (u32, u32),
+    /// The granted paths that have been mounted since the start.
+    pub shown: Mutex<BTreeSet<PathBuf>>,
+}
+
+type Full = Broker<FullView>;
+
+const PARTS: [&Calls<FullView>; 5] = [
+    &[
+        (libc::SYS_openat, |b, c| b.open_unless_null(c)),
+        (libc::SYS_openat2, |b, c| Ok(b.open_how(c)?.unwrap_or(Answer::GoOn))),
+        (libc::SYS_ptrace, broker::debugging::ptrace),
+    ],
+    Full::OPENING_CALLS,
+    Full::NAME_CALLS,
+    Full::MODE_CALLS,
+    Full::WATCHING_CALLS,
+];
+
+impl Brokering {
+    /// The command's whole filter, if any call is to be handed over.
+    pub fn filter(self) -> Option<Vec<sock_filter>> {
+        let changing = |call, index| {
+            check_argument(call, index, when(BPF_JSET, &[CHANGING.bits()], TO_BROKER))
+        };
+        let is_checked = |call: &libc::c_long| match *call {
+            libc::SYS_openat | libc::SYS_ptrace => true,
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_open => true,
+            _ => false,
+        };
+        let always =
+            PARTS.into_iter().flatten().map(|(call, _)| *call).filter(|it| !is_checked(it));
+        let mut rules = vec![broker::debugging::rule()];
+        if self.writes && !self.is_needed_early() {
+            let exempt = when(BPF_JEQ, &[UNBROKERED as u32], libc::SECCOMP_RET_ALLOW);
+            rules.extend(
+                [libc::SYS_openat, libc::SYS_openat2]
+                    .map(|it| check_argument(it, 0, exempt.clone())),
+            );
+        }
+        if self.writes {
+            rules.extend([
+                changing(libc::SYS_openat, 2),
+                #[cfg(target_arch = "x86_64")]
+                changing(libc::SYS_open, 1),
+                // The broker could no longer read its calls.
+                check_argument(
+                    libc::SYS_prctl,
+                    0,
+                    when(BPF_JEQ, &[PR_SET_DUMPABLE as u32], seccomp::errno(0)),
+                ),
+                when(BPF_JGE, &[FIRST_UNKNOWN], seccomp::errno(ENOSYS)),
+            ]);
+            // Its flags could be changed after they were read.
+            if !self.is_fully_backed {
+                rules.push(when_call(&[libc::SYS_openat2], seccomp::errno(ENOSYS)));
+            }
+            rules.push(when_call(&Vec::from_iter(always), TO_BROKER));
+        }
+        rules.extend(self.traces.then(|| when_call(&trace::numbers(), TO_BROKER)));
+        (self.writes || self.traces)
+            .then(|| seccomp::chain(seccomp::filter(), seccomp::program(&rules)))
+    }
+}
+
+impl Full {
+    fn open_unless_null(&self, caller: &Caller) -> Result<Answer> {
+        // `--trace` hands over the others too.
+        if caller.args[2] as u32 & CHANGING.bits() == 0 {
+            return Ok(Answer::GoOn);
+        }
+        let path = caller.text(1)?;
+        if self.level.brokering.is_backed && (path == "/dev/null" || path == "/dev/tty") {
+            return Ok(Answer::GoOn);
+        }
+        if let Some(created) = self.create_plainly(caller, caller.int(0), &path) {
+            return created;
+        }
+        self.open(caller, Named::from(caller, caller.int(0), path)?, caller.int(2), caller.args[3])
+    }
+
+    /// A mask moves with its folder and is lost when the host replaces its file, so the mounts and
+    /// the rules each refuse what the other may not.
+    fn reach(&self, path: &Path) -> Reach {
+        let rule = self.files.rule_for(path);
+        let Some((at, rule)) =
+            rule.filter(|(at, _)| system::is_virtual(at) || !system::is_virtual(path))
+        else {
+            return match broker::process_of(path) {
+                Some(pid) if self.is_inside(pid) => Reach::Use,
+                _ if within(path, Path::new(system::GENERATED)) => Reach::Write,
+                _ if within(path, Path::new("/dev")) => Reach::Use,
+                _ if within(path, Path::new("/proc")) => Reach::Hidden,
+                _ => Reach::Read,
+            };
+        };
+        let above = at.parent().unwrap_or(at);
+        match rule.effect {
+            Effect::Read | Effect::Socket => Reach::Read,
+            Effect::Device => Reach::Use,
+            Effect::Protected | Effect::Generated(_) if self.files.shows_host(above) => Reach::Read,
+            Effect::Denied if self.files.shows_host(above) && rule.kind.is_some() => Reach::Hidden,
+            _ => Reach::Write,
+        }
+    }
+
+    fn reach_of(&self, object: &Object) -> Reach {
+        let bytes = object.path.as_os_str().as_bytes();
+        let status = &object.status;
+        let is_mask = status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT)
+            && object.kind().is_file()
+            && (status.stx_dev_major, status.stx_dev_minor) == self.level.scratch;
+        match object.is_foreign {
+            false if is_mask => Reach::Read,
+            false => self.reach(&object.path),
+            true if bytes.starts_with(b"/memfd:") && object.status.stx_nlink == 0 => Reach::Write,
+            true if bytes.starts_with(b"/") => Reach::Absent,
+            true => Reach::Write,
+        }
+    }
+}
+
+impl View for Full {
+    fn answer(&self, caller: &Caller) -> Result<Answer> {
+        if self.is_observed() && !caller.is_alone {
+            trace::calls(caller).for_each(|call| self.tell(&call));
+        }
+        #[cfg(target_arch = "x86_64")]
+        if caller.number == libc::SYS_open && caller.args[1] as u32 & CHANGING.bits() == 0 {
+            return Ok(Answer::GoOn);
+        }
+        let is_ours = self.level.brokering.writes || caller.number == libc::SYS_ptrace;
+        let handler = broker::handler(&PARTS, caller.number).filter(|_| is_ours);
+        handler.map_or(Ok(Answer::GoOn), |handler| handler(self, caller))
+    }
+
+    fn root(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.level.root.as_fd())
+    }
+
+    fn as_seen(&self, printed: PathBuf) -> std::result::Result<PathBuf, PathBuf> {
+        let bytes = printed.as_os_str().as_bytes();
+        match bytes.strip_prefix(b"/").and_then(|rest| rest.strip_prefix(ROOT.to_bytes())) {
+            Some([]) => Ok("/".into()),
+            Some(rest @ [b'/', ..]) => Ok(std::ffi::OsStr::from_bytes(rest).into()),
+            _ => Err(printed),
+        }
+    }
+
+    /// Init has the host's memory, which the broker could open.
+    fn is_inside(&self, pid: i32) -> bool {
+        pid != 1
+    }
+
+    fn open_existing(&self, caller: &Caller, object: Object, flags: OFlags) -> Result<Answer> {
+        let reach = self.reach_of(&object);
+        // A terminal and a file of `/proc` depend on who opens them.
+        if self.level.brokering.is_backed && (object.is_foreign || reach == Reach::Use) {
+            return Ok(Answer::GoOn);
+        }
+        match reach {
+            Reach::Write | Reach::Use => {}
+            Reach::Read if !broker::opening::writes(flags) => {}
+            // As the kernel does, the mode comes before the mount.
+            Reach::Read => {
+                rustix::fs::access(object.handle(), rustix::fs::Access::WRITE_OK)?;
+                return Err(Errno::ROFS);
+            }
+            Reach::Absent if self.is_stdio(&object, flags) => {}
+            _ => return Err(Errno::ACCESS),
+        }
+        self.open_allowed(caller, object, flags)
+    }
+
+    fn writable(&self, _: &Caller, object: Object) -> Result<Object> {
+        match self.reach_of(&object) {
+            Reach::Write => Ok(object),
+            // A program sets the mode of its own pseudo-terminal. The other devices are read-only.
+            Reach::Use if object.kind().is_char_device() => Ok(object),
+            Reach::Absent if self.is_stdio(&object, OFlags::WRONLY) && object.kind().is_file() => {
+                Ok(object)
+            }
+            Reach::Absent => Err(Errno::PERM),
+            _ => Err(Errno::ROFS),
+        }
+    }
+
+    fn private_copy(&self, caller: &Caller, text: &Path) -> Option<Vec<u8>> {
+        let named = is_copy(text).then(|| Named::absolute(text))?;
+        let copy = self.object(caller, &named, false).ok();
+        let copy = copy.filter(|it| it.kind().is_file() && !it.is_foreign && is_copy(&it.path))?;
+        std::fs::read(copy.handle()).ok()
+    }
+
+    fn is_plainly_writable(&self, path: &Path) -> bool {
+        self.reach(path) == Reach::Write && !self.files.would_lose(path)
+    }
+
+    fn linkable(&self, object: &Object) -> Result<()> {
+        let is_own = !object.is_foreign && self.reach_of(object) == Reach::Write;
+        if is_own { Ok(()) } else { Err(Errno::XDEV) }
+    }
+
+    fn changeable(&self, _: &Caller, entry: Entry, purpose: Purpose) -> Result<Entry> {
+        let reach = self.reach(&entry.path);
+        if reach != Reach::Write {
+            return Err(self.errno_for(&entry.path, &reach, purpose));
+        }
+        let Some(status) = entry.status else {
+            return self.refuse_if_lost(&entry.path).map(|()| entry);
+        };
+        // The kernel keeps a mount point only from those in its own namespace, which the broker isn't.
+        let is_mount = status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT);
+        if purpose == Purpose::Remove && (is_mount || self.files.pins.contains_key(&entry.path)) {
+            return Err(Errno::BUSY);
+        }
+        Ok(entry)
+    }
+
+    fn show_granted(&self, path: &Path, is_folder: bool) -> Result<()> {
+        let mut shown = broker::lock(&self.level.shown);
+        if !shown.contains(path) {
+            let steps =
+                MountPlan::show_granted(&self.files, path, is_folder).or(Err(Errno::INVAL))?;
+            // SAFETY: `ask` returns only once init has answered or gone.
+            self.init.ask(InitRequest::Show(unsafe { SharedRef::new(&steps[..]) }))?;
+            shown.insert(path.into());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,114 @@
+//! What the sandboxes of one session share: a user namespace, a loopback and a `/tmp`.
+//!
+//! No process holds them. They last as long as the descriptors here, or a sandbox in them.
+
+use std::ffi::CString;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicI32;
+
+use super::identity;
+use super::network::PrivateNetwork;
+use crate::Error;
+use crate::error::Doing;
+use crate::linux::child::init;
+use crate::linux::child::message::Channel;
+use crate::linux::child::namespaces::{self, CreateArguments, SpawnArguments};
+use crate::linux::failure::{answer, explained, vanished};
+use crate::linux::process::make_room_for_descriptors;
+use crate::linux::signals::with_all_blocked;
+use crate::linux::sys::{self, Errno, Stack, c_string};
+
+/// The shared namespaces of a session.
+pub struct SessionNamespaces {
+    user: OwnedFd,
+    /// A copy of the host's mounts that follows them, with the shared `/tmp` at `tmp_path`.
+    mounts: OwnedFd,
+    tmp: OwnedFd,
+    pub(super) tmp_path: CString,
+    /// `None` with the host's network.
+    pub network: Option<Arc<PrivateNetwork>>,
+}
+
+impl SessionNamespaces {
+    /// `mount_point` is an empty folder of Stockade's own. The host sees nothing mounted there.
+    pub fn create(direct_network: bool, mount_point: &Path) -> Result<Self, Error> {
+        const PREPARE: &str = "prepare the session";
+        make_room_for_descriptors();
+        let tmp_path = c_string(mount_point)?;
+        let ((near, far), stack) = (Channel::pair().doing(PREPARE)?, Stack::new().doing(PREPARE)?);
+        let inherited = far.inherited();
+        let arguments =
+            CreateArguments { supervisor: &inherited, tmp_path: &tmp_path, direct_network };
+        // SAFETY: signals are blocked, and the process is reaped below, while all it reads is alive.
+        let spawned = with_all_blocked(|_| unsafe {
+            sys::spawn(libc::CLONE_NEWUSER, &stack, namespaces::create, &arguments)
+        });
+        let (pid, _) = spawned.map_err(|errno| explained("create a user namespace", errno))?;
+        drop(far);
+        let fds = identity::map(pid).and_then(|()| {
+            let _ = near.send((), &[]);
+            answer(&near)
+        });
+        let _ = sys::kill(pid, libc::SIGKILL);
+        sys::reap(pid);
+        let mut fds = fds?.ok_or_else(vanished)?.into_iter();
+        let mut next = || fds.next().ok_or(Errno::MFILE).doing(PREPARE);
+        let (user, mounts, tmp) = (next()?, next()?, next()?);
+        let network = (!direct_network).then(|| PrivateNetwork::of(&next()?)).transpose()?;
+        Ok(Self { user, mounts, tmp, tmp_path, network: network.map(Arc::new) })
+    }
+
+    /// What another process of this user needs for [`adopt`](Self::adopt).
+    pub fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
+        let network = self.network.iter().flat_map(|held| [&held.user, &held.network]);
+        [&self.user, &self.mounts, &self.tmp].into_iter().chain(network).map(AsFd::as_fd).collect()
+    }
+
+    /// The namespaces that another process created with this `mount_point`.
+    pub fn adopt(
+        descriptors: Vec<OwnedFd>,
+        has_network: bool,
+        mount_point: &Path,
+    ) -> Result<Self, Error> {
+        let mut fds = descriptors.into_iter();
+        let mut next = || fds.next().ok_or(Errno::MFILE).doing("receive the session's namespaces");
+        let (user, mounts, tmp) = (next()?, next()?, next()?);
+        let network = match has_network {
+            true => Some(Arc::new(PrivateNetwork { user: next()?, network: next()? })),
+            false => None,
+        };
+        Ok(Self { user, mounts, tmp, tmp_path: c_string(mount_point)?, network })
+    }
+
+    /// The root of the shared `/tmp`.
+    pub fn tmp(&self) -> BorrowedFd<'_> {
+        self.tmp.as_fd()
+    }
+
+    /// Starts an init in these namespaces, as this process's child.
+    ///
+    /// # Safety
+    /// As for [`sys::spawn`].
+    pub(super) unsafe fn spawn_init(
+        &self,
+        stack: &Stack,
+        arguments: &init::Arguments,
+    ) -> sys::Result<(i32, RawFd)> {
+        let mut namespaces = vec![
+            (self.user.as_raw_fd(), libc::CLONE_NEWUSER),
+            (self.mounts.as_raw_fd(), libc::CLONE_NEWNS),
+        ];
+        namespaces
+            .extend(self.network.as_ref().map(|it| (it.network.as_raw_fd(), libc::CLONE_NEWNET)));
+        let result = [-libc::ECANCELED, -1].map(AtomicI32::new);
+        let arguments = SpawnArguments { namespaces: &namespaces, stack, init: arguments, result };
+        // SAFETY: as the caller promises.
+        unsafe { namespaces::run(0, namespaces::spawn_init, &arguments)? };
+        match arguments.result.map(AtomicI32::into_inner) {
+            [pid, pidfd] if pid > 0 => Ok((pid, pidfd)),
+            [errno, _] => Err(Errno::from_raw_os_error(-errno)),
+        }
+    }
+}

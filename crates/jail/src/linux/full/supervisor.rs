@@ -1,0 +1,363 @@
+//! The caller's side of a sandbox, up to the start of its command.
+
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use rustix::fs::FileType;
+use rustix::process::{self, PidfdFlags, Signal, WaitId, WaitIdOptions};
+use stockade_policy::Kind;
+use stockade_policy::files::{Effect, Files};
+
+use super::broker::FullView;
+use super::identity;
+use super::namespaces::SessionNamespaces;
+use super::network::PrivateNetwork;
+use crate::error::Doing;
+use crate::linux::broker::{Broker, InitLink, Serving};
+use crate::linux::child::cores::Cores;
+use crate::linux::child::message::{Channel, InitRequest, Notice, SharedRef, Start};
+use crate::linux::child::program::Program;
+use crate::linux::child::{command, init};
+use crate::linux::failure::{answer, described, explained, vanished};
+use crate::linux::mounts::plan::{MountPlan, Step};
+use crate::linux::mounts::scratch::{Leftovers, Scratch};
+use crate::linux::process::USUAL_DESCRIPTORS;
+use crate::linux::signals::with_all_blocked;
+use crate::linux::sys::{self, Errno, Stack};
+use crate::linux::tree::cgroup::Cgroup;
+use crate::linux::tree::{InitHandle, Running, meter};
+use crate::linux::{host, landlock, seccomp};
+use crate::monitor::{JobControl, TerminalUse};
+use crate::{Error, Handlers, Launch};
+
+/// A sandbox for one command. Dropping it kills everything inside.
+pub struct FullJail {
+    pid: i32,
+    pidfd: OwnedFd,
+    init: Channel<InitRequest, Notice>,
+    command: Channel<Start, Notice>,
+    /// Notices that arrived while the supervisor waited for an answer.
+    unread: Vec<Notice>,
+    scratch: Option<Scratch>,
+    /// Where the broker's calls arrive, until it serves them.
+    listener: Option<OwnedFd>,
+    serving: Option<Serving<FullView>>,
+    /// Whether the command has yet to be heard to say that its network is made.
+    awaits_network: bool,
+    // Init and the command read these, so they are freed only after `drop` has reaped init.
+    base: Vec<Step>,
+    plan: Option<Box<MountPlan>>,
+    program: Option<Box<Program>>,
+    arguments: Box<init::Arguments>,
+    _stack: Stack,
+}
+
+// SAFETY: the only pointers are in `unread`, and lead into values that move with the jail.
+unsafe impl Send for FullJail {}
+
+impl FullJail {
+    /// Starts making the namespaces, which goes on while the caller resolves its policy.
+    pub fn open(direct_network: bool) -> Result<Self, Error> {
+        let jail = Self::spawn(None, !direct_network)?;
+        identity::map(jail.pid).and_then(|()| jail.with_base())
+    }
+
+    /// The same, in the user and network namespaces of a session.
+    pub fn open_in(session: &SessionNamespaces) -> Result<Self, Error> {
+        Self::spawn(Some(session), false)?.with_base()
+    }
+
+    fn with_base(mut self) -> Result<Self, Error> {
+        self.base = MountPlan::base()?;
+        // SAFETY: the jail keeps the steps. If init is gone, its last notice says why.
+        let _ = self.init.send(InitRequest::Base(unsafe { SharedRef::new(&self.base[..]) }), &[]);
+        Ok(self)
+    }
+
+    fn spawn(session: Option<&SessionNamespaces>, makes_network: bool) -> Result<Self, Error> {
+        const PREPARE: &str = "prepare the sandbox";
+        let (init, init_end) = Channel::pair().doing(PREPARE)?;
+        let (command, command_end) = Channel::pair().doing(PREPARE)?;
+        let (to_command, from_init) = Channel::pair().doing(PREPARE)?;
+        let host = process::pidfd_open(process::getpid(), PidfdFlags::empty()).doing(PREPARE)?;
+        let stack = Stack::new().doing(PREPARE)?;
+        let cores = Cores::allowed();
+        let arguments = Box::new(init::Arguments {
+            supervisor: init_end.inherited(),
+            to_command: to_command.inherited(),
+            host: host.as_raw_fd(),
+            cores: cores.map(Cores::others),
+            command_stack: Stack::new().doing(PREPARE)?,
+            shared: Arc::default(),
+            command: command::Arguments {
+                supervisor: command_end.inherited(),
+                init: from_init.inherited(),
+                filter: seccomp::filter(),
+                makes_network,
+                cores,
+                descriptor_limit: USUAL_DESCRIPTORS.get().copied(),
+            },
+        });
+        // With no exit signal, init stays out of the host's own SIGCHLD handling and `wait` calls.
+        let flags = libc::CLONE_NEWUSER | libc::CLONE_NEWPID | libc::CLONE_PIDFD;
+        // SAFETY: signals are blocked, and the jail keeps the stack and the arguments.
+        let spawned = with_all_blocked(|_| unsafe {
+            match session {
+                Some(session) => session.spawn_init(&stack, &arguments),
+                None => sys::spawn(flags, &stack, init::main, &*arguments),
+            }
+        });
+        let (pid, pidfd) = spawned.map_err(|errno| explained("create the namespaces", errno))?;
+        arguments.cores.inspect(|cores| cores.give(pid));
+        Ok(Self {
+            pid,
+            // SAFETY: `clone` has just made this descriptor.
+            pidfd: unsafe { OwnedFd::from_raw_fd(pidfd) },
+            init,
+            command,
+            unread: Vec::new(),
+            scratch: None,
+            listener: None,
+            serving: None,
+            awaits_network: makes_network,
+            base: Vec::new(),
+            plan: None,
+            program: None,
+            arguments,
+            _stack: stack,
+        })
+    }
+
+    /// Starts making the mounts. A failure is reported by [`Self::start`].
+    pub fn build(&mut self, plan: MountPlan) {
+        let plan = self.plan.get_or_insert(Box::new(plan));
+        // SAFETY: the jail keeps the plan. If init is gone, its last notice says why.
+        let _ = self.init.send(InitRequest::Build(unsafe { SharedRef::new(&**plan) }), &[]);
+    }
+
+    /// Waits for the private network, and holds it. It can be had once, before [`Self::start`].
+    pub fn network(&mut self) -> Result<PrivateNetwork, Error> {
+        match self.network_socket()? {
+            Some(socket) => PrivateNetwork::of(&socket),
+            None => Err(self.await_confinement().err().unwrap_or_else(vanished)),
+        }
+    }
+
+    fn network_socket(&mut self) -> Result<Option<OwnedFd>, Error> {
+        if !std::mem::take(&mut self.awaits_network) {
+            return Ok(None);
+        }
+        Ok(answer(&self.command)?.and_then(|mut fds| fds.pop()))
+    }
+
+    /// Waits until the command's process is confined, short of running anything.
+    pub fn await_confinement(&mut self) -> Result<(), Error> {
+        if self.scratch.is_some() {
+            return Ok(());
+        }
+        let cores = self.arguments.command.cores;
+        // This process is about to sleep, so init can have its core.
+        cores.inspect(|cores| cores.own().give(self.pid));
+        self.network_socket()?;
+        let built = answer(&self.init);
+        cores.inspect(|cores| cores.others().give(self.pid));
+        // When the command fails first, init can only say that it has ended.
+        let mut fds = match built {
+            Ok(Some(fds)) => fds,
+            Ok(None) => return Err(answer(&self.command).err().unwrap_or_else(vanished)),
+            Err(error) => return Err(error),
+        };
+        self.listener = answer(&self.command)?.ok_or_else(vanished)?.pop();
+        self.scratch =
+            Some(Scratch::new(fds.pop().ok_or(Errno::MFILE).doing("receive the private files")?));
+        Ok(())
+    }
+
+    /// Runs the command, or nothing at all if any part of its confinement fails.
+    pub fn start(
+        mut self,
+        launch: &Launch<'_>,
+        files: Files,
+        handlers: Handlers,
+    ) -> Result<Running<Self>, Error> {
+        let abi = self
+            .plan
+            .as_ref()
+            .ok_or(Errno::INVAL)
+            .doing("start a sandbox without a plan")?
+            .landlock
+            .abi;
+        let mut owned_nulls = [false; 3];
+        for (fd, is_owned_null) in launch.stdio.into_iter().zip(&mut owned_nulls) {
+            let found = rustix::fs::fstat(fd).doing("pass on stdio")?;
+            let kind = FileType::from_raw_mode(found.st_mode);
+            // Paths opened through it would be looked up among the host's mounts, past every mask.
+            if kind.is_dir() {
+                return Err(Error::new("use a folder as stdin, stdout or stderr", Errno::ISDIR));
+            }
+            *is_owned_null = kind.is_char_device()
+                && found.st_rdev == rustix::fs::makedev(1, 3)
+                && found.st_uid == process::geteuid().as_raw();
+        }
+        let job = JobControl::of(launch)?;
+        let mut program = Program::new(launch, &job)?;
+        program.owned_nulls = owned_nulls;
+        if program.terminal_use == TerminalUse::Shared {
+            program.filter = Some(seccomp::apart_from_group(abi >= landlock::SCOPE_ABI));
+        }
+        if launch.limits.memory.or(launch.limits.processes).is_some() && !meter::is_available() {
+            return Err(Error::new("enforce the limits", Errno::NOTSUP).remedy(host::METER_REMEDY));
+        }
+        let cgroup = Cgroup::create(&launch.limits);
+        let entries = cgroup.iter().flat_map(Cgroup::entries);
+        let fds: Vec<_> =
+            launch.stdio.into_iter().chain(entries).map(|fd| fd.as_raw_fd()).collect();
+        let program = self.program.insert(Box::new(program));
+        // SAFETY: the jail keeps the program. If the command is gone, its last notice says why.
+        let sent = self.command.send(unsafe { SharedRef::new(&**program) }, &fds);
+        if let Err(errno) =
+            sent.or_else(|errno| if errno == Errno::PIPE { Ok(()) } else { Err(errno) })
+        {
+            return Err(Error::new("pass on stdio", errno));
+        }
+        self.await_confinement()?;
+        // Its end of the channel closes when it execs. The broker can start while it loads.
+        let is_early = self.plan.as_ref().is_some_and(|plan| plan.brokering.is_needed_early());
+        if !is_early {
+            answer(&self.command)?;
+        }
+        self.start_broker(launch, files, handlers)?;
+        if is_early {
+            answer(&self.command)?;
+        }
+        // Until then it had the host's memory, and so could not be traced if the host can't.
+        if let Some(filter) = self.plan.as_ref().and_then(|plan| plan.filter.as_deref())
+            && !self.arguments.shared.is_tracing.load(SeqCst)
+        {
+            // SAFETY: the jail keeps the plan.
+            let _ = self.init.send(InitRequest::Trace(unsafe { SharedRef::new(filter) }), &[]);
+        }
+        Ok(Running::start(self, launch.limits, cgroup, job))
+    }
+
+    fn start_broker(
+        &mut self,
+        launch: &Launch<'_>,
+        files: Files,
+        handlers: Handlers,
+    ) -> Result<(), Error> {
+        const START: &str = "start the broker";
+        let (Some(plan), Some(scratch)) = (&self.plan, &self.scratch) else { return Ok(()) };
+        let Some(_) = plan.filter else { return Ok(()) };
+        let listener = self.listener.take().ok_or(Errno::MFILE).doing(START)?;
+        let (brokering, root) = (plan.brokering, scratch.root().doing(START)?);
+        let level = FullView {
+            brokering,
+            root,
+            scratch: scratch.device().doing(START)?,
+            shown: Default::default(),
+        };
+        let init = InitLink::new(&self.init, &self.arguments.shared).doing(START)?;
+        let broker = Broker::new((level, files, init), launch.stdio, handlers)?;
+        let serving = self.serving.insert(Serving::new(broker).doing(START)?);
+        let (broker, stop_event) = (serving.broker.clone(), serving.stop_event.clone());
+        // If it can't give up its rights it closes the listener, and every write then fails.
+        let work =
+            move || sys::drop_capabilities().map_or((), |_| broker.serve(listener, stop_event));
+        let thread = std::thread::Builder::new().name("stockade-broker".into());
+        serving.first = Some(with_all_blocked(|_| thread.spawn(work)).doing(START)?);
+        Ok(())
+    }
+
+    /// What a signal could still do to a call, as `isolation.missing` lists it.
+    pub fn missing(&self) -> Option<&'static str> {
+        self.plan.as_ref()?.filter.as_ref().and(self.arguments.shared.missing())
+    }
+
+    /// Waits for the broker's last call, and gives the writes that it refused as lost.
+    pub fn stop_broker(&mut self) -> Vec<PathBuf> {
+        let Some(mut serving) = self.serving.take() else { return Vec::new() };
+        serving.stop();
+        serving.broker.finish_removals();
+        serving.broker.take_refused()
+    }
+
+    /// Puts a rule back in place, after the host replaced the file that it was mounted on.
+    /// [`Effect::Write`] pins the path.
+    pub fn reapply(&mut self, path: &Path, effect: &Effect, kind: Kind) -> Result<(), Error> {
+        let Some(plan) = &self.plan else { return Ok(()) };
+        self.apply(&plan.again(path, effect, kind)?)
+    }
+
+    pub fn mask(&mut self, path: &Path, mask: Option<&crate::Mask>) -> Result<(), Error> {
+        let (Some(plan), Some(scratch)) = (&mut self.plan, &self.scratch) else { return Ok(()) };
+        let steps = plan.masks.change(path, mask, |name| scratch.is_mounted(name, path))?;
+        if steps.is_empty() { Ok(()) } else { self.apply(&steps) }
+    }
+
+    fn apply(&mut self, steps: &[Step]) -> Result<(), Error> {
+        // SAFETY: the steps are kept until init has answered or gone.
+        let _ = self.init.send(InitRequest::Apply(unsafe { SharedRef::new(steps) }), &[]);
+        loop {
+            match self.init.receive().map(|received| received.map(|received| received.message)) {
+                Ok(Some(Notice::Done) | None) => return Ok(()),
+                Ok(Some(Notice::Failed(failure))) => return Err(described(failure)),
+                Ok(Some(other)) => self.unread.push(other),
+                Err(errno) => {
+                    self.kill();
+                    return Err(Error::new("hear from the sandbox", errno));
+                }
+            }
+        }
+    }
+
+    /// The private files, once the command has ended.
+    pub fn leftovers(&self) -> Option<Leftovers<'_>> {
+        Some(Leftovers::new(self.scratch.as_ref()?, self.plan.as_ref()?))
+    }
+
+    /// Lets go of the private files. Init is still exiting then, and frees them on another core.
+    pub fn release_files(&mut self) {
+        self.scratch = None;
+    }
+}
+
+impl InitHandle for FullJail {
+    fn init(&self) -> i32 {
+        self.pid
+    }
+
+    fn channel(&self) -> &Channel<InitRequest, Notice> {
+        &self.init
+    }
+
+    fn request(&self, request: InitRequest) {
+        let _ = self.init.send(request, &[]);
+    }
+
+    /// The kernel lets init be reaped only when all the rest is gone.
+    fn kill(&mut self) {
+        let _ = process::pidfd_send_signal(&self.pidfd, Signal::KILL);
+        let options = WaitIdOptions::EXITED | WaitIdOptions::from_bits_retain(libc::__WALL as u32);
+        while process::waitid(WaitId::PidFd(self.pidfd.as_fd()), options).err() == Some(Errno::INTR)
+        {
+        }
+    }
+
+    fn unread(&mut self) -> Option<&mut Vec<Notice>> {
+        Some(&mut self.unread)
+    }
+
+    fn bytes_in_files(&self) -> u64 {
+        self.scratch.as_ref().map_or(0, |scratch| scratch.bytes())
+    }
+}
+
+impl Drop for FullJail {
+    fn drop(&mut self) {
+        self.kill();
+        self.stop_broker();
+    }
+}

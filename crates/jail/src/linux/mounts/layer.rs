@@ -1,0 +1,177 @@
+//! Where a workspace keeps what its commands write to package caches.
+//!
+//! Each numbered folder is one layer, used by one sandbox at a time: two overlays can't share an
+//! upper folder. It holds `upper/`, with each cache at its absolute path, `work/` for the kernel,
+//! and a `lock` that names the boot in which it was written.
+
+use std::fs::{self, File, Permissions, TryLockError};
+use std::io::{self, Read};
+use std::os::unix::fs::{DirBuilderExt, FileExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
+use rustix::io::Errno;
+
+use crate::Error;
+use crate::folders::private_folders;
+use stockade_fs::state::remove_tree;
+
+/// In a work folder, what the last overlay left there.
+const SPENT: &str = "spent";
+
+/// A layer that no other sandbox uses while this value lives.
+#[derive(Debug)]
+pub struct Layer {
+    folder: PathBuf,
+    lock: File,
+    is_tidy: AtomicBool,
+}
+
+impl Layer {
+    /// Takes the first free layer in `layers`, or makes one.
+    pub fn take(layers: &Path) -> Result<Self, Error> {
+        crate::layers::take(layers, Self::open)
+    }
+
+    /// Empties the layers in `layers`, and returns how many are in use and were left alone.
+    pub fn clear(layers: &Path) -> Result<usize, Error> {
+        crate::layers::clear(layers, Self::open, Self::empty)
+    }
+
+    fn open(folder: PathBuf) -> io::Result<Option<Self>> {
+        let open = || {
+            File::options()
+                .read(true)
+                .write(true)
+                .create(true)
+                .truncate(false)
+                .open(folder.join("lock"))
+        };
+        let mut lock = open().or_else(|_| private_folders(&folder).and_then(|()| open()))?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            other => other?,
+        }
+        let (mut written_in, mut boot) = ([0; 36], [0; 36]);
+        let _ = lock.read(&mut written_in)?;
+        File::open("/proc/sys/kernel/random/boot_id")?.read_exact(&mut boot)?;
+        let layer = Self { folder, lock, is_tidy: false.into() };
+        // A volatile overlay syncs nothing, so after a crash any file in it may be torn. Nothing
+        // tells a crash from a clean restart.
+        if written_in != boot {
+            layer.empty()?;
+            layer.lock.write_all_at(&boot, 0)?;
+        }
+        Ok(Some(layer))
+    }
+
+    fn empty(&self) -> io::Result<()> {
+        ["upper", "work"].into_iter().try_for_each(|name| remove_tree(&self.folder.join(name)))
+    }
+
+    fn upper_path(&self, cache: &Path) -> PathBuf {
+        self.folder.join("upper").join(cache.strip_prefix("/").unwrap_or(cache))
+    }
+
+    /// The upper folder for a cache, if a command has written to it.
+    pub fn existing(&self, cache: &Path) -> Option<PathBuf> {
+        Some(self.upper_path(cache)).filter(|path| find_folder(path).is_ok())
+    }
+
+    /// Keeps a cache that a command has made among its private files, once no process is left to
+    /// change them. It appears in the layer whole or not at all.
+    pub fn adopt(&self, made: &Path, cache: &Path) -> io::Result<()> {
+        let (staged, upper) = (self.folder.join("work/adopted"), self.upper_path(cache));
+        remove_tree(&staged)?;
+        private_folders(&self.folder.join("work"))?;
+        let mut waiting = vec![(made.to_owned(), staged.clone())];
+        while let Some((from, to)) = waiting.pop() {
+            let found = from.symlink_metadata()?;
+            if found.is_dir() {
+                fs::DirBuilder::new().mode(found.permissions().mode() | 0o700).create(&to)?;
+                for entry in fs::read_dir(&from).into_iter().flatten().flatten() {
+                    waiting.push((entry.path(), to.join(entry.file_name())));
+                }
+            } else if found.is_symlink() {
+                std::os::unix::fs::symlink(fs::read_link(from)?, to)?;
+            } else if found.is_file() {
+                fs::copy(from, &to)
+                    .and_then(|_| File::open(to)?.set_modified(found.modified()?))?;
+            }
+        }
+        make_folders(upper.parent().unwrap_or(&upper))?;
+        fs::rename(staged, upper)
+    }
+
+    /// Removes what earlier overlays left in their work folders. That waits for the disk, so call
+    /// it while the command runs.
+    pub fn tidy(&self) {
+        if self.is_tidy.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        for folder in fs::read_dir(self.folder.join("work")).into_iter().flatten().flatten() {
+            let _ = remove_spent(&folder.path());
+        }
+    }
+
+    /// The upper folder for a cache. What is in it was written by commands, so a symlink on the
+    /// way is refused.
+    pub fn upper(&self, cache: &Path) -> Result<PathBuf, Error> {
+        let path = self.upper_path(cache);
+        make_folders(&path).map_err(|cause| {
+            Error::new(format!("prepare the cache layer {path:?}"), cause)
+                .remedy("run `stockade cache clear`")
+        })?;
+        Ok(path)
+    }
+
+    /// A work folder that the kernel will accept.
+    pub fn work(&self, name: &str) -> Result<PathBuf, Error> {
+        let path = self.folder.join("work").join(name);
+        let cleared = match set_aside(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => private_folders(&path),
+            other => other,
+        };
+        cleared.map_err(|cause| Error::new(format!("prepare the cache layer {path:?}"), cause))?;
+        Ok(path)
+    }
+}
+
+impl Drop for Layer {
+    fn drop(&mut self) {
+        // Closing is not enough: a process cloned meanwhile shares the lock.
+        let _ = self.lock.unlock();
+    }
+}
+
+/// The kernel refuses a work folder that a volatile overlay has used, and is slow to empty any other.
+fn set_aside(work: &Path) -> io::Result<()> {
+    let rename = || fs::rename(work.join("work"), work.join(SPENT));
+    match rename() {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            remove_spent(work).and_then(|()| rename())
+        }
+        other => other,
+    }
+}
+
+fn remove_spent(work: &Path) -> io::Result<()> {
+    let spent = work.join(SPENT);
+    fs::set_permissions(&spent, Permissions::from_mode(0o700))?;
+    remove_tree(&spent)
+}
+
+fn find_folder(path: &Path) -> Result<(), Errno> {
+    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).map(drop)
+}
+
+fn make_folders(path: &Path) -> Result<(), Errno> {
+    match (find_folder(path), path.parent()) {
+        (Err(Errno::NOENT), Some(parent)) => {
+            make_folders(parent).and_then(|()| rustix::fs::mkdir(path, Mode::RWXU))
+        }
+        (found, _) => found,
+    }
+}

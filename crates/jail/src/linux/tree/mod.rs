@@ -1,0 +1,144 @@
+//! A started command's tree, which is reached through init and measured through `/proc`.
+
+pub mod cgroup;
+pub mod meter;
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+use stockade_policy::Limits;
+
+use self::cgroup::Cgroup;
+use self::meter::Tree;
+use super::child::message::{Channel, End, InitRequest, Notice};
+use super::failure::described;
+use crate::error::Doing;
+use crate::monitor::{JobControl, Monitor, ProcessTree, StatusChange, TerminalUse, limits};
+use crate::{Ending, Error, Usage};
+
+/// Between two checks of the tree, when it has a limit. Without one, the pause grows to the second.
+const CHECK_EVERY: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(250));
+
+/// The supervisor's handle on a sandbox whose command has started.
+pub trait InitHandle {
+    /// The process that all the others descend from.
+    fn init(&self) -> i32;
+
+    fn channel(&self) -> &Channel<InitRequest, Notice>;
+
+    /// If init is gone, the next read of its channel says so.
+    fn request(&self, request: InitRequest);
+
+    /// Returns when everything inside is dead.
+    fn kill(&mut self);
+
+    /// The notices that were read while waiting for something else.
+    fn unread(&mut self) -> Option<&mut Vec<Notice>> {
+        None
+    }
+
+    /// The memory that the private files take.
+    fn bytes_in_files(&self) -> u64 {
+        0
+    }
+}
+
+/// A command in its sandbox.
+pub type Running<J> = Monitor<Descendants<J>>;
+
+pub struct Descendants<J> {
+    /// Dropped first, which empties the cgroup.
+    pub jail: J,
+    cgroup: Option<Cgroup>,
+    peak_memory: u64,
+}
+
+impl<J: InitHandle> Running<J> {
+    pub(super) fn start(jail: J, limits: Limits, cgroup: Option<Cgroup>, job: JobControl) -> Self {
+        let first_check = if meter::is_host_large() { Duration::ZERO } else { CHECK_EVERY.0 };
+        Self::begin(Descendants { jail, cgroup, peak_memory: 0 }, limits, first_check, job)
+    }
+
+    /// How long the command has run, and what its tree has used and holds now.
+    pub fn usage(&mut self) -> (Duration, Usage) {
+        let Descendants { jail, peak_memory, .. } = &mut self.tree;
+        let mut usage = Tree::under(jail.init(), u64::MAX).usage();
+        usage.cpu += meter::reaped_cpu(jail.init());
+        *peak_memory = usage.memory.max(*peak_memory);
+        (self.age(), usage)
+    }
+}
+
+impl<J> Descendants<J> {
+    fn ended(&self, end: End) -> StatusChange {
+        let memory = self.peak_memory.max(meter::own_peak(end.largest_kib * 1024).unwrap_or(0));
+        let usage = Usage { cpu: Duration::from_micros(end.cpu_micros), memory };
+        let passed = self.cgroup.as_ref().and_then(Cgroup::exceeded);
+        StatusChange::Ended(ExitStatus::from_raw(end.status), usage, passed)
+    }
+}
+
+impl<J: InitHandle> ProcessTree for Descendants<J> {
+    fn status_fd(&self) -> BorrowedFd<'_> {
+        self.jail.channel().as_fd()
+    }
+
+    fn has_unread(&mut self) -> bool {
+        self.jail.unread().is_some_and(|unread| !unread.is_empty())
+    }
+
+    fn read_status(&mut self) -> Result<StatusChange, Error> {
+        const HEAR: &str = "hear from the sandbox";
+        let notice = match self.jail.unread().and_then(Vec::pop) {
+            Some(notice) => Some(notice),
+            None => self.jail.channel().receive().doing(HEAR)?.map(|received| received.message),
+        };
+        match notice {
+            Some(Notice::Ended(end)) => Ok(self.ended(end)),
+            Some(Notice::Stopped(signal)) => Ok(StatusChange::Stopped(signal)),
+            Some(Notice::Failed(failure)) => Err(described(failure)),
+            Some(Notice::Done) => Err(Error::new(HEAR, io::ErrorKind::InvalidData)),
+            // Something outside has killed init, and the kernel everything else.
+            None => {
+                self.jail.kill();
+                Ok(self.ended(End { status: libc::SIGKILL, ..End::default() }))
+            }
+        }
+    }
+
+    fn check_limits(&mut self, limits: &Limits, age: Duration) -> (Option<Ending>, Duration) {
+        let (started, (most, memory)) = (Instant::now(), limits::of(limits));
+        let tree = Tree::under(self.jail.init(), most.saturating_add(1));
+        self.peak_memory = self.peak_memory.max(tree.usage().memory);
+        let passed = if tree.count() > most {
+            Some(Ending::Processes)
+        } else if tree.holds_more_than(memory, self.jail.bytes_in_files()) {
+            Some(Ending::Memory)
+        } else {
+            self.cgroup.as_ref().and_then(Cgroup::exceeded)
+        };
+        // Looking takes a bounded share of one core, however large the tree.
+        let relaxed = age.clamp(CHECK_EVERY.0, CHECK_EVERY.1);
+        let (pause, share) = match limits.memory.or(limits.processes) {
+            Some(_) => (CHECK_EVERY.0, 10),
+            None if limits.has_defaults => (relaxed, 40),
+            None => (relaxed, 200),
+        };
+        (passed, pause.max((started.elapsed() * share).min(pause * 10)))
+    }
+
+    fn forward(&self, signal: i32, _: TerminalUse) {
+        self.jail.request(InitRequest::Forward(signal));
+    }
+
+    fn signal_all(&self, signal: i32) {
+        self.jail.request(InitRequest::Broadcast(signal));
+    }
+
+    fn terminate(&self) {
+        self.jail.request(InitRequest::Terminate);
+    }
+}

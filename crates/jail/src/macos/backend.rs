@@ -1,0 +1,137 @@
+//! Seatbelt as a [`Backend`], up to the start of a command.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::sync::Arc;
+
+use rustix::fs::FileType;
+use rustix::io::Errno;
+use stockade_policy::{Policy, SeatbeltBase, Source};
+
+use super::home::Home;
+use super::layer::Layer;
+use super::running::Running;
+use super::scratch::Scratch;
+use super::tree::Marks;
+use crate::backend::{Backend, BuildContext, Network, PendingSandbox, Process, SharedResources};
+use crate::error::Doing;
+use crate::seatbelt::{self, Belongings};
+use crate::{Error, Handlers, Launch};
+
+/// Programs that don't look at `TMPDIR`, and where in it each is told to write instead.
+const TEMPORARY: &[(&str, &str)] =
+    &[("TMPPREFIX", "zsh"), ("xcrun_db", "xcrun_db"), ("CLANG_MODULE_CACHE_PATH", "modules")];
+
+/// A session's commands share nothing here but their proxy, so it is its own [`SharedResources`].
+pub struct Seatbelt;
+
+impl Backend for Seatbelt {
+    fn open(&self, _: bool) -> Result<Box<dyn PendingSandbox>, Error> {
+        SharedResources::open(self)
+    }
+
+    fn create_shared(&self, _: bool, _: &Path) -> Result<Box<dyn SharedResources>, Error> {
+        Ok(Box::new(Self))
+    }
+
+    fn adopt(&self, _: Vec<OwnedFd>, _: bool, _: &Path) -> Result<Box<dyn SharedResources>, Error> {
+        Ok(Box::new(Self))
+    }
+}
+
+impl SharedResources for Seatbelt {
+    fn open(&self) -> Result<Box<dyn PendingSandbox>, Error> {
+        Ok(Box::new(Pending::default()))
+    }
+
+    fn network(&self) -> Option<Arc<dyn Network>> {
+        Some(Arc::new(Self))
+    }
+}
+
+impl Network for Seatbelt {}
+
+/// What a command runs in. It is freed once the command's processes are gone.
+pub struct BuiltSandbox {
+    pub profile: String,
+    pub marks: Marks,
+    pub missing: Vec<&'static str>,
+    pub home: Home,
+    _scratch: Scratch,
+    _layer: Option<Layer>,
+}
+
+#[derive(Default)]
+struct Pending {
+    layer: Option<Layer>,
+    sandbox: Option<BuiltSandbox>,
+}
+
+impl PendingSandbox for Pending {
+    fn keep_caches(&mut self, layers: &Path) -> Result<(), Error> {
+        Layer::take(layers).map(|layer| self.layer = Some(layer))
+    }
+
+    fn build(&mut self, policy: &mut Policy, context: &BuildContext<'_>) -> Result<(), Error> {
+        let scratch = Scratch::create(&policy.places.state.join("scratch"), context.name)
+            .doing("create the command's temporary folder")?;
+        let home = Home::populate(scratch.path.join("root"), policy, self.layer.as_ref())
+            .doing("create the command's home folder")?;
+        let tmp = scratch.path.join("tmp");
+        let variables = TEMPORARY.iter().map(|(name, inside)| (*name, tmp.join(inside)));
+        for (name, path) in variables.chain([("TMPDIR", tmp.clone())]) {
+            if policy.env.get(name).is_none_or(|given| given.source == Source::BuiltIn) {
+                policy.env.set(name, path);
+            }
+        }
+        let (marks, mut missing) = (Marks::new(context.name), super::MISSING.to_vec());
+        missing.extend(
+            (policy.seatbelt_base == SeatbeltBase::Allow).then_some("the host's system services"),
+        );
+        // To Seatbelt, `localhost` is every address of this machine.
+        missing.extend(
+            (!policy.network.published().is_empty())
+                .then_some("keeping published ports on loopback"),
+        );
+        let own = Belongings {
+            folders: &Vec::from_iter(home.kept.iter().chain([&scratch.path]).cloned()),
+            terminal: context.terminal,
+            marks: Some(marks.names()),
+        };
+        let profile = seatbelt::profile(policy, &own);
+        self.sandbox = Some(BuiltSandbox {
+            profile,
+            marks,
+            missing,
+            home,
+            _scratch: scratch,
+            _layer: self.layer.take(),
+        });
+        Ok(())
+    }
+
+    fn network(&mut self) -> Result<Arc<dyn Network>, Error> {
+        Ok(Arc::new(Seatbelt))
+    }
+
+    fn start(
+        self: Box<Self>,
+        launch: &Launch<'_>,
+        Handlers { observer, .. }: Handlers,
+    ) -> Result<Box<dyn Process>, Error> {
+        let sandbox = self.sandbox.ok_or(Errno::INVAL).doing("start a sandbox without a policy")?;
+        if observer.is_some() {
+            let cause = io::Error::other("macOS tells only its own log of a denial");
+            return Err(Error::new("trace the command", cause).remedy("leave out `--trace`"));
+        }
+        for fd in launch.stdio {
+            if FileType::from_raw_mode(rustix::fs::fstat(fd).doing("pass on stdio")?.st_mode)
+                .is_dir()
+            {
+                return Err(Error::new("use a folder as stdin, stdout or stderr", Errno::ISDIR));
+            }
+        }
+        Ok(Box::new(Running::launch(sandbox, launch)?))
+    }
+}

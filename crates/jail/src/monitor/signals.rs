@@ -1,0 +1,138 @@
+//! Catches the signals that are meant for the command, when this process stands in for it.
+
+use std::io::{self, PipeReader, PipeWriter, Read};
+use std::mem::zeroed;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::ptr;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use libc::*;
+use rustix::fs::{OFlags, fcntl_setfl};
+
+use crate::Error;
+use crate::error::Doing;
+
+const FORWARDED: &[c_int] = &[
+    SIGHUP,
+    SIGINT,
+    SIGQUIT,
+    SIGTERM,
+    SIGUSR1,
+    SIGUSR2,
+    SIGALRM,
+    SIGWINCH,
+    SIGTSTP,
+    SIGTTIN,
+    SIGTTOU,
+    SIGCONT,
+    SIGURG,
+    #[cfg(target_os = "linux")]
+    SIGPWR,
+];
+
+/// Never closed, since a handler on another thread may be about to write to it.
+static QUEUE: OnceLock<(PipeReader, PipeWriter)> = OnceLock::new();
+static IN_USE: AtomicBool = AtomicBool::new(false);
+
+extern "C" fn note(signal: c_int) {
+    let _ = QUEUE.get().map(|(_, writer)| rustix::io::write(writer, &[signal as u8]));
+}
+
+fn queue() -> io::Result<&'static PipeReader> {
+    if let Some((reader, _)) = QUEUE.get() {
+        return Ok(reader);
+    }
+    let (reader, writer) = io::pipe()?;
+    fcntl_setfl(&reader, OFlags::NONBLOCK).and(fcntl_setfl(&writer, OFlags::NONBLOCK))?;
+    Ok(&QUEUE.get_or_init(|| (reader, writer)).0)
+}
+
+/// While it lives, signals are queued for the command.
+pub struct Signals {
+    reader: &'static PipeReader,
+    before: Vec<(c_int, sigaction)>,
+}
+
+impl Signals {
+    pub fn catch() -> Result<Self, Error> {
+        const STEP: &str = "pass signals on to the command";
+        let reader = queue().doing(STEP)?;
+        if IN_USE.swap(true, SeqCst) {
+            return Err(Error::new(STEP, io::Error::other("another command is in the foreground")));
+        }
+        let catch = |&signal| (signal, swap(signal, &action(note as *const () as usize)));
+        Ok(Self { reader, before: FORWARDED.iter().map(catch).collect() })
+    }
+
+    /// Those that this process ignored until now. The command must too, as under `nohup`.
+    pub fn ignored(&self) -> impl Iterator<Item = c_int> {
+        self.before.iter().filter(|(_, old)| old.sa_sigaction == SIG_IGN).map(|&(signal, _)| signal)
+    }
+
+    /// The signals that have arrived since the last call.
+    pub fn take(&self) -> Vec<c_int> {
+        let mut signals = [0; 64];
+        let count = { self.reader }.read(&mut signals).unwrap_or(0);
+        signals[..count].iter().map(|&signal| signal.into()).collect()
+    }
+
+    /// Stops this process, or its whole group, and returns when it is continued.
+    pub fn stop(&self, signal: c_int, whole_group: bool) {
+        let signal = if signal == SIGSTOP { SIGTSTP } else { signal };
+        let handler = swap(signal, &action(SIG_DFL));
+        // SAFETY: they take no pointer.
+        unsafe { kill(if whole_group { 0 } else { getpid() }, signal) };
+        swap(signal, &handler);
+    }
+}
+
+impl AsFd for Signals {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.reader.as_fd()
+    }
+}
+
+impl Drop for Signals {
+    fn drop(&mut self) {
+        for (signal, before) in &self.before {
+            swap(*signal, before);
+        }
+        while !self.take().is_empty() {}
+        IN_USE.store(false, SeqCst);
+    }
+}
+
+/// `handler` is `SIG_DFL`, `SIG_IGN` or [`note`].
+fn action(handler: usize) -> sigaction {
+    // SAFETY: all zeros is a valid value of this C struct.
+    sigaction { sa_sigaction: handler, sa_flags: SA_RESTART, ..unsafe { zeroed() } }
+}
+
+fn swap(signal: c_int, new: &sigaction) -> sigaction {
+    let mut old = action(SIG_DFL);
+    // SAFETY: the handler is `note`, which is async-signal-safe, or one that was there before.
+    unsafe { sigaction(signal, new, ptr::from_mut(&mut old)) };
+    old
+}
+
+/// Sets this thread's mask to what `fill` makes, and gives the one before. It may be called between
+/// `fork` and `exec`.
+pub fn set_mask(fill: impl FnOnce(&mut sigset_t)) -> sigset_t {
+    // SAFETY: all zeros is the empty set.
+    let [mut new, mut old]: [sigset_t; 2] = unsafe { zeroed() };
+    fill(&mut new);
+    // SAFETY: both point at sets.
+    unsafe { pthread_sigmask(SIG_SETMASK, &new, &mut old) };
+    old
+}
+
+/// Runs `work` with every signal blocked. A thread that it starts keeps them so, and is therefore
+/// neither killed by `SIGPIPE` nor handed a signal meant for the command.
+pub fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: it points at a set.
+    let before = set_mask(|all| _ = unsafe { sigfillset(all) });
+    let result = work();
+    set_mask(|set| *set = before);
+    result
+}
