@@ -226,7 +226,7 @@ pub enum CacheAction {
     Clear,
 }
 
-#[derive(Args, Default)]
+#[derive(Args)]
 #[command(
     override_usage = "stockade run [OPTIONS] -- PROGRAM [ARG]...\n       stockade run [OPTIONS] -c SCRIPT"
 )]
@@ -269,15 +269,6 @@ pub struct Run {
 
 /// Prints help or the version, and exits, if that is what was asked for.
 pub fn parse() -> Result<Cli, Error> {
-    // With no options there is nothing to parse, and building the grammar is 4% of a start.
-    if let [_, run, dashes, program @ ..] = &std::env::args_os().collect::<Vec<_>>()[..]
-        && run == "run"
-        && dashes == "--"
-        && !program.is_empty()
-    {
-        let run = Run { program: program.to_vec(), ..Run::default() };
-        return Ok(Cli { action: Action::Run(Box::new(run)), json: false });
-    }
     Cli::try_parse().map_err(|error| match error.kind() {
         ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => error.exit(),
         ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
