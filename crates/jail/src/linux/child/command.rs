@@ -7,7 +7,6 @@ use std::convert::Infallible;
 use std::mem::{ManuallyDrop, zeroed};
 use std::os::fd::{AsRawFd, RawFd};
 
-use super::cores::Cores;
 use super::message::{Channel, Failure, MountResult, Notice, PlanRef, Stage, Start};
 use super::mounts::Mounts;
 use super::program::Program;
@@ -22,7 +21,6 @@ pub struct Arguments {
     pub init: ManuallyDrop<Channel<MountResult, PlanRef>>,
     pub filter: Vec<libc::sock_filter>,
     pub makes_network: bool,
-    pub cores: Option<Cores>,
     pub descriptor_limit: Option<[u64; 2]>,
 }
 
@@ -60,7 +58,6 @@ fn run(given: &Arguments) -> Result<Infallible, Failure> {
     let installed = (!begun.get().brokering.is_needed_early()).then(install);
 
     let Ok(Some(built)) = given.init.receive() else { sys::exit(125) };
-    given.cores.into_iter().for_each(Cores::restore);
     let plan = built.message.get();
     sys::fchdir(mounts.scratch())
         .and_then(|_| sys::chdir(ROOT))

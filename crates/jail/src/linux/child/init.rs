@@ -7,7 +7,6 @@
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, RawFd};
 
-use super::cores::Cores;
 use super::message::{
     Channel, End, Failure, InitRequest, MountResult, Notice, PlanRef, SharedRef, Stage,
 };
@@ -22,8 +21,6 @@ pub struct Arguments {
     pub to_command: ManuallyDrop<Channel<PlanRef, MountResult>>,
     /// A pidfd.
     pub host: RawFd,
-    /// Those that the supervisor is not on.
-    pub cores: Option<Cores>,
     pub command: command::Arguments,
     pub command_stack: Stack,
     pub shared: std::sync::Arc<tracer::InitState>,
@@ -44,8 +41,6 @@ struct Init<'a> {
 
 impl<'a> Init<'a> {
     fn start(given: &'a Arguments) -> Result<Self, Failure> {
-        // The supervisor does the same, unless this process has taken its core.
-        given.cores.inspect(|cores| cores.give(0));
         let own = [given.supervisor.as_raw_fd(), given.to_command.as_raw_fd(), given.host];
         let [first, second] = given.command.descriptors();
         sys::close_all_but([own[0], own[1], own[2], first, second])

@@ -13,7 +13,6 @@
 
 pub mod basic_command;
 pub mod command;
-pub mod cores;
 pub mod fifo;
 pub mod init;
 pub mod landlock;

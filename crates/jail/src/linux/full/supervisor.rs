@@ -16,7 +16,6 @@ use super::namespaces::SessionNamespaces;
 use super::network::PrivateNetwork;
 use crate::error::Doing;
 use crate::linux::broker::{Broker, InitLink, Serving};
-use crate::linux::child::cores::Cores;
 use crate::linux::child::message::{Channel, InitRequest, Notice, SharedRef, Start};
 use crate::linux::child::program::Program;
 use crate::linux::child::{command, init};
@@ -83,12 +82,10 @@ impl FullJail {
         let (to_command, from_init) = Channel::pair().doing(PREPARE)?;
         let host = process::pidfd_open(process::getpid(), PidfdFlags::empty()).doing(PREPARE)?;
         let stack = Stack::new().doing(PREPARE)?;
-        let cores = Cores::allowed();
         let arguments = Box::new(init::Arguments {
             supervisor: init_end.inherited(),
             to_command: to_command.inherited(),
             host: host.as_raw_fd(),
-            cores: cores.map(Cores::others),
             command_stack: Stack::new().doing(PREPARE)?,
             shared: Arc::default(),
             command: command::Arguments {
@@ -96,7 +93,6 @@ impl FullJail {
                 init: from_init.inherited(),
                 filter: seccomp::filter(),
                 makes_network,
-                cores,
                 descriptor_limit: USUAL_DESCRIPTORS.get().copied(),
             },
         });
@@ -110,7 +106,6 @@ impl FullJail {
             }
         });
         let (pid, pidfd) = spawned.map_err(|errno| explained("create the namespaces", errno))?;
-        arguments.cores.inspect(|cores| cores.give(pid));
         Ok(Self {
             pid,
             // SAFETY: `clone` has just made this descriptor.
@@ -157,17 +152,10 @@ impl FullJail {
         if self.scratch.is_some() {
             return Ok(());
         }
-        let cores = self.arguments.command.cores;
-        // This process is about to sleep, so init can have its core.
-        cores.inspect(|cores| cores.own().give(self.pid));
         self.network_socket()?;
-        let built = answer(&self.init);
-        cores.inspect(|cores| cores.others().give(self.pid));
         // When the command fails first, init can only say that it has ended.
-        let mut fds = match built {
-            Ok(Some(fds)) => fds,
-            Ok(None) => return Err(answer(&self.command).err().unwrap_or_else(vanished)),
-            Err(error) => return Err(error),
+        let Some(mut fds) = answer(&self.init)? else {
+            return Err(answer(&self.command).err().unwrap_or_else(vanished));
         };
         self.listener = answer(&self.command)?.ok_or_else(vanished)?.pop();
         self.scratch =

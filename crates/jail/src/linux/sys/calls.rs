@@ -81,9 +81,6 @@ calls! {
     set_foreground(tty: RawFd, group: &pid_t) = SYS_ioctl(tty, TIOCSPGRP, from_ref(group));
     poll(fds: &mut [pollfd]) = SYS_ppoll(fds.as_mut_ptr(), fds.len(), 0, 0);
 
-    affinity(cores: &mut [u64]) = SYS_sched_getaffinity(0, size_of_val(cores), cores.as_mut_ptr());
-    set_affinity(pid: pid_t, cores: &[u64]) = SYS_sched_setaffinity(pid, size_of_val(cores), cores.as_ptr());
-    current_core(core: &mut u32) = SYS_getcpu(from_mut(core), 0, 0);
     adopt_orphans() = SYS_prctl(PR_SET_CHILD_SUBREAPER, 1);
     set_name(name: &CStr) = SYS_prctl(PR_SET_NAME, name.as_ptr());
     getpid() = SYS_getpid();
