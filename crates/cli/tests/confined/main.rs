@@ -13,6 +13,7 @@ mod files;
 mod fixture;
 mod git;
 mod guard;
+mod hardening;
 mod home;
 mod limits;
 mod load;

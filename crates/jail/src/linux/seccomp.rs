@@ -105,7 +105,7 @@ fn load(offset: u32) -> sock_filter {
     instruction(BPF_LD | BPF_W | BPF_ABS, offset, 0, 0)
 }
 
-pub fn answer(action: u32) -> sock_filter {
+fn answer(action: u32) -> sock_filter {
     instruction(BPF_RET | BPF_K, action, 0, 0)
 }
 
@@ -143,12 +143,21 @@ fn refuse(call: c_long, index: u32, values: &[u32]) -> Vec<sock_filter> {
     inspect(call, index, when(BPF_JEQ, values, errno(EPERM)), SECCOMP_RET_ALLOW)
 }
 
-/// Refuses foreign ABIs, whose numbers mean other calls, and allows what `rules` leave open.
-pub fn program(rules: &[Vec<sock_filter>]) -> Vec<sock_filter> {
+/// Answers `foreign` to other ABIs, whose numbers mean other calls, and `rest` where no rule does.
+fn assemble(foreign: u32, rules: &[Vec<sock_filter>], rest: u32) -> Vec<sock_filter> {
     let native = instruction(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH, 1, 0);
-    let start = vec![load(ARCH), native, answer(errno(ENOSYS)), load(NUMBER)];
-    [start, when(BPF_JGE, &[X32], errno(ENOSYS)), rules.concat(), vec![answer(SECCOMP_RET_ALLOW)]]
-        .concat()
+    let start = vec![load(ARCH), native, answer(foreign), load(NUMBER)];
+    [start, when(BPF_JGE, &[X32], foreign), rules.concat(), vec![answer(rest)]].concat()
+}
+
+/// Allows what `rules` leave open.
+pub fn program(rules: &[Vec<sock_filter>]) -> Vec<sock_filter> {
+    assemble(errno(ENOSYS), rules, SECCOMP_RET_ALLOW)
+}
+
+/// Kills for what `rules` leave open.
+pub fn allow_only(rules: &[Vec<sock_filter>]) -> Vec<sock_filter> {
+    assemble(SECCOMP_RET_KILL_PROCESS, rules, SECCOMP_RET_KILL_PROCESS)
 }
 
 /// One program, in which what `first` leaves open goes on to `second`.

@@ -19,7 +19,7 @@ use crate::error::Doing;
 use crate::linux::broker::{Broker, InitLink, Serving};
 use crate::linux::child::message::{Channel, Failure, InitRequest, Notice, SharedRef, Start};
 use crate::linux::child::program::Program;
-use crate::linux::child::{basic_command, reaper};
+use crate::linux::child::{self, basic_command, reaper};
 use crate::linux::failure::vanished;
 use crate::linux::landlock;
 use crate::linux::process::USUAL_DESCRIPTORS;
@@ -78,6 +78,8 @@ impl BasicJail {
             host: host.as_raw_fd(),
             init: AtomicI32::new(0),
             init_stack: Stack::new().doing(PREPARE)?,
+            init_filter: child::filter::for_init(false),
+            filter: child::filter::for_reaper(),
             command_stack: Stack::new().doing(PREPARE)?,
             command: basic_command::Arguments {
                 supervisor: command_end.inherited(),

@@ -2,7 +2,8 @@
 //! process with it when the command or the host ends. It is also the tree's [`tracer`].
 //!
 //! It keeps its capabilities and stays outside Landlock. Each of the two stops the command from
-//! reading its memory, which is the host's, and `/proc` is mounted so as not to list it.
+//! reading its memory, which is the host's, and `/proc` is mounted so as not to list it. Once
+//! the mounts are made, its [`filter`] leaves it few system calls.
 
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, RawFd};
@@ -12,7 +13,7 @@ use super::message::{
 };
 use super::mounts::Mounts;
 use super::parent::Parent;
-use super::{command, tracer};
+use super::{command, filter, tracer};
 use crate::linux::sys::{self, Stack};
 
 /// What init starts with.
@@ -21,6 +22,7 @@ pub struct Arguments {
     pub to_command: ManuallyDrop<Channel<PlanRef, MountResult>>,
     /// A pidfd.
     pub host: RawFd,
+    pub filter: Vec<libc::sock_filter>,
     pub command: command::Arguments,
     pub command_stack: Stack,
     pub shared: std::sync::Arc<tracer::InitState>,
@@ -85,6 +87,8 @@ impl<'a> Init<'a> {
                 supervisor
                     .send(Notice::Done, &[mounts.scratch()])
                     .stage("answer the supervisor")?;
+                // The kernel compiles it while the command loads. No request is served before that.
+                filter::install(&self.given.filter)?;
             }
             InitRequest::Apply(steps) => {
                 let applied =

@@ -9,11 +9,12 @@
 //!
 //! Nothing is copied, so a start costs the same however large the host is. In return a child may
 //! not allocate, take a lock or call libc, whose thread-local state isn't its own. The supervisor
-//! prepares its data, and it calls only [`sys`](super::sys).
+//! prepares its data, and it calls only [`sys`](super::sys). `tests/children.rs` fails if one allocates.
 
 pub mod basic_command;
 pub mod command;
 pub mod fifo;
+pub mod filter;
 pub mod init;
 pub mod landlock;
 pub mod message;

@@ -10,9 +10,9 @@ use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 
-use super::basic_command;
 use super::message::{Channel, End, Failure, InitRequest, Notice, SharedRef, Stage};
 use super::parent::{Parent, reap};
+use super::{basic_command, filter};
 use crate::linux::sys::{self, Errno, Stack, signal_bit};
 
 /// After this many rounds, a child is taken to be held back by a tracer further down.
@@ -26,6 +26,8 @@ pub struct Arguments {
     /// Init's id, which it sets before it starts the command.
     pub init: AtomicI32,
     pub init_stack: Stack,
+    pub init_filter: Vec<libc::sock_filter>,
+    pub filter: Vec<libc::sock_filter>,
     pub command: basic_command::Arguments,
     pub command_stack: Stack,
 }
@@ -53,6 +55,7 @@ fn watch(given: &Arguments) -> Result<(), Failure> {
     // orphaned, and at its exit the kernel would send SIGHUP there.
     sys::setsid().and_then(|_| sys::set_name(c"reaper")).stage("leave the host's group")?;
     sys::close_all_but([own[0], own[1], init]).stage("close the command's descriptors")?;
+    filter::install(&given.filter)?;
     let mut ends = [(own[0], libc::POLLRDHUP), (own[1], libc::POLLIN), (init, libc::POLLIN)]
         .map(|(fd, events)| libc::pollfd { fd, events, revents: 0 });
     while sys::poll(&mut ends) == Err(Errno::INTR) {}
@@ -79,6 +82,7 @@ fn serve(given: &Arguments) -> Result<End, Failure> {
     let mut parent = Parent::of(command, &given.supervisor, given.host, &given.command.shared)?;
     // SAFETY: the arguments outlive this process.
     parent.trace(unsafe { SharedRef::new(&given.command.filter[..]) });
+    filter::install(&given.init_filter)?;
     while let Some(request) = parent.next_request()? {
         match request {
             InitRequest::Forward(signal) => parent.forward(signal),

@@ -18,7 +18,7 @@ use crate::error::Doing;
 use crate::linux::broker::{Broker, InitLink, Serving};
 use crate::linux::child::message::{Channel, InitRequest, Notice, SharedRef, Start};
 use crate::linux::child::program::Program;
-use crate::linux::child::{command, init};
+use crate::linux::child::{command, filter, init};
 use crate::linux::failure::{answer, described, explained, vanished};
 use crate::linux::mounts::plan::{MountPlan, Step};
 use crate::linux::mounts::scratch::{Leftovers, Scratch};
@@ -86,6 +86,7 @@ impl FullJail {
             supervisor: init_end.inherited(),
             to_command: to_command.inherited(),
             host: host.as_raw_fd(),
+            filter: filter::for_init(true),
             command_stack: Stack::new().doing(PREPARE)?,
             shared: Arc::default(),
             command: command::Arguments {
