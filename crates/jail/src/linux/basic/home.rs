@@ -55,10 +55,7 @@ pub struct Home {
 impl Home {
     /// Makes the folders, and points the policy's variables at them.
     pub fn build(policy: &mut Policy, name: &str, layer: Option<&Layer>) -> Result<Self, Error> {
-        let kept = layer.map(|layer| -> Result<_, Error> {
-            Ok((layer.work(IN_LAYER)?, layer.upper(Path::new(IN_LAYER))?))
-        });
-        let kept = kept.transpose()?;
+        let kept = layer.map(|layer| layer.folders(IN_LAYER)).transpose()?;
         let tmpdir = tmpdir(name).doing("find a temporary folder")?;
         let (base, caches) = match kept {
             Some(kept) => kept,

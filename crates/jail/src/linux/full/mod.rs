@@ -17,7 +17,8 @@ use stockade_policy::{IsolationLevel, Kind, Policy};
 use self::namespaces::SessionNamespaces;
 pub use self::supervisor::FullJail;
 use super::host::has_broker;
-use super::mounts::layer::Layer;
+use super::mounts::facts::HostFacts;
+use super::mounts::layer::{Layer, LayerStep};
 use super::mounts::plan::{MountPlan, PlanOptions};
 use super::tree::{InitHandle, Running};
 use crate::backend::{
@@ -105,7 +106,6 @@ impl PendingSandbox for WithResources<FullJail> {
         }
         let tmpdir = tmpdir(policy, context.name, self.session.is_some());
         let options = PlanOptions {
-            layer: self.layer.as_ref(),
             shared_tmp: self.session.as_ref().map(|session| &*session.tmp_path),
             tmpdir: &tmpdir,
             terminal: context.terminal,
@@ -113,9 +113,11 @@ impl PendingSandbox for WithResources<FullJail> {
             traces: context.traces,
             records: context.records,
         };
-        let mut plan = MountPlan::compile(policy, &options)?;
+        let host = HostFacts::gather(&policy.files, self.layer.as_ref());
+        let mut plan = MountPlan::compile(policy, &host, &options)?;
+        plan.layer_steps.iter().try_for_each(LayerStep::apply)?;
         plan.filter = plan.brokering.filter();
-        self.missing = plan.missing().to_vec();
+        self.missing = plan.missing.clone();
         self.jail.build(plan);
         self.files = policy.files.clone();
         Ok(())

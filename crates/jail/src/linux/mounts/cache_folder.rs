@@ -10,7 +10,7 @@ use std::sync::Arc;
 use stockade_fs::state::remove_tree;
 
 /// Something that Stockade puts among a command's private files.
-#[derive(Hash)]
+#[derive(Debug, Hash)]
 pub enum Item {
     Folder,
     Link(std::path::PathBuf),

@@ -13,17 +13,53 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
+use super::cache_folder::Item;
 use crate::Error;
+use crate::error::Doing;
 use crate::folders::private_folders;
 use stockade_fs::state::remove_tree;
 
 /// In a work folder, what the last overlay left there.
 const SPENT: &str = "spent";
 
+/// What must be made in a layer, by its path on the host, before that is used.
+#[derive(Debug)]
+pub enum LayerStep {
+    /// Commands write in upper folders, so a symlink on the way is refused.
+    Upper(PathBuf),
+    /// A work folder that the kernel will accept.
+    Work(PathBuf),
+    Put(PathBuf, Item),
+}
+
+impl LayerStep {
+    pub fn apply(&self) -> Result<(), Error> {
+        let failed = |path, cause| Error::new(format!("prepare the cache layer {path:?}"), cause);
+        match self {
+            Self::Upper(path) => make_folders(path)
+                .map_err(|errno| failed(path, errno.into()).remedy("run `stockade cache clear`")),
+            Self::Work(path) => match set_aside(path) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => private_folders(path),
+                other => other,
+            }
+            .map_err(|cause| failed(path, cause)),
+            Self::Put(path, item) => item.put(path).doing("prepare the cache folder"),
+        }
+    }
+}
+
+pub fn upper_path(layer: &Path, cache: &Path) -> PathBuf {
+    layer.join("upper").join(cache.strip_prefix("/").unwrap_or(cache))
+}
+
+pub fn work_path(layer: &Path, name: &str) -> PathBuf {
+    layer.join("work").join(name)
+}
+
 /// A layer that no other sandbox uses while this value lives.
 #[derive(Debug)]
 pub struct Layer {
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
     lock: File,
     is_tidy: AtomicBool,
 }
@@ -70,19 +106,15 @@ impl Layer {
         ["upper", "work"].into_iter().try_for_each(|name| remove_tree(&self.folder.join(name)))
     }
 
-    fn upper_path(&self, cache: &Path) -> PathBuf {
-        self.folder.join("upper").join(cache.strip_prefix("/").unwrap_or(cache))
-    }
-
-    /// The upper folder for a cache, if a command has written to it.
-    pub fn existing(&self, cache: &Path) -> Option<PathBuf> {
-        Some(self.upper_path(cache)).filter(|path| find_folder(path).is_ok())
+    /// Whether a command has written to this cache.
+    pub(super) fn has(&self, cache: &Path) -> bool {
+        find_folder(&upper_path(&self.folder, cache)).is_ok()
     }
 
     /// Keeps a cache that a command has made among its private files, once no process is left to
     /// change them. It appears in the layer whole or not at all.
-    pub fn adopt(&self, made: &Path, cache: &Path) -> io::Result<()> {
-        let (staged, upper) = (self.folder.join("work/adopted"), self.upper_path(cache));
+    pub(super) fn adopt(&self, made: &Path, cache: &Path) -> io::Result<()> {
+        let (staged, upper) = (self.folder.join("work/adopted"), upper_path(&self.folder, cache));
         remove_tree(&staged)?;
         private_folders(&self.folder.join("work"))?;
         let mut waiting = vec![(made.to_owned(), staged.clone())];
@@ -115,26 +147,12 @@ impl Layer {
         }
     }
 
-    /// The upper folder for a cache. What is in it was written by commands, so a symlink on the
-    /// way is refused.
-    pub fn upper(&self, cache: &Path) -> Result<PathBuf, Error> {
-        let path = self.upper_path(cache);
-        make_folders(&path).map_err(|cause| {
-            Error::new(format!("prepare the cache layer {path:?}"), cause)
-                .remedy("run `stockade cache clear`")
-        })?;
-        Ok(path)
-    }
-
-    /// A work folder that the kernel will accept.
-    pub fn work(&self, name: &str) -> Result<PathBuf, Error> {
-        let path = self.folder.join("work").join(name);
-        let cleared = match set_aside(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => private_folders(&path),
-            other => other,
-        };
-        cleared.map_err(|cause| Error::new(format!("prepare the cache layer {path:?}"), cause))?;
-        Ok(path)
+    /// Makes a work folder and an upper one of this name, for a use other than an overlay.
+    pub(crate) fn folders(&self, name: &str) -> Result<(PathBuf, PathBuf), Error> {
+        let (work, upper) =
+            (work_path(&self.folder, name), upper_path(&self.folder, name.as_ref()));
+        LayerStep::Work(work.clone()).apply()?;
+        LayerStep::Upper(upper.clone()).apply().map(|()| (work, upper))
     }
 }
 

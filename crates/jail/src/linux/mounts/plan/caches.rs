@@ -12,9 +12,8 @@ use stockade_policy::{Kind, Policy, within};
 
 use super::{Compiler, LAYERS, Options, READ_ONLY, Step, WRITABLE};
 use crate::Error;
-use crate::error::Doing;
 use crate::linux::mounts::cache_folder::Item;
-use crate::linux::mounts::layer::Layer;
+use crate::linux::mounts::layer::{LayerStep, upper_path, work_path};
 use crate::linux::sys::c_string;
 
 /// Without `volatile`, unmounting would sync the host's whole file system.
@@ -28,8 +27,8 @@ impl Compiler<'_> {
     pub(super) fn overlays<'p>(
         &mut self,
         policy: &'p Policy,
-        layer: Option<&Layer>,
     ) -> Result<HashMap<&'p Path, CString>, Error> {
+        let layer = self.host.layer.as_deref();
         let home = policy.places.user.homes.first().map_or(Path::new("/"), |home| home);
         let (mut sources, mut from_home, mut one_by_one) = (HashMap::new(), Vec::new(), Vec::new());
         self.plan.command_steps.push(Step::Folder { path: LAYERS.into(), mode: 0o755 });
@@ -39,18 +38,18 @@ impl Compiler<'_> {
             if rule.kind.is_none() {
                 // The host has nothing to lay it over. Until a command has made it, it is no more
                 // than a private folder, which saves most runs a dozen mounts.
-                match layer
-                    .filter(|_| !self.is_in_host_folder(path))
-                    .map(|layer| layer.existing(path))
-                {
-                    Some(Some(upper)) => drop(sources.insert(path, c_string(upper)?)),
-                    Some(None) => self.plan.unmade_caches.push(path.to_owned()),
+                match layer.filter(|_| !self.is_in_host_folder(path)) {
+                    Some(layer) if self.host.layer_only_caches.contains(path) => {
+                        sources.insert(path, c_string(upper_path(layer, path))?);
+                    }
+                    Some(_) => self.plan.unmade_caches.push(path.to_owned()),
                     None => {}
                 }
                 continue;
             }
             self.plan.command_steps.push(Step::Folder { path: at.clone(), mode: 0o755 });
-            let alone = alone(path, &at, index, layer)?;
+            let kept = layer.map(|layer| self.overlay(path, at.clone(), layer, &index.to_string()));
+            let alone = alone(path, &at, index, kept.transpose()?)?;
             match path.strip_prefix(home) {
                 Ok(rest) if layer.is_some() && within(path, home) => {
                     let from = c_string(Path::new("layers/home").join(rest))?;
@@ -64,62 +63,72 @@ impl Compiler<'_> {
         if let Some(layer) = layer.filter(|_| !from_home.is_empty()) {
             let to = CString::from(c"layers/home");
             self.plan.command_steps.push(Step::Folder { path: to.clone(), mode: 0o755 });
-            from_home.insert(0, overlay(home, to, layer, "home")?);
+            from_home.insert(0, self.overlay(home, to, layer, "home")?);
             // The kernel refuses a lower folder that has mounts under it.
             self.plan.command_steps.push(Step::FirstOf(vec![from_home, one_by_one]));
         }
         Ok(sources)
     }
-}
 
-/// Where the user's cache folder is to be bound from. It gets a mount point for each rule in it.
-pub(super) fn own_folder<'p>(
-    files: &'p Files,
-    layer: &Layer,
-) -> Result<Option<(&'p Path, CString)>, Error> {
-    let Some(top) = files.kept_cache_folder() else { return Ok(None) };
-    let is_on_top = |path: &Path| {
-        path != top && path.parent().and_then(|it| files.rule_for(it)).is_some_and(|it| it.0 == top)
-    };
-    let points = files.rules().filter(|it| is_on_top(it.0)).filter_map(|(path, rule)| {
-        Some((
-            path,
-            match (&rule.effect, rule.kind) {
-                (Effect::Secret | Effect::Denied, _) => return None,
-                (Effect::Generated(text), _) => Item::File(text.clone()),
-                (_, Some(Kind::Folder)) => Item::Folder,
-                (_, kind) => kind.and(Some(Item::File([].into())))?,
-            },
-        ))
-    });
-    let links = files.links.iter().filter(|it| is_on_top(it.0));
-    let mut items = BTreeMap::new();
-    for (path, item) in
-        points.chain(links.map(|(link, target)| (&**link, Item::Link(target.clone()))))
-    {
-        items.extend(
-            path.ancestors().skip(1).take_while(|it| *it != top).map(|it| (it, Item::Folder)),
-        );
-        items.insert(path, item);
+    /// Where the user's cache folder is to be bound from. It gets a mount point for each rule in it.
+    pub(super) fn own_cache_folder<'p>(
+        &mut self,
+        files: &'p Files,
+    ) -> Result<Option<(&'p Path, CString)>, Error> {
+        let Some((top, layer)) = files.kept_cache_folder().zip(self.host.layer.as_deref()) else {
+            return Ok(None);
+        };
+        let is_on_top = |path: &Path| {
+            path != top
+                && path.parent().and_then(|it| files.rule_for(it)).is_some_and(|it| it.0 == top)
+        };
+        let points = files.rules().filter(|it| is_on_top(it.0)).filter_map(|(path, rule)| {
+            Some((
+                path,
+                match (&rule.effect, rule.kind) {
+                    (Effect::Secret | Effect::Denied, _) => return None,
+                    (Effect::Generated(text), _) => Item::File(text.clone()),
+                    (_, Some(Kind::Folder)) => Item::Folder,
+                    (_, kind) => kind.and(Some(Item::File([].into())))?,
+                },
+            ))
+        });
+        let links = files.links.iter().filter(|it| is_on_top(it.0));
+        let mut items = BTreeMap::new();
+        for (path, item) in
+            points.chain(links.map(|(link, target)| (&**link, Item::Link(target.clone()))))
+        {
+            items.extend(
+                path.ancestors().skip(1).take_while(|it| *it != top).map(|it| (it, Item::Folder)),
+            );
+            items.insert(path, item);
+        }
+        let own = upper_path(layer, Path::new(OWN_FOLDER));
+        let put = |(path, item): (&Path, _)| {
+            LayerStep::Put(own.join(path.strip_prefix(top).unwrap_or(path)), item)
+        };
+        self.plan.layer_steps.push(LayerStep::Upper(own.clone()));
+        self.plan.layer_steps.extend(items.into_iter().map(put));
+        Ok(Some((top, c_string(own)?)))
     }
-    let own = layer.upper(Path::new(OWN_FOLDER))?;
-    for (path, item) in items {
-        item.put(&own.join(path.strip_prefix(top).unwrap_or(path)))
-            .doing("prepare the cache folder")?;
-    }
-    Ok(Some((top, c_string(own)?)))
-}
 
-fn overlay(lower: &Path, to: CString, layer: &Layer, name: &str) -> Result<Step, Error> {
-    let (upper, work) = (c_string(layer.upper(lower)?)?, c_string(layer.work(name)?)?);
-    Ok(Step::Overlay { lower: c_string(lower)?, upper, work, options: KEPT, to })
+    fn overlay(
+        &mut self,
+        lower: &Path,
+        to: CString,
+        layer: &Path,
+        name: &str,
+    ) -> Result<Step, Error> {
+        let paths = (upper_path(layer, lower), work_path(layer, name));
+        let (upper, work) = (c_string(&paths.0)?, c_string(&paths.1)?);
+        self.plan.layer_steps.extend([LayerStep::Upper(paths.0), LayerStep::Work(paths.1)]);
+        Ok(Step::Overlay { lower: c_string(lower)?, upper, work, options: KEPT, to })
+    }
 }
 
 /// One cache's own overlay. Not every file system can hold an upper folder (a container's can't);
 /// then writes last for this run. With no overlays at all, the cache is read-only.
-fn alone(path: &Path, at: &CString, index: usize, layer: Option<&Layer>) -> Result<Step, Error> {
-    let kept =
-        layer.map(|layer| overlay(path, at.clone(), layer, &index.to_string())).transpose()?;
+fn alone(path: &Path, at: &CString, index: usize, kept: Option<Step>) -> Result<Step, Error> {
     let (upper, work) =
         (c_string(format!("layers/{index}-upper"))?, c_string(format!("layers/{index}-work"))?);
     let in_memory = vec![

@@ -11,12 +11,14 @@ use super::{
     DEVICE, FILES, MASK_FILE, MountPlan, PINS, READ_ONLY, ROOT, Step, WRITABLE, copy_path,
     link_name, mask, under,
 };
+use crate::linux::mounts::facts::HostFacts;
 use crate::linux::sys::c_string;
 use crate::{Error, Mask};
 
 /// Files are created first, and collected in the plan; `mounts` follow them.
 pub struct Compiler<'a> {
     pub files: &'a Files,
+    pub host: &'a HostFacts,
     pub plan: &'a mut MountPlan,
     pub mounts: Vec<Step>,
 }
@@ -69,7 +71,7 @@ impl Compiler<'_> {
                 if in_host_folder { self.show(own, path, Kind::File, READ_ONLY) } else { Ok(()) }
             }
             Effect::PrivateCopy(content) if in_host_folder => self.private_copy(path, content),
-            Effect::Secret if self.is_closed_anyway(path) => Ok(()),
+            Effect::Secret if self.host.closed_secrets.contains(path) => Ok(()),
             Effect::Secret | Effect::Denied if in_host_folder => self.hide(path, kind),
             Effect::Secret | Effect::Denied | Effect::Protected | Effect::PrivateCopy(_) => Ok(()),
         }
@@ -84,20 +86,6 @@ impl Compiler<'_> {
         self.plan.steps.push(Step::Folder { path: name.clone(), mode: 0o755 });
         self.mounts.push(Step::Bind { from: c_string(existing)?, to: name, attributes: WRITABLE });
         Ok(())
-    }
-
-    /// Whether this is another user's secret in a read-only folder, as `/etc/shadow` is for most.
-    fn is_closed_anyway(&self, path: &Path) -> bool {
-        use rustix::fs::{Access, AtFlags, CWD, accessat, lstat};
-        let is_refused = |access| {
-            accessat(CWD, path, access, AtFlags::EACCESS) == Err(rustix::io::Errno::ACCESS)
-        };
-        let user = rustix::process::geteuid();
-        !user.is_root()
-            && path.parent().and_then(|folder| self.files.effect_at(folder)) == Some(&Effect::Read)
-            && is_refused(Access::READ_OK)
-            && is_refused(Access::EXEC_OK)
-            && lstat(path).is_ok_and(|found| found.st_uid != user.as_raw())
     }
 
     fn hide(&mut self, path: &Path, kind: Kind) -> Result<(), Error> {

@@ -1,4 +1,4 @@
-//! Compiles a policy to a plain list of steps.
+//! Compiles a policy to a plain list of steps. It does no I/O: what it must know is in [`HostFacts`].
 //!
 //! Everything private lives in one tmpfs, the scratch file system, which the command sees only in
 //! part:
@@ -17,6 +17,8 @@ mod masks;
 mod ruleset;
 mod shared_tmp;
 mod step;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
 use std::ffi::{CStr, CString, OsStr};
@@ -32,7 +34,8 @@ use self::compiler::Compiler;
 pub use self::devices::REVEALING;
 pub use self::ruleset::{Brokering, Ruleset};
 pub use self::step::{Options, Step};
-use super::layer::Layer;
+use super::facts::HostFacts;
+use super::layer::LayerStep;
 use crate::Error;
 use crate::linux::landlock;
 use crate::linux::sys::c_string;
@@ -56,8 +59,6 @@ pub type Created = HashMap<PathBuf, Option<Arc<[u8]>>>;
 
 /// What a sandbox has beyond its policy.
 pub struct PlanOptions<'a> {
-    /// Keeps the writes to caches.
-    pub layer: Option<&'a Layer>,
     /// Where its session's `/tmp` is mounted.
     pub shared_tmp: Option<&'a CStr>,
     /// A private folder to create.
@@ -79,6 +80,8 @@ pub struct MountPlan {
     pub follows_base: bool,
     /// How many files those create.
     base_files: usize,
+    /// What the supervisor carries out first.
+    pub layer_steps: Vec<LayerStep>,
     pub steps: Vec<Step>,
     /// What the command's process carries out beside the first `steps`: `layers/` and `/proc`.
     pub command_steps: Vec<Step>,
@@ -94,33 +97,38 @@ pub struct MountPlan {
     /// The caches that neither the host nor the layer has yet.
     pub unmade_caches: Vec<PathBuf>,
     pub masks: masks::Masks,
-    missing: Vec<&'static str>,
+    /// What this kernel can't enforce of the policy.
+    pub missing: Vec<&'static str>,
 }
 
 impl MountPlan {
     /// The steps that need no policy, and so are carried out while it is being resolved.
     pub fn base() -> Result<Vec<Step>, Error> {
-        let (files, mut plan) = (Files::default(), Self::default());
-        let mut compiler = Compiler { files: &files, plan: &mut plan, mounts: Vec::new() };
+        let (files, host, mut plan) = (Files::default(), HostFacts::default(), Self::default());
+        let mut compiler =
+            Compiler { files: &files, host: &host, plan: &mut plan, mounts: Vec::new() };
         compiler.base()?;
         let mounts = compiler.mounts;
         Ok(plan.steps.into_iter().chain(mounts).collect())
     }
 
-    /// Compiles `policy`.
-    pub fn compile<'a>(policy: &'a Policy, options: &PlanOptions<'_>) -> Result<Self, Error> {
-        let &PlanOptions { layer, shared_tmp, tmpdir, terminal, has_broker, traces, records } =
-            options;
+    pub fn compile<'a>(
+        policy: &'a Policy,
+        host: &HostFacts,
+        options: &PlanOptions<'_>,
+    ) -> Result<Self, Error> {
+        let &PlanOptions { shared_tmp, tmpdir, terminal, has_broker, traces, records } = options;
         let shared_tmp = shared_tmp
             .filter(|_| policy.files.effect_at(Path::new(TMP)) == Some(&Effect::Temporary));
         let is_brokered = has_broker && (policy.mode != Mode::FullAccess || records);
         let (landlock, brokering) =
-            Ruleset::compile(policy, landlock::abi(), shared_tmp.is_some(), is_brokered)?;
+            Ruleset::compile(policy, host.landlock_abi, shared_tmp.is_some(), is_brokered)?;
         let missing = landlock::missing(landlock.abi, policy.direct_network);
         let brokering = Brokering { traces, ..brokering };
         let mut plan = Self { landlock, brokering, missing, ..Self::default() };
         plan.masks.has_broker = brokering.writes;
-        let mut compiler = Compiler { files: &policy.files, plan: &mut plan, mounts: Vec::new() };
+        let mut compiler =
+            Compiler { files: &policy.files, host, plan: &mut plan, mounts: Vec::new() };
         compiler.base()?;
         if compiler.plan.follows_base {
             compiler.plan.base_files = compiler.plan.steps.drain(..).len();
@@ -130,10 +138,8 @@ impl MountPlan {
         if policy.proc != ProcView::Empty {
             compiler.proc(policy.places.user.is_root)?;
         }
-        let mut caches = compiler.overlays(policy, layer)?;
-        caches.extend(
-            layer.map(|layer| caches::own_folder(&policy.files, layer)).transpose()?.flatten(),
-        );
+        let mut caches = compiler.overlays(policy)?;
+        caches.extend(compiler.own_cache_folder(&policy.files)?);
         // What lies in one top folder is independent of the others, so those with caches go last.
         let top = |path: &'a Path| path.iter().nth(1);
         let (late, early): (Vec<_>, Vec<_>) = (policy.files.rules())
@@ -179,11 +185,6 @@ impl MountPlan {
         };
         (1 + self.base_files + self.steps.iter().chain(&self.command_steps).filter(creates).count())
             as u64
-    }
-
-    /// What this kernel can't enforce of the policy.
-    pub fn missing(&self) -> &[&'static str] {
-        &self.missing
     }
 
     /// The steps that show a granted path, once it has been made on the host.
