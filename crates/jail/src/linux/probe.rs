@@ -46,7 +46,7 @@ fn attempt(steps: Vec<Step>) -> Result<(), Error> {
     plan.steps.push(Step::Folder { path: ROOT.into(), mode: 0o755 });
     plan.steps.extend(steps);
     let mut jail = FullJail::open(false)?;
-    jail.build(plan);
+    jail.send_plan(plan);
     jail.await_confinement()
 }
 

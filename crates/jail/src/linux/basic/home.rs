@@ -20,6 +20,7 @@ use stockade_policy::{Policy, Source, within};
 
 use super::caches::Caches;
 use super::claims::{ClaimLog, Made};
+use crate::Error;
 use crate::backend::PrivateFiles;
 use crate::error::Doing;
 use crate::linux::broker::Identity;
@@ -27,7 +28,6 @@ use crate::linux::mounts::cache_folder::Item;
 use crate::linux::mounts::layer::Layer;
 use crate::linux::mounts::plan::MountPlan;
 use crate::linux::mounts::scratch::{Leftovers, Scratch};
-use crate::{Error, discarded};
 use stockade_fs::state::remove_tree;
 
 /// The layer's folders for basic isolation, apart from the overlays'.
@@ -223,9 +223,7 @@ impl Home {
             })
         };
         PrivateFiles {
-            discarded: discarded::homes(files)
-                .flat_map(|home| left.under(home, &|path| discarded::is_ignored(files, path)))
-                .collect(),
+            discarded: left.discarded(files),
             unkept: layer.and_then(keep),
             ..PrivateFiles::default()
         }

@@ -14,6 +14,7 @@ use super::message::{
 use super::mounts::Mounts;
 use super::parent::Parent;
 use super::{command, filter, tracer};
+use crate::linux::mounts::plan::Step;
 use crate::linux::sys::{self, Stack};
 
 /// What init starts with.
@@ -91,16 +92,12 @@ impl<'a> Init<'a> {
                 filter::install(&self.given.filter)?;
             }
             InitRequest::Apply(steps) => {
-                let applied =
-                    self.mounts.as_mut().map_or(Ok(()), |mounts| mounts.apply(steps.get()));
-                let notice = applied.map_or_else(Notice::Failed, |()| Notice::Done);
+                let notice = self.apply(steps.get()).map_or_else(Notice::Failed, |()| Notice::Done);
                 supervisor.send(notice, &[]).stage("answer the supervisor")?;
             }
             InitRequest::Show(steps) => {
-                let applied =
-                    self.mounts.as_mut().map_or(Ok(()), |mounts| mounts.apply(steps.get()));
                 let errno = |(Failure::Stage(_, errno) | Failure::Step(_, errno))| errno;
-                self.given.shared.reply(applied.map_err(errno));
+                self.given.shared.reply(self.apply(steps.get()).map_err(errno));
             }
             // The parent has dealt with these.
             InitRequest::Trace(_) | InitRequest::Release(_) => {}
@@ -117,15 +114,17 @@ impl<'a> Init<'a> {
         Ok(())
     }
 
+    fn apply(&mut self, steps: &[Step]) -> Result<(), Failure> {
+        self.mounts.as_mut().map_or(Ok(()), |mounts| mounts.apply(steps))
+    }
+
     /// Makes the mounts together with the command. `None` if that has failed by itself, in which
     /// case it has told the supervisor why.
     fn build(&mut self, shared: PlanRef) -> Result<Option<Mounts>, Failure> {
         let (plan, to_command) = (shared.get(), &self.given.to_command);
         let mut mounts = match self.mounts.take() {
-            Some(with_base) if plan.follows_base => with_base,
-            with_base => {
-                with_base.map_or(Ok(()), Mounts::discard).and_then(|()| Mounts::begin(true))?
-            }
+            Some(base) if plan.follows_base => base,
+            base => base.map_or(Ok(()), Mounts::discard).and_then(|()| Mounts::begin(true))?,
         };
         let _ = to_command.send(shared, &[mounts.scratch()]);
         let (before, after) = plan.steps.split_at(plan.steps_before_layers);

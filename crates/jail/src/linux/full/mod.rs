@@ -6,49 +6,36 @@ mod namespaces;
 mod network;
 mod supervisor;
 
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use stockade_policy::files::{Effect, Files, system};
+use stockade_policy::files::{Effect, system};
 use stockade_policy::{IsolationLevel, Kind, Policy};
 
 use self::namespaces::SessionNamespaces;
+use self::network::PrivateNetwork;
 pub use self::supervisor::FullJail;
+use super::failure::vanished;
 use super::host::has_broker;
 use super::mounts::facts::HostFacts;
 use super::mounts::layer::{Layer, LayerStep};
 use super::mounts::plan::{MountPlan, PlanOptions};
+use super::mounts::scratch::Leftovers;
 use super::tree::{InitHandle, Running};
 use crate::backend::{
     Backend, BuildContext, Event, Network, PendingSandbox, PrivateFiles, Process, SharedResources,
     WATCHED,
 };
-use crate::{Error, Handlers, Launch, Usage, discarded};
+use crate::{Error, Handlers, Launch, Usage};
 
 /// Namespaces, Landlock and seccomp.
 pub struct Full;
 
-/// A jail in one of its two stages, and what must outlast it.
-struct WithResources<T> {
-    jail: T,
-    session: Option<Arc<SessionNamespaces>>,
-    layer: Option<Layer>,
-    missing: Vec<&'static str>,
-    /// The rules, until the broker takes them.
-    files: Files,
-}
-
-impl WithResources<FullJail> {
-    fn boxed(jail: FullJail, session: Option<Arc<SessionNamespaces>>) -> Box<dyn PendingSandbox> {
-        Box::new(Self { jail, session, layer: None, missing: Vec::new(), files: Files::default() })
-    }
-}
-
 impl Backend for Full {
     fn open(&self, direct_network: bool) -> Result<Box<dyn PendingSandbox>, Error> {
-        Ok(WithResources::boxed(FullJail::open(direct_network)?, None))
+        Ok(Box::new(FullJail::open(direct_network)?))
     }
 
     fn has_broker(&self) -> bool {
@@ -75,7 +62,7 @@ impl Backend for Full {
 
 impl SharedResources for Arc<SessionNamespaces> {
     fn open(&self) -> Result<Box<dyn PendingSandbox>, Error> {
-        Ok(WithResources::boxed(FullJail::open_in(self)?, Some(self.clone())))
+        Ok(Box::new(FullJail::open_in(self)?))
     }
 
     fn network(&self) -> Option<Arc<dyn Network>> {
@@ -83,15 +70,16 @@ impl SharedResources for Arc<SessionNamespaces> {
     }
 
     fn tmp(&self) -> Option<BorrowedFd<'_>> {
-        Some(SessionNamespaces::tmp(self))
+        Some(self.tmp.as_fd())
     }
 
     fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
-        SessionNamespaces::descriptors(self)
+        let network = self.network.iter().flat_map(|held| [&held.user, &held.network]);
+        [&self.user, &self.mounts, &self.tmp].into_iter().chain(network).map(AsFd::as_fd).collect()
     }
 }
 
-impl PendingSandbox for WithResources<FullJail> {
+impl PendingSandbox for FullJail {
     fn keep_caches(&mut self, layers: &Path) -> Result<(), Error> {
         Layer::take(layers).map(|layer| self.layer = Some(layer))
     }
@@ -117,18 +105,20 @@ impl PendingSandbox for WithResources<FullJail> {
         let mut plan = MountPlan::compile(policy, &host, &options)?;
         plan.layer_steps.iter().try_for_each(LayerStep::apply)?;
         plan.filter = plan.brokering.filter();
-        self.missing = plan.missing.clone();
-        self.jail.build(plan);
+        self.send_plan(plan);
         self.files = policy.files.clone();
         Ok(())
     }
 
     fn network(&mut self) -> Result<Arc<dyn Network>, Error> {
-        Ok(Arc::new(self.jail.network()?))
+        match self.network_socket()? {
+            Some(socket) => Ok(Arc::new(PrivateNetwork::of(&socket)?)),
+            None => Err(self.await_confinement().err().unwrap_or_else(vanished)),
+        }
     }
 
     fn get_ready(&mut self) -> Result<(), Error> {
-        let confined = self.jail.await_confinement();
+        let confined = self.await_confinement();
         if let Some(layer) = &self.layer {
             layer.tidy();
         }
@@ -140,16 +130,13 @@ impl PendingSandbox for WithResources<FullJail> {
         launch: &Launch<'_>,
         handlers: Handlers,
     ) -> Result<Box<dyn Process>, Error> {
-        let Self { jail, session, layer, missing, files } = *self;
-        let jail = jail.start(launch, files, handlers)?;
-        Ok(Box::new(WithResources { jail, session, layer, missing, files: Files::default() }))
+        Ok(Box::new(self.exec(launch, handlers)?))
     }
 }
 
-impl Process for WithResources<Running<FullJail>> {
+impl Process for Running<FullJail> {
     fn isolation(&self) -> (IsolationLevel, Vec<String>) {
-        let missing = self.missing.iter().copied().chain(self.jail.tree.jail.missing());
-        (IsolationLevel::Full, missing.map(Into::into).collect())
+        (IsolationLevel::Full, self.tree.jail.missing().map(Into::into).collect())
     }
 
     fn next(
@@ -157,49 +144,56 @@ impl Process for WithResources<Running<FullJail>> {
         watched: [Option<BorrowedFd<'_>>; WATCHED],
         until: Option<Instant>,
     ) -> Result<Event, Error> {
-        if let Some(layer) = &self.layer {
+        if let Some(layer) = &self.tree.jail.layer {
             layer.tidy();
         }
-        self.jail.next(watched, until)
+        Running::next(self, watched, until)
     }
 
     fn usage(&mut self) -> (Duration, Usage) {
-        self.jail.usage()
+        Running::usage(self)
     }
 
     fn cancel(&mut self) {
-        self.jail.cancel();
+        Running::cancel(self);
     }
 
     fn kill(&mut self) {
-        self.jail.tree.jail.kill();
+        self.tree.jail.kill();
     }
 
     fn reapply(&mut self, path: &Path, effect: &Effect, kind: Kind) -> Result<(), Error> {
-        self.jail.tree.jail.reapply(path, effect, kind)
+        let Some(plan) = &self.tree.jail.plan else { return Ok(()) };
+        self.tree.jail.apply(&plan.again(path, effect, kind)?)
     }
 
     fn mask(&mut self, path: &Path, mask: Option<&crate::Mask>) -> Result<(), Error> {
-        self.jail.tree.jail.mask(path, mask)
+        let jail = &mut self.tree.jail;
+        let (Some(plan), Some(scratch)) = (&mut jail.plan, &jail.scratch) else { return Ok(()) };
+        let steps = plan.masks.change(path, mask, |name| scratch.is_mounted(name, path))?;
+        if steps.is_empty() { Ok(()) } else { jail.apply(&steps) }
     }
 
     fn private_files(&mut self, Policy { files, .. }: &Policy) -> PrivateFiles {
-        let jail = &mut self.jail.tree.jail;
+        let jail = &mut self.tree.jail;
         let refused = jail.stop_broker();
-        let left_over = jail.leftovers().map(|left| PrivateFiles {
+        let left = jail
+            .scratch
+            .as_ref()
+            .zip(jail.plan.as_ref())
+            .map(|(scratch, plan)| Leftovers::new(scratch, plan));
+        let found = left.map(|left| PrivateFiles {
             copies: left.private_copies(),
             read_copies: left.read_copies(),
-            discarded: discarded::homes(files)
-                .flat_map(|home| left.under(home, &|path| discarded::is_ignored(files, path)))
-                .collect(),
-            unkept: self.layer.as_ref().and_then(|layer| left.keep_caches(layer).err()),
+            discarded: left.discarded(files),
+            unkept: jail.layer.as_ref().and_then(|layer| left.keep_caches(layer).err()),
             ..PrivateFiles::default()
         });
-        // A session frees them later, once it has answered.
-        if self.session.is_none() {
-            jail.release_files();
+        // Init is still exiting, and frees them on another core. A session does so once it has answered.
+        if jail.session.is_none() {
+            jail.scratch = None;
         }
-        PrivateFiles { refused, ..left_over.unwrap_or_default() }
+        PrivateFiles { refused, ..found.unwrap_or_default() }
     }
 }
 

@@ -3,7 +3,7 @@
 //! No process holds them. They last as long as the descriptors here, or a sandbox in them.
 
 use std::ffi::CString;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicI32;
@@ -22,11 +22,11 @@ use crate::linux::sys::{self, Errno, Stack, c_string};
 
 /// The shared namespaces of a session.
 pub struct SessionNamespaces {
-    user: OwnedFd,
+    pub user: OwnedFd,
     /// A copy of the host's mounts that follows them, with the shared `/tmp` at `tmp_path`.
-    mounts: OwnedFd,
-    tmp: OwnedFd,
-    pub(super) tmp_path: CString,
+    pub mounts: OwnedFd,
+    pub tmp: OwnedFd,
+    pub tmp_path: CString,
     /// `None` with the host's network.
     pub network: Option<Arc<PrivateNetwork>>,
 }
@@ -60,12 +60,6 @@ impl SessionNamespaces {
         Ok(Self { user, mounts, tmp, tmp_path, network: network.map(Arc::new) })
     }
 
-    /// What another process of this user needs for [`adopt`](Self::adopt).
-    pub fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
-        let network = self.network.iter().flat_map(|held| [&held.user, &held.network]);
-        [&self.user, &self.mounts, &self.tmp].into_iter().chain(network).map(AsFd::as_fd).collect()
-    }
-
     /// The namespaces that another process created with this `mount_point`.
     pub fn adopt(
         descriptors: Vec<OwnedFd>,
@@ -80,11 +74,6 @@ impl SessionNamespaces {
             false => None,
         };
         Ok(Self { user, mounts, tmp, tmp_path: c_string(mount_point)?, network })
-    }
-
-    /// The root of the shared `/tmp`.
-    pub fn tmp(&self) -> BorrowedFd<'_> {
-        self.tmp.as_fd()
     }
 
     /// Starts an init in these namespaces, as this process's child.

@@ -1,27 +1,26 @@
 //! The caller's side of a sandbox, up to the start of its command.
 
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use rustix::fs::FileType;
 use rustix::process::{self, PidfdFlags, Signal, WaitId, WaitIdOptions};
-use stockade_policy::Kind;
-use stockade_policy::files::{Effect, Files};
+use stockade_policy::files::Files;
 
 use super::broker::FullView;
 use super::identity;
 use super::namespaces::SessionNamespaces;
-use super::network::PrivateNetwork;
 use crate::error::Doing;
 use crate::linux::broker::{Broker, InitLink, Serving};
 use crate::linux::child::message::{Channel, InitRequest, Notice, SharedRef, Start};
 use crate::linux::child::program::Program;
 use crate::linux::child::{command, filter, init};
 use crate::linux::failure::{answer, described, explained, vanished};
+use crate::linux::mounts::layer::Layer;
 use crate::linux::mounts::plan::{MountPlan, Step};
-use crate::linux::mounts::scratch::{Leftovers, Scratch};
+use crate::linux::mounts::scratch::Scratch;
 use crate::linux::process::USUAL_DESCRIPTORS;
 use crate::linux::signals::with_all_blocked;
 use crate::linux::sys::{self, Errno, Stack};
@@ -39,7 +38,7 @@ pub struct FullJail {
     command: Channel<Start, Notice>,
     /// Notices that arrived while the supervisor waited for an answer.
     unread: Vec<Notice>,
-    scratch: Option<Scratch>,
+    pub(super) scratch: Option<Scratch>,
     /// Where the broker's calls arrive, until it serves them.
     listener: Option<OwnedFd>,
     serving: Option<Serving<FullView>>,
@@ -47,10 +46,15 @@ pub struct FullJail {
     awaits_network: bool,
     // Init and the command read these, so they are freed only after `drop` has reaped init.
     base: Vec<Step>,
-    plan: Option<Box<MountPlan>>,
+    pub(super) plan: Option<Box<MountPlan>>,
     program: Option<Box<Program>>,
     arguments: Box<init::Arguments>,
     _stack: Stack,
+    /// The rules, until the broker takes them.
+    pub(super) files: Files,
+    pub(super) session: Option<Arc<SessionNamespaces>>,
+    /// Dropped after `scratch`, which keeps its overlays mounted.
+    pub(super) layer: Option<Layer>,
 }
 
 // SAFETY: the only pointers are in `unread`, and lead into values that move with the jail.
@@ -64,7 +68,7 @@ impl FullJail {
     }
 
     /// The same, in the user and network namespaces of a session.
-    pub fn open_in(session: &SessionNamespaces) -> Result<Self, Error> {
+    pub fn open_in(session: &Arc<SessionNamespaces>) -> Result<Self, Error> {
         Self::spawn(Some(session), false)?.with_base()
     }
 
@@ -75,7 +79,7 @@ impl FullJail {
         Ok(self)
     }
 
-    fn spawn(session: Option<&SessionNamespaces>, makes_network: bool) -> Result<Self, Error> {
+    fn spawn(session: Option<&Arc<SessionNamespaces>>, makes_network: bool) -> Result<Self, Error> {
         const PREPARE: &str = "prepare the sandbox";
         let (init, init_end) = Channel::pair().doing(PREPARE)?;
         let (command, command_end) = Channel::pair().doing(PREPARE)?;
@@ -123,25 +127,21 @@ impl FullJail {
             program: None,
             arguments,
             _stack: stack,
+            files: Files::default(),
+            session: session.cloned(),
+            layer: None,
         })
     }
 
-    /// Starts making the mounts. A failure is reported by [`Self::start`].
-    pub fn build(&mut self, plan: MountPlan) {
+    /// Starts making the mounts. A failure is reported by [`Self::exec`].
+    pub fn send_plan(&mut self, plan: MountPlan) {
         let plan = self.plan.get_or_insert(Box::new(plan));
         // SAFETY: the jail keeps the plan. If init is gone, its last notice says why.
         let _ = self.init.send(InitRequest::Build(unsafe { SharedRef::new(&**plan) }), &[]);
     }
 
-    /// Waits for the private network, and holds it. It can be had once, before [`Self::start`].
-    pub fn network(&mut self) -> Result<PrivateNetwork, Error> {
-        match self.network_socket()? {
-            Some(socket) => PrivateNetwork::of(&socket),
-            None => Err(self.await_confinement().err().unwrap_or_else(vanished)),
-        }
-    }
-
-    fn network_socket(&mut self) -> Result<Option<OwnedFd>, Error> {
+    /// A socket in the private network. It can be had once, before [`Self::exec`].
+    pub(super) fn network_socket(&mut self) -> Result<Option<OwnedFd>, Error> {
         if !std::mem::take(&mut self.awaits_network) {
             return Ok(None);
         }
@@ -165,19 +165,10 @@ impl FullJail {
     }
 
     /// Runs the command, or nothing at all if any part of its confinement fails.
-    pub fn start(
-        mut self,
-        launch: &Launch<'_>,
-        files: Files,
-        handlers: Handlers,
-    ) -> Result<Running<Self>, Error> {
-        let abi = self
-            .plan
-            .as_ref()
-            .ok_or(Errno::INVAL)
-            .doing("start a sandbox without a plan")?
-            .landlock
-            .abi;
+    pub fn exec(mut self, launch: &Launch<'_>, handlers: Handlers) -> Result<Running<Self>, Error> {
+        let plan =
+            self.plan.as_ref().ok_or(Errno::INVAL).doing("start a sandbox without a plan")?;
+        let (abi, is_early) = (plan.landlock.abi, plan.brokering.is_needed_early());
         let mut owned_nulls = [false; 3];
         for (fd, is_owned_null) in launch.stdio.into_iter().zip(&mut owned_nulls) {
             let found = rustix::fs::fstat(fd).doing("pass on stdio")?;
@@ -205,19 +196,16 @@ impl FullJail {
             launch.stdio.into_iter().chain(entries).map(|fd| fd.as_raw_fd()).collect();
         let program = self.program.insert(Box::new(program));
         // SAFETY: the jail keeps the program. If the command is gone, its last notice says why.
-        let sent = self.command.send(unsafe { SharedRef::new(&**program) }, &fds);
-        if let Err(errno) =
-            sent.or_else(|errno| if errno == Errno::PIPE { Ok(()) } else { Err(errno) })
-        {
-            return Err(Error::new("pass on stdio", errno));
+        match self.command.send(unsafe { SharedRef::new(&**program) }, &fds) {
+            Err(Errno::PIPE) => {}
+            sent => sent.doing("pass on stdio")?,
         }
         self.await_confinement()?;
         // Its end of the channel closes when it execs. The broker can start while it loads.
-        let is_early = self.plan.as_ref().is_some_and(|plan| plan.brokering.is_needed_early());
         if !is_early {
             answer(&self.command)?;
         }
-        self.start_broker(launch, files, handlers)?;
+        self.start_broker(launch, handlers)?;
         if is_early {
             answer(&self.command)?;
         }
@@ -231,12 +219,7 @@ impl FullJail {
         Ok(Running::start(self, launch.limits, cgroup, job))
     }
 
-    fn start_broker(
-        &mut self,
-        launch: &Launch<'_>,
-        files: Files,
-        handlers: Handlers,
-    ) -> Result<(), Error> {
+    fn start_broker(&mut self, launch: &Launch<'_>, handlers: Handlers) -> Result<(), Error> {
         const START: &str = "start the broker";
         let (Some(plan), Some(scratch)) = (&self.plan, &self.scratch) else { return Ok(()) };
         let Some(_) = plan.filter else { return Ok(()) };
@@ -249,7 +232,8 @@ impl FullJail {
             shown: Default::default(),
         };
         let init = InitLink::new(&self.init, &self.arguments.shared).doing(START)?;
-        let broker = Broker::new((level, files, init), launch.stdio, handlers)?;
+        let broker =
+            Broker::new((level, std::mem::take(&mut self.files), init), launch.stdio, handlers)?;
         let serving = self.serving.insert(Serving::new(broker).doing(START)?);
         let (broker, stop_event) = (serving.broker.clone(), serving.stop_event.clone());
         // If it can't give up its rights it closes the listener, and every write then fails.
@@ -260,9 +244,14 @@ impl FullJail {
         Ok(())
     }
 
-    /// What a signal could still do to a call, as `isolation.missing` lists it.
-    pub fn missing(&self) -> Option<&'static str> {
-        self.plan.as_ref()?.filter.as_ref().and(self.arguments.shared.missing())
+    /// As `isolation.missing` lists it.
+    pub fn missing(&self) -> impl Iterator<Item = &'static str> {
+        self.plan.iter().flat_map(|plan| {
+            plan.missing
+                .iter()
+                .copied()
+                .chain(plan.filter.as_ref().and(self.arguments.shared.missing()))
+        })
     }
 
     /// Waits for the broker's last call, and gives the writes that it refused as lost.
@@ -273,20 +262,7 @@ impl FullJail {
         serving.broker.take_refused()
     }
 
-    /// Puts a rule back in place, after the host replaced the file that it was mounted on.
-    /// [`Effect::Write`] pins the path.
-    pub fn reapply(&mut self, path: &Path, effect: &Effect, kind: Kind) -> Result<(), Error> {
-        let Some(plan) = &self.plan else { return Ok(()) };
-        self.apply(&plan.again(path, effect, kind)?)
-    }
-
-    pub fn mask(&mut self, path: &Path, mask: Option<&crate::Mask>) -> Result<(), Error> {
-        let (Some(plan), Some(scratch)) = (&mut self.plan, &self.scratch) else { return Ok(()) };
-        let steps = plan.masks.change(path, mask, |name| scratch.is_mounted(name, path))?;
-        if steps.is_empty() { Ok(()) } else { self.apply(&steps) }
-    }
-
-    fn apply(&mut self, steps: &[Step]) -> Result<(), Error> {
+    pub(super) fn apply(&mut self, steps: &[Step]) -> Result<(), Error> {
         // SAFETY: the steps are kept until init has answered or gone.
         let _ = self.init.send(InitRequest::Apply(unsafe { SharedRef::new(steps) }), &[]);
         loop {
@@ -300,16 +276,6 @@ impl FullJail {
                 }
             }
         }
-    }
-
-    /// The private files, once the command has ended.
-    pub fn leftovers(&self) -> Option<Leftovers<'_>> {
-        Some(Leftovers::new(self.scratch.as_ref()?, self.plan.as_ref()?))
-    }
-
-    /// Lets go of the private files. Init is still exiting then, and frees them on another core.
-    pub fn release_files(&mut self) {
-        self.scratch = None;
     }
 }
 

@@ -1,7 +1,6 @@
 //! Reads what a command left in its private files. They are its own, so no symlink is followed.
 
-use std::ffi::CStr;
-use std::ffi::OsStr;
+use std::ffi::{CStr, OsStr};
 use std::fs::File;
 use std::io::Read;
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -10,11 +9,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::fs::{Dir, FileType, Mode, OFlags, ResolveFlags, major, minor};
+use stockade_policy::files::Files;
 
 use super::layer::Layer;
 use super::plan::{Created, FILES, MountPlan, ROOT, copy_path, under};
-
-use crate::Error;
+use crate::{Error, discarded};
 
 /// Beyond this many entries, a new folder stands for everything in it.
 const MAX_LISTED: usize = 100;
@@ -94,12 +93,7 @@ impl Scratch {
 
     /// Lists breadth first what isn't among the `created`, and opens folders while the list stays
     /// short.
-    fn left_in(
-        &self,
-        folder: &Path,
-        created: &Created,
-        ignored: &dyn Fn(&Path) -> bool,
-    ) -> Vec<PathBuf> {
+    fn left_in(&self, folder: &Path, created: &Created, files: &Files) -> Vec<PathBuf> {
         let mut left = Vec::new();
         let mut folders = std::collections::VecDeque::from([folder.to_owned()]);
         while let Some(folder) = folders.pop_front() {
@@ -110,7 +104,9 @@ impl Scratch {
                 left.push(folder);
                 continue;
             }
-            for (path, is_folder) in inside.into_iter().filter(|(path, _)| !ignored(path)) {
+            for (path, is_folder) in
+                inside.into_iter().filter(|(path, _)| !discarded::is_ignored(files, path))
+            {
                 if is_folder {
                     folders.push_back(path);
                 } else if created.get(&path).is_none_or(|given| {
@@ -138,8 +134,12 @@ impl<'a> Leftovers<'a> {
         Self { has_new: scratch.file_count() != Some(plan.file_count()), scratch, plan }
     }
 
-    /// What the command made or changed in a private folder, but for `ignored` paths.
-    pub fn under(&self, folder: &Path, ignored: &dyn Fn(&Path) -> bool) -> Vec<PathBuf> {
+    /// What the command made or changed in the folders that are thrown away.
+    pub fn discarded(&self, files: &Files) -> Vec<PathBuf> {
+        discarded::homes(files).flat_map(|home| self.under(home, files)).collect()
+    }
+
+    fn under(&self, folder: &Path, files: &Files) -> Vec<PathBuf> {
         let given = self
             .plan
             .created
@@ -151,7 +151,7 @@ impl<'a> Leftovers<'a> {
         if !self.has_new && !given.into_iter().any(is_changed) {
             return Vec::new();
         }
-        self.scratch.left_in(folder, &self.plan.created, ignored)
+        self.scratch.left_in(folder, &self.plan.created, files)
     }
 
     /// Each path whose private copy is still a plain file, with the copy's content.
