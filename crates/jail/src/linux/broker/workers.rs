@@ -81,8 +81,8 @@ impl<L: 'static> Broker<L>
 where
     Self: View,
 {
-    /// Answers until the last process is gone, or `stop_event` is set. Call it on a thread that has every
-    /// signal blocked and no capabilities, which the other threads inherit.
+    /// Answers until the last process is gone, or `stop_event` is set. Call it on a thread that has
+    /// every signal blocked and no capabilities, which the other threads inherit.
     pub fn serve(self: Arc<Self>, listener: OwnedFd, stop_event: Arc<OwnedFd>) {
         // From Linux 6.6, the two sides can hand one core back and forth.
         let _ = sys::wake_in_turn(listener.as_raw_fd());

@@ -9,7 +9,8 @@
 //!
 //! Nothing is copied, so a start costs the same however large the host is. In return a child may
 //! not allocate, take a lock or call libc, whose thread-local state isn't its own. The supervisor
-//! prepares its data, and it calls only [`sys`](super::sys). `tests/children.rs` fails if one allocates.
+//! prepares its data, and it calls only [`sys`](super::sys). If one allocates,
+//! `tests/children.rs` fails.
 
 pub mod basic_command;
 pub mod command;

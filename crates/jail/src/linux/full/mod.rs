@@ -189,7 +189,7 @@ impl Process for Running<FullJail> {
             unkept: jail.layer.as_ref().and_then(|layer| left.keep_caches(layer).err()),
             ..PrivateFiles::default()
         });
-        // Init is still exiting, and frees them on another core. A session does so once it has answered.
+        // Init is still exiting, and frees them on another core. A session answers first.
         if jail.session.is_none() {
             jail.scratch = None;
         }

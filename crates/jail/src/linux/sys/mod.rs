@@ -122,7 +122,7 @@ pub const fn signal_bit(signal: i32) -> u64 {
 ///
 /// # Safety
 /// `stack` and `argument` stay alive and unchanged until the process has exited or exec'd. `entry`
-/// is in [`child`](super::child), and every signal is blocked, so that no handler of the host runs in it.
+/// is in `child`, and every signal is blocked, so that no handler of the host runs in it.
 pub unsafe fn spawn<T>(
     flags: i32,
     stack: &Stack,
