@@ -8,9 +8,6 @@ use super::broker::checked;
 
 const F_SETSIG: libc::c_int = 10;
 
-/// NFS, CIFS and SMB2 also refuse a lease that their server has not delegated.
-const NETWORKED: [u32; 3] = [0x6969, 0xff53_4d42, 0xfe53_4d42];
-
 /// `file` is open for reading only. `None` if it is another user's, or its file system can't tell.
 pub fn has_writer(file: BorrowedFd<'_>) -> Option<bool> {
     let control = |command, value: libc::c_int| {
@@ -23,7 +20,7 @@ pub fn has_writer(file: BorrowedFd<'_>) -> Option<bool> {
         Ok(()) => control(libc::F_SETLEASE, libc::F_UNLCK).ok().map(|()| false),
         Err(Errno::AGAIN) => {
             let kind = rustix::fs::fstatfs(file).ok()?.f_type as u32;
-            (!NETWORKED.contains(&kind)).then_some(true)
+            (!stockade_fs::remote::SERVER_LEASES.contains(&kind)).then_some(true)
         }
         Err(_) => None,
     }

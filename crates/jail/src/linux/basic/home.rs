@@ -1,6 +1,6 @@
 //! The command's private folders, which it finds through `HOME`, `TMPDIR` and their like.
 //!
-//! Nothing can be mounted over the real home folder, so a copy of its outline lies under `root`:
+//! Nothing can be mounted over the real home folder, so a copy of its layout lies under `root`:
 //! symlinks to what is granted, the stand-ins for settings files, and links to the cache layers.
 //! It is in the workspace's layer, so its path is the same from one run to the next, and one
 //! that no command has changed is used again.
@@ -19,15 +19,15 @@ use stockade_policy::files::{Effect, Files, system};
 use stockade_policy::{Policy, Source, within};
 
 use super::caches::Caches;
-use super::ledger::{Ledger, Made};
+use super::claims::{ClaimLog, Made};
+use crate::Error;
 use crate::backend::PrivateFiles;
 use crate::error::Doing;
 use crate::linux::broker::Identity;
-use crate::linux::cache_folder::Item;
-use crate::linux::layer::Layer;
-use crate::linux::plan::Plan;
-use crate::linux::scratch::{Leftovers, Scratch};
-use crate::{Error, discarded};
+use crate::linux::mounts::cache_folder::Item;
+use crate::linux::mounts::layer::Layer;
+use crate::linux::mounts::plan::MountPlan;
+use crate::linux::mounts::scratch::{Leftovers, Scratch};
 use stockade_fs::state::remove_tree;
 
 /// The layer's folders for basic isolation, apart from the overlays'.
@@ -43,9 +43,9 @@ pub struct Home {
     pub root: PathBuf,
     pub caches: Caches,
     /// Tells the next run what to remove from the temporary folders, if Stockade is killed.
-    pub journal: Arc<Ledger>,
+    pub journal: Arc<ClaimLog>,
     /// What was put under the root, and the caches that nobody has yet.
-    outline: Plan,
+    plan: MountPlan,
     /// The same, each folder before what is in it.
     items: Vec<(PathBuf, Item)>,
     is_kept: bool,
@@ -55,10 +55,7 @@ pub struct Home {
 impl Home {
     /// Makes the folders, and points the policy's variables at them.
     pub fn build(policy: &mut Policy, name: &str, layer: Option<&Layer>) -> Result<Self, Error> {
-        let kept = layer.map(|layer| -> Result<_, Error> {
-            Ok((layer.work(IN_LAYER)?, layer.upper(Path::new(IN_LAYER))?))
-        });
-        let kept = kept.transpose()?;
+        let kept = layer.map(|layer| layer.folders(IN_LAYER)).transpose()?;
         let tmpdir = tmpdir(name).doing("find a temporary folder")?;
         let (base, caches) = match kept {
             Some(kept) => kept,
@@ -74,14 +71,14 @@ impl Home {
             tmpdir,
             root: base.join("files"),
             caches: Caches(caches),
-            journal: Arc::new(Ledger::adopt(journal.doing(PREPARE)?.into())),
-            outline: Plan::default(),
+            journal: Arc::new(ClaimLog::adopt(journal.doing(PREPARE)?.into())),
+            plan: MountPlan::default(),
             items: Vec::new(),
             is_kept: layer.is_some(),
             has_tmpdir: false,
         };
         let moved = moved_variables(policy);
-        home.furnish(&policy.files, &moved).doing(PREPARE)?;
+        home.populate(&policy.files, &moved).doing(PREPARE)?;
         for (name, path) in moved {
             policy.env.set(name, home.inside(&path));
         }
@@ -99,15 +96,16 @@ impl Home {
     pub fn make_tmpdir(&mut self) -> Result<(), Error> {
         DirBuilder::new().mode(0o700).create(&self.tmpdir).doing("make a temporary folder")?;
         self.has_tmpdir = true;
-        let made = Identity::at(&self.tmpdir);
-        made.into_iter().for_each(|made| self.journal.claim(Made::Temporary, &self.tmpdir, made));
+        if let Some(made) = Identity::at(&self.tmpdir) {
+            self.journal.claim(Made::Temporary, &self.tmpdir, made);
+        }
         Ok(())
     }
 
-    fn furnish(&mut self, files: &Files, moved: &[(OsString, PathBuf)]) -> io::Result<()> {
+    fn populate(&mut self, files: &Files, moved: &[(OsString, PathBuf)]) -> io::Result<()> {
         // What a run that was killed has left.
         self.journal.remove_temporaries();
-        self.outline.created.insert("/".into(), None);
+        self.plan.created.insert("/".into(), None);
         let tops = moved.iter().map(|(_, path)| match files.rule_for(path) {
             Some((cache, rule)) if rule.effect == Effect::Layered => cache,
             _ => path,
@@ -118,7 +116,7 @@ impl Home {
 
         // Nothing tells whether a command has changed these.
         if let Some(top) = files.kept_cache_folder().filter(|_| self.is_kept) {
-            self.furnish_cache_folder(top)?;
+            self.populate_cache_folder(top)?;
         }
         let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(&self.items).to_ne_bytes();
         if self.journal.get(INTACT).is_some_and(|earlier| earlier == hash) {
@@ -131,7 +129,7 @@ impl Home {
         self.journal.set(INTACT, &hash)
     }
 
-    fn furnish_cache_folder(&mut self, top: &Path) -> io::Result<()> {
+    fn populate_cache_folder(&mut self, top: &Path) -> io::Result<()> {
         let own = self.caches.layer(top);
         // A link to a cache that the host no longer has would lead nowhere.
         for entry in fs::read_dir(&own)?
@@ -140,7 +138,7 @@ impl Home {
         {
             let ruled = top.join(entry.file_name());
             let is_ours = |target: PathBuf| target == ruled || target == self.caches.layer(&ruled);
-            if !self.outline.created.contains_key(&ruled)
+            if !self.plan.created.contains_key(&ruled)
                 && fs::read_link(entry.path()).is_ok_and(is_ours)
             {
                 fs::remove_file(entry.path())?;
@@ -161,7 +159,7 @@ impl Home {
                 let layer = self.caches.layer(path);
                 if layer.symlink_metadata().is_err() {
                     if own_rule.is_some_and(|rule| rule.kind.is_none()) {
-                        self.outline.unmade_caches.push(path.to_owned());
+                        self.plan.unmade_caches.push(path.to_owned());
                         return Ok(());
                     }
                     symlink(path, &layer)?;
@@ -199,12 +197,14 @@ impl Home {
     }
 
     fn add(&mut self, path: &Path, item: Item) {
-        if self.outline.created.contains_key(path) {
+        if self.plan.created.contains_key(path) {
             return;
         }
-        path.parent().into_iter().for_each(|folder| self.add(folder, Item::Folder));
+        if let Some(folder) = path.parent() {
+            self.add(folder, Item::Folder);
+        }
         let content = if let Item::File(text) = &item { Some(text.clone()) } else { None };
-        self.outline.created.insert(path.to_owned(), content);
+        self.plan.created.insert(path.to_owned(), content);
         self.items.push((path.to_owned(), item));
     }
 
@@ -214,18 +214,16 @@ impl Home {
             return PrivateFiles::default();
         };
         let scratch = Scratch::new(base.into());
-        let left = Leftovers::new(&scratch, &self.outline);
+        let left = Leftovers::new(&scratch, &self.plan);
         let keep = |layer: &Layer| {
-            self.outline.unmade_caches.iter().find_map(|cache| {
+            self.plan.unmade_caches.iter().find_map(|cache| {
                 let kept =
                     scratch.keep(cache, layer, &Path::new(IN_LAYER).join(Caches::name(cache)));
                 Some(Error::new(format!("keep the cache {cache:?}"), kept.err()?))
             })
         };
         PrivateFiles {
-            discarded: discarded::homes(files)
-                .flat_map(|home| left.under(home, &|path| discarded::is_ignored(files, path)))
-                .collect(),
+            discarded: left.discarded(files),
             unkept: layer.and_then(keep),
             ..PrivateFiles::default()
         }

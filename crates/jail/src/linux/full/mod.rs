@@ -1,0 +1,211 @@
+//! Full isolation: namespaces, then Landlock, then seccomp.
+
+mod broker;
+mod identity;
+mod namespaces;
+mod network;
+mod supervisor;
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use stockade_policy::files::{Effect, system};
+use stockade_policy::{IsolationLevel, Kind, Policy};
+
+use self::namespaces::SessionNamespaces;
+use self::network::PrivateNetwork;
+pub use self::supervisor::FullJail;
+use super::failure::vanished;
+use super::host::has_broker;
+use super::mounts::facts::HostFacts;
+use super::mounts::layer::{Layer, LayerStep};
+use super::mounts::plan::{MountPlan, PlanOptions};
+use super::mounts::scratch::Leftovers;
+use super::tree::{InitHandle, Running};
+use crate::backend::{
+    Backend, BuildContext, Event, Features, Network, PendingSandbox, PrivateFiles, Process,
+    SharedResources, WATCHED,
+};
+use crate::{Error, Handlers, Launch, Usage};
+
+/// Namespaces, Landlock and seccomp.
+pub struct Full;
+
+impl Backend for Full {
+    fn open(&self, direct_network: bool) -> Result<Box<dyn PendingSandbox>, Error> {
+        Ok(Box::new(FullJail::open(direct_network)?))
+    }
+
+    fn features(&self) -> Features {
+        let refuses_host_sockets = super::landlock::refuses_host_sockets();
+        Features { has_broker: has_broker(), refuses_host_sockets, ..Features::ISOLATED }
+    }
+
+    fn create_shared(
+        &self,
+        direct_network: bool,
+        folder: &Path,
+    ) -> Result<Box<dyn SharedResources>, Error> {
+        Ok(Box::new(Arc::new(SessionNamespaces::create(direct_network, folder)?)))
+    }
+
+    fn adopt(
+        &self,
+        descriptors: Vec<OwnedFd>,
+        direct_network: bool,
+        folder: &Path,
+    ) -> Result<Box<dyn SharedResources>, Error> {
+        Ok(Box::new(Arc::new(SessionNamespaces::adopt(descriptors, !direct_network, folder)?)))
+    }
+}
+
+impl SharedResources for Arc<SessionNamespaces> {
+    fn open(&self) -> Result<Box<dyn PendingSandbox>, Error> {
+        Ok(Box::new(FullJail::open_in(self)?))
+    }
+
+    fn network(&self) -> Option<Arc<dyn Network>> {
+        Some(self.network.clone()?)
+    }
+
+    fn tmp(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.tmp.as_fd())
+    }
+
+    fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
+        let network = self.network.iter().flat_map(|held| [&held.user, &held.network]);
+        [&self.user, &self.mounts, &self.tmp].into_iter().chain(network).map(AsFd::as_fd).collect()
+    }
+}
+
+impl PendingSandbox for FullJail {
+    fn keep_caches(&mut self, layers: &Path) -> Result<(), Error> {
+        Layer::take(layers).map(|layer| self.layer = Some(layer))
+    }
+
+    fn build(&mut self, policy: &mut Policy, context: &BuildContext<'_>) -> Result<(), Error> {
+        if !has_broker() {
+            let warning =
+                |path| format!("the grant of {path:?} gives nothing here: create it first");
+            policy
+                .warnings
+                .extend(std::mem::take(&mut policy.files.unmade).into_keys().map(warning));
+        }
+        let tmpdir = tmpdir(policy, context.name, self.session.is_some());
+        let options = PlanOptions {
+            shared_tmp: self.session.as_ref().map(|session| &*session.tmp_path),
+            tmpdir: &tmpdir,
+            terminal: context.terminal,
+            has_broker: has_broker(),
+            traces: context.traces,
+            records: context.records,
+        };
+        let host = HostFacts::gather(&policy.files, self.layer.as_ref());
+        let mut plan = MountPlan::compile(policy, &host, &options)?;
+        plan.layer_steps.iter().try_for_each(LayerStep::apply)?;
+        plan.filter = plan.brokering.filter();
+        self.send_plan(plan);
+        self.files = policy.files.clone();
+        Ok(())
+    }
+
+    fn network(&mut self) -> Result<Arc<dyn Network>, Error> {
+        match self.network_socket()? {
+            Some(socket) => Ok(Arc::new(PrivateNetwork::of(&socket)?)),
+            None => Err(self.await_confinement().err().unwrap_or_else(vanished)),
+        }
+    }
+
+    fn get_ready(&mut self) -> Result<(), Error> {
+        let confined = self.await_confinement();
+        if let Some(layer) = &self.layer {
+            layer.tidy();
+        }
+        confined
+    }
+
+    fn start(
+        self: Box<Self>,
+        launch: &Launch<'_>,
+        handlers: Handlers,
+    ) -> Result<Box<dyn Process>, Error> {
+        Ok(Box::new(self.exec(launch, handlers)?))
+    }
+}
+
+impl Process for Running<FullJail> {
+    fn isolation(&self) -> (IsolationLevel, Vec<String>) {
+        (IsolationLevel::Full, self.tree.jail.missing().map(Into::into).collect())
+    }
+
+    fn next(
+        &mut self,
+        watched: [Option<BorrowedFd<'_>>; WATCHED],
+        until: Option<Instant>,
+    ) -> Result<Event, Error> {
+        if let Some(layer) = &self.tree.jail.layer {
+            layer.tidy();
+        }
+        Running::next(self, watched, until)
+    }
+
+    fn usage(&mut self) -> (Duration, Usage) {
+        Running::usage(self)
+    }
+
+    fn cancel(&mut self) {
+        Running::cancel(self);
+    }
+
+    fn kill(&mut self) {
+        self.tree.jail.kill();
+    }
+
+    fn reapply(&mut self, path: &Path, effect: &Effect, kind: Kind) -> Result<(), Error> {
+        let Some(plan) = &self.tree.jail.plan else { return Ok(()) };
+        self.tree.jail.apply(&plan.again(path, effect, kind)?)
+    }
+
+    fn mask(&mut self, path: &Path, mask: Option<&crate::Mask>) -> Result<(), Error> {
+        let jail = &mut self.tree.jail;
+        let (Some(plan), Some(scratch)) = (&mut jail.plan, &jail.scratch) else { return Ok(()) };
+        let steps = plan.masks.change(path, mask, |name| scratch.is_mounted(name, path))?;
+        if steps.is_empty() { Ok(()) } else { jail.apply(&steps) }
+    }
+
+    fn private_files(&mut self, Policy { files, .. }: &Policy) -> PrivateFiles {
+        let jail = &mut self.tree.jail;
+        let refused = jail.stop_broker();
+        let left = jail
+            .scratch
+            .as_ref()
+            .zip(jail.plan.as_ref())
+            .map(|(scratch, plan)| Leftovers::new(scratch, plan));
+        let found = left.map(|left| PrivateFiles {
+            copies: left.private_copies(),
+            read_copies: left.read_copies(),
+            discarded: left.discarded(files),
+            unkept: jail.layer.as_ref().and_then(|layer| left.keep_caches(layer).err()),
+            ..PrivateFiles::default()
+        });
+        // Init is still exiting, and frees them on another core. A session answers first.
+        if jail.session.is_none() {
+            jail.scratch = None;
+        }
+        PrivateFiles { refused, ..found.unwrap_or_default() }
+    }
+}
+
+/// Chooses the command's own temporary folder, in a place that no other command shares.
+fn tmpdir(policy: &mut Policy, name: &str, shares_tmp: bool) -> PathBuf {
+    let is_private =
+        |folder: &&str| policy.files.effect_at(Path::new(folder)) == Some(&Effect::Temporary);
+    let folder = ["/tmp", "/var/tmp"].into_iter().skip(shares_tmp.into()).find(is_private);
+    let tmpdir = Path::new(folder.unwrap_or(system::GENERATED)).join(format!("run-{name}"));
+    if policy.env.get("TMPDIR").is_none() {
+        policy.env.set("TMPDIR", &tmpdir);
+    }
+    tmpdir
+}
