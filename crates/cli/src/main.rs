@@ -4,12 +4,11 @@
 
 mod arguments;
 mod commands;
+mod console;
 mod interrupt;
 mod mcp;
-mod options;
 mod print;
 mod progress;
-mod ui;
 
 use std::process::ExitCode;
 
@@ -20,7 +19,7 @@ fn main() -> ExitCode {
     let (json, result) = match arguments::parse() {
         Ok(cli) => (
             cli.json || matches!(&cli.action, arguments::Action::Run(run) if run.events),
-            commands::carry_out(cli.action, cli.json),
+            commands::execute(cli.action, cli.json),
         ),
         Err(error) => (arguments::asks_for_json(), Err(error)),
     };

@@ -137,7 +137,7 @@ pub struct Handlers {
     /// Is given each change of the host's files to make, likewise.
     pub recorder: Option<Arc<dyn Recorder>>,
     /// Is asked about secrets that appear during the run, likewise.
-    pub screen: Option<Arc<dyn crate::SecretTracker>>,
+    pub secrets: Option<Arc<dyn crate::SecretTracker>>,
 }
 
 /// A sandbox for one command, up to its start. Dropping it frees everything.

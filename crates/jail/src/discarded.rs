@@ -16,6 +16,9 @@ pub fn is_ignored(files: &Files, path: &Path) -> bool {
     matches!(
         own_rule,
         Some(Effect::Discarded | Effect::Temporary | Effect::Layered | Effect::Kept(_))
-    ) || files.unmade.iter().any(|(grant, existing)| within(grant, path) && !within(existing, path))
+    ) || files
+        .missing_grants
+        .iter()
+        .any(|(grant, existing)| within(grant, path) && !within(existing, path))
         || DISPOSABLE_PATHS.iter().any(|scrap| path.ends_with(scrap))
 }

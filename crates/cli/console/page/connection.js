@@ -1,4 +1,4 @@
-// Calls the console, and finds the next one after a restart. `src/ui/gate.rs` is the other side.
+// Calls the console, and finds the next one after a restart. `src/console/auth.rs` is the other side.
 
 import { printable } from "./words.js";
 

@@ -1,4 +1,4 @@
-// What `src/ui/api.rs` takes and gives.
+// What `src/console/api.rs` takes and gives.
 
 import type * as protocol from "../../../../sdk/typescript/src/protocol.js";
 

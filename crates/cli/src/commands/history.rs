@@ -6,7 +6,7 @@ use std::time::UNIX_EPOCH;
 use serde_json::json;
 use stockade::{Compare, Error, ErrorCode, KeptRun, Sandbox, Undo, Undone, printable};
 
-use crate::arguments::{Checkpoint, Difference, Kept, Revert};
+use crate::arguments::{Checkpoint, Diff, Revert, RunArguments};
 use crate::print;
 
 /// A command is cut to this many characters in the log.
@@ -46,7 +46,7 @@ fn steps(run: &KeptRun) {
     }
 }
 
-pub fn show(arguments: Kept, json: bool) -> Result<u8, Error> {
+pub fn show(arguments: RunArguments, json: bool) -> Result<u8, Error> {
     let run = arguments.workspace.sandbox().show(arguments.id.as_deref())?;
     if json {
         print::json(&run);
@@ -69,7 +69,7 @@ pub fn show(arguments: Kept, json: bool) -> Result<u8, Error> {
 }
 
 /// A patch that lacks a file exits with 1.
-pub fn diff(Difference { run, since, patch }: Difference, json: bool) -> Result<u8, Error> {
+pub fn diff(Diff { run, since, patch }: Diff, json: bool) -> Result<u8, Error> {
     let compare = since.map(Compare::since).or(run.id.map(Compare::run)).unwrap_or_default();
     let diff = run.workspace.sandbox().compare(&compare.patch(patch))?;
     match (json, patch && !io::stdout().is_terminal()) {

@@ -4,16 +4,16 @@ pub mod agents;
 mod doctor;
 mod history;
 mod inspect;
+mod maintenance;
 mod manual;
 mod run;
-pub mod sessions;
-mod upkeep;
+mod sessions;
 
 use stockade::Error;
 
 use crate::arguments::Action;
 
-pub fn carry_out(action: Action, json: bool) -> Result<u8, Error> {
+pub fn execute(action: Action, json: bool) -> Result<u8, Error> {
     match action {
         Action::Run(arguments) => run::run(*arguments, json),
         Action::Log(workspace) => history::log(&workspace.sandbox(), json),
@@ -21,19 +21,21 @@ pub fn carry_out(action: Action, json: bool) -> Result<u8, Error> {
         Action::Diff(arguments) => history::diff(arguments, json),
         Action::Undo(arguments) => history::undo(arguments, json),
         Action::Checkpoint(arguments) => history::checkpoint(arguments, json),
-        Action::Gc(arguments) => upkeep::gc(&arguments, json),
+        Action::Gc(arguments) => maintenance::gc(&arguments, json),
         Action::Serve(arguments) => sessions::serve(*arguments),
         Action::Mcp(arguments) => crate::mcp::serve(*arguments),
-        Action::Ui(arguments) => crate::ui::serve(arguments, json),
+        Action::Ui(arguments) => crate::console::serve(arguments, json),
         Action::Sessions { all } => sessions::list(all, json),
         Action::Approve(arguments) => sessions::approve(arguments, json),
         Action::Permissions(arguments) => sessions::permissions(arguments, json),
         Action::Doctor => Ok(doctor::doctor(json)),
         Action::Policy(arguments) => inspect::policy(*arguments, json),
         Action::Explain(arguments) => inspect::explain(*arguments, json),
-        Action::Trust(workspace) => upkeep::trust(&workspace.sandbox(), json),
-        Action::Restore { paths, workspace } => upkeep::restore(&workspace.sandbox(), &paths, json),
-        Action::Cache(arguments) => upkeep::cache(arguments, json),
+        Action::Trust(workspace) => maintenance::trust(&workspace.sandbox(), json),
+        Action::Restore { paths, workspace } => {
+            maintenance::restore(&workspace.sandbox(), &paths, json)
+        }
+        Action::Cache(arguments) => maintenance::cache(arguments, json),
         Action::Hook(arguments) => agents::hook(arguments),
         Action::Hold => stockade::hold_session().map(|()| 0),
         Action::Completions { shell } => manual::completions(shell),

@@ -4,8 +4,8 @@ use std::io::IsTerminal;
 
 use stockade::{Command, Error, Evidence, Limit, NamedSession, Report, Sandbox, Status};
 
+use crate::arguments::Each;
 use crate::arguments::Run;
-use crate::options::Each;
 use crate::print;
 
 /// More than this would bury the command's own output.

@@ -5,78 +5,15 @@ use std::io::{self, BufReader, Write};
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use clap::Args;
 use serde_json::json;
-use stockade::front_end::parse_duration;
 use stockade::{
-    ApprovalDecision, ApprovalPolicy, ApprovalRequest, Error, ErrorCode, Sandbox, Session,
-    SessionBuilder, Sessions,
+    ApprovalDecision, ApprovalRequest, Error, ErrorCode, Sandbox, Session, SessionBuilder, Sessions,
 };
 
-use crate::options::{Options, Workspace};
+use crate::arguments::{Approve, Permissions, Serve};
 use crate::print;
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(200);
-
-#[derive(Args)]
-pub struct Serve {
-    /// A new session's approval policy: on (the default), allow or network
-    #[arg(long, value_name = "POLICY")]
-    approval: Option<ApprovalPolicy>,
-    #[command(flatten)]
-    review: Review,
-    /// Print the protocol's JSON Schema instead
-    #[arg(long)]
-    schema: bool,
-    #[command(flatten)]
-    options: Options,
-}
-
-#[derive(Args)]
-pub struct Review {
-    /// Deny a request that has no answer after this long [default: 120s]
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
-    approval_timeout: Option<Duration>,
-    /// The longest script that a person is asked to review [default: 4000]
-    #[arg(long, value_name = "CHARACTERS")]
-    review_limit: Option<usize>,
-}
-
-impl Review {
-    pub fn apply(self, builder: SessionBuilder) -> SessionBuilder {
-        let builder =
-            self.approval_timeout.into_iter().fold(builder, SessionBuilder::approval_timeout);
-        self.review_limit.into_iter().fold(builder, SessionBuilder::review_limit)
-    }
-}
-
-#[derive(Args)]
-pub struct Permissions {
-    /// on, allow or network. Setting it forgets what was approved
-    policy: Option<ApprovalPolicy>,
-    /// [default: the one that is live in this workspace]
-    #[arg(long, value_name = "ID")]
-    session: Option<String>,
-    #[command(flatten)]
-    workspace: Workspace,
-}
-
-#[derive(Args)]
-pub struct Approve {
-    /// Only this request
-    request: Option<String>,
-    /// Answer it without a prompt: once, session, deny or abort
-    decision: Option<ApprovalDecision>,
-    /// Only this session's requests
-    #[arg(long, value_name = "ID")]
-    session: Option<String>,
-    /// Show the requests, and answer none
-    #[arg(long, conflicts_with = "decision")]
-    list: bool,
-    /// Keep waiting for more requests
-    #[arg(long, conflicts_with_all = ["request", "list"])]
-    watch: bool,
-}
 
 pub fn serve(arguments: Serve) -> Result<u8, Error> {
     if arguments.schema {

@@ -11,7 +11,7 @@ use stockade::{ApprovalRequest, Error, EventKind, Session, printable};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep};
 
-use super::question;
+use super::elicitation;
 use super::tools::{self, Plan, Work};
 
 /// A call that is quicker than this sends no progress.
@@ -40,7 +40,7 @@ impl Call {
         let (told, asked) = (status.clone(), requests.0.clone());
         let session = session.observed(move |notice| match notice {
             Notice::Asked(request) => {
-                told.set(&question::waiting(request));
+                told.set(&elicitation::waiting(request));
                 let _ = asked.send(request.clone());
             }
             Notice::Event { event, .. } => told.follow(&event.kind),

@@ -1,33 +1,20 @@
 //! `stockade mcp`: one session, offered as MCP tools on stdin and stdout.
 
 mod call;
-mod parked;
-mod question;
+mod elicitation;
 mod reply;
 mod server;
+mod suspended;
 mod tools;
 
 use std::fmt::Display;
 
-use clap::Args;
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
 use stockade::{ApprovalPolicy, Error, ErrorCode, Session};
 
-use crate::commands::sessions::Review;
-use crate::options::Options;
+use crate::arguments::Mcp;
 use server::Server;
-
-#[derive(Args)]
-pub struct Mcp {
-    /// allow (the default: the host asks on its own), on (ask through the client) or network
-    #[arg(long, value_name = "POLICY")]
-    approval: Option<ApprovalPolicy>,
-    #[command(flatten)]
-    review: Review,
-    #[command(flatten)]
-    options: Options,
-}
 
 pub fn serve(arguments: Mcp) -> Result<u8, Error> {
     let builder = Session::builder(arguments.options.sandbox());

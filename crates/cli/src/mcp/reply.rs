@@ -13,7 +13,7 @@ const MAX_TEXT_BYTES: usize = 64 << 10;
 /// The TypeScript client closes the connection on a message over 10 MiB.
 const MAX_RESULT_BYTES: usize = 9 << 20;
 const MAX_IMAGE_BYTES: u64 = 1 << 20;
-const MOST_IMAGES: usize = 4;
+const MAX_IMAGES: usize = 4;
 
 /// The formats that models take, each with the bytes that it has at an offset. A model's API refuses
 /// a whole conversation over one mislabelled image, so a file's name is not believed.
@@ -81,7 +81,7 @@ pub async fn conclude(
             && change.bytes.is_some_and(|bytes| bytes <= MAX_IMAGE_BYTES)
             && IMAGE_FORMATS.iter().any(|(mime, ..)| change.mime.as_deref() == Some(mime))
     });
-    let paths: Vec<_> = images.take(MOST_IMAGES).map(|change| change.path.clone()).collect();
+    let paths: Vec<_> = images.take(MAX_IMAGES).map(|change| change.path.clone()).collect();
     if !paths.is_empty() {
         let read = move || Ok(Vec::from_iter(paths.iter().filter_map(|it| image(&session, it))));
         result.content.extend(blocking(read).await?.into_iter().map(ContentBlock::Image));

@@ -8,14 +8,14 @@ use rmcp::{ErrorData, ServerHandler};
 use stockade::{ApprovalDecision, ApprovalRequest, Error, ErrorCode, Session};
 
 use super::call::{Call, Context, Step};
-use super::parked::Parked;
+use super::suspended::SuspendedCalls;
 use super::tools;
-use super::{blocking, question, reply};
+use super::{blocking, elicitation, reply};
 use crate::print;
 
 pub struct Server {
     session: Session,
-    parked: Parked,
+    suspended: SuspendedCalls,
 }
 
 impl ServerHandler for Server {
@@ -46,7 +46,7 @@ impl ServerHandler for Server {
         context: Context,
     ) -> Result<CallToolResponse, ErrorData> {
         let (call, asked) = match params.request_state.take() {
-            Some(state) => self.parked.take(&state, &params).map(|it| (it.0, Some(it.1)))?,
+            Some(state) => self.suspended.take(&state, &params).map(|it| (it.0, Some(it.1)))?,
             None => (Call::new(&self.session, &params)?, None),
         };
         let progress = call.status.report(&context);
@@ -64,7 +64,7 @@ impl ServerHandler for Server {
 
 impl Server {
     pub fn new(session: Session) -> Self {
-        Self { session, parked: Parked::default() }
+        Self { session, suspended: SuspendedCalls::default() }
     }
 
     /// `asked` is the request that an earlier round put to the client.
@@ -76,7 +76,7 @@ impl Server {
         context: &Context,
     ) -> Result<CallToolResponse, Error> {
         if let Some(request) = asked {
-            match params.input_responses.as_ref().and_then(question::decision_among) {
+            match params.input_responses.as_ref().and_then(elicitation::decision_among) {
                 Some(decision) => self.decide(&request, decision).await?,
                 None if self.is_pending(&request).await? => call.ask_again(request),
                 None => {}
@@ -92,8 +92,8 @@ impl Server {
         let work = match call.next().await? {
             Step::Approved(work) => work,
             Step::Asks(request) if can_ask && takes_rounds => {
-                let questions = question::as_input(&request)?;
-                let state = self.parked.put(call, request, params)?;
+                let questions = elicitation::as_input(&request)?;
+                let state = self.suspended.put(call, request, params)?;
                 return Ok(InputRequiredResult::new(Some(questions), Some(state)).into());
             }
             Step::Asks(request) => tokio::select! {
@@ -115,10 +115,10 @@ impl Server {
         can_ask: bool,
         context: &Context,
     ) -> Result<(), Error> {
-        if can_ask && let Some(decision) = question::elicit(request, &context.peer).await? {
+        if can_ask && let Some(decision) = elicitation::elicit(request, &context.peer).await? {
             return self.decide(request, decision).await;
         }
-        print::note(&question::waiting(request));
+        print::note(&elicitation::waiting(request));
         Ok(())
     }
 

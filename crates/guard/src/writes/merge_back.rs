@@ -1,4 +1,4 @@
-//! Brings the inert changes in a private copy back to the real config file.
+//! Brings the safe changes in a private copy back to the real config file.
 
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
@@ -46,7 +46,7 @@ pub(crate) fn merge_back(
         return Ok(());
     };
     for key in &merged.dropped {
-        let rule = "not an inert git setting, so the change was dropped";
+        let rule = "not a safe git setting, so the change was dropped";
         log.refuse_setting(key.to_string(), rule, path);
     }
     if merged.text != target.text() {

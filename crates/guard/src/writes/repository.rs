@@ -121,7 +121,7 @@ impl JudgeState {
             return Err(self.refuse(path, &Class::Git(folder.into(), GitPart::Config)));
         };
         for key in &dropped {
-            self.log.refuse_setting(key.to_string(), "not an inert git setting", path);
+            self.log.refuse_setting(key.to_string(), "not a safe git setting", path);
         }
         if !dropped.is_empty() {
             return Err(refused());

@@ -18,7 +18,7 @@ use crate::backend::{
     Backend, BuildContext, Features, Network, PendingSandbox, Process, SharedResources,
 };
 use crate::error::Doing;
-use crate::seatbelt::{self, Belongings};
+use crate::seatbelt::{self, ProfileContext};
 use crate::{Error, Handlers, Launch};
 
 /// Programs that don't look at `TMPDIR`, and where in it each is told to write instead.
@@ -100,7 +100,7 @@ impl PendingSandbox for Pending {
             (!policy.network.published().is_empty())
                 .then_some("keeping published ports on loopback"),
         );
-        let own = Belongings {
+        let own = ProfileContext {
             folders: &Vec::from_iter(home.kept.iter().chain([&scratch.path]).cloned()),
             terminal: context.terminal,
             marks: Some(marks.names()),

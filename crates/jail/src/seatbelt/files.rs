@@ -9,7 +9,7 @@ use stockade_policy::secret_names::DEPENDENCY_FOLDERS;
 use stockade_policy::{Kind, Mode, Policy, within};
 
 use super::text::{Profile, all, any, filter, literal, subpath};
-use super::{Belongings, glob};
+use super::{ProfileContext, glob};
 
 /// A clone is a copy, so it is a way to read.
 const READ: &str = "file-read* file-clone process-exec*";
@@ -48,7 +48,12 @@ struct Rights {
 
 type Table<'a> = BTreeMap<&'a Path, Rights>;
 
-pub fn rules(policy: &Policy, own: &Belongings<'_>, allows: &mut Profile, denies: &mut Profile) {
+pub fn rules(
+    policy: &Policy,
+    own: &ProfileContext<'_>,
+    allows: &mut Profile,
+    denies: &mut Profile,
+) {
     let mut table: Table<'_> =
         policy.files.rules().map(|(path, rule)| (path, rights(policy, &rule.effect))).collect();
     let everything = Rights { read: true, write: true, sockets: true };
@@ -120,7 +125,7 @@ fn rights_at(table: &Table<'_>, path: &Path) -> Rights {
     path.ancestors().find_map(|above| table.get(above)).copied().unwrap_or_default()
 }
 
-fn devices(policy: &Policy, own: &Belongings<'_>) -> Vec<String> {
+fn devices(policy: &Policy, own: &ProfileContext<'_>) -> Vec<String> {
     let usual =
         system::DEVICES.iter().chain(&["/dev/ptmx", "/dev/dtracehelper", "/dev/autofs_nowait"]);
     let granted = policy.files.rules().filter(|(_, rule)| rule.effect == Effect::Device);
@@ -129,7 +134,7 @@ fn devices(policy: &Policy, own: &Belongings<'_>) -> Vec<String> {
 }
 
 /// A rule stays with its path, so no folder above a rule may move.
-fn pins<'a>(policy: &'a Policy, table: &Table<'_>, own: &Belongings<'a>) -> BTreeSet<&'a Path> {
+fn pins<'a>(policy: &'a Policy, table: &Table<'_>, own: &ProfileContext<'a>) -> BTreeSet<&'a Path> {
     let existing =
         policy.files.rules().filter(|(_, rule)| rule.kind.is_some()).map(|(path, _)| path);
     let pinned = policy.files.pins.keys().chain(own.folders).map(AsRef::as_ref);
@@ -167,7 +172,7 @@ fn globs(policy: &Policy) -> Vec<String> {
 
 /// The protected files that exist have rules. This holds for the listed names that are yet to come,
 /// but not in installed dependencies, nor under a grant of one of them.
-fn protected(policy: &Policy, own: &Belongings<'_>) -> Option<String> {
+fn protected(policy: &Policy, own: &ProfileContext<'_>) -> Option<String> {
     let listed = PROTECTED.chunks(16).map(|entries| {
         let patterns = entries.iter().map(|(path, _)| glob::matching(path.as_bytes()));
         one_of(patterns.collect(), glob::AND_BELOW)
@@ -191,7 +196,7 @@ fn one_of(patterns: Vec<Vec<u8>>, end: &[u8]) -> String {
 }
 
 /// The bundles are exceptions of this one rule, so one in a denied place stays denied.
-fn keys(rule: &KeyRule, own: &Belongings<'_>) -> Option<String> {
+fn keys(rule: &KeyRule, own: &ProfileContext<'_>) -> Option<String> {
     let exact = |names: &[&str]| names.iter().map(|name| glob::exactly(name.as_bytes())).collect();
     let bundles =
         [one_of(exact(KeyRule::BUNDLES), b"$"), one_of(exact(KeyRule::BUNDLE_FOLDERS), b"/")];

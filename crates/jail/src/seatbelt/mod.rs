@@ -17,7 +17,7 @@ use self::text::Profile;
 
 /// What one command has beside its policy.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Belongings<'a> {
+pub struct ProfileContext<'a> {
     /// The folders that are its own, wherever they lie.
     pub folders: &'a [PathBuf],
     /// The device of its terminal.
@@ -28,7 +28,7 @@ pub struct Belongings<'a> {
 }
 
 /// The text of the profile, for `sandbox-exec`.
-pub fn profile(policy: &Policy, own: &Belongings<'_>) -> String {
+pub fn profile(policy: &Policy, own: &ProfileContext<'_>) -> String {
     let (mut allows, mut denies) = (Profile::default(), Profile::default());
     let base = services::base(policy);
     services::rules(policy, own, &mut allows, &mut denies);

@@ -2,7 +2,7 @@
 
 use stockade_policy::{Policy, SeatbeltBase};
 
-use super::Belongings;
+use super::ProfileContext;
 use super::text::{Profile, filter};
 
 /// Closed under either base. `(deny default)` leaves some of these open.
@@ -86,7 +86,12 @@ pub fn base(policy: &Policy) -> String {
     format!("(version 1)\n({verdict} default)\n{CLOSED}")
 }
 
-pub fn rules(policy: &Policy, own: &Belongings<'_>, allows: &mut Profile, denies: &mut Profile) {
+pub fn rules(
+    policy: &Policy,
+    own: &ProfileContext<'_>,
+    allows: &mut Profile,
+    denies: &mut Profile,
+) {
     let each =
         |kind, names: &[&str]| -> Vec<_> { names.iter().map(|name| filter(kind, name)).collect() };
     allows.fixed(PROCESSES);

@@ -157,7 +157,7 @@ impl Builder<'_> {
             (Part::Scrubbed(format), Some(Kind::File)) => {
                 let content = self.host.read(&found.real).unwrap_or_default();
                 let copy = scrub(&content, format);
-                self.files.stand_in(self.host, found, copy, "settings without credentials");
+                self.files.show_scrubbed(self.host, found, copy, "settings without credentials");
             }
             _ => {}
         }

@@ -63,9 +63,9 @@ impl Builder<'_> {
         }
         let found = self.host.locate(&self.absolute(typed, source));
         let Located { real, kind, .. } = &found;
-        let vouched = !self.could_be_planted(&found);
+        let trusted = !self.could_be_planted(&found);
         // What was approved is a path, not what a command has since pointed it at.
-        if !vouched && *source == Source::Approval && !within(real, &self.places.workspace) {
+        if !trusted && *source == Source::Approval && !within(real, &self.places.workspace) {
             self.warnings.push(format!("{flag} {typed:?} is ignored: it now leads to {real:?}"));
             return Ok(());
         }
@@ -75,7 +75,7 @@ impl Builder<'_> {
             );
         }
         // A policy file applies on every run, long after anyone looked at where its paths lead.
-        if !vouched && *source != Source::Flag && !within(real, &self.places.workspace) {
+        if !trusted && *source != Source::Flag && !within(real, &self.places.workspace) {
             refuse!(
                 "{source} grants {typed:?}, which leads to {real:?} through a symlink that a \
                  command could have planted; name the real path"
@@ -97,7 +97,7 @@ impl Builder<'_> {
         }
         let reason = format!("{flag} {}", typed.display()).into();
         let rule = Rule { effect, kind: *kind, reason, source: source.clone() };
-        self.files.grants.push(Grant { path: real.clone(), rule: rule.clone(), vouched });
+        self.files.grants.push(Grant { path: real.clone(), rule: rule.clone(), trusted });
         let missing = || format!("{flag} {typed:?} grants nothing, because it does not exist");
         // A secret may yet be saved there. A policy file serves machines that lack some paths.
         let may_appear = real.parent().is_some_and(|it| within(it, &self.places.workspace))
@@ -113,7 +113,7 @@ impl Builder<'_> {
         } else if let Some(existing) =
             self.creatable_under(real).filter(|_| rule.effect == Effect::Write)
         {
-            self.files.unmade.insert(real.clone(), existing);
+            self.files.missing_grants.insert(real.clone(), existing);
             self.files.show(found, rule);
         } else if rule.effect != Effect::Read {
             self.warnings.push(missing());

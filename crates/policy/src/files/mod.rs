@@ -52,7 +52,7 @@ pub struct Files {
     pub(crate) reveals_credentials: bool,
     /// The paths that were granted for writing and don't exist yet, each with the nearest folder
     /// above it that does.
-    pub unmade: BTreeMap<PathBuf, PathBuf>,
+    pub missing_grants: BTreeMap<PathBuf, PathBuf>,
     /// What the user granted.
     pub grants: Vec<Grant>,
     /// The user's denies as globs: absolute, or a bare name that matches at any depth.
@@ -99,9 +99,9 @@ impl Files {
         }
         build.restrictions(layers)?;
         build.denies(layers)?;
-        let Files { unmade, rules, .. } = &mut build.files;
+        let Files { missing_grants, rules, .. } = &mut build.files;
         let is_granted = |rule: &Rule| rule.effect == Effect::Write;
-        unmade.retain(|path, _| rules.get(path.as_os_str()).is_some_and(is_granted));
+        missing_grants.retain(|path, _| rules.get(path.as_os_str()).is_some_and(is_granted));
         Ok((build.files, build.warnings))
     }
 
@@ -191,9 +191,9 @@ impl Files {
     /// A grant inside a folder that is about to be closed needs a rule of its own, even where a
     /// wider grant had made that needless.
     fn restate_grants_under(&mut self, folder: &Path, reads_too: bool) {
-        for Grant { path, rule, vouched } in self.grants.iter().filter(|g| within(&g.path, folder))
+        for Grant { path, rule, trusted } in self.grants.iter().filter(|g| within(&g.path, folder))
         {
-            if !vouched {
+            if !trusted {
                 self.rules.remove(path.as_os_str());
             } else if rule.kind.is_some() && (reads_too || rule.effect != Effect::Read) {
                 self.longest = self.longest.max(path.as_os_str().len());
@@ -228,7 +228,7 @@ impl Files {
     }
 
     /// Shows a settings file without its credentials, unless the user granted the file itself.
-    pub fn stand_in(
+    pub fn show_scrubbed(
         &mut self,
         host: &dyn Host,
         found: Located,
@@ -248,7 +248,7 @@ impl Files {
     pub fn is_granted(&self, path: &Path, writable: bool) -> bool {
         let names_it =
             |grant: &Grant| grant.path == path && (grant.rule.effect == Effect::Write || !writable);
-        self.grants.iter().any(|grant| grant.vouched && names_it(grant))
+        self.grants.iter().any(|grant| grant.trusted && names_it(grant))
     }
 
     /// Stops a command from freeing this path by renaming a folder above it.

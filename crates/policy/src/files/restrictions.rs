@@ -86,7 +86,7 @@ impl Files {
         self.user_hidden.iter().any(|hidden| {
             let reveals = |granted: &Path| within(granted, hidden) && within(path, granted);
             within(path, hidden)
-                && !self.grants.iter().any(|grant| grant.vouched && reveals(&grant.path))
+                && !self.grants.iter().any(|grant| grant.trusted && reveals(&grant.path))
         })
     }
 

@@ -95,7 +95,7 @@ pub struct Grant {
     pub rule: Rule,
     /// False if the way there leads through a symlink that a command could have planted. Such a
     /// grant reveals no credential store.
-    pub vouched: bool,
+    pub trusted: bool,
 }
 
 /// What a command wants of a path.

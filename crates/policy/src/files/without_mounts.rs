@@ -22,7 +22,7 @@ pub struct Placeholders {
 }
 
 impl Files {
-    pub(crate) fn give_up_mounts(&mut self, host: &dyn Host, user: &User, env: &Environment) {
+    pub(crate) fn without_mounts(&mut self, host: &dyn Host, user: &User, env: &Environment) {
         let mut placeholders = self.find_placeholders(host);
         let caches = user.homes.first().map(|home| home.join(CACHES));
         let caches = caches.filter(|path| self.effect_at(path) == Some(&Effect::Discarded));

@@ -74,7 +74,7 @@ fn ssh(host: &dyn Host, policy: &mut Policy) -> Result<(), Invalid> {
             if name.to_str().is_some_and(|name| name.ends_with(".pub") || SSH_FILES.contains(&name))
                 && let Some(text) = read(host, policy, &real.join(&name))
             {
-                policy.files.stand_in(host, host.locate(&shown.join(name)), text, SSH);
+                policy.files.show_scrubbed(host, host.locate(&shown.join(name)), text, SSH);
             }
         }
         ssh_settings(host, policy, &real.join("config"), &shown.join("config"), 0);
@@ -104,7 +104,7 @@ fn ssh_settings(host: &dyn Host, policy: &mut Policy, real: &Path, shown: &Path,
             kept.push_str(line);
         }
     }
-    policy.files.stand_in(host, host.locate(shown), kept.into(), SSH);
+    policy.files.show_scrubbed(host, host.locate(shown), kept.into(), SSH);
 }
 
 /// The paths that match, where the last name may hold one `*`.

@@ -108,8 +108,8 @@ impl Policy {
     }
 
     /// Leaves rules that only allow or refuse the host's own files. Call it after the last is added.
-    pub fn give_up_mounts(&mut self, host: &dyn Host) {
-        self.files.give_up_mounts(host, &self.places.user, &self.env);
+    pub fn without_mounts(&mut self, host: &dyn Host) {
+        self.files.without_mounts(host, &self.places.user, &self.env);
     }
 
     /// Known before the rest, so that namespaces can be made while the policy is resolved.

@@ -209,7 +209,7 @@ fn open_git(
             .show(host.locate(path), Rule::built_in(effect, Some(Kind::Folder), "the git folder"));
     }
     for (path, content) in &user.files {
-        policy.files.stand_in(
+        policy.files.show_scrubbed(
             host,
             host.locate(path),
             content.clone(),

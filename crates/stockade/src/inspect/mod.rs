@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use stockade_guard::ProtectionPlan;
-use stockade_jail::seatbelt::{self, Belongings};
+use stockade_jail::seatbelt::{self, ProfileContext};
 use stockade_policy::files::{Access, Effect};
 use stockade_policy::{Host, Policy, Source, latest};
 
@@ -96,7 +96,7 @@ fn surveyed(config: Config) -> Result<(Config, Policy, Option<ProtectionPlan>), 
         survey::apply(&config, scope, found, &mut policy);
     }
     if !config.features().replaces_paths {
-        policy.give_up_mounts(&config.host);
+        policy.without_mounts(&config.host);
     }
     Ok((config, policy, found))
 }
@@ -111,7 +111,7 @@ impl Sandbox {
         let (_, mut policy, _) = surveyed(Config::load(self)?.for_macos())?;
         let folders = &[policy.places.state.join("scratch/RUN")];
         policy.proxy_port = (!policy.network.grants().is_empty()).then_some(1002);
-        Ok(seatbelt::profile(&policy, &Belongings { folders, ..Belongings::default() }))
+        Ok(seatbelt::profile(&policy, &ProfileContext { folders, ..ProfileContext::default() }))
     }
 
     /// Whether a command may do this, by which rule, and which grant would change that.

@@ -87,8 +87,8 @@ fn attempt(
     let recorder = recording.as_ref().and_then(Recording::recorder);
     let armed = guard.map(|guard| ActiveGuard::arm(guard, &context, recorder.clone())).transpose();
     let started = armed.map(Option::unzip).map(|(guard, judge)| {
-        let screen = guard.as_ref().and_then(|it: &ActiveGuard| it.guard.secret_tracker());
-        let handlers = Handlers { observer, judge: judge.flatten(), recorder, screen };
+        let secrets = guard.as_ref().and_then(|it: &ActiveGuard| it.guard.secret_tracker());
+        let handlers = Handlers { observer, judge: judge.flatten(), recorder, secrets };
         jail.start(&launch, handlers).map(|running| (running, guard))
     });
     // What the user changes later must not pass for the work of a command that never began.

@@ -69,7 +69,7 @@ impl Prepared {
             watch(&config, surveyed.as_ref(), watcher);
         }
         if !features.replaces_paths {
-            policy.give_up_mounts(&config.host);
+            policy.without_mounts(&config.host);
         }
         shortage.check(&policy.places.workspace).map_err(Error::guarding)?;
 

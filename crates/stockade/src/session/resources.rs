@@ -64,7 +64,7 @@ impl SessionResources {
             ));
         }
         let has_moved = |grant: &&Grant| {
-            !grant.vouched
+            !grant.trusted
                 && !self.granted.contains(&grant.path)
                 && !within(&grant.path, &policy.places.workspace)
         };

@@ -31,7 +31,7 @@ fn preferences_are_kept() {
 }
 
 #[test]
-fn settings_that_are_not_inert_are_dropped() {
+fn settings_that_are_not_safe_are_dropped() {
     let fixture =
         Fixture::new("git remote add origin https://example.com/r.git; git config core.pager less");
     let before = fixture.sh("cat .git/config");

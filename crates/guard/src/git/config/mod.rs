@@ -2,19 +2,19 @@
 
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-mod inert;
 mod merge;
 mod parse;
 #[cfg(test)]
 mod properties;
 mod redact;
+mod safe;
 
 use std::path::{Path, PathBuf};
 
-pub(crate) use inert::ConfigJudge;
 pub(crate) use merge::merge;
 pub(crate) use parse::ConfigFlaw;
 pub(crate) use redact::may_hold_credentials;
+pub(crate) use safe::ConfigJudge;
 use stockade_fs::{as_bytes, as_path};
 
 /// No real config file comes near this size.

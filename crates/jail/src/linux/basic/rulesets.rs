@@ -41,7 +41,7 @@ pub fn outer(
             _ => return None,
         };
         // The broker makes it in the nearest folder that exists.
-        if let Some(existing) = files.unmade.get(path) {
+        if let Some(existing) = files.missing_grants.get(path) {
             return Some((existing.as_path(), rights));
         }
         let is_file = rule.kind != Some(Kind::Folder);

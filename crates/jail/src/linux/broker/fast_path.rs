@@ -41,7 +41,7 @@ where
             Write { path: &whole, change, thread: caller.thread, is_alone: caller.is_alone };
         let is_free = self.is_plainly_writable(&whole)
             && !whole.starts_with(stockade_policy::files::system::GENERATED)
-            && self.files.unmade.is_empty()
+            && self.files.missing_grants.is_empty()
             && super::lock(&self.removed_grants).is_empty()
             && !self.judge.as_ref().is_some_and(|judge| judge.concerns(&write))
             && self.admits(&write);

@@ -17,15 +17,15 @@ where
 {
     /// The host's own name for `path`, if that is such a grant or a missing folder above one. The
     /// folders above it are made.
-    pub(super) fn unmade(&self, caller: &Caller, path: &Path) -> Result<Option<Entry>> {
-        if self.files.unmade.is_empty() {
+    pub(super) fn missing_grants(&self, caller: &Caller, path: &Path) -> Result<Option<Entry>> {
+        if self.files.missing_grants.is_empty() {
             return Ok(None);
         }
         let path = self.as_ruled(path);
         let is_on_the_way = |&(grant, existing): &(&std::path::PathBuf, &std::path::PathBuf)| {
             within(grant, &path) && !within(existing, &path)
         };
-        let Some((_, existing)) = self.files.unmade.iter().find(is_on_the_way) else {
+        let Some((_, existing)) = self.files.missing_grants.iter().find(is_on_the_way) else {
             return Ok(None);
         };
         let open = |from, name: &Path| {

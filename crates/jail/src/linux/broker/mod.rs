@@ -83,7 +83,7 @@ impl<L> Broker<L> {
     pub fn new(
         (level, files, init): (L, Files, InitLink),
         stdio: [BorrowedFd<'_>; 3],
-        Handlers { observer, judge, recorder, screen: secrets }: Handlers,
+        Handlers { observer, judge, recorder, secrets }: Handlers,
     ) -> std::result::Result<Self, Error> {
         let describe = |fd| {
             let status = status(fd, "".as_ref()).doing("pass on stdio")?;

@@ -88,7 +88,7 @@ where
         made: Result<T>,
     ) -> Result<T> {
         // The host may have made it meanwhile.
-        if self.files.unmade.contains_key(&entry.path) {
+        if self.files.missing_grants.contains_key(&entry.path) {
             let is_folder = kind(&status(&entry.folder, &entry.name)?).is_dir();
             self.show_granted(&entry.path, is_folder)?;
         }
@@ -199,11 +199,12 @@ where
         let Some((from, to)) = self.divert_rename(caller, names, flags)? else {
             return Ok(Answer::Done);
         };
-        let to = match self.unmade(caller, &to.path)? {
+        let to = match self.missing_grants(caller, &to.path)? {
             // It will be a mount of its own, so programs must copy.
             Some(_) if self.root().is_some() && to.status.is_none() => return Err(Errno::XDEV),
             Some(granted)
-                if self.root().is_none() && self.files.unmade.contains_key(&granted.path) =>
+                if self.root().is_none()
+                    && self.files.missing_grants.contains_key(&granted.path) =>
             {
                 granted
             }

@@ -117,7 +117,7 @@ where
                 Some(Err(errno)) => return Err(errno),
             }
             let entry = self.new_entry(caller, &named)?;
-            let entry = self.unmade(caller, &entry.path)?.unwrap_or(entry);
+            let entry = self.missing_grants(caller, &entry.path)?.unwrap_or(entry);
             if follows && entry.status.is_some_and(|status| kind(&status).is_symlink()) {
                 if !self.shows_link(&entry.path) {
                     return Err(Errno::NOENT);
@@ -260,7 +260,7 @@ where
 
     /// A name that may be made. One that is taken is left for the judge, who may know better.
     pub(super) fn creatable(&self, caller: &Caller, entry: Entry) -> Result<Entry> {
-        if let Some(granted) = self.unmade(caller, &entry.path)? {
+        if let Some(granted) = self.missing_grants(caller, &entry.path)? {
             return Ok(granted);
         }
         let is_taken = entry.status.is_some();

@@ -37,7 +37,7 @@ where
     Self: View,
 {
     fn is_recorded(&self, path: &Path) -> bool {
-        let leads_to_grant = || self.files.unmade.keys().any(|grant| within(grant, path));
+        let leads_to_grant = || self.files.missing_grants.keys().any(|grant| within(grant, path));
         self.recorder.as_ref().is_some_and(|recorder| recorder.covers(path))
             && (self.files.effect_at(path) == Some(&Effect::Write) || leads_to_grant())
     }

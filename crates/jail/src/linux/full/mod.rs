@@ -91,7 +91,7 @@ impl PendingSandbox for FullJail {
                 |path| format!("the grant of {path:?} gives nothing here: create it first");
             policy
                 .warnings
-                .extend(std::mem::take(&mut policy.files.unmade).into_keys().map(warning));
+                .extend(std::mem::take(&mut policy.files.missing_grants).into_keys().map(warning));
         }
         let tmpdir = tmpdir(policy, context.name, self.session.is_some());
         let options = PlanOptions {

@@ -31,8 +31,8 @@ impl PrivateNetwork {
 
 impl Network for PrivateNetwork {
     fn sockets(&self, shapes: &[[i32; 3]]) -> Vec<io::Result<OwnedFd>> {
-        let unmade = |_| AtomicI32::new(-libc::ECANCELED);
-        let results: Vec<_> = shapes.iter().map(unmade).collect();
+        let missing_grants = |_| AtomicI32::new(-libc::ECANCELED);
+        let results: Vec<_> = shapes.iter().map(missing_grants).collect();
         let namespaces = [
             (self.user.as_raw_fd(), libc::CLONE_NEWUSER),
             (self.network.as_raw_fd(), libc::CLONE_NEWNET),

@@ -58,7 +58,7 @@ impl Project {
         let places = Places::choose(self, self.ws.clone(), None, None, None).unwrap();
         let mut policy =
             Policy::resolve(self, places, std::slice::from_ref(&self.settings)).unwrap();
-        policy.give_up_mounts(self);
+        policy.without_mounts(self);
         policy
     }
 

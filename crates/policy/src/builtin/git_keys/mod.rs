@@ -1,10 +1,10 @@
-//! Git settings: which are inert, which hold credentials, which name programs.
+//! Git settings: which are safe, which hold credentials, which name programs.
 //!
 //! Keys are spelled `section.name` or `section.*.name`, in lower case.
 
-mod inert;
+mod safe;
 
-pub use inert::{Made, Value, inert};
+pub use safe::{CreatedByCommand, Value, safe_value};
 
 /// Any other scheme makes git run a `git-remote-<scheme>` program.
 pub const PLAIN_SCHEMES: &[&str] = &["file", "git", "http", "https", "ssh"];

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed};
-use stockade_jail::seatbelt::{Belongings, profile};
+use stockade_jail::seatbelt::{ProfileContext, profile};
 use stockade_policy::files::Access;
 use stockade_policy::{Kind, Mode, SeatbeltBase, Settings};
 
@@ -131,7 +131,7 @@ proptest! {
         }
 
         let (config, policy, found) = surveyed(crate::config::Config::load(&sandbox).unwrap().for_macos()).unwrap();
-        let text = profile(&policy, &Belongings::default());
+        let text = profile(&policy, &ProfileContext::default());
         prop_assert!(!text.contains(|letter: char| letter.is_control() && letter != '\n' || letter == '\u{202e}'), "{:?}", text);
         let profile = Profile::parse(&text);
         let unmade = FOLDERS[..3].iter().flat_map(|folder| ["new", "new.db", "x2.c"].map(|name| root.join(folder).join(name)));

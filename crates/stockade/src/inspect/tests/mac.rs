@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use stockade_jail::seatbelt::{Belongings, profile};
+use stockade_jail::seatbelt::{ProfileContext, profile};
 use stockade_policy::{Host, Kind, Places, Platform, Policy, Settings, Source};
 
 pub const WORKSPACE: &str = "/Users/me/app";
@@ -74,7 +74,7 @@ impl Mac {
         let places = Places::choose(self, WORKSPACE.into(), None, None, None).unwrap();
         let settings = Settings { source: Source::Flag, ..settings };
         let mut policy = Policy::resolve(self, places, &[settings]).ok()?;
-        policy.give_up_mounts(self);
+        policy.without_mounts(self);
         policy.proxy_port = (!policy.network.grants().is_empty()).then_some(50123);
         Some(policy)
     }
@@ -87,7 +87,7 @@ impl Mac {
 }
 
 pub fn text(policy: &Policy) -> String {
-    let own = Belongings {
+    let own = ProfileContext {
         folders: &[SCRATCH.into()],
         terminal: Some(Path::new("/dev/ttys003")),
         marks: Some(["stockade.RUN.inside", "stockade.RUN.outside"]),

@@ -69,7 +69,7 @@ impl View for Basic {
     fn open_existing(&self, caller: &Caller, mut object: Object, flags: OFlags) -> Result<Answer> {
         // A granted folder is a symlink in the stand-in, and `mkdir -p` follows none that it made.
         let ruled = object.kind().is_symlink().then(|| self.as_ruled(&object.path));
-        if let Some(granted) = ruled.filter(|it| self.files.unmade.contains_key(it)) {
+        if let Some(granted) = ruled.filter(|it| self.files.missing_grants.contains_key(it)) {
             object = self.object(caller, &Named::absolute(granted), false)?;
         }
         let mut reach = self.reach_to_read(&object)?;

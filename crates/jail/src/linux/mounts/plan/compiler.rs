@@ -79,7 +79,12 @@ impl Compiler<'_> {
 
     /// Keeps a way to the host's folder in which a granted path is yet to be made, outside the
     /// command's root. The command gets only the folders that lead there.
-    pub fn unmade(&mut self, path: &Path, existing: &Path, name: CString) -> Result<(), Error> {
+    pub fn missing_grants(
+        &mut self,
+        path: &Path,
+        existing: &Path,
+        name: CString,
+    ) -> Result<(), Error> {
         if let Some(folder) = path.parent().filter(|_| !self.is_in_host_folder(path)) {
             self.folder(folder, 0o755)?;
         }

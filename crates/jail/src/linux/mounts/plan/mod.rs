@@ -159,8 +159,8 @@ impl MountPlan {
         for (path, &kind) in &policy.files.pins {
             compiler.mounts.push(pin(path, kind)?);
         }
-        for (index, (path, existing)) in policy.files.unmade.iter().enumerate() {
-            compiler.unmade(path, existing, unmade_name(index)?)?;
+        for (index, (path, existing)) in policy.files.missing_grants.iter().enumerate() {
+            compiler.missing_grants(path, existing, unmade_name(index)?)?;
         }
         compiler.folder(tmpdir, 0o700)?;
         if policy.files.effect_at(Path::new("/")).is_none() {
@@ -190,7 +190,8 @@ impl MountPlan {
     /// The steps that show a granted path, once it has been made on the host.
     pub fn show_granted(files: &Files, path: &Path, is_folder: bool) -> Result<Vec<Step>, Error> {
         let mut steps = Vec::new();
-        let grants = files.unmade.iter().enumerate().filter(|(_, (grant, _))| *grant == path);
+        let grants =
+            files.missing_grants.iter().enumerate().filter(|(_, (grant, _))| *grant == path);
         for (index, (_, existing)) in grants {
             let rest = Path::new("/").join(path.strip_prefix(existing).unwrap_or(path));
             let (from, to) = (under(&unmade_name(index)?, &rest)?, under(ROOT, path)?);

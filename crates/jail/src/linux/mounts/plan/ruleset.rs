@@ -81,9 +81,9 @@ impl Ruleset {
             };
             let is_file = matches!(rule.kind, Some(Kind::File | Kind::Socket));
             // A rule can't be added later, so the private folder above has it.
-            let above = path.parent().filter(|_| policy.files.unmade.contains_key(path));
+            let above = path.parent().filter(|_| policy.files.missing_grants.contains_key(path));
             let above = above.map(|above| match policy.files.shows_host(above) {
-                true => &policy.files.unmade[path],
+                true => &policy.files.missing_grants[path],
                 false => above,
             });
             (

@@ -15,7 +15,7 @@ use serde_json::json;
 use super::http::{Head, Response};
 use super::key::{self, Key};
 
-pub struct Gate {
+pub struct Auth {
     key: Key,
     /// Never `localhost`, which may lead to another listener, on `::1`.
     host: String,
@@ -29,7 +29,7 @@ pub enum Verdict<'a> {
     Answered(Response),
 }
 
-impl Gate {
+impl Auth {
     pub fn new(key: Key, port: u16) -> io::Result<Self> {
         // Browsers leave out the default port.
         let host = if port == 80 { "127.0.0.1".into() } else { format!("127.0.0.1:{port}") };

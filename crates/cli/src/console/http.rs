@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use stockade::{Error, ErrorCode};
 
 /// Other servers on this host may have left many cookies.
-const MOST_HEAD_BYTES: usize = 64 << 10;
-const MOST_BODY_BYTES: usize = 1 << 20;
-const PATIENCE: Duration = Duration::from_secs(10);
+const MAX_HEAD_BYTES: usize = 64 << 10;
+const MAX_BODY_BYTES: usize = 1 << 20;
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// An artifact's frame inherits this policy, which is why it allows inline styles and `data:`.
 const GUARDS: &str = "Content-Security-Policy: default-src 'none'; script-src 'self'; \
@@ -47,8 +47,8 @@ fn receive(mut stream: &TcpStream, bytes: &mut Vec<u8>, deadline: Instant) -> io
 
 impl Head {
     pub fn read(stream: &TcpStream) -> io::Result<Self> {
-        let (mut bytes, deadline) = (Vec::new(), Instant::now() + PATIENCE);
-        while bytes.len() < MOST_HEAD_BYTES {
+        let (mut bytes, deadline) = (Vec::new(), Instant::now() + TIMEOUT);
+        while bytes.len() < MAX_HEAD_BYTES {
             receive(stream, &mut bytes, deadline)?;
             let mut headers = [httparse::EMPTY_HEADER; 100];
             let mut request = httparse::Request::new(&mut headers);
@@ -78,10 +78,10 @@ impl Head {
 
     pub fn body(&self, stream: &TcpStream) -> io::Result<Vec<u8>> {
         let length = self.values("content-length").next().and_then(|text| text.parse().ok());
-        let length = length.filter(|length| *length <= MOST_BODY_BYTES);
+        let length = length.filter(|length| *length <= MAX_BODY_BYTES);
         let length = length
             .ok_or_else(|| io::Error::other("a call needs a Content-Length of at most 1 MiB"))?;
-        let (mut bytes, deadline) = (self.rest.clone(), Instant::now() + PATIENCE);
+        let (mut bytes, deadline) = (self.rest.clone(), Instant::now() + TIMEOUT);
         while bytes.len() < length {
             receive(stream, &mut bytes, deadline)?;
         }
@@ -124,7 +124,7 @@ impl Response {
     pub fn send(self, mut stream: &TcpStream) -> io::Result<()> {
         let Self { status, header, length, mut body } = self;
         stream.set_nodelay(true)?;
-        stream.set_write_timeout(Some(PATIENCE))?;
+        stream.set_write_timeout(Some(TIMEOUT))?;
         let phrase = if status < 400 { "OK" } else { "Refused" };
         let head = format!(
             "HTTP/1.1 {status} {phrase}\r\n{header}\r\nContent-Length: {length}\r\n{GUARDS}\r\n"
@@ -134,7 +134,7 @@ impl Response {
         stream.shutdown(Shutdown::Write)?;
         // Closing with a refused request's body unread would reset the connection, answer and all.
         let (mut unread, deadline) = (Vec::new(), Instant::now() + Duration::from_secs(1));
-        while unread.len() < MOST_BODY_BYTES {
+        while unread.len() < MAX_BODY_BYTES {
             receive(stream, &mut unread, deadline)?;
         }
         Ok(())

@@ -5,7 +5,7 @@
 
 use Value::{Lasting, NewUrl, OneOf, RemoteName, Text, Word, WorkTree};
 
-/// What the value of an inert key must be.
+/// What the value of a safe key must be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Value {
     /// Anything: git only stores or shows it.
@@ -14,7 +14,7 @@ pub enum Value {
     Word,
     /// One of these.
     OneOf(&'static [&'static str]),
-    /// One of these, and the key can't be removed, because its default is not inert.
+    /// One of these, and the key can't be removed, because its default is not safe.
     Lasting(&'static [&'static str]),
     /// A plain URL, where there was none.
     NewUrl,
@@ -214,15 +214,15 @@ const INERT_IN_NEW_REPOSITORY: &[Row] = &[
 
 /// What the command made itself, where a key is being set.
 #[derive(Clone, Copy, Debug)]
-pub struct Made {
+pub struct CreatedByCommand {
     /// The whole repository.
     pub repository: bool,
     /// The remote that the key belongs to.
     pub remote: bool,
 }
 
-/// What `key` may be set to, or `None` if it is not inert.
-pub fn inert(key: &str, made: Made) -> Option<Value> {
+/// What `key` may be set to, or `None` if it is not safe.
+pub fn safe_value(key: &str, made: CreatedByCommand) -> Option<Value> {
     let (section, name) = key.rsplit_once('.')?;
     let new_repository = if made.repository { INERT_IN_NEW_REPOSITORY } else { &[] };
     let remote = if made.remote { INERT_IN_NEW_REMOTE } else { INERT_IN_USERS_REMOTE };
@@ -240,9 +240,9 @@ mod tests {
 
     use super::*;
 
-    const NOTHING: Made = Made { repository: false, remote: false };
-    const REMOTE: Made = Made { repository: false, remote: true };
-    const REPOSITORY: Made = Made { repository: true, remote: true };
+    const NOTHING: CreatedByCommand = CreatedByCommand { repository: false, remote: false };
+    const REMOTE: CreatedByCommand = CreatedByCommand { repository: false, remote: true };
+    const REPOSITORY: CreatedByCommand = CreatedByCommand { repository: true, remote: true };
 
     #[test]
     fn each_key_is_listed_once_and_in_lower_case() {
@@ -259,17 +259,17 @@ mod tests {
     }
 
     #[test]
-    fn everyday_settings_are_inert() {
+    fn everyday_settings_are_safe() {
         let keys = "pull.rebase push.autosetupremote core.autocrlf commit.gpgsign rerere.enabled \
             color.ui color.*.meta advice.detachedhead maintenance.strategy lfs.*.access \
             lfs.*.locksverify";
         for key in keys.split(' ') {
-            assert!(inert(key, NOTHING).is_some(), "{key}");
+            assert!(safe_value(key, NOTHING).is_some(), "{key}");
         }
     }
 
     #[test]
-    fn programs_files_destinations_and_checks_are_never_inert() {
+    fn programs_files_destinations_and_checks_are_never_safe() {
         let keys = "alias.st core.pager core.fsmonitor core.hookspath core.commentstring \
             merge.tool diff.*.textconv filter.*.clean hook.*.command trailer.*.cmd lfs.*.path \
             rebase.instructionformat pretty.mine include.path commit.template core.excludesfile \
@@ -279,7 +279,7 @@ mod tests {
             fsck.skiplist gc.pruneexpire extensions.partialclone advice.*.x color";
         for key in keys.split(' ') {
             for made in [NOTHING, REMOTE, REPOSITORY] {
-                assert_eq!(inert(key, made), None, "{key}");
+                assert_eq!(safe_value(key, made), None, "{key}");
             }
         }
     }
@@ -289,7 +289,7 @@ mod tests {
         let keys = "pager.log pull.twohead branch.*.mergeoptions submodule.*.update \
             help.autocorrect core.commentchar";
         for key in keys.split(' ') {
-            assert!(matches!(inert(key, REPOSITORY), Some(OneOf(_))), "{key}");
+            assert!(matches!(safe_value(key, REPOSITORY), Some(OneOf(_))), "{key}");
         }
     }
 
@@ -302,7 +302,7 @@ mod tests {
             ("core.logallrefupdates", [Some(ON), Some(ON), Some(Word)]),
         ] {
             assert_eq!(
-                [NOTHING, REMOTE, REPOSITORY].map(|made| inert(key, made)),
+                [NOTHING, REMOTE, REPOSITORY].map(|made| safe_value(key, made)),
                 expected,
                 "{key}"
             );

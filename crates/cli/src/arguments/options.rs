@@ -69,7 +69,7 @@ pub struct Options {
     /// Make the sandbox's localhost:PORT appear on the host's loopback
     #[arg(long, value_name = "PORT", help_heading = "Network")]
     publish: Vec<u16>,
-    /// Give the command a stand-in for $NAME, and the real value to that host alone
+    /// Give the command a placeholder for $NAME, and the real value to that host alone
     #[arg(long, value_name = "NAME=HOST[:PORT]", help_heading = "Network")]
     secret: Vec<String>,
     /// Allow using your ssh agent, without the keys

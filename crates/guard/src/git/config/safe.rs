@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use stockade_fs::{as_path, resolve};
-use stockade_policy::git_keys::{self, Made, PLAIN_SCHEMES, Value as Wanted};
+use stockade_policy::git_keys::{self, CreatedByCommand, PLAIN_SCHEMES, Value as Wanted};
 use stockade_policy::within;
 
 use super::{Config, Key, Section, Setting, Value};
@@ -89,7 +89,10 @@ impl<'a> ConfigJudge<'a> {
     }
 
     fn wanted(&self, key: &Key) -> Option<Wanted> {
-        git_keys::inert(&key.pattern(), Made { repository: self.fresh, remote: !self.exists(key) })
+        git_keys::safe_value(
+            &key.pattern(),
+            CreatedByCommand { repository: self.fresh, remote: !self.exists(key) },
+        )
     }
 
     fn is_plain_url(&self, url: &[u8]) -> bool {

@@ -2,7 +2,7 @@
 
 mod api;
 mod assets;
-mod gate;
+mod auth;
 mod http;
 mod key;
 
@@ -12,27 +12,20 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use clap::Args;
 use stockade::front_end::ControlClient;
 use stockade::{Error, ErrorCode, Sandbox};
 
-use self::gate::{Gate, Verdict};
+use self::auth::{Auth, Verdict};
 use self::http::{Head, Response};
+use crate::arguments::Ui;
 use crate::print;
 
 /// Each has a thread. A browser makes six.
-const MOST_CONNECTIONS: usize = 256;
-
-#[derive(Args)]
-pub struct Ui {
-    /// Listen on this port of 127.0.0.1 [default: the last one used, or else a free one]
-    #[arg(long, value_name = "N")]
-    port: Option<u16>,
-}
+const MAX_CONNECTIONS: usize = 256;
 
 struct Console {
     control: ControlClient,
-    gate: Gate,
+    auth: Auth,
 }
 
 pub fn serve(arguments: Ui, json: bool) -> Result<u8, Error> {
@@ -40,19 +33,19 @@ pub fn serve(arguments: Ui, json: bool) -> Result<u8, Error> {
     let folder = control.state_folder().join("console");
     let key = key::load(&folder).map_err(failed(format!("keep a key in {folder:?}")))?;
     let (listener, port) = listen(arguments.port, &folder.join("port"))?;
-    let gate = Gate::new(key, port).map_err(failed("make a token".into()))?;
+    let auth = Auth::new(key, port).map_err(failed("make a token".into()))?;
     if json {
-        print::json(&serde_json::json!({ "url": gate.url() }));
+        print::json(&serde_json::json!({ "url": auth.url() }));
     } else {
-        print::line(&gate.url());
+        print::line(&auth.url());
     }
     if io::stderr().is_terminal() {
         print::note("whoever has this URL can approve commands; Ctrl-C ends the console");
     }
-    let console = Arc::new(Console { control, gate });
+    let console = Arc::new(Console { control, auth });
     loop {
         match listener.accept() {
-            Ok((stream, _)) if Arc::strong_count(&console) <= MOST_CONNECTIONS => {
+            Ok((stream, _)) if Arc::strong_count(&console) <= MAX_CONNECTIONS => {
                 let console = console.clone();
                 drop(std::thread::Builder::new().spawn(move || console.answer(&stream)));
             }
@@ -96,7 +89,7 @@ impl Console {
     }
 
     fn respond(&self, head: &Head, stream: &TcpStream) -> Response {
-        let path = match self.gate.judge(head) {
+        let path = match self.auth.judge(head) {
             Verdict::Admitted(path) => path,
             Verdict::Answered(response) => return response,
         };

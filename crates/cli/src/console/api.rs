@@ -14,9 +14,9 @@ use super::http::Response;
 
 /// How long `wait` holds a connection, of which a browser's tabs share six.
 const HOLD: Duration = Duration::from_secs(1);
-const LOOK_INTERVAL: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// No page shows more.
-const MOST_DIFF_BYTES: usize = 2 << 20;
+const MAX_DIFF_BYTES: usize = 2 << 20;
 
 pub struct Params(pub Value);
 
@@ -33,7 +33,7 @@ impl Params {
 }
 
 pub fn call(
-    Console { control, gate }: &Console,
+    Console { control, auth }: &Console,
     name: &str,
     params: Params,
 ) -> Result<Response, Error> {
@@ -41,7 +41,7 @@ pub fn call(
         (|| params.text("session"), || params.text("workspace"), || params.text("run"));
     let selection = || params.get::<Option<Selection>>("only").map(Option::unwrap_or_default);
     Ok(Response::json(&match name {
-        "key" => json!(BASE64.encode(gate.key())),
+        "key" => json!(BASE64.encode(auth.key())),
         "wait" => json!(wait(control, params.get("stamp")?)?),
         "overview" => overview(control, params.get("closed")?, params.get("session")?)?,
         "timeline" => json!(control.timeline(&session()?, selection()?, params.get("page")?)?),
@@ -63,7 +63,7 @@ pub fn call(
             let diff = control.sandbox(&workspace()?)?.diff(Some(&run()?))?.diff;
             let lines = diff.split_inclusive('\n').scan(0, |end, line| {
                 *end += line.len();
-                (*end <= MOST_DIFF_BYTES).then_some(*end)
+                (*end <= MAX_DIFF_BYTES).then_some(*end)
             });
             let end = lines.last().unwrap_or(0);
             json!({ "diff": diff[..end], "cut": end < diff.len() })
@@ -87,7 +87,7 @@ fn wait(control: &ControlClient, seen: Option<String>) -> Result<String, Error> 
     let start = Instant::now();
     loop {
         if seen.is_some() {
-            std::thread::sleep(LOOK_INTERVAL);
+            std::thread::sleep(POLL_INTERVAL);
         }
         let stamp = control.stamp()?.to_string();
         if seen.as_ref() != Some(&stamp) || start.elapsed() > HOLD {

@@ -15,10 +15,10 @@ use super::call::Call;
 use super::failed;
 
 /// A client need never come back. Past this many, the oldest call is withdrawn.
-const MOST_CALLS: usize = 64;
+const MAX_CALLS: usize = 64;
 
 #[derive(Default)]
-pub struct Parked(Mutex<VecDeque<Entry>>);
+pub struct SuspendedCalls(Mutex<VecDeque<Entry>>);
 
 struct Entry {
     state: String,
@@ -27,7 +27,7 @@ struct Entry {
     params: CallToolRequestParams,
 }
 
-impl Parked {
+impl SuspendedCalls {
     /// Gives the state that takes the call up again.
     pub fn put(
         &self,
@@ -39,7 +39,7 @@ impl Parked {
         getrandom::fill(&mut random).map_err(failed("get random bytes"))?;
         let state = BASE64_URL_SAFE_NO_PAD.encode(random);
         let mut entries = self.entries();
-        if entries.len() == MOST_CALLS {
+        if entries.len() == MAX_CALLS {
             entries.pop_front();
         }
         entries.push_back(Entry { state: state.clone(), call, request, params });

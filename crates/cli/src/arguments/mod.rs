@@ -1,5 +1,8 @@
 //! The command line's grammar.
 
+mod options;
+mod sessions;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -7,8 +10,8 @@ use clap::error::ErrorKind;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use stockade::{Error, ErrorCode};
 
-use crate::commands::sessions::{Approve, Permissions, Serve};
-use crate::options::{Options, Workspace};
+pub use self::options::{Each, Options, Workspace};
+pub use self::sessions::{Approve, Mcp, Permissions, Serve, Ui};
 
 /// A sandbox for the commands that AI agents run.
 #[derive(Parser)]
@@ -30,9 +33,9 @@ pub enum Action {
     /// List the recorded runs of this workspace
     Log(Workspace),
     /// Say what a recorded run changed
-    Show(Kept),
+    Show(RunArguments),
     /// Print the changes of one run or many, line by line
-    Diff(Difference),
+    Diff(Diff),
     /// Revert one run or many, or some of their paths
     Undo(Revert),
     /// Name the workspace's present place in its history, or list the names
@@ -73,9 +76,9 @@ pub enum Action {
     /// Offer sessions over JSON-RPC on stdin and stdout
     Serve(Box<Serve>),
     /// Offer a session as MCP tools on stdin and stdout
-    Mcp(Box<crate::mcp::Mcp>),
+    Mcp(Box<Mcp>),
     /// Serve a web console to watch, approve and undo, and print its URL
-    Ui(crate::ui::Ui),
+    Ui(Ui),
     /// List the sessions that are live or have requests pending
     Sessions {
         /// Closed ones too
@@ -89,7 +92,7 @@ pub enum Action {
 }
 
 #[derive(Args)]
-pub struct Kept {
+pub struct RunArguments {
     /// The run's id, or its start [default: the latest]
     pub id: Option<String>,
     #[command(flatten)]
@@ -97,9 +100,9 @@ pub struct Kept {
 }
 
 #[derive(Args)]
-pub struct Difference {
+pub struct Diff {
     #[command(flatten)]
-    pub run: Kept,
+    pub run: RunArguments,
     /// The net change of all runs after this checkpoint or run
     #[arg(long, value_name = "CHECKPOINT", conflicts_with = "id")]
     pub since: Option<String>,
@@ -132,7 +135,7 @@ pub struct Gc {
 #[derive(Args)]
 pub struct Revert {
     #[command(flatten)]
-    pub run: Kept,
+    pub run: RunArguments,
     /// Revert all runs after this checkpoint or run, as one step
     #[arg(long, value_name = "CHECKPOINT", conflicts_with = "id")]
     pub to: Option<String>,
