@@ -12,6 +12,7 @@ const STATES: &[&[u8]] = &[
     include_bytes!("state-2.tar.gz"),
     include_bytes!("state-3.tar.gz"),
     include_bytes!("state-4.tar.gz"),
+    include_bytes!("state-5.tar.gz"),
 ];
 
 /// State is kept by the workspace's path, so the sample is put back where it was made.
@@ -63,7 +64,11 @@ fn state_folder_of_each_earlier_version_opens() {
         let state = project.outside.join("home/.local/state/stockade");
         let control = ControlClient::open(&Sandbox::new().state_folder(state)).unwrap();
         let page = control.timeline(rpc.session.as_str().unwrap(), Default::default(), None);
-        let mut denials = page.unwrap().activities.into_iter().flat_map(|it| it.denials);
+        let activities = page.unwrap().activities;
+        let is_listed =
+            activities.iter().flat_map(|it| &it.changes).any(|it| it.path == "written.txt");
+        assert_eq!(is_listed, project.has("$OUTSIDE/home/project/written.txt"));
+        let mut denials = activities.into_iter().flat_map(|it| it.denials);
         assert!(denials.any(|denial| denial.target == "/mnt/home/project/.env"));
     }
 }
