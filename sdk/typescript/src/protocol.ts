@@ -601,7 +601,7 @@ export interface Policy {
   rules?: Array<CommandRule>;
   /** What macOS does where no rule decides. */
   seatbelt_base?: SeatbeltBase | null;
-  /** For each variable, the hosts that get its real value. Commands see a stand-in. */
+  /** For each variable, the hosts that get its real value. Commands see a placeholder. */
   secrets?: Record<string, Array<string>>;
 }
 

@@ -557,7 +557,7 @@ class Policy(TypedDict):
     seatbelt_base: NotRequired[SeatbeltBase | None]
     "What macOS does where no rule decides."
     secrets: NotRequired[dict[str, list[str]]]
-    "For each variable, the hosts that get its real value. Commands see a stand-in."
+    "For each variable, the hosts that get its real value. Commands see a placeholder."
 
 class OpenParams(TypedDict):
     approval: NotRequired[ApprovalPolicy | None]
