@@ -1,21 +1,16 @@
 //! What every way of confining a command offers.
 //!
-//! A [`Backend`] opens a [`PendingSandbox`], which is built from a policy and becomes a [`Process`].
-//! The commands of a session get theirs from its [`SharedResources`].
+//! A [`Backend`] opens a [`PendingSandbox`], which is built from a policy and started under a
+//! [`Monitor`]. The commands of a session get theirs from its [`SharedResources`].
 
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use stockade_policy::files::Effect;
-use stockade_policy::{IsolationLevel, Kind, Policy};
+use stockade_policy::Policy;
 
-use crate::{Error, Judge, Launch, Outcome, PathObserver, Recorder, Usage};
-
-/// How many of the caller's descriptors [`Process::next`] watches.
-pub const WATCHED: usize = 5;
+use crate::{Error, Judge, Launch, Monitor, PathObserver, Recorder};
 
 /// The differences between back ends that the policy must allow for.
 #[derive(Clone, Copy, Debug)]
@@ -158,72 +153,5 @@ pub trait PendingSandbox: Send {
     }
 
     /// Runs the command, or nothing at all if any part of its confinement fails.
-    fn start(
-        self: Box<Self>,
-        launch: &Launch<'_>,
-        handlers: Handlers,
-    ) -> Result<Box<dyn Process>, Error>;
-}
-
-/// Why [`Process::next`] returned.
-#[derive(Debug)]
-pub enum Event {
-    /// Which of the caller's descriptors can be read. None can if its time has come.
-    Ready([bool; WATCHED]),
-    /// The command and everything it started have ended.
-    Ended(Outcome),
-}
-
-/// What a command left in its private files.
-#[derive(Debug, Default)]
-pub struct PrivateFiles {
-    /// The secrets whose copies it has read.
-    pub read_copies: Vec<PathBuf>,
-    /// The last content of each [`Effect::PrivateCopy`], by the real file's path.
-    pub copies: Vec<(PathBuf, Vec<u8>)>,
-    /// What it wrote under an [`Effect::Discarded`] folder.
-    pub discarded: Vec<PathBuf>,
-    /// The writes that were refused because they would have been thrown away.
-    pub refused: Vec<PathBuf>,
-    /// Why its writes to a cache were not kept.
-    pub unkept: Option<Error>,
-    /// The folder that stood for `/` in the paths of its private home, if they were not the real ones.
-    pub prefix: Option<PathBuf>,
-}
-
-/// A command in its sandbox. Dropping it kills everything inside.
-pub trait Process: Send {
-    /// The level that holds, and what is missing from it.
-    fn isolation(&self) -> (IsolationLevel, Vec<String>);
-
-    /// Supervises until the command ends, one of `watched` can be read, or `until` comes.
-    fn next(
-        &mut self,
-        watched: [Option<BorrowedFd<'_>>; WATCHED],
-        until: Option<Instant>,
-    ) -> Result<Event, Error>;
-
-    /// How long the command has run, and what its tree has used and holds now.
-    fn usage(&mut self) -> (Duration, Usage);
-
-    /// Starts ending the whole tree: SIGTERM, a short grace, SIGKILL.
-    fn cancel(&mut self);
-
-    /// Returns when everything inside is dead.
-    fn kill(&mut self);
-
-    /// Puts a rule back in place, after the host replaced the file at its path. [`Effect::Write`]
-    /// pins the path. It has nothing to do where a rule holds for its path, whichever file is there.
-    fn reapply(&mut self, _path: &Path, _effect: &Effect, _kind: Kind) -> Result<(), Error> {
-        Ok(())
-    }
-
-    /// Sees that the file at `path` has this mask. With `None`, takes off those that it has put on.
-    /// It has nothing to do where each `open` is judged by its path.
-    fn mask(&mut self, _path: &Path, _mask: Option<&crate::Mask>) -> Result<(), Error> {
-        Ok(())
-    }
-
-    /// Call it once, when the command has ended.
-    fn private_files(&mut self, policy: &Policy) -> PrivateFiles;
+    fn start(self: Box<Self>, launch: &Launch<'_>, handlers: Handlers) -> Result<Monitor, Error>;
 }

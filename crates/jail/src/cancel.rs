@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-/// [`Process::next`](crate::Process::next) can wait on it.
+/// [`Monitor::next`](crate::Monitor::next) can wait on it.
 #[derive(Debug)]
 pub struct Cancel {
     watched: OwnedFd,

@@ -29,8 +29,7 @@ pub mod stdio;
 mod wrapped;
 
 pub use backend::{
-    Backend, BuildContext, Event, Features, Handlers, Network, PendingSandbox, PrivateFiles,
-    Process, Relay, SharedResources,
+    Backend, BuildContext, Features, Handlers, Network, PendingSandbox, Relay, SharedResources,
 };
 pub use cancel::Cancel;
 pub use check::Check;
@@ -45,7 +44,9 @@ pub use launch::{Ending, Launch, Outcome, Role, Usage};
 use linux as native;
 #[cfg(target_os = "macos")]
 use macos as native;
+pub use monitor::confinement::{Confinement, PrivateFiles};
 pub use monitor::signals::with_signals_blocked;
+pub use monitor::{Event, Monitor};
 pub use native::{Layer, best_level, built_in, detach, has_writer, probe, without_sigpipe};
 pub use spelling::stored_spelling;
 pub use wrapped::{Wrapper, Wrapping};

@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{
@@ -14,14 +14,11 @@ use rustix::process::{
 };
 use stockade_policy::{IsolationLevel, Limits, Policy};
 
-use crate::backend::{
-    Backend, BuildContext, Event, Features, Network, PendingSandbox, PrivateFiles, Process,
-    SharedResources, WATCHED,
-};
+use crate::backend::{Backend, BuildContext, Features, Network, PendingSandbox, SharedResources};
 use crate::error::Doing;
 use crate::folders::private_folders;
 use crate::monitor::{JobControl, Monitor, ProcessTree, StatusChange, TerminalUse};
-use crate::{Ending, Error, Handlers, Launch, Role, Usage};
+use crate::{Confinement, Ending, Error, Handlers, Launch, PrivateFiles, Role, Usage};
 
 /// Between two checks of a tree that can't be measured.
 const SELDOM: Duration = Duration::from_secs(3600);
@@ -103,7 +100,7 @@ impl PendingSandbox for Pending {
         self: Box<Self>,
         launch: &Launch<'_>,
         Handlers { observer, .. }: Handlers,
-    ) -> Result<Box<dyn Process>, Error> {
+    ) -> Result<Monitor, Error> {
         const START: &str = "start the back end's program";
         let policy = self.policy.ok_or(Errno::INVAL).doing("start a sandbox without a policy")?;
         let limits = launch.limits;
@@ -130,7 +127,7 @@ impl PendingSandbox for Pending {
             drop(is_alive);
         };
         std::thread::Builder::new().spawn(wait).doing(START)?;
-        Ok(Box::new(Monitor::begin(running, limits, SELDOM, JobControl::default())))
+        Ok(Monitor::begin(running, limits, SELDOM, JobControl::default()))
     }
 }
 
@@ -156,6 +153,14 @@ impl Group {
 }
 
 impl ProcessTree for Group {
+    fn confinement(&mut self) -> &mut dyn Confinement {
+        self
+    }
+
+    fn usage(&mut self) -> Usage {
+        Usage::default()
+    }
+
     fn status_fd(&self) -> BorrowedFd<'_> {
         self.ended.as_fd()
     }
@@ -184,29 +189,13 @@ impl ProcessTree for Group {
     }
 }
 
-impl Process for Monitor<Group> {
+impl Confinement for Group {
     fn isolation(&self) -> (IsolationLevel, Vec<String>) {
-        self.tree.isolation.clone()
-    }
-
-    fn next(
-        &mut self,
-        watched: [Option<BorrowedFd<'_>>; WATCHED],
-        until: Option<Instant>,
-    ) -> Result<Event, Error> {
-        Monitor::next(self, watched, until)
-    }
-
-    fn usage(&mut self) -> (Duration, Usage) {
-        (self.age(), Usage::default())
-    }
-
-    fn cancel(&mut self) {
-        Monitor::cancel(self);
+        self.isolation.clone()
     }
 
     fn kill(&mut self) {
-        let _ = self.tree.reap();
+        let _ = self.reap();
     }
 
     fn private_files(&mut self, _: &Policy) -> PrivateFiles {

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use stockade_jail::{
-    BuildContext, Event, Handlers, Launch, Mask, PendingSandbox, Process, Role, built_in,
+    BuildContext, Event, Handlers, Launch, Mask, Monitor, PendingSandbox, Role, built_in,
 };
 use stockade_policy::files::Effect;
 use stockade_policy::{Host, IsolationLevel, Kind, Places, Policy, Settings, Source};
@@ -103,7 +103,7 @@ impl Project {
         mut pending: Box<dyn PendingSandbox>,
         argv: &[&str],
         meanwhile: impl FnOnce(),
-    ) -> Result<Box<dyn Process>, stockade_jail::Error> {
+    ) -> Result<Monitor, stockade_jail::Error> {
         let places = Places::choose(self, self.ws.clone(), None, None, None).unwrap();
         let (deny, write) = (vec![self.ws.join("secret")], vec![self.root.join("granted")]);
         let settings = Settings { source: Source::Flag, deny, write, ..Settings::default() };
@@ -139,9 +139,12 @@ impl Project {
 
         let (mut process, secret) = (start(&["sleep", "600"]), self.ws.join("secret"));
         for mask in [Some(Mask::Closed), Some(Mask::Copy(b"A=".as_slice().into())), None] {
-            process.mask(&secret, mask.as_ref()).unwrap();
+            process.confinement().mask(&secret, mask.as_ref()).unwrap();
         }
-        process.reapply(&self.ws.join("folder"), &Effect::Write, Kind::Folder).unwrap();
+        process
+            .confinement()
+            .reapply(&self.ws.join("folder"), &Effect::Write, Kind::Folder)
+            .unwrap();
         process.cancel();
         assert_eq!(wait(process).signal(), Some(libc::SIGTERM));
         drop(start(&["sleep", "600"]));
@@ -152,7 +155,7 @@ impl Project {
     }
 }
 
-fn wait(mut process: Box<dyn Process>) -> std::process::ExitStatus {
+fn wait(mut process: Monitor) -> std::process::ExitStatus {
     match process.next([None; 5], Some(Instant::now() + Duration::from_secs(120))).unwrap() {
         Event::Ended(outcome) => outcome.status,
         Event::Ready(_) => panic!("it never ended"),

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 use stockade_egress::{Callbacks, Egress, EgressSettings, NetworkPlan, Relay, SocketRole, Traffic};
+use stockade_fs::lock;
 use stockade_jail::{Network, PendingSandbox, with_signals_blocked};
 use stockade_policy::files::{Effect, Rule, system};
 use stockade_policy::redact::dotenv;
@@ -14,7 +15,6 @@ use stockade_policy::{Denial, Host, Kind, Places, Policy, within};
 
 use crate::config::Config;
 use crate::denials::record;
-use crate::sync::lock;
 use crate::{Error, HostTraffic};
 
 /// Where a secret is looked for that is not in the environment, in this order.

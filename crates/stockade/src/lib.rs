@@ -66,7 +66,7 @@ cfg_if::cfg_if! {
         mod run;
         mod session;
         mod state;
-        mod sync;
+        mod threads;
         mod timeline;
 
         pub use history::{Checkpoint, Compare, Diff, KeptRun, LeftOut, Step, Undo, Undone};

@@ -213,9 +213,6 @@ pub enum Verb {
 #[derive(Args)]
 pub struct Cache {
     pub action: Option<CacheAction>,
-    /// The same as `clear`
-    #[arg(long, hide = true)]
-    pub clear: bool,
     /// Every workspace's, not only this one's
     #[arg(long)]
     pub all: bool,

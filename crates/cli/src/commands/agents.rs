@@ -9,7 +9,7 @@ use stockade::{Error, ErrorCode, Sandbox};
 use crate::arguments::Hook;
 use crate::print;
 
-const LONGEST_CALL: u64 = 16 << 20;
+const MAX_CALL: u64 = 16 << 20;
 
 /// The one status by which a hook stops a tool call. After any other failure the call goes ahead.
 const BLOCK: u8 = 2;
@@ -22,10 +22,10 @@ pub fn own_program() -> Result<PathBuf, Error> {
 pub fn hook(Hook::Claude { approve, options }: Hook) -> Result<u8, Error> {
     let mut input = Vec::new();
     io::stdin()
-        .take(LONGEST_CALL + 1)
+        .take(MAX_CALL + 1)
         .read_to_end(&mut input)
         .map_err(|cause| Error::new(ErrorCode::Io, format!("cannot read the call: {cause}")))?;
-    if input.len() as u64 > LONGEST_CALL {
+    if input.len() as u64 > MAX_CALL {
         return Err(Error::new(ErrorCode::TooLarge, "the call is longer than 16 MiB"));
     }
     // What is left once the words that `run` doesn't take are gone.

@@ -19,7 +19,7 @@ pub fn trust(sandbox: &Sandbox, json: bool) -> Result<u8, Error> {
     Ok(0)
 }
 
-/// With no path it only lists: what is in quarantine would be obeyed as soon as it is back.
+/// With no path it only lists: what is in quarantine would take effect as soon as it is back.
 pub fn restore(sandbox: &Sandbox, paths: &[PathBuf], json: bool) -> Result<u8, Error> {
     // One that can't be restored doesn't keep the others back.
     let mut outcome = Ok(0);
@@ -56,7 +56,7 @@ pub fn restore(sandbox: &Sandbox, paths: &[PathBuf], json: bool) -> Result<u8, E
 pub fn cache(arguments: Cache, json: bool) -> Result<u8, Error> {
     let sandbox = arguments.workspace.sandbox();
     let scope = if arguments.all { CacheScope::All } else { CacheScope::Workspace };
-    if arguments.clear || arguments.action == Some(CacheAction::Clear) {
+    if arguments.action == Some(CacheAction::Clear) {
         let in_use = sandbox.clear_caches(scope)?;
         if in_use > 0 {
             print::note(&format!("layers that running commands use were left alone: {in_use}"));

@@ -4,8 +4,7 @@ use std::io::IsTerminal;
 
 use stockade::{Command, Error, Evidence, Limit, NamedSession, Report, Sandbox, Status};
 
-use crate::arguments::Each;
-use crate::arguments::Run;
+use crate::arguments::{Each, Run};
 use crate::print;
 
 /// More than this would bury the command's own output.

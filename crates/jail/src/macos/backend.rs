@@ -11,15 +11,13 @@ use stockade_policy::{Policy, SeatbeltBase, Source};
 
 use super::home::Home;
 use super::layer::Layer;
-use super::running::Running;
+use super::running::MarkedTree;
 use super::scratch::Scratch;
 use super::tree::Marks;
-use crate::backend::{
-    Backend, BuildContext, Features, Network, PendingSandbox, Process, SharedResources,
-};
+use crate::backend::{Backend, BuildContext, Features, Network, PendingSandbox, SharedResources};
 use crate::error::Doing;
 use crate::seatbelt::{self, ProfileContext};
-use crate::{Error, Handlers, Launch};
+use crate::{Error, Handlers, Launch, Monitor};
 
 /// Programs that don't look at `TMPDIR`, and where in it each is told to write instead.
 const TEMPORARY: &[(&str, &str)] =
@@ -125,7 +123,7 @@ impl PendingSandbox for Pending {
         self: Box<Self>,
         launch: &Launch<'_>,
         Handlers { observer, .. }: Handlers,
-    ) -> Result<Box<dyn Process>, Error> {
+    ) -> Result<Monitor, Error> {
         let sandbox = self.sandbox.ok_or(Errno::INVAL).doing("start a sandbox without a policy")?;
         if observer.is_some() {
             let cause = io::Error::other("macOS tells only its own log of a denial");
@@ -138,6 +136,6 @@ impl PendingSandbox for Pending {
                 return Err(Error::new("use a folder as stdin, stdout or stderr", Errno::ISDIR));
             }
         }
-        Ok(Box::new(Running::launch(sandbox, launch)?))
+        MarkedTree::launch(sandbox, launch)
     }
 }

@@ -1,4 +1,4 @@
-//! A stand-in for the home folder, and for the other paths that Linux would mount something on.
+//! A substitute for the home folder, and for the other paths that Linux would mount something on.
 //!
 //! Each lies at its own path under one root: a private folder as a folder, a settings file as its
 //! copy, a cache as a link to the workspace's, and all else as a link to the host's. The variables
@@ -21,7 +21,7 @@ use crate::folders::private_folders;
 const SERVE_OFFLINE: &[&str] = &[".cargo/registry", ".cargo/git", "go/pkg", ".m2/repository"];
 
 /// Of a command's files, so many are looked at for the report.
-const MOST_LISTED: usize = 1000;
+const MAX_LISTED: usize = 1000;
 
 pub struct Home {
     pub root: PathBuf,
@@ -108,13 +108,13 @@ impl Home {
                 Some(_) => true,
                 None => self.given.contains(path) || discarded::is_ignored(files, path),
             };
-        for _ in 0..MOST_LISTED {
+        for _ in 0..MAX_LISTED {
             let Some(folder) = pending.pop() else { break };
             let entries = fs::read_dir(self.place(&folder)).into_iter().flatten().flatten();
             for path in entries
                 .map(|entry| folder.join(entry.file_name()))
                 .filter(|path| !is_scrap(path))
-                .take(MOST_LISTED - written.len())
+                .take(MAX_LISTED - written.len())
             {
                 if is_folder(&path) { pending.push(path) } else { written.push(path) }
             }

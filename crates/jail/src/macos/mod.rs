@@ -1,9 +1,9 @@
 //! macOS: `sandbox-exec` puts a command under the [`seatbelt`](crate::seatbelt) profile.
 //!
-//! There are no mounts and no namespaces. A command gets a [`scratch`] folder with a stand-in for
+//! There are no mounts and no namespaces. A command gets a [`scratch`] folder with a substitute for
 //! its [`home`], is started in [`spawn`], and is watched [`running`] until its whole [`tree`] is gone.
 //!
-//! All of that is plain POSIX but for [`darwin`]. With a stand-in for that one module, which confines
+//! All of that is plain POSIX but for [`darwin`]. With a substitute for that one module, which confines
 //! nothing, the tests run on Linux too.
 
 mod backend;

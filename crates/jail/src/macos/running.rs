@@ -15,10 +15,9 @@ use super::backend::BuiltSandbox;
 use super::darwin;
 use super::spawn::{Owned, Suspended};
 use super::tree::{self, Marks};
-use crate::backend::{Event, PrivateFiles, Process, WATCHED};
 use crate::error::Doing;
 use crate::monitor::{JobControl, Monitor, ProcessTree, StatusChange, TerminalUse, limits};
-use crate::{Ending, Error, Launch, Usage, with_signals_blocked};
+use crate::{Confinement, Ending, Error, Launch, PrivateFiles, Usage, with_signals_blocked};
 
 /// Between two checks of the tree, with a limit and without.
 const CHECK_EVERY: (Duration, Duration) = (Duration::from_millis(25), Duration::from_millis(250));
@@ -29,8 +28,6 @@ const WAIT: &str = "wait for the command";
 
 /// A stop or the end of the first process, with what it used.
 type Change = io::Result<(ExitStatus, Usage)>;
-
-pub type Running = Monitor<MarkedTree>;
 
 pub struct MarkedTree {
     /// `None` once it has been reaped, when its number may pass to another.
@@ -45,8 +42,8 @@ pub struct MarkedTree {
     sandbox: BuiltSandbox,
 }
 
-impl Running {
-    pub fn launch(sandbox: BuiltSandbox, launch: &Launch<'_>) -> Result<Self, Error> {
+impl MarkedTree {
+    pub fn launch(sandbox: BuiltSandbox, launch: &Launch<'_>) -> Result<Monitor, Error> {
         let job = JobControl::of(launch)?;
         let (marks, limits) = (sandbox.marks.clone(), launch.limits);
         let suspended = Suspended::new(
@@ -92,11 +89,9 @@ impl Running {
         let (first, watchdog, peak) = (Some(pid), Some(watchdog), Usage::default());
         let marked =
             MarkedTree { first, marks, status_fd, changes, watchdog, peak, missing, sandbox };
-        Ok(Self::begin(marked, limits, CHECK_EVERY.0, job))
+        Ok(Monitor::begin(marked, limits, CHECK_EVERY.0, job))
     }
-}
 
-impl MarkedTree {
     /// Signals the first process, with its group if it leads one.
     fn signal_group(&self, signal: Signal) {
         let _ = self
@@ -124,18 +119,17 @@ impl MarkedTree {
         self.watchdog = None;
         self.marks.kill_all()
     }
-
-    /// The waiting thread reaps the first process. Pending for that could take for ever: on macOS
-    /// a process that exits waits for its terminal's output to be read.
-    fn kill(&mut self) {
-        if self.first.is_some() {
-            self.kill_first();
-            self.kill_rest();
-        }
-    }
 }
 
 impl ProcessTree for MarkedTree {
+    fn confinement(&mut self) -> &mut dyn Confinement {
+        self
+    }
+
+    fn usage(&mut self) -> Usage {
+        self.measure().1
+    }
+
     fn status_fd(&self) -> BorrowedFd<'_> {
         self.status_fd.as_fd()
     }
@@ -186,33 +180,22 @@ impl ProcessTree for MarkedTree {
     }
 }
 
-impl Process for Running {
+impl Confinement for MarkedTree {
     fn isolation(&self) -> (IsolationLevel, Vec<String>) {
-        (IsolationLevel::Basic, self.tree.missing.iter().map(|&gap| gap.into()).collect())
+        (IsolationLevel::Basic, self.missing.iter().map(|&gap| gap.into()).collect())
     }
 
-    fn next(
-        &mut self,
-        watched: [Option<BorrowedFd<'_>>; WATCHED],
-        until: Option<Instant>,
-    ) -> Result<Event, Error> {
-        Monitor::next(self, watched, until)
-    }
-
-    fn usage(&mut self) -> (Duration, Usage) {
-        (self.age(), self.tree.measure().1)
-    }
-
-    fn cancel(&mut self) {
-        Monitor::cancel(self);
-    }
-
+    /// The waiting thread reaps the first process. Waiting for that could take for ever: on macOS
+    /// a process that exits waits for its terminal's output to be read.
     fn kill(&mut self) {
-        self.tree.kill();
+        if self.first.is_some() {
+            self.kill_first();
+            self.kill_rest();
+        }
     }
 
     fn private_files(&mut self, policy: &Policy) -> PrivateFiles {
-        let home = &self.tree.sandbox.home;
+        let home = &self.sandbox.home;
         PrivateFiles {
             discarded: home.written(&policy.files),
             prefix: Some(home.root.clone()),

@@ -1,5 +1,6 @@
 //! Watches a command until its whole tree has ended: time, limits, signals and stops.
 
+pub mod confinement;
 pub mod limits;
 pub mod signals;
 mod terminal;
@@ -16,14 +17,24 @@ use stockade_policy::Limits;
 use self::signals::Signals;
 use self::terminal::Terminal;
 pub use self::terminal::TerminalUse;
-use crate::backend::{Event, WATCHED};
 use crate::error::Doing;
-use crate::{Ending, Error, Launch, Outcome, Role, Usage};
+use crate::{Confinement, Ending, Error, Launch, Outcome, Role, Usage};
 
+/// How many of the caller's descriptors [`Monitor::next`] watches.
+const WATCHED: usize = 5;
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
 /// Time for the other programs of a stopped job to put the terminal in order.
 const SETTLE: Duration = Duration::from_millis(50);
+
+/// Why [`Monitor::next`] returned.
+#[derive(Debug)]
+pub enum Event {
+    /// Which of the caller's descriptors can be read. None can if its time has come.
+    Ready([bool; WATCHED]),
+    /// The command and everything it started have ended.
+    Ended(Outcome),
+}
 
 /// What has happened to the command's first process.
 pub enum StatusChange {
@@ -33,7 +44,12 @@ pub enum StatusChange {
 }
 
 /// A command's tree, as one platform reaches it.
-pub trait ProcessTree {
+pub trait ProcessTree: Send {
+    fn confinement(&mut self) -> &mut dyn Confinement;
+
+    /// What it has used, and holds now.
+    fn usage(&mut self) -> Usage;
+
     /// Readable when [`Self::read_status`] won't wait.
     fn status_fd(&self) -> BorrowedFd<'_>;
 
@@ -84,9 +100,10 @@ impl JobControl {
     }
 }
 
-pub struct Monitor<T> {
+/// A command in its sandbox. Dropping it kills everything inside.
+pub struct Monitor {
     /// Dropped first, so the command is gone when the signals and the terminal are given back.
-    pub tree: T,
+    tree: Box<dyn ProcessTree>,
     job: JobControl,
     limits: Limits,
     started: Instant,
@@ -101,11 +118,16 @@ pub struct Monitor<T> {
     is_resuming: bool,
 }
 
-impl<T: ProcessTree> Monitor<T> {
-    pub fn begin(tree: T, limits: Limits, first_check: Duration, job: JobControl) -> Self {
+impl Monitor {
+    pub(crate) fn begin(
+        tree: impl ProcessTree + 'static,
+        limits: Limits,
+        first_check: Duration,
+        job: JobControl,
+    ) -> Self {
         let started = Instant::now();
         Self {
-            tree,
+            tree: Box::new(tree),
             job,
             limits,
             started,
@@ -117,8 +139,14 @@ impl<T: ProcessTree> Monitor<T> {
         }
     }
 
-    pub fn age(&self) -> Duration {
-        self.started.elapsed()
+    /// Its sandbox.
+    pub fn confinement(&mut self) -> &mut dyn Confinement {
+        self.tree.confinement()
+    }
+
+    /// How long the command has run, and what its tree has used and holds now.
+    pub fn usage(&mut self) -> (Duration, Usage) {
+        (self.started.elapsed(), self.tree.usage())
     }
 
     /// Supervises until the command ends, one of `watched` can be read, or `until` comes.
@@ -162,7 +190,7 @@ impl<T: ProcessTree> Monitor<T> {
         }
     }
 
-    /// Ends the whole tree: SIGTERM, a short grace, SIGKILL.
+    /// Starts ending the whole tree: SIGTERM, a short grace, SIGKILL.
     pub fn cancel(&mut self) {
         self.end(Ending::Cancelled);
     }
@@ -219,7 +247,7 @@ impl<T: ProcessTree> Monitor<T> {
             StatusChange::Ended(status, usage, passed) => {
                 recover(status.signal().is_some());
                 let ending = self.ending.or(passed);
-                Ok(Some(Outcome { status, ending, duration: self.age(), usage }))
+                Ok(Some(Outcome { status, ending, duration: self.started.elapsed(), usage }))
             }
         }
     }

@@ -100,7 +100,7 @@ pub fn rules(
     denies.fixed(SIDE_DOORS);
 }
 
-/// Nothing can be put in a path's place, so a stand-in's path is simply out of reach.
+/// Nothing can be put in a path's place, so a substitute's path is simply out of reach.
 fn rights(policy: &Policy, effect: &Effect) -> Rights {
     let none = Rights::default();
     match effect {

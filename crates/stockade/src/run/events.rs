@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use stockade_fs::lock;
 
 use super::capture::unfinished_character;
-use crate::sync::lock;
 use crate::timeline::{ActivityBuffer, Sample};
 use crate::{Change, Denial, Error, Event, EventKind, Report};
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use stockade_jail::{Cancel, Ending, Event, Outcome, PrivateFiles, Process};
+use stockade_jail::{Cancel, Ending, Event, Monitor, Outcome, PrivateFiles};
 
 use super::events::EventStream;
 use super::guard::ActiveGuard;
@@ -22,7 +22,7 @@ use crate::{Denial, Error, EventKind, Isolation, Limit, Mode, Report, Status, Us
 const TELEMETRY: Duration = Duration::from_millis(500);
 
 pub struct Execution {
-    pub running: Box<dyn Process>,
+    pub monitor: Monitor,
     pub guard: Option<ActiveGuard>,
     pub streams: Streams,
     /// The denials that `--trace` sees.
@@ -54,14 +54,14 @@ impl Execution {
     ) -> Result<Report, Error> {
         let outcome = self.supervise(cancel, events);
         if outcome.is_err() {
-            self.running.kill();
+            self.monitor.confinement().kill();
         }
         if let Some(active) = &self.guard {
             active.guard.close_tasks();
         }
         let RunContext { host, policy, denials, .. } = &mut self.context;
         let PrivateFiles { copies, read_copies, discarded, refused, unkept, prefix } =
-            self.running.private_files(policy);
+            self.monitor.confinement().private_files(policy);
         host.clear_cache();
         for denial in refused.iter().filter_map(|path| lost_write(host, policy, path)) {
             record(denials, denial);
@@ -97,14 +97,14 @@ impl Execution {
                 self.guard.as_mut().map_or(Ok(([None; 2], None)), ActiveGuard::watch)?;
             let until = until.into_iter().chain(next_telemetry).min();
             let event =
-                self.running.next([stdout, stderr, cancel.map(AsFd::as_fd), changes, tasks], until);
+                self.monitor.next([stdout, stderr, cancel.map(AsFd::as_fd), changes, tasks], until);
             let [stdout, stderr, is_cancelled, has_changes, has_tasks] =
                 match event.map_err(Error::confining)? {
                     Event::Ended(outcome) => return Ok(outcome),
                     Event::Ready(ready) => ready,
                 };
             if let Some(guard) = self.guard.as_mut().filter(|_| has_changes) {
-                guard.on_changes(&mut *self.running, &self.context)?;
+                guard.on_changes(self.monitor.confinement(), &self.context)?;
             }
             if let Some(guarded) = self.guard.as_ref().filter(|_| has_tasks) {
                 guarded.guard.run_tasks();
@@ -115,7 +115,7 @@ impl Execution {
             }
             if is_cancelled {
                 cancel = None;
-                self.running.cancel();
+                self.monitor.cancel();
             }
             if let Some((events, _)) =
                 events.zip(next_telemetry.filter(|due| *due <= Instant::now()))
@@ -127,7 +127,7 @@ impl Execution {
     }
 
     fn telemetry(&mut self, events: &EventStream) {
-        let (elapsed, usage) = self.running.usage();
+        let (elapsed, usage) = self.monitor.usage();
         let (elapsed_ms, cpu_ms) = (elapsed.as_millis() as u64, usage.cpu.as_millis() as u64);
         events.push(EventKind::Telemetry { elapsed_ms, cpu_ms, memory_bytes: usage.memory });
         // The gateway's denials stay there, for the report of whichever command ends next.
@@ -184,7 +184,7 @@ impl Execution {
                 .filter_map(|name| variables::denial(host, policy, name))
                 .for_each(|it| record(&mut denials, it));
         }
-        let (level, mut missing) = self.running.isolation();
+        let (level, mut missing) = self.monitor.confinement().isolation();
         if !features.has_broker && policy.mode == Mode::WorkspaceWrite {
             missing.push(stockade_jail::NO_BROKER.into());
         }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 use stockade_guard::{Finished, Guard, Mounting};
-use stockade_jail::{Judge, Mask, Process, Recorder};
+use stockade_jail::{Confinement, Judge, Mask, Recorder};
 use stockade_policy::Host;
 use stockade_policy::files::Effect;
 
@@ -49,7 +49,7 @@ impl ActiveGuard {
 
     pub fn on_changes(
         &mut self,
-        jail: &mut dyn Process,
+        jail: &mut dyn Confinement,
         context: &RunContext,
     ) -> Result<(), Error> {
         let RunContext { policy, features, .. } = context;

@@ -89,12 +89,12 @@ fn attempt(
     let started = armed.map(Option::unzip).map(|(guard, judge)| {
         let secrets = guard.as_ref().and_then(|it: &ActiveGuard| it.guard.secret_tracker());
         let handlers = Handlers { observer, judge: judge.flatten(), recorder, secrets };
-        jail.start(&launch, handlers).map(|running| (running, guard))
+        jail.start(&launch, handlers).map(|monitor| (monitor, guard))
     });
     // What the user changes later must not pass for the work of a command that never began.
     recording.take_if(|_| !matches!(started, Ok(Ok(_)))).map(Recording::finish);
-    Ok(started?.map(|(running, guard)| Execution {
-        running,
+    Ok(started?.map(|(monitor, guard)| Execution {
+        monitor,
         guard,
         streams,
         observed,

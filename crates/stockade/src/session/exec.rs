@@ -6,7 +6,7 @@ use super::approval::Permit;
 use super::{Notice, Session};
 use crate::command::Input;
 use crate::run::{self, RunKind};
-use crate::sync::interrupt;
+use crate::threads::interrupt;
 use crate::{Command, Error, Job, Report};
 
 /// Gives the threads that deliver a result the cores, before clearing up takes them.

@@ -27,7 +27,7 @@ pub use self::observer::Notice;
 use self::observer::{Approver, Observer};
 use self::state::SessionState;
 use self::store::Mailbox;
-use crate::sync::interrupt::{self, Interrupt};
+use crate::threads::interrupt::{self, Interrupt};
 use crate::{
     Answer, ApprovalPolicy, ApprovalRequest, ApprovalStatus, Error, Mode, Reviewable, Sandbox, Tool,
 };

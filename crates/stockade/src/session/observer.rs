@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::Session;
 use super::approval::Notifier;
-use crate::sync::interrupt;
+use crate::threads::interrupt;
 use crate::timeline::{Activity, ActivityKind};
 use crate::{Answer, ApprovalDecision, ApprovalRequest, Event, ReviewedCall};
 

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
+use stockade_fs::lock;
 use stockade_policy::Settings;
 
 use super::approval::Enforcer;
@@ -10,7 +11,6 @@ use super::jobs::Jobs;
 use super::prewarm::Prewarm;
 use super::resources::SessionResources;
 use crate::config::Config;
-use crate::sync::lock;
 use crate::timeline::{Activity, Writer};
 use crate::{ApprovalPolicy, Error, ErrorCode, Mode, Sandbox};
 

@@ -6,7 +6,7 @@ use stockade_jail::Cancel;
 
 use super::run_control::RunControl;
 use crate::run::{self, Execution, Shared, Unshared};
-use crate::sync::interrupt;
+use crate::threads::interrupt;
 use crate::{Command, Error, Event, Report, Sandbox};
 
 fn start(sandbox: &Sandbox, command: &Command) -> Result<Execution, Error> {
@@ -41,7 +41,7 @@ pub fn with_events(
         let deliver = || std::iter::from_fn(|| events.next()).for_each(sink);
         let thread = std::thread::Builder::new().spawn_scoped(scope, deliver);
         if thread.is_err() {
-            execution.running.cancel();
+            execution.monitor.cancel();
         }
         events.finish(execution.wait(control.as_ref().map(|it| &*it.stop), Some(&events)));
         // With the command gone, signals are this process's own again.

@@ -3,8 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::Mutex;
 
+use stockade_fs::lock;
+
 use super::{Activity, ActivityState, Sample, Tail};
-use crate::sync::lock;
 use crate::{Denial, Error, Report};
 
 /// How much of the end of a command's output is kept.

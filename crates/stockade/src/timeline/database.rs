@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 
 use rusqlite::{Connection, Row, TransactionBehavior, params};
+use stockade_fs::lock;
 
 use super::buffer::{TAIL_BYTES, Update};
 use super::{Activity, ActivityBuffer, ActivityState, Selection, Tail};
 use crate::state::SESSIONS;
 use crate::state::database::{Failure, connect, json, select, stamp, text};
 use crate::state::process_lock::{ProcessLock, living};
-use crate::sync::lock;
 use crate::{Error, ErrorCode};
 
 const MIGRATIONS: &[&str] = &[

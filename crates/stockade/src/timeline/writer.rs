@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use stockade_fs::lock;
+
 use super::{Activity, ActivityBuffer, ActivityKind, ActivityState, Database};
 use crate::Error;
 use crate::state::is_watched;
-use crate::sync::{Poller, lock};
+use crate::threads::PollThread;
 
 const INTERVAL: Duration = Duration::from_millis(100);
 /// The output of ended commands that waits in memory for somebody to watch.
@@ -15,7 +17,7 @@ const WAITING_BYTES: usize = 512 << 10;
 /// Reached only by tiny outputs, or while the database can't be written.
 const MAX_BUFFERS: usize = 1000;
 
-static WRITERS: Poller<Writer> = Poller::new(INTERVAL, |writers| {
+static WRITERS: PollThread<Writer> = PollThread::new(INTERVAL, |writers| {
     for group in writers.chunk_by(|one, other| one.state == other.state) {
         let is_watched = is_watched(&group[0].state);
         group.iter().for_each(|writer| writer.write(&mut lock(&writer.mode), is_watched));

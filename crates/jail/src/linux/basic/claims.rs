@@ -10,7 +10,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use rustix::fs::{MemfdFlags, OFlags};
 
@@ -63,7 +63,7 @@ impl ClaimLog {
     }
 
     fn current(&self) -> MutexGuard<'_, Known> {
-        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = stockade_fs::lock(&self.known);
         let mut buffer = [0; 8192];
         loop {
             let count = self.file.read_at(&mut buffer, known.read_to).unwrap_or(0);

@@ -21,7 +21,7 @@ use stockade_policy::{Policy, Source, within};
 use super::caches::Caches;
 use super::claims::{ClaimLog, Made};
 use crate::Error;
-use crate::backend::PrivateFiles;
+use crate::PrivateFiles;
 use crate::error::Doing;
 use crate::linux::broker::Identity;
 use crate::linux::mounts::cache_folder::Item;

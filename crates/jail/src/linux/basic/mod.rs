@@ -21,11 +21,10 @@ mod supervisor;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
+use stockade_policy::Policy;
 use stockade_policy::files::Files;
-use stockade_policy::{IsolationLevel, Policy};
 
 use self::broker::BasicView;
 use self::claims::ClaimLog;
@@ -34,13 +33,9 @@ use self::loopback::Loopback;
 pub use self::requirements::{missing, probe};
 use self::supervisor::BasicJail;
 use super::mounts::layer::Layer;
-use super::tree::{InitHandle, Running};
-use crate::backend::{
-    Backend, BuildContext, Event, Features, Network, PendingSandbox, PrivateFiles, Process,
-    SharedResources, WATCHED,
-};
+use crate::backend::{Backend, BuildContext, Features, Network, PendingSandbox, SharedResources};
 use crate::error::Doing;
-use crate::{Error, Handlers, Launch, Usage};
+use crate::{Error, Handlers, Launch, Monitor};
 
 /// Landlock and seccomp alone.
 pub struct Basic;
@@ -138,67 +133,12 @@ impl PendingSandbox for Pending {
         self.shared.network().ok_or(Errno::INVAL).doing("serve the host's own network")
     }
 
-    fn start(
-        self: Box<Self>,
-        launch: &Launch<'_>,
-        handlers: Handlers,
-    ) -> Result<Box<dyn Process>, Error> {
+    fn start(self: Box<Self>, launch: &Launch<'_>, handlers: Handlers) -> Result<Monitor, Error> {
         let Self { shared, layer, built } = *self;
         let (level, files, mut home) =
             built.ok_or(Errno::INVAL).doing("start a sandbox without a plan")?;
         level.check_hidden()?;
         home.make_tmpdir()?;
-        let running = BasicJail::start((level, files), launch, handlers)?;
-        Ok(Box::new(Started { running, home, layer, shared }))
-    }
-}
-
-/// Its parts are dropped in this order.
-struct Started {
-    running: Running<BasicJail>,
-    home: Home,
-    layer: Option<Layer>,
-    shared: BasicResources,
-}
-
-impl Process for Started {
-    fn isolation(&self) -> (IsolationLevel, Vec<String>) {
-        let missing = missing(self.shared.loopback.is_none());
-        (
-            IsolationLevel::Basic,
-            missing.into_iter().chain(self.running.tree.jail.missing()).map(Into::into).collect(),
-        )
-    }
-
-    fn next(
-        &mut self,
-        watched: [Option<BorrowedFd<'_>>; WATCHED],
-        until: Option<Instant>,
-    ) -> Result<Event, Error> {
-        self.running.next(watched, until)
-    }
-
-    fn usage(&mut self) -> (Duration, Usage) {
-        self.running.usage()
-    }
-
-    fn cancel(&mut self) {
-        self.running.cancel();
-    }
-
-    fn kill(&mut self) {
-        self.running.tree.jail.kill();
-    }
-
-    fn private_files(&mut self, policy: &Policy) -> PrivateFiles {
-        let broker = self.running.tree.jail.stop_broker();
-        let left = match broker.level.has_written() {
-            true => self.home.private_files(&policy.files, self.layer.as_ref()),
-            false => PrivateFiles::default(),
-        };
-        broker.finish_removals();
-        let (copies, refused) = (broker.level.private_copies(), broker.take_refused());
-        let read_copies = super::broker::lock(&broker.level.read_copies).iter().cloned().collect();
-        PrivateFiles { copies, read_copies, refused, prefix: Some(self.home.root.clone()), ..left }
+        BasicJail::start((level, files, home), (layer, shared), launch, handlers)
     }
 }

@@ -8,13 +8,14 @@ use std::sync::{Arc, mpsc};
 
 use rustix::net::Shutdown;
 use rustix::process::{self, PidfdFlags};
-
 use stockade_policy::files::Files;
+use stockade_policy::{IsolationLevel, Policy};
 
 use super::broker::BasicView;
 use super::claims::ClaimLog;
-use super::requirements::NESTING_REMEDY;
-use super::{filter, rulesets};
+use super::home::Home;
+use super::requirements::{NESTING_REMEDY, missing};
+use super::{BasicResources, filter, rulesets};
 use crate::error::Doing;
 use crate::linux::broker::{Broker, InitLink, Serving};
 use crate::linux::child::message::{Channel, Failure, InitRequest, Notice, SharedRef, Start};
@@ -22,14 +23,15 @@ use crate::linux::child::program::Program;
 use crate::linux::child::{self, basic_command, reaper};
 use crate::linux::failure::vanished;
 use crate::linux::landlock;
+use crate::linux::mounts::layer::Layer;
 use crate::linux::process::USUAL_DESCRIPTORS;
 use crate::linux::signals::with_all_blocked;
 use crate::linux::sys::{self, Errno, Stack};
 use crate::linux::tree::cgroup::Cgroup;
 use crate::linux::tree::meter::Tree;
-use crate::linux::tree::{InitHandle, Running};
+use crate::linux::tree::{self, InitHandle};
 use crate::monitor::JobControl;
-use crate::{Error, Handlers, Launch};
+use crate::{Confinement, Error, Handlers, Launch, Monitor, PrivateFiles};
 
 const PREPARE: &str = "prepare the sandbox";
 
@@ -46,15 +48,20 @@ pub struct BasicJail {
     arguments: Arc<reaper::Arguments>,
     program: Box<Program>,
     stack: Arc<Stack>,
+    /// Dropped before the layer, which holds it.
+    home: Home,
+    layer: Option<Layer>,
+    resources: BasicResources,
 }
 
 impl BasicJail {
     /// Runs the command, or nothing at all if any part of its confinement fails.
     pub fn start(
-        (mut level, files): (BasicView, Files),
+        (mut level, files, home): (BasicView, Files, Home),
+        (layer, resources): (Option<Layer>, BasicResources),
         launch: &Launch<'_>,
         handlers: Handlers,
-    ) -> Result<Running<Self>, Error> {
+    ) -> Result<Monitor, Error> {
         let job = JobControl::of(launch)?;
         let mut program = Box::new(Program::new(launch, &job)?);
         // The reaper stops ignoring it, to learn how its children end.
@@ -95,7 +102,18 @@ impl BasicJail {
         let broker = Broker::new((level, files, init), launch.stdio, handlers)?;
         let serving = Serving::new(broker).doing(PREPARE)?;
         let stack = Arc::new(Stack::new().doing(PREPARE)?);
-        let mut jail = Self { channel, reaper: None, serving, private, arguments, program, stack };
+        let mut jail = Self {
+            channel,
+            reaper: None,
+            serving,
+            private,
+            arguments,
+            program,
+            stack,
+            home,
+            layer,
+            resources,
+        };
 
         let entries = cgroup.iter().flat_map(Cgroup::entries);
         let fds: Vec<_> =
@@ -135,18 +153,7 @@ impl BasicJail {
             // SAFETY: the jail keeps the arguments.
             jail.request(InitRequest::Trace(unsafe { SharedRef::new(&filter[..]) }));
         }
-        Ok(Running::start(jail, launch.limits, cgroup, job))
-    }
-
-    /// Waits for the broker's last call. Call it once the command has ended.
-    pub fn stop_broker(&mut self) -> &Broker<BasicView> {
-        self.serving.stop();
-        &self.serving.broker
-    }
-
-    /// What a signal could still do to a call, as `isolation.missing` lists it.
-    pub fn missing(&self) -> Option<&'static str> {
-        self.arguments.command.shared.missing()
+        Ok(tree::monitor(jail, launch.limits, cgroup, job))
     }
 
     fn broadcast(&self, signal: i32) {
@@ -213,6 +220,14 @@ impl InitHandle for BasicJail {
         }
         bytes
     }
+}
+
+impl Confinement for BasicJail {
+    fn isolation(&self) -> (IsolationLevel, Vec<String>) {
+        let missing = missing(self.resources.loopback.is_none()).into_iter();
+        let of_signals = self.arguments.command.shared.missing();
+        (IsolationLevel::Basic, missing.chain(of_signals).map(Into::into).collect())
+    }
 
     fn kill(&mut self) {
         let Some(reaper) = self.reaper.take() else { return };
@@ -221,11 +236,24 @@ impl InitHandle for BasicJail {
         while let Ok(Some(_)) = self.channel.receive() {}
         sys::reap(reaper);
     }
+
+    fn private_files(&mut self, policy: &Policy) -> PrivateFiles {
+        self.serving.stop();
+        let broker = &self.serving.broker;
+        let left = match broker.level.has_written() {
+            true => self.home.private_files(&policy.files, self.layer.as_ref()),
+            false => PrivateFiles::default(),
+        };
+        broker.finish_removals();
+        let (copies, refused) = (broker.level.private_copies(), broker.take_refused());
+        let read_copies = stockade_fs::lock(&broker.level.read_copies).iter().cloned().collect();
+        PrivateFiles { copies, read_copies, refused, prefix: Some(self.home.root.clone()), ..left }
+    }
 }
 
 impl Drop for BasicJail {
     fn drop(&mut self) {
         self.kill();
-        self.stop_broker();
+        self.serving.stop();
     }
 }

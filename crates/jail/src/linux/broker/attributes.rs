@@ -9,7 +9,7 @@ use rustix::io::{Errno, Result};
 use super::{Answer, Broker, Caller, Calls, Named, Object, Target, View};
 use crate::{Change, Operation};
 
-const MOST_XATTR_BYTES: u64 = 1 << 16;
+const MAX_XATTR_BYTES: u64 = 1 << 16;
 
 /// How a call names its file.
 #[derive(Clone, Copy)]
@@ -161,7 +161,7 @@ where
 
     fn set_xattr(&self, caller: &Caller, by: By) -> Result<Answer> {
         let size =
-            Some(caller.args[3]).filter(|&size| size <= MOST_XATTR_BYTES).ok_or(Errno::TOOBIG)?;
+            Some(caller.args[3]).filter(|&size| size <= MAX_XATTR_BYTES).ok_or(Errno::TOOBIG)?;
         let (name, value) = (caller.text(1)?, caller.bytes(2, size as usize)?);
         let (object, flags) =
             (self.target(caller, by)?, XattrFlags::from_bits_retain(caller.int(4) as u32));

@@ -4,11 +4,12 @@ use std::path::Path;
 
 use rustix::fs::{self, AtFlags, CWD, Mode, ResolveFlags};
 use rustix::io::{Errno, Result};
+use stockade_fs::lock;
 use stockade_policy::files::{Effect, Grant};
 use stockade_policy::within;
 
 use super::walk::HOLD;
-use super::{Broker, Caller, Entry, Target, View, lock, proc_text, status};
+use super::{Broker, Caller, Entry, Target, View, proc_text, status};
 use crate::{Change, Operation};
 
 impl<L> Broker<L>

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, Result};
+use stockade_fs::lock;
 
-use super::lock;
 use crate::linux::child::message::{Channel, InitRequest, Notice};
 use crate::linux::child::tracer::InitState;
 

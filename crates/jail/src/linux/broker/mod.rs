@@ -27,11 +27,12 @@ use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, RwLock};
 
 use libc::c_long;
 use rustix::fs::OFlags;
 use rustix::io::{Errno, Result};
+use stockade_fs::lock;
 use stockade_policy::files::{Effect, Files};
 
 pub use self::caller::{Answer, Caller, proc_text, read_memory};
@@ -46,7 +47,7 @@ use crate::error::Doing;
 use crate::{Call, Error, Handlers, Judge, PathObserver, Purpose, Recorder, SecretTracker};
 
 /// No report lists more refused paths.
-const MOST_REFUSED: usize = 100;
+const MAX_REFUSED: usize = 100;
 
 pub type Handler<L> = fn(&Broker<L>, &Caller) -> Result<Answer>;
 
@@ -137,7 +138,7 @@ impl<L> Broker<L> {
             return Ok(());
         }
         let mut refused = lock(&self.refused);
-        if refused.len() < MOST_REFUSED && !refused.iter().any(|known| known == path) {
+        if refused.len() < MAX_REFUSED && !refused.iter().any(|known| known == path) {
             refused.push(path.into());
         }
         Err(Errno::ACCESS)
@@ -172,10 +173,6 @@ impl<L> Broker<L> {
 /// The handler of a call, in the first of `parts` that has it.
 pub fn handler<L>(parts: &[&Calls<L>], number: c_long) -> Option<Handler<L>> {
     parts.iter().copied().flatten().find(|(known, _)| *known == number).map(|(_, it)| *it)
-}
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub fn errno(error: io::Error) -> Errno {

@@ -8,7 +8,7 @@ use libc::AT_FDCWD;
 use rustix::fs::{self, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::{Errno, Result};
 
-use super::walk::MOST_LINKS;
+use super::walk::MAX_LINKS;
 use super::{Answer, Broker, Caller, Calls, Entry, Named, Object, Target, View};
 use super::{fifo, kind, proc_text};
 use crate::{Change, Opening, Operation, Purpose, Verdict};
@@ -106,7 +106,7 @@ where
         if flags.contains(OFlags::TMPFILE) {
             return self.open_unnamed(caller, &named, flags, mode);
         }
-        for _ in 0..MOST_LINKS {
+        for _ in 0..MAX_LINKS {
             // An exclusive `open` follows no symlink, so the name is all that matters.
             match (!is_exclusive).then(|| self.object(caller, &named, follows)) {
                 Some(Ok(object)) => return self.open_existing(caller, object, flags),

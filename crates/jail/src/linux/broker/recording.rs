@@ -10,11 +10,12 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
 use rustix::io::{Errno, Result};
+use stockade_fs::lock;
 use stockade_policy::files::Effect;
 use stockade_policy::within;
 
 use super::verdicts::AGAIN_ALONE;
-use super::{Answer, Broker, Caller, Entry, Named, Object, View, errno, former_path, lock};
+use super::{Answer, Broker, Caller, Entry, Named, Object, View, errno, former_path};
 use crate::{CALL_BEGINS, CALL_ENDS, Operation};
 
 /// The name of a file that `O_TMPFILE` made is its inode number.

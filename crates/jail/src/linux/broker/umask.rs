@@ -10,9 +10,10 @@ use std::time::{Duration, Instant};
 
 use rustix::fs::Mode;
 use rustix::io::Result;
+use stockade_fs::lock;
 
 use super::caller::field;
-use super::{Answer, Broker, Caller, lock, proc_text};
+use super::{Answer, Broker, Caller, proc_text};
 use crate::linux::sys;
 
 thread_local! {

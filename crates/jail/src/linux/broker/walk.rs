@@ -15,7 +15,7 @@ use rustix::io::{Errno, Result};
 use super::{Broker, Caller, View};
 
 /// The kernel gives up on a path after this many symlinks.
-pub const MOST_LINKS: usize = 40;
+pub const MAX_LINKS: usize = 40;
 
 pub const HOLD: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 
@@ -191,7 +191,7 @@ where
             return fs::openat2(from, path, flags, Mode::empty(), resolve);
         }
         let (mut at, mut path) = (None::<OwnedFd>, path.as_bytes().to_vec());
-        for _ in 0..=MOST_LINKS {
+        for _ in 0..=MAX_LINKS {
             let mut start = Start(at.as_ref().map_or(from, AsFd::as_fd), ResolveFlags::NO_SYMLINKS);
             if let Some(root) = self.root() {
                 let climbs = path.split(|&byte| byte == b'/').any(|name| name == b"..");

@@ -17,8 +17,9 @@ use rustix::fs::OFlags;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use rustix::io::{Errno, Result, retry_on_intr};
 use rustix::net::{self, AddressFamily, SendFlags, Shutdown, SocketFlags, SocketType};
+use stockade_fs::lock;
 
-use super::{Answer, Broker, Caller, Calls, Identity, Named, View, lock, status};
+use super::{Answer, Broker, Caller, Calls, Identity, Named, View, status};
 use crate::{SavePart, SecretTracker};
 
 /// After one of these, a path may lead to new content.
@@ -26,7 +27,7 @@ const CHANGES: u32 =
     libc::IN_ALL_EVENTS & !(libc::IN_ACCESS | libc::IN_OPEN | libc::IN_CLOSE_NOWRITE);
 
 /// The first events of a save wait this long for its end.
-const LONGEST_SAVE: Duration = Duration::from_millis(37);
+const MAX_SAVE: Duration = Duration::from_millis(37);
 const CHECK_EVERY: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000 };
 
 const HEADER: usize = size_of::<libc::inotify_event>();
@@ -145,8 +146,8 @@ impl Instance {
         retry_on_intr(|| poll(&mut ready, None))?;
         let (mut events, mut checked, began) = (self.read()?, 0, Instant::now());
         while checked < events.len() {
-            let is_last = began.elapsed() >= LONGEST_SAVE;
-            while began.elapsed() < LONGEST_SAVE && is_saving(&events[checked..], secrets) {
+            let is_last = began.elapsed() >= MAX_SAVE;
+            while began.elapsed() < MAX_SAVE && is_saving(&events[checked..], secrets) {
                 retry_on_intr(|| poll(&mut ready[..1], Some(&CHECK_EVERY)))?;
                 events.extend(self.read().unwrap_or_default());
             }

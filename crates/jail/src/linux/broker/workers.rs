@@ -12,12 +12,13 @@ use std::time::{Duration, Instant};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::fs::{self, FlockOperation, Mode, OFlags};
 use rustix::io::{Errno, Result};
+use stockade_fs::lock;
 
 use super::verdicts::AGAIN_ALONE;
-use super::{Answer, Broker, Caller, View, lock, opening, umask};
+use super::{Answer, Broker, Caller, View, opening, umask};
 use crate::linux::sys;
 
-const MOST_WORKERS: usize = 16;
+const MAX_WORKERS: usize = 16;
 /// How soon [`View::tidy`] is called.
 const TIDY_AFTER: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 /// Between two looks at the staged files. The broker doesn't see `close`.
@@ -114,7 +115,7 @@ where
         if idle.0 > 0 {
             idle.1 = true;
             self.wanted.notify_one();
-        } else if self.count.load(SeqCst) < MOST_WORKERS && self.receiving.try_lock().is_ok() {
+        } else if self.count.load(SeqCst) < MAX_WORKERS && self.receiving.try_lock().is_ok() {
             self.count.fetch_add(1, SeqCst);
             self.spawn(Self::work);
         }

@@ -17,7 +17,7 @@ use crate::linux::sys::{self, Errno, Stack, signal_bit};
 
 /// After this many rounds, a child is taken to be held back by a tracer further down.
 const PATIENT_ROUNDS: u32 = 50;
-const MOST_DEPTH: u32 = 32;
+const MAX_DEPTH: u32 = 32;
 
 pub struct Arguments {
     pub supervisor: ManuallyDrop<Channel<Notice, InitRequest>>,
@@ -104,7 +104,7 @@ fn kill_descendants(mut is_any_left: impl FnMut() -> bool) {
     let (own, mut rounds) = (sys::getpid().unwrap_or(0) as i32, 0u32);
     while is_any_left() {
         rounds = rounds.saturating_add(1);
-        kill_children(own, if rounds > PATIENT_ROUNDS { MOST_DEPTH } else { 0 });
+        kill_children(own, if rounds > PATIENT_ROUNDS { MAX_DEPTH } else { 0 });
         let moment = libc::timespec { tv_sec: 0, tv_nsec: 2_000_000 };
         let _ = sys::take_signal(&signal_bit(libc::SIGCHLD), &moment);
     }

@@ -24,7 +24,7 @@ pub const RESTART: Errno = Errno::from_raw_os_error(ALWAYS);
 pub const INTERRUPTED: Errno = Errno::from_raw_os_error(UNLESS_HANDLED);
 
 /// How long an exit waits for the staged files, in pauses of 100 µs.
-const MOST_PAUSES: u32 = 10_000;
+const MAX_PAUSES: u32 = 10_000;
 
 /// What init and the broker tell each other.
 #[derive(Default)]
@@ -64,7 +64,7 @@ impl InitState {
         let is_open = |_: &u32| {
             self.has_staged.load(SeqCst) && self.settled.load(SeqCst).wrapping_sub(before) < 2
         };
-        for _ in (0..MOST_PAUSES).take_while(is_open) {
+        for _ in (0..MAX_PAUSES).take_while(is_open) {
             let _ = sys::sleep(&libc::timespec { tv_sec: 0, tv_nsec: 100_000 });
         }
     }

@@ -251,7 +251,7 @@ impl View for Full {
     }
 
     fn show_granted(&self, path: &Path, is_folder: bool) -> Result<()> {
-        let mut shown = broker::lock(&self.level.shown);
+        let mut shown = stockade_fs::lock(&self.level.shown);
         if !shown.contains(path) {
             let steps =
                 MountPlan::show_granted(&self.files, path, is_folder).or(Err(Errno::INVAL))?;

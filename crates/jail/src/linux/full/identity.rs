@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use rustix::process::{
     DumpableBehavior, dumpable_behavior, getegid, geteuid, set_dumpable_behavior,
@@ -20,7 +20,7 @@ pub fn map(init: i32) -> Result<(), Error> {
 }
 
 fn map_while_dumpable(init: i32) -> io::Result<()> {
-    let _only_one = DUMPABLE.lock().unwrap_or_else(PoisonError::into_inner);
+    let _only_one = stockade_fs::lock(&DUMPABLE);
     if geteuid().is_root() || dumpable_behavior()? == DumpableBehavior::Dumpable {
         return write_maps(init);
     }

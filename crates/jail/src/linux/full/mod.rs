@@ -9,8 +9,9 @@ mod supervisor;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
+use rustix::io::Errno;
+use rustix::process::{self, Signal, WaitId, WaitIdOptions};
 use stockade_policy::files::{Effect, system};
 use stockade_policy::{IsolationLevel, Kind, Policy};
 
@@ -23,12 +24,8 @@ use super::mounts::facts::HostFacts;
 use super::mounts::layer::{Layer, LayerStep};
 use super::mounts::plan::{MountPlan, PlanOptions};
 use super::mounts::scratch::Leftovers;
-use super::tree::{InitHandle, Running};
-use crate::backend::{
-    Backend, BuildContext, Event, Features, Network, PendingSandbox, PrivateFiles, Process,
-    SharedResources, WATCHED,
-};
-use crate::{Error, Handlers, Launch, Usage};
+use crate::backend::{Backend, BuildContext, Features, Network, PendingSandbox, SharedResources};
+use crate::{Confinement, Error, Handlers, Launch, Monitor, PrivateFiles};
 
 /// Namespaces, Landlock and seccomp.
 pub struct Full;
@@ -126,73 +123,53 @@ impl PendingSandbox for FullJail {
         confined
     }
 
-    fn start(
-        self: Box<Self>,
-        launch: &Launch<'_>,
-        handlers: Handlers,
-    ) -> Result<Box<dyn Process>, Error> {
-        Ok(Box::new(self.exec(launch, handlers)?))
+    fn start(self: Box<Self>, launch: &Launch<'_>, handlers: Handlers) -> Result<Monitor, Error> {
+        self.exec(launch, handlers)
     }
 }
 
-impl Process for Running<FullJail> {
+impl Confinement for FullJail {
     fn isolation(&self) -> (IsolationLevel, Vec<String>) {
-        (IsolationLevel::Full, self.tree.jail.missing().map(Into::into).collect())
+        (IsolationLevel::Full, self.missing().map(Into::into).collect())
     }
 
-    fn next(
-        &mut self,
-        watched: [Option<BorrowedFd<'_>>; WATCHED],
-        until: Option<Instant>,
-    ) -> Result<Event, Error> {
-        if let Some(layer) = &self.tree.jail.layer {
-            layer.tidy();
-        }
-        Running::next(self, watched, until)
-    }
-
-    fn usage(&mut self) -> (Duration, Usage) {
-        Running::usage(self)
-    }
-
-    fn cancel(&mut self) {
-        Running::cancel(self);
-    }
-
+    /// The kernel lets init be reaped only when all the rest is gone.
     fn kill(&mut self) {
-        self.tree.jail.kill();
+        let _ = process::pidfd_send_signal(&self.pidfd, Signal::KILL);
+        let options = WaitIdOptions::EXITED | WaitIdOptions::from_bits_retain(libc::__WALL as u32);
+        while process::waitid(WaitId::PidFd(self.pidfd.as_fd()), options).err() == Some(Errno::INTR)
+        {
+        }
     }
 
     fn reapply(&mut self, path: &Path, effect: &Effect, kind: Kind) -> Result<(), Error> {
-        let Some(plan) = &self.tree.jail.plan else { return Ok(()) };
-        self.tree.jail.apply(&plan.again(path, effect, kind)?)
+        let Some(plan) = &self.plan else { return Ok(()) };
+        self.apply(&plan.again(path, effect, kind)?)
     }
 
     fn mask(&mut self, path: &Path, mask: Option<&crate::Mask>) -> Result<(), Error> {
-        let jail = &mut self.tree.jail;
-        let (Some(plan), Some(scratch)) = (&mut jail.plan, &jail.scratch) else { return Ok(()) };
+        let (Some(plan), Some(scratch)) = (&mut self.plan, &self.scratch) else { return Ok(()) };
         let steps = plan.masks.change(path, mask, |name| scratch.is_mounted(name, path))?;
-        if steps.is_empty() { Ok(()) } else { jail.apply(&steps) }
+        if steps.is_empty() { Ok(()) } else { self.apply(&steps) }
     }
 
     fn private_files(&mut self, Policy { files, .. }: &Policy) -> PrivateFiles {
-        let jail = &mut self.tree.jail;
-        let refused = jail.stop_broker();
-        let left = jail
+        let refused = self.stop_broker();
+        let left = self
             .scratch
             .as_ref()
-            .zip(jail.plan.as_ref())
+            .zip(self.plan.as_ref())
             .map(|(scratch, plan)| Leftovers::new(scratch, plan));
         let found = left.map(|left| PrivateFiles {
             copies: left.private_copies(),
             read_copies: left.read_copies(),
             discarded: left.discarded(files),
-            unkept: jail.layer.as_ref().and_then(|layer| left.keep_caches(layer).err()),
+            unkept: self.layer.as_ref().and_then(|layer| left.keep_caches(layer).err()),
             ..PrivateFiles::default()
         });
         // Init is still exiting, and frees them on another core. A session answers first.
-        if jail.session.is_none() {
-            jail.scratch = None;
+        if self.session.is_none() {
+            self.scratch = None;
         }
         PrivateFiles { refused, ..found.unwrap_or_default() }
     }

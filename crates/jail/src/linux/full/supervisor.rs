@@ -1,12 +1,12 @@
 //! The caller's side of a sandbox, up to the start of its command.
 
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use rustix::fs::FileType;
-use rustix::process::{self, PidfdFlags, Signal, WaitId, WaitIdOptions};
+use rustix::process::{self, PidfdFlags};
 use stockade_policy::files::Files;
 
 use super::broker::FullView;
@@ -25,15 +25,15 @@ use crate::linux::process::USUAL_DESCRIPTORS;
 use crate::linux::signals::with_all_blocked;
 use crate::linux::sys::{self, Errno, Stack};
 use crate::linux::tree::cgroup::Cgroup;
-use crate::linux::tree::{InitHandle, Running, meter};
+use crate::linux::tree::{self, InitHandle, meter};
 use crate::linux::{host, landlock, seccomp};
 use crate::monitor::{JobControl, TerminalUse};
-use crate::{Error, Handlers, Launch};
+use crate::{Confinement, Error, Handlers, Launch, Monitor};
 
 /// A sandbox for one command. Dropping it kills everything inside.
 pub struct FullJail {
     pid: i32,
-    pidfd: OwnedFd,
+    pub(super) pidfd: OwnedFd,
     init: Channel<InitRequest, Notice>,
     command: Channel<Start, Notice>,
     /// Notices that arrived while the supervisor waited for an answer.
@@ -165,7 +165,7 @@ impl FullJail {
     }
 
     /// Runs the command, or nothing at all if any part of its confinement fails.
-    pub fn exec(mut self, launch: &Launch<'_>, handlers: Handlers) -> Result<Running<Self>, Error> {
+    pub fn exec(mut self, launch: &Launch<'_>, handlers: Handlers) -> Result<Monitor, Error> {
         let plan =
             self.plan.as_ref().ok_or(Errno::INVAL).doing("start a sandbox without a plan")?;
         let (abi, is_early) = (plan.landlock.abi, plan.brokering.is_needed_early());
@@ -216,7 +216,10 @@ impl FullJail {
             // SAFETY: the jail keeps the plan.
             let _ = self.init.send(InitRequest::Trace(unsafe { SharedRef::new(filter) }), &[]);
         }
-        Ok(Running::start(self, launch.limits, cgroup, job))
+        if let Some(layer) = &self.layer {
+            layer.tidy();
+        }
+        Ok(tree::monitor(self, launch.limits, cgroup, job))
     }
 
     fn start_broker(&mut self, launch: &Launch<'_>, handlers: Handlers) -> Result<(), Error> {
@@ -290,15 +293,6 @@ impl InitHandle for FullJail {
 
     fn request(&self, request: InitRequest) {
         let _ = self.init.send(request, &[]);
-    }
-
-    /// The kernel lets init be reaped only when all the rest is gone.
-    fn kill(&mut self) {
-        let _ = process::pidfd_send_signal(&self.pidfd, Signal::KILL);
-        let options = WaitIdOptions::EXITED | WaitIdOptions::from_bits_retain(libc::__WALL as u32);
-        while process::waitid(WaitId::PidFd(self.pidfd.as_fd()), options).err() == Some(Errno::INTR)
-        {
-        }
     }
 
     fn unread(&mut self) -> Option<&mut Vec<Notice>> {

@@ -16,7 +16,7 @@ const LEAST_MEMORY: u64 = 16 << 20;
 /// The kernel counts threads as processes. The limit is on processes, so the watch enforces it, and
 /// the kernel only stops a fork bomb from running away between two looks.
 const THREAD_ALLOWANCE: u64 = 2048;
-const MOST_PIDS: u64 = 1 << 22;
+const MAX_PIDS: u64 = 1 << 22;
 
 /// One controller's files, in cgroup v2 and v1.
 struct Controller {
@@ -56,7 +56,7 @@ impl Cgroup {
             format!("stockade-{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
         let mut cgroup = Self { folders: Vec::new(), counters: Vec::new() };
         let pids =
-            limits.processes.map(|count| count.saturating_add(THREAD_ALLOWANCE).min(MOST_PIDS));
+            limits.processes.map(|count| count.saturating_add(THREAD_ALLOWANCE).min(MAX_PIDS));
         for (controller, limit) in
             [(MEMORY, limits.memory.map(|bytes| bytes.max(LEAST_MEMORY))), (PIDS, pids)]
         {

@@ -17,13 +17,13 @@ use super::child::message::{Channel, End, InitRequest, Notice};
 use super::failure::described;
 use crate::error::Doing;
 use crate::monitor::{JobControl, Monitor, ProcessTree, StatusChange, TerminalUse, limits};
-use crate::{Ending, Error, Usage};
+use crate::{Confinement, Ending, Error, Usage};
 
 /// Between two checks of the tree, when it has a limit. Without one, the pause grows to the second.
 const CHECK_EVERY: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(250));
 
 /// The supervisor's handle on a sandbox whose command has started.
-pub trait InitHandle {
+pub trait InitHandle: Confinement {
     /// The process that all the others descend from.
     fn init(&self) -> i32;
 
@@ -31,9 +31,6 @@ pub trait InitHandle {
 
     /// If init is gone, the next read of its channel says so.
     fn request(&self, request: InitRequest);
-
-    /// Returns when everything inside is dead.
-    fn kill(&mut self);
 
     /// The notices that were read while waiting for something else.
     fn unread(&mut self) -> Option<&mut Vec<Notice>> {
@@ -46,30 +43,21 @@ pub trait InitHandle {
     }
 }
 
-/// A command in its sandbox.
-pub type Running<J> = Monitor<Descendants<J>>;
-
-pub struct Descendants<J> {
+struct Descendants<J> {
     /// Dropped first, which empties the cgroup.
-    pub jail: J,
+    jail: J,
     cgroup: Option<Cgroup>,
     peak_memory: u64,
 }
 
-impl<J: InitHandle> Running<J> {
-    pub(super) fn start(jail: J, limits: Limits, cgroup: Option<Cgroup>, job: JobControl) -> Self {
-        let first_check = if meter::is_host_large() { Duration::ZERO } else { CHECK_EVERY.0 };
-        Self::begin(Descendants { jail, cgroup, peak_memory: 0 }, limits, first_check, job)
-    }
-
-    /// How long the command has run, and what its tree has used and holds now.
-    pub fn usage(&mut self) -> (Duration, Usage) {
-        let Descendants { jail, peak_memory, .. } = &mut self.tree;
-        let mut usage = Tree::under(jail.init(), u64::MAX).usage();
-        usage.cpu += meter::reaped_cpu(jail.init());
-        *peak_memory = usage.memory.max(*peak_memory);
-        (self.age(), usage)
-    }
+pub fn monitor(
+    jail: impl InitHandle + 'static,
+    limits: Limits,
+    cgroup: Option<Cgroup>,
+    job: JobControl,
+) -> Monitor {
+    let first_check = if meter::is_host_large() { Duration::ZERO } else { CHECK_EVERY.0 };
+    Monitor::begin(Descendants { jail, cgroup, peak_memory: 0 }, limits, first_check, job)
 }
 
 impl<J> Descendants<J> {
@@ -82,6 +70,17 @@ impl<J> Descendants<J> {
 }
 
 impl<J: InitHandle> ProcessTree for Descendants<J> {
+    fn confinement(&mut self) -> &mut dyn Confinement {
+        &mut self.jail
+    }
+
+    fn usage(&mut self) -> Usage {
+        let mut usage = Tree::under(self.jail.init(), u64::MAX).usage();
+        usage.cpu += meter::reaped_cpu(self.jail.init());
+        self.peak_memory = self.peak_memory.max(usage.memory);
+        usage
+    }
+
     fn status_fd(&self) -> BorrowedFd<'_> {
         self.jail.channel().as_fd()
     }

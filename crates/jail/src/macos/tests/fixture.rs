@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use stockade_policy::{Host, IsolationLevel, Kind, Places, Platform, Policy, Settings, Source};
 
-use crate::{BuildContext, Event, Launch, Outcome, Process, Role};
+use crate::{BuildContext, Event, Launch, Monitor, Outcome, Role};
 
 pub struct Project {
     pub root: PathBuf,
@@ -23,7 +23,7 @@ pub struct Project {
 }
 
 pub struct Started<'a> {
-    pub process: Box<dyn Process>,
+    pub process: Monitor,
     policy: Policy,
     root: &'a Path,
 }
@@ -116,10 +116,15 @@ impl Started<'_> {
         let Event::Ended(outcome) = self.process.next([None; 5], Some(bound)).unwrap() else {
             panic!("it never ended")
         };
-        assert_eq!(self.process.isolation().1, crate::macos::MISSING);
+        assert_eq!(self.process.confinement().isolation().1, crate::macos::MISSING);
         let [out, err] =
             ["out", "err"].map(|name| fs::read_to_string(self.root.join(name)).unwrap());
-        Done { outcome, out, err, discarded: self.process.private_files(&self.policy).discarded }
+        Done {
+            outcome,
+            out,
+            err,
+            discarded: self.process.confinement().private_files(&self.policy).discarded,
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use super::message::Message;
 use super::{Opened, RemoteSession};
 use crate::rpc::protocol::VERSION;
 use crate::rpc::protocol::params::OpenParams;
-use crate::sync::interrupt;
+use crate::threads::interrupt;
 use crate::{Answer, ApprovalPolicy, ApprovalRequest, Error, Event, printable};
 
 const LINK_TIMEOUT: Duration = Duration::from_secs(60);

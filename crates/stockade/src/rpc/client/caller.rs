@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::link::{Incoming, Link};
 use super::message::Message;
 use crate::rpc::protocol::params::{CancelParams, RespondParams};
-use crate::sync::interrupt::{self, Interrupt};
+use crate::threads::interrupt::{self, Interrupt};
 use crate::{Answer, ApprovalDecision, ApprovalRequest, Error, ErrorCode, Event, printable};
 
 pub type Approver = Arc<dyn Fn(&ApprovalRequest) -> Option<Answer> + Send + Sync>;

@@ -10,13 +10,13 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::{Value, json};
+use stockade_fs::lock;
 
 use super::message::{self, Message};
 use super::transport::Transport;
 use crate::rpc::protocol::keepalive::{self, Silence};
 use crate::rpc::protocol::params::KeepaliveParams;
-use crate::sync::interrupt::spawn;
-use crate::sync::lock;
+use crate::threads::interrupt::spawn;
 use crate::{Error, ErrorCode};
 
 /// The server gives its commands a second to end, and then saves what they changed.

@@ -24,7 +24,7 @@ use tools::{OutgoingRequest, text};
 
 use crate::rpc::protocol::params::*;
 use crate::rpc::protocol::results::{Authorized, Checkpoints, Empty, Entries, ProgramPath, Runs};
-use crate::sync::interrupt::{self, Interrupt};
+use crate::threads::interrupt::{self, Interrupt};
 use crate::{
     Answer, ApprovalPolicy, ApprovalRequest, ApprovalStatus, Checkpoint, Chunk, Compare, Diff,
     Entry, Error, Isolation, KeptRun, Undo, Undone,

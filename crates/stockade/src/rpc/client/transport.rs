@@ -6,9 +6,10 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use stockade_fs::lock;
+
 use crate::rpc::protocol::keepalive::HEARTBEAT;
-use crate::sync::interrupt::spawn;
-use crate::sync::lock;
+use crate::threads::interrupt::spawn;
 use crate::{Error, ErrorCode, printable};
 
 const KEPT_STDERR_BYTES: usize = 4096;

@@ -9,13 +9,13 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread::{self, Scope};
 
 use serde_json::Value;
+use stockade_fs::lock;
 
 use super::handlers::Server;
 use super::methods::{self, Concurrency, Method};
 use super::outbox;
 use super::queues::Queues;
 use crate::rpc::protocol::{Failure, MAX_CONCURRENT, framing};
-use crate::sync::lock;
 use crate::{Error, ErrorCode};
 
 /// A thread with nothing to do ends if this many others have nothing either.

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
+use stockade_fs::lock;
 
 use super::calls::Addressed;
 use super::outbox::Outbox;
@@ -16,7 +17,6 @@ use crate::rpc::protocol::params::*;
 use crate::rpc::protocol::results::*;
 use crate::rpc::protocol::{VERSION, keepalive};
 use crate::session::store;
-use crate::sync::lock;
 use crate::{
     Answer, ApprovalStatus, Background, Checkpoint, Chunk, Diff, Error, ErrorCode, Job, KeptRun,
     Polled, Report, Session, SessionBuilder, Tool, Undone,

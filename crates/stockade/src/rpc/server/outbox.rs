@@ -6,11 +6,11 @@ use std::sync::Mutex;
 
 use serde::Serialize;
 use serde_json::Value;
+use stockade_fs::lock;
 
 use crate::rpc::protocol::results::{ApprovalRequested, ApprovalResolved, SessionEvent};
 use crate::rpc::protocol::{EVENT, Failure, REQUESTED, RESOLVED};
 use crate::session::Notice;
-use crate::sync::lock;
 use crate::{ApprovalRequest, EventKind};
 
 thread_local! {

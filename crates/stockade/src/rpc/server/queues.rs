@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Condvar, Mutex};
 
-use crate::sync::lock;
+use stockade_fs::lock;
 
 /// For each job, the numbers of the turns that have not ended.
 #[derive(Default)]

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::connection;
 use super::handlers::Server;
 use crate::rpc::protocol::keepalive::{HEARTBEAT, Silence};
-use crate::sync::interrupt;
+use crate::threads::interrupt;
 use crate::{Error, ErrorCode, SessionBuilder};
 
 pub enum WatchdogMessage {

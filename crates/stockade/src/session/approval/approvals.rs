@@ -5,14 +5,15 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
+use stockade_fs::lock;
+
 use super::bounded_map::{BOUND, BoundedMap};
 use super::pending::{Outcome, Pending};
 use super::rules::{Ruling, judge};
 use super::{Approval, Permit};
 use super::{ApprovalDecision, ApprovalPolicy, ApprovalRequest, CommandRule, ToolCall};
 use crate::session::store::{SessionRecord, Store};
-use crate::sync::interrupt::Interrupt;
-use crate::sync::lock;
+use crate::threads::interrupt::Interrupt;
 use crate::{Error, ErrorCode};
 
 /// No two sessions share a generation, so an approval is good only where it was given.

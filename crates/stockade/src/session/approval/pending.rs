@@ -5,11 +5,12 @@
 use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
+use stockade_fs::lock;
+
 use super::approvals::{Approvals, Notifier, State};
 use super::{Answer, ApprovalDecision, ApprovalRequest, ToolCall};
 use crate::session::store::{self, POLL_INTERVAL};
-use crate::sync::interrupt::Interrupt;
-use crate::sync::lock;
+use crate::threads::interrupt::Interrupt;
 use crate::{Error, Mode};
 
 const FULL_ACCESS: &str = "in full-access mode a command can read and change all your files, \

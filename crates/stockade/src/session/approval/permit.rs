@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::sync::interrupt::Interrupt;
+use crate::threads::interrupt::Interrupt;
 
 /// A call's approval, which holds until its session's generation changes.
 #[derive(Debug)]

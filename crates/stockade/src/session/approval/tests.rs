@@ -5,7 +5,7 @@ use stockade_policy::Verdict;
 use super::rules::{Ruling, judge};
 use super::*;
 use crate::session::store::{SessionRecord, SqliteStore, Store};
-use crate::sync::interrupt::Interrupt;
+use crate::threads::interrupt::Interrupt;
 use crate::{Error, ErrorCode};
 
 fn script(text: &str) -> ToolCall<'_> {

@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use stockade_fs::lock;
 use stockade_jail::Cancel;
 use stockade_jail::stdio::resize;
 
 use crate::run::{EventStream, Execution, RunKind};
-use crate::sync::lock;
 use crate::{Error, Event, Polled, Report};
 
 /// How often a write that the command doesn't take checks whether it has ended.

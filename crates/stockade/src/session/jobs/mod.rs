@@ -4,8 +4,9 @@ mod job;
 
 use std::sync::Mutex;
 
+use stockade_fs::lock;
+
 pub use self::job::Job;
-use crate::sync::lock;
 use crate::{Error, ErrorCode, Report};
 
 /// With so many running, no job is started. Each has limits of its own, which jobs would multiply.

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs, io};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use stockade_fs::lock;
 use stockade_jail::socket::is_outside_any_sandbox;
 
 use super::messages::{self, JoinReply, Query};
@@ -17,7 +18,6 @@ use super::network_options::NetworkOptions;
 use crate::Error;
 use crate::gateway::{Gateway, NetworkLog};
 use crate::session::resources::SessionResources;
-use crate::sync::lock;
 
 /// Names the socket that is the holder's stdin.
 pub const SOCKET_VARIABLE: &str = "STOCKADE_HOLDER_SOCKET";

@@ -9,19 +9,20 @@ use std::time::{Duration, Instant};
 
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
+use stockade_fs::lock;
 
 use super::{POLL_INTERVAL, SqliteStore};
 use crate::state::database::{json, text};
 use crate::state::id::now_ms;
 use crate::state::is_watched;
-use crate::sync::{Poller, interrupt, lock};
+use crate::threads::{PollThread, interrupt};
 use crate::{Error, ErrorCode};
 
 /// How long a process has to reply to a command.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 const COMMAND_KEPT_MS: u64 = 60_000;
 
-static MAILBOXES: Poller<Mailbox> = Poller::new(POLL_INTERVAL, |mailboxes| {
+static MAILBOXES: PollThread<Mailbox> = PollThread::new(POLL_INTERVAL, |mailboxes| {
     for group in mailboxes.chunk_by(|one, other| one.state == other.state) {
         // With no control client there is no command, and a run need not open the store.
         let watched = group[0].state.as_deref().filter(|state| is_watched(state));

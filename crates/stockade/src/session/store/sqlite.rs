@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 
 use rusqlite::{Connection, Params, Row, Transaction, TransactionBehavior, params};
+use stockade_fs::lock;
 
 use super::{SessionRecord, Store};
 use crate::session::approval::{Answer, ApprovalPolicy, ApprovalRequest};
@@ -13,7 +14,6 @@ use crate::state::SESSIONS;
 use crate::state::database::{Failure, connect, json, select, stamp, text};
 use crate::state::id::now_ms;
 use crate::state::process_lock::{ProcessLock, is_alive};
-use crate::sync::lock;
 use crate::{Error, ErrorCode};
 
 const FILE: &str = "sessions.db";

@@ -1,4 +1,4 @@
-//! Opens, makes and moves files by the rules, with stand-ins for what full isolation mounts.
+//! Opens, makes and moves files by the rules, with substitutes for what full isolation mounts.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{self, AtFlags, FileType, MemfdFlags, Mode, OFlags, RenameFlags, Statx};
 use rustix::io::{Errno, Result};
+use stockade_fs::lock;
 use stockade_policy::files::Effect;
 
 use super::{Basic, CALLS};
@@ -15,23 +16,23 @@ use crate::Purpose;
 use crate::linux::basic::claims::Made;
 use crate::linux::broker::opening::{opened, writes};
 use crate::linux::broker::{self, Answer, Caller, Entry, Identity, Named, Object, Reach, View};
-use crate::linux::broker::{errno, kind, lock, status};
+use crate::linux::broker::{errno, kind, status};
 use crate::linux::sys;
 
 /// No settings file is larger.
-const MOST_BYTES: usize = 4 << 20;
+const MAX_BYTES: usize = 4 << 20;
 const PTMX: (u32, u32) = (5, 2);
 
 /// A file in memory with this content.
 pub fn memory(content: &[u8]) -> io::Result<File> {
-    let mut file = File::from(fs::memfd_create("stand-in", MemfdFlags::CLOEXEC)?);
+    let mut file = File::from(fs::memfd_create("substitute", MemfdFlags::CLOEXEC)?);
     // ssh refuses settings that others could write.
     fs::fchmod(&file, Mode::from_raw_mode(0o644))?;
     file.write_all(content).map(|()| file)
 }
 
 pub fn content(file: &File) -> io::Result<Vec<u8>> {
-    let size = Some(file.metadata()?.len() as usize).filter(|&size| size <= MOST_BYTES);
+    let size = Some(file.metadata()?.len() as usize).filter(|&size| size <= MAX_BYTES);
     let mut bytes = vec![0; size.ok_or(Errno::FBIG)?];
     file.read_exact_at(&mut bytes, 0).map(|()| bytes)
 }
@@ -67,7 +68,7 @@ impl View for Basic {
     }
 
     fn open_existing(&self, caller: &Caller, mut object: Object, flags: OFlags) -> Result<Answer> {
-        // A granted folder is a symlink in the stand-in, and `mkdir -p` follows none that it made.
+        // A granted folder is a symlink in the private home, and `mkdir -p` follows none that it made.
         let ruled = object.kind().is_symlink().then(|| self.as_ruled(&object.path));
         if let Some(granted) = ruled.filter(|it| self.files.missing_grants.contains_key(it)) {
             object = self.object(caller, &Named::absolute(granted), false)?;
@@ -114,7 +115,7 @@ impl View for Basic {
         if path.starts_with(&self.level.root) {
             self.observe(path, if writes(flags) { Purpose::Write } else { Purpose::Read });
         }
-        // A stand-in needs no file of the host's behind it.
+        // A substitute needs no file of the host's behind it.
         match self.files.rule_for(path).map(|(at, rule)| (at == path, &rule.effect)) {
             Some((true, Effect::Generated(text))) if !writes(flags) => {
                 self.open_stand_in(text, flags)

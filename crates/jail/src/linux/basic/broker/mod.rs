@@ -21,6 +21,7 @@ use std::sync::{Arc, Mutex};
 use libc::c_long;
 use rustix::fs::CWD;
 use rustix::io::{Errno, Result};
+use stockade_fs::lock;
 use stockade_policy::files::{Effect, Files};
 use stockade_policy::{Policy, ProcView};
 
@@ -30,7 +31,7 @@ use super::claims::ClaimLog;
 use super::home::Home;
 use super::{BasicResources, rulesets};
 use crate::Error;
-use crate::linux::broker::{Broker, Calls, Identity, kind, lock, status};
+use crate::linux::broker::{Broker, Calls, Identity, kind, status};
 use crate::linux::{landlock, sys};
 
 type Basic = Broker<BasicView>;

@@ -6,13 +6,14 @@ use std::path::Path;
 
 use rustix::fs::FileType;
 use rustix::io::{Errno, Result};
+use stockade_fs::lock;
 use stockade_policy::files::{Effect, system};
 use stockade_policy::within;
 
 use super::Basic;
 use crate::linux::basic::home::{INTACT, is_shared};
 use crate::linux::broker::{Caller, Entry, Identity, Named, Object, Reach, View};
-use crate::linux::broker::{errno, former_path, is_in_proc, lock, process_of, status};
+use crate::linux::broker::{errno, former_path, is_in_proc, process_of, status};
 use crate::linux::mounts::plan::REVEALING;
 use crate::{Call, Mask, Purpose};
 
@@ -245,7 +246,7 @@ impl Basic {
             return Err(self.refuse(&entry.path, &reach, purpose));
         }
         let is_own = self.level.own.iter().any(|own| within(own, &entry.path));
-        // In place of the stand-in's link to a granted path, a file would be thrown away.
+        // In place of the private home's link to a granted path, a file would be thrown away.
         let ruled = self.as_ruled(&entry.path);
         let is_grant = ruled != entry.path && self.files.effect_at(&ruled) == Some(&Effect::Write);
         if is_removal && (is_own || is_grant || self.is_pinned(&entry.path)) {

@@ -15,13 +15,14 @@ use rustix::fs::{self, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, Protocol, SocketFlags, SocketType, sockopt};
 use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags};
+use stockade_fs::lock;
 use stockade_policy::files::Effect;
 
 use super::{Basic, BasicView};
 use crate::linux::basic::claims::Made;
 use crate::linux::basic::loopback::Loopback;
 use crate::linux::broker::{Answer, Caller, Calls, Identity, Named, Reach};
-use crate::linux::broker::{checked, errno, lock, status};
+use crate::linux::broker::{checked, errno, status};
 use crate::linux::{landlock, sys};
 use crate::{Change, Purpose};
 
@@ -32,10 +33,10 @@ pub const CALLS: &Calls<BasicView> = &[
 ];
 
 const NAME_PORT: u16 = 53;
-const MOST_ADDRESS_BYTES: usize = size_of::<libc::sockaddr_storage>();
-const MOST_UNIX_BYTES: usize = size_of::<libc::sockaddr_un>();
+const MAX_ADDRESS_BYTES: usize = size_of::<libc::sockaddr_storage>();
+const MAX_UNIX_BYTES: usize = size_of::<libc::sockaddr_un>();
 /// So many descriptors of the host's are the most that a command can tie up.
-const MOST_HELD: usize = 256;
+const MAX_HELD: usize = 256;
 
 type Connect = Box<dyn FnOnce(&OwnedFd) -> Result<()> + Send>;
 
@@ -150,7 +151,7 @@ impl Basic {
         }
         self.prune_sockets();
         let (process, inode) = (caller.process()?, fs::fstat(&socket)?.st_ino);
-        let held = self.level.held.as_ref().map(lock).filter(|held| held.len() < MOST_HELD);
+        let held = self.level.held.as_ref().map(lock).filter(|held| held.len() < MAX_HELD);
         let mut held = held.ok_or(Errno::NFILE)?;
         let number = caller.give(&socket, flags.contains(SocketFlags::CLOEXEC))?;
         held.push(Held { socket, inode, link: format!("/proc/{process}/fd/{number}") });
@@ -163,7 +164,7 @@ impl Basic {
     }
 
     fn address(&self, caller: &Caller, socket: &OwnedFd) -> Result<Address> {
-        let length = usize::try_from(caller.int(2)).ok().filter(|&it| it <= MOST_ADDRESS_BYTES);
+        let length = usize::try_from(caller.int(2)).ok().filter(|&it| it <= MAX_ADDRESS_BYTES);
         let bytes = caller.bytes(1, length.ok_or(Errno::INVAL)?)?;
         let (family, rest) = bytes.split_first_chunk().ok_or(Errno::INVAL)?;
         let family = i32::from(u16::from_ne_bytes(*family));
@@ -174,7 +175,7 @@ impl Basic {
                 let mark = self.level.shared.claims.mark();
                 let name = name.strip_prefix(mark.as_bytes()).unwrap_or(name);
                 let mut address = unix_address(&[b"\0", mark.as_bytes(), name].concat());
-                address.truncate(MOST_UNIX_BYTES);
+                address.truncate(MAX_UNIX_BYTES);
                 Address::Plain(address)
             }
             (AF_UNIX, _, [_, ..]) if family == AF_UNIX => {
@@ -220,7 +221,7 @@ impl Basic {
             fs::fchmod(socket, mode)?;
             // Programs ask the socket for its name, so that is the real path if there is room.
             let mut address = unix_address(entry.path.as_os_str().as_bytes());
-            if address.len() >= MOST_UNIX_BYTES {
+            if address.len() >= MAX_UNIX_BYTES {
                 let folder = format!("/proc/self/fd/{}/", entry.folder.as_raw_fd());
                 address = unix_address(&[folder.as_bytes(), entry.name.as_bytes()].concat());
             }

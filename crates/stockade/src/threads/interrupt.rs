@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use crate::sync::lock;
+use stockade_fs::lock;
+
 use crate::{Error, ErrorCode};
 
 /// Raised at most once.

@@ -3,18 +3,19 @@
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use stockade_fs::lock;
+
 use super::interrupt;
 use crate::Error;
-use crate::sync::lock;
 
-pub struct Poller<T> {
+pub struct PollThread<T> {
     /// The thread runs while this isn't empty.
     members: Mutex<Vec<Weak<T>>>,
     interval: Duration,
     poll: fn(&[Arc<T>]),
 }
 
-impl<T: Send + Sync> Poller<T> {
+impl<T: Send + Sync> PollThread<T> {
     pub const fn new(interval: Duration, poll: fn(&[Arc<T>])) -> Self {
         Self { members: Mutex::new(Vec::new()), interval, poll }
     }
