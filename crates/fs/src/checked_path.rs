@@ -4,9 +4,10 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::fchown;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{self, AtFlags, CWD, Dir, FileType, Gid, Mode, OFlags, Uid};
+use rustix::fs::{self, AtFlags, CWD, Dir, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::folder::{SEARCH, open_at};
@@ -111,8 +112,7 @@ impl<'a> CheckedPath<'a> {
             let mut file = File::from(fs::openat(&folder, temporary, flags, mode)?);
             let written = file.write_all(bytes).and_then(|()| {
                 let Some(old) = old else { return Ok(()) };
-                let (user, group) = (Uid::from_raw(old.st_uid), Gid::from_raw(old.st_gid));
-                let _ = fs::fchown(&file, Some(user), Some(group));
+                let _ = fchown(&file, Some(old.st_uid), Some(old.st_gid));
                 // As with any write, the set-id bits go.
                 Ok(fs::fchmod(&file, Mode::from_raw_mode(old.st_mode & 0o777))?)
             });
@@ -125,12 +125,7 @@ impl<'a> CheckedPath<'a> {
             (Err(error), Some((above, name))) if error.kind() == io::ErrorKind::NotFound => {
                 let above = self.make_folders(above)?;
                 must_be_permitted(&fs::fstat(&above)?, 0o2)?;
-                match fs::mkdirat(&above, name, Mode::from_raw_mode(0o777)) {
-                    Ok(()) | Err(Errno::EXIST) => {
-                        open_at(above.as_fd(), name.as_ref(), SEARCH).map(Folder)
-                    }
-                    Err(errno) => Err(errno.into()),
-                }
+                above.create_child(name)
             }
             (opened, _) => opened,
         }

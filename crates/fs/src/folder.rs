@@ -43,14 +43,17 @@ impl Folder {
         let existing = path.ancestors().find_map(|above| Some((above, Self::open(above).ok()?)));
         let (above, mut folder) = existing.ok_or(Errno::NOENT)?;
         for name in path.iter().skip(above.iter().count()) {
-            match fs::mkdirat(&folder, name, Mode::from_raw_mode(0o777)) {
-                Ok(()) | Err(Errno::EXIST) => {
-                    folder = Self(open_at(folder.as_fd(), name.as_ref(), SEARCH)?)
-                }
-                Err(errno) => return Err(errno.into()),
-            }
+            folder = folder.create_child(name)?;
         }
         Ok(folder)
+    }
+
+    /// Opens the folder `name`, making it if it is missing.
+    pub(crate) fn create_child(&self, name: &OsStr) -> io::Result<Self> {
+        match fs::mkdirat(self, name, Mode::from_raw_mode(0o777)) {
+            Ok(()) | Err(Errno::EXIST) => open_at(self.as_fd(), name.as_ref(), SEARCH).map(Self),
+            Err(errno) => Err(errno.into()),
+        }
     }
 
     /// What `name` is.

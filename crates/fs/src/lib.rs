@@ -25,7 +25,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use checked_path::CheckedPath;
@@ -59,6 +59,25 @@ pub fn list(path: &Path) -> io::Result<Vec<(OsString, FileKind)>> {
     let mut entries = Vec::new();
     Listing::open(path)?.each(|name, kind| entries.push((name.to_owned(), kind)))?;
     Ok(entries)
+}
+
+/// The paths in `folder`. There are none if it can't be listed.
+pub fn children(folder: &Path) -> Vec<PathBuf> {
+    list(folder).unwrap_or_default().into_iter().map(|(name, _)| folder.join(name)).collect()
+}
+
+/// Calls `visit` with all that is below a folder, by its path from there, until it says not to go
+/// in. What can't be listed is passed over.
+pub fn walk(top: &Path, mut visit: impl FnMut(&[u8], FileKind) -> bool) {
+    let mut pending = vec![PathBuf::new()];
+    while let Some(folder) = pending.pop() {
+        for (name, kind) in list(&top.join(&folder)).unwrap_or_default() {
+            let path = folder.join(name);
+            if visit(as_bytes(&path), kind) && kind == FileKind::Folder {
+                pending.push(path);
+            }
+        }
+    }
 }
 
 /// The bytes of the regular file at `path`, or an error if there are more than `limit`.

@@ -2,6 +2,7 @@
 
 use std::fs::{File, TryLockError};
 use std::io;
+use std::ops::Deref;
 use std::path::Path;
 
 use crate::{Context, Result};
@@ -29,6 +30,14 @@ impl FileLock {
             Err(TryLockError::WouldBlock) => Ok(None),
             tried => Ok(Some(tried.map(|()| Self(file))?)),
         }
+    }
+}
+
+impl Deref for FileLock {
+    type Target = File;
+
+    fn deref(&self) -> &File {
+        &self.0
     }
 }
 

@@ -3,13 +3,21 @@
 use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use crate::{Context, Result, unique};
+use crate::{Context, Error, Result, unique};
 
 /// Makes a folder that only its owner can enter, and those above it.
 pub fn create_folder(path: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).doing("create", path)
+}
+
+/// Reads a state file, or gives the default if there is none. `decode` gives `None` for damage.
+pub fn load<T: Default>(path: &Path, decode: impl FnOnce(&[u8]) -> Option<T>) -> Result<T> {
+    match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(T::default()),
+        read => decode(&read.doing("read", path)?).ok_or_else(|| Error::Format(path.into())),
+    }
 }
 
 /// Replaces a state file in one step. No command can reach the state folder, so plain paths do.
@@ -43,4 +51,14 @@ pub fn remove_tree(root: &Path) -> io::Result<()> {
         folders.extend(inner.map(|entry| entry.path()));
     }
     fs::remove_dir_all(root)
+}
+
+/// The paths in a folder of state files, which may not exist yet.
+pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+    match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        entries => entries
+            .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
+            .doing("list", folder),
+    }
 }
