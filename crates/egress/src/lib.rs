@@ -17,7 +17,6 @@ pub mod fuzz;
 mod handle;
 mod layout;
 mod limits;
-mod lock;
 mod plan;
 #[cfg(test)]
 mod properties;

@@ -135,7 +135,7 @@ impl NetworkPlan {
     /// If there are secrets, the certificates that the command must trust: the host's and the
     /// sandbox's CA.
     pub fn ca_bundle(&self) -> Option<String> {
-        let own = self.secrets.authority()?.certificate();
+        let own = &self.secrets.authority.as_ref()?.certificate;
         Some([self.dialer.trust.certificates(), own].concat())
     }
 }

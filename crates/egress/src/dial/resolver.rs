@@ -6,13 +6,13 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use stockade_fs::lock;
 use stockade_policy::network::Host;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
 use super::{LOOPBACK, lookup};
 use crate::limits;
-use crate::lock::lock;
 
 const CACHE_TIME: Duration = Duration::from_secs(30);
 

@@ -120,7 +120,7 @@ impl UpstreamProxy {
         self.protocol != Protocol::Socks
     }
 
-    /// What follows `Basic` in `UpstreamProxy-Authorization`.
+    /// What follows `Basic` in `Proxy-Authorization`.
     pub fn token(&self) -> Option<String> {
         let (user, password) = self.login.as_ref()?;
         Some(BASE64_STANDARD.encode([user, &b":"[..], password].concat()))

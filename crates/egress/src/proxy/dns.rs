@@ -37,9 +37,8 @@ pub async fn serve_udp(shared: Arc<SharedState>, socket: UdpSocket) -> io::Resul
 /// The same over TCP, where each message follows its length.
 pub async fn serve_tcp(shared: &SharedState, mut client: Stream) -> io::Result<()> {
     loop {
-        let length = client.reader.exactly(2).await?;
-        let packet =
-            client.reader.exactly(u16::from_be_bytes([length[0], length[1]]).into()).await?;
+        let length = u16::from_be_bytes(client.reader.array().await?);
+        let packet = client.reader.exactly(length.into()).await?;
         let answer =
             answer(shared, &Query::parse(&packet).ok_or(io::ErrorKind::InvalidData)?).await;
         client.writer.send(&[&(answer.len() as u16).to_be_bytes(), &answer[..]].concat()).await?;

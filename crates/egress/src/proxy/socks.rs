@@ -3,7 +3,7 @@
 use std::io;
 use std::net::IpAddr;
 
-use stockade_policy::network::{Endpoint, Host};
+use stockade_policy::network::Endpoint;
 use tokio::time::timeout;
 
 use super::tunnel::Tunnel;
@@ -49,8 +49,8 @@ pub async fn request(client: &mut Stream) -> io::Result<Result<Endpoint, ReplyCo
     writer.send(&[VERSION, NO_AUTHENTICATION]).await?;
     let head = reader.exactly(4).await?;
     let host = match head[3] {
-        1 => address::<4>(reader.exactly(4).await?),
-        4 => address::<16>(reader.exactly(16).await?),
+        1 => Some(IpAddr::from(reader.array::<4>().await?).into()),
+        4 => Some(IpAddr::from(reader.array::<16>().await?).into()),
         3 => {
             let length = reader.exactly(1).await?[0];
             let name = String::from_utf8(reader.exactly(length.into()).await?);
@@ -58,18 +58,10 @@ pub async fn request(client: &mut Stream) -> io::Result<Result<Endpoint, ReplyCo
         }
         _ => return Ok(Err(ReplyCode::BadAddress)),
     };
-    let port = reader.exactly(2).await?;
-    let port = u16::from_be_bytes([port[0], port[1]]);
+    let port = u16::from_be_bytes(reader.array().await?);
     Ok(match host {
         _ if head[..2] != [VERSION, CONNECT] => Err(ReplyCode::UnknownCommand),
         Some(host) if port != 0 => Ok(Endpoint { host, port }),
         _ => Err(ReplyCode::BadAddress),
     })
-}
-
-fn address<const N: usize>(bytes: Vec<u8>) -> Option<Host>
-where
-    IpAddr: From<[u8; N]>,
-{
-    Some(<IpAddr as From<[u8; N]>>::from(bytes.try_into().ok()?).into())
 }

@@ -6,11 +6,11 @@ use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
 
 use rustix::net::{RecvFlags, recv};
+use stockade_fs::lock;
 use tokio::io::Interest;
 use tokio::net::UdpSocket;
 
 use crate::layout::SANDBOX_IP;
-use crate::lock::lock;
 use crate::state::SharedState;
 use crate::sys;
 

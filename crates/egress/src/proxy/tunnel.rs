@@ -66,7 +66,7 @@ pub async fn relay(
     }
 }
 
-async fn copy_and_close(reader: &mut Reader, writer: &mut Writer) -> io::Result<()> {
+pub async fn copy_and_close(reader: &mut Reader, writer: &mut Writer) -> io::Result<()> {
     reader.copy(writer, u64::MAX).await?;
     writer.end().await;
     Ok(())

@@ -19,7 +19,8 @@ pub use redact::Redactor;
 /// By variable.
 pub struct Secrets {
     secrets: BTreeMap<String, Secret>,
-    authority: Option<CertificateAuthority>,
+    /// There is one if there are secrets.
+    pub authority: Option<CertificateAuthority>,
 }
 
 struct Secret {
@@ -41,11 +42,6 @@ impl Secrets {
         let authority = (!secrets.is_empty()).then(CertificateAuthority::new).transpose();
         let authority = authority.map_err(io::Error::other).map_err(Error::during("make a CA"))?;
         Ok(Self { secrets, authority })
-    }
-
-    /// There is one if there are secrets.
-    pub fn authority(&self) -> Option<&CertificateAuthority> {
-        self.authority.as_ref()
     }
 
     pub fn placeholders(&self) -> Vec<(String, String)> {

@@ -111,7 +111,7 @@ impl Acceptor {
         let counters = Arc::new(Counters::default());
         let mut client = Stream::tcp(tcp, Arc::clone(&counters));
         if role != SocketRole::Published {
-            client.reader.hold_until_end(self.sending.subscribe());
+            client.reader.until_end = Some(self.sending.subscribe());
         }
         let conn = Connection::new(Arc::clone(&self.shared));
         tokio::spawn(async move {

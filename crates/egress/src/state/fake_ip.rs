@@ -6,12 +6,12 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::sync::Mutex;
 
+use stockade_fs::lock;
 use stockade_policy::network::{Endpoint, Host, Network};
 
 use super::SharedState;
 use super::control::{Command, CommandSender};
 use crate::layout::{FAKE_IP_RANGE, SocketKind, SocketRole, ipv6_loopback, redirect};
-use crate::lock::lock;
 use crate::{limits, sys};
 
 /// Listeners of their own that addresses may get, where they can't be redirected.

@@ -8,13 +8,13 @@ use std::net::{IpAddr, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
 
+use stockade_fs::lock;
 use stockade_policy::network::{Endpoint, Network};
 use stockade_policy::{Decision, Denial};
 use tokio::sync::watch;
 
 use crate::dial::Dialer;
 use crate::layout::SocketKind;
-use crate::lock::lock;
 use crate::secret::Secrets;
 
 pub use fake_ip::FakeIps;

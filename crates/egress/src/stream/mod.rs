@@ -30,7 +30,8 @@ pub struct Stream {
 pub struct Reader {
     transport: Transport<OwnedReadHalf, dyn AsyncRead + Send + Unpin>,
     ahead: Vec<u8>,
-    until_end: Option<watch::Receiver<()>>,
+    /// Is kept until the peer has sent its last byte.
+    pub until_end: Option<watch::Receiver<()>>,
 }
 
 pub struct Writer(Transport<OwnedWriteHalf, dyn AsyncWrite + Send + Unpin>);
@@ -75,11 +76,6 @@ impl Reader {
         Self { transport, ahead: Vec::new(), until_end: None }
     }
 
-    /// Keeps `token` until the peer has sent its last byte.
-    pub fn hold_until_end(&mut self, token: watch::Receiver<()>) {
-        self.until_end = Some(token);
-    }
-
     /// What has been read and not yet taken.
     pub fn ahead(&self) -> &[u8] {
         &self.ahead
@@ -118,6 +114,12 @@ impl Reader {
     pub async fn exactly(&mut self, count: usize) -> io::Result<Vec<u8>> {
         self.need(count).await?;
         Ok(self.take(count))
+    }
+
+    /// The same, for a count that the protocol fixes.
+    pub async fn array<const N: usize>(&mut self) -> io::Result<[u8; N]> {
+        let bytes = self.exactly(N).await?;
+        Ok(std::array::from_fn(|at| bytes[at]))
     }
 
     /// Copies `limit` bytes, or fewer if the end comes first, and says how many.

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+use stockade_fs::lock;
 use stockade_policy::network::Endpoint;
 
 use crate::limits;
-use crate::lock::lock;
 
 /// What crossed to and from one host.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -11,11 +11,11 @@ use rcgen::{
 };
 use rustls::ServerConfig;
 use rustls::pki_types::PrivatePkcs8KeyDer;
+use stockade_fs::lock;
 use stockade_policy::network::Host;
 use tokio_rustls::TlsAcceptor;
 
 use super::{crypto_provider, subject_name};
-use crate::lock::lock;
 use crate::stream::Stream;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
@@ -24,7 +24,8 @@ const KEPT: usize = 256;
 
 pub struct CertificateAuthority {
     issuer: Issuer<'static, KeyPair>,
-    certificate: String,
+    /// In PEM.
+    pub certificate: String,
     servers: Mutex<HashMap<Host, Arc<ServerConfig>>>,
 }
 
@@ -36,11 +37,6 @@ impl CertificateAuthority {
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         let certificate = params.self_signed(&key)?.pem();
         Ok(Self { issuer: Issuer::new(params, key), certificate, servers: Mutex::default() })
-    }
-
-    /// In PEM.
-    pub fn certificate(&self) -> &str {
-        &self.certificate
     }
 
     /// Terminates the client's TLS as `host`.

@@ -53,14 +53,13 @@ pub async fn forward(
     framing: Framing,
     redactor: &mut Redactor,
 ) -> io::Result<()> {
-    let limit = match framing {
+    let mut left = match framing {
         Framing::Chunked => return forward_chunks(reader, writer, redactor).await,
         Framing::Length(length) => length,
         Framing::UntilClose => u64::MAX,
     };
-    let mut left = limit;
     if redactor.is_empty() {
-        left -= reader.copy(writer, limit).await?;
+        left -= reader.copy(writer, left).await?;
     } else {
         while let Some(piece) = next_piece(reader, &mut left).await? {
             writer.send(&redactor.pass(&piece)).await?;
@@ -77,12 +76,9 @@ async fn forward_chunks(
 ) -> io::Result<()> {
     let size = |bytes: &[u8]| match httparse::parse_chunk_size(bytes) {
         // The parser takes a line with no digit for the last chunk.
-        Ok(httparse::Status::Complete(_)) if !bytes[0].is_ascii_hexdigit() => {
-            Err(httparse::Error::Token)
-        }
-        Ok(httparse::Status::Complete(size)) => Ok(Some(size)),
+        Ok(httparse::Status::Complete(size)) if bytes[0].is_ascii_hexdigit() => Ok(Some(size)),
         Ok(httparse::Status::Partial) => Ok(None),
-        Err(_) => Err(httparse::Error::Token),
+        _ => Err(httparse::Error::Token),
     };
     while let mut left @ 1.. = http::read(reader, size).await? {
         while let Some(piece) = next_piece(reader, &mut left).await? {

@@ -3,6 +3,7 @@
 
 use std::io;
 
+use crate::proxy::tunnel::copy_and_close;
 use crate::secret::Redactor;
 use crate::stream::Stream;
 
@@ -14,11 +15,7 @@ pub async fn relay(
     mut server: Stream,
     mut redactor: Redactor,
 ) -> io::Result<()> {
-    let up = async {
-        client.reader.copy(&mut server.writer, u64::MAX).await?;
-        server.writer.end().await;
-        io::Result::Ok(())
-    };
+    let up = copy_and_close(&mut client.reader, &mut server.writer);
     let down = async {
         let mut frames = Frames::default();
         while !server.reader.ahead().is_empty() || server.reader.fill().await? {
