@@ -1,6 +1,7 @@
 //! The user's base folders, each listed once. Most of the hundreds of toolchains and credential
 //! stores that could be in them are not, and a listing says so without a system call for each.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -9,8 +10,8 @@ use crate::host::{Base, Host, User};
 struct Folder {
     base: Base,
     path: PathBuf,
-    /// Sorted. `None` if it can't be listed.
-    names: Option<Vec<OsString>>,
+    /// `None` if it can't be listed.
+    names: Option<BTreeSet<OsString>>,
     /// False for the usual place of a folder that a variable has moved.
     is_in_use: bool,
 }
@@ -28,11 +29,7 @@ impl BaseFolders {
                 }
                 let found = host.locate(&path);
                 let entries = found.kind.map_or(Some(Vec::new()), |_| host.entries(&found.real));
-                let mut names: Option<Vec<_>> =
-                    entries.map(|all| all.into_iter().map(|(name, _)| name).collect());
-                if let Some(names) = &mut names {
-                    names.sort();
-                }
+                let names = entries.map(|all| all.into_iter().map(|(name, _)| name).collect());
                 folders.push(Folder { base, path, names, is_in_use });
             }
         }
@@ -44,10 +41,7 @@ impl BaseFolders {
     pub fn find(&self, base: Base, path: &str, anywhere: bool) -> impl Iterator<Item = PathBuf> {
         let first = Path::new(path).iter().next();
         let may_have = move |folder: &&Folder| {
-            let listed = folder.names.as_ref().zip(first);
-            listed.is_none_or(|(names, first)| {
-                names.binary_search_by(|name| name.as_os_str().cmp(first)).is_ok()
-            })
+            folder.names.as_ref().zip(first).is_none_or(|(names, first)| names.contains(first))
         };
         let folders = self
             .0

@@ -1,5 +1,6 @@
 //! The rules that every command gets: system folders, private folders, toolchains, secrets.
 
+use std::borrow::Cow;
 use std::env::split_paths;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -27,8 +28,8 @@ impl Builder<'_> {
         let resolver = direct_network.then_some(&system::RESOLVER);
         for path in system::FOLDERS.iter().chain(resolver) {
             let found = self.host.locate(Path::new(path));
-            if let kind @ Some(_) = found.kind {
-                self.files.show(found, Rule::built_in(Effect::Read, kind, "system folder"));
+            if found.kind.is_some() {
+                self.files.show_built_in(found, Effect::Read, "system folder");
             }
         }
         if let Some(passwd) = &self.places.user.passwd {
@@ -56,8 +57,7 @@ impl Builder<'_> {
         let is_needed = matches!(found.real.to_str(), Some("/tmp" | "/dev/shm"));
         let yields = granted.is_some_and(|(granted, _)| granted == found.real || !is_needed);
         if !yields && !system::is_reserved(&found.real) && !self.could_be_planted(&found) {
-            let kind = found.kind;
-            self.files.show(found, Rule::built_in(effect, kind, reason));
+            self.files.show_built_in(found, effect, reason);
         }
     }
 
@@ -78,8 +78,7 @@ impl Builder<'_> {
     pub(super) fn readable(&mut self, found: Located, reason: &'static str) {
         if matches!(found.kind, Some(Kind::Folder | Kind::File)) && !self.is_unsafe_to_show(&found)
         {
-            let kind = found.kind;
-            self.files.show(found, Rule::built_in(Effect::Read, kind, reason));
+            self.files.show_built_in(found, Effect::Read, reason);
         }
     }
 
@@ -125,9 +124,7 @@ impl Builder<'_> {
             return self.part(folder, Part::Layered, "cache");
         }
         self.files.cache_folder = Some(folder.real.clone());
-        let rule =
-            Rule::built_in(Effect::Temporary, folder.kind, "the workspace's own cache folder");
-        self.files.show(folder, rule);
+        self.files.show_built_in(folder, Effect::Temporary, "the workspace's own cache folder");
         for path in CACHES.iter().flat_map(|name| bases.find(Base::Cache, name, false)) {
             self.part(self.host.locate(&path), Part::Layered, "cache");
         }
@@ -147,8 +144,8 @@ impl Builder<'_> {
                 }
             }
             _ if self.is_unsafe_to_show(&found) => {}
-            (Part::Private, kind @ Some(Kind::Folder)) => {
-                self.files.show(found, Rule::built_in(Effect::Temporary, kind, name))
+            (Part::Private, Some(Kind::Folder)) => {
+                self.files.show_built_in(found, Effect::Temporary, name)
             }
             // A cache that the host lacks needs a private folder to be mounted in.
             (Part::Layered, kind) if kind == Some(Kind::Folder) || self.can_add(&found) => {
@@ -265,11 +262,7 @@ impl Builder<'_> {
         self.restrict(Located { kind: rule.kind, ..state }, rule);
     }
 
-    pub(super) fn secret(
-        &mut self,
-        found: Located,
-        reason: impl Into<std::borrow::Cow<'static, str>>,
-    ) {
+    pub(super) fn secret(&mut self, found: Located, reason: impl Into<Cow<'static, str>>) {
         // History is often switched off with a link to /dev/null.
         let is_data = matches!(found.kind, Some(Kind::File | Kind::Folder));
         self.files.reveals_credentials |=

@@ -115,11 +115,9 @@ impl Builder<'_> {
     /// The folders that a host lacks are listed too, so that any host can print the profile.
     pub(super) fn macos_system(&mut self, env: &Environment) {
         self.private_home();
-        let system = FOLDERS.iter().map(|path| self.host.locate(Path::new(path)));
-        for found in system.collect::<Vec<_>>() {
+        for found in FOLDERS.iter().map(|path| self.host.locate(Path::new(path))) {
             self.files.keys.folders.push(found.real.clone());
-            let kind = found.kind;
-            self.files.show(found, Rule::built_in(Effect::Read, kind, "system folder"));
+            self.files.show_built_in(found, Effect::Read, "system folder");
         }
         self.files.keys.folders.dedup();
         if let Some(found) = developer_folder(self.host, env) {

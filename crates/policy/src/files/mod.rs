@@ -218,6 +218,12 @@ impl Files {
         }
     }
 
+    /// The same for a rule of Stockade's own.
+    pub(crate) fn show_built_in(&mut self, found: Located, effect: Effect, reason: &'static str) {
+        let rule = Rule::built_in(effect, found.kind, reason);
+        self.show(found, rule);
+    }
+
     /// Shows the command a file of Stockade's making. Where the folder is the host's, only a file
     /// that exists can be covered.
     pub fn generate(&mut self, found: Located, content: Vec<u8>, reason: &'static str) {

@@ -62,11 +62,9 @@ impl Builder<'_> {
     }
 
     fn apply_read_only(&mut self, found: Located, rule: Rule) {
-        let grants =
-            self.files.grants.iter_mut().map(|grant| (grant.path.as_path(), &mut grant.rule));
-        for (_, grant) in grants.filter(|(path, _)| within(path, &found.real)) {
-            if grant.effect == Effect::Write {
-                grant.effect = Effect::Read;
+        for grant in &mut self.files.grants {
+            if grant.rule.effect == Effect::Write && within(&grant.path, &found.real) {
+                grant.rule.effect = Effect::Read;
             }
         }
         for (path, inner) in &mut self.files.rules {

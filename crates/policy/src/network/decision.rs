@@ -123,7 +123,7 @@ impl Network {
             named.is_some_and(|h| *h == target.host || (is_usual(h) && is_usual(&target.host)))
         };
         let port = target.port;
-        let denies = |rule: &&HostRule| rule.pattern.port().is_none_or(|denied| denied == port);
+        let denies = |rule: &&HostRule| rule.pattern.port.is_none_or(|denied| denied == port);
         if let Some(rule) = self.denies().iter().filter(same).find(denies) {
             return denied_by(rule);
         }

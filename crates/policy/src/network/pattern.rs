@@ -14,7 +14,7 @@ pub(super) const WEB_PORTS: [u16; 2] = [80, 443];
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HostPattern {
     hosts: Hosts,
-    port: Option<u16>,
+    pub(super) port: Option<u16>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,19 +65,13 @@ impl HostPattern {
             }
             (outer, _) => *outer == Hosts::Any,
         };
-        let narrower = [(self, other), (other, self)]
-            .into_iter()
-            .find(|(outer, inner)| holds(outer, inner))?
-            .1;
+        let narrower =
+            if holds(self, other) { other } else { holds(other, self).then_some(self)? };
         Some(Self { hosts: narrower.hosts.clone(), port: self.port })
     }
 
     pub(super) fn is_any(&self) -> bool {
         self.hosts == Hosts::Any
-    }
-
-    pub(super) fn port(&self) -> Option<u16> {
-        self.port
     }
 }
 

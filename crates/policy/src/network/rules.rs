@@ -12,7 +12,7 @@ use crate::decision::Source;
 pub struct Network {
     grants: Vec<HostRule>,
     denies: Vec<HostRule>,
-    added: Vec<AddedHost>,
+    pub(crate) added: Vec<AddedHost>,
     secrets: Vec<SecretTarget>,
     ports: BTreeSet<u16>,
     published: BTreeSet<u16>,
@@ -86,11 +86,6 @@ impl Network {
         &self.denies
     }
 
-    /// The names that were given addresses.
-    pub fn added_hosts(&self) -> &[AddedHost] {
-        &self.added
-    }
-
     /// Where each secret goes.
     pub fn secrets(&self) -> &[SecretTarget] {
         &self.secrets
@@ -118,7 +113,7 @@ impl Network {
         let granted = self.grants.iter().filter_map(|rule| {
             let host = rule.pattern.host().filter(|host| host.is_localhost())?;
             let address = host.address().filter(IpAddr::is_loopback).unwrap_or(localhost);
-            Some(SocketAddr::new(address, rule.pattern.port()?))
+            Some(SocketAddr::new(address, rule.pattern.port?))
         });
         let ports = self.ports.iter().map(|&port| SocketAddr::new(localhost, port));
         granted.chain(ports).filter(|&address| self.connect(&address.into()).allowed).collect()

@@ -60,7 +60,7 @@ fn ssh(host: &dyn Host, policy: &mut Policy) -> Result<(), Invalid> {
         refuse!("{SSH} needs a running agent, and $SSH_AUTH_SOCK names none; start `ssh-agent`");
     };
     policy.env.set("SSH_AUTH_SOCK", path);
-    policy.files.show(socket, Rule::built_in(Effect::Socket, Some(Kind::Socket), SSH));
+    policy.files.show_built_in(socket, Effect::Socket, SSH);
     if policy.mode == Mode::FullAccess {
         return Ok(());
     }
@@ -133,14 +133,14 @@ fn gpg(host: &dyn Host, policy: &mut Policy) -> Result<(), Invalid> {
     policy.env.set("GNUPGHOME", &home);
     let found = host.locate(&home);
     if policy.files.shows_host(&found.real) {
-        policy.files.show(socket, Rule::built_in(Effect::Socket, Some(Kind::Socket), GPG));
+        policy.files.show_built_in(socket, Effect::Socket, GPG);
         return Ok(());
     }
     // gpg makes lock files beside its keyring.
     policy.files.show(found, Rule::built_in(Effect::Temporary, Some(Kind::Folder), GPG));
     for found in GPG_FILES.iter().map(|name| host.locate(&home.join(name))) {
         if found.kind == Some(Kind::File) && !is_planted(policy, &found) {
-            policy.files.show(found, Rule::built_in(Effect::Read, Some(Kind::File), GPG));
+            policy.files.show_built_in(found, Effect::Read, GPG);
         }
     }
     // A plain file in a socket's place tells gpg where the socket is.
@@ -149,7 +149,7 @@ fn gpg(host: &dyn Host, policy: &mut Policy) -> Result<(), Invalid> {
         let place = host.locate(&folder.join("S.gpg-agent"));
         policy.files.generate(place, pointer.clone().into(), GPG);
     }
-    policy.files.show(socket, Rule::built_in(Effect::Socket, Some(Kind::Socket), GPG));
+    policy.files.show_built_in(socket, Effect::Socket, GPG);
     Ok(())
 }
 

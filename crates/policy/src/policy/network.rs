@@ -107,7 +107,7 @@ impl Policy {
             let name = &secret.variable;
             refuse!("--direct-network can't keep ${name} secret; use --allow-host '*' instead");
         }
-        if !network.added_hosts().is_empty() {
+        if !network.added.is_empty() {
             self.warnings.push("--add-host has no effect with --direct-network".into());
         }
         Ok(())
