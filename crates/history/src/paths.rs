@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use stockade_fs::{FileKind, Unlocked, as_bytes, as_path};
+use stockade_fs::{Unlocked, as_bytes, as_path};
 
 /// Sorted as bytes, a folder comes before what is in it. The workspace itself is `.`.
 pub(crate) type Name = Vec<u8>;
@@ -40,20 +40,6 @@ pub(crate) fn above(name: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
 pub(crate) fn is_within(name: &[u8], folder: &[u8]) -> bool {
     folder == b"." && !is_outside(name)
         || matches!(name.strip_prefix(folder), Some([] | [b'/', ..]))
-}
-
-/// Calls `visit` with all that is below a folder, by its path from there, until it says not to go
-/// in. What can't be listed is passed over.
-pub(crate) fn walk(top: &Path, mut visit: impl FnMut(&[u8], FileKind) -> bool) {
-    let mut pending = vec![Name::from(*b".")];
-    while let Some(folder) = pending.pop() {
-        for (name, kind) in stockade_fs::list(&absolute(top, &folder)).unwrap_or_default() {
-            let path = join(&folder, name.as_encoded_bytes());
-            if visit(&path, kind) && kind == FileKind::Folder {
-                pending.push(path);
-            }
-        }
-    }
 }
 
 /// Folders that have their owner's permissions back until this is dropped.

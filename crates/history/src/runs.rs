@@ -175,27 +175,26 @@ impl History {
     /// [`find`](Self::find) for many ids, with one look at the store.
     pub fn finder(&self) -> Result<impl Fn(&str) -> Result<Run>> {
         let (all, running) = (self.store.records()?, self.running()?);
-        Ok(move |id: &str| self.find_among(&all, &running, id))
-    }
-
-    fn find_among(&self, all: &[StepRecord], running: &HashSet<String>, id: &str) -> Result<Run> {
-        let (start, step) = id.split_once('.').map_or((id, None), |(run, step)| (run, Some(step)));
-        let is_meant = |it: &&StepRecord| {
-            !start.is_empty()
-                && it.id.get(..start.len()).is_some_and(|it| it.eq_ignore_ascii_case(start))
-        };
-        let mut records = Vec::from_iter(all.iter().filter(is_meant).cloned());
-        if records.iter().any(|it| it.id.len() == start.len()) {
-            records.retain(|it| it.id.len() == start.len());
-        }
-        if records.iter().any(|it| it.id != records[0].id) {
-            return Err(Error::AmbiguousRun(id.into()));
-        }
-        records.retain(|it| step.is_none_or(|step| step == it.step.to_string()));
-        match records.is_empty() {
-            true => Err(Error::UnknownRun(id.into())),
-            false => self.describe(records, step.is_some(), running),
-        }
+        Ok(move |id: &str| {
+            let (start, step) =
+                id.split_once('.').map_or((id, None), |(run, step)| (run, Some(step)));
+            let is_meant = |it: &&StepRecord| {
+                !start.is_empty()
+                    && it.id.get(..start.len()).is_some_and(|it| it.eq_ignore_ascii_case(start))
+            };
+            let mut records = Vec::from_iter(all.iter().filter(is_meant).cloned());
+            if records.iter().any(|it| it.id.len() == start.len()) {
+                records.retain(|it| it.id.len() == start.len());
+            }
+            if records.iter().any(|it| it.id != records[0].id) {
+                return Err(Error::AmbiguousRun(id.into()));
+            }
+            records.retain(|it| step.is_none_or(|step| step == it.step.to_string()));
+            match records.is_empty() {
+                true => Err(Error::UnknownRun(id.into())),
+                false => self.describe(records, step.is_some(), &running),
+            }
+        })
     }
 
     /// What the caller gave when the run ended. Empty for one that was interrupted, and for a step.

@@ -105,8 +105,7 @@ impl Scan {
                 })
             });
         }
-        add_copies(journal, &mut edits, &|digest| blob(store, digest))
-            .doing("store a copy in", &store.path)?;
+        add_copies(journal, &mut edits, &|digest| blob(store, digest))?;
         store::save(&folder.join("tree"), &after)?;
         store::remove(&folder.join(journal.header.key()))?;
         drop(self.lock);
@@ -123,8 +122,7 @@ impl Scan {
         };
         let mut edits = Self::of_killed_run(store, &before, journal.header.started)?;
         edits.iter_mut().for_each(|edit| edit.is_mixed = edit.after.is_some());
-        add_copies(journal, &mut edits, &|digest| blob(store, digest))
-            .doing("store a copy in", &store.path)?;
+        add_copies(journal, &mut edits, &|digest| blob(store, digest))?;
         store::remove(&own).map(|()| edits)
     }
 
@@ -163,7 +161,7 @@ fn look(
     let (mut tree, mut others, mut unlocked) = (NodeTree::new(), Vec::new(), Vec::new());
     let shortage = Shortage::watch();
     stockade_fs::list(workspace).doing("list", workspace)?;
-    paths::walk(workspace, |name, kind| {
+    stockade_fs::walk(workspace, |name, kind| {
         let path = paths::absolute(workspace, name);
         match (kind == FileKind::Folder).then(|| Node::look(&path)) {
             Some(Ok(Some(node))) => {
@@ -314,7 +312,7 @@ pub(crate) fn add_copies(
     journal: &mut Journal,
     edits: &mut [Edit],
     blob: &dyn Fn(&Digest) -> PathBuf,
-) -> io::Result<()> {
+) -> Result<()> {
     for node in edits.iter_mut().flat_map(Edit::nodes) {
         let (Some(digest), size) = (node.digest(), node.stamp.size) else { continue };
         let content = match File::open(blob(&digest)).map(|file| FileRange::whole(file, size)) {
@@ -323,13 +321,14 @@ pub(crate) fn add_copies(
                     fs::hard_link(blob(&digest), to)
                         .or_else(|_| reader.copy_to(&store::create(to)?))
                 };
-                journal.add_file((size, false), link)?
+                journal.add_file((size, false), link)
             }
             opened => match opened.and_then(|reader| reader.bytes()) {
-                Ok(bytes) => journal.add_bytes(&bytes)?,
-                Err(_) => FileContent::unsaved(Reason::Dropped),
+                Ok(bytes) => journal.add_bytes(&bytes),
+                Err(_) => Ok(FileContent::unsaved(Reason::Dropped)),
             },
         };
+        let content = content.doing("store a copy in", &journal.store.path)?;
         node.kind = NodeKind::File(FileContent { digest: Some(digest), ..content });
     }
     Ok(())

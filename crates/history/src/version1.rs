@@ -184,7 +184,7 @@ impl HistoryStore {
             let mut journal = Journal::new(self, header);
             journal.location.paths().try_for_each(store::remove)?;
             mark_uncopied(&mut edits);
-            add_copies(&mut journal, &mut edits, &blob).doing("store a copy in", &self.path)?;
+            add_copies(&mut journal, &mut edits, &blob)?;
             journal.keep(&edits, report, ended).map(drop)
         };
         for path in store::list(&old.join("runs"))?.iter().filter(|it| it.extension().is_none()) {

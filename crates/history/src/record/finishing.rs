@@ -91,7 +91,7 @@ impl OpenStep {
             known.values().flatten().any(|it| self.absolute(&it.path).starts_with(root))
         };
         for root in self.config.roots.iter().filter(has_one) {
-            paths::walk(root, |rest, kind| {
+            stockade_fs::walk(root, |rest, kind| {
                 let path = paths::absolute(root, rest);
                 let name = paths::name_of(workspace, &path);
                 if kind == FileKind::File

@@ -113,7 +113,9 @@ impl OpenStep {
         self.budget.copied += 1;
         let copied = match is_inline {
             true => self.journal.add_bytes(&reader.bytes().or(Err(Reason::Unreadable))?),
-            false => self.journal.add_copy(&reader, (bytes, is_rebuildable)),
+            false => self
+                .journal
+                .add_file((bytes, is_rebuildable), |to| reader.copy_to(&store::create(to)?)),
         };
         copied.map(|content| (content, size)).or(Err(Reason::DiskFull))
     }

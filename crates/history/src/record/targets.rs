@@ -82,7 +82,7 @@ impl OpenStep {
         if is_into_itself || !node.as_ref().is_some_and(Node::is_folder) {
             return;
         }
-        paths::walk(&self.absolute(top), |rest, _| {
+        stockade_fs::walk(&self.absolute(top), |rest, _| {
             let name = paths::join(top, rest);
             if let Ok(node) = Node::look(&self.absolute(&name)) {
                 targets.insert(name, node);

@@ -62,9 +62,8 @@ pub(crate) fn diff(
     for edit in edits.iter().filter(|edit| !edit.is_rewrite) {
         let is_rebuilt =
             present_role(&contents.store.workspace, &edit.path, false) >= Some(Role::Dependencies);
-        let side = |node: &'_ Option<Node>| node.as_ref().is_some_and(|it| !it.is_folder());
         let [before, after] = [&edit.before, &edit.after]
-            .map(|it| it.as_ref().filter(|_| side(it)).map(|it| (&edit.path[..], it)));
+            .map(|it| it.as_ref().filter(|it| !it.is_folder()).map(|it| (&edit.path[..], it)));
         match git_folder_of(&edit.path).or(summed_under(&edit.path, false).filter(|_| is_rebuilt)) {
             Some(folder) => _ = summed.insert(folder),
             // Git has no change of type.

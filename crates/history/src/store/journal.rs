@@ -9,11 +9,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Serialize;
-use stockade_fs::{Context, Result, Stamp};
+use stockade_fs::{Context, FileLock, Result, Stamp};
 
 use super::{HistoryStore, StepHeader, StepRecord};
 use crate::Reason;
-use crate::file_range::FileRange;
 use crate::location::{Location, Place};
 use crate::node::{Edit, FileContent, Node};
 use crate::paths::Name;
@@ -45,9 +44,9 @@ pub(super) fn frame_length(head: &[u8]) -> Option<u64> {
 pub(crate) struct Journal {
     pub header: StepHeader,
     pub location: Arc<Location>,
-    store: HistoryStore,
+    pub store: HistoryStore,
     /// `None` until something is written.
-    file: Option<File>,
+    file: Option<FileLock>,
     length: u64,
     unwritten: Vec<u8>,
     /// The size of each copy that is a file of its own.
@@ -106,11 +105,7 @@ impl Journal {
         }
         let file = match &mut self.file {
             Some(file) => file,
-            none => {
-                let file = super::create(&self.location.journal)?;
-                file.lock()?;
-                none.insert(file)
-            }
+            none => none.insert(FileLock::exclusive(super::create(&self.location.journal)?)?),
         };
         file.write_all_at(&frames, self.length).inspect_err(|_| drop(file.set_len(self.length)))?;
         self.length += frames.len() as u64;
@@ -181,10 +176,6 @@ impl Journal {
         Ok(self.saved(place))
     }
 
-    pub fn add_copy(&mut self, from: &FileRange, size: (u64, bool)) -> io::Result<FileContent> {
-        self.add_file(size, |path| from.copy_to(&super::create(path)?))
-    }
-
     /// Frees a copy that is not needed after all.
     pub fn discard(&mut self, place: Place) {
         if let (Place::Separate { number, is_rebuildable }, Some(bytes)) =
@@ -238,20 +229,24 @@ impl Journal {
         folders.map(|it| it.0).chain(journal).for_each(|path| drop(super::remove(path)));
     }
 
+    fn find_copies(&mut self) {
+        for (which, folder) in self.location.clone().folders.iter().enumerate() {
+            self.has_folder[which] = folder.exists();
+            for path in super::list(folder).unwrap_or_default() {
+                let number = path.file_name().and_then(|name| name.to_str()?.parse().ok());
+                let Some((number, found)) = number.zip(path.metadata().ok()) else { continue };
+                let place = Place::Separate { number, is_rebuildable: which == 1 };
+                self.separate.insert(place, (found.blocks() * 512).max(BLOCK));
+                self.next_number = self.next_number.max(number + 1);
+            }
+        }
+    }
+
     /// Asks the step's writer, in any process, to end it.
     pub fn end_request(journal: &Path) -> PathBuf {
         let mut path = journal.as_os_str().to_owned();
         path.push(".end");
         path.into()
-    }
-}
-
-impl Drop for Journal {
-    fn drop(&mut self) {
-        // Closing is not enough: a process cloned meanwhile shares the lock.
-        if let Some(file) = &self.file {
-            drop(file.unlock());
-        }
     }
 }
 
@@ -276,11 +271,11 @@ impl HistoryStore {
     /// Takes a journal over, unless its writer lives. It is read up to the first damaged frame.
     pub fn adopt(&self, path: &Path) -> Option<Abandoned> {
         let file = File::options().read(true).write(true).open(path).ok()?;
-        file.try_lock().ok()?;
+        let file = FileLock::try_exclusive(file).ok()??;
         // Its writer may have kept it meanwhile.
         let found = file.metadata().ok()?;
         path.metadata().ok().filter(|now| now.ino() == found.ino())?;
-        let (mut input, mut length) = (BufReader::new(&file), 0);
+        let (mut input, mut length) = (BufReader::new(&*file), 0);
         let (mut header, mut edits) = (None, HashMap::new());
         let mut replay = || {
             let mut head = [0; FRAME_HEAD as usize];
@@ -307,7 +302,7 @@ impl HistoryStore {
             let is_stale = found.modified().ok()?.elapsed().is_ok_and(|age| age.as_secs() > 60);
             return is_stale.then(|| drop(fs::remove_file(path))).and(None);
         };
-        (&file).rewind().and_then(|()| file.set_len(length)).ok()?;
+        (&*file).rewind().and_then(|()| file.set_len(length)).ok()?;
         let is_incomplete = found.mode() & 0o777 == INCOMPLETE;
         let mut journal =
             Journal::new(self, StepHeader { interrupted: true, is_incomplete, ..header });
@@ -322,20 +317,5 @@ impl HistoryStore {
             }
         }
         Some(Abandoned { journal, edits, time: Stamp::of(&found).modified })
-    }
-}
-
-impl Journal {
-    fn find_copies(&mut self) {
-        for (which, folder) in self.location.clone().folders.iter().enumerate() {
-            self.has_folder[which] = folder.exists();
-            for path in super::list(folder).unwrap_or_default() {
-                let number = path.file_name().and_then(|name| name.to_str()?.parse().ok());
-                let Some((number, found)) = number.zip(path.metadata().ok()) else { continue };
-                let place = Place::Separate { number, is_rebuildable: which == 1 };
-                self.separate.insert(place, (found.blocks() * 512).max(BLOCK));
-                self.next_number = self.next_number.max(number + 1);
-            }
-        }
     }
 }

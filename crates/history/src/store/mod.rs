@@ -24,7 +24,8 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use stockade_fs::{Context, Error, FileLock, Result, Shortage, as_bytes, as_path};
+pub(crate) use stockade_fs::state::list;
+use stockade_fs::{Context, FileLock, Result, Shortage, as_bytes, as_path};
 
 pub use self::checkpoints::Checkpoint;
 pub(crate) use self::journal::{Abandoned, Journal, LARGEST_INLINE};
@@ -118,28 +119,13 @@ pub(crate) fn create(path: &Path) -> io::Result<File> {
 
 /// Gives the default if there is no such file.
 pub(crate) fn load<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
-    match fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(T::default()),
-        read => {
-            postcard::from_bytes(&read.doing("read", path)?).or(Err(Error::Format(path.into())))
-        }
-    }
+    stockade_fs::state::load(path, |bytes| postcard::from_bytes(bytes).ok())
 }
 
 pub(crate) fn save(path: &Path, value: &impl Serialize) -> Result<()> {
     let bytes = postcard::to_stdvec(value).map_err(io::Error::other).doing("write", path)?;
     stockade_fs::state::save(path, &bytes)?;
     fs::set_permissions(path, Permissions::from_mode(0o600)).doing("write", path)
-}
-
-/// The paths in a folder of the store, which may not exist yet.
-pub(crate) fn list(folder: &Path) -> Result<Vec<PathBuf>> {
-    match fs::read_dir(folder) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-        entries => entries
-            .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
-            .doing("list", folder),
-    }
 }
 
 /// Removes a file or a folder of the store, if it is there.

@@ -28,7 +28,7 @@ pub(super) fn spare_objects_in_use(span: &Span, plan: &mut RevertPlan) {
 /// Whether a file that can name objects has changed since the runs began, and is not reverted.
 fn is_used(span: &Span, plan: &RevertPlan, git: &[u8]) -> bool {
     let mut is_used = false;
-    paths::walk(&span.absolute(git), |rest, kind| {
+    stockade_fs::walk(&span.absolute(git), |rest, kind| {
         is_used =
             is_used || kind == FileKind::File && is_others(span, plan, &paths::join(git, rest));
         !is_used && !matches!(rest, b"objects" | b"lfs" | b"modules" | b"hooks")

@@ -9,7 +9,7 @@ use stockade_fs::{FileKind, Stamp};
 use super::plan::{RevertPlan, UndoAction};
 use super::writers::has_writer;
 use crate::node::Node;
-use crate::paths::{self, Name};
+use crate::paths::Name;
 use crate::tool_folders::{Role, present_role};
 use crate::{Reason, Span};
 
@@ -49,7 +49,7 @@ pub(super) fn choose_origins(span: &Span, plan: &mut RevertPlan) {
     }
     let elsewhere = LazyCell::new(|| {
         let mut found = HashMap::new();
-        paths::walk(workspace, |name, kind| {
+        stockade_fs::walk(workspace, |name, kind| {
             let stamp = (kind == FileKind::File).then(|| Stamp::at(&span.absolute(name)));
             found.extend(stamp.flatten().map(|it| (it.inode, Name::from(name))));
             true
