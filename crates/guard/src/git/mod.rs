@@ -1,7 +1,6 @@
 //! Reads repositories without running git, and without following what they point at unchecked.
 
 pub(crate) mod config;
-mod excludes;
 mod ignores;
 mod layout;
 pub(crate) mod sequencer;
@@ -9,8 +8,7 @@ pub(crate) mod store;
 mod tracking;
 mod user;
 
-pub(crate) use excludes::excludes;
-pub(crate) use ignores::is_ignored;
+pub(crate) use ignores::{excludes, is_ignored};
 pub use layout::work_tree_of;
 pub(crate) use layout::{
     Repository, WRITTEN_BY_GIT, common_folder, common_of, is_in_dot_git, linked_pointer,

@@ -49,7 +49,7 @@ impl Tracking {
         let Some((index, objects, name)) = self.open(path) else { return Tracked::No };
         let Some(listed) = index.get(name) else { return Tracked::No };
         let held = stockade_fs::read(path, LARGEST_OBJECT as u64).is_ok_and(|bytes| {
-            objects.hash().of("blob", &bytes) == listed && objects.read(listed).is_some()
+            objects.hash.of("blob", &bytes) == listed && objects.read(listed).is_some()
         });
         if held { Tracked::Unchanged } else { Tracked::Edited }
     }
@@ -58,7 +58,7 @@ impl Tracking {
     pub fn holds(&mut self, path: &Path) -> bool {
         let Some((_, objects, _)) = self.open(path) else { return false };
         let bytes = stockade_fs::read(path, LARGEST_OBJECT as u64);
-        bytes.is_ok_and(|bytes| objects.read(&objects.hash().of("blob", &bytes)).is_some())
+        bytes.is_ok_and(|bytes| objects.read(&objects.hash.of("blob", &bytes)).is_some())
     }
 
     /// The content that the index lists for it.

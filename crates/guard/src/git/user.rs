@@ -66,7 +66,7 @@ impl UserGitConfig {
         let Some(config) = Config::read(&resolve(path).end) else { return };
         // Seatbelt can show only the file itself at its path, and git stops at one that it can't read.
         let is_shown = !self.replaces_paths && !config.has_credentials();
-        let content = if is_shown { config.text().to_vec() } else { config.redacted(|_| true) };
+        let content = if is_shown { config.text.clone() } else { config.redacted(|_| true) };
         self.files.push((path.into(), content));
         self.with_url.extend(config.with_url());
         for setting in &config.settings {

@@ -98,7 +98,7 @@ impl Guard {
     fn moved_secrets(&mut self) -> Vec<(PathBuf, Identity)> {
         let identity = |path: &Path| stockade_fs::identity(path).ok();
         let (survey, known_files) = (&mut self.surveys.survey, &self.known_files);
-        let mut hidden = known_files.hidden.keys().filter(|path| survey.area().contains(path));
+        let mut hidden = known_files.hidden.keys().filter(|path| survey.area.contains(path));
         if hidden.all(|path| identity(path).is_some()) {
             return Vec::new();
         }

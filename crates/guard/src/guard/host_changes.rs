@@ -67,7 +67,7 @@ impl Guard {
         };
         paths.dedup();
         let seen = paths.len();
-        let (due, held) = tracker.due(watch.waker());
+        let (due, held) = tracker.due(&watch.poller.waker);
         let mut has_changed = false;
         for (number, path) in paths.iter().chain(&due).enumerate() {
             let needed = tracker.look_at(path);

@@ -155,14 +155,15 @@ impl Guard {
     pub fn watch_with(&self, detector: &ChangeDetector) {
         let survey = &self.surveys.survey;
         let is_wanted =
-            |folder: &&Path| !survey.deny().is_empty() || !is_installed(folder, survey.area());
+            |folder: &&Path| !survey.deny.is_empty() || !is_installed(folder, &survey.area);
         let folders = survey.folders().filter(is_wanted).chain(self.surveys.programs.folders());
-        detector.cover_trees((&survey.area().roots, &self.scope.shared_state), folders);
+        detector.cover_trees((&survey.area.roots, &self.scope.shared_state), folders);
     }
 
     /// The descriptors that are readable when [`Self::on_changes`] and [`Self::run_tasks`] have work.
     pub fn poll_fds(&self) -> [Option<BorrowedFd<'_>>; 2] {
-        [self.watch.as_ref().map(AsFd::as_fd), self.writing.as_ref().map(|it| it.0.tasks.poll_fd())]
+        let watch = self.watch.as_ref().map(|watch| watch.poller.as_fd());
+        [watch, self.writing.as_ref().map(|it| it.0.tasks.poll_fd())]
     }
 
     /// Starts the work that the judge has left to this thread. It never waits.

@@ -1,6 +1,5 @@
 //! Turns a survey into what the jail must protect, and what the broker must.
 
-mod candidates;
 mod excludes;
 mod external;
 mod planner;
@@ -23,6 +22,9 @@ use crate::protected::{CONFIG, Protected, ProtectedPath};
 use crate::state::KnownFiles;
 use crate::survey::{Repositories, Survey};
 use crate::{Deny, GrantedPath, Hidden, Kind, Protection, Result, Scope, secrets};
+
+/// Only the first few folders of an installation are surveyed, since it can have thousands.
+const MAX_PROGRAM_FOLDERS: usize = 16;
 
 /// What a command run in a scope would be kept from.
 #[derive(Debug)]
@@ -59,8 +61,10 @@ impl Surveys {
         };
         let roots = scope.program_folders.iter().filter(|it| !area.contains(it)).cloned().collect();
         let program_area = Area { roots, skip: area.roots.clone() };
-        let programs = Survey::of_tops(program_area, &scope.shared_state);
-        let survey = Survey::new(area, Deny::new(&scope.deny, &scope.workspace)?, &scope.state);
+        let programs =
+            Survey::new(program_area, Deny::default(), &scope.shared_state, MAX_PROGRAM_FOLDERS);
+        let deny = Deny::new(&scope.deny, &scope.workspace)?;
+        let survey = Survey::new(area, deny, &scope.state, usize::MAX);
         Ok(Self { survey, programs, external })
     }
 
@@ -72,11 +76,10 @@ impl Surveys {
         let mut protections = secrets::unconditional(scope, survey);
         let protected = self.writable(scope, &protections);
         let (hidden, secrets) = secrets::hidden(scope, survey, &found, &mut tracking, known_files);
-        protections
-            .extend(hidden.into_iter().chain(secrets::program_folders::hidden(scope, programs)));
+        protections.extend(hidden.into_iter().chain(secrets::in_program_folders(scope, programs)));
         let mut planner = Planner {
             scope,
-            area: survey.area(),
+            area: &survey.area,
             tracking,
             protected,
             protections,
@@ -89,14 +92,14 @@ impl Surveys {
         if !planner.protected.area.roots.is_empty() {
             planner.user_settings();
             planner.walk(planner.named.clone());
-            planner.walk(candidates::candidates(survey, &found, &planner.protected));
+            planner.walk(planner.candidates(survey, &found));
         }
         let Planner { tracking, protected, protections, copies, files, refusal, .. } = planner;
         refusal.map_or(Ok(()), Err)?;
         let protections = strongest(protections);
         let git_excludes =
             excludes(scope, &protections, &tracking, &protected.area, &secrets.untracked);
-        let (area, deny) = (survey.area().clone(), survey.deny().clone());
+        let (area, deny) = (survey.area.clone(), survey.deny.clone());
         Ok(ProtectionPlan {
             protections,
             git_folders: external.folders.clone(),
@@ -119,8 +122,8 @@ impl Surveys {
             scope.writable.then(|| scope.workspace.clone()).into_iter().collect();
         // One that is not there yet may become a folder.
         let is_root = |path: &&PathBuf| {
-            self.survey.area().roots.contains(path)
-                || !self.survey.area().contains(path) && !path.exists()
+            self.survey.area.roots.contains(path)
+                || !self.survey.area.contains(path) && !path.exists()
         };
         roots.extend(write_grants.iter().filter(is_root).cloned());
         roots.extend(written(&self.external.folders));

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use stockade_fs::{FileKind, Identity, Route};
 
-use crate::area::Area;
-use crate::git::Tracking;
+use crate::area::{Area, is_installed};
+use crate::git::{Repository, Tracking, common_of};
 use crate::mounts::parent_identity;
-use crate::protected::{Class, Protected, ProtectedPath, Visitor};
+use crate::protected::{Class, Found, Protected, ProtectedPath};
+use crate::survey::{Flags, Repositories, Survey};
 use crate::{Error, Kind, Protection, Scope};
 
 pub(super) struct Planner<'a> {
@@ -35,7 +36,39 @@ impl Planner<'_> {
     }
 
     pub fn walk(&mut self, paths: Vec<ProtectedPath>) {
-        crate::protected::walk(paths, &self.protected.area.clone(), self);
+        crate::protected::walk(paths, &self.protected.area.clone(), |found| match found {
+            Found::Route(item, route) => self.note_route(item, route),
+            Found::Entry(item, kind) => self.note_entry(item, kind),
+        });
+    }
+
+    /// Every protected path that the survey's names and the relative hooks folders suggest.
+    pub fn candidates(&self, survey: &Survey, found: &Repositories) -> Vec<ProtectedPath> {
+        let (protected, mut all) = (&self.protected, Vec::new());
+        for path in survey.flagged(Flags::PROTECTED) {
+            if let Some((owner, name)) = path.parent().zip(path.file_name())
+                && protected.area.contains(&path)
+                && !is_installed(&path, &protected.area)
+            {
+                all.extend(ProtectedPath::listed(owner, name));
+            }
+        }
+        if protected.relative_hooks.is_empty() {
+            return all;
+        }
+        // Git runs hooks from the work tree's root, or from the git folder when it receives a push.
+        let trees =
+            found.work_trees.iter().filter_map(|tree| Some((tree, Repository::of(tree)?.common)));
+        for (start, common) in
+            trees.chain(found.git_folders.iter().map(|folder| (folder, common_of(folder))))
+        {
+            for (only, relative) in &protected.relative_hooks {
+                if only.as_ref().is_none_or(|only| *only == common) {
+                    all.extend(ProtectedPath::hooks(start.join(relative), start));
+                }
+            }
+        }
+        all
     }
 
     pub fn copy(&mut self, path: &Path, content: Vec<u8>, rule: &str) {
@@ -45,7 +78,7 @@ impl Planner<'_> {
         }
     }
 
-    /// Keeps a route that only git will follow from being bent.
+    /// Keeps a route that only git will follow from being redirected.
     pub fn pin_route(&mut self, route: &Route, rule: &str) {
         let (area, owner) = (self.protected.area.clone(), self.scope.workspace.clone());
         for link in route.links.iter().filter(|link| area.contains(link)) {
@@ -66,10 +99,8 @@ impl Planner<'_> {
             self.protections.push(Protection::new(path, kind, rule));
         }
     }
-}
 
-impl Visitor for Planner<'_> {
-    fn route(&mut self, item: &ProtectedPath, route: &Route) {
+    fn note_route(&mut self, item: &ProtectedPath, route: &Route) {
         // A symlink to a folder on the way is protected itself, and not all that is behind it.
         for step in route.links.iter().chain([&route.end]) {
             let is_known =
@@ -83,7 +114,7 @@ impl Visitor for Planner<'_> {
         }
     }
 
-    fn visit(&mut self, ProtectedPath { path, rule, .. }: &ProtectedPath, kind: FileKind) {
+    fn note_entry(&mut self, ProtectedPath { path, rule, .. }: &ProtectedPath, kind: FileKind) {
         if self.protected.classify(path) == Class::Free {
             return;
         }

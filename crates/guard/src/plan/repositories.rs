@@ -157,7 +157,7 @@ impl Planner<'_> {
         // A mount would stop `git worktree remove` halfway.
         if has_credentials || !is_linked || !self.scope.has_broker {
             let content =
-                if has_credentials { config.redacted(|_| true) } else { config.text().to_vec() };
+                if has_credentials { config.redacted(|_| true) } else { config.text.clone() };
             self.copy(path, content, CONFIG);
         }
         self.follow(&config, path, folder, 0, &mut BTreeSet::new());

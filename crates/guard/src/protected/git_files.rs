@@ -13,25 +13,20 @@ const LFS_HOOKS: [&str; 4] = ["post-checkout", "post-commit", "post-merge", "pre
 /// The files in a git folder that no command could have written there.
 pub(crate) fn unsafe_files(protected: &Protected, folder: &Path) -> Vec<(PathBuf, GitPart)> {
     use GitPart::{Index, Lock, Other, Ref, SharedIndex};
-    let (mut unsafe_files, mut pending) = (Vec::new(), vec![PathBuf::new()]);
-    while let Some(inner) = pending.pop() {
-        for (name, kind) in stockade_fs::list(&folder.join(&inner)).unwrap_or_default() {
-            let (rest, is_top) = (inner.join(name), inner.as_os_str().is_empty());
-            let holds_settings =
-                ["hooks", "remotes", "branches"].iter().any(|it| rest.starts_with(it));
-            let (path, Some(part)) = (folder.join(&rest), GitPart::of(&rest)) else { continue };
-            let is_sound = || {
-                Content::read(&path)
-                    .is_ok_and(|it| is_harmless(protected, folder, (&path, part), &it))
-            };
-            match (kind, part) {
-                (FileKind::Folder, _) => pending.extend((is_top && holds_settings).then_some(rest)),
-                (FileKind::File, Other | Lock | Ref | Index | SharedIndex) => {}
-                (FileKind::Socket, _) => {}
-                _ => unsafe_files.extend((!is_sound()).then_some((path, part))),
-            }
+    let mut unsafe_files = Vec::new();
+    stockade_fs::walk(folder, |rest, kind| {
+        let rest = as_path(rest);
+        let (path, Some(part)) = (folder.join(rest), GitPart::of(rest)) else { return false };
+        let is_sound = || {
+            Content::read(&path).is_ok_and(|it| is_harmless(protected, folder, (&path, part), &it))
+        };
+        match (kind, part) {
+            (FileKind::Folder | FileKind::Socket, _) => {}
+            (FileKind::File, Other | Lock | Ref | Index | SharedIndex) => {}
+            _ => unsafe_files.extend((!is_sound()).then_some((path, part))),
         }
-    }
+        ["hooks", "remotes", "branches"].iter().any(|name| rest == Path::new(name))
+    });
     unsafe_files
 }
 
@@ -72,11 +67,10 @@ pub(crate) fn is_harmless(
 }
 
 fn is_from_template(protected: &Protected, hook: &Path, copy: &Content) -> bool {
-    let originals = protected
-        .templates
-        .iter()
-        .filter_map(|template| Content::read(&template.join("hooks").join(hook.file_name()?)).ok());
-    { originals }.any(|it| it.same_as(copy)) && (!copy.is_symlink() || copy.bytes.starts_with(b"/"))
+    let original =
+        |template: &PathBuf| Content::read(&template.join("hooks").join(hook.file_name()?)).ok();
+    protected.templates.iter().filter_map(original).any(|it| it.same_as(copy))
+        && (!copy.is_symlink() || copy.bytes.starts_with(b"/"))
 }
 
 /// Whether it is a hook as Git LFS installs it. Its versions differ in how they word an error.

@@ -9,13 +9,13 @@ use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use stockade_fs::Identity;
+use stockade_fs::{Identity, as_bytes};
 use stockade_policy::protected_paths::{self, GIT_HOOKS, Match};
 use stockade_policy::within;
 
 pub(crate) use self::git_parts::{CONFIG, GitPart, HOOKS, LINK, MARKER_NAMES, POINTER};
 use self::paths::is_sample;
-pub(crate) use self::paths::{ProtectedPath, Visitor, walk};
+pub(crate) use self::paths::{Found, ProtectedPath, walk};
 use crate::area::{Area, is_installed};
 use crate::git::config::{Config, ConfigJudge, Section};
 use crate::git::{Repository, common_of};
@@ -103,9 +103,7 @@ impl Protected {
     }
 
     pub fn classify_after(&self, path: &Path, after: After<'_>) -> Class {
-        if !self.area.contains(path)
-            || self.write_grants.iter().any(|write_grants| write_grants == path)
-        {
+        if !self.area.contains(path) || self.write_grants.iter().any(|it| it == path) {
             return Class::Free;
         }
         let class = match self.classify_file(path, after) {
@@ -160,9 +158,7 @@ impl Protected {
             }
             _ => return false,
         };
-        self.write_grants
-            .iter()
-            .any(|write_grants| within(path, write_grants) && within(write_grants, top))
+        self.write_grants.iter().any(|grant| within(path, grant) && within(grant, top))
     }
 
     fn classify_file(&self, path: &Path, after: After<'_>) -> Class {
@@ -264,15 +260,12 @@ impl Protected {
 }
 
 pub(crate) fn is_dot_git(path: &Path) -> bool {
-    path.as_os_str()
-        .as_bytes()
-        .last_chunk()
-        .is_some_and(|end: &[u8; 5]| end.eq_ignore_ascii_case(b"/.git"))
+    as_bytes(path).last_chunk().is_some_and(|end: &[u8; 5]| end.eq_ignore_ascii_case(b"/.git"))
 }
 
 /// As [`within`], in any case, since a file system may not tell the two apart.
 fn lies_in(path: &Path, folder: &Path) -> bool {
-    let (path, folder) = (path.as_os_str().as_bytes(), folder.as_os_str().as_bytes());
+    let (path, folder) = (as_bytes(path), as_bytes(folder));
     path.split_at_checked(folder.len()).is_some_and(|(start, rest)| {
         matches!(rest, [] | [b'/', ..]) && start.eq_ignore_ascii_case(folder)
     })
@@ -287,7 +280,7 @@ fn closer(one: Class, other: Class) -> Class {
 
 /// By the list of names, which holds in every folder of `area` but those of installed dependencies.
 fn listed(path: &Path, area: &Area) -> Class {
-    let names = Vec::from_iter(path.as_os_str().as_bytes().split(|&byte| byte == b'/'));
+    let names = Vec::from_iter(as_bytes(path).split(|&byte| byte == b'/'));
     let above = |count: usize| path.ancestors().nth(names.len() - count).unwrap_or(path);
     let classes = (1..names.len()).map(|at| {
         let counts = || area.contains(above(at)) && !is_installed(above(at + 1), area);

@@ -72,21 +72,21 @@ impl ProtectedPath {
     }
 }
 
-/// Decides about the files that protected paths lead to.
-pub(crate) trait Visitor {
-    /// Called with each path that is followed, whether or not anything is at its end.
-    fn route(&mut self, item: &ProtectedPath, route: &Route);
-    /// Called with each symlink on the way, the file or folder at the end, and all that is in that.
-    fn visit(&mut self, item: &ProtectedPath, kind: FileKind);
+/// What a walk from some protected paths comes across.
+pub(crate) enum Found<'a> {
+    /// A path that is followed, whether or not anything is at its end.
+    Route(&'a ProtectedPath, &'a Route),
+    /// A symlink on the way, the file or folder at the end, or anything in that.
+    Entry(&'a ProtectedPath, FileKind),
 }
 
-pub(crate) fn walk(mut pending: Vec<ProtectedPath>, area: &Area, visitor: &mut impl Visitor) {
+pub(crate) fn walk(mut pending: Vec<ProtectedPath>, area: &Area, mut visit: impl FnMut(Found<'_>)) {
     let mut seen = BTreeSet::new();
     while let Some(item) = pending.pop() {
         let route = resolve(&item.path);
-        visitor.route(&item, &route);
+        visit(Found::Route(&item, &route));
         for link in route.links.iter().filter(|link| seen.insert(link.to_path_buf())) {
-            visitor.visit(&item.at(link.clone()), FileKind::Symlink);
+            visit(Found::Entry(&item.at(link.clone()), FileKind::Symlink));
         }
         // A symlink to the project itself doesn't make all of it a setting.
         let Ok(status) = stockade_fs::status(&route.end) else { continue };
@@ -94,7 +94,7 @@ pub(crate) fn walk(mut pending: Vec<ProtectedPath>, area: &Area, visitor: &mut i
             continue;
         }
         let end = item.at(route.end);
-        visitor.visit(&end, status.kind);
+        visit(Found::Entry(&end, status.kind));
         if status.kind == FileKind::Folder && area.contains(&end.path) {
             let entries = stockade_fs::list(&end.path).unwrap_or_default().into_iter();
             let live = entries.filter(|(name, _)| end.rule != HOOKS || !is_sample(name.as_ref()));

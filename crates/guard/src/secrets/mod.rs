@@ -3,7 +3,6 @@
 pub(crate) mod content;
 pub(crate) mod copies;
 mod harmless;
-pub(crate) mod program_folders;
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -64,11 +63,11 @@ pub(crate) fn unconditional(scope: &Scope, survey: &Survey) -> Vec<Protection> {
     let granted = scope.grants.iter().map(|grant| grant.path.clone());
     for path in survey.flagged(Flags::DENIED).chain(granted) {
         let mut above = path.ancestors().take_while(|above| !within(&scope.workspace, above));
-        let Some(rule) = above.find_map(|above| survey.deny().rule(above)) else { continue };
+        let Some(rule) = above.find_map(|above| survey.deny.rule(above)) else { continue };
         let route = resolve(&path);
-        let is_reachable = route.links.is_empty() || survey.area().contains(&route.end);
+        let is_reachable = route.links.is_empty() || survey.area.contains(&route.end);
         if is_reachable && stockade_fs::status(&route.end).is_ok() {
-            let links = route.links.into_iter().filter(|link| survey.area().contains(link));
+            let links = route.links.into_iter().filter(|link| survey.area.contains(link));
             found.extend(links.map(|link| Protection::new(link, Kind::Pinned, &rule)));
             found.push(Protection::new(route.end, Kind::Hidden(Hidden::Denied), rule));
         }
@@ -93,7 +92,7 @@ pub(crate) fn hidden(
     tracking: &mut Tracking,
     known_files: &mut KnownFiles,
 ) -> (Vec<Protection>, Findings) {
-    let area = survey.area();
+    let area = &survey.area;
     let known = known_files.hidden.iter().filter(|(path, _)| area.contains(path));
     let mut unseen: BTreeSet<_> = known.map(|(_, identity)| *identity).collect();
     let known = known_files.hidden.keys().filter(|path| area.contains(path));
@@ -221,7 +220,7 @@ pub(crate) fn adds_no_secret(tracking: &mut Tracking, path: &Path, name: SecretN
 }
 
 fn pin_parent(path: &Path, survey: &Survey, rule: &str) -> Option<Protection> {
-    let parent = path.parent().filter(|parent| survey.area().contains(parent))?;
+    let parent = path.parent().filter(|parent| survey.area.contains(parent))?;
     Some(Protection::new(parent, Kind::Pinned, rule))
 }
 
@@ -239,4 +238,22 @@ pub fn has_secret_name(path: &Path) -> bool {
 /// Whether the git config at `path` holds a password or a token.
 pub fn has_credentials(path: &Path) -> bool {
     crate::git::config::Config::read(path).is_some_and(|config| config.has_credentials())
+}
+
+/// The secrets in a survey of [`Scope::program_folders`]. Those are read-only, so nothing there is
+/// remembered.
+pub(crate) fn in_program_folders(scope: &Scope, survey: &Survey) -> Vec<Protection> {
+    let hide = |path: PathBuf| {
+        let name = name_of(&path).unwrap_or(BY_CONTENT);
+        let is_secret = stockade_fs::status(&path).is_ok_and(|it| it.kind == FileKind::File)
+            && !scope.grants.iter().any(|grant| grant.path == path)
+            && content::confirms(&path, name);
+        let mut tracking = is_secret.then(|| Tracking::around(&path))?;
+        if tracking.state(&path) == Tracked::Unchanged {
+            return None;
+        }
+        let copy = name.syntax.and_then(|it| copies::copy_of(scope, (&path, it), &mut tracking));
+        Some(Protection { copy, ..Protection::new(path, Kind::Hidden(Hidden::Secret), rule(name)) })
+    };
+    survey.flagged(Flags::SECRET | Flags::KEY).filter_map(hide).collect()
 }

@@ -14,13 +14,13 @@ fn folder(scope: &Scope) -> PathBuf {
     scope.shared_state.join("hidden")
 }
 
-fn entry(hidden_index: &Path, identity: &Identity) -> PathBuf {
-    hidden_index.join(format!("{:x}-{:x}", identity.inode, identity.born))
+fn entry(scope: &Scope, identity: &Identity) -> PathBuf {
+    folder(scope).join(format!("{:x}-{:x}", identity.inode, identity.born))
 }
 
 /// With no birth time an inode number says too little: it is soon used again.
 pub(crate) fn has(scope: &Scope, identity: &Identity) -> bool {
-    identity.born != 0 && entry(&folder(scope), identity).exists()
+    identity.born != 0 && entry(scope, identity).exists()
 }
 
 fn path_entry(scope: &Scope, kind: &str, path: &Path) -> PathBuf {
@@ -49,9 +49,8 @@ pub(crate) fn add(scope: &Scope, known_files: &KnownFiles, earlier: &KnownFiles)
     let paths = known_files.hidden.keys().filter(|it| !earlier.hidden.contains_key(*it));
     let paths =
         paths.chain(earlier.hidden.keys().filter(|it| !known_files.hidden.contains_key(*it)));
-    let mut entries = identities
-        .map(|it| entry(&folder(scope), it))
-        .chain(paths.map(|it| path_entry(scope, "path", it)));
+    let mut entries =
+        identities.map(|it| entry(scope, it)).chain(paths.map(|it| path_entry(scope, "path", it)));
     entries.try_for_each(|path| create(scope, &path))
 }
 

@@ -1,10 +1,9 @@
 //! What earlier runs learnt that a command must not be able to erase.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use stockade_fs::{Context, Error, Identity, Result};
+use stockade_fs::{Identity, Result};
 
 use super::format::{self, StoredPath, Unreadable};
 
@@ -31,12 +30,7 @@ type Stored =
 
 impl KnownFiles {
     pub fn load(state: &Path) -> Result<Self> {
-        let path = state.join("hidden");
-        match std::fs::read(&path) {
-            Ok(bytes) => Self::decode(&bytes).map_err(|_| Error::Format(path)),
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self::default()),
-            Err(error) => Err(error).doing("read", &path),
-        }
+        stockade_fs::state::load(&state.join("hidden"), |bytes| Self::decode(bytes).ok())
     }
 
     fn decode(file: &[u8]) -> std::result::Result<Self, Unreadable> {

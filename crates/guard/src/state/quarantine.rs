@@ -57,13 +57,8 @@ impl Quarantine {
 
     /// Everything in it, oldest first.
     pub fn list(&self) -> Result<Vec<Quarantined>> {
-        let folders = match std::fs::read_dir(&self.folder) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-            listed => listed.doing("list", &self.folder)?,
-        };
         let mut items = Vec::new();
-        for folder in folders {
-            let folder = folder.doing("list", &self.folder)?.path();
+        for folder in stockade_fs::state::list(&self.folder)? {
             let Ok(bytes) = std::fs::read(folder.join("record")) else { continue };
             let ItemRecord { path, rule, run, seconds, replacement } =
                 format::decode(VERSION, &bytes)
@@ -156,16 +151,11 @@ fn real_path(path: &Path) -> io::Result<PathBuf> {
     Ok(folder.join(path.file_name().unwrap_or(OsStr::new("."))))
 }
 
-fn copy(from: &Path, to: &Path) -> io::Result<()> {
-    let (folder, name) = Folder::parent_of(to)?;
-    Content::read(from)?.write_new(&folder, name)
-}
-
 fn transfer(from: &Path, to: &Path) -> io::Result<()> {
     let ((source, name), (target, new_name)) = (Folder::parent_of(from)?, Folder::parent_of(to)?);
     match source.move_to(name, &target, new_name) {
         Err(error) if error.kind() == ErrorKind::CrossesDevices => {
-            copy(from, to).and_then(|()| source.remove(name))
+            Content::read(from)?.write_new(&target, new_name).and_then(|()| source.remove(name))
         }
         moved => moved,
     }

@@ -17,27 +17,16 @@ use tree::SurveyTree;
 use crate::Deny;
 use crate::area::Area;
 
-const TOP_FOLDERS: usize = 16;
-
 #[derive(Debug)]
 pub(crate) struct Survey {
-    area: Area,
+    pub area: Area,
+    pub deny: Deny,
     trees: Vec<SurveyTree>,
-    deny: Deny,
 }
 
 impl Survey {
     /// Surveys `area`, listing only the folders that changed since the cache in `state` was written.
-    pub fn new(area: Area, deny: Deny, state: &Path) -> Self {
-        Self::within(area, deny, state, usize::MAX)
-    }
-
-    /// The same for the first few folders of each root, since an installation can have thousands.
-    pub fn of_tops(area: Area, state: &Path) -> Self {
-        Self::within(area, Deny::default(), state, TOP_FOLDERS)
-    }
-
-    fn within(area: Area, deny: Deny, state: &Path, most_folders: usize) -> Self {
+    pub fn new(area: Area, deny: Deny, state: &Path, most_folders: usize) -> Self {
         let mut roots: Vec<_> = area.roots.iter().collect();
         roots.sort();
         roots.dedup();
@@ -65,14 +54,6 @@ impl Survey {
     /// Writes the caches that have fallen behind.
     pub fn save(&mut self) {
         self.trees.iter_mut().for_each(SurveyTree::save);
-    }
-
-    pub fn area(&self) -> &Area {
-        &self.area
-    }
-
-    pub fn deny(&self) -> &Deny {
-        &self.deny
     }
 
     /// Every folder, parents first.

@@ -44,7 +44,7 @@ impl Repositories {
             }
         }
         let links = survey.flagged(Flags::GIT_LINK);
-        found.links = links.filter(|link| found.is_internal(link, WRITTEN_BY_GIT)).collect();
+        found.links = links.filter(|link| found.is_internal(link)).collect();
         found
     }
 
@@ -53,10 +53,10 @@ impl Repositories {
         self.tails(path).any(|tail| tail.starts_with("refs") || tail.starts_with("logs/refs"))
     }
 
-    /// Whether `path` lies under one of `names` in a git folder.
-    fn is_internal(&self, path: &Path, names: &[&str]) -> bool {
+    /// Whether `path` lies under one of the folders that git fills.
+    fn is_internal(&self, path: &Path) -> bool {
         let mut firsts = self.tails(path).filter_map(|tail| tail.iter().next());
-        firsts.any(|first| names.iter().any(|name| first.eq_ignore_ascii_case(name)))
+        firsts.any(|first| WRITTEN_BY_GIT.iter().any(|name| first.eq_ignore_ascii_case(name)))
     }
 
     /// `path` as seen from each git folder above it.

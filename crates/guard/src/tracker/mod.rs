@@ -34,7 +34,7 @@ const LATER: Duration = Duration::from_millis(100);
 
 pub(crate) struct Tracker {
     scope: Arc<Scope>,
-    area: Area,
+    pub area: Area,
     deny: Deny,
     /// Every file that has been hidden.
     known: BTreeSet<Identity>,
@@ -165,10 +165,6 @@ impl Tracker {
 
     fn state(&self) -> MutexGuard<'_, TrackerState> {
         lock(&self.state)
-    }
-
-    pub fn area(&self) -> &Area {
-        &self.area
     }
 
     pub fn usable_in(&self, folder: &Path) -> BTreeSet<PathBuf> {

@@ -74,7 +74,7 @@ impl FolderWatch {
 
     fn begin_search(&mut self) {
         let since = std::mem::replace(&mut self.search, (earliest_ctime(), Duration::ZERO)).0;
-        self.queue.extend(self.tracker.area().roots.iter().map(|root| (root.clone(), since)));
+        self.queue.extend(self.tracker.area.roots.iter().map(|root| (root.clone(), since)));
         if let Some(event_log) = &mut self.event_log {
             event_log.take_over();
         }
@@ -82,7 +82,7 @@ impl FolderWatch {
     }
 
     fn is_wanted(&self, folder: &Path) -> bool {
-        let area = self.tracker.area();
+        let area = &self.tracker.area;
         let is_build = |name: &OsStr| BUILD_FOLDERS.iter().any(|it| name == *it);
         area.contains(folder)
             && !folder.file_name().is_some_and(is_build)

@@ -6,14 +6,13 @@ mod folders;
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use folders::FolderWatch;
 use rustix::io::Errno;
-use stockade_fs::watch::{EventKind, Interest, Poller, Waker, WatchId, Watcher};
+use stockade_fs::watch::{EventKind, Interest, Poller, WatchId, Watcher};
 
 use crate::Scope;
 use crate::mounts::Mount;
@@ -23,7 +22,7 @@ use crate::tracker::Tracker;
 const POLLING: Duration = Duration::from_millis(100);
 
 pub(crate) struct RunWatch {
-    poller: Poller,
+    pub poller: Poller,
     watches: Watches,
     /// Each mount's number, by its folder and name. `None` until the first call.
     mounts: Option<HashMap<(WatchId, OsString), usize>>,
@@ -60,10 +59,6 @@ impl RunWatch {
 
     pub fn has_started(&self) -> bool {
         self.mounts.is_some()
-    }
-
-    pub fn waker(&self) -> &Waker {
-        &self.poller.waker
     }
 
     /// The mounts whose names have another file now, or `None` if any may have. Adds the paths of the
@@ -110,11 +105,5 @@ impl RunWatch {
     pub fn wake_after(&self, delay: Option<Duration>) -> io::Result<()> {
         let delays = [delay, self.next_visit, self.watches.is_exhausted.then_some(POLLING)];
         self.poller.wake_after(delays.into_iter().flatten().min())
-    }
-}
-
-impl AsFd for RunWatch {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.poller.as_fd()
     }
 }

@@ -46,11 +46,10 @@ fn class_of(protected: &Protected, write: &Write<'_>) -> Class {
 
 /// The first look, which nearly every write passes.
 pub(super) fn concerns(protected: &Protected, write: &Write<'_>) -> bool {
-    let is_plain = |class| matches!(class, Class::Free);
     let by_change = match &write.change {
         Change::Open(opening) => opening.is_linked && !protected.linked.is_empty(),
         Change::Link(source) | Change::Rename(source) | Change::Exchange(source) => {
-            index_and_refs::is_new_object(write.path, source.path)
+            index_and_refs::new_object(write.path, source.path).is_some()
                 || name(source.path).starts_with(TEMPORARY.as_bytes())
                 || !matches!(
                     protected.classify(source.path),
@@ -66,7 +65,7 @@ pub(super) fn concerns(protected: &Protected, write: &Write<'_>) -> bool {
     };
     let by_path = match (class_of(protected, write), &write.change) {
         (Class::Git(_, GitPart::Other), Change::Open(_) | Change::Mode(_) | Change::Node) => false,
-        (class, _) => !is_plain(class),
+        (class, _) => class != Class::Free,
     };
     by_change
         || by_path
@@ -149,7 +148,8 @@ impl JudgeState {
             return Err(self.refuse(other, &protected.classify(other)));
         }
         let exists = stockade_fs::status(path).is_ok();
-        let is_taken = exists && !self.removals.has(path) && !self.staging.is_placeholder(path);
+        let is_taken =
+            exists && !self.removals.has(path) && !self.staging.placeholders.contains(path);
         if opening.new_mode.is_some() && is_taken {
             return Err(Errno::EXIST.into());
         }

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::fs::Timespec;
-use stockade_fs::{Content, FileKind, Route, as_path, resolve};
+use stockade_fs::{Content, FileKind, as_path, resolve};
 
 use super::merges::is_conflicted;
 use super::{JudgeState, refused};
 use crate::git::store::{HashKind, Oid};
-use crate::protected::{Class, GitPart, HOOKS, ProtectedPath, Visitor, git_files};
+use crate::protected::{Class, Found, GitPart, HOOKS, ProtectedPath, git_files};
 
 /// What `jj git init` writes to name the git folder of its own repository.
 const JJ_TARGETS: [&[u8]; 2] = [b"git", b"../../../.git"];
@@ -126,13 +126,17 @@ impl JudgeState {
         item: &ProtectedPath,
         text: &Content,
     ) -> bool {
-        let (mut targets, area) = (LinkTargets::default(), self.protected.area.clone());
+        let (mut steps, mut files, area) = (Vec::new(), Vec::new(), self.protected.area.clone());
         let target = link.with_file_name("").join(as_path(&text.bytes));
         if item.owner.starts_with(resolve(&target).end) && item.path != link {
             return false;
         }
-        crate::protected::walk(vec![item.at(target)], &area, &mut targets);
-        for path in targets.files.iter().filter(|path| area.contains(path)) {
+        crate::protected::walk(vec![item.at(target)], &area, |found| match found {
+            Found::Route(_, route) => steps.extend(route.links.iter().chain([&route.end]).cloned()),
+            Found::Entry(_, FileKind::Folder) => {}
+            Found::Entry(entry, _) => files.push(entry.path.clone()),
+        });
+        for path in files.iter().filter(|path| area.contains(path)) {
             if self.protected.classify(path) != Class::Free {
                 continue;
             }
@@ -144,27 +148,11 @@ impl JudgeState {
         }
         let protected = Arc::make_mut(&mut self.protected);
         protected.pointers.insert(link.into());
-        for step in targets.steps.into_iter().filter(|step| area.contains(step)) {
+        for step in steps.into_iter().filter(|step| area.contains(step)) {
             if protected.classify(&step) == Class::Free {
                 protected.add_named(item.at(step));
             }
         }
         true
-    }
-}
-
-#[derive(Default)]
-struct LinkTargets {
-    steps: Vec<PathBuf>,
-    files: Vec<PathBuf>,
-}
-
-impl Visitor for LinkTargets {
-    fn route(&mut self, _: &ProtectedPath, route: &Route) {
-        self.steps.extend(route.links.iter().chain([&route.end]).cloned());
-    }
-
-    fn visit(&mut self, item: &ProtectedPath, kind: FileKind) {
-        self.files.extend((kind != FileKind::Folder).then(|| item.path.clone()));
     }
 }

@@ -24,13 +24,9 @@ pub(super) const LARGEST: u64 = 512 << 20;
 const REFTABLE_NOTE: &[u8] = b"this repository uses the reftable format\n";
 
 /// The id of the loose object that git is putting in place.
-fn new_object(path: &Path, from: &Path) -> Option<Oid> {
+pub(super) fn new_object(path: &Path, from: &Path) -> Option<Oid> {
     from.file_name().filter(|name| name.as_bytes().starts_with(b"tmp_obj_"))?;
     from_hex(&[path.parent()?.file_name()?.as_bytes(), path.file_name()?.as_bytes()].concat())
-}
-
-pub(super) fn is_new_object(path: &Path, from: &Path) -> bool {
-    new_object(path, from).is_some()
 }
 
 fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -44,13 +40,6 @@ fn is_malformed(name: &[u8], mode: u32) -> bool {
     parts.any(|it| matches!(it, b"" | b"." | b"..") || it.eq_ignore_ascii_case(b".git"))
 }
 
-/// Only what lies under `refs` is reviewed, and `ORIG_HEAD` and its like don't.
-fn is_reviewed_name(name: &[u8]) -> bool {
-    name.starts_with(b"refs/")
-        && !name.ends_with(b".lock")
-        && !name.windows(2).any(|it| it == b"..")
-}
-
 /// Each id that a file of refs names and `earlier` doesn't, with the name of its ref. `None` if git
 /// might read it otherwise.
 fn named(rest: &Path, text: &[u8], earlier: &[u8]) -> Option<Vec<(Vec<u8>, Oid)>> {
@@ -58,7 +47,7 @@ fn named(rest: &Path, text: &[u8], earlier: &[u8]) -> Option<Vec<(Vec<u8>, Oid)>
     if own.ends_with(b".ref") && rest.starts_with("reftable") {
         let ids = store::reftable_records(text)?.into_iter().map(|record| match record.value {
             RefValue::Id(id) => Some(Some((record.name, id))),
-            RefValue::Symbolic(name) => is_reviewed_name(&name).then_some(None),
+            RefValue::Symbolic(name) => store::is_ref_name(&name).then_some(None),
             RefValue::Deleted => Some(None),
         });
         return Some(ids.collect::<Option<Vec<_>>>()?.into_iter().flatten().collect());
@@ -72,7 +61,7 @@ fn named(rest: &Path, text: &[u8], earlier: &[u8]) -> Option<Vec<(Vec<u8>, Oid)>
             b"packed-refs" if line.starts_with(b"^") => (own, &line[1..]),
             b"packed-refs" => words.next().zip(words.next()).map(|(id, name)| (name, id))?,
             _ if own == store::STASH_LIST.as_bytes() => (own, words.nth(1)?),
-            _ if line.strip_prefix(b"ref: ").is_some_and(is_reviewed_name) => continue,
+            _ if line.strip_prefix(b"ref: ").is_some_and(store::is_ref_name) => continue,
             _ => (own, line.trim_ascii()),
         };
         ids.push((name.into(), from_hex(id)?));
@@ -151,12 +140,10 @@ impl JudgeState {
     ) -> io::Result<Content> {
         let (common, protected) = (Protected::common(folder), self.protected.clone());
         let (hash, length) = (HashKind::used_in(&common), new.bytes.len());
-        let index = Index::of(new.bytes, folder, hash);
-        let index =
-            index.ok_or_else(|| self.refuse(path, &Class::Git(folder.into(), GitPart::Index)))?;
-        if !index.entries(&|name, mode| is_malformed(name, mode)).is_empty() {
+        let is_well_formed = |index: &Index| index.entries(&is_malformed).is_empty();
+        let Some(index) = Index::of(new.bytes, folder, hash).filter(is_well_formed) else {
             return Err(self.refuse(path, &Class::Git(folder.into(), GitPart::Index)));
-        }
+        };
         let trees = self.work_trees(&common);
         let tests = Vec::from_iter(trees.iter().map(|tree| protected.may_matter(tree)));
         let matters = |name: &[u8], mode| {

@@ -49,10 +49,10 @@ pub(crate) fn merge_back(
         let rule = "not a safe git setting, so the change was dropped";
         log.refuse_setting(key.to_string(), rule, path);
     }
-    if merged.text != target.text() {
+    if merged.text != target.text {
         let kept = Config::parse(merged.text.clone()).unwrap_or_default();
         note_urls(git_folder, &target, &kept, &mut log.provenance).doing("update", path)?;
-        let rewrite = || rewrite(path, target.text(), &merged.text);
+        let rewrite = || rewrite(path, &target.text, &merged.text);
         log.record(path, Operation::Open { truncates: true }, rewrite).doing("update", path)?;
     }
     drop(lock);

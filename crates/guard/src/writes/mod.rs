@@ -176,11 +176,9 @@ impl Judge for WriteJudge {
     }
 
     fn concerns(&self, write: &Write<'_>) -> bool {
-        let protected = lock(&self.protected).clone();
-        if !protected.area.contains(write.path) {
-            return dispatch::concerns(&protected, write);
+        if lock(&self.protected).area.contains(write.path) {
+            self.survey_if_due();
         }
-        self.survey_if_due();
         dispatch::concerns(&lock(&self.protected).clone(), write)
     }
 

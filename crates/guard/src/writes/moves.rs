@@ -266,11 +266,11 @@ impl JudgeState {
         // A new repository has none of another's settings.
         let applies = |(only, _): &&(Option<PathBuf>, PathBuf)| only.is_none() || !is_folder;
         for (_, hooks) in protected.relative_hooks.iter().filter(|_| !is_new).filter(applies) {
-            let entries = stockade_fs::list(&tree.join(hooks)).into_iter().flatten();
-            let entries = entries.map(|(name, _)| tree.join(hooks).join(name));
-            let links = tree.join(hooks);
-            let links = links.ancestors().take_while(|it| *it != tree).filter(|it| it.is_symlink());
-            for path in entries.chain(links.map(Path::to_owned)) {
+            let folder = tree.join(hooks);
+            let links =
+                folder.ancestors().take_while(|it| *it != tree).filter(|it| it.is_symlink());
+            for path in stockade_fs::children(&folder).into_iter().chain(links.map(Path::to_owned))
+            {
                 let class = protected.classify_after(&path, after);
                 if class != Class::Free && protected.classify(&path) == Class::Free {
                     return Err(self.refuse(&path, &class));

@@ -36,13 +36,12 @@ impl JudgeState {
     ) -> Option<(PathBuf, ProtectedPath)> {
         let (relative, mut found) = (as_path(&entry.path), None);
         for tree in trees {
-            match self.protected.classify_recorded(tree, relative)? {
-                Class::File(item) => found = found.or(Some((tree.join(relative), item))),
-                Class::Ancestor(item) if matches!(entry.mode, SYMLINK | GITLINK) => {
-                    found = found.or(Some((tree.join(relative), item)));
-                }
-                _ => {}
-            }
+            let item = match self.protected.classify_recorded(tree, relative)? {
+                Class::File(item) => item,
+                Class::Ancestor(item) if matches!(entry.mode, SYMLINK | GITLINK) => item,
+                _ => continue,
+            };
+            found = found.or(Some((tree.join(relative), item)));
         }
         found
     }
@@ -108,7 +107,7 @@ impl JudgeState {
         let Some((path, item)) = self.recorded_class(trees, entry) else {
             return self.review_submodule(common, trees, entry, is_commands);
         };
-        let (relative, hash) = (as_path(&entry.path), self.known(common).history.objects.hash());
+        let (relative, hash) = (as_path(&entry.path), self.known(common).history.objects.hash);
         let wanted = |mode, id: &Oid| is_mode_of(entry.mode, mode, &item) && *id == entry.id;
         let mut files = trees.iter().map(|tree| tree.join(relative));
         let is_there = files.any(|file| {

@@ -33,12 +33,6 @@ struct Staged {
     present: Option<Stamp>,
 }
 
-impl Staging {
-    pub fn is_placeholder(&self, path: &Path) -> bool {
-        self.placeholders.contains(path)
-    }
-}
-
 impl JudgeState {
     /// The file for the command. It holds a lock, which goes with its last descriptor.
     pub(super) fn stage(&mut self, path: &Path, opening: Opening) -> io::Result<OwnedFd> {

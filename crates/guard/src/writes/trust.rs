@@ -102,9 +102,8 @@ impl JudgeState {
             Some(tree) => Some(tree.to_owned()),
             None => configured(),
         };
-        let linked = stockade_fs::list(&common.join("worktrees")).unwrap_or_default().into_iter();
-        let linked =
-            linked.filter_map(|(name, _)| linked_pointer(&common.join("worktrees").join(name)));
+        let linked = stockade_fs::children(&common.join("worktrees"));
+        let linked = linked.iter().filter_map(|folder| linked_pointer(folder));
         let leads_here = |it: &&PathBuf| pointer_route(it).is_some_and(|route| route.end == common);
         let pointers = linked.chain(
             protected.pointers.iter().filter(|it| is_dot_git(it)).filter(leads_here).cloned(),

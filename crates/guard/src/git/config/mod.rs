@@ -49,7 +49,7 @@ pub(crate) struct Setting {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Config {
-    text: Vec<u8>,
+    pub text: Vec<u8>,
     pub settings: Vec<Setting>,
     /// Where the section headers are in the text.
     headers: Vec<std::ops::Range<usize>>,
@@ -169,10 +169,6 @@ impl Config {
         let urls =
             self.settings.iter().filter(|it| it.key.section == "remote" && it.key.name == "url");
         urls.filter_map(|it| it.key.subsection.as_deref().zip(it.value.as_deref()))
-    }
-
-    pub fn text(&self) -> &[u8] {
-        &self.text
     }
 }
 

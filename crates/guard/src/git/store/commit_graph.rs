@@ -157,7 +157,7 @@ impl CommitGraph {
 
     pub fn children(&mut self, tree: &[u8]) -> Option<Vec<GitEntry>> {
         // Git knows the empty tree without storing it.
-        if self.objects.hash().of("tree", &[]) == tree {
+        if self.objects.hash.of("tree", &[]) == tree {
             return Some(Vec::new());
         }
         let (kind, bytes) = self.objects.read(tree)?;

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use rustix::fs::OFlags;
 
-use super::{GitEntry, HashKind, bitmap, take_offset, take_u32, take_until, to_hex};
+use super::{GitEntry, HashKind, take_offset, take_u32, take_until, to_hex};
 
 /// Room for a few million entries.
 const LIMIT: usize = 512 << 20;
@@ -78,8 +78,8 @@ impl Index {
         if bitmaps.is_empty() {
             return Some(shared);
         }
-        let mut take_bitmap = || bitmap::take(&mut bitmaps, shared.entries.len());
-        let (mut deleted, replaced) = (take_bitmap()?.into_iter(), take_bitmap()?);
+        let mut next = || take_bitmap(&mut bitmaps, shared.entries.len());
+        let (mut deleted, replaced) = (next()?.into_iter(), next()?);
         let replaced = shared.entries.iter().zip(replaced).filter(|(_, is_marked)| *is_marked);
         for ((&(_, old), _), &(_, new)) in replaced.zip(&self.entries) {
             let fields = |oid: u32| oid as usize - STAT_BYTES..oid as usize + self.width;
@@ -250,4 +250,22 @@ fn link(extensions: &mut &[u8]) -> Option<Vec<u8>> {
             return Some(body.into());
         }
     }
+}
+
+/// The first `length` bits of the compressed bitmap that `input` starts with.
+fn take_bitmap(input: &mut &[u8], length: usize) -> Option<Vec<bool>> {
+    let (_, count) = (take_u32(input)?, take_u32(input)? as usize);
+    let (words, _) = input.split_off(..count.checked_mul(8)?)?.as_chunks();
+    take_u32(input)?;
+    let (mut words, mut bits) = (words.iter().map(|&word| u64::from_be_bytes(word)), Vec::new());
+    // A marker holds a bit, how many words repeat it, and how many literal words follow.
+    while let Some(marker) = words.next().filter(|_| bits.len() < length) {
+        let run = ((marker >> 1) as u32 as usize).saturating_mul(64).min(length);
+        bits.resize(bits.len() + run, marker & 1 == 1);
+        for word in words.by_ref().take((marker >> 33) as usize).take(length.div_ceil(64)) {
+            bits.extend((0..64).map(|bit| word >> bit & 1 == 1));
+        }
+    }
+    bits.resize(length, false);
+    Some(bits)
 }

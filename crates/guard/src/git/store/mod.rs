@@ -1,6 +1,5 @@
 //! Git's index, refs and objects. Every read is bounded, and every object is checked against its id.
 
-mod bitmap;
 mod commit_graph;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
@@ -18,7 +17,9 @@ pub(crate) use commit_graph::{Commit, CommitGraph};
 pub(crate) use index::Index;
 pub use index::is_same_index;
 pub(crate) use objects::{LARGEST_OBJECT, Objects};
-pub(crate) use refs::{LISTS, POINTERS, STASH_LIST, head, tips, without_subject, words};
+pub(crate) use refs::{
+    LISTS, POINTERS, STASH_LIST, head, is_ref_name, tips, without_subject, words,
+};
 pub(crate) use reftable::{RefValue, records as reftable_records};
 use sha1::Digest;
 

@@ -21,7 +21,7 @@ const MOST_ALIKE: usize = 64;
 pub(crate) struct Objects {
     /// Its own folder, and those that it borrows from.
     folders: Vec<PathBuf>,
-    hash: HashKind,
+    pub hash: HashKind,
     packs: Option<Vec<Pack>>,
     budget: usize,
 }
@@ -47,10 +47,6 @@ impl Objects {
     /// Allows as much to be read as at first.
     pub fn renew_budget(&mut self) {
         self.budget = BUDGET;
-    }
-
-    pub fn hash(&self) -> HashKind {
-        self.hash
     }
 
     /// An object's type and bytes, if they hash to `oid`.
@@ -113,12 +109,8 @@ impl Objects {
     fn packs(&mut self, reopen: bool) -> &[Pack] {
         self.packs.take_if(|_| reopen);
         self.packs.get_or_insert_with(|| {
-            let listed = |folder: PathBuf| {
-                let names = stockade_fs::list(&folder).unwrap_or_default().into_iter();
-                names.map(move |(name, _)| folder.join(name))
-            };
-            let indexes = (self.folders.iter().flat_map(|folder| listed(folder.join("pack"))))
-                .filter(|path| path.extension().is_some_and(|extension| extension == "idx"));
+            let files = self.folders.iter().flat_map(|it| stockade_fs::children(&it.join("pack")));
+            let indexes = files.filter(|path| path.extension().is_some_and(|it| it == "idx"));
             indexes.take(MOST_PACKS).filter_map(|index| Pack::open(&index)).collect()
         })
     }

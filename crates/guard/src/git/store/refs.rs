@@ -29,8 +29,7 @@ pub(crate) const STASH_LIST: &str = "logs/refs/stash";
 
 /// What the refs of a repository point at, with the stash and each work tree's pointers and lists.
 pub(crate) fn tips(common: &Path) -> Vec<Oid> {
-    let linked = stockade_fs::list(&common.join("worktrees")).unwrap_or_default().into_iter();
-    let linked = linked.map(|(name, _)| common.join("worktrees").join(name));
+    let linked = stockade_fs::children(&common.join("worktrees"));
     let read = |path: PathBuf| stockade_fs::read(&path, LONGEST_LIST).unwrap_or_default();
     let mut objects = Objects::new(common, HashKind::used_in(common));
     let mut tips = Vec::from_iter(lines(&packed(common)).filter_map(|(id, _)| from_hex(id)));
@@ -91,16 +90,13 @@ pub(crate) fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// The files under a git folder's `refs`, but for git's locks, which nothing has judged yet.
 fn loose_refs(git_folder: &Path) -> Vec<PathBuf> {
-    let (mut files, mut pending) = (Vec::new(), vec![git_folder.join("refs")]);
-    while let Some(folder) = pending.pop() {
-        for (name, kind) in stockade_fs::list(&folder).unwrap_or_default() {
-            match kind {
-                FileKind::Folder => pending.push(folder.join(name)),
-                _ if name.as_encoded_bytes().ends_with(b".lock") => {}
-                _ => files.push(folder.join(name)),
-            }
+    let (top, mut files) = (git_folder.join("refs"), Vec::new());
+    stockade_fs::walk(&top, |rest, kind| {
+        if kind != FileKind::Folder && !rest.ends_with(b".lock") {
+            files.push(top.join(as_path(rest)));
         }
-    }
+        true
+    });
     files
 }
 
@@ -120,15 +116,21 @@ pub(crate) fn head(git_folder: &Path, common: &Path) -> Option<Oid> {
         }
         return if let RefValue::Id(id) = value { Some(id) } else { None };
     }
-    // Git's rules for a ref's name keep it inside the git folder.
-    let is_ref = branch.starts_with(b"refs/") && !branch.ends_with(b".lock");
-    if !is_ref || branch.windows(2).any(|pair| pair == b"..") {
+    if !is_ref_name(branch) {
         return None;
     }
     read_ids(&common.join(as_path(branch)))
         .into_iter()
         .next()
         .or_else(|| from_hex(lines(&packed(common)).find(|(_, name)| *name == branch)?.0))
+}
+
+/// Git's rules for a ref's name keep it inside the git folder. Only what lies under `refs` is
+/// reviewed, and `ORIG_HEAD` and its like don't.
+pub(crate) fn is_ref_name(name: &[u8]) -> bool {
+    name.starts_with(b"refs/")
+        && !name.ends_with(b".lock")
+        && !name.windows(2).any(|it| it == b"..")
 }
 
 /// One a line. Only a merge has several.

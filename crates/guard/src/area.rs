@@ -1,11 +1,33 @@
-//! Recognises the folders that package managers fill.
+//! The folders that a command can reach, and those among them that package managers fill.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use stockade_policy::secret_names::{DEPENDENCY_FOLDERS, TOOL_FOLDERS, VENDOR_MARKERS};
 use stockade_policy::within;
 
-use super::Area;
+/// Some folders, less the skipped paths inside them.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Area {
+    pub roots: Vec<PathBuf>,
+    pub skip: Vec<PathBuf>,
+}
+
+impl Area {
+    pub fn contains(&self, path: &Path) -> bool {
+        self.roots.iter().any(|root| self.reaches(root, path))
+    }
+
+    fn innermost_root(&self, path: &Path) -> Option<&PathBuf> {
+        let above = self.roots.iter().filter(|root| within(path, root));
+        above.max_by_key(|root| root.as_os_str().len())
+    }
+
+    /// A skipped folder above the root doesn't count: a workspace may lie in `/usr/src`.
+    pub fn reaches(&self, root: &Path, path: &Path) -> bool {
+        within(path, root)
+            && !self.skip.iter().any(|skip| within(path, skip) && !within(root, skip))
+    }
+}
 
 /// Whether a folder at `path` is, or could be made, a part of installed dependencies by its name.
 pub(crate) fn may_hold_installed(path: &Path, area: &Area) -> bool {
@@ -19,20 +41,12 @@ pub(crate) fn may_hold_installed(path: &Path, area: &Area) -> bool {
 /// Whether `path` lies in installed dependencies. Names above the innermost root don't count, so a
 /// workspace inside `node_modules` is a workspace like any other.
 pub(crate) fn is_installed(path: &Path, area: &Area) -> bool {
-    let root = area
-        .roots
-        .iter()
-        .filter(|root| within(path, root))
-        .max_by_key(|root| root.as_os_str().len());
-    let Some((root, below)) =
-        root.and_then(|root| Some((root, path.parent()?.strip_prefix(root).ok()?)))
-    else {
-        return false;
-    };
+    let Some(root) = area.innermost_root(path) else { return false };
+    let Some(Ok(below)) = path.parent().map(|it| it.strip_prefix(root)) else { return false };
     let names: Vec<_> = below.iter().collect();
     let is_vendored = |at: usize| {
         let marked = |end| {
-            let folder = root.join(names[..end].iter().collect::<std::path::PathBuf>());
+            let folder = root.join(names[..end].iter().collect::<PathBuf>());
             VENDOR_MARKERS.iter().any(|marker| stockade_fs::status(&folder.join(marker)).is_ok())
         };
         names[at] == "vendor" && at + 1 < names.len() && (marked(at + 1) || marked(at + 2))
@@ -57,7 +71,6 @@ pub(crate) fn is_tools_folder(folder: &Path, root: &Path) -> bool {
 }
 
 pub(crate) fn is_searched_for_keys(path: &Path, area: &Area) -> bool {
-    let root =
-        area.roots.iter().filter(|root| within(path, root)).max_by_key(|it| it.as_os_str().len());
+    let root = area.innermost_root(path);
     root.zip(path.parent()).is_some_and(|(root, folder)| !is_tools_folder(folder, root))
 }
