@@ -70,14 +70,14 @@ impl<'a> CheckedPath<'a> {
         Ok((bytes, size))
     }
 
-    /// The first `most` names in a folder, with their kinds and sizes.
-    pub fn list(self, most: usize) -> io::Result<Vec<(OsString, FileKind, u64)>> {
+    /// The first `max` names in a folder, with their kinds and sizes.
+    pub fn list(self, max: usize) -> io::Result<Vec<(OsString, FileKind, u64)>> {
         let folder = self.folder(self.path)?;
         must_be_permitted(&fs::fstat(&folder)?, 0o4)?;
         let listing = open_at(folder.as_fd(), Path::new("."), OFlags::RDONLY | OFlags::DIRECTORY)?;
         let mut entries = Vec::new();
         Listing(Dir::new(listing)?).each(|name, kind| {
-            if entries.len() < most {
+            if entries.len() < max {
                 let found = fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW);
                 let size = found.map_or(0, |found| found.st_size as u64);
                 entries.push((name.to_owned(), kind, size));

@@ -39,7 +39,7 @@ impl Content {
         self.mode.is_none()
     }
 
-    /// Whether a program would take the two alike. Of the mode, only leave to execute matters.
+    /// Whether a program would take the two alike. Of the mode, only the execute bit matters.
     pub fn same_as(&self, other: &Self) -> bool {
         self.bytes == other.bytes
             && self.mode.map(|mode| mode & 0o100) == other.mode.map(|mode| mode & 0o100)

@@ -33,7 +33,7 @@ pub use content::Content;
 pub use error::{Context, Error, Result};
 pub use folder::{Folder, Listing, TEMPORARY, Unlocked, unique};
 pub use locks::{FileLock, RunLock};
-pub use platform::{LONGEST_FOLDER_PATH, memory_file, metadata, reflink};
+pub use platform::{MAX_FOLDER_PATH, memory_file, metadata, reflink};
 pub use pool::map_chunks;
 pub use resolve::{Route, resolve};
 use rustix::fs::{CWD, OFlags};

@@ -12,7 +12,7 @@ use rustix::fs;
 use crate::Folder;
 
 /// Leaves room for one more name below `PATH_MAX`.
-pub const LONGEST_FOLDER_PATH: usize = if cfg!(target_os = "linux") { 3800 } else { 760 };
+pub const MAX_FOLDER_PATH: usize = if cfg!(target_os = "linux") { 3800 } else { 760 };
 
 /// A file that is only in memory. Its `name` shows in `/proc`.
 pub fn memory_file(name: &str) -> io::Result<File> {

@@ -6,14 +6,14 @@ use std::thread;
 
 /// So many items pay for one more thread.
 const WORTH_A_THREAD: usize = 500;
-const MOST_THREADS: usize = 8;
+const MAX_THREADS: usize = 8;
 
 /// Threads take this many at a time, so that none waits long for one that started late.
 const CHUNK: usize = 64;
 
 /// What `work` gives for each chunk of `items`, in their order. The calling thread works too.
 pub fn map_chunks<T: Sync, R: Send>(items: &[T], work: impl Fn(&[T]) -> R + Sync) -> Vec<R> {
-    let wanted = (items.len() / WORTH_A_THREAD).min(MOST_THREADS);
+    let wanted = (items.len() / WORTH_A_THREAD).min(MAX_THREADS);
     if wanted < 2 {
         return vec![work(items)];
     }

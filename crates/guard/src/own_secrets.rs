@@ -12,7 +12,7 @@ use stockade_fs::{Identity, lock};
 use crate::checksum::checksum;
 
 /// A larger file is known by its size and mtime.
-const LARGEST_READ: u64 = 4 << 20;
+const MAX_READ: u64 = 4 << 20;
 
 /// Each file with a checksum of the content that a command gave it.
 pub(crate) type OwnChecksums = BTreeMap<Identity, u64>;
@@ -23,7 +23,7 @@ pub struct OwnSecrets(Arc<Mutex<OwnChecksums>>);
 
 pub(crate) fn checksum_of(file: &File) -> Option<u64> {
     let found = file.metadata().ok()?;
-    if found.len() > LARGEST_READ {
+    if found.len() > MAX_READ {
         let fields = [found.size() as i64, found.mtime(), found.mtime_nsec()];
         return Some(checksum(fields.map(i64::to_le_bytes).as_flattened()));
     }

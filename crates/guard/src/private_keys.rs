@@ -6,7 +6,7 @@ use std::path::Path;
 use stockade_policy::secret_names::{Certainty, SecretName, is_source};
 
 /// Several times the largest key, or a service account's file.
-pub(crate) const LARGEST: u64 = 32 << 10;
+pub(crate) const MAX_BYTES: u64 = 32 << 10;
 
 /// Stands for a name, for a file that is a secret by its content alone.
 pub(crate) const BY_CONTENT: SecretName =
@@ -53,7 +53,7 @@ pub(crate) fn is_in(path: &Path, bytes: &[u8]) -> bool {
 
 /// Whether the file is small, and holds one.
 pub(crate) fn is_in_file(path: &Path) -> bool {
-    stockade_fs::read(path, LARGEST).is_ok_and(|bytes| is_in(path, &bytes))
+    stockade_fs::read(path, MAX_BYTES).is_ok_and(|bytes| is_in(path, &bytes))
 }
 
 #[cfg(test)]

@@ -30,7 +30,7 @@ pub struct Scope {
     pub gives_no_secret: bool,
     /// Whether only what the user has denied is hidden.
     pub is_open: bool,
-    /// The variables that the gateway fills in, with what stands for each.
+    /// The variables that the proxy fills in, with what stands for each.
     pub placeholders: Vec<(String, String)>,
     /// The user's home folder.
     pub home: Option<PathBuf>,

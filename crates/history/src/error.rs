@@ -64,7 +64,7 @@ pub enum Error {
 pub type Result<T> = std::result::Result<T, Error>;
 
 fn listed(items: impl ExactSizeIterator<Item = String>) -> String {
-    const MOST: usize = 50;
-    let more = items.len().checked_sub(MOST + 1).map(|more| format!("and {} more", more + 1));
-    items.take(MOST).chain(more).collect::<Vec<_>>().join(", ")
+    const MAX_LISTED: usize = 50;
+    let more = items.len().checked_sub(MAX_LISTED + 1).map(|more| format!("and {} more", more + 1));
+    items.take(MAX_LISTED).chain(more).collect::<Vec<_>>().join(", ")
 }

@@ -20,7 +20,7 @@ pub(crate) type Digest = [u8; 32];
 pub(crate) type Attributes = Vec<(Name, Vec<u8>)>;
 
 /// The longest list of attributes' names, and the longest value.
-const MOST_ATTRIBUTE_BYTES: usize = 1 << 16;
+const MAX_ATTRIBUTE_BYTES: usize = 1 << 16;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Node {
@@ -193,7 +193,7 @@ pub(crate) fn attributes_of(path: &Path) -> Attributes {
         return Vec::new();
     }
     let read = |call: &dyn Fn(&mut [u8]) -> rustix::io::Result<usize>| {
-        let mut bytes = vec![0; MOST_ATTRIBUTE_BYTES];
+        let mut bytes = vec![0; MAX_ATTRIBUTE_BYTES];
         call(&mut bytes).ok().map(|length| bytes[..length].to_vec())
     };
     let names = read(&|into| rustix::fs::llistxattr(path, into)).unwrap_or_default();

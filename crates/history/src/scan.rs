@@ -17,7 +17,7 @@ use crate::contents::Contents;
 use crate::file_range::FileRange;
 use crate::node::{Digest, Edit, FileContent, Node, NodeKind};
 use crate::paths::{self, Name};
-use crate::store::{self, HistoryStore, Journal, LARGEST_INLINE, StepHeader};
+use crate::store::{self, HistoryStore, Journal, MAX_INLINE, StepHeader};
 use crate::tool_folders::{Role, present_role};
 use crate::{Reason, Secrets};
 
@@ -316,7 +316,7 @@ pub(crate) fn add_copies(
     for node in edits.iter_mut().flat_map(Edit::nodes) {
         let (Some(digest), size) = (node.digest(), node.stamp.size) else { continue };
         let content = match File::open(blob(&digest)).map(|file| FileRange::whole(file, size)) {
-            Ok(reader) if size > LARGEST_INLINE => {
+            Ok(reader) if size > MAX_INLINE => {
                 let link = |to: &Path| {
                     fs::hard_link(blob(&digest), to)
                         .or_else(|_| reader.copy_to(&store::create(to)?))

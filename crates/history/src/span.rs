@@ -106,11 +106,11 @@ impl ChangedFile<'_> {
         as_path(&self.edit.path)
     }
 
-    /// Its bytes before and after, unless they can't be had or are more than `most`. A file that is
+    /// Its bytes before and after, unless they can't be had or are more than `max`. A file that is
     /// new had none.
-    pub fn read(&self, most: u64) -> Option<[Vec<u8>; 2]> {
+    pub fn read(&self, max: u64) -> Option<[Vec<u8>; 2]> {
         let read = |node: &Option<Node>| match node.as_ref().filter(|node| node.is_file()) {
-            Some(node) if node.stamp.size > most => None,
+            Some(node) if node.stamp.size > max => None,
             Some(node) => self.span.contents.open(&self.edit.path, node).ok()?.bytes().ok(),
             None => Some(Vec::new()),
         };

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use memchr::memmem;
 
 /// Less of a secret's Base64 than this turns up by chance.
-const SHORTEST_ENCODED: usize = 8;
+const MIN_ENCODED: usize = 8;
 /// With letters and digits, what tokens and their encodings are usually made of.
 const TOKEN_MARKS: &[u8] = b"-_.~+/=%";
 
@@ -31,7 +31,7 @@ impl Redactor {
             let encoded = BASE64_STANDARD_NO_PAD.encode([&[0; 2][..lead], value].concat());
             // The characters at either edge depend on the neighbours too.
             let own = encoded.get((lead * 8).div_ceil(6)..(lead + value.len()) * 8 / 6);
-            self.needles.extend(own.filter(|own| own.len() >= SHORTEST_ENCODED).map(Vec::from));
+            self.needles.extend(own.filter(|own| own.len() >= MIN_ENCODED).map(Vec::from));
         }
     }
 

@@ -127,12 +127,12 @@ impl Reader {
         let mut left = limit;
         let mut busy = false;
         while left > 0 {
-            let most = usize::try_from(left).unwrap_or(usize::MAX);
+            let max = usize::try_from(left).unwrap_or(usize::MAX);
             if busy && self.ahead.is_empty() {
-                left -= self.splice(writer, most).await? as u64;
+                left -= self.splice(writer, max).await? as u64;
                 busy = false;
             } else if !self.ahead.is_empty() || self.fill().await? {
-                let piece = self.take(most);
+                let piece = self.take(max);
                 writer.send(&piece).await?;
                 left -= piece.len() as u64;
                 busy = piece.len() == PIECE;
@@ -143,7 +143,7 @@ impl Reader {
         Ok(limit - left)
     }
 
-    async fn splice(&mut self, writer: &mut Writer, most: usize) -> io::Result<usize> {
+    async fn splice(&mut self, writer: &mut Writer, max: usize) -> io::Result<usize> {
         let (Transport::Tcp(from, read), Transport::Tcp(to, written)) =
             (&self.transport, &writer.0)
         else {
@@ -153,7 +153,7 @@ impl Reader {
             read.read(bytes);
             written.wrote(bytes);
         };
-        sys::splice_burst(from.as_ref(), to.as_ref(), most, count).await
+        sys::splice_burst(from.as_ref(), to.as_ref(), max, count).await
     }
 
     fn poll_transport(

@@ -46,12 +46,12 @@ pub fn attach_filter(socket: &OwnedFd, program: &[(u16, u8, u8, u32)]) -> io::Re
     SockRef::from(socket).attach_filter(&Vec::from_iter(program))
 }
 
-/// Moves up to `most` bytes until the sender pauses or ends, and says how many. That is none if no
+/// Moves up to `max` bytes until the sender pauses or ends, and says how many. That is none if no
 /// pipe is to be had.
 pub async fn splice_burst(
     from: &TcpStream,
     to: &TcpStream,
-    most: usize,
+    max: usize,
     count: impl Fn(usize),
 ) -> io::Result<usize> {
     let Ok(_permit) = PIPES.try_acquire() else { return Ok(0) };
@@ -62,8 +62,8 @@ pub async fn splice_burst(
     let _ = fcntl_setpipe_size(&write_end, PIPE_BYTES);
     let flags = SpliceFlags::MOVE | SpliceFlags::NONBLOCK;
     let mut moved = 0;
-    while moved < most {
-        let wanted = PIPE_BYTES.min(most - moved);
+    while moved < max {
+        let wanted = PIPE_BYTES.min(max - moved);
         let fill = || Ok(splice(from, None, &write_end, None, wanted, flags)?);
         let Ok(filled) = timeout(PAUSE, from.async_io(Interest::READABLE, fill)).await else {
             break;

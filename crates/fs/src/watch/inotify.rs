@@ -17,7 +17,7 @@ use super::{EventKind, Interest, WatchEvent, WatchId};
 use crate::as_path;
 
 /// More than the kernel queues by default, and a bound on one call's work under a flood.
-const MOST_EVENTS: usize = 32_768;
+const MAX_EVENTS: usize = 32_768;
 
 const KINDS: [(ReadFlags, EventKind); 5] = [
     (ReadFlags::MODIFY, EventKind::Written),
@@ -47,7 +47,7 @@ pub fn add(queue: BorrowedFd<'_>, path: &Path, interest: Interest) -> rustix::io
 pub fn read(queue: BorrowedFd<'_>, visit: &mut dyn FnMut(WatchEvent<'_>)) -> bool {
     let (mut buffer, mut count) = ([MaybeUninit::uninit(); 8192], 0);
     let mut reader = inotify::Reader::new(queue, &mut buffer);
-    while count < MOST_EVENTS || !reader.is_buffer_empty() {
+    while count < MAX_EVENTS || !reader.is_buffer_empty() {
         let Ok(event) = reader.next() else { return true };
         let kind = KINDS.iter().find(|(flag, _)| event.events().contains(*flag));
         visit(WatchEvent {

@@ -23,10 +23,10 @@ use crate::lock;
 /// runs one command after another keeps a few. The number counts those that were dropped: the first
 /// two may be a single run's, whose exit must not wait for them.
 static SPARE: Mutex<(u8, Vec<OwnedFd>)> = Mutex::new((0, Vec::new()));
-const MOST_SPARE: usize = 4;
+const MAX_SPARE: usize = 4;
 
 /// With more watches than this, closing an instance is quicker than removing them.
-const MOST_REMOVED: usize = 128;
+const MAX_REMOVED: usize = 128;
 
 /// The kernel's number for a watched file or folder. It stays the same when that is moved.
 pub type WatchId = i32;
@@ -129,7 +129,7 @@ impl AsFd for Watcher {
 impl Drop for Watcher {
     fn drop(&mut self) {
         let (Some(queue), watches) = (self.queue.take(), lock(&self.watches)) else { return };
-        if watches.len() > MOST_REMOVED {
+        if watches.len() > MAX_REMOVED {
             return platform::close_later(queue);
         }
         for &watch in &*watches {
@@ -137,7 +137,7 @@ impl Drop for Watcher {
         }
         let (dropped, spare) = &mut *lock(&SPARE);
         *dropped = dropped.saturating_add(1);
-        if *dropped > 2 && spare.len() < MOST_SPARE {
+        if *dropped > 2 && spare.len() < MAX_SPARE {
             spare.push(queue)
         } else {
             platform::close_later(queue)

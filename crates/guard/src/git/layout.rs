@@ -57,7 +57,7 @@ impl Repository {
         Some(Self { work_tree: work_tree.into(), common: common_of(&git_folder), git_folder })
     }
 
-    /// Whether the git folder is this work tree's by its own word, which no command here can forge.
+    /// Whether the git folder is this work tree's by its own files, which no command here can forge.
     pub fn points_back(&self) -> bool {
         let dot_git = self.work_tree.join(".git");
         if self.common != self.git_folder {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use stockade_fs::as_bytes;
 
-use super::store::{HashKind, Index, LARGEST_OBJECT, Objects};
+use super::store::{HashKind, Index, MAX_OBJECT, Objects};
 use super::{Repository, is_in_dot_git};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,11 +44,11 @@ impl Tracking {
             .is_some_and(|(index, _, name)| index.get(name).is_some() || index.has_below(name))
     }
 
-    /// A command can write the index, so its word is checked against the file and the store.
+    /// A command can write the index, so its entry is checked against the file and the store.
     pub fn state(&mut self, path: &Path) -> Tracked {
         let Some((index, objects, name)) = self.open(path) else { return Tracked::No };
         let Some(listed) = index.get(name) else { return Tracked::No };
-        let held = stockade_fs::read(path, LARGEST_OBJECT as u64).is_ok_and(|bytes| {
+        let held = stockade_fs::read(path, MAX_OBJECT as u64).is_ok_and(|bytes| {
             objects.hash.of("blob", &bytes) == listed && objects.read(listed).is_some()
         });
         if held { Tracked::Unchanged } else { Tracked::Edited }
@@ -57,7 +57,7 @@ impl Tracking {
     /// Whether the store has the file's bytes, whatever the index says.
     pub fn holds(&mut self, path: &Path) -> bool {
         let Some((_, objects, _)) = self.open(path) else { return false };
-        let bytes = stockade_fs::read(path, LARGEST_OBJECT as u64);
+        let bytes = stockade_fs::read(path, MAX_OBJECT as u64);
         bytes.is_ok_and(|bytes| objects.read(&objects.hash.of("blob", &bytes)).is_some())
     }
 

@@ -15,7 +15,7 @@ use crate::writes::merge_back;
 use crate::{Hidden, Kind, Protection, Result, git};
 
 /// No warning names more files.
-const MOST_NAMED: usize = 10;
+const MAX_NAMED: usize = 10;
 
 /// What is left when a guard has finished.
 #[derive(Debug, Default)]
@@ -178,12 +178,12 @@ impl Guard {
                 false => format!("{name:?} (for its name alone, until the next run)"),
             })
         });
-        let names = Vec::from_iter(names.take(MOST_NAMED + 1));
-        let more = if names.len() > MOST_NAMED { " and more" } else { "" };
+        let names = Vec::from_iter(names.take(MAX_NAMED + 1));
+        let more = if names.len() > MAX_NAMED { " and more" } else { "" };
         (!names.is_empty()).then(|| {
             format!(
                 "`git add` left out what is hidden: {}{more}; `--allow-read` with its path lets a secret be added, and `.gitignore` ends this warning",
-                names[..names.len().min(MOST_NAMED)].join(", ")
+                names[..names.len().min(MAX_NAMED)].join(", ")
             )
         })
     }

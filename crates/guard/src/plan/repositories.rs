@@ -19,7 +19,7 @@ use crate::survey::Repositories;
 use crate::{Error, Kind, Protection};
 
 /// Bounds what one repository's includes can make a run read and mount.
-const MOST_INCLUDES: usize = 100;
+const MAX_INCLUDES: usize = 100;
 const OTHER_TREE: &str = "another work tree of this repository";
 
 impl Planner<'_> {
@@ -71,7 +71,7 @@ impl Planner<'_> {
         known_files: &mut KnownFiles,
         done: &mut BTreeSet<PathBuf>,
     ) {
-        if !done.insert(folder.into()) || done.len() > MOST_INCLUDES {
+        if !done.insert(folder.into()) || done.len() > MAX_INCLUDES {
             return;
         }
         let common = common_folder(folder);
@@ -176,10 +176,10 @@ impl Planner<'_> {
         if depth > MAX_INCLUDE_DEPTH || !seen.insert(end.clone()) {
             return false;
         }
-        if seen.len() > MOST_INCLUDES {
+        if seen.len() > MAX_INCLUDES {
             let config = folder.join("config");
             if !self.scope.grants.iter().any(|grant| grant.path == config) {
-                self.refusal = Some(Error::Includes(config, MOST_INCLUDES));
+                self.refusal = Some(Error::Includes(config, MAX_INCLUDES));
             }
             return false;
         }

@@ -9,7 +9,7 @@ use stockade_policy::secret_names::Syntax;
 use crate::Scope;
 use crate::git::{Tracked, Tracking};
 
-const LARGEST: u64 = 256 << 10;
+const MAX_BYTES: u64 = 256 << 10;
 
 const EXAMPLE_ENDINGS: [&str; 4] = [".example", ".sample", ".template", ".dist"];
 
@@ -18,7 +18,7 @@ pub(crate) fn copy_of(
     (path, syntax): (&Path, Syntax),
     tracking: &mut Tracking,
 ) -> Option<Arc<[u8]>> {
-    let content = stockade_fs::read(path, LARGEST).ok()?;
+    let content = stockade_fs::read(path, MAX_BYTES).ok()?;
     let copy = |example| {
         Some(redact(&content, syntax, Known { example, placeholders: &scope.placeholders })?.text)
     };
@@ -31,7 +31,7 @@ pub(crate) fn copy_of(
         .iter()
         .flat_map(|name| EXAMPLE_ENDINGS.map(|end| path.with_file_name([name, end].concat())));
     let example = examples.filter(|_| has_any && syntax == Syntax::Dotenv).find_map(|path| {
-        Some((String::from_utf8(stockade_fs::read(&path, LARGEST).ok()?).ok()?, path))
+        Some((String::from_utf8(stockade_fs::read(&path, MAX_BYTES).ok()?).ok()?, path))
     });
     let fuller = example.as_ref().and_then(|(text, path)| {
         copy(text).filter(|fuller| *fuller != plain && tracking.state(path) == Tracked::Unchanged)

@@ -204,7 +204,7 @@ pub(crate) fn hidden(
 pub(crate) fn adds_no_secret(tracking: &mut Tracking, path: &Path, name: SecretName) -> bool {
     let syntax = name.syntax.filter(|_| name.certainty == Certainty::UnlessClean);
     let both = (name == BY_CONTENT || syntax.is_some())
-        .then(|| tracking.listed(path).zip(stockade_fs::read(path, private_keys::LARGEST).ok()));
+        .then(|| tracking.listed(path).zip(stockade_fs::read(path, private_keys::MAX_BYTES).ok()));
     let Some((listed, now)) = both.flatten() else { return false };
     let has_key = |key| memchr::memmem::find(&listed, key).is_some();
     let adds_no_setting = |syntax| {

@@ -9,7 +9,7 @@ use super::format::{self, StoredPath, Unreadable};
 
 const VERSION: u64 = 1;
 
-/// Far more than a workspace has at once. Beyond it, the oldest files that are not in sight are forgotten.
+/// Far more than a workspace has at once. Beyond it, the oldest files that are absent are forgotten.
 const CAPACITY: usize = 20_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -75,8 +75,8 @@ impl KnownFiles {
     }
 }
 
-fn trim(identities: &mut BTreeSet<Identity>, in_sight: &BTreeSet<Identity>) {
-    let mut unseen: Vec<_> = identities.difference(in_sight).copied().collect();
+fn trim(identities: &mut BTreeSet<Identity>, present: &BTreeSet<Identity>) {
+    let mut unseen: Vec<_> = identities.difference(present).copied().collect();
     unseen.sort_by_key(|identity| std::cmp::Reverse(identity.born));
     for forgotten in unseen.iter().skip(CAPACITY) {
         identities.remove(forgotten);

@@ -9,16 +9,16 @@ use stockade_fs::{Folder, Stamp, as_path};
 
 use super::{FlaggedName, Flags};
 use crate::git::Tracking;
-use crate::private_keys::{LARGEST, is_in_file};
+use crate::private_keys::{MAX_BYTES, is_in_file};
 
 /// No key fits in less.
-const SMALLEST: u64 = 32;
+const MIN_BYTES: u64 = 32;
 
 /// Reading this many files costs about as much as reading a small index.
 const WORTH_THE_INDEX: usize = 16;
 
 /// More new files in a folder than this were not made by hand.
-const MOST_NEW: usize = 3;
+const MAX_NEW: usize = 3;
 
 #[derive(Default)]
 pub(super) struct KeySearch {
@@ -46,7 +46,7 @@ impl KeySearch {
                 |it: &FlaggedName| it.flags.intersects(Flags::KEY) && it.name == name.as_bytes();
             if Stamp::of_stat(&status).changed < since {
                 found.extend(earlier.iter().any(is_flagged).then_some(name));
-            } else if (SMALLEST..=LARGEST).contains(&(status.st_size as u64))
+            } else if (MIN_BYTES..=MAX_BYTES).contains(&(status.st_size as u64))
                 && self.search(&folder.join(as_path(name.as_bytes())), &status)
             {
                 found.push(name);
@@ -55,7 +55,7 @@ impl KeySearch {
             }
         }
         // An editor makes a file empty, and saving a key into it leaves the folder as it is.
-        if new.len() <= MOST_NEW {
+        if new.len() <= MAX_NEW {
             found.extend(new.into_iter().flatten());
         }
         let entry =

@@ -26,7 +26,7 @@ pub(crate) struct Survey {
 
 impl Survey {
     /// Surveys `area`, listing only the folders that changed since the cache in `state` was written.
-    pub fn new(area: Area, deny: Deny, state: &Path, most_folders: usize) -> Self {
+    pub fn new(area: Area, deny: Deny, state: &Path, max_folders: usize) -> Self {
         let mut roots: Vec<_> = area.roots.iter().collect();
         roots.sort();
         roots.dedup();
@@ -34,7 +34,7 @@ impl Survey {
             !roots.iter().any(|other| other != *root && area.reaches(other, root))
         };
         let load =
-            |root: &&PathBuf| SurveyTree::load(root, &area.skip, &deny, (state, most_folders));
+            |root: &&PathBuf| SurveyTree::load(root, &area.skip, &deny, (state, max_folders));
         let trees = roots.iter().filter(outermost).map(load).collect();
         let mut survey = Self { area, trees, deny };
         survey.refresh();

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::AtFlags;
-use stockade_fs::{FileKind, Folder, LONGEST_FOLDER_PATH, Listing, Stamp, as_bytes, as_path};
+use stockade_fs::{FileKind, Folder, Listing, MAX_FOLDER_PATH, Stamp, as_bytes, as_path};
 use stockade_policy::secret_names::may_be_text;
 use stockade_policy::within;
 
@@ -34,7 +34,7 @@ pub(super) struct SurveyTree {
     format: u64,
     /// The work that a cache written now would spare the next run.
     unsaved: usize,
-    most_folders: usize,
+    max_folders: usize,
 }
 
 impl SurveyTree {
@@ -42,7 +42,7 @@ impl SurveyTree {
         root: &Path,
         skip: &[PathBuf],
         deny: &Deny,
-        (state, most_folders): (&Path, usize),
+        (state, max_folders): (&Path, usize),
     ) -> Self {
         let skip: Vec<_> =
             skip.iter().filter(|skip| within(skip, root) && *skip != root).cloned().collect();
@@ -63,7 +63,7 @@ impl SurveyTree {
             cache,
             format,
             unsaved: 0,
-            most_folders,
+            max_folders,
         }
     }
 
@@ -127,7 +127,7 @@ impl SurveyTree {
                 searched: 0,
                 entries: vec![FlaggedName { name: Vec::new(), flags }],
             };
-            let listed = match (as_bytes(&path).len() <= LONGEST_FOLDER_PATH)
+            let listed = match (as_bytes(&path).len() <= MAX_FOLDER_PATH)
                 .then(|| self.list(&path, deny, search, &mut pending))
             {
                 Some(Ok(listed)) => listed,
@@ -198,8 +198,8 @@ impl SurveyTree {
                 entries.push(FlaggedName { name: name.as_bytes().to_vec(), flags });
             }
             let has_room = || {
-                self.most_folders == usize::MAX
-                    || self.folders.len() + pending.len() < self.most_folders
+                self.max_folders == usize::MAX
+                    || self.folders.len() + pending.len() < self.max_folders
                         && !is_tools_folder(&child, &self.root)
             };
             if kind == FileKind::Folder

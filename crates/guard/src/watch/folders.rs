@@ -134,9 +134,9 @@ impl FolderWatch {
             self.begin_search();
         }
         let is_urgent = std::mem::take(&mut self.is_urgent);
-        let (most, mut work) = (if is_due { AT_ONCE } else { URGENT }, 0);
+        let (max, mut work) = (if is_due { AT_ONCE } else { URGENT }, 0);
         while (is_due || is_urgent)
-            && work < most
+            && work < max
             && let Some((folder, since)) = self.queue.pop_front()
         {
             work += 8 + self.visit_one(folder, since, watches, found);

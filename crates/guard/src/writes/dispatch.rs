@@ -236,7 +236,7 @@ impl JudgeState {
         class: &Class,
         source: &Source<'_>,
     ) -> io::Result<Verdict> {
-        let (content, modified) = read_source(source, index_and_refs::LARGEST + 1)
+        let (content, modified) = read_source(source, index_and_refs::MAX_BYTES + 1)
             .map_err(|_| self.refuse(path, class))?;
         self.install(path, class, content, Some(modified)).map(|()| Verdict::Done)
     }

@@ -18,7 +18,7 @@ use crate::protected::{Class, GitPart, Protected};
 use crate::state::Fact;
 
 /// No index is larger.
-pub(super) const LARGEST: u64 = 512 << 20;
+pub(super) const MAX_BYTES: u64 = 512 << 20;
 
 /// Git puts this where older versions of itself look for branches.
 const REFTABLE_NOTE: &[u8] = b"this repository uses the reftable format\n";

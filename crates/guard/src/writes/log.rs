@@ -15,7 +15,7 @@ use crate::tracker::Tracker;
 use crate::{Quarantine, Result, Scope};
 
 /// A report lists no more than this many denials of the guard's, and a run keeps no more files.
-const MOST_DENIALS: usize = 200;
+const MAX_DENIALS: usize = 200;
 
 /// A command's bytes for a path, what stayed there instead, and the rule.
 type Rejected = Arc<(PathBuf, Content, Option<Content>, String)>;
@@ -81,7 +81,7 @@ impl VerdictLog {
             known.operation == operation
                 && (known.target == target || operation == Operation::Write && known.grant == grant)
         };
-        if self.denials.len() < MOST_DENIALS && !self.denials.iter().any(is_same) {
+        if self.denials.len() < MAX_DENIALS && !self.denials.iter().any(is_same) {
             self.denials.push(Denial::observed(operation, target, rule, grant));
         }
     }
@@ -107,7 +107,7 @@ impl VerdictLog {
         let rule = denial.rule.strip_suffix(note).unwrap_or(&denial.rule).to_owned();
         denial.rule = rule.clone() + note;
         self.kept += 1;
-        if self.kept > MOST_DENIALS {
+        if self.kept > MAX_DENIALS {
             return;
         }
         let rejected = Arc::new((path.into(), written, Content::read(path).ok(), rule));

@@ -11,7 +11,7 @@ use crate::git::Repository;
 use crate::protected::{CONFIG, HOOKS, ProtectedPath};
 
 /// A merge is looked for among so many versions of a file.
-const MOST_VERSIONS: usize = 24;
+const MAX_VERSIONS: usize = 24;
 
 /// A merged text. The error has conflict markers.
 type MergeResult = Result<Vec<u8>, Vec<u8>>;
@@ -78,7 +78,7 @@ impl JudgeState {
         let is_plain = ![HOOKS, CONFIG].contains(&&*item.rule);
         let ours = self.read(path).ok().filter(|it| is_plain && !it.is_symlink())?;
         let (history, mut ids) = (self.with_refs(common), BTreeSet::new());
-        history.has(relative, |_, id| ids.insert(id.clone()) && ids.len() == MOST_VERSIONS);
+        history.has(relative, |_, id| ids.insert(id.clone()) && ids.len() == MAX_VERSIONS);
         let versions =
             Vec::from_iter(ids.iter().filter_map(|id| Some(history.objects.read(id)?.1)));
         // Two sides that both add the file have no base.

@@ -14,7 +14,7 @@ use crate::git::store::{CommitGraph, Oid, from_hex};
 use crate::state::Fact;
 
 /// So many of a repository's remotes are asked.
-const MOST_REMOTES: usize = 8;
+const MAX_REMOTES: usize = 8;
 
 /// One remote of a repository.
 #[derive(Clone, Debug)]
@@ -110,6 +110,6 @@ impl JudgeState {
                 local,
             })
         });
-        remotes.take(MOST_REMOTES).collect()
+        remotes.take(MAX_REMOTES).collect()
     }
 }

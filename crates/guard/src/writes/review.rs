@@ -16,9 +16,9 @@ use crate::state::Fact;
 
 /// So many new commits are reviewed before any other ref is read, before the remote is asked, and
 /// at most. The last also bounds the search for a command's commits in what a remote has.
-const MOST_NEW: [usize; 3] = [8, 64, 10_000];
+const MAX_NEW: [usize; 3] = [8, 64, 10_000];
 /// No project is deeper, and it bounds the recursion.
-const MOST_DEPTH: usize = 256;
+const MAX_DEPTH: usize = 256;
 /// Why git may not record something.
 pub(super) enum ReviewError {
     /// It has other content for this protected path.
@@ -168,13 +168,13 @@ impl JudgeState {
         if is_installed(&common.join("HEAD"), &self.protected.area) {
             return Ok(());
         }
-        let [few, some, most] = MOST_NEW;
+        let [few, some, max] = MAX_NEW;
         let (mut commits, mut is_whole) = self.new_commits(common, tip, few, false);
         if !is_whole {
             (commits, is_whole) = self.new_commits(common, tip, some, true);
         }
         if !is_whole {
-            (commits, is_whole) = self.new_commits(common, tip, most, true);
+            (commits, is_whole) = self.new_commits(common, tip, max, true);
             drop(self.log.provenance.catch_up());
             if self.remote_has(common, tip) {
                 commits.retain(|(id, _)| self.is_authored(id));
@@ -200,13 +200,13 @@ impl JudgeState {
         Ok(())
     }
 
-    /// The first `most` commits under `tip` that are not known, and whether those are all. Unless it
+    /// The first `max` commits under `tip` that are not known, and whether those are all. Unless it
     /// `reads_refs`, some may be old.
     fn new_commits(
         &mut self,
         common: &Path,
         tip: &Oid,
-        most: usize,
+        max: usize,
         reads_refs: bool,
     ) -> (Vec<(Oid, Commit)>, bool) {
         let others = reads_refs.then(|| self.main_besides(common)).flatten();
@@ -225,8 +225,8 @@ impl JudgeState {
             if others.iter().any(|other| self.known(other).history.contains(&id, time)) {
                 continue;
             }
-            is_whole &= commit.is_some() && commits.len() < most;
-            if let Some(commit) = commit.filter(|_| commits.len() < most) {
+            is_whole &= commit.is_some() && commits.len() < max;
+            if let Some(commit) = commit.filter(|_| commits.len() < max) {
                 pending.extend(commit.parents.iter().cloned());
                 commits.push((id, commit));
             }
@@ -268,7 +268,7 @@ fn changes(
         return Ok(());
     }
     let children =
-        history.children(tree).filter(|_| depth < MOST_DEPTH).ok_or(ReviewError::Unreadable)?;
+        history.children(tree).filter(|_| depth < MAX_DEPTH).ok_or(ReviewError::Unreadable)?;
     let earlier =
         BTreeSet::from_iter(before.iter().filter_map(|it| history.children(it)).flatten());
     for child in children.into_iter().filter(|child| !earlier.contains(child)) {

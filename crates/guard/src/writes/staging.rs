@@ -15,7 +15,7 @@ use super::{JudgeState, index_and_refs};
 use crate::protected::Class;
 
 /// Each holds a descriptor of the host's.
-const MOST_OPEN: usize = 128;
+const MAX_OPEN: usize = 128;
 
 #[derive(Default)]
 pub(super) struct Staging {
@@ -36,7 +36,7 @@ struct Staged {
 impl JudgeState {
     /// The file for the command. It holds a lock, which goes with its last descriptor.
     pub(super) fn stage(&mut self, path: &Path, opening: Opening) -> io::Result<OwnedFd> {
-        if self.staging.open.len() >= MOST_OPEN {
+        if self.staging.open.len() >= MAX_OPEN {
             return Err(Errno::MFILE.into());
         }
         let (mut file, present) = (memory_file("staged")?, self.read(path).ok());
@@ -69,8 +69,9 @@ impl JudgeState {
 
     fn publish(&mut self, Staged { path, file, present }: &Staged) -> io::Result<()> {
         let found = file.metadata()?;
-        let size =
-            Some(found.len()).filter(|&size| size <= index_and_refs::LARGEST).ok_or(Errno::FBIG)?;
+        let size = Some(found.len())
+            .filter(|&size| size <= index_and_refs::MAX_BYTES)
+            .ok_or(Errno::FBIG)?;
         let mut bytes = vec![0; size as usize];
         file.read_exact_at(&mut bytes, 0)?;
         let content = Content { bytes, mode: Some(found.mode() & 0o777) };

@@ -134,7 +134,7 @@ impl JudgeState {
             let is_foreign = self.is_clone(&common) && self.has_fact(Fact::Project, &work_tree);
             let own = (!is_foreign && self.is_reviewed(&common)).then_some(&*common);
             // Most planted content was never stored, which spares the search.
-            let is_stored = content.bytes.len() > store::LARGEST_OBJECT
+            let is_stored = content.bytes.len() > store::MAX_OBJECT
                 || ids.iter().any(|id| self.known(&common).history.objects.read(id).is_some());
             is_stored
                 && (own.is_some() && is_staged(&git_folder, &common, relative, wanted)

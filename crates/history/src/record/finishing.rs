@@ -16,7 +16,7 @@ use crate::store::Journal;
 use crate::tool_folders::is_git_index;
 
 /// So many results that are too large to have been read are copied.
-const MOST_LARGE_RESULTS: usize = 100;
+const MAX_LARGE_RESULTS: usize = 100;
 
 impl OpenStep {
     /// Gives no edits if nothing has really changed.
@@ -128,7 +128,7 @@ impl OpenStep {
             let is_wanted = (is_artifact(as_path(path)) || is_git_index(path))
                 && is_written
                 && !*is_rewrite
-                && large.0 < MOST_LARGE_RESULTS
+                && large.0 < MAX_LARGE_RESULTS
                 && large.1 + node.stamp.size <= limits.file_bytes;
             let content = match secrets.forbid(&store.workspace, path, node) {
                 Some(reason) => Some(FileContent::unsaved(reason)),

@@ -29,7 +29,7 @@ use crate::store::{HistoryStore, Journal, StepHeader, StepRecord};
 use crate::{History, Limits, Result, Secrets, Span};
 
 /// With less free than this, the record of a run might not fit.
-const LEAST_FREE: u64 = 256 << 10;
+const MIN_FREE_BYTES: u64 = 256 << 10;
 
 type DescribeCall = fn(&[u8]) -> Option<String>;
 
@@ -164,7 +164,7 @@ impl Recording {
         let HistoryStore { path, workspace } = &self.shared.config.store;
         let device =
             |path: &Path| path.metadata().ok().map(|it| std::os::unix::fs::MetadataExt::dev(&it));
-        let is_full = crate::store::disk(path).is_some_and(|(free, _)| free < LEAST_FREE);
+        let is_full = crate::store::disk(path).is_some_and(|(free, _)| free < MIN_FREE_BYTES);
         match is_full && device(path) != device(workspace) {
             true => Ok(Err(rustix::io::Errno::NOSPC).doing("record a run in", path)?),
             false => Ok(()),

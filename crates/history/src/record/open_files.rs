@@ -17,11 +17,11 @@ use crate::paths::{self, Name};
 
 /// A watch costs as much as a new file. So beyond this many files with no pause between them, one
 /// gets a watch only if it is still open when the burst is over.
-const MOST_WATCHES: u32 = 64;
+const MAX_WATCHES: u32 = 64;
 const PAUSE: Duration = Duration::from_millis(20);
 
 /// How long after a close's event the kernel may still count the writer, on a busy machine.
-const LONGEST_CLOSE: Duration = Duration::from_millis(20);
+const MAX_CLOSE_DELAY: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub(super) struct OpenFiles {
@@ -75,7 +75,7 @@ impl OpenFiles {
             return;
         }
         let count = self.burst.filter(|(last, _)| last.elapsed() < PAUSE).map_or(0, |it| it.1);
-        let is_watched = count < MOST_WATCHES
+        let is_watched = count < MAX_WATCHES
             && !step.is_rebuildable(&paths::name_of(&step.config.store.workspace, path))
             && self.watch(file, path);
         self.burst = Some((Instant::now(), count + u32::from(is_watched)));
@@ -131,7 +131,7 @@ impl OpenFiles {
     pub fn confirm_close(&mut self, file: &Identity, step: &mut OpenStep) {
         let started = Instant::now();
         while self.files.get(file).is_some_and(|open| open.count == 0) {
-            if started.elapsed() >= LONGEST_CLOSE {
+            if started.elapsed() >= MAX_CLOSE_DELAY {
                 return step.mark_mixed(file);
             }
             std::thread::sleep(Duration::from_millis(1));
@@ -166,8 +166,8 @@ impl OpenFiles {
     }
 
     /// Probes so many of the files with no watch.
-    pub fn probe(&mut self, step: &mut OpenStep, most: usize) {
-        for file in self.unprobed.split_off(self.unprobed.len().saturating_sub(most)) {
+    pub fn probe(&mut self, step: &mut OpenStep, max: usize) {
+        for file in self.unprobed.split_off(self.unprobed.len().saturating_sub(max)) {
             if self.files.get(&file).is_none_or(|open| open.watch.is_some()) {
                 continue;
             }

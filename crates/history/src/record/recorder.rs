@@ -19,7 +19,7 @@ use crate::paths;
 use crate::store::{Journal, StepHeader};
 
 /// A longer description of a tool call is not read.
-const LONGEST_CALL: u64 = 16 << 20;
+const MAX_CALL_BYTES: u64 = 16 << 20;
 
 impl RunRecorder {
     pub(super) fn state(&self) -> MutexGuard<'_, RecorderState> {
@@ -38,7 +38,7 @@ impl RunRecorder {
         let mut step =
             std::mem::replace(&mut state.step, OpenStep::new(self.config.clone(), header));
         let read = |file: &File| {
-            let mut bytes = vec![0; file.metadata().ok()?.len().min(LONGEST_CALL) as usize];
+            let mut bytes = vec![0; file.metadata().ok()?.len().min(MAX_CALL_BYTES) as usize];
             file.read_exact_at(&mut bytes, 0).ok().and(self.describe_call)?(&bytes)
         };
         step.journal.header.call = state.call.as_ref().and_then(read);

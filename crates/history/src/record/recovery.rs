@@ -9,7 +9,7 @@ use crate::scan::Scan;
 use crate::store::{Abandoned, HistoryStore};
 use crate::{History, Limits, Reason, Result};
 
-/// In nanoseconds. A command goes on this long, at most, after its journal's last word.
+/// In nanoseconds. A command goes on this long, at most, after its journal's last write.
 const LAST_WRITES: u64 = 50_000_000;
 
 impl History {

@@ -14,15 +14,15 @@ use crate::config::RunConfig;
 use crate::file_range::FileRange;
 use crate::node::{Digest, FileContent, Node};
 use crate::paths::Name;
-use crate::store::{self, LARGEST_INLINE};
+use crate::store::{self, MAX_INLINE};
 use crate::tool_folders::{self, Role};
 
 /// So many small files that are deleted are copied, which a small step does faster than moving them.
-const MOST_COPIED: usize = 32;
+const MAX_COPIED: usize = 32;
 
 /// The results that are read when they are closed, so that a later edit can't take their place.
-const MOST_RESULTS: usize = 1000;
-const MOST_RESULT_BYTES: u64 = 32 << 20;
+const MAX_RESULTS: usize = 1000;
+const MAX_RESULT_BYTES: u64 = 32 << 20;
 
 /// What is about to happen to a file that is saved.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -66,7 +66,7 @@ impl OpenStep {
         if kept > self.config.limits.bytes {
             return Err(Reason::NoRoom);
         }
-        let known = self.budget.disk.filter(|(_, then)| kept.abs_diff(*then) < LARGEST_INLINE);
+        let known = self.budget.disk.filter(|(_, then)| kept.abs_diff(*then) < MAX_INLINE);
         let known = known.unwrap_or_else(|| (store::disk(&self.config.store.path), kept));
         self.budget.disk = Some(known);
         let can_spare =
@@ -85,13 +85,12 @@ impl OpenStep {
         let opened = node.open(&path);
         let size = opened.as_ref().map_or(node.stamp.size, |(_, found)| found.len());
         let bytes = opened.as_ref().map_or(size, |(_, found)| size.min(found.blocks() * 512));
-        let is_inline =
-            size <= LARGEST_INLINE && (bytes == size || size <= 4096) && !is_rebuildable;
+        let is_inline = size <= MAX_INLINE && (bytes == size || size <= 4096) && !is_rebuildable;
         let is_idle = || match &opened {
             Ok((file, _)) => stockade_jail::has_writer(file.as_fd()) == Some(false),
             Err(error) => error.kind() == io::ErrorKind::PermissionDenied,
         };
-        let is_cheap = is_inline && opened.is_ok() && self.budget.copied < MOST_COPIED;
+        let is_cheap = is_inline && opened.is_ok() && self.budget.copied < MAX_COPIED;
         if mode == SaveMode::Move && node.links == 1 && !is_cheap && is_idle() {
             self.check_room(bytes, 0)?;
             let moved = self.journal.add_file((bytes, is_rebuildable), |to| {
@@ -150,9 +149,9 @@ impl OpenStep {
         self.drop_result(identity);
         let Some((name, node)) = self.look_at(identity) else { return };
         let Budget { results, result_bytes, .. } = self.budget;
-        let fits = node.stamp.size <= LARGEST_INLINE
-            && results < MOST_RESULTS
-            && result_bytes + node.stamp.size <= MOST_RESULT_BYTES;
+        let fits = node.stamp.size <= MAX_INLINE
+            && results < MAX_RESULTS
+            && result_bytes + node.stamp.size <= MAX_RESULT_BYTES;
         if fits && self.is_worth_showing(&name) {
             let RunConfig { store, secrets, .. } = &*self.config;
             let is_allowed = secrets.forbid(&store.workspace, &name, &node).is_none();

@@ -31,7 +31,7 @@ const QUIET: Duration = Duration::from_millis(5);
 const TICK: Duration = Duration::from_millis(100);
 
 /// The longest that the events of a file which is written without a break pile up.
-const LONGEST_REST: Duration = Duration::from_millis(20);
+const MAX_REST: Duration = Duration::from_millis(20);
 
 /// So many files are probed before the broker gets its turn again.
 const PROBED_AT_ONCE: usize = 32;
@@ -105,7 +105,7 @@ impl RunRecorder {
             let is_busy = fds.get(1).is_some_and(|it| !it.revents().is_empty())
                 && started.elapsed() < rest + Duration::from_millis(1);
             rest = if is_busy {
-                (rest * 2 + Duration::from_micros(50)).min(LONGEST_REST)
+                (rest * 2 + Duration::from_micros(50)).min(MAX_REST)
             } else {
                 Duration::ZERO
             };

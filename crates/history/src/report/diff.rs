@@ -13,10 +13,10 @@ use crate::tool_folders::{Role, git_folder_of, present_role, summed_under};
 use crate::{LeftOut, Reason, paths};
 
 /// Nobody reads the lines of a larger file.
-const LARGEST_TEXT: u64 = 8 << 20;
+const MAX_TEXT: u64 = 8 << 20;
 
 /// `git apply` takes no patch of a gibibyte.
-const LARGEST_PATCHED: u64 = 256 << 20;
+const MAX_PATCHED: u64 = 256 << 20;
 
 /// After this a file's diff is still right, but may not be the shortest.
 const TIMEOUT: Duration = Duration::from_millis(500);
@@ -84,7 +84,7 @@ pub(crate) fn diff(
 /// Joins a deleted file with a new one that is the same file, or else has the same bytes.
 fn join_renames(pairs: &mut Vec<(Side<'_>, Side<'_>)>, contents: &Contents) {
     /// So many deleted files of the same size are compared with a new one.
-    const MOST_COMPARED: usize = 8;
+    const MAX_COMPARED: usize = 8;
     let (mut by_inode, mut by_size) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
     let types = BTreeSet::from_iter(
         pairs
@@ -125,7 +125,7 @@ fn join_renames(pairs: &mut Vec<(Side<'_>, Side<'_>)>, contents: &Contents) {
                 true => by_inode.get(&node.stamp.inode).filter(is_origin),
                 false => by_size.get(&node.stamp.size).and_then(|all| {
                     let unpaired = all.iter().filter(|it| pairs[**it].0.is_some());
-                    unpaired.take(MOST_COMPARED).find(is_origin)
+                    unpaired.take(MAX_COMPARED).find(is_origin)
                 }),
             };
             if let Some(&origin) = origin {
@@ -189,8 +189,8 @@ impl<'a> DiffWriter<'a> {
         match (&node.kind, self.format) {
             _ if node.is_secret() => Err(node.unsaved().unwrap_or(Reason::Secret)),
             _ if (self.hides)(&self.contents.store.absolute(path)) => Err(Reason::Hidden),
-            (NodeKind::File(_), DiffFormat::Review) if node.stamp.size > LARGEST_TEXT => Ok(None),
-            (NodeKind::File(_), _) if node.stamp.size > LARGEST_PATCHED => Err(Reason::TooLarge),
+            (NodeKind::File(_), DiffFormat::Review) if node.stamp.size > MAX_TEXT => Ok(None),
+            (NodeKind::File(_), _) if node.stamp.size > MAX_PATCHED => Err(Reason::TooLarge),
             (NodeKind::File(_), _) => {
                 self.contents.open(path, node)?.bytes().map(Some).or(Err(Reason::Dropped))
             }
@@ -207,7 +207,7 @@ impl<'a> DiffWriter<'a> {
     ) -> Result<String, Reason> {
         let sides = [self.bytes(before)?, self.bytes(after)?];
         let text = |bytes: &Option<Vec<u8>>| {
-            let bytes = bytes.as_deref().filter(|it| it.len() as u64 <= LARGEST_TEXT)?;
+            let bytes = bytes.as_deref().filter(|it| it.len() as u64 <= MAX_TEXT)?;
             if self.format == DiffFormat::Patch {
                 let is_odd = |c: char| c.is_control() && !matches!(c, '\n' | '\r' | '\t');
                 let text = str::from_utf8(bytes).ok();

@@ -19,7 +19,7 @@ use crate::{Reason, Span, paths};
 const PUBLISHED: [&[u8]; 3] = [b"_build", b"build", b"dist"];
 
 /// So many of those are listed by themselves, the nearest to the top first.
-const MOST_PUBLISHED: usize = 50;
+const MAX_PUBLISHED: usize = 50;
 
 /// What a run changed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -102,7 +102,7 @@ impl Summary {
         }
         published.sort_by_cached_key(|edit| paths::above(&edit.path).count());
         changes.extend(
-            published.into_iter().take(MOST_PUBLISHED).map(|it| (&*it.path, Change::of(it))),
+            published.into_iter().take(MAX_PUBLISHED).map(|it| (&*it.path, Change::of(it))),
         );
         Self { changes: changes.into_values().map(|it| Change { overlapped, ..it }).collect() }
     }

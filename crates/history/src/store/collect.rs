@@ -11,8 +11,8 @@ use crate::Limits;
 const DAY: u64 = 24 * 60 * 60 * 1_000_000_000;
 
 /// A run goes when it is this old, unless it is among so many latest.
-const OLDEST: u64 = 30 * DAY;
-const LEAST_RUNS: usize = 1000;
+const MAX_AGE: u64 = 30 * DAY;
+const MIN_RUNS: usize = 1000;
 
 impl HistoryStore {
     /// Counts a record that has just been kept, and tells whether a collection is due.
@@ -115,15 +115,15 @@ impl HistoryStore {
 
 /// How many of the earliest records are past the limit on number or age. Undos don't count.
 fn expired(records: &[StepRecord], limits: &Limits) -> usize {
-    let (mut kept, oldest) = (HashSet::new(), stockade_fs::now().saturating_sub(OLDEST));
-    let most = limits.runs.unwrap_or(LEAST_RUNS).max(1);
+    let (mut kept, oldest) = (HashSet::new(), stockade_fs::now().saturating_sub(MAX_AGE));
+    let max = limits.runs.unwrap_or(MIN_RUNS).max(1);
     let mut first = records.len();
     for (at, record) in records.iter().enumerate().rev().filter(|(_, it)| !it.is_undo) {
         let is_recent = limits.runs.is_none() && record.ended > oldest;
-        if kept.contains(&record.id) || kept.len() < most || is_recent {
+        if kept.contains(&record.id) || kept.len() < max || is_recent {
             kept.insert(&record.id);
             first = at;
         }
     }
-    if kept.len() < most { 0 } else { first }
+    if kept.len() < max { 0 } else { first }
 }

@@ -32,7 +32,7 @@ const RECORD: u8 = 5;
 const INCOMPLETE: u32 = 0o700;
 
 /// A copy of at most this size goes in the journal itself.
-pub(crate) const LARGEST_INLINE: u64 = 1 << 20;
+pub(crate) const MAX_INLINE: u64 = 1 << 20;
 
 /// The least that a file of its own takes.
 const BLOCK: u64 = 4096;

@@ -28,7 +28,7 @@ pub(crate) use stockade_fs::state::list;
 use stockade_fs::{Context, FileLock, Result, Shortage, as_bytes, as_path};
 
 pub use self::checkpoints::Checkpoint;
-pub(crate) use self::journal::{Abandoned, Journal, LARGEST_INLINE};
+pub(crate) use self::journal::{Abandoned, Journal, MAX_INLINE};
 pub(crate) use self::records::{StepHeader, StepRecord};
 use crate::Secrets;
 use crate::paths::{self, Name};

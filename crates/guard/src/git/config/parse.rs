@@ -3,8 +3,8 @@
 use super::{Config, Key, LIMIT, Setting, Value};
 
 /// Each setting holds a copy of its section's name, so long names and many settings are refused.
-const LONGEST_HEADER: usize = 4096;
-const MOST_SETTINGS: usize = 20_000;
+const MAX_HEADER_BYTES: usize = 4096;
+const MAX_SETTINGS: usize = 20_000;
 
 /// Why a text gave no config.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,12 +42,12 @@ impl Config {
                 b'[' => {
                     section = Some(cursor.header().ok_or(ConfigFlaw::Invalid)?);
                     headers.push(start..cursor.at);
-                    is_ambiguous |= cursor.at - start > LONGEST_HEADER;
+                    is_ambiguous |= cursor.at - start > MAX_HEADER_BYTES;
                 }
                 first if first.is_ascii_alphabetic() => {
                     let (name, value) = cursor.setting(first).ok_or(ConfigFlaw::Invalid)?;
                     // Git only warns of a setting that is in no section.
-                    is_ambiguous |= section.is_none() || settings.len() == MOST_SETTINGS;
+                    is_ambiguous |= section.is_none() || settings.len() == MAX_SETTINGS;
                     let key = section.as_ref().filter(|_| !is_ambiguous);
                     settings.extend(key.map(|section| Setting {
                         key: Key { name, ..section.clone() },

@@ -8,7 +8,7 @@ use stockade_fs::as_bytes;
 use super::{GitEntry, HashKind, Objects, Oid, from_hex, take_until};
 
 /// A search for a file's versions covers this many commits beyond the tips, the latest first.
-const MOST_SEARCHED: usize = 10_000;
+const MAX_SEARCHED: usize = 10_000;
 
 /// A commit, or a tag, which has no tree and its target as a parent.
 #[derive(Clone, Debug)]
@@ -89,7 +89,7 @@ impl CommitGraph {
                 }
                 next += 1;
             }
-            if next > MOST_SEARCHED + self.tip_count || !self.advance(i64::MIN) {
+            if next > MAX_SEARCHED + self.tip_count || !self.advance(i64::MIN) {
                 break;
             }
         }

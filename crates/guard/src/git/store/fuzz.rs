@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use super::pack::{self, Pack};
-use super::{CommitGraph, HashKind, Index, LARGEST_OBJECT, Objects, head, tips, to_hex};
+use super::{CommitGraph, HashKind, Index, MAX_OBJECT, Objects, head, tips, to_hex};
 
 /// Stands between the files of one input.
 const NEXT_FILE: &[u8] = b"<next>";
@@ -76,7 +76,7 @@ pub fn pack(input: &[u8]) {
     let pack = Pack::open(&files[0].0).expect("it was written");
     for id in ids.chunks_exact(20).take(6) {
         assert!(pack.ids_from(id).take(4).all(|found| found.len() == id.len()));
-        assert!(pack.read(id, budget).is_none_or(|(_, bytes)| bytes.len() <= LARGEST_OBJECT));
+        assert!(pack.read(id, budget).is_none_or(|(_, bytes)| bytes.len() <= MAX_OBJECT));
     }
 }
 

@@ -16,7 +16,7 @@ use std::path::Path;
 pub(crate) use commit_graph::{Commit, CommitGraph};
 pub(crate) use index::Index;
 pub use index::is_same_index;
-pub(crate) use objects::{LARGEST_OBJECT, Objects};
+pub(crate) use objects::{MAX_OBJECT, Objects};
 pub(crate) use refs::{
     LISTS, POINTERS, STASH_LIST, head, is_ref_name, tips, without_subject, words,
 };

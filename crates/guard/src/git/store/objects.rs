@@ -7,16 +7,16 @@ use super::pack::Pack;
 use super::{HashKind, Oid, from_hex, take_until, to_hex};
 
 /// Larger objects are not read. Settings, keys, commits and nearly all trees are far smaller.
-pub(crate) const LARGEST_OBJECT: usize = 16 << 20;
+pub(crate) const MAX_OBJECT: usize = 16 << 20;
 
 /// The bytes that one store may read and unpack, however its files were crafted.
 const BUDGET: usize = 512 << 20;
 
-const MOST_PACKS: usize = 256;
-const MOST_ALTERNATES: usize = 6;
+const MAX_PACKS: usize = 256;
+const MAX_ALTERNATES: usize = 6;
 
 /// Git lengthens an abbreviation until it fits one object, and refuses one that fits many.
-const MOST_ALIKE: usize = 64;
+const MAX_ALIKE: usize = 64;
 
 pub(crate) struct Objects {
     /// Its own folder, and those that it borrows from.
@@ -33,13 +33,13 @@ impl Objects {
 
     /// Also reads the stores that `objects/info/alternates` names.
     pub fn with_alternates(mut self) -> Self {
-        for index in 0..MOST_ALTERNATES {
+        for index in 0..MAX_ALTERNATES {
             let Some(folder) = self.folders.get(index).cloned() else { break };
             let list = stockade_fs::read(&folder.join("info/alternates"), 4096).unwrap_or_default();
             let lines = list.split(|&byte| byte == b'\n').filter(|line| !line.is_empty());
             let named = lines
                 .map(|line| stockade_fs::resolve(&folder.join(stockade_fs::as_path(line))).end);
-            self.folders.extend(named.take(MOST_ALTERNATES));
+            self.folders.extend(named.take(MAX_ALTERNATES));
         }
         self
     }
@@ -78,20 +78,18 @@ impl Objects {
         let packed = self
             .packs(false)
             .iter()
-            .flat_map(|pack| pack.ids_from(&first).take(MOST_ALIKE).take_while(|id| *id <= last));
+            .flat_map(|pack| pack.ids_from(&first).take(MAX_ALIKE).take_while(|id| *id <= last));
         loose.filter(|id| (&first..=&last).contains(&id)).chain(packed).collect()
     }
 
     fn loose(&mut self, oid: &[u8]) -> Option<(&'static str, Vec<u8>)> {
         let name = to_hex(oid);
         let packed = self.folders.iter().find_map(|folder| {
-            stockade_fs::read(&folder.join(&name[..2]).join(&name[2..]), LARGEST_OBJECT as u64).ok()
+            stockade_fs::read(&folder.join(&name[..2]).join(&name[2..]), MAX_OBJECT as u64).ok()
         })?;
-        let bytes =
-            miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(&packed, LARGEST_OBJECT);
-        self.budget = self
-            .budget
-            .saturating_sub(packed.len() + bytes.as_ref().map_or(LARGEST_OBJECT, Vec::len));
+        let bytes = miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(&packed, MAX_OBJECT);
+        self.budget =
+            self.budget.saturating_sub(packed.len() + bytes.as_ref().map_or(MAX_OBJECT, Vec::len));
         let bytes = bytes.ok()?;
         let mut rest = &bytes[..];
         let header = take_until(&mut rest, 0)?;
@@ -111,7 +109,7 @@ impl Objects {
         self.packs.get_or_insert_with(|| {
             let files = self.folders.iter().flat_map(|it| stockade_fs::children(&it.join("pack")));
             let indexes = files.filter(|path| path.extension().is_some_and(|it| it == "idx"));
-            indexes.take(MOST_PACKS).filter_map(|index| Pack::open(&index)).collect()
+            indexes.take(MAX_PACKS).filter_map(|index| Pack::open(&index)).collect()
         })
     }
 }

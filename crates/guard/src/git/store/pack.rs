@@ -7,14 +7,14 @@ use std::path::Path;
 
 use rustix::fs::OFlags;
 
-use super::{LARGEST_OBJECT, Oid, take_offset};
+use super::{MAX_OBJECT, Oid, take_offset};
 
 /// The index starts with a magic number, a version, and 256 counts of ids by their first byte.
 const COUNTS: u64 = 8;
 pub(super) const IDS: u64 = COUNTS + 256 * 4;
 
 /// Git's own limit on a chain of deltas.
-const LONGEST_CHAIN: usize = 4095;
+const MAX_CHAIN: usize = 4095;
 
 pub(super) struct Pack {
     index: File,
@@ -29,8 +29,8 @@ impl Pack {
 
     pub fn read(&self, oid: &[u8], budget: &mut usize) -> Option<(&'static str, Vec<u8>)> {
         let (mut offset, mut deltas) = (self.find(oid)?, Vec::new());
-        let floor = budget.saturating_sub(4 * LARGEST_OBJECT);
-        while deltas.len() <= LONGEST_CHAIN && *budget > floor {
+        let floor = budget.saturating_sub(4 * MAX_OBJECT);
+        while deltas.len() <= MAX_CHAIN && *budget > floor {
             let mut header = [0; 64];
             let length = self.data.read_at(&mut header, offset).ok()?;
             let input = &mut &header[..length];
@@ -119,7 +119,7 @@ fn take_size(input: &mut &[u8]) -> Option<u64> {
 }
 
 fn spend(size: u64, budget: &mut usize) -> Option<usize> {
-    let size = usize::try_from(size).ok().filter(|&size| size <= LARGEST_OBJECT)?;
+    let size = usize::try_from(size).ok().filter(|&size| size <= MAX_OBJECT)?;
     *budget = budget.checked_sub(size + 256)?;
     Some(size)
 }

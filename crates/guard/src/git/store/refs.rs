@@ -8,7 +8,7 @@ use super::reftable::{self, RefRecord, RefValue};
 use super::{HashKind, Objects, Oid, from_hex};
 
 /// The most that is read of a file that lists commits.
-const LONGEST_LIST: u64 = 64 << 20;
+const MAX_LIST_BYTES: u64 = 64 << 20;
 
 /// Files of a git folder that name a commit which git checks out unasked.
 pub(crate) const POINTERS: [&str; 7] = [
@@ -30,7 +30,7 @@ pub(crate) const STASH_LIST: &str = "logs/refs/stash";
 /// What the refs of a repository point at, with the stash and each work tree's pointers and lists.
 pub(crate) fn tips(common: &Path) -> Vec<Oid> {
     let linked = stockade_fs::children(&common.join("worktrees"));
-    let read = |path: PathBuf| stockade_fs::read(&path, LONGEST_LIST).unwrap_or_default();
+    let read = |path: PathBuf| stockade_fs::read(&path, MAX_LIST_BYTES).unwrap_or_default();
     let mut objects = Objects::new(common, HashKind::used_in(common));
     let mut tips = Vec::from_iter(lines(&packed(common)).filter_map(|(id, _)| from_hex(id)));
     // Each line starts with the entry before it, and then its own.
@@ -62,7 +62,7 @@ fn tables(git_folder: &Path) -> Vec<RefRecord> {
     let list = stockade_fs::read(&folder.join("tables.list"), 1 << 16).unwrap_or_default();
     let names = list.split(|&byte| byte == b'\n').filter(|name| !name.contains(&b'/'));
     let read = |name| {
-        reftable::records(&stockade_fs::read(&folder.join(as_path(name)), LONGEST_LIST).ok()?)
+        reftable::records(&stockade_fs::read(&folder.join(as_path(name)), MAX_LIST_BYTES).ok()?)
     };
     names.filter(|name| name.ends_with(b".ref")).filter_map(read).flatten().collect()
 }
@@ -140,7 +140,7 @@ fn read_ids(path: &Path) -> Vec<Oid> {
 }
 
 fn packed(common: &Path) -> Vec<u8> {
-    stockade_fs::read(&common.join("packed-refs"), LONGEST_LIST).unwrap_or_default()
+    stockade_fs::read(&common.join("packed-refs"), MAX_LIST_BYTES).unwrap_or_default()
 }
 
 fn lines(packed: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {

@@ -189,7 +189,7 @@ fn open(folder: &Folder, name: &OsStr) -> io::Result<File> {
 fn set_attributes(file: &File, path: &Path, node: &Node) -> io::Result<()> {
     let present = attributes_of(path);
     if present != node.attributes {
-        // They can be changed only with leave to write.
+        // They can be changed only with write permission.
         fs::fchmod(file, Mode::RWXU)?;
         present.iter().try_for_each(|(name, _)| fs::fremovexattr(file, &name[..]))?;
         for (name, value) in &node.attributes {

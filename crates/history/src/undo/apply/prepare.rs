@@ -57,7 +57,7 @@ impl Applier<'_> {
         }
     }
 
-    /// Gives the owner leave to change each folder that an action is in, and to reach it.
+    /// Gives the owner permission to change each folder that an action is in, and to reach it.
     fn unlock(&mut self) -> Result<()> {
         let (mut needed, moved) =
             (BTreeMap::new(), self.moves.iter().flat_map(|(from, to)| [from, to]));
