@@ -2,25 +2,9 @@
 
 use std::path::PathBuf;
 
-use crate::Secrets;
 use crate::node::Edit;
 use crate::store::{HistoryStore, Journal, StepRecord};
-/// Bounds on what is kept for one workspace.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Limits {
-    /// How many runs are kept. With `None`, their size and their age decide.
-    pub runs: Option<usize>,
-    /// The size of the kept runs, in all.
-    pub bytes: u64,
-    /// A larger file is not copied merely because it is opened for writing.
-    pub file_bytes: u64,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self { runs: None, bytes: 4 << 30, file_bytes: 100 << 20 }
-    }
-}
+use crate::{Limits, Secrets};
 
 /// What holds for a whole run.
 pub(crate) struct RunConfig {

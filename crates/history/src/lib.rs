@@ -11,6 +11,7 @@ mod contents;
 mod error;
 mod file_range;
 mod left_out;
+mod limits;
 mod location;
 mod node;
 mod paths;
@@ -25,9 +26,9 @@ mod tool_folders;
 mod undo;
 mod version1;
 
-pub use config::Limits;
 pub use error::{Error, Result};
 pub use left_out::{LeftOut, Reason};
+pub use limits::Limits;
 pub use record::{Ended, Recording, Start, Watching};
 pub use report::{Change, ChangeKind, Diff, DiffFormat, Summary};
 pub use runs::{History, Run};
