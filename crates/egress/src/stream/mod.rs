@@ -30,7 +30,8 @@ pub struct Stream {
 pub struct Reader {
     transport: Transport<OwnedReadHalf, dyn AsyncRead + Send + Unpin>,
     ahead: Vec<u8>,
-    until_end: Option<watch::Receiver<()>>,
+    /// Is kept until the peer has sent its last byte.
+    pub until_end: Option<watch::Receiver<()>>,
 }
 
 pub struct Writer(Transport<OwnedWriteHalf, dyn AsyncWrite + Send + Unpin>);
@@ -75,11 +76,6 @@ impl Reader {
         Self { transport, ahead: Vec::new(), until_end: None }
     }
 
-    /// Keeps `token` until the peer has sent its last byte.
-    pub fn hold_until_end(&mut self, token: watch::Receiver<()>) {
-        self.until_end = Some(token);
-    }
-
     /// What has been read and not yet taken.
     pub fn ahead(&self) -> &[u8] {
         &self.ahead
@@ -120,17 +116,23 @@ impl Reader {
         Ok(self.take(count))
     }
 
+    /// The same, for a count that the protocol fixes.
+    pub async fn array<const N: usize>(&mut self) -> io::Result<[u8; N]> {
+        let bytes = self.exactly(N).await?;
+        Ok(std::array::from_fn(|at| bytes[at]))
+    }
+
     /// Copies `limit` bytes, or fewer if the end comes first, and says how many.
     pub async fn copy(&mut self, writer: &mut Writer, limit: u64) -> io::Result<u64> {
         let mut left = limit;
         let mut busy = false;
         while left > 0 {
-            let most = usize::try_from(left).unwrap_or(usize::MAX);
+            let max = usize::try_from(left).unwrap_or(usize::MAX);
             if busy && self.ahead.is_empty() {
-                left -= self.splice(writer, most).await? as u64;
+                left -= self.splice(writer, max).await? as u64;
                 busy = false;
             } else if !self.ahead.is_empty() || self.fill().await? {
-                let piece = self.take(most);
+                let piece = self.take(max);
                 writer.send(&piece).await?;
                 left -= piece.len() as u64;
                 busy = piece.len() == PIECE;
@@ -141,7 +143,7 @@ impl Reader {
         Ok(limit - left)
     }
 
-    async fn splice(&mut self, writer: &mut Writer, most: usize) -> io::Result<usize> {
+    async fn splice(&mut self, writer: &mut Writer, max: usize) -> io::Result<usize> {
         let (Transport::Tcp(from, read), Transport::Tcp(to, written)) =
             (&self.transport, &writer.0)
         else {
@@ -151,7 +153,7 @@ impl Reader {
             read.read(bytes);
             written.wrote(bytes);
         };
-        sys::splice_burst(from.as_ref(), to.as_ref(), most, count).await
+        sys::splice_burst(from.as_ref(), to.as_ref(), max, count).await
     }
 
     fn poll_transport(

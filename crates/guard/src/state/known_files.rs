@@ -1,16 +1,15 @@
 //! What earlier runs learnt that a command must not be able to erase.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use stockade_fs::{Context, Error, Identity, Result};
+use stockade_fs::{Identity, Result};
 
 use super::format::{self, StoredPath, Unreadable};
 
 const VERSION: u64 = 1;
 
-/// Far more than a workspace has at once. Beyond it, the oldest files that are not in sight are forgotten.
+/// Far more than a workspace has at once. Beyond it, the oldest files that are absent are forgotten.
 const CAPACITY: usize = 20_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -31,12 +30,7 @@ type Stored =
 
 impl KnownFiles {
     pub fn load(state: &Path) -> Result<Self> {
-        let path = state.join("hidden");
-        match std::fs::read(&path) {
-            Ok(bytes) => Self::decode(&bytes).map_err(|_| Error::Format(path)),
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self::default()),
-            Err(error) => Err(error).doing("read", &path),
-        }
+        stockade_fs::state::load(&state.join("hidden"), |bytes| Self::decode(bytes).ok())
     }
 
     fn decode(file: &[u8]) -> std::result::Result<Self, Unreadable> {
@@ -81,8 +75,8 @@ impl KnownFiles {
     }
 }
 
-fn trim(identities: &mut BTreeSet<Identity>, in_sight: &BTreeSet<Identity>) {
-    let mut unseen: Vec<_> = identities.difference(in_sight).copied().collect();
+fn trim(identities: &mut BTreeSet<Identity>, present: &BTreeSet<Identity>) {
+    let mut unseen: Vec<_> = identities.difference(present).copied().collect();
     unseen.sort_by_key(|identity| std::cmp::Reverse(identity.born));
     for forgotten in unseen.iter().skip(CAPACITY) {
         identities.remove(forgotten);

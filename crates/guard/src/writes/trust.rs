@@ -102,9 +102,8 @@ impl JudgeState {
             Some(tree) => Some(tree.to_owned()),
             None => configured(),
         };
-        let linked = stockade_fs::list(&common.join("worktrees")).unwrap_or_default().into_iter();
-        let linked =
-            linked.filter_map(|(name, _)| linked_pointer(&common.join("worktrees").join(name)));
+        let linked = stockade_fs::children(&common.join("worktrees"));
+        let linked = linked.iter().filter_map(|folder| linked_pointer(folder));
         let leads_here = |it: &&PathBuf| pointer_route(it).is_some_and(|route| route.end == common);
         let pointers = linked.chain(
             protected.pointers.iter().filter(|it| is_dot_git(it)).filter(leads_here).cloned(),
@@ -135,7 +134,7 @@ impl JudgeState {
             let is_foreign = self.is_clone(&common) && self.has_fact(Fact::Project, &work_tree);
             let own = (!is_foreign && self.is_reviewed(&common)).then_some(&*common);
             // Most planted content was never stored, which spares the search.
-            let is_stored = content.bytes.len() > store::LARGEST_OBJECT
+            let is_stored = content.bytes.len() > store::MAX_OBJECT
                 || ids.iter().any(|id| self.known(&common).history.objects.read(id).is_some());
             is_stored
                 && (own.is_some() && is_staged(&git_folder, &common, relative, wanted)
