@@ -2,14 +2,19 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::{Context, Error, Result, unique};
 
 /// Makes a folder that only its owner can enter, and those above it.
+pub fn private_folders(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// The same, with an error that names the folder.
 pub fn create_folder(path: &Path) -> Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path).doing("create", path)
+    private_folders(path).doing("create", path)
 }
 
 /// Reads a state file, or gives the default if there is none. `decode` gives `None` for damage.
@@ -61,4 +66,19 @@ pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
             .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
             .doing("list", folder),
     }
+}
+
+/// What the files in a folder take on disk.
+pub fn disk_bytes(top: &Path) -> u64 {
+    let (mut paths, mut bytes) = (vec![top.to_owned()], 0);
+    while let Some(path) = paths.pop() {
+        let Ok(found) = path.symlink_metadata() else { continue };
+        match found.is_dir() {
+            true => {
+                paths.extend(path.read_dir().into_iter().flatten().flatten().map(|it| it.path()))
+            }
+            false => bytes += found.blocks() * 512,
+        }
+    }
+    bytes
 }

@@ -8,7 +8,6 @@ mod check;
 mod discarded;
 mod error;
 mod fallback;
-mod folders;
 mod handlers;
 pub mod ids;
 mod launch;

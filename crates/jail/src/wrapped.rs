@@ -12,11 +12,11 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{
     Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid,
 };
+use stockade_fs::state::private_folders;
 use stockade_policy::{IsolationLevel, Limits, Policy};
 
 use crate::backend::{Backend, BuildContext, Features, Network, PendingSandbox, SharedResources};
 use crate::error::Doing;
-use crate::folders::private_folders;
 use crate::monitor::{JobControl, Monitor, ProcessTree, StatusChange, TerminalUse};
 use crate::{Confinement, Ending, Error, Handlers, Launch, PrivateFiles, Role, Usage};
 

@@ -10,7 +10,7 @@ use stockade_jail::Layer;
 use stockade_policy::{Host, Settings};
 
 use crate::config::{Config, PROJECT_FILE};
-use crate::state::{WorkspaceState, create_folder};
+use crate::state::WorkspaceState;
 use crate::{Error, ErrorCode, Sandbox};
 
 /// What a command wrote to a protected file, and was kept from it.
@@ -59,10 +59,7 @@ impl Sandbox {
             Error::new(ErrorCode::NotFound, format!("there is no {path:?} to trust"))
         })?;
         Settings::from_file(&path, &content).map_err(Error::invalid)?;
-        // A copy that is cut short matches nothing, and so trusts nothing.
-        create_folder(&config.state.folder)
-            .and_then(|()| fs::write(config.state.trusted(), &content))
-            .map_err(Error::io(&format!("write {:?}", config.state.trusted())))?;
+        stockade_fs::state::save(&config.state.trusted(), &content).map_err(Error::guarding)?;
         Ok(String::from_utf8_lossy(&content).into())
     }
 
@@ -118,5 +115,5 @@ impl Sandbox {
 /// What the files in the layers' upper folders take.
 fn file_bytes(layers: &Path) -> u64 {
     let layers = fs::read_dir(layers).into_iter().flatten().flatten();
-    layers.map(|layer| crate::state::gc::disk_bytes(&layer.path().join("upper"))).sum()
+    layers.map(|layer| stockade_fs::state::disk_bytes(&layer.path().join("upper"))).sum()
 }

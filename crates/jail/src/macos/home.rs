@@ -10,12 +10,12 @@ use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
+use stockade_fs::state::private_folders;
 use stockade_policy::files::{Effect, Files};
 use stockade_policy::{Policy, within};
 
 use super::layer::Layer;
 use crate::discarded;
-use crate::folders::private_folders;
 
 /// Caches that serve read-only. A command that has no network to fill its own gets the host's.
 const SERVE_OFFLINE: &[&str] = &[".cargo/registry", ".cargo/git", "go/pkg", ".m2/repository"];

@@ -9,9 +9,10 @@ use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
+use stockade_fs::state::private_folders;
+
 use super::scratch::remove;
 use crate::Error;
-use crate::folders::private_folders;
 
 /// A layer that no other sandbox uses while this value lives.
 #[derive(Debug)]

@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, openat, renameat, statat, unlinkat};
 use rustix::io::Errno;
+use stockade_fs::state::private_folders;
 
 use super::darwin;
-use crate::folders::private_folders;
 
 pub struct Scratch {
     pub path: PathBuf,

@@ -15,8 +15,8 @@ use stockade_policy::files::Effect;
 use stockade_policy::{AgentPreset, AgentSettings, Host, Policy};
 
 use crate::Error;
+use crate::state::WorkspaceState;
 use crate::state::id;
-use crate::state::{WorkspaceState, create_folder};
 
 /// Claude Code's `.claude.json` grows with every project.
 const MAX_BYTES: u64 = 64 << 20;
@@ -43,7 +43,7 @@ pub fn seed(agent: &AgentPreset, host: &dyn Host, policy: &Policy) -> Result<(),
         read(&real).filter(|_| policy.files.effect_at(&real) != Some(&Effect::Denied))
     };
     let update = || {
-        create_folder(&kept)?;
+        stockade_fs::state::private_folders(&kept)?;
         for name in agent.logins.iter().filter(|name| !folder.join(name).exists()) {
             WorkspaceState::all(&policy.places.state)
                 .iter()

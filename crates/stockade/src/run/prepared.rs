@@ -11,7 +11,7 @@ use super::{Opened, Shared};
 use crate::config::{Config, survey};
 use crate::gateway::Gateway;
 use crate::host::RealHost;
-use crate::state::{create_folder, id};
+use crate::state::id;
 use crate::{Command, Error, Sandbox, agents};
 
 pub struct Prepared {
@@ -129,7 +129,7 @@ fn keep_caches(
     state.register(&places.workspace);
     let Err(failure) = jail.keep_caches(&state.layers()) else { return Ok(()) };
     if places.state.parent().is_some_and(|folder| policy.files.shows_host(folder)) {
-        create_folder(&places.state)
+        stockade_fs::state::private_folders(&places.state)
             .map_err(Error::io(&format!("create the state folder {:?}", places.state)))?;
     }
     policy.warnings.push(format!("what is written to package caches is not kept: {failure}"));

@@ -13,7 +13,6 @@ use crate::Error;
 use crate::config::Config;
 use crate::gateway::Proxy;
 use crate::run::{Opened, Shared};
-use crate::state::create_folder;
 
 pub struct SessionResources {
     pub shared: Box<dyn SharedResources>,
@@ -29,7 +28,7 @@ pub struct SessionResources {
 impl SessionResources {
     pub fn create(config: &Config, policy: &Policy) -> Result<Self, Error> {
         let mount_point = crate::state::mount_point(&config.places);
-        create_folder(&mount_point).map_err(Error::io(&format!("create {mount_point:?}")))?;
+        stockade_fs::state::create_folder(&mount_point).map_err(Error::guarding)?;
         let create =
             |backend: &dyn Backend| backend.create_shared(policy.direct_network, &mount_point);
         let shared = config.backend().and_then(create).map_err(Error::confining)?;

@@ -5,12 +5,12 @@
 
 use std::fs;
 use std::io::ErrorKind;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use serde::Serialize;
 use stockade_fs::RunLock;
+use stockade_fs::state::disk_bytes;
 use stockade_history::History;
 use stockade_jail::Layer;
 
@@ -173,19 +173,4 @@ pub fn collect_if_due(state: &Path) {
 
 fn modified(path: &Path) -> Option<SystemTime> {
     path.metadata().ok()?.modified().ok()
-}
-
-/// What the files in a folder take on disk.
-pub fn disk_bytes(top: &Path) -> u64 {
-    let (mut paths, mut bytes) = (vec![top.to_owned()], 0);
-    while let Some(path) = paths.pop() {
-        let Ok(found) = path.symlink_metadata() else { continue };
-        match found.is_dir() {
-            true => {
-                paths.extend(path.read_dir().into_iter().flatten().flatten().map(|it| it.path()))
-            }
-            false => bytes += found.blocks() * 512,
-        }
-    }
-    bytes
 }

@@ -7,9 +7,7 @@ pub mod gc;
 pub mod id;
 pub mod process_lock;
 
-use std::fs::{self, DirBuilder};
-use std::io;
-use std::os::unix::fs::DirBuilderExt;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
@@ -112,9 +110,4 @@ pub fn is_watched(state: &Path) -> bool {
 /// Where each session mounts its `/tmp`, unseen by the host.
 pub fn mount_point(places: &Places) -> PathBuf {
     places.state.join("mount")
-}
-
-/// Creates a folder, and those above it, for this user alone.
-pub fn create_folder(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
 }

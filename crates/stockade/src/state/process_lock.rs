@@ -13,7 +13,7 @@ pub struct ProcessLock {
 
 impl ProcessLock {
     pub fn new(folder: &Path) -> io::Result<Self> {
-        super::create_folder(folder)?;
+        stockade_fs::state::private_folders(folder)?;
         // This clears away the files of the dead.
         living(folder);
         let name = super::id::new();

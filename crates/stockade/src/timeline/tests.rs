@@ -6,7 +6,7 @@ use super::*;
 use crate::{Error, Sandbox};
 
 fn writer(state: &Path) -> std::sync::Arc<Writer> {
-    crate::state::create_folder(&state.join(crate::state::SESSIONS)).unwrap();
+    stockade_fs::state::private_folders(&state.join(crate::state::SESSIONS)).unwrap();
     Writer::of_session(state, "session").unwrap()
 }
 

@@ -12,12 +12,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
+use stockade_fs::state::{private_folders, remove_tree};
 
 use super::cache_folder::Item;
 use crate::Error;
 use crate::error::Doing;
-use crate::folders::private_folders;
-use stockade_fs::state::remove_tree;
 
 /// In a work folder, what the last overlay left there.
 const SPENT: &str = "spent";

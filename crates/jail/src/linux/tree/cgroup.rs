@@ -11,7 +11,7 @@ use crate::Ending;
 
 /// The command shares the host's memory until it execs, and an OOM kill takes all who share. This
 /// much is never reached before then; the supervisor's watch enforces anything lower.
-const LEAST_MEMORY: u64 = 16 << 20;
+const MIN_MEMORY: u64 = 16 << 20;
 
 /// The kernel counts threads as processes. The limit is on processes, so the watch enforces it, and
 /// the kernel only stops a fork bomb from running away between two looks.
@@ -58,7 +58,7 @@ impl Cgroup {
         let pids =
             limits.processes.map(|count| count.saturating_add(THREAD_ALLOWANCE).min(MAX_PIDS));
         for (controller, limit) in
-            [(MEMORY, limits.memory.map(|bytes| bytes.max(LEAST_MEMORY))), (PIDS, pids)]
+            [(MEMORY, limits.memory.map(|bytes| bytes.max(MIN_MEMORY))), (PIDS, pids)]
         {
             limit.and_then(|limit| cgroup.add(&controller, &name, limit));
         }

@@ -17,7 +17,7 @@ use super::network_options::NetworkOptions;
 use crate::config::Config;
 use crate::gateway::{Gateway, NetworkLog, ProxySettings};
 use crate::run::{Opened, Shared};
-use crate::state::{create_folder, mount_point, short_hash};
+use crate::state::{mount_point, short_hash};
 use crate::{Error, NamedSession};
 
 /// A holder that is ending as a client arrives drops the connection.
@@ -92,7 +92,7 @@ impl Shared for NamedSession {
 }
 
 fn connect(session: &NamedSession, level: IsolationLevel, folder: &Path) -> io::Result<UnixStream> {
-    create_folder(folder)?;
+    stockade_fs::state::private_folders(folder)?;
     // Of two first calls, one starts the holder and the other finds its socket.
     let folder_lock = File::open(folder)?;
     folder_lock.lock()?;

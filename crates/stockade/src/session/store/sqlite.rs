@@ -68,7 +68,7 @@ impl SqliteStore {
         if let Some(store) = open.iter().filter_map(Weak::upgrade).find(|it| it.folder == folder) {
             return Ok(store);
         }
-        let made = crate::state::create_folder(&folder);
+        let made = stockade_fs::state::private_folders(&folder);
         let db = made.map_err(Failure::from).and_then(|()| connect(&folder.join(FILE), MIGRATIONS));
         let db = db.map_err(|cause| failed("open", &folder, cause))?;
         let store = Arc::new(Self { folder, inner: Mutex::new(Inner { db, holder: None }) });
