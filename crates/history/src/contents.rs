@@ -11,7 +11,7 @@ use crate::file_range::FileRange;
 use crate::node::{Edit, Node};
 use crate::paths::Name;
 use crate::store::{HistoryStore, StepRecord};
-use crate::tool_folders::is_git_index;
+use crate::tool_folders::{is_git_index, is_git_object};
 
 type Version = (u64, u64, u64);
 
@@ -100,7 +100,9 @@ impl Contents {
 
     /// Whether two files at `path` are known to hold the same. Git's index may cache other times.
     pub fn holds_same(&self, path: &[u8], one: &Node, other: &Node) -> bool {
-        let is_same_version = one.stamp.version() == other.stamp.version();
+        // Git renews an object's mtime in place of writing it again, inside a run or outside.
+        let is_same_version = one.stamp.version() == other.stamp.version()
+            || one.stamp.is_same_file(&other.stamp) && is_git_object(path);
         let open = |node| self.open(path, node).ok();
         let has_digest =
             |node, digest| open(node).is_some_and(|it| it.digest().ok() == Some(digest));

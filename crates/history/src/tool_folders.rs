@@ -113,6 +113,13 @@ pub(crate) fn object_store_of(path: &[u8]) -> Option<&[u8]> {
     Some(above(objects).next_back().unwrap_or(b"."))
 }
 
+/// Whether it is a loose object or a part of a pack, which are named after their content.
+pub(crate) fn is_git_object(path: &[u8]) -> bool {
+    let name = last(path).strip_prefix(b"pack-").unwrap_or(last(path));
+    object_store_of(path).is_some()
+        && name.iter().take_while(|it| it.is_ascii_hexdigit()).count() >= 38
+}
+
 /// Whether a compiler wrote it, wherever it lies.
 pub(crate) fn is_compiled(path: &[u8]) -> bool {
     as_path(path).extension().is_some_and(|it| OBJECTS.iter().any(|known| it == *known))

@@ -98,6 +98,9 @@ impl Recorder for RunRecorder {
             state.open.drain(&mut state.step);
         }
         let Some(targets) = state.step.look(path, operation)? else { return make() };
+        if operation == Operation::Touch {
+            return state.step.touch(&targets, &state.open, make);
+        }
         let is_stepped = self.describe_call.is_some();
         if is_stepped {
             let destroyed = destroyed_by(operation, &targets);

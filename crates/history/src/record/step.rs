@@ -156,6 +156,25 @@ impl OpenStep {
         Ok(own)
     }
 
+    /// Times are not undone. But a file that the step wrote must not seem to be written by another.
+    pub fn touch(
+        &mut self,
+        targets: &[PathState],
+        open: &OpenFiles,
+        make: &mut dyn FnMut() -> io::Result<()>,
+    ) -> io::Result<()> {
+        let own = file_of(&targets[0].1).filter(|file| {
+            self.files.get(file).is_some_and(|it| it.is_written && it.result.is_none())
+                && !open.has(file)
+                && !self.has_foreign_change(targets, None, open)
+        });
+        make()?;
+        if let Some(file) = own {
+            self.take_result(&file);
+        }
+        Ok(())
+    }
+
     /// Sets what is at each path now. Gives the files that have lost their last known name.
     fn settle(
         &mut self,

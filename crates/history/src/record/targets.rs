@@ -120,7 +120,7 @@ impl OpenStep {
         })
     }
 
-    /// The broker doesn't see a command set a file's times.
+    /// The broker doesn't see a command set a file's times to other than the present.
     fn is_unwritten(&self, name: &[u8], known: &Node, now: &Node) -> bool {
         let has_digest = |digest| self.read(name, now).is_some_and(|(found, _)| found == digest);
         now.stamp.is_unwritten_since(&known.stamp)

@@ -24,6 +24,8 @@ pub enum Operation<'a> {
     },
     /// Its mode, owner or extended attributes change.
     Attributes,
+    /// Its times are set to the present, which afterwards looks like a write.
+    Touch,
     /// The name is removed, or given to a new file that is whole.
     Replace,
     /// It becomes another name of this file.

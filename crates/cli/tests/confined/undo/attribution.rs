@@ -1,6 +1,6 @@
 //! A run's record has what its own processes did, and nothing else.
 
-use super::{answer, paths, resume, start_paused};
+use super::{STATE, answer, is_undone, paths, resume, start_paused};
 use crate::fixture::{Project, eventually};
 
 #[test]
@@ -197,5 +197,32 @@ fn a_file_that_the_user_has_open_for_writing_is_a_conflict() {
     let project = Project::new();
     project.run(&[], "echo agent > log").ok();
     project.try_host("exec 3>> log; stockade undo").refused("\"log\"");
+    project.cli(&["undo"]).ok();
+}
+
+#[test]
+fn file_that_the_run_wrote_and_then_touched_is_still_its_own() {
+    let project = Project::new();
+    let touch = "sleep 0.05; python3 -c 'import os; os.utime(\"big\")'";
+    is_undone(&project, &[], &format!("head -c 9000000 /dev/zero > big; {touch}"), STATE);
+
+    let script = format!("head -c 9000000 /dev/zero > big; sleep 0.2; pause; {touch}");
+    let run = start_paused(&project, "go", &script);
+    project.host("printf mine | dd of=big conv=notrunc status=none");
+    resume(&project, "go", run);
+    project.cli(&["undo"]).refused("changed by somebody else too: \"big\"");
+}
+
+#[test]
+fn object_whose_time_git_has_renewed_is_no_conflict() {
+    let project = Project::new();
+    let state =
+        "git rev-parse HEAD; git status --short; git fsck 2>&1; find .git/objects -type f | sort";
+    for script in ["git commit -qm m README.md", "git stash -q; sleep 0.05; git stash pop -q"] {
+        is_undone(&project, &[], &format!("echo more >> README.md; {script}"), state);
+    }
+
+    project.run(&[], "echo new | git hash-object -w --stdin").ok();
+    project.host("sleep 0.05; echo new | git hash-object -w --stdin");
     project.cli(&["undo"]).ok();
 }

@@ -25,6 +25,12 @@ enum By {
 }
 use By::{At, Descriptor, Link, Path};
 
+impl By {
+    fn of_utimensat(caller: &Caller) -> Self {
+        if caller.args[1] == 0 { Descriptor } else { At(caller.int(3)) }
+    }
+}
+
 const FCHMODAT2: libc::c_long = 452;
 
 impl<L: 'static> Broker<L>
@@ -50,10 +56,7 @@ where
     pub const ATTRIBUTE_CALLS: &'static Calls<L> = &[
         (libc::SYS_fchown, |b, c| b.change_owner(c, Descriptor, 1)),
         (libc::SYS_fchownat, |b, c| b.change_owner(c, At(c.int(4)), 2)),
-        (libc::SYS_utimensat, |b, c| {
-            let by = if c.args[1] == 0 { Descriptor } else { At(c.int(3)) };
-            b.change_times(c, by, 2, Some(1))
-        }),
+        (libc::SYS_utimensat, |b, c| b.change_times(c, By::of_utimensat(c), 2, Some(1))),
         #[cfg(target_arch = "x86_64")]
         (libc::SYS_chown, |b, c| b.change_owner(c, Path, 1)),
         #[cfg(target_arch = "x86_64")]
@@ -83,7 +86,11 @@ where
     }
 
     fn target(&self, caller: &Caller, by: By) -> Result<Object> {
-        let object = match by {
+        self.writable(caller, self.find(caller, by)?)
+    }
+
+    fn find(&self, caller: &Caller, by: By) -> Result<Object> {
+        match by {
             Descriptor => self.hold(caller.descriptor(caller.int(0))?),
             Path | Link => {
                 self.object(caller, &Named::of(caller, AT_FDCWD, 0)?, matches!(by, Path))
@@ -92,8 +99,7 @@ where
                 let named = Named::of(caller, caller.int(0), 1)?;
                 self.object_or_itself(caller, named, flags, flags & AT_SYMLINK_NOFOLLOW == 0)
             }
-        };
-        self.writable(caller, object?)
+        }
     }
 
     fn change(
@@ -137,26 +143,38 @@ where
         index: usize,
         unit: Option<i64>,
     ) -> Result<Answer> {
-        let mut times = [Timespec { tv_sec: 0, tv_nsec: UTIME_NOW }; 2];
-        if caller.args[index] != 0 {
-            let bytes = caller.bytes(index, if unit.is_some() { 32 } else { 16 })?;
-            let mut words = bytes.as_chunks().0.iter().map(|&word| i64::from_ne_bytes(word));
-            for time in &mut times {
-                time.tv_sec = words.next().unwrap_or(0);
-                time.tv_nsec =
-                    unit.map_or(0, |unit| words.next().unwrap_or(0).saturating_mul(unit));
-            }
+        if caller.args[index] == 0 {
+            let object = self.find(caller, by)?;
+            // Anyone who may write a file may set its times to the present, as `touch /dev/null` does.
+            return match matches!(by, Descriptor) && object.kind().is_char_device() {
+                true => Ok(Answer::Done),
+                false => self.touch(caller, &self.writable(caller, object)?),
+            };
         }
-        let times = Timestamps { last_access: times[0], last_modification: times[1] };
-        // Anyone who may write a file may set its times to the present, as `touch /dev/null` does.
-        if let (Descriptor, 0) = (by, caller.args[index]) {
-            let object = self.hold(caller.descriptor(caller.int(0))?)?;
-            if object.kind().is_char_device() {
-                return Ok(Answer::Done);
-            }
-        }
+        let bytes = caller.bytes(index, if unit.is_some() { 32 } else { 16 })?;
+        let mut words = bytes.as_chunks().0.iter().map(|&word| i64::from_ne_bytes(word));
+        let mut time = || Timespec {
+            tv_sec: words.next().unwrap_or(0),
+            tv_nsec: unit.map_or(0, |unit| words.next().unwrap_or(0).saturating_mul(unit)),
+        };
+        let times = Timestamps { last_access: time(), last_modification: time() };
         let object = self.target(caller, by)?;
         fs::utimensat(CWD, object.handle(), &times, AtFlags::empty()).map(|()| Answer::Done)
+    }
+
+    fn touch(&self, caller: &Caller, object: &Object) -> Result<Answer> {
+        let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
+        let times = Timestamps { last_access: now, last_modification: now };
+        let make = || fs::utimensat(CWD, object.handle(), &times, AtFlags::empty());
+        self.recorded(Target::Object(caller, object), Operation::Touch, make).map(|()| Answer::Done)
+    }
+
+    /// `utimensat` where mounts decide it. Only the recorder needs to know, so what fails here is
+    /// left to the kernel.
+    pub fn record_touch(&self, caller: &Caller) -> Answer {
+        let is_wanted = self.recorder.is_some() && caller.args[2] == 0;
+        let object = is_wanted.then(|| self.find(caller, By::of_utimensat(caller)).ok()).flatten();
+        object.and_then(|object| self.touch(caller, &object).ok()).unwrap_or(Answer::GoOn)
     }
 
     fn set_xattr(&self, caller: &Caller, by: By) -> Result<Answer> {

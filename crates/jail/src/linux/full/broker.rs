@@ -41,6 +41,7 @@ const PARTS: [&Calls<FullView>; 5] = [
     &[
         (libc::SYS_openat, |b, c| b.open_unless_null(c)),
         (libc::SYS_openat2, |b, c| Ok(b.open_how(c)?.unwrap_or(Answer::GoOn))),
+        (libc::SYS_utimensat, |b, c| Ok(b.record_touch(c))),
         (libc::SYS_ptrace, broker::debugging::ptrace),
     ],
     Full::OPENING_CALLS,
@@ -56,7 +57,7 @@ impl Brokering {
             check_argument(call, index, when(BPF_JSET, &[CHANGING.bits()], TO_BROKER))
         };
         let is_checked = |call: &libc::c_long| match *call {
-            libc::SYS_openat | libc::SYS_ptrace => true,
+            libc::SYS_openat | libc::SYS_ptrace | libc::SYS_utimensat => true,
             #[cfg(target_arch = "x86_64")]
             libc::SYS_open => true,
             _ => false,
@@ -76,6 +77,8 @@ impl Brokering {
                 changing(libc::SYS_openat, 2),
                 #[cfg(target_arch = "x86_64")]
                 changing(libc::SYS_open, 1),
+                // Times that are given can be told from a write afterwards.
+                check_argument(libc::SYS_utimensat, 2, when(BPF_JEQ, &[0], TO_BROKER)),
                 // The broker could no longer read its calls.
                 check_argument(
                     libc::SYS_prctl,
