@@ -23,7 +23,13 @@ impl LeftOut {
             path: as_path(summed_under(path, false).unwrap_or(path)).into(),
             reason,
         });
-        BTreeSet::from_iter(summed).into_iter().collect()
+        let mut all = Vec::from_iter(BTreeSet::from_iter(summed));
+        // A repository that stays whole has more left in it than its new objects.
+        let whole = Vec::from_iter(all.iter().filter(|it| it.reason == Reason::Conflict).cloned());
+        all.retain(|it| {
+            it.reason != Reason::InUse || whole.iter().all(|other| other.path != it.path)
+        });
+        all
     }
 }
 

@@ -184,7 +184,11 @@ fn print_undone(undone: &Undone, checkpoint: Option<&str>, force: bool) {
     }
     for path in undone.conflicts.iter().take(CONFLICT_LINES) {
         let is_forced = force && undone.id.is_some();
-        let fate = if is_forced { "; the undo has kept that version" } else { "" };
+        let fate = if is_forced {
+            "; that is reverted too, and undoing the undo brings it back"
+        } else {
+            ""
+        };
         print::line(&format!("  conflict: somebody else changed {path} too{fate}"));
     }
     for left in &undone.left_out {
