@@ -16,14 +16,12 @@ use super::darwin;
 use super::spawn::{Owned, Suspended};
 use super::tree::{self, Marks};
 use crate::error::Doing;
+use crate::monitor::signals::FROM_TERMINAL;
 use crate::monitor::{JobControl, Monitor, ProcessTree, StatusChange, TerminalUse, limits};
 use crate::{Confinement, Ending, Error, Launch, PrivateFiles, Usage, with_signals_blocked};
 
 /// Between two checks of the tree, with a limit and without.
 const CHECK_EVERY: (Duration, Duration) = (Duration::from_millis(25), Duration::from_millis(250));
-/// A terminal sends these to its whole foreground group.
-const FROM_TERMINAL: [i32; 6] =
-    [libc::SIGINT, libc::SIGQUIT, libc::SIGWINCH, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
 const WAIT: &str = "wait for the command";
 
 /// A stop or the end of the first process, with what it used.

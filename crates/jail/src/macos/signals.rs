@@ -7,9 +7,9 @@ use std::ptr;
 use libc::*;
 
 /// It may be called between `fork` and `exec`.
-pub fn ignore(number: c_int) {
+pub fn set_ignored(number: c_int, is_ignored: bool) {
     // SAFETY: it installs no handler.
-    unsafe { signal(number, SIG_IGN) };
+    unsafe { signal(number, if is_ignored { SIG_IGN } else { SIG_DFL }) };
 }
 
 /// Runs a write to a pipe whose reader may be gone. macOS sends SIGPIPE to any thread, so a host
@@ -20,7 +20,7 @@ pub fn without_sigpipe<T>(write: impl FnOnce() -> io::Result<T>) -> io::Result<T
     // SAFETY: with no new action, it only fills `now`.
     unsafe { sigaction(SIGPIPE, ptr::null(), &mut now) };
     if now.sa_sigaction == SIG_DFL {
-        ignore(SIGPIPE);
+        set_ignored(SIGPIPE, true);
     }
     write()
 }

@@ -15,7 +15,7 @@ use super::signals;
 use super::tree::Marks;
 use crate::error::Doing;
 use crate::monitor::TerminalUse;
-use crate::monitor::signals::{Signals, set_mask};
+use crate::monitor::signals::{FROM_TERMINAL, Signals, set_mask};
 use crate::{Error, Launch, Role};
 
 pub const REMEDY: &str = "sandboxes can't nest: start Stockade outside any other";
@@ -140,9 +140,10 @@ fn spawn(
         }
         if terminal_use == TerminalUse::Leader {
             rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
+            FROM_TERMINAL.into_iter().for_each(|it| signals::set_ignored(it, false));
         }
         match &ignored {
-            Some(ignored) => ignored.iter().copied().for_each(signals::ignore),
+            Some(ignored) => ignored.iter().copied().for_each(|it| signals::set_ignored(it, true)),
             None => _ = set_mask(|_| {}),
         }
         descriptors.each(|fd| {

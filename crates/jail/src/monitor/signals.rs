@@ -31,6 +31,10 @@ const FORWARDED: &[c_int] = &[
     SIGPWR,
 ];
 
+/// A terminal sends these to its whole foreground group. A command on a terminal of its own starts
+/// with none of them ignored, whatever this process does with them.
+pub const FROM_TERMINAL: [c_int; 6] = [SIGINT, SIGQUIT, SIGWINCH, SIGTSTP, SIGTTIN, SIGTTOU];
+
 /// Never closed, since a handler on another thread may be about to write to it.
 static QUEUE: OnceLock<(PipeReader, PipeWriter)> = OnceLock::new();
 static IN_USE: AtomicBool = AtomicBool::new(false);

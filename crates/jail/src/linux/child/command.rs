@@ -14,6 +14,7 @@ use crate::linux::mounts::plan::ROOT;
 use crate::linux::seccomp::UNBROKERED;
 use crate::linux::sys::{self, Errno, Fd, signal_bit};
 use crate::monitor::TerminalUse;
+use crate::monitor::signals::FROM_TERMINAL;
 
 /// What the command's process starts with.
 pub struct Arguments {
@@ -125,6 +126,10 @@ pub fn listen(filter: &[libc::sock_filter]) -> sys::Result<Fd> {
 pub fn become_program(program: &Program) -> Result<Infallible, Failure> {
     for signal in (1..=64).filter(|&signal| program.ignored & signal_bit(signal) != 0) {
         let _ = sys::set_ignored(signal, true);
+    }
+    for signal in FROM_TERMINAL.into_iter().filter(|_| program.terminal_use == TerminalUse::Leader)
+    {
+        let _ = sys::set_ignored(signal, false);
     }
     let _ = sys::set_signal_mask(&program.blocked, &mut 0);
     program.exec()
