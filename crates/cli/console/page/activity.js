@@ -29,13 +29,15 @@ function tick(clock) {
  * @param {Activity} activity
  * @returns {[string, string]}
  */
-function status({ state, kind, report, error, denials }) {
+function status({ state, kind, report, error, denials, is_in_history }) {
   if (state === "running") return ["running", "busy"];
   if (state === "interrupted") return ["interrupted", "warn"];
   if (kind === "unapproved") return ["not approved", "warn"];
   if (kind === "grant") return ["granted", "warn"];
   if (kind === "undo") return ["undo", ""];
+  if (kind === "step") return ["step", ""];
   if (kind === "file") return denials.length ? ["refused", "bad"] : ["file", ""];
+  if (is_in_history) return ["no longer kept", ""];
   if (!report || error) return ["failed", "bad"];
   switch (report.status) {
     case "exited":

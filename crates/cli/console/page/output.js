@@ -35,7 +35,7 @@ export function output(run) {
     else if (isRunning) remark.textContent = "No output yet.";
     else if (total)
       remark.textContent = `It printed ${size(total)}. Output is kept only for sessions that are live while the console runs.`;
-    else remark.textContent = total === 0 ? "No output." : "";
+    else remark.textContent = total === 0 ? "No output was captured." : "";
   }
 
   async function pull() {

@@ -19,7 +19,7 @@ declare global {
 
   interface Activity {
     id: string;
-    kind: "command" | "file" | "undo" | "grant" | "unapproved";
+    kind: "command" | "file" | "step" | "undo" | "grant" | "unapproved";
     command: string;
     cwd: string | null;
     started_us: number;
@@ -32,6 +32,7 @@ declare global {
     error: string | null;
     undoes: string | null;
     grant: string[] | null;
+    is_in_history?: boolean;
   }
 
   interface Page {

@@ -67,6 +67,13 @@ test("a recorded run of another process is listed, and stopped while it runs", a
   await sees(row(page, "sleep 600"), "stopped");
 });
 
+test("a step of a run that goes on is not shown as a failure", async (t) => {
+  const fixture = Fixture.of(t);
+  const page = await fixture.page(browser);
+  fixture.start("run", "-c", "touch made; sleep 600");
+  await sees(row(page, "touch made"), "step");
+});
+
 test("artifacts open in place", async (t) => {
   const fixture = Fixture.of(t);
   const { png, pdf, webm } = await rendered(browser, "<h1>A page</h1>");

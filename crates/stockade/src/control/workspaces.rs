@@ -126,7 +126,8 @@ fn unwatched(history: &History, run: Run) -> Option<Activity> {
         (!history.report(&run).ok()?.is_empty(), run.undoes.first().cloned());
     let kind = match undoes {
         Some(_) => ActivityKind::Undo,
-        None if !has_report && !run.interrupted && !run.is_running => ActivityKind::File,
+        None if run.is_running => ActivityKind::Step,
+        None if !has_report && !run.interrupted => ActivityKind::File,
         None => ActivityKind::Command,
     };
     let activity = Activity::new(kind, &run.id, run.call.as_ref().unwrap_or(&run.command));

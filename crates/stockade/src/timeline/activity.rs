@@ -56,6 +56,8 @@ pub enum ActivityKind {
     Command,
     /// A file tool that wrote, or was refused.
     File,
+    /// What a run that goes on has changed in one step.
+    Step,
     /// An undo.
     Undo,
     /// Access that the session was granted.
