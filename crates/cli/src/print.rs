@@ -25,6 +25,17 @@ pub fn whole(content: &[u8]) -> Result<(), Error> {
     }
 }
 
+/// A subcommand's result on stdout, as JSON or else by `as_text`.
+pub fn result(is_json: bool, value: &impl Serialize, as_text: impl FnOnce()) {
+    if is_json { json(value) } else { as_text() }
+}
+
+/// A result that is a list. As text it is each item by `as_text`, or the line `none`.
+pub fn list<T: Serialize>(is_json: bool, items: &[T], none: &str, as_text: impl FnMut(&T)) {
+    let rows = || if items.is_empty() { line(none) } else { items.iter().for_each(as_text) };
+    result(is_json, &items, rows);
+}
+
 /// One line of JSON on stdout.
 pub fn json(value: &impl Serialize) {
     let mut out = BufWriter::new(io::stdout().lock());

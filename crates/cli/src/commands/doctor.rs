@@ -4,31 +4,18 @@ use crate::print;
 
 pub fn doctor(json: bool) -> u8 {
     let diagnosis = stockade::doctor();
-    if json {
-        print::json(&diagnosis);
-    } else {
+    print::result(json, &diagnosis, || {
         for check in &diagnosis.checks {
-            print::line(&format!(
-                "{:8} {}: {}",
-                if check.ok { "ok" } else { "missing" },
-                check.name,
-                check.detail
-            ));
-            if let Some(remedy) = &check.remedy {
-                print::line(&format!("{:8} remedy: {remedy}", ""));
-            }
+            let state = if check.ok { "ok" } else { "missing" };
+            print::line(&format!("{state:8} {}: {}", check.name, check.detail));
+            check.remedy.iter().for_each(|it| print::line(&format!("{:8} remedy: {it}", "")));
         }
-        print::line(&match &diagnosis.isolation {
-            None => "No command can run here.".into(),
-            Some(found) if found.missing.is_empty() => {
-                format!("Commands get {} isolation.", found.level)
-            }
-            Some(found) => format!(
-                "Commands get {} isolation, except: {}.",
-                found.level,
-                found.missing.join("; ")
-            ),
-        });
-    }
+        let Some(found) = &diagnosis.isolation else {
+            return print::line("No command can run here.");
+        };
+        let except = if found.missing.is_empty() { "" } else { ", except: " };
+        let missing = found.missing.join("; ");
+        print::line(&format!("Commands get {} isolation{except}{missing}.", found.level));
+    });
     u8::from(diagnosis.isolation.is_none())
 }

@@ -16,17 +16,12 @@ const WIDTH: usize = 100;
 const CONFLICT_LINES: usize = 200;
 
 pub fn log(sandbox: &Sandbox, json: bool) -> Result<u8, Error> {
-    let runs = sandbox.log()?;
-    if json {
-        print::json(&runs);
-    } else if runs.is_empty() {
-        print::line("No runs are kept. A run is kept when it changes something.");
-    }
-    for run in runs.iter().filter(|_| !json) {
+    let none = "No runs are kept. A run is kept when it changes something.";
+    print::list(json, &sandbox.log()?, none, |run| {
         let command = run.call.as_ref().unwrap_or(&run.command);
         print::line(&row(&run.id, run.time, run.changes.len(), &marks(run), command));
         steps(run);
-    }
+    });
     Ok(0)
 }
 
@@ -48,24 +43,21 @@ fn steps(run: &KeptRun) {
 
 pub fn show(arguments: RunArguments, json: bool) -> Result<u8, Error> {
     let run = arguments.workspace.sandbox().show(arguments.id.as_deref())?;
-    if json {
-        print::json(&run);
-        return Ok(0);
-    }
-    print::line(&format!("Run {}, {}{}", run.id, age(run.time), marks(&run)));
+    print::result(json, &run, || print_run(&run));
+    Ok(0)
+}
+
+fn print_run(run: &KeptRun) {
+    print::line(&format!("Run {}, {}{}", run.id, age(run.time), marks(run)));
     run.command.lines().for_each(|line| print::line(&format!("  $ {line}")));
-    run.call
-        .iter()
-        .flat_map(|call| call.lines())
-        .for_each(|line| print::line(&format!("  > {line}")));
+    run.call.as_deref().unwrap_or("").lines().for_each(|line| print::line(&format!("  > {line}")));
     run.changes.iter().for_each(|change| print::line(&change.to_string()));
     if let Some(report) = &run.report {
         report.packages.iter().for_each(|it| print::line(&format!("installed {it}")));
         report.denials.iter().for_each(|it| print::line(&format!("denied {it}")));
         print::line(&report.ending());
     }
-    steps(&run);
-    Ok(0)
+    steps(run);
 }
 
 /// A patch that lacks a file exits with 1.
@@ -131,11 +123,7 @@ pub fn checkpoint(
         }
         false => (json!(sandbox.checkpoint(&name)?), "Made"),
     };
-    if json {
-        print::json(&value)
-    } else {
-        print::line(&format!("{text} the checkpoint {name}"))
-    }
+    print::result(json, &value, || print::line(&format!("{text} the checkpoint {name}")));
     Ok(0)
 }
 
@@ -158,11 +146,7 @@ pub fn undo(arguments: Revert, json: bool) -> Result<u8, Error> {
             print_diff(&plan.conflict_diff, CONFLICT_LINES);
         }
     })?;
-    if json {
-        print::json(&undone)
-    } else {
-        print_undone(&undone, to.as_deref(), force)
-    }
+    print::result(json, &undone, || print_undone(&undone, to.as_deref(), force));
     let is_blocked = !(force || partial || undone.conflicts.is_empty());
     Ok(u8::from(is_blocked || !undone.missing.is_empty()))
 }
@@ -182,22 +166,17 @@ fn print_undone(undone: &Undone, checkpoint: Option<&str>, force: bool) {
         let loss = change.left_out.take().map(|reason| format!(", for good: {reason}"));
         print::line(&format!("  {change}{}", loss.unwrap_or_default()));
     }
+    let is_forced = force && undone.id.is_some();
+    let fate = if is_forced { "; that is reverted too, until you undo the undo" } else { "" };
     for path in undone.conflicts.iter().take(CONFLICT_LINES) {
-        let is_forced = force && undone.id.is_some();
-        let fate = if is_forced {
-            "; that is reverted too, and undoing the undo brings it back"
-        } else {
-            ""
-        };
         print::line(&format!("  conflict: somebody else changed {path} too{fate}"));
     }
     for left in &undone.left_out {
         print::line(&format!("  left out {}: {}", left.path, left.reason));
     }
-    undone
-        .denials
-        .iter()
-        .for_each(|it| print::note(&format!("took back {} ({})", it.target, it.rule)));
+    for it in &undone.denials {
+        print::note(&format!("took back {} ({})", it.target, it.rule));
+    }
     undone.warnings.iter().for_each(|warning| print::note(warning));
     let losses = undone.changes.iter().filter(|change| change.left_out.is_some()).count();
     let what = if losses > 0 { "the rest" } else { "this" };

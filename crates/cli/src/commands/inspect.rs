@@ -1,6 +1,6 @@
 //! `stockade policy` and `stockade explain`.
 
-use stockade::{Attempt, Error};
+use stockade::{Attempt, Error, ListedRule};
 
 use crate::arguments::{Explain, Policy, PolicyAction, Verb};
 use crate::print;
@@ -22,18 +22,16 @@ pub fn policy(arguments: Policy, json: bool) -> Result<u8, Error> {
         return Ok(0);
     }
     let listing = arguments.options.sandbox().policy()?;
-    if json {
-        print::json(&listing);
-        return Ok(0);
-    }
-    listing.warnings.iter().for_each(|warning| print::note(warning));
-    let width =
-        listing.rules.iter().map(|rule| rule.target.chars().count()).max().unwrap_or(0).min(60);
-    for rule in &listing.rules {
-        let reason =
-            if rule.reason.is_empty() { String::new() } else { format!("{}, ", rule.reason) };
-        print::line(&format!("{:9} {:width$}  {reason}{}", rule.effect, rule.target, rule.source));
-    }
+    print::result(json, &listing, || {
+        listing.warnings.iter().for_each(|warning| print::note(warning));
+        let width =
+            listing.rules.iter().map(|rule| rule.target.chars().count()).max().unwrap_or(0).min(60);
+        for rule in &listing.rules {
+            let ListedRule { effect, target, reason, source, .. } = rule;
+            let comma = if reason.is_empty() { "" } else { ", " };
+            print::line(&format!("{effect:9} {target:width$}  {reason}{comma}{source}"));
+        }
+    });
     Ok(0)
 }
 
@@ -45,14 +43,12 @@ pub fn explain(Explain { verb, target, options }: Explain, json: bool) -> Result
         Verb::Env => Attempt::Env(target),
     };
     let decision = options.sandbox().explain(&attempt)?;
-    if json {
-        print::json(&decision);
-    } else {
+    print::result(json, &decision, || {
         let verdict = if decision.allowed { "allowed" } else { "denied" };
         print::line(&format!("{verdict}: {} ({})", decision.rule, decision.source));
         if !decision.allowed {
             print::line(&stockade::front_end::describe_grant(decision.grant.as_deref()));
         }
-    }
+    });
     Ok(u8::from(!decision.allowed))
 }

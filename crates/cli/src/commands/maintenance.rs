@@ -10,12 +10,10 @@ use crate::print;
 
 pub fn trust(sandbox: &Sandbox, json: bool) -> Result<u8, Error> {
     let text = sandbox.trust()?;
-    if json {
-        print::json(&json!({ "trusted": text }));
-    } else {
+    print::result(json, &json!({ "trusted": text }), || {
         print::line("Trusted stockade.toml, for as long as it reads:");
         text.lines().for_each(|line| print::line(&format!("    {}", line.replace('\t', "    "))));
-    }
+    });
     Ok(0)
 }
 
@@ -38,18 +36,12 @@ pub fn restore(sandbox: &Sandbox, paths: &[PathBuf], json: bool) -> Result<u8, E
         return outcome;
     }
     let items = sandbox.quarantined()?;
-    if json {
-        print::json(&items);
-        return Ok(0);
-    }
-    for item in &items {
+    print::list(json, &items, "Nothing is in quarantine.", |item| {
         print::line(&format!("{} ({}), kept in {}", item.path, item.rule, item.stored));
-    }
-    print::line(if items.is_empty() {
-        "Nothing is in quarantine."
-    } else {
-        "`stockade restore PATH...` puts them in place."
     });
+    if !json && !items.is_empty() {
+        print::line("`stockade restore PATH...` puts them in place.");
+    }
     Ok(0)
 }
 
@@ -62,30 +54,17 @@ pub fn cache(arguments: Cache, json: bool) -> Result<u8, Error> {
             print::note(&format!("layers that running commands use were left alone: {in_use}"));
         }
     }
-    let caches = sandbox.caches(scope)?;
-    if json {
-        print::json(&caches);
-    } else if caches.is_empty() {
-        print::line("There are no cache layers.");
-    } else {
-        caches.iter().for_each(|cache| {
-            print::line(&format!("{:9.1} MiB  {}", cache.bytes as f64 / 1048576.0, cache.folder))
-        });
-    }
+    print::list(json, &sandbox.caches(scope)?, "There are no cache layers.", |cache| {
+        print::line(&format!("{:9.1} MiB  {}", cache.bytes as f64 / 1048576.0, cache.folder));
+    });
     Ok(0)
 }
 
 pub fn gc(arguments: &Gc, json: bool) -> Result<u8, Error> {
     let all = Sandbox::new().gc(Collect::new().now(arguments.now).purge(arguments.purge))?;
-    if json {
-        print::json(&all);
-        return Ok(0);
-    }
-    for it in &all {
-        let workspace = it
-            .workspace
-            .as_deref()
-            .unwrap_or("a workspace that has not been used since an upgrade");
+    print::list(json, &all, "There is nothing to free.", |it| {
+        let unknown = "a workspace that has not been used since an upgrade";
+        let workspace = it.workspace.as_deref().unwrap_or(unknown);
         let mebibytes = it.freed_bytes as f64 / 1048576.0;
         print::line(&match it.days_left {
             Some(days) => {
@@ -97,9 +76,6 @@ pub fn gc(arguments: &Gc, json: bool) -> Result<u8, Error> {
                 it.kept.join(" and ")
             ),
         });
-    }
-    if all.is_empty() {
-        print::line("There is nothing to free.");
-    }
+    });
     Ok(0)
 }

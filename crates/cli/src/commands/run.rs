@@ -31,12 +31,10 @@ pub fn run(arguments: Run, json: bool) -> Result<u8, Error> {
         return Ok(sandbox.run_with_events(&command, |event| print::json(&event))?.exit_code as u8);
     }
     let report = sandbox.run(&if json { command } else { command.inherit_output() })?;
-    if json {
-        print::json(&report);
-    } else {
+    print::result(json, &report, || {
         summarise(&report);
         denials(&report, arguments.trace);
-    }
+    });
     crate::interrupt::pass_on(&report);
     Ok(report.exit_code as u8)
 }

@@ -34,21 +34,15 @@ pub fn serve(arguments: Serve) -> Result<u8, Error> {
 pub fn list(all: bool, json: bool) -> Result<u8, Error> {
     let mut sessions = Sessions::open(&Sandbox::new())?.list()?;
     sessions.retain(|session| all || session.live || session.pending > 0);
-    if json {
-        print::json(&sessions);
-    } else if sessions.is_empty() {
-        print::line(if all { "There are no sessions." } else { "No session is live." });
-    } else {
+    if !json && !sessions.is_empty() {
         print::line("SESSION           STATE   APPROVAL  PENDING  WORKSPACE");
-        for it in &sessions {
-            let (state, approval) =
-                (if it.live { "live" } else { "closed" }, it.status.approval.to_string());
-            print::line(&format!(
-                "{:17} {state:7} {approval:9} {:<8} {}",
-                it.session, it.pending, it.workspace
-            ));
-        }
     }
+    let none = if all { "There are no sessions." } else { "No session is live." };
+    print::list(json, &sessions, none, |it| {
+        let state = if it.live { "live" } else { "closed" };
+        let (id, approval) = (&it.session, it.status.approval.to_string());
+        print::line(&format!("{id:17} {state:7} {approval:9} {:<8} {}", it.pending, it.workspace));
+    });
     Ok(0)
 }
 
@@ -60,13 +54,9 @@ pub fn permissions(arguments: Permissions, json: bool) -> Result<u8, Error> {
         Some(policy) => sessions.set_approval(&session, policy)?,
         None => sessions.approval(&session)?,
     };
-    if json {
-        let mut reply = json!(status);
-        reply["session"] = session.into();
-        print::json(&reply);
-    } else {
-        print::line(&format!("{status} (session {session})"));
-    }
+    let mut reply = json!(status);
+    reply["session"] = json!(session);
+    print::result(json, &reply, || print::line(&format!("{status} (session {session})")));
     Ok(0)
 }
 

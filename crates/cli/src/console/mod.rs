@@ -34,11 +34,7 @@ pub fn serve(arguments: Ui, json: bool) -> Result<u8, Error> {
     let key = key::load(&folder).map_err(failed(format!("keep a key in {folder:?}")))?;
     let (listener, port) = listen(arguments.port, &folder.join("port"))?;
     let auth = Auth::new(key, port).map_err(failed("make a token".into()))?;
-    if json {
-        print::json(&serde_json::json!({ "url": auth.url() }));
-    } else {
-        print::line(&auth.url());
-    }
+    print::result(json, &serde_json::json!({ "url": auth.url() }), || print::line(&auth.url()));
     if io::stderr().is_terminal() {
         print::note("whoever has this URL can approve commands; Ctrl-C ends the console");
     }
