@@ -29,7 +29,7 @@ pub use host::{Base, Host, Kind, Located, Platform, User, within};
 pub use import::import_sandbox_runtime;
 pub use policy::Policy;
 pub use settings::{
-    Agent, AgentPreset, AgentSettings, ApprovalPolicy, CommandRule, HistoryLimits, IsolationLevel,
-    Limits, Mode, ProcView, SeatbeltBase, Settings, Verdict, latest, parse_duration, parse_size,
-    policy_schema,
+    Agent, AgentPreset, AgentSettings, ApprovalPolicy, CommandRule, GrantKind, HistoryLimits,
+    IsolationLevel, Limits, Mode, ProcView, SeatbeltBase, Settings, Target, Verdict, latest,
+    parse_duration, parse_size, policy_schema,
 };

@@ -29,6 +29,11 @@ pub trait Gateway: Send {
         Ok(())
     }
 
+    /// Takes the hosts and ports of a policy that has changed while the command runs.
+    fn follow(&mut self, _: &Config, _: &Policy) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// The refusals that [`finish`](Self::finish) would give now.
     fn denials(&self) -> Vec<Denial>;
 

@@ -49,6 +49,7 @@ pub use text::printable;
 cfg_if::cfg_if! {
     if #[cfg(unix)] {
         mod agents;
+        mod ask;
         mod config;
         mod control;
         mod denials;

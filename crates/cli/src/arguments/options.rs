@@ -36,6 +36,9 @@ pub struct Options {
     /// Add the hosts, login and state of a whole coding agent: claude, codex or gemini
     #[arg(long, value_name = "NAME")]
     agent: Option<stockade::Agent>,
+    /// Have a refused connection, write or read wait for an answer, as from `stockade approve`
+    #[arg(long)]
+    ask: bool,
 
     /// read-only, workspace-write (the default) or full-access
     #[arg(long, help_heading = "Files")]
@@ -141,6 +144,7 @@ impl Options {
             .sandbox()
             .each(self.config, Sandbox::config)
             .each(self.agent, Sandbox::agent)
+            .when(self.ask, Sandbox::ask)
             .each(self.mode, Sandbox::mode)
             .each(self.allow_read, Sandbox::allow_read)
             .each(self.allow_write, Sandbox::allow_write)

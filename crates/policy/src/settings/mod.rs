@@ -1,6 +1,7 @@
 //! What a user asks for, from flags or a policy file, before it is checked against the host.
 
 mod agent;
+mod grant;
 mod narrowing;
 mod policy_file;
 mod units;
@@ -17,6 +18,7 @@ use crate::error::Invalid;
 use crate::network::NetworkSettings;
 
 pub use agent::{Agent, AgentPreset, AgentSettings};
+pub use grant::{GrantKind, Target};
 pub use policy_file::policy_schema;
 pub use units::{parse_duration, parse_size};
 

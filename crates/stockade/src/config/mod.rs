@@ -7,6 +7,7 @@ pub mod survey;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use stockade_jail::{Backend, Features, Wrapper};
 use stockade_policy::{
@@ -15,6 +16,7 @@ use stockade_policy::{
 };
 
 pub use self::import::ImportedPolicy;
+use crate::ask::{self, Asker};
 use crate::host::{RealHost, read_small};
 use crate::state::WorkspaceState;
 use crate::{Error, Sandbox};
@@ -35,6 +37,8 @@ pub struct Config {
     pub protected: Vec<PathBuf>,
     pub warnings: Vec<String>,
     pub agent: Option<&'static AgentPreset>,
+    /// Is asked about a refusal before it stands.
+    pub asker: Arc<dyn Asker>,
     own_backend: Option<Wrapper>,
     /// Set to resolve the policy for another machine than this one.
     features: Option<Features>,
@@ -65,6 +69,7 @@ impl Config {
             Places::choose(&host, current, workspace, work_tree, state).map_err(Error::invalid)?;
         let state = WorkspaceState::of(&places);
         Ok(Self {
+            asker: ask::asker(sandbox, &places),
             host,
             places,
             state,

@@ -30,6 +30,7 @@ pub struct Sandbox {
     pub(crate) state: Option<PathBuf>,
     pub(crate) configs: Vec<PathBuf>,
     pub(crate) traces: bool,
+    pub(crate) asks: bool,
     /// With `None`, runs are recorded where there is a broker.
     pub(crate) records: Option<bool>,
     /// False beside a run that holds the ports which the settings publish.
@@ -63,6 +64,7 @@ impl Sandbox {
             approved: None,
             configs: Vec::new(),
             traces: false,
+            asks: false,
             records: None,
             publishes: true,
             snapshot_observer: None,
@@ -105,6 +107,12 @@ impl Sandbox {
     /// Observes file denials exactly, even those that a program swallows. File access is slower.
     pub fn trace(self) -> Self {
         Self { traces: true, ..self }
+    }
+
+    /// Has a refused connection, write or read wait while a person decides, even if nobody is
+    /// listening yet. File access is slower.
+    pub fn ask(self) -> Self {
+        Self { asks: true, ..self }
     }
 
     /// File access. The network is granted separately.
