@@ -33,7 +33,7 @@ pub use deny::Deny;
 pub use error::{Error, Result};
 pub use git::sequencer::MARKER;
 pub use git::store::is_same_index;
-pub use git::{UserGitConfig, user_git_config, work_tree_of};
+pub use git::{UserGitConfig, main_work_tree, user_git_config, work_tree_of};
 #[cfg(any(test, fuzzing))]
 pub use git::{config::fuzz as fuzz_config, store::fuzz as fuzz_store};
 pub use guard::{Finished, Guard};

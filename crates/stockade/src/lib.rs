@@ -49,6 +49,7 @@ pub use text::printable;
 cfg_if::cfg_if! {
     if #[cfg(unix)] {
         mod agents;
+        mod allow;
         mod ask;
         mod config;
         mod control;
@@ -58,6 +59,7 @@ cfg_if::cfg_if! {
         #[cfg(any(test, fuzzing))]
         pub mod fuzz;
         mod gateway;
+        mod grant;
         mod history;
         mod hook;
         mod host;
@@ -70,6 +72,8 @@ cfg_if::cfg_if! {
         mod threads;
         mod timeline;
 
+        pub use allow::{GrantChange, RememberedGrant};
+        pub use grant::{Grant, GrantScope};
         pub use history::{Checkpoint, Compare, Diff, KeptRun, LeftOut, Step, Undo, Undone};
         pub use inspect::{Attempt, Check, Diagnosis, ListedRule, PolicyListing, doctor};
         pub use maintenance::{CacheLayers, CacheScope, Quarantined};
@@ -83,7 +87,7 @@ cfg_if::cfg_if! {
         pub use session::named::hold_session;
         pub use session::store::{SessionRecord, SqliteStore, Store};
         pub use session::tools::files::{Chunk, EditFile, Entry, EntryKind, WriteFile};
-        pub use session::tools::{Background, Git, Grant, Reviewable, Tool};
+        pub use session::tools::{Background, Git, Reviewable, Tool};
         pub use session::{Approved, Job, Session, SessionBuilder, SessionSummary, Sessions};
         pub use state::gc::{Collect, Collected};
     }

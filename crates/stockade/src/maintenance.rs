@@ -1,4 +1,4 @@
-//! What a user does to a workspace's state: trust its policy file, restore files, clear caches.
+//! What a user does to a workspace's state: restore files and clear caches.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,9 +7,9 @@ use std::time::SystemTime;
 use serde::Serialize;
 use stockade_guard::Quarantine;
 use stockade_jail::Layer;
-use stockade_policy::{Host, Settings};
+use stockade_policy::Host;
 
-use crate::config::{Config, PROJECT_FILE};
+use crate::config::Config;
 use crate::state::WorkspaceState;
 use crate::{Error, ErrorCode, Sandbox};
 
@@ -50,19 +50,6 @@ pub enum CacheScope {
 }
 
 impl Sandbox {
-    /// Accepts the workspace's `stockade.toml` as it now stands, and returns its text. Its grants
-    /// apply until its content changes.
-    pub fn trust(&self) -> Result<String, Error> {
-        let config = Config::locate(self)?;
-        let path = config.places.workspace.join(PROJECT_FILE);
-        let content = config.project_file()?.ok_or_else(|| {
-            Error::new(ErrorCode::NotFound, format!("there is no {path:?} to trust"))
-        })?;
-        Settings::from_file(&path, &content).map_err(Error::invalid)?;
-        stockade_fs::state::save(&config.state.trusted(), &content).map_err(Error::guarding)?;
-        Ok(String::from_utf8_lossy(&content).into())
-    }
-
     /// What is in this workspace's quarantine.
     pub fn quarantined(&self) -> Result<Vec<Quarantined>, Error> {
         let items =

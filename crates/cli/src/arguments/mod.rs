@@ -48,6 +48,8 @@ pub enum Action {
     Policy(Box<Policy>),
     /// Say whether a command may do something, by which rule, and which grant would change that
     Explain(Box<Explain>),
+    /// Remember a grant, and give it to the commands that are running
+    Allow(Allow),
     /// Accept the workspace's stockade.toml as it now stands
     Trust(Workspace),
     /// Put files from quarantine in place, or list what is there
@@ -89,6 +91,30 @@ pub enum Action {
     Approve(Approve),
     /// Show or set a session's approval policy
     Permissions(Permissions),
+}
+
+#[derive(Args)]
+#[command(
+    override_usage = "stockade allow [--global] [--remove] KIND TARGET...\n       stockade allow --list"
+)]
+pub struct Allow {
+    /// read, write, socket, device, host, address, port, publish, env, ssh-agent or gpg-agent
+    #[arg(required_unless_present = "list")]
+    pub kind: Option<String>,
+    /// Paths, hosts, ports or variables, as the flag of that kind takes them
+    #[arg(value_name = "TARGET")]
+    pub targets: Vec<String>,
+    /// In every workspace, not only in this repository and its work trees
+    #[arg(long)]
+    pub global: bool,
+    /// Take the grant back
+    #[arg(long)]
+    pub remove: bool,
+    /// List the grants that apply here
+    #[arg(long, conflicts_with_all = ["kind", "remove"])]
+    pub list: bool,
+    #[command(flatten)]
+    pub workspace: Workspace,
 }
 
 #[derive(Args)]

@@ -1,4 +1,4 @@
-//! `stockade trust`, `restore`, `cache` and `gc`.
+//! `stockade restore`, `cache` and `gc`.
 
 use std::path::PathBuf;
 
@@ -7,15 +7,6 @@ use stockade::{CacheScope, Collect, Error, Sandbox};
 
 use crate::arguments::{Cache, CacheAction, Gc};
 use crate::print;
-
-pub fn trust(sandbox: &Sandbox, json: bool) -> Result<u8, Error> {
-    let text = sandbox.trust()?;
-    print::result(json, &json!({ "trusted": text }), || {
-        print::line("Trusted stockade.toml, for as long as it reads:");
-        text.lines().for_each(|line| print::line(&format!("    {}", line.replace('\t', "    "))));
-    });
-    Ok(0)
-}
 
 /// With no path it only lists: what is in quarantine would take effect as soon as it is back.
 pub fn restore(sandbox: &Sandbox, paths: &[PathBuf], json: bool) -> Result<u8, Error> {

@@ -1,6 +1,7 @@
 //! The subcommands. Each returns the exit status.
 
 pub mod agents;
+mod allow;
 mod doctor;
 mod history;
 mod inspect;
@@ -31,7 +32,8 @@ pub fn execute(action: Action, json: bool) -> Result<u8, Error> {
         Action::Doctor => Ok(doctor::doctor(json)),
         Action::Policy(arguments) => inspect::policy(*arguments, json),
         Action::Explain(arguments) => inspect::explain(*arguments, json),
-        Action::Trust(workspace) => maintenance::trust(&workspace.sandbox(), json),
+        Action::Allow(arguments) => allow::allow(arguments, json),
+        Action::Trust(workspace) => allow::trust(&workspace.sandbox(), json),
         Action::Restore { paths, workspace } => {
             maintenance::restore(&workspace.sandbox(), &paths, json)
         }

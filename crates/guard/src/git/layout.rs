@@ -42,6 +42,18 @@ pub fn work_tree_of(folder: &Path) -> Option<PathBuf> {
     folder.ancestors().find(has_head).map(Path::to_owned)
 }
 
+/// What all work trees of a repository have in common: the main one, or a git folder that has none.
+/// A `.git` that only claims to be part of a repository gives the work tree itself.
+pub fn main_work_tree(work_tree: &Path) -> PathBuf {
+    let linked =
+        Repository::of(work_tree).filter(|it| it.common != it.git_folder && it.points_back());
+    match linked.map(|it| it.common) {
+        Some(common) if common.ends_with(".git") => common.parent().unwrap_or(&common).into(),
+        Some(common) => common,
+        None => work_tree.into(),
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Repository {
     pub work_tree: PathBuf,

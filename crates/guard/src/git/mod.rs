@@ -9,10 +9,10 @@ mod tracking;
 mod user;
 
 pub(crate) use ignores::{excludes, is_ignored};
-pub use layout::work_tree_of;
 pub(crate) use layout::{
     Repository, WRITTEN_BY_GIT, common_folder, common_of, is_in_dot_git, linked_pointer,
     may_be_written_by_git, pointer_route, work_tree_named,
 };
+pub use layout::{main_work_tree, work_tree_of};
 pub(crate) use tracking::{Tracked, Tracking};
 pub use user::{UserGitConfig, user_git_config};

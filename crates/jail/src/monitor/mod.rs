@@ -20,8 +20,6 @@ pub use self::terminal::TerminalUse;
 use crate::error::Doing;
 use crate::{Confinement, Ending, Error, Launch, Outcome, Role, Usage};
 
-/// How many of the caller's descriptors [`Monitor::next`] watches.
-const WATCHED: usize = 5;
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
 /// Time for the other programs of a stopped job to put the terminal in order.
@@ -29,7 +27,7 @@ const SETTLE: Duration = Duration::from_millis(50);
 
 /// Why [`Monitor::next`] returned.
 #[derive(Debug)]
-pub enum Event {
+pub enum Event<const WATCHED: usize> {
     /// Which of the caller's descriptors can be read. None can if its time has come.
     Ready([bool; WATCHED]),
     /// The command and everything it started have ended.
@@ -150,11 +148,11 @@ impl Monitor {
     }
 
     /// Supervises until the command ends, one of `watched` can be read, or `until` comes.
-    pub fn next(
+    pub fn next<const WATCHED: usize>(
         &mut self,
         watched: [Option<BorrowedFd<'_>>; WATCHED],
         until: Option<Instant>,
-    ) -> Result<Event, Error> {
+    ) -> Result<Event<WATCHED>, Error> {
         loop {
             self.keep_time();
             let (has_unread, now) = (self.tree.has_unread(), Instant::now());

@@ -21,6 +21,8 @@ pub enum Source {
     Flag,
     /// A grant that a person approved in a session.
     Approval,
+    /// A grant that `stockade allow` has stored.
+    Remembered,
 }
 
 impl fmt::Display for Source {
@@ -30,6 +32,7 @@ impl fmt::Display for Source {
             Self::File(path) => path.display().fmt(out),
             Self::Flag => out.write_str("flag"),
             Self::Approval => out.write_str("approval"),
+            Self::Remembered => out.write_str("stockade allow"),
         }
     }
 }

@@ -44,7 +44,11 @@ impl Builder<'_> {
         for (list, effect, flag) in lists {
             for layer in layers {
                 for path in list(layer) {
-                    self.grant(path, effect.clone(), flag, &layer.source)?;
+                    match self.grant(path, effect.clone(), flag, &layer.source) {
+                        // It was checked when it was stored, and must not stop every later run.
+                        Err(why) if layer.source == Source::Remembered => self.warnings.push(why.0),
+                        granted => granted?,
+                    }
                 }
             }
         }
@@ -65,7 +69,7 @@ impl Builder<'_> {
         let Located { real, kind, .. } = &found;
         let trusted = !self.could_be_planted(&found);
         // What was approved is a path, not what a command has since pointed it at.
-        if !trusted && *source == Source::Approval && !within(real, &self.places.workspace) {
+        if !trusted && matches!(source, Source::Approval | Source::Remembered) {
             self.warnings.push(format!("{flag} {typed:?} is ignored: it now leads to {real:?}"));
             return Ok(());
         }
@@ -145,7 +149,7 @@ impl Builder<'_> {
     pub(super) fn absolute(&self, typed: &Path, source: &Source) -> PathBuf {
         let from = match source {
             Source::File(file) => file.parent().unwrap_or(file),
-            Source::Flag | Source::Approval | Source::BuiltIn => &self.places.current,
+            _ => &self.places.current,
         };
         self.places.user.expand(typed, from)
     }

@@ -56,7 +56,7 @@ fn matches(
     };
     let whole = places.user.expand(typed, from);
     // What a person approved, or a denial advised, is a path.
-    let is_path = *source == Source::Approval
+    let is_path = matches!(source, Source::Approval | Source::Remembered)
         || typed.is_absolute() && !typed.to_string_lossy().contains('*');
     if !has_marks(typed) || is_path || host.locate(&whole).kind.is_some() {
         return Ok(None);

@@ -17,9 +17,11 @@ use stockade_policy::{
 
 pub use self::import::ImportedPolicy;
 use crate::ask::{self, Asker};
+use crate::grant::ApprovedGrants;
 use crate::host::{RealHost, read_small};
 use crate::state::WorkspaceState;
-use crate::{Error, Sandbox};
+use crate::state::remembered::{Remembered, Repository, digest};
+use crate::{Error, GrantScope, Sandbox};
 
 /// The name of a workspace's own policy file.
 pub const PROJECT_FILE: &str = "stockade.toml";
@@ -32,6 +34,7 @@ pub struct Config {
     pub host: RealHost,
     pub places: Places,
     pub state: WorkspaceState,
+    pub repository: Repository,
     pub layers: Vec<Settings>,
     /// The policy files that apply without `stockade trust`, whether they exist or not.
     pub protected: Vec<PathBuf>,
@@ -70,6 +73,7 @@ impl Config {
         let state = WorkspaceState::of(&places);
         Ok(Self {
             asker: ask::asker(sandbox, &places),
+            repository: Repository::of(&places),
             host,
             places,
             state,
@@ -99,12 +103,16 @@ impl Config {
         let user =
             config.places.user.folder(&config.host, Base::Config).join("stockade/config.toml");
         config.add_file(user, false)?;
-        config.project_layer()?;
+        let global = config.repository.load(GrantScope::Global)?;
+        let own = config.repository.load(GrantScope::Repository)?;
+        config.project_layer(&own)?;
+        config.layers.extend([global, own].iter().filter_map(|it| config.repository.layer(it)));
         for path in &sandbox.configs {
             config.add_file(config.places.user.expand(path, &config.places.current), true)?;
         }
         config.layers.push(sandbox.settings.clone());
-        config.layers.extend(sandbox.session_policy.iter().chain(&sandbox.approved).cloned());
+        config.layers.extend(sandbox.session_policy.clone());
+        config.layers.extend(sandbox.approved.iter().flat_map(ApprovedGrants::layers));
         if !sandbox.publishes {
             config.layers.iter_mut().for_each(|layer| layer.network.publish.clear());
         }
@@ -134,14 +142,14 @@ impl Config {
         read(&found.real, false)
     }
 
-    fn project_layer(&mut self) -> Result<(), Error> {
+    fn project_layer(&mut self, remembered: &Remembered) -> Result<(), Error> {
         let path = self.places.workspace.join(PROJECT_FILE);
         if self.host.kind(&path).is_none() {
             return Ok(());
         }
         let Some(content) = self.project_file()? else { return Ok(()) };
         let mut settings = Settings::from_file(&path, &content).map_err(Error::invalid)?;
-        if read_small(&self.state.trusted()).ok() != Some(content) {
+        if !self.is_trusted(&content, remembered) {
             let narrowing = settings.narrowing(&self.layers);
             if narrowing != settings {
                 self.warnings.push(format!(
@@ -152,6 +160,26 @@ impl Config {
         }
         self.layers.push(settings);
         Ok(())
+    }
+
+    /// Its paths start at its folder, so only the top of a work tree shares another's trust.
+    fn is_trusted(&self, content: &[u8], remembered: &Remembered) -> bool {
+        let is_in =
+            |state: &WorkspaceState| read_small(&state.trusted()).is_ok_and(|it| it == content);
+        is_in(&self.state)
+            || self.places.workspace == self.repository.work_tree
+                && (is_in(&self.repository.state)
+                    || remembered.trusted.values().any(|it| *it == digest(content)))
+    }
+
+    /// The files in the state folder that the settings depend on.
+    pub fn stored_files(&self) -> [PathBuf; 3] {
+        let Self { state, repository, .. } = self;
+        [
+            state.trusted(),
+            repository.file(GrantScope::Repository),
+            repository.file(GrantScope::Global),
+        ]
     }
 
     /// What is to confine the commands. It is known before the policy is.

@@ -11,6 +11,7 @@ use stockade_jail::{Cancel, Ending, Event, Monitor, Outcome, PrivateFiles};
 use super::events::EventStream;
 use super::guard::ActiveGuard;
 use super::launch::RunKind;
+use super::live::{LiveGrants, Running};
 use super::prepared::RunContext;
 use super::streams::Streams;
 use crate::denials::output::{self, FailedCommand};
@@ -24,6 +25,7 @@ const TELEMETRY: Duration = Duration::from_millis(500);
 pub struct Execution {
     pub monitor: Monitor,
     pub guard: Option<ActiveGuard>,
+    pub live: LiveGrants,
     pub streams: Streams,
     /// The denials that `--trace` sees.
     pub observed: Option<Receiver<Denial>>,
@@ -53,6 +55,7 @@ impl Execution {
         events: Option<&EventStream>,
     ) -> Result<Report, Error> {
         let outcome = self.supervise(cancel, events);
+        self.live.close();
         if outcome.is_err() {
             self.monitor.confinement().kill();
         }
@@ -95,10 +98,12 @@ impl Execution {
             let [stdout, stderr] = self.streams.fds();
             let ([changes, tasks], until) =
                 self.guard.as_mut().map_or(Ok(([None; 2], None)), ActiveGuard::watch)?;
-            let until = until.into_iter().chain(next_telemetry).min();
-            let event =
-                self.monitor.next([stdout, stderr, cancel.map(AsFd::as_fd), changes, tasks], until);
-            let [stdout, stderr, is_cancelled, has_changes, has_tasks] =
+            let (grants, listen_at) = self.live.watch();
+            let until = [until, listen_at, next_telemetry].into_iter().flatten().min();
+            let event = self
+                .monitor
+                .next([stdout, stderr, cancel.map(AsFd::as_fd), changes, tasks, grants], until);
+            let [stdout, stderr, is_cancelled, has_changes, has_tasks, has_grants] =
                 match event.map_err(Error::confining)? {
                     Event::Ended(outcome) => return Ok(outcome),
                     Event::Ready(ready) => ready,
@@ -109,6 +114,9 @@ impl Execution {
             if let Some(guarded) = self.guard.as_ref().filter(|_| has_tasks) {
                 guarded.guard.run_tasks();
             }
+            let (context, guard) = (&mut self.context, &mut self.guard);
+            self.live
+                .serve(has_grants, Running { context, guard, jail: self.monitor.confinement() })?;
             for (stream, _) in [stdout, stderr].into_iter().enumerate().filter(|(_, ready)| *ready)
             {
                 self.streams.read(stream, events);

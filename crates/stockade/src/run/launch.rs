@@ -10,6 +10,7 @@ use stockade_policy::{Host, Kind, Policy, Source};
 
 use super::execution::Execution;
 use super::guard::ActiveGuard;
+use super::live::LiveGrants;
 use super::prepared::{Prepared, RunContext};
 use super::streams::Streams;
 use crate::command::Program;
@@ -96,6 +97,7 @@ fn attempt(
     Ok(started?.map(|(monitor, guard)| Execution {
         monitor,
         guard,
+        live: LiveGrants::new(),
         streams,
         observed,
         script,

@@ -7,6 +7,7 @@ mod execution;
 mod fallback;
 mod guard;
 mod launch;
+mod live;
 mod prepared;
 mod remotes;
 mod shared;

@@ -10,8 +10,10 @@ use stockade_policy::{Denial, Host, Mode, Policy, Settings, Source};
 use super::{Opened, Shared};
 use crate::config::{Config, survey};
 use crate::gateway::Gateway;
+use crate::grant::ApprovedGrants;
 use crate::host::RealHost;
 use crate::state::id;
+use crate::state::remembered::Repository;
 use crate::{Command, Error, Sandbox, agents};
 
 pub struct Prepared {
@@ -28,6 +30,11 @@ pub struct RunContext {
     pub policy: Policy,
     /// The options, with the workspace that they led to.
     pub sandbox: Sandbox,
+    /// The same as in `sandbox`.
+    pub approved: ApprovedGrants,
+    pub repository: Repository,
+    /// No setting that has changed since is in the policy.
+    pub settings_read_at: u64,
     pub features: Features,
     pub records: bool,
     /// Whether a record was asked for, and is not merely the default.
@@ -40,7 +47,7 @@ impl Prepared {
     /// Of `command`, only the mode and the terminal matter here.
     pub fn new(sandbox: &Sandbox, command: &Command, shared: &dyn Shared) -> Result<Self, Error> {
         // What the options, the policy files and the host lead to.
-        let shortage = Shortage::watch();
+        let (shortage, settings_read_at) = (Shortage::watch(), stockade_fs::earliest_ctime());
         let mut config = Config::load(sandbox)?;
         config.layers.extend(command.mode.map(|mode| Settings {
             source: Source::Flag,
@@ -87,12 +94,20 @@ impl Prepared {
             gateway.attach(&mut *jail)?;
         }
 
-        let Config { host, places, .. } = config;
+        let Config { host, places, repository, .. } = config;
+        let approved = sandbox.approved.clone().unwrap_or_default();
         let context = RunContext {
             id,
             host,
             policy,
-            sandbox: Sandbox { workspace: Some(places.workspace), ..sandbox.clone() },
+            sandbox: Sandbox {
+                workspace: Some(places.workspace),
+                approved: Some(approved.clone()),
+                ..sandbox.clone()
+            },
+            approved,
+            repository,
+            settings_read_at,
             features,
             records,
             needs_record: sandbox.records == Some(true),
@@ -108,7 +123,7 @@ fn watch(config: &Config, surveyed: Option<&(Scope, Guard)>, watcher: &ChangeDet
     // These were read without the host being asked, so it has not noted them.
     let git =
         surveyed.iter().flat_map(|(scope, _)| scope.git.sources.iter().chain(&scope.git.paths));
-    for path in config.protected.iter().chain(git).chain([&config.state.trusted()]) {
+    for path in config.protected.iter().chain(git).chain(&config.stored_files()) {
         config.host.locate(path);
     }
     config.host.watch_with(watcher);

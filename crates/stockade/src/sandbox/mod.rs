@@ -44,8 +44,9 @@ pub struct Sandbox {
     pub(crate) named: Option<NamedSession>,
     /// What `session.open` was given. It comes after the flags.
     pub(crate) session_policy: Option<Settings>,
-    /// What a person has granted during the session.
-    pub(crate) approved: Option<Settings>,
+    /// What a person has granted during the run or the session.
+    #[cfg(unix)]
+    pub(crate) approved: Option<crate::grant::ApprovedGrants>,
 }
 
 impl Default for Sandbox {
@@ -61,6 +62,7 @@ impl Sandbox {
             workspace: None,
             state: None,
             session_policy: None,
+            #[cfg(unix)]
             approved: None,
             configs: Vec::new(),
             traces: false,

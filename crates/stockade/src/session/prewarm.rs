@@ -8,37 +8,40 @@ use stockade_fs::watch::{Generation, Watcher};
 
 use super::resources::SessionResources;
 use crate::config::Config;
+use crate::grant::{ApprovedGrants, Given};
 use crate::run::Prepared;
 use crate::{Command, Error, Sandbox};
 
 pub struct Prewarm {
     pub sandbox: Sandbox,
-    pub any_host: bool,
+    /// The same as in `sandbox`.
+    pub approved: ApprovedGrants,
     pub resources: Arc<SessionResources>,
     /// With what the watcher had seen before anything was looked at.
     spare: Option<(Prepared, Generation)>,
+    /// The approved grants that the last sandbox was built with.
+    built_with: Given,
 }
 
 impl Prewarm {
     pub fn new(sandbox: Sandbox, resources: Arc<SessionResources>) -> Self {
-        Self { sandbox, any_host: false, resources, spare: None }
+        let approved = ApprovedGrants::default();
+        let sandbox = Sandbox { approved: Some(approved.clone()), ..sandbox };
+        Self { sandbox, approved, resources, spare: None, built_with: Given::default() }
     }
 
-    fn effective(&self, sandbox: &Sandbox, any_host: bool) -> Sandbox {
-        let needs_grant = any_host && self.resources.proxy.is_some();
-        if needs_grant { sandbox.clone().allow_host("*") } else { sandbox.clone() }
-    }
-
-    /// Changes the options for later commands, and the network at once. An error changes nothing.
-    pub fn configure(&mut self, sandbox: Sandbox, any_host: bool) -> Result<(), Error> {
-        self.resources.follow(&Config::load(&self.effective(&sandbox, any_host))?.resolve()?)?;
-        (self.sandbox, self.any_host, self.spare) = (sandbox, any_host, None);
-        Ok(())
+    /// Changes the grants for later commands, and the network at once. An error changes nothing.
+    pub fn configure(&mut self, change: impl FnOnce(&mut Given)) -> Result<Config, Error> {
+        self.approved.change(change, || {
+            let config = Config::load(&self.sandbox)?;
+            self.resources.follow(&config.resolve()?).map(|()| config)
+        })
     }
 
     /// A sandbox for `command`, and when it was built.
     pub fn take(&mut self, command: &Command) -> Result<(Prepared, Generation), Error> {
-        let is_usual = command.mode.is_none() && command.tty.is_none();
+        let given = self.approved.get();
+        let is_usual = command.mode.is_none() && command.tty.is_none() && given == self.built_with;
         let watcher = &self.resources.watcher;
         // A spare that doesn't fit is dropped before the next is built, to free its cache layer.
         let fitting =
@@ -48,8 +51,9 @@ impl Prewarm {
             spare.context.host.clear_cache();
             return Ok((spare, built));
         }
-        let (sandbox, now) = (self.effective(&self.sandbox, self.any_host), watcher.generation());
-        Ok((Prepared::new(&sandbox, command, &*self.resources)?, now))
+        let now = watcher.generation();
+        self.built_with = given;
+        Ok((Prepared::new(&self.sandbox, command, &*self.resources)?, now))
     }
 
     /// The spare, rebuilt if anything has changed.

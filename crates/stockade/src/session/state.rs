@@ -79,9 +79,12 @@ impl Enforcer for SessionState {
     /// Closing the way to every public host ends the connections that used it.
     fn apply(&self, policy: ApprovalPolicy) -> Result<(), Error> {
         let any_host = policy == ApprovalPolicy::Network;
-        let applied = self.exclusive(|prewarm| match prewarm.any_host == any_host {
-            true => Ok(()),
-            false => prewarm.configure(prewarm.sandbox.clone(), any_host),
+        let applied = self.exclusive(|prewarm| {
+            let any_host = any_host && prewarm.resources.proxy.is_some();
+            match prewarm.approved.get().any_host == any_host {
+                true => Ok(()),
+                false => prewarm.configure(|given| given.any_host = any_host).map(drop),
+            }
         });
         // Nothing may go on under a network that could not be closed.
         applied.inspect_err(|_| self.abort())

@@ -35,7 +35,8 @@ const COLLECTED: &str = "collected";
 const CACHES: [&str; 2] = ["layers", "survey"];
 
 /// These are freed with them once the workspace is known to be gone.
-const DISPOSABLE: [&str; 6] = ["arrivals", "own", "history", "named", "running", "trusted.toml"];
+const DISPOSABLE: [&str; 7] =
+    ["arrivals", "own", "history", "named", "running", "trusted.toml", super::remembered::FILE];
 
 /// What the user would miss, and what it is called.
 const IRREPLACEABLE: [(&str, &str); 2] =

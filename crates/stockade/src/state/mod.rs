@@ -5,7 +5,9 @@
 pub mod database;
 pub mod gc;
 pub mod id;
+pub mod live_runs;
 pub mod process_lock;
+pub mod remembered;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -8,7 +8,6 @@ mod undo;
 
 pub use exec::Background;
 pub use git::Git;
-pub use grant::Grant;
 
 use crate::session::approval::Permit;
 use crate::session::approval::ToolCall;
