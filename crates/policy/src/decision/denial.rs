@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 
 /// What a command tried to do.
@@ -33,8 +33,13 @@ pub enum Evidence {
     Output,
 }
 
+/// Stands in the rule of a refusal whose grant names a credential store, a part of one or a folder
+/// above one.
+pub const CREDENTIALS_NOTE: &str = "the grant may expose credentials";
+
 /// One refused action.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[schemars(transform = add_allow_line)]
 #[non_exhaustive]
 pub struct Denial {
     /// What was tried.
@@ -47,6 +52,16 @@ pub struct Denial {
     pub grant: Option<Vec<String>>,
     /// How Stockade knows.
     pub evidence: Evidence,
+}
+
+/// Describes the field that serialising adds.
+fn add_allow_line(schema: &mut Schema) {
+    if let Some(properties) = schema.get_mut("properties") {
+        properties["allow"] = serde_json::json!({
+            "description": "The `stockade allow` line that remembers the grant, if one can.",
+            "type": ["string", "null"],
+        });
+    }
 }
 
 impl Denial {
@@ -80,13 +95,17 @@ impl fmt::Display for Denial {
 
 /// The flags that allow something, ready to be pasted into a shell.
 pub fn describe_grant(grant: Option<&[String]>) -> String {
-    let is_plain =
-        |word: &str| word.chars().all(|c| c.is_alphanumeric() || "-_./:=@+,".contains(c));
-    let quoted = |word: &String| match is_plain(word) {
-        true => word.clone(),
+    grant.map_or("no grant allows it".into(), |words| {
+        format!("allow it with {}", shell_words(words.iter().map(String::as_str)))
+    })
+}
+
+/// A line that a shell splits into these words.
+pub fn shell_words<'a>(words: impl Iterator<Item = &'a str>) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || "-_./:=@+,".contains(c);
+    let quoted = |word: &str| match !word.is_empty() && word.chars().all(is_plain) {
+        true => word.to_owned(),
         false => format!("'{}'", word.replace('\'', "'\\''")),
     };
-    grant.map_or("no grant allows it".into(), |words| {
-        format!("allow it with {}", words.iter().map(quoted).collect::<Vec<_>>().join(" "))
-    })
+    words.map(quoted).collect::<Vec<_>>().join(" ")
 }

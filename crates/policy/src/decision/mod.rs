@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-pub use denial::{Denial, Evidence, Operation, describe_grant};
+pub use denial::{CREDENTIALS_NOTE, Denial, Evidence, Operation, describe_grant, shell_words};
 
 /// Where a setting or a rule comes from.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::Policy;
+use super::file_grant::{flag, nearest_existing};
 use crate::decision::{Decision, Source};
 use crate::files::{Access, Effect, READ_ONLY_KEY, Rule, system};
 use crate::host::{Host, Kind, Located, Platform, within};
-use crate::settings::Mode;
 
 impl Policy {
     /// Decides for an absolute path. It is allowed if the command gets at the host's own file, or
@@ -29,13 +29,19 @@ impl Policy {
                 || system::is_virtual(link)
         };
         let mut decision = self.decide_real(host, access, &found);
-        if found.links.iter().any(|(link, _)| !is_there(link)) {
-            // Granting the path as it was spelled brings its symlinks along.
+        if let Some((absent, _)) = found.links.iter().find(|(link, _)| !is_there(link)) {
+            // Granting the path as it was spelled brings its symlinks along. A grant can't lead
+            // through one that a command could have planted, so it starts after those.
+            let beyond = found.real.strip_prefix(host.locate(absent).real);
+            let spelled = match beyond.ok().filter(|_| *absent != found.links[0].0) {
+                Some(rest) => absent.iter().chain(rest).collect(),
+                None => path.to_owned(),
+            };
             if decision.allowed {
-                let grant = Some([flag(access, found.kind).into(), text(path)]);
+                let grant = Some([flag(access, found.kind).into(), text(&spelled)]);
                 decision = Decision::deny("a symlink outside the grants", &Source::BuiltIn, grant);
             } else if let Some([_, target]) = decision.grant.as_deref_mut() {
-                let spelled = path.ancestors().find(|p| text(&host.locate(p).real) == *target);
+                let spelled = spelled.ancestors().find(|p| text(&host.locate(p).real) == *target);
                 *target = spelled.map_or(target.clone(), text);
             }
         }
@@ -50,8 +56,7 @@ impl Policy {
             governing.filter(|(at, _)| system::is_virtual(at) || !system::is_virtual(path));
         let (at, rule) = governing.unwrap_or((Path::new("/"), &outside));
         let allow = Decision::allow(&rule.reason, &rule.source);
-        let deny =
-            |reason: &str| Decision::deny(reason, &rule.source, self.grant(host, access, found));
+        let deny = |reason: &str| self.refuse_file(host, access, found, reason, &rule.source);
         let is_read = access == Access::Read;
 
         if governing.is_none() && system::is_virtual(path) {
@@ -99,47 +104,6 @@ impl Policy {
     fn is_pinned(&self, path: &Path, rule_path: &Path) -> bool {
         path == rule_path || self.files.pins.contains_key(path)
     }
-
-    /// The smallest grant that lets `access` succeed.
-    fn grant(&self, host: &dyn Host, access: Access, found: &Located) -> Option<[String; 2]> {
-        let path = found.real.as_path();
-        let (at, rule) = self.files.rule_for(path).unzip();
-        if access != Access::Read
-            && self.mode == Mode::ReadOnly
-            && at == Some(&self.places.workspace)
-        {
-            return Some(["--mode".into(), Mode::WorkspaceWrite.to_string()]);
-        }
-        // A rule inside a writable folder is lifted by a grant of its own path.
-        let is_exception = rule.is_some_and(|rule| rule.effect != Effect::Read)
-            && at
-                .and_then(Path::parent)
-                .is_some_and(|p| self.files.effect_at(p) == Some(&Effect::Write));
-        let target = match access {
-            Access::Read => path,
-            Access::Remove if is_exception && at == Some(path) => path,
-            Access::Remove => nearest_existing(host, path.parent()?),
-            // The first name that is missing, since all else is made under it.
-            Access::Write => {
-                let existing = nearest_existing(host, path);
-                path.ancestors().find(|it| it.parent() == Some(existing)).unwrap_or(existing)
-            }
-        };
-        Some([flag(access, found.kind.filter(|_| target == path)).into(), target.to_str()?.into()])
-    }
-}
-
-fn flag(access: Access, kind: Option<Kind>) -> &'static str {
-    match (kind, access) {
-        (Some(Kind::Socket), _) => "--allow-socket",
-        (Some(Kind::Device), _) => "--allow-device",
-        (_, Access::Read) => "--allow-read",
-        _ => "--allow-write",
-    }
-}
-
-fn nearest_existing<'a>(host: &dyn Host, path: &'a Path) -> &'a Path {
-    path.ancestors().find(|path| host.kind(path).is_some()).unwrap_or(path)
 }
 
 fn text(path: &Path) -> String {

@@ -25,7 +25,8 @@ pub fn observer(policy: Policy) -> (PathObserver, mpsc::Receiver<Denial>) {
     (Box::new(observe), receiver)
 }
 
-fn judge(host: &RealHost, policy: &Policy, call: &Call) -> Option<Denial> {
+/// The denial, if the policy refuses this call and the host would not have.
+pub fn judge(host: &RealHost, policy: &Policy, call: &Call) -> Option<Denial> {
     let access = match call.purpose {
         Purpose::Look | Purpose::Read => Access::Read,
         Purpose::Write | Purpose::Create => Access::Write,
