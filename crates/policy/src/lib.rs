@@ -2,10 +2,11 @@
 //! with the rule that decides. It does no I/O.
 //!
 //! From the bottom up: `host`, `builtin` and `decision`; `network` and `settings`; `environment`,
-//! `redact` and `files`; then `policy`, which joins them, and `import`.
+//! `redact` and `files`; then `policy`, which joins them, `advice` and `import`.
 
 #![forbid(unsafe_code)]
 
+mod advice;
 mod builtin;
 mod decision;
 mod environment;

@@ -1,6 +1,7 @@
 //! Resolves settings into the policy that every back end enforces.
 
 mod file_access;
+mod file_grant;
 mod key_agents;
 mod network;
 
