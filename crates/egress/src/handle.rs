@@ -1,17 +1,24 @@
 //! The handle on a running egress.
 
+use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
+use stockade_fs::lock;
 use stockade_policy::network::Network;
-use tokio::sync::watch;
 
+use crate::proxy::calls;
 use crate::proxy::syn_monitor::SynMonitor;
 use crate::server::Server;
-use crate::state::control::{self, Command, CommandSender};
-use crate::state::{Callbacks, FakeIps, SharedState};
+use crate::state::control::{self, Command};
+use crate::state::{Callbacks, SharedState};
 use crate::{Error, NetworkPlan, SocketRole, Traffic};
+
+const CHECK_CALLER_EVERY: Duration = Duration::from_millis(100);
 
 /// Serves a sandbox's sockets until it is dropped. Its thread sleeps in `poll`, with no runtime,
 /// until the first traffic comes. It inherits its starter's signal mask, which must block
@@ -19,8 +26,7 @@ use crate::{Error, NetworkPlan, SocketRole, Traffic};
 pub struct Egress {
     shared: Arc<SharedState>,
     monitor: Option<Arc<SynMonitor>>,
-    control: CommandSender,
-    thread: Option<JoinHandle<()>>,
+    thread: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl NetworkPlan {
@@ -31,12 +37,10 @@ impl NetworkPlan {
         sockets: Vec<(SocketRole, OwnedFd)>,
         callbacks: Callbacks,
     ) -> Result<Egress, Error> {
-        let Self { rules, dialer, secrets, published, host_proxy, .. } = self;
+        let Self { rules, dialer, secrets, placement, host_proxy, .. } = self;
         let (control, commands) = control::channel().map_err(Error::during("start the proxy"))?;
         let (mut netfilter, mut monitor) = (None, None);
-        let mut listeners =
-            Vec::from_iter(published.into_iter().map(|it| (SocketRole::Published, it.into())));
-        listeners.extend(host_proxy.map(|listener| (SocketRole::Proxy, listener.into())));
+        let mut listeners = Vec::from_iter(host_proxy.map(|it| (SocketRole::Proxy, it.into())));
         for (role, socket) in sockets {
             match role {
                 SocketRole::SynMonitor => monitor = SynMonitor::new(socket).ok().map(Arc::new),
@@ -44,33 +48,57 @@ impl NetworkPlan {
                 _ => listeners.push((role, socket)),
             }
         }
-        let fake_ips = FakeIps::new(netfilter, &rules, control.clone());
-        let rules = watch::Sender::new(Arc::new(rules));
-        let shared = Arc::new(SharedState { rules, callbacks, fake_ips, dialer, secrets });
-        shared.fake_ips.open_allowed(&shared);
+        let shared =
+            Arc::new(SharedState::new((dialer, secrets), placement, netfilter, callbacks, control));
+        shared.set_rules(rules)?;
         let server =
             Server { shared: Arc::clone(&shared), listeners, monitor: monitor.clone(), commands };
         let thread = std::thread::Builder::new()
             .name("stockade-egress".into())
             .spawn(move || server.run())
             .map_err(Error::during("start the proxy's thread"))?;
-        Ok(Egress { shared, monitor, control, thread: Some(thread) })
+        Ok(Egress { shared, monitor, thread: Mutex::new(Some(thread)) })
     }
 }
 
 impl Egress {
-    /// Replaces the rules, and ends the connections that they no longer allow. Secrets and
-    /// published ports stay as they were planned.
-    pub fn set_rules(&self, rules: Network) {
-        self.shared.rules.send_replace(Arc::new(rules));
-        self.shared.fake_ips.open_allowed(&self.shared);
+    /// Replaces the rules, and ends the connections that they no longer allow. Secrets stay as they
+    /// were planned. An error changes nothing.
+    pub fn set_rules(&self, rules: Network) -> Result<(), Error> {
+        self.shared.set_rules(rules)
     }
 
-    /// Returns once every refusal that a client has met so far has been reported.
-    pub fn flush_denials(&self) {
+    /// Whether a command's `connect` call can go on with no need to [`Self::decide`]. It is quick.
+    pub fn lets_pass(&self, destination: SocketAddr) -> bool {
+        calls::lets_pass(&self.shared, destination)
+    }
+
+    /// Whether a `connect` call may go on, which may wait for a person. A refusal is reported.
+    pub fn decide(&self, destination: SocketAddr, is_waiting: &dyn Fn() -> bool) -> bool {
+        let (is_gone, (reply, replies)) = (Arc::<AtomicBool>::default(), mpsc::sync_channel(1));
+        let target = self.shared.fake_ips.to_name(destination.into());
+        self.shared.control.send(Command::Decide(target, Arc::clone(&is_gone), reply));
+        loop {
+            match replies.recv_timeout(CHECK_CALLER_EVERY) {
+                Err(RecvTimeoutError::Timeout) => is_gone.store(!is_waiting(), Relaxed),
+                reply => return reply.unwrap_or(false),
+            }
+        }
+    }
+
+    /// A command is about to listen on `port`, which it has chosen itself or left to the kernel.
+    pub fn serves(&self, port: u16, is_chosen: bool) {
+        self.shared.tentative.withdraw_port(port);
+        self.shared.published.serves(&self.shared, port, is_chosen);
+    }
+
+    /// Returns once every refusal that a client has met so far has been reported. Unless the command
+    /// `has_ended`, one that its next call may correct waits a moment longer.
+    pub fn flush_denials(&self, has_ended: bool) {
         if let Some(monitor) = &self.monitor {
             monitor.drain(&self.shared);
         }
+        self.shared.tentative.flush(&self.shared, has_ended);
     }
 
     /// What has crossed since the last call.
@@ -79,10 +107,11 @@ impl Egress {
     }
 
     /// Stops, once what the ended command last sent has left.
-    pub fn stop(&mut self) {
-        if let Some(thread) = self.thread.take() {
-            self.control.send(Command::Stop);
+    pub fn stop(&self) {
+        if let Some(thread) = lock(&self.thread).take() {
+            self.shared.control.send(Command::Stop);
             let _ = thread.join();
+            self.shared.published.close_all();
         }
     }
 }

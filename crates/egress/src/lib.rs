@@ -34,5 +34,5 @@ pub use error::Error;
 pub use handle::Egress;
 pub use layout::{Layout, SocketRole};
 pub use plan::{EgressSettings, NetworkPlan};
-pub use state::{Callbacks, Relay};
+pub use state::{Asker, Callbacks, Relay, Reply};
 pub use stream::Traffic;

@@ -18,5 +18,7 @@ pub const CONNECT_TIME: Duration = Duration::from_secs(30);
 pub const DRAIN_TIME: Duration = Duration::from_millis(500);
 /// Name look-ups under way at once. One more is told to try again.
 pub const LOOK_UPS: usize = 256;
+/// Refusals that wait to see what the command does next.
+pub const TENTATIVE_DENIALS: usize = 256;
 /// Names that get a fake IP, and hosts that are counted apart.
 pub const NAMES: usize = 16 * 1024;

@@ -9,8 +9,9 @@ use stockade_policy::network::Network;
 
 use crate::Error;
 use crate::dial::{Dialer, Resolver, UpstreamConfig};
-use crate::layout::{Layout, NAME_PORT, NAME_SERVER, PROXY, SANDBOX_IP, ipv6_loopback};
+use crate::layout::{Layout, NAME_PORT, NAME_SERVER, PROXY, SANDBOX_IP};
 use crate::secret::Secrets;
+use crate::state::Placement;
 use crate::stream::TrafficStats;
 use crate::tls::TrustStore;
 
@@ -19,8 +20,11 @@ use crate::tls::TrustStore;
 pub struct EgressSettings {
     /// The user's variables: secrets' values, the upstream proxy and CA bundles.
     pub variables: BTreeMap<String, String>,
-    /// Whether hosts may be granted later, so that the way to them is needed even if none is yet.
-    pub live: bool,
+    /// Whether commands are pointed at the proxy even while no host is granted. Otherwise they
+    /// seem to be offline, and reach a host that is granted later as clients that ignore proxies do.
+    pub expects_hosts: bool,
+    /// The machine's own name.
+    pub host_name: String,
     /// Name servers to use in place of the host's.
     pub name_servers: Option<Vec<SocketAddr>>,
 }
@@ -30,31 +34,45 @@ pub struct NetworkPlan {
     pub(crate) rules: Network,
     pub(crate) dialer: Dialer,
     pub(crate) secrets: Secrets,
-    pub(crate) published: Vec<TcpListener>,
     /// Set for a command that is on the host's own loopback, and may reach hosts.
     pub(crate) host_proxy: Option<TcpListener>,
-    is_on_host: bool,
+    pub(crate) placement: Placement,
     hosts: bool,
 }
 
 impl NetworkPlan {
-    /// Checks the settings, takes the published ports, and makes a CA if there are secrets.
+    /// Checks the settings, and makes a CA if there are secrets. It does no I/O.
     pub fn new(rules: Network, settings: &EgressSettings) -> Result<Self, Error> {
-        let plan = Self::without_sockets(rules, settings)?;
-        Ok(Self { published: publish(&plan.rules)?, ..plan })
+        let hosts = settings.expects_hosts || !rules.grants().is_empty();
+        let (upstream, unusable) = match UpstreamConfig::new(&settings.variables) {
+            Ok(upstream) => (upstream, None),
+            Err(error) if hosts => return Err(error),
+            Err(error) => (UpstreamConfig::default(), Some(error.to_string())),
+        };
+        let dialer = Dialer {
+            upstream,
+            unusable,
+            resolver: Resolver::new(settings.name_servers.clone()),
+            trust: TrustStore::new(&settings.variables),
+            traffic: TrafficStats::default(),
+        };
+        let secrets = Secrets::new(rules.secrets(), &settings.variables)?;
+        let placement = Placement { is_on_host: false, host_name: settings.host_name.clone() };
+        Ok(Self { host_proxy: None, placement, rules, dialer, secrets, hosts })
     }
 
     /// The same for a command that is on the host's own loopback, where its sandbox opens single
     /// ports. Only a proxy is needed then, on a free one.
     pub fn on_host(rules: Network, settings: &EgressSettings) -> Result<Self, Error> {
-        let plan = Self::without_sockets(rules, settings)?;
+        let mut plan = Self::new(rules, settings)?;
+        plan.placement.is_on_host = true;
         let listen = || {
             let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
             socket2::SockRef::from(&listener).listen(i32::MAX).map(|()| listener)
         };
         let host_proxy =
             plan.hosts.then(listen).transpose().map_err(Error::during("open the proxy's port"))?;
-        Ok(Self { host_proxy, is_on_host: true, ..plan })
+        Ok(Self { host_proxy, ..plan })
     }
 
     /// The proxy's port, if it is on the host's loopback.
@@ -62,35 +80,14 @@ impl NetworkPlan {
         Some(self.host_proxy.as_ref()?.local_addr().ok()?.port())
     }
 
-    fn without_sockets(rules: Network, settings: &EgressSettings) -> Result<Self, Error> {
-        let hosts = settings.live || !rules.grants().is_empty();
-        let upstream = hosts.then(|| UpstreamConfig::new(&settings.variables)).transpose()?;
-        let dialer = Dialer {
-            upstream: upstream.unwrap_or_default(),
-            resolver: Resolver::new(settings.name_servers.clone()),
-            trust: TrustStore::new(&settings.variables),
-            traffic: TrafficStats::default(),
-        };
-        let secrets = Secrets::new(rules.secrets(), &settings.variables)?;
-        Ok(Self {
-            published: Vec::new(),
-            host_proxy: None,
-            is_on_host: false,
-            rules,
-            dialer,
-            secrets,
-            hosts,
-        })
-    }
-
     /// The addresses, routes and sockets to make.
     pub fn layout(&self) -> Layout {
-        if self.is_on_host { Layout::default() } else { Layout::new(&self.rules, self.hosts) }
+        if self.placement.is_on_host { Layout::default() } else { Layout::new(!self.hosts) }
     }
 
     /// In place of a layout: the ports of `localhost` that a relay must bring here.
     pub fn relayed_ports(&self) -> &'static [u16] {
-        if self.hosts { const { &[PROXY.port(), NAME_PORT] } } else { &[] }
+        const { &[PROXY.port(), NAME_PORT] }
     }
 
     /// The command's variables, over any others. `bundle` is where it finds [`Self::ca_bundle`].
@@ -121,14 +118,16 @@ impl NetworkPlan {
     }
 
     /// Files that the command must see in place of the host's, so that names come to our name
-    /// server. `host_name` is the machine's own.
-    pub fn files(&self, host_name: &str) -> Vec<(PathBuf, String)> {
+    /// server. With no host granted, the host's own list of names stays.
+    pub fn files(&self) -> Vec<(PathBuf, String)> {
+        let host_name = &self.placement.host_name;
         let files = [
             ("/etc/resolv.conf", format!("nameserver {NAME_SERVER}\noptions timeout:15\n")),
             ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n".to_owned()),
             ("/etc/hosts", format!("127.0.0.1 localhost {host_name}\n::1 localhost\n")),
         ];
-        let needed = files.into_iter().filter(|_| self.hosts && !self.is_on_host);
+        let needed = files.into_iter().take(if self.hosts { 3 } else { 1 });
+        let needed = needed.filter(|_| !self.placement.is_on_host);
         needed.map(|(path, text)| (path.into(), text)).collect()
     }
 
@@ -138,19 +137,4 @@ impl NetworkPlan {
         let own = &self.secrets.authority.as_ref()?.certificate;
         Some([self.dialer.trust.certificates(), own].concat())
     }
-}
-
-fn publish(rules: &Network) -> Result<Vec<TcpListener>, Error> {
-    let mut listeners = Vec::new();
-    for &port in rules.published() {
-        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
-        if rules.forwarded().contains(&address) {
-            let both = format!("port {port} can't be both published and allowed; choose one");
-            return Err(Error::Invalid(both));
-        }
-        let step = format!("publish port {port} on {address}");
-        listeners.push(TcpListener::bind(address).map_err(Error::during(step))?);
-        listeners.extend(ipv6_loopback(address).and_then(|ipv6| TcpListener::bind(ipv6).ok()));
-    }
-    Ok(listeners)
 }

@@ -2,37 +2,40 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use serde::{Deserialize, Serialize};
 use stockade_egress::{Callbacks, Egress, EgressSettings, NetworkPlan, Relay, SocketRole, Traffic};
 use stockade_fs::lock;
-use stockade_jail::{Network, PendingSandbox, with_signals_blocked};
+use stockade_jail::{Network, NetworkObserver, PendingSandbox, with_signals_blocked};
 use stockade_policy::files::{Effect, Rule, system};
 use stockade_policy::redact::dotenv;
-use stockade_policy::{Denial, Host, Kind, Places, Policy, within};
+use stockade_policy::{Denial, Host, Kind, Operation, Places, Policy, within};
 
+use crate::ask::{Asker, Reply};
 use crate::config::Config;
 use crate::denials::record;
+use crate::host::RealHost;
+use crate::sandbox::WarningObserver;
 use crate::{Error, HostTraffic};
 
 /// Where a secret is looked for that is not in the environment, in this order.
 const DOTENV_FILES: [&str; 4] = [".env.local", ".env", ".dev.vars", ".envrc"];
+
+/// No report lists more.
+const MAX_WARNINGS: usize = 20;
 
 /// One command's use of a proxy.
 pub trait Gateway: Send {
     fn settings(&self) -> &ProxySettings;
 
     /// Is called once the command's sandbox is built.
-    fn attach(&mut self, _: &mut dyn PendingSandbox) -> Result<(), Error> {
-        Ok(())
-    }
+    fn attach(&mut self, jail: &mut dyn PendingSandbox) -> Result<(), Error>;
 
     /// Takes the hosts and ports of a policy that has changed while the command runs.
-    fn follow(&mut self, _: &Config, _: &Policy) -> Result<(), Error> {
-        Ok(())
-    }
+    fn follow(&mut self, config: &Config, policy: &Policy) -> Result<(), Error>;
 
     /// The refusals that [`finish`](Self::finish) would give now.
     fn denials(&self) -> Vec<Denial>;
@@ -44,9 +47,21 @@ pub trait Gateway: Send {
 /// One network's egress.
 pub struct Proxy {
     pub settings: ProxySettings,
-    plan: Option<NetworkPlan>,
-    egress: Option<Egress>,
-    denials: Arc<Mutex<Vec<Denial>>>,
+    /// Until it is started.
+    plan: Mutex<Option<(NetworkPlan, Callbacks)>>,
+    /// What it is to serve once a command uses the network.
+    pending: OnceLock<Arc<dyn Network>>,
+    egress: OnceLock<Egress>,
+    /// Whether the policy lets nothing cross, so that nothing has to be ready beforehand.
+    is_closed: bool,
+    log: Arc<Log>,
+}
+
+struct Log {
+    denials: Mutex<Vec<Denial>>,
+    /// Each warning so far, and whether it has been taken.
+    warnings: Mutex<Vec<(String, bool)>>,
+    observer: Option<WarningObserver>,
 }
 
 /// The variables and files that lead a command to a proxy.
@@ -63,117 +78,224 @@ pub struct ProxySettings {
 pub struct NetworkLog {
     pub denials: Vec<Denial>,
     pub hosts: Vec<HostTraffic>,
+    pub warnings: Vec<String>,
 }
 
 impl Proxy {
-    /// None if no traffic can cross. With `live`, hosts may be granted later.
-    pub fn plan(config: &Config, policy: &Policy, live: bool) -> Result<Option<Self>, Error> {
-        if policy.direct_network || policy.network.is_closed() && !live {
+    /// None if no traffic could ever cross. It does no I/O while nothing is granted. With
+    /// `expects_hosts`, commands are pointed at the proxy even then.
+    pub fn plan(
+        config: &Config,
+        policy: &Policy,
+        expects_hosts: bool,
+    ) -> Result<Option<Arc<Self>>, Error> {
+        let (features, is_closed) = (config.features(), policy.network.is_closed());
+        if policy.direct_network || is_closed && !expects_hosts && !features.routes_to_proxy {
             return Ok(None);
         }
-        let settings =
-            EgressSettings { variables: variables(&config.host, policy), live, name_servers: None };
-        let is_private = config.features().has_private_network;
+        let settings = EgressSettings {
+            variables: variables(&config.host, policy),
+            expects_hosts,
+            host_name: rustix::system::uname().nodename().to_string_lossy().into(),
+            name_servers: None,
+        };
+        let is_private = features.has_private_network;
         let make = if is_private { NetworkPlan::new } else { NetworkPlan::on_host };
         let plan = make(policy.network.clone(), &settings).map_err(failure)?;
-        Ok(Some(Self {
+        let log = Arc::new(Log {
+            denials: Mutex::default(),
+            warnings: Mutex::default(),
+            observer: config.warning_observer.clone(),
+        });
+        let (denials, warnings, search) = (log.clone(), log.clone(), policy.mirror_search());
+        let callbacks = Callbacks {
+            denied: Box::new(move |denial| record(&mut lock(&denials.denials), denial)),
+            warn: Box::new(move |warning| warnings.warn(warning)),
+            mirrors: Box::new(move || search.all(&RealHost::new())),
+            asker: Some(Box::new(ConnectionAsker(config.asker.clone()))),
+            ..Callbacks::default()
+        };
+        Ok(Some(Arc::new(Self {
             settings: ProxySettings {
                 variables: plan.variables(&bundle_path()),
-                files: plan.files(&rustix::system::uname().nodename().to_string_lossy()),
+                files: plan.files(),
                 bundle: plan.ca_bundle(),
                 proxy_port: plan.host_port(),
             },
-            plan: Some(plan),
-            egress: None,
-            denials: Arc::default(),
-        }))
+            plan: Mutex::new(Some((plan, callbacks))),
+            pending: OnceLock::new(),
+            egress: OnceLock::new(),
+            is_closed,
+            log,
+        })))
     }
 
-    /// Sets `network` up and serves it. No command may run in it before this returns.
-    pub fn start(&mut self, network: Arc<dyn Network>) -> Result<(), Error> {
-        let Some(plan) = self.plan.take() else { return Ok(()) };
+    /// Sets `network` up and serves it, unless that has been tried. No command may use it before
+    /// this returns. `is_observed` says that their calls will come to this as an observer.
+    pub fn start(&self, network: Arc<dyn Network>, is_observed: bool) -> Result<(), Error> {
+        let mut unstarted = lock(&self.plan);
+        let Some((plan, callbacks)) = unstarted.take() else { return Ok(()) };
         let (sockets, relay) = match network.clone().relay() {
             Some(relay) => {
                 let (listener, password) = relay
                     .listen(plan.relayed_ports())
                     .map_err(Error::io("listen for the sandbox"))?;
-                let connect_inside = Box::new(move |port| relay.connect_inside(port));
-                (vec![(SocketRole::Relayed, listener)], Some(Relay { password, connect_inside }))
+                let forwarding = relay.clone();
+                let relay = Relay {
+                    password,
+                    addresses: relay.addresses(),
+                    connect_inside: Box::new(move |port| relay.connect_inside(port)),
+                    forward: Box::new(move |addresses| forwarding.forward(addresses)),
+                };
+                (vec![(SocketRole::Relayed, listener)], Some(relay))
             }
             None => (plan.layout().apply(|shapes| network.sockets(shapes)).map_err(failure)?, None),
         };
-        let denials = Arc::clone(&self.denials);
-        let callbacks = Callbacks {
-            denied: Box::new(move |denial| record(&mut lock(&denials), denial)),
-            socket_inside: Box::new(move |shape| {
-                network.sockets(&[shape]).pop().unwrap_or(Err(io::ErrorKind::NotFound.into()))
-            }),
-            relay,
-        };
-        self.egress =
-            Some(with_signals_blocked(|| plan.start(sockets, callbacks)).map_err(failure)?);
+        let socket_inside = Box::new(move |shape| {
+            network.sockets(&[shape]).pop().unwrap_or(Err(io::ErrorKind::NotFound.into()))
+        });
+        let callbacks = Callbacks { socket_inside, relay, is_observed, ..callbacks };
+        let egress = with_signals_blocked(|| plan.start(sockets, callbacks)).map_err(failure)?;
+        self.egress.get_or_init(|| egress);
         Ok(())
     }
 
+    /// Starts it if it was left for later. If that fails, the command's network stays closed.
+    fn egress(&self) -> Option<&Egress> {
+        if let Some(network) = self.pending.get().filter(|_| self.egress.get().is_none())
+            && let Err(error) = self.start(network.clone(), true)
+        {
+            self.log.warn(format!("connections are neither seen nor let out: {error}"));
+        }
+        self.egress.get()
+    }
+
     /// Takes `policy`'s hosts and ports, and ends the connections that they no longer allow.
-    pub fn follow(&self, policy: &Policy) {
-        if let Some(egress) = &self.egress {
-            egress.set_rules(policy.network.clone());
+    pub fn follow(&self, policy: &Policy) -> Result<(), Error> {
+        let egress = self.egress().ok_or_else(|| Error::confining("the proxy has not started"))?;
+        egress.set_rules(policy.network.clone()).map_err(failure)
+    }
+
+    /// What has happened since the last call to [`Self::take`], but for the traffic.
+    pub fn peek(&self) -> NetworkLog {
+        if let Some(egress) = self.egress.get() {
+            egress.flush_denials(false);
+        }
+        let warnings = lock(&self.log.warnings);
+        NetworkLog {
+            denials: lock(&self.log.denials).clone(),
+            hosts: Vec::new(),
+            warnings: warnings.iter().filter(|it| !it.1).map(|it| it.0.clone()).collect(),
         }
     }
 
     /// What has happened since the last call.
     pub fn take(&self) -> NetworkLog {
-        let hosts = self.egress.as_ref().map_or_else(Vec::new, |egress| {
-            egress.flush_denials();
+        let hosts = self.egress.get().map_or_else(Vec::new, |egress| {
+            egress.flush_denials(true);
             egress.take_traffic()
         });
-        let mut denials = lock(&self.denials);
+        let take = |(warning, is_taken): &mut (String, bool)| {
+            (!std::mem::replace(is_taken, true)).then(|| warning.clone())
+        };
         NetworkLog {
-            denials: std::mem::take(&mut denials),
+            denials: std::mem::take(&mut lock(&self.log.denials)),
             hosts: hosts.into_iter().map(listed).collect(),
+            warnings: lock(&self.log.warnings).iter_mut().filter_map(take).collect(),
         }
     }
 }
 
-/// A command's own proxy, which serves its network and ends with it.
-impl Gateway for Proxy {
+impl Log {
+    fn warn(&self, warning: String) {
+        let mut warnings = lock(&self.warnings);
+        let waiting = warnings.iter().filter(|(_, is_taken)| !is_taken).count();
+        if waiting < MAX_WARNINGS && !warnings.iter().any(|(known, _)| *known == warning) {
+            if let Some(observer) = &self.observer {
+                observer.0(&warning);
+            }
+            warnings.push((warning, false));
+        }
+    }
+}
+
+impl NetworkObserver for Proxy {
+    fn prepare(&self) {
+        self.egress();
+    }
+
+    fn lets_pass(&self, destination: SocketAddr) -> bool {
+        self.egress().is_none_or(|egress| egress.lets_pass(destination))
+    }
+
+    fn decide(&self, destination: SocketAddr, is_waiting: &dyn Fn() -> bool) -> bool {
+        self.egress().is_none_or(|egress| egress.decide(destination, is_waiting))
+    }
+
+    fn serves(&self, port: u16, is_chosen: bool) {
+        if let Some(egress) = self.egress() {
+            egress.serves(port, is_chosen);
+        }
+    }
+}
+
+struct ConnectionAsker(Arc<dyn Asker>);
+
+impl stockade_egress::Asker for ConnectionAsker {
+    fn is_asking(&self) -> bool {
+        self.0.is_asking(Operation::Connect)
+    }
+
+    fn ask(&self, denial: &Denial, is_waiting: &dyn Fn() -> bool) -> stockade_egress::Reply {
+        match self.0.ask(denial, is_waiting) {
+            Reply::No | Reply::Remembered => stockade_egress::Reply::AsTheRulesSay,
+            Reply::Once => stockade_egress::Reply::Once,
+            Reply::ForRun => stockade_egress::Reply::ForRun,
+        }
+    }
+}
+
+/// A command's use of a proxy in this process.
+pub struct LocalGateway {
+    pub proxy: Arc<Proxy>,
+    /// Whether the proxy is a session's, which is running already and goes on.
+    pub is_shared: bool,
+}
+
+impl Gateway for LocalGateway {
     fn settings(&self) -> &ProxySettings {
-        &self.settings
+        &self.proxy.settings
     }
 
     fn attach(&mut self, jail: &mut dyn PendingSandbox) -> Result<(), Error> {
-        self.start(jail.network().map_err(Error::confining)?)
+        let is_observed = jail.observe_network(self.proxy.clone());
+        if self.is_shared {
+            return Ok(());
+        }
+        // Most commands never use the network, and so never wait for its set-up.
+        match jail.network_for_later().filter(|_| is_observed && self.proxy.is_closed) {
+            Some(network) => {
+                self.proxy.pending.get_or_init(|| network);
+                Ok(())
+            }
+            None => self.proxy.start(jail.network().map_err(Error::confining)?, is_observed),
+        }
+    }
+
+    fn follow(&mut self, _: &Config, policy: &Policy) -> Result<(), Error> {
+        self.proxy.follow(policy)
     }
 
     fn denials(&self) -> Vec<Denial> {
-        if let Some(egress) = &self.egress {
-            egress.flush_denials();
-        }
-        lock(&self.denials).clone()
+        self.proxy.peek().denials
     }
 
-    /// Stops once what the command sent has left.
-    fn finish(mut self: Box<Self>) -> NetworkLog {
-        if let Some(egress) = &mut self.egress {
+    /// A command's own proxy stops once what the command sent has left.
+    fn finish(self: Box<Self>) -> NetworkLog {
+        if let Some(egress) = self.proxy.egress.get().filter(|_| !self.is_shared) {
             egress.stop();
         }
-        self.take()
-    }
-}
-
-/// A session's proxy, which goes on.
-impl Gateway for Arc<Proxy> {
-    fn settings(&self) -> &ProxySettings {
-        &self.settings
-    }
-
-    fn denials(&self) -> Vec<Denial> {
-        Proxy::denials(self)
-    }
-
-    fn finish(self: Box<Self>) -> NetworkLog {
-        self.take()
+        self.proxy.take()
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::Args;
 use stockade::front_end::{parse_duration, parse_size};
-use stockade::{IsolationLevel, Mode, ProcView, Sandbox, SeatbeltBase};
+use stockade::{IsolationLevel, Mode, ProcView, Publish, Sandbox, SeatbeltBase};
 
 #[derive(Args, Default)]
 pub struct Workspace {
@@ -69,9 +69,10 @@ pub struct Options {
     /// Make the host's localhost:PORT appear inside
     #[arg(long, value_name = "PORT", help_heading = "Network")]
     allow_port: Vec<u16>,
-    /// Make the sandbox's localhost:PORT appear on the host's loopback
-    #[arg(long, value_name = "PORT", help_heading = "Network")]
-    publish: Vec<u16>,
+    /// Make the sandbox's localhost:PORT appear on the host's loopback; auto does so for each port
+    /// that the command listens on
+    #[arg(long, value_name = "[HOST_PORT:]PORT|auto", help_heading = "Network")]
+    publish: Vec<Publish>,
     /// Give the command a placeholder for $NAME, and the real value to that host alone
     #[arg(long, value_name = "NAME=HOST[:PORT]", help_heading = "Network")]
     secret: Vec<String>,

@@ -26,6 +26,8 @@ const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
 /// What every outgoing connection is made with, and counted in.
 pub struct Dialer {
     pub upstream: UpstreamConfig,
+    /// Why the host's proxy can't be used. Nothing is dialled around it.
+    pub unusable: Option<String>,
     pub resolver: Resolver,
     pub trust: TrustStore,
     pub traffic: TrafficStats,

@@ -10,6 +10,7 @@ use crate::Error;
 
 const NETLINK: i32 = 16;
 const ROUTE: i32 = 0;
+const SOCK_DIAG: i32 = 4;
 const NETFILTER: i32 = 12;
 
 impl Layout {
@@ -24,7 +25,7 @@ impl Layout {
         }
         let mut arguments: Vec<_> =
             self.sockets.iter().map(|socket| socket.kind.socket_args()).collect();
-        arguments.push([NETLINK, Type::RAW.into(), ROUTE]);
+        arguments.push(SocketKind::Routes.socket_args());
         let mut made = make(&arguments);
         let routes = made.pop().unwrap_or(Err(io::ErrorKind::NotFound.into()));
         let routes = routes.map_err(Error::during("enter the sandbox's network"))?.into();
@@ -46,7 +47,7 @@ impl Layout {
     }
 }
 
-fn send_request(mut routes: &socket2::Socket, request: &[u8]) -> io::Result<()> {
+pub fn send_request(mut routes: &socket2::Socket, request: &[u8]) -> io::Result<()> {
     routes.send(request)?;
     let mut answer = [0; 20];
     routes.read_exact(&mut answer)?;
@@ -64,11 +65,15 @@ impl SocketKind {
             Self::Datagram(at) => [Domain::for_address(at).into(), Type::DGRAM.into(), 0],
             Self::RawTcp => [Domain::IPV4.into(), Type::RAW.into(), Protocol::TCP.into()],
             Self::Netfilter => [NETLINK, Type::RAW.into(), NETFILTER],
+            Self::Routes => [NETLINK, Type::RAW.into(), ROUTE],
+            Self::Diagnostics => [NETLINK, Type::RAW.into(), SOCK_DIAG],
         }
     }
 
     pub(crate) fn prepare(self, socket: socket2::Socket) -> io::Result<OwnedFd> {
         if let Self::Listener(address) | Self::Datagram(address) = self {
+            // A port whose grant comes back may still have connections that are closing.
+            socket.set_reuse_address(matches!(self, Self::Listener(_)))?;
             socket.bind(&address.into())?;
         }
         if let Self::Listener(_) = self {

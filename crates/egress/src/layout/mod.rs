@@ -4,18 +4,16 @@
 //! kernel at once. An admitted one is redirected to reach one listener (see [`redirect`]), which
 //! leaves the port it asked for free for the command's own servers.
 
-mod apply;
-mod netlink;
+pub(crate) mod apply;
+pub(crate) mod netlink;
 pub(crate) mod redirect;
-mod routes;
+pub(crate) mod routes;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use stockade_policy::network::Network;
-
 /// Both ports are privileged, so that no ordinary server wants them.
 pub(crate) const PROXY: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 1002);
-const REDIRECTED_PORT: u16 = 1001;
+pub(crate) const REDIRECTED_PORT: u16 = 1001;
 /// Where resolvers look even if there is no `resolv.conf`.
 pub(crate) const NAME_SERVER: Ipv4Addr = Ipv4Addr::LOCALHOST;
 pub(crate) const NAME_PORT: u16 = 53;
@@ -62,6 +60,10 @@ pub(crate) enum SocketKind {
     RawTcp,
     /// `socket(AF_NETLINK, SOCK_RAW, NETLINK_NETFILTER)`.
     Netfilter,
+    /// `socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE)`.
+    Routes,
+    /// `socket(AF_NETLINK, SOCK_RAW, NETLINK_SOCK_DIAG)`.
+    Diagnostics,
 }
 
 /// What a socket is for.
@@ -75,8 +77,8 @@ pub enum SocketRole {
     Direct,
     /// Every connection of a command that has no network of its own; see [`Relay`](crate::Relay).
     Relayed,
-    /// Connections from the host to a published port.
-    Published,
+    /// Connections from the host, which are for this port inside.
+    Published(u16),
     /// Name look-ups.
     NameServer,
     /// Seeing connections that the kernel resets.
@@ -86,31 +88,18 @@ pub enum SocketRole {
 }
 
 impl Layout {
-    /// With `hosts` false, only loopback ports are carried.
-    pub(crate) fn new(rules: &Network, hosts: bool) -> Self {
-        let mut layout = Self::default();
-        let mut add =
-            |role, kind, optional| layout.sockets.push(SocketSpec { role, kind, optional });
-        for address in rules.forwarded() {
-            add(SocketRole::Direct, SocketKind::Listener(address), false);
-            if let Some(ipv6) = ipv6_loopback(address).filter(|t| !rules.forwarded().contains(t)) {
-                add(SocketRole::Direct, SocketKind::Listener(ipv6), true);
-            }
-        }
-        if hosts {
-            let redirected = (Ipv4Addr::LOCALHOST, REDIRECTED_PORT).into();
-            add(SocketRole::Proxy, SocketKind::Listener(PROXY), false);
-            add(SocketRole::Redirected, SocketKind::Listener(redirected), false);
-            add(
-                SocketRole::NameServer,
-                SocketKind::Datagram((NAME_SERVER, NAME_PORT).into()),
-                false,
-            );
-            add(SocketRole::SynMonitor, SocketKind::RawTcp, true);
-            add(SocketRole::Netfilter, SocketKind::Netfilter, true);
-            layout.requests = routes::requests(rules);
-        }
-        layout
+    /// With `is_offline`, datagrams have no route but to the sandbox itself.
+    pub(crate) fn new(is_offline: bool) -> Self {
+        let redirected = (Ipv4Addr::LOCALHOST, REDIRECTED_PORT).into();
+        let sockets = [
+            (SocketRole::Proxy, SocketKind::Listener(PROXY), false),
+            (SocketRole::Redirected, SocketKind::Listener(redirected), false),
+            (SocketRole::NameServer, SocketKind::Datagram((NAME_SERVER, NAME_PORT).into()), false),
+            (SocketRole::SynMonitor, SocketKind::RawTcp, true),
+            (SocketRole::Netfilter, SocketKind::Netfilter, true),
+        ];
+        let sockets = sockets.map(|(role, kind, optional)| SocketSpec { role, kind, optional });
+        Self { requests: routes::requests(is_offline), sockets: sockets.into() }
     }
 }
 

@@ -1,10 +1,11 @@
-//! The sandbox's name server. It passes no query on: it answers allowed names with fake IPs.
+//! The sandbox's name server. It passes no query on: it answers with fake IPs, even for a name
+//! that is not allowed yet, whose connection then shows the port that it needs.
 
 use std::io;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
-use stockade_policy::network::Host;
+use stockade_policy::network::{Host, RefusedLookUp};
 use tokio::net::UdpSocket;
 use tokio::sync::Semaphore;
 
@@ -59,10 +60,22 @@ async fn look_up(shared: &SharedState, query: &Query) -> Result<Option<Ipv4Addr>
         return Ok(Some(Ipv4Addr::LOCALHOST));
     }
     let wants_address = matches!(query.kind, Some(Rtype::A | Rtype::AAAA));
-    if let Some(denial) = shared.rules().look_up(&host) {
+    let substitute = || match query.kind {
+        Some(Rtype::AAAA) => Ok(None),
+        _ => shared.fake_ips.address_for(shared, &host).map(Some).ok_or(Rcode::SERVFAIL),
+    };
+    if let Some(RefusedLookUp { denial, gets_address }) = shared.rules().look_up(&host) {
+        if host.name().is_some_and(|it| it.eq_ignore_ascii_case(&shared.placement.host_name)) {
+            return Ok(Some(Ipv4Addr::LOCALHOST));
+        }
         // Reverse and service look-ups aren't attempts to connect.
-        if wants_address {
-            shared.refuse(denial);
+        match denial.filter(|_| wants_address) {
+            Some(denial) if gets_address => {
+                shared.tentative.add_look_up(shared, &host, denial);
+                return substitute();
+            }
+            Some(denial) => drop(shared.refuse(denial)),
+            None => {}
         }
         return Err(Rcode::NXDOMAIN);
     }
@@ -70,8 +83,7 @@ async fn look_up(shared: &SharedState, query: &Query) -> Result<Option<Ipv4Addr>
         return Ok(None);
     }
     match outbound::exists(shared, &host).await {
-        Ok(true) if query.kind == Some(Rtype::AAAA) => Ok(None),
-        Ok(true) => shared.fake_ips.address_for(shared, &host).map(Some).ok_or(Rcode::SERVFAIL),
+        Ok(true) => substitute(),
         Ok(false) => Err(Rcode::NXDOMAIN),
         Err(_) => Err(Rcode::SERVFAIL),
     }

@@ -3,6 +3,7 @@
 //! `outbound` checks and makes every connection, `tunnel` relays bytes over one, and `http` and
 //! `socks` serve their protocols with those two.
 
+pub mod calls;
 pub mod dns;
 pub mod http;
 mod outbound;
@@ -13,6 +14,7 @@ mod tunnel;
 
 use std::io;
 use std::net::SocketAddr;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use stockade_policy::network::Endpoint;
@@ -21,7 +23,7 @@ use tokio::time::timeout;
 use crate::layout::SocketRole;
 use crate::limits;
 use crate::state::{ConnectError, Connection};
-use crate::stream::Stream;
+use crate::stream::{Reader, Stream};
 use outbound::Destination;
 use tunnel::{TLS_REFUSAL, Tunnel, check_server_name, relay};
 
@@ -46,15 +48,13 @@ pub async fn serve(
         SocketRole::Direct | SocketRole::Redirected => {
             open_transparent(conn, client, destination).await?
         }
-        SocketRole::Published => {
-            match outbound::connect_inside(&conn.shared, destination.port()).await {
-                Ok(server) => return relay(client, server, None).await,
-                Err(error) => {
-                    client.abort();
-                    return Err(error);
-                }
+        SocketRole::Published(port) => match outbound::connect_inside(&conn.shared, port).await {
+            Ok(server) => return relay(client, server, None).await,
+            Err(error) => {
+                client.abort();
+                return Err(error);
             }
-        }
+        },
         SocketRole::NameServer => return dns::serve_tcp(&conn.shared, client).await,
         SocketRole::Relayed | SocketRole::SynMonitor | SocketRole::Netfilter => None,
     };
@@ -70,6 +70,22 @@ pub async fn serve(
     }
 }
 
+/// Runs `step`. If that comes to wait for a person, it notes when the client gives up.
+async fn watching<T>(conn: &Connection, client: &mut Reader, step: impl Future<Output = T>) -> T {
+    let watch = async {
+        conn.asking.notified().await;
+        while client.ahead().len() < limits::HEAD_BYTES && !conn.is_gone.load(Relaxed) {
+            conn.is_gone.store(!matches!(client.fill().await, Ok(true)), Relaxed);
+        }
+        std::future::pending().await
+    };
+    tokio::select! {
+        biased;
+        done = step => done,
+        never = watch => never,
+    }
+}
+
 /// A client that believes it is talking to the server already.
 async fn open_transparent(
     conn: &Connection,
@@ -79,10 +95,12 @@ async fn open_transparent(
     let target = conn.shared.fake_ips.to_name(destination.into());
     // Checked first: a refused `localhost` would otherwise be sought inside, at this very listener.
     let opened = async {
+        conn.shared.arrived(conn, &target);
+        conn.ask_about(&target).await;
         conn.shared.check(&target)?;
         Tunnel::open(conn, target).await
     };
-    let failure = match opened.await {
+    let failure = match watching(conn, &mut client.reader, opened).await {
         Ok(tunnel) => return Ok(Some((tunnel, client))),
         Err(failure) => failure,
     };

@@ -116,6 +116,7 @@ async fn allowed_addresses(
     proxy: Option<&UpstreamProxy>,
 ) -> Result<Vec<IpAddr>, ConnectError> {
     let shared = &conn.shared;
+    conn.ask_about(target).await;
     shared.check(target)?;
     conn.set_target(target, None);
     let mut addresses = shared.rules().added_addresses(&target.host);
@@ -151,6 +152,10 @@ async fn open(
 ) -> Result<Stream, ConnectError> {
     let shared = &conn.shared;
     let addresses = allowed_addresses(conn, target, proxy).await?;
+    if let Some(cause) = shared.dialer.unusable.as_ref().filter(|_| !target.host.is_localhost()) {
+        (shared.callbacks.warn)(cause.clone());
+        return Err(cannot_reach(target, cause));
+    }
     let connected = async {
         if let Some(proxy) = proxy {
             return Box::pin(proxy.open(&shared.dialer, target, tunnel)).await;

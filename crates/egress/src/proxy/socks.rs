@@ -7,6 +7,7 @@ use stockade_policy::network::Endpoint;
 use tokio::time::timeout;
 
 use super::tunnel::Tunnel;
+use super::watching;
 use crate::limits;
 use crate::state::{ConnectError, Connection};
 use crate::stream::Stream;
@@ -28,10 +29,13 @@ pub async fn open(conn: &Connection, mut client: Stream) -> io::Result<Option<(T
     let asked = timeout(limits::HEAD_TIME, request(&mut client)).await??;
     // A client that looked the name up itself has a fake IP for it.
     let opened = match asked.map(|target| conn.shared.fake_ips.to_name(target)) {
-        Ok(target) => Tunnel::open(conn, target).await.map_err(|failure| match failure {
-            ConnectError::Refused(_) => ReplyCode::NotAllowed,
-            ConnectError::Unreachable(_) => ReplyCode::Unreachable,
-        }),
+        Ok(target) => {
+            let opened = watching(conn, &mut client.reader, Tunnel::open(conn, target)).await;
+            opened.map_err(|failure| match failure {
+                ConnectError::Refused(_) => ReplyCode::NotAllowed,
+                ConnectError::Unreachable(_) => ReplyCode::Unreachable,
+            })
+        }
         Err(reply) => Err(reply),
     };
     let reply = opened.as_ref().err().copied().unwrap_or(ReplyCode::Connected);

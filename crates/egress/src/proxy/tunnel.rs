@@ -24,6 +24,7 @@ pub struct Tunnel {
 impl Tunnel {
     pub async fn open(conn: &Connection, target: Endpoint) -> Result<Self, ConnectError> {
         let server = if conn.shared.secrets.has_any_for(&target) {
+            conn.ask_about(&target).await;
             conn.shared.check(&target)?;
             None
         } else {

@@ -1,6 +1,6 @@
 //! The egress thread: waits for traffic, accepts it, and keeps each connection within its limits.
 
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
@@ -31,14 +31,17 @@ pub struct Server {
 impl Server {
     /// If the runtime can't start, the sockets close, so that clients are refused.
     pub fn run(mut self) {
-        if !self.wait_for_traffic() {
-            let Ok(Command::Serve(role, socket)) = self.commands.receiver.try_recv() else {
-                return;
-            };
-            self.listeners.push((role, socket));
+        let mut first = None;
+        while first.is_none() && !self.wait_for_traffic() {
+            let _ = self.commands.wakeup.read(&mut [0]);
+            match self.commands.receiver.try_recv() {
+                Ok(Command::Serve(role, socket)) => self.listeners.push((role, socket)),
+                Ok(Command::Stop) | Err(_) => return,
+                Ok(command) => first = Some(command),
+            }
         }
         if let Ok(runtime) = tokio::runtime::Builder::new_current_thread().enable_all().build() {
-            runtime.block_on(self.serve());
+            runtime.block_on(self.serve(first));
             runtime.shutdown_background();
         }
     }
@@ -53,7 +56,7 @@ impl Server {
         woken.is_err() || all[1..].iter().any(|socket| !socket.revents().is_empty())
     }
 
-    async fn serve(&mut self) {
+    async fn serve(&mut self, mut first: Option<Command>) {
         let (shared, slots) =
             (Arc::clone(&self.shared), Semaphore::new(limits::CONNECTIONS).into());
         let acceptor = Acceptor { shared, slots, sending: watch::Sender::new(()) };
@@ -63,8 +66,24 @@ impl Server {
         for (role, socket) in self.listeners.drain(..) {
             tokio::spawn(acceptor.clone().listen(role, socket));
         }
-        while let Some(Command::Serve(role, socket)) = self.commands.receiver.recv().await {
-            tokio::spawn(acceptor.clone().listen(role, socket));
+        loop {
+            let command = match first.take() {
+                None => self.commands.receiver.recv().await,
+                first => first,
+            };
+            let shared = Arc::clone(&self.shared);
+            match command {
+                Some(Command::Serve(role, socket)) => {
+                    tokio::spawn(acceptor.clone().listen(role, socket));
+                }
+                Some(Command::Decide(target, is_gone, reply)) => {
+                    tokio::spawn(proxy::calls::decide(shared, target, is_gone, reply));
+                }
+                Some(Command::Watch(port)) => {
+                    tokio::spawn(async move { shared.published.watch(&shared, port).await });
+                }
+                Some(Command::Stop) | None => break,
+            }
         }
         // Each yield polls the sockets, so that connections still in a backlog are taken in.
         for _ in 0..3 {
@@ -92,6 +111,8 @@ impl Acceptor {
         loop {
             match listener.accept().await {
                 Ok((tcp, _)) => self.spawn_connection(role, tcp),
+                // It has been shut down, as its grant is gone.
+                Err(error) if error.kind() == io::ErrorKind::InvalidInput => return Ok(()),
                 // Out of descriptors, most likely, until a connection ends.
                 Err(_) => sleep(Duration::from_millis(20)).await,
             }
@@ -110,7 +131,7 @@ impl Acceptor {
         let Some(destination) = destination else { return };
         let counters = Arc::new(Counters::default());
         let mut client = Stream::tcp(tcp, Arc::clone(&counters));
-        if role != SocketRole::Published {
+        if !matches!(role, SocketRole::Published(_)) {
             client.reader.until_end = Some(self.sending.subscribe());
         }
         let conn = Connection::new(Arc::clone(&self.shared));

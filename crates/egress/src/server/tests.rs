@@ -7,23 +7,18 @@ use stockade_policy::Source;
 use stockade_policy::network::Network;
 
 use super::*;
-use crate::state::{FakeIps, control};
+use crate::state::control;
 use crate::{Callbacks, EgressSettings, NetworkPlan};
 
 /// A client of a proxy that allows `port` on loopback, and which has sent `bytes`.
 fn client(port: u16, bytes: &[u8]) -> net::TcpStream {
     let mut rules = Network::default();
     rules.allow(&format!("127.0.0.1:{port}").parse().unwrap(), &[], &Source::Flag);
-    let NetworkPlan { rules, dialer, secrets, .. } =
-        NetworkPlan::new(rules, &EgressSettings::default()).unwrap();
-    let callbacks = Callbacks {
-        denied: Box::new(drop),
-        socket_inside: Box::new(|_| Err(io::ErrorKind::Unsupported.into())),
-        relay: None,
-    };
-    let fake_ips = FakeIps::new(None, &rules, control::channel().unwrap().0);
-    let rules = watch::Sender::new(Arc::new(rules));
-    let shared = Arc::new(SharedState { rules, callbacks, fake_ips, dialer, secrets });
+    let NetworkPlan { rules, dialer, secrets, placement, .. } =
+        NetworkPlan::on_host(rules, &EgressSettings::default()).unwrap();
+    let (callbacks, control) = (Callbacks::default(), control::channel().unwrap().0);
+    let shared = Arc::new(SharedState::new((dialer, secrets), placement, None, callbacks, control));
+    shared.set_rules(rules).unwrap();
     let slots = Arc::new(Semaphore::new(limits::CONNECTIONS));
     let listener = net::TcpListener::bind("127.0.0.1:0").unwrap();
     let mut client = net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();

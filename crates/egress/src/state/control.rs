@@ -4,13 +4,20 @@ use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::mpsc::SyncSender;
 
+use stockade_policy::network::Endpoint;
 use tokio::sync::mpsc;
 
 use crate::layout::SocketRole;
 
 pub enum Command {
     Serve(SocketRole, OwnedFd),
+    /// A `connect` call waits to hear whether it is allowed. The flag is set once the call is gone.
+    Decide(Endpoint, Arc<AtomicBool>, SyncSender<bool>),
+    /// A command is about to listen on this port.
+    Watch(u16),
     Stop,
 }
 
@@ -39,5 +46,21 @@ impl CommandSender {
         if self.sender.send(command).is_ok() {
             let _ = (&*self.wakeup).write(&[0]);
         }
+    }
+}
+
+/// A listener that is being served. Dropping this frees its port at once.
+pub struct Listening(OwnedFd);
+
+impl CommandSender {
+    pub fn serve(&self, role: SocketRole, listener: OwnedFd) -> io::Result<Listening> {
+        self.send(Command::Serve(role, listener.try_clone()?));
+        Ok(Listening(listener))
+    }
+}
+
+impl Drop for Listening {
+    fn drop(&mut self) {
+        let _ = rustix::net::shutdown(&self.0, rustix::net::Shutdown::Both);
     }
 }

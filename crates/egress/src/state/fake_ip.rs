@@ -1,4 +1,4 @@
-//! Gives each allowed name a fake IP address, and routes connections to that address to the proxy.
+//! Gives each name a fake IP address, and routes connections to its allowed ports to the proxy.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io;
@@ -7,11 +7,12 @@ use std::os::fd::OwnedFd;
 use std::sync::Mutex;
 
 use stockade_fs::lock;
-use stockade_policy::network::{Endpoint, Host, Network};
+use stockade_policy::network::{Endpoint, Host};
 
 use super::SharedState;
-use super::control::{Command, CommandSender};
-use crate::layout::{FAKE_IP_RANGE, SocketKind, SocketRole, ipv6_loopback, redirect};
+use super::control::Command;
+use crate::layout::apply::send_request;
+use crate::layout::{FAKE_IP_RANGE, SocketKind, SocketRole, redirect, routes};
 use crate::{limits, sys};
 
 /// Listeners of their own that addresses may get, where they can't be redirected.
@@ -19,7 +20,6 @@ const LISTENERS: usize = 512;
 
 pub struct FakeIps {
     table: Mutex<Table>,
-    control: CommandSender,
 }
 
 #[derive(Default)]
@@ -35,19 +35,20 @@ struct Table {
 }
 
 impl FakeIps {
-    pub fn new(netfilter: Option<OwnedFd>, rules: &Network, control: CommandSender) -> Self {
-        // The layout has listeners for these already.
-        let open = rules.forwarded();
-        Self { table: Mutex::new(Table { netfilter, open, ..Table::default() }), control }
+    pub fn new(netfilter: Option<OwnedFd>) -> Self {
+        Self { table: Mutex::new(Table { netfilter, ..Table::default() }) }
     }
 
     /// The fake IP of `host`, with its allowed ports open.
     pub fn address_for(&self, shared: &SharedState, host: &Host) -> Option<Ipv4Addr> {
         let mut table = lock(&self.table);
         let rules = shared.rules();
+        let ports = rules.open_ports(host);
+        // Refused names must leave room for those that are allowed.
+        let room = if ports.is_empty() { limits::NAMES / 2 } else { limits::NAMES };
         let address = match table.addresses.get(host) {
             Some(&address) => address,
-            None if table.names.len() >= limits::NAMES => return None,
+            None if table.names.len() >= room => return None,
             None => {
                 // An address that is granted as itself can't be a fake IP.
                 let is_free = |a: &Ipv4Addr| rules.open_ports(&IpAddr::V4(*a).into()).is_empty();
@@ -60,7 +61,7 @@ impl FakeIps {
                 address
             }
         };
-        for port in rules.open_ports(host) {
+        for port in ports {
             self.open(&mut table, shared, (address, port).into());
         }
         Some(address)
@@ -72,9 +73,6 @@ impl FakeIps {
         let mut table = lock(&self.table);
         let rules = shared.rules();
         let mut wanted = Vec::new();
-        for address in rules.forwarded().difference(&table.open) {
-            wanted.extend([*address].into_iter().chain(ipv6_loopback(*address)));
-        }
         for (address, port) in rules.open_addresses() {
             wanted.push((address.unwrap_or(Ipv4Addr::UNSPECIFIED.into()), port).into());
         }
@@ -102,11 +100,15 @@ impl FakeIps {
             && !address.ip().is_unspecified()
             && let Ok(listener) = listen(shared, address)
         {
-            self.control.send(Command::Serve(SocketRole::Direct, listener));
+            shared.control.send(Command::Serve(SocketRole::Direct, listener));
             table.listeners += 1;
             table.open.insert(address);
         }
     }
+}
+
+pub fn is_fake(address: IpAddr) -> bool {
+    matches!(address, IpAddr::V4(it) if it.to_bits() >> 16 == FAKE_IP_RANGE.to_bits() >> 16)
 }
 
 impl Table {
@@ -130,6 +132,11 @@ impl Table {
 /// A listener on the address itself. While it lasts, the command can't bind that port on every
 /// address at once.
 fn listen(shared: &SharedState, address: SocketAddr) -> io::Result<OwnedFd> {
+    if let IpAddr::V6(address) = address.ip() {
+        let routes = (shared.callbacks.socket_inside)(SocketKind::Routes.socket_args())?;
+        // It fails if the route is there already, for another port.
+        let _ = send_request(&routes.into(), &routes::ipv6_route(address));
+    }
     let socket = socket2::Socket::from(shared.tcp_socket_inside(address)?);
     // IPv6 binds only to an interface's address, not to one that is merely routed here.
     sys::set_freebind(&socket)?;

@@ -5,7 +5,9 @@ use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
-use rustix::net::{RecvFlags, SendFlags, netlink::SocketAddrNetlink, recv, sendto};
+use rustix::net::netlink::{self, SocketAddrNetlink};
+use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
+use rustix::net::{recv, sendto, socket_with};
 use rustix::pipe::{PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with, splice};
 use socket2::{SockFilter, SockRef, Socket};
 use tokio::io::Interest;
@@ -29,6 +31,12 @@ pub fn send_netlink_batch(socket: &OwnedFd, batch: &[u8]) -> bool {
         done = false;
     }
     done
+}
+
+/// A `sock_diag` socket in the host's network.
+pub fn diagnostics_socket() -> io::Result<OwnedFd> {
+    let (family, kind) = (AddressFamily::NETLINK, SocketType::RAW);
+    Ok(socket_with(family, kind, SocketFlags::CLOEXEC, Some(netlink::SOCK_DIAG))?)
 }
 
 /// Where a connection was going before netfilter redirected it.

@@ -12,6 +12,10 @@ pub fn send_netlink_batch(_: &OwnedFd, _: &[u8]) -> bool {
     false
 }
 
+pub fn diagnostics_socket() -> io::Result<OwnedFd> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
 pub fn original_destination(stream: &TcpStream) -> Option<SocketAddr> {
     stream.local_addr().ok()
 }

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use serde_json::json;
 use socket2::{Domain, Socket, Type};
-use stockade_egress::{Callbacks, Egress, EgressSettings, NetworkPlan, SocketRole};
+use stockade_egress::{Asker, Callbacks, Egress, EgressSettings, NetworkPlan, SocketRole};
 use stockade_policy::network::Network;
 use stockade_policy::{Denial, Source};
 use tempfile::TempDir;
@@ -28,7 +28,7 @@ pub fn rules(arguments: &str) -> Network {
             "--add-host" => rules.add_host(pair[1].parse().unwrap()),
             "--secret" => rules.add_secret(pair[1].parse().unwrap(), &Source::Flag),
             "--allow-port" => rules.allow_port(pair[1].parse().unwrap()),
-            "--publish" => rules.publish(pair[1].parse().unwrap()),
+            "--publish" => rules.publish(pair[1].parse().unwrap(), &Source::Flag),
             other => panic!("{other}"),
         }
     }
@@ -39,6 +39,7 @@ pub struct Builder {
     rules: Network,
     settings: EgressSettings,
     redirecting: bool,
+    asker: Option<Box<dyn Asker>>,
 }
 
 pub struct Sandbox {
@@ -54,8 +55,8 @@ pub struct Sandbox {
 struct Holder(Child);
 
 pub fn sandbox(arguments: &str) -> Builder {
-    let settings = EgressSettings { live: true, ..EgressSettings::default() };
-    Builder { rules: rules(arguments), settings, redirecting: true }
+    let settings = EgressSettings { expects_hosts: true, ..EgressSettings::default() };
+    Builder { rules: rules(arguments), settings, redirecting: true, asker: None }
 }
 
 impl Builder {
@@ -68,13 +69,17 @@ impl Builder {
         Self { redirecting: false, ..self }
     }
 
+    pub fn asker(self, asker: impl Asker + 'static) -> Self {
+        Self { asker: Some(Box::new(asker)), ..self }
+    }
+
     pub fn start(mut self) -> Sandbox {
         let (folder, names) = (TempDir::new().unwrap(), NameServer::start());
         self.settings.name_servers = Some(vec![names.address]);
         let plan = NetworkPlan::new(self.rules, &self.settings).unwrap();
         let bundle = folder.path().join("bundle.pem");
         std::fs::write(&bundle, plan.ca_bundle().unwrap_or_default()).unwrap();
-        let files = plan.files("box").into_iter().map(|(path, text)| {
+        let files = plan.files().into_iter().map(|(path, text)| {
             let copy = folder.path().join(path.file_name().unwrap());
             std::fs::write(&copy, text).unwrap();
             (copy, path)
@@ -97,7 +102,8 @@ impl Builder {
         let callbacks = Callbacks {
             denied: Box::new(move |denial| seen.lock().unwrap().push(denial)),
             socket_inside: Box::new(move |shape| Ok(make(&maker, shape))),
-            relay: None,
+            asker: self.asker,
+            ..Callbacks::default()
         };
         let variables = plan.variables(&bundle);
         let egress = plan.start(sockets, callbacks).unwrap();
@@ -165,7 +171,7 @@ impl Sandbox {
 
     /// Each denial so far, as its target and grant.
     pub fn denials(&self) -> Vec<String> {
-        self.egress.flush_denials();
+        self.egress.flush_denials(true);
         let show =
             |d: &Denial| format!("{} {}", d.target, d.grant.clone().unwrap_or_default().join(" "));
         let mut shown: Vec<_> = self.denials.lock().unwrap().iter().map(show).collect();

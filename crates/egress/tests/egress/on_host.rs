@@ -1,6 +1,6 @@
 //! The proxy of a command that is on the host's own loopback, as on macOS.
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 
 use stockade_egress::{Callbacks, EgressSettings, NetworkPlan};
@@ -14,19 +14,14 @@ fn the_proxy_on_the_host_serves_grants_and_leads_to_no_other_local_port() {
     let mut rules = Network::default();
     rules.allow(&granted.to_string().parse().unwrap(), &[], &Source::Flag);
     // Taken already: the command's own server would listen there, not the egress.
-    rules.publish(other.port());
+    rules.publish(other.port().into(), &Source::Flag);
     let plan = NetworkPlan::on_host(rules, &EgressSettings::default()).unwrap();
     let port = plan.host_port().unwrap();
     let named = ("https_proxy".into(), format!("http://127.0.0.1:{port}"));
-    assert!(plan.variables("/bundle".as_ref()).contains(&named) && plan.files("mac").is_empty());
+    assert!(plan.variables("/bundle".as_ref()).contains(&named) && plan.files().is_empty());
     let sockets =
         plan.layout().apply(|_| panic!("there is no network to make sockets in")).unwrap();
-    let callbacks = Callbacks {
-        relay: None,
-        denied: Box::new(drop),
-        socket_inside: Box::new(|_| Err(io::ErrorKind::Unsupported.into())),
-    };
-    let _egress = plan.start(sockets, callbacks).unwrap();
+    let _egress = plan.start(sockets, Callbacks::default()).unwrap();
     let status = |target| {
         let mut client = TcpStream::connect(("127.0.0.1", port)).unwrap();
         write!(client, "CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n\r\n").unwrap();

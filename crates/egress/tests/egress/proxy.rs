@@ -79,7 +79,7 @@ fn a_name_that_resolves_to_loopback_needs_its_address_named() {
     assert!(inside.run(&curl).contains("--add-host loop.test=127.0.0.1"));
     assert_eq!(server.log(), "");
     let literal = format!("--allow-host loop.test:{port} --allow-host 127.0.0.1:{port}");
-    inside.egress.set_rules(rules(&literal));
+    inside.egress.set_rules(rules(&literal)).unwrap();
     assert_eq!(inside.run(&curl), "hello\n");
 }
 
@@ -169,7 +169,7 @@ fn revoking_a_grant_ends_its_connections_and_no_others() {
     let [mut kept, mut revoked] =
         ["api", "other"].map(|h| inside.tunnel(&format!("{h}.test:{port}")));
     revoked.read_exact(&mut [0; 3]).unwrap();
-    inside.egress.set_rules(rules(&format!("--allow-host api.test:{port}")));
+    inside.egress.set_rules(rules(&format!("--allow-host api.test:{port}"))).unwrap();
     assert_eq!(read_all(revoked), "");
     kept.write_all(b"on").unwrap();
     kept.shutdown(Shutdown::Write).unwrap();
@@ -185,7 +185,7 @@ fn what_a_command_sent_last_leaves_before_the_end() {
     let inside = sandbox(&format!("--allow-host api.test:{}", server.port)).start();
     let last = inside.say(format!("CONNECT api.test:{} HTTP/1.1\r\n\r\nlast words", server.port));
     last.shutdown(Shutdown::Write).unwrap();
-    let mut egress = inside.egress;
+    let egress = inside.egress;
     egress.stop();
     assert_eq!(egress.take_traffic()[0].sent, 10);
     assert_eq!(received.recv().unwrap(), "last words");

@@ -15,10 +15,11 @@ fn an_allowed_name_is_reached_and_any_other_name_or_port_fails_at_once() {
     let allowed = || sandbox(&format!("--allow-host api.test:{}", server.port));
     for inside in [allowed().start(), allowed().without_nftables().start()] {
         assert_eq!(curl(&inside, "api.test", server.port), "hello\n");
-        assert!(curl(&inside, "other.test", server.port).starts_with("curl: (6)"));
+        assert!(curl(&inside, "other.test", server.port).starts_with("curl: (7)"));
         assert!(curl(&inside, "api.test", other.port).starts_with("curl: (7)"));
-        let port = format!("api.test:{0} --allow-host api.test:{0}", other.port);
-        assert_eq!(inside.denials(), ["other.test:443 --allow-host other.test", &port]);
+        let denial = |host, port| format!("{host}:{port} --allow-host {host}:{port}");
+        let expected = [denial("other.test", server.port), denial("api.test", other.port)];
+        assert_eq!(inside.denials(), expected);
     }
     assert_eq!(other.log(), "");
 }
@@ -27,7 +28,9 @@ fn an_allowed_name_is_reached_and_any_other_name_or_port_fails_at_once() {
 fn no_query_leaves_for_a_name_that_is_not_allowed() {
     let inside = sandbox("--allow-host loop.test --allow-host missing.test").start();
     assert!(inside.run("getent ahostsv4 loop.test").starts_with("198.18."));
-    assert_eq!(inside.run("getent hosts missing.test; getent hosts smuggled.test"), "");
+    assert_eq!(inside.run("getent hosts missing.test"), "");
+    assert!(inside.run("getent ahostsv4 smuggled.test").starts_with("198.18."));
+    assert_eq!(inside.denials(), ["smuggled.test --allow-host smuggled.test"]);
     inside.run("curl http://smuggled.test; curl -x $socks_proxy http://smuggled.test");
     assert!(inside.names.was_asked("missing") && !inside.names.was_asked("smuggled"));
 }
@@ -80,15 +83,17 @@ fn grants_come_and_go_while_the_sandbox_lives() {
     let server = Server::http();
     let port = server.port;
     let inside = sandbox("").start();
-    assert!(curl(&inside, "api.test", port).starts_with("curl: (6)"));
+    assert!(curl(&inside, "api.test", port).starts_with("curl: (7)"));
     assert!(curl(&inside, "localhost", port).starts_with("curl: (7)"));
-    inside.egress.set_rules(rules(&format!("--allow-host api.test:{port} --allow-port {port}")));
+    inside
+        .egress
+        .set_rules(rules(&format!("--allow-host api.test:{port} --allow-port {port}")))
+        .unwrap();
     assert_eq!(curl(&inside, "api.test", port), "hello\n");
     assert_eq!(curl(&inside, "localhost", port), "hello\n");
-    inside.egress.set_rules(rules("--allow-host api.test"));
+    inside.egress.set_rules(rules("--allow-host api.test")).unwrap();
     assert_ne!(curl(&inside, "api.test", port), "hello\n");
-    assert_ne!(curl(&inside, "localhost", port), "hello\n");
-    assert!(inside.denials().last().unwrap().ends_with(&format!("--allow-port {port}")));
+    assert!(curl(&inside, "localhost", port).starts_with("curl: (7)"));
     assert_eq!(server.log().matches("GET").count(), 2);
 }
 

@@ -4,12 +4,8 @@ use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use super::address::embedded;
-use super::pattern::WEB_PORTS;
 use super::{AddressClass, Endpoint, Host, HostRule, Network, Preset};
 use crate::decision::{Decision, Denial, Evidence, Operation, Source};
-
-/// Ends the rule of a denial whose port is not known.
-pub const LOOK_UP_NOTE: &str = "refused at look-up, so the port is a guess";
 
 impl Endpoint {
     /// The denial to report, if `decision` refuses this.
@@ -43,11 +39,12 @@ impl Network {
         let public = class == AddressClass::Public;
         match self.covering(target).find(|rule| public || rule.pattern.host().is_some()) {
             Some(rule) => allow(rule),
-            None if public => {
-                let preset = target.host.name().and_then(Preset::listing);
-                let part = preset.map(|preset| format!(", part of {preset}")).unwrap_or_default();
-                refuse(format!("host not allowed{part}"), "--allow-host", target)
-            }
+            None if public => match Preset::covering(target) {
+                Some(preset) => {
+                    refuse(format!("host not allowed, part of {preset}"), "--allow-host", preset)
+                }
+                None => refuse("host not allowed".into(), "--allow-host", target),
+            },
             None => refuse(format!("{class} address"), "--allow-host", target),
         }
     }
@@ -86,19 +83,6 @@ impl Network {
         let naming = self.grants().iter().filter(|rule| rule.pattern.names(host));
         let ports = naming.flat_map(|rule| rule.pattern.ports()).copied();
         ports.filter(|&port| self.connect(&Endpoint { host: host.clone(), port }).allowed).collect()
-    }
-
-    /// The denial for looking up a name with no open port. A look-up doesn't say which port is
-    /// wanted, so the target has 443 and the grant covers both web ports.
-    pub fn look_up(&self, host: &Host) -> Option<Denial> {
-        if !self.open_ports(host).is_empty() {
-            return None;
-        }
-        let target = Endpoint { host: host.clone(), port: WEB_PORTS[1] };
-        let Decision { rule, source, grant, .. } = self.connect(&target);
-        let grant = grant.map(|_| vec!["--allow-host".to_owned(), host.to_string()]);
-        let rule = format!("{rule}; {LOOK_UP_NOTE}");
-        target.denial(Decision { allowed: false, rule, source, grant })
     }
 
     /// The addresses and ports that a client may connect to with no look-up first, and

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use toml::Value;
 
 use super::{Endpoint, Preset};
+use crate::host::{Host, within};
 
 /// A server named in the user's settings, which joins a preset.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mirror {
-    preset: &'static str,
+    pub(super) preset: &'static str,
     pub(super) endpoint: Endpoint,
     /// The file or variable that names it.
     pub(super) source: String,
@@ -66,7 +67,47 @@ const VARIABLES: &[(&str, &[&str])] = &[
 
 const INDEX_KEYS: [&str; 3] = ["index-url", "extra-index-url", "find-links"];
 
+/// Where to look for the user's mirrors.
+#[derive(Clone, Debug)]
+pub struct MirrorSearch {
+    pub(crate) home: PathBuf,
+    /// What a command can write. A file that is there, or is linked from there, names no mirror.
+    pub(crate) writable: Vec<PathBuf>,
+}
+
+impl MirrorSearch {
+    /// Those of every preset.
+    pub fn all(&self, host: &dyn Host) -> Vec<Mirror> {
+        let is_writable = |path: &Path| self.writable.iter().any(|it| within(path, it));
+        let of = |preset| Mirror::find(host, preset, &self.home, is_writable);
+        Preset::ALL.iter().flat_map(of).collect()
+    }
+}
+
 impl Mirror {
+    /// The mirrors of `preset` in the user's variables, and in files that are not the command's.
+    pub(crate) fn find(
+        host: &dyn Host,
+        preset: &Preset,
+        home: &Path,
+        is_the_commands: impl Fn(&Path) -> bool,
+    ) -> Vec<Self> {
+        let variable = |name: &str| match name {
+            "HOME" => Some(home.to_owned()),
+            _ => host.path_variable(name).map(Path::to_owned),
+        };
+        let read = |file: SettingsFile| {
+            let found = host.locate(&file.path);
+            let mut way = found.links.iter().map(|link| &link.0).chain([&found.real]);
+            found.kind.filter(|_| !way.any(|path| is_the_commands(path)))?;
+            Some(file.mirrors(&String::from_utf8_lossy(&host.read(&found.real)?)))
+        };
+        let text = host.variables().iter().filter_map(|it| it.0.to_str().zip(it.1.to_str()));
+        let named = text.flat_map(|(name, value)| Self::in_variable(name, value));
+        let in_files = SettingsFile::of(preset, variable).into_iter().filter_map(read).flatten();
+        named.chain(in_files).filter(|mirror| mirror.joins(preset)).collect()
+    }
+
     pub(crate) fn joins(&self, preset: &Preset) -> bool {
         self.preset == preset.name()
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::HostPattern;
+use super::{Endpoint, HostPattern};
 
 /// A named list of hosts, such as `@pypi`.
 #[derive(Debug, PartialEq, Eq)]
@@ -67,9 +67,9 @@ impl Preset {
         Self::ALL.iter().find(|preset| preset.names.iter().any(|n| n.eq_ignore_ascii_case(name)))
     }
 
-    /// The preset that lists `host` by name.
-    pub(super) fn listing(host: &str) -> Option<&'static Self> {
-        Self::ALL.iter().find(|preset| preset.hosts.contains(&host))
+    /// The preset that would allow `target`.
+    pub(super) fn covering(target: &Endpoint) -> Option<&'static Self> {
+        Self::ALL.iter().find(|preset| preset.patterns().any(|pattern| pattern.covers(target)))
     }
 
     pub(crate) fn name(&self) -> &'static str {

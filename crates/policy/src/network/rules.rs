@@ -1,10 +1,10 @@
 //! The network rules of one sandbox, gathered from its settings.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use super::{AddedHost, Host, HostPattern, HostSet, Mirror, SecretTarget};
+use super::{AddedHost, Host, HostPattern, HostSet, Mirror, Publish, SecretTarget};
 use crate::decision::Source;
 
 /// What a sandbox may reach. The default is nothing.
@@ -15,7 +15,19 @@ pub struct Network {
     pub(crate) added: Vec<AddedHost>,
     secrets: Vec<SecretTarget>,
     ports: BTreeSet<u16>,
-    published: BTreeSet<u16>,
+    published: BTreeMap<u16, Publication>,
+    publishes_all: bool,
+}
+
+/// A port of the sandbox's that appears on the host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Publication {
+    /// Where the command listens.
+    pub port: u16,
+    /// Whether it was asked for this very run. Stored settings apply to many runs at once, of which
+    /// only one can have the host's port.
+    pub is_required: bool,
 }
 
 /// One pattern that allows or denies, with where it came from.
@@ -59,21 +71,29 @@ impl Network {
         self.ports.insert(port);
     }
 
-    /// Makes the sandbox's `localhost:port` appear on the host's loopback.
-    pub fn publish(&mut self, port: u16) {
-        self.published.insert(port);
+    /// Makes ports of the sandbox's `localhost` appear on the host's loopback. Of two that want
+    /// one port there, the later gets it.
+    pub fn publish(&mut self, publish: Publish, source: &Source) {
+        let Publish::Port { host_port, port } = publish else { return self.publishes_all = true };
+        let is_required = matches!(source, Source::Flag | Source::Approval)
+            || self.published.get(&host_port).is_some_and(|it| it.is_required && it.port == port);
+        self.published.insert(host_port, Publication { port, is_required });
     }
 
     /// Whether no traffic can cross, so that nothing needs setting up.
     pub fn is_closed(&self) -> bool {
-        self.grants.is_empty() && self.ports.is_empty() && self.published.is_empty()
+        self.grants.is_empty() && !self.shares_ports()
     }
 
     /// Whether it reaches nothing but package registries, with no login.
     pub fn reaches_only_packages(&self) -> bool {
         let is_registry =
             |rule: &HostRule| rule.reason.starts_with('@') && !rule.reason.starts_with("@github");
-        self.grants.iter().all(is_registry) && self.ports.is_empty() && self.published.is_empty()
+        self.grants.iter().all(is_registry) && !self.shares_ports()
+    }
+
+    fn shares_ports(&self) -> bool {
+        !self.ports.is_empty() || !self.published.is_empty() || self.publishes_all
     }
 
     /// The grants, with presets spelled out.
@@ -97,8 +117,18 @@ impl Network {
     }
 
     /// The sandbox's ports that appear on the host.
-    pub fn published(&self) -> &BTreeSet<u16> {
+    pub fn published(&self) -> BTreeSet<u16> {
+        self.published.values().map(|publication| publication.port).collect()
+    }
+
+    /// The same, by their ports on the host.
+    pub fn publications(&self) -> &BTreeMap<u16, Publication> {
         &self.published
+    }
+
+    /// Whether each port that a command listens on is published too.
+    pub fn publishes_all(&self) -> bool {
+        self.publishes_all
     }
 
     /// The addresses that the user gave `host`.

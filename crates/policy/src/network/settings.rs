@@ -1,5 +1,7 @@
 //! The network options, as they were typed.
 
+use super::Publish;
+
 /// The network options of one source.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NetworkSettings {
@@ -14,7 +16,7 @@ pub struct NetworkSettings {
     /// The host's loopback ports that appear inside.
     pub ports: Vec<u16>,
     /// The sandbox's that appear on the host.
-    pub publish: Vec<u16>,
+    pub publish: Vec<Publish>,
     /// Whether the user's ssh agent can be used.
     pub ssh_agent: Option<bool>,
     /// Whether the user's gpg agent can be used.

@@ -120,8 +120,54 @@ fn a_deny_wins_on_every_port_and_under_every_name() {
     check(&denied, "b.test:443", "a.test a.test:22 b.test:80 [64:ff9b::808:808] 127.0.0.1:81");
     assert_eq!(at(&denied, "c.test", "8.8.8.8").grant, None);
     assert!(!at(&denied, "c.test", "8.8.8.8").allowed);
-    assert_eq!(denied.look_up(&"a.test".parse().unwrap()).unwrap().grant, None);
     assert!(denied.forwarded().is_empty());
+}
+
+#[test]
+fn only_a_name_that_could_be_granted_gets_a_substitute_address() {
+    let rules = network("--deny-host no.test --deny-host web.test:443 --add-host db=10.0.0.1");
+    for (name, gets_address, grant) in [
+        ("a.test", true, Some("a.test")),
+        ("registry.npmjs.org", true, Some("@npm")),
+        ("db", true, Some("db")),
+        ("web.test", true, None),
+        ("no.test", false, None),
+        ("printer", false, Some("printer")),
+        ("a.invalid", false, None),
+    ] {
+        let refused = rules.look_up(&name.parse().unwrap()).unwrap();
+        let advised = refused.denial.and_then(|it| it.grant).map(|mut words| words.remove(1));
+        assert_eq!((refused.gets_address, advised.as_deref()), (gets_address, grant), "{name}");
+    }
+}
+
+#[test]
+fn a_refusal_advises_the_preset_that_allows_it_and_never_a_metadata_service() {
+    let mirrors = Mirror::in_variable("npm_config_registry", "https://npm.test:8443");
+    for (target, advice) in [
+        ("pypi.org:443", Some("@pypi")),
+        ("github.com:22", Some("@github")),
+        ("pypi.org:22", Some("pypi.org:22")),
+        ("npm.test:8443", Some("@npm")),
+        ("localhost:5432", Some("5432")),
+        ("169.254.169.254:80", None),
+    ] {
+        let (mut rules, target) = (Network::default(), target.parse().unwrap());
+        let grant = rules.refusal(&target, || &mirrors).unwrap().grant.unwrap_or_default();
+        assert_eq!(grant.get(1).map(String::as_str), advice);
+        rules.approve(&grant, &mirrors);
+        assert_eq!(rules.connect(&target).allowed, advice.is_some(), "{target}");
+    }
+}
+
+#[test]
+fn a_published_port_reads_back_the_same_and_a_malformed_one_is_refused() {
+    for text in ["3000", "8080:3000", "auto"] {
+        assert_eq!(text.parse::<Publish>().unwrap().to_string(), text);
+    }
+    for text in ["", "0", "0:1", "1:", "65536", "1:2:3", "0.0.0.0:80", "all"] {
+        assert!(text.parse::<Publish>().is_err(), "{text:?}");
+    }
 }
 
 #[test]

@@ -1,7 +1,6 @@
 //! From the network options, as they were typed, to rules.
 
 use std::fmt::Display;
-use std::path::Path;
 use std::str::FromStr;
 
 use super::{Policy, key_agents};
@@ -10,7 +9,7 @@ use crate::decision::Source;
 use crate::error::{Invalid, refuse};
 use crate::files::Effect;
 use crate::host::{Host, within};
-use crate::network::{HostSet, Mirror, Preset, SettingsFile};
+use crate::network::{HostSet, Mirror, MirrorSearch, Publish};
 use crate::settings::{Mode, Settings, latest};
 
 impl Policy {
@@ -33,11 +32,14 @@ impl Policy {
             for text in &asked.secrets {
                 self.network.add_secret(parse("--secret", text, source)?, source);
             }
-            if asked.ports.contains(&0) || asked.publish.contains(&0) {
+            let has_zero = |it: &Publish| {
+                matches!(it, Publish::Port { host_port: 0, .. } | Publish::Port { port: 0, .. })
+            };
+            if asked.ports.contains(&0) || asked.publish.iter().any(has_zero) {
                 refuse!("a port is a number from 1 to 65535, not 0 ({source})");
             }
             asked.ports.iter().for_each(|&port| self.network.allow_port(port));
-            asked.publish.iter().for_each(|&port| self.network.publish(port));
+            asked.publish.iter().for_each(|&publish| self.network.publish(publish, source));
         }
         if self.direct_network {
             self.drop_network_rules()?;
@@ -68,30 +70,22 @@ impl Policy {
         Ok(())
     }
 
+    /// A file that a command could have written, or linked to, names no mirror.
     fn mirrors(&self, host: &dyn Host, hosts: &HostSet) -> Vec<Mirror> {
         let HostSet::Preset(preset) = hosts else { return Vec::new() };
-        let named = variables(host).flat_map(|(name, value)| Mirror::in_variable(name, value));
-        named.chain(self.mirrors_in_files(host, preset)).collect()
-    }
-
-    /// A file that a command could have written, or linked to, names no mirror.
-    fn mirrors_in_files(&self, host: &dyn Host, preset: &Preset) -> Vec<Mirror> {
-        let is_the_commands = |path: &Path| {
+        Mirror::find(host, preset, &self.places.user.home, |path| {
             within(path, &self.places.workspace)
                 || self.mode != Mode::FullAccess
                     && self.files.effect_at(path) == Some(&Effect::Write)
-        };
-        let variable = |name: &str| match name {
-            "HOME" => Some(self.places.user.home.clone()),
-            _ => host.path_variable(name).map(Path::to_owned),
-        };
-        let read = |file: SettingsFile| {
-            let found = host.locate(&file.path);
-            let mut way = found.links.iter().map(|link| &link.0).chain([&found.real]);
-            found.kind.filter(|_| !way.any(|path| is_the_commands(path)))?;
-            Some(file.mirrors(&String::from_utf8_lossy(&host.read(&found.real)?)))
-        };
-        SettingsFile::of(preset, variable).into_iter().filter_map(read).flatten().collect()
+        })
+    }
+
+    /// What is needed to find the mirrors later, without this policy.
+    pub fn mirror_search(&self) -> MirrorSearch {
+        let rules = self.files.rules().filter(|_| self.mode != Mode::FullAccess);
+        let granted = rules.filter(|(_, rule)| rule.effect == Effect::Write).map(|it| it.0.into());
+        let writable = granted.chain([self.places.workspace.clone()]).collect();
+        MirrorSearch { home: self.places.user.home.clone(), writable }
     }
 
     /// With the host's own network, grants are needless, and the rest can't be held.

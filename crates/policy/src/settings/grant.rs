@@ -2,6 +2,7 @@
 
 use super::Settings;
 use crate::error::Invalid;
+use crate::network::Publish;
 
 /// One flag that allows something.
 #[derive(Debug)]
@@ -50,7 +51,7 @@ impl GrantKind {
         "host", "--allow-host", Text, |it, host| it.network.hosts.push(host.into());
         "address", "--add-host", Text, |it, pair| it.network.addresses.push(pair.into());
         "port", "--allow-port", Text, |it, text| it.network.ports.push(port(text)?);
-        "publish", "--publish", Text, |it, text| it.network.publish.push(port(text)?);
+        "publish", "--publish", Text, |it, text| it.network.publish.push(publish(text)?);
         "env", "--env", Text, |it, name| it.env.push((variable(name)?.into(), None));
         "ssh-agent", "--ssh-agent", Nothing, |it, _| it.network.ssh_agent = Some(true);
         "gpg-agent", "--gpg-agent", Nothing, |it, _| it.network.gpg_agent = Some(true);
@@ -74,6 +75,10 @@ impl GrantKind {
 
 fn port(text: &str) -> Result<u16, Invalid> {
     text.parse().map_err(|_| Invalid(format!("{text:?} is not a port")))
+}
+
+fn publish(text: &str) -> Result<Publish, Invalid> {
+    text.parse::<Publish>().map_err(|error| Invalid(error.to_string()))
 }
 
 /// A value would be stored, and shown to whoever lists the grants.

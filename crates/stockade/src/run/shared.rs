@@ -7,7 +7,7 @@ use stockade_policy::Policy;
 
 use crate::Error;
 use crate::config::Config;
-use crate::gateway::{Gateway, Proxy};
+use crate::gateway::{Gateway, LocalGateway, Proxy};
 
 /// Nothing, a session's resources, or those of a named session in another process.
 pub trait Shared {
@@ -28,7 +28,7 @@ pub trait Shared {
 pub struct Opened {
     pub policy: Policy,
     pub jail: Box<dyn PendingSandbox>,
-    /// `None` if no traffic can cross.
+    /// `None` if no traffic could ever cross.
     pub gateway: Option<Box<dyn Gateway>>,
 }
 
@@ -42,7 +42,8 @@ impl Shared for Unshared {
         let jail = config.backend().and_then(|backend| backend.open(direct_network));
         let policy = config.resolve()?;
         let jail = jail.map_err(Error::confining)?;
-        let gateway = Proxy::plan(config, &policy, false)?.map(|proxy| Box::new(proxy) as _);
+        let gateway = Proxy::plan(config, &policy, false)?
+            .map(|proxy| Box::new(LocalGateway { proxy, is_shared: false }) as _);
         Ok(Opened { policy, jail, gateway })
     }
 }

@@ -1,6 +1,19 @@
 //! The network options of a [`Sandbox`].
 
-use crate::Sandbox;
+use std::fmt;
+use std::sync::Arc;
+
+use crate::{Publish, Sandbox};
+
+/// Who is told of a warning while its command runs.
+#[derive(Clone)]
+pub struct WarningObserver(pub Arc<dyn Fn(&str) + Send + Sync>);
+
+impl fmt::Debug for WarningObserver {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("WarningObserver")
+    }
+}
 
 impl Sandbox {
     /// Lets commands reach `HOST[:PORT]`, `*.suffix`, `*` (any public host) or a preset such as
@@ -25,9 +38,17 @@ impl Sandbox {
         self.with(|settings| settings.network.ports.push(port))
     }
 
-    /// Makes the sandbox's `localhost:port` appear on the host's loopback.
-    pub fn publish(self, port: u16) -> Self {
-        self.with(|settings| settings.network.publish.push(port))
+    /// Makes a port of the sandbox's `localhost` appear on the host's loopback. It takes the port,
+    /// or a [`Publish`] for another port on the host or for every port that a command listens on.
+    pub fn publish(self, port: impl Into<Publish>) -> Self {
+        self.with(|settings| settings.network.publish.push(port.into()))
+    }
+
+    /// Has `tell` called, on any thread, with each warning about the network as it arises, such as
+    /// for a server whose port is not published. The report lists them too. It is not called around
+    /// an [`agent`](Self::agent), which has the screen to itself.
+    pub fn on_warning(self, tell: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { warning_observer: Some(WarningObserver(Arc::new(tell))), ..self }
     }
 
     /// Takes `NAME=HOST[:PORT]`, and grants the host. Commands see a placeholder for the variable,

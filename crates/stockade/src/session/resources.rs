@@ -11,7 +11,7 @@ use stockade_policy::{IsolationLevel, Policy, within};
 
 use crate::Error;
 use crate::config::Config;
-use crate::gateway::Proxy;
+use crate::gateway::{LocalGateway, Proxy};
 use crate::run::{Opened, Shared};
 
 pub struct SessionResources {
@@ -35,15 +35,15 @@ impl SessionResources {
         let mut proxy = None;
         if let Some(network) = shared.network() {
             proxy = Proxy::plan(config, policy, true)?;
-            if let Some(proxy) = &mut proxy {
-                proxy.start(network)?;
+            if let Some(proxy) = &proxy {
+                proxy.start(network, config.features().has_broker)?;
             }
         }
         Ok(Self {
             shared,
             level: config.level(),
             direct_network: policy.direct_network,
-            proxy: proxy.map(Arc::new),
+            proxy,
             watcher: ChangeDetector::default(),
             granted: policy.files.grants.iter().map(|grant| grant.path.clone()).collect(),
             own_secrets: OwnSecrets::default(),
@@ -71,10 +71,7 @@ impl SessionResources {
             let why = "now leads elsewhere, through a symlink that a command could have planted";
             return Err(Error::invalid(format!("{} {why}; remove the symlink", rule.reason)));
         }
-        if let Some(proxy) = &self.proxy {
-            proxy.follow(policy);
-        }
-        Ok(())
+        self.proxy.as_ref().map_or(Ok(()), |proxy| proxy.follow(policy))
     }
 }
 
@@ -85,7 +82,8 @@ impl Shared for SessionResources {
         let policy = config.resolve()?;
         let jail = jail.map_err(Error::confining)?;
         self.follow(&policy)?;
-        Ok(Opened { policy, jail, gateway: self.proxy.clone().map(|proxy| Box::new(proxy) as _) })
+        let gateway = |proxy| Box::new(LocalGateway { proxy, is_shared: true }) as _;
+        Ok(Opened { policy, jail, gateway: self.proxy.clone().map(gateway) })
     }
 
     fn own_secrets(&self) -> OwnSecrets {

@@ -88,11 +88,8 @@ fn pip_installs_from_the_users_mirror_and_never_from_the_workspaces() {
         site.fill("--allow-host api.test:$TLS")
     );
     assert_eq!(site.requests(), "");
-    assert_eq!(
-        grant(&site.report("", &install.replace("retries 0", "retries 1"))),
-        "--allow-host @pypi"
-    );
     site.project.write("../.config/pip/pip.conf", &settings);
+    assert_eq!(grant(&site.report("", install)), "--allow-host @pypi");
     assert_eq!(site.run(PYPI_MIRROR, install).ok(), "from pip\n");
 }
 

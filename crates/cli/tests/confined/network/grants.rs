@@ -27,7 +27,8 @@ fn refusal_names_the_host_and_the_grant_to_the_client_and_to_the_user() {
     let done = site.run("--allow-host other.test", "curl -si http://api.test:$HTTP/");
     let grant = site.fill("allow it with --allow-host api.test:$HTTP");
     assert!(done.out.starts_with("HTTP/1.1 403") && done.out.contains(&grant), "{done:#?}");
-    assert!(done.err.contains(&grant), "{done:#?}");
+    assert!(done.out.contains(&site.fill("stockade allow host api.test:$HTTP")), "{done:#?}");
+    assert!(done.err.contains(&site.fill("api.test:$HTTP")), "{done:#?}");
 }
 
 #[test]
@@ -35,7 +36,7 @@ fn with_no_grant_there_is_no_proxy_and_the_failure_still_names_its_grant() {
     let site = Site::new();
     assert!(!site.run("", "env").ok().to_lowercase().contains("proxy"));
     let report = site.report("", GET);
-    assert_eq!((&report["denials"][0]["evidence"], &*site.requests()), (&json!("output"), ""));
+    assert_eq!((&report["denials"][0]["evidence"], &*site.requests()), (&json!("observed"), ""));
     assert_eq!(site.run(&grant(&report), GET).ok(), "hello\n");
 }
 

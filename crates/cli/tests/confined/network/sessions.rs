@@ -23,17 +23,17 @@ fn refused_host_can_be_approved_and_stays_reachable_under_every_policy() {
     rpc.try_sh(&get.replace("api.", "other.")).fails("403");
 }
 
-/// Only a name that may be reached is resolved.
+/// A short name is resolved only while it may be reached. Behind a proxy, nothing is looked up.
 #[test]
 fn network_policy_opens_every_host_until_another_terminal_closes_it() {
-    let site = Site::new();
+    let site = Site::new().env("all_proxy", "http://127.0.0.1:$HTTP").env("no_proxy", "");
     let mut rpc = site.with_flags("", |flags| RpcClient::open(&site.project, "allow", flags));
-    let refused = rpc.ok("exec", json!({ "script": "getent hosts api.test" }));
+    let refused = rpc.ok("exec", json!({ "script": "getent hosts wiki" }));
     // That is getent's status for a name that is not found.
     assert_eq!(refused["exit_code"], 2, "{refused:#}");
 
     site.project.cli(&["permissions", "network"]).ok();
-    let script = "while getent hosts api.test; do touch open; sleep 0.02; done; touch closed";
+    let script = "while getent hosts wiki; do touch open; sleep 0.02; done; touch closed";
     rpc.ok("exec", json!({ "script": script, "background": true }));
     eventually("the name resolves", || site.project.has("open"));
     assert!(!site.project.has("closed"));

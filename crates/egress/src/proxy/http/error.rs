@@ -3,6 +3,7 @@
 use std::io;
 use std::time::Duration;
 
+use stockade_policy::describe_grant;
 use tokio::time::timeout;
 
 use crate::state::ConnectError;
@@ -52,8 +53,9 @@ impl From<ConnectError> for HttpError {
         match failure {
             ConnectError::Unreachable(text) => Self::new(502, text),
             ConnectError::Refused(denial) => {
+                let flags = describe_grant(denial.grant.as_deref());
                 let grant =
-                    denial.grant.map(|grant| format!("; allow it with {}", grant.join(" ")));
+                    denial.allow_line().map(|line| format!("; {flags}, or now with: {line}"));
                 let (target, rule, grant) = (denial.target, denial.rule, grant.unwrap_or_default());
                 Self::new(403, format_args!("{target} is refused ({rule}){grant}"))
             }

@@ -15,6 +15,7 @@ use tokio::time::timeout;
 
 use super::outbound::{self, Destination};
 use super::tunnel::{self, Tunnel};
+use super::watching;
 use crate::codec::http::Request;
 use crate::limits;
 use crate::secret::Redactor;
@@ -53,7 +54,8 @@ pub async fn serve(
             Err(error) => break HttpError::bad_request(error),
         };
         if request.method == "CONNECT" {
-            match open_tunnel(conn, &request, fixed.is_none()).await {
+            let opening = open_tunnel(conn, &request, fixed.is_none());
+            match watching(conn, &mut client.reader, opening).await {
                 Ok(tunnel) => {
                     client.writer.send(b"HTTP/1.1 200 Connection established\r\n\r\n").await?;
                     return Ok(Some((tunnel, client)));
@@ -61,7 +63,8 @@ pub async fn serve(
                 Err(error) => break error,
             }
         }
-        let prepared = Box::pin(prepare(conn, request, fixed.as_ref(), kept.take())).await;
+        let preparing = Box::pin(prepare(conn, request, fixed.as_ref(), kept.take()));
+        let prepared = watching(conn, &mut client.reader, preparing).await;
         let (mut exchange, to, mut server, reused) = match prepared {
             Ok(prepared) => prepared,
             Err(error) => break error,

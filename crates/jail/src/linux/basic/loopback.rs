@@ -3,10 +3,11 @@
 //! Their servers are bound to it, and their connections lead to it. The proxy listens there too.
 //! IPv6 has only one loopback address, so a second IPv4 address, the alias, stands for `::1`.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::os::fd::OwnedFd;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, Result, retry_on_intr};
@@ -20,6 +21,8 @@ use crate::backend::{Network, Relay};
 const PASSWORD: &[u8] = b"password";
 const PROXY: &[u8] = b"proxy";
 const ADDRESS: &[u8] = b"address";
+/// With an address after it, it says that connections to that address go to the proxy.
+const FORWARDED: &str = "forwarded ";
 
 /// The kernel completes a connection to a listener with room at once.
 const PATIENCE: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
@@ -27,12 +30,14 @@ const PATIENCE: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 pub struct Loopback {
     address: Ipv4Addr,
     claims: Arc<ClaimLog>,
+    /// What this process has put into the claim log.
+    forwarded: Mutex<BTreeSet<SocketAddr>>,
 }
 
 /// The proxy's listener.
 pub struct ProxyListener {
     port: u16,
-    /// The ports of `localhost` that are the proxy's. With none, no host is granted.
+    /// The ports of `localhost` that are the proxy's.
     pub serves: Vec<u16>,
 }
 
@@ -68,13 +73,14 @@ fn complete(socket: &OwnedFd, started: Result<()>) -> Result<()> {
 
 impl Loopback {
     pub fn of(claims: Arc<ClaimLog>) -> io::Result<Self> {
+        let forwarded = Mutex::default();
         if let Some(&[a, b, c, d]) = claims.get(ADDRESS).as_deref() {
-            return Ok(Self { address: Ipv4Addr::new(a, b, c, d), claims });
+            return Ok(Self { address: Ipv4Addr::new(a, b, c, d), claims, forwarded });
         }
         let [b, c, d] = random()?;
         let address = Ipv4Addr::new(127, 128 + b % 127, c, d & !1);
         claims.set(ADDRESS, &address.octets())?;
-        Ok(Self { address, claims })
+        Ok(Self { address, claims, forwarded })
     }
 
     fn ipv6_alias(&self) -> Ipv4Addr {
@@ -120,6 +126,11 @@ impl Loopback {
         Some(ProxyListener { port: ports.next()?, serves: ports.collect() })
     }
 
+    /// Whether this address stands for the same one of the host's.
+    pub fn is_forwarded(&self, address: SocketAddrV4) -> bool {
+        self.claims.get(format!("{FORWARDED}{address}").as_bytes()).is_some()
+    }
+
     /// Connects to the proxy, and tells it where the command wanted to go.
     pub fn announce(
         &self,
@@ -149,6 +160,20 @@ impl Relay for Loopback {
         let proxy: Vec<_> = [own].iter().chain(ports).flat_map(|port| port.to_be_bytes()).collect();
         self.claims.set(PASSWORD, &password)?;
         self.claims.set(PROXY, &proxy).map(|()| (listener, password))
+    }
+
+    fn addresses(&self) -> [Ipv4Addr; 2] {
+        [self.address, self.ipv6_alias()]
+    }
+
+    fn forward(&self, addresses: &BTreeSet<SocketAddr>) -> io::Result<()> {
+        let mut before = stockade_fs::lock(&self.forwarded);
+        for address in before.symmetric_difference(addresses) {
+            let value: &[u8] = if addresses.contains(address) { &[1] } else { &[] };
+            self.claims.set(format!("{FORWARDED}{address}").as_bytes(), value)?;
+        }
+        before.clone_from(addresses);
+        Ok(())
     }
 
     fn connect_inside(&self, port: u16) -> io::Result<OwnedFd> {

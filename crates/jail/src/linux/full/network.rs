@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicI32;
 
 use crate::error::Doing;
@@ -26,6 +27,25 @@ impl PrivateNetwork {
         let network = sys::network_of(socket.as_raw_fd()).map(own).doing("hold the network")?;
         let user = sys::owner_of(network.as_raw_fd()).map(own).doing("hold the network")?;
         Ok(Self { user, network })
+    }
+}
+
+/// A command's own network namespace, which is held by one of its sockets until it is needed.
+#[derive(Default)]
+pub struct PendingNetwork {
+    /// It is set before the command runs.
+    pub(super) socket: OnceLock<OwnedFd>,
+}
+
+impl Network for PendingNetwork {
+    fn sockets(&self, shapes: &[[i32; 3]]) -> Vec<io::Result<OwnedFd>> {
+        match self.socket.get().map(PrivateNetwork::of) {
+            Some(Ok(network)) => network.sockets(shapes),
+            Some(Err(failure)) => {
+                shapes.iter().map(|_| Err(io::Error::other(failure.to_string()))).collect()
+            }
+            None => shapes.iter().map(|_| Err(io::ErrorKind::NotFound.into())).collect(),
+        }
     }
 }
 

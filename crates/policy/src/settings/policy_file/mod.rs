@@ -16,7 +16,7 @@ use super::{
 };
 use crate::decision::Source;
 use crate::error::Invalid;
-use crate::network::NetworkSettings;
+use crate::network::{NetworkSettings, Publish};
 use crate::text::decode;
 
 /// What the commands that Stockade runs may do. Relative paths start at this file's folder.
@@ -73,8 +73,9 @@ struct NetworkTable {
     addresses: BTreeMap<String, String>,
     /// Ports of the host's `localhost` that appear inside.
     ports: Vec<u16>,
-    /// Ports of the sandbox's `localhost` that appear on the host's.
-    publish: Vec<u16>,
+    /// Ports of the sandbox's `localhost` that appear on the host's: a port, `"HOST_PORT:PORT"` or
+    /// `"auto"`.
+    publish: Vec<Publish>,
     /// Your ssh agent, without the keys.
     ssh_agent: Option<bool>,
     /// Your gpg agent, without the keys.

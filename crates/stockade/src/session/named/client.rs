@@ -9,13 +9,13 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use stockade_policy::{Denial, IsolationLevel};
+use stockade_policy::IsolationLevel;
 
+use super::connection::HolderConnection;
 use super::holder::SOCKET_VARIABLE;
-use super::messages::{self, JoinReply, Query};
+use super::messages::{self, JoinReply};
 use super::network_options::NetworkOptions;
 use crate::config::Config;
-use crate::gateway::{Gateway, NetworkLog, ProxySettings};
 use crate::run::{Opened, Shared};
 use crate::state::{mount_point, short_hash};
 use crate::{Error, NamedSession};
@@ -24,36 +24,6 @@ use crate::{Error, NamedSession};
 const ATTEMPTS: usize = 4;
 /// A holder that has been stopped must not hang its clients.
 const TIMEOUT: Duration = Duration::from_secs(20);
-
-/// A client's connection, through which it uses the holder's proxy. The session isn't idle while
-/// there is one.
-struct HolderConnection {
-    stream: UnixStream,
-    settings: ProxySettings,
-}
-
-impl HolderConnection {
-    /// With the holder gone the network is closed, and there is nothing to tell.
-    fn ask(&self, query: Query) -> NetworkLog {
-        let sent = messages::send(&self.stream, &query, &[]);
-        let reply = sent.and_then(|()| messages::receive(&self.stream));
-        reply.map(|(log, _)| log).unwrap_or_default()
-    }
-}
-
-impl Gateway for HolderConnection {
-    fn settings(&self) -> &ProxySettings {
-        &self.settings
-    }
-
-    fn denials(&self) -> Vec<Denial> {
-        self.ask(Query::Peek).denials
-    }
-
-    fn finish(self: Box<Self>) -> NetworkLog {
-        self.ask(Query::Leave)
-    }
-}
 
 impl Shared for NamedSession {
     fn open(&self, config: &Config) -> Result<Opened, Error> {
@@ -87,7 +57,8 @@ impl Shared for NamedSession {
             .backend()
             .and_then(|backend| backend.adopt(fds, policy.direct_network, &folder)?.open())
             .map_err(Error::confining)?;
-        Ok(Opened { policy, jail, gateway: Some(Box::new(HolderConnection { stream, settings })) })
+        let gateway = HolderConnection::new(stream, settings, config, self.idle);
+        Ok(Opened { policy, jail, gateway: Some(Box::new(gateway)) })
     }
 }
 

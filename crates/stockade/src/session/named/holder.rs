@@ -1,6 +1,9 @@
 //! The process that holds a named session until it is idle.
 
-use std::os::fd::AsFd;
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
@@ -11,12 +14,13 @@ use std::{env, fs, io};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use stockade_fs::lock;
+use stockade_jail::NetworkObserver;
 use stockade_jail::socket::is_outside_any_sandbox;
 
 use super::messages::{self, JoinReply, Query};
 use super::network_options::NetworkOptions;
 use crate::Error;
-use crate::gateway::{Gateway, NetworkLog};
+use crate::gateway::Proxy;
 use crate::session::resources::SessionResources;
 
 /// Names the socket that is the holder's stdin.
@@ -37,7 +41,8 @@ struct OpenSession {
     opening: NetworkOptions,
     /// The network as it is now.
     current: NetworkOptions,
-    clients: usize,
+    /// The options of each running command, by its connection.
+    clients: BTreeMap<RawFd, NetworkOptions>,
 }
 
 /// The whole life of the program that a [`NamedSession`](crate::NamedSession) names as its holder.
@@ -102,32 +107,82 @@ fn spawn_server(holder: &Arc<Mutex<Holder>>, stream: UnixStream) {
 }
 
 fn serve(holder: &Mutex<Holder>, stream: &UnixStream) -> io::Result<()> {
-    let (options, _) = messages::receive(stream)?;
-    {
+    let (options, _): (NetworkOptions, _) = messages::receive(stream)?;
+    let client = stream.as_raw_fd();
+    let proxy = {
         let session = &mut lock(holder).session;
-        let answer =
-            accept(session, options).unwrap_or_else(|error| JoinReply::Failed(error.message));
+        let answer = accept(session, options.clone())
+            .unwrap_or_else(|error| JoinReply::Failed(error.message));
         let (JoinReply::Accepted { .. }, Some(held)) = (&answer, session) else {
             return messages::send(stream, &answer, &[]);
         };
         messages::send(stream, &answer, &held.resources.shared.descriptors())?;
-        held.clients += 1;
-    }
-    let log = |is_leaving: bool| {
-        let session = &mut lock(holder).session;
-        let proxy = session.as_mut().and_then(|held| {
-            held.clients -= usize::from(is_leaving);
-            held.resources.proxy.as_ref()
-        });
-        proxy.map_or_else(NetworkLog::default, |proxy| match is_leaving {
-            true => proxy.take(),
-            false => NetworkLog { denials: proxy.denials(), hosts: Vec::new() },
-        })
+        held.clients.insert(client, options);
+        held.resources.proxy.clone()
     };
-    while let Ok((Query::Peek, _)) = messages::receive(stream) {
-        let _ = messages::send(stream, &log(false), &[]);
+    let observer = proxy.as_deref();
+    while let Ok((query, mut fds)) = messages::receive(stream) {
+        // A client that has gone is found out by the next `receive`.
+        let _ = match query {
+            Query::Leave => break,
+            Query::Peek => {
+                messages::send(stream, &observer.map(Proxy::peek).unwrap_or_default(), &[])
+            }
+            Query::Follow(options) => {
+                let session = &mut lock(holder).session;
+                let failure = session.as_mut().and_then(|held| held.follow(client, *options).err());
+                messages::send(stream, &failure.map(|error| error.message), &[])
+            }
+            Query::LetsPass(to) => {
+                messages::send(stream, &observer.is_none_or(|it| it.lets_pass(to)), &[])
+            }
+            Query::Decide(to) => {
+                if let Some((proxy, socket)) = proxy.clone().zip(fds.pop()) {
+                    let decide = move || decide(&proxy, to, &socket.into());
+                    let _ = std::thread::Builder::new().spawn(decide);
+                }
+                messages::send(stream, &(), &[])
+            }
+            Query::Serves(port, is_chosen) => {
+                if let Some(observer) = observer {
+                    observer.serves(port, is_chosen);
+                }
+                messages::send(stream, &(), &[])
+            }
+        };
     }
-    messages::send(stream, &log(true), &[])
+    if let Some(held) = &mut lock(holder).session {
+        held.clients.remove(&client);
+    }
+    messages::send(stream, &observer.map(Proxy::take).unwrap_or_default(), &[])
+}
+
+/// The client closes its end once the call is gone.
+fn decide(proxy: &Proxy, destination: SocketAddr, socket: &UnixStream) -> io::Result<()> {
+    let is_waiting =
+        || poll(&mut [PollFd::new(socket, PollFlags::IN)], Some(&Timespec::default())) == Ok(0);
+    (&*socket).write_all(&[proxy.decide(destination, &is_waiting).into()])
+}
+
+impl OpenSession {
+    /// Replaces one client's options. The network then has those of all that are running.
+    fn follow(&mut self, client: RawFd, mut options: NetworkOptions) -> Result<(), Error> {
+        let own = options.clone();
+        for (_, other) in self.clients.iter().filter(|(other, _)| **other != client) {
+            options.add(other);
+        }
+        self.change_to(options)?;
+        self.clients.insert(client, own);
+        Ok(())
+    }
+
+    fn change_to(&mut self, options: NetworkOptions) -> Result<(), Error> {
+        if options != self.current {
+            self.resources.follow(&options.resolve()?.1)?;
+            self.current = options;
+        }
+        Ok(())
+    }
 }
 
 fn accept(session: &mut Option<OpenSession>, options: NetworkOptions) -> Result<JoinReply, Error> {
@@ -137,7 +192,7 @@ fn accept(session: &mut Option<OpenSession>, options: NetworkOptions) -> Result<
             let (config, policy) = options.resolve()?;
             let resources = SessionResources::create(&config, &policy)?;
             let (opening, current) = (options.clone(), options.clone());
-            session.insert(OpenSession { resources, opening, current, clients: 0 })
+            session.insert(OpenSession { resources, opening, current, clients: BTreeMap::new() })
         }
     };
     if let Some(flag) = options.unmet_by(&held.opening) {
@@ -145,18 +200,17 @@ fn accept(session: &mut Option<OpenSession>, options: NetworkOptions) -> Result<
             "its first call fixed {flag}, and this one differs; use another name"
         )));
     }
-    let fits = options.is_served_by(&held.current);
     let mut warning = None;
-    if fits && held.current.is_served_by(&options) {
-        held.current.idle = options.idle;
-    } else if held.clients == 0 {
-        held.resources.follow(&options.resolve()?.1)?;
-        held.current = options.clone();
-    } else if fits {
-        warning = Some(
+    if held.clients.is_empty() {
+        held.change_to(options.clone())?;
+    } else if options.is_served_by(&held.current) {
+        warning = (!held.current.is_served_by(&options)).then(|| {
             "this command shares the network options of those that were running in its session"
-                .into(),
-        );
+                .into()
+        });
+        let mut joint = options.clone();
+        joint.add(&held.current);
+        held.change_to(joint)?;
     } else {
         return Ok(JoinReply::Refused(
             "its running commands share one network, and this one's options would change it; \

@@ -1,6 +1,7 @@
 //! What a client and a holder say to each other: lines of JSON, in turn.
 
 use std::io::{self, BufRead, BufReader, Read};
+use std::net::SocketAddr;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
@@ -8,12 +9,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use stockade_jail::socket;
 
+use super::network_options::NetworkOptions;
 use crate::gateway::ProxySettings;
 
 /// A message holds a policy's network rules, and a policy file has at most 1 MiB.
 const MAX_LINE: u64 = 16 << 20;
 
-/// The answer to a client's [`NetworkOptions`](super::network_options::NetworkOptions).
+/// The answer to a client's [`NetworkOptions`].
 #[derive(Serialize, Deserialize)]
 pub enum JoinReply {
     /// It comes with the namespaces' descriptors.
@@ -24,13 +26,21 @@ pub enum JoinReply {
     Failed(String),
 }
 
-/// What a client asks later. Each is answered with a [`NetworkLog`](crate::gateway::NetworkLog).
+/// What a client asks later.
 #[derive(Serialize, Deserialize)]
 pub enum Query {
-    /// The denials so far.
+    /// The [`NetworkLog`](crate::gateway::NetworkLog) so far.
     Peek,
-    /// Its command has ended.
+    /// The same, as its command has ended.
     Leave,
+    /// Its options have changed. The answer is the reason why the network could not follow, if any.
+    Follow(Box<NetworkOptions>),
+    /// As [`NetworkObserver`](stockade_jail::NetworkObserver) has it.
+    LetsPass(SocketAddr),
+    /// It comes with a socket for the answer, which may take long: one byte, which is 1 for yes.
+    Decide(SocketAddr),
+    /// As the observer has it.
+    Serves(u16, bool),
 }
 
 pub fn send(to: &UnixStream, message: &impl Serialize, fds: &[BorrowedFd<'_>]) -> io::Result<()> {

@@ -5,6 +5,7 @@
 //! those of any other run.
 
 mod client;
+mod connection;
 mod holder;
 mod messages;
 mod network_options;

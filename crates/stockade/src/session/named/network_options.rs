@@ -5,13 +5,13 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use stockade_policy::network::NetworkSettings;
+use stockade_policy::network::{NetworkSettings, Publish};
 use stockade_policy::{Host, IsolationLevel, Policy, Settings, Source};
 
 use crate::config::Config;
 use crate::{Error, Sandbox};
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct NetworkOptions {
     workspace: OsString,
     state: OsString,
@@ -22,7 +22,9 @@ pub struct NetworkOptions {
     deny: BTreeSet<String>,
     addresses: BTreeSet<String>,
     ports: BTreeSet<u16>,
-    publish: BTreeSet<u16>,
+    /// The ports that flags publish, and those of stored settings, which may be taken.
+    publish: BTreeSet<Publish>,
+    publish_if_free: BTreeSet<Publish>,
     secrets: BTreeSet<String>,
     /// The real value of each secret's variable.
     pub values: BTreeMap<String, Option<OsString>>,
@@ -40,6 +42,10 @@ impl NetworkOptions {
             let set = policy.env.get(name).map(|variable| variable.value.clone());
             set.or_else(|| config.host.variable(name).map(Into::into))
         };
+        let published = |by_flag: bool| {
+            let layers = config.layers.iter().filter(|it| (it.source == Source::Flag) == by_flag);
+            layers.flat_map(|layer| &layer.network.publish).copied().collect()
+        };
         let names = policy.network.secrets().iter().map(|secret| &secret.variable);
         Self {
             workspace: config.places.workspace.clone().into(),
@@ -51,7 +57,8 @@ impl NetworkOptions {
             deny: all(config, |network| &network.deny),
             addresses: all(config, |network| &network.addresses),
             ports: all(config, |network| &network.ports),
-            publish: all(config, |network| &network.publish),
+            publish: published(true),
+            publish_if_free: published(false),
             secrets: all(config, |network| &network.secrets),
             values: names.map(|name| (name.clone(), value(name))).collect(),
         }
@@ -64,6 +71,9 @@ impl NetworkOptions {
         }
         let sandbox = Sandbox::new().workspace(&self.workspace).state_folder(&self.state);
         let mut config = Config::locate(&sandbox)?;
+        let mut stored = Settings::default();
+        stored.network.publish = list(&self.publish_if_free);
+        config.layers.push(stored);
         config.layers.push(Settings {
             source: Source::Flag,
             isolation: Some(self.level),
@@ -90,11 +100,22 @@ impl NetworkOptions {
             self.values.iter().all(|(name, value)| opening.values.get(name) == Some(value));
         [
             (self.direct == opening.direct, "--direct-network"),
-            (self.publish.is_subset(&opening.publish), "--publish"),
             (self.secrets.is_subset(&opening.secrets) && has_values, "--secret"),
         ]
         .into_iter()
         .find_map(|(is_met, flag)| (!is_met).then_some(flag))
+    }
+
+    /// Takes in what `other` grants, denies and publishes.
+    pub fn add(&mut self, other: &Self) {
+        self.hosts.extend(other.hosts.iter().cloned());
+        self.deny.extend(other.deny.iter().cloned());
+        self.addresses.extend(other.addresses.iter().cloned());
+        self.ports.extend(&other.ports);
+        self.secrets.extend(other.secrets.iter().cloned());
+        self.values.extend(other.values.clone());
+        self.publish.extend(&other.publish);
+        self.publish_if_free.extend(&other.publish_if_free);
     }
 
     /// Whether `other` grants all that this does, and denies all that this does.

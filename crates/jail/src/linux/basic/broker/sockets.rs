@@ -4,7 +4,7 @@
 //! its peer in each message, where nothing could check it.
 
 use std::ffi::OsString;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::num::NonZero;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -14,7 +14,7 @@ use libc::{AF_INET, AF_INET6, AF_NETLINK, AF_UNIX, AT_FDCWD, SOCK_SEQPACKET, SOC
 use rustix::fs::{self, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, Protocol, SocketFlags, SocketType, sockopt};
-use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags};
+use rustix::process::{self, PidfdGetfdFlags};
 use stockade_fs::lock;
 use stockade_policy::files::Effect;
 
@@ -22,7 +22,7 @@ use super::{Basic, BasicView};
 use crate::linux::basic::claims::Made;
 use crate::linux::basic::loopback::Loopback;
 use crate::linux::broker::{Answer, Caller, Calls, Identity, Named, Reach};
-use crate::linux::broker::{checked, errno, status};
+use crate::linux::broker::{checked, errno, sockets, status};
 use crate::linux::{landlock, sys};
 use crate::{Change, Purpose};
 
@@ -30,10 +30,9 @@ pub const CALLS: &Calls<BasicView> = &[
     (libc::SYS_socket, Basic::socket),
     (libc::SYS_bind, Basic::bind),
     (libc::SYS_connect, Basic::connect),
+    (libc::SYS_listen, Basic::listen),
 ];
 
-const NAME_PORT: u16 = 53;
-const MAX_ADDRESS_BYTES: usize = size_of::<libc::sockaddr_storage>();
 const MAX_UNIX_BYTES: usize = size_of::<libc::sockaddr_un>();
 /// So many descriptors of the host's are the most that a command can tie up.
 const MAX_HELD: usize = 256;
@@ -63,6 +62,37 @@ fn connect_to(socket: &OwnedFd, address: &[u8]) -> Result<()> {
     })
 }
 
+/// The proxy is told only IPv4 addresses.
+fn as_ipv4(to: SocketAddr) -> Result<SocketAddrV4> {
+    match to {
+        SocketAddr::V4(to) if !to.ip().is_unspecified() => Ok(to),
+        _ if to.ip().is_loopback() || to.ip().is_unspecified() => {
+            Ok(SocketAddrV4::new(Ipv4Addr::LOCALHOST, to.port()))
+        }
+        _ => Err(Errno::NETUNREACH),
+    }
+}
+
+/// Connects to the proxy, or to a server of the commands' own.
+fn route(
+    loopback: &Loopback,
+    socket: &OwnedFd,
+    to: SocketAddr,
+    wanted: SocketAddrV4,
+) -> Result<()> {
+    let is_local = wanted.ip().is_loopback();
+    let proxy = loopback.proxy().filter(|proxy| {
+        !is_local
+            || loopback.is_forwarded(wanted)
+            || *wanted.ip() == Ipv4Addr::LOCALHOST && proxy.serves.contains(&to.port())
+    });
+    match proxy {
+        Some(proxy) => loopback.announce(socket, &proxy, wanted),
+        None if is_local => loopback.connect(socket, to),
+        None => Err(Errno::NETUNREACH),
+    }
+}
+
 /// What an address means to the socket that it is given for.
 enum Address {
     Path(OsString),
@@ -75,11 +105,10 @@ enum Address {
 impl BasicView {
     /// Docker forbids borrowing another process's descriptor. Then the broker keeps a copy of each
     /// socket that it makes, until that is connected, listening or closed.
-    pub fn holds_sockets(&mut self, own_pidfd: BorrowedFd<'_>) -> bool {
+    pub fn choose_socket_access(&mut self, own_pidfd: BorrowedFd<'_>) {
         let borrowed =
             process::pidfd_getfd(own_pidfd, own_pidfd.as_raw_fd(), PidfdGetfdFlags::empty());
         self.held = borrowed.is_err().then(Mutex::default);
-        self.held.is_some()
     }
 }
 
@@ -101,11 +130,7 @@ impl Basic {
 
     /// The socket in the first argument. One that is no longer held is in use, and gives `in_use`.
     fn borrow(&self, caller: &Caller, in_use: Errno) -> Result<OwnedFd> {
-        let Some(held) = self.level.held.as_ref().map(lock) else {
-            let pid = Pid::from_raw(caller.process()? as i32).ok_or(Errno::SRCH)?;
-            let pidfd = caller.validate(process::pidfd_open(pid, PidfdFlags::empty()))?;
-            return process::pidfd_getfd(pidfd, caller.int(0), PidfdGetfdFlags::empty());
-        };
+        let Some(held) = self.level.held.as_ref().map(lock) else { return sockets::borrow(caller) };
         let inode = fs::fstat(caller.descriptor(caller.int(0))?)?.st_ino;
         held.iter()
             .find(|held| held.inode == inode)
@@ -159,13 +184,17 @@ impl Basic {
     }
 
     /// Nothing is judged here.
-    pub(super) fn listen(&self, caller: &Caller) -> Result<Answer> {
+    fn listen(&self, caller: &Caller) -> Result<Answer> {
+        if let Some(observer) = &self.level.network
+            && let Ok(socket) = self.borrow(caller, Errno::INVAL)
+        {
+            sockets::note_listener(&**observer, &socket);
+        }
         self.let_go(&caller.descriptor(caller.int(0))?).map(|()| Answer::GoOn)
     }
 
     fn address(&self, caller: &Caller, socket: &OwnedFd) -> Result<Address> {
-        let length = usize::try_from(caller.int(2)).ok().filter(|&it| it <= MAX_ADDRESS_BYTES);
-        let bytes = caller.bytes(1, length.ok_or(Errno::INVAL)?)?;
+        let bytes = sockets::address_bytes(caller)?;
         let (family, rest) = bytes.split_first_chunk().ok_or(Errno::INVAL)?;
         let family = i32::from(u16::from_ne_bytes(*family));
         let domain = i32::from(sockopt::socket_domain(socket)?.as_raw());
@@ -183,17 +212,10 @@ impl Basic {
                 Address::Path(OsString::from_vec(path.into()))
             }
             (AF_UNIX | AF_NETLINK, ..) | (AF_INET | AF_INET6, None, _) => Address::Plain(bytes),
-            (AF_INET | AF_INET6, Some(loopback), [high, low, rest @ ..])
+            (AF_INET | AF_INET6, Some(loopback), [_, _, ..])
                 if family == domain && sockopt::socket_type(socket)? == SocketType::STREAM =>
             {
-                let address = match family {
-                    AF_INET => rest.first_chunk::<4>().map(|&bytes| IpAddr::from(bytes)),
-                    _ => {
-                        rest.get(4..).and_then(<[u8]>::first_chunk::<16>).map(|&bytes| bytes.into())
-                    }
-                };
-                let address = address.ok_or(Errno::INVAL)?.to_canonical();
-                Address::Inet(loopback.clone(), (address, u16::from_be_bytes([*high, *low])).into())
+                Address::Inet(loopback.clone(), sockets::inet_address(&bytes).ok_or(Errno::INVAL)?)
             }
             _ => return Err(Errno::AFNOSUPPORT),
         })
@@ -205,7 +227,11 @@ impl Basic {
         let bound = match self.address(caller, &socket)? {
             Address::Plain(address) => bind_to(&socket, &address),
             Address::Inet(loopback, at) if at.ip().is_loopback() || at.ip().is_unspecified() => {
-                loopback.bind(&socket, at)
+                loopback.bind(&socket, at).inspect(|()| {
+                    if let Some(observer) = self.level.network.as_ref().filter(|_| at.port() != 0) {
+                        observer.serves(at.port(), true);
+                    }
+                })
             }
             Address::Inet(..) => Err(Errno::ADDRNOTAVAIL),
             Address::Path(path) => self.bind_path(caller, &socket, path),
@@ -236,28 +262,6 @@ impl Basic {
             .map_err(|errno| if errno == Errno::EXIST { Errno::ADDRINUSE } else { errno })
     }
 
-    /// The way to the proxy, or to a server of the commands' own.
-    fn route(&self, loopback: Arc<Loopback>, to: SocketAddr) -> Result<Connect> {
-        let is_local = to.ip().is_loopback() || to.ip().is_unspecified();
-        let wanted = match to {
-            SocketAddr::V4(to) if !to.ip().is_unspecified() => to,
-            _ if is_local => SocketAddrV4::new(Ipv4Addr::LOCALHOST, to.port()),
-            _ => return Err(Errno::NETUNREACH),
-        };
-        let proxy = loopback.proxy().filter(|proxy| match is_local {
-            true if self.level.forwarded.contains(&wanted.into()) => true,
-            true => *wanted.ip() == Ipv4Addr::LOCALHOST && proxy.serves.contains(&to.port()),
-            false => !proxy.serves.is_empty(),
-        });
-        match proxy {
-            Some(proxy) => Ok(Box::new(move |socket| loopback.announce(socket, &proxy, wanted))),
-            None if is_local => Ok(Box::new(move |socket| loopback.connect(socket, to))),
-            // Only this makes a resolver say that its failure is temporary.
-            None if to.port() == NAME_PORT => Err(Errno::CONNREFUSED),
-            None => Err(Errno::NETUNREACH),
-        }
-    }
-
     fn connect(&self, caller: &Caller) -> Result<Answer> {
         let socket = self.borrow(caller, Errno::ISCONN)?;
         let connect: Connect = match self.address(caller, &socket)? {
@@ -278,7 +282,17 @@ impl Basic {
                     connect_to(socket, &unix_address(object.handle().as_bytes()))
                 })
             }
-            Address::Inet(loopback, to) => self.route(loopback, to)?,
+            Address::Inet(loopback, to) => {
+                let wanted = as_ipv4(to)?;
+                let observer = self.level.network.clone().filter(|it| !it.lets_pass(wanted.into()));
+                let connect = move |socket: &OwnedFd| route(&loopback, socket, to, wanted);
+                if let Some(observer) = observer {
+                    self.let_go(&socket)?;
+                    let call = move || connect(&socket).map(|()| Answer::Done);
+                    return sockets::await_decision(caller, observer, wanted.into(), call);
+                }
+                Box::new(connect)
+            }
         };
         // A copy would keep the connection open after the command has closed it.
         if sockopt::socket_type(&socket)? != SocketType::DGRAM {

@@ -1,0 +1,67 @@
+//! Decides a command's `connect` calls before the kernel makes them, where a broker hands them over.
+//!
+//! This confines nothing: each connection is checked again when it is accepted. It lets a refusal
+//! name its port, fail at once, and wait for a person.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::SyncSender;
+
+use stockade_policy::network::Endpoint;
+
+use crate::layout::{NAME_PORT, PROXY, REDIRECTED_PORT, SANDBOX_IP};
+use crate::state::SharedState;
+
+/// Whether the call needs no decision: it is allowed for good, or stays in the sandbox.
+pub fn lets_pass(shared: &SharedState, destination: SocketAddr) -> bool {
+    let target = shared.fake_ips.to_name(destination.into());
+    if destination.ip() == SANDBOX_IP || target.port == 0 {
+        return true;
+    }
+    if shared.rules().connect(&target).allowed {
+        return !shared.has_once_grants();
+    }
+    target.host.is_localhost() && !is_for_the_host(shared, &target)
+}
+
+/// Whether a connection to `localhost` would find a server on the host, and none inside.
+fn is_for_the_host(shared: &SharedState, target: &Endpoint) -> bool {
+    ![PROXY.port(), REDIRECTED_PORT, NAME_PORT].contains(&target.port)
+        && shared.listeners.is_on_host(target)
+        && !shared.published.is_the_commands(shared, target.port)
+        && !shared.listeners.is_inside(shared, target.port)
+}
+
+/// A refused connection to `localhost` goes on too, and finds only the sandbox's own.
+pub async fn decide(
+    shared: Arc<SharedState>,
+    target: Endpoint,
+    is_gone: Arc<AtomicBool>,
+    reply: SyncSender<bool>,
+) {
+    let is_local = target.host.is_localhost();
+    let (own, port) = (Arc::clone(&shared), target.port);
+    // A test may poll for its own server on a port that the host has in use too.
+    let is_own = move || is_local && own.published.is_the_commands(&own, port);
+    let is_wanted = is_own.clone();
+    let once =
+        shared.ask_about(&target, move || !is_gone.load(Relaxed) && !is_wanted(), || ()).await;
+    let may_go_on = match shared.refusal(&target) {
+        Some(_) if is_own() => true,
+        Some(denial) if is_local => {
+            shared.tentative.add_port(&shared, port, denial);
+            true
+        }
+        Some(denial) => {
+            shared.refuse(denial);
+            false
+        }
+        None => true,
+    };
+    let arrival = once.map(|once| shared.expect(target, once));
+    let _ = reply.send(may_go_on);
+    if let Some(arrival) = arrival {
+        arrival.await;
+    }
+}
