@@ -1,6 +1,8 @@
 //! Writes to the user. A reader that has gone away is no reason to fail.
 
+use std::collections::BTreeSet;
 use std::io::{self, BufWriter, Write};
+use std::sync::Mutex;
 
 use serde::Serialize;
 use stockade::{Error, ErrorCode, printable};
@@ -13,6 +15,14 @@ pub fn line(text: &str) {
 /// One line on stderr, safe for a terminal.
 pub fn note(text: &str) {
     let _ = io::stderr().write_all(format!("stockade: {}\n", printable(text)).as_bytes());
+}
+
+/// The same, unless it has been said already: a report repeats the warnings given during its run.
+pub fn warning(text: &str) {
+    static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if SAID.lock().is_ok_and(|mut said| said.insert(text.into())) {
+        note(text);
+    }
 }
 
 /// A file's whole content on stdout. Half of one must not pass for success.

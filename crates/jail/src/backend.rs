@@ -3,14 +3,16 @@
 //! A [`Backend`] opens a [`PendingSandbox`], which is built from a policy and started under a
 //! [`Monitor`]. The commands of a session get theirs from its [`SharedResources`].
 
+use std::collections::BTreeSet;
 use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::sync::Arc;
 
 use stockade_policy::Policy;
 
-use crate::{Error, Judge, Launch, Monitor, PathObserver, Recorder};
+use crate::{Error, Judge, Launch, Monitor, NetworkObserver, PathObserver, Recorder};
 
 /// The differences between back ends that the policy must allow for.
 #[derive(Clone, Copy, Debug)]
@@ -23,6 +25,8 @@ pub struct Features {
     pub has_private_network: bool,
     /// The host's Unix sockets are out of reach with no rule for each.
     pub refuses_host_sockets: bool,
+    /// A connection can reach the proxy though the command was told of none.
+    pub routes_to_proxy: bool,
 }
 
 impl Features {
@@ -32,6 +36,7 @@ impl Features {
         replaces_paths: false,
         has_private_network: false,
         refuses_host_sockets: false,
+        routes_to_proxy: false,
     };
 
     /// Those of any back end that gives a command its own view of the host.
@@ -105,6 +110,12 @@ pub trait Relay: Send + Sync {
     /// and the port that the command asked for. Those to `ports` of `localhost` come there too.
     fn listen(&self, ports: &[u16]) -> io::Result<(OwnedFd, [u8; 16])>;
 
+    /// The addresses of the host's loopback that stand for the commands' own `localhost`.
+    fn addresses(&self) -> [Ipv4Addr; 2];
+
+    /// Replaces the loopback addresses whose connections come to the listener too.
+    fn forward(&self, addresses: &BTreeSet<SocketAddr>) -> io::Result<()>;
+
     /// A connection to a server of the commands' own, in non-blocking mode.
     fn connect_inside(&self, port: u16) -> io::Result<OwnedFd>;
 }
@@ -146,6 +157,16 @@ pub trait PendingSandbox: Send {
 
     /// Its own network, for the proxy to serve. It is asked at most once, after [`Self::build`].
     fn network(&mut self) -> Result<Arc<dyn Network>, Error>;
+
+    /// The same without waiting for it, where it can be set up from a [`NetworkObserver`]'s call.
+    fn network_for_later(&mut self) -> Option<Arc<dyn Network>> {
+        None
+    }
+
+    /// Is called after [`Self::build`]. False if there is no broker to tell the observer anything.
+    fn observe_network(&mut self, _: Arc<dyn NetworkObserver>) -> bool {
+        false
+    }
 
     /// Does ahead of time all that [`Self::start`] would wait for.
     fn get_ready(&mut self) -> Result<(), Error> {

@@ -40,6 +40,7 @@ pub use report::{
     Status, Usage,
 };
 pub use sandbox::{Progress, Sandbox};
+pub use stockade_policy::network::Publish;
 pub use stockade_policy::{
     Agent, Decision, Denial, Evidence, Invalid as ParseError, IsolationLevel, Mode, Operation,
     ProcView, SeatbeltBase,

@@ -17,6 +17,7 @@ pub fn run(arguments: Run, json: bool) -> Result<u8, Error> {
     let sandbox = arguments
         .options
         .sandbox()
+        .on_warning(print::warning)
         .when(arguments.trace, Sandbox::trace)
         .when(arguments.record, Sandbox::record);
     let sandbox = match arguments.session {
@@ -41,7 +42,7 @@ pub fn run(arguments: Run, json: bool) -> Result<u8, Error> {
 
 /// Says what the command's own output can't.
 fn summarise(report: &Report) {
-    report.warnings.iter().for_each(|warning| print::note(warning));
+    report.warnings.iter().for_each(|warning| print::warning(warning));
     match (report.status, report.limit) {
         (Status::TimedOut, _) => print::note("the command was ended at its --timeout"),
         (_, Some(Limit::Memory)) => print::note("the command was ended for exceeding --memory"),

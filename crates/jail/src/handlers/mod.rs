@@ -1,6 +1,7 @@
 //! The traits through which the crates above hear of a command's system calls, and decide them.
 
 pub mod judge;
+pub mod network;
 pub mod observer;
 pub mod recorder;
 pub mod secret_tracker;

@@ -19,6 +19,7 @@ pub use self::import::ImportedPolicy;
 use crate::ask::{self, Asker};
 use crate::grant::ApprovedGrants;
 use crate::host::{RealHost, read_small};
+use crate::sandbox::WarningObserver;
 use crate::state::WorkspaceState;
 use crate::state::remembered::{Remembered, Repository, digest};
 use crate::{Error, GrantScope, Sandbox};
@@ -42,6 +43,7 @@ pub struct Config {
     pub agent: Option<&'static AgentPreset>,
     /// Is asked about a refusal before it stands.
     pub asker: Arc<dyn Asker>,
+    pub warning_observer: Option<WarningObserver>,
     own_backend: Option<Wrapper>,
     /// Set to resolve the policy for another machine than this one.
     features: Option<Features>,
@@ -81,6 +83,7 @@ impl Config {
             protected: Vec::new(),
             warnings: Vec::new(),
             agent: sandbox.agent,
+            warning_observer: sandbox.warning_observer.clone().filter(|_| sandbox.agent.is_none()),
             own_backend: sandbox.backend.clone(),
             features: None,
         })

@@ -15,9 +15,8 @@ pub fn listed_rules(policy: &Policy, layers: &[Settings]) -> Vec<ListedRule> {
         for (effect, list) in [("address", &network.addresses), ("secret", &network.secrets)] {
             rules.extend(list.iter().map(|text| ListedRule::new(effect, text, "", source)));
         }
-        for (effect, list) in [("port", &network.ports), ("publish", &network.publish)] {
-            rules.extend(list.iter().map(|port| ListedRule::new(effect, port, "", source)));
-        }
+        rules.extend(network.ports.iter().map(|port| ListedRule::new("port", port, "", source)));
+        rules.extend(network.publish.iter().map(|it| ListedRule::new("publish", it, "", source)));
     }
     rules
 }

@@ -169,6 +169,7 @@ impl Execution {
         let RunContext { id, host, policy, denials, gateway, features, .. } = &mut self.context;
         let mut denials = std::mem::take(denials);
         let traffic = gateway.take().map(|gateway| gateway.finish()).unwrap_or_default();
+        policy.warnings.extend(traffic.warnings);
         host.clear_cache();
         let command = FailedCommand { script: &self.script, cwd: &self.cwd };
         let as_on_host = |text: &str| match prefix.as_deref().and_then(Path::to_str) {

@@ -18,6 +18,7 @@ pub use self::backend::{Backend, Confined, Order, PathAccess};
 pub use self::history::{Progress, SnapshotObserver};
 #[cfg(unix)]
 pub use self::named::NamedSession;
+pub use self::network::WarningObserver;
 use crate::{Agent, IsolationLevel, Mode, ProcView, SeatbeltBase};
 
 /// What commands may do. Each option is the flag of the same name, and adds to the policy files.
@@ -36,6 +37,7 @@ pub struct Sandbox {
     /// False beside a run that holds the ports which the settings publish.
     pub(crate) publishes: bool,
     pub(crate) snapshot_observer: Option<SnapshotObserver>,
+    pub(crate) warning_observer: Option<WarningObserver>,
     pub(crate) settings: Settings,
     pub(crate) agent: Option<&'static AgentPreset>,
     #[cfg(unix)]
@@ -70,6 +72,7 @@ impl Sandbox {
             records: None,
             publishes: true,
             snapshot_observer: None,
+            warning_observer: None,
             settings: Settings { source: Source::Flag, ..Settings::default() },
             agent: None,
             #[cfg(unix)]

@@ -35,7 +35,7 @@ use self::supervisor::BasicJail;
 use super::mounts::layer::Layer;
 use crate::backend::{Backend, BuildContext, Features, Network, PendingSandbox, SharedResources};
 use crate::error::Doing;
-use crate::{Error, Handlers, Launch, Monitor};
+use crate::{Error, Handlers, Launch, Monitor, NetworkObserver};
 
 /// Landlock and seccomp alone.
 pub struct Basic;
@@ -68,7 +68,8 @@ impl Backend for Basic {
 
     fn features(&self) -> Features {
         let refuses_host_sockets = super::landlock::refuses_host_sockets();
-        Features { has_broker: true, refuses_host_sockets, ..Features::ISOLATED }
+        let (has_broker, routes_to_proxy) = (true, true);
+        Features { has_broker, refuses_host_sockets, routes_to_proxy, ..Features::ISOLATED }
     }
 
     fn create_shared(
@@ -131,6 +132,10 @@ impl PendingSandbox for Pending {
 
     fn network(&mut self) -> Result<Arc<dyn Network>, Error> {
         self.shared.network().ok_or(Errno::INVAL).doing("serve the host's own network")
+    }
+
+    fn observe_network(&mut self, observer: Arc<dyn NetworkObserver>) -> bool {
+        self.built.as_mut().map(|(level, ..)| level.network = Some(observer)).is_some()
     }
 
     fn start(self: Box<Self>, launch: &Launch<'_>, handlers: Handlers) -> Result<Monitor, Error> {

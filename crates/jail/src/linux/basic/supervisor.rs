@@ -80,6 +80,7 @@ impl BasicJail {
         let (channel, init_end) = Channel::pair().doing(PREPARE)?;
         let (command, command_end) = Channel::<Start, Notice>::pair().doing(PREPARE)?;
         let host = process::pidfd_open(process::getpid(), PidfdFlags::empty()).doing(PREPARE)?;
+        level.choose_socket_access(host.as_fd());
         let arguments = Arc::new(reaper::Arguments {
             supervisor: init_end.inherited(),
             host: host.as_raw_fd(),
@@ -92,7 +93,7 @@ impl BasicJail {
                 supervisor: command_end.inherited(),
                 outer: (!confines_broker).then_some(outer.0),
                 inner: inner.0,
-                filter: filter::build(abi, level.holds_sockets(host.as_fd())),
+                filter: filter::build(abi),
                 descriptor_limit: USUAL_DESCRIPTORS.get().copied(),
                 shared: Arc::default(),
             },

@@ -15,6 +15,7 @@ mod init_link;
 pub mod names;
 pub mod opening;
 mod recording;
+pub mod sockets;
 pub mod trace;
 mod umask;
 mod verdicts;

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use libc::{BPF_JEQ, BPF_JGE, BPF_JSET, ENOSYS, PR_SET_DUMPABLE, sock_filter};
 use rustix::fs::{OFlags, StatxAttributes};
@@ -15,7 +15,6 @@ use rustix::io::{Errno, Result};
 use stockade_policy::files::{Effect, system};
 use stockade_policy::within;
 
-use crate::Purpose;
 use crate::linux::broker::opening::CHANGING;
 use crate::linux::broker::{
     self, Answer, Broker, Caller, Calls, Entry, Named, Object, Reach, View, trace,
@@ -25,6 +24,7 @@ use crate::linux::mounts::plan::{Brokering, MountPlan, ROOT, is_copy};
 use crate::linux::seccomp::{
     self, FIRST_UNKNOWN, TO_BROKER, UNBROKERED, check_argument, when, when_call,
 };
+use crate::{NetworkObserver, Purpose};
 
 pub struct FullView {
     pub brokering: Brokering,
@@ -33,6 +33,7 @@ pub struct FullView {
     pub scratch: (u32, u32),
     /// The granted paths that have been mounted since the start.
     pub shown: Mutex<BTreeSet<PathBuf>>,
+    pub network: Option<Arc<dyn NetworkObserver>>,
 }
 
 type Full = Broker<FullView>;
@@ -164,6 +165,10 @@ impl View for Full {
         #[cfg(target_arch = "x86_64")]
         if caller.number == libc::SYS_open && caller.args[1] as u32 & CHANGING.bits() == 0 {
             return Ok(Answer::GoOn);
+        }
+        let network = self.level.network.as_ref();
+        if let Some(answer) = network.and_then(|it| super::sockets::answer(it, caller)) {
+            return answer;
         }
         let is_ours = self.level.brokering.writes || caller.number == libc::SYS_ptrace;
         let handler = broker::handler(&PARTS, caller.number).filter(|_| is_ours);

@@ -4,6 +4,7 @@ mod broker;
 mod identity;
 mod namespaces;
 mod network;
+mod sockets;
 mod supervisor;
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -25,7 +26,7 @@ use super::mounts::layer::{Layer, LayerStep};
 use super::mounts::plan::{MountPlan, PlanOptions};
 use super::mounts::scratch::Leftovers;
 use crate::backend::{Backend, BuildContext, Features, Network, PendingSandbox, SharedResources};
-use crate::{Confinement, Error, Handlers, Launch, Monitor, PrivateFiles};
+use crate::{Confinement, Error, Handlers, Launch, Monitor, NetworkObserver, PrivateFiles};
 
 /// Namespaces, Landlock and seccomp.
 pub struct Full;
@@ -37,7 +38,8 @@ impl Backend for Full {
 
     fn features(&self) -> Features {
         let refuses_host_sockets = super::landlock::refuses_host_sockets();
-        Features { has_broker: has_broker(), refuses_host_sockets, ..Features::ISOLATED }
+        let (has_broker, routes_to_proxy) = (has_broker(), true);
+        Features { has_broker, refuses_host_sockets, routes_to_proxy, ..Features::ISOLATED }
     }
 
     fn create_shared(
@@ -103,16 +105,29 @@ impl PendingSandbox for FullJail {
         let mut plan = MountPlan::compile(policy, &host, &options)?;
         plan.layer_steps.iter().try_for_each(LayerStep::apply)?;
         plan.filter = plan.brokering.filter();
+        if !policy.direct_network {
+            plan.filter = plan.filter.map(sockets::add_to);
+        }
         self.send_plan(plan);
         self.files = policy.files.clone();
         Ok(())
     }
 
     fn network(&mut self) -> Result<Arc<dyn Network>, Error> {
-        match self.network_socket()? {
-            Some(socket) => Ok(Arc::new(PrivateNetwork::of(&socket)?)),
+        self.await_network()?;
+        match self.network.socket.get() {
+            Some(socket) => Ok(Arc::new(PrivateNetwork::of(socket)?)),
             None => Err(self.await_confinement().err().unwrap_or_else(vanished)),
         }
+    }
+
+    fn network_for_later(&mut self) -> Option<Arc<dyn Network>> {
+        Some(self.network.clone())
+    }
+
+    fn observe_network(&mut self, observer: Arc<dyn NetworkObserver>) -> bool {
+        self.network_observer = Some(observer);
+        self.plan.as_ref().is_some_and(|plan| plan.filter.is_some())
     }
 
     fn get_ready(&mut self) -> Result<(), Error> {

@@ -12,6 +12,7 @@ use stockade_policy::files::Files;
 use super::broker::FullView;
 use super::identity;
 use super::namespaces::SessionNamespaces;
+use super::network::PendingNetwork;
 use crate::error::Doing;
 use crate::linux::broker::{Broker, InitLink, Serving};
 use crate::linux::child::message::{Channel, InitRequest, Notice, SharedRef, Start};
@@ -28,7 +29,7 @@ use crate::linux::tree::cgroup::Cgroup;
 use crate::linux::tree::{self, InitHandle, meter};
 use crate::linux::{host, landlock, seccomp};
 use crate::monitor::{JobControl, TerminalUse};
-use crate::{Confinement, Error, Handlers, Launch, Monitor};
+use crate::{Confinement, Error, Handlers, Launch, Monitor, NetworkObserver};
 
 /// A sandbox for one command. Dropping it kills everything inside.
 pub struct FullJail {
@@ -44,6 +45,9 @@ pub struct FullJail {
     serving: Option<Serving<FullView>>,
     /// Whether the command has yet to be heard to say that its network is made.
     awaits_network: bool,
+    pub(super) network: Arc<PendingNetwork>,
+    /// Until the broker takes it.
+    pub(super) network_observer: Option<Arc<dyn NetworkObserver>>,
     // Init and the command read these, so they are freed only after `drop` has reaped init.
     base: Vec<Step>,
     pub(super) plan: Option<Box<MountPlan>>,
@@ -122,6 +126,8 @@ impl FullJail {
             listener: None,
             serving: None,
             awaits_network: makes_network,
+            network: Arc::default(),
+            network_observer: None,
             base: Vec::new(),
             plan: None,
             program: None,
@@ -140,12 +146,14 @@ impl FullJail {
         let _ = self.init.send(InitRequest::Build(unsafe { SharedRef::new(&**plan) }), &[]);
     }
 
-    /// A socket in the private network. It can be had once, before [`Self::exec`].
-    pub(super) fn network_socket(&mut self) -> Result<Option<OwnedFd>, Error> {
-        if !std::mem::take(&mut self.awaits_network) {
-            return Ok(None);
+    /// Waits until the command has made its own network, if it is to.
+    pub(super) fn await_network(&mut self) -> Result<(), Error> {
+        if std::mem::take(&mut self.awaits_network)
+            && let Some(socket) = answer(&self.command)?.and_then(|mut fds| fds.pop())
+        {
+            self.network.socket.get_or_init(|| socket);
         }
-        Ok(answer(&self.command)?.and_then(|mut fds| fds.pop()))
+        Ok(())
     }
 
     /// Waits until the command's process is confined, short of running anything.
@@ -153,7 +161,7 @@ impl FullJail {
         if self.scratch.is_some() {
             return Ok(());
         }
-        self.network_socket()?;
+        self.await_network()?;
         // When the command fails first, init can only say that it has ended.
         let Some(mut fds) = answer(&self.init)? else {
             return Err(answer(&self.command).err().unwrap_or_else(vanished));
@@ -233,6 +241,7 @@ impl FullJail {
             root,
             scratch: scratch.device().doing(START)?,
             shown: Default::default(),
+            network: self.network_observer.take(),
         };
         let init = InitLink::new(&self.init, &self.arguments.shared).doing(START)?;
         let broker =

@@ -41,7 +41,6 @@ impl View for Basic {
     fn answer(&self, caller: &Caller) -> Result<Answer> {
         match broker::handler(&CALLS, caller.number) {
             Some(handler) => handler(self, caller),
-            None if caller.number == libc::SYS_listen => self.listen(caller),
             None if caller.number == libc::SYS_ptrace => broker::debugging::ptrace(self, caller),
             None => self.signal(caller),
         }

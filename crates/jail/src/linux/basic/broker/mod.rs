@@ -12,7 +12,6 @@ mod sockets;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::File;
 use std::io;
-use std::net::SocketAddr;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicI32;
@@ -30,9 +29,9 @@ use super::caches::Caches;
 use super::claims::ClaimLog;
 use super::home::Home;
 use super::{BasicResources, rulesets};
-use crate::Error;
 use crate::linux::broker::{Broker, Calls, Identity, kind, status};
 use crate::linux::{landlock, sys};
+use crate::{Error, NetworkObserver};
 
 type Basic = Broker<BasicView>;
 
@@ -76,7 +75,7 @@ pub struct BasicView {
     terminals: Mutex<Vec<OwnedFd>>,
     /// Where the command's sockets can't be borrowed, those that it has yet to put to use.
     held: Option<Mutex<Vec<sockets::Held>>>,
-    forwarded: BTreeSet<SocketAddr>,
+    pub network: Option<Arc<dyn NetworkObserver>>,
     shared: BasicResources,
     has_proc: bool,
     abi: u32,
@@ -121,7 +120,7 @@ impl BasicView {
             read_copies: Mutex::default(),
             terminals: Mutex::default(),
             held: None,
-            forwarded: policy.network.forwarded(),
+            network: None,
             shared,
             has_proc: policy.proc != ProcView::Empty,
             abi: landlock::abi(),
