@@ -127,17 +127,20 @@ pub struct BuildContext<'a> {
     pub name: &'a str,
     /// The device that the command's stdio is on.
     pub terminal: Option<&'a Path>,
-    /// Whether [`PendingSandbox::start`] will be given an observer.
+    /// Whether every path that the command names is to be observed, and not only refused writes.
     pub traces: bool,
-    /// Whether it will be given a recorder.
+    /// Whether [`PendingSandbox::start`] will be given a recorder.
     pub records: bool,
 }
 
 /// Who hears of a command's system calls.
 #[derive(Default)]
 pub struct Handlers {
-    /// Is told of each path that it names.
+    /// Is told of the paths of each call that the broker refuses. With [`BuildContext::traces`], of
+    /// each path that the command names.
     pub observer: Option<PathObserver>,
+    /// Is asked about the same paths first.
+    pub requester: Option<Arc<dyn crate::GrantRequester>>,
     /// Is asked about each write, if there is a broker.
     pub judge: Option<Arc<dyn Judge>>,
     /// Is given each change of the host's files to make, likewise.

@@ -38,6 +38,7 @@ pub use handlers::judge::{Change, Judge, NO_BROKER, Opening, Source, Verdict, Wr
 pub use handlers::network::NetworkObserver;
 pub use handlers::observer::{Call, PathObserver, Purpose};
 pub use handlers::recorder::{CALL_BEGINS, CALL_ENDS, Operation, Recorder};
+pub use handlers::requester::{GrantRequester, HeldCall};
 pub use handlers::secret_tracker::{Gone, Mask, SavePart, SecretTracker};
 pub use launch::{Ending, Launch, Outcome, Role, Usage};
 #[cfg(target_os = "linux")]

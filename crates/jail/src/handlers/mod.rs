@@ -4,4 +4,5 @@ pub mod judge;
 pub mod network;
 pub mod observer;
 pub mod recorder;
+pub mod requester;
 pub mod secret_tracker;

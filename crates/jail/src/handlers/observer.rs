@@ -1,4 +1,4 @@
-//! What `--trace` is told.
+//! What the broker tells of a call that may have been refused.
 
 use std::path::PathBuf;
 
@@ -23,8 +23,11 @@ pub struct Call {
     pub path: PathBuf,
     /// What the call wants of it.
     pub purpose: Purpose,
+    /// Whether it makes a file whose name must be new, as a temporary file's is.
+    pub is_exclusive: bool,
+    /// The folder that stands for `/` in the command's view of the path, if it has one.
     #[cfg(target_os = "linux")]
-    pub(crate) pid: u32,
+    pub(crate) root: Option<PathBuf>,
 }
 
 /// Is told of each call, on a thread of its own, while the command waits.

@@ -74,8 +74,9 @@ fn attempt(
     let Policy { env, limits, .. } = &context.policy;
     let (streams, ends) = Streams::open(command, pty, &context.policy)
         .map_err(Error::io("open the command's streams"))?;
-    let (observer, observed) =
-        context.sandbox.traces.then(|| traced::observer(context.policy.clone())).unzip();
+    let (observer, observed) = (context.sandbox.traces || context.features.has_broker)
+        .then(|| traced::observer(context.policy.clone()))
+        .unzip();
     let role = match command.tty {
         Some(_) => Role::OwnTerminal,
         None if command.foreground => Role::Foreground,
@@ -89,7 +90,8 @@ fn attempt(
     let armed = guard.map(|guard| ActiveGuard::arm(guard, &context, recorder.clone())).transpose();
     let started = armed.map(Option::unzip).map(|(guard, judge)| {
         let secrets = guard.as_ref().and_then(|it: &ActiveGuard| it.guard.secret_tracker());
-        let handlers = Handlers { observer, judge: judge.flatten(), recorder, secrets };
+        let handlers =
+            Handlers { observer, requester: None, judge: judge.flatten(), recorder, secrets };
         jail.start(&launch, handlers).map(|monitor| (monitor, guard))
     });
     // What the user changes later must not pass for the work of a command that never began.

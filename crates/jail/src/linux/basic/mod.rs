@@ -124,8 +124,9 @@ impl PendingSandbox for Pending {
             // There is no UDP, so glibc's resolver must ask over TCP.
             policy.env.set("RES_OPTIONS", "use-vc");
         }
-        let level =
+        let mut level =
             BasicView::new(policy, &home, self.shared.clone()).doing("prepare the broker")?;
+        level.traces = context.traces;
         self.built = Some((level, policy.files.clone(), home));
         Ok(())
     }

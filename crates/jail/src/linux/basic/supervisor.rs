@@ -100,7 +100,8 @@ impl BasicJail {
         });
         let private = launch.limits.memory.map(|_| level.private_files());
         let init = InitLink::new(&channel, &arguments.command.shared).doing(PREPARE)?;
-        let broker = Broker::new((level, files, init), launch.stdio, handlers)?;
+        let traces = level.traces;
+        let broker = Broker::new((level, files, init), launch.stdio, handlers, traces)?;
         let serving = Serving::new(broker).doing(PREPARE)?;
         let stack = Arc::new(Stack::new().doing(PREPARE)?);
         let mut jail = Self {
@@ -124,7 +125,7 @@ impl BasicJail {
 
         let (tell, told) = mpsc::channel();
         let (given, stack) = (jail.arguments.clone(), jail.stack.clone());
-        let (broker, stop_event) = (jail.serving.broker.clone(), jail.serving.stop_event.clone());
+        let service = jail.serving.service.clone();
         let work = move || {
             let reaper = drop_privileges(confines_broker.then_some(&outer)).and_then(|()| {
                 // SAFETY: this thread has every signal blocked, and the jail keeps the stack and
@@ -136,8 +137,8 @@ impl BasicJail {
             match reaper.and_then(|_| confinement(&command)) {
                 Ok(listener) => {
                     let _ = tell.send((pid, Ok(())));
-                    broker.level.init.store(given.init.load(SeqCst), SeqCst);
-                    broker.serve(listener, stop_event);
+                    service.broker.get().level.init.store(given.init.load(SeqCst), SeqCst);
+                    service.serve(listener);
                 }
                 Err(failure) => drop(tell.send((pid, Err(failure)))),
             }
@@ -240,7 +241,7 @@ impl Confinement for BasicJail {
 
     fn private_files(&mut self, policy: &Policy) -> PrivateFiles {
         self.serving.stop();
-        let broker = &self.serving.broker;
+        let broker = self.serving.broker();
         let left = match broker.level.has_written() {
             true => self.home.private_files(&policy.files, self.layer.as_ref()),
             false => PrivateFiles::default(),

@@ -96,6 +96,16 @@ impl Caller {
         self.pool.clone().wake_worker();
     }
 
+    /// The same, for a wait that may last. The thread no longer counts against the pool's size.
+    pub fn leave_pool(&self) {
+        self.pool.resize(1);
+        self.may_take_long();
+    }
+
+    pub fn rejoin_pool(&self) {
+        self.pool.resize(-1);
+    }
+
     /// An argument that the kernel takes as an `int`.
     pub fn int(&self, index: usize) -> i32 {
         self.args[index] as i32
@@ -165,10 +175,21 @@ impl Caller {
     /// Whether a signal is waiting for this very thread. The kernel gives the first thread one that
     /// is meant for the whole process.
     pub fn is_signalled(&self) -> Result<bool> {
+        Ok(self.pending_signals()? != 0)
+    }
+
+    /// Whether that signal is one by which a user ends or stops a program.
+    pub fn is_interrupted(&self) -> Result<bool> {
+        let signals = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGTSTP];
+        let pending = self.pending_signals()?;
+        Ok(signals.into_iter().any(|signal| pending & sys::signal_bit(signal) != 0))
+    }
+
+    fn pending_signals(&self) -> Result<u64> {
         let status = self.status()?;
         let is_first = field(&status, "Tgid:", 10)? == u64::from(self.thread);
         let shared = if is_first { field(&status, "ShdPnd:", 16)? } else { 0 };
-        Ok((field(&status, "SigPnd:", 16)? | shared) & !field(&status, "SigBlk:", 16)? != 0)
+        Ok((field(&status, "SigPnd:", 16)? | shared) & !field(&status, "SigBlk:", 16)?)
     }
 
     /// Returns a new descriptor for `file` from the call, and tells its number.

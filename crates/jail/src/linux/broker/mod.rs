@@ -7,6 +7,7 @@
 
 pub mod attributes;
 mod caller;
+mod current;
 pub mod debugging;
 mod fast_path;
 mod fifo;
@@ -15,6 +16,7 @@ mod init_link;
 pub mod names;
 pub mod opening;
 mod recording;
+mod refusals;
 pub mod sockets;
 pub mod trace;
 mod umask;
@@ -23,6 +25,7 @@ mod view;
 mod walk;
 mod watching;
 mod workers;
+mod write_lock;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -39,13 +42,14 @@ use stockade_policy::files::{Effect, Files};
 pub use self::caller::{Answer, Caller, proc_text, read_memory};
 pub use self::init_link::InitLink;
 pub use self::recording::Target;
+use self::refusals::Refusals;
 pub use self::view::{Reach, View};
 pub use self::walk::{
     Entry, Identity, Named, Object, former_path, is_in_proc, kind, process_of, status,
 };
 pub use self::workers::Serving;
 use crate::error::Doing;
-use crate::{Call, Error, Handlers, Judge, PathObserver, Purpose, Recorder, SecretTracker};
+use crate::{Error, Handlers, Judge, Purpose, Recorder, SecretTracker};
 
 /// No report lists more refused paths.
 const MAX_REFUSED: usize = 100;
@@ -55,28 +59,30 @@ pub type Handler<L> = fn(&Broker<L>, &Caller) -> Result<Answer>;
 /// The system calls that one part of the broker answers.
 pub type Calls<L> = [(c_long, Handler<L>)];
 
-/// `L` is what the isolation level adds.
+/// `L` is what the isolation level adds. What is in an `Arc` outlasts a change of policy.
 pub struct Broker<L> {
-    pub level: L,
+    pub level: Arc<L>,
     pub files: Files,
-    pub init: InitLink,
+    /// Whether the policy has changed since the command began.
+    has_followed: bool,
+    pub init: Arc<InitLink>,
     judge: Option<Arc<dyn Judge>>,
     recorder: Option<Arc<dyn Recorder>>,
     pub secrets: Option<Arc<dyn SecretTracker>>,
-    instances: watching::Instances,
+    instances: Arc<watching::Instances>,
     /// Held while a recorded call is made.
-    recording: Mutex<()>,
-    observer: Option<Mutex<PathObserver>>,
+    recording: Arc<Mutex<()>>,
+    refusals: Arc<Refusals>,
     /// The files that stdio is on, and how each was opened.
     stdio: Vec<(Identity, OFlags)>,
     /// The writes that were refused because they would have been thrown away.
-    refused: Mutex<Vec<PathBuf>>,
+    refused: Arc<Mutex<Vec<PathBuf>>>,
     /// The granted folders that the command has removed.
-    removed_grants: Mutex<BTreeSet<PathBuf>>,
+    removed_grants: Arc<Mutex<BTreeSet<PathBuf>>>,
     /// Shared by the threads that still have a new file open which the command has been given.
     /// Whoever makes a file executable waits for them, since an open one can't be run.
-    lending: RwLock<()>,
-    umasks: Mutex<umask::Umasks>,
+    lending: Arc<RwLock<()>>,
+    umasks: Arc<Mutex<umask::Umasks>>,
     /// `/proc/self/fd`.
     descriptors: Arc<OwnedFd>,
 }
@@ -85,7 +91,8 @@ impl<L> Broker<L> {
     pub fn new(
         (level, files, init): (L, Files, InitLink),
         stdio: [BorrowedFd<'_>; 3],
-        Handlers { observer, judge, recorder, secrets }: Handlers,
+        Handlers { observer, requester, judge, recorder, secrets }: Handlers,
+        traces: bool,
     ) -> std::result::Result<Self, Error> {
         let describe = |fd| {
             let status = status(fd, "".as_ref()).doing("pass on stdio")?;
@@ -98,39 +105,51 @@ impl<L> Broker<L> {
         let stdio = stdio.into_iter().map(describe).collect::<std::result::Result<_, _>>()?;
         let descriptors = rustix::fs::open("/proc/self/fd", walk::HOLD, 0.into());
         let descriptors = Arc::new(descriptors.doing("prepare the broker")?);
-        let (observer, refused, umasks) =
-            (observer.map(Mutex::new), Mutex::default(), Mutex::default());
         Ok(Self {
-            level,
+            level: Arc::new(level),
             files,
-            init,
+            has_followed: false,
+            init: Arc::new(init),
             judge,
             recorder,
             secrets,
-            instances: Mutex::default(),
-            recording: Mutex::default(),
-            observer,
+            instances: Arc::default(),
+            recording: Arc::default(),
+            refusals: Arc::new(Refusals { observer: observer.map(Mutex::new), requester, traces }),
             stdio,
-            refused,
-            removed_grants: Mutex::default(),
-            lending: RwLock::default(),
-            umasks,
+            refused: Arc::default(),
+            removed_grants: Arc::default(),
+            lending: Arc::default(),
+            umasks: Arc::default(),
             descriptors,
         })
     }
 
+    /// The broker for the same command under other rules. A judge or a recorder is given where the
+    /// command had none.
+    pub fn following(&self, files: Files, Handlers { judge, recorder, .. }: Handlers) -> Self {
+        Self {
+            level: self.level.clone(),
+            files,
+            has_followed: true,
+            init: self.init.clone(),
+            judge: judge.or(self.judge.clone()),
+            recorder: recorder.or(self.recorder.clone()),
+            secrets: self.secrets.clone(),
+            instances: self.instances.clone(),
+            recording: self.recording.clone(),
+            refusals: self.refusals.clone(),
+            stdio: self.stdio.clone(),
+            refused: self.refused.clone(),
+            removed_grants: self.removed_grants.clone(),
+            lending: self.lending.clone(),
+            umasks: self.umasks.clone(),
+            descriptors: self.descriptors.clone(),
+        }
+    }
+
     pub fn take_refused(&self) -> Vec<PathBuf> {
         std::mem::take(&mut lock(&self.refused))
-    }
-
-    pub fn is_observed(&self) -> bool {
-        self.observer.is_some()
-    }
-
-    pub fn tell(&self, call: &Call) {
-        if let Some(observer) = &self.observer {
-            lock(observer)(call);
-        }
     }
 
     /// Refuses a write that would succeed, and be thrown away when the command ends.

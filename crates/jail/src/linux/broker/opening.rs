@@ -253,7 +253,6 @@ where
             if path.is_absolute() && path.parent().is_some_and(std::path::Path::is_dir) {
                 self.refuse_if_lost(&path)?;
             }
-            let _ = self.open_missing(caller, named, OFlags::WRONLY);
         }
         entry
     }

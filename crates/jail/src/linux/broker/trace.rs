@@ -1,18 +1,15 @@
 //! Sees each path that a command names, in the calls that the broker gets. It only observes.
 
-use std::ffi::OsString;
-use std::fs::{self, File};
+use std::ffi::{CStr, OsString};
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use libc::*;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 
-use super::Caller;
+use super::{Caller, View, read_memory};
 use crate::Call;
 use crate::Purpose::{self, Create, Look, Read, Remove, Write};
-use crate::linux::mounts::plan::ROOT;
 
 /// How a call names a path, by the positions of its arguments.
 #[derive(Clone, Copy)]
@@ -75,34 +72,33 @@ pub fn numbers() -> Vec<c_long> {
 }
 
 impl Call {
-    /// One that is known to have failed, so that nothing is found at its path.
-    pub(crate) fn refused(path: PathBuf, purpose: Purpose) -> Self {
-        Self { path, purpose, pid: 0 }
-    }
-
     /// Whether the command has anything at this path.
     pub fn finds(&self, path: &Path) -> bool {
         let flags = OFlags::PATH | OFlags::CLOEXEC;
-        let root = rustix::fs::open(format!("/proc/{}/root", self.pid), flags, Mode::empty());
-        root.and_then(|root| {
+        let open = |root| {
+            let root = rustix::fs::open(root, flags, Mode::empty())?;
             rustix::fs::openat2(root, path, flags, Mode::empty(), ResolveFlags::IN_ROOT)
-        })
-        .is_ok()
+        };
+        self.root.as_ref().is_some_and(|root| open(root).is_ok())
     }
 
-    fn of(caller: &Caller, naming: Naming) -> Option<Self> {
-        let (pid, args) = (caller.thread, caller.args);
-        let memory = File::open(format!("/proc/{pid}/mem")).ok()?;
+    fn of(view: &impl View, caller: &Caller, naming: Naming) -> Option<Self> {
+        let args = caller.args;
         let read = |address: u64, length: usize| {
             let mut bytes = vec![0; length];
-            let count = memory.read_at(&mut bytes, address).ok()?;
+            let count = read_memory(caller.thread, address, &mut bytes).ok()?;
             bytes.truncate(count);
             Some(bytes)
         };
-        let opening = |flags: u64| match flags as i32 {
-            flags if flags & O_PATH != 0 => Look,
-            flags if flags & O_ACCMODE == O_RDONLY && flags & O_CREAT == 0 => Read,
-            _ => Write,
+        let mut is_exclusive = false;
+        let mut opening = |flags: u64| {
+            let flags = flags as i32;
+            is_exclusive = flags & (O_CREAT | O_EXCL) == O_CREAT | O_EXCL;
+            match flags {
+                _ if flags & O_PATH != 0 => Look,
+                _ if flags & O_ACCMODE == O_RDONLY && flags & O_CREAT == 0 => Read,
+                _ => Write,
+            }
         };
         let here = AT_FDCWD as u64;
         let (folder, address, purpose) = match naming {
@@ -119,26 +115,27 @@ impl Call {
             }
             Naming::Socket => return None,
         };
-        let mut name = read(address, PATH_MAX as usize)?;
-        name.truncate(name.iter().position(|&byte| byte == 0).filter(|&length| length > 0)?);
-        let mut path = PathBuf::from(OsString::from_vec(name));
-        if path.is_relative() {
-            let link = if folder as i32 == AT_FDCWD {
-                "cwd".into()
-            } else {
-                format!("fd/{}", folder as i32)
-            };
-            // Read from outside, the link starts at the scratch file system.
-            let start = fs::read_link(format!("/proc/{pid}/{link}")).ok()?;
-            let inside = start.strip_prefix("/").ok()?.strip_prefix(ROOT.to_str().ok()?).ok()?;
-            path = Path::new("/").join(inside).join(path);
+        // Most paths are short, and reading less touches fewer pages.
+        let name = [256, PATH_MAX as usize].into_iter().find_map(|length| {
+            CStr::from_bytes_until_nul(&read(address, length)?).ok().map(CStr::to_owned)
+        });
+        let mut spelled = PathBuf::from(OsString::from_vec(name?.into_bytes()));
+        spelled.iter().next()?;
+        if spelled.is_relative() {
+            spelled = view.as_seen(caller.path_of(folder as i32).ok()?).ok()?.join(spelled);
         }
-        Some(Self { path, purpose, pid })
+        let path = Some(view.as_ruled(&spelled)).filter(|path| path.is_absolute())?;
+        let root = match view.root() {
+            Some(_) => Some(format!("/proc/{}/root", caller.thread).into()),
+            // With no mounts, only the private home folder has files that the rules don't tell of.
+            None => spelled.ancestors().nth(path.ancestors().count() - 1).map(Path::to_owned),
+        };
+        Some(Self { root: root.filter(|it| it.parent().is_some()), path, purpose, is_exclusive })
     }
 }
 
 /// Each path that a call names.
-pub fn calls(caller: &Caller) -> impl Iterator<Item = Call> {
+pub fn calls(view: &impl View, caller: &Caller) -> impl Iterator<Item = Call> {
     let known = CALLS.iter().chain(OLDER_CALLS).filter(|(number, _)| *number == caller.number);
-    known.flat_map(|(_, namings)| *namings).filter_map(|&naming| Call::of(caller, naming))
+    known.flat_map(|(_, namings)| *namings).filter_map(|&naming| Call::of(view, caller, naming))
 }

@@ -195,7 +195,8 @@ where
             let mut start = Start(at.as_ref().map_or(from, AsFd::as_fd), ResolveFlags::NO_SYMLINKS);
             if let Some(root) = self.root() {
                 let climbs = path.split(|&byte| byte == b'/').any(|name| name == b"..");
-                if climbs && !path.starts_with(b"/") {
+                // A change of policy may have covered the mount that the folder is held on.
+                if (climbs || self.has_followed) && !path.starts_with(b"/") {
                     path = [self.path_of(start.0)?.as_os_str().as_bytes(), b"/", &path].concat();
                 }
                 if path.starts_with(b"/") {

@@ -3,47 +3,72 @@
 //! One thread waits for the next call. Waking another costs as much as a call, so it does that only
 //! when calls are queueing, or its own may take long.
 
+use std::cell::Cell;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering::SeqCst};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, Weak};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
-use rustix::fs::{self, FlockOperation, Mode, OFlags};
 use rustix::io::{Errno, Result};
 use stockade_fs::lock;
 
+use super::current::Current;
 use super::verdicts::AGAIN_ALONE;
+use super::write_lock::WriteLock;
 use super::{Answer, Broker, Caller, View, opening, umask};
+use crate::linux::signals::with_all_blocked;
 use crate::linux::sys;
 
-const MAX_WORKERS: usize = 16;
+const MAX_WORKERS: isize = 16;
+/// So many more threads can wait for a person's answer.
+const MAX_WAITING: isize = 256;
+/// A call can name two paths, each of which may need a folder and then a file.
+const MAX_GRANTS: usize = 4;
 /// How soon [`View::tidy`] is called.
 const TIDY_AFTER: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 /// Between two looks at the staged files. The broker doesn't see `close`.
 const SETTLE_EVERY: Duration = Duration::from_millis(1);
-/// How long a write waits to be made alone. Another Stockade may be stopped while it has the lock.
-const ALONE_WITHIN: Duration = Duration::from_secs(30);
+
+thread_local! {
+    /// Whether this thread was started by [`Serving::replace_threads`], or by one that was.
+    static IS_SUCCESSOR: Cell<bool> = const { Cell::new(false) };
+}
 
 /// A broker, and the threads that serve it. Dropping it waits for their last call.
 pub struct Serving<L> {
-    pub broker: Arc<Broker<L>>,
-    /// Tells the threads to stop.
-    pub stop_event: Arc<OwnedFd>,
+    pub service: Arc<Service<L>>,
     pub first: Option<JoinHandle<()>>,
+}
+
+/// What the threads and the supervisor share.
+pub struct Service<L> {
+    pub broker: Current<L>,
+    /// Tells the threads to stop.
+    stop_event: OwnedFd,
+    /// Counts the calls that replaced threads have handed over.
+    handover_event: OwnedFd,
+    workers: OnceLock<Weak<Workers<L>>>,
 }
 
 impl<L> Serving<L> {
     pub fn new(broker: Broker<L>) -> Result<Self> {
-        let stop_event = Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?);
-        Ok(Self { broker: Arc::new(broker), stop_event, first: None })
+        let (broker, stop_event) = (Current::new(broker), eventfd(0, EventfdFlags::CLOEXEC)?);
+        let handover_event = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::SEMAPHORE)?;
+        let service =
+            Arc::new(Service { broker, stop_event, handover_event, workers: OnceLock::new() });
+        Ok(Self { service, first: None })
+    }
+
+    pub fn broker(&self) -> Arc<Broker<L>> {
+        self.service.broker.get()
     }
 
     /// Call it once the command has ended.
     pub fn stop(&mut self) {
         if let Some(first) = self.first.take() {
-            let _ = rustix::io::write(&self.stop_event, &1u64.to_ne_bytes());
+            let _ = rustix::io::write(&self.service.stop_event, &1u64.to_ne_bytes());
             let _ = first.join();
         }
     }
@@ -59,80 +84,139 @@ impl<L> Drop for Serving<L> {
 pub trait Pool: Send + Sync {
     /// Makes sure that some thread is waiting for the next call.
     fn wake_worker(self: Arc<Self>);
+    /// Allows so many more threads.
+    fn resize(&self, by: isize);
 }
 
 struct Workers<L> {
-    broker: Arc<Broker<L>>,
+    service: Arc<Service<L>>,
     listener: Arc<OwnedFd>,
-    stop_event: Arc<OwnedFd>,
     /// Held by the thread that waits for the next call. It has the last caller, and how many calls
     /// in a row that has made.
     receiving: Mutex<(u32, u32)>,
     /// How many threads have nothing to do, and whether one is wanted.
     idle: Mutex<(usize, bool)>,
     wanted: Condvar,
-    count: AtomicUsize,
+    count: AtomicIsize,
+    waiting: AtomicIsize,
+    /// Whether only successors may take a call.
+    has_successors: AtomicBool,
+    handed_over: Mutex<Vec<Caller>>,
     threads: Mutex<Vec<JoinHandle<()>>>,
     is_over: AtomicBool,
     /// Whether a thread is looking at the staged files.
     is_settling: Mutex<bool>,
 }
 
-impl<L: 'static> Broker<L>
+impl<L: Send + Sync + 'static> Serving<L>
 where
-    Self: View,
+    Broker<L>: View,
 {
-    /// Answers until the last process is gone, or `stop_event` is set. Call it on a thread that has
+    /// Has threads that descend from this one take over, since Landlock can't be widened for the
+    /// present ones. They give up their capabilities.
+    pub fn replace_threads(&self) -> Result<()> {
+        let workers = self.service.workers.get().and_then(Weak::upgrade).ok_or(Errno::SRCH)?;
+        if workers.has_successors.load(SeqCst) {
+            return Ok(());
+        }
+        let (own, (tell, told)) = (workers.clone(), std::sync::mpsc::channel());
+        let work = move || {
+            let dropped = sys::drop_capabilities().map(drop);
+            IS_SUCCESSOR.set(true);
+            own.has_successors.store(dropped.is_ok(), SeqCst);
+            let _ = tell.send(dropped);
+            if dropped.is_ok() {
+                own.count.fetch_add(1, SeqCst);
+                own.hand_over(None);
+                own.work();
+            }
+        };
+        let thread = std::thread::Builder::new().name("stockade-broker".into());
+        let mut threads = lock(&workers.threads);
+        threads.push(with_all_blocked(|_| thread.spawn(work)).or(Err(Errno::AGAIN))?);
+        told.recv().or(Err(Errno::SRCH))?
+    }
+}
+
+impl<L: Send + Sync + 'static> Service<L>
+where
+    Broker<L>: View,
+{
+    /// Answers until the last process is gone, or it is told to stop. Call it on a thread that has
     /// every signal blocked and no capabilities, which the other threads inherit.
-    pub fn serve(self: Arc<Self>, listener: OwnedFd, stop_event: Arc<OwnedFd>) {
+    pub fn serve(self: Arc<Self>, listener: OwnedFd) {
         // From Linux 6.6, the two sides can hand one core back and forth.
         let _ = sys::wake_in_turn(listener.as_raw_fd());
         let workers = Arc::new(Workers {
-            broker: self,
+            service: self,
             listener: Arc::new(listener),
-            stop_event,
             receiving: Mutex::default(),
             idle: Mutex::default(),
             wanted: Condvar::new(),
-            count: AtomicUsize::new(1),
+            count: AtomicIsize::new(1),
+            waiting: AtomicIsize::new(0),
+            has_successors: AtomicBool::new(false),
+            handed_over: Mutex::default(),
             threads: Mutex::default(),
             is_over: AtomicBool::new(false),
             is_settling: Mutex::default(),
         });
+        workers.service.workers.get_or_init(|| Arc::downgrade(&workers));
         workers.clone().work();
         while let Some(thread) = { lock(&workers.threads).pop() } {
             let _ = thread.join();
         }
+        // Each refers to the pool.
+        lock(&workers.handed_over).clear();
     }
 }
 
-impl<L: 'static> Pool for Workers<L>
+impl<L: Send + Sync + 'static> Pool for Workers<L>
 where
     Broker<L>: View,
 {
     fn wake_worker(self: Arc<Self>) {
         let mut idle = lock(&self.idle);
+        let most = MAX_WORKERS + self.waiting.load(SeqCst).min(MAX_WAITING);
         if idle.0 > 0 {
             idle.1 = true;
             self.wanted.notify_one();
-        } else if self.count.load(SeqCst) < MAX_WORKERS && self.receiving.try_lock().is_ok() {
+        } else if self.count.load(SeqCst) < most && self.receiving.try_lock().is_ok() {
             self.count.fetch_add(1, SeqCst);
             self.spawn(Self::work);
         }
     }
+
+    fn resize(&self, by: isize) {
+        self.waiting.fetch_add(by, SeqCst);
+    }
 }
 
-impl<L: 'static> Workers<L>
+impl<L: Send + Sync + 'static> Workers<L>
 where
     Broker<L>: View,
 {
     /// Tells whether the thread has started.
     fn spawn(self: &Arc<Self>, work: fn(Arc<Self>)) -> bool {
         let (own, thread) = (self.clone(), std::thread::Builder::new());
-        let thread = thread.name("stockade-broker".into()).spawn(move || work(own));
+        let is_successor = IS_SUCCESSOR.get();
+        let thread = thread.name("stockade-broker".into()).spawn(move || {
+            IS_SUCCESSOR.set(is_successor);
+            work(own);
+        });
         let mut threads = lock(&self.threads);
         threads.retain(|thread| !thread.is_finished());
         thread.map(|thread| threads.push(thread)).is_ok()
+    }
+
+    fn is_replaced(&self) -> bool {
+        self.has_successors.load(SeqCst) && !IS_SUCCESSOR.get()
+    }
+
+    /// Wakes the thread that waits for the next call. A replaced one then ends.
+    fn hand_over(&self, caller: Option<Caller>) {
+        lock(&self.handed_over).extend(caller);
+        let _ = rustix::io::write(&self.service.handover_event, &1u64.to_ne_bytes());
     }
 
     fn work(self: Arc<Self>) {
@@ -140,30 +224,67 @@ where
         while let Some(caller) = self.next() {
             let write_lock = write_lock.get_or_insert_with(|| {
                 umask::give_thread_its_own();
-                WriteLock::new(&self.broker)
+                WriteLock::default()
             });
-            let answer = self.answer(&caller, write_lock);
-            let is_lending = matches!(answer, Ok(Answer::File(..))) && opening::may_change(&caller);
-            let _lending = is_lending.then(|| self.broker.lending.read());
-            caller.reply(answer);
+            self.serve(caller, write_lock);
         }
-        self.is_over.store(true, SeqCst);
-        drop(lock(&self.idle));
+        if self.is_replaced() {
+            self.count.fetch_sub(1, SeqCst);
+            lock(&self.idle).1 = true;
+        } else {
+            self.is_over.store(true, SeqCst);
+            drop(lock(&self.idle));
+        }
         self.wanted.notify_all();
     }
 
+    /// Answers one call, and again each time that a refusal of it leads to a grant.
+    fn serve(self: &Arc<Self>, caller: Caller, write_lock: &WriteLock) {
+        for grants in 0.. {
+            let broker = self.service.broker.get();
+            if self.is_replaced() {
+                return self.hand_over(Some(caller));
+            }
+            let answer = self.answer(&broker, &caller, write_lock);
+            let suspects = broker.suspects(&caller, &answer);
+            if suspects.is_empty() || grants == MAX_GRANTS {
+                let is_lending =
+                    matches!(answer, Ok(Answer::File(..))) && opening::may_change(&caller);
+                let _lending = is_lending.then(|| broker.lending.read());
+                return caller.reply(answer);
+            }
+            // A change of policy waits until nobody has the broker.
+            let refusals = broker.refusals.clone();
+            drop(broker);
+            match refusals.settle(&caller, &suspects) {
+                Ok(true) => {}
+                settled => return caller.reply(settled.and(answer)),
+            }
+        }
+    }
+
     fn next(self: &Arc<Self>) -> Option<Caller> {
-        while !self.is_over.load(SeqCst) {
+        while !self.is_over.load(SeqCst) && !self.is_replaced() {
             let Ok(mut receiving) = self.receiving.try_lock() else {
                 self.rest();
                 continue;
             };
             let mut ready = [
                 PollFd::new(&self.listener, PollFlags::IN),
-                PollFd::new(&self.stop_event, PollFlags::IN),
+                PollFd::new(&self.service.stop_event, PollFlags::IN),
+                PollFd::new(&self.service.handover_event, PollFlags::IN),
             ];
-            match poll(&mut ready, self.broker.tidy().then_some(&TIDY_AFTER)) {
+            let is_untidy = self.service.broker.get().tidy();
+            match poll(&mut ready, is_untidy.then_some(&TIDY_AFTER)) {
+                _ if self.is_replaced() => return None,
                 Err(Errno::INTR) | Ok(0) => continue,
+                Ok(_) if !ready[2].revents().is_empty() => {
+                    let _ = rustix::io::read(&self.service.handover_event, &mut [0; 8]);
+                    match lock(&self.handed_over).pop() {
+                        Some(caller) => return Some(caller),
+                        None => continue,
+                    }
+                }
                 Ok(1) if ready[0].revents().contains(PollFlags::IN) => {}
                 _ => return None,
             }
@@ -192,43 +313,45 @@ where
         }
     }
 
-    fn answer(self: &Arc<Self>, caller: &Caller, write_lock: &WriteLock) -> Result<Answer> {
+    fn answer(
+        self: &Arc<Self>,
+        broker: &Broker<L>,
+        caller: &Caller,
+        write_lock: &WriteLock,
+    ) -> Result<Answer> {
         // What the command has closed is in place before its next call.
-        if self.broker.init.shared.has_staged.load(SeqCst) {
-            self.settle(write_lock);
+        if broker.init.shared.has_staged.load(SeqCst) {
+            settle(broker, write_lock);
         }
         if !opening::may_change(caller) {
-            return self.broker.answer(caller);
+            return broker.answer(caller);
         }
-        let answer = match write_lock.shared(|| self.broker.answer(caller)) {
-            Err(AGAIN_ALONE) => write_lock.alone(|| self.broker.answer(&caller.alone())),
+        let answer = match write_lock.shared(broker, || broker.answer(caller)) {
+            Err(AGAIN_ALONE) => write_lock.alone(broker, || broker.answer(&caller.alone())),
             answer => answer,
         };
         let is_made = !matches!(answer, Err(_) | Ok(Answer::Staged(..) | Answer::GoOn));
-        if let Some(secrets) = &self.broker.secrets {
+        if let Some(secrets) = &broker.secrets {
             secrets.answered(caller.thread, is_made);
         }
         if matches!(answer, Ok(Answer::Staged(..))) {
             let mut is_settling = lock(&self.is_settling);
-            self.broker.init.shared.has_staged.store(true, SeqCst);
+            broker.init.shared.has_staged.store(true, SeqCst);
             *is_settling = *is_settling || self.spawn(Self::keep_settling);
         }
         answer
     }
 
-    fn settle(&self, write_lock: &WriteLock) -> bool {
-        let settle = || Ok(self.broker.judge.as_ref().is_some_and(|judge| judge.settle()));
-        write_lock.shared(settle).unwrap_or(true)
-    }
-
     fn keep_settling(self: Arc<Self>) {
-        let (write_lock, shared) = (WriteLock::new(&self.broker), &self.broker.init.shared);
+        let (write_lock, shared) =
+            (WriteLock::default(), self.service.broker.get().init.shared.clone());
         while !self.is_over.load(SeqCst) {
             std::thread::sleep(SETTLE_EVERY);
-            if !self.settle(&write_lock) {
+            let broker = self.service.broker.get();
+            if !settle(&broker, &write_lock) {
                 // A file that is staged from here on finds this thread gone.
                 let mut is_settling = lock(&self.is_settling);
-                if !self.settle(&write_lock) {
+                if !settle(&broker, &write_lock) {
                     *is_settling = false;
                     return shared.has_staged.store(false, SeqCst);
                 }
@@ -238,43 +361,8 @@ where
     }
 }
 
-/// One thread's hold on the lock that the brokers of all runs share. `None` if there is no judge.
-struct WriteLock(Option<Result<OwnedFd>>);
-
-impl WriteLock {
-    fn new<L>(broker: &Broker<L>) -> Self {
-        let open = |folder| fs::open(folder, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
-        Self(broker.judge.as_ref().map(|judge| open(judge.lock_folder())))
-    }
-
-    fn shared<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.holding(|folder| fs::flock(folder, FlockOperation::LockShared), work)
-    }
-
-    fn alone<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let started = Instant::now();
-        let take = |folder: &OwnedFd| loop {
-            match fs::flock(folder, FlockOperation::NonBlockingLockExclusive) {
-                Err(Errno::WOULDBLOCK) if started.elapsed() > ALONE_WITHIN => {
-                    break Err(Errno::BUSY);
-                }
-                Err(Errno::WOULDBLOCK) => std::thread::sleep(Duration::from_micros(20)),
-                taken => break taken,
-            }
-        };
-        self.holding(take, work)
-    }
-
-    fn holding<T>(
-        &self,
-        take: impl FnOnce(&OwnedFd) -> Result<()>,
-        work: impl FnOnce() -> Result<T>,
-    ) -> Result<T> {
-        let Some(folder) = &self.0 else { return work() };
-        let folder = folder.as_ref().map_err(|errno| *errno)?;
-        take(folder)?;
-        let result = work();
-        let _ = fs::flock(folder, FlockOperation::Unlock);
-        result
-    }
+/// Tells whether any staged file is still open.
+fn settle<L>(broker: &Broker<L>, write_lock: &WriteLock) -> bool {
+    let settle = || Ok(broker.judge.as_ref().is_some_and(|judge| judge.settle()));
+    write_lock.shared(broker, settle).unwrap_or(true)
 }

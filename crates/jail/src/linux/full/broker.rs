@@ -159,9 +159,6 @@ impl Full {
 
 impl View for Full {
     fn answer(&self, caller: &Caller) -> Result<Answer> {
-        if self.is_observed() && !caller.is_alone {
-            trace::calls(caller).for_each(|call| self.tell(&call));
-        }
         #[cfg(target_arch = "x86_64")]
         if caller.number == libc::SYS_open && caller.args[1] as u32 & CHANGING.bits() == 0 {
             return Ok(Answer::GoOn);

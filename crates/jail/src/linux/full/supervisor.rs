@@ -244,13 +244,16 @@ impl FullJail {
             network: self.network_observer.take(),
         };
         let init = InitLink::new(&self.init, &self.arguments.shared).doing(START)?;
-        let broker =
-            Broker::new((level, std::mem::take(&mut self.files), init), launch.stdio, handlers)?;
+        let broker = Broker::new(
+            (level, std::mem::take(&mut self.files), init),
+            launch.stdio,
+            handlers,
+            brokering.traces,
+        )?;
         let serving = self.serving.insert(Serving::new(broker).doing(START)?);
-        let (broker, stop_event) = (serving.broker.clone(), serving.stop_event.clone());
+        let service = serving.service.clone();
         // If it can't give up its rights it closes the listener, and every write then fails.
-        let work =
-            move || sys::drop_capabilities().map_or((), |_| broker.serve(listener, stop_event));
+        let work = move || sys::drop_capabilities().map_or((), |_| service.serve(listener));
         let thread = std::thread::Builder::new().name("stockade-broker".into());
         serving.first = Some(with_all_blocked(|_| thread.spawn(work)).doing(START)?);
         Ok(())
@@ -270,8 +273,8 @@ impl FullJail {
     pub fn stop_broker(&mut self) -> Vec<PathBuf> {
         let Some(mut serving) = self.serving.take() else { return Vec::new() };
         serving.stop();
-        serving.broker.finish_removals();
-        serving.broker.take_refused()
+        serving.broker().finish_removals();
+        serving.broker().take_refused()
     }
 
     pub(super) fn apply(&mut self, steps: &[Step]) -> Result<(), Error> {

@@ -110,10 +110,6 @@ impl View for Basic {
         if let Some(in_layer) = self.written_copy(caller, path) {
             return self.open_existing(caller, in_layer, flags);
         }
-        // What the private home folder lacks, the real one may have.
-        if path.starts_with(&self.level.root) {
-            self.observe(path, if writes(flags) { Purpose::Write } else { Purpose::Read });
-        }
         // A substitute needs no file of the host's behind it.
         match self.files.rule_for(path).map(|(at, rule)| (at == path, &rule.effect)) {
             Some((true, Effect::Generated(text))) if !writes(flags) => {

@@ -78,6 +78,7 @@ pub struct BasicView {
     pub network: Option<Arc<dyn NetworkObserver>>,
     shared: BasicResources,
     has_proc: bool,
+    pub traces: bool,
     abi: u32,
     pub init: AtomicI32,
 }
@@ -123,6 +124,7 @@ impl BasicView {
             network: None,
             shared,
             has_proc: policy.proc != ProcView::Empty,
+            traces: false,
             abi: landlock::abi(),
             init: AtomicI32::new(0),
         })

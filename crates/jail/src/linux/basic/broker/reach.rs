@@ -15,7 +15,7 @@ use crate::linux::basic::home::{INTACT, is_shared};
 use crate::linux::broker::{Caller, Entry, Identity, Named, Object, Reach, View};
 use crate::linux::broker::{errno, former_path, is_in_proc, process_of, status};
 use crate::linux::mounts::plan::REVEALING;
-use crate::{Call, Mask, Purpose};
+use crate::{Mask, Purpose};
 
 /// Folders outside the grants whose names tell nothing of the user's.
 const LISTED: &[&str] = &["/", "/dev", "/dev/pts"];
@@ -144,9 +144,8 @@ impl Basic {
         held.any(|held| held.stx_nlink > 0 && Identity::of(&held) == object.identity())
     }
 
-    /// The error that full isolation would give, and a word to the observer.
+    /// The error that full isolation would give.
     pub(super) fn refuse(&self, path: &Path, reach: &Reach, purpose: Purpose) -> Errno {
-        self.observe(path, purpose);
         match reach {
             Reach::Absent
                 if !matches!(purpose, Purpose::Look | Purpose::Read)
@@ -160,12 +159,6 @@ impl Basic {
 
     fn is_unseen(&self, folder: &Path) -> bool {
         self.reach(folder) != Reach::Read && !self.files.has_rules_under(folder)
-    }
-
-    pub(super) fn observe(&self, path: &Path, purpose: Purpose) {
-        if self.is_observed() {
-            self.tell(&Call::refused(self.as_ruled(path), purpose));
-        }
     }
 
     /// The layer's own copy of a path in the host's part of a cache.
@@ -250,7 +243,6 @@ impl Basic {
         let ruled = self.as_ruled(&entry.path);
         let is_grant = ruled != entry.path && self.files.effect_at(&ruled) == Some(&Effect::Write);
         if is_removal && (is_own || is_grant || self.is_pinned(&entry.path)) {
-            self.observe(&entry.path, purpose);
             return Err(Errno::BUSY);
         }
         self.note_write(&entry.path).map(|()| Entry { is_claim, ..entry })

@@ -1,0 +1,85 @@
+//! Tells of the calls that the sandbox refuses, and holds them back while a grant is asked for.
+
+use std::cell::Cell;
+use std::sync::{Arc, Mutex};
+
+use rustix::io::{Errno, Result};
+use stockade_fs::lock;
+use stockade_policy::files::Effect;
+
+use super::{Answer, Broker, Caller, View, trace};
+use crate::linux::child::tracer::RESTART;
+use crate::{Call, GrantRequester, HeldCall, PathObserver, Purpose};
+
+/// The errors of a path that is hidden, read-only, pinned or not there.
+const REFUSALS: [Errno; 5] = [Errno::ACCESS, Errno::PERM, Errno::ROFS, Errno::BUSY, Errno::NOENT];
+
+pub struct Refusals {
+    pub observer: Option<Mutex<PathObserver>>,
+    pub requester: Option<Arc<dyn GrantRequester>>,
+    /// Whether a read is looked into although it seems to stay among the granted files.
+    pub traces: bool,
+}
+
+struct Held<'a> {
+    caller: &'a Caller,
+    has_waited: Cell<bool>,
+}
+
+impl HeldCall for Held<'_> {
+    fn begin_wait(&self) {
+        if !self.has_waited.replace(true) {
+            self.caller.leave_pool();
+        }
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.caller.is_interrupted() == Ok(false)
+    }
+}
+
+impl<L> Broker<L>
+where
+    Self: View,
+{
+    /// The paths of a call that the sandbox may have refused, or be about to.
+    pub(super) fn suspects(&self, caller: &Caller, answer: &Result<Answer>) -> Vec<Call> {
+        let Refusals { observer, requester, traces } = &*self.refusals;
+        let errno = match answer {
+            _ if observer.is_none() && requester.is_none() => return Vec::new(),
+            Err(errno) if REFUSALS.contains(errno) => Some(*errno),
+            Ok(Answer::GoOn) if *traces && self.root().is_some() => None,
+            _ => return Vec::new(),
+        };
+        // Programs look for files and remove them by the thousand, and mostly there are none.
+        let is_plainly_absent = |call: &Call| {
+            let effect = || self.files.effect_at(&call.path);
+            errno == Some(Errno::NOENT)
+                && !traces
+                && matches!(call.purpose, Purpose::Look | Purpose::Read | Purpose::Remove)
+                && effect().is_some_and(Effect::shows_host)
+                && !call.path.iter().any(|name| name == "..")
+        };
+        let calls = trace::calls(self, caller);
+        calls.filter(|call| !is_plainly_absent(call)).collect()
+    }
+}
+
+impl Refusals {
+    /// Whether to try the call again, because one of its paths has been granted.
+    pub(super) fn settle(&self, caller: &Caller, suspects: &[Call]) -> Result<bool> {
+        let held = Held { caller, has_waited: Cell::new(false) };
+        let is_granted = |call| self.requester.as_ref().is_some_and(|it| it.request(call, &held));
+        let is_granted = suspects.iter().any(is_granted);
+        if held.has_waited.get() {
+            caller.rejoin_pool();
+            if !is_granted && !held.is_waiting() {
+                return Err(RESTART);
+            }
+        }
+        if let Some(observer) = self.observer.as_ref().filter(|_| !is_granted) {
+            suspects.iter().for_each(&mut *lock(observer));
+        }
+        Ok(is_granted)
+    }
+}
