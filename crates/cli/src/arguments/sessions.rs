@@ -55,7 +55,7 @@ pub struct Permissions {
 pub struct Approve {
     /// Only this request
     pub request: Option<String>,
-    /// Answer it without a prompt: once, session, deny or abort
+    /// Answer it without a prompt: once, session (or run), deny (or no), abort or, for a refusal, always
     pub decision: Option<ApprovalDecision>,
     /// Only this session's requests
     #[arg(long, value_name = "ID")]
@@ -63,7 +63,7 @@ pub struct Approve {
     /// Show the requests, and answer none
     #[arg(long, conflicts_with = "decision")]
     pub list: bool,
-    /// Keep waiting for more requests
+    /// Keep waiting for more requests. Meanwhile, refused connections and writes wait and are asked
     #[arg(long, conflicts_with_all = ["request", "list"])]
     pub watch: bool,
 }

@@ -7,13 +7,16 @@ use std::time::Duration;
 
 use serde_json::json;
 use stockade::{
-    ApprovalDecision, ApprovalRequest, Error, ErrorCode, Sandbox, Session, SessionBuilder, Sessions,
+    ApprovalDecision, ApprovalRequest, Error, ErrorCode, Sandbox, Session, SessionBuilder,
+    SessionKind, Sessions,
 };
 
 use crate::arguments::{Approve, Permissions, Serve};
 use crate::print;
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(200);
+/// Of each run. `--json` has more.
+const DENIALS_SHOWN: usize = 5;
 
 pub fn serve(arguments: Serve) -> Result<u8, Error> {
     if arguments.schema {
@@ -40,8 +43,27 @@ pub fn list(all: bool, json: bool) -> Result<u8, Error> {
     let none = if all { "There are no sessions." } else { "No session is live." };
     print::list(json, &sessions, none, |it| {
         let state = if it.live { "live" } else { "closed" };
-        let (id, approval) = (&it.session, it.status.approval.to_string());
-        print::line(&format!("{id:17} {state:7} {approval:9} {:<8} {}", it.pending, it.workspace));
+        let name = it.name.as_deref().unwrap_or_default();
+        let (approval, what) = match it.kind {
+            SessionKind::Session => (it.status.approval.to_string(), String::new()),
+            SessionKind::Agent => ("-".into(), format!(" (agent {name})")),
+            SessionKind::Named => ("-".into(), format!(" (session {name})")),
+            _ => ("-".into(), " (run)".into()),
+        };
+        let (id, pending, workspace) = (&it.session, it.pending, &it.workspace);
+        print::line(&format!("{id:17} {state:7} {approval:9} {pending:<8} {workspace}{what}"));
+        for denial in it.denials.iter().take(DENIALS_SHOWN) {
+            print::line(&format!("  denied {denial}"));
+            if let Some(line) = denial.allow_line() {
+                print::line(&format!("    {line}"));
+            }
+        }
+        if it.denials.len() > DENIALS_SHOWN {
+            print::line(&format!(
+                "  and {} more; --json lists them",
+                it.denials.len() - DENIALS_SHOWN
+            ));
+        }
     });
     Ok(0)
 }
@@ -69,7 +91,12 @@ pub fn approve(arguments: Approve, json: bool) -> Result<u8, Error> {
         }
         return Ok(0);
     }
-    arguments.session.as_deref().map(|session| sessions.approval(session)).transpose()?;
+    if let Some(id) = &arguments.session
+        && !sessions.list()?.iter().any(|it| it.session == *id)
+        && !sessions.pending()?.iter().any(|it| it.session == *id)
+    {
+        return Err(Error::new(ErrorCode::NotFound, format!("there is no session {id:?}")));
+    }
     let pending = || {
         let mut pending = sessions.pending()?;
         pending.retain(|it| arguments.request.as_ref().is_none_or(|id| *id == it.id));
@@ -86,7 +113,11 @@ pub fn approve(arguments: Approve, json: bool) -> Result<u8, Error> {
         _ if arguments.list => {
             first.iter().for_each(|it| it.summary().lines().for_each(print::line))
         }
-        _ => return answer_in_turn(&sessions, pending, arguments.watch),
+        _ => {
+            let listen = || sessions.listen(arguments.session.as_deref());
+            let _listener = arguments.watch.then(listen).transpose()?;
+            return answer_in_turn(&sessions, pending, arguments.watch);
+        }
     }
     Ok(0)
 }

@@ -33,7 +33,7 @@ impl Params {
 }
 
 pub fn call(
-    Console { control, auth }: &Console,
+    Console { control, auth, pages }: &Console,
     name: &str,
     params: Params,
 ) -> Result<Response, Error> {
@@ -42,7 +42,10 @@ pub fn call(
     let selection = || params.get::<Option<Selection>>("only").map(Option::unwrap_or_default);
     Ok(Response::json(&match name {
         "key" => json!(BASE64.encode(auth.key())),
-        "wait" => json!(wait(control, params.get("stamp")?)?),
+        "wait" => {
+            pages.note_poll(control)?;
+            json!(wait(control, params.get("stamp")?)?)
+        }
         "overview" => overview(control, params.get("closed")?, params.get("session")?)?,
         "timeline" => json!(control.timeline(&session()?, selection()?, params.get("page")?)?),
         "kept" => json!(control.kept_runs(&workspace()?, selection()?, params.get("page")?)?),
@@ -59,6 +62,11 @@ pub fn call(
         "policy" => json!(control.sessions().set_approval(&session()?, params.get("approval")?)?),
         "stop" => json!(control.stop(&run()?)?),
         "grant" => json!(control.grant(&session()?, &params.get::<Vec<String>>("grant")?)?),
+        "remember" => {
+            let (session, grant): (Option<String>, Vec<String>) =
+                (params.get("session")?, params.get("grant")?);
+            json!(control.remember(&workspace()?, session.as_deref(), &grant)?)
+        }
         "diff" => {
             let diff = control.sandbox(&workspace()?)?.diff(Some(&run()?))?.diff;
             let lines = diff.split_inclusive('\n').scan(0, |end, line| {

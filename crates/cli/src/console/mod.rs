@@ -5,6 +5,7 @@ mod assets;
 mod auth;
 mod http;
 mod key;
+mod pages;
 
 use std::io::{self, IsTerminal};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
@@ -17,6 +18,7 @@ use stockade::{Error, ErrorCode, Sandbox};
 
 use self::auth::{Auth, Verdict};
 use self::http::{Head, Response};
+use self::pages::OpenPages;
 use crate::arguments::Ui;
 use crate::print;
 
@@ -26,6 +28,7 @@ const MAX_CONNECTIONS: usize = 256;
 struct Console {
     control: ControlClient,
     auth: Auth,
+    pages: OpenPages,
 }
 
 pub fn serve(arguments: Ui, json: bool) -> Result<u8, Error> {
@@ -38,7 +41,7 @@ pub fn serve(arguments: Ui, json: bool) -> Result<u8, Error> {
     if io::stderr().is_terminal() {
         print::note("whoever has this URL can approve commands; Ctrl-C ends the console");
     }
-    let console = Arc::new(Console { control, auth });
+    let console = Arc::new(Console { control, auth, pages: OpenPages::default() });
     loop {
         match listener.accept() {
             Ok((stream, _)) if Arc::strong_count(&console) <= MAX_CONNECTIONS => {

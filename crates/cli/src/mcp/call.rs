@@ -65,6 +65,11 @@ impl Call {
         (&mut self.plan).await
     }
 
+    /// Keeps work that has begun for the next round, in which [`next`](Self::next) gives it again.
+    pub fn keep(&mut self, work: Work) {
+        self.plan = Box::pin(std::future::ready(Ok(work)));
+    }
+
     pub fn ask_again(&self, request: ApprovalRequest) {
         let _ = self.requests.0.send(request);
     }

@@ -20,12 +20,23 @@ pub fn waiting(request: &ApprovalRequest) -> String {
 }
 
 fn form(request: &ApprovalRequest) -> Result<ElicitRequest, Error> {
+    let (description, choices) = match request.denial {
+        None => (
+            "once: run it. session: also run exactly this call again without asking. \
+             deny: don't run it. abort: also end everything that is running.",
+            ["once", "session", "deny", "abort"],
+        ),
+        Some(_) => (
+            "once: allow it this time. session: allow it until this server ends. \
+             always: remember it for this repository. deny: refuse it.",
+            ["once", "session", "always", "deny"],
+        ),
+    };
     let decision = json!({
         "type": "string",
         "title": "Decision",
-        "description": "once: run it. session: also run exactly this call again without asking. \
-                        deny: don't run it. abort: also end everything that is running.",
-        "enum": ["once", "session", "deny", "abort"],
+        "description": description,
+        "enum": choices,
         "default": "once",
     });
     let schema = json!({ "type": "object", "properties": { "decision": decision } });

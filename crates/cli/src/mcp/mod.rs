@@ -19,10 +19,18 @@ use server::Server;
 pub fn serve(arguments: Mcp) -> Result<u8, Error> {
     let builder = Session::builder(arguments.options.sandbox());
     let builder = arguments.review.apply(builder).fallback_approval(ApprovalPolicy::Allow);
+    // Only under `--ask` does the approver get the questions about refusals.
+    let (asked, questions) = tokio::sync::mpsc::unbounded_channel();
+    let builder = builder.approver(move |request| {
+        if request.denial.is_some() {
+            drop(asked.send(request.clone()));
+        }
+        None
+    });
     let session = arguments.approval.into_iter().fold(builder, |it, to| it.approval(to)).open()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
     let runtime = runtime.map_err(failed("start a runtime"))?;
-    let outcome = runtime.block_on(converse(Server::new(session.clone())));
+    let outcome = runtime.block_on(converse(Server::new(session.clone(), questions)));
     session.close();
     // A read of stdin can't be cancelled, so it is not waited for.
     runtime.shutdown_background();

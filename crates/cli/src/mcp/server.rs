@@ -6,6 +6,8 @@ use rmcp::model::{
 };
 use rmcp::{ErrorData, ServerHandler};
 use stockade::{ApprovalDecision, ApprovalRequest, Error, ErrorCode, Session};
+use tokio::sync::Mutex;
+use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::call::{Call, Context, Step};
 use super::suspended::SuspendedCalls;
@@ -16,6 +18,8 @@ use crate::print;
 pub struct Server {
     session: Session,
     suspended: SuspendedCalls,
+    /// Whichever call is in progress puts these to the client.
+    questions: Mutex<UnboundedReceiver<ApprovalRequest>>,
 }
 
 impl ServerHandler for Server {
@@ -23,8 +27,8 @@ impl ServerHandler for Server {
         let instructions = format!(
             "These tools work in a sandbox around the workspace {}, where relative paths start. \
              Secrets, other files and the network are out of reach unless the user granted them. \
-             A refusal names the flag that would allow it: only the user can add that, to the \
-             `stockade mcp` command line, so tell them instead of working around it.",
+             A refusal names what would allow it. Only the user can do that, with `stockade allow` \
+             in their own terminal and with no restart, so tell them instead of working around it.",
             self.session.workspace().display()
         );
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
@@ -63,8 +67,8 @@ impl ServerHandler for Server {
 }
 
 impl Server {
-    pub fn new(session: Session) -> Self {
-        Self { session, suspended: SuspendedCalls::default() }
+    pub fn new(session: Session, questions: UnboundedReceiver<ApprovalRequest>) -> Self {
+        Self { session, suspended: SuspendedCalls::default(), questions: Mutex::new(questions) }
     }
 
     /// `asked` is the request that an earlier round put to the client.
@@ -89,7 +93,7 @@ impl Server {
         let takes_rounds = context
             .protocol_version()
             .is_some_and(|it| it.as_str() >= ProtocolVersion::V_2026_07_28.as_str());
-        let work = match call.next().await? {
+        let mut work = match call.next().await? {
             Step::Approved(work) => work,
             Step::Asks(request) if can_ask && takes_rounds => {
                 let questions = elicitation::as_input(&request)?;
@@ -105,7 +109,27 @@ impl Server {
             },
         };
         call.status.set("running");
-        Ok(reply::bounded(work.await?).into())
+        loop {
+            let question = tokio::select! {
+                biased;
+                result = &mut work => return Ok(reply::bounded(result?).into()),
+                Some(question) = async { self.questions.lock().await.recv().await } => question,
+            };
+            if !self.is_pending(&question).await? {
+                continue;
+            }
+            call.status.set(&elicitation::waiting(&question));
+            if can_ask && takes_rounds {
+                call.keep(work);
+                let questions = elicitation::as_input(&question)?;
+                let state = self.suspended.put(call, question, params)?;
+                return Ok(InputRequiredResult::new(Some(questions), Some(state)).into());
+            }
+            tokio::select! {
+                result = &mut work => return Ok(reply::bounded(result?).into()),
+                asked = self.ask(&question, can_ask, context) => asked?,
+            }
+        }
     }
 
     /// Puts the request to the client if it can, and else leaves it to `stockade approve`.
@@ -128,7 +152,14 @@ impl Server {
         decision: ApprovalDecision,
     ) -> Result<(), Error> {
         let (session, id) = (self.session.clone(), request.id.clone());
+        let is_offered = decision != ApprovalDecision::Always || request.denial.is_some();
+        let decision = if is_offered { decision } else { ApprovalDecision::Deny };
         match blocking(move || session.respond(&id, decision)).await {
+            // The command goes on, and is refused when its wait ends.
+            Err(error) if request.denial.is_some() => {
+                print::note(&error.message);
+                Ok(())
+            }
             Err(error) if error.code != ErrorCode::NotFound => Err(error),
             // It was answered elsewhere or ran out of time. Nothing has run, so a denial still holds.
             Err(_) if !matches!(decision, ApprovalDecision::Once | ApprovalDecision::Session) => {

@@ -1,10 +1,6 @@
 //! Puts a refusal before a person while the command waits.
 
-use std::sync::Arc;
-
-use stockade_policy::{Denial, Operation, Places};
-
-use crate::Sandbox;
+use stockade_policy::{Denial, Operation, Places, Settings};
 
 /// What a person said to a refusal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +17,14 @@ pub enum Reply {
 
 /// Whoever is asked for one run, or for one session. It is called from many threads at once.
 pub trait Asker: Send + Sync + std::fmt::Debug {
+    /// Tells it where its commands run, before anything else. It does no I/O.
+    fn attach(&self, _: &Places) {}
+
+    /// What a person has granted to this run or its named session so far.
+    fn granted(&self) -> Option<Settings> {
+        None
+    }
+
     /// Whether a refusal of this kind would be put to anyone now. It is quick.
     fn is_asking(&self, operation: Operation) -> bool;
 
@@ -29,8 +33,9 @@ pub trait Asker: Send + Sync + std::fmt::Debug {
     fn ask(&self, denial: &Denial, is_waiting: &dyn Fn() -> bool) -> Reply;
 }
 
+/// For a sandbox in which nothing runs.
 #[derive(Debug)]
-struct Nobody;
+pub struct Nobody;
 
 impl Asker for Nobody {
     fn is_asking(&self, _: Operation) -> bool {
@@ -40,9 +45,4 @@ impl Asker for Nobody {
     fn ask(&self, _: &Denial, _: &dyn Fn() -> bool) -> Reply {
         Reply::No
     }
-}
-
-/// It does no I/O until it is used.
-pub fn asker(_: &Sandbox, _: &Places) -> Arc<dyn Asker> {
-    Arc::new(Nobody)
 }

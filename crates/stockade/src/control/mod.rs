@@ -10,11 +10,14 @@ use stockade_history::History;
 
 pub use self::workspaces::RecordedWorkspace;
 use crate::history::read_record;
+use crate::session::listed::ListedRun;
 use crate::session::store::ControlCommand;
 use crate::state::process_lock::ProcessLock;
 use crate::state::{WorkspaceState, watchers};
 use crate::timeline::{Activity, ActivityState, Database, Page, Selection, Tail};
-use crate::{Error, ErrorCode, Grant, Sandbox, Sessions, SqliteStore, Store};
+use crate::{
+    Error, ErrorCode, Grant, GrantChange, GrantScope, Sandbox, Sessions, SqliteStore, Store,
+};
 
 const PAGE: usize = 50;
 
@@ -47,7 +50,7 @@ impl ControlClient {
 
     /// The sessions, with their policies and requests.
     pub fn sessions(&self) -> Sessions {
-        Sessions::in_store(self.store.clone())
+        Sessions::in_folder(self.store.clone(), self.state.clone())
     }
 
     /// Differs once anything that a client shows has changed. It is cheap enough to poll.
@@ -55,16 +58,27 @@ impl ControlClient {
         let mut hasher = DefaultHasher::new();
         (self.store.stamp()?, self.store.live()?, self.database.stamp()?, self.kept_stamp())
             .hash(&mut hasher);
+        ListedRun::live(&self.state).iter().for_each(|(run, _)| run.stamp().hash(&mut hasher));
         Ok(hasher.finish())
     }
 
-    /// A session's timeline. `page` is the `older` of the page before.
+    /// A session's timeline. That of a listed run is its workspace's, but for its denials. `page` is the `older` of the page before.
     pub fn timeline(
         &self,
         session: &str,
         selection: Selection,
         page: Option<u64>,
     ) -> Result<Page, Error> {
+        if let Some((run, about)) = ListedRun::find(&self.state, session) {
+            let none = Page { activities: Vec::new(), older: None };
+            return match selection {
+                Selection::Denials => Ok(Page { activities: run.log(), ..none }),
+                _ => match self.kept_runs(&about.workspace, selection, page) {
+                    Err(error) if error.code == ErrorCode::NotFound => Ok(none),
+                    kept => kept,
+                },
+            };
+        }
         let workspace = crate::session::store::find(&*self.store, session)?.workspace;
         let history = History::kept_in(&WorkspaceState::at(&self.state, &workspace).folder);
         let mut activities =
@@ -93,9 +107,35 @@ impl ControlClient {
         }
     }
 
-    /// Widens a live session by a denial's grant. Nobody is asked: this call is the approval.
+    /// Remembers a denial's grant for a workspace's repository. `session` is where it was refused.
+    pub fn remember(
+        &self,
+        workspace: &str,
+        session: Option<&str>,
+        grant: &[String],
+    ) -> Result<GrantChange, Error> {
+        let parsed = Grant::new(grant)?;
+        parsed.check(workspace.as_ref())?;
+        let change = self.sandbox_in(workspace).remember(&parsed, GrantScope::Repository)?;
+        let activity = Activity::of_grant(grant.into());
+        match session.and_then(|id| ListedRun::find(&self.state, id)) {
+            Some((run, _)) => run.note(&activity),
+            // The grant holds, whatever becomes of the note.
+            None => drop(self.database.add(session.unwrap_or(workspace), activity)),
+        }
+        Ok(change)
+    }
+
+    fn sandbox_in(&self, workspace: impl Into<PathBuf>) -> Sandbox {
+        Sandbox::new().workspace(workspace).state_folder(&self.state)
+    }
+
+    /// Widens a live session or a listed run by a denial's grant. Nobody is asked: this call is the approval.
     pub fn grant(&self, session: &str, grant: &[String]) -> Result<(), Error> {
-        Grant::new(grant)?;
+        let parsed = Grant::new(grant)?;
+        if let Some((run, about)) = ListedRun::find(&self.state, session) {
+            return run.grant(&self.sandbox_in(about.workspace), &parsed);
+        }
         let is_live = || Ok(self.store.live()?.iter().any(|it| it == session));
         if is_live()? && self.store.send(session, &ControlCommand::Grant(grant.into()), is_live)? {
             return Ok(());

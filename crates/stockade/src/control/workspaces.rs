@@ -104,7 +104,7 @@ impl ControlClient {
 
     /// For the [diffs](Sandbox::diff) and [artifacts](Sandbox::artifact) of a workspace's kept runs.
     pub fn sandbox(&self, workspace: &str) -> Result<Sandbox, Error> {
-        Ok(Sandbox::new().workspace(self.history(workspace)?.workspace()).state_folder(&self.state))
+        Ok(self.sandbox_in(self.history(workspace)?.workspace()))
     }
 
     /// [`Sandbox::undo`], which then also shows on the timeline that has the reverted run.

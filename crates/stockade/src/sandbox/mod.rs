@@ -32,6 +32,10 @@ pub struct Sandbox {
     pub(crate) configs: Vec<PathBuf>,
     pub(crate) traces: bool,
     pub(crate) asks: bool,
+    pub(crate) ask_timeout: Duration,
+    /// A run or a session puts its own here.
+    #[cfg(unix)]
+    pub(crate) asker: std::sync::Arc<dyn crate::ask::Asker>,
     /// With `None`, runs are recorded where there is a broker.
     pub(crate) records: Option<bool>,
     /// False beside a run that holds the ports which the settings publish.
@@ -69,6 +73,9 @@ impl Sandbox {
             configs: Vec::new(),
             traces: false,
             asks: false,
+            ask_timeout: Duration::from_secs(30),
+            #[cfg(unix)]
+            asker: std::sync::Arc::new(crate::ask::Nobody),
             records: None,
             publishes: true,
             snapshot_observer: None,
@@ -118,6 +125,11 @@ impl Sandbox {
     /// listening yet. File access is slower.
     pub fn ask(self) -> Self {
         Self { asks: true, ..self }
+    }
+
+    /// How long a refused action waits for its answer. The default is 30 s.
+    pub fn ask_timeout(self, timeout: Duration) -> Self {
+        Self { ask_timeout: timeout, ..self }
     }
 
     /// File access. The network is granted separately.

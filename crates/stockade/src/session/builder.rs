@@ -8,6 +8,7 @@ use stockade_policy::{Places, Settings, latest};
 use super::approval::{Approvals, ReviewLimits};
 use super::control::SessionControl;
 use super::observer::{Approver, Notice, Observer};
+use super::questions::{AskOptions, Questions, SessionOwner};
 use super::state::SessionState;
 use super::store::{self, Mailbox};
 use super::{Inner, Session, Sessions};
@@ -29,6 +30,7 @@ pub struct SessionBuilder {
     pub(crate) default_approval: Option<ApprovalPolicy>,
     pub(crate) approval: Option<ApprovalPolicy>,
     fallback_approval: ApprovalPolicy,
+    pub(crate) listens: bool,
     resume: Option<String>,
     store: Option<Arc<dyn Store>>,
     approver: Option<Approver>,
@@ -44,6 +46,7 @@ impl SessionBuilder {
             default_approval: None,
             approval: None,
             fallback_approval: ApprovalPolicy::default(),
+            listens: false,
             resume: None,
             store: None,
             approver: None,
@@ -75,6 +78,13 @@ impl SessionBuilder {
         approver: impl Fn(&ApprovalRequest) -> Option<Answer> + Send + Sync + 'static,
     ) -> Self {
         Self { approver: Some(Arc::new(approver)), ..self }
+    }
+
+    /// Has a refused connection or write wait, and gives the [approver](Self::approver) the
+    /// question, as a request with a [`denial`](ApprovalRequest::denial). [`Sandbox::ask`] does so
+    /// for reads too. With neither, the approver never gets a question.
+    pub fn listen(self) -> Self {
+        Self { listens: true, ..self }
     }
 
     /// Called with every command's events, in order. A slow sink never holds a command up.
@@ -131,6 +141,10 @@ impl SessionBuilder {
         // Other processes can see and steer only a session that is in the state folder.
         let state_folder = self.store.is_none().then_some(&*state);
         let timeline = state_folder.map(|state| Writer::of_session(state, &id)).transpose()?;
+        let owner =
+            SessionOwner::new(id.clone(), store.clone(), state_folder.is_some(), self.listens);
+        let questions = Questions::new(owner, AskOptions::of(&sandbox));
+        sandbox.asker = questions.clone();
         let state =
             Arc::new(at_best_level(|| SessionState::open(sandbox.clone(), timeline.clone()))?);
         let layers = &state.layers;
@@ -156,7 +170,9 @@ impl SessionBuilder {
         let control =
             Arc::new(SessionControl { approvals: approvals.clone(), state: state.clone() });
         let _mailbox = Mailbox::open(state_folder, &record.id, control)?;
-        let inner = Inner { id: record.id, approvals, approver: self.approver, state, _mailbox };
-        Ok(Session { inner: Arc::new(inner), observer: self.observer })
+        let (id, approver) = (record.id, self.approver);
+        let inner = Arc::new(Inner { id, approvals, approver, state, questions, _mailbox });
+        inner.questions.owner.serve(&inner, self.observer.clone(), sandbox.asks)?;
+        Ok(Session { inner, observer: self.observer })
     }
 }

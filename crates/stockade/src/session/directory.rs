@@ -1,15 +1,33 @@
 //! Every session in a store, whichever process holds it.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::store;
+use super::listed::ListedRun;
+use super::{Listener, questions, store};
 use crate::config::Config;
 use crate::{
-    Answer, ApprovalPolicy, ApprovalRequest, ApprovalStatus, Error, ErrorCode, Sandbox,
+    Answer, ApprovalPolicy, ApprovalRequest, ApprovalStatus, Denial, Error, ErrorCode, Sandbox,
     SqliteStore, Store,
 };
+
+/// What [`Sessions::list`] has found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum SessionKind {
+    /// A [`Session`](crate::Session). Only this kind has an approval policy, or is listed once it
+    /// has ended.
+    Session,
+    /// A [wrapped agent](Sandbox::agent).
+    Agent,
+    /// A [named session](Sandbox::session).
+    Named,
+    /// Another run, which has asked a question.
+    Run,
+}
 
 /// One session, as seen from any process.
 #[derive(Clone, Debug, Serialize)]
@@ -17,6 +35,10 @@ use crate::{
 pub struct SessionSummary {
     /// Its id.
     pub session: String,
+    /// What it is.
+    pub kind: SessionKind,
+    /// The name of an agent or of a named session.
+    pub name: Option<String>,
     /// Its workspace.
     pub workspace: String,
     /// Its approval policy.
@@ -28,37 +50,87 @@ pub struct SessionSummary {
     pub pending: usize,
     /// When it was first opened, in milliseconds since 1970.
     pub created_ms: u64,
+    /// What it has been refused and not granted since, the latest first. A `Session` has its own
+    /// in its reports instead.
+    pub denials: Vec<Denial>,
 }
 
 /// Lists sessions, sets their policies and answers their requests, from outside.
 #[derive(Clone)]
 pub struct Sessions {
     pub(super) store: Arc<dyn Store>,
+    /// `None` for a store that is elsewhere.
+    state: Option<PathBuf>,
+}
+
+/// The ids of the sessions and the listed runs that are live.
+pub(super) fn live(store: &dyn Store, state: Option<&Path>) -> Result<Vec<String>, Error> {
+    let runs = state.into_iter().flat_map(ListedRun::live).map(|(run, _)| run.id);
+    Ok(store.live()?.into_iter().chain(runs).collect())
 }
 
 impl Sessions {
     /// Those in this sandbox's state folder, of every workspace.
     pub fn open(sandbox: &Sandbox) -> Result<Self, Error> {
-        Ok(Self::in_store(SqliteStore::open(crate::state::folder(sandbox)?)?))
+        let state = crate::state::folder(sandbox)?;
+        Ok(Self::in_folder(SqliteStore::open(&state)?, state))
     }
 
-    /// Those in another store.
+    pub(crate) fn in_folder(store: Arc<SqliteStore>, state: PathBuf) -> Self {
+        Self { store, state: Some(state) }
+    }
+
+    /// Those in another store. An answer `always` is remembered in the default state folder.
     pub fn in_store(store: Arc<dyn Store>) -> Self {
-        Self { store }
+        Self { store, state: None }
     }
 
     /// All of them, oldest first.
     pub fn list(&self) -> Result<Vec<SessionSummary>, Error> {
         let (live, pending) = (self.store.live()?, self.pending()?);
-        let summaries = self.store.sessions()?.into_iter().map(|record| SessionSummary {
+        let count = |id: &str| pending.iter().filter(|request| request.session == id).count();
+        let sessions = self.store.sessions()?.into_iter().map(|record| SessionSummary {
+            kind: SessionKind::Session,
+            name: None,
             workspace: record.workspace.to_string_lossy().into(),
             status: record.approval.into(),
             live: live.contains(&record.id),
-            pending: pending.iter().filter(|request| request.session == record.id).count(),
+            pending: count(&record.id),
             created_ms: record.created_ms,
+            denials: Vec::new(),
             session: record.id,
         });
-        Ok(summaries.collect())
+        let runs = self.state.iter().flat_map(|state| ListedRun::live(state));
+        let runs = runs.map(|(run, about)| SessionSummary {
+            kind: about.kind,
+            name: about.name,
+            workspace: about.workspace,
+            status: ApprovalPolicy::Allow.into(),
+            live: true,
+            pending: count(&run.id),
+            created_ms: about.created_ms,
+            denials: run.denials(),
+            session: run.id,
+        });
+        let mut all = Vec::from_iter(sessions.chain(runs));
+        all.sort_by_key(|it| it.created_ms);
+        Ok(all)
+    }
+
+    /// Until the result is dropped, a refused connection or write waits for an answer: in one
+    /// session, or in all runs and sessions. Take the questions from [`pending`](Self::pending).
+    pub fn listen(&self, session: Option<&str>) -> Result<Listener, Error> {
+        let elsewhere = || Error::invalid("a session in another store listens for itself");
+        Listener::new(self.state.as_deref().ok_or_else(elsewhere)?, session)
+    }
+
+    fn find(&self, id: &str) -> Result<crate::SessionRecord, Error> {
+        store::find(&*self.store, id).map_err(|error| {
+            match self.state.as_deref().and_then(|state| ListedRun::find(state, id)) {
+                Some(_) => Error::invalid(format!("{id} is a run, which has no approval policy")),
+                None => error,
+            }
+        })
     }
 
     /// The session that a person means who names none: the one that is live in this sandbox's
@@ -82,7 +154,7 @@ impl Sessions {
 
     /// A session's approval policy.
     pub fn approval(&self, session: &str) -> Result<ApprovalStatus, Error> {
-        Ok(store::find(&*self.store, session)?.approval.into())
+        Ok(self.find(session)?.approval.into())
     }
 
     /// Sets a session's approval policy, and makes it forget all that was approved.
@@ -91,7 +163,7 @@ impl Sessions {
         session: &str,
         policy: ApprovalPolicy,
     ) -> Result<ApprovalStatus, Error> {
-        store::find(&*self.store, session)?;
+        self.find(session)?;
         self.store.set_approval(session, policy).map(|()| policy.into())
     }
 
@@ -100,14 +172,17 @@ impl Sessions {
         self.store.requests()
     }
 
-    /// Answers a request. One whose session isn't live can only be denied.
+    /// Answers a request. One whose session isn't live can only be denied, unless it is a
+    /// question: that answer is remembered, or covers the next attempt.
     pub fn respond(&self, request: &str, answer: impl Into<Answer>) -> Result<(), Error> {
         let (answer, pending) = (answer.into(), self.pending()?);
         let found = pending
             .iter()
             .find(|it| it.id == request)
             .ok_or_else(|| store::not_pending(request))?;
-        if self.store.live()?.contains(&found.session) {
+        if found.denial.is_some() {
+            questions::answer(&*self.store, self.state.as_deref(), found, &answer)
+        } else if self.store.live()?.contains(&found.session) {
             store::answer(&*self.store, found, &answer)
         } else if answer.decision.approves() {
             let message =

@@ -48,6 +48,7 @@ impl Session {
         // As for the file tools, the host's current folder has no bearing.
         command.cwd = Some(state.workspace.join(command.cwd.unwrap_or_default()));
 
+        let running = self.inner.questions.commands.begin(command.text(), None);
         let (job, mut execution, resources) = state.exclusive(|prewarm| {
             if kind == RunKind::Job {
                 state.jobs.check_room()?;
@@ -63,7 +64,8 @@ impl Session {
 
         let (shared, own) = (state.clone(), job.clone());
         let supervise = move || {
-            let result = execution.wait(Some(&cancel), Some(own.events()));
+            let result = running.warn(execution.wait(Some(&cancel), Some(own.events())));
+            drop(running);
             shared.jobs.finish(&own, result);
             std::thread::sleep(CLEANUP_DELAY);
             drop((execution, resources, cancel));

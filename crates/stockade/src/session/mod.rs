@@ -6,9 +6,11 @@ mod control;
 mod directory;
 mod exec;
 mod jobs;
+pub mod listed;
 pub mod named;
 mod observer;
 mod prewarm;
+pub mod questions;
 mod resources;
 mod state;
 pub mod store;
@@ -21,10 +23,12 @@ use std::time::Duration;
 
 use self::approval::{Approval, Approvals};
 pub use self::builder::SessionBuilder;
-pub use self::directory::{SessionSummary, Sessions};
+pub use self::directory::{SessionKind, SessionSummary, Sessions};
 pub use self::jobs::Job;
 pub use self::observer::Notice;
 use self::observer::{Approver, Observer};
+pub use self::questions::Listener;
+use self::questions::{Questions, SessionOwner};
 use self::state::SessionState;
 use self::store::Mailbox;
 use crate::threads::interrupt::{self, Interrupt};
@@ -62,7 +66,22 @@ struct Inner {
     approvals: Arc<Approvals>,
     approver: Option<Approver>,
     state: Arc<SessionState>,
+    questions: Arc<Questions<SessionOwner>>,
     _mailbox: Arc<Mailbox>,
+}
+
+impl Inner {
+    fn respond(&self, request: &str, answer: &Answer) -> Result<(), Error> {
+        let Some(question) = self.question(request) else {
+            return self.approvals.respond(request, answer);
+        };
+        let state = self.questions.place().map(|place| &*place.state);
+        questions::answer(self.questions.owner.store(), state, &question, answer)
+    }
+
+    fn question(&self, id: &str) -> Option<ApprovalRequest> {
+        self.questions.owner.pending().ok()?.into_iter().find(|it| it.id == id)
+    }
 }
 
 impl Drop for Inner {
@@ -202,14 +221,18 @@ impl Session {
         Ok(status.to_string())
     }
 
-    /// The requests without an answer, oldest first. They include those left by a restart.
+    /// The requests without an answer, oldest first. They include those left by a restart, and
+    /// its questions if it [listens](SessionBuilder::listen) or [asks](Sandbox::ask).
     pub fn pending(&self) -> Result<Vec<ApprovalRequest>, Error> {
-        self.inner.approvals.pending()
+        let mut pending = self.inner.approvals.pending()?;
+        pending.extend(self.inner.questions.owner.pending()?);
+        pending.sort_by_key(|request| request.created_ms);
+        Ok(pending)
     }
 
     /// Answers a pending request.
     pub fn respond(&self, request: &str, answer: impl Into<Answer>) -> Result<(), Error> {
-        self.inner.approvals.respond(request, &answer.into())
+        self.inner.respond(request, &answer.into())
     }
 
     /// Its background jobs, oldest first: those that run, and the last 64 that have ended.
@@ -238,7 +261,7 @@ impl Session {
     }
 
     pub(crate) fn awaits(&self, request: &str) -> bool {
-        self.inner.approvals.awaits(Some(request))
+        self.inner.approvals.awaits(Some(request)) || self.inner.question(request).is_some()
     }
 
     fn sandbox(&self) -> Result<Sandbox, Error> {

@@ -47,15 +47,15 @@ impl Notifier for Session {
             observer(Notice::Asked(request));
         }
         let Some(approver) = self.inner.approver.clone() else { return };
-        let (request, approvals) = (request.clone(), Arc::downgrade(&self.inner.approvals));
+        let (request, session) = (request.clone(), Arc::downgrade(&self.inner));
         // Without a thread nobody answers here, and the request runs out of time.
         let _ = interrupt::spawn(move || {
             if let Some(answer) = approver(&request)
-                && let Some(approvals) = approvals.upgrade()
-                && approvals.respond(&request.id, &answer).is_err()
+                && let Some(session) = session.upgrade()
+                && session.respond(&request.id, &answer).is_err()
             {
                 // It was too late, or named a call that isn't in the batch.
-                let _ = approvals.respond(&request.id, &ApprovalDecision::Deny.into());
+                let _ = session.respond(&request.id, &ApprovalDecision::Deny.into());
             }
         });
     }

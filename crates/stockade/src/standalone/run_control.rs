@@ -6,6 +6,7 @@ use stockade_jail::Cancel;
 
 use crate::Error;
 use crate::run::{self, Execution};
+use crate::session::questions::{Questions, RunOwner};
 use crate::session::store::{ControlCommand, Mailbox, Recipient};
 use crate::timeline::Writer;
 
@@ -23,14 +24,22 @@ struct Stopper {
 }
 
 impl RunControl {
-    /// `None` unless a record was asked for. A run that can't be shown still runs.
-    pub fn of(execution: &Execution, is_stoppable: bool) -> Option<Self> {
-        let context = Some(&execution.context).filter(|context| context.needs_record)?;
+    /// `None` unless a record was asked for, or it is listed. A run that can't be shown still runs.
+    pub fn of(
+        execution: &Execution,
+        questions: &Arc<Questions<RunOwner>>,
+        is_stoppable: bool,
+    ) -> Option<Self> {
+        let is_long = questions.owner.is_long();
+        let context = Some(&execution.context).filter(|context| context.needs_record || is_long)?;
+        if is_long {
+            drop(questions.owner.list(questions.place()?));
+        }
         let (places, stop) = (&context.policy.places, run::new_cancel().ok()?);
         let stopper = Stopper { run: context.id.clone(), stop: is_stoppable.then(|| stop.clone()) };
         let owner = places.workspace.to_string_lossy();
         Some(Self {
-            timeline: Writer::of_run(&places.state, &owner).ok()?,
+            timeline: Writer::of_run(&places.state, &owner, questions.clone()).ok()?,
             _mailbox: Mailbox::open(Some(&places.state), &owner, Arc::new(stopper)).ok()?,
             stop,
         })

@@ -5,13 +5,43 @@ use std::sync::Arc;
 use stockade_jail::Cancel;
 
 use super::run_control::RunControl;
-use crate::run::{self, Execution, Shared, Unshared};
+use crate::run::{self, Execution, Unshared};
+use crate::session::named::NamedCall;
+use crate::session::questions::{AskOptions, Questions, RunOwner, RunningCommand};
 use crate::threads::interrupt;
 use crate::{Command, Error, Event, Report, Sandbox};
 
-fn start(sandbox: &Sandbox, command: &Command) -> Result<Execution, Error> {
-    let shared = sandbox.named.as_ref().map_or(&Unshared as &dyn Shared, |named| named);
-    run::start(sandbox, command, shared)
+/// Who is asked for one run. The run is listed no longer than this lives.
+struct Asking {
+    questions: Arc<Questions<RunOwner>>,
+    command: Arc<RunningCommand>,
+}
+
+impl Drop for Asking {
+    fn drop(&mut self) {
+        self.questions.owner.end();
+    }
+}
+
+fn start(sandbox: &Sandbox, command: &Command) -> Result<(Execution, Asking), Error> {
+    let owner = match (&sandbox.named, sandbox.agent) {
+        (Some(named), _) => RunOwner::call(&named.name),
+        (None, Some(preset)) => RunOwner::agent(preset.name),
+        (None, None) => RunOwner::plain(),
+    };
+    let options = AskOptions::of(sandbox);
+    let questions = Questions::new(owner, options);
+    let running = Arc::new(questions.commands.begin(command.text(), None));
+    let sandbox = &Sandbox { asker: questions.clone(), ..sandbox.clone() };
+    let asking = Asking { questions, command: running.clone() };
+    let execution = match &sandbox.named {
+        Some(session) => {
+            let call = NamedCall { session, command: command.text(), options, running };
+            run::start(sandbox, command, &call)
+        }
+        None => run::start(sandbox, command, &Unshared),
+    };
+    Ok((execution?, asking))
 }
 
 /// Runs to the end, or until `cancel` is raised.
@@ -20,12 +50,13 @@ pub fn blocking(
     command: &Command,
     cancel: Option<&Cancel>,
 ) -> Result<Report, Error> {
-    let mut execution = start(sandbox, command)?;
-    let Some(control) = RunControl::of(&execution, cancel.is_none()) else {
-        return execution.wait(cancel, None);
+    let (mut execution, asking) = start(sandbox, command)?;
+    let Some(control) = RunControl::of(&execution, &asking.questions, cancel.is_none()) else {
+        return asking.command.warn(execution.wait(cancel, None));
     };
     let events = execution.events(Some(&control.timeline), false);
-    events.finish(execution.wait(cancel.or(Some(&control.stop)), Some(&events)));
+    let result = execution.wait(cancel.or(Some(&control.stop)), Some(&events));
+    events.finish(asking.command.warn(result));
     events.wait()
 }
 
@@ -34,8 +65,8 @@ pub fn with_events(
     command: &Command,
     sink: impl FnMut(Event) + Send,
 ) -> Result<Report, Error> {
-    let mut execution = start(sandbox, command)?;
-    let control = RunControl::of(&execution, true);
+    let (mut execution, asking) = start(sandbox, command)?;
+    let control = RunControl::of(&execution, &asking.questions, true);
     let events = execution.events(control.as_ref().map(|it| &*it.timeline), false);
     std::thread::scope(|scope| {
         let deliver = || std::iter::from_fn(|| events.next()).for_each(sink);
@@ -43,7 +74,8 @@ pub fn with_events(
         if thread.is_err() {
             execution.monitor.cancel();
         }
-        events.finish(execution.wait(control.as_ref().map(|it| &*it.stop), Some(&events)));
+        let result = execution.wait(control.as_ref().map(|it| &*it.stop), Some(&events));
+        events.finish(asking.command.warn(result));
         // With the command gone, signals are this process's own again.
         drop(execution);
         thread.map_err(Error::io("start a thread")).and_then(|_| events.wait())

@@ -1,12 +1,12 @@
 //! One activity in memory, in a bounded size, until it has been written down.
 
-use std::collections::VecDeque;
-use std::sync::Mutex;
+use std::collections::{HashSet, VecDeque};
+use std::sync::{Arc, Mutex};
 
 use stockade_fs::lock;
 
 use super::{Activity, ActivityState, Sample, Tail};
-use crate::{Denial, Error, Report};
+use crate::{Denial, Error, Operation, Report};
 
 /// How much of the end of a command's output is kept.
 pub const TAIL_BYTES: usize = 128 << 10;
@@ -15,8 +15,16 @@ const MAX_SAMPLES: usize = 120;
 #[derive(Debug)]
 pub struct ActivityBuffer(Mutex<State>);
 
+/// Is told once of each denial, with its command, whether anybody watches or not.
+pub trait DenialLog: Send + Sync + std::fmt::Debug {
+    fn note_denial(&self, command: &str, denial: &Denial);
+}
+
 #[derive(Debug, Default)]
 struct State {
+    log: Option<Arc<dyn DenialLog>>,
+    /// What the log has been told of. It outlasts the activity's own list, which is cut short.
+    logged: HashSet<(Operation, String)>,
     activity: Activity,
     /// What has been printed and not yet written down.
     output: VecDeque<u8>,
@@ -39,6 +47,10 @@ pub struct Update {
 impl ActivityBuffer {
     pub(super) fn new(activity: Activity) -> Self {
         Self(Mutex::new(State { activity, ..State::default() }))
+    }
+
+    pub(super) fn log_to(&self, log: Option<Arc<dyn DenialLog>>) {
+        lock(&self.0).log = log;
     }
 
     fn edit(&self, change: impl FnOnce(&mut State)) {
@@ -74,11 +86,16 @@ impl ActivityBuffer {
     }
 
     pub fn denial(&self, denial: &Denial) {
-        self.edit(|state| crate::denials::record(&mut state.activity.denials, denial.clone()));
+        self.edit(|state| {
+            state.log(denial);
+            crate::denials::record(&mut state.activity.denials, denial.clone());
+        });
     }
 
     pub fn finish(&self, result: &Result<Report, Error>) {
-        self.edit(|State { activity, .. }| {
+        self.edit(|state| {
+            result.iter().flat_map(|it| &it.denials).for_each(|denial| state.log(denial));
+            let activity = &mut state.activity;
             activity.state = ActivityState::Ended;
             match result {
                 Ok(report) => activity.set_report(report),
@@ -135,6 +152,14 @@ impl ActivityBuffer {
 }
 
 impl State {
+    fn log(&mut self, denial: &Denial) {
+        if let Some(log) = &self.log
+            && self.logged.insert((denial.operation, denial.target.clone()))
+        {
+            log.note_denial(&self.activity.command, denial);
+        }
+    }
+
     fn is_over(&self) -> bool {
         self.activity.state != ActivityState::Running
     }

@@ -11,6 +11,6 @@ mod tests;
 mod writer;
 
 pub use activity::{Activity, ActivityKind, ActivityState, Page, Sample, Selection, Tail};
-pub use buffer::ActivityBuffer;
+pub use buffer::{ActivityBuffer, DenialLog};
 pub use database::Database;
 pub use writer::Writer;

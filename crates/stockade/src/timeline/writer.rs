@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use stockade_fs::lock;
 
-use super::{Activity, ActivityBuffer, ActivityKind, ActivityState, Database};
+use super::{Activity, ActivityBuffer, ActivityKind, ActivityState, Database, DenialLog};
 use crate::Error;
 use crate::state::is_watched;
 use crate::threads::PollThread;
@@ -29,6 +29,7 @@ pub struct Writer {
     database: Arc<Database>,
     /// A session's id, or the workspace of a run that is in none.
     owner: String,
+    log: Option<Arc<dyn DenialLog>>,
     buffers: Mutex<Vec<Arc<ActivityBuffer>>>,
     /// It is held while writing.
     mode: Mutex<Writes>,
@@ -44,18 +45,28 @@ enum Writes {
 
 impl Writer {
     pub fn of_session(state: &Path, session: &str) -> Result<Arc<Self>, Error> {
-        Self::open(state, session, Writes::Always)
+        Self::open(state, session, Writes::Always, None)
     }
 
-    pub fn of_run(state: &Path, workspace: &str) -> Result<Arc<Self>, Error> {
-        Self::open(state, workspace, Writes::OnceWatched)
+    pub fn of_run(
+        state: &Path,
+        workspace: &str,
+        log: Arc<dyn DenialLog>,
+    ) -> Result<Arc<Self>, Error> {
+        Self::open(state, workspace, Writes::OnceWatched, Some(log))
     }
 
-    fn open(state: &Path, owner: &str, mode: Writes) -> Result<Arc<Self>, Error> {
+    fn open(
+        state: &Path,
+        owner: &str,
+        mode: Writes,
+        log: Option<Arc<dyn DenialLog>>,
+    ) -> Result<Arc<Self>, Error> {
         let writer = Arc::new(Self {
             state: state.into(),
             database: Database::at(state),
             owner: owner.into(),
+            log,
             buffers: Mutex::default(),
             mode: Mutex::new(mode),
         });
@@ -63,11 +74,13 @@ impl Writer {
     }
 
     pub fn begin(&self, id: &str, command: &str, cwd: &Path) -> Arc<ActivityBuffer> {
-        self.note(Activity {
+        let buffer = self.note(Activity {
             cwd: Some(cwd.to_string_lossy().into()),
             state: ActivityState::Running,
             ..Activity::new(ActivityKind::Command, id, command)
-        })
+        });
+        buffer.log_to(self.log.clone());
+        buffer
     }
 
     pub fn note(&self, activity: Activity) -> Arc<ActivityBuffer> {

@@ -57,7 +57,7 @@ fn ctrl_c_ends_a_job_on_a_terminal_though_the_server_ignores_sigint() {
     let mut rpc =
         RpcClient::of(project.command("sh").args(["-c", "trap '' INT; exec stockade serve"]));
     rpc.session = rpc.ok("session.open", json!({ "approval": "allow" }))["session"].take();
-    let start = json!({ "script": "touch began; exec sleep 20", "tty": true, "background": true });
+    let start = json!({ "script": ": > began; exec sleep 20", "tty": true, "background": true });
     let job = rpc.ok("exec", start)["job"].take();
     eventually("the job begins", || project.has("began"));
     rpc.ok("job.write", json!({ "job": job, "data": "\u{3}" }));

@@ -7,8 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::caller::{Approver, Caller, Sink, parse};
-use super::link::{Incoming, Link};
-use super::message::Message;
+use super::link::Link;
 use super::{Opened, RemoteSession};
 use crate::rpc::protocol::VERSION;
 use crate::rpc::protocol::params::OpenParams;
@@ -28,13 +27,28 @@ pub struct RemoteSessionBuilder {
     approver: Option<Approver>,
     sink: Option<Sink>,
     link_timeout: Duration,
+    ask: Option<bool>,
+    listen: Option<bool>,
+    ask_timeout: Option<Duration>,
 }
 
 impl RemoteSessionBuilder {
     pub(super) fn new(transport: Command) -> Self {
         let (workspace, resume, approval, policy, approver, sink) = Default::default();
-        let link_timeout = LINK_TIMEOUT;
-        Self { transport, workspace, resume, approval, policy, approver, sink, link_timeout }
+        let (link_timeout, (ask, listen, ask_timeout)) = (LINK_TIMEOUT, Default::default());
+        Self {
+            transport,
+            workspace,
+            resume,
+            approval,
+            policy,
+            approver,
+            sink,
+            link_timeout,
+            ask,
+            listen,
+            ask_timeout,
+        }
     }
 
     /// The project's folder on the far side. The default is the server's own.
@@ -64,6 +78,21 @@ impl RemoteSessionBuilder {
         approver: impl Fn(&ApprovalRequest) -> Option<Answer> + Send + Sync + 'static,
     ) -> Self {
         Self { approver: Some(Arc::new(approver)), ..self }
+    }
+
+    /// As [`Sandbox::ask`](crate::Sandbox::ask). The approver gets the questions.
+    pub fn ask(self) -> Self {
+        Self { ask: Some(true), ..self }
+    }
+
+    /// As [`SessionBuilder::listen`](crate::SessionBuilder::listen).
+    pub fn listen(self) -> Self {
+        Self { listen: Some(true), ..self }
+    }
+
+    /// As [`Sandbox::ask_timeout`](crate::Sandbox::ask_timeout).
+    pub fn ask_timeout(self, timeout: Duration) -> Self {
+        Self { ask_timeout: Some(timeout), ..self }
     }
 
     /// Called with every command's events, in order. A slow sink never holds a command up.
@@ -101,17 +130,15 @@ impl RemoteSessionBuilder {
         }
         opened.isolation = parse(take("isolation"))?;
 
-        if let Some(sink) = opened.caller.sink.clone() {
-            interrupt::spawn(move || {
-                for incoming in uncaused {
-                    if let Incoming::Message(Message::Event { event, .. }, _unread) = incoming {
-                        sink(&event);
-                    }
-                }
-            })?;
+        if opened.caller.sink.is_some() || opened.caller.approver.is_some() {
+            let caller = opened.caller.clone();
+            interrupt::spawn(move || caller.serve_uncaused(uncaused))?;
         }
         let (workspace, id, approval) = (self.workspace, self.resume, self.approval);
-        let params = OpenParams { workspace, id, approval, policy };
+        let (ask, listen) = (self.ask, self.listen);
+        let ask_timeout_ms =
+            self.ask_timeout.map(|it| it.as_millis().try_into().unwrap_or(u64::MAX));
+        let params = OpenParams { workspace, id, approval, policy, ask, listen, ask_timeout_ms };
         let state: Value = opened.caller.request("session.open", params)?;
         opened.caller.session = parse(state["session"].clone())?;
         opened.workspace = parse(state["workspace"].clone())?;

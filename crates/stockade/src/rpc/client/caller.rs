@@ -12,6 +12,9 @@ use crate::rpc::protocol::params::{CancelParams, RespondParams};
 use crate::threads::interrupt::{self, Interrupt};
 use crate::{Answer, ApprovalDecision, ApprovalRequest, Error, ErrorCode, Event, printable};
 
+/// The most that the approver has at once.
+const MAX_QUESTIONS: usize = 64;
+
 pub type Approver = Arc<dyn Fn(&ApprovalRequest) -> Option<Answer> + Send + Sync>;
 pub type Sink = Arc<dyn Fn(&Event) + Send + Sync>;
 
@@ -78,6 +81,28 @@ impl Caller {
             }
         }
         Err(Error::new(ErrorCode::Closed, "the session is closed"))
+    }
+
+    /// Takes jobs' events, and questions about refusals, until the link ends.
+    pub fn serve_uncaused(&self, uncaused: mpsc::Receiver<Incoming>) {
+        // Each question's thread holds a clone, so a server can't have threads started without end.
+        let approver = self
+            .approver
+            .clone()
+            .map(|it| Arc::new(move |request: &ApprovalRequest| it(request)) as Approver);
+        for incoming in uncaused {
+            match (incoming, &approver) {
+                (Incoming::Message(Message::Event { event, .. }, _unread), _) => {
+                    self.sink.iter().for_each(|sink| sink(&event));
+                }
+                (Incoming::Message(Message::Question { request, .. }, _), Some(approver))
+                    if request.denial.is_some() && Arc::strong_count(approver) <= MAX_QUESTIONS =>
+                {
+                    self.ask(approver.clone(), request);
+                }
+                _ => {}
+            }
+        }
     }
 
     fn ask(&self, approver: Approver, request: ApprovalRequest) {

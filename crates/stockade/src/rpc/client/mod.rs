@@ -23,11 +23,13 @@ pub use tools::RemoteTool;
 use tools::{OutgoingRequest, text};
 
 use crate::rpc::protocol::params::*;
-use crate::rpc::protocol::results::{Authorized, Checkpoints, Empty, Entries, ProgramPath, Runs};
+use crate::rpc::protocol::results::{
+    Authorized, Checkpoints, Empty, Entries, ProgramPath, RememberedGrants, Runs,
+};
 use crate::threads::interrupt::{self, Interrupt};
 use crate::{
     Answer, ApprovalPolicy, ApprovalRequest, ApprovalStatus, Checkpoint, Chunk, Compare, Diff,
-    Entry, Error, Isolation, KeptRun, Undo, Undone,
+    Entry, Error, Isolation, KeptRun, RememberedGrant, Undo, Undone,
 };
 
 /// A [`Session`](crate::Session) on the far side of `ssh`, `podman exec`, `kubectl exec` or the
@@ -191,6 +193,11 @@ impl RemoteSession {
     /// Approves an undo and carries it out, as [`call`](Self::call) does.
     pub fn undo(&self, undo: Undo) -> Result<Undone, Error> {
         self.call(undo)
+    }
+
+    /// The remembered grants that apply in its workspace.
+    pub fn remembered(&self) -> Result<Vec<RememberedGrant>, Error> {
+        self.request("grants.list", self.itself()).map(|RememberedGrants { grants }| grants)
     }
 
     /// The approval policy, with words for a status line.

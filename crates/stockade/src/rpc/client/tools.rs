@@ -11,10 +11,14 @@ use super::{RemoteJob, RemoteSession};
 use crate::command::{Input, Program};
 use crate::history::Runs;
 use crate::rpc::protocol::params::{
-    EditParams, Encoding, ExecParams, GitParams, GrantParams, Tty, UndoParams, WriteParams,
+    AllowParams, EditParams, Encoding, ExecParams, GitParams, GrantParams, Tty, UndoParams,
+    WriteParams,
 };
 use crate::rpc::protocol::results::Replaced;
-use crate::{Background, Command, EditFile, Error, Git, Grant, Report, Undo, Undone, WriteFile};
+use crate::{
+    Allow, Background, Command, EditFile, Error, Git, Grant, GrantChange, Report, Undo, Undone,
+    WriteFile,
+};
 
 /// A [`Tool`](crate::Tool) as a [`RemoteSession`] runs it. Only Stockade's own types implement it.
 pub trait RemoteTool: Send + Sync + 'static {
@@ -163,6 +167,19 @@ impl RemoteTool for Grant {
 
     fn output(_: Value, _: &RemoteSession) -> Result<(), Error> {
         Ok(())
+    }
+}
+
+impl RemoteTool for Allow {
+    type Output = GrantChange;
+
+    fn request(&self, session: String, call: Option<String>) -> Result<OutgoingRequest, Error> {
+        let (grant, scope) = (self.grant.words().map(Into::into).collect(), Some(self.scope));
+        request(self.method(), AllowParams { session, grant, scope, call })
+    }
+
+    fn output(result: Value, _: &RemoteSession) -> Result<GrantChange, Error> {
+        parse(result)
     }
 }
 

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{ApprovalDecision, ApprovalPolicy, Error, Mode};
+use crate::{ApprovalDecision, ApprovalPolicy, Error, GrantScope, Mode};
 
 /// Names the parameter that is wrong.
 pub fn parse<T: DeserializeOwned>(params: Value) -> Result<T, Error> {
@@ -42,6 +42,15 @@ params! {
         approval: Option<ApprovalPolicy>,
         /// A policy file as JSON. Its relative paths start at the workspace.
         policy: Option<Map<String, Value>>,
+        /// Have a refused connection, write or read wait, and send the question as a request.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        ask: Option<bool>,
+        /// The same for connections and writes alone, which leaves file access at full speed.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        listen: Option<bool>,
+        /// How long a refused action waits for its answer.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        ask_timeout_ms: Option<u64>,
     }
     SessionParams {
         session: String,
@@ -59,6 +68,15 @@ params! {
         session: String,
         /// A denial's `grant`.
         grant: Vec<String>,
+        /// An id that `authorize` approved for these same arguments.
+        call: Option<String>,
+    }
+    AllowParams {
+        session: String,
+        /// A denial's `grant`.
+        grant: Vec<String>,
+        /// The default is `repository`.
+        scope: Option<GrantScope>,
         /// An id that `authorize` approved for these same arguments.
         call: Option<String>,
     }
@@ -203,7 +221,7 @@ params! {
     ProposedCall {
         /// Of the caller's choosing.
         id: String,
-        /// A method: `exec`, `git`, `git.switch`, `session.grant`, `undo` or one of `fs`.
+        /// A method: `exec`, `git`, `git.switch`, `session.grant`, `undo`, or one of `fs` or `grants`.
         name: String,
         /// Its parameters. `session` may be left out.
         arguments: Map<String, Value>,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{MAX_CONCURRENT, framing};
 use crate::{
     ApprovalDecision, ApprovalRequest, ApprovalStatus, Checkpoint, Entry, Event, Isolation,
-    KeptRun, Report,
+    KeptRun, RememberedGrant, Report,
 };
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -22,6 +22,11 @@ pub struct Runs {
 pub struct Checkpoints {
     /// The earliest first.
     pub checkpoints: Vec<Checkpoint>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct RememberedGrants {
+    pub grants: Vec<RememberedGrant>,
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use crate::rpc::protocol::params::{
-    self, CheckpointParams, DiffParams, EditParams, ExecParams, GitParams, GrantParams, ListParams,
-    ProposedCall, ReadParams, RunParams, SessionParams, SwitchParams, Tty, UndoParams, WhichParams,
-    WriteParams, decode,
+    self, AllowParams, CheckpointParams, DiffParams, EditParams, ExecParams, GitParams,
+    GrantParams, ListParams, ProposedCall, ReadParams, RunParams, SessionParams, SwitchParams, Tty,
+    UndoParams, WhichParams, WriteParams, decode,
 };
 use crate::session::approval::{Need, ToolCall};
 use crate::{
-    Background, Command, Compare, EditFile, Error, Git, Grant, Reviewable, Session, Undo, WriteFile,
+    Allow, Background, Command, Compare, EditFile, Error, Git, Grant, GrantScope, Reviewable,
+    Session, Undo, WriteFile,
 };
 
 /// The size of a terminal that is asked for with `true`.
@@ -79,6 +80,13 @@ impl GrantParams {
     }
 }
 
+impl AllowParams {
+    pub fn tool(self, change: fn(Grant, GrantScope) -> Allow) -> Result<Addressed<Allow>, Error> {
+        let tool = change(Grant::new(&self.grant)?, self.scope.unwrap_or(GrantScope::Repository));
+        Ok(Addressed { tool, session: self.session, call: self.call })
+    }
+}
+
 impl UndoParams {
     pub fn tool(self) -> Result<Addressed<Undo>, Error> {
         let undo = match (self.id, self.to, self.previous == Some(true)) {
@@ -139,10 +147,14 @@ impl ProposedCall {
             "git" => Box::new(parse::<GitParams>(arguments)?.tool()?.tool),
             "git.switch" => Box::new(parse::<SwitchParams>(arguments)?.tool()?.tool),
             "session.grant" => Box::new(parse::<GrantParams>(arguments)?.tool()?.tool),
+            "grants.remember" => {
+                Box::new(parse::<AllowParams>(arguments)?.tool(Allow::remember)?.tool)
+            }
+            "grants.forget" => Box::new(parse::<AllowParams>(arguments)?.tool(Allow::forget)?.tool),
             "fs.write" => Box::new(parse::<WriteParams>(arguments)?.tool()?.tool),
             "fs.edit" => Box::new(parse::<EditParams>(arguments)?.tool().tool),
             "undo" => Box::new(parse::<UndoParams>(arguments)?.tool()?.tool),
-            "log" | "checkpoints" => {
+            "log" | "checkpoints" | "grants.list" => {
                 parse(arguments).map(|_: SessionParams| Box::new(ReadOnlyCall))?
             }
             "show" => parse(arguments).map(|_: RunParams| Box::new(ReadOnlyCall))?,

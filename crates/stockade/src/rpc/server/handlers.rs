@@ -18,8 +18,8 @@ use crate::rpc::protocol::results::*;
 use crate::rpc::protocol::{VERSION, keepalive};
 use crate::session::store;
 use crate::{
-    Answer, ApprovalStatus, Background, Checkpoint, Chunk, Diff, Error, ErrorCode, Job, KeptRun,
-    Polled, Report, Session, SessionBuilder, Tool, Undone,
+    Allow, Answer, ApprovalStatus, Background, Checkpoint, Chunk, Diff, Error, ErrorCode,
+    GrantChange, Job, KeptRun, Polled, Report, Sandbox, Session, SessionBuilder, Tool, Undone,
 };
 
 pub struct Server {
@@ -95,8 +95,14 @@ impl Server {
         if let Some(session) = params.id.as_deref().and_then(|id| self.session(id).ok()) {
             let is_elsewhere =
                 |path| std::fs::canonicalize(path).ok().as_deref() != Some(session.workspace());
-            if params.policy.is_some() || params.workspace.is_some_and(is_elsewhere) {
-                let advice = "close it to change its policy; its workspace can't change";
+            let changes_asking =
+                params.ask.or(params.listen).is_some() || params.ask_timeout_ms.is_some();
+            if params.policy.is_some()
+                || changes_asking
+                || params.workspace.is_some_and(is_elsewhere)
+            {
+                let advice =
+                    "close it to change its policy or what it asks; its workspace can't change";
                 return Err(Error::invalid(format!(
                     "session {} is open already; {advice}",
                     session.id()
@@ -111,6 +117,10 @@ impl Server {
         }
         builder.policy = params.policy.map(|policy| Value::Object(policy).to_string());
         builder.approval = params.approval;
+        builder.listens |= params.listen == Some(true);
+        let Sandbox { asks, ask_timeout, .. } = &mut builder.sandbox;
+        *asks = params.ask.unwrap_or(*asks);
+        *ask_timeout = params.ask_timeout_ms.map_or(*ask_timeout, Duration::from_millis);
         let session = params.id.into_iter().fold(builder, SessionBuilder::resume).open()?;
         let session =
             lock(&self.sessions).entry(session.id().into()).or_insert(session.clone()).clone();
@@ -133,6 +143,18 @@ impl Server {
 
     pub fn grant(&self, params: GrantParams) -> Result<Empty, Error> {
         self.call(params.tool()?).map(|()| Empty {})
+    }
+
+    pub fn remember(&self, params: AllowParams) -> Result<GrantChange, Error> {
+        self.call(params.tool(Allow::remember)?)
+    }
+
+    pub fn forget(&self, params: AllowParams) -> Result<GrantChange, Error> {
+        self.call(params.tool(Allow::forget)?)
+    }
+
+    pub fn remembered(&self, params: SessionParams) -> Result<RememberedGrants, Error> {
+        Ok(RememberedGrants { grants: self.session(&params.session)?.remembered()? })
     }
 
     pub fn close(&self, params: SessionParams) -> Result<Empty, Error> {

@@ -71,6 +71,9 @@ methods! {
     "session.permissions" => permissions, InOrder;
     "session.grant" => grant, Concurrent;
     "session.close" => close, Concurrent;
+    "grants.remember" => remember, Concurrent;
+    "grants.forget" => forget, Concurrent;
+    "grants.list" => remembered, Concurrent;
     "exec" => exec, Concurrent;
     "cancel" => cancel, InOrder;
     "job.poll" => poll, Concurrent;

@@ -104,7 +104,7 @@ impl Approvals {
         rules: Vec<CommandRule>,
         limits: ReviewLimits,
     ) -> Result<Arc<Self>, Error> {
-        let left = store.hold(record)?.into_iter();
+        let left = store.hold(record)?.into_iter().filter(|it| it.denial.is_none());
         let pending = left.map(|it| (it.id.clone(), Pending::new(it, limits.timeout, false)));
         let approvals = Self {
             session: record.id.clone(),

@@ -116,6 +116,7 @@ impl Approvals {
             reason: format!("Approval is needed to {purpose}: {}.", causes.join("; ")),
             warnings: warnings.iter().filter(|it| it.1).map(|it| it.0.into()).collect(),
             created_ms: crate::state::id::now_ms(),
+            denial: None,
             calls,
             id,
         })

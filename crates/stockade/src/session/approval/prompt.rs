@@ -10,6 +10,7 @@ use super::{ApprovalPolicy, ApprovalRequest};
 use crate::printable;
 
 const CHOICES: &str = "Allow? [y] once  [a] session  [N] deny  [q] abort: ";
+const QUESTION_CHOICES: &str = "Allow? [y] once  [r] for this run  [always] always  [N] no: ";
 
 /// How much attention a status deserves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -65,9 +66,9 @@ impl ApprovalRequest {
             format!("Session {} in {}, request {}", self.session, self.workspace, self.id),
         ];
         for call in &self.calls {
-            lines.push(match call.id == self.id {
-                true => format!("  {}", call.name),
-                false => format!("  {} (call {})", call.name, call.id),
+            lines.extend(match call.id == self.id {
+                true => self.denial.is_none().then(|| format!("  {}", call.name)),
+                false => Some(format!("  {} (call {})", call.name, call.id)),
             });
             for (name, value) in &call.arguments {
                 match value {
@@ -89,6 +90,6 @@ impl ApprovalRequest {
     /// The [summary](Self::summary) and the choices, with no final line end. Give the reply to
     /// [`ApprovalDecision::from_reply`](super::ApprovalDecision::from_reply).
     pub fn prompt(&self) -> String {
-        self.summary() + CHOICES
+        self.summary() + if self.denial.is_some() { QUESTION_CHOICES } else { CHOICES }
     }
 }

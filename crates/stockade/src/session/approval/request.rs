@@ -6,16 +6,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::Error;
+use crate::{Denial, Error};
 
-/// Calls that wait for a person's decision.
+/// Calls that wait for a person's decision, or a question about a refusal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ApprovalRequest {
     /// Names the request.
     #[serde(rename = "request")]
     pub id: String,
-    /// The session that asks.
+    /// The session or the run that asks.
     pub session: String,
     /// That session's workspace.
     pub workspace: String,
@@ -27,6 +27,16 @@ pub struct ApprovalRequest {
     pub calls: Vec<ReviewedCall>,
     /// When it was made, in milliseconds since 1970.
     pub created_ms: u64,
+    /// Only a question has it: what a running command is refused, unless the answer allows it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub denial: Option<Denial>,
+}
+
+impl ApprovalRequest {
+    /// What a question offers.
+    pub(crate) fn grant(&self) -> Option<&[String]> {
+        self.denial.as_ref()?.grant.as_deref()
+    }
 }
 
 /// One call, as the approver sees it.
@@ -50,9 +60,14 @@ pub struct ReviewedCall {
 pub enum ApprovalDecision {
     /// Run it this time.
     Once,
-    /// Run it, and exactly this call again without asking.
+    /// Run it, and exactly this call again without asking. A question's grant holds until its run
+    /// or its session ends.
+    #[serde(alias = "run")]
     Session,
+    /// Remember a question's grant, as `stockade allow` does. No other request takes it.
+    Always,
     /// Don't run it.
+    #[serde(alias = "no")]
     Deny,
     /// Deny it, and cancel all that the session has running and pending.
     Abort,
@@ -63,14 +78,14 @@ impl ApprovalDecision {
     pub fn from_reply(reply: &str) -> Self {
         match reply.trim().to_ascii_lowercase().as_str() {
             "y" | "yes" => Self::Once,
-            "a" => Self::Session,
+            "a" | "r" => Self::Session,
             "q" => Self::Abort,
             word => word.parse().unwrap_or(Self::Deny),
         }
     }
 
     pub(crate) fn approves(self) -> bool {
-        matches!(self, Self::Once | Self::Session)
+        matches!(self, Self::Once | Self::Session | Self::Always)
     }
 }
 
@@ -79,7 +94,7 @@ impl FromStr for ApprovalDecision {
 
     fn from_str(word: &str) -> Result<Self, Error> {
         serde_json::from_value(word.into()).map_err(|_| {
-            Error::invalid(format!("{word:?} is not one of once, session, deny, abort"))
+            Error::invalid(format!("{word:?} is not one of once, session, always, deny, abort"))
         })
     }
 }
@@ -109,6 +124,12 @@ impl Answer {
     }
 
     pub(crate) fn check(&self, request: &ApprovalRequest) -> Result<(), Error> {
+        if self.decision == ApprovalDecision::Always && request.denial.is_none() {
+            return Err(Error::invalid(format!(
+                "request {} is for a call, and only a refusal's grant can be remembered; answer once or session",
+                request.id
+            )));
+        }
         let is_unknown = |id: &&String| !request.calls.iter().any(|call| call.id == **id);
         match self.only.iter().flatten().find(is_unknown) {
             Some(id) => Err(Error::invalid(format!("request {} has no call {id:?}", request.id))),

@@ -7,16 +7,18 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 
 use stockade_policy::IsolationLevel;
 
 use super::connection::HolderConnection;
 use super::holder::SOCKET_VARIABLE;
-use super::messages::{self, JoinReply};
+use super::messages::{self, Join, JoinReply};
 use super::network_options::NetworkOptions;
 use crate::config::Config;
 use crate::run::{Opened, Shared};
+use crate::session::questions::{AskOptions, RunningCommand};
 use crate::state::{mount_point, short_hash};
 use crate::{Error, NamedSession};
 
@@ -25,19 +27,34 @@ const ATTEMPTS: usize = 4;
 /// A holder that has been stopped must not hang its clients.
 const TIMEOUT: Duration = Duration::from_secs(20);
 
-impl Shared for NamedSession {
+/// One command of a named session.
+pub struct NamedCall<'a> {
+    pub session: &'a NamedSession,
+    pub command: String,
+    pub options: AskOptions,
+    pub running: Arc<RunningCommand>,
+}
+
+impl Shared for NamedCall<'_> {
     fn open(&self, config: &Config) -> Result<Opened, Error> {
+        let NamedSession { name, idle, .. } = self.session;
         let mut policy = config.resolve()?;
-        if self.name.is_empty() {
+        if name.is_empty() {
             return Err(Error::invalid("--session needs a name, and was given an empty one"));
         }
-        let options = NetworkOptions::of(config, &policy, self.idle);
-        let step = format!("join the session {:?}", self.name);
+        let join = Join {
+            session: name.clone(),
+            command: self.command.clone(),
+            asking: self.options,
+            options: NetworkOptions::of(config, &policy, *idle),
+            own_options: NetworkOptions::own(config, &policy, *idle),
+        };
+        let step = format!("join the session {name:?}");
         let mut attempts = 1..ATTEMPTS;
         let (stream, (reply, fds)) = loop {
-            let stream =
-                connect(self, config.level(), &config.state.named()).map_err(Error::io(&step))?;
-            match messages::send(&stream, &options, &[]).and_then(|()| messages::receive(&stream)) {
+            let stream = connect(self.session, config.level(), &config.state.named())
+                .map_err(Error::io(&step))?;
+            match messages::send(&stream, &join, &[]).and_then(|()| messages::receive(&stream)) {
                 Ok(reply) => break (stream, reply),
                 Err(cause)
                     if cause.kind() != ErrorKind::WouldBlock && attempts.next().is_some() => {}
@@ -57,7 +74,7 @@ impl Shared for NamedSession {
             .backend()
             .and_then(|backend| backend.adopt(fds, policy.direct_network, &folder)?.open())
             .map_err(Error::confining)?;
-        let gateway = HolderConnection::new(stream, settings, config, self.idle);
+        let gateway = HolderConnection::new(stream, settings, config, *idle, self.running.clone());
         Ok(Opened { policy, jail, gateway: Some(Box::new(gateway)) })
     }
 }

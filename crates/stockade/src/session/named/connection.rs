@@ -18,6 +18,7 @@ use crate::Error;
 use crate::config::Config;
 use crate::gateway::{Gateway, NetworkLog, ProxySettings};
 use crate::sandbox::WarningObserver;
+use crate::session::questions::RunningCommand;
 
 const CHECK_CALLER_EVERY: Duration = Duration::from_millis(100);
 /// By then the holder has decided whether to warn of a new server.
@@ -28,6 +29,7 @@ pub struct HolderConnection {
     link: Arc<Link>,
     settings: ProxySettings,
     idle: Duration,
+    running: Arc<RunningCommand>,
 }
 
 struct Link {
@@ -44,6 +46,7 @@ impl HolderConnection {
         settings: ProxySettings,
         config: &Config,
         idle: Duration,
+        running: Arc<RunningCommand>,
     ) -> Self {
         let link = Arc::new_cyclic(|own| Link {
             stream: Mutex::new(stream),
@@ -51,7 +54,7 @@ impl HolderConnection {
             told: Mutex::default(),
             own: own.clone(),
         });
-        Self { link, settings, idle }
+        Self { link, settings, idle, running }
     }
 }
 
@@ -63,14 +66,14 @@ impl Link {
     }
 
     /// With the holder gone the network is closed, and there is nothing to tell.
-    fn log(&self, query: Query) -> NetworkLog {
-        self.ask(query, &[]).unwrap_or_default()
+    fn peek(&self) -> NetworkLog {
+        self.ask(Query::Peek, &[]).unwrap_or_default()
     }
 
     fn pass_warnings_on(&self, observer: &WarningObserver) {
         let (is_waiting, told) = &mut *lock(&self.told);
         *is_waiting = false;
-        for warning in self.log(Query::Peek).warnings {
+        for warning in self.peek().warnings {
             if !told.contains(&warning) {
                 observer.0(&warning);
                 told.push(warning);
@@ -97,11 +100,13 @@ impl Gateway for HolderConnection {
     }
 
     fn denials(&self) -> Vec<Denial> {
-        self.link.log(Query::Peek).denials
+        self.link.peek().denials
     }
 
     fn finish(self: Box<Self>) -> NetworkLog {
-        self.link.log(Query::Leave)
+        let (log, waits) = self.link.ask(Query::Leave, &[]).unwrap_or_default();
+        self.running.add_waits(waits);
+        log
     }
 }
 

@@ -17,10 +17,12 @@ use stockade_fs::lock;
 use stockade_jail::NetworkObserver;
 use stockade_jail::socket::is_outside_any_sandbox;
 
-use super::messages::{self, JoinReply, Query};
+use super::messages::{self, Join, JoinReply, Query};
 use super::network_options::NetworkOptions;
 use crate::Error;
+use crate::ask::Asker;
 use crate::gateway::Proxy;
+use crate::session::questions::{AskOptions, Questions, RunOwner};
 use crate::session::resources::SessionResources;
 
 /// Names the socket that is the holder's stdin.
@@ -38,6 +40,7 @@ struct Holder {
 
 struct OpenSession {
     resources: SessionResources,
+    questions: Arc<Questions<RunOwner>>,
     opening: NetworkOptions,
     /// The network as it is now.
     current: NetworkOptions,
@@ -80,11 +83,14 @@ fn hold(socket: &Path) -> io::Result<()> {
             continue;
         }
         let Holder { session, connections: 0, last_left } = &*lock(&holder) else { continue };
-        if inode().ok() != Some(own) {
-            return Ok(());
-        }
-        if session.as_ref().is_none_or(|held| last_left.elapsed() >= held.current.idle) {
-            return fs::remove_file(socket);
+        let is_replaced = inode().ok() != Some(own);
+        if is_replaced
+            || session.as_ref().is_none_or(|held| last_left.elapsed() >= held.current.idle)
+        {
+            if let Some(held) = session {
+                held.questions.owner.end();
+            }
+            return if is_replaced { Ok(()) } else { fs::remove_file(socket) };
         }
     }
 }
@@ -107,18 +113,19 @@ fn spawn_server(holder: &Arc<Mutex<Holder>>, stream: UnixStream) {
 }
 
 fn serve(holder: &Mutex<Holder>, stream: &UnixStream) -> io::Result<()> {
-    let (options, _): (NetworkOptions, _) = messages::receive(stream)?;
+    let (join, _): (Join, _) = messages::receive(stream)?;
     let client = stream.as_raw_fd();
-    let proxy = {
+    let (proxy, running) = {
         let session = &mut lock(holder).session;
-        let answer = accept(session, options.clone())
-            .unwrap_or_else(|error| JoinReply::Failed(error.message));
+        let answer =
+            accept(session, &join).unwrap_or_else(|error| JoinReply::Failed(error.message));
         let (JoinReply::Accepted { .. }, Some(held)) = (&answer, session) else {
             return messages::send(stream, &answer, &[]);
         };
+        let running = held.questions.commands.begin(join.command, Some(join.asking));
         messages::send(stream, &answer, &held.resources.shared.descriptors())?;
-        held.clients.insert(client, options);
-        held.resources.proxy.clone()
+        held.clients.insert(client, join.options);
+        (held.resources.proxy.clone(), running)
     };
     let observer = proxy.as_deref();
     while let Ok((query, mut fds)) = messages::receive(stream) {
@@ -154,7 +161,8 @@ fn serve(holder: &Mutex<Holder>, stream: &UnixStream) -> io::Result<()> {
     if let Some(held) = &mut lock(holder).session {
         held.clients.remove(&client);
     }
-    messages::send(stream, &observer.map(Proxy::take).unwrap_or_default(), &[])
+    let log = observer.map(Proxy::take).unwrap_or_default();
+    messages::send(stream, &(log, running.take_waits()), &[])
 }
 
 /// The client closes its end once the call is gone.
@@ -185,14 +193,26 @@ impl OpenSession {
     }
 }
 
-fn accept(session: &mut Option<OpenSession>, options: NetworkOptions) -> Result<JoinReply, Error> {
+fn accept(session: &mut Option<OpenSession>, join: &Join) -> Result<JoinReply, Error> {
+    let options = &join.options;
     let held = match session {
         Some(held) => held,
         None => {
-            let (config, policy) = options.resolve()?;
+            let (mut config, policy) = options.resolve()?;
+            let questions = Questions::new(RunOwner::holder(&join.session), AskOptions::default());
+            questions.attach(&config.places);
+            config.asker = questions.clone();
             let resources = SessionResources::create(&config, &policy)?;
+            // A session that can't be shown still runs.
+            drop(questions.place().map(|place| questions.owner.list(place)));
             let (opening, current) = (options.clone(), options.clone());
-            session.insert(OpenSession { resources, opening, current, clients: BTreeMap::new() })
+            session.insert(OpenSession {
+                resources,
+                questions,
+                opening,
+                current,
+                clients: BTreeMap::new(),
+            })
         }
     };
     if let Some(flag) = options.unmet_by(&held.opening) {
@@ -203,8 +223,8 @@ fn accept(session: &mut Option<OpenSession>, options: NetworkOptions) -> Result<
     let mut warning = None;
     if held.clients.is_empty() {
         held.change_to(options.clone())?;
-    } else if options.is_served_by(&held.current) {
-        warning = (!held.current.is_served_by(&options)).then(|| {
+    } else if join.own_options.is_served_by(&held.current) {
+        warning = (!held.current.is_served_by(options)).then(|| {
             "this command shares the network options of those that were running in its session"
                 .into()
         });

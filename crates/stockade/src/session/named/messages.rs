@@ -11,11 +11,23 @@ use stockade_jail::socket;
 
 use super::network_options::NetworkOptions;
 use crate::gateway::ProxySettings;
+use crate::session::questions::AskOptions;
 
 /// A message holds a policy's network rules, and a policy file has at most 1 MiB.
 const MAX_LINE: u64 = 16 << 20;
 
-/// The answer to a client's [`NetworkOptions`].
+/// What a client says first.
+#[derive(Serialize, Deserialize)]
+pub struct Join {
+    pub session: String,
+    pub command: String,
+    pub asking: AskOptions,
+    pub options: NetworkOptions,
+    /// Those that the session's other commands would not also get.
+    pub own_options: NetworkOptions,
+}
+
+/// The answer to a [`Join`].
 #[derive(Serialize, Deserialize)]
 pub enum JoinReply {
     /// It comes with the namespaces' descriptors.
@@ -31,7 +43,7 @@ pub enum JoinReply {
 pub enum Query {
     /// The [`NetworkLog`](crate::gateway::NetworkLog) so far.
     Peek,
-    /// The same, as its command has ended.
+    /// The same, as its command has ended, and what that waited for.
     Leave,
     /// Its options have changed. The answer is the reason why the network could not follow, if any.
     Follow(Box<NetworkOptions>),

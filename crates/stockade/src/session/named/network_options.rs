@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use stockade_policy::network::{NetworkSettings, Publish};
 use stockade_policy::{Host, IsolationLevel, Policy, Settings, Source};
 
-use crate::config::Config;
+use crate::config::{Config, PROJECT_FILE};
 use crate::{Error, Sandbox};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -32,18 +32,35 @@ pub struct NetworkOptions {
 
 impl NetworkOptions {
     pub fn of(config: &Config, policy: &Policy, idle: Duration) -> Self {
+        Self::of_layers(config, policy, idle, |_| true)
+    }
+
+    /// Without what `stockade allow`, `trust` and answers give to all of a session's commands.
+    pub fn own(config: &Config, policy: &Policy, idle: Duration) -> Self {
+        let project = Source::File(config.places.workspace.join(PROJECT_FILE));
+        let shared = [Source::Remembered, Source::Approval, project];
+        Self::of_layers(config, policy, idle, |source| !shared.contains(source))
+    }
+
+    fn of_layers(
+        config: &Config,
+        policy: &Policy,
+        idle: Duration,
+        counts: impl Fn(&Source) -> bool,
+    ) -> Self {
+        let layers = &Vec::from_iter(config.layers.iter().filter(|layer| counts(&layer.source)));
         fn all<T: Ord + Clone>(
-            config: &Config,
+            layers: &[&Settings],
             list: fn(&NetworkSettings) -> &Vec<T>,
         ) -> BTreeSet<T> {
-            config.layers.iter().flat_map(|layer| list(&layer.network)).cloned().collect()
+            layers.iter().flat_map(|layer| list(&layer.network)).cloned().collect()
         }
         let value = |name: &str| {
             let set = policy.env.get(name).map(|variable| variable.value.clone());
             set.or_else(|| config.host.variable(name).map(Into::into))
         };
         let published = |by_flag: bool| {
-            let layers = config.layers.iter().filter(|it| (it.source == Source::Flag) == by_flag);
+            let layers = layers.iter().filter(|it| (it.source == Source::Flag) == by_flag);
             layers.flat_map(|layer| &layer.network.publish).copied().collect()
         };
         let names = policy.network.secrets().iter().map(|secret| &secret.variable);
@@ -53,13 +70,13 @@ impl NetworkOptions {
             idle,
             level: config.level(),
             direct: policy.direct_network,
-            hosts: all(config, |network| &network.hosts),
-            deny: all(config, |network| &network.deny),
-            addresses: all(config, |network| &network.addresses),
-            ports: all(config, |network| &network.ports),
+            hosts: all(layers, |network| &network.hosts),
+            deny: all(layers, |network| &network.deny),
+            addresses: all(layers, |network| &network.addresses),
+            ports: all(layers, |network| &network.ports),
             publish: published(true),
             publish_if_free: published(false),
-            secrets: all(config, |network| &network.secrets),
+            secrets: all(layers, |network| &network.secrets),
             values: names.map(|name| (name.clone(), value(name))).collect(),
         }
     }

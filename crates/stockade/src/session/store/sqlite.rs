@@ -21,6 +21,8 @@ const FILE: &str = "sessions.db";
 /// A request that no process has taken over for a week is dropped.
 const ABANDONED_AFTER_MS: u64 = 7 * 24 * 3600 * 1000;
 
+const UNHELD: &str = "(session, holder) NOT IN (SELECT session, holder FROM holds)";
+
 const SELECT_SESSIONS: &str =
     "SELECT id, workspace, approval, revision, policy, created_ms FROM sessions";
 
@@ -123,6 +125,11 @@ fn failed(step: &str, folder: &Path, cause: Failure) -> Error {
     Error::new(ErrorCode::Io, format!("cannot {step} the session store {path:?}: {cause}"))
 }
 
+fn drop_abandoned(db: &Transaction<'_>) -> Result<usize, Failure> {
+    let long_ago = now_ms().saturating_sub(ABANDONED_AFTER_MS) as i64;
+    Ok(db.execute(&format!("DELETE FROM requests WHERE created_ms < ? AND {UNHELD}"), [long_ago])?)
+}
+
 fn record(row: &Row<'_>) -> Result<SessionRecord, Failure> {
     Ok(SessionRecord {
         id: row.get(0)?,
@@ -149,13 +156,19 @@ impl Store for SqliteStore {
             db.execute(
                 "INSERT INTO sessions VALUES (?, ?, ?, ?, ?, ?)
                  ON CONFLICT DO UPDATE SET policy = excluded.policy",
-                params![id, workspace.as_os_str().as_bytes(), approval.to_string(), *revision as i64, policy, *created_ms as i64],
+                params![
+                    id,
+                    workspace.as_os_str().as_bytes(),
+                    approval.to_string(),
+                    *revision as i64,
+                    policy,
+                    *created_ms as i64
+                ],
             )?;
-            const UNHELD: &str = "(session, holder) NOT IN (SELECT session, holder FROM holds)";
-            let long_ago = now_ms().saturating_sub(ABANDONED_AFTER_MS) as i64;
-            db.execute(&format!("DELETE FROM requests WHERE created_ms < ? AND {UNHELD}"), [long_ago])?;
+            drop_abandoned(db)?;
             let take_over = format!(
-                "UPDATE requests SET holder = ?, answer = NULL WHERE session = ? AND {UNHELD} RETURNING body"
+                "UPDATE requests SET holder = ?, answer = NULL WHERE session = ? AND {UNHELD} \
+                 AND body ->> 'denial' IS NULL RETURNING body"
             );
             let left = select(db, &take_over, [holder, id], json)?;
             db.execute("INSERT INTO holds VALUES (?, ?)", [id, holder])?;
@@ -197,6 +210,8 @@ impl Store for SqliteStore {
 
     fn add_request(&self, request: &ApprovalRequest) -> Result<(), Error> {
         self.change(|db, holder| {
+            // A user who opens no session leaves questions too.
+            request.denial.as_ref().map(|_| drop_abandoned(db)).transpose()?;
             let body = serde_json::to_string(request)?;
             let values =
                 params![request.id, request.session, holder, request.created_ms as i64, body];

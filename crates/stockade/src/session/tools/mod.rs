@@ -4,10 +4,12 @@ mod exec;
 pub mod files;
 mod git;
 mod grant;
+mod remember;
 mod undo;
 
 pub use exec::Background;
 pub use git::Git;
+pub use remember::Allow;
 
 use crate::session::approval::Permit;
 use crate::session::approval::ToolCall;

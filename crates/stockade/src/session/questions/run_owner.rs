@@ -1,0 +1,108 @@
+//! A run that is in no [`Session`](crate::Session), or a named session, as the owner of questions.
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use stockade_fs::lock;
+
+use super::{Listener, Owner, Place, Questions};
+use crate::session::listed::{ListedRun, Listing};
+use crate::session::store::Store;
+use crate::state::id;
+use crate::timeline::DenialLog;
+use crate::{Denial, Error, Grant, SessionKind, SqliteStore};
+
+pub struct RunOwner {
+    kind: SessionKind,
+    /// Of its agent or its session.
+    name: Option<String>,
+    /// False for a call of a named session, whose holder keeps the listing.
+    lists: bool,
+    listed: OnceLock<ListedRun>,
+    listing: Mutex<Option<Listing>>,
+}
+
+impl RunOwner {
+    /// Is listed from its first question on.
+    pub fn plain() -> Self {
+        Self::new(SessionKind::Run, None, true)
+    }
+
+    pub fn agent(name: &str) -> Self {
+        Self::new(SessionKind::Agent, Some(name), true)
+    }
+
+    pub fn holder(session: &str) -> Self {
+        Self::new(SessionKind::Named, Some(session), true)
+    }
+
+    pub fn call(session: &str) -> Self {
+        Self::new(SessionKind::Named, Some(session), false)
+    }
+
+    fn new(kind: SessionKind, name: Option<&str>, lists: bool) -> Self {
+        let (listed, listing) = Default::default();
+        Self { kind, name: name.map(Into::into), lists, listed, listing }
+    }
+
+    /// Whether it is listed even with no question.
+    pub fn is_long(&self) -> bool {
+        self.kind != SessionKind::Run
+    }
+
+    /// `None` while no other process can know of it.
+    fn known(&self, place: &Place) -> Option<&ListedRun> {
+        match (self.kind, &self.name) {
+            (SessionKind::Named, Some(name)) => Some(
+                self.listed.get_or_init(|| ListedRun::named(&place.state, &place.workspace, name)),
+            ),
+            _ => self.listed.get(),
+        }
+    }
+
+    /// Has it appear in `stockade sessions` until it ends.
+    pub fn list(&self, place: &Place) -> Result<&ListedRun, Error> {
+        let new = || self.listed.get_or_init(|| ListedRun::at(&place.state, &id::new()));
+        let listed = self.known(place).unwrap_or_else(new);
+        if let listing @ None = &mut *lock(&self.listing)
+            && self.lists
+        {
+            *listing = Some(listed.hold(self.kind, self.name.clone(), &place.workspace)?);
+        }
+        Ok(listed)
+    }
+
+    /// Takes it off the list, whoever still has its sandbox's options.
+    pub fn end(&self) {
+        lock(&self.listing).take();
+    }
+}
+
+impl Owner for RunOwner {
+    fn register(&self, place: &Place) -> Result<(String, Arc<dyn Store>), Error> {
+        Ok((self.list(place)?.id.clone(), SqliteStore::open(&place.state)?))
+    }
+
+    fn has_listener(&self, place: &Place) -> bool {
+        Listener::is_any(&place.state, self.known(place).map(|it| &*it.id))
+    }
+
+    fn grant(&self, place: &Place, grant: Grant) -> Result<(), Error> {
+        self.list(place)?.grant(&place.sandbox(), &grant)
+    }
+
+    fn granted(&self, place: &Place) -> Vec<Grant> {
+        self.known(place).map(ListedRun::grants).unwrap_or_default()
+    }
+
+    fn shares_requests(&self) -> bool {
+        self.kind == SessionKind::Named
+    }
+}
+
+impl DenialLog for Questions<RunOwner> {
+    fn note_denial(&self, command: &str, denial: &Denial) {
+        if let Some(listed) = self.place().and_then(|place| self.owner.known(place)) {
+            listed.note_denial(command, denial);
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Changes the remembered grants, with a person's approval.
+
+use super::{Reviewable, Tool};
+use crate::session::approval::{Field, Need, Permit, ToolCall};
+use crate::timeline::Activity;
+use crate::{Error, Grant, GrantChange, GrantScope, RememberedGrant, Session};
+
+/// [`Sandbox::remember`](crate::Sandbox::remember) or [`Sandbox::forget`](crate::Sandbox::forget)
+/// as a session's call. It needs approval under every policy.
+#[derive(Clone, Debug)]
+pub struct Allow {
+    pub(crate) grant: Grant,
+    pub(crate) scope: GrantScope,
+    pub(crate) removes: bool,
+}
+
+impl Allow {
+    /// Stores a grant, which outlasts the session.
+    pub fn remember(grant: Grant, scope: GrantScope) -> Self {
+        Self { grant, scope, removes: false }
+    }
+
+    /// Takes back a remembered grant.
+    pub fn forget(grant: Grant, scope: GrantScope) -> Self {
+        Self { grant, scope, removes: true }
+    }
+
+    pub(crate) fn method(&self) -> &'static str {
+        if self.removes { "grants.forget" } else { "grants.remember" }
+    }
+}
+
+impl Reviewable for Allow {
+    fn describe(&self, _: &Session) -> Result<ToolCall<'_>, Error> {
+        Ok(ToolCall {
+            name: self.method(),
+            fields: vec![
+                ("grant", Field::Words(self.grant.words().map(str::as_bytes).collect())),
+                ("scope", Field::Plain(serde_json::json!(self.scope))),
+            ],
+            need: Need::Widens,
+            mode: None,
+            purpose: match self.removes {
+                true => "take back a remembered grant",
+                false => "grant access for good, to other runs too",
+            },
+        })
+    }
+
+    fn precheck(&self, session: &Session) -> Result<(), Error> {
+        if self.removes { Ok(()) } else { self.grant.check(session.workspace()) }
+    }
+}
+
+impl Tool for Allow {
+    type Output = GrantChange;
+
+    fn execute(self, session: &Session, _: Permit) -> Result<GrantChange, Error> {
+        if self.removes {
+            return session.sandbox()?.forget(&self.grant, self.scope);
+        }
+        let change = session.sandbox()?.remember(&self.grant, self.scope)?;
+        session.inner.state.note(Activity::of_grant(self.grant.words().map(Into::into).collect()));
+        Ok(change)
+    }
+}
+
+impl Session {
+    /// The remembered grants that apply in its workspace.
+    pub fn remembered(&self) -> Result<Vec<RememberedGrant>, Error> {
+        self.sandbox()?.remembered()
+    }
+}
