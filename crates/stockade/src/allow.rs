@@ -129,7 +129,7 @@ impl Sandbox {
 }
 
 /// Refuses a grant that would stop a run or do nothing, and gives the warnings about it.
-fn check(config: &mut Config, grant: &Grant) -> Result<Vec<String>, Error> {
+pub(crate) fn check(config: &mut Config, grant: &Grant) -> Result<Vec<String>, Error> {
     let earlier = config.resolve()?.warnings;
     let mut asked = Settings { source: Source::Flag, ..Settings::default() };
     grant.add_to(&mut asked);

@@ -88,8 +88,10 @@ cfg_if::cfg_if! {
         pub use session::named::hold_session;
         pub use session::store::{SessionRecord, SqliteStore, Store};
         pub use session::tools::files::{Chunk, EditFile, Entry, EntryKind, WriteFile};
-        pub use session::tools::{Background, Git, Reviewable, Tool};
-        pub use session::{Approved, Job, Session, SessionBuilder, SessionSummary, Sessions};
+        pub use session::tools::{Allow, Background, Git, Reviewable, Tool};
+        pub use session::{
+            Approved, Job, Listener, Session, SessionBuilder, SessionKind, SessionSummary, Sessions,
+        };
         pub use state::gc::{Collect, Collected};
     }
 }

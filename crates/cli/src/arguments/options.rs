@@ -39,6 +39,9 @@ pub struct Options {
     /// Have a refused connection, write or read wait for an answer, as from `stockade approve`
     #[arg(long)]
     ask: bool,
+    /// Refuse it if there is no answer after this long [default: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    ask_timeout: Option<Duration>,
 
     /// read-only, workspace-write (the default) or full-access
     #[arg(long, help_heading = "Files")]
@@ -146,6 +149,7 @@ impl Options {
             .each(self.config, Sandbox::config)
             .each(self.agent, Sandbox::agent)
             .when(self.ask, Sandbox::ask)
+            .each(self.ask_timeout, Sandbox::ask_timeout)
             .each(self.mode, Sandbox::mode)
             .each(self.allow_read, Sandbox::allow_read)
             .each(self.allow_write, Sandbox::allow_write)

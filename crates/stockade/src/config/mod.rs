@@ -16,7 +16,7 @@ use stockade_policy::{
 };
 
 pub use self::import::ImportedPolicy;
-use crate::ask::{self, Asker};
+use crate::ask::Asker;
 use crate::grant::ApprovedGrants;
 use crate::host::{RealHost, read_small};
 use crate::sandbox::WarningObserver;
@@ -73,8 +73,9 @@ impl Config {
         let places =
             Places::choose(&host, current, workspace, work_tree, state).map_err(Error::invalid)?;
         let state = WorkspaceState::of(&places);
+        sandbox.asker.attach(&places);
         Ok(Self {
-            asker: ask::asker(sandbox, &places),
+            asker: sandbox.asker.clone(),
             repository: Repository::of(&places),
             host,
             places,
@@ -116,6 +117,7 @@ impl Config {
         config.layers.push(sandbox.settings.clone());
         config.layers.extend(sandbox.session_policy.clone());
         config.layers.extend(sandbox.approved.iter().flat_map(ApprovedGrants::layers));
+        config.layers.extend(sandbox.asker.granted());
         if !sandbox.publishes {
             config.layers.iter_mut().for_each(|layer| layer.network.publish.clear());
         }
