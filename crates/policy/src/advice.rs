@@ -16,6 +16,12 @@ impl Denial {
         allow_line(self.grant.as_deref()?)
     }
 
+    /// Tells a model what its user can type, if anything.
+    #[doc(hidden)]
+    pub fn advice_for_model(&self) -> Option<String> {
+        self.allow_line().map(|line| format!("the user can run: {line}"))
+    }
+
     /// Whether a question may offer the grant. It may not where that would lift the user's own
     /// deny or expose a credential store: a quick yes must not undo those.
     pub fn may_be_offered(&self) -> bool {

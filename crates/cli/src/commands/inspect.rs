@@ -49,6 +49,9 @@ pub fn explain(Explain { verb, target, options }: Explain, json: bool) -> Result
         if !decision.allowed {
             print::line(&stockade::front_end::describe_grant(decision.grant.as_deref()));
         }
+        if let Some(line) = decision.allow_line() {
+            print::line(&format!("or from now on with: {line}"));
+        }
     });
     Ok(u8::from(!decision.allowed))
 }

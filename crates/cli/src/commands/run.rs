@@ -1,9 +1,12 @@
 //! `stockade run`.
 
-use std::io::IsTerminal;
+mod rerun;
 
-use stockade::{Command, Error, Evidence, Limit, NamedSession, Report, Sandbox, Status};
+use stockade::{
+    Command, Denial, Error, Grant, GrantScope, Limit, NamedSession, Report, Sandbox, Status,
+};
 
+use self::rerun::{Allowed, Terminal};
 use crate::arguments::{Each, Run};
 use crate::print;
 
@@ -14,6 +17,7 @@ pub fn run(arguments: Run, json: bool) -> Result<u8, Error> {
     let command = arguments.script.map_or_else(|| Command::new(arguments.program), Command::shell);
     let command =
         arguments.cwd.into_iter().fold(command, Command::cwd).inherit_stdin().foreground();
+    let is_plain = !json && !arguments.options.wraps_agent();
     let sandbox = arguments
         .options
         .sandbox()
@@ -27,17 +31,45 @@ pub fn run(arguments: Run, json: bool) -> Result<u8, Error> {
         }
         None => sandbox,
     };
-    let sandbox = sandbox.when(arguments.no_record, Sandbox::no_record);
+    let mut sandbox = sandbox.when(arguments.no_record, Sandbox::no_record);
     if arguments.events {
         return Ok(sandbox.run_with_events(&command, |event| print::json(&event))?.exit_code as u8);
     }
-    let report = sandbox.run(&if json { command } else { command.inherit_output() })?;
-    print::result(json, &report, || {
-        summarise(&report);
-        denials(&report, arguments.trace);
-    });
-    crate::interrupt::pass_on(&report);
-    Ok(report.exit_code as u8)
+    let command = if json { command } else { command.inherit_output() };
+    let terminal = is_plain.then(Terminal::find).flatten();
+    let mut given = Vec::new();
+    loop {
+        let report = sandbox.run(&command)?;
+        let most = if arguments.trace { usize::MAX } else { BRIEF };
+        print::result(json, &report, || {
+            summarise(&report);
+            denials(&report, most);
+        });
+        crate::interrupt::pass_on(&report);
+        let mut offered = offers(&report, most);
+        offered.retain(|denial| !given.contains(&denial.grant));
+        let asked = terminal.as_ref().filter(|_| !offered.is_empty());
+        let Some(allowed) = asked.and_then(|terminal| terminal.ask(&offered)) else {
+            return Ok(report.exit_code as u8);
+        };
+        given.extend(offered.iter().map(|denial| denial.grant.clone()));
+        let words: Vec<_> = offered.iter().flat_map(|it| it.grant.iter().flatten()).collect();
+        let grant = Grant::new(&words)?;
+        match allowed {
+            Allowed::Once => sandbox = sandbox.grant(&grant),
+            Allowed::Always => {
+                let change = sandbox.remember(&grant, GrantScope::Repository)?;
+                change.warnings.iter().for_each(|warning| print::note(warning));
+            }
+        }
+    }
+}
+
+/// Of the `most` denials that are shown, those to offer after a command has failed by itself.
+fn offers(report: &Report, most: usize) -> Vec<&Denial> {
+    let has_failed = report.status == Status::Exited && report.exit_code != 0;
+    let shown = report.denial_groups().into_iter().take(most).map(|group| group.first);
+    shown.filter(|denial| has_failed && denial.may_be_offered()).collect()
 }
 
 /// Says what the command's own output can't.
@@ -62,25 +94,15 @@ fn summarise(report: &Report) {
     }
 }
 
-/// A successful run tells only of what Stockade itself saw or took back.
-fn denials(report: &Report, was_traced: bool) {
-    let has_failed = report.exit_code != 0;
-    let shown: Vec<_> = report
-        .denials
-        .iter()
-        .filter(|denial| has_failed || denial.evidence == Evidence::Observed)
-        .collect();
-    let most = if was_traced { shown.len() } else { BRIEF };
-    for denial in shown.iter().take(most) {
-        print::note(&format!("denied {denial}"));
+fn denials(report: &Report, most: usize) {
+    let groups = report.denial_groups();
+    for group in groups.iter().take(most) {
+        print::note(&format!("denied {group}"));
+        if let Some(line) = group.first.allow_line() {
+            print::note(&format!("  or from now on with: {line}"));
+        }
     }
-    if shown.len() > most {
-        print::note(&format!("and {} more denials; --json lists them", shown.len() - most));
-    }
-    let may_be_refused = has_failed && report.status == Status::Exited && shown.is_empty();
-    if may_be_refused && !was_traced && std::io::stderr().is_terminal() {
-        print::note(
-            "if the sandbox got in the way, run it again with --trace to see what was refused",
-        );
+    if groups.len() > most {
+        print::note(&format!("and {} more denials; --json lists them", groups.len() - most));
     }
 }

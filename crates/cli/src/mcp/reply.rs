@@ -53,7 +53,9 @@ pub fn bounded(mut result: CallToolResult) -> CallToolResult {
 
 /// A result rather than a protocol error, so that the model reads it.
 pub fn failure(error: &Error) -> CallToolResult {
-    let mut result = success(&error.message, json!({ "error": error }));
+    let advice = error.denial.as_ref().and_then(|denial| denial.advice_for_model());
+    let text = advice.map_or(error.message.clone(), |it| format!("{}; {it}", error.message));
+    let mut result = success(text, json!({ "error": error }));
     result.is_error = Some(true);
     result
 }

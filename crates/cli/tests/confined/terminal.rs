@@ -149,3 +149,71 @@ fn ctrl_c_ends_a_loop_of_runs() {
     screen.shows("^C");
     screen.enter("echo status $?", "status 130");
 }
+
+const QUESTION: &str = "and run again?";
+
+/// Its script reads a file outside, which the command line doesn't name.
+fn screen_with_refused_script() -> Screen {
+    let p = Project::new();
+    p.host("echo notes-$((1))read > $OUTSIDE/f; mkdir ~/.ssh; touch ~/.ssh/key");
+    p.write("app.sh", "test -t 0 -a -t 1 -a -t 2 && cat $OUTSIDE/f");
+    Screen::new(p)
+}
+
+#[test]
+fn failed_command_is_run_again_with_what_the_user_allows() {
+    let screen = screen_with_refused_script();
+    for (answer, status, is_remembered) in [("", 1, false), ("o", 0, false), ("a", 0, true)] {
+        screen.enter("clear; stockade run -- sh app.sh; echo status $?", QUESTION);
+        screen.shows("stockade allow read");
+        screen.enter(answer, &format!("status {status}"));
+        assert_eq!(screen.text().contains("notes-1read"), status == 0);
+        assert_eq!(screen.0.host("stockade allow --list").contains("documents/f"), is_remembered);
+        screen.keys(&["clear", "Enter"]);
+        eventually("the screen is clear", || !screen.text().contains(QUESTION));
+    }
+}
+
+#[test]
+fn input_from_before_the_question_does_not_answer_it() {
+    let screen = screen_with_refused_script();
+    let script =
+        "echo $((1))started; until test -e typed; do sleep 0.02; done; stty raw; sh app.sh";
+    screen.enter(&format!("stockade run -c '{script}'; echo status $?"), "1started");
+    screen.enter("always", "always");
+    screen.0.host("touch typed");
+    screen.shows(QUESTION);
+    screen.enter("", "status 1");
+    assert!(!screen.0.host("stockade allow --list").contains("documents"));
+}
+
+#[test]
+fn nothing_is_offered_for_credentials_a_deny_or_a_run_that_is_not_plain() {
+    let screen = screen_with_refused_script();
+    screen.0.write("hide.toml", "[files]\nhide = [\"$OUTSIDE\"]\n");
+    for (index, rest) in [
+        "-- cat ~/.ssh/key",
+        "-- ls ~/.ssh",
+        "--deny README.md -- cat README.md",
+        "--config hide.toml -- sh app.sh",
+        "-- cat ../documents/f < /dev/null",
+        "--json -- cat ../documents/f",
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        screen.enter(
+            &format!("clear; stockade run {rest}; echo {index}status $?"),
+            &format!("{index}status "),
+        );
+        eventually("it has ended", || screen.text().contains(&format!("\n{index}status ")));
+        let text = screen.text().replace('\n', "");
+        assert!(
+            !text.contains(QUESTION)
+                && (text.contains("denied reading") || text.contains("\"grant\"")),
+            "{text}"
+        );
+    }
+    screen.enter("clear; stockade run -- false; echo $((1))plain", "1plain");
+    assert!(!screen.text().contains("stockade:"));
+}

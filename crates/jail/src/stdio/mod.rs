@@ -1,7 +1,7 @@
 //! The descriptors that become a command's stdin, stdout and stderr.
 
+mod output_tap;
 mod pty;
-mod stderr_tap;
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Seek};
@@ -11,8 +11,8 @@ use std::path::PathBuf;
 use rustix::fs::{FileType, OFlags};
 use rustix::stdio::{stderr, stdin, stdout};
 
+pub use self::output_tap::{OutputSink, OutputTap, is_beyond_tap, is_same_file};
 pub use self::pty::{Pty, resize};
-pub use self::stderr_tap::StderrTap;
 
 /// Of a file given as stdin.
 const MAX_COPY_BYTES: u64 = 64 << 20;

@@ -1,22 +1,67 @@
-//! Works out what a command was refused, from its error text or from a trace.
+//! Works out what a command was refused, from the calls that the broker saw and from its output.
 //!
 //! Either source only suggests a path. It is reported if the policy refuses it and the host shows
 //! that it would have worked outside.
 
+mod collect;
 pub mod error_lines;
+mod links;
 pub mod network;
 pub mod output;
+pub mod relevance;
 pub mod traced;
-pub mod variables;
+mod variables;
 
 use std::path::{Component, Path, PathBuf};
+use std::time::SystemTime;
 
 use rustix::fs::Access as Permission;
+use rustix::io::Errno;
+use stockade_jail::Features;
 use stockade_policy::files::{Access, Effect};
-use stockade_policy::{Denial, Evidence, Host, Kind, Operation, Policy};
+use stockade_policy::{Decision, Denial, Evidence, Host, Kind, Operation, Policy, within};
+
+pub use self::collect::{Sources, collect, so_far};
 
 /// No report lists more.
 pub const MAX_DENIALS: usize = 100;
+
+/// The command that is being explained.
+pub struct Run<'a> {
+    /// Its script, or its arguments joined.
+    pub script: &'a str,
+    pub cwd: &'a Path,
+    pub started: SystemTime,
+    pub features: Features,
+    /// Whether a broker has told of each write that it refused.
+    pub sees_writes: bool,
+    pub success: Success,
+}
+
+/// Whether a command did what it was meant to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Success {
+    Yes,
+    /// Its status is that of a filter, as after `2>&1 | tail`.
+    Unknown,
+    No,
+}
+
+impl Success {
+    pub fn of(exit_code: i32, script: &str) -> Self {
+        match exit_code {
+            0 if ["2>&1 |", "2>&1|", "|&"].iter().any(|it| script.contains(it)) => Self::Unknown,
+            0 => Self::Yes,
+            _ => Self::No,
+        }
+    }
+}
+
+/// A script's words, near enough.
+fn words(script: &str) -> impl Iterator<Item = &str> {
+    let is_border = |c: char| c.is_whitespace() || ";&|()<>='\"".contains(c);
+    script.split(is_border).filter(|word| !word.is_empty())
+}
 
 /// How a refusal looks from inside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +89,10 @@ fn confirm(
     if decision.allowed {
         return None;
     }
+    if let Some(rule) = missing_top_folder(host, policy, access, &found.real) {
+        let denial = Denial::observed(Operation::Write, found.real.to_string_lossy(), rule, None);
+        return Some((denial, &[Absent, ReadOnly]));
+    }
     let files = &policy.files;
     let rule = files.rule_for(&found.real);
     let is_hidden = rule.is_some_and(|(_, rule)| {
@@ -60,9 +109,7 @@ fn confirm(
         _ => (found.real.parent(), Permission::WRITE_OK),
     };
     let is_refused_bare = !is_hidden
-        && needed.0.is_some_and(|path| {
-            rustix::fs::access(path, needed.1) == Err(rustix::io::Errno::ACCESS)
-        });
+        && needed.0.is_some_and(|path| rustix::fs::access(path, needed.1) == Err(Errno::ACCESS));
     let links_are_there = found
         .links
         .iter()
@@ -89,6 +136,41 @@ fn confirm(
     };
     let denial = decision.denial(operation, target.to_string_lossy().into(), evidence);
     denial.filter(|_| works_bare && !is_refused_bare).map(|denial| (denial, failures))
+}
+
+/// What to say of a write under a folder such as `/workspace`, which other sandboxes have, unless
+/// the write would make that folder.
+fn missing_top_folder(
+    host: &dyn Host,
+    policy: &Policy,
+    access: Access,
+    path: &Path,
+) -> Option<String> {
+    let top = path.ancestors().find(|it| it.parent() == Some(Path::new("/")))?;
+    let makes_it = || top == path && rustix::fs::access("/", Permission::WRITE_OK).is_ok();
+    (access == Access::Write && host.kind(top).is_none() && !makes_it()).then(|| {
+        let (top, workspace) = (top.display(), policy.places.workspace.display());
+        format!("there is no {top}; write in the workspace, which is {workspace}")
+    })
+}
+
+/// Takes away a write grant that would not help, because the user can't write there either.
+pub fn drop_futile_grant(policy: &Policy, decision: &mut Decision) {
+    let Some([flag, path]) = decision.grant.as_deref() else { return };
+    let (path, workspace) = (Path::new(path), &policy.places.workspace);
+    let answers = path.ancestors().map(|it| rustix::fs::access(it, Permission::WRITE_OK));
+    let is_closed = || {
+        matches!(
+            { answers }.find(|it| *it != Err(Errno::NOENT)),
+            Some(Err(Errno::ACCESS | Errno::ROFS))
+        )
+    };
+    if flag == "--allow-write" && !within(path, workspace) && is_closed() {
+        let workspace = workspace.display();
+        decision.rule +=
+            &format!("; your user can't write there either, so use the workspace, {workspace}");
+        decision.grant = None;
+    }
 }
 
 /// The denial for a write that the broker refused because it would have been thrown away.

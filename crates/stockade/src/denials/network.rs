@@ -1,11 +1,12 @@
 //! What a command's error text adds to the denials that the gateway saw.
 //!
-//! With no host granted nothing watches the network, and a refused look-up doesn't show its port.
+//! A look-up that no connection follows doesn't show its port, a missing key agent is no refusal at
+//! all, and some back ends see nothing of a command's network until a host is granted.
 
 use stockade_policy::network::{Endpoint, Host as Name, LOOK_UP_NOTE};
 use stockade_policy::{Denial, Evidence, Host, Operation, Policy};
 
-use crate::denials::{MAX_DENIALS, record};
+use super::{MAX_DENIALS, Run, record};
 
 /// What comes right before a name that couldn't be looked up, and the port if the program tells it.
 const UNRESOLVED: &[(&str, Option<u16>)] = &[
@@ -32,7 +33,7 @@ const NEEDS_GPG_AGENT: &[&str] = &["gpg failed to sign", "No secret key", "no de
 pub fn add_from_stderr(
     host: &dyn Host,
     policy: &Policy,
-    script: &str,
+    Run { script, features, .. }: &Run<'_>,
     stderr: &str,
     denials: &mut Vec<Denial>,
 ) {
@@ -40,31 +41,22 @@ pub fn add_from_stderr(
         let target = Endpoint { host: host.clone(), port };
         policy.decide_connect(&target).denial(Operation::Connect, target.to_string(), evidence)
     };
-    let unresolved: Vec<_> = unresolved(stderr).take(MAX_DENIALS).collect();
-    let port_of = |name: &Name| {
-        let told = unresolved.iter().find(|(other, _)| other == name).and_then(|(_, port)| *port);
-        port_after(script, name).or(port_after(stderr, name)).or(told)
-    };
+    let port_of = |name: &Name| port_after(script, name).or(port_after(stderr, name));
     for denial in std::mem::take(denials) {
-        let guess = denial.rule.ends_with(LOOK_UP_NOTE).then(|| denial.target.parse::<Endpoint>());
-        let guess = guess.and_then(Result::ok);
-        let better = guess.and_then(|to| refusal(&to.host, port_of(&to.host)?, Evidence::Observed));
+        let name = denial.target.parse().ok().filter(|_| denial.rule.ends_with(LOOK_UP_NOTE));
+        let better = name.and_then(|name| refusal(&name, port_of(&name)?, Evidence::Observed));
         record(denials, better.unwrap_or(denial));
     }
-    if policy.network.grants().is_empty() {
+    if !features.routes_to_proxy && policy.network.grants().is_empty() {
         // pip names the path that it wanted, and not the host.
-        if ["name resolution')': /simple/", "or not known')': /simple/"]
-            .iter()
-            .any(|text| stderr.contains(text))
-            && let Ok(index) = "pypi.org".parse()
-            && let Some(mut denial) = refusal(&index, 443, Evidence::Output)
-        {
-            denial.grant = denial.grant.map(|_| vec!["--allow-host".into(), "@pypi".into()]);
-            record(denials, denial);
-        }
-        for (name, _) in &unresolved {
-            let denial = refusal(name, port_of(name).unwrap_or(443), Evidence::Output);
-            denial.into_iter().for_each(|denial| record(denials, denial));
+        let index = stderr.contains("')': /simple/").then(|| "pypi.org".parse().ok()).flatten();
+        for (name, told) in unresolved(stderr).take(MAX_DENIALS).chain(index.map(|it| (it, None))) {
+            let is_plain =
+                || [script, stderr].iter().any(|it| it.contains(&format!("http://{name}")));
+            let port = port_of(&name).or(told).unwrap_or(if is_plain() { 80 } else { 443 });
+            if let Some(denial) = refusal(&name, port, Evidence::Output) {
+                record(denials, denial);
+            }
         }
     }
     let says = |phrases: &[&str]| phrases.iter().any(|p| stderr.contains(p) && !script.contains(p));

@@ -1,24 +1,25 @@
-//! Denials among the system calls that `--trace` sees.
+//! Denials among the system calls that the broker refuses, or that `--trace` sees.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::sync::mpsc;
 
 use stockade_jail::{Call, PathObserver, Purpose};
 use stockade_policy::files::{Access, Effect};
-use stockade_policy::{Denial, Evidence, Policy};
+use stockade_policy::{Denial, Evidence, Host, Policy};
 
-use super::{FailureKind, MAX_DENIALS, confirm};
+use super::{FailureKind, MAX_DENIALS, confirm, relevance};
 use crate::host::RealHost;
 
 /// An observer for the jail, and where its denials arrive.
 pub fn observer(policy: Policy) -> (PathObserver, mpsc::Receiver<Denial>) {
     let (sender, receiver) = mpsc::channel();
-    let (host, mut told) = (RealHost::without_variables(), HashSet::new());
+    let (host, mut told) = (RealHost::without_variables(), <[_; 3]>::default());
     let observe = move |call: &Call| {
-        if let Some(denial) = judge(&host, &policy, call)
-            && told.len() < MAX_DENIALS
-            && told.insert((denial.operation, denial.target.clone()))
-        {
+        let Some(denial) = judge(&host, &policy, call) else { return };
+        // Harmless refusals must not crowd out the others.
+        let told: &mut HashSet<_> = &mut told[relevance::of(&policy, &denial) as usize];
+        if told.len() < MAX_DENIALS && told.insert((denial.operation, denial.target.clone())) {
             let _ = sender.send(denial);
         }
     };
@@ -33,7 +34,7 @@ pub fn judge(host: &RealHost, policy: &Policy, call: &Call) -> Option<Denial> {
         Purpose::Remove => Access::Remove,
     };
     host.clear_cache();
-    let (denial, failures) = confirm(host, policy, access, &call.path, Evidence::Observed)?;
+    let (mut denial, failures) = confirm(host, policy, access, &call.path, Evidence::Observed)?;
     let is_there = call.finds(&call.path);
     // The private folders hold files of the command's own, and the folders that lead to the grants.
     let is_private = matches!(
@@ -51,5 +52,24 @@ pub fn judge(host: &RealHost, policy: &Policy, call: &Call) -> Option<Denial> {
                 && call.path.parent().is_some_and(|folder| call.finds(folder))
         }
     };
+    // A temporary file has another name each time, and is renamed or removed.
+    let is_in_folder = || call.path.parent().is_some_and(|it| host.locate(it).kind.is_some());
+    if call.is_exclusive && has_temporary_name(&call.path) && is_in_folder() {
+        let (_, removal) = policy.decide_file(host, Access::Remove, &call.path);
+        if removal.grant.is_some() {
+            (denial.rule, denial.grant) = (removal.rule, removal.grant);
+        }
+    }
     (!succeeds).then_some(denial)
+}
+
+fn has_temporary_name(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    // `mkstemp` ends a name with six random letters and digits.
+    let is_random = |end: &[u8; 6]| {
+        end.iter().all(u8::is_ascii_alphanumeric) && !end.iter().all(u8::is_ascii_lowercase)
+    };
+    ["tmp", "temp", "lock"].iter().any(|mark| name.contains(mark))
+        || name.starts_with("sed")
+        || name.as_bytes().last_chunk().is_some_and(is_random)
 }

@@ -10,10 +10,10 @@ use serde::Serialize;
 use stockade_guard::ProtectionPlan;
 use stockade_jail::seatbelt::{self, ProfileContext};
 use stockade_policy::files::{Access, Effect};
-use stockade_policy::{Host, Policy, Source, latest};
+use stockade_policy::{Host, Policy, Settings, Source, latest};
 
 pub use self::doctor::{Check, Diagnosis, doctor};
-use crate::config::{Config, survey};
+use crate::config::{Config, PROJECT_FILE, survey};
 use crate::{Decision, Error, Mode, Sandbox};
 
 /// Something that a command might try. A relative path starts at the current folder.
@@ -77,7 +77,8 @@ pub(crate) fn decide_file(
     access: Access,
     path: &Path,
 ) -> Decision {
-    let (located, decision) = policy.decide_file(host, access, path);
+    let (located, mut decision) = policy.decide_file(host, access, path);
+    crate::denials::drop_futile_grant(policy, &mut decision);
     let Some(found) = found.filter(|_| decision.allowed) else { return decision };
     if let Some(rule) = found.denied_by(&located.real) {
         return Decision::deny(&rule, &Source::BuiltIn, None);
@@ -101,6 +102,21 @@ fn surveyed(config: Config) -> Result<(Config, Policy, Option<ProtectionPlan>), 
     Ok((config, policy, found))
 }
 
+fn decide(config: Config, attempt: &Attempt) -> Result<Decision, Error> {
+    let (Config { host, places, .. }, policy, found) = surveyed(config)?;
+    let file = |access, path: &Path| {
+        let path = places.user.expand(path, &places.current);
+        decide_file(&host, &policy, found.as_ref(), access, &path)
+    };
+    Ok(match attempt {
+        Attempt::Read(path) => file(Access::Read, path),
+        Attempt::Write(path) => file(Access::Write, path),
+        Attempt::Connect(path) if path.starts_with('/') => file(Access::Write, Path::new(path)),
+        Attempt::Connect(to) => policy.decide_connect(&to.parse().map_err(Error::invalid)?),
+        Attempt::Env(name) => policy.env.decide(&host, name),
+    })
+}
+
 impl Sandbox {
     /// The Seatbelt profile that a command would run under now on macOS. Any host can make it.
     ///
@@ -116,29 +132,28 @@ impl Sandbox {
 
     /// Whether a command may do this, by which rule, and which grant would change that.
     pub fn explain(&self, attempt: &Attempt) -> Result<Decision, Error> {
-        let (Config { host, places, .. }, policy, found) = surveyed(Config::load(self)?)?;
-        let file = |access, path: &Path| {
-            decide_file(
-                &host,
-                &policy,
-                found.as_ref(),
-                access,
-                &places.user.expand(path, &places.current),
-            )
+        let mut decision = decide(Config::load(self)?, attempt)?;
+        if decision.grant.is_some() && self.trust_would_allow(attempt).unwrap_or(false) {
+            decision.rule += &format!("; {PROJECT_FILE} allows it once you run `stockade trust`");
+        }
+        Ok(decision)
+    }
+
+    fn trust_would_allow(&self, attempt: &Attempt) -> Result<bool, Error> {
+        let mut config = Config::load(self)?;
+        let Some(content) = config.project_file()? else { return Ok(false) };
+        let path = config.places.workspace.join(PROJECT_FILE);
+        let whole = Settings::from_file(&path, &content).map_err(Error::invalid)?;
+        let Some(layer) = config.layers.iter_mut().find(|it| it.source == whole.source) else {
+            return Ok(false);
         };
-        Ok(match attempt {
-            Attempt::Read(path) => file(Access::Read, path),
-            Attempt::Write(path) => file(Access::Write, path),
-            Attempt::Connect(path) if path.starts_with('/') => file(Access::Write, Path::new(path)),
-            Attempt::Connect(to) => policy.decide_connect(&to.parse().map_err(Error::invalid)?),
-            Attempt::Env(name) => policy.env.decide(&host, name),
-        })
+        Ok(std::mem::replace(layer, whole) != *layer && decide(config, attempt)?.allowed)
     }
 
     /// Every rule that a command would run under now, with its source. Variables have no values.
     pub fn policy(&self) -> Result<PolicyListing, Error> {
         let (config, policy, _) = surveyed(Config::load(self)?)?;
-        let source_of = |has: &dyn Fn(&stockade_policy::Settings) -> bool| {
+        let source_of = |has: &dyn Fn(&Settings) -> bool| {
             latest(&config.layers, |layer| has(layer).then(|| layer.source.clone()))
                 .unwrap_or_default()
         };

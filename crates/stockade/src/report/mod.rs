@@ -1,6 +1,7 @@
 //! What happened in a run. Its JSON form is what `stockade run --json` prints.
 
 mod changes;
+mod denials;
 mod event;
 mod render;
 
@@ -8,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::changes::{Change, ChangeKind};
+pub use self::denials::DenialGroup;
 pub use self::event::{Event, EventKind};
 use crate::{Denial, IsolationLevel};
 

@@ -6,8 +6,8 @@ use crate::{Change, Limit, Report, Status, printable};
 const MAX_LINES: usize = 50;
 
 impl Report {
-    /// Compact text: the files that changed, stdout, stderr, how the command ended, and each denial
-    /// with the grant that would allow it. The command's own output is given as it is.
+    /// Compact text: the files that changed, stdout, stderr, how the command ended, and the denials,
+    /// each with its grant and its `stockade allow` line. The command's own output is given as it is.
     pub fn render(&self) -> String {
         let mut text = String::new();
         let was_ended = !matches!(self.status, Status::Exited | Status::Signalled);
@@ -27,7 +27,11 @@ impl Report {
             text += "(no output)\n";
         }
         text += &format!("{}\n", self.ending());
-        list(&mut text, "denied", self.denials.iter().map(ToString::to_string));
+        let denied = self.denial_groups().into_iter().map(|group| {
+            let advice = group.first.advice_for_model().map(|it| format!("; {it}"));
+            format!("{group}{}", advice.unwrap_or_default())
+        });
+        list(&mut text, "denied", denied);
         list(
             &mut text,
             "not kept, because the home folder is private",

@@ -1,7 +1,6 @@
 //! Keeps the start and the end of a stream, in constant memory.
 
 use std::collections::VecDeque;
-use std::io::{self, Write};
 
 use crate::Output;
 
@@ -46,17 +45,6 @@ impl Capture {
         let text = String::from_utf8(self.head)
             .unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into());
         Output { text, bytes: self.bytes, truncated }
-    }
-}
-
-impl Write for Capture {
-    fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
-        self.push(chunk);
-        Ok(chunk.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }
 

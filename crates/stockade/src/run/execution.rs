@@ -2,9 +2,9 @@
 
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::mpsc::Receiver;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use stockade_jail::{Cancel, Ending, Event, Monitor, Outcome, PrivateFiles};
 
@@ -14,8 +14,7 @@ use super::launch::RunKind;
 use super::live::{LiveGrants, Running};
 use super::prepared::RunContext;
 use super::streams::Streams;
-use crate::denials::output::{self, FailedCommand};
-use crate::denials::{lost_write, network, read_copy, record, variables};
+use crate::denials::{self, Run, Sources, Success, lost_write, read_copy, record};
 use crate::history::Recording;
 use crate::timeline::Writer;
 use crate::{Denial, Error, EventKind, Isolation, Limit, Mode, Report, Status, Usage};
@@ -27,7 +26,7 @@ pub struct Execution {
     pub guard: Option<ActiveGuard>,
     pub live: LiveGrants,
     pub streams: Streams,
-    /// The denials that `--trace` sees.
+    /// The refusals of files that the broker sees.
     pub observed: Option<Receiver<Denial>>,
     /// The command's script, or its arguments joined.
     pub script: String,
@@ -54,7 +53,8 @@ impl Execution {
         cancel: Option<&Cancel>,
         events: Option<&EventStream>,
     ) -> Result<Report, Error> {
-        let outcome = self.supervise(cancel, events);
+        let mut observed = Vec::new();
+        let outcome = self.supervise(cancel, events, &mut observed);
         self.live.close();
         if outcome.is_err() {
             self.monitor.confinement().kill();
@@ -80,7 +80,7 @@ impl Execution {
         guarded.transpose()?;
         let RunContext { host, policy, denials, .. } = &mut self.context;
         read_copies.iter().for_each(|path| record(denials, read_copy(host, policy, path)));
-        let mut report = self.report(outcome, discarded, prefix, events);
+        let mut report = self.report(outcome, discarded, prefix, observed, events);
         let workspace = &self.context.policy.places.workspace;
         if let Some(recording) = self.recording.take() {
             recording.complete(&mut report, workspace);
@@ -92,6 +92,7 @@ impl Execution {
         &mut self,
         mut cancel: Option<&Cancel>,
         events: Option<&EventStream>,
+        observed: &mut Vec<Denial>,
     ) -> Result<Outcome, Error> {
         let mut next_telemetry = events.map(|_| Instant::now() + TELEMETRY);
         loop {
@@ -129,12 +130,12 @@ impl Execution {
                 events.zip(next_telemetry.filter(|due| *due <= Instant::now()))
             {
                 next_telemetry = Some(Instant::now() + TELEMETRY);
-                self.telemetry(events);
+                self.telemetry(events, observed);
             }
         }
     }
 
-    fn telemetry(&mut self, events: &EventStream) {
+    fn telemetry(&mut self, events: &EventStream, observed: &mut Vec<Denial>) {
         let (elapsed, usage) = self.monitor.usage();
         let (elapsed_ms, cpu_ms) = (elapsed.as_millis() as u64, usage.cpu.as_millis() as u64);
         events.push(EventKind::Telemetry { elapsed_ms, cpu_ms, memory_bytes: usage.memory });
@@ -142,10 +143,22 @@ impl Execution {
         let refused = self.context.gateway.iter().flat_map(|gateway| gateway.denials());
         let judged = self.guard.iter().flat_map(|guarded| guarded.guard.denials());
         refused.chain(judged).for_each(|denial| events.denial(&denial));
-        for denial in self.observed.iter().flat_map(Receiver::try_iter) {
-            events.denial(&denial);
-            record(&mut self.context.denials, denial);
+        let (known, errors) = (observed.len(), self.streams.new_errors());
+        observed.extend(self.observed.iter().flat_map(Receiver::try_iter));
+        if observed.len() > known || !errors.is_empty() {
+            let RunContext { host, policy, .. } = &self.context;
+            host.clear_cache();
+            let run = self.run(elapsed, Success::Yes);
+            for denial in denials::so_far(host, policy, &run, observed, &errors) {
+                events.denial(&denial);
+            }
         }
+    }
+
+    fn run(&self, age: Duration, success: Success) -> Run<'_> {
+        let (started, features) = (SystemTime::now() - age, self.context.features);
+        let sees_writes = features.has_broker && self.observed.is_some();
+        Run { script: &self.script, cwd: &self.cwd, started, features, sees_writes, success }
     }
 
     fn report(
@@ -153,6 +166,7 @@ impl Execution {
         outcome: Outcome,
         discarded: Vec<String>,
         prefix: Option<PathBuf>,
+        mut observed: Vec<Denial>,
         events: Option<&EventStream>,
     ) -> Report {
         let signal = outcome.status.signal();
@@ -165,34 +179,27 @@ impl Execution {
             Some(Ending::Memory) => (Status::LimitExceeded, 137, Some(Limit::Memory)),
             Some(Ending::Processes) => (Status::LimitExceeded, 137, Some(Limit::Processes)),
         };
-        let ([stdout, stderr], tapped) = self.streams.finish(exit_code != 0, events);
-        let RunContext { id, host, policy, denials, gateway, features, .. } = &mut self.context;
-        let mut denials = std::mem::take(denials);
+        let ([stdout, stderr], tapped) = self.streams.finish(status != Status::Exited, events);
+        let RunContext { host, policy, denials, gateway, sandbox, .. } = &mut self.context;
         let traffic = gateway.take().map(|gateway| gateway.finish()).unwrap_or_default();
         policy.warnings.extend(traffic.warnings);
         host.clear_cache();
-        let command = FailedCommand { script: &self.script, cwd: &self.cwd };
-        let as_on_host = |text: &str| match prefix.as_deref().and_then(Path::to_str) {
-            Some(prefix) => text.replace(prefix, ""),
-            None => text.into(),
-        };
-        let from_text = [&stderr.text, &tapped]
-            .into_iter()
-            .flat_map(|text| output::denials(host, policy, &command, &as_on_host(text)));
-        let (mut refused, error_text) = (traffic.denials, [&*stderr.text, &tapped].join("\n"));
-        network::add_from_stderr(host, policy, &self.script, &error_text, &mut refused);
-        let observed = self.observed.iter().flat_map(Receiver::try_iter);
-        for denial in refused.into_iter().chain(observed).chain(from_text) {
-            record(&mut denials, denial);
-        }
+        observed.extend(self.observed.iter().flat_map(Receiver::try_iter));
         let withheld = policy.env.withheld(host);
-        if exit_code != 0 {
-            let output = [&*error_text, &stdout.text];
-            let mentioned = variables::mentioned(&withheld, &self.script, &output);
-            mentioned
-                .filter_map(|name| variables::denial(host, policy, name))
-                .for_each(|it| record(&mut denials, it));
-        }
+        let sources = Sources {
+            certain: std::mem::take(denials),
+            connections: traffic.denials,
+            observed,
+            is_traced: sandbox.traces,
+            stdout: if stdout.text.is_empty() { &tapped[0] } else { &stdout.text },
+            stderr: if stderr.text.is_empty() { &tapped[1] } else { &stderr.text },
+            has_unread_output: self.streams.has_unread_output,
+            prefix: prefix.as_deref(),
+            withheld: &withheld,
+        };
+        let run = self.run(outcome.duration, Success::of(exit_code, &self.script));
+        let denials = denials::collect(&self.context.host, &self.context.policy, &run, sources);
+        let RunContext { id, policy, features, .. } = &mut self.context;
         let (level, mut missing) = self.monitor.confinement().isolation();
         if !features.has_broker && policy.mode == Mode::WorkspaceWrite {
             missing.push(stockade_jail::NO_BROKER.into());

@@ -1,14 +1,17 @@
 //! A command's stdin, stdout and stderr.
 
+mod transcript;
+
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::stdio::{stderr, stdin, stdout};
-use stockade_jail::stdio::{self, Pty, StderrTap};
+use stockade_jail::stdio::{self, OutputSink, OutputTap, Pty};
 use stockade_policy::Policy;
 use stockade_policy::files::{Effect, Files};
 
+use self::transcript::Transcript;
 use super::capture::Capture;
 use super::events::EventStream;
 use crate::command::Input;
@@ -18,8 +21,6 @@ use crate::{Command, Output};
 const CHUNK: usize = 64 * 1024;
 /// Enough to empty the largest pipe.
 const LAST_READS: usize = 1024;
-/// How much of a stderr that is not captured is searched for denials.
-const TAPPED_BYTES: u64 = 256 * 1024;
 
 /// The command's ends. Where there is none, it gets this process's own.
 pub struct Ends([Option<OwnedFd>; 3]);
@@ -39,15 +40,25 @@ fn is_stdin_exposed(files: &Files) -> bool {
     path.as_deref().is_some_and(|path| !is_writable(path) && path.ancestors().any(is_writable))
 }
 
+/// Whether only the broker can read what the command writes to stderr.
+pub fn needs_broker(command: &Command) -> bool {
+    !command.captures && command.tty.is_none() && stdio::is_beyond_tap(stderr())
+}
+
 /// Stockade's ends.
 pub struct Streams {
     /// Writes to the command's stdin or pty, without waiting.
     pub input: Option<File>,
     pub is_terminal: bool,
+    /// Whether some output goes where only a person or another program reads it.
+    pub has_unread_output: bool,
+    needs_broker: bool,
     outputs: [Option<File>; 2],
     pty_guard: Option<OwnedFd>,
     captures: [Capture; 2],
-    tap: Option<StderrTap<Capture>>,
+    /// Of the streams that the command inherits.
+    taps: [Option<OutputTap>; 2],
+    transcripts: [Transcript; 2],
     buffer: Vec<u8>,
 }
 
@@ -56,10 +67,13 @@ impl Streams {
         let mut streams = Self {
             input: None,
             is_terminal: pty.is_some(),
+            has_unread_output: false,
+            needs_broker: needs_broker(command),
             outputs: [None, None],
             pty_guard: None,
             captures: [policy.limits.output_or_default(); 2].map(Capture::new),
-            tap: None,
+            taps: [None, None],
+            transcripts: [(); 2].map(|()| Transcript::new()),
             buffer: Vec::new(),
         };
         if let Some(pty) = pty {
@@ -77,7 +91,16 @@ impl Streams {
                 (*output, *end) = (Some(stdio::non_blocking(reader)?), Some(writer.into()));
             }
         } else {
-            (streams.tap, ends.0[2]) = StderrTap::start(Capture::new(TAPPED_BYTES))?;
+            streams.has_unread_output = streams.needs_broker || stdio::is_beyond_tap(stdout());
+            (streams.taps[1], ends.0[2]) =
+                OutputTap::start(stderr(), streams.transcripts[1].sink())?;
+            if stdio::is_same_file(stdout(), stderr()) {
+                // One pipe for both keeps their order.
+                ends.0[1] = ends.0[2].as_ref().map(OwnedFd::try_clone).transpose()?;
+            } else {
+                (streams.taps[0], ends.0[1]) =
+                    OutputTap::start(stdout(), streams.transcripts[0].sink())?;
+            }
         }
         Ok((streams, ends))
     }
@@ -97,13 +120,29 @@ impl Streams {
         }))
     }
 
-    /// The outputs that are still open.
+    /// Where the broker is to put what it reads of stderr, if it has to.
+    pub fn sink_for_broker(&self) -> Option<OutputSink> {
+        self.needs_broker.then(|| self.transcripts[1].sink())
+    }
+
+    /// The lines that have come to an inherited stderr since the last call.
+    pub fn new_errors(&self) -> String {
+        self.transcripts[1].take_new()
+    }
+
+    /// The outputs to wait on.
     pub fn fds(&self) -> [Option<BorrowedFd<'_>>; 2] {
-        self.outputs.each_ref().map(|output| output.as_ref().map(AsFd::as_fd))
+        std::array::from_fn(|stream| {
+            let tapped = || self.taps[stream].as_ref().and_then(OutputTap::fd);
+            self.outputs[stream].as_ref().map(AsFd::as_fd).or_else(tapped)
+        })
     }
 
     /// Takes what one stream has ready, and tells whether there was anything.
     pub fn read(&mut self, stream: usize, events: Option<&EventStream>) -> bool {
+        if let Some(tap) = &mut self.taps[stream] {
+            tap.on_ready();
+        }
         let Some(output) = &mut self.outputs[stream] else { return false };
         // Most commands write little, and clearing a large buffer would cost more than they do.
         let size = self.buffer.len().max(1024);
@@ -122,20 +161,21 @@ impl Streams {
         self.outputs[stream].is_some()
     }
 
-    /// Stdout and stderr, and the text of a stderr that was not captured, once every writer has ended.
+    /// Stdout and stderr as captured, and their text where they were not, once every writer has
+    /// ended. `was_ended` says that the command did not end by itself.
     pub fn finish(
         &mut self,
-        has_failed: bool,
+        was_ended: bool,
         events: Option<&EventStream>,
-    ) -> ([Output; 2], String) {
+    ) -> ([Output; 2], [String; 2]) {
         // A writer that has outlived the command must not keep its report waiting.
         let mut reads = 0..LAST_READS;
         while (self.read(0, events) | self.read(1, events)) && reads.next().is_some() {}
         self.pty_guard = None;
+        for tap in self.taps.iter_mut().filter_map(Option::take) {
+            tap.finish(was_ended);
+        }
         let captures = std::mem::replace(&mut self.captures, [0; 2].map(Capture::new));
-        // Reading a file back is worth its time only after a failure.
-        let file_bytes = if has_failed { TAPPED_BYTES } else { 0 };
-        let tapped = self.tap.take().and_then(|tap| tap.finish(file_bytes));
-        (captures.map(Capture::finish), tapped.map(|it| it.finish().text).unwrap_or_default())
+        (captures.map(Capture::finish), self.transcripts.each_ref().map(Transcript::finish))
     }
 }
