@@ -131,6 +131,8 @@ pub struct BuildContext<'a> {
     pub traces: bool,
     /// Whether [`PendingSandbox::start`] will be given a recorder.
     pub records: bool,
+    /// Whether it will be given a sink for stderr.
+    pub taps_stderr: bool,
 }
 
 /// Who hears of a command's system calls.
@@ -147,6 +149,8 @@ pub struct Handlers {
     pub recorder: Option<Arc<dyn Recorder>>,
     /// Is asked about secrets that appear during the run, likewise.
     pub secrets: Option<Arc<dyn crate::SecretTracker>>,
+    /// Is given what each process writes to its stderr, likewise.
+    pub stderr: Option<crate::stdio::OutputSink>,
 }
 
 /// A sandbox for one command, up to its start. Dropping it frees everything.

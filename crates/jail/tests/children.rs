@@ -113,7 +113,13 @@ impl Project {
         pending.keep_caches(&self.root.join("layers"))?;
         pending.build(
             &mut policy,
-            &BuildContext { name: &name, terminal: None, traces: false, records: false },
+            &BuildContext {
+                name: &name,
+                terminal: None,
+                traces: false,
+                records: false,
+                taps_stderr: false,
+            },
         )?;
         let null = File::options().read(true).write(true).open("/dev/null").unwrap();
         let argv: Vec<_> = argv.iter().map(Into::into).collect();

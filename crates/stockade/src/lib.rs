@@ -36,8 +36,8 @@ mod text;
 pub use command::Command;
 pub use error::{Error, ErrorCode};
 pub use report::{
-    Change, ChangeKind, Event, EventKind, HostTraffic, Isolation, Limit, Output, Package, Report,
-    Status, Usage,
+    Change, ChangeKind, DenialGroup, Event, EventKind, HostTraffic, Isolation, Limit, Output,
+    Package, Report, Status, Usage,
 };
 pub use sandbox::{Progress, Sandbox};
 pub use stockade_policy::network::Publish;

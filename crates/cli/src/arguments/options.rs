@@ -143,6 +143,10 @@ pub trait Each: Sized {
 impl Each for Sandbox {}
 
 impl Options {
+    pub fn wraps_agent(&self) -> bool {
+        self.agent.is_some()
+    }
+
     pub fn sandbox(self) -> Sandbox {
         self.workspace
             .sandbox()

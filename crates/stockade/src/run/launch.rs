@@ -90,8 +90,14 @@ fn attempt(
     let armed = guard.map(|guard| ActiveGuard::arm(guard, &context, recorder.clone())).transpose();
     let started = armed.map(Option::unzip).map(|(guard, judge)| {
         let secrets = guard.as_ref().and_then(|it: &ActiveGuard| it.guard.secret_tracker());
-        let handlers =
-            Handlers { observer, requester: None, judge: judge.flatten(), recorder, secrets };
+        let handlers = Handlers {
+            observer,
+            requester: None,
+            judge: judge.flatten(),
+            recorder,
+            secrets,
+            stderr: streams.sink_for_broker(),
+        };
         jail.start(&launch, handlers).map(|monitor| (monitor, guard))
     });
     // What the user changes later must not pass for the work of a command that never began.

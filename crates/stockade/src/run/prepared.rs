@@ -87,8 +87,13 @@ impl Prepared {
             None => command.foreground.then(stdio::terminal_device).flatten(),
         };
         let (traces, records) = (sandbox.traces, sandbox.records.unwrap_or(features.has_broker));
-        let build =
-            BuildContext { name: &id[10..], terminal: terminal.as_deref(), traces, records };
+        let build = BuildContext {
+            name: &id[10..],
+            terminal: terminal.as_deref(),
+            traces,
+            records,
+            taps_stderr: super::streams::needs_broker(command),
+        };
         jail.build(&mut policy, &build).map_err(Error::confining)?;
         if let Some(gateway) = &mut gateway {
             gateway.attach(&mut *jail)?;

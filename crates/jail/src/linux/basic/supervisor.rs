@@ -93,7 +93,7 @@ impl BasicJail {
                 supervisor: command_end.inherited(),
                 outer: (!confines_broker).then_some(outer.0),
                 inner: inner.0,
-                filter: filter::build(abi),
+                filter: filter::build(abi, handlers.stderr.is_some()),
                 descriptor_limit: USUAL_DESCRIPTORS.get().copied(),
                 shared: Arc::default(),
             },

@@ -18,6 +18,7 @@ pub mod opening;
 mod recording;
 mod refusals;
 pub mod sockets;
+pub mod stderr_tap;
 pub mod trace;
 mod umask;
 mod verdicts;
@@ -73,6 +74,7 @@ pub struct Broker<L> {
     /// Held while a recorded call is made.
     recording: Arc<Mutex<()>>,
     refusals: Arc<Refusals>,
+    stderr: Option<crate::stdio::OutputSink>,
     /// The files that stdio is on, and how each was opened.
     stdio: Vec<(Identity, OFlags)>,
     /// The writes that were refused because they would have been thrown away.
@@ -91,7 +93,7 @@ impl<L> Broker<L> {
     pub fn new(
         (level, files, init): (L, Files, InitLink),
         stdio: [BorrowedFd<'_>; 3],
-        Handlers { observer, requester, judge, recorder, secrets }: Handlers,
+        Handlers { observer, requester, judge, recorder, secrets, stderr }: Handlers,
         traces: bool,
     ) -> std::result::Result<Self, Error> {
         let describe = |fd| {
@@ -116,6 +118,7 @@ impl<L> Broker<L> {
             instances: Arc::default(),
             recording: Arc::default(),
             refusals: Arc::new(Refusals { observer: observer.map(Mutex::new), requester, traces }),
+            stderr,
             stdio,
             refused: Arc::default(),
             removed_grants: Arc::default(),
@@ -139,6 +142,7 @@ impl<L> Broker<L> {
             instances: self.instances.clone(),
             recording: self.recording.clone(),
             refusals: self.refusals.clone(),
+            stderr: self.stderr.clone(),
             stdio: self.stdio.clone(),
             refused: self.refused.clone(),
             removed_grants: self.removed_grants.clone(),

@@ -323,6 +323,9 @@ where
         if broker.init.shared.has_staged.load(SeqCst) {
             settle(broker, write_lock);
         }
+        if broker.tap_stderr(caller) {
+            return Ok(Answer::GoOn);
+        }
         if !opening::may_change(caller) {
             return broker.answer(caller);
         }

@@ -66,6 +66,7 @@ impl Brokering {
         let always =
             PARTS.into_iter().flatten().map(|(call, _)| *call).filter(|it| !is_checked(it));
         let mut rules = vec![broker::debugging::rule()];
+        rules.extend(self.taps_stderr.then(broker::stderr_tap::rule));
         if self.writes && !self.is_needed_early() {
             let exempt = when(BPF_JEQ, &[UNBROKERED as u32], libc::SECCOMP_RET_ALLOW);
             rules.extend(

@@ -100,6 +100,7 @@ impl PendingSandbox for FullJail {
             has_broker: has_broker(),
             traces: context.traces,
             records: context.records,
+            taps_stderr: context.taps_stderr,
         };
         let host = HostFacts::gather(&policy.files, self.layer.as_ref());
         let mut plan = MountPlan::compile(policy, &host, &options)?;

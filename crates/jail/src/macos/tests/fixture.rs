@@ -92,7 +92,13 @@ impl Project {
         pending
             .build(
                 &mut policy,
-                &BuildContext { name: "RUN", terminal: None, traces: false, records: false },
+                &BuildContext {
+                    name: "RUN",
+                    terminal: None,
+                    traces: false,
+                    records: false,
+                    taps_stderr: false,
+                },
             )
             .unwrap();
         let process = self.launch(&policy, argv, role, |launch| {

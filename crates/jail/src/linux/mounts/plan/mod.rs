@@ -71,6 +71,8 @@ pub struct PlanOptions<'a> {
     pub traces: bool,
     /// Whether its changes are recorded.
     pub records: bool,
+    /// Whether each write to stderr is to be read.
+    pub taps_stderr: bool,
 }
 
 /// How to build one sandbox.
@@ -117,14 +119,15 @@ impl MountPlan {
         host: &HostFacts,
         options: &PlanOptions<'_>,
     ) -> Result<Self, Error> {
-        let &PlanOptions { shared_tmp, tmpdir, terminal, has_broker, traces, records } = options;
+        let &PlanOptions { shared_tmp, tmpdir, terminal, has_broker, traces, records, taps_stderr } =
+            options;
         let shared_tmp = shared_tmp
             .filter(|_| policy.files.effect_at(Path::new(TMP)) == Some(&Effect::Temporary));
         let is_brokered = has_broker && (policy.mode != Mode::FullAccess || records);
         let (landlock, brokering) =
             Ruleset::compile(policy, host.landlock_abi, shared_tmp.is_some(), is_brokered)?;
         let missing = landlock::missing(landlock.abi, policy.direct_network);
-        let brokering = Brokering { traces, ..brokering };
+        let brokering = Brokering { traces, taps_stderr, ..brokering };
         let mut plan = Self { landlock, brokering, missing, ..Self::default() };
         plan.masks.has_broker = brokering.writes;
         let mut compiler =

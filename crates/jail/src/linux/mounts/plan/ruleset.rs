@@ -24,6 +24,8 @@ pub struct Brokering {
     pub is_fully_backed: bool,
     /// Whether each call that names a path comes to it.
     pub traces: bool,
+    /// Whether each write to stderr does, where the other writes do.
+    pub taps_stderr: bool,
 }
 
 impl Brokering {
@@ -105,6 +107,9 @@ impl Ruleset {
             }
         }
         let is_fully_backed = is_backed && abi >= TRUNCATE_ABI;
-        Ok((ruleset, Brokering { writes: is_brokered, is_backed, is_fully_backed, traces: false }))
+        Ok((
+            ruleset,
+            Brokering { writes: is_brokered, is_backed, is_fully_backed, ..Brokering::default() },
+        ))
     }
 }

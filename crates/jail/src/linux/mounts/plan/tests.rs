@@ -48,8 +48,15 @@ fn policy(settings: Settings) -> Policy {
 
 fn check(name: &str, policy: &Policy, host: HostFacts, shared_tmp: Option<&CStr>) {
     let (tmpdir, terminal, has_broker) = (Path::new("/var/tmp/run"), None, true);
-    let options =
-        PlanOptions { shared_tmp, tmpdir, terminal, has_broker, traces: false, records: true };
+    let options = PlanOptions {
+        shared_tmp,
+        tmpdir,
+        terminal,
+        has_broker,
+        traces: false,
+        records: true,
+        taps_stderr: false,
+    };
     let plan =
         MountPlan::compile(policy, &HostFacts { landlock_abi: 9, ..host }, &options).unwrap();
     let base = MountPlan::base().unwrap().into_iter().filter(|_| plan.follows_base);
