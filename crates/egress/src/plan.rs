@@ -23,6 +23,8 @@ pub struct EgressSettings {
     /// Whether commands are pointed at the proxy even while no host is granted. Otherwise they
     /// seem to be offline, and reach a host that is granted later as clients that ignore proxies do.
     pub expects_hosts: bool,
+    /// Whether commands can't use UDP, so that their resolvers must ask over TCP.
+    pub is_tcp_only: bool,
     /// The machine's own name.
     pub host_name: String,
     /// Name servers to use in place of the host's.
@@ -38,6 +40,7 @@ pub struct NetworkPlan {
     pub(crate) host_proxy: Option<TcpListener>,
     pub(crate) placement: Placement,
     hosts: bool,
+    is_tcp_only: bool,
 }
 
 impl NetworkPlan {
@@ -57,8 +60,9 @@ impl NetworkPlan {
             traffic: TrafficStats::default(),
         };
         let secrets = Secrets::new(rules.secrets(), &settings.variables)?;
+        let is_tcp_only = settings.is_tcp_only;
         let placement = Placement { is_on_host: false, host_name: settings.host_name.clone() };
-        Ok(Self { host_proxy: None, placement, rules, dialer, secrets, hosts })
+        Ok(Self { host_proxy: None, placement, rules, dialer, secrets, hosts, is_tcp_only })
     }
 
     /// The same for a command that is on the host's own loopback, where its sandbox opens single
@@ -121,8 +125,9 @@ impl NetworkPlan {
     /// server. With no host granted, the host's own list of names stays.
     pub fn files(&self) -> Vec<(PathBuf, String)> {
         let host_name = &self.placement.host_name;
+        let tcp = if self.is_tcp_only { " use-vc" } else { "" };
         let files = [
-            ("/etc/resolv.conf", format!("nameserver {NAME_SERVER}\noptions timeout:15\n")),
+            ("/etc/resolv.conf", format!("nameserver {NAME_SERVER}\noptions timeout:15{tcp}\n")),
             ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n".to_owned()),
             ("/etc/hosts", format!("127.0.0.1 localhost {host_name}\n::1 localhost\n")),
         ];

@@ -96,6 +96,7 @@ impl Proxy {
         let settings = EgressSettings {
             variables: variables(&config.host, policy),
             expects_hosts,
+            is_tcp_only: features.is_tcp_only,
             host_name: rustix::system::uname().nodename().to_string_lossy().into(),
             name_servers: None,
         };

@@ -10,7 +10,7 @@ use std::sync::mpsc::SyncSender;
 
 use stockade_policy::network::Endpoint;
 
-use crate::layout::{NAME_PORT, PROXY, REDIRECTED_PORT, SANDBOX_IP};
+use crate::layout::SANDBOX_IP;
 use crate::state::SharedState;
 
 /// Whether the call needs no decision: it is allowed for good, or stays in the sandbox.
@@ -22,15 +22,7 @@ pub fn lets_pass(shared: &SharedState, destination: SocketAddr) -> bool {
     if shared.rules().connect(&target).allowed {
         return !shared.has_once_grants();
     }
-    target.host.is_localhost() && !is_for_the_host(shared, &target)
-}
-
-/// Whether a connection to `localhost` would find a server on the host, and none inside.
-fn is_for_the_host(shared: &SharedState, target: &Endpoint) -> bool {
-    ![PROXY.port(), REDIRECTED_PORT, NAME_PORT].contains(&target.port)
-        && shared.listeners.is_on_host(target)
-        && !shared.published.is_the_commands(shared, target.port)
-        && !shared.listeners.is_inside(shared, target.port)
+    target.host.is_localhost() && !shared.is_for_the_host(&target)
 }
 
 /// A refused connection to `localhost` goes on too, and finds only the sandbox's own.

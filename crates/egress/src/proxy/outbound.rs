@@ -47,9 +47,15 @@ pub async fn connect(conn: &Connection, target: &Endpoint) -> Result<Stream, Con
     if target.host.is_localhost()
         && !conn.shared.secrets.has_any_for(target)
         && !conn.shared.rules().connect(target).allowed
-        && let Ok(stream) = connect_inside(&conn.shared, target.port).await
     {
-        return Ok(stream);
+        match connect_inside(&conn.shared, target.port).await {
+            Ok(stream) => return Ok(stream),
+            // No grant would help.
+            Err(error) if !conn.shared.is_for_the_host(target) => {
+                return Err(cannot_reach(target, &error));
+            }
+            Err(_) => {}
+        }
     }
     open(conn, target, conn.shared.dialer.upstream.for_tunnel(target), true).await
 }

@@ -176,13 +176,6 @@ impl SharedState {
 impl Connection {
     /// Gives a person the chance to allow `target`. It must still be checked afterwards.
     pub async fn ask_about(&self, target: &Endpoint) {
-        // No grant would give the host a server there.
-        if target.host.is_localhost()
-            && !self.shared.rules().connect(target).allowed
-            && !self.shared.listeners.is_on_host(target)
-        {
-            return;
-        }
         let is_gone = Arc::clone(&self.is_gone);
         let (is_waiting, on_wait) = (move || !is_gone.load(Relaxed), || self.asking.notify_one());
         let held = Box::pin(self.shared.ask_about(target, is_waiting, on_wait)).await;

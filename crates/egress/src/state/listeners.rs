@@ -13,8 +13,8 @@ use stockade_policy::network::Endpoint;
 
 use super::SharedState;
 use crate::dial::LOOPBACK;
-use crate::layout::SocketKind;
 use crate::layout::netlink::{REQUEST, message};
+use crate::layout::{NAME_PORT, PROXY, REDIRECTED_PORT, SocketKind};
 use crate::sys;
 
 const BY_FAMILY: u16 = 20;
@@ -32,9 +32,21 @@ enum Bound {
     ToEveryAddress,
 }
 
+impl SharedState {
+    /// Whether a connection to `localhost` would find a server on the host, and is not one for the
+    /// command's own. With no loopback of the command's own, that can't be told.
+    pub fn is_for_the_host(&self, target: &Endpoint) -> bool {
+        self.placement.is_on_host
+            || ![PROXY.port(), REDIRECTED_PORT, NAME_PORT].contains(&target.port)
+                && self.listeners.is_on_host(target)
+                && !self.published.is_the_commands(self, target.port)
+                && !self.listeners.is_inside(self, target.port)
+    }
+}
+
 impl Listeners {
     /// Whether a grant of `target` would lead to a server.
-    pub fn is_on_host(&self, target: &Endpoint) -> bool {
+    fn is_on_host(&self, target: &Endpoint) -> bool {
         let other = target.host.address().filter(|it| !LOOPBACK.contains(it));
         let addresses = other.map_or(LOOPBACK.to_vec(), |other| vec![other]);
         addresses.into_iter().any(|at| self.on_host((at, target.port).into()).is_some())

@@ -202,15 +202,24 @@ impl Table {
 }
 
 fn check_support(shared: &SharedState, rules: &Network) -> Result<(), Error> {
-    let mut publications = rules.publications().iter();
-    let lacking = if rules.publishes_all() && !shared.callbacks.is_observed {
-        "--publish auto needs the broker, which this run doesn't have"
-    } else if shared.placement.is_on_host && publications.any(|(at, it)| *at != it.port) {
-        "--publish HOST_PORT:PORT needs a private network, which this system doesn't have"
-    } else {
-        return Ok(());
+    let refuse = |lacking: &str, is_required| {
+        let text = format!("{lacking}; use --publish PORT");
+        if is_required {
+            return Err(Error::Invalid(text));
+        }
+        (shared.callbacks.warn)(text);
+        Ok(())
     };
-    Err(Error::Invalid(format!("{lacking}; use --publish PORT")))
+    if rules.publishes_all() && !shared.callbacks.is_observed {
+        let lacking = "--publish auto needs the broker, which this run doesn't have";
+        refuse(lacking, rules.must_publish_all())?;
+    }
+    let moved = rules.publications().iter().filter(|(at, it)| **at != it.port);
+    for (_, publication) in moved.filter(|_| shared.placement.is_on_host) {
+        let lacking = "--publish HOST_PORT:PORT needs a private network, which this system lacks";
+        refuse(lacking, publication.is_required)?;
+    }
+    Ok(())
 }
 
 /// A connection to it from the host would be led back out.

@@ -1,6 +1,8 @@
 //! The egress, serving a real network namespace, against servers on loopback.
 
 #[cfg(target_os = "linux")]
+mod asking;
+#[cfg(target_os = "linux")]
 mod fixture;
 mod on_host;
 #[cfg(target_os = "linux")]

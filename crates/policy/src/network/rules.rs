@@ -16,7 +16,8 @@ pub struct Network {
     secrets: Vec<SecretTarget>,
     ports: BTreeSet<u16>,
     published: BTreeMap<u16, Publication>,
-    publishes_all: bool,
+    /// Set for `auto`, and says whether that is required.
+    automatic: Option<bool>,
 }
 
 /// A port of the sandbox's that appears on the host.
@@ -74,8 +75,11 @@ impl Network {
     /// Makes ports of the sandbox's `localhost` appear on the host's loopback. Of two that want
     /// one port there, the later gets it.
     pub fn publish(&mut self, publish: Publish, source: &Source) {
-        let Publish::Port { host_port, port } = publish else { return self.publishes_all = true };
-        let is_required = matches!(source, Source::Flag | Source::Approval)
+        let is_asked_for = matches!(source, Source::Flag | Source::Approval);
+        let Publish::Port { host_port, port } = publish else {
+            return self.automatic = self.automatic.max(Some(is_asked_for));
+        };
+        let is_required = is_asked_for
             || self.published.get(&host_port).is_some_and(|it| it.is_required && it.port == port);
         self.published.insert(host_port, Publication { port, is_required });
     }
@@ -93,7 +97,7 @@ impl Network {
     }
 
     fn shares_ports(&self) -> bool {
-        !self.ports.is_empty() || !self.published.is_empty() || self.publishes_all
+        !self.ports.is_empty() || !self.published.is_empty() || self.publishes_all()
     }
 
     /// The grants, with presets spelled out.
@@ -128,7 +132,12 @@ impl Network {
 
     /// Whether each port that a command listens on is published too.
     pub fn publishes_all(&self) -> bool {
-        self.publishes_all
+        self.automatic.is_some()
+    }
+
+    /// Whether that was asked for this very run.
+    pub fn must_publish_all(&self) -> bool {
+        self.automatic == Some(true)
     }
 
     /// The addresses that the user gave `host`.

@@ -3,6 +3,8 @@
 mod agents;
 mod clients;
 mod grants;
+mod observed;
+mod publish;
 mod secrets;
 mod sessions;
 
