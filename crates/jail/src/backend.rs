@@ -27,6 +27,8 @@ pub struct Features {
     pub refuses_host_sockets: bool,
     /// A connection can reach the proxy though the command was told of none.
     pub routes_to_proxy: bool,
+    /// A command has no UDP, even on its own loopback.
+    pub is_tcp_only: bool,
 }
 
 impl Features {
@@ -37,6 +39,7 @@ impl Features {
         has_private_network: false,
         refuses_host_sockets: false,
         routes_to_proxy: false,
+        is_tcp_only: false,
     };
 
     /// Those of any back end that gives a command its own view of the host.

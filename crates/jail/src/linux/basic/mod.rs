@@ -68,8 +68,13 @@ impl Backend for Basic {
 
     fn features(&self) -> Features {
         let refuses_host_sockets = super::landlock::refuses_host_sockets();
-        let (has_broker, routes_to_proxy) = (true, true);
-        Features { has_broker, refuses_host_sockets, routes_to_proxy, ..Features::ISOLATED }
+        Features {
+            has_broker: true,
+            refuses_host_sockets,
+            routes_to_proxy: true,
+            is_tcp_only: true,
+            ..Features::ISOLATED
+        }
     }
 
     fn create_shared(
