@@ -1,4 +1,4 @@
-//! The user's deny globs.
+//! The user's globs, which deny a path or make it read-only.
 
 use std::path::Path;
 
@@ -61,10 +61,15 @@ impl Deny {
         self.set.as_ref().is_some_and(|set| set.is_match(path))
     }
 
+    /// The first that matches this very path, as the user wrote it.
+    pub(crate) fn pattern(&self, path: &Path) -> Option<&str> {
+        let first = *self.set.as_ref()?.matches(path).first()?;
+        Some(&self.globs.get(first)?.1)
+    }
+
     /// The rule that denies this very path.
     pub(crate) fn rule(&self, path: &Path) -> Option<String> {
-        let first = *self.set.as_ref()?.matches(path).first()?;
-        Some(format!("denied by {}", self.globs.get(first)?.1))
+        self.pattern(path).map(|pattern| format!("denied by {pattern}"))
     }
 
     pub(crate) fn globs(&self) -> impl Iterator<Item = &str> {

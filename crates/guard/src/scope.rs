@@ -20,6 +20,8 @@ pub struct Scope {
     pub skip: Vec<PathBuf>,
     /// Globs: a name at any depth, a path from the workspace, or an absolute path.
     pub deny: Vec<String>,
+    /// Globs of the same kinds, for what a command may neither change nor create.
+    pub read_only: Vec<String>,
     /// More paths that a command may neither change nor create, each with its rule.
     pub protected: Vec<(PathBuf, String)>,
     /// The folders that are shown for PATH's sake, whose top parts are searched too.

@@ -18,7 +18,7 @@ use stockade_policy::within;
 
 use crate::area::Area;
 use crate::git::Tracking;
-use crate::protected::{CONFIG, Protected, ProtectedPath};
+use crate::protected::{CONFIG, Protected, ProtectedPath, ReadOnly};
 use crate::state::KnownFiles;
 use crate::survey::{Repositories, Survey};
 use crate::{Deny, GrantedPath, Hidden, Kind, Protection, Result, Scope, secrets};
@@ -62,9 +62,14 @@ impl Surveys {
         let roots = scope.program_folders.iter().filter(|it| !area.contains(it)).cloned().collect();
         let program_area = Area { roots, skip: area.roots.clone() };
         let programs =
-            Survey::new(program_area, Deny::default(), &scope.shared_state, MAX_PROGRAM_FOLDERS);
+            Survey::new(program_area, Default::default(), &scope.shared_state, MAX_PROGRAM_FOLDERS);
         let deny = Deny::new(&scope.deny, &scope.workspace)?;
-        let survey = Survey::new(area, deny, &scope.state, usize::MAX);
+        let survey = Survey::new(
+            area,
+            [deny, Deny::new(&scope.read_only, &scope.workspace)?],
+            &scope.state,
+            usize::MAX,
+        );
         Ok(Self { survey, programs, external })
     }
 
@@ -74,7 +79,8 @@ impl Surveys {
         found.work_trees.extend(external.enclosing.clone());
         let mut tracking = Tracking::new(found.work_trees.clone());
         let mut protections = secrets::unconditional(scope, survey);
-        let protected = self.writable(scope, &protections);
+        let protected =
+            Protected { read_only: ReadOnly::new(scope)?, ..self.writable(scope, &protections) };
         let (hidden, secrets) = secrets::hidden(scope, survey, &found, &mut tracking, known_files);
         protections.extend(hidden.into_iter().chain(secrets::in_program_folders(scope, programs)));
         let mut planner = Planner {
@@ -93,6 +99,7 @@ impl Surveys {
             planner.user_settings();
             planner.walk(planner.named.clone());
             planner.walk(planner.candidates(survey, &found));
+            planner.read_only(survey);
         }
         let Planner { tracking, protected, protections, copies, files, refusal, .. } = planner;
         refusal.map_or(Ok(()), Err)?;

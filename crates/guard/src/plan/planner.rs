@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use stockade_fs::{FileKind, Identity, Route};
+use stockade_fs::{FileKind, Identity, Route, resolve};
 
 use crate::area::{Area, is_installed};
 use crate::git::{Repository, Tracking, common_of};
@@ -69,6 +69,28 @@ impl Planner<'_> {
             }
         }
         all
+    }
+
+    /// Notes the other ways to the files that the globs of `files.read_only` match.
+    pub fn read_only(&mut self, survey: &Survey) {
+        for path in survey.flagged(Flags::READ_ONLY) {
+            let rule = self.protected.read_only_rule(&path);
+            let Some((rule, status)) = rule.zip(stockade_fs::status(&path).ok()) else { continue };
+            let end = resolve(&path).end;
+            if status.kind == FileKind::Symlink {
+                // A symlink to a folder above it doesn't make the whole project read-only.
+                if path.starts_with(&end) {
+                    continue;
+                }
+                self.mount_if_unbrokered(&path, Kind::Pinned, &rule);
+                self.protected.read_only.targets.push((end.clone(), path));
+            } else if status.kind != FileKind::Folder && status.shared {
+                self.protected.read_only.linked.insert(path);
+            }
+            if self.protected.area.contains(&end) && end.exists() {
+                self.mount_if_unbrokered(&end, Kind::ReadOnly, &rule);
+            }
+        }
     }
 
     pub fn copy(&mut self, path: &Path, content: Vec<u8>, rule: &str) {

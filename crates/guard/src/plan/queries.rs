@@ -13,6 +13,11 @@ impl ProtectionPlan {
             .find_map(|above| self.deny.rule(above))
     }
 
+    /// The rule, if a glob of `files.read_only` keeps `path` from being written.
+    pub fn read_only_by(&self, path: &Path) -> Option<String> {
+        self.protected.read_only_rule(path)
+    }
+
     /// The rule, if the broker would refuse a command's own content at `path`.
     pub fn would_protect(&self, path: &Path) -> Option<String> {
         use GitPart::{CommonFolder, Config, Hook, RemoteFile};

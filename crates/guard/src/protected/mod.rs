@@ -3,6 +3,7 @@
 pub(crate) mod git_files;
 mod git_parts;
 mod paths;
+mod read_only;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -16,6 +17,7 @@ use stockade_policy::within;
 pub(crate) use self::git_parts::{CONFIG, GitPart, HOOKS, LINK, MARKER_NAMES, POINTER};
 use self::paths::is_sample;
 pub(crate) use self::paths::{Found, ProtectedPath, walk};
+pub(crate) use self::read_only::ReadOnly;
 use crate::area::{Area, is_installed};
 use crate::git::config::{Config, ConfigJudge, Section};
 use crate::git::{Repository, common_of};
@@ -52,6 +54,7 @@ pub(crate) struct Protected {
     pub linked: BTreeSet<PathBuf>,
     /// Whether the command has removed a protected file.
     pub has_removals: bool,
+    pub read_only: ReadOnly,
 }
 
 /// What a path is to the host.
@@ -256,6 +259,7 @@ impl Protected {
         self.with_url.extend(later.with_url);
         self.tracked.extend(later.tracked);
         self.linked.extend(later.linked);
+        self.read_only = later.read_only;
     }
 }
 

@@ -32,6 +32,8 @@ bitflags::bitflags! {
         const GIT_LINK = 1 << 12;
         /// A small file that holds a private key.
         const KEY = 1 << 13;
+        /// A glob of `files.read_only` matches it.
+        const READ_ONLY = 1 << 14;
     }
 }
 

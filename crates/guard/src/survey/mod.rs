@@ -21,29 +21,31 @@ use crate::area::Area;
 pub(crate) struct Survey {
     pub area: Area,
     pub deny: Deny,
+    read_only: Deny,
     trees: Vec<SurveyTree>,
 }
 
 impl Survey {
     /// Surveys `area`, listing only the folders that changed since the cache in `state` was written.
-    pub fn new(area: Area, deny: Deny, state: &Path, max_folders: usize) -> Self {
+    pub fn new(area: Area, [deny, read_only]: [Deny; 2], state: &Path, max_folders: usize) -> Self {
         let mut roots: Vec<_> = area.roots.iter().collect();
         roots.sort();
         roots.dedup();
         let outermost = |root: &&&PathBuf| {
             !roots.iter().any(|other| other != *root && area.reaches(other, root))
         };
-        let load =
-            |root: &&PathBuf| SurveyTree::load(root, &area.skip, &deny, (state, max_folders));
+        let load = |root: &&PathBuf| {
+            SurveyTree::load(root, &area.skip, [&deny, &read_only], (state, max_folders))
+        };
         let trees = roots.iter().filter(outermost).map(load).collect();
-        let mut survey = Self { area, trees, deny };
+        let mut survey = Self { area, trees, deny, read_only };
         survey.refresh();
         survey
     }
 
     /// Brings the survey up to date, at the cost of one `stat` a folder.
     pub fn refresh(&mut self) {
-        self.trees.iter_mut().for_each(|tree| tree.refresh(&self.deny));
+        self.trees.iter_mut().for_each(|tree| tree.refresh([&self.deny, &self.read_only]));
     }
 
     /// Whether no folder has changed since it was listed, or just before.

@@ -22,6 +22,9 @@ use crate::state::format;
 /// Listing this many names again costs about as much as writing a small cache.
 const WORTH_SAVING: usize = 48;
 
+/// Those that deny, and those that make read-only.
+type Globs<'a> = [&'a Deny; 2];
+
 #[derive(Debug)]
 pub(super) struct SurveyTree {
     pub root: PathBuf,
@@ -41,16 +44,17 @@ impl SurveyTree {
     pub fn load(
         root: &Path,
         skip: &[PathBuf],
-        deny: &Deny,
+        [deny, read_only]: Globs<'_>,
         (state, max_folders): (&Path, usize),
     ) -> Self {
         let skip: Vec<_> =
             skip.iter().filter(|skip| within(skip, root) && *skip != root).cloned().collect();
         let mut inputs = as_bytes(root).to_vec();
-        let suffix = if deny.is_empty() { "" } else { "-deny" };
+        let suffix = if deny.is_empty() && read_only.is_empty() { "" } else { "-deny" };
         let name = format!("survey/{:016x}{suffix}", checksum(&inputs));
         let skipped = Vec::from_iter(skip.iter().map(|path| as_bytes(path)));
         format::append(&(skipped, Vec::from_iter(deny.globs())), &mut inputs);
+        inputs.extend(read_only.globs().flat_map(|glob| glob.bytes().chain([0])));
         let (cache, format) = (state.join(name), checksum(&inputs) ^ Flags::REVISION ^ VERSION);
         let file = std::fs::read(&cache).unwrap_or_default();
         let folders = cache::decode(format, &file).unwrap_or_default();
@@ -81,15 +85,15 @@ impl SurveyTree {
         }
     }
 
-    pub fn refresh(&mut self, deny: &Deny) {
+    pub fn refresh(&mut self, globs: Globs<'_>) {
         let search = &mut KeySearch::default();
         let stale = match Folder::open(&self.root) {
             Ok(root) if !self.folders.is_empty() => self.stale(&root),
-            _ => return self.scan(&self.root.clone(), deny, search),
+            _ => return self.scan(&self.root.clone(), globs, search),
         };
         for path in stale {
             if self.folders.contains_key(as_bytes(&path)) {
-                self.scan(&path, deny, search);
+                self.scan(&path, globs, search);
             }
         }
     }
@@ -118,7 +122,7 @@ impl SurveyTree {
     }
 
     /// Lists `start`, and every folder below it that is not known yet.
-    fn scan(&mut self, start: &Path, deny: &Deny, search: &mut KeySearch) {
+    fn scan(&mut self, start: &Path, globs: Globs<'_>, search: &mut KeySearch) {
         let mut pending = VecDeque::from([start.to_owned()]);
         while let Some(path) = pending.pop_front() {
             let blocked = |flags| ListedFolder {
@@ -128,7 +132,7 @@ impl SurveyTree {
                 entries: vec![FlaggedName { name: Vec::new(), flags }],
             };
             let listed = match (as_bytes(&path).len() <= MAX_FOLDER_PATH)
-                .then(|| self.list(&path, deny, search, &mut pending))
+                .then(|| self.list(&path, globs, search, &mut pending))
             {
                 Some(Ok(listed)) => listed,
                 failed => {
@@ -156,7 +160,7 @@ impl SurveyTree {
     fn list(
         &mut self,
         path: &Path,
-        deny: &Deny,
+        [deny, read_only]: Globs<'_>,
         search: &mut KeySearch,
         pending: &mut VecDeque<PathBuf>,
     ) -> std::io::Result<ListedFolder> {
@@ -179,6 +183,9 @@ impl SurveyTree {
             }
             if !deny.is_empty() && deny.matches(&path.join(name)) {
                 flags |= Flags::DENIED;
+            }
+            if !read_only.is_empty() && read_only.matches(&path.join(name)) {
+                flags |= Flags::READ_ONLY;
             }
             if kind == FileKind::File
                 && !is_tools

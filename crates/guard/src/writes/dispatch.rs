@@ -12,7 +12,7 @@ use stockade_fs::{Content, TEMPORARY};
 use stockade_jail::{Change, Opening, Source, Verdict, Write};
 
 use super::source::read_source;
-use super::{JudgeState, index_and_refs, moves, refused};
+use super::{JudgeState, index_and_refs, moves, read_only, refused};
 use crate::caller;
 use crate::protected::{After, Class, GitPart, HOOKS, MARKER_NAMES, POINTER, Protected};
 
@@ -69,6 +69,7 @@ pub(super) fn concerns(protected: &Protected, write: &Write<'_>) -> bool {
     };
     by_change
         || by_path
+        || read_only::concerns(protected, write)
         || adds_marker(protected, write)
         || name(write.path).starts_with(TEMPORARY.as_bytes()) && protected.area.contains(write.path)
 }
@@ -77,6 +78,9 @@ impl JudgeState {
     pub(super) fn judge(&mut self, write: &Write<'_>) -> io::Result<Verdict> {
         let Write { path, change, .. } = *write;
         let is_ours = |path: &Path| name(path).starts_with(TEMPORARY.as_bytes());
+        if let Some(verdict) = self.judge_read_only(write)? {
+            return Ok(verdict);
+        }
         self.note_made();
         self.begin_judgement(!write.is_alone);
         if let Change::Link(source) | Change::Rename(source) | Change::Exchange(source) = &change {

@@ -92,6 +92,15 @@ impl VerdictLog {
         refused()
     }
 
+    /// The same where no grant helps. One denial stands for all that a rule refuses.
+    pub fn refuse_for_good(&mut self, path: &Path, rule: &str) -> io::Error {
+        if self.denials.len() < MAX_DENIALS && self.denials.iter().all(|it| it.rule != rule) {
+            let target = path.to_string_lossy().into_owned();
+            self.denials.push(Denial::observed(Operation::Write, target, rule, None));
+        }
+        refused()
+    }
+
     pub fn refuse_setting(&mut self, key: String, rule: &str, config: &Path) {
         self.deny(Operation::Configure, key, rule, config);
     }

@@ -11,6 +11,7 @@ mod log;
 mod merge_back;
 mod merges;
 mod moves;
+mod read_only;
 mod remotes;
 mod removals;
 mod repository;

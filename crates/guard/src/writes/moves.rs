@@ -29,7 +29,10 @@ pub(super) fn brings_unjudged(protected: &Protected, from: &Path, to: &Path) -> 
 }
 
 /// Calls `visit` with all that is under the folder `top`, from there, until it says not to go in.
-fn walk(top: &Path, mut visit: impl FnMut(&Path, FileKind) -> io::Result<bool>) -> io::Result<()> {
+pub(super) fn walk(
+    top: &Path,
+    mut visit: impl FnMut(&Path, FileKind) -> io::Result<bool>,
+) -> io::Result<()> {
     let mut pending = vec![PathBuf::new()];
     while let Some(folder) = pending.pop() {
         for (name, kind) in stockade_fs::list(&top.join(&folder))? {

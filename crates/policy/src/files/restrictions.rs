@@ -2,17 +2,17 @@
 
 use std::path::Path;
 
-use super::{Builder, Effect, Files, Rule, system};
+use super::{Builder, Effect, Files, GLOB_MARKS, Rule, system};
 use crate::decision::Source;
 use crate::error::{Invalid, refuse};
 use crate::host::{Located, within};
-use crate::settings::Settings;
+use crate::settings::{Mode, Settings};
 
 /// Starts the reason of a rule that no grant lifts.
 pub const READ_ONLY_KEY: &str = "files.read_only";
 
 impl Builder<'_> {
-    pub(super) fn restrictions(&mut self, layers: &[Settings]) -> Result<(), Invalid> {
+    pub(super) fn restrictions(&mut self, layers: &[Settings], mode: Mode) -> Result<(), Invalid> {
         for layer in layers {
             for typed in &layer.hide {
                 let (found, rule) =
@@ -22,12 +22,35 @@ impl Builder<'_> {
         }
         for layer in layers {
             for typed in &layer.read_only {
+                // `folder/**` is the folder.
+                let folder = typed.parent().filter(|_| typed.ends_with("**"));
+                let typed = folder.filter(|it| !it.as_os_str().is_empty()).unwrap_or(typed);
+                if let Some(glob) = self.read_only_glob(typed, &layer.source) {
+                    if mode == Mode::FullAccess {
+                        refuse!(
+                            "{READ_ONLY_KEY} {typed:?} is a glob, and full-access judges no write; list the paths ({})",
+                            layer.source
+                        );
+                    }
+                    self.files.read_only_globs.push(glob);
+                    continue;
+                }
                 let (found, rule) =
                     self.restriction(typed, Effect::Protected, READ_ONLY_KEY, &layer.source)?;
                 self.apply_read_only(found, rule);
             }
         }
         Ok(())
+    }
+
+    /// A name with glob marks is a glob. Brackets and braces may also be in a path that exists.
+    fn read_only_glob(&mut self, typed: &Path, source: &Source) -> Option<String> {
+        let own = typed.strip_prefix(&self.places.workspace).unwrap_or(typed).to_string_lossy();
+        if !own.contains(['*', '?']) && (!own.contains(GLOB_MARKS) || self.exists(typed, source)) {
+            return None;
+        }
+        let name = typed.to_str().map(|it| it.trim_end_matches('/')).filter(|it| !it.contains('/'));
+        Some(name.map_or_else(|| self.anchored(typed, source), String::from))
     }
 
     fn restriction(

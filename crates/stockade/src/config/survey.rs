@@ -67,6 +67,7 @@ pub fn scope(config: &Config, policy: &Policy, run: &str) -> Option<Scope> {
             .collect(),
         skip: closed.map(|(path, _)| path.to_owned()).chain(system).filter(is_in_the_way).collect(),
         deny: files.deny_globs.clone(),
+        read_only: files.read_only_globs.clone(),
         protected: policy_files
             .chain(unmade.map(|(path, rule)| (path.to_owned(), rule.reason.to_string())))
             .collect(),
