@@ -1,14 +1,21 @@
-//! Turns the settings of Anthropic's sandbox-runtime into a policy file.
+//! Turns the settings of Claude Code, or of Anthropic's sandbox-runtime, into a policy file.
 //!
 //! A permission that has no equivalent is left out, with a warning. A restriction that has none is an
 //! error, and so is an unknown key, which might be one.
 
+mod claude;
 mod files;
 mod network;
+mod path_entry;
 mod section;
+
+use std::path::Path;
 
 use toml::Table;
 
+use self::claude::ClaudeSettings;
+use self::files::FileLists;
+use self::path_entry::{PathEntry, PathReader};
 use self::section::Section;
 use crate::error::{Invalid, refuse};
 use crate::files::places::Places;
@@ -16,7 +23,6 @@ use crate::host::Host;
 
 /// They name sandbox-runtime's own tools, or shape its messages.
 const IRRELEVANT: &[&str] = &[
-    "$schema",
     "allowPty",
     "bwrapPath",
     "ignoreViolations",
@@ -44,16 +50,22 @@ struct Draft {
 }
 
 impl Draft {
-    /// Adds to the list at `table.key`, once.
+    /// Adds to the list at `table.key`.
     fn add(&mut self, table: &str, key: &str, value: impl Into<toml::Value>) {
-        let table = self.policy.entry(table).or_insert(Table::new().into()).as_table_mut();
-        let list = table.map(|table| table.entry(key).or_insert(toml::Value::Array(Vec::new())));
-        let value = value.into();
-        if let Some(list) =
-            list.and_then(toml::Value::as_array_mut).filter(|list| !list.contains(&value))
+        if let Some(table) = self.policy.entry(table).or_insert(Table::new().into()).as_table_mut()
         {
-            list.push(value);
+            add_once(table, key, value.into());
         }
+    }
+
+    fn add_restriction(&mut self, key: &str, entry: &PathEntry) {
+        for spelling in entry.spellings() {
+            self.add("files", key, spelling);
+        }
+    }
+
+    fn add_rule(&mut self, rule: Table) {
+        add_once(&mut self.policy, "rules", rule.into());
     }
 
     fn leave_out(&mut self, section: &mut Section, keys: &[&str]) {
@@ -78,16 +90,31 @@ impl Draft {
     }
 }
 
+fn add_once(table: &mut Table, key: &str, value: toml::Value) {
+    let list = table.entry(key).or_insert(toml::Value::Array(Vec::new())).as_array_mut();
+    if let Some(list) = list.filter(|list| !list.contains(&value)) {
+        list.push(value);
+    }
+}
+
 /// The text of a policy file, and warnings of where it allows less than `content` does.
-pub fn import_sandbox_runtime(
+pub fn import_settings(
     host: &dyn Host,
     places: &Places,
-    content: &[u8],
+    (file, content): (&Path, &[u8]),
 ) -> Result<(String, Vec<String>), Invalid> {
-    let mut top = Section::parse(content)?;
-    let mut draft = Draft::default();
+    let (mut top, mut draft) = (Section::parse(content)?, Draft::default());
+    let reader = PathReader { host, places };
+    let claude = ClaudeSettings::take(&mut draft, &mut top, &reader, file)?;
+    let starts = claude.as_ref().map(|it| (&*it.root, &*it.project));
+    let starts = starts.unwrap_or((&places.current, &places.current));
     let (mut credentials, filesystem) = (top.section("credentials")?, top.section("filesystem")?);
-    files::import(&mut draft, host, places, filesystem, credentials.sections("files")?)?;
+    let hidden = credentials.sections("files")?;
+    let mut lists = FileLists::take(&mut draft, &reader, starts, filesystem, hidden)?;
+    if let Some(claude) = claude {
+        claude.import(&mut draft, &reader, &mut lists)?;
+    }
+    lists.import(&mut draft, &places.workspace)?;
     network::import(&mut draft, top.section("network")?, credentials)?;
     draft.keep_closed(&mut top)?;
     draft.leave_out(&mut top, UNSUPPORTED_PERMISSIONS);

@@ -24,9 +24,10 @@ const UNSUPPORTED_RESTRICTIONS: &[&str] = &[
     "stripResponseHeaders",
 ];
 
-/// Stockade never asks, always gives a loopback, and ends TLS where a secret needs it.
+/// Stockade allows only what is listed, always gives a loopback, and ends TLS where a secret needs it.
 const IRRELEVANT: &[&str] = &[
     "allowLocalBinding",
+    "allowManagedDomainsOnly",
     "allowPlaintextHeaderSet",
     "ambiguousRequestTarget",
     "deniedDomainReasons",
@@ -48,7 +49,13 @@ pub fn import(
             "network.{key} can't be kept: Stockade judges hosts and ports alone; remove it to go without"
         );
     }
-    let allowed = patterns(&mut network, "allowedDomains")?;
+    let mut allowed = Vec::new();
+    for text in network.take::<Vec<String>>("allowedDomains")? {
+        match text.parse::<HostPattern>() {
+            Ok(pattern) => allowed.push(pattern),
+            Err(cause) => draft.warnings.push(format!("{text:?} is left out: {cause}")),
+        }
+    }
     for pattern in &allowed {
         draft.add("network", "hosts", pattern.to_string());
     }
@@ -67,7 +74,10 @@ pub fn import(
         draft.add("network", "sockets", socket);
     }
     draft.keep_closed(&mut network)?;
-    draft.leave_out(&mut network, &["allowAllUnixSockets", "allowMachLookup"]);
+    draft.leave_out(
+        &mut network,
+        &["allowAllUnixSockets", "allowMachLookup", "enableWeakerNetworkIsolation"],
+    );
     network.finish(IRRELEVANT)?;
 
     for entry in credentials.sections("envVars")? {

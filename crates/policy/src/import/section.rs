@@ -1,10 +1,13 @@
 //! An object of the settings, whose keys are taken out as they are understood.
 
+use jsonc_parser::ParseOptions;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::error::{Invalid, refuse};
 use crate::text::decode;
+
+const COMMENTS: &[&str] = &["comment", "description", "note"];
 
 pub struct Section {
     /// The keys that lead here, each with its dot.
@@ -15,8 +18,14 @@ pub struct Section {
 impl Section {
     pub fn parse(content: &[u8]) -> Result<Self, Invalid> {
         let text = decode(content).map_err(|(line, why)| Invalid(format!("line {line}: {why}")))?;
-        match serde_json::from_str(&text) {
-            Ok(keys) => Ok(Self { prefix: String::new(), keys }),
+        let options = ParseOptions {
+            allow_loose_object_property_names: false,
+            allow_missing_commas: false,
+            ..ParseOptions::default()
+        };
+        match jsonc_parser::parse_to_serde_value(&text, &options) {
+            Ok(Value::Object(keys)) => Ok(Self { prefix: String::new(), keys }),
+            Ok(_) => refuse!("it is not a JSON object"),
             Err(cause) => refuse!("it is not a JSON object: {cause}"),
         }
     }
@@ -54,12 +63,18 @@ impl Section {
             .collect())
     }
 
-    /// Refuses whatever is left, but for the `irrelevant`.
+    /// The names of the keys that are left, but for the `irrelevant` and those that hold a comment.
+    pub fn unknown(&self, irrelevant: &[&str]) -> Vec<String> {
+        let is_comment =
+            |key: &str| key.starts_with(['_', '$', '/', '#']) || COMMENTS.contains(&key);
+        let left = self.keys.keys().filter(|key| !irrelevant.contains(&key.as_str()));
+        left.filter(|key| !is_comment(key)).map(|key| self.name(key)).collect()
+    }
+
+    /// Refuses those.
     pub fn finish(self, irrelevant: &[&str]) -> Result<(), Invalid> {
-        match self.keys.keys().find(|key| !irrelevant.contains(&key.as_str())) {
-            Some(key) => {
-                refuse!("the key {:?} is unknown, and may be a restriction", self.name(key))
-            }
+        match self.unknown(irrelevant).first() {
+            Some(key) => refuse!("the key {key:?} is unknown, and may be a restriction"),
             None => Ok(()),
         }
     }

@@ -1,9 +1,9 @@
-//! Reads a sandbox-runtime settings file, and checks the policy that it becomes.
+//! Reads the settings of Claude Code or sandbox-runtime, and checks the policy that it becomes.
 
 use std::path::Path;
 
 use serde::Serialize;
-use stockade_policy::{Settings, import_sandbox_runtime};
+use stockade_policy::{Settings, import_settings};
 
 use crate::config::{Config, PROJECT_FILE};
 use crate::host::read_small;
@@ -20,7 +20,7 @@ pub struct ImportedPolicy {
 }
 
 impl Sandbox {
-    /// Turns a sandbox-runtime settings file into a policy for this workspace. It never allows more
+    /// Turns the settings of Claude Code or sandbox-runtime into a policy for this workspace. It never allows more
     /// than the original: a restriction that can't be kept is an error.
     #[doc(hidden)]
     pub fn import_policy(&self, file: impl AsRef<Path>) -> Result<ImportedPolicy, Error> {
@@ -30,7 +30,7 @@ impl Sandbox {
             Error::invalid(format!("cannot import {path:?}: {}", cause.to_string()))
         };
         let content = read_small(&path).map_err(|cause| failure(&cause))?;
-        let (policy, warnings) = import_sandbox_runtime(&config.host, &config.places, &content)
+        let (policy, warnings) = import_settings(&config.host, &config.places, (&path, &content))
             .map_err(|cause| failure(&cause))?;
         let saved = config.places.workspace.join(PROJECT_FILE);
         config

@@ -1,5 +1,7 @@
 //! `policy import`, and the two keys that it needs.
 
+mod read_only;
+
 use serde_json::{Value, json};
 
 use crate::fixture::{Done, Project};
@@ -84,7 +86,13 @@ fn wildcard_leaves_out_its_own_domain_and_a_secret_grants_no_new_host() {
 fn restriction_that_cannot_be_kept_is_an_error_and_a_lost_permission_a_warning() {
     let project = Project::new();
     for (settings, cause) in [
-        (json!({ "filesystem": { "allowWrite": ["."], "denyWrite": ["**/*.lock"] } }), "denyWrite"),
+        (
+            json!({ "sandbox": { "filesystem": { "denyWrote": [] } } }),
+            "sandbox.filesystem.denyWrote",
+        ),
+        (json!({ "sandbox": {}, "network": { "deniedDomains": [] } }), "inside `sandbox`"),
+        (json!({ "permissions": { "deny": ["WebFetch(domain:a*.test)"] } }), "wildcard"),
+        (json!({ "permissions": { "deny": ["Read(~/**)"] } }), "hides the workspace"),
         (json!({ "filesystem": { "denyRead": ["~"] } }), "hides the workspace"),
         (json!({ "filesystem": { "denyRaed": [] } }), "denyRaed"),
         (json!({ "filesystem": { "denyRead": "x" } }), "denyRead"),
@@ -98,4 +106,56 @@ fn restriction_that_cannot_be_kept_is_an_error_and_a_lost_permission_a_warning()
     }
     let done = import(&project, json!({ "network": { "allowAllUnixSockets": true } }));
     assert!(done.code == 0 && done.err.contains("allowAllUnixSockets"), "{done:#?}");
+}
+
+#[test]
+fn claude_codes_sandbox_is_imported_whole_or_alone_with_a_writable_workspace() {
+    let project = Project::new();
+    let sandbox = json!({ "enabled": true, "excludedCommands": ["docker *"],
+        "filesystem": { "allowWrite": ["/$OUTSIDE"], "denyWrite": ["*.lock"] },
+        "network": { "allowedDomains": ["a.test"], "allowLocalBinding": true } });
+    let done = import(&project, json!({ "model": "any", "sandbox": sandbox }));
+    assert!(done.code == 0 && done.err.contains("sandbox.excludedCommands"), "{done:#?}");
+    let whole = project.read("$ROOT/policy.toml");
+    import(&project, sandbox).ok();
+    assert!(project.read("$ROOT/policy.toml") == whole && whole.contains("a.test"), "{whole}");
+    project.run(IMPORTED, "touch new $OUTSIDE/new; echo > src/a.lock").fails("Permission denied");
+    assert!(project.has("new") && project.has("$OUTSIDE/new") && !project.has("src/a.lock"));
+}
+
+#[test]
+fn claude_codes_permission_rules_that_bear_on_commands_are_kept_and_the_rest_are_named() {
+    let project = Project::new();
+    project.host("mkdir -p src/private src/docs docs; touch top src/{top,notes,private/a}");
+    let permissions = json!({ "additionalDirectories": ["$OUTSIDE"], "defaultMode": "plan",
+        "allow": ["WebFetch(domain:*.a.test)", "Edit(.claude/**)", "Edit(~/.claude/**)", "Bash(ls)"],
+        "ask": ["Bash(git push:*)", "Edit(README.md)"],
+        "deny": ["Read(./top)", "Read(notes)", "Read(private/**)", "Edit(/docs/**)",
+                 "Write(*.{yml,cfg})", "WebFetch(domain:no.a.test)", "Bash(* --force)", "WebSearch"] });
+    let text = json!({ "permissions": permissions }).to_string();
+    project.write(".claude/settings.json", &format!("\u{feff}// Ours\r\n{text}\r\n"));
+    let done = project
+        .try_host("cd src; stockade policy import ../.claude/settings.json > $ROOT/policy.toml");
+    for rule in ["Bash(* --force)", "WebSearch", "Edit(README.md)"] {
+        assert!(done.code == 0 && done.err.contains(rule), "{done:#?}");
+    }
+    for (attempt, code) in [
+        ("read top", 1),
+        ("read src/top", 0),
+        ("read src/notes", 1),
+        ("read src/private/a", 1),
+        ("write docs/new", 1),
+        ("write src/docs/new", 0),
+        ("write src/new.cfg", 1),
+        ("write $OUTSIDE/new", 0),
+        ("write .claude/settings.json", 1),
+        ("write ~/.claude/settings.json", 1),
+        ("connect x.a.test:443", 0),
+        ("connect no.a.test:443", 1),
+    ] {
+        let done =
+            project.try_host(&format!("stockade explain {attempt} --config $ROOT/policy.toml"));
+        assert_eq!(done.code, code, "{attempt}: {done:#?}");
+    }
+    assert!(project.read("$ROOT/policy.toml").contains("[\"git\", \"push\"]\ndecision = \"ask\""));
 }
