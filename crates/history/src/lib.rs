@@ -29,7 +29,7 @@ mod version1;
 pub use error::{Error, Result};
 pub use left_out::{LeftOut, Reason};
 pub use limits::Limits;
-pub use record::{Ended, Recording, Start, Watching};
+pub use record::{Account, Ended, Originals, Recording, Start, Watching};
 pub use report::{Change, ChangeKind, Diff, DiffFormat, Summary};
 pub use runs::{History, Run};
 pub use scan::Progress;

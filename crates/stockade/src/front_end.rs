@@ -7,7 +7,7 @@ pub use stockade_policy::describe_grant;
 use crate::Error;
 pub use crate::config::ImportedPolicy;
 pub use crate::control::{ControlClient, RecordedWorkspace};
-pub use crate::hook::ClaudeHook;
+pub use crate::hook::{Hook, Installation, SettingsChange, WaitingCall};
 pub use crate::inspect::policy_schema;
 pub use crate::rpc::server::protocol_schema;
 pub use crate::session::Notice;

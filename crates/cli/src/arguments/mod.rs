@@ -196,9 +196,9 @@ pub struct Policy {
 
 #[derive(Subcommand)]
 pub enum PolicyAction {
-    /// Print a sandbox-runtime settings file as a policy file
+    /// Print the settings of Claude Code or sandbox-runtime as a policy file
     Import {
-        /// The settings. Their relative paths start at the current folder
+        /// The settings, or only their `sandbox` object
         #[arg(default_value = "~/.srt-settings.json")]
         file: PathBuf,
         #[command(flatten)]
@@ -208,14 +208,41 @@ pub enum PolicyAction {
 
 #[derive(Subcommand)]
 pub enum Hook {
-    /// Claude Code's PreToolUse hook: rewrite a Bash call to run with these options
+    /// Add the hook to an agent's settings, and show the change
+    #[command(subcommand_value_name = "AGENT")]
+    Install {
+        /// Show the change, and don't make it
+        #[arg(short = 'n', long, global = true)]
+        dry_run: bool,
+        #[command(subcommand)]
+        agent: HookedAgent,
+    },
+    #[command(flatten)]
+    Answer(HookedAgent),
+    /// Run a call that a hook has accepted
+    #[command(hide = true)]
+    Run {
+        id: String,
+        /// Means nothing here; a rule of Codex's prompts for it
+        #[arg(long)]
+        prompted: bool,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum HookedAgent {
+    /// Claude Code's hook: run its shell calls with these options, and record its edits
     Claude {
-        /// Let confined commands run without Claude Code's prompt
+        /// Don't prompt for a command that no rule names
         #[arg(long)]
         approve: bool,
         #[command(flatten)]
         options: Box<Options>,
     },
+    /// The same for Codex
+    Codex(Box<Options>),
+    /// The same for Gemini CLI
+    Gemini(Box<Options>),
 }
 
 #[derive(Args)]

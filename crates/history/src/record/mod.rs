@@ -3,6 +3,7 @@
 mod finishing;
 mod open_files;
 mod originals;
+mod outside;
 mod recorder;
 mod recovery;
 mod saving;
@@ -20,6 +21,7 @@ use stockade_fs::Context;
 use stockade_jail::{Operation, Recorder};
 
 use self::open_files::OpenFiles;
+pub use self::outside::{Account, Originals};
 use self::step::OpenStep;
 use self::worker::Worker;
 use crate::config::RunConfig;

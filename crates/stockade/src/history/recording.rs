@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use stockade_guard::Guard;
-use stockade_history::{History, Limits, Secrets, Start, Watching};
+use stockade_history::{Account, History, Limits, Originals, Secrets, Start, Watching};
 use stockade_jail::{Operation, Recorder};
 use stockade_policy::files::Effect;
 use stockade_policy::{Mode, Policy, within};
@@ -12,7 +12,7 @@ use stockade_policy::{Mode, Policy, within};
 use super::packages;
 use crate::sandbox::SnapshotObserver;
 use crate::state::WorkspaceState;
-use crate::{Change, Error, Progress, Report};
+use crate::{Change, Error, ErrorCode, Progress, Report};
 
 /// How a run's changes are to become known.
 #[derive(Clone, Copy)]
@@ -84,6 +84,16 @@ impl Recording {
         }
     }
 
+    /// Adds what another program has done to the `originals`.
+    pub fn add_since(
+        &self,
+        originals: Originals,
+        account: &dyn Fn(&Path, &[u8], &[u8]) -> Account,
+    ) -> Result<(), Error> {
+        let added = self.0.as_ref().map_or(Ok(()), |it| it.add_since(originals, account));
+        added.map_err(unreadable)
+    }
+
     /// Keeps a run that has no report, and gives its changes.
     pub fn finish(self) -> Vec<Change> {
         let Some(Ok(ended)) = self.0.map(|recording| recording.end()) else { return Vec::new() };
@@ -108,6 +118,22 @@ impl Recording {
             Err(error) => report.warnings.push(format!("its changes are unknown: {error}")),
         }
     }
+}
+
+/// Those of these real `paths` that are recorded, as they are before another program changes them.
+pub fn originals(
+    (policy, guard): (&Policy, Option<&Guard>),
+    paths: &[&Path],
+) -> Result<Originals, Error> {
+    let roots = roots(policy);
+    let is_recorded = |path: &&Path| roots.iter().any(|root| within(path, root));
+    let paths = Vec::from_iter(paths.iter().copied().filter(is_recorded));
+    let secrets = secrets(policy, &roots, guard);
+    Originals::take(&policy.places.workspace, &paths, &secrets, &limits(policy)).map_err(unreadable)
+}
+
+fn unreadable(cause: std::io::Error) -> Error {
+    Error::new(ErrorCode::Io, format!("cannot record the edit: {cause}"))
 }
 
 /// Each place of the host's that a command may write to. Under full access, those that are named.
