@@ -22,12 +22,12 @@ mod text;
 
 pub use builtin::variables::CA_FILE_VARIABLES;
 pub use builtin::{credentials, git_keys, protected_paths, secret_names};
-pub use decision::{Decision, Denial, Evidence, Operation, Source, describe_grant};
+pub use decision::{Decision, Denial, Evidence, Operation, Source, describe_grant, shell_words};
 pub use environment::{Environment, Variable};
 pub use error::Invalid;
 pub use files::places::Places;
 pub use host::{Base, Host, Kind, Located, Platform, User, within};
-pub use import::import_sandbox_runtime;
+pub use import::import_settings;
 pub use policy::Policy;
 pub use settings::{
     Agent, AgentPreset, AgentSettings, ApprovalPolicy, CommandRule, GrantKind, HistoryLimits,

@@ -38,7 +38,7 @@ pub fn execute(action: Action, json: bool) -> Result<u8, Error> {
             maintenance::restore(&workspace.sandbox(), &paths, json)
         }
         Action::Cache(arguments) => maintenance::cache(arguments, json),
-        Action::Hook(arguments) => agents::hook(arguments),
+        Action::Hook(arguments) => agents::hook(arguments, json),
         Action::Hold => stockade::hold_session().map(|()| 0),
         Action::Completions { shell } => manual::completions(shell),
         Action::Man => manual::man(),

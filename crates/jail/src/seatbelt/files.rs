@@ -85,8 +85,11 @@ pub fn rules(
     allows.fixed(TERMINALS);
 
     let own_folders = || own.folders.iter().map(subpath);
-    let globs = globs(policy).into_iter().map(|glob| all([glob], own_folders()));
-    denies.rule(&format!("deny {READ} {WRITE}"), globs);
+    let denied = globs(policy, &policy.files.deny_globs).into_iter();
+    denies.rule(&format!("deny {READ} {WRITE}"), denied.map(|glob| all([glob], own_folders())));
+    let spared = || own_folders().chain([filter("regex", r"/\.git(modules|/.*)\.lock$")]);
+    let read_only = globs(policy, &policy.files.read_only_globs).into_iter();
+    denies.rule(&format!("deny {WRITE}"), read_only.map(|glob| all([glob], spared())));
     denies.rule(&format!("deny {READ} {WRITE}"), keys(&policy.files.keys, own));
     denies.rule(&format!("deny {WRITE}"), protected(policy, own));
     denies.rule(
@@ -143,7 +146,7 @@ fn pins<'a>(policy: &'a Policy, table: &Table<'_>, own: &ProfileContext<'a>) -> 
 }
 
 /// The survey has made rules of the matches that exist. These hold for the ones to come.
-fn globs(policy: &Policy) -> Vec<String> {
+fn globs(policy: &Policy, globs: &[String]) -> Vec<String> {
     let files = &policy.files;
     let granted = files.grants.iter().filter(|grant| grant.rule.kind == Some(Kind::Folder));
     let others = granted.map(|grant| &grant.path).chain(&files.deny_folders);
@@ -151,7 +154,7 @@ fn globs(policy: &Policy) -> Vec<String> {
     let regex =
         |parts: &[&[u8]]| filter("regex", [b"^", &parts.concat()[..], glob::AND_BELOW].concat());
     let mut filters = Vec::new();
-    for typed in &files.deny_globs {
+    for typed in globs {
         let typed = typed.trim_end_matches('/');
         let typed = typed.strip_suffix("/**").unwrap_or(typed);
         let at_any_depth =

@@ -136,7 +136,7 @@ impl Builder<'_> {
     }
 
     /// A glob whose leading plain folders are replaced by their real path.
-    fn anchored(&mut self, typed: &Path, source: &Source) -> String {
+    pub(super) fn anchored(&mut self, typed: &Path, source: &Source) -> String {
         if typed.starts_with("**") {
             return format!("/{}", typed.display());
         }

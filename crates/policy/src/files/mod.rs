@@ -57,7 +57,9 @@ pub struct Files {
     pub grants: Vec<Grant>,
     /// The user's denies as globs: absolute, or a bare name that matches at any depth.
     pub deny_globs: Vec<String>,
-    /// The folders that those globs start from.
+    /// The globs of `files.read_only`, in the same form.
+    pub read_only_globs: Vec<String>,
+    /// The folders that the globs of both start from.
     pub deny_folders: Vec<PathBuf>,
     /// On macOS, the key files that are hidden by name alone.
     pub keys: KeyRule,
@@ -97,7 +99,7 @@ impl Files {
         if is_macos {
             build.macos_secrets(mode);
         }
-        build.restrictions(layers)?;
+        build.restrictions(layers, mode)?;
         build.denies(layers)?;
         let Files { missing_grants, rules, .. } = &mut build.files;
         let is_granted = |rule: &Rule| rule.effect == Effect::Write;

@@ -80,7 +80,8 @@ pub(crate) fn decide_file(
     let (located, mut decision) = policy.decide_file(host, access, path);
     crate::denials::drop_futile_grant(policy, &mut decision);
     let Some(found) = found.filter(|_| decision.allowed) else { return decision };
-    if let Some(rule) = found.denied_by(&located.real) {
+    let read_only = || (access != Access::Read).then(|| found.read_only_by(&located.real))?;
+    if let Some(rule) = found.denied_by(&located.real).or_else(read_only) {
         return Decision::deny(&rule, &Source::BuiltIn, None);
     }
     let protected = (access != Access::Read).then(|| found.would_protect(&located.real)).flatten();
