@@ -1,6 +1,9 @@
 //! A sandbox's way to the network: plans the proxy, points commands at it, and serves it.
 
-use std::collections::BTreeMap;
+mod asker;
+mod log;
+mod variables;
+
 use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -11,21 +14,14 @@ use stockade_egress::{Callbacks, Egress, EgressSettings, NetworkPlan, Relay, Soc
 use stockade_fs::lock;
 use stockade_jail::{Network, NetworkObserver, PendingSandbox, with_signals_blocked};
 use stockade_policy::files::{Effect, Rule, system};
-use stockade_policy::redact::dotenv;
-use stockade_policy::{Denial, Host, Kind, Operation, Places, Policy, within};
+use stockade_policy::{Denial, Host, Kind, Policy};
 
-use crate::ask::{Asker, Reply};
+use self::asker::ConnectionAsker;
+use self::log::Log;
+use self::variables::variables;
 use crate::config::Config;
-use crate::denials::record;
 use crate::host::RealHost;
-use crate::sandbox::WarningObserver;
 use crate::{Error, HostTraffic};
-
-/// Where a secret is looked for that is not in the environment, in this order.
-const DOTENV_FILES: [&str; 4] = [".env.local", ".env", ".dev.vars", ".envrc"];
-
-/// No report lists more.
-const MAX_WARNINGS: usize = 20;
 
 /// One command's use of a proxy.
 pub trait Gateway: Send {
@@ -55,13 +51,6 @@ pub struct Proxy {
     /// Whether the policy lets nothing cross, so that nothing has to be ready beforehand.
     is_closed: bool,
     log: Arc<Log>,
-}
-
-struct Log {
-    denials: Mutex<Vec<Denial>>,
-    /// Each warning so far, and whether it has been taken.
-    warnings: Mutex<Vec<(String, bool)>>,
-    observer: Option<WarningObserver>,
 }
 
 /// The variables and files that lead a command to a proxy.
@@ -103,14 +92,10 @@ impl Proxy {
         let is_private = features.has_private_network;
         let make = if is_private { NetworkPlan::new } else { NetworkPlan::on_host };
         let plan = make(policy.network.clone(), &settings).map_err(failure)?;
-        let log = Arc::new(Log {
-            denials: Mutex::default(),
-            warnings: Mutex::default(),
-            observer: config.warning_observer.clone(),
-        });
+        let log = Arc::new(Log::new(config.warning_observer.clone()));
         let (denials, warnings, search) = (log.clone(), log.clone(), policy.mirror_search());
         let callbacks = Callbacks {
-            denied: Box::new(move |denial| record(&mut lock(&denials.denials), denial)),
+            denied: Box::new(move |denial| denials.deny(denial)),
             warn: Box::new(move |warning| warnings.warn(warning)),
             mirrors: Box::new(move || search.all(&RealHost::new())),
             asker: Some(Box::new(ConnectionAsker(config.asker.clone()))),
@@ -182,12 +167,8 @@ impl Proxy {
         if let Some(egress) = self.egress.get() {
             egress.flush_denials(false);
         }
-        let warnings = lock(&self.log.warnings);
-        NetworkLog {
-            denials: lock(&self.log.denials).clone(),
-            hosts: Vec::new(),
-            warnings: warnings.iter().filter(|it| !it.1).map(|it| it.0.clone()).collect(),
-        }
+        let (denials, warnings) = self.log.peek();
+        NetworkLog { denials, hosts: Vec::new(), warnings }
     }
 
     /// What has happened since the last call.
@@ -196,27 +177,8 @@ impl Proxy {
             egress.flush_denials(true);
             egress.take_traffic()
         });
-        let take = |(warning, is_taken): &mut (String, bool)| {
-            (!std::mem::replace(is_taken, true)).then(|| warning.clone())
-        };
-        NetworkLog {
-            denials: std::mem::take(&mut lock(&self.log.denials)),
-            hosts: hosts.into_iter().map(listed).collect(),
-            warnings: lock(&self.log.warnings).iter_mut().filter_map(take).collect(),
-        }
-    }
-}
-
-impl Log {
-    fn warn(&self, warning: String) {
-        let mut warnings = lock(&self.warnings);
-        let waiting = warnings.iter().filter(|(_, is_taken)| !is_taken).count();
-        if waiting < MAX_WARNINGS && !warnings.iter().any(|(known, _)| *known == warning) {
-            if let Some(observer) = &self.observer {
-                observer.0(&warning);
-            }
-            warnings.push((warning, false));
-        }
+        let (denials, warnings) = self.log.take();
+        NetworkLog { denials, hosts: hosts.into_iter().map(listed).collect(), warnings }
     }
 }
 
@@ -236,22 +198,6 @@ impl NetworkObserver for Proxy {
     fn serves(&self, port: u16, is_chosen: bool) {
         if let Some(egress) = self.egress() {
             egress.serves(port, is_chosen);
-        }
-    }
-}
-
-struct ConnectionAsker(Arc<dyn Asker>);
-
-impl stockade_egress::Asker for ConnectionAsker {
-    fn is_asking(&self) -> bool {
-        self.0.is_asking(Operation::Connect)
-    }
-
-    fn ask(&self, denial: &Denial, is_waiting: &dyn Fn() -> bool) -> stockade_egress::Reply {
-        match self.0.ask(denial, is_waiting) {
-            Reply::No | Reply::Remembered => stockade_egress::Reply::AsTheRulesSay,
-            Reply::Once => stockade_egress::Reply::Once,
-            Reply::ForRun => stockade_egress::Reply::ForRun,
         }
     }
 }
@@ -315,38 +261,6 @@ impl ProxySettings {
             policy.files.insert(&bundle_path(), rule);
         }
     }
-}
-
-/// The user's variables. A secret's value may also be one that the policy sets.
-fn variables(host: &dyn Host, policy: &Policy) -> BTreeMap<String, String> {
-    let own = host.variables().iter().map(|(name, value)| (name.as_os_str(), value));
-    let secrets = policy.network.secrets().iter().map(|secret| secret.variable.as_ref());
-    let set = secrets.filter_map(|name| Some((name, &policy.env.get(name)?.value)));
-    let text = own.chain(set).filter_map(|(name, value)| name.to_str().zip(value.to_str()));
-    let mut variables =
-        BTreeMap::from_iter(text.map(|(name, value)| (name.to_owned(), value.to_owned())));
-    for name in policy.network.secrets().iter().map(|secret| &secret.variable) {
-        let value =
-            variables.get(name).is_none_or(String::is_empty).then(|| in_dotenv(host, policy, name));
-        variables.extend(value.flatten().map(|value| (name.clone(), value)));
-    }
-    variables
-}
-
-/// A symlink that leads out of the workspace may be a command's, and is not followed.
-fn in_dotenv(host: &dyn Host, policy: &Policy, name: &str) -> Option<String> {
-    let Places { current, workspace, .. } = &policy.places;
-    let folders = current.ancestors().take_while(|it| within(it, workspace)).chain([&**workspace]);
-    let deny = stockade_guard::Deny::new(&policy.files.deny_globs, workspace).ok()?;
-    folders.flat_map(|folder| DOTENV_FILES.map(|file| folder.join(file))).find_map(|path| {
-        let real = host.locate(&path).real;
-        let is_denied = policy.files.effect_at(&real) == Some(&Effect::Denied)
-            || real.ancestors().any(|it| deny.matches(it));
-        let text =
-            String::from_utf8(host.read(&real).filter(|_| within(&real, workspace) && !is_denied)?)
-                .ok()?;
-        dotenv::value_of(&text, name).filter(|value| !value.is_empty()).map(Into::into)
-    })
 }
 
 fn bundle_path() -> PathBuf {

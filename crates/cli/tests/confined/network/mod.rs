@@ -1,6 +1,7 @@
 //! Real clients against servers of the tests' own. `api.test` and `other.test` both name them.
 
 mod agents;
+mod asking;
 mod clients;
 mod grants;
 mod observed;

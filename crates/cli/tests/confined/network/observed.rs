@@ -13,9 +13,13 @@ fn grants(report: &Value) -> Vec<&Value> {
 #[test]
 fn silent_refusal_names_its_true_port_or_its_preset() {
     let script = "set +e; exec &>/dev/null; curl http://web.test/; : <>/dev/tcp/db.test/5432
-                  curl https://registry.npmjs.org/; curl http://no.test/; curl http://a.invalid/
+                  curl https://mirror.test/; curl http://no.test/; curl http://a.invalid/
                   getent hosts name.test";
-    let report = Project::new().report(&["--deny-host", "no.test"], script);
+    // Whatever got out would end at the test's own server.
+    let site = Site::new().env("all_proxy", "http://127.0.0.1:$HTTP").env("no_proxy", "");
+    let site = site.env("npm_config_registry", "https://mirror.test");
+    let report = site.report("--deny-host no.test", script);
+    assert_eq!(site.requests(), "");
     let host = |target| json!(["--allow-host", target]);
     let expected =
         [host("web.test:80"), host("db.test:5432"), host("@npm"), Value::Null, host("name.test")];
