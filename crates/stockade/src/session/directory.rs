@@ -104,12 +104,12 @@ impl Sessions {
         let runs = runs.map(|(run, about)| SessionSummary {
             kind: about.kind,
             name: about.name,
+            denials: run.denials(&about.workspace),
             workspace: about.workspace,
             status: ApprovalPolicy::Allow.into(),
             live: true,
             pending: count(&run.id),
             created_ms: about.created_ms,
-            denials: run.denials(),
             session: run.id,
         });
         let mut all = Vec::from_iter(sessions.chain(runs));

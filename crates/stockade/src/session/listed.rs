@@ -13,7 +13,7 @@ use crate::config::Config;
 use crate::state::process_lock::{ProcessLock, living};
 use crate::state::{SESSIONS, id, live_runs, short_hash};
 use crate::timeline::{Activity, ActivityKind};
-use crate::{Denial, Error, Grant, Sandbox, SessionKind};
+use crate::{Denial, Error, Grant, RememberedGrant, Sandbox, SessionKind};
 
 const ABOUT: &str = "about";
 /// A line of JSON for each grant.
@@ -166,7 +166,7 @@ impl ListedRun {
     }
 
     /// The latest denials that no grant has answered since, the latest first.
-    pub fn denials(&self) -> Vec<Denial> {
+    pub fn denials(&self, workspace: &str) -> Vec<Denial> {
         let (mut denials, mut granted) = (Vec::new(), Vec::new());
         for activity in self.log() {
             granted.extend(activity.grant.map(Some));
@@ -174,6 +174,12 @@ impl ListedRun {
                 crate::denials::record(&mut denials, denial);
             }
         }
+        let sandbox = Sandbox::new().workspace(workspace).state_folder(&self.state);
+        let remembered = sandbox.remembered().unwrap_or_default();
+        denials.retain(|denial| {
+            let grant = denial.grant.as_ref().and_then(|words| Grant::new(words).ok());
+            !grant.is_some_and(|grant| is_among(&grant, &remembered))
+        });
         denials
     }
 
@@ -192,6 +198,12 @@ impl ListedRun {
             .filter_map(|it| serde_json::from_slice(it).ok())
             .collect()
     }
+}
+
+pub fn is_among(grant: &Grant, remembered: &[RememberedGrant]) -> bool {
+    grant.0.iter().all(|(kind, target)| {
+        remembered.iter().any(|it| it.kind == kind.word && it.target == *target)
+    })
 }
 
 fn append(file: &mut File, value: &impl Serialize) -> io::Result<()> {

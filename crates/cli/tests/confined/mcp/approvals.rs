@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Client, HANDSHAKE, ON, ROUNDS, accept, answer_from_a_terminal, assert_fails, pending};
 use crate::fixture::{Project, eventually};
+use crate::sessions::api_server::{ApiServer, with_api};
 use crate::sessions::rpc_client::assert_holds;
 
 const COUNT: &str = "printf x >> count";
@@ -170,4 +171,18 @@ fn a_policy_file_or_the_user_can_turn_approval_on() {
     project.write("stockade.toml", "approval = 'on'");
     let mut client = Client::with(&project, &[], ROUNDS, json!({ "elicitation": {} }));
     assert_eq!(client.bash("true")["resultType"], "input_required");
+}
+
+#[test]
+fn refusal_is_put_to_the_client_under_ask() {
+    for version in [HANDSHAKE, ROUNDS] {
+        let (project, api) = (Project::new(), ApiServer::start());
+        let flags = with_api(&["--ask"]);
+        let mut client = Client::with(&project, &flags, version, json!({ "elicitation": {} }));
+        let allowed = client.answer(&api.fetch, accept("once"));
+        assert_eq!(allowed["structuredContent"]["stdout"]["text"], "hello", "{allowed:#}");
+        let refused = client.answer(&api.fetch, json!({ "action": "decline" }));
+        assert_eq!(refused["structuredContent"]["denials"][0]["target"], api.host, "{refused:#}");
+        assert_eq!(api.connections(), 1);
+    }
 }

@@ -1,11 +1,14 @@
 //! Sessions, through `stockade serve`.
 
+pub mod api_server;
 mod approvals;
 mod cross_process;
 mod files;
 mod git;
 mod jobs;
+mod listing;
 mod protocol;
+mod questions;
 pub mod rpc_client;
 mod rules;
 mod sharing;

@@ -26,6 +26,7 @@ use self::late_answers::LateAnswers;
 pub use self::listeners::Listener;
 pub use self::run_owner::RunOwner;
 pub use self::session_owner::SessionOwner;
+use super::listed::is_among;
 use super::store::{POLL_INTERVAL, Store};
 use crate::ask::{Asker, Reply};
 use crate::state::id::now_ms;
@@ -367,10 +368,7 @@ impl<'a> Attempt<'a> {
     }
 
     fn is_remembered(&self) -> bool {
-        let remembered = self.place.sandbox().remembered().unwrap_or_default();
-        self.grant.0.iter().all(|(kind, target)| {
-            remembered.iter().any(|it| it.kind == kind.word && it.target == *target)
-        })
+        is_among(&self.grant, &self.place.sandbox().remembered().unwrap_or_default())
     }
 }
 
