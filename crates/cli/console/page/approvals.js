@@ -12,6 +12,15 @@ const CHOICES = [
   ["deny", "n", "Deny", "Don't run it"],
   ["abort", "q", "Abort", "Deny it, and end all that the session has running and pending"],
 ];
+/** @type {typeof CHOICES} What outlasts the run has no key. */
+const QUESTION_CHOICES = [
+  ["once", "y", "Allow once", "Let what is waiting go on"],
+  ["session", "a", "Allow for this run", "Give the grant until the run or its session ends"],
+  ["always", "", "Always allow", "Remember the grant for this repository"],
+  ["deny", "n", "No", "Refuse it"],
+];
+/** @type {Partial<Record<Decision, string>>} */
+const STYLES = { once: "primary", abort: "danger" };
 /** A press that was meant for one request must not approve the one that takes its place. */
 const CLICK_GUARD_MS = 500;
 
@@ -28,8 +37,8 @@ function shown(value) {
  * @param {string} workspace
  */
 function describe({ name, arguments: given }, workspace) {
-  const { script, argv, cwd, ...rest } = given;
-  const command = script ?? argv;
+  const { script, argv, command: refused, one_of_commands: several, cwd, ...rest } = given;
+  const command = script ?? argv ?? refused ?? several;
   const folder =
     typeof cwd !== "string" ? workspace : cwd.startsWith("/") ? cwd : `${workspace}/${cwd}`;
   const isLong = (/** @type {string} */ field) =>
@@ -68,34 +77,29 @@ function card({ request }) {
       ...describe(it, request.workspace),
     ),
   );
-  const buttons = CHOICES.map(([decision, key, label, title], index) => {
+  const choices = request.denial ? QUESTION_CHOICES : CHOICES;
+  const buttons = choices.map(([decision, key, label, title]) => {
     const answer = () => {
       const calls = isBatch
         ? boxes.filter((box) => box.checked).map((box) => box.value)
         : undefined;
       return call("respond", { request: request.request, decision, calls });
     };
-    const hint = h("kbd", { ariaHidden: "true" }, key);
-    const node = button([label, hint], answer, ["primary", "", "", "danger"][index]);
-    return Object.assign(node, { title, ariaKeyShortcuts: key });
+    const hints = key ? [h("kbd", { ariaHidden: "true" }, key)] : [];
+    const node = button([label, ...hints], answer, STYLES[decision]);
+    return Object.assign(node, { title, ariaKeyShortcuts: key || null });
   });
   const orphaned = note(
-    "Its session is not live, so it can only be denied. Resume the session to approve it.",
+    request.denial
+      ? "Its run has ended. A yes covers the next attempt."
+      : "Its session is not live, so it can only be denied. Resume the session to approve it.",
   );
   const session = `${baseName(request.workspace)} ${request.session.slice(-4)}`;
+  const link = h("a", "", `${session} · ${formatTime(request.created_ms)}`);
   const node = h(
     "article",
     { className: "request", tabIndex: -1 },
-    h(
-      "header",
-      "",
-      h("h2", "", printable(request.reason)),
-      h(
-        "a",
-        { href: href({ session: request.session }) },
-        `${session} · ${formatTime(request.created_ms)}`,
-      ),
-    ),
+    h("header", "", h("h2", "", printable(request.reason)), link),
     ...calls,
     ...request.warnings.map((warning) => h("p", "warning", `Warning: ${printable(warning)}.`)),
     orphaned,
@@ -103,14 +107,16 @@ function card({ request }) {
   );
   let [last, timer] = ["", 0];
   const enable = (/** @type {boolean} */ isOn) =>
-    buttons.slice(0, 2).forEach((it) => (it.disabled = !isOn));
+    buttons.slice(0, request.denial ? 3 : 2).forEach((it) => (it.disabled = !isOn));
   const update = (/** @type {Item} */ { isLive, place }) => {
     if (last === `${isLive} ${place}`) return;
     last = `${isLive} ${place}`;
     orphaned.hidden = isLive;
+    const hasTimeline = isLive || !request.denial;
+    link.href = href(hasTimeline ? { session: request.session } : { workspace: request.workspace });
     enable(false);
     clearTimeout(timer);
-    timer = setTimeout(() => enable(isLive), CLICK_GUARD_MS);
+    timer = setTimeout(() => enable(isLive || !!request.denial), CLICK_GUARD_MS);
   };
   return { node, update };
 }

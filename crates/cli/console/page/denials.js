@@ -1,7 +1,7 @@
 // What was refused, grouped by the grant that would allow it.
 
 import { call } from "./connection.js";
-import { button, h, list, toast } from "./dom.js";
+import { button, fill, h, list, toast } from "./dom.js";
 import { pager } from "./route.js";
 import { printable, shellQuote } from "./words.js";
 
@@ -13,34 +13,37 @@ const TITLES = {
   configure: "Git settings",
   env: "Variables",
 };
-/** `Grant` in the library takes these. Any other flag is chosen when a session opens. */
-const GIVEN_LIVE = /^--(allow-(read|write|socket|device|host|port)|add-host)$/;
 const MAX_TARGETS = 5;
 
 /** @typedef {{denials: Denial[], commands: Set<Activity>, isGranted: boolean}} Group */
 
 /**
  * @param {string[]} grant
- * @param {Session | undefined} session
+ * @param {Denial["allow"]} allow Without such a line, it can be given only at a start.
+ * @param {Scope} scope
  * @param {boolean} isGranted
  */
-function remedy(grant, session, isGranted) {
+function remedy(grant, allow, { workspace, session }, isGranted) {
+  const line = allow ?? shellQuote(grant);
   const copy = button("Copy", () =>
-    navigator.clipboard.writeText(shellQuote(grant)).then(() => toast("Copied.")),
+    navigator.clipboard.writeText(line).then(() => toast("Copied.")),
   );
-  const granted = h("span", "tag good", "granted");
-  const give = button("Grant to session", async () => {
+  const actions = h("div", "actions", copy);
+  const showGranted = () => fill(actions, copy, h("span", "tag good", "granted"));
+  const what = session?.kind === "agent" || session?.kind === "run" ? "run" : "session";
+  const give = button(`Grant to ${what}`, async () => {
     await call("grant", { session: session?.session ?? "", grant });
-    give.replaceWith(granted);
-    toast("Granted until the session closes.");
+    showGranted();
+    toast(`Granted until the ${what} ends.`);
   });
-  const canGive = session?.live && grant.every((word, index) => index % 2 || GIVEN_LIVE.test(word));
-  return h(
-    "div",
-    "remedy",
-    h("code", "", printable(shellQuote(grant))),
-    h("div", "actions", copy, isGranted ? granted : canGive && give),
-  );
+  const remember = button("Always allow", async () => {
+    const { warnings } = await call("remember", { workspace, session: session?.session, grant });
+    showGranted();
+    toast(printable(["Remembered for this repository.", ...warnings].join(" ")));
+  });
+  if (isGranted) showGranted();
+  else if (allow) fill(actions, copy, session?.live && give, remember);
+  return h("div", "remedy", h("code", "", printable(line)), actions);
 }
 
 /**
@@ -48,7 +51,7 @@ function remedy(grant, session, isGranted) {
  * @param {Scope} scope
  * @param {Partial<Group>} group
  */
-export function denialRow(denials, { session }, { commands, isGranted = false } = {}) {
+export function denialRow(denials, scope, { commands, isGranted = false } = {}) {
   const targets = [
     ...new Set(denials.map((it) => `${VERBS[it.operation]} ${printable(it.target)}`)),
   ];
@@ -68,7 +71,7 @@ export function denialRow(denials, { session }, { commands, isGranted = false } 
         commands.size > 1 ? `In ${commands.size} calls, the latest: ` : "In: ",
         h("code", "", printable(latest.command.slice(0, 200))),
       ),
-    grant && remedy(grant, session, isGranted),
+    grant && remedy(grant, denials[0]?.allow, scope, isGranted),
   );
 }
 

@@ -10,6 +10,12 @@ const POLICIES = {
   allow: "allow: don't ask",
   network: "network: any host too",
 };
+const KINDS = {
+  session: "Live session",
+  agent: "Wrapped agent",
+  named: "Named session",
+  run: "Run",
+};
 /** @type {[Tab, string][]} */
 const TABS = [
   ["all", "Timeline"],
@@ -45,12 +51,12 @@ export function showHeader(scope, route) {
   byId("header").hidden = byId("tabs").hidden = !scope;
   if (!scope) return;
   const { workspace, session } = scope;
-  const kind = !session ? "Recorded runs" : session.live ? "Live session" : "Closed session";
+  const kind = !session ? "Recorded runs" : session.live ? KINDS[session.kind] : "Closed session";
   redraw(title, [workspace, kind, session?.session], () => [
     h("h1", "", baseName(workspace), h("span", session?.live ? "tag good" : "tag", kind)),
-    h("p", "", [printable(workspace), session?.session].filter(Boolean).join(" · ")),
+    h("p", "", printable([workspace, session?.name, session?.session].filter(Boolean).join(" · "))),
   ]);
-  policy.hidden = !session;
+  policy.hidden = session?.kind !== "session";
   if (session && (session.approval !== shown?.approval || session.session !== shown.session)) {
     policy.className = `policy ${session.tone}`;
     select.value = session.approval;

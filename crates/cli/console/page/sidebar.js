@@ -48,7 +48,7 @@ export function showSidebar({ sessions, more_sessions, workspaces }, route, show
     );
   };
   const ofSession = (/** @type {Session} */ it) =>
-    link(it, `${it.session.slice(-4)} · ${formatTime(it.created_ms)}`);
+    link(it, `${printable(it.name ?? it.session.slice(-4))} · ${formatTime(it.created_ms)}`);
   /** @type {(title: string, links: Node[]) => Node[]} */
   const group = (title, links) => (links.length ? [h("h2", "", title), ...links] : []);
   const nav = byId("places");

@@ -42,6 +42,8 @@ declare global {
 
   interface Session extends protocol.ApprovalStatus {
     session: string;
+    kind: "session" | "agent" | "named" | "run";
+    name: string | null;
     workspace: string;
     live: boolean;
     pending: number;
@@ -92,6 +94,7 @@ declare global {
     policy: [{ session: string; approval: string }, protocol.ApprovalStatus];
     stop: [{ run: string }, null];
     grant: [{ session: string; grant: string[] }, null];
+    remember: [{ workspace: string; session?: string; grant: string[] }, protocol.GrantChange];
     diff: [RunRef, { diff: string; cut: boolean }];
     undo: [RunRef & { force: boolean; partial: boolean; dry_run: boolean }, Undone];
   }

@@ -120,7 +120,7 @@ test("denials are grouped, and their grants are copied or given", async (t) => {
   await sees(page, "Copied");
   assert.equal(
     await page.evaluate(() => navigator.clipboard.readText()),
-    `--allow-read ${fixture.path(".env")}`,
+    `stockade allow read ${fixture.path(".env")}`,
   );
   await press(page, "Grant to session");
   await sees(page.locator(".denial"), "granted");

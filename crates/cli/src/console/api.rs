@@ -112,6 +112,8 @@ fn overview(control: &ControlClient, closed: usize, shown: Option<String>) -> Re
     sessions.retain(|it| {
         it.live || it.pending > 0 || places.next().is_some() || shown.as_ref() == Some(&it.session)
     });
+    // The page takes them from the timeline.
+    sessions.iter_mut().for_each(|it| it.denials.clear());
     Ok(json!({
         "requests": requests,
         "sessions": sessions,
