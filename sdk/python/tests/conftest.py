@@ -3,7 +3,10 @@
 import os
 import subprocess
 import tempfile
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from stockade import AsyncClient, Client
@@ -42,6 +45,25 @@ def workspace(home):
     subprocess.run(["git", "init", "-q", folder], check=True)
     (folder / ".env").write_text("KEY=hidden\n")
     return folder
+
+
+@pytest.fixture
+def api():
+    """A server's grant, the policy that gives it an address, and a script that gets `hello`."""
+
+    class Hello(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: 5\r\n\r\nhello")
+
+    with HTTPServer(("127.0.0.1", 0), Hello) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        host = f"api.test:{server.server_port}"
+        yield SimpleNamespace(
+            grant=["--allow-host", host],
+            policy={"network": {"addresses": {"api.test": "127.0.0.1"}}},
+            fetch=f"curl -fsS http://{host}/",
+        )
+        server.shutdown()
 
 
 @pytest.fixture

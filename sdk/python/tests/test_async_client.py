@@ -65,3 +65,22 @@ async def test_approver_that_raises_denies(async_client, workspace):
         await session.write("ran", "")
     assert (await session.status())["pending"] == []
     assert not (workspace / "ran").exists()
+
+
+async def test_answer_from_elsewhere_cancels_a_question(async_client, workspace, api):
+    asked, cancelled = asyncio.Queue(), asyncio.Event()
+
+    async def approver(request):
+        asked.put_nowait(request)
+        try:
+            await asyncio.Future()
+        finally:
+            cancelled.set()
+
+    session = await async_client.open(
+        workspace, approval="allow", policy=api.policy, ask=True, approver=approver
+    )
+    call = asyncio.create_task(session.exec(api.fetch))
+    await session.respond((await asked.get())["request"], "once")
+    assert (await call)["stdout"]["text"] == "hello"
+    await cancelled.wait()

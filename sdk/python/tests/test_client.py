@@ -244,3 +244,21 @@ def test_idle_link_lives_and_one_that_hangs_ends_the_commands_on_both_sides(work
                 if event["kind"] == "stdout":
                     (home / "hang").touch()
     subprocess.run(["flock", "--timeout", "60", workspace / "held", "true"], check=True)
+
+
+def test_approver_that_listens_answers_refusals(client, workspace, api):
+    verdicts, asked = ["always", "once", "nonsense"], []
+
+    def approver(request):
+        asked.append(request.get("denial", {}).get("grant"))
+        return verdicts.pop(0)
+
+    options = {"approval": "allow", "policy": api.policy, "approver": approver}
+    assert client.open(workspace, **options).exec(api.fetch)["exit_code"] != 0
+    session = client.open(workspace, listen=True, **options)
+    assert session.start(api.fetch).wait()["stdout"]["text"] == "hello"
+    assert [it["target"] for it in session.remembered()] == api.grant[1:]
+    session.forget(api.grant)
+    assert session.exec(api.fetch)["exit_code"] != 0
+    assert asked == [api.grant, None, api.grant]
+    assert session.status()["pending"] == []

@@ -10,7 +10,10 @@ import { Session } from "./session.js";
 export type ClientOptions = ServerOptions;
 
 export interface OpenOptions extends OpenParams {
-  /** Without one, a call that needs approval waits for `stockade approve`. */
+  /**
+   * Without one, a call that needs approval waits for `stockade approve`. With `ask` or `listen` it
+   * also gets the questions about refusals, which have a `denial`.
+   */
   approver?: Approver;
   /** Hears every command and job of the session. */
   onEvent?: Listener;
@@ -41,6 +44,7 @@ export class Client {
     await this.hello();
     const { session, workspace } = await this.#connection.request("session.open", params);
     if (onEvent) this.#connection.listeners.set(session, onEvent);
+    if (approver) this.#connection.questions.approvers.set(session, approver);
     return new Session(this.#connection, session, workspace, approver);
   }
 

@@ -2,12 +2,13 @@ import { Disconnected, printable, StockadeError } from "./errors.js";
 import { Exchange, type Hooks, type Listener, type Notify } from "./exchange.js";
 import { encode } from "./framing.js";
 import type { ApprovalRequested, Failure, Methods, SessionEvent } from "./protocol.js";
+import { Questions } from "./questions.js";
 import { Server, type ServerOptions } from "./server.js";
 
 type Message =
   | { method: "event"; params: SessionEvent & { cause?: number } }
   | { method: "approval.requested"; params: ApprovalRequested & { cause?: number } }
-  | { method: "approval.resolved"; params: { cause?: number } }
+  | { method: "approval.resolved"; params: { request: string; cause?: number } }
   | { method?: undefined; id?: number | null; result?: object; error?: Failure };
 
 interface Waiting {
@@ -20,6 +21,7 @@ interface Waiting {
 export class Connection {
   /** By session. */
   readonly listeners = new Map<string, Listener>();
+  readonly questions = new Questions((method, params) => this.#notify(method, params));
   readonly #server: Server;
   readonly #waiting = new Map<number | undefined, Waiting>();
   #sent = 0;
@@ -97,10 +99,11 @@ export class Connection {
         break;
       }
       case "approval.requested":
-        void exchange?.asked(message.params);
+        void (message.params.denial ? this.questions : exchange)?.asked(message.params);
         break;
       case "approval.resolved":
         exchange?.settled();
+        this.questions.settled(message.params.request);
     }
   }
 
@@ -109,6 +112,7 @@ export class Connection {
     this.#ending = reason;
     for (const { reject } of this.#waiting.values()) reject(new Disconnected(reason));
     this.#waiting.clear();
+    this.questions.end();
     this.#server.hold(true);
     this.#server.stop();
   }

@@ -25,9 +25,27 @@ export type Notify = <M extends keyof Methods>(method: M, params: Methods[M]["pa
 const DECISIONS: Record<ApprovalDecision, true> = {
   once: true,
   session: true,
+  always: true,
   deny: true,
   abort: true,
 };
+
+/** Throws if the verdict doesn't fit the request. */
+export function answer(
+  notify: Notify,
+  { request, calls, denial }: ApprovalRequested,
+  verdict: ApprovalDecision | string[],
+): void {
+  const isOffered = verdict !== "always" || Boolean(denial);
+  if (Array.isArray(verdict) && verdict.every((id) => calls.some((call) => call.id === id))) {
+    notify("approval.respond", { request, decision: "once", calls: verdict });
+  } else if (typeof verdict === "string" && Object.hasOwn(DECISIONS, verdict) && isOffered) {
+    notify("approval.respond", { request, decision: verdict });
+  } else {
+    const wanted = `once, session, ${denial ? "always, " : ""}deny, abort or ids of its calls`;
+    throw new TypeError(`the approver gave ${JSON.stringify(verdict)}, not ${wanted}`);
+  }
+}
 
 /** A request in progress. An abort, or a callback that throws, ends what it has started. */
 export class Exchange {
@@ -73,7 +91,7 @@ export class Exchange {
     }
     try {
       const verdict = await this.hooks.approver?.(request, signal);
-      if (verdict !== undefined && !signal.aborted) this.#answer(request, verdict);
+      if (verdict !== undefined && !signal.aborted) answer(this.notify, request, verdict);
     } catch (error) {
       if (!signal.aborted) this.#fail(error);
     }
@@ -83,17 +101,6 @@ export class Exchange {
   settled(): void {
     this.#question?.prompt.abort();
     this.#question = undefined;
-  }
-
-  #answer({ request, calls }: ApprovalRequested, verdict: ApprovalDecision | string[]): void {
-    if (Array.isArray(verdict) && verdict.every((id) => calls.some((call) => call.id === id))) {
-      this.notify("approval.respond", { request, decision: "once", calls: verdict });
-    } else if (typeof verdict === "string" && Object.hasOwn(DECISIONS, verdict)) {
-      this.notify("approval.respond", { request, decision: verdict });
-    } else {
-      const wanted = "once, session, deny, abort or ids of its calls";
-      throw new TypeError(`the approver gave ${JSON.stringify(verdict)}, not ${wanted}`);
-    }
   }
 
   #fail(reason: unknown): void {

@@ -6,4 +6,4 @@ export type { Abortable, Approver, Listener, Verdict } from "./exchange.js";
 export type { Job } from "./job.js";
 export type * from "./protocol.js";
 export { binary } from "./server.js";
-export type { CallOptions, Command, RunOptions, Session } from "./session.js";
+export type { AllowOptions, CallOptions, Command, RunOptions, Session } from "./session.js";

@@ -4,7 +4,7 @@ export const PROTOCOL = 1;
 export const LIMITS = {"concurrent_requests": 2048, "message_bytes": 75497472, "message_depth": 64, "message_values": 200000};
 
 /** What a person decides. */
-export type ApprovalDecision = "once" | "session" | "deny" | "abort";
+export type ApprovalDecision = "once" | "session" | "always" | "deny" | "abort";
 
 export interface RespondParams {
   /** The ids of the calls to approve, if not all. */
@@ -20,7 +20,7 @@ export interface ProposedCall {
   arguments: Record<string, unknown>;
   /** Of the caller's choosing. */
   id: string;
-  /** A method: `exec`, `git`, `git.switch`, `session.grant`, `undo` or one of `fs`. */
+  /** A method: `exec`, `git`, `git.switch`, `session.grant`, `undo`, or one of `fs` or `grants`. */
   name: string;
 }
 
@@ -159,6 +159,8 @@ export type Operation = "read" | "write" | "connect" | "configure" | "env";
 
 /** One refused action. */
 export interface Denial {
+  /** The `stockade allow` line that remembers the grant, if one can. */
+  allow?: string | null;
   /** How Stockade knows. */
   evidence: Evidence;
   /** The command-line arguments that would allow it, if any can. */
@@ -371,6 +373,43 @@ export interface SwitchParams {
   session: string;
 }
 
+/** Where a remembered grant applies. */
+export type GrantScope = "repository" | "global";
+
+export interface AllowParams {
+  /** An id that `authorize` approved for these same arguments. */
+  call?: string | null;
+  /** A denial's `grant`. */
+  grant: Array<string>;
+  /** The default is `repository`. */
+  scope?: GrantScope | null;
+  session: string;
+}
+
+/** One grant that [`Sandbox::remember`] has stored. */
+export interface RememberedGrant {
+  /** As `stockade allow` names it, such as `read` or `host`. */
+  kind: string;
+  /** Where it applies. */
+  scope: GrantScope;
+  /** An absolute path, a host, a port or a variable. It is empty for `ssh-agent` and `gpg-agent`. */
+  target: string;
+}
+
+/** What became of a change to the remembered grants. */
+export interface GrantChange {
+  /** The grants that were added or removed. */
+  grants: Array<RememberedGrant>;
+  /** How many running commands have taken the change. */
+  live_runs: number;
+  /** What has no effect, or has it only from the next command. */
+  warnings: Array<string>;
+}
+
+export interface RememberedGrants {
+  grants: Array<RememberedGrant>;
+}
+
 /** A client may say anything about itself. */
 export type HelloParams = Record<string, unknown>;
 
@@ -544,6 +583,10 @@ export interface LimitTable {
   timeout?: Time | null;
 }
 
+/** Which of the sandbox's ports appear on the host's `localhost`. It parses from `PORT`,
+`HOST_PORT:PORT` or `auto`. */
+export type Publish = number | string;
+
 export interface NetworkTable {
   /** For each name, an address that you vouch for. The name must be among the hosts too. */
   addresses?: Record<string, string>;
@@ -557,8 +600,8 @@ export interface NetworkTable {
   hosts?: Array<string>;
   /** Ports of the host's `localhost` that appear inside. */
   ports?: Array<number>;
-  /** Ports of the sandbox's `localhost` that appear on the host's. */
-  publish?: Array<number>;
+  /** Ports of the sandbox's `localhost` that appear on the host's: a port, `"HOST_PORT:PORT"` or `"auto"`. */
+  publish?: Array<Publish>;
   /** Unix sockets of the host that can be reached. */
   sockets?: Array<string>;
   /** Your ssh agent, without the keys. */
@@ -607,8 +650,14 @@ export interface Policy {
 
 export interface OpenParams {
   approval?: ApprovalPolicy | null;
+  /** Have a refused connection, write or read wait, and send the question as a request. */
+  ask?: boolean | null;
+  /** How long a refused action waits for its answer. */
+  ask_timeout_ms?: number | null;
   /** A session to resume. */
   id?: string | null;
+  /** The same for connections and writes alone, which leaves file access at full speed. */
+  listen?: boolean | null;
   policy?: Policy | null;
   /** The project's folder. */
   workspace?: string | null;
@@ -626,19 +675,21 @@ export interface ReviewedCall {
   name: string;
 }
 
-/** Calls that wait for a person's decision. */
+/** Calls that wait for a person's decision, or a question about a refusal. */
 export interface ApprovalRequested {
   /** One call, or a batch. */
   calls: Array<ReviewedCall>;
   /** When it was made, in milliseconds since 1970. */
   created_ms: number;
+  /** Only a question has it: what a running command is refused, unless the answer allows it. */
+  denial?: Denial | null;
   /** All of it as text for a terminal, ending with the choices. */
   prompt: string;
   /** What is wanted, and why it needs approval. */
   reason: string;
   /** Names the request. */
   request: string;
-  /** The session that asks. */
+  /** The session or the run that asks. */
   session: string;
   /** What an approver should know before allowing it. */
   warnings: Array<string>;
@@ -854,6 +905,8 @@ export interface SessionEventDenial {
   /** The run's id. */
   run: string;
   session: string;
+  /** The `stockade allow` line that remembers the grant, if one can. */
+  allow?: string | null;
   /** How Stockade knows. */
   evidence: Evidence;
   /** The command-line arguments that would allow it, if any can. */
@@ -923,6 +976,9 @@ export interface Methods {
   "fs.write": { params: WriteParams; result: Empty };
   "git": { params: GitParams; result: Report };
   "git.switch": { params: SwitchParams; result: Report };
+  "grants.forget": { params: AllowParams; result: GrantChange };
+  "grants.list": { params: SessionParams; result: RememberedGrants };
+  "grants.remember": { params: AllowParams; result: GrantChange };
   "hello": { params: HelloParams; result: Hello };
   "job.poll": { params: PollParams; result: Polled };
   "job.resize": { params: ResizeParams; result: Empty };

@@ -13,6 +13,8 @@ export interface CallOptions extends Abortable {
   call?: string;
 }
 
+export type AllowOptions = CallOptions & Pick<p.AllowParams, "scope">;
+
 export interface RunOptions extends p.ExecOptions, Abortable {
   onEvent?: Listener;
 }
@@ -187,6 +189,21 @@ export class Session {
     await this.#call("session.grant", { ...options, grant });
   }
 
+  /** Asks to store a denial's `grant`, as `stockade allow` does. */
+  remember(grant: string[], options?: AllowOptions): Promise<p.GrantChange> {
+    return this.#call("grants.remember", { ...options, grant });
+  }
+
+  /** Asks to take back a remembered grant. */
+  forget(grant: string[], options?: AllowOptions): Promise<p.GrantChange> {
+    return this.#call("grants.forget", { ...options, grant });
+  }
+
+  /** The remembered grants that apply in its workspace. */
+  async remembered(): Promise<p.RememberedGrant[]> {
+    return (await this.#call("grants.list", {})).grants;
+  }
+
   /** The approval policy with its label, and the pending requests. */
   status(): Promise<p.SessionState> {
     return this.#call("session.status", {});
@@ -211,6 +228,7 @@ export class Session {
       if (code !== "closed" && code !== "not_found") throw error;
     }
     this.#connection.listeners.delete(this.id);
+    this.#connection.questions.end(this.id);
   }
 
   [Symbol.asyncDispose](): Promise<void> {

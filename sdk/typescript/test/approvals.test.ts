@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { existsSync, readdirSync } from "node:fs";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
 import { test } from "node:test";
 
 import type { Approver, Verdict } from "../src/index.js";
@@ -60,4 +62,26 @@ test("a session resumes with its approval policy", async (t) => {
   await session.setApproval("network");
   await session.close();
   assert.equal((await (await client.open({ id: session.id })).permissions()).approval, "network");
+});
+
+test("an approver that listens answers refusals", async (t) => {
+  const server = createServer((_, response) => response.end("hello")).listen(0, "127.0.0.1");
+  t.after(() => server.close());
+  await once(server, "listening");
+  const host = `api.test:${(server.address() as AddressInfo).port}`;
+  const verdicts: Verdict[] = ["always", "once", "deny"];
+  const asked: unknown[] = [];
+  const approver: Approver = ({ denial }) => {
+    asked.push(denial?.target);
+    return verdicts.shift();
+  };
+  const policy = { network: { addresses: { "api.test": "127.0.0.1" } } };
+  const session = await project(t).open({ listen: true, policy, approver });
+  assert.equal((await session.exec(`curl -fsS http://${host}/`)).stdout.text, "hello");
+  assert.deepEqual(await session.remembered(), [
+    { kind: "host", target: host, scope: "repository" },
+  ]);
+  await session.forget(["--allow-host", host]);
+  assert.notEqual((await session.exec(`curl -fsS http://${host}/`)).exit_code, 0);
+  assert.deepEqual(asked, [host, undefined, host]);
 });

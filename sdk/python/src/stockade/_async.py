@@ -44,6 +44,7 @@ class Driver:
     def __init__(self, connection: Connection, approver: Approver | None = None) -> None:
         self.connection = connection
         self.approver = approver
+        self.questions: dict[str, asyncio.Task[None]] = {}
 
     async def exchange(
         self, method: str, params: object
@@ -69,14 +70,27 @@ class Driver:
                 asking.cancel()
         yield update
 
+    async def decide(self, request: p.ApprovalRequested) -> None:
+        verdict = self.approver(request) if self.approver else None
+        self.connection.answer(request, await verdict if inspect.isawaitable(verdict) else verdict)
+
     async def ask(self, request: p.ApprovalRequested, fail: Callable[[Exception], None]) -> None:
         try:
-            verdict = self.approver(request) if self.approver else None
-            self.connection.answer(
-                request, await verdict if inspect.isawaitable(verdict) else verdict
-            )
+            await self.decide(request)
         except Exception as error:
             fail(error)
+
+    def take_question(self, update: ApprovalPending | ApprovalResolved) -> None:
+        async def ask(question: p.ApprovalRequested) -> None:
+            with self.connection.denying_on_error(question):
+                await self.decide(question)
+            del self.questions[question["request"]]
+
+        if isinstance(update, ApprovalResolved):
+            if asking := self.questions.pop(update.request, None):
+                asking.cancel()
+        elif update.request["request"] not in self.questions:
+            self.questions[update.request["request"]] = asyncio.create_task(ask(update.request))
 
     async def run(self, steps: Steps[R]) -> R:
         outcome: Any = None
@@ -151,6 +165,9 @@ class AsyncSession(SessionSteps):
     authorize = awaited(SessionSteps._authorize)
     respond = awaited(SessionSteps._respond)
     grant = awaited(SessionSteps._grant)
+    remember = awaited(SessionSteps._remember)
+    forget = awaited(SessionSteps._forget)
+    remembered = awaited(SessionSteps._remembered)
     status = awaited(SessionSteps._status)
     set_approval = awaited(SessionSteps._set_approval)
     permissions = awaited(SessionSteps._permissions)
@@ -172,7 +189,9 @@ class AsyncSession(SessionSteps):
     async def close(self) -> None:
         """Ends its commands and frees its sandbox. It can be resumed by its id."""
         await self._driver.run(self._close())
-        self._driver.connection.listeners.pop(self.id, None)
+        self._driver.connection.forget(self.id)
+        for asking in self._driver.questions.values():
+            asking.cancel()
 
     async def __aenter__(self) -> Self:
         return self
@@ -203,6 +222,9 @@ class AsyncClient(ClientSteps):
         id: str | None = None,
         approval: p.ApprovalPolicy | None = None,
         policy: p.Policy | None = None,
+        ask: bool | None = None,
+        listen: bool | None = None,
+        ask_timeout_ms: int | None = None,
         approver: Approver | None = None,
         on_event: Listener | None = None,
     ) -> AsyncSession:
@@ -213,10 +235,14 @@ class AsyncClient(ClientSteps):
         if inspect.iscoroutinefunction(on_event):
             raise TypeError("a session's `on_event` is not awaited; give a plain function")
         connection = self._driver.connection
-        state = await self._driver.run(self._open(workspace, id, approval, policy))
+        params = p.OpenParams(id=id, approval=approval, policy=policy)
+        params |= p.OpenParams(ask=ask, listen=listen, ask_timeout_ms=ask_timeout_ms)
+        state = await self._driver.run(self._open(workspace, params))
         if on_event:
             connection.listeners[state["session"]] = on_this_loop(on_event)
-        return AsyncSession(Driver(connection, approver), state)
+        driver = Driver(connection, approver)
+        connection.askers[state["session"]] = on_this_loop(driver.take_question)
+        return AsyncSession(driver, state)
 
     async def close(self) -> None:
         """Ends the server, and every command with it."""

@@ -2,9 +2,10 @@
 
 import itertools
 import json
+import logging
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -38,6 +39,8 @@ class ApprovalPending:
 class ApprovalResolved:
     """The question has been answered, here or elsewhere, or has run out of time."""
 
+    request: str
+
 
 @dataclass
 class Response:
@@ -65,6 +68,8 @@ class Connection:
 
     def __init__(self, server: Server) -> None:
         self.listeners: dict[str, Callable[[SessionEvent], object]] = {}
+        # By session: what takes its questions about refusals, which belong to no request.
+        self.askers: dict[str, Callable[[ApprovalPending | ApprovalResolved], object]] = {}
         self._server = server
         self._ids = itertools.count(1)
         self._lock = threading.Lock()
@@ -101,8 +106,23 @@ class Connection:
         elif verdict is None:
             return
         elif verdict not in get_args(ApprovalDecision):
-            raise ValueError(f"the approver gave {verdict!r}, not once, session, deny or abort")
+            raise ValueError(f"the approver gave {verdict!r}, which is no decision")
+        elif verdict == "always" and not request.get("denial"):
+            raise ValueError("the approver gave 'always', which only a refusal's question takes")
         self._notify(APPROVAL_RESPOND.name, params)
+
+    @contextmanager
+    def denying_on_error(self, question: ApprovalRequested) -> Iterator[None]:
+        """No call is there to raise what the approver raises."""
+        try:
+            yield
+        except Exception:
+            logging.getLogger("stockade").exception("the approver failed")
+            self.answer(question, "deny")
+
+    def forget(self, session: str) -> None:
+        self.listeners.pop(session, None)
+        self.askers.pop(session, None)
 
     def close(self) -> None:
         self._end("the client is closed")
@@ -155,8 +175,12 @@ class Connection:
                     listener(params)
             case "approval.requested":
                 update = ApprovalPending(params)
+                if params.get("denial") and (asker := self.askers.get(params["session"])):
+                    asker(update)
             case "approval.resolved":
-                update = ApprovalResolved()
+                update = ApprovalResolved(params["request"])
+                if asker := self.askers.get(params["session"]):
+                    asker(update)
             case None if message["id"] is None:
                 raise ValueError("no request can be told of this error")
             case None if failure := message.get("error"):

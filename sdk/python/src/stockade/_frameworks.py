@@ -15,8 +15,8 @@ def with_notes(text: str, report: Report) -> str:
     """Adds a line for each refusal, and for the limit that ended the command."""
     notes = []
     for denial in report["denials"]:
-        grant = denial["grant"]
-        remedy = f"the user can allow it with {shlex.join(grant)}" if grant else "nothing allows it"
+        how = denial.get("allow") or shlex.join(denial["grant"] or [])
+        remedy = f"the user can allow it with {how}" if how else "nothing allows it"
         notes.append(
             f"denied: {denial['operation']} {denial['target']} ({denial['rule']}); {remedy}"
         )

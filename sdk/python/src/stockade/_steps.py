@@ -61,17 +61,11 @@ class ClientSteps:
         self._hello = hello
         return hello
 
-    def _open(
-        self,
-        workspace: StrPath | None,
-        id: str | None,
-        approval: p.ApprovalPolicy | None,
-        policy: p.Policy | None,
-    ) -> Steps[p.SessionState]:
+    def _open(self, workspace: StrPath | None, params: p.OpenParams) -> Steps[p.SessionState]:
         yield from self._get_hello()
-        path = None if workspace is None else os.fspath(workspace)
-        params = p.OpenParams(workspace=path, id=id, approval=approval, policy=policy)
-        return (yield from request(p.SESSION_OPEN, params))
+        params["workspace"] = None if workspace is None else os.fspath(workspace)
+        given = {name: value for name, value in params.items() if value is not None}
+        return (yield from request(p.SESSION_OPEN, cast(p.OpenParams, given)))
 
 
 class SessionSteps:
@@ -234,6 +228,24 @@ class SessionSteps:
         """Asks for a denial's `grant`, which then lasts until the session closes."""
         params = p.GrantParams(session=self.id, grant=[*grant], call=call)
         yield from request(p.SESSION_GRANT, params)
+
+    def _remember(
+        self, grant: Sequence[str], *, scope: p.GrantScope | None = None, call: str | None = None
+    ) -> Steps[p.GrantChange]:
+        """Asks to store a denial's `grant`, as `stockade allow` does."""
+        params = p.AllowParams(session=self.id, grant=[*grant], scope=scope, call=call)
+        return request(p.GRANTS_REMEMBER, params)
+
+    def _forget(
+        self, grant: Sequence[str], *, scope: p.GrantScope | None = None, call: str | None = None
+    ) -> Steps[p.GrantChange]:
+        """Asks to take back a remembered grant."""
+        params = p.AllowParams(session=self.id, grant=[*grant], scope=scope, call=call)
+        return request(p.GRANTS_FORGET, params)
+
+    def _remembered(self) -> Steps[Sequence[p.RememberedGrant]]:
+        """The remembered grants that apply in its workspace."""
+        return (yield from request(p.GRANTS_LIST, p.SessionParams(session=self.id)))["grants"]
 
     def _status(self) -> Steps[p.SessionState]:
         """The approval policy with its label, and the pending requests."""

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import threading
 from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -9,7 +10,15 @@ from queue import SimpleQueue
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from . import protocol as p
-from ._connection import ApprovalPending, Connection, EventReceived, Response, Update, Verdict
+from ._connection import (
+    ApprovalPending,
+    ApprovalResolved,
+    Connection,
+    EventReceived,
+    Response,
+    Update,
+    Verdict,
+)
 from ._errors import StockadeError
 from ._server import Server, StrPath
 from ._steps import ClientSteps, Command, JobSteps, Listener, SessionSteps, Steps, exec_params
@@ -43,6 +52,14 @@ class Driver:
             self.connection.abandon(exchange)
             raise
         yield update
+
+    def take_question(self, update: ApprovalPending | ApprovalResolved) -> None:
+        def ask(approver: Approver, question: p.ApprovalRequested) -> None:
+            with self.connection.denying_on_error(question):
+                self.connection.answer(question, approver(question))
+
+        if isinstance(update, ApprovalPending) and self.approver:
+            threading.Thread(target=ask, args=(self.approver, update.request), daemon=True).start()
 
     def run(self, steps: Steps[R]) -> R:
         outcome: Any = None
@@ -117,6 +134,9 @@ class Session(SessionSteps):
     authorize = blocking(SessionSteps._authorize)
     respond = blocking(SessionSteps._respond)
     grant = blocking(SessionSteps._grant)
+    remember = blocking(SessionSteps._remember)
+    forget = blocking(SessionSteps._forget)
+    remembered = blocking(SessionSteps._remembered)
     status = blocking(SessionSteps._status)
     set_approval = blocking(SessionSteps._set_approval)
     permissions = blocking(SessionSteps._permissions)
@@ -136,7 +156,7 @@ class Session(SessionSteps):
     def close(self) -> None:
         """Ends its commands and frees its sandbox. It can be resumed by its id."""
         self._driver.run(self._close())
-        self._driver.connection.listeners.pop(self.id, None)
+        self._driver.connection.forget(self.id)
 
     def __enter__(self) -> Self:
         return self
@@ -175,6 +195,9 @@ class Client(ClientSteps):
         id: str | None = None,
         approval: p.ApprovalPolicy | None = None,
         policy: p.Policy | None = None,
+        ask: bool | None = None,
+        listen: bool | None = None,
+        ask_timeout_ms: int | None = None,
         approver: Approver | None = None,
         on_event: Listener | None = None,
     ) -> Session:
@@ -182,12 +205,19 @@ class Client(ClientSteps):
 
         Without an `approver`, a call that needs approval waits for `stockade approve`. `on_event`
         hears every command and job of the session, in order, on another thread.
+
+        With `listen`, a refused connection or write waits, and the approver gets the question on
+        another thread, as a request with a `denial`. `ask` does so for reads too.
         """
         connection = self._driver.connection
-        state = self._driver.run(self._open(workspace, id, approval, policy))
+        params = p.OpenParams(id=id, approval=approval, policy=policy)
+        params |= p.OpenParams(ask=ask, listen=listen, ask_timeout_ms=ask_timeout_ms)
+        state = self._driver.run(self._open(workspace, params))
         if on_event:
             connection.listeners[state["session"]] = functools.partial(self._pass_on, on_event)
-        return Session(Driver(connection, approver), state)
+        driver = Driver(connection, approver)
+        connection.askers[state["session"]] = driver.take_question
+        return Session(driver, state)
 
     def _pass_on(self, listener: Listener, event: p.SessionEvent) -> None:
         def call() -> None:

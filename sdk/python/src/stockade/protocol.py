@@ -15,7 +15,7 @@ class Method(NamedTuple, Generic[_P, _R]):
     "A method, with the types of its parameters and its result."
     name: str
 
-ApprovalDecision: TypeAlias = Literal["once", "session", "deny", "abort"]
+ApprovalDecision: TypeAlias = Literal["once", "session", "always", "deny", "abort"]
 "What a person decides."
 
 class RespondParams(TypedDict):
@@ -32,7 +32,7 @@ class ProposedCall(TypedDict):
     id: str
     "Of the caller's choosing."
     name: str
-    "A method: `exec`, `git`, `git.switch`, `session.grant`, `undo` or one of `fs`."
+    "A method: `exec`, `git`, `git.switch`, `session.grant`, `undo`, or one of `fs` or `grants`."
 
 class AuthorizeParams(TypedDict):
     calls: list[ProposedCall]
@@ -156,6 +156,8 @@ Operation: TypeAlias = Literal["read", "write", "connect", "configure", "env"]
 
 class Denial(TypedDict):
     "One refused action."
+    allow: NotRequired[str | None]
+    "The `stockade allow` line that remembers the grant, if one can."
     evidence: Evidence
     "How Stockade knows."
     grant: list[str] | None
@@ -348,6 +350,39 @@ class SwitchParams(TypedDict):
     create: NotRequired[bool | None]
     session: str
 
+GrantScope: TypeAlias = Literal["repository", "global"]
+"Where a remembered grant applies."
+
+class AllowParams(TypedDict):
+    call: NotRequired[str | None]
+    "An id that `authorize` approved for these same arguments."
+    grant: list[str]
+    "A denial's `grant`."
+    scope: NotRequired[GrantScope | None]
+    "The default is `repository`."
+    session: str
+
+class RememberedGrant(TypedDict):
+    "One grant that [`Sandbox::remember`] has stored."
+    kind: str
+    "As `stockade allow` names it, such as `read` or `host`."
+    scope: GrantScope
+    "Where it applies."
+    target: str
+    "An absolute path, a host, a port or a variable. It is empty for `ssh-agent` and `gpg-agent`."
+
+class GrantChange(TypedDict):
+    "What became of a change to the remembered grants."
+    grants: list[RememberedGrant]
+    "The grants that were added or removed."
+    live_runs: int
+    "How many running commands have taken the change."
+    warnings: list[str]
+    "What has no effect, or has it only from the next command."
+
+class RememberedGrants(TypedDict):
+    grants: list[RememberedGrant]
+
 HelloParams: TypeAlias = dict[str, Any]
 "A client may say anything about itself."
 
@@ -501,6 +536,9 @@ class LimitTable(TypedDict):
     timeout: NotRequired[Time | None]
     "Wall-clock time, such as `\"2m\"`. A number is seconds."
 
+Publish: TypeAlias = int | str
+"Which of the sandbox's ports appear on the host's `localhost`. It parses from `PORT`,\n`HOST_PORT:PORT` or `auto`."
+
 class NetworkTable(TypedDict):
     addresses: NotRequired[dict[str, str]]
     "For each name, an address that you vouch for. The name must be among the hosts too."
@@ -514,8 +552,8 @@ class NetworkTable(TypedDict):
     "Hosts that can be reached: `HOST[:PORT]`, `*.suffix`, `*` or a preset such as `@pypi`."
     ports: NotRequired[list[int]]
     "Ports of the host's `localhost` that appear inside."
-    publish: NotRequired[list[int]]
-    "Ports of the sandbox's `localhost` that appear on the host's."
+    publish: NotRequired[list[Publish]]
+    "Ports of the sandbox's `localhost` that appear on the host's: a port, `\"HOST_PORT:PORT\"` or `\"auto\"`."
     sockets: NotRequired[list[str]]
     "Unix sockets of the host that can be reached."
     ssh_agent: NotRequired[bool | None]
@@ -561,8 +599,14 @@ class Policy(TypedDict):
 
 class OpenParams(TypedDict):
     approval: NotRequired[ApprovalPolicy | None]
+    ask: NotRequired[bool | None]
+    "Have a refused connection, write or read wait, and send the question as a request."
+    ask_timeout_ms: NotRequired[int | None]
+    "How long a refused action waits for its answer."
     id: NotRequired[str | None]
     "A session to resume."
+    listen: NotRequired[bool | None]
+    "The same for connections and writes alone, which leaves file access at full speed."
     policy: NotRequired[Policy | None]
     workspace: NotRequired[str | None]
     "The project's folder."
@@ -579,11 +623,13 @@ class ReviewedCall(TypedDict):
     "The tool, named as in the protocol."
 
 class ApprovalRequested(TypedDict):
-    "Calls that wait for a person's decision."
+    "Calls that wait for a person's decision, or a question about a refusal."
     calls: list[ReviewedCall]
     "One call, or a batch."
     created_ms: int
     "When it was made, in milliseconds since 1970."
+    denial: NotRequired[Denial | None]
+    "Only a question has it: what a running command is refused, unless the answer allows it."
     prompt: str
     "All of it as text for a terminal, ending with the choices."
     reason: str
@@ -591,7 +637,7 @@ class ApprovalRequested(TypedDict):
     request: str
     "Names the request."
     session: str
-    "The session that asks."
+    "The session or the run that asks."
     warnings: list[str]
     "What an approver should know before allowing it."
     workspace: str
@@ -788,6 +834,8 @@ class SessionEventDenial(TypedDict):
     run: str
     "The run's id."
     session: str
+    allow: NotRequired[str | None]
+    "The `stockade allow` line that remembers the grant, if one can."
     evidence: Evidence
     "How Stockade knows."
     grant: list[str] | None
@@ -852,6 +900,9 @@ FS_WHICH: Method[WhichParams, ProgramPath] = Method("fs.which")
 FS_WRITE: Method[WriteParams, Empty] = Method("fs.write")
 GIT: Method[GitParams, Report] = Method("git")
 GIT_SWITCH: Method[SwitchParams, Report] = Method("git.switch")
+GRANTS_FORGET: Method[AllowParams, GrantChange] = Method("grants.forget")
+GRANTS_LIST: Method[SessionParams, RememberedGrants] = Method("grants.list")
+GRANTS_REMEMBER: Method[AllowParams, GrantChange] = Method("grants.remember")
 HELLO: Method[HelloParams, Hello] = Method("hello")
 JOB_POLL: Method[PollParams, Polled] = Method("job.poll")
 JOB_RESIZE: Method[ResizeParams, Empty] = Method("job.resize")
