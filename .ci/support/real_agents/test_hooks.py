@@ -206,7 +206,8 @@ class CodexHook(HookTest):
 
 class GeminiHook(HookTest):
     agent, arguments = "gemini", ["--skip-trust", "-m", "gemini-2.5-pro", "-p", "go"]
-    denied = "never push"
+    # With nobody to ask, it denies.
+    denied = "denied by policy"
 
     def setUp(self) -> None:
         super().setUp()
@@ -218,9 +219,8 @@ class GeminiHook(HookTest):
         rules = {"git push": "deny", "git fetch": "ask_user", "npm test": "allow"}
         rule = "[[rule]]\ntoolName='run_shell_command'\npriority=100\n"
         lines = [f"{rule}commandPrefix={k!r}\ndecision={v!r}" for k, v in rules.items()]
-        lines[0] += "\ndenyMessage='never push'"
         self.write(".gemini/policies/own.toml", "\n".join(lines))
-        self.check_rules(["denied", "asked", "ran", "asked"], [], ["--yolo"])
+        self.check_rules(["denied", "denied", "ran", "denied"], [], ["--yolo"])
 
     def test_commands_are_confined_and_undone_with_the_edits(self) -> None:
         change = {"old_string": "demo", "new_string": "edited", "instruction": "edit"}
