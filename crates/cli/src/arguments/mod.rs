@@ -307,6 +307,9 @@ pub struct Run {
     /// Observe file denials exactly, at some cost
     #[arg(long)]
     pub trace: bool,
+    /// Don't offer to allow what was refused, since a program is at the terminal
+    #[arg(long)]
+    pub no_offer: bool,
     /// Share /tmp and localhost with this workspace's other calls that give this name
     #[arg(long, value_name = "NAME")]
     pub session: Option<String>,

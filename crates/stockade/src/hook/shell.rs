@@ -107,7 +107,8 @@ impl Hook {
         event: &Event,
         script: &str,
     ) -> Result<Vec<String>, Error> {
-        let mut words = Vec::from(["run", "--session"].map(String::from));
+        // On a terminal of the agent's, the model could accept the offer.
+        let mut words = Vec::from(["run", "--no-offer", "--session"].map(String::from));
         words.extend([self.session(event), "--idle".into(), IDLE.into()]);
         words.extend(self.flags.iter().cloned());
         // Gemini CLI's calls may name another folder.

@@ -66,11 +66,14 @@ fn calls_of_one_conversation_run_confined_in_one_session() {
 }
 
 #[test]
-fn refused_command_shows_the_line_that_allows_it() {
+fn refused_command_shows_the_line_that_allows_it_and_offers_nothing_on_the_agents_terminal() {
     let project = Project::new();
     project.write("$OUTSIDE/a", "granted");
-    let done = run(&project, "codex", "a", "cat $OUTSIDE/a");
-    assert!(done.err.contains(&project.fill("stockade allow read $OUTSIDE")), "{done:#?}");
+    project
+        .write("$ROOT/call", &rewritten(&project, "codex", &call("codex", "a", "cat $OUTSIDE/a")));
+    let shown = project.host(r#"python3 -c 'import pty; pty.spawn(["bash", "$ROOT/call"])'"#);
+    assert!(shown.contains(&project.fill("stockade allow read $OUTSIDE")), "{shown}");
+    assert!(!shown.contains("run again"), "{shown}");
     project.host("stockade allow read $OUTSIDE");
     assert_eq!(run(&project, "codex", "a", "cat $OUTSIDE/a").ok(), "granted");
 }
