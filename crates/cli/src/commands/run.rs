@@ -17,7 +17,7 @@ pub fn run(arguments: Run, json: bool) -> Result<u8, Error> {
     let command = arguments.script.map_or_else(|| Command::new(arguments.program), Command::shell);
     let command =
         arguments.cwd.into_iter().fold(command, Command::cwd).inherit_stdin().foreground();
-    let is_plain = !json && !arguments.options.wraps_agent();
+    let is_plain = !json && !arguments.no_offer && !arguments.options.wraps_agent();
     let sandbox = arguments
         .options
         .sandbox()
