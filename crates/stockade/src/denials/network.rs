@@ -41,7 +41,10 @@ pub fn add_from_stderr(
         let target = Endpoint { host: host.clone(), port };
         policy.decide_connect(&target).denial(Operation::Connect, target.to_string(), evidence)
     };
-    let port_of = |name: &Name| port_after(script, name).or(port_after(stderr, name));
+    let port_of = |name: &Name| {
+        let told = || unresolved(stderr).find(|(other, _)| other == name)?.1;
+        port_after(script, name).or(port_after(stderr, name)).or_else(told)
+    };
     for denial in std::mem::take(denials) {
         let name = denial.target.parse().ok().filter(|_| denial.rule.ends_with(LOOK_UP_NOTE));
         let better = name.and_then(|name| refusal(&name, port_of(&name)?, Evidence::Observed));
@@ -50,10 +53,10 @@ pub fn add_from_stderr(
     if !features.routes_to_proxy && policy.network.grants().is_empty() {
         // pip names the path that it wanted, and not the host.
         let index = stderr.contains("')': /simple/").then(|| "pypi.org".parse().ok()).flatten();
-        for (name, told) in unresolved(stderr).take(MAX_DENIALS).chain(index.map(|it| (it, None))) {
+        for name in unresolved(stderr).map(|(name, _)| name).take(MAX_DENIALS).chain(index) {
             let is_plain =
                 || [script, stderr].iter().any(|it| it.contains(&format!("http://{name}")));
-            let port = port_of(&name).or(told).unwrap_or(if is_plain() { 80 } else { 443 });
+            let port = port_of(&name).unwrap_or(if is_plain() { 80 } else { 443 });
             if let Some(denial) = refusal(&name, port, Evidence::Output) {
                 record(denials, denial);
             }
