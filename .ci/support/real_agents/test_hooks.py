@@ -91,17 +91,17 @@ class HookTest(AgentTest):
     def check_rules(self, first: list[str], *modes: list[str]) -> None:
         """In each mode the hook changes no outcome. `first` is the first mode's first outcomes."""
         for name in ["git", "npm"]:
-            real = f'case $1 in push|fetch|test|publish) echo RAN;; *) {shutil.which(name)} "$@";; esac'
-            self.write(f".local/bin/{name}", f"#!/bin/sh\n{real}\n")
+            cases = f'push|fetch|test|publish) echo RAN;; *) {shutil.which(name)} "$@"'
+            self.write(f".local/bin/{name}", f"#!/bin/sh\ncase $1 in {cases};; esac\n")
             (self.home / ".local/bin" / name).chmod(0o755)
         self.env["PATH"] = f"{self.home}/.local/bin:{self.env['PATH']}"
         self.write(".bash_profile", f"PATH={self.env['PATH']}")
         plain = [self.outcomes(*mode) for mode in modes]
         self.assertEqual(plain[0][: len(first)], first)
         self.install()
-        for mode, expected in zip(modes, plain):
-            hooked = self.outcomes(*mode)
-            self.assertEqual(dict(zip(COMMANDS, hooked)), dict(zip(COMMANDS, expected)), mode)
+        for mode, expected in zip(modes, plain, strict=True):
+            pairs = zip(COMMANDS, expected, self.outcomes(*mode), strict=True)
+            self.assertEqual([pair for pair in pairs if pair[1] != pair[2]], [], mode)
 
     def check_work(self, edits: list[str], *arguments: str) -> None:
         """The first edit changes the README, the second fails, and the third makes `new/file`."""

@@ -84,7 +84,7 @@ impl Recording {
     pub fn add_since(
         &self,
         originals: Originals,
-        account: &dyn Fn(&Path, &[u8], &[u8]) -> Account,
+        account: impl Fn(&Path, &[u8], &[u8]) -> Account,
     ) -> io::Result<()> {
         let (config, step) = (&self.shared.config, &mut self.shared.state().step);
         let workspace = &config.store.workspace;

@@ -88,7 +88,7 @@ impl Recording {
     pub fn add_since(
         &self,
         originals: Originals,
-        account: &dyn Fn(&Path, &[u8], &[u8]) -> Account,
+        account: impl Fn(&Path, &[u8], &[u8]) -> Account,
     ) -> Result<(), Error> {
         let added = self.0.as_ref().map_or(Ok(()), |it| it.add_since(originals, account));
         added.map_err(unreadable)

@@ -115,7 +115,7 @@ impl Hook {
         let command = words.join(" ");
         let recording =
             Recording::begin((&policy, guard), (&id, &command), history::ChangeSource::Direct)?;
-        recording.add_since(originals, &account)?;
+        recording.add_since(originals, account)?;
         recording.finish();
         Ok(())
     }
