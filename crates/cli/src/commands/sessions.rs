@@ -1,5 +1,7 @@
 //! `stockade serve`, `sessions`, `permissions` and `approve`.
 
+mod replies;
+
 use std::fs::File;
 use std::io::{self, BufReader, Write};
 use std::os::fd::AsFd;
@@ -11,6 +13,7 @@ use stockade::{
     SessionKind, Sessions,
 };
 
+use self::replies::{Replies, Reply};
 use crate::arguments::{Approve, Permissions, Serve};
 use crate::print;
 
@@ -103,21 +106,37 @@ pub fn approve(arguments: Approve, json: bool) -> Result<u8, Error> {
         pending.retain(|it| arguments.session.as_ref().is_none_or(|id| *id == it.session));
         Ok::<_, Error>(pending)
     };
+    let listen = || sessions.listen(arguments.session.as_deref());
+    let _listener = arguments.watch.then(listen).transpose()?;
     let first = pending()?;
     match (&first[..], &arguments.request) {
         ([], Some(id)) => {
             return Err(Error::new(ErrorCode::NotFound, format!("request {id:?} is not pending")));
         }
+        _ if json && arguments.watch => return print_changes(first, pending),
         _ if json => print::json(&first),
         ([], _) if !arguments.watch => print::line("No request is pending."),
         _ if arguments.list => {
             first.iter().for_each(|it| it.summary().lines().for_each(print::line))
         }
-        _ => {
-            let listen = || sessions.listen(arguments.session.as_deref());
-            let _listener = arguments.watch.then(listen).transpose()?;
-            return answer_in_turn(&sessions, pending, arguments.watch);
-        }
+        _ => return answer_in_turn(&sessions, pending, arguments.watch),
+    }
+    Ok(0)
+}
+
+/// Prints the list, and again whenever it changes, until nobody reads it.
+fn print_changes(
+    mut shown: Vec<ApprovalRequest>,
+    pending: impl Fn() -> Result<Vec<ApprovalRequest>, Error>,
+) -> Result<u8, Error> {
+    while writeln!(io::stdout(), "{}", json!(shown)).is_ok() {
+        shown = loop {
+            std::thread::sleep(WATCH_INTERVAL);
+            match pending()? {
+                now if now != shown => break now,
+                _ => {}
+            }
+        };
     }
     Ok(0)
 }
@@ -128,7 +147,7 @@ fn answer_in_turn(
     pending: impl Fn() -> Result<Vec<ApprovalRequest>, Error>,
     watch: bool,
 ) -> Result<u8, Error> {
-    let (mut passed, mut failure) = (Vec::new(), None);
+    let (mut passed, mut failure, mut replies) = (Vec::new(), None, Replies::default());
     loop {
         let live: Vec<_> =
             sessions.list()?.into_iter().filter(|it| it.live).map(|it| it.session).collect();
@@ -142,11 +161,16 @@ fn answer_in_turn(
             continue;
         };
         let _ = write!(io::stdout(), "{}", request.prompt()).and_then(|()| io::stdout().flush());
-        let Some(Ok(reply)) = io::stdin().lines().next() else {
-            print::line("");
-            return failure.map_or(Ok(0), Err);
-        };
+        let reply = replies.wait(|| Ok(pending()?.iter().any(|it| it.id == request.id)))?;
         print::line("");
+        let reply = match reply {
+            Reply::Line(line) => line,
+            Reply::EndOfInput => return failure.map_or(Ok(0), Err),
+            Reply::Needless => {
+                print::line("It is no longer pending.");
+                continue;
+            }
+        };
         match sessions.respond(&request.id, ApprovalDecision::from_reply(&reply)) {
             Err(error) if watch => print::note(&error.message),
             outcome => failure = outcome.err().or(failure),

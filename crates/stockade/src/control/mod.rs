@@ -58,6 +58,8 @@ impl ControlClient {
         let mut hasher = DefaultHasher::new();
         (self.store.stamp()?, self.store.live()?, self.database.stamp()?, self.kept_stamp())
             .hash(&mut hasher);
+        // Remembering a grant writes to neither database, and takes its question away.
+        self.sessions().pending()?.len().hash(&mut hasher);
         ListedRun::live(&self.state).iter().for_each(|(run, _)| run.stamp().hash(&mut hasher));
         Ok(hasher.finish())
     }

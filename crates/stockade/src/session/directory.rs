@@ -169,7 +169,7 @@ impl Sessions {
 
     /// The requests without an answer, oldest first. Those of a session that isn't live are among them.
     pub fn pending(&self) -> Result<Vec<ApprovalRequest>, Error> {
-        self.store.requests()
+        questions::unanswered(&*self.store, self.state.as_deref())
     }
 
     /// Answers a request. One whose session isn't live can only be denied, unless it is a

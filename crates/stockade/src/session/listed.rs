@@ -136,9 +136,9 @@ impl ListedRun {
         lines.iter().filter_map(|words| Grant::new(words).ok()).collect()
     }
 
-    pub fn note_denial(&self, command: &str, denial: &Denial) {
-        let command: String = command.chars().take(MAX_COMMAND_CHARACTERS).collect();
-        let activity = Activity::new(ActivityKind::Command, &id::new(), &command);
+    pub fn note_denial(&self, run: &Activity, denial: &Denial) {
+        let command: String = run.command.chars().take(MAX_COMMAND_CHARACTERS).collect();
+        let activity = Activity::new(ActivityKind::Command, &run.id, &command);
         self.note(&Activity { denials: vec![denial.clone()], ..activity });
     }
 
@@ -162,7 +162,15 @@ impl ListedRun {
 
     /// Its denials and its grants, the latest first.
     pub fn log(&self) -> Vec<Activity> {
-        self.lines(LOG).into_iter().rev().collect()
+        let mut log = Vec::from_iter(self.lines::<Activity>(LOG).into_iter().rev());
+        log.dedup_by(|earlier, later| {
+            let is_same = earlier.id == later.id;
+            if is_same {
+                later.denials.append(&mut earlier.denials);
+            }
+            is_same
+        });
+        log
     }
 
     /// The latest denials that no grant has answered since, the latest first.

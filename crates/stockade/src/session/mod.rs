@@ -79,8 +79,12 @@ impl Inner {
         questions::answer(self.questions.owner.store(), state, &question, answer)
     }
 
+    fn open_questions(&self) -> Result<Vec<ApprovalRequest>, Error> {
+        self.questions.owner.pending(self.questions.place())
+    }
+
     fn question(&self, id: &str) -> Option<ApprovalRequest> {
-        self.questions.owner.pending().ok()?.into_iter().find(|it| it.id == id)
+        self.open_questions().ok()?.into_iter().find(|it| it.id == id)
     }
 }
 
@@ -225,7 +229,7 @@ impl Session {
     /// its questions if it [listens](SessionBuilder::listen) or [asks](Sandbox::ask).
     pub fn pending(&self) -> Result<Vec<ApprovalRequest>, Error> {
         let mut pending = self.inner.approvals.pending()?;
-        pending.extend(self.inner.questions.owner.pending()?);
+        pending.extend(self.inner.open_questions()?);
         pending.sort_by_key(|request| request.created_ms);
         Ok(pending)
     }

@@ -11,13 +11,15 @@ use crate::{Denial, Error, Operation, Report};
 /// How much of the end of a command's output is kept.
 pub const TAIL_BYTES: usize = 128 << 10;
 const MAX_SAMPLES: usize = 120;
+/// Past so many, a denial may be logged a second time.
+const MAX_LOGGED: usize = 4096;
 
 #[derive(Debug)]
 pub struct ActivityBuffer(Mutex<State>);
 
 /// Is told once of each denial, with its command, whether anybody watches or not.
 pub trait DenialLog: Send + Sync + std::fmt::Debug {
-    fn note_denial(&self, command: &str, denial: &Denial);
+    fn note_denial(&self, command: &Activity, denial: &Denial);
 }
 
 #[derive(Debug, Default)]
@@ -153,10 +155,13 @@ impl ActivityBuffer {
 
 impl State {
     fn log(&mut self, denial: &Denial) {
+        if self.logged.len() >= MAX_LOGGED {
+            self.logged.clear();
+        }
         if let Some(log) = &self.log
             && self.logged.insert((denial.operation, denial.target.clone()))
         {
-            log.note_denial(&self.activity.command, denial);
+            log.note_denial(&self.activity, denial);
         }
     }
 

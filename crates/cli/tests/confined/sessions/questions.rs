@@ -4,6 +4,10 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
 use serde_json::{Value, json};
+use stockade::{
+    Allow, ApprovalDecision, ApprovalPolicy, Command, Grant, GrantScope, RemoteSession, Sandbox,
+    Session,
+};
 
 use super::api_server::{ApiServer, with_api};
 use super::rpc_client::{RpcClient, assert_holds};
@@ -116,6 +120,50 @@ fn question_outlasts_its_run_and_a_late_answer_counts() {
     answer(&project, "always");
     assert!(project.cli(&["allow", "--list"]).ok().contains(&api.host));
     assert!(pending(&project).is_empty());
+
+    project.cli(&["allow", "--remove", "host", &api.host]).ok();
+    assert_ne!(project.run(&asking, &api.fetch).code, 0);
+    only_question(&project);
+    project.cli(&["allow", "host", &api.host]).ok();
+    assert!(pending(&project).is_empty());
+}
+
+#[test]
+fn watcher_moves_on_from_a_question_that_is_answered_elsewhere() {
+    let (project, api) = (Project::new(), ApiServer::start());
+    let watch = |flags: &[&str]| {
+        let mut watch = project.stockade(&[&["approve", "--watch"], flags].concat());
+        let mut watch = watch.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let lines = BufReader::new(watch.stdout.take().unwrap()).lines().map(Result::unwrap);
+        (Background(watch), lines)
+    };
+    let (_json, mut lists) = watch(&["--json"]);
+    assert_eq!(lists.next().unwrap(), "[]");
+    let (_text, mut lines) = watch(&[]);
+    let run = Run::start(&project, &[], &api.fetch);
+    assert!(lists.next().unwrap().contains(&api.host) && lines.next().unwrap().contains(&api.host));
+    answer(&project, "once");
+    assert!(lines.any(|line| line == "It is no longer pending."));
+    assert_eq!((lists.next().unwrap(), run.output()), ("[]".into(), "hello".into()));
+}
+
+#[test]
+fn approver_in_rust_gets_questions_once_it_listens() {
+    let (project, api) = (Project::new(), ApiServer::start());
+    let (fetch, yes) = (Command::shell(&api.fetch), |_: &_| Some(ApprovalDecision::Once.into()));
+    let (workspace, state) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let sandbox = Sandbox::new().workspace(workspace.path()).state_folder(state.path());
+    let local = Session::builder(sandbox.add_host("api.test=127.0.0.1")).approver(yes);
+    assert_ne!(local.clone().open().unwrap().call(fetch.clone()).unwrap().exit_code, 0);
+    assert_eq!(local.listen().open().unwrap().call(fetch.clone()).unwrap().stdout.text, "hello");
+
+    let server = project.stockade(&[&["serve"], &with_api(&[])[..]].concat());
+    let remote = RemoteSession::builder(server).approval(ApprovalPolicy::Allow).approver(yes);
+    let remote = remote.listen().open().unwrap();
+    assert_eq!(remote.call(fetch).unwrap().stdout.text, "hello");
+    let grant = Grant::new(&["--allow-host", &api.host]).unwrap();
+    let change = remote.call(Allow::remember(grant, GrantScope::Global)).unwrap();
+    assert_eq!((change.grants.len(), remote.remembered().unwrap()), (1, change.grants));
 }
 
 #[test]

@@ -1,10 +1,12 @@
 //! Gives a question its answer, in whichever process the person is.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use super::Place;
 use super::late_answers::LateAnswers;
 use crate::session::directory::live;
+use crate::session::listed::{ListedRun, is_among};
 use crate::session::store::{self, Store};
 use crate::{Answer, ApprovalDecision, ApprovalRequest, Error, Grant, GrantScope, Sandbox};
 
@@ -40,4 +42,23 @@ pub fn answer(
     }
     late.remove(words, &request.id);
     Err(store::not_pending(&request.id))
+}
+
+/// The store's requests. It withdraws the questions whose grants have been given by other means.
+pub fn unanswered(store: &dyn Store, state: Option<&Path>) -> Result<Vec<ApprovalRequest>, Error> {
+    let (mut open, mut by_workspace) = (Vec::new(), HashMap::new());
+    for request in store.requests()? {
+        let grant = request.grant().and_then(|words| Grant::new(words).ok());
+        let is_given = grant.zip(state).is_some_and(|(grant, state)| {
+            let remembered = by_workspace.entry(request.workspace.clone()).or_insert_with(|| {
+                let place =
+                    Place { state: state.into(), workspace: request.workspace.clone().into() };
+                place.sandbox().remembered().unwrap_or_default()
+            });
+            let own = ListedRun::at(state, &request.session).grants();
+            is_among(&grant, remembered) || own.iter().any(|it| it.words().eq(grant.words()))
+        });
+        if is_given { store.remove_request(&request.id)? } else { open.push(request) }
+    }
+    Ok(open)
 }

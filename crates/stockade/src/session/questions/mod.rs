@@ -4,9 +4,11 @@
 //! attempt takes up its answer.
 
 mod answer;
+mod attempt;
 mod commands;
 mod late_answers;
 mod listeners;
+mod question;
 mod request;
 mod run_owner;
 mod session_owner;
@@ -19,29 +21,28 @@ use std::time::{Duration, Instant};
 use stockade_fs::lock;
 use stockade_policy::{Denial, Operation, Places, Settings, Source};
 
-pub use self::answer::answer;
+pub use self::answer::{answer, unanswered};
+use self::attempt::Attempt;
 use self::commands::Commands;
 pub use self::commands::{AskOptions, RunningCommand};
 use self::late_answers::LateAnswers;
 pub use self::listeners::Listener;
+use self::question::{QUIET, Question};
 pub use self::run_owner::RunOwner;
 pub use self::session_owner::SessionOwner;
-use super::listed::is_among;
 use super::store::{POLL_INTERVAL, Store};
 use crate::ask::{Asker, Reply};
+use crate::config::Config;
 use crate::state::id::now_ms;
+use crate::state::live_runs;
 use crate::{ApprovalDecision, ApprovalRequest, Error, Grant, Sandbox};
 
-/// After a no, or no answer, the same grant is refused at once for this long. It doubles each time.
-const QUIET: Duration = Duration::from_secs(60);
 /// The most questions that one run or session has open.
 const MAX_OPEN: usize = 16;
 /// An open question of this age gives way to a new one.
 const STALE_MS: u64 = 10 * 60 * 1000;
 /// The most that are kept of a workspace's runs and sessions that have ended.
 const MAX_LEFT: usize = 32;
-/// No wait is longer, which keeps every deadline in the clock's range.
-const MAX_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// Where the commands run.
 #[derive(Clone, Debug)]
@@ -90,50 +91,6 @@ pub struct Questions<O> {
     by_grant: Mutex<HashMap<Vec<String>, Arc<Mutex<Question>>>>,
 }
 
-/// All that has been asked about one grant.
-struct Question {
-    /// The request whose answer has not been taken.
-    request: Option<(ApprovalRequest, Arc<dyn Store>)>,
-    wait_until: Instant,
-    quiet_until: Instant,
-    /// How often it has been asked since the last yes.
-    rounds: u32,
-    polled: Instant,
-    /// Whether the grant was a remembered one when the wait began.
-    was_remembered: bool,
-    /// How many answers it has had, and the latest.
-    answers: (u64, Reply),
-}
-
-impl Question {
-    fn new() -> Self {
-        let now = Instant::now();
-        Self {
-            request: None,
-            wait_until: now,
-            quiet_until: now,
-            rounds: 0,
-            polled: now,
-            was_remembered: false,
-            answers: (0, Reply::No),
-        }
-    }
-
-    fn wait(&mut self, time: Duration) {
-        self.wait_until = Instant::now() + time.min(MAX_WAIT);
-        self.quiet_until = self.wait_until + QUIET * (1 << self.rounds.saturating_sub(1).min(6));
-    }
-
-    fn settle(&mut self, reply: Reply) -> Reply {
-        self.wait(Duration::ZERO);
-        if reply != Reply::No {
-            (self.rounds, self.quiet_until) = (0, self.wait_until);
-        }
-        self.answers = (self.answers.0 + 1, reply);
-        reply
-    }
-}
-
 impl<O: Owner> Questions<O> {
     pub fn new(owner: O, options: AskOptions) -> Arc<Self> {
         let (commands, place, by_grant) =
@@ -161,7 +118,7 @@ impl<O: Owner> Questions<O> {
         all.retain(|_, question| {
             Arc::strong_count(question) > 1 || {
                 let question = lock(question);
-                question.request.is_some() || question.rounds > 0
+                question.request.is_some() || question.rounds > 0 || question.followed.is_some()
             }
         });
         all.entry(grant.into()).or_insert_with(|| Arc::new(Mutex::new(Question::new()))).clone()
@@ -172,11 +129,18 @@ impl<O: Owner> Questions<O> {
         attempt: &Attempt<'_>,
         is_waiting: &dyn Fn() -> bool,
     ) -> Result<Reply, Error> {
-        let shared = self.question(attempt.words);
+        let (shared, began) = (self.question(attempt.words), Instant::now());
         let seen = {
             let mut question = lock(&shared);
             if let Some(reply) = self.earlier_answer(attempt, &mut question)? {
                 return Ok(reply);
+            }
+            // It was refused before the run had its grant, or else that grant doesn't help.
+            if let Some(given) = self.given(attempt) {
+                return match question.followed.filter(|at| at.elapsed() < QUIET) {
+                    Some(at) => Ok(if began < at { Reply::Remembered } else { Reply::No }),
+                    None => self.follow(attempt, &mut question, given),
+                };
             }
             let now = Instant::now();
             if now >= question.wait_until {
@@ -206,8 +170,8 @@ impl<O: Owner> Questions<O> {
             }
             if question.polled.elapsed() >= POLL_INTERVAL {
                 question.polled = Instant::now();
-                if let Some(decision) = self.decision(attempt, &mut question)? {
-                    return self.carry_out(attempt, &mut question, decision);
+                if let Some(reply) = self.poll(attempt, &mut question)? {
+                    return Ok(reply);
                 }
             }
             if Instant::now() >= question.wait_until {
@@ -238,26 +202,38 @@ impl<O: Owner> Questions<O> {
     }
 
     /// The request's answer, or what the person has done in its place.
-    fn decision(
+    fn poll(&self, attempt: &Attempt<'_>, question: &mut Question) -> Result<Option<Reply>, Error> {
+        if let Some(decision) = self.take_answer(attempt, question)? {
+            return self.carry_out(attempt, question, decision).map(Some);
+        }
+        self.given(attempt).map(|given| self.follow(attempt, question, given)).transpose()
+    }
+
+    /// The answer that the attempt's grant amounts to, if it has been given by other means.
+    fn given(&self, attempt: &Attempt<'_>) -> Option<ApprovalDecision> {
+        match self.owner.granted(attempt.place).iter().any(|it| it.words().eq(attempt.words)) {
+            true => Some(ApprovalDecision::Session),
+            false => attempt.is_remembered().then_some(ApprovalDecision::Always),
+        }
+    }
+
+    /// Waits until the live runs have a grant that is stored already, and withdraws its request.
+    fn follow(
         &self,
         attempt: &Attempt<'_>,
         question: &mut Question,
-    ) -> Result<Option<ApprovalDecision>, Error> {
-        if let Some(decision) = self.take_answer(attempt, question)? {
-            return Ok(Some(decision));
+        given: ApprovalDecision,
+    ) -> Result<Reply, Error> {
+        let repository = Config::locate(&attempt.place.sandbox())?.repository;
+        live_runs::tell(&attempt.place.state, Some(&repository))
+            .map_err(Error::io("reach the live runs"))?;
+        question.followed = Some(Instant::now());
+        if let Some((request, store)) = question.request.take() {
+            store.remove_request(&request.id)?;
+            self.commands.note_answer(&request.id);
+            self.owner.resolved(&request, given);
         }
-        let is_granted =
-            self.owner.granted(attempt.place).iter().any(|it| it.words().eq(attempt.words))
-                || !question.was_remembered && attempt.is_remembered();
-        // The run may not have taken the grant yet, so the waiting calls are let through as such.
-        let decision = ApprovalDecision::Once;
-        let Some((request, store)) = question.request.take_if(|_| is_granted) else {
-            return Ok(None);
-        };
-        store.remove_request(&request.id)?;
-        self.commands.note_answer(&request.id);
-        self.owner.resolved(&request, decision);
-        Ok(Some(decision))
+        Ok(question.settle(Reply::Remembered))
     }
 
     fn take_answer(
@@ -305,7 +281,7 @@ impl<O: Owner> Questions<O> {
         let (id, store) = self.owner.register(attempt.place)?;
         // Other grants' threads must not pass the bound together.
         let _in_turn = lock(&self.by_grant);
-        let mut open = store.requests()?;
+        let mut open = unanswered(&*store, Some(&attempt.place.state))?;
         open.retain(|it| {
             it.denial.is_some() && *it.workspace == *attempt.place.workspace.to_string_lossy()
         });
@@ -339,36 +315,11 @@ impl<O: Owner> Questions<O> {
             }
         };
         question.rounds += 1;
-        question.was_remembered = attempt.is_remembered();
         question.wait(time);
         self.commands.note_question(&request);
         self.owner.asked(&request);
         question.request = Some((request, store));
         Ok(())
-    }
-}
-
-/// One refused action whose grant may be offered.
-struct Attempt<'a> {
-    place: &'a Place,
-    denial: &'a Denial,
-    words: &'a [String],
-    grant: Grant,
-}
-
-impl<'a> Attempt<'a> {
-    fn new(place: &'a Place, denial: &'a Denial) -> Option<Self> {
-        let words = denial.grant.as_deref().filter(|_| denial.may_be_offered())?;
-        let grant = Grant::new(words).ok().filter(|it| it.check(&place.workspace).is_ok())?;
-        Some(Self { place, denial, words, grant })
-    }
-
-    fn late_answers(&self) -> LateAnswers {
-        LateAnswers::of(self.place)
-    }
-
-    fn is_remembered(&self) -> bool {
-        is_among(&self.grant, &self.place.sandbox().remembered().unwrap_or_default())
     }
 }
 

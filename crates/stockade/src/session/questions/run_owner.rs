@@ -8,7 +8,7 @@ use super::{Listener, Owner, Place, Questions};
 use crate::session::listed::{ListedRun, Listing};
 use crate::session::store::Store;
 use crate::state::id;
-use crate::timeline::DenialLog;
+use crate::timeline::{Activity, DenialLog};
 use crate::{Denial, Error, Grant, SessionKind, SqliteStore};
 
 pub struct RunOwner {
@@ -100,7 +100,7 @@ impl Owner for RunOwner {
 }
 
 impl DenialLog for Questions<RunOwner> {
-    fn note_denial(&self, command: &str, denial: &Denial) {
+    fn note_denial(&self, command: &Activity, denial: &Denial) {
         if let Some(listed) = self.place().and_then(|place| self.owner.known(place)) {
             listed.note_denial(command, denial);
         }

@@ -57,13 +57,16 @@ impl SessionOwner {
     }
 
     /// Whether the session's own approver may see and answer its questions.
-    pub fn has_opted_in(&self) -> bool {
+    fn has_opted_in(&self) -> bool {
         self.notices.get().is_some()
     }
 
     /// Those without an answer, if it has opted in.
-    pub fn pending(&self) -> Result<Vec<ApprovalRequest>, Error> {
-        let mut pending = if self.has_opted_in() { self.store.requests()? } else { Vec::new() };
+    pub fn pending(&self, place: Option<&Place>) -> Result<Vec<ApprovalRequest>, Error> {
+        if !self.has_opted_in() {
+            return Ok(Vec::new());
+        }
+        let mut pending = super::unanswered(&*self.store, place.map(|it| &*it.state))?;
         pending.retain(|it| it.session == self.id && it.denial.is_some());
         Ok(pending)
     }
