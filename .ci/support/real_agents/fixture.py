@@ -11,6 +11,7 @@ from model import Json, Model
 
 STOCKADE = os.environ["STOCKADE_BINARY"]
 KEY = "made-up-key"
+PASSED = ["STOCKADE_ISOLATION"]
 PRIVATE = "the user's own"
 
 
@@ -23,6 +24,7 @@ class AgentTest(unittest.TestCase):
         self.write("project/README.md", "demo")
         path = f"{os.environ['AGENTS_PREFIX']}/bin:{os.environ['PATH']}"
         self.env = {"HOME": str(self.home), "PATH": path, "SHELL": "/bin/bash"}
+        self.env |= {name: os.environ[name] for name in PASSED if name in os.environ}
         self.call("git", "init", "-q")
 
     def write(self, name: str, content: str | Json) -> None:
@@ -48,3 +50,12 @@ class AgentTest(unittest.TestCase):
         self.env["HTTPS_PROXY"] = f"http://127.0.0.1:{model.server_port}"
         self.env["SSL_CERT_FILE"] = self.env["NODE_EXTRA_CA_CERTS"] = str(self.root / "ca.crt")
         return model
+
+    def wrapped(self, agent: str) -> list[str]:
+        """The start of a command line for `agent`, whose hosts all lead to the model."""
+        run = [STOCKADE, "run", "--agent", agent]
+        for rule in json.loads(self.call(STOCKADE, "policy", "--json", *run[2:]))["rules"]:
+            if rule["effect"] == "host":
+                run += ["--add-host", f"{rule['target'].split(':')[0]}=127.0.0.1"]
+        self.assertIn("--add-host", run)
+        return run

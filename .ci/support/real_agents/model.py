@@ -12,7 +12,15 @@ from pathlib import Path
 from typing import Any
 
 Json = dict[str, Any]
-HOSTS = ["api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com"]
+# It answers any GET to this host with the greeting.
+SITE, GREETING = "docs.test", "hello from the site"
+HOSTS = [
+    "api.anthropic.com",
+    "api.openai.com",
+    "generativelanguage.googleapis.com",
+    "api.githubcopilot.com",
+    SITE,
+]
 FAREWELL = "all done"
 
 
@@ -38,6 +46,8 @@ class Model(ThreadingHTTPServer):
         self.commands = commands
         self.results: list[str] = []
         self.headers = ""
+        # The last request that offered tools, as text.
+        self.request = ""
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
@@ -47,15 +57,21 @@ class Model(ThreadingHTTPServer):
         self.results = [json.dumps(result) for result in results]
         return self.commands[len(results)] if len(results) < len(self.commands) else None
 
+    def farewell(self) -> str:
+        """It ends a turn, and differs from the last turn's."""
+        return f"{FAREWELL} after {len(self.commands)} calls"
+
     def anthropic(self, request: Json) -> list[Json]:
         blocks = [b for m in request["messages"] for b in m["content"] if isinstance(b, dict)]
         results = [block for block in blocks if block["type"] == "tool_result"]
         command = self.next_command(results) if request.get("tools") else None
         block: Json = {"type": "text", "text": ""}
-        delta = {"type": "text_delta", "text": FAREWELL}
+        delta = {"type": "text_delta", "text": self.farewell()}
         if command:
-            block = {"type": "tool_use", "id": f"toolu_{len(results)}", "name": "Bash", "input": {}}
-            delta = {"type": "input_json_delta", "partial_json": json.dumps({"command": command})}
+            name = next(it["name"] for it in request["tools"] if it["name"].lower() == "bash")
+            arguments = json.dumps({"command": command, "description": "a step"})
+            block = {"type": "tool_use", "id": f"toolu_{len(results)}", "name": name, "input": {}}
+            delta = {"type": "input_json_delta", "partial_json": arguments}
         usage = {"input_tokens": 1, "output_tokens": 1}
         message = {"id": f"msg_{len(results)}", "type": "message", "role": "assistant"}
         message_body = {**message, "model": request["model"], "content": [], "usage": usage}
@@ -71,7 +87,7 @@ class Model(ThreadingHTTPServer):
 
     def openai(self, request: Json) -> list[Json]:
         results = [item for item in request["input"] if item.get("type") == "function_call_output"]
-        content = [{"type": "output_text", "text": FAREWELL}]
+        content = [{"type": "output_text", "text": self.farewell()}]
         item: Json = {"type": "message", "role": "assistant", "content": content}
         if command := self.next_command(results):
             item = {
@@ -110,6 +126,8 @@ class Handler(BaseHTTPRequestHandler):
             Handler(inner, self.client_address, self.server)
 
     def do_GET(self) -> None:
+        if self.headers["Host"] == SITE:
+            return self.answer(200, GREETING)
         # This status makes Codex fall back from a WebSocket at once.
         self.answer(426 if self.headers["Upgrade"] else 404, "")
 
@@ -123,6 +141,8 @@ class Handler(BaseHTTPRequestHandler):
         for end, api in apis.items():
             if self.path.split("?")[0].endswith(end):
                 self.server.headers = str(self.headers)
+                if json.loads(body).get("tools"):
+                    self.server.request = body.decode()
                 return self.answer(200, "".join(map(framed, api(json.loads(body)))))
         self.answer(404, "")
 

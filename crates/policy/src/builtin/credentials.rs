@@ -12,7 +12,7 @@ const SECRET_ENDINGS: &[&str] = &["key", "auth", "pass", "pwd", "otp", "_pat", "
 
 /// How the tokens of well-known services begin.
 #[rustfmt::skip]
-const TOKEN_STARTS: &[&str] = &[
+pub const TOKEN_STARTS: &[&str] = &[
     "AKIA", "ASIA", "eyJ", "gho_", "ghp_", "ghs_", "github_pat_", "glpat-", "hf_", "hvs.", "npm_", "pypi-", "rk_", "sk-",
     "sk_", "whsec_", "xox",
 ];

@@ -1,162 +1,191 @@
-//! Brings an agent's kept folder up to date with the user's login and preferences.
-//!
-//! Nothing goes the other way. The folder's content is the command's, so only names directly in it
-//! are touched, and no symlink is followed.
+//! Brings a confined agent's folder up to date with the user's.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::OFlags;
-use serde_json::{Map, Value};
-use sha1::{Digest, Sha1};
-use stockade_policy::files::Effect;
-use stockade_policy::{AgentPreset, AgentSettings, Host, Policy};
+use stockade_policy::protected_paths::fits;
+use stockade_policy::{Agent, AgentPreset};
 
-use crate::Error;
-use crate::state::WorkspaceState;
-use crate::state::id;
+use super::copies::{Copied, Copies};
+use super::credentials::Scrubber;
+use super::folders::{KeptFolder, Relocation};
+use super::notes::Notes;
+use super::settings::{self, Table, UsersSettings};
+use super::setup::FolderSetup;
+use super::sources::{Sources, is_document};
+use super::tokens::without_tokens;
+use super::{codex, logins};
 
-/// Claude Code's `.claude.json` grows with every project.
-const MAX_BYTES: u64 = 64 << 20;
+/// Plugins, extensions and profiles declare servers and hooks in files with these endings.
+#[rustfmt::skip]
+const DECLARATIONS: [&str; 9] = [
+    "mcp.json", "plugin.json", "gemini-extension.json", "hooks.json", "settings.json", "config.json", "config.toml",
+    "mcp_config.json", "mcp-config.json",
+];
 
-/// The settings that are a part of a login.
-const LOGIN_KEYS: [&str; 2] = ["oauthAccount", "primaryApiKey"];
-
-/// A file's content, and its ctime, which a command can't set ahead.
-struct Version {
-    changed: (i64, i64),
-    content: Vec<u8>,
+pub struct Seeder<'a> {
+    pub agent: &'static AgentPreset,
+    pub sources: &'a Sources<'a>,
+    pub notes: &'a mut Notes,
 }
 
-pub fn seed(agent: &AgentPreset, host: &dyn Host, policy: &Policy) -> Result<(), Error> {
-    let (home, kept) =
-        (&policy.places.user.home, WorkspaceState::of(&policy.places).agent(agent.name));
-    let moved = host.path_variable(agent.variable);
-    let folder = match moved {
-        Some(path) if !agent.names_parent => path.to_owned(),
-        _ => moved.unwrap_or(home).join(agent.folder),
-    };
-    let users = |path: PathBuf| {
-        let real = host.locate(&path).real;
-        read(&real).filter(|_| policy.files.effect_at(&real) != Some(&Effect::Denied))
-    };
-    let update = || {
-        stockade_fs::state::private_folders(&kept)?;
-        for name in agent.logins.iter().filter(|name| !folder.join(name).exists()) {
-            WorkspaceState::all(&policy.places.state)
-                .iter()
-                .try_for_each(|state| forget(&state.agent(agent.name), name))?;
-        }
-        for name in agent.logins {
-            // The agent may have refreshed its copy since.
-            let users = users(folder.join(name)).filter(|it| {
-                given(&kept, name) != Some(digest(&it.content)) || !kept.join(name).exists()
-            });
-            if let Some(Version { content, .. }) = users {
-                stockade_fs::state::save(&mark(&kept, name), &digest(&content))
-                    .map_err(io::Error::other)?;
-                replace(&kept, name, &content)?;
+impl Seeder<'_> {
+    pub fn update(&mut self, setup: &FolderSetup) -> io::Result<()> {
+        let FolderSetup { folder, settings, files } = setup;
+        let relocation = folder.relocation(self.sources.host, self.sources.policy);
+        let mut copies = Copies::open(folder, "copies.json")?;
+        logins::update(folder, self.sources, self.notes)?;
+        self.settings(folder, settings, &relocation)?;
+        self.files(folder, files, &relocation, &mut copies);
+        for (name, content) in folder.preset.added {
+            if stockade_fs::read(&folder.kept.join(name), 1 << 20).ok().as_deref()
+                != Some(content.as_bytes())
+            {
+                folder.write(name, content.as_bytes())?;
             }
         }
-        agent.settings.iter().try_for_each(|file| {
-            let place = if file.is_at_home && moved.is_none() { home } else { &folder };
-            merge_settings(file, users(place.join(file.name)), &kept)
-        })
-    };
-    update().map_err(Error::io(&format!("prepare the folder of {} at {kept:?}", agent.name)))
-}
-
-/// Beside the agent's folder, this says that a login came from the user's, and from which.
-fn mark(kept: &Path, login: &str) -> PathBuf {
-    kept.with_extension("given").join(login)
-}
-
-fn given(kept: &Path, login: &str) -> Option<Vec<u8>> {
-    fs::read(mark(kept, login)).ok()
-}
-
-fn digest(content: &[u8]) -> Vec<u8> {
-    Sha1::digest(content).to_vec()
-}
-
-/// The user has signed out. A login that was made inside stays.
-fn forget(kept: &Path, login: &str) -> io::Result<()> {
-    if given(kept, login).is_none() {
-        return Ok(());
+        for (name, why) in folder.preset.left_out {
+            if folder.users.join(name).exists() {
+                self.notes.left_out(&self.notes.short(&folder.users.join(name)), why);
+            }
+        }
+        copies.save()
     }
-    let remove = |path: PathBuf| {
-        fs::remove_file(&path).or_else(|error| if path.is_file() { Err(error) } else { Ok(()) })
-    };
-    remove(kept.join(login)).and_then(|()| remove(mark(kept, login)))
-}
 
-fn merge_settings(file: &AgentSettings, users: Option<Version>, kept: &Path) -> io::Result<()> {
-    let is_toml = file.name.ends_with(".toml");
-    let parse = |version: &Option<Version>| -> Map<String, Value> {
-        let parsed = version.as_ref().and_then(|version| match is_toml {
-            true => toml::from_slice(&version.content).ok(),
-            false => serde_json::from_slice(&version.content).ok(),
-        });
-        parsed.unwrap_or_default()
-    };
-    let own = read(&kept.join(file.name));
-    let changed = |version: &Option<Version>| version.as_ref().map(|version| version.changed);
-    let before = parse(&own);
-    let mut after = before.clone();
-    let theirs = parse(&users);
-    for key in LOGIN_KEYS.iter().filter(|key| file.keys.contains(key)) {
-        match (theirs.contains_key(*key), given(kept, key).is_some()) {
-            (true, false) => {
-                stockade_fs::state::save(&mark(kept, key), &[]).map_err(io::Error::other)?
+    fn settings(
+        &mut self,
+        folder: &KeptFolder,
+        files: &[UsersSettings],
+        relocation: &Relocation,
+    ) -> io::Result<()> {
+        let Sources { host, policy, .. } = *self.sources;
+        let mut all = Vec::new();
+        for UsersSettings { preset, path, table } in files {
+            let mut table = table.clone();
+            if let Some(table) = &mut table {
+                if !self.sources.is_granted(&host.locate(path).real) {
+                    let file = self.notes.short(path);
+                    Scrubber { agent: self.agent, policy, file, notes: self.notes }
+                        .scrub(table, preset.login_keys);
+                }
+                settings::relocate(table, relocation);
             }
-            (false, true) => {
-                after.remove(*key);
-                drop(fs::remove_file(mark(kept, key)));
-            }
-            _ => {}
+            all.push((*preset, table, serde_json::from_str::<Table>(preset.forced)?));
         }
-    }
-    for (key, value) in theirs {
-        if file.keys.contains(&&*key)
-            && (changed(&users) > changed(&own) || !after.contains_key(&key))
+        if let (Agent::Codex, Some(inside), [config, hooks]) =
+            (self.agent.agent, folder.inside(host, policy), &mut all[..])
         {
-            after.insert(key, value);
+            let tables = files.iter().filter_map(|file| file.table.as_ref());
+            let moved = Vec::from_iter(tables.flat_map(|it| codex::moved_hashes(it, relocation)));
+            // Codex complains of hooks in both files.
+            let own = hooks.2.clone();
+            let (preset, users, _) = if hooks.1.as_ref().is_some_and(Table::is_empty) {
+                settings::add(&mut config.2, std::mem::take(&mut hooks.2));
+                &*config
+            } else {
+                &*hooks
+            };
+            let mut file = users.clone().unwrap_or_else(|| settings::kept(folder, preset.name));
+            settings::add(&mut file, own.clone());
+            let file = (&*inside.join(preset.name), &file);
+            let trust = codex::trust(&config.1.clone().unwrap_or_default(), file, &own, &moved);
+            settings::add(&mut config.2, trust);
+        }
+        all.into_iter().try_for_each(|(preset, table, forced)| {
+            settings::update(folder, preset, table, &forced)
+        })
+    }
+
+    fn files(
+        &mut self,
+        folder: &KeptFolder,
+        named: &BTreeMap<PathBuf, PathBuf>,
+        relocation: &Relocation,
+        copies: &mut Copies,
+    ) {
+        let mut files = named.clone();
+        for top in self.copied(folder) {
+            for (path, real) in self.sources.files(&top, self.notes) {
+                files.extend(path.strip_prefix(&folder.users).ok().map(|name| (name.into(), real)));
+            }
+        }
+        let is_managed = |name: &Path| {
+            let settings = folder.preset.settings.iter().map(|it| it.name);
+            settings.chain(folder.preset.added.iter().map(|it| it.0)).any(|it| name == Path::new(it))
+                // Codex installs its own skills there.
+                || name.starts_with("skills/.system")
+        };
+        files.retain(|name, _| !is_managed(name));
+        let names =
+            BTreeSet::from_iter(files.keys().map(|name| name.to_string_lossy().into_owned()));
+        copies.keep_only(folder, &names, self.notes);
+        let (agent, sources) = (self.agent, self.sources);
+        for (name, real) in &files {
+            copies.update(folder, (name, real), self.notes, |bytes, notes| {
+                let mut copy =
+                    adapt(agent, sources, (&folder.users.join(name), real), bytes, notes);
+                if named.contains_key(name)
+                    && is_document(name)
+                    && let Ok(text) = str::from_utf8(&copy.bytes)
+                {
+                    copy = Copied { bytes: relocation.apply(text).into(), is_derived: true };
+                }
+                copy
+            });
         }
     }
-    merge(&mut after, serde_json::from_str(file.forced)?);
-    if after == before {
-        return Ok(());
+
+    /// The paths that the preset's list stands for.
+    fn copied(&self, folder: &KeptFolder) -> Vec<PathBuf> {
+        let entries = |entry: &'static &str| match entry.contains('*') {
+            false => vec![folder.users.join(entry)],
+            true => {
+                let all = stockade_fs::list(&self.sources.host.locate(&folder.users).real)
+                    .unwrap_or_default();
+                let fitting =
+                    all.into_iter().filter(|(name, _)| fits(entry, name.as_encoded_bytes()));
+                fitting.map(|(name, _)| folder.users.join(name)).collect()
+            }
+        };
+        folder.preset.copied.iter().flat_map(entries).collect()
     }
-    let text = match is_toml {
-        true => toml::to_string(&after).map_err(io::Error::other)?,
-        false => serde_json::to_string_pretty(&after)?,
-    };
-    replace(kept, file.name, text.as_bytes())
 }
 
-fn merge(into: &mut Map<String, Value>, values: Map<String, Value>) {
-    for (key, value) in values {
-        match (into.get_mut(&key), value) {
-            (Some(Value::Object(inner)), Value::Object(values)) => merge(inner, values),
-            (_, value) => drop(into.insert(key, value)),
+/// A file's content without its credentials, unless the user has granted it.
+fn adapt(
+    agent: &AgentPreset,
+    sources: &Sources<'_>,
+    (path, real): (&Path, &Path),
+    bytes: Vec<u8>,
+    notes: &mut Notes,
+) -> Copied {
+    // Packages are public, and their tests are full of made-up tokens.
+    if path.iter().any(|name| name == "node_modules" || name == "site-packages") {
+        return Copied { bytes, is_derived: false };
+    }
+    if sources.is_granted(real) {
+        return Copied { bytes, is_derived: true };
+    }
+    // A marketplace also holds the plugins that are not installed.
+    let mut unheard = Notes::new(agent.name, path);
+    let notes = if path.iter().any(|name| name == "marketplaces") { &mut unheard } else { notes };
+    let is_declaration = DECLARATIONS.iter().any(|end| path.to_string_lossy().ends_with(end));
+    if is_declaration && let Ok(mut table) = settings::parse(path, &bytes) {
+        let mut scrubber =
+            Scrubber { agent, policy: sources.policy, file: notes.short(path), notes };
+        if scrubber.scrub(&mut table, &[]) {
+            return Copied {
+                bytes: settings::format(path, &table).unwrap_or_default().into(),
+                is_derived: true,
+            };
         }
     }
-}
-
-fn read(path: &Path) -> Option<Version> {
-    let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits() as i32;
-    let file = File::options().read(true).custom_flags(flags).open(path).ok()?;
-    let found = file.metadata().ok().filter(|found| found.is_file() && found.len() <= MAX_BYTES)?;
-    let mut content = Vec::new();
-    file.take(MAX_BYTES).read_to_end(&mut content).ok()?;
-    Some(Version { changed: (found.ctime(), found.ctime_nsec()), content })
-}
-
-fn replace(folder: &Path, name: &str, content: &[u8]) -> io::Result<()> {
-    let draft = folder.join(format!(".seed-{}", id::new()));
-    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
-    let placed = file.write_all(content).and_then(|()| fs::rename(&draft, folder.join(name)));
-    placed.inspect_err(|_| drop(fs::remove_file(&draft)))
+    let Some(bytes) = without_tokens(&bytes) else { return Copied { bytes, is_derived: false } };
+    notes.needs_read(
+        &format!("the tokens in {}", notes.short(path)),
+        "credentials are withheld",
+        real,
+    );
+    Copied { bytes, is_derived: true }
 }

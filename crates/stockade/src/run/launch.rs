@@ -13,6 +13,7 @@ use super::guard::ActiveGuard;
 use super::live::LiveGrants;
 use super::prepared::{Prepared, RunContext};
 use super::streams::Streams;
+use crate::agents::{self, WrappedAgent};
 use crate::command::Program;
 use crate::denials::traced;
 use crate::history::{ChangeSource, Recording};
@@ -69,7 +70,11 @@ fn attempt(
             &vec![shell(&context.host), "-c".into(), "--".into(), script.clone()]
         }
     };
-    let adapted = context.sandbox.agent.and_then(|agent| crate::agents::arguments(agent, argv));
+    let preset = context.sandbox.agent;
+    let start =
+        |it| WrappedAgent::start(it, (&context.host, &mut context.policy), command, &context.id);
+    let agent = preset.map(start).transpose()?;
+    let adapted = preset.and_then(|agent| agents::arguments(agent, argv));
     let argv = adapted.as_ref().unwrap_or(argv);
     let Policy { env, limits, .. } = &context.policy;
     let (streams, ends) = Streams::open(command, pty, &context.policy)
@@ -90,10 +95,14 @@ fn attempt(
     let armed = guard.map(|guard| ActiveGuard::arm(guard, &context, recorder.clone())).transpose();
     let started = armed.map(Option::unzip).map(|(guard, judge)| {
         let secrets = guard.as_ref().and_then(|it: &ActiveGuard| it.guard.secret_tracker());
+        let judge = judge.flatten().map(|judge| match preset {
+            Some(agent) => agents::judge(agent, (&context.host, &context.policy), &cwd, judge),
+            None => judge,
+        });
         let handlers = Handlers {
             observer,
             requester: None,
-            judge: judge.flatten(),
+            judge,
             recorder,
             secrets,
             stderr: streams.sink_for_broker(),
@@ -106,6 +115,7 @@ fn attempt(
         monitor,
         guard,
         live: LiveGrants::new(),
+        agent,
         streams,
         observed,
         script,

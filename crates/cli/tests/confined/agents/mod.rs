@@ -4,3 +4,5 @@ mod hook;
 mod import;
 mod named;
 mod presets;
+mod setup;
+mod telling;

@@ -50,7 +50,7 @@ fn symlinks_in_the_agents_folder_lead_stockade_nowhere() {
 }
 
 #[test]
-fn preferences_come_along_without_servers_and_with_the_sandbox_off() {
+fn settings_come_along_with_the_sandbox_off() {
     let project = Project::new();
     project.write(
         "../.codex/config.toml",
@@ -58,7 +58,9 @@ fn preferences_come_along_without_servers_and_with_the_sandbox_off() {
     );
     let seen = project.run(&["--agent", "codex"], "cat $CODEX_HOME/config.toml").ok();
     assert!(
-        seen.contains("mine") && seen.contains("danger-full-access") && !seen.contains("mcp"),
+        seen.contains("mine")
+            && seen.contains("danger-full-access")
+            && seen.contains("mcp_servers.a"),
         "{seen}"
     );
 }
@@ -83,5 +85,30 @@ fn agent_gets_only_its_own_hosts_and_key_and_its_work_can_be_undone() {
     );
     project.cli(&["undo"]).ok();
     assert!(project.has("src/a.txt"));
-    project.run(&["--agent", "clyde"], "true").refused("claude, codex, gemini");
+    project.run(&["--agent", "clyde"], "true").refused("claude, codex, gemini, opencode, copilot");
+}
+
+#[test]
+fn gemini_gets_the_vertex_host_of_the_users_region_alone() {
+    let project = Project::new().env("GOOGLE_CLOUD_LOCATION", "europe-west4");
+    let explain = |host| project.cli(&["explain", "--agent", "gemini", "connect", host]).code;
+    assert_eq!(explain("europe-west4-aiplatform.googleapis.com:443"), 0);
+    assert_eq!(explain("www.googleapis.com:443"), 0);
+    assert_eq!(explain("storage.googleapis.com:443"), 1);
+}
+
+#[test]
+fn opencode_and_copilot_get_their_logins_and_instructions() {
+    let project = Project::new();
+    project.write("../.local/share/opencode/auth.json", "login ");
+    project.write("../.config/opencode/AGENTS.md", "rules ");
+    project.write("../.copilot/config.json", "// Managed\n{\"copilotTokens\":{\"me\":\"login\"}}");
+    project.write("../.copilot/copilot-instructions.md", "rules ");
+    for (agent, script) in [
+        ("opencode", "cat $XDG_DATA_HOME/opencode/auth.json $OPENCODE_CONFIG_DIR/AGENTS.md"),
+        ("copilot", "cd $COPILOT_HOME; cat config.json copilot-instructions.md"),
+    ] {
+        let seen = project.run(&["--agent", agent], script).ok();
+        assert!(seen.contains("login") && seen.contains("rules"), "{seen}");
+    }
 }

@@ -1,0 +1,53 @@
+//! Answers a wrapped agent's hooks with what has been refused.
+
+use std::sync::mpsc::Receiver;
+
+use super::events::EventStream;
+use super::execution::Execution;
+use super::prepared::RunContext;
+use crate::denials::{self, Run, Sources, Success, record};
+use crate::{Denial, Evidence};
+
+impl Execution {
+    /// `observed` has what the broker has refused so far.
+    pub(super) fn answer_hooks(
+        &mut self,
+        events: Option<&EventStream>,
+        observed: &mut Vec<Denial>,
+    ) {
+        let Some(mut agent) = self.agent.take() else { return };
+        agent.answer_hooks(|call| {
+            observed.extend(self.observed.iter().flat_map(Receiver::try_iter));
+            let age = self.monitor.usage().0;
+            let RunContext { host, policy, gateway, .. } = &self.context;
+            host.clear_cache();
+            let sources = Sources {
+                certain: self.guard.iter().flat_map(|guarded| guarded.guard.denials()).collect(),
+                connections: gateway.iter().flat_map(|gateway| gateway.denials()).collect(),
+                observed: observed.clone(),
+                is_traced: false,
+                stdout: "",
+                stderr: &call.output,
+                has_unread_output: false,
+                prefix: None,
+                withheld: &policy.env.withheld(host),
+            };
+            // Even a failure is no reason to list all that the agent itself has tried.
+            let success =
+                if call.has_succeeded { Success::of(0, &call.script) } else { Success::Unknown };
+            let cwd = call.cwd.as_ref().unwrap_or(&self.cwd);
+            let run = Run { script: &call.script, cwd, ..self.run(age, success) };
+            let found = denials::collect(host, policy, &run, sources);
+            for denial in &found {
+                if let Some(events) = events {
+                    events.denial(denial);
+                }
+                if denial.evidence == Evidence::Output {
+                    record(&mut self.context.denials, denial.clone());
+                }
+            }
+            found
+        });
+        self.agent = Some(agent);
+    }
+}
