@@ -30,7 +30,7 @@ pub use host::{Base, Host, Kind, Located, Platform, User, within};
 pub use import::import_settings;
 pub use policy::Policy;
 pub use settings::{
-    Agent, AgentPreset, AgentSettings, ApprovalPolicy, CommandRule, GrantKind, HistoryLimits,
-    IsolationLevel, Limits, Mode, ProcView, SeatbeltBase, Settings, Target, Verdict, latest,
-    parse_duration, parse_size, policy_schema,
+    Agent, AgentFolder, AgentPreset, AgentSettings, ApprovalPolicy, CommandRule, Conversations,
+    GrantKind, HistoryLimits, IsolationLevel, Limits, Mode, ProcView, SeatbeltBase, Settings,
+    Target, Verdict, latest, parse_duration, parse_size, policy_schema,
 };

@@ -33,7 +33,7 @@ pub struct Options {
     /// One more policy file
     #[arg(long, value_name = "FILE")]
     config: Vec<PathBuf>,
-    /// Add the hosts, login and state of a whole coding agent: claude, codex or gemini
+    /// Add a whole agent's hosts, login and set-up: claude, codex, gemini, opencode or copilot
     #[arg(long, value_name = "NAME")]
     agent: Option<stockade::Agent>,
     /// Have a refused connection, write or read wait for an answer, as from `stockade approve`

@@ -103,7 +103,7 @@ impl Builder<'_> {
 
 impl Files {
     /// Whether the user hid this path, and granted nothing on the way down to it.
-    pub(crate) fn is_user_hidden(&self, path: &Path) -> bool {
+    pub fn is_user_hidden(&self, path: &Path) -> bool {
         self.user_hidden.iter().any(|hidden| {
             let reveals = |granted: &Path| within(granted, hidden) && within(path, granted);
             within(path, hidden)

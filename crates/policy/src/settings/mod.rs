@@ -17,7 +17,7 @@ use crate::decision::Source;
 use crate::error::Invalid;
 use crate::network::NetworkSettings;
 
-pub use agent::{Agent, AgentPreset, AgentSettings};
+pub use agent::{Agent, AgentFolder, AgentPreset, AgentSettings, Conversations};
 pub use grant::{GrantKind, Target};
 pub use policy_file::policy_schema;
 pub use units::{parse_duration, parse_size};

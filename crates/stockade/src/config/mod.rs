@@ -98,7 +98,7 @@ impl Config {
     /// The same, with `current` in place of the current folder.
     pub fn load_from(sandbox: &Sandbox, current: Option<PathBuf>) -> Result<Self, Error> {
         let mut config = Self::locate_from(sandbox, current)?;
-        config.layers.extend(sandbox.agent.map(AgentPreset::layer));
+        config.layers.extend(sandbox.agent.map(|agent| agent.layer(&config.host)));
         if let Some(level) = config.host.variable(LEVEL_VARIABLE) {
             let level = level.to_string_lossy().parse();
             let level = level.map_err(|why| Error::invalid(format!("${LEVEL_VARIABLE}: {why}")))?;
@@ -232,7 +232,7 @@ impl Config {
             policy.warnings.push("the workspace is another user's, and root can't override permissions in the sandbox; run Stockade as its owner".into());
         }
         if let Some(agent) = self.agent {
-            crate::agents::add_folder(agent, &self.host, &mut policy);
+            crate::agents::add_rules(agent, &self.host, &mut policy)?;
         }
         Ok(policy)
     }

@@ -194,7 +194,7 @@ pub fn read_copy(host: &dyn Host, policy: &Policy, path: &Path) -> Denial {
 }
 
 /// Resolves `.` and `..` by name.
-fn tidy(path: &Path) -> PathBuf {
+pub fn tidy(path: &Path) -> PathBuf {
     path.components().fold(PathBuf::new(), |mut tidy, part| {
         if part == Component::ParentDir {
             tidy.pop();

@@ -14,6 +14,7 @@ use super::launch::RunKind;
 use super::live::{LiveGrants, Running};
 use super::prepared::RunContext;
 use super::streams::Streams;
+use crate::agents::WrappedAgent;
 use crate::denials::{self, Run, Sources, Success, lost_write, read_copy, record};
 use crate::history::Recording;
 use crate::timeline::Writer;
@@ -25,6 +26,7 @@ pub struct Execution {
     pub monitor: Monitor,
     pub guard: Option<ActiveGuard>,
     pub live: LiveGrants,
+    pub agent: Option<WrappedAgent>,
     pub streams: Streams,
     /// The refusals of files that the broker sees.
     pub observed: Option<Receiver<Denial>>,
@@ -56,6 +58,7 @@ impl Execution {
         let mut observed = Vec::new();
         let outcome = self.supervise(cancel, events, &mut observed);
         self.live.close();
+        self.agent = None;
         if outcome.is_err() {
             self.monitor.confinement().kill();
         }
@@ -101,10 +104,12 @@ impl Execution {
                 self.guard.as_mut().map_or(Ok(([None; 2], None)), ActiveGuard::watch)?;
             let (grants, listen_at) = self.live.watch();
             let until = [until, listen_at, next_telemetry].into_iter().flatten().min();
-            let event = self
-                .monitor
-                .next([stdout, stderr, cancel.map(AsFd::as_fd), changes, tasks, grants], until);
-            let [stdout, stderr, is_cancelled, has_changes, has_tasks, has_grants] =
+            let hooks = self.agent.as_ref().and_then(WrappedAgent::hooks_fd);
+            let event = self.monitor.next(
+                [stdout, stderr, cancel.map(AsFd::as_fd), changes, tasks, grants, hooks],
+                until,
+            );
+            let [stdout, stderr, is_cancelled, has_changes, has_tasks, has_grants, has_hooks] =
                 match event.map_err(Error::confining)? {
                     Event::Ended(outcome) => return Ok(outcome),
                     Event::Ready(ready) => ready,
@@ -121,6 +126,9 @@ impl Execution {
             for (stream, _) in [stdout, stderr].into_iter().enumerate().filter(|(_, ready)| *ready)
             {
                 self.streams.read(stream, events);
+            }
+            if has_hooks {
+                self.answer_hooks(events, observed);
             }
             if is_cancelled {
                 cancel = None;
@@ -155,7 +163,7 @@ impl Execution {
         }
     }
 
-    fn run(&self, age: Duration, success: Success) -> Run<'_> {
+    pub(super) fn run(&self, age: Duration, success: Success) -> Run<'_> {
         let (started, features) = (SystemTime::now() - age, self.context.features);
         let sees_writes = features.has_broker && self.observed.is_some();
         Run { script: &self.script, cwd: &self.cwd, started, features, sees_writes, success }

@@ -1,6 +1,7 @@
 //! One command's path: [`Prepared`] decides and confines, [`launch`] starts it, and [`Execution`]
 //! supervises it and reports.
 
+mod agent_hooks;
 mod capture;
 mod events;
 mod execution;

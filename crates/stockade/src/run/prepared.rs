@@ -59,7 +59,7 @@ impl Prepared {
 
         // What the command is given beyond that. The survey must see all of it.
         if let Some(agent) = config.agent {
-            agents::seed(agent, &config.host, &policy)?;
+            agents::create_folders(agent, &config.host, &policy)?;
         }
         if let Some(gateway) = &gateway {
             gateway.settings().apply(&config.host, &mut policy);

@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 use stockade_policy::latest;
 use toml_edit::{DocumentMut, Item, Table, TableLike};
 
 use super::Installation;
 use super::json::JsonSettings;
+use crate::agents::codex::{fingerprint, trust_key};
 use crate::config::Config;
 use crate::hook::Hook;
 use crate::hook::words::{RULES_HEADING, text};
@@ -54,8 +54,7 @@ pub fn plan(
         Ok(settings.text())
     })?;
     let trust = groups.iter().zip(places).map(|((event, group), place)| {
-        let event = snake_case(event);
-        (format!("{}:{event}:{place}:0", hooks.display()), fingerprint(&event, group))
+        (trust_key(&hooks, event, place, 0), fingerprint(event, group, 0))
     });
     let layers =
         Config::load(&hook.sandbox).map_or(vec![hook.sandbox.settings.clone()], |it| it.layers);
@@ -64,20 +63,6 @@ pub fn plan(
     plan.edit(&folder.join("config.toml"), |text| configure(text, trust, mode))?;
     plan.warnings.push("Stockade takes the place of Codex's own sandbox; if you remove the hook, remove `sandbox_mode` too".into());
     Ok(())
-}
-
-fn snake_case(name: &str) -> String {
-    let words = name.chars().map(|c| format!("{}{c}", if c.is_uppercase() { "_" } else { "" }));
-    String::from_iter(words)[1..].to_lowercase()
-}
-
-/// Codex skips a hook until its settings have this hash of it, taken with sorted keys.
-fn fingerprint(event: &str, group: &Value) -> String {
-    let mut group = group.clone();
-    group["event_name"] = event.into();
-    group["hooks"][0]["async"] = false.into();
-    group.sort_all_objects();
-    format!("sha256:{:x}", Sha256::digest(group.to_string()))
 }
 
 fn configure(

@@ -124,12 +124,11 @@ impl Hook {
 
     fn agents_folder(&self) -> Result<PathBuf, Error> {
         let (host, preset) = (RealHost::new(), AgentPreset::of(self.agent));
-        let home = User::find(&host).map_err(Error::invalid)?.home;
-        Ok(match host.path_variable(preset.variable) {
-            Some(moved) if preset.names_parent => moved.join(preset.folder),
-            Some(moved) => host.locate(moved).real,
-            None => home.join(preset.folder),
-        })
+        let (user, folder) = (User::find(&host).map_err(Error::invalid)?, preset.main_folder());
+        let path = folder.of_user(&host, &user);
+        let is_moved = folder.variable.is_some_and(|name| host.path_variable(name).is_some());
+        // Codex resolves the symlinks in its variable, and only there.
+        Ok(if is_moved { host.locate(&path).real } else { path })
     }
 
     /// Each event with its entry in the settings.
