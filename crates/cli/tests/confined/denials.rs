@@ -166,6 +166,13 @@ fn allow_line_of_each_denial_is_all_that_the_command_needs() {
             "sed -i s/a/b/ $OUTSIDE/f",
             &["write $OUTSIDE"],
         ),
+        (":", "f=$(mktemp -p $OUTSIDE); rm $f", &["write $OUTSIDE"]),
+        (
+            ":",
+            "python3 -c 'import sqlite3; sqlite3.connect(\"$OUTSIDE/a.db\").execute(\"create table a(b)\")'",
+            &["write $OUTSIDE"],
+        ),
+        ("git init -q $OUTSIDE/r", "git push -q $OUTSIDE/r main:x", &["write $OUTSIDE/r"]),
         (LINKED, "node index.js", &["read $OUTSIDE/dep"]),
         (LINKED, "node index.js 2> /dev/null", &["read $OUTSIDE/dep"]),
         (
@@ -194,12 +201,31 @@ fn allow_line_of_each_denial_is_all_that_the_command_needs() {
 }
 
 #[test]
+fn grant_of_a_credential_store_or_a_folder_above_one_is_marked() {
+    let p = Project::new();
+    p.host("mkdir -p ~/.config/gh ~/.config/tool ~/.aws; touch ~/.aws/config ~/.config/tool/a");
+    for (question, is_marked) in [
+        (["read", "~/.aws/config"], true),
+        (["read", "~/.config"], true),
+        (["write", "~/.ssh/config"], true),
+        (["read", "~/.config/tool/a"], false),
+    ] {
+        let said = p.cli(&[&["explain"], &question[..]].concat()).out;
+        assert_eq!(said.contains("may expose credentials"), is_marked, "{question:?}: {said}");
+    }
+}
+
+#[test]
 fn no_grant_opens_everything_or_would_not_help() {
     let p = project_with_secrets();
     p.host("touch ~/notes.txt");
     for (flags, script, rule) in [
         (&[][..], "echo x > /workspace-$TAG/a", "write in the workspace, which is $WS"),
-        (&["--allow-read", "~/notes.txt"], "rm ~/notes.txt", "it would take all of $ROOT/home"),
+        (
+            &["--allow-read", "~/notes.txt"],
+            "rm $ROOT/home/notes.txt",
+            "it would take all of $ROOT/home",
+        ),
     ] {
         let report = p.report(flags, script);
         let [denial] = &report["denials"].as_array().unwrap()[..] else { panic!("{report}") };
@@ -243,6 +269,11 @@ fn path_that_is_only_listed_or_probed_is_no_denial() {
     for script in [format!("{listings}; false"), format!("({listings}) 2>&1 | cat")] {
         assert_eq!(p.report(&[], &script)["denials"], json!([]), "{script}");
     }
+    // As pnpm looks for a place for its store.
+    p.host("mkdir -p ~/.local/share; rm -r node_modules");
+    let probes = "! mktemp ~/_tmp_XXXXXXXX &> /dev/null
+        node -e 'fs.mkdirSync(os.homedir() + \"/.local/share/a\", { recursive: true })'; false";
+    assert_eq!(p.report(&[], probes)["denials"], json!([]));
     p.write(
         "tool.py",
         "import os, module\ntry: open(os.path.expanduser('~/.toolrc'))\nexcept OSError: exit(1)",

@@ -13,6 +13,8 @@ use crate::settings::Mode;
 /// A file that ends so is soon renamed or removed, which takes a grant of its folder.
 const SHORT_LIVED_ENDINGS: &[&str] =
     &[".lock", ".lck", ".pid", ".tmp", ".temp", ".swp", ".part", "-journal", "-wal", "-shm"];
+/// SQLite keeps such files beside a database.
+const DATABASE_ENDINGS: &[&str] = &[".db", ".sqlite", ".sqlite3"];
 
 impl Policy {
     /// A refusal for this reason, with its grant.
@@ -70,10 +72,12 @@ impl Policy {
         }
         // Git needs all of its folder, whichever file it was refused first.
         let repository = existing.ancestors().find(|folder| is_git_folder(host, folder));
-        let is_short_lived = access == Access::Write
-            && path.parent() == Some(existing)
-            && SHORT_LIVED_ENDINGS.iter().any(|end| path.to_string_lossy().ends_with(end));
-        let wider = repository.or(is_short_lived.then_some(existing));
+        let ends_with =
+            |endings: &[&str]| endings.iter().any(|it| path.to_string_lossy().ends_with(it));
+        let needs_folder = access == Access::Write
+            && (ends_with(DATABASE_ENDINGS) || existing != path && ends_with(SHORT_LIVED_ENDINGS));
+        let folder = path.parent().filter(|it| needs_folder && host.kind(it).is_some());
+        let wider = repository.or(folder);
         wider.filter(|it| !self.opens_too_much(host, access, it)).unwrap_or(smallest)
     }
 

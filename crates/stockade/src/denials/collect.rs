@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use stockade_policy::files::Access;
+use stockade_policy::files::{Access, Effect};
 use stockade_policy::{Denial, Host, Operation, Policy, within};
 
 use super::error_lines::without_escapes;
 use super::relevance::{self, Relevance};
-use super::{Run, Success, links, network, output, record, variables, words};
+use super::{Run, Success, links, network, output, record, tidy, variables, words};
 
 /// How much of each stream is searched, most of it from the end.
 const SEARCHED_BYTES: usize = 256 * 1024;
@@ -46,8 +46,7 @@ pub fn collect(
         told.extend(output::arguments(host, policy, run));
     }
     sources.observed.retain(|denial| {
-        let name = Path::new(&denial.target).file_name().unwrap_or_default();
-        let is_argument = || words(run.script).any(|word| Path::new(word).ends_with(name));
+        let is_argument = || words(run.script).any(|word| names(policy, run, word, denial));
         sources.is_traced
             || told.iter().any(|it| it.target == denial.target)
             || match relevance::of(policy, denial) {
@@ -64,10 +63,6 @@ pub fn collect(
     let mut denials = [sources.certain, sources.connections, sources.observed, told].concat();
     if run.success != Success::Yes {
         let linked = links::denials(host, policy, run, &both, &denials);
-        // One grant for a linked package spares a round for each of its files.
-        denials.retain(|it| {
-            it.operation != Operation::Read || !linked.iter().any(|link| covers(link, it))
-        });
         denials.extend(linked);
         let mentioned = variables::mentioned(sources.withheld, run, &both);
         denials.extend(mentioned.filter_map(|name| variables::denial(host, policy, name)));
@@ -75,15 +70,38 @@ pub fn collect(
     if words(run.script).any(|word| word == "push") {
         denials.iter_mut().for_each(|denial| widen_for_push(host, policy, denial));
     }
-    let writes: Vec<_> = denials.iter().filter(|it| it.operation == Operation::Write).collect();
-    // A program complains in the same words whether it meant to read or to write.
-    let is_a_write = |it: &Denial| {
-        it.operation == Operation::Read
-            && writes.iter().any(|write| write.target == it.target || covers(write, it))
-    };
+    simplified(policy, &denials)
+}
+
+/// Gives a denial the widest grant in the list that answers it, and leaves out those that only
+/// repeat a write's.
+fn simplified(policy: &Policy, denials: &[Denial]) -> Vec<Denial> {
     let mut list = Vec::new();
-    for denial in denials.iter().filter(|it| !is_a_write(it)) {
-        record(&mut list, denial.clone());
+    for denial in denials {
+        let target = Path::new(&denial.target);
+        let mut writes = denials.iter().filter(|it| it.operation == Operation::Write);
+        let is_repeat = match (denial.operation, &denial.grant) {
+            // A program complains in the same words whether it meant to read or to write.
+            (Operation::Read, _) => {
+                writes.any(|it| it.target == denial.target || covers(policy, it, denial))
+            }
+            // `mv` tries a folder as the new name, before a name in it.
+            (Operation::Write, None) => writes
+                .any(|it| it.grant.is_some() && Path::new(&it.target).parent() == Some(target)),
+            _ => false,
+        };
+        if is_repeat {
+            continue;
+        }
+        let wider = denials
+            .iter()
+            .filter(|it| it.operation == denial.operation && covers(policy, it, denial));
+        let widest = wider.min_by_key(|it| granted(it).map(|path| path.as_os_str().len()));
+        let mut denial = denial.clone();
+        if let Some(widest) = widest {
+            denial.grant.clone_from(&widest.grant);
+        }
+        record(&mut list, denial);
     }
     list
 }
@@ -114,15 +132,39 @@ fn searched(text: &str, prefix: Option<&Path>) -> String {
     }
 }
 
+/// Whether a word of the script is the denial's path, which it may start with a variable.
+fn names(policy: &Policy, run: &Run<'_>, word: &str, denial: &Denial) -> bool {
+    let target = Path::new(&denial.target);
+    match word.split_once('/').filter(|(first, rest)| first.starts_with('$') && !rest.is_empty()) {
+        Some((_, rest)) => target.ends_with(rest),
+        None => tidy(&policy.places.user.expand(word.as_ref(), run.cwd)) == target,
+    }
+}
+
 /// A refused read that is complained of has been found in the output already.
 fn is_complained_of(denial: &Denial, output: &str) -> bool {
     denial.operation == Operation::Write && output.contains(&denial.target)
 }
 
-/// Whether the grant of one denial opens the target of another. A hidden file needs its own.
-fn covers(wider: &Denial, other: &Denial) -> bool {
-    let granted = wider.grant.as_ref().and_then(|grant| grant.last());
-    granted.is_some_and(|path| within(other.target.as_ref(), path.as_ref()))
+/// The file or folder that a denial's grant names.
+fn granted(denial: &Denial) -> Option<&Path> {
+    let [flag, path] = denial.grant.as_deref()? else { return None };
+    ["--allow-read", "--allow-write"].contains(&&**flag).then(|| Path::new(path))
+}
+
+/// Whether the grant of one denial does what another's does. A hidden or protected file needs a
+/// grant of its own.
+fn covers(policy: &Policy, wider: &Denial, other: &Denial) -> bool {
+    let is_closed = |path| {
+        matches!(
+            policy.files.effect_at(path),
+            Some(Effect::Secret | Effect::Protected | Effect::Write)
+        )
+    };
+    granted(wider)
+        .zip(granted(other))
+        .is_some_and(|(wide, path)| within(path, wide) && !is_closed(path))
+        && wider.may_be_offered()
         && other.may_be_offered()
 }
 

@@ -173,12 +173,6 @@ pub fn drop_futile_grant(policy: &Policy, decision: &mut Decision) {
     }
 }
 
-/// The denial for a write that the broker refused because it would have been thrown away.
-pub fn lost_write(host: &dyn Host, policy: &Policy, path: &Path) -> Option<Denial> {
-    let (_, decision) = policy.decide_file(host, Access::Write, path);
-    decision.denial(Operation::Write, path.to_string_lossy().into(), Evidence::Observed)
-}
-
 /// The denial for a secret whose copy was read.
 pub fn read_copy(host: &dyn Host, policy: &Policy, path: &Path) -> Denial {
     let (target, (_, decision)) =

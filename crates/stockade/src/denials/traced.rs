@@ -1,14 +1,14 @@
 //! Denials among the system calls that the broker refuses, or that `--trace` sees.
 
 use std::collections::HashSet;
-use std::path::Path;
 use std::sync::mpsc;
 
 use stockade_jail::{Call, PathObserver, Purpose};
 use stockade_policy::files::{Access, Effect};
 use stockade_policy::{Denial, Evidence, Host, Policy};
 
-use super::{FailureKind, MAX_DENIALS, confirm, relevance};
+use super::relevance::{self, NO_FOLDER_NOTE, is_temporary_name};
+use super::{FailureKind, MAX_DENIALS, confirm};
 use crate::host::RealHost;
 
 /// An observer for the jail, and where its denials arrive.
@@ -52,24 +52,22 @@ pub fn judge(host: &RealHost, policy: &Policy, call: &Call) -> Option<Denial> {
                 && call.path.parent().is_some_and(|folder| call.finds(folder))
         }
     };
-    // A temporary file has another name each time, and is renamed or removed.
+    if succeeds {
+        return None;
+    }
+    let name = call.path.file_name().unwrap_or_default().to_string_lossy();
+    let is_random =
+        (call.is_exclusive || call.purpose == Purpose::Create) && is_temporary_name(&name);
     let is_in_folder = || call.path.parent().is_some_and(|it| host.locate(it).kind.is_some());
-    if call.is_exclusive && has_temporary_name(&call.path) && is_in_folder() {
+    // Such a file is renamed or removed, and the next one may have another name.
+    if !is_there && (is_random || call.is_exclusive && name.contains("lock")) && is_in_folder() {
         let (_, removal) = policy.decide_file(host, Access::Remove, &call.path);
-        if removal.grant.is_some() {
+        if !removal.allowed && (is_random || removal.grant.is_some()) {
             (denial.rule, denial.grant) = (removal.rule, removal.grant);
         }
     }
-    (!succeeds).then_some(denial)
-}
-
-fn has_temporary_name(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    // `mkstemp` ends a name with six random letters and digits.
-    let is_random = |end: &[u8; 6]| {
-        end.iter().all(u8::is_ascii_alphanumeric) && !end.iter().all(u8::is_ascii_lowercase)
-    };
-    ["tmp", "temp", "lock"].iter().any(|mark| name.contains(mark))
-        || name.starts_with("sed")
-        || name.as_bytes().last_chunk().is_some_and(is_random)
+    if call.purpose == Purpose::Create && is_private && !policy.files.would_lose(&call.path) {
+        denial.rule += &format!("; {NO_FOLDER_NOTE}");
+    }
+    Some(denial)
 }

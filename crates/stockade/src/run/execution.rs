@@ -15,7 +15,7 @@ use super::live::{LiveGrants, Running};
 use super::prepared::RunContext;
 use super::streams::Streams;
 use crate::agents::WrappedAgent;
-use crate::denials::{self, Run, Sources, Success, lost_write, read_copy, record};
+use crate::denials::{self, Run, Sources, Success, read_copy, record};
 use crate::history::Recording;
 use crate::timeline::Writer;
 use crate::{Denial, Error, EventKind, Isolation, Limit, Mode, Report, Status, Usage};
@@ -65,13 +65,10 @@ impl Execution {
         if let Some(active) = &self.guard {
             active.guard.close_tasks();
         }
-        let RunContext { host, policy, denials, .. } = &mut self.context;
-        let PrivateFiles { copies, read_copies, discarded, refused, unkept, prefix } =
+        let RunContext { host, policy, .. } = &mut self.context;
+        let PrivateFiles { copies, read_copies, discarded, unkept, prefix, .. } =
             self.monitor.confinement().private_files(policy);
         host.clear_cache();
-        for denial in refused.iter().filter_map(|path| lost_write(host, policy, path)) {
-            record(denials, denial);
-        }
         let discarded = discarded.iter().map(|path| path.to_string_lossy().into()).collect();
         policy.warnings.extend(unkept.map(|failure| failure.to_string()));
         let guarded = self
