@@ -66,7 +66,7 @@ impl Execution {
             active.guard.close_tasks();
         }
         let RunContext { host, policy, .. } = &mut self.context;
-        let PrivateFiles { copies, read_copies, discarded, unkept, prefix, .. } =
+        let PrivateFiles { copies, read_copies, discarded, unkept, prefix } =
             self.monitor.confinement().private_files(policy);
         host.clear_cache();
         let discarded = discarded.iter().map(|path| path.to_string_lossy().into()).collect();
