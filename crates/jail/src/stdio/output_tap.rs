@@ -25,6 +25,8 @@ const POLL_INTERVAL: Option<Timespec> = if cfg!(target_os = "linux") {
 const CHUNK: usize = 64 * 1024;
 /// Enough to empty the largest pipe.
 const LAST_READS: usize = 1024;
+/// Past this much, output is a flood. It is also the largest pipe that any user may have.
+const BULK_AFTER: usize = 1 << 20;
 /// How much of the end of a file is read back.
 const FILE_BYTES: u64 = 256 * 1024;
 /// How long the output of a command that was ended waits for a reader that has stopped reading.
@@ -157,14 +159,25 @@ impl Relay {
             let Some(count) = self.pass_bulk(total).or_else(|| self.copy(&mut buffer)) else {
                 return;
             };
-            total = total.saturating_add(count);
+            let before: usize = total;
+            total = before.saturating_add(count);
+            if before <= BULK_AFTER && total > BULK_AFTER {
+                self.enlarge_pipes();
+            }
+        }
+    }
+
+    /// Fewer switches between the three processes make up for the relay.
+    fn enlarge_pipes(&self) {
+        #[cfg(target_os = "linux")]
+        for pipe in [self.reader.as_fd(), self.own] {
+            let _ = rustix::pipe::fcntl_setpipe_size(pipe, BULK_AFTER);
         }
     }
 
     /// Moves a flood on without copying it. Its end stays in the pipe, since errors come last.
     #[cfg(target_os = "linux")]
     fn pass_bulk(&self, total: usize) -> Option<usize> {
-        const BULK_AFTER: usize = 1 << 20;
         const LEFT: usize = 4 * PIPE_BUF;
         let waiting = (total > BULK_AFTER).then(|| ioctl_fionread(&self.reader))?.ok()? as usize;
         let count = waiting.checked_sub(LEFT).filter(|&count| count >= LEFT)?;
