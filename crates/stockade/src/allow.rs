@@ -38,6 +38,12 @@ pub struct GrantChange {
 }
 
 impl Sandbox {
+    /// Adds a grant to the options, as its flags would.
+    pub fn grant(mut self, grant: &Grant) -> Self {
+        grant.add_to(&mut self.settings);
+        self
+    }
+
     /// Stores a grant in the state folder, and returns once the commands that are running have it.
     pub fn remember(&self, grant: &Grant, scope: GrantScope) -> Result<GrantChange, Error> {
         let mut config = self.outside_any_sandbox(Config::load(self)?)?;

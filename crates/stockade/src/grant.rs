@@ -17,14 +17,6 @@ use crate::host::RealHost;
 #[derive(Clone, Debug)]
 pub struct Grant(pub(crate) Vec<(&'static GrantKind, String)>);
 
-impl crate::Sandbox {
-    /// Adds a grant to the options, as its flags would.
-    pub fn grant(mut self, grant: &Grant) -> Self {
-        grant.add_to(&mut self.settings);
-        self
-    }
-}
-
 /// Where a remembered grant applies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]

@@ -40,8 +40,6 @@ pub struct PrivateFiles {
     pub copies: Vec<(PathBuf, Vec<u8>)>,
     /// What it wrote under an [`Effect::Discarded`] folder.
     pub discarded: Vec<PathBuf>,
-    /// The writes that were refused because they would have been thrown away.
-    pub refused: Vec<PathBuf>,
     /// Why its writes to a cache were not kept.
     pub unkept: Option<Error>,
     /// The folder that stood for `/` in the paths of its private home, if they were not the real ones.

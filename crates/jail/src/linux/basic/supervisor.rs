@@ -247,9 +247,9 @@ impl Confinement for BasicJail {
             false => PrivateFiles::default(),
         };
         broker.finish_removals();
-        let (copies, refused) = (broker.level.private_copies(), broker.take_refused());
+        let copies = broker.level.private_copies();
         let read_copies = stockade_fs::lock(&broker.level.read_copies).iter().cloned().collect();
-        PrivateFiles { copies, read_copies, refused, prefix: Some(self.home.root.clone()), ..left }
+        PrivateFiles { copies, read_copies, prefix: Some(self.home.root.clone()), ..left }
     }
 }
 

@@ -52,9 +52,6 @@ pub use self::workers::Serving;
 use crate::error::Doing;
 use crate::{Error, Handlers, Judge, Purpose, Recorder, SecretTracker};
 
-/// No report lists more refused paths.
-const MAX_REFUSED: usize = 100;
-
 pub type Handler<L> = fn(&Broker<L>, &Caller) -> Result<Answer>;
 
 /// The system calls that one part of the broker answers.
@@ -77,8 +74,6 @@ pub struct Broker<L> {
     stderr: Option<crate::stdio::OutputSink>,
     /// The files that stdio is on, and how each was opened.
     stdio: Vec<(Identity, OFlags)>,
-    /// The writes that were refused because they would have been thrown away.
-    refused: Arc<Mutex<Vec<PathBuf>>>,
     /// The granted folders that the command has removed.
     removed_grants: Arc<Mutex<BTreeSet<PathBuf>>>,
     /// Shared by the threads that still have a new file open which the command has been given.
@@ -120,7 +115,6 @@ impl<L> Broker<L> {
             refusals: Arc::new(Refusals { observer: observer.map(Mutex::new), requester, traces }),
             stderr,
             stdio,
-            refused: Arc::default(),
             removed_grants: Arc::default(),
             lending: Arc::default(),
             umasks: Arc::default(),
@@ -144,7 +138,6 @@ impl<L> Broker<L> {
             refusals: self.refusals.clone(),
             stderr: self.stderr.clone(),
             stdio: self.stdio.clone(),
-            refused: self.refused.clone(),
             removed_grants: self.removed_grants.clone(),
             lending: self.lending.clone(),
             umasks: self.umasks.clone(),
@@ -152,18 +145,10 @@ impl<L> Broker<L> {
         }
     }
 
-    pub fn take_refused(&self) -> Vec<PathBuf> {
-        std::mem::take(&mut lock(&self.refused))
-    }
-
     /// Refuses a write that would succeed, and be thrown away when the command ends.
     pub fn refuse_if_lost(&self, path: &Path) -> Result<()> {
         if !self.files.would_lose(path) {
             return Ok(());
-        }
-        let mut refused = lock(&self.refused);
-        if refused.len() < MAX_REFUSED && !refused.iter().any(|known| known == path) {
-            refused.push(path.into());
         }
         Err(Errno::ACCESS)
     }

@@ -170,7 +170,7 @@ impl Confinement for FullJail {
     }
 
     fn private_files(&mut self, Policy { files, .. }: &Policy) -> PrivateFiles {
-        let refused = self.stop_broker();
+        self.stop_broker();
         let left = self
             .scratch
             .as_ref()
@@ -187,7 +187,7 @@ impl Confinement for FullJail {
         if self.session.is_none() {
             self.scratch = None;
         }
-        PrivateFiles { refused, ..found.unwrap_or_default() }
+        found.unwrap_or_default()
     }
 }
 

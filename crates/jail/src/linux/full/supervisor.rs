@@ -1,7 +1,6 @@
 //! The caller's side of a sandbox, up to the start of its command.
 
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -269,12 +268,11 @@ impl FullJail {
         })
     }
 
-    /// Waits for the broker's last call, and gives the writes that it refused as lost.
-    pub fn stop_broker(&mut self) -> Vec<PathBuf> {
-        let Some(mut serving) = self.serving.take() else { return Vec::new() };
+    /// Waits for the broker's last call.
+    pub fn stop_broker(&mut self) {
+        let Some(mut serving) = self.serving.take() else { return };
         serving.stop();
         serving.broker().finish_removals();
-        serving.broker().take_refused()
     }
 
     pub(super) fn apply(&mut self, steps: &[Step]) -> Result<(), Error> {
