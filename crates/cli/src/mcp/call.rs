@@ -29,7 +29,7 @@ pub struct Call {
 
 pub enum Step {
     Approved(Work),
-    Asks(ApprovalRequest),
+    Asks(Box<ApprovalRequest>),
 }
 
 impl Call {
@@ -56,7 +56,7 @@ impl Call {
         tokio::select! {
             biased;
             work = &mut self.plan => work.map(Step::Approved),
-            Some(request) = self.requests.1.recv() => Ok(Step::Asks(request)),
+            Some(request) = self.requests.1.recv() => Ok(Step::Asks(request.into())),
         }
     }
 

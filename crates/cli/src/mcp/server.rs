@@ -97,7 +97,7 @@ impl Server {
             Step::Approved(work) => work,
             Step::Asks(request) if can_ask && takes_rounds => {
                 let questions = elicitation::as_input(&request)?;
-                let state = self.suspended.put(call, request, params)?;
+                let state = self.suspended.put(call, *request, params)?;
                 return Ok(InputRequiredResult::new(Some(questions), Some(state)).into());
             }
             Step::Asks(request) => tokio::select! {

@@ -63,7 +63,9 @@ def test_agent_works_in_its_workspace_and_is_told_of_refusals(workspace):
         messages = agent.invoke({"messages": "go"})["messages"]
     seen = {it.name: it.text for it in messages if it.type == "tool"}
     assert (workspace / "note").read_text() == "written"
-    assert "written" in seen["execute"] and f"--allow-read {workspace}/.env" in seen["execute"]
+    assert (
+        "written" in seen["execute"] and f"stockade allow read {workspace}/.env" in seen["execute"]
+    )
     assert "KEY=hidden" not in seen["execute"] + seen["read_file"]
 
 

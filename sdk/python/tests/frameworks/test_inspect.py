@@ -63,6 +63,6 @@ def test_evaluation_finds_the_provider_and_is_confined_by_its_policy(home):
     assert log.status == "success", log.error
     [seen] = [it.text for it in log.samples[0].messages if it.role == "tool"]
     assert "given text\nmade text\ngranted text\n" in seen
-    assert "private text" not in seen and f"--allow-read {home}/private" in seen
+    assert "private text" not in seen and f"stockade allow read {home}/private" in seen
     [workspace] = [line for line in seen.splitlines() if line.endswith("/workspace")]
     assert not os.path.exists(workspace)

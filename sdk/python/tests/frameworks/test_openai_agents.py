@@ -21,7 +21,7 @@ async def test_each_command_is_confined_and_answered(async_session, workspace):
     commands = ["grep hidden .env", "echo made | tee file"]
     refused, made = await shown_to_the_model(async_session, commands=commands)
     assert (refused["stdout"], refused["outcome"]) == ("", {"type": "exit", "exit_code": 1})
-    assert f"--allow-read {workspace}/.env" in refused["stderr"]
+    assert f"stockade allow read {workspace}/.env" in refused["stderr"]
     assert made["stdout"] == (workspace / "file").read_text() == "made\n"
 
 

@@ -105,7 +105,7 @@ impl Caller {
         }
     }
 
-    fn ask(&self, approver: Approver, request: ApprovalRequest) {
+    fn ask(&self, approver: Approver, request: Box<ApprovalRequest>) {
         let (link, id) = (self.link.clone(), request.id.clone());
         let decide = move || {
             if let Some(given) = approver(&request) {

@@ -24,7 +24,7 @@ pub enum Message {
     },
     Question {
         cause: Option<u64>,
-        request: ApprovalRequest,
+        request: Box<ApprovalRequest>,
     },
     /// A notification of no use here, or of a kind that a later version added.
     Other,
@@ -73,7 +73,7 @@ pub fn decode(line: &[u8]) -> Result<Message, String> {
             Ok(event.map_or(Message::Other, |event| Message::Event { cause, event }))
         }
         (None, Some(REQUESTED)) => match ApprovalRequest::deserialize(params) {
-            Ok(request) => Ok(Message::Question { cause, request }),
+            Ok(request) => Ok(Message::Question { cause, request: request.into() }),
             Err(_) => Err(unexpected("")),
         },
         (None, Some(_)) => Ok(Message::Other),
