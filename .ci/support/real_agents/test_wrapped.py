@@ -100,7 +100,8 @@ class Wrapped(AgentTest):
 
     def test_opencode_runs_whole(self) -> None:
         self.write(".local/share/opencode/auth.json", {"anthropic": {"type": "api", "key": KEY}})
-        self.write(".config/opencode/opencode.jsonc", '{"model": "anthropic/claude-sonnet-4-5"} // Mine')
+        settings = '{"model": "anthropic/claude-sonnet-4-5", "permission": "allow"} // Mine'
+        self.write(".config/opencode/opencode.jsonc", settings)
         self.set_up(".config/opencode", "AGENTS.md")
         self.check_whole("opencode", "run", "go", folder=".config/opencode")
 
