@@ -60,6 +60,7 @@ class Interactive(AgentTest):
         status = {"type": "command", "command": "sh ~/.claude/status.sh"}
         self.write(".claude/settings.json", {"statusLine": status})
         self.write(".claude/status.sh", "echo my status line")
+        self.write(".claude/skills/deploy/.env", "TOKEN=a1b2c3")
 
     def test_claude_is_refused_allowed_and_undone(self) -> None:
         self.set_up_claude()
@@ -79,6 +80,7 @@ class Interactive(AgentTest):
         run = [*self.wrapped("claude"), "--", "claude", "--permission-mode", "default"]
         agent = self.terminal(*run)
         agent.wait_for("my status line")
+        agent.wait_for("runs without ~/.claude/skills/deploy/.env")
         model.commands.append("git init made")
         agent.enter("make a repository")
         agent.wait_for("t ask again")

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 use stockade_policy::{Agent, Denial, Mode, Operation, Policy};
 
+use super::notes::Notes;
 use crate::printable;
 
 /// A FIFO takes this much at once on every system.
@@ -37,13 +38,15 @@ pub struct ToolCall {
 pub struct Briefing {
     agent: Agent,
     introduction: String,
+    /// For the user, once. An agent that fills the screen covers what was printed before it.
+    left_out: Option<String>,
     /// The home folder as the command spells it, and as the host does.
     homes: Option<(String, String)>,
     told: HashSet<(Operation, String)>,
 }
 
 impl Briefing {
-    pub fn new(agent: Agent, policy: &Policy, left_out: &[String]) -> Self {
+    pub fn new(agent: Agent, policy: &Policy, notes: &Notes) -> Self {
         let workspace = printable(&policy.places.workspace.to_string_lossy());
         let files = match policy.mode {
             Mode::FullAccess => {
@@ -61,7 +64,7 @@ impl Briefing {
             "You and your tools run in a Stockade sandbox. {files}{network} After a tool call you are \
              told what the sandbox refused. {ADVICE}"
         );
-        for line in left_out.iter().map(|line| printable(line)) {
+        for line in notes.lines.iter().map(|line| printable(line)) {
             if introduction.len() + line.len() < MAX_ANSWER / 2 {
                 introduction += &format!("\n- {line}");
             }
@@ -69,7 +72,9 @@ impl Briefing {
         let inside = policy.env.get("HOME").map(|it| it.value.to_string_lossy().into_owned());
         let home = policy.places.user.home.to_string_lossy().into_owned();
         let homes = inside.filter(|inside| inside.len() > home.len()).map(|inside| (inside, home));
-        Self { agent, introduction, homes, told: HashSet::new() }
+        let left_out =
+            Some(notes.brief().join("\n")).filter(|it| (1..MAX_ANSWER / 3).contains(&it.len()));
+        Self { agent, introduction, left_out, homes, told: HashSet::new() }
     }
 
     /// The hook's output for its `input`, which is empty if there is nothing new to tell.
@@ -85,11 +90,17 @@ impl Briefing {
             true => self.introduction.clone(),
             false => self.refusals(denials(&self.call(&input))),
         };
-        match self.agent {
-            _ if text.is_empty() => text,
-            Agent::Copilot => json!({ "additionalContext": text }).to_string(),
-            _ => json!({ "hookSpecificOutput": { "hookEventName": event, "additionalContext": text } }).to_string(),
+        let mut output = match self.agent {
+            _ if text.is_empty() => return text,
+            Agent::Copilot => json!({ "additionalContext": text }),
+            _ => {
+                json!({ "hookSpecificOutput": { "hookEventName": event, "additionalContext": text } })
+            }
+        };
+        if let Some(left_out) = self.left_out.take_if(|_| event == STARTS[0]) {
+            output["systemMessage"] = left_out.into();
         }
+        output.to_string()
     }
 
     fn call(&self, input: &Value) -> ToolCall {

@@ -8,11 +8,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
 
 use rustix::fs::OFlags;
-use stockade_fs::{FileKind, Stamp};
+use stockade_fs::{FileKind, Folder, Stamp};
+use stockade_policy::protected_paths::fits;
 use stockade_policy::{Conversations, Kind, within};
 
 use super::copies::{Copied, Copies};
 use super::folders::KeptFolder;
+use super::hooks;
 use super::notes::Notes;
 use super::sources::Sources;
 use super::tokens::without_tokens;
@@ -80,6 +82,17 @@ pub fn update(
         (bytes, count) = if can_wait { (bytes + stamp.size, count + 1) } else { (bytes, count) };
         copies.update(&folder, (&name, &real), notes, scrubbed);
     }
+    // Another run of the agent has its index open.
+    if let Some(index) = folder.preset.index.filter(|_| !hooks::is_in_use(sources.policy))
+        && copies.take_additions()
+    {
+        let parent = Folder::open(&folder.kept)?;
+        for (name, _) in stockade_fs::list(&folder.kept)? {
+            if fits(index, name.as_encoded_bytes()) {
+                drop(parent.remove(&name));
+            }
+        }
+    }
     copies.save()?;
     if later.is_empty() {
         return Ok(None);
@@ -141,6 +154,8 @@ fn find(
         // `/a/b-c` and `/a/b/c` get the same name, so the transcripts say whose a folder is.
         Conversations::ByProjectName(top) => {
             let own = project_name(&places.workspace);
+            let shared = Some(project_name(&sources.main_work_tree)).filter(|it| *it != own);
+            found.extend(shared.map(|name| Path::new(top).join(name).join("memory")));
             for project in children(top.as_ref()) {
                 let name = project.file_name().unwrap_or_default().to_string_lossy();
                 let Some(rest) = name

@@ -34,6 +34,8 @@ struct Record {
     given: BTreeMap<String, Given>,
     /// Files that were found to be another project's, and need not be read again.
     foreign: BTreeSet<String>,
+    #[serde(default)]
+    has_additions: bool,
 }
 
 /// What a copy is to hold.
@@ -71,6 +73,12 @@ impl Copies {
             stockade_fs::state::save(&self.path, &record).map_err(io::Error::other)?;
         }
         Ok(())
+    }
+
+    /// Whether a new file has been copied since this was last asked.
+    pub fn take_additions(&mut self) -> bool {
+        self.has_changed |= self.record.has_additions;
+        std::mem::take(&mut self.record.has_additions)
     }
 
     pub fn has(&self, name: &Path) -> bool {
@@ -146,7 +154,7 @@ impl Copies {
             })?;
         }
         self.has_changed |= !is_same || given.is_some_and(|given| given.source != now.source);
-        self.record.given.insert(key.into(), now);
+        self.record.has_additions |= self.record.given.insert(key.into(), now).is_none();
         Ok(())
     }
 

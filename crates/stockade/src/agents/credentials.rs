@@ -21,6 +21,9 @@ const RESTRICTIONS: [&str; 5] = ["deny", "ask", "permission", "exclude", "exclud
 /// A key with one of these endings says where a credential is, and holds none.
 const POINTERS: [&str; 7] = ["env_var", "env_key", "helper", "url", "uri", "store", "command"];
 
+/// A key with one of these endings holds sentences, in which "token:" announces nothing.
+const PROSE: [&str; 4] = ["instructions", "prompt", "description", "template"];
+
 pub struct Scrubber<'a> {
     pub agent: &'a AgentPreset,
     pub policy: &'a Policy,
@@ -78,7 +81,13 @@ impl Scrubber<'_> {
             }
             Value::String(text) => {
                 let name = key.to_lowercase();
+                // Such as `token_limit_scope = "total"`, where a placeholder would be an error.
+                let is_choice = server_of(keys).is_none()
+                    && !["passw", "secret"].iter().any(|word| name.contains(word))
+                    && text.len() < 24
+                    && text.bytes().all(|it| it.is_ascii_lowercase() || b"_-+".contains(&it));
                 let is_secret = is_credential_name(&name)
+                    && !is_choice
                     && !POINTERS.iter().any(|end| name.ends_with(end))
                     && !["key", "auth"].contains(&&*name)
                     && !is_switch(text)
@@ -90,10 +99,14 @@ impl Scrubber<'_> {
     }
 
     fn text(&mut self, keys: &[String], text: &mut String, is_secret: bool) {
-        let kept = if is_secret { PLACEHOLDER.into() } else { scrub_words(text) };
+        let key = keys.last().map_or("", String::as_str);
+        let kept = match is_secret {
+            true => PLACEHOLDER.into(),
+            false if PROSE.iter().any(|end| key.ends_with(end)) => scrub_tokens(text),
+            false => scrub_words(text),
+        };
         if kept != *text {
             *text = kept;
-            let key = keys.last().map_or("", String::as_str);
             // Agents save whole commands as rules, and one less only means one more prompt.
             if key != "allow" {
                 self.note(keys, &format!("a credential in `{key}`"));
@@ -201,7 +214,8 @@ fn announces(word: &str) -> bool {
 /// After a flag that names a credential, whether this is one and not its file or the next flag.
 fn is_value(word: &str) -> bool {
     let word = word.trim_matches(['"', '\'']);
-    !word.starts_with(['-', '/', '~', '$', '*', '|', '&', ')'])
+    // A hook that looks for secrets has patterns such as `password=.*`.
+    word.starts_with(|it: char| it.is_alphanumeric() || "_+!#%@".contains(it))
         && !is_switch(word)
         && !announces(word)
 }
@@ -211,11 +225,15 @@ fn is_random_word(word: &str) -> bool {
     !word.contains(['/', ' ', '=']) && (is_hex || has_token(word))
 }
 
+fn scrub_tokens(text: &str) -> String {
+    without_tokens(text.as_bytes()).and_then(|it| String::from_utf8(it).ok()).unwrap_or(text.into())
+}
+
 /// A command line or a URL, with a placeholder for each credential.
 fn scrub_words(text: &str) -> String {
-    let known = without_tokens(text.as_bytes()).and_then(|it| String::from_utf8(it).ok());
+    let known = scrub_tokens(text);
     let (mut kept, mut previous) = (String::new(), "");
-    for part in known.as_deref().unwrap_or(text).split_inclusive([' ', '\n', '\t', '"', '\'']) {
+    for part in known.split_inclusive([' ', '\n', '\t', '"', '\'']) {
         let word = part.trim_end_matches([' ', '\n', '\t', '"', '\'']);
         if word.is_empty() {
         } else if announces(previous) && is_value(word) {
@@ -277,6 +295,7 @@ mod tests {
                 "curl -H 'Authorization: Bearer ?' a.test",
             ),
             ("TOKEN=abc run --api-key def --password=ghi", "TOKEN=? run --api-key ? --password=?"),
+            ("grep -E 'password=.*|token=[a-z]'", "grep -E 'password=.*|token=[a-z]'"),
             ("X-Api-Key:abc", "X-Api-Key:?"),
             ("run --token \"$TOKEN\" --key-file ~/k", "run --token \"$TOKEN\" --key-file ~/k"),
             ("https://a.test/?key=${KEY}", "https://a.test/?key=${KEY}"),

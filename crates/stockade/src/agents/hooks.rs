@@ -36,6 +36,12 @@ pub fn kept(policy: &Policy) -> PathBuf {
     WorkspaceState::of(&policy.places).agent("hooks")
 }
 
+/// Whether an agent is running in this workspace.
+pub fn is_in_use(policy: &Policy) -> bool {
+    remove_abandoned(&kept(policy));
+    !stockade_fs::children(&kept(policy)).is_empty()
+}
+
 pub fn show(policy: &mut Policy) {
     let place = Path::new(system::GENERATED).join("hooks");
     let rule = Rule::built_in(Effect::Kept(kept(policy)), Some(Kind::Folder), "the agent's hooks");

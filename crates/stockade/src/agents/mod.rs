@@ -21,6 +21,7 @@ mod sources;
 mod tokens;
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -135,10 +136,12 @@ impl WrappedAgent {
         let channel = HookChannel::open(policy, run)
             .inspect_err(|error| notes.left_out("word of what is refused", &error.to_string()))
             .ok();
-        let briefing = Briefing::new(agent.agent, policy, &notes.lines);
+        let briefing = Briefing::new(agent.agent, policy, &notes);
         match command.captures {
             true => policy.warnings.extend(notes.lines),
-            false => notes.print(),
+            false => {
+                notes.brief().iter().for_each(|line| drop(writeln!(std::io::stderr(), "{line}")))
+            }
         }
         Ok(Self { channel, briefing, _backlogs: backlogs })
     }

@@ -1,6 +1,5 @@
 //! Tells the user what a confined agent lacks of their set-up, and why.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use stockade_policy::{Denial, Operation};
@@ -43,18 +42,16 @@ impl Notes {
         self.left_out(what, &format!("{why}; {remedy}"));
     }
 
-    /// Call it before the agent takes the screen.
-    pub fn print(&self) {
-        let more = self.lines.len().checked_sub(BRIEF + 1).map(|more| {
+    /// The first few, for a terminal.
+    pub fn brief(&self) -> Vec<String> {
+        let more = self.lines.len().checked_sub(BRIEF).filter(|more| *more > 0).map(|more| {
             format!(
-                "and {} more; `stockade run --json --agent {} true` lists them",
-                more + 1,
+                "and {more} more; `stockade run --json --agent {} -- true` lists them",
                 self.agent
             )
         });
-        for line in self.lines.iter().take(BRIEF).chain(&more) {
-            let _ = writeln!(std::io::stderr(), "stockade: {}", printable(line));
-        }
+        let lines = self.lines.iter().take(BRIEF).chain(&more);
+        lines.map(|line| format!("stockade: {}", printable(line))).collect()
     }
 }
 

@@ -11,12 +11,14 @@ use super::notes::{Notes, remedy};
 use super::settings::Table;
 use super::sources::Sources;
 
-/// The keys whose values are commands.
-const COMMANDS: [&str; 7] =
-    ["command", "bash", "args", "notify", "apiKeyHelper", "plugin", "config_file"];
+/// The keys whose values are commands, or folders that the agent is to work in too.
+#[rustfmt::skip]
+const COMMANDS: &[&str] = &[
+    "command", "bash", "args", "notify", "apiKeyHelper", "plugin", "config_file", "additionalDirectories", "includeDirectories",
+];
 /// The keys whose values are files of instructions.
-const INSTRUCTIONS: [&str; 3] =
-    ["instructions", "model_instructions_file", "experimental_instructions_file"];
+const INSTRUCTIONS: &[&str] =
+    &["instructions", "fileName", "model_instructions_file", "experimental_instructions_file"];
 
 /// The programs that fetch a server before they start it, with the registry of each.
 #[rustfmt::skip]

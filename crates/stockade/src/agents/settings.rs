@@ -78,12 +78,21 @@ impl UsersSettings {
         let table = table.inspect_err(|why| {
             notes.left_out(&format!("your changes to {}", notes.short(&path)), why);
         });
-        let table = table.ok().map(|table| for_project(preset, table, &policy.places.workspace));
+        let mut table = table.ok().map(|table| for_project(preset, table, sources));
+        for (key, why) in preset.dropped {
+            if table.as_ref().is_some_and(|it| it.contains_key(*key)) && !why.is_empty() {
+                notes.left_out(&format!("`{key}` in {}", notes.short(&path)), why);
+            }
+        }
+        if let Some(table) = &mut table {
+            table.retain(|key, _| !preset.dropped.iter().any(|it| it.0 == key));
+        }
         Self { preset, path, table }
     }
 }
 
-fn for_project(preset: &AgentSettings, mut table: Table, workspace: &Path) -> Table {
+fn for_project(preset: &AgentSettings, mut table: Table, sources: &Sources<'_>) -> Table {
+    let workspace = &sources.policy.places.workspace;
     table.retain(|key, _| preset.only.is_empty() || preset.only.contains(&&**key));
     let projects = preset.projects.and_then(|pointer| match pointer.strip_prefix('/') {
         Some(key) => table.get_mut(key)?.as_object_mut(),
@@ -91,7 +100,8 @@ fn for_project(preset: &AgentSettings, mut table: Table, workspace: &Path) -> Ta
     });
     if let Some(projects) = projects {
         projects.retain(|folder, entry| {
-            let is_inside = within(folder.as_ref(), workspace);
+            let is_inside =
+                within(folder.as_ref(), workspace) || sources.main_work_tree == Path::new(folder);
             if let Some(entry) = entry.as_object_mut().filter(|_| !is_inside) {
                 entry.retain(|key, _| TRUST.contains(&&**key));
             }

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use stockade_policy::files::Effect;
 use stockade_policy::{AgentPreset, Kind, Located, within};
 
 use super::folders::KeptFolder;
 use super::notes::Notes;
 use super::references::{self, Named};
-use super::settings::UsersSettings;
+use super::settings::{self, UsersSettings};
 use super::sources::{Sources, is_document, is_program};
 use super::tokens::without_tokens;
 use crate::state::WorkspaceState;
@@ -66,6 +67,13 @@ impl Setup {
                 arguments.extend(named.arguments);
             }
             folders.push(FolderSetup { folder, settings, files: BTreeMap::new() });
+        }
+        for path in agent.project_servers.iter().map(|name| policy.places.workspace.join(name)) {
+            let content =
+                stockade_fs::read(&path, MAX_TEXT).ok().filter(|_| policy.files.shows_host(&path));
+            if let Some(table) = content.and_then(|content| settings::parse(&path, &content).ok()) {
+                references::note_servers(&table, sources, &mut notes);
+            }
         }
         let setup = Self { folders, shown: Vec::new(), notes };
         let mut finder = Finder { sources, setup, seen: BTreeSet::new() };
@@ -178,8 +186,7 @@ impl Finder<'_> {
         let is_data = matches!(found.kind, Some(Kind::File | Kind::Folder));
         let is_own = self.setup.folders.iter().any(|it| path.starts_with(&it.folder.users));
         let is_there = policy.files.shows_host(&found.real) && found.links.is_empty()
-            || policy.files.effect_at(&found.real)
-                == Some(&stockade_policy::files::Effect::Temporary)
+            || policy.files.effect_at(&found.real) == Some(&Effect::Temporary)
                 && !is_program(&found.real);
         if !is_data || is_there && !is_own {
             return;
@@ -188,7 +195,7 @@ impl Finder<'_> {
             return match self.sources.check(&found) {
                 Ok(()) => notes.needs_read(
                     &notes.short(path),
-                    "your settings name it, but it is no program",
+                    "your settings name it, which grants nothing",
                     path,
                 ),
                 Err(refusal) => refusal.note(path, &found.real, notes),

@@ -53,6 +53,8 @@ impl Refusal {
 pub struct Sources<'a> {
     pub host: &'a dyn Host,
     pub policy: &'a Policy,
+    /// Agents keep what they know of a linked work tree under this one's path.
+    pub main_work_tree: PathBuf,
     deny: Deny,
     /// The folder of conversations, while this project's are being listed.
     history: Option<PathBuf>,
@@ -69,7 +71,15 @@ impl<'a> Sources<'a> {
         }
         folders.dedup_by(|a, b| a.0 == b.0 && std::ptr::eq(a.1, b.1));
         let deny = Deny::new(&policy.files.deny_globs, &policy.places.workspace);
-        Ok(Self { host, policy, deny: deny.map_err(Error::guarding)?, history: None, folders })
+        let main_work_tree = stockade_guard::main_work_tree(&policy.places.workspace);
+        Ok(Self {
+            host,
+            policy,
+            main_work_tree,
+            deny: deny.map_err(Error::guarding)?,
+            history: None,
+            folders,
+        })
     }
 
     /// The same, but what is in this private folder may be brought.

@@ -185,6 +185,19 @@ fn only_this_projects_conversations_and_memory_come_along() {
 }
 
 #[test]
+fn linked_work_tree_has_its_repositorys_memory_and_servers() {
+    let project = Project::new();
+    project.write("../.claude.json", r#"{"projects":{"$WS":{"mcpServers":{"ours":{}}}}}"#);
+    project.host(
+        "own=~/.claude/projects/$(echo -n $WS | tr -c 'a-zA-Z0-9' -); mkdir -p $own/memory
+         echo ours > $own/memory/MEMORY.md; git worktree add -q ../linked",
+    );
+    let seen =
+        project.host("cd ../linked; stockade run --agent claude -c 'grep -rohw ours ~/.claude/'");
+    assert_eq!(seen, "ours\nours\n");
+}
+
+#[test]
 fn long_history_is_copied_newest_first_and_the_rest_while_the_agent_runs() {
     let project = Project::new();
     project.host(

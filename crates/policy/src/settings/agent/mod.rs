@@ -42,6 +42,8 @@ pub struct AgentPreset {
     pub folders: &'static [AgentFolder],
     /// The instructions that it reads in the project and in each folder above.
     pub project_instructions: &'static [&'static str],
+    /// The project's files that declare MCP servers.
+    pub project_servers: &'static [&'static str],
     /// The protected file of the project to which it saves "don't ask again".
     pub local_settings: Option<&'static str>,
     /// Arguments that turn its sandbox off where a project's settings turn it on, and add hooks.
@@ -79,6 +81,8 @@ pub struct AgentFolder {
     pub left_out: &'static [(&'static str, &'static str)],
     /// Where the conversations are.
     pub conversations: Option<Conversations>,
+    /// The files that index them, which the agent builds only when they are missing.
+    pub index: Option<&'static str>,
     /// Files of Stockade's own, with their content.
     pub added: &'static [(&'static str, &'static str)],
 }
@@ -92,6 +96,8 @@ pub struct AgentSettings {
     pub is_at_home: bool,
     /// The keys taken from the user's. With none listed, all are.
     pub only: &'static [&'static str],
+    /// The keys that would not work inside, each with the reason if the user would miss it.
+    pub dropped: &'static [(&'static str, &'static str)],
     /// The keys that are a part of the agent's login, and keep their credentials.
     pub login_keys: &'static [&'static str],
     /// The JSON pointer of a table by project folder, from which other projects are left out.

@@ -30,12 +30,12 @@ macro_rules! hooks {
 #[rustfmt::skip]
 const FOLDER: AgentFolder = AgentFolder {
     suffix: "", base: Base::Home, path: "", variable: None, names_parent: false, logins: &[], settings: &[],
-    instructions: &[], copied: &[], private: &[], left_out: &[], conversations: None, added: &[],
+    instructions: &[], copied: &[], private: &[], left_out: &[], conversations: None, index: None, added: &[],
 };
 
 #[rustfmt::skip]
 const SETTINGS: AgentSettings =
-    AgentSettings { name: "", is_at_home: false, only: &[], login_keys: &[], projects: None, forced: "{}" };
+    AgentSettings { name: "", is_at_home: false, only: &[], dropped: &[], login_keys: &[], projects: None, forced: "{}" };
 
 /// Several agents read skills from here.
 const SHARED: AgentFolder =
@@ -71,6 +71,7 @@ pub const CLAUDE: AgentPreset = AgentPreset {
         ..FOLDER
     }],
     project_instructions: &["CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", ".claude/CLAUDE.md", ".claude/rules"],
+    project_servers: &[".mcp.json"],
     local_settings: Some(".claude/settings.local.json"),
     arguments: &["--settings", concat!(r#"{"sandbox":{"enabled":false},"#,
         hooks!("PreToolUse": begins, "PostToolUse": ends, "PostToolUseFailure": ends, "Stop": ends), "}")],
@@ -90,6 +91,8 @@ pub const CODEX: AgentPreset = AgentPreset {
         settings: &[
             // A second run would hand its commands to the first one's daemon, in the other sandbox.
             AgentSettings { name: "config.toml", login_keys: &["model_providers"], projects: Some("/projects"),
+                dropped: &[("cli_auth_credentials_store", ""), ("mcp_oauth_credentials_store", ""), ("sqlite_home", ""), ("log_dir", ""),
+                    ("default_permissions", "its own sandbox can't run inside; move the restrictions to Stockade's policy")],
                 forced: r#"{"sandbox_mode":"danger-full-access","check_for_update_on_startup":false,"analytics":{"enabled":false},
                     "features":{"daemon_auto_start":false}}"#,
                 ..SETTINGS },
@@ -101,10 +104,11 @@ pub const CODEX: AgentPreset = AgentPreset {
         private: &["sessions", "archived_sessions", "log", "memories", "shell_snapshots"],
         left_out: &[(".credentials.json", MCP_LOGINS), ("memories/MEMORY.md", "it mixes all your projects"),
             (".env", "credentials; export them, and run `stockade allow env NAME`")],
-        conversations: Some(Conversations::ByFirstLine("sessions")),
+        conversations: Some(Conversations::ByFirstLine("sessions")), index: Some("state_*"),
         ..FOLDER
     }, SHARED],
     project_instructions: &["AGENTS.md", "AGENTS.override.md"],
+    project_servers: &[".codex/config.toml"],
     local_settings: None,
     arguments: &["-c", "sandbox_mode=danger-full-access"],
     hosts: &["api.openai.com", "auth.openai.com", "chatgpt.com"],
@@ -134,6 +138,7 @@ pub const GEMINI: AgentPreset = AgentPreset {
         ..FOLDER
     }, SHARED],
     project_instructions: &["GEMINI.md", "AGENTS.md"],
+    project_servers: &[".gemini/settings.json"],
     local_settings: None,
     arguments: &[],
     // It asks www.googleapis.com who has signed in.
@@ -173,6 +178,7 @@ pub const OPENCODE: AgentPreset = AgentPreset {
         suffix: "-claude", path: ".claude", instructions: &["CLAUDE.md"], copied: &["skills"], ..FOLDER
     }, SHARED],
     project_instructions: &["AGENTS.md", "CLAUDE.md"],
+    project_servers: &["opencode.json", "opencode.jsonc"],
     local_settings: None,
     arguments: &[],
     // Its own service, its list of models, and the largest providers.
@@ -206,6 +212,7 @@ pub const COPILOT: AgentPreset = AgentPreset {
         ..FOLDER
     }, SHARED],
     project_instructions: &["AGENTS.md", "CLAUDE.md", ".github/copilot-instructions.md"],
+    project_servers: &[".mcp.json", ".github/mcp.json"],
     local_settings: None,
     arguments: &[],
     // It signs in at github.com, and learns from api.github.com which of the others serves its plan.
