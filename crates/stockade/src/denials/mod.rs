@@ -86,7 +86,9 @@ fn confirm(
 ) -> Option<(Denial, &'static [FailureKind])> {
     use FailureKind::{Absent, Busy, Forbidden, ReadOnly};
     let (found, decision) = policy.decide_file(host, access, path);
-    if decision.allowed {
+    // With no mounts, an agent has its own folder at its real path, in the state folder.
+    let is_kept = |effect: &Effect| matches!(effect, Effect::Kept(it) if within(&found.real, it));
+    if decision.allowed || policy.files.rules().any(|(_, rule)| is_kept(&rule.effect)) {
         return None;
     }
     if let Some(rule) = missing_top_folder(host, policy, access, &found.real) {
