@@ -42,6 +42,8 @@ pub struct Briefing {
     left_out: Option<String>,
     /// The home folder as the command spells it, and as the host does.
     homes: Option<(String, String)>,
+    /// What the agent itself was refused as it started, which is news only to a call that names it.
+    at_start: Option<HashSet<String>>,
     told: HashSet<(Operation, String)>,
 }
 
@@ -74,7 +76,7 @@ impl Briefing {
         let homes = inside.filter(|inside| inside.len() > home.len()).map(|inside| (inside, home));
         let left_out =
             Some(notes.brief().join("\n")).filter(|it| (1..MAX_ANSWER / 3).contains(&it.len()));
-        Self { agent, introduction, left_out, homes, told: HashSet::new() }
+        Self { agent, introduction, left_out, homes, at_start: None, told: HashSet::new() }
     }
 
     /// The hook's output for its `input`, which is empty if there is nothing new to tell.
@@ -86,9 +88,18 @@ impl Briefing {
         let input: Value = serde_json::from_slice(input).unwrap_or_default();
         let event =
             input["hook_event_name"].as_str().filter(|it| it.len() < 40).unwrap_or("PostToolUse");
-        let text = match STARTS.contains(&event) {
-            true => self.introduction.clone(),
-            false => self.refusals(denials(&self.call(&input))),
+        let call = self.call(&input);
+        let mut denials = denials(&call);
+        let text = if STARTS.contains(&event) {
+            self.at_start.get_or_insert_with(|| denials.into_iter().map(|it| it.target).collect());
+            self.introduction.clone()
+        } else {
+            denials.retain(|denial| {
+                let name = denial.target.rsplit_once(':').map_or(&*denial.target, |it| it.0);
+                !self.at_start.as_ref().is_some_and(|early| early.contains(&denial.target))
+                    || [&call.script, &call.output].iter().any(|text| text.contains(name))
+            });
+            self.refusals(denials)
         };
         let mut output = match self.agent {
             _ if text.is_empty() => return text,

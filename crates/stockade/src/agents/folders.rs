@@ -76,6 +76,14 @@ impl KeptFolder {
         Some(host.locate(&path).real)
     }
 
+    /// Codex trusts a hook by its file's path, and resolves symlinks in that only at times.
+    pub fn resolve_variable(&self, host: &dyn Host, policy: &mut Policy) {
+        let variable = self.preset.variable.filter(|_| !self.preset.names_parent);
+        if let Some((variable, inside)) = variable.zip(self.inside(host, policy)) {
+            policy.env.set(variable, inside);
+        }
+    }
+
     /// The spellings of the user's folder that lead nowhere inside, and what must stand for them.
     pub fn relocation(&self, host: &dyn Host, policy: &Policy) -> Relocation {
         let Some(inside) = self.inside(host, policy) else { return Relocation::default() };

@@ -122,6 +122,9 @@ impl WrappedAgent {
         command: &Command,
         run: &str,
     ) -> Result<Self, Error> {
+        KeptFolder::all(agent, host, policy)
+            .iter()
+            .for_each(|it| it.resolve_variable(host, policy));
         let sources = Sources::new(host, policy)?;
         let Setup { folders, mut notes, .. } = Setup::find(agent, &sources);
         let mut backlogs = Vec::new();

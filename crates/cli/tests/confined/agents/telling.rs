@@ -10,6 +10,8 @@ def tell(event, **fields):
     call = json.dumps({"hook_event_name": event, "cwd": os.getcwd(), **fields}).encode()
     said = subprocess.check_output(hooks[event][0]["hooks"][0]["command"], shell=True, input=call)
     print(json.dumps(json.loads(said)["hookSpecificOutput"]["additionalContext"]) if said else "")
+# As the agent looks for updates.
+os.system("curl -s https://updates.test")
 tell("SessionStart")
 for command in sys.argv[1:]:
     done = subprocess.run(command, shell=True, capture_output=True, text=True)
