@@ -6,7 +6,7 @@ use super::events::EventStream;
 use super::execution::Execution;
 use super::prepared::RunContext;
 use crate::denials::{self, Run, Sources, Success, record};
-use crate::{Denial, Evidence};
+use crate::{Denial, Operation};
 
 impl Execution {
     /// `observed` has what the broker has refused so far.
@@ -42,7 +42,8 @@ impl Execution {
                 if let Some(events) = events {
                     events.denial(denial);
                 }
-                if denial.evidence == Evidence::Output {
+                // The gateway keeps its own for the report.
+                if denial.operation != Operation::Connect {
                     record(&mut self.context.denials, denial.clone());
                 }
             }

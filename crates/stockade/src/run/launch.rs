@@ -71,8 +71,11 @@ fn attempt(
         }
     };
     let preset = context.sandbox.agent;
-    let start =
-        |it| WrappedAgent::start(it, (&context.host, &mut context.policy), command, &context.id);
+    let start = |preset| {
+        // Its folders may have been made since the host was last asked.
+        context.host.clear_cache();
+        WrappedAgent::start(preset, (&context.host, &mut context.policy), command, &context.id)
+    };
     let agent = preset.map(start).transpose()?;
     let adapted = preset.and_then(|agent| agents::arguments(agent, argv));
     let argv = adapted.as_ref().unwrap_or(argv);

@@ -89,6 +89,13 @@ fn agent_gets_only_its_own_hosts_and_key_and_its_work_can_be_undone() {
 }
 
 #[test]
+fn codex_trusts_stockades_hooks_by_their_real_path_from_the_first_run() {
+    let trusts =
+        r#"grep -F "$(realpath $CODEX_HOME)/config.toml:session_start" $CODEX_HOME/config.toml"#;
+    Project::new().run(&["--agent", "codex"], trusts).ok();
+}
+
+#[test]
 fn gemini_gets_the_vertex_host_of_the_users_region_alone() {
     let project = Project::new().env("GOOGLE_CLOUD_LOCATION", "europe-west4");
     let explain = |host| project.cli(&["explain", "--agent", "gemini", "connect", host]).code;
