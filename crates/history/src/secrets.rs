@@ -40,7 +40,8 @@ impl Secrets {
 
     pub(crate) fn and(&self, other: &Self) -> Self {
         let (hidden, globs) = (self.hidden.union(&other.hidden), [&self.globs[..], &other.globs]);
-        let (surveyed, revealed, kept) = (self.surveyed, self.revealed.clone(), self.kept.clone());
+        let revealed = [&self.revealed[..], &other.revealed].concat();
+        let (surveyed, kept) = (self.surveyed, self.kept.clone());
         Self { surveyed, revealed, kept, ..Self::new(hidden.cloned(), globs.concat()) }
     }
 

@@ -45,7 +45,7 @@ pub use launch::{Ending, Launch, Outcome, Role, Usage};
 use linux as native;
 #[cfg(target_os = "macos")]
 use macos as native;
-pub use monitor::confinement::{Confinement, PrivateFiles};
+pub use monitor::confinement::{Confinement, PolicySwitch, PrivateFiles};
 pub use monitor::signals::with_signals_blocked;
 pub use monitor::{Event, Monitor};
 pub use native::{Layer, best_level, built_in, detach, has_writer, probe, without_sigpipe};

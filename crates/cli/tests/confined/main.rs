@@ -1,6 +1,7 @@
 //! Black-box tests of the binary, against the real kernel and real programs.
 
 mod agents;
+mod allow;
 mod bad_input;
 mod basic_isolation;
 mod caches;

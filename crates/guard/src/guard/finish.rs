@@ -73,7 +73,8 @@ impl Guard {
     /// What a private copy began as, unless the host has moved its repository away.
     fn given_copy(&self, path: &Path) -> Option<&[u8]> {
         self.plan.copies.get(path).filter(|known| parent_identity(path) == Some(**known))?;
-        match &self.plan.protections().iter().find(|it| it.path == path)?.kind {
+        let mut all = self.earlier_copies.iter().chain(self.plan.protections());
+        match &all.find(|it| it.path == path)?.kind {
             Kind::PrivateCopy { content } => Some(content),
             _ => None,
         }

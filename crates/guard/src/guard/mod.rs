@@ -1,6 +1,7 @@
 //! One run, from the survey to its end.
 
 mod finish;
+mod follow;
 mod host_changes;
 
 use std::collections::BTreeSet;
@@ -38,6 +39,8 @@ pub struct Guard {
     survey_time: Duration,
     known_files: KnownFiles,
     mounts: Vec<Mount>,
+    /// The private copies of earlier plans, which the command began with.
+    earlier_copies: Vec<crate::Protection>,
     watch: Option<RunWatch>,
     /// No file written during the run has an earlier ctime, in nanoseconds.
     started: u64,
@@ -96,6 +99,7 @@ impl Guard {
             survey_time: began.elapsed(),
             known_files,
             mounts,
+            earlier_copies: Vec::new(),
             watch: None,
             started: 0,
             surveyed_at,
@@ -113,12 +117,18 @@ impl Guard {
     ) -> Result<Option<Arc<dyn Judge>>> {
         self.started = earliest_ctime();
         let known = self.known_files.identities.clone();
-        let tracker =
-            Arc::new(Tracker::new(self.scope.clone(), &self.plan, known, self.surveyed_at));
-        self.tracker = Some(tracker.clone());
-        if self.plan.protected.area.roots.is_empty() {
-            return Ok(None);
-        }
+        let surveyed = (self.scope.clone(), &self.plan, known, self.surveyed_at);
+        self.tracker = Some(Arc::new(Tracker::new(surveyed)));
+        self.begin_judging(ask, recorder)
+    }
+
+    fn begin_judging(
+        &mut self,
+        ask: Arc<dyn AskRemote>,
+        recorder: Option<Arc<dyn Recorder>>,
+    ) -> Result<Option<Arc<dyn Judge>>> {
+        let can_write = !self.plan.protected.area.roots.is_empty();
+        let Some(tracker) = self.tracker.clone().filter(|_| can_write) else { return Ok(None) };
         let run_lock = match RunLock::acquire(&self.scope.state) {
             // The command may be what makes room.
             Err(error) if error.is_disk_full() => None,

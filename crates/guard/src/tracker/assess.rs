@@ -51,12 +51,13 @@ impl TrackerState {
 impl Tracker {
     /// The rule, if the host has made this path or a folder above it, and the user has denied that.
     pub(super) fn denial(&self, state: &TrackerState, path: &Path) -> Option<String> {
+        let bounds = self.bounds();
         let above =
-            path.ancestors().take_while(|it| !self.deny.is_empty() && self.area.contains(it));
+            path.ancestors().take_while(|it| !bounds.deny.is_empty() && bounds.area.contains(it));
         let is_hosts = |it: &&Path| {
-            !state.has_written(it) && changed_at(it).is_some_and(|it| it >= self.since)
+            !state.has_written(it) && changed_at(it).is_some_and(|it| it >= bounds.since)
         };
-        self.deny.rule(above.filter(|it| self.deny.matches(it)).find(is_hosts)?)
+        bounds.deny.rule(above.filter(|it| bounds.deny.matches(it)).find(is_hosts)?)
     }
 
     /// With `searches`, a file under any name is searched for a key.
@@ -66,14 +67,14 @@ impl Tracker {
         path: &Path,
         searches: bool,
     ) -> Result<Option<Mask>, Gone> {
-        let masked = state.masked.get(path);
+        let (bounds, masked) = (self.bounds(), state.masked.get(path));
         let may_be_key = || searches && may_be_text(as_bytes(path)) && !state.has_written(path);
         let name =
             name_of(path).or_else(|| (masked.is_some() || may_be_key()).then_some(BY_CONTENT));
         let is_planned = masked.is_some_and(|it| it.is_planned);
         let denial =
-            (self.scope.has_broker && !is_planned).then(|| self.denial(state, path)).flatten();
-        if name.is_none() && denial.is_none() || !is_planned && !self.area.contains(path) {
+            (bounds.scope.has_broker && !is_planned).then(|| self.denial(state, path)).flatten();
+        if name.is_none() && denial.is_none() || !is_planned && !bounds.area.contains(path) {
             return Ok(None);
         }
         let Some((status, changed)) = stockade_fs::status(path).ok().zip(changed_at(path)) else {
@@ -97,7 +98,7 @@ impl Tracker {
                     || self.is_secret(state, (path, name), (status.identity, changed), is_whole);
                 is_secret.then(|| {
                     let mask = match earlier {
-                        Some(earlier) if !is_whole || self.closed.contains(path) => earlier,
+                        Some(earlier) if !is_whole || bounds.closed.contains(path) => earlier,
                         _ => self.mask_of((path, name), is_planned),
                     };
                     (mask, planned_rule.unwrap_or_else(|| rule(name)), !is_whole)
@@ -140,11 +141,12 @@ impl Tracker {
         (identity, changed): (Identity, u64),
         is_whole: bool,
     ) -> bool {
-        let Scope { is_open, has_broker, grants, own, .. } = &*self.scope;
+        let bounds = self.bounds();
+        let Scope { is_open, has_broker, grants, own, .. } = &*bounds.scope;
         let is_own = || {
             let mut sums = Vec::from_iter(own.get(&identity));
             // Undo puts a command's content back as a new file.
-            let is_new = is_whole && !self.known.contains(&identity);
+            let is_new = is_whole && !bounds.known.contains(&identity);
             sums.extend(state.own.iter().filter(|it| is_new || *it.0 == identity).map(|it| *it.1));
             !sums.is_empty() && checksum_at(path).is_some_and(|sum| sums.contains(&sum))
         };
@@ -154,10 +156,10 @@ impl Tracker {
             || state.open.contains_key(&identity)
             || state.calls.iter().any(|call| call.1 == path)
             || grants.iter().any(|grant| grant.path == path)
-            || !self.known.contains(&identity)
-                && (is_installed(path, &self.area) || is_in_git(path))
+            || !bounds.known.contains(&identity)
+                && (is_installed(path, &bounds.area) || is_in_git(path))
             || name == BY_CONTENT
-                && !(is_searched_for_keys(path, &self.area) && private_keys::is_in_file(path))
+                && !(is_searched_for_keys(path, &bounds.area) && private_keys::is_in_file(path))
             || is_own()
         {
             return false;
@@ -175,15 +177,15 @@ impl Tracker {
 
     /// Git has not been told of a new secret, and would commit its copy.
     fn mask_of(&self, (path, name): (&Path, SecretName), is_planned: bool) -> Mask {
-        let mut tracking = Tracking::around(path);
+        let (bounds, mut tracking) = (self.bounds(), Tracking::around(path));
         let is_apart = |tracking: &mut Tracking| {
             is_planned
                 || tracking.locate(path).is_none()
-                || !tracking.lists(path) && git::is_ignored(&self.scope.git, path)
+                || !tracking.lists(path) && git::is_ignored(&bounds.scope.git, path)
         };
         let syntax = name.syntax.filter(|_| is_apart(&mut tracking));
         syntax
-            .and_then(|syntax| copy_of(&self.scope, (path, syntax), &mut tracking))
+            .and_then(|syntax| copy_of(&bounds.scope, (path, syntax), &mut tracking))
             .map_or(Mask::Closed, Mask::Copy)
     }
 }

@@ -39,7 +39,8 @@ impl SecretTracker for Tracker {
         }
         let is_file = matches!(change, Change::Open(_) | Change::Mode(_))
             || source.is_some_and(|it| !it.is_folder);
-        if !self.area.contains(path) {
+        let bounds = self.bounds();
+        if !bounds.area.contains(path) {
             return true;
         }
         let (key, is_removal) = (checksum(as_bytes(path)), matches!(change, Change::Remove { .. }));
@@ -56,16 +57,16 @@ impl SecretTracker for Tracker {
         let is_named = name_of(path).is_some();
         let is_followed = is_file
             && match is_named {
-                true => !is_installed(path, &self.area) && !is_in_git(path),
+                true => !is_installed(path, &bounds.area) && !is_in_git(path),
                 false => {
                     !matches!(change, Change::Mode(_))
                         && may_be_text(as_bytes(path))
-                        && is_searched_for_keys(path, &self.area)
+                        && is_searched_for_keys(path, &bounds.area)
                         && state.may_search()
                 }
             };
         state.calls.extend(is_followed.then(|| (thread, path.into())));
-        match is_followed && !self.deny.matches(path) {
+        match is_followed && !bounds.deny.matches(path) {
             true => state.written.remove(&key),
             false => state.written.insert(key),
         };
@@ -84,7 +85,7 @@ impl SecretTracker for Tracker {
     }
 
     fn part_in_save(&self, path: &Path) -> Option<SavePart> {
-        let state = self.state();
+        let (state, bounds) = (self.state(), self.bounds());
         let is_secret = (name_of(path).is_some() || state.masked.contains_key(path))
             && !is_temporary(path.file_name()?.as_bytes());
         let is_open = || state.open.values().any(|open| open.path == path);
@@ -99,7 +100,7 @@ impl SecretTracker for Tracker {
             None => SavePart::Temporary,
             Some(_) => return None,
         };
-        (self.area.contains(path) && is_searched_for_keys(path, &self.area)).then_some(part)
+        (bounds.area.contains(path) && is_searched_for_keys(path, &bounds.area)).then_some(part)
     }
 
     fn await_mask(&self, path: &Path) {

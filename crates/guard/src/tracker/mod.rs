@@ -33,6 +33,16 @@ const SOON: Duration = Duration::from_millis(2);
 const LATER: Duration = Duration::from_millis(100);
 
 pub(crate) struct Tracker {
+    bounds: Mutex<Arc<Bounds>>,
+    state: Mutex<TrackerState>,
+    served: Condvar,
+}
+
+/// A scope, its plan, the files that have been hidden, and when the survey began.
+type Surveyed<'a> = (Arc<Scope>, &'a ProtectionPlan, BTreeSet<Identity>, u64);
+
+/// What the latest survey has settled.
+pub(crate) struct Bounds {
     scope: Arc<Scope>,
     pub area: Area,
     deny: Deny,
@@ -42,8 +52,6 @@ pub(crate) struct Tracker {
     closed: HashSet<PathBuf>,
     /// The survey has seen each file with an earlier ctime.
     pub since: u64,
-    state: Mutex<TrackerState>,
-    served: Condvar,
 }
 
 #[derive(Default)]
@@ -126,41 +134,59 @@ impl TrackerState {
     }
 }
 
-impl Tracker {
-    pub fn new(
-        scope: Arc<Scope>,
-        plan: &ProtectionPlan,
-        known: BTreeSet<Identity>,
-        since: u64,
-    ) -> Self {
+impl TrackerState {
+    /// Takes in the survey's findings, but for the secrets at the paths that a change `keeps`.
+    fn take_in(
+        &mut self,
+        (scope, plan, known, since): Surveyed<'_>,
+        keeps: impl Fn(&Path) -> bool,
+    ) -> Bounds {
         let Findings { ordinary, own, usable, .. } = &plan.secrets;
         let secrets = plan.protections().iter().filter(|it| it.is_secret() && !scope.is_open);
-        let masked = HashMap::<_, _>::from_iter(secrets.map(|it| {
+        for it in secrets.filter(|it| !keeps(&it.path)) {
             let (mask, rule) = (it.copy.clone().map_or(Mask::Closed, Mask::Copy), it.rule.clone());
             let (version, unconfirmed, tracked) = (None, None, None);
             let masked = Masked { mask, rule, version, unconfirmed, tracked, is_planned: true };
-            (it.path.clone(), masked)
-        }));
-        let closed = masked.iter().filter(|it| it.1.mask == Mask::Closed).map(|it| it.0.clone());
-        let closed = closed.collect();
-        let mut state = TrackerState {
-            masked,
-            ordinary: ordinary.iter().copied().collect(),
-            own: own.iter().map(|(identity, sum)| (*identity, *sum)).collect(),
-            ..TrackerState::default()
-        };
-        usable.iter().for_each(|path| state.add_usable(path));
-        let (area, deny) = (plan.area.clone(), plan.deny.clone());
-        Self {
-            scope,
-            area,
-            deny,
-            known,
-            closed,
-            since,
-            state: Mutex::new(state),
-            served: Condvar::new(),
+            self.masked.insert(it.path.clone(), masked);
         }
+        self.ordinary.extend(ordinary.iter().copied());
+        self.own.extend(own);
+        usable.iter().for_each(|path| self.add_usable(path));
+        let closed = self.masked.iter().filter(|it| it.1.is_planned && it.1.mask == Mask::Closed);
+        let closed = closed.map(|it| it.0.clone()).collect();
+        Bounds { scope, area: plan.area.clone(), deny: plan.deny.clone(), known, closed, since }
+    }
+}
+
+impl Tracker {
+    pub fn new(surveyed: Surveyed<'_>) -> Self {
+        let mut state = TrackerState::default();
+        let bounds = Mutex::new(Arc::new(state.take_in(surveyed, |_| false)));
+        Self { bounds, state: Mutex::new(state), served: Condvar::new() }
+    }
+
+    /// Goes on with a later survey. A secret that is new to it has no copy.
+    pub fn follow(&self, surveyed: Surveyed<'_>, keeps: &dyn Fn(&Path) -> bool) {
+        let state = &mut *self.state();
+        let area = &surveyed.1.area;
+        state.masked.retain(|path, it| keeps(path) || !it.is_planned && area.contains(path));
+        let mut bounds = state.take_in(surveyed, keeps);
+        for (path, masked) in state.masked.iter_mut().filter(|it| !keeps(it.0)) {
+            if masked.is_planned {
+                masked.mask = Mask::Closed;
+                bounds.closed.insert(path.clone());
+            } else {
+                // It may have been granted, so the supervisor looks at it again.
+                (masked.version, masked.unconfirmed) = (None, Some(Instant::now()));
+            }
+        }
+        *lock(&self.bounds) = Arc::new(bounds);
+        // The watch begins anew.
+        state.waker = None;
+    }
+
+    pub fn bounds(&self) -> Arc<Bounds> {
+        lock(&self.bounds).clone()
     }
 
     fn state(&self) -> MutexGuard<'_, TrackerState> {
@@ -201,8 +227,9 @@ impl Tracker {
         let Some(sum) = sum.flatten() else { return };
         state.own.insert(identity, sum);
         state.add_usable(&path);
-        if !self.known.contains(&identity) {
-            self.scope.own.insert(identity, sum);
+        let bounds = self.bounds();
+        if !bounds.known.contains(&identity) {
+            bounds.scope.own.insert(identity, sum);
             state.made.insert(identity, path);
         }
     }

@@ -18,7 +18,7 @@ use super::event_log::EventLog;
 use crate::Scope;
 use crate::area::is_searched_for_keys;
 use crate::secrets::name_of;
-use crate::tracker::Tracker;
+use crate::tracker::{Bounds, Tracker};
 
 /// So many names are listed at a time, with this pause after them. A folder's watch counts as eight.
 const AT_ONCE: usize = 4096;
@@ -35,6 +35,7 @@ const SEARCH_PAUSE_FACTOR: u32 = 200;
 pub(super) struct FolderWatch {
     scope: Arc<Scope>,
     tracker: Arc<Tracker>,
+    bounds: Arc<Bounds>,
     paths: HashMap<WatchId, PathBuf>,
     /// Each folder to visit, with the ctime from which on a file in it is new.
     queue: VecDeque<(PathBuf, u64)>,
@@ -52,11 +53,12 @@ pub(super) struct FolderWatch {
 
 impl FolderWatch {
     pub fn new(scope: Arc<Scope>, tracker: Arc<Tracker>) -> Self {
-        let (quota, since) = (Quota::new(&scope.shared_state), tracker.since);
+        let (quota, since) = (Quota::new(&scope.shared_state), tracker.bounds().since);
         let (paths, queue, event_log) = Default::default();
         let (resume, search) = (Instant::now() + PAUSE, (since, Duration::ZERO));
         let mut folders = Self {
             scope,
+            bounds: tracker.bounds(),
             tracker,
             paths,
             queue,
@@ -74,7 +76,7 @@ impl FolderWatch {
 
     fn begin_search(&mut self) {
         let since = std::mem::replace(&mut self.search, (earliest_ctime(), Duration::ZERO)).0;
-        self.queue.extend(self.tracker.area.roots.iter().map(|root| (root.clone(), since)));
+        self.queue.extend(self.bounds.area.roots.iter().map(|root| (root.clone(), since)));
         if let Some(event_log) = &mut self.event_log {
             event_log.take_over();
         }
@@ -82,7 +84,7 @@ impl FolderWatch {
     }
 
     fn is_wanted(&self, folder: &Path) -> bool {
-        let area = &self.tracker.area;
+        let area = &self.bounds.area;
         let is_build = |name: &OsStr| BUILD_FOLDERS.iter().any(|it| name == *it);
         area.contains(folder)
             && !folder.file_name().is_some_and(is_build)
@@ -114,7 +116,7 @@ impl FolderWatch {
                         if self.queue.is_empty() {
                             self.resume = Instant::now() + PAUSE;
                         }
-                        self.queue.push_back((path.clone(), self.tracker.since));
+                        self.queue.push_back((path.clone(), self.bounds.since));
                     }
                     false => {
                         self.queue.push_front((path.clone(), 0));

@@ -58,22 +58,33 @@ fn refused() -> io::Error {
 
 /// The judge of one run.
 pub(crate) struct WriteJudge {
-    scope: Arc<Scope>,
+    lock_folder: PathBuf,
     /// What [`JudgeState`] knows, for the quick first look that each write gets.
     protected: Mutex<Arc<Protected>>,
     schedule: Mutex<SurveySchedule>,
-    /// The workspace's git config. `None` if the command may change it, and so decides what git runs.
-    config: Option<PathBuf>,
     pub state: Mutex<JudgeState>,
     pub tasks: Arc<TaskQueue>,
 }
 
 struct SurveySchedule {
+    scope: Arc<Scope>,
+    /// The workspace's git config. `None` if the command may change it, and so decides what git runs.
+    config_path: Option<PathBuf>,
     /// When the next survey is.
     due: Instant,
     /// The workspace's git config as the last one saw it, and when that was last compared.
     config: Option<Stamp>,
     checked: Instant,
+}
+
+impl SurveySchedule {
+    fn new(scope: Arc<Scope>, protected: &Protected, due: Instant) -> Self {
+        let common = Repository::of(&protected.work_tree).map(|it| it.common);
+        let path = common.unwrap_or_else(|| protected.work_tree.join(".git")).join("config");
+        let (config, checked) = (Stamp::at(&path), Instant::now());
+        let config_path = Some(path).filter(|path| !protected.write_grants.contains(path));
+        Self { scope, config_path, due, config, checked }
+    }
 }
 
 /// What the verdicts depend on. One write is judged at a time.
@@ -107,9 +118,6 @@ impl WriteJudge {
     ) -> Result<Self> {
         let (protected, tasks) =
             (Arc::new(plan.protected.clone()), Arc::new(TaskQueue::new(&scope)?));
-        let common = Repository::of(&protected.work_tree).map(|it| it.common);
-        let config = common.unwrap_or_else(|| protected.work_tree.join(".git")).join("config");
-        let now = Instant::now();
         let state = JudgeState {
             protected: protected.clone(),
             log: VerdictLog::new(scope.clone(), tasks.clone(), recorder, tracker)?,
@@ -124,17 +132,30 @@ impl WriteJudge {
             remotes: remotes::RemoteQueries::new(ask, tasks.clone()),
         };
         Ok(Self {
-            schedule: Mutex::new(SurveySchedule {
-                due: next_survey(survey_time),
-                config: Stamp::at(&config),
-                checked: now,
-            }),
-            config: Some(config).filter(|config| !protected.write_grants.contains(config)),
+            lock_folder: scope.shared_state.clone(),
+            schedule: Mutex::new(SurveySchedule::new(scope, &protected, next_survey(survey_time))),
             protected: Mutex::new(protected),
             state: Mutex::new(state),
-            scope,
             tasks,
         })
+    }
+
+    /// Judges by a later survey, of another scope. Call it on the supervisor's thread.
+    pub fn follow(&self, scope: Arc<Scope>, plan: &ProtectionPlan, hidden: BTreeSet<Identity>) {
+        // A write that is still being judged may wait for that thread.
+        while self.schedule.try_lock().is_err() || self.state.try_lock().is_err() {
+            self.tasks.start_waiting();
+            std::thread::sleep(CHECK_EVERY);
+        }
+        let mut schedule = lock(&self.schedule);
+        *schedule = SurveySchedule::new(scope, &plan.protected, schedule.due);
+        self.with(|state| {
+            let mut protected = plan.protected.clone();
+            protected.has_removals = state.protected.has_removals;
+            protected.commands.extend(state.protected.commands.iter().chain(&state.made));
+            protected.extend(Protected::clone(&state.protected));
+            (state.protected, state.hidden) = (Arc::new(protected), hidden);
+        });
     }
 
     fn with<T>(&self, work: impl FnOnce(&mut JudgeState) -> T) -> T {
@@ -147,13 +168,14 @@ impl WriteJudge {
     /// Takes in the hooks folders, includes and links that the host has added since the last survey.
     fn survey_if_due(&self) {
         let (mut schedule, started) = (lock(&self.schedule), Instant::now());
-        let config = self.config.as_deref().filter(|_| started >= schedule.checked + CHECK_EVERY);
+        let is_due = started >= schedule.checked + CHECK_EVERY;
+        let config = schedule.config_path.as_deref().filter(|_| is_due);
         let Some(config) = config.map(Stamp::at) else { return };
         schedule.checked = started;
         if started < schedule.due && config == schedule.config {
             return;
         }
-        let scope = self.scope.clone();
+        let scope = schedule.scope.clone();
         if let Some(Ok(later)) = self.tasks.run(move || ProtectionPlan::new(&scope)) {
             self.with(|state| Arc::make_mut(&mut state.protected).extend(later.protected));
         }
@@ -173,7 +195,7 @@ impl WriteJudge {
 
 impl Judge for WriteJudge {
     fn lock_folder(&self) -> &Path {
-        &self.scope.shared_state
+        &self.lock_folder
     }
 
     fn concerns(&self, write: &Write<'_>) -> bool {

@@ -23,6 +23,7 @@ pub(crate) struct TaskQueue {
 impl TaskQueue {
     pub fn new(scope: &Scope) -> Result<Self> {
         let pipe = std::io::pipe().doing("guard", &scope.workspace)?;
+        rustix::io::ioctl_fionbio(&pipe.0, true).doing("guard", &scope.workspace)?;
         Ok(Self { waiting: Mutex::new(Some(Vec::new())), pipe })
     }
 

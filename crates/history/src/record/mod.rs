@@ -11,6 +11,7 @@ mod step;
 mod targets;
 mod worker;
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -76,7 +77,9 @@ pub struct Recording {
 
 struct RunRecorder {
     weak_self: Weak<Self>,
+    /// As the run began. The present step has that of its later grants.
     config: Arc<RunConfig>,
+    roots: Mutex<Vec<PathBuf>>,
     /// `None` unless the run is kept in steps.
     describe_call: Option<DescribeCall>,
     state: Mutex<RecorderState>,
@@ -153,6 +156,7 @@ impl Recording {
         });
         let shared = |weak_self: &Weak<_>| RunRecorder {
             weak_self: weak_self.clone(),
+            roots: Mutex::new(config.roots.clone()),
             config,
             describe_call: describe,
             state,
@@ -178,6 +182,16 @@ impl Recording {
         self.scan.is_none().then(|| self.shared.clone() as _)
     }
 
+    /// Records these too from now on, and keeps these secrets out as well.
+    pub fn extend(&self, roots: Vec<PathBuf>, secrets: &Secrets) {
+        let step = &mut self.shared.state().step;
+        let RunConfig { store, roots: earlier, secrets: known, limits } = &*step.config;
+        let roots = Vec::from_iter(BTreeSet::from_iter(earlier.iter().cloned().chain(roots)));
+        stockade_fs::lock(&self.shared.roots).clone_from(&roots);
+        let (store, secrets) = (store.clone(), secrets.and(known));
+        step.config = Arc::new(RunConfig { store, roots, secrets, limits: *limits });
+    }
+
     /// Has `make` carry out an operation of Stockade's own.
     pub fn record(
         &self,
@@ -196,7 +210,8 @@ impl Recording {
     /// Call it when the command's whole tree is dead, and the guard has finished.
     pub fn end(mut self) -> Result<Ended> {
         self.shared.stop_worker();
-        let (config, state) = (self.shared.config.clone(), &mut *self.shared.state());
+        let state = &mut *self.shared.state();
+        let config = state.step.config.clone();
         let (mut journal, mut edits) = self.shared.finish_step(state, true).0;
         if let Some(scan) = self.scan.take() {
             edits = scan.finish(&config, &mut journal)?;

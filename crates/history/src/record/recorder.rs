@@ -35,8 +35,8 @@ impl RunRecorder {
         let open = state.open.take_results(&mut state.step, is_over);
         let header =
             StepHeader { started: stockade_fs::now(), ..state.step.journal.header.clone() };
-        let mut step =
-            std::mem::replace(&mut state.step, OpenStep::new(self.config.clone(), header));
+        let empty = OpenStep::new(state.step.config.clone(), header);
+        let mut step = std::mem::replace(&mut state.step, empty);
         let read = |file: &File| {
             let mut bytes = vec![0; file.metadata().ok()?.len().min(MAX_CALL_BYTES) as usize];
             file.read_exact_at(&mut bytes, 0).ok().and(self.describe_call)?(&bytes)
@@ -51,13 +51,13 @@ impl RunRecorder {
         let ((journal, edits), open) = self.finish_step(state, false);
         let mut header = state.step.journal.header.clone();
         header.step += u32::from(!edits.is_empty());
-        state.step = OpenStep::new(self.config.clone(), header);
+        state.step = OpenStep::new(state.step.config.clone(), header);
         if edits.is_empty() {
             journal.remove();
         } else {
             // A run with no journal has ended.
             state.step.journal.flush();
-            match self.config.keep(journal, &edits, "") {
+            match state.step.config.keep(journal, &edits, "") {
                 Ok(record) => {
                     state.is_collection_due |=
                         self.config.store.is_due_after(&record, &self.config.limits);
@@ -84,7 +84,7 @@ impl Recorder for RunRecorder {
             paths::is_within(as_bytes(path), as_bytes(root))
                 || paths::is_within(as_bytes(root), as_bytes(path))
         };
-        self.config.roots.iter().any(is_near)
+        stockade_fs::lock(&self.roots).iter().any(is_near)
     }
 
     fn record(

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use stockade_policy::files::Effect;
+use stockade_policy::files::{Effect, Files};
 use stockade_policy::{IsolationLevel, Kind, Policy};
 
 use crate::Error;
@@ -27,8 +27,30 @@ pub trait Confinement: Send {
         Ok(())
     }
 
+    /// Goes from the first rules, which are in force, to the second. Gives the failures that only
+    /// leave something ungranted. An error before [`PolicySwitch::switch`] has changed nothing.
+    /// After a later one, end the command.
+    fn follow(
+        &mut self,
+        _: (&Files, &Files),
+        _: &mut dyn PolicySwitch,
+    ) -> Result<Vec<Error>, Error> {
+        let cause = std::io::Error::other("this sandbox is fixed when it starts");
+        Err(Error::new("change a running command's files", cause))
+    }
+
     /// Call it once, when the command has ended.
     fn private_files(&mut self, policy: &Policy) -> PrivateFiles;
+}
+
+/// The caller's part in a change of rules.
+pub trait PolicySwitch {
+    /// Is called while the broker's calls come to an end, for work that they have asked for.
+    fn while_waiting(&mut self);
+
+    /// Is called while none is answered. Gives the judge and the recorder from then on, if they
+    /// are others.
+    fn switch(&mut self) -> std::io::Result<crate::Handlers>;
 }
 
 /// What a command left in its private files.

@@ -1,6 +1,7 @@
 //! What a command sees of the file system: rules by path, of which the deepest decides.
 
 mod base_folders;
+mod change;
 mod defaults;
 mod denies;
 mod grants;
@@ -17,6 +18,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use crate::builtin::toolchains::DISPOSABLE_PATHS;
+pub use change::{FilesChange, GIT_FOLDER};
 pub use grants::{GLOB_MARKS, glob_for};
 pub use macos::{DATA_VOLUME, KeyRule};
 pub(crate) use restrictions::READ_ONLY_KEY;

@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::Policy;
+use crate::decision::Source;
 use crate::error::{Invalid, refuse};
 use crate::files::{Effect, Rule};
 use crate::host::{Host, Kind, Located, within};
 use crate::settings::Mode;
+use crate::settings::Settings;
 
 const SSH: &str = "--ssh-agent";
 const GPG: &str = "--gpg-agent";
@@ -32,7 +34,7 @@ const GPG_FILES: &[&str] = &[
 /// The agent's restricted socket. Its main one would export keys on request.
 const GPG_SOCKET: &str = "S.gpg-agent.extra";
 
-pub fn resolve(host: &dyn Host, policy: &mut Policy) -> Result<(), Invalid> {
+pub fn resolve(host: &dyn Host, policy: &mut Policy, layers: &[Settings]) -> Result<(), Invalid> {
     if policy.ssh_agent || policy.direct_network || !policy.network.is_closed() {
         // ssh refuses included files unless root or the user owns them, and inside, root is nobody.
         for (name, _) in host.entries(Path::new(SYSTEM_SSH_SETTINGS)).unwrap_or_default() {
@@ -44,13 +46,32 @@ pub fn resolve(host: &dyn Host, policy: &mut Policy) -> Result<(), Invalid> {
             }
         }
     }
+    // A remembered grant outlasts its agent, and must not stop every run.
+    let is_required = |asked: fn(&Settings) -> Option<bool>| {
+        layers.iter().any(|it| it.source != Source::Remembered && asked(it) == Some(true))
+    };
     if policy.ssh_agent {
-        ssh(host, policy)?;
+        policy.ssh_agent =
+            optional(ssh(host, policy), is_required(|it| it.network.ssh_agent), policy)?;
     }
     if policy.gpg_agent {
-        gpg(host, policy)?;
+        policy.gpg_agent =
+            optional(gpg(host, policy), is_required(|it| it.network.gpg_agent), policy)?;
     }
     Ok(())
+}
+
+/// Whether the agent is there.
+fn optional(
+    found: Result<(), Invalid>,
+    is_required: bool,
+    policy: &mut Policy,
+) -> Result<bool, Invalid> {
+    match found {
+        Err(why) if !is_required => policy.warnings.push(why.0),
+        found => return found.map(|()| true),
+    }
+    Ok(false)
 }
 
 fn ssh(host: &dyn Host, policy: &mut Policy) -> Result<(), Invalid> {

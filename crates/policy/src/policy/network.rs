@@ -46,7 +46,7 @@ impl Policy {
         }
         self.ssh_agent = latest(layers, |layer| layer.network.ssh_agent).unwrap_or(false);
         self.gpg_agent = latest(layers, |layer| layer.network.gpg_agent).unwrap_or(false);
-        key_agents::resolve(host, self)
+        key_agents::resolve(host, self, layers)
     }
 
     /// Grants a pattern or a preset. A preset passes on the variables that name its mirrors.

@@ -6,7 +6,7 @@ use stockade_guard::{
     self as guard, GrantedPath, Guard, Hidden, OwnSecrets, Protection, Scope, UserGitConfig,
 };
 use stockade_jail::Features;
-use stockade_policy::files::{Effect, Rule, system};
+use stockade_policy::files::{Effect, GIT_FOLDER, Rule, system};
 use stockade_policy::{Base, Host, Kind, Located, Mode, Policy, within};
 
 use super::Config;
@@ -207,7 +207,7 @@ fn open_git(
         let effect = if *writable { Effect::Write } else { Effect::Read };
         policy
             .files
-            .show(host.locate(path), Rule::built_in(effect, Some(Kind::Folder), "the git folder"));
+            .show(host.locate(path), Rule::built_in(effect, Some(Kind::Folder), GIT_FOLDER));
     }
     for (path, content) in &user.files {
         policy.files.show_scrubbed(

@@ -1,7 +1,7 @@
 //! Denials among the system calls that the broker refuses, or that `--trace` sees.
 
 use std::collections::HashSet;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 use stockade_jail::{Call, PathObserver, Purpose};
 use stockade_policy::files::{Access, Effect};
@@ -11,11 +11,14 @@ use super::relevance::{self, NO_FOLDER_NOTE, is_temporary_name};
 use super::{FailureKind, MAX_DENIALS, confirm};
 use crate::host::RealHost;
 
-/// An observer for the jail, and where its denials arrive.
-pub fn observer(policy: Policy) -> (PathObserver, mpsc::Receiver<Denial>) {
+/// An observer for the jail, and where its denials arrive. It is given the `policy` in force.
+pub fn observer(
+    policy: impl Fn() -> Arc<Policy> + Send + 'static,
+) -> (PathObserver, mpsc::Receiver<Denial>) {
     let (sender, receiver) = mpsc::channel();
     let (host, mut told) = (RealHost::without_variables(), <[_; 3]>::default());
     let observe = move |call: &Call| {
+        let policy = policy();
         let Some(denial) = judge(&host, &policy, call) else { return };
         // Harmless refusals must not crowd out the others.
         let told: &mut HashSet<_> = &mut told[relevance::of(&policy, &denial) as usize];

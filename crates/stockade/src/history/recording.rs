@@ -59,6 +59,20 @@ impl Recording {
         Ok(Self(Some(recording.map_err(Error::unrecordable)?)))
     }
 
+    /// Whether the run could change nothing when it began.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    /// Covers what a later policy lets the run change.
+    pub fn follow(&self, policy: &Policy, guard: &Guard) {
+        if let Some(recording) = &self.0 {
+            let roots = roots(policy);
+            let secrets = secrets(policy, &roots, Some(guard));
+            recording.extend(roots, &secrets);
+        }
+    }
+
     /// Fails if a record could hardly be kept.
     pub fn require_room(&self) -> Result<(), Error> {
         self.0.iter().try_for_each(|it| it.require_room()).map_err(Error::unrecordable)

@@ -11,7 +11,8 @@ use stockade_jail::{Cancel, Ending, Event, Monitor, Outcome, PrivateFiles};
 use super::events::EventStream;
 use super::guard::ActiveGuard;
 use super::launch::RunKind;
-use super::live::{LiveGrants, Running};
+use super::live::LiveGrants;
+use super::live_files::Running;
 use super::prepared::RunContext;
 use super::streams::Streams;
 use crate::agents::WrappedAgent;
@@ -118,8 +119,17 @@ impl Execution {
                 guarded.guard.run_tasks();
             }
             let (context, guard) = (&mut self.context, &mut self.guard);
-            self.live
-                .serve(has_grants, Running { context, guard, jail: self.monitor.confinement() })?;
+            self.live.serve(
+                has_grants,
+                Running {
+                    context,
+                    guard,
+                    recording: &mut self.recording,
+                    kind: self.kind,
+                    script: &self.script,
+                    jail: self.monitor.confinement(),
+                },
+            )?;
             for (stream, _) in [stdout, stderr].into_iter().enumerate().filter(|(_, ready)| *ready)
             {
                 self.streams.read(stream, events);

@@ -108,6 +108,13 @@ impl ActiveGuard {
             )
         };
         context.policy.warnings.extend(appeared.iter().map(warning).chain(warnings));
+        // It was asked about, or has been allowed since.
+        denials.retain(|denial| match denial.grant.as_deref() {
+            Some([flag, path]) if flag == "--allow-write" => {
+                !context.policy.files.is_granted(path.as_ref(), true)
+            }
+            _ => true,
+        });
         for denial in &mut denials {
             denial.grant.take_if(|_| {
                 context.policy.files.effect_at(denial.target.as_ref()) == Some(&Effect::Denied)

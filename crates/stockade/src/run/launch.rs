@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use stockade_guard::Guard;
@@ -12,6 +13,7 @@ use super::execution::Execution;
 use super::guard::ActiveGuard;
 use super::live::LiveGrants;
 use super::prepared::{Prepared, RunContext};
+use super::requester::RunGrants;
 use super::streams::Streams;
 use crate::agents::{self, WrappedAgent};
 use crate::command::Program;
@@ -82,8 +84,10 @@ fn attempt(
     let Policy { env, limits, .. } = &context.policy;
     let (streams, ends) = Streams::open(command, pty, &context.policy)
         .map_err(Error::io("open the command's streams"))?;
+    let grants = Arc::new(RunGrants::new(&context));
+    let current = grants.clone();
     let (observer, observed) = (context.sandbox.traces || context.features.has_broker)
-        .then(|| traced::observer(context.policy.clone()))
+        .then(|| traced::observer(move || current.policy()))
         .unzip();
     let role = match command.tty {
         Some(_) => Role::OwnTerminal,
@@ -92,8 +96,10 @@ fn attempt(
     };
     let launch = Launch { argv, env, cwd: &cwd, stdio: ends.fds(), limits: *limits, role };
     let script = command.text();
-    let mut recording =
-        context.records.then(|| record(&context, guard.as_ref(), kind, &script)).transpose()?;
+    let mut recording = context
+        .records
+        .then(|| record((&context, &context.policy), guard.as_ref(), kind, &script))
+        .transpose()?;
     let recorder = recording.as_ref().and_then(Recording::recorder);
     let armed = guard.map(|guard| ActiveGuard::arm(guard, &context, recorder.clone())).transpose();
     let started = armed.map(Option::unzip).map(|(guard, judge)| {
@@ -104,7 +110,7 @@ fn attempt(
         });
         let handlers = Handlers {
             observer,
-            requester: None,
+            requester: Some(grants.clone()),
             judge,
             recorder,
             secrets,
@@ -117,7 +123,7 @@ fn attempt(
     Ok(started?.map(|(monitor, guard)| Execution {
         monitor,
         guard,
-        live: LiveGrants::new(),
+        live: LiveGrants::new(grants),
         agent,
         streams,
         observed,
@@ -129,8 +135,8 @@ fn attempt(
     }))
 }
 
-fn record(
-    context: &RunContext,
+pub(super) fn record(
+    (context, policy): (&RunContext, &Policy),
     guard: Option<&Guard>,
     kind: RunKind,
     script: &str,
@@ -139,7 +145,7 @@ fn record(
         true => ChangeSource::Broker { is_background: kind == RunKind::Job },
         false => ChangeSource::Scan(context.sandbox.snapshot_observer.as_ref()),
     };
-    let recording = Recording::begin((&context.policy, guard), (&context.id, script), how)?;
+    let recording = Recording::begin((policy, guard), (&context.id, script), how)?;
     match context.needs_record.then(|| recording.require_room()) {
         Some(Err(error)) => Err(error).inspect_err(|_| drop(recording.finish())),
         _ => Ok(recording),

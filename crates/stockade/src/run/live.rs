@@ -1,14 +1,15 @@
 //! Has a running command follow its settings when grants are given or taken back.
 
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use stockade_fs::lock;
-use stockade_jail::Confinement;
-use stockade_policy::{Settings, Source};
+use stockade_policy::{Policy, Settings, Source};
 
-use super::guard::ActiveGuard;
+use super::live_files::{Running, Shortfall};
 use super::prepared::RunContext;
+use super::requester::RunGrants;
 use crate::Error;
 use crate::config::Config;
 use crate::state::live_runs::Listener;
@@ -20,74 +21,85 @@ pub struct LiveGrants {
     /// Until it has begun to listen.
     due: Option<Instant>,
     listener: Option<Listener>,
-}
-
-/// What has to follow.
-pub struct Running<'a> {
-    pub context: &'a mut RunContext,
-    pub jail: &'a mut dyn Confinement,
-    pub guard: &'a mut Option<ActiveGuard>,
+    grants: Arc<RunGrants>,
 }
 
 impl LiveGrants {
-    pub fn new() -> Self {
-        Self { due: Some(Instant::now() + LISTEN_AFTER), listener: None }
+    pub fn new(grants: Arc<RunGrants>) -> Self {
+        Self { due: Some(Instant::now() + LISTEN_AFTER), listener: None, grants }
     }
 
-    /// The descriptor to wait on and, until there is one, the time to call [`Self::serve`].
+    /// The descriptor to wait on, and the time to call [`Self::serve`] in any case.
     pub fn watch(&self) -> (Option<BorrowedFd<'_>>, Option<Instant>) {
-        (self.listener.as_ref().map(AsFd::as_fd), self.due)
+        (self.listener.as_ref().map(AsFd::as_fd), self.due.or_else(|| self.grants.next_lapse()))
     }
 
     /// After an error the command is no longer confined as promised.
     pub fn serve(&mut self, is_ready: bool, mut run: Running<'_>) -> Result<(), Error> {
-        let mut has_missed = false;
+        let mut is_due = self.grants.next_lapse().is_some_and(|end| end <= Instant::now());
         if self.due.take_if(|due| *due <= Instant::now()).is_some() {
             let RunContext { policy, repository, id, settings_read_at, .. } = &*run.context;
             // With no state folder to listen in, no grant can be stored either.
             self.listener = Listener::bind(&policy.places.state, repository, id).ok();
-            has_missed = self.listener.as_ref().is_some_and(|it| it.has_missed(*settings_read_at));
+            match &self.listener {
+                Some(listener) => is_due |= listener.has_missed(*settings_read_at),
+                None => self.grants.close(),
+            }
         }
         let waiters = self.listener.iter().filter(|_| is_ready).flat_map(Listener::accept);
         let waiters = Vec::from_iter(waiters);
-        if has_missed || !waiters.is_empty() {
-            let turn = run.context.approved.turn.clone();
-            let _turn = lock(&turn);
-            let failure = run
-                .follow()
-                .err()
-                .map(|error| format!("a running command keeps its grants: {error}"));
-            waiters.into_iter().for_each(|waiter| waiter.answer(failure.as_slice()));
-            run.context.policy.warnings.extend(failure);
+        if !is_due && waiters.is_empty() {
+            return Ok(());
         }
+        let mut warnings = Vec::new();
+        self.grants.take(|once| {
+            let shortfall = follow(&mut run, once)?.into_iter();
+            warnings.extend(shortfall.map(|it| format!("a running command could not take a change of its grants, which holds from the next: {it}")));
+            Ok::<_, Error>(run.context.policy.clone())
+        })?;
+        waiters.into_iter().for_each(|waiter| waiter.answer(&warnings));
+        warnings.retain(|it| !run.context.policy.warnings.contains(it));
+        run.context.policy.warnings.extend(warnings);
         Ok(())
     }
 
     /// Call it once the command has ended, so that nobody waits for it.
     pub fn close(&mut self) {
         (self.due, self.listener) = (None, None);
+        self.grants.close();
     }
 }
 
-impl Running<'_> {
-    fn follow(&mut self) -> Result<(), Error> {
-        let RunContext { sandbox, policy, gateway, .. } = &mut *self.context;
-        let mut config = Config::load_from(sandbox, Some(policy.places.workspace.clone()))?;
-        config.places = policy.places.clone();
-        // These are fixed when a sandbox is built.
-        config.layers.push(Settings {
-            source: Source::Flag,
-            mode: Some(policy.mode),
-            isolation: Some(policy.isolation),
-            proc: Some(policy.proc),
-            direct_network: Some(policy.direct_network),
-            ..Settings::default()
-        });
-        let now = config.resolve()?;
-        if let Some(gateway) = gateway {
-            gateway.follow(&config, &now)?;
-        }
-        policy.network = now.network;
-        Ok(())
-    }
+fn follow(run: &mut Running<'_>, once: Settings) -> Result<Shortfall, Error> {
+    let turn = run.context.approved.turn.clone();
+    let turn = lock(&turn);
+    let (config, policy) = match resolve(run.context, once) {
+        Ok(resolved) => resolved,
+        Err(failure) => return Ok(vec![failure]),
+    };
+    let followed = run.context.gateway.as_mut().map(|it| it.follow(&config, &policy));
+    drop(turn);
+    run.context.policy.network = policy.network.clone();
+    let mut shortfall = run.follow_files(&config, &policy)?;
+    shortfall.extend(followed.and_then(Result::err));
+    Ok(shortfall)
+}
+
+fn resolve(
+    RunContext { sandbox, policy, .. }: &RunContext,
+    once: Settings,
+) -> Result<(Config, Policy), Error> {
+    let mut config = Config::load_from(sandbox, Some(policy.places.current.clone()))?;
+    config.places = policy.places.clone();
+    // These are fixed when a sandbox is built.
+    let fixed = Settings {
+        source: Source::Flag,
+        mode: Some(policy.mode),
+        isolation: Some(policy.isolation),
+        proc: Some(policy.proc),
+        direct_network: Some(policy.direct_network),
+        ..Settings::default()
+    };
+    config.layers.extend([once, fixed]);
+    config.resolve().map(|policy| (config, policy))
 }

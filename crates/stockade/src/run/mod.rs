@@ -9,8 +9,10 @@ mod fallback;
 mod guard;
 mod launch;
 mod live;
+mod live_files;
 mod prepared;
 mod remotes;
+mod requester;
 mod shared;
 mod streams;
 

@@ -86,7 +86,13 @@ impl Prepared {
             Some(pty) => Some(pty.device.clone()),
             None => command.foreground.then(stdio::terminal_device).flatten(),
         };
-        let (traces, records) = (sandbox.traces, sandbox.records.unwrap_or(features.has_broker));
+        let traces = sandbox.traces || sandbox.asks && features.has_broker;
+        let records = sandbox.records.unwrap_or(features.has_broker);
+        if sandbox.asks && !features.has_broker {
+            policy.warnings.push(
+                "--ask covers only connections here, since file access can't be held back".into(),
+            );
+        }
         let build = BuildContext {
             name: &id[10..],
             terminal: terminal.as_deref(),

@@ -10,6 +10,7 @@ use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
+use std::mem::take;
 use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -48,6 +49,8 @@ pub struct Home {
     plan: MountPlan,
     /// The same, each folder before what is in it.
     items: Vec<(PathBuf, Item)>,
+    /// The folders that have their like under the root.
+    tops: Vec<PathBuf>,
     is_kept: bool,
     has_tmpdir: bool,
 }
@@ -74,6 +77,7 @@ impl Home {
             journal: Arc::new(ClaimLog::adopt(journal.doing(PREPARE)?.into())),
             plan: MountPlan::default(),
             items: Vec::new(),
+            tops: Vec::new(),
             is_kept: layer.is_some(),
             has_tmpdir: false,
         };
@@ -112,7 +116,8 @@ impl Home {
         });
         let tops: BTreeSet<_> = tops.chain(files.kept_cache_folder()).collect();
         let is_inner = |path: &Path| path.ancestors().skip(1).any(|above| tops.contains(above));
-        tops.iter().filter(|top| !is_inner(top)).try_for_each(|top| self.place(files, top))?;
+        self.tops = tops.iter().filter(|top| !is_inner(top)).map(Into::into).collect();
+        self.tops.clone().iter().try_for_each(|top| self.place(files, top))?;
 
         // Nothing tells whether a command has changed these.
         if let Some(top) = files.kept_cache_folder().filter(|_| self.is_kept) {
@@ -127,6 +132,45 @@ impl Home {
         Item::Folder.create(&self.root)?;
         self.items.iter().try_for_each(|(path, item)| item.create(&self.inside(path)))?;
         self.journal.set(INTACT, &hash)
+    }
+
+    /// Adds what is new under other rules. Call it while the broker makes no write. A link to what
+    /// is no longer granted gives way, and a private folder is set aside for a link.
+    pub fn follow(&mut self, files: &Files) -> io::Result<()> {
+        self.journal.set(INTACT, &[])?;
+        let (created, unmade) = (take(&mut self.plan.created), self.plan.unmade_caches.clone());
+        let earlier = take(&mut self.items);
+        self.plan.created.insert("/".into(), None);
+        self.tops.clone().iter().try_for_each(|top| self.place(files, top))?;
+        self.plan.unmade_caches = unmade;
+        let cache_folder = files.kept_cache_folder().filter(|_| self.is_kept);
+        // The command may have put a symlink anywhere on the way.
+        let place = |path: &Path| {
+            let in_cache = cache_folder.and_then(|top| Some((top, path.strip_prefix(top).ok()?)));
+            let place = match in_cache.filter(|it| it.0 != path) {
+                Some((top, rest)) => self.caches.layer(top).join(rest),
+                None => self.inside(path),
+            };
+            let is_plain = |folder: &Path| fs::canonicalize(folder).is_ok_and(|it| it == folder);
+            place.parent().is_some_and(is_plain).then_some(place)
+        };
+        for (path, item) in earlier.iter().filter(|it| !self.items.contains(it)) {
+            if let Some(place) = place(path).filter(|_| *item == Item::Link(path.clone())) {
+                let _ = fs::remove_file(place);
+            }
+        }
+        for (path, item) in self.items.iter().filter(|it| !earlier.contains(it)) {
+            let Some(place) = place(path) else { continue };
+            let is_folder = place.symlink_metadata().is_ok_and(|it| it.is_dir());
+            if is_folder && *item != Item::Folder {
+                fs::rename(&place, self.root.join(stockade_fs::unique()))?;
+            }
+            item.put(&place)?;
+        }
+        for (path, content) in created {
+            self.plan.created.entry(path).or_insert(content);
+        }
+        Ok(())
     }
 
     fn populate_cache_folder(&mut self, top: &Path) -> io::Result<()> {

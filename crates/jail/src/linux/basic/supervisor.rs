@@ -31,7 +31,7 @@ use crate::linux::tree::cgroup::Cgroup;
 use crate::linux::tree::meter::Tree;
 use crate::linux::tree::{self, InitHandle};
 use crate::monitor::JobControl;
-use crate::{Confinement, Error, Handlers, Launch, Monitor, PrivateFiles};
+use crate::{Confinement, Error, Handlers, Launch, Monitor, PolicySwitch, PrivateFiles};
 
 const PREPARE: &str = "prepare the sandbox";
 
@@ -237,6 +237,22 @@ impl Confinement for BasicJail {
         let _ = rustix::net::shutdown(&self.channel, Shutdown::Write);
         while let Ok(Some(_)) = self.channel.receive() {}
         sys::reap(reaper);
+    }
+
+    fn follow(
+        &mut self,
+        (_, new): (&Files, &Files),
+        switch: &mut dyn PolicySwitch,
+    ) -> Result<Vec<Error>, Error> {
+        const FOLLOW: &str = "follow the new grants";
+        let mut paused = self.serving.service.broker.pause(|| switch.while_waiting());
+        let level = paused.broker.level.clone();
+        let hidden = level.hidden_under(&paused.broker.files, new)?;
+        self.serving.replace_threads().doing(FOLLOW)?;
+        let handlers = switch.switch().doing(FOLLOW)?;
+        level.follow(hidden, new).doing(FOLLOW)?;
+        paused.broker = paused.broker.following(new.clone(), handlers).into();
+        Ok(Vec::from_iter(self.home.follow(new).doing("update the private home folder").err()))
     }
 
     fn private_files(&mut self, policy: &Policy) -> PrivateFiles {

@@ -12,8 +12,8 @@ use super::Broker;
 const DRAIN_WITHIN: Duration = Duration::from_secs(2);
 
 pub struct Current<L> {
-    /// `None` while calls are held back.
-    broker: Mutex<Option<Arc<Broker<L>>>>,
+    /// The broker, and whether calls are held back.
+    state: Mutex<(Arc<Broker<L>>, bool)>,
     resumed: Condvar,
 }
 
@@ -25,24 +25,25 @@ pub struct Paused<'a, L> {
 
 impl<L> Current<L> {
     pub fn new(broker: Broker<L>) -> Self {
-        Self { broker: Mutex::new(Some(Arc::new(broker))), resumed: Condvar::new() }
+        Self { state: Mutex::new((Arc::new(broker), false)), resumed: Condvar::new() }
     }
 
+    /// For a call of the command's.
     pub fn get(&self) -> Arc<Broker<L>> {
-        let mut broker = lock(&self.broker);
-        loop {
-            match &*broker {
-                Some(broker) => return broker.clone(),
-                None => broker = self.resumed.wait(broker).unwrap_or_else(PoisonError::into_inner),
-            }
-        }
+        let resumed = self.resumed.wait_while(lock(&self.state), |state| state.1);
+        resumed.unwrap_or_else(PoisonError::into_inner).0.clone()
+    }
+
+    /// For work that init waits for, which a change of policy in turn waits for.
+    pub fn get_even_if_paused(&self) -> Arc<Broker<L>> {
+        lock(&self.state).0.clone()
     }
 
     /// Waits for the calls that are being answered. They may need `meanwhile` to be called.
     pub fn pause(&self, mut meanwhile: impl FnMut()) -> Paused<'_, L> {
         let (broker, began) = (self.get(), Instant::now());
-        *lock(&self.broker) = None;
-        while Arc::strong_count(&broker) > 1 && began.elapsed() < DRAIN_WITHIN {
+        lock(&self.state).1 = true;
+        while Arc::strong_count(&broker) > 2 && began.elapsed() < DRAIN_WITHIN {
             meanwhile();
             std::thread::sleep(Duration::from_micros(100));
         }
@@ -52,7 +53,7 @@ impl<L> Current<L> {
 
 impl<L> Drop for Paused<'_, L> {
     fn drop(&mut self) {
-        *lock(&self.current.broker) = Some(self.broker.clone());
+        *lock(&self.current.state) = (self.broker.clone(), false);
         self.current.resumed.notify_all();
     }
 }

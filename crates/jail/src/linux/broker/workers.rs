@@ -347,10 +347,10 @@ where
 
     fn keep_settling(self: Arc<Self>) {
         let (write_lock, shared) =
-            (WriteLock::default(), self.service.broker.get().init.shared.clone());
+            (WriteLock::default(), self.service.broker.get_even_if_paused().init.shared.clone());
         while !self.is_over.load(SeqCst) {
             std::thread::sleep(SETTLE_EVERY);
-            let broker = self.service.broker.get();
+            let broker = self.service.broker.get_even_if_paused();
             if !settle(&broker, &write_lock) {
                 // A file that is staged from here on finds this thread gone.
                 let mut is_settling = lock(&self.is_settling);

@@ -45,6 +45,8 @@ const TRACING: &[u32] = &[
 const MOUNTING: &[c_long] = &[
     SYS_mkdirat,
     SYS_mknodat,
+    SYS_symlinkat,
+    SYS_unlinkat,
     SYS_write,
     SYS_utimensat,
     SYS_fstat,

@@ -65,21 +65,22 @@ impl Mounts {
     pub fn apply(&mut self, steps: &[Step]) -> Result<(), Failure> {
         // SAFETY: the supervisor keeps the steps until it has read the answer.
         let failed = |step, errno| Failure::Step(unsafe { SharedRef::new(step) }, errno);
-        steps
-            .iter()
-            .try_for_each(|step| self.step(step).map(drop).map_err(|errno| failed(step, errno)))
+        steps.iter().try_for_each(|step| {
+            self.step(self.scratch.0, step).map(drop).map_err(|errno| failed(step, errno))
+        })
     }
 
-    fn step(&mut self, step: &Step) -> sys::Result {
+    /// A name that is made or removed starts at `at`.
+    fn step(&mut self, at: RawFd, step: &Step) -> sys::Result {
         let scratch = self.scratch.0;
         let find = |path: &CStr| sys::open(scratch, path, O_PATH, 0);
         match step {
-            Step::Folder { path, mode } => sys::mkdirat(scratch, path, *mode),
+            Step::Folder { path, mode } => sys::mkdirat(at, path, *mode),
             Step::File { path, mode, content: None } => {
-                sys::mknodat(scratch, path, libc::S_IFREG | mode)
+                sys::mknodat(at, path, libc::S_IFREG | mode)
             }
             Step::File { path, mode, content: Some(content) } => {
-                create(scratch, path, *mode, content).map(|_| 0)
+                create(at, path, *mode, content).map(|_| 0)
             }
             Step::Unread { path, content } => {
                 let time = |tv_nsec| libc::timespec { tv_sec: 0, tv_nsec };
@@ -88,7 +89,7 @@ impl Mounts {
                     &[time(0), time(libc::UTIME_OMIT)],
                 )
             }
-            Step::Link { path, target } => sys::symlinkat(target, scratch, path),
+            Step::Link { path, target } => sys::symlinkat(target, at, path),
             // The target is opened first, since dropping an unattached mount makes the kernel wait.
             Step::Bind { from, to, attributes } => self.bind(from, &find(to)?, *attributes),
             Step::Mask { from, to, inode, attributes } => match (find(to)?, inode) {
@@ -103,8 +104,7 @@ impl Mounts {
                 {
                     return Err(Errno::NOENT);
                 }
-                let detached = sys::fchdir(folder.0).and_then(|_| sys::detach(name));
-                sys::fchdir(scratch).and(detached)
+                self.detach(folder.0, name)
             }
             Step::Mount { kind, options, to, attributes } => {
                 sys::move_mount(file_system(kind, &[options], *attributes)?.0, find(to)?.0)
@@ -133,11 +133,25 @@ impl Mounts {
             Step::Seal { path } => {
                 sys::mount_setattr(find(path)?.0, 0, &attributes(libc::MOUNT_ATTR_RDONLY))
             }
-            Step::IfPresent(step) => match self.step(step) {
+            Step::Move { from, to } => sys::move_mount(find(from)?.0, find(to)?.0),
+            Step::Detach { path } => self.detach(at, path),
+            Step::Remove { path, is_folder } => {
+                sys::unlinkat(at, path, if *is_folder { libc::AT_REMOVEDIR } else { 0 })
+            }
+            Step::Inside { folder, step } => self.step(find(folder)?.0, step),
+            Step::Repeat(step) => loop {
+                match self.step(at, step) {
+                    Ok(_) => {}
+                    // No mount is left there.
+                    Err(Errno::INVAL) => break Ok(0),
+                    failed => break failed,
+                }
+            },
+            Step::IfPresent(step) => match self.step(at, step) {
                 Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(0),
                 other => other,
             },
-            Step::IfAbsent(step) => match self.step(step) {
+            Step::IfAbsent(step) => match self.step(at, step) {
                 Err(Errno::EXIST) => Ok(0),
                 other => other,
             },
@@ -145,11 +159,16 @@ impl Mounts {
                 let mut result = Err(Errno::INVAL);
                 for steps in choices {
                     result =
-                        result.or_else(|_| steps.iter().try_fold(0, |_, step| self.step(step)));
+                        result.or_else(|_| steps.iter().try_fold(0, |_, step| self.step(at, step)));
                 }
                 result
             }
         }
+    }
+
+    fn detach(&self, folder: RawFd, name: &CStr) -> sys::Result {
+        let detached = sys::fchdir(folder).and_then(|_| sys::detach(name));
+        sys::fchdir(self.scratch.0).and(detached)
     }
 
     fn bind(&mut self, from: &CStr, to: &Fd, set: u64) -> sys::Result {
@@ -180,6 +199,13 @@ impl Mounts {
 pub fn shared_tmp(at: &CStr) -> sys::Result<Fd> {
     let tmp = file_system(c"tmpfs", &[&[(c"mode", Some(c"1777"))]], libc::MOUNT_ATTR_NOSUID)?;
     sys::move_mount(tmp.0, sys::open(AT_FDCWD, at, O_PATH, 0)?.0).map(|_| tmp)
+}
+
+/// A private copy of this process's mounts, which is attached nowhere.
+pub fn clone_root() -> sys::Result<Fd> {
+    let tree = clone_tree(&sys::open(AT_FDCWD, c"/", O_PATH, 0)?)?;
+    let private = libc::mount_attr { propagation: libc::MS_PRIVATE as _, ..attributes(0) };
+    sys::mount_setattr(tree.0, AT_RECURSIVE, &private).map(|_| tree)
 }
 
 fn create(folder: RawFd, path: &CStr, mode: u32, content: &[u8]) -> sys::Result<Fd> {

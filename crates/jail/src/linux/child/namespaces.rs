@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use super::message::{Channel, Failure, Notice, Stage};
 use super::{command, init, mounts};
+use crate::linux::mounts::plan::HOST;
 use crate::linux::signals::with_all_blocked;
 use crate::linux::sys::{self, Fd, Stack};
 
@@ -99,5 +100,27 @@ pub extern "C" fn make_sockets(given: &SocketArguments<'_>) -> ! {
         let made = joined.and_then(|()| sys::socket(family, kind, protocol));
         result.store(made.map_or_else(|errno| -errno.raw_os_error(), |fd| fd as i32), Relaxed);
     }
+    sys::exit(0)
+}
+
+pub struct HostArguments {
+    /// Its pidfd.
+    pub init: RawFd,
+    pub scratch: RawFd,
+    /// Becomes 0, or says what failed.
+    pub errno: AtomicI32,
+}
+
+/// Mounts the host's tree in a sandbox's scratch file system, outside the command's root.
+pub extern "C" fn attach_host(given: &HostArguments) -> ! {
+    let attach = || {
+        sys::setns(given.init, libc::CLONE_NEWUSER)?;
+        // Only a namespace of the sandbox's own user namespace can be cloned from.
+        sys::unshare(libc::CLONE_NEWNS)?;
+        let tree = mounts::clone_root()?;
+        sys::setns(given.init, libc::CLONE_NEWNS)?;
+        sys::move_mount(tree.0, sys::open(given.scratch, HOST, libc::O_PATH, 0)?.0)
+    };
+    given.errno.store(attach().map_or_else(sys::Errno::raw_os_error, |_| 0), Relaxed);
     sys::exit(0)
 }

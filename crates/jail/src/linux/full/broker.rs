@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 use libc::{BPF_JEQ, BPF_JGE, BPF_JSET, ENOSYS, PR_SET_DUMPABLE, sock_filter};
 use rustix::fs::{OFlags, StatxAttributes};
 use rustix::io::{Errno, Result};
-use stockade_policy::files::{Effect, system};
+use stockade_policy::files::{Effect, Files, system};
 use stockade_policy::within;
 
 use crate::linux::broker::opening::CHANGING;
@@ -31,8 +31,8 @@ pub struct FullView {
     pub root: OwnedFd,
     /// The device of the private files.
     pub scratch: (u32, u32),
-    /// The granted paths that have been mounted since the start.
-    pub shown: Mutex<BTreeSet<PathBuf>>,
+    /// [`MountPlan::unmade`], and those among them that have been mounted since.
+    pub unmade: Mutex<(Vec<PathBuf>, BTreeSet<PathBuf>)>,
     pub network: Option<Arc<dyn NetworkObserver>>,
 }
 
@@ -98,6 +98,14 @@ impl Brokering {
         rules.extend(self.traces.then(|| when_call(&trace::numbers(), TO_BROKER)));
         (self.writes || self.traces)
             .then(|| seccomp::chain(seccomp::filter(), seccomp::program(&rules)))
+    }
+}
+
+impl FullView {
+    pub fn follow(&self, unmade: Vec<PathBuf>, files: &Files) {
+        let known = &mut *stockade_fs::lock(&self.unmade);
+        known.0 = unmade;
+        known.1.retain(|path| files.missing_grants.contains_key(path));
     }
 }
 
@@ -257,10 +265,10 @@ impl View for Full {
     }
 
     fn show_granted(&self, path: &Path, is_folder: bool) -> Result<()> {
-        let mut shown = stockade_fs::lock(&self.level.shown);
+        let (unmade, shown) = &mut *stockade_fs::lock(&self.level.unmade);
         if !shown.contains(path) {
-            let steps =
-                MountPlan::show_granted(&self.files, path, is_folder).or(Err(Errno::INVAL))?;
+            let steps = MountPlan::show_granted((&self.files, unmade), path, is_folder)
+                .or(Err(Errno::INVAL))?;
             // SAFETY: `ask` returns only once init has answered or gone.
             self.init.ask(InitRequest::Show(unsafe { SharedRef::new(&steps[..]) }))?;
             shown.insert(path.into());

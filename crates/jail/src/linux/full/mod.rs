@@ -6,6 +6,7 @@ mod namespaces;
 mod network;
 mod sockets;
 mod supervisor;
+mod update;
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
@@ -13,7 +14,7 @@ use std::sync::Arc;
 
 use rustix::io::Errno;
 use rustix::process::{self, Signal, WaitId, WaitIdOptions};
-use stockade_policy::files::{Effect, system};
+use stockade_policy::files::{Effect, Files, system};
 use stockade_policy::{IsolationLevel, Kind, Policy};
 
 use self::namespaces::SessionNamespaces;
@@ -167,6 +168,14 @@ impl Confinement for FullJail {
         let (Some(plan), Some(scratch)) = (&mut self.plan, &self.scratch) else { return Ok(()) };
         let steps = plan.masks.change(path, mask, |name| scratch.is_mounted(name, path))?;
         if steps.is_empty() { Ok(()) } else { self.apply(&steps) }
+    }
+
+    fn follow(
+        &mut self,
+        files: (&Files, &Files),
+        switch: &mut dyn crate::PolicySwitch,
+    ) -> Result<Vec<Error>, Error> {
+        self.update(files, switch)
     }
 
     fn private_files(&mut self, Policy { files, .. }: &Policy) -> PrivateFiles {

@@ -1,8 +1,8 @@
 //! The caller's side of a sandbox, up to the start of its command.
 
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex};
 
 use rustix::fs::FileType;
 use rustix::process::{self, PidfdFlags};
@@ -41,7 +41,7 @@ pub struct FullJail {
     pub(super) scratch: Option<Scratch>,
     /// Where the broker's calls arrive, until it serves them.
     listener: Option<OwnedFd>,
-    serving: Option<Serving<FullView>>,
+    pub(super) serving: Option<Serving<FullView>>,
     /// Whether the command has yet to be heard to say that its network is made.
     awaits_network: bool,
     pub(super) network: Arc<PendingNetwork>,
@@ -239,7 +239,7 @@ impl FullJail {
             brokering,
             root,
             scratch: scratch.device().doing(START)?,
-            shown: Default::default(),
+            unmade: Mutex::new((plan.unmade.clone(), Default::default())),
             network: self.network_observer.take(),
         };
         let init = InitLink::new(&self.init, &self.arguments.shared).doing(START)?;

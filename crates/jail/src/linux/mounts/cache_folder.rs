@@ -10,7 +10,7 @@ use std::sync::Arc;
 use stockade_fs::state::remove_tree;
 
 /// Something that Stockade puts among a command's private files.
-#[derive(Debug, Hash)]
+#[derive(Debug, Hash, PartialEq, Eq)]
 pub enum Item {
     Folder,
     Link(std::path::PathBuf),

@@ -49,6 +49,7 @@ calls! {
     mkdirat(at: RawFd, path: &CStr, mode: u32) = SYS_mkdirat(at, path.as_ptr(), mode);
     mknodat(at: RawFd, path: &CStr, mode: u32) = SYS_mknodat(at, path.as_ptr(), mode);
     symlinkat(target: &CStr, at: RawFd, path: &CStr) = SYS_symlinkat(target.as_ptr(), at, path.as_ptr());
+    unlinkat(at: RawFd, path: &CStr, flags: i32) = SYS_unlinkat(at, path.as_ptr(), flags);
     umask(mask: u32) = SYS_umask(mask);
     chdir(path: &CStr) = SYS_chdir(path.as_ptr());
     fchdir(fd: RawFd) = SYS_fchdir(fd);
@@ -66,7 +67,7 @@ calls! {
     mount_setattr(fd: RawFd, flags: i32, attr: &mount_attr) = SYS_mount_setattr(fd, EMPTY.as_ptr(), flags | AT_EMPTY_PATH, from_ref(attr), size_of_val(attr));
     pivot_root(new: &CStr, old: &CStr) = SYS_pivot_root(new.as_ptr(), old.as_ptr());
     set_times(fd: RawFd, times: &[timespec; 2]) = SYS_utimensat(fd, 0, times.as_ptr(), 0);
-    detach(path: &CStr) = SYS_umount2(path.as_ptr(), MNT_DETACH);
+    detach(path: &CStr) = SYS_umount2(path.as_ptr(), MNT_DETACH | UMOUNT_NOFOLLOW);
     unshare(flags: i32) = SYS_unshare(flags);
 
     socket(family: i32, kind: i32, protocol: i32) = SYS_socket(family, kind | SOCK_CLOEXEC, protocol);

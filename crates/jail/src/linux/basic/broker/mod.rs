@@ -9,19 +9,19 @@ mod processes;
 mod reach;
 mod sockets;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicI32;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use libc::c_long;
 use rustix::fs::CWD;
 use rustix::io::{Errno, Result};
 use stockade_fs::lock;
-use stockade_policy::files::{Effect, Files};
+use stockade_policy::files::{Effect, Files, Rule};
 use stockade_policy::{Policy, ProcView};
 
 pub use self::processes::SIGNALLING;
@@ -50,6 +50,9 @@ pub fn numbers() -> Vec<c_long> {
     CALLS.into_iter().flatten().map(|(number, _)| *number).collect()
 }
 
+/// Each hidden file, with the path of its rule.
+type Hidden = HashMap<Identity, PathBuf>;
+
 pub struct BasicView {
     /// Whether the command may have changed its private home folder.
     has_written: Mutex<bool>,
@@ -64,7 +67,7 @@ pub struct BasicView {
     root: PathBuf,
     caches: Mutex<Caches>,
     /// The hidden files, which stay so under any name.
-    hidden: HashSet<Identity>,
+    hidden: RwLock<Hidden>,
     /// One that was no longer where the survey had found it.
     moved: Option<PathBuf>,
     /// Each private copy as it stands, by the real file's path.
@@ -87,27 +90,15 @@ impl BasicView {
     pub(super) fn new(policy: &Policy, home: &Home, shared: BasicResources) -> io::Result<Self> {
         let mut own = vec![home.tmpdir.clone(), home.root.clone()];
         own.extend(policy.files.kept_cache_folder().map(|path| home.caches.layer(path)));
-        let (mut hidden, mut copies, mut moved) = (HashSet::new(), BTreeMap::new(), None);
+        let (hidden, moved) = find_hidden(&policy.files, |_| true);
         for (path, rule) in policy.files.rules() {
             match &rule.effect {
-                Effect::Secret | Effect::Denied if rule.kind.is_some() => {
-                    let inode = policy.files.inodes.get(path);
-                    match status(CWD, path.as_os_str()) {
-                        Ok(found) if inode.is_none_or(|&inode| inode == found.stx_ino) => {
-                            hidden.extend(kind(&found).is_file().then(|| Identity::of(&found)));
-                        }
-                        // What lies in no folder that is shown need not be there.
-                        _ if !path.parent().is_some_and(|it| policy.files.shows_host(it)) => {}
-                        _ => moved = Some(path.to_owned()),
-                    }
-                }
-                Effect::PrivateCopy(text) => drop(copies.insert(path.into(), files::memory(text)?)),
                 Effect::Layered => own.push(home.caches.layer(path)),
                 Effect::Kept(folder) => own.push(folder.clone()),
                 _ => {}
             }
         }
-        Ok(Self {
+        let view = Self {
             has_written: Mutex::default(),
             has_taken_over: Mutex::default(),
             own,
@@ -115,9 +106,9 @@ impl BasicView {
             journal: home.journal.clone(),
             root: home.root.clone(),
             caches: Mutex::new(home.caches.clone()),
-            hidden,
+            hidden: RwLock::new(hidden),
             moved,
-            copies: Mutex::new(copies),
+            copies: Mutex::default(),
             read_copies: Mutex::default(),
             terminals: Mutex::default(),
             held: None,
@@ -127,13 +118,44 @@ impl BasicView {
             traces: false,
             abi: landlock::abi(),
             init: AtomicI32::new(0),
-        })
+        };
+        view.add_copies(&policy.files).map(|()| view)
+    }
+
+    fn add_copies(&self, files: &Files) -> io::Result<()> {
+        let mut copies = lock(&self.copies);
+        for (path, rule) in files.rules() {
+            if let Effect::PrivateCopy(text) = &rule.effect
+                && !copies.contains_key(path)
+            {
+                copies.insert(path.into(), files::memory(text)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn is_hidden(&self, identity: &Identity) -> bool {
+        self.hidden.read().unwrap_or_else(PoisonError::into_inner).contains_key(identity)
+    }
+
+    /// The files that are hidden once the `new` rules have replaced the `old`.
+    pub fn hidden_under(&self, old: &Files, new: &Files) -> std::result::Result<Hidden, Error> {
+        let hides = |files: &Files, path: &Path| matches!(files.rule_for(path), Some((at, rule)) if at == path && is_mask(rule));
+        let (mut hidden, moved) = find_hidden(new, |path| !hides(old, path));
+        let earlier = self.hidden.read().unwrap_or_else(PoisonError::into_inner).clone();
+        hidden.extend(earlier.into_iter().filter(|(_, path)| hides(new, path)));
+        check(moved.as_deref()).map(|()| hidden)
+    }
+
+    pub fn follow(&self, hidden: Hidden, files: &Files) -> io::Result<()> {
+        *self.hidden.write().unwrap_or_else(PoisonError::into_inner) = hidden;
+        *lock(&self.has_written) = true;
+        self.add_copies(files)
     }
 
     /// Fails if a hidden file has moved since the survey.
     pub fn check_hidden(&self) -> std::result::Result<(), Error> {
-        let stale = |path| Err(Error::new(format!("hide {path:?}"), Errno::NOENT).stale(true));
-        self.moved.as_ref().map_or(Ok(()), stale)
+        check(self.moved.as_deref())
     }
 
     pub fn has_written(&self) -> bool {
@@ -163,4 +185,29 @@ impl BasicView {
         let read = |(path, copy): (&PathBuf, _)| Some((path.clone(), files::content(copy).ok()?));
         lock(&self.copies).iter().filter_map(read).collect()
     }
+}
+
+fn is_mask(rule: &Rule) -> bool {
+    matches!(rule.effect, Effect::Secret | Effect::Denied) && rule.kind.is_some()
+}
+
+/// The files that the rules hide at the `wanted` paths, and one that is no longer where it was found.
+fn find_hidden(files: &Files, wanted: impl Fn(&Path) -> bool) -> (Hidden, Option<PathBuf>) {
+    let (mut hidden, mut moved) = (Hidden::new(), None);
+    for (path, _) in files.rules().filter(|(path, rule)| is_mask(rule) && wanted(path)) {
+        let inode = files.inodes.get(path);
+        match status(CWD, path.as_os_str()) {
+            Ok(found) if inode.is_none_or(|&inode| inode == found.stx_ino) => {
+                hidden.extend(kind(&found).is_file().then(|| (Identity::of(&found), path.into())));
+            }
+            // What lies in no folder that is shown need not be there.
+            _ if !path.parent().is_some_and(|it| files.shows_host(it)) => {}
+            _ => moved = Some(path.to_owned()),
+        }
+    }
+    (hidden, moved)
+}
+
+fn check(moved: Option<&Path>) -> std::result::Result<(), Error> {
+    moved.map_or(Ok(()), |path| Err(Error::new(format!("hide {path:?}"), Errno::NOENT).stale(true)))
 }

@@ -91,7 +91,7 @@ impl Basic {
     /// The same for a file that is there, which may be known by more than its path.
     pub(super) fn reach_of(&self, object: &Object) -> Result<Reach> {
         let (bytes, status) = (object.path.as_os_str().as_bytes(), &object.status);
-        if self.level.hidden.contains(&object.identity()) {
+        if self.level.is_hidden(&object.identity()) {
             return Ok(Reach::Hidden);
         }
         if !bytes.starts_with(b"/") || bytes.starts_with(b"/memfd:") && status.stx_nlink == 0 {
@@ -228,7 +228,7 @@ impl Basic {
             entry = self.entry(caller, &in_layer)?;
             reach = self.reach(&entry.path);
         }
-        if entry.status.is_some_and(|status| self.level.hidden.contains(&Identity::of(&status))) {
+        if entry.status.is_some_and(|status| self.level.is_hidden(&Identity::of(&status))) {
             reach = Reach::Hidden;
         }
         let is_claim = reach == Reach::Unclaimed && entry.status.is_none();

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use stockade_policy::Kind;
 use stockade_policy::files::{Effect, Files, Rule, system};
 
+use super::update::is_covered;
 use super::{
     DEVICE, FILES, MASK_FILE, MountPlan, PINS, READ_ONLY, ROOT, Step, WRITABLE, copy_path,
-    link_name, mask, under,
+    link_name, mask, under, unmade_name,
 };
 use crate::linux::mounts::facts::HostFacts;
 use crate::linux::sys::c_string;
@@ -79,12 +80,9 @@ impl Compiler<'_> {
 
     /// Keeps a way to the host's folder in which a granted path is yet to be made, outside the
     /// command's root. The command gets only the folders that lead there.
-    pub fn missing_grants(
-        &mut self,
-        path: &Path,
-        existing: &Path,
-        name: CString,
-    ) -> Result<(), Error> {
+    pub fn missing_grant(&mut self, path: &Path, existing: &Path) -> Result<(), Error> {
+        let name = unmade_name(self.plan.unmade.len())?;
+        self.plan.unmade.push(path.into());
         if let Some(folder) = path.parent().filter(|_| !self.is_in_host_folder(path)) {
             self.folder(folder, 0o755)?;
         }
@@ -123,6 +121,9 @@ impl Compiler<'_> {
 
     /// Git replaces a file by renaming a lock file beside it, and follows a symlink to do so.
     fn private_copy(&mut self, path: &Path, content: &Arc<[u8]>) -> Result<(), Error> {
+        if let Some(index) = self.plan.copies.iter().position(|copy| copy == path) {
+            return self.show(link_name(index)?, path, Kind::File, READ_ONLY);
+        }
         let index = self.plan.copies.len();
         self.plan.copies.push(path.to_owned());
         self.file(&copy_path(index), 0o644, Some(content.clone()))?;
@@ -146,7 +147,11 @@ impl Compiler<'_> {
                 _ => self.file(path, 0o644, None)?,
             }
         }
-        self.mount_at(path, Step::Bind { from, to: under(ROOT, path)?, attributes });
+        let to = under(ROOT, path)?;
+        if kind == Kind::Folder && from != to && is_covered(self.files, path) {
+            self.mount_at(path, mask(to.clone(), kind));
+        }
+        self.mount_at(path, Step::Bind { from, to, attributes });
         Ok(())
     }
 

@@ -7,8 +7,8 @@
 //! |---|---|
 //! | `files/` | Private folders, generated files and mount points, each at its path in the sandbox |
 //! | `stockade-root/` | The command's root, with every mount |
-//! | `mask-file`, `mask-folder` | FullView over hidden paths |
-//! | `pins/`, `layers/`, `links/`, `unmade-N/` | Mounts and symlinks that serve the ones above |
+//! | `mask-file`, `mask-folder` | What is mounted over hidden paths |
+//! | `pins/`, `layers/`, `links/`, `unmade-N/`, `later-N` | Mounts and symlinks that serve the ones above |
 
 mod caches;
 mod compiler;
@@ -19,6 +19,7 @@ mod shared_tmp;
 mod step;
 #[cfg(test)]
 mod tests;
+mod update;
 
 use std::collections::HashMap;
 use std::ffi::{CStr, CString, OsStr};
@@ -34,6 +35,7 @@ use self::compiler::Compiler;
 pub use self::devices::REVEALING;
 pub use self::ruleset::{Brokering, Ruleset};
 pub use self::step::{Options, Step};
+pub use self::update::HOST;
 use super::facts::HostFacts;
 use super::layer::LayerStep;
 use crate::Error;
@@ -98,6 +100,10 @@ pub struct MountPlan {
     pub copies: Vec<PathBuf>,
     /// The caches that neither the host nor the layer has yet.
     pub unmade_caches: Vec<PathBuf>,
+    /// The granted paths that did not exist, in the order of their `unmade-N` folders.
+    pub unmade: Vec<PathBuf>,
+    /// How many `later-N` names updates have taken.
+    later_names: usize,
     pub masks: masks::Masks,
     /// What this kernel can't enforce of the policy.
     pub missing: Vec<&'static str>,
@@ -162,8 +168,8 @@ impl MountPlan {
         for (path, &kind) in &policy.files.pins {
             compiler.mounts.push(pin(path, kind)?);
         }
-        for (index, (path, existing)) in policy.files.missing_grants.iter().enumerate() {
-            compiler.missing_grants(path, existing, unmade_name(index)?)?;
+        for (path, existing) in &policy.files.missing_grants {
+            compiler.missing_grant(path, existing)?;
         }
         compiler.folder(tmpdir, 0o700)?;
         if policy.files.effect_at(Path::new("/")).is_none() {
@@ -191,25 +197,20 @@ impl MountPlan {
     }
 
     /// The steps that show a granted path, once it has been made on the host.
-    pub fn show_granted(files: &Files, path: &Path, is_folder: bool) -> Result<Vec<Step>, Error> {
-        let mut steps = Vec::new();
-        let grants =
-            files.missing_grants.iter().enumerate().filter(|(_, (grant, _))| *grant == path);
-        for (index, (_, existing)) in grants {
-            let rest = Path::new("/").join(path.strip_prefix(existing).unwrap_or(path));
-            let (from, to) = (under(&unmade_name(index)?, &rest)?, under(ROOT, path)?);
-            // A session's `/tmp` lies over the private one, so the mount point may be needed in either.
-            let point = |path| match is_folder {
-                true => Step::Folder { path, mode: 0o755 },
-                false => Step::File { path, mode: 0o644, content: None },
-            };
-            let places = [vec![point(to.clone())], vec![point(under(FILES, path)?)], Vec::new()];
-            steps.extend([
-                Step::FirstOf(places.into()),
-                Step::Bind { from, to, attributes: WRITABLE },
-            ]);
-        }
-        Ok(steps)
+    pub fn show_granted(
+        (files, unmade): (&Files, &[PathBuf]),
+        path: &Path,
+        is_folder: bool,
+    ) -> Result<Vec<Step>, Error> {
+        let index = unmade.iter().rposition(|it| it == path);
+        let Some((index, existing)) = index.zip(files.missing_grants.get(path)) else {
+            return Ok(Vec::new());
+        };
+        let rest = Path::new("/").join(path.strip_prefix(existing).unwrap_or(path));
+        let (from, to) = (under(&unmade_name(index)?, &rest)?, under(ROOT, path)?);
+        let kind = if is_folder { Kind::Folder } else { Kind::File };
+        let points = update::in_both(path, |path| update::point(path, kind))?;
+        Ok(points.into_iter().chain([Step::Bind { from, to, attributes: WRITABLE }]).collect())
     }
 
     /// The steps that put a rule back after the host replaced the file under its mount.

@@ -64,8 +64,14 @@ impl Ruleset {
         let is_backed = abi >= USABLE_ABI && !policy.files.rules().any(is_under_devices);
         let write = if is_brokered { READ | MAKE_SOCKET } else { WRITE };
         let direct = if is_backed { write | WRITE_FILE | TRUNCATE } else { write };
-        let own =
-            [("/", READ_DIR), ("/dev", direct), ("/proc", direct), (system::GENERATED, write)];
+        // No rule can be added later, so what is granted later gets its rights from a folder above.
+        // The root holds only what has been mounted for the command.
+        let own = [
+            ("/", if is_brokered { write } else { READ }),
+            ("/dev", direct),
+            ("/proc", direct),
+            (system::GENERATED, write | RESOLVE_UNIX),
+        ];
         let mut given: Vec<(&Path, u64)> = Vec::new();
         let ruled = policy.files.rules().map(|(path, rule)| {
             let rights = match rule.effect {
@@ -82,16 +88,7 @@ impl Ruleset {
                 _ => 0,
             };
             let is_file = matches!(rule.kind, Some(Kind::File | Kind::Socket));
-            // A rule can't be added later, so the private folder above has it.
-            let above = path.parent().filter(|_| policy.files.missing_grants.contains_key(path));
-            let above = above.map(|above| match policy.files.shows_host(above) {
-                true => &policy.files.missing_grants[path],
-                false => above,
-            });
-            (
-                above.unwrap_or(path),
-                if is_file { rights & !(READ_DIR | CHANGE_DIR) } else { rights },
-            )
+            (path, if is_file { rights & !(READ_DIR | CHANGE_DIR) } else { rights })
         });
         for (path, rights) in
             own.into_iter().map(|(path, rights)| (Path::new(path), rights)).chain(ruled)

@@ -73,6 +73,26 @@ pub enum Step {
     Seal {
         path: CString,
     },
+    /// Moves the top mount at `from`, with the mounts under it.
+    Move {
+        from: CString,
+        to: CString,
+    },
+    /// Takes the top mount off a name.
+    Detach {
+        path: CString,
+    },
+    Remove {
+        path: CString,
+        is_folder: bool,
+    },
+    /// A step whose path starts at this folder, which is reached with no symlink.
+    Inside {
+        folder: CString,
+        step: Box<Step>,
+    },
+    /// A step for each mount at its path.
+    Repeat(Box<Step>),
     /// A step that is needless if its path isn't there.
     IfPresent(Box<Step>),
     /// A step that is needless if what it creates is there.
@@ -82,6 +102,20 @@ pub enum Step {
 }
 
 impl Step {
+    /// The same mount, from and to other places.
+    pub fn with_paths(self, adapt: &impl Fn(&CStr) -> CString) -> Self {
+        match self {
+            Self::Bind { from, to, attributes } => {
+                Self::Bind { from: adapt(&from), to: adapt(&to), attributes }
+            }
+            Self::Mask { from, to, inode, attributes } => {
+                Self::Mask { from, to: adapt(&to), inode, attributes }
+            }
+            Self::IfPresent(step) => Self::IfPresent(Box::new(step.with_paths(adapt))),
+            other => other,
+        }
+    }
+
     /// Whether it shows a cache.
     pub fn needs_layers(&self) -> bool {
         match self {
@@ -128,7 +162,11 @@ impl fmt::Display for Step {
             Self::Pin { path } => write!(out, "pin {}", name(path)),
             Self::Resize { path, .. } => write!(out, "bound the size of {}", name(path)),
             Self::Seal { path } => write!(out, "make {} read-only", name(path)),
-            Self::IfPresent(step) | Self::IfAbsent(step) => step.fmt(out),
+            Self::Move { from, to } => write!(out, "move {} to {}", name(from), name(to)),
+            Self::Detach { path } => write!(out, "unmount {}", name(path)),
+            Self::Remove { path, .. } => write!(out, "remove {}", name(path)),
+            Self::Inside { folder, step } => write!(out, "{step} in {}", name(folder)),
+            Self::IfPresent(step) | Self::IfAbsent(step) | Self::Repeat(step) => step.fmt(out),
             Self::FirstOf(choices) => {
                 let last = choices.iter().flatten().last();
                 last.map_or(Ok(()), |step| step.fmt(out))

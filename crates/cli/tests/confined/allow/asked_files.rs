@@ -1,0 +1,72 @@
+use serde_json::Value;
+
+use super::{Shell, allow};
+use crate::fixture::{Project, eventually};
+
+fn questions(p: &Project) -> Vec<Value> {
+    serde_json::from_str(&p.cli(&["approve", "--json"]).ok()).unwrap()
+}
+
+/// Answers the one question that comes up, which must be about `path`.
+#[track_caller]
+fn answer(p: &Project, path: &str, word: &str) {
+    eventually("there is a question", || !questions(p).is_empty());
+    let [question] = &questions(p)[..] else { panic!("{:#?}", questions(p)) };
+    assert!(question.to_string().contains(&p.fill(path)), "{question:#}");
+    p.cli(&["approve", question["request"].as_str().unwrap(), word]).ok();
+}
+
+#[test]
+fn read_and_write_wait_for_the_answer_and_go_on() {
+    let p = Project::new();
+    p.host("cd $OUTSIDE; echo a > a; echo b > b; echo c > c; echo key > $WS/app.key");
+    let mut shell = Shell::start(&p, &["--ask"]);
+    shell.send("cat $out/a");
+    answer(&p, "$OUTSIDE/a", "run");
+    assert_eq!(shell.receive(), (true, "a".into()));
+    shell.ok("cat $out/a");
+
+    shell.send("for i in $(seq 24); do echo $i >> $out/b & done; wait");
+    answer(&p, "$OUTSIDE/b", "always");
+    assert_eq!(shell.receive(), (true, String::new()));
+    assert_eq!(p.read("$OUTSIDE/b").lines().count(), 25);
+    assert_eq!(allow(&p, "--list"), p.fill("write $OUTSIDE/b (this repository)\n"));
+
+    shell.send("cat app.key");
+    answer(&p, "$WS/app.key", "once");
+    assert_eq!(shell.receive(), (true, "key".into()));
+    shell.ok("sleep 1");
+    shell.send("cat app.key");
+    answer(&p, "$WS/app.key", "no");
+    assert!(!shell.receive().0);
+
+    shell.send("echo x > $out/c");
+    answer(&p, "$OUTSIDE/c", "no");
+    assert_eq!((shell.receive().0, p.read("$OUTSIDE/c")), (false, "c\n".into()));
+}
+
+#[test]
+fn deny_and_credential_store_are_never_asked_and_ordinary_work_is_not() {
+    let p = Project::new();
+    p.host("echo a > $OUTSIDE/a; mkdir ~/.ssh; echo id > ~/.ssh/id_rsa");
+    let mut shell = Shell::start(&p, &["--ask", "--deny", "$OUTSIDE"]);
+    for script in ["cat $out/a", "echo x > $out/a", "cat ~/.ssh/id_rsa", "echo x >> ~/.ssh/id_rsa"]
+    {
+        shell.refused(script);
+    }
+    shell.ok("echo two > src/a.txt; git commit -qam two; python3 -c 'import json'; ls ~");
+    assert_eq!(questions(&p), [Value::Null; 0]);
+}
+
+#[test]
+fn waiting_command_can_be_interrupted_while_others_go_on() {
+    let p = Project::new();
+    p.host("echo a > $OUTSIDE/a");
+    let mut shell = Shell::start(&p, &["--ask", "--ask-timeout", "10m"]);
+    shell.ok("cat $out/a > got & true");
+    eventually("there is a question", || !questions(&p).is_empty());
+    assert_eq!(
+        shell.ok("echo x > other; kill $!; wait $! 2>/dev/null; echo $? $(cat got other)"),
+        "143 x"
+    );
+}

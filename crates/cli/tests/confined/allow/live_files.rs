@@ -1,0 +1,194 @@
+use super::{Shell, allow};
+use crate::fixture::{Project, is_basic};
+
+#[test]
+fn folder_is_read_then_written_then_taken_back() {
+    let p = Project::new();
+    p.host("echo notes > $OUTSIDE/n; echo KEY=secret > $OUTSIDE/.env; git init -q $OUTSIDE/repo");
+    let mut shell = Shell::start(&p, &[]);
+    shell.refused("cat $out/n");
+    assert!(allow(&p, "read $OUTSIDE").contains("One running command"));
+    assert_eq!(shell.ok("cat $out/n ~/documents/n; cd $out"), "notes\nnotes");
+    shell.refused("cat .env");
+    shell.refused("echo more >> n");
+
+    allow(&p, "write $OUTSIDE");
+    shell.ok("echo more >> n; mkdir made; git -C repo commit -qm one --allow-empty");
+    shell.refused("cat .env");
+    shell.refused("echo x > repo/.git/hooks/pre-commit");
+    assert_eq!(p.read("$OUTSIDE/n"), "notes\nmore\n");
+
+    allow(&p, "--remove write $OUTSIDE");
+    shell.refused("echo late >> n");
+    shell.ok("cat $out/n; cd $out");
+    allow(&p, "--remove read $OUTSIDE");
+    for script in ["cat $out/n", "cat .env", "echo late >> n", "echo x > /proc/self/cwd/late"] {
+        shell.refused(script);
+    }
+    shell.ok("cd $ws");
+    allow(&p, "read $OUTSIDE/n");
+    assert_eq!(shell.ok("cat $out/n"), "notes\nmore");
+    allow(&p, "--remove read $OUTSIDE/n");
+    shell.refused("cat $out/n");
+    shell.end();
+
+    assert!(!p.has("$OUTSIDE/late") && !p.has("$OUTSIDE/repo/.git/hooks/pre-commit"));
+    p.host("stockade checkpoint --json >/dev/null; stockade undo");
+    assert_eq!((p.read("$OUTSIDE/n"), p.has("$OUTSIDE/made")), ("notes\n".into(), false));
+}
+
+#[test]
+fn grant_that_the_run_began_with_is_taken_back() {
+    let p = Project::new();
+    p.host("echo notes > $OUTSIDE/n; echo key > app.key; stockade allow write $OUTSIDE .git/hooks; stockade allow read app.key");
+    let mut shell = Shell::start(&p, &[]);
+    shell.ok("cat app.key && touch $out/early .git/hooks/early");
+    allow(&p, "--remove write $OUTSIDE .git/hooks");
+    allow(&p, "--remove read app.key");
+    for script in ["cat app.key", "cat $out/n", "touch $out/late", "touch .git/hooks/pre-push"] {
+        shell.refused(script);
+    }
+    assert!(p.has("$OUTSIDE/early") && !p.has("$OUTSIDE/late") && !p.has(".git/hooks/pre-push"));
+}
+
+#[test]
+fn secret_and_protected_file_of_the_workspace_are_opened() {
+    let p = Project::new();
+    p.host("echo KEY=secret > .env; echo key > app.key; mkdir -p ~/.aws; echo a > ~/.aws/config; echo b > ~/.aws/credentials");
+    let mut shell = Shell::start(&p, &[]);
+    shell.ok("git config user.name Inside; echo own > own.key; git init -q nested");
+    p.host("echo later > later.key");
+    crate::fixture::eventually("the new key is hidden", || {
+        shell.send("cat later.key");
+        !shell.receive().0
+    });
+    assert!(!shell.ok("cat .env").contains("secret"));
+    allow(&p, "read .env later.key ~/.aws/config");
+    assert_eq!(shell.ok("cat .env later.key ~/.aws/config own.key"), "KEY=secret\nlater\na\nown");
+    shell.refused("cat app.key");
+    shell.refused("cat ~/.aws/credentials");
+    shell.refused("sed -i s/secret/new/ .env");
+    allow(&p, "write .env");
+    shell.ok("sed -i s/secret/new/ .env && rm -rf nested");
+
+    shell.refused("echo x > .git/hooks/pre-commit");
+    allow(&p, "write .git/hooks");
+    shell.ok(
+        "echo x > .git/hooks/pre-commit && git add README.md && git commit -qm x --allow-empty",
+    );
+    shell.refused("mkdir .vscode; echo '{}' > .vscode/tasks.json || cat app.key");
+    shell.end();
+    assert_eq!(
+        p.host("cat .env .git/hooks/pre-commit; git config user.name"),
+        "KEY=new\nx\nInside\n"
+    );
+}
+
+#[test]
+fn folder_above_the_workspace_leaves_it_as_it_was() {
+    for began_with_it in [false, true] {
+        let p = Project::new();
+        p.host(
+            "echo notes > $OUTSIDE/n; echo key > app.key; mkdir ~/.ssh; echo id > ~/.ssh/id_rsa",
+        );
+        if began_with_it {
+            allow(&p, "read ~");
+        }
+        let mut shell = Shell::start(&p, &[]);
+        let check = |shell: &mut Shell, name: &str| {
+            shell.ok(&format!(
+                "echo x > {name}.txt && mv {name}.txt $ws/src/ && git add src && git commit -qm x"
+            ));
+            for script in [
+                "cat app.key",
+                "cat $ws/app.key",
+                "cat ~/.ssh/id_rsa",
+                "ls $root/home/.local/state/stockade/workspaces",
+            ] {
+                shell.refused(script);
+            }
+            p.host(&format!("echo key > {name}.key"));
+            crate::fixture::eventually("the new key is hidden", || {
+                shell.send(&format!("cat {name}.key || cat $ws/{name}.key"));
+                !shell.receive().0
+            });
+        };
+        allow(&p, "read ~");
+        assert_eq!(shell.ok("cat ../documents/n"), "notes");
+        check(&mut shell, "first");
+        allow(&p, "--remove read ~");
+        shell.refused("cat ../documents/n");
+        check(&mut shell, "second");
+        shell.end();
+    }
+}
+
+#[test]
+fn path_that_does_not_exist_yet_can_be_made() {
+    let p = Project::new();
+    let mut shell = Shell::start(&p, &["--allow-write", "$OUTSIDE/z"]);
+    shell.refused("mkdir -p $out/new/deep");
+    allow(&p, "write $OUTSIDE/new $OUTSIDE/log");
+    shell.ok("mkdir -p $out/new/deep $out/z && echo a > $out/new/deep/f && echo b > $out/log");
+    shell.refused("echo c > $out/other");
+    assert_eq!(p.host("cat $OUTSIDE/new/deep/f $OUTSIDE/log; ls $OUTSIDE"), "a\nb\nlog\nnew\nz\n");
+    allow(&p, "--remove write $OUTSIDE/new");
+    shell.refused("echo d > $out/new/deep/f");
+}
+
+#[test]
+fn read_only_run_gains_its_first_writable_folder() {
+    let p = Project::new();
+    let mut shell = Shell::start(&p, &["--mode", "read-only"]);
+    shell.refused("cd src; echo two > a.txt");
+    allow(&p, "write src");
+    shell.ok("echo two > a.txt");
+    shell.refused("echo x > ../README.md");
+    shell.end();
+    assert_eq!(p.host("cat src/a.txt; stockade undo >/dev/null; cat src/a.txt"), "two\none\n");
+}
+
+#[test]
+fn socket_is_reached_and_then_not() {
+    let p = Project::new();
+    let serve = "import socket\ns = socket.socket(socket.AF_UNIX); s.bind('$OUTSIDE/s'); s.listen(); open('ready', 'w')\nwhile True: s.accept()[0].sendall(b'hello')";
+    let _server = p.start_on_host(&format!("exec python3 -c \"{serve}\""));
+    let mut shell = Shell::start(&p, &[]);
+    let connect = "python3 -c \"import socket; s = socket.socket(socket.AF_UNIX); s.connect('$out/s'); print(s.recv(9).decode())\"";
+    shell.refused(connect);
+    allow(&p, "socket $OUTSIDE/s");
+    assert_eq!(shell.ok(connect), "hello");
+    allow(&p, "--remove socket $OUTSIDE/s");
+    shell.refused(connect);
+    shell.ok("! ls /dev/.stockade | grep socket- | while read name; do test -S /dev/.stockade/$name && echo left; done | grep left");
+}
+
+#[test]
+fn trust_reaches_a_live_run_with_its_denies() {
+    let p = Project::new();
+    p.host("echo notes > $OUTSIDE/n; printf '#!/bin/sh\\necho ran\\n' > $OUTSIDE/tool; chmod +x $OUTSIDE/tool; echo x > src/a.private");
+    let mut shell = Shell::start(&p, &[]);
+    shell.ok("cat src/a.private");
+    p.write("stockade.toml", "[files]\nread = [\"$OUTSIDE\"]\ndeny = [\"*.private\"]\n");
+    p.host("stockade trust");
+    assert_eq!(shell.ok("cat $out/n"), "notes");
+    shell.refused("cat src/a.private");
+    // Landlock decides what can be executed under basic isolation, and can't be widened.
+    assert_eq!(shell.ok(if is_basic() { "sh $out/tool" } else { "$out/tool" }), "ran");
+}
+
+#[test]
+fn named_session_and_a_busy_command_take_grants() {
+    let p = Project::new();
+    p.host("echo notes > $OUTSIDE/n");
+    let mut shell = Shell::start(&p, &["--session", "one", "--idle", "1s"]);
+    shell.ok("(set -e; until test -e stop; do echo $RANDOM > src/a.txt; git commit -qam x --allow-empty; done) > log 2>&1 & true");
+    for _ in 0..3 {
+        allow(&p, "write $OUTSIDE");
+        shell.ok("echo more >> $out/n");
+        allow(&p, "--remove write $OUTSIDE");
+        shell.refused("echo more >> $out/n");
+    }
+    shell.ok("touch stop; wait $! || { cat log; false; }");
+    assert_eq!(p.read("$OUTSIDE/n"), "notes\nmore\nmore\nmore\n");
+}
