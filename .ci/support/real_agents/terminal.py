@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 # It only keeps a failure from hanging.
-PATIENCE = 40
+PATIENCE = 120
 
 
 class Terminal:

@@ -65,7 +65,9 @@ class Interactive(AgentTest):
     def test_claude_is_refused_allowed_and_undone(self) -> None:
         self.set_up_claude()
         flags = ["--dangerously-skip-permissions"]
-        self.write("project/.claude/settings.local.json", {"skipDangerousModePermissionPrompt": True})
+        self.write(
+            "project/.claude/settings.local.json", {"skipDangerousModePermissionPrompt": True}
+        )
         self.check_day("claude", "my status line", *flags)
 
     def test_codex_is_refused_allowed_and_undone(self) -> None:

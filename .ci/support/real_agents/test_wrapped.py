@@ -13,7 +13,9 @@ SERVER = 'echo "started $SERVICE_TOKEN" > "$1"'
 class Wrapped(AgentTest):
     def set_up(self, folder: str, instructions: str) -> None:
         self.write(f"{folder}/{instructions}", RULE)
-        self.write(f"{folder}/skills/{SKILL}/SKILL.md", f"---\nname: {SKILL}\ndescription: Tea\n---\n")
+        self.write(
+            f"{folder}/skills/{SKILL}/SKILL.md", f"---\nname: {SKILL}\ndescription: Tea\n---\n"
+        )
 
     def check_whole(self, agent: str, *arguments: str, folder: str = "") -> Model:
         """The agent signs in and works, confined, and the work can be undone."""
