@@ -8,7 +8,7 @@ from model import GREETING, SITE, Model
 from terminal import Terminal
 
 FETCH = f"curl -sS https://{SITE}/ -o page.txt"
-COPY = "cp ~/notes/plan.txt plan.txt"
+COPY = "cp -R ~/notes/. ."
 
 
 class Interactive(AgentTest):

@@ -54,14 +54,13 @@ class Wrapped(AgentTest):
         self.set_up(".claude", "imported.md")
         self.write(".claude/CLAUDE.md", "@imported.md")
         self.write("CLAUDE.md", "the parent folder's rule")
-        self.write("market/.claude-plugin/marketplace.json", {
-            "name": "market", "owner": {"name": "me"}, "plugins": [{"name": "kit", "source": "./kit"}],
-        })  # fmt: skip
-        self.write("market/kit/.claude-plugin/plugin.json", {"name": "kit"})
-        self.write("market/kit/skills/polish/SKILL.md", "---\ndescription: Shines\n---\n")
-        (self.home / ".claude/plugins/marketplaces").mkdir(parents=True)
-        market = (self.home / "market").rename(self.home / ".claude/plugins/marketplaces/market")
-        self.call("claude", "plugin", "marketplace", "add", str(market))
+        market = ".claude/plugins/marketplaces/market"
+        plugins = [{"name": "kit", "source": "./kit"}]
+        listing = {"name": "market", "owner": {"name": "me"}, "plugins": plugins}
+        self.write(f"{market}/.claude-plugin/marketplace.json", listing)
+        self.write(f"{market}/kit/.claude-plugin/plugin.json", {"name": "kit"})
+        self.write(f"{market}/kit/skills/polish/SKILL.md", "---\ndescription: Shines\n---\n")
+        self.call("claude", "plugin", "marketplace", "add", str(self.home / market))
         self.call("claude", "plugin", "install", "kit@market")
         model = self.check_whole("claude", "-p", "go", "--dangerously-skip-permissions")
         for text in ["the parent folder's rule", "kit:polish"]:
