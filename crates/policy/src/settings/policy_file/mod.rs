@@ -56,7 +56,7 @@ struct FileTable {
     deny: Vec<PathBuf>,
     /// Paths that are hidden, but for what is granted in them.
     hide: Vec<PathBuf>,
-    /// Paths that can't be written whatever is granted.
+    /// Paths and globs that can't be written whatever is granted.
     read_only: Vec<PathBuf>,
     /// Devices such as `/dev/kvm`.
     devices: Vec<PathBuf>,
