@@ -48,9 +48,9 @@ fn umask_limits_and_signal_dispositions_are_inherited() {
 }
 
 #[test]
-fn stdin_and_stdout_are_the_callers_own_pipes() {
+fn stdin_is_the_callers_own_pipe_and_a_closed_stdout_ends_the_command() {
     let p = Project::new();
-    let script = "printf 'a\\nb\\n' | { readlink /proc/self/fd/1; stockade run -c 'readlink /proc/self/fd/1; read x'; cat; }";
+    let script = "printf 'a\\nb\\n' | { readlink /proc/self/fd/0; stockade run -c 'readlink /proc/self/fd/0; read x'; cat; }";
     let lines: Vec<_> = p.host(script).lines().map(String::from).collect();
     assert_eq!(lines[1..], [&lines[0], "b"]);
     assert_eq!(p.host("stockade run -- yes | head -1; echo ${PIPESTATUS[0]}"), "y\n141\n");

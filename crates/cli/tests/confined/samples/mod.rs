@@ -13,6 +13,7 @@ const STATES: &[&[u8]] = &[
     include_bytes!("state-3.tar.gz"),
     include_bytes!("state-4.tar.gz"),
     include_bytes!("state-5.tar.gz"),
+    include_bytes!("state-6.tar.gz"),
 ];
 
 /// State is kept by the workspace's path, so the sample is put back where it was made.
@@ -51,6 +52,10 @@ fn state_folder_of_each_earlier_version_opens() {
         assert_eq!(cli(&["run", "-c", "echo $TRUSTED; ! grep sample .env"]), "yes\n");
         if project.has("$OUTSIDE/home/project/own.key") {
             assert_eq!(cli(&["run", "--", "cat", "own.key"]), "own\n", "a command made it");
+        }
+        if project.has("$OUTSIDE/home/project/allowed.key") {
+            assert_eq!(cli(&["run", "--", "cat", "allowed.key"]), "allowed\n");
+            cli(&["explain", "connect", "api.test:443"]);
         }
         assert_eq!(read(".mcp.json"), "{}\n", "the user wrote it after a run was killed");
         assert!(cli(&["log"]).contains("rm notes.txt"));

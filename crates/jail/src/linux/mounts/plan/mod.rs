@@ -13,6 +13,7 @@
 mod caches;
 mod compiler;
 mod devices;
+mod late_steps;
 mod masks;
 mod ruleset;
 mod shared_tmp;
@@ -209,7 +210,7 @@ impl MountPlan {
         let rest = Path::new("/").join(path.strip_prefix(existing).unwrap_or(path));
         let (from, to) = (under(&unmade_name(index)?, &rest)?, under(ROOT, path)?);
         let kind = if is_folder { Kind::Folder } else { Kind::File };
-        let points = update::in_both(path, |path| update::point(path, kind))?;
+        let points = late_steps::in_both(path, |path| late_steps::point(path, kind))?;
         Ok(points.into_iter().chain([Step::Bind { from, to, attributes: WRITABLE }]).collect())
     }
 

@@ -7,15 +7,17 @@
 //! A folder that is taken back is never unmounted, which would uncover its secrets for a process
 //! that is in it. It is moved under [`REVOKED`], where no path leads and nothing is written.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, CString, OsStr};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
 use stockade_policy::files::{Effect, Files, Rule, system};
-use stockade_policy::{Kind, within};
+use stockade_policy::{Kind, Source, within};
 
+use super::late_steps::{following_no_link, in_both, lenient, point, unmount};
 use super::{Compiler, FILES, MountPlan, READ_ONLY, ROOT, Step, WRITABLE, pin, under};
 use crate::Error;
 use crate::linux::mounts::facts::HostFacts;
@@ -76,7 +78,7 @@ impl<'a> Updater<'a> {
             tops.insert(around.filter(is_masked).map_or(path, |it| it.0));
         }
         // By path, whether all that is under it has its new rules.
-        let mut settled = std::collections::BTreeMap::new();
+        let mut settled = BTreeMap::new();
         for top in tops {
             if top.ancestors().find_map(|it| settled.get(it)) != Some(&true) {
                 let carried = self.replace(top)?;
@@ -342,7 +344,7 @@ impl<'a> Updater<'a> {
 pub(super) fn is_covered(files: &Files, path: &Path) -> bool {
     let around = path.parent().and_then(|folder| files.rule_for(folder));
     around.is_some_and(|(at, rule)| {
-        rule.source != stockade_policy::Source::BuiltIn
+        rule.source != Source::BuiltIn
             && matches!(rule.effect, Effect::Read | Effect::Write)
             && at.parent().is_some()
     })
@@ -357,48 +359,6 @@ fn differs(old: &Files, new: &Files, path: &Path) -> bool {
 }
 
 fn socket_place(path: &Path) -> PathBuf {
-    use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
     let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(path);
     Path::new(system::GENERATED).join(format!("socket-{hash:x}"))
-}
-
-pub(super) fn point(path: CString, kind: Kind) -> Step {
-    match kind {
-        Kind::Folder => Step::Folder { path, mode: 0o755 },
-        _ => Step::File { path, mode: 0o644, content: None },
-    }
-}
-
-fn lenient(step: Step) -> Step {
-    Step::FirstOf(vec![vec![step], Vec::new()])
-}
-
-/// The step for a name, in its folder under `top`.
-fn inside(top: &CStr, path: &Path, step: impl Fn(CString) -> Step) -> Result<Step, Error> {
-    let folder = under(top, path.parent().unwrap_or(path))?;
-    Ok(Step::Inside {
-        folder,
-        step: Box::new(step(c_string(path.file_name().unwrap_or_default())?)),
-    })
-}
-
-/// A session's `/tmp` lies over the private one, so a name may be needed in either.
-pub(super) fn in_both(path: &Path, step: impl Fn(CString) -> Step) -> Result<[Step; 2], Error> {
-    Ok([lenient(inside(ROOT, path, &step)?), lenient(inside(FILES, path, &step)?)])
-}
-
-fn unmount(path: &Path) -> Result<Step, Error> {
-    inside(ROOT, path, |path| Step::Repeat(Box::new(Step::Detach { path })))
-}
-
-/// The command can change the private files meanwhile.
-fn following_no_link(mut step: Step) -> Result<Step, Error> {
-    let (Step::Folder { path, .. } | Step::File { path, .. } | Step::Link { path, .. }) = &mut step
-    else {
-        return Ok(step);
-    };
-    let whole = PathBuf::from(OsStr::from_bytes(path.to_bytes()));
-    let folder = c_string(Path::new(".").join(whole.parent().unwrap_or(&whole)))?;
-    *path = c_string(whole.file_name().unwrap_or_default())?;
-    Ok(lenient(Step::Inside { folder, step: Box::new(step) }))
 }
