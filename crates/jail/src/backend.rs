@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use stockade_policy::Policy;
 
-use crate::{Error, Judge, Launch, Monitor, NetworkObserver, PathObserver, Recorder};
+use crate::{Error, Handlers, Launch, Monitor, NetworkObserver};
 
 /// The differences between back ends that the policy must allow for.
 #[derive(Clone, Copy, Debug)]
@@ -136,24 +136,6 @@ pub struct BuildContext<'a> {
     pub records: bool,
     /// Whether it will be given a sink for stderr.
     pub taps_stderr: bool,
-}
-
-/// Who hears of a command's system calls.
-#[derive(Default)]
-pub struct Handlers {
-    /// Is told of the paths of each call that the broker refuses. With [`BuildContext::traces`], of
-    /// each path that the command names.
-    pub observer: Option<PathObserver>,
-    /// Is asked about the same paths first.
-    pub requester: Option<Arc<dyn crate::GrantRequester>>,
-    /// Is asked about each write, if there is a broker.
-    pub judge: Option<Arc<dyn Judge>>,
-    /// Is given each change of the host's files to make, likewise.
-    pub recorder: Option<Arc<dyn Recorder>>,
-    /// Is asked about secrets that appear during the run, likewise.
-    pub secrets: Option<Arc<dyn crate::SecretTracker>>,
-    /// Is given what each process writes to its stderr, likewise.
-    pub stderr: Option<crate::stdio::OutputSink>,
 }
 
 /// A sandbox for one command, up to its start. Dropping it frees everything.

@@ -28,12 +28,13 @@ pub mod stdio;
 mod wrapped;
 
 pub use backend::{
-    Backend, BuildContext, Features, Handlers, Network, PendingSandbox, Relay, SharedResources,
+    Backend, BuildContext, Features, Network, PendingSandbox, Relay, SharedResources,
 };
 pub use cancel::Cancel;
 pub use check::Check;
 pub use error::Error;
 pub use fallback::{fall_back, is_fallback};
+pub use handlers::Handlers;
 pub use handlers::judge::{Change, Judge, NO_BROKER, Opening, Source, Verdict, Write};
 pub use handlers::network::NetworkObserver;
 pub use handlers::observer::{Call, PathObserver, Purpose};

@@ -1,6 +1,7 @@
 use serde_json::Value;
 
-use super::{Shell, allow};
+use super::allow;
+use super::shell::Shell;
 use crate::fixture::{Project, eventually};
 
 fn questions(p: &Project) -> Vec<Value> {

@@ -1,4 +1,5 @@
-use super::{Shell, allow};
+use super::allow;
+use super::shell::Shell;
 use crate::fixture::{Project, is_basic};
 
 #[test]
