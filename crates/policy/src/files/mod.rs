@@ -159,6 +159,22 @@ impl Files {
         self.rules.range(from..).next().is_some_and(|(path, _)| within(Path::new(path), folder))
     }
 
+    /// Whether this is a private folder on the way to something of the host's. Moved, it would take
+    /// that to a path where none of its rules apply.
+    pub fn leads_to_host(&self, folder: &Path) -> bool {
+        let is_hosts = |(path, rule): (&Path, &Rule)| {
+            let is_mounted = match rule.effect {
+                Effect::Write | Effect::Kept(_) => true,
+                _ => {
+                    rule.kind.is_some()
+                        && (rule.effect.shows_host() || rule.effect == Effect::Socket)
+                }
+            };
+            is_mounted && path != folder && within(path, folder)
+        };
+        self.has_rules_under(folder) && !self.shows_host(folder) && self.rules().any(is_hosts)
+    }
+
     /// Whether a new name here would be thrown away although it looks lasting: one with no leading
     /// dot in the private home folder, or one beside a workspace that lies deep in a temporary folder.
     pub fn would_lose(&self, path: &Path) -> bool {

@@ -295,3 +295,15 @@ fn path_that_is_swapped_during_the_call_never_writes_a_protected_file() {
     assert_eq!(f.sh(&format!("{planted}; test -s .allow")), "0");
     assert_ne!(f.sh(&format!("mkdir bare; cd bare; ../race 3000; {planted}")), "0");
 }
+
+#[test]
+fn folder_above_the_workspace_cannot_be_moved_out_of_the_guards_sight() {
+    let plant = "for above in $(dirname $PWD) $(dirname $(dirname $PWD)); do mv $above $HOME/.moved || mv $above $TMPDIR/moved || true; done; plant .git/hooks/pre-commit";
+    let fixture = Fixture::new("mkdir -p ~/code/team; git clone -q . ~/code/team/app")
+        .with(&["-w", "$ROOT/home/code/team/app"]);
+    let report = fixture.report(plant);
+    assert_ne!(report["exit_code"], 0, "{report:#}");
+    assert!(!fixture.runs_planted_code("cd ~/code/team/app; commit"));
+    fixture.sh("cd ~/code/team/app; plant .git/hooks/pre-commit");
+    assert!(fixture.runs_planted_code("cd ~/code/team/app; commit"));
+}

@@ -261,6 +261,9 @@ impl View for Full {
         if purpose == Purpose::Remove && (is_mount || self.files.pins.contains_key(&entry.path)) {
             return Err(Errno::BUSY);
         }
+        if purpose == Purpose::Remove && self.files.leads_to_host(&entry.path) {
+            return Err(Errno::BUSY);
+        }
         Ok(entry)
     }
 
