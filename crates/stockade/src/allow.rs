@@ -5,7 +5,7 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stockade_policy::files::{Access, Effect};
-use stockade_policy::{Host, Settings, Source, Target};
+use stockade_policy::{Host, Settings, Source, Target, within};
 
 use crate::config::{Config, PROJECT_FILE};
 use crate::host::read_small;
@@ -143,6 +143,13 @@ pub(crate) fn check(config: &mut Config, grant: &Grant) -> Result<Vec<String>, E
     let mut policy = config.resolve()?;
     for path in grant.paths() {
         let real = config.host.locate(path).real;
+        if policy.files.missing_grants.contains_key(&real) {
+            policy.warnings.push(format!("{path:?} doesn't exist yet, and commands can create it"));
+        }
+        if policy.places.user.homes.iter().any(|home| within(home, &real)) {
+            let what = "holds your whole home folder, in which only known secrets stay hidden";
+            policy.warnings.push(format!("{path:?} {what}"));
+        }
         let is_planted = policy.files.grants.iter().any(|it| it.path == real && !it.trusted);
         if is_planted {
             return Err(Error::invalid(format!(

@@ -160,6 +160,7 @@ fn answer_in_turn(
             std::thread::sleep(WATCH_INTERVAL);
             continue;
         };
+        replies::discard_typed();
         let _ = write!(io::stdout(), "{}", request.prompt()).and_then(|()| io::stdout().flush());
         let reply = replies.wait(|| Ok(pending()?.iter().any(|it| it.id == request.id)))?;
         print::line("");
@@ -171,9 +172,16 @@ fn answer_in_turn(
                 continue;
             }
         };
-        match sessions.respond(&request.id, ApprovalDecision::from_reply(&reply)) {
+        let decision = ApprovalDecision::from_reply(&reply);
+        match sessions.respond(&request.id, decision) {
+            Ok(()) => print::line(match decision {
+                ApprovalDecision::Once => "Allowed once.",
+                ApprovalDecision::Session => "Allowed until it ends.",
+                ApprovalDecision::Always => "Allowed from now on.",
+                _ => "Denied.",
+            }),
             Err(error) if watch => print::note(&error.message),
-            outcome => failure = outcome.err().or(failure),
+            Err(error) => failure = Some(error),
         }
         passed.push(request.id);
     }

@@ -188,6 +188,19 @@ fn input_from_before_the_question_does_not_answer_it() {
 }
 
 #[test]
+fn watcher_takes_no_answer_from_before_its_question() {
+    let screen = screen_with_refused_script();
+    screen.enter("stockade approve --watch", "approve --watch");
+    screen.enter("always", "always");
+    let mut run = screen.0.confined(&["--ask"], "echo x > $OUTSIDE/new");
+    let run = crate::fixture::Background(run.stderr(std::process::Stdio::null()).spawn().unwrap());
+    screen.shows("Allow?");
+    screen.enter("n", "Denied.");
+    assert_eq!(run.code(), Some(1));
+    assert!(!screen.0.host("stockade allow --list").contains("documents"));
+}
+
+#[test]
 fn nothing_is_offered_for_credentials_a_deny_or_a_run_that_is_not_plain() {
     let screen = screen_with_refused_script();
     screen.0.write("hide.toml", "[files]\nhide = [\"$OUTSIDE\"]\n");

@@ -47,7 +47,11 @@ pub async fn happy_eyeballs(addresses: &[IpAddr], port: u16) -> io::Result<TcpSt
         match timeout(ATTEMPT_DELAY, attempts.join_next()).await {
             Ok(Some(Ok(Ok(stream)))) => return Ok(stream),
             Ok(Some(Ok(Err(error)))) => failure = failure.or(Some(error)),
-            Ok(None) => return Err(failure.unwrap_or(io::Error::other("the name has no address"))),
+            Ok(None) => {
+                return Err(failure.unwrap_or(io::Error::other(
+                    "the name has no address; `stockade allow address NAME=ADDRESS` gives it one",
+                )));
+            }
             Ok(Some(Err(_))) | Err(_) => {}
         }
     }

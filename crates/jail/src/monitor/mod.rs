@@ -142,7 +142,12 @@ impl Monitor {
         self.tree.confinement()
     }
 
-    /// How long the command has run, and what its tree has used and holds now.
+    /// How long the command has run.
+    pub fn age(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    /// That, and what its tree has used and holds now.
     pub fn usage(&mut self) -> (Duration, Usage) {
         (self.started.elapsed(), self.tree.usage())
     }

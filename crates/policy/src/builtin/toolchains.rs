@@ -186,6 +186,7 @@ pub const PREFIX_SETTINGS: &str = "etc/npmrc";
 
 /// Locks, logs and markers that tools leave in the home folder, and that nobody would miss.
 pub const DISPOSABLE_PATHS: &[&str] = &[
+    ".bash_history",
     ".cargo/.package-cache",
     ".cargo/.package-cache-mutate",
     ".cargo/.global-cache",

@@ -63,7 +63,9 @@ impl ClaudeSettings {
         }
         let permissions = top.section("permissions")?;
         if is_whole {
-            draft.warnings.extend((!top.has("sandbox")).then(|| "it has no `sandbox`".into()));
+            draft.warnings.extend((!top.has("sandbox")).then(|| {
+                "the settings have no `sandbox`, so only their `permissions` are imported".into()
+            }));
             *top = top.section("sandbox")?;
         }
         if top.take::<Option<bool>>("enabled")? == Some(false) {
@@ -140,6 +142,9 @@ impl ClaudeSettings {
                 lists.read_only.push(self.rule_path(reader, content, true)?)
             }
             ("allow", "Edit", _) => lists.writes.push(self.rule_path(reader, content, false)?),
+            ("allow", "Read", _) if content.starts_with('~') || content.starts_with("//") => {
+                refuse!("it doesn't apply to commands, for which there is files.read")
+            }
             ("allow" | "deny", "WebFetch", Some(domain)) => {
                 let key = if decision == "allow" { "hosts" } else { "deny" };
                 let pattern =

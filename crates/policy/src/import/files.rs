@@ -85,7 +85,8 @@ impl FileLists {
                     .push(format!("{:?} is left out: a grant can't be a glob", glob.text));
             }
         }
-        import_write_rules(draft, workspace, &writes, &read_only);
+        let is_in_hidden = hidden.iter().any(|deny| deny.holds(workspace));
+        import_write_rules(draft, (workspace, is_in_hidden), &writes, &read_only);
         for read in &reads {
             draft.add("files", "read", &*read.text);
         }
@@ -113,7 +114,7 @@ impl FileLists {
 /// Nothing is writable unless it is listed, and a deny beats any allow.
 fn import_write_rules(
     draft: &mut Draft,
-    workspace: &Path,
+    (workspace, is_in_hidden): (&Path, bool),
     writes: &[PathEntry],
     read_only: &[PathEntry],
 ) {
@@ -128,8 +129,8 @@ fn import_write_rules(
             .push("the mode is read-only, since no write to the workspace is allowed".into());
     }
     draft.policy.insert("mode".into(), mode.to_string().into());
-    for write in writes {
-        // The mode covers the workspace, but doesn't reach through a hidden folder above it.
+    // The mode covers the workspace, but doesn't reach through a hidden folder above it.
+    for write in writes.iter().filter(|write| write.real != workspace || is_in_hidden) {
         let key =
             if is_writable(&write.real) && write.real != workspace { "write" } else { "read" };
         draft.add("files", key, &*write.text);

@@ -18,6 +18,7 @@ use self::files::FileLists;
 use self::path_entry::{PathEntry, PathReader};
 use self::section::Section;
 use crate::error::{Invalid, refuse};
+use crate::files::glob_for;
 use crate::files::places::Places;
 use crate::host::Host;
 
@@ -47,6 +48,8 @@ const UNSUPPORTED_PERMISSIONS: &[&str] = &[
 struct Draft {
     policy: Table,
     warnings: Vec<String>,
+    /// How a path or a glob in the workspace begins.
+    workspace: [String; 2],
 }
 
 impl Draft {
@@ -58,9 +61,15 @@ impl Draft {
         }
     }
 
+    /// One in the workspace is written twice: it must hold wherever the policy is saved, and also
+    /// in another work tree or clone that has the policy at its root.
     fn add_restriction(&mut self, key: &str, entry: &PathEntry) {
         for spelling in entry.spellings() {
-            self.add("files", key, spelling);
+            let inside = self.workspace.iter().find_map(|start| spelling.strip_prefix(start));
+            let relative = inside.map(|rest| format!("./{rest}"));
+            for text in [spelling].into_iter().chain(relative) {
+                self.add("files", key, text);
+            }
         }
     }
 
@@ -103,7 +112,9 @@ pub fn import_settings(
     places: &Places,
     (file, content): (&Path, &[u8]),
 ) -> Result<(String, Vec<String>), Invalid> {
-    let (mut top, mut draft) = (Section::parse(content)?, Draft::default());
+    let starts = [places.workspace.to_string_lossy().into(), glob_for(&places.workspace)];
+    let mut draft = Draft { workspace: starts.map(|it: String| it + "/"), ..Draft::default() };
+    let mut top = Section::parse(content)?;
     let reader = PathReader { host, places };
     let claude = ClaudeSettings::take(&mut draft, &mut top, &reader, file)?;
     let starts = claude.as_ref().map(|it| (&*it.root, &*it.project));

@@ -93,7 +93,9 @@ impl Policy {
             Effect::Kept(_) => {
                 Decision::allow(&format!("the separate folder of {}", rule.reason), &rule.source)
             }
-            Effect::Discarded if !is_read => deny("the home folder is private, and is thrown away"),
+            Effect::Discarded if !is_read && !self.files.would_lose(path) => {
+                deny("the home folder is private, and is thrown away")
+            }
             Effect::Discarded => deny(&outside.reason),
             // What the host has nothing of, the command may make for itself.
             Effect::Temporary if path == at || nearest_existing(host, path) == at => allow,

@@ -66,6 +66,7 @@ pub fn denials(
         } else if has_failed
             && (is_package || has_name(run.script, &name) && !has_name(output, &name))
         {
+            denial.rule += ", and the command may have needed it";
             likely.push(denial);
         }
     }

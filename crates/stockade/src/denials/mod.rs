@@ -42,14 +42,16 @@ pub struct Run<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Success {
     Yes,
-    /// Its status is that of a filter, as after `2>&1 | tail`.
+    /// Its status is that of a filter, as after `2>&1 | tail`, or it was interrupted.
     Unknown,
     No,
 }
 
 impl Success {
-    pub fn of(exit_code: i32, script: &str) -> Self {
+    pub fn of((status, exit_code): (crate::Status, i32), script: &str) -> Self {
         match exit_code {
+            // Ctrl-C is how a healthy server ends.
+            130 | 143 if status != crate::Status::TimedOut => Self::Unknown,
             0 if ["2>&1 |", "2>&1|", "|&"].iter().any(|it| script.contains(it)) => Self::Unknown,
             0 => Self::Yes,
             _ => Self::No,

@@ -18,7 +18,7 @@ impl Execution {
         let Some(mut agent) = self.agent.take() else { return };
         agent.answer_hooks(|call| {
             observed.extend(self.observed.iter().flat_map(Receiver::try_iter));
-            let age = self.monitor.usage().0;
+            let age = self.monitor.age();
             let RunContext { host, policy, gateway, .. } = &self.context;
             host.clear_cache();
             let sources = Sources {
@@ -33,8 +33,11 @@ impl Execution {
                 withheld: &policy.env.withheld(host),
             };
             // Even a failure is no reason to list all that the agent itself has tried.
-            let success =
-                if call.has_succeeded { Success::of(0, &call.script) } else { Success::Unknown };
+            let success = if call.has_succeeded {
+                Success::of((crate::Status::Exited, 0), &call.script)
+            } else {
+                Success::Unknown
+            };
             let cwd = call.cwd.as_ref().unwrap_or(&self.cwd);
             let run = Run { script: &call.script, cwd, ..self.run(age, success) };
             let found = denials::collect(host, policy, &run, sources);

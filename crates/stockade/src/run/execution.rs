@@ -37,6 +37,8 @@ pub struct Execution {
     pub kind: RunKind,
     pub context: RunContext,
     pub recording: Option<Recording>,
+    /// Is told of the denials so far now and then, if there is no stream of events.
+    pub on_denials: Option<Box<dyn FnMut(Vec<Denial>) + Send>>,
 }
 
 impl Execution {
@@ -95,7 +97,8 @@ impl Execution {
         events: Option<&EventStream>,
         observed: &mut Vec<Denial>,
     ) -> Result<Outcome, Error> {
-        let mut next_telemetry = events.map(|_| Instant::now() + TELEMETRY);
+        let is_followed = events.is_some() || self.on_denials.is_some();
+        let mut next_telemetry = is_followed.then(|| Instant::now() + TELEMETRY);
         loop {
             let [stdout, stderr] = self.streams.fds();
             let ([changes, tasks], until) =
@@ -141,33 +144,39 @@ impl Execution {
                 cancel = None;
                 self.monitor.cancel();
             }
-            if let Some((events, _)) =
-                events.zip(next_telemetry.filter(|due| *due <= Instant::now()))
-            {
+            if next_telemetry.is_some_and(|due| due <= Instant::now()) {
                 next_telemetry = Some(Instant::now() + TELEMETRY);
                 self.telemetry(events, observed);
             }
         }
     }
 
-    fn telemetry(&mut self, events: &EventStream, observed: &mut Vec<Denial>) {
-        let (elapsed, usage) = self.monitor.usage();
-        let (elapsed_ms, cpu_ms) = (elapsed.as_millis() as u64, usage.cpu.as_millis() as u64);
-        events.push(EventKind::Telemetry { elapsed_ms, cpu_ms, memory_bytes: usage.memory });
+    fn telemetry(&mut self, events: Option<&EventStream>, observed: &mut Vec<Denial>) {
+        let denials = self.denials_so_far(observed);
+        if let Some(events) = events {
+            let (elapsed, usage) = self.monitor.usage();
+            let (elapsed_ms, cpu_ms) = (elapsed.as_millis() as u64, usage.cpu.as_millis() as u64);
+            events.push(EventKind::Telemetry { elapsed_ms, cpu_ms, memory_bytes: usage.memory });
+            denials.iter().for_each(|denial| events.denial(denial));
+        } else if let Some(on_denials) = &mut self.on_denials {
+            on_denials(denials);
+        }
+    }
+
+    fn denials_so_far(&mut self, observed: &mut Vec<Denial>) -> Vec<Denial> {
         // The gateway's denials stay there, for the report of whichever command ends next.
         let refused = self.context.gateway.iter().flat_map(|gateway| gateway.denials());
         let judged = self.guard.iter().flat_map(|guarded| guarded.guard.denials());
-        refused.chain(judged).for_each(|denial| events.denial(&denial));
+        let mut all = Vec::from_iter(refused.chain(judged));
         let (known, errors) = (observed.len(), self.streams.new_errors());
         observed.extend(self.observed.iter().flat_map(Receiver::try_iter));
         if observed.len() > known || !errors.is_empty() {
             let RunContext { host, policy, .. } = &self.context;
             host.clear_cache();
-            let run = self.run(elapsed, Success::Yes);
-            for denial in denials::so_far(host, policy, &run, observed, &errors) {
-                events.denial(&denial);
-            }
+            let run = self.run(self.monitor.age(), Success::Yes);
+            all.extend(denials::so_far(host, policy, &run, observed, &errors));
         }
+        all
     }
 
     pub(super) fn run(&self, age: Duration, success: Success) -> Run<'_> {
@@ -212,7 +221,7 @@ impl Execution {
             prefix: prefix.as_deref(),
             withheld: &withheld,
         };
-        let run = self.run(outcome.duration, Success::of(exit_code, &self.script));
+        let run = self.run(outcome.duration, Success::of((status, exit_code), &self.script));
         let denials = denials::collect(&self.context.host, &self.context.policy, &run, sources);
         let RunContext { id, policy, features, .. } = &mut self.context;
         let (level, mut missing) = self.monitor.confinement().isolation();

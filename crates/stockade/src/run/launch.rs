@@ -129,6 +129,7 @@ fn attempt(
         observed,
         script,
         recording,
+        on_denials: None,
         cwd,
         kind,
         context,

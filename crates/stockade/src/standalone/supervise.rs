@@ -52,6 +52,10 @@ pub fn blocking(
 ) -> Result<Report, Error> {
     let (mut execution, asking) = start(sandbox, command)?;
     let Some(control) = RunControl::of(&execution, &asking.questions, cancel.is_none()) else {
+        if command.foreground {
+            let log = asking.questions.denial_log(&execution.context.id, &execution.script);
+            execution.on_denials = Some(Box::new(log));
+        }
         return asking.command.warn(execution.wait(cancel, None));
     };
     let events = execution.events(Some(&control.timeline), false);

@@ -51,3 +51,8 @@ impl Replies {
         }
     }
 }
+
+/// Only what is typed after a prompt can answer it. A pipe's lines are meant in turn, and stay.
+pub fn discard_typed() {
+    let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
+}

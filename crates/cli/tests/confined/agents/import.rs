@@ -159,3 +159,18 @@ fn claude_codes_permission_rules_that_bear_on_commands_are_kept_and_the_rest_are
     }
     assert!(project.read("$ROOT/policy.toml").contains("[\"git\", \"push\"]\ndecision = \"ask\""));
 }
+
+#[test]
+fn restrictions_hold_in_another_work_tree_that_has_the_policy() {
+    let project = Project::new();
+    let settings = json!({ "permissions": { "deny": ["Read(./README.md)", "Edit(*.lock)"] } });
+    project.write("$OUTSIDE/settings.json", &settings.to_string());
+    project.host("git worktree add -q ../tree; stockade policy import $OUTSIDE/settings.json > ../tree/stockade.toml");
+    project.host("cd ../tree; stockade trust; stockade run -- touch other");
+    for script in ["cat README.md", "touch src/a.lock"] {
+        project
+            .try_host(&format!("cd ../tree; stockade run -c '{script}'"))
+            .fails("Permission denied");
+    }
+    project.try_host("cd ../tree; stockade run -- cat $WS/src/a.txt").fails("No such");
+}

@@ -47,6 +47,28 @@ fn read_and_write_wait_for_the_answer_and_go_on() {
 }
 
 #[test]
+fn dotenv_file_is_asked_about_although_it_has_a_copy() {
+    let p = Project::new();
+    p.host("echo KEY=secret > .env");
+    let mut shell = Shell::start(&p, &["--ask"]);
+    shell.send("cat .env");
+    answer(&p, "$WS/.env", "run");
+    assert_eq!(shell.receive(), (true, "KEY=secret".into()));
+}
+
+#[test]
+fn plain_run_is_listed_from_its_first_denial() {
+    let p = Project::new();
+    let mut shell = Shell::start(&p, &[]);
+    assert_eq!(p.cli(&["sessions"]).ok(), "No session is live.\n");
+    shell.refused("echo x > $out/new");
+    let line = p.fill("stockade allow write $OUTSIDE/new");
+    eventually("the denial is listed", || p.cli(&["sessions"]).ok().contains(&line));
+    shell.end();
+    assert_eq!(p.cli(&["sessions"]).ok(), "No session is live.\n");
+}
+
+#[test]
 fn deny_and_credential_store_are_never_asked_and_ordinary_work_is_not() {
     let p = Project::new();
     p.host("echo a > $OUTSIDE/a; mkdir ~/.ssh; echo id > ~/.ssh/id_rsa");

@@ -133,7 +133,9 @@ fn path_that_does_not_exist_yet_can_be_made() {
     shell.ok("mkdir -p $out/new/deep $out/z && echo a > $out/new/deep/f && echo b > $out/log");
     shell.refused("echo c > $out/other");
     assert_eq!(p.host("cat $OUTSIDE/new/deep/f $OUTSIDE/log; ls $OUTSIDE"), "a\nb\nlog\nnew\nz\n");
-    allow(&p, "--remove write $OUTSIDE/new");
+    allow(&p, "--remove write $OUTSIDE/new $OUTSIDE/log");
+    shell.refused("cat $out/log");
+    shell.refused("echo d >> $out/log");
     shell.refused("echo d > $out/new/deep/f");
 }
 

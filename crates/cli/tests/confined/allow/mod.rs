@@ -10,10 +10,10 @@ mod shell;
 
 use crate::fixture::Project;
 
-/// Runs `stockade allow`, which must have nothing to warn of.
+/// Runs `stockade allow`, which every live run must take.
 #[track_caller]
 fn allow(project: &Project, arguments: &str) -> String {
     let done = project.try_host(&format!("stockade allow {arguments}"));
-    assert_eq!(done.err, "", "{arguments}");
+    assert!(!done.err.contains("run"), "{arguments}: {done:?}");
     done.ok()
 }

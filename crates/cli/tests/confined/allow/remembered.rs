@@ -73,6 +73,17 @@ fn bad_grant_is_refused_and_not_stored() {
 }
 
 #[test]
+fn grant_that_may_be_a_slip_is_pointed_out() {
+    let p = Project::new();
+    for (arguments, text) in
+        [("write ../documnets", "doesn't exist yet"), ("read ~", "home folder")]
+    {
+        let done = p.try_host(&format!("stockade allow {arguments}"));
+        assert!(done.code == 0 && done.err.contains(text), "{done:?}");
+    }
+}
+
+#[test]
 fn grant_that_no_longer_fits_stops_no_run() {
     let p = Project::new().env("SSH_AUTH_SOCK", "$OUTSIDE/s");
     p.host("python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind(\"$OUTSIDE/s\")'");

@@ -49,6 +49,11 @@ where
             _ if observer.is_none() && requester.is_none() => return Vec::new(),
             Err(errno) if REFUSALS.contains(errno) => Some(*errno),
             Ok(Answer::GoOn) if *traces && self.root().is_some() => None,
+            // A copy of a secret may have been opened in its place.
+            Ok(Answer::File(..)) if *traces && !self.files.redacted.is_empty() => {
+                let calls = trace::calls(self, caller);
+                return calls.filter(|it| self.files.redacted.contains_key(&it.path)).collect();
+            }
             _ => return Vec::new(),
         };
         // Programs look for files and remove them by the thousand, and mostly there are none.

@@ -77,7 +77,7 @@ impl ApprovalDecision {
     /// Reads the reply to a [prompt](ApprovalRequest::prompt). Anything unexpected is a denial.
     pub fn from_reply(reply: &str) -> Self {
         match reply.trim().to_ascii_lowercase().as_str() {
-            "y" | "yes" => Self::Once,
+            "y" | "yes" | "o" => Self::Once,
             "a" | "r" => Self::Session,
             "q" => Self::Abort,
             word => word.parse().unwrap_or(Self::Deny),
@@ -94,7 +94,9 @@ impl FromStr for ApprovalDecision {
 
     fn from_str(word: &str) -> Result<Self, Error> {
         serde_json::from_value(word.into()).map_err(|_| {
-            Error::invalid(format!("{word:?} is not one of once, session, always, deny, abort"))
+            Error::invalid(format!(
+                "{word:?} is not one of once, session (or run), always, deny (or no), abort"
+            ))
         })
     }
 }

@@ -8,7 +8,7 @@ use super::{Listener, Owner, Place, Questions};
 use crate::session::listed::{ListedRun, Listing};
 use crate::session::store::Store;
 use crate::state::id;
-use crate::timeline::{Activity, DenialLog};
+use crate::timeline::{Activity, ActivityKind, DenialLog};
 use crate::{Denial, Error, Grant, SessionKind, SqliteStore};
 
 pub struct RunOwner {
@@ -22,7 +22,7 @@ pub struct RunOwner {
 }
 
 impl RunOwner {
-    /// Is listed from its first question on.
+    /// Is listed from its first question or denial on.
     pub fn plain() -> Self {
         Self::new(SessionKind::Run, None, true)
     }
@@ -96,6 +96,26 @@ impl Owner for RunOwner {
 
     fn shares_requests(&self) -> bool {
         self.kind == SessionKind::Named
+    }
+}
+
+impl Questions<RunOwner> {
+    /// Lists a plain run at its first denial, so that a long one can be helped from elsewhere.
+    pub fn denial_log(
+        self: &Arc<Self>,
+        run: &str,
+        script: &str,
+    ) -> impl FnMut(Vec<Denial>) + Send + use<> {
+        let (questions, mut known) = (self.clone(), Vec::new());
+        let command = Activity::new(ActivityKind::Command, run, script);
+        move |denials| {
+            let earlier = known.len();
+            denials.into_iter().for_each(|denial| crate::denials::record(&mut known, denial));
+            let place = questions.place().filter(|_| known.len() > earlier);
+            if let Some(Ok(listed)) = place.map(|place| questions.owner.list(place)) {
+                known[earlier..].iter().for_each(|denial| listed.note_denial(&command, denial));
+            }
+        }
     }
 }
 

@@ -150,6 +150,7 @@ impl BasicView {
     pub fn follow(&self, hidden: Hidden, files: &Files) -> io::Result<()> {
         *self.hidden.write().unwrap_or_else(PoisonError::into_inner) = hidden;
         *lock(&self.has_written) = true;
+        lock(&self.read_copies).retain(|path| files.redacted.contains_key(path));
         self.add_copies(files)
     }
 

@@ -148,19 +148,7 @@ impl<'a> Updater<'a> {
             steps.push(lenient(unmount(&socket_place(top))?));
         }
         if takes_back {
-            let step = match kind {
-                Kind::Folder => {
-                    let to = self.revoked_place(&mut steps)?;
-                    Step::Repeat(Box::new(Step::Move { from: place.clone(), to }))
-                }
-                _ => unmount(top)?,
-            };
-            let was_made = was.is_some_and(|it| it.kind.is_some());
-            steps.push(if was_made { step } else { lenient(step) });
-            if staged.is_none() {
-                let is_folder = kind == Kind::Folder;
-                steps.extend(in_both(top, |path| Step::Remove { path, is_folder })?);
-            }
+            steps.extend(self.take_back(top, was.and_then(|it| it.kind), staged.is_none())?);
         } else if staged.is_none() && in_host_folder {
             steps.push(Step::IfPresent(Box::new(unmount(top)?)));
         }
@@ -177,6 +165,33 @@ impl<'a> Updater<'a> {
         steps.extend(parked);
         self.update.replacements.push(Replacement { steps, revokes });
         Ok(carried)
+    }
+
+    /// Frees a path in a private folder. With no `kind`, the command may have made either there.
+    fn take_back(
+        &mut self,
+        top: &Path,
+        kind: Option<Kind>,
+        removes: bool,
+    ) -> Result<Vec<Step>, Error> {
+        let mut steps = Vec::new();
+        for is_folder in [true, false] {
+            if kind.is_some_and(|kind| (kind == Kind::Folder) != is_folder) {
+                continue;
+            }
+            let step = match is_folder {
+                true => {
+                    let (from, to) = (under(ROOT, top)?, self.revoked_place(&mut steps)?);
+                    Step::Repeat(Box::new(Step::Move { from, to }))
+                }
+                false => unmount(top)?,
+            };
+            steps.push(if kind.is_some() { step } else { Step::IfPresent(Box::new(step)) });
+            if removes {
+                steps.extend(in_both(top, |path| Step::Remove { path, is_folder })?);
+            }
+        }
+        Ok(steps)
     }
 
     /// Builds what is to be at `top`, and gives its name. `None` if no mount is needed there.
