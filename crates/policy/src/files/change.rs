@@ -64,7 +64,10 @@ impl<'a> FilesChange<'a> {
         let mut named = BTreeMap::from([(&*old.workspace, false)]);
         named.extend(before.union(&after).map(|it| (it.0, false)));
         for (path, is_changed) in &mut named {
-            *is_changed = !Effect::is_like(old.effect_at(path), new.effect_at(path));
+            // A grant needs a rule of its own once a wider one has gone.
+            let [had_rule, has_rule] = [old, new].map(|it| it.rules.contains_key(path.as_os_str()));
+            *is_changed =
+                has_rule && !had_rule || !Effect::is_like(old.effect_at(path), new.effect_at(path));
         }
         for &(path, ..) in before.symmetric_difference(&after) {
             // A grant can lift a protection of the folder around it.

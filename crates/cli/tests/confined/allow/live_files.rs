@@ -1,6 +1,9 @@
+use serde_json::json;
+
 use super::allow;
 use super::shell::Shell;
-use crate::fixture::{Project, is_basic};
+use crate::fixture::{Project, is_basic, repeats};
+use crate::sessions::rpc_client::RpcClient;
 
 #[test]
 fn folder_is_read_then_written_then_taken_back() {
@@ -50,6 +53,18 @@ fn grant_that_the_run_began_with_is_taken_back() {
         shell.refused(script);
     }
     assert!(p.has("$OUTSIDE/early") && !p.has("$OUTSIDE/late") && !p.has(".git/hooks/pre-push"));
+}
+
+#[test]
+fn grant_that_was_taken_back_under_a_wider_one_does_not_come_back() {
+    let p = Project::new();
+    p.host("mkdir $OUTSIDE/deep; echo notes > $OUTSIDE/deep/n; stockade allow read $OUTSIDE/deep");
+    let mut shell = Shell::start(&p, &[]);
+    allow(&p, "write $OUTSIDE");
+    allow(&p, "--remove read $OUTSIDE/deep");
+    shell.ok("echo more >> $out/deep/n");
+    allow(&p, "--remove write $OUTSIDE");
+    shell.refused("cat $out/deep/n");
 }
 
 #[test]
@@ -194,4 +209,54 @@ fn named_session_and_a_busy_command_take_grants() {
     }
     shell.ok("touch stop; wait $! || { cat log; false; }");
     assert_eq!(p.read("$OUTSIDE/n"), "notes\nmore\nmore\nmore\n");
+}
+
+/// Prints what can be read and written of the files that the test below makes.
+const PROBE: &str = r#"h=$ROOT/home; for f in $h/documents/{n,.env,deep/n,deep/er/n,repo/n} $h/.config/tool/n $h/.aws/{config,credentials} $h/project/{README.md,app.key,.git/hooks/old,.vscode/tasks.json,private/a,private/in/a}; do
+    grep -qs real $f && r=r || r=-; { : >> $f; } 2>/dev/null && grep -qs real $f && w=w || w=-; echo $r$w ${f#$h/}; done"#;
+
+#[test]
+fn after_any_changes_a_live_run_has_what_a_new_one_would() {
+    let p = Project::new();
+    p.host(r#"cd ~; mkdir -p documents/deep/er .config/tool .aws project/{.vscode,private/in}; git init -q documents/repo
+        for f in documents/{n,deep/n,deep/er/n,repo/n} .config/tool/n .aws/{config,credentials} project/{README.md,app.key,.git/hooks/old,.vscode/tasks.json,private/a,private/in/a}; do echo real > $f; done
+        echo KEY=real > documents/.env; printf '[files]\nhide = ["private"]\n' > project/stockade.toml; cd project; stockade trust"#);
+    let paths = "~ $OUTSIDE $OUTSIDE/n $OUTSIDE/.env $OUTSIDE/deep $OUTSIDE/deep/er $OUTSIDE/repo ~/.config ~/.config/tool \
+        ~/.aws ~/.aws/config app.key .git .git/hooks .vscode private private/in .";
+    let grants =
+        paths.split(' ').flat_map(|path| ["read", "write"].map(|kind| format!("{kind} {path}")));
+    let mut grants = Vec::from_iter(grants.map(|grant| (grant, false)));
+    let (mut seed, probe) = (repeats("STOCKADE_GRANT_SEED", 1) as u64, p.fill(PROBE));
+    let (mut shell, mut done) = (Shell::start(&p, &[]), Vec::new());
+    for _ in 0..repeats("STOCKADE_GRANT_CHANGES", 16) {
+        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        let removes = seed >> 62 == 0 || grants.iter().filter(|it| it.1).count() > 3;
+        let mut fitting = Vec::from_iter(grants.iter_mut().filter(|it| it.1 == removes));
+        let Some(at) = ((seed >> 33) as usize).checked_rem(fitting.len()) else { continue };
+        fitting[at].1 = !removes;
+        done.push(format!("{} {}", if removes { "--remove" } else { "" }, fitting[at].0));
+        allow(&p, &done[done.len() - 1]);
+        assert_eq!(shell.ok(&probe), p.run(&[], &probe).ok().trim(), "{done:#?}");
+    }
+}
+
+#[test]
+fn sessions_job_and_next_command_take_each_kind_of_grant() {
+    let p = Project::new();
+    p.host("cd $OUTSIDE; echo remembered > a; echo approved > b");
+    let mut rpc = RpcClient::open(&p, "allow", &[]);
+    let script = p.fill("touch ready; until cat $OUTSIDE/a $OUTSIDE/b > got; do sleep 0.02; done");
+    let job = rpc.ok("exec", json!({ "script": script, "background": true }))["job"].take();
+    crate::fixture::eventually("the job runs", || p.has("ready"));
+    let read = json!({ "script": p.fill("cat $OUTSIDE/a") });
+    assert_eq!(rpc.ok("exec", read.clone())["exit_code"], 1);
+    allow(&p, "read $OUTSIDE/a");
+    assert_eq!(rpc.ok("exec", read.clone())["stdout"]["text"], "remembered\n");
+    rpc.decisions.push_back("once");
+    rpc.ok("session.grant", json!({ "grant": ["--allow-read", p.fill("$OUTSIDE/b")] }));
+    while rpc.ok("job.poll", json!({ "job": job, "wait_ms": 30_000 }))["running"] == true {}
+    assert_eq!(p.read("got"), "remembered\napproved\n");
+    allow(&p, "--remove read $OUTSIDE/a");
+    assert_eq!(rpc.ok("exec", read)["exit_code"], 1);
+    rpc.refused("fs.read", json!({ "path": p.fill("$OUTSIDE/a") }), "denied");
 }

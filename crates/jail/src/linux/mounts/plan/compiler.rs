@@ -7,7 +7,7 @@ use std::sync::Arc;
 use stockade_policy::Kind;
 use stockade_policy::files::{Effect, Files, Rule, system};
 
-use super::update::is_covered;
+use super::update::has_mask_under;
 use super::{
     DEVICE, FILES, MASK_FILE, MountPlan, PINS, READ_ONLY, ROOT, Step, WRITABLE, copy_path,
     link_name, mask, under, unmade_name,
@@ -148,7 +148,7 @@ impl Compiler<'_> {
             }
         }
         let to = under(ROOT, path)?;
-        if kind == Kind::Folder && from != to && is_covered(self.files, path) {
+        if kind == Kind::Folder && from != to && has_mask_under(self.files, path) {
             self.mount_at(path, mask(to.clone(), kind));
         }
         self.mount_at(path, Step::Bind { from, to, attributes });

@@ -22,7 +22,7 @@ mod step;
 mod tests;
 mod update;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::{CStr, CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -105,6 +105,8 @@ pub struct MountPlan {
     pub unmade: Vec<PathBuf>,
     /// How many `later-N` names updates have taken.
     later_names: usize,
+    /// The mounts in private folders that an update has covered with a wider one.
+    covered: BTreeMap<PathBuf, Option<Kind>>,
     pub masks: masks::Masks,
     /// What this kernel can't enforce of the policy.
     pub missing: Vec<&'static str>,

@@ -55,10 +55,15 @@ impl MountPlan {
     /// The steps from the `old` rules, which are in force, to the `new`.
     pub fn update(&mut self, old: &Files, new: &Files, host: &HostFacts) -> Result<Update, Error> {
         let built = std::mem::take(&mut self.steps);
+        // Any folder or mount point may have been removed since it was made.
+        let points = Vec::from_iter(
+            self.created.extract_if(|path, it| it.is_none() && path.parent().is_some()),
+        );
         let compiler = Compiler { files: new, host, plan: self, mounts: Vec::new() };
         let mut updater = Updater { old, compiler, update: Update::default() };
         let compiled = updater.all().map(|()| updater.update);
         self.steps = built;
+        self.created.extend(points);
         compiled
     }
 }
@@ -132,10 +137,18 @@ impl<'a> Updater<'a> {
                 Errno::NOTSUP,
             ));
         }
-        if takes_back {
-            self.compiler.plan.created.retain(|path, _| path != top || kind == Kind::Folder);
-        }
         let staged = self.stage(top, kind, &carried)?;
+
+        if !takes_back {
+            let is_mounted = |(path, rule): &(&Path, &Rule)| {
+                let is_private =
+                    path.parent().is_some_and(|it| within(it, top) && !old.shows_host(it));
+                is_private && (rule.effect.shows_host() || rule.effect == Effect::Socket)
+            };
+            let covered =
+                old.rules().filter(is_mounted).map(|(path, rule)| (path.into(), rule.kind));
+            self.compiler.plan.covered.extend(covered);
+        }
 
         let mut steps = Vec::new();
         let mut parked = Vec::new();
@@ -149,6 +162,10 @@ impl<'a> Updater<'a> {
         }
         if takes_back {
             steps.extend(self.take_back(top, was.and_then(|it| it.kind), staged.is_none())?);
+            let covered = self.compiler.plan.covered.clone().into_iter();
+            for (path, kind) in covered.filter(|it| within(&it.0, top)) {
+                steps.extend(self.take_back(&path, kind, true)?.into_iter().map(lenient));
+            }
         } else if staged.is_none() && in_host_folder {
             steps.push(Step::IfPresent(Box::new(unmount(top)?)));
         }
@@ -231,7 +248,7 @@ impl<'a> Updater<'a> {
             let Some(from) = from else { return self.take_compiled(None).map(|()| None) };
             self.compiler.show(from, top, kind, attributes)?;
         }
-        // A cover would stay behind when the mount is moved.
+        // A mask under it would stay behind when the mount is moved.
         self.compiler.mounts.drain(..self.compiler.mounts.len() - 1);
         // It is made on an empty file. Whichever file has the name by then is to be hidden.
         if let [Step::Mask { inode, .. }] = &mut self.compiler.mounts[..] {
@@ -280,7 +297,8 @@ impl<'a> Updater<'a> {
                 rule.effect,
                 Effect::Layered | Effect::Kept(_) | Effect::Temporary | Effect::Discarded
             ) || matches!(rule.effect, Effect::Read | Effect::Write)
-                && (is_covered(old, path) || !path.parent().is_some_and(|it| old.shows_host(it)));
+                && (has_mask_under(old, path)
+                    || !path.parent().is_some_and(|it| old.shows_host(it)));
             // The host has nothing to mount it on.
             let has_place = rule.kind.is_some() || !self.compiler.is_in_host_folder(path);
             let was_mounted = match rule.effect {
@@ -356,7 +374,7 @@ impl<'a> Updater<'a> {
 }
 
 /// Whether a mount at `path` has a mask under it, so that moving it away uncovers nothing.
-pub(super) fn is_covered(files: &Files, path: &Path) -> bool {
+pub(super) fn has_mask_under(files: &Files, path: &Path) -> bool {
     let around = path.parent().and_then(|folder| files.rule_for(folder));
     around.is_some_and(|(at, rule)| {
         rule.source != Source::BuiltIn
