@@ -19,6 +19,7 @@ mod shortage;
 mod stamp;
 pub mod state;
 mod status;
+mod tasks;
 pub mod watch;
 
 use std::ffi::{OsStr, OsString};
@@ -41,6 +42,7 @@ use rustix::io::Errno;
 pub use shortage::Shortage;
 pub use stamp::{Stamp, changed_at, earliest_ctime, now};
 pub use status::{FileKind, Identity, Status};
+pub use tasks::TaskQueue;
 pub use watch::close_later;
 
 /// What is at `path`.

@@ -18,7 +18,6 @@ mod repository;
 mod review;
 mod source;
 mod staging;
-mod tasks;
 mod trust;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -28,13 +27,12 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
-use stockade_fs::{Identity, Shortage, Stamp, lock};
+use stockade_fs::{Context, Identity, Shortage, Stamp, TaskQueue, lock};
 use stockade_jail::{Judge, Recorder, Verdict, Write};
 
 pub(crate) use self::log::VerdictLog;
 pub(crate) use self::merge_back::merge_back;
 pub use self::remotes::{AskRemote, Remote};
-pub(crate) use self::tasks::TaskQueue;
 use crate::git::Repository;
 use crate::protected::Protected;
 use crate::tracker::Tracker;
@@ -116,8 +114,10 @@ impl WriteJudge {
         recorder: Option<Arc<dyn Recorder>>,
         tracker: Arc<Tracker>,
     ) -> Result<Self> {
-        let (protected, tasks) =
-            (Arc::new(plan.protected.clone()), Arc::new(TaskQueue::new(&scope)?));
+        let (protected, tasks) = (
+            Arc::new(plan.protected.clone()),
+            Arc::new(TaskQueue::new().doing("guard", &scope.workspace)?),
+        );
         let state = JudgeState {
             protected: protected.clone(),
             log: VerdictLog::new(scope.clone(), tasks.clone(), recorder, tracker)?,

@@ -13,5 +13,5 @@ pub trait HeldCall {
 /// Can have a refused path granted. It is called on the broker's threads, with no lock held.
 pub trait GrantRequester: Send + Sync {
     /// Whether the sandbox has been widened for this call, so that it should be tried again.
-    fn request(&self, call: &Call, held: &dyn HeldCall) -> bool;
+    fn request(self: std::sync::Arc<Self>, call: &Call, held: &dyn HeldCall) -> bool;
 }

@@ -103,23 +103,34 @@ impl Execution {
             let [stdout, stderr] = self.streams.fds();
             let ([changes, tasks], until) =
                 self.guard.as_mut().map_or(Ok(([None; 2], None)), ActiveGuard::watch)?;
-            let (grants, listen_at) = self.live.watch();
+            let ([grants, questions], listen_at) = self.live.watch();
             let until = [until, listen_at, next_telemetry].into_iter().flatten().min();
             let hooks = self.agent.as_ref().and_then(WrappedAgent::hooks_fd);
             let event = self.monitor.next(
-                [stdout, stderr, cancel.map(AsFd::as_fd), changes, tasks, grants, hooks],
+                [stdout, stderr, cancel.map(AsFd::as_fd), changes, tasks, grants, questions, hooks],
                 until,
             );
-            let [stdout, stderr, is_cancelled, has_changes, has_tasks, has_grants, has_hooks] =
-                match event.map_err(Error::confining)? {
-                    Event::Ended(outcome) => return Ok(outcome),
-                    Event::Ready(ready) => ready,
-                };
+            let [
+                stdout,
+                stderr,
+                is_cancelled,
+                has_changes,
+                has_tasks,
+                has_grants,
+                has_questions,
+                has_hooks,
+            ] = match event.map_err(Error::confining)? {
+                Event::Ended(outcome) => return Ok(outcome),
+                Event::Ready(ready) => ready,
+            };
             if let Some(guard) = self.guard.as_mut().filter(|_| has_changes) {
                 guard.on_changes(self.monitor.confinement(), &self.context)?;
             }
             if let Some(guarded) = self.guard.as_ref().filter(|_| has_tasks) {
                 guarded.guard.run_tasks();
+            }
+            if has_questions {
+                self.live.start_questions();
             }
             let (context, guard) = (&mut self.context, &mut self.guard);
             self.live.serve(

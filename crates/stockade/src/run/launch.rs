@@ -84,7 +84,7 @@ fn attempt(
     let Policy { env, limits, .. } = &context.policy;
     let (streams, ends) = Streams::open(command, pty, &context.policy)
         .map_err(Error::io("open the command's streams"))?;
-    let grants = Arc::new(RunGrants::new(&context));
+    let grants = Arc::new(RunGrants::new(&context).map_err(Error::io("create a descriptor"))?);
     let current = grants.clone();
     let (observer, observed) = (context.sandbox.traces || context.features.has_broker)
         .then(|| traced::observer(move || current.policy()))

@@ -29,9 +29,15 @@ impl LiveGrants {
         Self { due: Some(Instant::now() + LISTEN_AFTER), listener: None, grants }
     }
 
-    /// The descriptor to wait on, and the time to call [`Self::serve`] in any case.
-    pub fn watch(&self) -> (Option<BorrowedFd<'_>>, Option<Instant>) {
-        (self.listener.as_ref().map(AsFd::as_fd), self.due.or_else(|| self.grants.next_lapse()))
+    /// The descriptors to wait on, and the time to call [`Self::serve`] in any case.
+    pub fn watch(&self) -> ([Option<BorrowedFd<'_>>; 2], Option<Instant>) {
+        let fds = [self.listener.as_ref().map(AsFd::as_fd), Some(self.grants.tasks.poll_fd())];
+        (fds, self.due.or_else(|| self.grants.next_lapse()))
+    }
+
+    /// Call it when the second descriptor is readable.
+    pub fn start_questions(&self) {
+        self.grants.tasks.start_waiting();
     }
 
     /// After an error the command is no longer confined as promised.

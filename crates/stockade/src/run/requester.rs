@@ -1,11 +1,13 @@
 //! Puts a refused file access before a person, and has the run take the answer.
 
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::mpsc::RecvTimeoutError;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use stockade_fs::lock;
+use stockade_fs::{TaskQueue, lock};
 use stockade_jail::{Call, GrantRequester, HeldCall, Purpose};
-use stockade_policy::{Operation, Policy, Settings, Source};
+use stockade_policy::{Denial, Operation, Policy, Settings, Source};
 
 use crate::Grant;
 use crate::ask::{Asker, Reply};
@@ -18,13 +20,20 @@ use crate::state::remembered::Repository;
 /// What a program does with one file takes several calls, which one answer should cover.
 const ONCE_LASTS: Duration = Duration::from_millis(500);
 
+/// How soon it is noticed that a call no longer waits.
+const CHECK_EVERY: Duration = Duration::from_millis(20);
+
 /// What the broker's threads and the supervisor share of one run's grants.
 pub struct RunGrants {
     policy: Mutex<Arc<Policy>>,
     state: Mutex<State>,
     followed: Condvar,
     asker: Arc<dyn Asker>,
+    /// Whether reads are asked about.
+    asks: bool,
     repository: Repository,
+    /// Under basic isolation, the broker's threads can't open the state folder.
+    pub tasks: TaskQueue,
 }
 
 #[derive(Default)]
@@ -38,14 +47,16 @@ struct State {
 }
 
 impl RunGrants {
-    pub fn new(context: &super::prepared::RunContext) -> Self {
-        Self {
+    pub fn new(context: &super::prepared::RunContext) -> std::io::Result<Self> {
+        Ok(Self {
             policy: Mutex::new(Arc::new(context.policy.clone())),
             state: Mutex::default(),
             followed: Condvar::new(),
             asker: context.sandbox.asker.clone(),
+            asks: context.sandbox.asks,
             repository: context.repository.clone(),
-        }
+            tasks: TaskQueue::new()?,
+        })
     }
 
     /// The policy in force.
@@ -79,6 +90,7 @@ impl RunGrants {
 
     /// Call it once the supervisor will take no more answers.
     pub fn close(&self) {
+        self.tasks.close();
         lock(&self.state).is_over = true;
         self.followed.notify_all();
     }
@@ -99,26 +111,44 @@ impl RunGrants {
                 .unwrap_or_else(PoisonError::into_inner),
         );
     }
-}
 
-impl GrantRequester for RunGrants {
-    fn request(&self, call: &Call, held: &dyn HeldCall) -> bool {
-        let reads = matches!(call.purpose, Purpose::Look | Purpose::Read);
-        if !self.asker.is_asking(if reads { Operation::Read } else { Operation::Write }) {
-            return false;
-        }
-        let policy = self.policy();
-        let denial = traced::judge(&RealHost::without_variables(), &policy, call);
-        let denial = denial.filter(|it| relevance::of(&policy, it) != Relevance::Routine);
-        let Some(denial) = denial else { return false };
-        let Some(Ok(grant)) = denial.grant.as_deref().map(Grant::new) else { return false };
-        held.begin_wait();
-        match self.asker.ask(&denial, &|| held.is_waiting()) {
+    /// Whether the run has the denial's grant now.
+    fn ask(&self, denial: &Denial, operation: Operation, is_waiting: &AtomicBool) -> bool {
+        let grant = denial.grant.as_deref().filter(|_| self.asker.is_asking(operation));
+        let Some(Ok(grant)) = grant.map(Grant::new) else { return false };
+        match self.asker.ask(denial, &|| is_waiting.load(SeqCst)) {
             Reply::No => return false,
             Reply::Once => lock(&self.state).once.push((grant, None)),
             Reply::ForRun | Reply::Remembered => {}
         }
         self.announce();
         true
+    }
+}
+
+impl GrantRequester for RunGrants {
+    fn request(self: Arc<Self>, call: &Call, held: &dyn HeldCall) -> bool {
+        let operation = match call.purpose {
+            Purpose::Look | Purpose::Read if self.asks => Operation::Read,
+            Purpose::Look | Purpose::Read => return false,
+            _ => Operation::Write,
+        };
+        let policy = self.policy();
+        let denial = traced::judge(&RealHost::without_variables(), &policy, call);
+        let denial = denial
+            .filter(|it| it.may_be_offered() && relevance::of(&policy, it) != Relevance::Routine);
+        let Some(denial) = denial else { return false };
+        held.begin_wait();
+        let (own, is_waiting) = (self.clone(), Arc::new(AtomicBool::new(true)));
+        let flag = is_waiting.clone();
+        let Some(answer) = self.tasks.submit(move || own.ask(&denial, operation, &flag)) else {
+            return false;
+        };
+        loop {
+            match answer.recv_timeout(CHECK_EVERY) {
+                Err(RecvTimeoutError::Timeout) => is_waiting.store(held.is_waiting(), SeqCst),
+                answered => return answered == Ok(true),
+            }
+        }
     }
 }

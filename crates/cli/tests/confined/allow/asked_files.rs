@@ -93,3 +93,23 @@ fn waiting_command_can_be_interrupted_while_others_go_on() {
         "143 x"
     );
 }
+
+#[test]
+fn program_that_is_out_of_reach_fails_to_start_and_waits_for_nobody() {
+    let p = Project::new();
+    p.host("printf '#!/bin/sh\\n' > $OUTSIDE/tool; chmod +x $OUTSIDE/tool");
+    let done = p.cli(&["run", "--isolation", "full", "--ask", "--", "$OUTSIDE/tool"]);
+    assert!(matches!(done.code, 126 | 127) && done.err.contains("stockade allow read"), "{done:?}");
+}
+
+/// The tests' folders lie in `/tmp`, where Landlock lets the broker of basic isolation write.
+#[test]
+fn question_reaches_a_state_folder_that_the_broker_cannot() {
+    let p = Project::new().env("STOCKADE_STATE_DIR", "$ROOT/state");
+    let run = p.start_on_host(
+        r#"mkdir $ROOT/state; exec unshare -Urm sh -ec 'mount --bind $ROOT/state /mnt
+            STOCKADE_STATE_DIR=/mnt exec stockade run --isolation basic --ask -c "touch ready; echo x > $OUTSIDE/new"'"#,
+    );
+    answer(&p, "$OUTSIDE/new", "once");
+    assert_eq!((run.code(), p.read("$OUTSIDE/new")), (Some(0), "x\n".into()));
+}

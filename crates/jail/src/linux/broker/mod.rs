@@ -112,7 +112,12 @@ impl<L> Broker<L> {
             secrets,
             instances: Arc::default(),
             recording: Arc::default(),
-            refusals: Arc::new(Refusals { observer: observer.map(Mutex::new), requester, traces }),
+            refusals: Arc::new(Refusals {
+                observer: observer.map(Mutex::new),
+                requester,
+                traces,
+                has_started: false.into(),
+            }),
             stderr,
             stdio,
             removed_grants: Arc::default(),

@@ -1,6 +1,7 @@
 //! Tells of the calls that the sandbox refuses, and holds them back while a grant is asked for.
 
 use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use rustix::io::{Errno, Result};
@@ -19,6 +20,7 @@ pub struct Refusals {
     pub requester: Option<Arc<dyn GrantRequester>>,
     /// Whether a read is looked into although it seems to stay among the granted files.
     pub traces: bool,
+    pub has_started: AtomicBool,
 }
 
 struct Held<'a> {
@@ -42,9 +44,14 @@ impl<L> Broker<L>
 where
     Self: View,
 {
+    /// Call it once the command's process has become its program.
+    pub fn note_start(&self) {
+        self.refusals.has_started.store(true, SeqCst);
+    }
+
     /// The paths of a call that the sandbox may have refused, or be about to.
     pub(super) fn suspects(&self, caller: &Caller, answer: &Result<Answer>) -> Vec<Call> {
-        let Refusals { observer, requester, traces } = &*self.refusals;
+        let Refusals { observer, requester, traces, .. } = &*self.refusals;
         let errno = match answer {
             _ if observer.is_none() && requester.is_none() => return Vec::new(),
             Err(errno) if REFUSALS.contains(errno) => Some(*errno),
@@ -74,7 +81,11 @@ impl Refusals {
     /// Whether to try the call again, because one of its paths has been granted.
     pub(super) fn settle(&self, caller: &Caller, suspects: &[Call]) -> Result<bool> {
         let held = Held { caller, has_waited: Cell::new(false) };
-        let is_granted = |call| self.requester.as_ref().is_some_and(|it| it.request(call, &held));
+        // The supervisor could take no answer while it waits for the program to start.
+        let is_starting = !self.has_started.load(SeqCst)
+            && [libc::SYS_execve, libc::SYS_chdir].contains(&caller.number);
+        let requester = self.requester.as_ref().filter(|_| !is_starting);
+        let is_granted = |call| requester.is_some_and(|it| it.clone().request(call, &held));
         let is_granted = suspects.iter().any(is_granted);
         if held.has_waited.get() {
             caller.rejoin_pool();

@@ -216,6 +216,9 @@ impl FullJail {
         if is_early {
             answer(&self.command)?;
         }
+        if let Some(serving) = &self.serving {
+            serving.broker().note_start();
+        }
         // Until then it had the host's memory, and so could not be traced if the host can't.
         if let Some(filter) = self.plan.as_ref().and_then(|plan| plan.filter.as_deref())
             && !self.arguments.shared.is_tracing.load(SeqCst)

@@ -1,38 +1,45 @@
 //! Work that the broker's threads lack the rights for, and leave to the supervisor's.
 
-use std::io::{PipeReader, PipeWriter, Read, Write};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
-use stockade_fs::{Context, lock};
-
-use crate::{Result, Scope};
+use crate::lock;
 
 /// Longer than any task is allowed, for a supervisor that has stopped listening.
 const TIMEOUT: Duration = Duration::from_secs(25);
 
 type Task = Box<dyn FnOnce() + Send>;
 
-pub(crate) struct TaskQueue {
+/// Tasks that wait for a thread to start them.
+pub struct TaskQueue {
     /// `None` once the supervisor takes no more.
     waiting: Mutex<Option<Vec<Task>>>,
     pipe: (PipeReader, PipeWriter),
 }
 
 impl TaskQueue {
-    pub fn new(scope: &Scope) -> Result<Self> {
-        let pipe = std::io::pipe().doing("guard", &scope.workspace)?;
-        rustix::io::ioctl_fionbio(&pipe.0, true).doing("guard", &scope.workspace)?;
+    /// An empty queue.
+    pub fn new() -> io::Result<Self> {
+        let pipe = io::pipe()?;
+        rustix::io::ioctl_fionbio(&pipe.0, true)?;
         Ok(Self { waiting: Mutex::new(Some(Vec::new())), pipe })
     }
 
-    /// Waits for the result, unless the run is ending.
-    pub fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+    /// Gives where the result will arrive, unless the run is ending.
+    pub fn submit<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Option<mpsc::Receiver<T>> {
         let (tell, told) = mpsc::channel();
         lock(&self.waiting).as_mut()?.push(Box::new(move || drop(tell.send(work()))));
-        (&self.pipe.1).write_all(&[0]).ok()?;
-        told.recv_timeout(TIMEOUT).ok()
+        (&self.pipe.1).write_all(&[0]).ok().map(|()| told)
+    }
+
+    /// The same, and waits for the result.
+    pub fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+        self.submit(work)?.recv_timeout(TIMEOUT).ok()
     }
 
     /// Readable when [`Self::start_waiting`] has work.
