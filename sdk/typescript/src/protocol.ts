@@ -553,7 +553,7 @@ export interface FileTable {
   hide?: Array<string>;
   /** Paths that can be read. */
   read?: Array<string>;
-  /** Paths that can't be written whatever is granted. */
+  /** Paths and globs that can't be written whatever is granted. */
   read_only?: Array<string>;
   /** Paths that can be read and written. */
   write?: Array<string>;

@@ -510,7 +510,7 @@ class FileTable(TypedDict):
     read: NotRequired[list[str]]
     "Paths that can be read."
     read_only: NotRequired[list[str]]
-    "Paths that can't be written whatever is granted."
+    "Paths and globs that can't be written whatever is granted."
     write: NotRequired[list[str]]
     "Paths that can be read and written."
 

@@ -73,7 +73,7 @@ where
                 && !call.path.iter().any(|name| name == "..")
         };
         let calls = trace::calls(self, caller);
-        calls.filter(|call| !is_plainly_absent(call)).collect()
+        calls.filter(|call| !is_plainly_absent(call) && !self.has_claimed(&call.path)).collect()
     }
 }
 

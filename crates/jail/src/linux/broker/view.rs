@@ -49,6 +49,11 @@ pub trait View: Send + Sync {
     /// Whether this process, as the command numbers it, is one of its own.
     fn is_inside(&self, pid: i32) -> bool;
 
+    /// Whether the command has made this path its own, among the host's temporary files.
+    fn has_claimed(&self, _: &Path) -> bool {
+        false
+    }
+
     /// Whether a path may lead through this symlink.
     fn shows_link(&self, _: &Path) -> bool {
         true

@@ -62,6 +62,10 @@ impl View for Basic {
         self.descends_from_init(pid)
     }
 
+    fn has_claimed(&self, path: &Path) -> bool {
+        self.files.effect_at(path) == Some(&Effect::Temporary) && self.reach(path) == Reach::Write
+    }
+
     fn shows_link(&self, link: &Path) -> bool {
         self.has_link(link)
     }
