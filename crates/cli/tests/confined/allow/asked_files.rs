@@ -2,7 +2,7 @@ use serde_json::Value;
 
 use super::allow;
 use super::shell::Shell;
-use crate::fixture::{Project, eventually};
+use crate::fixture::{Background, Project, eventually};
 
 fn questions(p: &Project) -> Vec<Value> {
     serde_json::from_str(&p.cli(&["approve", "--json"]).ok()).unwrap()
@@ -112,4 +112,19 @@ fn question_reaches_a_state_folder_that_the_broker_cannot() {
     );
     answer(&p, "$OUTSIDE/new", "once");
     assert_eq!((run.code(), p.read("$OUTSIDE/new")), (Some(0), "x\n".into()));
+}
+
+#[test]
+fn listener_is_asked_about_a_write_and_not_about_a_read() {
+    let p = Project::new();
+    p.host("echo a > $OUTSIDE/a");
+    let mut shell = Shell::start(&p, &[]);
+    shell.refused("echo x >> $out/a");
+    let mut watch = p.stockade(&["approve", "--watch", "--json"]);
+    let _watch = Background(watch.stdout(std::process::Stdio::null()).spawn().unwrap());
+    eventually("it listens", || !p.host("find ~/.local -path '*listeners*.lock'").is_empty());
+    shell.refused("cat $out/a");
+    shell.send("echo x >> $out/a");
+    answer(&p, "$OUTSIDE/a", "once");
+    assert_eq!((shell.receive().0, p.read("$OUTSIDE/a")), (true, "a\nx\n".into()));
 }
