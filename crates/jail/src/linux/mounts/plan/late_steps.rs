@@ -10,11 +10,11 @@ use super::{FILES, ROOT, Step, under};
 use crate::Error;
 use crate::linux::sys::c_string;
 
-/// Makes a mount point.
+/// Makes a mount point. Until its mount is there, a file must not read as an empty one.
 pub fn point(path: CString, kind: Kind) -> Step {
     match kind {
         Kind::Folder => Step::Folder { path, mode: 0o755 },
-        _ => Step::File { path, mode: 0o644, content: None },
+        _ => Step::File { path, mode: 0, content: None },
     }
 }
 
