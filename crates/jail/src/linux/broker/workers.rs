@@ -254,10 +254,12 @@ where
                 return caller.reply(answer);
             }
             // A change of policy waits until nobody has the broker.
-            let refusals = broker.refusals.clone();
+            let (refusals, answered_by) = (broker.refusals.clone(), Arc::downgrade(&broker));
             drop(broker);
             match refusals.settle(&caller, &suspects) {
                 Ok(true) => {}
+                // The policy that refused it has been replaced meanwhile.
+                Ok(false) if answered_by.as_ptr() != Arc::as_ptr(&self.service.broker.get()) => {}
                 settled => return caller.reply(settled.and(answer)),
             }
         }

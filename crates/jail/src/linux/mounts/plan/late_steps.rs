@@ -43,6 +43,9 @@ pub fn unmount(path: &Path) -> Result<Step, Error> {
 
 /// The same step. What it makes may be there already.
 pub fn following_no_link(mut step: Step) -> Result<Step, Error> {
+    if let Step::File { path, content: None, .. } = step {
+        step = point(path, Kind::File);
+    }
     let (Step::Folder { path, .. } | Step::File { path, .. } | Step::Link { path, .. }) = &mut step
     else {
         return Ok(step);
