@@ -362,6 +362,8 @@ export interface GitParams {
   /** An id that `authorize` approved for these same arguments. */
   call?: string | null;
   session: string;
+  /** The patch for `apply`. */
+  stdin?: string | null;
 }
 
 export interface SwitchParams {
@@ -759,6 +761,52 @@ export interface RunParams {
   session: string;
 }
 
+export interface ToolCallParams {
+  /** An object, or a string that holds one as JSON. */
+  arguments?: unknown;
+  /** One that `tools.list` gives. */
+  name: string;
+  session: string;
+}
+
+/** A picture in a format that models take. */
+export interface Image {
+  /** Its bytes in base64. */
+  data: string;
+  /** Its MIME type. */
+  mime: string;
+}
+
+/** What a model's call of a tool came to. */
+export interface ToolResult {
+  /** The same for a program: the report of a command, or `error` for a failure. Null for an image. */
+  data: unknown;
+  /** Pictures that the call read or made. */
+  images: Array<Image>;
+  /** True of a refusal, a non-zero exit, and a diff that was cut. */
+  is_error: boolean;
+  /** What to show the model. It is never empty, and has a size that suits a model. */
+  text: string;
+}
+
+/** A tool, as a model's API takes it. */
+export interface ToolDefinition {
+  /** What it does, in words for the model. */
+  description: string;
+  /** The JSON Schema of its arguments. */
+  input_schema: Record<string, unknown>;
+  /** What the model calls it by. */
+  name: string;
+}
+
+/** What a model is told of a session. */
+export interface Toolset {
+  /** A paragraph for the system prompt, on the workspace and on refusals. */
+  instructions: string;
+  /** The tools that it may call. */
+  tools: Array<ToolDefinition>;
+}
+
 export interface UndoParams {
   /** An id that `authorize` approved for these same arguments. */
   call?: string | null;
@@ -993,5 +1041,7 @@ export interface Methods {
   "session.set_approval": { params: SetApprovalParams; result: ApprovalStatus };
   "session.status": { params: SessionParams; result: SessionState };
   "show": { params: RunParams; result: KeptRun };
+  "tools.call": { params: ToolCallParams; result: ToolResult };
+  "tools.list": { params: SessionParams; result: Toolset };
   "undo": { params: UndoParams; result: Undone };
 }

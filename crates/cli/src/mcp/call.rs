@@ -1,18 +1,18 @@
 //! One call of a tool, on its way through approval, and what it tells the client meanwhile.
 
 use std::convert::Infallible;
+use std::pin::Pin;
 use std::time::Duration;
 
 use rmcp::model::{CallToolRequestParams, ProgressNotificationParam};
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer};
-use stockade::front_end::Notice;
-use stockade::{ApprovalRequest, Error, EventKind, Session, printable};
+use stockade::front_end::{ApprovedToolCall, Notice, Tool};
+use stockade::{ApprovalRequest, Error, EventKind, Session, ToolResult, printable};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep};
 
 use super::elicitation;
-use super::tools::{self, Plan, Work};
 
 /// A call that is quicker than this sends no progress.
 const FIRST_PROGRESS: Duration = Duration::from_millis(100);
@@ -20,6 +20,11 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
 const STATUS_CHARACTERS: usize = 200;
 
 pub type Context = RequestContext<RoleServer>;
+type Later<T> = Pin<Box<dyn Future<Output = Result<T, Error>> + Send>>;
+/// An approved call. It starts when it is first awaited.
+type Work = Later<ToolResult>;
+/// A call's approval, which changes nothing.
+type Plan = Later<Work>;
 
 pub struct Call {
     pub status: Status,
@@ -46,8 +51,11 @@ impl Call {
             Notice::Event { event, .. } => told.follow(&event.kind),
             _ => {}
         });
-        let arguments = params.arguments.clone().unwrap_or_default();
-        let plan = tools::plan(&params.name, arguments, session)?;
+        let tool = Tool::named(&params.name);
+        let tool = tool.map_err(|unknown| ErrorData::invalid_params(unknown.message, None))?;
+        let arguments = params.arguments.clone().unwrap_or_default().into();
+        let approval = ApprovedToolCall::new(session, tool.name.into(), arguments);
+        let plan = Box::pin(async { Ok(Box::pin(approval.await?.run()) as Work) });
         Ok(Self { status, plan, requests })
     }
 

@@ -2,10 +2,9 @@
 
 mod call;
 mod elicitation;
-mod reply;
+mod messages;
 mod server;
 mod suspended;
-mod tools;
 
 use std::fmt::Display;
 

@@ -11,8 +11,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::call::{Call, Context, Step};
 use super::suspended::SuspendedCalls;
-use super::tools;
-use super::{blocking, elicitation, reply};
+use super::{blocking, elicitation, messages};
 use crate::print;
 
 pub struct Server {
@@ -24,16 +23,9 @@ pub struct Server {
 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
-        let instructions = format!(
-            "These tools work in a sandbox around the workspace {}, where relative paths start. \
-             Secrets, other files and the network are out of reach unless the user granted them. \
-             A refusal names what would allow it. Only the user can do that, with `stockade allow` \
-             in their own terminal and with no restart, so tell them instead of working around it.",
-            self.session.workspace().display()
-        );
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("stockade", env!("CARGO_PKG_VERSION")))
-            .with_instructions(instructions)
+            .with_instructions(self.session.tools().instructions)
     }
 
     async fn list_tools(
@@ -41,7 +33,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: Context,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(tools::list()))
+        Ok(ListToolsResult::with_all_items(messages::tools()))
     }
 
     async fn call_tool(
@@ -59,7 +51,8 @@ impl ServerHandler for Server {
             biased;
             () = context.ct.cancelled() => Err(ErrorData::internal_error("cancelled", None)),
             outcome = self.execute(call, asked, params, &context) => {
-                Ok(outcome.unwrap_or_else(|error| reply::failure(&error).into()))
+                // A result rather than a protocol error, so that the model reads it.
+                Ok(outcome.unwrap_or_else(|error| messages::result((&error).into()).into()))
             }
             never = progress => match never {},
         }
@@ -112,7 +105,7 @@ impl Server {
         loop {
             let question = tokio::select! {
                 biased;
-                result = &mut work => return Ok(reply::bounded(result?).into()),
+                result = &mut work => return Ok(messages::result(result?).into()),
                 Some(question) = async { self.questions.lock().await.recv().await } => question,
             };
             if !self.is_pending(&question).await? {
@@ -126,7 +119,7 @@ impl Server {
                 return Ok(InputRequiredResult::new(Some(questions), Some(state)).into());
             }
             tokio::select! {
-                result = &mut work => return Ok(reply::bounded(result?).into()),
+                result = &mut work => return Ok(messages::result(result?).into()),
                 asked = self.ask(&question, can_ask, context) => asked?,
             }
         }

@@ -341,6 +341,8 @@ class GitParams(TypedDict):
     call: NotRequired[str | None]
     "An id that `authorize` approved for these same arguments."
     session: str
+    stdin: NotRequired[str | None]
+    "The patch for `apply`."
 
 class SwitchParams(TypedDict):
     branch: str
@@ -699,6 +701,47 @@ class RunParams(TypedDict):
     "A kept run's id, or its start. The default is the latest in the workspace."
     session: str
 
+class ToolCallParams(TypedDict):
+    arguments: NotRequired[Any]
+    "An object, or a string that holds one as JSON."
+    name: str
+    "One that `tools.list` gives."
+    session: str
+
+class Image(TypedDict):
+    "A picture in a format that models take."
+    data: str
+    "Its bytes in base64."
+    mime: str
+    "Its MIME type."
+
+class ToolResult(TypedDict):
+    "What a model's call of a tool came to."
+    data: Any
+    "The same for a program: the report of a command, or `error` for a failure. Null for an image."
+    images: list[Image]
+    "Pictures that the call read or made."
+    is_error: bool
+    "True of a refusal, a non-zero exit, and a diff that was cut."
+    text: str
+    "What to show the model. It is never empty, and has a size that suits a model."
+
+class ToolDefinition(TypedDict):
+    "A tool, as a model's API takes it."
+    description: str
+    "What it does, in words for the model."
+    input_schema: dict[str, Any]
+    "The JSON Schema of its arguments."
+    name: str
+    "What the model calls it by."
+
+class Toolset(TypedDict):
+    "What a model is told of a session."
+    instructions: str
+    "A paragraph for the system prompt, on the workspace and on refusals."
+    tools: list[ToolDefinition]
+    "The tools that it may call."
+
 class UndoParams(TypedDict):
     call: NotRequired[str | None]
     "An id that `authorize` approved for these same arguments."
@@ -917,4 +960,6 @@ SESSION_PERMISSIONS: Method[PermissionsParams, PermissionsReply] = Method("sessi
 SESSION_SET_APPROVAL: Method[SetApprovalParams, ApprovalStatus] = Method("session.set_approval")
 SESSION_STATUS: Method[SessionParams, SessionState] = Method("session.status")
 SHOW: Method[RunParams, KeptRun] = Method("show")
+TOOLS_CALL: Method[ToolCallParams, ToolResult] = Method("tools.call")
+TOOLS_LIST: Method[SessionParams, Toolset] = Method("tools.list")
 UNDO: Method[UndoParams, Undone] = Method("undo")

@@ -29,7 +29,7 @@ use crate::rpc::protocol::results::{
 use crate::threads::interrupt::{self, Interrupt};
 use crate::{
     Answer, ApprovalPolicy, ApprovalRequest, ApprovalStatus, Checkpoint, Chunk, Compare, Diff,
-    Entry, Error, Isolation, KeptRun, RememberedGrant, Undo, Undone,
+    Entry, Error, Isolation, KeptRun, RememberedGrant, ToolResult, Toolset, Undo, Undone,
 };
 
 /// A [`Session`](crate::Session) on the far side of `ssh`, `podman exec`, `kubectl exec` or the
@@ -113,6 +113,17 @@ impl RemoteSession {
     /// Runs, once, the call that [`authorize`](Self::authorize) approved under this id.
     pub fn run_authorized<T: RemoteTool>(&self, id: &str, tool: T) -> Result<T::Output, Error> {
         self.call_until(tool, Some(id.into()), &Interrupt::default())
+    }
+
+    /// The tools to offer a model.
+    pub fn tools(&self) -> Result<Toolset, Error> {
+        self.request("tools.list", self.itself())
+    }
+
+    /// Approves and runs a model's call of one of them.
+    pub fn call_tool(&self, name: &str, arguments: impl Into<Value>) -> Result<ToolResult, Error> {
+        let (session, name, arguments) = (self.id().into(), name.into(), arguments.into());
+        self.request("tools.call", ToolCallParams { session, name, arguments })
     }
 
     /// Reads UTF-8 text from a byte offset: `max_bytes`, or 1 MiB if that is less or not given.

@@ -149,7 +149,10 @@ impl RemoteTool for Git {
     type Output = Report;
 
     fn request(&self, session: String, call: Option<String>) -> Result<OutgoingRequest, Error> {
-        request("git", GitParams { session, args: self.arguments.clone(), call })
+        request(
+            "git",
+            GitParams { session, args: self.arguments.clone(), stdin: self.stdin.clone(), call },
+        )
     }
 
     fn output(result: Value, _: &RemoteSession) -> Result<Report, Error> {

@@ -163,6 +163,9 @@ params! {
         session: String,
         /// A subcommand and its arguments.
         args: Vec<String>,
+        /// The patch for `apply`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        stdin: Option<String>,
         /// An id that `authorize` approved for these same arguments.
         call: Option<String>,
     }
@@ -213,6 +216,14 @@ params! {
         dry_run: Option<bool>,
         /// An id that `authorize` approved for these same arguments.
         call: Option<String>,
+    }
+    ToolCallParams {
+        session: String,
+        /// One that `tools.list` gives.
+        name: String,
+        /// An object, or a string that holds one as JSON.
+        #[serde(default)]
+        arguments: Value,
     }
     AuthorizeParams {
         session: String,

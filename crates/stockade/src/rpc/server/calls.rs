@@ -63,7 +63,8 @@ impl EditParams {
 
 impl GitParams {
     pub fn tool(self) -> Result<Addressed<Git>, Error> {
-        Ok(Addressed { tool: Git::new(self.args)?, session: self.session, call: self.call })
+        let tool = self.stdin.into_iter().fold(Git::new(self.args)?, Git::stdin);
+        Ok(Addressed { tool, session: self.session, call: self.call })
     }
 }
 

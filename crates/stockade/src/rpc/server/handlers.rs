@@ -19,7 +19,8 @@ use crate::rpc::protocol::{VERSION, keepalive};
 use crate::session::store;
 use crate::{
     Allow, Answer, ApprovalStatus, Background, Checkpoint, Chunk, Diff, Error, ErrorCode,
-    GrantChange, Job, KeptRun, Polled, Report, Sandbox, Session, SessionBuilder, Tool, Undone,
+    GrantChange, Job, KeptRun, Polled, Report, Sandbox, Session, SessionBuilder, Tool, ToolResult,
+    Toolset, Undone,
 };
 
 pub struct Server {
@@ -264,6 +265,14 @@ impl Server {
 
     pub fn undo(&self, params: UndoParams) -> Result<Undone, Error> {
         self.call(params.tool()?)
+    }
+
+    pub fn tools(&self, params: SessionParams) -> Result<Toolset, Error> {
+        Ok(self.session(&params.session)?.tools())
+    }
+
+    pub fn call_tool(&self, params: ToolCallParams) -> Result<ToolResult, Error> {
+        self.session(&params.session)?.call_tool(&params.name, params.arguments)
     }
 
     pub fn authorize(&self, params: AuthorizeParams) -> Result<Authorized, Error> {

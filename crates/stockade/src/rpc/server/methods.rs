@@ -93,6 +93,8 @@ methods! {
     "checkpoint" => checkpoint, Concurrent;
     "checkpoints" => checkpoints, Concurrent;
     "undo" => undo, Concurrent;
+    "tools.list" => tools, Concurrent;
+    "tools.call" => call_tool, Concurrent;
     "authorize" => authorize, Concurrent;
     "approval.respond" => respond, InOrder;
 }

@@ -2,7 +2,8 @@
 
 use crate::{Error, ErrorCode};
 
-const READING: &[&str] = &["status", "diff", "log", "show", "ls-files", "blame", "rev-parse"];
+const READING: &[&str] =
+    &["status", "diff", "log", "show", "ls-files", "blame", "rev-parse", "grep", "merge-base"];
 
 const WRITING: &[&str] = &[
     "add",
@@ -19,7 +20,15 @@ const WRITING: &[&str] = &[
     "cherry-pick",
     "revert",
     "tag",
+    "apply",
+    "reset",
+    "clean",
 ];
+
+/// With one of its options here, a writing subcommand only tells what it would do. If another option
+/// takes that back, the write fails, since a reading call runs in `read-only` mode.
+const DRY_RUNS: &[(&str, &[&str])] =
+    &[("apply", &["--check", "--stat", "--numstat", "--summary"]), ("clean", &["--dry-run"])];
 
 /// Git takes any unambiguous abbreviation, so every prefix of these is refused too.
 const REFUSED: &[(&str, &str)] = &[
@@ -30,6 +39,13 @@ const REFUSED: &[(&str, &str)] = &[
     ("exec", "runs a program"),
     ("show-signature", "runs a program"),
     ("help", "runs a program"),
+];
+
+/// The same, for one subcommand each.
+const REFUSED_IN: &[(&str, &str, &str)] = &[
+    ("grep", "open-files-in-pager", "runs a program"),
+    ("apply", "unsafe-paths", "writes outside the repository"),
+    ("apply", "build-fake-ancestor", "writes to a file"),
 ];
 
 /// Whole options that are also a prefix of a refused one.
@@ -62,23 +78,40 @@ pub fn check(arguments: &[String]) -> Result<bool, Error> {
     }
     // After an option, `--` or `-m` may be that option's value, and then means nothing.
     let mut follows_option = false;
-    let mut rest = rest.iter().map(String::as_str).peekable();
-    while let Some(argument) = rest.next() {
+    let (mut words, mut is_dry_run) = (rest.iter().map(String::as_str).peekable(), false);
+    while let Some(argument) = words.next() {
         match argument {
             "--" if !follows_option => break,
             "-m" | "--message" if !follows_option && TAKE_A_MESSAGE.contains(&subcommand) => {
-                rest.next();
+                words.next();
+                continue;
+            }
+            // No other option of `grep` takes a value that could start with a dash.
+            _ if subcommand == "grep" && valued_letter(subcommand, argument) == Some(("e", "")) => {
+                words.next();
+                follows_option = false;
                 continue;
             }
             _ => {}
         }
-        if let Some(why) = objection(subcommand, argument, rest.peek().copied()) {
+        if let Some(why) = objection(subcommand, argument, words.peek().copied()) {
             return Err(refuse(argument, why));
         }
+        is_dry_run |= asks_for_dry_run(subcommand, argument);
         follows_option =
             argument.starts_with('-') && !(argument.starts_with("--") && argument.contains('='));
     }
-    Ok(WRITING.contains(&subcommand))
+    let applies = rest.iter().any(|argument| argument == "--apply");
+    Ok(WRITING.contains(&subcommand) && (applies || !is_dry_run))
+}
+
+fn asks_for_dry_run(subcommand: &str, argument: &str) -> bool {
+    let is_listed =
+        |(name, options): &(&str, &[&str])| *name == subcommand && options.contains(&argument);
+    // What follows `e` in a cluster is a pattern.
+    let letters = argument.strip_prefix('-').filter(|it| !it.starts_with('-'));
+    let letters = letters.and_then(|it| it.split('e').next()).unwrap_or_default();
+    DRY_RUNS.iter().any(is_listed) || subcommand == "clean" && letters.contains('n')
 }
 
 fn objection(subcommand: &str, argument: &str, next: Option<&str>) -> Option<&'static str> {
@@ -94,20 +127,28 @@ fn objection(subcommand: &str, argument: &str, next: Option<&str>) -> Option<&'s
         if name.len() > 2 && "strategy".starts_with(name) {
             return strategy(value);
         }
-        return REFUSED.iter().find(|(option, _)| option.starts_with(name)).map(|(_, why)| *why);
+        let own = REFUSED_IN.iter().filter(|it| it.0 == subcommand).map(|it| (it.1, it.2));
+        let mut refused = REFUSED.iter().copied().chain(own);
+        return refused.find(|(option, _)| option.starts_with(name)).map(|(_, why)| why);
     }
-    // In a cluster of short options, the first that takes a value takes the rest.
+    match valued_letter(subcommand, argument)? {
+        ("x" | "O", _) => Some("runs a program"),
+        ("s", name) => strategy(Some(name).filter(|name| !name.is_empty())),
+        ("f", _) => Some("reads its patterns from any file, and may quote them"),
+        _ => None,
+    }
+}
+
+/// In a cluster of short options, the first that takes a value takes the rest.
+fn valued_letter<'a>(subcommand: &str, argument: &'a str) -> Option<(&'a str, &'a str)> {
     let takes_value = match subcommand {
         "rebase" => "xsXSCr",
         "merge" => "sXSmF",
+        "grep" => "efOABCm",
         _ => return None,
     };
-    let letters = argument.strip_prefix('-')?;
-    match letters[letters.find(|letter| takes_value.contains(letter))?..].split_at(1) {
-        ("x", _) => Some("runs a program"),
-        ("s", name) => strategy(Some(name).filter(|name| !name.is_empty())),
-        _ => None,
-    }
+    let letters = argument.strip_prefix('-').filter(|it| !it.starts_with('-'))?;
+    Some(letters[letters.find(|letter| takes_value.contains(letter))?..].split_at(1))
 }
 
 fn refuse(argument: &str, why: &str) -> Error {
@@ -145,6 +186,18 @@ mod tests {
             "log -S -- --output=x",
             "stash show -p --output=x",
             "commit -F -m --exec",
+            "grep -O x",
+            "grep -inOvi x",
+            "grep -3O x",
+            "grep --op=vi x",
+            "grep -e -e -O",
+            "grep -ex -O",
+            "grep --no-index x",
+            "grep --textconv x",
+            "grep -if /etc/hostname",
+            "apply --unsafe-paths",
+            "apply --check --uns",
+            "apply --build-fake-ancestor=x",
         ] {
             assert_eq!(check(line), None, "{line}");
         }
@@ -160,6 +213,12 @@ mod tests {
             "ls-files --others --exclude-standard",
             "rev-parse --show-toplevel",
             "log --no-textconv --no-merges",
+            "grep -n -e --output -ie -O --or -efO -- -f",
+            "grep --untracked --only-matching x",
+            "merge-base --octopus a b",
+            "apply --check --unidiff-zero",
+            "clean -dnx",
+            "clean --dry-run",
         ] {
             assert_eq!(check(line), Some(false), "{line}");
         }
@@ -172,6 +231,12 @@ mod tests {
             "branch",
             "restore --staged f",
             "merge --strategy-option=theirs a",
+            "apply --exclude=x",
+            "apply --stat --apply",
+            "reset --hard",
+            "clean -fdx",
+            "clean -fenode_modules",
+            "clean -f -- -n",
         ] {
             assert_eq!(check(line), Some(true), "{line}");
         }

@@ -13,6 +13,7 @@ const SETTINGS: &[&str] = &[
     "core.fsmonitor=false",
     "log.showSignature=false",
     "color.ui=never",
+    "grep.fallbackToNoIndex=false",
     // The work that these leave in the background would be killed halfway.
     "gc.auto=0",
     "maintenance.auto=false",
@@ -58,10 +59,16 @@ const REMOVED: &[&str] = &[
 /// These would run the diff drivers that the settings name.
 const SHOW_DIFFS: &[&[&str]] = &[&["diff"], &["log"], &["show"], &["blame"], &["stash", "list"]];
 
-/// A call of the git tool. One that only reads needs no approval, and runs in `read-only` mode.
+/// What to do about output that is too long.
+pub const NARROW_GIT_OUTPUT: &str = "ask for less, with a path, a count, --stat or --quiet";
+
+/// A call of the git tool. Output over the limit fails it with [`TooLarge`](ErrorCode::TooLarge).
+///
+/// One that only reads needs no approval, and runs in `read-only` mode.
 #[derive(Clone, Debug)]
 pub struct Git {
     pub(crate) arguments: Vec<String>,
+    pub(crate) stdin: Option<String>,
     writes: bool,
 }
 
@@ -70,7 +77,13 @@ impl Git {
     /// that write elsewhere or run programs.
     pub fn new(arguments: impl IntoIterator<Item = impl Into<String>>) -> Result<Self, Error> {
         let arguments: Vec<_> = arguments.into_iter().map(Into::into).collect();
-        Ok(Self { writes: arguments::check(&arguments)?, arguments })
+        Ok(Self { writes: arguments::check(&arguments)?, arguments, stdin: None })
+    }
+
+    /// Gives `apply` its patch.
+    #[must_use]
+    pub fn stdin(self, text: impl Into<String>) -> Self {
+        Self { stdin: Some(text.into()), ..self }
     }
 
     /// Switches to a branch. Its name is never taken for an option, a path or a revision.
@@ -102,6 +115,7 @@ impl Git {
         let command = REMOVED.iter().fold(Command::new(argv), Command::without_env);
         let command =
             VARIABLES.iter().fold(command, |command, (name, value)| command.env(name, value));
+        let command = self.stdin.into_iter().fold(command, Command::stdin);
         Ok(if self.writes { command } else { command.mode(Mode::ReadOnly) })
     }
 }
@@ -116,10 +130,16 @@ fn branch_name(name: &str) -> Result<&str, Error> {
 
 impl Reviewable for Git {
     fn describe(&self, session: &Session) -> Result<ToolCall<'_>, Error> {
+        // Elsewhere it could answer an interactive mode, or name revisions and options unchecked.
+        if self.stdin.is_some() && self.arguments[0] != "apply" {
+            return Err(Error::invalid("the git tool takes `stdin` only for `apply`"));
+        }
         let words = self.arguments.iter().map(String::as_bytes).collect();
+        let mut fields = vec![("args", Field::Argv(Some("git"), words))];
+        fields.extend(self.stdin.as_ref().map(|text| ("stdin", Field::Text(text.as_bytes()))));
         ToolCall {
             name: "git",
-            fields: vec![("args", Field::Argv(Some("git"), words))],
+            fields,
             need: if self.writes { Need::Acts } else { Need::Reads },
             mode: self.writes.then(|| session.mode()),
             purpose: "run git",
@@ -132,6 +152,18 @@ impl Tool for Git {
     type Output = Report;
 
     fn execute(self, session: &Session, permit: Permit) -> Result<Report, Error> {
-        session.exec(self.command(session)?, permit)
+        let writes = self.writes;
+        let report = session.exec(self.command(session)?, permit)?;
+        let Some(cut) = [&report.stdout, &report.stderr].into_iter().find(|it| it.truncated) else {
+            return Ok(report);
+        };
+        // A diff without its middle still looks whole, and would be applied or reviewed as such.
+        let (bytes, id, ending) = (cut.bytes, &report.id, report.ending());
+        let cause = format!("git printed {bytes} bytes, which is over the limit of --max-output");
+        let message = match writes {
+            true => format!("{cause}; it did run, as run {id} ({ending}), and its changes stay"),
+            false => format!("{cause}; {NARROW_GIT_OUTPUT}"),
+        };
+        Err(Error::new(ErrorCode::TooLarge, message))
     }
 }

@@ -1,16 +1,13 @@
 //! The commands that run in the background.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use rmcp::model::CallToolResult;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-use stockade::{Error, ErrorCode, Job, Polled, Session, printable};
-use tokio::time::{Instant, sleep};
 
-use super::{Arguments, Work, seconds, unasked};
-use crate::mcp::{blocking, reply};
+use super::{Arguments, Context, ToolResult, Work, reply, seconds, unasked};
+use crate::{Error, ErrorCode, Job, Polled, Session, printable};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const DEFAULT_WAIT_SECONDS: f64 = 1.0;
@@ -27,16 +24,16 @@ fn find(session: &Session, id: &str) -> Result<Job, Error> {
 pub struct List {}
 
 impl Arguments for List {
-    async fn plan(self, session: Session) -> Result<Work, Error> {
+    fn plan(self, context: &Context) -> Result<Work, Error> {
         let describe = |job: &Job| {
             let (id, script, running) = (job.id(), job.command(), job.is_running());
             let state = if running { "running" } else { "ended" };
             let line = format!("{id} {state}: {}\n", printable(script));
             (line, json!({ "job": id, "running": running, "command": script }))
         };
-        let (text, jobs): (String, Vec<_>) = session.jobs().iter().map(describe).unzip();
+        let (text, jobs): (String, Vec<_>) = context.session.jobs().iter().map(describe).unzip();
         let text = if jobs.is_empty() { "there are no jobs".into() } else { text };
-        unasked(async move { Ok(reply::success(text, json!({ "jobs": jobs }))) })
+        unasked(move |_| Ok(reply::success(text, json!({ "jobs": jobs }))))
     }
 }
 
@@ -51,19 +48,20 @@ pub struct Poll {
 }
 
 impl Arguments for Poll {
-    async fn plan(self, session: Session) -> Result<Work, Error> {
+    fn plan(self, context: &Context) -> Result<Work, Error> {
         let wait = seconds("wait_s", self.wait_s.unwrap_or(DEFAULT_WAIT_SECONDS))?;
-        let (job, start) = (find(&session, &self.job)?, Instant::now());
+        let (job, start) = (find(&context.session, &self.job)?, Instant::now());
         // A poll that blocked would outlive a cancelled call, and take output that nobody gets.
-        unasked(async move {
-            loop {
+        unasked(move |Context { session, interrupt }| {
+            while !interrupt.is_raised() {
                 let polled = job.poll(Duration::ZERO)?;
                 let is_quiet = polled.stdout.is_empty() && polled.stderr.is_empty();
                 if !(is_quiet && polled.running) || start.elapsed() >= wait {
-                    return progress(session, polled).await;
+                    return Ok(progress(session, polled));
                 }
-                sleep(POLL_INTERVAL).await;
+                std::thread::sleep(POLL_INTERVAL);
             }
+            Err(Error::new(ErrorCode::Closed, "the call was cancelled"))
         })
     }
 }
@@ -82,16 +80,16 @@ pub struct Write {
 }
 
 impl Arguments for Write {
-    async fn plan(self, session: Session) -> Result<Work, Error> {
-        let job = find(&session, &self.job)?;
-        unasked(blocking(move || {
+    fn plan(self, context: &Context) -> Result<Work, Error> {
+        let job = find(&context.session, &self.job)?;
+        unasked(move |_| {
             job.write(self.data.as_bytes())?;
             if self.close == Some(true) {
                 job.close_stdin();
             }
             let bytes = self.data.len();
             Ok(reply::success(format!("wrote {bytes} bytes"), json!({ "bytes": bytes })))
-        }))
+        })
     }
 }
 
@@ -104,21 +102,17 @@ pub struct Stop {
 }
 
 impl Arguments for Stop {
-    async fn plan(self, session: Session) -> Result<Work, Error> {
-        let job = find(&session, &self.job)?;
-        unasked(async move {
-            job.cancel();
-            while job.is_running() {
-                sleep(POLL_INTERVAL).await;
-            }
-            let mut result = progress(session, job.poll(Duration::ZERO)?).await?;
-            result.is_error = Some(false);
-            Ok(result)
+    fn plan(self, context: &Context) -> Result<Work, Error> {
+        let job = find(&context.session, &self.job)?;
+        unasked(move |context| {
+            job.stop();
+            let result = progress(&context.session, job.poll(Duration::ZERO)?);
+            Ok(ToolResult { is_error: false, ..result })
         })
     }
 }
 
-async fn progress(session: Session, polled: Polled) -> Result<CallToolResult, Error> {
+fn progress(session: &Session, polled: Polled) -> ToolResult {
     let dropped = if polled.truncated { "(older output was dropped)\n" } else { "" };
     let Some(mut report) = polled.report.clone() else {
         let streams = [("stdout", &polled.stdout), ("stderr", &polled.stderr)];
@@ -126,10 +120,10 @@ async fn progress(session: Session, polled: Polled) -> Result<CallToolResult, Er
         let output: String = streams
             .map(|(name, text)| format!("{name}:\n{}\n", text.strip_suffix('\n').unwrap_or(text)))
             .collect();
-        return Ok(reply::success(format!("{dropped}{output}still running\n"), &polled));
+        return reply::success(format!("{dropped}{output}still running\n"), &polled);
     };
     // The model has read the rest already.
     (report.stdout.text, report.stderr.text) = (polled.stdout.clone(), polled.stderr.clone());
     let result = reply::success(format!("{dropped}{}", reply::render(&report)), &polled);
-    reply::conclude(result, session, &report).await
+    reply::conclude(result, session, &report)
 }

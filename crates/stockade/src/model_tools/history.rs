@@ -2,10 +2,9 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use stockade::{Error, ErrorCode, Mode, Session, Undone, printable};
 
-use super::{Arguments, Work, approved, unasked};
-use crate::mcp::{blocking, reply};
+use super::{Arguments, Context, Work, reply, unasked};
+use crate::{Error, ErrorCode, Mode, Undone, printable};
 
 /// Shows what one call changed in the workspace, as a unified diff.
 #[derive(Deserialize, JsonSchema)]
@@ -16,11 +15,15 @@ pub struct Diff {
 }
 
 impl Arguments for Diff {
-    async fn plan(self, session: Session) -> Result<Work, Error> {
-        unasked(blocking(move || {
-            let diff = session.diff(self.id.as_deref())?;
-            Ok(reply::success(format!("run {}\n{}", diff.id, diff.diff), &diff))
-        }))
+    fn plan(self, _: &Context) -> Result<Work, Error> {
+        unasked(move |context| {
+            let diff = context.session.diff(self.id.as_deref())?;
+            let left_out =
+                diff.left_out.iter().map(|it| format!("left out {}: {}", it.path, it.reason));
+            let left_out: String = left_out.map(|line| printable(&line) + "\n").collect();
+            let text = format!("run {}\n{}{left_out}", diff.id, diff.diff);
+            Ok(reply::whole(text, &diff, "read the files, or use git diff with a path"))
+        })
     }
 }
 
@@ -37,16 +40,15 @@ pub struct Undo {
 }
 
 impl Arguments for Undo {
-    async fn plan(self, session: Session) -> Result<Work, Error> {
+    fn plan(self, context: &Context) -> Result<Work, Error> {
         // The library would ask to widen the sandbox for it.
-        if session.mode() == Mode::ReadOnly {
+        if context.session.mode() == Mode::ReadOnly {
             let message = "cannot undo in read-only mode; the user can run `stockade undo`";
             return Err(Error::new(ErrorCode::Denied, message));
         }
-        let undo = self.id.map_or_else(stockade::Undo::previous, stockade::Undo::run);
-        let undo = self.paths.into_iter().flatten().fold(undo, stockade::Undo::path);
-        let done = |_, undone: Undone| async move { Ok(reply::success(render(&undone), &undone)) };
-        approved(session, undo, done).await
+        let undo = self.id.map_or_else(crate::Undo::previous, crate::Undo::run);
+        let undo = self.paths.into_iter().flatten().fold(undo, crate::Undo::path);
+        context.approved(undo, |_, undone| reply::success(render(&undone), &undone))
     }
 }
 

@@ -1,14 +1,12 @@
 //! `read_file`, `write_file` and `edit_file`.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use rmcp::model::{CallToolResult, ContentBlock};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-use stockade::{EditFile, Error, ErrorCode, Session, WriteFile, printable};
 
-use super::{Arguments, Work, approved, invalid, unasked};
-use crate::mcp::{blocking, reply};
+use super::{Arguments, Context, ToolResult, Work, reply, unasked};
+use crate::{EditFile, Error, ErrorCode, Session, WriteFile, printable};
 
 /// As much as the library gives of a text.
 const MAX_READ_BYTES: u64 = 1 << 20;
@@ -35,7 +33,7 @@ pub struct Read {
 }
 
 impl Read {
-    fn read(self, session: &Session) -> Result<CallToolResult, Error> {
+    fn read(self, session: &Session) -> Result<ToolResult, Error> {
         let offset = self.offset.unwrap_or(0);
         let most = self.max_bytes.unwrap_or(u64::MAX).min(MAX_READ_BYTES);
         let (content, next_offset, size) = if self.encoding == Some(Encoding::Base64) {
@@ -46,7 +44,10 @@ impl Read {
                 Ok(chunk) => (chunk.content, chunk.next_offset, chunk.size),
                 Err(error) if error.code == ErrorCode::InvalidInput && offset == 0 => {
                     let image = reply::image(session, &self.path).ok_or(error)?;
-                    return Ok(CallToolResult::success(vec![ContentBlock::Image(image)]));
+                    return Ok(ToolResult {
+                        images: vec![image],
+                        ..reply::success("(an image)", ())
+                    });
                 }
                 Err(error) => return Err(error),
             }
@@ -55,16 +56,16 @@ impl Read {
         // Models' APIs refuse an empty block of text.
         let mut result =
             reply::unabridged(if content.is_empty() { "(empty)" } else { &content }, data);
-        result.content.extend(next_offset.map(|next| {
-            ContentBlock::text(format!("(the file has {size} bytes; read on with offset {next})"))
-        }));
+        if let Some(next) = next_offset {
+            result.text += &format!("\n(the file has {size} bytes; read on with offset {next})");
+        }
         Ok(result)
     }
 }
 
 impl Arguments for Read {
-    async fn plan(self, session: Session) -> Result<Work, Error> {
-        unasked(blocking(move || self.read(&session)))
+    fn plan(self, _: &Context) -> Result<Work, Error> {
+        unasked(move |context| self.read(&context.session))
     }
 }
 
@@ -81,17 +82,17 @@ pub struct Write {
 }
 
 impl Arguments for Write {
-    async fn plan(self, session: Session) -> Result<Work, Error> {
+    fn plan(self, context: &Context) -> Result<Work, Error> {
         let content = match self.encoding {
             Some(Encoding::Base64) => BASE64_STANDARD
                 .decode(self.content)
-                .map_err(|cause| invalid(format!("content is not base64: {cause}")))?,
+                .map_err(|cause| Error::invalid(format!("content is not base64: {cause}")))?,
             _ => self.content.into(),
         };
         let bytes = content.len();
         let text = format!("wrote {bytes} bytes to {}", printable(&self.path));
-        let done = move |_, _| async move { Ok(reply::success(text, json!({ "bytes": bytes }))) };
-        approved(session, WriteFile::new(self.path, content), done).await
+        let done = move |_: &Session, ()| reply::success(text, json!({ "bytes": bytes }));
+        context.approved(WriteFile::new(self.path, content), done)
     }
 }
 
@@ -110,13 +111,12 @@ pub struct Edit {
 }
 
 impl Arguments for Edit {
-    async fn plan(self, session: Session) -> Result<Work, Error> {
+    fn plan(self, context: &Context) -> Result<Work, Error> {
         let path = printable(&self.path);
         let edit = EditFile::new(self.path, self.old, self.new);
         let edit = if self.all == Some(true) { edit.all() } else { edit };
-        let done = move |_, count: usize| async move {
-            Ok(reply::success(format!("replaced {count} in {path}"), json!({ "replaced": count })))
-        };
-        approved(session, edit, done).await
+        context.approved(edit, move |_, count| {
+            reply::success(format!("replaced {count} in {path}"), json!({ "replaced": count }))
+        })
     }
 }

@@ -1,0 +1,46 @@
+//! `bash`.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Arguments, Context, Work, reply, seconds};
+use crate::{Background, Command, Error};
+
+/// Runs a bash script in the sandbox. Gives its output, its exit code, the files that it changed and
+/// what it was refused. Each call is a new shell with an empty stdin; calls share /tmp and localhost.
+/// Every process that a script starts ends with it, so start a server with `background`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Bash {
+    /// The script.
+    command: String,
+    /// The folder to start in, inside the workspace. Default: the workspace.
+    cwd: Option<String>,
+    /// Ends it after this many seconds. A timeout that the user set is the default and the most;
+    /// without one the default is 120, or none in the background.
+    timeout_s: Option<f64>,
+    /// Returns at once with a job, for job_poll, job_write and job_stop.
+    background: Option<bool>,
+}
+
+impl Arguments for Bash {
+    fn plan(self, context: &Context) -> Result<Work, Error> {
+        let mut command = self.cwd.into_iter().fold(Command::shell(&self.command), Command::cwd);
+        if let Some(timeout) = self.timeout_s {
+            let timeout = seconds("timeout_s", timeout)?;
+            if timeout.is_zero() {
+                return Err(Error::invalid("timeout_s must be above zero"));
+            }
+            command = command
+                .timeout(context.session.timeout().map_or(timeout, |most| timeout.min(most)));
+        }
+        if self.background != Some(true) {
+            return context.approved(command, reply::report);
+        }
+        context.approved(Background::new(command), |_, job| {
+            let text = format!("started job {}; job_poll gives its output", job.id());
+            reply::success(text, json!({ "job": job.id() }))
+        })
+    }
+}
