@@ -66,6 +66,7 @@ cfg_if::cfg_if! {
         mod host;
         mod inspect;
         mod maintenance;
+        mod model_tools;
         mod rpc;
         mod run;
         mod session;
@@ -78,6 +79,7 @@ cfg_if::cfg_if! {
         pub use history::{Checkpoint, Compare, Diff, KeptRun, LeftOut, Step, Undo, Undone};
         pub use inspect::{Attempt, Check, Diagnosis, ListedRule, PolicyListing, doctor};
         pub use maintenance::{CacheLayers, CacheScope, Quarantined};
+        pub use model_tools::{Image, ToolDefinition, ToolResult, Toolset};
         pub use rpc::client::{RemoteJob, RemoteSession, RemoteSessionBuilder, RemoteTool};
         pub use rpc::server::serve;
         pub use run::Polled;

@@ -277,13 +277,17 @@ impl Session {
         tool.execute(self, self.inner.approvals.spend(approval, interrupt)?)
     }
 
-    fn approve_until<T: Tool>(&self, tool: T, interrupt: &Interrupt) -> Result<Approved<T>, Error> {
+    pub(crate) fn approve_until<T: Tool>(
+        &self,
+        tool: T,
+        interrupt: &Interrupt,
+    ) -> Result<Approved<T>, Error> {
         let (call, precheck) = (tool.describe(self)?, || tool.precheck(self));
         let approval = self.inner.approvals.approve(&call, &precheck, self, interrupt)?;
         Ok(Approved { tool, approval })
     }
 
-    fn run_until<T: Tool>(
+    pub(crate) fn run_until<T: Tool>(
         &self,
         Approved { tool, approval }: Approved<T>,
         interrupt: &Arc<Interrupt>,

@@ -88,8 +88,8 @@ fn files_are_written_edited_read_in_parts_and_undone() {
     let edit = json!({ "path": "new/a", "old": "one", "new": "two", "all": true });
     assert_eq!(client.ok("edit_file", edit)["replaced"], 2);
     let part = client.call("read_file", json!({ "path": "new/a", "offset": 1, "max_bytes": 3 }));
-    assert_eq!(part["content"][0]["text"], "wo ");
-    assert_holds(&part["content"][1]["text"], "offset 4");
+    assert_eq!(part["structuredContent"]["content"], "wo ");
+    assert_holds(&part["content"][0]["text"], "offset 4");
     assert_holds(&client.ok("diff", json!({}))["diff"], "+two two");
     client.ok("undo", json!({}));
     assert_eq!(project.read("new/a"), "one one");

@@ -8,7 +8,7 @@ mod remember;
 mod undo;
 
 pub use exec::Background;
-pub use git::Git;
+pub use git::{Git, NARROW_GIT_OUTPUT};
 pub use remember::Allow;
 
 use crate::session::approval::Permit;
