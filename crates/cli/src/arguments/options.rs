@@ -43,6 +43,9 @@ pub struct Options {
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     ask_timeout: Option<Duration>,
 
+    /// Show the workspace to the command at this path, such as /workspace
+    #[arg(long, value_name = "DIR", help_heading = "Files")]
+    workspace_at: Option<PathBuf>,
     /// read-only, workspace-write (the default) or full-access
     #[arg(long, help_heading = "Files")]
     mode: Option<Mode>,
@@ -154,6 +157,7 @@ impl Options {
             .each(self.agent, Sandbox::agent)
             .when(self.ask, Sandbox::ask)
             .each(self.ask_timeout, Sandbox::ask_timeout)
+            .each(self.workspace_at, Sandbox::workspace_at)
             .each(self.mode, Sandbox::mode)
             .each(self.allow_read, Sandbox::allow_read)
             .each(self.allow_write, Sandbox::allow_write)

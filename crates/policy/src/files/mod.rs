@@ -6,6 +6,9 @@ mod defaults;
 mod denies;
 mod grants;
 mod macos;
+mod mounted;
+mod placement;
+mod placement_checks;
 pub(crate) mod places;
 mod restrictions;
 mod rule;
@@ -21,6 +24,7 @@ pub use crate::builtin::toolchains::DISPOSABLE_PATHS;
 pub use change::{FilesChange, GIT_FOLDER};
 pub use grants::{GLOB_MARKS, glob_for};
 pub use macos::{DATA_VOLUME, KeyRule};
+pub use placement::Placement;
 pub(crate) use restrictions::READ_ONLY_KEY;
 pub use rule::{Access, Effect, Grant, Rule};
 pub use without_mounts::Placeholders;
@@ -73,6 +77,8 @@ pub struct Files {
     home: PathBuf,
     /// The workspace, by its real path.
     pub workspace: PathBuf,
+    /// Where a command sees it.
+    pub placement: Placement,
 }
 
 impl Files {
@@ -103,6 +109,7 @@ impl Files {
         }
         build.restrictions(layers, mode)?;
         build.denies(layers)?;
+        build.placement(mode)?;
         let Files { missing_grants, rules, .. } = &mut build.files;
         let is_granted = |rule: &Rule| rule.effect == Effect::Write;
         missing_grants.retain(|path, _| rules.get(path.as_os_str()).is_some_and(is_granted));

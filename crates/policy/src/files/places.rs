@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::system;
+use super::{Placement, system};
 use crate::error::{Invalid, refuse};
 use crate::host::{Base, Host, Kind, Located, User, within};
 
@@ -15,6 +15,8 @@ pub struct Places {
     pub current: PathBuf,
     /// The project.
     pub workspace: PathBuf,
+    /// Where a command sees it.
+    pub placement: Placement,
     /// Stockade's own files. It may not exist yet.
     pub state: PathBuf,
     /// The symlinks through which the user named the workspace.
@@ -57,7 +59,12 @@ impl Places {
                  set STOCKADE_STATE_DIR to a folder apart from it"
             );
         }
-        Ok(Self { user, current, workspace, state, links })
+        Ok(Self { user, current, workspace, placement: Placement::default(), state, links })
+    }
+
+    /// The path at which commands see the workspace.
+    pub fn workspace_at(&self) -> &Path {
+        self.placement.path().unwrap_or(&self.workspace)
     }
 
     /// Finds the state folder, which needs no workspace.
@@ -74,11 +81,12 @@ impl Places {
     }
 
     /// The folder that a command starts in. A relative one starts from the default: the current
-    /// folder if that is inside the workspace, else the workspace.
+    /// folder if that is inside the workspace, else the workspace. The result is the host's path.
     pub fn cwd(&self, host: &dyn Host, requested: Option<&Path>) -> Result<PathBuf, Invalid> {
         let inside = within(&self.current, &self.workspace);
         let default = if inside { &self.current } else { &self.workspace };
         let Some(requested) = requested else { return Ok(default.clone()) };
+        let host = &self.placement.over(host);
         let from_current = host.locate(&self.user.expand(requested, &self.current));
         if from_current.kind == Some(Kind::Folder) && within(&from_current.real, &self.workspace) {
             return Ok(from_current.real);

@@ -12,6 +12,7 @@ impl Policy {
     /// Decides for an absolute path. It is allowed if the command gets at the host's own file, or
     /// at a copy that serves as well.
     pub fn decide_file(&self, host: &dyn Host, access: Access, path: &Path) -> (Located, Decision) {
+        let host = &self.files.placement.over(host);
         let found = match (access, path.parent().zip(path.file_name())) {
             // Removing a symlink doesn't follow it.
             (Access::Remove, Some((folder, name))) => {

@@ -210,6 +210,8 @@ pub struct Settings {
     pub source: Source,
     /// File access.
     pub mode: Option<Mode>,
+    /// The path at which commands see the workspace.
+    pub workspace_at: Option<PathBuf>,
     /// Which mechanisms to use.
     pub isolation: Option<IsolationLevel>,
     /// What `/proc` shows.

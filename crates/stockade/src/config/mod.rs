@@ -121,6 +121,11 @@ impl Config {
         if !sandbox.publishes {
             config.layers.iter_mut().for_each(|layer| layer.network.publish.clear());
         }
+        let asked = sandbox.workspace_at.clone();
+        if let Some(path) = asked.or_else(|| latest(&config.layers, |it| it.workspace_at.clone())) {
+            let Self { places, host, layers, .. } = &mut config;
+            places.place_workspace(host, &path, layers).map_err(Error::invalid)?;
+        }
         Ok(config)
     }
 
@@ -218,6 +223,14 @@ impl Config {
     }
 
     pub fn resolve(&self) -> Result<Policy, Error> {
+        if let Some(path) = self.places.placement.path()
+            && !self.features().moves_workspace
+        {
+            return Err(Error::confining(format!(
+                "--workspace-at {path:?} needs a mount, which only full isolation on Linux can make; \
+                 use the workspace's own path, or see `stockade doctor`"
+            )));
+        }
         let mut warnings = self.warnings.clone();
         let expanded = globs::expanded(self, &mut warnings)?;
         let mut policy = Policy::resolve(

@@ -23,6 +23,7 @@ pub fn guard(
     let scope = Scope { own, ..scope };
     let guard = Guard::prepare(&scope).map_err(Error::guarding)?;
     apply(config, &scope, guard.plan(), policy);
+    policy.files.check_placement().map_err(Error::invalid)?;
     Ok(Some((scope, guard)))
 }
 

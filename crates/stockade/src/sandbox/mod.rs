@@ -28,6 +28,8 @@ use crate::{Agent, IsolationLevel, Mode, ProcView, SeatbeltBase};
 #[must_use]
 pub struct Sandbox {
     pub(crate) workspace: Option<PathBuf>,
+    /// It comes ahead of the policy files'.
+    pub(crate) workspace_at: Option<PathBuf>,
     pub(crate) state: Option<PathBuf>,
     pub(crate) configs: Vec<PathBuf>,
     pub(crate) traces: bool,
@@ -66,6 +68,7 @@ impl Sandbox {
     pub fn new() -> Self {
         Self {
             workspace: None,
+            workspace_at: None,
             state: None,
             session_policy: None,
             #[cfg(unix)]
@@ -97,6 +100,13 @@ impl Sandbox {
     /// The project's folder. The default is the enclosing git work tree, else the current folder.
     pub fn workspace(self, folder: impl Into<PathBuf>) -> Self {
         Self { workspace: Some(folder.into()), ..self }
+    }
+
+    /// Has commands see the workspace at this absolute path, such as `/workspace`. Paths may then
+    /// be given in either spelling, and are reported in the host's. It needs full isolation, and
+    /// fails with [`CannotConfine`](crate::ErrorCode::CannotConfine) elsewhere.
+    pub fn workspace_at(self, path: impl Into<PathBuf>) -> Self {
+        Self { workspace_at: Some(path.into()), ..self }
     }
 
     /// Where Stockade keeps its own files, in place of `$STOCKADE_STATE_DIR`.

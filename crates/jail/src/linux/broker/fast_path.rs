@@ -37,6 +37,7 @@ where
             return None;
         }
         whole.extend(Path::new(path).components().filter(|it| it.as_os_str() != "."));
+        let whole = self.files.placement.to_host(whole).into_owned();
         let write =
             Write { path: &whole, change, thread: caller.thread, is_alone: caller.is_alone };
         let is_free = self.is_plainly_writable(&whole)
@@ -62,7 +63,9 @@ where
             Opening { new_mode: Some(mode.wanted.as_raw_mode()), ..opening::opening(flags) };
         let path = self.plain_path(caller, from, path, Change::Open(opening))?;
         let all = flags | OFlags::EXCL | OFlags::CLOEXEC | OFlags::NOCTTY;
-        let open = || fs::openat2(root, &path, all, mode.given, PLAINLY);
+        let open = || {
+            fs::openat2(root, &*self.files.placement.to_sandbox(&path), all, mode.given, PLAINLY)
+        };
         let file = self.recorded(Target::Path(&path), opening::creation(flags), open);
         matches!(file, Ok(_) | Err(Errno::NOENT))
             .then(|| opening::created(file, flags, mode.wanted))
@@ -77,7 +80,8 @@ where
         let root = self.root()?;
         let path = self.plain_path(caller, from, path, Change::Folder)?;
         let mode = self.creation_mode(caller, mode).ok().filter(|it| !it.needs_correction)?;
-        let (above, name) = path.parent().zip(path.file_name())?;
+        let shown = self.files.placement.to_sandbox(&path);
+        let (above, name) = shown.parent().zip(shown.file_name())?;
         let made = self.recorded(Target::Path(&path), Operation::Create, || {
             fs::mkdirat(fs::openat2(root, above, HOLD, Mode::empty(), PLAINLY)?, name, mode.given)
         });

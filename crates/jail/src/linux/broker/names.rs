@@ -10,7 +10,9 @@ use rustix::io::{Errno, Result};
 
 use super::umask::NewMode;
 use super::walk::HOLD;
-use super::{Answer, Broker, Caller, Calls, Entry, Named, Target, View, errno, kind, status};
+use super::{
+    Answer, Broker, Caller, Calls, Entry, Named, Object, Target, View, errno, kind, status,
+};
 use crate::{Change, Operation, Purpose, Source};
 
 /// `libc` has no name for it on AArch64.
@@ -155,6 +157,7 @@ where
     fn link(&self, caller: &Caller, from: Named, to: Named, flags: i32) -> Result<Answer> {
         let object =
             self.object_or_itself(caller, from, flags, flags & libc::AT_SYMLINK_FOLLOW != 0)?;
+        let object = Object { fd: self.in_first_mount(object.fd, &object.path)?, ..object };
         self.linkable(&object)?;
         self.check_name(caller, &object)?;
         let is_folder = object.kind().is_dir();

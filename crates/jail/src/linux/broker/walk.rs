@@ -3,6 +3,7 @@
 //! The two differ only in `/proc`, where `self` is the broker's own, and where links lead straight
 //! to other processes' files, and at the command's root folder, above which no path leads.
 
+use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -130,16 +131,22 @@ impl<L> Broker<L>
 where
     Self: View,
 {
+    /// Where a file is, by the host's spelling of the workspace.
     pub(super) fn locate(
         &self,
         fd: BorrowedFd<'_>,
     ) -> Result<std::result::Result<PathBuf, PathBuf>> {
+        Ok(self.locate_inside(fd)?.map(|path| self.files.placement.to_host(path).into_owned()))
+    }
+
+    fn locate_inside(&self, fd: BorrowedFd<'_>) -> Result<std::result::Result<PathBuf, PathBuf>> {
         let text = fs::readlinkat(&self.descriptors, fd.as_raw_fd().to_string(), Vec::new())?;
         Ok(self.as_seen(OsString::from_vec(text.into_bytes()).into()))
     }
 
+    /// As the command spells it.
     fn path_of(&self, fd: impl AsFd) -> Result<PathBuf> {
-        self.locate(fd.as_fd())?.or(Err(Errno::ACCESS))
+        self.locate_inside(fd.as_fd())?.or(Err(Errno::ACCESS))
     }
 
     pub fn hold(&self, fd: OwnedFd) -> Result<Object> {
@@ -169,7 +176,9 @@ where
             _ => (&bytes[..start], &bytes[start..end]),
         };
         let folder = self.walk(caller, named, OsStr::from_bytes(above), true)?;
-        let (mut path, plain) = (self.path_of(&folder)?, OsStr::from_bytes(plain));
+        let path = self.path_of(&folder)?;
+        let folder = self.in_first_mount(folder, &path)?;
+        let (mut path, plain) = (path, OsStr::from_bytes(plain));
         let status = match status(&folder, plain) {
             Err(Errno::NOENT) => None,
             other => Some(other?),
@@ -180,7 +189,23 @@ where
         }
         let mut name = plain.to_owned();
         name.push(if end < bytes.len() { "/" } else { "" });
+        let path = self.files.placement.to_host(path).into_owned();
         Ok(Entry { folder, name, path, status, is_claim: false })
+    }
+
+    /// The same file, which is at `path`, through the workspace's first mount. The kernel neither
+    /// renames nor links from one mount to another.
+    pub(super) fn in_first_mount(&self, fd: OwnedFd, path: &Path) -> Result<OwnedFd> {
+        let (Some(root), Cow::Owned(shown)) = (self.root(), self.files.placement.to_sandbox(path))
+        else {
+            return Ok(fd);
+        };
+        let start = Start(root, ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS);
+        let identity = Identity::of(&status(&fd, "".as_ref())?);
+        let is_same =
+            |it: &OwnedFd| status(it, "".as_ref()).is_ok_and(|it| Identity::of(&it) == identity);
+        let found = start.open(shown.as_os_str().as_bytes(), HOLD | OFlags::NOFOLLOW);
+        Ok(found.ok().filter(is_same).unwrap_or(fd))
     }
 
     fn walk(&self, caller: &Caller, named: &Named, path: &OsStr, follows: bool) -> Result<OwnedFd> {

@@ -194,6 +194,10 @@ impl View for Full {
         }
     }
 
+    fn as_ruled(&self, path: &Path) -> PathBuf {
+        self.files.placement.to_host(path).into_owned()
+    }
+
     /// Init has the host's memory, which the broker could open.
     fn is_inside(&self, pid: i32) -> bool {
         pid != 1
@@ -261,7 +265,13 @@ impl View for Full {
         if purpose == Purpose::Remove && (is_mount || self.files.pins.contains_key(&entry.path)) {
             return Err(Errno::BUSY);
         }
-        if purpose == Purpose::Remove && self.files.leads_to_host(&entry.path) {
+        // The workspace's own path may be a symlink, and a folder above the other has no rule.
+        let leads_to_workspace =
+            |shown: &Path| within(shown, &entry.path) || entry.path == self.files.workspace;
+        if purpose == Purpose::Remove
+            && (self.files.leads_to_host(&entry.path)
+                || self.files.placement.path().is_some_and(leads_to_workspace))
+        {
             return Err(Errno::BUSY);
         }
         Ok(entry)

@@ -41,6 +41,9 @@ impl FullJail {
             paused.broker.level.follow(unmade, new);
             paused.broker = paused.broker.following(new.clone(), handlers).into();
         }
+        if let Some(plan) = &mut self.plan {
+            plan.commit(&update);
+        }
         let mut failures = Vec::new();
         for replacement in &update.replacements {
             match self.apply(&replacement.steps) {

@@ -26,6 +26,8 @@ use crate::text::decode;
 struct PolicyFile {
     /// File access. The network is granted separately.
     mode: Option<Mode>,
+    /// The absolute path at which commands see the workspace, such as `/workspace`.
+    workspace_at: Option<PathBuf>,
     /// Which mechanisms confine a command.
     isolation: Option<IsolationLevel>,
     /// What `/proc` shows.
@@ -130,6 +132,7 @@ impl PolicyFile {
         Settings {
             source,
             mode: self.mode,
+            workspace_at: self.workspace_at,
             isolation: self.isolation,
             proc: self.proc,
             seatbelt_base: self.seatbelt_base,

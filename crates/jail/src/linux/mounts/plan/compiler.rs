@@ -52,9 +52,9 @@ impl Compiler<'_> {
         let own = under(FILES, path)?;
         match &rule.effect {
             Effect::Read | Effect::Socket | Effect::Layered => {
-                self.show(c_string(path)?, path, kind, READ_ONLY)
+                self.show(self.source(path)?, path, kind, READ_ONLY)
             }
-            Effect::Write => self.show(c_string(path)?, path, kind, WRITABLE),
+            Effect::Write => self.show(self.source(path)?, path, kind, WRITABLE),
             Effect::Kept(from) => self.show(c_string(from)?, path, kind, WRITABLE),
             Effect::Device => self.show(c_string(path)?, path, kind, DEVICE),
             Effect::Protected if in_host_folder => {
@@ -72,10 +72,19 @@ impl Compiler<'_> {
                 if in_host_folder { self.show(own, path, Kind::File, READ_ONLY) } else { Ok(()) }
             }
             Effect::PrivateCopy(content) if in_host_folder => self.private_copy(path, content),
-            Effect::Secret if self.host.closed_secrets.contains(path) => Ok(()),
+            Effect::Secret
+                if self.host.closed_secrets.contains(&*self.files.placement.to_host(path)) =>
+            {
+                Ok(())
+            }
             Effect::Secret | Effect::Denied if in_host_folder => self.hide(path, kind),
             Effect::Secret | Effect::Denied | Effect::Protected | Effect::PrivateCopy(_) => Ok(()),
         }
+    }
+
+    /// The host's path for what is to be mounted at `path`.
+    pub fn source(&self, path: &Path) -> Result<CString, Error> {
+        c_string(&*self.files.placement.to_host(path))
     }
 
     /// Keeps a way to the host's folder in which a granted path is yet to be made, outside the
@@ -83,6 +92,7 @@ impl Compiler<'_> {
     pub fn missing_grant(&mut self, path: &Path, existing: &Path) -> Result<(), Error> {
         let name = unmade_name(self.plan.unmade.len())?;
         self.plan.unmade.push(path.into());
+        let path = &*self.files.placement.to_sandbox(path);
         if let Some(folder) = path.parent().filter(|_| !self.is_in_host_folder(path)) {
             self.folder(folder, 0o755)?;
         }
@@ -99,7 +109,9 @@ impl Compiler<'_> {
             self.folder(path, 0o111)?;
             Step::Bind { from: under(FILES, path)?, to, attributes: READ_ONLY }
         } else if let Some(copy) = self.files.redacted.get(path).filter(|_| is_secret) {
-            let [file, mask] = self.plan.masks.add(path, &Mask::Copy(copy.clone()), inode)?;
+            let on_host = self.files.placement.to_host(path);
+            let [file, mask] =
+                self.plan.masks.add((&on_host, path), &Mask::Copy(copy.clone()), inode)?;
             self.plan.steps.push(file);
             mask
         } else if inode.is_some() {
@@ -121,11 +133,12 @@ impl Compiler<'_> {
 
     /// Git replaces a file by renaming a lock file beside it, and follows a symlink to do so.
     fn private_copy(&mut self, path: &Path, content: &Arc<[u8]>) -> Result<(), Error> {
-        if let Some(index) = self.plan.copies.iter().position(|copy| copy == path) {
+        let on_host = self.files.placement.to_host(path);
+        if let Some(index) = self.plan.copies.iter().position(|copy| *copy == on_host) {
             return self.show(link_name(index)?, path, Kind::File, READ_ONLY);
         }
         let index = self.plan.copies.len();
-        self.plan.copies.push(path.to_owned());
+        self.plan.copies.push(on_host.into_owned());
         self.file(&copy_path(index), 0o644, Some(content.clone()))?;
         self.plan
             .steps

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
 use std::path::{Path, PathBuf};
 
+use stockade_policy::files::Placement;
+
 use super::{MASK_FILE, READ_ONLY, ROOT, Step, WRITABLE, under};
 use crate::linux::sys::c_string;
 use crate::{Error, Mask};
@@ -20,10 +22,10 @@ pub struct Masks {
 }
 
 impl Masks {
-    /// The step that makes the mask's file, and the one that mounts it.
+    /// The step that makes the mask's file, and the one that mounts it at `path`.
     pub fn add(
         &mut self,
-        path: &Path,
+        (on_host, path): (&Path, &Path),
         mask: &Mask,
         inode: Option<u64>,
     ) -> Result<[Step; 2], Error> {
@@ -33,7 +35,7 @@ impl Masks {
         let (file, attributes) = match mask {
             Mask::Closed => (Step::File { path: from.clone(), mode: 0, content: None }, READ_ONLY),
             Mask::Copy(content) => {
-                self.copies.push((from.clone(), path.into()));
+                self.copies.push((from.clone(), on_host.into()));
                 let file = Step::Unread { path: from.clone(), content: content.clone() };
                 (file, if self.has_broker { WRITABLE } else { READ_ONLY })
             }
@@ -45,7 +47,7 @@ impl Masks {
     /// its file, so `is_mounted` is asked which one is there now.
     pub fn change(
         &mut self,
-        path: &Path,
+        (on_host, path): (&Path, &Path),
         mask: Option<&Mask>,
         is_mounted: impl Fn(&CStr) -> bool,
     ) -> Result<Vec<Step>, Error> {
@@ -63,6 +65,13 @@ impl Masks {
         let has_it =
             top.map_or_else(|| *mask == Mask::Closed && is_mounted(MASK_FILE), |it| it == mask);
         self.stacks.insert(path.into(), stack);
-        Ok(if has_it { Vec::new() } else { self.add(path, mask, None)?.into() })
+        Ok(if has_it { Vec::new() } else { self.add((on_host, path), mask, None)?.into() })
+    }
+
+    /// Notes that the workspace's mount has been cloned to the host's path, with its masks.
+    pub fn note_second_mount(&mut self, placement: &Placement) {
+        let cloned = self.stacks.iter().map(|(at, it)| (placement.to_host(at).into(), it.clone()));
+        let cloned: Vec<_> = cloned.collect();
+        self.stacks.extend(cloned);
     }
 }

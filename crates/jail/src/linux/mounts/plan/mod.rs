@@ -22,6 +22,7 @@ mod step;
 mod tests;
 mod update;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::{CStr, CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
@@ -29,7 +30,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
-use stockade_policy::files::{Effect, Files, system};
+use stockade_policy::files::{Effect, Files, Placement, system};
 use stockade_policy::{Kind, Mode, Policy, ProcView};
 
 use self::compiler::Compiler;
@@ -39,9 +40,9 @@ pub use self::step::{Options, Step};
 pub use self::update::HOST;
 use super::facts::HostFacts;
 use super::layer::LayerStep;
-use crate::Error;
 use crate::linux::landlock;
 use crate::linux::sys::c_string;
+use crate::{Error, Mask};
 
 /// The kernel prints the command's paths under this name, which tells them from the host's.
 pub const ROOT: &CStr = c"stockade-root";
@@ -108,6 +109,11 @@ pub struct MountPlan {
     /// The mounts in private folders that an update has covered with a wider one.
     covered: BTreeMap<PathBuf, Option<Kind>>,
     pub masks: masks::Masks,
+    /// The steps have the command's paths. The methods take, and the lists above have, the host's.
+    placement: Placement,
+    /// Whether the workspace began with a second mount, at its own path, and whether it has one now.
+    began_with_second_mount: bool,
+    has_second_mount: bool,
     /// What this kernel can't enforce of the policy.
     pub missing: Vec<&'static str>,
 }
@@ -123,7 +129,23 @@ impl MountPlan {
         Ok(plan.steps.into_iter().chain(mounts).collect())
     }
 
-    pub fn compile<'a>(
+    pub fn compile(
+        policy: &Policy,
+        host: &HostFacts,
+        options: &PlanOptions<'_>,
+    ) -> Result<Self, Error> {
+        let has_second_mount = policy.files.needs_second_mount();
+        let plan = match policy.files.as_mounted(has_second_mount) {
+            Cow::Borrowed(_) => Self::compile_mounted(policy, host, options),
+            Cow::Owned(files) => {
+                Self::compile_mounted(&Policy { files, ..policy.clone() }, host, options)
+            }
+        };
+        let placement = policy.files.placement.clone();
+        Ok(Self { placement, began_with_second_mount: has_second_mount, has_second_mount, ..plan? })
+    }
+
+    fn compile_mounted<'a>(
         policy: &'a Policy,
         host: &HostFacts,
         options: &PlanOptions<'_>,
@@ -210,26 +232,53 @@ impl MountPlan {
             return Ok(Vec::new());
         };
         let rest = Path::new("/").join(path.strip_prefix(existing).unwrap_or(path));
-        let (from, to) = (under(&unmade_name(index)?, &rest)?, under(ROOT, path)?);
+        let from = under(&unmade_name(index)?, &rest)?;
         let kind = if is_folder { Kind::Folder } else { Kind::File };
-        let points = late_steps::in_both(path, |path| late_steps::point(path, kind))?;
-        Ok(points.into_iter().chain([Step::Bind { from, to, attributes: WRITABLE }]).collect())
+        let mut steps = Vec::new();
+        for path in files.placement.mount_paths(path, files.needs_second_mount()) {
+            steps.extend(late_steps::in_both(&path, |path| late_steps::point(path, kind))?);
+            steps.push(Step::Bind {
+                from: from.clone(),
+                to: under(ROOT, &path)?,
+                attributes: WRITABLE,
+            });
+        }
+        Ok(steps)
     }
 
     /// The steps that put a rule back after the host replaced the file under its mount.
     pub fn again(&self, path: &Path, effect: &Effect, kind: Kind) -> Result<Vec<Step>, Error> {
-        let to = under(ROOT, path)?;
-        Ok(vec![match (effect, self.copies.iter().position(|copy| copy == path)) {
-            (Effect::PrivateCopy(_), Some(index)) => {
-                Step::Bind { from: link_name(index)?, to, attributes: READ_ONLY }
-            }
-            (Effect::Secret | Effect::Denied, _) => mask(to, kind),
-            (Effect::Generated(_), _) => {
-                Step::Bind { from: under(FILES, path)?, to, attributes: READ_ONLY }
-            }
-            (Effect::Write, _) => pin(path, kind)?,
-            _ => Step::Bind { from: to.clone(), to, attributes: READ_ONLY },
-        }])
+        let copy = self.copies.iter().position(|copy| copy == path);
+        let step = |path: &PathBuf| {
+            let to = under(ROOT, path)?;
+            Ok(match (effect, copy) {
+                (Effect::PrivateCopy(_), Some(index)) => {
+                    Step::Bind { from: link_name(index)?, to, attributes: READ_ONLY }
+                }
+                (Effect::Secret | Effect::Denied, _) => mask(to, kind),
+                (Effect::Generated(_), _) => {
+                    Step::Bind { from: under(FILES, path)?, to, attributes: READ_ONLY }
+                }
+                (Effect::Write, _) => pin(path, kind)?,
+                _ => Step::Bind { from: to.clone(), to, attributes: READ_ONLY },
+            })
+        };
+        self.placement.mount_paths(path, self.has_second_mount).iter().map(step).collect()
+    }
+
+    /// The steps after which `path` has this mask, or none. `is_mounted` tells whether a private
+    /// file is mounted at a path.
+    pub fn change_mask(
+        &mut self,
+        path: &Path,
+        mask: Option<&Mask>,
+        is_mounted: impl Fn(&CStr, &Path) -> bool,
+    ) -> Result<Vec<Step>, Error> {
+        let mut steps = Vec::new();
+        for at in self.placement.mount_paths(path, self.has_second_mount) {
+            steps.extend(self.masks.change((path, &at), mask, |name| is_mounted(name, &at))?);
+        }
+        Ok(steps)
     }
 }
 

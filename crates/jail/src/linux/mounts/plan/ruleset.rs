@@ -98,7 +98,7 @@ impl Ruleset {
                 |&(above, theirs): &(&Path, u64)| rights & !theirs == 0 && within(path, above);
             // At each `open` the kernel walks up until it has found every right, so the workspace's
             // own rule is worth having.
-            if rights != 0 && (path == policy.places.workspace || !given.iter().any(has_them)) {
+            if rights != 0 && (path == policy.files.workspace || !given.iter().any(has_them)) {
                 given.push((path, rights));
                 ruleset.rules.push((c_string(path)?, rights));
             }

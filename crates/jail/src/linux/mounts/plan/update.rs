@@ -35,6 +35,7 @@ pub struct Update {
     /// What undoes them.
     pub discarding: Vec<Step>,
     pub replacements: Vec<Replacement>,
+    has_second_mount: bool,
 }
 
 /// Changes what the command finds at one path.
@@ -48,23 +49,38 @@ pub struct Replacement {
 struct Updater<'a> {
     old: &'a Files,
     compiler: Compiler<'a>,
+    /// The workspace's own path, if the change turns that from a symlink into a second mount.
+    second_mount: Option<&'a Path>,
     update: Update,
 }
 
 impl MountPlan {
     /// The steps from the `old` rules, which are in force, to the `new`.
     pub fn update(&mut self, old: &Files, new: &Files, host: &HostFacts) -> Result<Update, Error> {
+        let has_second_mount = self.began_with_second_mount || new.needs_second_mount();
+        let second_mount = (has_second_mount && !self.has_second_mount).then_some(&*new.workspace);
+        // That mount begins as a clone of the first, which has the masks that no rule tells of.
+        let old = &*old.as_mounted(has_second_mount || self.has_second_mount);
+        let new = &*new.as_mounted(has_second_mount);
         let built = std::mem::take(&mut self.steps);
         // Any folder or mount point may have been removed since it was made.
         let points = Vec::from_iter(
             self.created.extract_if(|path, it| it.is_none() && path.parent().is_some()),
         );
         let compiler = Compiler { files: new, host, plan: self, mounts: Vec::new() };
-        let mut updater = Updater { old, compiler, update: Update::default() };
+        let mut updater = Updater { old, compiler, second_mount, update: Update::default() };
         let compiled = updater.all().map(|()| updater.update);
         self.steps = built;
         self.created.extend(points);
-        compiled
+        compiled.map(|update| Update { has_second_mount, ..update })
+    }
+
+    /// Call it once the update's replacements are to be applied.
+    pub fn commit(&mut self, update: &Update) {
+        if update.has_second_mount && !self.has_second_mount {
+            self.masks.note_second_mount(&self.placement);
+        }
+        self.has_second_mount = update.has_second_mount;
     }
 }
 
@@ -106,7 +122,8 @@ impl<'a> Updater<'a> {
         self.update.replacements.push(Replacement { steps, revokes: false });
         for (path, existing) in &new.missing_grants {
             if !old.missing_grants.contains_key(path) {
-                let folder = path.parent().filter(|_| !self.compiler.is_in_host_folder(path));
+                let shown = new.placement.to_sandbox(path);
+                let folder = shown.parent().filter(|_| !self.compiler.is_in_host_folder(&shown));
                 let made = folder.map(|it| self.mount_point(it, Kind::Folder)).transpose()?;
                 self.update.preparing.extend(made.into_iter().flatten());
                 self.compiler.missing_grant(path, existing)?;
@@ -155,7 +172,10 @@ impl<'a> Updater<'a> {
         for path in &carried {
             let (from, to) = (under(ROOT, path)?, self.revoked_place(&mut steps)?);
             parked.push(Step::Move { from: to.clone(), to: from.clone() });
-            steps.push(Step::Move { from, to });
+            steps.push(match self.second_mount == Some(path) {
+                true => Step::Bind { from: under(ROOT, &new.workspace)?, to, attributes: WRITABLE },
+                false => Step::Move { from, to },
+            });
         }
         if was.is_some_and(|it| it.effect == Effect::Socket) {
             steps.push(lenient(unmount(&socket_place(top))?));
@@ -226,7 +246,7 @@ impl<'a> Updater<'a> {
         match own_rule(new, top) {
             Some(Rule { effect: Effect::Socket, kind: Some(_), .. }) => self.socket(top)?,
             Some(Rule { effect: Effect::Protected, kind: Some(_), .. }) if in_host_folder => {
-                self.compiler.show(c_string(top)?, top, kind, READ_ONLY)?;
+                self.compiler.show(self.compiler.source(top)?, top, kind, READ_ONLY)?;
             }
             Some(Rule { effect: Effect::Generated(content), .. }) if !in_host_folder => {
                 let from = self.fresh_name()?;
@@ -241,7 +261,7 @@ impl<'a> Updater<'a> {
             let was_mask = !self.old.shows_host(top);
             let from = match (in_host_folder, new.has_rules_under(top)) {
                 (true, false) if was_mask || kind != Kind::Folder => None,
-                (true, _) => Some(c_string(top)?),
+                (true, _) => Some(self.compiler.source(top)?),
                 (false, true) => Some(under(FILES, top)?),
                 (false, false) => None,
             };
@@ -277,7 +297,7 @@ impl<'a> Updater<'a> {
     /// allowed, and a symlink leads there.
     fn socket(&mut self, path: &Path) -> Result<(), Error> {
         let (place, link) = (socket_place(path), self.fresh_name()?);
-        let (from, to) = (under(HOST, path)?, under(ROOT, &place)?);
+        let (from, to) = (under(HOST, &self.old.placement.to_host(path))?, under(ROOT, &place)?);
         let mut steps = self.mount_point(&place, Kind::File)?;
         steps.push(Step::Link { path: link.clone(), target: c_string(&place)? });
         self.update.discarding.push(lenient(unmount(&place)?));

@@ -1,0 +1,87 @@
+//! The rules by the paths at which they are mounted, which `--workspace-at` sets apart from the host's.
+//!
+//! The workspace's own path stays usable, since virtualenvs and git's files have it in them. It is a
+//! symlink, so that a file has one real path. Among the host's folders no symlink can be put, and
+//! there the workspace is mounted a second time, under the same rules.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::{Files, GIT_FOLDER, system};
+use crate::decision::Source;
+use crate::host::within;
+
+impl Files {
+    /// Whether the workspace's own path lies among the host's folders.
+    pub fn needs_second_mount(&self) -> bool {
+        self.placement.path().is_some()
+            && self.workspace.ancestors().skip(1).any(|folder| self.shows_host(folder))
+    }
+
+    /// The table that mounts are made from. [`Self::missing_grants`] keeps the host's paths.
+    pub fn as_mounted(&self, has_second_mount: bool) -> Cow<'_, Self> {
+        let Some(shown) = self.placement.path() else { return Cow::Borrowed(self) };
+        let mut files = self.clone();
+        files.remove_under(shown);
+        let places = |path: &Path| self.placement.mount_paths(path, has_second_mount);
+        files.rules = moved(files.rules, places);
+        files.links = moved(files.links, places);
+        files.pins = moved(files.pins, places);
+        files.inodes = moved(files.inodes, places);
+        files.redacted = moved(files.redacted, places);
+        files.longest += shown.as_os_str().len();
+        files.workspace = shown.into();
+        if !has_second_mount {
+            files.links.insert(self.workspace.clone(), shown.into());
+        }
+        for (link, target) in self.neighbours(shown) {
+            let is_taken = system::is_virtual(&link)
+                || files.rule_for(&link).is_some_and(|(at, _)| at == link)
+                || files.has_rules_under(&link)
+                || files.links.keys().any(|other| within(other, &link));
+            if !is_taken {
+                files.links.insert(link, target);
+            }
+        }
+        Cow::Owned(files)
+    }
+
+    /// The symlinks by which `../name` still leads from the workspace to a grant, or to a
+    /// submodule's git folder.
+    fn neighbours(&self, shown: &Path) -> impl Iterator<Item = (PathBuf, PathBuf)> {
+        // Git would take the folder around a `.git` for the work tree.
+        let reached = self.rules().filter(|(path, rule)| {
+            rule.effect.shows_host()
+                && (rule.source != Source::BuiltIn || rule.reason == GIT_FOLDER)
+                && !path.ends_with(".git")
+                && !within(path, &self.workspace)
+        });
+        reached.filter_map(move |(path, _)| {
+            let inside = shown.ancestors().chain(std::iter::repeat(Path::new("/")));
+            let (on_host, inside) =
+                self.workspace.ancestors().zip(inside).find(|(above, _)| within(path, above))?;
+            let name = path.strip_prefix(on_host).ok()?.iter().next()?;
+            Some((inside.join(name), on_host.join(name)))
+        })
+    }
+
+    /// Drops what the host has at a path that the workspace covers.
+    pub(super) fn remove_under(&mut self, folder: &Path) {
+        self.rules.retain(|path, _| !within(Path::new(path), folder));
+        self.links.retain(|path, _| !within(path, folder));
+        self.pins.retain(|path, _| !within(path, folder));
+        self.inodes.retain(|path, _| !within(path, folder));
+        self.redacted.retain(|path, _| !within(path, folder));
+    }
+}
+
+fn moved<K: AsRef<Path> + From<PathBuf> + Ord, V: Clone>(
+    table: BTreeMap<K, V>,
+    places: impl Fn(&Path) -> Vec<PathBuf>,
+) -> BTreeMap<K, V> {
+    let entries = table.iter().flat_map(|(path, value)| {
+        places(path.as_ref()).into_iter().map(move |path| (path.into(), value.clone()))
+    });
+    entries.collect()
+}

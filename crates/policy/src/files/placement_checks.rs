@@ -1,0 +1,136 @@
+//! Which paths `--workspace-at` may name.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::places::Places;
+use super::{Builder, Effect, Files, GIT_FOLDER, Placement, system};
+use crate::decision::Source;
+use crate::error::{Invalid, refuse};
+use crate::host::{Host, Kind, within};
+use crate::settings::{Mode, Settings};
+
+const MAX_NAME_BYTES: usize = 255;
+/// It leaves room for the workspace's own paths in the kernel's 4,096 bytes.
+const MAX_PATH_BYTES: usize = 1024;
+
+impl Places {
+    /// Has commands see the workspace at `typed`, and gives the paths in `layers` the host's spelling.
+    pub fn place_workspace(
+        &mut self,
+        host: &dyn Host,
+        typed: &Path,
+        layers: &mut [Settings],
+    ) -> Result<(), Invalid> {
+        let path = PathBuf::from_iter(self.user.expand(typed, Path::new("")).components());
+        if path == self.workspace {
+            return Ok(());
+        }
+        if let Some(why) = self.unsuitable_placement(&path) {
+            refuse!("--workspace-at {typed:?}: {why}");
+        }
+        let placement = Placement::new(self.workspace.clone(), path);
+        // A grant of what the host itself has there keeps its meaning, and is refused later.
+        let is_hosts = |path: &Path| host.locate(path).kind.is_some();
+        for Settings { read, write, sockets, deny, hide, read_only, .. } in layers {
+            for path in [read, write, sockets].into_iter().flatten() {
+                if placement.covers(path) && !is_hosts(path) {
+                    *path = placement.to_host(&*path).into_owned();
+                }
+            }
+            // The host's may lead on through a symlink, so a restriction has both meanings.
+            for list in [deny, hide, read_only] {
+                let covered = list.iter().filter(|path| placement.covers(path));
+                let own = Vec::from_iter(covered.map(|it| placement.to_host(it).into_owned()));
+                list.extend(own);
+            }
+        }
+        self.placement = placement;
+        Ok(())
+    }
+
+    fn unsuitable_placement(&self, path: &Path) -> Option<String> {
+        let holds = |folder: &Path| within(folder, path);
+        let is_systems = |folder: &&str| within(path, Path::new(folder));
+        let bytes = path.as_os_str().as_encoded_bytes();
+        let why = if !path.is_absolute() {
+            "give an absolute path, such as /workspace"
+        } else if path.components().any(|part| part == Component::ParentDir) {
+            "give a path without `..`"
+        } else if bytes.contains(&0) || bytes.contains(&b'\n') {
+            "give a path without a NUL or a line break"
+        } else if bytes.len() > MAX_PATH_BYTES || path.iter().any(|it| it.len() > MAX_NAME_BYTES) {
+            "the path is too long"
+        } else if path.parent().is_none() {
+            "it is the root folder"
+        } else if system::TEMPORARY.iter().any(|folder| holds(Path::new(folder))) {
+            "it would cover a temporary folder"
+        } else if system::is_reserved(path) || system::FOLDERS.iter().any(is_systems) {
+            "it is a system folder, or lies in one"
+        } else if within(path, Path::new("/dev")) {
+            "it lies in /dev"
+        } else if self.user.homes.iter().any(|home| holds(home)) || holds(&self.user.home) {
+            "it would cover your home folder"
+        } else if holds(&self.workspace) || within(path, &self.workspace) {
+            return Some(format!("it overlaps the workspace's own path {:?}", self.workspace));
+        } else if holds(&self.state) || within(path, &self.state) {
+            return Some(format!("it overlaps the state folder {:?}", self.state));
+        } else {
+            return None;
+        };
+        Some(why.into())
+    }
+}
+
+impl Builder<'_> {
+    /// Call it once the other rules are there.
+    pub(super) fn placement(&mut self, mode: Mode) -> Result<(), Invalid> {
+        let Some(path) = self.places.placement.path() else { return Ok(()) };
+        let files = &mut self.files;
+        files.placement = self.places.placement.clone();
+        files.check_placement()?;
+        if let Some(link) = files.links.keys().find(|link| *link != path && within(path, link)) {
+            refuse!("--workspace-at {path:?}: it leads through the symlink {link:?}");
+        }
+        match path.parent().and_then(|folder| files.rule_for(folder)) {
+            // Nothing is ever created on the host to mount over.
+            Some((_, rule)) if mode == Mode::FullAccess && rule.effect == Effect::Write => {
+                let found = self.host.locate(path);
+                if found.kind != Some(Kind::Folder) || found.real != path {
+                    refuse!(
+                        "--workspace-at {path:?}: full-access shows the host's own root folder, \
+                         so create that folder on the host first, or use another mode"
+                    );
+                }
+            }
+            Some((at, rule))
+                if !matches!(rule.effect, Effect::Temporary | Effect::Discarded)
+                    || Some(at) == files.kept_cache_folder() =>
+            {
+                refuse!("--workspace-at {path:?}: it lies in {at:?} ({})", rule.reason)
+            }
+            _ => {}
+        }
+        files.remove_under(path);
+        files.links.insert(path.into(), files.workspace.clone());
+        Ok(())
+    }
+}
+
+impl Files {
+    /// Refuses a placement of the workspace that covers something which a command needs.
+    pub fn check_placement(&self) -> Result<(), Invalid> {
+        let Some(path) = self.placement.path() else { return Ok(()) };
+        let needed = self.rules().filter(|(_, rule)| {
+            rule.reason == GIT_FOLDER
+                || rule.source == Source::BuiltIn
+                    && matches!(rule.effect, Effect::Temporary | Effect::Discarded)
+        });
+        let granted = self.grants.iter().map(|grant| (&*grant.path, &grant.rule));
+        match granted.chain(needed).find(|(at, _)| within(at, path)) {
+            Some((at, rule)) => {
+                refuse!("--workspace-at {path:?}: it would cover {at:?} ({})", rule.reason)
+            }
+            None => Ok(()),
+        }
+    }
+}
