@@ -21,6 +21,8 @@ pub struct Features {
     pub has_broker: bool,
     /// Other content can be shown at a path. Otherwise the host's files are only allowed or refused.
     pub replaces_paths: bool,
+    /// The workspace can be shown at another path.
+    pub moves_workspace: bool,
     /// A command has a loopback of its own. Otherwise its proxy listens on the host's.
     pub has_private_network: bool,
     /// The host's Unix sockets are out of reach with no rule for each.
@@ -36,6 +38,7 @@ impl Features {
     pub const SEATBELT: Self = Self {
         has_broker: false,
         replaces_paths: false,
+        moves_workspace: false,
         has_private_network: false,
         refuses_host_sockets: false,
         routes_to_proxy: false,

@@ -42,10 +42,11 @@ export class Client {
   /** Opens a session, or resumes the one with this `id`. */
   async open({ approver, onEvent, ...params }: OpenOptions = {}): Promise<Session> {
     await this.hello();
-    const { session, workspace } = await this.#connection.request("session.open", params);
+    const state = await this.#connection.request("session.open", params);
+    const { session, workspace, workspace_at } = state;
     if (onEvent) this.#connection.listeners.set(session, onEvent);
     if (approver) this.#connection.questions.approvers.set(session, approver);
-    return new Session(this.#connection, session, workspace, approver);
+    return new Session(this.#connection, session, workspace, workspace_at, approver);
   }
 
   /** Ends the server, and every command with it. */

@@ -648,6 +648,8 @@ export interface Policy {
   seatbelt_base?: SeatbeltBase | null;
   /** For each variable, the hosts that get its real value. Commands see a placeholder. */
   secrets?: Record<string, Array<string>>;
+  /** The absolute path at which commands see the workspace, such as `/workspace`. */
+  workspace_at?: string | null;
 }
 
 export interface OpenParams {
@@ -663,6 +665,8 @@ export interface OpenParams {
   policy?: Policy | null;
   /** The project's folder. */
   workspace?: string | null;
+  /** The absolute path at which commands see it, such as `/workspace`. It needs full isolation. */
+  workspace_at?: string | null;
 }
 
 /** One call, as the approver sees it. */
@@ -716,6 +720,8 @@ export interface SessionState {
   /** How to colour them. */
   tone: Tone;
   workspace: string;
+  /** The path at which commands see the workspace. */
+  workspace_at: string;
 }
 
 export interface PermissionsParams {

@@ -30,6 +30,8 @@ export class Session {
     connection: Connection,
     readonly id: string,
     readonly workspace: string,
+    /** The path at which commands see the workspace. */
+    readonly workspaceAt: string,
     approver?: Approver,
   ) {
     this.#connection = connection;

@@ -62,7 +62,8 @@ fn attempt(
     let Prepared { mut context, jail, guard, pty } = prepared;
     let cwd =
         context.policy.places.cwd(&context.host, command.cwd.as_deref()).map_err(Error::invalid)?;
-    add_command_settings(&mut context.policy, command, &cwd, kind)?;
+    let shown_cwd = context.policy.places.placement.to_sandbox(&cwd).into_owned();
+    add_command_settings(&mut context.policy, command, &shown_cwd, kind)?;
     let argv = match &command.program {
         Program::Argv(argv) if argv.is_empty() => {
             return Err(Error::invalid("there is no program to run"));
@@ -94,7 +95,7 @@ fn attempt(
         None if command.foreground => Role::Foreground,
         None => Role::Background,
     };
-    let launch = Launch { argv, env, cwd: &cwd, stdio: ends.fds(), limits: *limits, role };
+    let launch = Launch { argv, env, cwd: &shown_cwd, stdio: ends.fds(), limits: *limits, role };
     let script = command.text();
     let mut recording = context
         .records

@@ -112,6 +112,7 @@ impl Prepared {
             host,
             policy,
             sandbox: Sandbox {
+                workspace_at: Some(places.workspace_at().into()),
                 workspace: Some(places.workspace),
                 approved: Some(approved.clone()),
                 ..sandbox.clone()

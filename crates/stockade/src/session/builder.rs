@@ -11,6 +11,7 @@ use super::observer::{Approver, Notice, Observer};
 use super::questions::{AskOptions, Questions, SessionOwner};
 use super::state::SessionState;
 use super::store::{self, Mailbox};
+use super::stored_placement;
 use super::{Inner, Session, Sessions};
 use crate::config::Config;
 use crate::run::at_best_level;
@@ -136,6 +137,7 @@ impl SessionBuilder {
         let policy = self.policy.or_else(|| earlier.as_ref()?.policy.clone());
         let own = policy.as_deref().map(|json| Settings::from_json(&workspace, json));
         sandbox.session_policy = own.transpose().map_err(Error::invalid)?;
+        stored_placement::apply(earlier.as_ref(), &mut sandbox)?;
         let asked = approval.or(sandbox.session_policy.as_ref().and_then(|it| it.approval));
         let id = earlier.as_ref().map_or_else(id::new, |earlier| earlier.id.clone());
         // Other processes can see and steer only a session that is in the state folder.
@@ -147,6 +149,7 @@ impl SessionBuilder {
         sandbox.asker = questions.clone();
         let state =
             Arc::new(at_best_level(|| SessionState::open(sandbox.clone(), timeline.clone()))?);
+        let policy = stored_placement::add_to(policy, &state)?;
         let layers = &state.layers;
         let rules = layers.iter().flat_map(|layer| layer.rules.clone()).collect();
         let record = match earlier {

@@ -14,6 +14,7 @@ pub mod questions;
 mod resources;
 mod state;
 pub mod store;
+mod stored_placement;
 pub mod tools;
 
 use std::fmt;
@@ -123,6 +124,11 @@ impl Session {
     /// The project's folder.
     pub fn workspace(&self) -> &Path {
         &self.inner.state.workspace
+    }
+
+    /// The path at which its commands see the workspace.
+    pub fn workspace_at(&self) -> &Path {
+        &self.inner.state.workspace_at
     }
 
     /// The mode of a command that names none.

@@ -16,6 +16,7 @@ use crate::{ApprovalPolicy, Error, ErrorCode, Mode, Sandbox};
 
 pub struct SessionState {
     pub workspace: PathBuf,
+    pub workspace_at: PathBuf,
     /// The mode that the session was opened with.
     pub mode: Mode,
     /// The settings that it was opened with, the earliest source first.
@@ -34,6 +35,8 @@ impl SessionState {
         let policy = config.resolve()?;
         let resources = Arc::new(SessionResources::create(&config, &policy)?);
         // A repository that appears above it later must not move the session.
+        let workspace_at = config.places.workspace_at().to_owned();
+        sandbox.workspace_at = Some(workspace_at.clone());
         let workspace = config.places.workspace;
         sandbox.workspace.get_or_insert_with(|| workspace.clone());
         // Approvals are given for this mode, whatever a policy file says later.
@@ -41,6 +44,7 @@ impl SessionState {
         prewarm.replenish()?;
         Ok(Self {
             workspace,
+            workspace_at,
             mode: policy.mode,
             layers: config.layers,
             jobs: Jobs::default(),

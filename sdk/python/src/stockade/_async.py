@@ -219,6 +219,7 @@ class AsyncClient(ClientSteps):
         self,
         workspace: StrPath | None = None,
         *,
+        workspace_at: str | None = None,
         id: str | None = None,
         approval: p.ApprovalPolicy | None = None,
         policy: p.Policy | None = None,
@@ -235,7 +236,7 @@ class AsyncClient(ClientSteps):
         if inspect.iscoroutinefunction(on_event):
             raise TypeError("a session's `on_event` is not awaited; give a plain function")
         connection = self._driver.connection
-        params = p.OpenParams(id=id, approval=approval, policy=policy)
+        params = p.OpenParams(workspace_at=workspace_at, id=id, approval=approval, policy=policy)
         params |= p.OpenParams(ask=ask, listen=listen, ask_timeout_ms=ask_timeout_ms)
         state = await self._driver.run(self._open(workspace, params))
         if on_event:

@@ -74,6 +74,7 @@ class SessionSteps:
     def __init__(self, state: p.SessionState) -> None:
         self.id = state["session"]
         self.workspace = state["workspace"]
+        self.workspace_at = state["workspace_at"]
 
     def _exec(
         self,

@@ -192,6 +192,7 @@ class Client(ClientSteps):
         self,
         workspace: StrPath | None = None,
         *,
+        workspace_at: str | None = None,
         id: str | None = None,
         approval: p.ApprovalPolicy | None = None,
         policy: p.Policy | None = None,
@@ -210,7 +211,7 @@ class Client(ClientSteps):
         another thread, as a request with a `denial`. `ask` does so for reads too.
         """
         connection = self._driver.connection
-        params = p.OpenParams(id=id, approval=approval, policy=policy)
+        params = p.OpenParams(workspace_at=workspace_at, id=id, approval=approval, policy=policy)
         params |= p.OpenParams(ask=ask, listen=listen, ask_timeout_ms=ask_timeout_ms)
         state = self._driver.run(self._open(workspace, params))
         if on_event:

@@ -598,6 +598,8 @@ class Policy(TypedDict):
     "What macOS does where no rule decides."
     secrets: NotRequired[dict[str, list[str]]]
     "For each variable, the hosts that get its real value. Commands see a placeholder."
+    workspace_at: NotRequired[str | None]
+    "The absolute path at which commands see the workspace, such as `/workspace`."
 
 class OpenParams(TypedDict):
     approval: NotRequired[ApprovalPolicy | None]
@@ -612,6 +614,8 @@ class OpenParams(TypedDict):
     policy: NotRequired[Policy | None]
     workspace: NotRequired[str | None]
     "The project's folder."
+    workspace_at: NotRequired[str | None]
+    "The absolute path at which commands see it, such as `/workspace`. It needs full isolation."
 
 class ReviewedCall(TypedDict):
     "One call, as the approver sees it."
@@ -662,6 +666,8 @@ class SessionState(TypedDict):
     tone: Tone
     "How to colour them."
     workspace: str
+    workspace_at: str
+    "The path at which commands see the workspace."
 
 class PermissionsParams(TypedDict):
     argument: NotRequired[str | None]

@@ -40,7 +40,13 @@ impl Backend for Full {
     fn features(&self) -> Features {
         let refuses_host_sockets = super::landlock::refuses_host_sockets();
         let (has_broker, routes_to_proxy) = (has_broker(), true);
-        Features { has_broker, refuses_host_sockets, routes_to_proxy, ..Features::ISOLATED }
+        Features {
+            has_broker,
+            refuses_host_sockets,
+            routes_to_proxy,
+            moves_workspace: true,
+            ..Features::ISOLATED
+        }
     }
 
     fn create_shared(
@@ -166,7 +172,7 @@ impl Confinement for FullJail {
 
     fn mask(&mut self, path: &Path, mask: Option<&crate::Mask>) -> Result<(), Error> {
         let (Some(plan), Some(scratch)) = (&mut self.plan, &self.scratch) else { return Ok(()) };
-        let steps = plan.masks.change(path, mask, |name| scratch.is_mounted(name, path))?;
+        let steps = plan.change_mask(path, mask, |name, at| scratch.is_mounted(name, at))?;
         if steps.is_empty() { Ok(()) } else { self.apply(&steps) }
     }
 

@@ -21,6 +21,7 @@ const LINK_TIMEOUT: Duration = Duration::from_secs(60);
 pub struct RemoteSessionBuilder {
     transport: Command,
     workspace: Option<String>,
+    workspace_at: Option<String>,
     resume: Option<String>,
     approval: Option<ApprovalPolicy>,
     policy: Option<String>,
@@ -39,6 +40,7 @@ impl RemoteSessionBuilder {
         Self {
             transport,
             workspace,
+            workspace_at: None,
             resume,
             approval,
             policy,
@@ -54,6 +56,11 @@ impl RemoteSessionBuilder {
     /// The project's folder on the far side. The default is the server's own.
     pub fn workspace(self, folder: impl Into<String>) -> Self {
         Self { workspace: Some(folder.into()), ..self }
+    }
+
+    /// As [`Sandbox::workspace_at`](crate::Sandbox::workspace_at).
+    pub fn workspace_at(self, path: impl Into<String>) -> Self {
+        Self { workspace_at: Some(path.into()), ..self }
     }
 
     /// Takes up an earlier session of that machine, such as one whose link was lost.
@@ -138,7 +145,16 @@ impl RemoteSessionBuilder {
         let (ask, listen) = (self.ask, self.listen);
         let ask_timeout_ms =
             self.ask_timeout.map(|it| it.as_millis().try_into().unwrap_or(u64::MAX));
-        let params = OpenParams { workspace, id, approval, policy, ask, listen, ask_timeout_ms };
+        let params = OpenParams {
+            workspace,
+            workspace_at: self.workspace_at,
+            id,
+            approval,
+            policy,
+            ask,
+            listen,
+            ask_timeout_ms,
+        };
         let state: Value = opened.caller.request("session.open", params)?;
         opened.caller.session = parse(state["session"].clone())?;
         opened.workspace = parse(state["workspace"].clone())?;

@@ -37,6 +37,9 @@ params! {
     OpenParams {
         /// The project's folder.
         workspace: Option<String>,
+        /// The absolute path at which commands see it, such as `/workspace`. It needs full isolation.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        workspace_at: Option<String>,
         /// A session to resume.
         id: Option<String>,
         approval: Option<ApprovalPolicy>,

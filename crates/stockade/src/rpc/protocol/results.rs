@@ -64,6 +64,8 @@ pub const LIMITS: ProtocolLimits = ProtocolLimits {
 pub struct SessionStatus {
     pub session: String,
     pub workspace: String,
+    /// The path at which commands see the workspace.
+    pub workspace_at: String,
     #[serde(flatten)]
     pub status: ApprovalStatus,
     /// The requests without an answer, with those that a restart left.

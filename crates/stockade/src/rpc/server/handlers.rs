@@ -101,6 +101,7 @@ impl Server {
             if params.policy.is_some()
                 || changes_asking
                 || params.workspace.is_some_and(is_elsewhere)
+                || params.workspace_at.is_some_and(|path| *session.workspace_at() != *path)
             {
                 let advice =
                     "close it to change its policy or what it asks; its workspace can't change";
@@ -115,6 +116,9 @@ impl Server {
         let mut builder = self.defaults.clone();
         if params.id.is_some() || params.workspace.is_some() {
             builder.sandbox.workspace = params.workspace.map(Into::into);
+        }
+        if params.id.is_some() || params.workspace_at.is_some() {
+            builder.sandbox.workspace_at = params.workspace_at.map(Into::into);
         }
         builder.policy = params.policy.map(|policy| Value::Object(policy).to_string());
         builder.approval = params.approval;
@@ -307,6 +311,7 @@ fn state(session: &Session) -> Result<SessionStatus, Error> {
     Ok(SessionStatus {
         session: session.id().into(),
         workspace: session.workspace().to_string_lossy().into(),
+        workspace_at: session.workspace_at().to_string_lossy().into(),
         status: session.approval()?,
         pending: session.pending()?.into_iter().map(Into::into).collect(),
     })

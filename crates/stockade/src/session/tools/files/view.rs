@@ -108,7 +108,7 @@ impl<'a> FileView<'a> {
         }
         let (files, places) = (&self.policy.files, &self.policy.places);
         let path = places.user.expand(path, &places.workspace);
-        let found = HostView::Inside(self).locate(&path);
+        let found = files.placement.over(&HostView::Inside(self)).locate(&path);
         let decide = |path| {
             inspect::decide_file(&HostView::Literal(self), self.policy, self.found, access, path)
         };
