@@ -4,14 +4,19 @@ use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use stockade_policy::files::{Access, Effect};
 use stockade_policy::{Host, Settings, Source, Target, within};
 
+use crate::audit::Trail;
 use crate::config::{Config, PROJECT_FILE};
 use crate::host::read_small;
 use crate::state::live_runs::{self, Told};
 use crate::state::remembered::digest;
-use crate::{Error, ErrorCode, Grant, GrantScope, Sandbox};
+use crate::{AuditEntry, AuditEvent, Decider, Error, ErrorCode, Grant, GrantScope, Sandbox};
+
+/// The session that a change was made for, if any, and who decided on it.
+type Origin<'a> = (Option<&'a str>, Decider);
 
 /// One grant that [`Sandbox::remember`] has stored.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -46,6 +51,15 @@ impl Sandbox {
 
     /// Stores a grant in the state folder, and returns once the commands that are running have it.
     pub fn remember(&self, grant: &Grant, scope: GrantScope) -> Result<GrantChange, Error> {
+        self.remember_for(grant, scope, (None, Decider::Terminal))
+    }
+
+    pub(crate) fn remember_for(
+        &self,
+        grant: &Grant,
+        scope: GrantScope,
+        origin: Origin<'_>,
+    ) -> Result<GrantChange, Error> {
         let mut config = self.outside_any_sandbox(Config::load(self)?)?;
         let warnings = check(&mut config, grant)?;
         let repository = &config.repository;
@@ -58,12 +72,26 @@ impl Sandbox {
             }
             Ok(())
         })?;
+        note(
+            &config,
+            origin,
+            AuditEntry::of_grant(grant.words().map(Into::into).collect(), Some(scope), origin.1),
+        );
         announce(&config, (grant, scope), warnings)
     }
 
     /// Takes back a remembered grant, also from the commands that are running. They keep the files
     /// and folders that they have open.
     pub fn forget(&self, grant: &Grant, scope: GrantScope) -> Result<GrantChange, Error> {
+        self.forget_for(grant, scope, (None, Decider::Terminal))
+    }
+
+    pub(crate) fn forget_for(
+        &self,
+        grant: &Grant,
+        scope: GrantScope,
+        origin: Origin<'_>,
+    ) -> Result<GrantChange, Error> {
         let config = self.outside_any_sandbox(Config::locate(self)?)?;
         let repository = &config.repository;
         repository.change(scope, |remembered| {
@@ -82,6 +110,9 @@ impl Sandbox {
             remembered.grants.retain(|it| !stored.contains(it));
             Ok(())
         })?;
+        let entry =
+            AuditEntry::of_grant(grant.words().map(Into::into).collect(), Some(scope), origin.1);
+        note(&config, origin, AuditEntry { event: AuditEvent::Revoke, ..entry });
         announce(&config, (grant, scope), Vec::new())
     }
 
@@ -117,6 +148,8 @@ impl Sandbox {
                 Ok(())
             })?;
         }
+        let entry = AuditEntry::of_call("trust", json!({ "path": PROJECT_FILE }));
+        Trail::new(&config.places.state, workspace).note(entry.decided(true, Decider::Terminal));
         tell(&config, GrantScope::Repository)?;
         Ok(String::from_utf8_lossy(&content).into())
     }
@@ -164,6 +197,12 @@ pub(crate) fn check(config: &mut Config, grant: &Grant) -> Result<Vec<String>, E
     }
     policy.warnings.retain(|warning| !earlier.contains(warning));
     Ok(policy.warnings)
+}
+
+/// A grant is in the trail of the workspace in which it was given, whatever its scope.
+fn note(Config { places, .. }: &Config, (session, _): Origin<'_>, entry: AuditEntry) {
+    let trail = Trail::new(&places.state, &places.workspace);
+    session.into_iter().fold(trail, |trail, id| trail.of_session(id, None)).note(entry);
 }
 
 fn announce(

@@ -11,7 +11,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use stockade::{Error, ErrorCode};
 
 pub use self::options::{Each, Options, Workspace};
-pub use self::sessions::{Approve, Mcp, Permissions, Serve, Ui};
+pub use self::sessions::{Approve, Audit, Mcp, Permissions, Serve, Ui};
 
 /// A sandbox for the commands that AI agents run.
 #[derive(Parser)]
@@ -40,6 +40,8 @@ pub enum Action {
     Undo(Revert),
     /// Name the workspace's present place in its history, or list the names
     Checkpoint(Checkpoint),
+    /// Print every call, decision, grant and denial in this workspace
+    Audit(Audit),
     /// Free the state of workspaces that are gone
     Gc(Gc),
     /// Say what this host can enforce, and how to get the rest

@@ -52,6 +52,15 @@ pub struct Permissions {
 }
 
 #[derive(Args)]
+pub struct Audit {
+    /// Only this session's, in any workspace. A named session goes by its name too
+    #[arg(long, value_name = "ID")]
+    pub session: Option<String>,
+    #[command(flatten)]
+    pub workspace: Workspace,
+}
+
+#[derive(Args)]
 pub struct Approve {
     /// Only this request
     pub request: Option<String>,

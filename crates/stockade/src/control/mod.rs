@@ -3,12 +3,13 @@
 mod workspaces;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use stockade_history::History;
 
 pub use self::workspaces::RecordedWorkspace;
+use crate::audit::Trail;
 use crate::history::read_record;
 use crate::session::listed::ListedRun;
 use crate::session::store::ControlCommand;
@@ -16,7 +17,8 @@ use crate::state::process_lock::ProcessLock;
 use crate::state::{WorkspaceState, watchers};
 use crate::timeline::{Activity, ActivityState, Database, Page, Selection, Tail};
 use crate::{
-    Error, ErrorCode, Grant, GrantChange, GrantScope, Sandbox, Sessions, SqliteStore, Store,
+    AuditEntry, Decider, Error, ErrorCode, Grant, GrantChange, GrantScope, Sandbox, Sessions,
+    SqliteStore, Store,
 };
 
 const PAGE: usize = 50;
@@ -44,13 +46,13 @@ impl ControlClient {
     }
 
     /// A folder that no command can read, short of `full-access`.
-    pub fn state_folder(&self) -> &std::path::Path {
+    pub fn state_folder(&self) -> &Path {
         &self.state
     }
 
     /// The sessions, with their policies and requests.
     pub fn sessions(&self) -> Sessions {
-        Sessions::in_folder(self.store.clone(), self.state.clone())
+        Sessions::in_folder(self.store.clone(), self.state.clone(), Decider::Console)
     }
 
     /// Differs once anything that a client shows has changed. It is cheap enough to poll.
@@ -118,7 +120,8 @@ impl ControlClient {
     ) -> Result<GrantChange, Error> {
         let parsed = Grant::new(grant)?;
         parsed.check(workspace.as_ref())?;
-        let change = self.sandbox_in(workspace).remember(&parsed, GrantScope::Repository)?;
+        let (sandbox, scope) = (self.sandbox_in(workspace), GrantScope::Repository);
+        let change = sandbox.remember_for(&parsed, scope, (session, Decider::Console))?;
         let activity = Activity::of_grant(grant.into());
         match session.and_then(|id| ListedRun::find(&self.state, id)) {
             Some((run, _)) => run.note(&activity),
@@ -135,11 +138,18 @@ impl ControlClient {
     /// Widens a live session or a listed run by a denial's grant. Nobody is asked: this call is the approval.
     pub fn grant(&self, session: &str, grant: &[String]) -> Result<(), Error> {
         let parsed = Grant::new(grant)?;
+        let note = |workspace: &Path| {
+            let entry = AuditEntry::of_grant(grant.into(), None, Decider::Console);
+            Trail::new(&self.state, workspace).of_session(session, None).note(entry);
+        };
         if let Some((run, about)) = ListedRun::find(&self.state, session) {
-            return run.grant(&self.sandbox_in(about.workspace), &parsed);
+            run.grant(&self.sandbox_in(&about.workspace), &parsed)?;
+            note(about.workspace.as_ref());
+            return Ok(());
         }
         let is_live = || Ok(self.store.live()?.iter().any(|it| it == session));
         if is_live()? && self.store.send(session, &ControlCommand::Grant(grant.into()), is_live)? {
+            note(&crate::session::store::find(&*self.store, session)?.workspace);
             return Ok(());
         }
         Err(Error::new(ErrorCode::Closed, format!("session {session:?} is not live")))

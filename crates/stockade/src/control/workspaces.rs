@@ -109,7 +109,7 @@ impl ControlClient {
 
     /// [`Sandbox::undo`], which then also shows on the timeline that has the reverted run.
     pub fn undo(&self, workspace: &str, undo: &Undo) -> Result<Undone, Error> {
-        let undone = self.sandbox(workspace)?.undo(undo)?;
+        let undone = self.sandbox(workspace)?.undo_by(undo, crate::Decider::Console)?;
         // The files are back, whatever becomes of the note.
         if let Some(activity) = Activity::of_undo(&undone)
             && let Ok(Some(owner)) = self.database.owner_of(&undone.undoes)

@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::listed::ListedRun;
 use super::{Listener, questions, store};
+use crate::audit::Trail;
 use crate::config::Config;
 use crate::{
-    Answer, ApprovalPolicy, ApprovalRequest, ApprovalStatus, Denial, Error, ErrorCode, Sandbox,
-    SqliteStore, Store,
+    Answer, ApprovalPolicy, ApprovalRequest, ApprovalStatus, AuditEntry, Decider, Denial, Error,
+    ErrorCode, Sandbox, SqliteStore, Store,
 };
 
 /// What [`Sessions::list`] has found.
@@ -61,6 +62,8 @@ pub struct Sessions {
     pub(super) store: Arc<dyn Store>,
     /// `None` for a store that is elsewhere.
     state: Option<PathBuf>,
+    /// Who the audit trail says has answered.
+    by: Decider,
 }
 
 /// The ids of the sessions and the listed runs that are live.
@@ -73,16 +76,25 @@ impl Sessions {
     /// Those in this sandbox's state folder, of every workspace.
     pub fn open(sandbox: &Sandbox) -> Result<Self, Error> {
         let state = crate::state::folder(sandbox)?;
-        Ok(Self::in_folder(SqliteStore::open(&state)?, state))
+        Ok(Self::in_folder(SqliteStore::open(&state)?, state, Decider::Terminal))
     }
 
-    pub(crate) fn in_folder(store: Arc<SqliteStore>, state: PathBuf) -> Self {
-        Self { store, state: Some(state) }
+    pub(crate) fn in_folder(store: Arc<SqliteStore>, state: PathBuf, by: Decider) -> Self {
+        Self { store, state: Some(state), by }
     }
 
     /// Those in another store. An answer `always` is remembered in the default state folder.
     pub fn in_store(store: Arc<dyn Store>) -> Self {
-        Self { store, state: None }
+        Self { store, state: None, by: Decider::Terminal }
+    }
+
+    /// Of a session in another store, that is in the default state folder.
+    fn note(&self, session: &str, workspace: &Path, entry: AuditEntry) {
+        if let Some(state) =
+            self.state.clone().or_else(|| crate::state::folder(&Sandbox::new()).ok())
+        {
+            Trail::new(&state, workspace).of_session(session, None).note(entry);
+        }
     }
 
     /// All of them, oldest first.
@@ -163,8 +175,10 @@ impl Sessions {
         session: &str,
         policy: ApprovalPolicy,
     ) -> Result<ApprovalStatus, Error> {
-        self.find(session)?;
-        self.store.set_approval(session, policy).map(|()| policy.into())
+        let workspace = self.find(session)?.workspace;
+        self.store.set_approval(session, policy)?;
+        self.note(session, &workspace, AuditEntry::of_approval(policy, self.by));
+        Ok(policy.into())
     }
 
     /// The requests without an answer, oldest first. Those of a session that isn't live are among them.
@@ -175,7 +189,7 @@ impl Sessions {
     /// Answers a request. One whose session isn't live can only be denied, unless it is a
     /// question: that answer is remembered, or covers the next attempt.
     pub fn respond(&self, request: &str, answer: impl Into<Answer>) -> Result<(), Error> {
-        let (answer, pending) = (answer.into(), self.pending()?);
+        let (answer, pending) = (Answer { by: Some(self.by), ..answer.into() }, self.pending()?);
         let found = pending
             .iter()
             .find(|it| it.id == request)
@@ -189,7 +203,9 @@ impl Sessions {
                 format!("session {} is not live; resume it before approving", found.session);
             Err(Error::new(ErrorCode::Closed, message))
         } else {
-            self.store.remove_request(request)
+            self.store.remove_request(request)?;
+            self.note(&found.session, found.workspace.as_ref(), answer.audit_entry(found));
+            Ok(())
         }
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use stockade_jail::Cancel;
 
 use super::run_control::RunControl;
+use crate::audit::AuditedCall;
 use crate::run::{self, Execution, Unshared};
 use crate::session::named::NamedCall;
 use crate::session::questions::{AskOptions, Questions, RunOwner, RunningCommand};
@@ -15,6 +16,13 @@ use crate::{Command, Error, Event, Report, Sandbox};
 struct Asking {
     questions: Arc<Questions<RunOwner>>,
     command: Arc<RunningCommand>,
+    audited: AuditedCall,
+}
+
+impl Asking {
+    fn finish(&self, result: Result<Report, Error>) -> Result<Report, Error> {
+        self.audited.end_command(self.command.warn(result))
+    }
 }
 
 impl Drop for Asking {
@@ -33,15 +41,17 @@ fn start(sandbox: &Sandbox, command: &Command) -> Result<(Execution, Asking), Er
     let questions = Questions::new(owner, options);
     let running = Arc::new(questions.commands.begin(command.text(), None));
     let sandbox = &Sandbox { asker: questions.clone(), ..sandbox.clone() };
-    let asking = Asking { questions, command: running.clone() };
-    let execution = match &sandbox.named {
+    let owned = questions.clone();
+    let audited = AuditedCall::standalone(move |trail| owned.owner.own_trail(trail));
+    let asking = Asking { questions, command: running.clone(), audited };
+    let execution = asking.audited.during(|| match &sandbox.named {
         Some(session) => {
             let call = NamedCall { session, command: command.text(), options, running };
             run::start(sandbox, command, &call)
         }
         None => run::start(sandbox, command, &Unshared),
-    };
-    Ok((execution?, asking))
+    });
+    Ok((execution.inspect_err(|error| asking.audited.end(Err(error)))?, asking))
 }
 
 /// Runs to the end, or until `cancel` is raised.
@@ -56,11 +66,11 @@ pub fn blocking(
             let log = asking.questions.denial_log(&execution.context.id, &execution.script);
             execution.on_denials = Some(Box::new(log));
         }
-        return asking.command.warn(execution.wait(cancel, None));
+        return asking.finish(execution.wait(cancel, None));
     };
     let events = execution.events(Some(&control.timeline), false);
     let result = execution.wait(cancel.or(Some(&control.stop)), Some(&events));
-    events.finish(asking.command.warn(result));
+    events.finish(asking.finish(result));
     events.wait()
 }
 
@@ -79,7 +89,7 @@ pub fn with_events(
             execution.monitor.cancel();
         }
         let result = execution.wait(control.as_ref().map(|it| &*it.stop), Some(&events));
-        events.finish(asking.command.warn(result));
+        events.finish(asking.finish(result));
         // With the command gone, signals are this process's own again.
         drop(execution);
         thread.map_err(Error::io("start a thread")).and_then(|_| events.wait())

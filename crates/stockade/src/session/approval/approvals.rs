@@ -8,13 +8,14 @@ use std::time::Duration;
 use stockade_fs::lock;
 
 use super::bounded_map::{BOUND, BoundedMap};
-use super::pending::{Outcome, Pending};
+use super::pending::{Outcome, Pending, Question};
 use super::rules::{Ruling, judge};
 use super::{Approval, Permit};
-use super::{ApprovalDecision, ApprovalPolicy, ApprovalRequest, CommandRule, ToolCall};
+use super::{ApprovalDecision, ApprovalPolicy, ApprovalRequest, CommandRule, Need, ToolCall};
+use crate::audit::{AuditedCall, Trail};
 use crate::session::store::{SessionRecord, Store};
 use crate::threads::interrupt::Interrupt;
-use crate::{Error, ErrorCode};
+use crate::{AuditEntry, AuditEvent, Decider, Error, ErrorCode};
 
 /// No two sessions share a generation, so an approval is good only where it was given.
 static GENERATIONS: AtomicU64 = AtomicU64::new(0);
@@ -51,6 +52,7 @@ pub struct Approvals {
     pub(super) session: String,
     pub(super) workspace: String,
     pub(super) store: Arc<dyn Store>,
+    pub trail: Trail,
     enforcer: Arc<dyn Enforcer>,
     rules: Vec<CommandRule>,
     pub(super) limits: ReviewLimits,
@@ -70,7 +72,7 @@ pub(super) struct State {
     /// Digests, with the decision that says whether one use spends them.
     pub(super) remembered: BoundedMap<ApprovalDecision>,
     /// The digest of each call that `authorize` approved, by its id.
-    authorized: BoundedMap<String>,
+    authorized: BoundedMap<(String, AuditedCall)>,
     pub(super) pending: HashMap<String, Pending>,
 }
 
@@ -100,6 +102,7 @@ impl Approvals {
     pub fn open(
         record: &SessionRecord,
         store: Arc<dyn Store>,
+        trail: Trail,
         enforcer: Arc<dyn Enforcer>,
         rules: Vec<CommandRule>,
         limits: ReviewLimits,
@@ -112,11 +115,13 @@ impl Approvals {
             state: Mutex::new(State { pending: pending.collect(), ..State::default() }),
             settled: Condvar::new(),
             store,
+            trail: trail.of_session(&record.id, None),
             enforcer,
             rules,
             limits,
         };
-        approvals.policy()?;
+        let approval = Some(approvals.policy()?);
+        approvals.trail.note(AuditEntry { approval, ..AuditEntry::new(AuditEvent::Open) });
         Ok(Arc::new(approvals))
     }
 
@@ -148,6 +153,7 @@ impl Approvals {
     pub fn set_policy(&self, policy: ApprovalPolicy) -> Result<(), Error> {
         self.policy()?;
         self.store.set_approval(&self.session, policy)?;
+        self.trail.note(AuditEntry::of_approval(policy, Decider::Client));
         self.policy().map(drop)
     }
 
@@ -160,22 +166,46 @@ impl Approvals {
         interrupt: &Interrupt,
     ) -> Result<Approval, Error> {
         let (policy, generation) = self.current().map(|state| (state.policy, state.generation))?;
-        let why = match judge(call, policy, &self.rules) {
-            Ruling::Run => return Ok(Approval { generation }),
+        let audited = AuditedCall::new(&self.trail);
+        let why = match self.decide_unasked((call, &audited), policy) {
+            Ruling::Run => return Ok(Approval { generation, call: audited }),
             Ruling::Refuse(why) => return Err(Error::new(ErrorCode::Denied, why)),
             Ruling::Ask(why) => why,
         };
-        let digest = call.digest(&self.session);
-        if lock(&self.state).recalls(&digest) {
-            return Ok(Approval { generation });
-        }
-        precheck()?;
-        match self.ask(&[(None, call, why)], notifier, interrupt)? {
+        let question = Question { id: None, call, audited: &audited, why };
+        precheck().inspect_err(|error| question.note_failure(&self.trail, error))?;
+        match self.ask(&[question], notifier, interrupt)? {
             (request, Outcome::Answered(answer, generation)) if answer.approves(&request.id) => {
-                Ok(Approval { generation })
+                Ok(Approval { generation, call: audited })
             }
             (_, outcome) => Err(not_approved(outcome.describe(self.limits.timeout))),
         }
+    }
+
+    /// Decides by policy, by rule or from memory, and writes that in the audit trail.
+    fn decide_unasked(
+        &self,
+        (call, audited): (&ToolCall<'_>, &AuditedCall),
+        policy: ApprovalPolicy,
+    ) -> Ruling {
+        let entry = || call.audit_entry(&self.trail);
+        let by = match judge(call, policy, &self.rules) {
+            Ruling::Refuse(why) => {
+                audited.begin(entry().decided(false, Decider::Rule).because(&why));
+                return Ruling::Refuse(why);
+            }
+            Ruling::Ask(why) => {
+                let digest = call.digest(&self.session);
+                if !lock(&self.state).recalls(&digest) {
+                    return Ruling::Ask(why);
+                }
+                Decider::Remembered
+            }
+            Ruling::Run if policy == ApprovalPolicy::On && call.need == Need::Acts => Decider::Rule,
+            Ruling::Run => Decider::Policy,
+        };
+        audited.begin(entry().decided(true, by));
+        Ruling::Run
     }
 
     /// Reviews a batch in one request, and gives the ids that [`Self::claim`] will honour.
@@ -196,50 +226,52 @@ impl Approvals {
             return Err(Error::invalid(format!("two calls have the id {:?}", calls[at].0)));
         }
         let (policy, generation) = self.current().map(|state| (state.policy, state.generation))?;
-        let (mut passed, mut questions) = (Vec::new(), Vec::new());
-        for (id, call) in calls {
-            let (ruling, digest) = (judge(call, policy, &self.rules), call.digest(&self.session));
-            let mut state = lock(&self.state);
-            state.authorized.take(id);
-            match ruling {
+        let audited = Vec::from_iter(calls.iter().map(|_| AuditedCall::new(&self.trail)));
+        // For each call, the generation in which it was approved.
+        let (mut passed, mut questions) = (HashMap::new(), Vec::new());
+        for ((id, call), audited) in calls.iter().zip(&audited) {
+            lock(&self.state).authorized.take(id);
+            match self.decide_unasked((call, audited), policy) {
                 Ruling::Refuse(_) => {}
-                Ruling::Ask(why) if !state.recalls(&digest) => {
-                    questions.push((Some(*id), call, why))
-                }
-                _ => passed.push((id.to_string(), digest, generation)),
+                Ruling::Ask(why) => questions.push(Question { id: Some(id), call, audited, why }),
+                Ruling::Run => drop(passed.insert(*id, generation)),
             }
         }
         if !questions.is_empty()
-            && let (request, Outcome::Answered(answer, generation)) =
+            && let (_, Outcome::Answered(answer, generation)) =
                 self.ask(&questions, notifier, interrupt)?
         {
-            let approved = request.calls.into_iter().filter(|call| answer.approves(&call.id));
-            passed.extend(approved.map(|call| (call.id, call.digest, generation)));
+            let approved = questions.iter().flat_map(|it| it.id).filter(|id| answer.approves(id));
+            passed.extend(approved.map(|id| (id, generation)));
         }
-        let mut state = self.current()?;
-        passed.retain(|(_, _, generation)| *generation == state.generation);
-        passed.sort_by_cached_key(|(id, ..)| calls.iter().position(|(given, _)| given == id));
-        let grant = |(id, digest, _): (String, String, u64)| {
-            state.authorized.insert(id.clone(), digest);
-            id
-        };
-        Ok(passed.into_iter().map(grant).collect())
+        let (mut state, mut ids) = (self.current()?, Vec::new());
+        for ((id, call), audited) in calls.iter().zip(&audited) {
+            if passed.get(id) == Some(&state.generation) {
+                let digest = call.digest(&self.session);
+                state.authorized.insert(id.to_string(), (digest, audited.clone()));
+                ids.push(id.to_string());
+            }
+        }
+        Ok(ids)
     }
 
     /// Spends what [`Self::authorize`] granted.
     pub fn claim(&self, id: &str, call: &ToolCall<'_>) -> Result<Approval, Error> {
         let digest = call.digest(&self.session);
         let mut state = self.current()?;
-        match state.authorized.get(id) {
-            Some(reviewed) if *reviewed == digest => {
+        let why = match state.authorized.get(id).cloned() {
+            Some((reviewed, audited)) if reviewed == digest => {
                 state.authorized.take(id);
-                Ok(Approval { generation: state.generation })
+                return Ok(Approval { generation: state.generation, call: audited });
             }
-            Some(_) => Err(not_approved(format!("call {id:?} was approved with other arguments"))),
-            None => Err(not_approved(format!(
+            Some(_) => format!("call {id:?} was approved with other arguments"),
+            None => format!(
                 "call {id:?} is unknown, denied, revoked or used already; authorize it again"
-            ))),
-        }
+            ),
+        };
+        let entry = call.audit_entry(&self.trail).decided(false, Decider::Policy).because(&why);
+        AuditedCall::new(&self.trail).begin(entry);
+        Err(not_approved(why))
     }
 
     /// Spends an approval. It doesn't look at the store: call [`Self::policy`] first if the approval
@@ -269,6 +301,7 @@ impl Approvals {
         if !std::mem::replace(&mut state.is_closed, true) {
             state.abort();
             self.end_pending(&mut state, Outcome::Closed, withdraw);
+            self.trail.note(AuditEntry::new(AuditEvent::Close));
             // If this fails, the session counts as live until the process ends.
             let _ = self.store.release(&self.session);
         }

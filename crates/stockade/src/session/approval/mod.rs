@@ -1,6 +1,7 @@
 //! Decides whether a call may run: by the session's policy, by rules, from memory or by asking.
 
 mod approvals;
+mod audited;
 mod bounded_map;
 mod call;
 mod pending;

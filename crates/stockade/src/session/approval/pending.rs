@@ -9,9 +9,10 @@ use stockade_fs::lock;
 
 use super::approvals::{Approvals, Notifier, State};
 use super::{Answer, ApprovalDecision, ApprovalRequest, ToolCall};
+use crate::audit::{AuditedCall, Trail};
 use crate::session::store::{self, POLL_INTERVAL};
 use crate::threads::interrupt::Interrupt;
-use crate::{Error, Mode};
+use crate::{AuditEntry, AuditEvent, Decider, Error, Mode};
 
 const FULL_ACCESS: &str = "in full-access mode a command can read and change all your files, \
     including Stockade's own: it can answer approval requests and change the approval policy";
@@ -56,11 +57,49 @@ impl Pending {
     }
 }
 
-/// A call's id if it is in a batch, the call, and why it must be asked about.
-type Question<'a> = (Option<&'a str>, &'a ToolCall<'a>, String);
+/// A call that must be asked about.
+pub struct Question<'a> {
+    /// Its id in a batch.
+    pub id: Option<&'a str>,
+    pub call: &'a ToolCall<'a>,
+    pub audited: &'a AuditedCall,
+    pub why: String,
+}
+
+impl Question<'_> {
+    /// It fails with nobody's answer.
+    pub fn note_failure(&self, trail: &Trail, error: &Error) {
+        let entry = self.call.audit_entry(trail).with_outcome(Some(error));
+        self.audited.begin(entry.decided(false, Decider::Policy));
+    }
+}
 
 impl Approvals {
     pub(super) fn ask(
+        &self,
+        questions: &[Question<'_>],
+        notifier: &dyn Notifier,
+        interrupt: &Interrupt,
+    ) -> Result<(ApprovalRequest, Outcome), Error> {
+        let (request, outcome) =
+            self.post_and_wait(questions, notifier, interrupt).inspect_err(|error| {
+                questions.iter().for_each(|it| it.note_failure(&self.trail, error));
+            })?;
+        for Question { id, call, audited, .. } in questions {
+            let entry =
+                AuditEntry { request: Some(request.id.clone()), ..call.audit_entry(&self.trail) };
+            audited.begin(match &outcome {
+                Outcome::Answered(answer, _) => answer.decide(entry, id.unwrap_or(&request.id)),
+                Outcome::TimedOut => entry.decided(false, Decider::Timeout),
+                _ => entry
+                    .decided(false, Decider::Client)
+                    .because(&outcome.describe(self.limits.timeout)),
+            });
+        }
+        Ok((request, outcome))
+    }
+
+    fn post_and_wait(
         &self,
         questions: &[Question<'_>],
         notifier: &dyn Notifier,
@@ -75,6 +114,11 @@ impl Approvals {
         };
         for id in open_ids(&state, is_replaced) {
             self.settle(&mut state, &id, Outcome::Withdrawn, true);
+        }
+        for Question { call, audited, why, .. } in questions {
+            let (event, request) = (AuditEvent::Request, Some(request.id.clone()));
+            audited
+                .note(AuditEntry { event, request, ..call.audit_entry(&self.trail) }.because(why));
         }
         self.store.add_request(&request)?;
         state
@@ -94,18 +138,18 @@ impl Approvals {
 
     fn compose(&self, questions: &[Question<'_>]) -> Result<ApprovalRequest, Error> {
         let id = crate::state::id::new();
-        let review = |(call_id, call, _): &Question<'_>| {
+        let review = |Question { id: call_id, call, .. }: &Question<'_>| {
             call.for_review(call_id.unwrap_or(&id), &self.session, self.limits.script_characters)
         };
         let calls = questions.iter().map(review).collect::<Result<_, _>>()?;
-        let mut causes: Vec<_> = questions.iter().map(|(.., why)| why.as_str()).collect();
+        let mut causes: Vec<_> = questions.iter().map(|it| it.why.as_str()).collect();
         causes.sort_unstable();
         causes.dedup();
         let purpose = match questions {
-            [(_, call, _)] => call.purpose.into(),
+            [only] => only.call.purpose.into(),
             _ => format!("make {} calls", questions.len()),
         };
-        let any = |test: fn(&ToolCall<'_>) -> bool| questions.iter().any(|(_, call, _)| test(call));
+        let any = |test: fn(&ToolCall<'_>) -> bool| questions.iter().any(|it| test(it.call));
         let warnings = [
             (FULL_ACCESS, any(|call| call.mode == Some(Mode::FullAccess))),
             (BACKGROUND, any(|call| call.fields.iter().any(|(name, _)| *name == "background"))),
@@ -202,6 +246,9 @@ impl Approvals {
             for call in pending.request.calls.iter().filter(|call| answer.approves(&call.id)) {
                 state.remembered.insert(call.digest.clone(), answer.decision);
             }
+        }
+        if let (Outcome::Answered(answer, _), false) = (&outcome, pending.is_awaited) {
+            self.trail.note(answer.audit_entry(&pending.request));
         }
         pending.outcome = Some(outcome);
         if !pending.is_awaited {

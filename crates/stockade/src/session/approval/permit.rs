@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use crate::audit::AuditedCall;
 use crate::threads::interrupt::Interrupt;
 
 /// A call's approval, which holds until its session's generation changes.
 #[derive(Debug)]
 pub struct Approval {
     pub(super) generation: u64,
+    pub(in crate::session) call: AuditedCall,
 }
 
 /// An approval that has been spent. No tool runs without one.

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Denial, Error};
+use crate::{Decider, Denial, Error};
 
 /// Calls that wait for a person's decision, or a question about a refusal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -109,6 +109,9 @@ pub struct Answer {
     pub decision: ApprovalDecision,
     /// The ids of the calls that it approves, if not all. The others are denied.
     pub only: Option<Vec<String>>,
+    /// Where it was given, if that was outside the session.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) by: Option<Decider>,
 }
 
 impl Answer {
@@ -117,7 +120,7 @@ impl Answer {
         decision: ApprovalDecision,
         ids: impl IntoIterator<Item = impl Into<String>>,
     ) -> Self {
-        Self { decision, only: Some(ids.into_iter().map(Into::into).collect()) }
+        Self { decision, only: Some(ids.into_iter().map(Into::into).collect()), by: None }
     }
 
     pub(crate) fn approves(&self, id: &str) -> bool {
@@ -142,6 +145,6 @@ impl Answer {
 
 impl From<ApprovalDecision> for Answer {
     fn from(decision: ApprovalDecision) -> Self {
-        Self { decision, only: None }
+        Self { decision, only: None, by: None }
     }
 }

@@ -114,8 +114,9 @@ fn approvals(
         policy: None,
         created_ms: 0,
     };
+    let trail = crate::audit::Trail::new(state.path(), &record.workspace);
     (
-        Approvals::open(&record, store, person.clone(), Vec::new(), ReviewLimits::default())
+        Approvals::open(&record, store, trail, person.clone(), Vec::new(), ReviewLimits::default())
             .unwrap(),
         person,
     )

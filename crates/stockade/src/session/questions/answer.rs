@@ -8,7 +8,9 @@ use super::late_answers::LateAnswers;
 use crate::session::directory::live;
 use crate::session::listed::{ListedRun, is_among};
 use crate::session::store::{self, Store};
-use crate::{Answer, ApprovalDecision, ApprovalRequest, Error, Grant, GrantScope, Sandbox};
+use crate::{
+    Answer, ApprovalDecision, ApprovalRequest, AuditEntry, Error, Grant, GrantScope, Sandbox,
+};
 
 /// `state` is the state folder of the run that asked, or else the default one is.
 pub fn answer(
@@ -27,21 +29,26 @@ pub fn answer(
         if answer.approves(&request.id) { answer.decision } else { ApprovalDecision::Deny };
     match decision {
         ApprovalDecision::Always => {
-            place.sandbox().remember(&Grant::new(words)?, GrantScope::Repository)?;
+            let origin = (Some(&*request.session), answer.decider());
+            place.sandbox().remember_for(&Grant::new(words)?, GrantScope::Repository, origin)?;
         }
         // It is in place before a waiting call can see the answer, and take it away.
         _ if is_live || decision.approves() => late.leave(words, request, decision)?,
         _ => {}
     }
     if !is_live {
-        return store.remove_request(&request.id);
+        store.remove_request(&request.id)?;
+    } else if !store.answer(&request.id, answer)? && decision != ApprovalDecision::Always {
+        // A waiting call withdraws its request once the grant is remembered, so that is no failure.
+        late.remove(words, &request.id);
+        return Err(store::not_pending(&request.id));
     }
-    // A waiting call withdraws its request once the grant is remembered.
-    if store.answer(&request.id, answer)? || decision == ApprovalDecision::Always {
-        return Ok(());
+    let trail = request.trail(&place.state);
+    trail.note(answer.audit_entry(request));
+    if decision == ApprovalDecision::Session {
+        trail.note(AuditEntry::of_grant(words.into(), None, answer.decider()));
     }
-    late.remove(words, &request.id);
-    Err(store::not_pending(&request.id))
+    Ok(())
 }
 
 /// The store's requests. It withdraws the questions whose grants have been given by other means.

@@ -35,7 +35,7 @@ use crate::ask::{Asker, Reply};
 use crate::config::Config;
 use crate::state::id::now_ms;
 use crate::state::live_runs;
-use crate::{ApprovalDecision, ApprovalRequest, Error, Grant, Sandbox};
+use crate::{ApprovalDecision, ApprovalRequest, AuditEvent, Decider, Error, Grant, Sandbox};
 
 /// The most questions that one run or session has open.
 const MAX_OPEN: usize = 16;
@@ -175,6 +175,15 @@ impl<O: Owner> Questions<O> {
                 }
             }
             if Instant::now() >= question.wait_until {
+                // Several attempts may have waited together.
+                if !std::mem::replace(&mut question.has_timed_out, true)
+                    && let Some((request, _)) = &question.request
+                {
+                    let entry = request.audit_entry(AuditEvent::Answer);
+                    request
+                        .trail(&attempt.place.state)
+                        .note(entry.decided(false, Decider::Timeout));
+                }
                 return Ok(Reply::No);
             }
         }
@@ -310,6 +319,9 @@ impl<O: Owner> Questions<O> {
                     }
                 }
                 let request = request::compose(attempt, id, &self.commands.text())?;
+                let mut entry = request.audit_entry(AuditEvent::Request);
+                entry.denials.push(attempt.denial.clone());
+                request.trail(&attempt.place.state).note(entry);
                 store.add_request(&request)?;
                 request
             }

@@ -18,6 +18,8 @@ pub struct Question {
     pub request: Option<(ApprovalRequest, Arc<dyn Store>)>,
     pub wait_until: Instant,
     pub quiet_until: Instant,
+    /// Whether the audit trail says so of the latest wait.
+    pub has_timed_out: bool,
     /// How often it has been asked since the last yes.
     pub rounds: u32,
     pub polled: Instant,
@@ -34,6 +36,7 @@ impl Question {
             request: None,
             wait_until: now,
             quiet_until: now,
+            has_timed_out: false,
             rounds: 0,
             polled: now,
             followed: None,
@@ -42,6 +45,7 @@ impl Question {
     }
 
     pub fn wait(&mut self, time: Duration) {
+        self.has_timed_out = false;
         self.wait_until = Instant::now() + time.min(MAX_WAIT);
         self.quiet_until = self.wait_until + QUIET * (1 << self.rounds.saturating_sub(1).min(6));
     }

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use stockade_fs::lock;
 
 use super::{Listener, Owner, Place, Questions};
+use crate::audit::Trail;
 use crate::session::listed::{ListedRun, Listing};
 use crate::session::store::Store;
 use crate::state::id;
@@ -59,10 +60,23 @@ impl RunOwner {
         }
     }
 
+    fn identity(&self, place: &Place) -> &ListedRun {
+        let new = || self.listed.get_or_init(|| ListedRun::at(&place.state, &id::new()));
+        self.known(place).unwrap_or_else(new)
+    }
+
+    /// A named session's and an agent's entries have the id under which it is listed.
+    pub fn own_trail(&self, trail: Trail) -> Trail {
+        if !self.is_long() {
+            return trail;
+        }
+        let place = Place { state: trail.state.clone(), workspace: trail.workspace.clone() };
+        trail.of_session(&self.identity(&place).id, self.name.as_deref())
+    }
+
     /// Has it appear in `stockade sessions` until it ends.
     pub fn list(&self, place: &Place) -> Result<&ListedRun, Error> {
-        let new = || self.listed.get_or_init(|| ListedRun::at(&place.state, &id::new()));
-        let listed = self.known(place).unwrap_or_else(new);
+        let listed = self.identity(place);
         if let listing @ None = &mut *lock(&self.listing)
             && self.lists
         {

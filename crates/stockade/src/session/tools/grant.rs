@@ -1,11 +1,12 @@
 //! Widens a session's sandbox, with a person's approval.
 
 use super::{Reviewable, Tool};
+use crate::audit::AuditedCall;
 use crate::session::approval::{Field, Need, Permit, ToolCall};
 use crate::session::state::SessionState;
 use crate::state::live_runs;
 use crate::timeline::Activity;
-use crate::{Error, Grant, Session};
+use crate::{AuditEntry, Error, Grant, Session};
 
 impl Grant {
     /// Only once a person has approved it.
@@ -40,6 +41,10 @@ impl Tool for Grant {
     type Output = ();
 
     fn execute(self, session: &Session, _: Permit) -> Result<(), Error> {
-        self.apply(&session.inner.state)
+        let words = self.words().map(Into::into).collect();
+        self.apply(&session.inner.state)?;
+        let entry = AuditEntry::of_grant(words, None, AuditedCall::current_decider());
+        session.inner.approvals.trail.note(entry);
+        Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Changes the remembered grants, with a person's approval.
 
 use super::{Reviewable, Tool};
+use crate::audit::AuditedCall;
 use crate::session::approval::{Field, Need, Permit, ToolCall};
 use crate::timeline::Activity;
 use crate::{Error, Grant, GrantChange, GrantScope, RememberedGrant, Session};
@@ -56,10 +57,11 @@ impl Tool for Allow {
     type Output = GrantChange;
 
     fn execute(self, session: &Session, _: Permit) -> Result<GrantChange, Error> {
+        let origin = (Some(session.id()), AuditedCall::current_decider());
         if self.removes {
-            return session.sandbox()?.forget(&self.grant, self.scope);
+            return session.sandbox()?.forget_for(&self.grant, self.scope, origin);
         }
-        let change = session.sandbox()?.remember(&self.grant, self.scope)?;
+        let change = session.sandbox()?.remember_for(&self.grant, self.scope, origin)?;
         session.inner.state.note(Activity::of_grant(self.grant.words().map(Into::into).collect()));
         Ok(change)
     }

@@ -1,0 +1,16 @@
+//! The audit trail: every call, decision and grant of a workspace, as JSON lines in its state folder.
+//!
+//! Everything is written through [`Trail::append`], which takes the secrets out first.
+
+mod call;
+mod entry;
+mod known_secrets;
+mod reader;
+mod redact;
+mod segments;
+mod trail;
+
+pub use call::{AuditedCall, note_changes};
+pub use entry::{AuditChange, AuditDecision, AuditEntry, AuditEvent, Decider};
+pub use reader::AuditEntries;
+pub use trail::Trail;
