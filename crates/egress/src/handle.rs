@@ -106,6 +106,11 @@ impl Egress {
         self.shared.dialer.traffic.take()
     }
 
+    /// The same, which it leaves to be taken.
+    pub fn peek_traffic(&self) -> Vec<Traffic> {
+        self.shared.dialer.traffic.peek()
+    }
+
     /// Stops, once what the ended command last sent has left.
     pub fn stop(&self) {
         if let Some(thread) = lock(&self.thread).take() {

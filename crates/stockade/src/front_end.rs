@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-pub use stockade_policy::describe_grant;
+pub use stockade_policy::{describe_grant, shell_words};
 
 use crate::Error;
 pub use crate::config::ImportedPolicy;

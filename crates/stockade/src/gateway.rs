@@ -36,6 +36,9 @@ pub trait Gateway: Send {
     /// The refusals that [`finish`](Self::finish) would give now.
     fn denials(&self) -> Vec<Denial>;
 
+    /// The same, of the hosts that were reached.
+    fn hosts(&self) -> Vec<HostTraffic>;
+
     /// Is called once the command has ended.
     fn finish(self: Box<Self>) -> NetworkLog;
 }
@@ -162,13 +165,14 @@ impl Proxy {
         egress.set_rules(policy.network.clone()).map_err(failure)
     }
 
-    /// What has happened since the last call to [`Self::take`], but for the traffic.
+    /// What has happened since the last call to [`Self::take`].
     pub fn peek(&self) -> NetworkLog {
-        if let Some(egress) = self.egress.get() {
+        let hosts = self.egress.get().map_or_else(Vec::new, |egress| {
             egress.flush_denials(false);
-        }
+            egress.peek_traffic()
+        });
         let (denials, warnings) = self.log.peek();
-        NetworkLog { denials, hosts: Vec::new(), warnings }
+        NetworkLog { denials, hosts: hosts.into_iter().map(listed).collect(), warnings }
     }
 
     /// What has happened since the last call.
@@ -235,6 +239,10 @@ impl Gateway for LocalGateway {
 
     fn denials(&self) -> Vec<Denial> {
         self.proxy.peek().denials
+    }
+
+    fn hosts(&self) -> Vec<HostTraffic> {
+        self.proxy.peek().hosts
     }
 
     /// A command's own proxy stops once what the command sent has left.

@@ -52,6 +52,7 @@ cfg_if::cfg_if! {
         mod agents;
         mod allow;
         mod ask;
+        mod audit;
         mod config;
         mod control;
         mod denials;
@@ -75,6 +76,7 @@ cfg_if::cfg_if! {
         mod timeline;
 
         pub use allow::{GrantChange, RememberedGrant};
+        pub use audit::{AuditChange, AuditDecision, AuditEntries, AuditEntry, AuditEvent, Decider};
         pub use grant::{Grant, GrantScope};
         pub use history::{Checkpoint, Compare, Diff, KeptRun, LeftOut, Step, Undo, Undone};
         pub use inspect::{Attempt, Check, Diagnosis, ListedRule, PolicyListing, doctor};

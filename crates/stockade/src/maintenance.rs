@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::Serialize;
+use serde_json::json;
 use stockade_guard::Quarantine;
 use stockade_jail::Layer;
 use stockade_policy::Host;
 
+use crate::audit::{AuditedCall, Trail};
 use crate::config::Config;
 use crate::state::WorkspaceState;
 use crate::{Error, ErrorCode, Sandbox};
@@ -72,7 +74,10 @@ impl Sandbox {
             .parent()
             .zip(path.file_name())
             .map(|(folder, name)| host.locate(folder).real.join(name));
-        Quarantine::new(&state.folder).restore(&real.unwrap_or(path)).map_err(Error::guarding)
+        let (path, trail) = (real.unwrap_or(path), Trail::new(&places.state, &places.workspace));
+        let call = ("restore", json!({ "path": path.to_string_lossy() }), crate::Decider::Terminal);
+        let restore = || Quarantine::new(&state.folder).restore(&path).map_err(Error::guarding);
+        AuditedCall::of_user(&trail, call, restore)
     }
 
     fn layer_folders(&self, scope: CacheScope) -> Result<Vec<PathBuf>, Error> {

@@ -2,6 +2,7 @@
 
 mod agents;
 mod allow;
+mod audit;
 mod bad_input;
 mod basic_isolation;
 mod caches;

@@ -59,6 +59,16 @@ impl TrafficStats {
         Arc::clone(counters)
     }
 
+    pub fn peek(&self) -> Vec<Traffic> {
+        let of = |(endpoint, counters): (&Option<Endpoint>, &Arc<Counters>)| Traffic {
+            endpoint: endpoint.clone(),
+            connections: counters.connections.load(Relaxed),
+            sent: counters.written.load(Relaxed),
+            received: counters.read.load(Relaxed),
+        };
+        lock(&self.0).iter().map(of).filter(|it| it.connections > 0).collect()
+    }
+
     pub fn take(&self) -> Vec<Traffic> {
         let mut taken = Vec::new();
         lock(&self.0).retain(|endpoint, counters| {

@@ -18,7 +18,7 @@ mod seed;
 mod settings;
 mod setup;
 mod sources;
-mod tokens;
+pub mod tokens;
 
 use std::ffi::OsString;
 use std::io::Write;

@@ -5,10 +5,12 @@ use std::sync::OnceLock;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use stockade_history::{Target, UndoPlan, UndoRequest};
 
 use super::{HistoryView, Requester};
-use crate::{Change, Denial, Error, Sandbox};
+use crate::audit::{AuditedCall, Trail, note_changes};
+use crate::{Change, Decider, Denial, Error, Sandbox};
 
 /// Which runs to revert, and how.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -169,7 +171,22 @@ impl Sandbox {
     /// Reverts kept runs wholly, or fails with [`Conflict`](crate::ErrorCode::Conflict) and changes
     /// nothing: if somebody else has changed a path too, or if a file can't be put back.
     pub fn undo(&self, undo: &Undo) -> Result<Undone, Error> {
-        self.undo_for(undo, Requester::User)
+        self.undo_by(undo, Decider::Terminal)
+    }
+
+    pub(crate) fn undo_by(&self, undo: &Undo, by: Decider) -> Result<Undone, Error> {
+        let work = || self.undo_for(undo, Requester::User);
+        if undo.dry_run {
+            return work();
+        }
+        let target = match &undo.runs {
+            Runs::One(id) => json!({ "id": id }),
+            Runs::Since(name) => json!({ "to": name }),
+            Runs::Latest | Runs::Previous => json!({}),
+        };
+        AuditedCall::of_user(&Trail::of(self)?, ("undo", target, by), || {
+            work().inspect(|it| note_changes(it.id.as_deref().unwrap_or_default(), &it.changes, 0))
+        })
     }
 
     pub(crate) fn plan_undo(&self, undo: &Undo) -> Result<UndoPlan, Error> {

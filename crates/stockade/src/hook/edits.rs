@@ -74,6 +74,7 @@ impl Hook {
                 Some(line) => format!("{}; the user can allow it with `{line}`", decision.rule),
                 None => decision.rule,
             };
+            self.note_denied_edit(&config, event, path, &why);
             return Err(Error::new(ErrorCode::Denied, format!("cannot write {path:?}: {why}")));
         }
         let paths = Vec::from_iter(files.iter().map(|(path, _)| path.as_path()));
@@ -116,7 +117,7 @@ impl Hook {
         let recording =
             Recording::begin((&policy, guard), (&id, &command), history::ChangeSource::Direct)?;
         recording.add_since(originals, account)?;
-        recording.finish();
+        self.note_edit(&config, event, (&id, &words[1..]), &recording.finish());
         Ok(())
     }
 }

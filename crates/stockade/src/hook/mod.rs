@@ -1,5 +1,6 @@
 //! Answers a coding agent's hooks: confines its shell calls, and records its own file edits.
 
+mod audit;
 mod edits;
 mod install;
 mod patch;

@@ -39,7 +39,9 @@ impl Hook {
         let config = self.config(protocol, event)?;
         let policy = config.resolve()?;
         self.require_out_of_reach(&config, &policy)?;
-        let prompt = self.prompt(&config, script)?;
+        let prompt = self.prompt(&config, script);
+        let prompt =
+            prompt.inspect_err(|why| self.note_denied_command(&config, event, script, why))?;
         let mut start = protocol.start(&self.program)?;
         match (self.agent, &prompt) {
             (Agent::Gemini, _) => require_plain_exit().and_then(|()| require_whole(script))?,

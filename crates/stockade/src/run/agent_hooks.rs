@@ -41,6 +41,9 @@ impl Execution {
             let cwd = call.cwd.as_ref().unwrap_or(&self.cwd);
             let run = Run { script: &call.script, cwd, ..self.run(age, success) };
             let found = denials::collect(host, policy, &run, sources);
+            if let Some(audited) = self.audited.as_ref().filter(|_| !call.script.is_empty()) {
+                audited.note_agent_call(&call.script, &found);
+            }
             for denial in &found {
                 if let Some(events) = events {
                     events.denial(denial);

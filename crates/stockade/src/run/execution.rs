@@ -37,6 +37,7 @@ pub struct Execution {
     pub kind: RunKind,
     pub context: RunContext,
     pub recording: Option<Recording>,
+    pub audited: Option<crate::audit::AuditedCall>,
     /// Is told of the denials so far now and then, if there is no stream of events.
     pub on_denials: Option<Box<dyn FnMut(Vec<Denial>) + Send>>,
 }
@@ -164,6 +165,10 @@ impl Execution {
 
     fn telemetry(&mut self, events: Option<&EventStream>, observed: &mut Vec<Denial>) {
         let denials = self.denials_so_far(observed);
+        if let Some(call) = &self.audited {
+            let hosts = self.context.gateway.iter().flat_map(|gateway| gateway.hosts());
+            call.progress(&denials, &Vec::from_iter(hosts));
+        }
         if let Some(events) = events {
             let (elapsed, usage) = self.monitor.usage();
             let (elapsed_ms, cpu_ms) = (elapsed.as_millis() as u64, usage.cpu.as_millis() as u64);

@@ -73,6 +73,7 @@ fn attempt(
             &vec![shell(&context.host), "-c".into(), "--".into(), script.clone()]
         }
     };
+    let audited = crate::audit::AuditedCall::launching(&context.id, &context.policy, command);
     let preset = context.sandbox.agent;
     let start = |preset| {
         // Its folders may have been made since the host was last asked.
@@ -130,6 +131,7 @@ fn attempt(
         observed,
         script,
         recording,
+        audited,
         on_denials: None,
         cwd,
         kind,

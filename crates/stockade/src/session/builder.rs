@@ -147,11 +147,13 @@ impl SessionBuilder {
             SessionOwner::new(id.clone(), store.clone(), state_folder.is_some(), self.listens);
         let questions = Questions::new(owner, AskOptions::of(&sandbox));
         sandbox.asker = questions.clone();
+        let trail = crate::audit::Trail::new(&state, &workspace);
         let state =
             Arc::new(at_best_level(|| SessionState::open(sandbox.clone(), timeline.clone()))?);
         let policy = stored_placement::add_to(policy, &state)?;
         let layers = &state.layers;
         let rules = layers.iter().flat_map(|layer| layer.rules.clone()).collect();
+        let trail = trail.hiding(layers);
         let record = match earlier {
             Some(earlier) => {
                 approval.map(|approval| store.set_approval(&earlier.id, approval)).transpose()?;
@@ -169,7 +171,7 @@ impl SessionBuilder {
                 policy,
             },
         };
-        let approvals = Approvals::open(&record, store, state.clone(), rules, self.limits)?;
+        let approvals = Approvals::open(&record, store, trail, state.clone(), rules, self.limits)?;
         let control =
             Arc::new(SessionControl { approvals: approvals.clone(), state: state.clone() });
         let _mailbox = Mailbox::open(state_folder, &record.id, control)?;

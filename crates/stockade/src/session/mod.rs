@@ -1,6 +1,7 @@
 //! A session: one sandbox for many calls, with approvals in front of it.
 
 pub mod approval;
+mod audit;
 mod builder;
 mod control;
 mod directory;
@@ -280,7 +281,7 @@ impl Session {
 
     fn call_until<T: Tool>(&self, tool: T, interrupt: &Arc<Interrupt>) -> Result<T::Output, Error> {
         let Approved { tool, approval } = self.approve_until(tool, interrupt)?;
-        tool.execute(self, self.inner.approvals.spend(approval, interrupt)?)
+        self.carry_out(tool, approval, interrupt)
     }
 
     pub(crate) fn approve_until<T: Tool>(
@@ -300,7 +301,7 @@ impl Session {
     ) -> Result<T::Output, Error> {
         // Another process may have set the policy since.
         self.inner.approvals.policy()?;
-        tool.execute(self, self.inner.approvals.spend(approval, interrupt)?)
+        self.carry_out(tool, approval, interrupt)
     }
 
     fn authorize_until(

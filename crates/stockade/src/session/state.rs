@@ -64,6 +64,7 @@ impl SessionState {
 
     /// Adds something other than a command to the timeline.
     pub fn note(&self, activity: Activity) {
+        crate::audit::note_changes(&activity.id, &activity.changes, activity.more_changes);
         if let Some(timeline) = &self.timeline {
             timeline.note(activity);
         }

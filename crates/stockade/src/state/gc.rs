@@ -35,8 +35,16 @@ const COLLECTED: &str = "collected";
 const CACHES: [&str; 2] = ["layers", "survey"];
 
 /// These are freed with them once the workspace is known to be gone.
-const DISPOSABLE: [&str; 7] =
-    ["arrivals", "own", "history", "named", "running", "trusted.toml", super::remembered::FILE];
+const DISPOSABLE: [&str; 8] = [
+    "arrivals",
+    "audit",
+    "own",
+    "history",
+    "named",
+    "running",
+    "trusted.toml",
+    super::remembered::FILE,
+];
 
 /// What the user would miss, and what it is called.
 const IRREPLACEABLE: [(&str, &str); 2] =

@@ -8,7 +8,7 @@ mod git;
 mod jobs;
 mod listing;
 mod protocol;
-mod questions;
+pub mod questions;
 pub mod rpc_client;
 mod rules;
 mod sharing;

@@ -119,7 +119,7 @@ impl Caller {
 }
 
 /// It may be too late, which changes nothing.
-fn answer(link: &Link, request: String, Answer { decision, only }: Answer) {
+fn answer(link: &Link, request: String, Answer { decision, only, .. }: Answer) {
     link.notify("approval.respond", RespondParams { request, decision, calls: only });
 }
 

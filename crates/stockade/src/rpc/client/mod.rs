@@ -229,7 +229,7 @@ impl RemoteSession {
 
     /// Answers a pending request.
     pub fn respond(&self, request: &str, answer: impl Into<Answer>) -> Result<(), Error> {
-        let Answer { decision, only } = answer.into();
+        let Answer { decision, only, .. } = answer.into();
         let params = RespondParams { request: request.into(), decision, calls: only };
         self.request("approval.respond", params).map(|Empty {}| ())
     }

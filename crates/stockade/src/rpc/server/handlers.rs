@@ -25,7 +25,7 @@ use crate::{
 
 pub struct Server {
     pub outbox: Arc<Outbox>,
-    defaults: SessionBuilder,
+    pub defaults: SessionBuilder,
     sessions: Mutex<HashMap<String, Session>>,
     watchdog: Sender<WatchdogMessage>,
 }
@@ -56,7 +56,7 @@ impl Server {
         sessions.values().for_each(|session| session.end(false));
     }
 
-    fn session(&self, id: &str) -> Result<Session, Error> {
+    pub fn session(&self, id: &str) -> Result<Session, Error> {
         lock(&self.sessions).get(id).cloned().ok_or_else(|| no_session(id))
     }
 
@@ -303,7 +303,7 @@ impl Server {
             .iter()
             .find(|it| it.awaits(&request))
             .ok_or_else(|| store::not_pending(&request))?;
-        session.respond(&request, Answer { decision, only: calls }).map(|()| Empty {})
+        session.respond(&request, Answer { decision, only: calls, by: None }).map(|()| Empty {})
     }
 }
 

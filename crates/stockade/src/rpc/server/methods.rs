@@ -95,6 +95,7 @@ methods! {
     "undo" => undo, Concurrent;
     "tools.list" => tools, Concurrent;
     "tools.call" => call_tool, Concurrent;
+    "audit" => audit, Concurrent;
     "authorize" => authorize, Concurrent;
     "approval.respond" => respond, InOrder;
 }

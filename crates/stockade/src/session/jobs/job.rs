@@ -10,6 +10,7 @@ use stockade_fs::lock;
 use stockade_jail::Cancel;
 use stockade_jail::stdio::resize;
 
+use crate::audit::AuditedCall;
 use crate::run::{EventStream, Execution, RunKind};
 use crate::{Error, Event, Polled, Report};
 
@@ -29,6 +30,8 @@ struct JobState {
     events: EventStream,
     command: String,
     is_background: bool,
+    /// A foreground command's caller writes its result.
+    audited: Option<AuditedCall>,
     /// Given up when the command ends, so that a finished job holds no descriptor.
     ends: Mutex<Ends>,
     /// Keeps one write from being mixed into another.
@@ -60,7 +63,9 @@ impl Job {
             is_in_line: false,
         });
         let (command, is_background) = (execution.script.clone(), execution.kind == RunKind::Job);
-        Self(Arc::new(JobState { events, command, is_background, ends, writing: Mutex::default() }))
+        let audited = execution.audited.clone().filter(|_| is_background);
+        let writing = Mutex::default();
+        Self(Arc::new(JobState { events, command, is_background, audited, ends, writing }))
     }
 
     pub(crate) fn events(&self) -> &EventStream {
@@ -73,7 +78,10 @@ impl Job {
 
     pub(super) fn finish(&self, result: Result<Report, Error>) {
         *lock(&self.0.ends) = Ends::default();
-        self.0.events.finish(result);
+        self.0.events.finish(match &self.0.audited {
+            Some(call) => call.end_command(result),
+            None => result,
+        });
     }
 
     /// Its script, or its arguments joined by spaces.
@@ -110,6 +118,9 @@ impl Job {
     /// Writes to its stdin or its pty, and waits while it isn't reading.
     pub fn write(&self, mut bytes: &[u8]) -> Result<(), Error> {
         let _in_turn = lock(&self.0.writing);
+        if let Some(call) = &self.0.audited {
+            call.note_job_call("job.write", serde_json::json!({ "data_bytes": bytes.len() }));
+        }
         while !bytes.is_empty() {
             let input = lock(&self.0.ends)
                 .input

@@ -103,6 +103,10 @@ impl Gateway for HolderConnection {
         self.link.peek().denials
     }
 
+    fn hosts(&self) -> Vec<crate::HostTraffic> {
+        self.link.peek().hosts
+    }
+
     fn finish(self: Box<Self>) -> NetworkLog {
         let (log, waits) = self.link.ask(Query::Leave, &[]).unwrap_or_default();
         self.running.add_waits(waits);
