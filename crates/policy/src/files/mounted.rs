@@ -1,8 +1,8 @@
 //! The rules by the paths at which they are mounted, which `--workspace-at` sets apart from the host's.
 //!
 //! The workspace's own path stays usable, since virtualenvs and git's files have it in them. It is a
-//! symlink, so that a file has one real path. Among the host's folders no symlink can be put, and
-//! there the workspace is mounted a second time, under the same rules.
+//! symlink, so that a file has one real path. Where no symlink can be put, as among the host's
+//! folders, the workspace is mounted a second time, under the same rules.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -13,10 +13,13 @@ use crate::decision::Source;
 use crate::host::within;
 
 impl Files {
-    /// Whether the workspace's own path lies among the host's folders.
+    /// Whether the workspace's own path has to be a folder: it lies among the host's, or directly in
+    /// one that is shared with commands which may mount the workspace there.
     pub fn needs_second_mount(&self) -> bool {
-        self.placement.path().is_some()
-            && self.workspace.ancestors().skip(1).any(|folder| self.shows_host(folder))
+        let above = || self.workspace.ancestors().skip(1);
+        let has_rule = |folder: &Path| self.rules.contains_key(folder.as_os_str());
+        self.placement.path().is_some() && above().any(|folder| self.shows_host(folder))
+            || self.placement.is_per_command() && above().take(1).any(has_rule)
     }
 
     /// The table that mounts are made from. [`Self::missing_grants`] keeps the host's paths.
@@ -37,7 +40,7 @@ impl Files {
         }
         for (link, target) in self.neighbours(shown) {
             let is_taken = system::is_virtual(&link)
-                || files.rule_for(&link).is_some_and(|(at, _)| at == link)
+                || files.rule_for(&link).is_some()
                 || files.has_rules_under(&link)
                 || files.links.keys().any(|other| within(other, &link));
             if !is_taken {

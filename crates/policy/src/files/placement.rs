@@ -7,6 +7,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use crate::host::{Host, Kind, Platform, within};
+use crate::settings::Settings;
 
 /// The workspace's two paths, if it has two. Neither lies in the other.
 #[derive(Clone, Debug, Default)]
@@ -16,11 +17,17 @@ pub struct Placement(Option<Paths>);
 struct Paths {
     on_host: PathBuf,
     in_sandbox: PathBuf,
+    is_per_command: bool,
 }
 
 impl Placement {
-    pub(super) fn new(on_host: PathBuf, in_sandbox: PathBuf) -> Self {
-        Self(Some(Paths { on_host, in_sandbox }))
+    pub(super) fn new(on_host: PathBuf, in_sandbox: PathBuf, is_per_command: bool) -> Self {
+        Self(Some(Paths { on_host, in_sandbox, is_per_command }))
+    }
+
+    /// Whether other commands of the session may see the workspace elsewhere.
+    pub(super) fn is_per_command(&self) -> bool {
+        self.0.as_ref().is_some_and(|paths| paths.is_per_command)
     }
 
     /// Where a command sees the workspace, if that is not where the host has it.
@@ -41,6 +48,36 @@ impl Placement {
     /// A command's spelling of a path that is given in either. No symlink is followed.
     pub fn to_sandbox<'a>(&self, path: impl Into<Cow<'a, Path>>) -> Cow<'a, Path> {
         respelled(path.into(), self.0.as_ref().map(|it| (&*it.on_host, &*it.in_sandbox)))
+    }
+
+    /// The settings with the host's spelling of their paths.
+    pub fn settings_on_host<'a>(
+        &self,
+        host: &dyn Host,
+        layers: &'a [Settings],
+    ) -> Cow<'a, [Settings]> {
+        if self.0.is_none() {
+            return layers.into();
+        }
+        // A grant keeps its meaning if the host has that path, or if it climbs out again.
+        let is_workspaces = |path: &&mut PathBuf| {
+            self.covers(path)
+                && !path.iter().any(|name| name == "..")
+                && host.locate(path).kind.is_none()
+        };
+        let mut layers = layers.to_vec();
+        for Settings { read, write, sockets, deny, hide, read_only, .. } in &mut layers {
+            for path in [read, write, sockets].into_iter().flatten().filter(is_workspaces) {
+                *path = self.to_host(&*path).into_owned();
+            }
+            // The host's may lead on through a symlink, so a restriction has both meanings.
+            for list in [deny, hide, read_only] {
+                let covered = list.iter().filter(|path| self.covers(path));
+                let own = Vec::from_iter(covered.map(|path| self.to_host(path).into_owned()));
+                list.extend(own);
+            }
+        }
+        layers.into()
     }
 
     /// Each path at which the host's `path` is mounted.

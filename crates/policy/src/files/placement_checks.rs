@@ -6,21 +6,16 @@ use super::places::Places;
 use super::{Builder, Effect, Files, GIT_FOLDER, Placement, system};
 use crate::decision::Source;
 use crate::error::{Invalid, refuse};
-use crate::host::{Host, Kind, within};
-use crate::settings::{Mode, Settings};
+use crate::host::{Kind, within};
+use crate::settings::Mode;
 
 const MAX_NAME_BYTES: usize = 255;
 /// It leaves room for the workspace's own paths in the kernel's 4,096 bytes.
 const MAX_PATH_BYTES: usize = 1024;
 
 impl Places {
-    /// Has commands see the workspace at `typed`, and gives the paths in `layers` the host's spelling.
-    pub fn place_workspace(
-        &mut self,
-        host: &dyn Host,
-        typed: &Path,
-        layers: &mut [Settings],
-    ) -> Result<(), Invalid> {
+    /// Has commands see the workspace at `typed`. In a named session that `is_per_command`.
+    pub fn place_workspace(&mut self, typed: &Path, is_per_command: bool) -> Result<(), Invalid> {
         let path = PathBuf::from_iter(self.user.expand(typed, Path::new("")).components());
         if path == self.workspace {
             return Ok(());
@@ -28,23 +23,7 @@ impl Places {
         if let Some(why) = self.unsuitable_placement(&path) {
             refuse!("--workspace-at {typed:?}: {why}");
         }
-        let placement = Placement::new(self.workspace.clone(), path);
-        // A grant of what the host itself has there keeps its meaning, and is refused later.
-        let is_hosts = |path: &Path| host.locate(path).kind.is_some();
-        for Settings { read, write, sockets, deny, hide, read_only, .. } in layers {
-            for path in [read, write, sockets].into_iter().flatten() {
-                if placement.covers(path) && !is_hosts(path) {
-                    *path = placement.to_host(&*path).into_owned();
-                }
-            }
-            // The host's may lead on through a symlink, so a restriction has both meanings.
-            for list in [deny, hide, read_only] {
-                let covered = list.iter().filter(|path| placement.covers(path));
-                let own = Vec::from_iter(covered.map(|it| placement.to_host(it).into_owned()));
-                list.extend(own);
-            }
-        }
-        self.placement = placement;
+        self.placement = Placement::new(self.workspace.clone(), path, is_per_command);
         Ok(())
     }
 

@@ -49,7 +49,7 @@ pub struct Briefing {
 
 impl Briefing {
     pub fn new(agent: Agent, policy: &Policy, notes: &Notes) -> Self {
-        let workspace = printable(&policy.places.workspace.to_string_lossy());
+        let workspace = printable(&policy.places.workspace_at().to_string_lossy());
         let files = match policy.mode {
             Mode::FullAccess => {
                 "You can read and write the user's files, except what their policy denies.".into()

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
-use stockade_policy::{AgentSettings, Kind, within};
+use stockade_policy::{AgentSettings, Kind, Places, within};
 
 use super::folders::{KeptFolder, Relocation};
 use super::notes::Notes;
@@ -107,6 +107,7 @@ fn for_project(preset: &AgentSettings, mut table: Table, sources: &Sources<'_>) 
             }
             is_inside || within(workspace, folder.as_ref())
         });
+        add_placed_projects(projects, &sources.policy.places);
     }
     // Stockade's hook for an unconfined agent would start a sandbox in the sandbox.
     let events = table.get_mut("hooks").and_then(Value::as_object_mut).into_iter().flatten();
@@ -116,6 +117,21 @@ fn for_project(preset: &AgentSettings, mut table: Table, sources: &Sources<'_>) 
         }
     }
     table
+}
+
+/// An agent knows a project by its path, so what holds for the workspace must hold where it sees that.
+fn add_placed_projects(projects: &mut Table, places: &Places) {
+    let Some(shown) = places.placement.path() else { return };
+    let mut entries = Vec::from_iter(projects.clone());
+    // The nearest folder decides, and so comes last.
+    entries.sort_by_key(|(folder, _)| folder.len());
+    for (folder, entry) in entries {
+        let placed = match within(folder.as_ref(), &places.workspace) {
+            true => places.placement.to_sandbox(Path::new(&folder)),
+            false => shown.into(),
+        };
+        projects.insert(placed.to_string_lossy().into(), entry);
+    }
 }
 
 fn is_stockades_hook(command: &str) -> bool {

@@ -1,5 +1,6 @@
 //! Turns each glob among the grants into the paths that it matches now.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use stockade_fs::FileKind;
@@ -18,17 +19,16 @@ fn has_marks(path: &Path) -> bool {
     path.to_string_lossy().contains(GLOB_MARKS)
 }
 
-/// Gives `None` if there is no glob. One that matches nothing gets a warning.
-pub fn expanded(
+/// A glob that matches nothing gets a warning.
+pub fn expanded<'a>(
     config: &Config,
+    mut layers: Cow<'a, [Settings]>,
     warnings: &mut Vec<String>,
-) -> Result<Option<Vec<Settings>>, Error> {
-    if !config.layers.iter().flat_map(|it| it.read.iter().chain(&it.write)).any(|it| has_marks(it))
-    {
-        return Ok(None);
+) -> Result<Cow<'a, [Settings]>, Error> {
+    if !layers.iter().flat_map(|it| it.read.iter().chain(&it.write)).any(|it| has_marks(it)) {
+        return Ok(layers);
     }
-    let mut layers = config.layers.clone();
-    for Settings { read, write, source, .. } in &mut layers {
+    for Settings { read, write, source, .. } in layers.to_mut() {
         for list in [read, write] {
             for typed in std::mem::take(list) {
                 let found = matches(config, &typed, source)?;
@@ -41,7 +41,7 @@ pub fn expanded(
             }
         }
     }
-    Ok(Some(layers))
+    Ok(layers)
 }
 
 /// Gives `None` if it is a path. No symlink matches, since a command could have planted it.

@@ -123,8 +123,10 @@ impl Config {
         }
         let asked = sandbox.workspace_at.clone();
         if let Some(path) = asked.or_else(|| latest(&config.layers, |it| it.workspace_at.clone())) {
-            let Self { places, host, layers, .. } = &mut config;
-            places.place_workspace(host, &path, layers).map_err(Error::invalid)?;
+            config
+                .places
+                .place_workspace(&path, sandbox.named.is_some())
+                .map_err(Error::invalid)?;
         }
         Ok(config)
     }
@@ -222,23 +224,23 @@ impl Config {
         }
     }
 
-    pub fn resolve(&self) -> Result<Policy, Error> {
-        if let Some(path) = self.places.placement.path()
-            && !self.features().moves_workspace
-        {
-            return Err(Error::confining(format!(
+    /// Refuses `--workspace-at` if the back end can't honour it.
+    pub fn check_backend(&self) -> Result<(), Error> {
+        match self.places.placement.path() {
+            Some(path) if !self.features().moves_workspace => Err(Error::confining(format!(
                 "--workspace-at {path:?} needs a mount, which only full isolation on Linux can make; \
                  use the workspace's own path, or see `stockade doctor`"
-            )));
+            ))),
+            _ => Ok(()),
         }
+    }
+
+    pub fn resolve(&self) -> Result<Policy, Error> {
         let mut warnings = self.warnings.clone();
-        let expanded = globs::expanded(self, &mut warnings)?;
-        let mut policy = Policy::resolve(
-            &self.host,
-            self.places.clone(),
-            expanded.as_ref().unwrap_or(&self.layers),
-        )
-        .map_err(Error::invalid)?;
+        let layers = self.places.placement.settings_on_host(&self.host, &self.layers);
+        let layers = globs::expanded(self, layers, &mut warnings)?;
+        let mut policy =
+            Policy::resolve(&self.host, self.places.clone(), &layers).map_err(Error::invalid)?;
         policy.warnings.extend(warnings);
         let is_anothers = |found: std::fs::Metadata| found.uid() != 0 && found.mode() & 0o002 == 0;
         if self.places.user.is_root && self.places.workspace.metadata().is_ok_and(is_anothers) {

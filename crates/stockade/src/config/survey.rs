@@ -23,6 +23,7 @@ pub fn guard(
     let scope = Scope { own, ..scope };
     let guard = Guard::prepare(&scope).map_err(Error::guarding)?;
     apply(config, &scope, guard.plan(), policy);
+    // The survey may have added a git folder.
     policy.files.check_placement().map_err(Error::invalid)?;
     Ok(Some((scope, guard)))
 }
@@ -61,6 +62,7 @@ pub fn scope(config: &Config, policy: &Policy, run: &str) -> Option<Scope> {
     });
     Some(Scope {
         workspace: places.workspace.clone(),
+        placement: places.placement.clone(),
         writable: policy.mode == Mode::WorkspaceWrite,
         has_broker: config.features().has_broker,
         grants: granted
@@ -105,12 +107,16 @@ fn user_git_config(config @ Config { host, places, .. }: &Config) -> UserGitConf
     let mut files = Vec::from_iter(system::git_configs(host.platform).iter().map(PathBuf::from));
     files.extend([folder.join("git/config"), places.user.home.join(".gitconfig")]);
     files.extend(host.path_variable("GIT_CONFIG_GLOBAL").map(Path::to_owned));
-    guard::user_git_config(
+    let mut git = guard::user_git_config(
         &files,
         Some(&places.user.home),
         Some(&folder),
         config.features().replaces_paths,
-    )
+    );
+    if places.placement.path().is_some() {
+        git.follow_placement(&places.user.home, &places.workspace, &places.placement);
+    }
+    git
 }
 
 /// What a protection does to its path, with [`Effect::Write`] for a pin.

@@ -7,7 +7,7 @@ use stockade_policy::{Denial, Host, Operation, Policy, within};
 
 use super::error_lines::without_escapes;
 use super::relevance::{self, Relevance};
-use super::{Run, Success, links, network, output, record, tidy, variables, words};
+use super::{Run, Success, links, network, on_host, output, record, tidy, variables, words};
 
 /// How much of each stream is searched, most of it from the end.
 const SEARCHED_BYTES: usize = 256 * 1024;
@@ -51,9 +51,9 @@ pub fn collect(
             || told.iter().any(|it| it.target == denial.target)
             || match relevance::of(policy, denial) {
                 Relevance::Always => true,
-                Relevance::OnFailure => has_failed || is_complained_of(denial, &both),
+                Relevance::OnFailure => has_failed || is_complained_of(policy, denial, &both),
                 Relevance::Routine => {
-                    has_failed && is_argument() || is_complained_of(denial, &both)
+                    has_failed && is_argument() || is_complained_of(policy, denial, &both)
                 }
             }
     });
@@ -137,13 +137,15 @@ fn names(policy: &Policy, run: &Run<'_>, word: &str, denial: &Denial) -> bool {
     let target = Path::new(&denial.target);
     match word.split_once('/').filter(|(first, rest)| first.starts_with('$') && !rest.is_empty()) {
         Some((_, rest)) => target.ends_with(rest),
-        None => tidy(&policy.places.user.expand(word.as_ref(), run.cwd)) == target,
+        None => tidy(&on_host(policy, word, run.cwd)) == target,
     }
 }
 
 /// A refused read that is complained of has been found in the output already.
-fn is_complained_of(denial: &Denial, output: &str) -> bool {
-    denial.operation == Operation::Write && output.contains(&denial.target)
+fn is_complained_of(policy: &Policy, denial: &Denial, output: &str) -> bool {
+    let shown = policy.places.placement.to_sandbox(Path::new(&denial.target));
+    denial.operation == Operation::Write
+        && (output.contains(&denial.target) || output.contains(&*shown.to_string_lossy()))
 }
 
 /// The file or folder that a denial's grant names.

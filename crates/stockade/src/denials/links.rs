@@ -128,7 +128,7 @@ fn search(policy: &Policy, cwd: &Path) -> Vec<PathBuf> {
     // Most links stay inside, as all of pnpm's own do, and their text alone shows it.
     links.retain(|link| {
         let leads_to = fs::read_link(link).map(|text| tidy(&link.with_file_name(text)));
-        leads_to.is_ok_and(|path| !within(&path, workspace))
+        leads_to.is_ok_and(|path| !within(&policy.places.placement.to_host(path), workspace))
     });
     links.truncate(MAX_LINKS);
     links

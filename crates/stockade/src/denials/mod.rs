@@ -65,6 +65,12 @@ fn words(script: &str) -> impl Iterator<Item = &str> {
     script.split(is_border).filter(|word| !word.is_empty())
 }
 
+/// The host's path for one that a command has written, and that starts at `folder` if it is relative.
+fn on_host(policy: &Policy, text: &str, folder: &Path) -> PathBuf {
+    let places = &policy.places;
+    places.placement.to_host(places.user.expand(Path::new(text), folder)).into_owned()
+}
+
 /// How a refusal looks from inside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FailureKind {
@@ -153,7 +159,7 @@ fn missing_top_folder(
     let top = path.ancestors().find(|it| it.parent() == Some(Path::new("/")))?;
     let makes_it = || top == path && rustix::fs::access("/", Permission::WRITE_OK).is_ok();
     (access == Access::Write && host.kind(top).is_none() && !makes_it()).then(|| {
-        let (top, workspace) = (top.display(), policy.places.workspace.display());
+        let (top, workspace) = (top.display(), policy.places.workspace_at().display());
         format!("there is no {top}; write in the workspace, which is {workspace}")
     })
 }
@@ -170,7 +176,7 @@ pub fn drop_futile_grant(policy: &Policy, decision: &mut Decision) {
         )
     };
     if flag == "--allow-write" && !within(path, workspace) && is_closed() {
-        let workspace = workspace.display();
+        let workspace = policy.places.workspace_at().display();
         decision.rule +=
             &format!("; your user can't write there either, so use the workspace, {workspace}");
         decision.grant = None;

@@ -9,7 +9,7 @@ use stockade_policy::files::{Access, Effect};
 use stockade_policy::{Denial, Evidence, Host, Policy};
 
 use super::error_lines::{ErrorLine, Sign, error_lines};
-use super::{FailureKind, Run, Success, confirm, words};
+use super::{FailureKind, Run, Success, confirm, on_host, words};
 
 /// How many different lines that name an error are looked into, from the end, and how many others.
 const MAX_LINES: usize = 500;
@@ -51,10 +51,8 @@ pub fn denials(host: &dyn Host, policy: &Policy, run: &Run<'_>, output: &str) ->
 /// The refused paths among a script's words, for a failure whose output could not be read.
 pub fn arguments(host: &dyn Host, policy: &Policy, run: &Run<'_>) -> Vec<Denial> {
     let opening = commands(run.script).filter(|it| !words(it).any(|word| LISTERS.contains(&word)));
-    let paths = opening
-        .flat_map(words)
-        .take(MAX_WORDS)
-        .map(|word| (word, policy.places.user.expand(Path::new(word), run.cwd)));
+    let paths =
+        opening.flat_map(words).take(MAX_WORDS).map(|word| (word, on_host(policy, word, run.cwd)));
     let refused = paths.filter_map(|(word, path)| {
         let access = if is_written(run.script, word) { Access::Write } else { Access::Read };
         refusal(host, policy, run, access, &path).filter(|_| !policy.files.has_rules_under(&path))
@@ -120,7 +118,8 @@ fn named_files(host: &dyn Host, policy: &Policy, run: &Run<'_>) -> String {
     };
     let printed =
         commands(run.script).flat_map(|it| words(it).skip_while(|word| !PRINTERS.contains(word)));
-    let paths = printed.take(MAX_WORDS).map(|word| host.locate(&run.cwd.join(word)).real);
+    let paths =
+        printed.take(MAX_WORDS).map(|word| host.locate(&on_host(policy, word, run.cwd)).real);
     let shown = paths.filter(|it| policy.files.shows_host(it) && is_old(it));
     let texts = shown.filter_map(|path| host.read(&path)).take(8);
     texts.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).collect()
@@ -151,7 +150,7 @@ pub fn is_written(code: &str, path: &str) -> bool {
 fn folders(host: &dyn Host, policy: &Policy, run: &Run<'_>) -> Vec<PathBuf> {
     let moves = words(run.script).zip(words(run.script).skip(1));
     let moves = moves.filter(|(word, _)| ["cd", "pushd", "-C"].contains(word)).take(8);
-    let folders = moves.map(|(_, to)| policy.places.user.expand(Path::new(to), run.cwd));
+    let folders = moves.map(|(_, to)| on_host(policy, to, run.cwd));
     let mut folders: Vec<_> =
         folders.filter(|folder| policy.files.shows_host(&host.locate(folder).real)).collect();
     folders.reverse();
@@ -167,7 +166,7 @@ fn meanings(
     text: &str,
     sign: Sign,
 ) -> Vec<PathBuf> {
-    let expand = |folder: &PathBuf| policy.places.user.expand(Path::new(text), folder);
+    let expand = |folder: &PathBuf| on_host(policy, text, folder);
     let mut paths: Vec<_> = folders.iter().map(expand).collect();
     let may_be_masked = !matches!(sign, Sign::Named(FailureKind::Absent) | Sign::Sentence);
     if may_be_masked && paths.iter().all(|path| host.locate(path).kind.is_none()) {

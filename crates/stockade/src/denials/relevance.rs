@@ -42,8 +42,8 @@ fn of_write(policy: &Policy, denial: &Denial, path: &Path) -> Relevance {
     let has_name = |names: &[&str]| path.iter().any(|name| names.iter().any(|it| name == *it));
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     // pnpm tries each folder above the project, for a place to keep its store in.
-    let is_probe = is_temporary_name(&name)
-        && path.parent().is_some_and(|folder| folder != workspace && within(workspace, folder));
+    let is_probe =
+        is_temporary_name(&name) && path.parent().is_some_and(|it| is_above_workspace(policy, it));
     // Git tries to remove each folder above a file that it has removed.
     let is_pinned = denial.grant.is_none() && (files.pins.contains_key(path) || path == workspace);
     let is_optional =
@@ -62,7 +62,7 @@ fn of_read(policy: &Policy, path: &Path) -> Relevance {
     let (homes, workspace) = (&policy.places.user.homes, &policy.places.workspace);
     // Programs look for their settings in the home folder, and in each folder above their own.
     let is_searched =
-        |folder: &Path| within(workspace, folder) || homes.iter().any(|it| it == folder);
+        |folder: &Path| is_above_workspace(policy, folder) || homes.iter().any(|it| it == folder);
     let is_setting = path.ancestors().any(|it| {
         it.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
             && it.parent().is_some_and(is_searched)
@@ -70,6 +70,10 @@ fn of_read(policy: &Policy, path: &Path) -> Relevance {
     let is_in_home = homes.iter().any(|home| within(path, home));
     let is_probe = is_setting || is_searched(path) || !is_in_home && is_under(path, PROBED_FOLDERS);
     if is_probe && !within(path, workspace) { Relevance::Routine } else { Relevance::OnFailure }
+}
+
+fn is_above_workspace(Policy { places, .. }: &Policy, folder: &Path) -> bool {
+    [&places.workspace, places.workspace_at()].iter().any(|it| *it != folder && within(it, folder))
 }
 
 fn is_under(path: &Path, folders: &[&str]) -> bool {

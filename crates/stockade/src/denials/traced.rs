@@ -1,11 +1,12 @@
 //! Denials among the system calls that the broker refuses, or that `--trace` sees.
 
 use std::collections::HashSet;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 
+use stockade_fs::lock;
 use stockade_jail::{Call, PathObserver, Purpose};
 use stockade_policy::files::{Access, Effect};
-use stockade_policy::{Denial, Evidence, Host, Policy};
+use stockade_policy::{Denial, Evidence, Host, Operation, Policy};
 
 use super::relevance::{self, NO_FOLDER_NOTE, is_temporary_name};
 use super::{FailureKind, MAX_DENIALS, confirm};
@@ -13,30 +14,39 @@ use crate::host::RealHost;
 
 /// An observer for the jail, and where its denials arrive. It is given the `policy` in force.
 pub fn observer(
-    policy: impl Fn() -> Arc<Policy> + Send + 'static,
-) -> (PathObserver, mpsc::Receiver<Denial>) {
+    policy: impl Fn() -> Arc<Policy> + Send + Sync + 'static,
+) -> (Box<dyn PathObserver>, mpsc::Receiver<Denial>) {
     let (sender, receiver) = mpsc::channel();
-    let (host, mut told) = (RealHost::without_variables(), <[_; 3]>::default());
-    let observe = move |call: &Call| {
-        let policy = policy();
-        let Some(denial) = judge(&host, &policy, call) else { return };
-        // Harmless refusals must not crowd out the others.
-        let told: &mut HashSet<_> = &mut told[relevance::of(&policy, &denial) as usize];
-        if told.len() < MAX_DENIALS && told.insert((denial.operation, denial.target.clone())) {
-            let _ = sender.send(denial);
-        }
-    };
-    (Box::new(observe), receiver)
+    (Box::new(Observer { policy, sender, told: Mutex::default() }), receiver)
 }
 
-/// The denial, if the policy refuses this call and the host would not have.
-pub fn judge(host: &RealHost, policy: &Policy, call: &Call) -> Option<Denial> {
+struct Observer<P> {
+    policy: P,
+    sender: mpsc::Sender<Denial>,
+    /// By their relevance, since harmless refusals must not crowd out the others.
+    told: Mutex<[HashSet<(Operation, String)>; 3]>,
+}
+
+impl<P: Fn() -> Arc<Policy> + Send + Sync> PathObserver for Observer<P> {
+    fn denial(&self, call: &Call) -> Option<Denial> {
+        judge(&RealHost::without_variables(), &(self.policy)(), call)
+    }
+
+    fn note(&self, denial: Denial) {
+        let relevance = relevance::of(&(self.policy)(), &denial);
+        let told = &mut lock(&self.told)[relevance as usize];
+        if told.len() < MAX_DENIALS && told.insert((denial.operation, denial.target.clone())) {
+            let _ = self.sender.send(denial);
+        }
+    }
+}
+
+fn judge(host: &RealHost, policy: &Policy, call: &Call) -> Option<Denial> {
     let access = match call.purpose {
         Purpose::Look | Purpose::Read => Access::Read,
         Purpose::Write | Purpose::Create => Access::Write,
         Purpose::Remove => Access::Remove,
     };
-    host.clear_cache();
     let (mut denial, failures) = confirm(host, policy, access, &call.path, Evidence::Observed)?;
     let is_there = call.finds(&call.path);
     // The private folders hold files of the command's own, and the folders that lead to the grants.

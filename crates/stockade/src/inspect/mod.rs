@@ -91,6 +91,7 @@ pub(crate) fn decide_file(
 
 /// The policy as a run would have it, without a trace in the state folder.
 fn surveyed(config: Config) -> Result<(Config, Policy, Option<ProtectionPlan>), Error> {
+    config.check_backend()?;
     let mut policy = config.resolve()?;
     let scope = survey::scope(&config, &policy, "");
     let found = scope.as_ref().map(ProtectionPlan::new).transpose().map_err(Error::guarding)?;
@@ -164,6 +165,11 @@ impl Sandbox {
             "",
             &source_of(&|layer| layer.mode.is_some()),
         )];
+        rules.extend(policy.places.placement.path().map(|path| {
+            let is_given = self.workspace_at.is_some().then_some(Source::Flag);
+            let source = is_given.unwrap_or_else(|| source_of(&|it| it.workspace_at.is_some()));
+            ListedRule::new("mount", path.display(), "where commands see the workspace", &source)
+        }));
         let files = policy
             .files
             .rules()

@@ -93,10 +93,6 @@ impl<L> Broker<L> {
     ) -> std::result::Result<Self, Error> {
         let describe = |fd| {
             let status = status(fd, "".as_ref()).doing("pass on stdio")?;
-            // Paths opened through it would be looked up among the host's files.
-            if kind(&status).is_dir() {
-                return Err(Error::new("use a folder as stdin, stdout or stderr", Errno::ISDIR));
-            }
             Ok((Identity::of(&status), rustix::fs::fcntl_getfl(fd).doing("pass on stdio")?))
         };
         let stdio = stdio.into_iter().map(describe).collect::<std::result::Result<_, _>>()?;
@@ -112,12 +108,7 @@ impl<L> Broker<L> {
             secrets,
             instances: Arc::default(),
             recording: Arc::default(),
-            refusals: Arc::new(Refusals {
-                observer: observer.map(Mutex::new),
-                requester,
-                traces,
-                has_started: false.into(),
-            }),
+            refusals: Arc::new(Refusals { observer, requester, traces, has_started: false.into() }),
             stderr,
             stdio,
             removed_grants: Arc::default(),

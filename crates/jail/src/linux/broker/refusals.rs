@@ -1,11 +1,10 @@
 //! Tells of the calls that the sandbox refuses, and holds them back while a grant is asked for.
 
 use std::cell::Cell;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
 
 use rustix::io::{Errno, Result};
-use stockade_fs::lock;
 use stockade_policy::files::Effect;
 
 use super::{Answer, Broker, Caller, View, trace};
@@ -16,7 +15,7 @@ use crate::{Call, GrantRequester, HeldCall, PathObserver, Purpose};
 const REFUSALS: [Errno; 5] = [Errno::ACCESS, Errno::PERM, Errno::ROFS, Errno::BUSY, Errno::NOENT];
 
 pub struct Refusals {
-    pub observer: Option<Mutex<PathObserver>>,
+    pub observer: Option<Box<dyn PathObserver>>,
     pub requester: Option<Arc<dyn GrantRequester>>,
     /// Whether a read is looked into although it seems to stay among the granted files.
     pub traces: bool,
@@ -51,9 +50,9 @@ where
 
     /// The paths of a call that the sandbox may have refused, or be about to.
     pub(super) fn suspects(&self, caller: &Caller, answer: &Result<Answer>) -> Vec<Call> {
-        let Refusals { observer, requester, traces, .. } = &*self.refusals;
+        let Refusals { observer, traces, .. } = &*self.refusals;
         let errno = match answer {
-            _ if observer.is_none() && requester.is_none() => return Vec::new(),
+            _ if observer.is_none() => return Vec::new(),
             Err(errno) if REFUSALS.contains(errno) => Some(*errno),
             Ok(Answer::GoOn) if *traces && self.root().is_some() => None,
             // A copy of a secret may have been opened in its place.
@@ -80,21 +79,28 @@ where
 impl Refusals {
     /// Whether to try the call again, because one of its paths has been granted.
     pub(super) fn settle(&self, caller: &Caller, suspects: &[Call]) -> Result<bool> {
+        let Some(observer) = &self.observer else { return Ok(false) };
+        let judge =
+            || Vec::from_iter(suspects.iter().filter_map(|it| Some((it, observer.denial(it)?))));
+        let mut denials = judge();
         let held = Held { caller, has_waited: Cell::new(false) };
         // The supervisor could take no answer while it waits for the program to start.
         let is_starting = !self.has_started.load(SeqCst)
             && [libc::SYS_execve, libc::SYS_chdir].contains(&caller.number);
         let requester = self.requester.as_ref().filter(|_| !is_starting);
-        let is_granted = |call| requester.is_some_and(|it| it.clone().request(call, &held));
-        let is_granted = suspects.iter().any(is_granted);
+        let is_granted = requester.is_some_and(|requester| {
+            denials.iter().any(|(call, denial)| requester.clone().request(call, denial, &held))
+        });
         if held.has_waited.get() {
             caller.rejoin_pool();
             if !is_granted && !held.is_waiting() {
                 return Err(RESTART);
             }
+            // The policy may have changed during the wait.
+            denials = judge();
         }
-        if let Some(observer) = self.observer.as_ref().filter(|_| !is_granted) {
-            suspects.iter().for_each(&mut *lock(observer));
+        if !is_granted {
+            denials.into_iter().for_each(|(_, denial)| observer.note(denial));
         }
         Ok(is_granted)
     }
