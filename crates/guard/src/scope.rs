@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use stockade_policy::files::Placement;
+
 use crate::{OwnSecrets, UserGitConfig};
 
 /// The places that a command can reach, and the user's settings about them. Paths are canonical.
@@ -9,6 +11,8 @@ use crate::{OwnSecrets, UserGitConfig};
 pub struct Scope {
     /// The workspace.
     pub workspace: PathBuf,
+    /// Where the command sees it.
+    pub placement: Placement,
     /// Whether the command may write to it.
     pub writable: bool,
     /// Whether each write is judged when it is made. If not, what exists is mounted read-only.

@@ -43,3 +43,4 @@ mod system_calls;
 mod terminal;
 mod transparency;
 mod undo;
+mod workspace_at;

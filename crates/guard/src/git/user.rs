@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use stockade_fs::resolve;
+use stockade_policy::files::Placement;
 
 use super::config::{Config, MAX_INCLUDE_DEPTH, Section};
 
@@ -55,6 +56,17 @@ pub fn user_git_config(
 }
 
 impl UserGitConfig {
+    /// Has the includes that depend on the `workspace`'s path hold where a command sees it.
+    pub fn follow_placement(&mut self, home: &Path, workspace: &Path, placement: &Placement) {
+        for (path, content) in &mut self.files {
+            let moved = Config::parse(content.clone())
+                .and_then(|it| it.with_sandbox_includes((path, home), workspace, placement));
+            if let Some(moved) = moved {
+                *content = moved;
+            }
+        }
+    }
+
     fn read(&mut self, path: &Path, home: Option<&Path>, depth: usize, conditional: bool) {
         if depth > MAX_INCLUDE_DEPTH || self.sources.iter().any(|source| source == path) {
             return;

@@ -139,7 +139,16 @@ impl Surveys {
         let work_tree = self.external.enclosing.as_ref().unwrap_or(&scope.workspace).clone();
         let templates = scope.git.templates.iter().map(|folder| resolve(folder).end).collect();
         let (area, has_lfs) = (Area { roots, skip }, scope.git.has_lfs);
-        Protected { area, write_grants, work_tree, templates, has_lfs, ..Protected::default() }
+        let placement = scope.placement.clone();
+        Protected {
+            area,
+            write_grants,
+            work_tree,
+            placement,
+            templates,
+            has_lfs,
+            ..Protected::default()
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use stockade_fs::{Identity, as_bytes};
+use stockade_policy::files::Placement;
 use stockade_policy::protected_paths::{self, GIT_HOOKS, Match};
 use stockade_policy::within;
 
@@ -46,6 +47,7 @@ pub(crate) struct Protected {
     pub pointers: BTreeSet<PathBuf>,
     /// The work tree that the workspace is, or is a part of.
     pub work_tree: PathBuf,
+    pub placement: Placement,
     /// The remotes and submodules that have a URL, each in one common folder's repository or in all.
     pub with_url: BTreeSet<(Option<PathBuf>, Section)>,
     /// The protected files that git tracks.

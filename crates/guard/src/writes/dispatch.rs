@@ -12,7 +12,7 @@ use stockade_fs::{Content, TEMPORARY};
 use stockade_jail::{Change, Opening, Source, Verdict, Write};
 
 use super::source::read_source;
-use super::{JudgeState, index_and_refs, moves, read_only, refused};
+use super::{JudgeState, host_paths, index_and_refs, moves, read_only, refused};
 use crate::caller;
 use crate::protected::{After, Class, GitPart, HOOKS, MARKER_NAMES, POINTER, Protected};
 
@@ -64,6 +64,7 @@ pub(super) fn concerns(protected: &Protected, write: &Write<'_>) -> bool {
         _ => false,
     };
     let by_path = match (class_of(protected, write), &write.change) {
+        (class, _) if host_paths::is_path_list(protected, write.path, &class) => true,
         (Class::Git(_, GitPart::Other), Change::Open(_) | Change::Mode(_) | Change::Node) => false,
         (class, _) => class != Class::Free,
     };
@@ -158,6 +159,7 @@ impl JudgeState {
             return Err(Errno::EXIST.into());
         }
         let could_be_trusted = match &class {
+            _ if host_paths::is_path_list(&protected, path, &class) => true,
             Class::Free | Class::Ancestor(_) | Class::Git(_, GitPart::Other) => {
                 return Ok(Verdict::Allow);
             }

@@ -8,7 +8,7 @@ use rustix::fs::Timespec;
 use stockade_fs::{Content, FileKind, as_path, resolve};
 
 use super::merges::is_conflicted;
-use super::{JudgeState, refused};
+use super::{JudgeState, host_paths, refused};
 use crate::git::store::{HashKind, Oid};
 use crate::protected::{Class, Found, GitPart, HOOKS, ProtectedPath, git_files};
 
@@ -46,6 +46,8 @@ impl JudgeState {
             Err(_) if path.is_dir() => return Err(rustix::io::Errno::ISDIR.into()),
             Err(_) => return Err(self.refuse(path, class)),
         };
+        let content =
+            host_paths::respelled(&self.protected, (path, class), content, present.as_ref());
         let is_same =
             |it: &Content| it.bytes == content.bytes && it.is_symlink() == content.is_symlink();
         let is_unchanged = present.as_ref().is_some_and(is_same);

@@ -33,6 +33,8 @@ pub(crate) fn merge_back(
     let lock = ConfigLock::take(&folder, path);
     let Some((target, merged)) = Config::read(path).and_then(|target| {
         let (base, changed) = (Config::parse(given.into())?, Config::parse(returned.into())?);
+        let respelled = changed.with_host_paths(&base, &protected.placement);
+        let changed = respelled.map_or(Some(changed), Config::parse)?;
         let judge = protected.judge(git_folder, Some(&target), &changed);
         let merged = merge(&base, &changed, &target, |key, value| match value {
             Some(value) => judge.may_set(key, value),

@@ -6,6 +6,7 @@
 
 mod dispatch;
 mod files;
+mod host_paths;
 mod index_and_refs;
 mod log;
 mod merge_back;

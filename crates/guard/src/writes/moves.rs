@@ -57,6 +57,7 @@ impl JudgeState {
         let is_link = FileType::from_raw_mode(rustix::fs::fstat(source.file)?.st_mode).is_symlink();
         let is_judged = match &class {
             Class::Free => false,
+            _ if super::host_paths::is_path_list(&self.protected, to, &class) => true,
             Class::Ancestor(_) | Class::Git(_, GitPart::Other) => is_link,
             _ => true,
         };

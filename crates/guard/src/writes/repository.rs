@@ -7,7 +7,7 @@ use std::sync::Arc;
 use stockade_fs::{Content, Route, as_path, resolve};
 use stockade_policy::within;
 
-use super::{JudgeState, refused};
+use super::{JudgeState, host_paths, refused};
 use crate::git::config::{Config, merge};
 use crate::git::{common_of, sequencer};
 use crate::protected::git_files::{is_harmless, is_lfs_hook};
@@ -88,6 +88,9 @@ impl JudgeState {
                 let bytes = bytes.ok_or_else(|| self.refuse(path, class))?;
                 self.admit_records(path, (folder, *part), &bytes, earlier)?;
                 Some(Content { bytes, mode: content.mode })
+            }
+            _ if host_paths::is_path_list(&self.protected, path, class) => {
+                Some(content).filter(|it| !it.is_symlink())
             }
             GitPart::Lock | GitPart::Other => None,
             _ => is_harmless(&self.protected, folder, (path, *part), &content).then_some(content),

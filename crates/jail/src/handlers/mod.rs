@@ -21,8 +21,8 @@ use crate::stdio::OutputSink;
 pub struct Handlers {
     /// Is told of the paths of each call that the broker refuses. With [`traces`](crate::BuildContext::traces), of
     /// each path that the command names.
-    pub observer: Option<PathObserver>,
-    /// Is asked about the same paths first.
+    pub observer: Option<Box<dyn PathObserver>>,
+    /// Is asked about each denial that the observer finds, before that stands.
     pub requester: Option<Arc<dyn GrantRequester>>,
     /// Is asked about each write, if there is a broker.
     pub judge: Option<Arc<dyn Judge>>,

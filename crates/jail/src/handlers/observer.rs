@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use stockade_policy::Denial;
+
 /// What a call wants of a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
@@ -30,8 +32,14 @@ pub struct Call {
     pub(crate) root: Option<PathBuf>,
 }
 
-/// Is told of each call, on a thread of its own, while the command waits.
-pub type PathObserver = Box<dyn FnMut(&Call) + Send>;
+/// Is told of each call, on the broker's threads, while the command waits.
+pub trait PathObserver: Send + Sync {
+    /// The denial, if the policy refuses this call and the host would not have.
+    fn denial(&self, call: &Call) -> Option<Denial>;
+
+    /// Takes a denial that stands.
+    fn note(&self, denial: Denial);
+}
 
 #[cfg(not(target_os = "linux"))]
 impl Call {

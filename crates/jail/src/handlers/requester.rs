@@ -1,5 +1,7 @@
 //! What the broker asks before a refusal stands.
 
+use stockade_policy::Denial;
+
 use crate::Call;
 
 /// A call of the command's that is being held back.
@@ -13,5 +15,10 @@ pub trait HeldCall {
 /// Can have a refused path granted. It is called on the broker's threads, with no lock held.
 pub trait GrantRequester: Send + Sync {
     /// Whether the sandbox has been widened for this call, so that it should be tried again.
-    fn request(self: std::sync::Arc<Self>, call: &Call, held: &dyn HeldCall) -> bool;
+    fn request(
+        self: std::sync::Arc<Self>,
+        call: &Call,
+        denial: &Denial,
+        held: &dyn HeldCall,
+    ) -> bool;
 }

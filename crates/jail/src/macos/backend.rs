@@ -5,7 +5,6 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::Arc;
 
-use rustix::fs::FileType;
 use rustix::io::Errno;
 use stockade_policy::{Policy, SeatbeltBase, Source};
 
@@ -129,13 +128,7 @@ impl PendingSandbox for Pending {
             let cause = io::Error::other("macOS tells only its own log of a denial");
             return Err(Error::new("trace the command", cause).remedy("leave out `--trace`"));
         }
-        for fd in launch.stdio {
-            if FileType::from_raw_mode(rustix::fs::fstat(fd).doing("pass on stdio")?.st_mode)
-                .is_dir()
-            {
-                return Err(Error::new("use a folder as stdin, stdout or stderr", Errno::ISDIR));
-            }
-        }
+        crate::stdio::refuse_folders(launch.stdio)?;
         MarkedTree::launch(sandbox, launch)
     }
 }

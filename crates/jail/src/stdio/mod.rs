@@ -5,17 +5,32 @@ mod pty;
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Seek};
-use std::os::fd::OwnedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 
 use rustix::fs::{FileType, OFlags};
+use rustix::io::Errno;
 use rustix::stdio::{stderr, stdin, stdout};
 
 pub use self::output_tap::{OutputSink, OutputTap, is_beyond_tap, is_same_file};
 pub use self::pty::{Pty, resize};
+use crate::Error;
+use crate::error::Doing;
 
 /// Of a file given as stdin.
 const MAX_COPY_BYTES: u64 = 64 << 20;
+
+/// Paths opened through a folder's descriptor would be looked up among the host's files, past every
+/// mask.
+pub(crate) fn refuse_folders(stdio: [BorrowedFd<'_>; 3]) -> Result<(), Error> {
+    for fd in stdio {
+        let kind = FileType::from_raw_mode(rustix::fs::fstat(fd).doing("pass on stdio")?.st_mode);
+        if kind.is_dir() {
+            return Err(Error::new("use a folder as stdin, stdout or stderr", Errno::ISDIR));
+        }
+    }
+    Ok(())
+}
 
 /// The same descriptor, whose reads and writes no longer wait.
 pub fn non_blocking(fd: impl Into<OwnedFd>) -> io::Result<File> {

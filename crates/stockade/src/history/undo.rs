@@ -143,7 +143,10 @@ impl Undo {
             Some((folder, name)) => stockade_fs::resolve(folder).end.join(name),
             None => stockade_fs::resolve(&path).end,
         };
-        let paths = paths.iter().map(|path| real(view.history.workspace().join(path))).collect();
+        let placement = view.present.as_ref().map(|(policy, _)| policy.places.placement.clone());
+        let (placement, workspace) = (placement.unwrap_or_default(), view.history.workspace());
+        let on_host = |path| placement.to_host(workspace.join(path)).into_owned();
+        let paths = paths.iter().map(|path| real(on_host(path))).collect();
         let (force, partial, secrets) = (self.force, self.partial, view.secrets.clone());
         let request = UndoRequest { target, paths, force, partial, secrets };
         view.history.plan_undo(request).map_err(Error::history)

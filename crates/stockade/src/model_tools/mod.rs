@@ -149,7 +149,7 @@ impl Session {
              Secrets, other files and the network are out of reach unless the user granted them. \
              A refusal names what would allow it. Only the user can do that, with `stockade allow` \
              in their own terminal and with no restart, so tell them instead of working around it.",
-            self.workspace().display()
+            self.workspace_at().display()
         );
         Toolset { instructions, tools: TOOLS.iter().map(Tool::definition).collect() }
     }

@@ -49,6 +49,7 @@ impl Prepared {
         // What the options, the policy files and the host lead to.
         let (shortage, settings_read_at) = (Shortage::watch(), stockade_fs::earliest_ctime());
         let mut config = Config::load(sandbox)?;
+        config.check_backend()?;
         config.layers.extend(command.mode.map(|mode| Settings {
             source: Source::Flag,
             mode: Some(mode),

@@ -12,8 +12,6 @@ use stockade_policy::{Denial, Operation, Policy, Settings, Source};
 use crate::Grant;
 use crate::ask::{Asker, Reply};
 use crate::denials::relevance::{self, Relevance};
-use crate::denials::traced;
-use crate::host::RealHost;
 use crate::state::live_runs;
 use crate::state::remembered::Repository;
 
@@ -127,20 +125,18 @@ impl RunGrants {
 }
 
 impl GrantRequester for RunGrants {
-    fn request(self: Arc<Self>, call: &Call, held: &dyn HeldCall) -> bool {
+    fn request(self: Arc<Self>, call: &Call, denial: &Denial, held: &dyn HeldCall) -> bool {
         let operation = match call.purpose {
             Purpose::Look | Purpose::Read if self.asks => Operation::Read,
             Purpose::Look | Purpose::Read => return false,
             _ => Operation::Write,
         };
-        let policy = self.policy();
-        let denial = traced::judge(&RealHost::without_variables(), &policy, call);
-        let denial = denial
-            .filter(|it| it.may_be_offered() && relevance::of(&policy, it) != Relevance::Routine);
-        let Some(denial) = denial else { return false };
+        if !denial.may_be_offered() || relevance::of(&self.policy(), denial) == Relevance::Routine {
+            return false;
+        }
         held.begin_wait();
         let (own, is_waiting) = (self.clone(), Arc::new(AtomicBool::new(true)));
-        let flag = is_waiting.clone();
+        let (denial, flag) = (denial.clone(), is_waiting.clone());
         let Some(answer) = self.tasks.submit(move || own.ask(&denial, operation, &flag)) else {
             return false;
         };

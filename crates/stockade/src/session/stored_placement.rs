@@ -11,14 +11,14 @@ use crate::{Error, Sandbox, SessionRecord};
 /// The session's policy comes ahead of the flags, as for every other setting. A resumed session
 /// keeps its path, which its virtualenvs and its shells' state have in them.
 pub fn apply(earlier: Option<&SessionRecord>, sandbox: &mut Sandbox) -> Result<(), Error> {
-    let asked = sandbox.session_policy.as_ref().and_then(|it| it.workspace_at.clone());
-    let asked = asked.or(sandbox.workspace_at.take());
+    let in_policy = sandbox.session_policy.as_ref().and_then(|it| it.workspace_at.clone());
+    let mut asked = in_policy.into_iter().chain(sandbox.workspace_at.take());
     let Some(earlier) = earlier else {
-        sandbox.workspace_at = asked;
+        sandbox.workspace_at = asked.next();
         return Ok(());
     };
     let own = stored(earlier)?;
-    if let Some(asked) = asked.filter(|asked| *asked != own) {
+    if let Some(asked) = asked.find(|asked| *asked != own) {
         let id = &earlier.id;
         return Err(Error::invalid(format!(
             "session {id} has its workspace at {own:?}, not at {asked:?}"

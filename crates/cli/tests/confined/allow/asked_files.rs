@@ -10,7 +10,7 @@ fn questions(p: &Project) -> Vec<Value> {
 
 /// Answers the one question that comes up, which must be about `path`.
 #[track_caller]
-fn answer(p: &Project, path: &str, word: &str) {
+pub fn answer(p: &Project, path: &str, word: &str) {
     eventually("there is a question", || !questions(p).is_empty());
     let [question] = &questions(p)[..] else { panic!("{:#?}", questions(p)) };
     assert!(question.to_string().contains(&p.fill(path)), "{question:#}");

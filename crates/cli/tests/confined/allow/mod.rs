@@ -7,6 +7,8 @@ mod live_files;
 mod remembered;
 #[cfg(target_os = "linux")]
 mod shell;
+#[cfg(target_os = "linux")]
+mod workspace_at;
 
 use crate::fixture::Project;
 

@@ -4,6 +4,7 @@
 pub mod fuzz;
 mod merge;
 mod parse;
+mod placement;
 #[cfg(test)]
 mod properties;
 mod redact;

@@ -62,6 +62,7 @@ impl BasicJail {
         launch: &Launch<'_>,
         handlers: Handlers,
     ) -> Result<Monitor, Error> {
+        crate::stdio::refuse_folders(launch.stdio)?;
         let job = JobControl::of(launch)?;
         let mut program = Box::new(Program::new(launch, &job)?);
         // The reaper stops ignoring it, to learn how its children end.

@@ -176,14 +176,11 @@ impl FullJail {
         let plan =
             self.plan.as_ref().ok_or(Errno::INVAL).doing("start a sandbox without a plan")?;
         let (abi, is_early) = (plan.landlock.abi, plan.brokering.is_needed_early());
+        crate::stdio::refuse_folders(launch.stdio)?;
         let mut owned_nulls = [false; 3];
         for (fd, is_owned_null) in launch.stdio.into_iter().zip(&mut owned_nulls) {
             let found = rustix::fs::fstat(fd).doing("pass on stdio")?;
             let kind = FileType::from_raw_mode(found.st_mode);
-            // Paths opened through it would be looked up among the host's mounts, past every mask.
-            if kind.is_dir() {
-                return Err(Error::new("use a folder as stdin, stdout or stderr", Errno::ISDIR));
-            }
             *is_owned_null = kind.is_char_device()
                 && found.st_rdev == rustix::fs::makedev(1, 3)
                 && found.st_uid == process::geteuid().as_raw();
