@@ -14,6 +14,8 @@ use crate::{Change, Denial, Error, Event, EventKind, Report};
 
 /// Output that has not been taken is joined into events of about this size.
 const EVENT_BYTES: usize = 64 * 1024;
+/// How far the consumer of a job's events may fall behind before it loses the oldest output.
+const BACKLOG_BYTES: usize = 4 << 20;
 /// After new output a poll waits this much longer, so that a command's last output and its end
 /// arrive together.
 const LINGER: Duration = Duration::from_millis(25);
@@ -48,6 +50,8 @@ pub struct EventStream {
 #[derive(Debug, Default)]
 struct State {
     events: VecDeque<EventKind>,
+    /// The memory that the output among them takes.
+    backlog: usize,
     streams: [Stream; 2],
     denials: Vec<Denial>,
     was_truncated: bool,
@@ -65,7 +69,7 @@ struct Stream {
 }
 
 impl EventStream {
-    /// `limit` bounds each stream's events and, if the run `is_polled`, its unpolled output.
+    /// `limit` bounds each stream's unpolled output if the run `is_polled`, and else its events.
     /// `activity` is told too, and has bounds of its own.
     pub fn new(
         run: String,
@@ -134,17 +138,12 @@ impl EventStream {
                 state.has_dropped = true;
             }
         }
-        let fitting = &text[..boundary(text, self.limit.saturating_sub(*sent))];
+        let room = if self.is_polled { usize::MAX } else { self.limit.saturating_sub(*sent) };
+        let fitting = &text[..boundary(text, room)];
         *sent = sent.saturating_add(text.len());
-        match (state.events.back_mut(), stream) {
-            _ if fitting.is_empty() => {}
-            (Some(EventKind::Stdout { text }), 0) | (Some(EventKind::Stderr { text }), 1)
-                if text.len() < EVENT_BYTES =>
-            {
-                text.push_str(fitting)
-            }
-            (_, 0) => state.events.push_back(EventKind::Stdout { text: fitting.into() }),
-            _ => state.events.push_back(EventKind::Stderr { text: fitting.into() }),
+        state.add_output(stream, fitting);
+        if self.is_polled {
+            state.drop_output_past(BACKLOG_BYTES.max(self.limit));
         }
         if fitting.len() < text.len() && !std::mem::replace(&mut state.was_truncated, true) {
             state.events.push_back(EventKind::Truncated {});
@@ -178,10 +177,9 @@ impl EventStream {
 
     /// Waits for the next event. `None` follows the last.
     pub fn next(&self) -> Option<Event> {
-        let kind = self
-            .until(|state| !state.events.is_empty() || state.result.is_some())
-            .events
-            .pop_front()?;
+        let mut state = self.until(|state| !state.events.is_empty() || state.result.is_some());
+        let kind = state.events.pop_front()?;
+        state.backlog -= output_bytes(&kind);
         Some(Event { run: self.run.clone(), kind })
     }
 
@@ -226,10 +224,51 @@ impl EventStream {
 }
 
 impl State {
+    fn add_output(&mut self, stream: usize, new: &str) {
+        match (self.events.back_mut(), stream) {
+            _ if new.is_empty() => {}
+            (Some(EventKind::Stdout { text }), 0) | (Some(EventKind::Stderr { text }), 1)
+                if text.len() < EVENT_BYTES =>
+            {
+                text.push_str(new);
+                self.backlog += new.len();
+            }
+            _ => {
+                let event = match stream {
+                    0 => EventKind::Stdout { text: new.into() },
+                    _ => EventKind::Stderr { text: new.into() },
+                };
+                self.backlog += output_bytes(&event);
+                self.events.push_back(event);
+            }
+        }
+    }
+
+    /// Drops the oldest output, and leaves one `Truncated` in its place.
+    fn drop_output_past(&mut self, most: usize) {
+        while self.backlog > most
+            && let Some(oldest) = self.events.iter().position(|event| output_bytes(event) > 0)
+        {
+            self.backlog -= output_bytes(&self.events[oldest]);
+            match self.events.range(..oldest).any(|it| matches!(it, EventKind::Truncated {})) {
+                true => drop(self.events.remove(oldest)),
+                false => self.events[oldest] = EventKind::Truncated {},
+            }
+        }
+    }
+
     fn add_denial(&mut self, denial: &Denial) {
         let known = self.denials.len();
         crate::denials::record(&mut self.denials, denial.clone());
         self.events.extend(self.denials[known..].iter().cloned().map(EventKind::Denial));
+    }
+}
+
+/// The event counts too, since two streams that take turns can make one for each byte.
+fn output_bytes(event: &EventKind) -> usize {
+    match event {
+        EventKind::Stdout { text } | EventKind::Stderr { text } => size_of_val(event) + text.len(),
+        _ => 0,
     }
 }
 
@@ -260,15 +299,19 @@ mod tests {
     }
 
     #[test]
-    fn consumer_that_is_away_costs_bounded_memory() {
+    fn consumer_that_is_away_gets_a_jobs_latest_output_in_bounded_memory() {
         let events = EventStream::new(String::new(), 10, true, None);
         for tick in 0..1000 {
-            events.output(0, "€€".as_bytes());
+            events.output(0, "€".repeat(4000).as_bytes());
             events.push(EventKind::Telemetry { elapsed_ms: tick, cpu_ms: 0, memory_bytes: 0 });
         }
+        events.output(1, b"end");
+        let kept = drained(&events);
         let last = EventKind::Telemetry { elapsed_ms: 999, cpu_ms: 0, memory_bytes: 0 };
-        let [first, second] = ["€€", "€"].map(|text| EventKind::Stdout { text: text.into() });
-        assert_eq!(drained(&events), [first, second, EventKind::Truncated {}, last]);
+        assert_eq!(kept[0], EventKind::Truncated {});
+        assert_eq!(kept[kept.len() - 2..], [last, EventKind::Stderr { text: "end".into() }]);
+        assert_eq!(kept.iter().filter(|event| output_bytes(event) == 0).count(), 2);
+        assert!(kept.iter().map(output_bytes).sum::<usize>() <= BACKLOG_BYTES);
         let polled = events.poll(Duration::ZERO).unwrap();
         assert!(polled.truncated && (1..=10).contains(&polled.stdout.len()));
     }

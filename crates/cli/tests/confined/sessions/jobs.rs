@@ -115,3 +115,19 @@ fn session_starts_no_job_beside_64_commands() {
     drain(&mut rpc, &jobs[0]);
     rpc.ok("exec", sleeper);
 }
+
+#[test]
+fn events_of_a_job_go_on_past_the_output_limit() {
+    let project = Project::new();
+    let mut rpc = RpcClient::open(&project, "allow", &[]);
+    let script = "head -c 1500000 /dev/zero | tr '\\0' x; echo end";
+    rpc.ok("exec", json!({ "script": script, "background": true }));
+    let has_finished = |message: &Value| message["params"]["kind"] == "finished";
+    if !rpc.received.iter().any(has_finished) {
+        rpc.until(has_finished);
+    }
+    let events = rpc.notified("event");
+    let text: String = events.iter().filter_map(|event| event["text"].as_str()).collect();
+    assert!(text == "x".repeat(1_500_000) + "end\n", "{} bytes", text.len());
+    assert!(events.iter().all(|event| event["kind"] != "truncated"));
+}

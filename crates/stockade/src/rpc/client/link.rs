@@ -1,6 +1,6 @@
 //! Routes each message to the request that it belongs to, and notices when the link is lost.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{BufRead, BufReader};
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -17,7 +17,7 @@ use super::transport::Transport;
 use crate::rpc::protocol::keepalive::{self, Silence};
 use crate::rpc::protocol::params::KeepaliveParams;
 use crate::threads::interrupt::spawn;
-use crate::{Error, ErrorCode};
+use crate::{Error, ErrorCode, Event, EventKind};
 
 /// The server gives its commands a second to end, and then saves what they changed.
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(10);
@@ -25,6 +25,8 @@ const CLOSING_TIMEOUT: Duration = Duration::from_secs(10);
 const BROKEN_TIMEOUT: Duration = Duration::from_secs(2);
 /// The most that may have been read and not yet taken by a callback.
 const MAX_BACKLOG_BYTES: usize = 2 * message::BOUNDS.bytes;
+/// Past this much, a job's output is dropped, since it need never end.
+const MAX_JOB_BACKLOG_BYTES: usize = 16 << 20;
 
 pub struct Link {
     transport: Transport,
@@ -37,6 +39,8 @@ struct State {
     sent: u64,
     /// By the id of a request in progress. `None` is for jobs' events.
     inboxes: HashMap<Option<u64>, Sender<Incoming>>,
+    /// The jobs whose latest output was dropped.
+    truncated: HashSet<String>,
     ending: Option<String>,
 }
 
@@ -65,7 +69,8 @@ impl Link {
         let interval = keepalive::interval(timeout)?;
         let (transport, output) = Transport::start(command, interval)?;
         let (inbox, uncaused) = mpsc::channel();
-        let state = State { sent: 0, inboxes: [(None, inbox)].into(), ending: None }.into();
+        let (inboxes, truncated) = ([(None, inbox)].into(), HashSet::new());
+        let state = State { sent: 0, inboxes, truncated, ending: None }.into();
         let link =
             Arc::new(Self { transport, state, ended: Condvar::new(), backlog: Arc::default() });
         let timeout_ms = timeout.as_millis().try_into().unwrap_or(u64::MAX);
@@ -147,8 +152,23 @@ impl Link {
         }
     }
 
-    fn route(&self, message: Message, bytes: usize) -> Result<(), String> {
+    fn route(&self, mut message: Message, bytes: usize) -> Result<(), String> {
         let mut state = lock(&self.state);
+        if let Message::Event { cause: None, event: Event { run, kind } } = &mut message {
+            let is_behind = self.backlog.load(Relaxed) > MAX_JOB_BACKLOG_BYTES;
+            match kind {
+                EventKind::Stdout { .. } | EventKind::Stderr { .. } | EventKind::Truncated {}
+                    if is_behind =>
+                {
+                    if !state.truncated.insert(run.clone()) {
+                        return Ok(());
+                    }
+                    *kind = EventKind::Truncated {};
+                }
+                EventKind::Telemetry { .. } => {}
+                _ => drop(state.truncated.remove(run)),
+            }
+        }
         let inbox = match &message {
             Message::Response { id, .. } => state.inboxes.remove(&Some(*id)),
             Message::Event { cause, .. } | Message::Question { cause, .. } => {
