@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::model::{CallToolRequestParams, ProgressNotificationParam};
@@ -9,7 +10,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer};
 use stockade::front_end::{ApprovedToolCall, Notice, Tool};
 use stockade::{ApprovalRequest, Error, EventKind, Session, ToolResult, printable};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::{Instant, sleep};
 
 use super::elicitation;
@@ -28,6 +29,8 @@ type Plan = Later<Work>;
 
 pub struct Call {
     pub status: Status,
+    /// Told once it waits for a command or a person.
+    pub begun: Arc<Notify>,
     plan: Plan,
     requests: (mpsc::UnboundedSender<ApprovalRequest>, mpsc::UnboundedReceiver<ApprovalRequest>),
 }
@@ -42,21 +45,25 @@ impl Call {
     pub fn new(session: &Session, params: &CallToolRequestParams) -> Result<Self, ErrorData> {
         let (status, requests) =
             (Status(watch::Sender::new("running".into())), mpsc::unbounded_channel());
-        let (told, asked) = (status.clone(), requests.0.clone());
-        let session = session.observed(move |notice| match notice {
-            Notice::Asked(request) => {
-                told.set(&elicitation::waiting(request));
-                let _ = asked.send(request.clone());
+        let begun = Arc::new(Notify::new());
+        let (told, asked, begins) = (status.clone(), requests.0.clone(), begun.clone());
+        let session = session.observed(move |notice| {
+            begins.notify_one();
+            match notice {
+                Notice::Asked(request) => {
+                    told.set(&elicitation::waiting(request));
+                    let _ = asked.send(request.clone());
+                }
+                Notice::Event { event, .. } => told.follow(&event.kind),
+                _ => {}
             }
-            Notice::Event { event, .. } => told.follow(&event.kind),
-            _ => {}
         });
         let tool = Tool::named(&params.name);
         let tool = tool.map_err(|unknown| ErrorData::invalid_params(unknown.message, None))?;
         let arguments = params.arguments.clone().unwrap_or_default().into();
         let approval = ApprovedToolCall::new(session, tool.name.into(), arguments);
         let plan = Box::pin(async { Ok(Box::pin(approval.await?.run()) as Work) });
-        Ok(Self { status, plan, requests })
+        Ok(Self { status, begun, plan, requests })
     }
 
     /// Waits until the call is approved, or needs a person.

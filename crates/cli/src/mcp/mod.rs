@@ -2,9 +2,11 @@
 
 mod call;
 mod elicitation;
+mod flow;
 mod messages;
 mod server;
 mod suspended;
+mod transport;
 
 use std::fmt::Display;
 
@@ -14,6 +16,7 @@ use stockade::{ApprovalPolicy, Error, ErrorCode, Session};
 
 use crate::arguments::Mcp;
 use server::Server;
+use transport::Stdio;
 
 pub fn serve(arguments: Mcp) -> Result<u8, Error> {
     let builder = Session::builder(arguments.options.sandbox());
@@ -37,7 +40,8 @@ pub fn serve(arguments: Mcp) -> Result<u8, Error> {
 }
 
 async fn converse(server: Server) -> Result<(), Error> {
-    match server.serve((tokio::io::stdin(), tokio::io::stdout())).await {
+    let stdio = Stdio::new(server.flow.clone());
+    match server.serve(stdio).await {
         Ok(running) => running.waiting().await.map(drop).map_err(failed("serve MCP")),
         // A client may leave after `server/discover`.
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),

@@ -1,20 +1,25 @@
 //! The protocol's side: what is offered, and one request from its arrival to its reply.
 
+use std::sync::Arc;
+
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, Implementation, InputRequiredResult, ListToolsResult,
     PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig,
 };
 use rmcp::{ErrorData, ServerHandler};
+use stockade::front_end::memory_bytes;
 use stockade::{ApprovalDecision, ApprovalRequest, Error, ErrorCode, Session};
 use tokio::sync::Mutex;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::call::{Call, Context, Step};
+use super::flow::Flow;
 use super::suspended::SuspendedCalls;
 use super::{blocking, elicitation, messages};
 use crate::print;
 
 pub struct Server {
+    pub flow: Arc<Flow>,
     session: Session,
     suspended: SuspendedCalls,
     /// Whichever call is in progress puts these to the client.
@@ -33,35 +38,58 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: Context,
     ) -> Result<ListToolsResult, ErrorData> {
+        let _slot = self.flow.admit(0).await;
         Ok(ListToolsResult::with_all_items(messages::tools()))
     }
 
     async fn call_tool(
         &self,
-        mut params: CallToolRequestParams,
+        params: CallToolRequestParams,
         context: Context,
     ) -> Result<CallToolResponse, ErrorData> {
-        let (call, asked) = match params.request_state.take() {
-            Some(state) => self.suspended.take(&state, &params).map(|it| (it.0, Some(it.1)))?,
-            None => (Call::new(&self.session, &params)?, None),
-        };
-        let progress = call.status.report(&context);
         // Dropping a call withdraws its request for approval, or ends its command.
         tokio::select! {
             biased;
             () = context.ct.cancelled() => Err(ErrorData::internal_error("cancelled", None)),
-            outcome = self.execute(call, asked, params, &context) => {
-                // A result rather than a protocol error, so that the model reads it.
-                Ok(outcome.unwrap_or_else(|error| messages::result((&error).into()).into()))
-            }
-            never = progress => match never {},
+            response = self.admit_and_call(params, &context) => response,
         }
     }
 }
 
 impl Server {
     pub fn new(session: Session, questions: UnboundedReceiver<ApprovalRequest>) -> Self {
-        Self { session, suspended: SuspendedCalls::default(), questions: Mutex::new(questions) }
+        let (suspended, questions) = (SuspendedCalls::default(), Mutex::new(questions));
+        Self { flow: Flow::new(), session, suspended, questions }
+    }
+
+    async fn admit_and_call(
+        &self,
+        mut params: CallToolRequestParams,
+        context: &Context,
+    ) -> Result<CallToolResponse, ErrorData> {
+        // Cancellations and answers are no calls, but these two are.
+        let is_urgent = params.request_state.is_some() || params.name == "job_stop";
+        let bytes = params.arguments.iter().flatten().map(|(_, it)| memory_bytes(it)).sum();
+        let slot = if is_urgent { None } else { Some(self.flow.admit(bytes).await) };
+        let (call, asked) = match params.request_state.take() {
+            Some(state) => self.suspended.take(&state, &params).map(|it| (it.0, Some(it.1)))?,
+            None => (Call::new(&self.session, &params)?, None),
+        };
+        let (progress, begun) = (call.status.report(context), call.begun.clone());
+        let alongside = async {
+            if let Some(slot) = slot {
+                slot.keep_until(&begun).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            // The state of a call that runs is large, and one that waits need not carry it.
+            outcome = Box::pin(self.execute(call, asked, params, context)) => {
+                // A result rather than a protocol error, so that the model reads it.
+                Ok(outcome.unwrap_or_else(|error| messages::result((&error).into()).into()))
+            }
+            (never, ()) = async { tokio::join!(progress, alongside) } => match never {},
+        }
     }
 
     /// `asked` is the request that an earlier round put to the client.

@@ -25,7 +25,6 @@ fn bad_line_gets_an_error_and_the_server_goes_on() {
         ),
         (over("message_depth", "["), -32600, "too_large"),
         (over("message_values", "1,"), -32600, "too_large"),
-        (over("message_bytes", "x"), -32600, "too_large"),
     ] {
         rpc.write(&line);
         rpc.write(b"\r\n\n");
@@ -36,6 +35,12 @@ fn bad_line_gets_an_error_and_the_server_goes_on() {
             "{error}"
         );
     }
+    rpc.write(br#"{"jsonrpc":"2.0","id":"long","method":"fs.write","params":{"content":""#);
+    rpc.write(&over("message_bytes", "x"));
+    rpc.write(b"\"}}\n");
+    let refused = rpc.next();
+    assert!(refused["id"] == "long" && refused["error"]["data"]["code"] == "too_large");
+    assert_holds(&refused["error"]["message"], "at most 50 MiB");
     rpc.write(b"{\"jsonrpc\":\"2.0\",\"method\":\"nothing\"}\n");
     let id = rpc.send("hello", json!({}));
     assert_eq!(rpc.next()["id"], id);

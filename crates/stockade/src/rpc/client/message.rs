@@ -39,7 +39,7 @@ pub fn encode(id: Option<u64>, method: &str, params: Value) -> Result<Vec<u8>, E
         message["id"] = id.into();
     }
     let line = format!("{message}\n").into_bytes();
-    framing::REQUESTS.check(&line).map_err(|failure| {
+    framing::check_request(&line).map_err(|failure| {
         let error = Error::from(failure);
         Error::new(error.code, format!("cannot send {method}: {error}"))
     })?;

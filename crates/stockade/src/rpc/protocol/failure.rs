@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::session::tools::files::MAX_BYTES;
 use crate::{Denial, Error, ErrorCode, printable};
 
 const PARSE_ERROR: i32 = -32700;
@@ -40,6 +41,15 @@ impl Failure {
 
     pub fn over_limit(limit: usize, unit: &str) -> Self {
         let message = format!("the message has more than {limit} {unit}");
+        Self::numbered(INVALID_REQUEST, Error::new(ErrorCode::TooLarge, message))
+    }
+
+    pub fn too_long(bytes: usize) -> Self {
+        let (message, file) = (bytes >> 20, MAX_BYTES >> 20);
+        let message = format!(
+            "the message has more than {message} MiB; one write takes at most {file} MiB, \
+             so upload a larger file"
+        );
         Self::numbered(INVALID_REQUEST, Error::new(ErrorCode::TooLarge, message))
     }
 

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{MAX_CONCURRENT, framing};
+use crate::session::tools::files::MAX_BYTES;
 use crate::{
     ApprovalDecision, ApprovalRequest, ApprovalStatus, Checkpoint, Entry, Event, Isolation,
     KeptRun, RememberedGrant, Report,
@@ -50,6 +51,8 @@ pub struct ProtocolLimits {
     message_values: usize,
     /// The most requests in progress at once.
     concurrent_requests: usize,
+    /// The most content in one `fs.write`.
+    write_bytes: u64,
 }
 
 pub const LIMITS: ProtocolLimits = ProtocolLimits {
@@ -57,6 +60,7 @@ pub const LIMITS: ProtocolLimits = ProtocolLimits {
     message_depth: framing::MAX_DEPTH,
     message_values: framing::REQUESTS.values,
     concurrent_requests: MAX_CONCURRENT,
+    write_bytes: MAX_BYTES,
 };
 
 #[derive(Serialize, JsonSchema)]

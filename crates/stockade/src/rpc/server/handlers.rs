@@ -187,7 +187,11 @@ impl Server {
     }
 
     pub fn poll(&self, params: PollParams) -> Result<Polled, Error> {
-        self.job(&params.job)?.poll(Duration::from_millis(params.wait_ms.unwrap_or(0)))
+        let (job, wait) = (self.job(&params.job)?, params.wait_ms.unwrap_or(0));
+        if wait > 0 && job.is_running() {
+            self.outbox.flush();
+        }
+        job.poll(Duration::from_millis(wait))
     }
 
     pub fn write_to_job(&self, params: JobWriteParams) -> Result<Empty, Error> {

@@ -14,7 +14,9 @@ use crate::rpc::protocol::params;
 pub enum Concurrency {
     /// It never waits, and takes effect before the next request is read.
     InOrder,
-    /// It runs alongside later requests.
+    /// It starts at once, even while the client isn't reading, since it ends something.
+    Urgent,
+    /// It starts in its turn, and runs alongside later requests.
     Concurrent,
     /// The same, after earlier requests of this kind to the same job.
     PerJob,
@@ -79,7 +81,7 @@ methods! {
     "job.poll" => poll, Concurrent;
     "job.write" => write_to_job, PerJob;
     "job.resize" => resize, InOrder;
-    "job.stop" => stop, Concurrent;
+    "job.stop" => stop, Urgent;
     "fs.read" => read, Concurrent;
     "fs.write" => write, Concurrent;
     "fs.edit" => edit, Concurrent;

@@ -1,5 +1,6 @@
 //! Serves sessions to a client.
 
+mod admission;
 mod audit;
 mod calls;
 mod connection;

@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 use stockade_fs::lock;
 
+use super::admission;
 use crate::rpc::protocol::results::{ApprovalRequested, ApprovalResolved, SessionEvent};
 use crate::rpc::protocol::{EVENT, Failure, REQUESTED, RESOLVED};
 use crate::session::Notice;
@@ -35,7 +36,7 @@ pub fn on_behalf_of<T>(id: &Value, work: impl FnOnce() -> T) -> T {
     outcome
 }
 
-/// A peer that doesn't read holds up the threads that write, and so nothing piles up here.
+/// A peer that doesn't read holds up the threads that write, which keep later requests from starting.
 pub struct Outbox(Mutex<BufWriter<Box<dyn Write + Send>>>);
 
 #[derive(Serialize)]
@@ -78,6 +79,13 @@ impl Outbox {
     pub fn send(&self, line: &[u8], flush: bool) {
         let mut output = lock(&self.0);
         let _ = output.write_all(line).and_then(|()| if flush { output.flush() } else { Ok(()) });
+        admission::release();
+    }
+
+    /// Waits until the peer has taken what was sent. A request calls this before a long wait, so
+    /// that others start meanwhile.
+    pub fn flush(&self) {
+        self.send(&[], true);
     }
 
     fn notify(&self, method: &'static str, params: impl Serialize, flush: bool) {
