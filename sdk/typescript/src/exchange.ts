@@ -66,9 +66,8 @@ export class Exchange {
     signal?.removeEventListener("abort", abort);
     this.settled();
     if (!this.#failure) return response;
-    if (outcome.status === "fulfilled" && "job" in outcome.value) {
-      this.notify("job.stop", { job: String(outcome.value.job) });
-    }
+    const job = outcome.status === "fulfilled" && "job" in outcome.value && outcome.value.job;
+    if (typeof job === "string") this.notify("job.stop", { job });
     throw this.#failure.reason;
   }
 

@@ -9,7 +9,7 @@ import { LIMITS } from "./protocol.js";
 export function encode(id: number | undefined, method: string, params: object): string {
   const invalid = (cause: string) =>
     new StockadeError("invalid_input", `cannot send ${method}: ${cause}`);
-  const limit = (size: number, unit: "bytes" | "depth" | "values") => {
+  const limit = (size: number, unit: "depth" | "values") => {
     const most = LIMITS[`message_${unit}`];
     if (size > most) {
       throw new StockadeError("too_large", `cannot send ${method}: over ${most} in ${unit}`);
@@ -33,7 +33,14 @@ export function encode(id: number | undefined, method: string, params: object): 
   const message = { jsonrpc: "2.0", id, method, params };
   check(message, 1);
   const line = JSON.stringify(message) + "\n";
-  limit(Buffer.byteLength(line), "bytes");
+  if (Buffer.byteLength(line) > LIMITS.message_bytes) {
+    const [most, file] = [LIMITS.message_bytes >> 20, LIMITS.write_bytes >> 20];
+    const advice = `one write takes at most ${file} MiB, so upload a larger file`;
+    throw new StockadeError(
+      "too_large",
+      `cannot send ${method}: it is over ${most} MiB; ${advice}`,
+    );
+  }
   return line;
 }
 

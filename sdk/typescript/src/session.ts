@@ -79,7 +79,12 @@ export class Session {
       ...commandParams(command),
       background: true,
     });
-    return new Job(this.#connection, (started as p.ExecutedJob).job);
+    return this.job((started as p.ExecutedJob).job);
+  }
+
+  /** A job by its id, such as a report's `job`. */
+  job(id: string): Job {
+    return new Job(this.#connection, id);
   }
 
   /** Ends one run, or else all that the session has running and pending. */
@@ -133,8 +138,8 @@ export class Session {
     return (await this.#call("fs.which", { program })).path;
   }
 
-  /** The git tool. Its reading subcommands need no approval. */
-  git(args: readonly string[], options?: CallOptions): Promise<p.Report> {
+  /** The git tool. Its reading subcommands need no approval. `stdin` is for `apply`. */
+  git(args: readonly string[], options?: CallOptions & { stdin?: string }): Promise<p.Report> {
     return this.#call("git", { ...options, args: [...args] });
   }
 
@@ -174,6 +179,25 @@ export class Session {
     options?: CallOptions & Omit<p.UndoParams, "session" | "id" | "call">,
   ): Promise<p.Undone> {
     return this.#call("undo", { ...options, id });
+  }
+
+  /** The tools to offer a model, and a paragraph for its system prompt. */
+  tools(): Promise<p.Toolset> {
+    return this.#call("tools.list", {});
+  }
+
+  /**
+   * Runs a model's call of one of those tools, whose arguments may be JSON text. Show the model the
+   * result's `text`. A refusal or a mistake of the model is a result too.
+   */
+  callTool(
+    name: string,
+    input: unknown = {},
+    options?: Abortable & { onEvent?: Listener },
+  ): Promise<p.ToolResult> {
+    // As text, whatever a model made up can be sent, and is judged by the server.
+    const text = typeof input === "string" ? input : JSON.stringify(input ?? {});
+    return this.#call("tools.call", { ...options, name, arguments: text });
   }
 
   /** Asks about many calls at once, and gives the ids that may run, each once. */

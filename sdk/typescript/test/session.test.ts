@@ -126,3 +126,19 @@ test("a bad call fails alone", async (t) => {
   await assert.rejects(session.exec(Array<string>(200_001).fill("x")), { code: "too_large" });
   assert.equal((await session.exec("true")).exit_code, 0);
 });
+
+test("a model's calls run with no tool of the agent's own", async (t) => {
+  const session = await project(t).open();
+  const { tools } = await session.tools();
+  assert.equal(tools.find((tool) => tool.name === "bash")?.input_schema.type, "object");
+  await session.callTool("write_file", { path: "a", content: "one\n" });
+  await session.git(["apply"], { stdin: "--- a/a\n+++ b/a\n@@ -1 +1 @@\n-one\n+two\n" });
+  assert.match((await session.callTool("bash", '{"command": "cat a"}')).text, /two/);
+  const refused = await session.callTool("read_file", { path: ".env" });
+  assert(refused.is_error && refused.text.includes("stockade allow"));
+});
+
+test("a write that is too large names the limit", async (t) => {
+  const session = await project(t).open();
+  await assert.rejects(session.write("a", Buffer.alloc(55 << 20)), /at most 50 MiB/);
+});

@@ -8,6 +8,7 @@ from contextlib import aclosing, suppress
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from . import protocol as p
+from ._backlog import Backlog
 from ._connection import (
     ApprovalPending,
     ApprovalResolved,
@@ -162,6 +163,8 @@ class AsyncSession(SessionSteps):
     checkpoint = awaited(SessionSteps._checkpoint)
     checkpoints = awaited(SessionSteps._checkpoints)
     undo = awaited(SessionSteps._undo)
+    tools = awaited(SessionSteps._tools)
+    call_tool = awaited(SessionSteps._call_tool)
     authorize = awaited(SessionSteps._authorize)
     respond = awaited(SessionSteps._respond)
     grant = awaited(SessionSteps._grant)
@@ -185,6 +188,10 @@ class AsyncSession(SessionSteps):
     async def start(self, command: Command, **options: Unpack[p.ExecOptions]) -> AsyncJob:
         """Starts a command in the background."""
         return AsyncJob(self._driver, await self._driver.run(self._start(command, options)))
+
+    def job(self, id: str) -> AsyncJob:
+        """A job by its id, such as a report's `job`."""
+        return AsyncJob(self._driver, id)
 
     async def close(self) -> None:
         """Ends its commands and frees its sandbox. It can be resumed by its id."""
@@ -240,7 +247,8 @@ class AsyncClient(ClientSteps):
         params |= p.OpenParams(ask=ask, listen=listen, ask_timeout_ms=ask_timeout_ms)
         state = await self._driver.run(self._open(workspace, params))
         if on_event:
-            connection.listeners[state["session"]] = on_this_loop(on_event)
+            backlog = Backlog(on_event, on_this_loop(lambda deliver: deliver()))
+            connection.listeners[state["session"]] = backlog.add
         driver = Driver(connection, approver)
         connection.askers[state["session"]] = on_this_loop(driver.take_question)
         return AsyncSession(driver, state)

@@ -137,7 +137,7 @@ class Connection:
                 self.answer(request, "deny")
             case EventReceived(event) if event["kind"] != "finished":
                 self._notify(CANCEL.name, {"session": event["session"], "run": event["run"]})
-            case Response({"job": job}):
+            case Response({"job": str(job)}):
                 self._notify(JOB_STOP.name, {"job": job})
             case Response({"session": session}) if exchange.method == SESSION_OPEN.name:
                 self._notify(SESSION_CLOSE.name, {"session": session})

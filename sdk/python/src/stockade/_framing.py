@@ -21,8 +21,11 @@ def encode(id: int | None, method: str, params: object) -> bytes:
         line = (_ENCODER.encode(message) + "\n").encode()
     except (TypeError, ValueError) as cause:
         raise StockadeError("invalid_input", f"cannot send {method}: {cause}") from None
-    values, depth = _measure(message)
-    for size, unit in ((len(line), "bytes"), (values, "values"), (depth, "depth")):
+    if len(line) > LIMITS["message_bytes"]:
+        most, file = LIMITS["message_bytes"] >> 20, LIMITS["write_bytes"] >> 20
+        advice = f"one write takes at most {file} MiB, so upload a larger file"
+        raise StockadeError("too_large", f"cannot send {method}: it is over {most} MiB; {advice}")
+    for size, unit in zip(_measure(message), ("values", "depth"), strict=True):
         if size > (limit := LIMITS[f"message_{unit}"]):
             raise StockadeError("too_large", f"cannot send {method}: over {limit} in {unit}")
     return line

@@ -1,8 +1,9 @@
 """Each operation as the requests that it makes. The sync and async clients carry them out."""
 
 import base64
+import json
 import os
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, Unpack, cast
 
@@ -149,9 +150,11 @@ class SessionSteps:
         params = p.WhichParams(session=self.id, program=program)
         return (yield from request(p.FS_WHICH, params))["path"]
 
-    def _git(self, *args: str, call: str | None = None) -> Steps[p.Report]:
-        """The git tool. Its reading subcommands need no approval."""
-        return request(p.GIT, p.GitParams(session=self.id, args=list(args), call=call))
+    def _git(
+        self, *args: str, stdin: str | None = None, call: str | None = None
+    ) -> Steps[p.Report]:
+        """The git tool. Its reading subcommands need no approval. `stdin` is for `apply`."""
+        return request(p.GIT, p.GitParams(session=self.id, args=list(args), stdin=stdin, call=call))
 
     def _switch(
         self, branch: str, *, create: bool = False, call: str | None = None
@@ -211,6 +214,26 @@ class SessionSteps:
             call=call,
         )
         return request(p.UNDO, params)
+
+    def _tools(self) -> Steps[p.Toolset]:
+        """The tools to offer a model, and a paragraph for its system prompt."""
+        return request(p.TOOLS_LIST, p.SessionParams(session=self.id))
+
+    def _call_tool(
+        self,
+        name: str,
+        arguments: Mapping[str, Any] | str | None = None,
+        *,
+        on_event: Listener | None = None,
+    ) -> Steps[p.ToolResult]:
+        """Runs a model's call of one of those tools, whose `arguments` may be JSON text.
+
+        Show the model the result's `text`. A refusal or a mistake of the model is a result too.
+        """
+        # As text, whatever a model made up can be sent, and is judged by the server.
+        text = arguments if isinstance(arguments, str) else json.dumps(dict(arguments or {}))
+        params = p.ToolCallParams(session=self.id, name=name, arguments=text)
+        return request(p.TOOLS_CALL, params, on_event)
 
     def _authorize(self, calls: Sequence[p.ProposedCall]) -> Steps[list[str]]:
         """Asks about many calls at once, and gives the ids that may run, each once."""

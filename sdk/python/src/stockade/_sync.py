@@ -10,6 +10,7 @@ from queue import SimpleQueue
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from . import protocol as p
+from ._backlog import Backlog
 from ._connection import (
     ApprovalPending,
     ApprovalResolved,
@@ -131,6 +132,8 @@ class Session(SessionSteps):
     checkpoint = blocking(SessionSteps._checkpoint)
     checkpoints = blocking(SessionSteps._checkpoints)
     undo = blocking(SessionSteps._undo)
+    tools = blocking(SessionSteps._tools)
+    call_tool = blocking(SessionSteps._call_tool)
     authorize = blocking(SessionSteps._authorize)
     respond = blocking(SessionSteps._respond)
     grant = blocking(SessionSteps._grant)
@@ -152,6 +155,10 @@ class Session(SessionSteps):
     def start(self, command: Command, **options: Unpack[p.ExecOptions]) -> Job:
         """Starts a command in the background."""
         return Job(self._driver, self._driver.run(self._start(command, options)))
+
+    def job(self, id: str) -> Job:
+        """A job by its id, such as a report's `job`."""
+        return Job(self._driver, id)
 
     def close(self) -> None:
         """Ends its commands and frees its sandbox. It can be resumed by its id."""
@@ -215,15 +222,15 @@ class Client(ClientSteps):
         params |= p.OpenParams(ask=ask, listen=listen, ask_timeout_ms=ask_timeout_ms)
         state = self._driver.run(self._open(workspace, params))
         if on_event:
-            connection.listeners[state["session"]] = functools.partial(self._pass_on, on_event)
+            connection.listeners[state["session"]] = Backlog(on_event, self._pass_on).add
         driver = Driver(connection, approver)
         connection.askers[state["session"]] = driver.take_question
         return Session(driver, state)
 
-    def _pass_on(self, listener: Listener, event: p.SessionEvent) -> None:
+    def _pass_on(self, deliver: Callable[[], None]) -> None:
         def call() -> None:
             try:
-                listener(event)
+                deliver()
             except Exception:
                 logging.getLogger("stockade").exception("on_event failed")
 

@@ -6,7 +6,7 @@
 from typing import Any, Generic, Literal, NamedTuple, NotRequired, TypeAlias, TypedDict, TypeVar
 
 PROTOCOL = 1
-LIMITS = {"concurrent_requests": 2048, "message_bytes": 75497472, "message_depth": 64, "message_values": 200000}
+LIMITS = {"concurrent_requests": 2048, "message_bytes": 75497472, "message_depth": 64, "message_values": 200000, "write_bytes": 52428800}
 
 _P = TypeVar("_P")
 _R = TypeVar("_R")
@@ -397,6 +397,8 @@ class ProtocolLimits(TypedDict):
     "The deepest nesting in it."
     message_values: int
     "The most values in it."
+    write_bytes: int
+    "The most content in one `fs.write`."
 
 class Hello(TypedDict):
     isolation: Isolation | None
@@ -859,7 +861,7 @@ class SessionEventStderr(TypedDict):
     "Invalid UTF-8 is replaced with U+FFFD."
 
 class SessionEventTruncated(TypedDict):
-    "A stream has reached the output limit, past which it sends no events. It comes once a run."
+    "Output is left out here. A command sends this once, at the output limit, past which a stream sends no events. A job's events go on, and have this wherever their consumer fell behind."
     run: str
     "The run's id."
     session: str
