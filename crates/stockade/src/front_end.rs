@@ -10,6 +10,7 @@ pub use crate::control::{ControlClient, RecordedWorkspace};
 pub use crate::hook::{Hook, Installation, SettingsChange, WaitingCall};
 pub use crate::inspect::policy_schema;
 pub use crate::model_tools::{ApprovedToolCall, Effect, TOOLS, Tool};
+pub use crate::rpc::protocol::framing::{leading_id, memory_bytes};
 pub use crate::rpc::server::protocol_schema;
 pub use crate::session::Notice;
 pub use crate::timeline::{Activity, ActivityKind, ActivityState, Page, Sample, Selection, Tail};

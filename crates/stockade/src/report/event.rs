@@ -41,7 +41,8 @@ pub enum EventKind {
         /// Invalid UTF-8 is replaced with U+FFFD.
         text: String,
     },
-    /// A stream has reached the output limit, past which it sends no events. It comes once a run.
+    /// Output is left out here. A command sends this once, at the output limit, past which a stream
+    /// sends no events. A job's events go on, and have this wherever their consumer fell behind.
     #[non_exhaustive]
     Truncated {},
     /// Every 500 ms. A consumer that is behind gets only the latest.

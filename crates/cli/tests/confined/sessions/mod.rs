@@ -2,6 +2,7 @@
 
 pub mod api_server;
 mod approvals;
+mod backpressure;
 mod cross_process;
 mod files;
 mod git;
