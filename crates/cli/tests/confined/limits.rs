@@ -1,6 +1,6 @@
-//! Time, memory and processes, counted over the whole tree.
+//! Time, memory, processes, CPU and disk, counted over the whole tree.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::fixture::Project;
 use crate::sessions::rpc_client::{RpcClient, assert_holds};
@@ -103,4 +103,91 @@ fn sessions_tmp_cannot_be_filled_past_the_memory_limit() {
     assert_holds(&rpc.ok("exec", fill("second"))["stderr"]["text"], "No space left");
     rpc.sh(&p.fill("rm /tmp/$TAG-*"));
     rpc.stdout("exec", fill("third"));
+}
+
+#[track_caller]
+fn assert_exceeds(report: &Value, limit: &str) {
+    assert_eq!(
+        (&report["status"], &report["limit"]),
+        (&json!("limit_exceeded"), &json!(limit)),
+        "{report:#}"
+    );
+}
+
+#[test]
+fn cpu_time_counts_children_that_have_ended_and_not_time_spent_waiting() {
+    let flags = ["--cpu-time", "200ms", "--timeout", "60"];
+    let unreaped = "python3 -c 'import os, signal, time
+signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+while os.fork(): time.sleep(0.1)
+while time.process_time() < 0.08: pass'";
+    // With a cgroup where the caller may make one, and with the watch alone.
+    for p in [Project::new(), Project::as_caller()] {
+        for script in ["while :; do /bin/true; done", "while :; do (/bin/true &); done", unreaped] {
+            assert_exceeds(&p.report(&flags, script), "cpu");
+        }
+    }
+    Project::new().run(&flags, "sleep 0.3").ok();
+}
+
+#[test]
+fn command_stays_on_its_cores() {
+    let p = Project::new();
+    assert_eq!(p.run(&["--cpus", "1"], "nproc; taskset -c 0-1023 nproc").ok(), "1\n1\n");
+    assert_eq!(p.run(&["--cpus", "4096"], "nproc").ok(), p.host("nproc"));
+    p.run(&["--cpus", "0"], "true").refused("above zero");
+    // A part of a core is enforced, or else refused.
+    for p in [p, Project::as_caller()] {
+        let done = p.run(&["--cpus", "0.5"], "cat /proc/self/cgroup");
+        match done.code {
+            0 => assert!(done.out.contains("/stockade-"), "{done:#?}"),
+            _ => done.refused("whole number"),
+        }
+    }
+}
+
+#[test]
+fn disk_limit_counts_every_way_to_take_space() {
+    let p = Project::new();
+    let flags = ["--disk", "1MiB", "--timeout", "60", "--allow-write", "$OUTSIDE"];
+    let slowly = "while :; do head -c 300K /dev/zero; sleep 0.01; done";
+    for script in [
+        &format!("{slowly} > big"),
+        "head -c 2M /dev/zero > $OUTSIDE/big",
+        "for at in /tmp/$TAG-a $TMPDIR/a ~/.a; do head -c 400K /dev/zero > $at; done",
+        "mkdir many; cd many; for ((i = 0; ; i++)); do : > $i; done",
+        "fallocate -l 600K one; fallocate -l 1G two",
+        &format!("exec 3> gone; chmod 0 gone; rm gone; {slowly} >&3"),
+        "for i in 1 2 3; do head -c 400K /dev/zero > held; exec {fd}< held; rm held; done; sleep 600",
+    ] {
+        assert_exceeds(&p.report(&flags, script), "disk");
+    }
+    assert_eq!(p.host("stat -c %s one two"), "614400\n0\n");
+    let everything = ["--disk", "1MiB", "--mode", "full-access", "--no-record"];
+    let done = p.run(&everything, "head -c 2M /dev/zero > ~/big");
+    assert!(done.code == 137 && done.err.contains("--disk"), "{done:#?}");
+}
+
+#[test]
+fn disk_limit_leaves_out_what_was_there_and_what_is_deleted_again() {
+    let p = Project::new();
+    p.host("head -c 3M /dev/urandom | tee emptied > deleted");
+    let script = "rm deleted; : > emptied; truncate -s 1G sparse
+        for i in {1..20}; do
+            head -c 300K /dev/zero | tee a > b; mv a b; mkdir c; touch c/{1..9}; rm -r b c
+        done
+        head -c 400K /dev/zero > a; sleep 1.2; rm a; head -c 700K /dev/zero > a";
+    p.run(&["--disk", "1MiB"], script).ok();
+}
+
+#[test]
+fn copies_for_undo_count_against_a_sessions_disk_limit_and_undo_still_works() {
+    let p = Project::new();
+    let before = p.host("for i in {1..9}; do head -c 400K /dev/urandom > f$i; done; cksum f*");
+    let policy = json!({ "limits": { "disk": "1MiB", "cpu_time": 60, "cpus": 1 } });
+    let mut rpc = RpcClient::with(&p, json!({ "approval": "allow", "policy": policy }), &[]);
+    let script = "for name in f*; do echo >> $name; done";
+    assert_exceeds(&rpc.ok("exec", json!({ "script": script })), "disk");
+    rpc.ok("undo", json!({}));
+    assert_eq!(rpc.sh("cksum f*"), before);
 }

@@ -13,7 +13,7 @@ pub fn of(limits: &Limits) -> (u64, u64) {
     (or_default(limits.processes, || PROCESSES), or_default(limits.memory, most_memory))
 }
 
-/// Three sandbox of the machine's.
+/// Three quarters of the machine's.
 fn most_memory() -> u64 {
     // SAFETY: it takes no pointer.
     let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };

@@ -4,10 +4,11 @@ use std::fs::{self, File};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use stockade_policy::Limits;
 
-use crate::Ending;
+use crate::{Ending, Error};
 
 /// The command shares the host's memory until it execs, and an OOM kill takes all who share. This
 /// much is never reached before then; the supervisor's watch enforces anything lower.
@@ -41,20 +42,31 @@ const PIDS: Controller = Controller {
     ending: Ending::Processes,
 };
 
+/// In microseconds. A command that may use half a core runs for half of each.
+const CPU_PERIOD: u64 = 100_000;
+/// The kernel takes no smaller share of that.
+const MIN_QUOTA: u64 = 1000;
+
 /// The cgroups of one command: one in v2, one for each controller in v1.
+#[derive(Default)]
 pub struct Cgroup {
     folders: Vec<(PathBuf, File)>,
     counters: Vec<(PathBuf, &'static str, Ending)>,
+    /// The folder that counts CPU time, its version's index, and the limit.
+    cpu_time: Option<(PathBuf, usize, Duration)>,
 }
 
 impl Cgroup {
-    /// `None` where there is no limit, or no cgroup to be had.
-    pub fn create(limits: &Limits) -> Option<Self> {
+    /// `None` where there is no limit, or no cgroup to be had and the limits hold without one.
+    pub fn create(limits: &Limits) -> Result<Option<Self>, Error> {
         static COUNT: AtomicU64 = AtomicU64::new(0);
-        limits.memory.or(limits.processes)?;
+        let fraction = limits.millicores.filter(|millicores| millicores % 1000 != 0);
+        if limits.memory.or(limits.processes).or(fraction).is_none() && limits.cpu_time.is_none() {
+            return Ok(None);
+        }
         let name =
             format!("stockade-{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
-        let mut cgroup = Self { folders: Vec::new(), counters: Vec::new() };
+        let mut cgroup = Self::default();
         let pids =
             limits.processes.map(|count| count.saturating_add(THREAD_ALLOWANCE).min(MAX_PIDS));
         for (controller, limit) in
@@ -62,11 +74,25 @@ impl Cgroup {
         {
             limit.and_then(|limit| cgroup.add(&controller, &name, limit));
         }
-        Some(cgroup).filter(|cgroup| !cgroup.folders.is_empty())
+        cgroup.cpu_time = limits.cpu_time.and_then(|limit| {
+            // In v2, a cgroup counts CPU time whichever controllers it has.
+            let joined = cgroup.join("cpuacct", &name);
+            let in_v2 = |it: &&str| delegated(it).is_some_and(|(_, version)| version == 0);
+            let joined =
+                joined.or_else(|| cgroup.join(["cpu", "pids"].into_iter().find(in_v2)?, &name));
+            joined.map(|(folder, version)| (folder, version, limit))
+        });
+        if fraction.is_some_and(|millicores| cgroup.cap_cpu(&name, millicores).is_none()) {
+            let cause = std::io::Error::other("you can't create a cgroup with the cpu controller");
+            return Err(Error::new("limit the command to a part of a core", cause)
+                .remedy("give --cpus a whole number"));
+        }
+        Ok(Some(cgroup).filter(|cgroup| !cgroup.folders.is_empty()))
     }
 
-    fn add(&mut self, controller: &Controller, name: &str, limit: u64) -> Option<()> {
-        let (parent, version) = delegated(controller.name)?;
+    /// The command's cgroup that has this controller, and the index of that version's files.
+    fn join(&mut self, controller: &str, name: &str) -> Option<(PathBuf, usize)> {
+        let (parent, version) = delegated(controller)?;
         let folder = parent.join(name);
         if !self.folders.iter().any(|(made, _)| *made == folder) {
             sweep(&parent);
@@ -75,6 +101,18 @@ impl Cgroup {
             self.folders
                 .push((folder.clone(), entry.inspect_err(|_| drop(fs::remove_dir(&folder))).ok()?));
         }
+        Some((folder, version))
+    }
+
+    /// Both versions have that period unless they are given another.
+    fn cap_cpu(&mut self, name: &str, millicores: u64) -> Option<()> {
+        let (folder, version) = self.join("cpu", name)?;
+        let quota = millicores.saturating_mul(CPU_PERIOD / 1000).max(MIN_QUOTA);
+        fs::write(folder.join(["cpu.max", "cpu.cfs_quota_us"][version]), quota.to_string()).ok()
+    }
+
+    fn add(&mut self, controller: &Controller, name: &str, limit: u64) -> Option<()> {
+        let (folder, version) = self.join(controller.name, name)?;
         fs::write(folder.join(controller.limit[version]), limit.to_string()).ok()?;
         if controller.ending == Ending::Memory {
             // Swap would let it go on past the limit. Without swap accounting these are absent.
@@ -97,6 +135,17 @@ impl Cgroup {
             let text = fs::read_to_string(file).ok()?;
             (text.lines().find_map(|line| line.strip_prefix(counter))? != "0").then_some(*ending)
         })
+    }
+
+    /// It has the time of the children that nobody has waited for, too.
+    pub fn is_over_cpu_time(&self) -> bool {
+        let is_over = |(folder, version, limit): &(PathBuf, usize, Duration)| {
+            let (file, unit) = [("cpu.stat", 1000), ("cpuacct.usage", 1)][*version];
+            let text = fs::read_to_string(folder.join(file)).ok()?;
+            let used: u64 = text.split_whitespace().find_map(|word| word.parse().ok())?;
+            Some(Duration::from_nanos(used.saturating_mul(unit)) > *limit)
+        };
+        self.cpu_time.as_ref().and_then(is_over) == Some(true)
     }
 }
 
