@@ -9,10 +9,12 @@ pub struct Limits {
     pub bytes: u64,
     /// A larger file is not copied merely because it is opened for writing.
     pub file_bytes: u64,
+    /// Whether a pause in a run's writing ends a step.
+    pub steps_at_pauses: bool,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { runs: None, bytes: 4 << 30, file_bytes: 100 << 20 }
+        Self { runs: None, bytes: 4 << 30, file_bytes: 100 << 20, steps_at_pauses: true }
     }
 }

@@ -47,6 +47,10 @@ pub enum Ending {
     Memory,
     /// It started too many processes.
     Processes,
+    /// It used too much CPU time.
+    Cpu,
+    /// It took too much disk space.
+    Disk,
 }
 
 /// What a process tree used.

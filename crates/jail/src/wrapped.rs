@@ -108,6 +108,7 @@ impl PendingSandbox for Pending {
             (observer.is_some(), "trace the command"),
             (launch.role != Role::Background, "give the command a terminal"),
             (limits.memory.or(limits.processes).is_some(), "limit memory or processes"),
+            (limits.are_measured() || limits.millicores.is_some(), "limit the CPU or the disk"),
         ] {
             if is_wanted {
                 return Err(unsupported(step));

@@ -117,6 +117,15 @@ pub struct Options {
     /// End it if it has more processes at once
     #[arg(long, value_name = "N", help_heading = "Limits")]
     max_processes: Option<u64>,
+    /// End it once its processes have together used this much CPU time, such as 10m
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Limits")]
+    cpu_time: Option<Duration>,
+    /// Let it use only so many cores at once, such as 2 or 0.5
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    cpus: Option<f64>,
+    /// End it if it adds more than this to the disk, such as 10GiB
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Limits")]
+    disk: Option<u64>,
     /// Keep this much of each captured stream [default: 1MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Limits")]
     max_output: Option<u64>,
@@ -180,6 +189,9 @@ impl Options {
             .each(self.timeout, Sandbox::timeout)
             .each(self.memory, Sandbox::memory)
             .each(self.max_processes, Sandbox::max_processes)
+            .each(self.cpu_time, Sandbox::cpu_time)
+            .each(self.cpus, Sandbox::cpus)
+            .each(self.disk, Sandbox::disk)
             .each(self.max_output, Sandbox::max_output)
             .each(self.history_runs, Sandbox::history_runs)
             .each(self.history_size, Sandbox::history_size)

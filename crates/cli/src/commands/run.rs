@@ -2,9 +2,7 @@
 
 mod rerun;
 
-use stockade::{
-    Command, Denial, Error, Grant, GrantScope, Limit, NamedSession, Report, Sandbox, Status,
-};
+use stockade::{Command, Denial, Error, Grant, GrantScope, NamedSession, Report, Sandbox, Status};
 
 use self::rerun::{Allowed, Terminal};
 use crate::arguments::{Each, Run};
@@ -77,10 +75,7 @@ fn summarise(report: &Report) {
     report.warnings.iter().for_each(|warning| print::warning(warning));
     match (report.status, report.limit) {
         (Status::TimedOut, _) => print::note("the command was ended at its --timeout"),
-        (_, Some(Limit::Memory)) => print::note("the command was ended for exceeding --memory"),
-        (_, Some(Limit::Processes)) => {
-            print::note("the command was ended for exceeding --max-processes")
-        }
+        (_, Some(_)) => print::note(&format!("the command was {}", report.ending())),
         _ => {}
     }
     let changes = report.changes.iter().flatten();

@@ -125,6 +125,11 @@ impl Recorder for RunRecorder {
         Ok(())
     }
 
+    fn saved_bytes(&self) -> u64 {
+        let state = self.state();
+        state.kept.iter().map(|step| step.bytes).sum::<u64>() + state.step.journal.bytes
+    }
+
     fn mark_call(&self, begins: bool) -> io::Result<OwnedFd> {
         let (state, file) = (&mut *self.state(), stockade_fs::memory_file("call")?);
         if state.is_dirty() {

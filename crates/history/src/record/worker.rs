@@ -128,7 +128,7 @@ impl RunRecorder {
         }
         let request = Journal::end_request(&step.journal.location.journal);
         let is_requested = request.exists();
-        if is_requested || state.has_paused() {
+        if is_requested || self.config.limits.steps_at_pauses && state.has_paused() {
             self.end_step(state);
         }
         if is_requested {

@@ -247,7 +247,7 @@ impl UndoPlan {
             command,
             roots: vec![workspace.into()],
             secrets: self.secrets.clone(),
-            limits: Limits { runs: None, bytes: u64::MAX, file_bytes: u64::MAX },
+            limits: Limits { bytes: u64::MAX, file_bytes: u64::MAX, ..Limits::default() },
             watching: Watching::Direct,
         };
         let undoes = self.runs.iter().map(|run| run.id.clone()).collect();

@@ -54,6 +54,9 @@ pub trait Recorder: Send + Sync {
         make: &mut dyn FnMut() -> io::Result<()>,
     ) -> io::Result<()>;
 
+    /// The size of what it has saved of this run.
+    fn saved_bytes(&self) -> u64;
+
     /// Ends a step, because one of an agent's tool calls `begins` or has ended. Gives the file that
     /// the hook writes to.
     fn mark_call(&self, begins: bool) -> io::Result<OwnedFd>;

@@ -52,6 +52,10 @@ impl MarkedTree {
             job.signals.as_ref(),
         )?;
 
+        if limits.millicores.or(limits.disk).is_some() || limits.cpu_time.is_some() {
+            let cause = io::Error::other("macOS can't hold a command to a CPU or a disk limit");
+            return Err(Error::new("enforce the limits", cause).remedy("leave them out"));
+        }
         let mut missing = sandbox.missing.clone();
         // It rests on a call that Apple doesn't document.
         if !marks.members().contains(&suspended.pid) {

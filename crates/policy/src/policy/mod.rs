@@ -125,6 +125,9 @@ fn limits(layers: &[Settings]) -> Result<Limits, Invalid> {
         ("timeout", limits.timeout.is_some_and(|timeout| timeout.is_zero())),
         ("memory limit", limits.memory == Some(0)),
         ("process limit", limits.processes == Some(0)),
+        ("CPU time limit", limits.cpu_time.is_some_and(|time| time.is_zero())),
+        ("number of CPUs", limits.millicores == Some(0)),
+        ("disk limit", limits.disk == Some(0)),
     ] {
         if is_zero {
             refuse!("the {name} must be above zero; leave it out to have none");

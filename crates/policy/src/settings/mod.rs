@@ -163,6 +163,12 @@ pub struct Limits {
     pub processes: Option<u64>,
     /// Whether built-in limits apply for those two, as they do in a session.
     pub has_defaults: bool,
+    /// User and system time.
+    pub cpu_time: Option<Duration>,
+    /// Cores in use at once, in thousandths.
+    pub millicores: Option<u64>,
+    /// Bytes added to files and folders.
+    pub disk: Option<u64>,
     /// Bytes kept of each captured stream.
     pub output: Option<u64>,
     /// What is kept for undo.
@@ -188,6 +194,9 @@ impl Limits {
             memory: latest(layers, |layer| layer.limits.memory),
             processes: latest(layers, |layer| layer.limits.processes),
             has_defaults: false,
+            cpu_time: latest(layers, |layer| layer.limits.cpu_time),
+            millicores: latest(layers, |layer| layer.limits.millicores),
+            disk: latest(layers, |layer| layer.limits.disk),
             output: latest(layers, |layer| layer.limits.output),
             history: HistoryLimits {
                 runs: latest(layers, |layer| layer.limits.history.runs),
@@ -195,6 +204,16 @@ impl Limits {
                 file_bytes: latest(layers, |layer| layer.limits.history.file_bytes),
             },
         }
+    }
+
+    /// Whether any was asked for that takes measuring the command while it runs.
+    pub fn are_measured(&self) -> bool {
+        self.memory.or(self.processes).or(self.disk).is_some() || self.cpu_time.is_some()
+    }
+
+    /// A number of cores in thousandths. What is no positive number gives zero, which is refused.
+    pub fn millicores_of(cores: f64) -> u64 {
+        (cores * 1000.0).round() as u64
     }
 
     /// Captured output is always bounded.

@@ -32,6 +32,9 @@ impl Settings {
                 memory: lower(self.limits.memory, limits.memory),
                 processes: lower(self.limits.processes, limits.processes),
                 has_defaults: false,
+                cpu_time: lower(self.limits.cpu_time, limits.cpu_time),
+                millicores: lower(self.limits.millicores, limits.millicores),
+                disk: lower(self.limits.disk, limits.disk),
                 output: lower(self.limits.output, Some(limits.output_or_default())),
                 // Less history protects less, and more fills the user's disk.
                 history: HistoryLimits::default(),

@@ -183,5 +183,7 @@ fn limits(policy: &Policy) -> Limits {
         runs: set.runs.map(|runs| runs.try_into().unwrap_or(usize::MAX)),
         bytes: set.bytes.unwrap_or(usual.bytes),
         file_bytes: set.file_bytes.unwrap_or(usual.file_bytes),
+        // Each step would save the command's own files again, and so use up its limit.
+        steps_at_pauses: policy.limits.disk.is_none(),
     }
 }

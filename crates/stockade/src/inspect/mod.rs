@@ -199,10 +199,13 @@ impl Sandbox {
             }),
         );
         type Shown = fn(&stockade_policy::Limits) -> Option<String>;
-        let limits: [(&str, Shown); 4] = [
+        let limits: [(&str, Shown); 7] = [
             ("timeout", |limits| Some(format!("{:?}", limits.timeout?))),
             ("memory, in bytes", |limits| Some(limits.memory?.to_string())),
             ("processes", |limits| Some(limits.processes?.to_string())),
+            ("CPU time", |limits| Some(format!("{:?}", limits.cpu_time?))),
+            ("CPUs", |limits| Some((limits.millicores? as f64 / 1000.0).to_string())),
+            ("disk, in bytes", |limits| Some(limits.disk?.to_string())),
             ("output, in bytes", |limits| Some(limits.output?.to_string())),
         ];
         for (name, shown) in limits {

@@ -90,7 +90,7 @@ pub enum Status {
     TimedOut,
     /// The caller ended it.
     Cancelled,
-    /// It took too much memory, or started too many processes.
+    /// It took too much memory, CPU time or disk space, or started too many processes.
     LimitExceeded,
 }
 
@@ -103,6 +103,10 @@ pub enum Limit {
     Memory,
     /// `--max-processes`.
     Processes,
+    /// `--cpu-time`.
+    Cpu,
+    /// `--disk`.
+    Disk,
 }
 
 /// One captured stream.

@@ -49,8 +49,18 @@ impl Report {
                 format!("timed out after {:.1} s", self.duration_ms as f64 / 1e3)
             }
             (Status::Cancelled, ..) => "cancelled".into(),
-            (_, Some(Limit::Memory), _) => "ended for exceeding the memory limit".into(),
-            (_, Some(Limit::Processes), _) => "ended for exceeding the process limit".into(),
+            (_, Some(limit), _) => {
+                let (name, option) = match limit {
+                    Limit::Memory => ("memory", "memory"),
+                    Limit::Processes => ("process", "max-processes"),
+                    Limit::Cpu => ("CPU time", "cpu-time"),
+                    Limit::Disk => ("disk", "disk"),
+                };
+                let key = option.replace('-', "_");
+                format!(
+                    "ended for exceeding the {name} limit, which --{option} or limits.{key} raises"
+                )
+            }
             (.., Some(signal)) => format!("killed by signal {signal}"),
             _ => format!("exit code {}", self.exit_code),
         }

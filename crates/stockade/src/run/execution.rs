@@ -218,6 +218,8 @@ impl Execution {
             Some(Ending::Cancelled) => (Status::Cancelled, own_code, None),
             Some(Ending::Memory) => (Status::LimitExceeded, 137, Some(Limit::Memory)),
             Some(Ending::Processes) => (Status::LimitExceeded, 137, Some(Limit::Processes)),
+            Some(Ending::Cpu) => (Status::LimitExceeded, 137, Some(Limit::Cpu)),
+            Some(Ending::Disk) => (Status::LimitExceeded, 137, Some(Limit::Disk)),
         };
         let ([stdout, stderr], tapped) = self.streams.finish(status != Status::Exited, events);
         let RunContext { host, policy, denials, gateway, sandbox, .. } = &mut self.context;

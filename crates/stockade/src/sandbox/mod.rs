@@ -202,6 +202,22 @@ impl Sandbox {
         self.with(|settings| settings.limits.processes = Some(count))
     }
 
+    /// Ends a command whose processes, ended ones included, have together used more CPU time.
+    pub fn cpu_time(self, time: Duration) -> Self {
+        self.with(|settings| settings.limits.cpu_time = Some(time))
+    }
+
+    /// Lets a command use only so many cores at once. A fraction needs a cgroup.
+    pub fn cpus(self, cores: f64) -> Self {
+        let millicores = stockade_policy::Limits::millicores_of(cores);
+        self.with(|settings| settings.limits.millicores = Some(millicores))
+    }
+
+    /// Ends a command that adds more to the disk, with what is saved to undo it.
+    pub fn disk(self, bytes: u64) -> Self {
+        self.with(|settings| settings.limits.disk = Some(bytes))
+    }
+
     /// How much of each captured stream is kept, from its start and its end. The default is 1 MiB.
     pub fn max_output(self, bytes: u64) -> Self {
         self.with(|settings| settings.limits.output = Some(bytes))

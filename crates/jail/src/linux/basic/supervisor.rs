@@ -70,7 +70,7 @@ impl BasicJail {
         let _ = sys::disposition(libc::SIGCHLD, &mut of_children);
         program.ignored |=
             u64::from(of_children[0] == libc::SIG_IGN) * sys::signal_bit(libc::SIGCHLD);
-        let cgroup = Cgroup::create(&launch.limits);
+        let cgroup = Cgroup::create(&launch.limits)?;
 
         let abi = landlock::abi();
         let store = handlers.recorder.as_ref().map(|recorder| recorder.store());
@@ -82,6 +82,10 @@ impl BasicJail {
         let (command, command_end) = Channel::<Start, Notice>::pair().doing(PREPARE)?;
         let host = process::pidfd_open(process::getpid(), PidfdFlags::empty()).doing(PREPARE)?;
         level.choose_socket_access(host.as_fd());
+        let mut filter = filter::build(abi, handlers.stderr.is_some());
+        if launch.limits.disk.is_some() {
+            filter = crate::linux::broker::disk::add_to(filter);
+        }
         let arguments = Arc::new(reaper::Arguments {
             supervisor: init_end.inherited(),
             host: host.as_raw_fd(),
@@ -94,7 +98,7 @@ impl BasicJail {
                 supervisor: command_end.inherited(),
                 outer: (!confines_broker).then_some(outer.0),
                 inner: inner.0,
-                filter: filter::build(abi, handlers.stderr.is_some()),
+                filter,
                 descriptor_limit: USUAL_DESCRIPTORS.get().copied(),
                 shared: Arc::default(),
             },
@@ -102,7 +106,7 @@ impl BasicJail {
         let private = launch.limits.memory.map(|_| level.private_files());
         let init = InitLink::new(&channel, &arguments.command.shared).doing(PREPARE)?;
         let traces = level.traces;
-        let broker = Broker::new((level, files, init), launch.stdio, handlers, traces)?;
+        let broker = Broker::new((level, files, init), launch, handlers, traces)?;
         let serving = Serving::new(broker).doing(PREPARE)?;
         let stack = Arc::new(Stack::new().doing(PREPARE)?);
         let mut jail = Self {
@@ -210,6 +214,10 @@ impl InitHandle for BasicJail {
         if let InitRequest::Terminate = request {
             [libc::SIGTERM, libc::SIGCONT].into_iter().for_each(|signal| self.broadcast(signal));
         }
+    }
+
+    fn is_over_disk_limit(&self) -> bool {
+        self.serving.broker().is_over_disk_limit()
     }
 
     fn bytes_in_files(&self) -> u64 {

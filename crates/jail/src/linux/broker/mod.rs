@@ -9,6 +9,7 @@ pub mod attributes;
 mod caller;
 mod current;
 pub mod debugging;
+pub mod disk;
 mod fast_path;
 mod fifo;
 mod granted;
@@ -30,7 +31,7 @@ mod write_lock;
 
 use std::collections::BTreeSet;
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, RwLock};
 
@@ -67,6 +68,7 @@ pub struct Broker<L> {
     judge: Option<Arc<dyn Judge>>,
     recorder: Option<Arc<dyn Recorder>>,
     pub secrets: Option<Arc<dyn SecretTracker>>,
+    disk: Option<Arc<disk::DiskMeter>>,
     instances: Arc<watching::Instances>,
     /// Held while a recorded call is made.
     recording: Arc<Mutex<()>>,
@@ -87,7 +89,7 @@ pub struct Broker<L> {
 impl<L> Broker<L> {
     pub fn new(
         (level, files, init): (L, Files, InitLink),
-        stdio: [BorrowedFd<'_>; 3],
+        &crate::Launch { stdio, limits, .. }: &crate::Launch<'_>,
         Handlers { observer, requester, judge, recorder, secrets, stderr }: Handlers,
         traces: bool,
     ) -> std::result::Result<Self, Error> {
@@ -106,6 +108,7 @@ impl<L> Broker<L> {
             judge,
             recorder,
             secrets,
+            disk: limits.disk.map(|limit| Arc::new(disk::DiskMeter::new(limit))),
             instances: Arc::default(),
             recording: Arc::default(),
             refusals: Arc::new(Refusals { observer, requester, traces, has_started: false.into() }),
@@ -129,6 +132,7 @@ impl<L> Broker<L> {
             judge: judge.or(self.judge.clone()),
             recorder: recorder.or(self.recorder.clone()),
             secrets: self.secrets.clone(),
+            disk: self.disk.clone(),
             instances: self.instances.clone(),
             recording: self.recording.clone(),
             refusals: self.refusals.clone(),

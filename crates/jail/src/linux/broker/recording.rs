@@ -89,6 +89,14 @@ where
         operation: Operation<'_>,
         make: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
+        self.metered((target, operation), || self.record((target, operation), make))
+    }
+
+    fn record<T>(
+        &self,
+        (target, operation): (Target<'_>, Operation<'_>),
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
         let Some(_turn) = self.recorder.as_ref().map(|_| lock(&self.recording)) else {
             return make();
         };
@@ -100,6 +108,16 @@ where
 
     /// The same for a call with two names. `operation` is a link, a rename or an exchange.
     pub(super) fn recorded_pair(
+        &self,
+        (from, to): (Target<'_>, &Entry),
+        operation: for<'p> fn(&'p Path) -> Operation<'p>,
+        make: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let change = (Target::Entry(to), operation(Path::new("")));
+        self.metered(change, || self.record_pair((from, to), operation, make))
+    }
+
+    fn record_pair(
         &self,
         (from, to): (Target<'_>, &Entry),
         operation: for<'p> fn(&'p Path) -> Operation<'p>,

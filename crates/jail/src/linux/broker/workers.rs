@@ -328,6 +328,9 @@ where
         if broker.tap_stderr(caller) {
             return Ok(Answer::GoOn);
         }
+        if let Some(answer) = broker.meter_allocation(caller) {
+            return answer;
+        }
         if !opening::may_change(caller) {
             return broker.answer(caller);
         }
@@ -335,6 +338,7 @@ where
             Err(AGAIN_ALONE) => write_lock.alone(broker, || broker.answer(&caller.alone())),
             answer => answer,
         };
+        broker.meter_opened(&answer);
         let is_made = !matches!(answer, Err(_) | Ok(Answer::Staged(..) | Answer::GoOn));
         if let Some(secrets) = &broker.secrets {
             secrets.answered(caller.thread, is_made);

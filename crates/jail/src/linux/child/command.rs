@@ -102,6 +102,7 @@ pub fn attach(program: &Program, fds: &[RawFd]) -> Result<(), Failure> {
     for &cgroup in cgroups {
         sys::write(cgroup, b"0").stage("join the cgroup")?;
     }
+    program.cores.as_ref().map(|cores| cores.enforce()).transpose()?;
     join_terminal(program).stage("join the terminal").map(drop)
 }
 

@@ -14,6 +14,7 @@
 
 pub mod basic_command;
 pub mod command;
+mod cores;
 pub mod fifo;
 pub mod filter;
 pub mod init;

@@ -5,6 +5,7 @@ use std::ffi::{CString, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::ptr;
 
+use super::cores::Cores;
 use crate::linux::signals;
 use crate::linux::sys::{self, Errno, c_string};
 use crate::monitor::{JobControl, TerminalUse};
@@ -28,6 +29,7 @@ pub struct Program {
     pub blocked: u64,
     /// Which of stdin, stdout and stderr are the host's `/dev/null`, and the command's user owns it.
     pub owned_nulls: [bool; 3],
+    pub(super) cores: Option<Cores>,
     /// One more seccomp filter.
     pub filter: Option<Vec<libc::sock_filter>>,
 }
@@ -74,6 +76,7 @@ impl Program {
             ignored,
             blocked,
             owned_nulls: [false; 3],
+            cores: launch.limits.millicores.map(Cores::choose).transpose()?,
             filter: None,
         })
     }

@@ -113,6 +113,12 @@ impl PendingSandbox for FullJail {
         let mut plan = MountPlan::compile(policy, &host, &options)?;
         plan.layer_steps.iter().try_for_each(LayerStep::apply)?;
         plan.filter = plan.brokering.filter();
+        if policy.limits.disk.is_some() {
+            let brokered = plan.filter.filter(|_| plan.brokering.writes);
+            plan.filter = Some(super::broker::disk::add_to(
+                brokered.ok_or_else(super::broker::disk::needs_broker)?,
+            ));
+        }
         if !policy.direct_network {
             plan.filter = plan.filter.map(sockets::add_to);
         }

@@ -191,10 +191,10 @@ impl FullJail {
         if program.terminal_use == TerminalUse::Shared {
             program.filter = Some(seccomp::apart_from_group(abi >= landlock::SCOPE_ABI));
         }
-        if launch.limits.memory.or(launch.limits.processes).is_some() && !meter::is_available() {
+        if launch.limits.are_measured() && !meter::is_available() {
             return Err(Error::new("enforce the limits", Errno::NOTSUP).remedy(host::METER_REMEDY));
         }
-        let cgroup = Cgroup::create(&launch.limits);
+        let cgroup = Cgroup::create(&launch.limits)?;
         let entries = cgroup.iter().flat_map(Cgroup::entries);
         let fds: Vec<_> =
             launch.stdio.into_iter().chain(entries).map(|fd| fd.as_raw_fd()).collect();
@@ -245,7 +245,7 @@ impl FullJail {
         let init = InitLink::new(&self.init, &self.arguments.shared).doing(START)?;
         let broker = Broker::new(
             (level, std::mem::take(&mut self.files), init),
-            launch.stdio,
+            launch,
             handlers,
             brokering.traces,
         )?;
@@ -307,6 +307,10 @@ impl InitHandle for FullJail {
 
     fn unread(&mut self) -> Option<&mut Vec<Notice>> {
         Some(&mut self.unread)
+    }
+
+    fn is_over_disk_limit(&self) -> bool {
+        self.serving.as_ref().is_some_and(|serving| serving.broker().is_over_disk_limit())
     }
 
     fn bytes_in_files(&self) -> u64 {

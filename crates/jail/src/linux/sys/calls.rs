@@ -39,6 +39,7 @@ calls! {
     close_range(first: u32, last: u32, flags: u32) = SYS_close_range(first, last, flags);
     duplicate_above_stdio(fd: RawFd) = SYS_fcntl(fd, F_DUPFD_CLOEXEC, 3);
     limit_descriptors(limit: &[u64; 2]) = SYS_prlimit64(0, RLIMIT_NOFILE, limit.as_ptr(), 0);
+    set_affinity(mask: &[u64]) = SYS_sched_setaffinity(0, size_of_val(mask), mask.as_ptr());
     keep_on_exec(fd: RawFd) = SYS_fcntl(fd, F_SETFD, 0);
     status_flags(fd: RawFd) = SYS_fcntl(fd, F_GETFL);
     openat2(at: RawFd, path: &CStr, how: &[u64; 3]) = SYS_openat2(at, path.as_ptr(), how.as_ptr(), size_of_val(how));

@@ -85,6 +85,11 @@ impl Tree {
         self.0.iter().map(|process| process.pid).collect()
     }
 
+    /// Each process's own CPU time, without its children's.
+    pub fn own_cpu(&self) -> impl Iterator<Item = (u32, Duration)> {
+        self.0.iter().map(|process| (process.pid, duration(process.ticks)))
+    }
+
     pub fn count(&self) -> u64 {
         self.0.len() as u64
     }

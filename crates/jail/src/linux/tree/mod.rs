@@ -1,6 +1,7 @@
 //! A started command's tree, which is reached through init and measured through `/proc`.
 
 pub mod cgroup;
+mod cpu;
 pub mod meter;
 
 use std::io;
@@ -37,6 +38,8 @@ pub trait InitHandle: Confinement {
         None
     }
 
+    fn is_over_disk_limit(&self) -> bool;
+
     /// The memory that the private files take.
     fn bytes_in_files(&self) -> u64 {
         0
@@ -48,6 +51,7 @@ struct Descendants<J> {
     jail: J,
     cgroup: Option<Cgroup>,
     peak_memory: u64,
+    cpu: cpu::CpuMeter,
 }
 
 pub fn monitor(
@@ -57,14 +61,16 @@ pub fn monitor(
     job: JobControl,
 ) -> Monitor {
     let first_check = if meter::is_host_large() { Duration::ZERO } else { CHECK_EVERY.0 };
-    Monitor::begin(Descendants { jail, cgroup, peak_memory: 0 }, limits, first_check, job)
+    let tree = Descendants { jail, cgroup, peak_memory: 0, cpu: Default::default() };
+    Monitor::begin(tree, limits, first_check, job)
 }
 
-impl<J> Descendants<J> {
+impl<J: InitHandle> Descendants<J> {
     fn ended(&self, end: End) -> StatusChange {
         let memory = self.peak_memory.max(meter::own_peak(end.largest_kib * 1024).unwrap_or(0));
         let usage = Usage { cpu: Duration::from_micros(end.cpu_micros), memory };
         let passed = self.cgroup.as_ref().and_then(Cgroup::exceeded);
+        let passed = passed.or_else(|| self.jail.is_over_disk_limit().then_some(Ending::Disk));
         StatusChange::Ended(ExitStatus::from_raw(end.status), usage, passed)
     }
 }
@@ -110,21 +116,28 @@ impl<J: InitHandle> ProcessTree for Descendants<J> {
 
     fn check_limits(&mut self, limits: &Limits, age: Duration) -> (Option<Ending>, Duration) {
         let (started, (most, memory)) = (Instant::now(), limits::of(limits));
+        let reaped = limits.cpu_time.map(|_| meter::reaped_cpu(self.jail.init()));
         let tree = Tree::under(self.jail.init(), most.saturating_add(1));
         self.peak_memory = self.peak_memory.max(tree.usage().memory);
         let passed = if tree.count() > most {
             Some(Ending::Processes)
         } else if tree.holds_more_than(memory, self.jail.bytes_in_files()) {
             Some(Ending::Memory)
+        } else if reaped.map(|reaped| self.cpu.total(reaped, &tree)) > limits.cpu_time
+            || self.cgroup.as_ref().is_some_and(Cgroup::is_over_cpu_time)
+        {
+            Some(Ending::Cpu)
+        } else if self.jail.is_over_disk_limit() {
+            Some(Ending::Disk)
         } else {
             self.cgroup.as_ref().and_then(Cgroup::exceeded)
         };
         // Looking takes a bounded share of one core, however large the tree.
         let relaxed = age.clamp(CHECK_EVERY.0, CHECK_EVERY.1);
-        let (pause, share) = match limits.memory.or(limits.processes) {
-            Some(_) => (CHECK_EVERY.0, 10),
-            None if limits.has_defaults => (relaxed, 40),
-            None => (relaxed, 200),
+        let (pause, share) = match limits.are_measured() {
+            true => (CHECK_EVERY.0, 10),
+            false if limits.has_defaults => (relaxed, 40),
+            false => (relaxed, 200),
         };
         (passed, pause.max((started.elapsed() * share).min(pause * 10)))
     }

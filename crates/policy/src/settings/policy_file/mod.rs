@@ -106,6 +106,12 @@ struct LimitTable {
     memory: Option<Size>,
     /// Processes alive at once.
     max_processes: Option<std::num::NonZeroU64>,
+    /// CPU time of the whole process tree, such as `"10m"`. A number is seconds.
+    cpu_time: Option<Time>,
+    /// Cores in use at once, such as 2 or 0.5.
+    cpus: Option<f64>,
+    /// What one command may add to the disk, such as `"10GiB"`. A number is bytes.
+    disk: Option<Size>,
     /// How much of each captured stream is kept.
     max_output: Option<Size>,
 }
@@ -162,6 +168,9 @@ impl PolicyFile {
                 memory: limits.memory.map(|size| size.0),
                 processes: limits.max_processes.map(Into::into),
                 has_defaults: false,
+                cpu_time: limits.cpu_time.map(|time| time.0),
+                millicores: limits.cpus.map(Limits::millicores_of),
+                disk: limits.disk.map(|size| size.0),
                 output: limits.max_output.map(|size| size.0),
                 history: HistoryLimits {
                     runs: history.runs.map(Into::into),

@@ -37,7 +37,7 @@ impl TryFrom<Quantity> for Time {
 
     fn try_from(quantity: Quantity) -> Result<Self, Invalid> {
         match parse_duration(&quantity.text())? {
-            Duration::ZERO => refuse!("the timeout must be above zero"),
+            Duration::ZERO => refuse!("the time must be above zero"),
             duration => Ok(Self(duration)),
         }
     }

@@ -154,7 +154,8 @@ impl MountPlan {
             options;
         let shared_tmp = shared_tmp
             .filter(|_| policy.files.effect_at(Path::new(TMP)) == Some(&Effect::Temporary));
-        let is_brokered = has_broker && (policy.mode != Mode::FullAccess || records);
+        let is_brokered = has_broker
+            && (policy.mode != Mode::FullAccess || records || policy.limits.disk.is_some());
         let (landlock, brokering) =
             Ruleset::compile(policy, host.landlock_abi, shared_tmp.is_some(), is_brokered)?;
         let missing = landlock::missing(landlock.abi, policy.direct_network);
