@@ -36,6 +36,7 @@ pub use git::store::is_same_index;
 pub use git::{UserGitConfig, main_work_tree, user_git_config, work_tree_of};
 #[cfg(any(test, fuzzing))]
 pub use git::{config::fuzz as fuzz_config, store::fuzz as fuzz_store};
+pub use git::{merge_user_settings, with_safe_settings};
 pub use guard::{Finished, Guard};
 pub use mounts::Mounting;
 pub use own_secrets::OwnSecrets;

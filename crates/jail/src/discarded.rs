@@ -7,7 +7,14 @@ use stockade_policy::within;
 
 /// The folders whose content is thrown away, and listed.
 pub fn homes(files: &Files) -> impl Iterator<Item = &Path> {
-    files.rules().filter(|(_, rule)| rule.effect == Effect::Discarded).map(|(path, _)| path)
+    let homes = files.rules().filter(|(_, rule)| rule.effect == Effect::Discarded);
+    homes.map(|(path, _)| path).filter(|home| files.lasting_folder(home).is_none())
+}
+
+/// Whether to list this name in a temporary folder of the command's own. Only in a session would
+/// anybody look for it later.
+pub fn is_missed(files: &Files, path: &Path) -> bool {
+    files.lasting.is_some() && !is_ignored(files, path)
 }
 
 /// A folder that has a rule of its own is listed, kept or left out by that rule.

@@ -4,6 +4,7 @@ pub(crate) mod config;
 mod ignores;
 mod layout;
 pub(crate) mod sequencer;
+mod session_config;
 pub(crate) mod store;
 mod tracking;
 mod user;
@@ -14,5 +15,6 @@ pub(crate) use layout::{
     may_be_written_by_git, pointer_route, work_tree_named,
 };
 pub use layout::{main_work_tree, work_tree_of};
+pub use session_config::{merge_user_settings, with_safe_settings};
 pub(crate) use tracking::{Tracked, Tracking};
 pub use user::{UserGitConfig, user_git_config};

@@ -81,3 +81,6 @@ pub fn detach() -> io::Result<()> {
 pub fn has_writer(_: std::os::fd::BorrowedFd<'_>) -> Option<bool> {
     None
 }
+
+/// A session has no files in the host's `/var/tmp` here.
+pub fn clear_var_tmp(_home: &std::path::Path, _keeps: bool) {}

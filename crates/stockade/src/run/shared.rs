@@ -1,8 +1,10 @@
 //! What a command shares with other commands.
 
+use std::sync::Arc;
+
 use stockade_fs::watch::ChangeDetector;
 use stockade_guard::OwnSecrets;
-use stockade_jail::PendingSandbox;
+use stockade_jail::{PendingSandbox, SessionHome};
 use stockade_policy::Policy;
 
 use crate::Error;
@@ -30,6 +32,8 @@ pub struct Opened {
     pub jail: Box<dyn PendingSandbox>,
     /// `None` if no traffic could ever cross.
     pub gateway: Option<Box<dyn Gateway>>,
+    /// `None` outside a session.
+    pub home: Option<Arc<SessionHome>>,
 }
 
 /// The command has a network and a `/tmp` of its own.
@@ -44,6 +48,6 @@ impl Shared for Unshared {
         let jail = jail.map_err(Error::confining)?;
         let gateway = Proxy::plan(config, &policy, false)?
             .map(|proxy| Box::new(LocalGateway { proxy, is_shared: false }) as _);
-        Ok(Opened { policy, jail, gateway })
+        Ok(Opened { policy, jail, gateway, home: None })
     }
 }

@@ -1,11 +1,11 @@
-//! What a session's commands share: namespaces, a proxy, and the secrets that they made.
+//! What a session's commands share: namespaces, a home folder, a proxy, and the secrets that they made.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use stockade_fs::watch::ChangeDetector;
 use stockade_guard::OwnSecrets;
-use stockade_jail::{Backend, SharedResources};
+use stockade_jail::{Backend, SessionHome, SharedResources};
 use stockade_policy::files::Grant;
 use stockade_policy::{IsolationLevel, Policy, within};
 
@@ -13,6 +13,7 @@ use crate::Error;
 use crate::config::Config;
 use crate::gateway::{LocalGateway, Proxy};
 use crate::run::{Opened, Shared};
+use crate::state::homes::{self, HomeOf};
 
 pub struct SessionResources {
     pub shared: Box<dyn SharedResources>,
@@ -23,10 +24,11 @@ pub struct SessionResources {
     /// Where the grants led when the session was opened.
     granted: Vec<PathBuf>,
     own_secrets: OwnSecrets,
+    pub home: Arc<SessionHome>,
 }
 
 impl SessionResources {
-    pub fn create(config: &Config, policy: &Policy) -> Result<Self, Error> {
+    pub fn create(config: &Config, policy: &Policy, owner: HomeOf<'_>) -> Result<Self, Error> {
         let mount_point = crate::state::mount_point(&config.places);
         stockade_fs::state::create_folder(&mount_point).map_err(Error::guarding)?;
         let create =
@@ -47,6 +49,7 @@ impl SessionResources {
             watcher: ChangeDetector::default(),
             granted: policy.files.grants.iter().map(|grant| grant.path.clone()).collect(),
             own_secrets: OwnSecrets::default(),
+            home: homes::open(&config.places, owner)?,
         })
     }
 
@@ -83,7 +86,12 @@ impl Shared for SessionResources {
         let jail = jail.map_err(Error::confining)?;
         self.follow(&policy)?;
         let gateway = |proxy| Box::new(LocalGateway { proxy, is_shared: true }) as _;
-        Ok(Opened { policy, jail, gateway: self.proxy.clone().map(gateway) })
+        Ok(Opened {
+            policy,
+            jail,
+            gateway: self.proxy.clone().map(gateway),
+            home: Some(self.home.clone()),
+        })
     }
 
     fn own_secrets(&self) -> OwnSecrets {

@@ -1,26 +1,29 @@
-//! Frees the state of workspaces that are gone.
+//! Frees the state of workspaces that are gone, and the homes of sessions that are long over.
 //!
 //! A drive that is not mounted and a project that has moved look gone too. So what can't be made
 //! again, or keeps a secret hidden, goes only when the user says so.
 
 use std::fs;
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
 use serde::Serialize;
 use stockade_fs::RunLock;
 use stockade_fs::state::disk_bytes;
 use stockade_history::History;
-use stockade_jail::Layer;
+use stockade_jail::{Layer, SessionHome};
 
-use crate::state::{OWNER, WorkspaceState};
+use crate::state::{OWNER, WorkspaceState, homes};
 use crate::{Error, ErrorCode, Sandbox};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// A workspace that was just deleted is the one most in need of undo.
 const GRACE: Duration = Duration::from_secs(14 * 24 * 60 * 60);
+
+/// A session that is resumed later than this starts with a new home folder.
+const HOME_LIFE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 /// The automatic pass stops after this long, and the next run goes on with it.
 const AUTOMATIC_TIME: Duration = Duration::from_millis(20);
@@ -58,7 +61,7 @@ pub struct Collect {
     purge: bool,
 }
 
-/// What became of the state of one workspace that is gone.
+/// What became of the state of one workspace that is gone, or of its old sessions' homes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Collected {
@@ -89,14 +92,23 @@ impl Collect {
         Self { purge, ..self }
     }
 
+    /// The space that was freed, if the session's home in `folder` was due and nobody has it open.
+    fn home(self, folder: &Path, workspace: Option<&Path>) -> Result<Option<u64>, Error> {
+        let age = SessionHome::last_used(folder).and_then(|time| time.elapsed().ok());
+        let is_older = |limit| age.is_some_and(|age| age >= limit);
+        if !(is_older(HOME_LIFE) || (self.now || is_older(GRACE)) && workspace.is_some_and(is_gone))
+        {
+            return Ok(None);
+        }
+        let bytes = disk_bytes(folder);
+        let deleted = SessionHome::delete(folder, homes::HANDLERS)
+            .map_err(Error::io(&format!("remove {folder:?}")));
+        Ok(deleted?.then_some(bytes))
+    }
+
     fn workspace(self, state: &WorkspaceState) -> Result<Option<Collected>, Error> {
         let (workspace, marker) = (state.workspace(), state.folder.join(GONE));
-        let is_gone = |path: &PathBuf| {
-            path.symlink_metadata().is_err_and(|it| {
-                matches!(it.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
-            })
-        };
-        if !workspace.as_ref().is_none_or(is_gone) || RunLock::is_any(&state.folder) {
+        if !workspace.as_deref().is_none_or(is_gone) || RunLock::is_any(&state.folder) {
             drop(fs::remove_file(marker));
             return Ok(None);
         }
@@ -150,14 +162,27 @@ impl Collect {
 }
 
 impl Sandbox {
-    /// Frees the state of the workspaces that are gone, in all of this sandbox's state folder. Each
-    /// day, the end of a run does so too.
+    /// Frees the state of the workspaces that are gone, and the homes of sessions that have been
+    /// closed for 30 days, in all of this sandbox's state folder. Each day, the end of a run does so too.
     pub fn gc(&self, collect: Collect) -> Result<Vec<Collected>, Error> {
-        let all = WorkspaceState::all(&crate::state::folder(self)?);
-        let mut collected = all
+        let state = crate::state::folder(self)?;
+        let mut collected = WorkspaceState::all(&state)
             .iter()
             .filter_map(|it| collect.workspace(it).transpose())
             .collect::<Result<Vec<_>, _>>()?;
+        for (folder, workspace) in homes::all(&state) {
+            let Some(freed_bytes) = collect.home(&folder, workspace.as_deref())? else { continue };
+            let workspace = workspace.map(|path| path.to_string_lossy().into());
+            match collected.iter_mut().find(|it| it.workspace == workspace) {
+                Some(same) => same.freed_bytes += freed_bytes,
+                None => collected.push(Collected {
+                    workspace,
+                    freed_bytes,
+                    days_left: None,
+                    kept: Vec::new(),
+                }),
+            }
+        }
         collected.sort_by(|one, other| one.workspace.cmp(&other.workspace));
         Ok(collected)
     }
@@ -177,7 +202,18 @@ pub fn collect_if_due(state: &Path) {
             return;
         }
     }
+    for (folder, workspace) in homes::all(state) {
+        let freed = Collect::new().home(&folder, workspace.as_deref());
+        if freed.is_ok_and(|it| it.is_some()) && started.elapsed() > AUTOMATIC_TIME {
+            return;
+        }
+    }
     drop(fs::File::create(marker).and_then(|file| file.set_modified(SystemTime::now())));
+}
+
+fn is_gone(path: &Path) -> bool {
+    path.symlink_metadata()
+        .is_err_and(|it| matches!(it.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory))
 }
 
 fn modified(path: &Path) -> Option<SystemTime> {

@@ -4,6 +4,7 @@
 
 pub mod database;
 pub mod gc;
+pub mod homes;
 pub mod id;
 pub mod live_runs;
 pub mod process_lock;

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use stockade_policy::files::{Effect, Files};
 
 use stockade_fs::state::remove_tree;
+use stockade_fs::{FileLock, Folder};
 
 /// The folder that has each cache's layer.
 #[derive(Clone)]
@@ -36,16 +37,26 @@ impl Caches {
         Some(in_layer)
     }
 
+    /// Keeps the other sandboxes of a session, which share the layer, from changing its links.
+    pub fn lock(&self) -> io::Result<FileLock> {
+        FileLock::exclusive(File::open(&self.0)?)
+    }
+
     /// Makes the layer's own each folder on the way to `path`, and the file there.
-    ///
-    /// Only this command's broker changes the layer, so nothing is swapped meanwhile.
     pub fn take_over(&self, files: &Files, path: &Path) -> io::Result<()> {
         let Some((cache, _)) = files.rule_for(path) else { return Ok(()) };
         let mut way: Vec<_> = path.ancestors().take_while(|it| it.starts_with(cache)).collect();
+        let _lock = self.lock()?;
         while let Some((host, own)) = way.pop().and_then(|it| Some((it, self.in_layer(files, it)?)))
         {
-            match fs::read_link(&own) {
-                Ok(target) if target == host => self.unfold(files, host, &own)?,
+            // Another command may swap a folder for a symlink at any time.
+            let Ok((folder, name)) = Folder::parent_of(&own) else { break };
+            match folder.read_link(name) {
+                Ok(target) if target == host => {
+                    let staged = self.stage(files, host)?;
+                    folder.remove(name)?;
+                    rustix::fs::renameat(rustix::fs::CWD, staged, &folder, name)?;
+                }
                 Err(error) if error.kind() == io::ErrorKind::InvalidInput => {}
                 // It is absent, or a link of the command's own, which must not be followed here.
                 _ => break,
@@ -54,7 +65,7 @@ impl Caches {
         Ok(())
     }
 
-    fn unfold(&self, files: &Files, host: &Path, own: &Path) -> io::Result<()> {
+    fn stage(&self, files: &Files, host: &Path) -> io::Result<PathBuf> {
         let staged = self.0.join("staged");
         fs::remove_file(&staged).or_else(|_| remove_tree(&staged))?;
         let found = host.symlink_metadata()?;
@@ -73,6 +84,6 @@ impl Caches {
         } else {
             return Err(io::ErrorKind::ReadOnlyFilesystem.into());
         }
-        fs::remove_file(own).and_then(|()| fs::rename(staged, own))
+        Ok(staged)
     }
 }

@@ -10,12 +10,14 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use rustix::fs::{MemfdFlags, OFlags};
 
+use crate::TemporaryNames;
 use crate::linux::broker::Identity;
 use stockade_fs::state::remove_tree;
+use stockade_policy::files::VAR_TMP;
 
 /// The first byte of a key that is a path.
 #[derive(Clone, Copy)]
@@ -29,6 +31,8 @@ pub struct ClaimLog {
     file: File,
     pub is_creator: bool,
     known: Mutex<Known>,
+    /// Takes the names in `/var/tmp`, where those last for a session.
+    lasting: OnceLock<Arc<Self>>,
 }
 
 #[derive(Default)]
@@ -55,11 +59,31 @@ impl ClaimLog {
     pub fn create() -> io::Result<Self> {
         let file = rustix::fs::memfd_create("claims", MemfdFlags::CLOEXEC)?;
         rustix::fs::fcntl_setfl(&file, OFlags::APPEND)?;
-        Ok(Self { file: file.into(), is_creator: true, known: Mutex::default() })
+        let mut log = Self::adopt(file);
+        log.is_creator = true;
+        Ok(log)
     }
 
     pub fn adopt(file: OwnedFd) -> Self {
-        Self { file: file.into(), is_creator: false, known: Mutex::default() }
+        Self {
+            file: file.into(),
+            is_creator: false,
+            known: Mutex::default(),
+            lasting: OnceLock::new(),
+        }
+    }
+
+    /// Hands the names in `/var/tmp` over to a session's lasting log, and gives that.
+    pub fn last_in(&self, log: impl FnOnce() -> io::Result<Arc<Self>>) -> io::Result<&Arc<Self>> {
+        match self.lasting.get() {
+            Some(lasting) => Ok(lasting),
+            None => log().map(|log| self.lasting.get_or_init(|| log)),
+        }
+    }
+
+    fn log_for(&self, made: Made, path: &Path) -> &Self {
+        let lasts = matches!(made, Made::Temporary) && path.parent() == Some(Path::new(VAR_TMP));
+        self.lasting.get().filter(|_| lasts).map_or(self, |lasting| lasting)
     }
 
     fn current(&self) -> MutexGuard<'_, Known> {
@@ -99,18 +123,20 @@ impl ClaimLog {
 
     pub fn claim(&self, made: Made, path: &Path, identity: Identity) {
         // Without its record, the file is merely out of reach.
-        let _ = self.set(&key(made, path), identity.0.as_flattened());
+        let _ = self.log_for(made, path).set(&key(made, path), identity.0.as_flattened());
     }
 
     /// Says whether there was a claim.
     pub fn release(&self, made: Made, path: &Path) -> bool {
-        let key = key(made, path);
-        self.get(&key).is_some() && self.set(&key, &[]).is_ok()
+        let (log, key) = (self.log_for(made, path), key(made, path));
+        log.get(&key).is_some() && log.set(&key, &[]).is_ok()
     }
 
     /// Whether the file that is now at `path` is the one that was claimed.
     pub fn has_temporary(&self, path: &Path) -> bool {
-        self.get(&key(Made::Temporary, path)).is_some_and(|claimed| is_at(&claimed, path))
+        self.log_for(Made::Temporary, path)
+            .get(&key(Made::Temporary, path))
+            .is_some_and(|claimed| is_at(&claimed, path))
     }
 
     /// The claimed names in the temporary folders that still have their files.
@@ -144,6 +170,29 @@ impl ClaimLog {
 
 fn is_at(claimed: &[u8], path: &Path) -> bool {
     Identity::at(path).is_some_and(|found| found.0.as_flattened() == claimed)
+}
+
+/// Git and others act on a name with a leading dot in any folder above their own. None that they
+/// look for has a run of hex digits, as the names that are made to be unique do.
+pub fn can_be_claimed(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_bytes();
+    !name.starts_with(b".") || name.windows(8).any(|part| part.iter().all(u8::is_ascii_hexdigit))
+}
+
+impl TemporaryNames for ClaimLog {
+    fn is_own(&self, path: &Path) -> bool {
+        self.has_temporary(path)
+    }
+
+    fn is_free(&self, path: &Path) -> bool {
+        can_be_claimed(path) && path.symlink_metadata().is_err()
+    }
+
+    fn add(&self, path: &Path) {
+        if let Some(made) = Identity::at(path).filter(|_| !self.has_temporary(path)) {
+            self.claim(Made::Temporary, path, made);
+        }
+    }
 }
 
 impl AsFd for ClaimLog {

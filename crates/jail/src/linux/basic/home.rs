@@ -3,7 +3,9 @@
 //! Nothing can be mounted over the real home folder, so a copy of its layout lies under `root`:
 //! symlinks to what is granted, the stand-ins for settings files, and links to the cache layers.
 //! It is in the workspace's layer, so its path is the same from one run to the next, and one
-//! that no command has changed is used again.
+//! that no command has changed is used again. A session has its own, which [`lasting`] sets up.
+
+mod lasting;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -17,18 +19,18 @@ use std::sync::Arc;
 
 use rustix::fs::Access;
 use stockade_policy::files::{Effect, Files, system};
-use stockade_policy::{Policy, Source, within};
+use stockade_policy::{Environment, Policy, Source, within};
 
 use super::caches::Caches;
 use super::claims::{ClaimLog, Made};
-use crate::Error;
-use crate::PrivateFiles;
 use crate::error::Doing;
 use crate::linux::broker::Identity;
 use crate::linux::mounts::cache_folder::Item;
 use crate::linux::mounts::layer::Layer;
 use crate::linux::mounts::plan::MountPlan;
 use crate::linux::mounts::scratch::{Leftovers, Scratch};
+use crate::session_home::HomeInUse;
+use crate::{Error, PrivateFiles, discarded};
 use stockade_fs::state::remove_tree;
 
 /// The layer's folders for basic isolation, apart from the overlays'.
@@ -53,11 +55,44 @@ pub struct Home {
     tops: Vec<PathBuf>,
     is_kept: bool,
     has_tmpdir: bool,
+    session: Option<lasting::InSession>,
 }
 
 impl Home {
     /// Makes the folders, and points the policy's variables at them.
-    pub fn build(policy: &mut Policy, name: &str, layer: Option<&Layer>) -> Result<Self, Error> {
+    pub fn build(
+        policy: &mut Policy,
+        name: &str,
+        layer: &mut Option<Layer>,
+        session: Option<(HomeInUse, &ClaimLog)>,
+    ) -> Result<Self, Error> {
+        let has_home = policy.files.lasting.as_ref().is_some_and(|it| it.has_home);
+        let mut home = match session {
+            Some((home, claims)) if has_home => {
+                Self::of_session(policy, name, layer, home, claims)?
+            }
+            Some((home, claims)) => {
+                let mut own = Self::for_one_run(name, layer.as_ref())?;
+                own.join(home, claims, policy).map(|()| own)?
+            }
+            None => Self::for_one_run(name, layer.as_ref())?,
+        };
+        let moved = moved_variables(policy);
+        home.lay_out(&policy.files, &moved).doing(PREPARE)?;
+        match has_home {
+            true => home.populate_lasting(policy)?,
+            false => home.populate(&policy.files).doing(PREPARE)?,
+        }
+        for (name, path) in moved {
+            policy.env.set(name, home.inside(&path));
+        }
+        if policy.env.get("TMPDIR").is_none() {
+            policy.env.set("TMPDIR", &home.tmpdir);
+        }
+        Ok(home)
+    }
+
+    fn for_one_run(name: &str, layer: Option<&Layer>) -> Result<Self, Error> {
         let kept = layer.map(|layer| layer.folders(IN_LAYER)).transpose()?;
         let tmpdir = tmpdir(name).doing("find a temporary folder")?;
         let (base, caches) = match kept {
@@ -68,28 +103,28 @@ impl Home {
                 (base.clone(), base)
             }
         };
-        let journal =
-            File::options().read(true).append(true).create(true).open(base.join("journal"));
-        let mut home = Self {
+        Self::new(tmpdir, base.join("files"), (caches, layer.is_some()), &base.join("journal"))
+    }
+
+    fn new(
+        tmpdir: PathBuf,
+        root: PathBuf,
+        (caches, is_kept): (PathBuf, bool),
+        journal: &Path,
+    ) -> Result<Self, Error> {
+        let journal = File::options().read(true).append(true).create(true).open(journal);
+        Ok(Self {
             tmpdir,
-            root: base.join("files"),
+            root,
             caches: Caches(caches),
             journal: Arc::new(ClaimLog::adopt(journal.doing(PREPARE)?.into())),
             plan: MountPlan::default(),
             items: Vec::new(),
             tops: Vec::new(),
-            is_kept: layer.is_some(),
+            is_kept,
             has_tmpdir: false,
-        };
-        let moved = moved_variables(policy);
-        home.populate(&policy.files, &moved).doing(PREPARE)?;
-        for (name, path) in moved {
-            policy.env.set(name, home.inside(&path));
-        }
-        if policy.env.get("TMPDIR").is_none() {
-            policy.env.set("TMPDIR", &home.tmpdir);
-        }
-        Ok(home)
+            session: None,
+        })
     }
 
     fn inside(&self, path: &Path) -> PathBuf {
@@ -97,7 +132,13 @@ impl Home {
     }
 
     /// It waits for the start, so that a session's spare has nothing among the host's files.
-    pub fn make_tmpdir(&mut self) -> Result<(), Error> {
+    pub fn make_tmpdir(
+        &mut self,
+        files: &Files,
+        env: &Environment,
+        claims: &ClaimLog,
+    ) -> Result<(), Error> {
+        lasting::make_tmpdir(files, env, claims).doing("make a temporary folder")?;
         DirBuilder::new().mode(0o700).create(&self.tmpdir).doing("make a temporary folder")?;
         self.has_tmpdir = true;
         if let Some(made) = Identity::at(&self.tmpdir) {
@@ -106,9 +147,9 @@ impl Home {
         Ok(())
     }
 
-    fn populate(&mut self, files: &Files, moved: &[(OsString, PathBuf)]) -> io::Result<()> {
-        // What a run that was killed has left.
-        self.journal.remove_temporaries();
+    /// Lists the items.
+    fn lay_out(&mut self, files: &Files, moved: &[(OsString, PathBuf)]) -> io::Result<()> {
+        let _lock = files.lasting.as_ref().map(|_| self.caches.lock()).transpose()?;
         self.plan.created.insert("/".into(), None);
         let tops = moved.iter().map(|(_, path)| match files.rule_for(path) {
             Some((cache, rule)) if rule.effect == Effect::Layered => cache,
@@ -117,8 +158,12 @@ impl Home {
         let tops: BTreeSet<_> = tops.chain(files.kept_cache_folder()).collect();
         let is_inner = |path: &Path| path.ancestors().skip(1).any(|above| tops.contains(above));
         self.tops = tops.iter().filter(|top| !is_inner(top)).map(Into::into).collect();
-        self.tops.clone().iter().try_for_each(|top| self.place(files, top))?;
+        self.tops.clone().iter().try_for_each(|top| self.place(files, top))
+    }
 
+    fn populate(&mut self, files: &Files) -> io::Result<()> {
+        // What a run that was killed has left.
+        self.journal.remove_temporaries();
         // Nothing tells whether a command has changed these.
         if let Some(top) = files.kept_cache_folder().filter(|_| self.is_kept) {
             self.populate_cache_folder(top)?;
@@ -143,6 +188,9 @@ impl Home {
         self.plan.created.insert("/".into(), None);
         self.tops.clone().iter().try_for_each(|top| self.place(files, top))?;
         self.plan.unmade_caches = unmade;
+        if self.is_lasting() {
+            return self.follow_lasting(files, &earlier).map(drop).map_err(io::Error::other);
+        }
         let cache_folder = files.kept_cache_folder().filter(|_| self.is_kept);
         // The command may have put a symlink anywhere on the way.
         let place = |path: &Path| {
@@ -219,7 +267,10 @@ impl Home {
             Some(effect) if effect.shows_host() || *effect == Effect::Socket => {
                 self.add(path, Item::Link(path.into()))
             }
-            _ if files.links.contains_key(path) => self.add(path, Item::Link(path.into())),
+            _ if files.links.contains_key(path) => {
+                let own = lasting::own_target(files, path).map(|target| self.inside(&target));
+                self.add(path, Item::Link(own.unwrap_or_else(|| path.into())));
+            }
             effect => {
                 if self.is_kept && files.kept_cache_folder() == Some(path) {
                     Item::Folder.put(&self.caches.layer(path))?;
@@ -259,15 +310,16 @@ impl Home {
         };
         let scratch = Scratch::new(base.into());
         let left = Leftovers::new(&scratch, &self.plan);
-        let keep = |layer: &Layer| {
-            self.plan.unmade_caches.iter().find_map(|cache| {
-                let kept =
-                    scratch.keep(cache, layer, &Path::new(IN_LAYER).join(Caches::name(cache)));
-                Some(Error::new(format!("keep the cache {cache:?}"), kept.err()?))
-            })
+        let keep = |layer| {
+            let name = |cache: &Path| Path::new(IN_LAYER).join(Caches::name(cache));
+            left.keep_caches_as(layer, (files, self.session.as_ref().map(|it| &it.home)), name)
+                .err()
         };
+        let mut in_tmpdir = stockade_fs::children(&self.tmpdir);
+        in_tmpdir.retain(|path| discarded::is_missed(files, path));
+        in_tmpdir.sort();
         PrivateFiles {
-            discarded: left.discarded(files),
+            discarded: [left.discarded_from_homes(files), in_tmpdir].concat(),
             unkept: layer.and_then(keep),
             ..PrivateFiles::default()
         }
@@ -277,7 +329,7 @@ impl Home {
 impl Drop for Home {
     fn drop(&mut self) {
         let intact = self.journal.get(INTACT).filter(|_| self.is_kept);
-        if intact.is_none() {
+        if intact.is_none() && !self.is_lasting() {
             let _ = remove_tree(if self.is_kept { &self.root } else { &self.caches.0 });
         }
         if self.has_tmpdir {

@@ -10,7 +10,7 @@
 
 mod broker;
 mod caches;
-mod claims;
+pub mod claims;
 mod filter;
 mod home;
 mod loopback;
@@ -35,7 +35,8 @@ use self::supervisor::BasicJail;
 use super::mounts::layer::Layer;
 use crate::backend::{Backend, BuildContext, Features, Network, PendingSandbox, SharedResources};
 use crate::error::Doing;
-use crate::{Error, Handlers, Launch, Monitor, NetworkObserver};
+use crate::session_home::{HomeInUse, SessionHome};
+use crate::{Error, Handlers, Launch, Monitor, NetworkObserver, TemporaryNames};
 
 /// Landlock and seccomp alone.
 pub struct Basic;
@@ -99,11 +100,15 @@ impl Backend for Basic {
 
 impl SharedResources for BasicResources {
     fn open(&self) -> Result<Box<dyn PendingSandbox>, Error> {
-        Ok(Box::new(Pending { built: None, layer: None, shared: self.clone() }))
+        Ok(Box::new(Pending { built: None, layer: None, home: None, shared: self.clone() }))
     }
 
     fn network(&self) -> Option<Arc<dyn Network>> {
         Some(self.loopback.clone()?)
+    }
+
+    fn temporary_names(&self) -> Option<&dyn TemporaryNames> {
+        Some(&*self.claims)
     }
 
     fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
@@ -115,6 +120,8 @@ struct Pending {
     /// Dropped before the layer, which holds the home folder.
     built: Option<(BasicView, Files, Home)>,
     layer: Option<Layer>,
+    /// Until it is built.
+    home: Option<HomeInUse>,
     shared: BasicResources,
 }
 
@@ -123,8 +130,14 @@ impl PendingSandbox for Pending {
         Layer::take(layers).map(|layer| self.layer = Some(layer))
     }
 
+    fn keep_home(&mut self, home: &Arc<SessionHome>) -> Result<bool, Error> {
+        self.home = Some(HomeInUse::new(home)?);
+        Ok(true)
+    }
+
     fn build(&mut self, policy: &mut Policy, context: &BuildContext<'_>) -> Result<(), Error> {
-        let home = Home::build(policy, context.name, self.layer.as_ref())?;
+        let session = self.home.take().map(|home| (home, &*self.shared.claims));
+        let home = Home::build(policy, context.name, &mut self.layer, session)?;
         if !policy.direct_network && policy.env.get("RES_OPTIONS").is_none() {
             // There is no UDP, so glibc's resolver must ask over TCP.
             policy.env.set("RES_OPTIONS", "use-vc");
@@ -145,11 +158,11 @@ impl PendingSandbox for Pending {
     }
 
     fn start(self: Box<Self>, launch: &Launch<'_>, handlers: Handlers) -> Result<Monitor, Error> {
-        let Self { shared, layer, built } = *self;
+        let Self { shared, layer, built, .. } = *self;
         let (level, files, mut home) =
             built.ok_or(Errno::INVAL).doing("start a sandbox without a plan")?;
         level.check_hidden()?;
-        home.make_tmpdir()?;
+        home.make_tmpdir(&files, launch.env, &shared.claims)?;
         BasicJail::start((level, files, home), (layer, shared), launch, handlers)
     }
 }

@@ -48,6 +48,7 @@ pub fn outer(
         Some((path, if is_file { rights & !(READ_DIR | CHANGE_DIR) } else { rights }))
     });
     let all = always.into_iter().map(|(path, rights)| (Path::new(path), rights)).chain(ruled);
+    let all = all.chain(files.merged_folders().map(|folder| (folder, READ)));
     let mut given: Vec<(&Path, u64)> = Vec::new();
     let all = all.chain(store.map(|store| (store, WRITE & !EXECUTE)));
     for (path, rights) in all.chain(own.iter().map(|path| (path.as_path(), WRITE))) {

@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use stockade_fs::state::{private_folders, remove_tree};
+use stockade_fs::{Folder, as_path};
 
 use super::cache_folder::Item;
 use crate::Error;
@@ -116,23 +117,43 @@ impl Layer {
         let (staged, upper) = (self.folder.join("work/adopted"), upper_path(&self.folder, cache));
         remove_tree(&staged)?;
         private_folders(&self.folder.join("work"))?;
-        let mut waiting = vec![(made.to_owned(), staged.clone())];
-        while let Some((from, to)) = waiting.pop() {
-            let found = from.symlink_metadata()?;
-            if found.is_dir() {
-                fs::DirBuilder::new().mode(found.permissions().mode() | 0o700).create(&to)?;
-                for entry in fs::read_dir(&from).into_iter().flatten().flatten() {
-                    waiting.push((entry.path(), to.join(entry.file_name())));
-                }
-            } else if found.is_symlink() {
-                std::os::unix::fs::symlink(fs::read_link(from)?, to)?;
-            } else if found.is_file() {
-                fs::copy(from, &to)
-                    .and_then(|_| File::open(to)?.set_modified(found.modified()?))?;
-            }
-        }
+        copy_tree(made, &staged)?;
         make_folders(upper.parent().unwrap_or(&upper))?;
         fs::rename(staged, upper)
+    }
+
+    /// The same for a cache in a session's home folder, which is on the same file system.
+    pub(super) fn move_in(&self, made: &Path, cache: &Path) -> io::Result<()> {
+        let upper = upper_path(&self.folder, cache);
+        make_folders(upper.parent().unwrap_or(&upper))?;
+        let ((from, name), (to, new_name)) = (Folder::parent_of(made)?, Folder::parent_of(&upper)?);
+        match from.move_to(name, &to, new_name) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+            moved => moved,
+        }
+    }
+
+    /// The layer that the other sandboxes of a session use, which `note` names. Without mounts,
+    /// their one home folder has one set of links to the caches. It is this layer if there is none.
+    pub(crate) fn shared(self, note: &Path) -> io::Result<Self> {
+        let noted = fs::read(note).map(|name| self.folder.with_file_name(as_path(&name)));
+        let join = |folder: PathBuf| {
+            // A free layer is checked as any other, before it is shared.
+            if let Some(free) = Self::open(folder.clone()).ok()? {
+                return Some(free);
+            }
+            let lock = File::open(folder.join("lock")).ok()?;
+            lock.try_lock_shared().ok().map(|()| Self { folder, lock, is_tidy: false.into() })
+        };
+        let layer = match noted {
+            Ok(folder) if folder == self.folder => self,
+            noted => {
+                let layer = noted.ok().and_then(join).unwrap_or(self);
+                fs::write(note, layer.folder.file_name().unwrap_or_default().as_encoded_bytes())?;
+                layer
+            }
+        };
+        layer.lock.lock_shared().map(|()| layer)
     }
 
     /// Removes what earlier overlays left in their work folders. That waits for the disk, so call
@@ -191,4 +212,23 @@ fn make_folders(path: &Path) -> Result<(), Errno> {
         }
         (found, _) => found,
     }
+}
+
+/// Copies folders, files and symlinks. No command may be able to change them meanwhile.
+pub fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
+    let mut waiting = vec![(from.to_owned(), to.to_owned())];
+    while let Some((from, to)) = waiting.pop() {
+        let found = from.symlink_metadata()?;
+        if found.is_dir() {
+            fs::DirBuilder::new().mode(found.permissions().mode() | 0o700).create(&to)?;
+            for entry in fs::read_dir(&from).into_iter().flatten().flatten() {
+                waiting.push((entry.path(), to.join(entry.file_name())));
+            }
+        } else if found.is_symlink() {
+            std::os::unix::fs::symlink(fs::read_link(from)?, to)?;
+        } else if found.is_file() {
+            fs::copy(from, &to).and_then(|_| File::open(to)?.set_modified(found.modified()?))?;
+        }
+    }
+    Ok(())
 }

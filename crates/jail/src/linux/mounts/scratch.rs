@@ -1,5 +1,6 @@
 //! Reads what a command left in its private files. They are its own, so no symlink is followed.
 
+use std::collections::BTreeSet;
 use std::ffi::{CStr, OsStr};
 use std::fs::File;
 use std::io::Read;
@@ -9,10 +10,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::fs::{Dir, FileType, Mode, OFlags, ResolveFlags, major, minor};
-use stockade_policy::files::Files;
+use stockade_policy::files::{Effect, Files};
 
 use super::layer::Layer;
-use super::plan::{Created, FILES, MountPlan, ROOT, copy_path, under};
+use super::plan::{Created, FILES, MountPlan, ROOT, TMP, copy_path, under};
+use crate::session_home::HomeInUse;
 use crate::{Error, discarded};
 
 /// Beyond this many entries, a new folder stands for everything in it.
@@ -75,7 +77,7 @@ impl Scratch {
     }
 
     /// Copies a cache that the command has made into the layer, as `name`.
-    pub fn keep(&self, cache: &Path, layer: &Layer, name: &Path) -> std::io::Result<()> {
+    fn keep(&self, cache: &Path, layer: &Layer, name: &Path) -> std::io::Result<()> {
         let Some(made) = self.open(cache, OFlags::DIRECTORY) else { return Ok(()) };
         layer.adopt(format!("/proc/self/fd/{}/.", made.as_raw_fd()).as_ref(), name)
     }
@@ -142,7 +144,27 @@ impl<'a> Leftovers<'a> {
 
     /// What the command made or changed in the folders that are thrown away.
     pub fn discarded(&self, files: &Files) -> Vec<PathBuf> {
+        [self.discarded_from_homes(files), self.temporaries(files)].concat()
+    }
+
+    pub fn discarded_from_homes(&self, files: &Files) -> Vec<PathBuf> {
         discarded::homes(files).flat_map(|home| self.under(home, files)).collect()
+    }
+
+    /// The names that a session's command has made in its own temporary folders.
+    fn temporaries(&self, files: &Files) -> Vec<PathBuf> {
+        let is_temporary = |folder: &&PathBuf| {
+            let is_ours = |at: &Path| at != Path::new(TMP) && Some(at) != files.kept_cache_folder();
+            let rule = files.rule_for(folder).filter(|it| it.1.effect == Effect::Temporary);
+            rule.is_some_and(|(at, _)| is_ours(at) && !files.has_rules_under(at))
+                && !folder.parent().is_some_and(|it| files.shows_host(it))
+        };
+        let has_any = self.has_new && files.lasting.is_some();
+        let folders = self.plan.created.keys().filter(|it| has_any && is_temporary(it));
+        let left = folders.flat_map(|it| self.scratch.entries(it).take(MAX_LISTED)).map(|it| it.0);
+        let is_missed =
+            |it: &PathBuf| !self.plan.created.contains_key(it) && discarded::is_missed(files, it);
+        BTreeSet::from_iter(left.filter(is_missed)).into_iter().collect()
     }
 
     fn under(&self, folder: &Path, files: &Files) -> Vec<PathBuf> {
@@ -178,11 +200,35 @@ impl<'a> Leftovers<'a> {
     }
 
     /// Keeps the caches that this command was the first to make.
-    pub fn keep_caches(&self, layer: &Layer) -> Result<(), Error> {
-        self.plan.unmade_caches.iter().filter(|_| self.has_new).try_for_each(|cache| {
-            self.scratch
-                .keep(cache, layer, cache)
-                .map_err(|cause| Error::new(format!("keep the cache {cache:?}"), cause))
+    pub fn keep_caches(
+        &self,
+        layer: &Layer,
+        files: &Files,
+        home: Option<&HomeInUse>,
+    ) -> Result<(), Error> {
+        self.keep_caches_as(layer, (files, home), Path::to_owned)
+    }
+
+    /// The same, each under the `name` that it has in the layer.
+    pub fn keep_caches_as(
+        &self,
+        layer: &Layer,
+        (files, home): (&Files, Option<&HomeInUse>),
+        name: impl Fn(&Path) -> PathBuf,
+    ) -> Result<(), Error> {
+        self.plan.unmade_caches.iter().try_for_each(|cache| {
+            let lasting = files.lasting_folder(cache).and(files.lasting.as_ref()).zip(home);
+            let kept = match lasting.map(|(lasting, home)| (lasting.place(cache), home)) {
+                Some((made, home)) => {
+                    let is_made = stockade_fs::Folder::open(&made).is_ok();
+                    // Another command may be using it where it is.
+                    let turn = is_made.then(|| home.turn()).transpose()?.filter(|it| it.is_alone);
+                    turn.map_or(Ok(()), |_turn| layer.move_in(&made, &name(cache)))
+                }
+                None if self.has_new => self.scratch.keep(cache, layer, &name(cache)),
+                None => Ok(()),
+            };
+            kept.map_err(|cause| Error::new(format!("keep the cache {cache:?}"), cause))
         })
     }
 }

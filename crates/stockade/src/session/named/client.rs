@@ -19,6 +19,7 @@ use super::network_options::NetworkOptions;
 use crate::config::Config;
 use crate::run::{Opened, Shared};
 use crate::session::questions::{AskOptions, RunningCommand};
+use crate::state::homes::{self, HomeOf};
 use crate::state::{mount_point, short_hash};
 use crate::{Error, NamedSession};
 
@@ -75,7 +76,8 @@ impl Shared for NamedCall<'_> {
             .and_then(|backend| backend.adopt(fds, policy.direct_network, &folder)?.open())
             .map_err(Error::confining)?;
         let gateway = HolderConnection::new(stream, settings, config, *idle, self.running.clone());
-        Ok(Opened { policy, jail, gateway: Some(Box::new(gateway)) })
+        let home = Some(homes::open(&config.places, HomeOf::Named(name))?);
+        Ok(Opened { policy, jail, gateway: Some(Box::new(gateway)), home })
     }
 }
 

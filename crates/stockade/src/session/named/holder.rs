@@ -24,6 +24,7 @@ use crate::ask::Asker;
 use crate::gateway::Proxy;
 use crate::session::questions::{AskOptions, Questions, RunOwner};
 use crate::session::resources::SessionResources;
+use crate::state::homes::HomeOf;
 
 /// Names the socket that is the holder's stdin.
 pub const SOCKET_VARIABLE: &str = "STOCKADE_HOLDER_SOCKET";
@@ -202,7 +203,8 @@ fn accept(session: &mut Option<OpenSession>, join: &Join) -> Result<JoinReply, E
             let questions = Questions::new(RunOwner::holder(&join.session), AskOptions::default());
             questions.attach(&config.places);
             config.asker = questions.clone();
-            let resources = SessionResources::create(&config, &policy)?;
+            let resources =
+                SessionResources::create(&config, &policy, HomeOf::Named(&join.session))?;
             // A session that can't be shown still runs.
             drop(questions.place().map(|place| questions.owner.list(place)));
             let (opening, current) = (options.clone(), options.clone());

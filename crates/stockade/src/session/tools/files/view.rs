@@ -3,16 +3,18 @@
 //! A path is first followed by name and judged. What it led to is then opened without following
 //! any symlink, so a swap between the two steps makes the call fail.
 
+mod own_folders;
+
 use std::ffi::OsString;
-use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use stockade_fs::{CheckedPath, FileKind};
 use stockade_guard::{Guard, ProtectionPlan};
-use stockade_policy::files::{Access, Effect, system};
+use stockade_policy::files::{Access, Effect, VAR_TMP, system};
 use stockade_policy::{Decision, Evidence, Host, Kind, Operation, Policy, Source, within};
 
+use self::own_folders::OwnFolders;
 use crate::session::state::SessionState;
 use crate::timeline::Activity;
 use crate::{Error, ErrorCode, Session, inspect};
@@ -26,9 +28,8 @@ pub struct FileView<'a> {
     pub host: &'a dyn Host,
     /// `None` if nothing was view.
     pub found: Option<&'a ProtectionPlan>,
-    /// The session's `/tmp`, if it has one of its own.
-    pub tmp: Option<BorrowedFd<'a>>,
     pub guard: Option<&'a Guard>,
+    own: OwnFolders<'a>,
     pub(in crate::session) state: &'a SessionState,
 }
 
@@ -51,15 +52,18 @@ impl Session {
         let outcome = state.exclusive(|prewarm| {
             let resources = prewarm.resources.clone();
             let spare = prewarm.current()?;
-            work(&FileView {
+            let view = FileView {
                 policy: &spare.context.policy,
                 // The spare's cache is good only for what is watched.
                 host: &spare.context.host.without_cache(),
                 found: spare.guard.as_ref().map(Guard::plan),
-                tmp: resources.shared.tmp(),
+                own: OwnFolders::of(&resources, &spare.context.policy.files),
                 guard: spare.guard.as_ref(),
                 state,
-            })
+            };
+            let outcome = work(&view);
+            view.own.claim_written();
+            outcome
         });
         if let Err(Error { denial: Some(denial), .. }) = &outcome {
             state.note(Activity::of_refusal(denial));
@@ -69,35 +73,77 @@ impl Session {
 }
 
 impl<'a> FileView<'a> {
-    /// The rest of a path that lies in the session's own `/tmp`.
-    fn in_tmp<'p>(&self, path: &'p Path) -> Option<&'p Path> {
-        let (at, rule) = self.tmp.and(self.policy.files.rule_for(path))?;
-        path.strip_prefix(at).ok().filter(|_| rule.effect == Effect::Temporary && at == "/tmp")
-    }
-
     pub fn checked_path<'p>(&self, real: &'p Path) -> CheckedPath<'p>
     where
         'a: 'p,
     {
-        self.tmp
-            .zip(self.in_tmp(real))
-            .map_or_else(|| CheckedPath::new(real), |(tmp, rest)| CheckedPath::under(tmp, rest))
+        self.own.find(real).unwrap_or_else(|| CheckedPath::new(real))
     }
 
     pub fn kind(&self, path: &Path) -> Option<Kind> {
         let files = &self.policy.files;
-        if self.in_tmp(path).is_none() || files.links.contains_key(path) {
-            return self.host.kind(path);
+        if self.own.is_anothers(path) {
+            return files
+                .has_rules_under(path)
+                .then_some(Kind::Folder)
+                .or_else(|| files.links.contains_key(path).then_some(Kind::Link));
         }
-        if files.has_rules_under(path) {
-            return Some(Kind::Folder);
+        let Some(own) = self.own.find(path) else { return self.host.kind(path) };
+        match own.status().map(|it| it.kind) {
+            Ok(FileKind::Folder) => Some(Kind::Folder),
+            Ok(FileKind::Symlink) => Some(Kind::Link),
+            // In `/tmp`, a command has these mounted over whatever the session has.
+            _ if !self.own.is_lasting(path) && files.links.contains_key(path) => Some(Kind::Link),
+            _ if !self.own.is_lasting(path) && files.has_rules_under(path) => Some(Kind::Folder),
+            Ok(FileKind::Socket) => Some(Kind::Socket),
+            Ok(FileKind::File | FileKind::Other) => Some(Kind::File),
+            Err(_) => None,
         }
-        Some(match self.checked_path(path).status().ok()?.kind {
-            FileKind::Folder => Kind::Folder,
-            FileKind::Symlink => Kind::Link,
-            FileKind::Socket => Kind::Socket,
-            FileKind::File | FileKind::Other => Kind::File,
-        })
+    }
+
+    /// Why a path in the session's own folders may not be used, if it may not.
+    fn refuse_own(&self, access: Access, real: &Path) -> Option<Decision> {
+        let files = &self.policy.files;
+        let closed = |rule| Some(Decision::deny(rule, &Source::BuiltIn, None));
+        let is_new = self.kind(real).is_none();
+        let lacks = |path: &Path| self.kind(path).is_none() && self.host.kind(path).is_some();
+        let is_in_home = files.lasting_folder(real).is_some_and(|it| it != Path::new(VAR_TMP));
+        let only_leads_to_grants = || {
+            !self.policy.places.user.homes.iter().any(|home| home == real)
+                && files.leads_to_host(real)
+                && files.would_lose(&real.join(".new"))
+        };
+        // What the session lacks and the host has is the host's, and needs a grant.
+        let means_hosts = match access {
+            Access::Read => lacks(real) || is_in_home && only_leads_to_grants(),
+            _ if is_in_home => {
+                is_new
+                    && (lacks(real)
+                        || real
+                            .ancestors()
+                            .any(|it| self.kind(it).is_none() && files.would_lose(it))
+                        || matches!(files.effect_at(real), Some(Effect::Secret | Effect::Denied))
+                        || SHELL_SETTINGS.iter().any(|name| real.ends_with(name)))
+            }
+            _ => lacks(real.parent().unwrap_or(real)),
+        };
+        let stays = || {
+            files.lasting_folder(real) == Some(real)
+                || files.leads_to_host(real)
+                || stockade_jail::is_pinned(files, real)
+        };
+        match access {
+            _ if means_hosts => Some(self.decide(access, real)).filter(|it| !it.allowed),
+            Access::Read => None,
+            _ if files.is_in_read_only_home(real) => closed("the home is read-only in this mode"),
+            Access::Remove if stays() => closed("it leads to a granted path"),
+            _ if !self.own.may_write(real) => closed("the name is not free in the host's folder"),
+            _ => None,
+        }
+    }
+
+    fn decide(&self, access: Access, real: &Path) -> Decision {
+        inspect::decide_file(&HostView::Literal(self), self.policy, self.found, access, real)
     }
 
     /// A relative path starts at the workspace.
@@ -107,14 +153,15 @@ impl<'a> FileView<'a> {
             return Err(Error::invalid("a path has 1 to 4096 bytes, and no NUL"));
         }
         let (files, places) = (&self.policy.files, &self.policy.places);
-        let path = places.user.expand(path, &places.workspace);
+        let path = self.own.as_ruled(places.user.expand(path, &places.workspace));
         let found = files.placement.over(&HostView::Inside(self)).locate(&path);
-        let decide = |path| {
-            inspect::decide_file(&HostView::Literal(self), self.policy, self.found, access, path)
-        };
+        let decide = |path| self.decide(access, path);
         let closed = |rule| Decision::deny(rule, &Source::BuiltIn, None);
         let is_seen = |link: &Path| {
-            self.in_tmp(link).is_some() || files.shows_host(link) || files.links.contains_key(link)
+            self.own.holds(link)
+                || files.is_merged(link)
+                || files.shows_host(link)
+                || files.links.contains_key(link)
         };
         if found.links.iter().any(|(link, _)| !is_seen(link) || system::is_virtual(link)) {
             let decision = Some(self.policy.decide_file(self.host, access, &path).1)
@@ -125,13 +172,18 @@ impl<'a> FileView<'a> {
         let real = found.real;
         let effect = files.effect_at(&real);
         let decision = match (effect, access) {
-            _ if self.in_tmp(&real).is_some() => {
-                // What the session lacks and the host has is the host's, and needs a grant.
-                let needed =
-                    if access == Access::Read { &real } else { real.parent().unwrap_or(&real) };
-                (self.kind(needed).is_none() && self.host.kind(needed).is_some())
-                    .then(|| decide(&real))
+            (Some(Effect::Layered), Access::Write | Access::Remove) => Some(only_a_copy(&real)),
+            _ if self.own.holds(&real) => {
+                return match self.refuse_own(access, &real) {
+                    Some(decision) => Err(refusal(decision, access, &real)),
+                    None if self.own.is_anothers(&real) => {
+                        Err(super::failed("open", &real)(std::io::ErrorKind::NotFound.into()))
+                    }
+                    None => Ok(Target { real, replacement: None }),
+                };
             }
+            (_, Access::Read) if files.is_merged(&real) => None,
+            _ if files.is_merged(&real) => Some(closed("the host's programs are read-only")),
             _ if system::is_virtual(&real) => Some(closed(OWN_TO_COMMANDS)),
             // Closing a descriptor of the database would drop this process's locks on it.
             _ if within(&real, &places.state.join(crate::state::SESSIONS)) => {
@@ -140,11 +192,7 @@ impl<'a> FileView<'a> {
             (Some(Effect::Temporary), _) => Some(
                 Some(decide(&real)).filter(|it| !it.allowed).unwrap_or(closed(OWN_TO_COMMANDS)),
             ),
-            (Some(Effect::PrivateCopy(_) | Effect::Layered), Access::Write) => {
-                let grant = real.to_str().map(|path| ["--allow-write".into(), path.into()]);
-                let rule = "commands change only a private copy of it";
-                Some(Decision::deny(rule, &Source::BuiltIn, grant))
-            }
+            (Some(Effect::PrivateCopy(_)), Access::Write) => Some(only_a_copy(&real)),
             _ => Some(decide(&real)),
         };
         if let Some(decision) = decision.filter(|decision| !decision.allowed) {
@@ -160,7 +208,16 @@ impl<'a> FileView<'a> {
     }
 }
 
-const OWN_TO_COMMANDS: &str = "each command has its own /proc, /dev and temporary folders but /tmp";
+const OWN_TO_COMMANDS: &str = "each command has its own /proc, /dev, $TMPDIR and cache folder";
+
+/// No command's shell reads these, so whoever writes one means the user's.
+const SHELL_SETTINGS: &[&str] =
+    &[".bashrc", ".bash_profile", ".profile", ".zshrc", ".zprofile", ".zshenv"];
+
+fn only_a_copy(real: &Path) -> Decision {
+    let grant = real.to_str().map(|path| ["--allow-write".into(), path.into()]);
+    Decision::deny("commands change only a private copy of it", &Source::BuiltIn, grant)
+}
 
 pub fn refusal(decision: Decision, access: Access, path: &Path) -> Error {
     let (verb, operation) = if access == Access::Read {
@@ -179,7 +236,7 @@ pub fn refusal(decision: Decision, access: Access, path: &Path) -> Error {
 
 /// The host, as a path is followed through it.
 enum HostView<'a> {
-    /// With the session's `/tmp` in place of the host's.
+    /// With the session's own folders in place of the host's.
     Inside(&'a FileView<'a>),
     /// With no symlink to follow, so that a decision is about the very path that will be opened.
     Literal(&'a FileView<'a>),
@@ -210,13 +267,11 @@ impl Host for HostView<'_> {
 
     fn link_target(&self, path: &Path) -> Option<PathBuf> {
         let Self::Inside(files) = self else { return None };
-        files
-            .policy
-            .files
-            .links
-            .get(path)
-            .cloned()
-            .or_else(|| files.checked_path(path).read_link().ok())
+        let (hosts, found) =
+            (files.policy.files.links.get(path), files.checked_path(path).read_link().ok());
+        // Without mounts, the home has a link to the host's symlink in place of that.
+        let own = found.clone().filter(|text| text != path && files.own.is_lasting(path));
+        own.or(hosts.cloned()).or(found).map(|text| files.own.as_ruled(text))
     }
 
     fn entries(&self, folder: &Path) -> Option<Vec<(OsString, Kind)>> {
