@@ -90,10 +90,27 @@ pub trait SharedResources: Send + Sync {
         None
     }
 
+    /// Set where commands have names of their own in the host's temporary folders instead.
+    fn temporary_names(&self) -> Option<&dyn TemporaryNames> {
+        None
+    }
+
     /// What another process of this user needs for [`Backend::adopt`].
     fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
         Vec::new()
     }
+}
+
+/// The names directly in the host's temporary folders that are a session's.
+pub trait TemporaryNames: Sync {
+    /// Whether the session has made what is at this path.
+    fn is_own(&self, path: &Path) -> bool;
+
+    /// Whether it may make something there.
+    fn is_free(&self, path: &Path) -> bool;
+
+    /// Notes that it has just made what is there.
+    fn add(&self, path: &Path);
 }
 
 /// The network that commands are in, as the proxy sees it.
@@ -145,6 +162,11 @@ pub struct BuildContext<'a> {
 pub trait PendingSandbox: Send {
     /// Has writes to package caches kept under `layers`. After an error they last for one run.
     fn keep_caches(&mut self, layers: &Path) -> Result<(), Error>;
+
+    /// Is called before [`Self::build`], whose policy says what lasts. False if nothing can.
+    fn keep_home(&mut self, _: &Arc<crate::SessionHome>) -> Result<bool, Error> {
+        Ok(false)
+    }
 
     /// Takes the final policy, to which it may add variables and warnings. It refuses what it
     /// can't hold, here or in [`Self::start`].

@@ -22,6 +22,7 @@ mod linux;
 mod macos;
 mod monitor;
 pub mod seatbelt;
+mod session_home;
 pub mod socket;
 mod spelling;
 pub mod stdio;
@@ -29,6 +30,7 @@ mod wrapped;
 
 pub use backend::{
     Backend, BuildContext, Features, Network, PendingSandbox, Relay, SharedResources,
+    TemporaryNames,
 };
 pub use cancel::Cancel;
 pub use check::Check;
@@ -49,6 +51,9 @@ use macos as native;
 pub use monitor::confinement::{Confinement, PolicySwitch, PrivateFiles};
 pub use monitor::signals::with_signals_blocked;
 pub use monitor::{Event, Monitor};
-pub use native::{Layer, best_level, built_in, detach, has_writer, probe, without_sigpipe};
+pub use native::{
+    Layer, best_level, built_in, clear_var_tmp, detach, has_writer, probe, without_sigpipe,
+};
+pub use session_home::{HomeHandlers, SessionHome, is_pinned};
 pub use spelling::stored_spelling;
 pub use wrapped::{Wrapper, Wrapping};

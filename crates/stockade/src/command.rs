@@ -36,6 +36,8 @@ pub struct Command {
     pub(crate) foreground: bool,
     pub(crate) removed: Vec<OsString>,
     pub(crate) mode: Option<Mode>,
+    /// Whether nothing that a session has put in its home folder may bear on what it runs.
+    pub(crate) has_new_home: bool,
     pub(crate) tty: Option<(u16, u16)>,
     pub(crate) timeout: Option<Duration>,
 }
@@ -61,6 +63,7 @@ impl Command {
             foreground: false,
             removed: Vec::new(),
             mode: None,
+            has_new_home: false,
             tty: None,
             timeout: None,
         }

@@ -25,6 +25,7 @@ mod seccomp;
 mod signals;
 mod sys;
 mod tree;
+mod var_tmp;
 
 use stockade_policy::IsolationLevel;
 
@@ -33,6 +34,7 @@ pub use self::mounts::layer::Layer;
 pub use self::probe::{best_level, learn_limits, probe};
 pub use self::process::detach;
 pub use self::signals::without_sigpipe;
+pub use self::var_tmp::clear_var_tmp;
 use crate::{Backend, Error};
 
 /// This platform's back end for `level`.

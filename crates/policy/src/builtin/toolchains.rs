@@ -193,4 +193,5 @@ pub const DISPOSABLE_PATHS: &[&str] = &[
     ".config/go/telemetry",
     ".gradle/daemon",
     ".gradle/native",
+    "node-compile-cache",
 ];

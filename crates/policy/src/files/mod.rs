@@ -5,6 +5,7 @@ mod change;
 mod defaults;
 mod denies;
 mod grants;
+mod lasting;
 mod macos;
 mod mounted;
 mod placement;
@@ -23,6 +24,7 @@ use std::sync::Arc;
 pub use crate::builtin::toolchains::DISPOSABLE_PATHS;
 pub use change::{FilesChange, GIT_FOLDER};
 pub use grants::{GLOB_MARKS, glob_for};
+pub use lasting::{HostEntry, Lasting, VAR_TMP};
 pub use macos::{DATA_VOLUME, KeyRule};
 pub use placement::Placement;
 pub(crate) use restrictions::READ_ONLY_KEY;
@@ -71,6 +73,8 @@ pub struct Files {
     pub keys: KeyRule,
     /// On macOS, what the rules would have mounted.
     pub placeholders: Placeholders,
+    /// Set where a session keeps the home folder and `/var/tmp`.
+    pub lasting: Option<Lasting>,
     /// The paths of `files.hide`.
     user_hidden: Vec<PathBuf>,
     /// The private home folder.
@@ -196,7 +200,7 @@ impl Files {
             Effect::Temporary => folder != at && within(&self.workspace, folder),
             _ => false,
         };
-        looks_lasting && at != path && !self.has_rules_under(path)
+        looks_lasting && at != path && !self.has_rules_under(path) && !self.replaces_settings(path)
     }
 
     /// Adds a rule. It yields to a deny above it, and a deny removes the rules under it.

@@ -75,6 +75,9 @@ impl Running<'_> {
             Ok(surveyed) => surveyed.map(|(_, guard)| guard),
             Err(failure) => return Ok(Err((failure, false))),
         };
+        if let Some(lasting) = &context.policy.files.lasting {
+            policy.files.follow_lasting(&config.host, lasting);
+        }
         let resolved = std::mem::take(&mut policy.files);
         let change = FilesChange::between(&context.policy.files, &resolved);
         policy.files = change.files();

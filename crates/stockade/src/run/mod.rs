@@ -7,6 +7,7 @@ mod events;
 mod execution;
 mod fallback;
 mod guard;
+mod lasting;
 mod launch;
 mod live;
 mod live_files;

@@ -55,7 +55,7 @@ impl Prepared {
             mode: Some(mode),
             ..Settings::default()
         }));
-        let Opened { mut policy, mut jail, mut gateway } = shared.open(&config)?;
+        let Opened { mut policy, mut jail, mut gateway, home } = shared.open(&config)?;
         let (id, features) = (id::new(), config.features());
 
         // What the command is given beyond that. The survey must see all of it.
@@ -72,6 +72,9 @@ impl Prepared {
         let surveyed = survey::guard(&config, &mut policy, &id, shared.own_secrets())?;
         if surveyed.is_some() && features.has_broker {
             policy.env.set(stockade_guard::MARKER, "1");
+        }
+        if let Some(home) = &home {
+            super::lasting::keep_home(home, (&config, command), &mut policy, &mut *jail)?;
         }
         if let Some(watcher) = shared.watcher() {
             watch(&config, surveyed.as_ref(), watcher);

@@ -149,7 +149,7 @@ impl SessionBuilder {
         sandbox.asker = questions.clone();
         let trail = crate::audit::Trail::new(&state, &workspace);
         let state =
-            Arc::new(at_best_level(|| SessionState::open(sandbox.clone(), timeline.clone()))?);
+            Arc::new(at_best_level(|| SessionState::open(&id, sandbox.clone(), timeline.clone()))?);
         let policy = stored_placement::add_to(policy, &state)?;
         let layers = &state.layers;
         let rules = layers.iter().flat_map(|layer| layer.rules.clone()).collect();

@@ -42,6 +42,7 @@ impl Prewarm {
     pub fn take(&mut self, command: &Command) -> Result<(Prepared, Generation), Error> {
         let given = self.approved.get();
         let is_usual = command.mode.is_none() && command.tty.is_none() && given == self.built_with;
+        let is_usual = is_usual && !command.has_new_home;
         let watcher = &self.resources.watcher;
         // A spare that doesn't fit is dropped before the next is built, to free its cache layer.
         let fitting =

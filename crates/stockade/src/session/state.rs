@@ -11,6 +11,7 @@ use super::jobs::Jobs;
 use super::prewarm::Prewarm;
 use super::resources::SessionResources;
 use crate::config::Config;
+use crate::state::homes::HomeOf;
 use crate::timeline::{Activity, Writer};
 use crate::{ApprovalPolicy, Error, ErrorCode, Mode, Sandbox};
 
@@ -30,10 +31,14 @@ pub struct SessionState {
 }
 
 impl SessionState {
-    pub fn open(mut sandbox: Sandbox, timeline: Option<Arc<Writer>>) -> Result<Self, Error> {
+    pub fn open(
+        id: &str,
+        mut sandbox: Sandbox,
+        timeline: Option<Arc<Writer>>,
+    ) -> Result<Self, Error> {
         let config = Config::load(&sandbox)?;
         let policy = config.resolve()?;
-        let resources = Arc::new(SessionResources::create(&config, &policy)?);
+        let resources = Arc::new(SessionResources::create(&config, &policy, HomeOf::Session(id))?);
         // A repository that appears above it later must not move the session.
         let workspace_at = config.places.workspace_at().to_owned();
         sandbox.workspace_at = Some(workspace_at.clone());

@@ -6,6 +6,7 @@ mod backpressure;
 mod cross_process;
 mod files;
 mod git;
+mod home;
 mod jobs;
 mod listing;
 mod protocol;

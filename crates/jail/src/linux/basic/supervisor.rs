@@ -103,7 +103,7 @@ impl BasicJail {
                 shared: Arc::default(),
             },
         });
-        let private = launch.limits.memory.map(|_| level.private_files());
+        let private = launch.limits.memory.map(|_| level.private_files(&files));
         let init = InitLink::new(&channel, &arguments.command.shared).doing(PREPARE)?;
         let traces = level.traces;
         let broker = Broker::new((level, files, init), launch, handlers, traces)?;

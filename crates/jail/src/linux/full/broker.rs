@@ -270,6 +270,7 @@ impl View for Full {
             |shown: &Path| within(shown, &entry.path) || entry.path == self.files.workspace;
         if purpose == Purpose::Remove
             && (self.files.leads_to_host(&entry.path)
+                || crate::is_pinned(&self.files, &entry.path)
                 || self.files.placement.path().is_some_and(leads_to_workspace))
         {
             return Err(Errno::BUSY);

@@ -1,6 +1,7 @@
 //! Full isolation: namespaces, then Landlock, then seccomp.
 
 mod broker;
+mod home;
 mod identity;
 mod namespaces;
 mod network;
@@ -27,6 +28,7 @@ use super::mounts::layer::{Layer, LayerStep};
 use super::mounts::plan::{MountPlan, PlanOptions};
 use super::mounts::scratch::Leftovers;
 use crate::backend::{Backend, BuildContext, Features, Network, PendingSandbox, SharedResources};
+use crate::session_home::{HomeInUse, SessionHome};
 use crate::{Confinement, Error, Handlers, Launch, Monitor, NetworkObserver, PrivateFiles};
 
 /// Namespaces, Landlock and seccomp.
@@ -91,6 +93,11 @@ impl PendingSandbox for FullJail {
         Layer::take(layers).map(|layer| self.layer = Some(layer))
     }
 
+    fn keep_home(&mut self, home: &Arc<SessionHome>) -> Result<bool, Error> {
+        self.home = Some(HomeInUse::new(home)?);
+        Ok(true)
+    }
+
     fn build(&mut self, policy: &mut Policy, context: &BuildContext<'_>) -> Result<(), Error> {
         if !has_broker() {
             let warning =
@@ -112,6 +119,10 @@ impl PendingSandbox for FullJail {
         let host = HostFacts::gather(&policy.files, self.layer.as_ref());
         let mut plan = MountPlan::compile(policy, &host, &options)?;
         plan.layer_steps.iter().try_for_each(LayerStep::apply)?;
+        if let Some(home) = &self.home {
+            let mounted = policy.files.as_mounted(policy.files.needs_second_mount());
+            policy.warnings.extend(home.turn()?.set_up(&policy.files, plan.layout(&mounted))?);
+        }
         plan.filter = plan.brokering.filter();
         if policy.limits.disk.is_some() {
             let brokered = plan.filter.filter(|_| plan.brokering.writes);
@@ -153,6 +164,7 @@ impl PendingSandbox for FullJail {
     }
 
     fn start(self: Box<Self>, launch: &Launch<'_>, handlers: Handlers) -> Result<Monitor, Error> {
+        self.make_lasting_tmpdir(launch.env)?;
         self.exec(launch, handlers)
     }
 }
@@ -201,7 +213,8 @@ impl Confinement for FullJail {
             copies: left.private_copies(),
             read_copies: left.read_copies(),
             discarded: left.discarded(files),
-            unkept: self.layer.as_ref().and_then(|layer| left.keep_caches(layer).err()),
+            unkept: (self.layer.as_ref())
+                .and_then(|layer| left.keep_caches(layer, files, self.home.as_ref()).err()),
             ..PrivateFiles::default()
         });
         // Init is still exiting, and frees them on another core. A session answers first.
@@ -214,9 +227,15 @@ impl Confinement for FullJail {
 
 /// Chooses the command's own temporary folder, in a place that no other command shares.
 fn tmpdir(policy: &mut Policy, name: &str, shares_tmp: bool) -> PathBuf {
-    let is_private =
-        |folder: &&str| policy.files.effect_at(Path::new(folder)) == Some(&Effect::Temporary);
-    let folder = ["/tmp", "/var/tmp"].into_iter().skip(shares_tmp.into()).find(is_private);
+    let lasting_tmpdir = home::lasting_tmpdir(&policy.files);
+    if let Some(lasting) = &mut policy.files.lasting {
+        lasting.tmpdir = lasting_tmpdir;
+    }
+    let is_private = |folder: &&str| {
+        policy.files.effect_at(Path::new(folder)) == Some(&Effect::Temporary)
+            && policy.files.lasting_folder(Path::new(folder)).is_none()
+    };
+    let folder = system::TEMPORARY.iter().copied().skip(shares_tmp.into()).find(is_private);
     let tmpdir = Path::new(folder.unwrap_or(system::GENERATED)).join(format!("run-{name}"));
     if policy.env.get("TMPDIR").is_none() {
         policy.env.set("TMPDIR", &tmpdir);

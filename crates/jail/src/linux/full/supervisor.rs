@@ -58,6 +58,7 @@ pub struct FullJail {
     pub(super) session: Option<Arc<SessionNamespaces>>,
     /// Dropped after `scratch`, which keeps its overlays mounted.
     pub(super) layer: Option<Layer>,
+    pub(super) home: Option<crate::session_home::HomeInUse>,
 }
 
 // SAFETY: the only pointers are in `unread`, and lead into values that move with the jail.
@@ -135,6 +136,7 @@ impl FullJail {
             files: Files::default(),
             session: session.cloned(),
             layer: None,
+            home: None,
         })
     }
 

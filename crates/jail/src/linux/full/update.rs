@@ -19,6 +19,7 @@ impl FullJail {
         (old, new): (&Files, &Files),
         switch: &mut dyn PolicySwitch,
     ) -> Result<Vec<Error>, Error> {
+        self.follow_in_home(old, new)?;
         let Some(plan) = &mut self.plan else { return Ok(Vec::new()) };
         let is_new_write = |(path, rule): (_, &stockade_policy::files::Rule)| {
             rule.effect == Effect::Write && old.effect_at(path) != Some(&Effect::Write)

@@ -54,8 +54,19 @@ pub fn text(text: impl AsRef<OsStr>) -> Result<String, Error> {
 
 fn exec(command: &Command, session: String, call: Option<String>) -> Result<ExecParams, Error> {
     // No `..`: whatever is added to a command must be sent or refused.
-    let Command { program, cwd, env, stdin, captures, foreground, removed, mode, tty, timeout } =
-        command;
+    let Command {
+        program,
+        cwd,
+        env,
+        stdin,
+        captures,
+        foreground,
+        has_new_home: _,
+        removed,
+        mode,
+        tty,
+        timeout,
+    } = command;
     let local_only = [
         ("inherit_stdin", matches!(stdin, Input::Inherited)),
         ("inherit_output", !captures),

@@ -31,6 +31,7 @@ impl Reviewable for Command {
             stdin,
             captures: _,
             foreground: _,
+            has_new_home: _,
             timeout,
             mode,
             tty,

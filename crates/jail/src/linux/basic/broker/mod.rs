@@ -99,7 +99,7 @@ impl BasicView {
             }
         }
         let view = Self {
-            has_written: Mutex::default(),
+            has_written: Mutex::new(policy.files.lasting.is_some()),
             has_taken_over: Mutex::default(),
             own,
             tmpdir: home.tmpdir.clone(),
@@ -163,8 +163,10 @@ impl BasicView {
         *lock(&self.has_written)
     }
 
-    pub fn private_files(&self) -> ([PathBuf; 2], Arc<ClaimLog>) {
-        ([self.tmpdir.clone(), self.root.clone()], self.shared.claims.clone())
+    /// A session's lasting home is no command's to answer for.
+    pub fn private_files(&self, files: &Files) -> ([PathBuf; 2], Arc<ClaimLog>) {
+        let root = if files.lasting.is_some() { PathBuf::new() } else { self.root.clone() };
+        ([self.tmpdir.clone(), root], self.shared.claims.clone())
     }
 
     /// The Landlock ruleset for the broker's own threads.

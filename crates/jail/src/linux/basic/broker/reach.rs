@@ -11,6 +11,7 @@ use stockade_policy::files::{Effect, system};
 use stockade_policy::within;
 
 use super::Basic;
+use crate::linux::basic::claims::can_be_claimed;
 use crate::linux::basic::home::{INTACT, is_shared};
 use crate::linux::broker::{Caller, Entry, Identity, Named, Object, Reach, View};
 use crate::linux::broker::{errno, former_path, is_in_proc, process_of, status};
@@ -23,7 +24,9 @@ const LISTED: &[&str] = &["/", "/dev", "/dev/pts"];
 impl Basic {
     pub(super) fn reach(&self, path: &Path) -> Reach {
         if self.level.own.iter().any(|own| within(path, own)) {
-            return Reach::Write;
+            let is_read_only = within(path, &self.level.root)
+                && self.files.is_in_read_only_home(&self.as_ruled(path));
+            return if is_read_only { Reach::Read } else { Reach::Write };
         }
         let rule = self.files.rule_for(path);
         let rule = rule.filter(|(at, _)| system::is_virtual(at) || !system::is_virtual(path));
@@ -33,6 +36,7 @@ impl Basic {
             Effect::Write => Reach::Write,
             Effect::Read | Effect::Socket => Reach::Read,
             Effect::Protected if is_shown() => Reach::Read,
+            Effect::Discarded if self.files.is_merged(path) => Reach::Read,
             Effect::Device => Reach::Use,
             Effect::Layered if rule.kind.is_some() => Reach::Cache,
             Effect::Generated(text) if at == path => Reach::StandIn(text.clone()),
@@ -41,8 +45,7 @@ impl Basic {
             Effect::Temporary if is_shared(at) => {
                 match path.ancestors().find(|top| top.parent() == Some(at)) {
                     Some(top) if self.level.shared.claims.has_temporary(top) => Reach::Write,
-                    // Git and others act on such a name in any folder above their own.
-                    Some(top) if top == path && !is_dotted(top) => Reach::Unclaimed,
+                    Some(top) if top == path && can_be_claimed(top) => Reach::Unclaimed,
                     _ => Reach::Absent,
                 }
             }
@@ -247,8 +250,4 @@ impl Basic {
         }
         self.note_write(&entry.path).map(|()| Entry { is_claim, ..entry })
     }
-}
-
-fn is_dotted(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"."))
 }

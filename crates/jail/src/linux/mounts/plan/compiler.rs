@@ -63,6 +63,9 @@ impl Compiler<'_> {
             Effect::Temporary | Effect::Discarded => {
                 let is_shared = system::TEMPORARY.iter().any(|folder| path == Path::new(folder));
                 self.folder(path, if is_shared { 0o1777 } else { 0o700 })?;
+                if self.show_lasting(path)? {
+                    return Ok(());
+                }
                 self.show(own, path, Kind::Folder, WRITABLE)
             }
             Effect::Generated(content) => {

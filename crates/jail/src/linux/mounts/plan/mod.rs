@@ -13,6 +13,7 @@
 mod caches;
 mod compiler;
 mod devices;
+mod lasting;
 mod late_steps;
 mod masks;
 mod ruleset;
@@ -197,6 +198,7 @@ impl MountPlan {
         for (path, existing) in &policy.files.missing_grants {
             compiler.missing_grant(path, existing)?;
         }
+        compiler.show_merged()?;
         compiler.folder(tmpdir, 0o700)?;
         if policy.files.effect_at(Path::new("/")).is_none() {
             compiler.mounts.push(Step::Seal { path: ROOT.into() });

@@ -54,9 +54,13 @@ impl Ruleset {
         let scoped = SCOPE_SIGNALS | if policy.direct_network { SCOPE_ABSTRACT_SOCKETS } else { 0 };
         let mut ruleset = Self { abi, rules: Vec::new(), scoped };
         // A right reaches every mount below its folder, so it can't be given above a host's.
-        let is_hosts =
-            |(path, rule): (&Path, &Rule)| within(path, Path::new(TMP)) && rule.effect.shows_host();
-        let shares_sockets = shares_tmp && !policy.files.rules().any(is_hosts);
+        let shares_sockets = |folder: &Path| {
+            let is_hosts =
+                |(path, rule): (&Path, &Rule)| within(path, folder) && rule.effect.shows_host();
+            (shares_tmp && folder == Path::new(TMP)
+                || policy.files.lasting_folder(folder).is_some())
+                && !policy.files.rules().any(is_hosts)
+        };
         // The right to write to devices would reach a workspace in `/dev/shm` too.
         let is_under_devices = |(path, rule): (&Path, &Rule)| {
             rule.effect == Effect::Write && (system::is_virtual(path) || path.starts_with("/dev"))
@@ -76,9 +80,7 @@ impl Ruleset {
         let ruled = policy.files.rules().map(|(path, rule)| {
             let rights = match rule.effect {
                 Effect::Read | Effect::Generated(_) => READ,
-                Effect::Temporary if shares_sockets && path == Path::new(TMP) => {
-                    write | RESOLVE_UNIX
-                }
+                Effect::Temporary if shares_sockets(path) => write | RESOLVE_UNIX,
                 Effect::Write
                 | Effect::Kept(_)
                 | Effect::Layered

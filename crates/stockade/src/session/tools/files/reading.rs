@@ -166,6 +166,7 @@ impl FileView<'_> {
             let effect = policy.files.effect_at(path).filter(|_| policy.mode != Mode::FullAccess);
             path.starts_with(workspace)
                 || matches!(effect, Some(Effect::Write | Effect::Layered | Effect::Temporary))
+                || policy.files.lasting_folder(path).is_some()
         };
         let runs = |path: &PathBuf| {
             self.judge(Access::Read, path).is_ok_and(|target| {

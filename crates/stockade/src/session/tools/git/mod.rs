@@ -116,6 +116,7 @@ impl Git {
         let command =
             VARIABLES.iter().fold(command, |command, (name, value)| command.env(name, value));
         let command = self.stdin.into_iter().fold(command, Command::stdin);
+        let command = Command { has_new_home: true, ..command };
         Ok(if self.writes { command } else { command.mode(Mode::ReadOnly) })
     }
 }
