@@ -113,6 +113,23 @@ fn folder_of_the_host_at_that_path_is_neither_shown_nor_changed() {
 }
 
 #[test]
+fn host_root_and_granted_neighbours_are_still_reached() {
+    let p = Project::new();
+    p.host("echo notes > $OUTSIDE/n; echo key > app.key");
+    for flags in [["--mode", "full-access"], ["--allow-read", "/"]] {
+        let flags = [&AT[..], &flags, &["--deny", "app.key"]].concat();
+        let script = "pwd -P; test -d /var/lib; touch new; ! cat app.key $WS/app.key";
+        assert_eq!(p.run(&flags, script).ok(), "/testbed\n");
+    }
+    let flags = [&AT[..], &["--allow-read", ".."]].concat();
+    assert_eq!(p.run(&flags, "cat ../documents/n").ok(), "notes\n");
+    let flags = [&AT[..], &["--allow-read", "../documents", "--allow-write", "../feat"]].concat();
+    let script = "git worktree add -q ../feat; cat ../documents/n ../feat/src/a.txt";
+    assert_eq!(p.run(&flags, script).ok(), "notes\none\n");
+    assert_eq!(p.host("git -C ../feat branch --show-current"), "feat\n");
+}
+
+#[test]
 fn session_takes_either_spelling_and_keeps_the_path_when_resumed() {
     let p = Project::new();
     p.host("echo key > app.key");
@@ -120,7 +137,7 @@ fn session_takes_either_spelling_and_keeps_the_path_when_resumed() {
     let mut rpc = RpcClient::with(&p, open, &[]);
     rpc.ok("fs.write", json!({ "path": "/testbed/src/b.txt", "content": "b" }));
     rpc.refused("fs.read", json!({ "path": "/testbed/app.key" }), "denied");
-    let exec = json!({ "script": "pwd; cat b.txt", "cwd": "/testbed/src" });
+    let exec = json!({ "script": p.fill("pwd; cat $WS/src/b.txt"), "cwd": "/testbed/src" });
     assert_eq!(rpc.stdout("exec", exec), "/testbed/src\nb");
     rpc.ok("session.close", json!({}));
     let id = rpc.session.clone();
@@ -136,8 +153,8 @@ fn session_takes_either_spelling_and_keeps_the_path_when_resumed() {
 #[test]
 fn named_session_runs_commands_with_and_without_it() {
     let p = Project::new();
-    p.host("git init -q /tmp/$TAG-ws");
-    for workspace in ["$WS", "/tmp/$TAG-ws"] {
+    p.host("git init -q $OUTSIDE/deep");
+    for workspace in ["$WS", "$OUTSIDE/deep"] {
         for (name, order) in [("a", ["/testbed", workspace]), ("b", [workspace, "/testbed"])] {
             for at in order {
                 let session = ["--session", name, "--idle", "1s", "-w", workspace];
@@ -147,7 +164,6 @@ fn named_session_runs_commands_with_and_without_it() {
             }
         }
     }
-    p.host("rm -rf /tmp/$TAG-ws");
 }
 
 #[test]

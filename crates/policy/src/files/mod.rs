@@ -83,6 +83,8 @@ pub struct Files {
     pub workspace: PathBuf,
     /// Where a command sees it.
     pub placement: Placement,
+    /// What lies beside it, if commands see it elsewhere and the folder above it too.
+    siblings: Vec<PathBuf>,
 }
 
 impl Files {

@@ -13,13 +13,12 @@ use crate::decision::Source;
 use crate::host::within;
 
 impl Files {
-    /// Whether the workspace's own path has to be a folder: it lies among the host's, or directly in
-    /// one that is shared with commands which may mount the workspace there.
+    /// Whether the workspace's own path has to be a folder: it lies among the host's, or the
+    /// session's other commands may mount the workspace there.
     pub fn needs_second_mount(&self) -> bool {
-        let above = || self.workspace.ancestors().skip(1);
-        let has_rule = |folder: &Path| self.rules.contains_key(folder.as_os_str());
-        self.placement.path().is_some() && above().any(|folder| self.shows_host(folder))
-            || self.placement.is_per_command() && above().take(1).any(has_rule)
+        let mut above = self.workspace.ancestors().skip(1);
+        self.placement.is_per_command()
+            || self.placement.path().is_some() && above.any(|folder| self.shows_host(folder))
     }
 
     /// The table that mounts are made from. [`Self::missing_grants`] keeps the host's paths.
@@ -38,34 +37,34 @@ impl Files {
         if !has_second_mount {
             files.links.insert(self.workspace.clone(), shown.into());
         }
-        for (link, target) in self.neighbours(shown) {
-            let is_taken = system::is_virtual(&link)
-                || files.rule_for(&link).is_some()
-                || files.has_rules_under(&link)
-                || files.links.keys().any(|other| within(other, &link));
-            if !is_taken {
-                files.links.insert(link, target);
-            }
-        }
+        // One for a path that is yet to be made comes with that path.
+        let neighbours = self.neighbours().filter(|it| !self.missing_grants.contains_key(&it.1));
+        files.links.extend(neighbours);
         Cow::Owned(files)
     }
 
     /// The symlinks by which `../name` still leads from the workspace to a grant, or to a
-    /// submodule's git folder.
-    fn neighbours(&self, shown: &Path) -> impl Iterator<Item = (PathBuf, PathBuf)> {
-        // Git would take the folder around a `.git` for the work tree.
-        let reached = self.rules().filter(|(path, rule)| {
+    /// submodule's git folder. Each is a free name in the sandbox, with the host's path.
+    pub fn neighbours(&self) -> impl Iterator<Item = (PathBuf, PathBuf)> {
+        let granted = self.rules().filter(|(_, rule)| {
             rule.effect.shows_host()
                 && (rule.source != Source::BuiltIn || rule.reason == GIT_FOLDER)
-                && !path.ends_with(".git")
-                && !within(path, &self.workspace)
         });
-        reached.filter_map(move |(path, _)| {
-            let inside = shown.ancestors().chain(std::iter::repeat(Path::new("/")));
+        let reached = granted.map(|(path, _)| path).chain(self.siblings.iter().map(|it| &**it));
+        // Git would take the folder around a `.git` for the work tree.
+        let reached = reached.filter(|it| !it.ends_with(".git") && !within(it, &self.workspace));
+        reached.filter_map(move |path| {
+            let inside =
+                self.placement.path()?.ancestors().chain(std::iter::repeat(Path::new("/")));
             let (on_host, inside) =
                 self.workspace.ancestors().zip(inside).find(|(above, _)| within(path, above))?;
             let name = path.strip_prefix(on_host).ok()?.iter().next()?;
-            Some((inside.join(name), on_host.join(name)))
+            let link = inside.join(name);
+            let is_taken = system::is_virtual(&link)
+                || self.rule_for(&link).is_some()
+                || self.has_rules_under(&link)
+                || self.links.keys().any(|other| within(other, &link));
+            (!is_taken).then(|| (link, on_host.join(name)))
         })
     }
 

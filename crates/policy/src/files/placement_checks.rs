@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use super::places::Places;
-use super::{Builder, Effect, Files, GIT_FOLDER, Placement, system};
+use super::{Builder, Effect, Files, GIT_FOLDER, Placement, Rule, system};
 use crate::decision::Source;
 use crate::error::{Invalid, refuse};
 use crate::host::{Kind, within};
@@ -64,6 +64,7 @@ impl Builder<'_> {
     /// Call it once the other rules are there.
     pub(super) fn placement(&mut self, mode: Mode) -> Result<(), Invalid> {
         let Some(path) = self.places.placement.path() else { return Ok(()) };
+        self.split_root(path);
         let files = &mut self.files;
         files.placement = self.places.placement.clone();
         files.check_placement()?;
@@ -76,8 +77,8 @@ impl Builder<'_> {
                 let found = self.host.locate(path);
                 if found.kind != Some(Kind::Folder) || found.real != path {
                     refuse!(
-                        "--workspace-at {path:?}: full-access shows the host's own root folder, \
-                         so create that folder on the host first, or use another mode"
+                        "--workspace-at {path:?}: full-access shows the host's folders above it, \
+                         so create that folder on the host first, or use one such as /workspace"
                     );
                 }
             }
@@ -89,9 +90,38 @@ impl Builder<'_> {
             }
             _ => {}
         }
+        if let Some(folder) = self.places.workspace.parent().filter(|it| files.shows_host(it)) {
+            let names = self.host.entries(folder).into_iter().flatten();
+            files.siblings = names.map(|(name, _)| folder.join(name)).collect();
+        }
         files.remove_under(path);
         files.links.insert(path.into(), files.workspace.clone());
         Ok(())
+    }
+
+    /// Turns a rule for the host's root folder into one for each name in it, if the workspace
+    /// needs a name of its own there.
+    fn split_root(&mut self, shown: &Path) {
+        let (root, top) = (Path::new("/"), PathBuf::from_iter(shown.iter().take(2)));
+        if !self.files.shows_host(root) || top != shown && self.host.kind(&top).is_some() {
+            return;
+        }
+        let Some(names) = self.host.entries(root) else { return };
+        let Some(rule) = self.files.rules.remove(root.as_os_str()) else { return };
+        for (name, kind) in names {
+            let path = root.join(name);
+            match kind {
+                _ if path == top || system::is_virtual(&path) => {}
+                _ if self.files.rule_for(&path).is_some() => {}
+                Kind::Link => {
+                    self.files.links.extend(self.host.link_target(&path).map(|to| (path, to)))
+                }
+                Kind::Folder | Kind::File => {
+                    self.files.insert(&path, Rule { kind: Some(kind), ..rule.clone() })
+                }
+                Kind::Socket | Kind::Device => {}
+            }
+        }
     }
 }
 

@@ -22,7 +22,12 @@ where
         if self.files.missing_grants.is_empty() {
             return Ok(None);
         }
-        let path = self.as_ruled(path);
+        // A path that climbs out of a workspace which is shown elsewhere may mean a grant beside it.
+        let ends = self.files.placement.path().zip(path.parent());
+        let neighbour = ends
+            .filter(|(shown, folder)| within(shown, folder))
+            .and_then(|_| self.files.neighbours().find(|(link, _)| link == path));
+        let path = neighbour.map_or_else(|| self.as_ruled(path), |(_, on_host)| on_host);
         let is_on_the_way = |&(grant, existing): &(&std::path::PathBuf, &std::path::PathBuf)| {
             within(grant, &path) && !within(existing, &path)
         };

@@ -246,6 +246,10 @@ impl MountPlan {
                 attributes: WRITABLE,
             });
         }
+        for (link, _) in files.neighbours().filter(|(_, target)| target == path) {
+            let link = Step::Link { path: under(FILES, &link)?, target: c_string(path)? };
+            steps.push(late_steps::following_no_link(link)?);
+        }
         Ok(steps)
     }
 
