@@ -262,3 +262,11 @@ def test_approver_that_listens_answers_refusals(client, workspace, api):
     assert session.exec(api.fetch)["exit_code"] != 0
     assert asked == [api.grant, None, api.grant]
     assert session.status()["pending"] == []
+
+
+def test_a_forgotten_session_cannot_be_resumed_and_its_audit_trail_stays(client, session):
+    session.exec("echo remembered")
+    session.close(forget=True)
+    assert refusal(client.open, id=session.id).code == "not_found"
+    scripts = [entry.get("arguments", {}).get("script") for entry in session.audit()]
+    assert "echo remembered" in scripts

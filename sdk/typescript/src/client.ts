@@ -1,9 +1,10 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
+import { audit, type AuditOptions } from "./audit.js";
 import { Connection } from "./connection.js";
 import { StockadeError } from "./errors.js";
 import type { Approver, Listener } from "./exchange.js";
-import { type Hello, type OpenParams, PROTOCOL } from "./protocol.js";
+import { type AuditEntry, type Hello, type OpenParams, PROTOCOL } from "./protocol.js";
 import type { ServerOptions } from "./server.js";
 import { Session } from "./session.js";
 
@@ -47,6 +48,11 @@ export class Client {
     if (onEvent) this.#connection.listeners.set(session, onEvent);
     if (approver) this.#connection.questions.approvers.set(session, approver);
     return new Session(this.#connection, session, workspace, workspace_at, approver);
+  }
+
+  /** The audit trail of a workspace, or of one of its sessions, oldest first. */
+  audit(options: AuditOptions = {}): Promise<AuditEntry[]> {
+    return audit(this.#connection, options);
   }
 
   /** Ends the server, and every command with it. */

@@ -1,5 +1,6 @@
 /** A sandbox for the commands that AI agents run. Start with {@link Client}. */
 
+export type { AuditOptions } from "./audit.js";
 export { Client, type ClientOptions, type OpenOptions } from "./client.js";
 export { Disconnected, StockadeError } from "./errors.js";
 export type { Abortable, Approver, Listener, Verdict } from "./exchange.js";

@@ -15,6 +15,151 @@ export interface RespondParams {
 
 export type Empty = Record<string, unknown>;
 
+/** Which entries of the audit trail to give. */
+export interface AuditParams {
+  /** The `next_cursor` of the page before. */
+  cursor?: number | null;
+  /** The most entries to give. The default, and the most, is 1,000. */
+  limit?: number | null;
+  /** Only this session's, whether it is open or not. A named session goes by its name too. */
+  session?: string | null;
+  /** The default is the server's. */
+  workspace?: string | null;
+}
+
+/** When a session asks a person before it runs a call. */
+export type ApprovalPolicy = "on" | "allow" | "network";
+
+/** Who or what made a decision. */
+export type Decider = "policy" | "rule" | "remembered" | "approver" | "client" | "terminal" | "console" | "timeout" | "agent";
+
+/** What happened to a path. */
+export type ChangeKind = "created" | "modified" | "deleted";
+
+/** A path that changed. */
+export interface AuditChange {
+  /** What happened to it. */
+  kind: ChangeKind;
+  /** Relative to the workspace, or absolute if it lies outside. */
+  path: string;
+}
+
+/** Whether something may go ahead. */
+export type AuditDecision = "allow" | "deny";
+
+/** How Stockade knows of a denial. */
+export type Evidence = "observed" | "output";
+
+/** What a command tried to do. */
+export type Operation = "read" | "write" | "connect" | "configure" | "env";
+
+/** One refused action. */
+export interface Denial {
+  /** The `stockade allow` line that remembers the grant, if one can. */
+  allow?: string | null;
+  /** How Stockade knows. */
+  evidence: Evidence;
+  /** The command-line arguments that would allow it, if any can. */
+  grant: Array<string> | null;
+  /** What was tried. */
+  operation: Operation;
+  /** The rule that refused it. */
+  rule: string;
+  /** The absolute path, `host:port`, git setting or variable. */
+  target: string;
+}
+
+/** The kind of an [`Error`]. Its JSON form is stable. */
+export type ErrorCode = "invalid_input" | "cannot_confine" | "not_found" | "conflict" | "io" | "denied" | "not_approved" | "too_large" | "busy" | "closed";
+
+/** What an [`AuditEntry`] is about. */
+export type AuditEvent = "open" | "close" | "request" | "call" | "progress" | "result" | "answer" | "approval" | "grant" | "revoke" | "gap";
+
+/** What crossed to and from one host and port. */
+export interface HostTraffic {
+  /** Bytes from it. */
+  bytes_received: number;
+  /** Bytes to it, TLS included. */
+  bytes_sent: number;
+  /** Connections made to it. */
+  connections: number;
+  /** Its name or address. */
+  host: string;
+  /** Its port. */
+  port: number;
+}
+
+/** A limit that ends a command. */
+export type Limit = "memory" | "processes" | "cpu" | "disk";
+
+/** Where a remembered grant applies. */
+export type GrantScope = "repository" | "global";
+
+/** How a command ended. */
+export type Status = "exited" | "signalled" | "timed_out" | "cancelled" | "limit_exceeded";
+
+/** One thing that happened in a workspace. It holds no secret, no output and no file's content. */
+export interface AuditEntry {
+  /** What a person answered: `once`, `session`, `always`, `deny` or `abort`. */
+  answer?: string | null;
+  /** The session's approval policy from here on. */
+  approval?: ApprovalPolicy | null;
+  /** Its arguments. Input and content are given by their size, and variables by their names. */
+  arguments?: Record<string, unknown> | null;
+  /** Who decided. */
+  by?: Decider | null;
+  /** All entries about one call have the same. */
+  call?: string | null;
+  /** The paths that changed. */
+  changes?: Array<AuditChange>;
+  /** Whether it was allowed. */
+  decision?: AuditDecision | null;
+  /** What was refused. */
+  denials?: Array<Denial>;
+  /** How long it ran. */
+  duration_ms?: number | null;
+  /** Why a call failed. The message is left out, since it may quote a file. */
+  error?: ErrorCode | null;
+  /** What happened. */
+  event: AuditEvent;
+  /** Its exit code. */
+  exit_code?: number | null;
+  /** What was granted, taken back or asked for, as flags. */
+  grant?: Array<string> | null;
+  /** The hosts that were reached. */
+  hosts?: Array<HostTraffic>;
+  /** The limit that it exceeded. */
+  limit?: Limit | null;
+  /** The name of that named session or agent. */
+  name?: string | null;
+  /** How many denials, hosts and changes are left out, past the first 200 of each. */
+  omitted?: number | null;
+  /** Why it was asked about or denied, or what a gap lacks. */
+  reason?: string | null;
+  /** The id of the request for approval. */
+  request?: string | null;
+  /** The id of the run or the job, as `stockade log` has it if it changed something. */
+  run?: string | null;
+  /** Where that grant is remembered. Without it, the grant ends with its session or run. */
+  scope?: GrantScope | null;
+  /** The id of its session, named session or wrapped agent. */
+  session?: string | null;
+  /** How a command ended. */
+  status?: Status | null;
+  /** When it was written, in milliseconds since 1970. */
+  time_ms: number;
+  /** The tool, named as in the protocol. */
+  tool?: string | null;
+}
+
+/** Some entries of the audit trail. */
+export interface AuditPage {
+  /** The oldest first. */
+  entries: Array<AuditEntry>;
+  /** Where the next page starts, if there is one. */
+  next_cursor: number | null;
+}
+
 export interface ProposedCall {
   /** Its parameters. `session` may be left out. */
   arguments: Record<string, unknown>;
@@ -124,9 +269,6 @@ export interface ExecParams {
   tty?: Tty | null;
 }
 
-/** What happened to a path. */
-export type ChangeKind = "created" | "modified" | "deleted";
-
 /** A path that a command changed, or a folder whose changes are summed up. */
 export interface Change {
   /** Whether it is a file that a person would open. */
@@ -151,42 +293,6 @@ export interface Change {
   path_hex?: string | null;
 }
 
-/** How Stockade knows of a denial. */
-export type Evidence = "observed" | "output";
-
-/** What a command tried to do. */
-export type Operation = "read" | "write" | "connect" | "configure" | "env";
-
-/** One refused action. */
-export interface Denial {
-  /** The `stockade allow` line that remembers the grant, if one can. */
-  allow?: string | null;
-  /** How Stockade knows. */
-  evidence: Evidence;
-  /** The command-line arguments that would allow it, if any can. */
-  grant: Array<string> | null;
-  /** What was tried. */
-  operation: Operation;
-  /** The rule that refused it. */
-  rule: string;
-  /** The absolute path, `host:port`, git setting or variable. */
-  target: string;
-}
-
-/** What crossed to and from one host and port. */
-export interface HostTraffic {
-  /** Bytes from it. */
-  bytes_received: number;
-  /** Bytes to it, TLS included. */
-  bytes_sent: number;
-  /** Connections made to it. */
-  connections: number;
-  /** Its name or address. */
-  host: string;
-  /** Its port. */
-  port: number;
-}
-
 /** Which mechanisms confine a command. */
 export type IsolationLevel = "auto" | "full" | "basic";
 
@@ -198,9 +304,6 @@ export interface Isolation {
   missing: Array<string>;
 }
 
-/** A limit that ends a command. */
-export type Limit = "memory" | "processes";
-
 /** An installed package. */
 export interface Package {
   /** Such as `pip` or `npm`. */
@@ -210,9 +313,6 @@ export interface Package {
   /** As its manager gives it. A run that an earlier Stockade kept has none. */
   version: string | null;
 }
-
-/** How a command ended. */
-export type Status = "exited" | "signalled" | "timed_out" | "cancelled" | "limit_exceeded";
 
 /** One captured stream. */
 export interface Output {
@@ -375,9 +475,6 @@ export interface SwitchParams {
   session: string;
 }
 
-/** Where a remembered grant applies. */
-export type GrantScope = "repository" | "global";
-
 export interface AllowParams {
   /** An id that `authorize` approved for these same arguments. */
   call?: string | null;
@@ -530,6 +627,12 @@ export interface Runs {
   runs: Array<KeptRun>;
 }
 
+export interface CloseParams {
+  /** Also delete its record, its timeline and its home folder, even if it was closed before. The workspace's history and audit trail stay. */
+  forget?: boolean | null;
+  session: string;
+}
+
 export interface GrantParams {
   /** An id that `authorize` approved for these same arguments. */
   call?: string | null;
@@ -537,9 +640,6 @@ export interface GrantParams {
   grant: Array<string>;
   session: string;
 }
-
-/** When a session asks a person before it runs a call. */
-export type ApprovalPolicy = "on" | "allow" | "network";
 
 export interface EnvTable {
   /** Variables to pass from the host. */
@@ -577,6 +677,12 @@ export interface HistoryTable {
 export type Time = number | string;
 
 export interface LimitTable {
+  /** CPU time of the whole process tree, such as `"10m"`. A number is seconds. */
+  cpu_time?: Time | null;
+  /** Cores in use at once, such as 2 or 0.5. */
+  cpus?: number | null;
+  /** What one command may add to the disk, such as `"10GiB"`. A number is bytes. */
+  disk?: Size | null;
   /** How much of each captured stream is kept. */
   max_output?: Size | null;
   /** Processes alive at once. */
@@ -871,9 +977,6 @@ export interface ApprovalResolved {
   session: string;
 }
 
-/** The kind of an [`Error`]. Its JSON form is stable. */
-export type ErrorCode = "invalid_input" | "cannot_confine" | "not_found" | "conflict" | "io" | "denied" | "not_approved" | "too_large" | "busy" | "closed";
-
 export interface ExecOptions {
   /** An id that `authorize` approved for these same arguments. */
   call?: string | null;
@@ -1019,6 +1122,7 @@ export type SessionEvent = SessionEventStarted | SessionEventStdout | SessionEve
 
 export interface Methods {
   "approval.respond": { params: RespondParams; result: Empty };
+  "audit": { params: AuditParams; result: AuditPage };
   "authorize": { params: AuthorizeParams; result: Authorized };
   "cancel": { params: CancelParams; result: Empty };
   "checkpoint": { params: CheckpointParams; result: Checkpoint };
@@ -1042,7 +1146,7 @@ export interface Methods {
   "job.write": { params: JobWriteParams; result: Empty };
   "keepalive": { params: KeepaliveParams; result: Empty };
   "log": { params: SessionParams; result: Runs };
-  "session.close": { params: SessionParams; result: Empty };
+  "session.close": { params: CloseParams; result: Empty };
   "session.grant": { params: GrantParams; result: Empty };
   "session.open": { params: OpenParams; result: SessionState };
   "session.permissions": { params: PermissionsParams; result: PermissionsReply };

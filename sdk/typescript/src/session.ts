@@ -1,3 +1,4 @@
+import { audit } from "./audit.js";
 import type { Connection } from "./connection.js";
 import { StockadeError } from "./errors.js";
 import type { Abortable, Approver, Hooks, Listener } from "./exchange.js";
@@ -181,6 +182,11 @@ export class Session {
     return this.#call("undo", { ...options, id });
   }
 
+  /** Its audit trail, oldest first, even once it is closed. */
+  audit(): Promise<p.AuditEntry[]> {
+    return audit(this.#connection, { session: this.id, workspace: this.workspace });
+  }
+
   /** The tools to offer a model, and a paragraph for its system prompt. */
   tools(): Promise<p.Toolset> {
     return this.#call("tools.list", {});
@@ -245,13 +251,17 @@ export class Session {
     return this.#call("session.permissions", { argument });
   }
 
-  /** Ends its commands and frees its sandbox. It can be resumed by its id. */
-  async close(): Promise<void> {
+  /**
+   * Ends its commands and frees its sandbox. It can be resumed by its id, unless `forget` deletes
+   * its record, timeline and home folder.
+   */
+  async close({ forget = false } = {}): Promise<void> {
     try {
-      await this.#call("session.close", {});
+      await this.#call("session.close", { forget });
     } catch (error) {
       const code = error instanceof StockadeError && error.code;
-      if (code !== "closed" && code !== "not_found") throw error;
+      // A lost server has closed the session, but not forgotten it.
+      if (code !== "not_found" && (forget || code !== "closed")) throw error;
     }
     this.#connection.listeners.delete(this.id);
     this.#connection.questions.end(this.id);

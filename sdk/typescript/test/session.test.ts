@@ -142,3 +142,12 @@ test("a write that is too large names the limit", async (t) => {
   const session = await project(t).open();
   await assert.rejects(session.write("a", Buffer.alloc(55 << 20)), /at most 50 MiB/);
 });
+
+test("a forgotten session cannot be resumed, and its audit trail stays", async (t) => {
+  const { client, open } = project(t);
+  const session = await open();
+  await session.exec("echo remembered");
+  await session.close({ forget: true });
+  await assert.rejects(client.open({ id: session.id }), { code: "not_found" });
+  assert((await session.audit()).some((entry) => entry.arguments?.script === "echo remembered"));
+});

@@ -7,6 +7,7 @@ use stockade_policy::{Places, Settings, latest};
 
 use super::approval::{Approvals, ReviewLimits};
 use super::control::SessionControl;
+use super::forget::forget;
 use super::observer::{Approver, Notice, Observer};
 use super::questions::{AskOptions, Questions, SessionOwner};
 use super::state::SessionState;
@@ -113,19 +114,29 @@ impl SessionBuilder {
         Self { store: Some(store), ..self }
     }
 
+    /// Forgets a session of its store that is not open.
+    pub(crate) fn forget(&self, id: &str) -> Result<(), Error> {
+        let store = Self::store_of(&self.store, &self.sandbox)?;
+        forget(&*store, &crate::state::folder(&self.sandbox)?, id)
+    }
+
+    fn store_of(own: &Option<Arc<dyn Store>>, sandbox: &Sandbox) -> Result<Arc<dyn Store>, Error> {
+        match own {
+            Some(store) => Ok(store.clone()),
+            None => Sessions::open(sandbox).map(|sessions| sessions.store),
+        }
+    }
+
     /// Sets up the sandbox.
     pub fn open(self) -> Result<Session, Error> {
         let Self { mut sandbox, approval, .. } = self;
-        let store = |sandbox: &Sandbox| match &self.store {
-            Some(store) => Ok(store.clone()),
-            None => Sessions::open(sandbox).map(|sessions| sessions.store),
-        };
+        let store = |sandbox: &Sandbox| Self::store_of(&self.store, sandbox);
         let earlier = self.resume.map(|id| store::find(&*store(&sandbox)?, &id)).transpose()?;
         if let Some(earlier) = &earlier {
             sandbox.workspace.get_or_insert_with(|| earlier.workspace.clone());
         }
         // This refuses a state folder in the workspace, before a new session makes a store there.
-        let Places { workspace, state, .. } = Config::locate(&sandbox)?.places;
+        let Places { workspace, state: folder, .. } = Config::locate(&sandbox)?.places;
         if let Some(SessionRecord { id, workspace: own, .. }) = &earlier
             && *own != workspace
         {
@@ -141,13 +152,13 @@ impl SessionBuilder {
         let asked = approval.or(sandbox.session_policy.as_ref().and_then(|it| it.approval));
         let id = earlier.as_ref().map_or_else(id::new, |earlier| earlier.id.clone());
         // Other processes can see and steer only a session that is in the state folder.
-        let state_folder = self.store.is_none().then_some(&*state);
+        let state_folder = self.store.is_none().then_some(&*folder);
         let timeline = state_folder.map(|state| Writer::of_session(state, &id)).transpose()?;
         let owner =
             SessionOwner::new(id.clone(), store.clone(), state_folder.is_some(), self.listens);
         let questions = Questions::new(owner, AskOptions::of(&sandbox));
         sandbox.asker = questions.clone();
-        let trail = crate::audit::Trail::new(&state, &workspace);
+        let trail = crate::audit::Trail::new(&folder, &workspace);
         let state =
             Arc::new(at_best_level(|| SessionState::open(&id, sandbox.clone(), timeline.clone()))?);
         let policy = stored_placement::add_to(policy, &state)?;
@@ -176,7 +187,15 @@ impl SessionBuilder {
             Arc::new(SessionControl { approvals: approvals.clone(), state: state.clone() });
         let _mailbox = Mailbox::open(state_folder, &record.id, control)?;
         let (id, approver) = (record.id, self.approver);
-        let inner = Arc::new(Inner { id, approvals, approver, state, questions, _mailbox });
+        let inner = Arc::new(Inner {
+            id,
+            approvals,
+            approver,
+            state,
+            questions,
+            state_folder: folder,
+            _mailbox,
+        });
         inner.questions.owner.serve(&inner, self.observer.clone(), sandbox.asks)?;
         Ok(Session { inner, observer: self.observer })
     }

@@ -163,6 +163,7 @@ class AsyncSession(SessionSteps):
     checkpoint = awaited(SessionSteps._checkpoint)
     checkpoints = awaited(SessionSteps._checkpoints)
     undo = awaited(SessionSteps._undo)
+    audit = awaited(SessionSteps._audit)
     tools = awaited(SessionSteps._tools)
     call_tool = awaited(SessionSteps._call_tool)
     authorize = awaited(SessionSteps._authorize)
@@ -193,9 +194,12 @@ class AsyncSession(SessionSteps):
         """A job by its id, such as a report's `job`."""
         return AsyncJob(self._driver, id)
 
-    async def close(self) -> None:
-        """Ends its commands and frees its sandbox. It can be resumed by its id."""
-        await self._driver.run(self._close())
+    async def close(self, *, forget: bool = False) -> None:
+        """Ends its commands and frees its sandbox. It can be resumed by its id.
+
+        With `forget` it can't: its record, timeline and home folder are deleted.
+        """
+        await self._driver.run(self._close(forget))
         self._driver.connection.forget(self.id)
         for asking in self._driver.questions.values():
             asking.cancel()
@@ -221,6 +225,7 @@ class AsyncClient(ClientSteps):
         self._driver = Driver(Connection(Server(command, options, env, link_timeout)))
 
     hello = awaited(ClientSteps._get_hello)
+    audit = awaited(ClientSteps._audit)
 
     async def open(
         self,

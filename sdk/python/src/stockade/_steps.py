@@ -49,6 +49,17 @@ def encoded(content: str | bytes) -> tuple[str, p.Encoding]:
     return base64.b64encode(data).decode(), "base64"
 
 
+def audit(session: str | None, workspace: str | None) -> Steps[Sequence[p.AuditEntry]]:
+    entries: list[p.AuditEntry] = []
+    params = p.AuditParams(session=session, workspace=workspace)
+    while True:
+        page = yield from request(p.AUDIT, params)
+        entries += page["entries"]
+        if page["next_cursor"] is None:
+            return entries
+        params["cursor"] = page["next_cursor"]
+
+
 class ClientSteps:
     _hello: p.Hello | None = None
 
@@ -61,6 +72,12 @@ class ClientSteps:
             raise StockadeError("invalid_input", f"{theirs}, this SDK {p.PROTOCOL}; {advice}")
         self._hello = hello
         return hello
+
+    def _audit(
+        self, workspace: StrPath | None = None, *, session: str | None = None
+    ) -> Steps[Sequence[p.AuditEntry]]:
+        """The audit trail of a workspace, or of one of its sessions, oldest first."""
+        return audit(session, None if workspace is None else os.fspath(workspace))
 
     def _open(self, workspace: StrPath | None, params: p.OpenParams) -> Steps[p.SessionState]:
         yield from self._get_hello()
@@ -215,6 +232,10 @@ class SessionSteps:
         )
         return request(p.UNDO, params)
 
+    def _audit(self) -> Steps[Sequence[p.AuditEntry]]:
+        """Its audit trail, oldest first, even once it is closed."""
+        return audit(self.id, self.workspace)
+
     def _tools(self) -> Steps[p.Toolset]:
         """The tools to offer a model, and a paragraph for its system prompt."""
         return request(p.TOOLS_LIST, p.SessionParams(session=self.id))
@@ -285,11 +306,12 @@ class SessionSteps:
         params = p.PermissionsParams(session=self.id, argument=argument)
         return request(p.SESSION_PERMISSIONS, params)
 
-    def _close(self) -> Steps[None]:
+    def _close(self, forget: bool) -> Steps[None]:
         try:
-            yield from request(p.SESSION_CLOSE, p.SessionParams(session=self.id))
+            yield from request(p.SESSION_CLOSE, p.CloseParams(session=self.id, forget=forget))
         except StockadeError as error:
-            if error.code not in ("closed", "not_found"):
+            # A lost server has closed the session, but not forgotten it.
+            if error.code != "not_found" and (forget or error.code != "closed"):
                 raise
 
 

@@ -132,6 +132,7 @@ class Session(SessionSteps):
     checkpoint = blocking(SessionSteps._checkpoint)
     checkpoints = blocking(SessionSteps._checkpoints)
     undo = blocking(SessionSteps._undo)
+    audit = blocking(SessionSteps._audit)
     tools = blocking(SessionSteps._tools)
     call_tool = blocking(SessionSteps._call_tool)
     authorize = blocking(SessionSteps._authorize)
@@ -160,9 +161,12 @@ class Session(SessionSteps):
         """A job by its id, such as a report's `job`."""
         return Job(self._driver, id)
 
-    def close(self) -> None:
-        """Ends its commands and frees its sandbox. It can be resumed by its id."""
-        self._driver.run(self._close())
+    def close(self, *, forget: bool = False) -> None:
+        """Ends its commands and frees its sandbox. It can be resumed by its id.
+
+        With `forget` it can't: its record, timeline and home folder are deleted.
+        """
+        self._driver.run(self._close(forget))
         self._driver.connection.forget(self.id)
 
     def __enter__(self) -> Self:
@@ -194,6 +198,7 @@ class Client(ClientSteps):
         self._listening = ThreadPoolExecutor(1, "stockade-events")
 
     hello = blocking(ClientSteps._get_hello)
+    audit = blocking(ClientSteps._audit)
 
     def open(
         self,

@@ -26,6 +26,145 @@ class RespondParams(TypedDict):
 
 Empty: TypeAlias = dict[str, Any]
 
+class AuditParams(TypedDict):
+    "Which entries of the audit trail to give."
+    cursor: NotRequired[int | None]
+    "The `next_cursor` of the page before."
+    limit: NotRequired[int | None]
+    "The most entries to give. The default, and the most, is 1,000."
+    session: NotRequired[str | None]
+    "Only this session's, whether it is open or not. A named session goes by its name too."
+    workspace: NotRequired[str | None]
+    "The default is the server's."
+
+ApprovalPolicy: TypeAlias = Literal["on", "allow", "network"]
+"When a session asks a person before it runs a call."
+
+Decider: TypeAlias = Literal["policy", "rule", "remembered", "approver", "client", "terminal", "console", "timeout", "agent"]
+"Who or what made a decision."
+
+ChangeKind: TypeAlias = Literal["created", "modified", "deleted"]
+"What happened to a path."
+
+class AuditChange(TypedDict):
+    "A path that changed."
+    kind: ChangeKind
+    "What happened to it."
+    path: str
+    "Relative to the workspace, or absolute if it lies outside."
+
+AuditDecision: TypeAlias = Literal["allow", "deny"]
+"Whether something may go ahead."
+
+Evidence: TypeAlias = Literal["observed", "output"]
+"How Stockade knows of a denial."
+
+Operation: TypeAlias = Literal["read", "write", "connect", "configure", "env"]
+"What a command tried to do."
+
+class Denial(TypedDict):
+    "One refused action."
+    allow: NotRequired[str | None]
+    "The `stockade allow` line that remembers the grant, if one can."
+    evidence: Evidence
+    "How Stockade knows."
+    grant: list[str] | None
+    "The command-line arguments that would allow it, if any can."
+    operation: Operation
+    "What was tried."
+    rule: str
+    "The rule that refused it."
+    target: str
+    "The absolute path, `host:port`, git setting or variable."
+
+ErrorCode: TypeAlias = Literal["invalid_input", "cannot_confine", "not_found", "conflict", "io", "denied", "not_approved", "too_large", "busy", "closed"]
+"The kind of an [`Error`]. Its JSON form is stable."
+
+AuditEvent: TypeAlias = Literal["open", "close", "request", "call", "progress", "result", "answer", "approval", "grant", "revoke", "gap"]
+"What an [`AuditEntry`] is about."
+
+class HostTraffic(TypedDict):
+    "What crossed to and from one host and port."
+    bytes_received: int
+    "Bytes from it."
+    bytes_sent: int
+    "Bytes to it, TLS included."
+    connections: int
+    "Connections made to it."
+    host: str
+    "Its name or address."
+    port: int
+    "Its port."
+
+Limit: TypeAlias = Literal["memory", "processes", "cpu", "disk"]
+"A limit that ends a command."
+
+GrantScope: TypeAlias = Literal["repository", "global"]
+"Where a remembered grant applies."
+
+Status: TypeAlias = Literal["exited", "signalled", "timed_out", "cancelled", "limit_exceeded"]
+"How a command ended."
+
+class AuditEntry(TypedDict):
+    "One thing that happened in a workspace. It holds no secret, no output and no file's content."
+    answer: NotRequired[str | None]
+    "What a person answered: `once`, `session`, `always`, `deny` or `abort`."
+    approval: NotRequired[ApprovalPolicy | None]
+    "The session's approval policy from here on."
+    arguments: NotRequired[dict[str, Any] | None]
+    "Its arguments. Input and content are given by their size, and variables by their names."
+    by: NotRequired[Decider | None]
+    "Who decided."
+    call: NotRequired[str | None]
+    "All entries about one call have the same."
+    changes: NotRequired[list[AuditChange]]
+    "The paths that changed."
+    decision: NotRequired[AuditDecision | None]
+    "Whether it was allowed."
+    denials: NotRequired[list[Denial]]
+    "What was refused."
+    duration_ms: NotRequired[int | None]
+    "How long it ran."
+    error: NotRequired[ErrorCode | None]
+    "Why a call failed. The message is left out, since it may quote a file."
+    event: AuditEvent
+    "What happened."
+    exit_code: NotRequired[int | None]
+    "Its exit code."
+    grant: NotRequired[list[str] | None]
+    "What was granted, taken back or asked for, as flags."
+    hosts: NotRequired[list[HostTraffic]]
+    "The hosts that were reached."
+    limit: NotRequired[Limit | None]
+    "The limit that it exceeded."
+    name: NotRequired[str | None]
+    "The name of that named session or agent."
+    omitted: NotRequired[int | None]
+    "How many denials, hosts and changes are left out, past the first 200 of each."
+    reason: NotRequired[str | None]
+    "Why it was asked about or denied, or what a gap lacks."
+    request: NotRequired[str | None]
+    "The id of the request for approval."
+    run: NotRequired[str | None]
+    "The id of the run or the job, as `stockade log` has it if it changed something."
+    scope: NotRequired[GrantScope | None]
+    "Where that grant is remembered. Without it, the grant ends with its session or run."
+    session: NotRequired[str | None]
+    "The id of its session, named session or wrapped agent."
+    status: NotRequired[Status | None]
+    "How a command ended."
+    time_ms: int
+    "When it was written, in milliseconds since 1970."
+    tool: NotRequired[str | None]
+    "The tool, named as in the protocol."
+
+class AuditPage(TypedDict):
+    "Some entries of the audit trail."
+    entries: list[AuditEntry]
+    "The oldest first."
+    next_cursor: int | None
+    "Where the next page starts, if there is one."
+
 class ProposedCall(TypedDict):
     arguments: dict[str, Any]
     "Its parameters. `session` may be left out."
@@ -122,9 +261,6 @@ class ExecParams(TypedDict):
     timeout_ms: NotRequired[int | None]
     tty: NotRequired[Tty | None]
 
-ChangeKind: TypeAlias = Literal["created", "modified", "deleted"]
-"What happened to a path."
-
 class Change(TypedDict):
     "A path that a command changed, or a folder whose changes are summed up."
     artifact: bool
@@ -148,40 +284,6 @@ class Change(TypedDict):
     path_hex: NotRequired[str | None]
     "The path's bytes in hexadecimal, if they are not UTF-8."
 
-Evidence: TypeAlias = Literal["observed", "output"]
-"How Stockade knows of a denial."
-
-Operation: TypeAlias = Literal["read", "write", "connect", "configure", "env"]
-"What a command tried to do."
-
-class Denial(TypedDict):
-    "One refused action."
-    allow: NotRequired[str | None]
-    "The `stockade allow` line that remembers the grant, if one can."
-    evidence: Evidence
-    "How Stockade knows."
-    grant: list[str] | None
-    "The command-line arguments that would allow it, if any can."
-    operation: Operation
-    "What was tried."
-    rule: str
-    "The rule that refused it."
-    target: str
-    "The absolute path, `host:port`, git setting or variable."
-
-class HostTraffic(TypedDict):
-    "What crossed to and from one host and port."
-    bytes_received: int
-    "Bytes from it."
-    bytes_sent: int
-    "Bytes to it, TLS included."
-    connections: int
-    "Connections made to it."
-    host: str
-    "Its name or address."
-    port: int
-    "Its port."
-
 IsolationLevel: TypeAlias = Literal["auto", "full", "basic"]
 "Which mechanisms confine a command."
 
@@ -192,9 +294,6 @@ class Isolation(TypedDict):
     missing: list[str]
     "What this host could not enforce."
 
-Limit: TypeAlias = Literal["memory", "processes"]
-"A limit that ends a command."
-
 class Package(TypedDict):
     "An installed package."
     manager: str
@@ -203,9 +302,6 @@ class Package(TypedDict):
     "Without a version."
     version: str | None
     "As its manager gives it. A run that an earlier Stockade kept has none."
-
-Status: TypeAlias = Literal["exited", "signalled", "timed_out", "cancelled", "limit_exceeded"]
-"How a command ended."
 
 class Output(TypedDict):
     "One captured stream."
@@ -352,9 +448,6 @@ class SwitchParams(TypedDict):
     create: NotRequired[bool | None]
     session: str
 
-GrantScope: TypeAlias = Literal["repository", "global"]
-"Where a remembered grant applies."
-
 class AllowParams(TypedDict):
     call: NotRequired[str | None]
     "An id that `authorize` approved for these same arguments."
@@ -492,15 +585,17 @@ class Runs(TypedDict):
     runs: list[KeptRun]
     "The latest first."
 
+class CloseParams(TypedDict):
+    forget: NotRequired[bool | None]
+    "Also delete its record, its timeline and its home folder, even if it was closed before. The workspace's history and audit trail stay."
+    session: str
+
 class GrantParams(TypedDict):
     call: NotRequired[str | None]
     "An id that `authorize` approved for these same arguments."
     grant: list[str]
     "A denial's `grant`."
     session: str
-
-ApprovalPolicy: TypeAlias = Literal["on", "allow", "network"]
-"When a session asks a person before it runs a call."
 
 EnvTable = TypedDict("EnvTable", {"pass": NotRequired[list[str]], "set": NotRequired[dict[str, str]]})
 
@@ -531,6 +626,12 @@ class HistoryTable(TypedDict):
 Time: TypeAlias = float | str
 
 class LimitTable(TypedDict):
+    cpu_time: NotRequired[Time | None]
+    "CPU time of the whole process tree, such as `\"10m\"`. A number is seconds."
+    cpus: NotRequired[float | None]
+    "Cores in use at once, such as 2 or 0.5."
+    disk: NotRequired[Size | None]
+    "What one command may add to the disk, such as `\"10GiB\"`. A number is bytes."
     max_output: NotRequired[Size | None]
     "How much of each captured stream is kept."
     max_processes: NotRequired[int | None]
@@ -803,9 +904,6 @@ class ApprovalResolved(TypedDict):
     request: str
     session: str
 
-ErrorCode: TypeAlias = Literal["invalid_input", "cannot_confine", "not_found", "conflict", "io", "denied", "not_approved", "too_large", "busy", "closed"]
-"The kind of an [`Error`]. Its JSON form is stable."
-
 class ExecOptions(TypedDict):
     call: NotRequired[str | None]
     "An id that `authorize` approved for these same arguments."
@@ -938,6 +1036,7 @@ SessionEvent: TypeAlias = SessionEventStarted | SessionEventStdout | SessionEven
 "One thing that happened in a run. Events come in order, from `started` to `finished`."
 
 APPROVAL_RESPOND: Method[RespondParams, Empty] = Method("approval.respond")
+AUDIT: Method[AuditParams, AuditPage] = Method("audit")
 AUTHORIZE: Method[AuthorizeParams, Authorized] = Method("authorize")
 CANCEL: Method[CancelParams, Empty] = Method("cancel")
 CHECKPOINT: Method[CheckpointParams, Checkpoint] = Method("checkpoint")
@@ -961,7 +1060,7 @@ JOB_STOP: Method[JobParams, Empty] = Method("job.stop")
 JOB_WRITE: Method[JobWriteParams, Empty] = Method("job.write")
 KEEPALIVE: Method[KeepaliveParams, Empty] = Method("keepalive")
 LOG: Method[SessionParams, Runs] = Method("log")
-SESSION_CLOSE: Method[SessionParams, Empty] = Method("session.close")
+SESSION_CLOSE: Method[CloseParams, Empty] = Method("session.close")
 SESSION_GRANT: Method[GrantParams, Empty] = Method("session.grant")
 SESSION_OPEN: Method[OpenParams, SessionState] = Method("session.open")
 SESSION_PERMISSIONS: Method[PermissionsParams, PermissionsReply] = Method("session.permissions")

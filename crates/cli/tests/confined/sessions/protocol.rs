@@ -132,3 +132,27 @@ fn notifications_name_their_request_so_one_of_two_equal_commands_can_be_cancelle
     rpc.sh("touch go");
     assert_eq!(rpc.response(kept)["result"]["status"], "exited");
 }
+
+#[test]
+fn forgetting_a_session_deletes_its_record_timeline_and_home_and_no_others() {
+    let project = Project::new();
+    let [mut open, mut closed, mut kept] = ["open", "closed", "kept"].map(|name| {
+        let mut rpc = RpcClient::open(&project, "allow", &[]);
+        rpc.sh(&format!("mkdir -p ~/.local; touch ~/.local/note-{name}"));
+        rpc
+    });
+    let forget = json!({ "forget": true });
+    let held = json!({ "session": kept.session, "forget": true });
+    assert_holds(&open.refused("session.close", held, "busy")["message"], "open elsewhere");
+    kept.ok("session.close", json!({}));
+    closed.ok("session.close", json!({}));
+    for rpc in [&mut open, &mut closed] {
+        rpc.ok("session.close", forget.clone());
+        rpc.refused("session.open", json!({ "id": rpc.session }), "not_found");
+        rpc.refused("session.close", forget.clone(), "not_found");
+    }
+    assert_eq!(project.host("find ~ -name 'note-*' -printf '%f\\n'"), "note-kept\n");
+    let owners = "import sqlite3, sys; print(*sqlite3.connect(sys.argv[1]).execute('SELECT DISTINCT owner FROM activities'))";
+    let owners = project.host(&format!("python3 -c \"{owners}\" $(find ~ -name timeline.db)"));
+    assert_eq!(owners, format!("('{}',)\n", kept.session.as_str().unwrap()));
+}

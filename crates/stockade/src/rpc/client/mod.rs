@@ -18,7 +18,7 @@ use caller::{Caller, malformed, parse};
 pub use job::RemoteJob;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 pub use tools::RemoteTool;
 use tools::{OutgoingRequest, text};
 
@@ -28,8 +28,9 @@ use crate::rpc::protocol::results::{
 };
 use crate::threads::interrupt::{self, Interrupt};
 use crate::{
-    Answer, ApprovalPolicy, ApprovalRequest, ApprovalStatus, Checkpoint, Chunk, Compare, Diff,
-    Entry, Error, Isolation, KeptRun, RememberedGrant, ToolResult, Toolset, Undo, Undone,
+    Answer, ApprovalPolicy, ApprovalRequest, ApprovalStatus, AuditEntry, Checkpoint, Chunk,
+    Compare, Diff, Entry, Error, Isolation, KeptRun, RememberedGrant, ToolResult, Toolset, Undo,
+    Undone,
 };
 
 /// A [`Session`](crate::Session) on the far side of `ssh`, `podman exec`, `kubectl exec` or the
@@ -206,6 +207,18 @@ impl RemoteSession {
         self.call(undo)
     }
 
+    /// Its audit trail, oldest first.
+    pub fn audit(&self) -> Result<Vec<AuditEntry>, Error> {
+        let (mut entries, mut cursor) = (Vec::new(), Some(0_u64));
+        while cursor.is_some() {
+            let params = json!({ "session": self.id(), "cursor": cursor });
+            let mut page: Value = self.request("audit", params)?;
+            entries.extend(parse::<Vec<AuditEntry>>(page["entries"].take())?);
+            cursor = parse(page["next_cursor"].take())?;
+        }
+        Ok(entries)
+    }
+
     /// The remembered grants that apply in its workspace.
     pub fn remembered(&self) -> Result<Vec<RememberedGrant>, Error> {
         self.request("grants.list", self.itself()).map(|RememberedGrants { grants }| grants)
@@ -250,6 +263,14 @@ impl RemoteSession {
         // If this fails the link is lost, which ends the commands too.
         let _ = self.request::<Empty>("session.close", self.itself());
         self.0.caller.link.close();
+    }
+
+    /// Closes it, and deletes what the far side has stored for it.
+    pub fn forget(&self) -> Result<(), Error> {
+        let params = CloseParams { session: self.id().into(), forget: Some(true) };
+        let outcome = self.request("session.close", params);
+        self.0.caller.link.close();
+        outcome.map(|Empty {}| ())
     }
 
     fn request<R: DeserializeOwned>(

@@ -58,6 +58,12 @@ params! {
     SessionParams {
         session: String,
     }
+    CloseParams {
+        session: String,
+        /// Also delete its record, its timeline and its home folder, even if it was closed before.
+        /// The workspace's history and audit trail stay.
+        forget: Option<bool>,
+    }
     SetApprovalParams {
         session: String,
         approval: ApprovalPolicy,

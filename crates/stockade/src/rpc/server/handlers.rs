@@ -162,9 +162,14 @@ impl Server {
         Ok(RememberedGrants { grants: self.session(&params.session)?.remembered()? })
     }
 
-    pub fn close(&self, params: SessionParams) -> Result<Empty, Error> {
+    pub fn close(&self, params: CloseParams) -> Result<Empty, Error> {
         let session = lock(&self.sessions).remove(&params.session);
-        session.ok_or_else(|| no_session(&params.session))?.close();
+        match (session, params.forget == Some(true)) {
+            (Some(session), false) => session.close(),
+            (Some(session), true) => session.forget()?,
+            (None, false) => return Err(no_session(&params.session)),
+            (None, true) => self.defaults.forget(&params.session)?,
+        }
         Ok(Empty {})
     }
 

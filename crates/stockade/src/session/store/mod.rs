@@ -52,6 +52,11 @@ pub trait Store: Send + Sync {
     /// Undoes one [`hold`](Self::hold). The session and its requests are kept.
     fn release(&self, session: &str) -> Result<(), Error>;
 
+    /// Removes a session that no process holds, with its requests. The default refuses.
+    fn remove_session(&self, session: &str) -> Result<(), Error> {
+        Err(Error::invalid(format!("the store of session {session} can't remove its record")))
+    }
+
     /// The ids of the sessions that a running process holds.
     fn live(&self) -> Result<Vec<String>, Error>;
 

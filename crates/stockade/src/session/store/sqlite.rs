@@ -181,6 +181,21 @@ impl Store for SqliteStore {
         self.change(|db, holder| Ok(db.execute(query, [session, holder])?)).map(drop)
     }
 
+    fn remove_session(&self, session: &str) -> Result<(), Error> {
+        const ROWS: [&str; 4] = [
+            "sessions WHERE id",
+            "holds WHERE session",
+            "requests WHERE session",
+            "commands WHERE owner",
+        ];
+        self.change(|db, _| {
+            for rows in ROWS {
+                db.execute(&format!("DELETE FROM {rows} = ?"), [session])?;
+            }
+            Ok(())
+        })
+    }
+
     fn live(&self) -> Result<Vec<String>, Error> {
         let dead = serde_json::Value::from(self.dead_holders()?).to_string();
         let query = "SELECT DISTINCT session FROM holds WHERE holder NOT IN (SELECT value FROM json_each(?))";
