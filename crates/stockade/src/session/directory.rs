@@ -61,7 +61,7 @@ pub struct SessionSummary {
 pub struct Sessions {
     pub(super) store: Arc<dyn Store>,
     /// `None` for a store that is elsewhere.
-    state: Option<PathBuf>,
+    pub(super) state: Option<PathBuf>,
     /// Who the audit trail says has answered.
     by: Decider,
 }

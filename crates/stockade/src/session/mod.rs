@@ -6,6 +6,7 @@ mod builder;
 mod control;
 mod directory;
 mod exec;
+mod forget;
 mod jobs;
 pub mod listed;
 pub mod named;
@@ -19,7 +20,7 @@ mod stored_placement;
 pub mod tools;
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -69,6 +70,7 @@ struct Inner {
     approver: Option<Approver>,
     state: Arc<SessionState>,
     questions: Arc<Questions<SessionOwner>>,
+    state_folder: PathBuf,
     _mailbox: Arc<Mailbox>,
 }
 

@@ -171,6 +171,21 @@ impl Database {
         Ok(rows.into_iter().map(checked).collect())
     }
 
+    /// Deletes one owner's activities, with their output.
+    pub fn forget(&self, owner: &str) -> Result<(), Error> {
+        const OUTPUT: &str =
+            "DELETE FROM output WHERE id IN (SELECT id FROM activities WHERE owner = ?)";
+        if !self.folder.exists() {
+            return Ok(());
+        }
+        self.with(|db| {
+            let db = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            db.execute(OUTPUT, [owner])?;
+            db.execute("DELETE FROM activities WHERE owner = ?", [owner])?;
+            Ok(db.commit()?)
+        })
+    }
+
     pub fn owner_of(&self, id: &str) -> Result<Option<String>, Error> {
         Ok(self
             .with(|db| select(db, "SELECT owner FROM activities WHERE id = ?", [id], text))?
