@@ -176,6 +176,8 @@ fn disk_limit_leaves_out_what_was_there_and_what_is_deleted_again() {
         for i in {1..20}; do
             head -c 300K /dev/zero | tee a > b; mv a b; mkdir c; touch c/{1..9}; rm -r b c
         done
+        python3 -c 'import os, tempfile
+for i in range(200): tempfile.TemporaryFile(dir=\".\").write(bytes(400000)); os.mkdir(\"d\"); os.rmdir(\"d\")'
         head -c 400K /dev/zero > a; sleep 1.2; rm a; head -c 700K /dev/zero > a";
     p.run(&["--disk", "1MiB"], script).ok();
 }

@@ -83,7 +83,12 @@ fn in_urls(text: &str) -> Vec<Range<usize>> {
             found.extend(text[start..end].find(['?', '#']).map(|at| start + at + 1..end));
         }
         let host = &text[start..find_from(&text[..end], start, |it| it == '/')];
-        found.extend(host.rfind('@').map(|at| start..start + at));
+        // What follows a colon and is no port is a password, which may have a slash in it.
+        let is_cut = host.split_once(':').is_some_and(|(_, port)| {
+            !port.contains(['@', ']', '$']) && !port.starts_with(|it: char| it.is_ascii_digit())
+        });
+        let login = if is_cut { &text[start..end] } else { host };
+        found.extend(login.rfind('@').map(|at| start..start + at));
     }
     found
 }
@@ -168,7 +173,8 @@ fn in_words(text: &str) -> Vec<Range<usize>> {
             return found;
         }
         let starts_command = at == 0 && before.chars().all(is_blank)
-            || before.trim_end_matches(is_blank).ends_with([';', '&', '|', '(', '\n', '{']);
+            || before != "("
+                && before.trim_end_matches(is_blank).ends_with([';', '&', '|', '(', '\n', '{']);
         if starts_command {
             (options, is_setting) = (&[], false);
         }
@@ -190,13 +196,15 @@ fn in_words(text: &str) -> Vec<Range<usize>> {
             })
         } else if options.iter().any(|it| it.len() == 2 && word.starts_with(it)) {
             Some(value_at(text, start + 2))
+        } else if takes_next && options.iter().any(|it| ends_group(word, it)) {
+            Some(next())
         } else if is_secret && sign.starts_with([':', '=']) || is_variable() {
             Some(assigned(text, (start, previous), text.len() - sign.len()))
         } else if takes_next && (is_secret && (is_option || is_setting) || word == "Bearer") {
             Some(next())
         } else if word.eq_ignore_ascii_case("password") && rest.starts_with(" '") {
             Some(next())
-        } else if hides_printed && matches!(word, "echo" | "printf") {
+        } else if hides_printed && matches!(word, "echo" | "printf") && rest.starts_with(' ') {
             let end = find_from(text, end, |it| "|\n\0".contains(it));
             text[end..].starts_with('|').then(|| start + word.len() + 1..end)
         } else if rest.starts_with('?') && (before.ends_with(['/', ':']) || word.contains('.')) {
@@ -213,6 +221,11 @@ fn in_words(text: &str) -> Vec<Range<usize>> {
         is_setting |= matches!(word, "set" | "config");
         previous = word;
     }
+}
+
+/// As `-u` does in `-su`.
+fn ends_group(word: &str, option: &str) -> bool {
+    option.len() == 2 && word.rfind('-') == Some(0) && word.ends_with(&option[1..])
 }
 
 /// The value of `name=value` or `name: value`. The name starts at `name`, and its sign is at `sign`.
@@ -249,7 +262,11 @@ mod tests {
             ("A=X b=1 make; c='X X' env d=X e", "A=? b=1 make; c='?' env d=? e"),
             ("export DB=\"X\\\"X\" && sh -c 'PW=X run'", "export DB=\"?\" && sh -c 'PW=? run'"),
             ("curl https://u:X@a.test/b?c=X&d=X -o e", "curl https://?@a.test/b?? -o e"),
-            ("curl 'a.test/b?c=X&d=X' -u me:X", "curl 'a.test/b??' -u ?"),
+            (
+                "a db://u:X/X@b.test:1/c http://d.test:1/@e",
+                "a db://?@b.test:1/c http://d.test:1/@e",
+            ),
+            ("curl 'a.test/b?c=X&d=X' -u me:X -su me:X", "curl 'a.test/b??' -u ? -su ?"),
             ("curl -H 'Authorization: Bearer X' a", "curl -H 'Authorization: ?' a"),
             ("curl -H \"Cookie: a=X; b=X\" a", "curl -H \"Cookie: ?\" a"),
             ("http a Authorization:Bearer X b", "http a Authorization:Bearer ? b"),

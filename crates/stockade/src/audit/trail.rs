@@ -17,7 +17,9 @@ use crate::{Error, Sandbox};
 
 /// Of a script or an argument list. A longer one keeps its start and its end.
 const MAX_COMMAND_BYTES: usize = 16_000;
-/// The same, of any other text.
+/// No script that Linux would run is longer. Of one that is, only the start is read and kept.
+const MAX_READ_BYTES: usize = 128 << 10;
+/// Of any other text.
 const MAX_NAME_BYTES: usize = 1000;
 /// The arguments that hold a command line, or other text that somebody has typed.
 const TYPED: &[&str] = &["script", "command", "argv", "args", "grant", "pattern"];
@@ -122,7 +124,7 @@ fn redact_entry(entry: &mut AuditEntry, secrets: &KnownSecrets) {
 fn redact_value(value: &mut Value, is_typed: bool, secrets: &KnownSecrets) {
     match value {
         Value::String(text) if is_typed => {
-            *text = shortened(redact::command(&secrets.remove(text)), MAX_COMMAND_BYTES);
+            *text = redact_command(text, secrets);
         }
         Value::String(text) => {
             *text = shortened(redact::name(&secrets.remove(text)), MAX_NAME_BYTES);
@@ -140,15 +142,26 @@ fn redact_value(value: &mut Value, is_typed: bool, secrets: &KnownSecrets) {
 /// One argument can say that the next is a password, so they are read together.
 fn redact_words(words: &[String], secrets: &KnownSecrets) -> Vec<String> {
     let line = String::from_iter(words.iter().flat_map(|word| ["\0", word]));
-    let line = shortened(redact::command(&secrets.remove(&line)), MAX_COMMAND_BYTES);
-    line.split('\0').skip(1).map(Into::into).collect()
+    redact_command(&line, secrets).split('\0').skip(1).map(Into::into).collect()
+}
+
+fn redact_command(text: &str, secrets: &KnownSecrets) -> String {
+    let read = start(text, MAX_READ_BYTES);
+    let redacted = redact::command(&secrets.remove(read));
+    match text.len() - read.len() {
+        0 => shortened(redacted, MAX_COMMAND_BYTES),
+        _ => format!("{}[… {} bytes in all]", start(&redacted, MAX_COMMAND_BYTES), text.len()),
+    }
+}
+
+fn start(text: &str, bytes: usize) -> &str {
+    (0..=bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
 }
 
 fn shortened(text: String, most: usize) -> String {
     if text.len() <= most {
         return text;
     }
-    let boundary = |at| (0..=at).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0);
-    let (head, tail) = (boundary(most / 2), boundary(text.len() - most / 2));
+    let (head, tail) = (start(&text, most / 2).len(), start(&text, text.len() - most / 2).len());
     format!("{}[… {} bytes left out …]{}", &text[..head], tail - head, &text[tail..])
 }

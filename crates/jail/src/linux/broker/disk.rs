@@ -124,6 +124,10 @@ impl State {
         }
     }
 
+    fn exceeds(&self, limit: i64) -> bool {
+        self.has_refused || self.added + self.saved > limit
+    }
+
     fn keys(&self) -> Vec<(u64, u64)> {
         self.open.keys().copied().collect()
     }
@@ -160,15 +164,20 @@ impl DiskMeter {
 impl<L> Broker<L> {
     pub fn is_over_disk_limit(&self) -> bool {
         let Some(meter) = &self.disk else { return false };
-        let turn = meter.turn.try_lock();
-        let state = &mut *lock(&meter.state);
-        if turn.is_ok() {
-            state.saved = self.saved_bytes();
-            state.sweep();
-        } else {
+        // The turn may be long in coming, so it is waited for only to confirm an excess.
+        let turn = meter.turn.try_lock().ok().or_else(|| {
+            let mut state = lock(&meter.state);
             state.keys().into_iter().for_each(|key| state.measure(key));
-        }
-        state.has_refused || state.added + state.saved > meter.limit
+            let is_over = state.exceeds(meter.limit);
+            drop(state);
+            is_over.then(|| lock(&meter.turn))
+        });
+        turn.is_some_and(|_turn| {
+            let (saved, state) = (self.saved_bytes(), &mut *lock(&meter.state));
+            state.saved = saved;
+            state.sweep();
+            state.exceeds(meter.limit)
+        })
     }
 
     fn saved_bytes(&self) -> i64 {

@@ -1,37 +1,12 @@
 //! The `audit` method.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::handlers::Server;
-use crate::{AuditEntry, Error};
+use crate::Error;
+use crate::rpc::protocol::audit::{AuditPage, AuditParams};
 
 const MAX_ENTRIES: usize = 1000;
 /// A page ends once it has more of the trail than this.
 const MAX_BYTES: usize = 4 << 20;
-
-/// Which entries of the audit trail to give.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct AuditParams {
-    /// Only this session's, whether it is open or not. A named session goes by its name too.
-    session: Option<String>,
-    /// The default is the server's.
-    workspace: Option<String>,
-    /// The `next_cursor` of the page before.
-    cursor: Option<u64>,
-    /// The most entries to give. The default, and the most, is 1,000.
-    limit: Option<std::num::NonZeroUsize>,
-}
-
-/// Some entries of the audit trail.
-#[derive(Serialize, JsonSchema)]
-pub struct AuditPage {
-    /// The oldest first.
-    entries: Vec<AuditEntry>,
-    /// Where the next page starts, if there is one.
-    next_cursor: Option<u64>,
-}
 
 impl Server {
     pub fn audit(&self, params: AuditParams) -> Result<AuditPage, Error> {
