@@ -1,5 +1,6 @@
 //! A session on another machine, over any command that carries `stockade serve`'s stdio.
 
+mod audit;
 mod builder;
 mod caller;
 mod job;

@@ -1,5 +1,6 @@
 //! The messages, as both sides know them.
 
+pub mod audit;
 mod failure;
 pub mod framing;
 pub mod keepalive;
