@@ -1,6 +1,5 @@
 //! A session on another machine, over any command that carries `stockade serve`'s stdio.
 
-mod audit;
 mod builder;
 mod caller;
 mod job;
