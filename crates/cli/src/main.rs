@@ -16,6 +16,8 @@ use std::process::ExitCode;
 const REFUSED: u8 = 125;
 
 fn main() -> ExitCode {
+    // A `--secret` is given by its name alone.
+    stockade::make_arguments_public();
     let (json, result) = match arguments::parse() {
         Ok(cli) => (
             cli.json || matches!(&cli.action, arguments::Action::Run(run) if run.events),

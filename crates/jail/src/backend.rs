@@ -31,6 +31,8 @@ pub struct Features {
     pub routes_to_proxy: bool,
     /// A command has no UDP, even on its own loopback.
     pub is_tcp_only: bool,
+    /// A command can be given [`Launch::extra`], which a lasting shell needs.
+    pub has_shells: bool,
 }
 
 impl Features {
@@ -43,11 +45,16 @@ impl Features {
         refuses_host_sockets: false,
         routes_to_proxy: false,
         is_tcp_only: false,
+        has_shells: true,
     };
 
     /// Those of any back end that gives a command its own view of the host.
-    pub const ISOLATED: Self =
-        Self { replaces_paths: true, has_private_network: true, ..Self::SEATBELT };
+    pub const ISOLATED: Self = Self {
+        replaces_paths: true,
+        has_private_network: true,
+        has_shells: false,
+        ..Self::SEATBELT
+    };
 }
 
 /// One way of confining commands.
@@ -79,6 +86,17 @@ pub trait Backend: Send + Sync {
 pub trait SharedResources: Send + Sync {
     /// Starts on a sandbox that uses them.
     fn open(&self) -> Result<Box<dyn PendingSandbox>, Error>;
+
+    /// What [`Self::open_among`] needs in any process, if anything. The first call makes it.
+    fn processes(&self) -> Result<Option<OwnedFd>, Error> {
+        Ok(None)
+    }
+
+    /// The same as [`Self::open`], for a command that can signal the processes of the others that
+    /// are opened this way, where the platform allows.
+    fn open_among(&self, _processes: Option<OwnedFd>) -> Result<Box<dyn PendingSandbox>, Error> {
+        self.open()
+    }
 
     /// `None` with the host's network, or where no proxy can be offered.
     fn network(&self) -> Option<Arc<dyn Network>> {

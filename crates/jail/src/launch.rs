@@ -3,9 +3,27 @@
 use std::ffi::OsString;
 use std::os::fd::BorrowedFd;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use stockade_policy::{Environment, Limits};
+
+/// Scripts keep to lower numbers, and bash takes 255 for itself.
+pub const EXTRA_FD: i32 = 213;
+
+static ARE_ARGUMENTS_PUBLIC: AtomicBool = AtomicBool::new(false);
+
+/// Declares that this process's command line holds no secret. Under full isolation, `ps` and `pkill`
+/// in a session's shell then find what its earlier calls left running. They would also show that
+/// line, so without this such processes can only be signalled by their ids.
+pub fn make_arguments_public() {
+    ARE_ARGUMENTS_PUBLIC.store(true, Relaxed);
+}
+
+#[cfg(target_os = "linux")]
+pub fn are_arguments_public() -> bool {
+    ARE_ARGUMENTS_PUBLIC.load(Relaxed)
+}
 
 /// One command to start.
 #[derive(Debug)]
@@ -18,6 +36,8 @@ pub struct Launch<'a> {
     pub cwd: &'a Path,
     /// Its stdin, stdout and stderr.
     pub stdio: [BorrowedFd<'a>; 3],
+    /// One more file, which it gets as [`EXTRA_FD`] where [`Features::has_shells`](crate::Features::has_shells).
+    pub extra: Option<BorrowedFd<'a>>,
     /// Bounds on its process tree.
     pub limits: Limits,
     /// How it relates to this process.
@@ -62,7 +82,7 @@ pub struct Usage {
     pub memory: u64,
 }
 
-/// How a command ended. Every process that it started is gone.
+/// How a command ended.
 #[derive(Clone, Copy, Debug)]
 pub struct Outcome {
     /// How its first process ended.

@@ -43,9 +43,11 @@ pub use handlers::observer::{Call, PathObserver, Purpose};
 pub use handlers::recorder::{CALL_BEGINS, CALL_ENDS, Operation, Recorder};
 pub use handlers::requester::{GrantRequester, HeldCall};
 pub use handlers::secret_tracker::{Gone, Mask, SavePart, SecretTracker};
-pub use launch::{Ending, Launch, Outcome, Role, Usage};
+pub use launch::{EXTRA_FD, Ending, Launch, Outcome, Role, Usage, make_arguments_public};
 #[cfg(target_os = "linux")]
 use linux as native;
+#[cfg(target_os = "linux")]
+pub use linux::Waiter;
 #[cfg(target_os = "macos")]
 use macos as native;
 pub use monitor::confinement::{Confinement, PolicySwitch, PrivateFiles};

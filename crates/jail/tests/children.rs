@@ -128,6 +128,7 @@ impl Project {
             env: &policy.env,
             cwd: &self.ws,
             stdio: [null.as_fd(); 3],
+            extra: None,
             limits: policy.limits,
             role: Role::Background,
         };
@@ -164,6 +165,10 @@ impl Project {
 fn wait(mut process: Monitor) -> std::process::ExitStatus {
     match process.next([None; 5], Some(Instant::now() + Duration::from_secs(120))).unwrap() {
         Event::Ended(outcome) => outcome.status,
+        Event::Exited(_) => {
+            process.kill_leftovers();
+            wait(process)
+        }
         Event::Ready(_) => panic!("it never ended"),
     }
 }
@@ -197,6 +202,7 @@ fn children_never_call_the_allocator() {
 
         let shared = backend.create_shared(false, &project.root.join("session")).unwrap();
         project.exercise(|| shared.open().unwrap());
+        project.exercise(|| shared.open_among(shared.processes().unwrap()).unwrap());
         let sockets = shared.network().unwrap().sockets(&[[libc::AF_INET, libc::SOCK_STREAM, 0]]);
         assert_eq!(sockets[0].is_ok(), level == IsolationLevel::Full);
         assert_eq!(CALLS_FROM_CHILDREN.load(SeqCst), 0, "{level:?} in a session");

@@ -40,6 +40,13 @@ pub struct Command {
     pub(crate) has_new_home: bool,
     pub(crate) tty: Option<(u16, u16)>,
     pub(crate) timeout: Option<Duration>,
+    pub(crate) interleaves: bool,
+    pub(crate) shell: Option<String>,
+    /// Stands for `cwd` until its shell moves.
+    pub(crate) start: Option<PathBuf>,
+    /// What it takes over from that shell, as of its approval.
+    #[cfg(unix)]
+    pub(crate) shell_state: Option<Arc<crate::shell::ShellState>>,
 }
 
 impl Command {
@@ -66,6 +73,11 @@ impl Command {
             has_new_home: false,
             tty: None,
             timeout: None,
+            interleaves: false,
+            shell: None,
+            start: None,
+            #[cfg(unix)]
+            shell_state: None,
         }
     }
 
@@ -109,6 +121,24 @@ impl Command {
     /// can type into it.
     pub fn tty(self, rows: u16, columns: u16) -> Self {
         Self { tty: Some((rows, columns)), ..self }
+    }
+
+    /// Runs it in the session's shell of this name, which keeps its folder, variables, functions
+    /// and background processes from call to call. [`cwd`](Self::cwd) and [`env`](Self::env) still
+    /// hold for this command alone.
+    pub fn in_shell(self, name: impl Into<String>) -> Self {
+        Self { shell: Some(name.into()), ..self }
+    }
+
+    /// The folder that its shell is in until that moves. Only a named session takes it.
+    #[doc(hidden)]
+    pub fn start_in(self, folder: PathBuf) -> Self {
+        Self { start: Some(folder), ..self }
+    }
+
+    /// Captures stderr as part of stdout, in the order in which both were written.
+    pub fn interleave(self) -> Self {
+        Self { interleaves: true, ..self }
     }
 
     /// Gives these bytes as stdin.

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+#[cfg(target_os = "linux")]
+pub use stockade_jail::Waiter;
 pub use stockade_policy::{describe_grant, shell_words};
 
 use crate::Error;

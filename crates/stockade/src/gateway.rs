@@ -39,6 +39,9 @@ pub trait Gateway: Send {
     /// The same, of the hosts that were reached.
     fn hosts(&self) -> Vec<HostTraffic>;
 
+    /// What has happened during a call whose processes go on.
+    fn hand_over(&mut self) -> NetworkLog;
+
     /// Is called once the command has ended.
     fn finish(self: Box<Self>) -> NetworkLog;
 }
@@ -243,6 +246,10 @@ impl Gateway for LocalGateway {
 
     fn hosts(&self) -> Vec<HostTraffic> {
         self.proxy.peek().hosts
+    }
+
+    fn hand_over(&mut self) -> NetworkLog {
+        self.proxy.take()
     }
 
     /// A command's own proxy stops once what the command sent has left.

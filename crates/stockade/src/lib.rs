@@ -71,6 +71,7 @@ cfg_if::cfg_if! {
         mod rpc;
         mod run;
         mod session;
+        mod shell;
         mod state;
         mod threads;
         mod timeline;
@@ -96,6 +97,7 @@ cfg_if::cfg_if! {
         pub use session::{
             Approved, Job, Listener, Session, SessionBuilder, SessionKind, SessionSummary, Sessions,
         };
+        pub use stockade_jail::make_arguments_public;
         pub use state::gc::{Collect, Collected};
     }
 }

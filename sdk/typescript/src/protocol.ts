@@ -259,11 +259,15 @@ export interface ExecParams {
   /** A folder in the workspace. */
   cwd?: string | null;
   env?: Record<string, string> | null;
+  /** Gives stderr as part of stdout, in the order in which both were written. */
+  interleave?: boolean | null;
   /** One wider than the session's always needs approval. */
   mode?: Mode | null;
   /** A script for bash. Give this or `argv`. */
   script?: string | null;
   session: string;
+  /** Calls with the same name share one shell: its folder, variables, functions and background processes. `cwd` and `env` still hold for this call alone. */
+  shell?: string | null;
   stdin?: string | null;
   timeout_ms?: number | null;
   tty?: Tty | null;
@@ -350,6 +354,12 @@ export interface Report {
   id: string;
   /** What confined it. */
   isolation: Isolation;
+  /** The id of the job that those have become. */
+  job: string | null;
+  /** The command lines of what it had left running, which was killed when it ended. */
+  killed: Array<string>;
+  /** The same of what goes on, since it ran in a shell. */
+  left_running: Array<string>;
   /** The limit that it exceeded. */
   limit: Limit | null;
   /** The packages that appeared in the recorded folders, or in their lock files. */
@@ -983,8 +993,12 @@ export interface ExecOptions {
   /** A folder in the workspace. */
   cwd?: string | null;
   env?: Record<string, string> | null;
+  /** Gives stderr as part of stdout, in the order in which both were written. */
+  interleave?: boolean | null;
   /** One wider than the session's always needs approval. */
   mode?: Mode | null;
+  /** Calls with the same name share one shell: its folder, variables, functions and background processes. `cwd` and `env` still hold for this call alone. */
+  shell?: string | null;
   stdin?: string | null;
   timeout_ms?: number | null;
   tty?: Tty | null;

@@ -315,6 +315,13 @@ pub struct Run {
     /// Share /tmp and localhost with this workspace's other calls that give this name
     #[arg(long, value_name = "NAME")]
     pub session: Option<String>,
+    /// Run in the session's shell of this name, which keeps its folder, variables, functions and
+    /// background processes
+    #[arg(long, value_name = "NAME", requires = "session")]
+    pub shell: Option<String>,
+    /// Where that shell is until it moves
+    #[arg(long, hide = true, requires = "shell")]
+    pub start_in: Option<PathBuf>,
     /// End the session this long after its last command [default: 10m]
     #[arg(long, value_name = "DURATION", value_parser = stockade::front_end::parse_duration, requires = "session")]
     pub idle: Option<std::time::Duration>,

@@ -11,10 +11,34 @@ use crate::print;
 /// More than this would bury the command's own output.
 const BRIEF: usize = 5;
 
-pub fn run(arguments: Run, json: bool) -> Result<u8, Error> {
+pub fn run(mut arguments: Run, json: bool) -> Result<u8, Error> {
+    let Some(name) = arguments.session.take() else { return supervise(arguments, None, json) };
+    let session = NamedSession::new(name, [super::agents::own_program()?, "hold".into()]);
+    let session = arguments.idle.into_iter().fold(session, NamedSession::idle);
+    // What a shell leaves running needs this process, for whose end the caller waits.
+    #[cfg(target_os = "linux")]
+    if arguments.shell.is_some() {
+        let failure = |cause| {
+            Error::new(stockade::ErrorCode::Io, format!("cannot start a supervisor: {cause}"))
+        };
+        let waiter = stockade::front_end::Waiter::fork().map_err(failure)?;
+        let code = supervise(arguments, Some(session.clone()), json)?;
+        if session.has_jobs() {
+            waiter.release(code).map_err(failure)?;
+            session.wait_for_jobs();
+        }
+        return Ok(code);
+    }
+    supervise(arguments, Some(session), json)
+}
+
+fn supervise(arguments: Run, session: Option<NamedSession>, json: bool) -> Result<u8, Error> {
+    let in_session = session.is_some();
     let command = arguments.script.map_or_else(|| Command::new(arguments.program), Command::shell);
     let command =
         arguments.cwd.into_iter().fold(command, Command::cwd).inherit_stdin().foreground();
+    let command = arguments.shell.into_iter().fold(command, Command::in_shell);
+    let command = arguments.start_in.into_iter().fold(command, Command::start_in);
     let is_plain = !json && !arguments.no_offer && !arguments.options.wraps_agent();
     let sandbox = arguments
         .options
@@ -22,13 +46,7 @@ pub fn run(arguments: Run, json: bool) -> Result<u8, Error> {
         .on_warning(print::warning)
         .when(arguments.trace, Sandbox::trace)
         .when(arguments.record, Sandbox::record);
-    let sandbox = match arguments.session {
-        Some(name) => {
-            let session = NamedSession::new(name, [super::agents::own_program()?, "hold".into()]);
-            sandbox.session(arguments.idle.into_iter().fold(session, NamedSession::idle))
-        }
-        None => sandbox,
-    };
+    let sandbox = session.into_iter().fold(sandbox, Sandbox::session);
     let mut sandbox = sandbox.when(arguments.no_record, Sandbox::no_record);
     if arguments.events {
         return Ok(sandbox.run_with_events(&command, |event| print::json(&event))?.exit_code as u8);
@@ -41,6 +59,9 @@ pub fn run(arguments: Run, json: bool) -> Result<u8, Error> {
         let most = if arguments.trace { usize::MAX } else { BRIEF };
         print::result(json, &report, || {
             summarise(&report);
+            if in_session {
+                leftovers(&report);
+            }
             denials(&report, most);
         });
         crate::interrupt::pass_on(&report);
@@ -86,6 +107,17 @@ fn summarise(report: &Report) {
         let more = if report.discarded.len() > BRIEF { ", and more" } else { "" };
         let paths = report.discarded[..report.discarded.len().min(BRIEF)].join(", ");
         print::note(&format!("not kept, because the home folder is private: {paths}{more}"));
+    }
+}
+
+fn leftovers(report: &Report) {
+    for command in report.killed.iter().take(BRIEF) {
+        print::note(&format!("killed when the command ended: {command}"));
+    }
+    for command in report.left_running.iter().take(BRIEF) {
+        print::note(&format!(
+            "still running; redirect its output to a file to see more: {command}"
+        ));
     }
 }
 

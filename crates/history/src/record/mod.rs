@@ -1,6 +1,7 @@
 //! Records one run, as one step or several.
 
 mod finishing;
+mod hand_over;
 mod open_files;
 mod originals;
 mod outside;
@@ -211,20 +212,31 @@ impl Recording {
     pub fn end(mut self) -> Result<Ended> {
         self.shared.stop_worker();
         let state = &mut *self.shared.state();
-        let config = state.step.config.clone();
-        let (mut journal, mut edits) = self.shared.finish_step(state, true).0;
-        if let Some(scan) = self.scan.take() {
+        let (step, _) = self.shared.finish_step(state, true);
+        state.end(step, self.scan.take())
+    }
+}
+
+impl RecorderState {
+    /// Joins a run's last step to those that it has kept.
+    fn end(
+        &mut self,
+        (mut journal, mut edits): (Journal, Vec<Edit>),
+        scan: Option<Scan>,
+    ) -> Result<Ended> {
+        let (config, mut kept) = (self.step.config.clone(), std::mem::take(&mut self.kept));
+        if let Some(scan) = scan {
             edits = scan.finish(&config, &mut journal)?;
         }
-        let own = (!state.kept.is_empty()).then(|| edits.clone());
+        let own = (!kept.is_empty()).then(|| edits.clone());
         let _lock = own.as_ref().map(|_| config.store.lock_records()).transpose()?;
         if own.is_some() {
-            state.kept = config.store.records()?;
-            state.kept.retain(|record| record.id == journal.header.id);
+            kept = config.store.records()?;
+            kept.retain(|record| record.id == journal.header.id);
         }
-        let span = Span::new(&config.store, &state.kept, Some((journal.header.clone(), edits)))?;
+        let span = Span::new(&config.store, &kept, Some((journal.header.clone(), edits)))?;
         let (is_collection_due, warnings) =
-            (state.is_collection_due, std::mem::take(&mut state.warnings));
+            (self.is_collection_due, std::mem::take(&mut self.warnings));
         Ok(Ended { span, config, journal, edits: own, is_collection_due, warnings })
     }
 }

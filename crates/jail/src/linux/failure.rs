@@ -20,7 +20,7 @@ pub fn answer<Out: Copy>(channel: &Channel<Out, Notice>) -> Result<Option<Vec<Ow
         {
             Some((Notice::Done, fds)) => return Ok(Some(fds)),
             Some((Notice::Failed(failure), _)) => return Err(described(failure)),
-            Some((Notice::Stopped(_), _)) => {}
+            Some((Notice::Stopped(_) | Notice::Exited(_), _)) => {}
             Some((Notice::Ended(_), _)) | None => return Ok(None),
         }
     }

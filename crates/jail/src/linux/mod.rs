@@ -26,6 +26,7 @@ mod signals;
 mod sys;
 mod tree;
 mod var_tmp;
+mod waiter;
 
 use stockade_policy::IsolationLevel;
 
@@ -35,6 +36,7 @@ pub use self::probe::{best_level, learn_limits, probe};
 pub use self::process::detach;
 pub use self::signals::without_sigpipe;
 pub use self::var_tmp::clear_var_tmp;
+pub use self::waiter::Waiter;
 use crate::{Backend, Error};
 
 /// This platform's back end for `level`.

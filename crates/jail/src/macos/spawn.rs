@@ -16,7 +16,7 @@ use super::tree::Marks;
 use crate::error::Doing;
 use crate::monitor::TerminalUse;
 use crate::monitor::signals::{FROM_TERMINAL, Signals, set_mask};
-use crate::{Error, Launch, Role};
+use crate::{EXTRA_FD, Error, Launch, Role};
 
 pub const REMEDY: &str = "sandboxes can't nest: start Stockade outside any other";
 
@@ -77,7 +77,8 @@ impl Suspended {
         }
         command.arg("--").args(launch.argv).current_dir(launch.cwd);
         command.stdin(stdin?).stdout(stdout?).stderr(OwnedFd::from(far));
-        let child = spawn(command, terminal_use, Some(stderr), caught).doing(START)?;
+        let extra = launch.extra.map(|fd| fd.try_clone_to_owned().doing(START)).transpose()?;
+        let child = spawn(command, terminal_use, (Some(stderr), extra), caught).doing(START)?;
         let suspended = Self { pid: Pid::from_child(&child), child: Owned(Some(child)), channel };
 
         let mut said = Vec::new();
@@ -105,8 +106,8 @@ impl Suspended {
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null());
-        let child =
-            spawn(command, TerminalUse::Detached, None, None).doing("start the watchdog")?;
+        let child = spawn(command, TerminalUse::Detached, (None, None), None)
+            .doing("start the watchdog")?;
         Ok(Owned(Some(child)))
     }
 
@@ -122,12 +123,12 @@ fn is_withheld(name: &OsStr) -> bool {
     WITHHELD.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()))
 }
 
-/// The child inherits its stdio and `kept`, and no descriptor that the host left open. Where its
+/// The child inherits its stdio, `kept` and `extra`, and no descriptor that the host left open. Where its
 /// signals are `caught`, it gets them as this process had them.
 fn spawn(
     mut command: Command,
     terminal_use: TerminalUse,
-    kept: Option<OwnedFd>,
+    (kept, extra): (Option<OwnedFd>, Option<OwnedFd>),
     caught: Option<&Signals>,
 ) -> io::Result<Child> {
     let ignored = caught.map(|caught| Vec::from_iter(caught.ignored()));
@@ -155,7 +156,13 @@ fn spawn(
                     libc::fcntl(fd, libc::F_SETFD, wanted);
                 }
             }
-        })
+        })?;
+        // SAFETY: they take no pointer. The second is for a file that had that number already.
+        let pass_on = |extra: &OwnedFd| unsafe {
+            libc::dup2(extra.as_raw_fd(), EXTRA_FD) >= 0
+                && libc::fcntl(EXTRA_FD, libc::F_SETFD, 0) == 0
+        };
+        if extra.iter().all(pass_on) { Ok(()) } else { Err(io::Error::last_os_error()) }
     };
     // SAFETY: it only makes system calls, and neither allocates nor locks.
     unsafe { command.pre_exec(settle) }.spawn()
@@ -169,6 +176,7 @@ pub fn trial() -> Result<(), Error> {
         env: &Environment::default(),
         cwd: "/".as_ref(),
         stdio: [std::os::fd::AsFd::as_fd(&null); 3],
+        extra: None,
         limits: Limits::default(),
         role: Role::Background,
     };

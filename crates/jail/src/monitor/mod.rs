@@ -30,6 +30,9 @@ const SETTLE: Duration = Duration::from_millis(50);
 pub enum Event<const WATCHED: usize> {
     /// Which of the caller's descriptors can be read. None can if its time has come.
     Ready([bool; WATCHED]),
+    /// Its first process has ended by itself, and others are left. They go on until they end, or
+    /// until [`Monitor::kill_leftovers`].
+    Exited(Outcome),
     /// The command and everything it started have ended.
     Ended(Outcome),
 }
@@ -37,6 +40,9 @@ pub enum Event<const WATCHED: usize> {
 /// What has happened to the command's first process.
 pub enum StatusChange {
     Stopped(i32),
+    /// Others are left. Only Linux tells of that.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    Exited(ExitStatus, Usage),
     /// The rest of its tree is gone too. It may have passed a limit that only the kernel saw.
     Ended(ExitStatus, Usage, Option<Ending>),
 }
@@ -67,11 +73,16 @@ pub trait ProcessTree: Send {
 
     fn signal_all(&self, signal: i32);
 
-    /// Asks every process to end.
-    fn terminate(&self) {
-        self.signal_all(libc::SIGTERM);
-        self.signal_all(libc::SIGCONT);
+    fn leftovers(&self, _shell: &str) -> Vec<String> {
+        Vec::new()
     }
+
+    fn kill_all(&self) {
+        self.signal_all(libc::SIGKILL);
+    }
+
+    /// Leaves the caller's process group.
+    fn detach(&self) {}
 }
 
 /// The caller's signals and terminal, as far as they are the command's while it runs.
@@ -181,8 +192,8 @@ impl Monitor {
                 self.forward_signals();
             }
             if has_unread || has_status {
-                if let Some(outcome) = self.read_status()? {
-                    return Ok(Event::Ended(outcome));
+                if let Some(event) = self.read_status()? {
+                    return Ok(event);
                 }
             } else if std::mem::take(&mut self.is_resuming) {
                 self.tree.signal_all(libc::SIGCONT);
@@ -198,11 +209,43 @@ impl Monitor {
         self.end(Ending::Cancelled);
     }
 
+    /// Signals every process.
+    pub fn signal(&self, signal: i32) {
+        self.tree.signal_all(signal);
+    }
+
+    /// The command lines of what is left after [`Event::Exited`], without their children. A subshell,
+    /// whose line is the start of `shell`, gives way to what it runs.
+    pub fn leftovers(&self, shell: &str) -> Vec<String> {
+        self.tree.leftovers(shell)
+    }
+
+    /// Ends what is left at once.
+    pub fn kill_leftovers(&self) {
+        self.tree.kill_all();
+    }
+
+    /// Takes what is left for a command that starts now, with no timeout, and with neither the
+    /// caller's signals nor its terminal.
+    pub fn detach(&mut self) {
+        self.tree.detach();
+        if let Some(terminal) = &self.job.terminal {
+            terminal.take_back();
+        }
+        (self.job, self.deadline, self.started) = (JobControl::default(), None, Instant::now());
+    }
+
+    /// Whether Stockade has begun to end it.
+    pub fn is_ending(&self) -> bool {
+        self.ending.is_some()
+    }
+
     fn end(&mut self, ending: Ending) {
         if !matches!(ending, Ending::TimedOut | Ending::Cancelled) {
-            self.tree.signal_all(libc::SIGKILL);
+            self.tree.kill_all();
         } else if self.ending.is_none() {
-            self.tree.terminate();
+            self.tree.signal_all(libc::SIGTERM);
+            self.tree.signal_all(libc::SIGCONT);
             self.deadline = Some(Instant::now() + GRACE);
         }
         self.ending.get_or_insert(ending);
@@ -213,7 +256,7 @@ impl Monitor {
         if self.deadline.take_if(|deadline| *deadline <= now).is_some() {
             match self.ending {
                 None => self.end(Ending::TimedOut),
-                Some(_) => self.tree.signal_all(libc::SIGKILL),
+                Some(_) => self.tree.kill_all(),
             }
         }
         if self.next_check <= now {
@@ -235,7 +278,7 @@ impl Monitor {
         }
     }
 
-    fn read_status(&mut self) -> Result<Option<Outcome>, Error> {
+    fn read_status<const WATCHED: usize>(&mut self) -> Result<Option<Event<WATCHED>>, Error> {
         let recover = |was_cut_short| {
             if let Some(terminal) = &self.job.terminal {
                 terminal.recover(was_cut_short);
@@ -247,10 +290,16 @@ impl Monitor {
                 self.follow_stop(signal);
                 Ok(None)
             }
+            StatusChange::Exited(..) if self.ending.is_some() => Ok(None),
+            StatusChange::Exited(status, usage) => {
+                let duration = self.started.elapsed();
+                Ok(Some(Event::Exited(Outcome { status, ending: None, duration, usage })))
+            }
             StatusChange::Ended(status, usage, passed) => {
                 recover(status.signal().is_some());
                 let ending = self.ending.or(passed);
-                Ok(Some(Outcome { status, ending, duration: self.started.elapsed(), usage }))
+                let duration = self.started.elapsed();
+                Ok(Some(Event::Ended(Outcome { status, ending, duration, usage })))
             }
         }
     }

@@ -82,6 +82,13 @@ impl Terminal {
         true
     }
 
+    /// Takes the terminal from a group that goes on without it.
+    pub fn take_back(&self) {
+        if let Some(own) = ids::group().filter(|_| self.terminal_use == TerminalUse::Foreground) {
+            self.give(own);
+        }
+    }
+
     /// Takes the terminal from a group that has died, and undoes the modes of a killed program.
     pub fn recover(&self, was_killed: bool) {
         let Some((modes, own_group)) = self.modes.as_ref().zip(ids::group()) else { return };

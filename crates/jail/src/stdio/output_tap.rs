@@ -1,7 +1,8 @@
 //! Learns what a command wrote to a stdout or stderr that it shares with the caller.
 //!
 //! A file is read back afterwards, and a pipe gets another pipe put in front of it. Anything else is
-//! left alone: a terminal or a socket would stop being one.
+//! left alone: a terminal or a socket would stop being one. But a reader waits until every writer is
+//! gone, so a socket gets a pipe too if the command's processes may outlast it.
 
 use std::fs::File;
 use std::io::{self, PipeReader, Read, Seek};
@@ -15,12 +16,9 @@ use rustix::fs::{FileType, OFlags, fcntl_getfl, fstat};
 use rustix::io::ioctl_fionread;
 use rustix::pipe::PIPE_BUF;
 
-/// On macOS a leftover process may hold the pipe open, so the relay checks this often for the end.
-const POLL_INTERVAL: Option<Timespec> = if cfg!(target_os = "linux") {
-    None
-} else {
-    Some(Timespec { tv_sec: 0, tv_nsec: 50_000_000 })
-};
+/// On macOS a leftover process may hold the pipe open, as may a shell's, so the relay checks this
+/// often for the end.
+const POLL_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 /// What a pipe holds by default. One read takes it all, and so cuts no write in two.
 const CHUNK: usize = 64 * 1024;
 /// Enough to empty the largest pipe.
@@ -48,8 +46,8 @@ enum Method {
     },
     /// Many commands write nothing, and need no thread.
     Waiting(Arc<Relay>),
-    /// The channel closes when the thread is done.
-    Relaying(Arc<AtomicBool>, mpsc::Receiver<()>),
+    /// The channel closes when the thread is done. If it was told to end, it gives the relay back.
+    Relaying(Arc<AtomicBool>, mpsc::Receiver<Arc<Relay>>),
     Ended,
 }
 
@@ -74,6 +72,7 @@ impl OutputTap {
     pub fn start(
         own: BorrowedFd<'static>,
         sink: OutputSink,
+        may_be_outlasted: bool,
     ) -> io::Result<(Option<Self>, Option<OwnedFd>)> {
         let (found, flags) = (fstat(own)?, fcntl_getfl(own)?);
         let (method, end) = match FileType::from_raw_mode(found.st_mode) {
@@ -81,9 +80,11 @@ impl OutputTap {
                 (Method::ReadBack { from: found.st_size as u64 }, None)
             }
             FileType::RegularFile => (Method::ReadBack { from: rustix::fs::tell(own)? }, None),
-            FileType::Fifo if !flags.contains(OFlags::NONBLOCK) => {
+            kind @ (FileType::Fifo | FileType::Socket)
+                if may_be_outlasted || kind.is_fifo() && !flags.contains(OFlags::NONBLOCK) =>
+            {
                 let (reader, writer) = io::pipe()?;
-                let relay = Relay { reader, own, sink: sink.clone() };
+                let relay = Relay { reader, own, sink: sink.clone(), may_be_outlasted };
                 (Method::Waiting(Arc::new(relay)), Some(writer.into()))
             }
             _ => return Ok((None, None)),
@@ -110,7 +111,9 @@ impl OutputTap {
         let (shared, flag) = (relay.clone(), is_over.clone());
         let work = move || {
             shared.run(&flag);
-            drop::<mpsc::Sender<()>>(alive);
+            if flag.load(SeqCst) {
+                drop(alive.send(shared));
+            }
         };
         match std::thread::Builder::new().name("stockade-output".into()).spawn(work) {
             Ok(_) => self.method = Method::Relaying(is_over, done),
@@ -120,17 +123,22 @@ impl OutputTap {
         }
     }
 
-    /// Call it once every writer has ended. `was_ended` says that they did not do so by themselves.
-    pub fn finish(mut self, was_ended: bool) {
-        self.on_ready();
-        match self.method {
-            Method::ReadBack { from } => drop(read_back(self.own, from, &self.sink)),
+    /// Passes on what has been written. `was_ended` says that the writers did not end by themselves.
+    /// Gives the pipe that any others still write to.
+    pub fn finish(mut self, was_ended: bool) -> Option<PipeReader> {
+        if self.fd().is_some_and(|reader| ioctl_fionread(reader) != Ok(0)) {
+            self.on_ready();
+        }
+        let relay = match self.method {
+            Method::ReadBack { from } => read_back(self.own, from, &self.sink).ok().and(None),
             Method::Relaying(is_over, done) => {
                 is_over.store(true, SeqCst);
-                let _ = done.recv_timeout(if was_ended { LAST_WAIT } else { Duration::MAX });
+                done.recv_timeout(if was_ended { LAST_WAIT } else { Duration::MAX }).ok()
             }
-            Method::Waiting(_) | Method::Ended => {}
-        }
+            Method::Waiting(relay) => Some(relay),
+            Method::Ended => None,
+        };
+        Arc::into_inner(relay?).map(|relay| relay.reader)
     }
 }
 
@@ -138,6 +146,7 @@ struct Relay {
     reader: PipeReader,
     own: BorrowedFd<'static>,
     sink: OutputSink,
+    may_be_outlasted: bool,
 }
 
 impl Relay {
@@ -150,7 +159,9 @@ impl Relay {
                 PollFd::from_borrowed_fd(self.own, PollFlags::empty()),
             ];
             let is_over = is_over.load(SeqCst);
-            match poll(&mut ready, POLL_INTERVAL.as_ref()) {
+            let is_checked = self.may_be_outlasted || !cfg!(target_os = "linux");
+            let pause = if is_over { Timespec::default() } else { POLL_INTERVAL };
+            match poll(&mut ready, is_checked.then_some(&pause)) {
                 Ok(count) if is_over && (count == 0 || last_reads.next().is_none()) => return,
                 Ok(0) | Err(_) => continue,
                 Ok(_) if !ready[1].revents().is_empty() => return,

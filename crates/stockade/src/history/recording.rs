@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use stockade_guard::Guard;
-use stockade_history::{Account, History, Limits, Originals, Secrets, Start, Watching};
+use stockade_history::{Account, Ended, History, Limits, Originals, Secrets, Start, Watching};
 use stockade_jail::{Operation, Recorder};
 use stockade_policy::files::Effect;
 use stockade_policy::{Mode, Policy, within};
@@ -119,18 +119,32 @@ impl Recording {
     /// Keeps the run, and adds what it changed to `report`. Call it after the guard has finished.
     /// The command has run, so a failure is only a warning.
     pub fn complete(self, report: &mut Report, workspace: &Path) {
-        match self.0.map(|recording| recording.end()).transpose() {
-            Ok(Some(ended)) => {
-                report.packages = packages::installed(&ended.span, workspace);
-                let changes = Change::all(&ended.span.summary());
-                let warnings =
-                    ended.keep(|| serde_json::to_string(&report.for_storage()).unwrap_or_default());
-                report.warnings.extend(warnings);
-                report.changes = Some(changes);
-            }
-            Ok(None) => report.changes = Some(Vec::new()),
-            Err(error) => report.warnings.push(format!("its changes are unknown: {error}")),
+        keep(self.0.map(|recording| recording.end()), report, workspace);
+    }
+
+    /// The same for a call whose processes go on, and are recorded as this job from now on.
+    pub fn hand_over(
+        &mut self,
+        (id, command): (&str, &str),
+        report: &mut Report,
+        workspace: &Path,
+    ) {
+        keep(self.0.as_mut().map(|recording| recording.hand_over(id, command)), report, workspace);
+    }
+}
+
+fn keep(ended: Option<stockade_history::Result<Ended>>, report: &mut Report, workspace: &Path) {
+    match ended.transpose() {
+        Ok(Some(ended)) => {
+            report.packages = packages::installed(&ended.span, workspace);
+            let changes = Change::all(&ended.span.summary());
+            let warnings =
+                ended.keep(|| serde_json::to_string(&report.for_storage()).unwrap_or_default());
+            report.warnings.extend(warnings);
+            report.changes = Some(changes);
         }
+        Ok(None) => report.changes = Some(Vec::new()),
+        Err(error) => report.warnings.push(format!("its changes are unknown: {error}")),
     }
 }
 

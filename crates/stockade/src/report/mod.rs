@@ -45,6 +45,15 @@ pub struct Report {
     pub denials: Vec<Denial>,
     /// What it wrote to its private home folder, which was not kept.
     pub discarded: Vec<String>,
+    /// The command lines of what it had left running, which was killed when it ended.
+    #[serde(default)]
+    pub killed: Vec<String>,
+    /// The same of what goes on, since it ran in a shell.
+    #[serde(default)]
+    pub left_running: Vec<String>,
+    /// The id of the job that those have become.
+    #[serde(default)]
+    pub job: Option<String>,
     /// The names of the caller's variables that it did not get.
     #[serde(default)]
     pub withheld: Vec<String>,
@@ -69,6 +78,10 @@ impl Report {
             hosts: self.hosts.clone(),
             denials: self.denials.clone(),
             discarded: self.discarded.clone(),
+            // A command line may hold a secret too.
+            killed: Vec::new(),
+            left_running: Vec::new(),
+            job: self.job.clone(),
             withheld: self.withheld.clone(),
             isolation: self.isolation.clone(),
             warnings: self.warnings.clone(),

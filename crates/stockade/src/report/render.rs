@@ -37,6 +37,9 @@ impl Report {
             "not kept, because the home folder is private",
             self.discarded.iter().cloned(),
         );
+        list(&mut text, "killed when the command ended", self.killed.iter().cloned());
+        let job = self.job.as_deref().unwrap_or_default();
+        list(&mut text, &format!("still running, as job {job}"), self.left_running.iter().cloned());
         list(&mut text, "warnings", self.warnings.iter().cloned());
         text
     }

@@ -8,7 +8,7 @@ pub struct Capture {
     head: Vec<u8>,
     tail: VecDeque<u8>,
     limit: usize,
-    bytes: u64,
+    pub bytes: u64,
 }
 
 impl Capture {
@@ -31,7 +31,12 @@ impl Capture {
         self.tail.extend(rest);
     }
 
-    pub fn finish(mut self) -> Output {
+    /// What it has, after which it starts again.
+    pub fn take(&mut self) -> Output {
+        std::mem::replace(self, Self::new(self.limit as u64)).finish()
+    }
+
+    fn finish(mut self) -> Output {
         let truncated = self.bytes > (self.head.len() + self.tail.len()) as u64;
         if truncated {
             // Leave out the halves of characters on both sides of the gap.

@@ -1,5 +1,6 @@
 //! A command from its start to its report.
 
+use std::io::{PipeReader, Read};
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
@@ -11,13 +12,16 @@ use stockade_jail::{Cancel, Ending, Event, Monitor, Outcome, PrivateFiles};
 use super::events::EventStream;
 use super::guard::ActiveGuard;
 use super::launch::RunKind;
+use super::leftovers::Leftovers;
 use super::live::LiveGrants;
 use super::live_files::Running;
 use super::prepared::RunContext;
-use super::streams::Streams;
+use super::streams::{Streams, Written};
 use crate::agents::WrappedAgent;
 use crate::denials::{self, Run, Sources, Success, read_copy, record};
+use crate::gateway::NetworkLog;
 use crate::history::Recording;
+use crate::shell::StartedShell;
 use crate::timeline::Writer;
 use crate::{Denial, Error, EventKind, Isolation, Limit, Mode, Report, Status, Usage};
 
@@ -40,6 +44,30 @@ pub struct Execution {
     pub audited: Option<crate::audit::AuditedCall>,
     /// Is told of the denials so far now and then, if there is no stream of events.
     pub on_denials: Option<Box<dyn FnMut(Vec<Denial>) + Send>>,
+    /// Each byte is a signal for its processes.
+    pub signals: Option<PipeReader>,
+    /// Until its state is saved.
+    pub shell: Option<StartedShell>,
+    /// That of its first process.
+    pub command_line: String,
+    pub leftovers: Leftovers,
+}
+
+/// What a report is made from.
+pub(super) struct Ended {
+    pub outcome: Outcome,
+    pub traffic: NetworkLog,
+    pub output: Written,
+    pub observed: Vec<Denial>,
+    pub discarded: Vec<String>,
+    pub prefix: Option<PathBuf>,
+}
+
+/// Why supervision has stopped.
+enum Stop {
+    Ended(Outcome),
+    /// The first process has ended, and the others are to become a job.
+    Outlasted(Outcome),
 }
 
 impl Execution {
@@ -54,13 +82,18 @@ impl Execution {
     }
 
     /// Supervises the command to its end. What is left to free is freed when this is dropped.
+    /// If the report names a job, this has become that job, and is to be waited for again.
     pub fn wait(
         &mut self,
         cancel: Option<&Cancel>,
         events: Option<&EventStream>,
     ) -> Result<Report, Error> {
         let mut observed = Vec::new();
-        let outcome = self.supervise(cancel, events, &mut observed);
+        let outcome = match self.supervise(cancel, events, &mut observed) {
+            Ok(Stop::Outlasted(outcome)) => return Ok(self.hand_over(outcome, observed, events)),
+            Ok(Stop::Ended(outcome)) => Ok(outcome),
+            Err(error) => Err(error),
+        };
         self.live.close();
         self.agent = None;
         if outcome.is_err() {
@@ -84,7 +117,12 @@ impl Execution {
         guarded.transpose()?;
         let RunContext { host, policy, denials, .. } = &mut self.context;
         read_copies.iter().for_each(|path| record(denials, read_copy(host, policy, path)));
-        let mut report = self.report(outcome, discarded, prefix, observed, events);
+        let was_ended = outcome.ending.is_some() || outcome.status.signal().is_some();
+        let output = self.streams.finish(was_ended, events);
+        self.save_shell();
+        let traffic = self.context.gateway.take().map(|it| it.finish()).unwrap_or_default();
+        let mut report =
+            self.report(Ended { outcome, traffic, output, observed, discarded, prefix });
         let workspace = &self.context.policy.places.workspace;
         if let Some(recording) = self.recording.take() {
             recording.complete(&mut report, workspace);
@@ -97,31 +135,43 @@ impl Execution {
         mut cancel: Option<&Cancel>,
         events: Option<&EventStream>,
         observed: &mut Vec<Denial>,
-    ) -> Result<Outcome, Error> {
+    ) -> Result<Stop, Error> {
         let is_followed = events.is_some() || self.on_denials.is_some();
         let mut next_telemetry = is_followed.then(|| Instant::now() + TELEMETRY);
         loop {
+            if let Some(outcome) = self.leftovers.take_due().filter(|_| !self.monitor.is_ending()) {
+                return Ok(Stop::Outlasted(outcome));
+            }
             let [stdout, stderr] = self.streams.fds();
             let ([changes, tasks], until) =
                 self.guard.as_mut().map_or(Ok(([None; 2], None)), ActiveGuard::watch)?;
             let ([grants, questions], listen_at) = self.live.watch();
-            let until = [until, listen_at, next_telemetry].into_iter().flatten().min();
+            let until = [until, listen_at, next_telemetry, self.leftovers.due()]
+                .into_iter()
+                .flatten()
+                .min();
             let hooks = self.agent.as_ref().and_then(WrappedAgent::hooks_fd);
+            let (stop, signals) = (cancel.map(AsFd::as_fd), self.signals.as_ref().map(AsFd::as_fd));
             let event = self.monitor.next(
-                [stdout, stderr, cancel.map(AsFd::as_fd), changes, tasks, grants, questions, hooks],
+                [stdout, stderr, stop, signals, changes, tasks, grants, questions, hooks],
                 until,
             );
             let [
                 stdout,
                 stderr,
                 is_cancelled,
+                has_signal,
                 has_changes,
                 has_tasks,
                 has_grants,
                 has_questions,
                 has_hooks,
             ] = match event.map_err(Error::confining)? {
-                Event::Ended(outcome) => return Ok(outcome),
+                Event::Ended(outcome) => return Ok(Stop::Ended(outcome)),
+                Event::Exited(outcome) => {
+                    self.on_exit(outcome);
+                    continue;
+                }
                 Event::Ready(ready) => ready,
             };
             if let Some(guard) = self.guard.as_mut().filter(|_| has_changes) {
@@ -152,6 +202,9 @@ impl Execution {
             if has_hooks {
                 self.answer_hooks(events, observed);
             }
+            if has_signal {
+                self.pass_signal_on();
+            }
             if is_cancelled {
                 cancel = None;
                 self.monitor.cancel();
@@ -160,6 +213,19 @@ impl Execution {
                 next_telemetry = Some(Instant::now() + TELEMETRY);
                 self.telemetry(events, observed);
             }
+        }
+    }
+
+    pub(super) fn save_shell(&mut self) {
+        let warning = self.shell.take().and_then(StartedShell::save);
+        self.context.policy.warnings.extend(warning.map(String::from));
+    }
+
+    fn pass_signal_on(&mut self) {
+        let mut signal = [0];
+        match self.signals.as_mut().map(|signals| signals.read(&mut signal)) {
+            Some(Ok(1)) => self.monitor.signal(signal[0].into()),
+            _ => self.signals = None,
         }
     }
 
@@ -183,7 +249,7 @@ impl Execution {
         // The gateway's denials stay there, for the report of whichever command ends next.
         let refused = self.context.gateway.iter().flat_map(|gateway| gateway.denials());
         let judged = self.guard.iter().flat_map(|guarded| guarded.guard.denials());
-        let mut all = Vec::from_iter(refused.chain(judged));
+        let mut all = Vec::from_iter(refused.chain(judged.filter(|it| self.leftovers.is_new(it))));
         let (known, errors) = (observed.len(), self.streams.new_errors());
         observed.extend(self.observed.iter().flat_map(Receiver::try_iter));
         if observed.len() > known || !errors.is_empty() {
@@ -201,14 +267,12 @@ impl Execution {
         Run { script: &self.script, cwd: &self.cwd, started, features, sees_writes, success }
     }
 
-    fn report(
-        &mut self,
-        outcome: Outcome,
-        discarded: Vec<String>,
-        prefix: Option<PathBuf>,
-        mut observed: Vec<Denial>,
-        events: Option<&EventStream>,
-    ) -> Report {
+    pub(super) fn report(&mut self, ended: Ended) -> Report {
+        let Ended { mut outcome, traffic, output, mut observed, discarded, prefix } = ended;
+        // The first process's status was its call's.
+        if self.leftovers.earlier_denials.is_some() {
+            outcome.status = Default::default();
+        }
         let signal = outcome.status.signal();
         let own_code = outcome.status.code().unwrap_or(128 + signal.unwrap_or(0));
         let (status, exit_code, limit) = match outcome.ending {
@@ -221,9 +285,9 @@ impl Execution {
             Some(Ending::Cpu) => (Status::LimitExceeded, 137, Some(Limit::Cpu)),
             Some(Ending::Disk) => (Status::LimitExceeded, 137, Some(Limit::Disk)),
         };
-        let ([stdout, stderr], tapped) = self.streams.finish(status != Status::Exited, events);
-        let RunContext { host, policy, denials, gateway, sandbox, .. } = &mut self.context;
-        let traffic = gateway.take().map(|gateway| gateway.finish()).unwrap_or_default();
+        let Written { captured: [stdout, stderr], tapped } = output;
+        let RunContext { host, policy, denials, sandbox, .. } = &mut self.context;
+        denials.retain(|denial| self.leftovers.is_new(denial));
         policy.warnings.extend(traffic.warnings);
         host.clear_cache();
         observed.extend(self.observed.iter().flat_map(Receiver::try_iter));
@@ -266,6 +330,9 @@ impl Execution {
             hosts: traffic.hosts,
             denials,
             discarded,
+            killed: std::mem::take(&mut self.leftovers.killed),
+            left_running: Vec::new(),
+            job: None,
             withheld,
             isolation,
             warnings: std::mem::take(&mut policy.warnings),

@@ -1,6 +1,7 @@
 //! Starts a command in a prepared sandbox.
 
 use std::ffi::OsString;
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,6 +20,7 @@ use crate::agents::{self, WrappedAgent};
 use crate::command::Program;
 use crate::denials::traced;
 use crate::history::{ChangeSource, Recording};
+use crate::shell::{ShellCall, StartedShell};
 use crate::{Command, Error};
 
 /// How often to resolve again when files move while the sandbox is being built.
@@ -59,20 +61,16 @@ fn attempt(
     command: &Command,
     kind: RunKind,
 ) -> Result<Result<Execution, stockade_jail::Error>, Error> {
-    let Prepared { mut context, jail, guard, pty } = prepared;
-    let cwd =
-        context.policy.places.cwd(&context.host, command.cwd.as_deref()).map_err(Error::invalid)?;
+    let Prepared { mut context, jail, guard, pty, shell } = prepared;
+    let cwd = context
+        .policy
+        .places
+        .cwd(&context.host, command.cwd.as_deref().or(command.start.as_deref()))
+        .map_err(Error::invalid)?;
     let shown_cwd = context.policy.places.placement.to_sandbox(&cwd).into_owned();
     add_command_settings(&mut context.policy, command, &shown_cwd, kind)?;
-    let argv = match &command.program {
-        Program::Argv(argv) if argv.is_empty() => {
-            return Err(Error::invalid("there is no program to run"));
-        }
-        Program::Argv(argv) => argv,
-        Program::Script(script) => {
-            &vec![shell(&context.host), "-c".into(), "--".into(), script.clone()]
-        }
-    };
+    let (shell, argv) = arguments(&mut context, command, shell)?;
+    let argv = &argv;
     let audited = crate::audit::AuditedCall::launching(&context.id, &context.policy, command);
     let preset = context.sandbox.agent;
     let start = |preset| {
@@ -96,7 +94,9 @@ fn attempt(
         None if command.foreground => Role::Foreground,
         None => Role::Background,
     };
-    let launch = Launch { argv, env, cwd: &shown_cwd, stdio: ends.fds(), limits: *limits, role };
+    let extra = shell.as_ref().map(|shell| shell.file.as_fd());
+    let launch =
+        Launch { argv, env, cwd: &shown_cwd, stdio: ends.fds(), extra, limits: *limits, role };
     let script = command.text();
     let mut recording = context
         .records
@@ -122,6 +122,9 @@ fn attempt(
     });
     // What the user changes later must not pass for the work of a command that never began.
     recording.take_if(|_| !matches!(started, Ok(Ok(_)))).map(Recording::finish);
+    let command_line = argv.join(" ".as_ref()).to_string_lossy().into();
+    let moved = shell.as_ref().and_then(|shell| shell.call.state.folder());
+    let cwd = moved.map_or(cwd, |it| context.policy.places.placement.to_host(it).into_owned());
     Ok(started?.map(|(monitor, guard)| Execution {
         monitor,
         guard,
@@ -133,6 +136,10 @@ fn attempt(
         recording,
         audited,
         on_denials: None,
+        signals: None,
+        shell,
+        command_line,
+        leftovers: Default::default(),
         cwd,
         kind,
         context,
@@ -158,7 +165,7 @@ pub(super) fn record(
 
 /// Adds what is this command's alone.
 fn add_command_settings(
-    Policy { env, limits, .. }: &mut Policy,
+    Policy { env, limits, files, .. }: &mut Policy,
     command: &Command,
     cwd: &Path,
     kind: RunKind,
@@ -168,6 +175,12 @@ fn add_command_settings(
     let is_usual = env.get("TERM").is_none_or(|term| term.source == Source::BuiltIn);
     if is_usual && (in_session || command.tty.is_some()) {
         env.set("TERM", if command.tty.is_some() { "xterm-256color" } else { "dumb" });
+    }
+    // A shell's variables may name what it has put there.
+    if let Some(lasting) = files.lasting.as_ref().filter(|_| command.shell.is_some())
+        && env.get("TMPDIR").is_some_and(|tmpdir| tmpdir.source == Source::BuiltIn)
+    {
+        env.set("TMPDIR", &lasting.tmpdir);
     }
     command.removed.iter().for_each(|name| env.remove(name));
     for (name, value) in &command.env {
@@ -182,10 +195,40 @@ fn add_command_settings(
     }
 }
 
-fn shell(host: &dyn Host) -> OsString {
+/// The program to start and its arguments, with the state of its shell if it has one.
+fn arguments(
+    RunContext { host, policy, features, .. }: &mut RunContext,
+    command: &Command,
+    shell: Option<ShellCall>,
+) -> Result<(Option<StartedShell>, Vec<OsString>), Error> {
+    if matches!(&command.program, Program::Argv(argv) if argv.is_empty()) {
+        return Err(Error::invalid("there is no program to run"));
+    }
+    match shell.map(|shell| (shell, bash(host).filter(|_| features.has_shells))) {
+        Some((shell, Some(bash))) => {
+            let (started, rest) =
+                shell.start(&command.program).map_err(Error::io("pass on the shell's state"))?;
+            return Ok((Some(started), [bash].into_iter().chain(rest).collect()));
+        }
+        Some((_, None)) => {
+            let need = if features.has_shells { "bash" } else { "one of Stockade's own back ends" };
+            policy.warnings.push(format!("nothing lasts in this shell, since that needs {need}"));
+        }
+        None => {}
+    }
+    let argv = match &command.program {
+        Program::Argv(argv) => argv.clone(),
+        Program::Script(script) => {
+            vec![bash(host).unwrap_or("/bin/sh".into()), "-c".into(), "--".into(), script.clone()]
+        }
+    };
+    Ok((None, argv))
+}
+
+fn bash(host: &dyn Host) -> Option<OsString> {
     let places =
         ["/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/run/current-system/sw/bin/bash"];
     let bash =
         places.into_iter().find(|path| host.locate(Path::new(path)).kind == Some(Kind::File));
-    bash.unwrap_or("/bin/sh").into()
+    bash.map(Into::into)
 }

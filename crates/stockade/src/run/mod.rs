@@ -9,6 +9,7 @@ mod fallback;
 mod guard;
 mod lasting;
 mod launch;
+mod leftovers;
 mod live;
 mod live_files;
 mod prepared;

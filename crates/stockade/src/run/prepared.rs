@@ -12,6 +12,7 @@ use crate::config::{Config, survey};
 use crate::gateway::Gateway;
 use crate::grant::ApprovedGrants;
 use crate::host::RealHost;
+use crate::shell::ShellCall;
 use crate::state::id;
 use crate::state::remembered::Repository;
 use crate::{Command, Error, Sandbox, agents};
@@ -20,6 +21,7 @@ pub struct Prepared {
     pub jail: Box<dyn PendingSandbox>,
     pub guard: Option<Guard>,
     pub pty: Option<Pty>,
+    pub shell: Option<ShellCall>,
     pub context: RunContext,
 }
 
@@ -44,7 +46,7 @@ pub struct RunContext {
 }
 
 impl Prepared {
-    /// Of `command`, only the mode and the terminal matter here.
+    /// Of `command`, only the mode, the terminal and whether it has a shell matter here.
     pub fn new(sandbox: &Sandbox, command: &Command, shared: &dyn Shared) -> Result<Self, Error> {
         // What the options, the policy files and the host lead to.
         let (shortage, settings_read_at) = (Shortage::watch(), stockade_fs::earliest_ctime());
@@ -55,7 +57,8 @@ impl Prepared {
             mode: Some(mode),
             ..Settings::default()
         }));
-        let Opened { mut policy, mut jail, mut gateway, home } = shared.open(&config)?;
+        let Opened { mut policy, mut jail, mut gateway, home, shell } =
+            shared.open(&config, command)?;
         let (id, features) = (id::new(), config.features());
 
         // What the command is given beyond that. The survey must see all of it.
@@ -130,7 +133,7 @@ impl Prepared {
             denials: Vec::new(),
             gateway,
         };
-        Ok(Self { jail, guard: surveyed.map(|(_, guard)| guard), pty, context })
+        Ok(Self { jail, guard: surveyed.map(|(_, guard)| guard), pty, shell, context })
     }
 }
 

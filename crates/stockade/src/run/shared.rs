@@ -7,14 +7,15 @@ use stockade_guard::OwnSecrets;
 use stockade_jail::{PendingSandbox, SessionHome};
 use stockade_policy::Policy;
 
-use crate::Error;
 use crate::config::Config;
 use crate::gateway::{Gateway, LocalGateway, Proxy};
+use crate::shell::ShellCall;
+use crate::{Command, Error};
 
 /// Nothing, a session's resources, or those of a named session in another process.
 pub trait Shared {
     /// Resolves the policy, and starts on a sandbox for it.
-    fn open(&self, config: &Config) -> Result<Opened, Error>;
+    fn open(&self, config: &Config, command: &Command) -> Result<Opened, Error>;
 
     /// The secrets that earlier commands made, and that this one may use.
     fn own_secrets(&self) -> OwnSecrets {
@@ -34,13 +35,18 @@ pub struct Opened {
     pub gateway: Option<Box<dyn Gateway>>,
     /// `None` outside a session.
     pub home: Option<Arc<SessionHome>>,
+    /// Set if the command's shell is known only now.
+    pub shell: Option<ShellCall>,
 }
 
 /// The command has a network and a `/tmp` of its own.
 pub struct Unshared;
 
 impl Shared for Unshared {
-    fn open(&self, config: &Config) -> Result<Opened, Error> {
+    fn open(&self, config: &Config, command: &Command) -> Result<Opened, Error> {
+        if command.shell.is_some() {
+            return Err(Error::invalid("a shell lasts only in a session; add --session NAME"));
+        }
         // The back end works on another core meanwhile. Bad input is reported first.
         let direct_network = Policy::wants_direct_network(&config.layers);
         let jail = config.backend().and_then(|backend| backend.open(direct_network));
@@ -48,6 +54,6 @@ impl Shared for Unshared {
         let jail = jail.map_err(Error::confining)?;
         let gateway = Proxy::plan(config, &policy, false)?
             .map(|proxy| Box::new(LocalGateway { proxy, is_shared: false }) as _);
-        Ok(Opened { policy, jail, gateway, home: None })
+        Ok(Opened { policy, jail, gateway, home: None, shell: None })
     }
 }

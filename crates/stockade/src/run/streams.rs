@@ -3,9 +3,10 @@
 mod transcript;
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, IsTerminal, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+use rustix::io::ioctl_fionread;
 use rustix::stdio::{stderr, stdin, stdout};
 use stockade_jail::stdio::{self, OutputSink, OutputTap, Pty};
 use stockade_policy::Policy;
@@ -42,7 +43,18 @@ fn is_stdin_exposed(files: &Files) -> bool {
 
 /// Whether only the broker can read what the command writes to stderr.
 pub fn needs_broker(command: &Command) -> bool {
-    !command.captures && command.tty.is_none() && stdio::is_beyond_tap(stderr())
+    !command.captures && command.tty.is_none() && is_beyond_tap(command, stderr())
+}
+
+/// What a shell leaves running must not hold the caller's pipe or socket open.
+fn is_beyond_tap(command: &Command, own: BorrowedFd<'_>) -> bool {
+    if command.shell.is_some() { own.is_terminal() } else { stdio::is_beyond_tap(own) }
+}
+
+/// Stdout and stderr as captured, and their text where they were not.
+pub struct Written {
+    pub captured: [Output; 2],
+    pub tapped: [String; 2],
 }
 
 /// Stockade's ends.
@@ -90,16 +102,20 @@ impl Streams {
                 let (reader, writer) = io::pipe()?;
                 (*output, *end) = (Some(stdio::non_blocking(reader)?), Some(writer.into()));
             }
+            if command.interleaves {
+                ends.0[2] = ends.0[1].as_ref().map(OwnedFd::try_clone).transpose()?;
+            }
         } else {
-            streams.has_unread_output = streams.needs_broker || stdio::is_beyond_tap(stdout());
+            streams.has_unread_output = streams.needs_broker || is_beyond_tap(command, stdout());
+            let in_shell = command.shell.is_some();
             (streams.taps[1], ends.0[2]) =
-                OutputTap::start(stderr(), streams.transcripts[1].sink())?;
+                OutputTap::start(stderr(), streams.transcripts[1].sink(), in_shell)?;
             if stdio::is_same_file(stdout(), stderr()) {
                 // One pipe for both keeps their order.
                 ends.0[1] = ends.0[2].as_ref().map(OwnedFd::try_clone).transpose()?;
             } else {
                 (streams.taps[0], ends.0[1]) =
-                    OutputTap::start(stdout(), streams.transcripts[0].sink())?;
+                    OutputTap::start(stdout(), streams.transcripts[0].sink(), in_shell)?;
             }
         }
         Ok((streams, ends))
@@ -115,7 +131,7 @@ impl Streams {
                 self.input = Some(stdio::non_blocking(writer)?);
                 reader.into()
             }
-            // A file needs nobody to events it.
+            // A file needs nobody to feed it.
             Input::Bytes(bytes) => stdio::anonymous_file(&bytes[..])?.into(),
         }))
     }
@@ -161,21 +177,35 @@ impl Streams {
         self.outputs[stream].is_some()
     }
 
-    /// Stdout and stderr as captured, and their text where they were not, once every writer has
-    /// ended. `was_ended` says that the command did not end by itself.
-    pub fn finish(
-        &mut self,
-        was_ended: bool,
-        events: Option<&EventStream>,
-    ) -> ([Output; 2], [String; 2]) {
+    /// Call it once every writer has ended. `was_ended` says that the command did not end by itself.
+    pub fn finish(&mut self, was_ended: bool, events: Option<&EventStream>) -> Written {
         // A writer that has outlived the command must not keep its report waiting.
         let mut reads = 0..LAST_READS;
         while (self.read(0, events) | self.read(1, events)) && reads.next().is_some() {}
         self.pty_guard = None;
-        for tap in self.taps.iter_mut().filter_map(Option::take) {
-            tap.finish(was_ended);
+        self.take(was_ended)
+    }
+
+    /// What has been written so far, by a call whose processes go on.
+    pub fn hand_over(&mut self, events: Option<&EventStream>) -> Written {
+        for stream in 0..2 {
+            let waiting = self.outputs[stream].as_ref().and_then(|it| ioctl_fionread(it).ok());
+            // A terminal counts only the first part of what it holds.
+            let more = if self.is_terminal { CHUNK as u64 } else { 0 };
+            let end = self.captures[stream].bytes + waiting.unwrap_or(0) + more;
+            while self.captures[stream].bytes < end && self.read(stream, events) {}
         }
-        let captures = std::mem::replace(&mut self.captures, [0; 2].map(Capture::new));
-        (captures.map(Capture::finish), self.transcripts.each_ref().map(Transcript::finish))
+        self.take(false)
+    }
+
+    /// From then on, what would be passed on to the caller's streams is captured.
+    fn take(&mut self, was_ended: bool) -> Written {
+        for (tap, output) in self.taps.iter_mut().zip(&mut self.outputs) {
+            if let Some(reader) = tap.take().and_then(|tap| tap.finish(was_ended)) {
+                *output = stdio::non_blocking(reader).ok();
+            }
+        }
+        let captured = self.captures.each_mut().map(Capture::take);
+        Written { captured, tapped: self.transcripts.each_ref().map(Transcript::finish) }
     }
 }

@@ -1,6 +1,8 @@
 //! The option of a [`Sandbox`] that joins a named session.
 
 use std::ffi::OsString;
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::Sandbox;
@@ -14,6 +16,8 @@ pub struct NamedSession {
     pub(crate) name: String,
     pub(crate) holder: Vec<OsString>,
     pub(crate) idle: Duration,
+    /// Each supervises what one call has left running.
+    pub(crate) jobs: Arc<Mutex<Vec<JoinHandle<()>>>>,
 }
 
 impl NamedSession {
@@ -24,12 +28,24 @@ impl NamedSession {
         holder: impl IntoIterator<Item = impl Into<OsString>>,
     ) -> Self {
         let holder = holder.into_iter().map(Into::into).collect();
-        Self { name: name.into(), holder, idle: DEFAULT_IDLE }
+        Self { name: name.into(), holder, idle: DEFAULT_IDLE, jobs: Arc::default() }
     }
 
     /// How long the session outlasts its last command. The default is ten minutes.
     pub fn idle(self, idle: Duration) -> Self {
         Self { idle, ..self }
+    }
+
+    /// Whether a command [in a shell](crate::Command::in_shell) has left processes running. This
+    /// process supervises them, so they end with it or with the session.
+    pub fn has_jobs(&self) -> bool {
+        stockade_fs::lock(&self.jobs).iter().any(|job| !job.is_finished())
+    }
+
+    /// Waits until those have ended.
+    pub fn wait_for_jobs(&self) {
+        let jobs = std::mem::take(&mut *stockade_fs::lock(&self.jobs));
+        jobs.into_iter().for_each(|job| drop(job.join()));
     }
 }
 

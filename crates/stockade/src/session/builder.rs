@@ -194,6 +194,7 @@ impl SessionBuilder {
             state,
             questions,
             state_folder: folder,
+            reviewed_shells: Default::default(),
             _mailbox,
         });
         inner.questions.owner.serve(&inner, self.observer.clone(), sandbox.asks)?;

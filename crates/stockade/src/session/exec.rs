@@ -1,11 +1,13 @@
 //! Runs an approved command in the session's sandbox.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::approval::Permit;
 use super::{Notice, Session};
 use crate::command::Input;
-use crate::run::{self, RunKind};
+use crate::run::{self, Prepared, RunKind};
+use crate::shell::ShellCall;
 use crate::threads::interrupt;
 use crate::{Command, Error, Job, Report};
 
@@ -21,7 +23,11 @@ impl Session {
         {
             observer(Notice::Event { session: self.id(), event: &event, is_awaited: true });
         }
-        job.wait()
+        let report = job.wait()?;
+        for left in self.jobs().iter().filter(|it| report.job.as_deref() == Some(it.id())) {
+            self.relay_events(left)?;
+        }
+        Ok(report)
     }
 
     /// Starts a job. With no observer, its events are left for whoever holds it.
@@ -30,16 +36,29 @@ impl Session {
             command.stdin = Input::Open;
         }
         let job = self.start(command, RunKind::Job, permit)?;
-        if let Some(observer) = self.observer.clone() {
-            let (followed, session) = (job.clone(), self.id().to_owned());
-            let relay = move || {
-                while let Some(event) = followed.next_event() {
-                    observer(Notice::Event { session: &session, event: &event, is_awaited: false });
-                }
-            };
-            interrupt::spawn(relay).inspect_err(|_| job.stop())?;
-        }
-        Ok(job)
+        self.relay_events(&job).map(|()| job)
+    }
+
+    fn relay_events(&self, job: &Job) -> Result<(), Error> {
+        let Some(observer) = self.observer.clone() else { return Ok(()) };
+        let (followed, session) = (job.clone(), self.id().to_owned());
+        let relay = move || {
+            while let Some(event) = followed.next_event() {
+                observer(Notice::Event { session: &session, event: &event, is_awaited: false });
+            }
+        };
+        interrupt::spawn(relay).map(drop).inspect_err(|_| job.stop())
+    }
+
+    fn shell_call(&self, command: &Command, kind: RunKind) -> Option<ShellCall> {
+        let (name, state) = (command.shell.clone()?, self.inner.state.clone());
+        let save = move |change| state.shells.change(&name, change);
+        Some(ShellCall {
+            state: command.shell_state.clone().unwrap_or_default(),
+            save: (kind == RunKind::Call).then(|| Arc::new(save) as _),
+            is_wider: command.is_wider_than(self),
+            has_room: self.inner.state.jobs.has_room_for_leftovers(),
+        })
     }
 
     fn start(&self, mut command: Command, kind: RunKind, permit: Permit) -> Result<Job, Error> {
@@ -53,7 +72,9 @@ impl Session {
             if kind == RunKind::Job {
                 state.jobs.check_room()?;
             }
-            let mut execution = run::launch(&command, kind, || Ok(prewarm.take(&command)?.0))?;
+            let shell = || self.shell_call(&command, kind);
+            let prepare = || Ok(Prepared { shell: shell(), ..prewarm.take(&command)?.0 });
+            let mut execution = run::launch(&command, kind, prepare)?;
             let events = execution.events(state.timeline.as_deref(), kind == RunKind::Job);
             let job = Job::new(&mut execution, events, cancel.clone());
             state.jobs.add(job.clone());
@@ -66,7 +87,18 @@ impl Session {
         let supervise = move || {
             let result = running.warn(execution.wait(Some(&cancel), Some(own.events())));
             drop(running);
-            shared.jobs.finish(&own, result);
+            // It is there before the call's report names it.
+            let left = result.iter().any(|report| report.job.is_some()).then(|| {
+                let events = execution.events(shared.timeline.as_deref(), true);
+                Job::new(&mut execution, events, cancel.clone())
+            });
+            shared.jobs.finish(&own, result, left.clone());
+            if let Some(left) = left {
+                let state = shared.clone();
+                drop(interrupt::spawn(move || drop(state.exclusive(|it| it.replenish()))));
+                let result = execution.wait(Some(&cancel), Some(left.events()));
+                shared.jobs.finish(&left, result, None);
+            }
             std::thread::sleep(CLEANUP_DELAY);
             drop((execution, resources, cancel));
             // If it can't be built now, the next command reports why.
@@ -75,7 +107,7 @@ impl Session {
         let thread = std::thread::Builder::new().name("stockade-job".into()).spawn(supervise);
         thread
             .map_err(Error::io("start a thread"))
-            .inspect_err(|error| state.jobs.finish(&job, Err(error.clone())))?;
+            .inspect_err(|error| state.jobs.finish(&job, Err(error.clone()), None))?;
 
         // Only a background job's input stays open.
         let typed = match command.stdin {

@@ -14,6 +14,7 @@ mod observer;
 mod prewarm;
 pub mod questions;
 mod resources;
+mod shells;
 mod state;
 pub mod store;
 mod stored_placement;
@@ -21,10 +22,12 @@ pub mod tools;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use self::approval::{Approval, Approvals};
+use stockade_fs::lock;
+
+use self::approval::{Approval, Approvals, BoundedMap};
 pub use self::builder::SessionBuilder;
 pub use self::directory::{SessionKind, SessionSummary, Sessions};
 pub use self::jobs::Job;
@@ -32,6 +35,7 @@ pub use self::observer::Notice;
 use self::observer::{Approver, Observer};
 pub use self::questions::Listener;
 use self::questions::{Questions, SessionOwner};
+use self::shells::ShellStates;
 use self::state::SessionState;
 use self::store::Mailbox;
 use crate::threads::interrupt::{self, Interrupt};
@@ -71,6 +75,8 @@ struct Inner {
     state: Arc<SessionState>,
     questions: Arc<Questions<SessionOwner>>,
     state_folder: PathBuf,
+    /// The shells as they were when each call of a batch was reviewed.
+    reviewed_shells: Mutex<BoundedMap<ShellStates>>,
     _mailbox: Arc<Mailbox>,
 }
 
@@ -167,7 +173,9 @@ impl Session {
 
     /// Takes up, once, the approval that [`authorize`](Self::authorize) gave this id. The call must
     /// be the one that was reviewed.
-    pub fn claim<T: Tool>(&self, id: &str, tool: T) -> Result<Approved<T>, Error> {
+    pub fn claim<T: Tool>(&self, id: &str, mut tool: T) -> Result<Approved<T>, Error> {
+        let reviewed = lock(&self.inner.reviewed_shells).get(id).cloned();
+        tool.pin(self, &reviewed.unwrap_or_default());
         let approval = self.inner.approvals.claim(id, &tool.describe(self)?)?;
         Ok(Approved { tool, approval })
     }
@@ -282,15 +290,33 @@ impl Session {
     }
 
     fn call_until<T: Tool>(&self, tool: T, interrupt: &Arc<Interrupt>) -> Result<T::Output, Error> {
-        let Approved { tool, approval } = self.approve_until(tool, interrupt)?;
-        self.carry_out(tool, approval, interrupt)
+        self.execute(self.approve_until(tool, interrupt)?, interrupt)
+    }
+
+    /// An approval lapses if another call has meanwhile changed what this one means in its shell.
+    fn execute<T: Tool>(
+        &self,
+        approved: Approved<T>,
+        interrupt: &Arc<Interrupt>,
+    ) -> Result<T::Output, Error> {
+        let Approved { mut tool, approval } = approved;
+        if !tool.pin(self, &self.inner.state.shells.now()) {
+            return self.carry_out(tool, approval, interrupt);
+        }
+        let call = approval.call.clone();
+        let spent = self.inner.approvals.spend(approval, interrupt).map(drop);
+        let lapsed =
+            Error::new(crate::ErrorCode::NotApproved, "its shell has changed since its approval");
+        call.end(Err(spent.as_ref().err().unwrap_or(&lapsed)));
+        spent.and_then(|()| self.call_until(tool, interrupt))
     }
 
     pub(crate) fn approve_until<T: Tool>(
         &self,
-        tool: T,
+        mut tool: T,
         interrupt: &Interrupt,
     ) -> Result<Approved<T>, Error> {
+        tool.pin(self, &self.inner.state.shells.now());
         let (call, precheck) = (tool.describe(self)?, || tool.precheck(self));
         let approval = self.inner.approvals.approve(&call, &precheck, self, interrupt)?;
         Ok(Approved { tool, approval })
@@ -298,12 +324,12 @@ impl Session {
 
     pub(crate) fn run_until<T: Tool>(
         &self,
-        Approved { tool, approval }: Approved<T>,
+        approved: Approved<T>,
         interrupt: &Arc<Interrupt>,
     ) -> Result<T::Output, Error> {
         // Another process may have set the policy since.
         self.inner.approvals.policy()?;
-        self.carry_out(tool, approval, interrupt)
+        self.execute(approved, interrupt)
     }
 
     fn authorize_until(
@@ -311,6 +337,10 @@ impl Session {
         calls: &[(&str, &dyn Reviewable)],
         interrupt: &Interrupt,
     ) -> Result<Vec<String>, Error> {
+        let shells = self.inner.state.shells.now();
+        for (id, _) in calls {
+            lock(&self.inner.reviewed_shells).insert(id.to_string(), shells.clone());
+        }
         let calls = calls.iter().map(|(id, call)| Ok((*id, call.describe(self)?)));
         self.inner.approvals.authorize(&calls.collect::<Result<Vec<_>, Error>>()?, self, interrupt)
     }

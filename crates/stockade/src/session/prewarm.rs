@@ -21,13 +21,22 @@ pub struct Prewarm {
     spare: Option<(Prepared, Generation)>,
     /// The approved grants that the last sandbox was built with.
     built_with: Given,
+    /// Whether it was for a shell's call, as the next is then likely to be.
+    is_for_shell: bool,
 }
 
 impl Prewarm {
     pub fn new(sandbox: Sandbox, resources: Arc<SessionResources>) -> Self {
         let approved = ApprovedGrants::default();
         let sandbox = Sandbox { approved: Some(approved.clone()), ..sandbox };
-        Self { sandbox, approved, resources, spare: None, built_with: Given::default() }
+        Self {
+            sandbox,
+            approved,
+            resources,
+            spare: None,
+            built_with: Given::default(),
+            is_for_shell: false,
+        }
     }
 
     /// Changes the grants for later commands, and the network at once. An error changes nothing.
@@ -43,6 +52,7 @@ impl Prewarm {
         let given = self.approved.get();
         let is_usual = command.mode.is_none() && command.tty.is_none() && given == self.built_with;
         let is_usual = is_usual && !command.has_new_home;
+        let is_usual = is_usual && command.shell.is_some() == self.is_for_shell;
         let watcher = &self.resources.watcher;
         // A spare that doesn't fit is dropped before the next is built, to free its cache layer.
         let fitting =
@@ -54,12 +64,16 @@ impl Prewarm {
         }
         let now = watcher.generation();
         self.built_with = given;
+        if command.mode.is_none() {
+            self.is_for_shell = command.shell.is_some();
+        }
         Ok((Prepared::new(&self.sandbox, command, &*self.resources)?, now))
     }
 
     /// The spare, rebuilt if anything has changed.
     pub fn current(&mut self) -> Result<&mut Prepared, Error> {
-        let spare = self.take(&Command::shell(""))?;
+        let spare = self
+            .take(&Command { shell: self.is_for_shell.then(String::new), ..Command::shell("") })?;
         Ok(&mut self.spare.insert(spare).0)
     }
 

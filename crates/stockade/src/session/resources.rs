@@ -9,11 +9,11 @@ use stockade_jail::{Backend, SessionHome, SharedResources};
 use stockade_policy::files::Grant;
 use stockade_policy::{IsolationLevel, Policy, within};
 
-use crate::Error;
 use crate::config::Config;
 use crate::gateway::{LocalGateway, Proxy};
 use crate::run::{Opened, Shared};
 use crate::state::homes::{self, HomeOf};
+use crate::{Command, Error};
 
 pub struct SessionResources {
     pub shared: Box<dyn SharedResources>,
@@ -79,9 +79,13 @@ impl SessionResources {
 }
 
 impl Shared for SessionResources {
-    fn open(&self, config: &Config) -> Result<Opened, Error> {
+    fn open(&self, config: &Config, command: &Command) -> Result<Opened, Error> {
         // The back end works on another core meanwhile. Bad input is reported first.
-        let jail = self.shared.open();
+        let among = |processes| self.shared.open_among(processes);
+        let jail = match command.shell {
+            Some(_) => self.shared.processes().and_then(among),
+            None => self.shared.open(),
+        };
         let policy = config.resolve()?;
         let jail = jail.map_err(Error::confining)?;
         self.follow(&policy)?;
@@ -91,6 +95,7 @@ impl Shared for SessionResources {
             jail,
             gateway: self.proxy.clone().map(gateway),
             home: Some(self.home.clone()),
+            shell: None,
         })
     }
 

@@ -10,6 +10,7 @@ use super::approval::Enforcer;
 use super::jobs::Jobs;
 use super::prewarm::Prewarm;
 use super::resources::SessionResources;
+use super::shells::Shells;
 use crate::config::Config;
 use crate::state::homes::HomeOf;
 use crate::timeline::{Activity, Writer};
@@ -23,6 +24,7 @@ pub struct SessionState {
     /// The settings that it was opened with, the earliest source first.
     pub layers: Vec<Settings>,
     pub jobs: Jobs,
+    pub shells: Shells,
     /// Set if the session is in the state folder, where other processes can watch it.
     pub timeline: Option<Arc<Writer>>,
     /// `None` once closed. It is held while a command starts, so that none starts under a policy
@@ -53,6 +55,7 @@ impl SessionState {
             mode: policy.mode,
             layers: config.layers,
             jobs: Jobs::default(),
+            shells: Shells::default(),
             timeline,
             prewarm: Mutex::new(Some(prewarm)),
         })

@@ -1,7 +1,12 @@
 //! Starts the command, and waits for it on the caller's behalf.
 
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::retry_on_intr;
+use stockade_fs::lock;
 use stockade_jail::Cancel;
 
 use super::run_control::RunControl;
@@ -16,6 +21,8 @@ use crate::{Command, Error, Event, Report, Sandbox};
 struct Asking {
     questions: Arc<Questions<RunOwner>>,
     command: Arc<RunningCommand>,
+    /// The same as in [`NamedCall`].
+    holder: Option<UnixStream>,
     audited: AuditedCall,
 }
 
@@ -43,11 +50,13 @@ fn start(sandbox: &Sandbox, command: &Command) -> Result<(Execution, Asking), Er
     let sandbox = &Sandbox { asker: questions.clone(), ..sandbox.clone() };
     let owned = questions.clone();
     let audited = AuditedCall::standalone(move |trail| owned.owner.own_trail(trail));
-    let asking = Asking { questions, command: running.clone(), audited };
-    let execution = asking.audited.during(|| match &sandbox.named {
+    let mut asking = Asking { questions, command: running.clone(), audited, holder: None };
+    let execution = asking.audited.clone().during(|| match &sandbox.named {
         Some(session) => {
-            let call = NamedCall { session, command: command.text(), options, running };
+            let holder = Default::default();
+            let call = NamedCall { session, command: command.text(), options, running, holder };
             run::start(sandbox, command, &call)
+                .inspect(|_| asking.holder = lock(&call.holder).take())
         }
         None => run::start(sandbox, command, &Unshared),
     });
@@ -66,12 +75,46 @@ pub fn blocking(
             let log = asking.questions.denial_log(&execution.context.id, &execution.script);
             execution.on_denials = Some(Box::new(log));
         }
-        return asking.finish(execution.wait(cancel, None));
+        let result = asking.finish(execution.wait(cancel, None));
+        return keep_job(sandbox, execution, asking, result);
     };
     let events = execution.events(Some(&control.timeline), false);
     let result = execution.wait(cancel.or(Some(&control.stop)), Some(&events));
     events.finish(asking.finish(result));
-    events.wait()
+    keep_job(sandbox, execution, asking, events.wait())
+}
+
+/// Supervises the job that a report names, if any, until the session's holder ends.
+fn keep_job(
+    sandbox: &Sandbox,
+    mut execution: Execution,
+    mut asking: Asking,
+    result: Result<Report, Error>,
+) -> Result<Report, Error> {
+    let has_job = result.iter().any(|report| report.job.is_some());
+    let Some((session, holder)) =
+        sandbox.named.as_ref().zip(asking.holder.take()).filter(|_| has_job)
+    else {
+        return result;
+    };
+    let cancel = run::new_cancel()?;
+    let supervise = move || {
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                let _ =
+                    retry_on_intr(|| poll(&mut [PollFd::new(&holder, PollFlags::empty())], None));
+                cancel.raise();
+            });
+            drop(asking.finish(execution.wait(Some(&cancel), None)));
+            drop((execution, asking));
+            drop(holder.shutdown(Shutdown::Both));
+        })
+    };
+    let thread = std::thread::Builder::new().name("stockade-job".into()).spawn(supervise);
+    let jobs = &mut *lock(&session.jobs);
+    jobs.retain(|job| !job.is_finished());
+    jobs.push(thread.map_err(Error::io("start a thread"))?);
+    result
 }
 
 pub fn with_events(
@@ -91,8 +134,8 @@ pub fn with_events(
         let result = execution.wait(control.as_ref().map(|it| &*it.stop), Some(&events));
         events.finish(asking.finish(result));
         // With the command gone, signals are this process's own again.
-        drop(execution);
-        thread.map_err(Error::io("start a thread")).and_then(|_| events.wait())
+        let result = keep_job(sandbox, execution, asking, events.wait());
+        thread.map_err(Error::io("start a thread")).and(result)
     })
 }
 

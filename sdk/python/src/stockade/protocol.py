@@ -252,11 +252,15 @@ class ExecParams(TypedDict):
     cwd: NotRequired[str | None]
     "A folder in the workspace."
     env: NotRequired[dict[str, str] | None]
+    interleave: NotRequired[bool | None]
+    "Gives stderr as part of stdout, in the order in which both were written."
     mode: NotRequired[Mode | None]
     "One wider than the session's always needs approval."
     script: NotRequired[str | None]
     "A script for bash. Give this or `argv`."
     session: str
+    shell: NotRequired[str | None]
+    "Calls with the same name share one shell: its folder, variables, functions and background processes. `cwd` and `env` still hold for this call alone."
     stdin: NotRequired[str | None]
     timeout_ms: NotRequired[int | None]
     tty: NotRequired[Tty | None]
@@ -337,6 +341,12 @@ class Report(TypedDict):
     "Names the run. Later runs sort after earlier ones."
     isolation: Isolation
     "What confined it."
+    job: str | None
+    "The id of the job that those have become."
+    killed: list[str]
+    "The command lines of what it had left running, which was killed when it ended."
+    left_running: list[str]
+    "The same of what goes on, since it ran in a shell."
     limit: Limit | None
     "The limit that it exceeded."
     packages: list[Package]
@@ -910,8 +920,12 @@ class ExecOptions(TypedDict):
     cwd: NotRequired[str | None]
     "A folder in the workspace."
     env: NotRequired[dict[str, str] | None]
+    interleave: NotRequired[bool | None]
+    "Gives stderr as part of stdout, in the order in which both were written."
     mode: NotRequired[Mode | None]
     "One wider than the session's always needs approval."
+    shell: NotRequired[str | None]
+    "Calls with the same name share one shell: its folder, variables, functions and background processes. `cwd` and `env` still hold for this call alone."
     stdin: NotRequired[str | None]
     timeout_ms: NotRequired[int | None]
     tty: NotRequired[Tty | None]

@@ -14,5 +14,6 @@ pub mod questions;
 pub mod rpc_client;
 mod rules;
 mod sharing;
+mod shell;
 mod transport;
 mod undo;

@@ -41,7 +41,7 @@ const FILE_IOCTLS: &[u32] = &[
 const OWNER_IOCTLS: &[u32] = &[0x8901, 0x8902];
 const F_SETOWN_EX: u32 = 15;
 
-pub fn build(abi: u32, taps_stderr: bool) -> Vec<sock_filter> {
+pub fn build(abi: u32, taps_stderr: bool, has_peers: bool) -> Vec<sock_filter> {
     let refused = |values| when(BPF_JEQ, values, errno(EPERM));
     // Such a descriptor gives nothing that the broker isn't asked for again, and it can't pass one.
     let only_a_path = || when(BPF_JSET, &[O_PATH as u32], SECCOMP_RET_ALLOW);
@@ -70,6 +70,7 @@ pub fn build(abi: u32, taps_stderr: bool) -> Vec<sock_filter> {
         when_call(&broker::numbers(), TO_BROKER),
     ];
     rules.extend(taps_stderr.then(crate::linux::broker::stderr_tap::rule));
+    rules.extend(has_peers.then(|| when_call(&[SYS_kill], TO_BROKER)));
     if abi < SOCKET_ABI {
         // A datagram socket names its peer in each message, where no filter can see.
         let kind = instruction(BPF_ALU | BPF_AND | BPF_K, 0xf, 0, 0);

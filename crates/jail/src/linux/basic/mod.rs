@@ -14,6 +14,7 @@ pub mod claims;
 mod filter;
 mod home;
 mod loopback;
+mod peers;
 mod requirements;
 mod rulesets;
 mod supervisor;
@@ -30,6 +31,7 @@ use self::broker::BasicView;
 use self::claims::ClaimLog;
 use self::home::Home;
 use self::loopback::Loopback;
+use self::peers::Peers;
 pub use self::requirements::{missing, probe};
 use self::supervisor::BasicJail;
 use super::mounts::layer::Layer;
@@ -74,6 +76,7 @@ impl Backend for Basic {
             refuses_host_sockets,
             routes_to_proxy: true,
             is_tcp_only: true,
+            has_shells: true,
             ..Features::ISOLATED
         }
     }
@@ -100,7 +103,18 @@ impl Backend for Basic {
 
 impl SharedResources for BasicResources {
     fn open(&self) -> Result<Box<dyn PendingSandbox>, Error> {
-        Ok(Box::new(Pending { built: None, layer: None, home: None, shared: self.clone() }))
+        Ok(Box::new(Pending {
+            built: None,
+            layer: None,
+            home: None,
+            shared: self.clone(),
+            peers: None,
+        }))
+    }
+
+    fn open_among(&self, _: Option<OwnedFd>) -> Result<Box<dyn PendingSandbox>, Error> {
+        let peers = Some(Peers::of(self.claims.as_fd()).doing("prepare the sandbox")?);
+        Ok(Box::new(Pending { built: None, layer: None, home: None, shared: self.clone(), peers }))
     }
 
     fn network(&self) -> Option<Arc<dyn Network>> {
@@ -123,6 +137,7 @@ struct Pending {
     /// Until it is built.
     home: Option<HomeInUse>,
     shared: BasicResources,
+    peers: Option<Peers>,
 }
 
 impl PendingSandbox for Pending {
@@ -144,7 +159,7 @@ impl PendingSandbox for Pending {
         }
         let mut level =
             BasicView::new(policy, &home, self.shared.clone()).doing("prepare the broker")?;
-        level.traces = context.traces;
+        (level.traces, level.peers) = (context.traces, self.peers.take());
         self.built = Some((level, policy.files.clone(), home));
         Ok(())
     }

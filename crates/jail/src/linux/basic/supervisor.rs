@@ -82,7 +82,7 @@ impl BasicJail {
         let (command, command_end) = Channel::<Start, Notice>::pair().doing(PREPARE)?;
         let host = process::pidfd_open(process::getpid(), PidfdFlags::empty()).doing(PREPARE)?;
         level.choose_socket_access(host.as_fd());
-        let mut filter = filter::build(abi, handlers.stderr.is_some());
+        let mut filter = filter::build(abi, handlers.stderr.is_some(), level.peers.is_some());
         if launch.limits.disk.is_some() {
             filter = crate::linux::broker::disk::add_to(filter);
         }
@@ -123,8 +123,8 @@ impl BasicJail {
         };
 
         let entries = cgroup.iter().flat_map(Cgroup::entries);
-        let fds: Vec<_> =
-            launch.stdio.into_iter().chain(entries).map(|fd| fd.as_raw_fd()).collect();
+        let files = launch.stdio.into_iter().chain(launch.extra);
+        let fds: Vec<_> = files.chain(entries).map(|fd| fd.as_raw_fd()).collect();
         // SAFETY: the jail keeps the program.
         command.send(unsafe { SharedRef::new(&*jail.program) }, &fds).doing("pass on stdio")?;
 
@@ -141,8 +141,8 @@ impl BasicJail {
             let pid = reaper.as_ref().ok().map(|&(pid, _)| pid);
             match reaper.and_then(|_| confinement(&command)) {
                 Ok(listener) => {
+                    service.broker.get().level.begin(given.init.load(SeqCst));
                     let _ = tell.send((pid, Ok(())));
-                    service.broker.get().level.init.store(given.init.load(SeqCst), SeqCst);
                     service.serve(listener);
                 }
                 Err(failure) => drop(tell.send((pid, Err(failure)))),
@@ -161,13 +161,6 @@ impl BasicJail {
             jail.request(InitRequest::Trace(unsafe { SharedRef::new(&filter[..]) }));
         }
         Ok(tree::monitor(jail, launch.limits, cgroup, job))
-    }
-
-    fn broadcast(&self, signal: i32) {
-        // Without the reaper, init's id may be another's by now.
-        for pid in self.reaper.iter().flat_map(|_| Tree::under(self.init(), u64::MAX).pids()) {
-            let _ = sys::kill(pid as i32, signal);
-        }
     }
 }
 
@@ -207,17 +200,19 @@ impl InitHandle for BasicJail {
     }
 
     fn request(&self, request: InitRequest) {
-        if let InitRequest::Broadcast(signal) = request {
-            return self.broadcast(signal);
-        }
-        let _ = self.channel.send(request, &[]);
-        if let InitRequest::Terminate = request {
-            [libc::SIGTERM, libc::SIGCONT].into_iter().for_each(|signal| self.broadcast(signal));
+        match request {
+            InitRequest::Broadcast(signal) => self.tree(u64::MAX).signal(signal),
+            _ => _ = self.channel.send(request, &[]),
         }
     }
 
     fn is_over_disk_limit(&self) -> bool {
         self.serving.broker().is_over_disk_limit()
+    }
+
+    /// Without the reaper, init's id may be another's by now.
+    fn tree(&self, most: u64) -> Tree {
+        self.reaper.map(|_| Tree::under(self.init(), most)).unwrap_or_default()
     }
 
     fn bytes_in_files(&self) -> u64 {
@@ -242,6 +237,7 @@ impl Confinement for BasicJail {
 
     fn kill(&mut self) {
         let Some(reaper) = self.reaper.take() else { return };
+        self.serving.broker().level.end();
         // The channel closes once both init and the reaper have gone, and so everything else.
         let _ = rustix::net::shutdown(&self.channel, Shutdown::Write);
         while let Ok(Some(_)) = self.channel.receive() {}
@@ -267,6 +263,7 @@ impl Confinement for BasicJail {
     fn private_files(&mut self, policy: &Policy) -> PrivateFiles {
         self.serving.stop();
         let broker = self.serving.broker();
+        broker.level.end();
         let left = match broker.level.has_written() {
             true => self.home.private_files(&policy.files, self.layer.as_ref()),
             false => PrivateFiles::default(),

@@ -25,7 +25,10 @@ pub fn ptrace<L>(broker: &Broker<L>, caller: &Caller) -> Result<Answer>
 where
     Broker<L>: View,
 {
-    let is_traced = |thread| broker.init.ask(InitRequest::Release(thread)).is_ok();
+    let is_traced = |thread| {
+        let id = broker.id_for_init(thread);
+        id.is_some_and(|id| broker.init.ask(InitRequest::Release(id)).is_ok())
+    };
     if caller.args[0] == PTRACE_TRACEME as u64 {
         // It can stop for init only on its way out of this call, which it then makes again.
         let own = caller.own_ids(broker.root().is_some())?.1 as i32;

@@ -49,6 +49,11 @@ pub trait View: Send + Sync {
     /// Whether this process, as the command numbers it, is one of its own.
     fn is_inside(&self, pid: i32) -> bool;
 
+    /// The id that init has for a thread that the command names.
+    fn id_for_init(&self, thread: i32) -> Option<i32> {
+        Some(thread)
+    }
+
     /// Whether the command has made this path its own, among the host's temporary files.
     fn has_claimed(&self, _: &Path) -> bool {
         false

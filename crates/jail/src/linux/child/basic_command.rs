@@ -39,7 +39,7 @@ fn run(given: &Arguments) -> Result<Infallible, Failure> {
     reset_signal_handlers();
     let Ok(Some(start)) = given.supervisor.receive() else { sys::exit(125) };
     let program = start.message.get();
-    attach(program, start.fds())?;
+    let extra = attach(program, start.fds())?;
     sys::chdir(&program.cwd).stage("enter the command's folder")?;
     for ruleset in given.outer.into_iter().chain([given.inner]) {
         sys::landlock_restrict(ruleset).stage("enforce Landlock")?;
@@ -53,5 +53,5 @@ fn run(given: &Arguments) -> Result<Infallible, Failure> {
     while !given.shared.has_tried.load(SeqCst) {
         let _ = sys::sleep(&libc::timespec { tv_sec: 0, tv_nsec: 10_000 });
     }
-    become_program(program)
+    become_program(program, extra)
 }

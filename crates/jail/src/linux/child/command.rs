@@ -10,6 +10,7 @@ use std::os::fd::{AsRawFd, RawFd};
 use super::message::{Channel, Failure, MountResult, Notice, PlanRef, Stage, Start};
 use super::mounts::Mounts;
 use super::program::Program;
+use crate::EXTRA_FD;
 use crate::linux::mounts::plan::ROOT;
 use crate::linux::seccomp::UNBROKERED;
 use crate::linux::sys::{self, Errno, Fd, signal_bit};
@@ -75,7 +76,7 @@ fn run(given: &Arguments) -> Result<Infallible, Failure> {
 
     let Ok(Some(start)) = given.supervisor.receive() else { sys::exit(125) };
     let program = start.message.get();
-    attach(program, start.fds())?;
+    let extra = attach(program, start.fds())?;
     for (fd, _) in (0..).zip(program.owned_nulls).filter(|&(_, is_owned)| is_owned) {
         reopen_null(fd).stage("open /dev/null")?;
     }
@@ -87,23 +88,24 @@ fn run(given: &Arguments) -> Result<Infallible, Failure> {
             .stage("install the seccomp filter")?;
     }
     sys::chdir(&program.cwd).stage("enter the command's folder")?;
-    become_program(program)
+    become_program(program, extra)
 }
 
-/// Takes the stdio, the cgroups and the terminal that the supervisor has sent.
-pub fn attach(program: &Program, fds: &[RawFd]) -> Result<(), Failure> {
+/// Takes the files, the cgroups and the terminal that the supervisor has sent. Gives any extra file.
+pub fn attach(program: &Program, fds: &[RawFd]) -> Result<Option<RawFd>, Failure> {
     // Descriptors 0 to 2 were free, so the kernel has put the first three there.
-    let [0, 1, 2, cgroups @ ..] = fds else {
+    let [0, 1, 2, rest @ ..] = fds else {
         return Err(Failure::Stage("receive stdin, stdout and stderr", Errno::BADF));
     };
     for fd in 0..3 {
         sys::keep_on_exec(fd).stage("receive stdin, stdout and stderr")?;
     }
+    let (extra, cgroups) = rest.split_at(usize::from(program.has_extra).min(rest.len()));
     for &cgroup in cgroups {
         sys::write(cgroup, b"0").stage("join the cgroup")?;
     }
     program.cores.as_ref().map(|cores| cores.enforce()).transpose()?;
-    join_terminal(program).stage("join the terminal").map(drop)
+    join_terminal(program).stage("join the terminal").map(|_| extra.first().copied())
 }
 
 /// Root could change the mode of the host's `/dev/null` through a descriptor from the host's mount.
@@ -124,7 +126,11 @@ pub fn listen(filter: &[libc::sock_filter]) -> sys::Result<Fd> {
 }
 
 /// Execs, with the signals that the program would have had bare.
-pub fn become_program(program: &Program) -> Result<Infallible, Failure> {
+pub fn become_program(program: &Program, extra: Option<RawFd>) -> Result<Infallible, Failure> {
+    // Until now that number may have been in use.
+    if let Some(extra) = extra {
+        sys::duplicate_to(extra, EXTRA_FD).stage("receive the shell's state")?;
+    }
     for signal in (1..=64).filter(|&signal| program.ignored & signal_bit(signal) != 0) {
         let _ = sys::set_ignored(signal, true);
     }
@@ -132,6 +138,8 @@ pub fn become_program(program: &Program) -> Result<Infallible, Failure> {
     {
         let _ = sys::set_ignored(signal, false);
     }
+    let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    while program.was_exposed && sys::take_signal(&u64::MAX, &at_once).is_ok() {}
     let _ = sys::set_signal_mask(&program.blocked, &mut 0);
     program.exec()
 }

@@ -25,8 +25,10 @@ const REAPING: &[c_long] = &[
     SYS_restart_syscall,
 ];
 
-/// To take requests, hold back an exit while files are staged, and measure the tree.
-const SERVING: &[c_long] = &[SYS_recvmsg, SYS_waitid, SYS_nanosleep, SYS_getrusage];
+/// To take requests, hold back an exit while files are staged, measure the tree, detach, and kill
+/// in a shared PID namespace.
+const SERVING: &[c_long] =
+    &[SYS_recvmsg, SYS_waitid, SYS_nanosleep, SYS_getrusage, SYS_setsid, SYS_pidfd_send_signal];
 
 /// None of these reads or writes a tracee's memory.
 const TRACING: &[u32] = &[
@@ -59,6 +61,10 @@ const MOUNTING: &[c_long] = &[
 
 pub fn for_reaper() -> Vec<sock_filter> {
     allow_only(&[when_call(REAPING, SECCOMP_RET_ALLOW)])
+}
+
+pub fn for_keeper() -> Vec<sock_filter> {
+    allow_only(&[when_call(&[SYS_ppoll, SYS_restart_syscall, SYS_exit_group], SECCOMP_RET_ALLOW)])
 }
 
 pub fn for_init(makes_mounts: bool) -> Vec<sock_filter> {

@@ -1,5 +1,6 @@
 //! Process 1 of the sandbox. It makes the mounts, reaps, passes signals on, and takes every
 //! process with it when the command or the host ends. It is also the tree's [`tracer`].
+//! Where commands share a PID namespace it stays outside that, and finds its [`Members`] there.
 //!
 //! It keeps its capabilities and stays outside Landlock. Each of the two stops the command from
 //! reading its memory, which is the host's, and `/proc` is mounted so as not to list it. Once
@@ -8,6 +9,7 @@
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, RawFd};
 
+use super::members::{KeeperIds, Members};
 use super::message::{
     Channel, End, Failure, InitRequest, MountResult, Notice, PlanRef, SharedRef, Stage,
 };
@@ -23,6 +25,8 @@ pub struct Arguments {
     pub to_command: ManuallyDrop<Channel<PlanRef, MountResult>>,
     /// A pidfd.
     pub host: RawFd,
+    /// Set if init has no PID namespace of its own.
+    pub keeper: Option<KeeperIds>,
     pub filter: Vec<libc::sock_filter>,
     pub command: command::Arguments,
     pub command_stack: Stack,
@@ -40,21 +44,27 @@ struct Init<'a> {
     given: &'a Arguments,
     parent: Parent<'a>,
     mounts: Option<Mounts>,
+    members: Option<Members>,
 }
 
 impl<'a> Init<'a> {
     fn start(given: &'a Arguments) -> Result<Self, Failure> {
         let own = [given.supervisor.as_raw_fd(), given.to_command.as_raw_fd(), given.host];
         let [first, second] = given.command.descriptors();
-        sys::close_all_but([own[0], own[1], own[2], first, second])
+        let keeper = given.keeper.map_or(given.host, |keeper| keeper.pidfd);
+        sys::close_all_but([own[0], own[1], own[2], keeper, first, second])
             .stage("close the host's descriptors")?;
         sys::unshare(libc::CLONE_NEWNS).stage("create a mount namespace")?;
+        let members = given.keeper.map(Members::join).transpose();
+        let members = members.stage("enter the session's PID namespace")?;
         // SAFETY: the arguments outlive both processes, and all signals are still blocked.
         let spawned = unsafe {
             sys::spawn(libc::SIGCHLD, &given.command_stack, command::main, &given.command)
         };
         let (command, _) = spawned.stage("start the command's process")?;
-        sys::close_all_but(own).stage("close the command's descriptors")?;
+        let [keeper, proc] = members.as_ref().map_or([given.host; 2], Members::descriptors);
+        sys::close_all_but([own[0], own[1], own[2], keeper, proc])
+            .stage("close the command's descriptors")?;
         // If the host ignores SIGCHLD, the kernel would reap children and lose their status.
         sys::set_ignored(libc::SIGCHLD, false).stage("watch for children")?;
         let _ = sys::umask(0);
@@ -62,17 +72,34 @@ impl<'a> Init<'a> {
             given,
             parent: Parent::of(command, &given.supervisor, given.host, &given.shared)?,
             mounts: None,
+            members,
         })
     }
 
     fn serve(mut self) -> Result<End, Failure> {
+        let served = self.handle_all();
+        if let Some(members) = &self.members {
+            members.kill(|| self.parent.is_any_left());
+        } else {
+            // Exiting would kill the rest too, but only after the supervisor has been told.
+            self.signal_all(libc::SIGKILL);
+            self.parent.reap(0);
+        }
+        served.map(|()| self.parent.end())
+    }
+
+    fn handle_all(&mut self) -> Result<(), Failure> {
         while let Some(request) = self.parent.next_request()? {
             self.handle(request)?;
         }
-        // Exiting would kill the rest too, but only after the supervisor has been told.
-        let _ = sys::kill(-1, libc::SIGKILL);
-        self.parent.reap(0);
-        Ok(self.parent.end())
+        Ok(())
+    }
+
+    /// Anywhere but in its own PID namespace, this would reach all of the user's processes.
+    fn signal_all(&self, signal: i32) {
+        if sys::getpid() == Ok(1) {
+            let _ = sys::kill(-1, signal);
+        }
     }
 
     fn handle(&mut self, request: InitRequest) -> Result<(), Failure> {
@@ -100,16 +127,13 @@ impl<'a> Init<'a> {
                 self.given.shared.reply(self.apply(steps.get()).map_err(errno));
             }
             // The parent has dealt with these.
-            InitRequest::Trace(_) | InitRequest::Release(_) => {}
+            InitRequest::Trace(_)
+            | InitRequest::Release(_)
+            | InitRequest::Kill
+            | InitRequest::Detach
+            | InitRequest::AwaitHangUp => {}
             InitRequest::Forward(signal) => self.parent.forward(signal),
-            InitRequest::Broadcast(signal) => {
-                let _ = sys::kill(-1, signal);
-            }
-            InitRequest::Terminate => {
-                self.parent.waits_for_all = true;
-                let _ = sys::kill(-1, libc::SIGTERM);
-                let _ = sys::kill(-1, libc::SIGCONT);
-            }
+            InitRequest::Broadcast(signal) => self.signal_all(signal),
         }
         Ok(())
     }

@@ -56,8 +56,13 @@ pub enum InitRequest {
     Forward(i32),
     /// Signal every process.
     Broadcast(i32),
-    /// Ask every process to end, and wait for all of them.
-    Terminate,
+    /// Kill every process, and end.
+    Kill,
+    /// Leave the supervisor's process group.
+    Detach,
+    /// Take the command's processes to be gone when the seccomp listener that comes with this
+    /// hangs up, since not all of them are init's descendants.
+    AwaitHangUp,
 }
 
 /// Init or the command to the supervisor.
@@ -68,6 +73,8 @@ pub enum Notice {
     Failed(Failure),
     /// The command was stopped by this signal.
     Stopped(i32),
+    /// The command has ended, and other processes are left.
+    Exited(End),
     /// No process is left.
     Ended(End),
 }
@@ -106,7 +113,7 @@ pub type PlanRef = SharedRef<MountPlan>;
 /// The command to init: how its share of the mounts went.
 pub type MountResult = Result<(), Failure>;
 
-/// Supervisor to the command, with its stdio and the `cgroup.procs` files to join.
+/// Supervisor to the command, with its stdio, any extra file, and the `cgroup.procs` files to join.
 pub type Start = SharedRef<Program>;
 
 /// One end of a socket pair that carries `Out` one way and `In` the other.

@@ -5,6 +5,7 @@
 //! | [`init`] | Is process 1 under full isolation. It makes the [`mounts`], and is the command's [`parent`] and [`tracer`] |
 //! | [`command`] | Confines itself, and becomes the user's [`program`] |
 //! | [`reaper`], [`basic_command`] | The same two jobs under basic isolation |
+//! | [`keeper`] | Is process 1 in init's place where commands share their processes. Init then finds its [`members`] from outside |
 //! | [`namespaces`], [`fifo`] | One short job each, which a thread can't do |
 //!
 //! Nothing is copied, so a start costs the same however large the host is. In return a child may
@@ -13,12 +14,15 @@
 //! `tests/children.rs` fails.
 
 pub mod basic_command;
+mod children;
 pub mod command;
 mod cores;
 pub mod fifo;
 pub mod filter;
 pub mod init;
+pub mod keeper;
 pub mod landlock;
+pub mod members;
 pub mod message;
 mod mounts;
 pub mod namespaces;

@@ -5,7 +5,7 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use super::message::{Channel, Failure, Notice, Stage};
-use super::{command, init, mounts};
+use super::{command, mounts};
 use crate::linux::mounts::plan::HOST;
 use crate::linux::signals::with_all_blocked;
 use crate::linux::sys::{self, Fd, Stack};
@@ -66,19 +66,21 @@ fn make_namespaces(given: &CreateArguments<'_>) -> Result<(), Failure> {
         .stage("answer the supervisor")
 }
 
-pub struct SpawnArguments<'a> {
+pub struct SpawnArguments<'a, T> {
     pub namespaces: &'a Namespaces,
+    pub flags: i32,
     pub stack: &'a Stack,
-    pub init: &'a init::Arguments,
-    /// Init's id or a negated errno, and its pidfd.
+    pub entry: extern "C" fn(&T) -> !,
+    pub argument: &'a T,
+    /// The process's id or a negated errno, and its pidfd.
     pub result: [AtomicI32; 2],
 }
 
-/// Starts an init in a session's namespaces, as the supervisor's child.
-pub extern "C" fn spawn_init(given: &SpawnArguments<'_>) -> ! {
-    let flags = libc::CLONE_NEWPID | libc::CLONE_PARENT | libc::CLONE_PIDFD;
-    // SAFETY: the supervisor keeps init's stack and arguments, and all signals are still blocked.
-    let spawn = |()| unsafe { sys::spawn(flags, given.stack, init::main, given.init) };
+/// Starts a process in a session's namespaces, as the supervisor's child.
+pub extern "C" fn spawn<T>(given: &SpawnArguments<'_, T>) -> ! {
+    let flags = given.flags | libc::CLONE_PARENT | libc::CLONE_PIDFD;
+    // SAFETY: the supervisor keeps its stack and arguments, and all signals are still blocked.
+    let spawn = |()| unsafe { sys::spawn(flags, given.stack, given.entry, given.argument) };
     let spawned = join(given.namespaces).and_then(spawn);
     let (pid, pidfd) = spawned.unwrap_or_else(|errno| (-errno.raw_os_error(), -1));
     given.result[0].store(pid, Relaxed);

@@ -15,8 +15,10 @@ pub struct Parent<'a> {
     command: i32,
     /// The command's wait status, once it has ended.
     status: Option<i32>,
-    /// Whether the others may take their time after the command has ended.
-    pub waits_for_all: bool,
+    /// Whether the supervisor has been told that others are left.
+    has_told: bool,
+    /// It hangs up once no process has the command's filter.
+    listener: Option<Fd>,
     pub tracer: Tracer<'a>,
 }
 
@@ -30,19 +32,24 @@ impl<'a> Parent<'a> {
         let children =
             Fd::from(sys::signalfd(&signal_bit(libc::SIGCHLD))).stage("watch for children")?;
         let tracer = Tracer::new(shared);
-        Ok(Self { supervisor, host, children, command, status: None, waits_for_all: false, tracer })
+        let (status, has_told, listener) = (None, false, None);
+        Ok(Self { supervisor, host, children, command, status, has_told, listener, tracer })
     }
 
-    /// The supervisor's next request, or `None` once the command has ended or the host is gone.
+    /// The supervisor's next request, or `None` once all has ended or is to be killed.
     pub fn next_request(&mut self) -> Result<Option<InitRequest>, Failure> {
-        while self.reap(libc::WNOHANG) && (self.status.is_none() || self.waits_for_all) {
-            let mut ready = [self.supervisor.as_raw_fd(), self.host, self.children.0]
+        while self.is_any_left() {
+            if self.status.is_some() && !std::mem::replace(&mut self.has_told, true) {
+                let _ = self.supervisor.send(Notice::Exited(self.end()), &[]);
+            }
+            let [request, host, child] = [self.supervisor.as_raw_fd(), self.host, self.children.0]
                 .map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
+            let mut ready = [request, host, child, self.hang_up()];
             match sys::poll(&mut ready) {
                 Err(Errno::INTR) => continue,
                 other => other.stage("wait for the command")?,
             };
-            let [has_request, is_host_gone, has_child] = ready.map(|fd| fd.revents != 0);
+            let [has_request, is_host_gone, has_child, _] = ready.map(|fd| fd.revents != 0);
             if is_host_gone {
                 break;
             }
@@ -57,11 +64,32 @@ impl<'a> Parent<'a> {
                         let released = self.tracer.release(thread);
                         self.tracer.shared.reply(released);
                     }
+                    InitRequest::Kill => break,
+                    InitRequest::Detach => _ = sys::setsid(),
+                    InitRequest::AwaitHangUp => {
+                        self.listener = request.fds().first().copied().map(Fd);
+                        let _ = self.supervisor.send(Notice::Done, &[]);
+                    }
                     other => return Ok(Some(other)),
                 }
             }
         }
         Ok(None)
+    }
+
+    /// Each call that the broker gets would wake a poll of the listener, so it begins late.
+    fn hang_up(&self) -> libc::pollfd {
+        let listener = self.listener.as_ref().filter(|_| self.status.is_some());
+        libc::pollfd { fd: listener.map_or(-1, |it| it.0), events: 0, revents: 0 }
+    }
+
+    /// Reaps what has ended.
+    pub fn is_any_left(&mut self) -> bool {
+        let has_children = self.reap(libc::WNOHANG);
+        let (mut listener, mut at_once) =
+            ([self.hang_up()], libc::timespec { tv_sec: 0, tv_nsec: 0 });
+        has_children
+            || listener[0].fd >= 0 && sys::poll_within(&mut listener, &mut at_once) != Ok(1)
     }
 
     pub fn trace(&mut self, filter: SharedRef<[libc::sock_filter]>) {

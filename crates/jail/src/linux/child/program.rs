@@ -30,6 +30,10 @@ pub struct Program {
     /// Which of stdin, stdout and stderr are the host's `/dev/null`, and the command's user owns it.
     pub owned_nulls: [bool; 3],
     pub(super) cores: Option<Cores>,
+    /// Whether a file for [`EXTRA_FD`](crate::EXTRA_FD) follows its stdio.
+    pub has_extra: bool,
+    /// Whether other commands could signal its process while it waited.
+    pub was_exposed: bool,
     /// One more seccomp filter.
     pub filter: Option<Vec<libc::sock_filter>>,
 }
@@ -77,6 +81,8 @@ impl Program {
             blocked,
             owned_nulls: [false; 3],
             cores: launch.limits.millicores.map(Cores::choose).transpose()?,
+            has_extra: launch.extra.is_some(),
+            was_exposed: false,
             filter: None,
         })
     }

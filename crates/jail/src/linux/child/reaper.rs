@@ -4,20 +4,15 @@
 //! learn which signals went to that whole group, and so dies if the group is killed. The reaper is
 //! its parent, in a session and under a name of its own. Whichever is left kills the rest.
 
-use std::ffi::CStr;
-use std::io::Write;
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 
+use super::children::{kill_in_rounds, visit_children};
 use super::message::{Channel, End, Failure, InitRequest, Notice, SharedRef, Stage};
 use super::parent::{Parent, reap};
 use super::{basic_command, filter};
-use crate::linux::sys::{self, Errno, Stack, signal_bit};
-
-/// After this many rounds, a child is taken to be held back by a tracer further down.
-const PATIENT_ROUNDS: u32 = 50;
-const MAX_DEPTH: u32 = 32;
+use crate::linux::sys::{self, Errno, Stack};
 
 pub struct Arguments {
     pub supervisor: ManuallyDrop<Channel<Notice, InitRequest>>,
@@ -84,13 +79,11 @@ fn serve(given: &Arguments) -> Result<End, Failure> {
     parent.trace(unsafe { SharedRef::new(&given.command.filter[..]) });
     filter::install(&given.init_filter)?;
     while let Some(request) = parent.next_request()? {
-        match request {
-            InitRequest::Forward(signal) => parent.forward(signal),
-            InitRequest::Terminate => parent.waits_for_all = true,
-            _ => {}
+        if let InitRequest::Forward(signal) = request {
+            parent.forward(signal);
         }
     }
-    kill_descendants(|| parent.reap(libc::WNOHANG));
+    kill_descendants(|| parent.is_any_left());
     Ok(parent.end())
 }
 
@@ -100,29 +93,11 @@ fn kill_all() {
 
 /// Kills this process's children until it has none. Each one's orphans become its children in turn,
 /// and a child's id can't pass to another process before it is reaped here.
-fn kill_descendants(mut is_any_left: impl FnMut() -> bool) {
-    let (own, mut rounds) = (sys::getpid().unwrap_or(0) as i32, 0u32);
-    while is_any_left() {
-        rounds = rounds.saturating_add(1);
-        kill_children(own, if rounds > PATIENT_ROUNDS { MAX_DEPTH } else { 0 });
-        let moment = libc::timespec { tv_sec: 0, tv_nsec: 2_000_000 };
-        let _ = sys::take_signal(&signal_bit(libc::SIGCHLD), &moment);
-    }
-}
-
-fn kill_children(parent: i32, depth: u32) {
-    let (mut path, mut list) = ([0; 64], [0; 2048]);
-    let _ = write!(&mut path[..], "/proc/{parent}/task/{parent}/children");
-    let Ok(path) = CStr::from_bytes_until_nul(&path) else { return };
-    let file = sys::open(libc::AT_FDCWD, path, libc::O_RDONLY, 0);
-    let count = file.and_then(|file| sys::read(file.0, &mut list)).unwrap_or(0);
-    // A number that the buffer has cut short lacks its space.
-    let words = list[..count].split_inclusive(|&byte| byte == b' ');
-    let pids = words.filter_map(|word| str::from_utf8(word.strip_suffix(b" ")?).ok()?.parse().ok());
-    for pid in pids.filter(|&pid: &i32| pid > 1) {
-        if depth > 0 {
-            kill_children(pid, depth - 1);
+fn kill_descendants(is_any_left: impl FnMut() -> bool) {
+    let own = sys::getpid().unwrap_or(0) as i32;
+    kill_in_rounds(u32::MAX, is_any_left, |depth| {
+        if let Ok(proc) = sys::open(libc::AT_FDCWD, c"/proc", libc::O_PATH, 0) {
+            visit_children(proc.0, own, depth, &|pid| _ = sys::kill(pid, libc::SIGKILL));
         }
-        let _ = sys::kill(pid, libc::SIGKILL);
-    }
+    });
 }

@@ -4,7 +4,7 @@
 //! is read-only. Landlock leaves the command no right to write but to its devices and `/proc`.
 
 use std::collections::BTreeSet;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -15,6 +15,7 @@ use rustix::io::{Errno, Result};
 use stockade_policy::files::{Effect, Files, system};
 use stockade_policy::within;
 
+use super::processes::OwnProcesses;
 use crate::linux::broker::opening::CHANGING;
 use crate::linux::broker::{
     self, Answer, Broker, Caller, Calls, Entry, Named, Object, Reach, View, trace,
@@ -34,6 +35,8 @@ pub struct FullView {
     /// [`MountPlan::unmade`], and those among them that have been mounted since.
     pub unmade: Mutex<(Vec<PathBuf>, BTreeSet<PathBuf>)>,
     pub network: Option<Arc<dyn NetworkObserver>>,
+    /// Set if its PID namespace has other commands' too.
+    pub processes: Option<OwnProcesses>,
 }
 
 type Full = Broker<FullView>;
@@ -198,9 +201,14 @@ impl View for Full {
         self.files.placement.to_host(path).into_owned()
     }
 
-    /// Init has the host's memory, which the broker could open.
+    /// Init has the host's memory, which the broker could open. So has a command that is yet to start.
     fn is_inside(&self, pid: i32) -> bool {
-        pid != 1
+        let folder = || format!("/proc/self/fd/{}/proc/{pid}", self.level.root.as_raw_fd());
+        pid != 1 && self.level.processes.is_none_or(|own| own.has(folder()))
+    }
+
+    fn id_for_init(&self, thread: i32) -> Option<i32> {
+        self.level.processes.map_or(Some(thread), |own| own.outer_id(thread))
     }
 
     fn open_existing(&self, caller: &Caller, object: Object, flags: OFlags) -> Result<Answer> {

@@ -5,6 +5,7 @@ mod home;
 mod identity;
 mod namespaces;
 mod network;
+mod processes;
 mod sockets;
 mod supervisor;
 mod update;
@@ -20,13 +21,16 @@ use stockade_policy::{IsolationLevel, Kind, Policy};
 
 use self::namespaces::SessionNamespaces;
 use self::network::PrivateNetwork;
+use self::processes::SharedProcesses;
 pub use self::supervisor::FullJail;
+use super::child::message::InitRequest;
 use super::failure::vanished;
 use super::host::has_broker;
 use super::mounts::facts::HostFacts;
 use super::mounts::layer::{Layer, LayerStep};
-use super::mounts::plan::{MountPlan, PlanOptions};
+use super::mounts::plan::{MountPlan, PlanOptions, Processes};
 use super::mounts::scratch::Leftovers;
+use super::tree::InitHandle;
 use crate::backend::{Backend, BuildContext, Features, Network, PendingSandbox, SharedResources};
 use crate::session_home::{HomeInUse, SessionHome};
 use crate::{Confinement, Error, Handlers, Launch, Monitor, NetworkObserver, PrivateFiles};
@@ -47,6 +51,7 @@ impl Backend for Full {
             refuses_host_sockets,
             routes_to_proxy,
             moves_workspace: true,
+            has_shells: true,
             ..Features::ISOLATED
         }
     }
@@ -71,7 +76,17 @@ impl Backend for Full {
 
 impl SharedResources for Arc<SessionNamespaces> {
     fn open(&self) -> Result<Box<dyn PendingSandbox>, Error> {
-        Ok(Box::new(FullJail::open_in(self)?))
+        Ok(Box::new(FullJail::open_in(self, None)?))
+    }
+
+    fn processes(&self) -> Result<Option<OwnedFd>, Error> {
+        processes::can_share().then(|| self.keeper()).transpose()
+    }
+
+    fn open_among(&self, keeper: Option<OwnedFd>) -> Result<Box<dyn PendingSandbox>, Error> {
+        let keeper = keeper.filter(|_| processes::can_share());
+        let shared = keeper.map(SharedProcesses::new);
+        Ok(Box::new(FullJail::open_in(self, shared.transpose()?)?))
     }
 
     fn network(&self) -> Option<Arc<dyn Network>> {
@@ -113,7 +128,13 @@ impl PendingSandbox for FullJail {
             terminal: context.terminal,
             has_broker: has_broker(),
             traces: context.traces,
-            records: context.records,
+            // Init knows by the broker's listener when the last process is gone.
+            records: context.records || self.processes.is_some(),
+            processes: match &self.processes {
+                None => Processes::Own,
+                Some(_) if crate::launch::are_arguments_public() => Processes::Listed,
+                Some(_) => Processes::Unlisted,
+            },
             taps_stderr: context.taps_stderr,
         };
         let host = HostFacts::gather(&policy.files, self.layer.as_ref());
@@ -174,13 +195,22 @@ impl Confinement for FullJail {
         (IsolationLevel::Full, self.missing().map(Into::into).collect())
     }
 
-    /// The kernel lets init be reaped only when all the rest is gone.
+    /// The kernel lets process 1 be reaped only when all the rest is gone. Any other init sees to
+    /// that itself.
     fn kill(&mut self) {
-        let _ = process::pidfd_send_signal(&self.pidfd, Signal::KILL);
+        if self.processes.is_some() {
+            // Init may be waiting for a command that another has stopped.
+            self.request(InitRequest::Broadcast(libc::SIGKILL));
+            self.request(InitRequest::Kill);
+        } else {
+            let _ = process::pidfd_send_signal(&self.pidfd, Signal::KILL);
+        }
         let options = WaitIdOptions::EXITED | WaitIdOptions::from_bits_retain(libc::__WALL as u32);
         while process::waitid(WaitId::PidFd(self.pidfd.as_fd()), options).err() == Some(Errno::INTR)
         {
         }
+        // Its id may now be another's.
+        self.processes = None;
     }
 
     fn reapply(&mut self, path: &Path, effect: &Effect, kind: Kind) -> Result<(), Error> {

@@ -1,18 +1,19 @@
 //! What the sandboxes of one session share: a user namespace, a loopback and a `/tmp`.
 //!
-//! No process holds them. They last as long as the descriptors here, or a sandbox in them.
+//! No process holds them. They last as long as the descriptors here, or a sandbox in them. Only the
+//! PID namespace of its shells, if it has any, needs a [`Keeper`].
 
 use std::ffi::CString;
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::AtomicI32;
+use std::sync::{Arc, Mutex};
 
 use super::identity;
 use super::network::PrivateNetwork;
+use super::processes::Keeper;
 use crate::Error;
 use crate::error::Doing;
-use crate::linux::child::init;
 use crate::linux::child::message::Channel;
 use crate::linux::child::namespaces::{self, CreateArguments, SpawnArguments};
 use crate::linux::failure::{answer, explained, vanished};
@@ -29,6 +30,7 @@ pub struct SessionNamespaces {
     pub tmp_path: CString,
     /// `None` with the host's network.
     pub network: Option<Arc<PrivateNetwork>>,
+    keeper: Mutex<Option<Keeper>>,
 }
 
 impl SessionNamespaces {
@@ -57,7 +59,14 @@ impl SessionNamespaces {
         let mut next = || fds.next().ok_or(Errno::MFILE).doing(PREPARE);
         let (user, mounts, tmp) = (next()?, next()?, next()?);
         let network = (!direct_network).then(|| PrivateNetwork::of(&next()?)).transpose()?;
-        Ok(Self { user, mounts, tmp, tmp_path, network: network.map(Arc::new) })
+        Ok(Self {
+            user,
+            mounts,
+            tmp,
+            tmp_path,
+            network: network.map(Arc::new),
+            keeper: Mutex::default(),
+        })
     }
 
     /// The namespaces that another process created with this `mount_point`.
@@ -73,18 +82,37 @@ impl SessionNamespaces {
             true => Some(Arc::new(PrivateNetwork { user: next()?, network: next()? })),
             false => None,
         };
-        Ok(Self { user, mounts, tmp, tmp_path: c_string(mount_point)?, network })
+        Ok(Self {
+            user,
+            mounts,
+            tmp,
+            tmp_path: c_string(mount_point)?,
+            network,
+            keeper: Mutex::default(),
+        })
     }
 
-    /// Starts an init in these namespaces, as this process's child.
+    /// The pidfd of the keeper, which is started if there is none.
+    pub(super) fn keeper(&self) -> Result<OwnedFd, Error> {
+        let held = &mut *stockade_fs::lock(&self.keeper);
+        let keeper = match held.take().filter(|keeper| !keeper.has_ended()) {
+            Some(keeper) => keeper,
+            None => Keeper::start(self)?,
+        };
+        held.insert(keeper).pidfd.try_clone().doing("prepare the session's processes")
+    }
+
+    /// Starts a process in these namespaces, as this process's child. Gives its id and its pidfd.
     ///
     /// # Safety
     /// As for [`sys::spawn`].
-    pub(super) unsafe fn spawn_init(
+    pub(super) unsafe fn spawn<T>(
         &self,
+        flags: i32,
         stack: &Stack,
-        arguments: &init::Arguments,
-    ) -> sys::Result<(i32, RawFd)> {
+        entry: extern "C" fn(&T) -> !,
+        argument: &T,
+    ) -> sys::Result<(i32, OwnedFd)> {
         let mut namespaces = vec![
             (self.user.as_raw_fd(), libc::CLONE_NEWUSER),
             (self.mounts.as_raw_fd(), libc::CLONE_NEWNS),
@@ -92,11 +120,13 @@ impl SessionNamespaces {
         namespaces
             .extend(self.network.as_ref().map(|it| (it.network.as_raw_fd(), libc::CLONE_NEWNET)));
         let result = [-libc::ECANCELED, -1].map(AtomicI32::new);
-        let arguments = SpawnArguments { namespaces: &namespaces, stack, init: arguments, result };
+        let arguments =
+            SpawnArguments { namespaces: &namespaces, flags, stack, entry, argument, result };
         // SAFETY: as the caller promises.
-        unsafe { namespaces::run(0, namespaces::spawn_init, &arguments)? };
+        unsafe { namespaces::run(0, namespaces::spawn, &arguments)? };
         match arguments.result.map(AtomicI32::into_inner) {
-            [pid, pidfd] if pid > 0 => Ok((pid, pidfd)),
+            // SAFETY: `clone` has just made this descriptor.
+            [pid, pidfd] if pid > 0 => Ok((pid, unsafe { OwnedFd::from_raw_fd(pidfd) })),
             [errno, _] => Err(Errno::from_raw_os_error(-errno)),
         }
     }

@@ -1,10 +1,12 @@
 //! The caller's side of a sandbox, up to the start of its command.
 
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use rustix::fs::FileType;
+use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use rustix::process::{self, PidfdFlags};
 use stockade_policy::files::Files;
 
@@ -12,6 +14,7 @@ use super::broker::FullView;
 use super::identity;
 use super::namespaces::SessionNamespaces;
 use super::network::PendingNetwork;
+use super::processes::{OwnProcesses, SharedProcesses};
 use crate::error::Doing;
 use crate::linux::broker::{Broker, InitLink, Serving};
 use crate::linux::child::message::{Channel, InitRequest, Notice, SharedRef, Start};
@@ -25,10 +28,14 @@ use crate::linux::process::USUAL_DESCRIPTORS;
 use crate::linux::signals::with_all_blocked;
 use crate::linux::sys::{self, Errno, Stack};
 use crate::linux::tree::cgroup::Cgroup;
+use crate::linux::tree::meter::Tree;
 use crate::linux::tree::{self, InitHandle, meter};
 use crate::linux::{host, landlock, seccomp};
 use crate::monitor::{JobControl, TerminalUse};
 use crate::{Confinement, Error, Handlers, Launch, Monitor, NetworkObserver};
+
+/// Another command could stop this one's process while it is being set up.
+const SETUP_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// A sandbox for one command. Dropping it kills everything inside.
 pub struct FullJail {
@@ -56,6 +63,8 @@ pub struct FullJail {
     /// The rules, until the broker takes them.
     pub(super) files: Files,
     pub(super) session: Option<Arc<SessionNamespaces>>,
+    /// Set if it has no PID namespace of its own.
+    pub(super) processes: Option<SharedProcesses>,
     /// Dropped after `scratch`, which keeps its overlays mounted.
     pub(super) layer: Option<Layer>,
     pub(super) home: Option<crate::session_home::HomeInUse>,
@@ -67,13 +76,16 @@ unsafe impl Send for FullJail {}
 impl FullJail {
     /// Starts making the namespaces, which goes on while the caller resolves its policy.
     pub fn open(direct_network: bool) -> Result<Self, Error> {
-        let jail = Self::spawn(None, !direct_network)?;
+        let jail = Self::spawn(None, None, !direct_network)?;
         identity::map(jail.pid).and_then(|()| jail.with_base())
     }
 
     /// The same, in the user and network namespaces of a session.
-    pub fn open_in(session: &Arc<SessionNamespaces>) -> Result<Self, Error> {
-        Self::spawn(Some(session), false)?.with_base()
+    pub fn open_in(
+        session: &Arc<SessionNamespaces>,
+        processes: Option<SharedProcesses>,
+    ) -> Result<Self, Error> {
+        Self::spawn(Some(session), processes, false)?.with_base()
     }
 
     fn with_base(mut self) -> Result<Self, Error> {
@@ -83,7 +95,11 @@ impl FullJail {
         Ok(self)
     }
 
-    fn spawn(session: Option<&Arc<SessionNamespaces>>, makes_network: bool) -> Result<Self, Error> {
+    fn spawn(
+        session: Option<&Arc<SessionNamespaces>>,
+        processes: Option<SharedProcesses>,
+        makes_network: bool,
+    ) -> Result<Self, Error> {
         const PREPARE: &str = "prepare the sandbox";
         let (init, init_end) = Channel::pair().doing(PREPARE)?;
         let (command, command_end) = Channel::pair().doing(PREPARE)?;
@@ -94,6 +110,7 @@ impl FullJail {
             supervisor: init_end.inherited(),
             to_command: to_command.inherited(),
             host: host.as_raw_fd(),
+            keeper: processes.as_ref().map(SharedProcesses::ids),
             filter: filter::for_init(true),
             command_stack: Stack::new().doing(PREPARE)?,
             shared: Arc::default(),
@@ -105,20 +122,27 @@ impl FullJail {
                 descriptor_limit: USUAL_DESCRIPTORS.get().copied(),
             },
         });
+        if processes.is_some() {
+            for channel in [init.as_fd(), command.as_fd()] {
+                set_socket_timeout(channel, Timeout::Recv, Some(SETUP_TIMEOUT)).doing(PREPARE)?;
+            }
+        }
+        let own_ids = if processes.is_some() { 0 } else { libc::CLONE_NEWPID };
         // With no exit signal, init stays out of the host's own SIGCHLD handling and `wait` calls.
         let flags = libc::CLONE_NEWUSER | libc::CLONE_NEWPID | libc::CLONE_PIDFD;
-        // SAFETY: signals are blocked, and the jail keeps the stack and the arguments.
+        // SAFETY: signals are blocked, and the jail keeps the stack and the arguments. `clone`
+        // has just made the descriptor.
         let spawned = with_all_blocked(|_| unsafe {
             match session {
-                Some(session) => session.spawn_init(&stack, &arguments),
-                None => sys::spawn(flags, &stack, init::main, &*arguments),
+                Some(session) => session.spawn(own_ids, &stack, init::main, &*arguments),
+                None => sys::spawn(flags, &stack, init::main, &*arguments)
+                    .map(|(pid, pidfd)| (pid, OwnedFd::from_raw_fd(pidfd))),
             }
         });
         let (pid, pidfd) = spawned.map_err(|errno| explained("create the namespaces", errno))?;
         Ok(Self {
             pid,
-            // SAFETY: `clone` has just made this descriptor.
-            pidfd: unsafe { OwnedFd::from_raw_fd(pidfd) },
+            pidfd,
             init,
             command,
             unread: Vec::new(),
@@ -135,6 +159,7 @@ impl FullJail {
             _stack: stack,
             files: Files::default(),
             session: session.cloned(),
+            processes,
             layer: None,
             home: None,
         })
@@ -170,11 +195,28 @@ impl FullJail {
         self.listener = answer(&self.command)?.ok_or_else(vanished)?.pop();
         self.scratch =
             Some(Scratch::new(fds.pop().ok_or(Errno::MFILE).doing("receive the private files")?));
+        if self.processes.is_some() {
+            let listener = self.listener.as_ref().ok_or(Errno::MFILE).doing("watch the command")?;
+            let _ = self.init.send(InitRequest::AwaitHangUp, &[listener.as_raw_fd()]);
+            answer(&self.init)?.ok_or_else(vanished)?;
+        }
         Ok(())
+    }
+
+    fn own_processes(&self) -> Option<OwnProcesses> {
+        self.processes.as_ref().map(|shared| shared.of(self.pid))
     }
 
     /// Runs the command, or nothing at all if any part of its confinement fails.
     pub fn exec(mut self, launch: &Launch<'_>, handlers: Handlers) -> Result<Monitor, Error> {
+        let is_shared = self.processes.is_some();
+        if is_shared {
+            self.await_confinement()?;
+            // While it waited, another command may have signalled all that it could see.
+            for pid in meter::children(self.pid as u32) {
+                let _ = sys::kill(pid as i32, libc::SIGCONT);
+            }
+        }
         let plan =
             self.plan.as_ref().ok_or(Errno::INVAL).doing("start a sandbox without a plan")?;
         let (abi, is_early) = (plan.landlock.abi, plan.brokering.is_needed_early());
@@ -189,20 +231,22 @@ impl FullJail {
         }
         let job = JobControl::of(launch)?;
         let mut program = Program::new(launch, &job)?;
-        program.owned_nulls = owned_nulls;
+        (program.owned_nulls, program.was_exposed) = (owned_nulls, is_shared);
         if program.terminal_use == TerminalUse::Shared {
-            program.filter = Some(seccomp::apart_from_group(abi >= landlock::SCOPE_ABI));
+            program.filter =
+                Some(seccomp::apart_from_group(abi >= landlock::SCOPE_ABI && !is_shared));
         }
         if launch.limits.are_measured() && !meter::is_available() {
             return Err(Error::new("enforce the limits", Errno::NOTSUP).remedy(host::METER_REMEDY));
         }
         let cgroup = Cgroup::create(&launch.limits)?;
         let entries = cgroup.iter().flat_map(Cgroup::entries);
-        let fds: Vec<_> =
-            launch.stdio.into_iter().chain(entries).map(|fd| fd.as_raw_fd()).collect();
+        let files = launch.stdio.into_iter().chain(launch.extra);
+        let fds: Vec<_> = files.chain(entries).map(|fd| fd.as_raw_fd()).collect();
         let program = self.program.insert(Box::new(program));
         // SAFETY: the jail keeps the program. If the command is gone, its last notice says why.
         match self.command.send(unsafe { SharedRef::new(&**program) }, &fds) {
+            Err(Errno::PIPE) if is_shared => return Err(vanished().stale(true)),
             Err(Errno::PIPE) => {}
             sent => sent.doing("pass on stdio")?,
         }
@@ -233,6 +277,7 @@ impl FullJail {
 
     fn start_broker(&mut self, launch: &Launch<'_>, handlers: Handlers) -> Result<(), Error> {
         const START: &str = "start the broker";
+        let processes = self.own_processes();
         let (Some(plan), Some(scratch)) = (&self.plan, &self.scratch) else { return Ok(()) };
         let Some(_) = plan.filter else { return Ok(()) };
         let listener = self.listener.take().ok_or(Errno::MFILE).doing(START)?;
@@ -243,6 +288,7 @@ impl FullJail {
             scratch: scratch.device().doing(START)?,
             unmade: Mutex::new((plan.unmade.clone(), Default::default())),
             network: self.network_observer.take(),
+            processes,
         };
         let init = InitLink::new(&self.init, &self.arguments.shared).doing(START)?;
         let broker = Broker::new(
@@ -304,7 +350,16 @@ impl InitHandle for FullJail {
     }
 
     fn request(&self, request: InitRequest) {
-        let _ = self.init.send(request, &[]);
+        match request {
+            InitRequest::Broadcast(signal) if self.processes.is_some() => {
+                self.tree(u64::MAX).signal(signal)
+            }
+            _ => _ = self.init.send(request, &[]),
+        }
+    }
+
+    fn tree(&self, most: u64) -> Tree {
+        self.own_processes().map_or_else(|| Tree::under(self.pid, most), |own| own.tree(most))
     }
 
     fn unread(&mut self) -> Option<&mut Vec<Notice>> {

@@ -38,6 +38,7 @@ calls! {
     close(fd: RawFd) = SYS_close(fd);
     close_range(first: u32, last: u32, flags: u32) = SYS_close_range(first, last, flags);
     duplicate_above_stdio(fd: RawFd) = SYS_fcntl(fd, F_DUPFD_CLOEXEC, 3);
+    duplicate_to(fd: RawFd, number: RawFd) = SYS_dup3(fd, number, 0);
     limit_descriptors(limit: &[u64; 2]) = SYS_prlimit64(0, RLIMIT_NOFILE, limit.as_ptr(), 0);
     set_affinity(mask: &[u64]) = SYS_sched_setaffinity(0, size_of_val(mask), mask.as_ptr());
     keep_on_exec(fd: RawFd) = SYS_fcntl(fd, F_SETFD, 0);
@@ -82,6 +83,7 @@ calls! {
     leave_terminal(tty: RawFd) = SYS_ioctl(tty, TIOCNOTTY);
     set_foreground(tty: RawFd, group: &pid_t) = SYS_ioctl(tty, TIOCSPGRP, from_ref(group));
     poll(fds: &mut [pollfd]) = SYS_ppoll(fds.as_mut_ptr(), fds.len(), 0, 0);
+    poll_within(fds: &mut [pollfd], time: &mut timespec) = SYS_ppoll(fds.as_mut_ptr(), fds.len(), from_mut(time), 0);
 
     adopt_orphans() = SYS_prctl(PR_SET_CHILD_SUBREAPER, 1);
     set_name(name: &CStr) = SYS_prctl(PR_SET_NAME, name.as_ptr());
@@ -89,6 +91,7 @@ calls! {
     setpgid() = SYS_setpgid(0, 0);
     setsid() = SYS_setsid();
     kill(pid: pid_t, signal: i32) = SYS_kill(pid, signal);
+    signal_process(process: RawFd, signal: i32) = SYS_pidfd_send_signal(process, signal, 0, 0);
     wait4(status: &mut i32, options: i32) = SYS_wait4(-1isize, from_mut(status), options, 0);
     peek_exit(found: &mut siginfo_t) = SYS_waitid(P_ALL, 0, from_mut(found), WEXITED | WNOHANG | WNOWAIT | __WALL, 0);
     die_with_parent() = SYS_prctl(PR_SET_PDEATHSIG, SIGKILL);

@@ -1,5 +1,6 @@
 //! Measures a sandbox's process tree through the host's `/proc`.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::time::Duration;
 
@@ -8,11 +9,15 @@ use crate::Usage;
 /// Below this, what the host adds to the kernel's figure for the largest process hardly matters.
 const SMALL_HOST: u64 = 16 << 20;
 
+const MAX_COMMAND_BYTES: usize = 200;
+
 /// The processes under init at one moment.
+#[derive(Default)]
 pub struct Tree(Vec<Process>);
 
 struct Process {
     pid: u32,
+    parent: u32,
     /// One that shows its memory.
     thread: u32,
     ticks: u64,
@@ -27,12 +32,12 @@ pub fn is_available() -> bool {
     fs::exists("/proc/thread-self/children").unwrap_or(false)
 }
 
-fn threads(pid: u32) -> impl Iterator<Item = u32> {
+pub fn threads(pid: u32) -> impl Iterator<Item = u32> {
     let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
-fn children(pid: u32) -> Vec<u32> {
+pub fn children(pid: u32) -> Vec<u32> {
     let lists = threads(pid).filter_map(|thread| {
         fs::read_to_string(format!("/proc/{pid}/task/{thread}/children")).ok()
     });
@@ -61,6 +66,7 @@ impl Process {
         let (thread, resident, file_pages) = found.unwrap_or((pid, 0, 0));
         Some(Self {
             pid,
+            parent: *stat.get(1)? as u32,
             thread,
             ticks: stat.get(11..13)?.iter().sum(),
             reaped_ticks: stat.get(13..15)?.iter().sum(),
@@ -73,7 +79,11 @@ impl Process {
 impl Tree {
     /// Stops after `most` processes, so that a fork bomb can't outrun it.
     pub fn under(init: i32, most: u64) -> Self {
-        let (mut waiting, mut found) = (children(init as u32), Vec::new());
+        Self::from_roots(children(init as u32), most)
+    }
+
+    pub fn from_roots(mut waiting: Vec<u32>, most: u64) -> Self {
+        let mut found = Vec::new();
         while let Some(pid) = waiting.pop().filter(|_| (found.len() as u64) < most) {
             found.extend(Process::read(pid));
             waiting.extend(children(pid));
@@ -88,6 +98,31 @@ impl Tree {
     /// Each process's own CPU time, without its children's.
     pub fn own_cpu(&self) -> impl Iterator<Item = (u32, Duration)> {
         self.0.iter().map(|process| (process.pid, duration(process.ticks)))
+    }
+
+    pub fn signal(&self, signal: i32) {
+        for process in &self.0 {
+            let _ = crate::linux::sys::kill(process.pid as i32, signal);
+        }
+    }
+
+    /// The command lines of the topmost programs, the oldest first. A subshell that only waits for
+    /// its children has the line of `shell`, and is passed over.
+    pub fn top_commands(&self, shell: &str) -> Vec<String> {
+        let line = |process: &Process| {
+            let mut bytes =
+                fs::read(format!("/proc/{}/cmdline", process.thread)).unwrap_or_default();
+            bytes.truncate(MAX_COMMAND_BYTES);
+            String::from_utf8_lossy(&bytes).replace('\0', " ").trim_end().to_owned()
+        };
+        let lines = BTreeMap::from_iter(self.0.iter().map(|it| (it.pid, (it.parent, line(it)))));
+        let is_subshell = |line: &str| !line.is_empty() && shell.starts_with(line);
+        let is_top = |(pid, (parent, line)): &(&u32, &(u32, String))| {
+            let is_waiting = is_subshell(line) && self.0.iter().any(|it| it.parent == **pid);
+            !is_waiting && lines.get(parent).is_none_or(|(_, above)| is_subshell(above))
+        };
+        let tops = lines.iter().filter(is_top).map(|(_, (_, line))| line);
+        tops.filter(|line| !line.is_empty()).cloned().collect()
     }
 
     pub fn count(&self) -> u64 {

@@ -23,10 +23,16 @@ use crate::{Confinement, Ending, Error, Usage};
 /// Between two checks of the tree, when it has a limit. Without one, the pause grows to the second.
 const CHECK_EVERY: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(250));
 
+/// So many processes are looked at to name what a command has left.
+const MAX_LISTED: u64 = 256;
+
 /// The supervisor's handle on a sandbox whose command has started.
 pub trait InitHandle: Confinement {
     /// The process that all the others descend from.
     fn init(&self) -> i32;
+
+    /// At most so many of the command's processes.
+    fn tree(&self, most: u64) -> Tree;
 
     fn channel(&self) -> &Channel<InitRequest, Notice>;
 
@@ -66,12 +72,15 @@ pub fn monitor(
 }
 
 impl<J: InitHandle> Descendants<J> {
-    fn ended(&self, end: End) -> StatusChange {
+    fn usage_at(&self, end: End) -> Usage {
         let memory = self.peak_memory.max(meter::own_peak(end.largest_kib * 1024).unwrap_or(0));
-        let usage = Usage { cpu: Duration::from_micros(end.cpu_micros), memory };
+        Usage { cpu: Duration::from_micros(end.cpu_micros), memory }
+    }
+
+    fn ended(&self, end: End) -> StatusChange {
         let passed = self.cgroup.as_ref().and_then(Cgroup::exceeded);
         let passed = passed.or_else(|| self.jail.is_over_disk_limit().then_some(Ending::Disk));
-        StatusChange::Ended(ExitStatus::from_raw(end.status), usage, passed)
+        StatusChange::Ended(ExitStatus::from_raw(end.status), self.usage_at(end), passed)
     }
 }
 
@@ -81,7 +90,7 @@ impl<J: InitHandle> ProcessTree for Descendants<J> {
     }
 
     fn usage(&mut self) -> Usage {
-        let mut usage = Tree::under(self.jail.init(), u64::MAX).usage();
+        let mut usage = self.jail.tree(u64::MAX).usage();
         usage.cpu += meter::reaped_cpu(self.jail.init());
         self.peak_memory = self.peak_memory.max(usage.memory);
         usage
@@ -103,6 +112,9 @@ impl<J: InitHandle> ProcessTree for Descendants<J> {
         };
         match notice {
             Some(Notice::Ended(end)) => Ok(self.ended(end)),
+            Some(Notice::Exited(end)) => {
+                Ok(StatusChange::Exited(ExitStatus::from_raw(end.status), self.usage_at(end)))
+            }
             Some(Notice::Stopped(signal)) => Ok(StatusChange::Stopped(signal)),
             Some(Notice::Failed(failure)) => Err(described(failure)),
             Some(Notice::Done) => Err(Error::new(HEAR, io::ErrorKind::InvalidData)),
@@ -117,7 +129,7 @@ impl<J: InitHandle> ProcessTree for Descendants<J> {
     fn check_limits(&mut self, limits: &Limits, age: Duration) -> (Option<Ending>, Duration) {
         let (started, (most, memory)) = (Instant::now(), limits::of(limits));
         let reaped = limits.cpu_time.map(|_| meter::reaped_cpu(self.jail.init()));
-        let tree = Tree::under(self.jail.init(), most.saturating_add(1));
+        let tree = self.jail.tree(most.saturating_add(1));
         self.peak_memory = self.peak_memory.max(tree.usage().memory);
         let passed = if tree.count() > most {
             Some(Ending::Processes)
@@ -150,7 +162,15 @@ impl<J: InitHandle> ProcessTree for Descendants<J> {
         self.jail.request(InitRequest::Broadcast(signal));
     }
 
-    fn terminate(&self) {
-        self.jail.request(InitRequest::Terminate);
+    fn leftovers(&self, shell: &str) -> Vec<String> {
+        self.jail.tree(MAX_LISTED).top_commands(shell)
+    }
+
+    fn kill_all(&self) {
+        self.jail.request(InitRequest::Kill);
+    }
+
+    fn detach(&self) {
+        self.jail.request(InitRequest::Detach);
     }
 }

@@ -75,6 +75,7 @@ impl Project {
             (File::open("/dev/null").unwrap(), Vec::from_iter(argv.iter().map(Into::into)));
         let stdio = [&null, &out, &err].map(AsFd::as_fd);
         start(&Launch {
+            extra: None,
             argv: &argv,
             env: &policy.env,
             cwd: &self.ws,

@@ -66,6 +66,10 @@ fn exec(command: &Command, session: String, call: Option<String>) -> Result<Exec
         mode,
         tty,
         timeout,
+        interleaves,
+        shell,
+        start: _,
+        shell_state: _,
     } = command;
     let local_only = [
         ("inherit_stdin", matches!(stdin, Input::Inherited)),
@@ -97,6 +101,8 @@ fn exec(command: &Command, session: String, call: Option<String>) -> Result<Exec
         timeout_ms: timeout.map(|timeout| timeout.as_millis().try_into().unwrap_or(u64::MAX)),
         mode: *mode,
         tty: tty.map(|(rows, columns)| Tty::Sized { rows, columns }),
+        shell: shell.clone(),
+        interleave: interleaves.then_some(true),
         background: None,
         call,
     })

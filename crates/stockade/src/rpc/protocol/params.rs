@@ -103,6 +103,11 @@ params! {
         /// One wider than the session's always needs approval.
         mode: Option<Mode>,
         tty: Option<Tty>,
+        /// Calls with the same name share one shell: its folder, variables, functions and
+        /// background processes. `cwd` and `env` still hold for this call alone.
+        shell: Option<String>,
+        /// Gives stderr as part of stdout, in the order in which both were written.
+        interleave: Option<bool>,
         /// Answer at once, with a job.
         background: Option<bool>,
         /// An id that `authorize` approved for these same arguments.

@@ -37,6 +37,8 @@ impl ExecParams {
         let command = self.mode.into_iter().fold(command, Command::mode);
         let command =
             self.timeout_ms.map(Duration::from_millis).into_iter().fold(command, Command::timeout);
+        let command = self.shell.into_iter().fold(command, Command::in_shell);
+        let command = if self.interleave == Some(true) { command.interleave() } else { command };
         let tool = match self.tty {
             Some(Tty::Default(true)) => command.tty(DEFAULT_TTY.0, DEFAULT_TTY.1),
             Some(Tty::Sized { rows, columns }) => command.tty(rows, columns),

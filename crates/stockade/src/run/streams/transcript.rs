@@ -37,12 +37,12 @@ impl Transcript {
     /// The lines that have been completed since the last call.
     pub fn take_new(&self) -> String {
         let new = &mut lock(&self.0).new;
-        let mut text = std::mem::replace(new, Capture::new(BYTES)).finish().text;
+        let mut text = new.take().text;
         new.push(text.split_off(text.rfind('\n').map_or(0, |end| end + 1)).as_bytes());
         text
     }
 
     pub fn finish(&self) -> String {
-        std::mem::replace(&mut lock(&self.0).whole, Capture::new(0)).finish().text
+        lock(&self.0).whole.take().text
     }
 }

@@ -7,7 +7,7 @@ use crate::audit::Trail;
 use crate::{AuditEntry, AuditEvent, Decider};
 
 /// The texts that name something. Any other may be input, and is given by its size.
-const NAMES: &[&str] = &["path", "to", "cwd", "shell", "folder"];
+const NAMES: &[&str] = &["path", "to", "cwd", "shell", "shell", "folder"];
 
 impl ToolCall<'_> {
     pub fn audit_entry(&self, trail: &Trail) -> AuditEntry {
@@ -24,7 +24,7 @@ impl ToolCall<'_> {
                     words.iter().map(|word| text(word)).collect()
                 }
                 Field::Variables(all) => {
-                    all.iter().for_each(|it| trail.hide_if_credential(&text(it.0), &text(it.1)));
+                    all.iter().for_each(|it| trail.hide_if_credential(&text(&it.0), &text(&it.1)));
                     all.iter().map(|(name, _)| text(name)).collect()
                 }
                 Field::Plain(value) => value.clone(),

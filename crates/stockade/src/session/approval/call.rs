@@ -1,5 +1,6 @@
 //! A call as approval sees it, whatever its tool.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 
 use serde_json::Value;
@@ -7,6 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::ReviewedCall;
 use crate::session::approval::script::Script;
+use crate::shell::Context;
 use crate::{Error, ErrorCode, Mode, printable};
 
 /// A file's content is shown whole up to this size. Longer stdin can't be reviewed.
@@ -33,10 +35,21 @@ pub enum Field<'a> {
     /// A program and its arguments. The program is given apart if the tool implies it.
     Argv(Option<&'static str>, Vec<&'a [u8]>),
     Words(Vec<&'a [u8]>),
-    Variables(Vec<(&'a [u8], &'a [u8])>),
+    Variables(Vec<(Cow<'a, [u8]>, Cow<'a, [u8]>)>),
     /// Bytes for a file, which may be too many to show.
     Content(&'a [u8]),
     Plain(Value),
+}
+
+impl Field<'_> {
+    /// What a shell's state adds to a call.
+    pub fn of_shell(context: Context) -> impl Iterator<Item = (&'static str, Self)> {
+        let lists =
+            [("shell_variables", context.variables), ("shell_definitions", context.definitions)];
+        lists.into_iter().filter(|(_, list)| !list.is_empty()).map(|(name, list)| {
+            (name, Self::Variables(list.into_iter().map(|(a, b)| (a.into(), b.into())).collect()))
+        })
+    }
 }
 
 /// A tool's name and every argument that bears on what it does.
@@ -77,7 +90,7 @@ impl ToolCall<'_> {
             }
             _ => None,
         })?;
-        // A variable given with the call is an assignment by other means.
+        // What the call or its shell sets is an assignment by other means.
         script.is_plain &= !self.fields.iter().any(|(_, it)| matches!(it, Field::Variables(_)));
         Some(script)
     }
@@ -100,7 +113,7 @@ impl ToolCall<'_> {
                 Field::Text(bytes) | Field::Script(bytes) | Field::Content(bytes) => add(&[bytes]),
                 Field::Argv(_, words) | Field::Words(words) => add(words),
                 Field::Variables(all) => {
-                    add(&all.iter().flat_map(|&(a, b)| [a, b]).collect::<Vec<_>>())
+                    add(&all.iter().flat_map(|(a, b)| [&**a, b]).collect::<Vec<_>>())
                 }
                 Field::Plain(value) => add(&[value.to_string().as_bytes()]),
             }

@@ -14,6 +14,7 @@ pub mod script;
 mod tests;
 
 pub use approvals::{Approvals, Enforcer, Notifier, ReviewLimits};
+pub use bounded_map::BoundedMap;
 pub use call::{Field, Need, ToolCall};
 pub use permit::{Approval, Permit};
 pub use prompt::{ApprovalStatus, Tone};

@@ -57,7 +57,7 @@ fn the_strictest_rule_decides_and_every_command_must_be_allowed() {
 #[test]
 fn no_rule_allows_a_variable_or_a_wider_sandbox() {
     let mut with_variable = script("cargo test");
-    with_variable.fields.push(("env", Field::Variables(vec![(b"PATH", b".")])));
+    with_variable.fields.push(("env", Field::Variables(vec![(b"PATH".into(), b".".into())])));
     assert_eq!(ruling(&with_variable, ApprovalPolicy::On), "ask");
     assert_eq!(
         ruling(&ToolCall { need: Need::Widens, ..script("cargo test") }, ApprovalPolicy::Network),

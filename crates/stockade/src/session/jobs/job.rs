@@ -1,7 +1,7 @@
 //! A command that runs while its caller does other things.
 
 use std::fs::File;
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, PipeWriter, Write};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -16,6 +16,8 @@ use crate::{Error, Event, Polled, Report};
 
 /// How often a write that the command doesn't take checks whether it has ended.
 const WRITE_RETRY: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+
+const MAX_SIGNAL: u8 = 64;
 
 /// Ctrl-D.
 const END: u8 = 4;
@@ -42,6 +44,7 @@ struct JobState {
 struct Ends {
     cancel: Option<Arc<Cancel>>,
     input: Option<Arc<File>>,
+    signals: Option<PipeWriter>,
     is_terminal: bool,
     /// Whether the last line written has no end yet.
     is_in_line: bool,
@@ -56,13 +59,18 @@ impl Ends {
 
 impl Job {
     pub(crate) fn new(execution: &mut Execution, events: EventStream, cancel: Arc<Cancel>) -> Self {
+        let is_background = execution.kind == RunKind::Job;
+        let signals;
+        (execution.signals, signals) =
+            is_background.then(std::io::pipe).and_then(Result::ok).unzip();
         let ends = Mutex::new(Ends {
+            signals,
             cancel: Some(cancel),
             input: execution.streams.input.take().map(Arc::new),
             is_terminal: execution.streams.is_terminal,
             is_in_line: false,
         });
-        let (command, is_background) = (execution.script.clone(), execution.kind == RunKind::Job);
+        let command = execution.script.clone();
         let audited = execution.audited.clone().filter(|_| is_background);
         let writing = Mutex::default();
         Self(Arc::new(JobState { events, command, is_background, audited, ends, writing }))
@@ -169,6 +177,24 @@ impl Job {
             .filter(|_| ends.is_terminal)
             .ok_or_else(|| Error::invalid("the job has no pty, or has ended"))?;
         resize(terminal, rows, columns).map_err(Error::io("resize the pty"))
+    }
+
+    /// Sends the signal with this number to each of its processes.
+    pub fn signal(&self, signal: i32) -> Result<(), Error> {
+        let number = u8::try_from(signal).ok().filter(|number| (1..=MAX_SIGNAL).contains(number));
+        let number =
+            number.ok_or_else(|| Error::invalid(format!("there is no signal {signal}")))?;
+        if let Some(call) = &self.0.audited {
+            call.note_job_call("job.signal", serde_json::json!({ "signal": signal }));
+        }
+        let ends = lock(&self.0.ends);
+        let send =
+            |mut pipe: &PipeWriter| stockade_jail::without_sigpipe(|| pipe.write(&[number])).ok();
+        ends.signals
+            .as_ref()
+            .and_then(send)
+            .map(drop)
+            .ok_or_else(|| Error::invalid("the job has ended"))
     }
 
     /// Starts ending its whole process tree: SIGTERM, and SIGKILL a second later.

@@ -11,6 +11,8 @@ use crate::{Error, ErrorCode, Report};
 
 /// With so many running, no job is started. Each has limits of its own, which jobs would multiply.
 const MAX_RUNNING: usize = 64;
+/// A call can't be refused for what it may leave running, so that has more room.
+const MAX_WITH_LEFTOVERS: usize = 4 * MAX_RUNNING;
 /// So many are kept after their end, for late polls.
 const MAX_ENDED: usize = 64;
 
@@ -28,12 +30,19 @@ impl Jobs {
         Err(Error::new(ErrorCode::Busy, cause))
     }
 
+    /// Whether what a shell's call leaves running may become a job.
+    pub fn has_room_for_leftovers(&self) -> bool {
+        self.running().len() < MAX_WITH_LEFTOVERS
+    }
+
     pub fn add(&self, job: Job) {
         lock(&self.0).push(job);
     }
 
-    pub fn finish(&self, job: &Job, result: Result<Report, Error>) {
+    /// `left` is the job that its processes have become.
+    pub fn finish(&self, job: &Job, result: Result<Report, Error>, left: Option<Job>) {
         let mut jobs = lock(&self.0);
+        jobs.extend(left);
         job.finish(result);
         jobs.retain(|other| other.is_background() || other.id() != job.id());
         let is_ended = |job: &Job| job.is_background() && !job.is_running();
@@ -65,6 +74,9 @@ impl Jobs {
     /// Ends them all at once, and waits for each.
     pub fn stop_all(&self) {
         self.cancel_all();
-        self.running().iter().for_each(Job::stop);
+        // A call that is ending may yet leave a job.
+        while let Some(job) = self.running().first() {
+            job.stop();
+        }
     }
 }

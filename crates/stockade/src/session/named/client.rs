@@ -7,18 +7,20 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use stockade_policy::IsolationLevel;
+use stockade_fs::lock;
+use stockade_policy::{IsolationLevel, Mode};
 
 use super::connection::HolderConnection;
 use super::holder::SOCKET_VARIABLE;
-use super::messages::{self, Join, JoinReply};
+use super::messages::{self, Join, JoinReply, Opening};
 use super::network_options::NetworkOptions;
 use crate::config::Config;
 use crate::run::{Opened, Shared};
 use crate::session::questions::{AskOptions, RunningCommand};
+use crate::shell::{ShellCall, ShellState};
 use crate::state::homes::{self, HomeOf};
 use crate::state::{mount_point, short_hash};
 use crate::{Error, NamedSession};
@@ -34,25 +36,28 @@ pub struct NamedCall<'a> {
     pub command: String,
     pub options: AskOptions,
     pub running: Arc<RunningCommand>,
+    /// For a shell's call, a socket that hangs up when the session ends.
+    pub holder: Mutex<Option<UnixStream>>,
 }
 
 impl Shared for NamedCall<'_> {
-    fn open(&self, config: &Config) -> Result<Opened, Error> {
+    fn open(&self, config: &Config, command: &crate::Command) -> Result<Opened, Error> {
         let NamedSession { name, idle, .. } = self.session;
         let mut policy = config.resolve()?;
         if name.is_empty() {
             return Err(Error::invalid("--session needs a name, and was given an empty one"));
         }
-        let join = Join {
+        let join = Opening::Join(Box::new(Join {
+            shell: command.shell.as_ref().map(|name| shell_key(name, policy.mode)),
             session: name.clone(),
             command: self.command.clone(),
             asking: self.options,
             options: NetworkOptions::of(config, &policy, *idle),
             own_options: NetworkOptions::own(config, &policy, *idle),
-        };
+        }));
         let step = format!("join the session {name:?}");
         let mut attempts = 1..ATTEMPTS;
-        let (stream, (reply, fds)) = loop {
+        let (stream, (reply, mut fds)) = loop {
             let stream = connect(self.session, config.level(), &config.state.named())
                 .map_err(Error::io(&step))?;
             match messages::send(&stream, &join, &[]).and_then(|()| messages::receive(&stream)) {
@@ -64,8 +69,10 @@ impl Shared for NamedCall<'_> {
                 }
             }
         };
-        let (settings, warning) = match reply {
-            JoinReply::Accepted { settings, warning } => (settings, warning),
+        let (settings, warning, shell, processes) = match reply {
+            JoinReply::Accepted { settings, warning, shell, has_processes } => {
+                (settings, warning, shell, fds.pop_if(|_| has_processes))
+            }
             JoinReply::Refused(why) => return Err(Error::invalid(format!("cannot {step}: {why}"))),
             JoinReply::Failed(why) => return Err(Error::confining(why)),
         };
@@ -73,12 +80,45 @@ impl Shared for NamedCall<'_> {
         let folder = mount_point(&config.places);
         let jail = config
             .backend()
-            .and_then(|backend| backend.adopt(fds, policy.direct_network, &folder)?.open())
+            .and_then(|backend| backend.adopt(fds, policy.direct_network, &folder))
+            .and_then(
+                |shared| if shell.is_some() { shared.open_among(processes) } else { shared.open() },
+            )
             .map_err(Error::confining)?;
+        *lock(&self.holder) = shell.as_ref().and_then(|_| stream.try_clone().ok());
         let gateway = HolderConnection::new(stream, settings, config, *idle, self.running.clone());
         let home = Some(homes::open(&config.places, HomeOf::Named(name))?);
-        Ok(Opened { policy, jail, gateway: Some(Box::new(gateway)), home })
+        let shell = shell.map(|state| ShellCall {
+            state: Arc::new(state.for_call(command, false)),
+            save: Some(gateway.shell_saver()),
+            is_wider: false,
+            has_room: true,
+        });
+        Ok(Opened { policy, jail, gateway: Some(Box::new(gateway)), home, shell })
     }
+}
+
+/// Each call chooses its mode, and nobody approves it. So no state passes from one mode to another.
+fn shell_key(name: &str, mode: Mode) -> String {
+    format!("{mode} {name}")
+}
+
+/// Another version's holder may speak otherwise, and another level's holds something else.
+fn socket_name(session: &str, level: IsolationLevel) -> String {
+    short_hash(format!("{} {level} {session}", env!("CARGO_PKG_VERSION")).as_bytes())
+}
+
+/// What the next call in this shell would take over. It starts no holder.
+pub fn shell_state(config: &Config, mode: Mode, session: &str, shell: &str) -> ShellState {
+    let ask = || {
+        let (folder, name) = (config.state.named(), socket_name(session, config.level()));
+        let held = File::open(&folder)?;
+        let stream = UnixStream::connect(stockade_jail::socket::address(&folder, &held, &name))?;
+        stream.set_read_timeout(Some(TIMEOUT))?;
+        messages::send(&stream, &Opening::Shell(shell_key(shell, mode)), &[])?;
+        messages::receive(&stream)
+    };
+    ask().map(|(state, _)| state).unwrap_or_default()
 }
 
 fn connect(session: &NamedSession, level: IsolationLevel, folder: &Path) -> io::Result<UnixStream> {
@@ -86,9 +126,7 @@ fn connect(session: &NamedSession, level: IsolationLevel, folder: &Path) -> io::
     // Of two first calls, one starts the holder and the other finds its socket.
     let folder_lock = File::open(folder)?;
     folder_lock.lock()?;
-    // Another version's holder may speak otherwise, and another level's holds something else.
-    let file =
-        short_hash(format!("{} {level} {}", env!("CARGO_PKG_VERSION"), session.name).as_bytes());
+    let file = socket_name(&session.name, level);
     let address = stockade_jail::socket::address(folder, &folder_lock, &file);
     let stream = UnixStream::connect(&address).or_else(|cause| {
         match cause.kind() {

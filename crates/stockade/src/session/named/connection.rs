@@ -19,6 +19,7 @@ use crate::config::Config;
 use crate::gateway::{Gateway, NetworkLog, ProxySettings};
 use crate::sandbox::WarningObserver;
 use crate::session::questions::RunningCommand;
+use crate::shell::ShellChange;
 
 const CHECK_CALLER_EVERY: Duration = Duration::from_millis(100);
 /// By then the holder has decided whether to warn of a new server.
@@ -55,6 +56,18 @@ impl HolderConnection {
             own: own.clone(),
         });
         Self { link, settings, idle, running }
+    }
+
+    /// Has the holder change the command's shell.
+    pub fn shell_saver(&self) -> Arc<dyn Fn(ShellChange) + Send + Sync> {
+        let link = self.link.clone();
+        Arc::new(move |change| drop(link.ask::<()>(Query::Save(change), &[])))
+    }
+
+    fn leave(&self, query: Query) -> NetworkLog {
+        let (log, waits) = self.link.ask(query, &[]).unwrap_or_default();
+        self.running.add_waits(waits);
+        log
     }
 }
 
@@ -107,10 +120,12 @@ impl Gateway for HolderConnection {
         self.link.peek().hosts
     }
 
+    fn hand_over(&mut self) -> NetworkLog {
+        self.leave(Query::HandOver)
+    }
+
     fn finish(self: Box<Self>) -> NetworkLog {
-        let (log, waits) = self.link.ask(Query::Leave, &[]).unwrap_or_default();
-        self.running.add_waits(waits);
-        log
+        self.leave(Query::Leave)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::net::SocketAddr;
-use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
@@ -17,13 +17,15 @@ use stockade_fs::lock;
 use stockade_jail::NetworkObserver;
 use stockade_jail::socket::is_outside_any_sandbox;
 
-use super::messages::{self, Join, JoinReply, Query};
+use super::messages::{self, Join, JoinReply, Opening, Query};
 use super::network_options::NetworkOptions;
 use crate::Error;
 use crate::ask::Asker;
 use crate::gateway::Proxy;
-use crate::session::questions::{AskOptions, Questions, RunOwner};
+use crate::session::questions::{AskOptions, Questions, RunOwner, RunningCommand};
 use crate::session::resources::SessionResources;
+use crate::session::shells::Shells;
+use crate::shell::ShellState;
 use crate::state::homes::HomeOf;
 
 /// Names the socket that is the holder's stdin.
@@ -42,6 +44,7 @@ struct Holder {
 struct OpenSession {
     resources: SessionResources,
     questions: Arc<Questions<RunOwner>>,
+    shells: Shells,
     opening: NetworkOptions,
     /// The network as it is now.
     current: NetworkOptions,
@@ -96,49 +99,75 @@ fn hold(socket: &Path) -> io::Result<()> {
     }
 }
 
-fn spawn_server(holder: &Arc<Mutex<Holder>>, stream: UnixStream) {
-    let disconnect = |holder: &Mutex<Holder>| {
-        let mut holder = lock(holder);
+/// Keeps the session from being idle.
+struct InUse(Arc<Mutex<Holder>>);
+
+impl Drop for InUse {
+    fn drop(&mut self) {
+        let mut holder = lock(&self.0);
         (holder.connections, holder.last_left) = (holder.connections - 1, Instant::now());
-    };
-    lock(holder).connections += 1;
-    let shared = holder.clone();
-    let work = move || {
-        // A client that has gone is owed nothing.
-        let _ = serve(&shared, &stream);
-        disconnect(&shared);
-    };
-    if std::thread::Builder::new().spawn(work).is_err() {
-        disconnect(holder);
     }
 }
 
-fn serve(holder: &Mutex<Holder>, stream: &UnixStream) -> io::Result<()> {
-    let (join, _): (Join, _) = messages::receive(stream)?;
+fn spawn_server(holder: &Arc<Mutex<Holder>>, stream: UnixStream) {
+    lock(holder).connections += 1;
+    let (holder, in_use) = (holder.clone(), InUse(holder.clone()));
+    // A client that has gone is owed nothing.
+    let _ = std::thread::Builder::new().spawn(move || match messages::receive(&stream)?.0 {
+        Opening::Join(join) => serve(&holder, &stream, *join, in_use),
+        Opening::Shell(name) => {
+            let state = lock(&holder).session.as_ref().map(|held| held.shell(&name));
+            messages::send(&stream, &state.unwrap_or_default(), &[])
+        }
+    });
+}
+
+fn serve(holder: &Mutex<Holder>, stream: &UnixStream, join: Join, in_use: InUse) -> io::Result<()> {
     let client = stream.as_raw_fd();
     let (proxy, running) = {
         let session = &mut lock(holder).session;
-        let answer =
-            accept(session, &join).unwrap_or_else(|error| JoinReply::Failed(error.message));
+        let (answer, processes) =
+            accept(session, &join).unwrap_or_else(|error| (JoinReply::Failed(error.message), None));
         let (JoinReply::Accepted { .. }, Some(held)) = (&answer, session) else {
             return messages::send(stream, &answer, &[]);
         };
         let running = held.questions.commands.begin(join.command, Some(join.asking));
-        messages::send(stream, &answer, &held.resources.shared.descriptors())?;
+        let mut fds = held.resources.shared.descriptors();
+        fds.extend(processes.as_ref().map(AsFd::as_fd));
+        messages::send(stream, &answer, &fds)?;
         held.clients.insert(client, join.options);
         (held.resources.proxy.clone(), running)
     };
-    let observer = proxy.as_deref();
+    let (observer, mut call) = (proxy.as_deref(), Some((running, in_use)));
+    let leave = |call: &mut Option<(RunningCommand, InUse)>| {
+        if let Some(held) = &mut lock(holder).session {
+            held.clients.remove(&client);
+        }
+        let ended = |(running, _): &(RunningCommand, _)| {
+            (observer.map(Proxy::take).unwrap_or_default(), running.take_waits())
+        };
+        messages::send(stream, &call.take().as_ref().map(ended).unwrap_or_default(), &[])
+    };
     while let Ok((query, mut fds)) = messages::receive(stream) {
         // A client that has gone is found out by the next `receive`.
         let _ = match query {
             Query::Leave => break,
+            Query::HandOver => leave(&mut call),
+            Query::Save(change) => {
+                if let Some((held, name)) = lock(holder).session.as_ref().zip(join.shell.as_ref()) {
+                    held.shells.change(name, change);
+                }
+                messages::send(stream, &(), &[])
+            }
             Query::Peek => {
                 messages::send(stream, &observer.map(Proxy::peek).unwrap_or_default(), &[])
             }
             Query::Follow(options) => {
                 let session = &mut lock(holder).session;
                 let failure = session.as_mut().and_then(|held| held.follow(client, *options).err());
+                if let Some(held) = session.as_mut().filter(|_| call.is_none()) {
+                    held.clients.remove(&client);
+                }
                 messages::send(stream, &failure.map(|error| error.message), &[])
             }
             Query::LetsPass(to) => {
@@ -159,11 +188,7 @@ fn serve(holder: &Mutex<Holder>, stream: &UnixStream) -> io::Result<()> {
             }
         };
     }
-    if let Some(held) = &mut lock(holder).session {
-        held.clients.remove(&client);
-    }
-    let log = observer.map(Proxy::take).unwrap_or_default();
-    messages::send(stream, &(log, running.take_waits()), &[])
+    leave(&mut call)
 }
 
 /// The client closes its end once the call is gone.
@@ -174,6 +199,10 @@ fn decide(proxy: &Proxy, destination: SocketAddr, socket: &UnixStream) -> io::Re
 }
 
 impl OpenSession {
+    fn shell(&self, name: &str) -> ShellState {
+        (*self.shells.now().get(name)).clone()
+    }
+
     /// Replaces one client's options. The network then has those of all that are running.
     fn follow(&mut self, client: RawFd, mut options: NetworkOptions) -> Result<(), Error> {
         let own = options.clone();
@@ -194,7 +223,11 @@ impl OpenSession {
     }
 }
 
-fn accept(session: &mut Option<OpenSession>, join: &Join) -> Result<JoinReply, Error> {
+/// Also gives what a shell's call needs to start among the session's processes.
+fn accept(
+    session: &mut Option<OpenSession>,
+    join: &Join,
+) -> Result<(JoinReply, Option<OwnedFd>), Error> {
     let options = &join.options;
     let held = match session {
         Some(held) => held,
@@ -211,6 +244,7 @@ fn accept(session: &mut Option<OpenSession>, join: &Join) -> Result<JoinReply, E
             session.insert(OpenSession {
                 resources,
                 questions,
+                shells: Shells::default(),
                 opening,
                 current,
                 clients: BTreeMap::new(),
@@ -218,9 +252,12 @@ fn accept(session: &mut Option<OpenSession>, join: &Join) -> Result<JoinReply, E
         }
     };
     if let Some(flag) = options.unmet_by(&held.opening) {
-        return Ok(JoinReply::Refused(format!(
-            "its first call fixed {flag}, and this one differs; use another name"
-        )));
+        return Ok((
+            JoinReply::Refused(format!(
+                "its first call fixed {flag}, and this one differs; use another name"
+            )),
+            None,
+        ));
     }
     let mut warning = None;
     if held.clients.is_empty() {
@@ -234,10 +271,13 @@ fn accept(session: &mut Option<OpenSession>, join: &Join) -> Result<JoinReply, E
         joint.add(&held.current);
         held.change_to(joint)?;
     } else {
-        return Ok(JoinReply::Refused(
-            "its running commands share one network, and this one's options would change it; \
+        return Ok((
+            JoinReply::Refused(
+                "its running commands share one network, and this one's options would change it; \
              give them the same options, or use another name"
-                .into(),
+                    .into(),
+            ),
+            None,
         ));
     }
     let proxy = held.resources.proxy.as_ref();
@@ -246,5 +286,9 @@ fn accept(session: &mut Option<OpenSession>, join: &Join) -> Result<JoinReply, E
     settings.variables.retain(|(name, _)| {
         options.values.contains_key(name) || !held.opening.values.contains_key(name)
     });
-    Ok(JoinReply::Accepted { settings, warning })
+    let shell = join.shell.as_ref().map(|name| held.shell(name));
+    let processes = shell.as_ref().map_or(Ok(None), |_| held.resources.shared.processes());
+    let processes = processes.map_err(Error::confining)?;
+    let has_processes = processes.is_some();
+    Ok((JoinReply::Accepted { settings, warning, shell, has_processes }, processes))
 }

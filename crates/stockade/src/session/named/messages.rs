@@ -12,15 +12,25 @@ use stockade_jail::socket;
 use super::network_options::NetworkOptions;
 use crate::gateway::ProxySettings;
 use crate::session::questions::AskOptions;
+use crate::shell::{ShellChange, ShellState};
 
 /// A message holds a policy's network rules, and a policy file has at most 1 MiB.
 const MAX_LINE: u64 = 16 << 20;
 
 /// What a client says first.
 #[derive(Serialize, Deserialize)]
+pub enum Opening {
+    Join(Box<Join>),
+    /// It wants only the [`ShellState`] of this shell.
+    Shell(String),
+}
+
+/// A command's request to run in the session.
+#[derive(Serialize, Deserialize)]
 pub struct Join {
     pub session: String,
     pub command: String,
+    pub shell: Option<String>,
     pub asking: AskOptions,
     pub options: NetworkOptions,
     /// Those that the session's other commands would not also get.
@@ -30,8 +40,14 @@ pub struct Join {
 /// The answer to a [`Join`].
 #[derive(Serialize, Deserialize)]
 pub enum JoinReply {
-    /// It comes with the namespaces' descriptors.
-    Accepted { settings: ProxySettings, warning: Option<String> },
+    /// It comes with the namespaces' descriptors, the last of which is for its shell's processes if
+    /// it `has_processes`.
+    Accepted {
+        settings: ProxySettings,
+        warning: Option<String>,
+        shell: Option<ShellState>,
+        has_processes: bool,
+    },
     /// The options don't fit the session.
     Refused(String),
     /// The session could not be set up.
@@ -45,6 +61,10 @@ pub enum Query {
     Peek,
     /// The same, as its command has ended, and what that waited for.
     Leave,
+    /// The same, though what it left running goes on. That doesn't keep the session from idling.
+    HandOver,
+    /// Its command has changed its shell.
+    Save(ShellChange),
     /// Its options have changed. The answer is the reason why the network could not follow, if any.
     Follow(Box<NetworkOptions>),
     /// As [`NetworkObserver`](stockade_jail::NetworkObserver) has it.

@@ -10,5 +10,5 @@ mod holder;
 mod messages;
 mod network_options;
 
-pub use self::client::NamedCall;
+pub use self::client::{NamedCall, shell_state};
 pub use self::holder::hold_session;

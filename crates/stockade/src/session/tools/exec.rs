@@ -1,6 +1,7 @@
 //! Commands as calls.
 
 use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
 
 use serde_json::json;
 
@@ -8,7 +9,9 @@ use super::{Reviewable, Tool};
 use crate::command::{Input, Program};
 use crate::session::approval::Permit;
 use crate::session::approval::{Field, Need, ToolCall};
-use crate::{Command, Error, Job, Mode, Report, Session};
+use crate::session::shells::ShellStates;
+use crate::shell::ShellState;
+use crate::{Command, Error, Job, Mode, Report, Session, printable};
 
 /// A command to start as a [`Job`], without waiting for it.
 #[derive(Clone, Debug)]
@@ -18,6 +21,17 @@ impl Background {
     /// A job that runs `command`.
     pub fn new(command: Command) -> Self {
         Self(command)
+    }
+}
+
+impl Command {
+    pub(crate) fn is_wider_than(&self, session: &Session) -> bool {
+        self.mode.is_some_and(|mode| mode > session.mode())
+    }
+
+    fn taken_from(&self, session: &Session, shells: &ShellStates) -> Option<Arc<ShellState>> {
+        let state = shells.get(self.shell.as_ref()?);
+        Some(Arc::new(state.for_call(self, self.is_wider_than(session))))
     }
 }
 
@@ -36,6 +50,11 @@ impl Reviewable for Command {
             mode,
             tty,
             removed,
+            interleaves: _,
+            shell,
+            // A session gives every command a `cwd`.
+            start: _,
+            shell_state,
         } = self;
         let mut fields = vec![match program {
             Program::Script(script) => ("script", Field::Script(script.as_bytes())),
@@ -47,12 +66,24 @@ impl Reviewable for Command {
             }
         }];
         fields.extend(cwd.as_ref().map(|cwd| ("cwd", Field::Text(cwd.as_os_str().as_bytes()))));
+        if let Some(name) = shell {
+            if name.is_empty() {
+                return Err(Error::invalid("`shell` needs a name, and was given an empty one"));
+            }
+            fields.push(("shell", Field::Text(name.as_bytes())));
+            let now = || self.taken_from(session, &session.inner.state.shells.now());
+            let state = shell_state.clone().or_else(now).unwrap_or_default();
+            let folder = state.folder().unwrap_or(session.workspace_at()).to_string_lossy();
+            fields.extend(cwd.is_none().then(|| ("cwd", Field::Plain(printable(&folder).into()))));
+            fields.extend(Field::of_shell(state.context(self.text().as_bytes())));
+        }
         if !env.is_empty() {
-            let pairs = env.iter().map(|(name, value)| (name.as_bytes(), value.as_bytes()));
+            let pairs =
+                env.iter().map(|(name, value)| (name.as_bytes().into(), value.as_bytes().into()));
             fields.push(("env", Field::Variables(pairs.collect())));
         }
         if !removed.is_empty() {
-            let names = removed.iter().map(|name| (name.as_bytes(), &b""[..]));
+            let names = removed.iter().map(|name| (name.as_bytes().into(), Default::default()));
             fields.push(("without_env", Field::Variables(names.collect())));
         }
         match stdin {
@@ -82,6 +113,15 @@ impl Reviewable for Command {
 impl Tool for Command {
     type Output = Report;
 
+    fn pin(&mut self, session: &Session, shells: &ShellStates) -> bool {
+        let now = self.taken_from(session, shells);
+        let before = std::mem::replace(&mut self.shell_state, now.clone());
+        before.zip(now).filter(|(before, now)| before != now).is_some_and(|(before, now)| {
+            let script = self.text();
+            before.context(script.as_bytes()) != now.context(script.as_bytes())
+        })
+    }
+
     fn execute(self, session: &Session, permit: Permit) -> Result<Report, Error> {
         session.exec(self, permit)
     }
@@ -97,6 +137,10 @@ impl Reviewable for Background {
 
 impl Tool for Background {
     type Output = Job;
+
+    fn pin(&mut self, session: &Session, shells: &ShellStates) -> bool {
+        self.0.pin(session, shells)
+    }
 
     fn execute(self, session: &Session, permit: Permit) -> Result<Job, Error> {
         session.spawn(self.0, permit)

@@ -13,6 +13,7 @@ pub use remember::Allow;
 
 use crate::session::approval::Permit;
 use crate::session::approval::ToolCall;
+use crate::session::shells::ShellStates;
 use crate::{Error, Session};
 
 /// A call that a person can review. Only Stockade's own types implement it.
@@ -32,6 +33,12 @@ pub trait Reviewable: Send + Sync {
 pub trait Tool: Reviewable + 'static {
     /// What running it gives.
     type Output: Send + 'static;
+
+    /// Fixes what it takes over from its shell, and tells whether that changes its meaning.
+    #[doc(hidden)]
+    fn pin(&mut self, _: &Session, _: &ShellStates) -> bool {
+        false
+    }
 
     #[doc(hidden)]
     fn execute(self, session: &Session, permit: Permit) -> Result<Self::Output, Error>;

@@ -28,6 +28,7 @@ pub use self::processes::SIGNALLING;
 use super::caches::Caches;
 use super::claims::ClaimLog;
 use super::home::Home;
+use super::peers::Peers;
 use super::{BasicResources, rulesets};
 use crate::linux::broker::{Broker, Calls, Identity, kind, status};
 use crate::linux::{landlock, sys};
@@ -83,7 +84,9 @@ pub struct BasicView {
     has_proc: bool,
     pub traces: bool,
     abi: u32,
-    pub init: AtomicI32,
+    init: AtomicI32,
+    /// Set if it can see and signal other commands' processes.
+    pub(super) peers: Option<Peers>,
 }
 
 impl BasicView {
@@ -118,6 +121,7 @@ impl BasicView {
             traces: false,
             abi: landlock::abi(),
             init: AtomicI32::new(0),
+            peers: None,
         };
         view.add_copies(&policy.files).map(|()| view)
     }

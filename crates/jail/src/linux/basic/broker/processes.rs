@@ -1,4 +1,4 @@
-//! Keeps the calls that name a process by its id to the command's own.
+//! Keeps the calls that name a process by its id to the command's own, and `kill` to its peers too.
 
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -8,7 +8,6 @@ use rustix::io::{Errno, Result};
 use super::{Basic, BasicView};
 use crate::linux::broker::{Answer, Caller, Calls, proc_text};
 use crate::linux::sys;
-use crate::linux::tree::meter::Tree;
 
 /// Any process of the same user's could be slowed, or ended by a limit.
 pub const CALLS: &Calls<BasicView> = &[
@@ -21,7 +20,7 @@ pub const CALLS: &Calls<BasicView> = &[
     (SYS_ioprio_set, |b, c| b.only_one_inside(c, IOPRIO_WHO_PROCESS)),
 ];
 
-/// These come here only where Landlock can't keep signals inside.
+/// These come here only where Landlock can't keep signals inside, and `kill` for peers.
 pub const SIGNALLING: &[c_long] =
     &[SYS_kill, SYS_tkill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo];
 
@@ -47,18 +46,42 @@ impl Stat {
     }
 }
 
+/// Whether this process or thread descends from an init, which adopts every orphan inside.
+fn descends(pid: i32, is_init: impl Fn(i32) -> bool) -> bool {
+    let attempt = || -> Result<bool> {
+        let mut above = Stat::of(pid)?.parent;
+        while above > 1 && !is_init(above) {
+            above = Stat::of(above)?.parent;
+        }
+        Ok(above > 1)
+    };
+    (0..ATTEMPTS).find_map(|_| attempt().ok()).unwrap_or(false)
+}
+
+impl BasicView {
+    /// Call it once the command has exec'd, and no longer has the host's memory.
+    pub fn begin(&self, init: i32) {
+        self.init.store(init, SeqCst);
+        if let Some(peers) = &self.peers {
+            peers.announce(init);
+        }
+    }
+
+    pub fn end(&self) {
+        if let Some(peers) = &self.peers {
+            peers.withdraw(self.init.load(SeqCst));
+        }
+    }
+}
+
 impl Basic {
-    /// Whether this process or thread descends from init, which adopts every orphan inside.
     pub(super) fn descends_from_init(&self, pid: i32) -> bool {
         let init = self.level.init.load(SeqCst);
-        let descends = || -> Result<bool> {
-            let mut above = Stat::of(pid)?.parent;
-            while above > 1 && above != init {
-                above = Stat::of(above)?.parent;
-            }
-            Ok(above == init)
-        };
-        (0..ATTEMPTS).find_map(|_| descends().ok()).unwrap_or(false)
+        descends(pid, |above| above == init)
+    }
+
+    pub(super) fn is_peer(&self, pid: i32) -> bool {
+        self.level.peers.as_ref().is_some_and(|peers| descends(pid, |above| peers.has(above)))
     }
 
     fn only_inside(&self, pid: i32) -> Result<Answer> {
@@ -77,6 +100,9 @@ impl Basic {
     pub(super) fn signal(&self, caller: &Caller) -> Result<Answer> {
         let group = match (caller.number, caller.int(0)) {
             (number, _) if number == SYS_fcntl => return self.only_inside(caller.int(2)),
+            (number, pid @ 1..) if number == SYS_kill && self.is_peer(pid) => {
+                return sys::kill(pid, caller.int(1)).map(|_| Answer::Done);
+            }
             (number, pid) if number != SYS_kill || pid > 0 => return self.only_inside(pid),
             (_, -1) => None,
             (_, 0) => Some(caller.validate(Stat::of(caller.thread as i32))?.group),
@@ -88,11 +114,11 @@ impl Basic {
             Some(group) => Stat::of(pid).is_ok_and(|stat| stat.group == group),
             None => pid != own,
         };
-        let all = Tree::under(self.level.init.load(SeqCst), u64::MAX)
-            .pids()
-            .into_iter()
-            .map(|pid| pid as i32);
-        let sent = all.filter(is_meant).map(|pid| sys::kill(pid, caller.int(1)));
+        let is_reached = |&pid: &i32| self.descends_from_init(pid) || self.is_peer(pid);
+        let all = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+        let all = all.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        let meant = Vec::from_iter(all.filter(is_meant).filter(is_reached));
+        let sent = meant.into_iter().map(|pid| sys::kill(pid, caller.int(1)));
         sent.reduce(|first, second| first.or(second))
             .unwrap_or(Err(Errno::SRCH))
             .map(|_| Answer::Done)

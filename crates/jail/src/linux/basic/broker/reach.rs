@@ -21,6 +21,13 @@ use crate::{Mask, Purpose};
 /// Folders outside the grants whose names tell nothing of the user's.
 const LISTED: &[&str] = &["/", "/dev", "/dev/pts"];
 
+/// Whether `ps` and `pkill` read this of a process.
+fn is_listed(path: &Path) -> bool {
+    let name = path.iter().nth(3).map(|name| name.as_bytes());
+    path.iter().nth(4).is_none()
+        && matches!(name, None | Some(b"cmdline" | b"comm" | b"stat" | b"statm" | b"status"))
+}
+
 impl Basic {
     pub(super) fn reach(&self, path: &Path) -> Reach {
         if self.level.own.iter().any(|own| within(path, own)) {
@@ -80,7 +87,10 @@ impl Basic {
         }
         match process_of(path) {
             _ if !self.level.has_proc => Reach::Absent,
-            Some(pid) if !self.is_inside(pid) => Reach::Absent,
+            Some(pid) if !self.is_inside(pid) => match is_listed(path) && self.is_peer(pid) {
+                true => Reach::Read,
+                false => Reach::Absent,
+            },
             // These are about the host's network, and about the whole session's scheduling.
             Some(_) if path.iter().any(|part| part == "net" || part == "autogroup") => {
                 Reach::Hidden

@@ -6,7 +6,9 @@ use libc::{MOUNT_ATTR_NOEXEC, MOUNT_ATTR_NOSUID};
 use stockade_policy::Kind;
 use stockade_policy::files::system;
 
-use super::{Compiler, DEVICE, FILES, Options, READ_ONLY, ROOT, Step, WRITABLE, mask, under};
+use super::{
+    Compiler, DEVICE, FILES, Options, Processes, READ_ONLY, ROOT, Step, WRITABLE, mask, under,
+};
 use crate::Error;
 use crate::linux::sys::c_string;
 
@@ -22,6 +24,9 @@ const PTS: Options = &[(c"ptmxmode", Some(c"666")), (c"mode", Some(c"620"))];
 
 /// Lists only what the reader could trace, which leaves out init and the host's command line.
 const PROC: Options = &[(c"hidepid", Some(c"ptraceable"))];
+
+/// As with the other names that start so, init waits for the command to have mounted it.
+const SHARED_PROC: &std::ffi::CStr = c"layers-proc";
 
 /// These tell root of the host's processes, keys and memory, with no capability needed.
 pub const REVEALING: &[&str] = &[
@@ -70,13 +75,23 @@ impl Compiler<'_> {
     }
 
     /// Root could write `/proc/sys` with no capability, so for root all of it is read-only.
-    pub(super) fn proc(&mut self, is_root: bool) -> Result<(), Error> {
+    pub(super) fn proc(&mut self, is_root: bool, processes: Processes) -> Result<(), Error> {
         let attributes = MOUNT_ATTR_NOEXEC | if is_root { READ_ONLY } else { WRITABLE };
         let to = under(ROOT, Path::new("/proc"))?;
         let is_independent =
             self.plan.follows_base && !self.files.has_rules_under(Path::new("/proc"));
+        let options = if processes == Processes::Listed { &[] } else { PROC };
+        let mount = |to| Step::Mount { kind: c"proc", options, to, attributes };
+        let step = if is_independent || processes == Processes::Own {
+            mount(to)
+        } else {
+            // Only a process in the namespace can mount its `/proc`, and init is outside.
+            let folder = Step::Folder { path: SHARED_PROC.into(), mode: 0o755 };
+            self.plan.command_steps.extend([folder, mount(SHARED_PROC.into())]);
+            Step::Bind { from: SHARED_PROC.into(), to, attributes }
+        };
         let steps = if is_independent { &mut self.plan.command_steps } else { &mut self.mounts };
-        steps.push(Step::Mount { kind: c"proc", options: PROC, to, attributes });
+        steps.push(step);
         for path in &REVEALING[..if is_root { REVEALING.len() } else { 1 }] {
             steps.push(Step::IfPresent(Box::new(mask(under(ROOT, Path::new(path))?, Kind::File))));
         }

@@ -62,6 +62,16 @@ const DEVICE: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY;
 /// What Stockade itself puts among the private files, with any content.
 pub type Created = HashMap<PathBuf, Option<Arc<[u8]>>>;
 
+/// Whose processes are in a command's PID namespace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Processes {
+    Own,
+    /// Also other commands', which it can signal.
+    Unlisted,
+    /// The same, and `/proc` lists them.
+    Listed,
+}
+
 /// What a sandbox has beyond its policy.
 pub struct PlanOptions<'a> {
     /// Where its session's `/tmp` is mounted.
@@ -78,6 +88,7 @@ pub struct PlanOptions<'a> {
     pub records: bool,
     /// Whether each write to stderr is to be read.
     pub taps_stderr: bool,
+    pub processes: Processes,
 }
 
 /// How to build one sandbox.
@@ -151,14 +162,25 @@ impl MountPlan {
         host: &HostFacts,
         options: &PlanOptions<'_>,
     ) -> Result<Self, Error> {
-        let &PlanOptions { shared_tmp, tmpdir, terminal, has_broker, traces, records, taps_stderr } =
-            options;
+        let &PlanOptions {
+            shared_tmp,
+            tmpdir,
+            terminal,
+            has_broker,
+            traces,
+            records,
+            taps_stderr,
+            processes,
+        } = options;
         let shared_tmp = shared_tmp
             .filter(|_| policy.files.effect_at(Path::new(TMP)) == Some(&Effect::Temporary));
         let is_brokered = has_broker
             && (policy.mode != Mode::FullAccess || records || policy.limits.disk.is_some());
-        let (landlock, brokering) =
+        let (mut landlock, brokering) =
             Ruleset::compile(policy, host.landlock_abi, shared_tmp.is_some(), is_brokered)?;
+        if processes != Processes::Own {
+            landlock.scoped &= !landlock::SCOPE_SIGNALS;
+        }
         let missing = landlock::missing(landlock.abi, policy.direct_network);
         let brokering = Brokering { traces, taps_stderr, ..brokering };
         let mut plan = Self { landlock, brokering, missing, ..Self::default() };
@@ -172,7 +194,7 @@ impl MountPlan {
         }
         terminal.map_or(Ok(()), |terminal| compiler.console(terminal))?;
         if policy.proc != ProcView::Empty {
-            compiler.proc(policy.places.user.is_root)?;
+            compiler.proc(policy.places.user.is_root, processes)?;
         }
         let mut caches = compiler.overlays(policy)?;
         caches.extend(compiler.own_cache_folder(&policy.files)?);

@@ -49,6 +49,7 @@ fn policy(settings: Settings) -> Policy {
 fn check(name: &str, policy: &Policy, host: HostFacts, shared_tmp: Option<&CStr>) {
     let (tmpdir, terminal, has_broker) = (Path::new("/var/tmp/run"), None, true);
     let options = PlanOptions {
+        processes: Processes::Own,
         shared_tmp,
         tmpdir,
         terminal,

@@ -3,16 +3,13 @@
 //! That grammar is more forgiving than bash and splits some words differently. So a script is plain
 //! only if every node is of a listed kind, and every byte in and between the tokens is accounted for.
 
-use std::ops::ControlFlow;
-use std::time::{Duration, Instant};
-
-use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
+use tree_sitter::Node;
 
 use super::word::{lacks, literal};
 use super::{Script, Word};
+use crate::shell::syntax::tree_of;
 
 const MAX_DEPTH: usize = 200;
-const MAX_TIME: Duration = Duration::from_secs(2);
 
 /// Nodes that do nothing but run or join what is in them.
 const STRUCTURE: &[&str] = &[
@@ -55,22 +52,6 @@ pub fn parse(text: &[u8]) -> Script {
     let mut walk = Walk { text, script: Script { is_plain, ..Script::default() } };
     walk.visit(root, 0);
     walk.script
-}
-
-fn tree_of(text: &[u8]) -> Option<Tree> {
-    // The scanner hands code points to `isdigit`, which reads out of bounds for large ones. To
-    // bash, every byte outside ASCII is part of a word.
-    let ascii: Vec<u8> =
-        text.iter().map(|&byte| if byte.is_ascii() { byte } else { b'_' }).collect();
-    let mut parser = Parser::new();
-    parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
-    let start = Instant::now();
-    let mut is_late = |_: &ParseState| match start.elapsed() > MAX_TIME {
-        true => ControlFlow::Break(()),
-        false => ControlFlow::Continue(()),
-    };
-    let options = ParseOptions::new().progress_callback(&mut is_late);
-    parser.parse_with_options(&mut |at, _| ascii.get(at..).unwrap_or(&[]), None, Some(options))
 }
 
 fn is_blank(text: &[u8]) -> bool {

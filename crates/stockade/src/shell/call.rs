@@ -1,0 +1,88 @@
+//! Starts one call's bash from a shell's state, and takes the state that it leaves.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+
+use stockade_jail::stdio::anonymous_file;
+
+use super::dump;
+use super::state::{Part, ShellChange, ShellState};
+use super::syntax::{quoted, replace_last_job};
+use crate::command::Program;
+
+const CALL: &str = include_str!("call.bash");
+const PRINT: &str = include_str!("print.bash");
+const MAX_STATE_BYTES: u64 = 2 << 20;
+
+const REPLACED: &str = "the shell ended before its state was saved, and is replaced by one with \
+    the folder, variables and functions that it had before this call";
+const WIDER: &str = "in a wider mode a call takes only the shell's folder and exported variables, \
+    and leaves the shell as it was";
+
+/// A call's part in a lasting shell.
+#[derive(Clone)]
+pub struct ShellCall {
+    /// What it takes over.
+    pub state: Arc<ShellState>,
+    /// Is given what it changes. A background job has none.
+    pub save: Option<Arc<dyn Fn(ShellChange) + Send + Sync>>,
+    /// Whether it has more rights than the calls that made the state.
+    pub is_wider: bool,
+    /// Whether what it leaves running may go on.
+    pub has_room: bool,
+}
+
+/// The same, with the file that its bash reads and writes.
+pub struct StartedShell {
+    pub call: ShellCall,
+    pub file: File,
+    /// Where what bash prints begins.
+    printed_at: u64,
+}
+
+impl ShellCall {
+    /// Also gives the arguments for bash. The script is not among them, or `pkill -f` would match it.
+    pub fn start(self, program: &Program) -> io::Result<(StartedShell, [OsString; 3])> {
+        let mut script = match program {
+            Program::Script(script) => script.as_bytes().to_vec(),
+            Program::Argv(argv) => {
+                Vec::from_iter(argv.iter().map(|word| quoted(word.as_bytes()))).join(&b' ')
+            }
+        };
+        if self.state.0.contains_key(&Part::Variable("__stockade_last".into())) {
+            script = replace_last_job(&script, b"${!:-$__stockade_last}");
+        }
+        let texts = [PRINT.as_bytes(), &self.state.script(), &script, b""].join(&0);
+        let (file, printed_at) = (anonymous_file(&texts[..])?, texts.len() as u64);
+        let lines = CALL.lines().filter(|line| !line.starts_with('#')).map(str::trim);
+        let arguments = ["-c", "--", &Vec::from_iter(lines).join(" ")].map(OsString::from);
+        Ok((StartedShell { call: self, file, printed_at }, arguments))
+    }
+}
+
+impl StartedShell {
+    /// Call it once its bash has ended. Gives what the caller should know.
+    pub fn save(mut self) -> Option<&'static str> {
+        let save = self.call.save.take()?;
+        if self.call.is_wider {
+            return Some(WIDER);
+        }
+        let Some(state) = self.read() else { return Some(REPLACED) };
+        let change = ShellChange::between(&self.call.state, &state);
+        if !change.is_empty() {
+            save(change);
+        }
+        None
+    }
+
+    fn read(&mut self) -> Option<ShellState> {
+        let mut printed = Vec::with_capacity(1 << 15);
+        self.file.seek(SeekFrom::Start(self.printed_at)).ok()?;
+        (&self.file).take(MAX_STATE_BYTES).read_to_end(&mut printed).ok()?;
+        let (start, rest) = dump::read(&printed)?;
+        Some(ShellState::between(&start, &dump::read(rest)?.0))
+    }
+}

@@ -1,0 +1,15 @@
+//! A shell that lasts from call to call.
+//!
+//! Each call has its own sandbox and its own bash, so it is confined, limited and recorded like any
+//! command, and nothing that it does can block the next. That bash takes over the [`ShellState`]
+//! that earlier calls left, and prints its own when it exits.
+
+mod call;
+mod context;
+mod dump;
+mod state;
+pub mod syntax;
+
+pub use self::call::{ShellCall, StartedShell};
+pub use self::context::Context;
+pub use self::state::{ShellChange, ShellState};
