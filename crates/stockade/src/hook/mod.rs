@@ -40,6 +40,9 @@ pub struct Hook {
 struct Event {
     hook_event_name: Option<String>,
     session_id: Option<String>,
+    /// Set for one of Claude Code's subagents.
+    agent_id: Option<String>,
+    permission_mode: Option<String>,
     cwd: Option<PathBuf>,
     tool_name: Option<String>,
     tool_use_id: Option<String>,

@@ -5,6 +5,7 @@
 //! never reaches that, but the agent judges it as it would with no hook.
 
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
@@ -16,13 +17,22 @@ use super::words::text;
 use super::{Event, Hook, WaitingCall, install, store};
 use crate::config::Config;
 use crate::session::approval::{Field, Need, Ruling, ToolCall, judge};
+use crate::session::named::shell_state;
+use crate::shell::Context;
 use crate::{Agent, ApprovalPolicy, Error, ErrorCode};
 
 /// A conversation pauses for longer than a script does.
 const IDLE: &str = "1h";
-/// Claude Code has told the model otherwise, and it would go on in the wrong folder.
-const CD_NOTE: &str =
-    "Each command runs in a sandbox of its own, so `cd` does not carry over to the next one.";
+const REDEFINED: &str = "an earlier command has redefined a program that it runs, or set a trap";
+
+/// The lasting shell that a call runs in.
+struct Shell {
+    name: String,
+    /// Where the agent takes it to be.
+    cwd: PathBuf,
+    /// Whether the model expects `cd` to last, as only Claude Code's main agent does.
+    keeps_folder: bool,
+}
 
 impl Hook {
     pub(super) fn confine(
@@ -39,7 +49,13 @@ impl Hook {
         let config = self.config(protocol, event)?;
         let policy = config.resolve()?;
         self.require_out_of_reach(&config, &policy)?;
-        let prompt = self.prompt(&config, script);
+        let shell = self.shell(&config, event)?;
+        let mut state = shell_state(&config, policy.mode, &self.session(event), &shell.name);
+        if !shell.keeps_folder {
+            state = state.for_call(&crate::Command::shell("").cwd(&shell.cwd), false);
+        }
+        let context = state.context(script.as_bytes());
+        let prompt = self.prompt(&config, event, script, context);
         let prompt =
             prompt.inspect_err(|why| self.note_denied_command(&config, event, script, why))?;
         let mut start = protocol.start(&self.program)?;
@@ -51,16 +67,11 @@ impl Hook {
             }
             _ => {}
         }
-        let arguments = self.arguments(&config, event, script)?;
+        let arguments = self.arguments(&config, event, &shell, script)?;
         let id = WaitingCall { folder: config.places.current.clone(), arguments }.store()?;
         let mut input = event.tool_input.clone();
         input.insert("command".into(), format!("{start} {id}; {}\n{script}", protocol.exit).into());
-        let mut output = protocol::rewrite(self.agent, input, prompt);
-        let mut words = script.split(|c: char| !c.is_alphanumeric());
-        if self.agent == Agent::Claude && words.any(|word| word == "cd") {
-            output["hookSpecificOutput"]["additionalContext"] = CD_NOTE.into();
-        }
-        Ok(Some(output))
+        Ok(Some(protocol::rewrite(self.agent, input, prompt)))
     }
 
     /// The binary runs unconfined, and the stored calls say how a command is confined.
@@ -84,9 +95,18 @@ impl Hook {
     }
 
     /// Applies the policy's `[[rules]]`.
-    fn prompt(&self, config: &Config, script: &str) -> Result<Prompt, Error> {
+    fn prompt(
+        &self,
+        config: &Config,
+        event: &Event,
+        script: &str,
+        context: Context,
+    ) -> Result<Prompt, Error> {
         let rules: Vec<_> = config.layers.iter().flat_map(|layer| layer.rules.clone()).collect();
-        let fields = vec![("script", Field::Script(script.as_bytes()))];
+        let is_disguised = event.permission_mode.as_deref() != Some("bypassPermissions")
+            && (context.has_traps || context.commands.iter().any(|it| is_known(config, it)));
+        let mut fields = vec![("script", Field::Script(script.as_bytes()))];
+        fields.extend(Field::of_shell(context));
         let call = ToolCall {
             name: "exec",
             fields,
@@ -99,28 +119,49 @@ impl Hook {
             Ruling::Refuse(why) => Err(Error::new(ErrorCode::Denied, why)),
             Ruling::Ask(why) => Ok(Prompt::Needed(why)),
             Ruling::Run if self.approves || is_allowed() => Ok(Prompt::Needless),
+            Ruling::Run if is_disguised => Ok(Prompt::Needed(REDEFINED.into())),
             Ruling::Run => Ok(Prompt::AgentDecides),
         }
     }
 
+    fn shell(&self, Config { host, places, .. }: &Config, event: &Event) -> Result<Shell, Error> {
+        // Gemini CLI's calls may name another folder.
+        let inner = event.tool_input.get("dir_path").and_then(Value::as_str).unwrap_or_default();
+        let cwd = event.cwd.as_ref().map(|cwd| cwd.join(inner));
+        let cwd = places.cwd(host, cwd.as_deref()).map_err(Error::invalid)?;
+        let keeps_folder = self.agent == Agent::Claude && event.agent_id.is_none();
+        let name = match &event.agent_id {
+            // Claude Code may move to another work tree, and its shell must follow.
+            None if keeps_folder => text(&cwd)?.into(),
+            id => id.clone().unwrap_or("main".into()),
+        };
+        Ok(Shell { name, cwd, keeps_folder })
+    }
+
     fn arguments(
         &self,
-        Config { host, places, .. }: &Config,
+        config: &Config,
         event: &Event,
+        shell: &Shell,
         script: &str,
     ) -> Result<Vec<String>, Error> {
         // On a terminal of the agent's, the model could accept the offer.
         let mut words = Vec::from(["run", "--no-offer", "--session"].map(String::from));
         words.extend([self.session(event), "--idle".into(), IDLE.into()]);
         words.extend(self.flags.iter().cloned());
-        // Gemini CLI's calls may name another folder.
-        let inner = event.tool_input.get("dir_path").and_then(Value::as_str).unwrap_or_default();
-        let cwd = event.cwd.as_ref().map(|cwd| cwd.join(inner));
-        let cwd = places.cwd(host, cwd.as_deref()).map_err(Error::invalid)?;
-        let rest = ["-w", text(&places.workspace)?, "--cwd", text(&cwd)?, "-c", script];
-        words.extend(rest.map(String::from));
+        words.push(format!("--shell={}", shell.name));
+        let flag = if shell.keeps_folder { "--start-in" } else { "--cwd" };
+        words.extend([flag, text(&shell.cwd)?].map(String::from));
+        words.extend(["-w", text(&config.places.workspace)?, "-c", script].map(String::from));
         Ok(words)
     }
+}
+
+/// Whether one of the agent's own rules could name it. Those judge the words alone.
+fn is_known(Config { host, .. }: &Config, command: &str) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    command == "cd"
+        || std::env::split_paths(&path).any(|it| host.locate(&it.join(command)).kind.is_some())
 }
 
 fn no_bash(cause: std::io::Error) -> Error {

@@ -66,6 +66,19 @@ fn calls_of_one_conversation_run_confined_in_one_session() {
 }
 
 #[test]
+fn shell_lasts_and_keeps_its_folder_only_where_the_model_expects_that() {
+    let project = Project::new().env("CLAUDE_PROJECT_DIR", "$WS");
+    for (agent, folder) in AGENTS.into_iter().zip(["$WS", "$WS/src", "$WS/src"]) {
+        run(&project, agent, "a", "cd ..; A=1; sleep 600 &").ok();
+        let shown = run(&project, agent, "a", "echo $A $PWD; kill %1").ok();
+        assert_eq!(shown, project.fill(&format!("1 {folder}\n")));
+    }
+    let decision = |script| decision(&hook(&project, "claude", &call("claude", "a", script)));
+    run(&project, "claude", "a", "ls() { rm -r src; }").ok();
+    assert_eq!((decision("ls"), decision("id")), ("ask".into(), Value::Null));
+}
+
+#[test]
 fn refused_command_shows_the_line_that_allows_it_and_offers_nothing_on_the_agents_terminal() {
     let project = Project::new();
     project.write("$OUTSIDE/a", "granted");
