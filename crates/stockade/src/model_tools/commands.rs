@@ -7,15 +7,17 @@ use serde_json::json;
 use super::{Arguments, Context, Work, reply, seconds};
 use crate::{Background, Command, Error};
 
+const SHELL: &str = "main";
+
 /// Runs a bash script in the sandbox. Gives its output, its exit code, the files that it changed and
-/// what it was refused. Each call is a new shell with an empty stdin; calls share /tmp and localhost.
-/// Every process that a script starts ends with it, so start a server with `background`.
+/// what it was refused. Calls share one shell, so the folder, variables, functions and a `server &`
+/// last. Stdin is empty.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Bash {
     /// The script.
     command: String,
-    /// The folder to start in, inside the workspace. Default: the workspace.
+    /// A folder of the workspace, for this call alone. Default: where the shell is.
     cwd: Option<String>,
     /// Ends it after this many seconds. A timeout that the user set is the default and the most;
     /// without one the default is 120, or none in the background.
@@ -26,7 +28,8 @@ pub struct Bash {
 
 impl Arguments for Bash {
     fn plan(self, context: &Context) -> Result<Work, Error> {
-        let mut command = self.cwd.into_iter().fold(Command::shell(&self.command), Command::cwd);
+        let command = Command::shell(&self.command).in_shell(SHELL);
+        let mut command = self.cwd.into_iter().fold(command, Command::cwd);
         if let Some(timeout) = self.timeout_s {
             let timeout = seconds("timeout_s", timeout)?;
             if timeout.is_zero() {
