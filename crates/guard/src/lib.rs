@@ -39,7 +39,7 @@ pub use git::{config::fuzz as fuzz_config, store::fuzz as fuzz_store};
 pub use git::{merge_user_settings, with_safe_settings};
 pub use guard::{Finished, Guard};
 pub use mounts::Mounting;
-pub use own_secrets::OwnSecrets;
+pub use own_secrets::{OwnSecrets, Writing};
 pub use plan::ProtectionPlan;
 pub use protection::{Hidden, Kind, Protection};
 pub use scope::{GrantedPath, Scope};

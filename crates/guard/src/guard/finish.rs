@@ -11,7 +11,7 @@ use crate::mounts::parent_identity;
 use crate::protected::git_files;
 use crate::state::own_files;
 use crate::survey::Flags;
-use crate::writes::merge_back;
+use crate::writes::{merge_back, refuse_dropped};
 use crate::{Hidden, Kind, Protection, Result, git};
 
 /// No warning names more files.
@@ -47,10 +47,12 @@ impl Guard {
             drop(judge.finish());
             let state = &mut *lock(&judge.state);
             for (path, returned) in private_copies {
-                if let Some(given) = self.given_copy(path).filter(|given| given != returned) {
+                let given = state.copies.base(path).or_else(|| self.given_copy(path));
+                if let Some(given) = given.filter(|given| given != returned) {
                     let merged =
                         merge_back(path, given, returned, &state.protected, &mut state.log);
-                    outcome = outcome.and(merged);
+                    outcome =
+                        outcome.and(merged.map(|it| refuse_dropped(path, it, &mut state.log)));
                 }
             }
             outcome = outcome.and(state.log.store_rejected());

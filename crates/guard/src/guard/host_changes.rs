@@ -1,17 +1,21 @@
 //! Follows what the host does during a run: mounts again what it replaces, and hides its new secrets.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use stockade_fs::Context;
 use stockade_fs::watch::Watcher;
-use stockade_jail::{Mask, SecretTracker};
+use stockade_jail::{Confinement, Mask, SecretTracker};
 
 use super::Guard;
 use crate::mounts::{Mounting, Reapply, follow_moved};
 use crate::secrets::name_of;
 use crate::state::hidden_index;
 use crate::watch::RunWatch;
-use crate::{Hidden, Kind, Result};
+use crate::{Hidden, Kind, Protection, Result};
+
+/// How soon a copy that was in use is tried again.
+const RETRY: Duration = Duration::from_millis(2);
 
 impl Guard {
     /// Starts watching the files that have a mount on them, and for new secrets.
@@ -54,6 +58,32 @@ impl Guard {
             self.remember(|known_files| known_files.identities.extend(secrets))?;
         }
         kept.into_iter().try_for_each(|kept| kept.map(drop))
+    }
+
+    /// Brings others' changes of git's config files to the command's copies of them. Call it after
+    /// [`Self::on_changes`].
+    pub fn refresh_copies(&mut self, jail: &dyn Confinement) -> Result<()> {
+        let (Some(watch), Some((judge, _))) = (&mut self.watch, &self.writing) else {
+            return Ok(());
+        };
+        watch.written.retain(|&number| {
+            let Protection { path, kind, .. } = &self.mounts[number].protection;
+            let mut is_due = false;
+            if matches!(kind, Kind::PrivateCopy { .. }) && self.scope.own.is_of_session() {
+                // A write that is being judged may wait for this thread.
+                jail.with_copy(path, &mut |copy| {
+                    is_due =
+                        !judge.state.try_lock().is_ok_and(|mut it| it.refresh_copy(path, copy));
+                });
+            }
+            is_due
+        });
+        match watch.written.is_empty() {
+            true => Ok(()),
+            false => Ok(watch
+                .wake_after(Some(RETRY))
+                .doing("watch the files of", &self.scope.workspace)?),
+        }
     }
 
     /// Gives each of these files, and those whose events are held back, the mask that it needs.

@@ -156,9 +156,7 @@ impl Planner<'_> {
             .extend(stockade_fs::status(path).is_ok_and(|it| it.shared).then(|| path.into()));
         // A mount would stop `git worktree remove` halfway.
         if has_credentials || !is_linked || !self.scope.has_broker {
-            let content =
-                if has_credentials { config.redacted(|_| true) } else { config.text.clone() };
-            self.copy(path, content, CONFIG);
+            self.copy(path, config.shown(), CONFIG);
         }
         self.follow(&config, path, folder, 0, &mut BTreeSet::new());
         has_credentials

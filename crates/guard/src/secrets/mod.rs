@@ -155,6 +155,12 @@ pub(crate) fn hidden(
             findings.usable.push(path);
             continue;
         };
+        if !is_known() && scope.own.is_being_written(&path, identity) {
+            findings.revealed.push(identity);
+            findings.untracked.push(path.clone());
+            findings.usable.push(path);
+            continue;
+        }
         let of_session = scope.own.get(&identity);
         // Undo and git put a command's content back as a new file.
         let is_new = || !is_known() && !hidden_index::was_hidden_before(scope, &path, u64::MAX);

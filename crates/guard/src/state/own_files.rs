@@ -35,10 +35,8 @@ pub(crate) fn keep<'a>(
         return Ok(());
     }
     let _lock = super::lock_lists(&scope.state)?;
-    let mut all = Vec::from_iter(load(&scope.state).into_iter().chain(files.clone()));
+    let mut all = Vec::from_iter(load(&scope.state).into_iter().chain(files));
     all.sort_by_key(|(identity, _)| identity.born);
     let newest = BTreeSet::from_iter(all.split_off(all.len().saturating_sub(CAPACITY)));
-    stockade_fs::state::save(&scope.state.join(NAME), &format::encode(VERSION, &newest))?;
-    scope.own.remove_all(&files);
-    Ok(())
+    stockade_fs::state::save(&scope.state.join(NAME), &format::encode(VERSION, &newest))
 }

@@ -67,6 +67,7 @@ impl Tracker {
         path: &Path,
         searches: bool,
     ) -> Result<Option<Mask>, Gone> {
+        let unfinished = state.unfinished.remove(path);
         let (bounds, masked) = (self.bounds(), state.masked.get(path));
         let may_be_key = || searches && may_be_text(as_bytes(path)) && !state.has_written(path);
         let name =
@@ -88,6 +89,12 @@ impl Tracker {
         if let Some(masked) = masked.filter(is_current) {
             return Ok(Some(masked.mask.clone()));
         }
+        let is_new = masked.is_none()
+            && denial.is_none()
+            && !bounds.known.contains(&status.identity)
+            && !state.open.contains_key(&status.identity);
+        let is_unfinished = || is_new && bounds.scope.own.is_being_written(path, status.identity);
+        let was_unfinished = is_unfinished();
         let (earlier, unconfirmed) = masked.map(|it| (it.mask.clone(), it.unconfirmed)).unzip();
         let planned_rule = masked.filter(|_| is_planned).map(|it| it.rule.clone());
         let found = match (denial, name) {
@@ -106,6 +113,11 @@ impl Tracker {
             }
             _ => return Ok(earlier.filter(|_| is_planned)),
         };
+        if found.is_some() && (was_unfinished || is_unfinished()) {
+            // It may yet turn out to be the host's, so the supervisor looks at it again.
+            state.unfinished.insert(path.into(), unfinished.unwrap_or_else(Instant::now));
+            return Ok(None);
+        }
         let Some((mask, rule, is_partial)) = found else {
             state.masked.remove(path);
             // One that went while it was being read only seems harmless.

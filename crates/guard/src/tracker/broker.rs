@@ -65,7 +65,9 @@ impl SecretTracker for Tracker {
                         && state.may_search()
                 }
             };
-        state.calls.extend(is_followed.then(|| (thread, path.into())));
+        state.calls.extend(
+            is_followed.then(|| (thread, path.into(), bounds.scope.own.begin_writing(path))),
+        );
         match is_followed && !bounds.deny.matches(path) {
             true => state.written.remove(&key),
             false => state.written.insert(key),
@@ -76,8 +78,10 @@ impl SecretTracker for Tracker {
     fn answered(&self, thread: u32, is_made: bool) {
         let state = &mut *self.state();
         let was_idle = state.open.is_empty();
-        for (_, path) in state.calls.extract_if(.., |call| call.0 == thread).filter(|_| is_made) {
-            state.open.extend(WrittenFile::at(path));
+        for (_, path, writing) in
+            state.calls.extract_if(.., |call| call.0 == thread).filter(|_| is_made)
+        {
+            state.open.extend(WrittenFile::at(path, writing));
         }
         if was_idle && !state.open.is_empty() {
             state.wake_supervisor();

@@ -23,7 +23,7 @@ use crate::area::Area;
 use crate::own_secrets::checksum_of;
 use crate::private_keys::{self, BY_CONTENT};
 use crate::secrets::{Findings, name_of, rule};
-use crate::{Deny, Hidden, Kind, Protection, ProtectionPlan, Scope};
+use crate::{Deny, Hidden, Kind, Protection, ProtectionPlan, Scope, Writing};
 
 /// Of the files that a command writes under ordinary names, so many a second are searched for a key.
 const SEARCHED_A_SECOND: u32 = 128;
@@ -68,8 +68,10 @@ struct TrackerState {
     /// By folder, the files that only look like secrets. An edit can make one real.
     usable: HashMap<PathBuf, BTreeSet<PathBuf>>,
     /// The calls that are being made, by their threads.
-    calls: Vec<(u32, PathBuf)>,
+    calls: Vec<(u32, PathBuf, Option<Writing>)>,
     open: HashMap<Identity, WrittenFile>,
+    /// The files that another of the session's commands was writing, and since when.
+    unfinished: HashMap<PathBuf, Instant>,
     /// The checksums of the other paths that the command has written.
     written: HashSet<u64>,
     /// The checksum of each path that it has changed, and whether it took the file away.
@@ -105,13 +107,15 @@ struct WrittenFile {
     file: File,
     path: PathBuf,
     opened: Instant,
+    writing: Option<Writing>,
 }
 
 impl WrittenFile {
-    fn at(path: PathBuf) -> Option<(Identity, Self)> {
+    fn at(path: PathBuf, writing: Option<Writing>) -> Option<(Identity, Self)> {
         let identity = stockade_fs::identity(&path).ok()?;
         let file = stockade_fs::open(&path, OFlags::RDONLY).ok()?.0;
-        Some((identity, Self { file, path, opened: Instant::now() }))
+        let writing = writing.map(|it| it.of_file(identity));
+        Some((identity, Self { file, path, opened: Instant::now(), writing }))
     }
 }
 
@@ -220,7 +224,7 @@ impl Tracker {
         &self,
         state: &mut TrackerState,
         identity: Identity,
-        WrittenFile { file, path, .. }: WrittenFile,
+        WrittenFile { file, path, writing: _until_noted, .. }: WrittenFile,
     ) {
         let sum = (name_of(&path).is_some() || private_keys::is_in_file(&path))
             .then(|| checksum_of(&file));
@@ -240,8 +244,9 @@ impl Tracker {
             return put();
         }
         let state = &mut *self.state();
+        let writing = self.bounds().scope.own.begin_writing(path);
         put()?;
-        if let Some((identity, open)) = WrittenFile::at(path.into()) {
+        if let Some((identity, open)) = WrittenFile::at(path.into(), writing) {
             self.adopt(state, identity, open);
         }
         Ok(())
@@ -259,7 +264,8 @@ impl Tracker {
         self.settle(state);
         let due = state.masked.iter().filter(|it| it.1.unconfirmed.or(it.1.tracked).is_some());
         let count = state.awaited.len() as u64;
-        (state.awaited.drain(..).chain(due.map(|it| it.0.clone())).collect(), count)
+        let due = due.map(|it| it.0).chain(state.unfinished.keys()).cloned();
+        (state.awaited.drain(..).chain(due).collect(), count)
     }
 
     /// Lets `count` events go on. Gives the time after which [`Self::due`] may have more.
@@ -267,7 +273,8 @@ impl Tracker {
         let mut state = self.state();
         state.released += count;
         self.served.notify_all();
-        let opened = state.open.values().map(|it| it.opened);
+        let opened =
+            state.open.values().map(|it| it.opened).chain(state.unfinished.values().copied());
         let times = opened.chain(state.masked.values().filter_map(|it| it.unconfirmed));
         let soon = times.max().map(|latest| (latest.elapsed() / 4).clamp(SOON, LATER));
         soon.or(state.masked.values().any(|it| it.tracked.is_some()).then_some(LATER))

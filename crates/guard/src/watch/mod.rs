@@ -29,6 +29,8 @@ pub(crate) struct RunWatch {
     /// `None` with no broker, since nothing would tell whose a new file is.
     folders: Option<FolderWatch>,
     next_visit: Option<Duration>,
+    /// The mounts whose files may have been written, until the caller takes them.
+    pub written: BTreeSet<usize>,
 }
 
 struct Watches {
@@ -54,7 +56,14 @@ impl RunWatch {
         poller.wake_after(Some(Duration::ZERO))?;
         let watches = Watches { is_exhausted: watcher.is_none(), watcher };
         let folders = scope.has_broker.then(|| FolderWatch::new(scope.clone(), tracker.clone()));
-        Ok(Self { poller, watches, mounts: None, folders, next_visit: None })
+        Ok(Self {
+            poller,
+            watches,
+            mounts: None,
+            folders,
+            next_visit: None,
+            written: BTreeSet::new(),
+        })
     }
 
     pub fn has_started(&self) -> bool {
@@ -85,13 +94,15 @@ impl RunWatch {
                 if let Some(folders) = &mut self.folders {
                     folders.note(event, found);
                 }
-                if event.kind != EventKind::Closed {
-                    replaced.extend(known.get(&(event.watch, event.name.into())));
-                }
+                let mount = known.get(&(event.watch, event.name.into()));
+                self.written.extend(mount);
+                replaced.extend(mount.filter(|_| event.kind != EventKind::Closed));
             });
         }
         self.next_visit = self.folders.as_mut().and_then(|it| it.visit(&mut self.watches, found));
-        (!is_unsure && !self.watches.is_exhausted).then_some(replaced)
+        is_unsure |= self.watches.is_exhausted;
+        self.written.extend(0..if is_unsure { mounts.len() } else { 0 });
+        (!is_unsure).then_some(replaced)
     }
 
     /// Tells the workspace's other runs of a file.

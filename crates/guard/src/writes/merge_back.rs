@@ -12,45 +12,59 @@ use stockade_jail::Operation;
 use super::VerdictLog;
 use super::repository::note_urls;
 use crate::Result;
-use crate::git::config::{Config, merge};
+use crate::git::config::{Config, Key, merge};
 use crate::protected::Protected;
 
 /// Git holds its lock for well under a millisecond. One that outlasts this many waits is stale.
 const LOCK_WAITS: u32 = 50;
 const LOCK_WAIT: Duration = Duration::from_millis(4);
 
-/// `given` is what the copy of the file at `path` began as, and `returned` what it ended as.
+/// What became of the changes in a copy.
+pub(crate) struct MergedBack {
+    /// What the copy began as, with the changes that were allowed.
+    pub base: Vec<u8>,
+    dropped: Vec<Key>,
+}
+
+/// Tells of the changes that [`merge_back`] has dropped.
+pub(crate) fn refuse_dropped(path: &Path, merged: Option<MergedBack>, log: &mut VerdictLog) {
+    let Some(merged) = merged else {
+        let rule = "the config file was no longer valid or had grown too large, so the command's \
+                    changes were dropped";
+        return log.refuse_setting(path.to_string_lossy().into(), rule, path);
+    };
+    for key in &merged.dropped {
+        let rule = "not a safe git setting, so the change was dropped";
+        log.refuse_setting(key.to_string(), rule, path);
+    }
+}
+
+/// `given` is what the copy of the file at `path` began as, and `returned` what it is now. Gives
+/// `None` if either file is not valid.
 pub(crate) fn merge_back(
     path: &Path,
     given: &[u8],
     returned: &[u8],
     protected: &Protected,
     log: &mut VerdictLog,
-) -> Result<()> {
+) -> Result<Option<MergedBack>> {
     let git_folder = path.parent().unwrap_or(path);
     let _unlocked = Unlocked::new(git_folder);
     let folder = Folder::open(git_folder).doing("open", git_folder)?;
     let lock = ConfigLock::take(&folder, path);
-    let Some((target, merged)) = Config::read(path).and_then(|target| {
+    let Some((merged, base, target)) = Config::read(path).and_then(|target| {
         let (base, changed) = (Config::parse(given.into())?, Config::parse(returned.into())?);
-        let respelled = changed.with_host_paths(&base, &protected.placement);
-        let changed = respelled.map_or(Some(changed), Config::parse)?;
         let judge = protected.judge(git_folder, Some(&target), &changed);
-        let merged = merge(&base, &changed, &target, |key, value| match value {
-            Some(value) => judge.may_set(key, value),
-            None => judge.may_remove(key),
-        })?;
-        Some((target, merged))
+        let onto = |config| {
+            merge(&base, &changed, config, |key, value| match value {
+                Some(value) => judge.may_set(key, value),
+                None => judge.may_remove(key),
+            })
+        };
+        Some((onto(&target)?, onto(&base)?.text, target))
     }) else {
-        let rule = "the config file was no longer valid or had grown too large, so the command's \
-                    changes were dropped";
-        log.refuse_setting(path.to_string_lossy().into(), rule, path);
-        return Ok(());
+        return Ok(None);
     };
-    for key in &merged.dropped {
-        let rule = "not a safe git setting, so the change was dropped";
-        log.refuse_setting(key.to_string(), rule, path);
-    }
     if merged.text != target.text {
         let kept = Config::parse(merged.text.clone()).unwrap_or_default();
         note_urls(git_folder, &target, &kept, &mut log.provenance).doing("update", path)?;
@@ -58,7 +72,7 @@ pub(crate) fn merge_back(
         log.record(path, Operation::Open { truncates: true }, rewrite).doing("update", path)?;
     }
     drop(lock);
-    Ok(())
+    Ok(Some(MergedBack { base, dropped: merged.dropped }))
 }
 
 /// Writes in place, because a rename would detach the mounts of every other run in progress.

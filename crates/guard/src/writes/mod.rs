@@ -4,6 +4,7 @@
 //! as a new file that the command has never had open. So whatever is in one is the user's, or has
 //! passed here, and can be trusted in turn.
 
+mod copies;
 mod dispatch;
 mod files;
 mod host_paths;
@@ -29,10 +30,10 @@ use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 use stockade_fs::{Context, Identity, Shortage, Stamp, TaskQueue, lock};
-use stockade_jail::{Judge, Recorder, Verdict, Write};
+use stockade_jail::{Judge, PrivateCopy, Recorder, Verdict, Write};
 
 pub(crate) use self::log::VerdictLog;
-pub(crate) use self::merge_back::merge_back;
+pub(crate) use self::merge_back::{merge_back, refuse_dropped};
 pub use self::remotes::{AskRemote, Remote};
 use crate::git::Repository;
 use crate::protected::Protected;
@@ -58,6 +59,7 @@ fn refused() -> io::Error {
 /// The judge of one run.
 pub(crate) struct WriteJudge {
     lock_folder: PathBuf,
+    is_in_session: bool,
     /// What [`JudgeState`] knows, for the quick first look that each write gets.
     protected: Mutex<Arc<Protected>>,
     schedule: Mutex<SurveySchedule>,
@@ -90,6 +92,8 @@ impl SurveySchedule {
 pub(crate) struct JudgeState {
     pub protected: Arc<Protected>,
     pub log: VerdictLog,
+    /// Outside a session, the copies are merged only at the end.
+    pub copies: copies::Copies,
     /// The git folders that the command has made.
     pub made: Vec<Identity>,
     /// Those that it is about to, and whether each would be a clone.
@@ -122,6 +126,11 @@ impl WriteJudge {
         let state = JudgeState {
             protected: protected.clone(),
             log: VerdictLog::new(scope.clone(), tasks.clone(), recorder, tracker)?,
+            copies: if scope.own.is_of_session() {
+                copies::Copies::of(plan)
+            } else {
+                Default::default()
+            },
             made: Vec::new(),
             making: BTreeMap::new(),
             hidden,
@@ -134,6 +143,7 @@ impl WriteJudge {
         };
         Ok(Self {
             lock_folder: scope.shared_state.clone(),
+            is_in_session: scope.own.is_of_session(),
             schedule: Mutex::new(SurveySchedule::new(scope, &protected, next_survey(survey_time))),
             protected: Mutex::new(protected),
             state: Mutex::new(state),
@@ -213,6 +223,16 @@ impl Judge for WriteJudge {
         match shortage.check(write.path) {
             Ok(()) => verdict,
             Err(_) => Verdict::Fail(Errno::NFILE.into()),
+        }
+    }
+
+    fn publish_copy(&self, path: &Path, copy: &dyn PrivateCopy) {
+        self.with(|state| state.publish_copy(path, copy));
+    }
+
+    fn refresh_copy(&self, path: &Path, copy: &dyn PrivateCopy) {
+        if self.is_in_session {
+            self.with(|state| state.refresh_copy(path, copy));
         }
     }
 

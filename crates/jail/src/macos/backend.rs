@@ -15,7 +15,9 @@ use super::scratch::Scratch;
 use super::tree::Marks;
 use crate::backend::{Backend, BuildContext, Features, Network, PendingSandbox, SharedResources};
 use crate::error::Doing;
+use crate::layers::Shareable;
 use crate::seatbelt::{self, ProfileContext};
+use crate::session_home::{HomeInUse, LAYER, SessionHome};
 use crate::{Error, Handlers, Launch, Monitor};
 
 /// Programs that don't look at `TMPDIR`, and where in it each is told to write instead.
@@ -63,11 +65,13 @@ pub struct BuiltSandbox {
     pub home: Home,
     _scratch: Scratch,
     _layer: Option<Layer>,
+    _session: Option<HomeInUse>,
 }
 
 #[derive(Default)]
 struct Pending {
     layer: Option<Layer>,
+    session: Option<HomeInUse>,
     sandbox: Option<BuiltSandbox>,
 }
 
@@ -76,11 +80,23 @@ impl PendingSandbox for Pending {
         Layer::take(layers).map(|layer| self.layer = Some(layer))
     }
 
+    fn keep_home(&mut self, home: &Arc<SessionHome>) -> Result<bool, Error> {
+        self.session = Some(HomeInUse::new(home)?);
+        Ok(true)
+    }
+
     fn build(&mut self, policy: &mut Policy, context: &BuildContext<'_>) -> Result<(), Error> {
         let scratch = Scratch::create(&policy.places.state.join("scratch"), context.name)
             .doing("create the command's temporary folder")?;
-        let home = Home::populate(scratch.path.join("root"), policy, self.layer.as_ref())
-            .doing("create the command's home folder")?;
+        let has_home = policy.files.lasting.as_ref().is_some_and(|it| it.has_home);
+        let session = self.session.take().filter(|_| has_home);
+        if let Some(session) = &session {
+            let (_turn, note) = (session.turn()?, session.home.folder().join(LAYER));
+            let shared = self.layer.take().map(|own| own.shared(&note));
+            self.layer = shared.transpose().doing("share the session's cache layer")?;
+        }
+        let root = scratch.path.join("root");
+        let home = Home::populate(root, policy, self.layer.as_ref(), session.as_ref())?;
         let tmp = scratch.path.join("tmp");
         let variables = TEMPORARY.iter().map(|(name, inside)| (*name, tmp.join(inside)));
         for (name, path) in variables.chain([("TMPDIR", tmp.clone())]) {
@@ -110,6 +126,7 @@ impl PendingSandbox for Pending {
             home,
             _scratch: scratch,
             _layer: self.layer.take(),
+            _session: session,
         });
         Ok(())
     }

@@ -7,7 +7,6 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::io;
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use stockade_fs::state::private_folders;
@@ -15,7 +14,14 @@ use stockade_policy::files::{Effect, Files};
 use stockade_policy::{Policy, within};
 
 use super::layer::Layer;
-use crate::discarded;
+use crate::error::Doing;
+use crate::session_home::{Given, HomeInUse, Layout, search_own_programs};
+use crate::{Error, discarded};
+
+const CREATE: &str = "create the command's home folder";
+
+/// Under a session's root, the `TMPDIR` that lasts.
+const LASTING_TMPDIR: &str = "/stockade-tmp";
 
 /// Caches that serve read-only. A command that has no network to fill its own gets the host's.
 const SERVE_OFFLINE: &[&str] = &[".cargo/registry", ".cargo/git", "go/pkg", ".m2/repository"];
@@ -32,60 +38,92 @@ pub struct Home {
 }
 
 impl Home {
-    pub fn populate(root: PathBuf, policy: &mut Policy, layer: Option<&Layer>) -> io::Result<Self> {
+    /// `root` is used unless the command has its `session`'s home.
+    pub fn populate(
+        root: PathBuf,
+        policy: &mut Policy,
+        layer: Option<&Layer>,
+        session: Option<&HomeInUse>,
+    ) -> Result<Self, Error> {
+        let root = session.map_or(root, |session| session.home.root());
         let mut home = Self { root, kept: Vec::new(), given: BTreeSet::new() };
+        let mut layout = home.lay_out(policy, layer).doing(CREATE)?;
+        for (name, real) in &policy.files.placeholders.variables {
+            policy.env.set(name, home.place(real));
+        }
+        let Some(session) = session else {
+            private_folders(&home.root).doing(CREATE)?;
+            let mut items = layout.0.iter();
+            items
+                .try_for_each(|(path, it)| it.insist(&home.place(path)).map(drop))
+                .doing(CREATE)?;
+            return Ok(home);
+        };
+        layout.add_merged(&policy.files, |path, _| path.into());
+        layout.add(Path::new(LASTING_TMPDIR), Given::Folder);
+        policy.warnings.extend(session.turn()?.set_up(&policy.files, layout)?);
+        search_own_programs(policy);
+        if let Some(lasting) = &mut policy.files.lasting {
+            lasting.tmpdir = home.place(Path::new(LASTING_TMPDIR));
+            home.kept.extend((!lasting.is_read_only).then(|| home.root.clone()));
+        }
+        Ok(home)
+    }
+
+    fn lay_out(&mut self, policy: &Policy, layer: Option<&Layer>) -> io::Result<Layout> {
         let is_offline = !policy.direct_network && policy.network.is_closed();
-        let placeholders = &policy.files.placeholders;
+        let (placeholders, mut layout) = (&policy.files.placeholders, Layout::default());
         for (path, effect) in &placeholders.paths {
-            let Some(place) = home.room_for(path)? else { continue };
+            if self.is_under_link(path) {
+                continue;
+            }
             let cache = layer.filter(|_| *effect == Effect::Layered).map(|layer| layer.place(path));
             let serves = is_offline && SERVE_OFFLINE.iter().any(|end| path.ends_with(end));
-            match (effect, cache.as_ref()) {
+            let given = match (effect, cache.as_ref()) {
                 (Effect::Layered, own)
                     if serves && path.exists() && own.is_none_or(|own| is_empty(own)) =>
                 {
-                    symlink(path, place)?
+                    Given::Link(path.clone())
                 }
                 (Effect::Kept(folder), _) | (_, Some(folder)) => {
                     private_folders(folder)?;
-                    symlink(folder, place)?;
-                    home.kept.push(folder.clone());
+                    self.kept.push(folder.clone());
+                    Given::Link(folder.clone())
                 }
-                (Effect::Discarded | Effect::Temporary | Effect::Layered, _) => {
-                    private_folders(&place)?;
-                    continue;
+                (Effect::Discarded | Effect::Temporary | Effect::Layered, _) => Given::Folder,
+                (Effect::Generated(copy) | Effect::PrivateCopy(copy), _) => {
+                    match policy.files.lasting_folder(path) {
+                        Some(_) => Given::DefaultFile(copy.clone()),
+                        None => Given::File(copy.clone()),
+                    }
                 }
-                (Effect::Generated(copy) | Effect::PrivateCopy(copy), _) => fs::write(place, copy)?,
-                _ => symlink(path, place)?,
-            }
-            home.given.insert(path.clone());
+                _ => Given::Link(path.clone()),
+            };
+            self.given.extend((given != Given::Folder).then(|| path.clone()));
+            layout.add(path, given);
         }
         for (link, real) in &placeholders.links {
-            let Some(place) = home.room_for(link)?.filter(|place| !place.exists()) else {
+            if self.is_under_link(link) || layout.0.contains_key(link) {
                 continue;
-            };
+            }
             let has_stand_in =
                 placeholders.paths.iter().any(|(path, _)| within(real, path) || within(path, real));
-            symlink(if has_stand_in { home.place(real) } else { real.clone() }, place)?;
-            home.given.insert(link.clone());
+            layout.add(
+                link,
+                Given::DefaultLink(if has_stand_in { self.place(real) } else { real.clone() }),
+            );
+            self.given.insert(link.clone());
         }
-        for (name, real) in &placeholders.variables {
-            policy.env.set(name, home.place(real));
-        }
-        Ok(home)
+        Ok(layout)
     }
 
     fn place(&self, path: &Path) -> PathBuf {
         self.root.iter().chain(path.iter().skip(1)).collect()
     }
 
-    /// Makes the folders above a path's place. Under a link there is none: it would lead out of here.
-    fn room_for(&self, path: &Path) -> io::Result<Option<PathBuf>> {
-        if path.ancestors().any(|above| self.given.contains(above)) {
-            return Ok(None);
-        }
-        let place = self.place(path);
-        place.parent().map_or(Ok(()), private_folders).map(|()| Some(place))
+    /// Such a path has no place: that would lie outside of here.
+    fn is_under_link(&self, path: &Path) -> bool {
+        path.ancestors().any(|above| self.given.contains(above))
     }
 
     fn still_holds(&self, path: &Path, content: &[u8]) -> bool {

@@ -13,12 +13,13 @@ use stockade_fs::state::private_folders;
 
 use super::scratch::remove;
 use crate::Error;
+use crate::layers::Shareable;
 
 /// A layer that no other sandbox uses while this value lives.
 #[derive(Debug)]
 pub struct Layer {
     upper: PathBuf,
-    _lock: File,
+    lock: File,
 }
 
 impl Layer {
@@ -37,7 +38,7 @@ impl Layer {
         let lock = File::create(folder.join("lock"))?;
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => Ok(None),
-            other => Ok(other.map(|()| Some(Self { upper: folder.join("upper"), _lock: lock }))?),
+            other => Ok(other.map(|()| Some(Self::with_lock(folder, lock)))?),
         }
     }
 
@@ -50,5 +51,19 @@ impl Layer {
             .map(|&byte| if byte == b'/' { b'%' } else { byte });
         let flat: Vec<_> = flat.collect();
         self.upper.join(OsString::from_vec(flat[flat.len().saturating_sub(255)..].into()))
+    }
+}
+
+impl Shareable for Layer {
+    fn open_alone(folder: PathBuf) -> io::Result<Option<Self>> {
+        Self::open(folder)
+    }
+
+    fn with_lock(folder: PathBuf, lock: File) -> Self {
+        Self { upper: folder.join("upper"), lock }
+    }
+
+    fn parts(&self) -> (&Path, &File) {
+        (self.upper.parent().unwrap_or(&self.upper), &self.lock)
     }
 }

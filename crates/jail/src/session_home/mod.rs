@@ -24,9 +24,11 @@ use stockade_fs::state::{private_folders, remove_tree};
 use stockade_fs::{FileLock, Folder};
 
 pub(crate) use self::given::{Given, Layout};
-pub(crate) use self::set_up::HomeInUse;
 pub use self::set_up::is_pinned;
+pub(crate) use self::set_up::{HomeInUse, search_own_programs};
 
+/// Names the cache layer that the sandboxes share, where they have no mounts.
+pub(crate) const LAYER: &str = "layer";
 const FILES: &str = "files";
 const OPEN: &str = "open";
 const FORGOTTEN: &str = "forgotten";

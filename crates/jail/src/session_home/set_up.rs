@@ -1,5 +1,6 @@
 //! Makes a session's lasting folders fit one sandbox, while others may be running in them.
 
+use std::env::{join_paths, split_paths};
 use std::fs;
 use std::hash::{DefaultHasher, Hasher};
 use std::io;
@@ -9,7 +10,7 @@ use std::sync::Arc;
 use stockade_fs::state::{private_folders, remove_tree};
 use stockade_fs::{FileLock, Folder, as_bytes};
 use stockade_policy::files::{Effect, Files, Lasting};
-use stockade_policy::within;
+use stockade_policy::{Policy, within};
 
 use super::given::{Given, Layout, content};
 use super::{SessionHome, open_lock};
@@ -164,4 +165,18 @@ fn pin_mark(folder: &Path, path: &Path) -> PathBuf {
 pub fn is_pinned(files: &Files, path: &Path) -> bool {
     let folder = files.lasting_folder(path).and(files.lasting.as_ref());
     folder.and_then(|it| it.root.parent()).is_some_and(|it| pin_mark(it, path).exists())
+}
+
+/// Without mounts, what a session installs in its home is not where the host's `PATH` looks for it.
+pub fn search_own_programs(Policy { env, files, places, .. }: &mut Policy) {
+    let (Some(lasting), Some(path)) = (&files.lasting, env.get("PATH")) else { return };
+    let moved = |folder: PathBuf| {
+        let rest = folder.strip_prefix(&places.user.home).ok().zip(places.user.homes.first());
+        let real = rest.map_or_else(|| folder.clone(), |(rest, home)| home.join(rest));
+        let is_own = files.effect_at(&real) == Some(&Effect::Discarded);
+        if is_own { lasting.place(&real) } else { folder }
+    };
+    if let Ok(path) = join_paths(split_paths(&path.value).map(moved)) {
+        env.set("PATH", path);
+    }
 }

@@ -89,7 +89,8 @@ impl ActiveGuard {
             let kind = RealHost::without_variables().kind(path).ok_or(Errno::NOENT)?;
             jail.reapply(path, &effect, kind).map_err(failed)
         };
-        self.guard.on_changes(&mut reapply).map_err(Error::guarding)
+        self.guard.on_changes(&mut reapply).map_err(Error::guarding)?;
+        self.guard.refresh_copies(jail).map_err(Error::guarding)
     }
 
     /// Adds the guard's denials, and merges the private `copies`. With no broker, the secrets

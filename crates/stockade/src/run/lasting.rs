@@ -4,6 +4,7 @@ use std::fs;
 use std::sync::Arc;
 
 use stockade_fs::CheckedPath;
+use stockade_guard::OwnSecrets;
 use stockade_jail::{PendingSandbox, SessionHome};
 use stockade_policy::files::{Effect, Lasting, Rule};
 use stockade_policy::{Base, Host, Kind, Mode, Policy};
@@ -16,6 +17,12 @@ const HAS_WRITER: &str = "has-writer";
 
 /// No git config is larger.
 const MAX_CONFIG_BYTES: u64 = 4 << 20;
+
+/// The secrets that the session's commands have made, and that this one may use.
+pub fn own_secrets(home: Option<&SessionHome>) -> Result<OwnSecrets, Error> {
+    let own = home.map(|home| OwnSecrets::of_session(home.folder())).transpose();
+    own.map(Option::unwrap_or_default).map_err(Error::io("open the session's list of its secrets"))
+}
 
 /// Call it once the policy has all its rules.
 pub fn keep_home(

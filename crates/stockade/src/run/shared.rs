@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use stockade_fs::watch::ChangeDetector;
-use stockade_guard::OwnSecrets;
 use stockade_jail::{PendingSandbox, SessionHome};
 use stockade_policy::Policy;
 
@@ -16,11 +15,6 @@ use crate::{Command, Error};
 pub trait Shared {
     /// Resolves the policy, and starts on a sandbox for it.
     fn open(&self, config: &Config, command: &Command) -> Result<Opened, Error>;
-
-    /// The secrets that earlier commands made, and that this one may use.
-    fn own_secrets(&self) -> OwnSecrets {
-        OwnSecrets::default()
-    }
 
     /// What is to watch every path that the sandbox is built from.
     fn watcher(&self) -> Option<&ChangeDetector> {

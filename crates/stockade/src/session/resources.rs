@@ -1,10 +1,9 @@
-//! What a session's commands share: namespaces, a home folder, a proxy, and the secrets that they made.
+//! What a session's commands share: namespaces, a home folder and a proxy.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use stockade_fs::watch::ChangeDetector;
-use stockade_guard::OwnSecrets;
 use stockade_jail::{Backend, SessionHome, SharedResources};
 use stockade_policy::files::Grant;
 use stockade_policy::{IsolationLevel, Policy, within};
@@ -23,7 +22,6 @@ pub struct SessionResources {
     pub watcher: ChangeDetector,
     /// Where the grants led when the session was opened.
     granted: Vec<PathBuf>,
-    own_secrets: OwnSecrets,
     pub home: Arc<SessionHome>,
 }
 
@@ -48,7 +46,6 @@ impl SessionResources {
             proxy,
             watcher: ChangeDetector::default(),
             granted: policy.files.grants.iter().map(|grant| grant.path.clone()).collect(),
-            own_secrets: OwnSecrets::default(),
             home: homes::open(&config.places, owner)?,
         })
     }
@@ -97,10 +94,6 @@ impl Shared for SessionResources {
             home: Some(self.home.clone()),
             shell: None,
         })
-    }
-
-    fn own_secrets(&self) -> OwnSecrets {
-        self.own_secrets.clone()
     }
 
     fn watcher(&self) -> Option<&ChangeDetector> {

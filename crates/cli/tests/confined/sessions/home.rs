@@ -14,12 +14,12 @@ const PACKAGES: &str = r#"mkdir -p w/demo-1.dist-info n; cd w; echo 'def main():
     echo '{"name": "tool", "version": "1.0.0", "bin": "t.sh"}' > package.json
     printf '#!/bin/sh\necho npm\n' > t.sh; cd ..; tar czf tool.tgz n"#;
 
-fn read(rpc: &mut RpcClient, path: &str) -> String {
+pub fn read(rpc: &mut RpcClient, path: &str) -> String {
     rpc.ok("fs.read", json!({ "path": path }))["content"].as_str().unwrap().into()
 }
 
 /// Starts a job that runs `script` when the file `go` appears, and then leaves `done`.
-fn start_waiting(p: &Project, rpc: &mut RpcClient, script: &str) {
+pub fn start_waiting(p: &Project, rpc: &mut RpcClient, script: &str) {
     p.host("rm -f ready go done");
     let script = format!(
         "touch ready; until test -e go; do sleep 0.01; done; ({script}) > out 2>&1; mv out done; sleep 600"
@@ -28,7 +28,7 @@ fn start_waiting(p: &Project, rpc: &mut RpcClient, script: &str) {
     eventually("the job runs", || p.has("ready"));
 }
 
-fn finish_waiting(p: &Project) -> String {
+pub fn finish_waiting(p: &Project) -> String {
     p.write("go", "");
     eventually("the job has done it", || p.has("done"));
     p.read("done")

@@ -12,6 +12,11 @@ impl Config {
         )
     }
 
+    /// What a command's copy of it holds.
+    pub fn shown(&self) -> Vec<u8> {
+        if self.has_credentials() { self.redacted(|_| true) } else { self.text.clone() }
+    }
+
     pub fn has_credentials(&self) -> bool {
         let changes = |setting: &Setting| {
             setting

@@ -12,8 +12,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
+use stockade_fs::Folder;
 use stockade_fs::state::{private_folders, remove_tree};
-use stockade_fs::{Folder, as_path};
 
 use super::cache_folder::Item;
 use crate::Error;
@@ -133,29 +133,6 @@ impl Layer {
         }
     }
 
-    /// The layer that the other sandboxes of a session use, which `note` names. Without mounts,
-    /// their one home folder has one set of links to the caches. It is this layer if there is none.
-    pub(crate) fn shared(self, note: &Path) -> io::Result<Self> {
-        let noted = fs::read(note).map(|name| self.folder.with_file_name(as_path(&name)));
-        let join = |folder: PathBuf| {
-            // A free layer is checked as any other, before it is shared.
-            if let Some(free) = Self::open(folder.clone()).ok()? {
-                return Some(free);
-            }
-            let lock = File::open(folder.join("lock")).ok()?;
-            lock.try_lock_shared().ok().map(|()| Self { folder, lock, is_tidy: false.into() })
-        };
-        let layer = match noted {
-            Ok(folder) if folder == self.folder => self,
-            noted => {
-                let layer = noted.ok().and_then(join).unwrap_or(self);
-                fs::write(note, layer.folder.file_name().unwrap_or_default().as_encoded_bytes())?;
-                layer
-            }
-        };
-        layer.lock.lock_shared().map(|()| layer)
-    }
-
     /// Removes what earlier overlays left in their work folders. That waits for the disk, so call
     /// it while the command runs.
     pub fn tidy(&self) {
@@ -173,6 +150,20 @@ impl Layer {
             (work_path(&self.folder, name), upper_path(&self.folder, name.as_ref()));
         LayerStep::Work(work.clone()).apply()?;
         LayerStep::Upper(upper.clone()).apply().map(|()| (work, upper))
+    }
+}
+
+impl crate::layers::Shareable for Layer {
+    fn open_alone(folder: PathBuf) -> io::Result<Option<Self>> {
+        Self::open(folder)
+    }
+
+    fn with_lock(folder: PathBuf, lock: File) -> Self {
+        Self { folder, lock, is_tidy: false.into() }
+    }
+
+    fn parts(&self) -> (&Path, &File) {
+        (&self.folder, &self.lock)
     }
 }
 

@@ -19,7 +19,7 @@ use crate::{Error, discarded};
 
 /// Beyond this many entries, a new folder stands for everything in it.
 const MAX_LISTED: usize = 100;
-const MAX_COPY_BYTES: u64 = 4 << 20;
+pub const MAX_COPY_BYTES: u64 = 4 << 20;
 
 pub struct Scratch(OwnedFd);
 
@@ -64,6 +64,11 @@ impl Scratch {
         };
         let found = under(ROOT, path).ok().and_then(|path| identity(&path));
         found.is_some() && found == identity(name)
+    }
+
+    /// The folder of the private copy with this index.
+    pub fn copy_folder(&self, index: usize) -> Option<OwnedFd> {
+        self.open(copy_path(index).parent()?, OFlags::DIRECTORY)
     }
 
     /// The memory that the files take.

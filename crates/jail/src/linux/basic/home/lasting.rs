@@ -1,6 +1,5 @@
 //! A session's home folder, which all its commands find through `HOME`.
 
-use std::env::{join_paths, split_paths};
 use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
@@ -13,17 +12,16 @@ use stockade_policy::{Environment, Policy, within};
 
 use super::{Home, IN_LAYER, PREPARE, tmpdir};
 use crate::error::Doing;
+use crate::layers::Shareable;
 use crate::linux::basic::claims::ClaimLog;
 use crate::linux::mounts::cache_folder::Item;
 use crate::linux::mounts::layer::Layer;
 use crate::linux::var_tmp;
-use crate::session_home::{Given, HomeInUse, Layout};
+use crate::session_home::{Given, HomeInUse, LAYER, Layout, search_own_programs};
 use crate::{Error, TemporaryNames};
 
-/// In the session's folder: the journal of each sandbox, the name of the layer that they share,
-/// and their caches if there is none.
+/// In the session's folder: the journal of each sandbox, and their caches if they have no layer.
 const JOURNALS: &str = "journals";
-const LAYER: &str = "layer";
 const CACHES: &str = "caches";
 
 pub struct InSession {
@@ -103,18 +101,7 @@ impl Home {
 
     pub(super) fn populate_lasting(&mut self, policy: &mut Policy) -> Result<(), Error> {
         policy.warnings.extend(self.follow_lasting(&policy.files, &[])?);
-        // What the session installs is not where the host's `PATH` looks for it.
-        let user = &policy.places.user;
-        let moved = |folder: PathBuf| {
-            let rest = folder.strip_prefix(&user.home).ok().zip(user.homes.first());
-            let real = rest.map_or_else(|| folder.clone(), |(rest, home)| home.join(rest));
-            let is_own = policy.files.effect_at(&real) == Some(&Effect::Discarded);
-            if is_own { self.inside(&real) } else { folder }
-        };
-        let path = policy.env.get("PATH").map(|it| join_paths(split_paths(&it.value).map(moved)));
-        if let Some(Ok(path)) = path {
-            policy.env.set("PATH", path);
-        }
+        search_own_programs(policy);
         Ok(())
     }
 

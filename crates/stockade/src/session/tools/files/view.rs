@@ -7,10 +7,10 @@ mod own_folders;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use stockade_fs::{CheckedPath, FileKind};
-use stockade_guard::{Guard, ProtectionPlan};
+use stockade_guard::{Guard, ProtectionPlan, Writing};
 use stockade_policy::files::{Access, Effect, VAR_TMP, system};
 use stockade_policy::{Decision, Evidence, Host, Kind, Operation, Policy, Source, within};
 
@@ -30,6 +30,8 @@ pub struct FileView<'a> {
     pub found: Option<&'a ProtectionPlan>,
     pub guard: Option<&'a Guard>,
     own: OwnFolders<'a>,
+    /// Keeps the running commands from taking what this call writes for the host's secrets.
+    writing: Mutex<Vec<Writing>>,
     pub(in crate::session) state: &'a SessionState,
 }
 
@@ -59,6 +61,7 @@ impl Session {
                 found: spare.guard.as_ref().map(Guard::plan),
                 own: OwnFolders::of(&resources, &spare.context.policy.files),
                 guard: spare.guard.as_ref(),
+                writing: Mutex::default(),
                 state,
             };
             let outcome = work(&view);
@@ -197,6 +200,9 @@ impl<'a> FileView<'a> {
         };
         if let Some(decision) = decision.filter(|decision| !decision.allowed) {
             return Err(refusal(decision, access, &real));
+        }
+        if let Some(guard) = self.guard.filter(|_| access == Access::Write) {
+            stockade_fs::lock(&self.writing).extend(guard.own_secrets().begin_writing(&real));
         }
         let replacement = match effect {
             Some(Effect::Generated(content) | Effect::PrivateCopy(content)) => {
