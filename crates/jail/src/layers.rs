@@ -2,8 +2,11 @@
 //!
 //! Each platform's `open` locks a folder, and gives `None` if it is in use.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
+
+use stockade_fs::as_path;
 
 use crate::Error;
 
@@ -28,4 +31,32 @@ pub fn clear<L>(
         in_use += usize::from(cleared.is_none());
     }
     Ok(in_use)
+}
+
+/// A layer that the sandboxes of one session can use together. Without mounts, their one home folder
+/// has one set of links to the caches.
+pub trait Shareable: Sized {
+    /// As each platform's `open`.
+    fn open_alone(folder: PathBuf) -> io::Result<Option<Self>>;
+    /// One whose lock is shared already.
+    fn with_lock(folder: PathBuf, lock: File) -> Self;
+    fn parts(&self) -> (&Path, &File);
+
+    /// The layer that the file `note` names. It is this one if that is none, or is not to be had.
+    fn shared(self, note: &Path) -> io::Result<Self> {
+        let noted = fs::read(note).map(|name| self.parts().0.with_file_name(as_path(&name))).ok();
+        let join = |folder: PathBuf| {
+            Self::open_alone(folder.clone()).ok()?.or_else(|| {
+                let lock = File::open(folder.join("lock")).ok()?;
+                lock.try_lock_shared().ok().map(|()| Self::with_lock(folder, lock))
+            })
+        };
+        let other = noted.clone().filter(|folder| folder != self.parts().0).and_then(join);
+        let layer = other.unwrap_or(self);
+        let (folder, lock) = layer.parts();
+        if noted.as_deref() != Some(folder) {
+            fs::write(note, folder.file_name().unwrap_or_default().as_encoded_bytes())?;
+        }
+        lock.lock_shared().map(|()| layer)
+    }
 }

@@ -37,7 +37,7 @@ pub use check::Check;
 pub use error::Error;
 pub use fallback::{fall_back, is_fallback};
 pub use handlers::Handlers;
-pub use handlers::judge::{Change, Judge, NO_BROKER, Opening, Source, Verdict, Write};
+pub use handlers::judge::{Change, Judge, NO_BROKER, Opening, PrivateCopy, Source, Verdict, Write};
 pub use handlers::network::NetworkObserver;
 pub use handlers::observer::{Call, PathObserver, Purpose};
 pub use handlers::recorder::{CALL_BEGINS, CALL_ENDS, Operation, Recorder};

@@ -342,7 +342,7 @@ export interface Report {
   changes: Array<Change> | null;
   /** What was refused, each with its grant. */
   denials: Array<Denial>;
-  /** What it wrote to its private home folder, which was not kept. */
+  /** What it left in folders that ended with it: its private home, or in a session its `TMPDIR`. */
   discarded: Array<string>;
   /** From its start to the end of its last process. */
   duration_ms: number;

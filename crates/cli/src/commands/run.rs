@@ -106,7 +106,9 @@ fn summarise(report: &Report) {
     if !report.discarded.is_empty() {
         let more = if report.discarded.len() > BRIEF { ", and more" } else { "" };
         let paths = report.discarded[..report.discarded.len().min(BRIEF)].join(", ");
-        print::note(&format!("not kept, because the home folder is private: {paths}{more}"));
+        print::note(&format!(
+            "not kept, because its folder is private to the command: {paths}{more}"
+        ));
     }
 }
 

@@ -100,4 +100,16 @@ pub trait Judge: Send + Sync {
     fn judge(&self, write: &Write<'_>) -> Verdict;
     /// Deals with the staged files that the command has closed, and tells whether any is open.
     fn settle(&self) -> bool;
+    /// Is told that the command has replaced its copy of the file at this path.
+    fn publish_copy(&self, _: &Path, _: &dyn PrivateCopy) {}
+    /// May bring that copy up to date, before the command opens it.
+    fn refresh_copy(&self, _: &Path, _: &dyn PrivateCopy) {}
+}
+
+/// A running command's own copy of a git config.
+pub trait PrivateCopy {
+    /// Its content, unless it is no longer a small regular file.
+    fn read(&self) -> Option<Vec<u8>>;
+    /// Gives it the `new` content, unless the command has changed it from `old` or is about to.
+    fn replace(&self, old: &[u8], new: &[u8]) -> bool;
 }

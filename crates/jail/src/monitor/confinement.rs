@@ -39,6 +39,10 @@ pub trait Confinement: Send {
         Err(Error::new("change a running command's files", cause))
     }
 
+    /// Lets `work` use the command's copy of the file at `path`. It has nothing to do where the
+    /// judge hears of each `open` of one.
+    fn with_copy(&self, _path: &Path, _work: &mut dyn FnMut(&dyn crate::PrivateCopy)) {}
+
     /// Call it once, when the command has ended.
     fn private_files(&mut self, policy: &Policy) -> PrivateFiles;
 }

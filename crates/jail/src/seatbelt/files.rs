@@ -57,6 +57,10 @@ pub fn rules(
     let mut table: Table<'_> =
         policy.files.rules().map(|(path, rule)| (path, rights(policy, &rule.effect))).collect();
     let everything = Rights { read: true, write: true, sockets: true };
+    // A session's home has links into the host's merged folders, and may be only to read.
+    let session = policy.files.lasting.iter().filter(|it| it.has_home).map(|it| &*it.root);
+    let readable = session.chain(policy.files.merged_folders());
+    table.extend(readable.map(|folder| (folder, rights(policy, &Effect::Read))));
     table.extend(own.folders.iter().map(|folder| (folder.as_path(), everything)));
     table.retain(|path, _| !system::is_virtual(path));
     let devices = devices(policy, own);

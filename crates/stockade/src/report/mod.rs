@@ -43,7 +43,7 @@ pub struct Report {
     pub hosts: Vec<HostTraffic>,
     /// What was refused, each with its grant.
     pub denials: Vec<Denial>,
-    /// What it wrote to its private home folder, which was not kept.
+    /// What it left in folders that ended with it: its private home, or in a session its `TMPDIR`.
     pub discarded: Vec<String>,
     /// The command lines of what it had left running, which was killed when it ended.
     #[serde(default)]

@@ -34,7 +34,7 @@ impl Report {
         list(&mut text, "denied", denied);
         list(
             &mut text,
-            "not kept, because the home folder is private",
+            "not kept, because its folder is private to the command",
             self.discarded.iter().cloned(),
         );
         list(&mut text, "killed when the command ended", self.killed.iter().cloned());

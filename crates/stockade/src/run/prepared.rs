@@ -72,7 +72,12 @@ impl Prepared {
 
         // What must be hidden or protected in there. A look that failed for want of descriptors or
         // memory may have missed a secret.
-        let surveyed = survey::guard(&config, &mut policy, &id, shared.own_secrets())?;
+        let surveyed = survey::guard(
+            &config,
+            &mut policy,
+            &id,
+            super::lasting::own_secrets(home.as_deref())?,
+        )?;
         if surveyed.is_some() && features.has_broker {
             policy.env.set(stockade_guard::MARKER, "1");
         }

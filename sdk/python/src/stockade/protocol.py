@@ -330,7 +330,7 @@ class Report(TypedDict):
     denials: list[Denial]
     "What was refused, each with its grant."
     discarded: list[str]
-    "What it wrote to its private home folder, which was not kept."
+    "What it left in folders that ended with it: its private home, or in a session its `TMPDIR`."
     duration_ms: int
     "From its start to the end of its last process."
     exit_code: int

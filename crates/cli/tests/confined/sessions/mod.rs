@@ -1,5 +1,6 @@
 //! Sessions, through `stockade serve`.
 
+mod agreement;
 pub mod api_server;
 mod approvals;
 mod backpressure;

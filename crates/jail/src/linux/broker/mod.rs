@@ -65,7 +65,7 @@ pub struct Broker<L> {
     /// Whether the policy has changed since the command began.
     has_followed: bool,
     pub init: Arc<InitLink>,
-    judge: Option<Arc<dyn Judge>>,
+    pub judge: Option<Arc<dyn Judge>>,
     recorder: Option<Arc<dyn Recorder>>,
     pub secrets: Option<Arc<dyn SecretTracker>>,
     disk: Option<Arc<disk::DiskMeter>>,

@@ -21,7 +21,7 @@ use crate::linux::broker::{
     self, Answer, Broker, Caller, Calls, Entry, Named, Object, Reach, View, trace,
 };
 use crate::linux::child::message::{InitRequest, SharedRef};
-use crate::linux::mounts::plan::{Brokering, MountPlan, ROOT, is_copy};
+use crate::linux::mounts::plan::{Brokering, MountPlan, ROOT, copy_path, is_copy};
 use crate::linux::seccomp::{
     self, FIRST_UNKNOWN, TO_BROKER, UNBROKERED, check_argument, when, when_call,
 };
@@ -34,6 +34,8 @@ pub struct FullView {
     pub scratch: (u32, u32),
     /// [`MountPlan::unmade`], and those among them that have been mounted since.
     pub unmade: Mutex<(Vec<PathBuf>, BTreeSet<PathBuf>)>,
+    /// [`MountPlan::copies`].
+    pub copies: Vec<PathBuf>,
     pub network: Option<Arc<dyn NetworkObserver>>,
     /// Set if its PID namespace has other commands' too.
     pub processes: Option<OwnProcesses>,
@@ -284,6 +286,15 @@ impl View for Full {
             return Err(Errno::BUSY);
         }
         Ok(entry)
+    }
+
+    fn renamed(&self, _: &Entry, to: &Entry, _: rustix::fs::RenameFlags) -> Result<()> {
+        let mut copies = self.level.copies.iter().enumerate();
+        let copy = is_copy(&to.path).then(|| copies.find(|it| copy_path(it.0) == to.path));
+        if let Some(((_, path), judge)) = copy.flatten().zip(self.judge.as_ref()) {
+            judge.publish_copy(path, &super::copies::CopyIn(to.folder.as_fd()));
+        }
+        Ok(())
     }
 
     fn show_granted(&self, path: &Path, is_folder: bool) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Full isolation: namespaces, then Landlock, then seccomp.
 
 mod broker;
+mod copies;
 mod home;
 mod identity;
 mod namespaces;
@@ -230,6 +231,16 @@ impl Confinement for FullJail {
         switch: &mut dyn crate::PolicySwitch,
     ) -> Result<Vec<Error>, Error> {
         self.update(files, switch)
+    }
+
+    fn with_copy(&self, path: &Path, work: &mut dyn FnMut(&dyn crate::PrivateCopy)) {
+        let index =
+            self.plan.as_ref().and_then(|plan| plan.copies.iter().position(|it| it == path));
+        if let Some(folder) =
+            index.zip(self.scratch.as_ref()).and_then(|(at, it)| it.copy_folder(at))
+        {
+            work(&copies::CopyIn(folder.as_fd()));
+        }
     }
 
     fn private_files(&mut self, Policy { files, .. }: &Policy) -> PrivateFiles {

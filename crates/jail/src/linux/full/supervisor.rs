@@ -283,6 +283,7 @@ impl FullJail {
         let listener = self.listener.take().ok_or(Errno::MFILE).doing(START)?;
         let (brokering, root) = (plan.brokering, scratch.root().doing(START)?);
         let level = FullView {
+            copies: plan.copies.clone(),
             brokering,
             root,
             scratch: scratch.device().doing(START)?,

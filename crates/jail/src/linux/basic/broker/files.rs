@@ -1,10 +1,12 @@
 //! Opens, makes and moves files by the rules, with substitutes for what full isolation mounts.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use rustix::fs::{self, AtFlags, FileType, MemfdFlags, Mode, OFlags, RenameFlags, Statx};
 use rustix::io::{Errno, Result};
@@ -12,12 +14,12 @@ use stockade_fs::lock;
 use stockade_policy::files::Effect;
 
 use super::{Basic, CALLS};
-use crate::Purpose;
 use crate::linux::basic::claims::Made;
 use crate::linux::broker::opening::{opened, writes};
 use crate::linux::broker::{self, Answer, Caller, Entry, Identity, Named, Object, Reach, View};
 use crate::linux::broker::{errno, kind, status};
 use crate::linux::sys;
+use crate::{PrivateCopy, Purpose};
 
 /// No settings file is larger.
 const MAX_BYTES: usize = 4 << 20;
@@ -35,6 +37,21 @@ pub fn content(file: &File) -> io::Result<Vec<u8>> {
     let size = Some(file.metadata()?.len() as usize).filter(|&size| size <= MAX_BYTES);
     let mut bytes = vec![0; size.ok_or(Errno::FBIG)?];
     file.read_exact_at(&mut bytes, 0).map(|()| bytes)
+}
+
+/// The private copy of the file at one path.
+struct CopyOf<'a>(&'a Mutex<BTreeMap<PathBuf, File>>, &'a Path);
+
+impl PrivateCopy for CopyOf<'_> {
+    fn read(&self) -> Option<Vec<u8>> {
+        content(lock(self.0).get(self.1)?).ok()
+    }
+
+    fn replace(&self, old: &[u8], new: &[u8]) -> bool {
+        let mut copies = lock(self.0);
+        let copy = copies.get_mut(self.1).filter(|it| content(it).is_ok_and(|now| now == old));
+        copy.zip(memory(new).ok()).map(|(copy, new)| *copy = new).is_some()
+    }
 }
 
 impl View for Basic {
@@ -92,6 +109,9 @@ impl View for Basic {
                 return self.open_stand_in(text, flags);
             }
             Reach::Copy => {
+                if let Some(judge) = &self.judge {
+                    judge.refresh_copy(&object.path, &CopyOf(&self.level.copies, &object.path));
+                }
                 let copies = lock(&self.level.copies);
                 let copy = copies.get(&object.path).ok_or(Errno::NOENT)?;
                 return opened(self.reopen(copy, flags), flags);
@@ -258,7 +278,10 @@ impl Basic {
             self.unlink(&from, AtFlags::empty())?;
         }
         self.release(&from);
-        lock(&self.level.copies).insert(to.path, copy);
+        lock(&self.level.copies).insert(to.path.clone(), copy);
+        if let Some(judge) = &self.judge {
+            judge.publish_copy(&to.path, &CopyOf(&self.level.copies, &to.path));
+        }
         Ok(())
     }
 }
