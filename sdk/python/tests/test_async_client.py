@@ -84,3 +84,12 @@ async def test_answer_from_elsewhere_cancels_a_question(async_client, workspace,
     await session.respond((await asked.get())["request"], "once")
     assert (await call)["stdout"]["text"] == "hello"
     await cancelled.wait()
+
+
+async def test_a_shell_lasts_and_what_it_leaves_running_takes_a_signal(async_session):
+    first = await async_session.exec("A=1; sleep 600 &", shell="main")
+    report = await async_session.exec("echo $A; echo 2 >&2; echo 3", shell="main", interleave=True)
+    assert report["stdout"]["text"] == "1\n2\n3\n"
+    job = async_session.job(first["job"])
+    await job.signal("TERM")
+    assert (await job.wait())["status"] != "cancelled"

@@ -39,6 +39,11 @@ export class Job {
     await this.#connection.request("job.resize", { job: this.id, rows, columns });
   }
 
+  /** Sends each of its processes a signal: a name such as `INT`, or a number. */
+  async signal(signal: string | number): Promise<void> {
+    await this.#connection.request("job.signal", { job: this.id, signal });
+  }
+
   /** Ends its whole process tree. The report keeps the output so far. */
   async stop(): Promise<Report> {
     await this.#connection.request("job.stop", { job: this.id });

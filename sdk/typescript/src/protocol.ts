@@ -571,6 +571,15 @@ export interface ResizeParams {
   rows: number;
 }
 
+/** A signal's number, or its name with or without `SIG`. */
+export type SignalName = number | string;
+
+export interface SignalParams {
+  job: string;
+  /** Each of its processes gets it. */
+  signal: SignalName;
+}
+
 export interface JobParams {
   job: string;
 }
@@ -1156,6 +1165,7 @@ export interface Methods {
   "hello": { params: HelloParams; result: Hello };
   "job.poll": { params: PollParams; result: Polled };
   "job.resize": { params: ResizeParams; result: Empty };
+  "job.signal": { params: SignalParams; result: Empty };
   "job.stop": { params: JobParams; result: Empty };
   "job.write": { params: JobWriteParams; result: Empty };
   "keepalive": { params: KeepaliveParams; result: Empty };

@@ -151,3 +151,16 @@ test("a forgotten session cannot be resumed, and its audit trail stays", async (
   await assert.rejects(client.open({ id: session.id }), { code: "not_found" });
   assert((await session.audit()).some((entry) => entry.arguments?.script === "echo remembered"));
 });
+
+test("a shell lasts, and what it leaves running takes a signal", async (t) => {
+  const session = await project(t).open();
+  const first = await session.exec("A=1; sleep 600 &", { shell: "main" });
+  const options = { shell: "main", interleave: true };
+  assert.equal(
+    (await session.exec("echo $A; echo 2 >&2; echo 3", options)).stdout.text,
+    "1\n2\n3\n",
+  );
+  const job = session.job(first.job ?? "");
+  await job.signal("SIGTERM");
+  assert.notEqual((await job.wait()).status, "cancelled");
+});

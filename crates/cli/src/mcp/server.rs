@@ -67,8 +67,9 @@ impl Server {
         mut params: CallToolRequestParams,
         context: &Context,
     ) -> Result<CallToolResponse, ErrorData> {
-        // Cancellations and answers are no calls, but these two are.
-        let is_urgent = params.request_state.is_some() || params.name == "job_stop";
+        // Cancellations and answers are no calls, but these are.
+        let is_urgent =
+            params.request_state.is_some() || ["job_stop", "job_signal"].contains(&&*params.name);
         let bytes = params.arguments.iter().flatten().map(|(_, it)| memory_bytes(it)).sum();
         let slot = if is_urgent { None } else { Some(self.flow.admit(bytes).await) };
         let (call, asked) = match params.request_state.take() {

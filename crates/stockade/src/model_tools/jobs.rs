@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Arguments, Context, ToolResult, Work, reply, seconds, unasked};
+use crate::signal::SignalName;
 use crate::{Error, ErrorCode, Job, Polled, Session, printable};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -89,6 +90,28 @@ impl Arguments for Write {
             }
             let bytes = self.data.len();
             Ok(reply::success(format!("wrote {bytes} bytes"), json!({ "bytes": bytes })))
+        })
+    }
+}
+
+/// Sends a signal to each process of a job, such as INT for Ctrl-C or HUP to reload. job_poll gives
+/// what follows.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Signal {
+    /// As bash gave it.
+    job: String,
+    /// Its name, such as INT, TERM or USR1, or its number.
+    #[schemars(with = "String")]
+    signal: SignalName,
+}
+
+impl Arguments for Signal {
+    fn plan(self, context: &Context) -> Result<Work, Error> {
+        let (job, signal) = (find(&context.session, &self.job)?, self.signal.number()?);
+        unasked(move |_| {
+            job.signal(signal)?;
+            Ok(reply::success(format!("sent signal {signal}"), json!({ "signal": signal })))
         })
     }
 }

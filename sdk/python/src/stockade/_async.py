@@ -136,6 +136,7 @@ class AsyncJob(JobSteps):
     wait = awaited(JobSteps._wait)
     write = awaited(JobSteps._write)
     resize = awaited(JobSteps._resize)
+    signal = awaited(JobSteps._signal)
     stop = awaited(JobSteps._stop)
 
 

@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
+from signal import Signals
 from typing import Any, TypeVar, Unpack, cast
 
 from . import protocol as p
@@ -338,6 +339,12 @@ class JobSteps:
     def _resize(self, rows: int, columns: int) -> Steps[None]:
         """Changes the size of its pty."""
         yield from request(p.JOB_RESIZE, p.ResizeParams(job=self.id, rows=rows, columns=columns))
+
+    def _signal(self, signal: str | int) -> Steps[None]:
+        """Sends each of its processes a signal: a name such as `INT`, or a number."""
+        # A name means the same on the server's system.
+        given = signal.name if isinstance(signal, Signals) else signal
+        yield from request(p.JOB_SIGNAL, p.SignalParams(job=self.id, signal=given))
 
     def _stop(self) -> Steps[p.Report]:
         """Ends its whole process tree. The report keeps the output so far."""

@@ -102,6 +102,7 @@ class Job(JobSteps):
     wait = blocking(JobSteps._wait)
     write = blocking(JobSteps._write)
     resize = blocking(JobSteps._resize)
+    signal = blocking(JobSteps._signal)
     stop = blocking(JobSteps._stop)
 
 

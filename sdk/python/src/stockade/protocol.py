@@ -535,6 +535,14 @@ class ResizeParams(TypedDict):
     job: str
     rows: int
 
+SignalName: TypeAlias = int | str
+"A signal's number, or its name with or without `SIG`."
+
+class SignalParams(TypedDict):
+    job: str
+    signal: SignalName
+    "Each of its processes gets it."
+
 class JobParams(TypedDict):
     job: str
 
@@ -1070,6 +1078,7 @@ GRANTS_REMEMBER: Method[AllowParams, GrantChange] = Method("grants.remember")
 HELLO: Method[HelloParams, Hello] = Method("hello")
 JOB_POLL: Method[PollParams, Polled] = Method("job.poll")
 JOB_RESIZE: Method[ResizeParams, Empty] = Method("job.resize")
+JOB_SIGNAL: Method[SignalParams, Empty] = Method("job.signal")
 JOB_STOP: Method[JobParams, Empty] = Method("job.stop")
 JOB_WRITE: Method[JobWriteParams, Empty] = Method("job.write")
 KEEPALIVE: Method[KeepaliveParams, Empty] = Method("keepalive")

@@ -131,3 +131,25 @@ fn events_of_a_job_go_on_past_the_output_limit() {
     assert!(text == "x".repeat(1_500_000) + "end\n", "{} bytes", text.len());
     assert!(events.iter().all(|event| event["kind"] != "truncated"));
 }
+
+#[test]
+fn signal_reaches_a_job_by_name_or_number_from_a_client_or_a_model() {
+    let project = Project::new();
+    let mut rpc = RpcClient::open(&project, "allow", &[]);
+    let script = "trap 'echo >> heard' USR1 HUP; : > heard; while :; do read; done";
+    let job = rpc.ok("exec", json!({ "script": script, "background": true }))["job"].take();
+    eventually("the job begins", || project.has("heard"));
+    for (count, signal) in [json!("USR1"), json!("sighup"), json!(1)].iter().enumerate() {
+        rpc.ok("job.signal", json!({ "job": job, "signal": signal }));
+        rpc.ok("job.write", json!({ "job": job, "data": "\n" }));
+        eventually("the trap runs", || project.read("heard").len() == count + 1);
+    }
+    for signal in [json!("NONE"), json!(-9), json!(0), json!(999)] {
+        let error =
+            rpc.refused("job.signal", json!({ "job": job, "signal": signal }), "invalid_input");
+        assert!(error["message"].to_string().contains("no signal"), "{error}");
+    }
+    let call = json!({ "name": "job_signal", "arguments": { "job": job, "signal": "TERM" } });
+    assert_eq!(rpc.ok("tools.call", call)["is_error"], false);
+    assert_eq!(drain(&mut rpc, &job).1["exit_code"], 143);
+}

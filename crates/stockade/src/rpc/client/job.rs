@@ -6,8 +6,11 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::caller::Caller;
-use crate::rpc::protocol::params::{Encoding, JobParams, JobWriteParams, PollParams, ResizeParams};
+use crate::rpc::protocol::params::{
+    Encoding, JobParams, JobWriteParams, PollParams, ResizeParams, SignalParams,
+};
 use crate::rpc::protocol::results::Empty;
+use crate::signal::SignalName;
 use crate::{Error, Polled, Report};
 
 const LONG_POLL: Duration = Duration::from_secs(60);
@@ -55,6 +58,12 @@ impl RemoteJob {
     pub fn resize(&self, rows: u16, columns: u16) -> Result<(), Error> {
         let params = ResizeParams { job: self.id.clone(), rows, columns };
         self.caller.request("job.resize", params).map(|Empty {}| ())
+    }
+
+    /// Sends each of its processes the signal that has this number on the far side.
+    pub fn signal(&self, signal: i32) -> Result<(), Error> {
+        let params = SignalParams { job: self.id.clone(), signal: SignalName::Number(signal) };
+        self.caller.request("job.signal", params).map(|Empty {}| ())
     }
 
     /// Ends its whole process tree, and waits for that. Its output so far is kept.

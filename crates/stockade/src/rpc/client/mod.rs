@@ -116,6 +116,11 @@ impl RemoteSession {
         self.call_until(tool, Some(id.into()), &Interrupt::default())
     }
 
+    /// The job with this id, such as a report's `job`.
+    pub fn job(&self, id: impl Into<String>) -> RemoteJob {
+        RemoteJob { caller: self.0.caller.clone(), id: id.into() }
+    }
+
     /// The tools to offer a model.
     pub fn tools(&self) -> Result<Toolset, Error> {
         self.request("tools.list", self.itself())

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::signal::SignalName;
 use crate::{ApprovalDecision, ApprovalPolicy, Error, GrantScope, Mode};
 
 /// Names the parameter that is wrong.
@@ -132,6 +133,11 @@ params! {
         encoding: Option<Encoding>,
         /// End its stdin after the data.
         close: Option<bool>,
+    }
+    SignalParams {
+        job: String,
+        /// Each of its processes gets it.
+        signal: SignalName,
     }
     ResizeParams {
         job: String,

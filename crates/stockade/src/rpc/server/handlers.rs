@@ -214,6 +214,10 @@ impl Server {
         self.job(&params.job)?.resize(params.rows, params.columns).map(|()| Empty {})
     }
 
+    pub fn signal(&self, params: SignalParams) -> Result<Empty, Error> {
+        self.job(&params.job)?.signal(params.signal.number()?).map(|()| Empty {})
+    }
+
     pub fn stop(&self, params: JobParams) -> Result<Empty, Error> {
         self.job(&params.job)?.stop();
         Ok(Empty {})

@@ -81,6 +81,7 @@ methods! {
     "job.poll" => poll, Concurrent;
     "job.write" => write_to_job, PerJob;
     "job.resize" => resize, InOrder;
+    "job.signal" => signal, InOrder;
     "job.stop" => stop, Urgent;
     "fs.read" => read, Concurrent;
     "fs.write" => write, Concurrent;
