@@ -72,6 +72,7 @@ cfg_if::cfg_if! {
         mod run;
         mod session;
         mod shell;
+        mod signal;
         mod state;
         mod threads;
         mod timeline;

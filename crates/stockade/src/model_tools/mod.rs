@@ -82,6 +82,7 @@ pub const TOOLS: &[Tool] = &[
     tool::<jobs::List>("job_list", "List jobs", Effect::Reads),
     tool::<jobs::Poll>("job_poll", "Read a job's output", Effect::Reads),
     tool::<jobs::Write>("job_write", "Write to a job", Effect::Runs),
+    tool::<jobs::Signal>("job_signal", "Send a job a signal", Effect::Changes),
     tool::<jobs::Stop>("job_stop", "Stop a job", Effect::Sets),
     tool::<files::Read>("read_file", "Read a file", Effect::Reads),
     tool::<files::Write>("write_file", "Write a file", Effect::Sets),
