@@ -49,7 +49,7 @@ impl Folder {
     }
 
     /// Opens the folder `name`, making it if it is missing.
-    pub(crate) fn create_child(&self, name: &OsStr) -> io::Result<Self> {
+    fn create_child(&self, name: &OsStr) -> io::Result<Self> {
         match fs::mkdirat(self, name, Mode::from_raw_mode(0o777)) {
             Ok(()) | Err(Errno::EXIST) => open_at(self.as_fd(), name.as_ref(), SEARCH).map(Self),
             Err(errno) => Err(errno.into()),
@@ -82,7 +82,7 @@ impl Folder {
         name: &OsStr,
         make: impl FnOnce(&OsStr) -> io::Result<()>,
     ) -> io::Result<()> {
-        let temporary = OsString::from(format!("{TEMPORARY}{}", unique()));
+        let temporary = temporary_name();
         make(&temporary)?;
         fs::renameat(self, &temporary, self, name).map_err(|errno| {
             drop(self.remove(&temporary));
@@ -242,6 +242,10 @@ fn try_open_at(start: BorrowedFd<'_>, path: &Path, flags: OFlags) -> io::Result<
         current = Some(fs::openat(at, name, access | always, Mode::empty())?);
     }
     Ok(current.ok_or(Errno::NOENT)?)
+}
+
+pub(crate) fn temporary_name() -> OsString {
+    format!("{TEMPORARY}{}", unique()).into()
 }
 
 /// A name that no other call gives and no command can foresee. Later ones sort later.

@@ -29,7 +29,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use checked_path::CheckedPath;
+pub use checked_path::{CheckedPath, OpenFolder, Staged, must_be_regular};
 pub use content::Content;
 pub use error::{Context, Error, Result};
 pub use folder::{Folder, Listing, TEMPORARY, Unlocked, unique};
@@ -41,7 +41,7 @@ use rustix::fs::{CWD, OFlags};
 use rustix::io::Errno;
 pub use shortage::Shortage;
 pub use stamp::{Stamp, changed_at, earliest_ctime, now};
-pub use status::{FileKind, Identity, Status};
+pub use status::{FileInfo, FileKind, Identity, Status};
 pub use tasks::TaskQueue;
 pub use watch::close_later;
 

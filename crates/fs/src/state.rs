@@ -41,6 +41,14 @@ pub fn open_to_append(path: &Path) -> Result<File> {
     })
 }
 
+/// An empty file on the disk of `folder`. It has no name, so it goes when it is closed.
+pub fn unnamed_file(folder: &Path) -> Result<File> {
+    create_folder(folder)?;
+    let path = folder.join(crate::folder::temporary_name());
+    let made = File::options().read(true).write(true).create_new(true).mode(0o600).open(&path);
+    made.and_then(|file| fs::remove_file(&path).map(|()| file)).doing("create", &path)
+}
+
 /// Removes a tree that may hold read-only folders, as Go's module cache does.
 pub fn remove_tree(root: &Path) -> io::Result<()> {
     match fs::remove_dir_all(root) {

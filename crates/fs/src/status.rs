@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::io;
 use std::os::fd::BorrowedFd;
 
-use rustix::fs::{AtFlags, FileType};
+use rustix::fs::{AtFlags, FileType, Stat};
 use serde::{Deserialize, Serialize};
 
 /// A file's type.
@@ -43,6 +43,52 @@ pub struct Status {
     pub mode: u32,
     /// Whether it is a file that has another name too.
     pub shared: bool,
+}
+
+/// What `stat` says of a file.
+#[derive(Clone, Copy, Debug)]
+pub struct FileInfo {
+    /// Its type.
+    pub kind: FileKind,
+    /// Its file system.
+    pub device: u64,
+    /// Its inode number.
+    pub inode: u64,
+    /// How many names it has.
+    pub links: u64,
+    /// Its permission bits.
+    pub mode: u32,
+    /// Its user and group.
+    pub owner: (u32, u32),
+    /// In bytes.
+    pub size: u64,
+    /// When it was last written, in milliseconds since 1970.
+    pub modified_ms: i64,
+}
+
+impl FileInfo {
+    /// Whether both are of one file.
+    pub fn is_same_file(&self, other: &Self) -> bool {
+        (self.kind, self.device, self.inode) == (other.kind, other.device, other.inode)
+    }
+}
+
+impl From<Stat> for FileInfo {
+    // The widths of `stat`'s fields differ between platforms.
+    #[allow(clippy::unnecessary_cast)]
+    fn from(found: Stat) -> Self {
+        let (seconds, nanos) = (found.st_mtime as i64, found.st_mtime_nsec as i64);
+        Self {
+            kind: FileType::from_raw_mode(found.st_mode as _).into(),
+            device: found.st_dev as u64,
+            inode: found.st_ino as u64,
+            links: found.st_nlink as u64,
+            mode: found.st_mode as u32 & 0o7777,
+            owner: (found.st_uid, found.st_gid),
+            size: found.st_size as u64,
+            modified_ms: seconds.saturating_mul(1000).saturating_add(nanos / 1_000_000),
+        }
+    }
 }
 
 impl From<FileType> for FileKind {

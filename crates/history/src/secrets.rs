@@ -82,7 +82,7 @@ impl Secrets {
 
     /// The inode of each hidden file that has a second name. Hidden folders are searched only in
     /// the workspace, since one outside can be of any size.
-    fn linked(&self, workspace: &Path) -> &HashSet<u64> {
+    pub fn linked(&self, workspace: &Path) -> &HashSet<u64> {
         self.linked.get_or_init(|| {
             let (mut paths, mut found) =
                 (Vec::from_iter(self.hidden.iter().cloned()), HashSet::new());

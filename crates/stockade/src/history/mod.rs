@@ -13,7 +13,7 @@ use stockade_history::{History, Secrets};
 use stockade_policy::{Host, Mode, Policy, Settings, Source, within};
 
 pub use self::diff::{Compare, Diff};
-pub use self::recording::{ChangeSource, Recording, originals};
+pub use self::recording::{ChangeSource, Recording, originals, secrets};
 pub use self::runs::{Checkpoint, KeptRun, Step, read_record};
 pub(crate) use self::undo::Runs;
 pub use self::undo::{LeftOut, Undo, Undone};

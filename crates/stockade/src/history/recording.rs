@@ -83,18 +83,21 @@ impl Recording {
         self.0.as_ref()?.recorder()
     }
 
-    /// Has `write` put a file at `path`, with any folders that are missing above it.
-    pub fn write(
+    /// Whether changes at this path are recorded.
+    pub fn covers(&self, path: &Path) -> bool {
+        self.recorder().is_some_and(|it| it.covers(path))
+    }
+
+    /// Has `make` carry out an operation of a file tool.
+    pub fn record(
         &self,
         path: &Path,
-        mut write: impl FnMut() -> std::io::Result<()>,
+        operation: Operation<'_>,
+        mut make: impl FnMut() -> std::io::Result<()>,
     ) -> std::io::Result<()> {
-        let is_covered =
-            |it: &&stockade_history::Recording| it.recorder().is_some_and(|it| it.covers(path));
-        let Some(recording) = self.0.as_ref().filter(is_covered) else { return write() };
-        match path.ancestors().skip(1).take_while(|above| !above.exists()).last() {
-            Some(top) => recording.record(top, Operation::Transfer, write),
-            None => recording.record(path, Operation::Replace, write),
+        match self.0.as_ref().filter(|_| self.covers(path)) {
+            Some(recording) => recording.record(path, operation, make),
+            None => make(),
         }
     }
 

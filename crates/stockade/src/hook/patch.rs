@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use crate::patch::apply_patch::{Header, header};
+
 /// What a patch does at one path.
 pub struct FilePatch<'a> {
     pub path: &'a str,
@@ -9,16 +11,13 @@ pub struct FilePatch<'a> {
     lines: Option<Vec<&'a str>>,
 }
 
+/// Every line that could be a header counts as one, so that no file which Codex changes is missed.
 pub fn parse(patch: &str) -> Vec<FilePatch<'_>> {
     let mut files = Vec::<FilePatch<'_>>::new();
     for line in patch.lines() {
-        let header = line.trim().strip_prefix("*** ").and_then(|it| it.split_once(": "));
-        match (header, files.last_mut()) {
-            (Some(("Update File", path)), _) => {
-                files.push(FilePatch { path: path.trim(), lines: Some(Vec::new()) })
-            }
-            (Some(("Add File" | "Delete File" | "Move to", path)), _) => {
-                files.push(FilePatch { path: path.trim(), lines: None })
+        match (header(line), files.last_mut()) {
+            (Some((header, path)), _) => {
+                files.push(FilePatch { path, lines: (header == Header::Update).then(Vec::new) })
             }
             (_, Some(FilePatch { lines: Some(lines), .. })) => lines.push(line),
             _ => {}

@@ -7,7 +7,9 @@ mod files;
 mod git;
 mod history;
 mod jobs;
+mod paths;
 mod reply;
+mod search;
 
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
@@ -87,6 +89,14 @@ pub const TOOLS: &[Tool] = &[
     tool::<files::Read>("read_file", "Read a file", Effect::Reads),
     tool::<files::Write>("write_file", "Write a file", Effect::Sets),
     tool::<files::Edit>("edit_file", "Edit a file", Effect::Changes),
+    tool::<files::Patch>("apply_patch", "Apply a patch", Effect::Changes),
+    tool::<search::Search>("search", "Search in files", Effect::Reads),
+    tool::<search::Glob>("glob", "Find files", Effect::Reads),
+    tool::<paths::List>("list_folder", "List a folder", Effect::Reads),
+    tool::<paths::Stat>("stat", "Describe a path", Effect::Reads),
+    tool::<paths::Make>("make_folder", "Make a folder", Effect::Sets),
+    tool::<paths::Move>("move_path", "Move a file or a folder", Effect::Changes),
+    tool::<paths::Remove>("remove_path", "Remove a file or a folder", Effect::Sets),
     tool::<git::Git>("git", "Run git", Effect::Changes),
     tool::<history::Diff>("diff", "Show what a call changed", Effect::Reads),
     tool::<history::Undo>("undo", "Undo a call's changes", Effect::Changes),

@@ -35,7 +35,10 @@ fn only_tools_that_change_nothing_say_so() {
         let tools = listed["tools"].as_array().unwrap().iter();
         Vec::from_iter(tools.filter(|it| it["annotations"][hint] == value).map(|it| &it["name"]))
     };
-    assert_eq!(named("readOnlyHint", true), ["job_list", "job_poll", "read_file", "diff"]);
+    assert_eq!(
+        named("readOnlyHint", true),
+        ["job_list", "job_poll", "read_file", "search", "glob", "list_folder", "stat", "diff"]
+    );
     assert_eq!(named("destructiveHint", false), named("readOnlyHint", true));
     assert_eq!(named("openWorldHint", true), ["bash", "job_write"]);
     let bash = &listed["tools"][0]["inputSchema"];
@@ -98,6 +101,60 @@ fn files_are_written_edited_read_in_parts_and_undone() {
     assert_fails(&client.call("read_file", json!({ "path": "b" })), "invalid_input");
     let bytes = client.ok("read_file", json!({ "path": "b", "encoding": "base64" }));
     assert_eq!(bytes["content"], "/wA=");
+}
+
+fn text(result: &Value) -> &str {
+    result["content"][0]["text"].as_str().unwrap()
+}
+
+#[test]
+fn long_results_come_a_page_at_a_time_and_say_how_to_go_on() {
+    let project = Project::new();
+    project.host("seq 3000 > short; seq -f '%0100g' 9000 > wide; seq -s, 200000 > line");
+    let mut client = Client::new(&project, &[]);
+    let first = client.call("read_file", json!({ "path": "short" }));
+    assert!(text(&first).starts_with("     1\t1\n     2\t2\n"));
+    assert!(text(&first).ends_with("2000\n(the file has 3000 lines; read on with offset 2001)"));
+    let last = client.call("read_file", json!({ "path": "short", "offset": 3000, "limit": 5 }));
+    assert_eq!(text(&last), "  3000\t3000\n");
+    for (tool, arguments, advice) in [
+        ("read_file", json!({ "path": "wide" }), "read on with offset 406"),
+        ("read_file", json!({ "path": "line" }), "read on with offset 2000 and max_bytes"),
+        ("read_file", json!({ "path": "line", "max_bytes": 1 << 20 }), "offset 40960"),
+        ("search", json!({ "pattern": "^0" }), "stopped after 100 matches"),
+        ("search", json!({ "pattern": "^0", "limit": 9000 }), "fit, and there are more"),
+    ] {
+        let result = client.call(tool, arguments);
+        assert!(text(&result).len() < 50_000 && text(&result).contains(advice), "{result}");
+    }
+}
+
+#[test]
+fn files_are_found_patched_moved_and_removed() {
+    let project = Project::new();
+    let mut client = Client::new(&project, &[]);
+    let patch = "*** Begin Patch\n*** Add File: .ci/run\n+a\n+b\n*** End Patch";
+    for (tool, arguments, expected) in [
+        ("apply_patch", json!({ "patch": patch }), "created .ci/run"),
+        ("search", json!({ "pattern": "^b", "context": 1 }), ".ci/run-1-a\n.ci/run:2:b\n"),
+        ("search", json!({ "pattern": "absent" }), "(no matches)"),
+        ("make_folder", json!({ "path": "d/e" }), "made d/e"),
+        ("move_path", json!({ "path": ".ci/run", "to": "d/run" }), "moved .ci/run to d/run"),
+        (
+            "write_file",
+            json!({ "path": "d/run", "content": "", "mode": "750" }),
+            "wrote 0 bytes to d/run",
+        ),
+        ("glob", json!({ "pattern": "run" }), "d/run\n"),
+        ("list_folder", json!({ "path": "d" }), "e/\nrun (0 bytes)"),
+    ] {
+        assert_eq!(text(&client.call(tool, arguments)), expected);
+    }
+    assert!(
+        text(&client.call("stat", json!({ "path": "d/run" }))).contains("0 bytes, with mode 750")
+    );
+    client.ok("remove_path", json!({ "path": "d", "recursive": true }));
+    assert!(!project.has("d"));
 }
 
 #[test]

@@ -1,7 +1,17 @@
+mod lines;
+mod moving;
+mod patch;
+mod search;
+mod transfer;
+
 use serde_json::json;
 
 use super::rpc_client::{RpcClient, assert_holds};
 use crate::fixture::{Background, Project};
+
+/// Lists each path but git's, with its type, mode, link and content.
+const TREE: &str =
+    "find . -name .git -prune -o -printf '%p %y %m %l\\n' -type f -exec cksum {} + | sort";
 
 fn keep_exchanging(project: &Project, one: &str, other: &str) -> Background {
     project.start_on_host(&format!(

@@ -41,7 +41,7 @@ pub struct OutgoingRequest {
     pub params: Value,
 }
 
-fn request(method: &'static str, params: impl Serialize) -> Result<OutgoingRequest, Error> {
+pub fn request(method: &'static str, params: impl Serialize) -> Result<OutgoingRequest, Error> {
     Ok(OutgoingRequest { method, params: json!(params) })
 }
 
@@ -137,8 +137,9 @@ impl RemoteTool for WriteFile {
 
     fn request(&self, session: String, call: Option<String>) -> Result<OutgoingRequest, Error> {
         let (path, content) = (text(&self.path)?, BASE64_STANDARD.encode(&self.content));
-        let encoding = Some(Encoding::Base64);
-        request("fs.write", WriteParams { session, path, content, encoding, call })
+        let (encoding, mode) = (Some(Encoding::Base64), self.mode);
+        let overwrite = (!self.overwrite).then_some(false);
+        request("fs.write", WriteParams { session, path, content, encoding, mode, overwrite, call })
     }
 
     fn output(_: Value, _: &RemoteSession) -> Result<(), Error> {

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use stockade_fs::FileKind;
 use stockade_policy::files::{Access, Effect};
 
-use super::rename_check::RenameCheck;
-use super::{FileView, MAX_BYTES, MAX_TEXT_BYTES, failed, too_large};
+use super::view::Target;
+use super::{FileView, MAX_BYTES, MAX_TEXT_BYTES, failed, path_argument, shown, too_large};
 use crate::{Error, ErrorCode, Mode, Session};
 
 const MAX_ENTRIES: usize = 50_000;
@@ -38,6 +38,30 @@ pub struct Entry {
     pub kind: EntryKind,
     /// The size of a file that isn't hidden.
     pub bytes: Option<u64>,
+    /// Its permission bits.
+    #[serde(default)]
+    pub mode: u32,
+    /// When it was last written, in milliseconds since 1970.
+    #[serde(default)]
+    pub modified_ms: i64,
+}
+
+/// What is at a path.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Metadata {
+    /// Where the path leads, from the workspace if it lies in it.
+    pub path: String,
+    /// What it is.
+    pub kind: EntryKind,
+    /// The size of a file.
+    pub bytes: Option<u64>,
+    /// Its permission bits.
+    pub mode: u32,
+    /// When it was last written, in milliseconds since 1970.
+    pub modified_ms: i64,
+    /// The text of a symlink.
+    pub target: Option<String>,
 }
 
 /// What a name in a folder is.
@@ -55,6 +79,17 @@ pub enum EntryKind {
     Other,
 }
 
+impl From<FileKind> for EntryKind {
+    fn from(kind: FileKind) -> Self {
+        match kind {
+            FileKind::File => Self::File,
+            FileKind::Folder => Self::Folder,
+            FileKind::Symlink => Self::Symlink,
+            FileKind::Socket | FileKind::Other => Self::Other,
+        }
+    }
+}
+
 impl Session {
     /// Reads UTF-8 text from a byte offset: `max_bytes`, or 1 MiB if that is less or not given. It
     /// ends between characters, and after at least one. A relative path starts at the workspace.
@@ -65,9 +100,7 @@ impl Session {
         max_bytes: Option<u64>,
     ) -> Result<Chunk<String>, Error> {
         let (path, limit) = (path.as_ref(), max_bytes.unwrap_or(u64::MAX).min(MAX_TEXT_BYTES));
-        let (bytes, size) = self.with_stable_files(|files, rename_check| {
-            files.read(path, rename_check, offset, limit + CHARACTER_BYTES)
-        })?;
+        let (bytes, size) = self.read_part(path, offset, limit + CHARACTER_BYTES)?;
         let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
         let wanted = bytes.len().min(limit as usize);
         if valid.len() < wanted {
@@ -89,11 +122,9 @@ impl Session {
         max_bytes: Option<u64>,
     ) -> Result<Chunk<Vec<u8>>, Error> {
         let (path, limit) = (path.as_ref(), max_bytes.unwrap_or(u64::MAX).min(MAX_BYTES + 1));
-        let (content, size) = self.with_stable_files(|files, rename_check| {
-            files.read(path, rename_check, offset, limit)
-        })?;
+        let (content, size) = self.read_part(path, offset, limit)?;
         if content.len() as u64 > MAX_BYTES {
-            return Err(too_large("read", path, "read it in parts, with offset and max_bytes"));
+            return Err(too_large("read", path, "read it in parts, or download it"));
         }
         let end = offset.saturating_add(content.len() as u64);
         Ok(Chunk { content, next_offset: (end < size).then_some(end), size })
@@ -101,62 +132,126 @@ impl Session {
 
     /// The names in a folder, sorted.
     pub fn list(&self, path: impl AsRef<Path>) -> Result<Vec<Entry>, Error> {
-        self.files(|files| files.list(path.as_ref()))
+        let path = path.as_ref();
+        self.audited("fs.list", path_argument(path), || self.files(|files| files.list(path)))
+    }
+
+    /// What a path leads to.
+    pub fn stat(&self, path: impl AsRef<Path>) -> Result<Metadata, Error> {
+        self.metadata(path.as_ref(), true)
+    }
+
+    /// The same, but of a symlink itself.
+    pub fn lstat(&self, path: impl AsRef<Path>) -> Result<Metadata, Error> {
+        self.metadata(path.as_ref(), false)
+    }
+
+    fn metadata(&self, path: &Path, follows: bool) -> Result<Metadata, Error> {
+        self.audited("fs.stat", path_argument(path), || {
+            self.files(|files| files.metadata(path, follows))
+        })
+    }
+
+    fn read_part(&self, path: &Path, offset: u64, limit: u64) -> Result<(Vec<u8>, u64), Error> {
+        self.audited("fs.read", path_argument(path), || {
+            let file = self.open_file(path)?;
+            Ok((file.part(offset, limit).map_err(failed("read", path))?, file.size))
+        })
     }
 
     /// Where a command would find this program, if anywhere.
     pub fn which(&self, program: &str) -> Result<Option<PathBuf>, Error> {
-        self.files(|files| Ok(files.which(program, false)))
+        self.audited("fs.which", serde_json::json!({ "program": program }), || {
+            self.files(|files| Ok(files.which(program, false)))
+        })
     }
 }
 
 impl FileView<'_> {
-    pub fn read(
-        &self,
-        path: &Path,
-        rename_check: &mut RenameCheck,
-        offset: u64,
-        limit: u64,
-    ) -> Result<(Vec<u8>, u64), Error> {
-        let target = self.judge(Access::Read, path)?;
-        let Some(content) = target.replacement else {
-            let read = self
-                .checked_path(&target.real)
-                .read(offset, limit)
-                .map_err(failed("read", &target.real))?;
-            return rename_check.check(self, &target.real).map(|()| read);
+    /// The real path of the symlink itself, if `path` names one.
+    pub fn symlink_at(&self, path: &Path) -> Option<PathBuf> {
+        let folder = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
+        let folder = match self.judge(Access::Read, folder) {
+            Ok(folder) => folder.real,
+            // Commands may see a symlink in a folder that they can't list, as in the host's `/tmp`.
+            Err(_) => {
+                let places = &self.policy.places;
+                self.judge(Access::Read, path).ok()?;
+                self.host.locate(&places.user.expand(folder, &places.workspace)).real
+            }
         };
-        let part = content.iter().copied().skip(offset as usize).take(limit as usize);
-        Ok((part.collect(), content.len() as u64))
+        let link = folder.join(path.file_name()?);
+        let is_link = self.checked_path(&link).info().is_ok_and(|it| it.kind == FileKind::Symlink);
+        is_link.then_some(link)
+    }
+
+    fn metadata(&self, path: &Path, follows: bool) -> Result<Metadata, Error> {
+        let Target { real, replacement } = match (!follows).then(|| self.symlink_at(path)).flatten()
+        {
+            Some(real) => Target { real, replacement: None },
+            None => self.judge(Access::Read, path)?,
+        };
+        let (checked, path) = (self.checked_path(&real), self.shown(&real));
+        let info = match (checked.info(), &replacement) {
+            // The host need not have a file that Stockade makes for commands.
+            (Err(_), Some(copy)) => {
+                let (kind, bytes) = (EntryKind::File, Some(copy.len() as u64));
+                return Ok(Metadata {
+                    path,
+                    kind,
+                    bytes,
+                    mode: 0o444,
+                    modified_ms: 0,
+                    target: None,
+                });
+            }
+            (found, _) => found.map_err(failed("stat", &real))?,
+        };
+        let size = replacement.map_or(info.size, |copy| copy.len() as u64);
+        Ok(Metadata {
+            path,
+            kind: info.kind.into(),
+            bytes: (info.kind == FileKind::File).then_some(size),
+            mode: info.mode,
+            modified_ms: info.modified_ms,
+            target: checked.read_link().ok().map(|text| text.to_string_lossy().into()),
+        })
     }
 
     fn list(&self, path: &Path) -> Result<Vec<Entry>, Error> {
-        let folder = self.judge(Access::Read, path)?.real;
-        let mut found =
-            self.checked_path(&folder).list(MAX_ENTRIES + 1).map_err(failed("list", &folder))?;
+        let real = self.judge(Access::Read, path)?.real;
+        let folder = self.checked_path(&real).open_folder().map_err(failed("list", &real))?;
+        let mut found = folder.entries(MAX_ENTRIES + 1).map_err(failed("list", &real))?;
         if found.len() > MAX_ENTRIES {
-            let cause =
-                format!("{folder:?} has over {MAX_ENTRIES} entries; list it with a command");
+            let cause = format!("{real:?} has over {MAX_ENTRIES} entries; list it with a command");
             return Err(Error::new(ErrorCode::TooLarge, cause));
         }
         found.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        let entries = found.into_iter().map(|(name, kind, size)| Entry {
-            bytes: match self.policy.files.effect_at(&folder.join(&name)) {
-                Some(Effect::Secret | Effect::Denied) => None,
+        let entries = found.into_iter().map(|(name, kind)| {
+            let info = folder.info(&name).ok();
+            let size = info.filter(|_| kind == FileKind::File).map(|it| it.size);
+            let (bytes, info) = match self.policy.files.effect_at(&real.join(&name)) {
+                Some(Effect::Secret | Effect::Denied) => (None, None),
                 Some(Effect::Generated(copy) | Effect::PrivateCopy(copy)) => {
-                    Some(copy.len() as u64)
+                    (Some(copy.len() as u64), info)
                 }
-                _ => (kind == FileKind::File).then_some(size),
-            },
-            kind: match kind {
-                FileKind::File => EntryKind::File,
-                FileKind::Folder => EntryKind::Folder,
-                FileKind::Symlink => EntryKind::Symlink,
-                FileKind::Socket | FileKind::Other => EntryKind::Other,
-            },
-            name: name.to_string_lossy().into(),
+                _ => (size, info),
+            };
+            let (mode, modified_ms) = info.map_or((0, 0), |it| (it.mode, it.modified_ms));
+            Entry {
+                name: name.to_string_lossy().into(),
+                kind: kind.into(),
+                bytes,
+                mode,
+                modified_ms,
+            }
         });
         Ok(entries.collect())
+    }
+
+    /// A real path as results give it.
+    pub fn shown(&self, real: &Path) -> String {
+        shown(&self.policy.places.workspace, real)
     }
 
     /// With `trusted`, passes over what a confined command could have put there.

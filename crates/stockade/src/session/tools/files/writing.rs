@@ -1,33 +1,69 @@
-//! The file tools that change a file.
+//! The file tools that write one file or make a folder.
 
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::io::Write;
+use std::path::PathBuf;
 
 use memchr::memmem;
-use stockade_policy::files::{Access, Effect};
-use stockade_policy::{Decision, Source};
 
 use super::rename_check::RenameCheck;
-use super::view::refusal;
-use super::{FileView, MAX_BYTES, failed, too_large};
-use crate::history::{ChangeSource, Recording};
-use crate::session::approval::Permit;
-use crate::session::approval::{Field, Need, ToolCall};
+use super::{FileView, MAX_BYTES, call, failed, mode_field, too_large};
+use crate::patch::has_crlf_ends;
+use crate::session::approval::{Field, Permit, ToolCall};
 use crate::session::tools::{Reviewable, Tool};
-use crate::timeline::{Activity, ActivityKind};
 use crate::{Error, ErrorCode, Session};
 
 /// Replaces or creates a file in one step. It keeps its mode, and missing folders are made.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct WriteFile {
     pub(crate) path: PathBuf,
     pub(crate) content: Vec<u8>,
+    pub(crate) mode: Option<u32>,
+    pub(crate) overwrite: bool,
 }
 
 impl WriteFile {
     /// A relative path starts at the workspace. The content is at most 50 MiB.
     pub fn new(path: impl Into<PathBuf>, content: impl Into<Vec<u8>>) -> Self {
-        Self { path: path.into(), content: content.into() }
+        Self { path: path.into(), content: content.into(), mode: None, overwrite: true }
+    }
+
+    /// Gives it these permission bits, such as `0o755`.
+    pub fn mode(self, mode: u32) -> Self {
+        Self { mode: Some(mode), ..self }
+    }
+
+    /// With `false`, fails if the file exists.
+    pub fn overwrite(self, overwrite: bool) -> Self {
+        Self { overwrite, ..self }
+    }
+
+    fn target(&self, files: &FileView<'_>) -> Result<PathBuf, Error> {
+        let real = files.writable_file(&self.path)?;
+        if !self.overwrite && files.kind(&real).is_some() {
+            return Err(Error::invalid(format!("cannot create {real:?}: it exists already")));
+        }
+        Ok(real)
+    }
+}
+
+/// Makes a folder and those above it, unless it exists.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct MakeFolder {
+    pub(crate) path: PathBuf,
+    pub(crate) mode: Option<u32>,
+}
+
+impl MakeFolder {
+    /// A relative path starts at the workspace.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), mode: None }
+    }
+
+    /// Gives it these permission bits, if it is new.
+    pub fn mode(self, mode: u32) -> Self {
+        Self { mode: Some(mode), ..self }
     }
 }
 
@@ -52,13 +88,20 @@ impl EditFile {
         Self { all: true, ..self }
     }
 
+    /// Gives the real path, the new content and the number of replacements.
     fn apply(
         &self,
         files: &FileView<'_>,
         rename_check: &mut RenameCheck,
-    ) -> Result<(Vec<u8>, usize), Error> {
-        let (path, old, new) = (&self.path, self.old.as_bytes(), self.new.as_bytes());
-        let (content, size) = files.read(path, rename_check, 0, MAX_BYTES)?;
+    ) -> Result<(PathBuf, Vec<u8>, usize), Error> {
+        let real = files.writable_file(&self.path)?;
+        let (path, file) = (&self.path, files.open(&self.path, rename_check)?);
+        let (content, size) = (file.part(0, MAX_BYTES).map_err(failed("edit", path))?, file.size);
+        // Lines are read without their ends, so a caller can't be expected to know them.
+        let texts = [&self.old, &self.new];
+        let adds_returns = has_crlf_ends(&content) && !texts.iter().any(|it| it.contains('\r'));
+        let [old, new] = texts.map(|it| it.replace('\n', if adds_returns { "\r\n" } else { "\n" }));
+        let (old, new) = (old.as_bytes(), new.as_bytes());
         let count = memmem::find_iter(&content, old).count();
         if size > MAX_BYTES
             || (content.len() - count * old.len() + count * new.len()) as u64 > MAX_BYTES
@@ -82,64 +125,24 @@ impl EditFile {
             done = at + old.len();
         }
         edited.extend_from_slice(&content[done..]);
-        Ok((edited, count))
+        Ok((real, edited, count))
     }
-}
-
-impl FileView<'_> {
-    fn writable(&self, path: &Path) -> Result<PathBuf, Error> {
-        let real = self.judge(Access::Write, path)?.real;
-        if path.as_os_str().as_bytes().ends_with(b"/") {
-            return Err(Error::invalid(format!("cannot write {path:?}: it names a folder")));
-        }
-        if self.found.is_some_and(|found| found.needs_broker(&real)) {
-            let grant = real.to_str().map(|path| ["--allow-write".into(), path.into()]);
-            let decision = Decision::deny("git would act on it", &Source::BuiltIn, grant);
-            return Err(refusal(decision, Access::Write, &real));
-        }
-        Ok(real)
-    }
-
-    fn write(&self, real: &Path, content: &[u8]) -> Result<(), Error> {
-        let inside = real.strip_prefix(&self.policy.places.workspace).ok();
-        let call = format!("write {}", inside.unwrap_or(real).display());
-        let mut activity = Activity::new(ActivityKind::File, &crate::state::id::new(), &call);
-        let is_recorded = self.policy.files.effect_at(real) == Some(&Effect::Write);
-        let begin = || {
-            Recording::begin((self.policy, self.guard), (&activity.id, &call), ChangeSource::Direct)
-        };
-        let recorded = is_recorded.then(begin).transpose()?;
-        let write = || self.checked_path(real).write(content);
-        let written = recorded.as_ref().map_or_else(write, |recorded| recorded.write(real, write));
-        activity.set_changes(&recorded.map(Recording::finish).unwrap_or_default());
-        written.map_err(failed("write", real))?;
-        self.state.note(activity);
-        let guard = self.guard.filter(|_| self.policy.files.shows_host(real));
-        guard.map_or(Ok(()), |guard| guard.adopt(real)).map_err(Error::guarding)
-    }
-}
-
-fn call<'a>(name: &'static str, purpose: &'static str, path: &'a Path) -> ToolCall<'a> {
-    let fields = vec![("path", Field::Text(path.as_os_str().as_bytes()))];
-    ToolCall { name, fields, need: Need::Acts, mode: None, purpose }
 }
 
 impl Reviewable for WriteFile {
     fn describe(&self, _: &Session) -> Result<ToolCall<'_>, Error> {
         if self.content.len() as u64 > MAX_BYTES {
-            return Err(too_large(
-                "write",
-                &self.path,
-                "write it in parts, and join them with a command",
-            ));
+            return Err(too_large("write", &self.path, "upload it instead"));
         }
         let mut call = call("fs.write", "write a file", &self.path);
         call.fields.push(("content", Field::Content(&self.content)));
+        call.fields.extend(mode_field(self.mode)?);
+        call.fields.extend((!self.overwrite).then(|| ("overwrite", Field::Plain(false.into()))));
         Ok(call)
     }
 
     fn precheck(&self, session: &Session) -> Result<(), Error> {
-        session.files(|files| files.writable(&self.path).map(drop))
+        session.files(|files| self.target(files).map(drop))
     }
 }
 
@@ -147,8 +150,33 @@ impl Tool for WriteFile {
     type Output = ();
 
     fn execute(self, session: &Session, _: Permit) -> Result<(), Error> {
-        session
-            .with_stable_files(|files, _| files.write(&files.writable(&self.path)?, &self.content))
+        session.files(|files| {
+            files.write(&self.target(files)?, self.mode, |file| file.write_all(&self.content))
+        })
+    }
+}
+
+impl Reviewable for MakeFolder {
+    fn describe(&self, _: &Session) -> Result<ToolCall<'_>, Error> {
+        let mut call = call("fs.mkdir", "make a folder", &self.path);
+        call.fields.extend(mode_field(self.mode)?);
+        Ok(call)
+    }
+
+    fn precheck(&self, session: &Session) -> Result<(), Error> {
+        session.files(|files| files.writable_folder(&self.path).map(drop))
+    }
+}
+
+impl Tool for MakeFolder {
+    type Output = ();
+
+    fn execute(self, session: &Session, _: Permit) -> Result<(), Error> {
+        session.files(|files| {
+            let real = files.writable_folder(&self.path)?;
+            let call = format!("mkdir {}", files.shown(&real));
+            files.transaction(&call, |changes| changes.make_folders(&real, self.mode))
+        })
     }
 }
 
@@ -165,9 +193,7 @@ impl Reviewable for EditFile {
     }
 
     fn precheck(&self, session: &Session) -> Result<(), Error> {
-        session.with_stable_files(|files, rename_check| {
-            files.writable(&self.path).and_then(|_| self.apply(files, rename_check)).map(drop)
-        })
+        session.with_stable_files(|files, check| self.apply(files, check), |_, _| Ok(()))
     }
 }
 
@@ -175,10 +201,11 @@ impl Tool for EditFile {
     type Output = usize;
 
     fn execute(self, session: &Session, _: Permit) -> Result<usize, Error> {
-        session.with_stable_files(|files, rename_check| {
-            let real = files.writable(&self.path)?;
-            let (content, count) = self.apply(files, rename_check)?;
-            files.write(&real, &content).map(|()| count)
-        })
+        session.with_stable_files(
+            |files, check| self.apply(files, check),
+            |files, (real, content, count)| {
+                files.write(&real, None, |file| file.write_all(&content)).map(|()| count)
+            },
+        )
     }
 }
