@@ -13,6 +13,7 @@ from harness import Argv, Harness, row
 from network import network
 from peers import peers
 from sdks import sdks
+from search import search
 from sessions import sessions
 from undo import undo, undo_large
 from writes import writes
@@ -118,6 +119,7 @@ AREAS: dict[str, Callable[[Harness], None]] = {
     "undo": undo,
     "undo-large": undo_large,
     "sessions": sessions,
+    "search": search,
     "sdks": sdks,
     "console": console,
 }

@@ -20,6 +20,7 @@ static TARGET: LazyLock<fn(&[u8])> =
         "git-refs" => fuzz_store::refs,
         "protocol" => stockade::fuzz::protocol,
         "denials" => stockade::fuzz::denials,
+        "patch" => stockade::fuzz::patch,
         "shell" => stockade::fuzz::shell,
         other => panic!("FUZZ_TARGET names no target: {other:?}"),
     });

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::denials::network::{port_after, unresolved};
 use crate::denials::{error_lines::error_lines, output::is_written};
+use crate::patch::{self, Role};
 use crate::rpc::client::message::{Message, decode};
 use crate::rpc::protocol::framing;
 use crate::rpc::protocol::params::{self, AuthorizeParams, ExecParams, OpenParams, WriteParams};
@@ -53,4 +54,25 @@ pub fn shell(input: &[u8]) {
     let script = Script::parse(input);
     assert!(!(script.is_plain && script.is_incomplete));
     script.launched(&|_| false);
+}
+
+/// A file, a NUL and a patch. Hunks that apply add and remove no more lines than they say.
+pub fn patch(input: &[u8]) {
+    let (content, text) = input.split_at(memchr::memchr(0, input).unwrap_or(0));
+    let count = |bytes: &[u8]| {
+        let text = bytes.strip_prefix(patch::BYTE_ORDER_MARK).unwrap_or(bytes);
+        text.split_inclusive(|&byte| byte == b'\n').count()
+    };
+    for change in patch::parse(text.strip_prefix(&[0]).unwrap_or(text)).unwrap_or_default() {
+        let Ok(result) = patch::apply(&change, content) else { continue };
+        let lines = Vec::from_iter(change.hunks.iter().flat_map(|hunk| &hunk.lines));
+        let having = |role| lines.iter().filter(|line| line.role == role).count();
+        // A line with no end may be empty, or only a byte order mark, and then it can't be counted.
+        if lines.iter().all(|line| line.has_end) && !content.ends_with(patch::BYTE_ORDER_MARK) {
+            assert_eq!(
+                count(&result) + having(Role::Removed),
+                count(content) + having(Role::Added)
+            );
+        }
+    }
 }

@@ -68,6 +68,7 @@ cfg_if::cfg_if! {
         mod inspect;
         mod maintenance;
         mod model_tools;
+        mod patch;
         mod rpc;
         mod run;
         mod session;
@@ -93,7 +94,11 @@ cfg_if::cfg_if! {
         };
         pub use session::named::hold_session;
         pub use session::store::{SessionRecord, SqliteStore, Store};
-        pub use session::tools::files::{Chunk, EditFile, Entry, EntryKind, WriteFile};
+        pub use session::tools::files::{
+            Chunk, CutLine, Download, Downloaded, EditFile, Entry, EntryKind, Glob, Lines, MakeFolder, Match,
+            Matches, Metadata, MovePath, Patch, PatchKind, Patched, PatchedFile, Paths, ReadLines, RemovePath,
+            Search, Upload, Uploaded, WriteFile,
+        };
         pub use session::tools::{Allow, Background, Git, Reviewable, Tool};
         pub use session::{
             Approved, Job, Listener, Session, SessionBuilder, SessionKind, SessionSummary, Sessions,

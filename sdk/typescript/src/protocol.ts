@@ -387,6 +387,24 @@ export interface ExecutedJob {
 /** A report, or the job that runs in the background. */
 export type Executed = Report | ExecutedJob;
 
+export interface DownloadParams {
+  /** Give the folder `path` as a tar archive. */
+  archive?: boolean | null;
+  /** Globs for what to leave out of it. */
+  exclude?: Array<string> | null;
+  path: string;
+  session: string;
+}
+
+export interface StartedDownload {
+  /** In bytes. */
+  size: number;
+  /** What an archive lacks because it is hidden, unreadable or a special file. */
+  skipped: Array<string>;
+  /** For `transfer.read`, and then `transfer.close`. */
+  transfer: string;
+}
+
 export interface EditParams {
   all?: boolean | null;
   /** An id that `authorize` approved for these same arguments. */
@@ -400,6 +418,28 @@ export interface EditParams {
 
 export interface Replaced {
   replaced: number;
+}
+
+export interface GlobParams {
+  /** Also the names that start with a dot, except `.git`. */
+  dotfiles?: boolean | null;
+  /** Also what ignore files exclude. */
+  ignored?: boolean | null;
+  /** The default is 1,000, and the most 100,000. */
+  limit?: number | null;
+  /** The folder that the pattern starts at. The default is the workspace. */
+  path?: string | null;
+  /** Without `/`, it matches a name at any depth. */
+  pattern: string;
+  session: string;
+}
+
+/** What a glob has found. */
+export interface Paths {
+  /** Sorted. Each is from the workspace, if it lies in it. */
+  paths: Array<string>;
+  /** Whether a limit left out more. */
+  truncated: boolean;
 }
 
 export interface ListParams {
@@ -417,12 +457,65 @@ export interface Entry {
   bytes: number | null;
   /** What it is. A symlink is not followed. */
   kind: EntryKind;
+  /** Its permission bits. */
+  mode: number;
+  /** When it was last written, in milliseconds since 1970. */
+  modified_ms: number;
   /** Invalid UTF-8 is replaced with U+FFFD. */
   name: string;
 }
 
 export interface Entries {
   entries: Array<Entry>;
+}
+
+export interface MkdirParams {
+  /** An id that `authorize` approved for these same arguments. */
+  call?: string | null;
+  /** Permission bits, such as 448 for octal 700. */
+  mode?: number | null;
+  path: string;
+  session: string;
+}
+
+export interface MoveParams {
+  /** An id that `authorize` approved for these same arguments. */
+  call?: string | null;
+  /** Replace a file that is there. */
+  overwrite?: boolean | null;
+  path: string;
+  session: string;
+  /** Its new path. */
+  to: string;
+}
+
+export interface PatchParams {
+  /** An id that `authorize` approved for these same arguments. */
+  call?: string | null;
+  /** A unified diff, or a patch that starts with `*** Begin Patch`. */
+  patch: string;
+  /** The folder that its paths start at. The default is the workspace. */
+  path?: string | null;
+  session: string;
+}
+
+/** What a patch has done to a file. */
+export type PatchKind = "created" | "modified" | "deleted" | "moved";
+
+/** One file of a patch. */
+export interface PatchedFile {
+  /** Where a moved file was. */
+  from: string | null;
+  /** What was done. */
+  kind: PatchKind;
+  /** From the workspace, if it lies in it. */
+  path: string;
+}
+
+/** What a patch has done. */
+export interface Patched {
+  /** In the patch's order. */
+  files: Array<PatchedFile>;
 }
 
 /** How bytes are spelled in a string. The default is `utf8`. */
@@ -447,6 +540,141 @@ export interface Chunk {
   size: number;
 }
 
+export interface ReadLinesParams {
+  /** The default is 2,000. */
+  limit?: number | null;
+  /** Of all lines together. The default, and the most, is 1 MiB. */
+  max_bytes?: number | null;
+  /** Longer lines are shortened. */
+  max_line_bytes?: number | null;
+  /** How many lines to skip. */
+  offset?: number | null;
+  path: string;
+  session: string;
+}
+
+/** A line of which only the start was read. */
+export interface CutLine {
+  /** Its number, from 1. */
+  line: number;
+  /** The byte of a UTF-8 file at which the rest of it starts. */
+  rest_offset: number;
+}
+
+/** Some lines of a file. */
+export interface Lines {
+  /** The lines that were shortened. */
+  cut: Array<CutLine>;
+  /** Whether the last of them is the file's last, and has no line end. */
+  lacks_final_newline: boolean;
+  /** Without line ends or a byte order mark. Invalid UTF-8 is replaced with U+FFFD. */
+  lines: Array<string>;
+  /** The offset that reads on, if there is more. */
+  next_offset: number | null;
+  /** The whole file's size in bytes. */
+  size: number;
+  /** How many lines the file has. Unknown if over 64 MiB follow these. */
+  total_lines: number | null;
+}
+
+export interface RemoveParams {
+  /** An id that `authorize` approved for these same arguments. */
+  call?: string | null;
+  path: string;
+  /** Also a folder with all that is in it. */
+  recursive?: boolean | null;
+  session: string;
+}
+
+export interface SearchParams {
+  /** Lines before and after each match, up to 100. */
+  context?: number | null;
+  /** Also the names that start with a dot, except `.git`. */
+  dotfiles?: boolean | null;
+  /** Only the first match of each file. */
+  files_only?: boolean | null;
+  /** Only the files that `fs.glob` finds with this. */
+  glob?: string | null;
+  ignore_case?: boolean | null;
+  /** Also what ignore files exclude. */
+  ignored?: boolean | null;
+  /** The default is 1,000, and the most 100,000. */
+  limit?: number | null;
+  /** Take the pattern as plain text. */
+  literal?: boolean | null;
+  /** A folder or a file. The default is the workspace. */
+  path?: string | null;
+  /** A regular expression in ripgrep's syntax. */
+  pattern: string;
+  session: string;
+}
+
+/** A line that matches. */
+export interface Match {
+  /** The lines just after it, up to the next match. */
+  after: Array<string>;
+  /** The lines just before it, less those that an earlier match has. */
+  before: Array<string>;
+  /** Its number, from 1. */
+  line: number;
+  /** From the workspace, if it lies in it. */
+  path: string;
+  /** Without its end. A long line is cut to 2,000 bytes around the match, with `…` for the rest. */
+  text: string;
+}
+
+/** What a search has found. */
+export interface Matches {
+  /** By path, then by line. */
+  matches: Array<Match>;
+  /** Whether a limit left out more. */
+  truncated: boolean;
+}
+
+export interface StatParams {
+  /** With `false`, of a symlink itself. */
+  follow?: boolean | null;
+  path: string;
+  session: string;
+}
+
+/** What is at a path. */
+export interface Metadata {
+  /** The size of a file. */
+  bytes: number | null;
+  /** What it is. */
+  kind: EntryKind;
+  /** Its permission bits. */
+  mode: number;
+  /** When it was last written, in milliseconds since 1970. */
+  modified_ms: number;
+  /** Where the path leads, from the workspace if it lies in it. */
+  path: string;
+  /** The text of a symlink. */
+  target: string | null;
+}
+
+export interface UploadParams {
+  /** It is a tar archive, to unpack into the folder `path`. */
+  archive?: boolean | null;
+  /** An id that `authorize` approved for these same arguments. */
+  call?: string | null;
+  /** Permission bits, such as 493 for octal 755. */
+  mode?: number | null;
+  path: string;
+  session: string;
+  /** What `transfer.write` has filled. This call closes it. */
+  transfer: string;
+}
+
+/** What an upload has written. */
+export interface Uploaded {
+  /** Their size in all. */
+  bytes: number;
+  /** How many files and symlinks. */
+  files: number;
+}
+
 export interface WhichParams {
   program: string;
   session: string;
@@ -462,6 +690,10 @@ export interface WriteParams {
   call?: string | null;
   content: string;
   encoding?: Encoding | null;
+  /** Permission bits, such as 493 for octal 755. */
+  mode?: number | null;
+  /** With `false`, fail if the file exists. */
+  overwrite?: boolean | null;
   path: string;
   session: string;
 }
@@ -940,6 +1172,34 @@ export interface Toolset {
   tools: Array<ToolDefinition>;
 }
 
+export interface TransferParams {
+  session: string;
+  transfer: string;
+}
+
+export interface TransferReadParams {
+  /** The default is 4 MiB, and the most 50 MiB. */
+  max_bytes?: number | null;
+  offset?: number | null;
+  session: string;
+  /** From `fs.download`. */
+  transfer: string;
+}
+
+export interface TransferWriteParams {
+  /** The next bytes, in base64. */
+  data: string;
+  session: string;
+  /** Without it, a new one begins. */
+  transfer?: string | null;
+}
+
+export interface Transfer {
+  /** Its bytes so far. */
+  size: number;
+  transfer: string;
+}
+
 export interface UndoParams {
   /** An id that `authorize` approved for these same arguments. */
   call?: string | null;
@@ -1152,9 +1412,19 @@ export interface Methods {
   "checkpoints": { params: SessionParams; result: Checkpoints };
   "diff": { params: DiffParams; result: Diff };
   "exec": { params: ExecParams; result: Executed };
+  "fs.download": { params: DownloadParams; result: StartedDownload };
   "fs.edit": { params: EditParams; result: Replaced };
+  "fs.glob": { params: GlobParams; result: Paths };
   "fs.list": { params: ListParams; result: Entries };
+  "fs.mkdir": { params: MkdirParams; result: Empty };
+  "fs.move": { params: MoveParams; result: Empty };
+  "fs.patch": { params: PatchParams; result: Patched };
   "fs.read": { params: ReadParams; result: Chunk };
+  "fs.read_lines": { params: ReadLinesParams; result: Lines };
+  "fs.remove": { params: RemoveParams; result: Empty };
+  "fs.search": { params: SearchParams; result: Matches };
+  "fs.stat": { params: StatParams; result: Metadata };
+  "fs.upload": { params: UploadParams; result: Uploaded };
   "fs.which": { params: WhichParams; result: ProgramPath };
   "fs.write": { params: WriteParams; result: Empty };
   "git": { params: GitParams; result: Report };
@@ -1179,5 +1449,8 @@ export interface Methods {
   "show": { params: RunParams; result: KeptRun };
   "tools.call": { params: ToolCallParams; result: ToolResult };
   "tools.list": { params: SessionParams; result: Toolset };
+  "transfer.close": { params: TransferParams; result: Empty };
+  "transfer.read": { params: TransferReadParams; result: Chunk };
+  "transfer.write": { params: TransferWriteParams; result: Transfer };
   "undo": { params: UndoParams; result: Undone };
 }

@@ -32,6 +32,11 @@ impl ProtectionPlan {
         }
     }
 
+    /// Whether `path` is neither protected, nor on the way to what is, nor a part of a git folder.
+    pub fn is_unrelated(&self, path: &Path) -> bool {
+        self.protected.classify(path) == Class::Free
+    }
+
     /// Whether only the broker could tell if some content at `path` is harmless: it is one of git's
     /// own files, or it or a folder above it would help to make a git folder.
     pub fn needs_broker(&self, path: &Path) -> bool {

@@ -372,6 +372,22 @@ class ExecutedJob(TypedDict):
 Executed: TypeAlias = Report | ExecutedJob
 "A report, or the job that runs in the background."
 
+class DownloadParams(TypedDict):
+    archive: NotRequired[bool | None]
+    "Give the folder `path` as a tar archive."
+    exclude: NotRequired[list[str] | None]
+    "Globs for what to leave out of it."
+    path: str
+    session: str
+
+class StartedDownload(TypedDict):
+    size: int
+    "In bytes."
+    skipped: list[str]
+    "What an archive lacks because it is hidden, unreadable or a special file."
+    transfer: str
+    "For `transfer.read`, and then `transfer.close`."
+
 class EditParams(TypedDict):
     all: NotRequired[bool | None]
     call: NotRequired[str | None]
@@ -384,6 +400,26 @@ class EditParams(TypedDict):
 
 class Replaced(TypedDict):
     replaced: int
+
+class GlobParams(TypedDict):
+    dotfiles: NotRequired[bool | None]
+    "Also the names that start with a dot, except `.git`."
+    ignored: NotRequired[bool | None]
+    "Also what ignore files exclude."
+    limit: NotRequired[int | None]
+    "The default is 1,000, and the most 100,000."
+    path: NotRequired[str | None]
+    "The folder that the pattern starts at. The default is the workspace."
+    pattern: str
+    "Without `/`, it matches a name at any depth."
+    session: str
+
+class Paths(TypedDict):
+    "What a glob has found."
+    paths: list[str]
+    "Sorted. Each is from the workspace, if it lies in it."
+    truncated: bool
+    "Whether a limit left out more."
 
 class ListParams(TypedDict):
     path: NotRequired[str | None]
@@ -399,11 +435,52 @@ class Entry(TypedDict):
     "The size of a file that isn't hidden."
     kind: EntryKind
     "What it is. A symlink is not followed."
+    mode: int
+    "Its permission bits."
+    modified_ms: int
+    "When it was last written, in milliseconds since 1970."
     name: str
     "Invalid UTF-8 is replaced with U+FFFD."
 
 class Entries(TypedDict):
     entries: list[Entry]
+
+class MkdirParams(TypedDict):
+    call: NotRequired[str | None]
+    "An id that `authorize` approved for these same arguments."
+    mode: NotRequired[int | None]
+    "Permission bits, such as 448 for octal 700."
+    path: str
+    session: str
+
+class MoveParams(TypedDict):
+    call: NotRequired[str | None]
+    "An id that `authorize` approved for these same arguments."
+    overwrite: NotRequired[bool | None]
+    "Replace a file that is there."
+    path: str
+    session: str
+    to: str
+    "Its new path."
+
+class PatchParams(TypedDict):
+    call: NotRequired[str | None]
+    "An id that `authorize` approved for these same arguments."
+    patch: str
+    "A unified diff, or a patch that starts with `*** Begin Patch`."
+    path: NotRequired[str | None]
+    "The folder that its paths start at. The default is the workspace."
+    session: str
+
+PatchKind: TypeAlias = Literal["created", "modified", "deleted", "moved"]
+"What a patch has done to a file."
+
+PatchedFile = TypedDict("PatchedFile", {"from": str | None, "kind": PatchKind, "path": str})
+
+class Patched(TypedDict):
+    "What a patch has done."
+    files: list[PatchedFile]
+    "In the patch's order."
 
 Encoding: TypeAlias = Literal["utf8", "base64"]
 "How bytes are spelled in a string. The default is `utf8`."
@@ -425,6 +502,130 @@ class Chunk(TypedDict):
     size: int
     "The whole file's size in bytes."
 
+class ReadLinesParams(TypedDict):
+    limit: NotRequired[int | None]
+    "The default is 2,000."
+    max_bytes: NotRequired[int | None]
+    "Of all lines together. The default, and the most, is 1 MiB."
+    max_line_bytes: NotRequired[int | None]
+    "Longer lines are shortened."
+    offset: NotRequired[int | None]
+    "How many lines to skip."
+    path: str
+    session: str
+
+class CutLine(TypedDict):
+    "A line of which only the start was read."
+    line: int
+    "Its number, from 1."
+    rest_offset: int
+    "The byte of a UTF-8 file at which the rest of it starts."
+
+class Lines(TypedDict):
+    "Some lines of a file."
+    cut: list[CutLine]
+    "The lines that were shortened."
+    lacks_final_newline: bool
+    "Whether the last of them is the file's last, and has no line end."
+    lines: list[str]
+    "Without line ends or a byte order mark. Invalid UTF-8 is replaced with U+FFFD."
+    next_offset: int | None
+    "The offset that reads on, if there is more."
+    size: int
+    "The whole file's size in bytes."
+    total_lines: int | None
+    "How many lines the file has. Unknown if over 64 MiB follow these."
+
+class RemoveParams(TypedDict):
+    call: NotRequired[str | None]
+    "An id that `authorize` approved for these same arguments."
+    path: str
+    recursive: NotRequired[bool | None]
+    "Also a folder with all that is in it."
+    session: str
+
+class SearchParams(TypedDict):
+    context: NotRequired[int | None]
+    "Lines before and after each match, up to 100."
+    dotfiles: NotRequired[bool | None]
+    "Also the names that start with a dot, except `.git`."
+    files_only: NotRequired[bool | None]
+    "Only the first match of each file."
+    glob: NotRequired[str | None]
+    "Only the files that `fs.glob` finds with this."
+    ignore_case: NotRequired[bool | None]
+    ignored: NotRequired[bool | None]
+    "Also what ignore files exclude."
+    limit: NotRequired[int | None]
+    "The default is 1,000, and the most 100,000."
+    literal: NotRequired[bool | None]
+    "Take the pattern as plain text."
+    path: NotRequired[str | None]
+    "A folder or a file. The default is the workspace."
+    pattern: str
+    "A regular expression in ripgrep's syntax."
+    session: str
+
+class Match(TypedDict):
+    "A line that matches."
+    after: list[str]
+    "The lines just after it, up to the next match."
+    before: list[str]
+    "The lines just before it, less those that an earlier match has."
+    line: int
+    "Its number, from 1."
+    path: str
+    "From the workspace, if it lies in it."
+    text: str
+    "Without its end. A long line is cut to 2,000 bytes around the match, with `\u2026` for the rest."
+
+class Matches(TypedDict):
+    "What a search has found."
+    matches: list[Match]
+    "By path, then by line."
+    truncated: bool
+    "Whether a limit left out more."
+
+class StatParams(TypedDict):
+    follow: NotRequired[bool | None]
+    "With `false`, of a symlink itself."
+    path: str
+    session: str
+
+class Metadata(TypedDict):
+    "What is at a path."
+    bytes: int | None
+    "The size of a file."
+    kind: EntryKind
+    "What it is."
+    mode: int
+    "Its permission bits."
+    modified_ms: int
+    "When it was last written, in milliseconds since 1970."
+    path: str
+    "Where the path leads, from the workspace if it lies in it."
+    target: str | None
+    "The text of a symlink."
+
+class UploadParams(TypedDict):
+    archive: NotRequired[bool | None]
+    "It is a tar archive, to unpack into the folder `path`."
+    call: NotRequired[str | None]
+    "An id that `authorize` approved for these same arguments."
+    mode: NotRequired[int | None]
+    "Permission bits, such as 493 for octal 755."
+    path: str
+    session: str
+    transfer: str
+    "What `transfer.write` has filled. This call closes it."
+
+class Uploaded(TypedDict):
+    "What an upload has written."
+    bytes: int
+    "Their size in all."
+    files: int
+    "How many files and symlinks."
+
 class WhichParams(TypedDict):
     program: str
     session: str
@@ -438,6 +639,10 @@ class WriteParams(TypedDict):
     "An id that `authorize` approved for these same arguments."
     content: str
     encoding: NotRequired[Encoding | None]
+    mode: NotRequired[int | None]
+    "Permission bits, such as 493 for octal 755."
+    overwrite: NotRequired[bool | None]
+    "With `false`, fail if the file exists."
     path: str
     session: str
 
@@ -869,6 +1074,30 @@ class Toolset(TypedDict):
     tools: list[ToolDefinition]
     "The tools that it may call."
 
+class TransferParams(TypedDict):
+    session: str
+    transfer: str
+
+class TransferReadParams(TypedDict):
+    max_bytes: NotRequired[int | None]
+    "The default is 4 MiB, and the most 50 MiB."
+    offset: NotRequired[int | None]
+    session: str
+    transfer: str
+    "From `fs.download`."
+
+class TransferWriteParams(TypedDict):
+    data: str
+    "The next bytes, in base64."
+    session: str
+    transfer: NotRequired[str | None]
+    "Without it, a new one begins."
+
+class Transfer(TypedDict):
+    size: int
+    "Its bytes so far."
+    transfer: str
+
 class UndoParams(TypedDict):
     call: NotRequired[str | None]
     "An id that `authorize` approved for these same arguments."
@@ -1065,9 +1294,19 @@ CHECKPOINT: Method[CheckpointParams, Checkpoint] = Method("checkpoint")
 CHECKPOINTS: Method[SessionParams, Checkpoints] = Method("checkpoints")
 DIFF: Method[DiffParams, Diff] = Method("diff")
 EXEC: Method[ExecParams, Executed] = Method("exec")
+FS_DOWNLOAD: Method[DownloadParams, StartedDownload] = Method("fs.download")
 FS_EDIT: Method[EditParams, Replaced] = Method("fs.edit")
+FS_GLOB: Method[GlobParams, Paths] = Method("fs.glob")
 FS_LIST: Method[ListParams, Entries] = Method("fs.list")
+FS_MKDIR: Method[MkdirParams, Empty] = Method("fs.mkdir")
+FS_MOVE: Method[MoveParams, Empty] = Method("fs.move")
+FS_PATCH: Method[PatchParams, Patched] = Method("fs.patch")
 FS_READ: Method[ReadParams, Chunk] = Method("fs.read")
+FS_READ_LINES: Method[ReadLinesParams, Lines] = Method("fs.read_lines")
+FS_REMOVE: Method[RemoveParams, Empty] = Method("fs.remove")
+FS_SEARCH: Method[SearchParams, Matches] = Method("fs.search")
+FS_STAT: Method[StatParams, Metadata] = Method("fs.stat")
+FS_UPLOAD: Method[UploadParams, Uploaded] = Method("fs.upload")
 FS_WHICH: Method[WhichParams, ProgramPath] = Method("fs.which")
 FS_WRITE: Method[WriteParams, Empty] = Method("fs.write")
 GIT: Method[GitParams, Report] = Method("git")
@@ -1092,4 +1331,7 @@ SESSION_STATUS: Method[SessionParams, SessionState] = Method("session.status")
 SHOW: Method[RunParams, KeptRun] = Method("show")
 TOOLS_CALL: Method[ToolCallParams, ToolResult] = Method("tools.call")
 TOOLS_LIST: Method[SessionParams, Toolset] = Method("tools.list")
+TRANSFER_CLOSE: Method[TransferParams, Empty] = Method("transfer.close")
+TRANSFER_READ: Method[TransferReadParams, Chunk] = Method("transfer.read")
+TRANSFER_WRITE: Method[TransferWriteParams, Transfer] = Method("transfer.write")
 UNDO: Method[UndoParams, Undone] = Method("undo")

@@ -2,6 +2,7 @@
 
 mod builder;
 mod caller;
+mod files;
 mod job;
 mod link;
 pub mod message;

@@ -2,6 +2,7 @@
 
 pub mod audit;
 mod failure;
+pub mod files;
 pub mod framing;
 pub mod keepalive;
 pub mod params;

@@ -30,6 +30,8 @@ macro_rules! params {
     )*};
 }
 
+pub(super) use params;
+
 params! {
     KeepaliveParams {
         /// The server ends its sessions and exits once it has heard nothing for this long.
@@ -157,6 +159,12 @@ params! {
         path: String,
         content: String,
         encoding: Option<Encoding>,
+        /// Permission bits, such as 493 for octal 755.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        mode: Option<u32>,
+        /// With `false`, fail if the file exists.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        overwrite: Option<bool>,
         /// An id that `authorize` approved for these same arguments.
         call: Option<String>,
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::handlers::Server;
 use crate::rpc::protocol::params::{
     self, AllowParams, CheckpointParams, DiffParams, EditParams, ExecParams, GitParams,
     GrantParams, ListParams, ProposedCall, ReadParams, RunParams, SessionParams, SwitchParams, Tty,
@@ -51,6 +52,7 @@ impl ExecParams {
 impl WriteParams {
     pub fn tool(self) -> Result<Addressed<WriteFile>, Error> {
         let tool = WriteFile::new(self.path, decode(self.content, self.encoding)?);
+        let tool = WriteFile { mode: self.mode, overwrite: self.overwrite != Some(false), ..tool };
         Ok(Addressed { session: self.session, call: self.call, tool })
     }
 }
@@ -121,7 +123,7 @@ impl DiffParams {
 }
 
 /// A tool that only reads. A batch may hold one, and it always passes.
-struct ReadOnlyCall;
+pub struct ReadOnlyCall;
 
 impl Reviewable for ReadOnlyCall {
     fn describe(&self, _: &Session) -> Result<ToolCall<'_>, Error> {
@@ -136,7 +138,7 @@ impl Reviewable for ReadOnlyCall {
 }
 
 impl ProposedCall {
-    pub fn tool(mut self, session: &str) -> Result<Box<dyn Reviewable>, Error> {
+    pub fn tool(mut self, server: &Server, session: &str) -> Result<Box<dyn Reviewable>, Error> {
         use params::parse;
         if self.arguments.entry("session").or_insert(session.into()) != session {
             return Err(Error::invalid("its arguments name another session"));
@@ -166,7 +168,7 @@ impl ProposedCall {
             "fs.read" => parse(arguments).map(|_: ReadParams| Box::new(ReadOnlyCall))?,
             "fs.list" => parse(arguments).map(|_: ListParams| Box::new(ReadOnlyCall))?,
             "fs.which" => parse(arguments).map(|_: WhichParams| Box::new(ReadOnlyCall))?,
-            name => return Err(Error::invalid(format!("{name:?} is not a tool"))),
+            name => server.file_call(name, arguments)?,
         })
     }
 }

@@ -12,6 +12,7 @@ use stockade_fs::lock;
 
 use super::calls::Addressed;
 use super::outbox::Outbox;
+use super::transfers::Transfers;
 use super::watchdog::WatchdogMessage;
 use crate::rpc::protocol::params::*;
 use crate::rpc::protocol::results::*;
@@ -27,6 +28,7 @@ pub struct Server {
     pub outbox: Arc<Outbox>,
     pub defaults: SessionBuilder,
     sessions: Mutex<HashMap<String, Session>>,
+    pub transfers: Transfers,
     watchdog: Sender<WatchdogMessage>,
 }
 
@@ -47,7 +49,13 @@ impl Server {
         let observing = outbox.clone();
         defaults.observer = Some(Arc::new(move |notice| observing.observe(notice)));
         defaults.default_approval = defaults.approval.take();
-        Self { outbox, defaults, sessions: Mutex::default(), watchdog }
+        Self {
+            outbox,
+            defaults,
+            sessions: Mutex::default(),
+            transfers: Transfers::default(),
+            watchdog,
+        }
     }
 
     /// Pending requests stay in the store, as after any restart.
@@ -65,7 +73,7 @@ impl Server {
         job.ok_or_else(|| Error::new(ErrorCode::NotFound, format!("there is no job {id:?}")))
     }
 
-    fn call<T: Tool>(
+    pub fn call<T: Tool>(
         &self,
         Addressed { session, call, tool }: Addressed<T>,
     ) -> Result<T::Output, Error> {
@@ -164,6 +172,7 @@ impl Server {
 
     pub fn close(&self, params: CloseParams) -> Result<Empty, Error> {
         let session = lock(&self.sessions).remove(&params.session);
+        self.transfers.close_all(&params.session);
         match (session, params.forget == Some(true)) {
             (Some(session), false) => session.close(),
             (Some(session), true) => session.forget()?,
@@ -296,7 +305,7 @@ impl Server {
         let (session, mut tools) = (self.session(&params.session)?, Vec::new());
         for call in params.calls {
             let id = call.id.clone();
-            match call.tool(session.id()) {
+            match call.tool(self, session.id()) {
                 Ok(tool) => tools.push((id, tool)),
                 // What a tool refuses is left out, like what a rule denies.
                 Err(error) if error.code == ErrorCode::Denied => {}

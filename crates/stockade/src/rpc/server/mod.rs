@@ -4,11 +4,13 @@ mod admission;
 mod audit;
 mod calls;
 mod connection;
+mod files;
 mod handlers;
 mod methods;
 mod outbox;
 mod queues;
 mod schema;
+mod transfers;
 mod watchdog;
 
 use std::io::{BufRead, Write};
