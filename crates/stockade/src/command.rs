@@ -6,6 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::Mode;
+#[cfg(unix)]
+use crate::shell::{ShellState, syntax::quoted};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Program {
@@ -46,7 +48,7 @@ pub struct Command {
     pub(crate) start: Option<PathBuf>,
     /// What it takes over from that shell, as of its approval.
     #[cfg(unix)]
-    pub(crate) shell_state: Option<Arc<crate::shell::ShellState>>,
+    pub(crate) shell_state: Option<Arc<ShellState>>,
 }
 
 impl Command {
@@ -161,5 +163,25 @@ impl Command {
     /// control included. One command at a time can be in the foreground.
     pub fn foreground(self) -> Self {
         Self { foreground: true, ..self }
+    }
+}
+
+#[cfg(unix)]
+impl Command {
+    /// What it takes over from its shell, which has this state.
+    pub(crate) fn takes_from(&self, state: &ShellState, is_wider: bool) -> Arc<ShellState> {
+        let own = self.env.iter().map(|(name, _)| name).chain(&self.removed);
+        let own = Vec::from_iter(own.map(OsString::as_os_str));
+        Arc::new(state.for_call(self.cwd.is_some(), &own, is_wider))
+    }
+
+    /// The script, or one that runs the arguments.
+    pub(crate) fn as_script(&self) -> Vec<u8> {
+        match &self.program {
+            Program::Script(script) => script.as_encoded_bytes().into(),
+            Program::Argv(argv) => {
+                Vec::from_iter(argv.iter().map(|word| quoted(word.as_encoded_bytes()))).join(&b' ')
+            }
+        }
     }
 }

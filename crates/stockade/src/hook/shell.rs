@@ -50,11 +50,8 @@ impl Hook {
         let policy = config.resolve()?;
         self.require_out_of_reach(&config, &policy)?;
         let shell = self.shell(&config, event)?;
-        let mut state = shell_state(&config, policy.mode, &self.session(event), &shell.name);
-        if !shell.keeps_folder {
-            state = state.for_call(&crate::Command::shell("").cwd(&shell.cwd), false);
-        }
-        let context = state.context(script.as_bytes());
+        let state = shell_state(&config, policy.mode, &self.session(event), &shell.name);
+        let context = state.for_call(!shell.keeps_folder, &[], false).context(script.as_bytes());
         let prompt = self.prompt(&config, event, script, context);
         let prompt =
             prompt.inspect_err(|why| self.note_denied_command(&config, event, script, why))?;

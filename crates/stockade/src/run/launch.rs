@@ -207,7 +207,7 @@ fn arguments(
     match shell.map(|shell| (shell, bash(host).filter(|_| features.has_shells))) {
         Some((shell, Some(bash))) => {
             let (started, rest) =
-                shell.start(&command.program).map_err(Error::io("pass on the shell's state"))?;
+                shell.start(command.as_script()).map_err(Error::io("pass on the shell's state"))?;
             return Ok((Some(started), [bash].into_iter().chain(rest).collect()));
         }
         Some((_, None)) => {

@@ -75,6 +75,8 @@ impl Session {
             let shell = || self.shell_call(&command, kind);
             let prepare = || Ok(Prepared { shell: shell(), ..prewarm.take(&command)?.0 });
             let mut execution = run::launch(&command, kind, prepare)?;
+            let lost = command.shell.as_ref().and_then(|_| state.shells.take_warning());
+            execution.context.policy.warnings.extend(lost);
             let events = execution.events(state.timeline.as_deref(), kind == RunKind::Job);
             let job = Job::new(&mut execution, events, cancel.clone());
             state.jobs.add(job.clone());

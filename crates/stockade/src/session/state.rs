@@ -41,6 +41,7 @@ impl SessionState {
         let config = Config::load(&sandbox)?;
         let policy = config.resolve()?;
         let resources = Arc::new(SessionResources::create(&config, &policy, HomeOf::Session(id))?);
+        let shells = Shells::open(resources.home.folder());
         // A repository that appears above it later must not move the session.
         let workspace_at = config.places.workspace_at().to_owned();
         sandbox.workspace_at = Some(workspace_at.clone());
@@ -55,7 +56,7 @@ impl SessionState {
             mode: policy.mode,
             layers: config.layers,
             jobs: Jobs::default(),
-            shells: Shells::default(),
+            shells,
             timeline,
             prewarm: Mutex::new(Some(prewarm)),
         })

@@ -3,17 +3,23 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use stockade_jail::stdio::anonymous_file;
 
 use super::dump;
 use super::state::{Part, ShellChange, ShellState};
-use super::syntax::{quoted, replace_last_job};
-use crate::command::Program;
+use super::syntax::replace_last_job;
 
-const CALL: &str = include_str!("call.bash");
+/// Runs [`START`] and the script, and saves the state even if the script has replaced the exit
+/// trap. It has few words, for `pkill -f` to match.
+const CALL: &str = concat!(
+    r#"IFS= read -rd '' __stockade_1 <&213; eval "$__stockade_1"; "#,
+    r#"\builtin eval -- "$__stockade_2"; "#,
+    r#"{ __stockade_1=$?; \builtin eval "$__stockade_3"; } >&- 2>&-; \builtin exit "$__stockade_1""#,
+);
+const _: () = assert!(stockade_jail::EXTRA_FD == 213, "the scripts name it");
+const START: &str = include_str!("start.bash");
 const PRINT: &str = include_str!("print.bash");
 const MAX_STATE_BYTES: u64 = 2 << 20;
 
@@ -44,21 +50,15 @@ pub struct StartedShell {
 }
 
 impl ShellCall {
-    /// Also gives the arguments for bash. The script is not among them, or `pkill -f` would match it.
-    pub fn start(self, program: &Program) -> io::Result<(StartedShell, [OsString; 3])> {
-        let mut script = match program {
-            Program::Script(script) => script.as_bytes().to_vec(),
-            Program::Argv(argv) => {
-                Vec::from_iter(argv.iter().map(|word| quoted(word.as_bytes()))).join(&b' ')
-            }
-        };
+    /// Also gives the arguments for bash. The script is not among them.
+    pub fn start(self, mut script: Vec<u8>) -> io::Result<(StartedShell, [OsString; 3])> {
         if self.state.0.contains_key(&Part::Variable("__stockade_last".into())) {
             script = replace_last_job(&script, b"${!:-$__stockade_last}");
         }
-        let texts = [PRINT.as_bytes(), &self.state.script(), &script, b""].join(&0);
+        let texts =
+            [START.as_bytes(), PRINT.as_bytes(), &self.state.script(), &script, b""].join(&0);
         let (file, printed_at) = (anonymous_file(&texts[..])?, texts.len() as u64);
-        let lines = CALL.lines().filter(|line| !line.starts_with('#')).map(str::trim);
-        let arguments = ["-c", "--", &Vec::from_iter(lines).join(" ")].map(OsString::from);
+        let arguments = ["-c", "--", CALL].map(OsString::from);
         Ok((StartedShell { call: self, file, printed_at }, arguments))
     }
 }

@@ -1,6 +1,7 @@
 //! What a shell's calls have changed, as the lines that change a new bash likewise.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -12,6 +13,11 @@ use super::syntax::quoted;
 /// The start of the names that Stockade's own scripts use.
 pub const OWN: &str = "__stockade_";
 const JOBS: &str = include_str!("jobs.bash");
+const ENTER: &[u8] = b"; cd -- \"$__stockade_lost\" 2>&- && __stockade_lost=\n";
+const REFUSE_IF_LOST: &[u8] = br#"if [[ $__stockade_lost ]]; then
+    \builtin echo "stockade: nothing ran, since the shell can no longer enter $__stockade_lost; it is now in $PWD" >&2
+    \builtin exit 1
+fi"#;
 
 /// One part of a shell's state. They are restored in this order.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -89,19 +95,17 @@ impl ShellState {
 
     /// Where it is, as a command sees that, if it has moved.
     pub fn folder(&self) -> Option<&Path> {
-        self.0.get(&Part::Folder).map(|path| Path::new(std::ffi::OsStr::from_bytes(path)))
+        self.0.get(&Part::Folder).map(|path| Path::new(OsStr::from_bytes(path)))
     }
 
     /// What a call takes over: not what it sets itself. A confined command wrote all of it, so a
     /// call with more rights takes only what an approver can read in full and that runs nothing.
-    pub fn for_call(&self, command: &crate::Command, is_wider: bool) -> Self {
+    pub fn for_call(&self, has_folder: bool, variables: &[&OsStr], is_wider: bool) -> Self {
         let is_taken = |(part, text): &(&Part, &Vec<u8>)| match part {
-            Part::Folder => command.cwd.is_none(),
-            Part::Variable(name) => {
-                let own = command.env.iter().map(|(name, _)| name).chain(&command.removed);
-                !Vec::from_iter(own).iter().any(|own| *own == name.as_str())
-                    && (!is_wider
-                        || Declaration::parse(text).is_some_and(|it| it.is_plain_export()))
+            Part::Folder => !has_folder,
+            Part::Variable(name) if variables.contains(&name.as_ref()) => false,
+            Part::Variable(_) if is_wider => {
+                Declaration::parse(text).is_some_and(|it| it.is_plain_export())
             }
             _ => !is_wider,
         };
@@ -117,43 +121,25 @@ impl ShellState {
     /// The script that restores it. It exits if the folder is gone, since a command that was meant
     /// for there could do harm elsewhere.
     pub(super) fn script(&self) -> Vec<u8> {
-        let mut script = Vec::new();
-        let mut needs_jobs = false;
-        let mut lost = Vec::new();
+        let (mut script, mut ending) = (Vec::new(), Vec::new());
         for (part, text) in &self.0 {
-            let is_past_variables = *part >= Part::Option(String::new());
-            if is_past_variables && std::mem::take(&mut needs_jobs) {
-                script.extend(JOBS.bytes());
-            }
             match part {
                 Part::Folder => {
-                    let folder = quoted(text);
-                    script
-                        .extend([b"cd -- ", &folder[..], b" 2>&- || __stockade_lost=1\n"].concat());
-                    lost = [
-                        b"[[ -z ${__stockade_lost-} ]] || { \\builtin printf '",
-                        LOST,
-                        b"' ",
-                        &folder,
-                        b" \"$PWD\" >&2; \\builtin exit 1; }\n",
-                    ]
-                    .concat();
+                    script.extend([b"__stockade_lost=", &quoted(text)[..], ENTER].concat());
+                    ending.extend(REFUSE_IF_LOST);
                 }
                 Part::Variable(name) => {
-                    needs_jobs |= name == "__stockade_jobs" && !text.ends_with(b"=()\n");
-                    script.extend(format!("unset -v {name}\n").bytes().chain(text.iter().copied()));
+                    script.extend([format!("unset -v {name}\n").as_bytes(), text].concat());
+                    if name == "__stockade_texts" && !text.ends_with(b"=()\n") {
+                        script.extend(JOBS.bytes());
+                    }
                 }
                 _ => script.extend(text),
             }
         }
-        script.extend(if needs_jobs { JOBS } else { "" }.bytes());
-        script.extend(lost);
-        script
+        [script, ending].concat()
     }
 }
-
-const LOST: &[u8] =
-    b"stockade: nothing ran, since the shell can no longer enter %s; it is now in %s\\n";
 
 /// `name` starts with `-o ` if it is an option of `set`.
 pub(super) fn option_line(name: &str, is_on: bool) -> Vec<u8> {

@@ -152,3 +152,14 @@ fn output_is_interleaved_on_request() {
         assert_eq!(report["stderr"]["bytes"], 0);
     }
 }
+
+#[test]
+fn first_call_after_a_resume_is_told_that_its_shell_is_new() {
+    let project = Project::new();
+    let mut rpc = RpcClient::open(&project, "allow", &[]);
+    rpc.in_shell("cd src");
+    rpc.ok("session.close", json!({}));
+    let mut rpc = RpcClient::with(&project, json!({ "id": rpc.session }), &[]);
+    assert_holds(&rpc.shell_report("true")["warnings"][0], "its shells are new");
+    assert_eq!(rpc.shell_report("true")["warnings"], json!([]));
+}

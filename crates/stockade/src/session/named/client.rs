@@ -89,7 +89,7 @@ impl Shared for NamedCall<'_> {
         let gateway = HolderConnection::new(stream, settings, config, *idle, self.running.clone());
         let home = Some(homes::open(&config.places, HomeOf::Named(name))?);
         let shell = shell.map(|state| ShellCall {
-            state: Arc::new(state.for_call(command, false)),
+            state: command.takes_from(&state, false),
             save: Some(gateway.shell_saver()),
             is_wider: false,
             has_room: true,

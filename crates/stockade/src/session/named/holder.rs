@@ -238,13 +238,14 @@ fn accept(
             config.asker = questions.clone();
             let resources =
                 SessionResources::create(&config, &policy, HomeOf::Named(&join.session))?;
+            let shells = Shells::open(resources.home.folder());
             // A session that can't be shown still runs.
             drop(questions.place().map(|place| questions.owner.list(place)));
             let (opening, current) = (options.clone(), options.clone());
             session.insert(OpenSession {
                 resources,
                 questions,
-                shells: Shells::default(),
+                shells,
                 opening,
                 current,
                 clients: BTreeMap::new(),
@@ -289,6 +290,7 @@ fn accept(
     let shell = join.shell.as_ref().map(|name| held.shell(name));
     let processes = shell.as_ref().map_or(Ok(None), |_| held.resources.shared.processes());
     let processes = processes.map_err(Error::confining)?;
+    let warning = warning.or_else(|| shell.as_ref().and_then(|_| held.shells.take_warning()));
     let has_processes = processes.is_some();
     Ok((JoinReply::Accepted { settings, warning, shell, has_processes }, processes))
 }

@@ -31,7 +31,7 @@ impl Command {
 
     fn taken_from(&self, session: &Session, shells: &ShellStates) -> Option<Arc<ShellState>> {
         let state = shells.get(self.shell.as_ref()?);
-        Some(Arc::new(state.for_call(self, self.is_wider_than(session))))
+        Some(self.takes_from(&state, self.is_wider_than(session)))
     }
 }
 
@@ -75,7 +75,7 @@ impl Reviewable for Command {
             let state = shell_state.clone().or_else(now).unwrap_or_default();
             let folder = state.folder().unwrap_or(session.workspace_at()).to_string_lossy();
             fields.extend(cwd.is_none().then(|| ("cwd", Field::Plain(printable(&folder).into()))));
-            fields.extend(Field::of_shell(state.context(self.text().as_bytes())));
+            fields.extend(Field::of_shell(state.context(&self.as_script())));
         }
         if !env.is_empty() {
             let pairs =
@@ -117,8 +117,8 @@ impl Tool for Command {
         let now = self.taken_from(session, shells);
         let before = std::mem::replace(&mut self.shell_state, now.clone());
         before.zip(now).filter(|(before, now)| before != now).is_some_and(|(before, now)| {
-            let script = self.text();
-            before.context(script.as_bytes()) != now.context(script.as_bytes())
+            let script = self.as_script();
+            before.context(&script) != now.context(&script)
         })
     }
 
