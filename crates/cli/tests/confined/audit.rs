@@ -115,19 +115,23 @@ fn no_secret_input_or_output_is_stored() {
     rpc.ok("fs.edit", json!({ "path": "b", "old": "SECRET", "new": "SECRET!" }));
     let job = rpc.ok("exec", json!({ "script": "head -1", "background": true }))["job"].take();
     rpc.ok("job.write", json!({ "job": job, "data": "SECRET\n" }));
-    rpc.ok("session.close", json!({}));
-    p.cli(&["allow", "env", "NAME=SECRET"]);
+    rpc.ok("exec", json!({ "shell": "main", "script": "export KEPT=SECRET" }));
+    let left = rpc.ok("exec", json!({ "shell": "main", "script": "sleep 600 &" }))["job"].take();
+    rpc.ok("session.close", json!({ "forget": true }));
 
     for shown in [p.host(&format!("cat {FOLDER}/*")), p.cli(&["audit"]).ok()] {
         assert!(shown.contains("cat file") && !shown.contains("SECRET"), "{shown}");
         assert!(!shown.contains(['\u{1b}', '\u{9b}', '\u{202e}']), "{shown:?}");
     }
+    let entries = trail(&p, &["--session", rpc.session.as_str().unwrap()]);
+    assert_has(&entries, json!([{ "event": "result", "run": job }]));
     assert_has(
-        &trail(&p, &[]),
+        &entries,
         json!([
             { "arguments": { "stdin_bytes": 6, "env": ["NAME"] } },
             { "tool": "job.write", "run": job, "arguments": { "data_bytes": 7 } },
-            { "event": "result", "run": job },
+            { "arguments": { "shell": "main", "shell_variables": ["KEPT"] } },
+            { "event": "result", "run": left, "status": "cancelled" },
         ]),
     );
 }
@@ -177,7 +181,7 @@ fn killed_run_is_there_and_no_command_reaches_the_trail() {
     eventually("the host is noted", || trail(&p, &[]).iter().any(|it| fits(it, &reached)));
     drop(run);
     let before = trail(&p, &[]);
-    assert_has(&before, json!([{ "arguments": { "argv": ["bash"] } }, reached]));
+    assert_has(&before, json!([{ "grant": ["--allow-host", api.host] }, reached]));
 
     let file = p.host(&format!("ls {FOLDER}/*"));
     for script in [format!("cat {file}"), format!("echo > {file}"), format!("rm {file}")] {
@@ -197,6 +201,9 @@ fn damage_and_dropped_entries_are_admitted_and_hide_nothing_else() {
     let count = |name| events(&p).iter().filter(|it| it.contains(name)).count();
     assert_eq!((count("call"), count("result"), count("gap")), (7, 7, 1));
 
+    let done = p.try_host("ulimit -f 8; stockade run true");
+    assert!(done.code == 0 && done.err.contains("audit trail can't be written"), "{done:#?}");
+
     p.host(&format!(
         "cd {FOLDER}; mv current.jsonl 000000.jsonl; touch 00000{{1..7}}.jsonl; truncate -s 8M current.jsonl"
     ));
@@ -208,4 +215,40 @@ fn damage_and_dropped_entries_are_admitted_and_hide_nothing_else() {
         &entries[1..],
         json!([{ "arguments": { "argv": ["bash", "-ec", ": last"] } }, { "exit_code": 0 }]),
     );
+}
+
+#[test]
+fn every_file_method_of_the_protocol_is_there() {
+    let p = Project::new();
+    let mut rpc = RpcClient::open(&p, "allow", &[]);
+    let transfer = rpc.ok("transfer.write", json!({ "data": "" }))["transfer"].take();
+    let file = json!({ "path": "README.md" });
+    let patch = "*** Begin Patch\n*** Add File: c\n+SECRET\n*** End Patch\n";
+    let calls = json!({
+        "fs.download": file, "fs.read": file, "fs.read_lines": file, "fs.stat": file,
+        "fs.edit": { "path": "src/a.txt", "old": "one", "new": "SECRET" },
+        "fs.glob": { "pattern": "*" }, "fs.search": { "pattern": "SECRET" },
+        "fs.list": { "path": "." }, "fs.which": { "program": "sh" },
+        "fs.mkdir": { "path": "a" }, "fs.move": { "path": "a", "to": "b" }, "fs.remove": { "path": "b" },
+        "fs.patch": { "patch": patch }, "fs.upload": { "path": "d", "transfer": transfer },
+        "fs.write": { "path": "e", "content": "SECRET" },
+    });
+    let schema: Value = serde_json::from_str(&p.cli(&["serve", "--schema"]).ok()).unwrap();
+    let mut methods = Vec::from_iter(schema["methods"].as_object().unwrap().keys());
+    methods.retain(|name| name.starts_with("fs."));
+    methods.sort();
+    for &method in &methods {
+        assert!(calls[method].is_object(), "add a call of {method} to this test");
+        rpc.ok(method, calls[method].clone());
+    }
+    p.write("$OUTSIDE/a", "SECRET");
+    rpc.refused("fs.read", json!({ "path": p.outside.join("a") }), "denied");
+
+    let mut entries = trail(&p, &[]);
+    assert!(!json!(entries).to_string().contains("SECRET"), "{entries:?}");
+    assert_has(&entries, json!([{ "tool": "fs.patch", "changes": [{ "path": "c" }] }]));
+    entries.retain(|entry| entry["event"] == "call");
+    let refused = json!({ "decision": "deny", "denials": [{ "operation": "read" }] });
+    assert!(fits(&entries.pop().unwrap(), &refused));
+    assert_eq!(json!(Vec::from_iter(entries.iter().map(|it| &it["tool"]))), json!(methods));
 }

@@ -192,4 +192,6 @@ fn copies_for_undo_count_against_a_sessions_disk_limit_and_undo_still_works() {
     assert_exceeds(&rpc.ok("exec", json!({ "script": script })), "disk");
     rpc.ok("undo", json!({}));
     assert_eq!(rpc.sh("cksum f*"), before);
+    let in_home = json!({ "shell": "main", "script": "head -c 2M /dev/zero > ~/.lasting" });
+    assert_exceeds(&rpc.ok("exec", in_home), "disk");
 }

@@ -11,7 +11,7 @@ use stockade_policy::{Denial, Policy};
 use super::{AuditEntry, AuditEvent, Decider, Trail};
 use crate::command::{Input, Program};
 use crate::state::id;
-use crate::{Change, Command, Error, HostTraffic, Report};
+use crate::{Change, Command, Error, HostTraffic, Report, Sandbox};
 
 /// So many of a command's denials and hosts are written while it runs.
 const MAX_IN_PROGRESS: usize = 1000;
@@ -116,7 +116,11 @@ impl AuditedCall {
     }
 
     /// The current call, whose command is about to start as the run `run`.
-    pub fn launching(run: &str, policy: &Policy, command: &Command) -> Option<Self> {
+    pub fn launching(
+        run: &str,
+        (sandbox, policy): (&Sandbox, &Policy),
+        command: &Command,
+    ) -> Option<Self> {
         let call = Self::current()?;
         let mut state = lock(&call.0);
         state.result.run = Some(run.into());
@@ -129,6 +133,7 @@ impl AuditedCall {
         drop(state);
         if is_standalone {
             let entry = AuditEntry::of_call("run", arguments(command, policy));
+            let entry = AuditEntry { grant: super::options::granted_by_options(sandbox), ..entry };
             call.begin(entry.decided(true, Decider::Policy));
         }
         Some(call)
@@ -199,7 +204,7 @@ pub fn note_changes(run: &str, changes: &[Change], more: usize) {
     }
 }
 
-/// A standalone command's. Its timeout and its variables are the sandbox's settings.
+/// A standalone command's.
 fn arguments(command: &Command, policy: &Policy) -> Value {
     let mut arguments = match &command.program {
         Program::Script(script) => json!({ "script": script.to_string_lossy() }),
@@ -210,6 +215,9 @@ fn arguments(command: &Command, policy: &Policy) -> Value {
     arguments["mode"] = json!(policy.mode);
     if let Some(cwd) = policy.env.get("PWD").filter(|it| it.value != *policy.places.workspace) {
         arguments["cwd"] = cwd.value.to_string_lossy().into();
+    }
+    if let Some(shell) = &command.shell {
+        arguments["shell"] = shell.as_str().into();
     }
     if let Input::Bytes(bytes) = &command.stdin {
         arguments["stdin_bytes"] = bytes.len().into();

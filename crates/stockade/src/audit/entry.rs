@@ -62,7 +62,7 @@ pub struct AuditEntry {
     /// The session's approval policy from here on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval: Option<ApprovalPolicy>,
-    /// What was granted, taken back or asked for, as flags.
+    /// What was granted, taken back or asked for, as flags. Of a run, what its options grant.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub grant: Option<Vec<String>>,
     /// Where that grant is remembered. Without it, the grant ends with its session or run.

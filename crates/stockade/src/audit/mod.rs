@@ -5,6 +5,7 @@
 mod call;
 mod entry;
 mod known_secrets;
+mod options;
 mod reader;
 mod redact;
 mod segments;

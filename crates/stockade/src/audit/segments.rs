@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use rustix::process::{Resource, getrlimit};
+
 /// In a workspace's state folder.
 pub const FOLDER: &str = "audit";
 const CURRENT: &str = "current.jsonl";
@@ -17,8 +19,13 @@ pub const KEPT_MIB: u64 = (KEPT as u64 * SEGMENT_BYTES) >> 20;
 pub fn append(folder: &Path, line: &[u8]) -> io::Result<()> {
     let mut file =
         File::options().append(true).create(true).mode(0o600).open(folder.join(CURRENT))?;
+    let size = file.metadata()?.len() + line.len() as u64;
+    // Past `ulimit -f`, the kernel would kill this process.
+    if getrlimit(Resource::Fsize).current.is_some_and(|most| size > most) {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
     file.write_all(line)?;
-    if file.metadata()?.len() < SEGMENT_BYTES { Ok(()) } else { rotate(folder) }
+    if size < SEGMENT_BYTES { Ok(()) } else { rotate(folder) }
 }
 
 fn rotate(folder: &Path) -> io::Result<()> {

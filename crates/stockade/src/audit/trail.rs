@@ -9,7 +9,7 @@ use stockade_fs::lock;
 use stockade_policy::Host;
 
 use super::known_secrets::KnownSecrets;
-use super::{AuditEntry, redact, segments};
+use super::{AuditEntry, Decider, redact, segments};
 use crate::config::Config;
 use crate::host::RealHost;
 use crate::state::WorkspaceState;
@@ -87,6 +87,13 @@ impl Trail {
     /// What has been decided or done holds, whatever becomes of its entry.
     pub fn note(&self, entry: AuditEntry) {
         drop(self.append(entry));
+    }
+
+    /// Writes what a session's own options grant, if anything.
+    pub fn note_options(&self, sandbox: &Sandbox) {
+        if let Some(words) = super::options::granted_by_options(sandbox) {
+            self.note(AuditEntry::of_grant(words, None, Decider::Client));
+        }
     }
 
     pub(super) fn append(&self, mut entry: AuditEntry) -> io::Result<()> {

@@ -7,7 +7,7 @@ use crate::audit::Trail;
 use crate::{AuditEntry, AuditEvent, Decider};
 
 /// The texts that name something. Any other may be input, and is given by its size.
-const NAMES: &[&str] = &["path", "to", "cwd", "shell", "shell", "folder"];
+const NAMES: &[&str] = &["path", "to", "cwd", "shell"];
 
 impl ToolCall<'_> {
     pub fn audit_entry(&self, trail: &Trail) -> AuditEntry {
