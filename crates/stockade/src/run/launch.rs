@@ -71,7 +71,11 @@ fn attempt(
     add_command_settings(&mut context.policy, command, &shown_cwd, kind)?;
     let (shell, argv) = arguments(&mut context, command, shell)?;
     let argv = &argv;
-    let audited = crate::audit::AuditedCall::launching(&context.id, &context.policy, command);
+    let audited = crate::audit::AuditedCall::launching(
+        &context.id,
+        (&context.sandbox, &context.policy),
+        command,
+    );
     let preset = context.sandbox.agent;
     let start = |preset| {
         // Its folders may have been made since the host was last asked.
