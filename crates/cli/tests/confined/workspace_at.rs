@@ -139,6 +139,10 @@ fn session_takes_either_spelling_and_keeps_the_path_when_resumed() {
     rpc.refused("fs.read", json!({ "path": "/testbed/app.key" }), "denied");
     let exec = json!({ "script": p.fill("pwd; cat $WS/src/b.txt"), "cwd": "/testbed/src" });
     assert_eq!(rpc.stdout("exec", exec), "/testbed/src\nb");
+    let in_shell = |script| json!({ "script": script, "shell": "main" });
+    rpc.stdout("exec", in_shell("cd src; git remote add own /testbed; git config user.name In"));
+    assert_eq!(rpc.stdout("exec", in_shell("echo $PWD; git fetch -q own")), "/testbed/src\n");
+    assert_eq!(p.host("git config --get-all remote.own.url"), p.fill("$WS\n"));
     rpc.ok("session.close", json!({}));
     let id = rpc.session.clone();
     let elsewhere = json!({ "id": id, "workspace_at": "/other" });
@@ -196,6 +200,8 @@ fn unsuitable_path_or_level_is_refused_with_its_cause() {
         let flags = ["--workspace-at", path, "--allow-read", "$OUTSIDE", "--isolation", "full"];
         p.run(&flags, "touch ran").refused(cause);
     }
+    let flags = ["--workspace-at", "/tmp/w", "--session", "s", "--isolation", "full"];
+    p.run(&flags, "touch ran").refused("could move it");
     let flags = ["--workspace-at", "$ROOT/none", "--mode", "full-access", "--isolation", "full"];
     p.run(&flags, "touch ran").refused("create that folder");
     p.run(&[&AT[..], &["--isolation", "basic"]].concat(), "touch ran")

@@ -185,7 +185,10 @@ impl Files {
             };
             is_mounted && path != folder && within(path, folder)
         };
-        self.has_rules_under(folder) && !self.shows_host(folder) && self.rules().any(is_hosts)
+        self.placement.path().is_some_and(|shown| within(shown, folder))
+            || self.has_rules_under(folder)
+                && !self.shows_host(folder)
+                && self.rules().any(is_hosts)
     }
 
     /// Whether a new name here would be thrown away although it looks lasting: one with no leading

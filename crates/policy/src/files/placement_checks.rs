@@ -88,6 +88,11 @@ impl Builder<'_> {
             {
                 refuse!("--workspace-at {path:?}: it lies in {at:?} ({})", rule.reason)
             }
+            // Moved, the workspace would be at a path where none of its rules apply.
+            Some((at, _)) if files.placement.is_per_command() => refuse!(
+                "--workspace-at {path:?}: the session's other commands could move it in {at:?}; \
+                 use a path such as /workspace"
+            ),
             _ => {}
         }
         if let Some(folder) = self.places.workspace.parent().filter(|it| files.shows_host(it)) {

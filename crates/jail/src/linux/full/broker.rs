@@ -275,13 +275,11 @@ impl View for Full {
         if purpose == Purpose::Remove && (is_mount || self.files.pins.contains_key(&entry.path)) {
             return Err(Errno::BUSY);
         }
-        // The workspace's own path may be a symlink, and a folder above the other has no rule.
-        let leads_to_workspace =
-            |shown: &Path| within(shown, &entry.path) || entry.path == self.files.workspace;
+        // Under `--workspace-at`, the workspace's own path may be a symlink.
         if purpose == Purpose::Remove
             && (self.files.leads_to_host(&entry.path)
                 || crate::is_pinned(&self.files, &entry.path)
-                || self.files.placement.path().is_some_and(leads_to_workspace))
+                || entry.path == self.files.workspace)
         {
             return Err(Errno::BUSY);
         }
