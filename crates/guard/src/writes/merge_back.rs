@@ -54,14 +54,17 @@ pub(crate) fn merge_back(
     let lock = ConfigLock::take(&folder, path);
     let Some((merged, base, target)) = Config::read(path).and_then(|target| {
         let (base, changed) = (Config::parse(given.into())?, Config::parse(returned.into())?);
+        // The base stays in the copy's own spelling.
+        let on_host = changed.with_host_paths(&base, &protected.placement).and_then(Config::parse);
         let judge = protected.judge(git_folder, Some(&target), &changed);
-        let onto = |config| {
-            merge(&base, &changed, config, |key, value| match value {
+        let onto = |config, changed| {
+            merge(&base, changed, config, |key, value| match value {
                 Some(value) => judge.may_set(key, value),
                 None => judge.may_remove(key),
             })
         };
-        Some((onto(&target)?, onto(&base)?.text, target))
+        let merged = onto(&target, on_host.as_ref().unwrap_or(&changed))?;
+        Some((merged, onto(&base, &changed)?.text, target))
     }) else {
         return Ok(None);
     };
