@@ -1,5 +1,6 @@
 import os
 import queue
+import re
 import shlex
 import subprocess
 import sys
@@ -39,10 +40,11 @@ def test_types_have_not_drifted_from_the_schema():
 
 
 def test_every_method_of_the_protocol_is_offered():
-    source = Path(protocol.__file__).with_name("_steps.py").read_text()
+    files = [Path(protocol.__file__).with_name(name) for name in ("_files.py", "_steps.py")]
+    source = "".join(file.read_text() for file in files)
     methods = [name for name, it in vars(protocol).items() if isinstance(it, protocol.Method)]
     # The connection sends that one by itself.
-    assert [name for name in methods if f"(p.{name}," not in source] == ["KEEPALIVE"]
+    assert [name for name in methods if not re.search(rf"\bp\.{name}\b", source)] == ["KEEPALIVE"]
 
 
 @pytest.mark.parametrize("pair", [(Client, AsyncClient), (Session, AsyncSession), (Job, AsyncJob)])

@@ -8,3 +8,4 @@ export type { Job } from "./job.js";
 export type * from "./protocol.js";
 export { binary } from "./server.js";
 export type { AllowOptions, CallOptions, Command, RunOptions, Session } from "./session.js";
+export type { DownloadOptions, Sink, Source, UploadOptions } from "./transfers.js";

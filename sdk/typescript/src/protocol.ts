@@ -1288,6 +1288,44 @@ export interface Failure {
   message: string;
 }
 
+export interface GlobOptions {
+  /** Also the names that start with a dot, except `.git`. */
+  dotfiles?: boolean | null;
+  /** Also what ignore files exclude. */
+  ignored?: boolean | null;
+  /** The default is 1,000, and the most 100,000. */
+  limit?: number | null;
+}
+
+export interface ReadLinesOptions {
+  /** The default is 2,000. */
+  limit?: number | null;
+  /** Of all lines together. The default, and the most, is 1 MiB. */
+  max_bytes?: number | null;
+  /** Longer lines are shortened. */
+  max_line_bytes?: number | null;
+  /** How many lines to skip. */
+  offset?: number | null;
+}
+
+export interface SearchOptions {
+  /** Lines before and after each match, up to 100. */
+  context?: number | null;
+  /** Also the names that start with a dot, except `.git`. */
+  dotfiles?: boolean | null;
+  /** Only the first match of each file. */
+  files_only?: boolean | null;
+  /** Only the files that `fs.glob` finds with this. */
+  glob?: string | null;
+  ignore_case?: boolean | null;
+  /** Also what ignore files exclude. */
+  ignored?: boolean | null;
+  /** The default is 1,000, and the most 100,000. */
+  limit?: number | null;
+  /** Take the pattern as plain text. */
+  literal?: boolean | null;
+}
+
 /** The command is running. */
 export interface SessionEventStarted {
   /** The run's id. */

@@ -5,6 +5,7 @@ import type { Abortable, Approver, Hooks, Listener } from "./exchange.js";
 import { base64 } from "./framing.js";
 import { Job } from "./job.js";
 import type * as p from "./protocol.js";
+import * as transfers from "./transfers.js";
 
 /** A script for bash, or a program and its arguments. */
 export type Command = string | readonly string[];
@@ -110,7 +111,11 @@ export class Session {
   }
 
   /** Replaces or creates a file in one step, with any missing folders. */
-  async write(path: string, content: string | Uint8Array, options?: CallOptions): Promise<void> {
+  async write(
+    path: string,
+    content: string | Uint8Array,
+    options?: CallOptions & Pick<p.WriteParams, "mode" | "overwrite">,
+  ): Promise<void> {
     await this.#call("fs.write", {
       ...options,
       path,
@@ -132,6 +137,75 @@ export class Session {
   /** The names in a folder, sorted. */
   async list(path?: string): Promise<p.Entry[]> {
     return (await this.#call("fs.list", { path })).entries;
+  }
+
+  /** Some lines of a text file, after skipping `offset` of them. */
+  readLines(path: string, options?: p.ReadLinesOptions): Promise<p.Lines> {
+    return this.#call("fs.read_lines", { ...options, path });
+  }
+
+  /** What is at a path, or with `follow` false, a symlink itself. */
+  stat(path: string, options?: Pick<p.StatParams, "follow">): Promise<p.Metadata> {
+    return this.#call("fs.stat", { ...options, path });
+  }
+
+  /** The lines that match a regular expression, as ripgrep finds them. */
+  search(pattern: string, options?: p.SearchOptions & { path?: string }): Promise<p.Matches> {
+    return this.#call("fs.search", { ...options, pattern });
+  }
+
+  /** The files whose paths match a glob. */
+  glob(pattern: string, options?: p.GlobOptions & { path?: string }): Promise<p.Paths> {
+    return this.#call("fs.glob", { ...options, pattern });
+  }
+
+  /** Makes a folder and any that are missing above it. */
+  async mkdir(path: string, options?: CallOptions & { mode?: number }): Promise<void> {
+    await this.#call("fs.mkdir", { ...options, path });
+  }
+
+  /** Gives a file or a folder the new name `to`. */
+  async move(
+    path: string,
+    to: string,
+    options?: CallOptions & { overwrite?: boolean },
+  ): Promise<void> {
+    await this.#call("fs.move", { ...options, path, to });
+  }
+
+  /** Removes a file, a symlink, or a folder, which must be empty unless `recursive`. */
+  async remove(path: string, options?: CallOptions & { recursive?: boolean }): Promise<void> {
+    await this.#call("fs.remove", { ...options, path });
+  }
+
+  /** Applies a unified diff or a `*** Begin Patch`, whose names start at `path`, or none of it. */
+  patch(patch: string, options?: CallOptions & { path?: string }): Promise<p.Patched> {
+    return this.#call("fs.patch", { ...options, patch });
+  }
+
+  /**
+   * Copies a file or a folder of this machine, or bytes, to `path`, in pieces. With `archive`, the
+   * source is a tar, which is unpacked into the folder `path`.
+   */
+  upload(
+    path: string,
+    source: transfers.Source,
+    options: transfers.UploadOptions = {},
+  ): Promise<p.Uploaded> {
+    return transfers.upload(this.#call.bind(this), path, source, options);
+  }
+
+  /**
+   * Copies a file or a folder to a path on this machine, or a file to a stream, in pieces. With
+   * `archive`, a folder comes as a tar. Otherwise its `sink` must be new or empty. Gives what was
+   * left out: hidden and special files, and symlinks that would lead to nothing in `sink`.
+   */
+  download(
+    path: string,
+    sink: transfers.Sink,
+    options: transfers.DownloadOptions = {},
+  ): Promise<string[]> {
+    return transfers.download(this.#call.bind(this), path, sink, options);
   }
 
   /** Where a command would find a program. */

@@ -15,7 +15,7 @@ test("the types have not drifted from the schema", () => {
 
 test("every method of the protocol is offered", () => {
   const read = (name: string) => readFileSync(`${ROOT}sdk/typescript/src/${name}.ts`, "utf8");
-  const source = ["audit", "client", "connection", "job", "session"].map(read).join();
+  const source = ["audit", "client", "connection", "job", "session", "transfers"].map(read).join();
   const methods = read("protocol").match(/"[\w.]+"(?=: \{ params)/g);
   assert.deepEqual(
     methods?.filter((name) => !source.includes(`(${name},`)),

@@ -18,9 +18,9 @@ from ._connection import (
     Update,
     Verdict,
 )
-from ._errors import StockadeError
+from ._requests import Blocking, Listener, Steps
 from ._server import Server, StrPath
-from ._steps import ClientSteps, Command, JobSteps, Listener, SessionSteps, Steps, exec_params
+from ._steps import ClientSteps, Command, JobSteps, SessionSteps, exec_params
 
 A = ParamSpec("A")
 R = TypeVar("R")
@@ -97,12 +97,15 @@ class Driver:
         outcome: Any = None
         while True:
             try:
-                is_error = isinstance(outcome, StockadeError)
+                is_error = isinstance(outcome, Exception)
                 request = steps.throw(outcome) if is_error else steps.send(outcome)
             except StopIteration as end:
                 result: R = end.value
                 return result
             try:
+                if isinstance(request, Blocking):
+                    outcome = await asyncio.to_thread(request.work)
+                    continue
                 async with aclosing(self.exchange(request.method, request.params)) as exchange:
                     async for update in exchange:
                         if isinstance(update, Response):
@@ -110,7 +113,7 @@ class Driver:
                         elif request.on_event:
                             if inspect.isawaitable(returned := request.on_event(update.event)):
                                 await returned
-            except StockadeError as error:
+            except Exception as error:
                 outcome = error
 
 
@@ -146,6 +149,7 @@ class AsyncSession(SessionSteps):
     def __init__(self, driver: Driver, state: p.SessionState) -> None:
         super().__init__(state)
         self._driver = driver
+        self._notify = driver.connection.notify
 
     exec = awaited(SessionSteps._exec)
     cancel = awaited(SessionSteps._cancel)
@@ -156,6 +160,16 @@ class AsyncSession(SessionSteps):
     edit = awaited(SessionSteps._edit)
     list = awaited(SessionSteps._list)
     which = awaited(SessionSteps._which)
+    read_lines = awaited(SessionSteps._read_lines)
+    stat = awaited(SessionSteps._stat)
+    search = awaited(SessionSteps._search)
+    glob = awaited(SessionSteps._glob)
+    mkdir = awaited(SessionSteps._mkdir)
+    move = awaited(SessionSteps._move)
+    remove = awaited(SessionSteps._remove)
+    patch = awaited(SessionSteps._patch)
+    upload = awaited(SessionSteps._upload)
+    download = awaited(SessionSteps._download)
     git = awaited(SessionSteps._git)
     switch = awaited(SessionSteps._switch)
     log = awaited(SessionSteps._log)

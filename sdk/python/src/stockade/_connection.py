@@ -77,7 +77,7 @@ class Connection:
         self._ending: str | None = None
         threading.Thread(target=self._read, name="stockade", daemon=True).start()
         if server.link_timeout:
-            self._notify(KEEPALIVE.name, {"timeout_ms": round(server.link_timeout * 1000)})
+            self.notify(KEEPALIVE.name, {"timeout_ms": round(server.link_timeout * 1000)})
             threading.Thread(target=self._watch, name="stockade-link", daemon=True).start()
 
     def begin(self, method: str, params: object, deliver: Callable[[Update], None]) -> Exchange:
@@ -109,7 +109,7 @@ class Connection:
             raise ValueError(f"the approver gave {verdict!r}, which is no decision")
         elif verdict == "always" and not request.get("denial"):
             raise ValueError("the approver gave 'always', which only a refusal's question takes")
-        self._notify(APPROVAL_RESPOND.name, params)
+        self.notify(APPROVAL_RESPOND.name, params)
 
     @contextmanager
     def denying_on_error(self, question: ApprovalRequested) -> Iterator[None]:
@@ -128,7 +128,7 @@ class Connection:
         self._end("the client is closed")
         self._server.stop()
 
-    def _notify(self, method: str, params: object) -> None:
+    def notify(self, method: str, params: object) -> None:
         self._server.send(_framing.encode(None, method, params))
 
     def _stop(self, exchange: Exchange) -> None:
@@ -136,11 +136,11 @@ class Connection:
             case ApprovalPending(request):
                 self.answer(request, "deny")
             case EventReceived(event) if event["kind"] != "finished":
-                self._notify(CANCEL.name, {"session": event["session"], "run": event["run"]})
+                self.notify(CANCEL.name, {"session": event["session"], "run": event["run"]})
             case Response({"job": str(job)}):
-                self._notify(JOB_STOP.name, {"job": job})
+                self.notify(JOB_STOP.name, {"job": job})
             case Response({"session": session}) if exchange.method == SESSION_OPEN.name:
-                self._notify(SESSION_CLOSE.name, {"session": session})
+                self.notify(SESSION_CLOSE.name, {"session": session})
 
     def _read(self) -> None:
         try:

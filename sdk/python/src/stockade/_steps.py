@@ -1,38 +1,20 @@
 """Each operation as the requests that it makes. The sync and async clients carry them out."""
 
-import base64
 import json
 import os
-from collections.abc import Callable, Generator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from signal import Signals
-from typing import Any, TypeVar, Unpack, cast
+from typing import Any, Unpack, cast
 
 from . import protocol as p
 from ._errors import StockadeError
+from ._files import FileSteps
+from ._requests import Listener, Steps, encoded, request
 from ._server import StrPath
 
-P = TypeVar("P")
-R = TypeVar("R")
 Command = str | Sequence[StrPath]
-Listener = Callable[[p.SessionEvent], object]
 
-READ_BYTES = 16 << 20
 POLL_MS = 60_000
-
-
-@dataclass
-class Request:
-    method: str
-    params: object
-    on_event: Listener | None = None
-
-
-Steps = Generator[Request, Any, R]
-
-
-def request(method: p.Method[P, R], params: P, on_event: Listener | None = None) -> Steps[R]:
-    return cast(R, (yield Request(method.name, params, on_event)))
 
 
 def exec_params(session: str, command: Command, options: p.ExecOptions) -> p.ExecParams:
@@ -42,12 +24,6 @@ def exec_params(session: str, command: Command, options: p.ExecOptions) -> p.Exe
     else:
         params["argv"] = [os.fspath(word) for word in command]
     return params
-
-
-def encoded(content: str | bytes) -> tuple[str, p.Encoding]:
-    """Always base64, whose size is known, where JSON's escapes can take six bytes for one."""
-    data = content.encode() if isinstance(content, str) else content
-    return base64.b64encode(data).decode(), "base64"
 
 
 def audit(session: str | None, workspace: str | None) -> Steps[Sequence[p.AuditEntry]]:
@@ -87,7 +63,7 @@ class ClientSteps:
         return (yield from request(p.SESSION_OPEN, cast(p.OpenParams, given)))
 
 
-class SessionSteps:
+class SessionSteps(FileSteps):
     """`call` is always an id that `authorize` approved for the same arguments."""
 
     def __init__(self, state: p.SessionState) -> None:
@@ -115,58 +91,6 @@ class SessionSteps:
     def _cancel(self, run: str | None = None) -> Steps[None]:
         """Ends one run, or else all that the session has running and pending."""
         yield from request(p.CANCEL, p.CancelParams(session=self.id, run=run))
-
-    def _read(self, path: StrPath, offset: int = 0, max_bytes: int | None = None) -> Steps[p.Chunk]:
-        """Up to 1 MiB of a file's text, from a byte offset."""
-        params = p.ReadParams(session=self.id, path=os.fspath(path), offset=offset)
-        params["max_bytes"] = max_bytes
-        return request(p.FS_READ, params)
-
-    def _read_bytes(self, path: StrPath, *, max_bytes: int | None = None) -> Steps[bytes]:
-        """A whole file, or its first `max_bytes`."""
-        params = p.ReadParams(session=self.id, path=os.fspath(path), encoding="base64")
-        content = bytearray()
-        while True:
-            size = READ_BYTES if max_bytes is None else min(READ_BYTES, max_bytes - len(content))
-            part: p.ReadParams = {**params, "offset": len(content), "max_bytes": size}
-            chunk = yield from request(p.FS_READ, part)
-            content += base64.b64decode(chunk["content"])
-            if chunk["next_offset"] is None or len(content) == max_bytes:
-                return bytes(content)
-
-    def _read_text(self, path: StrPath) -> Steps[str]:
-        """A whole file, which must be UTF-8."""
-        parts = [(yield from self._read(path))]
-        while (offset := parts[-1]["next_offset"]) is not None:
-            parts.append((yield from self._read(path, offset)))
-        return "".join(part["content"] for part in parts)
-
-    def _write(
-        self, path: StrPath, content: str | bytes, *, call: str | None = None
-    ) -> Steps[None]:
-        """Replaces or creates a file in one step, with any missing folders."""
-        text, encoding = encoded(content)
-        params = p.WriteParams(session=self.id, path=os.fspath(path), content=text, call=call)
-        params["encoding"] = encoding
-        yield from request(p.FS_WRITE, params)
-
-    def _edit(
-        self, path: StrPath, old: str, new: str, *, all: bool = False, call: str | None = None
-    ) -> Steps[int]:
-        """Replaces text that occurs once, or with `all` wherever it occurs. Gives the count."""
-        params = p.EditParams(session=self.id, path=os.fspath(path), old=old, new=new, all=all)
-        params["call"] = call
-        return (yield from request(p.FS_EDIT, params))["replaced"]
-
-    def _list(self, path: StrPath = ".") -> Steps[Sequence[p.Entry]]:
-        """The names in a folder, sorted."""
-        params = p.ListParams(session=self.id, path=os.fspath(path))
-        return (yield from request(p.FS_LIST, params))["entries"]
-
-    def _which(self, program: str) -> Steps[str | None]:
-        """Where a command would find a program."""
-        params = p.WhichParams(session=self.id, program=program)
-        return (yield from request(p.FS_WHICH, params))["path"]
 
     def _git(
         self, *args: str, stdin: str | None = None, call: str | None = None

@@ -21,8 +21,9 @@ from ._connection import (
     Verdict,
 )
 from ._errors import StockadeError
+from ._requests import Blocking, Listener, Steps
 from ._server import Server, StrPath
-from ._steps import ClientSteps, Command, JobSteps, Listener, SessionSteps, Steps, exec_params
+from ._steps import ClientSteps, Command, JobSteps, SessionSteps, exec_params
 
 A = ParamSpec("A")
 R = TypeVar("R")
@@ -66,19 +67,22 @@ class Driver:
         outcome: Any = None
         while True:
             try:
-                is_error = isinstance(outcome, StockadeError)
+                is_error = isinstance(outcome, Exception)
                 request = steps.throw(outcome) if is_error else steps.send(outcome)
             except StopIteration as end:
                 result: R = end.value
                 return result
             try:
+                if isinstance(request, Blocking):
+                    outcome = request.work()
+                    continue
                 with closing(self.exchange(request.method, request.params)) as exchange:
                     for update in exchange:
                         if isinstance(update, Response):
                             outcome = update.result
                         elif request.on_event:
                             request.on_event(update.event)
-            except StockadeError as error:
+            except Exception as error:
                 outcome = error
 
 
@@ -115,6 +119,7 @@ class Session(SessionSteps):
     def __init__(self, driver: Driver, state: p.SessionState) -> None:
         super().__init__(state)
         self._driver = driver
+        self._notify = driver.connection.notify
 
     exec = blocking(SessionSteps._exec)
     cancel = blocking(SessionSteps._cancel)
@@ -125,6 +130,16 @@ class Session(SessionSteps):
     edit = blocking(SessionSteps._edit)
     list = blocking(SessionSteps._list)
     which = blocking(SessionSteps._which)
+    read_lines = blocking(SessionSteps._read_lines)
+    stat = blocking(SessionSteps._stat)
+    search = blocking(SessionSteps._search)
+    glob = blocking(SessionSteps._glob)
+    mkdir = blocking(SessionSteps._mkdir)
+    move = blocking(SessionSteps._move)
+    remove = blocking(SessionSteps._remove)
+    patch = blocking(SessionSteps._patch)
+    upload = blocking(SessionSteps._upload)
+    download = blocking(SessionSteps._download)
     git = blocking(SessionSteps._git)
     switch = blocking(SessionSteps._switch)
     log = blocking(SessionSteps._log)

@@ -1180,6 +1180,41 @@ class Failure(TypedDict):
     message: str
     "One line that names the cause and, where there is one, the remedy."
 
+class GlobOptions(TypedDict):
+    dotfiles: NotRequired[bool | None]
+    "Also the names that start with a dot, except `.git`."
+    ignored: NotRequired[bool | None]
+    "Also what ignore files exclude."
+    limit: NotRequired[int | None]
+    "The default is 1,000, and the most 100,000."
+
+class ReadLinesOptions(TypedDict):
+    limit: NotRequired[int | None]
+    "The default is 2,000."
+    max_bytes: NotRequired[int | None]
+    "Of all lines together. The default, and the most, is 1 MiB."
+    max_line_bytes: NotRequired[int | None]
+    "Longer lines are shortened."
+    offset: NotRequired[int | None]
+    "How many lines to skip."
+
+class SearchOptions(TypedDict):
+    context: NotRequired[int | None]
+    "Lines before and after each match, up to 100."
+    dotfiles: NotRequired[bool | None]
+    "Also the names that start with a dot, except `.git`."
+    files_only: NotRequired[bool | None]
+    "Only the first match of each file."
+    glob: NotRequired[str | None]
+    "Only the files that `fs.glob` finds with this."
+    ignore_case: NotRequired[bool | None]
+    ignored: NotRequired[bool | None]
+    "Also what ignore files exclude."
+    limit: NotRequired[int | None]
+    "The default is 1,000, and the most 100,000."
+    literal: NotRequired[bool | None]
+    "Take the pattern as plain text."
+
 class SessionEventStarted(TypedDict):
     "The command is running."
     run: str
