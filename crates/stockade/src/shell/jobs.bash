@@ -18,11 +18,22 @@ __stockade_find() {
     found=${found:-$1}
 }
 
+# Adds processes to `words` with their descendants, as a shell with job control would signal them.
+__stockade_add() {
+    local pid children
+    for pid; do
+        words+=("$pid")
+        children=
+        \builtin read -r children 2>&- < "/proc/$pid/task/$pid/children" || \builtin true
+        __stockade_add $children
+    done
+}
+
 kill() {
     local word found words=() IFS=' '
     for word; do
         __stockade_find "$word"
-        [[ $word == %* ]] && words+=($found) || words+=("$word")
+        if [[ $word == %* && $found != %* ]]; then __stockade_add $found; else words+=("$found"); fi
     done
     \builtin kill ${words[@]+"${words[@]}"}
 }

@@ -70,7 +70,10 @@ pub fn build(abi: u32, taps_stderr: bool, has_peers: bool) -> Vec<sock_filter> {
         when_call(&broker::numbers(), TO_BROKER),
     ];
     rules.extend(taps_stderr.then(crate::linux::broker::stderr_tap::rule));
-    rules.extend(has_peers.then(|| when_call(&[SYS_kill], TO_BROKER)));
+    if has_peers {
+        rules.push(when_call(&[SYS_kill], TO_BROKER));
+        rules.push(when_call(&[SYS_pidfd_send_signal], errno(ENOSYS)));
+    }
     if abi < SOCKET_ABI {
         // A datagram socket names its peer in each message, where no filter can see.
         let kind = instruction(BPF_ALU | BPF_AND | BPF_K, 0xf, 0, 0);

@@ -41,8 +41,11 @@ pub struct Keeper {
 impl Keeper {
     pub fn start(session: &SessionNamespaces) -> Result<Self, Error> {
         let host = process::pidfd_open(process::getpid(), PidfdFlags::empty()).doing(PREPARE)?;
-        let arguments =
-            Box::new(keeper::Arguments { host: host.as_raw_fd(), filter: filter::for_keeper() });
+        let arguments = Box::new(keeper::Arguments {
+            host: host.as_raw_fd(),
+            root: session.tmp_path.clone(),
+            filter: filter::for_keeper(),
+        });
         let stack = Stack::new().doing(PREPARE)?;
         // SAFETY: signals are blocked, and the result keeps the stack and the arguments.
         let spawned = with_all_blocked(|_| unsafe {

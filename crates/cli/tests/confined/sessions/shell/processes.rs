@@ -64,6 +64,10 @@ fn later_call_ends_it_in_each_usual_way() {
         rpc.finished(&report["job"]);
         assert_eq!(sleepers(&project), 0);
     }
+    let report = rpc.shell_report(&format!("cd src && {} | cat &", sleeper(&project)));
+    eventually("it sleeps", || sleepers(&project) == 1);
+    rpc.in_shell("kill %1");
+    rpc.finished(&report["job"]);
 }
 
 #[test]
@@ -114,6 +118,8 @@ fn call_reaches_no_other_process_than_its_sessions_and_none_of_their_files() {
     rpc.in_shell(&format!("{} 5>> held & pid=$!", sleeper(&project)));
     eventually("all sleep", || sleepers(&project) == 3);
     assert_eq!(rpc.in_shell(&project.fill("pgrep -cf '^sleeper-$TAG'")), "1\n");
+
+    assert!(!rpc.in_shell("cat /proc/1/mountinfo; true").contains("/proc"));
 
     // One that is yet to start has the supervisor's memory, and is built once a call has ended.
     let script = "for p in /proc/[0-9]*; do [ $p = /proc/$$ ] && continue

@@ -23,9 +23,11 @@ const LISTED: &[&str] = &["/", "/dev", "/dev/pts"];
 
 /// Whether `ps` and `pkill` read this of a process.
 fn is_listed(path: &Path) -> bool {
-    let name = path.iter().nth(3).map(|name| name.as_bytes());
-    path.iter().nth(4).is_none()
-        && matches!(name, None | Some(b"cmdline" | b"comm" | b"stat" | b"statm" | b"status"))
+    let names = Vec::from_iter(path.iter().skip(3).map(|name| name.as_bytes()));
+    matches!(
+        names[..],
+        [] | [b"cmdline" | b"comm" | b"stat" | b"statm" | b"status"] | [b"task", _, b"children"]
+    )
 }
 
 impl Basic {
