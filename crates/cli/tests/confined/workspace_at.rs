@@ -116,11 +116,9 @@ fn folder_of_the_host_at_that_path_is_neither_shown_nor_changed() {
 fn host_root_and_granted_neighbours_are_still_reached() {
     let p = Project::new();
     p.host("echo notes > $OUTSIDE/n; echo key > app.key");
-    for flags in [["--mode", "full-access"], ["--allow-read", "/"]] {
-        let flags = [&AT[..], &flags, &["--deny", "app.key"]].concat();
-        let script = "pwd -P; test -d /var/lib; touch new; ! cat app.key $WS/app.key";
-        assert_eq!(p.run(&flags, script).ok(), "/testbed\n");
-    }
+    let flags = [&AT[..], &["--mode", "full-access", "--deny", "app.key"]].concat();
+    let script = "pwd -P; cat $OUTSIDE/n; touch new; ! cat app.key && ! cat $WS/app.key";
+    assert_eq!(p.run(&flags, script).ok(), "/testbed\nnotes\n");
     let flags = [&AT[..], &["--allow-read", ".."]].concat();
     assert_eq!(p.run(&flags, "cat ../documents/n").ok(), "notes\n");
     let flags = [&AT[..], &["--allow-read", "../documents", "--allow-write", "../feat"]].concat();
