@@ -125,14 +125,20 @@ fn macos_fails_at_its_known_gaps_and_nowhere_else() {
 fn fails_at(gaps: &[Gap], skipped: &[Gap]) {
     // These choose their own level, and have run in the ordinary pass.
     let own_level = ["platforms::", "restricted::", "basic_isolation::"];
+    let areas = std::env::var("STOCKADE_TEST_AREAS").unwrap_or_default();
+    let areas = Vec::from_iter(areas.split_whitespace());
+    let is_run = |gap: &&Gap| areas.is_empty() || areas.iter().any(|area| gap.test.contains(area));
     let skipped = skipped.iter().map(|gap| gap.test).chain(own_level);
     let mut suite = this_suite();
-    suite.args(skipped.flat_map(|name| ["--skip", name])).args(["--test-threads", "4"]);
+    suite
+        .args(skipped.flat_map(|name| ["--skip", name]))
+        .args(["--test-threads", "4"])
+        .args(&areas);
     suite.env("STOCKADE_TEST_BASIC", "1").env("RUST_BACKTRACE", "0");
     // The failures are read from what the harness has captured.
     let done = finish(suite.env_remove("RUST_TEST_NOCAPTURE"));
     assert!(done.out.contains("test result:"), "{done:#?}");
-    let found = mismatches(gaps, &done.out);
+    let found = mismatches(gaps.iter().filter(is_run), &done.out);
     assert!(found.is_empty(), "{}", found.join("\n\n"));
 }
 
@@ -148,7 +154,7 @@ fn failures(output: &str) -> BTreeMap<&str, &str> {
 }
 
 /// Each way in which a pass of the suite differs from its known gaps.
-fn mismatches(gaps: &[Gap], output: &str) -> Vec<String> {
+fn mismatches<'a>(gaps: impl IntoIterator<Item = &'a Gap>, output: &str) -> Vec<String> {
     let (mut failures, mut found) = (failures(output), Vec::new());
     for Gap { test, failure, .. } in gaps {
         match (failures.remove(test), failure) {
