@@ -43,17 +43,19 @@ class Server:
         return str(self.call("session.open", approval="allow")["session"])
 
 
+def timed(work: Callable[[], object], pause: float) -> float:
+    """In ms, after a pause."""
+    time.sleep(pause)
+    start = time.perf_counter()
+    work()
+    return 1000 * (time.perf_counter() - start)
+
+
 def compare_with_spawn(
     harness: Harness, project: Path, script: str, runs: int, pause: float
 ) -> tuple[float, float]:
     """The medians in ms of `sh -c script`, in a session and bare. Each follows a pause."""
     argv = ["/bin/sh", "-c", script]
-
-    def timed(work: Callable[[], object]) -> float:
-        time.sleep(pause)
-        start = time.perf_counter()
-        work()
-        return 1000 * (time.perf_counter() - start)
 
     def bare() -> None:
         # Elsewhere, so that the session has no change of the host's to catch up with.
@@ -68,9 +70,23 @@ def compare_with_spawn(
         def confined() -> None:
             assert server.call("exec", session=session, argv=argv)["exit_code"] == 0
 
-        pairs = [(timed(confined), timed(bare)) for _ in range(runs + 3)][3:]
+        pairs = [(timed(confined, pause), timed(bare, pause)) for _ in range(runs + 3)][3:]
     ours, theirs = map(statistics.median, zip(*pairs, strict=True))
     return ours, theirs
+
+
+def compare_shells(harness: Harness, project: Path) -> tuple[float, float]:
+    """The medians in ms of a script with no shell, and in one that has a folder and a function."""
+    with Server(harness, project) as server:
+        plain, lasting = {"session": server.open()}, {"session": server.open(), "shell": "main"}
+        server.call("exec", script="cd /tmp; export A=1; f() { :; }", **lasting)
+
+        def call(params: dict[str, str]) -> float:
+            return timed(lambda: server.call("exec", script="true", **params), 0.02)
+
+        pairs = [(call(plain), call(lasting)) for _ in range(200)]
+    without, within = map(statistics.median, zip(*pairs, strict=True))
+    return without, within
 
 
 def kib(path: str, *fields: str) -> int:
@@ -82,6 +98,8 @@ def sessions(harness: Harness) -> None:
     project = harness.project(100)
     ours, bare = compare_with_spawn(harness, project, "true", runs=200, pause=0.02)
     row("warm session command / bare spawn", ours / bare, 1.5, "x", f"{ours:.2f} ms, {bare:.2f} ms")
+    plain, lasting = compare_shells(harness, project)
+    row("time that a lasting shell adds", lasting - plain, 1, " ms", f"{plain:.2f} ms without")
     with Server(harness, project) as server:
 
         def used() -> int:
