@@ -4,6 +4,7 @@ use std::fs::{File, TryLockError};
 use std::io;
 use std::ops::Deref;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use crate::{Context, Result};
 
@@ -22,6 +23,18 @@ impl FileLock {
     /// Waits until nobody has it.
     pub fn exclusive(file: File) -> io::Result<Self> {
         file.lock().map(|()| Self(file))
+    }
+
+    /// Gives `None` if others have it throughout the `timeout`.
+    pub fn exclusive_within(file: File, timeout: Duration) -> io::Result<Option<Self>> {
+        let started = Instant::now();
+        while started.elapsed() < timeout {
+            match Self::try_exclusive(file.try_clone()?)? {
+                None => std::thread::sleep(Duration::from_micros(20)),
+                taken => return Ok(taken),
+            }
+        }
+        Ok(None)
     }
 
     /// Gives `None` if somebody else has it.

@@ -4,7 +4,7 @@ use std::io::Read;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
-use stockade::{ApprovalPolicy, Download, ErrorCode, RemoteSession, Undo, Upload};
+use stockade::{ApprovalPolicy, Command, Download, ErrorCode, RemoteSession, Undo, Upload};
 
 use super::TREE;
 use crate::fixture::Project;
@@ -74,6 +74,36 @@ fn folder_comes_back_as_it_was_less_its_secrets() {
     assert_eq!(project.host("stat -c %Y copy/in/run"), "7\n");
     session.undo(Undo::latest()).unwrap();
     assert!(!project.has("copy"));
+}
+
+#[test]
+fn repository_arrives_only_if_git_would_run_nothing_of_it() {
+    let (source, project) = (Project::new(), Project::new());
+    project.host("rm -rf .git README.md src");
+    let (session, mut tar) = (remote(&project), Vec::new());
+    for (planted, cause) in [
+        ("git config core.fsmonitor ./run", "git config"),
+        ("echo run > .git/hooks/pre-commit", "git hooks"),
+        ("rm -r .git/hooks; ln -s ../src .git/hooks", "git hooks"),
+        ("echo ../other > .git/commondir", "pointer"),
+        ("git init -q --bare .git/modules/m", "inside a git folder"),
+        ("git init -q --bare .git/objects/m", "inside a git folder"),
+        ("rm -rf .git; echo 'gitdir: /x' > .git", "pointer"),
+    ] {
+        source.host(&format!("rm -rf ~/c; cp -r . ~/c; cd ~/c; {planted}; tar cf ~/c.tar ."));
+        let planted = std::fs::File::open(source.home.join("c.tar")).unwrap();
+        let error = session.upload(&Upload::archive("."), planted).unwrap_err();
+        assert!(error.message.contains(cause), "{error}");
+        assert_eq!(project.host("ls -A"), "");
+    }
+    remote(&source).download(&Download::archive("."), &mut tar).unwrap();
+    session.upload(&Upload::archive("."), &tar[..]).unwrap();
+    assert_eq!(project.host("git status -s; git log"), source.host("git log"));
+    let error = session.upload(&Upload::archive("."), &tar[..]).unwrap_err();
+    assert_eq!(error.code, ErrorCode::Denied);
+    let report =
+        session.call(Command::shell("echo more >> README.md; git commit -qam more")).unwrap();
+    assert_eq!(report.exit_code, 0, "{report:?}");
 }
 
 #[test]

@@ -3,17 +3,21 @@
 //! The broker lets a command do some of that to protected files, once it has judged the content.
 //! The file tools refuse all of it.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use stockade_fs::{FileInfo, FileKind, as_bytes};
+use stockade_fs::{FileInfo, FileKind, FileLock, as_bytes};
 use stockade_policy::files::{Access, Effect};
 use stockade_policy::{Decision, Kind, Source};
 
 use super::view::refusal;
 use super::{FileView, failed};
-use crate::{Error, inspect};
+use crate::{Error, ErrorCode, inspect};
 
-fn refused(rule: &str, real: &Path) -> Error {
+const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub fn refused(rule: &str, real: &Path) -> Error {
     let grant = real.to_str().map(|path| ["--allow-write".into(), path.into()]);
     refusal(Decision::deny(rule, &Source::BuiltIn, grant), Access::Write, real)
 }
@@ -80,11 +84,27 @@ impl FileView<'_> {
     /// Whether a path has no rule and no meaning of its own, so that it is as changeable as the
     /// folder that it is in. This spares most files of a large tree the whole judgement.
     pub fn is_as_its_folder(&self, real: &Path) -> bool {
-        !self.is_pinned(real)
-            && self.found.is_none_or(|found| {
-                found.is_unrelated(real)
-                    && found.denied_by(real).or(found.read_only_by(real)).is_none()
-            })
+        !self.is_singled_out(real) && self.found.is_none_or(|found| found.is_unrelated(real))
+    }
+
+    /// Whether the policy lets commands write it, whatever it may mean to git.
+    pub fn is_open_to_writes(&self, real: &Path) -> bool {
+        self.policy.files.effect_at(real) == Some(&Effect::Write) && !self.is_singled_out(real)
+    }
+
+    fn is_singled_out(&self, real: &Path) -> bool {
+        self.is_pinned(real)
+            || self.found.is_some_and(|it| it.denied_by(real).or(it.read_only_by(real)).is_some())
+    }
+
+    /// Makes the writes of all commands wait until this is dropped, as the broker does to move a folder.
+    pub fn hold_back_commands(&self) -> Result<FileLock, Error> {
+        let state = &self.policy.places.state;
+        let lock = File::open(state).and_then(|it| FileLock::exclusive_within(it, LOCK_TIMEOUT));
+        let busy = || {
+            Error::new(ErrorCode::Busy, "commands keep writing; try again when they have paused")
+        };
+        lock.map_err(failed("lock", state))?.ok_or_else(busy)
     }
 
     fn is_pinned(&self, real: &Path) -> bool {

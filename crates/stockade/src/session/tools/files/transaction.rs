@@ -31,6 +31,8 @@ pub struct Transaction<'a> {
     backups: Option<File>,
     /// The files that are to stay usable, whatever their names.
     written: Vec<PathBuf>,
+    /// The git folders that it has made, whose files were judged by their content.
+    repositories: Vec<PathBuf>,
 }
 
 /// Names what a transaction has staged.
@@ -62,6 +64,7 @@ impl FileView<'_> {
             inverses: Vec::new(),
             backups: None,
             written: Vec::new(),
+            repositories: Vec::new(),
         };
         let outcome = work(&mut changes).map_err(|error| changes.roll_back(error));
         let Transaction { mut activity, recording, written, .. } = changes;
@@ -164,7 +167,7 @@ impl Transaction<'_> {
 
     /// Judges the arrival of a `kind` at a path, makes the folders above it, and gives what is there.
     fn make_way(&mut self, real: &Path, kind: FileKind) -> Result<Option<FileInfo>, Error> {
-        self.view.require_writable(real, kind)?;
+        self.require_writable(real, kind)?;
         self.make_missing(real.parent().unwrap_or(real), None)?;
         self.look(real)
     }
@@ -172,9 +175,25 @@ impl Transaction<'_> {
     /// Makes a folder and those above it. Only the last gets `mode`.
     pub fn make_folders(&mut self, real: &Path, mode: Option<u32>) -> Result<(), Error> {
         if self.look(real)?.is_none() {
-            self.view.require_writable(real, FileKind::Folder)?;
+            self.require_writable(real, FileKind::Folder)?;
         }
         self.make_missing(real, mode)
+    }
+
+    /// Makes a git folder, all of whose coming files have been judged.
+    pub fn make_repository(&mut self, real: &Path) -> Result<(), Error> {
+        self.make_folders(real.parent().unwrap_or(real), None)?;
+        self.make_folder(real, None)?;
+        self.inverses.push(Inverse::Remove(real.into()));
+        self.repositories.push(real.into());
+        self.view.guard.map_or(Ok(()), |it| it.note_new_repository(real)).map_err(Error::guarding)
+    }
+
+    fn require_writable(&self, real: &Path, kind: FileKind) -> Result<(), Error> {
+        match self.repositories.iter().any(|folder| real.starts_with(folder)) {
+            true => Ok(()),
+            false => self.view.require_writable(real, kind),
+        }
     }
 
     fn make_missing(&mut self, real: &Path, mode: Option<u32>) -> Result<(), Error> {

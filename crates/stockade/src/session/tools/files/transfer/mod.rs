@@ -2,6 +2,7 @@
 
 mod archive;
 mod download;
+mod repositories;
 mod spool;
 mod upload;
 

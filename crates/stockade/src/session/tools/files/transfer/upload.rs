@@ -12,6 +12,7 @@ use stockade_fs::FileKind;
 
 use super::Spool;
 use super::archive::{self, Content, Member};
+use super::repositories::NewRepositories;
 use crate::session::approval::{Field, Permit, ToolCall};
 use crate::session::tools::files::transaction::Transaction;
 use crate::session::tools::files::{FileView, call, failed, mode_field};
@@ -98,12 +99,14 @@ impl SpooledUpload {
     }
 
     /// The real path of the file or the folder, if all may be written.
-    fn target(&self, files: &FileView<'_>) -> Result<PathBuf, Error> {
+    fn target(&self, files: &FileView<'_>) -> Result<(PathBuf, NewRepositories), Error> {
         let top = self.upload.target(files)?;
+        let repositories = NewRepositories::judge(files, &top, (&self.members, &self.spool))?;
         for Member { path, content, .. } in &self.members {
             let real = top.join(path);
             let present = files.checked_path(&real).info().ok().map(|it| it.kind);
             let kind = match content {
+                _ if repositories.hold(&real) => continue,
                 Content::Folder if present == Some(FileKind::Folder) => continue,
                 Content::Folder => FileKind::Folder,
                 Content::File { .. } => FileKind::File,
@@ -115,12 +118,19 @@ impl SpooledUpload {
                 return Err(Error::invalid(format!("cannot unpack {real:?}: {cause}")));
             }
         }
-        Ok(top)
+        Ok((top, repositories))
     }
 
-    fn unpack(&self, top: &Path, changes: &mut Transaction<'_>) -> Result<(), Error> {
+    fn unpack(
+        &self,
+        top: &Path,
+        repositories: &NewRepositories,
+        changes: &mut Transaction<'_>,
+    ) -> Result<(), Error> {
         changes.keep_backups()?;
         changes.make_folders(top, self.upload.mode)?;
+        // These come first, so that a hook in a work tree is judged as one.
+        repositories.0.iter().try_for_each(|folder| changes.make_repository(folder))?;
         let mut staged = Vec::new();
         for Member { path, content, mode, modified } in &self.members {
             let real = top.join(path);
@@ -182,13 +192,17 @@ impl Tool for SpooledUpload {
 
     fn execute(self, session: &Session, _: Permit) -> Result<Uploaded, Error> {
         session.files(|files| {
-            let (real, bytes) = (self.target(files)?, self.spool.size);
+            // No command may put one of the user's repositories in the place of a new one.
+            let has_repository =
+                self.members.iter().any(|it| it.path.iter().any(|name| name == ".git"));
+            let _alone = has_repository.then(|| files.hold_back_commands()).transpose()?;
+            let ((real, repositories), bytes) = (self.target(files)?, self.spool.size);
             if !self.upload.archive {
                 files.write(&real, self.upload.mode, |file| self.spool.copy(0, bytes, file))?;
                 return Ok(Uploaded { files: 1, bytes });
             }
             let call = format!("unpack into {}", files.shown(&real));
-            files.transaction(&call, |changes| self.unpack(&real, changes))?;
+            files.transaction(&call, |changes| self.unpack(&real, &repositories, changes))?;
             let members = self.members.iter().filter(|it| !matches!(it.content, Content::Folder));
             Ok(Uploaded { files: members.clone().count(), bytes: members.map(Member::bytes).sum() })
         })
