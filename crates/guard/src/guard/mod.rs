@@ -3,6 +3,7 @@
 mod finish;
 mod follow;
 mod host_changes;
+mod new_repository;
 
 use std::collections::BTreeSet;
 use std::io;
