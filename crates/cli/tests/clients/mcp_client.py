@@ -65,7 +65,18 @@ class Handshake(unittest.IsolatedAsyncioTestCase):
             await call("undo")
             self.assertEqual((self.workspace / "a.txt").read_text(), "two\n")
 
+            await call("apply_patch", patch="--- a/a.txt\n+++ b/a.txt\n@@ -1 +1 @@\n-two\n+2\n")
+            await call("make_folder", path="sub")
+            await call("move_path", path="a.txt", to="sub/b.txt")
+            self.assertEqual((await call("search", pattern="^2"))["matches"][0]["line"], 1)
+            self.assertEqual((await call("glob", pattern="*.txt"))["paths"], ["sub/b.txt"])
+            self.assertEqual((await call("list_folder", path="sub"))["entries"][0]["name"], "b.txt")
+            self.assertEqual((await call("stat", path="sub"))["kind"], "folder")
+            await call("remove_path", path="sub", recursive=True)
+            self.assertFalse((self.workspace / "sub").exists())
+
             job = (await call("bash", command="cat", background=True))["job"]
+            await call("job_signal", job=job, signal="CONT")
             await call("job_write", job=job, data="hello\n")
             self.assertEqual((await call("job_poll", job=job, wait_s=20))["stdout"], "hello\n")
             self.assertEqual((await call("job_list"))["jobs"][0]["job"], job)
