@@ -96,6 +96,13 @@ impl SessionHome {
         lock.map_or(Ok(false), |_lock| remove(folder, handlers).map(|()| true))
     }
 
+    /// Finishes what the last holder of the one in `folder` has left undone, if that was killed.
+    pub fn tidy(folder: &Path, handlers: HomeHandlers) {
+        if let Ok(Some(_lock)) = File::open(folder.join(OPEN)).and_then(FileLock::try_exclusive) {
+            after_last_holder(folder, handlers);
+        }
+    }
+
     /// Has the last process that holds the one in `folder` delete it.
     pub fn delete_when_closed(folder: &Path) -> io::Result<()> {
         match fs::write(folder.join(FORGOTTEN), "") {
@@ -124,14 +131,16 @@ impl AsFd for SessionHome {
 impl Drop for SessionHome {
     fn drop(&mut self) {
         let _ = self.open.set_modified(SystemTime::now());
-        if self.open.try_lock().is_err() {
-            return;
+        if self.open.try_lock().is_ok() {
+            after_last_holder(&self.folder, self.handlers);
         }
-        // What fails here is left for `gc`.
-        if self.folder.join(FORGOTTEN).exists() {
-            let _ = remove(&self.folder, self.handlers);
-        } else {
-            (self.handlers.clear_var_tmp)(&self.folder, true);
-        }
+    }
+}
+
+/// What fails here is left for `gc`.
+fn after_last_holder(folder: &Path, handlers: HomeHandlers) {
+    match folder.join(FORGOTTEN).exists() {
+        true => drop(remove(folder, handlers)),
+        false => (handlers.clear_var_tmp)(folder, true),
     }
 }

@@ -98,6 +98,7 @@ impl Collect {
         let is_older = |limit| age.is_some_and(|age| age >= limit);
         if !(is_older(HOME_LIFE) || (self.now || is_older(GRACE)) && workspace.is_some_and(is_gone))
         {
+            SessionHome::tidy(folder, homes::HANDLERS);
             return Ok(None);
         }
         let bytes = disk_bytes(folder);

@@ -49,18 +49,22 @@ pub fn open(places: &Places, owner: HomeOf<'_>) -> Result<Arc<SessionHome>, Erro
     Ok(home)
 }
 
+/// Lets go of a home once the threads of its session's commands have, so that it is left in order
+/// even if the process ends next.
+pub fn close(home: Arc<SessionHome>) {
+    let started = Instant::now();
+    while Arc::strong_count(&home) > 1 && started.elapsed() < CLOSING_TIME {
+        std::thread::sleep(Duration::from_micros(200));
+    }
+}
+
 /// Deletes a closed session's home and `/var/tmp`. If another process has the session open, that
 /// does so when it closes it.
 pub fn forget(state: &Path, session: &str) -> Result<(), Error> {
-    let (folder, started) = (folder(state, session.as_bytes()), Instant::now());
-    let delete = || -> std::io::Result<()> {
-        SessionHome::delete_when_closed(&folder)?;
-        while !SessionHome::delete(&folder, HANDLERS)? && started.elapsed() < CLOSING_TIME {
-            std::thread::sleep(Duration::from_millis(2));
-        }
-        Ok(())
-    };
-    delete().map_err(Error::io(&format!("delete the session's home folder in {folder:?}")))
+    let folder = folder(state, session.as_bytes());
+    let deleted = SessionHome::delete_when_closed(&folder)
+        .and_then(|()| SessionHome::delete(&folder, HANDLERS).map(drop));
+    deleted.map_err(Error::io(&format!("delete the session's home folder in {folder:?}")))
 }
 
 /// Each home's folder, with its workspace.

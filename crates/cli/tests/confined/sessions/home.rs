@@ -73,9 +73,9 @@ fn home_and_var_tmp_outlast_the_process_and_are_one_sessions_alone() {
     let resume = json!({ "id": rpc.session });
     let mut second = RpcClient::with(&p, resume.clone(), &[]);
     assert_eq!(second.sh(&look), "a\nB\nc\n");
-    rpc.server.signal("KILL");
     second.ok("session.close", json!({}));
-    eventually("the host has nothing of it", || !p.has(&name));
+    drop(rpc);
+    eventually("the host has nothing of it", || p.cli(&["gc"]).code == 0 && !p.has(&name));
     assert_eq!(RpcClient::with(&p, resume, &[]).sh(&format!("{look}; rm {name}")), "a\nB\nc\n");
     assert!(!p.has("../.a"));
 }
@@ -103,6 +103,8 @@ fn hosts_later_settings_show_unless_the_session_changed_them() {
     let seen = rpc.sh("git config user.name; git config user.email; cat ~/.npmrc ~/.yarnrc");
     assert_eq!(seen, "Agent\nnew@x.test\na=2\na=1\nown=1\n");
     assert!(read(&mut rpc, "~/.gitconfig").contains("Agent"));
+    let search = json!({ "path": "~", "pattern": "own=1", "dotfiles": true });
+    assert_eq!(rpc.ok("fs.search", search)["matches"][0]["line"], 2);
     assert_eq!(p.host("grep -rs canary ~/.local/state || :"), "");
 }
 
@@ -175,6 +177,7 @@ fn caches_still_serve_the_whole_workspace() {
     p.write("../.cache/pip/warm", "host\n");
     let mut rpc = RpcClient::open(&p, "allow", &[]);
     rpc.sh("cat ~/.cache/pip/warm; echo a > ~/.cache/pip/a; mkdir ~/.npm; echo b > ~/.npm/b");
+    rpc.try_sh("mv ~/.cache ~/.moved").fails("busy");
     rpc.ok("session.close", json!({}));
     drop(rpc);
     let look = "cat ~/.cache/pip/a ~/.npm/b";
@@ -192,5 +195,5 @@ fn gc_frees_a_home_that_is_old_and_closed() {
     assert_ne!(p.host(&collect), "");
     rpc.ok("session.close", json!({}));
     assert_ne!(p.host(&format!("stockade gc --now >&2; ls {homes}")), "");
-    eventually("it is freed", || p.host(&collect).is_empty());
+    assert_eq!(p.host(&collect), "");
 }

@@ -176,7 +176,7 @@ impl<'a> FileView<'a> {
         let effect = files.effect_at(&real);
         let decision = match (effect, access) {
             (Some(Effect::Layered), Access::Write | Access::Remove) => Some(only_a_copy(&real)),
-            _ if self.own.holds(&real) => {
+            _ if self.own.holds(&real) && effect != Some(&Effect::Denied) => {
                 return match self.refuse_own(access, &real) {
                     Some(decision) => Err(refusal(decision, access, &real)),
                     None if self.own.is_anothers(&real) => {
@@ -191,6 +191,13 @@ impl<'a> FileView<'a> {
             // Closing a descriptor of the database would drop this process's locks on it.
             _ if within(&real, &places.state.join(crate::state::SESSIONS)) => {
                 Some(closed("the session store"))
+            }
+            (Some(Effect::Temporary), _)
+                if real == Path::new("/tmp") || real == Path::new(VAR_TMP) =>
+            {
+                Some(closed(
+                    "the folder is the host's, and only the session's names in it are usable",
+                ))
             }
             (Some(Effect::Temporary), _) => Some(
                 Some(decide(&real)).filter(|it| !it.allowed).unwrap_or(closed(OWN_TO_COMMANDS)),
