@@ -12,7 +12,7 @@ use super::prewarm::Prewarm;
 use super::resources::SessionResources;
 use super::shells::Shells;
 use crate::config::Config;
-use crate::state::homes::HomeOf;
+use crate::state::homes::{self, HomeOf};
 use crate::timeline::{Activity, Writer};
 use crate::{ApprovalPolicy, Error, ErrorCode, Mode, Sandbox};
 
@@ -81,8 +81,11 @@ impl SessionState {
 
     /// Ends every command, waits for them, and frees the namespaces.
     pub fn close(&self) {
-        let _prewarm = lock(&self.prewarm).take();
+        let prewarm = lock(&self.prewarm).take();
         self.jobs.stop_all();
+        if let Some(home) = prewarm.map(|it| it.resources.home.clone()) {
+            homes::close(home);
+        }
         if let Some(timeline) = &self.timeline {
             timeline.close();
         }

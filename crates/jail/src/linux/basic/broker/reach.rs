@@ -257,7 +257,13 @@ impl Basic {
         // In place of the private home's link to a granted path, a file would be thrown away.
         let ruled = self.as_ruled(&entry.path);
         let is_grant = ruled != entry.path && self.files.effect_at(&ruled) == Some(&Effect::Write);
-        if is_removal && (is_own || is_grant || self.is_pinned(&entry.path)) {
+        // A session's other commands need the links that stand for mounts.
+        let is_mount = || {
+            ruled != entry.path
+                && ruled.parent().is_some_and(|it| self.files.lasting_folder(it).is_some())
+                && (self.files.lasting_folder(&ruled).is_none() || self.files.leads_to_host(&ruled))
+        };
+        if is_removal && (is_own || is_grant || is_mount() || self.is_pinned(&entry.path)) {
             return Err(Errno::BUSY);
         }
         self.note_write(&entry.path).map(|()| Entry { is_claim, ..entry })

@@ -230,7 +230,9 @@ impl FileView<'_> {
         let entries = found.into_iter().map(|(name, kind)| {
             let info = folder.info(&name).ok();
             let size = info.filter(|_| kind == FileKind::File).map(|it| it.size);
-            let (bytes, info) = match self.policy.files.effect_at(&real.join(&name)) {
+            let (files, path) = (&self.policy.files, real.join(&name));
+            let effect = files.effect_at(&path);
+            let (bytes, info) = match effect.filter(|_| files.lasting_folder(&path).is_none()) {
                 Some(Effect::Secret | Effect::Denied) => (None, None),
                 Some(Effect::Generated(copy) | Effect::PrivateCopy(copy)) => {
                     (Some(copy.len() as u64), info)

@@ -209,6 +209,7 @@ impl<'a> Walk<'a> {
         }
         let own = has_rules.then(|| self.files.rule_for(real)).flatten();
         match own.filter(|(at, _)| *at == real).map(|(_, rule)| &rule.effect) {
+            Some(Effect::Generated(_)) if self.files.lasting_folder(real).is_some() => View::Same,
             Some(Effect::Generated(copy) | Effect::PrivateCopy(copy)) => View::Copy(copy.clone()),
             Some(Effect::Secret) => {
                 self.files.redacted.get(real).map_or(View::Hidden, |it| View::Redacted(it.clone()))
