@@ -200,9 +200,9 @@ fn in_words(text: &str) -> Vec<Range<usize>> {
             Some(next())
         } else if is_secret && sign.starts_with([':', '=']) || is_variable() {
             Some(assigned(text, (start, previous), text.len() - sign.len()))
-        } else if takes_next && (is_secret && (is_option || is_setting) || word == "Bearer") {
-            Some(next())
-        } else if word.eq_ignore_ascii_case("password") && rest.starts_with(" '") {
+        } else if takes_next && (is_secret && (is_option || is_setting) || word == "Bearer")
+            || word.eq_ignore_ascii_case("password") && rest.starts_with(" '")
+        {
             Some(next())
         } else if hides_printed && matches!(word, "echo" | "printf") && rest.starts_with(' ') {
             let end = find_from(text, end, |it| "|\n\0".contains(it));
