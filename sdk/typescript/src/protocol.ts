@@ -124,7 +124,7 @@ export interface AuditEntry {
   event: AuditEvent;
   /** Its exit code. */
   exit_code?: number | null;
-  /** What was granted, taken back or asked for, as flags. */
+  /** What was granted, taken back or asked for, as flags. Of a run, what its options grant. */
   grant?: Array<string> | null;
   /** The hosts that were reached. */
   hosts?: Array<HostTraffic>;

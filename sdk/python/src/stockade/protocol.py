@@ -132,7 +132,7 @@ class AuditEntry(TypedDict):
     exit_code: NotRequired[int | None]
     "Its exit code."
     grant: NotRequired[list[str] | None]
-    "What was granted, taken back or asked for, as flags."
+    "What was granted, taken back or asked for, as flags. Of a run, what its options grant."
     hosts: NotRequired[list[HostTraffic]]
     "The hosts that were reached."
     limit: NotRequired[Limit | None]
