@@ -77,19 +77,18 @@ pub fn check(arguments: &[String]) -> Result<bool, Error> {
         return Err(refuse(path, "may lie outside the repository"));
     }
     // After an option, `--` or `-m` may be that option's value, and then means nothing.
+    // Of the options of `grep`, only `-e` takes a value that could start with a dash.
     let mut follows_option = false;
-    let (mut words, mut is_dry_run) = (rest.iter().map(String::as_str).peekable(), false);
+    let mut words = rest.iter().map(String::as_str).peekable();
     while let Some(argument) = words.next() {
         match argument {
-            "--" if !follows_option => break,
+            "--" if !follows_option || subcommand == "grep" => break,
             "-m" | "--message" if !follows_option && TAKE_A_MESSAGE.contains(&subcommand) => {
                 words.next();
                 continue;
             }
-            // No other option of `grep` takes a value that could start with a dash.
             _ if subcommand == "grep" && valued_letter(subcommand, argument) == Some(("e", "")) => {
                 words.next();
-                follows_option = false;
                 continue;
             }
             _ => {}
@@ -97,10 +96,11 @@ pub fn check(arguments: &[String]) -> Result<bool, Error> {
         if let Some(why) = objection(subcommand, argument, words.peek().copied()) {
             return Err(refuse(argument, why));
         }
-        is_dry_run |= asks_for_dry_run(subcommand, argument);
         follows_option =
             argument.starts_with('-') && !(argument.starts_with("--") && argument.contains('='));
     }
+    let mut options = rest.iter().take_while(|argument| *argument != "--");
+    let is_dry_run = options.any(|option| asks_for_dry_run(subcommand, option));
     let applies = rest.iter().any(|argument| argument == "--apply");
     Ok(WRITING.contains(&subcommand) && (applies || !is_dry_run))
 }
@@ -192,6 +192,7 @@ mod tests {
             "grep --op=vi x",
             "grep -e -e -O",
             "grep -ex -O",
+            "grep -e -- -O",
             "grep --no-index x",
             "grep --textconv x",
             "grep -if /etc/hostname",
