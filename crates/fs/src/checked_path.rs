@@ -7,11 +7,11 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{self, AtFlags, CWD, Dir, Mode, OFlags};
+use rustix::fs::{self, AtFlags, CWD, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::folder::{SEARCH, open_at, temporary_name};
-use super::{FileInfo, FileKind, Folder, Listing, Status};
+use super::{FileInfo, FileKind, Folder, OpenFolder, Status};
 
 /// A path with no symlink in it. If one has been swapped in, using it fails with `ELOOP` or `ENOTDIR`.
 #[derive(Clone, Copy, Debug)]
@@ -226,57 +226,12 @@ impl Staged {
     }
 }
 
-/// A folder that is open for listing. It stays the same folder if it is moved.
-#[derive(Debug)]
-pub struct OpenFolder(Folder);
-
-impl OpenFolder {
-    fn at(start: BorrowedFd<'_>, path: &Path) -> io::Result<Self> {
-        let folder = open_at(start, path, OFlags::RDONLY | OFlags::DIRECTORY)?;
-        must_be_permitted(&fs::fstat(&folder)?.into(), 0o4).map(|()| Self(Folder(folder)))
-    }
-
-    /// Its first `max` names, with their kinds. Call it once.
-    pub fn entries(&self, max: usize) -> io::Result<Vec<(OsString, FileKind)>> {
-        let mut entries = Vec::new();
-        Listing(Dir::new(self.0.0.try_clone()?)?).each(|name, kind| {
-            entries.extend((entries.len() < max).then(|| (name.to_owned(), kind)));
-        })?;
-        Ok(entries)
-    }
-
-    /// The details of `name`.
-    pub fn info(&self, name: &OsStr) -> io::Result<FileInfo> {
-        self.0.info(name)
-    }
-
-    /// Where the symlink `name` leads.
-    pub fn read_link(&self, name: &OsStr) -> io::Result<PathBuf> {
-        self.0.read_link(name)
-    }
-
-    /// Opens a folder in it.
-    pub fn open_folder(&self, name: &OsStr) -> io::Result<Self> {
-        Self::at(self.0.as_fd(), name.as_ref())
-    }
-
-    /// Opens for reading what it has listed as a regular file.
-    pub fn open_file(&self, name: &OsStr) -> io::Result<(File, FileInfo)> {
-        self.0.open_file(name)
-    }
-
-    /// A relative path in it, without `..`.
-    pub fn path<'a>(&'a self, path: &'a Path) -> CheckedPath<'a> {
-        CheckedPath::under(self.0.as_fd(), path)
-    }
-}
-
 impl Folder {
-    fn info(&self, name: &OsStr) -> io::Result<FileInfo> {
+    pub(crate) fn info(&self, name: &OsStr) -> io::Result<FileInfo> {
         Ok(fs::statat(self, name, AtFlags::SYMLINK_NOFOLLOW)?.into())
     }
 
-    fn open_file(&self, name: &OsStr) -> io::Result<(File, FileInfo)> {
+    pub(crate) fn open_file(&self, name: &OsStr) -> io::Result<(File, FileInfo)> {
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY;
         let file = File::from(open_at(self.as_fd(), name.as_ref(), flags)?);
         let info = FileInfo::from(fs::fstat(&file)?);
@@ -310,7 +265,7 @@ pub fn must_be_regular(kind: FileKind) -> io::Result<()> {
 
 /// Root's commands have no capabilities, so permission bits bind them, its own too. They must
 /// bind what root's own process does for them too.
-fn must_be_permitted(found: &FileInfo, bit: u32) -> io::Result<()> {
+pub(crate) fn must_be_permitted(found: &FileInfo, bit: u32) -> io::Result<()> {
     // Most files are open to all, and a search asks about each.
     if [6, 3, 0].iter().all(|shift| found.mode >> shift & bit != 0) {
         return Ok(());

@@ -44,7 +44,10 @@ impl Transfers {
             let cause = format!("{MAX_OPEN} transfers are open; end some with transfer.close");
             return Err(Error::new(ErrorCode::Busy, cause));
         }
-        let id = id.unwrap_or_else(crate::state::id::new);
+        let id = match id {
+            Some(id) => id,
+            None => crate::state::id::new(),
+        };
         open.insert(id.clone(), content);
         Ok(id)
     }
