@@ -69,8 +69,10 @@ impl Given {
     pub fn insist(&self, place: &Path) -> io::Result<Option<PathBuf>> {
         let (folder, name) = Folder::parent_of(place)?;
         let found = folder.status(name).ok();
-        if found.is_some_and(|it| it.kind == FileKind::Folder && it.mode & 0o700 != 0o700) {
-            Unlocked::new(place).map(Unlocked::leave_open);
+        if found.is_some_and(|it| it.kind == FileKind::Folder && it.mode & 0o700 != 0o700)
+            && let Some(unlocked) = Unlocked::new(place)
+        {
+            unlocked.leave_open();
         }
         if self.is_at(&folder, name) {
             return Ok(None);

@@ -33,12 +33,14 @@ const FILES: &str = "files";
 const OPEN: &str = "open";
 const FORGOTTEN: &str = "forgotten";
 
+type MergeSettings = fn(&Path, [&[u8]; 3]) -> Option<Vec<u8>>;
+
 /// What a home needs done by those who know more than its folders.
 #[derive(Clone, Copy)]
 pub struct HomeHandlers {
     /// Carries the host's change of a settings file, from the first content to the second, into the
     /// session's own version of it. `None` leaves that as it is.
-    pub merge: fn(&Path, [&[u8]; 3]) -> Option<Vec<u8>>,
+    pub merge: MergeSettings,
     /// Clears the session's files out of the host's `/var/tmp`, and keeps them if told to.
     pub clear_var_tmp: fn(&Path, bool),
 }

@@ -98,7 +98,9 @@ impl Turn<'_> {
     pub fn add(&self, files: &Files, layout: &Layout) -> Result<Vec<String>, Error> {
         let Some(lasting) = &files.lasting else { return Ok(Vec::new()) };
         self.pin(files).doing(SET_UP)?;
-        stockade_fs::Unlocked::new(&lasting.root).map(stockade_fs::Unlocked::leave_open);
+        if let Some(unlocked) = stockade_fs::Unlocked::new(&lasting.root) {
+            unlocked.leave_open();
+        }
         let mut warnings = Vec::new();
         for (path, given) in layout.0.iter().filter(|it| !it.1.is_default()) {
             let moved = given.insist(&lasting.place(path)).map_err(|cause| {
