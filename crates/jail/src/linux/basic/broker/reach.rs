@@ -263,7 +263,10 @@ impl Basic {
                 && ruled.parent().is_some_and(|it| self.files.lasting_folder(it).is_some())
                 && (self.files.lasting_folder(&ruled).is_none() || self.files.leads_to_host(&ruled))
         };
-        if is_removal && (is_own || is_grant || is_mount() || self.is_pinned(&entry.path)) {
+        if is_removal && is_mount() {
+            return Err(Errno::BUSY);
+        }
+        if is_removal && (is_own || is_grant || self.is_pinned(&entry.path)) {
             return Err(Errno::BUSY);
         }
         self.note_write(&entry.path).map(|()| Entry { is_claim, ..entry })
