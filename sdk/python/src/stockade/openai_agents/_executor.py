@@ -1,14 +1,14 @@
-"""An executor for the OpenAI Agents SDK: `ShellTool(executor=StockadeExecutor(session))`."""
+"""The executor of a `ShellTool`."""
 
 from agents import ShellCallOutcome, ShellCommandOutput, ShellCommandRequest, ShellResult
 
-from ._async import AsyncSession
-from ._errors import StockadeError
-from ._frameworks import REFUSALS, REFUSED, with_notes
+from .._async import AsyncSession
+from .._errors import StockadeError
+from .._frameworks import REFUSED, SHELL, refusal, with_notes
 
 
 class StockadeExecutor:
-    """Runs a shell call's commands in turn, each in its own shell, until one times out."""
+    """Runs a shell call's commands in turn, in a lasting shell, until one times out."""
 
     def __init__(self, session: AsyncSession) -> None:
         if not isinstance(session, AsyncSession):
@@ -26,12 +26,10 @@ class StockadeExecutor:
 
     async def _run(self, command: str, timeout_ms: int | None) -> ShellCommandOutput:
         try:
-            report = await self.session.exec(command, timeout_ms=timeout_ms)
+            report = await self.session.exec(command, shell=SHELL, timeout_ms=timeout_ms)
         except StockadeError as error:
-            if error.code not in REFUSALS:
-                raise
             refused = ShellCallOutcome("exit", REFUSED)
-            return ShellCommandOutput("", f"stockade: {error}\n", refused, command)
+            return ShellCommandOutput("", refusal(error), refused, command)
         outcome = ShellCallOutcome("exit", report["exit_code"])
         if report["status"] == "timed_out":
             outcome = ShellCallOutcome("timeout")
