@@ -1,15 +1,17 @@
-"""An Inspect sandbox provider: `Task(sandbox="stockade")`, or `("stockade", "policy.toml")`."""
+"""A sample's sandbox."""
 
 import errno
+import io
 import os
-import pwd
-import shutil
+import re
 import tempfile
 import uuid
-from contextlib import AsyncExitStack, nullcontext, suppress
+from contextlib import AsyncExitStack, nullcontext
+from pathlib import PurePosixPath
 from typing import Literal, overload
 
 import anyio
+from inspect_ai.log._samples import sample_active
 from inspect_ai.util import (
     ExecResult,
     OutputLimitExceededError,
@@ -23,13 +25,26 @@ from inspect_ai.util import (
 )
 from inspect_ai.util import concurrency as limited
 
-from ._async import AsyncClient, AsyncSession
-from ._errors import StockadeError
-from ._frameworks import NO_TIMEOUT_S, is_about_a_folder, with_notes
-from .protocol import ExecOptions, Policy
+from .. import _fixtures, _workspaces
+from .._async import AsyncClient, AsyncSession
+from .._errors import StockadeError
+from .._frameworks import (
+    IN_FOLDER,
+    NO_TIMEOUT_S,
+    REFUSED,
+    SHELL,
+    is_about_a_folder,
+    noted,
+    refusal,
+    with_notes,
+)
+from .._users import is_own_user
+from ..protocol import ExecOptions, Policy
+from . import _harness, _tools
 
-# A session's command starts in the workspace and takes text for its stdin. These lift both limits.
-IN_FOLDER = ["/bin/sh", "-c", 'cd -P -- "$1" && shift && exec "$@"', "sh"]
+# Where data sets expect it.
+WORKSPACE = "/workspace"
+# A command takes only text for its stdin. This takes a file, and then the program to run.
 FROM_FILE = ["/bin/sh", "-c", 'exec <"$1" && command -p rm -- "$1" && shift && exec "$@"', "sh"]
 INLINE_INPUT_CHARACTERS = 1 << 20
 
@@ -42,6 +57,7 @@ class StockadeSandboxEnvironment(SandboxEnvironment):
         super().__init__()
         self.session = session
         self._resources = resources
+        self._has_mounts = session.workspace_at == WORKSPACE
 
     @classmethod
     def config_files(cls) -> list[str]:
@@ -54,18 +70,22 @@ class StockadeSandboxEnvironment(SandboxEnvironment):
         if not isinstance(config, str | None):
             raise ValueError("the stockade sandbox's config is the path of a policy file")
         async with AsyncExitStack() as resources:
-            # Not under /tmp, of which a session has its own.
-            root = tempfile.mkdtemp(prefix="stockade-inspect-", dir="/var/tmp")
-            resources.push_async_callback(anyio.to_thread.run_sync, _remove, root)
+            root = tempfile.mkdtemp(prefix="stockade-inspect-", dir=_workspaces.PARENT)
+            resources.push_async_callback(anyio.to_thread.run_sync, _workspaces.remove, root)
             os.mkdir(workspace := os.path.join(root, "workspace"))
+            sample = sample_active()
+            hidden = _harness.folders([os.path.dirname(sample.log_location)] if sample else [])
+            env = _harness.environment(hidden)
             # What a sample records and caches is of no use once its workspace is gone.
-            env = os.environ | {"STOCKADE_STATE_DIR": os.path.join(root, "state")}
+            env["STOCKADE_STATE_DIR"] = os.path.join(root, "state")
+            env["XDG_CACHE_HOME"] = os.path.join(root, "cache")
             client = AsyncClient(options=["--config", config] if config else [], env=env)
             await resources.enter_async_context(client)
             policy: Policy = {
-                "limits": {"max_output": SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE}
+                "files": {"hide": [str(it) for it in (*hidden, *_harness.add_ons(env))]},
+                "limits": {"max_output": SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE},
             }
-            session = await client.open(workspace, approval="allow", policy=policy)
+            session = await _workspaces.open_at(client, workspace, WORKSPACE, policy)
             return {"default": cls(session, resources.pop_all())}
 
     @classmethod
@@ -95,9 +115,17 @@ class StockadeSandboxEnvironment(SandboxEnvironment):
         concurrency: bool = True,
     ) -> ExecResult[str]:
         _require_own(user)
+        env = (env or {}) | _tools.variables(cmd, self.session.id)
+        slot = limited("stockade", os.cpu_count() or 1) if concurrency else nullcontext()
+        if not self._has_mounts:
+            if _tools.is_edit(cmd, input):
+                slot = limited("stockade text_editor", 1)
+            cmd, input = _tools.under_own_names(cmd, input, self.session.id)
         seconds = NO_TIMEOUT_S if timeout is None else timeout
-        options = ExecOptions(env=env, timeout_ms=int(seconds * 1000))
-        argv = cmd if cwd is None else [*IN_FOLDER, os.path.join(self.session.workspace, cwd), *cmd]
+        # A program changes nothing in its shell, so each starts afresh, as Inspect requires. What
+        # it leaves running lasts.
+        options = ExecOptions(shell=SHELL, env=env, timeout_ms=int(seconds * 1000))
+        argv = cmd if cwd is None else [*IN_FOLDER, self._path(cwd), *cmd]
         if isinstance(input, str) and len(input) <= INLINE_INPUT_CHARACTERS:
             options["stdin"] = input
         elif input:
@@ -105,7 +133,6 @@ class StockadeSandboxEnvironment(SandboxEnvironment):
             await self.write_file(staged, input)
             argv = [*FROM_FILE, staged, *argv]
         try:
-            slot = limited("stockade", os.cpu_count() or 1) if concurrency else nullcontext()
             async with slot:
                 report = await self.session.exec(argv, **options)
         except StockadeError as error:
@@ -113,7 +140,7 @@ class StockadeSandboxEnvironment(SandboxEnvironment):
                 raise PermissionError(error.message) from error
             if error.code in ("closed", "cannot_confine"):
                 raise SandboxUnavailableError(error.message) from error
-            raise
+            return ExecResult(False, REFUSED, "", refusal(error))
         stdout, stderr, code = (
             report["stdout"]["text"],
             report["stderr"]["text"],
@@ -121,21 +148,33 @@ class StockadeSandboxEnvironment(SandboxEnvironment):
         )
         if report["status"] == "timed_out":
             message = f"Command timed out after {timeout} seconds"
-            raise SandboxTimeoutError(message, stdout + stderr, reason="command")
+            raise SandboxTimeoutError(
+                message, with_notes(stdout + stderr, report), reason="command"
+            )
         if report["stdout"]["truncated"] or report["stderr"]["truncated"]:
             raise OutputLimitExceededError(
                 SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE_STR, stdout + stderr
             )
         if code == 126 and f"{cmd[0]}: Permission denied" in stderr:
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), cmd[0])
+        if not self._has_mounts and re.search(rf"(?<![\w/]){WORKSPACE}\b", stderr):
+            stderr = noted(stderr, f"on this host {WORKSPACE} is {self.session.workspace_at}")
         return ExecResult(code == 0, code, stdout, with_notes(stderr, report))
+
+    def _path(self, given: str) -> str:
+        """Basic isolation can't mount the workspace at its usual path."""
+        path = PurePosixPath(WORKSPACE, given)
+        if path.is_relative_to(WORKSPACE):
+            return str(self.session.workspace_at / path.relative_to(WORKSPACE))
+        return given
 
     async def write_file(
         self, file: str, contents: str | bytes, *, user: str | None = None
     ) -> None:
         _require_own(user)
         try:
-            await self.session.write(file, contents)
+            data = contents.encode() if isinstance(contents, str) else contents
+            await _fixtures.write(self.session, self._path(file), io.BytesIO(data))
         except StockadeError as error:
             raise _file_error(error, file) from error
 
@@ -155,7 +194,7 @@ class StockadeSandboxEnvironment(SandboxEnvironment):
         _require_own(user)
         limit = SandboxEnvironmentLimits.MAX_READ_FILE_SIZE
         try:
-            content = await self.session.read_bytes(file, max_bytes=limit + 1)
+            content = await self.session.read_bytes(self._path(file), max_bytes=limit + 1)
         except StockadeError as error:
             raise _file_error(error, file) from error
         if len(content) > limit:
@@ -163,22 +202,9 @@ class StockadeSandboxEnvironment(SandboxEnvironment):
         return content.decode() if text else content
 
 
-def _remove(root: str) -> None:
-    """`TemporaryDirectory` before Python 3.11.8 would change the mode of a symlink's target."""
-    for parent, folders, _ in os.walk(root):
-        for folder in (os.path.join(parent, name) for name in folders):
-            if not os.path.islink(folder):
-                os.chmod(folder, 0o700)
-    shutil.rmtree(root)
-
-
 def _require_own(user: str | None) -> None:
-    if user is None or user == str(os.geteuid()):
-        return
-    with suppress(KeyError):
-        if pwd.getpwnam(user).pw_uid == os.geteuid():
-            return
-    raise SandboxUserUnsupportedError(f"Stockade runs everything as you, and not as {user!r}")
+    if not is_own_user(user):
+        raise SandboxUserUnsupportedError(f"Stockade runs everything as you, and not as {user!r}")
 
 
 def _file_error(error: StockadeError, file: str) -> Exception:
