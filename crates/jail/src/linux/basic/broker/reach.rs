@@ -162,6 +162,8 @@ impl Basic {
     /// The error that full isolation would give.
     pub(super) fn refuse(&self, path: &Path, reach: &Reach, purpose: Purpose) -> Errno {
         match reach {
+            // psutil fails on ENOENT from a file that `stat` finds, and skips a process on ESRCH.
+            Reach::Absent if process_of(path).is_some() && path.ends_with("stat") => Errno::SRCH,
             Reach::Absent
                 if !matches!(purpose, Purpose::Look | Purpose::Read)
                     && path.parent().is_some_and(|it| self.is_unseen(it)) =>
