@@ -13,6 +13,7 @@ pub fn homes(files: &Files) -> impl Iterator<Item = &Path> {
 
 /// Whether to list this name in a temporary folder of the command's own. Only in a session would
 /// anybody look for it later.
+#[cfg(target_os = "linux")]
 pub fn is_missed(files: &Files, path: &Path) -> bool {
     files.lasting.is_some() && !is_ignored(files, path)
 }

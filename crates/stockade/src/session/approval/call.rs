@@ -26,6 +26,9 @@ pub enum Need {
     Widens,
 }
 
+/// A name and its value.
+type Variable<'a> = (Cow<'a, [u8]>, Cow<'a, [u8]>);
+
 /// The value of one argument.
 #[derive(Debug)]
 pub enum Field<'a> {
@@ -35,7 +38,7 @@ pub enum Field<'a> {
     /// A program and its arguments. The program is given apart if the tool implies it.
     Argv(Option<&'static str>, Vec<&'a [u8]>),
     Words(Vec<&'a [u8]>),
-    Variables(Vec<(Cow<'a, [u8]>, Cow<'a, [u8]>)>),
+    Variables(Vec<Variable<'a>>),
     /// Bytes for a file, which may be too many to show.
     Content(&'a [u8]),
     Plain(Value),
