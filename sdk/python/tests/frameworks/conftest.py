@@ -9,11 +9,13 @@ from types import SimpleNamespace
 
 import pytest
 
-SIOCSIFFLAGS, IFF_UP = 0x8914, 1
+SIOCGIFFLAGS, SIOCSIFFLAGS, IFF_UP = 0x8913, 0x8914, 1
+INTERFACE = struct.Struct("16sH22x")
 
-if socket.if_nameindex() == [(1, "lo")]:
-    with socket.socket() as any_socket:
-        fcntl.ioctl(any_socket, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+with socket.socket() as any_socket:
+    _, flags = INTERFACE.unpack(fcntl.ioctl(any_socket, SIOCGIFFLAGS, INTERFACE.pack(b"lo", 0)))
+    if not flags & IFF_UP:
+        fcntl.ioctl(any_socket, SIOCSIFFLAGS, INTERFACE.pack(b"lo", IFF_UP))
 
 
 @pytest.fixture
