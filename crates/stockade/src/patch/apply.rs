@@ -139,7 +139,10 @@ impl<'a> File<'a> {
             let (count, last) = (self.lines.len(), self.lines.len().saturating_sub(length));
             let at_end = hunk.is_at_end.then(|| self.find(lines, || last..=last)).flatten();
             let found = at_end.or_else(|| match (expected, self.format) {
-                (_, Format::ApplyPatch) => self.find(lines, || cursor..count),
+                // Models repeat the last `@@` line as context.
+                (_, Format::ApplyPatch) => self.find(lines, || cursor..count).or_else(|| {
+                    self.find(lines, || (cursor.saturating_sub(1)..cursor).take(hunk.anchors.len()))
+                }),
                 _ if hunk.is_at_end => None,
                 (Some(expected), _) => {
                     self.find(lines, || nearest_first(expected.min(count), count))
@@ -147,6 +150,11 @@ impl<'a> File<'a> {
                 (None, _) => self.find(lines, || (cursor..count).chain(0..cursor)),
             });
             match (found, lines) {
+                (Some(place), _)
+                    if (expected, self.format) == (None, Format::Unified) && !hunk.is_at_end =>
+                {
+                    return self.disambiguate(place, hunk.section);
+                }
                 (Some(place), _) => return Ok(place),
                 // It may stand for the file's last line end, or only lead up to the next hunk.
                 (None, [rest @ .., Line { role: Role::Context, text: [], .. }])
@@ -157,6 +165,21 @@ impl<'a> File<'a> {
                 (None, _) => return Err(self.mismatch(lines, cursor)),
             }
         }
+    }
+
+    /// For a hunk with no line number. If it matches elsewhere too, its header must name a line.
+    fn disambiguate(&self, place: Place<'a>, section: &[u8]) -> Result<Place<'a>, String> {
+        let count = self.lines.len();
+        let other = self.find(place.lines, || (0..count).filter(|&at| at != place.start));
+        let Some(other) = other.filter(|other| other.is_exact || !place.is_exact) else {
+            return Ok(place);
+        };
+        let is_named = |line: &&[u8]| !section.is_empty() && line.trim_ascii().starts_with(section);
+        let named = self.lines.iter().position(is_named);
+        named.and_then(|named| self.find(place.lines, || named..count)).ok_or_else(|| {
+            let (one, other) = (place.start + 1, other.start + 1);
+            format!("matches at lines {one} and {other}; give it line numbers or more context")
+        })
     }
 
     /// The first of `starts` at which the file has the old side of `lines`.

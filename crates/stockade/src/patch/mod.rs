@@ -56,6 +56,8 @@ pub struct Hunk<'a> {
     pub position: Option<usize>,
     /// Lines that come before it, in this order.
     pub anchors: Vec<&'a [u8]>,
+    /// What a unified diff's header says of its place, such as its function.
+    pub section: &'a [u8],
     pub lines: Vec<Line<'a>>,
     pub is_at_end: bool,
 }
@@ -114,7 +116,9 @@ pub fn parse(patch: &[u8]) -> Result<Vec<FileChange<'_>>, String> {
     }
     let parse = if apply_patch::begins(lines[first]) { apply_patch::parse } else { unified::parse };
     match parse(&lines, first) {
-        Ok(changes) if changes.is_empty() => Err("it changes no file".into()),
+        Ok(changes) if changes.is_empty() => {
+            Err("it changes no file; each hunk must start with an `@@` line".into())
+        }
         Ok(changes) => Ok(changes),
         Err(Malformed(at, cause)) => Err(format!("line {} of the patch {cause}", at + 1)),
     }

@@ -28,10 +28,26 @@ fn a_hunk_is_found_by_its_lines_whatever_its_header_says() {
         ("x\ny\nx\ny\nx\n", "@@ -3 +3 @@\n-x\n+X\n", "x\ny\nX\ny\nx\n"),
         ("0\n0\na\nx\nx\n", "@@ -1 +1 @@\n-a\n+A\n@@ -3 +3 @@\n-x\n+X\n", "0\n0\nA\nx\nX\n"),
         ("a\nb\n", "@@ -1,0 +2 @@\n+new\n-- \n2.0\n", "a\nnew\nb\n"),
+        ("f:\nx\ng:\nx\n", "@@ g:\n-x\n+y\n", "f:\nx\ng:\ny\n"),
+        ("f:\nx\ng:\nx\n", "@@ ... @@ g:\n-x\n+y\n", "f:\nx\ng:\ny\n"),
+        ("a\n", "@@ -1 +1 @@\n-a\n+b\nThat fixes it.\n", "b\n"),
         ("a \nb\n", "@@ -1,2 +1,2 @@\n a\n-b\n+B\n", "a \nB\n"),
     ] {
         assert_eq!(unified(content, hunks).as_deref(), Ok(expected), "{hunks}");
     }
+}
+
+#[test]
+fn a_hunk_that_could_lose_lines_or_land_elsewhere_is_refused() {
+    for (content, hunks, cause) in [
+        ("a\nb\nc\n", "@@ -1,2 +1,4 @@\n a\n-b\n+B\nx\ny\n", "lacks its space"),
+        ("a\n", "@@\n-a\n+b\nc\n", "lacks its space"),
+        ("x\ny\nx\n", "@@\n-x\n+z\n", "matches at lines 1 and 3"),
+    ] {
+        assert!(unified(content, hunks).unwrap_err().contains(cause), "{hunks}");
+    }
+    let new = "--- /dev/null\n+++ b/f\n@@ -0,0 +1,2 @@\n+a\n\n+b\n";
+    assert_eq!(patched("", new).unwrap(), "a\n\nb\n");
 }
 
 #[test]
@@ -52,6 +68,7 @@ fn apply_patch_matches_as_codex_does() {
     for (content, hunks, expected) in [
         ("f\nx\ng\nx\n", "@@ g\n-x\n+y", "f\nx\ng\ny\n"),
         ("A\n f\nx\nB\n f\nx\n", "@@ B\n@@  f\n-x\n+y", "A\n f\nx\nB\n f\ny\n"),
+        ("f\nx\ng\nx\n", "@@ g\n g\n-x\n+y", "f\nx\ng\ny\n"),
         ("x\nx\n", "-x\n+y\n*** End of File", "x\ny\n"),
         ("  x\nx\n", "@@\n-x\n+y", "  x\ny\n"),
         ("\ta\n\tb\n", "@@\n a\n-b\n+c\n", "\ta\nc\n"),

@@ -39,6 +39,9 @@ pub(super) fn parse<'a>(
     Ok(changes)
 }
 
+/// The starts of the lines that end a hunk.
+const AFTER_HUNK: &[&str] = &["@@", "--- ", "diff ", "Index: ", "```", "*** End", "EOF"];
+
 const BINARY: &str = "changes a binary file; write the file, or use `git apply`";
 
 struct Reader<'l, 'a> {
@@ -85,6 +88,16 @@ impl<'a> Reader<'_, 'a> {
         let mode = headers.mode;
         let unnamed = || Malformed(first, format!("({}) names no file", quoted(self.lines[first])));
         let (path, action) = headers.resolve().ok_or_else(unnamed)?;
+        // A new file has no context, so these are empty lines that lack their `+`.
+        for line in
+            hunks.iter_mut().flat_map(|it| &mut it.lines).filter(|_| action == Action::Create)
+        {
+            line.role = if line.text.is_empty() && line.role == Role::Context {
+                Role::Added
+            } else {
+                line.role
+            };
+        }
         Ok(FileChange { path, action, mode, hunks, format: Format::Unified })
     }
 
@@ -136,7 +149,8 @@ impl<'a> Reader<'_, 'a> {
     }
 
     fn hunk(&mut self, is_git: bool) -> Result<Hunk<'a>, Malformed> {
-        let ranges = ranges(self.lines[self.at]);
+        let header = self.lines[self.at];
+        let ranges = ranges(header);
         self.at += 1;
         let counted = ranges.and_then(|[(_, old), (_, new)]| self.counted_end((old, new), is_git));
         let (end, mut hunk) = (counted.unwrap_or_else(|| self.apparent_end()), Hunk::default());
@@ -151,8 +165,16 @@ impl<'a> Reader<'_, 'a> {
         // Where no line is replaced, the number is that of the line before.
         let adds_only = hunk.adds_only();
         hunk.position = ranges.map(|[(start, _), _]| start.saturating_sub(usize::from(!adds_only)));
+        let mut pieces = header.split(|&it| it == b'@').map(<[u8]>::trim_ascii);
+        hunk.section = pieces.rfind(|it| !it.is_empty()).unwrap_or_default();
         self.at = self.next_filled(end);
-        Ok(hunk)
+        // Without true counts, a remark can't be told from a line that would be lost.
+        let may_follow = self.at == self.lines.len()
+            || AFTER_HUNK.iter().any(|start| self.starts_at(self.at, start.as_bytes()));
+        match counted.is_some() || may_follow {
+            true => Ok(hunk),
+            false => Err(self.wrong("lacks its space, `-` or `+`")),
+        }
     }
 
     fn next_filled(&self, at: usize) -> usize {
