@@ -1,6 +1,6 @@
 //! The kept runs of a workspace, and its checkpoints.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -159,10 +159,23 @@ impl History {
     }
 
     /// Those that "the latest" can mean: not a job beside the calls, and not one with no net change.
+    /// A job that has ended takes its place by its start, so that stopping a server doesn't put its
+    /// log before the calls made since.
     pub(crate) fn candidates(&self) -> Result<impl Iterator<Item = Run>> {
-        Ok(self.runs()?.filter(|run| {
-            let header = run.records.last().and_then(|last| self.store.header(last).ok());
-            header.is_some_and(|it| !(it.has_no_net_change || it.is_background && run.is_running))
+        let described = self.runs()?.filter_map(|run| {
+            let header = self.store.header(run.records.last()?).ok()?;
+            let is_passed = header.has_no_net_change || header.is_background && run.is_running;
+            (!is_passed).then_some((run, header.is_background))
+        });
+        let (mut runs, mut jobs) = (described.peekable(), BTreeMap::new());
+        Ok(std::iter::from_fn(move || {
+            while let Some((job, _)) = runs.next_if(|(_, is_job)| *is_job) {
+                jobs.insert(job.id.clone(), job);
+            }
+            // An id starts with its time.
+            let latest_job = jobs.last_key_value().map(|(id, _)| id);
+            let call = runs.next_if(|(run, _)| Some(&run.id) > latest_job);
+            call.map(|(run, _)| run).or_else(|| jobs.pop_last().map(|(_, job)| job))
         }))
     }
 
