@@ -82,7 +82,7 @@ pub trait ProcessTree: Send {
     }
 
     /// Leaves the caller's process group.
-    fn detach(&self) {}
+    fn detach(&mut self) {}
 }
 
 /// The caller's signals and terminal, as far as they are the command's while it runs.
@@ -120,6 +120,10 @@ pub struct Monitor {
     /// When the next step of ending the command is due.
     deadline: Option<Instant>,
     ending: Option<Ending>,
+    /// The first process's command line, if what is killed with it is to be named.
+    pub shell: Option<String>,
+    /// The command lines of what was killed with it.
+    pub killed: Vec<String>,
     /// Whether this process was itself told to stop.
     was_told_to_stop: bool,
     /// This process goes on after a stop, and the command will once the queues are empty. A stop
@@ -143,6 +147,8 @@ impl Monitor {
             next_check: started + first_check,
             deadline: limits.timeout.and_then(|timeout| started.checked_add(timeout)),
             ending: None,
+            shell: None,
+            killed: Vec::new(),
             was_told_to_stop: false,
             is_resuming: false,
         }
@@ -229,6 +235,7 @@ impl Monitor {
     /// caller's signals nor its terminal.
     pub fn detach(&mut self) {
         self.tree.detach();
+        self.shell = None;
         if let Some(terminal) = &self.job.terminal {
             terminal.take_back();
         }
@@ -241,6 +248,10 @@ impl Monitor {
     }
 
     fn end(&mut self, ending: Ending) {
+        if let Some(shell) = self.shell.take() {
+            self.killed = self.tree.leftovers(&shell);
+            self.killed.retain(|line| !shell.starts_with(line));
+        }
         if !matches!(ending, Ending::TimedOut | Ending::Cancelled) {
             self.tree.kill_all();
         } else if self.ending.is_none() {

@@ -11,13 +11,13 @@ const SHELL: &str = "main";
 
 /// Runs a bash script in the sandbox. Gives its output, its exit code, the files that it changed and
 /// what it was refused. Calls share one shell, so the folder, variables, functions and a `server &`
-/// last. Stdin is empty.
+/// last. Stdin is empty. Paths in the other tools start at the workspace, wherever the shell is.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Bash {
     /// The script.
     command: String,
-    /// A folder of the workspace, for this call alone. Default: where the shell is.
+    /// A folder of the workspace to start this call in. Default: where the shell is.
     cwd: Option<String>,
     /// Ends it after this many seconds. A timeout that the user set is the default and the most;
     /// without one the default is 120, or none in the background.

@@ -94,8 +94,8 @@ impl Arguments for Write {
     }
 }
 
-/// Sends a signal to each process of a job, such as INT for Ctrl-C or HUP to reload. job_poll gives
-/// what follows.
+/// Sends a signal to each process of a job, such as INT for Ctrl-C or HUP to reload. What was started
+/// with `&` ignores INT, so send that TERM. job_poll gives what follows.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Signal {

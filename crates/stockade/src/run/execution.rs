@@ -136,6 +136,7 @@ impl Execution {
         events: Option<&EventStream>,
         observed: &mut Vec<Denial>,
     ) -> Result<Stop, Error> {
+        self.monitor.shell = self.shell.as_ref().map(|_| self.command_line.clone());
         let is_followed = events.is_some() || self.on_denials.is_some();
         let mut next_telemetry = is_followed.then(|| Instant::now() + TELEMETRY);
         loop {
@@ -268,11 +269,7 @@ impl Execution {
     }
 
     pub(super) fn report(&mut self, ended: Ended) -> Report {
-        let Ended { mut outcome, traffic, output, mut observed, discarded, prefix } = ended;
-        // The first process's status was its call's.
-        if self.leftovers.earlier_denials.is_some() {
-            outcome.status = Default::default();
-        }
+        let Ended { outcome, traffic, output, mut observed, discarded, prefix } = ended;
         let signal = outcome.status.signal();
         let own_code = outcome.status.code().unwrap_or(128 + signal.unwrap_or(0));
         let (status, exit_code, limit) = match outcome.ending {
@@ -330,7 +327,7 @@ impl Execution {
             hosts: traffic.hosts,
             denials,
             discarded,
-            killed: std::mem::take(&mut self.leftovers.killed),
+            killed: std::mem::take(&mut self.monitor.killed),
             left_running: Vec::new(),
             job: None,
             withheld,

@@ -20,8 +20,6 @@ const NO_ROOM: &str = "too many commands are running in this session to keep wha
 pub struct Leftovers {
     /// With the time at which the others become a job.
     waiting: Option<(Outcome, Instant)>,
-    /// The command lines of those that were killed.
-    pub killed: Vec<String>,
     /// Set once they are a job, to the guard's denials that the call has reported.
     pub earlier_denials: Option<Vec<Denial>>,
 }
@@ -52,7 +50,7 @@ impl Execution {
             Some(_) => self.context.policy.warnings.push(NO_ROOM.into()),
             None => {}
         }
-        self.leftovers.killed = self.monitor.leftovers(&self.command_line);
+        self.monitor.killed = self.monitor.leftovers(&self.command_line);
         self.monitor.kill_leftovers();
     }
 

@@ -75,8 +75,8 @@ impl Session {
             let shell = || self.shell_call(&command, kind);
             let prepare = || Ok(Prepared { shell: shell(), ..prewarm.take(&command)?.0 });
             let mut execution = run::launch(&command, kind, prepare)?;
-            let lost = command.shell.as_ref().and_then(|_| state.shells.take_warning());
-            execution.context.policy.warnings.extend(lost);
+            let news = command.shell.iter().flat_map(|_| state.shells.take_warnings());
+            execution.context.policy.warnings.extend(news);
             let events = execution.events(state.timeline.as_deref(), kind == RunKind::Job);
             let job = Job::new(&mut execution, events, cancel.clone());
             state.jobs.add(job.clone());
@@ -99,6 +99,9 @@ impl Session {
                 let state = shared.clone();
                 drop(interrupt::spawn(move || drop(state.exclusive(|it| it.replenish()))));
                 let result = execution.wait(Some(&cancel), Some(left.events()));
+                if let Ok(report) = &result {
+                    shared.shells.note_end(left.command(), report);
+                }
                 shared.jobs.finish(&left, result, None);
             }
             std::thread::sleep(CLEANUP_DELAY);

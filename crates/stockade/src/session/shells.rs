@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use stockade_fs::lock;
 
 use crate::shell::{ShellChange, ShellState};
+use crate::{Report, Status};
 
+const MAX_WARNINGS: usize = 10;
 const LOST: &str = "the session has been opened again, so its shells are new: their folders, \
     variables, functions and background processes are gone";
 
@@ -28,21 +29,36 @@ pub struct Shells {
     states: Mutex<ShellStates>,
     /// A file that is there once a shell has had any state.
     marker: PathBuf,
-    /// Whether the session had that when it was last open, and no call has been told.
-    was_lost: AtomicBool,
+    /// What the next call is to be told.
+    warnings: Mutex<Vec<String>>,
 }
 
 impl Shells {
     /// `folder` lasts for the session, also across a resume.
     pub fn open(folder: &Path) -> Self {
         let marker = folder.join("had-shells");
-        Self { states: Mutex::default(), was_lost: marker.exists().into(), marker }
+        let warnings = Mutex::new(Vec::from_iter(marker.exists().then(|| LOST.into())));
+        Self { states: Mutex::default(), marker, warnings }
     }
 
-    /// What to tell the first call, if its caller may take the shells to be as it left them.
-    pub fn take_warning(&self) -> Option<String> {
-        let was_lost = self.was_lost.swap(false, SeqCst);
-        was_lost.then(|| fs::remove_file(&self.marker)).map(|_| LOST.into())
+    /// Each is given once.
+    pub fn take_warnings(&self) -> Vec<String> {
+        let warnings = std::mem::take(&mut *lock(&self.warnings));
+        if warnings.iter().any(|it| it == LOST) {
+            drop(fs::remove_file(&self.marker));
+        }
+        warnings
+    }
+
+    /// Has the next call told if what an earlier one left running has failed by itself.
+    pub fn note_end(&self, command: &str, report: &Report) {
+        const ASKED_FOR: [i32; 4] = [0, 128 + 2, 128 + 9, 128 + 15];
+        let is_news = report.limit.is_some()
+            || report.status != Status::Cancelled && !ASKED_FOR.contains(&report.exit_code);
+        let warnings = &mut *lock(&self.warnings);
+        if is_news && warnings.len() < MAX_WARNINGS {
+            warnings.push(format!("job {} ({command}) has ended: {}", report.id, report.ending()));
+        }
     }
 
     pub fn now(&self) -> ShellStates {

@@ -64,7 +64,12 @@ impl ShellState {
         while let Some(at) = waiting.iter().position(|(part, text)| match part {
             Part::FolderStack => goes_back,
             Part::Variable(name) if name == "OLDPWD" => goes_back,
-            Part::Variable(name) if name.starts_with(OWN) => false,
+            // A virtualenv sets the prompt and leaves it, and no script shows one.
+            Part::Variable(name)
+                if name.starts_with(OWN) || name == "PS1" && !named.contains(name) =>
+            {
+                false
+            }
             Part::Variable(name) => {
                 named.contains(name) || Declaration::parse(text).is_none_or(|it| it.is_exported())
             }

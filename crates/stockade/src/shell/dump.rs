@@ -34,8 +34,9 @@ const DYNAMIC: &[&str] = &[
 const LASTING: &[&str] = &["__stockade_jobs", "__stockade_last", "__stockade_texts"];
 
 /// Each would break the next call, or end it at a failure that its author expects to pass.
-const PASSING_OPTIONS: &[&str] =
-    &["errexit", "monitor", "noexec", "nounset", "onecmd", "posix", "verbose", "xtrace"];
+const PASSING_OPTIONS: &[&str] = &[
+    "errexit", "monitor", "noexec", "nounset", "onecmd", "pipefail", "posix", "verbose", "xtrace",
+];
 
 /// One variable, as `declare -p` prints it.
 pub struct Declaration<'a> {

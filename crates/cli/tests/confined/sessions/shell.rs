@@ -27,14 +27,14 @@ fn state_lasts_for_the_shell_of_that_name_alone() {
     let first = rpc.shell_report(
         "cd src; export A=$'a\\n\"$b\\'\\xff é'; B=(1 '2 3'); declare -Ai C=([k]=4); unset HOME
          f() { cat <<END\ng () \nEND\n}; g() { echo g; }; alias say=\"echo it\\'s\"
-         umask 027; shopt -s extglob; set -o pipefail
+         umask 027; shopt -s extglob; set -C
          h() { case $1 in @(a|b)) echo h; esac; }
          trap 'echo trapped' USR1; pushd / > /dev/null; popd > /dev/null; pushd .. > /dev/null",
     );
     assert_eq!((&first["stdout"]["text"], &first["stderr"]["text"]), (&json!(""), &json!("")));
     assert_eq!((&first["warnings"], &first["job"]), (&json!([]), &Value::Null));
     let look = "popd > /dev/null; pwd; printenv A | od -An -tx1; echo ${B[1]} ${C[k]} ${HOME-none}
-                f; g; say; h a; umask; false | true; echo $?; kill -USR1 $$";
+                f; g; say; h a; umask; [[ -o noclobber ]] && echo 1; kill -USR1 $$";
     let seen = "$WS/src\n 61 0a 22 24 62 27 ff 20 c3 a9 0a\n2 3 4 none\ng () \ng\nit's\nh\n0027\n1\ntrapped\n";
     assert_eq!(rpc.in_shell(look), project.fill(seen));
 
@@ -84,7 +84,7 @@ fn no_script_wedges_it() {
         ("cat <<END", 0, false),
         ("exit 3", 3, false),
         ("f() { exit 4; }; f", 4, false),
-        ("set -eux; false; true", 1, false),
+        ("set -euxo pipefail; false; true", 1, false),
         ("cat; read line", 1, false),
         ("exec > /dev/null 2>&1 3< /dev/null", 0, false),
         ("trap 'exit 5' EXIT", 5, false),

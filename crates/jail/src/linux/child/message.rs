@@ -83,6 +83,8 @@ pub enum Notice {
 pub struct End {
     /// The command's wait status.
     pub status: i32,
+    /// That of the last process to end after it.
+    pub last_status: i32,
     pub cpu_micros: u64,
     /// The peak resident size of the largest process, in KiB.
     pub largest_kib: u64,

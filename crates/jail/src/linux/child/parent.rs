@@ -15,6 +15,8 @@ pub struct Parent<'a> {
     command: i32,
     /// The command's wait status, once it has ended.
     status: Option<i32>,
+    /// That of the last process to end after it.
+    last_status: i32,
     /// Whether the supervisor has been told that others are left.
     has_told: bool,
     /// It hangs up once no process has the command's filter.
@@ -33,7 +35,17 @@ impl<'a> Parent<'a> {
             Fd::from(sys::signalfd(&signal_bit(libc::SIGCHLD))).stage("watch for children")?;
         let tracer = Tracer::new(shared);
         let (status, has_told, listener) = (None, false, None);
-        Ok(Self { supervisor, host, children, command, status, has_told, listener, tracer })
+        Ok(Self {
+            supervisor,
+            host,
+            children,
+            command,
+            status,
+            last_status: 0,
+            has_told,
+            listener,
+            tracer,
+        })
     }
 
     /// The supervisor's next request, or `None` once all has ended or is to be killed.
@@ -117,6 +129,7 @@ impl<'a> Parent<'a> {
         reap(options, |pid, status| {
             let is_command = pid == self.command && self.status.is_none();
             if !libc::WIFSTOPPED(status) {
+                self.last_status = self.status.map_or(0, |_| status);
                 self.status = self.status.or(is_command.then_some(status));
             } else if let Some(signal) = self.tracer.resume(pid, status)
                 && is_command
@@ -134,6 +147,7 @@ impl<'a> Parent<'a> {
         let micros = |time: libc::timeval| time.tv_sec as u64 * 1_000_000 + time.tv_usec as u64;
         End {
             status: self.status.unwrap_or(libc::SIGKILL),
+            last_status: self.last_status,
             cpu_micros: micros(usage.ru_utime) + micros(usage.ru_stime),
             largest_kib: usage.ru_maxrss as u64,
         }

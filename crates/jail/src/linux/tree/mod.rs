@@ -57,6 +57,8 @@ struct Descendants<J> {
     jail: J,
     cgroup: Option<Cgroup>,
     peak_memory: u64,
+    /// Whether the first process has been reported, so that the last one's status counts.
+    is_detached: bool,
     cpu: cpu::CpuMeter,
 }
 
@@ -67,7 +69,8 @@ pub fn monitor(
     job: JobControl,
 ) -> Monitor {
     let first_check = if meter::is_host_large() { Duration::ZERO } else { CHECK_EVERY.0 };
-    let tree = Descendants { jail, cgroup, peak_memory: 0, cpu: Default::default() };
+    let tree =
+        Descendants { jail, cgroup, peak_memory: 0, is_detached: false, cpu: Default::default() };
     Monitor::begin(tree, limits, first_check, job)
 }
 
@@ -80,7 +83,8 @@ impl<J: InitHandle> Descendants<J> {
     fn ended(&self, end: End) -> StatusChange {
         let passed = self.cgroup.as_ref().and_then(Cgroup::exceeded);
         let passed = passed.or_else(|| self.jail.is_over_disk_limit().then_some(Ending::Disk));
-        StatusChange::Ended(ExitStatus::from_raw(end.status), self.usage_at(end), passed)
+        let status = if self.is_detached { end.last_status } else { end.status };
+        StatusChange::Ended(ExitStatus::from_raw(status), self.usage_at(end), passed)
     }
 }
 
@@ -121,7 +125,11 @@ impl<J: InitHandle> ProcessTree for Descendants<J> {
             // Something outside has killed init, and the kernel everything else.
             None => {
                 self.jail.kill();
-                Ok(self.ended(End { status: libc::SIGKILL, ..End::default() }))
+                Ok(self.ended(End {
+                    status: libc::SIGKILL,
+                    last_status: libc::SIGKILL,
+                    ..End::default()
+                }))
             }
         }
     }
@@ -170,7 +178,8 @@ impl<J: InitHandle> ProcessTree for Descendants<J> {
         self.jail.request(InitRequest::Kill);
     }
 
-    fn detach(&self) {
+    fn detach(&mut self) {
+        self.is_detached = true;
         self.jail.request(InitRequest::Detach);
     }
 }

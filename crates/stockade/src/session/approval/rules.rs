@@ -42,7 +42,14 @@ pub fn judge(call: &ToolCall<'_>, policy: ApprovalPolicy, rules: &[CommandRule])
     } else if script.as_ref().is_some_and(Script::has_unread_part) {
         Ruling::Ask("it is too complex to check against the rules".into())
     } else if asks && !is_allowed() {
-        Ruling::Ask("the approval policy is on".into())
+        let is_changed = call.fields.iter().any(|(name, _)| name.starts_with("shell_"));
+        let why = match is_changed && of(Verdict::Allow).next().is_some() {
+            true => {
+                "the approval policy is on, and no rule covers a call that its shell has changed"
+            }
+            false => "the approval policy is on",
+        };
+        Ruling::Ask(why.into())
     } else {
         Ruling::Run
     }

@@ -290,7 +290,8 @@ fn accept(
     let shell = join.shell.as_ref().map(|name| held.shell(name));
     let processes = shell.as_ref().map_or(Ok(None), |_| held.resources.shared.processes());
     let processes = processes.map_err(Error::confining)?;
-    let warning = warning.or_else(|| shell.as_ref().and_then(|_| held.shells.take_warning()));
+    let warning =
+        warning.or_else(|| shell.as_ref().and_then(|_| held.shells.take_warnings().pop()));
     let has_processes = processes.is_some();
     Ok((JoinReply::Accepted { settings, warning, shell, has_processes }, processes))
 }

@@ -43,7 +43,8 @@ fn what_git_diff_writes_turns_the_old_tree_into_the_new() {
     project.write("$OUTSIDE/change.py", CHANGES);
     project.host("git clone -q . $OUTSIDE/model");
     let mut rpc = RpcClient::open(&project, "allow", &[]);
-    let options = ["-M", "-U1 -C --find-copies-harder", "--no-renames --no-prefix", "-B --no-renames -U9"];
+    let options =
+        ["-M", "-U1 -C --find-copies-harder", "--no-renames --no-prefix", "-B --no-renames -U9"];
     let tree = TREE.replace("%m", "");
     let tree = format!("{tree}; find . -name .git -prune -o -type f -perm -100 -print | sort");
     for (seed, options) in (0..repeats("STOCKADE_TEST_PATCHES", 12)).zip(options.iter().cycle()) {

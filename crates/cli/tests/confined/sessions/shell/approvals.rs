@@ -32,7 +32,8 @@ fn neither_a_rule_nor_a_remembered_approval_covers_a_redefined_call() {
         let call = |script| json!({ "shell": shell.to_string(), "script": script });
         rpc.decisions.extend(["session", "once", "once"]);
         let scripts = ["l\"s\" $OPTIONS", "id $OPTIONS"];
-        let unrelated = "other() { :; }; alias another=:; UNUSED=1";
+        let unrelated =
+            "other() { :; }; alias another=:; UNUSED=1; export PS1=x; set -euo pipefail";
         for script in [scripts[1], unrelated, scripts[0], scripts[1], change] {
             rpc.stdout("exec", call(script));
         }

@@ -52,6 +52,22 @@ fn what_a_call_leaves_is_a_job_with_its_own_output_and_changes() {
 }
 
 #[test]
+fn failure_of_what_was_left_is_its_jobs_and_is_told_to_the_next_call() {
+    let project = Project::new();
+    let mut rpc = RpcClient::open(&project, "allow", &[]);
+    let script = "sh -c 'until [ -e go ]; do sleep 0.01; done; echo late; exit 7' > log &";
+    let report = rpc.shell_report(script);
+    let edit = rpc.shell_report("touch edited");
+    project.write("go", "");
+    assert_eq!(rpc.finished(&report["job"])["exit_code"], 7);
+    assert_holds(&rpc.shell_report("true")["warnings"][0], "exit code 7");
+
+    // The job began before that call.
+    assert_holds(&project.cli(&["undo"]).ok().into(), edit["id"].as_str().unwrap());
+    assert!(!project.has("edited") && project.read("log") == "late\n");
+}
+
+#[test]
 fn later_call_ends_it_in_each_usual_way() {
     let project = Project::new();
     let mut rpc = RpcClient::open(&project, "allow", &[]);
@@ -87,7 +103,9 @@ fn timeout_and_cancellation_end_one_calls_processes_alone() {
         .until(|it| it["params"]["command"].as_str().is_some_and(|it| it.ends_with("; sleep 600")));
     eventually("both sleep", || sleepers(&project) == 2);
     rpc.ok("cancel", json!({ "run": run["run"] }));
-    assert_eq!(rpc.response(id)["result"]["status"], "cancelled");
+    let cancelled = rpc.response(id)["result"].take();
+    assert_eq!(cancelled["status"], "cancelled");
+    assert_holds(&cancelled["killed"].to_string().into(), "sleep");
     assert_eq!((sleepers(&project), rpc.in_shell("pwd")), (1, project.fill("$WS/src\n")));
     rpc.ok("job.stop", json!({ "job": kept["job"] }));
     assert_eq!(sleepers(&project), 0);
