@@ -94,7 +94,7 @@ fn an_error_names_the_hunk_or_the_line() {
         (unified("a\n", "@@ -1 +1 @@\n-a\n+b\n@@ -1 +1 @@\n-a\n+c\n"), "earlier hunk"),
         (
             unified("a\nb\n", "@@ -1,2 +1,2 @@\n-a\nb\n+c\n"),
-            r#"line 6 of the patch ("+c") is in no hunk"#,
+            r#"line 5 of the patch ("b") lacks its space"#,
         ),
         (unified("a\n", "@@ -5,0 +6 @@\n+b\n"), "past the end"),
         (codex("a\n", "@@ def f():\n-a"), r#"follows "def f():""#),
