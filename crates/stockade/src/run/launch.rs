@@ -210,8 +210,9 @@ fn arguments(
     }
     match shell.map(|shell| (shell, bash(host).filter(|_| features.has_shells))) {
         Some((shell, Some(bash))) => {
-            let (started, rest) =
-                shell.start(command.as_script()).map_err(Error::io("pass on the shell's state"))?;
+            let (started, rest) = shell
+                .start(command.as_script(), &policy.env)
+                .map_err(Error::io("pass on the shell's state"))?;
             return Ok((Some(started), [bash].into_iter().chain(rest).collect()));
         }
         Some((_, None)) => {

@@ -56,6 +56,7 @@ impl Session {
         Some(ShellCall {
             state: command.shell_state.clone().unwrap_or_default(),
             save: (kind == RunKind::Call).then(|| Arc::new(save) as _),
+            new_bash: self.inner.state.shells.new_bash.clone(),
             is_wider: command.is_wider_than(self),
             has_room: self.inner.state.jobs.has_room_for_leftovers(),
         })

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use stockade_fs::lock;
 
-use crate::shell::{ShellChange, ShellState};
+use crate::shell::{NewBash, ShellChange, ShellState};
 use crate::{Report, Status};
 
 const MAX_WARNINGS: usize = 10;
@@ -27,6 +27,7 @@ impl ShellStates {
 /// Their state may hold secrets, so it is never stored.
 pub struct Shells {
     states: Mutex<ShellStates>,
+    pub new_bash: NewBash,
     /// A file that is there once a shell has had any state.
     marker: PathBuf,
     /// What the next call is to be told.
@@ -38,7 +39,7 @@ impl Shells {
     pub fn open(folder: &Path) -> Self {
         let marker = folder.join("had-shells");
         let warnings = Mutex::new(Vec::from_iter(marker.exists().then(|| LOST.into())));
-        Self { states: Mutex::default(), marker, warnings }
+        Self { states: Mutex::default(), new_bash: NewBash::default(), marker, warnings }
     }
 
     /// Each is given once.

@@ -3,9 +3,11 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
+use stockade_fs::lock;
 use stockade_jail::stdio::anonymous_file;
+use stockade_policy::Environment;
 
 use super::dump;
 use super::state::{Part, ShellChange, ShellState};
@@ -35,11 +37,19 @@ pub struct ShellCall {
     pub state: Arc<ShellState>,
     /// Is given what it changes. A background job has none.
     pub save: Option<Arc<dyn Fn(ShellChange) + Send + Sync>>,
+    pub new_bash: NewBash,
     /// Whether it has more rights than the calls that made the state.
     pub is_wider: bool,
     /// Whether what it leaves running may go on.
     pub has_room: bool,
 }
+
+/// What a bash last started with, by its environment. Printing that is a quarter of what a shell costs.
+#[derive(Clone, Default)]
+pub struct NewBash(Arc<Mutex<Option<Known>>>);
+
+type Known = (Variables, Arc<ShellState>);
+type Variables = Vec<(OsString, OsString)>;
 
 /// The same, with the file that its bash reads and writes.
 pub struct StartedShell {
@@ -47,19 +57,29 @@ pub struct StartedShell {
     pub file: File,
     /// Where what bash prints begins.
     printed_at: u64,
+    /// What it starts with, or else the environment that it will print that for.
+    start: Result<Arc<ShellState>, Variables>,
 }
 
 impl ShellCall {
     /// Also gives the arguments for bash. The script is not among them.
-    pub fn start(self, mut script: Vec<u8>) -> io::Result<(StartedShell, [OsString; 3])> {
+    pub fn start(
+        self,
+        mut script: Vec<u8>,
+        env: &Environment,
+    ) -> io::Result<(StartedShell, [OsString; 3])> {
         if self.state.0.contains_key(&Part::Variable("__stockade_last".into())) {
             script = replace_last_job(&script, b"${!:-$__stockade_last}");
         }
+        let env = Vec::from_iter(env.iter().map(|(name, it)| (name.to_owned(), it.value.clone())));
+        let known = lock(&self.new_bash.0).as_ref().filter(|it| it.0 == env).map(|it| it.1.clone());
+        let first = if known.is_some() { "__stockade_known=1\n" } else { "" }.to_owned() + START;
+        let start = known.ok_or(env);
         let texts =
-            [START.as_bytes(), PRINT.as_bytes(), &self.state.script(), &script, b""].join(&0);
+            [first.as_bytes(), PRINT.as_bytes(), &self.state.script(), &script, b""].join(&0);
         let (file, printed_at) = (anonymous_file(&texts[..])?, texts.len() as u64);
         let arguments = ["-c", "--", CALL].map(OsString::from);
-        Ok((StartedShell { call: self, file, printed_at }, arguments))
+        Ok((StartedShell { call: self, file, printed_at, start }, arguments))
     }
 }
 
@@ -82,7 +102,15 @@ impl StartedShell {
         let mut printed = Vec::with_capacity(1 << 15);
         self.file.seek(SeekFrom::Start(self.printed_at)).ok()?;
         (&self.file).take(MAX_STATE_BYTES).read_to_end(&mut printed).ok()?;
-        let (start, rest) = dump::read(&printed)?;
+        let (start, rest) = match &mut self.start {
+            Ok(known) => (known.clone(), &printed[..]),
+            Err(env) => {
+                let (start, rest) = dump::read(&printed)?;
+                let start = Arc::new(start);
+                *lock(&self.call.new_bash.0) = Some((std::mem::take(env), start.clone()));
+                (start, rest)
+            }
+        };
         Some(ShellState::between(&start, &dump::read(rest)?.0))
     }
 }

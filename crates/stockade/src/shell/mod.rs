@@ -10,6 +10,6 @@ mod dump;
 mod state;
 pub mod syntax;
 
-pub use self::call::{ShellCall, StartedShell};
+pub use self::call::{NewBash, ShellCall, StartedShell};
 pub use self::context::Context;
 pub use self::state::{ShellChange, ShellState};

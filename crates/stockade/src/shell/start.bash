@@ -1,9 +1,9 @@
-# Prints the state of a new bash, has it printed again at the exit, and restores the shell's.
+# Prints the state of a new bash unless that is known, has it printed again at the exit, and restores the shell's.
 IFS= read -r -d '' __stockade_print <&213
 IFS= read -r -d '' __stockade_restore <&213
 IFS= read -r -d '' __stockade_2 <&213
 shopt -s expand_aliases
-{ trap -p; eval "$__stockade_print"; } >&213
+[[ ${__stockade_known-} ]] || { trap -p; eval "$__stockade_print"; } >&213
 
 # In a function, `trap -p` would leave out the DEBUG, ERR and RETURN traps.
 __stockade_3='{

@@ -91,6 +91,7 @@ impl Shared for NamedCall<'_> {
         let shell = shell.map(|state| ShellCall {
             state: command.takes_from(&state, false),
             save: Some(gateway.shell_saver()),
+            new_bash: Default::default(),
             is_wider: false,
             has_room: true,
         });
