@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{self, Dir, OFlags};
 
-use crate::checked_path::must_be_permitted;
+use super::must_be_permitted;
 use crate::folder::open_at;
 use crate::{CheckedPath, FileInfo, FileKind, Folder, Listing};
 

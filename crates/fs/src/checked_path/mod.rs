@@ -1,5 +1,7 @@
 //! Reads, writes and lists one path that has been judged already.
 
+mod open_folder;
+
 use std::ffi::{OsStr, OsString};
 use std::fs::{File, Permissions};
 use std::io::{self, Read, Seek, SeekFrom};
@@ -10,8 +12,9 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{self, AtFlags, CWD, Mode, OFlags};
 use rustix::io::Errno;
 
+pub use self::open_folder::OpenFolder;
 use super::folder::{SEARCH, open_at, temporary_name};
-use super::{FileInfo, FileKind, Folder, OpenFolder, Status};
+use super::{FileInfo, FileKind, Folder, Status};
 
 /// A path with no symlink in it. If one has been swapped in, using it fails with `ELOOP` or `ENOTDIR`.
 #[derive(Clone, Copy, Debug)]
@@ -265,7 +268,7 @@ pub fn must_be_regular(kind: FileKind) -> io::Result<()> {
 
 /// Root's commands have no capabilities, so permission bits bind them, its own too. They must
 /// bind what root's own process does for them too.
-pub(crate) fn must_be_permitted(found: &FileInfo, bit: u32) -> io::Result<()> {
+fn must_be_permitted(found: &FileInfo, bit: u32) -> io::Result<()> {
     // Most files are open to all, and a search asks about each.
     if [6, 3, 0].iter().all(|shift| found.mode >> shift & bit != 0) {
         return Ok(());
