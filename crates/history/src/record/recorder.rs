@@ -52,10 +52,15 @@ impl RunRecorder {
         let mut header = state.step.journal.header.clone();
         header.step += u32::from(!edits.is_empty());
         state.step = OpenStep::new(state.step.config.clone(), header);
+        // A run with no journal has ended, and an empty step's has the name that the next needs.
+        let mut placeholder = None;
         if edits.is_empty() {
+            if journal.exists() {
+                let header = StepHeader { step: journal.header.step + 1, ..journal.header.clone() };
+                placeholder.insert(Journal::new(&journal.store, header)).flush();
+            }
             journal.remove();
         } else {
-            // A run with no journal has ended.
             state.step.journal.flush();
             match state.step.config.keep(journal, &edits, "") {
                 Ok(record) => {
@@ -69,6 +74,9 @@ impl RunRecorder {
         open.iter().for_each(|name| state.step.reopen(name));
         if !(state.kept.is_empty() && open.is_empty()) {
             state.step.journal.flush();
+        }
+        if let Some(placeholder) = placeholder {
+            placeholder.remove();
         }
     }
 }
