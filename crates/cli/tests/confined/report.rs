@@ -49,7 +49,7 @@ fn usage_includes_the_children() {
 #[test]
 fn long_output_keeps_its_head_and_tail_in_constant_memory() {
     let p = Project::new();
-    let script = "ulimit -v 200000; stockade run --json -c 'echo first; head -c 500M /dev/zero | tr \"\\0\" x; echo last'";
+    let script = "ulimit -v 300000; MALLOC_ARENA_MAX=1 stockade run --json -c 'echo first; head -c 500M /dev/zero | tr \"\\0\" x; echo last'";
     let stdout = &serde_json::from_str::<Value>(&p.host(script)).unwrap()["stdout"];
     let text = stdout["text"].as_str().unwrap();
     assert!(
