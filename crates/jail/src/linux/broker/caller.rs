@@ -41,7 +41,7 @@ pub fn proc_text(path: &str) -> Result<String> {
 
 /// A number in a process's `status`. Its name can't forge a line, since newlines are escaped there.
 /// Of several on a line, it is the last.
-pub(super) fn field(status: &str, name: &str, radix: u32) -> Result<u64> {
+pub fn field(status: &str, name: &str, radix: u32) -> Result<u64> {
     let line = status.lines().find_map(|line| line.strip_prefix(name));
     let value = line.and_then(|line| line.split_whitespace().next_back()).ok_or(Errno::SRCH)?;
     u64::from_str_radix(value, radix).map_err(|_| Errno::SRCH)

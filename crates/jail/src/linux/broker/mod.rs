@@ -41,7 +41,7 @@ use rustix::io::{Errno, Result};
 use stockade_fs::lock;
 use stockade_policy::files::{Effect, Files};
 
-pub use self::caller::{Answer, Caller, proc_text, read_memory};
+pub use self::caller::{Answer, Caller, field, proc_text, read_memory};
 pub use self::init_link::InitLink;
 pub use self::recording::Target;
 use self::refusals::Refusals;

@@ -14,7 +14,7 @@ use rustix::process::{self, PidfdFlags, Signal};
 use super::namespaces::SessionNamespaces;
 use crate::Error;
 use crate::error::Doing;
-use crate::linux::broker::proc_text;
+use crate::linux::broker::{field, proc_text};
 use crate::linux::child::members::KeeperIds;
 use crate::linux::child::{filter, keeper};
 use crate::linux::failure::explained;
@@ -77,8 +77,8 @@ impl SharedProcesses {
     /// `pidfd` is the keeper's.
     pub fn new(pidfd: OwnedFd) -> Result<Self, Error> {
         let text = proc_text(&format!("/proc/self/fdinfo/{}", pidfd.as_raw_fd())).doing(PREPARE)?;
-        let pid = text.lines().find_map(|line| line.strip_prefix("Pid:")?.trim().parse().ok());
-        let keeper = pid.filter(|&pid| pid > 0).ok_or(Errno::SRCH).doing(PREPARE)?;
+        let pid = field(&text, "Pid:", 10).ok().filter(|&pid| pid > 0);
+        let keeper = pid.ok_or(Errno::SRCH).doing(PREPARE)? as i32;
         Ok(Self { pidfd, keeper })
     }
 
@@ -120,9 +120,8 @@ impl OwnProcesses {
     /// The id that init has for the thread that they know by this one.
     pub fn outer_id(&self, inner: i32) -> Option<i32> {
         let is_meant = |thread: &u32| {
-            let status = proc_text(&format!("/proc/{thread}/status")).unwrap_or_default();
-            let ids = status.lines().find_map(|line| line.strip_prefix("NSpid:"));
-            ids.and_then(|ids| ids.split_whitespace().next_back()?.parse().ok()) == Some(inner)
+            let status = proc_text(&format!("/proc/{thread}/status"));
+            status.and_then(|status| field(&status, "NSpid:", 10)) == Ok(inner as u64)
         };
         let mut threads = self.tree(u64::MAX).pids().into_iter().flat_map(meter::threads);
         threads.find(is_meant).map(|thread| thread as i32)
