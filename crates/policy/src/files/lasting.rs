@@ -82,6 +82,12 @@ impl Lasting {
 }
 
 impl Files {
+    /// The `TMPDIR` that lasts, if `env` names it.
+    pub fn lasting_tmpdir_in(&self, env: &crate::Environment) -> Option<&Path> {
+        let tmpdir = &*self.lasting.as_ref()?.tmpdir;
+        (env.get("TMPDIR")?.value == tmpdir).then_some(tmpdir)
+    }
+
     /// Makes the home folder and `/var/tmp` the session's. Call it once all rules are there.
     pub fn make_lasting(&mut self, host: &dyn Host, lasting: &Lasting) {
         let folders = Vec::from_iter(INSTALL_FOLDERS.iter().map(|name| self.home.join(name)));

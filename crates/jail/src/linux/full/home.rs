@@ -26,9 +26,7 @@ impl FullJail {
 
     /// Makes the session's `TMPDIR`, if the command is to have that.
     pub(super) fn make_lasting_tmpdir(&self, env: &Environment) -> Result<(), Error> {
-        let tmpdir = self.files.lasting.as_ref().map(|it| &*it.tmpdir);
-        let is_used = |it: &&Path| env.get("TMPDIR").is_some_and(|named| named.value == *it);
-        let Some((home, tmpdir)) = self.home.as_ref().zip(tmpdir.filter(is_used)) else {
+        let Some((home, tmpdir)) = self.home.as_ref().zip(self.files.lasting_tmpdir_in(env)) else {
             return Ok(());
         };
         let mut layout = Layout::default();

@@ -164,9 +164,7 @@ pub fn own_target(files: &Files, link: &Path) -> Option<PathBuf> {
 
 /// Makes the session's `TMPDIR`, if the command is to have that.
 pub fn make_tmpdir(files: &Files, env: &Environment, claims: &ClaimLog) -> io::Result<()> {
-    let tmpdir = files.lasting.as_ref().map(|it| &it.tmpdir);
-    let is_used = |it: &&PathBuf| env.get("TMPDIR").is_some_and(|named| named.value == **it);
-    let Some(tmpdir) = tmpdir.filter(is_used).filter(|it| !claims.is_own(it)) else {
+    let Some(tmpdir) = files.lasting_tmpdir_in(env).filter(|it| !claims.is_own(it)) else {
         return Ok(());
     };
     DirBuilder::new().mode(0o700).create(tmpdir).map(|()| claims.add(tmpdir))
