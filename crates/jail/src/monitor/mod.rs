@@ -235,7 +235,6 @@ impl Monitor {
     /// caller's signals nor its terminal.
     pub fn detach(&mut self) {
         self.tree.detach();
-        self.shell = None;
         if let Some(terminal) = &self.job.terminal {
             terminal.take_back();
         }

@@ -70,8 +70,9 @@ pub fn build(abi: u32, taps_stderr: bool, has_peers: bool) -> Vec<sock_filter> {
         when_call(&broker::numbers(), TO_BROKER),
     ];
     rules.extend(taps_stderr.then(crate::linux::broker::stderr_tap::rule));
-    if has_peers {
-        rules.push(when_call(&[SYS_kill], TO_BROKER));
+    rules.extend(has_peers.then(|| when_call(&[SYS_kill], TO_BROKER)));
+    // Programs then fall back to `kill`, which the broker judges.
+    if has_peers || abi < SCOPE_ABI {
         rules.push(when_call(&[SYS_pidfd_send_signal], errno(ENOSYS)));
     }
     if abi < SOCKET_ABI {
@@ -84,7 +85,6 @@ pub fn build(abi: u32, taps_stderr: bool, has_peers: bool) -> Vec<sock_filter> {
         let owner = [when(BPF_JEQ, &[F_SETOWN as u32], TO_BROKER), refused(&[F_SETOWN_EX])];
         rules.extend([
             when_call(broker::SIGNALLING, TO_BROKER),
-            when_call(&[SYS_pidfd_send_signal], errno(ENOSYS)),
             check_argument(SYS_fcntl, 1, owner.concat()),
             check_argument(SYS_ioctl, 1, refused(OWNER_IOCTLS)),
         ]);
