@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rustix::fs::{self, AtFlags, CWD, Dir, FileType, Mode, OFlags, RenameFlags, Stat};
 use rustix::io::Errno;
 
+use super::overlay::Overlay;
 use super::{FileKind, Status, as_bytes};
 
 /// Enough access to name things in a folder.
@@ -34,6 +35,9 @@ impl Folder {
 
     /// Opens the folder that holds `path`, and gives the name in it.
     pub fn parent_of(path: &Path) -> io::Result<(Self, &OsStr)> {
+        if Overlay::is_root(path) {
+            return Ok((Self::open(path)?, OsStr::new(".")));
+        }
         let folder = Self::open(path.parent().unwrap_or(path))?;
         Ok((folder, path.file_name().unwrap_or(OsStr::new("."))))
     }
@@ -127,6 +131,12 @@ impl Folder {
     }
 }
 
+impl From<Folder> for OwnedFd {
+    fn from(folder: Folder) -> Self {
+        folder.0
+    }
+}
+
 impl AsFd for Folder {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
@@ -210,6 +220,8 @@ impl Listing {
 
 /// Opens `path`, refusing a symlink in any component.
 pub(crate) fn open_at(start: BorrowedFd<'_>, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
+    let overlay = Overlay::of(path);
+    let (start, path) = overlay.as_ref().map_or((start, path), |it| it.start(path));
     try_open_at(start, path, flags).inspect_err(super::Shortage::note)
 }
 

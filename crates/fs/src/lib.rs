@@ -8,9 +8,11 @@
 
 mod checked_path;
 mod content;
+pub mod copy;
 mod error;
 mod folder;
 mod locks;
+pub mod overlay;
 mod platform;
 mod pool;
 pub mod remote;
@@ -36,12 +38,12 @@ pub use error::{Context, Error, Result};
 pub use folder::{Folder, Listing, TEMPORARY, Unlocked, unique};
 pub use locks::{FileLock, RunLock};
 pub use platform::{MAX_FOLDER_PATH, memory_file, metadata, reflink};
-pub use pool::map_chunks;
+pub use pool::{map_chunks, work_off};
 pub use resolve::{Route, resolve};
 use rustix::fs::{CWD, OFlags};
 use rustix::io::Errno;
 pub use shortage::Shortage;
-pub use stamp::{Stamp, changed_at, earliest_ctime, now};
+pub use stamp::{Stamp, booted, changed_at, earliest_ctime, now};
 pub use status::{FileInfo, FileKind, Identity, Status};
 pub use tasks::TaskQueue;
 pub use watch::close_later;

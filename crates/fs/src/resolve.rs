@@ -3,6 +3,8 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use crate::overlay::Overlay;
+
 /// The kernel's own bound on symlinks in one lookup.
 const MAX_LINKS: usize = 40;
 
@@ -43,21 +45,24 @@ fn follow(path: &Path) -> Route {
         route.end = path.components().collect();
         return route;
     }
-    let mut pending = reversed(path);
+    // In a fork, symlinks and `..` mean what they do to its commands.
+    let overlay = Overlay::of(path);
+    let on_host = |path: &Path| overlay.as_ref().map_or(path.into(), |it| it.to_overlay(path));
+    let mut pending = reversed(&overlay.as_ref().map_or(path.into(), |it| it.to_origin(path)));
     while let Some(name) = pending.pop() {
         if name == ".." {
-            route.turns.push(route.end.clone());
+            route.turns.push(on_host(&route.end));
             route.end.pop();
         } else if name != "." {
             route.end.push(name);
             if route.links.len() < MAX_LINKS
-                && let Ok(target) = std::fs::read_link(&route.end)
+                && let Ok(target) = std::fs::read_link(on_host(&route.end))
             {
-                route.links.push(route.end.clone());
+                route.links.push(on_host(&route.end));
                 route.end.pop();
                 pending.extend(reversed(&target));
             }
         }
     }
-    route
+    Route { end: on_host(&route.end), ..route }
 }

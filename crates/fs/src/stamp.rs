@@ -1,6 +1,7 @@
 //! Tells one state of a file from the next, without reading it.
 
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::UNIX_EPOCH;
@@ -8,6 +9,7 @@ use std::time::UNIX_EPOCH;
 use serde::{Deserialize, Serialize};
 
 use crate::Identity;
+use crate::overlay::Overlay;
 
 const SECOND: u64 = 1_000_000_000;
 
@@ -33,7 +35,26 @@ fn nanoseconds(seconds: i64, rest: i64) -> u64 {
 impl Stamp {
     /// Of what is at `path`, if anything is. Only its last component is not followed.
     pub fn at(path: &Path) -> Option<Self> {
-        path.symlink_metadata().ok().map(|found| Self::of(&found))
+        path.symlink_metadata().ok().map(|found| Self::of_path(path, &found))
+    }
+
+    /// From the status of what is at `path`. In a fork, this stays the same from mount to mount.
+    pub fn of_path(path: &Path, found: &Metadata) -> Self {
+        let stamp = Self::of(found);
+        match found.is_dir() {
+            true if Overlay::has_device(found.dev()) => Self { born: 0, ..stamp },
+            true => stamp,
+            false => Self { inode: Overlay::lasting_inode(path).unwrap_or(stamp.inode), ..stamp },
+        }
+    }
+
+    /// Of a file that was opened at `path`.
+    pub fn of_opened(path: &Path, file: &File) -> io::Result<Self> {
+        let found = file.metadata()?;
+        // Another may be there by now, whose number it must not get.
+        let is_there = || path.symlink_metadata().is_ok_and(|it| it.ino() == found.ino());
+        let stamp = Self::of_path(path, &found);
+        Ok(if stamp.inode == found.ino() || is_there() { stamp } else { Self::of(&found) })
     }
 
     /// From the standard library's status.
@@ -104,4 +125,14 @@ pub fn now() -> u64 {
 /// No file that is changed from now on gets an earlier ctime. That clock lags by up to a tick.
 pub fn earliest_ctime() -> u64 {
     now().saturating_sub(SECOND / 100)
+}
+
+/// When the host last started, in a stamp's units.
+pub fn booted() -> u64 {
+    #[cfg(target_os = "linux")]
+    let clock = rustix::time::ClockId::Boottime;
+    #[cfg(not(target_os = "linux"))]
+    let clock = rustix::time::ClockId::Monotonic;
+    let up = rustix::time::clock_gettime(clock);
+    now().saturating_sub(nanoseconds(up.tv_sec, up.tv_nsec as _))
 }

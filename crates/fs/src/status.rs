@@ -115,8 +115,12 @@ impl Status {
                 Ok(found) => {
                     let (seconds, nanos) = (found.stx_btime.tv_sec as u64, found.stx_btime.tv_nsec);
                     let born = seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos.into());
-                    let born = if found.stx_mask & Want::BTIME.bits() == 0 { 0 } else { born };
-                    let identity = Identity { inode: found.stx_ino, born };
+                    let device = rustix::fs::makedev(found.stx_dev_major, found.stx_dev_minor);
+                    let is_known = found.stx_mask & Want::BTIME.bits() != 0
+                        && !(FileType::from_raw_mode(found.stx_mode.into()).is_dir()
+                            && crate::overlay::Overlay::has_device(device));
+                    let identity =
+                        Identity { inode: found.stx_ino, born: if is_known { born } else { 0 } };
                     return Ok(Self::new(found.stx_mode.into(), found.stx_nlink > 1, identity));
                 }
                 Err(rustix::io::Errno::NOSYS) => {}
