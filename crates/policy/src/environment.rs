@@ -106,6 +106,17 @@ impl Environment {
         Ok(())
     }
 
+    /// Changes each absolute path that a value is, or lists as PATH does.
+    pub(crate) fn respell_paths(&mut self, new: impl Fn(&std::path::Path) -> std::path::PathBuf) {
+        for Variable { value, .. } in self.variables.values_mut() {
+            if let Ok(respelled) =
+                std::env::join_paths(std::env::split_paths(value).map(|it| new(&it)))
+            {
+                *value = respelled;
+            }
+        }
+    }
+
     /// Takes a variable away.
     pub fn remove(&mut self, name: &OsStr) {
         self.variables.remove(name);

@@ -4,6 +4,7 @@ mod base_folders;
 mod change;
 mod defaults;
 mod denies;
+mod fork;
 mod grants;
 mod lasting;
 mod macos;
@@ -23,6 +24,7 @@ use std::sync::Arc;
 
 pub use crate::builtin::toolchains::DISPOSABLE_PATHS;
 pub use change::{FilesChange, GIT_FOLDER};
+pub use fork::ForkPlace;
 pub use grants::{GLOB_MARKS, glob_for};
 pub use lasting::{HostEntry, Lasting, VAR_TMP};
 pub use macos::{DATA_VOLUME, KeyRule};
@@ -170,6 +172,7 @@ impl Files {
         let mut from = folder.as_os_str().to_owned();
         from.push("/");
         self.rules.range(from..).next().is_some_and(|(path, _)| within(Path::new(path), folder))
+            || self.placement.has_fork_under(folder)
     }
 
     /// Whether this is a private folder on the way to something of the host's. Moved, it would take
@@ -186,6 +189,7 @@ impl Files {
             is_mounted && path != folder && within(path, folder)
         };
         self.placement.path().is_some_and(|shown| within(shown, folder))
+            || self.placement.has_fork_under(folder) && !self.shows_host(folder)
             || self.has_rules_under(folder)
                 && !self.shows_host(folder)
                 && self.rules().any(is_hosts)
@@ -202,7 +206,9 @@ impl Files {
             Effect::Discarded if at == self.home => {
                 path.iter().nth(at.iter().count()).is_some_and(|name| !is_dotted(name))
             }
-            Effect::Temporary => folder != at && within(&self.workspace, folder),
+            Effect::Temporary => {
+                folder != at && within(&self.placement.to_own(&self.workspace), folder)
+            }
             _ => false,
         };
         looks_lasting && at != path && !self.has_rules_under(path) && !self.replaces_settings(path)

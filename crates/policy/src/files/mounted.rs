@@ -16,22 +16,27 @@ impl Files {
     /// Whether the workspace's own path has to be a folder: it lies among the host's, or the
     /// session's other commands may mount the workspace there.
     pub fn needs_second_mount(&self) -> bool {
-        let mut above = self.workspace.ancestors().skip(1);
+        let own = self.placement.to_own(&self.workspace);
+        let mut above = own.ancestors().skip(1);
         self.placement.is_per_command()
             || self.placement.path().is_some() && above.any(|folder| self.shows_host(folder))
     }
 
     /// The table that mounts are made from. [`Self::missing_grants`] keeps the host's paths.
     pub fn as_mounted(&self, has_second_mount: bool) -> Cow<'_, Self> {
+        if let Some(fork) = self.placement.fork() {
+            let files = self.in_origin(fork).as_mounted(has_second_mount).into_owned();
+            return Cow::Owned(Self { placement: self.placement.clone(), ..files });
+        }
         let Some(shown) = self.placement.path() else { return Cow::Borrowed(self) };
         let mut files = self.clone();
         files.remove_under(shown);
         let places = |path: &Path| self.placement.mount_paths(path, has_second_mount);
-        files.rules = moved(files.rules, places);
-        files.links = moved(files.links, places);
-        files.pins = moved(files.pins, places);
-        files.inodes = moved(files.inodes, places);
-        files.redacted = moved(files.redacted, places);
+        files.rules = moved(&files.rules, places);
+        files.links = moved(&files.links, places);
+        files.pins = moved(&files.pins, places);
+        files.inodes = moved(&files.inodes, places);
+        files.redacted = moved(&files.redacted, places);
         files.longest += shown.as_os_str().len();
         files.workspace = shown.into();
         if !has_second_mount {
@@ -53,11 +58,13 @@ impl Files {
         let reached = granted.map(|(path, _)| path).chain(self.siblings.iter().map(|it| &**it));
         // Git would take the folder around a `.git` for the work tree.
         let reached = reached.filter(|it| !it.ends_with(".git") && !within(it, &self.workspace));
+        let workspace = self.placement.to_own(&self.workspace);
         reached.filter_map(move |path| {
+            let path = &self.placement.to_own(path);
             let inside =
                 self.placement.path()?.ancestors().chain(std::iter::repeat(Path::new("/")));
             let (on_host, inside) =
-                self.workspace.ancestors().zip(inside).find(|(above, _)| within(path, above))?;
+                workspace.ancestors().zip(inside).find(|(above, _)| within(path, above))?;
             let name = path.strip_prefix(on_host).ok()?.iter().next()?;
             let link = inside.join(name);
             let is_taken = system::is_virtual(&link)
@@ -78,8 +85,8 @@ impl Files {
     }
 }
 
-fn moved<K: AsRef<Path> + From<PathBuf> + Ord, V: Clone>(
-    table: BTreeMap<K, V>,
+pub(super) fn moved<K: AsRef<Path> + From<PathBuf> + Ord, V: Clone>(
+    table: &BTreeMap<K, V>,
     places: impl Fn(&Path) -> Vec<PathBuf>,
 ) -> BTreeMap<K, V> {
     let entries = table.iter().flat_map(|(path, value)| {

@@ -1,38 +1,64 @@
-//! `--workspace-at`: the path at which a command sees the workspace.
+//! The paths at which a command sees the workspace, under `--workspace-at` and in a mounted fork.
 //!
-//! Every rule, record and report keeps the host's path. Only the mounts have the other.
+//! Every rule and record keeps the host's path. Only the mounts have the other.
 
 use std::borrow::Cow;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use crate::host::{Host, Kind, Platform, within};
+use super::ForkPlace;
+use crate::host::{Host, Kind, Located, Platform, within};
 use crate::settings::Settings;
 
-/// The workspace's two paths, if it has two. Neither lies in the other.
+/// How a command's paths differ from the host's. A fork is first shown at the workspace's own path.
 #[derive(Clone, Debug, Default)]
-pub struct Placement(Option<Paths>);
+pub struct Placement {
+    paths: Option<Paths>,
+    fork: Option<Arc<ForkPlace>>,
+}
 
+/// Neither lies in the other.
 #[derive(Clone, Debug)]
 struct Paths {
-    on_host: PathBuf,
+    own: PathBuf,
     in_sandbox: PathBuf,
     is_per_command: bool,
 }
 
 impl Placement {
-    pub(super) fn new(on_host: PathBuf, in_sandbox: PathBuf, is_per_command: bool) -> Self {
-        Self(Some(Paths { on_host, in_sandbox, is_per_command }))
+    /// For a workspace whose own path is `own`.
+    pub fn new(own: PathBuf, in_sandbox: PathBuf, is_per_command: bool) -> Self {
+        Self { paths: Some(Paths { own, in_sandbox, is_per_command }), fork: None }
+    }
+
+    pub(crate) fn in_fork(&self, fork: &Arc<ForkPlace>) -> Self {
+        Self { fork: fork.is_mounted.then(|| fork.clone()), ..self.clone() }
+    }
+
+    /// What `--workspace-at` alone does.
+    pub fn without_fork(&self) -> Self {
+        Self { fork: None, ..self.clone() }
+    }
+
+    pub(super) fn fork(&self) -> Option<&ForkPlace> {
+        self.fork.as_deref()
+    }
+
+    /// Whether a fork is mounted strictly under this folder.
+    pub(super) fn has_fork_under(&self, folder: &Path) -> bool {
+        let mut trees = self.fork.iter().flat_map(|fork| &fork.trees);
+        trees.any(|tree| tree != folder && within(tree, folder))
     }
 
     /// Whether other commands of the session may see the workspace elsewhere.
     pub(super) fn is_per_command(&self) -> bool {
-        self.0.as_ref().is_some_and(|paths| paths.is_per_command)
+        self.paths.as_ref().is_some_and(|paths| paths.is_per_command)
     }
 
-    /// Where a command sees the workspace, if that is not where the host has it.
+    /// Where a command sees the workspace, if that is not its own path.
     pub fn path(&self) -> Option<&Path> {
-        self.0.as_ref().map(|paths| &*paths.in_sandbox)
+        self.paths.as_ref().map(|paths| &*paths.in_sandbox)
     }
 
     /// Whether a path starts with [`Self::path`].
@@ -40,14 +66,22 @@ impl Placement {
         self.path().is_some_and(|folder| path.starts_with(folder))
     }
 
-    /// The host's spelling of a path that is given in either. No symlink is followed.
-    pub fn to_host<'a>(&self, path: impl Into<Cow<'a, Path>>) -> Cow<'a, Path> {
-        respelled(path.into(), self.0.as_ref().map(|it| (&*it.in_sandbox, &*it.on_host)))
+    /// The spelling with the workspace's own path, of a path that is given in any.
+    pub fn to_own<'a>(&self, path: impl Into<Cow<'a, Path>>) -> Cow<'a, Path> {
+        let ends = self.paths.as_ref().map(|it| (&*it.in_sandbox, &*it.own));
+        let path = respelled(path.into(), ends);
+        if let Some(fork) = &self.fork { fork.to_origin(path) } else { path }
     }
 
-    /// A command's spelling of a path that is given in either. No symlink is followed.
+    /// The host's spelling of a path that is given in any. No symlink is followed.
+    pub fn to_host<'a>(&self, path: impl Into<Cow<'a, Path>>) -> Cow<'a, Path> {
+        let own = self.to_own(path);
+        if let Some(fork) = &self.fork { fork.to_fork(own) } else { own }
+    }
+
+    /// A command's spelling of a path that is given in any. No symlink is followed.
     pub fn to_sandbox<'a>(&self, path: impl Into<Cow<'a, Path>>) -> Cow<'a, Path> {
-        respelled(path.into(), self.0.as_ref().map(|it| (&*it.on_host, &*it.in_sandbox)))
+        respelled(self.to_own(path), self.paths.as_ref().map(|it| (&*it.own, &*it.in_sandbox)))
     }
 
     /// The settings with the host's spelling of their paths.
@@ -56,7 +90,7 @@ impl Placement {
         host: &dyn Host,
         layers: &'a [Settings],
     ) -> Cow<'a, [Settings]> {
-        if self.0.is_none() {
+        if self.paths.is_none() {
             return layers.into();
         }
         // A grant keeps its meaning if the host has that path, or if it climbs out again.
@@ -82,15 +116,15 @@ impl Placement {
 
     /// Each path at which the host's `path` is mounted.
     pub fn mount_paths(&self, path: &Path, has_second_mount: bool) -> Vec<PathBuf> {
-        match self.to_sandbox(path) {
-            Cow::Owned(shown) if has_second_mount => vec![shown, path.into()],
-            shown => vec![shown.into_owned()],
-        }
+        let mut paths = vec![self.to_sandbox(path).into_owned()];
+        paths.extend(has_second_mount.then(|| self.to_own(path).into_owned()));
+        paths.dedup();
+        paths
     }
 
     /// The host for following a command's paths, where [`Self::path`] is a symlink to the workspace.
     pub fn over<'a>(&'a self, host: &'a dyn Host) -> impl Host + 'a {
-        PlacedHost { host, paths: self.0.as_ref() }
+        PlacedHost { host, paths: self.paths.as_ref(), fork: self.fork() }
     }
 }
 
@@ -102,6 +136,7 @@ fn respelled<'a>(path: Cow<'a, Path>, ends: Option<(&Path, &Path)>) -> Cow<'a, P
 struct PlacedHost<'a> {
     host: &'a dyn Host,
     paths: Option<&'a Paths>,
+    fork: Option<&'a ForkPlace>,
 }
 
 impl Host for PlacedHost<'_> {
@@ -123,7 +158,7 @@ impl Host for PlacedHost<'_> {
 
     fn link_target(&self, path: &Path) -> Option<PathBuf> {
         match self.paths {
-            Some(paths) if paths.in_sandbox == path => Some(paths.on_host.clone()),
+            Some(paths) if paths.in_sandbox == path => Some(paths.own.clone()),
             _ => self.host.link_target(path),
         }
     }
@@ -142,5 +177,12 @@ impl Host for PlacedHost<'_> {
 
     fn spelling(&self, path: &Path) -> Option<PathBuf> {
         self.host.spelling(path)
+    }
+
+    /// In a fork, symlinks and `..` mean what they would in the real tree.
+    fn locate(&self, path: &Path) -> Located {
+        let Some(fork) = self.fork else { return crate::host::locate(self, path) };
+        let placed = PlacedHost { host: &fork.over(self.host), fork: None, ..*self };
+        fork.located(placed.locate(&fork.to_origin(path)))
     }
 }

@@ -1,8 +1,10 @@
 //! The workspace, the command's folder and the state folder, checked against each other.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::{Placement, system};
+use super::{ForkPlace, Placement, system};
+use crate::decision::Denial;
 use crate::error::{Invalid, refuse};
 use crate::host::{Base, Host, Kind, Located, User, within};
 
@@ -13,10 +15,12 @@ pub struct Places {
     pub user: User,
     /// The folder that relative paths in flags start from.
     pub current: PathBuf,
-    /// The project.
+    /// The project. In a resolved policy, this is where the host has its fork.
     pub workspace: PathBuf,
     /// Where a command sees it.
     pub placement: Placement,
+    /// The fork that commands get in its place.
+    pub fork: Option<Arc<ForkPlace>>,
     /// Stockade's own files. It may not exist yet.
     pub state: PathBuf,
     /// The symlinks through which the user named the workspace.
@@ -59,12 +63,66 @@ impl Places {
                  set STOCKADE_STATE_DIR to a folder apart from it"
             );
         }
-        Ok(Self { user, current, workspace, placement: Placement::default(), state, links })
+        Ok(Self {
+            user,
+            current,
+            workspace,
+            placement: Placement::default(),
+            fork: None,
+            state,
+            links,
+        })
     }
 
     /// The path at which commands see the workspace.
-    pub fn workspace_at(&self) -> &Path {
-        self.placement.path().unwrap_or(&self.workspace)
+    pub fn workspace_at(&self) -> PathBuf {
+        match self.fork.as_ref().filter(|fork| !fork.is_mounted) {
+            Some(copy) => copy.to_fork(&self.workspace).into_owned(),
+            None => self.placed_at().into(),
+        }
+    }
+
+    /// The path that `--workspace-at` names, or else the workspace's own.
+    pub fn placed_at(&self) -> &Path {
+        self.placement.path().unwrap_or(self.origin())
+    }
+
+    /// The real tree, even in a fork. Sessions, grants and the audit trail belong to this.
+    pub fn origin(&self) -> &Path {
+        self.fork.as_ref().map_or(&self.workspace, |fork| &fork.trees[0])
+    }
+
+    /// These places as they were before a policy was resolved for them.
+    pub fn unresolved(&self) -> Self {
+        let (workspace, placement) = (self.origin().into(), self.placement.without_fork());
+        Self { workspace, placement, ..self.clone() }
+    }
+
+    /// A path as grants and reports spell it, which in a fork is the real tree's.
+    pub fn to_origin(&self, path: &Path) -> PathBuf {
+        self.fork.as_ref().map_or(path.into(), |fork| fork.to_origin(path).into_owned())
+    }
+
+    /// The denial with its grant for the real tree's path, and its target as the command saw it.
+    pub fn respell(&self, mut denial: Denial) -> Denial {
+        let is_mounted = self.fork.as_ref().is_some_and(|fork| fork.is_mounted);
+        self.respell_all(
+            denial.grant.iter_mut().flatten().chain(is_mounted.then_some(&mut denial.target)),
+        );
+        denial
+    }
+
+    /// Gives each text that is a path in the fork the real tree's spelling.
+    pub fn respell_all<'a>(&self, texts: impl Iterator<Item = &'a mut String>) {
+        let Some(fork) = &self.fork else { return };
+        for text in texts {
+            *text = fork.to_origin(Path::new(text)).to_string_lossy().into_owned();
+        }
+    }
+
+    /// Where the fork has a path of the real tree.
+    pub fn to_fork(&self, path: &Path) -> PathBuf {
+        self.fork.as_ref().map_or(path.into(), |fork| fork.to_fork(path).into_owned())
     }
 
     /// Finds the state folder, which needs no workspace.
@@ -83,6 +141,11 @@ impl Places {
     /// The folder that a command starts in. A relative one starts from the default: the current
     /// folder if that is inside the workspace, else the workspace. The result is the host's path.
     pub fn cwd(&self, host: &dyn Host, requested: Option<&Path>) -> Result<PathBuf, Invalid> {
+        if let Some(fork) = &self.fork {
+            let (places, host) = (Self { fork: None, ..self.unresolved() }, &fork.over(host));
+            let cwd = places.cwd(host, requested.map(|it| fork.to_origin(it)).as_deref())?;
+            return existing_folder(host, "in the fork, the cwd", &cwd).map(|_| self.to_fork(&cwd));
+        }
         let inside = within(&self.current, &self.workspace);
         let default = if inside { &self.current } else { &self.workspace };
         let Some(requested) = requested else { return Ok(default.clone()) };

@@ -78,11 +78,15 @@ pub trait Host {
 
     /// Follows an absolute path as the kernel would, and goes on by name where it ends.
     fn locate(&self, path: &Path) -> Located {
-        let mut found =
-            Located { real: PathBuf::from("/"), kind: Some(Kind::Folder), links: Vec::new() };
-        walk(self, path, &mut found);
-        found
+        locate(self, path)
     }
+}
+
+pub(crate) fn locate(host: &(impl Host + ?Sized), path: &Path) -> Located {
+    let mut found =
+        Located { real: PathBuf::from("/"), kind: Some(Kind::Folder), links: Vec::new() };
+    walk(host, path, &mut found);
+    found
 }
 
 /// Where a path really leads.

@@ -54,6 +54,20 @@ pub struct Policy {
 impl Policy {
     /// Resolves `layers`, the earliest source first.
     pub fn resolve(host: &dyn Host, places: Places, layers: &[Settings]) -> Result<Self, Invalid> {
+        let Some(fork) = places.fork.clone() else { return Self::resolve_at(host, places, layers) };
+        let mut policy = Self::resolve_at(&fork.over(host), places, layers)?;
+        let Self { places, files, env, .. } = &mut policy;
+        files.move_to_fork(&fork);
+        places.workspace.clone_from(&files.workspace);
+        places.placement = places.placement.in_fork(&fork);
+        files.placement = places.placement.clone();
+        if !fork.is_mounted {
+            env.respell_paths(|path| fork.to_fork(path).into_owned());
+        }
+        Ok(policy)
+    }
+
+    fn resolve_at(host: &dyn Host, places: Places, layers: &[Settings]) -> Result<Self, Invalid> {
         let limits = limits(layers)?;
         let env = Environment::resolve(host, &places.user, layers)?;
         let mode = latest(layers, |layer| layer.mode).unwrap_or_default();
