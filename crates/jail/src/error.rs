@@ -37,8 +37,7 @@ impl Error {
     }
 
     /// Whether the host forbids or lacks what was tried, and is not just short of something for now.
-    #[cfg(target_os = "linux")]
-    pub(crate) fn is_lasting(&self) -> bool {
+    pub fn is_lasting(&self) -> bool {
         use libc::{EACCES, EINVAL, ENOSPC, ENOSYS, EPERM, EROFS, EUSERS};
         let lasting = [EPERM, EACCES, ENOSPC, EINVAL, ENOSYS, EUSERS, EROFS];
         self.cause.raw_os_error().is_some_and(|errno| lasting.contains(&errno))

@@ -54,7 +54,8 @@ pub use monitor::confinement::{Confinement, PolicySwitch, PrivateFiles};
 pub use monitor::signals::with_signals_blocked;
 pub use monitor::{Event, Monitor};
 pub use native::{
-    Layer, best_level, built_in, clear_var_tmp, detach, has_writer, probe, without_sigpipe,
+    Layer, best_level, built_in, clear_var_tmp, detach, has_writer, mount_overlay, probe,
+    without_sigpipe,
 };
 pub use session_home::{HomeHandlers, SessionHome, is_pinned};
 pub use spelling::stored_spelling;

@@ -28,6 +28,8 @@ mod tree;
 mod var_tmp;
 mod waiter;
 
+use std::path::{Path, PathBuf};
+
 use stockade_policy::IsolationLevel;
 
 pub use self::lease::has_writer;
@@ -42,4 +44,14 @@ use crate::{Backend, Error};
 /// This platform's back end for `level`.
 pub fn built_in(level: IsolationLevel) -> Result<&'static dyn Backend, Error> {
     Ok(if level == IsolationLevel::Basic { &basic::Basic } else { &full::Full })
+}
+
+/// Mounts a fork's `lower` layers over its `folder`, unless that is done, and gives the back end of
+/// its commands. The layers start at the folder above that, the topmost first.
+pub fn mount_overlay(
+    folder: &Path,
+    lower: &[PathBuf],
+    trees: &[PathBuf],
+) -> Result<Box<dyn Backend>, Error> {
+    Ok(Box::new(full::OverlayMount::open(folder, lower, trees)?))
 }

@@ -84,3 +84,12 @@ pub fn has_writer(_: std::os::fd::BorrowedFd<'_>) -> Option<bool> {
 
 /// A session has no files in the host's `/var/tmp` here.
 pub fn clear_var_tmp(_home: &std::path::Path, _keeps: bool) {}
+
+/// macOS has no overlays, so its forks are clones.
+pub fn mount_overlay(
+    _: &std::path::Path,
+    _: &[std::path::PathBuf],
+    _: &[std::path::PathBuf],
+) -> Result<Box<dyn crate::Backend>, crate::Error> {
+    Err(crate::Error::new("mount the fork", std::io::ErrorKind::Unsupported))
+}

@@ -1,10 +1,11 @@
 //! Makes and removes a granted path itself, though the folder above it is out of the command's reach.
 
+use std::os::fd::OwnedFd;
 use std::path::Path;
 
-use rustix::fs::{self, AtFlags, CWD, Mode, ResolveFlags};
+use rustix::fs::{self, AtFlags, Mode, ResolveFlags};
 use rustix::io::{Errno, Result};
-use stockade_fs::lock;
+use stockade_fs::{Folder, lock};
 use stockade_policy::files::{Effect, Grant};
 use stockade_policy::within;
 
@@ -34,10 +35,7 @@ where
         let Some((_, existing)) = self.files.missing_grants.iter().find(is_on_the_way) else {
             return Ok(None);
         };
-        let open = |from, name: &Path| {
-            fs::openat2(from, name, HOLD, Mode::empty(), ResolveFlags::NO_SYMLINKS)
-        };
-        let mut folder = open(CWD, existing)?;
+        let mut folder = OwnedFd::from(Folder::open(existing).map_err(super::errno)?);
         let mut names = path.strip_prefix(existing).or(Err(Errno::INVAL))?.iter();
         let name = names.next_back().ok_or(Errno::INVAL)?.to_owned();
         let (mut made, mode) = (existing.clone(), self.creation_mode(caller, 0o777)?.given);
@@ -89,10 +87,9 @@ where
     /// Call it from outside the broker's threads, when the command has ended.
     pub fn finish_removals(&self) {
         for path in std::mem::take(&mut *lock(&self.removed_grants)) {
-            let Some((above, name)) = path.parent().zip(path.file_name()) else { continue };
-            let above = fs::openat2(CWD, above, HOLD, Mode::empty(), ResolveFlags::NO_SYMLINKS);
+            let Ok((above, name)) = Folder::parent_of(&path) else { continue };
             // It stays if anything has been put in it since.
-            let remove = || fs::unlinkat(above?, name, AtFlags::REMOVEDIR);
+            let remove = || fs::unlinkat(above, name, AtFlags::REMOVEDIR);
             let _ = self.recorded(Target::Path(&path), Operation::Replace, remove);
         }
     }

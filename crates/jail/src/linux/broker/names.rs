@@ -7,8 +7,10 @@ use std::os::fd::AsFd;
 use libc::{AT_FDCWD, c_long};
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, RenameFlags};
 use rustix::io::{Errno, Result};
+use stockade_fs::overlay::Overlay;
 
 use super::umask::NewMode;
+use super::verdicts::AGAIN_ALONE;
 use super::walk::HOLD;
 use super::{
     Answer, Broker, Caller, Calls, Entry, Named, Object, Target, View, errno, kind, status,
@@ -231,11 +233,27 @@ where
         if self.permit(caller, &to.path, change)? {
             let rename =
                 || fs::renameat_with(&from.folder, &from.name, &to.folder, &to.name, flags);
-            let names = (Target::Entry(&from), &to);
-            match exchanges {
-                true => self.recorded_pair(names, |from| Operation::Exchange(from), rename)?,
-                false => self.recorded_pair(names, |from| Operation::Rename(from), rename)?,
-            }
+            let names = || (Target::Entry(&from), &to);
+            let record = || match exchanges {
+                true => self.recorded_pair(names(), |from| Operation::Exchange(from), rename),
+                false => self.recorded_pair(names(), |from| Operation::Rename(from), rename),
+            };
+            record().or_else(|errno| {
+                match Overlay::of(&from.path).filter(|_| errno == Errno::XDEV) {
+                    Some(_) if !caller.is_alone => Err(AGAIN_ALONE),
+                    Some(overlay) => {
+                        caller.may_take_long();
+                        let moved = [Some(&from), exchanges.then_some(&to)].into_iter().flatten();
+                        for entry in
+                            moved.filter(|it| it.status.is_some_and(|it| kind(&it).is_dir()))
+                        {
+                            overlay.make_movable(&entry.path).map_err(super::errno)?;
+                        }
+                        record()
+                    }
+                    None => Err(errno),
+                }
+            })?;
             self.renamed(&from, &to, flags)?;
         } else {
             self.unlink(&from, AtFlags::empty())?;

@@ -6,6 +6,7 @@
 //! | [`command`] | Confines itself, and becomes the user's [`program`] |
 //! | [`reaper`], [`basic_command`] | The same two jobs under basic isolation |
 //! | [`keeper`] | Is process 1 in init's place where commands share their processes. Init then finds its [`members`] from outside |
+//! | [`overlay`] | Mounts a fork, and holds that mount. The holder alone has memory of its own |
 //! | [`namespaces`], [`fifo`] | One short job each, which a thread can't do |
 //!
 //! Nothing is copied, so a start costs the same however large the host is. In return a child may
@@ -26,6 +27,7 @@ pub mod members;
 pub mod message;
 mod mounts;
 pub mod namespaces;
+pub mod overlay;
 mod parent;
 pub mod program;
 pub mod reaper;

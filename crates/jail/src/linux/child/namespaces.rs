@@ -11,7 +11,7 @@ use crate::linux::signals::with_all_blocked;
 use crate::linux::sys::{self, Fd, Stack};
 
 /// Namespaces and their kinds, in the order in which to join them.
-type Namespaces = [(RawFd, i32)];
+pub type Namespaces = [(RawFd, i32)];
 
 /// Runs a child that shares this process's descriptors too, and returns once it has exited.
 ///
@@ -36,6 +36,8 @@ pub extern "C" fn exit(_: &()) -> ! {
 
 pub struct CreateArguments<'a> {
     pub supervisor: &'a Channel<Notice, ()>,
+    /// Those to start from, in place of a new user namespace.
+    pub outer: &'a Namespaces,
     pub tmp_path: &'a CStr,
     pub direct_network: bool,
 }
@@ -49,6 +51,7 @@ pub extern "C" fn create(given: &CreateArguments<'_>) -> ! {
 }
 
 fn make_namespaces(given: &CreateArguments<'_>) -> Result<(), Failure> {
+    join(given.outer).stage("enter the fork's namespaces")?;
     sys::close_all_but([given.supervisor.as_raw_fd()]).stage("close the host's descriptors")?;
     sys::unshare(libc::CLONE_NEWNS).stage("create a mount namespace")?;
     let socket = (!given.direct_network).then(command::make_network).transpose()?;
@@ -105,7 +108,9 @@ pub extern "C" fn make_sockets(given: &SocketArguments<'_>) -> ! {
     sys::exit(0)
 }
 
-pub struct HostArguments {
+pub struct HostArguments<'a> {
+    /// Those whose mounts stand for the host's.
+    pub outer: &'a Namespaces,
     /// Its pidfd.
     pub init: RawFd,
     pub scratch: RawFd,
@@ -114,9 +119,12 @@ pub struct HostArguments {
 }
 
 /// Mounts the host's tree in a sandbox's scratch file system, outside the command's root.
-pub extern "C" fn attach_host(given: &HostArguments) -> ! {
+pub extern "C" fn attach_host(given: &HostArguments<'_>) -> ! {
     let attach = || {
-        sys::setns(given.init, libc::CLONE_NEWUSER)?;
+        match given.outer {
+            [] => sys::setns(given.init, libc::CLONE_NEWUSER).map(drop)?,
+            outer => join(outer)?,
+        }
         // Only a namespace of the sandbox's own user namespace can be cloned from.
         sys::unshare(libc::CLONE_NEWNS)?;
         let tree = mounts::clone_root()?;

@@ -6,6 +6,7 @@ mod home;
 mod identity;
 mod namespaces;
 mod network;
+mod overlay;
 mod processes;
 mod sockets;
 mod supervisor;
@@ -22,6 +23,7 @@ use stockade_policy::{IsolationLevel, Kind, Policy};
 
 use self::namespaces::SessionNamespaces;
 use self::network::PrivateNetwork;
+pub use self::overlay::OverlayMount;
 use self::processes::SharedProcesses;
 pub use self::supervisor::FullJail;
 use super::child::message::InitRequest;
@@ -62,7 +64,7 @@ impl Backend for Full {
         direct_network: bool,
         folder: &Path,
     ) -> Result<Box<dyn SharedResources>, Error> {
-        Ok(Box::new(Arc::new(SessionNamespaces::create(direct_network, folder)?)))
+        Ok(Box::new(Arc::new(SessionNamespaces::create(direct_network, folder, None)?)))
     }
 
     fn adopt(
@@ -71,7 +73,12 @@ impl Backend for Full {
         direct_network: bool,
         folder: &Path,
     ) -> Result<Box<dyn SharedResources>, Error> {
-        Ok(Box::new(Arc::new(SessionNamespaces::adopt(descriptors, !direct_network, folder)?)))
+        Ok(Box::new(Arc::new(SessionNamespaces::adopt(
+            descriptors,
+            !direct_network,
+            folder,
+            None,
+        )?)))
     }
 }
 

@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex};
 
 use super::identity;
 use super::network::PrivateNetwork;
+use super::overlay::OverlayMount;
 use super::processes::Keeper;
 use crate::Error;
 use crate::error::Doing;
@@ -30,26 +31,35 @@ pub struct SessionNamespaces {
     pub tmp_path: CString,
     /// `None` with the host's network.
     pub network: Option<Arc<PrivateNetwork>>,
+    /// Set in a fork, whose user namespace this is.
+    pub overlay: Option<OverlayMount>,
     keeper: Mutex<Option<Keeper>>,
 }
 
 impl SessionNamespaces {
     /// `mount_point` is an empty folder of Stockade's own. The host sees nothing mounted there.
-    pub fn create(direct_network: bool, mount_point: &Path) -> Result<Self, Error> {
+    pub fn create(
+        direct_network: bool,
+        mount_point: &Path,
+        overlay: Option<OverlayMount>,
+    ) -> Result<Self, Error> {
         const PREPARE: &str = "prepare the session";
         make_room_for_descriptors();
         let tmp_path = c_string(mount_point)?;
         let ((near, far), stack) = (Channel::pair().doing(PREPARE)?, Stack::new().doing(PREPARE)?);
         let inherited = far.inherited();
+        let outer = &overlay.as_ref().map_or(Vec::new(), OverlayMount::namespaces);
+        let flags = if outer.is_empty() { libc::CLONE_NEWUSER } else { 0 };
         let arguments =
-            CreateArguments { supervisor: &inherited, tmp_path: &tmp_path, direct_network };
+            CreateArguments { supervisor: &inherited, outer, tmp_path: &tmp_path, direct_network };
         // SAFETY: signals are blocked, and the process is reaped below, while all it reads is alive.
         let spawned = with_all_blocked(|_| unsafe {
-            sys::spawn(libc::CLONE_NEWUSER, &stack, namespaces::create, &arguments)
+            sys::spawn(flags, &stack, namespaces::create, &arguments)
         });
         let (pid, _) = spawned.map_err(|errno| explained("create a user namespace", errno))?;
         drop(far);
-        let fds = identity::map(pid).and_then(|()| {
+        let mapped = if outer.is_empty() { identity::map(pid) } else { Ok(()) };
+        let fds = mapped.and_then(|()| {
             let _ = near.send((), &[]);
             answer(&near)
         });
@@ -65,6 +75,7 @@ impl SessionNamespaces {
             tmp,
             tmp_path,
             network: network.map(Arc::new),
+            overlay,
             keeper: Mutex::default(),
         })
     }
@@ -74,6 +85,7 @@ impl SessionNamespaces {
         descriptors: Vec<OwnedFd>,
         has_network: bool,
         mount_point: &Path,
+        overlay: Option<OverlayMount>,
     ) -> Result<Self, Error> {
         let mut fds = descriptors.into_iter();
         let mut next = || fds.next().ok_or(Errno::MFILE).doing("receive the session's namespaces");
@@ -88,6 +100,7 @@ impl SessionNamespaces {
             tmp,
             tmp_path: c_string(mount_point)?,
             network,
+            overlay,
             keeper: Mutex::default(),
         })
     }
@@ -119,15 +132,29 @@ impl SessionNamespaces {
         ];
         namespaces
             .extend(self.network.as_ref().map(|it| (it.network.as_raw_fd(), libc::CLONE_NEWNET)));
-        let result = [-libc::ECANCELED, -1].map(AtomicI32::new);
-        let arguments =
-            SpawnArguments { namespaces: &namespaces, flags, stack, entry, argument, result };
         // SAFETY: as the caller promises.
-        unsafe { namespaces::run(0, namespaces::spawn, &arguments)? };
-        match arguments.result.map(AtomicI32::into_inner) {
-            // SAFETY: `clone` has just made this descriptor.
-            [pid, pidfd] if pid > 0 => Ok((pid, unsafe { OwnedFd::from_raw_fd(pidfd) })),
-            [errno, _] => Err(Errno::from_raw_os_error(-errno)),
-        }
+        unsafe { spawn_in(&namespaces, flags, stack, entry, argument) }
+    }
+}
+
+/// Starts a process in other namespaces, as this process's child. Gives its id and its pidfd.
+///
+/// # Safety
+/// As for [`sys::spawn`].
+pub(super) unsafe fn spawn_in<T>(
+    namespaces: &namespaces::Namespaces,
+    flags: i32,
+    stack: &Stack,
+    entry: extern "C" fn(&T) -> !,
+    argument: &T,
+) -> sys::Result<(i32, OwnedFd)> {
+    let result = [-libc::ECANCELED, -1].map(AtomicI32::new);
+    let arguments = SpawnArguments { namespaces, flags, stack, entry, argument, result };
+    // SAFETY: as the caller promises.
+    unsafe { namespaces::run(0, namespaces::spawn, &arguments)? };
+    match arguments.result.map(AtomicI32::into_inner) {
+        // SAFETY: `clone` has just made this descriptor.
+        [pid, pidfd] if pid > 0 => Ok((pid, unsafe { OwnedFd::from_raw_fd(pidfd) })),
+        [errno, _] => Err(Errno::from_raw_os_error(-errno)),
     }
 }

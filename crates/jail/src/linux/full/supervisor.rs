@@ -12,8 +12,9 @@ use stockade_policy::files::Files;
 
 use super::broker::FullView;
 use super::identity;
-use super::namespaces::SessionNamespaces;
+use super::namespaces::{SessionNamespaces, spawn_in};
 use super::network::PendingNetwork;
+use super::overlay::OverlayMount;
 use super::processes::{OwnProcesses, SharedProcesses};
 use crate::error::Doing;
 use crate::linux::broker::{Broker, InitLink, Serving};
@@ -63,6 +64,7 @@ pub struct FullJail {
     /// The rules, until the broker takes them.
     pub(super) files: Files,
     pub(super) session: Option<Arc<SessionNamespaces>>,
+    pub(super) overlay: Option<OverlayMount>,
     /// Set if it has no PID namespace of its own.
     pub(super) processes: Option<SharedProcesses>,
     /// Dropped after `scratch`, which keeps its overlays mounted.
@@ -76,8 +78,13 @@ unsafe impl Send for FullJail {}
 impl FullJail {
     /// Starts making the namespaces, which goes on while the caller resolves its policy.
     pub fn open(direct_network: bool) -> Result<Self, Error> {
-        let jail = Self::spawn(None, None, !direct_network)?;
+        let jail = Self::spawn((None, None), None, !direct_network)?;
         identity::map(jail.pid).and_then(|()| jail.with_base())
+    }
+
+    /// The same, in the user namespace of a fork and from its mounts.
+    pub fn open_over(overlay: &OverlayMount, direct_network: bool) -> Result<Self, Error> {
+        Self::spawn((None, Some(overlay)), None, !direct_network)?.with_base()
     }
 
     /// The same, in the user and network namespaces of a session.
@@ -85,7 +92,7 @@ impl FullJail {
         session: &Arc<SessionNamespaces>,
         processes: Option<SharedProcesses>,
     ) -> Result<Self, Error> {
-        Self::spawn(Some(session), processes, false)?.with_base()
+        Self::spawn((Some(session), session.overlay.as_ref()), processes, false)?.with_base()
     }
 
     fn with_base(mut self) -> Result<Self, Error> {
@@ -96,7 +103,7 @@ impl FullJail {
     }
 
     fn spawn(
-        session: Option<&Arc<SessionNamespaces>>,
+        (session, overlay): (Option<&Arc<SessionNamespaces>>, Option<&OverlayMount>),
         processes: Option<SharedProcesses>,
         makes_network: bool,
     ) -> Result<Self, Error> {
@@ -133,9 +140,10 @@ impl FullJail {
         // SAFETY: signals are blocked, and the jail keeps the stack and the arguments. `clone`
         // has just made the descriptor.
         let spawned = with_all_blocked(|_| unsafe {
-            match session {
-                Some(session) => session.spawn(own_ids, &stack, init::main, &*arguments),
-                None => sys::spawn(flags, &stack, init::main, &*arguments)
+            match (session, overlay.map(OverlayMount::namespaces)) {
+                (Some(session), _) => session.spawn(own_ids, &stack, init::main, &*arguments),
+                (_, Some(outer)) => spawn_in(&outer, own_ids, &stack, init::main, &*arguments),
+                _ => sys::spawn(flags, &stack, init::main, &*arguments)
                     .map(|(pid, pidfd)| (pid, OwnedFd::from_raw_fd(pidfd))),
             }
         });
@@ -159,6 +167,7 @@ impl FullJail {
             _stack: stack,
             files: Files::default(),
             session: session.cloned(),
+            overlay: overlay.cloned(),
             processes,
             layer: None,
             home: None,

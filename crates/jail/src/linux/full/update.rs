@@ -65,7 +65,8 @@ impl FullJail {
         self.apply(&[Step::IfAbsent(Box::new(Step::Folder { path: HOST.into(), mode: 0o700 }))])?;
         let scratch = self.scratch.as_ref().ok_or(Errno::INVAL).doing(ATTACH)?.as_fd().as_raw_fd();
         let errno = AtomicI32::new(libc::ECANCELED);
-        let arguments = HostArguments { init: self.pidfd.as_raw_fd(), scratch, errno };
+        let outer = &self.overlay.as_ref().map_or(Vec::new(), |it| it.namespaces());
+        let arguments = HostArguments { outer, init: self.pidfd.as_raw_fd(), scratch, errno };
         // SAFETY: it starts no child of its own.
         unsafe { namespaces::run(0, namespaces::attach_host, &arguments) }.doing(ATTACH)?;
         match arguments.errno.into_inner() {

@@ -52,6 +52,7 @@ calls! {
     mknodat(at: RawFd, path: &CStr, mode: u32) = SYS_mknodat(at, path.as_ptr(), mode);
     symlinkat(target: &CStr, at: RawFd, path: &CStr) = SYS_symlinkat(target.as_ptr(), at, path.as_ptr());
     unlinkat(at: RawFd, path: &CStr, flags: i32) = SYS_unlinkat(at, path.as_ptr(), flags);
+    lock_exclusively(fd: RawFd) = SYS_flock(fd, LOCK_EX);
     umask(mask: u32) = SYS_umask(mask);
     chdir(path: &CStr) = SYS_chdir(path.as_ptr());
     fchdir(fd: RawFd) = SYS_fchdir(fd);
@@ -67,6 +68,7 @@ calls! {
     open_tree(fd: RawFd, flags: u32) = SYS_open_tree(fd, EMPTY.as_ptr(), flags | AT_EMPTY_PATH as u32);
     move_mount(from: RawFd, to: RawFd) = SYS_move_mount(from, EMPTY.as_ptr(), to, EMPTY.as_ptr(), BOTH_ARE_DESCRIPTORS);
     mount_setattr(fd: RawFd, flags: i32, attr: &mount_attr) = SYS_mount_setattr(fd, EMPTY.as_ptr(), flags | AT_EMPTY_PATH, from_ref(attr), size_of_val(attr));
+    mount(kind: &CStr, at: &CStr, options: &CStr) = SYS_mount(kind.as_ptr(), at.as_ptr(), kind.as_ptr(), MS_NOSUID | MS_NODEV, options.as_ptr());
     pivot_root(new: &CStr, old: &CStr) = SYS_pivot_root(new.as_ptr(), old.as_ptr());
     set_times(fd: RawFd, times: &[timespec; 2]) = SYS_utimensat(fd, 0, times.as_ptr(), 0);
     detach(path: &CStr) = SYS_umount2(path.as_ptr(), MNT_DETACH | UMOUNT_NOFOLLOW);
@@ -87,6 +89,7 @@ calls! {
 
     adopt_orphans() = SYS_prctl(PR_SET_CHILD_SUBREAPER, 1);
     set_name(name: &CStr) = SYS_prctl(PR_SET_NAME, name.as_ptr());
+    set_dumpable() = SYS_prctl(PR_SET_DUMPABLE, 1);
     getpid() = SYS_getpid();
     setpgid() = SYS_setpgid(0, 0);
     setsid() = SYS_setsid();
@@ -126,6 +129,16 @@ pub fn seccomp(filter: &[sock_filter], flags: c_ulong) -> Result {
         [SECCOMP_SET_MODE_FILTER as usize, flags as usize, from_ref(&program) as usize, 0, 0, 0];
     // SAFETY: the kernel only reads the program, which describes `filter`.
     checked(unsafe { arch::syscall(SYS_seccomp, args) })
+}
+
+/// Frees a range of anonymous memory, which reads as zeros afterwards.
+///
+/// # Safety
+/// Nothing in it is used again, by any process that shares it.
+pub unsafe fn discard(memory: &std::ops::Range<usize>) -> Result {
+    let args = [memory.start, memory.end - memory.start, MADV_DONTNEED as usize, 0, 0, 0];
+    // SAFETY: as the caller promises.
+    checked(unsafe { arch::syscall(SYS_madvise, args) })
 }
 
 /// Starts, resumes or ends a trace.

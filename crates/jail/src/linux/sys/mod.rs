@@ -134,3 +134,12 @@ pub unsafe fn spawn<T>(
     let pid = unsafe { arch::clone(flags, stack.top(), &mut pidfd, entry, argument) };
     Ok((checked(pid)? as i32, pidfd))
 }
+
+/// Starts a process that has a copy of this one's memory, and returns its id.
+///
+/// # Safety
+/// `entry` is in `child`, and every signal is blocked.
+pub unsafe fn spawn_copy<T>(stack: &Stack, entry: extern "C" fn(&T) -> !, argument: &T) -> Result {
+    // SAFETY: it runs on its own copy of the stack.
+    checked(unsafe { arch::clone(libc::SIGCHLD as usize, stack.top(), &mut -1, entry, argument) })
+}

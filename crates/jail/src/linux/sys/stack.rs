@@ -28,6 +28,13 @@ impl Stack {
         Ok(stack)
     }
 
+    /// The kernel lists it as one mapping with whatever of its kind lies just above.
+    pub fn take_out_of(&self, mapping: &mut std::ops::Range<usize>) {
+        if mapping.contains(&(self.top() - 1)) {
+            mapping.start = self.top();
+        }
+    }
+
     pub(super) fn top(&self) -> usize {
         self.0 + SIZE
     }

@@ -70,7 +70,7 @@ impl Masks {
 
     /// Notes that the workspace's mount has been cloned to the host's path, with its masks.
     pub fn note_second_mount(&mut self, placement: &Placement) {
-        let cloned = self.stacks.iter().map(|(at, it)| (placement.to_host(at).into(), it.clone()));
+        let cloned = self.stacks.iter().map(|(at, it)| (placement.to_own(at).into(), it.clone()));
         let cloned: Vec<_> = cloned.collect();
         self.stacks.extend(cloned);
     }
