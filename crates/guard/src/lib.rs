@@ -32,8 +32,8 @@ mod writes;
 pub use deny::Deny;
 pub use error::{Error, Result};
 pub use git::sequencer::MARKER;
-pub use git::store::is_same_index;
-pub use git::{UserGitConfig, main_work_tree, user_git_config, work_tree_of};
+pub use git::store::{Refs, is_same_index};
+pub use git::{UserGitConfig, common_folder_of, main_work_tree, user_git_config, work_tree_of};
 #[cfg(any(test, fuzzing))]
 pub use git::{config::fuzz as fuzz_config, store::fuzz as fuzz_store};
 pub use git::{merge_user_settings, with_safe_settings};
@@ -43,6 +43,7 @@ pub use own_secrets::{OwnSecrets, Writing};
 pub use plan::ProtectionPlan;
 pub use protection::{Hidden, Kind, Protection};
 pub use scope::{GrantedPath, Scope};
+pub use secrets::stand_in::{is_stand_in, stand_in};
 pub use secrets::{has_credentials, has_secret_name, is_secret_by_name};
 pub use state::{Quarantine, Quarantined};
 pub use writes::{AskRemote, Remote};

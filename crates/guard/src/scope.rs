@@ -1,8 +1,9 @@
 //! What one run can reach.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use stockade_policy::files::Placement;
+use stockade_policy::files::{ForkPlace, Placement};
 
 use crate::{OwnSecrets, UserGitConfig};
 
@@ -13,6 +14,8 @@ pub struct Scope {
     pub workspace: PathBuf,
     /// Where the command sees it.
     pub placement: Placement,
+    /// Set if the workspace is a fork.
+    pub fork: Option<Arc<ForkPlace>>,
     /// Whether the command may write to it.
     pub writable: bool,
     /// Whether each write is judged when it is made. If not, what exists is mounted read-only.

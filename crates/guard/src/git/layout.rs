@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use stockade_fs::overlay::named_in;
 use stockade_fs::{FileKind, Route, as_path, resolve};
 
 use super::config::Config;
@@ -54,6 +55,11 @@ pub fn main_work_tree(work_tree: &Path) -> PathBuf {
     }
 }
 
+/// The folder that has a work tree's objects and refs.
+pub fn common_folder_of(work_tree: &Path) -> Option<PathBuf> {
+    Repository::of(work_tree).map(|it| it.common)
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Repository {
     pub work_tree: PathBuf,
@@ -82,7 +88,8 @@ impl Repository {
                 let named = Config::read(&self.git_folder.join(name))
                     .and_then(|config| config.last("core", "worktree")?.path(None));
                 named.is_some_and(|named| {
-                    resolve(&self.git_folder.join(named)).end == self.work_tree
+                    resolve(&self.git_folder.join(named_in(&self.git_folder, named))).end
+                        == self.work_tree
                 })
             })
     }
@@ -120,7 +127,7 @@ pub(crate) fn linked_pointer(git_folder: &Path) -> Option<PathBuf> {
 
 /// The work tree that a `core.worktree` value names, if its `.git` leads back to `git_folder`.
 pub(crate) fn work_tree_named(git_folder: &Path, value: &Path) -> Option<PathBuf> {
-    let route = resolve(&git_folder.join(value));
+    let route = resolve(&git_folder.join(named_in(git_folder, value.into())));
 
     (route.links.is_empty()
         && !is_in_dot_git(&route.end)
@@ -140,5 +147,5 @@ fn named_path(file: &Path, prefix: &[u8]) -> Option<Route> {
 fn read_path(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
     let bytes = stockade_fs::read(file, 4096).ok().filter(|bytes| !bytes.contains(&0))?;
     let end = bytes.iter().rposition(|byte| !b"\r\n".contains(byte))?;
-    Some(as_path(bytes[..=end].strip_prefix(prefix)?).into())
+    Some(named_in(file, as_path(bytes[..=end].strip_prefix(prefix)?).into()))
 }

@@ -162,6 +162,11 @@ impl Guard {
         &self.plan
     }
 
+    /// Whether git passes over a file by the project's and the user's own rules.
+    pub fn is_ignored(&self, path: &Path) -> bool {
+        crate::git::is_ignored(&self.scope.git, path)
+    }
+
     /// Has a session's change detector watch every surveyed folder.
     pub fn watch_with(&self, detector: &ChangeDetector) {
         let survey = &self.surveys.survey;

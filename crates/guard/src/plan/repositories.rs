@@ -237,7 +237,7 @@ impl Planner<'_> {
             let is_hooks = setting.key.is("core", "hookspath");
             let named = (is_hooks || setting.key.is_include())
                 .then(|| setting.path(self.scope.home.as_deref()));
-            match named.flatten() {
+            match named.flatten().map(|it| stockade_fs::overlay::named_in(folder, it)) {
                 Some(named) if !is_hooks => {
                     self.included(&path.with_file_name("").join(named), folder, depth + 1, seen);
                 }

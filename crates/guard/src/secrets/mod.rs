@@ -3,6 +3,7 @@
 pub(crate) mod content;
 pub(crate) mod copies;
 mod harmless;
+pub(crate) mod stand_in;
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -99,6 +100,11 @@ pub(crate) fn hidden(
     let by_content = |path| hidden_index::has_key(scope, path).then_some(BY_CONTENT);
     let mut candidates: BTreeMap<PathBuf, Option<SecretName>> =
         known.map(|path| (path.clone(), name_of(path).or_else(|| by_content(path)))).collect();
+    if let Some(fork) = &scope.fork {
+        let paths = fork.stand_ins.iter().map(|path| fork.to_fork(path).into_owned());
+        candidates
+            .extend(paths.filter(|it| area.contains(it)).map(|it| (it.clone(), name_of(&it))));
+    }
     for path in survey.flagged(Flags::KEY) {
         candidates.entry(path).or_insert(Some(BY_CONTENT));
     }
@@ -132,6 +138,13 @@ pub(crate) fn hidden(
             || known_files.identities.contains(&status.identity);
         let identity = status.identity;
         let is_known = || known || hidden_index::has(scope, &identity);
+        if let Some(fork) = scope.fork.as_ref().filter(|_| stand_in::is_stand_in(&path)) {
+            known_files.hidden.insert(path.clone(), identity);
+            let protection = stand_in::protection((scope, fork), (path, name), identity, tracking);
+            findings.revealed.extend((!protection.is_hidden()).then_some(identity));
+            found.push(protection);
+            continue;
+        }
         if (is_installed(&path, area) || repositories.is_ref(&path)) && !is_known() {
             continue;
         }

@@ -37,7 +37,11 @@ fn pointer_text(content: &Content) -> Option<&[u8]> {
 }
 
 fn route_from(pointer: &Path, text: &[u8]) -> Route {
-    resolve(&pointer.with_file_name("").join(as_path(text)))
+    resolve(
+        &pointer
+            .with_file_name("")
+            .join(stockade_fs::overlay::named_in(pointer, as_path(text).into())),
+    )
 }
 
 impl JudgeState {

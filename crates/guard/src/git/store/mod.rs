@@ -4,6 +4,7 @@ mod commit_graph;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod index;
+mod named_refs;
 mod objects;
 mod pack;
 #[cfg(test)]
@@ -16,6 +17,7 @@ use std::path::Path;
 pub(crate) use commit_graph::{Commit, CommitGraph};
 pub(crate) use index::Index;
 pub use index::is_same_index;
+pub use named_refs::Refs;
 pub(crate) use objects::{MAX_OBJECT, Objects};
 pub(crate) use refs::{
     LISTS, POINTERS, STASH_LIST, head, is_ref_name, tips, without_subject, words,

@@ -58,13 +58,17 @@ pub(crate) fn tips(common: &Path) -> Vec<Oid> {
 
 /// The records of a git folder's reftables, the oldest first.
 fn tables(git_folder: &Path) -> Vec<RefRecord> {
-    let folder = git_folder.join("reftable");
-    let list = stockade_fs::read(&folder.join("tables.list"), 1 << 16).unwrap_or_default();
+    tables_in(&|file| stockade_fs::read(&git_folder.join(file), MAX_LIST_BYTES).ok())
+}
+
+/// The same, where `read` gives the file at a path from the git folder.
+pub(super) fn tables_in(read: &dyn Fn(&Path) -> Option<Vec<u8>>) -> Vec<RefRecord> {
+    let folder = Path::new("reftable");
+    let list =
+        read(&folder.join("tables.list")).filter(|it| it.len() <= 1 << 16).unwrap_or_default();
     let names = list.split(|&byte| byte == b'\n').filter(|name| !name.contains(&b'/'));
-    let read = |name| {
-        reftable::records(&stockade_fs::read(&folder.join(as_path(name)), MAX_LIST_BYTES).ok()?)
-    };
-    names.filter(|name| name.ends_with(b".ref")).filter_map(read).flatten().collect()
+    let records = |name| reftable::records(&read(&folder.join(as_path(name)))?);
+    names.filter(|name| name.ends_with(b".ref")).filter_map(records).flatten().collect()
 }
 
 /// The part of a line in one of [`LISTS`] that can name a commit.
@@ -143,7 +147,7 @@ fn packed(common: &Path) -> Vec<u8> {
     stockade_fs::read(&common.join("packed-refs"), MAX_LIST_BYTES).unwrap_or_default()
 }
 
-fn lines(packed: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+pub(super) fn lines(packed: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     packed
         .split(|&byte| byte == b'\n')
         .filter_map(|mut line| Some((super::take_until(&mut line, b' ')?, line)))
