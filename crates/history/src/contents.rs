@@ -5,6 +5,9 @@
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
+use std::path::Path;
+
+use stockade_fs::as_bytes;
 
 use crate::Reason;
 use crate::file_range::FileRange;
@@ -56,6 +59,14 @@ impl Contents {
         }
     }
 
+    /// What is at a path outside the workspace, whose bytes are then found there.
+    pub fn add_file(&mut self, path: &Path) -> std::io::Result<Option<Node>> {
+        let node = Node::look_confined(path)?;
+        let file = node.iter().filter(|node| node.is_file());
+        self.destinations.extend(file.map(|node| (node.stamp.version(), as_bytes(path).into())));
+        Ok(node)
+    }
+
     fn later(&self) -> &LaterRecords {
         self.later.get_or_init(|| {
             let records =
@@ -79,8 +90,7 @@ impl Contents {
 
     fn live(&self, path: &[u8], node: &Node) -> Option<FileRange> {
         let (file, found) = node.open(&self.store.absolute(path)).ok()?;
-        let is_it = stockade_fs::Stamp::of(&found).version() == node.stamp.version();
-        is_it.then(|| FileRange::whole(file, found.len()))
+        (found.version() == node.stamp.version()).then(|| FileRange::whole(file, found.size))
     }
 
     pub fn open(&self, path: &[u8], node: &Node) -> Result<FileRange, Reason> {

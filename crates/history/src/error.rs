@@ -58,6 +58,36 @@ pub enum Error {
     /// An undo failed after its first change.
     #[error("{0}; the undo stopped there, and the next one goes on")]
     Stopped(stockade_fs::Error),
+    /// It could not be a folder's and a branch's name.
+    #[error(
+        "{0:?} can't name a fork; use up to 64 letters, digits, `.`, `_` and `-`, as a git branch could"
+    )]
+    BadForkName(String),
+    /// No fork has this name.
+    #[error("this workspace has no fork {0:?}; `stockade fork list` lists them")]
+    UnknownFork(String),
+    /// A fork has this name already.
+    #[error("there is a fork {0:?} already; drop it, or use another name")]
+    ForkExists(String),
+    /// A command or a session has this fork open.
+    #[error("the fork {0:?} is in use; end its commands and sessions first")]
+    ForkInUse(String),
+    /// This fork has work that the real tree has not been given.
+    #[error(
+        "the fork {0:?} has work that was never applied; `stockade fork diff {0}` shows it, and `--force` discards it"
+    )]
+    Unapplied(String),
+    /// This fork is an overlay, and its commands can have no mount.
+    #[error(
+        "the fork {0:?} needs full isolation, under which it was made; `--fork NEW --fork-from {0}` makes a copy that doesn't"
+    )]
+    NeedsMount(String),
+    /// The real tree and a fork have both changed these paths.
+    #[error(
+        "nothing was applied, because these conflict with changes in the real tree: {}; `--markers` applies the rest, and marks the lines",
+        listed(.0.iter().map(|path| format!("{path:?}")))
+    )]
+    ForkConflicts(Vec<PathBuf>),
 }
 
 /// A result with this crate's [`Error`].

@@ -4,8 +4,6 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 
-use rustix::io::Errno;
-
 use crate::node::Digest;
 
 /// A range of an open file.
@@ -54,25 +52,11 @@ impl FileRange {
     }
 
     /// Fills an empty file. It shares the blocks where the file system can, and keeps the holes.
-    pub fn copy_to(&self, mut to: &File) -> io::Result<()> {
+    pub fn copy_to(&self, to: &File) -> io::Result<()> {
         if self.offset.is_some() {
             return to.write_all_at(&self.bytes()?, 0);
         }
-        if stockade_fs::reflink(&self.file, to) {
-            return to.set_len(self.size);
-        }
-        let (mut from, mut done) = (&self.file, 0);
-        while done < self.size {
-            let start = match rustix::fs::seek(from, rustix::fs::SeekFrom::Data(done)) {
-                Err(Errno::NXIO) => break,
-                start => start?.min(self.size),
-            };
-            done = rustix::fs::seek(from, rustix::fs::SeekFrom::Hole(start))?.min(self.size);
-            from.seek(SeekFrom::Start(start))?;
-            to.seek(SeekFrom::Start(start))?;
-            io::copy(&mut from.take(done - start), &mut to)?;
-        }
-        to.set_len(self.size)
+        stockade_fs::copy::content(&self.file, to, self.size)
     }
 
     /// The whole file, if that is what it reads.

@@ -1,4 +1,4 @@
-//! What each command changed, and undo.
+//! What each command changed, undo, and forks.
 //!
 //! A [`Recording`] is given each change by the broker, and keeps it in the workspace's [`History`].
 //! A [`Span`] is the net change of some runs, to be shown, or reverted by an [`UndoPlan`].
@@ -10,6 +10,7 @@ mod config;
 mod contents;
 mod error;
 mod file_range;
+mod forks;
 mod left_out;
 mod limits;
 mod location;
@@ -27,6 +28,9 @@ mod undo;
 mod version1;
 
 pub use error::{Error, Result};
+pub use forks::{
+    Fork, ForkChanges, Forks, Merge, MergeRules, NewFork, RefUpdate, Storage, Withheld,
+};
 pub use left_out::{LeftOut, Reason};
 pub use limits::Limits;
 pub use record::{Account, Ended, Originals, Recording, Start, Watching};

@@ -1,6 +1,6 @@
 //! What is at a path at one moment, and how that differs after a run. These types are stored.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
+use stockade_fs::copy::is_systems_attribute;
 use stockade_fs::{Folder, Stamp, as_bytes};
 
 use crate::Reason;
@@ -133,16 +134,16 @@ impl Node {
             links: if kind == NodeKind::Folder { 1 } else { found.nlink() as u32 },
             mode: found.mode() & 0o7777,
             owner: (found.uid(), found.gid()),
-            stamp: Stamp::of(&found),
+            stamp: Stamp::of_path(path, &found),
             kind,
         })
     }
 
     /// Opens the file at `path`, if that is still this one.
-    pub fn open(&self, path: &Path) -> io::Result<(File, Metadata)> {
+    pub fn open(&self, path: &Path) -> io::Result<(File, Stamp)> {
         let (file, _) = stockade_fs::open(path, OFlags::RDONLY)?;
-        let found = file.metadata()?;
-        let is_it = Stamp::of(&found).is_same_file(&self.stamp);
+        let found = Stamp::of_opened(path, &file)?;
+        let is_it = found.is_same_file(&self.stamp);
         if is_it { Ok((file, found)) } else { Err(io::ErrorKind::NotFound.into()) }
     }
 
@@ -198,8 +199,7 @@ pub(crate) fn attributes_of(path: &Path) -> Attributes {
     };
     let names = read(&|into| rustix::fs::llistxattr(path, into)).unwrap_or_default();
     let names = names.split(|&byte| byte == 0);
-    let is_systems =
-        |name: &[u8]| name.starts_with(b"security.") || name == b"com.apple.provenance";
+    let is_systems = |name: &[u8]| is_systems_attribute(name) || name == b"com.apple.provenance";
     let names = names.filter(|name| !name.is_empty() && !is_systems(name));
     let value =
         |name: &[u8]| Some((name.into(), read(&|into| rustix::fs::lgetxattr(path, name, into))?));

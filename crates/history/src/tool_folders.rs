@@ -1,5 +1,7 @@
 //! The folders that tools fill, whose changes are summed up.
 
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use stockade_fs::as_path;
@@ -131,4 +133,10 @@ pub(crate) fn is_built(path: &[u8]) -> bool {
     is_compiled(path)
         || git_folder_of(path).is_none()
             && above(path).any(|folder| known(folder).is_some() && !has_sources(folder))
+}
+
+/// Whether a linker wrote it.
+pub(crate) fn is_program(file: &File) -> bool {
+    let mut start = [0; 4];
+    file.read_exact_at(&mut start, 0).is_ok() && start == *b"\x7fELF"
 }

@@ -1,5 +1,6 @@
 //! Records one run, as one step or several.
 
+mod copy_up;
 mod finishing;
 mod hand_over;
 mod open_files;

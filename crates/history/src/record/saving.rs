@@ -83,8 +83,9 @@ impl OpenStep {
     ) -> Result<(FileContent, u64), Reason> {
         let (path, is_rebuildable) = (self.absolute(name), self.is_rebuildable(name));
         let opened = node.open(&path);
-        let size = opened.as_ref().map_or(node.stamp.size, |(_, found)| found.len());
-        let bytes = opened.as_ref().map_or(size, |(_, found)| size.min(found.blocks() * 512));
+        let size = opened.as_ref().map_or(node.stamp.size, |(_, found)| found.size);
+        let found = opened.as_ref().ok().and_then(|(file, _)| file.metadata().ok());
+        let bytes = found.map_or(size, |found| size.min(found.blocks() * 512));
         let is_inline = size <= MAX_INLINE && (bytes == size || size <= 4096) && !is_rebuildable;
         let is_idle = || match &opened {
             Ok((file, _)) => stockade_jail::has_writer(file.as_fd()) == Some(false),
@@ -121,10 +122,11 @@ impl OpenStep {
 
     /// Gives `None` if it is no longer as `node` says.
     pub fn read(&self, name: &[u8], node: &Node) -> Option<(Digest, Vec<u8>)> {
-        let (file, _) = node.open(&self.absolute(name)).ok()?;
+        let path = self.absolute(name);
+        let (file, _) = node.open(&path).ok()?;
         let mut bytes = Vec::with_capacity(node.stamp.size as usize);
         (&file).take(node.stamp.size).read_to_end(&mut bytes).ok()?;
-        let is_same = Stamp::of(&file.metadata().ok()?).version() == node.stamp.version();
+        let is_same = Stamp::of_opened(&path, &file).ok()?.version() == node.stamp.version();
         is_same.then(|| (blake3::hash(&bytes).into(), bytes))
     }
 

@@ -117,6 +117,7 @@ impl OpenStep {
         let tops = if matches!(operation, Operation::Transfer) { 1 } else { 2 };
         let (mut results, mut folders) = (Vec::with_capacity(targets.len()), HashSet::new());
         let has_tree = targets.len() > tops;
+        self.follow_copy_up(&targets, operation);
         // Its result is taken later.
         let look = if operation == Operation::OpenNew {
             Node::look_without_attributes

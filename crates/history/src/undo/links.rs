@@ -14,7 +14,7 @@ use crate::tool_folders::{Role, present_role};
 use crate::{Reason, Span};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Origin {
+pub(crate) enum Origin {
     /// A new file is made.
     Copy,
     /// The file that is there has the right bytes.

@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 
 use stockade_fs::{FileLock, as_path};
 
-use self::plan::RevertPlan;
+pub(crate) use self::apply::apply;
+pub(crate) use self::plan::{RevertPlan, UndoAction, below};
 use crate::paths::{self, Name};
 use crate::store::{StepHeader, StepRecord};
 use crate::{
@@ -112,6 +113,17 @@ impl History {
             Target::Since(name) => self.runs_of(self.records_since(name)?)?,
         };
         Ok((runs, Vec::new()))
+    }
+
+    /// The ids of the runs that an undo has reverted, wholly or in part, and no later one restored.
+    pub(crate) fn undone(&self) -> Result<HashSet<String>> {
+        let mut undone = HashSet::new();
+        for undo in self.store.records()?.iter().rev().filter(|it| it.is_undo) {
+            if !undone.contains(&undo.id) {
+                undone.extend(self.store.header(undo).into_iter().flat_map(|it| it.undoes));
+            }
+        }
+        Ok(undone)
     }
 
     /// The runs' own records, and those of the undos that have reverted a part of them.
@@ -254,7 +266,7 @@ impl UndoPlan {
         let paths = self.paths.iter().map(|path| paths::name_of(workspace, path)).collect();
         let header = StepHeader { undoes, paths, ..StepHeader::default() };
         let recording = Recording::begin_as(&self.history, start, header)?;
-        let outcome = apply::apply(&self.plan, &self.span.contents, &recording);
+        let outcome = apply(&self.plan, &self.span.contents, &recording);
         let ended = recording.end()?;
         let summary = ended.span.summary();
         let warnings = ended.keep_as(String::new, outcome.is_err());

@@ -15,7 +15,7 @@ use crate::{Reason, Secrets, Span, Summary};
 const ARCHIVES: &str = "7z age br bz2 enc gpg gz lz lz4 lzma rar tar tbz2 tgz txz xz z zip zst";
 
 /// What to do at one path.
-pub(super) struct UndoAction {
+pub(crate) struct UndoAction {
     pub now: Option<Node>,
     pub wanted: Option<Node>,
     /// Where a wanted file comes from.
@@ -25,7 +25,7 @@ pub(super) struct UndoAction {
 }
 
 #[derive(Default)]
-pub(super) struct RevertPlan {
+pub(crate) struct RevertPlan {
     pub actions: BTreeMap<Name, UndoAction>,
     pub conflicts: BTreeSet<Name>,
     /// What others did at those paths.
@@ -46,7 +46,7 @@ struct RevertPlanner<'a> {
 }
 
 impl UndoAction {
-    fn new(now: Option<Node>, wanted: Option<Node>) -> Self {
+    pub fn new(now: Option<Node>, wanted: Option<Node>) -> Self {
         Self { now, wanted, origin: Origin::Copy, loss: None }
     }
 
@@ -60,7 +60,7 @@ impl UndoAction {
 }
 
 /// The entries that are below `folder`.
-pub(super) fn below<'a, T>(
+pub(crate) fn below<'a, T>(
     map: &'a BTreeMap<Name, T>,
     folder: &[u8],
 ) -> impl Iterator<Item = (&'a Name, &'a T)> + use<'a, T> {

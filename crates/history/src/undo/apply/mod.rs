@@ -35,7 +35,7 @@ struct Applier<'a> {
     unlocked: BTreeMap<Name, Node>,
 }
 
-pub(super) fn apply(plan: &RevertPlan, contents: &Contents, recording: &Recording) -> Result<()> {
+pub(crate) fn apply(plan: &RevertPlan, contents: &Contents, recording: &Recording) -> Result<()> {
     let actions = plan.actions.iter().map(|(name, action)| (name.clone(), action)).collect();
     let (moves, prepared, unlocked) = Default::default();
     let mut applier = Applier { contents, recording, actions, moves, prepared, unlocked };
@@ -146,7 +146,7 @@ impl Applier<'_> {
                 self.contents.open(name, wanted).map_err(|it| io::Error::other(it.describe()))?;
             let (file, _) = stockade_fs::open(&path, OFlags::WRONLY)?;
             // A link swapped in could lead to a file outside.
-            if !stockade_fs::Stamp::of(&file.metadata()?).is_same_file(&wanted.stamp) {
+            if !stockade_fs::Stamp::of_opened(&path, &file)?.is_same_file(&wanted.stamp) {
                 return Err(Errno::STALE.into());
             }
             file.set_len(0).and_then(|()| copy.copy_to(&file))
@@ -174,7 +174,7 @@ impl Applier<'_> {
 fn require_unchanged(path: &Path, action: &UndoAction) -> io::Result<bool> {
     match Node::look(path)?.zip(action.now.as_ref()) {
         Some((now, planned)) if now.stamp.version() != planned.stamp.version() => {
-            Err(io::Error::other("it changed during the undo"))
+            Err(io::Error::other("it changed meanwhile"))
         }
         found => Ok(found.is_some()),
     }

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::time::{Duration, UNIX_EPOCH};
 
 use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, Uid};
@@ -15,7 +14,7 @@ use stockade_jail::Operation;
 use super::{Applier, open, set_attributes};
 use crate::node::{Node, NodeKind};
 use crate::paths::{self, Name};
-use crate::tool_folders::is_built;
+use crate::tool_folders::{is_built, is_program};
 use crate::undo::links::Origin;
 use crate::undo::plan::{RevertPlan, UndoAction, below};
 
@@ -169,10 +168,7 @@ impl Applier<'_> {
                 copy.copy_to(&file)?;
                 // A source gets the present time, so that a build notices. What a build made keeps
                 // its own, or it would pass for fresh.
-                let mut start = [0; 4];
-                if is_built(path)
-                    || file.read_exact_at(&mut start, 0).is_ok() && start == *b"\x7fELF"
-                {
+                if is_built(path) || is_program(&file) {
                     file.set_modified(UNIX_EPOCH + Duration::from_nanos(node.stamp.modified))?;
                 }
                 set_attributes(&file, &absolute, node)

@@ -1,0 +1,306 @@
+//! Works out what applying a fork changes in the real tree, and carries that out as an undo does.
+
+mod repositories;
+mod text;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use stockade_fs::{Content, Context, FileKind, FileLock, as_path};
+
+use super::stack::Stack;
+use super::{Applied, Fork, ForkChanges, RefUpdate};
+use crate::node::{Edit, Node, NodeKind};
+use crate::paths::{self, Name};
+use crate::tool_folders::{Role, is_built, summed_under};
+use crate::undo::{RevertPlan, UndoAction, below};
+use crate::{Recording, Result, Summary};
+
+/// In a fork's folder, the files that have been merged and are yet to be put in place.
+const MERGED: &str = "merged";
+
+const SECRET: &str = "a secret stays as it is in the real tree";
+const REBUILT: &str = "the real tree's has changed too, and a tool can make it again";
+
+/// What the real tree's policy says of a fork's changes.
+pub trait MergeRules {
+    /// Why `path` may not become a `kind`, or with none be removed.
+    fn refuses(&self, path: &Path, kind: Option<FileKind>) -> Option<String>;
+
+    /// Why a new git folder may not have something at `rest`. `content` gives `None` for a folder.
+    fn refuses_in_repository(
+        &self,
+        at: (&Path, &Path),
+        is_regular: bool,
+        content: &dyn Fn() -> io::Result<Option<Content>>,
+    ) -> Option<String>;
+
+    /// Whether git ignores a path.
+    fn is_ignored(&self, path: &Path) -> bool;
+}
+
+/// What applying a fork would do. Dropping it changes nothing.
+pub struct Merge {
+    /// The refs to move or make, once the files are in place.
+    pub refs: Vec<RefUpdate>,
+    /// The git folders that it makes.
+    pub new_repositories: Vec<PathBuf>,
+    fork: Fork,
+    changes: ForkChanges,
+    now: Stack,
+    plan: RevertPlan,
+    conflicts: BTreeSet<Name>,
+    left_out: BTreeMap<Name, String>,
+    /// Those of both that stay unapplied.
+    skipped: BTreeSet<Name>,
+    _turn: FileLock,
+}
+
+impl Fork {
+    /// With `markers`, text in conflict is planned with both sides in it. No other fork of the
+    /// workspace is made or applied while the result lives.
+    pub fn merge(mut self, rules: &dyn MergeRules, markers: bool) -> Result<Merge> {
+        let turn = self.lock()?;
+        self.freeze()?;
+        let now = self.frozen_stack();
+        let mut changes = self.changes_in(&now)?;
+        let (new_repositories, plan, conflicts, left_out, skipped) = Default::default();
+        let refs = std::mem::take(&mut changes.refs);
+        let mut merge = Merge {
+            refs,
+            new_repositories,
+            fork: self,
+            changes,
+            now,
+            plan,
+            conflicts,
+            left_out,
+            skipped,
+            _turn: turn,
+        };
+        for name in std::mem::take(&mut merge.changes.secrets) {
+            merge.left_out.insert(name, SECRET.into());
+        }
+        for edit in merge.changes.span.edits.clone() {
+            merge.plan_path(&edit, rules, markers)?;
+        }
+        merge.plan_repositories(rules)?;
+        merge.leave_rebuilt_folders();
+        merge.plan_folders()?;
+        Ok(merge)
+    }
+}
+
+fn kind_of(node: &Node) -> FileKind {
+    match node.kind {
+        NodeKind::Folder => FileKind::Folder,
+        NodeKind::File(_) => FileKind::File,
+        NodeKind::Symlink(_) => FileKind::Symlink,
+        NodeKind::Fifo | NodeKind::Special => FileKind::Other,
+    }
+}
+
+impl Merge {
+    fn path(&self, name: &[u8]) -> PathBuf {
+        self.changes.span.absolute(name)
+    }
+
+    /// What the real tree has.
+    fn ours(&self, name: &[u8]) -> Result<Option<Node>> {
+        let path = self.path(name);
+        Ok(Node::look_confined(&path).doing("read", &path)?)
+    }
+
+    fn skip(&mut self, name: &[u8], reason: impl Into<String>) {
+        self.left_out.insert(name.into(), reason.into());
+        self.skipped.insert(self.fork.absolute(name));
+    }
+
+    fn conflict(&mut self, name: &[u8]) {
+        self.plan.actions.remove(name);
+        self.conflicts.insert(name.into());
+        self.skipped.insert(self.fork.absolute(name));
+    }
+
+    fn plan_path(&mut self, edit: &Edit, rules: &dyn MergeRules, markers: bool) -> Result<()> {
+        let Edit { path: name, before: base, after: theirs, .. } = edit;
+        // It comes before any look at the content, which may be a secret's.
+        if let Some(rule) = rules.refuses(&self.path(name), theirs.as_ref().map(kind_of)) {
+            self.skip(name, rule);
+            return Ok(());
+        }
+        let ours = self.ours(name)?;
+        let is_ours = |other: &Option<Node>| {
+            self.changes.span.contents.is_alike(name, ours.as_ref(), other.as_ref())
+        };
+        let wanted = match (&ours, theirs) {
+            _ if is_ours(theirs) => return Ok(()),
+            _ if is_ours(base) => Some(theirs.clone()),
+            (Some(own), Some(theirs)) if own.is_folder() && theirs.is_folder() => return Ok(()),
+            // Whatever the user has added to it keeps it there.
+            (Some(own), None) if own.is_folder() && edit.is_folder() => Some(None),
+            (Some(own), Some(theirs)) if own.is_file() && theirs.is_file() => {
+                let base = base.as_ref().filter(|it| it.is_file());
+                match self.merge_files(name, (base, own, theirs))? {
+                    Ok(merged) => Some(Some(merged)),
+                    Err(marked) if self.is_rebuilt(name, marked.is_some(), rules) => {
+                        self.left_out.insert(name.clone(), REBUILT.into());
+                        return Ok(());
+                    }
+                    Err(marked) => {
+                        self.conflicts.insert(name.clone());
+                        marked.filter(|_| markers).map(Some)
+                    }
+                }
+            }
+            _ => None,
+        };
+        match wanted {
+            Some(wanted) if is_alike(&self.changes, name, &ours, &wanted) => {}
+            Some(wanted) => {
+                _ = self.plan.actions.insert(name.clone(), UndoAction::new(ours, wanted))
+            }
+            None => self.conflict(name),
+        }
+        Ok(())
+    }
+
+    /// Whether a file that both sides have written is a build's. [`Self::leave_rebuilt_folders`]
+    /// deals with those of dependencies and caches.
+    fn is_rebuilt(&self, name: &[u8], is_text: bool, rules: &dyn MergeRules) -> bool {
+        let is_program = || {
+            let start = stockade_fs::open(&self.path(name), rustix::fs::OFlags::RDONLY);
+            !is_text && start.is_ok_and(|(file, _)| crate::tool_folders::is_program(&file))
+        };
+        self.changes.role(name, false) < Some(Role::Dependencies)
+            && (is_built(name) || is_program())
+            && (crate::tool_folders::is_compiled(name) && !is_text
+                || rules.is_ignored(&self.path(name)))
+    }
+
+    /// A mix of two installations or two caches may not work, so the real tree keeps its own whole.
+    fn leave_rebuilt_folders(&mut self) {
+        let is_rebuilt = |it: &&[u8]| self.changes.role(it, true) >= Some(Role::Dependencies);
+        let holders = self.conflicts.iter().filter_map(|name| paths::above(name).find(is_rebuilt));
+        for folder in BTreeSet::from_iter(holders.map(Name::from)) {
+            let (is_outside, whole) =
+                (|name: &Name| !paths::is_within(name, &folder), self.fork.absolute(&folder));
+            self.plan.actions.retain(|name, _| is_outside(name));
+            self.conflicts.retain(is_outside);
+            self.skipped.retain(|name| !paths::is_within(name, &whole));
+            self.left_out.insert(folder, REBUILT.into());
+        }
+    }
+
+    /// Makes the folders that new files need, and keeps those that are not left empty.
+    fn plan_folders(&mut self) -> Result<()> {
+        for name in Vec::from_iter(self.plan.actions.keys().rev().cloned()) {
+            let action = &self.plan.actions[&name];
+            if !action.has_folder() || action.wants_folder() {
+                continue;
+            }
+            let (path, is_replaced) = (self.path(&name), action.wanted.is_some());
+            let entries = stockade_fs::list(&path).doing("read", &path)?;
+            let is_emptied = entries.iter().all(|(leaf, _)| {
+                let inner = self.plan.actions.get(&paths::join(&name, leaf.as_encoded_bytes()));
+                inner.is_some_and(|it| it.wanted.is_none())
+            });
+            match (is_emptied, is_replaced) {
+                (true, _) => {}
+                (false, true) => self.conflict(&name),
+                (false, false) => _ = self.plan.actions.remove(&name),
+            }
+        }
+        let new = self.plan.actions.iter().filter(|(_, it)| it.now.is_none());
+        let holders = new.flat_map(|(name, _)| paths::above(name).map(Name::from));
+        for folder in BTreeSet::from_iter(holders) {
+            let is_there = self.plan.actions.get(&folder).map(UndoAction::wants_folder);
+            let is_needed = below(&self.plan.actions, &folder).next().is_some();
+            if is_needed && is_there != Some(true) {
+                self.plan_holder(folder)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The user may have removed or replaced the folder that the fork has added to.
+    fn plan_holder(&mut self, folder: Name) -> Result<()> {
+        let (ours, whole) = (self.ours(&folder)?, self.fork.absolute(&folder));
+        if ours.as_ref().is_some_and(Node::is_folder) {
+            return Ok(());
+        }
+        if ours.is_none() && !self.skipped.contains(&whole) {
+            let kept = self.now.find(&whole)?.path.unwrap_or_default();
+            let theirs = Node::look(&kept).doing("read", &kept)?;
+            self.plan.actions.insert(folder, UndoAction::new(None, theirs));
+            return Ok(());
+        }
+        for name in Vec::from_iter(below(&self.plan.actions, &folder).map(|it| it.0.clone())) {
+            self.plan.actions.remove(&name);
+            self.skipped.insert(self.fork.absolute(&name));
+        }
+        if !self.left_out.contains_key(&folder) {
+            self.conflict(&folder);
+        }
+        Ok(())
+    }
+
+    /// The paths that both sides have changed in ways that can't be merged.
+    pub fn conflicts(&self) -> Vec<PathBuf> {
+        self.conflicts.iter().map(|name| as_path(name).into()).collect()
+    }
+
+    /// What else stays as it is in the real tree, and why. A summed-up folder stands for its files.
+    pub fn left_out(&self) -> Vec<(PathBuf, String)> {
+        let summed = self.left_out.iter().map(|(name, why)| {
+            let folder = summed_under(name, false).filter(|_| why == REBUILT);
+            (as_path(folder.unwrap_or(name)).to_owned(), why.clone())
+        });
+        Vec::from_iter(BTreeSet::from_iter(summed))
+    }
+
+    /// What it would change of the files.
+    pub fn summary(&self) -> Summary {
+        self.plan.summary()
+    }
+
+    /// The paths at which it puts something, from the workspace.
+    pub fn written(&self) -> Vec<PathBuf> {
+        let written = self.plan.actions.iter().filter(|(_, action)| action.wanted.is_some());
+        written.map(|(name, _)| as_path(name).into()).collect()
+    }
+
+    /// Changes the files. Each is first made under a temporary name, so that most failures change
+    /// nothing.
+    pub fn write(&self, recording: &Recording) -> Result<()> {
+        Ok(crate::undo::apply(&self.plan, &self.changes.span.contents, recording)?)
+    }
+
+    /// Notes that the commits of this git folder did not all arrive.
+    pub fn skip_commits(&mut self, git_folder: &Path) {
+        let name = stockade_fs::as_bytes(git_folder);
+        let outermost = self.changes.git_files.keys().find(|it| paths::is_within(name, it));
+        self.skipped.extend(outermost.cloned());
+    }
+
+    /// Notes that the run of this id has applied it, so that the next apply starts from here.
+    pub fn finish(mut self, run: &str) -> Result<()> {
+        let record = &mut self.fork.record;
+        let layers = [&record.frozen[..], &record.start()].concat();
+        let skipped = std::mem::take(&mut self.skipped);
+        record.applied = std::mem::take(&mut self.changes.applied);
+        record.applied.insert(0, Applied { run: run.into(), layers, skipped });
+        record.save(&self.fork.folder)
+    }
+}
+
+fn is_alike(changes: &ForkChanges, name: &[u8], one: &Option<Node>, other: &Option<Node>) -> bool {
+    changes.span.contents.is_alike(name, one.as_ref(), other.as_ref())
+}
+
+impl Drop for Merge {
+    fn drop(&mut self) {
+        drop(stockade_fs::state::remove_tree(&self.fork.folder.join(MERGED)));
+    }
+}
