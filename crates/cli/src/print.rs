@@ -25,6 +25,18 @@ pub fn warning(text: &str) {
     }
 }
 
+/// Asks on stderr, and tells whether the line that is typed says yes.
+pub fn confirm(question: &str) -> bool {
+    let _ = write!(io::stderr(), "stockade: {} [y/N] ", printable(question));
+    let answer = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
+    ["y", "yes"].contains(&&*answer.trim().to_ascii_lowercase())
+}
+
+/// Such as `1.5 MiB`.
+pub fn size(bytes: u64) -> String {
+    format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20))
+}
+
 /// A file's whole content on stdout. Half of one must not pass for success.
 pub fn whole(content: &[u8]) -> Result<(), Error> {
     match io::stdout().write_all(content).and_then(|()| io::stdout().flush()) {

@@ -18,7 +18,8 @@ pub enum ErrorCode {
     CannotConfine,
     /// What was named does not exist.
     NotFound,
-    /// An undo would not be whole: somebody else changed a file too, or one can't be put back.
+    /// Work would be lost: somebody else changed a file too, an undo can't put one back, or a fork
+    /// was never applied.
     Conflict,
     /// Reading or writing one of Stockade's own files failed.
     Io,
@@ -51,7 +52,10 @@ pub struct Error {
 impl Error {
     /// An error with this code and message.
     pub fn new(code: ErrorCode, message: impl ToString) -> Self {
-        Self { code, message: message.to_string(), denial: None }
+        let message = message.to_string();
+        #[cfg(unix)]
+        let message = stockade_fs::overlay::with_origin_paths(message);
+        Self { code, message, denial: None }
     }
 
     pub(crate) fn invalid(cause: impl ToString) -> Self {
@@ -84,7 +88,10 @@ impl Error {
             UnknownCheckpoint(_) | LostCheckpoint(_) => ErrorCode::NotFound,
             NotShown(..) => ErrorCode::Denied,
             AmbiguousRun(_) | BadName(_) => ErrorCode::InvalidInput,
-            Conflicts(_) | Incomplete(_) => ErrorCode::Conflict,
+            Conflicts(_) | Incomplete(_) | Unapplied(_) | ForkConflicts(_) => ErrorCode::Conflict,
+            BadForkName(_) | ForkExists(_) | NeedsMount(_) => ErrorCode::InvalidInput,
+            UnknownFork(_) => ErrorCode::NotFound,
+            ForkInUse(_) => ErrorCode::Busy,
         };
         Self::new(code, cause)
     }

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
 use stockade_fs::Shortage;
+use stockade_fs::overlay::Overlay;
 use stockade_fs::watch::ChangeDetector;
 use stockade_policy::{Host, Kind, Platform};
 
@@ -103,6 +104,8 @@ impl Host for RealHost {
             return known;
         }
         let found = fs::symlink_metadata(path).ok().map(|found| kind(found.file_type()));
+        let found = found
+            .map(|it| if it == Kind::Link && Overlay::is_root(path) { Kind::Folder } else { it });
         self.kinds.borrow_mut().insert(path.into(), found);
         found
     }

@@ -36,8 +36,8 @@ mod text;
 pub use command::Command;
 pub use error::{Error, ErrorCode};
 pub use report::{
-    Change, ChangeKind, DenialGroup, Event, EventKind, HostTraffic, Isolation, Limit, Output,
-    Package, Report, Status, Usage,
+    Change, ChangeKind, DenialGroup, Event, EventKind, ForkUsed, HostTraffic, Isolation, Limit,
+    Output, Package, Report, Status, Usage,
 };
 pub use sandbox::{Progress, Sandbox};
 pub use stockade_policy::network::Publish;
@@ -56,6 +56,7 @@ cfg_if::cfg_if! {
         mod config;
         mod control;
         mod denials;
+        mod forks;
         #[doc(hidden)]
         pub mod front_end;
         #[cfg(any(test, fuzzing))]
@@ -80,6 +81,7 @@ cfg_if::cfg_if! {
 
         pub use allow::{GrantChange, RememberedGrant};
         pub use audit::{AuditChange, AuditDecision, AuditEntries, AuditEntry, AuditEvent, Decider};
+        pub use forks::{AppliedFork, AppliedRef, ApplyFork, Fork};
         pub use grant::{Grant, GrantScope};
         pub use history::{Checkpoint, Compare, Diff, KeptRun, LeftOut, Step, Undo, Undone};
         pub use inspect::{Attempt, Check, Diagnosis, ListedRule, PolicyListing, doctor};

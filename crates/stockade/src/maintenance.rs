@@ -54,10 +54,12 @@ pub enum CacheScope {
 impl Sandbox {
     /// What is in this workspace's quarantine.
     pub fn quarantined(&self) -> Result<Vec<Quarantined>, Error> {
-        let items =
-            Quarantine::new(&Config::locate(self)?.state.folder).list().map_err(Error::guarding)?;
+        let config = Config::locate(self)?.open_fork(self.fork.as_deref())?;
+        let items = Quarantine::new(&WorkspaceState::of_files(&config.places))
+            .list()
+            .map_err(Error::guarding)?;
         let shown = items.into_iter().map(|item| Quarantined {
-            path: item.path.display().to_string(),
+            path: config.places.to_origin(&item.path).display().to_string(),
             stored: item.stored.display().to_string(),
             rule: item.rule,
             run: item.run,
@@ -68,15 +70,17 @@ impl Sandbox {
 
     /// Puts the latest item for this path in place. A relative path starts at the current folder.
     pub fn restore(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        let Config { host, places, state, .. } = Config::locate(self)?;
-        let path = places.user.expand(path.as_ref(), &places.current);
+        let config = Config::locate(self)?.open_fork(self.fork.as_deref())?;
+        let Config { host, places, .. } = &config;
+        let path = places.to_fork(&places.user.expand(path.as_ref(), &places.current));
         let real = path
             .parent()
             .zip(path.file_name())
             .map(|(folder, name)| host.locate(folder).real.join(name));
         let (path, trail) = (real.unwrap_or(path), Trail::new(&places.state, &places.workspace));
         let call = ("restore", json!({ "path": path.to_string_lossy() }), crate::Decider::Terminal);
-        let restore = || Quarantine::new(&state.folder).restore(&path).map_err(Error::guarding);
+        let quarantine = Quarantine::new(&WorkspaceState::of_files(places));
+        let restore = || quarantine.restore(&path).map_err(Error::guarding);
         AuditedCall::of_user(&trail, call, restore)
     }
 

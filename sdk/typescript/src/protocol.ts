@@ -297,6 +297,14 @@ export interface Change {
   path_hex?: string | null;
 }
 
+/** The fork that a command ran in. */
+export interface ForkUsed {
+  /** Where the command saw it, if it is a copy at another path than the workspace's. */
+  copy: string | null;
+  /** Its name. */
+  name: string;
+}
+
 /** Which mechanisms confine a command. */
 export type IsolationLevel = "auto" | "full" | "basic";
 
@@ -348,6 +356,8 @@ export interface Report {
   duration_ms: number;
   /** The command's status, 128 + its signal, or 124 after a timeout. */
   exit_code: number;
+  /** The fork that it ran in, in place of the real tree. */
+  fork: ForkUsed | null;
   /** The hosts that it reached. */
   hosts: Array<HostTraffic>;
   /** Names the run. Later runs sort after earlier ones. */

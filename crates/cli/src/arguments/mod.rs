@@ -1,5 +1,6 @@
 //! The command line's grammar.
 
+mod forks;
 mod options;
 mod sessions;
 
@@ -10,7 +11,8 @@ use clap::error::ErrorKind;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use stockade::{Error, ErrorCode};
 
-pub use self::options::{Each, Options, Workspace};
+pub use self::forks::{Apply, Fork, NamedFork};
+pub use self::options::{Each, Options, Tree, Workspace};
 pub use self::sessions::{Approve, Audit, Mcp, Permissions, Serve, Ui};
 
 /// A sandbox for the commands that AI agents run.
@@ -31,7 +33,7 @@ pub enum Action {
     /// Run a program or a script confined
     Run(Box<Run>),
     /// List the recorded runs of this workspace
-    Log(Workspace),
+    Log(Tree),
     /// Say what a recorded run changed
     Show(RunArguments),
     /// Print the changes of one run or many, line by line
@@ -40,6 +42,9 @@ pub enum Action {
     Undo(Revert),
     /// Name the workspace's present place in its history, or list the names
     Checkpoint(Checkpoint),
+    /// List, compare, apply or drop this workspace's private copies
+    #[command(subcommand)]
+    Fork(Fork),
     /// Print every call, decision, grant and denial in this workspace
     Audit(Audit),
     /// Free the state of workspaces that are gone
@@ -59,7 +64,7 @@ pub enum Action {
         /// Where the files were meant to be
         paths: Vec<PathBuf>,
         #[command(flatten)]
-        workspace: Workspace,
+        workspace: Tree,
     },
     /// Show or clear what commands have written to package caches
     Cache(Cache),
@@ -124,7 +129,7 @@ pub struct RunArguments {
     /// The run's id, or its start [default: the latest]
     pub id: Option<String>,
     #[command(flatten)]
-    pub workspace: Workspace,
+    pub workspace: Tree,
 }
 
 #[derive(Args)]
@@ -147,7 +152,7 @@ pub struct Checkpoint {
     #[arg(long, requires = "name")]
     pub remove: bool,
     #[command(flatten)]
-    pub workspace: Workspace,
+    pub workspace: Tree,
 }
 
 #[derive(Args)]

@@ -26,10 +26,33 @@ impl Workspace {
     }
 }
 
+/// The real tree, or one of its forks.
+#[derive(Args, Default)]
+pub struct Tree {
+    #[command(flatten)]
+    workspace: Workspace,
+    /// Use this private copy of the workspace, which its first command makes
+    #[arg(long, value_name = "NAME")]
+    fork: Option<String>,
+}
+
+impl Tree {
+    pub fn is_given(&self) -> bool {
+        self.workspace.is_given()
+    }
+
+    pub fn sandbox(self) -> Sandbox {
+        self.workspace.sandbox().each(self.fork, Sandbox::fork)
+    }
+}
+
 #[derive(Args, Default)]
 pub struct Options {
     #[command(flatten)]
-    workspace: Workspace,
+    workspace: Tree,
+    /// Make that fork of this other one, and not of the real tree
+    #[arg(long, value_name = "FORK", requires = "fork")]
+    fork_from: Option<String>,
     /// One more policy file
     #[arg(long, value_name = "FILE")]
     config: Vec<PathBuf>,
@@ -162,6 +185,7 @@ impl Options {
     pub fn sandbox(self) -> Sandbox {
         self.workspace
             .sandbox()
+            .each(self.fork_from, Sandbox::fork_from)
             .each(self.config, Sandbox::config)
             .each(self.agent, Sandbox::agent)
             .when(self.ask, Sandbox::ask)

@@ -60,12 +60,15 @@ fn print_run(run: &KeptRun) {
     steps(run);
 }
 
-/// A patch that lacks a file exits with 1.
 pub fn diff(Diff { run, since, patch }: Diff, json: bool) -> Result<u8, Error> {
     let compare = since.map(Compare::since).or(run.id.map(Compare::run)).unwrap_or_default();
-    let diff = run.workspace.sandbox().compare(&compare.patch(patch))?;
+    show_diff(&run.workspace.sandbox().compare(&compare.patch(patch))?, patch, json)
+}
+
+/// A patch that lacks a file exits with 1.
+pub fn show_diff(diff: &stockade::Diff, patch: bool, json: bool) -> Result<u8, Error> {
     match (json, patch && !io::stdout().is_terminal()) {
-        (true, _) => print::json(&diff),
+        (true, _) => print::json(diff),
         (_, true) => print::whole(diff.diff.as_bytes())?,
         _ => print_diff(&diff.diff, usize::MAX),
     }
@@ -192,7 +195,7 @@ fn print_undone(undone: &Undone, checkpoint: Option<&str>, force: bool) {
     }
 }
 
-fn age(time: u64) -> String {
+pub fn age(time: u64) -> String {
     match UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().saturating_sub(time) {
         seconds @ ..120 => format!("{seconds} s ago"),
         seconds @ ..7200 => format!("{} min ago", seconds / 60),

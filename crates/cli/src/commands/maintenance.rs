@@ -46,7 +46,7 @@ pub fn cache(arguments: Cache, json: bool) -> Result<u8, Error> {
         }
     }
     print::list(json, &sandbox.caches(scope)?, "There are no cache layers.", |cache| {
-        print::line(&format!("{:9.1} MiB  {}", cache.bytes as f64 / 1048576.0, cache.folder));
+        print::line(&format!("{:>13}  {}", print::size(cache.bytes), cache.folder));
     });
     Ok(0)
 }
@@ -56,14 +56,14 @@ pub fn gc(arguments: &Gc, json: bool) -> Result<u8, Error> {
     print::list(json, &all, "There is nothing to free.", |it| {
         let unknown = "a workspace that has not been used since an upgrade";
         let workspace = it.workspace.as_deref().unwrap_or(unknown);
-        let mebibytes = it.freed_bytes as f64 / 1048576.0;
+        let size = print::size(it.freed_bytes);
         print::line(&match it.days_left {
             Some(days) => {
                 format!("{workspace} is gone; its state goes in {days} days, or with --now")
             }
-            None if it.kept.is_empty() => format!("Freed {mebibytes:.1} MiB of {workspace}"),
+            None if it.kept.is_empty() => format!("Freed {size} of {workspace}"),
             None => format!(
-                "Freed {mebibytes:.1} MiB of {workspace}; --purge also deletes its {}",
+                "Freed {size} of {workspace}; --purge also deletes its {}",
                 it.kept.join(" and ")
             ),
         });

@@ -4,6 +4,7 @@ pub mod agents;
 mod allow;
 mod audit;
 mod doctor;
+mod forks;
 mod history;
 mod inspect;
 mod maintenance;
@@ -23,6 +24,7 @@ pub fn execute(action: Action, json: bool) -> Result<u8, Error> {
         Action::Diff(arguments) => history::diff(arguments, json),
         Action::Undo(arguments) => history::undo(arguments, json),
         Action::Checkpoint(arguments) => history::checkpoint(arguments, json),
+        Action::Fork(action) => forks::fork(action, json),
         Action::Audit(arguments) => audit::audit(arguments, json),
         Action::Gc(arguments) => maintenance::gc(&arguments, json),
         Action::Serve(arguments) => sessions::serve(*arguments),

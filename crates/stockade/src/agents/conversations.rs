@@ -136,7 +136,7 @@ fn find(
     };
     let is_ours = |file: &Path| {
         let project = sources.host.locate(&project_of(&real(file))?);
-        Some(within(&project.real, &places.workspace))
+        Some(within(&project.real, places.origin()))
     };
     let mut found = Vec::new();
     match layout {
@@ -153,7 +153,7 @@ fn find(
         }),
         // `/a/b-c` and `/a/b/c` get the same name, so the transcripts say whose a folder is.
         Conversations::ByProjectName(top) => {
-            let own = project_name(&places.workspace);
+            let own = project_name(places.origin());
             let shared = Some(project_name(&sources.main_work_tree)).filter(|it| *it != own);
             found.extend(shared.map(|name| Path::new(top).join(name).join("memory")));
             for project in children(top.as_ref()) {

@@ -92,7 +92,7 @@ impl UsersSettings {
 }
 
 fn for_project(preset: &AgentSettings, mut table: Table, sources: &Sources<'_>) -> Table {
-    let workspace = &sources.policy.places.workspace;
+    let workspace = sources.policy.places.origin();
     table.retain(|key, _| preset.only.is_empty() || preset.only.contains(&&**key));
     let projects = preset.projects.and_then(|pointer| match pointer.strip_prefix('/') {
         Some(key) => table.get_mut(key)?.as_object_mut(),
@@ -121,15 +121,16 @@ fn for_project(preset: &AgentSettings, mut table: Table, sources: &Sources<'_>) 
 
 /// An agent knows a project by its path, so what holds for the workspace must hold where it sees that.
 fn add_placed_projects(projects: &mut Table, places: &Places) {
-    let Some(shown) = places.placement.path() else { return };
+    let shown = places.workspace_at();
+    if shown == places.origin() {
+        return;
+    }
     let mut entries = Vec::from_iter(projects.clone());
     // The nearest folder decides, and so comes last.
     entries.sort_by_key(|(folder, _)| folder.len());
     for (folder, entry) in entries {
-        let placed = match within(folder.as_ref(), &places.workspace) {
-            true => places.placement.to_sandbox(Path::new(&folder)),
-            false => shown.into(),
-        };
+        let inside = Path::new(&folder).strip_prefix(places.origin());
+        let placed = PathBuf::from_iter(shown.iter().chain(inside.into_iter().flatten()));
         projects.insert(placed.to_string_lossy().into(), entry);
     }
 }

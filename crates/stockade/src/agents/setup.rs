@@ -89,9 +89,10 @@ impl Finder<'_> {
         let places = &self.sources.policy.places;
         let was_workspace = |folder| WorkspaceState::at(&places.state, folder).folder.exists();
         let mut author = Author::User;
-        for folder in Vec::from_iter(places.workspace.ancestors()).into_iter().rev() {
-            let paths = agent.project_instructions.iter().map(|name| folder.join(name));
-            if folder == places.workspace || was_workspace(folder) {
+        for folder in Vec::from_iter(places.origin().ancestors()).into_iter().rev() {
+            let paths =
+                agent.project_instructions.iter().map(|name| places.to_fork(&folder.join(name)));
+            if folder == places.origin() || was_workspace(folder) {
                 author = Author::Anyone;
             }
             for path in paths {

@@ -71,7 +71,7 @@ impl<'a> Sources<'a> {
         }
         folders.dedup_by(|a, b| a.0 == b.0 && std::ptr::eq(a.1, b.1));
         let deny = Deny::new(&policy.files.deny_globs, &policy.places.workspace);
-        let main_work_tree = stockade_guard::main_work_tree(&policy.places.workspace);
+        let main_work_tree = stockade_guard::main_work_tree(policy.places.origin());
         Ok(Self {
             host,
             policy,

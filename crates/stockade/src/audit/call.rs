@@ -127,7 +127,7 @@ impl AuditedCall {
         let found = state.find_trail.take();
         let is_standalone = found.is_some();
         if let Some(find) = found {
-            state.trail = Some(find(Trail::new(&policy.places.state, &policy.places.workspace)));
+            state.trail = Some(find(Trail::new(&policy.places.state, policy.places.origin())));
         }
         state.trail.as_ref()?.hide_those_of(policy);
         drop(state);
@@ -213,7 +213,7 @@ fn arguments(command: &Command, policy: &Policy) -> Value {
         }
     };
     arguments["mode"] = json!(policy.mode);
-    if let Some(cwd) = policy.env.get("PWD").filter(|it| it.value != *policy.places.workspace) {
+    if let Some(cwd) = policy.env.get("PWD").filter(|it| it.value != policy.places.workspace_at()) {
         arguments["cwd"] = cwd.value.to_string_lossy().into();
     }
     if let Some(shell) = &command.shell {

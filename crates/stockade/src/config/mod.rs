@@ -1,5 +1,6 @@
 //! From a sandbox's options and the policy files to the policy for this moment.
 
+mod fork;
 mod globs;
 mod import;
 pub mod survey;
@@ -21,6 +22,7 @@ use crate::grant::ApprovedGrants;
 use crate::host::{RealHost, read_small};
 use crate::sandbox::WarningObserver;
 use crate::state::WorkspaceState;
+use crate::state::forks::OpenFork;
 use crate::state::remembered::{Remembered, Repository, digest};
 use crate::{Error, GrantScope, Sandbox};
 
@@ -35,6 +37,7 @@ pub struct Config {
     pub host: RealHost,
     pub places: Places,
     pub state: WorkspaceState,
+    pub fork: Option<Arc<OpenFork>>,
     pub repository: Repository,
     pub layers: Vec<Settings>,
     /// The policy files that apply without `stockade trust`, whether they exist or not.
@@ -80,6 +83,7 @@ impl Config {
             host,
             places,
             state,
+            fork: None,
             layers: Vec::new(),
             protected: Vec::new(),
             warnings: Vec::new(),
@@ -97,6 +101,11 @@ impl Config {
 
     /// The same, with `current` in place of the current folder.
     pub fn load_from(sandbox: &Sandbox, current: Option<PathBuf>) -> Result<Self, Error> {
+        Self::load_settings(sandbox, current)?.open_fork(sandbox.fork.as_deref())
+    }
+
+    /// They are the real tree's, even in a fork.
+    fn load_settings(sandbox: &Sandbox, current: Option<PathBuf>) -> Result<Self, Error> {
         let mut config = Self::locate_from(sandbox, current)?;
         config.layers.extend(sandbox.agent.map(|agent| agent.layer(&config.host)));
         if let Some(level) = config.host.variable(LEVEL_VARIABLE) {
@@ -196,9 +205,10 @@ impl Config {
 
     /// What is to confine the commands. It is known before the policy is.
     pub fn backend(&self) -> Result<&dyn Backend, stockade_jail::Error> {
-        match &self.own_backend {
-            Some(own) => Ok(own),
-            None => stockade_jail::built_in(self.level()),
+        match (&self.own_backend, self.fork.as_ref().and_then(|fork| fork.backend.as_deref())) {
+            (Some(own), _) => Ok(own),
+            (_, Some(mounted)) => Ok(mounted),
+            _ => stockade_jail::built_in(self.level()),
         }
     }
 

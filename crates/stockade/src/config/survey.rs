@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 use stockade_guard::{
     self as guard, GrantedPath, Guard, Hidden, OwnSecrets, Protection, Scope, UserGitConfig,
 };
+use stockade_history::Secrets;
 use stockade_jail::Features;
 use stockade_policy::files::{Effect, GIT_FOLDER, Rule, system};
 use stockade_policy::{Base, Host, Kind, Located, Mode, Policy, within};
 
 use super::Config;
 use crate::Error;
+use crate::state::WorkspaceState;
 
 /// Surveys what a run can reach, and adds the findings to its policy. `own` stay usable.
 pub fn guard(
@@ -55,20 +57,28 @@ pub fn scope(config: &Config, policy: &Policy, run: &str) -> Option<Scope> {
             || is_granted(policy, path)
             || files.deny_folders.iter().any(|folder| within(path, folder))
     };
+    // A mounted fork covers the real tree.
+    let covered = places.fork.iter().filter(|fork| fork.is_mounted).flat_map(|it| it.trees.clone());
     let policy_files =
-        config.protected.iter().map(|path| (path.clone(), "Stockade's policy".into()));
+        config.protected.iter().map(|path| (places.to_fork(path), "Stockade's policy".into()));
     let unmade = files.rules().filter(|(_, rule)| {
         matches!(rule.effect, Effect::Denied | Effect::Protected) && rule.kind.is_none()
     });
     Some(Scope {
         workspace: places.workspace.clone(),
-        placement: places.placement.clone(),
+        placement: places.placement.without_fork(),
+        fork: places.fork.clone(),
         writable: policy.mode == Mode::WorkspaceWrite,
         has_broker: config.features().has_broker,
         grants: granted
             .chain(searched.map(|path| GrantedPath { path: path.clone(), writable: false }))
             .collect(),
-        skip: closed.map(|(path, _)| path.to_owned()).chain(system).filter(is_in_the_way).collect(),
+        skip: closed
+            .map(|(path, _)| path.to_owned())
+            .chain(system)
+            .chain(covered)
+            .filter(is_in_the_way)
+            .collect(),
         deny: files.deny_globs.clone(),
         read_only: files.read_only_globs.clone(),
         protected: policy_files
@@ -91,7 +101,7 @@ pub fn scope(config: &Config, policy: &Policy, run: &str) -> Option<Scope> {
             .collect(),
         home: places.user.homes.first().cloned(),
         git: user_git_config(config),
-        state: config.state.folder.clone(),
+        state: WorkspaceState::of_files(places),
         shared_state: places.state.clone(),
         run: run.into(),
     })
@@ -240,5 +250,19 @@ fn open_git(
             excludes.to_vec(),
             "hidden files, for git to ignore",
         );
+    }
+}
+
+/// What must not be stored of the files under `roots`.
+pub fn secrets(policy: &Policy, roots: &[PathBuf], guard: Option<&Guard>) -> Secrets {
+    let hidden = policy.files.rules().filter(|(path, rule)| {
+        matches!(rule.effect, Effect::Secret | Effect::Denied | Effect::Generated(_))
+            && roots.iter().any(|root| within(path, root))
+    });
+    let secrets =
+        Secrets::new(hidden.map(|(path, _)| path.into()), policy.files.deny_globs.clone());
+    match guard.filter(|_| policy.mode != Mode::FullAccess) {
+        Some(guard) => secrets.surveyed(guard.revealed(), guard.kept()),
+        None => secrets,
     }
 }

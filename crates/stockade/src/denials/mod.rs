@@ -159,8 +159,8 @@ fn missing_top_folder(
     let top = path.ancestors().find(|it| it.parent() == Some(Path::new("/")))?;
     let makes_it = || top == path && rustix::fs::access("/", Permission::WRITE_OK).is_ok();
     (access == Access::Write && host.kind(top).is_none() && !makes_it()).then(|| {
-        let (top, workspace) = (top.display(), policy.places.workspace_at().display());
-        format!("there is no {top}; write in the workspace, which is {workspace}")
+        let (top, workspace) = (top.display(), policy.places.workspace_at());
+        format!("there is no {top}; write in the workspace, which is {}", workspace.display())
     })
 }
 
@@ -176,7 +176,7 @@ pub fn drop_futile_grant(policy: &Policy, decision: &mut Decision) {
         )
     };
     if flag == "--allow-write" && !within(path, workspace) && is_closed() {
-        let workspace = policy.places.workspace_at().display();
+        let workspace = policy.places.workspace_at().display().to_string();
         decision.rule +=
             &format!("; your user can't write there either, so use the workspace, {workspace}");
         decision.grant = None;

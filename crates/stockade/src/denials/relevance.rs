@@ -73,7 +73,7 @@ fn of_read(policy: &Policy, path: &Path) -> Relevance {
 }
 
 fn is_above_workspace(Policy { places, .. }: &Policy, folder: &Path) -> bool {
-    [&places.workspace, places.workspace_at()].iter().any(|it| *it != folder && within(it, folder))
+    [places.origin(), &places.workspace_at()].iter().any(|it| *it != folder && within(it, folder))
 }
 
 fn is_under(path: &Path, folders: &[&str]) -> bool {

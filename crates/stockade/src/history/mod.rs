@@ -6,19 +6,22 @@ mod recording;
 mod runs;
 mod undo;
 
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use stockade_guard::Guard;
 use stockade_history::{History, Secrets};
 use stockade_policy::{Host, Mode, Policy, Settings, Source, within};
 
 pub use self::diff::{Compare, Diff};
-pub use self::recording::{ChangeSource, Recording, originals, secrets};
+pub use self::recording::{ChangeSource, Recording, originals};
 pub use self::runs::{Checkpoint, KeptRun, Step, read_record};
 pub(crate) use self::undo::Runs;
 pub use self::undo::{LeftOut, Undo, Undone};
 use crate::config::{Config, survey};
 use crate::host::RealHost;
+use crate::state::forks::OpenFork;
 use crate::state::{WorkspaceState, id};
 use crate::{Error, Sandbox};
 
@@ -30,16 +33,30 @@ pub enum Requester {
 }
 
 /// A workspace's history, and what is hidden there now.
-struct HistoryView {
-    history: History,
+pub struct HistoryView {
+    history: OpenHistory,
     secrets: Secrets,
     /// `None` if the workspace is gone.
-    present: Option<(Policy, Option<Guard>)>,
+    pub present: Option<(Policy, Option<Guard>)>,
     requester: Requester,
 }
 
+/// The real tree's history, or that of a fork, which stays mounted meanwhile.
+struct OpenHistory {
+    history: History,
+    _fork: Option<Arc<OpenFork>>,
+}
+
+impl Deref for OpenHistory {
+    type Target = History;
+
+    fn deref(&self) -> &History {
+        &self.history
+    }
+}
+
 impl HistoryView {
-    fn of(sandbox: &Sandbox, requester: Requester) -> Result<Self, Error> {
+    pub fn of(sandbox: &Sandbox, requester: Requester) -> Result<Self, Error> {
         let history = sandbox.history()?;
         let (mut secrets, mut present) = (Secrets::default(), None);
         if history.workspace().exists() {
@@ -50,14 +67,14 @@ impl HistoryView {
             let mut policy = config.resolve()?;
             let found = survey::guard(&config, &mut policy, &id::new(), Default::default())?;
             let guard = found.map(|(_, guard)| guard);
-            secrets = recording::secrets(&policy, &recording::roots(&policy), guard.as_ref());
+            secrets = survey::secrets(&policy, &recording::roots(&policy), guard.as_ref());
             present = Some((policy, guard));
         }
         let secrets = history.secrets(&secrets).map_err(Error::history)?;
         Ok(Self { history, secrets, present, requester })
     }
 
-    fn hides(&self, path: &Path) -> bool {
+    pub fn hides(&self, path: &Path) -> bool {
         let workspace = self.history.workspace();
         let is_shown =
             || self.present.as_ref().is_some_and(|(policy, _)| policy.files.shows_host(path));
@@ -68,13 +85,19 @@ impl HistoryView {
 
 impl Sandbox {
     /// With any killed run kept. A workspace that has been deleted still has one.
-    fn history(&self) -> Result<History, Error> {
-        let history = match Config::locate(self) {
-            Ok(Config { places, state, .. }) => History::new(&places.workspace, &state.folder),
-            Err(error) => self.history_of_deleted().ok_or(error)?,
+    fn history(&self) -> Result<OpenHistory, Error> {
+        let (history, _fork) = match Config::locate(self) {
+            Ok(config) => {
+                let Config { places, fork, .. } = config.open_fork(self.fork.as_deref())?;
+                let workspace = places.to_fork(&places.workspace);
+                (History::new(&workspace, &WorkspaceState::of_files(&places)), fork)
+            }
+            Err(error) => {
+                (self.history_of_deleted().filter(|_| self.fork.is_none()).ok_or(error)?, None)
+            }
         };
         history.recover().map_err(Error::history)?;
-        Ok(history)
+        Ok(OpenHistory { history, _fork })
     }
 
     fn history_of_deleted(&self) -> Option<History> {

@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use stockade_guard::Guard;
-use stockade_history::{Account, Ended, History, Limits, Originals, Secrets, Start, Watching};
+use stockade_history::{Account, Ended, History, Limits, Originals, Start, Watching};
 use stockade_jail::{Operation, Recorder};
 use stockade_policy::files::Effect;
 use stockade_policy::{Mode, Policy, within};
 
 use super::packages;
+use crate::config::survey::secrets;
 use crate::sandbox::SnapshotObserver;
 use crate::state::WorkspaceState;
 use crate::{Change, Error, ErrorCode, Progress, Report};
@@ -53,7 +54,7 @@ impl Recording {
         };
         let (secrets, limits) = (secrets(policy, &roots, guard), limits(policy));
         let history =
-            History::new(&policy.places.workspace, &WorkspaceState::of(&policy.places).folder);
+            History::new(&policy.places.workspace, &WorkspaceState::of_files(&policy.places));
         let start = Start { id, command, roots, secrets, limits, watching };
         let recording = stockade_history::Recording::begin(&history, start);
         Ok(Self(Some(recording.map_err(Error::unrecordable)?)))
@@ -81,6 +82,11 @@ impl Recording {
     /// What the broker hands each change to.
     pub fn recorder(&self) -> Option<Arc<dyn Recorder>> {
         self.0.as_ref()?.recorder()
+    }
+
+    /// For the history's own changes.
+    pub fn inner(&self) -> Option<&stockade_history::Recording> {
+        self.0.as_ref()
     }
 
     /// Whether changes at this path are recorded.
@@ -179,19 +185,6 @@ pub fn roots(policy: &Policy) -> Vec<PathBuf> {
     roots.sort_unstable();
     roots.dedup_by(|inner, outer| within(inner, outer));
     roots
-}
-
-pub fn secrets(policy: &Policy, roots: &[PathBuf], guard: Option<&Guard>) -> Secrets {
-    let hidden = policy.files.rules().filter(|(path, rule)| {
-        matches!(rule.effect, Effect::Secret | Effect::Denied | Effect::Generated(_))
-            && roots.iter().any(|root| within(path, root))
-    });
-    let secrets =
-        Secrets::new(hidden.map(|(path, _)| path.into()), policy.files.deny_globs.clone());
-    match guard.filter(|_| policy.mode != Mode::FullAccess) {
-        Some(guard) => secrets.surveyed(guard.revealed(), guard.kept()),
-        None => secrets,
-    }
 }
 
 fn limits(policy: &Policy) -> Limits {

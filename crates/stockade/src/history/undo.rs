@@ -78,7 +78,7 @@ pub struct LeftOut {
 }
 
 impl LeftOut {
-    pub(super) fn all(paths: &[stockade_history::LeftOut]) -> Vec<Self> {
+    pub(crate) fn all(paths: &[stockade_history::LeftOut]) -> Vec<Self> {
         let convert = |left: &stockade_history::LeftOut| Self {
             path: left.path.to_string_lossy().into(),
             reason: left.reason.describe().into(),
@@ -143,9 +143,11 @@ impl Undo {
             Some((folder, name)) => stockade_fs::resolve(folder).end.join(name),
             None => stockade_fs::resolve(&path).end,
         };
-        let placement = view.present.as_ref().map(|(policy, _)| policy.places.placement.clone());
-        let (placement, workspace) = (placement.unwrap_or_default(), view.history.workspace());
-        let on_host = |path| placement.to_host(workspace.join(path)).into_owned();
+        let on_host = |path| {
+            let path = view.history.workspace().join(path);
+            let places = view.present.as_ref().map(|(policy, _)| &policy.places);
+            places.map(|it| it.to_fork(&it.placement.to_host(&path))).unwrap_or(path)
+        };
         let paths = paths.iter().map(|path| real(on_host(path))).collect();
         let (force, partial, secrets) = (self.force, self.partial, view.secrets.clone());
         let request = UndoRequest { target, paths, force, partial, secrets };

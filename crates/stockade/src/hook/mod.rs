@@ -105,6 +105,12 @@ impl Hook {
     /// The settings in the folder where the agent was started. The model chooses where a call runs,
     /// and must not choose the workspace with that.
     fn config(&self, protocol: &Protocol, event: &Event) -> Result<Config, Error> {
+        if self.sandbox.fork.is_some() {
+            return Err(Error::invalid(
+                "a hook can't use a fork, since the agent's own edits would go to the real tree; \
+                 wrap the agent with `stockade run --fork NAME --agent`",
+            ));
+        }
         let project = match protocol.project_variable {
             Some(name) => std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from),
             None => store::project(&self.session(event), event.cwd.as_deref())?,

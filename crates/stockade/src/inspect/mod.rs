@@ -105,17 +105,20 @@ fn surveyed(config: Config) -> Result<(Config, Policy, Option<ProtectionPlan>), 
 }
 
 fn decide(config: Config, attempt: &Attempt) -> Result<Decision, Error> {
-    let (Config { host, places, .. }, policy, found) = surveyed(config)?;
+    let (config, policy, found) = surveyed(config)?;
+    let Config { host, places, .. } = &config;
     let file = |access, path: &Path| {
-        let path = places.user.expand(path, &places.current);
-        decide_file(&host, &policy, found.as_ref(), access, &path)
+        let path = places.to_fork(&places.user.expand(path, &places.current));
+        let mut decision = decide_file(host, &policy, found.as_ref(), access, &path);
+        places.respell_all(decision.grant.iter_mut().flatten());
+        decision
     };
     Ok(match attempt {
         Attempt::Read(path) => file(Access::Read, path),
         Attempt::Write(path) => file(Access::Write, path),
         Attempt::Connect(path) if path.starts_with('/') => file(Access::Write, Path::new(path)),
         Attempt::Connect(to) => policy.decide_connect(&to.parse().map_err(Error::invalid)?),
-        Attempt::Env(name) => policy.env.decide(&host, name),
+        Attempt::Env(name) => policy.env.decide(host, name),
     })
 }
 

@@ -61,7 +61,7 @@ impl Change {
             path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("{byte:02x}")).collect()
         };
         let convert = |change: &history::Change| Self {
-            path: change.path.to_string_lossy().into(),
+            path: stockade_fs::overlay::with_origin_paths(change.path.to_string_lossy().into()),
             path_hex: change.path.to_str().is_none().then(|| hex(&change.path)),
             kind: match change.kind {
                 history::ChangeKind::Created => ChangeKind::Created,

@@ -57,6 +57,9 @@ pub struct Report {
     /// The names of the caller's variables that it did not get.
     #[serde(default)]
     pub withheld: Vec<String>,
+    /// The fork that it ran in, in place of the real tree.
+    #[serde(default)]
+    pub fork: Option<ForkUsed>,
     /// What confined it.
     pub isolation: Isolation,
     /// Settings that had no effect.
@@ -83,11 +86,22 @@ impl Report {
             left_running: Vec::new(),
             job: self.job.clone(),
             withheld: self.withheld.clone(),
+            fork: self.fork.clone(),
             isolation: self.isolation.clone(),
             warnings: self.warnings.clone(),
             ..*self
         }
     }
+}
+
+/// The fork that a command ran in.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ForkUsed {
+    /// Its name.
+    pub name: String,
+    /// Where the command saw it, if it is a copy at another path than the workspace's.
+    pub copy: Option<String>,
 }
 
 /// How a command ended.

@@ -7,7 +7,9 @@ use std::path::PathBuf;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant, SystemTime};
 
+use stockade_fs::overlay::with_origin_paths;
 use stockade_jail::{Cancel, Ending, Event, Monitor, Outcome, PrivateFiles};
+use stockade_policy::Places;
 
 use super::events::EventStream;
 use super::guard::ActiveGuard;
@@ -23,7 +25,7 @@ use crate::gateway::NetworkLog;
 use crate::history::Recording;
 use crate::shell::StartedShell;
 use crate::timeline::Writer;
-use crate::{Denial, Error, EventKind, Isolation, Limit, Mode, Report, Status, Usage};
+use crate::{Denial, Error, EventKind, ForkUsed, Isolation, Limit, Mode, Report, Status, Usage};
 
 const TELEMETRY: Duration = Duration::from_millis(500);
 
@@ -259,7 +261,7 @@ impl Execution {
             let run = self.run(self.monitor.age(), Success::Yes);
             all.extend(denials::so_far(host, policy, &run, observed, &errors));
         }
-        all
+        all.into_iter().map(|denial| self.context.policy.places.respell(denial)).collect()
     }
 
     pub(super) fn run(&self, age: Duration, success: Success) -> Run<'_> {
@@ -309,6 +311,8 @@ impl Execution {
         }
         let isolation = Isolation { level, missing };
         super::fallback::warn_once(&isolation, policy);
+        let (fork, warning) = fork_used(&policy.places).unzip();
+        policy.warnings.extend(warning.flatten().filter(|_| self.kind == RunKind::Standalone));
         Report {
             id: id.clone(),
             status,
@@ -325,16 +329,26 @@ impl Execution {
             changes: None,
             packages: Vec::new(),
             hosts: traffic.hosts,
-            denials,
+            denials: denials.into_iter().map(|denial| policy.places.respell(denial)).collect(),
             discarded,
             killed: std::mem::take(&mut self.monitor.killed),
             left_running: Vec::new(),
             job: None,
             withheld,
+            fork,
             isolation,
-            warnings: std::mem::take(&mut policy.warnings),
+            warnings: policy.warnings.drain(..).map(with_origin_paths).collect(),
         }
     }
+}
+
+/// With a warning if the command saw it at another path.
+fn fork_used(places: &Places) -> Option<(ForkUsed, Option<String>)> {
+    let fork = places.fork.as_ref()?;
+    let (name, path) = (fork.name.clone(), &places.workspace);
+    let warning = format!("the fork {name:?} has no mount here, so it is a copy at {path:?}");
+    let copy = (!fork.is_mounted).then(|| path.to_string_lossy().into());
+    Some((ForkUsed { name, copy }, (!fork.is_mounted).then_some(warning)))
 }
 
 impl Drop for Execution {

@@ -106,7 +106,8 @@ fn attempt(
         .records
         .then(|| record((&context, &context.policy), guard.as_ref(), kind, &script))
         .transpose()?;
-    let recorder = recording.as_ref().and_then(Recording::recorder);
+    let outer = || context.sandbox.recorder.clone().map(|it| it.0);
+    let recorder = recording.as_ref().and_then(Recording::recorder).or_else(outer);
     let armed = guard.map(|guard| ActiveGuard::arm(guard, &context, recorder.clone())).transpose();
     let started = armed.map(Option::unzip).map(|(guard, judge)| {
         let secrets = guard.as_ref().and_then(|it: &ActiveGuard| it.guard.secret_tracker());

@@ -96,7 +96,7 @@ fn resolve(
     once: Settings,
 ) -> Result<(Config, Policy), Error> {
     let mut config = Config::load_from(sandbox, Some(policy.places.current.clone()))?;
-    config.places = policy.places.clone();
+    config.places = policy.places.unresolved();
     // These are fixed when a sandbox is built.
     let fixed = Settings {
         source: Source::Flag,

@@ -1,5 +1,7 @@
 //! A sandbox that is built and waits for its command.
 
+use std::sync::Arc;
+
 use stockade_fs::Shortage;
 use stockade_fs::watch::ChangeDetector;
 use stockade_guard::{Guard, Scope};
@@ -13,6 +15,7 @@ use crate::gateway::Gateway;
 use crate::grant::ApprovedGrants;
 use crate::host::RealHost;
 use crate::shell::ShellCall;
+use crate::state::forks::OpenFork;
 use crate::state::id;
 use crate::state::remembered::Repository;
 use crate::{Command, Error, Sandbox, agents};
@@ -35,6 +38,8 @@ pub struct RunContext {
     /// The same as in `sandbox`.
     pub approved: ApprovedGrants,
     pub repository: Repository,
+    /// Keeps it mounted, and from being dropped.
+    _fork: Option<Arc<OpenFork>>,
     /// No setting that has changed since is in the policy.
     pub settings_read_at: u64,
     pub features: Features,
@@ -50,7 +55,7 @@ impl Prepared {
     pub fn new(sandbox: &Sandbox, command: &Command, shared: &dyn Shared) -> Result<Self, Error> {
         // What the options, the policy files and the host lead to.
         let (shortage, settings_read_at) = (Shortage::watch(), stockade_fs::earliest_ctime());
-        let mut config = Config::load(sandbox)?;
+        let mut config = Config::load_for_run(sandbox)?;
         config.check_backend()?;
         config.layers.extend(command.mode.map(|mode| Settings {
             source: Source::Flag,
@@ -117,20 +122,21 @@ impl Prepared {
             gateway.attach(&mut *jail)?;
         }
 
-        let Config { host, places, repository, .. } = config;
+        let Config { host, places, repository, fork, .. } = config;
         let approved = sandbox.approved.clone().unwrap_or_default();
         let context = RunContext {
             id,
             host,
             policy,
             sandbox: Sandbox {
-                workspace_at: Some(places.workspace_at().into()),
+                workspace_at: Some(places.placed_at().into()),
                 workspace: Some(places.workspace),
                 approved: Some(approved.clone()),
                 ..sandbox.clone()
             },
             approved,
             repository,
+            _fork: fork,
             settings_read_at,
             features,
             records,

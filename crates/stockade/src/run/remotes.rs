@@ -23,6 +23,7 @@ impl AskRemote for Remotes {
         let sandbox = Sandbox {
             snapshot_observer: None,
             records: Some(false),
+            recorder: None,
             traces: false,
             publishes: false,
             ..self.0.clone()
@@ -44,6 +45,7 @@ impl AskRemote for Remotes {
             std::env::join_paths(folders.filter(|it| it.is_absolute() && is_beyond_commands(it)));
         let target = local.as_ref().map_or(name.as_os_str(), |local| local.as_os_str());
         let list = ["ls-remote", "--heads", "--tags", "--"].map(OsStr::new);
+        let git_folder = policy.places.placement.to_sandbox(git_folder);
         let arguments =
             ["git".as_ref(), "--git-dir".as_ref(), git_folder.as_os_str()].into_iter().chain(list);
         let command = Command::new(arguments.chain([target]))

@@ -136,7 +136,7 @@ impl GrantRequester for RunGrants {
         }
         held.begin_wait();
         let (own, is_waiting) = (self.clone(), Arc::new(AtomicBool::new(true)));
-        let (denial, flag) = (denial.clone(), is_waiting.clone());
+        let (denial, flag) = (self.policy().places.respell(denial.clone()), is_waiting.clone());
         let Some(answer) = self.tasks.submit(move || own.ask(&denial, operation, &flag)) else {
             return false;
         };

@@ -26,6 +26,18 @@ impl fmt::Debug for SnapshotObserver {
     }
 }
 
+/// The recorder of a larger step, of which a run is a part.
+#[cfg(unix)]
+#[derive(Clone)]
+pub struct OuterRecorder(pub Arc<dyn stockade_jail::Recorder>);
+
+#[cfg(unix)]
+impl fmt::Debug for OuterRecorder {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("OuterRecorder")
+    }
+}
+
 impl Sandbox {
     /// Records each command even where that takes a copy of the workspace, because there is no
     /// broker, and shows it in the console while it runs. With a broker, runs are recorded anyway.

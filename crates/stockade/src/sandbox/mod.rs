@@ -15,6 +15,8 @@ use stockade_policy::{AgentPreset, Settings, Source};
 
 #[cfg(unix)]
 pub use self::backend::{Backend, Confined, Order, PathAccess};
+#[cfg(unix)]
+pub use self::history::OuterRecorder;
 pub use self::history::{Progress, SnapshotObserver};
 #[cfg(unix)]
 pub use self::named::NamedSession;
@@ -30,6 +32,9 @@ pub struct Sandbox {
     pub(crate) workspace: Option<PathBuf>,
     /// It comes ahead of the policy files'.
     pub(crate) workspace_at: Option<PathBuf>,
+    pub(crate) fork: Option<String>,
+    /// What that is made of, in place of the real tree.
+    pub(crate) fork_parent: Option<String>,
     pub(crate) state: Option<PathBuf>,
     pub(crate) configs: Vec<PathBuf>,
     pub(crate) traces: bool,
@@ -40,6 +45,9 @@ pub struct Sandbox {
     pub(crate) asker: std::sync::Arc<dyn crate::ask::Asker>,
     /// With `None`, runs are recorded where there is a broker.
     pub(crate) records: Option<bool>,
+    /// Gets the changes of runs that are not recorded themselves.
+    #[cfg(unix)]
+    pub(crate) recorder: Option<OuterRecorder>,
     /// False beside a run that holds the ports which the settings publish.
     pub(crate) publishes: bool,
     pub(crate) snapshot_observer: Option<SnapshotObserver>,
@@ -69,6 +77,8 @@ impl Sandbox {
         Self {
             workspace: None,
             workspace_at: None,
+            fork: None,
+            fork_parent: None,
             state: None,
             session_policy: None,
             #[cfg(unix)]
@@ -80,6 +90,8 @@ impl Sandbox {
             #[cfg(unix)]
             asker: std::sync::Arc::new(crate::ask::Nobody),
             records: None,
+            #[cfg(unix)]
+            recorder: None,
             publishes: true,
             snapshot_observer: None,
             warning_observer: None,
@@ -107,6 +119,17 @@ impl Sandbox {
     /// fails with [`CannotConfine`](crate::ErrorCode::CannotConfine) elsewhere.
     pub fn workspace_at(self, path: impl Into<PathBuf>) -> Self {
         Self { workspace_at: Some(path.into()), ..self }
+    }
+
+    /// Gives commands, sessions and the history the fork of this name in place of the real tree: a
+    /// private copy of the whole workspace, which is made when a command or a session first uses it.
+    pub fn fork(self, name: impl Into<String>) -> Self {
+        Self { fork: Some(name.into()), ..self }
+    }
+
+    /// Has the [fork](Self::fork) made of this other one, and not of the real tree.
+    pub fn fork_from(self, parent: impl Into<String>) -> Self {
+        Self { fork_parent: Some(parent.into()), ..self }
     }
 
     /// Where Stockade keeps its own files, in place of `$STOCKADE_STATE_DIR`.

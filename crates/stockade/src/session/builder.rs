@@ -12,7 +12,7 @@ use super::observer::{Approver, Notice, Observer};
 use super::questions::{AskOptions, Questions, SessionOwner};
 use super::state::SessionState;
 use super::store::{self, Mailbox};
-use super::stored_placement;
+use super::stored_place;
 use super::{Inner, Session, Sessions};
 use crate::config::Config;
 use crate::run::at_best_level;
@@ -145,10 +145,11 @@ impl SessionBuilder {
             )));
         }
         let store = store(&sandbox)?;
+        let earlier = earlier.map(|it| stored_place::take_fork(it, &mut sandbox)).transpose()?;
         let policy = self.policy.or_else(|| earlier.as_ref()?.policy.clone());
         let own = policy.as_deref().map(|json| Settings::from_json(&workspace, json));
         sandbox.session_policy = own.transpose().map_err(Error::invalid)?;
-        stored_placement::apply(earlier.as_ref(), &mut sandbox)?;
+        stored_place::apply(earlier.as_ref(), &mut sandbox)?;
         let asked = approval.or(sandbox.session_policy.as_ref().and_then(|it| it.approval));
         let id = earlier.as_ref().map_or_else(id::new, |earlier| earlier.id.clone());
         // Other processes can see and steer only a session that is in the state folder.
@@ -161,7 +162,7 @@ impl SessionBuilder {
         let trail = crate::audit::Trail::new(&folder, &workspace);
         let state =
             Arc::new(at_best_level(|| SessionState::open(&id, sandbox.clone(), timeline.clone()))?);
-        let policy = stored_placement::add_to(policy, &state)?;
+        let policy = stored_place::add_to(policy, &state, &sandbox)?;
         let layers = &state.layers;
         let rules = layers.iter().flat_map(|layer| layer.rules.clone()).collect();
         let trail = trail.hiding(layers);

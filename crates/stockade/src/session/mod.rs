@@ -17,7 +17,7 @@ mod resources;
 mod shells;
 mod state;
 pub mod store;
-mod stored_placement;
+mod stored_place;
 pub mod tools;
 
 use std::fmt;

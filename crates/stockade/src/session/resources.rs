@@ -11,6 +11,7 @@ use stockade_policy::{IsolationLevel, Policy, within};
 use crate::config::Config;
 use crate::gateway::{LocalGateway, Proxy};
 use crate::run::{Opened, Shared};
+use crate::state::forks::OpenFork;
 use crate::state::homes::{self, HomeOf};
 use crate::{Command, Error};
 
@@ -23,6 +24,8 @@ pub struct SessionResources {
     /// Where the grants led when the session was opened.
     granted: Vec<PathBuf>,
     pub home: Arc<SessionHome>,
+    /// Keeps it from being dropped.
+    pub fork: Option<Arc<OpenFork>>,
 }
 
 impl SessionResources {
@@ -47,6 +50,7 @@ impl SessionResources {
             watcher: ChangeDetector::default(),
             granted: policy.files.grants.iter().map(|grant| grant.path.clone()).collect(),
             home: homes::open(&config.places, owner)?,
+            fork: config.fork.clone(),
         })
     }
 

@@ -18,7 +18,10 @@ use crate::{ApprovalPolicy, Error, ErrorCode, Mode, Sandbox};
 
 pub struct SessionState {
     pub workspace: PathBuf,
+    /// Where its commands see that.
     pub workspace_at: PathBuf,
+    /// The same, unless it works in a fork that is a copy.
+    pub placed_at: PathBuf,
     /// The mode that the session was opened with.
     pub mode: Mode,
     /// The settings that it was opened with, the earliest source first.
@@ -38,13 +41,14 @@ impl SessionState {
         mut sandbox: Sandbox,
         timeline: Option<Arc<Writer>>,
     ) -> Result<Self, Error> {
-        let config = Config::load(&sandbox)?;
+        let config = Config::load_for_run(&sandbox)?;
         let policy = config.resolve()?;
         let resources = Arc::new(SessionResources::create(&config, &policy, HomeOf::Session(id))?);
         let shells = Shells::open(resources.home.folder());
         // A repository that appears above it later must not move the session.
-        let workspace_at = config.places.workspace_at().to_owned();
-        sandbox.workspace_at = Some(workspace_at.clone());
+        let (workspace_at, placed_at) =
+            (config.places.workspace_at(), config.places.placed_at().to_owned());
+        sandbox.workspace_at = Some(placed_at.clone());
         let workspace = config.places.workspace;
         sandbox.workspace.get_or_insert_with(|| workspace.clone());
         // Approvals are given for this mode, whatever a policy file says later.
@@ -53,6 +57,7 @@ impl SessionState {
         Ok(Self {
             workspace,
             workspace_at,
+            placed_at,
             mode: policy.mode,
             layers: config.layers,
             jobs: Jobs::default(),

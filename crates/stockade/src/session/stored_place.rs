@@ -1,4 +1,4 @@
-//! Keeps a session's `workspace_at` across a resume, as a key of its stored policy.
+//! Keeps a session's `workspace_at` and its fork across a resume, as keys of its stored policy.
 
 use std::path::PathBuf;
 
@@ -6,7 +6,32 @@ use serde_json::{Map, Value};
 use stockade_policy::Settings;
 
 use super::state::SessionState;
+use crate::config::Config;
+use crate::state::forks;
 use crate::{Error, Sandbox, SessionRecord};
+
+/// No policy file has this key.
+const FORK: &str = "fork";
+
+type Keys = Map<String, Value>;
+
+fn keys_of(policy: Option<&str>) -> Result<Keys, Error> {
+    policy.map_or(Ok(Keys::new()), serde_json::from_str).map_err(Error::invalid)
+}
+
+/// Moves a resumed session's fork from its record to its options. That fork is not made again.
+pub fn take_fork(earlier: SessionRecord, sandbox: &mut Sandbox) -> Result<SessionRecord, Error> {
+    let mut keys = keys_of(earlier.policy.as_deref())?;
+    let own = keys.remove(FORK).and_then(|name| name.as_str().map(String::from));
+    if sandbox.fork.is_some() && sandbox.fork != own {
+        let place = own.map_or("the real tree".into(), |name| format!("the fork {name:?}"));
+        return Err(Error::invalid(format!("session {} works in {place}", earlier.id)));
+    }
+    let Some(name) = own else { return Ok(earlier) };
+    forks::of(&Config::locate(sandbox)?.places).open(&name).map_err(Error::history)?;
+    sandbox.fork = Some(name);
+    Ok(SessionRecord { policy: Some(Value::Object(keys).to_string()), ..earlier })
+}
 
 /// The session's policy comes ahead of the flags, as for every other setting. A resumed session
 /// keeps its path, which its virtualenvs and its shells' state have in them.
@@ -35,13 +60,20 @@ fn stored(SessionRecord { policy, workspace, .. }: &SessionRecord) -> Result<Pat
 }
 
 /// The policy to store for a session that was opened with this one.
-pub fn add_to(policy: Option<String>, state: &SessionState) -> Result<Option<String>, Error> {
-    if state.workspace_at == state.workspace {
+pub fn add_to(
+    policy: Option<String>,
+    state: &SessionState,
+    sandbox: &Sandbox,
+) -> Result<Option<String>, Error> {
+    let is_placed = state.placed_at != state.workspace;
+    if !is_placed && sandbox.fork.is_none() {
         return Ok(policy);
     }
-    let keys = policy.as_deref().map(serde_json::from_str).transpose().map_err(Error::invalid)?;
-    let mut keys: Map<String, Value> = keys.unwrap_or_default();
-    let path = serde_json::to_value(&state.workspace_at).map_err(Error::invalid)?;
-    keys.insert("workspace_at".into(), path);
+    let mut keys = keys_of(policy.as_deref())?;
+    if is_placed {
+        let path = serde_json::to_value(&state.placed_at).map_err(Error::invalid)?;
+        keys.insert("workspace_at".into(), path);
+    }
+    keys.extend(sandbox.fork.clone().map(|name| (FORK.into(), name.into())));
     Ok(Some(Value::Object(keys).to_string()))
 }

@@ -37,7 +37,7 @@ impl RunControl {
         }
         let (places, stop) = (&context.policy.places, run::new_cancel().ok()?);
         let stopper = Stopper { run: context.id.clone(), stop: is_stoppable.then(|| stop.clone()) };
-        let owner = places.workspace.to_string_lossy();
+        let owner = places.origin().to_string_lossy();
         Some(Self {
             timeline: Writer::of_run(&places.state, &owner, questions.clone()).ok()?,
             _mailbox: Mailbox::open(Some(&places.state), &owner, Arc::new(stopper)).ok()?,

@@ -50,8 +50,8 @@ const DISPOSABLE: [&str; 8] = [
 ];
 
 /// What the user would miss, and what it is called.
-const IRREPLACEABLE: [(&str, &str); 2] =
-    [("quarantine", "quarantine"), ("agents", "agents' conversations")];
+const IRREPLACEABLE: [(&str, &str); 3] =
+    [("forks", "forks"), ("quarantine", "quarantine"), ("agents", "agents' conversations")];
 
 /// What [`Sandbox::gc`] frees.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -37,7 +37,9 @@ fn folder(state: &Path, key: &[u8]) -> PathBuf {
 pub fn open(places: &Places, owner: HomeOf<'_>) -> Result<Arc<SessionHome>, Error> {
     let key = match owner {
         HomeOf::Session(id) => id.into(),
-        HomeOf::Named(name) => [as_bytes(&places.workspace), b"\0", name.as_bytes()].concat(),
+        HomeOf::Named(name) => {
+            [as_bytes(&places.to_fork(&places.workspace)), b"\0", name.as_bytes()].concat()
+        }
     };
     let folder = folder(&places.state, &key);
     let home = SessionHome::open(folder.clone(), HANDLERS)

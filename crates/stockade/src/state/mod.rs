@@ -3,6 +3,7 @@
 //! Each workspace has a folder under `workspaces/`, named after it and a hash of its path.
 
 pub mod database;
+pub mod forks;
 pub mod gc;
 pub mod homes;
 pub mod id;
@@ -37,7 +38,12 @@ pub fn short_hash(bytes: &[u8]) -> String {
 
 impl WorkspaceState {
     pub fn of(places: &Places) -> Self {
-        Self::at(&places.state, &places.workspace)
+        Self::at(&places.state, places.origin())
+    }
+
+    /// What has the history and the guard's lists. A fork has its own.
+    pub fn of_files(places: &Places) -> PathBuf {
+        places.fork.as_ref().map_or_else(|| Self::of(places).folder, |fork| fork.state.clone())
     }
 
     pub fn at(state: &Path, workspace: &Path) -> Self {

@@ -288,6 +288,13 @@ class Change(TypedDict):
     path_hex: NotRequired[str | None]
     "The path's bytes in hexadecimal, if they are not UTF-8."
 
+class ForkUsed(TypedDict):
+    "The fork that a command ran in."
+    copy: str | None
+    "Where the command saw it, if it is a copy at another path than the workspace's."
+    name: str
+    "Its name."
+
 IsolationLevel: TypeAlias = Literal["auto", "full", "basic"]
 "Which mechanisms confine a command."
 
@@ -335,6 +342,8 @@ class Report(TypedDict):
     "From its start to the end of its last process."
     exit_code: int
     "The command's status, 128 + its signal, or 124 after a timeout."
+    fork: ForkUsed | None
+    "The fork that it ran in, in place of the real tree."
     hosts: list[HostTraffic]
     "The hosts that it reached."
     id: str

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use stockade_fs::lock;
-use stockade_policy::{IsolationLevel, Mode};
+use stockade_policy::Mode;
 
 use super::connection::HolderConnection;
 use super::holder::SOCKET_VARIABLE;
@@ -58,8 +58,7 @@ impl Shared for NamedCall<'_> {
         let step = format!("join the session {name:?}");
         let mut attempts = 1..ATTEMPTS;
         let (stream, (reply, mut fds)) = loop {
-            let stream = connect(self.session, config.level(), &config.state.named())
-                .map_err(Error::io(&step))?;
+            let stream = connect(self.session, config).map_err(Error::io(&step))?;
             match messages::send(&stream, &join, &[]).and_then(|()| messages::receive(&stream)) {
                 Ok(reply) => break (stream, reply),
                 Err(cause)
@@ -104,15 +103,17 @@ fn shell_key(name: &str, mode: Mode) -> String {
     format!("{mode} {name}")
 }
 
-/// Another version's holder may speak otherwise, and another level's holds something else.
-fn socket_name(session: &str, level: IsolationLevel) -> String {
-    short_hash(format!("{} {level} {session}", env!("CARGO_PKG_VERSION")).as_bytes())
+/// Another version's holder may speak otherwise, and another level's or fork's holds something else.
+fn socket_name(session: &str, config: &Config) -> String {
+    let (version, level) = (env!("CARGO_PKG_VERSION"), config.level());
+    let fork = config.fork.as_ref().map_or("", |fork| &fork.id);
+    short_hash(format!("{version} {level}{fork} {session}").as_bytes())
 }
 
 /// What the next call in this shell would take over. It starts no holder.
 pub fn shell_state(config: &Config, mode: Mode, session: &str, shell: &str) -> ShellState {
     let ask = || {
-        let (folder, name) = (config.state.named(), socket_name(session, config.level()));
+        let (folder, name) = (config.state.named(), socket_name(session, config));
         let held = File::open(&folder)?;
         let stream = UnixStream::connect(stockade_jail::socket::address(&folder, &held, &name))?;
         stream.set_read_timeout(Some(TIMEOUT))?;
@@ -122,12 +123,13 @@ pub fn shell_state(config: &Config, mode: Mode, session: &str, shell: &str) -> S
     ask().map(|(state, _)| state).unwrap_or_default()
 }
 
-fn connect(session: &NamedSession, level: IsolationLevel, folder: &Path) -> io::Result<UnixStream> {
+fn connect(session: &NamedSession, config: &Config) -> io::Result<UnixStream> {
+    let folder = &config.state.named();
     stockade_fs::state::private_folders(folder)?;
     // Of two first calls, one starts the holder and the other finds its socket.
     let folder_lock = File::open(folder)?;
     folder_lock.lock()?;
-    let file = socket_name(&session.name, level);
+    let file = socket_name(&session.name, config);
     let address = stockade_jail::socket::address(folder, &folder_lock, &file);
     let stream = UnixStream::connect(&address).or_else(|cause| {
         match cause.kind() {

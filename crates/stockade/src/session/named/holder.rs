@@ -232,12 +232,15 @@ fn accept(
     let held = match session {
         Some(held) => held,
         None => {
-            let (mut config, policy) = options.resolve()?;
+            let (config, policy) = options.resolve()?;
+            let mut config = config.open_fork(options.fork.as_deref())?;
             let questions = Questions::new(RunOwner::holder(&join.session), AskOptions::default());
             questions.attach(&config.places);
             config.asker = questions.clone();
-            let resources =
+            let mut resources =
                 SessionResources::create(&config, &policy, HomeOf::Named(&join.session))?;
+            // Only its commands keep a fork from being dropped.
+            resources.fork = None;
             let shells = Shells::open(resources.home.folder());
             // A session that can't be shown still runs.
             drop(questions.place().map(|place| questions.owner.list(place)));

@@ -14,6 +14,7 @@ use crate::{Error, Sandbox};
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct NetworkOptions {
     workspace: OsString,
+    pub fork: Option<String>,
     state: OsString,
     pub idle: Duration,
     level: IsolationLevel,
@@ -66,6 +67,7 @@ impl NetworkOptions {
         let names = policy.network.secrets().iter().map(|secret| &secret.variable);
         Self {
             workspace: config.places.workspace.clone().into(),
+            fork: config.places.fork.as_ref().map(|fork| fork.name.clone()),
             state: config.places.state.clone().into(),
             idle,
             level: config.level(),

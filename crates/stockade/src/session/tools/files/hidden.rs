@@ -13,7 +13,8 @@ use stockade_policy::{Decision, Source};
 
 use super::FileView;
 use super::view::refusal;
-use crate::{Error, history};
+use crate::Error;
+use crate::config::survey;
 
 pub struct HiddenInodes {
     surveyed: HashMap<u64, PathBuf>,
@@ -31,7 +32,7 @@ impl HiddenInodes {
         let surveyed = files.inodes.iter().filter(|(path, _)| is_hidden(path));
         Self {
             surveyed: surveyed.map(|(path, inode)| (*inode, path.clone())).collect(),
-            secrets: history::secrets(policy, &["/".into()], None),
+            secrets: survey::secrets(policy, &["/".into()], None),
             granted: files
                 .grants
                 .iter()

@@ -7,6 +7,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
+use stockade_fs::overlay::Overlay;
 use stockade_fs::{FileInfo, FileKind, Staged, is_absent, must_be_regular};
 use stockade_jail::Operation;
 use stockade_policy::files::{Access, Effect};
@@ -247,7 +248,7 @@ impl Transaction<'_> {
 
     fn rename_over(
         &mut self,
-        (from, moved): (&Path, FileInfo),
+        (from, mut moved): (&Path, FileInfo),
         (to, old): (&Path, Option<FileInfo>),
     ) -> Result<(), Error> {
         let (source, target) = (self.view.checked_path(from), self.view.checked_path(to));
@@ -259,6 +260,10 @@ impl Transaction<'_> {
             [Ok(false), Ok(_)] => (to, Operation::Transfer),
         };
         let step = format!("move {from:?} to");
+        if let Some(overlay) = Overlay::of(from).filter(|_| moved.kind == FileKind::Folder) {
+            overlay.make_movable(from).map_err(failed(&step, to))?;
+            moved = source.info().map_err(failed(&step, to))?;
+        }
         self.record(&step, path, operation, || source.rename(&moved, target, old.as_ref()))?;
         self.written.extend((moved.kind == FileKind::File).then(|| to.into()));
         Ok(())

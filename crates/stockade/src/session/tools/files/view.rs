@@ -64,7 +64,10 @@ impl Session {
                 writing: Mutex::default(),
                 state,
             };
-            let outcome = work(&view);
+            let mut outcome = work(&view);
+            if let Err(Error { denial: Some(denial), .. }) = &mut outcome {
+                **denial = view.policy.places.respell((**denial).clone());
+            }
             view.own.claim_written();
             outcome
         });
@@ -156,7 +159,7 @@ impl<'a> FileView<'a> {
             return Err(Error::invalid("a path has 1 to 4096 bytes, and no NUL"));
         }
         let (files, places) = (&self.policy.files, &self.policy.places);
-        let path = self.own.as_ruled(places.user.expand(path, &places.workspace));
+        let path = self.own.as_ruled(places.to_fork(&places.user.expand(path, &places.workspace)));
         let found = files.placement.over(&HostView::Inside(self)).locate(&path);
         let decide = |path| self.decide(access, path);
         let closed = |rule| Decision::deny(rule, &Source::BuiltIn, None);

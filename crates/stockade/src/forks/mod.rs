@@ -1,0 +1,123 @@
+//! Private copies of the workspace: making, listing, comparing, applying and dropping them.
+
+mod apply;
+mod commits;
+mod rules;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use stockade_history::{DiffFormat, Storage};
+
+pub use self::apply::{AppliedFork, ApplyFork};
+pub use self::commits::AppliedRef;
+use crate::audit::{AuditedCall, Trail};
+use crate::config::Config;
+use crate::history::{HistoryView, Requester};
+use crate::state::forks;
+use crate::{Change, Decider, Diff, Error, LeftOut, Sandbox};
+
+/// A private copy of the whole workspace.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Fork {
+    /// Its name.
+    pub name: String,
+    /// When it was made, in seconds since 1970.
+    pub time: u64,
+    /// The fork that it was made from.
+    pub parent: Option<String>,
+    /// Where its files are, if it is a copy at another path than the workspace's.
+    pub copy: Option<String>,
+    /// What it takes on disk, without the base that forks share.
+    pub bytes: u64,
+    /// Whether a command or a session is using it.
+    pub in_use: bool,
+    /// Its changes that have not been applied, without git's own files.
+    pub changes: Vec<Change>,
+    /// The branches and tags that it has moved or made since, as git names them in full.
+    pub refs: Vec<String>,
+    /// Why those two are unknown, if they are.
+    pub error: Option<String>,
+}
+
+impl Fork {
+    fn unchanged(fork: &stockade_history::Fork) -> Self {
+        let workspace =
+            fork.root().join(fork.trees()[0].iter().skip(1).collect::<std::path::PathBuf>());
+        Self {
+            name: fork.name.clone(),
+            time: fork.created() / 1_000_000_000,
+            parent: fork.parent().map(Into::into),
+            copy: (fork.storage() == Storage::Copy).then(|| workspace.to_string_lossy().into()),
+            bytes: fork.bytes(),
+            in_use: fork.was_in_use,
+            changes: Vec::new(),
+            refs: Vec::new(),
+            error: None,
+        }
+    }
+
+    fn of(fork: &stockade_history::Fork) -> Self {
+        match fork.changes() {
+            Ok(found) => Self {
+                changes: Change::all(&found.summary()),
+                refs: found.refs.into_iter().map(|it| it.name).collect(),
+                ..Self::unchanged(fork)
+            },
+            Err(error) => Self { error: Some(error.to_string()), ..Self::unchanged(fork) },
+        }
+    }
+}
+
+impl Sandbox {
+    /// The same options for the real tree.
+    fn outside_fork(&self) -> Self {
+        Self { fork: None, fork_parent: None, ..self.clone() }
+    }
+
+    fn kept_forks(&self) -> Result<stockade_history::Forks, Error> {
+        Ok(forks::of(&Config::locate(self)?.places))
+    }
+
+    /// Makes a fork now, of the workspace or else of the fork `from`. It fails if the name is taken.
+    /// [`fork`](Self::fork) makes one by itself when it is first used.
+    pub fn create_fork(&self, name: &str, from: Option<&str>) -> Result<Fork, Error> {
+        let sandbox = self.outside_fork();
+        let create = || {
+            let made = Config::load(&sandbox)?.create_fork(&sandbox, name, from)?;
+            made.ok_or_else(|| Error::history(stockade_history::Error::ForkExists(name.into())))
+        };
+        let call = ("fork.create", json!({ "name": name, "from": from }), Decider::Terminal);
+        let fork = AuditedCall::of_user(&Trail::of(self)?, call, create)?;
+        Ok(if from.is_some() { Fork::of(&fork) } else { Fork::unchanged(&fork) })
+    }
+
+    /// This workspace's forks, by name.
+    pub fn forks(&self) -> Result<Vec<Fork>, Error> {
+        let forks = self.kept_forks()?;
+        let names = forks.names().map_err(Error::history)?;
+        let found = names.iter().filter_map(|name| forks.find(name).transpose());
+        found.map(|fork| Ok(Fork::of(&fork.map_err(Error::history)?))).collect()
+    }
+
+    /// What a fork has changed since it was made or last applied, line by line. With `patch`, it is
+    /// exactly what `git apply` takes.
+    pub fn diff_fork(&self, name: &str, patch: bool) -> Result<Diff, Error> {
+        let changes = self.kept_forks()?.open(name).and_then(|fork| fork.changes());
+        let changes = changes.map_err(Error::history)?;
+        let view = HistoryView::of(&self.outside_fork(), Requester::User)?;
+        let format = if patch { DiffFormat::Patch } else { DiffFormat::Review };
+        let diff = changes.diff(format, &|path| view.hides(path));
+        Ok(Diff { id: name.into(), diff: diff.text, left_out: LeftOut::all(&diff.left_out) })
+    }
+
+    /// Deletes a fork. It fails with [`Busy`](crate::ErrorCode::Busy) if that is in use, and
+    /// without `force` with [`Conflict`](crate::ErrorCode::Conflict) if it has work that was never
+    /// applied.
+    pub fn drop_fork(&self, name: &str, force: bool) -> Result<(), Error> {
+        let call = ("fork.drop", json!({ "name": name, "force": force }), Decider::Terminal);
+        let remove = || self.kept_forks()?.remove(name, force).map_err(Error::history);
+        AuditedCall::of_user(&Trail::of(self)?, call, remove)
+    }
+}

@@ -1,0 +1,54 @@
+//! A fork that this process is using, with its mount.
+
+use std::sync::{Arc, Mutex, Weak};
+
+use stockade_history::{Fork, Forks, Storage};
+use stockade_jail::{Backend, Error};
+use stockade_policy::Places;
+use stockade_policy::files::ForkPlace;
+
+use super::WorkspaceState;
+
+/// A session loads its settings for each command, and finds its fork here.
+static OPEN: Mutex<Vec<Weak<OpenFork>>> = Mutex::new(Vec::new());
+
+pub struct OpenFork {
+    pub place: Arc<ForkPlace>,
+    /// Tells it from an earlier fork of its name.
+    pub id: String,
+    /// What confines the commands of an overlay. It keeps that mounted.
+    pub backend: Option<Box<dyn Backend>>,
+    /// Keeps it from being dropped.
+    _fork: Fork,
+}
+
+pub fn of(places: &Places) -> Forks {
+    Forks::new(places.origin(), &WorkspaceState::of(places).folder)
+}
+
+impl OpenFork {
+    /// The one of this name, if it is open already.
+    pub fn find(places: &Places, name: &str) -> Option<Arc<Self>> {
+        let state = WorkspaceState::of(places).folder;
+        let is_it = |it: &Arc<Self>| it.place.name == name && it.place.state.starts_with(&state);
+        stockade_fs::lock(&OPEN).iter().filter_map(Weak::upgrade).find(is_it)
+    }
+
+    pub fn new(fork: Fork) -> Result<Arc<Self>, Error> {
+        let place = Arc::new(ForkPlace {
+            name: fork.name.clone(),
+            state: fork.folder.clone(),
+            root: fork.root(),
+            trees: fork.trees(),
+            stand_ins: fork.stand_ins(),
+            is_mounted: fork.storage() == Storage::Overlay,
+        });
+        let mount = || stockade_jail::mount_overlay(&fork.folder, &fork.lower(), &place.trees);
+        let backend = place.is_mounted.then(mount).transpose()?;
+        let open = Arc::new(Self { place, id: fork.id().into(), backend, _fork: fork });
+        let mut all = stockade_fs::lock(&OPEN);
+        all.retain(|it| it.strong_count() > 0);
+        all.push(Arc::downgrade(&open));
+        Ok(open)
+    }
+}
