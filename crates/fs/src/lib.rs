@@ -12,6 +12,7 @@ pub mod copy;
 mod error;
 mod folder;
 mod locks;
+mod movable;
 pub mod overlay;
 mod platform;
 mod pool;

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{self, AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 
-use super::Overlay;
+use crate::overlay::Overlay;
 use crate::state::remove_tree;
 use crate::{FileKind, Folder, Stamp, Unlocked, as_bytes, as_path, copy};
 

@@ -4,8 +4,6 @@
 //! Ordinary calls follow that link. The functions of this crate, which follow none, start from the
 //! descriptor that is kept here.
 
-mod movable;
-
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -25,7 +23,7 @@ static ATTACHED: RwLock<Vec<Weak<Overlay>>> = RwLock::new(Vec::new());
 /// An overlay whose paths this process can use, until it is dropped.
 #[derive(Debug)]
 pub struct Overlay {
-    root: PathBuf,
+    pub(crate) root: PathBuf,
     folder: File,
     device: u64,
     /// The folders of the real tree that it has.
@@ -91,7 +89,7 @@ impl Overlay {
     }
 
     /// Where the upper layer has, or would have, what is at `path`.
-    fn in_upper(&self, path: &Path) -> PathBuf {
+    pub(crate) fn in_upper(&self, path: &Path) -> PathBuf {
         self.root.with_file_name(UPPER).join(ROOT).join(self.start(path).1)
     }
 
