@@ -15,6 +15,7 @@ mod explain;
 mod faults;
 mod files;
 mod fixture;
+mod forks;
 mod git;
 mod guard;
 mod hardening;

@@ -1,0 +1,4 @@
+//! Forks of a workspace.
+
+mod running;
+mod secrets;

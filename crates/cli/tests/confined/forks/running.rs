@@ -1,0 +1,1 @@
+//! Commands, sessions and undo inside a fork.

@@ -1,0 +1,1 @@
+//! Secrets and protected files in a fork.
