@@ -202,7 +202,9 @@ def definitions(protocol: Schema, policy: Schema) -> dict[str, Schema]:
     for name, schema in policy["$defs"].items():
         if found.setdefault(name, schema) != schema:
             sys.exit(f"the protocol and policy files each have their own {name}; rename one")
-    found["OpenParams"]["properties"]["policy"] = {"anyOf": [{"$ref": "Policy"}, {"type": "null"}]}
+    for name, schema in found.items():
+        if name.endswith("Params") and "policy" in schema.get("properties", {}):
+            schema["properties"]["policy"] = {"anyOf": [{"$ref": "Policy"}, {"type": "null"}]}
     for name, filled in NOT_OPTIONS.items():
         fields = found[f"{name}Params"]["properties"].items()
         found[f"{name}Options"] = {"properties": {k: v for k, v in fields if k not in filled}}

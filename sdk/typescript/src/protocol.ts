@@ -397,6 +397,226 @@ export interface ExecutedJob {
 /** A report, or the job that runs in the background. */
 export type Executed = Report | ExecutedJob;
 
+export interface EnvTable {
+  /** Variables to pass from the host. */
+  pass?: Array<string>;
+  /** Variables to set. */
+  set?: Record<string, string>;
+}
+
+export interface FileTable {
+  /** Paths and globs that stay hidden whatever is granted. */
+  deny?: Array<string>;
+  /** Devices such as `/dev/kvm`. */
+  devices?: Array<string>;
+  /** Paths that are hidden, but for what is granted in them. */
+  hide?: Array<string>;
+  /** Paths that can be read. */
+  read?: Array<string>;
+  /** Paths and globs that can't be written whatever is granted. */
+  read_only?: Array<string>;
+  /** Paths that can be read and written. */
+  write?: Array<string>;
+}
+
+export type Size = number | string;
+
+export interface HistoryTable {
+  /** The largest file that is copied when it is only opened for writing. */
+  file_size?: Size | null;
+  /** Keep only so many runs for undo. By default their size and age decide. */
+  runs?: number | null;
+  /** How much content is kept for one workspace in all, such as `"4GiB"`. */
+  size?: Size | null;
+}
+
+export type Time = number | string;
+
+export interface LimitTable {
+  /** CPU time of the whole process tree, such as `"10m"`. A number is seconds. */
+  cpu_time?: Time | null;
+  /** Cores in use at once, such as 2 or 0.5. */
+  cpus?: number | null;
+  /** What one command may add to the disk, such as `"10GiB"`. A number is bytes. */
+  disk?: Size | null;
+  /** How much of each captured stream is kept. */
+  max_output?: Size | null;
+  /** Processes alive at once. */
+  max_processes?: number | null;
+  /** Memory of the whole process tree, such as `"4GiB"`. A number is bytes. */
+  memory?: Size | null;
+  /** Wall-clock time, such as `"2m"`. A number is seconds. */
+  timeout?: Time | null;
+}
+
+/** Which of the sandbox's ports appear on the host's `localhost`. It parses from `PORT`,
+`HOST_PORT:PORT` or `auto`. */
+export type Publish = number | string;
+
+export interface NetworkTable {
+  /** For each name, an address that you vouch for. The name must be among the hosts too. */
+  addresses?: Record<string, string>;
+  /** Hosts that stay out of reach whatever is granted. */
+  deny?: Array<string>;
+  /** The host's network, unfiltered. */
+  direct?: boolean | null;
+  /** Your gpg agent, without the keys. */
+  gpg_agent?: boolean | null;
+  /** Hosts that can be reached: `HOST[:PORT]`, `*.suffix`, `*` or a preset such as `@pypi`. */
+  hosts?: Array<string>;
+  /** Ports of the host's `localhost` that appear inside. */
+  ports?: Array<number>;
+  /** Ports of the sandbox's `localhost` that appear on the host's: a port, `"HOST_PORT:PORT"` or `"auto"`. */
+  publish?: Array<Publish>;
+  /** Unix sockets of the host that can be reached. */
+  sockets?: Array<string>;
+  /** Your ssh agent, without the keys. */
+  ssh_agent?: boolean | null;
+}
+
+/** What `/proc` shows. */
+export type ProcView = "private" | "empty";
+
+/** What a rule says of the commands that it matches. */
+export type Verdict = "allow" | "ask" | "deny";
+
+/** Decides about a session's commands that start with some words. */
+export interface CommandRule {
+  /** A program and its first arguments, one word each. */
+  command: Array<string>;
+  /** The strictest of the rules that match counts. */
+  decision: Verdict;
+}
+
+/** What macOS does with an operation that Stockade's profile doesn't name. */
+export type SeatbeltBase = "deny" | "allow";
+
+/** What the commands that Stockade runs may do. Relative paths start at this file's folder. */
+export interface Policy {
+  /** When a session asks before it runs a call. */
+  approval?: ApprovalPolicy | null;
+  env?: EnvTable;
+  files?: FileTable;
+  history?: HistoryTable;
+  /** Which mechanisms confine a command. */
+  isolation?: IsolationLevel | null;
+  limits?: LimitTable;
+  /** File access. The network is granted separately. */
+  mode?: Mode | null;
+  network?: NetworkTable;
+  /** What `/proc` shows. */
+  proc?: ProcView | null;
+  /** Allow, ask about or deny a session's commands by their first words. */
+  rules?: Array<CommandRule>;
+  /** What macOS does where no rule decides. */
+  seatbelt_base?: SeatbeltBase | null;
+  /** For each variable, the hosts that get its real value. Commands see a placeholder. */
+  secrets?: Record<string, Array<string>>;
+  /** The absolute path at which commands see the workspace, such as `/workspace`. */
+  workspace_at?: string | null;
+}
+
+export interface ForkApplyParams {
+  /** List what would change and the conflicts, and change nothing. */
+  dry_run?: boolean | null;
+  /** Go ahead despite conflicts, and put both sides' lines between markers. */
+  markers?: boolean | null;
+  name: string;
+  policy?: Policy | null;
+  /** The project's folder. The default is the server's. */
+  workspace?: string | null;
+}
+
+/** A branch or a tag that has a fork's commits. */
+export interface AppliedRef {
+  /** What it points at. */
+  id: string;
+  /** The fork's ref, if that could not be moved forward and this branch was made instead. */
+  instead_of: string | null;
+  /** Such as `refs/heads/main`. */
+  name: string;
+  /** Its git folder, relative to the workspace or else absolute. */
+  repository: string;
+}
+
+/** What applying a fork did, or would do. */
+export interface AppliedFork {
+  /** What changed in the real tree. */
+  changes: Array<Change>;
+  /** The paths that both sides had changed in ways that can't be merged. */
+  conflicts: Array<string>;
+  /** The hooks and settings that went to quarantine. */
+  denials: Array<Denial>;
+  /** Nothing was changed. */
+  dry_run: boolean;
+  /** The fork's name. */
+  fork: string;
+  /** The run that an undo takes back. `None` if nothing changed. */
+  id: string | null;
+  /** What else stays as it was in the real tree. */
+  left_out: Array<LeftOut>;
+  /** The branches and tags that got its commits. A dry run lists the fork's own. */
+  refs: Array<AppliedRef>;
+}
+
+export interface ForkCreateParams {
+  /** Make it of this other fork, and not of the real tree. */
+  fork_from?: string | null;
+  name: string;
+  policy?: Policy | null;
+  /** The project's folder. The default is the server's. */
+  workspace?: string | null;
+}
+
+/** A private copy of the whole workspace. */
+export interface Fork {
+  /** What it takes on disk, without the base that forks share. */
+  bytes: number;
+  /** Its changes that have not been applied, without git's own files. */
+  changes: Array<Change>;
+  /** Where its files are, if it is a copy at another path than the workspace's. */
+  copy: string | null;
+  /** Why those two are unknown, if they are. */
+  error: string | null;
+  /** Whether a command or a session is using it. */
+  in_use: boolean;
+  /** Its name. */
+  name: string;
+  /** The fork that it was made from. */
+  parent: string | null;
+  /** The branches and tags that it has moved or made since, as git names them in full. */
+  refs: Array<string>;
+  /** When it was made, in seconds since 1970. */
+  time: number;
+}
+
+export interface ForkDiffParams {
+  name: string;
+  /** Give exactly what `git apply` takes, binary files included. */
+  patch?: boolean | null;
+  policy?: Policy | null;
+  /** The project's folder. The default is the server's. */
+  workspace?: string | null;
+}
+
+export interface ForkDropParams {
+  /** Discard work that was never applied. */
+  force?: boolean | null;
+  name: string;
+  /** The project's folder. The default is the server's. */
+  workspace?: string | null;
+}
+
+export interface ForkListParams {
+  /** The project's folder. The default is the server's. */
+  workspace?: string | null;
+}
+
+export interface Forks {
+  /** By name. */
+  forks: Array<Fork>;
+}
+
 export interface DownloadParams {
   /** Give the folder `path` as a tar archive. */
   archive?: boolean | null;
@@ -902,131 +1122,16 @@ export interface GrantParams {
   session: string;
 }
 
-export interface EnvTable {
-  /** Variables to pass from the host. */
-  pass?: Array<string>;
-  /** Variables to set. */
-  set?: Record<string, string>;
-}
-
-export interface FileTable {
-  /** Paths and globs that stay hidden whatever is granted. */
-  deny?: Array<string>;
-  /** Devices such as `/dev/kvm`. */
-  devices?: Array<string>;
-  /** Paths that are hidden, but for what is granted in them. */
-  hide?: Array<string>;
-  /** Paths that can be read. */
-  read?: Array<string>;
-  /** Paths and globs that can't be written whatever is granted. */
-  read_only?: Array<string>;
-  /** Paths that can be read and written. */
-  write?: Array<string>;
-}
-
-export type Size = number | string;
-
-export interface HistoryTable {
-  /** The largest file that is copied when it is only opened for writing. */
-  file_size?: Size | null;
-  /** Keep only so many runs for undo. By default their size and age decide. */
-  runs?: number | null;
-  /** How much content is kept for one workspace in all, such as `"4GiB"`. */
-  size?: Size | null;
-}
-
-export type Time = number | string;
-
-export interface LimitTable {
-  /** CPU time of the whole process tree, such as `"10m"`. A number is seconds. */
-  cpu_time?: Time | null;
-  /** Cores in use at once, such as 2 or 0.5. */
-  cpus?: number | null;
-  /** What one command may add to the disk, such as `"10GiB"`. A number is bytes. */
-  disk?: Size | null;
-  /** How much of each captured stream is kept. */
-  max_output?: Size | null;
-  /** Processes alive at once. */
-  max_processes?: number | null;
-  /** Memory of the whole process tree, such as `"4GiB"`. A number is bytes. */
-  memory?: Size | null;
-  /** Wall-clock time, such as `"2m"`. A number is seconds. */
-  timeout?: Time | null;
-}
-
-/** Which of the sandbox's ports appear on the host's `localhost`. It parses from `PORT`,
-`HOST_PORT:PORT` or `auto`. */
-export type Publish = number | string;
-
-export interface NetworkTable {
-  /** For each name, an address that you vouch for. The name must be among the hosts too. */
-  addresses?: Record<string, string>;
-  /** Hosts that stay out of reach whatever is granted. */
-  deny?: Array<string>;
-  /** The host's network, unfiltered. */
-  direct?: boolean | null;
-  /** Your gpg agent, without the keys. */
-  gpg_agent?: boolean | null;
-  /** Hosts that can be reached: `HOST[:PORT]`, `*.suffix`, `*` or a preset such as `@pypi`. */
-  hosts?: Array<string>;
-  /** Ports of the host's `localhost` that appear inside. */
-  ports?: Array<number>;
-  /** Ports of the sandbox's `localhost` that appear on the host's: a port, `"HOST_PORT:PORT"` or `"auto"`. */
-  publish?: Array<Publish>;
-  /** Unix sockets of the host that can be reached. */
-  sockets?: Array<string>;
-  /** Your ssh agent, without the keys. */
-  ssh_agent?: boolean | null;
-}
-
-/** What `/proc` shows. */
-export type ProcView = "private" | "empty";
-
-/** What a rule says of the commands that it matches. */
-export type Verdict = "allow" | "ask" | "deny";
-
-/** Decides about a session's commands that start with some words. */
-export interface CommandRule {
-  /** A program and its first arguments, one word each. */
-  command: Array<string>;
-  /** The strictest of the rules that match counts. */
-  decision: Verdict;
-}
-
-/** What macOS does with an operation that Stockade's profile doesn't name. */
-export type SeatbeltBase = "deny" | "allow";
-
-/** What the commands that Stockade runs may do. Relative paths start at this file's folder. */
-export interface Policy {
-  /** When a session asks before it runs a call. */
-  approval?: ApprovalPolicy | null;
-  env?: EnvTable;
-  files?: FileTable;
-  history?: HistoryTable;
-  /** Which mechanisms confine a command. */
-  isolation?: IsolationLevel | null;
-  limits?: LimitTable;
-  /** File access. The network is granted separately. */
-  mode?: Mode | null;
-  network?: NetworkTable;
-  /** What `/proc` shows. */
-  proc?: ProcView | null;
-  /** Allow, ask about or deny a session's commands by their first words. */
-  rules?: Array<CommandRule>;
-  /** What macOS does where no rule decides. */
-  seatbelt_base?: SeatbeltBase | null;
-  /** For each variable, the hosts that get its real value. Commands see a placeholder. */
-  secrets?: Record<string, Array<string>>;
-  /** The absolute path at which commands see the workspace, such as `/workspace`. */
-  workspace_at?: string | null;
-}
-
 export interface OpenParams {
   approval?: ApprovalPolicy | null;
   /** Have a refused connection, write or read wait, and send the question as a request. */
   ask?: boolean | null;
   /** How long a refused action waits for its answer. */
   ask_timeout_ms?: number | null;
+  /** Work in the private copy of the workspace that has this name. It is made if it is new. */
+  fork?: string | null;
+  /** Make that fork of this other one, and not of the real tree. */
+  fork_from?: string | null;
   /** A session to resume. */
   id?: string | null;
   /** The same for connections and writes alone, which leaves file access at full speed. */
@@ -1081,6 +1186,8 @@ export interface SessionState {
   approval: ApprovalPolicy;
   /** One sentence on what the policy means. */
   description: string;
+  /** The fork that it works in. Null for the real tree. */
+  fork: ForkUsed | null;
   /** A few words. */
   label: string;
   /** The requests without an answer, with those that a restart left. */
@@ -1460,6 +1567,11 @@ export interface Methods {
   "checkpoints": { params: SessionParams; result: Checkpoints };
   "diff": { params: DiffParams; result: Diff };
   "exec": { params: ExecParams; result: Executed };
+  "fork.apply": { params: ForkApplyParams; result: AppliedFork };
+  "fork.create": { params: ForkCreateParams; result: Fork };
+  "fork.diff": { params: ForkDiffParams; result: Diff };
+  "fork.drop": { params: ForkDropParams; result: Empty };
+  "fork.list": { params: ForkListParams; result: Forks };
   "fs.download": { params: DownloadParams; result: StartedDownload };
   "fs.edit": { params: EditParams; result: Replaced };
   "fs.glob": { params: GlobParams; result: Paths };

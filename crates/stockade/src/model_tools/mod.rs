@@ -21,7 +21,7 @@ use serde_json::Value;
 pub use self::call::ApprovedToolCall;
 use self::call::{Context, Work, unasked};
 pub use self::reply::{Image, ToolResult};
-use crate::{Error, Session};
+use crate::{Error, ForkUsed, Session};
 
 type JsonObject = serde_json::Map<String, Value>;
 
@@ -155,12 +155,19 @@ impl Tool {
 impl Session {
     /// The tools to offer a model, whose calls [`call_tool`](Self::call_tool) runs.
     pub fn tools(&self) -> Toolset {
+        let fork = self.fork().map(|ForkUsed { name, .. }| {
+            format!(
+                " The workspace is the fork {name:?}, a private copy of the project. Your changes \
+                 reach the user's own files only when they apply it."
+            )
+        });
         let instructions = format!(
             "These tools work in a sandbox around the workspace {}, where relative paths start. \
              Secrets, other files and the network are out of reach unless the user granted them. \
              A refusal names what would allow it. Only the user can do that, with `stockade allow` \
-             in their own terminal and with no restart, so tell them instead of working around it.",
-            self.workspace_at().display()
+             in their own terminal and with no restart, so tell them instead of working around it.{}",
+            self.workspace_at().display(),
+            fork.unwrap_or_default()
         );
         Toolset { instructions, tools: TOOLS.iter().map(Tool::definition).collect() }
     }

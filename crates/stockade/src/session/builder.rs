@@ -18,7 +18,9 @@ use crate::config::Config;
 use crate::run::at_best_level;
 use crate::state::id;
 use crate::timeline::Writer;
-use crate::{Answer, ApprovalPolicy, ApprovalRequest, Error, Event, Sandbox, SessionRecord, Store};
+use crate::{
+    Answer, ApprovalPolicy, ApprovalRequest, Error, Event, ForkUsed, Sandbox, SessionRecord, Store,
+};
 
 /// The options of a [`Session`].
 #[derive(Clone)]
@@ -33,6 +35,8 @@ pub struct SessionBuilder {
     pub(crate) approval: Option<ApprovalPolicy>,
     fallback_approval: ApprovalPolicy,
     pub(crate) listens: bool,
+    /// Refuses to resume a session of the real tree.
+    pub(crate) needs_fork: bool,
     resume: Option<String>,
     store: Option<Arc<dyn Store>>,
     approver: Option<Approver>,
@@ -49,6 +53,7 @@ impl SessionBuilder {
             approval: None,
             fallback_approval: ApprovalPolicy::default(),
             listens: false,
+            needs_fork: false,
             resume: None,
             store: None,
             approver: None,
@@ -56,8 +61,8 @@ impl SessionBuilder {
         }
     }
 
-    /// Takes up an earlier session, with its workspace, its approval policy and its pending
-    /// requests. Its sandbox is new, and nothing that was approved is remembered.
+    /// Takes up an earlier session, with its workspace, its fork, its approval policy and its
+    /// pending requests. Its sandbox is new, and nothing that was approved is remembered.
     pub fn resume(self, id: impl Into<String>) -> Self {
         Self { resume: Some(id.into()), ..self }
     }
@@ -146,6 +151,16 @@ impl SessionBuilder {
         }
         let store = store(&sandbox)?;
         let earlier = earlier.map(|it| stored_place::take_fork(it, &mut sandbox)).transpose()?;
+        if sandbox.fork.is_none() {
+            if sandbox.fork_parent.is_some() {
+                return Err(Error::invalid("`fork_from` needs `fork`, the name of the new fork"));
+            }
+            if let Some(SessionRecord { id, .. }) = earlier.as_ref().filter(|_| self.needs_fork) {
+                return Err(Error::invalid(format!(
+                    "session {id} works in the real tree; resume it on a server without --fork"
+                )));
+            }
+        }
         let policy = self.policy.or_else(|| earlier.as_ref()?.policy.clone());
         let own = policy.as_deref().map(|json| Settings::from_json(&workspace, json));
         sandbox.session_policy = own.transpose().map_err(Error::invalid)?;
@@ -189,8 +204,11 @@ impl SessionBuilder {
             Arc::new(SessionControl { approvals: approvals.clone(), state: state.clone() });
         let _mailbox = Mailbox::open(state_folder, &record.id, control)?;
         let (id, approver) = (record.id, self.approver);
+        let copy = Some(&state.workspace_at).filter(|path| **path != state.placed_at);
+        let copy = copy.map(|path| path.to_string_lossy().into());
         let inner = Arc::new(Inner {
             id,
+            fork: sandbox.fork.map(|name| ForkUsed { name, copy }),
             approvals,
             approver,
             state,

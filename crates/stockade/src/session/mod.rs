@@ -40,7 +40,8 @@ use self::state::SessionState;
 use self::store::Mailbox;
 use crate::threads::interrupt::{self, Interrupt};
 use crate::{
-    Answer, ApprovalPolicy, ApprovalRequest, ApprovalStatus, Error, Mode, Reviewable, Sandbox, Tool,
+    Answer, ApprovalPolicy, ApprovalRequest, ApprovalStatus, Error, ForkUsed, Mode, Reviewable,
+    Sandbox, Tool,
 };
 
 /// The whole tool layer of one agent. Its commands share a loopback and a `/tmp`.
@@ -70,6 +71,7 @@ pub struct Session {
 /// Only handles hold this, so that dropping the last one ends the session there and then.
 struct Inner {
     id: String,
+    fork: Option<ForkUsed>,
     approvals: Arc<Approvals>,
     approver: Option<Approver>,
     state: Arc<SessionState>,
@@ -138,6 +140,11 @@ impl Session {
     /// The path at which its commands see the workspace.
     pub fn workspace_at(&self) -> &Path {
         &self.inner.state.workspace_at
+    }
+
+    /// The [fork](Sandbox::fork) that it works in, which can't be dropped until it is closed.
+    pub fn fork(&self) -> Option<&ForkUsed> {
+        self.inner.fork.as_ref()
     }
 
     /// The mode of a command that names none.

@@ -381,6 +381,205 @@ class ExecutedJob(TypedDict):
 Executed: TypeAlias = Report | ExecutedJob
 "A report, or the job that runs in the background."
 
+EnvTable = TypedDict("EnvTable", {"pass": NotRequired[list[str]], "set": NotRequired[dict[str, str]]})
+
+class FileTable(TypedDict):
+    deny: NotRequired[list[str]]
+    "Paths and globs that stay hidden whatever is granted."
+    devices: NotRequired[list[str]]
+    "Devices such as `/dev/kvm`."
+    hide: NotRequired[list[str]]
+    "Paths that are hidden, but for what is granted in them."
+    read: NotRequired[list[str]]
+    "Paths that can be read."
+    read_only: NotRequired[list[str]]
+    "Paths and globs that can't be written whatever is granted."
+    write: NotRequired[list[str]]
+    "Paths that can be read and written."
+
+Size: TypeAlias = float | str
+
+class HistoryTable(TypedDict):
+    file_size: NotRequired[Size | None]
+    "The largest file that is copied when it is only opened for writing."
+    runs: NotRequired[int | None]
+    "Keep only so many runs for undo. By default their size and age decide."
+    size: NotRequired[Size | None]
+    "How much content is kept for one workspace in all, such as `\"4GiB\"`."
+
+Time: TypeAlias = float | str
+
+class LimitTable(TypedDict):
+    cpu_time: NotRequired[Time | None]
+    "CPU time of the whole process tree, such as `\"10m\"`. A number is seconds."
+    cpus: NotRequired[float | None]
+    "Cores in use at once, such as 2 or 0.5."
+    disk: NotRequired[Size | None]
+    "What one command may add to the disk, such as `\"10GiB\"`. A number is bytes."
+    max_output: NotRequired[Size | None]
+    "How much of each captured stream is kept."
+    max_processes: NotRequired[int | None]
+    "Processes alive at once."
+    memory: NotRequired[Size | None]
+    "Memory of the whole process tree, such as `\"4GiB\"`. A number is bytes."
+    timeout: NotRequired[Time | None]
+    "Wall-clock time, such as `\"2m\"`. A number is seconds."
+
+Publish: TypeAlias = int | str
+"Which of the sandbox's ports appear on the host's `localhost`. It parses from `PORT`,\n`HOST_PORT:PORT` or `auto`."
+
+class NetworkTable(TypedDict):
+    addresses: NotRequired[dict[str, str]]
+    "For each name, an address that you vouch for. The name must be among the hosts too."
+    deny: NotRequired[list[str]]
+    "Hosts that stay out of reach whatever is granted."
+    direct: NotRequired[bool | None]
+    "The host's network, unfiltered."
+    gpg_agent: NotRequired[bool | None]
+    "Your gpg agent, without the keys."
+    hosts: NotRequired[list[str]]
+    "Hosts that can be reached: `HOST[:PORT]`, `*.suffix`, `*` or a preset such as `@pypi`."
+    ports: NotRequired[list[int]]
+    "Ports of the host's `localhost` that appear inside."
+    publish: NotRequired[list[Publish]]
+    "Ports of the sandbox's `localhost` that appear on the host's: a port, `\"HOST_PORT:PORT\"` or `\"auto\"`."
+    sockets: NotRequired[list[str]]
+    "Unix sockets of the host that can be reached."
+    ssh_agent: NotRequired[bool | None]
+    "Your ssh agent, without the keys."
+
+ProcView: TypeAlias = Literal["private", "empty"]
+"What `/proc` shows."
+
+Verdict: TypeAlias = Literal["allow", "ask", "deny"]
+"What a rule says of the commands that it matches."
+
+class CommandRule(TypedDict):
+    "Decides about a session's commands that start with some words."
+    command: list[str]
+    "A program and its first arguments, one word each."
+    decision: Verdict
+    "The strictest of the rules that match counts."
+
+SeatbeltBase: TypeAlias = Literal["deny", "allow"]
+"What macOS does with an operation that Stockade's profile doesn't name."
+
+class Policy(TypedDict):
+    "What the commands that Stockade runs may do. Relative paths start at this file's folder."
+    approval: NotRequired[ApprovalPolicy | None]
+    "When a session asks before it runs a call."
+    env: NotRequired[EnvTable]
+    files: NotRequired[FileTable]
+    history: NotRequired[HistoryTable]
+    isolation: NotRequired[IsolationLevel | None]
+    "Which mechanisms confine a command."
+    limits: NotRequired[LimitTable]
+    mode: NotRequired[Mode | None]
+    "File access. The network is granted separately."
+    network: NotRequired[NetworkTable]
+    proc: NotRequired[ProcView | None]
+    "What `/proc` shows."
+    rules: NotRequired[list[CommandRule]]
+    "Allow, ask about or deny a session's commands by their first words."
+    seatbelt_base: NotRequired[SeatbeltBase | None]
+    "What macOS does where no rule decides."
+    secrets: NotRequired[dict[str, list[str]]]
+    "For each variable, the hosts that get its real value. Commands see a placeholder."
+    workspace_at: NotRequired[str | None]
+    "The absolute path at which commands see the workspace, such as `/workspace`."
+
+class ForkApplyParams(TypedDict):
+    dry_run: NotRequired[bool | None]
+    "List what would change and the conflicts, and change nothing."
+    markers: NotRequired[bool | None]
+    "Go ahead despite conflicts, and put both sides' lines between markers."
+    name: str
+    policy: NotRequired[Policy | None]
+    workspace: NotRequired[str | None]
+    "The project's folder. The default is the server's."
+
+class AppliedRef(TypedDict):
+    "A branch or a tag that has a fork's commits."
+    id: str
+    "What it points at."
+    instead_of: str | None
+    "The fork's ref, if that could not be moved forward and this branch was made instead."
+    name: str
+    "Such as `refs/heads/main`."
+    repository: str
+    "Its git folder, relative to the workspace or else absolute."
+
+class AppliedFork(TypedDict):
+    "What applying a fork did, or would do."
+    changes: list[Change]
+    "What changed in the real tree."
+    conflicts: list[str]
+    "The paths that both sides had changed in ways that can't be merged."
+    denials: list[Denial]
+    "The hooks and settings that went to quarantine."
+    dry_run: bool
+    "Nothing was changed."
+    fork: str
+    "The fork's name."
+    id: str | None
+    "The run that an undo takes back. `None` if nothing changed."
+    left_out: list[LeftOut]
+    "What else stays as it was in the real tree."
+    refs: list[AppliedRef]
+    "The branches and tags that got its commits. A dry run lists the fork's own."
+
+class ForkCreateParams(TypedDict):
+    fork_from: NotRequired[str | None]
+    "Make it of this other fork, and not of the real tree."
+    name: str
+    policy: NotRequired[Policy | None]
+    workspace: NotRequired[str | None]
+    "The project's folder. The default is the server's."
+
+class Fork(TypedDict):
+    "A private copy of the whole workspace."
+    bytes: int
+    "What it takes on disk, without the base that forks share."
+    changes: list[Change]
+    "Its changes that have not been applied, without git's own files."
+    copy: str | None
+    "Where its files are, if it is a copy at another path than the workspace's."
+    error: str | None
+    "Why those two are unknown, if they are."
+    in_use: bool
+    "Whether a command or a session is using it."
+    name: str
+    "Its name."
+    parent: str | None
+    "The fork that it was made from."
+    refs: list[str]
+    "The branches and tags that it has moved or made since, as git names them in full."
+    time: int
+    "When it was made, in seconds since 1970."
+
+class ForkDiffParams(TypedDict):
+    name: str
+    patch: NotRequired[bool | None]
+    "Give exactly what `git apply` takes, binary files included."
+    policy: NotRequired[Policy | None]
+    workspace: NotRequired[str | None]
+    "The project's folder. The default is the server's."
+
+class ForkDropParams(TypedDict):
+    force: NotRequired[bool | None]
+    "Discard work that was never applied."
+    name: str
+    workspace: NotRequired[str | None]
+    "The project's folder. The default is the server's."
+
+class ForkListParams(TypedDict):
+    workspace: NotRequired[str | None]
+    "The project's folder. The default is the server's."
+
+class Forks(TypedDict):
+    forks: list[Fork]
+    "By name."
+
 class DownloadParams(TypedDict):
     archive: NotRequired[bool | None]
     "Give the folder `path` as a tar archive."
@@ -829,119 +1028,16 @@ class GrantParams(TypedDict):
     "A denial's `grant`."
     session: str
 
-EnvTable = TypedDict("EnvTable", {"pass": NotRequired[list[str]], "set": NotRequired[dict[str, str]]})
-
-class FileTable(TypedDict):
-    deny: NotRequired[list[str]]
-    "Paths and globs that stay hidden whatever is granted."
-    devices: NotRequired[list[str]]
-    "Devices such as `/dev/kvm`."
-    hide: NotRequired[list[str]]
-    "Paths that are hidden, but for what is granted in them."
-    read: NotRequired[list[str]]
-    "Paths that can be read."
-    read_only: NotRequired[list[str]]
-    "Paths and globs that can't be written whatever is granted."
-    write: NotRequired[list[str]]
-    "Paths that can be read and written."
-
-Size: TypeAlias = float | str
-
-class HistoryTable(TypedDict):
-    file_size: NotRequired[Size | None]
-    "The largest file that is copied when it is only opened for writing."
-    runs: NotRequired[int | None]
-    "Keep only so many runs for undo. By default their size and age decide."
-    size: NotRequired[Size | None]
-    "How much content is kept for one workspace in all, such as `\"4GiB\"`."
-
-Time: TypeAlias = float | str
-
-class LimitTable(TypedDict):
-    cpu_time: NotRequired[Time | None]
-    "CPU time of the whole process tree, such as `\"10m\"`. A number is seconds."
-    cpus: NotRequired[float | None]
-    "Cores in use at once, such as 2 or 0.5."
-    disk: NotRequired[Size | None]
-    "What one command may add to the disk, such as `\"10GiB\"`. A number is bytes."
-    max_output: NotRequired[Size | None]
-    "How much of each captured stream is kept."
-    max_processes: NotRequired[int | None]
-    "Processes alive at once."
-    memory: NotRequired[Size | None]
-    "Memory of the whole process tree, such as `\"4GiB\"`. A number is bytes."
-    timeout: NotRequired[Time | None]
-    "Wall-clock time, such as `\"2m\"`. A number is seconds."
-
-Publish: TypeAlias = int | str
-"Which of the sandbox's ports appear on the host's `localhost`. It parses from `PORT`,\n`HOST_PORT:PORT` or `auto`."
-
-class NetworkTable(TypedDict):
-    addresses: NotRequired[dict[str, str]]
-    "For each name, an address that you vouch for. The name must be among the hosts too."
-    deny: NotRequired[list[str]]
-    "Hosts that stay out of reach whatever is granted."
-    direct: NotRequired[bool | None]
-    "The host's network, unfiltered."
-    gpg_agent: NotRequired[bool | None]
-    "Your gpg agent, without the keys."
-    hosts: NotRequired[list[str]]
-    "Hosts that can be reached: `HOST[:PORT]`, `*.suffix`, `*` or a preset such as `@pypi`."
-    ports: NotRequired[list[int]]
-    "Ports of the host's `localhost` that appear inside."
-    publish: NotRequired[list[Publish]]
-    "Ports of the sandbox's `localhost` that appear on the host's: a port, `\"HOST_PORT:PORT\"` or `\"auto\"`."
-    sockets: NotRequired[list[str]]
-    "Unix sockets of the host that can be reached."
-    ssh_agent: NotRequired[bool | None]
-    "Your ssh agent, without the keys."
-
-ProcView: TypeAlias = Literal["private", "empty"]
-"What `/proc` shows."
-
-Verdict: TypeAlias = Literal["allow", "ask", "deny"]
-"What a rule says of the commands that it matches."
-
-class CommandRule(TypedDict):
-    "Decides about a session's commands that start with some words."
-    command: list[str]
-    "A program and its first arguments, one word each."
-    decision: Verdict
-    "The strictest of the rules that match counts."
-
-SeatbeltBase: TypeAlias = Literal["deny", "allow"]
-"What macOS does with an operation that Stockade's profile doesn't name."
-
-class Policy(TypedDict):
-    "What the commands that Stockade runs may do. Relative paths start at this file's folder."
-    approval: NotRequired[ApprovalPolicy | None]
-    "When a session asks before it runs a call."
-    env: NotRequired[EnvTable]
-    files: NotRequired[FileTable]
-    history: NotRequired[HistoryTable]
-    isolation: NotRequired[IsolationLevel | None]
-    "Which mechanisms confine a command."
-    limits: NotRequired[LimitTable]
-    mode: NotRequired[Mode | None]
-    "File access. The network is granted separately."
-    network: NotRequired[NetworkTable]
-    proc: NotRequired[ProcView | None]
-    "What `/proc` shows."
-    rules: NotRequired[list[CommandRule]]
-    "Allow, ask about or deny a session's commands by their first words."
-    seatbelt_base: NotRequired[SeatbeltBase | None]
-    "What macOS does where no rule decides."
-    secrets: NotRequired[dict[str, list[str]]]
-    "For each variable, the hosts that get its real value. Commands see a placeholder."
-    workspace_at: NotRequired[str | None]
-    "The absolute path at which commands see the workspace, such as `/workspace`."
-
 class OpenParams(TypedDict):
     approval: NotRequired[ApprovalPolicy | None]
     ask: NotRequired[bool | None]
     "Have a refused connection, write or read wait, and send the question as a request."
     ask_timeout_ms: NotRequired[int | None]
     "How long a refused action waits for its answer."
+    fork: NotRequired[str | None]
+    "Work in the private copy of the workspace that has this name. It is made if it is new."
+    fork_from: NotRequired[str | None]
+    "Make that fork of this other one, and not of the real tree."
     id: NotRequired[str | None]
     "A session to resume."
     listen: NotRequired[bool | None]
@@ -993,6 +1089,8 @@ class SessionState(TypedDict):
     "The policy."
     description: str
     "One sentence on what the policy means."
+    fork: ForkUsed | None
+    "The fork that it works in. Null for the real tree."
     label: str
     "A few words."
     pending: list[ApprovalRequested]
@@ -1338,6 +1436,11 @@ CHECKPOINT: Method[CheckpointParams, Checkpoint] = Method("checkpoint")
 CHECKPOINTS: Method[SessionParams, Checkpoints] = Method("checkpoints")
 DIFF: Method[DiffParams, Diff] = Method("diff")
 EXEC: Method[ExecParams, Executed] = Method("exec")
+FORK_APPLY: Method[ForkApplyParams, AppliedFork] = Method("fork.apply")
+FORK_CREATE: Method[ForkCreateParams, Fork] = Method("fork.create")
+FORK_DIFF: Method[ForkDiffParams, Diff] = Method("fork.diff")
+FORK_DROP: Method[ForkDropParams, Empty] = Method("fork.drop")
+FORK_LIST: Method[ForkListParams, Forks] = Method("fork.list")
 FS_DOWNLOAD: Method[DownloadParams, StartedDownload] = Method("fs.download")
 FS_EDIT: Method[EditParams, Replaced] = Method("fs.edit")
 FS_GLOB: Method[GlobParams, Paths] = Method("fs.glob")

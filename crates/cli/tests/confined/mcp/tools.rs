@@ -304,3 +304,16 @@ fn each_undo_with_no_id_goes_further_back() {
     assert!(!project.has("a") && !project.has("b"));
     assert_fails(&client.call("undo", json!({})), "not_found");
 }
+
+#[test]
+fn with_a_fork_every_tool_works_there() {
+    let project = Project::new();
+    let mut client = Client::new(&project, &["--fork", "a"]);
+    client.ok("write_file", json!({ "path": "note", "content": "written\n" }));
+    let report = client.ok("bash", json!({ "command": "echo run >>note" }));
+    assert_eq!(report["fork"]["name"], "a");
+    client.ok("undo", json!({}));
+    assert!(!project.has("note"));
+    project.cli(&["fork", "apply", "a"]).ok();
+    assert_eq!(project.read("note"), "written\n");
+}

@@ -6,6 +6,7 @@ mod approvals;
 mod backpressure;
 mod cross_process;
 mod files;
+mod forks;
 mod git;
 mod home;
 mod jobs;

@@ -63,6 +63,7 @@ impl RpcClient {
 
     pub fn send(&mut self, method: &str, mut params: Value) -> u64 {
         let has_none = method.starts_with("job.")
+            || method.starts_with("fork.")
             || ["hello", "session.open", "approval.respond"].contains(&method);
         if !has_none && params.get("session").is_none() {
             params["session"] = self.session.clone();

@@ -4,11 +4,11 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::caller::{Approver, Caller, Sink, parse};
 use super::link::Link;
-use super::{Opened, RemoteSession};
+use super::{Opened, RemoteForks, RemoteSession};
 use crate::rpc::protocol::VERSION;
 use crate::rpc::protocol::params::OpenParams;
 use crate::threads::interrupt;
@@ -22,6 +22,8 @@ pub struct RemoteSessionBuilder {
     transport: Command,
     workspace: Option<String>,
     workspace_at: Option<String>,
+    fork: Option<String>,
+    fork_from: Option<String>,
     resume: Option<String>,
     approval: Option<ApprovalPolicy>,
     policy: Option<String>,
@@ -41,6 +43,8 @@ impl RemoteSessionBuilder {
             transport,
             workspace,
             workspace_at: None,
+            fork: None,
+            fork_from: None,
             resume,
             approval,
             policy,
@@ -61,6 +65,16 @@ impl RemoteSessionBuilder {
     /// As [`Sandbox::workspace_at`](crate::Sandbox::workspace_at).
     pub fn workspace_at(self, path: impl Into<String>) -> Self {
         Self { workspace_at: Some(path.into()), ..self }
+    }
+
+    /// As [`Sandbox::fork`](crate::Sandbox::fork).
+    pub fn fork(self, name: impl Into<String>) -> Self {
+        Self { fork: Some(name.into()), ..self }
+    }
+
+    /// As [`Sandbox::fork_from`](crate::Sandbox::fork_from).
+    pub fn fork_from(self, parent: impl Into<String>) -> Self {
+        Self { fork_from: Some(parent.into()), ..self }
     }
 
     /// Takes up an earlier session of that machine, such as one whose link was lost.
@@ -113,19 +127,23 @@ impl RemoteSessionBuilder {
         Self { link_timeout: timeout, ..self }
     }
 
-    /// Starts the transport, and sets up the sandbox on the far side.
-    pub fn open(mut self) -> Result<RemoteSession, Error> {
+    fn parse_policy(&self) -> Result<Option<Map<String, Value>>, Error> {
         let policy = self.policy.as_deref().map(toml::from_str).transpose();
-        let policy = policy.map_err(|cause: toml::de::Error| {
+        policy.map_err(|cause: toml::de::Error| {
             Error::invalid(format!("the policy is not TOML: {}", cause.message()))
-        })?;
-        let (link, uncaused) = Link::open(&mut self.transport, self.link_timeout)?;
-        let caller =
-            Caller { link, session: String::new(), approver: self.approver, sink: self.sink };
-        // From here on, a failure drops this and so ends the transport.
-        let mut opened = Opened { caller, workspace: Default::default(), isolation: None };
+        })
+    }
 
-        let mut hello: serde_json::Map<_, _> = opened.caller.request("hello", json!({}))?;
+    /// Starts the transport, and checks what answers.
+    fn connect(&mut self) -> Result<Opened, Error> {
+        let (link, uncaused) = Link::open(&mut self.transport, self.link_timeout)?;
+        let (approver, sink) = (self.approver.take(), self.sink.take());
+        let caller = Caller { link, session: String::new(), approver, sink };
+        // From here on, a failure drops this and so ends the transport.
+        let mut opened =
+            Opened { caller, workspace: Default::default(), fork: None, isolation: None };
+
+        let mut hello: Map<_, _> = opened.caller.request("hello", json!({}))?;
         let mut take = |key| hello.remove(key).unwrap_or_default();
         let (protocol, version): (u32, String) =
             (parse(take("protocol"))?, parse(take("version"))?);
@@ -141,6 +159,19 @@ impl RemoteSessionBuilder {
             let caller = opened.caller.clone();
             interrupt::spawn(move || caller.serve_uncaused(uncaused))?;
         }
+        Ok(opened)
+    }
+
+    /// Starts the transport and opens no session, to manage the workspace's forks under the policy.
+    pub fn forks(mut self) -> Result<RemoteForks, Error> {
+        let policy = self.parse_policy()?;
+        Ok(RemoteForks { opened: self.connect()?, workspace: self.workspace, policy })
+    }
+
+    /// Starts the transport, and sets up the sandbox on the far side.
+    pub fn open(mut self) -> Result<RemoteSession, Error> {
+        let policy = self.parse_policy()?;
+        let mut opened = self.connect()?;
         let (workspace, id, approval) = (self.workspace, self.resume, self.approval);
         let (ask, listen) = (self.ask, self.listen);
         let ask_timeout_ms =
@@ -148,6 +179,8 @@ impl RemoteSessionBuilder {
         let params = OpenParams {
             workspace,
             workspace_at: self.workspace_at,
+            fork: self.fork,
+            fork_from: self.fork_from,
             id,
             approval,
             policy,
@@ -158,6 +191,7 @@ impl RemoteSessionBuilder {
         let state: Value = opened.caller.request("session.open", params)?;
         opened.caller.session = parse(state["session"].clone())?;
         opened.workspace = parse(state["workspace"].clone())?;
+        opened.fork = parse(state["fork"].clone())?;
         Ok(RemoteSession(Arc::new(opened)))
     }
 }

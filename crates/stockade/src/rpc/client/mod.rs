@@ -3,6 +3,7 @@
 mod builder;
 mod caller;
 mod files;
+mod forks;
 mod job;
 mod link;
 pub mod message;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 pub use builder::RemoteSessionBuilder;
 use caller::{Caller, malformed, parse};
+pub use forks::RemoteForks;
 pub use job::RemoteJob;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -30,8 +32,8 @@ use crate::rpc::protocol::results::{
 use crate::threads::interrupt::{self, Interrupt};
 use crate::{
     Answer, ApprovalPolicy, ApprovalRequest, ApprovalStatus, AuditEntry, Checkpoint, Chunk,
-    Compare, Diff, Entry, Error, Isolation, KeptRun, RememberedGrant, ToolResult, Toolset, Undo,
-    Undone,
+    Compare, Diff, Entry, Error, ForkUsed, Isolation, KeptRun, RememberedGrant, ToolResult,
+    Toolset, Undo, Undone,
 };
 
 /// A [`Session`](crate::Session) on the far side of `ssh`, `podman exec`, `kubectl exec` or the
@@ -56,6 +58,7 @@ pub struct RemoteSession(Arc<Opened>);
 struct Opened {
     caller: Caller,
     workspace: PathBuf,
+    fork: Option<ForkUsed>,
     isolation: Option<Isolation>,
 }
 
@@ -79,6 +82,11 @@ impl RemoteSession {
     /// The project's folder.
     pub fn workspace(&self) -> &Path {
         &self.0.workspace
+    }
+
+    /// The fork that it works in.
+    pub fn fork(&self) -> Option<&ForkUsed> {
+        self.0.fork.as_ref()
     }
 
     /// What the far side can enforce, if it can run a command at all.

@@ -3,6 +3,7 @@
 pub mod audit;
 mod failure;
 pub mod files;
+pub mod forks;
 pub mod framing;
 pub mod keepalive;
 pub mod params;

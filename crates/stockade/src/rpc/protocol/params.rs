@@ -43,6 +43,12 @@ params! {
         /// The absolute path at which commands see it, such as `/workspace`. It needs full isolation.
         #[serde(skip_serializing_if = "Option::is_none")]
         workspace_at: Option<String>,
+        /// Work in the private copy of the workspace that has this name. It is made if it is new.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        fork: Option<String>,
+        /// Make that fork of this other one, and not of the real tree.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        fork_from: Option<String>,
         /// A session to resume.
         id: Option<String>,
         approval: Option<ApprovalPolicy>,

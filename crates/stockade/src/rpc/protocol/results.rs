@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::{MAX_CONCURRENT, framing};
 use crate::session::tools::files::MAX_BYTES;
 use crate::{
-    ApprovalDecision, ApprovalRequest, ApprovalStatus, Checkpoint, Entry, Event, Isolation,
-    KeptRun, RememberedGrant, Report,
+    ApprovalDecision, ApprovalRequest, ApprovalStatus, Checkpoint, Entry, Event, ForkUsed,
+    Isolation, KeptRun, RememberedGrant, Report,
 };
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -70,6 +70,8 @@ pub struct SessionStatus {
     pub workspace: String,
     /// The path at which commands see the workspace.
     pub workspace_at: String,
+    /// The fork that it works in. Null for the real tree.
+    pub fork: Option<ForkUsed>,
     #[serde(flatten)]
     pub status: ApprovalStatus,
     /// The requests without an answer, with those that a restart left.

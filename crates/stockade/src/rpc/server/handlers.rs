@@ -110,9 +110,9 @@ impl Server {
                 || changes_asking
                 || params.workspace.is_some_and(is_elsewhere)
                 || params.workspace_at.is_some_and(|path| *session.workspace_at() != *path)
+                || params.fork.is_some_and(|name| session.fork().is_none_or(|it| it.name != name))
             {
-                let advice =
-                    "close it to change its policy or what it asks; its workspace can't change";
+                let advice = "close it to change its policy or what it asks; its workspace and fork can't change";
                 return Err(Error::invalid(format!(
                     "session {} is open already; {advice}",
                     session.id()
@@ -127,6 +127,16 @@ impl Server {
         }
         if params.id.is_some() || params.workspace_at.is_some() {
             builder.sandbox.workspace_at = params.workspace_at.map(Into::into);
+        }
+        let Sandbox { fork, fork_parent, .. } = &mut builder.sandbox;
+        builder.needs_fork = fork.is_some();
+        if params.id.is_some() || params.fork.is_some() {
+            (*fork, *fork_parent) = (params.fork, None);
+        }
+        *fork_parent = params.fork_from.or(fork_parent.take());
+        if fork.is_some() {
+            // Making it may copy the whole workspace, so later requests start meanwhile.
+            self.outbox.flush();
         }
         builder.policy = params.policy.map(|policy| Value::Object(policy).to_string());
         builder.approval = params.approval;
@@ -334,6 +344,7 @@ fn state(session: &Session) -> Result<SessionStatus, Error> {
         session: session.id().into(),
         workspace: session.workspace().to_string_lossy().into(),
         workspace_at: session.workspace_at().to_string_lossy().into(),
+        fork: session.fork().cloned(),
         status: session.approval()?,
         pending: session.pending()?.into_iter().map(Into::into).collect(),
     })

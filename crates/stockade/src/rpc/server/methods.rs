@@ -109,6 +109,11 @@ methods! {
     "checkpoint" => checkpoint, Concurrent;
     "checkpoints" => checkpoints, Concurrent;
     "undo" => undo, Concurrent;
+    "fork.create" => create_fork, Concurrent;
+    "fork.list" => forks, Concurrent;
+    "fork.diff" => diff_fork, Concurrent;
+    "fork.apply" => apply_fork, Concurrent;
+    "fork.drop" => drop_fork, Concurrent;
     "tools.list" => tools, Concurrent;
     "tools.call" => call_tool, Concurrent;
     "audit" => audit, Concurrent;

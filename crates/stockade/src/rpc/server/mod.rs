@@ -5,6 +5,7 @@ mod audit;
 mod calls;
 mod connection;
 mod files;
+mod forks;
 mod handlers;
 mod methods;
 mod outbox;
