@@ -40,7 +40,7 @@ def test_types_have_not_drifted_from_the_schema():
 
 
 def test_every_method_of_the_protocol_is_offered():
-    files = [Path(protocol.__file__).with_name(name) for name in ("_files.py", "_steps.py")]
+    files = [Path(protocol.__file__).with_name(f"_{it}.py") for it in ("files", "forks", "steps")]
     source = "".join(file.read_text() for file in files)
     methods = [name for name, it in vars(protocol).items() if isinstance(it, protocol.Method)]
     # The connection sends that one by itself.

@@ -34,6 +34,8 @@ export class Session {
     readonly workspace: string,
     /** The path at which commands see the workspace. */
     readonly workspaceAt: string,
+    /** The fork that it works in. Null for the real tree. */
+    readonly fork: p.ForkUsed | null,
     approver?: Approver,
   ) {
     this.#connection = connection;

@@ -241,12 +241,19 @@ class AsyncClient(ClientSteps):
 
     hello = awaited(ClientSteps._get_hello)
     audit = awaited(ClientSteps._audit)
+    create_fork = awaited(ClientSteps._create_fork)
+    forks = awaited(ClientSteps._forks)
+    diff_fork = awaited(ClientSteps._diff_fork)
+    apply_fork = awaited(ClientSteps._apply_fork)
+    drop_fork = awaited(ClientSteps._drop_fork)
 
     async def open(
         self,
         workspace: StrPath | None = None,
         *,
         workspace_at: str | None = None,
+        fork: str | None = None,
+        fork_from: str | None = None,
         id: str | None = None,
         approval: p.ApprovalPolicy | None = None,
         policy: p.Policy | None = None,
@@ -264,6 +271,7 @@ class AsyncClient(ClientSteps):
             raise TypeError("a session's `on_event` is not awaited; give a plain function")
         connection = self._driver.connection
         params = p.OpenParams(workspace_at=workspace_at, id=id, approval=approval, policy=policy)
+        params |= p.OpenParams(fork=fork, fork_from=fork_from)
         params |= p.OpenParams(ask=ask, listen=listen, ask_timeout_ms=ask_timeout_ms)
         state = await self._driver.run(self._open(workspace, params))
         if on_event:

@@ -9,6 +9,7 @@ from typing import Any, Unpack, cast
 from . import protocol as p
 from ._errors import StockadeError
 from ._files import FileSteps
+from ._forks import ForkSteps, path_text
 from ._requests import Listener, Steps, encoded, request
 from ._server import StrPath
 
@@ -37,7 +38,7 @@ def audit(session: str | None, workspace: str | None) -> Steps[Sequence[p.AuditE
         params["cursor"] = page["next_cursor"]
 
 
-class ClientSteps:
+class ClientSteps(ForkSteps):
     _hello: p.Hello | None = None
 
     def _get_hello(self) -> Steps[p.Hello]:
@@ -54,11 +55,11 @@ class ClientSteps:
         self, workspace: StrPath | None = None, *, session: str | None = None
     ) -> Steps[Sequence[p.AuditEntry]]:
         """The audit trail of a workspace, or of one of its sessions, oldest first."""
-        return audit(session, None if workspace is None else os.fspath(workspace))
+        return audit(session, path_text(workspace))
 
     def _open(self, workspace: StrPath | None, params: p.OpenParams) -> Steps[p.SessionState]:
         yield from self._get_hello()
-        params["workspace"] = None if workspace is None else os.fspath(workspace)
+        params["workspace"] = path_text(workspace)
         given = {name: value for name, value in params.items() if value is not None}
         return (yield from request(p.SESSION_OPEN, cast(p.OpenParams, given)))
 
@@ -70,6 +71,7 @@ class SessionSteps(FileSteps):
         self.id = state["session"]
         self.workspace = state["workspace"]
         self.workspace_at = state["workspace_at"]
+        self.fork = state["fork"]
 
     def _exec(
         self,

@@ -215,12 +215,19 @@ class Client(ClientSteps):
 
     hello = blocking(ClientSteps._get_hello)
     audit = blocking(ClientSteps._audit)
+    create_fork = blocking(ClientSteps._create_fork)
+    forks = blocking(ClientSteps._forks)
+    diff_fork = blocking(ClientSteps._diff_fork)
+    apply_fork = blocking(ClientSteps._apply_fork)
+    drop_fork = blocking(ClientSteps._drop_fork)
 
     def open(
         self,
         workspace: StrPath | None = None,
         *,
         workspace_at: str | None = None,
+        fork: str | None = None,
+        fork_from: str | None = None,
         id: str | None = None,
         approval: p.ApprovalPolicy | None = None,
         policy: p.Policy | None = None,
@@ -232,6 +239,9 @@ class Client(ClientSteps):
     ) -> Session:
         """Opens a session, or resumes the one with this `id`.
 
+        With `fork` it works in the private copy of the workspace that has this name. A new one is
+        made of the real tree, or else of the fork `fork_from`.
+
         Without an `approver`, a call that needs approval waits for `stockade approve`. `on_event`
         hears every command and job of the session, in order, on another thread.
 
@@ -240,6 +250,7 @@ class Client(ClientSteps):
         """
         connection = self._driver.connection
         params = p.OpenParams(workspace_at=workspace_at, id=id, approval=approval, policy=policy)
+        params |= p.OpenParams(fork=fork, fork_from=fork_from)
         params |= p.OpenParams(ask=ask, listen=listen, ask_timeout_ms=ask_timeout_ms)
         state = self._driver.run(self._open(workspace, params))
         if on_event:
