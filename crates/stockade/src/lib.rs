@@ -87,7 +87,7 @@ cfg_if::cfg_if! {
         pub use inspect::{Attempt, Check, Diagnosis, ListedRule, PolicyListing, doctor};
         pub use maintenance::{CacheLayers, CacheScope, Quarantined};
         pub use model_tools::{Image, ToolDefinition, ToolResult, Toolset};
-        pub use rpc::client::{RemoteJob, RemoteSession, RemoteSessionBuilder, RemoteTool};
+        pub use rpc::client::{RemoteForks, RemoteJob, RemoteSession, RemoteSessionBuilder, RemoteTool};
         pub use rpc::server::serve;
         pub use run::Polled;
         pub use sandbox::{Backend, Confined, NamedSession, Order, PathAccess};

@@ -19,9 +19,9 @@ use crate::{Change, Decider, Denial, Error, LeftOut, Sandbox};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct ApplyFork {
-    name: String,
-    markers: bool,
-    dry_run: bool,
+    pub(crate) name: String,
+    pub(crate) markers: bool,
+    pub(crate) dry_run: bool,
 }
 
 /// What applying a fork did, or would do.
