@@ -411,6 +411,8 @@ export interface FileTable {
   devices?: Array<string>;
   /** Paths that are hidden, but for what is granted in them. */
   hide?: Array<string>;
+  /** Writes to package caches last for one session or run, in place of the workspace's layer. */
+  private_caches?: boolean | null;
   /** Paths that can be read. */
   read?: Array<string>;
   /** Paths and globs that can't be written whatever is granted. */

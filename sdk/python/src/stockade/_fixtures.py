@@ -29,7 +29,8 @@ async def write(session: AsyncSession, path: str, source: IO[bytes] | None) -> N
         return session.upload(path, source)
 
     relative = PurePosixPath(os.path.relpath(path, session.workspace_at))
-    if _is_gits(relative):
+    # A fork's `workspace` is the real tree, and its repositories are the user's.
+    if _is_gits(relative) and not session.fork:
         await asyncio.to_thread(_write_on_host, session.workspace, relative, source)
     else:
         await _granting(session, attempt)

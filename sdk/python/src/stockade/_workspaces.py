@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from functools import partial
 
 from ._async import AsyncClient, AsyncSession
 from ._errors import StockadeError
@@ -12,16 +13,21 @@ PARENT = "/var/tmp"
 
 
 async def open_at(
-    client: AsyncClient, workspace: str, path: str, policy: Policy, id: str | None = None
+    client: AsyncClient,
+    workspace: str,
+    path: str,
+    policy: Policy,
+    id: str | None = None,
+    fork: str | None = None,
 ) -> AsyncSession:
     """A session that has its workspace at `path`, or at its own where nothing can be mounted."""
+    open = partial(client.open, workspace, id=id, fork=fork, approval="allow", policy=policy)
     try:
-        at = None if path == workspace else path
-        return await client.open(workspace, id=id, approval="allow", policy=policy, workspace_at=at)
+        return await open(workspace_at=None if path == workspace else path)
     except StockadeError as error:
         if error.code != "cannot_confine" or not error.message.startswith("--workspace-at"):
             raise
-    return await client.open(workspace, id=id, approval="allow", policy=policy)
+    return await open()
 
 
 def remove(root: str) -> None:

@@ -390,6 +390,8 @@ class FileTable(TypedDict):
     "Devices such as `/dev/kvm`."
     hide: NotRequired[list[str]]
     "Paths that are hidden, but for what is granted in them."
+    private_caches: NotRequired[bool | None]
+    "Writes to package caches last for one session or run, in place of the workspace's layer."
     read: NotRequired[list[str]]
     "Paths that can be read."
     read_only: NotRequired[list[str]]

@@ -1,6 +1,7 @@
 """Inspect's own checks of a provider, and whole evaluations with a scripted model."""
 
 import os
+import subprocess
 import sys
 
 import inspect_ai
@@ -9,10 +10,15 @@ from inspect_ai.dataset import Sample
 from inspect_ai.model import ModelOutput, ModelUsage, get_model
 from inspect_ai.solver import generate, use_tools
 from inspect_ai.tool import bash, bash_session, python, text_editor, tool
-from inspect_ai.util import OutputLimitExceededError, SandboxUserUnsupportedError
+from inspect_ai.util import (
+    OutputLimitExceededError,
+    SandboxEnvironmentSpec,
+    SandboxUserUnsupportedError,
+)
 from inspect_ai.util import sandbox as current_sandbox
 from inspect_ai.util._sandbox.self_check import *  # noqa: F403
-from stockade.inspect import StockadeSandboxEnvironment
+from stockade import StockadeError
+from stockade.inspect import StockadeConfig, StockadeSandboxEnvironment
 
 # As root, `adduser` is refused. As anyone else, becoming root is.
 NEED_OTHER_USERS = {"test_exec_as_user", "test_read_file_as_user", "test_write_file_as_user"}
@@ -52,7 +58,7 @@ def remote():
     return execute
 
 
-def evaluate(home, samples, calls, sandbox="stockade"):
+def evaluate(home, samples, calls, sandbox="stockade", **options):
     """What the model was shown in each sample, whose calls are all the same."""
 
     def answer(messages, *_):
@@ -67,7 +73,7 @@ def evaluate(home, samples, calls, sandbox="stockade"):
     tools = [bash(), python(), bash_session(wait_for_output=10), text_editor(), remote()]
     task = inspect_ai.Task(samples, solver=[use_tools(tools), generate()], sandbox=sandbox)
     model = get_model("mockllm/model", custom_outputs=answer)
-    [log] = inspect_ai.eval(task, model, log_dir=str(home / "logs"))
+    [log] = inspect_ai.eval(task, model, log_dir=str(home / "logs"), **options)
     assert log.status == "success", log.error.traceback
     return [[it.text for it in sample.messages if it.role == "tool"] for sample in log.samples]
 
@@ -159,3 +165,66 @@ async def test_sample_cannot_read_another(sandbox_env):
     result = await others["default"].exec(["cat", *paths])
     await StockadeSandboxEnvironment.sample_cleanup("other", None, others, False)
     assert (result.returncode, result.stdout) == (1, "")
+
+
+def forked(project, **options):
+    return SandboxEnvironmentSpec("stockade", StockadeConfig(project=project, **options))
+
+
+def test_each_sample_gets_a_fork_of_the_prepared_one_which_is_then_dropped(home, workspace, client):
+    subprocess.run(["python3", "-m", "venv", "--without-pip", workspace / ".venv"], check=True)
+    (workspace / ".venv/bin/show").write_text(
+        f"#!{workspace}/.venv/bin/python\nprint(open('note').read(), end='')"
+    )
+    (workspace / ".venv/bin/show").chmod(0o755)
+    with client.open(workspace, fork="prepared", approval="allow") as session:
+        session.write("note", "prepared\n")
+    samples = [Sample(it, files={"/workspace/name": f"{it}\n"}) for it in ("one", "two", "three")]
+    call = "bash", {"command": "cat name >>note && .venv/bin/show"}
+    seen = evaluate(home, samples, [call], forked(workspace, fork_from="prepared"), max_sandboxes=2)
+    assert [it.split("stockade:")[0] for [it] in seen] == [
+        f"prepared\n{it.input}\n" for it in samples
+    ]
+    assert [it["name"] for it in client.forks(workspace)] == ["prepared"]
+    assert sorted(os.listdir(workspace)) == [".env", ".git", ".venv"]
+
+
+@pytest.mark.parametrize("harness", [".", ".."])
+def test_a_forked_sample_has_the_project_that_the_harness_runs_in_or_above(
+    home, repository, monkeypatch, harness
+):
+    (home / "evals").mkdir(exist_ok=True)
+    project = repository.rename(home / "evals" / repository.name)
+    (home / "evals/answers").write_text("the answer")
+    monkeypatch.chdir(project / harness)
+    sample = Sample("look", files={".envrc": "the sample's\n"})
+    call = (
+        "bash",
+        {"command": f"git log --format=%s >log; cat log .envrc .env {home}/evals/answers"},
+    )
+    [[seen]] = evaluate(home, [sample], [call], forked(project))
+    assert "first\nthe sample's\n" in seen
+    assert "KEY=hidden" not in seen and "the answer" not in seen
+    assert (project / ".envrc").read_text() == "protected\n"
+
+
+@pytest.mark.parametrize("shares", [False, True])
+async def test_a_forked_sample_shares_only_caches_and_only_if_asked(workspace, shares):
+    cached = '"${npm_config_cache:-${NPM_CONFIG_CACHE:-$HOME/.npm}}/_cacache"'
+    config = StockadeConfig(project=workspace, share_caches=shares)
+    first = await StockadeSandboxEnvironment.sample_init("first", config, {})
+    await first["default"].write_file(".git/hooks/pre-commit", "exit 1")
+    script = f"mkdir -p {cached} && tee answer {cached}/answer"
+    assert (await first["default"].exec(["sh", "-c", script], "the answer")).success
+    await StockadeSandboxEnvironment.sample_cleanup("first", config, first, False)
+    assert not (workspace / ".git/hooks/pre-commit").exists()
+    second = await StockadeSandboxEnvironment.sample_init("second", config, {})
+    result = await second["default"].exec(["sh", "-c", f"cat answer {cached}/answer"])
+    await StockadeSandboxEnvironment.sample_cleanup("second", config, second, False)
+    assert (result.returncode, result.stdout) == (1, "the answer" if shares else "")
+
+
+async def test_a_task_with_a_missing_fork_fails_at_its_start(workspace):
+    config = StockadeConfig(project=workspace, fork_from="missing")
+    with pytest.raises(StockadeError, match="missing"):
+        await StockadeSandboxEnvironment.task_init("startup", config)

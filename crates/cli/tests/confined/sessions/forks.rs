@@ -125,7 +125,7 @@ fn sessions_go_on_while_calls_on_forks_wait() {
     let mut rpc = RpcClient::start(&project, &[]);
     open(&mut rpc, json!({ "fork": "a" }));
     // Whoever makes a fork holds this lock.
-    let folder = project.host("find \"$HOME\" -path '*/forks/1' -prune -print");
+    let folder = project.host("echo ~/.local/state/stockade/workspaces/*/forks/1");
     let lock = std::fs::File::open(folder.trim_end()).unwrap();
     lock.lock().unwrap();
     let waiting = Vec::from_iter(
@@ -159,4 +159,21 @@ fn the_remote_client_works_in_a_fork_and_merges_it_with_markers() {
     assert!(project.read("note").contains("edited\n") && project.read("note").contains("forked\n"));
     forks.drop_fork("a", true).unwrap();
     assert_eq!(forks.forks().unwrap().len(), 1);
+}
+
+#[test]
+fn private_caches_last_for_their_session_alone() {
+    let project = project();
+    let mut rpc = RpcClient::start(&project, &[]);
+    let file = "${XDG_CACHE_HOME:-~/.cache}/pip/note";
+    let add = |word| format!("mkdir -p $(dirname {file}); echo {word} >>{file}");
+    for (fork, is_private, seen) in
+        [("a", false, "a\n"), ("b", true, "b\n"), ("c", false, "a\nc\n")]
+    {
+        let policy = json!({ "files": { "private_caches": is_private } });
+        open(&mut rpc, json!({ "fork": fork, "policy": policy }));
+        rpc.sh(&add(fork));
+        assert_eq!(rpc.sh(&format!("cat {file}")), seen);
+        rpc.ok("session.close", json!({ "forget": true }));
+    }
 }

@@ -7,8 +7,8 @@ import re
 import tempfile
 import uuid
 from contextlib import AsyncExitStack, nullcontext
-from pathlib import PurePosixPath
-from typing import Literal, overload
+from pathlib import Path, PurePosixPath
+from typing import Any, Literal, overload
 
 import anyio
 from inspect_ai.log._samples import sample_active
@@ -40,7 +40,8 @@ from .._frameworks import (
 )
 from .._users import is_own_user
 from ..protocol import ExecOptions, Policy
-from . import _harness, _tools
+from . import _forks, _harness, _tools
+from ._config import StockadeConfig
 
 # Where data sets expect it.
 WORKSPACE = "/workspace"
@@ -51,7 +52,7 @@ INLINE_INPUT_CHARACTERS = 1 << 20
 
 @sandboxenv(name="stockade")
 class StockadeSandboxEnvironment(SandboxEnvironment):
-    """Each sample has its own session, over a new temporary workspace."""
+    """Each sample has its own session, over a new temporary workspace or a new fork."""
 
     def __init__(self, session: AsyncSession, resources: AsyncExitStack) -> None:
         super().__init__()
@@ -64,28 +65,32 @@ class StockadeSandboxEnvironment(SandboxEnvironment):
         return ["stockade.inspect.toml"]
 
     @classmethod
+    def config_deserialize(cls, config: dict[str, Any]) -> StockadeConfig:
+        return StockadeConfig(**config)
+
+    @classmethod
+    async def task_init(cls, task_name: str, config: SandboxEnvironmentConfigType | None) -> None:
+        if isinstance(config, StockadeConfig):
+            await _forks.create_base(config)
+
+    @classmethod
+    async def task_cleanup(
+        cls, task_name: str, config: SandboxEnvironmentConfigType | None, cleanup: bool
+    ) -> None:
+        if isinstance(config, StockadeConfig):
+            await _forks.drop_base(config)
+
+    @classmethod
     async def sample_init(
         cls, task_name: str, config: SandboxEnvironmentConfigType | None, metadata: dict[str, str]
     ) -> dict[str, SandboxEnvironment]:
-        if not isinstance(config, str | None):
-            raise ValueError("the stockade sandbox's config is the path of a policy file")
+        if not isinstance(config, StockadeConfig | str | None):
+            expected = "the path of a policy file, or a StockadeConfig"
+            raise ValueError(f"the stockade sandbox's config is {expected}")
         async with AsyncExitStack() as resources:
-            root = tempfile.mkdtemp(prefix="stockade-inspect-", dir=_workspaces.PARENT)
-            resources.push_async_callback(anyio.to_thread.run_sync, _workspaces.remove, root)
-            os.mkdir(workspace := os.path.join(root, "workspace"))
-            sample = sample_active()
-            hidden = _harness.folders([os.path.dirname(sample.log_location)] if sample else [])
-            env = _harness.environment(hidden)
-            # What a sample records and caches is of no use once its workspace is gone.
-            env["STOCKADE_STATE_DIR"] = os.path.join(root, "state")
-            env["XDG_CACHE_HOME"] = os.path.join(root, "cache")
-            client = AsyncClient(options=["--config", config] if config else [], env=env)
-            await resources.enter_async_context(client)
-            policy: Policy = {
-                "files": {"hide": [str(it) for it in (*hidden, *_harness.add_ons(env))]},
-                "limits": {"max_output": SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE},
-            }
-            session = await _workspaces.open_at(client, workspace, WORKSPACE, policy)
+            # Inspect cleans up only what it has been given.
+            with anyio.CancelScope(shield=True):
+                session = await _open(config, resources)
             return {"default": cls(session, resources.pop_all())}
 
     @classmethod
@@ -200,6 +205,38 @@ class StockadeSandboxEnvironment(SandboxEnvironment):
         if len(content) > limit:
             raise OutputLimitExceededError(SandboxEnvironmentLimits.MAX_READ_FILE_SIZE_STR, None)
         return content.decode() if text else content
+
+
+async def _open(config: StockadeConfig | str | None, resources: AsyncExitStack) -> AsyncSession:
+    root = tempfile.mkdtemp(prefix="stockade-inspect-", dir=_workspaces.PARENT)
+    resources.push_async_callback(anyio.to_thread.run_sync, _workspaces.remove, root)
+    sample = sample_active()
+    hidden = _harness.folders([os.path.dirname(sample.log_location)] if sample else [])
+    env = _harness.environment(hidden)
+    env["XDG_CACHE_HOME"] = os.path.join(root, "cache")
+    if isinstance(config, StockadeConfig):
+        workspace, file = config.project, config.policy
+        fork = await _forks.create_for_sample(config, resources)
+    else:
+        file, fork = config, None
+        os.mkdir(workspace := os.path.join(root, "workspace"))
+        # What a sample records is of no use once its workspace is gone.
+        env["STOCKADE_STATE_DIR"] = os.path.join(root, "state")
+    client = AsyncClient(options=["--config", file] if file else [], env=env)
+    await resources.enter_async_context(client)
+    hide = [it for it in (*hidden, *_harness.add_ons(env)) if it != Path(workspace)]
+    policy: Policy = {
+        "files": {"hide": [str(it) for it in hide]},
+        "limits": {"max_output": SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE},
+    }
+    if isinstance(config, StockadeConfig):
+        policy["files"]["private_caches"] = not config.share_caches
+    if any(map(Path(workspace).is_relative_to, hide)):
+        policy["files"]["read"] = [workspace]
+    session = await _workspaces.open_at(client, workspace, WORKSPACE, policy, fork=fork)
+    if fork:
+        resources.push_async_callback(_forks.forget, session)
+    return session
 
 
 def _require_own(user: str | None) -> None:
