@@ -247,6 +247,8 @@ pub struct Settings {
     pub hide: Vec<PathBuf>,
     /// Paths that can't be written whatever is granted.
     pub read_only: Vec<PathBuf>,
+    /// Whether a session has its own layer over the package caches.
+    pub private_caches: Option<bool>,
     /// Host Unix sockets that can be reached.
     pub sockets: Vec<PathBuf>,
     /// Devices that can be opened.

@@ -25,6 +25,7 @@ impl Settings {
             deny: self.deny.clone(),
             hide: self.hide.clone(),
             read_only: self.read_only.clone(),
+            private_caches: self.private_caches.filter(|&is_private| is_private),
             direct_network: self.direct_network.filter(|is_direct| !is_direct),
             network: self.network.narrowing(),
             limits: Limits {

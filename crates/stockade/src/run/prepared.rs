@@ -6,8 +6,8 @@ use stockade_fs::Shortage;
 use stockade_fs::watch::ChangeDetector;
 use stockade_guard::{Guard, Scope};
 use stockade_jail::stdio::{self, Pty};
-use stockade_jail::{BuildContext, Features, PendingSandbox};
-use stockade_policy::{Denial, Host, Mode, Policy, Settings, Source};
+use stockade_jail::{BuildContext, Features, PendingSandbox, SessionHome};
+use stockade_policy::{Denial, Host, Mode, Policy, Settings, Source, latest};
 
 use super::{Opened, Shared};
 use crate::config::{Config, survey};
@@ -73,7 +73,7 @@ impl Prepared {
         if let Some(gateway) = &gateway {
             gateway.settings().apply(&config.host, &mut policy);
         }
-        keep_caches(&config, &mut policy, &mut *jail)?;
+        keep_caches(&config, home.as_deref(), &mut policy, &mut *jail)?;
 
         // What must be hidden or protected in there. A look that failed for want of descriptors or
         // memory may have missed a secret.
@@ -164,7 +164,8 @@ fn watch(config: &Config, surveyed: Option<&(Scope, Guard)>, watcher: &ChangeDet
 
 /// Also makes sure that the state folder is there to be hidden.
 fn keep_caches(
-    Config { places, state, .. }: &Config,
+    Config { places, state, layers, .. }: &Config,
+    home: Option<&SessionHome>,
     policy: &mut Policy,
     jail: &mut dyn PendingSandbox,
 ) -> Result<(), Error> {
@@ -172,7 +173,12 @@ fn keep_caches(
         return Ok(());
     }
     state.register(&places.workspace);
-    let Err(failure) = jail.keep_caches(&state.layers()) else { return Ok(()) };
+    let folder = match (latest(layers, |it| it.private_caches), home) {
+        (Some(true), Some(home)) => home.folder().join("layers"),
+        (Some(true), None) => return Ok(()),
+        _ => state.layers(),
+    };
+    let Err(failure) = jail.keep_caches(&folder) else { return Ok(()) };
     if places.state.parent().is_some_and(|folder| policy.files.shows_host(folder)) {
         stockade_fs::state::private_folders(&places.state)
             .map_err(Error::io(&format!("create the state folder {:?}", places.state)))?;

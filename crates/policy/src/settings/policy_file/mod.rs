@@ -60,6 +60,8 @@ struct FileTable {
     hide: Vec<PathBuf>,
     /// Paths and globs that can't be written whatever is granted.
     read_only: Vec<PathBuf>,
+    /// Writes to package caches last for one session or run, in place of the workspace's layer.
+    private_caches: Option<bool>,
     /// Devices such as `/dev/kvm`.
     devices: Vec<PathBuf>,
 }
@@ -148,6 +150,7 @@ impl PolicyFile {
             write: files.write,
             deny: files.deny,
             hide: files.hide,
+            private_caches: files.private_caches,
             read_only: files.read_only,
             devices: files.devices,
             sockets: network.sockets,
