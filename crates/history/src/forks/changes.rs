@@ -31,9 +31,9 @@ pub struct ForkChanges {
 }
 
 /// Where two stacks keep what they show at a path.
-type Differences = BTreeMap<Name, [Option<PathBuf>; 2]>;
+pub(super) type Differences = BTreeMap<Name, [Option<PathBuf>; 2]>;
 
-fn differences(stacks: [&Stack; 2], trees: &[Name]) -> Result<Differences> {
+pub(super) fn differences(stacks: [&Stack; 2], trees: &[Name]) -> Result<Differences> {
     let (mut pending, mut found) = (Vec::<(Name, [Shown<'_>; 2])>::new(), Differences::new());
     for tree in trees {
         pending.push((tree.clone(), [stacks[0].find(tree)?, stacks[1].find(tree)?]));
@@ -58,7 +58,7 @@ impl Fork {
     }
 
     pub(super) fn frozen_stack(&self) -> Stack {
-        self.forks.layers.stack(&[&self.record.frozen[..], &self.record.start()].concat())
+        self.forks.layers.stack(&self.record.whole())
     }
 
     /// `now` has the fork's files.
@@ -72,9 +72,12 @@ impl Fork {
         let mut found = differences([&stack_for(b""), now], trees)?;
         for name in applied.first().into_iter().flat_map(|it| &it.skipped) {
             let earlier = stack_for(name);
-            found.retain(|other, _| other != name);
+            found.remove(name);
             match self.git_folder_of(&paths::join(name, b"-")).filter(|it| it == name) {
-                Some(_) => found.extend(differences([&earlier, now], std::slice::from_ref(name))?),
+                Some(_) => {
+                    found.retain(|other, _| !paths::is_within(other, name));
+                    found.extend(differences([&earlier, now], std::slice::from_ref(name))?);
+                }
                 None => {
                     _ = found.insert(name.clone(), [earlier.find(name)?.path, now.find(name)?.path])
                 }
@@ -103,10 +106,11 @@ impl Fork {
     }
 
     /// Keeps the differences that a user would see, and sorts them by what they are.
-    fn judge(&self, found: Differences) -> Result<ForkChanges> {
+    pub(super) fn judge(&self, found: Differences) -> Result<ForkChanges> {
         let store = &self.forks.history.store;
         let (mut contents, mut edits) = (Contents::new(store, &[]), Vec::new());
-        let (mut git_files, mut secrets, mut private) = Default::default();
+        let mut git_files = BTreeMap::<Name, Vec<Edit>>::new();
+        let (mut secrets, mut private) = (Vec::new(), BTreeSet::new());
         for (name, kept) in found {
             let path = paths::name_of(&store.workspace, as_path(&name));
             let mut look = |kept: &Option<PathBuf>| match kept {
@@ -121,41 +125,20 @@ impl Fork {
             let inner = if is_folder { paths::join(&name, b"-") } else { name.clone() };
             let edit = Edit::new(path.clone(), before, after, 0);
             if let Some(folder) = self.git_folder_of(&inner) {
-                BTreeMap::<Name, Vec<Edit>>::entry(&mut git_files, folder).or_default().push(edit);
+                git_files.entry(folder).or_default().push(edit);
             } else if kept.iter().flatten().any(|it| stockade_guard::is_stand_in(it)) {
-                Vec::push(&mut secrets, path);
+                secrets.push(path);
             } else {
                 let is_secret = present_role(&store.workspace, &path, false)
                     < Some(Role::Dependencies)
                     && kept[1].as_deref().is_some_and(stockade_guard::is_secret_by_name);
-                BTreeSet::extend(&mut private, is_secret.then(|| as_path(&name).to_owned()));
+                private.extend(is_secret.then(|| as_path(&name).to_owned()));
                 edits.push(edit);
             }
         }
         edits.sort_unstable_by(|one, other| one.path.cmp(&other.path));
         let span = Span { edits, contents, headers: Vec::new() };
         Ok(ForkChanges { refs: Vec::new(), span, git_files, secrets, private, applied: Vec::new() })
-    }
-
-    /// An apply has been taken back if it was undone, or if all its files are as they were before.
-    fn still_applied(&self) -> Result<Vec<Applied>> {
-        let Record { applied, base, trees, .. } = &self.record;
-        if applied.is_empty() {
-            return Ok(Vec::new());
-        }
-        let undone = self.forks.history.undone()?;
-        // Each builds on the one before it, so none counts after the earliest that was undone.
-        let kept = applied.iter().rposition(|it| undone.contains(&it.run)).map_or(0, |at| at + 1);
-        let mut applied = &applied[kept..];
-        while let [latest, earlier @ ..] = applied {
-            let before = self.forks.layers.stack(earlier.first().map_or(base, |it| &it.layers));
-            let after = self.forks.layers.stack(&latest.layers);
-            if !self.judge(differences([&before, &after], trees)?)?.is_reverted() {
-                break;
-            }
-            applied = earlier;
-        }
-        Ok(applied.into())
     }
 }
 
@@ -172,7 +155,8 @@ impl ForkChanges {
         crate::tool_folders::role_of(name, is_folder, holds)
     }
 
-    fn is_reverted(&self) -> bool {
+    /// Whether the real tree has all its files as they were before.
+    pub(super) fn is_reverted(&self) -> bool {
         let is_as_before = |edit: &Edit| {
             let now = Node::look_confined(&self.span.absolute(&edit.path));
             now.is_ok_and(|now| {

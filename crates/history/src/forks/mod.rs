@@ -7,10 +7,12 @@
 //! | `NAME/upper`, `NAME/work` | What an overlay's commands have changed |
 //! | `NAME/files` | A copy's files, or the way to a mounted overlay's |
 //! | `NAME/manifest` | A copy's files as they were made |
+//! | `NAME/applying` | The id of the run that is applying it, or was when it stopped |
 //! | `NAME/used` | A lock that its users share |
 //!
 //! The fork's history and its guard's lists are in its folder too.
 
+mod applied;
 mod changes;
 mod create;
 mod layer;
@@ -36,7 +38,7 @@ use stockade_fs::{Context, FileLock, as_path};
 pub use self::changes::ForkChanges;
 pub use self::create::NewFork;
 use self::layer::{LayerId, Layers};
-pub use self::merge::{Merge, MergeRules};
+pub use self::merge::{Applying, Merge, MergeRules};
 pub use self::refs::RefUpdate;
 pub use self::withheld::Withheld;
 use crate::paths::Name;
@@ -89,6 +91,8 @@ struct Record {
     /// Tells it from an earlier fork of its name.
     id: String,
     created: u64,
+    /// When the copying of its base began.
+    copied: u64,
     parent: Option<String>,
     storage: Storage,
     trees: Vec<Name>,
@@ -129,6 +133,11 @@ impl Record {
     /// What it started as.
     fn start(&self) -> Vec<LayerId> {
         [&self.inherited[..], &self.base].concat()
+    }
+
+    /// What it was when it was last frozen.
+    fn whole(&self) -> Vec<LayerId> {
+        [&self.frozen[..], &self.start()].concat()
     }
 
     fn layers(&self) -> impl Iterator<Item = &LayerId> {
@@ -192,8 +201,11 @@ impl Forks {
 
     /// Deletes a fork that nobody is using. Without `force` it must have no unapplied work.
     pub fn remove(&self, name: &str, force: bool) -> Result<()> {
-        let (folder, _turn) = (self.folder_of(name)?, self.lock()?);
-        if !folder.join(RECORD).exists() {
+        let folder = self.folder_of(name)?;
+        let turn = self.folder.exists().then(|| self.lock()).transpose()?;
+        if turn.is_none() || !folder.join(RECORD).exists() {
+            // A drop that was killed may have left the fork's files.
+            turn.map(|_held| self.collect()).transpose()?;
             return Err(Error::UnknownFork(name.into()));
         }
         // A damaged record must not keep it from being dropped by force.

@@ -13,14 +13,15 @@ use crate::paths::{self, Name};
 const MAX_BYTES: u64 = 64 << 20;
 
 /// The refs that hold a person's work. Those of remotes can be fetched again.
-const CARRIED: [&str; 3] = ["refs/heads/", "refs/tags/", "refs/stash"];
+const CARRIED: [&str; 3] = ["refs/heads/", "refs/tags/", STASH];
+const STASH: &str = "refs/stash";
 
 /// A ref that points elsewhere in a fork than it did in the real tree.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RefUpdate {
     /// The real tree's folder that has the refs and the objects.
     pub git_folder: PathBuf,
-    /// Such as `refs/heads/main`, or `HEAD` for a commit on no branch.
+    /// Such as `refs/heads/main`, or for a commit on no branch `HEAD` or `worktrees/NAME/HEAD`.
     pub name: String,
     /// Whether the fork began with it.
     pub existed: bool,
@@ -53,30 +54,50 @@ impl RefUpdate {
     }
 
     fn of(stacks: [&Stack; 2], folder: &[u8], files: BTreeSet<Name>) -> Vec<Self> {
-        let [before, after] = stacks.map(|stack| {
-            Refs::new(move |file: &Path| {
-                stack.read(&paths::join(folder, as_bytes(file)), MAX_BYTES)
+        let read = |stack: &Stack, file: &[u8]| stack.read(&paths::join(folder, file), MAX_BYTES);
+        // A linked work tree has its own `HEAD`, and with reftables its own tables for that.
+        let refs_in = |inner: &[u8]| {
+            stacks.map(|stack| {
+                let inner = inner.to_vec();
+                Refs::new(move |file: &Path| read(stack, &paths::join(&inner, as_bytes(file))))
             })
-        });
-        let is_carried = |name: &Name| {
-            CARRIED.iter().any(|start| name.starts_with(start.as_bytes()))
-                || name == b"HEAD"
-                || name.starts_with(b"worktrees/")
-                    && paths::above(name).count() == 2
-                    && name.ends_with(b"/HEAD")
         };
-        let mut names = files;
-        names.extend(after.listed_unlike(&before));
-        let update = |name: Name| {
-            let (old, id) = (before.get(&name), after.get(&name)?);
-            let name = if name.starts_with(b"refs/") { &name[..] } else { b"HEAD" };
-            (old.as_ref() != Some(&id)).then(|| Self {
-                git_folder: as_path(folder).into(),
-                name: String::from_utf8_lossy(name).into(),
-                existed: old.is_some(),
+        let update = |name: &[u8], old: Option<String>, id: Option<String>| {
+            let name = String::from_utf8_lossy(name).into();
+            let (git_folder, existed) = (as_path(folder).into(), old.is_some());
+            id.filter(|id| old.as_ref() != Some(id)).map(|id| Self {
+                git_folder,
+                name,
+                existed,
                 id,
             })
         };
-        names.into_iter().filter(is_carried).filter_map(update).collect()
+        let [before, after] = refs_in(b".");
+        let mut names = BTreeSet::from_iter(after.listed_unlike(&before));
+        names.extend(files.iter().cloned());
+        names
+            .retain(|it| it == b"HEAD" || CARRIED.iter().any(|own| it.starts_with(own.as_bytes())));
+        let mut all =
+            Vec::from_iter(names.iter().filter_map(|it| update(it, before.get(it), after.get(it))));
+
+        let linked = files.iter().filter(|it| it.starts_with(b"worktrees/"));
+        for tree in BTreeSet::from_iter(linked.filter_map(|it| paths::above(it).nth(1))) {
+            let [old, id] = refs_in(tree).map(|refs| refs.get(b"HEAD"));
+            all.extend(update(&paths::join(tree, b"HEAD"), old, id));
+        }
+
+        // Only the stash's log has its earlier entries, of which those that were there are the user's.
+        let [known, entries] = stacks.map(|stack| {
+            let log = read(stack, format!("logs/{STASH}").as_bytes()).unwrap_or_default();
+            let log = String::from_utf8_lossy(&log);
+            Vec::from_iter(log.lines().filter_map(|line| Some(line.split(' ').nth(1)?.to_owned())))
+        });
+        if !entries.is_empty() {
+            all.retain(|it| it.name != STASH);
+            let is_id = |id: &String| id.bytes().all(|it| it.is_ascii_hexdigit());
+            let new = entries.into_iter().filter(|id| is_id(id) && !known.contains(id));
+            all.extend(new.filter_map(|id| update(STASH.as_bytes(), None, Some(id))));
+        }
+        all
     }
 }

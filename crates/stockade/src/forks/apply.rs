@@ -13,7 +13,7 @@ use super::rules::RealTree;
 use crate::audit::{AuditedCall, Trail, note_changes};
 use crate::config::Config;
 use crate::history::{ChangeSource, HistoryView, Recording, Requester};
-use crate::{Change, Decider, Denial, Error, LeftOut, Sandbox};
+use crate::{Change, Decider, Denial, Error, LeftOut, Sandbox, Undo};
 
 /// Which fork to apply, and how.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -87,13 +87,18 @@ impl Sandbox {
         &self,
         ApplyFork { name, markers, dry_run }: &ApplyFork,
     ) -> Result<AppliedFork, Error> {
-        let fork = self.kept_forks()?.open(name).map_err(Error::history)?;
+        let fork = self.kept_forks()?.open(name);
+        let applying = fork.and_then(|it| it.begin_apply()).map_err(Error::history)?;
+        // Half of an apply would pass for the user's changes, and has temporary files and locks.
+        if !dry_run && let Some(run) = applying.unfinished().map_err(Error::history)? {
+            self.undo_for(&Undo::run(run).partial(true), Requester::User)?;
+        }
         let view = HistoryView::of(self, Requester::User)?;
         let Some((policy, Some(guard))) = &view.present else {
             return Err(Error::invalid("the workspace is gone; create its folder again"));
         };
         let mut merge =
-            fork.merge(&RealTree { policy, guard }, *markers).map_err(Error::history)?;
+            applying.merge(&RealTree { policy, guard }, *markers).map_err(Error::history)?;
         let left_out = merge.left_out().into_iter();
         let mut applied = AppliedFork {
             id: None,
@@ -118,10 +123,11 @@ impl Sandbox {
         let is_scanned = !merge.refs.is_empty() && !Config::load(self)?.features().has_broker;
         let source = if is_scanned { ChangeSource::Scan(None) } else { ChangeSource::Direct };
         let command = format!("fork apply {name}");
+        merge.start(&id).map_err(Error::history)?;
         let recording = Recording::begin((policy, Some(guard)), (&id, &command), source)?;
         let written = write_files(&merge, &recording, guard);
         if written.is_ok() {
-            let commits = Commits::new(self, &policy.places.workspace, name, recording.recorder());
+            let commits = Commits::new(self, &policy.places.workspace, name, &recording);
             commits.carry(&mut merge, &mut applied);
         }
         applied.changes = recording.finish();

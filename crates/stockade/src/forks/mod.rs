@@ -18,7 +18,7 @@ use crate::state::forks;
 use crate::{Change, Decider, Diff, Error, LeftOut, Sandbox};
 
 /// A private copy of the whole workspace.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Fork {
     /// Its name.
@@ -52,9 +52,7 @@ impl Fork {
             copy: (fork.storage() == Storage::Copy).then(|| workspace.to_string_lossy().into()),
             bytes: fork.bytes(),
             in_use: fork.was_in_use,
-            changes: Vec::new(),
-            refs: Vec::new(),
-            error: None,
+            ..Self::default()
         }
     }
 
@@ -97,8 +95,11 @@ impl Sandbox {
     pub fn forks(&self) -> Result<Vec<Fork>, Error> {
         let forks = self.kept_forks()?;
         let names = forks.names().map_err(Error::history)?;
-        let found = names.iter().filter_map(|name| forks.find(name).transpose());
-        found.map(|fork| Ok(Fork::of(&fork.map_err(Error::history)?))).collect()
+        let listed = |name: String| match forks.find(&name) {
+            Ok(found) => found.as_ref().map(Fork::of),
+            Err(error) => Some(Fork { name, error: Some(error.to_string()), ..Fork::default() }),
+        };
+        Ok(names.into_iter().filter_map(listed).collect())
     }
 
     /// What a fork has changed since it was made or last applied, line by line. With `patch`, it is

@@ -1,27 +1,31 @@
 //! Works out what applying a fork changes in the real tree, and carries that out as an undo does.
 
+mod outputs;
 mod repositories;
 mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::mem::take;
 use std::path::{Path, PathBuf};
 
 use stockade_fs::{Content, Context, FileKind, FileLock, as_path};
 
+use self::outputs::REBUILT;
+use self::text::{Merged, with_merged_mode};
 use super::stack::Stack;
-use super::{Applied, Fork, ForkChanges, RefUpdate};
+use super::{Fork, ForkChanges, RefUpdate};
 use crate::node::{Edit, Node, NodeKind};
 use crate::paths::{self, Name};
-use crate::tool_folders::{Role, is_built, summed_under};
+use crate::tool_folders::summed_under;
 use crate::undo::{RevertPlan, UndoAction, below};
-use crate::{Recording, Result, Summary};
+use crate::{Recording, Result, Summary, store};
 
 /// In a fork's folder, the files that have been merged and are yet to be put in place.
 const MERGED: &str = "merged";
+const APPLYING: &str = "applying";
 
 const SECRET: &str = "a secret stays as it is in the real tree";
-const REBUILT: &str = "the real tree's has changed too, and a tool can make it again";
 
 /// What the real tree's policy says of a fork's changes.
 pub trait MergeRules {
@@ -40,6 +44,12 @@ pub trait MergeRules {
     fn is_ignored(&self, path: &Path) -> bool;
 }
 
+/// A fork whose turn it is. No other of the workspace is made, applied or dropped meanwhile.
+pub struct Applying {
+    fork: Fork,
+    turn: FileLock,
+}
+
 /// What applying a fork would do. Dropping it changes nothing.
 pub struct Merge {
     /// The refs to move or make, once the files are in place.
@@ -54,23 +64,45 @@ pub struct Merge {
     left_out: BTreeMap<Name, String>,
     /// Those of both that stay unapplied.
     skipped: BTreeSet<Name>,
+    is_tracked: Box<dyn FnMut(&Path) -> bool>,
     _turn: FileLock,
 }
 
 impl Fork {
-    /// With `markers`, text in conflict is planned with both sides in it. No other fork of the
-    /// workspace is made or applied while the result lives.
-    pub fn merge(mut self, rules: &dyn MergeRules, markers: bool) -> Result<Merge> {
-        let turn = self.lock()?;
-        self.freeze()?;
-        let now = self.frozen_stack();
-        let mut changes = self.changes_in(&now)?;
+    /// Waits for its turn.
+    pub fn begin_apply(mut self) -> Result<Applying> {
+        Ok(Applying { turn: self.lock()?, fork: self })
+    }
+}
+
+impl Applying {
+    /// The run in which an earlier apply stopped halfway, unless that has been undone.
+    pub fn unfinished(&self) -> Result<Option<String>> {
+        let Fork { folder, forks, record, .. } = &self.fork;
+        let run: Option<String> = store::load(&folder.join(APPLYING))?;
+        let Some(run) = run.filter(|run| record.applied.iter().all(|it| it.run != *run)) else {
+            return Ok(None);
+        };
+        forks.history.recover()?;
+        let undoes_it = |it: &crate::Run| !it.interrupted && it.undoes.contains(&run);
+        let is_undone = forks.history.undone()?.contains(&run)
+            && forks.history.runs()?.any(|it| undoes_it(&it));
+        Ok((forks.history.find(Some(&run)).is_ok() && !is_undone).then_some(run))
+    }
+
+    /// With `markers`, text in conflict is planned with both sides in it.
+    pub fn merge(self, rules: &dyn MergeRules, markers: bool) -> Result<Merge> {
+        let Self { mut fork, turn } = self;
+        fork.freeze()?;
+        let now = fork.frozen_stack();
+        let mut changes = fork.changes_in(&now)?;
         let (new_repositories, plan, conflicts, left_out, skipped) = Default::default();
-        let refs = std::mem::take(&mut changes.refs);
+        let refs = take(&mut changes.refs);
         let mut merge = Merge {
             refs,
             new_repositories,
-            fork: self,
+            fork,
+            is_tracked: Box::new(stockade_guard::tracked_files()),
             changes,
             now,
             plan,
@@ -79,7 +111,7 @@ impl Fork {
             skipped,
             _turn: turn,
         };
-        for name in std::mem::take(&mut merge.changes.secrets) {
+        for name in take(&mut merge.changes.secrets) {
             merge.left_out.insert(name, SECRET.into());
         }
         for edit in merge.changes.span.edits.clone() {
@@ -88,6 +120,7 @@ impl Fork {
         merge.plan_repositories(rules)?;
         merge.leave_rebuilt_folders();
         merge.plan_folders()?;
+        merge.date_outputs();
         Ok(merge)
     }
 }
@@ -134,63 +167,48 @@ impl Merge {
         let is_ours = |other: &Option<Node>| {
             self.changes.span.contents.is_alike(name, ours.as_ref(), other.as_ref())
         };
+        let (is_same, is_untouched) = (is_ours(theirs), is_ours(base));
+        let file = theirs.iter().chain(&ours).find(|it| it.is_file());
+        // A side that has put a folder in a file's place, or the reverse, has removed what was there.
+        let replaces =
+            |node: &Node| base.as_ref().is_some_and(|it| it.is_folder() != node.is_folder());
         let wanted = match (&ours, theirs) {
-            _ if is_ours(theirs) => return Ok(()),
-            _ if is_ours(base) => Some(theirs.clone()),
-            (Some(own), Some(theirs)) if own.is_folder() && theirs.is_folder() => return Ok(()),
+            _ if is_same => return Ok(()),
+            _ if is_untouched => theirs.clone(),
+            (Some(own), Some(theirs)) if own.is_folder() && theirs.is_folder() => {
+                Some(with_merged_mode(own.clone(), (base.as_ref(), own, theirs)))
+            }
             // Whatever the user has added to it keeps it there.
-            (Some(own), None) if own.is_folder() && edit.is_folder() => Some(None),
+            (Some(own), None) if own.is_folder() && edit.is_folder() => None,
+            (None, Some(theirs)) if replaces(theirs) => Some(theirs.clone()),
+            (Some(own), None) if replaces(own) => return Ok(()),
+            _ if file.is_some_and(|file| self.is_output(name, file, rules)) => {
+                self.left_out.insert(name.clone(), REBUILT.into());
+                return Ok(());
+            }
             (Some(own), Some(theirs)) if own.is_file() && theirs.is_file() => {
                 let base = base.as_ref().filter(|it| it.is_file());
                 match self.merge_files(name, (base, own, theirs))? {
-                    Ok(merged) => Some(Some(merged)),
-                    Err(marked) if self.is_rebuilt(name, marked.is_some(), rules) => {
-                        self.left_out.insert(name.clone(), REBUILT.into());
-                        return Ok(());
-                    }
-                    Err(marked) => {
+                    Merged::Clean(file) => Some(file),
+                    Merged::Marked(file) if markers => {
                         self.conflicts.insert(name.clone());
-                        marked.filter(|_| markers).map(Some)
+                        Some(file)
+                    }
+                    Merged::Marked(_) | Merged::Binary => {
+                        self.conflict(name);
+                        return Ok(());
                     }
                 }
             }
-            _ => None,
-        };
-        match wanted {
-            Some(wanted) if is_alike(&self.changes, name, &ours, &wanted) => {}
-            Some(wanted) => {
-                _ = self.plan.actions.insert(name.clone(), UndoAction::new(ours, wanted))
+            _ => {
+                self.conflict(name);
+                return Ok(());
             }
-            None => self.conflict(name),
+        };
+        if !self.changes.span.contents.is_alike(name, ours.as_ref(), wanted.as_ref()) {
+            self.plan.actions.insert(name.clone(), UndoAction::new(ours, wanted));
         }
         Ok(())
-    }
-
-    /// Whether a file that both sides have written is a build's. [`Self::leave_rebuilt_folders`]
-    /// deals with those of dependencies and caches.
-    fn is_rebuilt(&self, name: &[u8], is_text: bool, rules: &dyn MergeRules) -> bool {
-        let is_program = || {
-            let start = stockade_fs::open(&self.path(name), rustix::fs::OFlags::RDONLY);
-            !is_text && start.is_ok_and(|(file, _)| crate::tool_folders::is_program(&file))
-        };
-        self.changes.role(name, false) < Some(Role::Dependencies)
-            && (is_built(name) || is_program())
-            && (crate::tool_folders::is_compiled(name) && !is_text
-                || rules.is_ignored(&self.path(name)))
-    }
-
-    /// A mix of two installations or two caches may not work, so the real tree keeps its own whole.
-    fn leave_rebuilt_folders(&mut self) {
-        let is_rebuilt = |it: &&[u8]| self.changes.role(it, true) >= Some(Role::Dependencies);
-        let holders = self.conflicts.iter().filter_map(|name| paths::above(name).find(is_rebuilt));
-        for folder in BTreeSet::from_iter(holders.map(Name::from)) {
-            let (is_outside, whole) =
-                (|name: &Name| !paths::is_within(name, &folder), self.fork.absolute(&folder));
-            self.plan.actions.retain(|name, _| is_outside(name));
-            self.conflicts.retain(is_outside);
-            self.skipped.retain(|name| !paths::is_within(name, &whole));
-            self.left_out.insert(folder, REBUILT.into());
-        }
     }
 
     /// Makes the folders that new files need, and keeps those that are not left empty.
@@ -271,6 +289,11 @@ impl Merge {
         written.map(|(name, _)| as_path(name).into()).collect()
     }
 
+    /// Call it before the run of this id changes anything.
+    pub fn start(&self, run: &str) -> Result<()> {
+        Ok(store::save(&self.fork.folder.join(APPLYING), &Some(run))?)
+    }
+
     /// Changes the files. Each is first made under a temporary name, so that most failures change
     /// nothing.
     pub fn write(&self, recording: &Recording) -> Result<()> {
@@ -286,17 +309,11 @@ impl Merge {
 
     /// Notes that the run of this id has applied it, so that the next apply starts from here.
     pub fn finish(mut self, run: &str) -> Result<()> {
-        let record = &mut self.fork.record;
-        let layers = [&record.frozen[..], &record.start()].concat();
-        let skipped = std::mem::take(&mut self.skipped);
-        record.applied = std::mem::take(&mut self.changes.applied);
-        record.applied.insert(0, Applied { run: run.into(), layers, skipped });
-        record.save(&self.fork.folder)
+        let (skipped, earlier) = (take(&mut self.skipped), take(&mut self.changes.applied));
+        self.fork.note_applied((run, skipped), earlier)?;
+        let path = self.fork.folder.join(APPLYING);
+        Ok(std::fs::remove_file(&path).doing("remove", &path)?)
     }
-}
-
-fn is_alike(changes: &ForkChanges, name: &[u8], one: &Option<Node>, other: &Option<Node>) -> bool {
-    changes.span.contents.is_alike(name, one.as_ref(), other.as_ref())
 }
 
 impl Drop for Merge {

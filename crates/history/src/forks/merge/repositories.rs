@@ -1,14 +1,16 @@
 //! Git's own files. A repository that the real tree has gets only new objects, so that its index,
 //! its settings and its refs stay the user's. One that it lacks arrives whole.
 
-use stockade_fs::{Content, as_path};
+use std::path::Path;
+
+use stockade_fs::{Content, Context, as_bytes, as_path};
 
 use super::{Merge, MergeRules};
-use crate::Result;
 use crate::node::{Edit, Node, NodeKind};
 use crate::paths::{self, Name};
 use crate::tool_folders::{is_git_object, object_store_of};
 use crate::undo::UndoAction;
+use crate::{Recording, Result};
 
 /// No config or hook is larger.
 const MAX_JUDGED_BYTES: u64 = 1 << 20;
@@ -45,6 +47,29 @@ impl Merge {
             }
         }
         Ok(())
+    }
+
+    /// Gives a repository every object file of the fork's that it lacks, and not only the new ones.
+    /// That is for when git has pruned what the fork's commits build on.
+    pub fn write_all_objects(&mut self, git_folder: &Path, recording: &Recording) -> Result<()> {
+        let (store, mut kept) = (paths::join(as_bytes(git_folder), b"objects"), Vec::new());
+        let folders = self.now.find(&store)?;
+        for folder in folders.names(&store)? {
+            let files = folders.child(&folder)?;
+            for name in files.names(&folder)?.into_iter().filter(|it| is_git_object(it)) {
+                kept.extend(files.child(&name)?.path.map(|path| (name, path)));
+            }
+        }
+        self.plan.actions.clear();
+        for (name, path) in kept {
+            let name = paths::name_of(self.changes.span.workspace(), as_path(&name));
+            let object = self.changes.span.contents.add_file(&path).doing("read", &path)?;
+            if object.as_ref().is_some_and(Node::is_file) && self.ours(&name)?.is_none() {
+                self.plan.actions.insert(name, UndoAction::new(None, object));
+            }
+        }
+        self.plan_folders()?;
+        self.write(recording)
     }
 
     fn plan_objects(&mut self, folder: &Name, edits: &[Edit]) -> Result<()> {

@@ -10,32 +10,44 @@ use crate::node::Node;
 /// A larger file is not taken for text.
 const MAX_BYTES: u64 = 8 << 20;
 
-/// The merged file, or else the one with conflict markers if it is text.
-type Merged = std::result::Result<Node, Option<Node>>;
+/// How long git makes a conflict marker.
+const MARKER_BYTES: usize = 7;
+const MARKERS: [(u8, &str); 3] = [(b'<', " ours"), (b'=', ""), (b'>', " theirs")];
+
+/// The base, the real tree's and the fork's. There is no base if both sides have added the path.
+type Sides<'a> = (Option<&'a Node>, &'a Node, &'a Node);
+
+pub(super) enum Merged {
+    Clean(Node),
+    /// Text with both sides' lines between markers.
+    Marked(Node),
+    Binary,
+}
+
+/// `node` with the real tree's permissions and attributes, but for those that the fork has changed.
+pub(super) fn with_merged_mode(node: Node, (base, ours, theirs): Sides<'_>) -> Node {
+    // What both have added is never opened to more readers than the user chose.
+    let changed = base.map_or(theirs.mode & (ours.mode >> 2) & 0o111, |it| it.mode ^ theirs.mode);
+    let is_kept =
+        base.map_or(theirs.attributes.is_empty(), |it| it.attributes == theirs.attributes);
+    Node {
+        mode: ours.mode & !changed | theirs.mode & changed,
+        owner: ours.owner,
+        attributes: if is_kept { ours } else { theirs }.attributes.clone(),
+        ..node
+    }
+}
 
 impl Merge {
-    /// `base` is `None` if both sides have added the file.
-    pub(super) fn merge_files(
-        &mut self,
-        name: &[u8],
-        (base, ours, theirs): (Option<&Node>, &Node, &Node),
-    ) -> Result<Merged> {
-        let contents = &self.changes.span.contents;
-        let keeps = |own: &dyn Fn(&Node, &Node) -> bool| base.is_some_and(|base| own(base, theirs));
-        let mode = if keeps(&|a, b| a.mode == b.mode) { ours.mode } else { theirs.mode };
-        let attributes = if keeps(&|a, b| a.attributes == b.attributes) { ours } else { theirs };
-        let like = |node: Node| Node {
-            mode,
-            owner: ours.owner,
-            attributes: attributes.attributes.clone(),
-            ..node
-        };
+    pub(super) fn merge_files(&mut self, name: &[u8], sides: Sides<'_>) -> Result<Merged> {
+        let ((base, ours, theirs), contents) = (sides, &self.changes.span.contents);
+        let like = |node| with_merged_mode(node, sides);
         let is_base = |node| base.is_some_and(|base| contents.holds_same(name, base, node));
         if is_base(ours) {
-            return Ok(Ok(like(theirs.clone())));
+            return Ok(Merged::Clean(like(theirs.clone())));
         }
         if is_base(theirs) || contents.holds_same(name, ours, theirs) {
-            return Ok(Ok(like(ours.clone())));
+            return Ok(Merged::Clean(like(ours.clone())));
         }
         let text = |node: &Node| {
             let bytes = (node.stamp.size <= MAX_BYTES)
@@ -45,26 +57,40 @@ impl Merge {
         let (Some(base), Some(own), Some(other)) =
             (base.map_or(Some(Vec::new()), text), text(ours), text(theirs))
         else {
-            return Ok(Err(None));
+            return Ok(Merged::Binary);
         };
-        let merged = MergeOptions::new()
-            .set_conflict_style(ConflictStyle::Merge)
-            .merge_bytes(&base, &own, &other);
-        let is_clean = merged.is_ok();
-        let bytes = merged.unwrap_or_else(with_markers_on_own_lines);
+        let merged = merge_text([&base, &own, &other]);
         let path = self.fork.folder.join(MERGED).join(stockade_fs::unique());
-        stockade_fs::state::save(&path, &bytes)?;
+        let (Ok(bytes) | Err(bytes)) = &merged;
+        stockade_fs::state::save(&path, bytes)?;
         let node = self.changes.span.contents.add_file(&path).doing("read", &path)?.map(like);
-        Ok(node.clone().filter(|_| is_clean).ok_or(node))
+        Ok(node.map_or(Merged::Binary, if merged.is_ok() { Merged::Clean } else { Merged::Marked }))
     }
 }
 
-/// A side that ends without a line break would have the next marker on its last line.
-fn with_markers_on_own_lines(mut text: Vec<u8>) -> Vec<u8> {
-    for marker in [&b">>>>>>> theirs\n"[..], b"=======\n"] {
-        if let Some(at) = memchr::memmem::rfind(&text, marker).filter(|&at| text[at - 1] != b'\n') {
-            text.insert(at, b'\n');
+/// The library ends each marker with LF, and puts it on the last line of a side that has no final
+/// line break. So it is given markers longer than any text, which can then be found and mended.
+fn merge_text(sides @ [base, ours, theirs]: [&[u8]; 3]) -> std::result::Result<Vec<u8>, Vec<u8>> {
+    let runs = sides.into_iter().flat_map(|text| text.chunk_by(u8::eq));
+    let runs = runs.filter(|run| MARKERS.iter().any(|marker| marker.0 == run[0]));
+    let length = runs.map(<[u8]>::len).fold(MARKER_BYTES, usize::max) + 1;
+    let mut options = MergeOptions::new();
+    options.set_conflict_style(ConflictStyle::Merge).set_conflict_marker_length(length);
+    let first = ours.split_inclusive(|&byte| byte == b'\n').next();
+    let end: &[u8] = if first.is_some_and(|it| it.ends_with(b"\r\n")) { b"\r\n" } else { b"\n" };
+    let marker =
+        |(byte, label): (u8, &str), length| [&vec![byte; length], label.as_bytes()].concat();
+    let markers = MARKERS.map(|it| (marker(it, length), marker(it, MARKER_BYTES)));
+    let mend = |line: &[u8]| {
+        let split = markers.iter().find_map(|(long, short)| {
+            Some((line.strip_suffix(b"\n")?.strip_suffix(&long[..])?, short))
+        });
+        match split {
+            Some(([], marker)) => [marker, end].concat(),
+            Some((text, marker)) => [text, end, marker, end].concat(),
+            None => line.into(),
         }
-    }
-    text
+    };
+    let marked = |text: Vec<u8>| text.split_inclusive(|&it| it == b'\n').flat_map(mend).collect();
+    options.merge_bytes(base, ours, theirs).map_err(marked)
 }
