@@ -33,7 +33,9 @@ pub use deny::Deny;
 pub use error::{Error, Result};
 pub use git::sequencer::MARKER;
 pub use git::store::{Refs, is_same_index};
-pub use git::{UserGitConfig, common_folder_of, main_work_tree, user_git_config, work_tree_of};
+pub use git::{
+    UserGitConfig, common_folder_of, main_work_tree, tracked_files, user_git_config, work_tree_of,
+};
 #[cfg(any(test, fuzzing))]
 pub use git::{config::fuzz as fuzz_config, store::fuzz as fuzz_store};
 pub use git::{merge_user_settings, with_safe_settings};

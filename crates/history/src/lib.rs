@@ -29,7 +29,7 @@ mod version1;
 
 pub use error::{Error, Result};
 pub use forks::{
-    Fork, ForkChanges, Forks, Merge, MergeRules, NewFork, RefUpdate, Storage, Withheld,
+    Applying, Fork, ForkChanges, Forks, Merge, MergeRules, NewFork, RefUpdate, Storage, Withheld,
 };
 pub use left_out::{LeftOut, Reason};
 pub use limits::Limits;

@@ -16,5 +16,6 @@ pub(crate) use layout::{
 };
 pub use layout::{common_folder_of, main_work_tree, work_tree_of};
 pub use session_config::{merge_user_settings, with_safe_settings};
+pub use tracking::tracked_files;
 pub(crate) use tracking::{Tracked, Tracking};
 pub use user::{UserGitConfig, user_git_config};

@@ -22,6 +22,15 @@ pub(crate) struct Tracking {
     opened: BTreeMap<PathBuf, Option<(Index, Objects)>>,
 }
 
+/// Tells whether git's index lists a path or anything below it. Each index is read once.
+pub fn tracked_files() -> impl FnMut(&Path) -> bool {
+    let mut tracking = Tracking::new(BTreeSet::new());
+    move |path| {
+        tracking.work_trees.extend(path.parent().and_then(super::work_tree_of));
+        tracking.lists(path)
+    }
+}
+
 impl Tracking {
     pub fn new(work_trees: BTreeSet<PathBuf>) -> Self {
         Self { work_trees, opened: BTreeMap::new() }

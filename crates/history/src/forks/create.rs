@@ -41,13 +41,14 @@ impl NewFork<'_> {
     pub fn copy_trees(self, trees: &[PathBuf], withheld: &Withheld) -> Result<Fork> {
         let Self { forks, storage, .. } = self;
         let trees = Vec::from_iter(trees.iter().map(|tree| as_bytes(tree).to_vec()));
+        let copied = stockade_fs::earliest_ctime().saturating_sub(1);
         let mut base = forks.latest_base(&trees, storage);
         let manifest = Manifest::load(base.iter().map(|id| forks.layers.manifest(id)))?;
         let source =
             Source { root: "/".into(), trees: &trees, kind: SourceKind::RealTree(withheld) };
         forks.layers.extend((&mut base, manifest), &source, storage)?;
         let stand_ins = withheld.stand_ins.clone();
-        self.finish(Record { storage, trees, stand_ins, base, ..Record::default() })
+        self.finish(Record { copied, storage, trees, stand_ins, base, ..Record::default() })
     }
 
     /// Makes it of another fork as that is now. It is an overlay only if both can be.

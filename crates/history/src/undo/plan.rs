@@ -22,6 +22,8 @@ pub(crate) struct UndoAction {
     pub origin: Origin,
     /// Why what is there now would be gone for good.
     pub loss: Option<Reason>,
+    /// The mtime for a wanted file, if not the one that an undo would choose.
+    pub modified: Option<u64>,
 }
 
 #[derive(Default)]
@@ -47,7 +49,7 @@ struct RevertPlanner<'a> {
 
 impl UndoAction {
     pub fn new(now: Option<Node>, wanted: Option<Node>) -> Self {
-        Self { now, wanted, origin: Origin::Copy, loss: None }
+        Self { now, wanted, origin: Origin::Copy, loss: None, modified: None }
     }
 
     pub fn has_folder(&self) -> bool {

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant, SystemTime};
 use serde::Serialize;
 use stockade_fs::RunLock;
 use stockade_fs::state::disk_bytes;
-use stockade_history::History;
+use stockade_history::{Forks, History};
 use stockade_jail::{Layer, SessionHome};
 
 use crate::state::{OWNER, WorkspaceState, homes};
@@ -135,8 +135,12 @@ impl Collect {
         if Layer::clear(&state.layers()).map_err(|cause| Error::new(ErrorCode::Io, cause))? > 0 {
             return Ok(None);
         }
-        let is_used =
-            |name: &str| state.folder.join(name).read_dir().is_ok_and(|mut it| it.next().is_some());
+        let is_used = |name: &str| match name {
+            "forks" => {
+                !Forks::new(Path::new("/"), &state.folder).names().is_ok_and(|it| it.is_empty())
+            }
+            _ => state.folder.join(name).read_dir().is_ok_and(|mut it| it.next().is_some()),
+        };
         let irreplaceable = IRREPLACEABLE
             .iter()
             .filter(|(name, _)| is_used(name) && workspace.is_some() && !self.purge);

@@ -168,8 +168,9 @@ impl Applier<'_> {
                 copy.copy_to(&file)?;
                 // A source gets the present time, so that a build notices. What a build made keeps
                 // its own, or it would pass for fresh.
-                if is_built(path) || is_program(&file) {
-                    file.set_modified(UNIX_EPOCH + Duration::from_nanos(node.stamp.modified))?;
+                let own = (is_built(path) || is_program(&file)).then_some(node.stamp.modified);
+                if let Some(time) = self.actions.get(path).and_then(|it| it.modified).or(own) {
+                    file.set_modified(UNIX_EPOCH + Duration::from_nanos(time))?;
                 }
                 set_attributes(&file, &absolute, node)
             }
