@@ -40,7 +40,7 @@ pub use folder::{Folder, Listing, TEMPORARY, Unlocked, unique};
 pub use locks::{FileLock, RunLock};
 pub use platform::{MAX_FOLDER_PATH, memory_file, metadata, reflink};
 pub use pool::{map_chunks, work_off};
-pub use resolve::{Route, resolve};
+pub use resolve::{Route, resolve, resolve_from};
 use rustix::fs::{CWD, OFlags};
 use rustix::io::Errno;
 pub use shortage::Shortage;

@@ -99,11 +99,6 @@ impl Overlay {
     }
 }
 
-/// Where a path leads that is written in `file`. Git's files name the real tree's, even in a fork.
-pub fn named_in(file: &Path, named: PathBuf) -> PathBuf {
-    Overlay::of(file).map(|it| it.to_overlay(&named)).unwrap_or(named)
-}
-
 /// The text with each path of an overlay as commands know it.
 pub fn with_origin_paths(mut text: String) -> String {
     let root = |overlay: &Overlay| format!("{}/", overlay.root.display());

@@ -21,7 +21,13 @@ pub struct Route {
 
 /// Follows an absolute path. In a loop of symlinks it ends at one of them.
 pub fn resolve(path: &Path) -> Route {
-    let route = follow(path);
+    resolve_from(path, path)
+}
+
+/// The same for a path that may start at `folder`. If that is in a fork, so is the end of any path
+/// that leads into the real tree, as it is for the fork's commands.
+pub fn resolve_from(folder: &Path, path: impl AsRef<Path>) -> Route {
+    let route = follow(&folder.join(path), Overlay::of(folder).as_deref());
     if cfg!(target_os = "macos") { Route { end: as_stored(&route.end), ..route } } else { route }
 }
 
@@ -33,7 +39,9 @@ fn as_stored(path: &Path) -> PathBuf {
     stored
 }
 
-fn follow(path: &Path) -> Route {
+fn follow(path: &Path, overlay: Option<&Overlay>) -> Route {
+    let on_host = |path: &Path| overlay.map_or(path.into(), |it| it.to_overlay(path));
+    let path = &on_host(path);
     let reversed = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
     let mut route = Route::default();
     // Most paths have no symlink in them, which one look shows.
@@ -45,10 +53,7 @@ fn follow(path: &Path) -> Route {
         route.end = path.components().collect();
         return route;
     }
-    // In a fork, symlinks and `..` mean what they do to its commands.
-    let overlay = Overlay::of(path);
-    let on_host = |path: &Path| overlay.as_ref().map_or(path.into(), |it| it.to_overlay(path));
-    let mut pending = reversed(&overlay.as_ref().map_or(path.into(), |it| it.to_origin(path)));
+    let mut pending = reversed(&overlay.map_or(path.into(), |it| it.to_origin(path)));
     while let Some(name) = pending.pop() {
         if name == ".." {
             route.turns.push(on_host(&route.end));

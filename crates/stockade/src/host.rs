@@ -7,11 +7,13 @@ use std::fs::{self, File, FileType};
 use std::io::Read;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustix::fs::{Mode, OFlags};
 use stockade_fs::Shortage;
 use stockade_fs::overlay::Overlay;
 use stockade_fs::watch::ChangeDetector;
+use stockade_policy::files::ForkPlace;
 use stockade_policy::{Host, Kind, Platform};
 
 /// No settings file is larger.
@@ -22,6 +24,8 @@ const MAX_ENTRIES: usize = 2000;
 /// Remembers what it has seen of each path, so one value serves one moment.
 pub struct RealHost {
     pub platform: Platform,
+    /// If set, a path that leads into the real tree is followed in this instead.
+    pub fork: Option<Arc<ForkPlace>>,
     variables: Vec<(OsString, OsString)>,
     kinds: RefCell<HashMap<OsString, Option<Kind>>>,
     listed: RefCell<Vec<PathBuf>>,
@@ -39,12 +43,13 @@ impl RealHost {
 
     /// The same host at a new moment.
     pub fn without_cache(&self) -> Self {
-        Self::with(self.variables.clone(), 0)
+        Self { fork: self.fork.clone(), ..Self::with(self.variables.clone(), 0) }
     }
 
     fn with(variables: Vec<(OsString, OsString)>, paths: usize) -> Self {
         Self {
             platform: Platform::NATIVE,
+            fork: None,
             variables,
             kinds: RefCell::new(HashMap::with_capacity(paths)),
             listed: RefCell::default(),
@@ -108,6 +113,10 @@ impl Host for RealHost {
             .map(|it| if it == Kind::Link && Overlay::is_root(path) { Kind::Folder } else { it });
         self.kinds.borrow_mut().insert(path.into(), found);
         found
+    }
+
+    fn fork(&self) -> Option<&ForkPlace> {
+        self.fork.as_deref()
     }
 
     fn platform(&self) -> Platform {

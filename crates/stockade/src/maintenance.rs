@@ -72,7 +72,7 @@ impl Sandbox {
     pub fn restore(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let config = Config::locate(self)?.open_fork(self.fork.as_deref())?;
         let Config { host, places, .. } = &config;
-        let path = places.to_fork(&places.user.expand(path.as_ref(), &places.current));
+        let path = places.user.expand(path.as_ref(), &places.current);
         let real = path
             .parent()
             .zip(path.file_name())

@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use stockade_fs::overlay::named_in;
-use stockade_fs::{FileKind, Route, as_path, resolve};
+use stockade_fs::{FileKind, Route, as_path, resolve, resolve_from};
 
 use super::config::Config;
 
@@ -88,8 +87,7 @@ impl Repository {
                 let named = Config::read(&self.git_folder.join(name))
                     .and_then(|config| config.last("core", "worktree")?.path(None));
                 named.is_some_and(|named| {
-                    resolve(&self.git_folder.join(named_in(&self.git_folder, named))).end
-                        == self.work_tree
+                    resolve_from(&self.git_folder, named).end == self.work_tree
                 })
             })
     }
@@ -104,7 +102,7 @@ pub(crate) fn pointer_route(dot_git: &Path) -> Option<Route> {
     if !stockade_fs::status(&route.end).is_ok_and(|status| status.kind == FileKind::File) {
         return Some(route);
     }
-    let mut onward = resolve(&dot_git.parent()?.join(read_path(&route.end, b"gitdir: ")?));
+    let mut onward = resolve_from(dot_git.parent()?, read_path(&route.end, b"gitdir: ")?);
     onward.links.extend(route.links);
     Some(onward)
 }
@@ -122,12 +120,13 @@ pub(crate) fn common_of(git_folder: &Path) -> PathBuf {
 /// The `.git` of the linked work tree that a git folder is for, if that still leads back to it.
 pub(crate) fn linked_pointer(git_folder: &Path) -> Option<PathBuf> {
     let pointer = named_path(&git_folder.join("gitdir"), b"")?.end;
-    (pointer.ends_with(".git") && pointer_route(&pointer)?.end == git_folder).then_some(pointer)
+    let end = resolve_from(git_folder, pointer_route(&pointer)?.end).end;
+    (pointer.ends_with(".git") && end == git_folder).then_some(pointer)
 }
 
 /// The work tree that a `core.worktree` value names, if its `.git` leads back to `git_folder`.
 pub(crate) fn work_tree_named(git_folder: &Path, value: &Path) -> Option<PathBuf> {
-    let route = resolve(&git_folder.join(named_in(git_folder, value.into())));
+    let route = resolve_from(git_folder, value);
 
     (route.links.is_empty()
         && !is_in_dot_git(&route.end)
@@ -140,12 +139,12 @@ pub(crate) fn is_in_dot_git(path: &Path) -> bool {
 }
 
 fn named_path(file: &Path, prefix: &[u8]) -> Option<Route> {
-    Some(resolve(&file.parent()?.join(read_path(file, prefix)?)))
+    Some(resolve_from(file.parent()?, read_path(file, prefix)?))
 }
 
 /// Git strips only line ends here, so a trailing space is part of the name.
 fn read_path(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
     let bytes = stockade_fs::read(file, 4096).ok().filter(|bytes| !bytes.contains(&0))?;
     let end = bytes.iter().rposition(|byte| !b"\r\n".contains(byte))?;
-    Some(named_in(file, as_path(bytes[..=end].strip_prefix(prefix)?).into()))
+    Some(as_path(bytes[..=end].strip_prefix(prefix)?).into())
 }

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use excludes::excludes;
 use external::ExternalRepository;
 use planner::Planner;
-use stockade_fs::{Identity, resolve};
+use stockade_fs::{Identity, resolve_from};
 use stockade_policy::protected_paths::PROTECTED_AT_HOME;
 use stockade_policy::within;
 
@@ -137,7 +137,12 @@ impl Surveys {
         let hidden = unconditional.iter().filter(|it| it.is_hidden() && it.path.is_dir());
         let skip = scope.skip.iter().cloned().chain(hidden.map(|it| it.path.clone())).collect();
         let work_tree = self.external.enclosing.as_ref().unwrap_or(&scope.workspace).clone();
-        let templates = scope.git.templates.iter().map(|folder| resolve(folder).end).collect();
+        let templates = scope
+            .git
+            .templates
+            .iter()
+            .map(|folder| resolve_from(&scope.workspace, folder).end)
+            .collect();
         let (area, has_lfs) = (Area { roots, skip }, scope.git.has_lfs);
         let placement = scope.placement.clone();
         Protected {
@@ -178,7 +183,7 @@ impl Planner<'_> {
             named.extend(paths.map(|path| ProtectedPath::new(path, "the user's settings", home)));
         }
         named.retain(|item| {
-            let route = resolve(&item.path);
+            let route = resolve_from(&scope.workspace, &item.path);
             route.links.iter().chain([&route.end]).any(|step| protected.area.contains(step))
         });
         self.named.extend(named);

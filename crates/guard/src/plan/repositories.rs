@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use stockade_fs::{FileKind, Identity, Route, resolve};
+use stockade_fs::{FileKind, Identity, Route, resolve, resolve_from};
 use stockade_policy::git_keys::SHARED_SECTIONS;
 use stockade_policy::within;
 
@@ -170,7 +170,7 @@ impl Planner<'_> {
         depth: usize,
         seen: &mut BTreeSet<PathBuf>,
     ) -> bool {
-        let end = resolve(path).end;
+        let end = resolve_from(folder, path).end;
         if depth > MAX_INCLUDE_DEPTH || !seen.insert(end.clone()) {
             return false;
         }
@@ -237,7 +237,7 @@ impl Planner<'_> {
             let is_hooks = setting.key.is("core", "hookspath");
             let named = (is_hooks || setting.key.is_include())
                 .then(|| setting.path(self.scope.home.as_deref()));
-            match named.flatten().map(|it| stockade_fs::overlay::named_in(folder, it)) {
+            match named.flatten() {
                 Some(named) if !is_hooks => {
                     self.included(&path.with_file_name("").join(named), folder, depth + 1, seen);
                 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use stockade_fs::{Content, FileKind, as_path, resolve};
+use stockade_fs::{Content, FileKind, as_path, resolve_from};
 
 use super::{After, GitPart, Protected};
 use crate::git::config::Config;
@@ -48,7 +48,7 @@ pub(crate) fn is_harmless(
         }),
         // It must be what `git worktree add` writes.
         GitPart::CommonFolder => {
-            let route = resolve(&folder.join(as_path(content.bytes.trim_ascii_end())));
+            let route = resolve_from(folder, as_path(content.bytes.trim_ascii_end()));
             content.bytes.is_empty()
                 || route.links.is_empty()
                     && route.turns.iter().all(|turn| folder.starts_with(turn))

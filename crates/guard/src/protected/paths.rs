@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use stockade_fs::{FileKind, Route, resolve};
+use stockade_fs::{FileKind, Route, resolve, resolve_from};
 use stockade_policy::protected_paths::{self, GIT_HOOKS};
 use stockade_policy::within;
 
@@ -31,7 +31,7 @@ impl ProtectedPath {
 
     /// A hooks folder, or just the hooks' names if the folder is the whole project.
     pub fn hooks(folder: PathBuf, owner: &Path) -> Vec<Self> {
-        if within(owner, &resolve(&folder).end) {
+        if within(owner, &resolve_from(owner, &folder).end) {
             GIT_HOOKS.iter().map(|name| Self::new(folder.join(name), HOOKS, owner)).collect()
         } else {
             vec![Self::new(folder, HOOKS, owner)]
@@ -83,7 +83,7 @@ pub(crate) enum Found<'a> {
 pub(crate) fn walk(mut pending: Vec<ProtectedPath>, area: &Area, mut visit: impl FnMut(Found<'_>)) {
     let mut seen = BTreeSet::new();
     while let Some(item) = pending.pop() {
-        let route = resolve(&item.path);
+        let route = resolve_from(area.roots.first().unwrap_or(&item.path), &item.path);
         visit(Found::Route(&item, &route));
         for link in route.links.iter().filter(|link| seen.insert(link.to_path_buf())) {
             visit(Found::Entry(&item.at(link.clone()), FileKind::Symlink));

@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use stockade_fs::{as_path, resolve};
+use stockade_fs::{as_path, resolve_from};
 
 use super::{JudgeState, TaskQueue};
 use crate::git::config::Config;
@@ -95,7 +95,7 @@ impl JudgeState {
         let start = self.work_trees(common).swap_remove(0);
         let (area, provenance) = (&self.protected.area, &self.log.provenance);
         let remotes = config.remotes().filter_map(|(name, url)| {
-            let route = local_path(url).map(|path| resolve(&start.join(path)));
+            let route = local_path(url).map(|path| resolve_from(&start, path));
             let is_writable = route.as_ref().is_some_and(|route| {
                 route.links.iter().chain([&route.end]).any(|step| area.contains(step))
             });

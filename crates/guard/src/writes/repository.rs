@@ -36,12 +36,9 @@ fn pointer_text(content: &Content) -> Option<&[u8]> {
     }
 }
 
-fn route_from(pointer: &Path, text: &[u8]) -> Route {
-    resolve(
-        &pointer
-            .with_file_name("")
-            .join(stockade_fs::overlay::named_in(pointer, as_path(text).into())),
-    )
+/// Its end is in the fork, if the `workspace` is one.
+fn route_from(workspace: &Path, pointer: &Path, text: &[u8]) -> Route {
+    stockade_fs::resolve_from(workspace, pointer.with_file_name("").join(as_path(text)))
 }
 
 impl JudgeState {
@@ -60,7 +57,9 @@ impl JudgeState {
                 return Err(self.refuse(path, class));
             }
             // Git writes a submodule's again, as a relative path.
-            let end = |it: &Content| pointer_text(it).map(|text| route_from(path, text).end);
+            let end = |it: &Content| {
+                pointer_text(it).map(|text| route_from(&self.protected.work_tree, path, text).end)
+            };
             if present.is_some_and(|it| !it.bytes.is_empty() && end(it) != end(&content)) {
                 let tree = stockade_fs::status(path.parent().unwrap_or(path))?;
                 self.log.provenance.add(Fact::Project(tree.identity))?;
@@ -149,7 +148,7 @@ impl JudgeState {
         let Some(text) = pointer_text(content) else {
             return !content.bytes.starts_with(b"gitdir:");
         };
-        let route = route_from(path, text);
+        let route = route_from(&self.protected.work_tree, path, text);
         let protected = &self.protected;
         let is_sound = route.links.is_empty()
             && !text.iter().any(u8::is_ascii_control)

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::ForkPlace;
-use crate::host::{Host, Kind, Located, Platform, within};
+use crate::host::{Host, Kind, Platform, within};
 use crate::settings::Settings;
 
 /// How a command's paths differ from the host's. A fork is first shown at the workspace's own path.
@@ -179,10 +179,7 @@ impl Host for PlacedHost<'_> {
         self.host.spelling(path)
     }
 
-    /// In a fork, symlinks and `..` mean what they would in the real tree.
-    fn locate(&self, path: &Path) -> Located {
-        let Some(fork) = self.fork else { return crate::host::locate(self, path) };
-        let placed = PlacedHost { host: &fork.over(self.host), fork: None, ..*self };
-        fork.located(placed.locate(&fork.to_origin(path)))
+    fn fork(&self) -> Option<&ForkPlace> {
+        self.fork
     }
 }

@@ -1,10 +1,12 @@
 //! The facts about the host that a policy depends on. The caller supplies them.
 
+mod fork;
 mod user;
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Component, Path, PathBuf};
 
+pub use fork::ForkPlace;
 pub use user::{Base, User};
 
 /// The kernel gives up on a path after this many symlinks.
@@ -65,6 +67,12 @@ pub trait Host {
         None
     }
 
+    /// The fork that stands in for the real tree when a path is followed. There, symlinks and `..`
+    /// mean what they would in the real tree.
+    fn fork(&self) -> Option<&ForkPlace> {
+        None
+    }
+
     /// A variable that is set and not empty.
     fn variable(&self, name: &str) -> Option<&OsStr> {
         let found = self.variables().iter().find(|(key, _)| key == name);
@@ -78,13 +86,15 @@ pub trait Host {
 
     /// Follows an absolute path as the kernel would, and goes on by name where it ends.
     fn locate(&self, path: &Path) -> Located {
-        locate(self, path)
+        match self.fork() {
+            Some(fork) => fork.located(follow(&fork.over(self), &fork.to_origin(path))),
+            None => follow(self, path),
+        }
     }
 }
 
-pub(crate) fn locate(host: &(impl Host + ?Sized), path: &Path) -> Located {
-    let mut found =
-        Located { real: PathBuf::from("/"), kind: Some(Kind::Folder), links: Vec::new() };
+fn follow(host: &(impl Host + ?Sized), path: &Path) -> Located {
+    let mut found = Located { real: "/".into(), kind: Some(Kind::Folder), links: Vec::new() };
     walk(host, path, &mut found);
     found
 }

@@ -84,7 +84,8 @@ impl Policy {
     pub fn mirror_search(&self) -> MirrorSearch {
         let rules = self.files.rules().filter(|_| self.mode != Mode::FullAccess);
         let granted = rules.filter(|(_, rule)| rule.effect == Effect::Write).map(|it| it.0.into());
-        let writable = granted.chain([self.places.workspace.clone()]).collect();
+        let writable =
+            granted.chain([self.places.workspace.clone(), self.places.origin().into()]).collect();
         MirrorSearch { home: self.places.user.home.clone(), writable }
     }
 

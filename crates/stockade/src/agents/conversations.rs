@@ -136,7 +136,7 @@ fn find(
     };
     let is_ours = |file: &Path| {
         let project = sources.host.locate(&project_of(&real(file))?);
-        Some(within(&project.real, places.origin()))
+        Some(within(&project.real, &places.workspace))
     };
     let mut found = Vec::new();
     match layout {

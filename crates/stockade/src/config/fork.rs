@@ -41,6 +41,7 @@ impl Config {
             )));
         }
         self.places.fork = Some(open.place.clone());
+        self.host.fork.clone_from(&self.places.fork);
         Ok(Self { fork: Some(open), ..self })
     }
 

@@ -66,16 +66,16 @@ fn matches(
     if !has_marks(rest) {
         return Ok(None);
     }
-    let is_name = typed.iter().count() == 1;
+    let (workspace, is_name) = (places.to_fork(&places.workspace), typed.iter().count() == 1);
     let (top, rest) = match is_name || typed.starts_with("**") {
-        true => (places.workspace.clone(), Path::new("**").join(typed)),
-        false if top.links.iter().any(|link| link.0.starts_with(&places.workspace)) => {
+        true => (workspace.clone(), Path::new("**").join(typed)),
+        false if top.links.iter().any(|link| link.0.starts_with(&workspace)) => {
             return Ok(Some(Vec::new()));
         }
         false => (top.real, rest.into()),
     };
     let pattern = format!("{}/{}", glob_for(&top).trim_end_matches('/'), rest.display());
-    let glob = Deny::new(&[pattern], &places.workspace).map_err(Error::invalid)?;
+    let glob = Deny::new(&[pattern], &workspace).map_err(Error::invalid)?;
     let depth = if rest.iter().any(|it| it == "**") { usize::MAX } else { rest.iter().count() };
     let is_passed_over = |name: &std::ffi::OsStr| {
         let mut names = DEPENDENCY_FOLDERS
@@ -86,19 +86,20 @@ fn matches(
         depth == usize::MAX && names.any(|it| name == *it) && !rest.iter().any(|it| it == name)
     };
     if glob.matches(&top) {
-        return Ok(Some(vec![top]));
+        return Ok(Some(vec![places.to_origin(&top)]));
     }
     let (mut found, mut folders) = (Vec::new(), vec![(top, 1)]);
     while let Some((folder, level)) = folders.pop() {
         // A session then watches it.
-        drop((!folder.starts_with(&places.workspace)).then(|| host.entries(&folder)));
+        drop((!folder.starts_with(&workspace)).then(|| host.entries(&folder)));
         for (name, kind) in stockade_fs::list(&folder).unwrap_or_default() {
             let path = folder.join(&name);
             match kind {
                 FileKind::File | FileKind::Folder
-                    if glob.matches(&path) && !path.starts_with(&places.state) =>
+                    if glob.matches(&path)
+                        && !places.to_origin(&path).starts_with(&places.state) =>
                 {
-                    found.push(path)
+                    found.push(places.to_origin(&path))
                 }
                 FileKind::Folder if level < depth && !is_passed_over(&name) => {
                     folders.push((path, level + 1))

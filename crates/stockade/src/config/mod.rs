@@ -106,6 +106,9 @@ impl Config {
 
     /// They are the real tree's, even in a fork.
     fn load_settings(sandbox: &Sandbox, current: Option<PathBuf>) -> Result<Self, Error> {
+        if sandbox.fork_parent.is_some() && sandbox.fork.is_none() {
+            return Err(Error::invalid("a fork to start from needs the new fork's name too"));
+        }
         let mut config = Self::locate_from(sandbox, current)?;
         config.layers.extend(sandbox.agent.map(|agent| agent.layer(&config.host)));
         if let Some(level) = config.host.variable(LEVEL_VARIABLE) {
@@ -152,7 +155,7 @@ impl Config {
     /// only to another TOML file of the workspace.
     pub fn project_file(&self) -> Result<Option<Vec<u8>>, Error> {
         let path = self.places.workspace.join(PROJECT_FILE);
-        let found = self.host.locate(&path);
+        let found = RealHost::without_variables().locate(&path);
         let is_own = within(&found.real, &self.places.workspace)
             && found.real.extension() == path.extension();
         if self.host.kind(&path) == Some(Kind::Link) && !is_own {

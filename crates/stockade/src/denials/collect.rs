@@ -70,7 +70,7 @@ pub fn collect(
     if words(run.script).any(|word| word == "push") {
         denials.iter_mut().for_each(|denial| widen_for_push(host, policy, denial));
     }
-    simplified(policy, &denials)
+    simplified(policy, &denials).into_iter().map(|it| policy.places.respell(it)).collect()
 }
 
 /// Gives a denial the widest grant in the list that answers it, and leaves out those that only

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use stockade_policy::files::Effect;
 use stockade_policy::redact::dotenv;
-use stockade_policy::{Host, Places, Policy, within};
+use stockade_policy::{Host, Policy, within};
+
+use crate::host::RealHost;
 
 /// Where a secret is looked for that is not in the environment, in this order.
 const DOTENV_FILES: [&str; 4] = [".env.local", ".env", ".dev.vars", ".envrc"];
@@ -19,20 +21,22 @@ pub fn variables(host: &dyn Host, policy: &Policy) -> BTreeMap<String, String> {
         BTreeMap::from_iter(text.map(|(name, value)| (name.to_owned(), value.to_owned())));
     for name in policy.network.secrets().iter().map(|secret| &secret.variable) {
         let value =
-            variables.get(name).is_none_or(String::is_empty).then(|| in_dotenv(host, policy, name));
+            variables.get(name).is_none_or(String::is_empty).then(|| in_dotenv(policy, name));
         variables.extend(value.flatten().map(|value| (name.clone(), value)));
     }
     variables
 }
 
 /// A symlink that leads out of the workspace may be a command's, and is not followed.
-fn in_dotenv(host: &dyn Host, policy: &Policy, name: &str) -> Option<String> {
-    let Places { current, workspace, .. } = &policy.places;
-    let folders = current.ancestors().take_while(|it| within(it, workspace)).chain([&**workspace]);
+fn in_dotenv(policy: &Policy, name: &str) -> Option<String> {
+    // A fork has no secrets of its own.
+    let (places, host) = (&policy.places, RealHost::without_variables());
+    let (current, workspace) = (&places.current, places.origin());
+    let folders = current.ancestors().take_while(|it| within(it, workspace)).chain([workspace]);
     let deny = stockade_guard::Deny::new(&policy.files.deny_globs, workspace).ok()?;
     folders.flat_map(|folder| DOTENV_FILES.map(|file| folder.join(file))).find_map(|path| {
         let real = host.locate(&path).real;
-        let is_denied = policy.files.effect_at(&real) == Some(&Effect::Denied)
+        let is_denied = policy.files.effect_at(&places.to_fork(&real)) == Some(&Effect::Denied)
             || real.ancestors().any(|it| deny.matches(it));
         let text =
             String::from_utf8(host.read(&real).filter(|_| within(&real, workspace) && !is_denied)?)

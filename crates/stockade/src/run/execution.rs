@@ -329,7 +329,7 @@ impl Execution {
             changes: None,
             packages: Vec::new(),
             hosts: traffic.hosts,
-            denials: denials.into_iter().map(|denial| policy.places.respell(denial)).collect(),
+            denials,
             discarded,
             killed: std::mem::take(&mut self.monitor.killed),
             left_running: Vec::new(),

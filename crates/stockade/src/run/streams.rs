@@ -37,7 +37,7 @@ impl Ends {
 /// again past its mask, and Landlock allows whatever the folder does.
 fn is_stdin_exposed(files: &Files) -> bool {
     let is_writable = |path| files.effect_at(path) == Some(&Effect::Write);
-    let path = stdio::stdin_path();
+    let path = stdio::stdin_path().map(|path| files.placement.to_host(path));
     path.as_deref().is_some_and(|path| !is_writable(path) && path.ancestors().any(is_writable))
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use stockade_fs::{as_path, resolve};
+use stockade_fs::{as_path, resolve_from};
 use stockade_policy::git_keys::{self, CreatedByCommand, PLAIN_SCHEMES, Value as Wanted};
 use stockade_policy::within;
 
@@ -125,7 +125,7 @@ impl<'a> ConfigJudge<'a> {
     /// where a command's cache layers are kept and nothing is checked.
     fn is_guarded(&self, path: &str) -> bool {
         let base = if self.git_folder.ends_with(".git") { self.git_folder.parent() } else { None };
-        let route = resolve(&base.unwrap_or(self.git_folder).join(path));
+        let route = resolve_from(self.git_folder, base.unwrap_or(self.git_folder).join(path));
         let is_skipped = |step: &Path| {
             !self.area.contains(step) && self.area.skip.iter().any(|skip| within(step, skip))
         };

@@ -38,7 +38,7 @@ impl Objects {
             let list = stockade_fs::read(&folder.join("info/alternates"), 4096).unwrap_or_default();
             let lines = list.split(|&byte| byte == b'\n').filter(|line| !line.is_empty());
             let named = lines
-                .map(|line| stockade_fs::resolve(&folder.join(stockade_fs::as_path(line))).end);
+                .map(|line| stockade_fs::resolve_from(&folder, stockade_fs::as_path(line)).end);
             self.folders.extend(named.take(MAX_ALTERNATES));
         }
         self

@@ -58,7 +58,8 @@ impl MountPlan {
     /// The steps from the `old` rules, which are in force, to the `new`.
     pub fn update(&mut self, old: &Files, new: &Files, host: &HostFacts) -> Result<Update, Error> {
         let has_second_mount = self.began_with_second_mount || new.needs_second_mount();
-        let second_mount = (has_second_mount && !self.has_second_mount).then_some(&*new.workspace);
+        let own = new.placement.to_own(&new.workspace);
+        let second_mount = (has_second_mount && !self.has_second_mount).then_some(&*own);
         // That mount begins as a clone of the first, which has the masks that no rule tells of.
         let old = &*old.as_mounted(has_second_mount || self.has_second_mount);
         let new = &*new.as_mounted(has_second_mount);
