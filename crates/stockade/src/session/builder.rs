@@ -151,15 +151,13 @@ impl SessionBuilder {
         }
         let store = store(&sandbox)?;
         let earlier = earlier.map(|it| stored_place::take_fork(it, &mut sandbox)).transpose()?;
-        if sandbox.fork.is_none() {
-            if sandbox.fork_parent.is_some() {
-                return Err(Error::invalid("`fork_from` needs `fork`, the name of the new fork"));
-            }
-            if let Some(SessionRecord { id, .. }) = earlier.as_ref().filter(|_| self.needs_fork) {
-                return Err(Error::invalid(format!(
-                    "session {id} works in the real tree; resume it on a server without --fork"
-                )));
-            }
+        if self.needs_fork
+            && sandbox.fork.is_none()
+            && let Some(SessionRecord { id, .. }) = &earlier
+        {
+            return Err(Error::invalid(format!(
+                "session {id} works in the real tree; resume it on a server without --fork"
+            )));
         }
         let policy = self.policy.or_else(|| earlier.as_ref()?.policy.clone());
         let own = policy.as_deref().map(|json| Settings::from_json(&workspace, json));

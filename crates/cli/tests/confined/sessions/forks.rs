@@ -94,7 +94,7 @@ fn bad_calls_on_forks_name_their_cause() {
     rpc.ok("fork.create", json!({ "name": "a" }));
     let home = project.fill("$ROOT/home");
     for (method, params, code, cause) in [
-        ("session.open", json!({ "fork_from": "a" }), "invalid_input", "needs `fork`"),
+        ("session.open", json!({ "fork_from": "a" }), "invalid_input", "new fork"),
         ("session.open", json!({ "fork": "../a" }), "invalid_input", "../a"),
         ("fork.create", json!({ "name": "b", "fork_from": "none" }), "not_found", "none"),
         ("fork.create", json!({ "name": "b", "workspace": home }), "invalid_input", "home"),
