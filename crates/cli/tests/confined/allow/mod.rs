@@ -6,7 +6,7 @@ mod asked_files;
 mod live_files;
 mod remembered;
 #[cfg(target_os = "linux")]
-mod shell;
+pub mod shell;
 #[cfg(target_os = "linux")]
 mod workspace_at;
 
