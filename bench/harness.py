@@ -54,6 +54,20 @@ class Harness:
         os.sync()
         return project
 
+    def c_project(self) -> Path:
+        project = self.root / "home/c-project"
+        if project.exists():
+            return project
+        project.mkdir()
+        headers = "".join(f"#include <{name}.h>\n" for name in ("stdio", "stdlib", "string", "math"))
+        for unit in range(40):
+            body = f'int f{unit}(char *s) {{ return printf("%f", sqrt(atoi(s) + strlen(s))); }}\n'
+            (project / f"unit{unit}.c").write_text(headers + body)
+        (project / "main.c").write_text("int main(void) { return 0; }\n")
+        rules = "app: $(patsubst %.c,%.o,$(wildcard *.c))\n\t$(CC) -o $@ $^ -lm\n"
+        (project / "Makefile").write_text(rules)
+        return project
+
     def stockade(self, *command: str, flags: Argv = ()) -> Argv:
         return [self.binary, "run", *flags, "--", *command]
 

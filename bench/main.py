@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from console import console
+from forks import forks
 from harness import Argv, Harness, row
 from network import network
 from peers import peers
@@ -70,15 +71,7 @@ def compare_with_bare(
 
 
 def work(harness: Harness) -> None:
-    project = harness.root / "home/c-project"
-    project.mkdir()
-    headers = "".join(f"#include <{name}.h>\n" for name in ("stdio", "stdlib", "string", "math"))
-    for unit in range(40):
-        body = f'int f{unit}(char *s) {{ return printf("%f", sqrt(atoi(s) + strlen(s))); }}\n'
-        (project / f"unit{unit}.c").write_text(headers + body)
-    (project / "main.c").write_text("int main(void) { return 0; }\n")
-    rules = "app: $(patsubst %.c,%.o,$(wildcard *.c))\n\t$(CC) -o $@ $^ -lm\n"
-    (project / "Makefile").write_text(rules)
+    project = harness.c_project()
     compare_with_bare(harness, "C build of 41 files", ["make", "-sB", "CFLAGS=-O2"], project, 21)
     tracked = harness.project(100_000, tracks_all=True)
     compare_with_bare(
@@ -120,6 +113,7 @@ AREAS: dict[str, Callable[[Harness], None]] = {
     "undo-large": undo_large,
     "sessions": sessions,
     "search": search,
+    "forks": forks,
     "sdks": sdks,
     "console": console,
 }

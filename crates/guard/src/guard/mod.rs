@@ -27,7 +27,9 @@ use crate::state::{KnownFiles, hidden_index, own_files};
 use crate::tracker::Tracker;
 use crate::watch::RunWatch;
 use crate::writes::WriteJudge;
-use crate::{AskRemote, ProtectionPlan, Quarantine, Result, Scope, own_secrets, private_keys};
+use crate::{
+    AskRemote, Deny, ProtectionPlan, Quarantine, Result, Scope, own_secrets, private_keys,
+};
 
 /// Between two surveys of folders that are changing.
 const PAUSE: Duration = Duration::from_millis(5);
@@ -160,6 +162,20 @@ impl Guard {
     /// What the jail must set up for this run.
     pub fn plan(&self) -> &ProtectionPlan {
         &self.plan
+    }
+
+    /// Stores the survey, and as that of a fork which has since been made of these folders. The fork
+    /// was complete at `created`, and has each path at `place`.
+    pub fn hand_survey_to(
+        &mut self,
+        (fork, created): (&Scope, u64),
+        place: &dyn Fn(&Path) -> PathBuf,
+    ) -> Result<()> {
+        let globs =
+            [Deny::new(&fork.deny, &fork.workspace)?, Deny::new(&fork.read_only, &fork.workspace)?];
+        self.surveys.survey.save();
+        self.surveys.survey.hand_to((fork, created), &globs, place);
+        Ok(())
     }
 
     /// Whether git passes over a file by the project's and the user's own rules.

@@ -14,8 +14,8 @@ pub(crate) use repositories::Repositories;
 use stockade_fs::as_path;
 use tree::SurveyTree;
 
-use crate::Deny;
 use crate::area::Area;
+use crate::{Deny, Scope};
 
 #[derive(Debug)]
 pub(crate) struct Survey {
@@ -56,6 +56,20 @@ impl Survey {
     /// Writes the caches that have fallen behind.
     pub fn save(&mut self) {
         self.trees.iter_mut().for_each(SurveyTree::save);
+    }
+
+    /// Writes the caches of a fork of these folders.
+    pub fn hand_to(
+        &self,
+        (fork, created): (&Scope, u64),
+        [deny, read_only]: &[Deny; 2],
+        place: &dyn Fn(&Path) -> PathBuf,
+    ) {
+        for tree in &self.trees {
+            let cache = (&*fork.state, usize::MAX);
+            SurveyTree::load(&place(&tree.root), &fork.skip, [deny, read_only], cache)
+                .take_over(tree, created);
+        }
     }
 
     /// Every folder, parents first.

@@ -85,6 +85,36 @@ impl SurveyTree {
         }
     }
 
+    /// Stores the listings of `source` as its own. It is a copy of that, which was complete at
+    /// `created`. A folder that has changed on either side is left to be listed again.
+    pub fn take_over(mut self, source: &Self, created: u64) {
+        let (Ok(from), Ok(own)) = (Folder::open(&source.root), Folder::open(&self.root)) else {
+            return;
+        };
+        let stale = BTreeSet::from_iter(source.stale(&from));
+        let take = |(path, listed): &(&Vec<u8>, &ListedFolder)| {
+            let rest = path.strip_prefix(as_bytes(&source.root))?;
+            let now = Stamp::of_stat(
+                &rustix::fs::statat(&own, [b".", rest].concat(), AtFlags::SYMLINK_NOFOLLOW).ok()?,
+            );
+            let is_copy = now.changed < created && !stale.contains(as_path(path));
+            let (changed, searched) = if is_copy { (now.changed, created) } else { (0, 0) };
+            let listed = ListedFolder {
+                inode: now.inode,
+                changed,
+                searched,
+                entries: listed.entries.clone(),
+            };
+            Some(([as_bytes(&self.root), rest].concat(), listed))
+        };
+        let folders = Vec::from_iter(&source.folders);
+        let taken =
+            stockade_fs::map_chunks(&folders, |part| Vec::from_iter(part.iter().filter_map(take)));
+        self.folders = taken.into_iter().flatten().collect();
+        self.unsaved = self.folders.len() * 8;
+        self.save();
+    }
+
     pub fn refresh(&mut self, globs: Globs<'_>) {
         let search = &mut KeySearch::default();
         let stale = match Folder::open(&self.root) {

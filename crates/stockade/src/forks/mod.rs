@@ -87,8 +87,8 @@ impl Sandbox {
             made.ok_or_else(|| Error::history(stockade_history::Error::ForkExists(name.into())))
         };
         let call = ("fork.create", json!({ "name": name, "from": from }), Decider::Terminal);
-        let fork = AuditedCall::of_user(&Trail::of(self)?, call, create)?;
-        Ok(if from.is_some() { Fork::of(&fork) } else { Fork::unchanged(&fork) })
+        let fork = &AuditedCall::of_user(&Trail::of(self)?, call, create)?.fork;
+        Ok(if from.is_some() { Fork::of(fork) } else { Fork::unchanged(fork) })
     }
 
     /// This workspace's forks, by name.

@@ -178,7 +178,12 @@ impl Sandbox {
             .rules()
             .filter(|(_, rule)| rule.kind.is_some() || rule.effect != Effect::Layered);
         rules.extend(files.map(|(path, rule)| {
-            ListedRule::new(rule.effect.word(), path.display(), &rule.reason, &rule.source)
+            ListedRule::new(
+                rule.effect.word(),
+                policy.places.placement.to_own(path).display(),
+                &rule.reason,
+                &rule.source,
+            )
         }));
         for layer in &config.layers {
             rules.extend(
@@ -217,7 +222,7 @@ impl Sandbox {
                 shown(&policy.limits).map(|value| ListedRule::new("limit", value, name, &source)),
             );
         }
-        let workspace = policy.places.workspace.display().to_string();
+        let workspace = policy.places.origin().display().to_string();
         Ok(PolicyListing { workspace, mode: policy.mode, rules, warnings: policy.warnings })
     }
 }

@@ -14,12 +14,10 @@ static OPEN: Mutex<Vec<Weak<OpenFork>>> = Mutex::new(Vec::new());
 
 pub struct OpenFork {
     pub place: Arc<ForkPlace>,
-    /// Tells it from an earlier fork of its name.
-    pub id: String,
     /// What confines the commands of an overlay. It keeps that mounted.
     pub backend: Option<Box<dyn Backend>>,
     /// Keeps it from being dropped.
-    _fork: Fork,
+    pub fork: Fork,
 }
 
 pub fn of(places: &Places) -> Forks {
@@ -45,7 +43,7 @@ impl OpenFork {
         });
         let mount = || stockade_jail::mount_overlay(&fork.folder, &fork.lower(), &place.trees);
         let backend = place.is_mounted.then(mount).transpose()?;
-        let open = Arc::new(Self { place, id: fork.id().into(), backend, _fork: fork });
+        let open = Arc::new(Self { place, backend, fork });
         let mut all = stockade_fs::lock(&OPEN);
         all.retain(|it| it.strong_count() > 0);
         all.push(Arc::downgrade(&open));

@@ -106,7 +106,7 @@ fn shell_key(name: &str, mode: Mode) -> String {
 /// Another version's holder may speak otherwise, and another level's or fork's holds something else.
 fn socket_name(session: &str, config: &Config) -> String {
     let (version, level) = (env!("CARGO_PKG_VERSION"), config.level());
-    let fork = config.fork.as_ref().map_or("", |fork| &fork.id);
+    let fork = config.fork.as_ref().map_or("", |open| open.fork.id());
     short_hash(format!("{version} {level}{fork} {session}").as_bytes())
 }
 
