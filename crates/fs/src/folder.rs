@@ -112,7 +112,12 @@ impl Folder {
 
     /// Lets the owner of the file `name` read and write it, and nobody else.
     pub fn unlock_file(&self, name: &OsStr) -> io::Result<()> {
-        let mode = Mode::RUSR | Mode::WUSR;
+        self.set_file_mode(name, 0o600)
+    }
+
+    /// It follows no symlink, and needs no permission on the file.
+    pub fn set_file_mode(&self, name: &OsStr, mode: u32) -> io::Result<()> {
+        let mode = Mode::from_raw_mode(mode as _);
         #[cfg(target_os = "linux")]
         return Self(open_at(self.as_fd(), name.as_ref(), OFlags::PATH)?).set_mode(mode);
         #[cfg(not(target_os = "linux"))]

@@ -56,8 +56,8 @@ impl Overlay {
         self.in_upper(path).symlink_metadata().is_ok()
     }
 
-    /// A merged folder has the inode number of its lower part.
-    fn is_wholly_upper(&self, path: &Path) -> bool {
+    /// Whether it has no part in a lower layer, whose inode number it would have.
+    pub fn is_wholly_upper(&self, path: &Path) -> bool {
         let inode = |path: &Path| path.symlink_metadata().ok().map(|it| it.ino());
         inode(&self.in_upper(path)).is_some_and(|upper| Some(upper) == inode(path))
     }

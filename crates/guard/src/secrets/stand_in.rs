@@ -2,6 +2,7 @@
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustix::fs::OFlags;
 use stockade_fs::Identity;
@@ -30,6 +31,12 @@ pub fn is_stand_in(path: &Path) -> bool {
     read.is_ok() && start == MARK
 }
 
+/// What commands read in place of the stand-in at `path`, if they may read anything.
+pub(crate) fn copy_in(path: &Path) -> Option<Arc<[u8]>> {
+    let content = stockade_fs::read(path, MAX_BYTES).ok()?;
+    Some(content.strip_prefix(MARK)?.strip_prefix(COPY)?.into())
+}
+
 /// It is hidden as its secret would be. A grant shows the real tree's secret, which stays read-only.
 pub(super) fn protection(
     (scope, fork): (&Scope, &ForkPlace),
@@ -46,8 +53,7 @@ pub(super) fn protection(
         return Protection::new(path, Kind::Redacted { content }, rule + ", read-only in a fork");
     }
     let why = if tracking.lists(&path) { Hidden::TrackedEdit } else { Hidden::Secret };
-    let content = stockade_fs::read(&path, MAX_BYTES).unwrap_or_default();
-    let copy = content.strip_prefix(MARK).and_then(|rest| rest.strip_prefix(COPY)).map(Into::into);
+    let copy = copy_in(&path);
     Protection {
         copy,
         inode: Some(identity.inode),

@@ -18,6 +18,7 @@ use crate::git::{self, Tracking};
 use crate::own_secrets::checksum_at;
 use crate::private_keys::{self, BY_CONTENT};
 use crate::secrets::copies::copy_of;
+use crate::secrets::stand_in;
 use crate::secrets::{adds_no_secret, content, name_of, rule};
 
 pub(super) fn is_in_git(path: &Path) -> bool {
@@ -190,6 +191,10 @@ impl Tracker {
     /// Git has not been told of a new secret, and would commit its copy.
     fn mask_of(&self, (path, name): (&Path, SecretName), is_planned: bool) -> Mask {
         let (bounds, mut tracking) = (self.bounds(), Tracking::around(path));
+        // A stand-in is a new file once its folder has been renamed.
+        if bounds.scope.fork.is_some() && stand_in::is_stand_in(path) {
+            return stand_in::copy_in(path).map_or(Mask::Closed, Mask::Copy);
+        }
         let is_apart = |tracking: &mut Tracking| {
             is_planned
                 || tracking.locate(path).is_none()

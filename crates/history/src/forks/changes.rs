@@ -53,7 +53,8 @@ pub(super) fn differences(stacks: [&Stack; 2], trees: &[Name]) -> Result<Differe
 impl Fork {
     /// It changes nothing, and works while commands are running.
     pub fn changes(&self) -> Result<ForkChanges> {
-        let scanned = self.source().scan(&self.frozen_manifest()?)?;
+        let source = self.source();
+        let scanned = source.scan(&self.frozen_manifest()?)?;
         self.changes_in(&self.frozen_stack().with_changes(self.live_root(), &scanned))
     }
 

@@ -44,8 +44,7 @@ impl NewFork<'_> {
         let copied = stockade_fs::earliest_ctime().saturating_sub(1);
         let mut base = forks.latest_base(&trees, storage);
         let manifest = Manifest::load(base.iter().map(|id| forks.layers.manifest(id)))?;
-        let source =
-            Source { root: "/".into(), trees: &trees, kind: SourceKind::RealTree(withheld) };
+        let source = Source::new("/".into(), &trees, SourceKind::RealTree(withheld));
         forks.layers.extend((&mut base, manifest), &source, storage)?;
         let stand_ins = withheld.stand_ins.clone();
         self.finish(Record { copied, storage, trees, stand_ins, base, ..Record::default() })
@@ -114,7 +113,7 @@ impl Forks {
         remove_tree(&root).doing("remove", &root)?;
         copy_out(&self.layers.stack(&record.start()), trees, &root, true)?;
         std::thread::sleep(TICK);
-        let folders = Source { root, trees, kind: SourceKind::Copy }.scan(&Manifest::default())?;
+        let folders = Source::new(root, trees, SourceKind::Copy).scan(&Manifest::default())?;
         let listings = folders.into_iter().map(|folder| (folder.name, folder.listing));
         store::save(&folder.join(MANIFEST), &Manifest(listings.collect()))?;
         record.save(folder)
@@ -160,7 +159,7 @@ impl Fork {
     pub(super) fn source(&self) -> Source<'_> {
         let is_copy = self.record.storage == Storage::Copy;
         let kind = if is_copy { SourceKind::Copy } else { SourceKind::Upper };
-        Source { root: self.live_root(), trees: &self.record.trees, kind }
+        Source::new(self.live_root(), &self.record.trees, kind)
     }
 
     /// Copies what has changed in it to a layer that no command can change. It needs the lock.

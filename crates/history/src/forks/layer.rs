@@ -194,6 +194,12 @@ impl LayerWriter<'_> {
                 }
                 copy_or_close((from, leaf), found, to)
             }
+            // A command has locked it. Its copy must stay readable.
+            (FileType::RegularFile, _) if found.st_mode & 0o400 == 0 => {
+                let set_mode = |mode: Stat| from.set_file_mode(leaf, mode.st_mode as _);
+                set_mode(readable(*found))?;
+                copy::entry(from, leaf, to).and(set_mode(*found)).map(|()| true)
+            }
             (FileType::RegularFile | FileType::Symlink, SourceKind::Copy) => {
                 let respell = |text: &[u8]| relocate::to_origin(text, &self.source.root);
                 relocate::copy((from, leaf), (name, self.source.trees), found, to, respell)
@@ -223,7 +229,7 @@ pub(super) fn copy_or_close(
     }
 }
 
-/// What was withheld may have been locked, and its replacement must be read.
+/// Whatever is in a layer must be read, though its source was locked.
 fn readable(mut found: Stat) -> Stat {
     found.st_mode |= if FileType::from_raw_mode(found.st_mode).is_dir() { 0o500 } else { 0o400 };
     found

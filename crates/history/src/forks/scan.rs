@@ -2,9 +2,10 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use rustix::fs::{self, AtFlags, FileType, Stat};
-use stockade_fs::{Context, Folder, Result, TEMPORARY, as_path, is_absent};
+use stockade_fs::{Context, Folder, Result, TEMPORARY, Unlocked, as_path, is_absent};
 
 use super::manifest::{Fingerprint, Listing, Manifest};
 use super::stack::{is_opaque, under};
@@ -18,6 +19,8 @@ pub(super) struct Source<'a> {
     pub root: PathBuf,
     pub trees: &'a [Name],
     pub kind: SourceKind<'a>,
+    /// A fork's folders that its commands have locked, which stay open while this lives.
+    unlocked: Mutex<Vec<Unlocked>>,
 }
 
 #[derive(Clone, Copy)]
@@ -51,7 +54,11 @@ pub(super) fn is_whiteout(found: &Stat) -> bool {
     FileType::from_raw_mode(found.st_mode).is_char_device() && found.st_rdev == 0
 }
 
-impl Source<'_> {
+impl<'a> Source<'a> {
+    pub fn new(root: PathBuf, trees: &'a [Name], kind: SourceKind<'a>) -> Self {
+        Self { root, trees, kind, unlocked: Mutex::default() }
+    }
+
     pub fn path(&self, name: &[u8]) -> PathBuf {
         under(&self.root, name)
     }
@@ -61,7 +68,7 @@ impl Source<'_> {
         let since = stockade_fs::earliest_ctime();
         let tops = self.trees.iter().map(|tree| Pending { name: tree.clone(), is_new: false });
         // Git writes an object before the ref that names it, so objects are listed after refs.
-        let stores = std::sync::Mutex::new(Vec::new());
+        let stores = Mutex::new(Vec::new());
         let visit = |defers: bool| {
             let stores = &stores;
             move |folder: Pending, more: &mut Vec<Pending>| {
@@ -93,6 +100,9 @@ impl Source<'_> {
     ) -> io::Result<ScannedFolder> {
         let folder = Folder::open(path)?;
         let status = fs::fstat(&folder)?;
+        if status.st_mode & 0o500 != 0o500 && !matches!(self.kind, SourceKind::RealTree(_)) {
+            stockade_fs::lock(&self.unlocked).extend(Unlocked::new(path));
+        }
         let earlier = manifest.0.get(&name).filter(|_| !is_new);
         let is_opaque = matches!(self.kind, SourceKind::Upper) && is_opaque(path);
         let has_become_opaque = is_opaque && !earlier.is_some_and(|it| it.is_opaque);

@@ -346,7 +346,9 @@ impl Execution {
 fn fork_used(places: &Places) -> Option<(ForkUsed, Option<String>)> {
     let fork = places.fork.as_ref()?;
     let (name, path) = (fork.name.clone(), &places.workspace);
-    let warning = format!("the fork {name:?} has no mount here, so it is a copy at {path:?}");
+    let warning = format!(
+        "the fork {name:?} has no mount here, so it is a copy at another path, which `stockade fork list` gives"
+    );
     let copy = (!fork.is_mounted).then(|| path.to_string_lossy().into());
     Some((ForkUsed { name, copy }, (!fork.is_mounted).then_some(warning)))
 }

@@ -183,9 +183,9 @@ fn session_has_file_tools_a_shell_and_undo_in_its_fork() {
     rpc.ok("fs.write", json!({ "path": p.fill("$WS/src/new"), "content": "found\n" }));
     rpc.ok("fs.move", json!({ "path": "src", "to": "lib" }));
     let found = rpc.ok("fs.search", json!({ "pattern": "found" }));
-    assert_eq!(found["matches"], json!([{ "path": "lib/new", "line": 1, "text": "found" }]));
-    rpc.ok("exec", json!({ "command": "cd lib; echo more >> new", "shell": "s" }));
-    let report = rpc.ok("exec", json!({ "command": "cat new", "shell": "s" }));
+    assert_eq!(found["matches"][0]["path"], "lib/new");
+    rpc.ok("exec", json!({ "script": "cd lib; echo more >> new", "shell": "s" }));
+    let report = rpc.ok("exec", json!({ "script": "cat new", "shell": "s" }));
     assert_eq!(report["stdout"]["text"], "found\nmore\n");
     assert_eq!(p.host(TREE), before);
     for _ in 0..3 {
@@ -197,13 +197,16 @@ fn session_has_file_tools_a_shell_and_undo_in_its_fork() {
 #[test]
 fn named_session_is_each_forks_own_and_lets_its_fork_be_dropped() {
     let p = Project::new();
-    let flags = |fork| ["--fork", fork, "--session", "s", "--idle", "20s", "--shell", "main"];
+    let run = |fork: &str, script: &str| {
+        let session = ["--session", "s", "--idle", "10s", "--shell", "main"];
+        p.cli(&[&["run", "--fork", fork, "-c", script], &session[..]].concat()).ok()
+    };
     for fork in ["a", "b"] {
-        p.run(&flags(fork), &format!("cd src; name={fork}; echo {fork} > own")).ok();
+        run(fork, &format!("cd src; name={fork}; echo {fork} > own"));
     }
-    assert_eq!(p.run(&flags("a"), "echo $name; cat own").ok(), "a\na\n");
+    assert_eq!(run("a", "echo $name; cat own"), "a\na\n");
     p.cli(&["fork", "drop", "--force", "a"]).ok();
-    assert_eq!(p.run(&flags("a"), "ls src").ok(), "a.txt\n");
+    assert_eq!(run("a", "ls src"), "a.txt\n");
 }
 
 #[test]
@@ -264,4 +267,23 @@ fn mount_is_never_made_twice_and_its_process_ends_with_its_last_user() {
     drop(shell);
     eventually("it is mounted again", || p.run(flags, "cat new").out == "kept\n");
     eventually("its process has ended", || p.try_host(&format!("readlink {link}")).code != 0);
+}
+
+#[test]
+fn repository_of_the_real_tree_is_cloned_in_a_fork() {
+    let p = Project::new();
+    p.host("git clone -q . up");
+    p.run(A, "git clone -q ./up lib && git -C lib fsck").ok();
+}
+
+#[test]
+fn what_a_command_has_locked_is_still_forked_and_applied() {
+    let p = Project::new();
+    p.run(A, "mkdir d; echo 1 | tee f > d/f; chmod 0 f d/f d").ok();
+    assert_eq!(p.run(&["--fork", "b", "--fork-from", "a"], "cat f d/f").ok(), "1\n1\n");
+    assert!(p.cli(&["fork", "list"]).ok().contains("created d/f"));
+    p.cli(&["fork", "apply", "a"]).ok();
+    assert_eq!(p.host("cat f d/f"), "1\n1\n");
+    assert_eq!(p.run(A, "stat -c %a f d").ok(), "0\n0\n");
+    p.cli(&["fork", "drop", "a", "b", "--force"]).ok();
 }

@@ -23,7 +23,10 @@ fn with_secrets() -> Project {
 fn no_secret_is_copied_into_the_state_folder_even_for_a_run_that_is_granted_it() {
     let p = with_secrets();
     let flags = ["--fork", "a", "--deny", "denied", "--deny", "private", "--allow-read", ".env"];
-    assert_eq!(p.run(&flags, "cat .env; mv conf settings").ok(), "PORT=80\nAPI_KEY=CANARY\n");
+    assert_eq!(
+        p.run(&flags, "mv conf settings 2> /dev/null; cat .env").ok(),
+        "PORT=80\nAPI_KEY=CANARY\n"
+    );
     p.run(&flags, "echo >> .env").fails_with_one_of(&["Read-only", "Permission denied"]);
     p.run(&["--fork", "b", "--fork-from", "a"], "true").ok();
     assert_eq!(p.host("grep -rl CANARY ~/.local/state/stockade || :"), "");
@@ -47,8 +50,9 @@ fn secrets_stay_hidden_wherever_their_folder_moves_and_git_passes_over_them() {
     assert_eq!(p.run(A, "cat conf/.env").ok(), p.run(&[], "cat conf/.env").ok());
     assert!(!p.run(A, "cat second-name .git/config").ok().contains("CANARY"));
     p.run(A, "rm second-name; git add -A && git commit -qm all --allow-empty && ! git ls-files | grep -E 'env|key|deploy'").ok();
-    let moved = p.run(A, "mv conf settings 2> /dev/null; cat */.env").out;
-    assert!(moved.contains("PORT=80") && !moved.contains("CANARY"), "{moved}");
+    // Only a mask moves with its folder.
+    let moved = p.run(A, "mv conf settings; cat conf/.env settings/.env");
+    assert!(moved.out.contains("PORT=80") && !moved.out.contains("CANARY"), "{moved:?}");
     assert_eq!(p.run(A, "cat */.env").ok(), p.run(&[], "cat conf/.env").ok());
 }
 

@@ -78,6 +78,10 @@ pub struct Caller {
 }
 
 impl Caller {
+    pub fn is_git(&self) -> bool {
+        proc_text(&format!("/proc/{}/comm", self.thread)).is_ok_and(|it| it == "git\n")
+    }
+
     pub(super) fn next(listener: &Arc<OwnedFd>, pool: Arc<dyn Pool>) -> Result<Self> {
         // SAFETY: all zeros is a valid value of this C struct, and what the kernel expects.
         let mut notice: seccomp_notif = unsafe { std::mem::zeroed() };

@@ -10,7 +10,7 @@ use stockade_policy::files::{Effect, Grant};
 use stockade_policy::within;
 
 use super::walk::HOLD;
-use super::{Broker, Caller, Entry, Target, View, proc_text, status};
+use super::{Broker, Caller, Entry, Target, View, status};
 use crate::{Change, Operation};
 
 impl<L> Broker<L>
@@ -65,9 +65,9 @@ where
     pub(super) fn remove_granted(&self, caller: &Caller, path: &Path) -> Result<bool> {
         let path = self.as_ruled(path);
         let is_it = |grant: &Grant| grant.path == path && grant.rule.effect == Effect::Write;
-        let is_git =
-            || proc_text(&format!("/proc/{}/comm", caller.thread)).is_ok_and(|it| it == "git\n");
-        if !self.files.grants.iter().any(is_it) || within(&self.files.workspace, &path) || !is_git()
+        if !self.files.grants.iter().any(is_it)
+            || within(&self.files.workspace, &path)
+            || !caller.is_git()
         {
             return Ok(false);
         }

@@ -161,6 +161,12 @@ where
             self.object_or_itself(caller, from, flags, flags & libc::AT_SYMLINK_FOLLOW != 0)?;
         let object = Object { fd: self.in_first_mount(object.fd, &object.path)?, ..object };
         self.linkable(&object)?;
+        // A local clone fails if a link has another inode number than its source had. It copies instead.
+        if Overlay::of(&object.path).is_some_and(|it| !it.is_wholly_upper(&object.path))
+            && caller.is_git()
+        {
+            return Err(Errno::XDEV);
+        }
         self.check_name(caller, &object)?;
         let is_folder = object.kind().is_dir();
         let source = Source { path: &object.path, file: object.fd.as_fd(), is_folder };
