@@ -32,6 +32,8 @@ const IN_PROGRESS: [&str; 7] = [
     "sequencer",
 ];
 
+const TAG_KEPT: &str = "a tag of the real tree's is never replaced";
+
 const TIMEOUT: Duration = Duration::from_secs(600);
 /// Room for a million branches and tags.
 const MAX_BYTES: u64 = 256 << 20;
@@ -60,6 +62,16 @@ impl AppliedRef {
 
 /// The error is what git or the sandbox said.
 type Result<T> = std::result::Result<T, String>;
+
+/// What became of one of the fork's refs.
+#[derive(Clone)]
+enum Carried {
+    Moved(AppliedRef),
+    /// The real tree has those commits already.
+    Known,
+    /// So it has, and its tag of that name points elsewhere.
+    TagKept,
+}
 
 pub struct Commits<'a> {
     sandbox: Sandbox,
@@ -105,15 +117,17 @@ impl<'a> Commits<'a> {
                 Err(why) => vec![Err(why); updates.len()],
             };
             for (update, outcome) in updates.iter().zip(outcomes) {
+                let AppliedRef { name, repository, .. } = AppliedRef::new(update, self.workspace);
+                let path = format!("{repository}/{name}");
                 match outcome {
-                    Ok(moved) => applied.refs.extend(moved),
+                    Ok(Carried::Known) => {}
+                    Ok(Carried::Moved(moved)) => applied.refs.push(moved),
+                    Ok(Carried::TagKept) => {
+                        applied.left_out.push(LeftOut { path, reason: TAG_KEPT.into() })
+                    }
                     Err(reason) => {
                         merge.skip_commits(&update.git_folder);
-                        let AppliedRef { name, repository, .. } =
-                            AppliedRef::new(update, self.workspace);
-                        applied
-                            .left_out
-                            .push(LeftOut { path: format!("{repository}/{name}"), reason });
+                        applied.left_out.push(LeftOut { path, reason });
                     }
                 }
             }
@@ -194,11 +208,7 @@ impl<'a> Repository<'a> {
         is_named && !existed && !self.refs.contains_key(name)
     }
 
-    fn carry_all(
-        mut self,
-        updates: &[RefUpdate],
-        merge: &mut Merge,
-    ) -> Vec<Result<Option<AppliedRef>>> {
+    fn carry_all(mut self, updates: &[RefUpdate], merge: &mut Merge) -> Vec<Result<Carried>> {
         let is_whole = self.require_objects(updates).is_ok();
         if !is_whole && let Some(recording) = self.commits.recording.inner() {
             // What is still missing is named for each ref.
@@ -208,7 +218,7 @@ impl<'a> Repository<'a> {
             if is_whole { self.create_at_once(updates) } else { vec![false; updates.len()] };
         let carry = |(update, is_created): (&RefUpdate, bool)| {
             if is_created {
-                return Ok(Some(AppliedRef::new(update, self.commits.workspace)));
+                return Ok(Carried::Moved(AppliedRef::new(update, self.commits.workspace)));
             }
             if !is_whole {
                 self.require_objects(std::slice::from_ref(update))?;
@@ -233,20 +243,16 @@ impl<'a> Repository<'a> {
         created
     }
 
-    /// Gives `None` if the real tree has those commits already.
-    fn carry(
-        &mut self,
-        update @ RefUpdate { name, id, .. }: &RefUpdate,
-    ) -> Result<Option<AppliedRef>> {
+    fn carry(&mut self, update @ RefUpdate { name, id, .. }: &RefUpdate) -> Result<Carried> {
         let (ours, is_tag) = (self.refs.get(name).map(|it| it.0.clone()), name.starts_with(TAGS));
         let can_move = match &ours {
-            Some(ours) if ours == id => return Ok(None),
+            Some(ours) if ours == id => return Ok(Carried::Known),
             Some(ours) => !is_tag && self.is_ancestor(ours, id),
             None => self.is_new(update),
         };
         let applied = AppliedRef::new(update, self.commits.workspace);
         if can_move && self.move_ref(name, id).is_ok() {
-            return Ok(Some(applied));
+            return Ok(Carried::Moved(applied));
         }
         let commit = self.git(&["rev-parse", &format!("{id}^{{commit}}")])?;
         let holders =
@@ -254,12 +260,17 @@ impl<'a> Repository<'a> {
         let is_held = !self.git(&holders)?.is_empty()
             || !self.current.starts_with(BRANCHES) && self.is_ancestor(&commit, HEAD);
         if is_held {
-            return Ok(None);
+            return Ok(if is_tag { Carried::TagKept } else { Carried::Known });
         }
         let own = self.own_branch(&commit);
         self.move_ref(&own, &commit)?;
         self.given.insert(own.clone());
-        Ok(Some(AppliedRef { name: own, id: commit, instead_of: Some(name.clone()), ..applied }))
+        Ok(Carried::Moved(AppliedRef {
+            name: own,
+            id: commit,
+            instead_of: Some(name.clone()),
+            ..applied
+        }))
     }
 
     /// The fork's first name that is free, or that an earlier apply has left behind `commit`.

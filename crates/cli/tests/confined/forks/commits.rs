@@ -17,7 +17,7 @@ fn arrives(project: &Project, script: &str, wanted: &str) {
     let before = project.host(&state);
     let said = apply(project, "a");
     assert_eq!(project.host(&format!("git fsck --no-dangling; {script}")), wanted, "{said}");
-    assert!(!said.contains("left out .git/refs"), "{said}");
+    assert!(!said.contains("left out .git/refs/heads"), "{said}");
     project.cli(&["undo"]).ok();
     assert_eq!(project.host(&state), before);
 }
@@ -67,7 +67,9 @@ fn new_branches_and_tags_arrive_and_none_is_deleted_or_replaced() {
     );
     let wanted =
         "main first\nnew theirs\nold first\nannotated note\nlight theirs\nv1 first\n M src/a.txt\n";
-    arrives(&diverged("git branch old; git tag v1", &theirs, ":"), SUMMARY, wanted);
+    let project = diverged("git branch old; git tag v1", &theirs, ":");
+    arrives(&project, SUMMARY, wanted);
+    assert!(apply(&project, "a").contains("left out .git/refs/tags/v1"));
 }
 
 #[test]

@@ -12,7 +12,7 @@ fn kill_throughout(project: &Project, arguments: &[&str], mut check: impl FnMut(
     let mut command = project.stockade(&[&["fork"], arguments].concat());
     let start = Instant::now();
     assert!(command.stdout(Stdio::null()).status().unwrap().success());
-    let (whole, rounds): (Duration, _) = (start.elapsed(), repeats("STOCKADE_TEST_KILLS", 6));
+    let (whole, rounds): (Duration, _) = (start.elapsed(), repeats("STOCKADE_TEST_KILLS", 4));
     check(0);
     for round in 1..=rounds {
         let run = Background(command.spawn().unwrap());

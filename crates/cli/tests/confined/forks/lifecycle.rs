@@ -11,6 +11,7 @@ use crate::fixture::{Background, Project};
 /// Starts a script in a fork, which then waits for the end of its input.
 fn hold(project: &Project, name: &str, script: &str) -> Background {
     let mut command = project.confined(&["--fork", name], &format!("{script}; echo; cat"));
+    command.stderr(Stdio::null());
     Background(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap())
 }
 

@@ -72,6 +72,7 @@ fn conflicts_are_named_and_change_nothing_unless_marked() {
         ["links", "ln -s 1 f", "ln -sf a f", "ln -sf b f"],
         ["moved", "echo 1 > f", "mv f g", "echo b > f"],
         ["redirected", "mkdir f", "touch f/x", "rmdir f; ln -s $OUTSIDE f"],
+        ["rewritten", "seq 20000 > f", "seq 20000 | tac > f", "echo b >> f"],
         ["unended", "printf 1 > f", "printf a > f", "printf b > f"],
     ];
     let project = diverged_cases(cases);

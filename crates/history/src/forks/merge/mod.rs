@@ -194,7 +194,7 @@ impl Merge {
                         self.conflicts.insert(name.clone());
                         Some(file)
                     }
-                    Merged::Marked(_) | Merged::Binary => {
+                    Merged::Marked(_) | Merged::Impossible => {
                         self.conflict(name);
                         return Ok(());
                     }

@@ -75,7 +75,7 @@ impl Merge {
     fn plan_objects(&mut self, folder: &Name, edits: &[Edit]) -> Result<()> {
         for Edit { path: name, after, .. } in edits {
             let rest = name.get(folder.len() + 1..).unwrap_or_default();
-            if rest == b"config" || rest.starts_with(b"hooks/") {
+            if rest == b"config" || rest.starts_with(b"hooks/") && !rest.ends_with(b".sample") {
                 self.left_out.insert(name.clone(), SETTINGS.into());
             }
             let store = object_store_of(name).filter(|_| is_git_object(name));

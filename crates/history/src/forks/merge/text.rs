@@ -1,5 +1,7 @@
 //! Merges a file that both sides have changed.
 
+use std::collections::HashMap;
+
 use diffy::{ConflictStyle, MergeOptions};
 use stockade_fs::Context;
 
@@ -9,6 +11,9 @@ use crate::node::Node;
 
 /// A larger file is not taken for text.
 const MAX_BYTES: u64 = 8 << 20;
+
+/// A merge takes the square of the lines that a side has changed, and seconds for so many.
+const MAX_CHANGED_LINES: usize = 30_000;
 
 /// How long git makes a conflict marker.
 const MARKER_BYTES: usize = 7;
@@ -21,7 +26,8 @@ pub(super) enum Merged {
     Clean(Node),
     /// Text with both sides' lines between markers.
     Marked(Node),
-    Binary,
+    /// It is not text, or too much of it has changed.
+    Impossible,
 }
 
 /// `node` with the real tree's permissions and attributes, but for those that the fork has changed.
@@ -57,15 +63,34 @@ impl Merge {
         let (Some(base), Some(own), Some(other)) =
             (base.map_or(Some(Vec::new()), text), text(ours), text(theirs))
         else {
-            return Ok(Merged::Binary);
+            return Ok(Merged::Impossible);
         };
+        if is_rewritten(&base, &own) || is_rewritten(&base, &other) {
+            return Ok(Merged::Impossible);
+        }
         let merged = merge_text([&base, &own, &other]);
         let path = self.fork.folder.join(MERGED).join(stockade_fs::unique());
         let (Ok(bytes) | Err(bytes)) = &merged;
         stockade_fs::state::save(&path, bytes)?;
         let node = self.changes.span.contents.add_file(&path).doing("read", &path)?.map(like);
-        Ok(node.map_or(Merged::Binary, if merged.is_ok() { Merged::Clean } else { Merged::Marked }))
+        Ok(node.map_or(
+            Merged::Impossible,
+            if merged.is_ok() { Merged::Clean } else { Merged::Marked },
+        ))
     }
+}
+
+/// Whether too many lines differ. It counts pairs of neighbours, so that a new order counts too.
+fn is_rewritten(before: &[u8], after: &[u8]) -> bool {
+    let lines = [before, after].map(|it| Vec::from_iter(it.split_inclusive(|&byte| byte == b'\n')));
+    let mut surplus = HashMap::<_, isize>::new();
+    for (lines, sign) in lines.iter().zip([1, -1]) {
+        lines.windows(2).for_each(|pair| *surplus.entry(pair).or_default() += sign);
+    }
+    let count = |sign: isize| surplus.values().map(|it| (it * sign).max(0) as usize).sum::<usize>();
+    let (removed, added) = (count(1), count(-1));
+    // Lines that were added or removed in one place cost nothing.
+    removed.min(added) > 1 && removed + added > MAX_CHANGED_LINES
 }
 
 /// The library ends each marker with LF, and puts it on the last line of a side that has no final
