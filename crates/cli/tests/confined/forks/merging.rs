@@ -162,3 +162,9 @@ fn work_that_the_user_discarded_can_be_applied_again() {
     apply(&project, "a");
     assert_eq!(project.read("src/a.txt"), "two\n");
 }
+
+#[test]
+fn patch_of_repeated_lines_applies_with_git() {
+    let project = diverged(r"printf '%s\n' x y y > f", r"printf '%s\n' y y y y y > f", ":");
+    assert_eq!(project.host("stockade fork diff a --patch | git apply; cat f"), "y\n".repeat(5));
+}
