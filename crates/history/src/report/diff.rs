@@ -244,7 +244,10 @@ fn hunks(before: &str, after: &str, names: &[String; 2]) -> String {
                 .map(|name| format!("{name}{}", if name.contains(' ') { "\t" } else { "" }));
             out += &format!("--- {old}\n+++ {new}\n");
         }
-        out += &format!("{}\n", hunk.header());
+        // The library's own header is wrong where it has slid a change past equal lines.
+        let old = line_range(hunk.iter_changes().filter_map(|it| it.old_index()));
+        let new = line_range(hunk.iter_changes().filter_map(|it| it.new_index()));
+        out += &format!("@@ -{old} +{new} @@\n");
         for change in hunk.iter_changes() {
             let line = change.value();
             let end = if line.ends_with('\n') { "" } else { "\n\\ No newline at end of file\n" };
@@ -252,6 +255,15 @@ fn hunks(before: &str, after: &str, names: &[String; 2]) -> String {
         }
     }
     out
+}
+
+/// One side of a hunk's header. A hunk has context, so only an empty file has no line in it.
+fn line_range(mut indexes: impl Iterator<Item = usize>) -> String {
+    match (indexes.next(), indexes.count()) {
+        (None, _) => "0,0".into(),
+        (Some(first), 0) => (first + 1).to_string(),
+        (Some(first), more) => format!("{},{}", first + 1, more + 1),
+    }
 }
 
 /// Git itself knows only whether a file can be run.
