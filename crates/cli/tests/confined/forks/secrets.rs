@@ -24,7 +24,7 @@ fn no_secret_is_copied_into_the_state_folder_even_for_a_run_that_is_granted_it()
     let p = with_secrets();
     let flags = ["--fork", "a", "--deny", "denied", "--deny", "private", "--allow-read", ".env"];
     assert_eq!(
-        p.run(&flags, "mv conf settings 2> /dev/null; cat .env").ok(),
+        p.run(&flags, "mv conf settings || :; cat .env").ok(),
         "PORT=80\nAPI_KEY=CANARY\n"
     );
     p.run(&flags, "echo >> .env").fails_with_one_of(&["Read-only", "Permission denied"]);
@@ -51,7 +51,7 @@ fn secrets_stay_hidden_wherever_their_folder_moves_and_git_passes_over_them() {
     assert!(!p.run(A, "cat second-name .git/config").ok().contains("CANARY"));
     p.run(A, "rm second-name; git add -A && git commit -qm all --allow-empty && ! git ls-files | grep -E 'env|key|deploy'").ok();
     // Only a mask moves with its folder.
-    let moved = p.run(A, "mv conf settings; cat conf/.env settings/.env");
+    let moved = p.run(A, "mv conf settings || :; cat conf/.env settings/.env");
     assert!(moved.out.contains("PORT=80") && !moved.out.contains("CANARY"), "{moved:?}");
     assert_eq!(p.run(A, "cat */.env").ok(), p.run(&[], "cat conf/.env").ok());
 }
