@@ -14,6 +14,7 @@ const STATES: &[&[u8]] = &[
     include_bytes!("state-4.tar.gz"),
     include_bytes!("state-5.tar.gz"),
     include_bytes!("state-6.tar.gz"),
+    include_bytes!("state-7.tar.gz"),
 ];
 
 /// State is kept by the workspace's path, so the sample is put back where it was made.
@@ -31,7 +32,7 @@ fn state_folder_of_each_earlier_version_opens() {
     for archive in STATES {
         let project = Project::new();
         std::fs::write(project.root.join("sample"), archive).unwrap();
-        project.host("tar -xzf - --no-same-owner -C $OUTSIDE < $ROOT/sample");
+        project.host("tar -xzf - --xattrs --no-same-owner -C $OUTSIDE < $ROOT/sample");
         project.host(RENEW_REQUEST);
         let command = |arguments: &[&str]| {
             let mut command = project.command("unshare");
@@ -65,6 +66,19 @@ fn state_folder_of_each_earlier_version_opens() {
         assert!(!project.has("$OUTSIDE/home/project/made.txt"));
         cli(&["restore", ".envrc"]);
         assert_eq!(read(".envrc"), "planted\n");
+
+        if project.has("$OUTSIDE/home/project/folder") {
+            let in_fork =
+                |name, script| cli(&["run", "--isolation", "full", "--fork", name, "-c", script]);
+            assert_eq!(
+                in_fork("mounted", "ls folder; cat later.txt; ! grep sample .env"),
+                "new\nlater\n"
+            );
+            assert!(cli(&["log", "--fork", "mounted"]).contains("echo later"));
+            cli(&["fork", "apply", "copied"]);
+            assert_eq!(read("folder/new") + &read("copied.txt"), "applied\ncopied\n");
+            assert!(!project.has("$OUTSIDE/home/project/folder/old"));
+        }
 
         let state = project.outside.join("home/.local/state/stockade");
         let control = ControlClient::open(&Sandbox::new().state_folder(state)).unwrap();
