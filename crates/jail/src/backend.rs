@@ -7,8 +7,9 @@ use std::collections::BTreeSet;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use stockade_policy::Policy;
 
@@ -80,6 +81,19 @@ pub trait Backend: Send + Sync {
         direct_network: bool,
         folder: &Path,
     ) -> Result<Box<dyn SharedResources>, Error>;
+}
+
+/// A fork that is to be mounted.
+#[derive(Clone, Copy, Debug)]
+pub struct OverlayLayers<'a> {
+    /// It has the upper layer, and is mounted over. Its name holds no `,`, `:` or `\`.
+    pub folder: &'a Path,
+    /// From the folder above that, the topmost first. Their names hold none either.
+    pub lower: &'a [PathBuf],
+    /// The folders of the real tree that they have.
+    pub trees: &'a [PathBuf],
+    /// How long it stays mounted after its last user.
+    pub linger: Duration,
 }
 
 /// What the commands of one session share.

@@ -29,8 +29,8 @@ pub mod stdio;
 mod wrapped;
 
 pub use backend::{
-    Backend, BuildContext, Features, Network, PendingSandbox, Relay, SharedResources,
-    TemporaryNames,
+    Backend, BuildContext, Features, Network, OverlayLayers, PendingSandbox, Relay,
+    SharedResources, TemporaryNames,
 };
 pub use cancel::Cancel;
 pub use check::Check;

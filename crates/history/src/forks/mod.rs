@@ -47,6 +47,7 @@ use crate::{Error, History, Result, store};
 const FOLDER: &str = "forks/1";
 const RECORD: &str = "record";
 const USED: &str = "used";
+const LARGE_MANIFEST_BYTES: u64 = 200_000;
 const MAX_NAME_BYTES: usize = 64;
 
 /// A listing has each fork open for a moment.
@@ -297,6 +298,12 @@ impl Fork {
     /// An overlay's lower layers, the topmost first. They start at the folder above its own.
     pub fn lower(&self) -> Vec<PathBuf> {
         self.record.start().iter().map(Layers::relative).collect()
+    }
+
+    /// Whether its base has some ten thousand files or more.
+    pub fn is_large(&self) -> bool {
+        let manifests = self.record.base.iter().map(|id| self.forks.layers.manifest(id));
+        manifests.filter_map(|it| it.metadata().ok()).any(|it| it.len() > LARGE_MANIFEST_BYTES)
     }
 
     /// What it takes on disk, without the layers that it shares.

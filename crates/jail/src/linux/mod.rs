@@ -28,8 +28,6 @@ mod tree;
 mod var_tmp;
 mod waiter;
 
-use std::path::{Path, PathBuf};
-
 use stockade_policy::IsolationLevel;
 
 pub use self::lease::has_writer;
@@ -39,19 +37,14 @@ pub use self::process::detach;
 pub use self::signals::without_sigpipe;
 pub use self::var_tmp::clear_var_tmp;
 pub use self::waiter::Waiter;
-use crate::{Backend, Error};
+use crate::{Backend, Error, OverlayLayers};
 
 /// This platform's back end for `level`.
 pub fn built_in(level: IsolationLevel) -> Result<&'static dyn Backend, Error> {
     Ok(if level == IsolationLevel::Basic { &basic::Basic } else { &full::Full })
 }
 
-/// Mounts a fork's `lower` layers over its `folder`, unless that is done, and gives the back end of
-/// its commands. The layers start at the folder above that, the topmost first.
-pub fn mount_overlay(
-    folder: &Path,
-    lower: &[PathBuf],
-    trees: &[PathBuf],
-) -> Result<Box<dyn Backend>, Error> {
-    Ok(Box::new(full::OverlayMount::open(folder, lower, trees)?))
+/// Mounts a fork, unless that is done, and gives the back end of its commands.
+pub fn mount_overlay(layers: &OverlayLayers<'_>) -> Result<Box<dyn Backend>, Error> {
+    Ok(Box::new(full::OverlayMount::open(layers)?))
 }

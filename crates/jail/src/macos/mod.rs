@@ -87,9 +87,7 @@ pub fn clear_var_tmp(_home: &std::path::Path, _keeps: bool) {}
 
 /// macOS has no overlays, so its forks are clones.
 pub fn mount_overlay(
-    _: &std::path::Path,
-    _: &[std::path::PathBuf],
-    _: &[std::path::PathBuf],
+    _: &crate::OverlayLayers<'_>,
 ) -> Result<Box<dyn crate::Backend>, crate::Error> {
     Err(crate::Error::new("mount the fork", std::io::ErrorKind::Unsupported))
 }

@@ -1,13 +1,18 @@
 //! A fork that this process is using, with its mount.
 
 use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
 use stockade_history::{Fork, Forks, Storage};
-use stockade_jail::{Backend, Error};
+use stockade_jail::{Backend, Error, OverlayLayers};
 use stockade_policy::Places;
 use stockade_policy::files::ForkPlace;
 
 use super::WorkspaceState;
+
+/// A new mount of a large tree looks up each folder again, and an unmount writes out its new base
+/// while the next command runs. So that waits a while.
+const LINGER: Duration = Duration::from_secs(15);
 
 /// A session loads its settings for each command, and finds its fork here.
 static OPEN: Mutex<Vec<Weak<OpenFork>>> = Mutex::new(Vec::new());
@@ -41,7 +46,11 @@ impl OpenFork {
             stand_ins: fork.stand_ins(),
             is_mounted: fork.storage() == Storage::Overlay,
         });
-        let mount = || stockade_jail::mount_overlay(&fork.folder, &fork.lower(), &place.trees);
+        let mount = || {
+            let linger = if fork.is_large() { LINGER } else { Duration::ZERO };
+            let (folder, lower, trees) = (&fork.folder, &fork.lower(), &place.trees);
+            stockade_jail::mount_overlay(&OverlayLayers { folder, lower, trees, linger })
+        };
         let backend = place.is_mounted.then(mount).transpose()?;
         let open = Arc::new(Self { place, backend, fork });
         let mut all = stockade_fs::lock(&OPEN);

@@ -21,6 +21,8 @@ pub struct Arguments<'a> {
     pub folder: RawFd,
     /// The file that each user of the mount has a shared lock on.
     pub users: RawFd,
+    /// How many tenths of a second it stays mounted after the last of them.
+    pub linger: u32,
     pub stack: &'a Stack,
     /// The host's anonymous memory, but for `stack`. The range that has this list comes last.
     pub memory: &'a [Range<usize>],
@@ -54,7 +56,7 @@ fn mount_and_start(given: &Arguments<'_>) -> Result<(), Failure> {
 
 extern "C" fn hold(given: &Arguments<'_>) -> ! {
     let (supervisor, memory) = (given.supervisor.inherited(), given.memory);
-    let (folder, users) = (given.folder, given.users);
+    let (folder, users, linger) = (given.folder, given.users, given.linger);
     for range in memory {
         // SAFETY: this process shares no memory, and from here on uses only its stack.
         let _ = unsafe { sys::discard(&range.clone()) };
@@ -64,9 +66,27 @@ extern "C" fn hold(given: &Arguments<'_>) -> ! {
         let _ = supervisor.send(Notice::Done, &[]);
     }
     let _ = sys::close(supervisor.as_raw_fd());
-    while sys::lock_exclusively(users) == Err(Errno::INTR) {}
+    await_disuse(folder, users, linger);
     let _ = sys::unlinkat(folder, c"files", 0);
     // Unmounting syncs the disk, which the next user need not wait for.
     let _ = sys::close(users);
     sys::exit(0)
+}
+
+/// Returns with the lock, once nobody has been seen using the mount for long enough.
+fn await_disuse(folder: RawFd, users: RawFd, linger: u32) {
+    let mut left = linger;
+    loop {
+        if sys::flock(users, libc::LOCK_EX | libc::LOCK_NB).is_err() {
+            left = linger;
+            while sys::flock(users, libc::LOCK_EX) == Err(Errno::INTR) {}
+        }
+        // The symlink goes when the fork is dropped.
+        if left == 0 || sys::open(folder, c"files", libc::O_PATH, 0).is_err() {
+            return;
+        }
+        left -= 1;
+        let _ = sys::flock(users, libc::LOCK_UN);
+        let _ = sys::sleep(&libc::timespec { tv_sec: 0, tv_nsec: 100_000_000 });
+    }
 }

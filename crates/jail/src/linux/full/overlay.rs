@@ -20,7 +20,7 @@ use stockade_fs::overlay::{Overlay, ROOT, UPPER};
 use super::namespaces::SessionNamespaces;
 use super::{Full, FullJail, identity};
 use crate::Error;
-use crate::backend::{Backend, Features, PendingSandbox, SharedResources};
+use crate::backend::{Backend, Features, OverlayLayers, PendingSandbox, SharedResources};
 use crate::error::Doing;
 use crate::linux::child::message::Channel;
 use crate::linux::child::overlay::{self, Arguments};
@@ -49,8 +49,9 @@ struct Mounted {
 }
 
 impl OverlayMount {
-    /// Neither the name of `folder` nor those of the layers hold a `,`, a `:` or a `\`.
-    pub fn open(folder: &Path, lower: &[PathBuf], trees: &[PathBuf]) -> Result<Self, Error> {
+    pub fn open(
+        layers @ OverlayLayers { folder, trees, .. }: &OverlayLayers<'_>,
+    ) -> Result<Self, Error> {
         let turn = File::open(folder).and_then(FileLock::exclusive).doing(MOUNT)?;
         let lock = users(folder).and_then(FileLock::shared).doing(MOUNT)?;
         let root = folder.join(ROOT);
@@ -61,7 +62,7 @@ impl OverlayMount {
         };
         let is_first = joined.is_none();
         if is_first {
-            let holder = start_holder(folder, lower)?;
+            let holder = start_holder(layers)?;
             let mut link = OsString::from(format!("/proc/{holder}/root"));
             link.push(&root);
             std::os::unix::fs::symlink(link, &root).doing(MOUNT)?;
@@ -111,7 +112,9 @@ fn forget_holder(folder: &Path, shared: FileLock) -> Result<FileLock, Error> {
     fs::remove_file(folder.join(ROOT)).and_then(|()| FileLock::shared(users(folder)?)).doing(MOUNT)
 }
 
-fn start_holder(folder: &Path, lower: &[PathBuf]) -> Result<i32, Error> {
+fn start_holder(
+    &OverlayLayers { folder, lower, linger, .. }: &OverlayLayers<'_>,
+) -> Result<i32, Error> {
     let name = Path::new(folder.file_name().unwrap_or_default());
     stockade_fs::state::private_folders(&folder.join(WORK)).doing(MOUNT)?;
     let lower = Vec::from_iter(lower.iter().map(|it| it.to_string_lossy())).join(":");
@@ -127,6 +130,7 @@ fn start_holder(folder: &Path, lower: &[PathBuf]) -> Result<i32, Error> {
         options: &c_string(options)?,
         folder: held.as_raw_fd(),
         users: lock.as_raw_fd(),
+        linger: (linger.as_millis() / 100) as u32,
         stack: &holder_stack,
         memory: &anonymous_memory(&holder_stack).doing(MOUNT)?,
         holder: AtomicI32::new(0),

@@ -52,7 +52,7 @@ calls! {
     mknodat(at: RawFd, path: &CStr, mode: u32) = SYS_mknodat(at, path.as_ptr(), mode);
     symlinkat(target: &CStr, at: RawFd, path: &CStr) = SYS_symlinkat(target.as_ptr(), at, path.as_ptr());
     unlinkat(at: RawFd, path: &CStr, flags: i32) = SYS_unlinkat(at, path.as_ptr(), flags);
-    lock_exclusively(fd: RawFd) = SYS_flock(fd, LOCK_EX);
+    flock(fd: RawFd, operation: i32) = SYS_flock(fd, operation);
     umask(mask: u32) = SYS_umask(mask);
     chdir(path: &CStr) = SYS_chdir(path.as_ptr());
     fchdir(fd: RawFd) = SYS_fchdir(fd);
