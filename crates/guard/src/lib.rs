@@ -31,6 +31,7 @@ mod writes;
 
 pub use deny::Deny;
 pub use error::{Error, Result};
+pub use git::copied_index::{index_for_copy, index_of};
 pub use git::sequencer::MARKER;
 pub use git::store::{Refs, is_same_index};
 pub use git::{

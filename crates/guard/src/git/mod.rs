@@ -1,6 +1,7 @@
 //! Reads repositories without running git, and without following what they point at unchecked.
 
 pub(crate) mod config;
+pub(crate) mod copied_index;
 mod ignores;
 mod layout;
 pub(crate) mod sequencer;

@@ -4,7 +4,6 @@
 use std::collections::HashSet;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use stockade_fs::{Content, as_path};
@@ -13,6 +12,7 @@ use stockade_jail::{Source, Write};
 use super::JudgeState;
 use super::source::read_source;
 use crate::caller;
+use crate::git::copied_index::stat_fields;
 use crate::git::store::{self, GITLINK, HashKind, Index, Oid, RefValue, TREE, from_hex, to_hex};
 use crate::protected::{Class, GitPart, Protected};
 use crate::state::Fact;
@@ -164,11 +164,7 @@ impl JudgeState {
             let mut files = trees.iter().map(|tree| tree.join(as_path(name)));
             let file = files
                 .find(|it| self.staging.inodes.get(it).is_some_and(|it| *it as u32 == inode))?;
-            let it = file.symlink_metadata().ok()?;
-            let times =
-                [it.ctime(), it.ctime_nsec(), it.mtime(), it.mtime_nsec()].map(|it| it as u32);
-            let rest = [it.dev() as u32, it.ino() as u32, 0, it.uid(), it.gid(), it.size() as u32];
-            [&times[..], &rest].concat().try_into().ok()
+            Some(stat_fields(&rustix::fs::lstat(file).ok()?))
         };
         let staged =
             HashSet::<_>::from_iter(self.staging.inodes.values().map(|&inode| inode as u32));

@@ -13,7 +13,7 @@ use super::layer::{LayerId, Layers, copy_or_close};
 use super::manifest::Manifest;
 use super::scan::{Source, SourceKind};
 use super::stack::{Shown, Stack, make_opaque, make_whiteout, under};
-use super::{Fork, Forks, Record, Storage, USED, Withheld, relocate};
+use super::{Fork, Forks, Record, Storage, USED, Withheld, index, relocate};
 use crate::paths::Name;
 use crate::{Error, Result, store};
 
@@ -45,7 +45,11 @@ impl NewFork<'_> {
         let mut base = forks.latest_base(&trees, storage);
         let manifest = Manifest::load(base.iter().map(|id| forks.layers.manifest(id)))?;
         let source = Source::new("/".into(), &trees, SourceKind::RealTree(withheld));
+        let known = base.len();
         forks.layers.extend((&mut base, manifest), &source, storage)?;
+        let new = Vec::from_iter(base[..base.len() - known].iter().map(|id| forks.layers.root(id)));
+        let stacks = [&Stack::of([source.root.clone()].into_iter()), &forks.layers.stack(&base)];
+        index::carry_over(forks.history.workspace(), stacks, &new);
         let stand_ins = withheld.stand_ins.clone();
         self.finish(Record { copied, storage, trees, stand_ins, base, ..Record::default() })
     }
@@ -111,7 +115,13 @@ impl Forks {
         }
         let (root, trees) = (folder.join(ROOT), &record.trees[..]);
         remove_tree(&root).doing("remove", &root)?;
-        copy_out(&self.layers.stack(&record.start()), trees, &root, true)?;
+        let (start, own) = (self.layers.stack(&record.start()), [root.clone()]);
+        copy_out(&start, trees, &root, true)?;
+        index::carry_over(
+            self.history.workspace(),
+            [&start, &Stack::of(own.iter().cloned())],
+            &own,
+        );
         std::thread::sleep(TICK);
         let folders = Source::new(root, trees, SourceKind::Copy).scan(&Manifest::default())?;
         let listings = folders.into_iter().map(|folder| (folder.name, folder.listing));

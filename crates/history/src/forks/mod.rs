@@ -15,6 +15,7 @@
 mod applied;
 mod changes;
 mod create;
+mod index;
 mod layer;
 mod manifest;
 mod merge;

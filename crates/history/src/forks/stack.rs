@@ -163,6 +163,11 @@ impl<'a> Shown<'a> {
         Ok(child)
     }
 
+    /// The status of what is at `name` in this folder, which may be a whiteout.
+    pub fn status_of(&self, name: &[u8]) -> Option<fs::Stat> {
+        self.merged.iter().find_map(|layer| fs::lstat(under(&layer.root, name)).ok())
+    }
+
     pub fn is_folder(&self) -> bool {
         !self.merged.is_empty()
     }

@@ -287,3 +287,14 @@ fn what_a_command_has_locked_is_still_forked_and_applied() {
     assert_eq!(p.run(A, "stat -c %a f d").ok(), "0\n0\n");
     p.cli(&["fork", "drop", "a", "b", "--force"]).ok();
 }
+
+#[test]
+fn gits_index_fits_the_forks_files_and_still_shows_what_was_edited() {
+    let p = Project::new();
+    p.host("echo one > b; git add b; sleep 0.05; touch -r b time; echo two > b; touch -r time b");
+    // It goes by the index alone, and reads no file.
+    for name in ["a", "b"] {
+        assert_eq!(p.run(&["--fork", name], "git diff-files --name-only").ok(), "b\n");
+        p.host("echo new > c; git add c");
+    }
+}

@@ -105,6 +105,13 @@ impl Index {
         own.chain(self.shared.iter().flat_map(|shared| shared.entries(wanted))).collect()
     }
 
+    /// Each entry's name, and its `stat` fields.
+    pub fn cached(&self) -> impl Iterator<Item = (&[u8], [u32; 10])> {
+        let fields =
+            |row: &[u8]| std::array::from_fn(|at| take_u32(&mut &row[4 * at..]).unwrap_or(0));
+        self.rows().map(move |(name, row)| (name, fields(row)))
+    }
+
     /// The file with other `stat` fields for the entries whose inode `changed` gives some for.
     pub fn restated(
         &self,
