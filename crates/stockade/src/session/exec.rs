@@ -91,22 +91,24 @@ impl Session {
             let result = running.warn(execution.wait(Some(&cancel), Some(own.events())));
             drop(running);
             // It is there before the call's report names it.
-            let left = result.iter().any(|report| report.job.is_some()).then(|| {
+            let (mut last, mut result) = (own, result);
+            if result.iter().any(|report| report.job.is_some()) {
                 let events = execution.events(shared.timeline.as_deref(), true);
-                Job::new(&mut execution, events, cancel.clone())
-            });
-            shared.jobs.finish(&own, result, left.clone());
-            if let Some(left) = left {
+                let left = Job::new(&mut execution, events, cancel.clone());
+                shared.jobs.finish(&last, result, Some(left.clone()));
                 let state = shared.clone();
                 drop(interrupt::spawn(move || drop(state.exclusive(|it| it.replenish()))));
-                let result = execution.wait(Some(&cancel), Some(left.events()));
+                result = execution.wait(Some(&cancel), Some(left.events()));
                 if let Ok(report) = &result {
                     shared.shells.note_end(left.command(), report);
                 }
-                shared.jobs.finish(&left, result, None);
+                last = left;
             }
+            shared.keep_ended(execution);
+            shared.jobs.finish(&last, result, None);
             std::thread::sleep(CLEANUP_DELAY);
-            drop((execution, resources, cancel));
+            shared.free_ended();
+            drop((resources, cancel));
             // If it can't be built now, the next command reports why.
             let _ = shared.exclusive(|prewarm| prewarm.replenish());
         };

@@ -12,6 +12,7 @@ use super::prewarm::Prewarm;
 use super::resources::SessionResources;
 use super::shells::Shells;
 use crate::config::Config;
+use crate::run::Execution;
 use crate::state::homes::{self, HomeOf};
 use crate::timeline::{Activity, Writer};
 use crate::{ApprovalPolicy, Error, ErrorCode, Mode, Sandbox};
@@ -30,6 +31,8 @@ pub struct SessionState {
     pub shells: Shells,
     /// Set if the session is in the state folder, where other processes can watch it.
     pub timeline: Option<Arc<Writer>>,
+    /// The commands that have been reported, and are yet to be cleared up.
+    ended: Mutex<Vec<Execution>>,
     /// `None` once closed. It is held while a command starts, so that none starts under a policy
     /// that has just been replaced.
     prewarm: Mutex<Option<Prewarm>>,
@@ -63,6 +66,7 @@ impl SessionState {
             jobs: Jobs::default(),
             shells,
             timeline,
+            ended: Mutex::default(),
             prewarm: Mutex::new(Some(prewarm)),
         })
     }
@@ -73,7 +77,19 @@ impl SessionState {
         work: impl FnOnce(&mut Prewarm) -> Result<T, Error>,
     ) -> Result<T, Error> {
         let closed = || Error::new(ErrorCode::Closed, "the session is closed");
+        self.free_ended();
         work(lock(&self.prewarm).as_mut().ok_or_else(closed)?)
+    }
+
+    /// Call it before the command's result is given out.
+    pub fn keep_ended(&self, execution: Execution) {
+        lock(&self.ended).push(execution);
+    }
+
+    /// Returns once their sandboxes are gone. A command that starts earlier finds their cache layer
+    /// taken, and lacks what they have downloaded.
+    pub fn free_ended(&self) {
+        lock(&self.ended).clear();
     }
 
     /// Adds something other than a command to the timeline.
@@ -88,6 +104,7 @@ impl SessionState {
     pub fn close(&self) {
         let prewarm = lock(&self.prewarm).take();
         self.jobs.stop_all();
+        self.free_ended();
         if let Some(home) = prewarm.map(|it| it.resources.home.clone()) {
             homes::close(home);
         }

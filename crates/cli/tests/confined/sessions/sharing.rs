@@ -219,3 +219,13 @@ fn input_of_a_foreground_terminal_ends() {
         assert!(seen.trim_end().ends_with(count), "{seen:?}");
     }
 }
+
+#[test]
+fn command_that_follows_at_once_has_what_the_last_one_cached() {
+    let project = Project::new();
+    let mut rpc = RpcClient::open(&project, "allow", &[]);
+    let script = "cache=${XDG_CACHE_HOME:-~/.cache}/pip; mkdir -p $cache; echo >> $cache/n; wc -l < $cache/n";
+    for count in 1..=40 {
+        assert_eq!(rpc.sh(script).trim(), count.to_string());
+    }
+}
