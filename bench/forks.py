@@ -39,7 +39,8 @@ class Forks:
         return [self.harness.binary, "fork", *arguments]
 
     def mebibytes(self) -> float:
-        return int(self.call(["du", "-sk", str(self.harness.root / "home/.local")]).split()[0]) / 1024
+        printed = self.call(["du", "-sk", str(self.harness.root / "home/.local")])
+        return int(printed.split()[0]) / 1024
 
 
 def creation(own: Forks) -> None:
@@ -72,8 +73,8 @@ def creation(own: Forks) -> None:
 def changes(own: Forks) -> None:
     def change(number: int) -> list[float]:
         own.call(own.run("first", f"echo {number} | tee -a group90/folder4500/*.c"))
-        commands = own.harness.stockade("true"), own.fork("diff", "first"), own.fork("apply", "first")
-        return [own.seconds(argv) for argv in commands]
+        commands = own.fork("diff", "first"), own.fork("apply", "first")
+        return [own.seconds(argv) for argv in (own.harness.stockade("true"), *commands)]
 
     start, diff, apply = map(statistics.median, zip(*map(change, range(ROUNDS)), strict=True))
     for name, ours in (("diff", diff), ("apply", apply)):

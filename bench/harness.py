@@ -59,7 +59,8 @@ class Harness:
         if project.exists():
             return project
         project.mkdir()
-        headers = "".join(f"#include <{name}.h>\n" for name in ("stdio", "stdlib", "string", "math"))
+        names = ("stdio", "stdlib", "string", "math")
+        headers = "".join(f"#include <{name}.h>\n" for name in names)
         for unit in range(40):
             body = f'int f{unit}(char *s) {{ return printf("%f", sqrt(atoi(s) + strlen(s))); }}\n'
             (project / f"unit{unit}.c").write_text(headers + body)
