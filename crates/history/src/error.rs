@@ -84,10 +84,10 @@ pub enum Error {
     NeedsMount(String),
     /// The real tree and a fork have both changed these paths.
     #[error(
-        "nothing was applied, because these conflict with changes in the real tree: {}; `--markers` applies the rest, and marks the lines",
-        listed(.0.iter().map(|path| format!("{path:?}")))
+        "nothing was applied, because of conflicts in {}; `--markers` applies the rest, and marks the lines that both changed",
+        listed(.0.iter().map(|(path, what)| format!("{path:?} ({what})")))
     )]
-    ForkConflicts(Vec<PathBuf>),
+    ForkConflicts(Vec<(PathBuf, &'static str)>),
 }
 
 /// A result with this crate's [`Error`].

@@ -41,6 +41,11 @@ impl Tree {
         self.workspace.is_given()
     }
 
+    /// What a later command needs in order to mean the same fork.
+    pub fn fork_flag(&self) -> String {
+        self.fork.as_ref().map(|name| format!(" --fork {name}")).unwrap_or_default()
+    }
+
     pub fn sandbox(self) -> Sandbox {
         self.workspace.sandbox().each(self.fork, Sandbox::fork)
     }

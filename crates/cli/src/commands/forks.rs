@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 
 use serde_json::json;
-use stockade::{AppliedFork, ApplyFork, Error, ErrorCode, Fork, Sandbox};
+use stockade::{AppliedFork, AppliedRef, ApplyFork, Error, ErrorCode, Fork, Sandbox};
 
 use super::history::{age, show_diff};
 use crate::arguments::{self, Apply, Each, NamedFork};
@@ -32,9 +32,11 @@ pub fn fork(action: arguments::Fork, json: bool) -> Result<u8, Error> {
         arguments::Fork::Apply(arguments) => apply(arguments, json),
         arguments::Fork::Drop { names, force, workspace } => {
             let sandbox = workspace.sandbox();
-            for name in &names {
-                drop_fork(&sandbox, name, force, json)?;
-            }
+            let outcomes = names.iter().map(|name| drop_fork(&sandbox, name, force, json));
+            let errors = outcomes.filter_map(Result::err);
+            errors
+                .reduce(|all, next| Error::new(all.code, format!("{all}; {next}")))
+                .map_or(Ok(()), Err)?;
             if json {
                 print::json(&json!({ "dropped": names }));
             }
@@ -108,19 +110,7 @@ fn print_applied(applied: &AppliedFork) {
         (_, false) => print::line(&format!("Applied the fork {fork}")),
     }
     changes.iter().for_each(|change| print::line(&format!("  {change}")));
-    for it in refs {
-        let place = Some(&it.repository).filter(|it| *it != ".git").map(|it| format!(" in {it}"));
-        let why = it
-            .instead_of
-            .as_ref()
-            .map(|it| format!(", since {} could not move forward", short(it)));
-        let (name, id) = (short(&it.name), it.id.get(..12).unwrap_or(&it.id));
-        print::line(&format!(
-            "  {name}{} is at {id}{}",
-            place.unwrap_or_default(),
-            why.unwrap_or_default()
-        ));
-    }
+    refs.iter().for_each(|it| print_ref(it, applied.dry_run));
     conflicts.iter().for_each(|path| print::line(&format!("  conflict in {path}")));
     left_out.iter().for_each(|it| print::line(&format!("  left out {}: {}", it.path, it.reason)));
     for it in &applied.denials {
@@ -129,4 +119,21 @@ fn print_applied(applied: &AppliedFork) {
     if let Some(id) = &applied.id {
         print::line(&format!("`stockade undo {id}` takes this back."));
     }
+}
+
+fn print_ref(AppliedRef { name, id, instead_of, repository, .. }: &AppliedRef, dry_run: bool) {
+    let (name, id) = (short(name), id.get(..12).unwrap_or(id));
+    let text = match instead_of.as_deref().map(short) {
+        _ if dry_run => format!(
+            "commits of {name} up to {id}, which get another branch unless they follow from yours"
+        ),
+        None => format!("{name} is at {id}"),
+        Some("stash") => format!("{name} is the fork's stash, for `git stash apply {name}`"),
+        Some(own) => format!(
+            "{name} has the commits of the fork's {own}, and yours stays. Their changes are in your files, \
+             so `git merge -s ours --no-commit {name}` makes your next commit their merge"
+        ),
+    };
+    let place = Some(repository).filter(|it| *it != ".git").map(|it| format!("{it}: "));
+    print::line(&format!("  {}{text}", place.unwrap_or_default()));
 }

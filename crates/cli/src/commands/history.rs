@@ -138,6 +138,7 @@ pub fn undo(arguments: Revert, json: bool) -> Result<u8, Error> {
     let is_path = run.id.as_ref().is_some_and(|id| id.contains('/') || start.join(id).exists());
     let undo = to.clone().map(Undo::to).or(run.id.map(Undo::run)).unwrap_or_default();
     let undo = paths.iter().map(|path| start.join(path)).fold(undo, Undo::path);
+    let fork = run.workspace.fork_flag();
     let (undo, sandbox) =
         (undo.force(force).partial(partial).dry_run(dry_run), run.workspace.sandbox());
     let undone = sandbox.undo(&undo).inspect_err(|error| {
@@ -149,12 +150,12 @@ pub fn undo(arguments: Revert, json: bool) -> Result<u8, Error> {
             print_diff(&plan.conflict_diff, CONFLICT_LINES);
         }
     })?;
-    print::result(json, &undone, || print_undone(&undone, to.as_deref(), force));
+    print::result(json, &undone, || print_undone(&undone, to.as_deref(), force, &fork));
     let is_blocked = !(force || partial || undone.conflicts.is_empty());
     Ok(u8::from(is_blocked || !undone.missing.is_empty()))
 }
 
-fn print_undone(undone: &Undone, checkpoint: Option<&str>, force: bool) {
+fn print_undone(undone: &Undone, checkpoint: Option<&str>, force: bool, fork_flag: &str) {
     let verb = if undone.dry_run { "Would undo" } else { "Undid" };
     let command: String = undone.command.chars().take(WIDTH).collect();
     match (undone.runs.len(), checkpoint) {
@@ -185,7 +186,7 @@ fn print_undone(undone: &Undone, checkpoint: Option<&str>, force: bool) {
     let what = if losses > 0 { "the rest" } else { "this" };
     match &undone.id {
         Some(id) if losses < undone.changes.len() => {
-            print::line(&format!("`stockade undo {id}` takes {what} back."))
+            print::line(&format!("`stockade undo{fork_flag} {id}` takes {what} back."))
         }
         None if undone.changes.is_empty() => print::line("There is nothing to change."),
         _ => {}

@@ -11,7 +11,7 @@ use super::{Applied, Fork, Record};
 use crate::contents::Contents;
 use crate::node::{Edit, Node};
 use crate::paths::{self, Name};
-use crate::tool_folders::{Role, git_folder_of, present_role};
+use crate::tool_folders::{Role, git_folder_of, is_built, present_role};
 use crate::{Diff, DiffFormat, Result, Span, Summary};
 
 /// A fork's changes since it was made or last applied.
@@ -26,6 +26,8 @@ pub struct ForkChanges {
     pub(super) secrets: Vec<Name>,
     /// The files that look like secrets, and are not to be shown.
     private: BTreeSet<PathBuf>,
+    /// When a source was last written that is as it was all the same.
+    pub(super) last_revert: u64,
     /// Those that no undo has taken back.
     pub(super) applied: Vec<Applied>,
 }
@@ -111,7 +113,7 @@ impl Fork {
         let store = &self.forks.history.store;
         let (mut contents, mut edits) = (Contents::new(store, &[]), Vec::new());
         let mut git_files = BTreeMap::<Name, Vec<Edit>>::new();
-        let (mut secrets, mut private) = (Vec::new(), BTreeSet::new());
+        let (mut secrets, mut private, mut last_revert) = (Vec::new(), BTreeSet::new(), 0);
         for (name, kept) in found {
             let path = paths::name_of(&store.workspace, as_path(&name));
             let mut look = |kept: &Option<PathBuf>| match kept {
@@ -120,6 +122,11 @@ impl Fork {
             };
             let (before, after) = (look(&kept[0])?, look(&kept[1])?);
             if contents.is_alike(&path, before.as_ref(), after.as_ref()) {
+                let [was, is] = [&before, &after]
+                    .map(|it| it.iter().find(|it| it.is_file()).map(|it| it.stamp.modified));
+                if was != is && !is_built(&path) && self.git_folder_of(&name).is_none() {
+                    last_revert = last_revert.max(is.unwrap_or(0));
+                }
                 continue;
             }
             let is_folder = [&before, &after].into_iter().flatten().any(Node::is_folder);
@@ -139,7 +146,15 @@ impl Fork {
         }
         edits.sort_unstable_by(|one, other| one.path.cmp(&other.path));
         let span = Span { edits, contents, headers: Vec::new() };
-        Ok(ForkChanges { refs: Vec::new(), span, git_files, secrets, private, applied: Vec::new() })
+        Ok(ForkChanges {
+            refs: Vec::new(),
+            span,
+            git_files,
+            secrets,
+            private,
+            last_revert,
+            applied: Vec::new(),
+        })
     }
 }
 

@@ -193,8 +193,9 @@ fn copy_out(stack: &Stack, trees: &[Name], root: &Path, is_relocated: bool) -> R
         let (from, leaf) = Folder::parent_of(from)?;
         let found = rustix::fs::statat(&from, leaf, AtFlags::SYMLINK_NOFOLLOW)?;
         let respell = |text: &[u8]| relocate::to_copy(text, root, trees);
+        let has_paths = || relocate::has_paths(name, stack, &trees[0]);
         let relocated =
-            is_relocated.then(|| relocate::copy((&from, leaf), (name, trees), &found, to, respell));
+            is_relocated.then(|| relocate::copy((&from, leaf), &found, to, has_paths, respell));
         relocated.flatten().unwrap_or_else(|| copy_or_close((&from, leaf), &found, to))
     };
     let mut folders = stockade_fs::work_off(tops, |(name, shown), more| {

@@ -202,7 +202,7 @@ impl LayerWriter<'_> {
             }
             (FileType::RegularFile | FileType::Symlink, SourceKind::Copy) => {
                 let respell = |text: &[u8]| relocate::to_origin(text, &self.source.root);
-                relocate::copy((from, leaf), (name, self.source.trees), found, to, respell)
+                relocate::copy((from, leaf), found, to, || true, respell)
                     .unwrap_or_else(|| copy::known_entry((from, leaf), found, to))
             }
             (FileType::RegularFile | FileType::Symlink | FileType::Fifo, _) => {

@@ -1,4 +1,4 @@
-//! A copy lies at another path than the real tree, so the few files that name it are respelled.
+//! A copy lies at another path than the real tree, so the files that name either are respelled.
 
 use std::ffi::OsStr;
 use std::io::{self, Read};
@@ -8,49 +8,53 @@ use memchr::memmem;
 use rustix::fs::{FileType, Mode, OFlags, Stat};
 use stockade_fs::{Folder, as_bytes, as_path, copy};
 
+use super::stack::Stack;
 use crate::paths::{self, Name};
-use crate::tool_folders::{Role, git_folder_of, role_of};
+use crate::tool_folders::git_folder_of;
 
 const MAX_BYTES: u64 = 1 << 20;
 
-/// Whether git or a virtualenv keeps absolute paths in the file of this name.
-fn has_paths(name: &[u8], trees: &[Name]) -> bool {
-    let inside = paths::name_of(as_path(&trees[0]), as_path(name));
-    let (leaf, folder) = (paths::last(name), paths::above(name).next_back().map(paths::last));
+/// Whether git or a virtualenv keeps absolute paths in the file of this name. Other files that name
+/// the real tree may be tracked, and stay as they are.
+pub(super) fn has_paths(name: &[u8], stack: &Stack, workspace: &[u8]) -> bool {
+    let (inside, leaf) = (paths::name_of(as_path(workspace), as_path(name)), paths::last(name));
     if paths::is_outside(&inside) || git_folder_of(&inside).is_some() {
         return matches!(leaf, b"gitdir" | b"config" | b"config.worktree" | b"alternates");
     }
-    let is_python = match folder {
-        Some(b"bin") => role_of(&inside, false, |_| true) == Some(Role::Dependencies),
+    let mut above = paths::above(name).rev();
+    let is_virtualenv =
+        |it| stack.find(&paths::join(it, b"pyvenv.cfg")).is_ok_and(|it| it.path.is_some());
+    match above.next().map(paths::last) {
+        _ if leaf == b".git" => true,
+        Some(b"bin") => above.next().is_some_and(is_virtualenv),
         Some(b"site-packages") => {
             leaf.ends_with(b".pth")
                 || leaf.ends_with(b".egg-link")
                 || leaf.starts_with(b"__editable__")
         }
         _ => false,
-    };
-    leaf == b".git" || is_python
+    }
 }
 
-/// Copies a symlink or such a file through `respell`. Gives `None` for any other.
+/// Copies a symlink, or a small text file that `has_paths`, if `respell` changes it.
 pub(super) fn copy(
     (from, leaf): (&Folder, &OsStr),
-    (name, trees): (&[u8], &[Name]),
     found: &Stat,
     to: &Folder,
+    has_paths: impl FnOnce() -> bool,
     respell: impl Fn(&[u8]) -> Vec<u8>,
 ) -> Option<io::Result<bool>> {
     let copied = match FileType::from_raw_mode(found.st_mode) {
         FileType::Symlink => from.read_link(leaf).and_then(|target| {
             copy::symlink(as_path(&respell(as_bytes(&target))), found, (to, leaf))
         }),
-        FileType::RegularFile if found.st_size as u64 <= MAX_BYTES && has_paths(name, trees) => {
+        FileType::RegularFile if found.st_size as u64 <= MAX_BYTES && has_paths() => {
             let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
             let file =
                 std::fs::File::from(rustix::fs::openat(from, leaf, flags, Mode::empty()).ok()?);
             let mut text = Vec::new();
             file.take(MAX_BYTES).read_to_end(&mut text).ok().filter(|_| !text.contains(&0))?;
-            copy::replaced(&respell(&text), found, (to, leaf))
+            copy::replaced(&Some(respell(&text)).filter(|it| *it != text)?, found, (to, leaf))
         }
         _ => return None,
     };

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{ForkPlace, Placement, system};
-use crate::decision::Denial;
+use crate::decision::{Denial, Operation};
 use crate::error::{Invalid, refuse};
 use crate::host::{Base, Host, Kind, Located, User, within};
 
@@ -105,9 +105,13 @@ impl Places {
 
     /// The denial with its grant for the real tree's path, and its target as the command saw it.
     pub fn respell(&self, mut denial: Denial) -> Denial {
-        let is_mounted = self.fork.as_ref().is_some_and(|fork| fork.is_mounted);
+        let Some(fork) = &self.fork else { return denial };
+        // No grant makes a secret's stand-in writable.
+        let target = fork.to_origin(Path::new(&denial.target));
+        let is_secret = fork.stand_ins.iter().any(|it| *it == target);
+        denial.grant.take_if(|_| is_secret && denial.operation == Operation::Write);
         self.respell_all(
-            denial.grant.iter_mut().flatten().chain(is_mounted.then_some(&mut denial.target)),
+            denial.grant.iter_mut().flatten().chain(fork.is_mounted.then_some(&mut denial.target)),
         );
         denial
     }

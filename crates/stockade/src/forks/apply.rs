@@ -106,7 +106,7 @@ impl Sandbox {
             dry_run: *dry_run,
             changes: Change::all(&merge.summary()),
             refs: Vec::new(),
-            conflicts: merge.conflicts().into_iter().map(text).collect(),
+            conflicts: merge.conflicts().into_iter().map(|it| text(it.0)).collect(),
             left_out: left_out.map(|(path, reason)| LeftOut { path: text(path), reason }).collect(),
             denials: Vec::new(),
         };

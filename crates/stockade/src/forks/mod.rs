@@ -110,7 +110,13 @@ impl Sandbox {
         let view = HistoryView::of(&self.outside_fork(), Requester::User)?;
         let format = if patch { DiffFormat::Patch } else { DiffFormat::Review };
         let diff = changes.diff(format, &|path| view.hides(path));
-        Ok(Diff { id: name.into(), diff: diff.text, left_out: LeftOut::all(&diff.left_out) })
+        let refs = changes.refs.iter().filter(|_| !patch);
+        let refs = refs.map(|it| format!("The fork's {} is at commit {}\n", it.name, it.id));
+        Ok(Diff {
+            id: name.into(),
+            diff: String::from_iter(refs.chain([diff.text])),
+            left_out: LeftOut::all(&diff.left_out),
+        })
     }
 
     /// Deletes a fork. It fails with [`Busy`](crate::ErrorCode::Busy) if that is in use, and

@@ -79,7 +79,9 @@ fn conflicts_are_named_and_change_nothing_unless_marked() {
     in_fork(&project, "a", "git commit -q --allow-empty -m theirs");
     let whole = format!("{FILES}; find . -type f -printf '%p %i %T@\\n' | sort; stockade log");
     let before = project.host(&whole);
-    project.cli(&["fork", "apply", "a"]).refused(r#""added/f", "binary/f""#);
+    project
+        .cli(&["fork", "apply", "a"])
+        .refused(r#""added/f" (both changed the same lines), "binary/f""#);
     assert_eq!(answer(&project, &["apply", "a"])["error"]["code"], "conflict");
     let conflicts = json!(Vec::from_iter(cases.iter().map(|case| format!("{}/f", case[0]))));
     assert_eq!(answer(&project, &["apply", "a", "--dry-run"])["conflicts"], conflicts);
@@ -138,6 +140,44 @@ fn make_rebuilds_from_both_sides_sources() {
     in_fork(&project, "a", "echo again > a.c; touch -d 2001-01-01 a.c");
     apply(&project, "a");
     assert_eq!(project.host("make -s; cat build/all"), "again\nours\n");
+    // What was built from an edit that the fork took back must not pass for fresh.
+    in_fork(&project, "b", "echo abandoned > a.c; make; sleep 0.03; echo again > a.c");
+    apply(&project, "b");
+    assert_eq!(project.host("make -s; cat build/all"), "again\nours\n");
+}
+
+#[test]
+fn virtualenv_that_a_fork_has_made_works_in_the_real_tree() {
+    let project = Project::new();
+    let script = "python3 -m venv --without-pip env; cd env/bin
+        printf '#!%s\\nimport sys; print(sys.prefix)' $PWD/python > tool; chmod +x tool";
+    in_fork(&project, "a", script);
+    apply(&project, "a");
+    project.cli(&["fork", "drop", "a"]).ok();
+    let places = project.host("env/bin/tool; . env/bin/activate; echo $VIRTUAL_ENV");
+    assert_eq!(places, project.fill("$WS/env\n$WS/env\n"));
+    in_fork(&project, "b", "test $(env/bin/tool) = $PWD/env");
+}
+
+#[test]
+fn conflict_says_what_happened_on_each_side() {
+    let project = diverged(":", "mv src lib", "echo ours > src/a.txt");
+    let what = "the fork removed or moved it, and the real tree changed it";
+    project.cli(&["fork", "apply", "a"]).refused(what);
+    assert_eq!(answer(&project, &["apply", "a", "--markers"])["left_out"][0]["reason"], what);
+}
+
+#[test]
+fn commits_that_got_a_branch_are_merged_as_the_output_says() {
+    let commit = |name| format!("touch {name}; git add {name}; git commit -qm {name}");
+    let project = diverged(":", &commit("theirs"), &commit("ours"));
+    assert!(
+        project.cli(&["fork", "diff", "a"]).ok().starts_with("The fork's refs/heads/main is at")
+    );
+    let printed = project.cli(&["fork", "apply", "a"]).ok();
+    let advice = printed.split('`').nth(1).unwrap();
+    project.host(&format!("{advice}; git add -A; git commit -qm merge; git branch -d fork-a"));
+    assert_eq!(project.host("git status -s; git ls-files ours theirs"), "ours\ntheirs\n");
 }
 
 #[test]

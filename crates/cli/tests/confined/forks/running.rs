@@ -49,6 +49,13 @@ fn fork_is_the_tree_as_it_was_and_neither_side_sees_the_others_changes() {
 }
 
 #[test]
+fn absolute_paths_lead_into_the_fork() {
+    let p = Project::new();
+    assert_eq!(p.run(A, "echo a > x; cat $WS/x $WS/src/../x; pwd -P").ok(), p.fill("a\na\n$WS\n"));
+    assert!(!p.has("x"));
+}
+
+#[test]
 fn further_forks_share_the_base_and_add_only_what_has_changed() {
     let p = Project::new();
     p.host("head -c 3M /dev/urandom > large; mkdir -p d/e; touch d/e/f g; sleep 0.1");

@@ -24,7 +24,11 @@ fn no_secret_is_copied_into_the_state_folder_even_for_a_run_that_is_granted_it()
     let p = with_secrets();
     let flags = ["--fork", "a", "--deny", "denied", "--deny", "private", "--allow-read", ".env"];
     assert_eq!(p.run(&flags, "mv conf settings || :; cat .env").ok(), "PORT=80\nAPI_KEY=CANARY\n");
-    p.run(&flags, "echo >> .env").fails_with_one_of(&["Read-only", "Permission denied"]);
+    let report = p.report(&flags, "echo >> .env");
+    assert_eq!(
+        (&report["denials"][0]["operation"], &report["denials"][0]["grant"]),
+        (&json!("write"), &json!(null))
+    );
     p.run(&["--fork", "b", "--fork-from", "a"], "true").ok();
     assert_eq!(p.host("grep -rl CANARY ~/.local/state/stockade || :"), "");
     assert_ne!(p.host("grep -rl --include=README.md . ~/.local/state/stockade"), "");

@@ -25,6 +25,7 @@ use crate::{Recording, Result, Summary, store};
 const MERGED: &str = "merged";
 const APPLYING: &str = "applying";
 
+const SAME_LINES: &str = "both changed the same lines";
 const SECRET: &str = "a secret stays as it is in the real tree";
 
 /// What the real tree's policy says of a fork's changes.
@@ -60,7 +61,8 @@ pub struct Merge {
     changes: ForkChanges,
     now: Stack,
     plan: RevertPlan,
-    conflicts: BTreeSet<Name>,
+    /// Each with what happened there.
+    conflicts: BTreeMap<Name, &'static str>,
     left_out: BTreeMap<Name, String>,
     /// Those of both that stay unapplied.
     skipped: BTreeSet<Name>,
@@ -150,9 +152,10 @@ impl Merge {
         self.skipped.insert(self.fork.absolute(name));
     }
 
-    fn conflict(&mut self, name: &[u8]) {
+    /// The real tree keeps its own.
+    fn conflict(&mut self, name: &[u8], what: &'static str) {
         self.plan.actions.remove(name);
-        self.conflicts.insert(name.into());
+        self.conflicts.insert(name.into(), what);
         self.skipped.insert(self.fork.absolute(name));
     }
 
@@ -191,17 +194,30 @@ impl Merge {
                 match self.merge_files(name, (base, own, theirs))? {
                     Merged::Clean(file) => Some(file),
                     Merged::Marked(file) if markers => {
-                        self.conflicts.insert(name.clone());
+                        self.conflicts.insert(name.clone(), SAME_LINES);
                         Some(file)
                     }
-                    Merged::Marked(_) | Merged::Impossible => {
-                        self.conflict(name);
+                    unmerged => {
+                        let is_text = matches!(unmerged, Merged::Marked(_));
+                        self.conflict(
+                            name,
+                            if is_text {
+                                SAME_LINES
+                            } else {
+                                "both changed it, and it can't be merged as text"
+                            },
+                        );
                         return Ok(());
                     }
                 }
             }
-            _ => {
-                self.conflict(name);
+            sides => {
+                let what = match sides {
+                    (None, _) => "the real tree removed or moved it, and the fork changed it",
+                    (_, None) => "the fork removed or moved it, and the real tree changed it",
+                    _ => "both changed it, and it is no regular file on one side",
+                };
+                self.conflict(name, what);
                 return Ok(());
             }
         };
@@ -226,7 +242,10 @@ impl Merge {
             });
             match (is_emptied, is_replaced) {
                 (true, _) => {}
-                (false, true) => self.conflict(&name),
+                (false, true) => self.conflict(
+                    &name,
+                    "the fork replaced this folder, and the real tree added to it",
+                ),
                 (false, false) => _ = self.plan.actions.remove(&name),
             }
         }
@@ -259,14 +278,14 @@ impl Merge {
             self.skipped.insert(self.fork.absolute(&name));
         }
         if !self.left_out.contains_key(&folder) {
-            self.conflict(&folder);
+            self.conflict(&folder, "the real tree replaced this folder, and the fork added to it");
         }
         Ok(())
     }
 
-    /// The paths that both sides have changed in ways that can't be merged.
-    pub fn conflicts(&self) -> Vec<PathBuf> {
-        self.conflicts.iter().map(|name| as_path(name).into()).collect()
+    /// The paths that both sides have changed in ways that can't be merged, and how.
+    pub fn conflicts(&self) -> Vec<(PathBuf, &'static str)> {
+        self.conflicts.iter().map(|(name, what)| (as_path(name).into(), *what)).collect()
     }
 
     /// What else stays as it is in the real tree, and why. A summed-up folder stands for its files.
@@ -275,7 +294,9 @@ impl Merge {
             let folder = summed_under(name, false).filter(|_| why == REBUILT);
             (as_path(folder.unwrap_or(name)).to_owned(), why.clone())
         });
-        Vec::from_iter(BTreeSet::from_iter(summed))
+        let unmarked = self.conflicts.iter().filter(|(_, what)| **what != SAME_LINES);
+        let unmarked = unmarked.map(|(name, what)| (as_path(name).into(), what.to_string()));
+        Vec::from_iter(BTreeSet::from_iter(summed.chain(unmarked)))
     }
 
     /// What it would change of the files.

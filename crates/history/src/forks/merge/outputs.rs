@@ -13,6 +13,9 @@ use crate::tool_folders::{Role, git_folder_of, is_built, is_compiled, is_program
 
 pub(super) const REBUILT: &str = "the real tree's has changed too, and a tool can make it again";
 
+/// A second after 1970 began, since some tools take 0 for a missing file.
+const EARLIEST: u64 = 1_000_000_000;
+
 /// The files and folders in which tests and checkers leave their results, beside the sources.
 const REPORTS: [&str; 11] = [
     ".DS_Store",
@@ -68,20 +71,21 @@ impl Merge {
     /// A mix of two installations or two caches may not work, so the real tree keeps its own whole.
     pub(super) fn leave_rebuilt_folders(&mut self) {
         let is_rebuilt = |it: &&[u8]| self.changes.role(it, true) >= Some(Role::Dependencies);
-        let holders = self.conflicts.iter().filter_map(|name| paths::above(name).find(is_rebuilt));
+        let holders = self.conflicts.keys().filter_map(|name| paths::above(name).find(is_rebuilt));
         let mut folders = BTreeSet::from_iter(holders.map(Name::from));
         // What is committed there is somebody's work, such as a patched package.
         folders.retain(|it| !(self.is_tracked)(&self.changes.span.absolute(it)));
         let is_outside = |name: &Name| !paths::above(name).any(|it| folders.contains(it));
         self.plan.actions.retain(|name, _| is_outside(name) && !folders.contains(name));
-        self.conflicts.retain(is_outside);
+        self.conflicts.retain(|name, _| is_outside(name));
         let workspace = self.changes.span.workspace();
         self.skipped.retain(|name| is_outside(&paths::name_of(workspace, as_path(name))));
         self.left_out.extend(folders.into_iter().map(|it| (it, REBUILT.into())));
     }
 
     /// A build in the fork has seen the real tree's sources only as they were when that was copied.
-    /// Its outputs get that time, so that the next build makes up for each edit since.
+    /// Its outputs get that time, so that the next build makes up for each edit since. One that
+    /// may have been built from an edit which the fork took back gets the earliest time of all.
     pub(super) fn date_outputs(&mut self) {
         let (mut actions, now) = (std::mem::take(&mut self.plan.actions), stockade_fs::now());
         for (name, action) in actions.iter_mut().filter(|it| git_folder_of(it.0).is_none()) {
@@ -91,6 +95,7 @@ impl Merge {
                 action.modified = match self.changes.role(name, false) {
                     _ if (self.is_tracked)(&path) => Some(now),
                     Some(Role::Dependencies) => None,
+                    _ if file.stamp.modified < self.changes.last_revert => Some(EARLIEST),
                     _ => Some(file.stamp.modified.min(self.fork.record.copied)),
                 };
             }
