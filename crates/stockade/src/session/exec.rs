@@ -107,7 +107,6 @@ impl Session {
             shared.keep_ended(execution);
             shared.jobs.finish(&last, result, None);
             std::thread::sleep(CLEANUP_DELAY);
-            shared.free_ended();
             drop((resources, cancel));
             // If it can't be built now, the next command reports why.
             let _ = shared.exclusive(|prewarm| prewarm.replenish());

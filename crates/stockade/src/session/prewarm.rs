@@ -70,6 +70,10 @@ impl Prewarm {
         Ok((Prepared::new(&self.sandbox, command, &*self.resources)?, now))
     }
 
+    pub fn discard(&mut self) {
+        self.spare = None;
+    }
+
     /// The spare, rebuilt if anything has changed.
     pub fn current(&mut self) -> Result<&mut Prepared, Error> {
         let spare = self

@@ -77,19 +77,20 @@ impl SessionState {
         work: impl FnOnce(&mut Prewarm) -> Result<T, Error>,
     ) -> Result<T, Error> {
         let closed = || Error::new(ErrorCode::Closed, "the session is closed");
-        self.free_ended();
-        work(lock(&self.prewarm).as_mut().ok_or_else(closed)?)
+        let mut prewarm = lock(&self.prewarm);
+        // Until their sandboxes are gone, another gets a second cache layer, which lacks what they
+        // have downloaded. So has a spare that was built while they ran.
+        let has_freed = lock(&self.ended).drain(..).count() > 0;
+        let prewarm = prewarm.as_mut().ok_or_else(closed)?;
+        if has_freed {
+            prewarm.discard();
+        }
+        work(prewarm)
     }
 
     /// Call it before the command's result is given out.
     pub fn keep_ended(&self, execution: Execution) {
         lock(&self.ended).push(execution);
-    }
-
-    /// Returns once their sandboxes are gone. A command that starts earlier finds their cache layer
-    /// taken, and lacks what they have downloaded.
-    pub fn free_ended(&self) {
-        lock(&self.ended).clear();
     }
 
     /// Adds something other than a command to the timeline.
@@ -104,7 +105,7 @@ impl SessionState {
     pub fn close(&self) {
         let prewarm = lock(&self.prewarm).take();
         self.jobs.stop_all();
-        self.free_ended();
+        lock(&self.ended).clear();
         if let Some(home) = prewarm.map(|it| it.resources.home.clone()) {
             homes::close(home);
         }
