@@ -20,6 +20,7 @@ use crate::{FileKind, Folder, Stamp, Unlocked, as_bytes, as_path, copy};
 const NOTE: &str = "moving";
 
 /// Beyond so many files, syncing the whole file system is quicker.
+#[cfg(target_os = "linux")]
 const SYNCED_SINGLY: usize = 100;
 
 impl Overlay {

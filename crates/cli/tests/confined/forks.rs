@@ -5,6 +5,7 @@ mod killed;
 mod lifecycle;
 mod merging;
 mod random;
+#[cfg(target_os = "linux")]
 mod running;
 mod secrets;
 
