@@ -236,7 +236,9 @@ impl Journal {
                 let number = path.file_name().and_then(|name| name.to_str()?.parse().ok());
                 let Some((number, found)) = number.zip(path.metadata().ok()) else { continue };
                 let place = Place::Separate { number, is_rebuildable: which == 1 };
-                self.separate.insert(place, (found.blocks() * 512).max(BLOCK));
+                let bytes = (found.blocks() * 512).max(BLOCK);
+                self.separate.insert(place, bytes);
+                self.bytes += bytes;
                 self.next_number = self.next_number.max(number + 1);
             }
         }

@@ -153,7 +153,9 @@ fn the_state_folder_never_holds_a_secret() {
 #[test]
 fn a_killed_run_is_undone_and_redone() {
     let project = Project::new();
-    let script = "rm src/a.txt; touch ready; sleep 100";
+    // Its copy turns out to be needless.
+    project.host("yes | head -c 2000000 > large");
+    let script = "exec 3<> large; rm src/a.txt; touch ready; sleep 100";
     drop(project.start(RECORD, script));
     eventually("the run is kept", || answer(&project, &["log"])[0]["interrupted"] == true);
     project.cli(&["undo"]).ok();
