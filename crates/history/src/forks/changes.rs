@@ -7,7 +7,7 @@ use stockade_fs::{Context, as_path};
 
 use super::refs::RefUpdate;
 use super::stack::{Shown, Stack};
-use super::{Applied, Fork, Record};
+use super::{Applied, Fork, Record, Storage, relocate};
 use crate::contents::Contents;
 use crate::node::{Edit, Node};
 use crate::paths::{self, Name};
@@ -121,7 +121,13 @@ impl Fork {
                 None => Ok(None),
             };
             let (before, after) = (look(&kept[0])?, look(&kept[1])?);
-            if contents.is_alike(&path, before.as_ref(), after.as_ref()) {
+            let is_respelled = |(origin, copy)| {
+                self.record.storage == Storage::Copy
+                    && relocate::is_respelled((&contents, &path), [origin, copy], &self.root())
+            };
+            if contents.is_alike(&path, before.as_ref(), after.as_ref())
+                || before.as_ref().zip(after.as_ref()).is_some_and(is_respelled)
+            {
                 let [was, is] = [&before, &after]
                     .map(|it| it.iter().find(|it| it.is_file()).map(|it| it.stamp.modified));
                 if was != is && !is_built(&path) && self.git_folder_of(&name).is_none() {

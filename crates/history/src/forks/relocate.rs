@@ -9,6 +9,8 @@ use rustix::fs::{FileType, Mode, OFlags, Stat};
 use stockade_fs::{Folder, as_bytes, as_path, copy};
 
 use super::stack::Stack;
+use crate::contents::Contents;
+use crate::node::{Node, NodeKind};
 use crate::paths::{self, Name};
 use crate::tool_folders::git_folder_of;
 
@@ -86,4 +88,22 @@ pub(super) fn to_origin(text: &[u8], root: &Path) -> Vec<u8> {
         done = start + as_bytes(root).len();
     }
     [&respelled, &text[done..]].concat()
+}
+
+/// Whether what the copy at `root` has at a path differs from `origin` only by being respelled.
+pub(super) fn is_respelled(
+    (contents, path): (&Contents, &[u8]),
+    [origin, copy]: [&Node; 2],
+    root: &Path,
+) -> bool {
+    let text = |node: &Node| match &node.kind {
+        NodeKind::Symlink(target) => Some(target.to_vec()),
+        NodeKind::File(_) if node.stamp.size <= MAX_BYTES => {
+            contents.open(path, node).ok()?.bytes().ok()
+        }
+        _ => None,
+    };
+    (origin.mode, origin.is_file()) == (copy.mode, copy.is_file())
+        && origin.stamp.size < copy.stamp.size
+        && text(origin).zip(text(copy)).is_some_and(|(was, is)| was == to_origin(&is, root))
 }

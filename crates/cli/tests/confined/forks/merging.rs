@@ -153,6 +153,7 @@ fn virtualenv_that_a_fork_has_made_works_in_the_real_tree() {
         printf '#!%s\\nimport sys; print(sys.prefix)' $PWD/python > tool; chmod +x tool";
     in_fork(&project, "a", script);
     apply(&project, "a");
+    in_fork(&project, "a", "touch env/bin/tool env/bin/activate");
     project.cli(&["fork", "drop", "a"]).ok();
     let places = project.host("env/bin/tool; . env/bin/activate; echo $VIRTUAL_ENV");
     assert_eq!(places, project.fill("$WS/env\n$WS/env\n"));
