@@ -103,9 +103,8 @@ def switched_source() -> dict[str, bytes]:
     files["crates/policy/Cargo.toml"] += POLICY_SUITE.encode()
     # The switches live in the policy crate.
     needs = b"[dependencies]\nstockade-policy.workspace = true\n"
-    files["crates/fs/Cargo.toml"] = files["crates/fs/Cargo.toml"].replace(
-        b"[dependencies]\n", needs
-    )
+    for manifest in ("crates/fs/Cargo.toml", "crates/history/Cargo.toml"):
+        files[manifest] = files[manifest].replace(b"[dependencies]\n", needs)
     return files
 
 
