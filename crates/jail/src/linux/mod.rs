@@ -41,10 +41,11 @@ use crate::{Backend, Error, OverlayLayers};
 
 /// This platform's back end for `level`.
 pub fn built_in(level: IsolationLevel) -> Result<&'static dyn Backend, Error> {
-    Ok(if level == IsolationLevel::Basic { &basic::Basic } else { &full::Full })
+    static FULL: full::Full = full::Full { overlay: None };
+    Ok(if level == IsolationLevel::Basic { &basic::Basic } else { &FULL })
 }
 
 /// Mounts a fork, unless that is done, and gives the back end of its commands.
 pub fn mount_overlay(layers: &OverlayLayers<'_>) -> Result<Box<dyn Backend>, Error> {
-    Ok(Box::new(full::OverlayMount::open(layers)?))
+    Ok(Box::new(full::Full { overlay: Some(full::OverlayMount::open(layers)?) }))
 }

@@ -39,11 +39,17 @@ use crate::session_home::{HomeInUse, SessionHome};
 use crate::{Confinement, Error, Handlers, Launch, Monitor, NetworkObserver, PrivateFiles};
 
 /// Namespaces, Landlock and seccomp.
-pub struct Full;
+pub struct Full {
+    /// Set for the commands of a fork.
+    pub overlay: Option<OverlayMount>,
+}
 
 impl Backend for Full {
     fn open(&self, direct_network: bool) -> Result<Box<dyn PendingSandbox>, Error> {
-        Ok(Box::new(FullJail::open(direct_network)?))
+        Ok(Box::new(match &self.overlay {
+            Some(overlay) => FullJail::open_over(overlay, direct_network)?,
+            None => FullJail::open(direct_network)?,
+        }))
     }
 
     fn features(&self) -> Features {
@@ -64,7 +70,8 @@ impl Backend for Full {
         direct_network: bool,
         folder: &Path,
     ) -> Result<Box<dyn SharedResources>, Error> {
-        Ok(Box::new(Arc::new(SessionNamespaces::create(direct_network, folder, None)?)))
+        let created = SessionNamespaces::create(direct_network, folder, self.overlay.clone());
+        Ok(Box::new(Arc::new(created?)))
     }
 
     fn adopt(
@@ -73,12 +80,9 @@ impl Backend for Full {
         direct_network: bool,
         folder: &Path,
     ) -> Result<Box<dyn SharedResources>, Error> {
-        Ok(Box::new(Arc::new(SessionNamespaces::adopt(
-            descriptors,
-            !direct_network,
-            folder,
-            None,
-        )?)))
+        let adopted =
+            SessionNamespaces::adopt(descriptors, !direct_network, folder, self.overlay.clone());
+        Ok(Box::new(Arc::new(adopted?)))
     }
 }
 

@@ -17,10 +17,9 @@ use rustix::fs::{Access, Mode, OFlags};
 use stockade_fs::FileLock;
 use stockade_fs::overlay::{Overlay, ROOT, UPPER};
 
-use super::namespaces::SessionNamespaces;
-use super::{Full, FullJail, identity};
+use super::identity;
 use crate::Error;
-use crate::backend::{Backend, Features, OverlayLayers, PendingSandbox, SharedResources};
+use crate::backend::OverlayLayers;
 use crate::error::Doing;
 use crate::linux::child::message::Channel;
 use crate::linux::child::overlay::{self, Arguments};
@@ -35,8 +34,7 @@ const WORK: &str = "work";
 /// How long killed supervisors have to be gone.
 const EXIT_TIMEOUT: Duration = Duration::from_millis(500);
 
-/// A fork's overlay, which stays mounted while any clone of this lives in any process. It is the
-/// back end of the fork's commands.
+/// A fork's overlay, which stays mounted while any clone of this lives in any process.
 #[derive(Clone)]
 pub struct OverlayMount(Arc<Mounted>);
 
@@ -166,34 +164,4 @@ fn anonymous_memory(spared: &Stack) -> io::Result<Vec<Range<usize>>> {
     let list = ranges.as_ptr() as usize;
     ranges.sort_unstable_by_key(|range| range.contains(&list));
     Ok(ranges)
-}
-
-impl Backend for OverlayMount {
-    fn open(&self, direct_network: bool) -> Result<Box<dyn PendingSandbox>, Error> {
-        Ok(Box::new(FullJail::open_over(self, direct_network)?))
-    }
-
-    fn features(&self) -> Features {
-        Full.features()
-    }
-
-    fn create_shared(
-        &self,
-        direct_network: bool,
-        folder: &Path,
-    ) -> Result<Box<dyn SharedResources>, Error> {
-        let created = SessionNamespaces::create(direct_network, folder, Some(self.clone()));
-        Ok(Box::new(Arc::new(created?)))
-    }
-
-    fn adopt(
-        &self,
-        descriptors: Vec<OwnedFd>,
-        direct_network: bool,
-        folder: &Path,
-    ) -> Result<Box<dyn SharedResources>, Error> {
-        let adopted =
-            SessionNamespaces::adopt(descriptors, !direct_network, folder, Some(self.clone()));
-        Ok(Box::new(Arc::new(adopted?)))
-    }
 }
