@@ -244,22 +244,13 @@ where
                 true => self.recorded_pair(names(), |from| Operation::Exchange(from), rename),
                 false => self.recorded_pair(names(), |from| Operation::Rename(from), rename),
             };
-            record().or_else(|errno| {
-                match Overlay::of(&from.path).filter(|_| errno == Errno::XDEV) {
-                    Some(_) if !caller.is_alone => Err(AGAIN_ALONE),
-                    Some(overlay) => {
-                        caller.may_take_long();
-                        let moved = [Some(&from), exchanges.then_some(&to)].into_iter().flatten();
-                        for entry in
-                            moved.filter(|it| it.status.is_some_and(|it| kind(&it).is_dir()))
-                        {
-                            overlay.make_movable(&entry.path).map_err(super::errno)?;
-                        }
-                        record()
-                    }
-                    None => Err(errno),
+            match record() {
+                Err(Errno::XDEV) => {
+                    make_movable(caller, &from, exchanges.then_some(&to))?;
+                    record()?
                 }
-            })?;
+                renamed => renamed?,
+            }
             self.renamed(&from, &to, flags)?;
         } else {
             self.unlink(&from, AtFlags::empty())?;
@@ -267,4 +258,16 @@ where
         }
         Ok(Answer::Done)
     }
+}
+
+/// For the folders that a fork's overlay has refused to rename. Elsewhere the refusal stands.
+fn make_movable(caller: &Caller, from: &Entry, exchanged: Option<&Entry>) -> Result<()> {
+    let overlay = Overlay::of(&from.path).ok_or(Errno::XDEV)?;
+    if !caller.is_alone {
+        return Err(AGAIN_ALONE);
+    }
+    caller.may_take_long();
+    let is_folder = |entry: &&Entry| entry.status.is_some_and(|it| kind(&it).is_dir());
+    let mut folders = [from].into_iter().chain(exchanged).filter(is_folder);
+    folders.try_for_each(|entry| overlay.make_movable(&entry.path).map_err(errno))
 }
