@@ -55,13 +55,14 @@ impl Config {
 
     fn open_for_run(&self, sandbox: &Sandbox, name: &str) -> Result<Arc<OpenFork>, Error> {
         let (forks, parent) = (forks::of(&self.places), sandbox.fork_parent.as_deref());
-        // Another call may make it first.
-        if forks.find(name).map_err(Error::history)?.is_none()
-            && let Some(made) = self.create_fork(sandbox, name, parent)?
-        {
-            return Ok(made);
+        if let Some(fork) = forks.find(name).map_err(Error::history)? {
+            return self.open_at_level(fork);
         }
-        self.open_at_level(forks.open(name).map_err(Error::history)?)
+        match self.create_fork(sandbox, name, parent)? {
+            Some(made) => Ok(made),
+            // Another call has made it first.
+            None => self.open_at_level(forks.open(name).map_err(Error::history)?),
+        }
     }
 
     /// Where commands can have no mount, an overlay is made a copy.
