@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use crate::{Folder, Stamp};
 
 /// The longest list of attributes' names, and the longest value.
-const MAX_ATTRIBUTE_BYTES: usize = 1 << 16;
+pub const MAX_ATTRIBUTE_BYTES: usize = 1 << 16;
 
 const READ: OFlags =
     OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::NOCTTY).union(OFlags::CLOEXEC);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
-use stockade_fs::copy::is_systems_attribute;
+use stockade_fs::copy::{MAX_ATTRIBUTE_BYTES, is_systems_attribute};
 use stockade_fs::{Folder, Stamp, as_bytes};
 
 use crate::Reason;
@@ -19,9 +19,6 @@ pub(crate) type Digest = [u8; 32];
 
 /// Extended attributes, sorted by name.
 pub(crate) type Attributes = Vec<(Name, Vec<u8>)>;
-
-/// The longest list of attributes' names, and the longest value.
-const MAX_ATTRIBUTE_BYTES: usize = 1 << 16;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Node {

@@ -286,6 +286,12 @@ impl Fork {
         self.folder.join(ROOT)
     }
 
+    /// Where a copy has the workspace.
+    pub fn copy(&self) -> Option<PathBuf> {
+        let is_copy = self.record.storage == Storage::Copy;
+        is_copy.then(|| stack::under(&self.root(), &self.record.trees[0]))
+    }
+
     /// What it was made of: the workspace, and then a git folder outside that.
     pub fn trees(&self) -> Vec<PathBuf> {
         self.record.trees.iter().map(|tree| as_path(tree).into()).collect()

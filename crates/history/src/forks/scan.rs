@@ -126,9 +126,8 @@ impl<'a> Source<'a> {
         }
         let known = earlier.iter().flat_map(|it| &it.entries).map(|it| &it.0);
         let removed = Vec::from_iter(known.filter(|it| listing.get(it).is_none()).cloned());
-        let is_changed = !(earlier.is_some_and(|it| it.own.matches(listing.own))
-            && earlier.is_some_and(|it| it.entries == listing.entries)
-            && written.is_empty());
+        let is_same = |it: &Listing| it.own.matches(listing.own) && it.entries == listing.entries;
+        let is_changed = !(earlier.is_some_and(is_same) && written.is_empty());
         Ok(ScannedFolder { name, status, listing, is_changed, has_become_opaque, written, removed })
     }
 

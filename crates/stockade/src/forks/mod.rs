@@ -7,7 +7,7 @@ mod rules;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use stockade_history::{DiffFormat, Storage};
+use stockade_history::DiffFormat;
 
 pub use self::apply::{AppliedFork, ApplyFork};
 pub use self::commits::AppliedRef;
@@ -43,13 +43,11 @@ pub struct Fork {
 
 impl Fork {
     fn unchanged(fork: &stockade_history::Fork) -> Self {
-        let workspace =
-            fork.root().join(fork.trees()[0].iter().skip(1).collect::<std::path::PathBuf>());
         Self {
             name: fork.name.clone(),
             time: fork.created() / 1_000_000_000,
             parent: fork.parent().map(Into::into),
-            copy: (fork.storage() == Storage::Copy).then(|| workspace.to_string_lossy().into()),
+            copy: fork.copy().map(|path| path.to_string_lossy().into()),
             bytes: fork.bytes(),
             in_use: fork.was_in_use,
             ..Self::default()

@@ -197,16 +197,12 @@ impl Merge {
                         self.conflicts.insert(name.clone(), SAME_LINES);
                         Some(file)
                     }
-                    unmerged => {
-                        let is_text = matches!(unmerged, Merged::Marked(_));
-                        self.conflict(
-                            name,
-                            if is_text {
-                                SAME_LINES
-                            } else {
-                                "both changed it, and it can't be merged as text"
-                            },
-                        );
+                    Merged::Marked(_) => {
+                        self.conflict(name, SAME_LINES);
+                        return Ok(());
+                    }
+                    Merged::Impossible => {
+                        self.conflict(name, "both changed it, and it can't be merged as text");
                         return Ok(());
                     }
                 }
