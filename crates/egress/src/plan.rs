@@ -44,7 +44,7 @@ pub struct NetworkPlan {
 }
 
 impl NetworkPlan {
-    /// Checks the settings, and makes a CA if there are secrets. It does no I/O.
+    /// Checks the settings, and makes a CA if TLS is to be ended. It does no I/O.
     pub fn new(rules: Network, settings: &EgressSettings) -> Result<Self, Error> {
         let hosts = settings.expects_hosts || !rules.grants().is_empty();
         let (upstream, unusable) = match UpstreamConfig::new(&settings.variables) {
@@ -60,6 +60,9 @@ impl NetworkPlan {
             traffic: TrafficStats::default(),
         };
         let secrets = Secrets::new(rules.secrets(), &settings.variables)?;
+        if rules.terminates_tls() {
+            dialer.trust.authority().map_err(Error::during("make a CA"))?;
+        }
         let is_tcp_only = settings.is_tcp_only;
         let placement = Placement { is_on_host: false, host_name: settings.host_name.clone() };
         Ok(Self { host_proxy: None, placement, rules, dialer, secrets, hosts, is_tcp_only })
@@ -97,7 +100,7 @@ impl NetworkPlan {
     /// The command's variables, over any others. `bundle` is where it finds [`Self::ca_bundle`].
     pub fn variables(&self, bundle: &Path) -> Vec<(String, String)> {
         let mut variables = self.secrets.placeholders();
-        if !variables.is_empty() {
+        if self.rules.terminates_tls() {
             let path = bundle.display().to_string();
             variables.extend(CA_FILE_VARIABLES.iter().map(|&name| (name.into(), path.clone())));
         }
@@ -136,10 +139,11 @@ impl NetworkPlan {
         needed.map(|(path, text)| (path.into(), text)).collect()
     }
 
-    /// If there are secrets, the certificates that the command must trust: the host's and the
+    /// If TLS is to be ended, the certificates that the command must trust: the host's and the
     /// sandbox's CA.
     pub fn ca_bundle(&self) -> Option<String> {
-        let own = &self.secrets.authority.as_ref()?.certificate;
+        let own =
+            &self.rules.terminates_tls().then(|| self.dialer.trust.authority().ok())??.certificate;
         Some([self.dialer.trust.certificates(), own].concat())
     }
 }

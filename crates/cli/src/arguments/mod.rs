@@ -267,6 +267,7 @@ pub enum Verb {
     Read,
     Write,
     Connect,
+    Request,
     Env,
 }
 

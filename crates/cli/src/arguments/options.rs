@@ -90,13 +90,19 @@ pub struct Options {
     #[arg(long, value_name = "PATH", help_heading = "Files")]
     allow_device: Vec<PathBuf>,
 
-    /// Allow a host, *.suffix, * (any public host) or a preset: @pypi, @npm, @crates, @go, @maven,
-    /// @debian, @github, @huggingface [default ports: 80, 443]
+    /// Allow a host, *.suffix, * (any public host) or a preset such as @pypi, @npm, @crates, @go,
+    /// @maven or @github, or @npm:read and so on for downloads only [default ports: 80, 443]
     #[arg(long, value_name = "HOST[:PORT]", help_heading = "Network")]
     allow_host: Vec<String>,
     /// Refuse a host, whatever is granted
     #[arg(long, value_name = "HOST[:PORT]", help_heading = "Network")]
     deny_host: Vec<String>,
+    /// Allow only these HTTP requests to a host; * is one segment of the path and ** any number
+    #[arg(long, value_name = "'METHOD HOST[:PORT]/PATH'", help_heading = "Network")]
+    allow_request: Vec<String>,
+    /// Refuse these HTTP requests, whatever is granted
+    #[arg(long, value_name = "'METHOD HOST[:PORT]/PATH'", help_heading = "Network")]
+    deny_request: Vec<String>,
     /// Resolve a name to an address that you vouch for; it still needs --allow-host
     #[arg(long, value_name = "NAME=ADDRESS", help_heading = "Network")]
     add_host: Vec<String>,
@@ -107,7 +113,8 @@ pub struct Options {
     /// that the command listens on
     #[arg(long, value_name = "[HOST_PORT:]PORT|auto", help_heading = "Network")]
     publish: Vec<Publish>,
-    /// Give the command a placeholder for $NAME, and the real value to that host alone
+    /// Give the command a placeholder for $NAME, and the real value to that host alone, or to
+    /// some requests with 'NAME=METHOD HOST/PATH'
     #[arg(long, value_name = "NAME=HOST[:PORT]", help_heading = "Network")]
     secret: Vec<String>,
     /// Allow using your ssh agent, without the keys
@@ -203,6 +210,8 @@ impl Options {
             .each(self.allow_device, Sandbox::allow_device)
             .each(self.allow_host, Sandbox::allow_host)
             .each(self.deny_host, Sandbox::deny_host)
+            .each(self.allow_request, Sandbox::allow_request)
+            .each(self.deny_request, Sandbox::deny_request)
             .each(self.add_host, Sandbox::add_host)
             .each(self.allow_port, Sandbox::allow_port)
             .each(self.publish, Sandbox::publish)

@@ -40,6 +40,7 @@ pub fn explain(Explain { verb, target, options }: Explain, json: bool) -> Result
         Verb::Read => Attempt::Read(target.into()),
         Verb::Write => Attempt::Write(target.into()),
         Verb::Connect => Attempt::Connect(target.to_string_lossy().into()),
+        Verb::Request => Attempt::Request(target.to_string_lossy().into()),
         Verb::Env => Attempt::Env(target),
     };
     let decision = options.sandbox().explain(&attempt)?;

@@ -12,6 +12,7 @@ use super::{Dialer, happy_eyeballs};
 use crate::Error;
 use crate::codec::http::Response;
 use crate::stream::Stream;
+use crate::tls::HTTP_1;
 
 #[derive(Default)]
 pub struct UpstreamConfig {
@@ -138,8 +139,12 @@ impl UpstreamProxy {
             let stream = happy_eyeballs(&addresses, self.endpoint.port).await?;
             let stream = Stream::tcp(stream, dialer.traffic.open(target));
             match self.protocol {
-                Protocol::Https => dialer.trust.connect(stream, &self.endpoint.host).await,
-                _ => Ok(stream),
+                Protocol::Https => Ok(dialer
+                    .trust
+                    .connect(stream, &self.endpoint.host, vec![HTTP_1.into()])
+                    .await?
+                    .0),
+                _ => io::Result::Ok(stream),
             }
         };
         let mut stream = reached.await.map_err(|error| {

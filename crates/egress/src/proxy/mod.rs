@@ -119,7 +119,7 @@ async fn intercept(conn: &Connection, mut client: Stream, target: Endpoint) -> i
     let shared = &conn.shared;
     let checked =
         timeout(limits::HEAD_TIME, check_server_name(shared, &target, &mut client.reader)).await?;
-    let tls = match (checked?, &shared.secrets.authority) {
+    let tls = match (checked?, shared.dialer.trust.authority().ok()) {
         (Err(_), _) => return client.writer.send(&TLS_REFUSAL).await,
         (Ok(true), Some(authority)) => {
             client = timeout(limits::HEAD_TIME, authority.accept(client, &target.host)).await??;

@@ -14,6 +14,7 @@ use crate::dial::{LOOPBACK, UpstreamProxy, happy_eyeballs, is_local_address};
 use crate::limits;
 use crate::state::{ConnectError, Connection, SharedState};
 use crate::stream::Stream;
+use crate::tls::HTTP_1;
 
 /// Behind a proxy, local DNS may not answer for outside names at all.
 const PROXIED_LOOK_UP: Duration = Duration::from_secs(1);
@@ -70,8 +71,10 @@ pub async fn connect_http<'a>(
     let (shared, target) = (&conn.shared, &to.endpoint);
     if to.tls {
         let stream = connect(conn, target).await?;
-        let secured = Box::pin(shared.dialer.trust.connect(stream, &target.host));
-        let stream = with_timeout(secured).await.map_err(|error| cannot_reach(target, &error))?;
+        let secured =
+            Box::pin(shared.dialer.trust.connect(stream, &target.host, vec![HTTP_1.into()]));
+        let (stream, _) =
+            with_timeout(secured).await.map_err(|error| cannot_reach(target, &error))?;
         return Ok((stream, None));
     }
     if target.host.is_localhost() {

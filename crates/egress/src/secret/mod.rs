@@ -3,7 +3,6 @@
 mod redact;
 
 use std::collections::BTreeMap;
-use std::io;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use memchr::memmem;
@@ -12,16 +11,11 @@ use stockade_policy::network::{Endpoint, HostPattern, SecretTarget};
 
 use crate::Error;
 use crate::codec::http::Request;
-use crate::tls::CertificateAuthority;
 
 pub use redact::Redactor;
 
 /// By variable.
-pub struct Secrets {
-    secrets: BTreeMap<String, Secret>,
-    /// There is one if there are secrets.
-    pub authority: Option<CertificateAuthority>,
-}
+pub struct Secrets(BTreeMap<String, Secret>);
 
 struct Secret {
     value: String,
@@ -39,16 +33,11 @@ impl Secrets {
             let secret = Secret::new(variable, variables.get(variable))?;
             secrets.entry(variable.clone()).or_insert(secret).hosts.push(hosts.clone());
         }
-        let authority = (!secrets.is_empty()).then(CertificateAuthority::new).transpose();
-        let authority = authority.map_err(io::Error::other).map_err(Error::during("make a CA"))?;
-        Ok(Self { secrets, authority })
+        Ok(Self(secrets))
     }
 
     pub fn placeholders(&self) -> Vec<(String, String)> {
-        self.secrets
-            .iter()
-            .map(|(name, secret)| (name.clone(), secret.placeholder.clone()))
-            .collect()
+        self.0.iter().map(|(name, secret)| (name.clone(), secret.placeholder.clone())).collect()
     }
 
     /// Whether any secret is meant for `target`.
@@ -97,7 +86,7 @@ impl Secrets {
     }
 
     fn meant_for(&self, target: &Endpoint) -> impl Iterator<Item = &Secret> {
-        self.secrets.values().filter(|secret| secret.hosts.iter().any(|hosts| hosts.covers(target)))
+        self.0.values().filter(|secret| secret.hosts.iter().any(|hosts| hosts.covers(target)))
     }
 }
 

@@ -8,6 +8,9 @@ use stockade_policy::network::Host;
 pub use authority::CertificateAuthority;
 pub use trust::TrustStore;
 
+/// The names of protocols, as TLS negotiates them.
+pub const HTTP_1: &[u8] = b"http/1.1";
+
 /// As certificates spell it: an IPv6 address has no brackets.
 fn subject_name(host: &Host) -> String {
     host.address().map_or_else(|| host.to_string(), |address| address.to_string())

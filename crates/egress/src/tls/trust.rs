@@ -15,7 +15,7 @@ use stockade_policy::CA_FILE_VARIABLES;
 use stockade_policy::network::Host;
 use tokio_rustls::TlsConnector;
 
-use super::{crypto_provider, subject_name};
+use super::{CertificateAuthority, crypto_provider, subject_name};
 use crate::stream::Stream;
 
 /// Where each system keeps its bundle.
@@ -31,14 +31,26 @@ pub struct TrustStore {
     /// Read once and before the command starts, where there are secrets, since a bundle may lie
     /// where the command can write.
     certificates: OnceLock<String>,
-    client: OnceLock<Option<Arc<ClientConfig>>>,
+    client: OnceLock<Option<ClientConfig>>,
+    authority: OnceLock<Result<CertificateAuthority, rcgen::Error>>,
 }
 
 impl TrustStore {
     pub fn new(variables: &BTreeMap<String, String>) -> Self {
         let named = CA_FILE_VARIABLES.iter().filter_map(|&name| variables.get(name));
         let named = named.map(PathBuf::from).collect();
-        Self { named, certificates: OnceLock::new(), client: OnceLock::new() }
+        Self {
+            named,
+            certificates: OnceLock::new(),
+            client: OnceLock::new(),
+            authority: OnceLock::new(),
+        }
+    }
+
+    /// The sandbox's own CA, which is made on first need.
+    pub fn authority(&self) -> io::Result<&CertificateAuthority> {
+        let made = self.authority.get_or_init(CertificateAuthority::new).as_ref();
+        made.map_err(|error| io::Error::other(error.to_string()))
     }
 
     /// The certificates in the system's bundle and in those that the user's variables name, in PEM.
@@ -62,15 +74,24 @@ impl TrustStore {
         })
     }
 
-    pub async fn connect(&self, stream: Stream, host: &Host) -> io::Result<Stream> {
+    /// Offers the server `protocols`, and gives the one that it picked, if any.
+    pub async fn connect(
+        &self,
+        stream: Stream,
+        host: &Host,
+        protocols: Vec<Vec<u8>>,
+    ) -> io::Result<(Stream, Option<Vec<u8>>)> {
         let config = self.client.get_or_init(|| self.configure()).clone();
-        let config =
+        let mut config =
             config.ok_or(io::Error::other("the host has no CA bundle; set SSL_CERT_FILE"))?;
+        config.alpn_protocols = protocols;
         let name = ServerName::try_from(subject_name(host)).map_err(io::Error::other)?;
-        Ok(Stream::tls(TlsConnector::from(config).connect(name, stream.joined()).await?))
+        let secured = TlsConnector::from(Arc::new(config)).connect(name, stream.joined()).await?;
+        let picked = secured.get_ref().1.alpn_protocol().map(Vec::from);
+        Ok((Stream::tls(secured), picked))
     }
 
-    fn configure(&self) -> Option<Arc<ClientConfig>> {
+    fn configure(&self) -> Option<ClientConfig> {
         let trusted: Vec<_> =
             CertificateDer::pem_slice_iter(self.certificates().as_bytes()).flatten().collect();
         let mut roots = rustls::RootCertStore::empty();
@@ -78,14 +99,13 @@ impl TrustStore {
         let provider = crypto_provider();
         let chains = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone());
         let verifier = Verifier { chains: chains.build().ok()?, trusted };
-        let mut config = ClientConfig::builder_with_provider(provider)
+        let config = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .ok()?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(verifier))
             .with_no_client_auth();
-        config.alpn_protocols = vec![b"http/1.1".to_vec()];
-        Some(Arc::new(config))
+        Some(config)
     }
 }
 

@@ -20,6 +20,8 @@ pub enum Operation {
     Configure,
     /// Read a variable.
     Env,
+    /// Send an HTTP request.
+    Request,
 }
 
 /// How Stockade knows of a denial.
@@ -44,7 +46,7 @@ pub const CREDENTIALS_NOTE: &str = "the grant may expose credentials";
 pub struct Denial {
     /// What was tried.
     pub operation: Operation,
-    /// The absolute path, `host:port`, git setting or variable.
+    /// The absolute path, `host:port`, git setting, variable or `METHOD host:port/path`.
     pub target: String,
     /// The rule that refused it.
     pub rule: String,
@@ -87,6 +89,7 @@ impl fmt::Display for Denial {
             Operation::Connect => "connecting to",
             Operation::Configure => "setting",
             Operation::Env => "the variable",
+            Operation::Request => "sending",
         };
         let remedy = describe_grant(self.grant.as_deref());
         write!(out, "{verb} {} ({}); {remedy}", self.target, self.rule)

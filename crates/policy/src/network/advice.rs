@@ -66,12 +66,19 @@ impl Network {
         Some(RefusedLookUp { denial: Some(denial), gets_address })
     }
 
-    /// Adds the grant of a [`Self::refusal`], to which a person has agreed.
+    /// Adds the grant of a denial, to which a person has agreed.
     pub fn approve(&mut self, grant: &[String], mirrors: &[Mirror]) {
         let [flag, value] = grant else { return };
         match (flag.as_str(), value.parse::<HostSet>(), value.parse()) {
-            ("--allow-host", Ok(hosts), _) => self.allow(&hosts, mirrors, &Source::Approval),
+            ("--allow-host" | "--allow-request", Ok(hosts), _) => {
+                self.allow(&hosts, mirrors, &Source::Approval)
+            }
             ("--allow-port", _, Ok(port)) => self.allow_port(port),
+            ("--allow-request", ..) => {
+                if let Ok(requests) = value.parse() {
+                    self.allow_request(requests, &Source::Approval);
+                }
+            }
             _ => {}
         }
     }

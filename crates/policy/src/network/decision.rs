@@ -1,10 +1,10 @@
 //! Answers "may this be reached?" for the proxy and for `explain` alike.
 
 use std::collections::BTreeSet;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::IpAddr;
 
 use super::address::embedded;
-use super::{AddressClass, Endpoint, Host, HostRule, Network, Preset};
+use super::{AddressClass, Coverage, Endpoint, Host, HostPattern, HostRule, Network, Preset};
 use crate::decision::{Decision, Denial, Evidence, Operation, Source};
 
 impl Endpoint {
@@ -14,8 +14,10 @@ impl Endpoint {
     }
 }
 
-fn allow(grant: &HostRule) -> Decision {
-    Decision::allow(&format!("allowed host {grant}"), &grant.source)
+impl HostRule {
+    pub(super) fn decision(&self) -> Decision {
+        Decision::allow(&format!("allowed host {self}"), &self.source)
+    }
 }
 
 fn refuse(rule: String, option: &str, value: impl ToString) -> Decision {
@@ -26,26 +28,35 @@ impl Network {
     /// Whether `target` may be reached. Each address of an allowed name must pass
     /// [`Self::connect_at`] too.
     pub fn connect(&self, target: &Endpoint) -> Decision {
-        let added = self.added_addresses(&target.host);
-        let addresses = added.iter().copied().chain(target.host.address());
-        if let Some(denied) = self.denied(target, addresses) {
+        if let Some(denied) = self.denied(target, None) {
             return denied;
         }
-        if target.host.is_localhost() && added.is_empty() {
-            return self.connect_to_loopback(target);
+        if let Some(whole) = self.whole(target) {
+            return whole;
         }
-        // A wildcard covers public addresses only.
-        let class = target.host.address().map_or(AddressClass::Public, AddressClass::of);
-        let public = class == AddressClass::Public;
-        match self.covering(target).find(|rule| public || rule.pattern.host().is_some()) {
-            Some(rule) => allow(rule),
-            None if public => match Preset::covering(target) {
-                Some(preset) => {
-                    refuse(format!("host not allowed, part of {preset}"), "--allow-host", preset)
-                }
-                None => refuse("host not allowed".into(), "--allow-host", target),
-            },
-            None => refuse(format!("{class} address"), "--allow-host", target),
+        if let Some(rule) = self.covering(target).next() {
+            return Decision::allow(
+                &format!("host {rule}, for its allowed requests"),
+                &rule.source,
+            );
+        }
+        if self.is_hosts_loopback(target) {
+            return match target.host.is_usual_loopback() {
+                true => refuse("the host's loopback".into(), "--allow-port", target.port),
+                false => refuse("loopback address".into(), "--allow-host", target),
+            };
+        }
+        let lifts_no_limit = |preset: &&Preset| {
+            !preset.patterns().any(|it| self.limits().any(|rule| it.overlaps(&rule.pattern.hosts)))
+        };
+        match (class_of(&target.host), Preset::covering(target).filter(lifts_no_limit)) {
+            (AddressClass::Public, Some(preset)) => {
+                refuse(format!("host not allowed, part of {preset}"), "--allow-host", preset)
+            }
+            (AddressClass::Public, None) => {
+                refuse("host not allowed".into(), "--allow-host", target)
+            }
+            (class, _) => refuse(format!("{class} address"), "--allow-host", target),
         }
     }
 
@@ -53,13 +64,18 @@ impl Network {
     /// address belongs to this machine.
     pub fn connect_at(&self, target: &Endpoint, address: IpAddr, own: bool) -> Decision {
         let address = address.to_canonical();
-        let decision = self.denied(target, [address]).unwrap_or_else(|| self.connect(target));
+        let decision = self.denied(target, Some(address)).unwrap_or_else(|| self.connect(target));
         let class = AddressClass::of(address);
         let literal = Endpoint { host: address.into(), port: target.port };
         let mirror = !matches!(class, AddressClass::LinkLocal | AddressClass::Multicast)
             && self.covering(target).any(|rule| rule.mirror);
+        // Under another name, an address would escape its request rules.
+        let vouches = |rule: &HostRule| {
+            rule.pattern.host() == Some(&literal.host)
+                && (rule.coverage != Coverage::Requests || literal == *target)
+        };
         let named = self.added_addresses(&target.host).contains(&address)
-            || self.covering(&literal).any(|rule| rule.pattern.host().is_some())
+            || self.covering(&literal).any(vouches)
             || (target.host.is_localhost() && class == AddressClass::Loopback);
         if !decision.allowed || named || mirror || (class == AddressClass::Public && !own) {
             return decision;
@@ -95,51 +111,57 @@ impl Network {
         })
     }
 
-    /// `localhost`, `127.0.0.1` and `::1` are one service to the user who grants or denies it.
-    fn connect_to_loopback(&self, target: &Endpoint) -> Decision {
-        let usual = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
-        let is_usual = |host: &Host| match host.address() {
-            Some(address) => usual.contains(&address),
-            None => host.is_localhost(),
-        };
-        let same = |rule: &&HostRule| {
-            let named = rule.pattern.host();
-            named.is_some_and(|h| *h == target.host || (is_usual(h) && is_usual(&target.host)))
-        };
-        let port = target.port;
-        let denies = |rule: &&HostRule| rule.pattern.port.is_none_or(|denied| denied == port);
-        if let Some(rule) = self.denies().iter().filter(same).find(denies) {
-            return denied_by(rule);
-        }
-        match self.grants().iter().filter(same).find(|rule| rule.pattern.ports().contains(&port)) {
-            Some(rule) => allow(rule),
-            None if !is_usual(&target.host) => {
-                refuse("loopback address".into(), "--allow-host", target)
-            }
-            None if self.ports().contains(&port) => {
-                Decision::allow(&format!("allowed port {port}"), &Source::Flag)
-            }
-            None => refuse("the host's loopback".into(), "--allow-port", port),
-        }
+    fn is_hosts_loopback(&self, target: &Endpoint) -> bool {
+        target.host.is_localhost() && self.added_addresses(&target.host).is_empty()
     }
 
-    fn covering(&self, target: &Endpoint) -> impl Iterator<Item = &HostRule> {
-        self.grants().iter().filter(move |rule| rule.pattern.covers(target))
+    pub(super) fn port_grant(&self, target: &Endpoint) -> Option<Decision> {
+        let is_usual = self.is_hosts_loopback(target) && target.host.is_usual_loopback();
+        (is_usual && self.ports().contains(&target.port))
+            .then(|| Decision::allow(&format!("allowed port {}", target.port), &Source::Flag))
     }
 
-    /// A deny of an address holds under any name, and in any IPv6 embedding.
-    fn denied(&self, target: &Endpoint, at: impl IntoIterator<Item = IpAddr>) -> Option<Decision> {
+    pub(super) fn covering(&self, target: &Endpoint) -> impl Iterator<Item = &HostRule> {
+        self.grants().iter().filter(move |rule| self.opens(&rule.pattern, target))
+    }
+
+    /// Whether `pattern`, as a grant, reaches `target`. A wildcard covers public addresses only.
+    pub(super) fn opens(&self, pattern: &HostPattern, target: &Endpoint) -> bool {
+        if self.is_hosts_loopback(target) {
+            return pattern.names_service(&target.host) && pattern.ports().contains(&target.port);
+        }
+        pattern.covers(target)
+            && (pattern.host().is_some() || class_of(&target.host) == AddressClass::Public)
+    }
+
+    /// Whether `pattern`, as a deny, holds for `target`, which may have resolved to `at`. With no port
+    /// it holds on every port. A deny of an address holds under any name, and in any IPv6 embedding.
+    pub(super) fn closes(
+        &self,
+        pattern: &HostPattern,
+        target: &Endpoint,
+        at: Option<IpAddr>,
+    ) -> bool {
         let inner = |address| match address {
             IpAddr::V6(address) => embedded(address).map(IpAddr::V4).collect(),
             IpAddr::V4(_) => Vec::new(),
         };
-        let addresses =
-            at.into_iter().flat_map(|address| [address].into_iter().chain(inner(address)));
-        let hosts = [target.host.clone()].into_iter().chain(addresses.map(Host::from));
-        let mut endpoints = hosts.map(|host| Endpoint { host, port: target.port });
-        let rule = endpoints.find_map(|to| self.denies().iter().find(|r| r.pattern.denies(&to)));
+        let known = self.added_addresses(&target.host).into_iter().chain(target.host.address());
+        let addresses = known.chain(at).flat_map(|it| [it].into_iter().chain(inner(it)));
+        let mut hosts = [target.host.clone()].into_iter().chain(addresses.map(Host::from));
+        pattern.port.is_none_or(|port| port == target.port)
+            && (hosts.any(|host| pattern.names(&host))
+                || self.is_hosts_loopback(target) && pattern.names_service(&target.host))
+    }
+
+    fn denied(&self, target: &Endpoint, at: Option<IpAddr>) -> Option<Decision> {
+        let rule = self.denies().iter().find(|rule| self.closes(&rule.pattern, target, at));
         rule.map(denied_by)
     }
+}
+
+fn class_of(host: &Host) -> AddressClass {
+    host.address().map_or(AddressClass::Public, AddressClass::of)
 }
 
 fn denied_by(deny: &HostRule) -> Decision {

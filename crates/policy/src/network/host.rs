@@ -1,7 +1,7 @@
 //! Host names and addresses in one canonical form.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::str::FromStr;
 
 /// A host, port or pattern that can't be read.
@@ -50,6 +50,16 @@ impl Host {
         match &self.0 {
             Form::Name(name) => name == "localhost" || self.is_under("localhost"),
             Form::Address(address) => address.is_loopback() || address.is_unspecified(),
+        }
+    }
+
+    /// Whether this is a name for `localhost`, or one of its two addresses.
+    pub(super) fn is_usual_loopback(&self) -> bool {
+        match self.0 {
+            Form::Name(_) => self.is_localhost(),
+            Form::Address(address) => {
+                address == Ipv4Addr::LOCALHOST || address == Ipv6Addr::LOCALHOST
+            }
         }
     }
 

@@ -1,4 +1,4 @@
-//! Which hosts a command may reach.
+//! Which hosts a command may reach, and with which requests.
 
 mod address;
 mod advice;
@@ -8,6 +8,7 @@ mod mirrors;
 mod pattern;
 mod presets;
 mod publish;
+mod requests;
 mod rules;
 mod settings;
 #[cfg(test)]
@@ -20,5 +21,8 @@ pub use mirrors::{Mirror, MirrorSearch, SettingsFile};
 pub use pattern::{AddedHost, HostPattern, HostSet, SecretTarget};
 pub use presets::Preset;
 pub use publish::Publish;
-pub use rules::{HostRule, Network, Publication};
+#[cfg(fuzzing)]
+pub use requests::fuzz;
+pub use requests::{RequestLine, RequestPattern, RequestRule, RuleOrigin, WEBSOCKET};
+pub use rules::{Coverage, HostRule, Network, Publication};
 pub use settings::NetworkSettings;

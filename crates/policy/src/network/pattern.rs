@@ -1,11 +1,11 @@
 //! The values of the network options.
 
 use std::fmt;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::str::FromStr;
 
 use super::host::split_port;
-use super::{Endpoint, Host, Preset, SyntaxError};
+use super::{Endpoint, Host, Preset, RequestPattern, SyntaxError};
 
 /// What a grant with no port covers.
 pub(super) const WEB_PORTS: [u16; 2] = [80, 443];
@@ -43,9 +43,25 @@ impl HostPattern {
         self.names(&endpoint.host) && self.ports().contains(&endpoint.port)
     }
 
-    /// As a deny, a pattern with no port covers every port.
-    pub(super) fn denies(&self, endpoint: &Endpoint) -> bool {
-        self.names(&endpoint.host) && self.port.is_none_or(|port| port == endpoint.port)
+    /// Whether this names `host` in person, and not by a wildcard. `localhost`, `127.0.0.1` and
+    /// `::1` are one service to the user who grants or denies it.
+    pub(super) fn names_service(&self, host: &Host) -> bool {
+        self.host()
+            .is_some_and(|own| own == host || own.is_usual_loopback() && host.is_usual_loopback())
+    }
+
+    /// Whether some endpoint is granted by both.
+    pub(super) fn overlaps(&self, other: &Self) -> bool {
+        let is_local = |it: &Self| it.host().is_some_and(Host::is_localhost);
+        let shares_hosts = match is_local(self) || is_local(other) {
+            true => other.host().is_some_and(|host| self.names_service(host)),
+            false => self.shared_with(other).is_some(),
+        };
+        shares_hosts && self.ports().iter().any(|port| other.ports().contains(port))
+    }
+
+    pub(super) fn overlaps_localhost(&self, port: u16) -> bool {
+        self.overlaps(&Endpoint { host: IpAddr::V4(Ipv4Addr::LOCALHOST).into(), port }.into())
     }
 
     pub(super) fn names(&self, host: &Host) -> bool {
@@ -119,6 +135,18 @@ pub enum HostSet {
     Pattern(HostPattern),
     /// `@name`.
     Preset(&'static Preset),
+    /// `@name:read`.
+    ReadPreset(&'static Preset),
+}
+
+impl HostSet {
+    /// The preset, in either form.
+    pub fn preset(&self) -> Option<&'static Preset> {
+        match self {
+            Self::Pattern(_) => None,
+            Self::Preset(preset) | Self::ReadPreset(preset) => Some(preset),
+        }
+    }
 }
 
 impl FromStr for HostSet {
@@ -126,9 +154,13 @@ impl FromStr for HostSet {
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
         let Some(name) = text.strip_prefix('@') else { return text.parse().map(Self::Pattern) };
-        Preset::named(name).map(Self::Preset).ok_or_else(|| {
-            let names: Vec<_> = Preset::ALL.iter().map(Preset::to_string).collect();
-            SyntaxError::new(text, format!("the presets are {}", names.join(", ")))
+        let found = match name.strip_suffix(":read") {
+            Some(name) => Preset::named(name).map(Self::ReadPreset),
+            None => Preset::named(name).map(Self::Preset),
+        };
+        found.ok_or_else(|| {
+            let names = Vec::from_iter(Preset::ALL.iter().map(Preset::to_string)).join(", ");
+            SyntaxError::new(text, format!("the presets are {names}, each also with :read"))
         })
     }
 }
@@ -157,7 +189,7 @@ impl FromStr for AddedHost {
     }
 }
 
-/// `NAME=HOST[:PORT]`: where the value of a variable may be sent.
+/// `NAME=HOST[:PORT]` or `NAME=METHOD HOST[:PORT]/PATH`: where the value of a variable may be sent.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SecretTarget {
@@ -165,6 +197,8 @@ pub struct SecretTarget {
     pub variable: String,
     /// The hosts that get its value.
     pub hosts: HostPattern,
+    /// The requests that get it, unless all do.
+    pub requests: Option<RequestPattern>,
 }
 
 impl FromStr for SecretTarget {
@@ -172,17 +206,22 @@ impl FromStr for SecretTarget {
 
     /// Errors leave out what follows the name, in case the secret itself was put there.
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        let usage = "write NAME=HOST[:PORT], as in GITHUB_TOKEN=api.github.com";
+        let usage = "write NAME=HOST[:PORT], as in GITHUB_TOKEN=api.github.com, or \
+                     'NAME=METHOD HOST[:PORT]/PATH'";
         let is_word = |name: &str| name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
         let (variable, hosts) = text
             .split_once('=')
             .filter(|(name, _)| !name.is_empty() && is_word(name))
             .ok_or_else(|| SyntaxError::new("--secret", usage))?;
         let refuse = |reason| SyntaxError::new(&format!("{variable}=..."), reason);
-        let hosts: HostPattern = hosts.parse().map_err(|_| refuse(usage))?;
+        let requests = hosts.parse::<RequestPattern>().ok();
+        let hosts = match &requests {
+            Some(requests) => requests.hosts.clone(),
+            None => hosts.parse().map_err(|_| refuse(usage))?,
+        };
         if hosts.is_any() {
             return Err(refuse("a secret can't be sent to every host; name one"));
         }
-        Ok(Self { variable: variable.to_owned(), hosts })
+        Ok(Self { variable: variable.to_owned(), hosts, requests })
     }
 }

@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use super::{AddedHost, Host, HostPattern, HostSet, Mirror, Publish, SecretTarget};
+use super::{
+    AddedHost, Host, HostPattern, HostSet, Mirror, Preset, Publish, RequestPattern, RequestRule,
+    RuleOrigin, SecretTarget,
+};
 use crate::decision::Source;
 
 /// What a sandbox may reach. The default is nothing.
@@ -12,6 +15,8 @@ use crate::decision::Source;
 pub struct Network {
     grants: Vec<HostRule>,
     denies: Vec<HostRule>,
+    requests: Vec<RequestRule>,
+    denied_requests: Vec<RequestRule>,
     pub(crate) added: Vec<AddedHost>,
     secrets: Vec<SecretTarget>,
     ports: BTreeSet<u16>,
@@ -43,12 +48,76 @@ pub struct HostRule {
     pub source: Source,
     /// Whether the user's own settings name it as a mirror, so that it may be private.
     pub mirror: bool,
+    /// What it lets through, as a grant.
+    pub coverage: Coverage,
+}
+
+/// What a grant of a host lets through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Coverage {
+    /// Anything.
+    Whole,
+    /// Anything, unless request rules limit the host. It came with a secret.
+    Secret,
+    /// What request rules allow. It came with one.
+    Requests,
 }
 
 impl Network {
     /// Grants `hosts`. A preset brings those of `mirrors` that belong to it.
     pub fn allow(&mut self, hosts: &HostSet, mirrors: &[Mirror], source: &Source) {
+        if let HostSet::ReadPreset(preset) = hosts {
+            return self.allow_reads(preset, mirrors, source);
+        }
         extend(&mut self.grants, hosts, mirrors, source);
+        let Some(preset) = hosts.preset() else { return };
+        for pattern in preset.shared() {
+            let (reason, source) = (preset.to_string(), source.clone());
+            self.add_request(
+                RequestRule { pattern, reason, source, origin: RuleOrigin::SharedHost },
+                false,
+            );
+        }
+    }
+
+    fn allow_reads(&mut self, preset: &Preset, mirrors: &[Mirror], source: &Source) {
+        let mut add = |pattern, reason, origin, mirror| {
+            self.add_request(
+                RequestRule { pattern, reason, source: source.clone(), origin },
+                mirror,
+            );
+        };
+        let name = format!("{preset}:read");
+        preset.reads().for_each(|each| add(each, name.clone(), RuleOrigin::Limit, false));
+        preset.shared().for_each(|each| add(each, name.clone(), RuleOrigin::SharedHost, false));
+        for mirror in mirrors.iter().filter(|mirror| mirror.joins(preset)) {
+            for pattern in preset.reads_at(mirror) {
+                add(
+                    pattern,
+                    format!("{name}, mirror in {}", mirror.source),
+                    RuleOrigin::Limit,
+                    true,
+                );
+            }
+        }
+    }
+
+    /// Grants requests, and so their host for nothing else.
+    pub fn allow_request(&mut self, pattern: RequestPattern, source: &Source) {
+        // A yes to one request must not take others away.
+        let origin =
+            if *source == Source::Approval { RuleOrigin::Addition } else { RuleOrigin::Limit };
+        self.add_request(
+            RequestRule { pattern, reason: String::new(), source: source.clone(), origin },
+            false,
+        );
+    }
+
+    fn add_request(&mut self, rule: RequestRule, mirror: bool) {
+        let (pattern, reason) = (rule.pattern.hosts.clone(), rule.reason.clone());
+        let (source, coverage) = (rule.source.clone(), Coverage::Requests);
+        add_once(&mut self.grants, HostRule { pattern, reason, source, mirror, coverage });
+        add_once(&mut self.requests, rule);
     }
 
     /// Denies `hosts`, whatever is granted.
@@ -56,14 +125,32 @@ impl Network {
         extend(&mut self.denies, hosts, mirrors, source);
     }
 
+    /// Denies requests, whatever is granted. Their host can then get nothing but requests.
+    pub fn deny_request(&mut self, pattern: RequestPattern, source: &Source) {
+        let (reason, source, origin) = (String::new(), source.clone(), RuleOrigin::Limit);
+        add_once(&mut self.denied_requests, RequestRule { pattern, reason, source, origin });
+    }
+
     /// Gives a name an address. It grants nothing.
     pub fn add_host(&mut self, added: AddedHost) {
         self.added.push(added);
     }
 
-    /// Sends a variable's value to its hosts, and grants them.
+    /// Sends a variable's value to its hosts or requests, and grants them.
     pub fn add_secret(&mut self, target: SecretTarget, source: &Source) {
-        self.allow(&HostSet::Pattern(target.hosts.clone()), &[], source);
+        let source = source.clone();
+        if let Some(pattern) = target.requests.clone() {
+            let (reason, origin) =
+                (format!("the secret ${}", target.variable), RuleOrigin::Addition);
+            self.add_request(RequestRule { pattern, reason, source, origin }, false);
+        } else {
+            let (pattern, reason, coverage) =
+                (target.hosts.clone(), String::new(), Coverage::Secret);
+            add_once(
+                &mut self.grants,
+                HostRule { pattern, reason, source, mirror: false, coverage },
+            );
+        }
         self.secrets.push(target);
     }
 
@@ -108,6 +195,21 @@ impl Network {
     /// The denies, with presets spelled out.
     pub fn denies(&self) -> &[HostRule] {
         &self.denies
+    }
+
+    /// The allowed requests, with presets spelled out.
+    pub fn requests(&self) -> &[RequestRule] {
+        &self.requests
+    }
+
+    /// The denied requests.
+    pub fn denied_requests(&self) -> &[RequestRule] {
+        &self.denied_requests
+    }
+
+    /// Whether the proxy may end a command's TLS, so that the command must trust its CA.
+    pub fn terminates_tls(&self) -> bool {
+        !(self.secrets.is_empty() && self.requests.is_empty() && self.denied_requests.is_empty())
     }
 
     /// Where each secret goes.
@@ -161,20 +263,24 @@ impl Network {
 
 fn extend(rules: &mut Vec<HostRule>, hosts: &HostSet, mirrors: &[Mirror], source: &Source) {
     let mut add = |pattern, reason, mirror| {
-        let rule = HostRule { pattern, reason, source: source.clone(), mirror };
-        if !rules.contains(&rule) {
-            rules.push(rule);
-        }
+        let (source, coverage) = (source.clone(), Coverage::Whole);
+        add_once(rules, HostRule { pattern, reason, source, mirror, coverage });
     };
     match hosts {
         HostSet::Pattern(pattern) => add(pattern.clone(), String::new(), false),
-        HostSet::Preset(preset) => {
+        HostSet::Preset(preset) | HostSet::ReadPreset(preset) => {
             preset.patterns().for_each(|each| add(each, preset.to_string(), false));
             for mirror in mirrors.iter().filter(|mirror| mirror.joins(preset)) {
                 let reason = format!("{preset}, mirror in {}", mirror.source);
                 add(mirror.endpoint.clone().into(), reason, true);
             }
         }
+    }
+}
+
+fn add_once<T: PartialEq>(rules: &mut Vec<T>, rule: T) {
+    if !rules.contains(&rule) {
+        rules.push(rule);
     }
 }
 

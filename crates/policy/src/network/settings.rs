@@ -9,9 +9,13 @@ pub struct NetworkSettings {
     pub hosts: Vec<String>,
     /// Those that may not, whatever is granted.
     pub deny: Vec<String>,
+    /// Patterns of requests that may be sent, and `:read` presets.
+    pub requests: Vec<String>,
+    /// Those that may not, whatever is granted.
+    pub deny_requests: Vec<String>,
     /// `NAME=ADDRESS`.
     pub addresses: Vec<String>,
-    /// `VARIABLE=HOST[:PORT]`.
+    /// `VARIABLE=HOST[:PORT]`, or a pattern of requests in place of the host.
     pub secrets: Vec<String>,
     /// The host's loopback ports that appear inside.
     pub ports: Vec<u16>,
@@ -28,6 +32,7 @@ impl NetworkSettings {
     pub(crate) fn narrowing(&self) -> Self {
         Self {
             deny: self.deny.clone(),
+            deny_requests: self.deny_requests.clone(),
             ssh_agent: self.ssh_agent.filter(|on| !on),
             gpg_agent: self.gpg_agent.filter(|on| !on),
             ..Self::default()

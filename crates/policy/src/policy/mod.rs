@@ -13,7 +13,7 @@ use crate::error::{Invalid, refuse};
 use crate::files::places::Places;
 use crate::files::{Effect, Files, Grant};
 use crate::host::{Host, Platform};
-use crate::network::{Endpoint, Network};
+use crate::network::{Endpoint, Network, RequestLine};
 use crate::settings::{IsolationLevel, Limits, Mode, ProcView, SeatbeltBase, Settings, latest};
 
 /// Everything that a command may do.
@@ -99,6 +99,14 @@ impl Policy {
         match self.direct_network {
             true => Decision::allow("direct network", &Source::Flag),
             false => self.network.connect(target),
+        }
+    }
+
+    /// Whether a command may send `request`.
+    pub fn decide_request(&self, request: &RequestLine) -> Decision {
+        match self.direct_network {
+            true => self.decide_connect(&request.endpoint),
+            false => self.network.request(request),
         }
     }
 

@@ -8,8 +8,8 @@ use crate::builtin::credentials::without_userinfo;
 use crate::decision::Source;
 use crate::error::{Invalid, refuse};
 use crate::files::Effect;
-use crate::host::{Host, within};
-use crate::network::{HostSet, Mirror, MirrorSearch, Publish};
+use crate::host::{Host, Platform, within};
+use crate::network::{HostSet, Mirror, MirrorSearch, Publish, RuleOrigin};
 use crate::settings::{Mode, Settings, latest};
 
 impl Policy {
@@ -24,7 +24,18 @@ impl Policy {
             }
             for text in &asked.deny {
                 let hosts = parse("--deny-host", text, source)?;
+                if let HostSet::ReadPreset(preset) = hosts {
+                    refuse!(
+                        "--deny-host denies whole hosts: write {preset}, not {text} ({source})"
+                    );
+                }
                 self.network.deny(&hosts, &self.mirrors(host, &hosts), source);
+            }
+            for text in &asked.requests {
+                self.allow_request(host, text, source)?;
+            }
+            for text in &asked.deny_requests {
+                self.network.deny_request(parse("--deny-request", text, source)?, source);
             }
             for text in &asked.addresses {
                 self.network.add_host(parse("--add-host", text, source)?);
@@ -44,6 +55,7 @@ impl Policy {
         if self.direct_network {
             self.drop_network_rules()?;
         }
+        self.check_request_rules()?;
         self.ssh_agent = latest(layers, |layer| layer.network.ssh_agent).unwrap_or(false);
         self.gpg_agent = latest(layers, |layer| layer.network.gpg_agent).unwrap_or(false);
         key_agents::resolve(host, self, layers)
@@ -58,7 +70,7 @@ impl Policy {
     ) -> Result<(), Invalid> {
         let hosts = parse("--allow-host", text, source)?;
         self.network.allow(&hosts, &self.mirrors(host, &hosts), source);
-        let HostSet::Preset(preset) = hosts else { return Ok(()) };
+        let Some(preset) = hosts.preset() else { return Ok(()) };
         for (name, value) in variables(host) {
             let names_one = Mirror::in_variable(name, value).iter().any(|m| m.joins(preset));
             // pip won't use a mirror over plain HTTP unless this names it.
@@ -70,9 +82,42 @@ impl Policy {
         Ok(())
     }
 
+    fn allow_request(
+        &mut self,
+        host: &dyn Host,
+        text: &str,
+        source: &Source,
+    ) -> Result<(), Invalid> {
+        if !text.starts_with('@') {
+            self.network.allow_request(parse("--allow-request", text, source)?, source);
+            return Ok(());
+        }
+        if let HostSet::Preset(preset) = parse("--allow-request", text, source)? {
+            refuse!(
+                "--allow-request: write {preset}:read, or use --allow-host {preset} ({source})"
+            );
+        }
+        self.allow_host(host, text, source)
+    }
+
+    /// A rule that would limit less than it says is told of, or refused.
+    fn check_request_rules(&mut self) -> Result<(), Invalid> {
+        self.warnings.extend(self.network.overridden_limits());
+        // Seatbelt opens the host's own port, with no proxy on the way.
+        let direct = (self.platform == Platform::Macos).then(|| self.network.forwarded());
+        match direct.into_iter().flatten().find(|&it| self.network.judges(&it.into())) {
+            Some(address) => refuse!(
+                "on macOS, requests to {address} can't be judged; give the server a name with \
+                 --add-host NAME={}, and use that name in the rule and the command",
+                address.ip()
+            ),
+            None => Ok(()),
+        }
+    }
+
     /// A file that a command could have written, or linked to, names no mirror.
     fn mirrors(&self, host: &dyn Host, hosts: &HostSet) -> Vec<Mirror> {
-        let HostSet::Preset(preset) = hosts else { return Vec::new() };
+        let Some(preset) = hosts.preset() else { return Vec::new() };
         Mirror::find(host, preset, &self.places.user.home, |path| {
             within(path, &self.places.workspace)
                 || self.mode != Mode::FullAccess
@@ -101,6 +146,17 @@ impl Policy {
         if let Some(secret) = network.secrets().first() {
             let name = &secret.variable;
             refuse!("--direct-network can't keep ${name} secret; use --allow-host '*' instead");
+        }
+        if let Some(rule) = network.denied_requests().first() {
+            let source = &rule.source;
+            refuse!(
+                "--direct-network can't deny '{rule}' ({source}); use --allow-host '*' instead"
+            );
+        }
+        if network.requests().iter().any(|rule| rule.origin == RuleOrigin::Limit) {
+            self.warnings.push(
+                "--direct-network allows every request, and wins over the request rules".into(),
+            );
         }
         if !network.added.is_empty() {
             self.warnings.push("--add-host has no effect with --direct-network".into());

@@ -21,7 +21,7 @@ pub struct GrantKind {
 pub enum Target {
     /// A path.
     Path,
-    /// A host, a port or a variable.
+    /// A host, a request, a port or a variable.
     Text,
     /// The flag stands alone.
     Nothing,
@@ -49,6 +49,7 @@ impl GrantKind {
         "socket", "--allow-socket", Path, |it, path| it.sockets.push(path.into());
         "device", "--allow-device", Path, |it, path| it.devices.push(path.into());
         "host", "--allow-host", Text, |it, host| it.network.hosts.push(host.into());
+        "request", "--allow-request", Text, |it, text| it.network.requests.push(text.into());
         "address", "--add-host", Text, |it, pair| it.network.addresses.push(pair.into());
         "port", "--allow-port", Text, |it, text| it.network.ports.push(port(text)?);
         "publish", "--publish", Text, |it, text| it.network.publish.push(publish(text)?);

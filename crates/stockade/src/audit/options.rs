@@ -16,6 +16,7 @@ pub fn granted_by_options(sandbox: &Sandbox) -> Option<Vec<String>> {
             ("--allow-socket", paths(&settings.sockets)),
             ("--allow-device", paths(&settings.devices)),
             ("--allow-host", network.hosts.clone()),
+            ("--allow-request", network.requests.clone()),
             ("--allow-port", network.ports.iter().map(u16::to_string).collect()),
             ("--env", settings.env.iter().map(|(name, _)| name.display().to_string()).collect()),
         ];

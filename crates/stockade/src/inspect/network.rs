@@ -1,5 +1,6 @@
 //! The network's part of `stockade policy`.
 
+use stockade_policy::network::Coverage;
 use stockade_policy::{Policy, Settings};
 
 use crate::ListedRule;
@@ -8,6 +9,12 @@ pub fn listed_rules(policy: &Policy, layers: &[Settings]) -> Vec<ListedRule> {
     let mut rules = Vec::new();
     let network = &policy.network;
     for (effect, list) in [("host", network.grants()), ("deny-host", network.denies())] {
+        let list = list.iter().filter(|rule| rule.coverage != Coverage::Requests);
+        rules.extend(list.map(|r| ListedRule::new(effect, &r.pattern, &r.reason, &r.source)));
+    }
+    for (effect, list) in
+        [("request", network.requests()), ("deny-request", network.denied_requests())]
+    {
         rules
             .extend(list.iter().map(|r| ListedRule::new(effect, &r.pattern, &r.reason, &r.source)));
     }

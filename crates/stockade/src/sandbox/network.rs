@@ -27,6 +27,17 @@ impl Sandbox {
         self.with(|settings| settings.network.deny.push(hosts.into()))
     }
 
+    /// Lets commands send `METHOD HOST[:PORT]/PATH`, and that host nothing else. In the path, `*` is
+    /// one segment and `**` any number. It also takes a download-only preset, such as `@npm:read`.
+    pub fn allow_request(self, requests: impl Into<String>) -> Self {
+        self.with(|settings| settings.network.requests.push(requests.into()))
+    }
+
+    /// Refuses requests of the same form, whatever is granted.
+    pub fn deny_request(self, requests: impl Into<String>) -> Self {
+        self.with(|settings| settings.network.deny_requests.push(requests.into()))
+    }
+
     /// Takes `NAME=ADDRESS`, and resolves the name to that address, even a private one. The name
     /// still needs [`allow_host`](Self::allow_host).
     pub fn add_host(self, name_and_address: impl Into<String>) -> Self {
@@ -53,7 +64,7 @@ impl Sandbox {
 
     /// Takes `NAME=HOST[:PORT]`, and grants the host. Commands see a placeholder for the variable,
     /// whose real value is put into requests to that host alone. The value is this process's, or
-    /// the one given to [`env`](Self::env).
+    /// the one given to [`env`](Self::env). `NAME=METHOD HOST[:PORT]/PATH` ties it to those requests.
     pub fn secret(self, name_and_host: impl Into<String>) -> Self {
         self.with(|settings| settings.network.secrets.push(name_and_host.into()))
     }

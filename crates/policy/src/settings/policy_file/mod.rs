@@ -41,7 +41,7 @@ struct PolicyFile {
     files: FileTable,
     network: NetworkTable,
     env: EnvTable,
-    /// For each variable, the hosts that get its real value. Commands see a placeholder.
+    /// For each variable, the hosts or requests that get its real value. Commands see a placeholder.
     secrets: BTreeMap<String, Vec<String>>,
     limits: LimitTable,
     history: HistoryTable,
@@ -73,6 +73,10 @@ struct NetworkTable {
     hosts: Vec<String>,
     /// Hosts that stay out of reach whatever is granted.
     deny: Vec<String>,
+    /// HTTP requests that can be sent, such as `GET api.github.com/repos/acme/**` or `@npm:read`.
+    requests: Vec<String>,
+    /// HTTP requests that can't be sent whatever is granted.
+    deny_requests: Vec<String>,
     /// For each name, an address that you vouch for. The name must be among the hosts too.
     addresses: BTreeMap<String, String>,
     /// Ports of the host's `localhost` that appear inside.
@@ -158,6 +162,8 @@ impl PolicyFile {
             network: NetworkSettings {
                 hosts: network.hosts,
                 deny: network.deny,
+                requests: network.requests,
+                deny_requests: network.deny_requests,
                 addresses: addresses.collect(),
                 secrets: secrets.collect(),
                 ports: network.ports,

@@ -21,6 +21,8 @@ pub struct NetworkOptions {
     direct: bool,
     hosts: BTreeSet<String>,
     deny: BTreeSet<String>,
+    requests: BTreeSet<String>,
+    deny_requests: BTreeSet<String>,
     addresses: BTreeSet<String>,
     ports: BTreeSet<u16>,
     /// The ports that flags publish, and those of stored settings, which may be taken.
@@ -74,6 +76,8 @@ impl NetworkOptions {
             direct: policy.direct_network,
             hosts: all(layers, |network| &network.hosts),
             deny: all(layers, |network| &network.deny),
+            requests: all(layers, |network| &network.requests),
+            deny_requests: all(layers, |network| &network.deny_requests),
             addresses: all(layers, |network| &network.addresses),
             ports: all(layers, |network| &network.ports),
             publish: published(true),
@@ -101,6 +105,8 @@ impl NetworkOptions {
             network: NetworkSettings {
                 hosts: list(&self.hosts),
                 deny: list(&self.deny),
+                requests: list(&self.requests),
+                deny_requests: list(&self.deny_requests),
                 addresses: list(&self.addresses),
                 ports: list(&self.ports),
                 publish: list(&self.publish),
@@ -129,6 +135,8 @@ impl NetworkOptions {
     pub fn add(&mut self, other: &Self) {
         self.hosts.extend(other.hosts.iter().cloned());
         self.deny.extend(other.deny.iter().cloned());
+        self.requests.extend(other.requests.iter().cloned());
+        self.deny_requests.extend(other.deny_requests.iter().cloned());
         self.addresses.extend(other.addresses.iter().cloned());
         self.ports.extend(&other.ports);
         self.secrets.extend(other.secrets.iter().cloned());
@@ -141,6 +149,8 @@ impl NetworkOptions {
     pub fn is_served_by(&self, other: &Self) -> bool {
         self.hosts.is_subset(&other.hosts)
             && self.deny.is_subset(&other.deny)
+            && self.requests.is_subset(&other.requests)
+            && self.deny_requests.is_subset(&other.deny_requests)
             && self.addresses.is_subset(&other.addresses)
             && self.ports.is_subset(&other.ports)
             && self.secrets.is_subset(&other.secrets)

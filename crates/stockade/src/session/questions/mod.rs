@@ -105,7 +105,7 @@ impl<O: Owner> Questions<O> {
 
     fn is_wanted(&self, place: &Place, operation: Operation) -> bool {
         match operation {
-            Operation::Connect | Operation::Write => {
+            Operation::Connect | Operation::Request | Operation::Write => {
                 self.commands.options().asks || self.owner.has_listener(place)
             }
             Operation::Read => self.commands.options().asks,
@@ -355,7 +355,7 @@ impl<O: Owner> Asker for Questions<O> {
     fn is_asking(&self, operation: Operation) -> bool {
         self.place().is_some_and(|place| {
             self.is_wanted(place, operation)
-                || matches!(operation, Operation::Connect | Operation::Write)
+                || matches!(operation, Operation::Connect | Operation::Request | Operation::Write)
                     && LateAnswers::of(place).has_any()
         })
     }

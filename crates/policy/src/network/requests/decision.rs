@@ -1,0 +1,146 @@
+//! Answers "may this request be sent?" for the proxy and for `explain` alike.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use super::{RequestLine, RequestPattern, WEBSOCKET};
+use crate::decision::{Decision, Denial, Evidence, Operation, Source};
+use crate::network::rules::Coverage;
+use crate::network::{Endpoint, HostRule, Network, Preset};
+
+/// One pattern that allows or denies requests, with where it came from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RequestRule {
+    /// The methods, hosts and paths.
+    pub pattern: RequestPattern,
+    /// The preset or the secret that it is part of, if any.
+    pub reason: String,
+    /// Who asked for it.
+    pub source: Source,
+    /// What it was written for.
+    pub origin: RuleOrigin,
+}
+
+/// What a request rule was written for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RuleOrigin {
+    /// To limit its host, even one that a secret would grant whole.
+    Limit,
+    /// To give a preset its path on a host that others share.
+    SharedHost,
+    /// To add requests: a secret's, or one that a person agreed to.
+    Addition,
+}
+
+impl RequestLine {
+    /// The denial to report, if `decision` refuses this.
+    pub fn denial(&self, decision: Decision) -> Option<Denial> {
+        decision.denial(Operation::Request, self.to_string(), Evidence::Observed)
+    }
+}
+
+impl Network {
+    /// Whether `target` may be reached, but only by requests that pass [`Self::request`].
+    pub fn judges(&self, target: &Endpoint) -> bool {
+        let is_limited = || self.granting(target).next().is_some() && self.whole(target).is_none();
+        (self.denying(target).next().is_some() || is_limited()) && self.connect(target).allowed
+    }
+
+    /// Whether `request` may be sent.
+    pub fn request(&self, request: &RequestLine) -> Decision {
+        let (target, method) = (&request.endpoint, request.method.as_str());
+        let mut connection = self.connect(target);
+        if !self.judges(target) && (connection.allowed || connection.grant.is_none()) {
+            return connection;
+        }
+        let path = match request.readings() {
+            Ok(path) => path,
+            Err(why) => {
+                let rule = format!("request rules can't judge it: {why}");
+                return Decision::deny(&rule, &Source::BuiltIn, None);
+            }
+        };
+        if let Some(rule) = self.denying(target).find(|it| it.pattern.denies(method, &path)) {
+            return Decision::deny(&format!("denied request {rule}"), &rule.source, None);
+        }
+        let grant = ["--allow-request".to_owned(), request.pattern()];
+        if !connection.allowed {
+            connection.grant = Some(grant.into());
+            return connection;
+        }
+        if let Some(whole) = self.whole(target).filter(|_| method != WEBSOCKET) {
+            return whole;
+        }
+        match self.granting(target).find(|it| it.pattern.allows(method, &path)) {
+            Some(rule) => Decision::allow(&format!("allowed request {rule}"), &rule.source),
+            None => self.refuse_request(request, grant),
+        }
+    }
+
+    /// Where the user has said nothing of the host, a preset serves them better than one path.
+    fn refuse_request(&self, request: &RequestLine, [flag, exact]: [String; 2]) -> Decision {
+        let mut rules = self.granting(&request.endpoint);
+        let is_incidental = rules.all(|rule| rule.origin == RuleOrigin::SharedHost);
+        let covers = |preset: &&Preset| preset.reads().any(|pattern| pattern.covers(request));
+        let preset = Preset::ALL.iter().filter(|_| is_incidental).find(covers);
+        let value = preset.map_or(exact, |preset| format!("{preset}:read"));
+        Decision::deny("request not allowed", &Source::BuiltIn, Some([flag, value]))
+    }
+
+    /// The grant that lets anything reach `target`, if there is one.
+    pub(in crate::network) fn whole(&self, target: &Endpoint) -> Option<Decision> {
+        let is_whole = |grant: &&HostRule| match grant.coverage {
+            Coverage::Whole => true,
+            Coverage::Secret => self.granting(target).all(|it| it.origin != RuleOrigin::Limit),
+            Coverage::Requests => false,
+        };
+        self.covering(target).find(is_whole).map(HostRule::decision).or(self.port_grant(target))
+    }
+
+    fn granting(&self, target: &Endpoint) -> impl Iterator<Item = &RequestRule> {
+        self.requests().iter().filter(move |rule| self.opens(&rule.pattern.hosts, target))
+    }
+
+    fn denying(&self, target: &Endpoint) -> impl Iterator<Item = &RequestRule> {
+        let rules = self.denied_requests().iter();
+        rules.filter(move |rule| self.closes(&rule.pattern.hosts, target, None))
+    }
+
+    /// A line for each wider grant that leaves a request rule with nothing to limit.
+    pub fn overridden_limits(&self) -> BTreeSet<String> {
+        let mut lines = BTreeSet::new();
+        for rule in self.limits() {
+            let hosts = &rule.pattern.hosts;
+            let wider = self.grants().iter().filter(|it| it.coverage == Coverage::Whole);
+            let wider = wider.filter(|grant| grant.pattern.overlaps(hosts)).map(|grant| {
+                format!("--allow-host {} ({})", typed(&grant.reason, &grant.pattern), grant.source)
+            });
+            let ports = self.ports().iter().filter(|&&port| hosts.overlaps_localhost(port));
+            let (limit, source) = (typed(&rule.reason, &rule.pattern), &rule.source);
+            lines.extend(wider.chain(ports.map(|port| format!("--allow-port {port}"))).map(|it| {
+                format!("{it} allows every request, and wins over the rule '{limit}' ({source})")
+            }));
+        }
+        lines
+    }
+
+    pub(in crate::network) fn limits(&self) -> impl Iterator<Item = &RequestRule> {
+        self.requests().iter().filter(|rule| rule.origin == RuleOrigin::Limit)
+    }
+}
+
+/// What the user wrote: the preset that begins `reason`, or else the pattern.
+fn typed(reason: &str, pattern: &dyn fmt::Display) -> String {
+    let preset = reason.split(',').next().filter(|start| start.starts_with('@'));
+    preset.map_or_else(|| pattern.to_string(), str::to_owned)
+}
+
+impl fmt::Display for RequestRule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.reason.as_str() {
+            "" => self.pattern.fmt(f),
+            reason => write!(f, "{} of {reason}", self.pattern),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! A request as it is judged, and the values of `--allow-request` and `--deny-request`.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::path::{Path, PathPattern};
+use crate::network::{Endpoint, HostPattern, SyntaxError};
+
+/// The method that stands for a GET which opens a WebSocket. Nothing in one can be judged, so only
+/// a grant that names this allows it.
+pub const WEBSOCKET: &str = "WEBSOCKET";
+
+const USAGE: &str = "write 'METHOD HOST[:PORT]/PATH', as in 'GET api.github.com/repos/acme/**'";
+
+/// What is judged of a request.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RequestLine {
+    /// Its method.
+    pub method: String,
+    /// Its server.
+    pub endpoint: Endpoint,
+    /// Its path as it was sent, without the query.
+    pub path: String,
+}
+
+/// `METHOD[,METHOD] HOST[:PORT]/PATH`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RequestPattern {
+    /// In upper case, or `*`.
+    methods: Vec<String>,
+    pub(in crate::network) hosts: HostPattern,
+    path: PathPattern,
+    typed_path: String,
+}
+
+impl RequestLine {
+    /// An error says why no rule can judge it.
+    pub(super) fn readings(&self) -> Result<Path, &'static str> {
+        match self.method.as_str() {
+            "CONNECT" => Err("it asks for a tunnel"),
+            method if !is_method(method) => Err("the method is not a word in upper case"),
+            _ => Path::parse(&self.path),
+        }
+    }
+
+    /// The pattern that covers this alone.
+    pub fn pattern(&self) -> String {
+        format!("{} {}{}", self.method, self.endpoint, self.path.replace('*', "%2A"))
+    }
+}
+
+impl RequestPattern {
+    /// Whether this, as a grant, covers `request`.
+    pub fn covers(&self, request: &RequestLine) -> bool {
+        self.hosts.covers(&request.endpoint)
+            && request.readings().is_ok_and(|path| self.allows(&request.method, &path))
+    }
+
+    pub(super) fn allows(&self, method: &str, path: &Path) -> bool {
+        self.has_method(method) && self.path.covers(path)
+    }
+
+    pub(super) fn denies(&self, method: &str, path: &Path) -> bool {
+        (self.has_method(method) || method == WEBSOCKET && self.has_method("GET"))
+            && self.path.denies(path)
+    }
+
+    fn has_method(&self, method: &str) -> bool {
+        self.methods.iter().any(|own| match (own.as_str(), method) {
+            ("*", _) => method != WEBSOCKET,
+            ("GET", "HEAD") => true,
+            _ => own == method,
+        })
+    }
+}
+
+fn is_method(word: &str) -> bool {
+    word.starts_with(|c: char| c.is_ascii_uppercase())
+        && word.bytes().all(|byte| byte.is_ascii_uppercase() || matches!(byte, b'-' | b'_'))
+}
+
+impl FromStr for RequestPattern {
+    type Err = SyntaxError;
+
+    fn from_str(text: &str) -> Result<Self, SyntaxError> {
+        let refuse = |reason: &str| SyntaxError::new(text, reason);
+        if text.split('/').next().is_some_and(|start| start.ends_with(':')) && text.contains("://")
+        {
+            return Err(refuse("leave out the scheme: a rule holds for http and https"));
+        }
+        let (before, typed_path) =
+            text.trim().split_at(text.trim().find('/').ok_or_else(|| {
+                refuse(&format!("it has no path, and /** is every path; {USAGE}"))
+            })?);
+        let (methods, hosts) =
+            before.rsplit_once(char::is_whitespace).ok_or_else(|| refuse(USAGE))?;
+        let methods = Vec::from_iter(methods.split(',').map(|it| it.trim().to_ascii_uppercase()));
+        if !methods.iter().all(|method| method == "*" || is_method(method)) {
+            return Err(refuse("a method is a word such as GET, a list such as GET,POST, or *"));
+        }
+        if methods.iter().any(|method| method == "CONNECT") {
+            return Err(refuse("nothing in a tunnel can be judged; use --allow-host"));
+        }
+        if typed_path.contains('?') {
+            return Err(refuse("a query is not judged, so leave it out"));
+        }
+        let path = PathPattern::parse(typed_path).map_err(refuse)?;
+        Ok(Self { methods, hosts: hosts.parse()?, path, typed_path: typed_path.into() })
+    }
+}
+
+/// Reads `METHOD HOST[:PORT][/PATH]`, with 443 as the default, or `METHOD URL`.
+impl FromStr for RequestLine {
+    type Err = SyntaxError;
+
+    fn from_str(text: &str) -> Result<Self, SyntaxError> {
+        let usage = || SyntaxError::new(text, "write 'METHOD URL' or 'METHOD HOST[:PORT]/PATH'");
+        let (method, url) = text.trim().split_once(char::is_whitespace).ok_or_else(usage)?;
+        let url = url.trim_start().split('?').next().unwrap_or_default();
+        let (port, rest) = match url.split_once("://").filter(|it| !it.0.contains('/')) {
+            Some(("http", rest)) => (80, rest),
+            Some(("https", rest)) => (443, rest),
+            Some(_) => return Err(usage()),
+            None => (443, url),
+        };
+        let (host, path) = rest.split_once('/').unwrap_or((rest, ""));
+        let (method, path) = (method.to_ascii_uppercase(), format!("/{path}"));
+        Ok(Self { method, endpoint: Endpoint::parse(host, port)?, path })
+    }
+}
+
+impl fmt::Display for RequestPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}{}", self.methods.join(","), self.hosts, self.typed_path)
+    }
+}
+
+impl fmt::Display for RequestLine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}{}", self.method, self.endpoint, self.path)
+    }
+}
