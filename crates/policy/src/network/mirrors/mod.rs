@@ -1,8 +1,8 @@
 //! Finds the mirrors that the user's own package managers are set to use.
 
-use std::path::{Path, PathBuf};
+mod formats;
 
-use toml::Value;
+use std::path::{Path, PathBuf};
 
 use super::{Endpoint, Preset};
 use crate::host::{Host, within};
@@ -12,6 +12,8 @@ use crate::host::{Host, within};
 pub struct Mirror {
     pub(super) preset: &'static str,
     pub(super) endpoint: Endpoint,
+    /// How many segments the path of its URL has.
+    pub(super) depth: usize,
     /// The file or variable that names it.
     pub(super) source: String,
 }
@@ -30,6 +32,11 @@ enum Tool {
     Uv,
     Npm,
     Cargo,
+    NuGet,
+    Gem,
+    Bundler,
+    Composer,
+    Conda,
 }
 
 /// Each file's tool, the variable that holds its folder (or its whole path), and the rest.
@@ -54,6 +61,19 @@ const FILES: &[(Tool, &str, &str)] = &[
     (Tool::Cargo, "HOME", ".cargo/config.toml"),
     (Tool::Cargo, "CARGO_HOME", "config"),
     (Tool::Cargo, "CARGO_HOME", "config.toml"),
+    (Tool::NuGet, "HOME", ".nuget/NuGet/NuGet.Config"),
+    (Tool::NuGet, "HOME", ".config/NuGet/NuGet.Config"),
+    (Tool::Gem, "", "/etc/gemrc"),
+    (Tool::Gem, "HOME", ".gemrc"),
+    (Tool::Bundler, "HOME", ".bundle/config"),
+    (Tool::Composer, "HOME", ".composer/config.json"),
+    (Tool::Composer, "HOME", ".config/composer/config.json"),
+    (Tool::Composer, "XDG_CONFIG_HOME", "composer/config.json"),
+    (Tool::Composer, "COMPOSER_HOME", "config.json"),
+    (Tool::Conda, "", "/etc/conda/.condarc"),
+    (Tool::Conda, "", "/etc/conda/condarc"),
+    (Tool::Conda, "HOME", ".condarc"),
+    (Tool::Conda, "CONDARC", ""),
 ];
 
 /// Variables that hold URLs, by preset. Case is ignored, as npm ignores it.
@@ -62,10 +82,9 @@ const VARIABLES: &[(&str, &[&str])] = &[
     ("pypi", &["UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL"]),
     ("npm", &["NPM_CONFIG_REGISTRY", "YARN_NPM_REGISTRY_SERVER", "COREPACK_NPM_REGISTRY"]),
     ("go", &["GOPROXY"]),
+    ("rubygems", &["BUNDLE_MIRROR__ALL"]),
     ("huggingface", &["HF_ENDPOINT"]),
 ];
-
-const INDEX_KEYS: [&str; 3] = ["index-url", "extra-index-url", "find-links"];
 
 /// Where to look for the user's mirrors.
 #[derive(Clone, Debug)]
@@ -100,10 +119,11 @@ impl Mirror {
             let found = host.locate(&file.path);
             let mut way = found.links.iter().map(|link| &link.0).chain([&found.real]);
             found.kind.filter(|_| !way.any(|path| is_the_commands(path)))?;
-            Some(file.mirrors(&String::from_utf8_lossy(&host.read(&found.real)?)))
+            // This drops a byte-order mark, and reads past a comment that is not UTF-8.
+            Some(file.mirrors(&encoding_rs::UTF_8.decode(&host.read(&found.real)?).0))
         };
-        let text = host.variables().iter().filter_map(|it| it.0.to_str().zip(it.1.to_str()));
-        let named = text.flat_map(|(name, value)| Self::in_variable(name, value));
+        let pairs = host.variables().iter().filter_map(|it| it.0.to_str().zip(it.1.to_str()));
+        let named = pairs.flat_map(|(name, value)| Self::in_variable(name, value));
         let in_files = SettingsFile::of(preset, variable).into_iter().filter_map(read).flatten();
         named.chain(in_files).filter(|mirror| mirror.joins(preset)).collect()
     }
@@ -139,14 +159,22 @@ impl SettingsFile {
 
     /// The mirrors that this file's text names. What its tool couldn't read names none.
     pub fn mirrors(&self, text: &str) -> Vec<Mirror> {
-        let (preset, source) = (self.tool.preset(), self.path.display().to_string());
-        let document = || text.parse().map(Value::Table).ok();
-        match self.tool {
-            Tool::Pip => mirrors(preset, pip_urls(text), &source),
-            Tool::Npm => mirrors(preset, npm_urls(text), &source),
-            Tool::Uv => mirrors(preset, document().iter().flat_map(uv_urls), &source),
-            Tool::Cargo => mirrors(preset, document().iter().flat_map(cargo_urls), &source),
-        }
+        let values = match self.tool {
+            Tool::Pip => formats::pip(text),
+            Tool::Uv => formats::uv(text),
+            Tool::Npm => formats::npm(text),
+            Tool::Cargo => formats::cargo(text),
+            Tool::NuGet => formats::nuget(text),
+            Tool::Gem => formats::gem(text),
+            Tool::Bundler => formats::bundler(text),
+            Tool::Composer => formats::composer(text),
+            Tool::Conda => formats::conda(text),
+        };
+        let (name, source) = (self.tool.preset(), self.path.display().to_string());
+        let mut found = mirrors(name, values.iter().map(String::as_str), &source);
+        // Settings that spell out the default must not turn the preset's paths into a whole host.
+        found.retain(|it| !Preset::named(name).is_some_and(|preset| preset.shares(&it.endpoint)));
+        found
     }
 }
 
@@ -156,6 +184,10 @@ impl Tool {
             Self::Pip | Self::Uv => "pypi",
             Self::Npm => "npm",
             Self::Cargo => "crates",
+            Self::NuGet => "nuget",
+            Self::Gem | Self::Bundler => "rubygems",
+            Self::Composer => "composer",
+            Self::Conda => "conda-forge",
         }
     }
 }
@@ -167,65 +199,12 @@ fn mirrors<'a>(
 ) -> Vec<Mirror> {
     let separators: &[char] = if preset == "go" { &[',', '|'] } else { &[' ', '\t', '\n'] };
     let words = values.into_iter().flat_map(|value| value.split(separators));
-    let endpoints = words.filter_map(|word| {
+    let mirror = |word: &str| {
         // Drop what precedes the scheme: cargo's `sparse+`, uv's `name=`, a quote.
         let scheme = word[..word.find("://")?].rfind(['+', '=', '"', '\'']).map_or(0, |at| at + 1);
-        Endpoint::of_url(word[scheme..].trim_end_matches(['"', '\'']))
-    });
-    endpoints.map(|endpoint| Mirror { preset, endpoint, source: source.to_owned() }).collect()
-}
-
-/// A value goes on over the lines that are indented further than its key.
-fn pip_urls(text: &str) -> Vec<&str> {
-    let mut urls = Vec::new();
-    let mut key: Option<(usize, bool)> = None;
-    for line in text.lines() {
-        let content = line.trim();
-        if content.is_empty() || content.starts_with(['#', ';']) {
-            continue;
-        }
-        let indent = line.len() - line.trim_start().len();
-        if let Some((_, wanted)) = key.filter(|key| indent > key.0) {
-            urls.extend(wanted.then_some(content));
-            continue;
-        }
-        key = content.split_once(['=', ':']).map(|(name, value)| {
-            let name = name.trim().to_ascii_lowercase().replace('_', "-");
-            let wanted = INDEX_KEYS.contains(&name.as_str());
-            urls.extend(wanted.then_some(value));
-            (indent, wanted)
-        });
-    }
-    urls
-}
-
-fn npm_urls(text: &str) -> impl Iterator<Item = &str> {
-    text.lines().filter_map(|line| {
-        let (key, value) = line.split_once('=')?;
-        let key = key.trim();
-        let wanted = key == "registry" || (key.starts_with('@') && key.ends_with(":registry"));
-        value.split_whitespace().next().filter(|_| wanted)
-    })
-}
-
-fn uv_urls(document: &Value) -> impl Iterator<Item = &str> {
-    let tables = [Some(document), document.get("pip")].into_iter().flatten();
-    let plain = tables.flat_map(|table| INDEX_KEYS.iter().flat_map(|key| items(table.get(key))));
-    let named = items(document.get("index")).iter().filter_map(|index| index.get("url"));
-    plain.chain(named).filter_map(Value::as_str)
-}
-
-fn cargo_urls(document: &Value) -> impl Iterator<Item = &str> {
-    [("source", "registry"), ("registries", "index")].into_iter().flat_map(|(table, key)| {
-        let entries = document.get(table).and_then(Value::as_table).into_iter().flatten();
-        entries.filter_map(move |(_, entry)| entry.get(key)?.as_str())
-    })
-}
-
-fn items(value: Option<&Value>) -> &[Value] {
-    match value {
-        Some(Value::Array(values)) => values,
-        Some(value) => std::slice::from_ref(value),
-        None => &[],
-    }
+        let url = word[scheme..].trim_end_matches(['"', '\'']);
+        let depth = url.split('/').skip(3).filter(|segment| !segment.is_empty()).count();
+        Some(Mirror { preset, endpoint: Endpoint::of_url(url)?, depth, source: source.to_owned() })
+    };
+    words.filter_map(mirror).collect()
 }
