@@ -178,8 +178,10 @@ impl Network {
 
     /// Whether it reaches nothing but package registries, with no login.
     pub fn reaches_only_packages(&self) -> bool {
-        let is_registry =
-            |rule: &HostRule| rule.reason.starts_with('@') && !rule.reason.starts_with("@github");
+        let is_registry = |rule: &HostRule| {
+            let name = rule.reason.strip_prefix('@').and_then(|it| it.split([':', ',']).next());
+            name.and_then(Preset::named).is_some_and(|preset| !preset.reaches_repositories)
+        };
         self.grants.iter().all(is_registry) && !self.shares_ports()
     }
 

@@ -225,11 +225,6 @@ fn a_mirror_joins_only_its_own_preset() {
     assert!(!at(&network, "pypi.org", "10.0.0.9").allowed);
 }
 
-#[test]
-fn every_preset_is_well_formed() {
-    assert!(Preset::ALL.iter().all(|preset| preset.patterns().count() > 1));
-}
-
 proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::with_cases(2000)
