@@ -35,4 +35,4 @@ pub use handle::Egress;
 pub use layout::{Layout, SocketRole};
 pub use plan::{EgressSettings, NetworkPlan};
 pub use state::{Asker, Callbacks, Relay, Reply};
-pub use stream::Traffic;
+pub use stream::{SentRequest, Traffic};

@@ -22,3 +22,11 @@ pub const LOOK_UPS: usize = 256;
 pub const TENTATIVE_DENIALS: usize = 256;
 /// Names that get a fake IP, and hosts that are counted apart.
 pub const NAMES: usize = 16 * 1024;
+/// Streams open at once on a connection of HTTP/2.
+pub const STREAMS: u32 = 256;
+/// What a server may send on such a connection before its client has read it.
+pub const HTTP_2_WINDOW: u32 = 16 << 20;
+/// Different requests that are listed for one host: so many that read, and as many others.
+pub const LISTED_REQUESTS: usize = 100;
+/// The characters of a listed path.
+pub const LISTED_PATH: usize = 512;

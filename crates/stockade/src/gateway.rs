@@ -10,7 +10,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use serde::{Deserialize, Serialize};
-use stockade_egress::{Callbacks, Egress, EgressSettings, NetworkPlan, Relay, SocketRole, Traffic};
+use stockade_egress::{
+    Callbacks, Egress, EgressSettings, NetworkPlan, Relay, SentRequest, SocketRole, Traffic,
+};
 use stockade_fs::lock;
 use stockade_jail::{Network, NetworkObserver, PendingSandbox, with_signals_blocked};
 use stockade_policy::files::{Effect, Rule, system};
@@ -21,7 +23,7 @@ use self::log::Log;
 use self::variables::variables;
 use crate::config::Config;
 use crate::host::RealHost;
-use crate::{Error, HostTraffic};
+use crate::{Error, HostTraffic, RequestTraffic};
 
 /// One command's use of a proxy.
 pub trait Gateway: Send {
@@ -282,9 +284,13 @@ fn bundle_path() -> PathBuf {
     Path::new(system::GENERATED).join("ca-bundle.pem")
 }
 
-fn listed(Traffic { endpoint, connections, sent, received, .. }: Traffic) -> HostTraffic {
+fn listed(Traffic { endpoint, connections, sent, received, requests, .. }: Traffic) -> HostTraffic {
     let (host, port) = endpoint.map_or(("*".into(), 0), |to| (to.host.to_string(), to.port));
-    HostTraffic { host, port, connections, bytes_sent: sent, bytes_received: received }
+    let requests = requests.into_iter().map(|SentRequest { method, path, count, .. }| {
+        RequestTraffic { method, path: path.unwrap_or_else(|| "**".into()), count }
+    });
+    let requests = requests.collect();
+    HostTraffic { host, port, connections, bytes_sent: sent, bytes_received: received, requests }
 }
 
 fn failure(cause: stockade_egress::Error) -> Error {

@@ -37,7 +37,7 @@ pub use command::Command;
 pub use error::{Error, ErrorCode};
 pub use report::{
     Change, ChangeKind, DenialGroup, Event, EventKind, ForkUsed, HostTraffic, Isolation, Limit,
-    Output, Package, Report, Status, Usage,
+    Output, Package, Report, RequestTraffic, Status, Usage,
 };
 pub use sandbox::{Progress, Sandbox};
 pub use stockade_policy::network::Publish;

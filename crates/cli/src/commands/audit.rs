@@ -59,6 +59,11 @@ fn lines(entry: &AuditEntry) -> Vec<String> {
     let lists = [
         Vec::from_iter(entry.denials.iter().map(|denial| format!("denied {denial}"))),
         Vec::from_iter(entry.hosts.iter().map(|it| format!("reached {}:{}", it.host, it.port))),
+        Vec::from_iter(entry.hosts.iter().flat_map(|to| {
+            to.requests
+                .iter()
+                .map(|it| format!("sent {} {}:{}{}", it.method, to.host, to.port, it.path))
+        })),
         Vec::from_iter(entry.changes.iter().map(|it| format!("{} {}", text(it.kind), it.path))),
     ];
     let more: usize =

@@ -47,6 +47,10 @@ impl Request {
         Ok(Some((length, request)))
     }
 
+    pub fn upgrades(&self) -> bool {
+        self.fields.values("upgrade").next().is_some()
+    }
+
     pub fn bytes(&self) -> Vec<u8> {
         self.fields.after(format!("{} {} HTTP/1.{}\r\n", self.method, self.target, self.version))
     }

@@ -11,7 +11,7 @@ use std::sync::mpsc::SyncSender;
 use stockade_policy::network::Endpoint;
 
 use crate::layout::SANDBOX_IP;
-use crate::state::SharedState;
+use crate::state::{SharedState, Waiter};
 
 /// Whether the call needs no decision: it is allowed for good, or stays in the sandbox.
 pub fn lets_pass(shared: &SharedState, destination: SocketAddr) -> bool {
@@ -37,8 +37,8 @@ pub async fn decide(
     // A test may poll for its own server on a port that the host has in use too.
     let is_own = move || is_local && own.published.is_the_commands(&own, port);
     let is_wanted = is_own.clone();
-    let once =
-        shared.ask_about(&target, move || !is_gone.load(Relaxed) && !is_wanted(), || ()).await;
+    let is_waiting = move || !is_gone.load(Relaxed) && !is_wanted();
+    let once = shared.ask_about(&target, Waiter { is_waiting, on_wait: || () }).await;
     let may_go_on = match shared.refusal(&target) {
         Some(_) if is_own() => true,
         Some(denial) if is_local => {

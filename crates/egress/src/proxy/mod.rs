@@ -1,37 +1,40 @@
 //! Learns where a client wants to go, whichever way it says so, and takes it there.
 //!
 //! `outbound` checks and makes every connection, `tunnel` relays bytes over one, and `http` and
-//! `socks` serve their protocols with those two.
+//! `socks` serve their protocols with those two. `intercept` takes a host with request rules or
+//! secrets, whose TLS and HTTP/2 are `terminated`.
 
 pub mod calls;
 pub mod dns;
 pub mod http;
+mod intercept;
 mod outbound;
 mod relayed;
 pub mod socks;
 pub mod syn_monitor;
+mod terminated;
 mod tunnel;
 
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use stockade_policy::network::Endpoint;
 use tokio::time::timeout;
 
 use crate::layout::SocketRole;
 use crate::limits;
 use crate::state::{ConnectError, Connection};
 use crate::stream::{Reader, Stream};
-use outbound::Destination;
-use tunnel::{TLS_REFUSAL, Tunnel, check_server_name, relay};
+use intercept::intercept;
+use tunnel::{Tunnel, relay};
 
 /// How long a refused client has to show that it speaks HTTP, and so can be told why.
 const SNIFF_TIME: Duration = Duration::from_millis(50);
 
 pub async fn serve(
-    conn: &Connection,
+    conn: &Arc<Connection>,
     role: SocketRole,
     mut client: Stream,
     destination: SocketAddr,
@@ -112,24 +115,4 @@ async fn open_transparent(
         client.abort();
     }
     Ok(None)
-}
-
-/// Serves HTTP, in or out of TLS, to put a secret into it. Anything else passes.
-async fn intercept(conn: &Connection, mut client: Stream, target: Endpoint) -> io::Result<()> {
-    let shared = &conn.shared;
-    let checked =
-        timeout(limits::HEAD_TIME, check_server_name(shared, &target, &mut client.reader)).await?;
-    let tls = match (checked?, shared.dialer.trust.authority().ok()) {
-        (Err(_), _) => return client.writer.send(&TLS_REFUSAL).await,
-        (Ok(true), Some(authority)) => {
-            client = timeout(limits::HEAD_TIME, authority.accept(client, &target.host)).await??;
-            true
-        }
-        _ if http::begins_request(&mut client.reader).await? => false,
-        _ => {
-            let Ok(server) = outbound::connect(conn, &target).await else { return Ok(()) };
-            return relay(client, server, None).await;
-        }
-    };
-    http::serve(conn, client, Some(Destination { endpoint: target, tls })).await.map(drop)
 }

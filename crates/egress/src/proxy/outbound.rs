@@ -68,15 +68,29 @@ pub async fn connect_http<'a>(
     to: &Destination,
     upgrades: bool,
 ) -> Result<(Stream, Option<&'a UpstreamProxy>), ConnectError> {
-    let (shared, target) = (&conn.shared, &to.endpoint);
-    if to.tls {
-        let stream = connect(conn, target).await?;
-        let secured =
-            Box::pin(shared.dialer.trust.connect(stream, &target.host, vec![HTTP_1.into()]));
-        let (stream, _) =
-            with_timeout(secured).await.map_err(|error| cannot_reach(target, &error))?;
-        return Ok((stream, None));
+    match to.tls {
+        true => Ok((connect_tls(conn, &to.endpoint, vec![HTTP_1.into()]).await?.0, None)),
+        false => connect_plain(conn, to, upgrades).await,
     }
+}
+
+/// A connection in TLS, and which of `protocols` the server picked.
+pub async fn connect_tls(
+    conn: &Connection,
+    target: &Endpoint,
+    protocols: Vec<Vec<u8>>,
+) -> Result<(Stream, Option<Vec<u8>>), ConnectError> {
+    let stream = connect(conn, target).await?;
+    let secured = Box::pin(conn.shared.dialer.trust.connect(stream, &target.host, protocols));
+    with_timeout(secured).await.map_err(|error| cannot_reach(target, &error))
+}
+
+async fn connect_plain<'a>(
+    conn: &'a Connection,
+    to: &Destination,
+    upgrades: bool,
+) -> Result<(Stream, Option<&'a UpstreamProxy>), ConnectError> {
+    let (shared, target) = (&conn.shared, &to.endpoint);
     if target.host.is_localhost() {
         return Ok((connect(conn, target).await?, None));
     }
@@ -182,6 +196,6 @@ async fn with_timeout<T>(step: impl Future<Output = io::Result<T>>) -> io::Resul
     timeout(limits::CONNECT_TIME, step).await?
 }
 
-fn cannot_reach(target: &Endpoint, cause: &dyn std::fmt::Display) -> ConnectError {
+pub fn cannot_reach(target: &Endpoint, cause: &dyn std::fmt::Display) -> ConnectError {
     ConnectError::Unreachable(format!("cannot reach {target}: {cause}"))
 }

@@ -8,7 +8,7 @@ use stockade_policy::{Denial, Operation};
 
 use super::outbound;
 use crate::codec::client_hello::{self, Sniff};
-use crate::state::{ConnectError, Connection, SharedState};
+use crate::state::{ConnectError, Connection, Passage, SharedState};
 use crate::stream::{Reader, Stream, Writer};
 
 /// A fatal `access_denied` alert.
@@ -17,20 +17,25 @@ pub const TLS_REFUSAL: [u8; 7] = [0x15, 3, 3, 0, 2, 2, 49];
 /// An allowed connection to a host, on which the client has sent nothing yet.
 pub struct Tunnel {
     pub target: Endpoint,
-    /// None for a secret's host, where the connection depends on what the client says.
+    /// None for a host with request rules or secrets, where the connection depends on what the client says.
     pub server: Option<Stream>,
 }
 
 impl Tunnel {
     pub async fn open(conn: &Connection, target: Endpoint) -> Result<Self, ConnectError> {
-        let server = if conn.shared.secrets.has_any_for(&target) {
+        if conn.shared.inspects(&target) {
             conn.ask_about(&target).await;
             conn.shared.check(&target)?;
-            None
-        } else {
-            Some(outbound::connect(conn, &target).await?)
-        };
-        Ok(Self { target, server })
+            return Ok(Self { target, server: None });
+        }
+        let server = outbound::connect(conn, &target).await?;
+        // What it waited for may have been granted as a request.
+        if conn.shared.inspects(&target) {
+            return Ok(Self { target, server: None });
+        }
+        conn.open_passage(Passage::Bytes)
+            .map_err(|error| outbound::cannot_reach(&target, &error))?;
+        Ok(Self { target, server: Some(server) })
     }
 }
 
@@ -96,11 +101,20 @@ pub async fn check_server_name(
             Sniff::Hello(names) => {
                 let check = |name: &String| match name.parse() {
                     Ok(host) if host == target.host => Ok(()),
-                    Ok(host) => shared.check(&Endpoint { host, port: target.port }),
+                    Ok(host) => check_other_name(shared, &Endpoint { host, port: target.port }),
                     Err(_) => Err(unreadable()),
                 };
                 return Ok(names.iter().try_for_each(check).map(|()| true));
             }
         }
     }
+}
+
+/// One server may have both names, so the tunnel would lead past the second one's request rules.
+fn check_other_name(shared: &SharedState, named: &Endpoint) -> Result<(), ConnectError> {
+    if shared.rules().judges(named) {
+        return Err(shared
+            .refuse_passage(named, "its request rules don't hold in a tunnel to another host"));
+    }
+    shared.check(named)
 }

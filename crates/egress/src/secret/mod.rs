@@ -1,5 +1,6 @@
 //! Secrets that the command uses without holding them.
 
+mod frames;
 mod redact;
 
 use std::collections::BTreeMap;
@@ -7,11 +8,12 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use memchr::memmem;
 use ring::rand::{SystemRandom, generate};
-use stockade_policy::network::{Endpoint, HostPattern, SecretTarget};
+use stockade_policy::network::{Endpoint, RequestLine, SecretTarget};
 
 use crate::Error;
 use crate::codec::http::Request;
 
+pub use frames::Frames;
 pub use redact::Redactor;
 
 /// By variable.
@@ -20,7 +22,7 @@ pub struct Secrets(BTreeMap<String, Secret>);
 struct Secret {
     value: String,
     placeholder: String,
-    hosts: Vec<HostPattern>,
+    targets: Vec<SecretTarget>,
 }
 
 impl Secrets {
@@ -29,9 +31,9 @@ impl Secrets {
         variables: &BTreeMap<String, String>,
     ) -> Result<Self, Error> {
         let mut secrets = BTreeMap::new();
-        for SecretTarget { variable, hosts, .. } in targets {
+        for target @ SecretTarget { variable, .. } in targets {
             let secret = Secret::new(variable, variables.get(variable))?;
-            secrets.entry(variable.clone()).or_insert(secret).hosts.push(hosts.clone());
+            secrets.entry(variable.clone()).or_insert(secret).targets.push(target.clone());
         }
         Ok(Self(secrets))
     }
@@ -45,48 +47,47 @@ impl Secrets {
         self.meant_for(target).next().is_some()
     }
 
-    /// Puts `target`'s secrets in place of their placeholders, and says whether there were any.
+    /// Puts `target`'s secrets in place of their placeholders, and says whether there were any. One
+    /// that is tied to requests goes only where each of the known `readings` is among them, and its
+    /// variable is returned otherwise.
     pub fn substitute(
         &self,
         target: &Endpoint,
+        readings: Option<&[RequestLine]>,
         request: &mut Request,
         redactor: &mut Redactor,
-    ) -> bool {
-        let mut swapped = false;
-        for secret in self.meant_for(target) {
+    ) -> (bool, Vec<&str>) {
+        let (mut swapped, mut withheld) = (false, Vec::new());
+        for (variable, secret) in self.meant_for(target) {
+            let is_allowed = secret.goes_to(target, readings);
             for (_, value) in &mut request.fields.0 {
-                if let Some(real) = secret.fill_in(value) {
-                    *value = real;
-                } else if let Some(login) = basic(value).and_then(|login| secret.fill_in(&login)) {
-                    let token = BASE64_STANDARD.encode(login);
-                    *value = format!("Basic {token}").into_bytes();
-                    redactor.add(token.into_bytes());
-                } else {
-                    continue;
+                let Some((real, token)) = secret.fill_in_field(value) else { continue };
+                if !is_allowed {
+                    withheld.push(variable.as_str());
+                    break;
                 }
-                swapped = true;
+                redactor.add(token.into_bytes());
+                (*value, swapped) = (real, true);
             }
         }
-        swapped
+        (swapped, withheld)
     }
 
     /// Asks for a response that can be searched, and returns what redacts it.
     pub fn prepare_redaction(&self, target: &Endpoint, request: &mut Request) -> Redactor {
         let mut redactor = Redactor::default();
         self.meant_for(target)
-            .for_each(|secret| redactor.add_with_encodings(secret.value.as_bytes()));
-        // Compression and HTTP/2 would hide an echo.
+            .for_each(|(_, secret)| redactor.add_with_encodings(secret.value.as_bytes()));
+        // Compression would hide an echo.
         let fields = &mut request.fields;
         fields.set("Accept-Encoding", "identity");
+        fields.remove("grpc-accept-encoding");
         fields.remove("sec-websocket-extensions");
-        if fields.list("upgrade") != ["websocket"] {
-            fields.remove("upgrade");
-        }
         redactor
     }
 
-    fn meant_for(&self, target: &Endpoint) -> impl Iterator<Item = &Secret> {
-        self.0.values().filter(|secret| secret.hosts.iter().any(|hosts| hosts.covers(target)))
+    fn meant_for(&self, target: &Endpoint) -> impl Iterator<Item = (&String, &Secret)> {
+        self.0.iter().filter(|(_, secret)| secret.targets.iter().any(|it| it.hosts.covers(target)))
     }
 }
 
@@ -106,7 +107,22 @@ impl Secret {
             generate(&SystemRandom::new()).map_err(|_| refuse("there is no randomness"))?;
         let placeholder =
             format!("stockade_stand_in_{:032x}", u128::from_ne_bytes(random.expose()));
-        Ok(Self { value: value.clone(), placeholder, hosts: Vec::new() })
+        Ok(Self { value: value.clone(), placeholder, targets: Vec::new() })
+    }
+
+    fn goes_to(&self, target: &Endpoint, readings: Option<&[RequestLine]>) -> bool {
+        let ties = || self.targets.iter().filter_map(|it| it.requests.as_ref());
+        self.targets.iter().any(|it| it.requests.is_none() && it.hosts.covers(target))
+            || readings.is_some_and(|all| all.iter().all(|it| ties().any(|tie| tie.covers(it))))
+    }
+
+    /// The field with the real value, and its Base64 token if it is one of Basic authorisation.
+    fn fill_in_field(&self, value: &[u8]) -> Option<(Vec<u8>, String)> {
+        if let Some(real) = self.fill_in(value) {
+            return Some((real, String::new()));
+        }
+        let token = BASE64_STANDARD.encode(self.fill_in(&basic(value)?)?);
+        Some((format!("Basic {token}").into_bytes(), token))
     }
 
     /// None if the placeholder isn't in `text`.

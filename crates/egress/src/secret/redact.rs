@@ -3,6 +3,8 @@
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use memchr::memmem;
 
+use super::Frames;
+
 /// Less of a secret's Base64 than this turns up by chance.
 const MIN_ENCODED: usize = 8;
 /// With letters and digits, what tokens and their encodings are usually made of.
@@ -15,6 +17,7 @@ pub struct Redactor {
     held: Vec<u8>,
     /// How many of those have been passed on already.
     passed: usize,
+    frames: Option<Frames>,
 }
 
 impl Redactor {
@@ -39,6 +42,23 @@ impl Redactor {
         self.needles.is_empty()
     }
 
+    /// From now on, nothing is held back at the end of one of these frames.
+    pub fn follow(&mut self, frames: Frames) {
+        self.frames = Some(frames);
+    }
+
+    pub fn holds_back(&self) -> bool {
+        self.passed < self.held.len()
+    }
+
+    /// Whether a field's name, which has been put in lower case, held a secret.
+    pub fn is_in_name(&self, name: &str) -> bool {
+        let holds = |needle: &Vec<u8>| {
+            name.as_bytes().windows(needle.len()).any(|part| part.eq_ignore_ascii_case(needle))
+        };
+        self.needles.iter().any(holds)
+    }
+
     /// Redacts something complete in itself.
     pub fn whole(&self, bytes: &[u8]) -> Vec<u8> {
         let mut redacted = bytes.to_vec();
@@ -54,6 +74,9 @@ impl Redactor {
     /// depend on whether it begins a needle: the reader could then test guesses a letter at a time.
     pub fn pass(&mut self, piece: &[u8]) -> Vec<u8> {
         self.held.extend_from_slice(piece);
+        if self.frames.as_mut().is_some_and(|frames| !frames.is_open_after(piece)) {
+            return self.finish();
+        }
         let in_token = |byte: &u8| byte.is_ascii_alphanumeric() || TOKEN_MARKS.contains(byte);
         let only_tokens = self.needles.iter().flatten().all(in_token);
         let in_word = |byte: &&u8| in_token(byte) || !(only_tokens || byte.is_ascii_control());

@@ -134,7 +134,7 @@ impl Acceptor {
         if !matches!(role, SocketRole::Published(_)) {
             client.reader.until_end = Some(self.sending.subscribe());
         }
-        let conn = Connection::new(Arc::clone(&self.shared));
+        let conn = Arc::new(Connection::new(Arc::clone(&self.shared)));
         tokio::spawn(async move {
             // A connection's error is its own client's business, which sees it close.
             tokio::select! {

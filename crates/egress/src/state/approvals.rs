@@ -1,4 +1,4 @@
-//! Asks a person about a refused connection, and keeps the grants that they give.
+//! Asks a person about a refused connection or request, and keeps the grants that they give.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
@@ -27,7 +27,7 @@ pub trait Asker: Send + Sync {
 pub enum Reply {
     /// The rules decide, as they are by now.
     AsTheRulesSay,
-    /// The grant holds until the last connection that uses it has closed.
+    /// The grant holds until the last connection that uses it has closed, or for one request.
     Once,
     /// The grant holds for as long as this egress.
     ForRun,
@@ -69,6 +69,14 @@ impl Approvals {
     }
 }
 
+/// Whoever waits for an answer.
+pub struct Waiter<IsWaiting, OnWait> {
+    /// Turns false once they are gone.
+    pub is_waiting: IsWaiting,
+    /// Is called if a person is asked.
+    pub on_wait: OnWait,
+}
+
 /// Tells the asker's thread that nobody waits any more, however the wait ends.
 struct Waiting(Arc<AtomicBool>);
 
@@ -88,15 +96,37 @@ impl SharedState {
     pub async fn ask_about(
         self: &Arc<Self>,
         target: &Endpoint,
-        is_waiting: impl Fn() -> bool + Send + 'static,
-        on_wait: impl FnOnce(),
+        waiter: Waiter<impl Fn() -> bool + Send + 'static, impl FnOnce()>,
     ) -> Option<Vec<Arc<OnceGrant>>> {
         let held = self.once_grants_for(target);
         let Some(denial) = self.refusal(target) else {
             return Some(held).filter(|held| !held.is_empty());
         };
         let grant = denial.grant.clone()?;
-        self.callbacks.asker.as_ref().filter(|asker| asker.is_asking())?;
+        if self.ask(denial, waiter).await != Reply::Once {
+            return None;
+        }
+        let mut approvals = lock(&self.approvals);
+        let same = approvals.once.iter().filter(|(known, _)| *known == grant);
+        if let Some(held) = same.into_iter().find_map(|(_, users)| users.upgrade()) {
+            return Some(vec![held]);
+        }
+        let held = Arc::new(OnceGrant(Arc::downgrade(self)));
+        approvals.once.push((grant, Arc::downgrade(&held)));
+        self.apply(&approvals);
+        Some(vec![held])
+    }
+
+    /// Waits for the answer, if anyone is there, and applies one that is for the whole run.
+    pub(super) async fn ask(
+        self: &Arc<Self>,
+        denial: Denial,
+        Waiter { is_waiting, on_wait }: Waiter<impl Fn() -> bool + Send + 'static, impl FnOnce()>,
+    ) -> Reply {
+        let is_asking = || self.callbacks.asker.as_ref().is_some_and(|asker| asker.is_asking());
+        let Some(grant) = denial.grant.clone().filter(|_| is_asking()) else {
+            return Reply::AsTheRulesSay;
+        };
         on_wait();
         let waiting = Waiting(Arc::new(AtomicBool::new(true)));
         let (shared, is_polled) = (Arc::clone(self), Arc::clone(&waiting.0));
@@ -104,27 +134,13 @@ impl SharedState {
             let is_waiting = || is_polled.load(Relaxed) && is_waiting();
             shared.callbacks.asker.as_ref().map(|asker| asker.ask(&denial, &is_waiting))
         });
-        let reply = asked.await.ok()??;
+        let reply = asked.await.ok().flatten().unwrap_or(Reply::AsTheRulesSay);
         let mut approvals = lock(&self.approvals);
-        let held = match reply {
-            Reply::AsTheRulesSay => return None,
-            Reply::ForRun if approvals.for_run.contains(&grant) => return None,
-            Reply::ForRun => {
-                approvals.for_run.push(grant);
-                None
-            }
-            Reply::Once => {
-                let same = approvals.once.iter().filter(|(known, _)| *known == grant);
-                if let Some(held) = same.into_iter().find_map(|(_, users)| users.upgrade()) {
-                    return Some(vec![held]);
-                }
-                let held = Arc::new(OnceGrant(Arc::downgrade(self)));
-                approvals.once.push((grant, Arc::downgrade(&held)));
-                Some(vec![held])
-            }
-        };
-        self.apply(&approvals);
-        held
+        if reply == Reply::ForRun && !approvals.for_run.contains(&grant) {
+            approvals.for_run.push(grant);
+            self.apply(&approvals);
+        }
+        reply
     }
 
     fn once_grants_for(&self, target: &Endpoint) -> Vec<Arc<OnceGrant>> {
@@ -174,11 +190,14 @@ impl SharedState {
 }
 
 impl Connection {
+    pub(super) fn waiter(&self) -> Waiter<impl Fn() -> bool + Send + use<>, impl FnOnce()> {
+        let is_gone = Arc::clone(&self.is_gone);
+        Waiter { is_waiting: move || !is_gone.load(Relaxed), on_wait: || self.asking.notify_one() }
+    }
+
     /// Gives a person the chance to allow `target`. It must still be checked afterwards.
     pub async fn ask_about(&self, target: &Endpoint) {
-        let is_gone = Arc::clone(&self.is_gone);
-        let (is_waiting, on_wait) = (move || !is_gone.load(Relaxed), || self.asking.notify_one());
-        let held = Box::pin(self.shared.ask_about(target, is_waiting, on_wait)).await;
+        let held = Box::pin(self.shared.ask_about(target, self.waiter())).await;
         let mut kept = lock(&self.once);
         for grant in held.into_iter().flatten() {
             if !kept.iter().any(|known| Arc::ptr_eq(known, &grant)) {

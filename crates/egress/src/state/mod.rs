@@ -6,6 +6,7 @@ mod fake_ip;
 mod forward;
 mod listeners;
 mod publish;
+mod requests;
 mod tentative;
 
 use std::collections::BTreeSet;
@@ -25,12 +26,13 @@ use crate::dial::Dialer;
 use crate::layout::SocketKind;
 use crate::secret::Secrets;
 use approvals::{Approvals, OnceGrant};
-pub use approvals::{Asker, Reply};
+pub use approvals::{Asker, Reply, Waiter};
 use control::CommandSender;
 use fake_ip::FakeIps;
 use forward::ForwardedPorts;
 use listeners::Listeners;
 use publish::PublishedPorts;
+pub use requests::Passage;
 use tentative::TentativeDenials;
 
 /// How the egress calls back. Each may be called from any thread, and must be quick.
@@ -203,6 +205,7 @@ impl SharedState {
 pub struct Connection {
     pub shared: Arc<SharedState>,
     target: Mutex<Option<(Endpoint, Option<IpAddr>)>>,
+    passage: Mutex<Option<Passage>>,
     /// The grants that last only as long as their connections.
     once: Mutex<Vec<Arc<OnceGrant>>>,
     /// Is notified when it starts to wait for a person's answer.
@@ -213,8 +216,8 @@ pub struct Connection {
 
 impl Connection {
     pub fn new(shared: Arc<SharedState>) -> Self {
-        let (target, once) = (Mutex::default(), Mutex::default());
-        Self { shared, target, once, asking: Notify::new(), is_gone: Arc::default() }
+        let (target, passage, once) = Default::default();
+        Self { shared, target, passage, once, asking: Notify::new(), is_gone: Arc::default() }
     }
 
     pub fn set_target(&self, target: &Endpoint, address: Option<IpAddr>) {
@@ -222,10 +225,11 @@ impl Connection {
     }
 
     pub fn is_allowed(&self) -> bool {
-        match &*lock(&self.target) {
-            Some((target, Some(at))) => self.shared.rules().connect_at(target, *at, false).allowed,
-            Some((target, None)) => self.shared.rules().connect(target).allowed,
-            None => true,
-        }
+        let (rules, target) = (self.shared.rules(), lock(&self.target));
+        let Some((target, address)) = &*target else { return true };
+        let decision =
+            address.map_or_else(|| rules.connect(target), |at| rules.connect_at(target, at, false));
+        decision.allowed
+            && lock(&self.passage).as_ref().is_none_or(|it| it.is_allowed(&rules, target))
     }
 }

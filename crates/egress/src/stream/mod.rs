@@ -17,7 +17,7 @@ use tokio::sync::watch;
 use crate::error::malformed;
 use crate::sys;
 
-pub use traffic::{Counters, Traffic, TrafficStats};
+pub use traffic::{Counters, SentRequest, Traffic, TrafficStats};
 
 /// The most that one read takes, and so about the most that a stalled connection holds.
 const PIECE: usize = 32 * 1024;
@@ -98,6 +98,15 @@ impl Reader {
             Poll::Ready(Ok(!piece.filled().is_empty()))
         })
         .await
+    }
+
+    /// Whether the peer has not been seen to close. It doesn't wait.
+    pub async fn is_open(&mut self) -> bool {
+        tokio::select! {
+            biased;
+            filled = self.fill() => filled.unwrap_or(false),
+            () = std::future::ready(()) => true,
+        }
     }
 
     /// Reads until at least `count` bytes are ahead.

@@ -1,7 +1,6 @@
 //! The sandbox's own certificate authority. Its key exists only in this process's memory.
 
 use std::collections::HashMap;
-use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
@@ -13,10 +12,8 @@ use rustls::ServerConfig;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use stockade_fs::lock;
 use stockade_policy::network::Host;
-use tokio_rustls::TlsAcceptor;
 
 use super::{crypto_provider, subject_name};
-use crate::stream::Stream;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// Hosts whose certificates are kept. Only a wildcard can reach it.
@@ -39,13 +36,7 @@ impl CertificateAuthority {
         Ok(Self { issuer: Issuer::new(params, key), certificate, servers: Mutex::default() })
     }
 
-    /// Terminates the client's TLS as `host`.
-    pub async fn accept(&self, client: Stream, host: &Host) -> io::Result<Stream> {
-        let config = self.server(host).map_err(io::Error::other)?;
-        Ok(Stream::tls(TlsAcceptor::from(config).accept(client.joined()).await?))
-    }
-
-    fn server(
+    pub(super) fn server(
         &self,
         host: &Host,
     ) -> Result<Arc<ServerConfig>, Box<dyn std::error::Error + Send + Sync>> {
@@ -60,11 +51,10 @@ impl CertificateAuthority {
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let chain = vec![params.signed_by(&key, &self.issuer)?.into()];
-        let mut config = ServerConfig::builder_with_provider(crypto_provider())
+        let config = ServerConfig::builder_with_provider(crypto_provider())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(chain, PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
-        config.alpn_protocols = vec![b"http/1.1".to_vec(), b"http/1.0".to_vec()];
         if servers.len() >= KEPT {
             servers.clear();
         }

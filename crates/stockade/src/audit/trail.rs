@@ -13,7 +13,7 @@ use super::{AuditEntry, Decider, redact, segments};
 use crate::config::Config;
 use crate::host::RealHost;
 use crate::state::WorkspaceState;
-use crate::{Error, Sandbox};
+use crate::{Error, HostTraffic, Sandbox};
 
 /// Of a script or an argument list. A longer one keeps its start and its end.
 const MAX_COMMAND_BYTES: usize = 16_000;
@@ -119,8 +119,11 @@ fn redact_entry(entry: &mut AuditEntry, secrets: &KnownSecrets) {
     for words in grants {
         *words = redact_words(words, secrets);
     }
+    let hosts = entry.hosts.iter_mut().flat_map(|HostTraffic { host, requests, .. }| {
+        [host].into_iter().chain(requests.iter_mut().flat_map(|it| [&mut it.method, &mut it.path]))
+    });
     let names = (entry.denials.iter_mut().flat_map(|it| [&mut it.target, &mut it.rule]))
-        .chain(entry.hosts.iter_mut().map(|it| &mut it.host))
+        .chain(hosts)
         .chain(entry.changes.iter_mut().map(|it| &mut it.path))
         .chain(&mut entry.reason);
     for name in names {

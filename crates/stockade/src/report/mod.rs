@@ -193,6 +193,22 @@ pub struct HostTraffic {
     pub bytes_sent: u64,
     /// Bytes from it.
     pub bytes_received: u64,
+    /// What it was asked, if it has request rules or secrets.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requests: Vec<RequestTraffic>,
+}
+
+/// The HTTP requests of one method and path that a host was sent.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct RequestTraffic {
+    /// Their method.
+    pub method: String,
+    /// Their path, without the query. It is `**` for all those past the first hundred paths that
+    /// are read, or the first hundred others.
+    pub path: String,
+    /// How many were sent.
+    pub count: u64,
 }
 
 /// What was really enforced.

@@ -58,10 +58,16 @@ impl Site {
         text.replace("$HTTP", &self.ports[0]).replace("$TLS", &self.ports[1])
     }
 
+    /// Single quotes hold a word together.
     fn with_flags<T>(&self, flags: &str, call: impl FnOnce(&[&str]) -> T) -> T {
         let flags =
             format!("--add-host api.test=127.0.0.1 --add-host other.test=127.0.0.1 {flags}");
-        call(&self.fill(&flags).split_whitespace().collect::<Vec<_>>())
+        let flags = self.fill(&flags);
+        let parts = flags.split('\'').enumerate().flat_map(|(at, part)| match at % 2 {
+            0 => part.split_whitespace().collect(),
+            _ => vec![part],
+        });
+        call(&Vec::from_iter(parts))
     }
 
     fn run(&self, flags: &str, script: &str) -> Done {

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use super::overrides::is_override;
 use crate::codec::http::{self, Fields, Response};
 use crate::error::malformed;
 use crate::secret::Redactor;
@@ -88,7 +89,9 @@ async fn forward_chunks(
             return Err(cut_short());
         }
     }
-    let trailers = Fields::read_trailers(reader).await?.after("0\r\n".into());
+    let mut trailers = Fields::read_trailers(reader).await?;
+    trailers.0.retain(|field| !is_override(&field.0));
+    let trailers = trailers.after("0\r\n".into());
     writer.send(&[chunk(&redactor.finish()), redactor.whole(&trailers)].concat()).await
 }
 

@@ -30,7 +30,7 @@ pub(super) fn find_destination(
         request.target = if is_for_server { "*".into() } else { path };
         return Ok(Destination { endpoint: shared.fake_ips.to_name(to.endpoint), tls: to.tls });
     };
-    // A server that hosts many names would hand the secret to whichever the request names.
+    // A server that hosts many names would hand the request to whichever it names.
     let port = fixed.endpoint.port;
     let hosts = request.fields.values("host").map(String::from_utf8_lossy);
     let mut named =
@@ -39,7 +39,7 @@ pub(super) fn find_destination(
     if is_path && named.all(|named| named.is_ok_and(|named| named.host == fixed.endpoint.host)) {
         return Ok(fixed.clone());
     }
-    let rule = "a request to a secret's host that names another host";
+    let rule = "a request that names another host than its connection";
     let denial = Denial::observed(Operation::Connect, fixed.endpoint.to_string(), rule, None);
     Err(shared.refuse(denial).into())
 }

@@ -13,9 +13,9 @@ use crate::stream::Stream;
 const LINGER: Duration = Duration::from_secs(2);
 
 pub struct HttpError {
-    status: u16,
+    pub status: u16,
     /// ASCII on one line: it is the reason phrase too, which is all that many clients show.
-    text: String,
+    pub text: String,
 }
 
 impl HttpError {
@@ -27,6 +27,10 @@ impl HttpError {
     pub fn bad_request(error: io::Error) -> Self {
         let status = if error.kind() == io::ErrorKind::FileTooLarge { 431 } else { 400 };
         Self::new(status, format_args!("cannot read the request: {error}"))
+    }
+
+    pub fn withheld(why: impl std::fmt::Display) -> Self {
+        Self::new(502, format_args!("cannot pass the response on: {why}"))
     }
 
     pub async fn send(self, mut client: Stream) -> io::Result<()> {

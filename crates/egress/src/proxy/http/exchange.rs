@@ -3,9 +3,9 @@
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::HttpError;
 use super::body::{self, Framing};
 use super::destination::is_for_proxy;
+use super::{HttpError, Screened};
 use crate::codec::http::{Request, Response};
 use crate::secret::Redactor;
 use crate::stream::{Reader, Stream, Writer};
@@ -23,9 +23,7 @@ pub enum Outcome {
 pub struct Exchange {
     pub request: Request,
     pub framing: Framing,
-    pub redactor: Redactor,
-    /// Whether the request holds a secret, so that a response which can't be searched is refused.
-    pub holds_secret: bool,
+    pub screened: Screened,
     pub through_proxy: bool,
 }
 
@@ -62,16 +60,13 @@ impl Exchange {
             }
             let (response, framing) = match self.read_response(server).await {
                 Ok(read) => read,
-                Err(error) => {
-                    let text = format_args!("cannot pass the response on: {error}");
-                    return Ok(Outcome::Refused(HttpError::new(502, text)));
-                }
+                Err(error) => return Ok(Outcome::Refused(HttpError::withheld(error))),
             };
-            client.send(&self.redactor.whole(&response.bytes())).await?;
+            client.send(&self.screened.redactor.whole(&response.bytes())).await?;
             match response.status {
                 101 => return Ok(Outcome::Upgraded),
                 100..200 => continue,
-                _ => body::forward(server, client, framing, &mut self.redactor).await?,
+                _ => body::forward(server, client, framing, &mut self.screened.redactor).await?,
             }
             let alive = framing != Framing::UntilClose
                 && response.fields.keep_alive(response.version)
@@ -84,13 +79,9 @@ impl Exchange {
         let mut response = Response::read(server).await?;
         let framing = Framing::of_response(&response, &self.request.method)?;
         let encoded = response.fields.list("content-encoding").iter().any(|c| c != "identity");
-        let problem = match response.status {
-            101 if !super::upgrades(&self.request) => "the server switched protocols unasked",
-            407 if self.through_proxy => "the host's proxy refused its credentials",
-            _ if self.holds_secret && encoded && framing != Framing::Length(0) => {
-                "it is compressed, so it can't be searched for the secret"
-            }
-            _ => "",
+        let objection = match response.status {
+            407 if self.through_proxy => Some("the host's proxy refused its credentials"),
+            status => self.screened.objection(status, encoded && framing != Framing::Length(0)),
         };
         if self.through_proxy {
             response.fields.0.retain(|field| !is_for_proxy(&field.0));
@@ -98,6 +89,6 @@ impl Exchange {
                 response.fields.set("Connection", "close");
             }
         }
-        if problem.is_empty() { Ok((response, framing)) } else { Err(io::Error::other(problem)) }
+        objection.map_or(Ok((response, framing)), |why| Err(io::Error::other(why)))
     }
 }

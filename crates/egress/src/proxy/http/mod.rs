@@ -1,4 +1,5 @@
-//! Serves HTTP/1 requests: a proxy client's, or those for a secret's host. Each is checked.
+//! Serves plain HTTP/1: a proxy client's, or that for a host with request rules or secrets. Each
+//! request is checked. Heads are parsed here, and not by hyper, so that bodies can be spliced.
 
 mod body;
 mod destination;
@@ -6,7 +7,9 @@ mod error;
 mod exchange;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-mod websocket;
+pub mod overrides;
+mod screen;
+pub mod upgrade;
 
 use std::io;
 
@@ -14,18 +17,19 @@ use stockade_policy::network::Endpoint;
 use tokio::time::timeout;
 
 use super::outbound::{self, Destination};
-use super::tunnel::{self, Tunnel};
+use super::tunnel::Tunnel;
 use super::watching;
 use crate::codec::http::Request;
 use crate::limits;
-use crate::secret::Redactor;
 use crate::state::Connection;
 use crate::stream::{Reader, Stream};
 use body::Framing;
 use destination::{find_destination, normalize};
 use exchange::{Exchange, Outcome};
+use screen::screen;
 
 pub use error::HttpError;
+pub use screen::Screened;
 
 /// Looks ahead, and says whether an HTTP/1 request begins here.
 pub async fn begins_request(client: &mut Reader) -> io::Result<bool> {
@@ -80,12 +84,8 @@ pub async fn serve(
                 client.writer.end().await;
                 return Ok(None);
             }
-            Ok(Outcome::Upgraded) if exchange.redactor.is_empty() => {
-                let relay = tunnel::relay(client, server, Some((&conn.shared, &to.endpoint)));
-                return Box::pin(relay).await.map(|()| None);
-            }
             Ok(Outcome::Upgraded) => {
-                let relay = websocket::relay(client, server, exchange.redactor);
+                let relay = upgrade::relay(conn, client, server, exchange.screened);
                 return Box::pin(relay).await.map(|()| None);
             }
             Err(error) => {
@@ -140,19 +140,22 @@ async fn prepare(
     let framing = framing.map_err(HttpError::bad_request)?;
     let to = find_destination(shared, &mut request, fixed)?;
     normalize(&mut request, &to, framing);
-    let mut redactor = Redactor::default();
-    let mut holds_secret = false;
-    if shared.secrets.has_any_for(&to.endpoint) {
-        redactor = shared.secrets.prepare_redaction(&to.endpoint, &mut request);
-        holds_secret = to.may_carry_secrets(shared)
-            && shared.secrets.substitute(&to.endpoint, &mut request, &mut redactor);
-    }
-    let kept = kept.filter(|kept| kept.0 == to && shared.rules().connect(&to.endpoint).allowed);
+    let has_body = framing != Framing::Length(0);
+    let is_open = shared.rules().connect(&to.endpoint).allowed;
+    let screened =
+        if is_open { Some(screen(conn, &mut request, &to, has_body).await?) } else { None };
+    let kept = kept.filter(|kept| kept.0 == to && is_open);
     let reused = kept.is_some();
     let (stream, proxy) = match kept {
         Some((_, stream)) => (stream, None),
-        None => outbound::connect_http(conn, &to, upgrades(&request)).await?,
+        None => outbound::connect_http(conn, &to, request.upgrades()).await?,
     };
+    // A host that was refused at first may since have been granted for some requests only.
+    let mut screened = match screened {
+        Some(screened) => screened,
+        None => screen(conn, &mut request, &to, has_body).await?,
+    };
+    screened.record(shared);
     if let Some(proxy) = proxy {
         // `*` would become part of the host's name. It is sent as no path (RFC 9112, 3.2.4).
         let path = if request.target == "*" { "" } else { &request.target };
@@ -164,14 +167,24 @@ async fn prepare(
             // A proxy's error page may quote the request, escaped for a link.
             let token = token.trim_end_matches('=');
             for (plus, slash) in [("+", "/"), ("%2B", "/"), ("%2B", "%2F"), ("%2b", "%2f")] {
-                redactor.add(token.replace('+', plus).replace('/', slash).into_bytes());
+                screened.redactor.add(token.replace('+', plus).replace('/', slash).into_bytes());
             }
         }
     }
     let through_proxy = proxy.is_some();
-    Ok((Exchange { request, framing, redactor, holds_secret, through_proxy }, to, stream, reused))
+    Ok((Exchange { request, framing, screened, through_proxy }, to, stream, reused))
 }
 
-fn upgrades(request: &Request) -> bool {
-    request.fields.values("upgrade").next().is_some()
+/// The same checks, for a request to `to` whose body is framed by another.
+pub async fn screen_fixed(
+    conn: &Connection,
+    request: &mut Request,
+    to: &Destination,
+    has_body: bool,
+) -> Result<Screened, HttpError> {
+    let framing = Framing::of_request(&request.fields, request.version);
+    let framing = framing.map_err(HttpError::bad_request)?;
+    find_destination(&conn.shared, request, Some(to))?;
+    normalize(request, to, framing);
+    screen(conn, request, to, has_body).await
 }

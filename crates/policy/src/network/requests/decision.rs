@@ -88,6 +88,13 @@ impl Network {
         Decision::deny("request not allowed", &Source::BuiltIn, Some([flag, value]))
     }
 
+    /// The denial of a connection whose requests can't be read, for the reason `why`.
+    pub fn refused_passage(&self, target: &Endpoint, why: &str) -> Denial {
+        let is_lifted = self.denying(target).next().is_none();
+        let grant = is_lifted.then(|| vec!["--allow-host".into(), target.to_string()]);
+        Denial::observed(Operation::Connect, target.to_string(), why, grant)
+    }
+
     /// The grant that lets anything reach `target`, if there is one.
     pub(in crate::network) fn whole(&self, target: &Endpoint) -> Option<Decision> {
         let is_whole = |grant: &&HostRule| match grant.coverage {

@@ -1,0 +1,136 @@
+//! Judges a request and puts its secrets in, whichever protocol carries it.
+
+use stockade_policy::network::{RequestLine, WEBSOCKET};
+use stockade_policy::{Denial, Operation, shell_words};
+
+use super::{HttpError, overrides};
+use crate::codec::http::Request;
+use crate::proxy::outbound::Destination;
+use crate::secret::Redactor;
+use crate::state::{Connection, Passage, SharedState};
+
+/// A request that may be sent, and what its response must pass.
+pub struct Screened {
+    pub redactor: Redactor,
+    pub line: RequestLine,
+    /// Whether its host has request rules or secrets.
+    is_inspected: bool,
+    /// Whether it holds a secret, so that a response which can't be searched is refused.
+    holds_secret: bool,
+    /// What the connection carries if the server switches protocols, where it was asked to.
+    passage: Option<Passage>,
+}
+
+pub async fn screen(
+    conn: &Connection,
+    request: &mut Request,
+    to: &Destination,
+    has_body: bool,
+) -> Result<Screened, HttpError> {
+    let (shared, target) = (&conn.shared, &to.endpoint);
+    let (is_judged, has_secrets) =
+        (shared.rules().judges(target), shared.secrets.has_any_for(target));
+    let is_websocket = request.method == "GET" && request.fields.list("upgrade") == ["websocket"];
+    let method = if is_websocket { WEBSOCKET } else { &request.method }.to_owned();
+    let path = request.target.split('?').next().unwrap_or_default().to_owned();
+    let mut screened = Screened {
+        redactor: Redactor::default(),
+        line: RequestLine { method, endpoint: target.clone(), path },
+        is_inspected: is_judged || has_secrets,
+        holds_secret: false,
+        passage: None,
+    };
+    // After any other upgrade, requests would go unjudged and echoes unseen.
+    if screened.is_inspected && !is_websocket {
+        ["upgrade", "http2-settings"].into_iter().for_each(|name| request.fields.remove(name));
+    }
+    screened.passage = request.upgrades().then(|| match is_websocket {
+        true => Passage::WebSocket(screened.line.clone()),
+        false => Passage::Bytes,
+    });
+    if !screened.is_inspected {
+        return Ok(screened);
+    }
+    let readings = readings(&screened.line, request, has_body);
+    let other_target = overrides::target_field(request);
+    if is_judged {
+        if let Some(field) = other_target {
+            let rule =
+                format!("request rules can't judge it: its {field} field may name another target");
+            let denial =
+                Denial::observed(Operation::Request, screened.line.to_string(), rule, None);
+            return Err(shared.refuse(denial).into());
+        }
+        for (line, note) in &readings {
+            if conn.admit(line, note).await? && is_websocket {
+                screened.passage = Some(Passage::Approved);
+            }
+        }
+    }
+    if has_secrets {
+        let lines = Vec::from_iter(readings.into_iter().map(|reading| reading.0));
+        let lines = other_target.is_none().then_some(&lines[..]);
+        screened.add_secrets(shared, request, to, lines);
+    }
+    Ok(screened)
+}
+
+/// Each request that a server may take this one for, and why.
+fn readings(
+    line: &RequestLine,
+    request: &Request,
+    has_body: bool,
+) -> Vec<(RequestLine, &'static str)> {
+    let named = overrides::methods(request).map(|method| (method, "; a method override names it"));
+    let uploads = has_body && matches!(request.method.as_str(), "GET" | "HEAD");
+    let upload = uploads.then(|| ("POST".to_owned(), "; a GET with a body counts as one"));
+    let all = [(line.method.clone(), "")].into_iter().chain(named).chain(upload);
+    all.map(|(method, note)| (RequestLine { method, ..line.clone() }, note)).collect()
+}
+
+impl Screened {
+    fn add_secrets(
+        &mut self,
+        shared: &SharedState,
+        request: &mut Request,
+        to: &Destination,
+        lines: Option<&[RequestLine]>,
+    ) {
+        self.redactor = shared.secrets.prepare_redaction(&to.endpoint, request);
+        if !to.may_carry_secrets(shared) {
+            return;
+        }
+        let (holds_secret, withheld) =
+            shared.secrets.substitute(&to.endpoint, lines, request, &mut self.redactor);
+        self.holds_secret = holds_secret;
+        for variable in withheld {
+            let (line, tie) = (&self.line, format!("{variable}={}", self.line.pattern()));
+            let flag = shell_words(["--secret", &tie].into_iter());
+            (shared.callbacks.warn)(format!(
+                "{line} got the placeholder of ${variable}, which is tied to other requests; {flag} ties it to this one too"
+            ));
+        }
+    }
+
+    /// Lists the request in the report. Call it once there is a connection to send it on.
+    pub fn record(&self, shared: &SharedState) {
+        if self.is_inspected {
+            shared.dialer.traffic.count(&self.line);
+        }
+    }
+
+    /// Why a response can't be passed on. `is_encoded` says that it has a compressed body.
+    pub fn objection(&self, status: u16, is_encoded: bool) -> Option<&'static str> {
+        if status == 101 && self.passage.is_none() {
+            return Some("the server switched protocols unasked");
+        }
+        (self.holds_secret && is_encoded)
+            .then_some("it is compressed, so it can't be searched for the secret")
+    }
+
+    /// Notes that the server has switched protocols, and gives what redacts its frames.
+    pub fn upgraded(self, conn: &Connection) -> std::io::Result<Redactor> {
+        conn.open_passage(self.passage.unwrap_or(Passage::Bytes))?;
+        Ok(self.redactor)
+    }
+}
