@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use stockade_policy::CA_FILE_VARIABLES;
 use stockade_policy::network::Network;
 
 use crate::Error;
@@ -13,13 +13,15 @@ use crate::layout::{Layout, NAME_PORT, NAME_SERVER, PROXY, SANDBOX_IP};
 use crate::secret::Secrets;
 use crate::state::Placement;
 use crate::stream::TrafficStats;
-use crate::tls::TrustStore;
+use crate::tls::{Roots, TrustStore};
 
 /// What the egress needs to know of the host.
 #[derive(Clone, Default)]
 pub struct EgressSettings {
-    /// The user's variables: secrets' values, the upstream proxy and CA bundles.
+    /// The user's variables: secrets' values and the upstream proxy.
     pub variables: BTreeMap<String, String>,
+    /// With none, no server's certificate is accepted.
+    pub roots: Option<Roots>,
     /// Whether commands are pointed at the proxy even while no host is granted. Otherwise they
     /// seem to be offline, and reach a host that is granted later as clients that ignore proxies do.
     pub expects_hosts: bool,
@@ -44,7 +46,7 @@ pub struct NetworkPlan {
 }
 
 impl NetworkPlan {
-    /// Checks the settings, and makes a CA if TLS is to be ended. It does no I/O.
+    /// Checks the settings. It does no I/O.
     pub fn new(rules: Network, settings: &EgressSettings) -> Result<Self, Error> {
         let hosts = settings.expects_hosts || !rules.grants().is_empty();
         let (upstream, unusable) = match UpstreamConfig::new(&settings.variables) {
@@ -56,13 +58,10 @@ impl NetworkPlan {
             upstream,
             unusable,
             resolver: Resolver::new(settings.name_servers.clone()),
-            trust: TrustStore::new(&settings.variables),
+            trust: Arc::new(TrustStore::new(settings.roots.clone())),
             traffic: TrafficStats::default(),
         };
         let secrets = Secrets::new(rules.secrets(), &settings.variables)?;
-        if rules.terminates_tls() {
-            dialer.trust.authority().map_err(Error::during("make a CA"))?;
-        }
         let is_tcp_only = settings.is_tcp_only;
         let placement = Placement { is_on_host: false, host_name: settings.host_name.clone() };
         Ok(Self { host_proxy: None, placement, rules, dialer, secrets, hosts, is_tcp_only })
@@ -97,13 +96,9 @@ impl NetworkPlan {
         const { &[PROXY.port(), NAME_PORT] }
     }
 
-    /// The command's variables, over any others. `bundle` is where it finds [`Self::ca_bundle`].
-    pub fn variables(&self, bundle: &Path) -> Vec<(String, String)> {
+    /// The command's variables, over any others.
+    pub fn variables(&self) -> Vec<(String, String)> {
         let mut variables = self.secrets.placeholders();
-        if self.rules.terminates_tls() {
-            let path = bundle.display().to_string();
-            variables.extend(CA_FILE_VARIABLES.iter().map(|&name| (name.into(), path.clone())));
-        }
         if self.hosts {
             // One port speaks both protocols. ALL_PROXY says HTTP because Python's httpx won't
             // start if it says SOCKS and an optional package is missing.
@@ -139,11 +134,8 @@ impl NetworkPlan {
         needed.map(|(path, text)| (path.into(), text)).collect()
     }
 
-    /// If TLS is to be ended, the certificates that the command must trust: the host's and the
-    /// sandbox's CA.
-    pub fn ca_bundle(&self) -> Option<String> {
-        let own =
-            &self.rules.terminates_tls().then(|| self.dialer.trust.authority().ok())??.certificate;
-        Some([self.dialer.trust.certificates(), own].concat())
+    /// Has the CA that the command must trust once TLS is ended for any host.
+    pub fn trust_store(&self) -> Arc<TrustStore> {
+        self.dialer.trust.clone()
     }
 }

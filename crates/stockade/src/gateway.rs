@@ -2,24 +2,26 @@
 
 mod asker;
 mod log;
+mod trust;
 mod variables;
 
 use std::io;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use serde::{Deserialize, Serialize};
 use stockade_egress::{
     Callbacks, Egress, EgressSettings, NetworkPlan, Relay, SentRequest, SocketRole, Traffic,
+    TrustStore,
 };
 use stockade_fs::lock;
 use stockade_jail::{Network, NetworkObserver, PendingSandbox, with_signals_blocked};
-use stockade_policy::files::{Effect, Rule, system};
-use stockade_policy::{Denial, Host, Kind, Policy};
+use stockade_policy::{Denial, Host, Policy};
 
 use self::asker::ConnectionAsker;
 use self::log::Log;
+pub use self::trust::{name_java_store, untrusting_clients};
 use self::variables::variables;
 use crate::config::Config;
 use crate::host::RealHost;
@@ -27,7 +29,8 @@ use crate::{Error, HostTraffic, RequestTraffic};
 
 /// One command's use of a proxy.
 pub trait Gateway: Send {
-    fn settings(&self) -> &ProxySettings;
+    /// As they are since the last call to [`follow`](Self::follow).
+    fn settings(&self) -> ProxySettings;
 
     /// Is called once the command's sandbox is built.
     fn attach(&mut self, jail: &mut dyn PendingSandbox) -> Result<(), Error>;
@@ -50,7 +53,8 @@ pub trait Gateway: Send {
 
 /// One network's egress.
 pub struct Proxy {
-    pub settings: ProxySettings,
+    settings: Mutex<ProxySettings>,
+    trust: Arc<TrustStore>,
     /// Until it is started.
     plan: Mutex<Option<(NetworkPlan, Callbacks)>>,
     /// What it is to serve once a command uses the network.
@@ -66,7 +70,10 @@ pub struct Proxy {
 pub struct ProxySettings {
     pub variables: Vec<(String, String)>,
     files: Vec<(PathBuf, String)>,
-    bundle: Option<String>,
+    /// The CA's certificate, once there is one.
+    authority: Option<String>,
+    /// Whether any host's TLS is ended with it.
+    terminates_tls: bool,
     proxy_port: Option<u16>,
 }
 
@@ -92,6 +99,7 @@ impl Proxy {
         }
         let settings = EgressSettings {
             variables: variables(&config.host, policy),
+            roots: Some(trust::roots(&config.host, policy)),
             expects_hosts,
             is_tcp_only: features.is_tcp_only,
             host_name: rustix::system::uname().nodename().to_string_lossy().into(),
@@ -109,19 +117,46 @@ impl Proxy {
             asker: Some(Box::new(ConnectionAsker(config.asker.clone()))),
             ..Callbacks::default()
         };
-        Ok(Some(Arc::new(Self {
-            settings: ProxySettings {
-                variables: plan.variables(&bundle_path()),
+        let proxy = Self {
+            settings: Mutex::new(ProxySettings {
+                variables: plan.variables(),
                 files: plan.files(),
-                bundle: plan.ca_bundle(),
                 proxy_port: plan.host_port(),
-            },
+                ..ProxySettings::default()
+            }),
+            trust: plan.trust_store(),
             plan: Mutex::new(Some((plan, callbacks))),
             pending: OnceLock::new(),
             egress: OnceLock::new(),
             is_closed,
             log,
-        })))
+        };
+        // An agent runs for hours, and is likely to be given a rule meanwhile.
+        if config.agent.is_some() {
+            proxy.make_authority()?;
+        }
+        proxy.follow_tls(policy)?;
+        Ok(Some(Arc::new(proxy)))
+    }
+
+    /// For a command that starts now.
+    pub fn settings(&self) -> ProxySettings {
+        lock(&self.settings).clone()
+    }
+
+    fn make_authority(&self) -> Result<(), Error> {
+        let certificate = self.trust.authority_certificate().map_err(failure)?;
+        lock(&self.settings).authority = Some(certificate.into());
+        Ok(())
+    }
+
+    fn follow_tls(&self, policy: &Policy) -> Result<(), Error> {
+        let terminates_tls = policy.network.terminates_tls();
+        if terminates_tls {
+            self.make_authority()?;
+        }
+        lock(&self.settings).terminates_tls = terminates_tls;
+        Ok(())
     }
 
     /// Sets `network` up and serves it, unless that has been tried. No command may use it before
@@ -167,7 +202,8 @@ impl Proxy {
     /// Takes `policy`'s hosts and ports, and ends the connections that they no longer allow.
     pub fn follow(&self, policy: &Policy) -> Result<(), Error> {
         let egress = self.egress().ok_or_else(|| Error::confining("the proxy has not started"))?;
-        egress.set_rules(policy.network.clone()).map_err(failure)
+        egress.set_rules(policy.network.clone()).map_err(failure)?;
+        self.follow_tls(policy)
     }
 
     /// What has happened since the last call to [`Self::take`].
@@ -219,8 +255,8 @@ pub struct LocalGateway {
 }
 
 impl Gateway for LocalGateway {
-    fn settings(&self) -> &ProxySettings {
-        &self.proxy.settings
+    fn settings(&self) -> ProxySettings {
+        self.proxy.settings()
     }
 
     fn attach(&mut self, jail: &mut dyn PendingSandbox) -> Result<(), Error> {
@@ -264,7 +300,9 @@ impl Gateway for LocalGateway {
 }
 
 impl ProxySettings {
-    pub fn apply(&self, host: &dyn Host, policy: &mut Policy) {
+    /// Sets up a command that has yet to start.
+    pub fn apply(&self, config: &Config, policy: &mut Policy) {
+        let host = &config.host;
         policy.proxy_port = self.proxy_port;
         for (name, value) in &self.variables {
             policy.env.set(name, value);
@@ -272,16 +310,25 @@ impl ProxySettings {
         for (path, text) in &self.files {
             policy.files.generate(host.locate(path), text.clone().into(), "the sandbox's resolver");
         }
-        if let Some(bundle) = &self.bundle {
-            let effect = Effect::Generated(bundle.as_bytes().into());
-            let rule = Rule::built_in(effect, Some(Kind::File), "the sandbox's CA");
-            policy.files.insert(&bundle_path(), rule);
+        match &self.authority {
+            Some(authority) if self.terminates_tls => {
+                trust::trust_at_start(authority, config, policy)
+            }
+            Some(authority) if config.agent.is_some() => trust::trust_in_advance(authority, policy),
+            _ => {}
         }
     }
-}
 
-fn bundle_path() -> PathBuf {
-    Path::new(system::GENERATED).join("ca-bundle.pem")
+    /// Adds to the `new` policy of a running command what it needs if it has just got its first
+    /// request rule, and says whether it has.
+    pub fn apply_to_running(&self, config: &Config, old: &Policy, new: &mut Policy) -> bool {
+        let is_first = !old.network.terminates_tls() && new.network.terminates_tls();
+        let needed = self.authority.as_ref().filter(|_| is_first && !trust::trusts_from_start(old));
+        if let Some(authority) = needed.filter(|_| config.features().replaces_paths) {
+            trust::trust_while_running(authority, &config.host, new);
+        }
+        needed.is_some()
+    }
 }
 
 fn listed(Traffic { endpoint, connections, sent, received, requests, .. }: Traffic) -> HostTraffic {

@@ -8,7 +8,7 @@ use stockade_policy::network::Host;
 
 pub use authority::CertificateAuthority;
 pub use handshake::Handshake;
-pub use trust::TrustStore;
+pub use trust::{Roots, TrustStore};
 
 /// The names of protocols, as TLS negotiates them.
 pub const HTTP_1: &[u8] = b"http/1.1";

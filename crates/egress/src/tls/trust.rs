@@ -1,81 +1,46 @@
 //! The certificates that the host trusts, and TLS to real servers checked against them.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use memchr::memmem::{Finder, find_iter};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{WebPkiServerVerifier, verify_server_name};
-use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
-use stockade_policy::CA_FILE_VARIABLES;
 use stockade_policy::network::Host;
 use tokio_rustls::TlsConnector;
 
 use super::{CertificateAuthority, crypto_provider, subject_name};
 use crate::stream::Stream;
 
-/// Where each system keeps its bundle.
-const SYSTEM_BUNDLES: [&str; 4] = [
-    "/etc/ssl/certs/ca-certificates.crt",
-    "/etc/pki/tls/certs/ca-bundle.crt",
-    "/etc/ssl/ca-bundle.pem",
-    "/etc/ssl/cert.pem",
-];
+/// Gives the certificates that real servers are checked against, in DER.
+pub type Roots = Arc<dyn Fn() -> Vec<Vec<u8>> + Send + Sync>;
 
+/// The sandbox's CA, and the roots for real servers. Neither costs anything until it is needed.
 pub struct TrustStore {
-    named: Vec<PathBuf>,
-    /// Read once and before the command starts, where there are secrets, since a bundle may lie
-    /// where the command can write.
-    certificates: OnceLock<String>,
+    roots: Option<Roots>,
     client: OnceLock<Option<ClientConfig>>,
     authority: OnceLock<Result<CertificateAuthority, rcgen::Error>>,
 }
 
 impl TrustStore {
-    pub fn new(variables: &BTreeMap<String, String>) -> Self {
-        let named = CA_FILE_VARIABLES.iter().filter_map(|&name| variables.get(name));
-        let named = named.map(PathBuf::from).collect();
-        Self {
-            named,
-            certificates: OnceLock::new(),
-            client: OnceLock::new(),
-            authority: OnceLock::new(),
-        }
+    pub(crate) fn new(roots: Option<Roots>) -> Self {
+        Self { roots, client: OnceLock::new(), authority: OnceLock::new() }
     }
 
     /// The sandbox's own CA, which is made on first need.
-    pub fn authority(&self) -> io::Result<&CertificateAuthority> {
+    pub(crate) fn authority(&self) -> io::Result<&CertificateAuthority> {
         let made = self.authority.get_or_init(CertificateAuthority::new).as_ref();
         made.map_err(|error| io::Error::other(error.to_string()))
     }
 
-    /// The certificates in the system's bundle and in those that the user's variables name, in PEM.
-    /// Anything else in those files, such as a key, is left out.
-    pub fn certificates(&self) -> &str {
-        self.certificates.get_or_init(|| {
-            let system = SYSTEM_BUNDLES.iter().map(PathBuf::from).find(|path| path.exists());
-            let paths: BTreeSet<_> = self.named.iter().cloned().chain(system).collect();
-            let files = paths.iter().filter(|path| path.is_file());
-            let (mut all, end) = (String::new(), Finder::new("-----END CERTIFICATE-----"));
-            for text in files.filter_map(|path| std::fs::read(path).ok()) {
-                all.reserve(text.len());
-                for start in find_iter(&text, "-----BEGIN CERTIFICATE-----") {
-                    let length = end.find(&text[start..]).map(|at| at + end.needle().len());
-                    if let Some(Ok(pem)) = length.map(|it| str::from_utf8(&text[start..][..it])) {
-                        all.extend([pem, "\n"]);
-                    }
-                }
-            }
-            all
-        })
+    /// That CA's certificate, in PEM.
+    pub fn authority_certificate(&self) -> Result<&str, crate::Error> {
+        Ok(&self.authority().map_err(crate::Error::during("make a CA"))?.certificate)
     }
 
     /// Offers the server `protocols`, and gives the one that it picked, if any.
-    pub async fn connect(
+    pub(crate) async fn connect(
         &self,
         stream: Stream,
         host: &Host,
@@ -92,8 +57,7 @@ impl TrustStore {
     }
 
     fn configure(&self) -> Option<ClientConfig> {
-        let trusted: Vec<_> =
-            CertificateDer::pem_slice_iter(self.certificates().as_bytes()).flatten().collect();
+        let trusted = Vec::from_iter(self.roots.as_ref()?().into_iter().map(CertificateDer::from));
         let mut roots = rustls::RootCertStore::empty();
         roots.add_parsable_certificates(trusted.iter().cloned());
         let provider = crypto_provider();

@@ -43,7 +43,8 @@ const PREFIXES: &[&str] = &[
     "CARGO_PROFILE_", "CGO_", "CMAKE_", "COREPACK_", "DOTNET_", "LC_", "NIX_CFLAGS_", "NIX_LDFLAGS", "PKG_CONFIG", "XDG_",
 ];
 
-/// Each names a bundle of trusted certificates. Where there are secrets, the proxy sets them all.
+/// Each names a bundle of trusted certificates. All are set for a command that is to trust the
+/// sandbox's CA.
 pub const CA_FILE_VARIABLES: &[&str] = &[
     "SSL_CERT_FILE",
     "CURL_CA_BUNDLE",
@@ -56,11 +57,12 @@ pub const CA_FILE_VARIABLES: &[&str] = &[
     "NIX_SSL_CERT_FILE",
     "DENO_CERT",
     "HTTPLIB2_CA_CERTS",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
 ];
 
 /// Every variable that names trusted certificates, which are made readable too.
 pub fn ca_variables() -> impl Iterator<Item = &'static &'static str> {
-    CA_FILE_VARIABLES.iter().chain(&["SSL_CERT_DIR", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"])
+    CA_FILE_VARIABLES.iter().chain(&["SSL_CERT_DIR"])
 }
 
 /// These describe the user and the machine, and are passed whatever they hold.

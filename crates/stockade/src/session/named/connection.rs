@@ -96,8 +96,8 @@ impl Link {
 }
 
 impl Gateway for HolderConnection {
-    fn settings(&self) -> &ProxySettings {
-        &self.settings
+    fn settings(&self) -> ProxySettings {
+        self.settings.clone()
     }
 
     fn attach(&mut self, jail: &mut dyn PendingSandbox) -> Result<(), Error> {
@@ -107,9 +107,10 @@ impl Gateway for HolderConnection {
 
     fn follow(&mut self, config: &Config, policy: &Policy) -> Result<(), Error> {
         let query = Query::Follow(Box::new(NetworkOptions::of(config, policy, self.idle)));
-        let failure: Option<String> =
+        let reply: Result<ProxySettings, String> =
             self.link.ask(query, &[]).map_err(Error::io("tell the session's holder"))?;
-        failure.map_or(Ok(()), |why| Err(Error::invalid(why)))
+        self.settings = reply.map_err(Error::invalid)?;
+        Ok(())
     }
 
     fn denials(&self) -> Vec<Denial> {

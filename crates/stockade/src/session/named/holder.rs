@@ -21,7 +21,7 @@ use super::messages::{self, Join, JoinReply, Opening, Query};
 use super::network_options::NetworkOptions;
 use crate::Error;
 use crate::ask::Asker;
-use crate::gateway::Proxy;
+use crate::gateway::{Proxy, ProxySettings};
 use crate::session::questions::{AskOptions, Questions, RunOwner, RunningCommand};
 use crate::session::resources::SessionResources;
 use crate::session::shells::Shells;
@@ -135,7 +135,7 @@ fn serve(holder: &Mutex<Holder>, stream: &UnixStream, join: Join, in_use: InUse)
         let mut fds = held.resources.shared.descriptors();
         fds.extend(processes.as_ref().map(AsFd::as_fd));
         messages::send(stream, &answer, &fds)?;
-        held.clients.insert(client, join.options);
+        held.clients.insert(client, join.options.clone());
         (held.resources.proxy.clone(), running)
     };
     let (observer, mut call) = (proxy.as_deref(), Some((running, in_use)));
@@ -164,11 +164,14 @@ fn serve(holder: &Mutex<Holder>, stream: &UnixStream, join: Join, in_use: InUse)
             }
             Query::Follow(options) => {
                 let session = &mut lock(holder).session;
-                let failure = session.as_mut().and_then(|held| held.follow(client, *options).err());
+                let follow = |held: &mut OpenSession| {
+                    held.follow(client, *options).map(|()| held.settings_for(&join.options))
+                };
+                let reply = session.as_mut().map_or(Ok(ProxySettings::default()), follow);
                 if let Some(held) = session.as_mut().filter(|_| call.is_none()) {
                     held.clients.remove(&client);
                 }
-                messages::send(stream, &failure.map(|error| error.message), &[])
+                messages::send(stream, &reply.map_err(|error| error.message), &[])
             }
             Query::LetsPass(to) => {
                 messages::send(stream, &observer.is_none_or(|it| it.lets_pass(to)), &[])
@@ -201,6 +204,15 @@ fn decide(proxy: &Proxy, destination: SocketAddr, socket: &UnixStream) -> io::Re
 impl OpenSession {
     fn shell(&self, name: &str) -> ShellState {
         (*self.shells.now().get(name)).clone()
+    }
+
+    /// A placeholder goes only to a client that asked for that secret.
+    fn settings_for(&self, options: &NetworkOptions) -> ProxySettings {
+        let mut settings = self.resources.proxy.as_deref().map(Proxy::settings).unwrap_or_default();
+        settings.variables.retain(|(name, _)| {
+            options.values.contains_key(name) || !self.opening.values.contains_key(name)
+        });
+        settings
     }
 
     /// Replaces one client's options. The network then has those of all that are running.
@@ -284,12 +296,7 @@ fn accept(
             None,
         ));
     }
-    let proxy = held.resources.proxy.as_ref();
-    let mut settings = proxy.map(|proxy| proxy.settings.clone()).unwrap_or_default();
-    // A placeholder goes only to a client that asked for that secret.
-    settings.variables.retain(|(name, _)| {
-        options.values.contains_key(name) || !held.opening.values.contains_key(name)
-    });
+    let settings = held.settings_for(options);
     let shell = join.shell.as_ref().map(|name| held.shell(name));
     let processes = shell.as_ref().map_or(Ok(None), |_| held.resources.shared.processes());
     let processes = processes.map_err(Error::confining)?;

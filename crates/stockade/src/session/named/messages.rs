@@ -65,7 +65,8 @@ pub enum Query {
     HandOver,
     /// Its command has changed its shell.
     Save(ShellChange),
-    /// Its options have changed. The answer is the reason why the network could not follow, if any.
+    /// Its options have changed. The answer is its new [`ProxySettings`], or the reason why the
+    /// network could not follow.
     Follow(Box<NetworkOptions>),
     /// As [`NetworkObserver`](stockade_jail::NetworkObserver) has it.
     LetsPass(SocketAddr),

@@ -1,0 +1,165 @@
+//! The PEM bundles that the user's clients trust: the system's, and those that they are set to use.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use stockade_policy::Base::{Config, Home};
+use stockade_policy::{CA_FILE_VARIABLES, Located};
+
+use super::keystore::concat;
+use super::pem;
+use super::search::Start::{self, PrefixOf, Root, User, Variable, Workspace};
+use super::search::{Search, add_once, read};
+
+/// Where each system keeps its bundle.
+const SYSTEM_BUNDLES: [&str; 4] = [
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+];
+
+/// A client's own setting for its bundle.
+struct Setting {
+    keys: &'static [&'static str],
+    /// These override the files, and are set if the user has the setting. None is needed where one
+    /// of [`CA_FILE_VARIABLES`] does that, or where the setting only adds to those.
+    variables: &'static [&'static str],
+    files: &'static [(Start, &'static str)],
+}
+
+#[rustfmt::skip]
+const SETTINGS: &[Setting] = &[
+    // pnpm and yarn 1 read npm's variable too.
+    Setting { keys: &["cafile", "ca", "ca[]"], variables: &["npm_config_cafile", "NPM_CONFIG_CAFILE"], files: &[
+        (Workspace, ".npmrc"), (User(Home), ".npmrc"), (Variable("NPM_CONFIG_USERCONFIG"), ""),
+        (Variable("npm_config_userconfig"), ""), (PrefixOf("node"), "etc/npmrc"), (Root, "etc/npmrc"),
+        (User(Config), "pnpm/rc"), (Workspace, ".yarnrc"), (User(Home), ".yarnrc")] },
+    // Each version of yarn refuses the other's variable.
+    Setting { keys: &["httpsCaFilePath"], variables: &["YARN_HTTPS_CA_FILE_PATH"], files: YARN_FILES },
+    Setting { keys: &["caFilePath"], variables: &["YARN_CA_FILE_PATH"], files: YARN_FILES },
+    Setting { keys: &["cert"], variables: &[], files: &[
+        (Variable("PIP_CONFIG_FILE"), ""), (Variable("VIRTUAL_ENV"), "pip.conf"), (User(Config), "pip/pip.conf"),
+        (User(Home), ".pip/pip.conf"), (User(Home), "Library/Application Support/pip/pip.conf"), (Root, "etc/pip.conf")] },
+    Setting { keys: &["ssl_verify"], variables: &["CONDA_SSL_VERIFY", "MAMBA_SSL_VERIFY"], files: &[
+        (Variable("CONDARC"), ""), (User(Home), ".condarc"), (Variable("CONDA_PREFIX"), ".condarc"), (Root, "etc/conda/.condarc")] },
+    Setting { keys: &["cainfo"], variables: &[], files: &[
+        (Workspace, ".cargo/config.toml"), (Variable("CARGO_HOME"), "config.toml"), (User(Home), ".cargo/config.toml"),
+        (User(Home), ".cargo/config")] },
+    Setting { keys: &["sslCAInfo"], variables: &[], files: &[
+        (Workspace, ".git/config"), (Variable("GIT_CONFIG_GLOBAL"), ""), (User(Home), ".gitconfig"),
+        (User(Config), "git/config"), (Root, "etc/gitconfig")] },
+    Setting { keys: &["ssl_ca_cert", "BUNDLE_SSL_CA_CERT"], variables: &["BUNDLE_SSL_CA_CERT"], files: &[
+        (Workspace, ".bundle/config"), (User(Home), ".bundle/config"), (User(Home), ".gemrc"), (Root, "etc/gemrc")] },
+    Setting { keys: &["cafile"], variables: &["COMPOSER_CAFILE"], files: &[
+        (Variable("COMPOSER_HOME"), "config.json"), (User(Config), "composer/config.json"), (User(Home), ".composer/config.json")] },
+];
+
+const YARN_FILES: &[(Start, &str)] = &[(Workspace, ".yarnrc.yml"), (User(Home), ".yarnrc.yml")];
+
+#[derive(Default)]
+pub struct Bundles {
+    pub system: Option<Located>,
+    /// The other files, each once.
+    pub own: Vec<Located>,
+    /// Certificates that are in a settings file itself.
+    inline: String,
+    /// The variables that are needed to override the user's settings.
+    pub overriding: Vec<&'static str>,
+}
+
+impl Bundles {
+    pub fn find(search: &Search<'_>) -> Self {
+        let system = SYSTEM_BUNDLES.iter().find_map(|path| search.file(path.as_ref(), false));
+        let mut bundles = Self { system, ..Self::default() };
+        let named = |name: &&'static str| search.file(&search.path(Variable(name), "")?, false);
+        CA_FILE_VARIABLES.iter().filter_map(named).for_each(|file| bundles.add(file));
+        // The system's folder has its bundle again, in hundreds of files.
+        let is_the_systems =
+            |folder: &Path| SYSTEM_BUNDLES.iter().any(|it| Path::new(it).parent() == Some(folder));
+        for folder in search.variable("SSL_CERT_DIR").into_iter().flat_map(std::env::split_paths) {
+            let folder = search.expand(&folder);
+            if !is_the_systems(&folder) && !is_the_systems(&search.host.locate(&folder).real) {
+                let files = search.entries(&folder);
+                files.iter().filter_map(|it| search.file(it, false)).for_each(|it| bundles.add(it));
+            }
+        }
+        for Setting { keys, variables, files } in SETTINGS {
+            let (mut found, inline) =
+                (Vec::from_iter(variables.iter().filter_map(named)), bundles.inline.len());
+            for settings in files.iter().filter_map(|&(start, rest)| search.settings(start, rest)) {
+                for value in values(&settings.text, keys) {
+                    if value.contains(pem::BEGIN) {
+                        bundles.inline += &value.replace("\\n", "\n").replace("\\r", "");
+                    } else {
+                        found.extend(
+                            search.file(&search.expand(value.as_ref()), settings.is_writable),
+                        );
+                    }
+                }
+            }
+            if !found.is_empty() || bundles.inline.len() > inline {
+                bundles.overriding.extend(*variables);
+            }
+            found.into_iter().for_each(|file| bundles.add(file));
+        }
+        bundles
+    }
+
+    fn add(&mut self, file: Located) {
+        if self.system.as_ref().is_none_or(|system| system.real != file.real) {
+            add_once(&mut self.own, file);
+        }
+    }
+
+    /// Whether the user has any beside the system's.
+    pub fn has_own(&self) -> bool {
+        !self.own.is_empty() || !self.inline.is_empty()
+    }
+
+    /// One bundle of them all. `first` comes first, since some clients stop at a damaged entry.
+    pub fn joined_with(&self, first: &str) -> Arc<[u8]> {
+        let files = Vec::from_iter(self.system.iter().chain(&self.own).filter_map(read));
+        let texts = files.iter().map(Vec::as_slice).chain([self.inline.as_bytes()]);
+        let blocks = [first.as_bytes()].into_iter().chain(texts).flat_map(pem::blocks);
+        concat(&Vec::from_iter(blocks.flat_map(|block| [block, b"\n"])))
+    }
+}
+
+/// The certificates in the files that the user's variables name and that a command can write.
+pub fn writable_roots(search: &Search<'_>) -> Vec<Vec<u8>> {
+    let mut files = Vec::new();
+    for path in CA_FILE_VARIABLES.iter().filter_map(|name| search.path(Variable(name), "")) {
+        add_once(&mut files, search.host.locate(&path));
+    }
+    let texts = files.iter().filter(|file| search.is_writable(file)).filter_map(read);
+    texts.flat_map(|text| pem::decode(&text)).collect()
+}
+
+/// The values of `keys` in INI, TOML, YAML or JSON that has one setting on each line.
+fn values<'a>(text: &'a str, keys: &'a [&str]) -> impl Iterator<Item = &'a str> {
+    const BETWEEN: [char; 4] = ['=', ':', ' ', '\t'];
+    text.lines().filter_map(|line| {
+        let (key, rest) = line.trim().trim_start_matches(':').split_once(BETWEEN)?;
+        let name = key.trim_matches('"').trim_start_matches("http.");
+        keys.iter().find(|key| key.eq_ignore_ascii_case(name))?;
+        let value = rest.trim_start_matches(BETWEEN);
+        match value.chars().next()? {
+            quote @ ('"' | '\'') => value[1..].split(quote).next(),
+            _ => value.split(" #").next()?.split(" ;").next().map(str::trim_end),
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::values;
+
+    #[test]
+    fn setting_is_read_in_each_clients_syntax() {
+        let text = "cafile=/a b\r\n\tCAfile = /b ; why\n:cafile: '/c #1'\n  \"cafile\": \"/d\",\n\
+                    http.cafile = \"/e\" # why\ncafile \"/f\"\n# cafile=/no\n;cafile=/no\ncafile=\nmycafile=/no";
+        let found = Vec::from_iter(values(text, &["cafile"]));
+        assert_eq!(found, ["/a b", "/b", "/c #1", "/d", "/e", "/f"]);
+    }
+}
