@@ -36,3 +36,4 @@ pub use layout::{Layout, SocketRole};
 pub use plan::{EgressSettings, NetworkPlan};
 pub use state::{Asker, Callbacks, Relay, Reply};
 pub use stream::{SentRequest, Traffic};
+pub use tls::{Roots, TrustStore};

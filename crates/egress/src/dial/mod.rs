@@ -6,6 +6,7 @@ mod upstream;
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::net::TcpStream;
@@ -29,7 +30,7 @@ pub struct Dialer {
     /// Why the host's proxy can't be used. Nothing is dialled around it.
     pub unusable: Option<String>,
     pub resolver: Resolver,
-    pub trust: TrustStore,
+    pub trust: Arc<TrustStore>,
     pub traffic: TrafficStats,
 }
 

@@ -8,9 +8,12 @@ use std::process::{Child, Command};
 use std::sync::{Arc, Mutex};
 
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use serde_json::json;
 use socket2::{Domain, Socket, Type};
 use stockade_egress::{Asker, Callbacks, Egress, EgressSettings, NetworkPlan, SocketRole};
+use stockade_policy::CA_FILE_VARIABLES;
 use stockade_policy::network::Network;
 use stockade_policy::{Denial, Source};
 use tempfile::TempDir;
@@ -76,9 +79,14 @@ impl Builder {
     pub fn start(mut self) -> Sandbox {
         let (folder, names) = (TempDir::new().unwrap(), NameServer::start());
         self.settings.name_servers = Some(vec![names.address]);
+        let named = self.settings.variables.get("SSL_CERT_FILE");
+        let root = named.and_then(|path| Some(CertificateDer::from_pem_file(path).ok()?.to_vec()));
+        self.settings.roots = Some(Arc::new(move || Vec::from_iter(root.clone())));
+        let roots = named.and_then(|path| std::fs::read_to_string(path).ok()).unwrap_or_default();
         let plan = NetworkPlan::new(self.rules, &self.settings).unwrap();
         let bundle = folder.path().join("bundle.pem");
-        std::fs::write(&bundle, plan.ca_bundle().unwrap_or_default()).unwrap();
+        std::fs::write(&bundle, roots + plan.trust_store().authority_certificate().unwrap())
+            .unwrap();
         let files = plan.files().into_iter().map(|(path, text)| {
             let copy = folder.path().join(path.file_name().unwrap());
             std::fs::write(&copy, text).unwrap();
@@ -105,7 +113,10 @@ impl Builder {
             asker: self.asker,
             ..Callbacks::default()
         };
-        let variables = plan.variables(&bundle);
+        let mut variables = plan.variables();
+        variables.extend(
+            CA_FILE_VARIABLES.iter().map(|&name| (name.into(), bundle.display().to_string())),
+        );
         let egress = plan.start(sockets, callbacks).unwrap();
         Sandbox { egress, names, variables, denials, control, holder, folder }
     }

@@ -18,7 +18,7 @@ fn the_proxy_on_the_host_serves_grants_and_leads_to_no_other_local_port() {
     let plan = NetworkPlan::on_host(rules, &EgressSettings::default()).unwrap();
     let port = plan.host_port().unwrap();
     let named = ("https_proxy".into(), format!("http://127.0.0.1:{port}"));
-    assert!(plan.variables("/bundle".as_ref()).contains(&named) && plan.files().is_empty());
+    assert!(plan.variables().contains(&named) && plan.files().is_empty());
     let sockets =
         plan.layout().apply(|_| panic!("there is no network to make sockets in")).unwrap();
     let _egress = plan.start(sockets, Callbacks::default()).unwrap();

@@ -74,6 +74,7 @@ impl<'a> CheckedPath<'a> {
     pub fn read(self, offset: u64, limit: u64) -> io::Result<(Vec<u8>, u64)> {
         let ((mut file, info), mut bytes) = (self.open()?, Vec::new());
         file.seek(SeekFrom::Start(offset))?;
+        bytes.try_reserve(info.size.saturating_sub(offset).min(limit) as usize)?;
         file.take(limit).read_to_end(&mut bytes).map(|_| (bytes, info.size))
     }
 

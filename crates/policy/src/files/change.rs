@@ -13,6 +13,8 @@ use crate::host::within;
 
 /// The reason of a rule for a repository's folder outside the work tree.
 pub const GIT_FOLDER: &str = "the git folder";
+/// The reason of a rule for a file that has the sandbox's CA.
+pub const AUTHORITY: &str = "the sandbox's CA";
 
 /// The difference between the rules in force, and newly resolved ones.
 pub struct FilesChange<'a> {
@@ -42,9 +44,16 @@ impl Files {
         granted.chain(restricted).map(|(at, it)| (at, it.effect.word(), has_effect(it))).collect()
     }
 
-    /// Whether the user has asked the same of both. Neither needs to have been surveyed.
+    /// The files that have the sandbox's CA. New rules have any only if it has just been made.
+    pub fn with_authority(&self) -> impl Iterator<Item = &Path> {
+        self.rules().filter(|(_, rule)| rule.reason == AUTHORITY).map(|it| it.0)
+    }
+
+    /// Whether these new rules ask for no change to `other`. Neither needs to have been surveyed.
     pub fn asks_the_same(&self, other: &Self) -> bool {
-        self.asked() == other.asked() && self.has_same_globs(other)
+        self.asked() == other.asked()
+            && self.has_same_globs(other)
+            && self.with_authority().next().is_none()
     }
 
     fn has_same_globs(&self, other: &Self) -> bool {
@@ -76,6 +85,7 @@ impl<'a> FilesChange<'a> {
                 around.filter(|it| matches!(it.1.effect, Effect::Secret | Effect::Protected));
             named.extend(around.map(|it| it.0).chain([path]).map(|it| (it, true)));
         }
+        named.extend(new.with_authority().map(|it| (it, true)));
         Self { old, new, named }
     }
 

@@ -24,7 +24,7 @@ use std::sync::Arc;
 
 pub use crate::builtin::toolchains::DISPOSABLE_PATHS;
 pub use crate::host::ForkPlace;
-pub use change::{FilesChange, GIT_FOLDER};
+pub use change::{AUTHORITY, FilesChange, GIT_FOLDER};
 pub use grants::{GLOB_MARKS, glob_for};
 pub use lasting::{HostEntry, Lasting, VAR_TMP};
 pub use macos::{DATA_VOLUME, KeyRule};

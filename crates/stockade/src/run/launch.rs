@@ -191,6 +191,7 @@ fn add_command_settings(
     for (name, value) in &command.env {
         env.set_checked(name, Some(value), &Source::Flag).map_err(Error::invalid)?;
     }
+    crate::gateway::name_java_store(env);
     limits.has_defaults = in_session;
     limits.timeout =
         command.timeout.or(limits.timeout).or((kind == RunKind::Call).then_some(CALL_TIMEOUT));

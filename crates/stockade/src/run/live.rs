@@ -12,6 +12,7 @@ use super::prepared::RunContext;
 use super::requester::RunGrants;
 use crate::Error;
 use crate::config::Config;
+use crate::gateway::untrusting_clients;
 use crate::state::live_runs::Listener;
 
 /// The shortest commands are over before a socket would have been set up.
@@ -79,15 +80,19 @@ impl LiveGrants {
 fn follow(run: &mut Running<'_>, once: Settings) -> Result<Shortfall, Error> {
     let turn = run.context.approved.turn.clone();
     let turn = lock(&turn);
-    let (config, policy) = match resolve(run.context, once) {
+    let (config, mut policy) = match resolve(run.context, once) {
         Ok(resolved) => resolved,
         Err(failure) => return Ok(vec![failure]),
     };
     let followed = run.context.gateway.as_mut().map(|it| it.follow(&config, &policy));
     drop(turn);
+    let settings = run.context.gateway.as_ref().map(|it| it.settings()).unwrap_or_default();
+    let is_first_rule = settings.apply_to_running(&config, &run.context.policy, &mut policy);
     run.context.policy.network = policy.network.clone();
     let mut shortfall = run.follow_files(&config, &policy)?;
     shortfall.extend(followed.and_then(Result::err));
+    shortfall
+        .extend(is_first_rule.then(|| Error::invalid(untrusting_clients(&run.context.policy))));
     Ok(shortfall)
 }
 

@@ -71,7 +71,7 @@ impl Prepared {
             agents::create_folders(agent, &config.host, &policy)?;
         }
         if let Some(gateway) = &gateway {
-            gateway.settings().apply(&config.host, &mut policy);
+            gateway.settings().apply(&config, &mut policy);
         }
         keep_caches(&config, home.as_deref(), &mut policy, &mut *jail)?;
 
