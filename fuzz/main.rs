@@ -13,6 +13,7 @@ static TARGET: LazyLock<fn(&[u8])> =
         "dns" => stockade_egress::fuzz::dns,
         "socks" => stockade_egress::fuzz::socks,
         "tls" => stockade_egress::fuzz::tls,
+        "request-path" => stockade_policy::network::fuzz::request_path,
         "git-config" => fuzz_config::config,
         "git-index" => fuzz_store::index,
         "git-pack" => fuzz_store::pack,

@@ -101,7 +101,9 @@ pub async fn check_server_name(
             Sniff::Hello(names) => {
                 let check = |name: &String| match name.parse() {
                     Ok(host) if host == target.host => Ok(()),
-                    Ok(host) => check_other_name(shared, &Endpoint { host, port: target.port }),
+                    Ok(host) => {
+                        check_other_name(shared, target, &Endpoint { host, port: target.port })
+                    }
                     Err(_) => Err(unreadable()),
                 };
                 return Ok(names.iter().try_for_each(check).map(|()| true));
@@ -111,8 +113,12 @@ pub async fn check_server_name(
 }
 
 /// One server may have both names, so the tunnel would lead past the second one's request rules.
-fn check_other_name(shared: &SharedState, named: &Endpoint) -> Result<(), ConnectError> {
-    if shared.rules().judges(named) {
+fn check_other_name(
+    shared: &SharedState,
+    target: &Endpoint,
+    named: &Endpoint,
+) -> Result<(), ConnectError> {
+    if shared.rules().judges(named) && !shared.inspects(target) {
         return Err(shared
             .refuse_passage(named, "its request rules don't hold in a tunnel to another host"));
     }

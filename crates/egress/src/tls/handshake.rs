@@ -18,6 +18,10 @@ impl Handshake {
         LazyConfigAcceptor::new(Default::default(), client.joined()).await.map(Self)
     }
 
+    pub fn server_name(&self) -> Option<Host> {
+        self.0.client_hello().server_name()?.parse().ok()
+    }
+
     /// Those of `protocols` that the client offers.
     pub fn offered(&self, protocols: &[&[u8]]) -> Vec<Vec<u8>> {
         let hello = self.0.client_hello();

@@ -60,7 +60,9 @@ impl LiveGrants {
         }
         let mut warnings = Vec::new();
         self.grants.take(|once| {
+            let known = run.context.policy.network.overridden_limits();
             let shortfall = follow(&mut run, once)?.into_iter();
+            warnings.extend(&run.context.policy.network.overridden_limits() - &known);
             warnings.extend(shortfall.map(|it| format!("a running command could not take a change of its grants, which holds from the next: {it}")));
             Ok::<_, Error>(run.context.policy.clone())
         })?;

@@ -7,7 +7,7 @@ use crate::fixture::eventually;
 
 /// Answers the one question there is, which must name `target`.
 #[track_caller]
-fn answer(site: &Site, target: &str, decision: &str) {
+pub fn answer(site: &Site, target: &str, decision: &str) {
     let mut pending = Vec::<Value>::new();
     eventually("it is asked", || {
         pending = serde_json::from_str(&site.project.cli(&["approve", "--json"]).ok()).unwrap();

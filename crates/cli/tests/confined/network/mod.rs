@@ -6,6 +6,7 @@ mod clients;
 mod grants;
 mod observed;
 mod publish;
+mod requests;
 mod secrets;
 mod sessions;
 
@@ -16,36 +17,41 @@ use crate::fixture::{Background, Done, Project};
 const SET_UP: &str = r#"
     cd "$OUTSIDE"; mkdir www; echo hello > www/hello; touch requests
     openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem \
-        -subj /CN=test -addext subjectAltName=DNS:api.test,DNS:other.test 2>/dev/null
-    git clone -q --bare "$WS" www/private.git; git -C www/private.git update-server-info
-    exec python3 server.py"#;
+        -subj /CN=test -addext subjectAltName=DNS:api.test,DNS:other.test,DNS:localhost 2>/dev/null
+    git clone -q --bare "$WS" www/private.git; git -C www/private.git update-server-info"#;
+
+const CA_VARIABLES: [&str; 4] =
+    ["SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS"];
 
 /// A project on a host that has a web server.
 struct Site {
     _server: Background,
     project: Project,
-    ports: [String; 2],
+    ports: Vec<String>,
 }
 
 impl Site {
     /// The host's `variables` name the server's certificate.
     fn trusting(variables: &[&str]) -> Self {
-        let trust = |project: Project, name: &&str| project.env(name, "$OUTSIDE/cert.pem");
-        let project = variables.iter().fold(Project::new(), trust);
-        project.write("$OUTSIDE/server.py", include_str!("server.py"));
-        let server = project.start_on_host(SET_UP);
-        let ports = project.read("$OUTSIDE/ports");
-        let ports = <[&str; 2]>::from(ports.split_once(' ').unwrap()).map(String::from);
-        Self { _server: server, project, ports }
+        Self::serving(variables, "python3", include_str!("server.py"))
     }
 
     fn new() -> Self {
-        Self::trusting(&[
-            "SSL_CERT_FILE",
-            "CURL_CA_BUNDLE",
-            "GIT_SSL_CAINFO",
-            "NODE_EXTRA_CA_CERTS",
-        ])
+        Self::trusting(&CA_VARIABLES)
+    }
+
+    /// It speaks HTTP/2 too, and at `$H2C` without TLS.
+    fn answering_any_request() -> Self {
+        Self::serving(&CA_VARIABLES, "node", include_str!("any_request.js"))
+    }
+
+    fn serving(variables: &[&str], interpreter: &str, source: &str) -> Self {
+        let trust = |project: Project, name: &&str| project.env(name, "$OUTSIDE/cert.pem");
+        let project = variables.iter().fold(Project::new(), trust);
+        project.write("$OUTSIDE/server", source);
+        let server = project.start_on_host(&format!("{SET_UP}\nexec {interpreter} server"));
+        let ports = project.read("$OUTSIDE/ports").split(' ').map(String::from).collect();
+        Self { _server: server, project, ports }
     }
 
     fn env(self, name: &str, value: &str) -> Self {
@@ -53,9 +59,10 @@ impl Site {
         Self { project: self.project.env(name, &value), ..self }
     }
 
-    /// Replaces `$HTTP` and `$TLS` with the server's ports.
+    /// Replaces `$HTTP`, `$TLS` and `$H2C` with the server's ports.
     fn fill(&self, text: &str) -> String {
-        text.replace("$HTTP", &self.ports[0]).replace("$TLS", &self.ports[1])
+        let ports = ["$HTTP", "$TLS", "$H2C"].into_iter().zip(&self.ports);
+        ports.fold(text.into(), |text, (name, port)| text.replace(name, port))
     }
 
     /// Single quotes hold a word together.

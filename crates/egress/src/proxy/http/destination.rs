@@ -2,7 +2,7 @@
 
 use std::io;
 
-use stockade_policy::network::Endpoint;
+use stockade_policy::network::{Endpoint, Host, SyntaxError};
 use stockade_policy::{Denial, Operation};
 
 use super::HttpError;
@@ -31,13 +31,18 @@ pub(super) fn find_destination(
         return Ok(Destination { endpoint: shared.fake_ips.to_name(to.endpoint), tls: to.tls });
     };
     // A server that hosts many names would hand the request to whichever it names.
-    let port = fixed.endpoint.port;
+    let own = &fixed.endpoint;
     let hosts = request.fields.values("host").map(String::from_utf8_lossy);
-    let mut named =
-        hosts.map(|host| Endpoint::parse(&host, port).map(|e| shared.fake_ips.to_name(e)));
-    let is_path = request.target.starts_with('/') || request.target == "*";
-    if is_path && named.all(|named| named.is_ok_and(|named| named.host == fixed.endpoint.host)) {
-        return Ok(fixed.clone());
+    let named =
+        hosts.map(|host| Ok(shared.fake_ips.to_name(Endpoint::parse(&host, own.port)?).host));
+    let is_own = |host: &Host| *host == own.host || host.is_localhost() && own.host.is_localhost();
+    if let Ok::<Vec<_>, SyntaxError>(mut named) = named.collect()
+        && named.iter().all(is_own)
+        && (request.target.starts_with('/') || request.target == "*")
+    {
+        // A client of the host's loopback comes by address, and its server may want the name.
+        let host = named.pop().unwrap_or_else(|| own.host.clone());
+        return Ok(Destination { endpoint: Endpoint { host, port: own.port }, tls: fixed.tls });
     }
     let rule = "a request that names another host than its connection";
     let denial = Denial::observed(Operation::Connect, fixed.endpoint.to_string(), rule, None);

@@ -33,8 +33,12 @@ const DISTRUST: &str = "the client doesn't trust the sandbox's CA, as one with c
 
 /// Ends the client's TLS as `target`.
 pub async fn serve_tls(conn: &Arc<Connection>, client: Stream, target: Endpoint) -> io::Result<()> {
-    let (shared, to) = (&conn.shared, Destination { endpoint: target.clone(), tls: true });
     let handshake = timeout(limits::HEAD_TIME, Handshake::begin(client)).await??;
+    // A client of the host's loopback comes by address, and checks the name.
+    let name =
+        handshake.server_name().filter(|name| name.is_localhost() && target.host.is_localhost());
+    let target = Endpoint { host: name.unwrap_or(target.host), ..target };
+    let (shared, to) = (&conn.shared, Destination { endpoint: target.clone(), tls: true });
     let offered = handshake.offered(&[HTTP_2, HTTP_1]);
     let needs_http2 = offered == [HTTP_2];
     // If this fails, it is tried again for the first request, whose response then says why.
