@@ -13,6 +13,7 @@ from forks import forks
 from harness import Argv, Harness, row
 from network import network
 from peers import peers
+from request_rules import request_rules
 from sdks import sdks
 from search import search
 from sessions import sessions
@@ -109,6 +110,7 @@ AREAS: dict[str, Callable[[Harness], None]] = {
     "basic": basic,
     "library": library,
     "network": network,
+    "requests": request_rules,
     "undo": undo,
     "undo-large": undo_large,
     "sessions": sessions,

@@ -14,7 +14,7 @@ GIB = 1 << 30
 NGINX = """
 daemon off; master_process off; pid nginx.pid; worker_rlimit_nofile 4096;
 events { worker_connections 2048; }
-http { access_log off; sendfile on; %s server { listen 127.0.0.1:%d backlog=2048; root .; } }
+http { access_log off; sendfile on; %s server { listen 127.0.0.1:%d backlog=2048%s; root .; } }
 """
 TEMPORARY = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
 WAYS = {"plain HTTP": [], "CONNECT": ["--proxytunnel"], "transparent": ["--noproxy", "*"]}
@@ -30,9 +30,9 @@ assert all(one.recv(1000).startswith(b"HTTP/1.1 200") for one in many)
 
 
 @contextlib.contextmanager
-def server(harness: Harness) -> Iterator[int]:
-    """Serves /small and /large, and gives the port."""
-    root = harness.root / "www"
+def server(harness: Harness, folder: str, settings: str = "") -> Iterator[int]:
+    """Serves /small and /large, and gives the port. `settings` go on from nginx's `listen`."""
+    root = harness.root / folder
     root.mkdir()
     (root / "small").write_text("hello\n")
     with (root / "large").open("wb") as large:
@@ -40,7 +40,7 @@ def server(harness: Harness) -> Iterator[int]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port: int = free.getsockname()[1]
     folders = " ".join(f"{name}_temp_path .;" for name in TEMPORARY)
-    (root / "nginx.conf").write_text(NGINX % (folders, port))
+    (root / "nginx.conf").write_text(NGINX % (folders, port, settings))
     argv = ["/usr/sbin/nginx", "-p", str(root), "-c", "nginx.conf", "-e", "stderr"]
     with subprocess.Popen(argv) as nginx:
         try:
@@ -92,7 +92,7 @@ def transfers(harness: Harness, port: int, flags: Argv) -> None:
 
 def network(harness: Harness) -> None:
     project = harness.project(100)
-    with server(harness) as port:
+    with server(harness, "www") as port:
         flags = ["--add-host", "api.test=127.0.0.1", "--allow-host", f"api.test:{port}"]
         transfers(harness, port, flags)
         many = harness.stockade("python3", "-c", MANY_CONNECTIONS, str(port), flags=flags)
@@ -104,6 +104,7 @@ def network(harness: Harness) -> None:
         "a host": "--allow-host=api.test",
         "a preset": "--allow-host=@pypi",
         "any host": "--allow-host=*",
+        "a request rule": "--allow-request=GET api.test/**",
         "a secret": "--secret=BENCH_TOKEN=api.test",
     }
     granted = [harness.stockade("/bin/true", flags=[flag]) for flag in grants.values()]

@@ -13,7 +13,9 @@ use crate::config::{Config, PROJECT_FILE};
 use crate::host::read_small;
 use crate::state::live_runs::{self, Told};
 use crate::state::remembered::digest;
-use crate::{AuditEntry, AuditEvent, Decider, Error, ErrorCode, Grant, GrantScope, Sandbox};
+use crate::{
+    AuditEntry, AuditEvent, Decider, Decision, Error, ErrorCode, Grant, GrantScope, Sandbox,
+};
 
 /// The session that a change was made for, if any, and who decided on it.
 type Origin<'a> = (Option<&'a str>, Decider);
@@ -24,7 +26,7 @@ type Origin<'a> = (Option<&'a str>, Decider);
 pub struct RememberedGrant {
     /// As `stockade allow` names it, such as `read` or `host`.
     pub kind: String,
-    /// An absolute path, a host, a port or a variable. It is empty for `ssh-agent` and `gpg-agent`.
+    /// An absolute path, a host, a request, a port or a variable. It is empty for `ssh-agent` and `gpg-agent`.
     pub target: String,
     /// Where it applies.
     pub scope: GrantScope,
@@ -192,6 +194,14 @@ pub(crate) fn check(config: &mut Config, grant: &Grant) -> Result<Vec<String>, E
         if policy.files.effect_at(&real) == Some(&Effect::Denied) {
             let rule = policy.decide_file(&config.host, Access::Read, path).1;
             let (rule, source) = (rule.rule, rule.source);
+            return Err(Error::invalid(format!("nothing overrides {rule} ({source})")));
+        }
+    }
+    let requests = grant.0.iter().filter(|it| it.0.word == "request" && !it.1.contains(['*', ',']));
+    for request in requests.filter_map(|it| it.1.parse().ok()) {
+        if let Decision { allowed: false, grant: None, rule, source, .. } =
+            policy.decide_request(&request)
+        {
             return Err(Error::invalid(format!("nothing overrides {rule} ({source})")));
         }
     }

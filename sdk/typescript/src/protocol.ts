@@ -51,7 +51,7 @@ export type AuditDecision = "allow" | "deny";
 export type Evidence = "observed" | "output";
 
 /** What a command tried to do. */
-export type Operation = "read" | "write" | "connect" | "configure" | "env";
+export type Operation = "read" | "write" | "connect" | "configure" | "env" | "request";
 
 /** One refused action. */
 export interface Denial {
@@ -65,7 +65,7 @@ export interface Denial {
   operation: Operation;
   /** The rule that refused it. */
   rule: string;
-  /** The absolute path, `host:port`, git setting or variable. */
+  /** The absolute path, `host:port`, git setting, variable or `METHOD host:port/path`. */
   target: string;
 }
 
@@ -74,6 +74,16 @@ export type ErrorCode = "invalid_input" | "cannot_confine" | "not_found" | "conf
 
 /** What an [`AuditEntry`] is about. */
 export type AuditEvent = "open" | "close" | "request" | "call" | "progress" | "result" | "answer" | "approval" | "grant" | "revoke" | "gap";
+
+/** The HTTP requests of one method and path that a host was sent. */
+export interface RequestTraffic {
+  /** How many were sent. */
+  count: number;
+  /** Their method. */
+  method: string;
+  /** Their path, without the query. It is `**` for all those past the first hundred paths that are read, or the first hundred others. */
+  path: string;
+}
 
 /** What crossed to and from one host and port. */
 export interface HostTraffic {
@@ -87,6 +97,8 @@ export interface HostTraffic {
   host: string;
   /** Its port. */
   port: number;
+  /** What it was asked, if it has request rules or secrets. */
+  requests?: Array<RequestTraffic>;
 }
 
 /** A limit that ends a command. */
@@ -460,6 +472,8 @@ export interface NetworkTable {
   addresses?: Record<string, string>;
   /** Hosts that stay out of reach whatever is granted. */
   deny?: Array<string>;
+  /** HTTP requests that can't be sent whatever is granted. */
+  deny_requests?: Array<string>;
   /** The host's network, unfiltered. */
   direct?: boolean | null;
   /** Your gpg agent, without the keys. */
@@ -470,6 +484,8 @@ export interface NetworkTable {
   ports?: Array<number>;
   /** Ports of the sandbox's `localhost` that appear on the host's: a port, `"HOST_PORT:PORT"` or `"auto"`. */
   publish?: Array<Publish>;
+  /** HTTP requests that can be sent, such as `GET api.github.com/repos/acme/**` or `@npm:read`. */
+  requests?: Array<string>;
   /** Unix sockets of the host that can be reached. */
   sockets?: Array<string>;
   /** Your ssh agent, without the keys. */
@@ -512,7 +528,7 @@ export interface Policy {
   rules?: Array<CommandRule>;
   /** What macOS does where no rule decides. */
   seatbelt_base?: SeatbeltBase | null;
-  /** For each variable, the hosts that get its real value. Commands see a placeholder. */
+  /** For each variable, the hosts or requests that get its real value. Commands see a placeholder. */
   secrets?: Record<string, Array<string>>;
   /** The absolute path at which commands see the workspace, such as `/workspace`. */
   workspace_at?: string | null;
@@ -965,7 +981,7 @@ export interface RememberedGrant {
   kind: string;
   /** Where it applies. */
   scope: GrantScope;
-  /** An absolute path, a host, a port or a variable. It is empty for `ssh-agent` and `gpg-agent`. */
+  /** An absolute path, a host, a request, a port or a variable. It is empty for `ssh-agent` and `gpg-agent`. */
   target: string;
 }
 
@@ -1514,7 +1530,7 @@ export interface SessionEventDenial {
   operation: Operation;
   /** The rule that refused it. */
   rule: string;
-  /** The absolute path, `host:port`, git setting or variable. */
+  /** The absolute path, `host:port`, git setting, variable or `METHOD host:port/path`. */
   target: string;
   kind: "denial";
 }

@@ -82,10 +82,10 @@ function headline(it, isUndone) {
 
 /** @param {Activity} activity */
 function facts({ id, cwd, report, undoes, changes }) {
-  const hosts = report?.hosts.map(
-    (it) =>
-      `${it.host}:${it.port} (${size(it.bytes_sent)} sent, ${size(it.bytes_received)} received)`,
-  );
+  const hosts = report?.hosts.flatMap((it) => [
+    `${it.host}:${it.port} (${size(it.bytes_sent)} sent, ${size(it.bytes_received)} received)`,
+    ...(it.requests ?? []).map(({ method, path, count }) => `${method} ${path} (${count}×)`),
+  ]);
   const packages = report?.packages
     .map((it) => `${it.name}${it.version ? ` ${it.version}` : ""} (${it.manager})`)
     .join(", ");

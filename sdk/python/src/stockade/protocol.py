@@ -59,7 +59,7 @@ AuditDecision: TypeAlias = Literal["allow", "deny"]
 Evidence: TypeAlias = Literal["observed", "output"]
 "How Stockade knows of a denial."
 
-Operation: TypeAlias = Literal["read", "write", "connect", "configure", "env"]
+Operation: TypeAlias = Literal["read", "write", "connect", "configure", "env", "request"]
 "What a command tried to do."
 
 class Denial(TypedDict):
@@ -75,13 +75,22 @@ class Denial(TypedDict):
     rule: str
     "The rule that refused it."
     target: str
-    "The absolute path, `host:port`, git setting or variable."
+    "The absolute path, `host:port`, git setting, variable or `METHOD host:port/path`."
 
 ErrorCode: TypeAlias = Literal["invalid_input", "cannot_confine", "not_found", "conflict", "io", "denied", "not_approved", "too_large", "busy", "closed"]
 "The kind of an [`Error`]. Its JSON form is stable."
 
 AuditEvent: TypeAlias = Literal["open", "close", "request", "call", "progress", "result", "answer", "approval", "grant", "revoke", "gap"]
 "What an [`AuditEntry`] is about."
+
+class RequestTraffic(TypedDict):
+    "The HTTP requests of one method and path that a host was sent."
+    count: int
+    "How many were sent."
+    method: str
+    "Their method."
+    path: str
+    "Their path, without the query. It is `**` for all those past the first hundred paths that are read, or the first hundred others."
 
 class HostTraffic(TypedDict):
     "What crossed to and from one host and port."
@@ -95,6 +104,8 @@ class HostTraffic(TypedDict):
     "Its name or address."
     port: int
     "Its port."
+    requests: NotRequired[list[RequestTraffic]]
+    "What it was asked, if it has request rules or secrets."
 
 Limit: TypeAlias = Literal["memory", "processes", "cpu", "disk"]
 "A limit that ends a command."
@@ -435,6 +446,8 @@ class NetworkTable(TypedDict):
     "For each name, an address that you vouch for. The name must be among the hosts too."
     deny: NotRequired[list[str]]
     "Hosts that stay out of reach whatever is granted."
+    deny_requests: NotRequired[list[str]]
+    "HTTP requests that can't be sent whatever is granted."
     direct: NotRequired[bool | None]
     "The host's network, unfiltered."
     gpg_agent: NotRequired[bool | None]
@@ -445,6 +458,8 @@ class NetworkTable(TypedDict):
     "Ports of the host's `localhost` that appear inside."
     publish: NotRequired[list[Publish]]
     "Ports of the sandbox's `localhost` that appear on the host's: a port, `\"HOST_PORT:PORT\"` or `\"auto\"`."
+    requests: NotRequired[list[str]]
+    "HTTP requests that can be sent, such as `GET api.github.com/repos/acme/**` or `@npm:read`."
     sockets: NotRequired[list[str]]
     "Unix sockets of the host that can be reached."
     ssh_agent: NotRequired[bool | None]
@@ -486,7 +501,7 @@ class Policy(TypedDict):
     seatbelt_base: NotRequired[SeatbeltBase | None]
     "What macOS does where no rule decides."
     secrets: NotRequired[dict[str, list[str]]]
-    "For each variable, the hosts that get its real value. Commands see a placeholder."
+    "For each variable, the hosts or requests that get its real value. Commands see a placeholder."
     workspace_at: NotRequired[str | None]
     "The absolute path at which commands see the workspace, such as `/workspace`."
 
@@ -889,7 +904,7 @@ class RememberedGrant(TypedDict):
     scope: GrantScope
     "Where it applies."
     target: str
-    "An absolute path, a host, a port or a variable. It is empty for `ssh-agent` and `gpg-agent`."
+    "An absolute path, a host, a request, a port or a variable. It is empty for `ssh-agent` and `gpg-agent`."
 
 class GrantChange(TypedDict):
     "What became of a change to the remembered grants."
@@ -1389,7 +1404,7 @@ class SessionEventDenial(TypedDict):
     rule: str
     "The rule that refused it."
     target: str
-    "The absolute path, `host:port`, git setting or variable."
+    "The absolute path, `host:port`, git setting, variable or `METHOD host:port/path`."
     kind: Literal["denial"]
 
 class SessionEventPackage(TypedDict):

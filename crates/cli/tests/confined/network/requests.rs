@@ -390,6 +390,16 @@ fn a_policy_file_has_the_rules_and_explain_agrees_with_a_run() {
         assert!(explained.out.contains(&site.fill(told)), "{}", explained.out);
     }
     assert!(site.project.cli(&["policy", "--config", &config]).ok().contains("deny-request"));
+    site.project.write("stockade.toml", &site.fill(policy));
+    let post = format!("{STATUS} -d x http://api.test:$HTTP/admin");
+    assert_eq!(
+        site.run("--allow-host api.test:$HTTP", &post).ok(),
+        "403 ",
+        "an untrusted file can deny"
+    );
+    site.project
+        .cli(&["allow", "request", "POST api.test/admin"])
+        .fails("nothing overrides denied request");
 }
 
 #[test]

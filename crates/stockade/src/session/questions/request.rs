@@ -31,6 +31,7 @@ pub(super) fn compose(
     let verb = match denial.operation {
         Operation::Read => "read",
         Operation::Write => "write",
+        Operation::Request => "send",
         _ => "connect to",
     };
     let id = id::new();
