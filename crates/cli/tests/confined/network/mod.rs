@@ -5,6 +5,8 @@ mod asking;
 mod clients;
 mod grants;
 mod observed;
+#[cfg(target_os = "linux")]
+mod presets;
 mod publish;
 mod requests;
 mod secrets;
