@@ -1,5 +1,6 @@
 //! The PEM bundles that the user's clients trust: the system's, and those that they are set to use.
 
+use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -35,13 +36,15 @@ const SETTINGS: &[Setting] = &[
         (Workspace, ".npmrc"), (User(Home), ".npmrc"), (Variable("NPM_CONFIG_USERCONFIG"), ""),
         (Variable("npm_config_userconfig"), ""), (PrefixOf("node"), "etc/npmrc"), (Root, "etc/npmrc"),
         (User(Config), "pnpm/rc"), (Workspace, ".yarnrc"), (User(Home), ".yarnrc")] },
+    Setting { keys: &["cafile"], variables: &[], files: &[
+        (Workspace, "bunfig.toml"), (User(Home), ".bunfig.toml"), (User(Config), ".bunfig.toml")] },
     // Each version of yarn refuses the other's variable.
     Setting { keys: &["httpsCaFilePath"], variables: &["YARN_HTTPS_CA_FILE_PATH"], files: YARN_FILES },
     Setting { keys: &["caFilePath"], variables: &["YARN_CA_FILE_PATH"], files: YARN_FILES },
     Setting { keys: &["cert"], variables: &[], files: &[
         (Variable("PIP_CONFIG_FILE"), ""), (Variable("VIRTUAL_ENV"), "pip.conf"), (User(Config), "pip/pip.conf"),
         (User(Home), ".pip/pip.conf"), (User(Home), "Library/Application Support/pip/pip.conf"), (Root, "etc/pip.conf")] },
-    Setting { keys: &["ssl_verify"], variables: &["CONDA_SSL_VERIFY", "MAMBA_SSL_VERIFY"], files: &[
+    Setting { keys: &["ssl_verify"], variables: &["CONDA_SSL_VERIFY", MAMBA_VARIABLE], files: &[
         (Variable("CONDARC"), ""), (User(Home), ".condarc"), (Variable("CONDA_PREFIX"), ".condarc"), (Root, "etc/conda/.condarc")] },
     Setting { keys: &["cainfo"], variables: &[], files: &[
         (Workspace, ".cargo/config.toml"), (Variable("CARGO_HOME"), "config.toml"), (User(Home), ".cargo/config.toml"),
@@ -55,6 +58,9 @@ const SETTINGS: &[Setting] = &[
         (Variable("COMPOSER_HOME"), "config.json"), (User(Config), "composer/config.json"), (User(Home), ".composer/config.json")] },
 ];
 
+/// With no setting, mamba takes the bundle in its own folder and reads no other variable.
+const MAMBA_VARIABLE: &str = "MAMBA_SSL_VERIFY";
+
 const YARN_FILES: &[(Start, &str)] = &[(Workspace, ".yarnrc.yml"), (User(Home), ".yarnrc.yml")];
 
 #[derive(Default)]
@@ -62,6 +68,8 @@ pub struct Bundles {
     pub system: Option<Located>,
     /// The other files, each once.
     pub own: Vec<Located>,
+    /// Those that a settings file names, and that no command can write.
+    pub in_settings: Vec<Located>,
     /// Certificates that are in a settings file itself.
     inline: String,
     /// The variables that are needed to override the user's settings.
@@ -72,38 +80,50 @@ impl Bundles {
     pub fn find(search: &Search<'_>) -> Self {
         let system = SYSTEM_BUNDLES.iter().find_map(|path| search.file(path.as_ref(), false));
         let mut bundles = Self { system, ..Self::default() };
-        let named = |name: &&'static str| search.file(&search.path(Variable(name), "")?, false);
-        CA_FILE_VARIABLES.iter().filter_map(named).for_each(|file| bundles.add(file));
-        // The system's folder has its bundle again, in hundreds of files.
-        let is_the_systems =
-            |folder: &Path| SYSTEM_BUNDLES.iter().any(|it| Path::new(it).parent() == Some(folder));
-        for folder in search.variable("SSL_CERT_DIR").into_iter().flat_map(std::env::split_paths) {
-            let folder = search.expand(&folder);
-            if !is_the_systems(&folder) && !is_the_systems(&search.host.locate(&folder).real) {
-                let files = search.entries(&folder);
-                files.iter().filter_map(|it| search.file(it, false)).for_each(|it| bundles.add(it));
-            }
+        for file in CA_FILE_VARIABLES.iter().filter_map(|name| search.named_by(name)) {
+            bundles.add(file);
         }
-        for Setting { keys, variables, files } in SETTINGS {
-            let (mut found, inline) =
-                (Vec::from_iter(variables.iter().filter_map(named)), bundles.inline.len());
-            for settings in files.iter().filter_map(|&(start, rest)| search.settings(start, rest)) {
-                for value in values(&settings.text, keys) {
-                    if value.contains(pem::BEGIN) {
-                        bundles.inline += &value.replace("\\n", "\n").replace("\\r", "");
-                    } else {
-                        found.extend(
-                            search.file(&search.expand(value.as_ref()), settings.is_writable),
-                        );
-                    }
+        for folder in search.variable("SSL_CERT_DIR").into_iter().flat_map(std::env::split_paths) {
+            bundles.add_folder(search, &search.expand(&folder));
+        }
+        SETTINGS.iter().for_each(|setting| bundles.add_setting(search, setting));
+        bundles
+    }
+
+    fn add_folder(&mut self, search: &Search<'_>, folder: &Path) {
+        // The system's has its bundle again, in hundreds of files.
+        let real = search.host.locate(folder).real;
+        let is_the_systems =
+            |bundle: &&str| [folder, &real].map(Some).contains(&Path::new(bundle).parent());
+        if !SYSTEM_BUNDLES.iter().any(is_the_systems) {
+            let paths = search.entries(folder);
+            paths.iter().filter_map(|it| search.file(it, false)).for_each(|it| self.add(it));
+        }
+    }
+
+    fn add_setting(&mut self, search: &Search<'_>, Setting { keys, variables, files }: &Setting) {
+        let mut found = Vec::from_iter(variables.iter().filter_map(|name| search.named_by(name)));
+        let is_no =
+            |value: &OsStr| ["false", "no", "off"].iter().any(|it| value.eq_ignore_ascii_case(it));
+        let mut is_off = variables.iter().filter_map(|name| search.variable(name)).any(is_no);
+        let inline_before = self.inline.len();
+        for settings in files.iter().filter_map(|&(start, rest)| search.settings(start, rest)) {
+            for value in values(&settings.text, keys) {
+                is_off |= is_no(value.as_ref());
+                if value.contains(pem::BEGIN) {
+                    self.inline += &value.replace("\\n", "\n").replace("\\r", "");
+                } else if let Some(file) =
+                    search.file(&search.expand(value.as_ref()), settings.is_writable)
+                {
+                    self.in_settings.extend((!search.is_writable(&file)).then(|| file.clone()));
+                    found.push(file);
                 }
             }
-            if !found.is_empty() || bundles.inline.len() > inline {
-                bundles.overriding.extend(*variables);
-            }
-            found.into_iter().for_each(|file| bundles.add(file));
         }
-        bundles
+        let is_used = !found.is_empty() || self.inline.len() > inline_before;
+        let is_needed = |name: &&&str| is_used || **name == MAMBA_VARIABLE && !is_off;
+        self.overriding.extend(variables.iter().filter(is_needed));
+        found.into_iter().for_each(|file| self.add(file));
     }
 
     fn add(&mut self, file: Located) {

@@ -64,8 +64,12 @@ pub fn trust_at_start(authority: &str, config: &Config, policy: &mut Policy) {
     }
     trust_in_advance(authority, policy);
     policy.env.set(STORE_VARIABLE, store_path);
-    for own in stores.in_settings.iter().filter(|_| replaces_paths) {
-        cover(policy, own, &store);
+    // Some clients let no variable override their settings.
+    let named = [(&bundles.in_settings, &bundle), (&stores.in_settings, &store)];
+    for (files, content) in named.into_iter().filter(|_| replaces_paths) {
+        for file in files {
+            cover(policy, file, content);
+        }
     }
     stores.change_options(policy);
 }
@@ -99,12 +103,12 @@ pub fn trust_while_running(authority: &str, host: &dyn Host, policy: &mut Policy
 /// Says what still fails for a running command that has got its first request rule.
 pub fn untrusting_clients(policy: &Policy) -> String {
     let is_covered = policy.files.with_authority().any(|path| !path.starts_with(system::GENERATED));
-    let clients = match is_covered {
-        true => "its running programs, and clients that bring their own roots, such as uv,",
-        false => "its clients",
+    let which = match is_covered {
+        true => " in programs that are running or that bring their own roots, such as uv",
+        false => "",
     };
     format!(
-        "{clients} don't trust the sandbox's CA, so their HTTPS under a request rule needs a new run"
+        "a running command started without the sandbox's CA, so HTTPS under a request rule needs a new run{which}"
     )
 }
 

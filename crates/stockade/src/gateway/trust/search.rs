@@ -99,6 +99,11 @@ impl Search<'_> {
         may_use.then_some(found)
     }
 
+    /// The file that a variable names.
+    pub fn named_by(&self, name: &'static str) -> Option<Located> {
+        self.file(&self.path(Start::Variable(name), "")?, false)
+    }
+
     pub fn settings(&self, start: Start, rest: &str) -> Option<SettingsText> {
         let found = self.file(&self.path(start, rest)?, false)?;
         let text = String::from_utf8_lossy(&self.host.read(&found.real)?).replace('\u{feff}', "");
