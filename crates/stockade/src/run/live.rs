@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use stockade_fs::lock;
 use stockade_policy::{Policy, Settings, Source};
 
-use super::live_files::{Running, Shortfall};
+use super::live_files::Running;
 use super::prepared::RunContext;
 use super::requester::RunGrants;
 use crate::Error;
@@ -61,9 +61,8 @@ impl LiveGrants {
         let mut warnings = Vec::new();
         self.grants.take(|once| {
             let known = run.context.policy.network.overridden_limits();
-            let shortfall = follow(&mut run, once)?.into_iter();
+            warnings.extend(follow(&mut run, once)?);
             warnings.extend(&run.context.policy.network.overridden_limits() - &known);
-            warnings.extend(shortfall.map(|it| format!("a running command could not take a change of its grants, which holds from the next: {it}")));
             Ok::<_, Error>(run.context.policy.clone())
         })?;
         waiters.into_iter().for_each(|waiter| waiter.answer(&warnings));
@@ -79,12 +78,18 @@ impl LiveGrants {
     }
 }
 
-fn follow(run: &mut Running<'_>, once: Settings) -> Result<Shortfall, Error> {
+/// Gives warnings of what the command could not take.
+fn follow(run: &mut Running<'_>, once: Settings) -> Result<Vec<String>, Error> {
+    let warning = |failure: Error| {
+        format!(
+            "a running command could not take a change of its grants, which holds from the next: {failure}"
+        )
+    };
     let turn = run.context.approved.turn.clone();
     let turn = lock(&turn);
     let (config, mut policy) = match resolve(run.context, once) {
         Ok(resolved) => resolved,
-        Err(failure) => return Ok(vec![failure]),
+        Err(failure) => return Ok(vec![warning(failure)]),
     };
     let followed = run.context.gateway.as_mut().map(|it| it.follow(&config, &policy));
     drop(turn);
@@ -93,9 +98,8 @@ fn follow(run: &mut Running<'_>, once: Settings) -> Result<Shortfall, Error> {
     run.context.policy.network = policy.network.clone();
     let mut shortfall = run.follow_files(&config, &policy)?;
     shortfall.extend(followed.and_then(Result::err));
-    shortfall
-        .extend(is_first_rule.then(|| Error::invalid(untrusting_clients(&run.context.policy))));
-    Ok(shortfall)
+    let untrusting = is_first_rule.then(|| untrusting_clients(&run.context.policy));
+    Ok(shortfall.into_iter().map(warning).chain(untrusting).collect())
 }
 
 fn resolve(

@@ -11,6 +11,7 @@ mod publish;
 mod requests;
 mod secrets;
 mod sessions;
+mod trust;
 
 use serde_json::Value;
 

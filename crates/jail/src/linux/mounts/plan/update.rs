@@ -12,6 +12,7 @@ use std::ffi::{CStr, CString, OsStr};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustix::io::Errno;
 use stockade_policy::files::{Effect, Files, Rule, system};
@@ -250,10 +251,7 @@ impl<'a> Updater<'a> {
                 self.compiler.show(self.compiler.source(top)?, top, kind, READ_ONLY)?;
             }
             Some(Rule { effect: Effect::Generated(content), .. }) if !in_host_folder => {
-                let from = self.fresh_name()?;
-                let content = Some(content.clone());
-                self.update.preparing.push(Step::File { path: from.clone(), mode: 0o644, content });
-                self.compiler.show(from, top, Kind::File, READ_ONLY)?;
+                self.generated(top, content)?;
             }
             Some(rule) => self.compiler.rule(top, rule)?,
             None => {}
@@ -279,6 +277,13 @@ impl<'a> Updater<'a> {
             match rule.effect {
                 _ if carried.iter().any(|it| within(path, it)) => {}
                 Effect::Socket if rule.kind.is_some() => self.socket(path)?,
+                // An earlier update has mounted it on an empty file.
+                Effect::Generated(ref content)
+                    if !differs(self.old, new, path)
+                        && !self.compiler.plan.created.contains_key(path) =>
+                {
+                    self.generated(path, content)?;
+                }
                 _ => self.compiler.rule(path, rule)?,
             }
         }
@@ -292,6 +297,12 @@ impl<'a> Updater<'a> {
             .push(lenient(Step::Repeat(Box::new(Step::Detach { path: staged.clone() }))));
         self.take_compiled(Some((&under(ROOT, top)?, &staged)))?;
         Ok(Some(staged))
+    }
+
+    fn generated(&mut self, path: &Path, content: &Arc<[u8]>) -> Result<(), Error> {
+        let (from, content) = (self.fresh_name()?, Some(content.clone()));
+        self.update.preparing.push(Step::File { path: from.clone(), mode: 0o644, content });
+        self.compiler.show(from, path, Kind::File, READ_ONLY)
     }
 
     /// Landlock can't be told of another socket. So it is shown in a folder whose sockets are all
