@@ -139,7 +139,8 @@ fn cargo_fetches_through_the_read_preset_and_cannot_publish() {
     project.write("app/src/lib.rs", "");
     let site = Registries::new(project);
     let toolchain = Path::new(env!("CARGO")).ancestors().nth(2).unwrap().display();
-    let preset = format!("--allow-read {toolchain} --allow-host @crates");
+    let preset =
+        format!("--allow-read {toolchain}/bin --allow-read {toolchain}/lib --allow-host @crates");
     let publish = format!(
         "PATH={toolchain}/bin:$PATH; cd demo
          CARGO_REGISTRY_TOKEN=x cargo publish --no-verify --allow-dirty"
