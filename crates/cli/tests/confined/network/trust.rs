@@ -74,6 +74,22 @@ fn clients_trust_the_ca_and_the_bundle_that_their_own_settings_name() {
 }
 
 #[test]
+fn ca_is_trusted_wherever_the_command_runs() {
+    let site = Site::trusting(&[]);
+    site.project.write("../.gitconfig", "[http]\nsslCAInfo = ~/documents/cert.pem\n");
+    site.project.write("$OUTSIDE/www/api.test/hello", "hello");
+    let script =
+        "curl -fsS https://api.test:$TLS/api.test/hello; test -s $STOCKADE_JAVA_TRUST_STORE";
+    let mut ways = vec!["--mode read-only", "--mode full-access", "--session s --idle 1s"];
+    if !crate::fixture::is_basic() {
+        ways.extend(["--fork f", "--workspace-at /project", "--deny /etc/ssl"]);
+    }
+    for way in ways {
+        assert_eq!(site.run(&format!("{JUDGING} {way}"), script).ok(), "hello", "{way}");
+    }
+}
+
+#[test]
 fn folder_of_certificates_is_trusted_too() {
     let site = Site::trusting(&[]).env("SSL_CERT_DIR", "$OUTSIDE/roots");
     site.project.host(r#"cd "$OUTSIDE"; mkdir roots; cat key.pem cert.pem > roots/company.pem"#);
@@ -99,6 +115,19 @@ fn projects_bundle_serves_its_clients_but_vouches_for_no_server_to_the_proxy() {
     let script = "curl -s https://api.test:$TLS/api.test/; curl -s -o /dev/null $URL";
     let done = site.is_reached(&["other.test"], script);
     assert!(done.out.contains("certificate") && !site.requests().contains("api.test"), "{done:?}");
+}
+
+#[test]
+fn command_cannot_change_what_the_proxy_trusts() {
+    let get = "curl -s https://api.test:$TLS/api.test/";
+    let site = Site::trusting(&[]).env("SSL_CERT_FILE", "$WS/roots.crt");
+    site.project.host(r#"cp "$OUTSIDE/cert.pem" server.crt; touch roots.crt"#);
+    assert!(
+        site.run(JUDGING, &format!("cp server.crt roots.crt; {get}")).ok().contains("certificate")
+    );
+    assert_eq!(site.requests(), "");
+    // The user's variable does vouch for what is there at the start.
+    site.is_reached(&["api.test"], "curl $URL");
 }
 
 #[test]

@@ -1,16 +1,16 @@
 //! The PEM bundles that the user's clients trust: the system's, and those that they are set to use.
 
 use std::ffi::OsStr;
+use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
 use stockade_policy::Base::{Config, Home};
 use stockade_policy::{CA_FILE_VARIABLES, Located};
 
-use super::keystore::concat;
 use super::pem;
 use super::search::Start::{self, PrefixOf, Root, User, Variable, Workspace};
-use super::search::{Search, add_once, read};
+use super::search::{Search, add_once, open, read};
 
 /// Where each system keeps its bundle.
 const SYSTEM_BUNDLES: [&str; 4] = [
@@ -111,7 +111,7 @@ impl Bundles {
             for value in values(&settings.text, keys) {
                 is_off |= is_no(value.as_ref());
                 if value.contains(pem::BEGIN) {
-                    self.inline += &value.replace("\\n", "\n").replace("\\r", "");
+                    self.inline += &(value.replace("\\n", "\n").replace("\\r", "") + "\n");
                 } else if let Some(file) =
                     search.file(&search.expand(value.as_ref()), settings.is_writable)
                 {
@@ -139,17 +139,28 @@ impl Bundles {
 
     /// One bundle of them all. `first` comes first, since some clients stop at a damaged entry.
     pub fn joined_with(&self, first: &str) -> Arc<[u8]> {
-        let files = Vec::from_iter(self.system.iter().chain(&self.own).filter_map(read));
-        let texts = files.iter().map(Vec::as_slice).chain([self.inline.as_bytes()]);
-        let blocks = [first.as_bytes()].into_iter().chain(texts).flat_map(pem::blocks);
-        concat(&Vec::from_iter(blocks.flat_map(|block| [block, b"\n"])))
+        let files = Vec::from_iter(self.system.iter().chain(&self.own).filter_map(open));
+        let text = [first, "\n", &self.inline].concat();
+        let length = text.len() + files.iter().map(|(_, size)| size + 1).sum::<usize>();
+        // The files are read in place, since each copy of a bundle costs some fifty page faults.
+        let mut bundle = Arc::from_iter(std::iter::repeat_n(b'\n', length));
+        let (start, mut rest) = Arc::make_mut(&mut bundle).split_at_mut(text.len());
+        start.copy_from_slice(text.as_bytes());
+        for (mut file, size) in files {
+            // Of one that has shrunk meanwhile, what was read is used.
+            let _ = file.read_exact(&mut rest[..size]);
+            rest = &mut rest[size + 1..];
+        }
+        pem::blank_all_else(Arc::make_mut(&mut bundle));
+        bundle
     }
 }
 
-/// The certificates in the files that the user's variables name and that a command can write.
+/// The certificates in those of the system's bundles and the variables' that a command can write.
 pub fn writable_roots(search: &Search<'_>) -> Vec<Vec<u8>> {
     let mut files = Vec::new();
-    for path in CA_FILE_VARIABLES.iter().filter_map(|name| search.path(Variable(name), "")) {
+    let named = CA_FILE_VARIABLES.iter().filter_map(|name| search.path(Variable(name), ""));
+    for path in named.chain(SYSTEM_BUNDLES.map(Into::into)) {
         add_once(&mut files, search.host.locate(&path));
     }
     let texts = files.iter().filter(|file| search.is_writable(file)).filter_map(read);

@@ -154,8 +154,8 @@ fn opening(layers: &[(u8, &[u8])], length: usize) -> Vec<u8> {
     })
 }
 
-/// Joins `parts` with one copy. Each copy of a bundle costs a start some fifty page faults.
-pub fn concat(parts: &[&[u8]]) -> Arc<[u8]> {
+/// Joins `parts` with one copy. Another would cost a start some forty page faults.
+fn concat(parts: &[&[u8]]) -> Arc<[u8]> {
     let length = parts.iter().map(|part| part.len()).sum();
     let mut all = Arc::from_iter(std::iter::repeat_n(0, length));
     let mut rest = Arc::make_mut(&mut all);

@@ -118,7 +118,7 @@ pub fn trusts_from_start(policy: &Policy) -> bool {
 }
 
 /// What the proxy checks real servers against. It is read on the first connection that needs it,
-/// except that a variable may name a file which the command could have changed by then.
+/// except for bundles that the command could have changed by then.
 pub fn roots(host: &dyn Host, policy: &Policy) -> Roots {
     let folders = Folders::of(policy);
     let search = Search { host, folders: &folders, policy: None };

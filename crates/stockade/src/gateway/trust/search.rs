@@ -1,6 +1,7 @@
 //! Finds and reads the files that the user's variables and settings name.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use stockade_fs::CheckedPath;
@@ -118,6 +119,12 @@ impl Search<'_> {
         paths.sort();
         paths
     }
+}
+
+/// Also gives how much of it to read.
+pub fn open(file: &Located) -> Option<(File, usize)> {
+    let (file, info) = CheckedPath::new(&file.real).open().ok()?;
+    Some((file, info.size.min(MAX_BYTES) as usize))
 }
 
 pub fn read(file: &Located) -> Option<Vec<u8>> {
