@@ -7,7 +7,7 @@ mod tests;
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Endpoint, HostPattern, Mirror, RequestPattern};
+use super::{Endpoint, HostPattern, Mirror, RequestLine, RequestPattern};
 
 /// A named list of hosts and requests, such as `@pypi`.
 #[derive(Debug, PartialEq, Eq)]
@@ -47,6 +47,13 @@ impl Preset {
     /// Whether this grants only some paths of `target`.
     pub(super) fn shares(&self, target: &Endpoint) -> bool {
         self.shared().any(|request| request.hosts.covers(target))
+    }
+
+    /// The preset whose `:read` form would allow `request`. A host's own comes before one that
+    /// borrows a path there.
+    pub(super) fn reading(request: &RequestLine) -> Option<&'static Self> {
+        let own = Self::ALL.iter().find(|it| it.reads().any(|rule| rule.covers(request)));
+        own.or_else(|| Self::ALL.iter().find(|it| it.shared().any(|rule| rule.covers(request))))
     }
 
     pub(crate) fn name(&self) -> &'static str {

@@ -64,9 +64,8 @@ impl Network {
         if let Some(rule) = self.denying(target).find(|it| it.pattern.denies(method, &path)) {
             return Decision::deny(&format!("denied request {rule}"), &rule.source, None);
         }
-        let grant = ["--allow-request".to_owned(), request.pattern()];
         if !connection.allowed {
-            connection.grant = Some(grant.into());
+            connection.grant = Some(self.grant_for(request).into());
             return connection;
         }
         if let Some(whole) = self.whole(target).filter(|_| method != WEBSOCKET) {
@@ -74,18 +73,21 @@ impl Network {
         }
         match self.granting(target).find(|it| it.pattern.allows(method, &path)) {
             Some(rule) => Decision::allow(&format!("allowed request {rule}"), &rule.source),
-            None => self.refuse_request(request, grant),
+            None => Decision::deny(
+                "request not allowed",
+                &Source::BuiltIn,
+                Some(self.grant_for(request)),
+            ),
         }
     }
 
     /// Where the user has said nothing of the host, a preset serves them better than one path.
-    fn refuse_request(&self, request: &RequestLine, [flag, exact]: [String; 2]) -> Decision {
+    fn grant_for(&self, request: &RequestLine) -> [String; 2] {
         let mut rules = self.granting(&request.endpoint);
         let is_incidental = rules.all(|rule| rule.origin == RuleOrigin::SharedHost);
-        let covers = |preset: &&Preset| preset.reads().any(|pattern| pattern.covers(request));
-        let preset = Preset::ALL.iter().filter(|_| is_incidental).find(covers);
-        let value = preset.map_or(exact, |preset| format!("{preset}:read"));
-        Decision::deny("request not allowed", &Source::BuiltIn, Some([flag, value]))
+        let preset = is_incidental.then(|| Preset::reading(request)).flatten();
+        let value = preset.map_or_else(|| request.pattern(), |preset| format!("{preset}:read"));
+        ["--allow-request".into(), value]
     }
 
     /// The denial of a connection whose requests can't be read, for the reason `why`.

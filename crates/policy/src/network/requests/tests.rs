@@ -184,6 +184,12 @@ fn a_refusal_advises_nothing_that_would_lift_a_limit() {
     assert_eq!(advice("", "PUT a.test/*"), Some(exact));
     assert_eq!(advice("--allow-request GET a.test/**", "GET a.test/.."), None);
     assert_eq!(advice("--deny-request PUT a.test/**", "PUT a.test/"), None);
+    for (rules, line, preset) in [
+        ("--allow-host @maven", "POST github.com/a/b.git/git-upload-pack", "@github:read"),
+        ("", "GET conda.anaconda.org/conda-forge/noarch/repodata.json", "@conda-forge:read"),
+    ] {
+        assert_eq!(advice(rules, line), Some(format!("--allow-request {preset}")));
+    }
     let ssh = network("--allow-host @github:read").connect(&"github.com:22".parse().unwrap());
     assert_eq!(ssh.grant.unwrap()[1], "github.com:22");
 }
