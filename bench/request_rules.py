@@ -58,10 +58,9 @@ def npm_ci(harness: Harness, www: Path, port: int) -> None:
     harness.env["npm_config_registry"] = registry = f"https://api.test:{port}"
     project = npm_project(harness, www, registry)
     install = ["npm", "ci", "--no-audit", "--no-update-notifier", "--cache=/tmp/empty"]
-    commands = [
-        harness.stockade(*install, flags=[*ADDRESS, "--allow-host", preset])
-        for preset in ("@npm:read", "@npm")
-    ]
+    # A `cafile` in the machine's own settings would leave the server's certificate out.
+    flags = [*ADDRESS, f"--env=npm_config_cafile={harness.root}/cert.pem", "--allow-host"]
+    commands = [harness.stockade(*install, flags=[*flags, it]) for it in ("@npm:read", "@npm")]
     read, whole = harness.compare(commands, project, runs=1, rounds=9)
     name = f"npm ci of {PACKAGES} packages, @npm:read / @npm"
     row(name, read / whole, 1.15, "x", f"{read:.0f} ms, {whole:.0f} ms")
