@@ -109,6 +109,9 @@ impl NetworkPlan {
                 ("http_proxy", &proxy),
                 ("https_proxy", &proxy),
                 ("all_proxy", &proxy),
+                // Python's websockets would prefer SOCKS, for which it needs another package.
+                ("ws_proxy", &proxy),
+                ("wss_proxy", &proxy),
                 ("socks_proxy", &format!("socks5h://{address}")),
                 ("no_proxy", &own),
             ] {

@@ -137,7 +137,13 @@ impl Sandbox {
         let content = config.project_file()?.ok_or_else(|| {
             Error::new(ErrorCode::NotFound, format!("there is no {path:?} to trust"))
         })?;
-        Settings::from_file(&path, &content).map_err(Error::invalid)?;
+        let settings = Settings::from_file(&path, &content).map_err(Error::invalid)?;
+        // No run would start with a network rule that can't be read.
+        let network =
+            Settings { source: settings.source, network: settings.network, ..Settings::default() };
+        let mut trial = Config::locate(self)?;
+        trial.layers.push(network);
+        trial.resolve()?;
         stockade_fs::state::save(&config.state.trusted(), &content).map_err(Error::guarding)?;
         if *workspace == repository.work_tree {
             repository.change(GrantScope::Repository, |remembered| {
@@ -198,10 +204,8 @@ pub(crate) fn check(config: &mut Config, grant: &Grant) -> Result<Vec<String>, E
         }
     }
     let requests = grant.0.iter().filter(|it| it.0.word == "request" && !it.1.contains(['*', ',']));
-    for request in requests.filter_map(|it| it.1.parse().ok()) {
-        if let Decision { allowed: false, grant: None, rule, source, .. } =
-            policy.decide_request(&request)
-        {
+    for decision in requests.filter_map(|it| policy.decide_request(&it.1).ok()) {
+        if let Decision { allowed: false, grant: None, rule, source, .. } = decision {
             return Err(Error::invalid(format!("nothing overrides {rule} ({source})")));
         }
     }

@@ -105,10 +105,10 @@ pub enum Action {
     override_usage = "stockade allow [--global] [--remove] KIND TARGET...\n       stockade allow --list"
 )]
 pub struct Allow {
-    /// read, write, socket, device, host, address, port, publish, env, ssh-agent or gpg-agent
+    /// read, write, socket, device, host, request, address, port, publish, env, ssh-agent or gpg-agent
     #[arg(required_unless_present = "list")]
     pub kind: Option<String>,
-    /// Paths, hosts, ports or variables, as the flag of that kind takes them
+    /// Paths, hosts, requests, ports or variables, as the flag of that kind takes them
     #[arg(value_name = "TARGET")]
     pub targets: Vec<String>,
     /// In every workspace, not only in this repository and its work trees
@@ -256,7 +256,7 @@ pub enum HookedAgent {
 pub struct Explain {
     #[arg(value_name = "OPERATION")]
     pub verb: Verb,
-    /// A path, HOST:PORT or a variable's name
+    /// A path, HOST:PORT, 'METHOD URL' or a variable's name
     pub target: OsString,
     #[command(flatten)]
     pub options: Options,

@@ -48,29 +48,38 @@ impl Secrets {
     }
 
     /// Puts `target`'s secrets in place of their placeholders, and says whether there were any. One
-    /// that is tied to requests goes only where each of the known `readings` is among them, and its
-    /// variable is returned otherwise.
+    /// that is tied to requests goes only where each of the known `readings` is among them.
     pub fn substitute(
         &self,
         target: &Endpoint,
         readings: Option<&[RequestLine]>,
         request: &mut Request,
         redactor: &mut Redactor,
-    ) -> (bool, Vec<&str>) {
-        let (mut swapped, mut withheld) = (false, Vec::new());
-        for (variable, secret) in self.meant_for(target) {
-            let is_allowed = secret.goes_to(target, readings);
+    ) -> bool {
+        let mut swapped = false;
+        for (_, secret) in self.meant_for(target).filter(|it| it.1.goes_to(target, readings)) {
             for (_, value) in &mut request.fields.0 {
                 let Some((real, token)) = secret.fill_in_field(value) else { continue };
-                if !is_allowed {
-                    withheld.push(variable.as_str());
-                    break;
-                }
                 redactor.add(token.into_bytes());
                 (*value, swapped) = (real, true);
             }
         }
-        (swapped, withheld)
+        swapped
+    }
+
+    /// The variables whose placeholders [`Self::substitute`] would leave in `request`.
+    pub fn withheld(
+        &self,
+        target: &Endpoint,
+        readings: Option<&[RequestLine]>,
+        request: &Request,
+    ) -> impl Iterator<Item = &str> {
+        let is_sent = |secret: &Secret| {
+            request.fields.0.iter().any(|it| secret.fill_in_field(&it.1).is_some())
+        };
+        let tied =
+            self.meant_for(target).filter(move |(_, secret)| !secret.goes_to(target, readings));
+        tied.filter(move |(_, secret)| is_sent(secret)).map(|(variable, _)| variable.as_str())
     }
 
     /// Asks for a response that can be searched, and returns what redacts it.

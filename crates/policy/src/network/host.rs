@@ -165,7 +165,10 @@ impl fmt::Display for Endpoint {
 
 pub(super) fn split_port(text: &str) -> Result<(&str, Option<u16>), SyntaxError> {
     if text.contains('/') {
-        return Err(SyntaxError::new(text, "write HOST or HOST:PORT, with no scheme or path"));
+        return Err(SyntaxError::new(
+            text,
+            "write HOST or HOST:PORT, with no scheme or path; request rules take paths",
+        ));
     }
     match text.rsplit_once(':') {
         // An IPv6 address needs brackets to take a port.

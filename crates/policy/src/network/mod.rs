@@ -23,6 +23,6 @@ pub use presets::Preset;
 pub use publish::Publish;
 #[cfg(fuzzing)]
 pub use requests::fuzz;
-pub use requests::{RequestLine, RequestPattern, RequestRule, RuleOrigin, WEBSOCKET};
+pub use requests::{RequestLine, RequestPattern, RequestRule, RuleOrigin, WEBSOCKET, overrides};
 pub use rules::{Coverage, HostRule, Network, Publication};
 pub use settings::NetworkSettings;

@@ -13,7 +13,7 @@ use crate::error::{Invalid, refuse};
 use crate::files::places::Places;
 use crate::files::{Effect, Files, Grant};
 use crate::host::{Host, Platform};
-use crate::network::{Endpoint, Network, RequestLine};
+use crate::network::{Endpoint, Network, RequestLine, SyntaxError, overrides};
 use crate::settings::{IsolationLevel, Limits, Mode, ProcView, SeatbeltBase, Settings, latest};
 
 /// Everything that a command may do.
@@ -102,12 +102,18 @@ impl Policy {
         }
     }
 
-    /// Whether a command may send `request`.
-    pub fn decide_request(&self, request: &RequestLine) -> Decision {
-        match self.direct_network {
-            true => self.decide_connect(&request.endpoint),
-            false => self.network.request(request),
+    /// Whether a command may send `METHOD URL`, and each other method that its query names.
+    pub fn decide_request(&self, text: &str) -> Result<Decision, SyntaxError> {
+        let request: RequestLine = text.parse()?;
+        if self.direct_network {
+            return Ok(self.decide_connect(&request.endpoint));
         }
+        let named =
+            overrides::methods(text, &[]).map(|method| RequestLine { method, ..request.clone() });
+        let own = self.network.request(&request);
+        let refusal =
+            named.map(|it| self.network.request(&it)).find(|it| own.allowed && !it.allowed);
+        Ok(refusal.unwrap_or(own))
     }
 
     /// Whether a command could learn nothing secret from its variables, its grants outside the

@@ -9,7 +9,7 @@ use crate::decision::Source;
 use crate::error::{Invalid, refuse};
 use crate::files::Effect;
 use crate::host::{Host, Platform, within};
-use crate::network::{HostSet, Mirror, MirrorSearch, Publish, RuleOrigin};
+use crate::network::{HostSet, Mirror, MirrorSearch, Publish, RequestPattern, RuleOrigin};
 use crate::settings::{Mode, Settings, latest};
 
 impl Policy {
@@ -35,7 +35,11 @@ impl Policy {
                 self.allow_request(host, text, source)?;
             }
             for text in &asked.deny_requests {
-                self.network.deny_request(parse("--deny-request", text, source)?, source);
+                let requests: RequestPattern = parse("--deny-request", text, source)?;
+                if let Some(fault) = requests.unknown_method() {
+                    refuse!("--deny-request: {fault} ({source})");
+                }
+                self.network.deny_request(requests, source);
             }
             for text in &asked.addresses {
                 self.network.add_host(parse("--add-host", text, source)?);
@@ -89,7 +93,9 @@ impl Policy {
         source: &Source,
     ) -> Result<(), Invalid> {
         if !text.starts_with('@') {
-            self.network.allow_request(parse("--allow-request", text, source)?, source);
+            let requests: RequestPattern = parse("--allow-request", text, source)?;
+            self.warnings.extend(requests.unknown_method());
+            self.network.allow_request(requests, source);
             return Ok(());
         }
         if let HostSet::Preset(preset) = parse("--allow-request", text, source)? {

@@ -120,7 +120,7 @@ fn decide(config: Config, attempt: &Attempt) -> Result<Decision, Error> {
         Attempt::Write(path) => file(Access::Write, path),
         Attempt::Connect(path) if path.starts_with('/') => file(Access::Write, Path::new(path)),
         Attempt::Connect(to) => policy.decide_connect(&to.parse().map_err(Error::invalid)?),
-        Attempt::Request(line) => policy.decide_request(&line.parse().map_err(Error::invalid)?),
+        Attempt::Request(line) => policy.decide_request(line).map_err(Error::invalid)?,
         Attempt::Env(name) => policy.env.decide(host, name),
     })
 }

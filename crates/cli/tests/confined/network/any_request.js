@@ -25,6 +25,10 @@ function answer(request, response) {
     });
     return;
   }
+  if (last === "early") {
+    response.writeHead(413).end("too large\n");
+    return;
+  }
   const body = [];
   request.on("data", (piece) => body.push(piece));
   request.on("end", () => {

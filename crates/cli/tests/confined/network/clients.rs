@@ -15,6 +15,13 @@ fn refused_then_granted(site: &Site, script: &str) -> String {
 }
 
 #[test]
+fn python_finds_an_http_proxy_for_websockets() {
+    let script = "python3 -c 'import urllib.request as it; print(it.getproxies()[\"wss\"])'; echo $https_proxy";
+    let shown = Site::new().run("--allow-host api.test", script).ok();
+    assert_eq!(shown.lines().next(), shown.lines().nth(1));
+}
+
+#[test]
 fn curl_works_through_every_way_in() {
     let site = Site::new();
     for way in ["", "-x $SOCKS_PROXY", "--noproxy '*'"] {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::asking::answer;
 use super::{Site, grant};
-use crate::fixture::eventually;
+use crate::fixture::{Project, eventually};
 
 /// A URL's start, curl's options, and the version that the server then logs.
 const WAYS: [(&str, &str, &str); 9] = [
@@ -214,11 +214,11 @@ fn bodies_pass_whole_and_a_cut_one_is_seen_to_be_cut() {
              get -X POST -T - {url}/pub/body < /tmp/big | cmp - /tmp/big && echo same
              get -o /dev/null {url}/pub/cut || echo cut
              get --rate 10/s {url}/pub/leave {url}/pub/a
-             {STATUS} {options} -H Expect: --data-binary @/tmp/big {url}/other"
+             for path in other pub/early; do {STATUS} {options} -H Expect: --data-binary @/tmp/big {url}/$path; done"
         );
         assert_eq!(
             site.run(&flags, &script).ok(),
-            "same\nsame\ncut\nhello\nhello\n403 ",
+            "same\nsame\ncut\nhello\nhello\n403 413 ",
             "{url} {options}"
         );
     }
@@ -373,6 +373,7 @@ fn a_policy_file_has_the_rules_and_explain_agrees_with_a_run() {
     for (method, path, status, told) in [
         ("POST", "/a", "200 ", "allowed request GET,POST api.test"),
         ("POST", "/admin", "403 ", "denied request POST api.test/admin/**"),
+        ("POST", "/a?_method=put", "403 ", "--allow-request 'PUT api.test:$HTTP/a'"),
         ("PUT", "/a", "403 ", "stockade allow request 'PUT api.test:$HTTP/a'"),
     ] {
         let url = site.fill(&format!("http://api.test:$HTTP{path}"));
@@ -399,7 +400,7 @@ fn a_policy_file_has_the_rules_and_explain_agrees_with_a_run() {
     );
     site.project
         .cli(&["allow", "request", "POST api.test/admin"])
-        .fails("nothing overrides denied request");
+        .refused("nothing overrides denied request");
 }
 
 #[test]
@@ -412,4 +413,16 @@ fn the_audit_trail_lists_method_and_path_without_the_query_or_a_secret() {
     assert!(text.contains(&site.fill("sent POST api.test:$TLS/a/")), "{text}");
     assert!(text.contains(&site.fill("denied sending POST api.test:$TLS/b ")), "{text}");
     assert!(![REAL, "q=secret", "42x"].iter().any(|it| lines.contains(it)), "{lines}");
+}
+
+#[test]
+fn a_mistyped_rule_is_refused_or_told_of_before_anything_relies_on_it() {
+    let project = Project::new();
+    project.run(&["--deny-request", "DELTE api.test/**"], "true").refused("DELTE in");
+    let warned = project.run(&["--allow-request", "GTE api.test/**"], "true").err;
+    assert!(warned.contains("no known method"), "{warned}");
+    project.write("stockade.toml", "[network]\nrequests = ['GET api.test']");
+    project.cli(&["trust"]).refused("it has no path");
+    project.write("stockade.toml", "[network]\nrequests = ['GET api.test/']");
+    project.cli(&["trust"]).ok();
 }

@@ -2,7 +2,8 @@
 
 use std::io;
 
-use super::overrides::is_override;
+use stockade_policy::network::overrides::is_override;
+
 use crate::codec::http::{self, Fields, Response};
 use crate::error::malformed;
 use crate::secret::Redactor;

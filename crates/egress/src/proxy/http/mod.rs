@@ -7,7 +7,6 @@ mod error;
 mod exchange;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-pub mod overrides;
 mod screen;
 pub mod upgrade;
 

@@ -1,9 +1,9 @@
 //! Judges a request and puts its secrets in, whichever protocol carries it.
 
-use stockade_policy::network::{RequestLine, WEBSOCKET};
+use stockade_policy::network::{RequestLine, WEBSOCKET, overrides};
 use stockade_policy::{Denial, Operation, shell_words};
 
-use super::{HttpError, overrides};
+use super::HttpError;
 use crate::codec::http::Request;
 use crate::proxy::outbound::Destination;
 use crate::secret::Redactor;
@@ -52,27 +52,36 @@ pub async fn screen(
         return Ok(screened);
     }
     let readings = readings(&screened.line, request, has_body);
-    let other_target = overrides::target_field(request);
-    if is_judged {
-        if let Some(field) = other_target {
-            let rule =
-                format!("request rules can't judge it: its {field} field may name another target");
-            let denial =
-                Denial::observed(Operation::Request, screened.line.to_string(), rule, None);
-            return Err(shared.refuse(denial).into());
-        }
-        for (line, note) in &readings {
-            if conn.admit(line, note).await? && is_websocket {
-                screened.passage = Some(Passage::Approved);
-            }
+    let other_target = request.fields.0.iter().find(|field| overrides::names_target(&field.0));
+    let lines = Vec::from_iter(readings.iter().map(|reading| reading.0.clone()));
+    let lines = other_target.is_none().then_some(&lines[..]);
+    for variable in shared.secrets.withheld(target, lines, request) {
+        (shared.callbacks.warn)(withheld_warning(variable, &screened.line));
+    }
+    if let Some((field, _)) = other_target.filter(|_| is_judged) {
+        let rule =
+            format!("request rules can't judge it: its {field} field may name another target");
+        let denial = Denial::observed(Operation::Request, screened.line.to_string(), rule, None);
+        return Err(shared.refuse(denial).into());
+    }
+    for (line, note) in readings.iter().filter(|_| is_judged) {
+        if conn.admit(line, note).await? && is_websocket {
+            screened.passage = Some(Passage::Approved);
         }
     }
     if has_secrets {
-        let lines = Vec::from_iter(readings.into_iter().map(|reading| reading.0));
-        let lines = other_target.is_none().then_some(&lines[..]);
-        screened.add_secrets(shared, request, to, lines);
+        screened.redactor = shared.secrets.prepare_redaction(target, request);
+        screened.holds_secret = to.may_carry_secrets(shared)
+            && shared.secrets.substitute(target, lines, request, &mut screened.redactor);
     }
     Ok(screened)
+}
+
+fn withheld_warning(variable: &str, line: &RequestLine) -> String {
+    let flag = shell_words(["--secret", &format!("{variable}={}", line.pattern())].into_iter());
+    format!(
+        "${variable} is tied to other requests than {line}; {flag} allows it with the real value"
+    )
 }
 
 /// Each request that a server may take this one for, and why.
@@ -81,7 +90,8 @@ fn readings(
     request: &Request,
     has_body: bool,
 ) -> Vec<(RequestLine, &'static str)> {
-    let named = overrides::methods(request).map(|method| (method, "; a method override names it"));
+    let named = overrides::methods(&request.target, &request.fields.0)
+        .map(|method| (method, "; a method override names it"));
     let uploads = has_body && matches!(request.method.as_str(), "GET" | "HEAD");
     let upload = uploads.then(|| ("POST".to_owned(), "; a GET with a body counts as one"));
     let all = [(line.method.clone(), "")].into_iter().chain(named).chain(upload);
@@ -89,29 +99,6 @@ fn readings(
 }
 
 impl Screened {
-    fn add_secrets(
-        &mut self,
-        shared: &SharedState,
-        request: &mut Request,
-        to: &Destination,
-        lines: Option<&[RequestLine]>,
-    ) {
-        self.redactor = shared.secrets.prepare_redaction(&to.endpoint, request);
-        if !to.may_carry_secrets(shared) {
-            return;
-        }
-        let (holds_secret, withheld) =
-            shared.secrets.substitute(&to.endpoint, lines, request, &mut self.redactor);
-        self.holds_secret = holds_secret;
-        for variable in withheld {
-            let (line, tie) = (&self.line, format!("{variable}={}", self.line.pattern()));
-            let flag = shell_words(["--secret", &tie].into_iter());
-            (shared.callbacks.warn)(format!(
-                "{line} got the placeholder of ${variable}, which is tied to other requests; {flag} ties it to this one too"
-            ));
-        }
-    }
-
     /// Lists the request in the report. Call it once there is a connection to send it on.
     pub fn record(&self, shared: &SharedState) {
         if self.is_inspected {

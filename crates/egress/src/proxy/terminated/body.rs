@@ -4,24 +4,65 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use http_body_util::BodyExt;
-use http_body_util::combinators::MapFrame;
 use hyper::HeaderMap;
 use hyper::body::{Body, Bytes, Frame, Incoming};
 use hyper::header::HeaderValue;
+use hyper::rt::Executor;
+use stockade_policy::network::overrides::is_override;
+use tokio::time::timeout;
 
-use crate::proxy::http::overrides::is_override;
+use super::tasks::Spawner;
+use crate::limits;
 use crate::secret::Redactor;
 
-pub type RequestBody = MapFrame<Incoming, fn(Frame<Bytes>) -> Frame<Bytes>>;
+/// A request's body. If it is dropped unread, as after a refusal or a server's early answer, the
+/// rest is discarded: many clients read no response until they have sent it all.
+pub struct RequestBody {
+    body: Option<Incoming>,
+    spawner: Spawner,
+}
 
-pub fn request_body(body: Incoming) -> RequestBody {
-    body.map_frame(|mut frame| {
-        if let Some(trailers) = frame.trailers_mut() {
-            let kept = trailers.iter().filter(|(name, _)| !is_override(name.as_str()));
-            *trailers = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
+impl RequestBody {
+    pub fn new(body: Incoming, spawner: Spawner) -> Self {
+        Self { body: Some(body), spawner }
+    }
+
+    /// For a client that waits to be asked for its body.
+    pub fn decline(mut self) {
+        self.body = None;
+    }
+}
+
+impl Body for RequestBody {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context,
+    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        let Some(body) = &mut self.get_mut().body else { return Poll::Ready(None) };
+        Pin::new(body).poll_frame(context).map_ok(|mut frame| {
+            if let Some(trailers) = frame.trailers_mut() {
+                let kept = trailers.iter().filter(|(name, _)| !is_override(name.as_str()));
+                *trailers = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
+            }
+            frame
+        })
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.as_ref().is_none_or(Body::is_end_stream)
+    }
+}
+
+impl Drop for RequestBody {
+    fn drop(&mut self) {
+        if let Some(mut body) = self.body.take().filter(|body| !body.is_end_stream()) {
+            let discard = async move { while let Some(Ok(_)) = body.frame().await {} };
+            self.spawner.execute(async { timeout(limits::HEAD_TIME, discard).await });
         }
-        frame
-    })
+    }
 }
 
 /// A response's body, with its secrets blanked.

@@ -3,22 +3,19 @@
 use std::error::Error;
 use std::sync::{Arc, Mutex};
 
-use http_body_util::{BodyExt, Either, Full};
+use http_body_util::{Either, Full};
 use hyper::body::{Body, Bytes, Incoming};
 use hyper::ext::ReasonPhrase;
 use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE, EXPECT, HOST, HeaderName, HeaderValue};
 use hyper::http::request::Parts;
-use hyper::rt::Executor;
 use hyper::upgrade::OnUpgrade;
 use hyper::{Request, Response, StatusCode, Uri, Version};
 use stockade_fs::lock;
-use tokio::time::timeout;
 
-use super::body::{Redacted, redacted_fields, request_body};
+use super::body::{Redacted, RequestBody, redacted_fields};
 use super::tasks::Spawner;
 use super::upstream::{SendError, Upstream};
 use crate::codec::http::{self, Fields};
-use crate::limits;
 use crate::proxy::http::{HttpError, Screened, screen_fixed};
 use crate::secret::Frames;
 use crate::state::Connection;
@@ -44,16 +41,17 @@ impl Forwarder {
         let (mut parts, body) = request.into_parts();
         let client = parts.extensions.remove::<OnUpgrade>();
         let has_body = !body.is_end_stream() && body.size_hint().exact() != Some(0);
+        let body = RequestBody::new(body, self.spawner.clone());
         let screened = match self.screen(&mut parts, has_body).await {
             Ok(screened) => screened,
             Err(error) => {
-                if has_body && !parts.headers.contains_key(EXPECT) {
-                    self.spawner.execute(discard(body));
+                if parts.headers.contains_key(EXPECT) {
+                    body.decline();
                 }
                 return own_answer(error);
             }
         };
-        let request = Request::from_parts(parts, request_body(body));
+        let request = Request::from_parts(parts, body);
         let record = || screened.record(&self.conn.shared);
         match self.upstream.send((&self.conn, &self.spawner), request, record).await {
             Ok(response) => self.pass_on(response, screened, client),
@@ -150,12 +148,6 @@ fn own_answer(HttpError { status, text }: HttpError) -> Result<Answer, Failure> 
     let response = Response::builder().status(status).header(CONTENT_TYPE, "text/plain");
     let body = Either::Right(Full::from(format!("{text}\n")));
     Ok(response.extension(ReasonPhrase::try_from(text)?).body(body)?)
-}
-
-/// Many clients read no response until they have sent their whole body.
-async fn discard(mut body: Incoming) {
-    let all = async { while let Some(Ok(_)) = body.frame().await {} };
-    let _ = timeout(limits::HEAD_TIME, all).await;
 }
 
 /// Whether the request was never sent, or the server has said that it is leaving without it.

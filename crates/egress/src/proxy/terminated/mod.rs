@@ -28,8 +28,8 @@ use tasks::Tasks;
 use upstream::{Dialed, Upstream};
 
 pub const NOT_HTTP: &str = "request rules let only HTTP reach this host";
-const DISTRUST: &str = "the client doesn't trust the sandbox's CA, as one with compiled-in or \
-                        pinned certificates can't, so its requests can't be read";
+const DISTRUST: &str = "the client doesn't trust the sandbox's CA, which is in $SSL_CERT_FILE; one \
+                        with compiled-in or pinned roots can't, and its requests can't be read";
 
 /// Ends the client's TLS as `target`.
 pub async fn serve_tls(conn: &Arc<Connection>, client: Stream, target: Endpoint) -> io::Result<()> {

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use super::{RequestLine, RequestPattern, WEBSOCKET};
-use crate::decision::{Decision, Denial, Evidence, Operation, Source};
+use crate::decision::{Decision, Denial, Evidence, Operation, Source, shell_words};
 use crate::network::rules::Coverage;
-use crate::network::{Endpoint, HostRule, Network, Preset};
+use crate::network::{Endpoint, HostPattern, HostRule, Network, Preset};
 
 /// One pattern that allows or denies requests, with where it came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,7 +43,7 @@ impl RequestLine {
 impl Network {
     /// Whether `target` may be reached, but only by requests that pass [`Self::request`].
     pub fn judges(&self, target: &Endpoint) -> bool {
-        let is_limited = || self.granting(target).next().is_some() && self.whole(target).is_none();
+        let is_limited = || !self.requests().is_empty() && self.whole(target).is_none();
         (self.denying(target).next().is_some() || is_limited()) && self.connect(target).allowed
     }
 
@@ -73,18 +73,21 @@ impl Network {
         }
         match self.granting(target).find(|it| it.pattern.allows(method, &path)) {
             Some(rule) => Decision::allow(&format!("allowed request {rule}"), &rule.source),
-            None => Decision::deny(
-                "request not allowed",
-                &Source::BuiltIn,
-                Some(self.grant_for(request)),
-            ),
+            None => {
+                let limit = self
+                    .limit_on(target)
+                    .map(|rule| format!("; the host is limited by {}", rule.typed()));
+                let rule = format!("request not allowed{}", limit.unwrap_or_default());
+                Decision::deny(&rule, &Source::BuiltIn, Some(self.grant_for(request)))
+            }
         }
     }
 
     /// Where the user has said nothing of the host, a preset serves them better than one path.
     fn grant_for(&self, request: &RequestLine) -> [String; 2] {
         let mut rules = self.granting(&request.endpoint);
-        let is_incidental = rules.all(|rule| rule.origin == RuleOrigin::SharedHost);
+        let is_incidental = rules.all(|rule| rule.origin == RuleOrigin::SharedHost)
+            && self.limit_on(&request.endpoint).is_none();
         let preset = is_incidental.then(|| Preset::reading(request)).flatten();
         let value = preset.map_or_else(|| request.pattern(), |preset| format!("{preset}:read"));
         ["--allow-request".into(), value]
@@ -101,10 +104,17 @@ impl Network {
     pub(in crate::network) fn whole(&self, target: &Endpoint) -> Option<Decision> {
         let is_whole = |grant: &&HostRule| match grant.coverage {
             Coverage::Whole => true,
-            Coverage::Secret => self.granting(target).all(|it| it.origin != RuleOrigin::Limit),
+            Coverage::Secret => self.limit_on(target).is_none(),
             Coverage::Requests => false,
         };
         self.covering(target).find(is_whole).map(HostRule::decision).or(self.port_grant(target))
+    }
+
+    /// A rule for any port counts, or one for 443 would leave a secret's host open on 80.
+    fn limit_on(&self, target: &Endpoint) -> Option<&RequestRule> {
+        let names =
+            |hosts: &HostPattern| hosts.names(&target.host) || hosts.names_service(&target.host);
+        self.limits().find(|rule| names(&rule.pattern.hosts))
     }
 
     fn granting(&self, target: &Endpoint) -> impl Iterator<Item = &RequestRule> {
@@ -122,14 +132,19 @@ impl Network {
         for rule in self.limits() {
             let hosts = &rule.pattern.hosts;
             let wider = self.grants().iter().filter(|it| it.coverage == Coverage::Whole);
-            let wider = wider.filter(|grant| grant.pattern.overlaps(hosts)).map(|grant| {
-                format!("--allow-host {} ({})", typed(&grant.reason, &grant.pattern), grant.source)
+            // Beside a rule for every host, a named one is plainly an exception.
+            let wider = wider.filter(|it| {
+                it.pattern.overlaps(hosts) && (!hosts.is_any() || it.pattern.is_any())
             });
+            let wider = wider
+                .map(|it| format!("--allow-host {}", typed(&it.reason, &it.pattern, &it.source)));
             let ports = self.ports().iter().filter(|&&port| hosts.overlaps_localhost(port));
-            let (limit, source) = (typed(&rule.reason, &rule.pattern), &rule.source);
-            lines.extend(wider.chain(ports.map(|port| format!("--allow-port {port}"))).map(|it| {
-                format!("{it} allows every request, and wins over the rule '{limit}' ({source})")
-            }));
+            for grant in wider.chain(ports.map(|port| format!("--allow-port {port}"))) {
+                lines.insert(format!(
+                    "{grant} allows every request, and wins over the rule {}",
+                    rule.typed()
+                ));
+            }
         }
         lines
     }
@@ -139,10 +154,19 @@ impl Network {
     }
 }
 
-/// What the user wrote: the preset that begins `reason`, or else the pattern.
-fn typed(reason: &str, pattern: &dyn fmt::Display) -> String {
+/// What the user wrote, and where unless it was a flag: the preset that begins `reason`, or else
+/// the pattern.
+fn typed(reason: &str, pattern: &dyn fmt::Display, source: &Source) -> String {
     let preset = reason.split(',').next().filter(|start| start.starts_with('@'));
-    preset.map_or_else(|| pattern.to_string(), str::to_owned)
+    let word =
+        shell_words([&*preset.map_or_else(|| pattern.to_string(), str::to_owned)].into_iter());
+    if *source == Source::Flag { word } else { format!("{word} ({source})") }
+}
+
+impl RequestRule {
+    fn typed(&self) -> String {
+        typed(&self.reason, &self.pattern, &self.source)
+    }
 }
 
 impl fmt::Display for RequestRule {

@@ -3,6 +3,7 @@
 mod decision;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+pub mod overrides;
 mod path;
 mod pattern;
 #[cfg(test)]

@@ -10,7 +10,19 @@ use crate::network::{Endpoint, HostPattern, SyntaxError};
 /// a grant that names this allows it.
 pub const WEBSOCKET: &str = "WEBSOCKET";
 
-const USAGE: &str = "write 'METHOD HOST[:PORT]/PATH', as in 'GET api.github.com/repos/acme/**'";
+/// IANA's that are in use, and those of caches and of Vault.
+#[rustfmt::skip]
+const KNOWN_METHODS: &[&str] = &[
+    "*", "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "QUERY", WEBSOCKET,
+    "ACL", "COPY", "LINK", "LOCK", "MERGE", "MKCALENDAR", "MKCOL", "MOVE", "PROPFIND", "PROPPATCH",
+    "REPORT", "SEARCH", "UNLINK", "UNLOCK", "BAN", "PURGE", "LIST",
+];
+
+/// What a path holds only by mistake, as in `/{id}` or two rules in one, and how to write it.
+const RESERVED: [(&str, &str); 4] = [("{", "%7B"), ("<", "%3C"), ("/:", "/%3A"), (" ", "%20")];
+
+const USAGE: &str =
+    "write METHOD HOST[:PORT]/PATH in quotes, as in 'GET api.github.com/repos/acme/**'";
 
 /// What is judged of a request.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,7 +57,9 @@ impl RequestLine {
 
     /// The pattern that covers this alone.
     pub fn pattern(&self) -> String {
-        format!("{} {}{}", self.method, self.endpoint, self.path.replace('*', "%2A"))
+        let escape = |path: String, (plain, escaped): &(&str, &str)| path.replace(plain, escaped);
+        let path = RESERVED.iter().fold(self.path.replace('*', "%2A"), escape);
+        format!("{} {}{path}", self.method, self.endpoint)
     }
 }
 
@@ -54,6 +68,14 @@ impl RequestPattern {
     pub fn covers(&self, request: &RequestLine) -> bool {
         self.hosts.covers(&request.endpoint)
             && request.readings().is_ok_and(|path| self.allows(&request.method, &path))
+    }
+
+    /// Says so if one of its methods looks mistyped.
+    pub(crate) fn unknown_method(&self) -> Option<String> {
+        let method = self.methods.iter().find(|it| !KNOWN_METHODS.contains(&it.as_str()))?;
+        Some(format!(
+            "{method} in '{self}' is no known method; * is any, and {WEBSOCKET} a WebSocket"
+        ))
     }
 
     pub(super) fn allows(&self, method: &str, path: &Path) -> bool {
@@ -88,12 +110,18 @@ impl FromStr for RequestPattern {
         {
             return Err(refuse("leave out the scheme: a rule holds for http and https"));
         }
-        let (before, typed_path) =
-            text.trim().split_at(text.trim().find('/').ok_or_else(|| {
-                refuse(&format!("it has no path, and /** is every path; {USAGE}"))
-            })?);
-        let (methods, hosts) =
-            before.rsplit_once(char::is_whitespace).ok_or_else(|| refuse(USAGE))?;
+        let (methods, hosts, typed_path) = match text
+            .trim()
+            .split_at(text.trim().find('/').unwrap_or(0))
+        {
+            ("", _) if !text.contains('/') && text.trim().contains(' ') => {
+                return Err(refuse("it has no path; /** is every path"));
+            }
+            (before, path) => {
+                let words = before.rsplit_once(char::is_whitespace).filter(|it| !it.1.is_empty());
+                words.map(|(methods, hosts)| (methods, hosts, path)).ok_or_else(|| refuse(USAGE))?
+            }
+        };
         let methods = Vec::from_iter(methods.split(',').map(|it| it.trim().to_ascii_uppercase()));
         if !methods.iter().all(|method| method == "*" || is_method(method)) {
             return Err(refuse("a method is a word such as GET, a list such as GET,POST, or *"));
@@ -103,6 +131,11 @@ impl FromStr for RequestPattern {
         }
         if typed_path.contains('?') {
             return Err(refuse("a query is not judged, so leave it out"));
+        }
+        if let Some((plain, escaped)) = RESERVED.iter().find(|it| typed_path.contains(it.0)) {
+            return Err(refuse(&format!(
+                "a rule has one path, in which * is any segment; write {plain:?} itself as {escaped}"
+            )));
         }
         let path = PathPattern::parse(typed_path).map_err(refuse)?;
         Ok(Self { methods, hosts: hosts.parse()?, path, typed_path: typed_path.into() })
@@ -118,8 +151,8 @@ impl FromStr for RequestLine {
         let (method, url) = text.trim().split_once(char::is_whitespace).ok_or_else(usage)?;
         let url = url.trim_start().split('?').next().unwrap_or_default();
         let (port, rest) = match url.split_once("://").filter(|it| !it.0.contains('/')) {
-            Some(("http", rest)) => (80, rest),
-            Some(("https", rest)) => (443, rest),
+            Some(("http" | "ws", rest)) => (80, rest),
+            Some(("https" | "wss", rest)) => (443, rest),
             Some(_) => return Err(usage()),
             None => (443, url),
         };

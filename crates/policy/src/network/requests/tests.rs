@@ -144,11 +144,13 @@ fn a_wider_grant_wins_and_is_told_of() {
         assert!(network(limit).overridden_limits().is_empty());
         check(&format!("{limit}\n{wider}"), request, "");
         let told = Vec::from_iter(network(&format!("{limit}\n{wider}")).overridden_limits());
-        assert!(told.len() == 1 && told[0].starts_with(wider), "{told:?}");
+        assert!(told.len() == 1 && told[0].replace('\'', "").starts_with(wider), "{told:?}");
     }
-    for unrelated in
-        ["--allow-host *\n--allow-host @go", "--allow-host a.test:22\n--allow-request GET a.test/x"]
-    {
+    for unrelated in [
+        "--allow-host *\n--allow-host @go",
+        "--allow-host a.test\n--allow-request GET */**",
+        "--allow-host a.test:22\n--allow-request GET a.test/x",
+    ] {
         assert!(network(unrelated).overridden_limits().is_empty());
     }
 }
@@ -156,6 +158,11 @@ fn a_wider_grant_wins_and_is_told_of() {
 #[test]
 fn a_secret_grants_no_more_than_the_rules_for_its_host() {
     check("--secret T=a.test\n--allow-request GET a.test/x", "GET a.test/x", "POST a.test/x");
+    check(
+        "--secret T=a.test\n--allow-request GET a.test:443/x",
+        "GET a.test/x",
+        "POST http://a.test/x",
+    );
     check("--secret T=GET a.test/x", "GET a.test/x", "POST a.test/x");
     check("--secret T=a.test\n--secret U=GET a.test/x", "POST a.test/y", "");
     check(
@@ -190,6 +197,9 @@ fn a_refusal_advises_nothing_that_would_lift_a_limit() {
     ] {
         assert_eq!(advice(rules, line), Some(format!("--allow-request {preset}")));
     }
+    let literal = "--allow-request PUT a.test:443/%3Aa/%7Bb}";
+    assert_eq!(advice("", "PUT a.test/:a/{b}").as_deref(), Some(literal));
+    check(literal, "PUT a.test/:a/{b}", "PUT a.test/a/b");
     let ssh = network("--allow-host @github:read").connect(&"github.com:22".parse().unwrap());
     assert_eq!(ssh.grant.unwrap()[1], "github.com:22");
 }
@@ -207,7 +217,11 @@ fn a_malformed_rule_is_refused_with_its_fault() {
         ("GET, a.test/x", "a method is"),
         ("CONNECT a.test/x", "tunnel"),
         ("GET a.test:0/x", "port"),
-        ("GET /x", "host name"),
+        ("GET /x", "METHOD HOST"),
+        ("GET", "in quotes"),
+        ("GET a.test/{id}", "* is any segment"),
+        ("GET a.test/:id", "* is any segment"),
+        ("GET a.test/a,POST a.test/b", "one path"),
     ] {
         let error = text.parse::<RequestPattern>().unwrap_err().to_string();
         assert!(error.contains(fault), "{error}");

@@ -2,8 +2,6 @@
 
 use url::form_urlencoded;
 
-use crate::codec::http::Request;
-
 // Names are compared by their letters alone, as CGI and PHP blur `-`, `_` and `.`.
 const METHOD_FIELDS: [&str; 5] = [
     "xhttpmethodoverride",
@@ -26,10 +24,13 @@ const TARGET_FIELDS: [&str; 9] = [
     "forwarded",
 ];
 
-/// The other methods that `request` names, in upper case.
-pub fn methods(request: &Request) -> impl Iterator<Item = String> {
-    let fields = request.fields.0.iter().filter(|field| is_among(&field.0, &METHOD_FIELDS));
-    let query = request.target.split_once('?').unwrap_or_default().1;
+/// The other methods that a request's `fields` and the query in its `target` name, in upper case.
+pub fn methods<'a>(
+    target: &'a str,
+    fields: &'a [(String, Vec<u8>)],
+) -> impl Iterator<Item = String> {
+    let fields = fields.iter().filter(|field| is_among(&field.0, &METHOD_FIELDS));
+    let query = target.split_once('?').unwrap_or_default().1;
     let pairs = query.split(';').flat_map(|part| form_urlencoded::parse(part.as_bytes()));
     let keys = pairs.filter(|(key, _)| {
         is_among(key, &METHOD_FIELDS)
@@ -39,14 +40,14 @@ pub fn methods(request: &Request) -> impl Iterator<Item = String> {
     values.map(|value| value.trim().to_ascii_uppercase()).filter(|method| !method.is_empty())
 }
 
-/// The field by which `request` names another path or host, if it has one.
-pub fn target_field(request: &Request) -> Option<&str> {
-    request.fields.0.iter().map(|field| &*field.0).find(|name| is_among(name, &TARGET_FIELDS))
+/// Whether a field of this name may name another path or host.
+pub fn names_target(field: &str) -> bool {
+    is_among(field, &TARGET_FIELDS)
 }
 
 /// Such a field is dropped from trailers, which come after the request was judged.
 pub fn is_override(name: &str) -> bool {
-    is_among(name, &METHOD_FIELDS) || is_among(name, &TARGET_FIELDS)
+    is_among(name, &METHOD_FIELDS) || names_target(name)
 }
 
 fn is_among(name: &str, names: &[&str]) -> bool {
