@@ -32,7 +32,7 @@ struct Setting {
 #[rustfmt::skip]
 const SETTINGS: &[Setting] = &[
     // pnpm and yarn 1 read npm's variable too.
-    Setting { keys: &["cafile", "ca", "ca[]"], variables: &["npm_config_cafile", "NPM_CONFIG_CAFILE"], files: &[
+    Setting { keys: &["cafile", "ca", "ca[]"], variables: NPM_VARIABLES, files: &[
         (Workspace, ".npmrc"), (User(Home), ".npmrc"), (Variable("NPM_CONFIG_USERCONFIG"), ""),
         (Variable("npm_config_userconfig"), ""), (PrefixOf("node"), "etc/npmrc"), (Root, "etc/npmrc"),
         (User(Config), "pnpm/rc"), (Workspace, ".yarnrc"), (User(Home), ".yarnrc")] },
@@ -58,6 +58,10 @@ const SETTINGS: &[Setting] = &[
         (Variable("COMPOSER_HOME"), "config.json"), (User(Config), "composer/config.json"), (User(Home), ".composer/config.json")] },
 ];
 
+/// These add to a client's own roots.
+pub const ADDING_VARIABLES: &[&str] = &["NODE_EXTRA_CA_CERTS", "DENO_CERT"];
+pub const NPM_VARIABLES: &[&str] = &["npm_config_cafile", "NPM_CONFIG_CAFILE"];
+
 /// With no setting, mamba takes the bundle in its own folder and reads no other variable.
 const MAMBA_VARIABLE: &str = "MAMBA_SSL_VERIFY";
 
@@ -70,6 +74,8 @@ pub struct Bundles {
     pub own: Vec<Located>,
     /// Those that a settings file names, and that no command can write.
     pub in_settings: Vec<Located>,
+    /// Those that node's variables and npm's settings name.
+    of_node: Vec<Located>,
     /// Certificates that are in a settings file itself.
     inline: String,
     /// The variables that are needed to override the user's settings.
@@ -83,6 +89,7 @@ impl Bundles {
         for file in CA_FILE_VARIABLES.iter().filter_map(|name| search.named_by(name)) {
             bundles.add(file);
         }
+        bundles.of_node.extend(ADDING_VARIABLES.iter().filter_map(|name| search.named_by(name)));
         for folder in search.variable("SSL_CERT_DIR").into_iter().flat_map(std::env::split_paths) {
             bundles.add_folder(search, &search.expand(&folder));
         }
@@ -123,7 +130,12 @@ impl Bundles {
         let is_used = !found.is_empty() || self.inline.len() > inline_before;
         let is_needed = |name: &&&str| is_used || **name == MAMBA_VARIABLE && !is_off;
         self.overriding.extend(variables.iter().filter(is_needed));
-        found.into_iter().for_each(|file| self.add(file));
+        for file in found {
+            if *variables == NPM_VARIABLES {
+                self.of_node.push(file.clone());
+            }
+            self.add(file);
+        }
     }
 
     fn add(&mut self, file: Located) {
@@ -132,14 +144,20 @@ impl Bundles {
         }
     }
 
-    /// Whether the user has any beside the system's.
-    pub fn has_own(&self) -> bool {
-        !self.own.is_empty() || !self.inline.is_empty()
-    }
-
     /// One bundle of them all. `first` comes first, since some clients stop at a damaged entry.
     pub fn joined_with(&self, first: &str) -> Arc<[u8]> {
-        let files = Vec::from_iter(self.system.iter().chain(&self.own).filter_map(open));
+        self.join(first, self.system.iter().chain(&self.own))
+    }
+
+    /// The same, without the system's unless node is set to use it. Node parses a bundle at each
+    /// start, and npm for each connection.
+    pub fn of_node_with(&self, first: &str) -> Arc<[u8]> {
+        let is_named = |system: &&Located| self.of_node.iter().any(|it| it.real == system.real);
+        self.join(first, self.system.iter().filter(is_named).chain(&self.own))
+    }
+
+    fn join<'a>(&self, first: &str, files: impl Iterator<Item = &'a Located>) -> Arc<[u8]> {
+        let files = Vec::from_iter(files.filter_map(open));
         let text = [first, "\n", &self.inline].concat();
         let length = text.len() + files.iter().map(|(_, size)| size + 1).sum::<usize>();
         // The files are read in place, since each copy of a bundle costs some fifty page faults.

@@ -16,15 +16,14 @@ use stockade_egress::Roots;
 use stockade_policy::files::{AUTHORITY, Effect, Rule, system};
 use stockade_policy::{CA_FILE_VARIABLES, Host, Kind, Located, Policy};
 
-use self::bundles::Bundles;
+use self::bundles::{ADDING_VARIABLES, Bundles, NPM_VARIABLES};
 pub use self::java::name_java_store;
 use self::java::{JavaStores, STORE_VARIABLE};
 use self::search::{Folders, Search};
 use crate::config::Config;
 use crate::host::RealHost;
 
-/// These add to a client's own roots. Node would parse a whole bundle at each start.
-const ADDING_VARIABLES: [&str; 2] = ["NODE_EXTRA_CA_CERTS", "DENO_CERT"];
+const NODE_BUNDLE: &str = "node-ca.pem";
 
 /// What a command is to trust, and the host's files that it stands for.
 struct Trusted {
@@ -57,12 +56,11 @@ pub fn trust_at_start(authority: &str, config: &Config, policy: &mut Policy) {
     };
     let bundle_path = place(bundles.system.as_ref(), "ca-bundle.pem", &bundle);
     let store_path = place(stores.of_jdks.first(), "cacerts", &store);
+    let node_path = generate(policy, NODE_BUNDLE, bundles.of_node_with(authority));
     for name in CA_FILE_VARIABLES.iter().chain(&bundles.overriding) {
-        if bundles.has_own() || !ADDING_VARIABLES.contains(name) || policy.env.get(name).is_some() {
-            policy.env.set(name, &bundle_path);
-        }
+        let is_nodes = ADDING_VARIABLES.contains(name) || NPM_VARIABLES.contains(name);
+        policy.env.set(name, if is_nodes { &node_path } else { &bundle_path });
     }
-    trust_in_advance(authority, policy);
     policy.env.set(STORE_VARIABLE, store_path);
     // Some clients let no variable override their settings.
     let named = [(&bundles.in_settings, &bundle), (&stores.in_settings, &store)];
@@ -79,7 +77,7 @@ pub fn trust_at_start(authority: &str, config: &Config, policy: &mut Policy) {
 pub fn trust_in_advance(authority: &str, policy: &mut Policy) {
     for name in ADDING_VARIABLES {
         if policy.env.get(name).is_none() {
-            let alone = generate(policy, "ca.pem", authority.as_bytes().into());
+            let alone = generate(policy, NODE_BUNDLE, authority.as_bytes().into());
             policy.env.set(name, alone);
         }
     }
