@@ -4,7 +4,7 @@
 pub mod in_memory;
 mod traffic;
 
-use std::io;
+use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -224,11 +224,24 @@ impl Writer {
 
 impl AsyncWrite for Writer {
     fn poll_write(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         context: &mut Context,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let count = ready!(self.writer().poll_write(context, bytes))?;
+        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
+    }
+
+    /// Otherwise each TLS record, and the header of each frame of HTTP/2, takes a system call.
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        pieces: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        let count = ready!(self.writer().poll_write_vectored(context, pieces))?;
         if let Transport::Tcp(_, counters) = &self.0 {
             counters.wrote(count);
         }

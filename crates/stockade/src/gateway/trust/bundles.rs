@@ -110,6 +110,7 @@ impl Bundles {
 
     fn add_setting(&mut self, search: &Search<'_>, Setting { keys, variables, files }: &Setting) {
         let mut found = Vec::from_iter(variables.iter().filter_map(|name| search.named_by(name)));
+        let in_variables = found.len();
         let is_no =
             |value: &OsStr| ["false", "no", "off"].iter().any(|it| value.eq_ignore_ascii_case(it));
         let mut is_off = variables.iter().filter_map(|name| search.variable(name)).any(is_no);
@@ -130,12 +131,12 @@ impl Bundles {
         let is_used = !found.is_empty() || self.inline.len() > inline_before;
         let is_needed = |name: &&&str| is_used || **name == MAMBA_VARIABLE && !is_off;
         self.overriding.extend(variables.iter().filter(is_needed));
-        for file in found {
-            if *variables == NPM_VARIABLES {
-                self.of_node.push(file.clone());
-            }
-            self.add(file);
+        if *variables == NPM_VARIABLES {
+            // A variable overrides every file.
+            let in_use = if in_variables > 0 { &found[..in_variables] } else { &found };
+            self.of_node.extend_from_slice(in_use);
         }
+        found.into_iter().for_each(|file| self.add(file));
     }
 
     fn add(&mut self, file: Located) {
