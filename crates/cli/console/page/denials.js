@@ -5,9 +5,17 @@ import { button, fill, h, list, toast } from "./dom.js";
 import { pager } from "./route.js";
 import { printable, shellQuote } from "./words.js";
 
-const VERBS = { read: "Read", write: "Write", connect: "Connect to", configure: "Set", env: "See" };
+const VERBS = {
+  read: "Read",
+  write: "Write",
+  connect: "Connect to",
+  request: "Send",
+  configure: "Set",
+  env: "See",
+};
 const TITLES = {
   connect: "Network",
+  request: "HTTP requests",
   read: "Reading",
   write: "Writing",
   configure: "Git settings",
