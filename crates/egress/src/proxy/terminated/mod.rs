@@ -38,6 +38,7 @@ pub async fn serve_tls(conn: &Arc<Connection>, client: Stream, target: Endpoint)
     let name =
         handshake.server_name().filter(|name| name.is_localhost() && target.host.is_localhost());
     let target = Endpoint { host: name.unwrap_or(target.host), ..target };
+    conn.set_target(&target, None);
     let (shared, to) = (&conn.shared, Destination { endpoint: target.clone(), tls: true });
     let offered = handshake.offered(&[HTTP_2, HTTP_1]);
     let needs_http2 = offered == [HTTP_2];
