@@ -110,6 +110,13 @@ pub struct Located {
     pub links: Vec<(PathBuf, PathBuf)>,
 }
 
+impl Located {
+    /// Each symlink on the way, and then the real path.
+    pub fn way(&self) -> impl Iterator<Item = &Path> {
+        self.links.iter().map(|(link, _)| &**link).chain([&*self.real])
+    }
+}
+
 fn walk(host: &(impl Host + ?Sized), path: &Path, at: &mut Located) {
     for part in path.components() {
         match part {

@@ -106,7 +106,7 @@ impl<'a> Sources<'a> {
                 || files.is_user_hidden(path)
                 || path.ancestors().any(|above| self.deny.matches(above))
         };
-        if is_denied(&found.real) || found.links.iter().any(|(link, _)| is_denied(link)) {
+        if found.way().any(is_denied) {
             return Err(Refusal::Denied);
         }
         match found.links.iter().any(|(link, _)| self.is_writable(link)) {

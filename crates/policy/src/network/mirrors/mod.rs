@@ -117,8 +117,7 @@ impl Mirror {
         };
         let read = |file: SettingsFile| {
             let found = host.locate(&file.path);
-            let mut way = found.links.iter().map(|link| &link.0).chain([&found.real]);
-            found.kind.filter(|_| !way.any(|path| is_the_commands(path)))?;
+            found.kind.filter(|_| !found.way().any(&is_the_commands))?;
             // This drops a byte-order mark, and reads past a comment that is not UTF-8.
             Some(file.mirrors(&encoding_rs::UTF_8.decode(&host.read(&found.real)?).0))
         };

@@ -84,8 +84,7 @@ impl Search<'_> {
     }
 
     pub fn is_writable(&self, found: &Located) -> bool {
-        let mut way = found.links.iter().map(|link| &link.0).chain([&found.real]);
-        way.any(|path| self.folders.writable.iter().any(|folder| within(path, folder)))
+        found.way().any(|path| self.folders.writable.iter().any(|folder| within(path, folder)))
     }
 
     /// The file at `path`, if it may be used. One that a command could have chosen must be one that
