@@ -138,14 +138,9 @@ impl UpstreamProxy {
             let addresses = dialer.resolver.resolve(&self.endpoint.host, None).await?;
             let stream = happy_eyeballs(&addresses, self.endpoint.port).await?;
             let stream = Stream::tcp(stream, dialer.traffic.open(target));
-            match self.protocol {
-                Protocol::Https => Ok(dialer
-                    .trust
-                    .connect(stream, &self.endpoint.host, vec![HTTP_1.into()])
-                    .await?
-                    .0),
-                _ => io::Result::Ok(stream),
-            }
+            let Protocol::Https = self.protocol else { return Ok(stream) };
+            let secured = dialer.trust.connect(stream, &self.endpoint.host, vec![HTTP_1.into()]);
+            secured.await.map(|(stream, _)| stream)
         };
         let mut stream = reached.await.map_err(|error| {
             io::Error::other(format!("the host's proxy can't be reached: {}", error.kind()))

@@ -189,7 +189,11 @@ async fn open(
     };
     let stream = with_timeout(connected).await.map_err(|error| cannot_reach(target, &error))?;
     // The rules may have changed in the meantime.
-    if conn.is_allowed() { Ok(stream) } else { Err(cannot_reach(target, &"its grant was revoked")) }
+    check_not_revoked(conn, target).map(|()| stream)
+}
+
+pub fn check_not_revoked(conn: &Connection, target: &Endpoint) -> Result<(), ConnectError> {
+    if conn.is_allowed() { Ok(()) } else { Err(cannot_reach(target, &"its grant was revoked")) }
 }
 
 async fn with_timeout<T>(step: impl Future<Output = io::Result<T>>) -> io::Result<T> {

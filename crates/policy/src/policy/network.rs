@@ -9,7 +9,7 @@ use crate::decision::Source;
 use crate::error::{Invalid, refuse};
 use crate::files::Effect;
 use crate::host::{Host, Platform, within};
-use crate::network::{HostSet, Mirror, MirrorSearch, Publish, RequestPattern, RuleOrigin};
+use crate::network::{HostSet, Mirror, MirrorSearch, Publish, RequestPattern};
 use crate::settings::{Mode, Settings, latest};
 
 impl Policy {
@@ -159,7 +159,7 @@ impl Policy {
                 "--direct-network can't deny '{rule}' ({source}); use --allow-host '*' instead"
             );
         }
-        if network.requests().iter().any(|rule| rule.origin == RuleOrigin::Limit) {
+        if network.limits().next().is_some() {
             self.warnings.push(
                 "--direct-network allows every request, and wins over the request rules".into(),
             );

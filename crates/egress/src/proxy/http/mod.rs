@@ -135,10 +135,7 @@ async fn prepare(
     kept: Option<(Destination, Stream)>,
 ) -> Result<(Exchange, Destination, Stream, bool), HttpError> {
     let shared = &conn.shared;
-    let framing = Framing::of_request(&request.fields, request.version);
-    let framing = framing.map_err(HttpError::bad_request)?;
-    let to = find_destination(shared, &mut request, fixed)?;
-    normalize(&mut request, &to, framing);
+    let (to, framing) = address(conn, &mut request, fixed)?;
     let has_body = framing != Framing::Length(0);
     let is_open = shared.rules().connect(&to.endpoint).allowed;
     let screened =
@@ -181,9 +178,19 @@ pub async fn screen_fixed(
     to: &Destination,
     has_body: bool,
 ) -> Result<Screened, HttpError> {
+    address(conn, request, Some(to))?;
+    screen(conn, request, to, has_body).await
+}
+
+/// Finds where a request goes and where its body ends, and makes it say nothing else of either.
+fn address(
+    conn: &Connection,
+    request: &mut Request,
+    fixed: Option<&Destination>,
+) -> Result<(Destination, Framing), HttpError> {
     let framing = Framing::of_request(&request.fields, request.version);
     let framing = framing.map_err(HttpError::bad_request)?;
-    find_destination(&conn.shared, request, Some(to))?;
-    normalize(request, to, framing);
-    screen(conn, request, to, has_body).await
+    let to = find_destination(&conn.shared, request, fixed)?;
+    normalize(request, &to, framing);
+    Ok((to, framing))
 }

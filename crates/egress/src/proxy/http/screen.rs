@@ -5,7 +5,7 @@ use stockade_policy::{Denial, Operation, shell_words};
 
 use super::HttpError;
 use crate::codec::http::Request;
-use crate::proxy::outbound::{Destination, cannot_reach};
+use crate::proxy::outbound::{Destination, check_not_revoked};
 use crate::secret::Redactor;
 use crate::state::{Connection, Passage, SharedState};
 
@@ -31,9 +31,7 @@ pub async fn screen(
     let (is_judged, has_secrets) =
         (shared.rules().judges(target), shared.secrets.has_any_for(target));
     // A host that has just lost its grant has no rules either, and its connection is yet to end.
-    if !conn.is_allowed() {
-        return Err(cannot_reach(target, &"its grant was revoked").into());
-    }
+    check_not_revoked(conn, target)?;
     let is_websocket = request.method == "GET" && request.fields.list("upgrade") == ["websocket"];
     let method = if is_websocket { WEBSOCKET } else { &request.method }.to_owned();
     let path = request.target.split('?').next().unwrap_or_default().to_owned();

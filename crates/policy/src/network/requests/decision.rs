@@ -43,15 +43,23 @@ impl RequestLine {
 impl Network {
     /// Whether `target` may be reached, but only by requests that pass [`Self::request`].
     pub fn judges(&self, target: &Endpoint) -> bool {
-        let is_limited = || !self.requests().is_empty() && self.whole(target).is_none();
-        (self.denying(target).next().is_some() || is_limited()) && self.connect(target).allowed
+        self.has_rules_for(target) && self.connect(target).allowed
+    }
+
+    fn has_rules_for(&self, target: &Endpoint) -> bool {
+        self.denying(target).next().is_some()
+            || !self.requests().is_empty() && self.whole(target).is_none()
     }
 
     /// Whether `request` may be sent.
     pub fn request(&self, request: &RequestLine) -> Decision {
         let (target, method) = (&request.endpoint, request.method.as_str());
         let mut connection = self.connect(target);
-        if !self.judges(target) && (connection.allowed || connection.grant.is_none()) {
+        let is_final = match connection.allowed {
+            true => !self.has_rules_for(target),
+            false => connection.grant.is_none(),
+        };
+        if is_final {
             return connection;
         }
         let path = match request.readings() {
@@ -107,7 +115,10 @@ impl Network {
             Coverage::Secret => self.limit_on(target).is_none(),
             Coverage::Requests => false,
         };
-        self.covering(target).find(is_whole).map(HostRule::decision).or(self.port_grant(target))
+        self.covering(target)
+            .find(is_whole)
+            .map(HostRule::decision)
+            .or_else(|| self.port_grant(target))
     }
 
     /// A rule for any port counts, or one for 443 would leave a secret's host open on 80.
@@ -149,7 +160,7 @@ impl Network {
         lines
     }
 
-    pub(in crate::network) fn limits(&self) -> impl Iterator<Item = &RequestRule> {
+    pub(crate) fn limits(&self) -> impl Iterator<Item = &RequestRule> {
         self.requests().iter().filter(|rule| rule.origin == RuleOrigin::Limit)
     }
 }

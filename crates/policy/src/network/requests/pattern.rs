@@ -110,18 +110,17 @@ impl FromStr for RequestPattern {
         {
             return Err(refuse("leave out the scheme: a rule holds for http and https"));
         }
-        let (methods, hosts, typed_path) = match text
-            .trim()
-            .split_at(text.trim().find('/').unwrap_or(0))
-        {
-            ("", _) if !text.contains('/') && text.trim().contains(' ') => {
-                return Err(refuse("it has no path; /** is every path"));
-            }
-            (before, path) => {
-                let words = before.rsplit_once(char::is_whitespace).filter(|it| !it.1.is_empty());
-                words.map(|(methods, hosts)| (methods, hosts, path)).ok_or_else(|| refuse(USAGE))?
-            }
+        let rule = text.trim();
+        let Some(slash) = rule.find('/') else {
+            return Err(refuse(if rule.contains(' ') {
+                "it has no path; /** is every path"
+            } else {
+                USAGE
+            }));
         };
+        let (before, typed_path) = rule.split_at(slash);
+        let words = before.rsplit_once(char::is_whitespace).filter(|(_, hosts)| !hosts.is_empty());
+        let (methods, hosts) = words.ok_or_else(|| refuse(USAGE))?;
         let methods = Vec::from_iter(methods.split(',').map(|it| it.trim().to_ascii_uppercase()));
         if !methods.iter().all(|method| method == "*" || is_method(method)) {
             return Err(refuse("a method is a word such as GET, a list such as GET,POST, or *"));
