@@ -26,6 +26,8 @@ pub const NAMES: usize = 16 * 1024;
 pub const STREAMS: u32 = 256;
 /// What a server may send on such a connection before its client has read it.
 pub const HTTP_2_WINDOW: u32 = 16 << 20;
+/// How long the head of an error waits for its body, when it answers an upload over HTTP/2.
+pub const ERROR_BODY_TIME: Duration = Duration::from_secs(5);
 /// Different requests that are listed for one host: so many that read, and as many others.
 pub const LISTED_REQUESTS: usize = 100;
 /// The characters of a listed path.

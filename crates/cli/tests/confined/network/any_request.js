@@ -26,7 +26,8 @@ function answer(request, response) {
     return;
   }
   if (last === "early") {
-    response.writeHead(413).end("too large\n");
+    // The client has time to give up its upload between the answer's start and its end.
+    response.writeHead(413).write("too ", () => setTimeout(() => response.end("large\n"), 100));
     return;
   }
   const body = [];

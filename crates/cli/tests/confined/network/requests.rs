@@ -225,6 +225,19 @@ fn bodies_pass_whole_and_a_cut_one_is_seen_to_be_cut() {
 }
 
 #[test]
+fn an_early_error_reaches_a_client_that_then_ends_its_upload_short() {
+    let script = r#"node -e '
+        const session = require("node:http2").connect("https://api.test:$TLS");
+        const stream = session.request({ ":method": "POST", ":path": "/early", "content-length": 9 });
+        stream.on("response", () => stream.end()).on("data", (data) => process.stdout.write(data));
+        stream.on("error", () => {}).on("close", () => session.close()).write("a");'"#;
+    assert_eq!(
+        site().run("--allow-request 'POST api.test:$TLS/early'", script).ok(),
+        "too large\n"
+    );
+}
+
+#[test]
 fn a_secret_goes_only_into_the_requests_that_it_is_tied_to() {
     let site = site();
     for (url, options, version) in PARSERS {

@@ -1,5 +1,6 @@
 //! Bodies on their way through hyper.
 
+use std::collections::VecDeque;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -65,16 +66,63 @@ impl Drop for RequestBody {
     }
 }
 
+/// A response's body, of which the start may have been read already.
+pub struct ResponseBody {
+    ahead: VecDeque<hyper::Result<Frame<Bytes>>>,
+    rest: Incoming,
+}
+
+impl ResponseBody {
+    pub fn new(rest: Incoming) -> Self {
+        Self { ahead: VecDeque::new(), rest }
+    }
+
+    /// Waits for the end of a short body, so that all of it leaves with its head.
+    pub async fn read_ahead(&mut self) {
+        let read = async {
+            let mut size = 0;
+            while size < limits::HEAD_BYTES
+                && !matches!(self.ahead.back(), Some(Err(_)))
+                && let Some(frame) = self.rest.frame().await
+            {
+                size += frame.as_ref().ok().and_then(Frame::data_ref).map_or(0, Bytes::len).max(1);
+                self.ahead.push_back(frame);
+            }
+        };
+        let _ = timeout(limits::ERROR_BODY_TIME, read).await;
+    }
+}
+
+impl Body for ResponseBody {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context,
+    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        let Self { ahead, rest } = self.get_mut();
+        match ahead.pop_front() {
+            None => Pin::new(rest).poll_frame(context),
+            frame => Poll::Ready(frame),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.ahead.is_empty() && self.rest.is_end_stream()
+    }
+}
+
 /// A response's body, with its secrets blanked.
 pub struct Redacted {
-    body: Incoming,
+    body: ResponseBody,
     redactor: Redactor,
     /// Set once the data has ended, to what comes last.
     last: Option<Option<Frame<Bytes>>>,
 }
 
 impl Redacted {
-    pub fn new(body: Incoming, redactor: Redactor) -> Self {
+    pub fn new(body: ResponseBody, redactor: Redactor) -> Self {
         Self { body, redactor, last: None }
     }
 }

@@ -12,7 +12,7 @@ use hyper::upgrade::OnUpgrade;
 use hyper::{Request, Response, StatusCode, Uri, Version};
 use stockade_fs::lock;
 
-use super::body::{Redacted, RequestBody, redacted_fields};
+use super::body::{Redacted, RequestBody, ResponseBody, redacted_fields};
 use super::tasks::Spawner;
 use super::upstream::{SendError, Upstream};
 use crate::codec::http::{self, Fields};
@@ -54,7 +54,15 @@ impl Forwarder {
         let request = Request::from_parts(parts, body);
         let record = || screened.record(&self.conn.shared);
         match self.upstream.send((&self.conn, &self.spawner), request, record).await {
-            Ok(response) => self.pass_on(response, screened, client),
+            Ok(response) => {
+                let mut response = response.map(ResponseBody::new);
+                // At such a status curl ends its upload short of the length that it declared. That
+                // resets the stream, and with it whatever part of the answer has not left yet.
+                if self.upstream.is_http2 && has_body && response.status().as_u16() >= 300 {
+                    response.body_mut().read_ahead().await;
+                }
+                self.pass_on(response, screened, client)
+            }
             Err(SendError::Connect(error)) => own_answer(error.into()),
             Err(SendError::First(error)) => {
                 let server = &self.upstream.to.endpoint;
@@ -107,7 +115,7 @@ impl Forwarder {
 
     fn pass_on(
         &self,
-        response: Response<Incoming>,
+        response: Response<ResponseBody>,
         mut screened: Screened,
         client: Option<OnUpgrade>,
     ) -> Result<Answer, Failure> {
