@@ -24,6 +24,8 @@ pub struct Features {
     pub replaces_paths: bool,
     /// The workspace can be shown at another path.
     pub moves_workspace: bool,
+    /// `$HOME` has its real path. Otherwise it is a substitute.
+    pub has_real_home: bool,
     /// A command has a loopback of its own. Otherwise its proxy listens on the host's.
     pub has_private_network: bool,
     /// The host's Unix sockets are out of reach with no rule for each.
@@ -42,6 +44,7 @@ impl Features {
         has_broker: false,
         replaces_paths: false,
         moves_workspace: false,
+        has_real_home: false,
         has_private_network: false,
         refuses_host_sockets: false,
         routes_to_proxy: false,
@@ -52,6 +55,7 @@ impl Features {
     /// Those of any back end that gives a command its own view of the host.
     pub const ISOLATED: Self = Self {
         replaces_paths: true,
+        has_real_home: true,
         has_private_network: true,
         has_shells: false,
         ..Self::SEATBELT
@@ -143,6 +147,9 @@ pub trait TemporaryNames: Sync {
 
     /// Notes that it has just made what is there.
     fn add(&self, path: &Path);
+
+    /// What stands for the temporary folder, if `path` is under a name that is kept privately.
+    fn private_folder_for(&self, path: &Path) -> Option<BorrowedFd<'_>>;
 }
 
 /// The network that commands are in, as the proxy sees it.

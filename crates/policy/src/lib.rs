@@ -21,7 +21,7 @@ mod settings;
 mod text;
 
 pub use builtin::variables::CA_FILE_VARIABLES;
-pub use builtin::{credentials, git_keys, protected_paths, secret_names};
+pub use builtin::{credentials, git_keys, protected_paths, secret_names, temporary_names};
 pub use decision::{Decision, Denial, Evidence, Operation, Source, describe_grant, shell_words};
 pub use environment::{Environment, Variable};
 pub use error::Invalid;

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use stockade_fs::resolve;
-use stockade_policy::files::Placement;
 
 use super::config::{Config, MAX_INCLUDE_DEPTH, Section};
 
@@ -33,6 +32,8 @@ pub struct UserGitConfig {
     /// Whether Git LFS is set up.
     pub(crate) has_lfs: bool,
     replaces_paths: bool,
+    /// The files that git reads at the host's own path even where `$HOME` is a substitute.
+    fixed: Vec<PathBuf>,
 }
 
 /// Reads `files`, given in git's order (system, XDG, `~/.gitconfig`), and all that they include.
@@ -50,6 +51,7 @@ pub fn user_git_config(
         user.paths = vec![folder.join("git/ignore"), folder.join("git/attributes")];
     }
     for file in files {
+        user.fixed.extend(home.filter(|home| !file.starts_with(home)).map(|_| file.clone()));
         user.read(file, home, 0, false);
     }
     user
@@ -57,12 +59,21 @@ pub fn user_git_config(
 
 impl UserGitConfig {
     /// Has the includes that depend on the `workspace`'s path hold where a command sees it.
-    pub fn follow_placement(&mut self, home: &Path, workspace: &Path, placement: &Placement) {
+    pub fn follow_placement(&mut self, home: &Path, workspace: &Path, shown: &Path) {
+        self.rewrite(|config, path| config.with_sandbox_includes((path, home), workspace, shown));
+    }
+
+    /// Has the includes that depend on the `home` folder's path hold where `$HOME` is a substitute.
+    pub fn follow_substitute_home(&mut self, home: &Path) {
+        self.rewrite(|config, path| config.with_absolute_includes((path, home)));
+    }
+
+    fn rewrite(&mut self, change: impl Fn(Config, &Path) -> Option<Vec<u8>>) {
         for (path, content) in &mut self.files {
-            let moved = Config::parse(content.clone())
-                .and_then(|it| it.with_sandbox_includes((path, home), workspace, placement));
-            if let Some(moved) = moved {
-                *content = moved;
+            let may_change = self.replaces_paths || !self.fixed.contains(path);
+            let config = may_change.then(|| Config::parse(content.clone())).flatten();
+            if let Some(changed) = config.and_then(|it| change(it, path)) {
+                *content = changed;
             }
         }
     }
@@ -87,6 +98,9 @@ impl UserGitConfig {
             let Some(named) = setting.path(home) else { continue };
             if key.is_include() {
                 let included = path.with_file_name("").join(named);
+                if setting.value.as_ref().is_some_and(|it| it.starts_with(b"/")) {
+                    self.fixed.push(included.clone());
+                }
                 self.read(&included, home, depth + 1, conditional || key.subsection.is_some());
                 continue;
             }

@@ -70,4 +70,7 @@ pub struct PrivateFiles {
     pub unkept: Option<Error>,
     /// The folder that stood for `/` in the paths of its private home, if they were not the real ones.
     pub prefix: Option<PathBuf>,
+    /// Its names in the host's temporary folders that were kept elsewhere, where only calls that
+    /// open or change a file found them.
+    pub private_names: Vec<PathBuf>,
 }

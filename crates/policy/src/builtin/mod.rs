@@ -5,5 +5,6 @@ pub mod credentials;
 pub mod git_keys;
 pub mod protected_paths;
 pub mod secret_names;
+pub mod temporary_names;
 pub mod toolchains;
 pub mod variables;

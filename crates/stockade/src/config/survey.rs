@@ -123,8 +123,13 @@ fn user_git_config(config @ Config { host, places, .. }: &Config) -> UserGitConf
         Some(&folder),
         config.features().replaces_paths,
     );
-    if places.placement.path().is_some() {
-        git.follow_placement(&places.user.home, &places.workspace, &places.placement);
+    let (home, workspace) = (&places.user.home, &places.workspace);
+    let copy = places.fork.as_ref().filter(|fork| !fork.is_mounted).map(|it| it.to_fork(workspace));
+    if let Some(shown) = places.placement.path().or(copy.as_deref()) {
+        git.follow_placement(home, workspace, shown);
+    }
+    if !config.features().has_real_home {
+        git.follow_substitute_home(home);
     }
     git
 }

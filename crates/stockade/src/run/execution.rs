@@ -105,7 +105,7 @@ impl Execution {
             active.guard.close_tasks();
         }
         let RunContext { host, policy, .. } = &mut self.context;
-        let PrivateFiles { copies, read_copies, discarded, unkept, prefix } =
+        let PrivateFiles { copies, read_copies, discarded, unkept, prefix, private_names } =
             self.monitor.confinement().private_files(policy);
         host.clear_cache();
         let discarded = discarded.iter().map(|path| path.to_string_lossy().into()).collect();
@@ -119,6 +119,9 @@ impl Execution {
         guarded.transpose()?;
         let RunContext { host, policy, denials, .. } = &mut self.context;
         read_copies.iter().for_each(|path| record(denials, read_copy(host, policy, path)));
+        if !outcome.status.success() {
+            policy.warnings.extend(private_names.iter().map(|path| private_name_warning(path)));
+        }
         let was_ended = outcome.ending.is_some() || outcome.status.signal().is_some();
         let output = self.streams.finish(was_ended, events);
         self.save_shell();
@@ -357,4 +360,11 @@ impl Drop for Execution {
     fn drop(&mut self) {
         crate::state::gc::collect_if_due(&self.context.policy.places.state);
     }
+}
+
+fn private_name_warning(path: &std::path::Path) -> String {
+    format!(
+        "the host has {path:?}, or its tools would obey it, so basic isolation kept the command's \
+         elsewhere, where `stat`, `cd` and running it don't find it; use another name, or $TMPDIR"
+    )
 }

@@ -1,6 +1,9 @@
 //! What basic isolation does by other means than full, and could get wrong in other ways.
 
-use crate::fixture::{Project, eventually};
+mod home_paths;
+mod temporary;
+
+use crate::fixture::Project;
 
 const BASIC: &[&str] = &["--isolation", "basic"];
 
@@ -39,28 +42,43 @@ fn descriptor_open_for_reading_changes_nothing() {
 }
 
 #[test]
-fn only_its_own_names_in_tmp_are_the_commands_and_they_go_with_it() {
+fn folder_above_the_workspace_lists_only_the_way_down() {
     let p = Project::new();
-    let hosts = tempfile::Builder::new().tempfile_in("/tmp").unwrap().into_temp_path();
-    let hosts = format!("/tmp/$TAG-{}", hosts.file_name().unwrap().to_str().unwrap());
-    p.host(&format!("echo canary > {hosts}"));
-    for script in ["cat $0", "echo x > $0", "rm $0", "touch f; mv f $0"] {
-        p.run(BASIC, &script.replace("$0", &hosts)).fails("No such file");
-    }
-    p.run(BASIC, "mkdir /tmp/.$TAG").fails("Read-only");
-    assert_eq!(p.host(&format!("cat {hosts}; rm {hosts}")), "canary\n");
+    p.write("$OUTSIDE/f", "canary");
+    p.write(
+        "walk.py",
+        r#"import os, pathlib
+at = os.open("/", os.O_RDONLY)
+for name in pathlib.Path.cwd().parts[1:]:
+    assert name in os.listdir(at)
+    at = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=at)
+print(open(os.open("src/a.txt", 0, dir_fd=at)).read(), end="")
+above = os.open("..", os.O_RDONLY, dir_fd=at)
+print(sorted(os.listdir(above)))
+print(open(os.open("documents/f", 0, dir_fd=above)).read())"#,
+    );
+    let done = p.run(BASIC, "python3 walk.py");
+    assert_eq!(done.out, "one\n['project']\n");
+    done.fails("No such file");
+    let granted = p.run(&[BASIC, &["--allow-read", "$OUTSIDE"]].concat(), "python3 walk.py");
+    assert_eq!(granted.ok(), "one\n['documents', 'project']\ncanary\n");
 
-    let make = "mkdir /tmp/$TAG-a; echo own > /tmp/$TAG-a/f; mv /tmp/$TAG-a /tmp/$TAG-b";
-    assert_eq!(p.run(BASIC, &format!("{make}; cat /tmp/$TAG-b/f")).ok(), "own\n");
-    assert!(!p.has("/tmp/$TAG-b"));
-    // After a kill, the next run clears up.
-    drop(p.start(BASIC, &format!("{make}; touch ready; sleep 600")));
-    assert!(p.has("/tmp/$TAG-b"));
-    p.host("flock ~/.local/state/stockade/workspaces/*/layers/0/lock true");
-    eventually("it is gone", || {
-        p.run(BASIC, "true").ok();
-        !p.has("/tmp/$TAG-b")
-    });
+    let make = r#"python3 -c 'import os; os.mkdir("new", dir_fd=os.open("..", os.O_DIRECTORY))'"#;
+    p.run(BASIC, make).fails("Permission denied");
+    assert!(!p.has("../new"));
+    assert_eq!(p.run(BASIC, "find .. -name a.txt").ok(), "../project/src/a.txt\n");
+}
+
+#[test]
+fn lock_ends_when_the_command_closes_its_file() {
+    let script = r#"python3 -c 'import fcntl
+for mode in "wr" * 1000:
+    with open("lock", mode) as file: fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+held = open("lock"); fcntl.flock(held, fcntl.LOCK_EX); print("held", flush=True)
+fcntl.flock(open("lock"), fcntl.LOCK_EX | fcntl.LOCK_NB)'"#;
+    let done = Project::new().run(BASIC, script);
+    assert_eq!(done.out, "held\n");
+    done.fails("BlockingIOError");
 }
 
 #[test]

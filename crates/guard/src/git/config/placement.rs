@@ -1,4 +1,4 @@
-//! Settings that name the workspace by a path, under `--workspace-at`.
+//! Settings that name the workspace or the home folder, where a command sees it at another path.
 
 use std::path::{Path, PathBuf};
 
@@ -29,20 +29,36 @@ impl Config {
         })
     }
 
+    /// The text in which no `includeIf "gitdir:…"` depends on `$HOME`, or on where the file at
+    /// `path` is read from. `None` if none did.
+    pub fn with_absolute_includes(&self, (path, home): (&Path, &Path)) -> Option<Vec<u8>> {
+        let absolute = |key: &Key| {
+            let (keyword, pattern) = folder_condition(key)?;
+            let is_relative = pattern.starts_with("~/") || pattern.starts_with("./");
+            let pattern = absolute_pattern(pattern, path, home).filter(|_| is_relative)?;
+            Some(Key { subsection: Some(format!("{keyword}:{pattern}").into()), ..key.clone() })
+        };
+        let settings = self.settings.iter();
+        settings.clone().any(|it| absolute(&it.key).is_some()).then(|| {
+            render(
+                settings.map(|it| (absolute(&it.key).unwrap_or(it.key.clone()), it.value.clone())),
+            )
+        })
+    }
+
     /// The text in which each `includeIf "gitdir:…"` that holds for the `workspace` also holds where
     /// a command sees it. `None` if there is no such include. The text is that of the file at `path`.
     pub fn with_sandbox_includes(
         &self,
         (path, home): (&Path, &Path),
         workspace: &Path,
-        placement: &Placement,
+        shown: &Path,
     ) -> Option<Vec<u8>> {
         let moved = |key: &Key| {
-            let condition = str::from_utf8(key.subsection.as_deref()?).ok()?;
-            let (keyword, pattern) = condition.split_once(':').filter(|_| key.is_include())?;
-            let ignores_case = ["gitdir", "gitdir/i"].iter().position(|it| *it == keyword)? == 1;
+            let (keyword, pattern) = folder_condition(key)?;
+            let ignores_case = keyword == "gitdir/i";
             let pattern = absolute_pattern(pattern, path, home)?;
-            let shown = glob_for(placement.path()?);
+            let shown = glob_for(shown);
             let moved = match pattern.strip_prefix(&format!("{}/", glob_for(workspace))) {
                 Some(rest) => format!("{shown}/{rest}"),
                 None => {
@@ -62,6 +78,12 @@ impl Config {
         }
         (settings.len() > self.settings.len()).then(|| render(settings))
     }
+}
+
+/// The keyword and the pattern of an include's `gitdir:` condition.
+fn folder_condition(key: &Key) -> Option<(&str, &str)> {
+    let condition = str::from_utf8(key.subsection.as_deref()?).ok()?.split_once(':')?;
+    (key.is_include() && matches!(condition.0, "gitdir" | "gitdir/i")).then_some(condition)
 }
 
 /// The pattern of a `gitdir:` condition in the file at `path`, completed as git does.

@@ -14,16 +14,27 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use rustix::fs::{MemfdFlags, OFlags};
 
-use crate::TemporaryNames;
 use crate::linux::broker::Identity;
 use stockade_fs::state::remove_tree;
-use stockade_policy::files::VAR_TMP;
+use stockade_fs::{Folder, now};
+use stockade_policy::files::{VAR_TMP, system};
+
+/// Starts the names that Stockade itself has in the temporary folders.
+pub const PRIVATE_PREFIX: &str = "stockade-";
+/// The key of the private folders' name. Of two processes that set it, the first wins.
+const PRIVATE_NAME: &[u8] = b"private name";
+/// A name is claimed within so many nanoseconds of the intent, unless making it has failed.
+const CLAIM_WITHIN: u64 = 200_000_000;
 
 /// The first byte of a key that is a path.
 #[derive(Clone, Copy)]
 pub enum Made {
     /// A name directly in a temporary folder, removed when the log's creator is done.
     Temporary = b'T' as isize,
+    /// The same for a folder that the host's programs may use too, which goes only if it is empty.
+    SharedFolder = b'F' as isize,
+    /// Such a name is about to be made or replaced. The value is the time.
+    Intent = b'I' as isize,
     Socket = b'S' as isize,
 }
 
@@ -33,6 +44,8 @@ pub struct ClaimLog {
     known: Mutex<Known>,
     /// Takes the names in `/var/tmp`, where those last for a session.
     lasting: OnceLock<Arc<Self>>,
+    /// One for each temporary folder, once a file tool has needed it.
+    pub(super) private_folders: [OnceLock<Folder>; system::TEMPORARY.len()],
 }
 
 #[derive(Default)]
@@ -70,6 +83,7 @@ impl ClaimLog {
             is_creator: false,
             known: Mutex::default(),
             lasting: OnceLock::new(),
+            private_folders: Default::default(),
         }
     }
 
@@ -94,6 +108,7 @@ impl ClaimLog {
             let mut rest = &buffer[..count];
             while let Some((key, value, after)) = record(rest) {
                 match value.is_empty() {
+                    _ if key == PRIVATE_NAME && known.values.contains_key(key) => None,
                     true => known.values.remove(key),
                     false => known.values.insert(key.into(), value.into()),
                 };
@@ -133,24 +148,64 @@ impl ClaimLog {
     }
 
     /// Whether the file that is now at `path` is the one that was claimed.
-    pub fn has_temporary(&self, path: &Path) -> bool {
-        self.log_for(Made::Temporary, path)
-            .get(&key(Made::Temporary, path))
-            .is_some_and(|claimed| is_at(&claimed, path))
+    pub fn has(&self, made: Made, path: &Path) -> bool {
+        self.log_for(made, path).get(&key(made, path)).is_some_and(|claimed| is_at(&claimed, path))
     }
 
-    /// The claimed names in the temporary folders that still have their files.
-    pub fn temporaries(&self) -> Vec<PathBuf> {
+    pub fn has_temporary(&self, path: &Path) -> bool {
+        self.has(Made::Temporary, path)
+    }
+
+    /// Keeps the other threads and commands from taking the name for the host's before it is claimed.
+    pub fn intend(&self, path: &Path) {
+        let _ = self.set(&key(Made::Intent, path), &now().to_ne_bytes());
+    }
+
+    /// Tells whether the name is claimed, after waiting for a claim that is under way.
+    pub fn await_claim(&self, path: &Path) -> bool {
+        let since =
+            || Some(u64::from_ne_bytes(self.get(&key(Made::Intent, path))?.try_into().ok()?));
+        while since().is_some_and(|since| now().abs_diff(since) < CLAIM_WITHIN) {
+            if self.has_temporary(path) {
+                return true;
+            }
+            std::thread::sleep(std::time::Duration::from_micros(200));
+        }
+        self.has_temporary(path)
+    }
+
+    /// The path of the folder in `top` that has the private names. If none has been chosen yet,
+    /// it `chooses` one.
+    pub fn private_folder(&self, top: &Path, chooses: bool) -> Option<PathBuf> {
+        let log = self.log_for(Made::Temporary, &top.join(PRIVATE_PREFIX));
+        if chooses && log.get(PRIVATE_NAME).is_none() {
+            // It is short, as the sockets made in it need.
+            let name = format!("{PRIVATE_PREFIX}{}", &stockade_fs::unique()[14..]);
+            log.set(PRIVATE_NAME, name.as_bytes()).ok()?;
+        }
+        Some(top.join(OsStr::from_bytes(&log.get(PRIVATE_NAME)?)))
+    }
+
+    /// The claimed names that still have their files.
+    fn paths(&self, made: Made) -> Vec<PathBuf> {
         let known = self.current();
-        let claims =
-            known.values.iter().filter(|(key, _)| key.first() == Some(&(Made::Temporary as u8)));
+        let claims = known.values.iter().filter(|(key, _)| key.first() == Some(&(made as u8)));
         let paths = claims.map(|(key, claimed)| (Path::new(OsStr::from_bytes(&key[1..])), claimed));
         paths.filter(|(path, claimed)| is_at(claimed, path)).map(|(path, _)| path.into()).collect()
+    }
+
+    pub fn temporaries(&self) -> Vec<PathBuf> {
+        self.paths(Made::Temporary)
     }
 
     pub fn remove_temporaries(&self) {
         for path in self.temporaries() {
             let _ = fs::remove_file(&path).or_else(|_| remove_tree(&path));
+        }
+        let mut shared = self.paths(Made::SharedFolder);
+        shared.sort();
+        for folder in shared.iter().rev() {
+            let _ = fs::remove_dir(folder);
         }
     }
 
@@ -170,29 +225,6 @@ impl ClaimLog {
 
 fn is_at(claimed: &[u8], path: &Path) -> bool {
     Identity::at(path).is_some_and(|found| found.0.as_flattened() == claimed)
-}
-
-/// Git and others act on a name with a leading dot in any folder above their own. None that they
-/// look for has a run of hex digits, as the names that are made to be unique do.
-pub fn can_be_claimed(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().as_bytes();
-    !name.starts_with(b".") || name.windows(8).any(|part| part.iter().all(u8::is_ascii_hexdigit))
-}
-
-impl TemporaryNames for ClaimLog {
-    fn is_own(&self, path: &Path) -> bool {
-        self.has_temporary(path)
-    }
-
-    fn is_free(&self, path: &Path) -> bool {
-        can_be_claimed(path) && path.symlink_metadata().is_err()
-    }
-
-    fn add(&self, path: &Path) {
-        if let Some(made) = Identity::at(path).filter(|_| !self.has_temporary(path)) {
-            self.claim(Made::Temporary, path, made);
-        }
-    }
 }
 
 impl AsFd for ClaimLog {

@@ -7,6 +7,7 @@ use crate::linux::landlock::{SCOPE_ABI, SOCKET_ABI};
 use crate::linux::seccomp::{
     self, FIRST_UNKNOWN, TO_BROKER, check_argument, errno, instruction, program, when, when_call,
 };
+use crate::linux::sys::FIRST_EXEC;
 
 /// Programs take these for an older kernel, and fall back.
 const ABSENT: &[c_long] = &[
@@ -64,7 +65,10 @@ pub fn build(abi: u32, taps_stderr: bool, has_peers: bool) -> Vec<sock_filter> {
         // The broker could no longer read its calls. Nothing outside the sandbox gains by that.
         check_argument(SYS_prctl, 0, when(BPF_JEQ, &[PR_SET_DUMPABLE as u32], errno(0))),
         check_argument(SYS_prlimit64, 0, itself()),
+        // The broker starts only once the command has become its program.
+        check_argument(SYS_execve, 3, when(BPF_JEQ, &[FIRST_EXEC], SECCOMP_RET_ALLOW)),
         crate::linux::broker::debugging::rule(),
+        crate::linux::broker::locks::rule(),
         when(BPF_JGE, &[FIRST_UNKNOWN], errno(ENOSYS)),
         when_call(ABSENT, errno(ENOSYS)),
         when_call(&broker::numbers(), TO_BROKER),

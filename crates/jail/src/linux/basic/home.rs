@@ -22,7 +22,7 @@ use stockade_policy::files::{Effect, Files, system};
 use stockade_policy::{Environment, Policy, Source, within};
 
 use super::caches::Caches;
-use super::claims::{ClaimLog, Made};
+use super::claims::{ClaimLog, Made, PRIVATE_PREFIX};
 use crate::error::Doing;
 use crate::linux::broker::Identity;
 use crate::linux::mounts::cache_folder::Item;
@@ -40,8 +40,17 @@ const PREPARE: &str = "prepare the private home folder";
 /// Under this key the journal has a hash of the items, until a command writes among them.
 pub const INTACT: &[u8] = b"intact";
 
+/// A variable that is pointed at a place under the root.
+#[derive(Clone)]
+pub struct Moved {
+    pub name: OsString,
+    pub original: PathBuf,
+    pub substitute: PathBuf,
+}
+
 pub struct Home {
     pub tmpdir: PathBuf,
+    pub moved: Vec<Moved>,
     /// Stands for `/`.
     pub root: PathBuf,
     pub caches: Caches,
@@ -84,7 +93,10 @@ impl Home {
             false => home.populate(&policy.files).doing(PREPARE)?,
         }
         for (name, path) in moved {
-            policy.env.set(name, home.inside(&path));
+            let original = policy.env.get(&name).map_or(path.clone(), |it| it.value.clone().into());
+            let substitute = home.inside(&path);
+            policy.env.set(&name, &substitute);
+            home.moved.push(Moved { name, original, substitute });
         }
         if policy.env.get("TMPDIR").is_none() {
             policy.env.set("TMPDIR", &home.tmpdir);
@@ -115,6 +127,7 @@ impl Home {
         let journal = File::options().read(true).append(true).create(true).open(journal);
         Ok(Self {
             tmpdir,
+            moved: Vec::new(),
             root,
             caches: Caches(caches),
             journal: Arc::new(ClaimLog::adopt(journal.doing(PREPARE)?.into())),
@@ -125,6 +138,11 @@ impl Home {
             has_tmpdir: false,
             session: None,
         })
+    }
+
+    /// Has the listings that the broker gives in place of the host's folders.
+    pub fn listings(&self) -> PathBuf {
+        self.tmpdir.with_extension("listed")
     }
 
     fn inside(&self, path: &Path) -> PathBuf {
@@ -335,6 +353,9 @@ impl Drop for Home {
         if self.has_tmpdir {
             let _ = fs::remove_dir(&self.tmpdir).or_else(|_| remove_tree(&self.tmpdir));
         }
+        if self.journal.has_temporary(&self.listings()) {
+            let _ = remove_tree(&self.listings());
+        }
         let _ = self
             .journal
             .clear()
@@ -347,7 +368,7 @@ fn tmpdir(name: &str) -> io::Result<PathBuf> {
     let is_writable = |folder: &&&str| rustix::fs::access(**folder, Access::WRITE_OK).is_ok();
     let folder =
         system::TEMPORARY.iter().find(is_writable).ok_or(io::ErrorKind::ReadOnlyFilesystem)?;
-    Ok(fs::canonicalize(folder)?.join(format!("stockade-{name}")))
+    Ok(fs::canonicalize(folder)?.join(format!("{PRIVATE_PREFIX}{name}")))
 }
 
 fn has_cache_under(files: &Files, folder: &Path) -> bool {

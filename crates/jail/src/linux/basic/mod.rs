@@ -18,6 +18,7 @@ mod peers;
 mod requirements;
 mod rulesets;
 mod supervisor;
+mod temporary;
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
@@ -77,6 +78,7 @@ impl Backend for Basic {
             routes_to_proxy: true,
             is_tcp_only: true,
             has_shells: true,
+            has_real_home: false,
             ..Features::ISOLATED
         }
     }

@@ -271,7 +271,8 @@ impl Confinement for BasicJail {
         broker.finish_removals();
         let copies = broker.level.private_copies();
         let read_copies = stockade_fs::lock(&broker.level.read_copies).iter().cloned().collect();
-        PrivateFiles { copies, read_copies, prefix: Some(self.home.root.clone()), ..left }
+        let (prefix, private_names) = (Some(self.home.root.clone()), broker.private_names());
+        PrivateFiles { copies, read_copies, prefix, private_names, ..left }
     }
 }
 

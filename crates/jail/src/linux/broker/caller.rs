@@ -147,7 +147,7 @@ impl Caller {
     }
 
     /// The path that the kernel prints for [`Self::descriptor`]. It is only text, to be judged.
-    pub(super) fn path_of(&self, fd: i32) -> Result<PathBuf> {
+    pub fn path_of(&self, fd: i32) -> Result<PathBuf> {
         let text = rustix::fs::readlink(self.link_to(fd), Vec::new())?;
         Ok(OsString::from_vec(text.into_bytes()).into())
     }

@@ -4,6 +4,7 @@
 //! at any symlink. Whatever is unusual is left to the usual way.
 
 use std::ffi::OsStr;
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -11,15 +12,29 @@ use rustix::fs::{self, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use super::walk::HOLD;
-use super::{Answer, Broker, Caller, Target, View, opening};
+use super::{Answer, Broker, Caller, Target, View, former_path, opening};
 use crate::{Change, Opening, Operation, Write};
-
-const PLAINLY: ResolveFlags = ResolveFlags::IN_ROOT.union(ResolveFlags::NO_SYMLINKS);
 
 impl<L> Broker<L>
 where
     Self: View,
 {
+    /// The text of a path that starts at the caller's descriptor `from`, from the root down.
+    pub fn whole_path(&self, caller: &Caller, from: i32, path: &OsStr) -> Option<PathBuf> {
+        if path.as_bytes().starts_with(b"/") {
+            return Some(path.into());
+        }
+        let folder = self.as_seen(caller.path_of(from).ok()?).ok()?;
+        (folder.is_absolute() && former_path(&folder).is_none()).then(|| folder.join(path))
+    }
+
+    /// Opens a path that has no symlink, from the command's root.
+    fn open_plainly(&self, path: &Path, flags: OFlags, mode: Mode) -> Result<OwnedFd, Errno> {
+        let (root, bounds) =
+            self.root().map_or((fs::CWD, ResolveFlags::empty()), |it| (it, ResolveFlags::IN_ROOT));
+        fs::openat2(root, path, flags, mode, bounds | ResolveFlags::NO_SYMLINKS)
+    }
+
     /// The whole path of a new name, if nothing but the kernel could refuse it.
     fn plain_path(
         &self,
@@ -28,15 +43,11 @@ where
         path: &OsStr,
         change: Change<'_>,
     ) -> Option<PathBuf> {
-        let mut whole = match path.as_bytes().strip_prefix(b"/") {
-            Some(_) => PathBuf::from("/"),
-            None => self.as_seen(caller.path_of(from).ok()?).ok()?,
-        };
         let mut names = path.as_bytes().split(|&byte| byte == b'/');
         if matches!(names.clone().next_back()?, b"" | b".") || names.any(|name| name == b"..") {
             return None;
         }
-        whole.extend(Path::new(path).components().filter(|it| it.as_os_str() != "."));
+        let whole = PathBuf::from_iter(self.whole_path(caller, from, path)?.components());
         let whole = self.files.placement.to_host(whole).into_owned();
         let write =
             Write { path: &whole, change, thread: caller.thread, is_alone: caller.is_alone };
@@ -56,16 +67,14 @@ where
         path: &OsStr,
     ) -> Option<Result<Answer, Errno>> {
         let flags = OFlags::from_bits_retain(caller.int(2) as u32);
-        let root = self.root().filter(|_| flags.contains(OFlags::CREATE))?;
+        flags.contains(OFlags::CREATE).then_some(())?;
         let mode =
             self.creation_mode(caller, caller.args[3]).ok().filter(|it| !it.needs_correction)?;
         let opening =
             Opening { new_mode: Some(mode.wanted.as_raw_mode()), ..opening::opening(flags) };
         let path = self.plain_path(caller, from, path, Change::Open(opening))?;
         let all = flags | OFlags::EXCL | OFlags::CLOEXEC | OFlags::NOCTTY;
-        let open = || {
-            fs::openat2(root, &*self.files.placement.to_sandbox(&path), all, mode.given, PLAINLY)
-        };
+        let open = || self.open_plainly(&self.files.placement.to_sandbox(&path), all, mode.given);
         let file = self.recorded(Target::Path(&path), opening::creation(flags), open);
         matches!(file, Ok(_) | Err(Errno::NOENT))
             .then(|| opening::created(file, flags, mode.wanted))
@@ -77,13 +86,12 @@ where
         (from, path): (i32, &OsStr),
         mode: u64,
     ) -> Option<Result<Answer, Errno>> {
-        let root = self.root()?;
         let path = self.plain_path(caller, from, path, Change::Folder)?;
         let mode = self.creation_mode(caller, mode).ok().filter(|it| !it.needs_correction)?;
         let shown = self.files.placement.to_sandbox(&path);
         let (above, name) = shown.parent().zip(shown.file_name())?;
         let made = self.recorded(Target::Path(&path), Operation::Create, || {
-            fs::mkdirat(fs::openat2(root, above, HOLD, Mode::empty(), PLAINLY)?, name, mode.given)
+            fs::mkdirat(self.open_plainly(above, HOLD, Mode::empty())?, name, mode.given)
         });
         matches!(made, Ok(()) | Err(Errno::NOENT | Errno::EXIST))
             .then(|| made.map(|()| Answer::Done))

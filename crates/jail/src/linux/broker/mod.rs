@@ -14,6 +14,7 @@ mod fast_path;
 mod fifo;
 mod granted;
 mod init_link;
+pub mod locks;
 pub mod names;
 pub mod opening;
 mod recording;
@@ -47,7 +48,7 @@ pub use self::recording::Target;
 use self::refusals::Refusals;
 pub use self::view::{Reach, View};
 pub use self::walk::{
-    Entry, Identity, Named, Object, former_path, is_in_proc, kind, process_of, status,
+    Entry, HOLD, Identity, Named, Object, former_path, is_in_proc, kind, process_of, status,
 };
 pub use self::workers::Serving;
 use crate::error::Doing;
@@ -78,8 +79,9 @@ pub struct Broker<L> {
     stdio: Vec<(Identity, OFlags)>,
     /// The granted folders that the command has removed.
     removed_grants: Arc<Mutex<BTreeSet<PathBuf>>>,
-    /// Shared by the threads that still have a new file open which the command has been given.
-    /// Whoever makes a file executable waits for them, since an open one can't be run.
+    /// Shared by the threads that still have a file open which the command has been given.
+    /// Whoever makes a file executable waits for them, since an open one can't be run, and so
+    /// does whoever tries a lock.
     lending: Arc<RwLock<()>>,
     umasks: Arc<Mutex<umask::Umasks>>,
     /// `/proc/self/fd`.

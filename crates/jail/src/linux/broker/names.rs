@@ -70,6 +70,10 @@ where
         if matches!(change, Change::Folder) && self.restore_granted(&entry.path) {
             return Ok(Answer::Done);
         }
+        let folder_mode = mode.filter(|_| matches!(change, Change::Folder));
+        if let Some(made) = folder_mode.and_then(|mode| self.divert_folder(&entry, mode)) {
+            return made.map(|()| Answer::Done);
+        }
         let entry = self.creatable(caller, entry)?;
         if self.permit(caller, &entry.path, change)? {
             let mode = mode.filter(|_| entry.status.is_none());
@@ -138,6 +142,8 @@ where
         if let Some(bytes) = self.private_copy(caller, target.as_ref()) {
             return self.make_file(caller, named, &bytes);
         }
+        let place = || Some(self.entry(caller, &named).ok()?.path);
+        let target = self.symlink_target(target.as_ref(), &place).unwrap_or(target);
         self.create(caller, &named, (Change::Symlink(target.as_ref()), None), |at, _| {
             fs::symlinkat(&target, &at.folder, &at.name)
         })

@@ -1,11 +1,11 @@
 //! Tells of the calls that the sandbox refuses, and holds them back while a grant is asked for.
 
 use std::cell::Cell;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use rustix::io::{Errno, Result};
-use stockade_policy::files::Effect;
 
 use super::{Answer, Broker, Caller, View, trace};
 use crate::linux::child::tracer::RESTART;
@@ -48,6 +48,12 @@ where
         self.refusals.has_started.store(true, SeqCst);
     }
 
+    /// Whether nothing need be told of a missing file at this real path. Programs look for files
+    /// and remove them by the thousand, and mostly there are none.
+    pub fn is_plainly_absent(&self, path: &Path) -> bool {
+        !self.refusals.traces && self.files.shows_host(path)
+    }
+
     /// The paths of a call that the sandbox may have refused, or be about to.
     pub(super) fn suspects(&self, caller: &Caller, answer: &Result<Answer>) -> Vec<Call> {
         let Refusals { observer, traces, .. } = &*self.refusals;
@@ -62,13 +68,10 @@ where
             }
             _ => return Vec::new(),
         };
-        // Programs look for files and remove them by the thousand, and mostly there are none.
         let is_plainly_absent = |call: &Call| {
-            let effect = || self.files.effect_at(&call.path);
             errno == Some(Errno::NOENT)
-                && !traces
                 && matches!(call.purpose, Purpose::Look | Purpose::Read | Purpose::Remove)
-                && effect().is_some_and(Effect::shows_host)
+                && self.is_plainly_absent(&call.path)
                 && !call.path.iter().any(|name| name == "..")
         };
         let calls = trace::calls(self, caller);

@@ -1,5 +1,6 @@
 //! What the broker needs to know of the file system that a command sees at one isolation level.
 
+use std::ffi::OsString;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -62,6 +63,26 @@ pub trait View: Send + Sync {
     /// Whether a path may lead through this symlink.
     fn shows_link(&self, _: &Path) -> bool {
         true
+    }
+
+    /// The path to follow in place of the whole one that a call names.
+    fn divert_path(&self, _: &dyn Fn() -> Option<PathBuf>) -> Option<PathBuf> {
+        None
+    }
+
+    /// The name to use in place of the one at this real path.
+    fn divert_name(&self, _: &Path) -> Result<Option<OsString>> {
+        Ok(None)
+    }
+
+    /// Makes a folder that is not to be the command's own.
+    fn divert_folder(&self, _: &Entry, _mode: u64) -> Option<Result<()>> {
+        None
+    }
+
+    /// The text that a new symlink gets in place of this one, given a way to learn its real path.
+    fn symlink_target(&self, _: &Path, _place: &dyn Fn() -> Option<PathBuf>) -> Option<OsString> {
+        None
     }
 
     /// Opens a file that is there.

@@ -187,8 +187,13 @@ where
         if plain != "." && plain != ".." {
             path.push(plain);
         }
+        let slash = if end < bytes.len() { "/" } else { "" };
+        if let Some(mut other) = self.divert_name(&path)? {
+            other.push(slash);
+            return self.entry(caller, &Named::absolute(other));
+        }
         let mut name = plain.to_owned();
-        name.push(if end < bytes.len() { "/" } else { "" });
+        name.push(slash);
         let path = self.files.placement.to_host(path).into_owned();
         Ok(Entry { folder, name, path, status, is_claim: false })
     }
@@ -218,6 +223,14 @@ where
         let (mut at, mut path) = (None::<OwnedFd>, path.as_bytes().to_vec());
         for _ in 0..=MAX_LINKS {
             let mut start = Start(at.as_ref().map_or(from, AsFd::as_fd), ResolveFlags::NO_SYMLINKS);
+            let whole = || match stockade_fs::as_path(&path) {
+                path if path.is_absolute() => Some(path.into()),
+                path if path.as_os_str().is_empty() => None,
+                path => Some(self.path_of(start.0).ok()?.join(path)),
+            };
+            if let Some(other) = self.divert_path(&whole) {
+                path = other.into_os_string().into_vec();
+            }
             if let Some(root) = self.root() {
                 let climbs = path.split(|&byte| byte == b'/').any(|name| name == b"..");
                 // A change of policy may have covered the mount that the folder is held on.

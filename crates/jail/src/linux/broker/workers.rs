@@ -1,11 +1,13 @@
 //! The broker's threads.
 //!
-//! One thread waits for the next call. Waking another costs as much as a call, so it does that only
-//! when calls are queueing, or its own may take long.
+//! One thread waits for the next call, and a second once calls are many. A thread that gives the
+//! command a file sleeps until that has taken it, and with no other listening each `open` would
+//! wait for two wake-ups of an idle core. Waking a third costs as much as a call, so that is done
+//! only when calls are queueing, or one may take long.
 
 use std::cell::Cell;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, Weak};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -22,6 +24,10 @@ use crate::linux::signals::with_all_blocked;
 use crate::linux::sys;
 
 const MAX_WORKERS: isize = 16;
+/// Each call wakes them all.
+const MAX_LISTENERS: usize = 2;
+/// A command that makes fewer calls is served by one thread.
+const MANY_CALLS: u64 = 64;
 /// So many more threads can wait for a person's answer.
 const MAX_WAITING: isize = 256;
 /// A call can name two paths, each of which may need a folder and then a file.
@@ -55,7 +61,8 @@ pub struct Service<L> {
 impl<L> Serving<L> {
     pub fn new(broker: Broker<L>) -> Result<Self> {
         let (broker, stop_event) = (Current::new(broker), eventfd(0, EventfdFlags::CLOEXEC)?);
-        let handover_event = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::SEMAPHORE)?;
+        let handover_event =
+            eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::SEMAPHORE | EventfdFlags::NONBLOCK)?;
         let service =
             Arc::new(Service { broker, stop_event, handover_event, workers: OnceLock::new() });
         Ok(Self { service, first: None })
@@ -88,12 +95,30 @@ pub trait Pool: Send + Sync {
     fn resize(&self, by: isize);
 }
 
+/// What a thread that listens wakes for.
+enum Event {
+    Call,
+    Handover,
+    Nothing,
+    Over,
+}
+
+#[derive(Default)]
+struct Received {
+    calls: u64,
+    last_caller: u32,
+    /// How many calls in a row that has made.
+    streak: u32,
+}
+
 struct Workers<L> {
     service: Arc<Service<L>>,
     listener: Arc<OwnedFd>,
-    /// Held by the thread that waits for the next call. It has the last caller, and how many calls
-    /// in a row that has made.
-    receiving: Mutex<(u32, u32)>,
+    /// How many threads wait for the next call.
+    listeners: AtomicUsize,
+    /// Held by the one that takes it.
+    received: Mutex<Received>,
+    cores: OnceLock<isize>,
     /// How many threads have nothing to do, and whether one is wanted.
     idle: Mutex<(usize, bool)>,
     wanted: Condvar,
@@ -128,6 +153,10 @@ where
             if dropped.is_ok() {
                 own.count.fetch_add(1, SeqCst);
                 own.hand_over(None);
+                // The replaced ones must see that before this one takes it.
+                while own.listeners.load(SeqCst) > 0 {
+                    std::thread::sleep(Duration::from_micros(50));
+                }
                 own.work();
             }
         };
@@ -150,7 +179,9 @@ where
         let workers = Arc::new(Workers {
             service: self,
             listener: Arc::new(listener),
-            receiving: Mutex::default(),
+            listeners: AtomicUsize::new(0),
+            received: Mutex::default(),
+            cores: OnceLock::new(),
             idle: Mutex::default(),
             wanted: Condvar::new(),
             count: AtomicIsize::new(1),
@@ -176,14 +207,8 @@ where
     Broker<L>: View,
 {
     fn wake_worker(self: Arc<Self>) {
-        let mut idle = lock(&self.idle);
-        let most = MAX_WORKERS + self.waiting.load(SeqCst).min(MAX_WAITING);
-        if idle.0 > 0 {
-            idle.1 = true;
-            self.wanted.notify_one();
-        } else if self.count.load(SeqCst) < most && self.receiving.try_lock().is_ok() {
-            self.count.fetch_add(1, SeqCst);
-            self.spawn(Self::work);
+        if self.listeners.load(SeqCst) == 0 {
+            self.add_listener(MAX_WORKERS + self.waiting.load(SeqCst).min(MAX_WAITING));
         }
     }
 
@@ -196,6 +221,18 @@ impl<L: Send + Sync + 'static> Workers<L>
 where
     Broker<L>: View,
 {
+    /// Wakes an idle thread, or starts one unless there are `most`.
+    fn add_listener(self: &Arc<Self>, most: isize) {
+        let mut idle = lock(&self.idle);
+        if idle.0 > 0 {
+            idle.1 = true;
+            self.wanted.notify_one();
+        } else if self.count.load(SeqCst) < most {
+            self.count.fetch_add(1, SeqCst);
+            self.spawn(Self::work);
+        }
+    }
+
     /// Tells whether the thread has started.
     fn spawn(self: &Arc<Self>, work: fn(Arc<Self>)) -> bool {
         let (own, thread) = (self.clone(), std::thread::Builder::new());
@@ -248,8 +285,7 @@ where
             let answer = self.answer(&broker, &caller, write_lock);
             let suspects = broker.suspects(&caller, &answer);
             if suspects.is_empty() || grants == MAX_GRANTS {
-                let is_lending =
-                    matches!(answer, Ok(Answer::File(..))) && opening::may_change(&caller);
+                let is_lending = matches!(answer, Ok(Answer::File(..)));
                 let _lending = is_lending.then(|| broker.lending.read());
                 return caller.reply(answer);
             }
@@ -267,43 +303,77 @@ where
 
     fn next(self: &Arc<Self>) -> Option<Caller> {
         while !self.is_over.load(SeqCst) && !self.is_replaced() {
-            let Ok(mut receiving) = self.receiving.try_lock() else {
+            let join = |count| (count < MAX_LISTENERS).then_some(count + 1);
+            if self.listeners.fetch_update(SeqCst, SeqCst, join).is_err() {
                 self.rest();
                 continue;
-            };
-            let mut ready = [
-                PollFd::new(&self.listener, PollFlags::IN),
-                PollFd::new(&self.service.stop_event, PollFlags::IN),
-                PollFd::new(&self.service.handover_event, PollFlags::IN),
-            ];
-            let is_untidy = self.service.broker.get().tidy();
-            match poll(&mut ready, is_untidy.then_some(&TIDY_AFTER)) {
+            }
+            let event = self.listen();
+            let is_last = self.listeners.fetch_sub(1, SeqCst) == 1;
+            let caller = match event {
                 _ if self.is_replaced() => return None,
-                Err(Errno::INTR) | Ok(0) => continue,
-                Ok(_) if !ready[2].revents().is_empty() => {
-                    let _ = rustix::io::read(&self.service.handover_event, &mut [0; 8]);
-                    match lock(&self.handed_over).pop() {
-                        Some(caller) => return Some(caller),
-                        None => continue,
-                    }
-                }
-                Ok(1) if ready[0].revents().contains(PollFlags::IN) => {}
-                _ => return None,
+                Event::Over => return None,
+                Event::Nothing => None,
+                Event::Handover => rustix::io::read(&self.service.handover_event, &mut [0; 8])
+                    .ok()
+                    .and_then(|_| lock(&self.handed_over).pop()),
+                Event::Call => self.receive(is_last),
+            };
+            if caller.is_some() {
+                return caller;
             }
-            let Ok(caller) = Caller::next(&self.listener, self.clone()) else { continue };
-            let streak =
-                if receiving.0 == caller.thread { receiving.1.saturating_add(1) } else { 0 };
-            *receiving = (caller.thread, streak);
-            // Calls are taken in order, so none has queued behind a thread that makes them all.
-            let is_queueing =
-                streak < 2 && poll(&mut ready[..1], Some(&Timespec::default())) == Ok(1);
-            drop(receiving);
-            if is_queueing {
-                self.clone().wake_worker();
-            }
-            return Some(caller);
         }
         None
+    }
+
+    fn listen(&self) -> Event {
+        let mut ready = [
+            PollFd::new(&self.listener, PollFlags::IN),
+            PollFd::new(&self.service.stop_event, PollFlags::IN),
+            PollFd::new(&self.service.handover_event, PollFlags::IN),
+        ];
+        let is_untidy = self.service.broker.get().tidy();
+        match poll(&mut ready, is_untidy.then_some(&TIDY_AFTER)) {
+            Err(Errno::INTR) | Ok(0) => Event::Nothing,
+            Ok(_) if !ready[2].revents().is_empty() => Event::Handover,
+            Ok(1) if ready[0].revents().contains(PollFlags::IN) => Event::Call,
+            _ => Event::Over,
+        }
+    }
+
+    fn has_call(&self) -> bool {
+        let mut ready = [PollFd::new(&self.listener, PollFlags::IN)];
+        poll(&mut ready, Some(&Timespec::default())).is_ok()
+            && ready[0].revents().contains(PollFlags::IN)
+    }
+
+    /// Takes a call, unless another thread has. `is_last` if no other is listening.
+    fn receive(self: &Arc<Self>, is_last: bool) -> Option<Caller> {
+        let mut received = lock(&self.received);
+        // With no call to take, the kernel would keep this thread past the command's end.
+        let caller = self.has_call().then(|| Caller::next(&self.listener, self.clone()))?.ok()?;
+        let is_same = received.last_caller == caller.thread;
+        let streak = if is_same { received.streak.saturating_add(1) } else { 0 };
+        *received = Received { calls: received.calls + 1, last_caller: caller.thread, streak };
+        let are_many = received.calls == MANY_CALLS;
+        drop(received);
+        if are_many {
+            // Woken when the command has taken a file, this thread must not push it off its core.
+            let _ = sys::set_scheduler(libc::SCHED_BATCH, &0);
+            self.add_listener(MAX_WORKERS);
+        }
+        // Calls are taken in order, so none has queued behind a thread that makes them all.
+        if is_last && streak < 2 && self.has_spare_core() && self.has_call() {
+            self.clone().wake_worker();
+        }
+        Some(caller)
+    }
+
+    fn has_spare_core(&self) -> bool {
+        let cores = || std::thread::available_parallelism().map_or(1, |it| it.get() as isize);
+        let (all, idle) = (self.count.load(SeqCst), lock(&self.idle).0 as isize);
+        let busy = all - idle - self.waiting.load(SeqCst);
+        busy < 2 || busy < *self.cores.get_or_init(cores)
     }
 
     fn rest(&self) {
@@ -325,7 +395,7 @@ where
         if broker.init.shared.has_staged.load(SeqCst) {
             settle(broker, write_lock);
         }
-        if broker.tap_stderr(caller) {
+        if broker.tap_stderr(caller) || broker.await_unlocking(caller) {
             return Ok(Answer::GoOn);
         }
         if let Some(answer) = broker.meter_allocation(caller) {

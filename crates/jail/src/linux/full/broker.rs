@@ -82,6 +82,7 @@ impl Brokering {
         if self.writes {
             rules.extend([
                 changing(libc::SYS_openat, 2),
+                broker::locks::rule(),
                 #[cfg(target_arch = "x86_64")]
                 changing(libc::SYS_open, 1),
                 // Times that are given can be told from a write afterwards.

@@ -41,6 +41,7 @@ calls! {
     duplicate_to(fd: RawFd, number: RawFd) = SYS_dup3(fd, number, 0);
     limit_descriptors(limit: &[u64; 2]) = SYS_prlimit64(0, RLIMIT_NOFILE, limit.as_ptr(), 0);
     set_affinity(mask: &[u64]) = SYS_sched_setaffinity(0, size_of_val(mask), mask.as_ptr());
+    set_scheduler(policy: i32, priority: &i32) = SYS_sched_setscheduler(0, policy, from_ref(priority));
     keep_on_exec(fd: RawFd) = SYS_fcntl(fd, F_SETFD, 0);
     status_flags(fd: RawFd) = SYS_fcntl(fd, F_GETFL);
     openat2(at: RawFd, path: &CStr, how: &[u64; 3]) = SYS_openat2(at, path.as_ptr(), how.as_ptr(), size_of_val(how));
@@ -191,6 +192,10 @@ pub unsafe fn execve(
 ) -> Result {
     // SAFETY: as the caller promises.
     checked(unsafe {
-        arch::syscall(SYS_execve, [path.as_ptr() as usize, argv as usize, envp as usize, 0, 0, 0])
+        let (path, mark) = (path.as_ptr() as usize, FIRST_EXEC as usize);
+        arch::syscall(SYS_execve, [path, argv as usize, envp as usize, mark, 0, 0])
     })
 }
+
+/// In a register that the kernel ignores, it tells a filter that the `execve` is Stockade's own.
+pub const FIRST_EXEC: u32 = 0x5354_4b44;

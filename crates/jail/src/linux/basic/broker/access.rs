@@ -24,6 +24,7 @@ impl Basic {
             Reach::Write | Reach::Use | Reach::Cache | Reach::Copy => true,
             Reach::Read | Reach::StandIn(_) | Reach::Redacted(_) if !writes => true,
             _ if self.is_shared_folder(&object.path) => true,
+            _ if !writes && self.has_listing(&object, &reach) => true,
             _ => self.is_stdio(&object, if writes { OFlags::WRONLY } else { OFlags::RDONLY }),
         };
         match (is_allowed, writes) {

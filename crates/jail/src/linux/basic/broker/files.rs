@@ -1,6 +1,7 @@
 //! Opens, makes and moves files by the rules, with substitutes for what full isolation mounts.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
@@ -11,11 +12,12 @@ use std::sync::Mutex;
 use rustix::fs::{self, AtFlags, FileType, MemfdFlags, Mode, OFlags, RenameFlags, Statx};
 use rustix::io::{Errno, Result};
 use stockade_fs::lock;
-use stockade_policy::files::Effect;
+use stockade_policy::files::{Effect, Rule, system};
+use stockade_policy::within;
 
 use super::{Basic, CALLS};
 use crate::linux::basic::claims::Made;
-use crate::linux::broker::opening::{opened, writes};
+use crate::linux::broker::opening::{CHANGING, opened, writes};
 use crate::linux::broker::{self, Answer, Caller, Entry, Identity, Named, Object, Reach, View};
 use crate::linux::broker::{errno, kind, status};
 use crate::linux::sys;
@@ -80,7 +82,38 @@ impl View for Basic {
     }
 
     fn has_claimed(&self, path: &Path) -> bool {
-        self.files.effect_at(path) == Some(&Effect::Temporary) && self.reach(path) == Reach::Write
+        let private = self.private_way(path).filter(|it| it.symlink_metadata().is_ok());
+        self.files.effect_at(path) == Some(&Effect::Temporary)
+            && self.reach(private.as_deref().unwrap_or(path)) == Reach::Write
+    }
+
+    fn divert_path(&self, path: &dyn Fn() -> Option<PathBuf>) -> Option<PathBuf> {
+        self.private_way(&path()?)
+    }
+
+    fn divert_name(&self, path: &Path) -> Result<Option<OsString>> {
+        self.private_name(path)
+    }
+
+    fn divert_folder(&self, entry: &Entry, mode: u64) -> Option<Result<()>> {
+        let mode = Mode::from_raw_mode(mode as u32);
+        self.is_shared_folder(&entry.path).then(|| self.make_shared_folder(entry, mode))
+    }
+
+    fn symlink_target(
+        &self,
+        target: &Path,
+        place: &dyn Fn() -> Option<PathBuf>,
+    ) -> Option<OsString> {
+        self.lasting_target(target, place)
+    }
+
+    fn is_plainly_writable(&self, path: &Path) -> bool {
+        let is_granted = |(at, rule): (&Path, &Rule)| at != path && rule.effect == Effect::Write;
+        within(path, &self.level.tmpdir)
+            || !system::is_virtual(path)
+                && !within(path, &self.level.root)
+                && self.files.rule_for(path).is_some_and(is_granted)
     }
 
     fn shows_link(&self, link: &Path) -> bool {
@@ -94,6 +127,14 @@ impl View for Basic {
             object = self.object(caller, &Named::absolute(granted), false)?;
         }
         let mut reach = self.reach_to_read(&object)?;
+        if !flags.intersects(CHANGING) {
+            if self.has_listing(&object, &reach) {
+                return self.open_listing(caller, &object.path, flags);
+            }
+            if let Some(text) = self.with_substitute_home(caller, &object, &reach) {
+                return self.open_stand_in(&text, flags);
+            }
+        }
         if reach == Reach::Cache && writes(flags) {
             (object, reach) = (self.own_file(caller, object)?, Reach::Write);
         } else if let Some(in_layer) = self.written_copy(caller, &object.path) {
@@ -194,7 +235,13 @@ impl View for Basic {
         if moved.iter().flatten().any(|status| self.is_hosts_socket(status)) {
             return Err(Errno::BUSY);
         }
-        Ok(Some((from, to)))
+        if self.is_shared_folder(&from.path) {
+            return Err(Errno::BUSY);
+        }
+        if self.is_shared_folder(&to.path) {
+            return self.move_to_shared_folder(&from, &to).map(|()| None);
+        }
+        self.restore_home_in(caller, &from, &to.path).map(|()| Some((from, to)))
     }
 
     fn created(&self, entry: &Entry) -> Result<()> {
@@ -235,34 +282,8 @@ impl Basic {
         Ok(master)
     }
 
-    fn claim(&self, made: Made, entry: &Entry) -> Result<()> {
-        let identity = Identity::of(&status(&entry.folder, &entry.name)?);
-        self.level.shared.claims.claim(made, &entry.path, identity);
-        // A named session outlives a client that is killed.
-        if self.level.shared.claims.is_creator {
-            self.level.journal.claim(made, &entry.path, identity);
-        }
-        Ok(())
-    }
-
-    /// Says whether it was a socket of the command's own.
-    fn release(&self, entry: &Entry) -> bool {
-        let claims = &self.level.shared.claims;
-        if self.is_top_temporary(entry) {
-            claims.release(Made::Temporary, &entry.path);
-            self.level.journal.release(Made::Temporary, &entry.path);
-        }
-        let socket = entry.status.filter(|status| kind(status).is_socket());
-        socket.is_some_and(|status| claims.has_socket(Identity::of(&status)))
-            && claims.release(Made::Socket, &entry.path)
-    }
-
     fn is_hosts_socket(&self, status: &Statx) -> bool {
         kind(status).is_socket() && !self.level.shared.claims.has_socket(Identity::of(status))
-    }
-
-    fn is_top_temporary(&self, entry: &Entry) -> bool {
-        entry.path.parent().is_some_and(|folder| self.is_shared_folder(folder))
     }
 
     /// Git writes its settings to a lock file, and renames that. The real file stays as it is.

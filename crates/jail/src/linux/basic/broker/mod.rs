@@ -5,9 +5,13 @@
 
 mod access;
 mod files;
+mod home_paths;
+mod listings;
 mod processes;
 mod reach;
+mod reading;
 mod sockets;
+mod temporary;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
@@ -27,7 +31,7 @@ use stockade_policy::{Policy, ProcView};
 pub use self::processes::SIGNALLING;
 use super::caches::Caches;
 use super::claims::ClaimLog;
-use super::home::Home;
+use super::home::{Home, Moved};
 use super::peers::Peers;
 use super::{BasicResources, rulesets};
 use crate::linux::broker::{Broker, Calls, Identity, kind, status};
@@ -36,9 +40,11 @@ use crate::{Error, NetworkObserver};
 
 type Basic = Broker<BasicView>;
 
-const CALLS: [&Calls<BasicView>; 7] = [
+const CALLS: [&Calls<BasicView>; 9] = [
+    reading::CALLS,
     Basic::OPENING_CALLS,
     access::CALLS,
+    temporary::CALLS,
     Basic::NAME_CALLS,
     Basic::MODE_CALLS,
     Basic::ATTRIBUTE_CALLS,
@@ -62,6 +68,13 @@ pub struct BasicView {
     /// The private folders.
     own: Vec<PathBuf>,
     tmpdir: PathBuf,
+    moved: Vec<Moved>,
+    /// Stands for `/` in the paths of the [`listings`].
+    listings: PathBuf,
+    /// Held while one is written.
+    listing: Mutex<()>,
+    /// The names in the temporary folders for which the command has been led to the private folder.
+    private_names: Mutex<BTreeSet<PathBuf>>,
     /// Has what this command claims in the temporary folders, in case Stockade is killed.
     journal: Arc<ClaimLog>,
     /// Stands for `/` in the paths of the private home folder.
@@ -70,7 +83,7 @@ pub struct BasicView {
     /// The hidden files, which stay so under any name.
     hidden: RwLock<Hidden>,
     /// One that was no longer where the survey had found it.
-    moved: Option<PathBuf>,
+    displaced: Option<PathBuf>,
     /// Each private copy as it stands, by the real file's path.
     copies: Mutex<BTreeMap<PathBuf, File>>,
     /// The secrets whose copies the command has opened.
@@ -93,7 +106,7 @@ impl BasicView {
     pub(super) fn new(policy: &Policy, home: &Home, shared: BasicResources) -> io::Result<Self> {
         let mut own = vec![home.tmpdir.clone(), home.root.clone()];
         own.extend(policy.files.kept_cache_folder().map(|path| home.caches.layer(path)));
-        let (hidden, moved) = find_hidden(&policy.files, |_| true);
+        let (hidden, displaced) = find_hidden(&policy.files, |_| true);
         for (path, rule) in policy.files.rules() {
             match &rule.effect {
                 Effect::Layered => own.push(home.caches.layer(path)),
@@ -106,11 +119,15 @@ impl BasicView {
             has_taken_over: Mutex::default(),
             own,
             tmpdir: home.tmpdir.clone(),
+            moved: home.moved.clone(),
+            listings: home.listings(),
+            listing: Mutex::default(),
+            private_names: Mutex::default(),
             journal: home.journal.clone(),
             root: home.root.clone(),
             caches: Mutex::new(home.caches.clone()),
             hidden: RwLock::new(hidden),
-            moved,
+            displaced,
             copies: Mutex::default(),
             read_copies: Mutex::default(),
             terminals: Mutex::default(),
@@ -160,7 +177,7 @@ impl BasicView {
 
     /// Fails if a hidden file has moved since the survey.
     pub fn check_hidden(&self) -> std::result::Result<(), Error> {
-        check(self.moved.as_deref())
+        check(self.displaced.as_deref())
     }
 
     pub fn has_written(&self) -> bool {

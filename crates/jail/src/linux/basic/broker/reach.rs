@@ -11,8 +11,9 @@ use stockade_policy::files::{Effect, system};
 use stockade_policy::within;
 
 use super::Basic;
-use crate::linux::basic::claims::can_be_claimed;
-use crate::linux::basic::home::{INTACT, is_shared};
+use crate::linux::basic::claims::Made;
+use crate::linux::basic::home::INTACT;
+use crate::linux::basic::temporary::Owner;
 use crate::linux::broker::{Caller, Entry, Identity, Named, Object, Reach, View};
 use crate::linux::broker::{errno, former_path, is_in_proc, process_of, status};
 use crate::linux::mounts::plan::REVEALING;
@@ -51,13 +52,14 @@ impl Basic {
             Effect::Generated(text) if at == path => Reach::StandIn(text.clone()),
             Effect::PrivateCopy(_) if at == path && is_shown() => Reach::Copy,
             Effect::Secret | Effect::Denied if is_shown() => Reach::Hidden,
-            Effect::Temporary if is_shared(at) => {
-                match path.ancestors().find(|top| top.parent() == Some(at)) {
-                    Some(top) if self.level.shared.claims.has_temporary(top) => Reach::Write,
-                    Some(top) if top == path && can_be_claimed(top) => Reach::Unclaimed,
-                    _ => Reach::Absent,
+            Effect::Temporary => match self.owner(path) {
+                Some(Owner::Commands) => Reach::Write,
+                Some(Owner::Shared) if self.level.shared.claims.has(Made::SharedFolder, path) => {
+                    Reach::Write
                 }
-            }
+                Some(Owner::Nobody(top)) if top == path => Reach::Unclaimed,
+                _ => Reach::Absent,
+            },
             _ => Reach::Absent,
         }
     }
@@ -70,11 +72,6 @@ impl Basic {
                 self.reach(link),
                 Reach::Write | Reach::Read | Reach::Cache | Reach::StandIn(_)
             )
-    }
-
-    /// Whether this is a temporary folder of the host's, in which names are claimed.
-    pub(super) fn is_shared_folder(&self, path: &Path) -> bool {
-        is_shared(path) && self.files.effect_at(path) == Some(&Effect::Temporary)
     }
 
     fn reach_unruled(&self, path: &Path) -> Reach {
@@ -270,6 +267,9 @@ impl Basic {
         }
         if is_removal && (is_own || is_grant || self.is_pinned(&entry.path)) {
             return Err(Errno::BUSY);
+        }
+        if self.is_top_temporary(&entry) {
+            self.level.shared.claims.intend(&entry.path);
         }
         self.note_write(&entry.path).map(|()| Entry { is_claim, ..entry })
     }

@@ -33,10 +33,12 @@ impl<'a> OwnFolders<'a> {
         (rule.effect == Effect::Temporary && (at == "/tmp" || at == VAR_TMP)).then_some(at)
     }
 
-    /// The name directly in a temporary folder of the host's that `path` lies under.
+    /// The name directly in a temporary folder of the host's that `path` lies under, unless that
+    /// is kept privately.
     fn top_name<'p>(&self, path: &'p Path) -> Option<(&'a dyn TemporaryNames, &'p Path)> {
         let (names, folder) = self.names.zip(self.temporary_folder(path))?;
-        Some((names, path.ancestors().find(|it| it.parent() == Some(folder))?))
+        let top = path.ancestors().find(|it| it.parent() == Some(folder))?;
+        self.find(path).is_none().then_some((names, top))
     }
 
     /// Whether it is stored with the session's home.
@@ -68,8 +70,16 @@ impl<'a> OwnFolders<'a> {
         if self.is_lasting(path) {
             return Some(self.stored(path));
         }
-        let tmp = self.tmp.filter(|_| self.temporary_folder(path).is_some())?;
-        Some(CheckedPath::under(tmp, path.strip_prefix("/tmp").ok()?))
+        let folder = self.temporary_folder(path)?;
+        let top = path.ancestors().find(|it| it.parent() == Some(folder));
+        let is_written = top.is_some_and(|top| lock(&self.written).iter().any(|it| it == top));
+        let is_way_down = top.is_some_and(|top| self.files.has_rules_under(top));
+        let own = match self.names {
+            Some(_) if is_written || is_way_down => None,
+            Some(names) => names.private_folder_for(path),
+            None => self.tmp.filter(|_| folder == "/tmp"),
+        };
+        Some(CheckedPath::under(own?, path.strip_prefix(folder).ok()?))
     }
 
     /// Whether it lies in one of the session's folders, whether or not anything is there.
@@ -89,7 +99,8 @@ impl<'a> OwnFolders<'a> {
     /// Call it before anything is written at a path that it holds.
     pub fn may_write(&self, path: &Path) -> bool {
         let may = !self.is_anothers(path);
-        lock(&self.written).extend(self.top_name(path).filter(|_| may).map(|it| it.1.into()));
+        let top = self.top_name(path).filter(|_| may);
+        lock(&self.written).extend(top.map(|it| it.1.into()));
         may
     }
 
