@@ -16,6 +16,7 @@ pub const TIMED_OUT: &str = "timed out waiting until";
 /// A host's process is absent from a PID namespace, and Landlock refuses a signal to it.
 pub const SIGNAL_REFUSED: &[&str] = &["No such process", "Operation not permitted"];
 
+const LANDLOCK_ABI: &str = "STOCKADE_LANDLOCK_ABI";
 const NOBODY: u32 = 65534;
 /// The tests' scripts are written for GNU's programs, which on a Mac are Homebrew's.
 const GNU: &str = match cfg!(target_os = "macos") {
@@ -142,12 +143,17 @@ pub fn finish(command: &mut Command) -> Done {
     Done { code, out: text(&output.stdout), err: text(&output.stderr) }
 }
 
+/// A time in which something must happen. `STOCKADE_TEST_SLOWDOWN` multiplies it, for an emulator.
+pub fn patience(seconds: u64) -> Duration {
+    Duration::from_secs(seconds * repeats("STOCKADE_TEST_SLOWDOWN", 1) as u64)
+}
+
 /// Waits for something that must happen. The bound only keeps a failure from hanging.
 #[track_caller]
 pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
     let start = Instant::now();
     while !has_happened() {
-        assert!(start.elapsed() < Duration::from_secs(30), "{TIMED_OUT} {what}");
+        assert!(start.elapsed() < patience(30), "{TIMED_OUT} {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
 }
@@ -214,6 +220,7 @@ impl Project {
         );
         let mut env = vec![("PATH".into(), path), ("LANG".into(), "C.UTF-8".into())];
         env.extend(is_basic().then(|| ("STOCKADE_ISOLATION".into(), "basic".into())));
+        env.extend(std::env::var(LANDLOCK_ABI).ok().map(|abi| (LANDLOCK_ABI.into(), abi)));
         let project = Self { root, home, ws, outside, user, env, _folder: folder };
         finish(project.command("bash").current_dir("/").args(["-ec", PROJECT])).ok();
         project
