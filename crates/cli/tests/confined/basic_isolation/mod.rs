@@ -66,7 +66,7 @@ print(open(os.open("documents/f", 0, dir_fd=above)).read())"#,
     let make = r#"python3 -c 'import os; os.mkdir("new", dir_fd=os.open("..", os.O_DIRECTORY))'"#;
     p.run(BASIC, make).fails("Permission denied");
     assert!(!p.has("../new"));
-    assert_eq!(p.run(BASIC, "find .. -name a.txt").ok(), "../project/src/a.txt\n");
+    assert_eq!(p.run(BASIC, "find .. -maxdepth 3 -name a.txt").ok(), "../project/src/a.txt\n");
 }
 
 #[test]

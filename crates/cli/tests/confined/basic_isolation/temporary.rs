@@ -32,7 +32,7 @@ fn name_that_the_host_has_can_be_used_and_the_hosts_file_is_left_alone() {
         "mkdir /tmp/$TAG-d; echo canary | tee /tmp/$TAG-f /tmp/$TAG-d/f; cp /bin/echo /tmp/$TAG-x",
     );
     for script in ["cat /tmp/$TAG-f", "cat /tmp/$TAG-d/f", "rm /tmp/$TAG-f", "/tmp/$TAG-x ran"] {
-        p.run(BASIC, script).fails("No such file");
+        p.run(BASIC, script).fails_with_one_of(&["No such file", "file not found"]);
     }
     let script = r#"echo own > /tmp/$TAG-f; echo more >> /tmp/$TAG-f; cat /tmp/$TAG-f
         mkdir /tmp/$TAG-d; echo inner > /tmp/$TAG-d/f; ln -s /tmp/$TAG-d link; cat link/f

@@ -1,7 +1,7 @@
 //! What the broker needs to know of the file system that a command sees at one isolation level.
 
 use std::ffi::OsString;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -70,8 +70,8 @@ pub trait View: Send + Sync {
         None
     }
 
-    /// The name to use in place of the one at this real path.
-    fn divert_name(&self, _: &Path) -> Result<Option<OsString>> {
+    /// The folder that holds the name at this real path, if that isn't the one above it.
+    fn divert_name(&self, _: &Path) -> Result<Option<OwnedFd>> {
         Ok(None)
     }
 

@@ -176,24 +176,21 @@ where
             _ => (&bytes[..start], &bytes[start..end]),
         };
         let folder = self.walk(caller, named, OsStr::from_bytes(above), true)?;
-        let path = self.path_of(&folder)?;
-        let folder = self.in_first_mount(folder, &path)?;
-        let (mut path, plain) = (path, OsStr::from_bytes(plain));
+        let (mut path, plain) = (self.path_of(&folder)?, OsStr::from_bytes(plain));
+        let mut folder = self.in_first_mount(folder, &path)?;
+        // The kernel neither makes nor removes either of these.
+        if plain != "." && plain != ".." {
+            path.push(plain);
+            if let Some(other) = self.divert_name(&path)? {
+                (path, folder) = (self.path_of(&other)?.join(plain), other);
+            }
+        }
         let status = match status(&folder, plain) {
             Err(Errno::NOENT) => None,
             other => Some(other?),
         };
-        // The kernel neither makes nor removes either of these.
-        if plain != "." && plain != ".." {
-            path.push(plain);
-        }
-        let slash = if end < bytes.len() { "/" } else { "" };
-        if let Some(mut other) = self.divert_name(&path)? {
-            other.push(slash);
-            return self.entry(caller, &Named::absolute(other));
-        }
         let mut name = plain.to_owned();
-        name.push(slash);
+        name.push(if end < bytes.len() { "/" } else { "" });
         let path = self.files.placement.to_host(path).into_owned();
         Ok(Entry { folder, name, path, status, is_claim: false })
     }

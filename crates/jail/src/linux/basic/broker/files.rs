@@ -91,8 +91,8 @@ impl View for Basic {
         self.private_way(&path()?)
     }
 
-    fn divert_name(&self, path: &Path) -> Result<Option<OsString>> {
-        self.private_name(path)
+    fn divert_name(&self, path: &Path) -> Result<Option<OwnedFd>> {
+        self.private_holder(path)
     }
 
     fn divert_folder(&self, entry: &Entry, mode: u64) -> Option<Result<()>> {

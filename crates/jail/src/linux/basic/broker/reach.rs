@@ -204,6 +204,10 @@ impl Basic {
 
     /// A file whose content or attributes may be changed.
     pub(super) fn own_file(&self, caller: &Caller, mut object: Object) -> Result<Object> {
+        // A listing's path leads to the folder that it stands for.
+        if within(&object.path, &self.level.listings) {
+            object = self.object(caller, &Named::absolute(&object.path), false)?;
+        }
         let mut reach = self.reach_of(&object)?;
         if reach == Reach::Cache {
             object = self.object(caller, &self.taken_over(&object.path)?, false)?;

@@ -1,6 +1,6 @@
 //! Makes names among the host's temporary files, and leads to the ones that are kept privately.
 
-use std::ffi::OsString;
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -83,8 +83,12 @@ impl Basic {
         Some(way)
     }
 
-    /// The same for a name in a shared folder. The folder that is to hold it is made.
-    pub(super) fn private_name(&self, path: &Path) -> Result<Option<OsString>> {
+    /// The folder that holds a private name of a shared folder. It is made if need be.
+    pub(super) fn private_holder(&self, path: &Path) -> Result<Option<OwnedFd>> {
+        // In its place, the command could put a folder whose symlinks would be followed here.
+        if self.stands_for(path).is_some() {
+            return Err(Errno::BUSY);
+        }
         let Some((private, (top, _))) = self.kept_privately(path).zip(split(path)) else {
             return Ok(None);
         };
@@ -93,11 +97,11 @@ impl Basic {
         if claims.is_creator && !self.level.journal.has_temporary(&folder) {
             self.level.journal.claim(Made::Temporary, &folder, identity);
         }
-        Folder::create(private.parent().unwrap_or(&folder)).map_err(errno)?;
+        let holder = Folder::create(private.parent().unwrap_or(&folder)).map_err(errno)?;
         if path.parent() == Some(top) {
             lock(&self.level.private_names).insert(path.into());
         }
-        Ok(Some(private.into()))
+        Ok(Some(holder.into()))
     }
 
     /// The names that the command has used and that are kept privately.
