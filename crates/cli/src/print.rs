@@ -17,7 +17,13 @@ pub fn note(text: &str) {
     let _ = io::stderr().write_all(format!("stockade: {}\n", printable(text)).as_bytes());
 }
 
-/// The same, unless it has been said already: a report repeats the warnings given during its run.
+/// Lines on stderr, set off from the notes around them.
+pub fn block(lines: impl Iterator<Item = impl AsRef<str>>) {
+    let lines = String::from_iter(lines.map(|it| format!("    {}\n", printable(it.as_ref()))));
+    let _ = writeln!(io::stderr(), "\n{lines}");
+}
+
+/// A note, unless it has been said already: a report repeats the warnings given during its run.
 pub fn warning(text: &str) {
     static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     if SAID.lock().is_ok_and(|mut said| said.insert(text.into())) {

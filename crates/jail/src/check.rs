@@ -10,3 +10,9 @@ pub struct Check {
     /// How to get it, if it is missing.
     pub remedy: Option<String>,
 }
+
+impl Check {
+    /// The remedy that `doctor --fix` carries out.
+    pub const APPARMOR_REMEDY: &str = "AppArmor gives user namespaces no capabilities: run \
+                                       `stockade doctor --fix`, which installs a profile with sudo";
+}

@@ -33,7 +33,11 @@ pub struct RealHost {
 
 impl RealHost {
     pub fn new() -> Self {
-        Self::with(std::env::vars_os().collect(), 400)
+        Self::with_variables(std::env::vars_os().collect())
+    }
+
+    pub fn with_variables(variables: Vec<(OsString, OsString)>) -> Self {
+        Self::with(variables, 400)
     }
 
     /// For questions about files alone.

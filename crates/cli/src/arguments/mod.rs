@@ -50,7 +50,11 @@ pub enum Action {
     /// Free the state of workspaces that are gone
     Gc(Gc),
     /// Say what this host can enforce, and how to get the rest
-    Doctor,
+    Doctor {
+        /// Install the AppArmor profile that full isolation needs, with sudo, after showing it
+        #[arg(long)]
+        fix: bool,
+    },
     /// Print the resolved policy, each rule with its source
     Policy(Box<Policy>),
     /// Say whether a command may do something, by which rule, and which grant would change that

@@ -33,7 +33,7 @@ pub fn execute(action: Action, json: bool) -> Result<u8, Error> {
         Action::Sessions { all } => sessions::list(all, json),
         Action::Approve(arguments) => sessions::approve(arguments, json),
         Action::Permissions(arguments) => sessions::permissions(arguments, json),
-        Action::Doctor => Ok(doctor::doctor(json)),
+        Action::Doctor { fix } => doctor::doctor(fix, json),
         Action::Policy(arguments) => inspect::policy(*arguments, json),
         Action::Explain(arguments) => inspect::explain(*arguments, json),
         Action::Allow(arguments) => allow::allow(arguments, json),

@@ -1,9 +1,10 @@
 //! What this host forbids, and the remedies for that.
 
-use std::fs;
+use std::{env, fs, io};
 
 use super::child::namespaces;
 use super::{seccomp, sys};
+use crate::{Check, Error};
 
 pub const PROC_REMEDY: &str = "the host covers parts of /proc, as containers do: pass `--proc empty`, \
                                or start the container with `--security-opt systempaths=unconfined`";
@@ -38,12 +39,7 @@ pub fn namespace_remedy() -> String {
         return SECCOMP_REMEDY.into();
     }
     if is_set("kernel.apparmor_restrict_unprivileged_userns", "1") {
-        let program = std::env::current_exe().unwrap_or_else(|_| "stockade".into());
-        return format!(
-            "AppArmor gives user namespaces no capabilities: with {program:?} as its path, copy \
-             deploy/apparmor/stockade to /etc/apparmor.d and run \
-             `sudo apparmor_parser -r /etc/apparmor.d/stockade`"
-        );
+        return Check::APPARMOR_REMEDY.into();
     }
     match is_filtered {
         true => {
@@ -60,23 +56,48 @@ fn can_create_namespace() -> bool {
     unsafe { namespaces::run(libc::CLONE_NEWUSER, namespaces::exit, &()).is_ok() }
 }
 
+/// Why a process could not get a seccomp listener.
+pub fn listener_failure(step: &str, cause: io::Error) -> Error {
+    if cause.raw_os_error() != Some(libc::EBUSY) {
+        return Error::new(step, cause)
+            .remedy("it needs Linux 5.13 with seccomp, and sandboxes can't nest");
+    }
+    let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+    let is_wsl = release.contains("microsoft") || env::var_os("WSL_DISTRO_NAME").is_some();
+    let remedy = match is_wsl {
+        true => {
+            "WSL2 takes it for mirrored networking: set `networkingMode=nat` under `[wsl2]` in \
+             %UserProfile%\\.wslconfig, and run `wsl --shutdown`"
+        }
+        false => "start Stockade outside the sandbox or container that holds it",
+    };
+    Error::new(step, io::Error::other("another program holds the seccomp listener")).remedy(remedy)
+}
+
 /// Installs a filter with a listener, on a thread that then ends.
-pub fn try_listening() -> std::io::Result<()> {
+pub fn try_listening() -> Result<(), Error> {
     let listen = || {
         let filter = seccomp::program(&[seccomp::when_call(&[libc::SYS_acct], seccomp::TO_BROKER)]);
         sys::no_new_privileges()?;
         sys::Fd::from(sys::seccomp(&filter, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER)).map(drop)
     };
-    let thread = std::thread::Builder::new().spawn(listen)?;
-    Ok(thread.join().unwrap_or(Err(sys::Errno::CANCELED))?)
+    let thread = std::thread::Builder::new().spawn(listen);
+    let listened = thread.and_then(|it| Ok(it.join().unwrap_or(Err(sys::Errno::CANCELED))?));
+    listened.map_err(|cause| listener_failure("listen to seccomp", cause))
 }
 
-/// Whether full isolation can hand writes to the broker. A process has one seccomp listener, which
-/// WSL2 may have taken, and Yama can forbid reading a call's arguments.
+/// Fails if full isolation can't hand writes to the broker. A process has one seccomp listener,
+/// which WSL2 may have taken, and Yama can forbid reading a call's arguments.
+pub fn try_broker() -> Result<(), Error> {
+    if fs::read("/proc/sys/kernel/yama/ptrace_scope").is_ok_and(|it| it.starts_with(b"3")) {
+        let cause = io::Error::other("kernel.yama.ptrace_scope is 3");
+        return Err(Error::new("read a command's calls", cause)
+            .remedy("set it to 1 in /etc/sysctl.d, and restart the machine"));
+    }
+    if sys::seccomp_mode() == Ok(0) { Ok(()) } else { try_listening() }
+}
+
 pub fn has_broker() -> bool {
     static FOUND: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
-    *FOUND.get_or_init(|| {
-        let yama = std::fs::read("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
-        !yama.starts_with(b"3") && (sys::seccomp_mode() == Ok(0) || try_listening().is_ok())
-    })
+    *FOUND.get_or_init(|| try_broker().is_ok())
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use stockade_policy::{IsolationLevel, ProcView};
 
 use super::full::FullJail;
-use super::host::{METER_REMEDY, PROC_REMEDY, has_broker, namespace_remedy};
+use super::host::{METER_REMEDY, PROC_REMEDY, has_broker, namespace_remedy, try_broker};
 use super::mounts::plan::{MountPlan, Options, ROOT, Step};
 use super::tree::{cgroup, meter};
 use super::{basic, landlock};
@@ -83,28 +83,22 @@ pub fn probe() -> (Vec<Check>, Option<(IsolationLevel, Vec<&'static str>)>) {
         _ => None,
     };
     checks.push(check("Landlock", &format!("ABI {abi}"), remedy));
-    let remedy = "this process has a seccomp listener already, as under WSL2's mirrored networking, \
-                  or kernel.yama.ptrace_scope is 3; until that changes, new protected files are not refused";
-    checks.push(match has_broker() {
-        true => check("write broker", "works", None),
-        false => check("write broker", "not available", Some(remedy)),
-    });
+    let explained = |name, result: Result<(), Error>| match result {
+        Ok(()) => check(name, "works", None),
+        Err(error) => {
+            let remedy = error.known_remedy().unwrap_or_default().to_owned();
+            check(name, &error.without_remedy().to_string(), Some(&remedy))
+        }
+    };
+    checks.push(explained("write broker", try_broker()));
     checks.push(match (meter::is_available(), cgroup::delegated("memory")) {
         (false, _) => check("limits", "processes can't be listed", Some(METER_REMEDY)),
         (true, Some(_)) => check("limits", "a cgroup, and the supervisor's watch", None),
         (true, None) => check("limits", "the supervisor's watch; no cgroup is delegated", None),
     });
-    let (mut has_basic, name) = (false, "basic isolation");
-    checks.push(match basic::probe() {
-        Ok(()) => {
-            has_basic = true;
-            check(name, "works", None)
-        }
-        Err(error) => {
-            let remedy = error.known_remedy().unwrap_or_default().to_owned();
-            check(name, &error.without_remedy().to_string(), Some(&remedy))
-        }
-    });
+    let basic = basic::probe();
+    let has_basic = basic.is_ok();
+    checks.push(explained("basic isolation", basic));
     let level = match (has_full, has_basic) {
         (true, _) => {
             let unjudged = (!has_broker()).then_some(crate::NO_BROKER);

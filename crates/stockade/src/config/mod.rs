@@ -59,7 +59,7 @@ impl Config {
     }
 
     fn locate_from(sandbox: &Sandbox, current: Option<PathBuf>) -> Result<Self, Error> {
-        let host = RealHost::new();
+        let host = sandbox.variables.clone().map_or_else(RealHost::new, RealHost::with_variables);
         let current = match (
             current.map_or_else(std::env::current_dir, std::fs::canonicalize),
             &sandbox.workspace,

@@ -12,7 +12,7 @@ use stockade_jail::seatbelt::{self, ProfileContext};
 use stockade_policy::files::{Access, Effect};
 use stockade_policy::{Host, Policy, Settings, Source, latest};
 
-pub use self::doctor::{Check, Diagnosis, doctor};
+pub use self::doctor::{Check, Diagnosis, Fix, doctor};
 use crate::config::{Config, PROJECT_FILE, survey};
 use crate::{Decision, Error, Mode, Sandbox};
 

@@ -36,6 +36,8 @@ pub struct Sandbox {
     /// What that is made of, in place of the real tree.
     pub(crate) fork_parent: Option<String>,
     pub(crate) state: Option<PathBuf>,
+    /// Stands for this process's environment.
+    pub(crate) variables: Option<Vec<(OsString, OsString)>>,
     pub(crate) configs: Vec<PathBuf>,
     pub(crate) traces: bool,
     pub(crate) asks: bool,
@@ -80,6 +82,7 @@ impl Sandbox {
             fork: None,
             fork_parent: None,
             state: None,
+            variables: None,
             session_policy: None,
             #[cfg(unix)]
             approved: None,

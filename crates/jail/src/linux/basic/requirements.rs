@@ -9,8 +9,6 @@ use crate::linux::host::METER_REMEDY;
 use crate::linux::landlock;
 use crate::linux::tree::meter;
 
-pub const NESTING_REMEDY: &str = "it needs Linux 5.13 with seccomp, and sandboxes can't nest";
-
 /// As `isolation.missing` lists it.
 pub fn missing(direct_network: bool) -> Vec<&'static str> {
     let gaps = [
@@ -54,5 +52,4 @@ pub fn check() -> Result<(), Error> {
 pub fn probe() -> Result<(), Error> {
     check()?;
     crate::linux::host::try_listening()
-        .map_err(|cause| Error::new("listen to seccomp", cause).remedy(NESTING_REMEDY))
 }

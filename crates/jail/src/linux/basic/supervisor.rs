@@ -14,7 +14,7 @@ use stockade_policy::{IsolationLevel, Policy};
 use super::broker::BasicView;
 use super::claims::ClaimLog;
 use super::home::Home;
-use super::requirements::{NESTING_REMEDY, missing};
+use super::requirements::missing;
 use super::{BasicResources, filter, rulesets};
 use crate::error::Doing;
 use crate::linux::broker::{Broker, InitLink, Serving};
@@ -179,7 +179,7 @@ fn confinement(command: &Channel<Start, Notice>) -> Result<OwnedFd, Error> {
     while let Some(received) = command.receive().doing("hear from the sandbox")? {
         match received.into_owned() {
             (Notice::Failed(Failure::Stage(stage, errno @ (Errno::BUSY | Errno::NOSYS))), _) => {
-                return Err(Error::new(stage, errno).remedy(NESTING_REMEDY));
+                return Err(crate::linux::host::listener_failure(stage, errno.into()));
             }
             (Notice::Failed(Failure::Stage(stage, errno)), _) => {
                 return Err(Error::new(stage, errno));
