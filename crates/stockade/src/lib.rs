@@ -84,7 +84,7 @@ cfg_if::cfg_if! {
         pub use forks::{AppliedFork, AppliedRef, ApplyFork, Fork};
         pub use grant::{Grant, GrantScope};
         pub use history::{Checkpoint, Compare, Diff, KeptRun, LeftOut, Step, Undo, Undone};
-        pub use inspect::{Attempt, Check, Diagnosis, ListedRule, PolicyListing, doctor};
+        pub use inspect::{Attempt, Check, Diagnosis, Fix, ListedRule, PolicyListing, doctor};
         pub use maintenance::{CacheLayers, CacheScope, Quarantined};
         pub use model_tools::{Image, ToolDefinition, ToolResult, Toolset};
         pub use rpc::client::{RemoteForks, RemoteJob, RemoteSession, RemoteSessionBuilder, RemoteTool};

@@ -9,6 +9,7 @@ mod caches;
 mod compatibility;
 mod console;
 mod denials;
+mod doctor;
 mod environment;
 mod events;
 mod explain;

@@ -8,13 +8,13 @@ const DOCKER: &str = "forbid namespaces";
 /// A `/proc` with a part covered can't be mounted again, as in any container.
 const COVERED_PROC: &str = r#"unshare -rm sh -ec 'mount -t tmpfs cover /proc/driver; exec "$@"' -"#;
 /// With the setting that Ubuntu has for it.
-const UBUNTU: &str = r#"unshare -rm sh -ec '
+pub const UBUNTU: &str = r#"unshare -rm sh -ec '
     cd /proc/sys/kernel; id=$(cat random/boot_id); mount -t tmpfs cover $PWD; cd $PWD
     mkdir random; echo $id > random/boot_id; echo 1 > apparmor_restrict_unprivileged_userns
     cd $WS; exec forbid capabilities "$@"' -"#;
 
 /// With `forbid` on its PATH.
-fn project() -> Project {
+pub fn project() -> Project {
     let p = Project::new();
     p.write("$OUTSIDE/forbid.c", include_str!("forbid.c"));
     p.host("mkdir -p ~/.local/bin; cc -o ~/.local/bin/forbid $OUTSIDE/forbid.c");
@@ -31,7 +31,7 @@ fn auto_falls_back_says_so_once_and_doctor_names_the_remedy() {
     p.write(".env", "canary");
     for (host, remedy) in [
         (DOCKER, "--security-opt seccomp=deploy/seccomp.json"),
-        (UBUNTU, "apparmor_parser -r /etc/apparmor.d/stockade"),
+        (UBUNTU, "stockade doctor --fix"),
         (COVERED_PROC, "--security-opt systempaths=unconfined"),
     ] {
         p.try_host(&format!("{host} stockade run --isolation full -- touch ran")).refused(remedy);

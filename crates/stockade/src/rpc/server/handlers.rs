@@ -85,7 +85,7 @@ impl Server {
     }
 
     pub fn hello(&self, _: HelloParams) -> Result<Hello, Error> {
-        let isolation = crate::doctor().isolation;
+        let isolation = crate::Diagnosis::probed().isolation;
         Ok(Hello {
             version: env!("CARGO_PKG_VERSION"),
             protocol: VERSION,
