@@ -20,30 +20,44 @@
 //! So can the implementations of `JsonSchema`. Version 1 of `serde` and `serde_json` is part of
 //! the API.
 //!
-//! On Windows there are only [`Sandbox`] with its policy's options, [`Command`] and the types of a
-//! report, and every run is refused with a pointer to WSL2.
+//! On Windows, commands run in WSL2 through [`RemoteSession::on_this_machine`]. A [`Sandbox`] has
+//! only its policy's options there, and refuses every run.
 
 #![forbid(unsafe_code)]
 #![cfg_attr(not(unix), allow(dead_code, reason = "nothing runs"))]
 
+mod calls;
 mod command;
 mod error;
 mod report;
+mod rpc;
 mod sandbox;
+mod signal;
 mod standalone;
 mod text;
+mod threads;
 
+pub use calls::{
+    Allow, Answer, AppliedFork, AppliedRef, ApplyFork, ApprovalDecision, ApprovalRequest,
+    ApprovalStatus, AuditChange, AuditDecision, AuditEntry, AuditEvent, Background, Checkpoint,
+    Chunk, Compare, CutLine, Decider, Diff, Download, Downloaded, EditFile, Entry, EntryKind, Fork,
+    Git, Glob, Grant, GrantChange, GrantScope, Image, KeptRun, LeftOut, Lines, MakeFolder, Match,
+    Matches, Metadata, MovePath, Patch, PatchKind, Patched, PatchedFile, Paths, Polled, ReadLines,
+    RememberedGrant, RemovePath, ReviewedCall, Search, Step, Tone, ToolDefinition, ToolResult,
+    Toolset, Undo, Undone, Upload, Uploaded, WriteFile,
+};
 pub use command::Command;
 pub use error::{Error, ErrorCode};
 pub use report::{
     Change, ChangeKind, DenialGroup, Event, EventKind, ForkUsed, HostTraffic, Isolation, Limit,
     Output, Package, Report, RequestTraffic, Status, Usage,
 };
+pub use rpc::client::{RemoteForks, RemoteJob, RemoteSession, RemoteSessionBuilder, RemoteTool};
 pub use sandbox::{Progress, Sandbox};
 pub use stockade_policy::network::Publish;
 pub use stockade_policy::{
-    Agent, Decision, Denial, Evidence, Invalid as ParseError, IsolationLevel, Mode, Operation,
-    ProcView, SeatbeltBase,
+    Agent, ApprovalPolicy, Decision, Denial, Evidence, Invalid as ParseError, IsolationLevel, Mode,
+    Operation, ProcView, SeatbeltBase,
 };
 pub use text::printable;
 
@@ -70,38 +84,20 @@ cfg_if::cfg_if! {
         mod maintenance;
         mod model_tools;
         mod patch;
-        mod rpc;
         mod run;
         mod session;
         mod shell;
-        mod signal;
         mod state;
-        mod threads;
         mod timeline;
 
-        pub use allow::{GrantChange, RememberedGrant};
-        pub use audit::{AuditChange, AuditDecision, AuditEntries, AuditEntry, AuditEvent, Decider};
-        pub use forks::{AppliedFork, AppliedRef, ApplyFork, Fork};
-        pub use grant::{Grant, GrantScope};
-        pub use history::{Checkpoint, Compare, Diff, KeptRun, LeftOut, Step, Undo, Undone};
+        pub use audit::AuditEntries;
         pub use inspect::{Attempt, Check, Diagnosis, Fix, ListedRule, PolicyListing, doctor};
         pub use maintenance::{CacheLayers, CacheScope, Quarantined};
-        pub use model_tools::{Image, ToolDefinition, ToolResult, Toolset};
-        pub use rpc::client::{RemoteForks, RemoteJob, RemoteSession, RemoteSessionBuilder, RemoteTool};
         pub use rpc::server::serve;
-        pub use run::Polled;
         pub use sandbox::{Backend, Confined, NamedSession, Order, PathAccess};
-        pub use session::approval::{
-            Answer, ApprovalDecision, ApprovalPolicy, ApprovalRequest, ApprovalStatus, ReviewedCall, Tone,
-        };
         pub use session::named::hold_session;
         pub use session::store::{SessionRecord, SqliteStore, Store};
-        pub use session::tools::files::{
-            Chunk, CutLine, Download, Downloaded, EditFile, Entry, EntryKind, Glob, Lines, MakeFolder, Match,
-            Matches, Metadata, MovePath, Patch, PatchKind, Patched, PatchedFile, Paths, ReadLines, RemovePath,
-            Search, Upload, Uploaded, WriteFile,
-        };
-        pub use session::tools::{Allow, Background, Git, Reviewable, Tool};
+        pub use session::tools::{Reviewable, Tool};
         pub use session::{
             Approved, Job, Listener, Session, SessionBuilder, SessionKind, SessionSummary, Sessions,
         };
