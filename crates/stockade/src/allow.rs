@@ -2,8 +2,6 @@
 
 use std::path::Path;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 use stockade_policy::files::{Access, Effect};
 use stockade_policy::{Host, Settings, Source, Target, within};
@@ -14,35 +12,12 @@ use crate::host::read_small;
 use crate::state::live_runs::{self, Told};
 use crate::state::remembered::digest;
 use crate::{
-    AuditEntry, AuditEvent, Decider, Decision, Error, ErrorCode, Grant, GrantScope, Sandbox,
+    AuditEntry, AuditEvent, Decider, Decision, Error, ErrorCode, Grant, GrantChange, GrantScope,
+    RememberedGrant, Sandbox,
 };
 
 /// The session that a change was made for, if any, and who decided on it.
 type Origin<'a> = (Option<&'a str>, Decider);
-
-/// One grant that [`Sandbox::remember`] has stored.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct RememberedGrant {
-    /// As `stockade allow` names it, such as `read` or `host`.
-    pub kind: String,
-    /// An absolute path, a host, a request, a port or a variable. It is empty for `ssh-agent` and `gpg-agent`.
-    pub target: String,
-    /// Where it applies.
-    pub scope: GrantScope,
-}
-
-/// What became of a change to the remembered grants.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct GrantChange {
-    /// The grants that were added or removed.
-    pub grants: Vec<RememberedGrant>,
-    /// How many running commands have taken the change.
-    pub live_runs: usize,
-    /// What has no effect, or has it only from the next command.
-    pub warnings: Vec<String>,
-}
 
 impl Sandbox {
     /// Adds a grant to the options, as its flags would.

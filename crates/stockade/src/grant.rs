@@ -3,60 +3,18 @@
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use serde::{Deserialize, Serialize};
 use stockade_fs::lock;
 use stockade_policy::{GrantKind, Host, Located, Settings, Source, Target};
 
-use crate::Error;
+use crate::calls::unknown_kind;
 use crate::host::RealHost;
-
-/// Access to files, hosts, ports or variables, as a [`Denial`](crate::Denial) names it.
-///
-/// As a session's call it lasts for the rest of the session, and needs approval under every policy.
-/// [`Sandbox::remember`](crate::Sandbox::remember) makes it last.
-#[derive(Clone, Debug)]
-pub struct Grant(pub(crate) Vec<(&'static GrantKind, String)>);
-
-/// Where a remembered grant applies.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum GrantScope {
-    /// In the workspace's repository and all of its work trees. With no repository, in the workspace.
-    Repository,
-    /// Everywhere.
-    Global,
-}
+use crate::{Error, Grant};
 
 impl Grant {
-    /// Takes the arguments that a [`Denial`](crate::Denial) gives as its grant, such as
-    /// `["--allow-read", "/srv/data"]`.
-    pub fn new(arguments: &[impl AsRef<str>]) -> Result<Self, Error> {
-        let incomplete =
-            || Error::invalid("a grant is a flag and its value, as a denial gives them");
-        let (mut words, mut parts) = (arguments.iter().map(AsRef::as_ref), Vec::new());
-        while let Some(flag) = words.next() {
-            let kind = GrantKind::of_flag(flag).ok_or_else(|| match flag {
-                "--mode" => Error::invalid("choose the mode for each call instead"),
-                _ => unknown(flag, |kind| kind.flag),
-            })?;
-            let target = if kind.target == Target::Nothing { Some("") } else { words.next() };
-            let target = target.ok_or_else(incomplete)?;
-            if kind.target == Target::Path && !Path::new(target).is_absolute() {
-                return Err(Error::invalid(format!(
-                    "{flag} needs an absolute path, not {target:?}"
-                )));
-            }
-            kind.add(&mut Settings::default(), target).map_err(Error::invalid)?;
-            parts.push((kind, target.into()));
-        }
-        if parts.is_empty() { Err(incomplete()) } else { Ok(Self(parts)) }
-    }
-
     /// Takes the arguments of `stockade allow`: a kind such as `read` or `host`, and its targets.
     /// A relative path starts at the current folder.
     pub fn of_kind(kind: &str, targets: &[impl AsRef<str>]) -> Result<Self, Error> {
-        let kind = GrantKind::of_word(kind).ok_or_else(|| unknown(kind, |kind| kind.word))?;
+        let kind = GrantKind::of_word(kind).ok_or_else(|| unknown_kind(kind, |kind| kind.word))?;
         match (kind.target, targets.is_empty()) {
             (Target::Nothing, true) => return Self::new(&[kind.flag]),
             (Target::Nothing, false) => {
@@ -72,12 +30,6 @@ impl Grant {
             words.extend([kind.flag.to_owned(), target]);
         }
         Self::new(&words)
-    }
-
-    pub(crate) fn words(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().flat_map(|(kind, target)| {
-            [kind.flag].into_iter().chain((kind.target != Target::Nothing).then_some(&**target))
-        })
     }
 
     pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
@@ -105,11 +57,6 @@ impl Grant {
         }
         Ok(())
     }
-}
-
-fn unknown(word: &str, name: fn(&GrantKind) -> &'static str) -> Error {
-    let known = Vec::from_iter(GrantKind::ALL.iter().map(name));
-    Error::invalid(format!("{word:?} is not one of {}", known.join(", ")))
 }
 
 /// Symlinks stay as they were typed, so that the command finds them too, unless `..` follows one.

@@ -1,12 +1,15 @@
 //! A signal as a client or a model names it.
 
+#[cfg(unix)]
 use rustix::process::Signal;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+#[cfg(unix)]
 use crate::Error;
 
 /// Their numbers differ between systems, so a client is better off with these.
+#[cfg(unix)]
 const NAMES: &[(&str, Signal)] = &[
     ("HUP", Signal::HUP),
     ("INT", Signal::INT),
@@ -47,6 +50,7 @@ pub enum SignalName {
     Name(String),
 }
 
+#[cfg(unix)]
 impl SignalName {
     pub fn number(&self) -> Result<i32, Error> {
         let given = match self {

@@ -8,10 +8,12 @@ use serde_json::{Value, json};
 use stockade_fs::lock;
 use stockade_policy::{Denial, Policy};
 
-use super::{AuditEntry, AuditEvent, Decider, Trail};
+use super::Trail;
 use crate::command::{Input, Program};
 use crate::state::id;
-use crate::{Change, Command, Error, HostTraffic, Report, Sandbox};
+use crate::{
+    AuditEntry, AuditEvent, Change, Command, Decider, Error, HostTraffic, Report, Sandbox,
+};
 
 /// So many of a command's denials and hosts are written while it runs.
 const MAX_IN_PROGRESS: usize = 1000;

@@ -12,6 +12,5 @@ mod segments;
 mod trail;
 
 pub use call::{AuditedCall, note_changes};
-pub use entry::{AuditChange, AuditDecision, AuditEntry, AuditEvent, Decider};
 pub use reader::AuditEntries;
 pub use trail::Trail;

@@ -9,8 +9,7 @@ use memchr::memmem;
 
 use super::entry::LINE_START;
 use super::segments::{self, KEPT_MIB};
-use super::{AuditEntry, AuditEvent};
-use crate::Error;
+use crate::{AuditEntry, AuditEvent, Error};
 
 /// A cursor is a file's number, and below that so many bits of an offset in it.
 const OFFSET_BITS: u32 = 32;

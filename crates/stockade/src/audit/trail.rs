@@ -9,11 +9,11 @@ use stockade_fs::lock;
 use stockade_policy::Host;
 
 use super::known_secrets::KnownSecrets;
-use super::{AuditEntry, Decider, redact, segments};
+use super::{redact, segments};
 use crate::config::Config;
 use crate::host::RealHost;
 use crate::state::WorkspaceState;
-use crate::{Error, HostTraffic, Sandbox};
+use crate::{AuditEntry, Decider, Error, HostTraffic, Sandbox};
 
 /// Of a script or an argument list. A longer one keeps its start and its end.
 const MAX_COMMAND_BYTES: usize = 16_000;

@@ -2,67 +2,18 @@
 
 use std::path::PathBuf;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 use stockade_guard::Guard;
 use stockade_history::Merge;
 
-use super::commits::{AppliedRef, Commits};
+use super::commits::Commits;
 use super::rules::RealTree;
 use crate::audit::{AuditedCall, Trail, note_changes};
 use crate::config::Config;
 use crate::history::{ChangeSource, HistoryView, Recording, Requester};
-use crate::{Change, Decider, Denial, Error, LeftOut, Sandbox, Undo};
-
-/// Which fork to apply, and how.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[must_use]
-pub struct ApplyFork {
-    pub(crate) name: String,
-    pub(crate) markers: bool,
-    pub(crate) dry_run: bool,
-}
-
-/// What applying a fork did, or would do.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct AppliedFork {
-    /// The run that an undo takes back. `None` if nothing changed.
-    pub id: Option<String>,
-    /// The fork's name.
-    pub fork: String,
-    /// Nothing was changed.
-    pub dry_run: bool,
-    /// What changed in the real tree.
-    pub changes: Vec<Change>,
-    /// The branches and tags that got its commits. A dry run lists the fork's own.
-    pub refs: Vec<AppliedRef>,
-    /// The paths that both sides had changed in ways that can't be merged.
-    pub conflicts: Vec<String>,
-    /// What else stays as it was in the real tree.
-    pub left_out: Vec<LeftOut>,
-    /// The hooks and settings that went to quarantine.
-    pub denials: Vec<Denial>,
-}
-
-impl ApplyFork {
-    /// All of the fork's changes, or none if there is a conflict.
-    pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), markers: false, dry_run: false }
-    }
-
-    /// Goes ahead despite conflicts. Text gets both sides between markers, and any other path in
-    /// conflict stays as it is.
-    pub fn markers(self, markers: bool) -> Self {
-        Self { markers, ..self }
-    }
-
-    /// Changes nothing, and lists the conflicts instead of failing on them.
-    pub fn dry_run(self, dry_run: bool) -> Self {
-        Self { dry_run, ..self }
-    }
-}
+use crate::{
+    AppliedFork, AppliedRef, ApplyFork, Change, Decider, Denial, Error, LeftOut, Sandbox, Undo,
+};
 
 fn text(path: PathBuf) -> String {
     path.to_string_lossy().into()

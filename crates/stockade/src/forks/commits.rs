@@ -7,15 +7,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use stockade_history::{Merge, RefUpdate};
 
-use super::AppliedFork;
 use crate::history::Recording;
 use crate::run::{self, Unshared};
 use crate::sandbox::OuterRecorder;
-use crate::{Command, LeftOut, Mode, Sandbox};
+use crate::{AppliedFork, AppliedRef, Command, LeftOut, Mode, Sandbox};
 
 const BRANCHES: &str = "refs/heads/";
 const TAGS: &str = "refs/tags/";
@@ -37,20 +34,6 @@ const TAG_KEPT: &str = "a tag of the real tree's is never replaced";
 const TIMEOUT: Duration = Duration::from_secs(600);
 /// Room for a million branches and tags.
 const MAX_BYTES: u64 = 256 << 20;
-
-/// A branch or a tag that has a fork's commits.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct AppliedRef {
-    /// Such as `refs/heads/main`.
-    pub name: String,
-    /// What it points at.
-    pub id: String,
-    /// The fork's ref, if that could not be moved forward and this branch was made instead.
-    pub instead_of: Option<String>,
-    /// Its git folder, relative to the workspace or else absolute.
-    pub repository: String,
-}
 
 impl AppliedRef {
     pub(super) fn new(update: &RefUpdate, workspace: &Path) -> Self {

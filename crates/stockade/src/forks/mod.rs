@@ -4,42 +4,14 @@ mod apply;
 mod commits;
 mod rules;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 use stockade_history::DiffFormat;
 
-pub use self::apply::{AppliedFork, ApplyFork};
-pub use self::commits::AppliedRef;
 use crate::audit::{AuditedCall, Trail};
 use crate::config::Config;
 use crate::history::{HistoryView, Requester};
 use crate::state::forks;
-use crate::{Change, Decider, Diff, Error, LeftOut, Sandbox};
-
-/// A private copy of the whole workspace.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Fork {
-    /// Its name.
-    pub name: String,
-    /// When it was made, in seconds since 1970.
-    pub time: u64,
-    /// The fork that it was made from.
-    pub parent: Option<String>,
-    /// Where its files are, if it is a copy at another path than the workspace's.
-    pub copy: Option<String>,
-    /// What it takes on disk, without the base that forks share.
-    pub bytes: u64,
-    /// Whether a command or a session is using it.
-    pub in_use: bool,
-    /// Its changes that have not been applied, without git's own files.
-    pub changes: Vec<Change>,
-    /// The branches and tags that it has moved or made since, as git names them in full.
-    pub refs: Vec<String>,
-    /// Why those two are unknown, if they are.
-    pub error: Option<String>,
-}
+use crate::{Change, Decider, Diff, Error, Fork, LeftOut, Sandbox};
 
 impl Fork {
     fn unchanged(fork: &stockade_history::Fork) -> Self {

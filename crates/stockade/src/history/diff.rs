@@ -1,56 +1,9 @@
 //! Shows what kept runs changed.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use stockade_history::DiffFormat;
 
-use super::{HistoryView, LeftOut, Requester};
-use crate::{Error, Sandbox};
-
-/// Which changes to show, and how.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[must_use]
-pub struct Compare {
-    pub(crate) id: Option<String>,
-    pub(crate) since: Option<String>,
-    pub(crate) patch: bool,
-}
-
-/// Changes, line by line.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Diff {
-    /// The run, or the checkpoint or run that the changes came after.
-    pub id: String,
-    /// A unified diff in git's dialect. Pass its lines through [`printable`](crate::printable) on
-    /// their way to a terminal.
-    pub diff: String,
-    /// The files whose changes it lacks, beside git's own and installed dependencies.
-    #[serde(default)]
-    pub left_out: Vec<LeftOut>,
-}
-
-impl Compare {
-    /// The changes of the latest kept run.
-    pub fn latest() -> Self {
-        Self::default()
-    }
-
-    /// Those of the run or step whose id is `id` or starts with it.
-    pub fn run(id: impl Into<String>) -> Self {
-        Self { id: Some(id.into()), ..Self::default() }
-    }
-
-    /// The net change of all runs after this checkpoint, or else after the run with this id.
-    pub fn since(checkpoint: impl Into<String>) -> Self {
-        Self { since: Some(checkpoint.into()), ..Self::default() }
-    }
-
-    /// Gives exactly what `git apply` takes, binary files included.
-    pub fn patch(self, patch: bool) -> Self {
-        Self { patch, ..self }
-    }
-}
+use super::{HistoryView, Requester};
+use crate::{Compare, Diff, Error, LeftOut, Sandbox};
 
 impl Sandbox {
     /// What the run whose id is `id` or starts with it changed, or else the latest.

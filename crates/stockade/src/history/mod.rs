@@ -14,11 +14,8 @@ use stockade_guard::Guard;
 use stockade_history::{History, Secrets};
 use stockade_policy::{Host, Mode, Policy, Settings, Source, within};
 
-pub use self::diff::{Compare, Diff};
 pub use self::recording::{ChangeSource, Recording, originals};
-pub use self::runs::{Checkpoint, KeptRun, Step, read_record};
-pub(crate) use self::undo::Runs;
-pub use self::undo::{LeftOut, Undo, Undone};
+pub use self::runs::read_record;
 use crate::config::{Config, survey};
 use crate::host::RealHost;
 use crate::state::forks::OpenFork;

@@ -1,76 +1,10 @@
 //! Lists the kept runs and the checkpoints.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use stockade_history::{History, Run};
 
-use crate::{Change, Error, Report, Sandbox, Status};
+use crate::{Change, Checkpoint, Error, KeptRun, Report, Sandbox, Step};
 
 const SECOND: u64 = 1_000_000_000;
-
-/// A kept run, or one step of a long one.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct KeptRun {
-    /// As in its report. A step's adds a dot and its number.
-    pub id: String,
-    /// Its script, or its arguments joined by spaces.
-    pub command: String,
-    /// When it started, in seconds since 1970.
-    pub time: u64,
-    /// How it ended, if it is a command and Stockade saw that.
-    pub status: Option<Status>,
-    /// As in its report.
-    pub exit_code: Option<i32>,
-    /// The run that this one undid, or the earliest of several.
-    pub undoes: Option<String>,
-    /// There was no broker, and another job ran at the same time.
-    pub overlapped: bool,
-    /// Stockade was killed or failed.
-    pub interrupted: bool,
-    /// The run goes on.
-    #[serde(default)]
-    pub running: bool,
-    /// The run that it is a step of.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub step_of: Option<String>,
-    /// The agent's tool call that a step was.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub call: Option<String>,
-    /// The steps of a run that has several, the earliest first.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub steps: Vec<Step>,
-    /// What it changed.
-    pub changes: Vec<Change>,
-    /// Its report, without the text of its output and without the changes.
-    pub report: Option<Report>,
-}
-
-/// A part of a long run, which can be shown and undone by itself.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Step {
-    /// The run's, a dot and a number.
-    pub id: String,
-    /// When it ended, in seconds since 1970.
-    pub time: u64,
-    /// The agent's tool call that it was.
-    pub call: Option<String>,
-    /// What it changed.
-    pub changes: Vec<Change>,
-}
-
-/// A name for a place in a workspace's history.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Checkpoint {
-    /// As it was given.
-    pub name: String,
-    /// In seconds since 1970.
-    pub time: u64,
-    /// A later run has been dropped for room, so there is no way back to it.
-    pub lost: bool,
-}
 
 impl Checkpoint {
     fn of(stored: stockade_history::Checkpoint) -> Self {

@@ -1,81 +1,14 @@
 //! Reverts kept runs.
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 use stockade_history::{Target, UndoPlan, UndoRequest};
 
 use super::{HistoryView, Requester};
 use crate::audit::{AuditedCall, Trail, note_changes};
-use crate::{Change, Decider, Denial, Error, Sandbox};
-
-/// Which runs to revert, and how.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[must_use]
-pub struct Undo {
-    pub(crate) runs: Runs,
-    pub(crate) paths: Vec<PathBuf>,
-    pub(crate) force: bool,
-    pub(crate) partial: bool,
-    pub(crate) dry_run: bool,
-    /// The runs and the paths are fixed when the call is reviewed.
-    pub(crate) reviewed: OnceLock<(Vec<String>, Vec<PathBuf>)>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Runs {
-    #[default]
-    Latest,
-    Previous,
-    One(String),
-    Since(String),
-}
-
-/// What an undo did, or would do.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Undone {
-    /// The undo's own run, which can be undone in turn. `None` if it changed nothing.
-    pub id: Option<String>,
-    /// The run that was reverted, or the earliest of several. Empty if there was none.
-    pub undoes: String,
-    /// That run's script.
-    pub command: String,
-    /// Every run and step that was reverted, the earliest first.
-    #[serde(default)]
-    pub runs: Vec<String>,
-    /// Nothing was changed.
-    pub dry_run: bool,
-    /// What the undo changed.
-    pub changes: Vec<Change>,
-    /// The paths that somebody else had changed too.
-    pub conflicts: Vec<String>,
-    /// How those differ from what the runs left, as a unified diff.
-    #[serde(default)]
-    pub conflict_diff: String,
-    /// The paths that can't be put back. With any, only a partial undo goes ahead.
-    #[serde(default)]
-    pub missing: Vec<LeftOut>,
-    /// What it left as it is, those included.
-    pub left_out: Vec<LeftOut>,
-    /// The hooks and settings that went to quarantine.
-    pub denials: Vec<Denial>,
-    /// What else the user should know.
-    pub warnings: Vec<String>,
-}
-
-/// A path that an undo leaves as it is, or that a diff lacks.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct LeftOut {
-    /// Relative to the workspace, or absolute if it lies outside.
-    pub path: String,
-    /// Why.
-    pub reason: String,
-}
+use crate::calls::Runs;
+use crate::{Change, Decider, Error, LeftOut, Sandbox, Undo, Undone};
 
 impl LeftOut {
     pub(crate) fn all(paths: &[stockade_history::LeftOut]) -> Vec<Self> {
@@ -88,48 +21,6 @@ impl LeftOut {
 }
 
 impl Undo {
-    /// The latest kept run, even if that is an undo. One that was interrupted is finished instead.
-    pub fn latest() -> Self {
-        Self::default()
-    }
-
-    /// The latest run that is no undo and has not been undone, so that each call goes further back.
-    pub fn previous() -> Self {
-        Self { runs: Runs::Previous, ..Self::default() }
-    }
-
-    /// The kept run or step whose id is `id` or starts with it.
-    pub fn run(id: impl Into<String>) -> Self {
-        Self { runs: Runs::One(id.into()), ..Self::default() }
-    }
-
-    /// Every run after this checkpoint, or else after the run with this id, as one step.
-    pub fn to(checkpoint: impl Into<String>) -> Self {
-        Self { runs: Runs::Since(checkpoint.into()), ..Self::default() }
-    }
-
-    /// Reverts only this path and what is below it, and any others that are given so. A relative
-    /// one starts at the workspace.
-    pub fn path(mut self, path: impl Into<PathBuf>) -> Self {
-        self.paths.push(path.into());
-        self
-    }
-
-    /// Reverts the paths that somebody else has changed too. Undoing the undo brings that back.
-    pub fn force(self, force: bool) -> Self {
-        Self { force, ..self }
-    }
-
-    /// Leaves the conflicts and what can't be put back as they are, and reverts the rest.
-    pub fn partial(self, partial: bool) -> Self {
-        Self { partial, ..self }
-    }
-
-    /// Changes nothing, and lists the conflicts and what is missing instead of failing on them.
-    pub fn dry_run(self, dry_run: bool) -> Self {
-        Self { dry_run, ..self }
-    }
-
     fn plan(&self, view: &HistoryView) -> Result<UndoPlan, Error> {
         let (target, paths) = match (self.reviewed.get(), &self.runs) {
             (Some((ids, paths)), _) => (Target::Runs(ids), paths),

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{JsonObject, Tool, ToolResult};
+use super::{JsonObject, Tool};
 use crate::threads::interrupt::{self, Interrupt};
-use crate::{Error, ErrorCode, Session};
+use crate::{Error, ErrorCode, Session, ToolResult};
 
 /// An approved call that has not started.
 pub type Work = Box<dyn FnOnce(&Context) -> Result<ToolResult, Error> + Send>;

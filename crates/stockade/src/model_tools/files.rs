@@ -5,10 +5,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Arguments, Context, ToolResult, Work, reply, unasked};
+use super::{Arguments, Context, Work, reply, unasked};
 use crate::{
-    EditFile, Error, ErrorCode, Lines, PatchKind, PatchedFile, ReadLines, Session, WriteFile,
-    printable,
+    EditFile, Error, ErrorCode, Lines, PatchKind, PatchedFile, ReadLines, Session, ToolResult,
+    WriteFile, printable,
 };
 
 /// About 10,000 tokens.

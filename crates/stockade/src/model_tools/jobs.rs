@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Arguments, Context, ToolResult, Work, reply, seconds, unasked};
+use super::{Arguments, Context, Work, reply, seconds, unasked};
 use crate::signal::SignalName;
-use crate::{Error, ErrorCode, Job, Polled, Session, printable};
+use crate::{Error, ErrorCode, Job, Polled, Session, ToolResult, printable};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const DEFAULT_WAIT_SECONDS: f64 = 1.0;

@@ -15,37 +15,13 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::call::ApprovedToolCall;
 use self::call::{Context, Work, unasked};
-pub use self::reply::{Image, ToolResult};
-use crate::{Error, ForkUsed, Session};
+use crate::{Error, ForkUsed, Session, ToolDefinition, Toolset};
 
 type JsonObject = serde_json::Map<String, Value>;
-
-/// A tool, as a model's API takes it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct ToolDefinition {
-    /// What the model calls it by.
-    pub name: String,
-    /// What it does, in words for the model.
-    pub description: String,
-    /// The JSON Schema of its arguments.
-    pub input_schema: JsonObject,
-}
-
-/// What a model is told of a session.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Toolset {
-    /// A paragraph for the system prompt, on the workspace and on refusals.
-    pub instructions: String,
-    /// The tools that it may call.
-    pub tools: Vec<ToolDefinition>,
-}
 
 /// The most that a tool can do, which its annotations tell the host.
 #[derive(Clone, Copy, PartialEq, Eq)]

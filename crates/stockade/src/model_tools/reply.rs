@@ -1,11 +1,10 @@
 //! Results: data for programs, text for the model, and pictures.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::json;
 
-use crate::{Error, Report, Session};
+use crate::{Error, Image, Report, Session, ToolResult};
 
 /// More than this is no use to a model.
 const MAX_TEXT_BYTES: usize = 64 << 10;
@@ -21,30 +20,6 @@ const IMAGE_FORMATS: &[(&str, usize, &[u8])] = &[
     ("image/gif", 0, b"GIF89a"),
     ("image/webp", 8, b"WEBPVP8"),
 ];
-
-/// What a model's call of a tool came to.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct ToolResult {
-    /// What to show the model. It is never empty, and has a size that suits a model.
-    pub text: String,
-    /// Pictures that the call read or made.
-    pub images: Vec<Image>,
-    /// The same for a program: the report of a command, or `error` for a failure. Null for an image.
-    pub data: Value,
-    /// True of a refusal, a non-zero exit, and a diff that was cut.
-    pub is_error: bool,
-}
-
-/// A picture in a format that models take.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Image {
-    /// Its MIME type.
-    pub mime: String,
-    /// Its bytes in base64.
-    pub data: String,
-}
 
 /// A long text loses its middle.
 pub fn success(text: impl Into<String>, data: impl Serialize) -> ToolResult {

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::files::{PAGE_BYTES, count};
-use super::{Arguments, Context, ToolResult, Work, reply, unasked};
-use crate::{Error, Match, Matches, Paths, Session};
+use super::{Arguments, Context, Work, reply, unasked};
+use crate::{Error, Match, Matches, Paths, Session, ToolResult};
 
 const DEFAULT_MATCHES: usize = 100;
 const DEFAULT_PATHS: usize = 200;

@@ -4,4 +4,5 @@ pub mod client;
 #[cfg(test)]
 mod properties;
 pub mod protocol;
+#[cfg(unix)]
 pub mod server;

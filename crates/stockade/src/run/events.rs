@@ -4,13 +4,11 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use stockade_fs::lock;
 
 use super::capture::unfinished_character;
 use crate::timeline::{ActivityBuffer, Sample};
-use crate::{Change, Denial, Error, Event, EventKind, Report};
+use crate::{Change, Denial, Error, Event, EventKind, Polled, Report};
 
 /// Output that has not been taken is joined into events of about this size.
 const EVENT_BYTES: usize = 64 * 1024;
@@ -19,23 +17,6 @@ const BACKLOG_BYTES: usize = 4 << 20;
 /// After new output a poll waits this much longer, so that a command's last output and its end
 /// arrive together.
 const LINGER: Duration = Duration::from_millis(25);
-
-/// What a job has done since it was last polled.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Polled {
-    /// New output. Past the output limit, the oldest is dropped.
-    pub stdout: String,
-    /// The same of stderr.
-    pub stderr: String,
-    /// Whether any was dropped.
-    pub truncated: bool,
-    /// False once it has ended.
-    pub running: bool,
-    /// Its report, once it has ended.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub report: Option<Report>,
-}
 
 #[derive(Debug)]
 pub struct EventStream {

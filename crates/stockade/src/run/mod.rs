@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use stockade_jail::Cancel;
 
-pub use self::events::{EventStream, Polled};
+pub use self::events::EventStream;
 pub use self::execution::Execution;
 pub use self::fallback::at_best_level;
 pub use self::launch::{RunKind, launch};

@@ -2,8 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use stockade_fs::lock;
-
+use super::lock;
 use crate::{Error, ErrorCode};
 
 /// Raised at most once.

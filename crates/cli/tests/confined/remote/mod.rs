@@ -2,6 +2,7 @@
 
 mod faults;
 mod over_ssh;
+mod through_wsl;
 
 use std::process::Command;
 

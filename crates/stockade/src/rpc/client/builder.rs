@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::caller::{Approver, Caller, Sink, parse};
 use super::link::Link;
-use super::{Opened, RemoteForks, RemoteSession};
+use super::{Opened, RemoteForks, RemoteSession, wsl};
 use crate::rpc::protocol::VERSION;
 use crate::rpc::protocol::params::OpenParams;
 use crate::threads::interrupt;
@@ -35,8 +35,16 @@ pub struct RemoteSessionBuilder {
     ask_timeout: Option<Duration>,
 }
 
+/// As [`RemoteSession::on_this_machine`].
+impl Default for RemoteSessionBuilder {
+    fn default() -> Self {
+        Self::new(wsl::local_transport())
+    }
+}
+
 impl RemoteSessionBuilder {
-    pub(super) fn new(transport: Command) -> Self {
+    pub(super) fn new(mut transport: Command) -> Self {
+        wsl::ask_for_windows_paths(&mut transport);
         let (workspace, resume, approval, policy, approver, sink) = Default::default();
         let (link_timeout, (ask, listen, ask_timeout)) = (LINK_TIMEOUT, Default::default());
         Self {

@@ -10,13 +10,13 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use stockade_fs::lock;
 
 use super::message::{self, Message};
 use super::transport::Transport;
 use crate::rpc::protocol::keepalive::{self, Silence};
 use crate::rpc::protocol::params::KeepaliveParams;
 use crate::threads::interrupt::spawn;
+use crate::threads::lock;
 use crate::{Error, ErrorCode, Event, EventKind};
 
 /// The server gives its commands a second to end, and then saves what they changed.

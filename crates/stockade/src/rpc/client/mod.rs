@@ -9,6 +9,7 @@ mod link;
 pub mod message;
 mod tools;
 mod transport;
+mod wsl;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -72,6 +73,14 @@ impl RemoteSession {
     /// Starts to describe a session whose server `transport` runs. Its three streams are taken over.
     pub fn builder(transport: std::process::Command) -> RemoteSessionBuilder {
         RemoteSessionBuilder::new(transport)
+    }
+
+    /// The same for a server on this machine: `stockade serve`, or on Windows
+    /// `wsl.exe stockade serve`. `$STOCKADE_BINARY` names another binary.
+    ///
+    /// Behind any `wsl.exe`, the session takes and gives paths as Windows spells them.
+    pub fn on_this_machine() -> RemoteSessionBuilder {
+        RemoteSessionBuilder::default()
     }
 
     /// Names it, for [`RemoteSessionBuilder::resume`].

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::caller::parse;
 use super::{RemoteJob, RemoteSession};
+use crate::calls::Runs;
 use crate::command::{Input, Program};
-use crate::history::Runs;
 use crate::rpc::protocol::params::{
     AllowParams, EditParams, Encoding, ExecParams, GitParams, GrantParams, Tty, UndoParams,
     WriteParams,
@@ -69,7 +69,8 @@ fn exec(command: &Command, session: String, call: Option<String>) -> Result<Exec
         interleaves,
         shell,
         start: _,
-        shell_state: _,
+        #[cfg(unix)]
+            shell_state: _,
     } = command;
     let local_only = [
         ("inherit_stdin", matches!(stdin, Input::Inherited)),

@@ -6,10 +6,12 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use stockade_fs::lock;
+#[cfg(unix)]
+use stockade_jail::without_sigpipe;
 
 use crate::rpc::protocol::keepalive::HEARTBEAT;
 use crate::threads::interrupt::spawn;
+use crate::threads::lock;
 use crate::{Error, ErrorCode, printable};
 
 const KEPT_STDERR_BYTES: usize = 4096;
@@ -103,10 +105,15 @@ fn write(mut stdin: ChildStdin, lines: &Receiver<Option<Vec<u8>>>, interval: Dur
             Err(RecvTimeoutError::Timeout) => HEARTBEAT.into(),
             _ => return,
         };
-        if stockade_jail::without_sigpipe(|| stdin.write_all(&line)).is_err() {
+        if without_sigpipe(|| stdin.write_all(&line)).is_err() {
             return;
         }
     }
+}
+
+#[cfg(not(unix))]
+fn without_sigpipe<T>(write: impl FnOnce() -> T) -> T {
+    write()
 }
 
 fn keep_end(mut stderr: ChildStderr, stderr_bytes: &Mutex<Vec<u8>>, _stderr_open: Sender<()>) {

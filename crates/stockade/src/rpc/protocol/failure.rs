@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::session::tools::files::MAX_BYTES;
+use crate::calls::MAX_BYTES;
 use crate::{Denial, Error, ErrorCode, printable};
 
 const PARSE_ERROR: i32 = -32700;

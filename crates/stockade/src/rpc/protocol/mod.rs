@@ -16,6 +16,11 @@ pub const VERSION: u32 = 1;
 /// Beyond this many requests at once, those that could take long are refused.
 pub const MAX_CONCURRENT: usize = 2048;
 
+/// With the value `windows`, the server takes and gives paths as Windows spells them.
+pub const PATHS_VARIABLE: &str = "STOCKADE_PATHS";
+/// Where WSL has mounted one of Windows' drives. The others are beside it.
+pub const DRIVE_VARIABLE: &str = "STOCKADE_DRIVE";
+
 // The methods of the notifications.
 pub const EVENT: &str = "event";
 pub const REQUESTED: &str = "approval.requested";

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{MAX_CONCURRENT, framing};
-use crate::session::tools::files::MAX_BYTES;
+use crate::calls::MAX_BYTES;
 use crate::{
     ApprovalDecision, ApprovalRequest, ApprovalStatus, Checkpoint, Entry, Event, ForkUsed,
     Isolation, KeptRun, RememberedGrant, Report,

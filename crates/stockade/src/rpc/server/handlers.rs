@@ -1,7 +1,6 @@
 //! Each method, in terms of the library.
 
 use std::collections::HashMap;
-use std::io::Write;
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -42,10 +41,10 @@ fn no_session(id: &str) -> Error {
 impl Server {
     pub fn new(
         mut defaults: SessionBuilder,
-        output: Box<dyn Write + Send>,
+        outbox: Outbox,
         watchdog: Sender<WatchdogMessage>,
     ) -> Self {
-        let outbox = Arc::new(Outbox::new(output));
+        let outbox = Arc::new(outbox);
         let observing = outbox.clone();
         defaults.observer = Some(Arc::new(move |notice| observing.observe(notice)));
         defaults.default_approval = defaults.approval.take();

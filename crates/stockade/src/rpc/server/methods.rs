@@ -36,13 +36,16 @@ pub struct Method {
 type Handler<P, R> = fn(&Server, P) -> Result<R, Error>;
 
 fn handle<P: DeserializeOwned, R: Serialize>(
-    handler: Handler<P, R>,
+    (name, handler): (&str, Handler<P, R>),
     server: &Server,
-    params: Value,
+    mut params: Value,
     id: &Value,
 ) -> Vec<u8> {
-    let outcome = params::parse(params).and_then(|params| handler(server, params));
-    outbox::response(id, outcome.map_err(Into::into))
+    let windows = server.outbox.windows.as_ref();
+    let outcome = windows
+        .map_or(Ok(()), |windows| windows.translate_params(&mut params))
+        .and_then(|()| handler(server, params::parse(params)?));
+    server.outbox.for_peer(name, outbox::response(id, outcome.map_err(Into::into)))
 }
 
 fn describe<P: JsonSchema, R: JsonSchema>(
@@ -58,7 +61,7 @@ macro_rules! methods {
         pub const METHODS: &[Method] = &[$(Method {
             name: $name,
             concurrency: Concurrency::$concurrency,
-            handle: |server, params, id| handle(Server::$handler, server, params, id),
+            handle: |server, params, id| handle(($name, Server::$handler), server, params, id),
             describe: |read, written| describe(Server::$handler, read, written),
         },)*];
     };

@@ -13,10 +13,13 @@ mod queues;
 mod schema;
 mod transfers;
 mod watchdog;
+mod windows;
 
 use std::io::{BufRead, Write};
 
+use self::outbox::Outbox;
 pub use self::schema::protocol_schema;
+use self::windows::WindowsPaths;
 use crate::{Error, SessionBuilder};
 
 /// Serves the protocol until `input` ends, and then ends every session that was opened.
@@ -26,10 +29,16 @@ use crate::{Error, SessionBuilder};
 ///
 /// If the peer has asked for `keepalive` and goes silent, its sessions are ended and this fails. The
 /// threads that are blocked on the two streams then stay until those close.
+///
+/// With `$STOCKADE_PATHS` set to `windows`, paths are spelled as Windows sees those of WSL.
 pub fn serve(
-    defaults: SessionBuilder,
+    mut defaults: SessionBuilder,
     input: impl BufRead + Send + 'static,
     output: impl Write + Send + 'static,
 ) -> Result<(), Error> {
-    watchdog::run(defaults, Box::new(input), Box::new(output))
+    let windows = WindowsPaths::of_environment();
+    if let Some(windows) = &windows {
+        windows.translate_options(&mut defaults.sandbox)?;
+    }
+    watchdog::run(defaults, Box::new(input), Outbox::new(Box::new(output), windows))
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 use stockade_fs::lock;
 
 use super::admission;
+use super::windows::WindowsPaths;
 use crate::rpc::protocol::results::{ApprovalRequested, ApprovalResolved, SessionEvent};
 use crate::rpc::protocol::{EVENT, Failure, REQUESTED, RESOLVED};
 use crate::session::Notice;
@@ -37,7 +38,11 @@ pub fn on_behalf_of<T>(id: &Value, work: impl FnOnce() -> T) -> T {
 }
 
 /// A peer that doesn't read holds up the threads that write, which keep later requests from starting.
-pub struct Outbox(Mutex<BufWriter<Box<dyn Write + Send>>>);
+pub struct Outbox {
+    output: Mutex<BufWriter<Box<dyn Write + Send>>>,
+    /// Set for a peer on Windows.
+    pub windows: Option<WindowsPaths>,
+}
 
 #[derive(Serialize)]
 #[serde(untagged)]
@@ -71,13 +76,21 @@ fn line(body: Body<'_, impl Serialize>) -> Vec<u8> {
 }
 
 impl Outbox {
-    pub fn new(output: Box<dyn Write + Send>) -> Self {
-        Self(Mutex::new(BufWriter::new(output)))
+    pub fn new(output: Box<dyn Write + Send>, windows: Option<WindowsPaths>) -> Self {
+        Self { output: Mutex::new(BufWriter::new(output)), windows }
+    }
+
+    /// A response or a notification, with its paths as the peer spells them.
+    pub fn for_peer(&self, method: &str, line: Vec<u8>) -> Vec<u8> {
+        match &self.windows {
+            Some(windows) => windows.translate_line(method, line),
+            None => line,
+        }
     }
 
     /// A peer that has gone is noticed where its input ends.
     pub fn send(&self, line: &[u8], flush: bool) {
-        let mut output = lock(&self.0);
+        let mut output = lock(&self.output);
         let _ = output.write_all(line).and_then(|()| if flush { output.flush() } else { Ok(()) });
         admission::release();
     }
@@ -90,7 +103,7 @@ impl Outbox {
 
     fn notify(&self, method: &'static str, params: impl Serialize, flush: bool) {
         let params = Caused { params, cause: CAUSE.with_borrow(Value::clone) };
-        self.send(&line(Body::Notification { method, params }), flush);
+        self.send(&self.for_peer(method, line(Body::Notification { method, params })), flush);
     }
 
     /// Passes on what a session tells.

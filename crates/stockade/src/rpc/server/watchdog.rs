@@ -1,6 +1,6 @@
 //! Serves a connection until it ends or, if the client asked for that, goes silent.
 
-use std::io::{BufRead, Write};
+use std::io::BufRead;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 use std::thread;
@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::connection;
 use super::handlers::Server;
+use super::outbox::Outbox;
 use crate::rpc::protocol::keepalive::{HEARTBEAT, Silence};
 use crate::threads::interrupt;
 use crate::{Error, ErrorCode, SessionBuilder};
@@ -31,10 +32,10 @@ impl Drop for ExitOnDrop {
 pub fn run(
     defaults: SessionBuilder,
     input: Box<dyn BufRead + Send>,
-    output: Box<dyn Write + Send>,
+    outbox: Outbox,
 ) -> Result<(), Error> {
     let ((watchdog, messages), silence) = (mpsc::channel(), Silence::default());
-    let server = Arc::new(Server::new(defaults, output, watchdog.clone()));
+    let server = Arc::new(Server::new(defaults, outbox, watchdog.clone()));
     let (served, input) = (server.clone(), Box::new(silence.broken_by(input)));
     let serving = thread::Builder::new().spawn(move || {
         let _exit = ExitOnDrop(watchdog);

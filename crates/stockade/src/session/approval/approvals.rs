@@ -11,11 +11,11 @@ use super::bounded_map::{BOUND, BoundedMap};
 use super::pending::{Outcome, Pending, Question};
 use super::rules::{Ruling, judge};
 use super::{Approval, Permit};
-use super::{ApprovalDecision, ApprovalPolicy, ApprovalRequest, CommandRule, Need, ToolCall};
+use super::{ApprovalPolicy, CommandRule, Need, ToolCall};
 use crate::audit::{AuditedCall, Trail};
 use crate::session::store::{SessionRecord, Store};
 use crate::threads::interrupt::Interrupt;
-use crate::{AuditEntry, AuditEvent, Decider, Error, ErrorCode};
+use crate::{ApprovalDecision, ApprovalRequest, AuditEntry, AuditEvent, Decider, Error, ErrorCode};
 
 /// No two sessions share a generation, so an approval is good only where it was given.
 static GENERATIONS: AtomicU64 = AtomicU64::new(0);

@@ -2,9 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Answer, ApprovalRequest, Field, ToolCall};
+use super::{Field, ToolCall};
 use crate::audit::Trail;
-use crate::{AuditEntry, AuditEvent, Decider};
+use crate::{Answer, ApprovalRequest, AuditEntry, AuditEvent, Decider};
 
 /// The texts that name something. Any other may be input, and is given by its size.
 const NAMES: &[&str] = &["path", "to", "cwd", "shell"];

@@ -6,10 +6,9 @@ use std::fmt::Write;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::ReviewedCall;
 use crate::session::approval::script::Script;
 use crate::shell::Context;
-use crate::{Error, ErrorCode, Mode, printable};
+use crate::{Error, ErrorCode, Mode, ReviewedCall, printable};
 
 /// A file's content is shown whole up to this size. Longer stdin can't be reviewed.
 const MAX_SHOWN_BYTES: usize = 1 << 20;

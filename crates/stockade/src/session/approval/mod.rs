@@ -6,8 +6,6 @@ mod bounded_map;
 mod call;
 mod pending;
 mod permit;
-mod prompt;
-mod request;
 mod rules;
 pub mod script;
 #[cfg(test)]
@@ -17,8 +15,6 @@ pub use approvals::{Approvals, Enforcer, Notifier, ReviewLimits};
 pub use bounded_map::BoundedMap;
 pub use call::{Field, Need, ToolCall};
 pub use permit::{Approval, Permit};
-pub use prompt::{ApprovalStatus, Tone};
-pub use request::{Answer, ApprovalDecision, ApprovalRequest, ReviewedCall};
 pub use rules::{Ruling, judge};
 pub use stockade_policy::ApprovalPolicy;
 use stockade_policy::CommandRule;

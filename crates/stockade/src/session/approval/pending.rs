@@ -7,12 +7,14 @@ use std::time::{Duration, Instant};
 
 use stockade_fs::lock;
 
+use super::ToolCall;
 use super::approvals::{Approvals, Notifier, State};
-use super::{Answer, ApprovalDecision, ApprovalRequest, ToolCall};
 use crate::audit::{AuditedCall, Trail};
 use crate::session::store::{self, POLL_INTERVAL};
 use crate::threads::interrupt::Interrupt;
-use crate::{AuditEntry, AuditEvent, Decider, Error, Mode};
+use crate::{
+    Answer, ApprovalDecision, ApprovalRequest, AuditEntry, AuditEvent, Decider, Error, Mode,
+};
 
 const FULL_ACCESS: &str = "in full-access mode a command can read and change all your files, \
     including Stockade's own: it can answer approval requests and change the approval policy";

@@ -6,7 +6,7 @@ use super::rules::{Ruling, judge};
 use super::*;
 use crate::session::store::{SessionRecord, SqliteStore, Store};
 use crate::threads::interrupt::Interrupt;
-use crate::{Error, ErrorCode};
+use crate::{ApprovalDecision, ApprovalRequest, Error, ErrorCode};
 
 fn script(text: &str) -> ToolCall<'_> {
     let fields = vec![("script", Field::Script(text.as_bytes()))];

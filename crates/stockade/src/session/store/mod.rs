@@ -12,8 +12,8 @@ pub use mailbox::{ControlCommand, Mailbox, Recipient};
 use serde::{Deserialize, Serialize};
 pub use sqlite::SqliteStore;
 
-use crate::session::approval::{Answer, ApprovalPolicy, ApprovalRequest};
-use crate::{Error, ErrorCode};
+use crate::session::approval::ApprovalPolicy;
+use crate::{Answer, ApprovalRequest, Error, ErrorCode};
 
 /// How soon a waiting or running session sees what another process wrote.
 pub const POLL_INTERVAL: Duration = Duration::from_millis(50);

@@ -9,12 +9,12 @@ use rusqlite::{Connection, Params, Row, Transaction, TransactionBehavior, params
 use stockade_fs::lock;
 
 use super::{SessionRecord, Store};
-use crate::session::approval::{Answer, ApprovalPolicy, ApprovalRequest};
+use crate::session::approval::ApprovalPolicy;
 use crate::state::SESSIONS;
 use crate::state::database::{Failure, connect, json, select, stamp, text};
 use crate::state::id::now_ms;
 use crate::state::process_lock::{ProcessLock, is_alive};
-use crate::{Error, ErrorCode};
+use crate::{Answer, ApprovalRequest, Error, ErrorCode};
 
 const FILE: &str = "sessions.db";
 

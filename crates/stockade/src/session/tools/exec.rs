@@ -11,18 +11,7 @@ use crate::session::approval::Permit;
 use crate::session::approval::{Field, Need, ToolCall};
 use crate::session::shells::ShellStates;
 use crate::shell::ShellState;
-use crate::{Command, Error, Job, Mode, Report, Session, printable};
-
-/// A command to start as a [`Job`], without waiting for it.
-#[derive(Clone, Debug)]
-pub struct Background(pub(crate) Command);
-
-impl Background {
-    /// A job that runs `command`.
-    pub fn new(command: Command) -> Self {
-        Self(command)
-    }
-}
+use crate::{Background, Command, Error, Job, Mode, Report, Session, printable};
 
 impl Command {
     pub(crate) fn is_wider_than(&self, session: &Session) -> bool {

@@ -7,9 +7,7 @@ mod grant;
 mod remember;
 mod undo;
 
-pub use exec::Background;
-pub use git::{Git, NARROW_GIT_OUTPUT};
-pub use remember::Allow;
+pub use git::NARROW_GIT_OUTPUT;
 
 use crate::session::approval::Permit;
 use crate::session::approval::ToolCall;

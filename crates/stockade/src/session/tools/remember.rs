@@ -4,32 +4,7 @@ use super::{Reviewable, Tool};
 use crate::audit::AuditedCall;
 use crate::session::approval::{Field, Need, Permit, ToolCall};
 use crate::timeline::Activity;
-use crate::{Error, Grant, GrantChange, GrantScope, RememberedGrant, Session};
-
-/// [`Sandbox::remember`](crate::Sandbox::remember) or [`Sandbox::forget`](crate::Sandbox::forget)
-/// as a session's call. It needs approval under every policy.
-#[derive(Clone, Debug)]
-pub struct Allow {
-    pub(crate) grant: Grant,
-    pub(crate) scope: GrantScope,
-    pub(crate) removes: bool,
-}
-
-impl Allow {
-    /// Stores a grant, which outlasts the session.
-    pub fn remember(grant: Grant, scope: GrantScope) -> Self {
-        Self { grant, scope, removes: false }
-    }
-
-    /// Takes back a remembered grant.
-    pub fn forget(grant: Grant, scope: GrantScope) -> Self {
-        Self { grant, scope, removes: true }
-    }
-
-    pub(crate) fn method(&self) -> &'static str {
-        if self.removes { "grants.forget" } else { "grants.remember" }
-    }
-}
+use crate::{Allow, Error, GrantChange, RememberedGrant, Session};
 
 impl Reviewable for Allow {
     fn describe(&self, _: &Session) -> Result<ToolCall<'_>, Error> {

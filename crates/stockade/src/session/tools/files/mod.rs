@@ -14,28 +14,21 @@ mod transfer;
 mod view;
 mod writing;
 
-pub use lines::{CutLine, Lines, ReadLines};
-pub use moving::{MovePath, RemovePath};
 pub use open::OpenFile;
-pub use patching::{Patch, PatchKind, Patched, PatchedFile};
-pub use reading::{Chunk, Entry, EntryKind, Metadata};
-pub use search::{Glob, Match, Matches, Paths, Search};
-pub use transfer::{Download, Downloaded, Spool, SpooledUpload, Upload, Uploaded};
+pub use transfer::{Spool, SpooledUpload};
 pub use view::FileView;
-pub use writing::{EditFile, MakeFolder, WriteFile};
 
 use std::io;
 use std::path::Path;
 
 use rustix::io::Errno;
 
+pub use crate::calls::MAX_BYTES;
 use crate::session::approval::{Field, Need, ToolCall};
 use crate::{Error, ErrorCode};
 
 /// The most text that one call reads.
 pub const MAX_TEXT_BYTES: u64 = 1 << 20;
-/// The most that one call reads as bytes, writes or edits.
-pub const MAX_BYTES: u64 = 50 << 20;
 
 /// For `map_err`: completes "cannot …".
 fn failed(step: &str, path: &Path) -> impl FnOnce(io::Error) -> Error {

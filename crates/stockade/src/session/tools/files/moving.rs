@@ -12,28 +12,9 @@ use super::transaction::Transaction;
 use super::{FileView, call, failed};
 use crate::session::approval::{Field, Permit, ToolCall};
 use crate::session::tools::{Reviewable, Tool};
-use crate::{Error, Session};
-
-/// Moves a file, a symlink or a folder. Missing folders above its new path are made.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct MovePath {
-    pub(crate) path: PathBuf,
-    pub(crate) to: PathBuf,
-    pub(crate) overwrite: bool,
-}
+use crate::{Error, MovePath, RemovePath, Session};
 
 impl MovePath {
-    /// `to` is its new path, which must be free.
-    pub fn new(path: impl Into<PathBuf>, to: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), to: to.into(), overwrite: false }
-    }
-
-    /// With `true`, it replaces a file or a symlink at the new path.
-    pub fn overwrite(self, overwrite: bool) -> Self {
-        Self { overwrite, ..self }
-    }
-
     fn plan(&self, files: &FileView<'_>) -> Result<(Tree, PathBuf), Error> {
         let (top, info) = files.removable("move", &self.path)?;
         let to = files.writable_name(&self.to)?;
@@ -62,25 +43,7 @@ impl MovePath {
     }
 }
 
-/// Removes a file, a symlink or an empty folder.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct RemovePath {
-    pub(crate) path: PathBuf,
-    pub(crate) recursive: bool,
-}
-
 impl RemovePath {
-    /// A relative path starts at the workspace.
-    pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), recursive: false }
-    }
-
-    /// With `true`, it also removes a folder with all that is in it.
-    pub fn recursive(self, recursive: bool) -> Self {
-        Self { recursive, ..self }
-    }
-
     fn plan(&self, files: &FileView<'_>) -> Result<Tree, Error> {
         let (top, info) = files.removable("remove", &self.path)?;
         if !self.recursive && info.kind == FileKind::Folder {

@@ -4,8 +4,6 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::Write;
 use std::path::{Component, Path, PathBuf};
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use stockade_fs::{FileInfo, FileKind, as_bytes, as_path, is_absent};
 
 use super::rename_check::RenameCheck;
@@ -14,32 +12,14 @@ use super::{FileView, MAX_BYTES, failed, too_large};
 use crate::patch::{self, Action, FileChange, Format, Mode};
 use crate::session::approval::{Field, Need, Permit, ToolCall};
 use crate::session::tools::{Reviewable, Tool};
-use crate::{Error, ErrorCode, Session};
+use crate::{Error, ErrorCode, Patch, PatchKind, Patched, PatchedFile, Session};
 
 /// Of all the files that one patch changes, before and after. They are held in memory.
 const MAX_TOTAL_BYTES: usize = 256 << 20;
 /// The log names no more.
 const NAMED_FILES: usize = 3;
 
-/// Applies a unified diff, or a patch in the format of `apply_patch`: all of it, or nothing.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Patch {
-    pub(crate) patch: Vec<u8>,
-    pub(crate) path: Option<PathBuf>,
-}
-
 impl Patch {
-    /// Its relative paths start at the workspace. It is at most 50 MiB.
-    pub fn new(patch: impl Into<Vec<u8>>) -> Self {
-        Self { patch: patch.into(), path: None }
-    }
-
-    /// They start at this folder instead.
-    pub fn path(self, folder: impl Into<PathBuf>) -> Self {
-        Self { path: Some(folder.into()), ..self }
-    }
-
     fn parse(&self) -> Result<Vec<FileChange<'_>>, Error> {
         patch::parse(&self.patch).map_err(|cause| Error::invalid(format!("bad patch: {cause}")))
     }
@@ -59,41 +39,6 @@ impl Patch {
         changes.iter().try_for_each(|change| planner.add(change))?;
         planner.plan.check(view).map(|()| planner.plan)
     }
-}
-
-/// What a patch has done.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Patched {
-    /// In the patch's order.
-    pub files: Vec<PatchedFile>,
-}
-
-/// One file of a patch.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct PatchedFile {
-    /// From the workspace, if it lies in it.
-    pub path: String,
-    /// What was done.
-    pub kind: PatchKind,
-    /// Where a moved file was.
-    pub from: Option<String>,
-}
-
-/// What a patch has done to a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum PatchKind {
-    /// It is new.
-    Created,
-    /// Its content or its mode has changed.
-    Modified,
-    /// It is gone.
-    Deleted,
-    /// It has a new path, and maybe new content.
-    Moved,
 }
 
 /// The outcome, worked out in memory.

@@ -2,82 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use stockade_fs::FileKind;
 use stockade_policy::files::{Access, Effect};
 
 use super::view::Target;
 use super::{FileView, MAX_BYTES, MAX_TEXT_BYTES, failed, path_argument, shown, too_large};
-use crate::{Error, ErrorCode, Mode, Session};
+use crate::{Chunk, Entry, EntryKind, Error, ErrorCode, Metadata, Mode, Session};
 
 const MAX_ENTRIES: usize = 50_000;
 
 /// The longest character in UTF-8.
 const CHARACTER_BYTES: u64 = 4;
-
-/// A part of a file.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Chunk<T> {
-    /// What was read.
-    pub content: T,
-    /// Where the rest starts, if there is more.
-    pub next_offset: Option<u64>,
-    /// The whole file's size in bytes.
-    pub size: u64,
-}
-
-/// A name in a folder.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Entry {
-    /// Invalid UTF-8 is replaced with U+FFFD.
-    pub name: String,
-    /// What it is. A symlink is not followed.
-    pub kind: EntryKind,
-    /// The size of a file that isn't hidden.
-    pub bytes: Option<u64>,
-    /// Its permission bits.
-    #[serde(default)]
-    pub mode: u32,
-    /// When it was last written, in milliseconds since 1970.
-    #[serde(default)]
-    pub modified_ms: i64,
-}
-
-/// What is at a path.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Metadata {
-    /// Where the path leads, from the workspace if it lies in it.
-    pub path: String,
-    /// What it is.
-    pub kind: EntryKind,
-    /// The size of a file.
-    pub bytes: Option<u64>,
-    /// Its permission bits.
-    pub mode: u32,
-    /// When it was last written, in milliseconds since 1970.
-    pub modified_ms: i64,
-    /// The text of a symlink.
-    pub target: Option<String>,
-}
-
-/// What a name in a folder is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum EntryKind {
-    /// A regular file.
-    File,
-    /// A folder.
-    Folder,
-    /// A symlink.
-    Symlink,
-    /// A socket, a FIFO or a device.
-    Other,
-}
 
 impl From<FileKind> for EntryKind {
     fn from(kind: FileKind) -> Self {

@@ -10,34 +10,9 @@ use super::{FileView, MAX_BYTES, call, failed, mode_field, too_large};
 use crate::patch::has_crlf_ends;
 use crate::session::approval::{Field, Permit, ToolCall};
 use crate::session::tools::{Reviewable, Tool};
-use crate::{Error, ErrorCode, Session};
-
-/// Replaces or creates a file in one step. It keeps its mode, and missing folders are made.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct WriteFile {
-    pub(crate) path: PathBuf,
-    pub(crate) content: Vec<u8>,
-    pub(crate) mode: Option<u32>,
-    pub(crate) overwrite: bool,
-}
+use crate::{EditFile, Error, ErrorCode, MakeFolder, Session, WriteFile};
 
 impl WriteFile {
-    /// A relative path starts at the workspace. The content is at most 50 MiB.
-    pub fn new(path: impl Into<PathBuf>, content: impl Into<Vec<u8>>) -> Self {
-        Self { path: path.into(), content: content.into(), mode: None, overwrite: true }
-    }
-
-    /// Gives it these permission bits, such as `0o755`.
-    pub fn mode(self, mode: u32) -> Self {
-        Self { mode: Some(mode), ..self }
-    }
-
-    /// With `false`, fails if the file exists.
-    pub fn overwrite(self, overwrite: bool) -> Self {
-        Self { overwrite, ..self }
-    }
-
     fn target(&self, files: &FileView<'_>) -> Result<PathBuf, Error> {
         let real = files.writable_file(&self.path)?;
         if !self.overwrite && files.kind(&real).is_some() {
@@ -47,47 +22,7 @@ impl WriteFile {
     }
 }
 
-/// Makes a folder and those above it, unless it exists.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct MakeFolder {
-    pub(crate) path: PathBuf,
-    pub(crate) mode: Option<u32>,
-}
-
-impl MakeFolder {
-    /// A relative path starts at the workspace.
-    pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), mode: None }
-    }
-
-    /// Gives it these permission bits, if it is new.
-    pub fn mode(self, mode: u32) -> Self {
-        Self { mode: Some(mode), ..self }
-    }
-}
-
-/// Replaces exact text in a file, in one step. Its output is the number of replacements.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct EditFile {
-    pub(crate) path: PathBuf,
-    pub(crate) old: String,
-    pub(crate) new: String,
-    pub(crate) all: bool,
-}
-
 impl EditFile {
-    /// `old` must occur exactly once.
-    pub fn new(path: impl Into<PathBuf>, old: impl Into<String>, new: impl Into<String>) -> Self {
-        Self { path: path.into(), old: old.into(), new: new.into(), all: false }
-    }
-
-    /// Replaces every occurrence instead. There must still be one.
-    pub fn all(self) -> Self {
-        Self { all: true, ..self }
-    }
-
     /// Gives the real path, the new content and the number of replacements.
     fn apply(
         &self,

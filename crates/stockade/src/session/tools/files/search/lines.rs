@@ -10,8 +10,7 @@ use grep_searcher::{
 };
 
 use super::parallel::{Budget, Weighed};
-use super::{Match, Search};
-use crate::Error;
+use crate::{Error, Match, Search};
 
 const MAX_CONTEXT: usize = 100;
 const MAX_SHOWN_BYTES: usize = 2000;

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use stockade_fs::{FileInfo, FileKind};
 use tar::{Builder, EntryType, Header};
@@ -11,45 +11,7 @@ use super::{MAX_BYTES, too_large};
 use crate::session::tools::files::search::NameFilter;
 use crate::session::tools::files::search::walk::{Entry, Walk, WalkOptions};
 use crate::session::tools::files::{OpenFile, failed, path_argument};
-use crate::{Error, Session};
-
-/// What to download.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Download {
-    pub(crate) path: PathBuf,
-    pub(crate) archive: bool,
-    pub(crate) exclude: Vec<String>,
-}
-
-impl Download {
-    /// The bytes of a file.
-    pub fn file(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), archive: false, exclude: Vec::new() }
-    }
-
-    /// What is in a folder, as a tar archive. Symlinks are not followed.
-    pub fn archive(folder: impl Into<PathBuf>) -> Self {
-        Self { archive: true, ..Self::file(folder) }
-    }
-
-    /// Leaves out of an archive the files and folders that this pattern of a [`Glob`](crate::Glob)
-    /// matches.
-    pub fn exclude(mut self, pattern: impl Into<String>) -> Self {
-        self.exclude.push(pattern.into());
-        self
-    }
-}
-
-/// What a download has read.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Downloaded {
-    /// In bytes.
-    pub size: u64,
-    /// What an archive lacks because it is hidden, unreadable or a special file.
-    pub skipped: Vec<String>,
-}
+use crate::{Download, Downloaded, Error, Session};
 
 impl Session {
     /// Writes a file or an archive to `sink`. It needs no approval.

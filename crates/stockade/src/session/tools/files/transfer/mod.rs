@@ -6,9 +6,8 @@ mod repositories;
 mod spool;
 mod upload;
 
-pub use download::{Download, Downloaded};
 pub use spool::Spool;
-pub use upload::{SpooledUpload, Upload, Uploaded};
+pub use upload::SpooledUpload;
 
 /// The most that one transfer holds, and that an archive unpacks to.
 const MAX_BYTES: u64 = 16 << 30;

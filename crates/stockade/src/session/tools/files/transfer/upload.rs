@@ -5,8 +5,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use sha2::Digest;
 use stockade_fs::FileKind;
 
@@ -17,37 +15,13 @@ use crate::session::approval::{Field, Permit, ToolCall};
 use crate::session::tools::files::transaction::Transaction;
 use crate::session::tools::files::{FileView, call, failed, mode_field};
 use crate::session::tools::{Reviewable, Tool};
-use crate::{Error, Session, printable};
+use crate::{Error, Session, Upload, Uploaded, printable};
 
 /// What the approver sees of a file, and of an archive.
 const SHOWN_BYTES: u64 = 4096;
 const SHOWN_MEMBERS: usize = 50;
 
-/// Where uploaded content goes.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Upload {
-    pub(crate) path: PathBuf,
-    pub(crate) archive: bool,
-    pub(crate) mode: Option<u32>,
-}
-
 impl Upload {
-    /// It replaces or creates this file in one step, as a [`WriteFile`](crate::WriteFile) does.
-    pub fn file(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), archive: false, mode: None }
-    }
-
-    /// It is a tar archive, and is unpacked into this folder: all of it, or nothing.
-    pub fn archive(folder: impl Into<PathBuf>) -> Self {
-        Self { archive: true, ..Self::file(folder) }
-    }
-
-    /// Gives the file, or the folder if it is new, these permission bits.
-    pub fn mode(self, mode: u32) -> Self {
-        Self { mode: Some(mode), ..self }
-    }
-
     fn target(&self, files: &FileView<'_>) -> Result<PathBuf, Error> {
         if self.archive {
             files.writable_folder(&self.path)
@@ -55,16 +29,6 @@ impl Upload {
             files.writable_file(&self.path)
         }
     }
-}
-
-/// What an upload has written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Uploaded {
-    /// How many files and symlinks.
-    pub files: usize,
-    /// Their size in all.
-    pub bytes: u64,
 }
 
 /// An upload with all of its content, which can be approved as one call.

@@ -1,12 +1,10 @@
 //! The git tool: git, confined, with nothing that pages, prompts or runs another program.
 
-mod arguments;
-
 use super::files::FileView;
 use super::{Reviewable, Tool};
 use crate::session::approval::Permit;
 use crate::session::approval::{Field, Need, ToolCall};
-use crate::{Command, Error, ErrorCode, Mode, Report, Session};
+use crate::{Command, Error, ErrorCode, Git, Mode, Report, Session};
 
 const SETTINGS: &[&str] = &[
     "core.hooksPath=/dev/null",
@@ -62,40 +60,7 @@ const SHOW_DIFFS: &[&[&str]] = &[&["diff"], &["log"], &["show"], &["blame"], &["
 /// What to do about output that is too long.
 pub const NARROW_GIT_OUTPUT: &str = "ask for less, with a path, a count, --stat or --quiet";
 
-/// A call of the git tool. Output over the limit fails it with [`TooLarge`](ErrorCode::TooLarge).
-///
-/// One that only reads needs no approval, and runs in `read-only` mode.
-#[derive(Clone, Debug)]
-pub struct Git {
-    pub(crate) arguments: Vec<String>,
-    pub(crate) stdin: Option<String>,
-    writes: bool,
-}
-
 impl Git {
-    /// A subcommand and its arguments. Refuses subcommands that the tool doesn't offer, and options
-    /// that write elsewhere or run programs.
-    pub fn new(arguments: impl IntoIterator<Item = impl Into<String>>) -> Result<Self, Error> {
-        let arguments: Vec<_> = arguments.into_iter().map(Into::into).collect();
-        Ok(Self { writes: arguments::check(&arguments)?, arguments, stdin: None })
-    }
-
-    /// Gives `apply` its patch.
-    #[must_use]
-    pub fn stdin(self, text: impl Into<String>) -> Self {
-        Self { stdin: Some(text.into()), ..self }
-    }
-
-    /// Switches to a branch. Its name is never taken for an option, a path or a revision.
-    pub fn switch(branch: &str) -> Result<Self, Error> {
-        Self::new(["switch", "--", branch_name(branch)?])
-    }
-
-    /// Creates a branch, and switches to it.
-    pub fn switch_to_new(branch: &str) -> Result<Self, Error> {
-        Self::new(["switch".into(), format!("--create={}", branch_name(branch)?)])
-    }
-
     fn command(self, session: &Session) -> Result<Command, Error> {
         // A command could have put its own `git` in a writable folder, and reading asks nobody.
         let program = session.files(|files: &FileView<'_>| Ok(files.which("git", true)))?;
@@ -118,14 +83,6 @@ impl Git {
         let command = self.stdin.into_iter().fold(command, Command::stdin);
         let command = Command { has_new_home: true, ..command };
         Ok(if self.writes { command } else { command.mode(Mode::ReadOnly) })
-    }
-}
-
-/// Git expands `-`, `@{…}` and `…...…` wherever it takes a branch, and allows none in a name.
-fn branch_name(name: &str) -> Result<&str, Error> {
-    match matches!(name, "" | "-" | "@") || name.contains("@{") || name.contains("..") {
-        true => Err(Error::invalid(format!("{name:?} is not a branch's name"))),
-        false => Ok(name),
     }
 }
 

@@ -6,8 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{ApprovalPolicy, ApprovalRequest};
-use crate::printable;
+use crate::{ApprovalPolicy, ApprovalRequest, printable};
 
 const CHOICES: &str = "Allow? [y] once  [a] session  [N] deny  [q] abort: ";
 const QUESTION_CHOICES: &str = "Allow? [y] once  [r] for this run  [always] always  [N] no: ";
