@@ -19,6 +19,11 @@ class Platform:
     node_cpu: str
 
 
+WINDOWS = Platform("win_amd64.win_arm64", "win32", "any")
+# Has the wheel built for Windows.
+FOR_WINDOWS = "STOCKADE_WHEEL_FOR_WINDOWS"
+
+
 def build(profile: str) -> Path:
     cargo = ["cargo", "build", "--locked", "-p", "stockade-cli", "--profile", profile]
     lines = subprocess.check_output([*cargo, "--message-format=json-render-diagnostics"], cwd=ROOT)

@@ -48,3 +48,39 @@ def test_package_carries_its_binary(workspace, home, kind, install, use, program
     env = {"HOME": str(home), "PATH": os.pathsep.join([os.defpath, DEVELOPER_ENV["PATH"]])}
     assert run(*use, env=env) == "ran\n"
     assert run(workspace / program, "run", "--", "echo", "ran", env=env) == "ran\n"
+
+
+@pytest.mark.parametrize(
+    ("kind", "install", "module"),
+    [
+        (
+            "wheel",
+            [
+                sys.executable,
+                "-m",
+                "pip",
+                "install",
+                "--no-index",
+                "--platform=win_amd64",
+                "--only-binary=:all:",
+                "--target=.",
+            ],
+            "stockade/_wsl.py",
+        ),
+        # This npm is not Windows'.
+        (
+            "npm",
+            ["npm", "install", "--offline", "--no-audit", "--force", "--prefix", "."],
+            "node_modules/stockade/dist/wsl.js",
+        ),
+    ],
+)
+def test_package_for_windows_needs_no_binary(workspace, home, kind, install, module):
+    def run(*argv):
+        return subprocess.check_output(argv, cwd=workspace, env=DEVELOPER_ENV, text=True)
+
+    packed = run(sys.executable, PACK, "--only", kind, "--windows", "--out", home).strip()
+    assert "-win" in Path(packed).name
+    run(*install, packed)
+    assert (workspace / module).exists()
+    assert not list(workspace.glob("**/bin/stockade"))

@@ -6,6 +6,7 @@ import { dirname, isAbsolute, join, relative, sep } from "node:path";
 
 import { StockadeError } from "./errors.js";
 import { BLOCK, header, padding, Reader } from "./tar.js";
+import { isWindows, localName } from "./wsl.js";
 
 /** Leaves out special files. */
 export async function* pack(folder: string): AsyncGenerator<Buffer> {
@@ -17,13 +18,16 @@ async function* entries(folder: string, prefix: string): AsyncGenerator<Buffer> 
   for (const name of (await fs.readdir(folder)).sort()) {
     const [local, path] = [join(folder, name), prefix + name];
     const status = await fs.lstat(local);
-    const mode = status.mode & 0o777;
+    // Windows says that anyone may write a file, and that nobody may enter a folder.
+    const usual = status.isDirectory() ? 0o755 : status.mode & 0o644;
+    const mode = isWindows() ? usual : status.mode & 0o777;
     const entry = { path, mode, target: "", size: 0, modifiedS: status.mtimeMs / 1000 };
     if (status.isDirectory()) {
       yield header({ ...entry, kind: "folder" });
       yield* entries(local, `${path}/`);
     } else if (status.isSymbolicLink()) {
-      yield header({ ...entry, kind: "symlink", target: await fs.readlink(local) });
+      const target = (await fs.readlink(local)).replaceAll(sep, "/");
+      yield header({ ...entry, kind: "symlink", target });
     } else if (status.isFile()) {
       yield header({ ...entry, kind: "file", size: status.size });
       let bytes = 0;
@@ -53,7 +57,7 @@ export async function unpack(pieces: AsyncIterable<Buffer>, into: string): Promi
   };
   const links = new Map<string, string>();
   for (let entry; (entry = await reader.entry());) {
-    const path = join(folder, entry.path);
+    const path = join(folder, localName(entry.path));
     if (isOutside(path)) {
       const name = JSON.stringify(entry.path);
       throw new StockadeError("io", `the archive has ${name}, which lies outside it`);
@@ -69,6 +73,8 @@ export async function unpack(pieces: AsyncIterable<Buffer>, into: string): Promi
       await fs.utimes(path, entry.modifiedS, entry.modifiedS);
     }
   }
+  // A symlink takes a privilege there, and its text has another meaning.
+  if (isWindows()) return [...links.keys()].map((path) => relative(folder, path));
   for (const [path, target] of links) await fs.symlink(target, path);
   // One can lead through another, so they are judged once all are there. One that leads nowhere
   // could come to lead anywhere.

@@ -3,6 +3,7 @@ import { Socket } from "node:net";
 import { fileURLToPath } from "node:url";
 
 import { printable } from "./errors.js";
+import { environment, isWindows, wslCommand } from "./wsl.js";
 
 /** The server gives its commands a second to end, and then saves what they changed. */
 const EXIT_TIMEOUT_MS = 10_000;
@@ -51,12 +52,17 @@ export class Server {
       throw new RangeError(`\`linkTimeoutMs\` must be from 100 to ${MAX_TIMER_MS}`);
     }
     this.linkTimeoutMs = linkTimeoutMs;
-    const [program, ...args] = [...(command ?? [binary(), "serve"]), ...options];
+    const local = () => (isWindows() ? wslCommand(options.length > 0) : [binary(), "serve"]);
+    const [program, ...args] = [...(command ?? local()), ...options];
     if (!program || typeof command === "string" || typeof options === "string") {
       throw new TypeError("`command` and `options` are arrays of words");
     }
     // Ctrl-C is for the caller to handle. Only a transport such as ssh may need the terminal.
-    const child = (this.#child = spawn(program, args, { env, detached: !command }));
+    const apart = isWindows() ? { windowsHide: !command } : { detached: !command };
+    const child = (this.#child = spawn(program, args, {
+      env: environment(program, env),
+      ...apart,
+    }));
     let [partial, said, silentIntervals] = ["", "", 0];
     let fault: string | undefined;
     const lastWords = () => said.trim() && `: ${printable(said.trim().replace(/\s+/g, " "))}`;

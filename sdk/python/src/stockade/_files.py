@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Unpack
 
-from . import _archives
+from . import _archives, _wsl
 from . import protocol as p
 from ._errors import StockadeError
 from ._requests import Steps, encoded, locally, request
@@ -161,7 +161,9 @@ class FileSteps:
                 yield from locally(functools.partial(_archives.pack, Path(source), file))
             else:
                 file = stack.enter_context(open(source, "rb"))
-                if mode is None and not archive and os.access(source, os.X_OK):
+                # On Windows every file passes for a program.
+                is_program = not _wsl.IS_WINDOWS and os.access(source, os.X_OK)
+                if mode is None and not archive and is_program:
                     mode = os.stat(source).st_mode & 0o777
             transfer = None
             while (data := (yield from locally(lambda: file.read(TRANSFER_BYTES)))) or not transfer:

@@ -7,6 +7,7 @@ protect. Nothing on the host acts on such a workspace, and its files are not a c
 import asyncio
 import os
 import shutil
+import sys
 import tarfile
 import tempfile
 from collections.abc import Awaitable, Callable
@@ -88,6 +89,8 @@ def _write_on_host(
     workspace: str, path: PurePosixPath, source: IO[bytes] | None, mode: int = 0o666
 ) -> None:
     """Follows no symlink and opens no existing file, since a command may have made either."""
+    if sys.platform == "win32":
+        raise NotImplementedError("Windows has no descriptors of folders")
     with ExitStack() as stack:
         folder = os.open(workspace, os.O_DIRECTORY | os.O_NOFOLLOW)
         stack.callback(os.close, folder)

@@ -3,11 +3,13 @@
 import contextlib
 import os
 import subprocess
+import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import metadata
 from queue import Empty, SimpleQueue
 
+from . import _wsl
 from ._errors import Disconnected, printable
 
 StrPath = str | os.PathLike[str]
@@ -21,6 +23,8 @@ LINK_TIMEOUT_S = 60.0
 KEEPALIVE_INTERVALS = 4
 # What a shell exits with when it finds no such program.
 NOT_FOUND = 127
+# Keeps the console's Ctrl-C from a process, as a new session does elsewhere.
+NO_CONSOLE = subprocess.CREATE_NO_WINDOW if sys.platform == "win32" else 0
 
 
 def binary() -> str:
@@ -55,13 +59,24 @@ class Server:
         self._is_stopping = threading.Event()
         if isinstance(command, str) or isinstance(options, str):
             raise TypeError("`command` and `options` are lists of words, not strings")
-        argv = [*((binary(), "serve") if command is None else command), *options]
+        if command is not None:
+            argv = [*command, *options]
+        elif _wsl.IS_WINDOWS:
+            argv = [*_wsl.command(has_options=bool(options)), *options]
+        else:
+            argv = [binary(), "serve", *options]
         self._name = os.fspath(argv[0])
         pipe = subprocess.PIPE
         try:
             # The caller handles Ctrl-C. Only a transport such as ssh may need the terminal.
             self._process = subprocess.Popen(
-                argv, stdin=pipe, stdout=pipe, stderr=pipe, env=env, start_new_session=not command
+                argv,
+                stdin=pipe,
+                stdout=pipe,
+                stderr=pipe,
+                env=_wsl.environment(argv, env),
+                start_new_session=not command,
+                creationflags=0 if command else NO_CONSOLE,
             )
         except OSError as cause:
             raise Disconnected("closed", f"cannot start {self._name}: {cause.strerror}") from cause

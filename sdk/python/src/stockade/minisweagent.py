@@ -59,9 +59,12 @@ class StockadeEnvironment(LocalEnvironment):
         # mini-swe-agent's runners drop an environment without closing it.
         self.cleanup = weakref.finalize(self, _close, client, self.session)
         # The default workspace is the whole git work tree, of which this may be a subfolder.
-        here = os.getcwd()
-        is_here = not workspace and PurePath(here).is_relative_to(self.session.workspace)
-        self._start = here if is_here else config.cwd if config.workspace and config.cwd else "."
+        here = PurePath(os.getcwd())
+        self._start = config.cwd if config.workspace and config.cwd else "."
+        if not workspace and here.is_relative_to(self.session.workspace):
+            # On Windows, commands spell it otherwise.
+            below = here.relative_to(self.session.workspace).parts
+            self._start = "/".join([self.session.workspace_at, *below])
         if config.keep_cwd:
             self.session.exec(f"cd -- {shlex.quote(self._start)}", shell=SHELL)
 

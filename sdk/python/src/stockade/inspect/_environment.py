@@ -38,7 +38,7 @@ from .._frameworks import (
     refusal,
     with_notes,
 )
-from .._users import is_own_user
+from .._users import is_own_user, require_unix
 from ..protocol import ExecOptions, Policy
 from . import _forks, _harness, _tools
 from ._config import StockadeConfig
@@ -208,6 +208,7 @@ class StockadeSandboxEnvironment(SandboxEnvironment):
 
 
 async def _open(config: StockadeConfig | str | None, resources: AsyncExitStack) -> AsyncSession:
+    require_unix()
     root = tempfile.mkdtemp(prefix="stockade-inspect-", dir=_workspaces.PARENT)
     resources.push_async_callback(anyio.to_thread.run_sync, _workspaces.remove, root)
     sample = sample_active()

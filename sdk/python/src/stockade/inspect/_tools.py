@@ -8,6 +8,8 @@ import re
 
 from inspect_ai.util._sandbox._cli import SANDBOX_CLI, SANDBOX_TOOLS_DIR
 
+from .._users import own_ids
+
 # Lends the second folder's name to the first while a program runs.
 AS_FOLDER = """
 own=$1 fixed=$2 && shift 2
@@ -43,7 +45,7 @@ def under_own_names(
     argv = [program, *cmd[1:]]
     if is_edit(cmd, input):
         # No setting moves the editor's history.
-        history = f"/tmp/inspect-editor-{os.geteuid()}"
+        history = f"/tmp/inspect-editor-{own_ids()[0]}"
         return ["/bin/sh", "-c", AS_FOLDER, "sh", f"{history}-{sample}", history, *argv], input
     # A request can have the server run the program, as the agent bridge's does.
     return argv, input.replace(SANDBOX_CLI, program) if isinstance(input, str) else input

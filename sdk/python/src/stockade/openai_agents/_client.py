@@ -18,6 +18,7 @@ from agents.sandbox.snapshot import NoopSnapshot, SnapshotBase, SnapshotSpec, re
 
 from .. import _workspaces
 from .._server import StrPath
+from .._users import require_unix
 from ..protocol import Policy
 from ._session import Settings, StockadeSandboxSession, StockadeSandboxSessionState
 
@@ -48,6 +49,7 @@ class StockadeSandboxClient(BaseSandboxClient[StockadeSandboxClientOptions | Non
         instrumentation: Instrumentation | None = None,
         dependencies: Dependencies | None = None,
     ) -> None:
+        require_unix()
         workspace = None if workspace is None else os.path.realpath(workspace)
         self._settings = Settings(workspace, os.path.realpath(directory), policy or {}, options)
         self._instrumentation = instrumentation

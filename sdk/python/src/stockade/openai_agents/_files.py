@@ -1,7 +1,6 @@
 """The SDK's file operations and snapshots, on a session's file tools."""
 
 import io
-import os
 import stat
 import tempfile
 from abc import abstractmethod
@@ -25,7 +24,7 @@ from agents.sandbox.types import ExecResult, Permissions, User
 from .. import _fixtures
 from .._async import AsyncSession
 from .._errors import StockadeError
-from .._users import is_own_user
+from .._users import is_own_user, own_ids
 from ..protocol import Entry
 
 # A larger download goes to a temporary file.
@@ -155,8 +154,8 @@ def _file_entry(folder: Path, entry: Entry) -> FileEntry:
         permissions=Permissions.from_mode(
             (entry["mode"] or 0) | (stat.S_IFDIR if is_folder else 0)
         ),
-        owner=str(os.geteuid()),
-        group=str(os.getegid()),
+        owner=str(own_ids()[0]),
+        group=str(own_ids()[1]),
         size=entry["bytes"] or 0,
         kind=EntryKind.DIRECTORY if is_folder else EntryKind(entry["kind"]),
     )

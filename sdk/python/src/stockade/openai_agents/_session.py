@@ -20,6 +20,7 @@ from .._async import AsyncClient, AsyncSession
 from .._errors import StockadeError
 from .._frameworks import NO_TIMEOUT_S, REFUSALS, REFUSED, SHELL, refusal, with_notes
 from .._server import StrPath
+from .._users import own_ids
 from ..protocol import ExecOptions, Policy
 from ._files import WRITES_FIXTURES, FileOperations, require_own
 from ._processes import Piped, Processes, Terminal
@@ -232,7 +233,7 @@ def _make_private_folder(path: str) -> None:
     """Its name is known from the state, so another user could have taken it."""
     with suppress(FileExistsError):
         os.makedirs(path, 0o700)
-    if os.path.islink(path) or os.lstat(path).st_uid != os.geteuid():
+    if os.path.islink(path) or os.lstat(path).st_uid != own_ids()[0]:
         raise PermissionError(f"{path} is not a folder of yours; choose another `directory`")
 
 
