@@ -152,24 +152,6 @@ pub fn ptrace(request: c_long, thread: pid_t, number: usize) -> Result {
     checked(unsafe { arch::syscall(SYS_ptrace, [request as _, thread as _, 0, number, 0, 0]) })
 }
 
-/// Of a traced thread that has stopped.
-#[cfg(target_arch = "x86_64")]
-pub fn registers(thread: pid_t) -> Result<user_regs_struct> {
-    // SAFETY: all zeros is a valid value of this C struct, which is all that the kernel writes.
-    unsafe {
-        let mut all: user_regs_struct = std::mem::zeroed();
-        let args = [PTRACE_GETREGS as _, thread as _, 0, from_mut(&mut all) as _, 0, 0];
-        checked(arch::syscall(SYS_ptrace, args)).map(|_| all)
-    }
-}
-
-#[cfg(target_arch = "x86_64")]
-pub fn set_registers(thread: pid_t, all: &user_regs_struct) -> Result {
-    let args = [PTRACE_SETREGS as _, thread as _, 0, from_ref(all) as _, 0, 0];
-    // SAFETY: the kernel only reads `all`.
-    checked(unsafe { arch::syscall(SYS_ptrace, args) })
-}
-
 /// Sends or receives one message.
 ///
 /// # Safety
