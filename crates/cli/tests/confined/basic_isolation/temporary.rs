@@ -86,7 +86,7 @@ fn shared_folder_is_made_for_real_and_what_the_host_puts_there_stays_the_hosts()
 #[test]
 fn tmux_gets_a_server_of_its_own_beside_the_hosts() {
     let p = Project::new();
-    let tmux = format!("tmux -S {TMUX}/default");
+    let tmux = format!("env SHELL=/bin/sh tmux -S {TMUX}/default");
     let inside = format!("mkdir -p {TMUX}; {tmux} new -ds inside cat; {tmux} ls -F '#S' > seen");
     let first =
         p.start(BASIC, &format!("{inside}; touch ready; until test -e go; do sleep 0.01; done"));
