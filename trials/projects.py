@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,10 +18,13 @@ PROGRAMS = Path(__file__).parent / "programs"
 CRATES = "https://static.crates.io/crates"
 DEBIAN = "http://deb.debian.org/debian/pool/main"
 NPM = "https://registry.npmjs.org"
-JUNIT = ":".join(f"/usr/share/java/{jar}.jar" for jar in ("junit4", "hamcrest", "commons-lang3"))
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 PASSED_ON = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "PIP_CERT", "REQUESTS_CA_BUNDLE")
-LEVEL = os.environ.get("STOCKADE_ISOLATION", "full")
+LEVELS = os.environ.get("STOCKADE_ISOLATION", "full basic").split()
+TARGETS = {"full": 1.05, "basic": 1.15}
+CLIENTS = os.environ["STOCKADE_TEST_CLIENTS"]
+MIRROR = "unshare --map-current-user --keep-caps --net --mount python3 mirror.py".split()
+MIRRORED = ["--add-host=proxy.golang.org=127.0.0.1", "--add-host=repo.maven.apache.org=127.0.0.1"]
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,12 @@ class Project:
     result: str
     # Rust's toolchain is in the caller's home. The others run as an ordinary user.
     as_caller: bool = False
+    # Its toolchain is not Debian's.
+    needs_clients: bool = False
+    # A preset, and what it downloads from mirror.py after the installation.
+    mirrored: tuple[str, str] | None = None
+    # The user runs this on the host at the end.
+    afterwards: str = ":"
 
 
 def unpack(url: str) -> str:
@@ -53,6 +63,9 @@ QS_NEEDS = (
     " has-proto has-symbols iconv-lite@0.5 mock-property object-inspect safer-buffer tape@5"
 )
 OWN_LINE = r"^(?:not )?ok .*"
+QS = unpack(f"{NPM}/qs/-/qs-6.14.0.tgz") + "; npm pkg delete devDependencies"
+CODEC = unpack(f"{DEBIAN}/libc/libcommons-codec-java/libcommons-codec-java_1.15.orig.tar.xz")
+GO_CMP = "github.com/google/go-cmp"
 PROJECTS = [
     Project(
         "semver (Rust)",
@@ -74,28 +87,60 @@ PROJECTS = [
     Project(
         "qs (Node)",
         "@npm",
-        unpack(f"{NPM}/qs/-/qs-6.14.0.tgz")
-        + f"; npm pkg delete devDependencies; npm install --ignore-scripts {QS_NEEDS}",
+        f"{QS}; npm install --ignore-scripts {QS_NEEDS}",
         "npx --no tape 'test/**/*.js'",
         OWN_LINE,
     ),
     Project(
-        "go-cmp (Go)",
-        "@debian",
-        unpack(
-            f"{DEBIAN}/g/golang-github-google-go-cmp/golang-github-google-go-cmp_0.5.9.orig.tar.gz"
-        ),
-        "touch cmp/*.go; go test -count 1 -v ./...",
-        r"--- \w+: \S+",
+        "qs (pnpm)",
+        "@npm",
+        f"{QS}; pnpm add {QS_NEEDS}",
+        "pnpm add --offline for-each; pnpm exec tape 'test/**/*.js'",
+        OWN_LINE,
+        needs_clients=True,
+        afterwards="pnpm add is-number",
     ),
     Project(
-        "commons-codec (Java)",
-        "@debian",
-        unpack(f"{DEBIAN}/libc/libcommons-codec-java/libcommons-codec-java_1.15.orig.tar.xz"),
-        f"rm -rf out; javac -encoding UTF-8 -nowarn -d out -cp {JUNIT}"
-        " $(find src -name '*.java') Each.java;"
-        f" java -cp out:src/main/resources:src/test/resources:{JUNIT} Each",
+        "qs (Bun)",
+        "@npm",
+        f"{QS}; bun add {QS_NEEDS}",
+        "bun build lib/index.js --outfile out.js; bun run test/parse.js",
         OWN_LINE,
+        needs_clients=True,
+        afterwards="bun add is-number",
+    ),
+    Project(
+        "go-cmp (Go)",
+        "@go",
+        "go mod init trial",
+        f"go test -count 1 -v {GO_CMP}/...",
+        r"--- \w+: \S+",
+        mirrored=("@go", f"GONOSUMDB={GO_CMP} go get {GO_CMP}/...@v0.5.9"),
+    ),
+    Project(
+        "commons-codec (Maven)",
+        "@debian",
+        f"{CODEC}; mv codec.pom pom.xml",
+        "rm -rf target; mvn -B --offline test",
+        r"Running \S+|Tests run: \d+, Failures: \d+, Errors: \d+",
+        mirrored=("@maven", "mvn -B -q test -Dtest=HexTest"),
+    ),
+    Project(
+        "commons-codec (Gradle)",
+        "@debian",
+        f"{CODEC}; mv codec.gradle build.gradle",
+        "gradle --offline clean test; gradle --stop",
+        r"^\S+ > .* (?:PASSED|FAILED)",
+        needs_clients=True,
+        mirrored=("@maven", "gradle --no-daemon test --tests HexTest"),
+    ),
+    Project(
+        "A console program (.NET)",
+        "@nuget",
+        "dotnet new console -o app; mv Program.cs app",
+        "dotnet run --project app --disable-build-servers",
+        OWN_LINE,
+        needs_clients=True,
     ),
     Project(
         "zlib (C)",
@@ -119,6 +164,7 @@ PROJECTS = [
         OWN_LINE,
     ),
     Project("PostgreSQL", "@debian", ":", "bash postgres.sh", OWN_LINE),
+    Project("Xvfb, tmux and fakeroot", "@debian", ":", "bash desktop.sh", OWN_LINE),
 ]
 
 
@@ -137,10 +183,10 @@ test $(git rev-list --count --no-merges HEAD) = $((2 * {round} + 1))"""
 
 
 class Checkout:
-    """One project in a home folder of its own, run bare or through `stockade`."""
+    """One project in a home folder of its own, run bare or after the words of `stockade`."""
 
-    def __init__(self, project: Project, home: Path, stockade: str | None) -> None:
-        self.stockade = stockade
+    def __init__(self, project: Project, home: Path, stockade: list[str]) -> None:
+        self.project, self.stockade = project, stockade
         self.folder = home / "project"
         self.user = NOBODY if os.geteuid() == 0 and not project.as_caller else None
         self.env = {name: os.environ[name] for name in PASSED_ON if name in os.environ}
@@ -148,18 +194,24 @@ class Checkout:
         if project.as_caller:
             rustup = os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))
             self.env |= {"PATH": os.environ["PATH"], "RUSTUP_HOME": rustup}
+        if project.needs_clients:
+            path = f"{CLIENTS}/bin:{CLIENTS}/lib/dotnet:{SYSTEM_PATH}"
+            self.env |= {"PATH": path, "CONDA_PREFIX": CLIENTS}
+            self.env |= {"DOTNET_ROOT": f"{CLIENTS}/lib/dotnet", "JAVA_HOME": f"{CLIENTS}/lib/jvm"}
+        if "basic" not in stockade:
+            # Java takes the home folder from passwd, in which basic isolation names its own.
+            self.env["_JAVA_OPTIONS"] = f"-Duser.home={home}"
         shutil.copytree(PROGRAMS, self.folder)
         if self.user:
             subprocess.run(["chown", "-R", f"{self.user}:{self.user}", home], check=True)
 
     def run(
-        self, script: str, *flags: str, on_host: bool = False
+        self, script: str, *flags: str, on_host: bool = False, beside: Sequence[str] = ()
     ) -> tuple[subprocess.CompletedProcess[str], float]:
-        stockade = None if on_host else self.stockade
-        prefix = [stockade, "run", "--isolation", LEVEL, *flags, "--"] if stockade else []
+        prefix = [*self.stockade, *flags, "--"] if self.stockade and not on_host else []
         start = time.perf_counter()
         done = subprocess.run(
-            [*prefix, "bash", "-ec", script],
+            [*beside, *prefix, "bash", "-ec", script],
             cwd=self.folder,
             env=self.env,
             user=self.user,
@@ -173,42 +225,52 @@ class Checkout:
         )
         return done, time.perf_counter() - start
 
-    def work_beside(self, command: Future[tuple[subprocess.CompletedProcess[str], float]]) -> bool:
-        """Edits, commits and pulls until the command ends, and says whether all of it stayed."""
+    def work_beside(self, command: Future[tuple[subprocess.CompletedProcess[str], float]]) -> None:
+        """Edits, commits and pulls until the command ends, and checks that all of it stayed."""
         rounds = 0
         while not rounds or not command.done():
             rounds += 1
             self.run(HOST_EDITS.format(round=rounds), on_host=True)
-        return self.run(CHECK_HOST_EDITS.format(round=rounds), on_host=True)[0].returncode == 0
+        self.run(CHECK_HOST_EDITS.format(round=rounds), on_host=True)[0].check_returncode()
+
+    def results(self) -> list[str]:
+        """Installs and tests the project. A step that fails raises CalledProcessError."""
+        project = self.project
+        self.run(project.install, "--allow-host", project.preset)[0].check_returncode()
+        if project.mirrored:
+            preset, script = project.mirrored
+            self.run(script, "--allow-host", preset, *MIRRORED, beside=MIRROR)[0].check_returncode()
+        self.run(SET_UP_TEAM, on_host=True)
+        with ThreadPoolExecutor() as pool:
+            running = pool.submit(self.run, project.test)
+            self.work_beside(running)
+        tested, _ = running.result()
+        text = tested.stdout.replace(str(self.folder), "")
+        if not (found := re.findall(project.result, text, re.MULTILINE)):
+            raise subprocess.CalledProcessError(tested.returncode, tested.args, text)
+        self.run(project.afterwards, on_host=True)[0].check_returncode()
+        return sorted([*found, f"exit {tested.returncode}"])
 
 
 def compare(project: Project, root: Path, stockade: str, rounds: int) -> bool:
-    """Prints one line, and says whether the results match."""
-    copies = [Checkout(project, root / "bare", None), Checkout(project, root / "kept", stockade)]
-    results: list[list[str]] = []
-    for copy in copies:
-        installed, _ = copy.run(project.install, "--allow-host", project.preset)
-        copy.run(SET_UP_TEAM, on_host=True)
-        with ThreadPoolExecutor() as pool:
-            running = pool.submit(copy.run, project.test)
-            if not copy.work_beside(running):
-                print(f"{project.name}: the host's work was LOST")
-                return False
-        tested, _ = running.result()
-        text = tested.stdout.replace(str(copy.folder), "")
-        found = re.findall(project.result, text, re.MULTILINE)
-        if installed.returncode or not found:
-            print(f"{project.name}: FAILED\n{installed.stdout[-2000:]}{text[-2000:]}")
-            return False
-        results.append(sorted([*found, f"exit {tested.returncode}"]))
-    bare, confined = results
-    verdict = "same" if bare == confined else "DIFFERENT"
-    line = f"{project.name:28} {len(bare) - 1:5} results, {verdict}"
-    if times := [[copy.run(project.test)[1] for copy in copies] for _ in range(rounds)]:
-        ratio = statistics.median(ours / theirs for theirs, ours in times)
-        line += f"  {ratio:.2f}x of {times[0][0]:.1f} s, {'met' if ratio <= 1.05 else 'MISSED'}"
-    print(line, *sorted(set(bare) ^ set(confined)), sep="\n    ", flush=True)
-    return bare == confined
+    """Prints a line for each level, and says whether the results match."""
+    copies = [Checkout(project, root / "bare", [])]
+    copies += [Checkout(project, root / it, [stockade, "run", "--isolation", it]) for it in LEVELS]
+    try:
+        bare, *confined = [copy.results() for copy in copies]
+    except subprocess.CalledProcessError as error:
+        print(f"{project.name}: FAILED: {error.cmd}\n{error.output[-3000:]}", flush=True)
+        return False
+    times = [[copy.run(project.test)[1] for copy in copies] for _ in range(rounds)]
+    for index, (level, results) in enumerate(zip(LEVELS, confined, strict=True), 1):
+        verdict = "same" if bare == results else "DIFFERENT"
+        line = f"{project.name:28} {level:5} {len(bare) - 1:5} results, {verdict}"
+        if times:
+            ratio = statistics.median(each[index] / each[0] for each in times)
+            is_met = ratio <= TARGETS[level]
+            line += f"  {ratio:.2f}x of {times[0][0]:.1f} s, {'met' if is_met else 'MISSED'}"
+        print(line, *sorted(set(bare) ^ set(results)), sep="\n    ", flush=True)
+    return all(results == bare for results in confined)
 
 
 def main() -> None:

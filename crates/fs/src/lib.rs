@@ -29,6 +29,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -99,6 +100,10 @@ pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
 
 /// Opens a regular file, and gives its size.
 pub fn open(path: &Path, access: OFlags) -> io::Result<(File, u64)> {
+    // Opening a FIFO would wake a program that waits at its other end.
+    if path.symlink_metadata().is_ok_and(|it| it.file_type().is_fifo()) {
+        return Err(Errno::INVAL.into());
+    }
     let file = File::from(folder::open_at(CWD, path, access | OFlags::NONBLOCK | OFlags::NOCTTY)?);
     let metadata = file.metadata()?;
     if metadata.is_file() { Ok((file, metadata.len())) } else { Err(Errno::INVAL.into()) }

@@ -106,6 +106,15 @@ fn fifos_pseudo_terminals_and_a_looser_umask_work() {
 }
 
 #[test]
+fn second_writer_of_a_fifo_does_not_wake_the_first() {
+    let script = r#"mkfifo p; (echo 1 > p; touch woken) &
+        for round in $(seq 20); do timeout 0.02 sh -c 'echo 2 > p' || :; done; test ! -e woken; cat p; wait $!"#;
+    for flags in [&[], BASIC] {
+        assert_eq!(Project::new().run(flags, script).ok(), "1\n");
+    }
+}
+
+#[test]
 fn proxy_serves_nobody_else_on_the_host() {
     // In a network namespace of the test's own, where the proxy is the only other listener.
     let p = Project::new();
