@@ -201,6 +201,7 @@ class Checkout:
         if "basic" not in stockade:
             # Java takes the home folder from passwd, in which basic isolation names its own.
             self.env["_JAVA_OPTIONS"] = f"-Duser.home={home}"
+            self.stockade = stockade and [*stockade, "--env", "_JAVA_OPTIONS"]
         shutil.copytree(PROGRAMS, self.folder)
         if self.user:
             subprocess.run(["chown", "-R", f"{self.user}:{self.user}", home], check=True)

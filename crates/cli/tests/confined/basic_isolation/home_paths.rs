@@ -51,11 +51,11 @@ fn pnpms_record_has_the_hosts_store_and_reads_as_the_commands() {
         "pnpm",
         r#"line="storeDir: $HOME/.local/share/pnpm/store/v10"; cd node_modules
         test ! -e .modules.yaml || { read -r old < .modules.yaml; test "$old" = "$line"; }
-        echo "$line" > new; mv new .modules.yaml"#,
+        echo "$line" > .modules.yaml$1; test -z "$1" || mv .modules.yaml$1 .modules.yaml"#,
     );
     p.host("mkdir node_modules");
-    for _ in 0..2 {
-        p.run(BASIC, "bash -e pnpm; rm -rf copy; cp -r node_modules copy").ok();
+    for suffix in ["", ".1234", ""] {
+        p.run(BASIC, &format!("bash -e pnpm {suffix}; rm -rf copy; cp -r node_modules copy")).ok();
         p.host("bash -e pnpm; diff -r node_modules copy");
     }
 }

@@ -268,6 +268,7 @@ impl Confinement for BasicJail {
             true => self.home.private_files(&policy.files, self.layer.as_ref()),
             false => PrivateFiles::default(),
         };
+        broker.write_drafts();
         broker.finish_removals();
         let copies = broker.level.private_copies();
         let read_copies = stockade_fs::lock(&broker.level.read_copies).iter().cloned().collect();

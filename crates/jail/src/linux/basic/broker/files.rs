@@ -58,6 +58,7 @@ impl PrivateCopy for CopyOf<'_> {
 
 impl View for Basic {
     fn answer(&self, caller: &Caller) -> Result<Answer> {
+        self.write_drafts();
         match broker::handler(&CALLS, caller.number) {
             Some(handler) => handler(self, caller),
             None if caller.number == libc::SYS_ptrace => broker::debugging::ptrace(self, caller),
@@ -241,7 +242,7 @@ impl View for Basic {
         if self.is_shared_folder(&to.path) {
             return self.move_to_shared_folder(&from, &to).map(|()| None);
         }
-        self.restore_home_in(caller, &from, &to.path).map(|()| Some((from, to)))
+        Ok(Some((from, to)))
     }
 
     fn created(&self, entry: &Entry) -> Result<()> {
@@ -263,7 +264,7 @@ impl View for Basic {
     }
 
     fn tidy(&self) -> bool {
-        self.prune_sockets()
+        self.prune_sockets() | self.write_drafts()
     }
 }
 

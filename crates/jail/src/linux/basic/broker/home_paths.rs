@@ -2,24 +2,28 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
 use rustix::io::Result;
+use stockade_fs::lock;
 use stockade_policy::files::Effect;
 use stockade_policy::within;
 
 use super::{Basic, files};
-use crate::linux::broker::{Answer, Caller, Entry, Named, Object, Reach, View};
-use crate::linux::broker::{errno, kind, proc_text};
+use crate::linux::broker::{Answer, Caller, Object, Reach, View, errno, proc_text};
+use crate::linux::lease::has_writer;
 
 /// Java, ssh and others take the home folder from here.
 const PASSWD: &str = "/etc/passwd";
 const HOME_FIELD: usize = 5;
 
-/// pnpm notes its store's path here, and refuses to work with any other.
-const PNPM_RECORD: &str = "node_modules/.modules.yaml";
+/// pnpm notes its store's path in this file of `node_modules`, and refuses to work with any other.
+const PNPM_RECORD: &[u8] = b".modules.yaml";
+const MAX_RECORD_BYTES: u64 = 64 << 20;
 /// Where that store is under each variable's folder. The last is a usual `store-dir`.
 const PNPM_STORES: &[(&str, &str)] = &[
     ("PNPM_HOME", "store"),
@@ -27,6 +31,12 @@ const PNPM_STORES: &[(&str, &str)] = &[
     ("HOME", ".local/share/pnpm/store"),
     ("HOME", ".pnpm-store"),
 ];
+
+/// What pnpm is writing, and the file that it is for.
+pub struct Draft {
+    text: File,
+    record: File,
+}
 
 fn is_pnpm(caller: &Caller) -> bool {
     let line = proc_text(&format!("/proc/{}/cmdline", caller.thread)).unwrap_or_default();
@@ -50,7 +60,8 @@ impl Basic {
         if object.path.as_os_str() == PASSWD {
             return self.passwd_with_substitute(&text()?).map(String::into_bytes);
         }
-        let text = (object.path.ends_with(PNPM_RECORD) && is_pnpm(caller)).then(text)??;
+        let is_record = object.path.file_name()?.as_bytes() == PNPM_RECORD;
+        let text = (is_record && is_pnpm(caller)).then(text)??;
         let stores = self.pnpm_stores();
         Some(
             stores.fold(text, |text, (real, substitute)| respell(&text, &real, &substitute)).into(),
@@ -85,25 +96,42 @@ impl Basic {
         })
     }
 
-    /// Gives the host's spelling to a file that is about to become pnpm's record.
-    pub(super) fn restore_home_in(&self, caller: &Caller, from: &Entry, to: &Path) -> Result<()> {
-        if !to.ends_with(PNPM_RECORD) || !from.status.is_some_and(|it| kind(&it).is_file()) {
-            return Ok(());
+    /// If pnpm has opened its record to write it anew, it gets a draft in memory instead.
+    pub(super) fn draft_record(
+        &self,
+        caller: &Caller,
+        (path, flags): (&Path, OFlags),
+        answer: Answer,
+    ) -> Result<Answer> {
+        // Some versions write it under a longer name first.
+        let is_record = path.file_name().is_some_and(|it| it.as_bytes().starts_with(PNPM_RECORD));
+        match answer {
+            Answer::Sole(record, closes) | Answer::File(record, closes)
+                if is_record && flags.contains(OFlags::TRUNC) && is_pnpm(caller) =>
+            {
+                let memory = files::memory(&[]).map_err(errno)?;
+                let (given, text) =
+                    (self.reopen(&memory, flags)?, self.reopen(&memory, OFlags::RDONLY)?);
+                lock(&self.level.drafts).push(Draft { text: text.into(), record: record.into() });
+                Ok(Answer::Sole(given, closes))
+            }
+            other => Ok(other),
         }
-        let named = || from.folder.try_clone().map(|it| Named::within(it, &from.name));
-        let object = self.object(caller, &named().map_err(errno)?, false)?;
-        let is_own = self.reach_to_read(&object)? == Reach::Write;
-        let Some(text) = self.text_of(&object).filter(|_| is_own) else { return Ok(()) };
-        let stores = self.pnpm_stores();
-        let new =
-            stores.fold(text.clone(), |it, (real, substitute)| respell(&it, &substitute, &real));
-        if new != text
-            && let Answer::Sole(file, _) | Answer::Staged(file, _) =
-                self.open_existing(caller, object, OFlags::WRONLY | OFlags::TRUNC)?
-        {
-            File::from(file).write_all(new.as_bytes()).map_err(errno)?;
+    }
+
+    /// Writes the drafts that pnpm has closed, in the host's spelling. Tells whether any is left.
+    pub fn write_drafts(&self) -> bool {
+        let mut drafts = lock(&self.level.drafts);
+        let is_closed = |draft: &mut Draft| has_writer(draft.text.as_fd()) != Some(true);
+        for Draft { text, mut record } in drafts.extract_if(.., is_closed) {
+            let text = io::read_to_string(text.take(MAX_RECORD_BYTES)).unwrap_or_default();
+            let for_host = |text: String, (real, substitute): (String, String)| {
+                respell(&text, &substitute, &real)
+            };
+            // pnpm installs afresh where it finds no record.
+            let _ = record.write_all(self.pnpm_stores().fold(text, for_host).as_bytes());
         }
-        Ok(())
+        !drafts.is_empty()
     }
 
     /// The host's own path for a symlink's `target`, if the link at `place` outlasts the substitute.

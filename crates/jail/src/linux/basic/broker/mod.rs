@@ -69,6 +69,7 @@ pub struct BasicView {
     own: Vec<PathBuf>,
     tmpdir: PathBuf,
     moved: Vec<Moved>,
+    drafts: Mutex<Vec<home_paths::Draft>>,
     /// Stands for `/` in the paths of the [`listings`].
     listings: PathBuf,
     /// Held while one is written.
@@ -120,6 +121,7 @@ impl BasicView {
             own,
             tmpdir: home.tmpdir.clone(),
             moved: home.moved.clone(),
+            drafts: Mutex::default(),
             listings: home.listings(),
             listing: Mutex::default(),
             private_names: Mutex::default(),

@@ -40,9 +40,11 @@ impl Basic {
                 whole.and_then(|whole| self.read_plainly(caller, &whole, flags))
             }
         };
-        plainly.unwrap_or_else(|| {
-            self.open(caller, Named::from(caller, from, path)?, caller.int(2), caller.args[3])
-        })
+        let answer = plainly.unwrap_or_else(|| {
+            let named = Named::from(caller, from, path.clone())?;
+            self.open(caller, named, caller.int(2), caller.args[3])
+        });
+        self.draft_record(caller, (path.as_ref(), flags), answer?)
     }
 
     /// Whether the command has the host's own file at this real path, or a private folder's.
