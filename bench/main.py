@@ -92,6 +92,15 @@ def basic(harness: Harness) -> None:
     ours, full = harness.compare(commands, harness.project(10_000), runs=1, rounds=11)
     added = (ours - full) / 10
     row("added to each open by basic isolation", added, 50, " µs", f"{ours:.0f} ms, {full:.0f} ms")
+    build, find = ["make", "-sB", "CFLAGS=-O2"], ["rg", "--no-config", "--count", "word", "."]
+    harness.project(50_000).joinpath("found.c").write_text("word\n")
+    for name, command, project, target in [
+        ("C build of 41 files", build, harness.c_project(), 1.15),
+        ("rg in 50,000 files", find, harness.project(50_000), 4),
+    ]:
+        ways = [harness.stockade(*command, flags=levels[0]), command]
+        ours, bare = harness.compare(ways, project, runs=1, rounds=21)
+        row(f"{name}, basic / bare", ours / bare, target, "x", f"{ours:.0f} ms, {bare:.0f} ms")
 
 
 def library(harness: Harness) -> None:

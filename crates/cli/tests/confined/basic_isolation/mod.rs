@@ -115,6 +115,23 @@ fn second_writer_of_a_fifo_does_not_wake_the_first() {
 }
 
 #[test]
+fn socket_tables_have_the_commands_rows_and_none_of_the_hosts() {
+    let p = Project::new();
+    let serve = |name: &str, then: &str| {
+        format!(
+            r#"python3 -c 'import socket, subprocess, sys
+tcp, unix = socket.create_server(("127.0.0.1", 0)), socket.socket(socket.AF_UNIX); unix.bind("\0$TAG-{name}")
+subprocess.run(sys.argv[1], shell=True)' '{then}'"#
+        )
+    };
+    let _hosts =
+        p.start_on_host(&serve("host", "touch ready; while test -e src; do sleep 0.1; done"));
+    let show = r#"grep -c " 0A " /proc/net/tcp; grep -o "$TAG-[a-z]*$" /proc/net/unix"#;
+    assert_eq!(p.run(BASIC, &serve("own", show)).ok(), p.fill("1\n$TAG-own\n"));
+    assert!(p.host(show).ends_with("-host\n"));
+}
+
+#[test]
 fn proxy_serves_nobody_else_on_the_host() {
     // In a network namespace of the test's own, where the proxy is the only other listener.
     let p = Project::new();

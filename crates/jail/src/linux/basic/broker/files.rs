@@ -132,7 +132,8 @@ impl View for Basic {
             if self.has_listing(&object, &reach) {
                 return self.open_listing(caller, &object.path, flags);
             }
-            if let Some(text) = self.with_substitute_home(caller, &object, &reach) {
+            let changed = self.with_substitute_home(caller, &object, &reach);
+            if let Some(text) = changed.or_else(|| self.own_rows(&object.path)) {
                 return self.open_stand_in(&text, flags);
             }
         }

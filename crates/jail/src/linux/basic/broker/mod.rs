@@ -10,6 +10,7 @@ mod listings;
 mod processes;
 mod reach;
 mod reading;
+mod socket_tables;
 mod sockets;
 mod temporary;
 

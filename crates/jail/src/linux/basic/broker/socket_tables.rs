@@ -1,0 +1,39 @@
+//! Shows the commands' own rows of the socket tables in `/proc`, which `lsof` and `ss` read.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use stockade_fs::children;
+
+use super::Basic;
+use crate::linux::broker::process_of;
+
+/// Each table, and the column that has a socket's inode.
+const TABLES: &[(&str, usize)] =
+    &[("net/tcp", 9), ("net/tcp6", 9), ("net/udp", 9), ("net/udp6", 9), ("net/unix", 6)];
+
+fn sockets_of(process: &Path) -> impl Iterator<Item = String> + use<> {
+    children(&process.join("fd")).into_iter().filter_map(|link| {
+        let target = link.read_link().ok()?;
+        Some(target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.into())
+    })
+}
+
+impl Basic {
+    /// `None` unless `path` is such a table of one of the command's processes.
+    pub(super) fn own_rows(&self, path: &Path) -> Option<Vec<u8>> {
+        let process = process_of(path)?;
+        let (_, column) = TABLES.iter().find(|(name, _)| path.ends_with(name))?;
+        (self.level.has_proc && self.descends_from_init(process)).then_some(())?;
+        let is_own = |pid| self.descends_from_init(pid) || self.is_peer(pid);
+        let all = children(Path::new("/proc")).into_iter();
+        let own = all.filter(|it| process_of(it).is_some_and(is_own));
+        let inodes = HashSet::<_>::from_iter(own.flat_map(|it| sockets_of(&it)));
+        let is_shown = |(index, row): &(usize, &str)| {
+            *index == 0 || row.split_whitespace().nth(*column).is_some_and(|it| inodes.contains(it))
+        };
+        let table = String::from_utf8_lossy(&std::fs::read(path).ok()?).into_owned();
+        let rows = table.split_inclusive('\n').enumerate().filter(is_shown);
+        Some(rows.flat_map(|(_, row)| row.bytes()).collect())
+    }
+}
