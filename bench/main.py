@@ -15,7 +15,7 @@ from network import network
 from peers import peers
 from request_rules import request_rules
 from sdks import sdks
-from search import search
+from search import fill, search
 from sessions import sessions
 from undo import undo, undo_large
 from writes import writes
@@ -92,11 +92,11 @@ def basic(harness: Harness) -> None:
     ours, full = harness.compare(commands, harness.project(10_000), runs=1, rounds=11)
     added = (ours - full) / 10
     row("added to each open by basic isolation", added, 50, " µs", f"{ours:.0f} ms, {full:.0f} ms")
-    build, find = ["make", "-sB", "CFLAGS=-O2"], ["rg", "--no-config", "--count", "word", "."]
-    harness.project(50_000).joinpath("found.c").write_text("word\n")
+    texts = harness.project(20_000)
+    fill(texts)
     for name, command, project, target in [
-        ("C build of 41 files", build, harness.c_project(), 1.15),
-        ("rg in 50,000 files", find, harness.project(50_000), 4),
+        ("C build of 41 files", ["make", "-sB", "CFLAGS=-O2"], harness.c_project(), 1.15),
+        ("rg in 20,000 files", ["rg", "needle", "."], texts, 4),
     ]:
         ways = [harness.stockade(*command, flags=levels[0]), command]
         ours, bare = harness.compare(ways, project, runs=1, rounds=21)
