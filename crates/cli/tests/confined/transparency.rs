@@ -23,7 +23,12 @@ fn calls_that_really_wait_are_interrupted_and_restarted_as_they_are_bare() {
     p.write("waits.c", include_str!("waits.c"));
     let bare = p.host("cc -o waits waits.c; mkfifo fifo; ./waits");
     assert_eq!(bare, "write: interrupted\nread: interrupted\nrestarted: done\nignored: done\n");
-    assert_eq!(p.run(&[], "./waits").ok(), bare);
+    // The manual's exception.
+    let wanted = match cfg!(target_arch = "aarch64") {
+        true => bare.replace("ignored: done", "ignored: interrupted"),
+        false => bare,
+    };
+    assert_eq!(p.run(&[], "./waits").ok(), wanted);
 }
 
 #[test]

@@ -4,6 +4,7 @@
 
 use std::ffi::CString;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::sync::Arc;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::OFlags;
@@ -12,21 +13,23 @@ use rustix::io::{Errno, Result};
 use super::{Answer, Caller};
 use crate::linux::child::fifo::{Arguments, main};
 use crate::linux::child::message::Channel;
-use crate::linux::child::tracer::INTERRUPTED;
+use crate::linux::child::restart::interrupted;
+use crate::linux::child::tracer::InitState;
 use crate::linux::sys::{self, Stack};
 
 /// How soon a signal is noticed.
 const CHECK_EVERY: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
 
-pub fn open(caller: &Caller, fifo: OwnedFd, flags: OFlags) -> Result<Answer> {
+pub fn open(caller: &Caller, fifo: OwnedFd, flags: OFlags, init: Arc<InitState>) -> Result<Answer> {
     let own = caller.clone();
     caller.defer(move || {
-        let file = wait(&own, &fifo, flags - (OFlags::NOFOLLOW | OFlags::CREATE | OFlags::EXCL))?;
+        let given = flags - (OFlags::NOFOLLOW | OFlags::CREATE | OFlags::EXCL);
+        let file = wait(&own, &fifo, given, &init)?;
         Ok(Answer::File(file, flags.contains(OFlags::CLOEXEC)))
     })
 }
 
-fn wait(caller: &Caller, fifo: &OwnedFd, flags: OFlags) -> Result<OwnedFd> {
+fn wait(caller: &Caller, fifo: &OwnedFd, flags: OFlags, init: &InitState) -> Result<OwnedFd> {
     let ((near, far), stack) = (Channel::pair()?, Stack::new()?);
     let path = CString::new(format!("/proc/self/fd/{}", fifo.as_raw_fd())).or(Err(Errno::INVAL))?;
     let (inherited, flags) = (far.inherited(), flags.bits() as i32);
@@ -44,7 +47,7 @@ fn wait(caller: &Caller, fifo: &OwnedFd, flags: OFlags) -> Result<OwnedFd> {
             });
         }
         if caller.is_signalled() != Ok(false) {
-            break Err(INTERRUPTED);
+            break Err(interrupted(init, caller.args));
         }
     };
     let _ = sys::kill(pid, libc::SIGKILL);

@@ -178,7 +178,7 @@ where
             (FileType::Fifo, _)
                 if is_named && !flags.intersects(OFlags::NONBLOCK | OFlags::RDWR) =>
             {
-                fifo::open(caller, object.fd, flags)
+                fifo::open(caller, object.fd, flags, self.init.shared.clone())
             }
             (FileType::RegularFile, _) if writes(flags) => self.open_judged(caller, &object, flags),
             _ => opened(self.reopen(&object.fd, flags), flags),

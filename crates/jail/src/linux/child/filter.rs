@@ -30,17 +30,17 @@ const REAPING: &[c_long] = &[
 const SERVING: &[c_long] =
     &[SYS_recvmsg, SYS_waitid, SYS_nanosleep, SYS_getrusage, SYS_setsid, SYS_pidfd_send_signal];
 
-/// None of these reads or writes a tracee's memory.
+/// None of these writes a tracee's memory.
 const TRACING: &[u32] = &[
     PTRACE_SEIZE as _,
     PTRACE_INTERRUPT as _,
     PTRACE_LISTEN as _,
     PTRACE_CONT as _,
     PTRACE_DETACH as _,
-    #[cfg(target_arch = "x86_64")]
-    (PTRACE_GETREGS as _),
-    #[cfg(target_arch = "x86_64")]
-    (PTRACE_SETREGS as _),
+    PTRACE_GETREGSET as _,
+    PTRACE_SETREGSET as _,
+    #[cfg(target_arch = "aarch64")]
+    (PTRACE_PEEKTEXT as _),
 ];
 
 /// To mask, pin and show paths while the command runs. That takes no new file system.

@@ -31,4 +31,5 @@ pub mod overlay;
 mod parent;
 pub mod program;
 pub mod reaper;
+pub mod restart;
 pub mod tracer;

@@ -9,19 +9,11 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, Ordering::SeqCst};
 use libc::sock_filter;
 
 use super::message::SharedRef;
+use super::restart::{ALWAYS, restart_call};
 use crate::linux::sys::{self, Errno};
-
-/// The kernel's `ERESTARTSYS`: the call is made again if the handler has `SA_RESTART`.
-const AS_THE_HANDLER_SAYS: i32 = 512;
-/// `ERESTARTNOINTR`: it is made again after any handler.
-const ALWAYS: i32 = 513;
-/// `ERESTARTNOHAND`: it is made again only if no handler runs.
-const UNLESS_HANDLED: i32 = 514;
 
 /// The broker's answer to a thread that has been told to stop for init.
 pub const RESTART: Errno = Errno::from_raw_os_error(ALWAYS);
-/// Its answer to a call that really waits, once a signal has come.
-pub const INTERRUPTED: Errno = Errno::from_raw_os_error(UNLESS_HANDLED);
 
 /// How long an exit waits for the staged files, in pauses of 100 µs.
 const MAX_PAUSES: u32 = 10_000;
@@ -39,6 +31,9 @@ pub struct InitState {
     pub has_staged: AtomicBool,
     /// Grows each time that the broker has looked at those.
     pub settled: AtomicU32,
+    /// The path's address in each call that the broker has let a signal interrupt, or 0.
+    #[cfg(target_arch = "aarch64")]
+    pub interrupted: [std::sync::atomic::AtomicU64; 16],
 }
 
 impl InitState {
@@ -89,9 +84,7 @@ impl<'a> Tracer<'a> {
             | libc::PTRACE_O_TRACEVFORK
             | libc::PTRACE_O_TRACECLONE
             | libc::PTRACE_O_EXITKILL;
-        // On AArch64 the kernel has chosen what becomes of the call before the tracer is asked.
-        let is_tracing = cfg!(target_arch = "x86_64")
-            && sys::ptrace(libc::PTRACE_SEIZE as _, command, options as usize).is_ok();
+        let is_tracing = sys::ptrace(libc::PTRACE_SEIZE as _, command, options as usize).is_ok();
         self.filter = Some(filter);
         self.shared.is_tracing.fetch_or(is_tracing, SeqCst);
         self.shared.has_tried.store(true, SeqCst);
@@ -112,8 +105,10 @@ impl<'a> Tracer<'a> {
         let (signal, event) = (libc::WSTOPSIG(status), status >> 16);
         let stops = matches!(signal, libc::SIGSTOP | libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU);
         let is_group_stop = event == libc::PTRACE_EVENT_STOP && stops;
-        if event == 0 || event == libc::PTRACE_EVENT_STOP {
-            self.restart_call(thread);
+        if let Some(filter) = &self.filter
+            && (event == 0 || event == libc::PTRACE_EVENT_STOP)
+        {
+            restart_call(thread, filter.get(), self.shared);
         }
         let released = self.releasing.iter_mut().find(|known| **known == thread);
         let request = match released.map(std::mem::take) {
@@ -125,80 +120,4 @@ impl<'a> Tracer<'a> {
         // A child that is not traced reports only the stop itself.
         (is_group_stop || stops && resumed.is_err()).then_some(signal)
     }
-
-    #[cfg(target_arch = "x86_64")]
-    fn restart_call(&self, thread: i32) {
-        /// A traced thread is woken even by a signal that it ignores, which ends these with `EINTR`.
-        const UNRESTARTED: &[libc::c_long] = &[
-            libc::SYS_epoll_wait,
-            libc::SYS_epoll_pwait,
-            libc::SYS_epoll_pwait2,
-            libc::SYS_rt_sigtimedwait,
-            libc::SYS_semop,
-            libc::SYS_semtimedop,
-            libc::SYS_io_getevents,
-            libc::SYS_accept,
-            libc::SYS_accept4,
-            libc::SYS_read,
-            libc::SYS_readv,
-            libc::SYS_recvfrom,
-            libc::SYS_recvmsg,
-            libc::SYS_write,
-            libc::SYS_writev,
-            libc::SYS_sendto,
-            libc::SYS_sendmsg,
-        ];
-        let Ok(mut all) = sys::registers(thread) else { return };
-        let (number, args) =
-            (all.orig_rax as i64, [all.rdi, all.rsi, all.rdx, all.r10, all.r8, all.r9]);
-        let is_brokered = || {
-            let filter = self.filter.as_ref();
-            filter.is_some_and(|filter| hands_over(filter.get(), number, args))
-        };
-        let code = match i32::try_from((all.rax as i64).wrapping_neg()) {
-            Ok(AS_THE_HANDLER_SAYS) if is_brokered() => ALWAYS,
-            Ok(UNLESS_HANDLED) if is_brokered() => AS_THE_HANDLER_SAYS,
-            Ok(libc::EINTR) if UNRESTARTED.contains(&number) => UNLESS_HANDLED,
-            _ => return,
-        };
-        all.rax = -i64::from(code) as u64;
-        let _ = sys::set_registers(thread, &all);
-    }
-
-    #[cfg(not(target_arch = "x86_64"))]
-    fn restart_call(&self, _: i32) {
-        let _ = (AS_THE_HANDLER_SAYS, &self.filter);
-    }
-}
-
-/// Whether `filter` gives this call to the broker. It knows the instructions that the filters use.
-#[cfg(target_arch = "x86_64")]
-fn hands_over(filter: &[sock_filter], number: i64, args: [u64; 6]) -> bool {
-    use libc::*;
-
-    use crate::linux::seccomp::{ARCH, NUMBER, TO_BROKER, argument};
-
-    let (mut steps, mut value) = (filter.iter(), 0);
-    while let Some(&sock_filter { code, jt, jf, k }) = steps.next() {
-        let holds = match u32::from(code) {
-            code if code == BPF_RET | BPF_K => return k == TO_BROKER,
-            code if code == BPF_JMP | BPF_JEQ | BPF_K => value == k,
-            code if code == BPF_JMP | BPF_JGE | BPF_K => value >= k,
-            code if code == BPF_JMP | BPF_JSET | BPF_K => value & k != 0,
-            code => {
-                value = match k {
-                    _ if code == BPF_ALU | BPF_AND | BPF_K => value & k,
-                    NUMBER => number as u32,
-                    ARCH => sys::AUDIT_ARCH,
-                    _ => args
-                        .get(k.wrapping_sub(argument(0)) as usize / 8)
-                        .map_or(0, |it| *it as u32),
-                };
-                continue;
-            }
-        };
-        steps =
-            steps.as_slice().get(usize::from(if holds { jt } else { jf })..).unwrap_or(&[]).iter();
-    }
-    false
 }

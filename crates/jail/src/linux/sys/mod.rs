@@ -5,6 +5,7 @@
 
 mod arch;
 mod calls;
+mod registers;
 mod stack;
 
 use std::ffi::{CStr, CString, OsStr};
@@ -13,6 +14,9 @@ use std::os::fd::{AsRawFd, RawFd};
 
 pub use arch::AUDIT_ARCH;
 pub use calls::*;
+#[cfg(target_arch = "aarch64")]
+pub use registers::instruction;
+pub use registers::{registers, set_registers};
 pub use rustix::io::Errno;
 pub use stack::Stack;
 
