@@ -27,7 +27,7 @@ fn variable(name: &str) -> String {
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-env-changed=STOCKADE_LINK");
     let is_wanted = variable("TARGET").ends_with("-linux-gnu")
-        && variable("TARGET") == variable("HOST")
+        && (variable("TARGET") == variable("HOST") || !variable("RUSTC_LINKER").is_empty())
         && variable("STOCKADE_LINK") != "dynamic"
         && !variable("CARGO_CFG_TARGET_FEATURE").contains("crt-static");
     if is_wanted && ["libc.a", "libgcc_eh.a", "rcrt1.o"].into_iter().all(is_installed) {

@@ -131,6 +131,13 @@ pub fn is_basic() -> bool {
     cfg!(target_os = "macos") || std::env::var_os("STOCKADE_TEST_BASIC").is_some()
 }
 
+/// The Landlock ABI that Stockade uses here.
+pub fn landlock_abi() -> u32 {
+    let ask = ["-e", "print $^O eq 'linux' ? syscall(444, 0, 0, 1) : 0"];
+    let kernels = finish(Command::new("perl").args(ask)).ok().parse().unwrap_or(0);
+    std::env::var(LANDLOCK_ABI).map_or(kernels, |abi| kernels.min(abi.parse().unwrap()))
+}
+
 /// The oldest Landlock ABI that the level under test runs on.
 pub fn oldest_abi() -> &'static str {
     if is_basic() { "1" } else { "0" }
@@ -303,6 +310,11 @@ impl Project {
         let child = Background(command.spawn().unwrap());
         eventually("the script is ready", || fs::remove_file(self.ws.join("ready")).is_ok());
         child
+    }
+
+    /// For a test whose `unshare` runs in the background, where its refusal would not be seen.
+    pub fn require_namespaces(&self) {
+        self.host("unshare -Urmn true");
     }
 
     /// The flags that a denial says would allow it.

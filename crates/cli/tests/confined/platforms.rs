@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 
-use crate::fixture::{TIMED_OUT, finish};
+use crate::fixture::{Project, TIMED_OUT, finish};
 
 const GAPS: &str = include_str!("gaps.txt");
 const MANUAL: &str = include_str!("../../../../docs/reference/platforms.md");
@@ -81,17 +81,21 @@ fn every_gap_names_a_test_and_on_linux_its_failure() {
     }
 }
 
+fn harness_output(failures: &[(&str, &str)]) -> String {
+    let mut output = String::from("\nrunning 3 tests\n\nfailures:\n\n");
+    let mut summary = String::from("\nfailures:\n");
+    for (test, failure) in failures {
+        output += &format!("---- {test} stdout ----\n{failure}\n");
+        summary += &format!("    {test}\n");
+    }
+    format!("{output}{summary}\ntest result: FAILED.")
+}
+
 #[test]
 fn gap_excuses_only_the_failure_that_it_names() {
     let gaps = parse_gaps("[Any] Row\na::named => busy\nb::unnamed\n");
-    let check = |failures: &[(&str, &str)]| {
-        let mut output = String::from("running 3 tests\n\nfailures:\n\n");
-        let mut summary = String::from("\nfailures:\n");
-        for (test, failure) in failures {
-            output += &format!("---- {test} stdout ----\n{failure}\n");
-            summary += &format!("    {test}\n");
-        }
-        let found = mismatches(&gaps, &format!("{output}{summary}\ntest result: FAILED."));
+    let check = |failed: &[(&str, &str)]| {
+        let found = mismatches(&gaps, failures(&harness_output(failed)));
         Vec::from_iter(found.iter().map(|it| it.lines().next().unwrap().to_owned()))
     };
     let (named, unnamed) = (("a::named", "it is busy"), ("b::unnamed", "anything"));
@@ -122,6 +126,87 @@ fn macos_fails_at_its_known_gaps_and_nowhere_else() {
     fails_at(&gaps_of("macOS"), &gaps_of(NOT_ON_MACOS));
 }
 
+#[test]
+#[ignore = "`./test` asks it"]
+fn host_gives_full_isolation() {
+    Project::new().cli(&["run", "--isolation", "full", "--", "true"]).ok();
+}
+
+/// Judges the output of all the crates' tests, on a host that refuses full isolation.
+#[test]
+#[ignore = "`./test` runs it last on such a host"]
+fn basic_host_fails_at_its_known_gaps_and_nowhere_else() {
+    let p = Project::new().env("STOCKADE_ISOLATION", "auto");
+    assert_eq!(p.report(&[], "true")["isolation"]["level"], "basic");
+    let refusal = p.cli(&["run", "--isolation", "full", "--", "true"]);
+    assert_eq!(refusal.code, 125, "{refusal:#?}");
+    let reason = refusal.err.split(": ").nth(1).unwrap();
+    println!("This host refuses full isolation. {}", refusal.err);
+
+    let output = std::fs::read(std::env::var_os("STOCKADE_TEST_OUTPUT").unwrap()).unwrap();
+    let (excused, found) =
+        judge_basic_host(&gaps_of("Linux, basic"), reason, &String::from_utf8_lossy(&output));
+    println!("{}", excused.join("\n"));
+    assert!(found.is_empty(), "{}", found.join("\n\n"));
+}
+
+/// The failures that such a host explains, and the mismatches. `reason` is in Stockade's refusal.
+fn judge_basic_host(gaps: &[Gap], reason: &str, output: &str) -> (Vec<String>, Vec<String>) {
+    let (mut excused, mut found) = (Vec::new(), Vec::new());
+    let passes = Vec::from_iter(output.split("\nrunning ").skip(1));
+    if passes.is_empty() {
+        found.push(format!("no tests ran:\n{output}"));
+    }
+    for pass in passes {
+        if !pass.contains("\ntest result: ") {
+            found.push(format!("the tests did not finish:\n{pass}"));
+        }
+        let mut failures = failures(pass);
+        let has_run = |gap: &&Gap| {
+            failures.contains_key(gap.test) || pass.contains(&format!("\ntest {} ... ", gap.test))
+        };
+        let mut gaps = Vec::from_iter(gaps.iter().filter(has_run));
+        failures.retain(|test, printed| {
+            let is_refused = printed.contains(reason) || shows_refused_unshare(printed);
+            if is_refused {
+                excused.push(format!("needs the namespaces that this host refuses: {test}"));
+                gaps.retain(|gap| gap.test != *test);
+            }
+            !is_refused
+        });
+        excused.extend(gaps.iter().map(|gap| format!("lacks {:?}: {}", gap.guarantee, gap.test)));
+        found.extend(mismatches(gaps, failures));
+    }
+    (excused, found)
+}
+
+/// Tests make their own mounts and networks with that program.
+fn shows_refused_unshare(printed: &str) -> bool {
+    printed.split("unshare: ").skip(1).any(|rest| {
+        let line = rest.split(['\n', '\\']).next().unwrap();
+        line.ends_with("Operation not permitted")
+            || line.ends_with("Permission denied")
+            || line == "unshare failed: No space left on device"
+    })
+}
+
+#[test]
+fn basic_host_excuses_only_its_gaps_and_what_it_refuses() {
+    let gaps = parse_gaps("[Any] Row\na::named => busy\na::left_out => busy\n");
+    let count = |output: &str| {
+        let (excused, found) = judge_basic_host(&gaps, "can't create", output);
+        (excused.len(), found.len())
+    };
+    let unshare = r#"err: "unshare: unshare failed: Operation not permitted\n""#;
+    let known = harness_output(&[("a::named", "busy"), ("b", unshare), ("c", "it can't create")]);
+    assert_eq!(count(&known), (3, 0));
+    let unknown = harness_output(&[("d", "unshare: invalid option\nPermission denied")]);
+    assert_eq!(count(&format!("{known}{unknown}")), (3, 1));
+    assert_eq!(count(&format!("{known}\nrunning 1 test\nkilled")), (3, 1));
+    assert_eq!(count("\nrunning 1 test\ntest a::named ... ok\n\ntest result: ok").1, 1);
+    assert_eq!(count("error: no such option"), (0, 1));
+}
+
 fn fails_at(gaps: &[Gap], skipped: &[Gap]) {
     // These choose their own level, and have run in the ordinary pass.
     let own_level = ["platforms::", "restricted::", "basic_isolation::"];
@@ -138,7 +223,7 @@ fn fails_at(gaps: &[Gap], skipped: &[Gap]) {
     // The failures are read from what the harness has captured.
     let done = finish(suite.env_remove("RUST_TEST_NOCAPTURE"));
     assert!(done.out.contains("test result:"), "{done:#?}");
-    let found = mismatches(gaps.iter().filter(is_run), &done.out);
+    let found = mismatches(gaps.iter().filter(is_run), failures(&done.out));
     assert!(found.is_empty(), "{}", found.join("\n\n"));
 }
 
@@ -154,8 +239,11 @@ fn failures(output: &str) -> BTreeMap<&str, &str> {
 }
 
 /// Each way in which a pass of the suite differs from its known gaps.
-fn mismatches<'a>(gaps: impl IntoIterator<Item = &'a Gap>, output: &str) -> Vec<String> {
-    let (mut failures, mut found) = (failures(output), Vec::new());
+fn mismatches<'a>(
+    gaps: impl IntoIterator<Item = &'a Gap>,
+    mut failures: BTreeMap<&str, &str>,
+) -> Vec<String> {
+    let mut found = Vec::new();
     for Gap { test, failure, .. } in gaps {
         match (failures.remove(test), failure) {
             (None, _) => found.push(format!("{test} passes, so take it off the list")),

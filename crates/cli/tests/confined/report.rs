@@ -2,7 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::fixture::{Project, is_basic};
+use crate::fixture::{Project, is_basic, landlock_abi};
+
+/// Whether full isolation leaves nothing open on this kernel.
+fn is_complete() -> bool {
+    landlock_abi() >= 9
+}
 
 #[test]
 fn report_has_every_field_of_the_contract() {
@@ -20,9 +25,8 @@ fn report_has_every_field_of_the_contract() {
         assert_eq!(report.get(field), Some(&value), "{field}");
     }
     let (level, missing) = (&report["isolation"]["level"], &report["isolation"]["missing"]);
-    assert!(
-        level == if is_basic() { "basic" } else { "full" } && (*missing != json!([])) == is_basic()
-    );
+    assert_eq!(level, if is_basic() { "basic" } else { "full" });
+    assert_eq!(*missing == json!([]), !is_basic() && is_complete(), "{missing}");
     assert!(report["id"].is_string() && report["duration_ms"].is_u64());
 }
 
@@ -66,7 +70,8 @@ fn long_output_keeps_its_head_and_tail_in_constant_memory() {
 fn doctor_names_the_remedy_for_what_is_missing() {
     let p = Project::new();
     let healthy: Value = serde_json::from_str(&p.cli(&["doctor", "--json"]).ok()).unwrap();
-    assert_eq!(healthy["isolation"], json!({"level": "full", "missing": []}));
+    let report = p.report(&["--isolation", "auto"], "true");
+    assert_eq!(healthy["isolation"], report["isolation"]);
     let done = p.try_host(
         "unshare -r sh -c 'echo 0 > /proc/sys/user/max_user_namespaces; stockade doctor'",
     );

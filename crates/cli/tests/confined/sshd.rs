@@ -25,6 +25,7 @@ const CLIENT: &str = "-F /dev/null -i $ROOT/ssh/key -o UserKnownHostsFile=$ROOT/
 /// A command that runs a shell's line on the far side, once.
 pub fn ssh(project: &Project, line: &str) -> Command {
     if !project.has("$ROOT/ssh") {
+        project.require_namespaces();
         project.host(SET_UP);
     }
     let words = |text: &'static str| text.split_whitespace().map(|word| project.fill(word));

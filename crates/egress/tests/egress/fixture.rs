@@ -92,6 +92,9 @@ impl Builder {
             std::fs::write(&copy, text).unwrap();
             (copy, path)
         });
+        // The holder's own refusal would not be seen.
+        let tried = Command::new("unshare").args(["-Urnm", "true"]).output().unwrap();
+        assert!(tried.status.success(), "{tried:?}");
         let (control, theirs) = Socket::pair(Domain::UNIX, Type::SEQPACKET, None).unwrap();
         let holder = Command::new("unshare")
             .args(["-Urnm", "/usr/bin/python3", "-c", include_str!("inside.py")])

@@ -31,6 +31,7 @@ struct Registries {
 
 impl Registries {
     fn new(project: Project) -> Self {
+        project.require_namespaces();
         let trust = |project: Project, name| project.env(name, "$OUTSIDE/cert.pem");
         let variables = ["SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO"];
         let project = variables.into_iter().fold(project, trust);

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::fixture::{Done, Project};
+use crate::fixture::{Done, Project, landlock_abi};
 
 const DOCKER: &str = "forbid namespaces";
 /// A `/proc` with a part covered can't be mounted again, as in any container.
@@ -15,7 +15,7 @@ pub const UBUNTU: &str = r#"unshare -rm sh -ec '
 
 /// With `forbid` on its PATH.
 pub fn project() -> Project {
-    let p = Project::new();
+    let p = Project::new().env("STOCKADE_ISOLATION", "auto");
     p.write("$OUTSIDE/forbid.c", include_str!("forbid.c"));
     p.host("mkdir -p ~/.local/bin; cc -o ~/.local/bin/forbid $OUTSIDE/forbid.c");
     p
@@ -58,7 +58,9 @@ fn without_a_broker_protected_files_are_read_only_and_a_new_one_is_reported() {
     let script =
         "echo x > .envrc; echo x > .git/hooks/pre-commit; echo x > new; echo x > .mcp.json";
     let report = json(p.host(&format!("forbid listener stockade run --json -c '{script}'")));
-    assert_eq!(report["isolation"], json!({ "level": "full", "missing": ["new protected files"] }));
+    let sockets = (landlock_abi() < 9).then_some("host pathname sockets in visible folders");
+    let missing = Vec::from_iter(sockets.into_iter().chain(["new protected files"]));
+    assert_eq!(report["isolation"], json!({ "level": "full", "missing": missing }));
     assert!(report["warnings"].to_string().contains(".mcp.json"), "{report:#}");
     assert_eq!(p.host("cat .envrc new .mcp.json; test ! -e .git/hooks/pre-commit"), "mine\nx\nx\n");
     let diagnosis = json(p.host("forbid listener stockade doctor --json"));
