@@ -51,15 +51,16 @@ jobs:
         run: |
           binary=target/release/stockade
           tree=stockade-$TARGET
-          mkdir -p dist "$tree"/{bin,share/{man/man1,bash-completion/completions,zsh/site-functions,fish/vendor_completions.d}}
-          cp "$binary" "$tree/bin"
+          mkdir dist
+          deploy/packages/stage "$binary" "$tree"
           cp README.md LICENSE-* "$tree"
-          "$binary" man > "$tree/share/man/man1/stockade.1"
-          "$binary" completions bash > "$tree/share/bash-completion/completions/stockade"
-          "$binary" completions zsh > "$tree/share/zsh/site-functions/_stockade"
-          "$binary" completions fish > "$tree/share/fish/vendor_completions.d/stockade.fish"
           tar -czf "dist/$tree.tar.gz" "$tree"
           python sdk/tools/pack.py --binary "$binary" --out dist
+      - name: Pack for Debian and RPM
+        if: runner.os == 'Linux'
+        run: |
+          command -v rpmbuild || .ci/support/apt-install rpm
+          deploy/packages/build target/release/stockade dist
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.target }}
