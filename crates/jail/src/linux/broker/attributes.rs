@@ -1,5 +1,7 @@
 //! Changes a file's mode, owner, times and extended attributes, none of which Landlock covers.
 
+mod acl;
+
 use std::os::fd::AsRawFd;
 
 use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW};
@@ -13,7 +15,7 @@ const MAX_XATTR_BYTES: u64 = 1 << 16;
 
 /// How a call names its file.
 #[derive(Clone, Copy)]
-enum By {
+pub enum By {
     /// The first argument, a descriptor.
     Descriptor,
     /// The first argument, a path.
@@ -89,7 +91,8 @@ where
         self.writable(caller, self.find(caller, by)?)
     }
 
-    fn find(&self, caller: &Caller, by: By) -> Result<Object> {
+    /// The file that a call names.
+    pub fn find(&self, caller: &Caller, by: By) -> Result<Object> {
         match by {
             Descriptor => self.hold(caller.descriptor(caller.int(0))?),
             Path | Link => {
@@ -127,10 +130,26 @@ where
     }
 
     fn change_owner(&self, caller: &Caller, by: By, index: usize) -> Result<Answer> {
-        let id = |index| Some(caller.int(index) as u32).filter(|&id| id != u32::MAX);
-        let (user, group) = (id(index).map(Uid::from_raw), id(index + 1).map(Gid::from_raw));
-        let object = self.target(caller, by)?;
-        self.change(caller, &object, || {
+        let [user, group] = [index, index + 1].map(|at| caller.int(at) as u32);
+        self.set_owner(caller, &self.target(caller, by)?, user, group)
+    }
+
+    /// -1 leaves an id as it is.
+    pub fn set_owner(
+        &self,
+        caller: &Caller,
+        object: &Object,
+        user: u32,
+        group: u32,
+    ) -> Result<Answer> {
+        let [user, group] = [user, group].map(|id| Some(id).filter(|&id| id != u32::MAX));
+        // Another group changes who else may write it.
+        let is_regrouped = group.is_some_and(|it| it != object.status.stx_gid);
+        if is_regrouped && !self.permit(caller, &object.path, Change::Mode(None))? {
+            return Ok(Answer::Done);
+        }
+        let (user, group) = (user.map(Uid::from_raw), group.map(Gid::from_raw));
+        self.change(caller, object, || {
             fs::chownat(&object.fd, "", user, group, AtFlags::EMPTY_PATH)
         })
     }
@@ -184,9 +203,30 @@ where
         let (object, flags) =
             (self.target(caller, by)?, XattrFlags::from_bits_retain(caller.int(4) as u32));
         if self.permit(caller, &object.path, Change::Mode(None))? {
-            self.change(caller, &object, || fs::setxattr(object.handle(), name, &value, flags))?;
+            let is_namespaced_acl = acl::is_acl(&name) && self.root().is_some();
+            self.change(caller, &object, || {
+                match fs::setxattr(object.handle(), &name, &value, flags) {
+                    Err(Errno::INVAL) if is_namespaced_acl => {
+                        acl::set_own_part(&object, &name, &value, flags)
+                    }
+                    set => set,
+                }
+            })?;
         }
         Ok(Answer::Done)
+    }
+
+    /// Reads an ACL with the host's ids. Any other attribute, and any failure, is left to the kernel.
+    pub fn get_acl(&self, caller: &Caller, by: By) -> Result<Answer> {
+        let read = || {
+            let name = caller.text(1).ok().filter(|name| acl::is_acl(name))?;
+            let object = self.find(caller, by).ok()?;
+            let mut value = vec![0; caller.args[3].min(MAX_XATTR_BYTES) as usize];
+            let length = fs::getxattr(object.handle(), name, &mut value[..]).ok()?;
+            caller.put(2, value.get(..length)?).ok()?;
+            Some(Answer::Number(length as i32))
+        };
+        Ok(read().unwrap_or(Answer::GoOn))
     }
 
     fn remove_xattr(&self, caller: &Caller, by: By) -> Result<Answer> {

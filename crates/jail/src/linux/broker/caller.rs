@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -124,6 +125,14 @@ impl Caller {
         let mut bytes = vec![0; length];
         let count = self.validate(read_memory(self.thread, self.args[index], &mut bytes))?;
         if count == length { Ok(bytes) } else { Err(Errno::FAULT) }
+    }
+
+    /// Fills the buffer that an argument points to.
+    pub fn put(&self, index: usize, bytes: &[u8]) -> Result<()> {
+        // Once it is open and validated, the file can't come to stand for another process.
+        let memory = File::options().write(true).open(format!("/proc/{}/mem", self.thread));
+        let memory = self.validate(memory.map_err(errno))?;
+        memory.write_all_at(bytes, self.args[index]).map_err(|_| Errno::FAULT)
     }
 
     pub fn text(&self, index: usize) -> Result<OsString> {

@@ -15,6 +15,7 @@ use rustix::io::{Errno, Result};
 use stockade_policy::files::{Effect, Files, system};
 use stockade_policy::within;
 
+use super::owners;
 use super::processes::OwnProcesses;
 use crate::linux::broker::opening::CHANGING;
 use crate::linux::broker::{
@@ -101,6 +102,7 @@ impl Brokering {
             }
             rules.push(when_call(&Vec::from_iter(always), TO_BROKER));
         }
+        rules.extend(owners::rules(self.writes));
         rules.extend(self.traces.then(|| when_call(&trace::numbers(), TO_BROKER)));
         (self.writes || self.traces)
             .then(|| seccomp::chain(seccomp::filter(), seccomp::program(&rules)))
@@ -180,6 +182,11 @@ impl View for Full {
         }
         let network = self.level.network.as_ref();
         if let Some(answer) = network.and_then(|it| super::sockets::answer(it, caller)) {
+            return answer;
+        }
+        if self.level.brokering.writes
+            && let Some(answer) = owners::answer(self, caller)
+        {
             return answer;
         }
         let is_ours = self.level.brokering.writes || caller.number == libc::SYS_ptrace;

@@ -7,8 +7,10 @@ mod identity;
 mod namespaces;
 mod network;
 mod overlay;
+mod owners;
 mod processes;
 mod sockets;
+mod ssh_settings;
 mod supervisor;
 mod update;
 
@@ -132,6 +134,9 @@ impl PendingSandbox for FullJail {
             policy
                 .warnings
                 .extend(std::mem::take(&mut policy.files.missing_grants).into_keys().map(warning));
+        }
+        if !policy.places.user.is_root {
+            ssh_settings::add_copies(&mut policy.files);
         }
         let tmpdir = tmpdir(policy, context.name, self.session.is_some());
         let options = PlanOptions {

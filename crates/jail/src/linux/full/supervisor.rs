@@ -124,7 +124,10 @@ impl FullJail {
             command: command::Arguments {
                 supervisor: command_end.inherited(),
                 init: from_init.inherited(),
-                filter: seccomp::filter(),
+                filter: seccomp::chain(
+                    seccomp::filter(),
+                    seccomp::program(&super::owners::rules(false)),
+                ),
                 makes_network,
                 descriptor_limit: USUAL_DESCRIPTORS.get().copied(),
             },
