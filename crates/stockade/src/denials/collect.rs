@@ -7,7 +7,10 @@ use stockade_policy::{Denial, Host, Operation, Policy, within};
 
 use super::error_lines::without_escapes;
 use super::relevance::{self, Relevance};
-use super::{Run, Success, links, network, on_host, output, record, tidy, variables, words};
+use super::{
+    Run, Success, links, network, on_host, output, privileges, record, repository, tidy, variables,
+    words,
+};
 
 /// How much of each stream is searched, most of it from the end.
 const SEARCHED_BYTES: usize = 256 * 1024;
@@ -59,8 +62,11 @@ pub fn collect(
     });
     let errors = if run.success == Success::Yes { &stderr } else { &both };
     network::add_from_stderr(host, policy, run, errors, &mut sources.connections);
+    let explained =
+        [repository::denials(host, policy, run, errors), privileges::denials(policy, run, errors)];
 
-    let mut denials = [sources.certain, sources.connections, sources.observed, told].concat();
+    let Sources { certain, connections, observed, .. } = sources;
+    let mut denials = [certain, connections, explained.concat(), observed, told].concat();
     if run.success != Success::Yes {
         let linked = links::denials(host, policy, run, &both, &denials);
         denials.extend(linked);

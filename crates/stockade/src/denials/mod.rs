@@ -8,7 +8,9 @@ pub mod error_lines;
 mod links;
 pub mod network;
 pub mod output;
+mod privileges;
 pub mod relevance;
+mod repository;
 pub mod traced;
 mod variables;
 

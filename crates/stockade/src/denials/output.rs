@@ -147,7 +147,7 @@ pub fn is_written(code: &str, path: &str) -> bool {
 }
 
 /// The folders that a relative path may start from. A program may have changed folder.
-fn folders(host: &dyn Host, policy: &Policy, run: &Run<'_>) -> Vec<PathBuf> {
+pub fn folders(host: &dyn Host, policy: &Policy, run: &Run<'_>) -> Vec<PathBuf> {
     let moves = words(run.script).zip(words(run.script).skip(1));
     let moves = moves.filter(|(word, _)| ["cd", "pushd", "-C"].contains(word)).take(8);
     let folders = moves.map(|(_, to)| on_host(policy, to, run.cwd));
