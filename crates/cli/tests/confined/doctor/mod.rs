@@ -34,10 +34,20 @@ fn trials_pass_whatever_the_users_policy_and_leave_nothing_behind() {
     p.host("mkdir -p ~/.local/state/stockade/doctor/killed");
     p.host("touch -t 200001010000 ~/.local/state/stockade/doctor/killed");
     let diagnosis = diagnose(&p, "stockade doctor --json");
-    for name in ["commands", "cache layers", "forks", "proxy"] {
+    for name in ["commands", "forks", "proxy"] {
         assert_eq!(check(&diagnosis, name)["ok"], true, "{diagnosis:#}");
     }
     assert_eq!(p.host("cd ~/.local/state/stockade; find . -mindepth 1"), "./doctor\n");
+}
+
+#[test]
+fn cache_layers_work_exactly_where_real_runs_keep_their_writes() {
+    let p = Project::new().env("PIP_CACHE_DIR", "$OUTSIDE/cache");
+    p.write("$OUTSIDE/cache/d/old", "host");
+    let written = p.run(&[], "cd $PIP_CACHE_DIR; rm -rf d; mkdir d; touch d/new");
+    let is_kept = written.code == 0 && p.run(&[], "ls $PIP_CACHE_DIR/d").out == "new\n";
+    let diagnosis = diagnose(&p, "stockade doctor --json");
+    assert_eq!(check(&diagnosis, "cache layers")["ok"], is_kept, "{diagnosis:#}");
 }
 
 #[test]
@@ -78,8 +88,9 @@ fn sandbox_that_is_set_up_and_runs_nothing_gives_no_isolation() {
 #[cfg(target_os = "linux")]
 fn layer_that_cannot_be_kept_is_missing() {
     // An overlay can't hold another's upper folder, as in a container.
-    let script = "mkdir l u w m; unshare -rm sh -ec 'mount -t overlay -o userxattr,lowerdir=l,upperdir=u,workdir=w o m
-        STOCKADE_STATE_DIR=$WS/m stockade doctor --json'";
+    let script = "unshare -rm sh -ec 'mount -t tmpfs t $OUTSIDE; cd $OUTSIDE; mkdir l u w m
+        mount -t overlay -o userxattr,lowerdir=l,upperdir=u,workdir=w o m
+        STOCKADE_STATE_DIR=$OUTSIDE/m stockade doctor --json'";
     let diagnosis = diagnose(&Project::new(), script);
     assert_missing(&diagnosis, "cache layers", "STOCKADE_STATE_DIR");
     assert_eq!(check(&diagnosis, "forks")["detail"], "copies at another path");
