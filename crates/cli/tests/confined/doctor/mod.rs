@@ -44,7 +44,9 @@ fn trials_pass_whatever_the_users_policy_and_leave_nothing_behind() {
 fn cache_layers_work_exactly_where_real_runs_keep_their_writes() {
     let p = Project::new().env("PIP_CACHE_DIR", "$OUTSIDE/cache");
     p.write("$OUTSIDE/cache/d/old", "host");
-    let written = p.run(&[], "cd $PIP_CACHE_DIR; rm -rf d; mkdir d; touch d/new");
+    // `doctor` tries the best level, whichever the suite is run at.
+    let p = p.env("STOCKADE_ISOLATION", "auto");
+    let written = p.run(&[], "d=$PIP_CACHE_DIR/d; rm -rf $d; mkdir $d; touch $d/new");
     let is_kept = written.code == 0 && p.run(&[], "ls $PIP_CACHE_DIR/d").out == "new\n";
     let diagnosis = diagnose(&p, "stockade doctor --json");
     assert_eq!(check(&diagnosis, "cache layers")["ok"], is_kept, "{diagnosis:#}");
@@ -94,6 +96,16 @@ fn layer_that_cannot_be_kept_is_missing() {
     let diagnosis = diagnose(&Project::new(), script);
     assert_missing(&diagnosis, "cache layers", "STOCKADE_STATE_DIR");
     assert_eq!(check(&diagnosis, "forks")["detail"], "copies at another path");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn trials_pass_under_basic_isolation_where_namespaces_are_forbidden() {
+    let diagnosis = diagnose(&with_forbid(), "forbid namespaces stockade doctor --json");
+    assert_eq!(diagnosis["isolation"]["level"], "basic");
+    for name in ["commands", "write broker", "cache layers", "forks", "proxy"] {
+        assert_eq!(check(&diagnosis, name)["ok"], true, "{diagnosis:#}");
+    }
 }
 
 #[test]

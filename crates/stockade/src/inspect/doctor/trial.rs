@@ -24,15 +24,15 @@ const CACHE: &str = ".cache/pip";
 /// Both of those start with these files, each of which holds `host`.
 const FILES: [&str; 3] = ["changed", "removed", "folder/removed"];
 
-/// What builds and package managers do. An overlay handles each line in a way of its own.
-const CHANGE: &str = "
-    echo command >> changed
-    rm -f removed
-    rm -rf folder; mkdir folder
-    mkdir new; echo command > new/file; mv new folder/moved";
+/// What builds and package managers do in the folder `$d`. An overlay has its own way for each line.
+const CHANGE: &str = r#"
+    echo command >> "$d/changed"
+    rm -f "$d/removed"
+    rm -rf "$d/folder"; mkdir "$d/folder"
+    mkdir "$d/new"; echo command > "$d/new/file"; mv "$d/new" "$d/folder/moved""#;
 const READ_BACK: &str = r#"
-    test "$(tail -n 1 changed) $(cat folder/moved/file)" = "command command"
-    test ! -e removed; test ! -e folder/removed"#;
+    test "$(tail -n 1 "$d/changed") $(cat "$d/folder/moved/file")" = "command command"
+    test ! -e "$d/removed"; test ! -e "$d/folder/removed""#;
 
 const REPORT_IT: &str = "please report this, with the output of `stockade doctor` and `uname -a`";
 const MOVE_STATE: &str =
@@ -151,17 +151,17 @@ impl Trial {
     }
 
     fn cache(&self) -> Outcome {
-        let enter = r#"cd "$PIP_CACHE_DIR""#;
-        run(&self.sandbox, &[enter, CHANGE, READ_BACK].join("\n"))?;
+        run(&self.sandbox, &format!("d=$PIP_CACHE_DIR {CHANGE} {READ_BACK}"))?;
         self.is_unchanged(CACHE)?;
-        run(&self.sandbox, &[enter, READ_BACK].join("\n"))
+        run(&self.sandbox, &format!("d=$PIP_CACHE_DIR {READ_BACK}"))
             .map_err(|_| "what a command writes there lasts for one run")?;
         Ok("works".into())
     }
 
     fn fork(&self) -> Outcome {
         let sandbox = self.sandbox.clone().fork("trial");
-        let ran = run(&sandbox, CHANGE).and_then(|_| run(&sandbox, READ_BACK));
+        let ran = run(&sandbox, &format!("d=. {CHANGE}"))
+            .and_then(|_| run(&sandbox, &format!("d=. {READ_BACK}")));
         let dropped = self.sandbox.drop_fork("trial", true);
         let is_copy = ran?.fork.is_some_and(|it| it.copy.is_some());
         dropped.map_err(|error| error.message)?;
