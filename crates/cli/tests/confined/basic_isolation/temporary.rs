@@ -1,5 +1,7 @@
 //! Names in the host's temporary folders. Each has the test's own tag in it.
 
+use std::process::Stdio;
+
 use super::BASIC;
 use crate::fixture::{Project, eventually};
 
@@ -69,7 +71,7 @@ fn shared_folder_is_made_for_real_and_what_the_host_puts_there_stays_the_hosts()
         mkdir -m 777 {SHARED}/shm; test -d {SHARED}/shm; touch ready
         until test -e go; do sleep 0.01; done; ls -f {SHARED} | sort > listed; cat {SHARED}/hosts"#
     );
-    let running = p.start(BASIC, &script);
+    let running = p.start_command(p.confined(BASIC, &script).stderr(Stdio::null()));
     p.host(&format!("echo canary > {SHARED}/hosts; touch go"));
     assert_eq!((running.code(), p.read("listed")), (Some(1), ".\n..\nshm\n".into()));
     assert_eq!(p.host(&format!("ls {SHARED}; rm -r {SHARED}")), "hosts\n");

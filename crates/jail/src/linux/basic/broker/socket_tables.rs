@@ -29,11 +29,12 @@ impl Basic {
         let all = children(Path::new("/proc")).into_iter();
         let own = all.filter(|it| process_of(it).is_some_and(is_own));
         let inodes = HashSet::<_>::from_iter(own.flat_map(|it| sockets_of(&it)));
-        let is_shown = |(index, row): &(usize, &str)| {
+        let is_shown = |(index, row): &(usize, &[u8])| {
+            let row = String::from_utf8_lossy(row);
             *index == 0 || row.split_whitespace().nth(*column).is_some_and(|it| inodes.contains(it))
         };
-        let table = String::from_utf8_lossy(&std::fs::read(path).ok()?).into_owned();
-        let rows = table.split_inclusive('\n').enumerate().filter(is_shown);
-        Some(rows.flat_map(|(_, row)| row.bytes()).collect())
+        let table = std::fs::read(path).ok()?;
+        let rows = table.split_inclusive(|byte| *byte == b'\n').enumerate().filter(is_shown);
+        Some(rows.flat_map(|(_, row)| row).copied().collect())
     }
 }
