@@ -121,7 +121,7 @@ PROJECTS = [
         "commons-codec (Maven)",
         "@debian",
         f"{CODEC}; mv codec.pom pom.xml",
-        "rm -rf target; mvn -B --offline test",
+        "rm -rf target; mvn -B --offline test -Dtest=Base*Test",
         r"Running \S+|Tests run: \d+, Failures: \d+, Errors: \d+",
         mirrored=("@maven", "mvn -B -q test -Dtest=HexTest"),
     ),
