@@ -24,7 +24,9 @@ KEEPALIVE_INTERVALS = 4
 # What a shell exits with when it finds no such program.
 NOT_FOUND = 127
 # Keeps the console's Ctrl-C from a process, as a new session does elsewhere.
-NO_CONSOLE = subprocess.CREATE_NO_WINDOW if sys.platform == "win32" else 0
+NO_CONSOLE = 0
+if sys.platform == "win32":
+    NO_CONSOLE = subprocess.CREATE_NO_WINDOW
 
 
 def binary() -> str:
