@@ -312,6 +312,7 @@ impl Execution {
         if !features.has_broker && policy.mode == Mode::WorkspaceWrite {
             missing.push(stockade_jail::NO_BROKER.into());
         }
+        missing.extend(super::letter_case::gap(policy));
         let isolation = Isolation { level, missing };
         super::fallback::warn_once(&isolation, policy);
         let (fork, warning) = fork_used(&policy.places).unzip();

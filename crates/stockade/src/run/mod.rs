@@ -10,6 +10,7 @@ mod guard;
 mod lasting;
 mod launch;
 mod leftovers;
+mod letter_case;
 mod live;
 mod live_files;
 mod prepared;
