@@ -14,6 +14,7 @@ mod error;
 pub mod files;
 mod host;
 mod import;
+pub mod java;
 pub mod network;
 mod policy;
 pub mod redact;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use stockade_policy::Base::{Data, Home};
 use stockade_policy::credentials::has_credential;
+use stockade_policy::java::{TOOL_OPTIONS, quoted};
 use stockade_policy::{Environment, Located, Policy};
 
 use super::keystore::{self, KeyStore};
@@ -18,7 +19,6 @@ use super::search::{Search, add_once, read};
 
 /// Names the joined store. A back end moves the path in a variable only if that is its whole value.
 pub const STORE_VARIABLE: &str = "STOCKADE_JAVA_TRUST_STORE";
-const TOOL_OPTIONS: &str = "JAVA_TOOL_OPTIONS";
 const STORE: &str = "javax.net.ssl.trustStore=";
 const PASSWORD: &str = "javax.net.ssl.trustStorePassword=";
 
@@ -162,12 +162,7 @@ pub fn name_java_store(env: &mut Environment) {
         return;
     }
     let space = if options.is_empty() { "" } else { " " };
-    let quote = match path.contains([' ', '\t', '\'', '"']) {
-        true if path.contains('"') => "'",
-        true => "\"",
-        false => "",
-    };
-    options.push(format!("{space}-D{STORE}{quote}{path}{quote}"));
+    options.push(format!("{space}-D{STORE}{}", quoted(&path)));
     env.set(TOOL_OPTIONS, options);
 }
 
