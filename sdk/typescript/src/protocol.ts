@@ -480,6 +480,8 @@ export interface NetworkTable {
   gpg_agent?: boolean | null;
   /** Hosts that can be reached: `HOST[:PORT]`, `*.suffix`, `*` or a preset such as `@pypi`. */
   hosts?: Array<string>;
+  /** On macOS, every port of `localhost`: a command's own servers, and yours. Elsewhere a command has its own `localhost`, and this does nothing. */
+  localhost?: boolean | null;
   /** Ports of the host's `localhost` that appear inside. */
   ports?: Array<number>;
   /** Ports of the sandbox's `localhost` that appear on the host's: a port, `"HOST_PORT:PORT"` or `"auto"`. */
@@ -981,7 +983,7 @@ export interface RememberedGrant {
   kind: string;
   /** Where it applies. */
   scope: GrantScope;
-  /** An absolute path, a host, a request, a port or a variable. It is empty for `ssh-agent` and `gpg-agent`. */
+  /** An absolute path, a host, a request, a port or a variable. It is empty for a kind that takes none. */
   target: string;
 }
 

@@ -109,7 +109,8 @@ pub enum Action {
     override_usage = "stockade allow [--global] [--remove] KIND TARGET...\n       stockade allow --list"
 )]
 pub struct Allow {
-    /// read, write, socket, device, host, request, address, port, publish, env, ssh-agent or gpg-agent
+    /// read, write, socket, device, host, request, address, port, localhost, publish, env, ssh-agent or
+    /// gpg-agent
     #[arg(required_unless_present = "list")]
     pub kind: Option<String>,
     /// Paths, hosts, requests, ports or variables, as the flag of that kind takes them

@@ -109,6 +109,9 @@ pub struct Options {
     /// Make the host's localhost:PORT appear inside
     #[arg(long, value_name = "PORT", help_heading = "Network")]
     allow_port: Vec<u16>,
+    /// On macOS, allow servers and connections on every port of localhost, yours included
+    #[arg(long, help_heading = "Network")]
+    allow_localhost: bool,
     /// Make the sandbox's localhost:PORT appear on the host's loopback; auto does so for each port
     /// that the command listens on
     #[arg(long, value_name = "[HOST_PORT:]PORT|auto", help_heading = "Network")]
@@ -214,6 +217,7 @@ impl Options {
             .each(self.deny_request, Sandbox::deny_request)
             .each(self.add_host, Sandbox::add_host)
             .each(self.allow_port, Sandbox::allow_port)
+            .when(self.allow_localhost, Sandbox::allow_localhost)
             .each(self.publish, Sandbox::publish)
             .each(self.secret, Sandbox::secret)
             .when(self.ssh_agent, Sandbox::ssh_agent)

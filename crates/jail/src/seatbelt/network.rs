@@ -15,10 +15,20 @@ const DIRECT: &str = r#"(allow network-outbound (remote ip "*:*") (literal "/pri
   (require-all (socket-domain AF_SYSTEM) (socket-protocol 2)))
 "#;
 
+/// An outbound rule must name the remote end: every socket's own end is local. A socket may be bound
+/// to all addresses, and gets nothing by that alone.
+const LOCALHOST: &str = r#"(allow network-bind (local ip "*:*"))
+(allow network-inbound (local ip "localhost:*"))
+(allow network-outbound (remote ip "localhost:*"))
+"#;
+
 pub fn rules(policy: &Policy, allows: &mut Profile) {
     allows.fixed("(allow system-socket (socket-domain AF_UNIX))\n");
     if policy.direct_network {
         return allows.fixed(DIRECT);
+    }
+    if policy.localhost {
+        return allows.fixed(LOCALHOST);
     }
     let (published, forwarded) = (policy.network.published(), policy.network.forwarded());
     let reached = forwarded.iter().map(SocketAddr::port).chain(policy.proxy_port);

@@ -53,10 +53,13 @@ struct Draft {
 }
 
 impl Draft {
+    fn table(&mut self, name: &str) -> Option<&mut Table> {
+        self.policy.entry(name).or_insert(Table::new().into()).as_table_mut()
+    }
+
     /// Adds to the list at `table.key`.
     fn add(&mut self, table: &str, key: &str, value: impl Into<toml::Value>) {
-        if let Some(table) = self.policy.entry(table).or_insert(Table::new().into()).as_table_mut()
-        {
+        if let Some(table) = self.table(table) {
             add_once(table, key, value.into());
         }
     }

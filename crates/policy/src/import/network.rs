@@ -24,9 +24,8 @@ const UNSUPPORTED_RESTRICTIONS: &[&str] = &[
     "stripResponseHeaders",
 ];
 
-/// Stockade allows only what is listed, always gives a loopback, and ends TLS where a secret needs it.
+/// Stockade allows only what is listed, and ends TLS where a secret needs it.
 const IRRELEVANT: &[&str] = &[
-    "allowLocalBinding",
     "allowManagedDomainsOnly",
     "allowPlaintextHeaderSet",
     "ambiguousRequestTarget",
@@ -69,6 +68,11 @@ pub fn import(
     }
     for port in network.take::<Vec<u16>>("allowLocalPorts")? {
         draft.add("network", "ports", i64::from(port));
+    }
+    if network.take_if_set("allowLocalBinding")
+        && let Some(table) = draft.table("network")
+    {
+        table.insert("localhost".into(), true.into());
     }
     for socket in network.take::<Vec<String>>("allowUnixSockets")? {
         draft.add("network", "sockets", socket);

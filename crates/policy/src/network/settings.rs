@@ -21,6 +21,8 @@ pub struct NetworkSettings {
     pub ports: Vec<u16>,
     /// The sandbox's that appear on the host.
     pub publish: Vec<Publish>,
+    /// Whether every port of `localhost` is open where that is the host's, as on macOS.
+    pub localhost: Option<bool>,
     /// Whether the user's ssh agent can be used.
     pub ssh_agent: Option<bool>,
     /// Whether the user's gpg agent can be used.
@@ -33,6 +35,7 @@ impl NetworkSettings {
         Self {
             deny: self.deny.clone(),
             deny_requests: self.deny_requests.clone(),
+            localhost: self.localhost.filter(|on| !on),
             ssh_agent: self.ssh_agent.filter(|on| !on),
             gpg_agent: self.gpg_agent.filter(|on| !on),
             ..Self::default()

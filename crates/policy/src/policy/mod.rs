@@ -35,6 +35,8 @@ pub struct Policy {
     pub direct_network: bool,
     /// What it may reach otherwise.
     pub network: Network,
+    /// Whether it may listen on and reach every port of the host's loopback. Only on macOS.
+    pub localhost: bool,
     /// The proxy's port, where that is on the host's own loopback.
     pub proxy_port: Option<u16>,
     /// Whether it may use the user's ssh agent.
@@ -76,6 +78,7 @@ impl Policy {
         let mut policy = Self {
             network: Network::default(),
             platform: host.platform(),
+            localhost: false,
             proxy_port: None,
             ssh_agent: false,
             gpg_agent: false,
@@ -98,6 +101,9 @@ impl Policy {
     pub fn decide_connect(&self, target: &Endpoint) -> Decision {
         match self.direct_network {
             true => Decision::allow("direct network", &Source::Flag),
+            false if self.localhost && target.host.is_localhost() => {
+                Decision::allow("all of localhost", &Source::Flag)
+            }
             false => self.network.connect(target),
         }
     }
@@ -123,6 +129,7 @@ impl Policy {
             |grant: &Grant| matches!(grant.rule.effect, Effect::Socket | Effect::Device);
         !(self.mode == Mode::FullAccess
             || self.direct_network
+            || self.localhost
             || self.ssh_agent
             || self.gpg_agent
             || self.files.reveals_credentials

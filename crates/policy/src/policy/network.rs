@@ -60,6 +60,9 @@ impl Policy {
             self.drop_network_rules()?;
         }
         self.check_request_rules()?;
+        self.localhost = self.platform == Platform::Macos
+            && latest(layers, |layer| layer.network.localhost) == Some(true);
+        self.check_localhost()?;
         self.ssh_agent = latest(layers, |layer| layer.network.ssh_agent).unwrap_or(false);
         self.gpg_agent = latest(layers, |layer| layer.network.gpg_agent).unwrap_or(false);
         key_agents::resolve(host, self, layers)
@@ -116,6 +119,21 @@ impl Policy {
                 "on macOS, requests to {address} can't be judged; give the server a name with \
                  --add-host NAME={}, and use that name in the rule and the command",
                 address.ip()
+            ),
+            None => Ok(()),
+        }
+    }
+
+    /// No proxy is on the way to `localhost`, so no rule could hold there.
+    fn check_localhost(&self) -> Result<(), Invalid> {
+        let denies = self.network.denies().iter().map(|rule| (&rule.pattern, &rule.source));
+        let requests = self.network.denied_requests().iter();
+        let mut all = denies.chain(requests.map(|rule| (&rule.pattern.hosts, &rule.source)));
+        match all
+            .find(|(hosts, _)| self.localhost && hosts.host().is_some_and(|it| it.is_localhost()))
+        {
+            Some((hosts, source)) => refuse!(
+                "--allow-localhost can't deny {hosts} ({source}); use --allow-port and --publish instead"
             ),
             None => Ok(()),
         }

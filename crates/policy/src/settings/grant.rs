@@ -52,6 +52,7 @@ impl GrantKind {
         "request", "--allow-request", Text, |it, text| it.network.requests.push(text.into());
         "address", "--add-host", Text, |it, pair| it.network.addresses.push(pair.into());
         "port", "--allow-port", Text, |it, text| it.network.ports.push(port(text)?);
+        "localhost", "--allow-localhost", Nothing, |it, _| it.network.localhost = Some(true);
         "publish", "--publish", Text, |it, text| it.network.publish.push(publish(text)?);
         "env", "--env", Text, |it, name| it.env.push((variable(name)?.into(), None));
         "ssh-agent", "--ssh-agent", Nothing, |it, _| it.network.ssh_agent = Some(true);

@@ -25,6 +25,7 @@ pub fn granted_by_options(sandbox: &Sandbox) -> Option<Vec<String>> {
         }
         let switches = [
             ("--direct-network", settings.direct_network),
+            ("--allow-localhost", network.localhost),
             ("--ssh-agent", network.ssh_agent),
             ("--gpg-agent", network.gpg_agent),
         ];

@@ -89,7 +89,7 @@ impl Allow {
 pub struct RememberedGrant {
     /// As `stockade allow` names it, such as `read` or `host`.
     pub kind: String,
-    /// An absolute path, a host, a request, a port or a variable. It is empty for `ssh-agent` and `gpg-agent`.
+    /// An absolute path, a host, a request, a port or a variable. It is empty for a kind that takes none.
     pub target: String,
     /// Where it applies.
     pub scope: GrantScope,

@@ -3,6 +3,8 @@
 //! A look-up that no connection follows doesn't show its port, a missing key agent is no refusal at
 //! all, and some back ends see nothing of a command's network until a host is granted.
 
+mod localhost;
+
 use stockade_policy::network::{Endpoint, Host as Name, LOOK_UP_NOTE};
 use stockade_policy::{Denial, Evidence, Host, Operation, Policy};
 
@@ -62,6 +64,7 @@ pub fn add_from_stderr(
             }
         }
     }
+    denials.extend(localhost::denial(policy, stderr));
     let says = |phrases: &[&str]| phrases.iter().any(|p| stderr.contains(p) && !script.contains(p));
     // A server's key or login can also be refused for reasons that no agent would change.
     let has_ssh_agent = host.variable("SSH_AUTH_SOCK").is_some();

@@ -23,6 +23,8 @@ pub fn listed_rules(policy: &Policy, layers: &[Settings]) -> Vec<ListedRule> {
             rules.extend(list.iter().map(|text| ListedRule::new(effect, text, "", source)));
         }
         rules.extend(network.ports.iter().map(|port| ListedRule::new("port", port, "", source)));
+        let is_open = policy.localhost && network.localhost == Some(true);
+        rules.extend(is_open.then(|| ListedRule::new("port", "*", "all of localhost", source)));
         rules.extend(network.publish.iter().map(|it| ListedRule::new("publish", it, "", source)));
     }
     rules

@@ -69,6 +69,12 @@ impl Sandbox {
         self.with(|settings| settings.network.secrets.push(name_and_host.into()))
     }
 
+    /// On macOS, lets commands listen on any port of `localhost` and connect to any, the user's own
+    /// servers included. Elsewhere they have their own `localhost`, and this does nothing.
+    pub fn allow_localhost(self) -> Self {
+        self.with(|settings| settings.network.localhost = Some(true))
+    }
+
     /// Lets commands use the user's ssh agent, with `known_hosts` and ssh's settings but no key.
     pub fn ssh_agent(self) -> Self {
         self.with(|settings| settings.network.ssh_agent = Some(true))

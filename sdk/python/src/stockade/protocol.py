@@ -454,6 +454,8 @@ class NetworkTable(TypedDict):
     "Your gpg agent, without the keys."
     hosts: NotRequired[list[str]]
     "Hosts that can be reached: `HOST[:PORT]`, `*.suffix`, `*` or a preset such as `@pypi`."
+    localhost: NotRequired[bool | None]
+    "On macOS, every port of `localhost`: a command's own servers, and yours. Elsewhere a command has its own `localhost`, and this does nothing."
     ports: NotRequired[list[int]]
     "Ports of the host's `localhost` that appear inside."
     publish: NotRequired[list[Publish]]
@@ -904,7 +906,7 @@ class RememberedGrant(TypedDict):
     scope: GrantScope
     "Where it applies."
     target: str
-    "An absolute path, a host, a request, a port or a variable. It is empty for `ssh-agent` and `gpg-agent`."
+    "An absolute path, a host, a request, a port or a variable. It is empty for a kind that takes none."
 
 class GrantChange(TypedDict):
     "What became of a change to the remembered grants."

@@ -119,6 +119,7 @@ fn claude_codes_sandbox_is_imported_whole_or_alone_with_a_writable_workspace() {
     let whole = project.read("$ROOT/policy.toml");
     import(&project, sandbox).ok();
     assert!(project.read("$ROOT/policy.toml") == whole && whole.contains("a.test"), "{whole}");
+    assert!(whole.contains("localhost = true"), "{whole}");
     project.run(IMPORTED, "touch new $OUTSIDE/new; echo > src/a.lock").fails("Permission denied");
     assert!(project.has("new") && project.has("$OUTSIDE/new") && !project.has("src/a.lock"));
 }

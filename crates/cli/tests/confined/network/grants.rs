@@ -136,3 +136,18 @@ fn what_cannot_be_honoured_is_refused_before_the_command_runs() {
     }
     assert!(!project.has("ran"));
 }
+
+#[test]
+fn localhost_grant_lets_a_server_take_any_port_and_on_linux_opens_nothing() {
+    let (project, host) = (Project::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let own = "python3 -c 'from socket import *; s = create_server((\"127.0.0.1\", 0)); create_connection(s.getsockname())'";
+    project.run(&["--allow-localhost"], own).ok();
+    let hosts = format!("echo > /dev/tcp/127.0.0.1/{}", host.local_addr().unwrap().port());
+    assert_eq!(project.run(&["--allow-localhost"], &hosts).code == 0, cfg!(target_os = "macos"));
+
+    let is_open = || project.cli(&["policy", "--seatbelt"]).ok().contains("\"localhost:*\"");
+    project.write("stockade.toml", "network.localhost = true");
+    assert!(!is_open(), "an untrusted file has granted it");
+    project.cli(&["allow", "localhost"]).ok();
+    assert!(is_open());
+}

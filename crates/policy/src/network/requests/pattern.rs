@@ -40,7 +40,7 @@ pub struct RequestLine {
 pub struct RequestPattern {
     /// In upper case, or `*`.
     methods: Vec<String>,
-    pub(in crate::network) hosts: HostPattern,
+    pub(crate) hosts: HostPattern,
     path: PathPattern,
     typed_path: String,
 }

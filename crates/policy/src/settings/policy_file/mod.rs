@@ -84,6 +84,9 @@ struct NetworkTable {
     /// Ports of the sandbox's `localhost` that appear on the host's: a port, `"HOST_PORT:PORT"` or
     /// `"auto"`.
     publish: Vec<Publish>,
+    /// On macOS, every port of `localhost`: a command's own servers, and yours. Elsewhere a command
+    /// has its own `localhost`, and this does nothing.
+    localhost: Option<bool>,
     /// Your ssh agent, without the keys.
     ssh_agent: Option<bool>,
     /// Your gpg agent, without the keys.
@@ -168,6 +171,7 @@ impl PolicyFile {
                 secrets: secrets.collect(),
                 ports: network.ports,
                 publish: network.publish,
+                localhost: network.localhost,
                 ssh_agent: network.ssh_agent,
                 gpg_agent: network.gpg_agent,
             },
