@@ -144,6 +144,28 @@ pub const TOOLCHAINS: &[Toolchain] = &[
     tool("Nix profile", &[], &[(Home, ".nix-profile")], WHOLE),
 ];
 
+/// Where macOS has what the XDG folders hold elsewhere.
+#[rustfmt::skip]
+pub const MACOS_TOOLCHAINS: &[Toolchain] = &[
+    tool("pip settings", &[], &[(Home, "Library/Application Support/pip/pip.conf")], LINES),
+    tool("pipx", &[], &[(Home, "Library/Application Support/pipx")], &[("venvs", Read), ("shared", Read)]),
+    tool("poetry", &[], &[(Home, "Library/Application Support/pypoetry")], &[
+        ("bin", Read), ("venv", Read), ("config.toml", Scrubbed(ConfigFormat::Lines))]),
+    tool("fnm", &[], &[(Home, "Library/Application Support/fnm")], WHOLE),
+    tool("pnpm", &[], &[(Home, "Library/pnpm")], &[("", Read), ("store", Layered)]),
+    tool("pnpm settings", &[], &[(Home, "Library/Preferences/pnpm/rc")], LINES),
+    tool("Playwright browsers", &[], &[(Home, "Library/Caches/ms-playwright")], &[
+        ("", Layered), ("", Without("mcp-")), ("", Without("daemon"))]),
+    tool("Go settings", &[], &[(Home, "Library/Application Support/go/env")], LINES),
+    tool("jj settings", &[], &[(Home, "Library/Application Support/jj/config.toml")], LINES),
+];
+
+/// pip's settings for all users of a Mac.
+pub const MACOS_PIP_SETTINGS: &str = "/Library/Application Support/pip/pip.conf";
+
+/// Where programs keep their caches on macOS. It has every browser's too, so only [`CACHES`] show.
+pub const MACOS_CACHE_FOLDER: &str = "Library/Caches";
+
 /// The package and build caches in the user's cache folder. The rest of it is private.
 #[rustfmt::skip]
 pub const CACHES: &[&str] = &[

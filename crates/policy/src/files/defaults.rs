@@ -9,11 +9,12 @@ use super::base_folders::BaseFolders;
 use super::{Builder, Effect, Rule, system};
 use crate::builtin::credential_stores::{CREDENTIAL_STORES, CredentialStore};
 use crate::builtin::toolchains::{
-    CACHES, ConfigFormat, MARKED_PARTS, PREFIX_PARTS, PREFIX_SETTINGS, Part, TOOLCHAINS,
+    CACHES, ConfigFormat, MACOS_CACHE_FOLDER, MACOS_PIP_SETTINGS, MACOS_TOOLCHAINS, MARKED_PARTS,
+    PREFIX_PARTS, PREFIX_SETTINGS, Part, TOOLCHAINS,
 };
 use crate::builtin::variables::ca_variables;
 use crate::environment::Environment;
-use crate::host::{Base, Kind, Located, within};
+use crate::host::{Base, Kind, Located, Platform, within};
 use crate::redact::tool_config::scrub;
 
 impl Builder<'_> {
@@ -86,7 +87,11 @@ impl Builder<'_> {
         let value = |name: &&str| env.get(name).map(|variable| variable.value.as_os_str());
         let mut known = Vec::new();
         self.caches(bases);
-        for tool in TOOLCHAINS {
+        let is_macos = self.host.platform() == Platform::Macos;
+        if is_macos {
+            self.macos_library(bases);
+        }
+        for tool in TOOLCHAINS.iter().chain(if is_macos { MACOS_TOOLCHAINS } else { &[] }) {
             let mut roots = paths_in(tool.variables.iter().filter_map(value));
             // A cache has its rule before the host has the folder.
             let has_cache = tool.parts.iter().any(|(_, part)| matches!(part, Part::Layered));
@@ -127,6 +132,18 @@ impl Builder<'_> {
         self.files.show_built_in(folder, Effect::Temporary, "the workspace's own cache folder");
         for path in CACHES.iter().flat_map(|name| bases.find(Base::Cache, name, false)) {
             self.part(self.host.locate(&path), Part::Layered, "cache");
+        }
+    }
+
+    fn macos_library(&mut self, bases: &BaseFolders) {
+        let settings = self.host.locate(Path::new(MACOS_PIP_SETTINGS));
+        self.part(settings, Part::Scrubbed(ConfigFormat::Lines), "pip settings");
+        for folder in bases.find(Base::Home, MACOS_CACHE_FOLDER, false) {
+            let host = self.host;
+            let caches = CACHES.iter().map(|name| host.locate(&folder.join(name)));
+            for found in caches.filter(|found| found.kind.is_some()) {
+                self.part(found, Part::Layered, "cache");
+            }
         }
     }
 

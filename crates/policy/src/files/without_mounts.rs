@@ -4,11 +4,13 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::{Effect, Files, Rule, system};
+use crate::builtin::toolchains::MACOS_CACHE_FOLDER;
+use crate::decision::{Source, shell_words};
 use crate::environment::Environment;
-use crate::host::{Host, User, within};
+use crate::host::{Host, Kind, User, within};
 
-/// Where programs keep their caches on macOS. The host's has every browser's too, and stays hidden.
-const CACHES: &str = "Library/Caches";
+/// What the login shells of sh, bash and zsh read in the home folder.
+const LOGIN_SCRIPTS: &[&str] = &[".profile", ".zprofile"];
 
 /// What a command would have found in its private folders. It can still be given them elsewhere.
 #[derive(Clone, Debug, Default)]
@@ -19,15 +21,21 @@ pub struct Placeholders {
     pub links: Vec<(PathBuf, PathBuf)>,
     /// The variables that name a path there which is not the host's own, with that real path.
     pub variables: Vec<(OsString, PathBuf)>,
+    /// The caches that the host has.
+    pub caches: Vec<PathBuf>,
+    /// More rules, for what Stockade keeps for the command in the state folder.
+    pub state_rules: Vec<(PathBuf, Effect)>,
 }
 
 impl Files {
     pub(crate) fn without_mounts(&mut self, host: &dyn Host, user: &User, env: &Environment) {
         let mut placeholders = self.find_placeholders(host);
-        let caches = user.homes.first().map(|home| home.join(CACHES));
-        let caches = caches.filter(|path| self.effect_at(path) == Some(&Effect::Discarded));
-        let caches = caches.filter(|path| !self.has_rules_under(path));
-        placeholders.paths.extend(caches.map(|path| (path, Effect::Layered)));
+        let caches = user.homes.first().map(|home| home.join(MACOS_CACHE_FOLDER));
+        if let Some(caches) = caches.filter(|path| self.holds_only_caches(path)) {
+            let paths = &mut placeholders.paths;
+            let first_inside = paths.iter().position(|(path, _)| within(path, &caches));
+            paths.insert(first_inside.unwrap_or(paths.len()), (caches, Effect::Layered));
+        }
         for (name, variable) in env.iter().filter(|(_, it)| Path::new(&it.value).is_absolute()) {
             let real = host.locate(variable.value.as_ref()).real;
             let deepest = placeholders.paths.iter().rfind(|(path, _)| within(&real, path));
@@ -44,6 +52,32 @@ impl Files {
         }
         self.placeholders = placeholders;
         self.reduce_to_host_files(host);
+    }
+
+    /// Puts one of Stockade's own folders first on the `PATH`. Call it once there are no mounts.
+    pub fn add_programs(&mut self, folder: &Path, env: &mut Environment) {
+        let mut path = OsString::from(folder);
+        path.extend(env.get("PATH").iter().flat_map(|it| [":".as_ref(), &*it.value]));
+        env.set("PATH", path);
+        self.placeholders.state_rules.push((folder.into(), Effect::Read));
+
+        // Agents start login shells, whose system settings move `/usr/bin` to the front.
+        let Some(folder) = folder.to_str() else { return };
+        let line = format!("PATH={}:$PATH\n", shell_words([folder].into_iter()));
+        for script in LOGIN_SCRIPTS.iter().map(|name| self.home.join(name)) {
+            if self.effect_at(&script) == Some(&Effect::Discarded) {
+                self.placeholders.paths.push((script, Effect::Generated(line.as_bytes().into())));
+            }
+        }
+    }
+
+    fn holds_only_caches(&self, folder: &Path) -> bool {
+        let is_cache = |rule: &Rule| {
+            rule.source == Source::BuiltIn
+                && matches!(rule.effect, Effect::Layered | Effect::Temporary)
+        };
+        self.effect_at(folder) == Some(&Effect::Discarded)
+            && self.rules().all(|(path, rule)| !within(path, folder) || is_cache(rule))
     }
 
     fn reduce_to_host_files(&mut self, host: &dyn Host) {
@@ -82,10 +116,14 @@ impl Files {
             true => Effect::Layered,
             false => rule.effect.clone(),
         };
+        let is_warm =
+            |rule: &Rule| rule.effect == Effect::Layered && rule.kind == Some(Kind::Folder);
+        let caches = self.rules().filter(|(_, rule)| is_warm(rule));
         Placeholders {
             paths: paths.map(|(path, rule)| (path.into(), effect(path, rule))).collect(),
             links: links.map(|link| (link.clone(), host.locate(link).real)).collect(),
-            variables: Vec::new(),
+            caches: caches.map(|(path, _)| path.into()).collect(),
+            ..Placeholders::default()
         }
     }
 }
