@@ -19,7 +19,7 @@ const SOCKETS: &str = "network-bind network-inbound network-outbound";
 
 /// Programs `stat` their stdio, and every folder on the way to a path, so that is never refused.
 /// A rule for one operation may outrank a wildcard wherever it stands. Last, it does so for sure.
-pub const CLOSING: &str = "(allow file-read-metadata)\n";
+pub const CLOSING: &str = "(allow file-read-metadata file-test-existence)\n";
 
 const TERMINALS: &str = r#"; The loader lists the root folder.
 (allow file-read-data (literal "/"))
@@ -30,12 +30,10 @@ const TERMINALS: &str = r#"; The loader lists the root folder.
   (require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty")))
 "#;
 
-const SIDE_DOORS: &str = r#"; Typing into the terminal would reach the user's shell.
-(deny file-ioctl (ioctl-command TIOCSTI))
+const SIDE_DOORS: &str = r#"; TIOCSTI would type into the user's shell. Before macOS 15 it has no name.
+(deny file-ioctl (ioctl-command 2147578994))
 ; F_MAKECOMPRESSED and F_TRANSFEREXTENTS change a file that is open for reading.
 (deny system-fcntl (fcntl-command 80 110))
-; A folder is cloned whole, with its hidden files.
-(deny file-clone (vnode-type DIRECTORY))
 "#;
 
 /// What a command may do under one path.
@@ -62,6 +60,8 @@ pub fn rules(
     let readable = session.chain(policy.files.merged_folders());
     table.extend(readable.map(|folder| (folder, rights(policy, &Effect::Read))));
     table.extend(own.folders.iter().map(|folder| (folder.as_path(), everything)));
+    let kept = policy.files.placeholders.state_rules.iter();
+    table.extend(kept.map(|(path, effect)| (path.as_path(), rights(policy, effect))));
     table.retain(|path, _| !system::is_virtual(path));
     let devices = devices(policy, own);
 
@@ -100,10 +100,7 @@ pub fn rules(
         "deny file-write-unlink file-write-create",
         pins(policy, &table, own).into_iter().map(literal),
     );
-    // An immutable flag or an ACL would keep undo from removing a file. With this error,
-    // programs go on as on a file system that has neither.
-    let lasting = (policy.mode != Mode::FullAccess).then(|| all([subpath("/")], own_folders()));
-    denies.rule("deny file-write-flags file-write-acl (with errno ENOTSUP)", lasting);
+    denies.rule("deny file-clone", folders_with_secrets(policy, &table, own));
     denies.fixed(SIDE_DOORS);
 }
 
@@ -144,9 +141,26 @@ fn devices(policy: &Policy, own: &ProfileContext<'_>) -> Vec<String> {
 fn pins<'a>(policy: &'a Policy, table: &Table<'_>, own: &ProfileContext<'a>) -> BTreeSet<&'a Path> {
     let existing =
         policy.files.rules().filter(|(_, rule)| rule.kind.is_some()).map(|(path, _)| path);
-    let pinned = policy.files.pins.keys().chain(own.folders).map(AsRef::as_ref);
+    let kept = policy.files.placeholders.state_rules.iter().map(|(path, _)| path);
+    let pinned = policy.files.pins.keys().chain(own.folders).chain(kept).map(AsRef::as_ref);
     let paths = existing.chain(pinned).filter(|path| !system::is_virtual(path));
     paths.flat_map(Path::ancestors).filter(|path| rights_at(table, path).write).collect()
+}
+
+/// A folder is cloned whole, with its hidden files. No other is refused where that can be told,
+/// since Bun copies instead only after errors that no profile can give on every version of macOS.
+fn folders_with_secrets(
+    policy: &Policy,
+    table: &Table<'_>,
+    own: &ProfileContext<'_>,
+) -> Vec<String> {
+    let workspace = policy.files.deny_globs.is_empty().then_some(&policy.places.workspace);
+    let known = Vec::from_iter(own.folders.iter().chain(workspace));
+    let hidden = edges(table, |it| it.read).1.into_iter();
+    let above = BTreeSet::from_iter(hidden.flat_map(|path| path.ancestors().skip(1)));
+    let above = above.into_iter().filter(|path| known.iter().any(|folder| within(path, folder)));
+    let unknown = all(["(vnode-type DIRECTORY)".into()], known.iter().map(subpath));
+    [unknown].into_iter().chain(above.map(literal)).collect()
 }
 
 /// The survey has made rules of the matches that exist. These hold for the ones to come.

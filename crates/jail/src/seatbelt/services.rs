@@ -18,12 +18,21 @@ const PROCESSES: &str = r#"(allow process-fork file-map-executable)
 (allow signal process-info* (target self) (target same-sandbox))
 (allow ipc-posix-sem)
 (allow ipc-posix-shm-read* (ipc-posix-name "apple.shm.notification_center"))
+; These only pass a buffer: the first from `java`, the second from V8.
+(allow sysctl-write (sysctl-name "kern.grade_cputype") (sysctl-name "kern.tcsm_enable"))
+; Guarded files, as SQLite opens them, and the question whether a process has a container.
+(allow system-mac-syscall
+  (mac-policy-name "vnguard")
+  (require-all (mac-policy-name "Sandbox") (mac-syscall-number 67)))
+; Notices of sleep.
+(allow iokit-open (iokit-registry-entry-class "RootDomainUserClient"))
 "#;
 
 /// Python's, PyTorch's and OpenMP's names for shared memory.
 const SHARED_MEMORY: &[&str] = &["/psm_", "/torch_", "/__KMP_REGISTERED_LIB_"];
 
-/// The starts of names. None begins `kern.proc`, which lists other processes and their variables.
+/// The starts of names. None covers `kern.proc.all` or `kern.procargs2`, which list other processes
+/// and their variables.
 const SYSCTLS: &[&str] = &[
     "hw.",
     "kern.argmax",
@@ -37,10 +46,15 @@ const SYSCTLS: &[&str] = &[
     "kern.max",
     "kern.ngroups",
     "kern.os",
+    // A process's state and name, which runtimes ask of themselves and of their children.
+    "kern.proc.pid.",
     "kern.secure_kernel",
+    // Python's process pools ask how many semaphores there can be.
+    "kern.sysv.",
     "kern.tcsm_",
     "kern.usrstack",
     "kern.version",
+    "kern.willshutdown",
     "machdep.",
     "net.routetable.",
     "security.mac.lockdown_mode_state",
@@ -49,24 +63,25 @@ const SYSCTLS: &[&str] = &[
     "vm.pagesize",
 ];
 
-/// User look-up, logging and notifications.
+/// User look-up, logging, notifications, and the network's settings. Without those, uv panics and
+/// Node finds no resolver.
 const ALWAYS: &[&str] = &[
     "com.apple.system.opendirectoryd.libinfo",
+    // `confstr` needs it to name the temporary folder.
     "com.apple.system.opendirectoryd.membership",
     "com.apple.logd",
     "com.apple.system.logger",
     "com.apple.system.notification_center",
+    "com.apple.PowerManagement.control",
+    "com.apple.SystemConfiguration.DNSConfiguration",
+    "com.apple.SystemConfiguration.configd",
 ];
 
 /// Judges certificates. It fetches the addresses that a certificate names, so it is a way out.
 const TRUST: &[&str] = &["com.apple.trustd", "com.apple.trustd.agent"];
 
 /// A look-up carries data to whoever serves the name.
-const DNS: &[&str] = &[
-    "com.apple.dnssd.service",
-    "com.apple.SystemConfiguration.DNSConfiguration",
-    "com.apple.SystemConfiguration.configd",
-];
+const DNS: &[&str] = &["com.apple.dnssd.service"];
 
 /// The starts of the names of LaunchServices, Apple events, the Keychain and the pasteboard.
 const NEVER: &[&str] = &[

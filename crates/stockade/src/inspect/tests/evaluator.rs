@@ -1,6 +1,8 @@
-//! Reads a Seatbelt profile, and says what it allows. A rule or filter that it doesn't know is a failure.
+//! Reads a Seatbelt profile, and says what it allows. A word outside the vocabulary is a failure.
 
 use regex::bytes::Regex;
+
+use super::vocabulary::{MAX_STRING_BYTES, STRING, check_filter, check_operation};
 
 enum Form {
     Word(String),
@@ -12,8 +14,8 @@ enum Filter {
     All(Vec<Filter>),
     Any(Vec<Filter>),
     Not(Box<Filter>),
-    Is(&'static str, Vec<u8>),
-    Starts(&'static str, Vec<u8>),
+    Is(String, Vec<u8>),
+    Starts(String, Vec<u8>),
     Matches(Regex),
 }
 
@@ -34,19 +36,22 @@ impl Profile {
     }
 
     /// `subject` is what a filter of this `kind` looks at, such as a `path` or a `global-name`.
+    pub fn allows(&self, operation: &str, kind: &str, subject: impl AsRef<[u8]>) -> bool {
+        self.allows_all(operation, &[(kind, subject.as_ref())])
+    }
+
+    /// The same for an action that several kinds of filter look at.
     ///
     /// Seatbelt has no manual, and reports differ on whether a rule for one operation outranks a
     /// later wildcard, and a filtered rule a later one with no filter. The answer must not depend on it.
-    pub fn allows(&self, operation: &str, kind: &str, subject: impl AsRef<[u8]>) -> bool {
+    pub fn allows_all(&self, operation: &str, facts: &[(&str, &[u8])]) -> bool {
         let precision = |name: &String| match name.strip_suffix('*') {
             _ if name == "default" => Some(0),
             Some(start) => operation.starts_with(start).then_some(start.len()),
             None => (name == operation).then_some(usize::MAX),
         };
-        let holds = |rule: &&Rule| {
-            rule.filters.is_empty()
-                || rule.filters.iter().any(|it| it.holds(kind, subject.as_ref()))
-        };
+        let holds =
+            |rule: &&Rule| rule.filters.is_empty() || rule.filters.iter().any(|it| it.holds(facts));
         let named = |rule: &Rule| rule.operations.iter().filter_map(precision).max();
         let matching: Vec<_> =
             self.0.iter().filter(|rule| named(rule).is_some()).filter(holds).collect();
@@ -62,14 +67,15 @@ impl Profile {
 }
 
 impl Filter {
-    fn holds(&self, kind: &str, subject: &[u8]) -> bool {
+    fn holds(&self, facts: &[(&str, &[u8])]) -> bool {
+        let fact = |of: &str| facts.iter().find(|(kind, _)| *kind == of).map(|it| it.1);
         match self {
-            Self::All(filters) => filters.iter().all(|it| it.holds(kind, subject)),
-            Self::Any(filters) => filters.iter().any(|it| it.holds(kind, subject)),
-            Self::Not(filter) => !filter.holds(kind, subject),
-            Self::Is(of, value) => *of == kind && subject == value,
-            Self::Starts(of, value) => *of == kind && subject.starts_with(value),
-            Self::Matches(regex) => kind == "path" && regex.is_match(subject),
+            Self::All(filters) => filters.iter().all(|it| it.holds(facts)),
+            Self::Any(filters) => filters.iter().any(|it| it.holds(facts)),
+            Self::Not(filter) => !filter.holds(facts),
+            Self::Is(of, value) => fact(of) == Some(value),
+            Self::Starts(of, value) => fact(of).is_some_and(|it| it.starts_with(value)),
+            Self::Matches(regex) => fact("path").is_some_and(|it| regex.is_match(it)),
         }
     }
 }
@@ -80,30 +86,39 @@ fn rule(form: Form) -> Rule {
     for part in parts {
         match part {
             Form::Word(word) => operations.push(word),
-            Form::List(list) if matches!(&list[0], Form::Word(word) if word == "with") => {}
             other => filters.push(filter(&other)),
         }
     }
     let verdict = operations.remove(0);
     assert!(verdict == "allow" || verdict == "deny", "{verdict}");
+    operations.iter().for_each(|name| check_operation(name));
     Rule { allows: verdict == "allow", operations, filters }
 }
 
 fn filter(form: &Form) -> Filter {
     use Form::{List, Text, Word};
-    const KINDS: &str = "global-name sysctl-name ipc-posix-name extension target vnode-type \
-                         ioctl-command fcntl-command socket-domain socket-protocol remote local";
     let List(list) = form else { panic!("a filter is a list") };
     let [Word(name), arguments @ ..] = &list[..] else { panic!("a filter has a name") };
-    let kind = |name: &str| KINDS.split(' ').find(|kind| *kind == name).expect(name);
+    for argument in arguments {
+        match argument {
+            Word(word) => check_filter(name, word),
+            Text(text) if text.len() <= MAX_STRING_BYTES => check_filter(name, STRING),
+            Text(_) => panic!("a string of ({name}) is too long"),
+            List(_) => assert!(name.starts_with("require-"), "no known profile has ({name} (…))"),
+        }
+    }
+    let kind = |name: &str| name.to_owned();
     match (name.as_str(), arguments) {
         ("require-all", [_, ..]) => Filter::All(arguments.iter().map(filter).collect()),
         ("require-any", [_, ..]) => Filter::Any(arguments.iter().map(filter).collect()),
         ("require-not", [inner]) => Filter::Not(filter(inner).into()),
-        ("literal", [Text(path)]) => Filter::Is("path", path.clone()),
+        ("literal", [Text(path)]) => Filter::Is(kind("path"), path.clone()),
         ("subpath", [Text(path)]) => {
             let below = [path.strip_suffix(b"/").unwrap_or(path), b"/"].concat();
-            Filter::Any(vec![Filter::Is("path", path.clone()), Filter::Starts("path", below)])
+            Filter::Any(vec![
+                Filter::Is(kind("path"), path.clone()),
+                Filter::Starts(kind("path"), below),
+            ])
         }
         ("regex", [Text(pattern)]) => {
             let byte = |&byte: &u8| match byte {
@@ -113,10 +128,12 @@ fn filter(form: &Form) -> Filter {
             let pattern: String = pattern.iter().map(byte).collect();
             Filter::Matches(Regex::new(&format!("(?s-u){pattern}")).unwrap())
         }
-        (_, [Word(_), Text(address)]) if address == b"*:*" => {
-            Filter::Starts(kind(name), Vec::new())
-        }
-        (_, [Word(_), Text(address)]) => Filter::Is(kind(name), address.clone()),
+        (_, [Word(_), Text(address)]) => match &address[..] {
+            b"*:*" => Filter::Starts(kind(name), Vec::new()),
+            b"localhost:*" => Filter::Starts(kind(name), b"localhost:".into()),
+            _ if address.starts_with(b"localhost:") => Filter::Is(kind(name), address.clone()),
+            _ => panic!("no known profile has the address {}", address.escape_ascii()),
+        },
         (_, [Text(value)]) => match name.strip_suffix("-prefix") {
             Some(name) => Filter::Starts(kind(name), value.clone()),
             None => Filter::Is(kind(name), value.clone()),

@@ -4,3 +4,4 @@ mod agreement;
 mod evaluator;
 mod mac;
 mod promises;
+mod vocabulary;

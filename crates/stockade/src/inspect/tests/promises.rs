@@ -1,11 +1,15 @@
 //! What the profile allows, and its whole text.
 
 use std::path::Path;
+use std::time::SystemTime;
 
-use stockade_policy::files::Access;
+use stockade_jail::Features;
+use stockade_policy::files::{Access, Effect};
+use stockade_policy::{Denial, Settings};
 
 use super::evaluator::Profile;
 use super::mac::{Mac, SCRATCH, text};
+use crate::denials::{Run, Success, network};
 
 const GRANTS: &str = r#"
     files = { read = ["~/.ssh/known_hosts"], write = ["~"], deny = ["private", "*.db", "src/**/gen-?.[ch]"] }
@@ -91,7 +95,8 @@ fn ca_bundles_are_excepted_from_the_pem_rule_but_not_from_denied_places() {
 
 #[test]
 fn services_follow_the_network_and_never_include_launch_services_or_the_keychain() {
-    let always = "system.opendirectoryd.libinfo logd system.notification_center";
+    let always =
+        "system.opendirectoryd.libinfo logd system.notification_center SystemConfiguration.configd";
     let never = "coreservices.launchservicesd lsd.open SecurityServer securityd.xpc";
     for (network, allowed, denied) in [
         ("", "", "trustd.agent dnssd.service"),
@@ -122,10 +127,21 @@ fn signals_and_process_information_stay_inside() {
             );
         }
         let sysctl = |name: &str| profile.allows("sysctl-read", "sysctl-name", name);
-        check(sysctl, "hw.ncpu kern.osrelease", "kern.proc.all kern.procargs2");
+        check(
+            sysctl,
+            "hw.ncpu kern.osrelease kern.sysv.semmns kern.proc.pid.7",
+            "kern.proc.all kern.procargs2",
+        );
+        let write = |name: &str| profile.allows("sysctl-write", "sysctl-name", name);
+        check(write, "kern.grade_cputype", "kern.hostname");
         let ways_out = "lsopen appleevent-send job-creation file-mount";
         check(|operation| profile.allows(operation, "", ""), "process-fork", ways_out);
-        assert!(!profile.allows("file-ioctl", "ioctl-command", "TIOCSTI"));
+        let on_terminal = |command: &str| {
+            let facts = [("path", &b"/dev/ttys003"[..]), ("ioctl-command", command.as_bytes())];
+            profile.allows_all("file-ioctl", &facts)
+        };
+        // TIOCGWINSZ and TIOCSTI.
+        check(on_terminal, &0x4008_7468.to_string(), &0x8001_7472_u32.to_string());
     }
 }
 
@@ -158,13 +174,77 @@ fn a_hidden_file_cannot_be_moved_linked_or_cloned_into_view() {
 }
 
 #[test]
-fn only_the_commands_own_files_can_be_made_immutable() {
-    let profile = profile("");
+fn folder_can_be_cloned_unless_it_may_hold_a_hidden_file() {
+    let clones = |toml: &str, path: &str| {
+        let facts = [("path", path.as_bytes()), ("vnode-type", b"DIRECTORY")];
+        profile(toml).allows_all("file-clone", &facts)
+    };
+    let own = format!("{SCRATCH}/root/.bun/install/cache/package");
     check(
-        |path| profile.allows_at("file-write-flags", path),
-        &format!("{SCRATCH}/x"),
-        "/Users/me/app/x",
+        |path| clones("files.deny = ['/Users/me/app/private/cacert.pem']", path),
+        &format!("{own} /Users/me/app/src"),
+        "/Users/me/app /Users/me/app/private /opt/homebrew/etc/nginx",
     );
+    check(|path| clones("files.deny = ['*.db']", path), &own, "/Users/me/app/src");
+}
+
+#[test]
+fn localhost_grant_opens_every_port_there_and_no_other_host() {
+    let (mac, granted) = (Mac::new(), "network.localhost = true");
+    for (toml, open, closed) in [("", "", "localhost:49152"), (granted, "localhost:49152", "")] {
+        let profile = profile(toml);
+        check(|at| profile.allows("network-bind", "local", at), open, closed);
+        check(|at| profile.allows("network-inbound", "local", at), open, closed);
+        let reaches = |to: &str| {
+            let ends = [("local", &b"localhost:50000"[..]), ("remote", to.as_bytes())];
+            let allowed = profile.allows_all("network-outbound", &ends);
+            assert_eq!(allowed, mac.policy(toml).decide_connect(&to.parse().unwrap()).allowed);
+            allowed
+        };
+        check(reaches, open, &format!("{closed} example.com:443"));
+    }
+    let denying = format!("{granted}\nnetwork.deny = ['localhost:22']");
+    let denying = Settings::from_file(Path::new("/policy.toml"), denying.as_bytes()).unwrap();
+    assert!(mac.resolve(denying).is_none());
+}
+
+#[test]
+fn refused_server_is_a_denial_that_names_the_grant() {
+    let told = |toml: &str, stderr: &str| {
+        let (mac, mut denials) = (Mac::new(), Vec::new());
+        let (cwd, started, features) = (Path::new("/"), SystemTime::now(), Features::SEATBELT);
+        let run =
+            Run { script: "", cwd, started, features, sees_writes: false, success: Success::No };
+        network::add_from_stderr(&mac, &mac.policy(toml), &run, stderr, &mut denials);
+        Vec::from_iter(denials.iter().filter_map(Denial::allow_line))
+    };
+    for stderr in [
+        "    self.socket.bind(self.server_address)\n    ~~~^^^\nPermissionError: [Errno 1] Operation not permitted",
+        "Error: listen EPERM: operation not permitted 0.0.0.0",
+        "panic: httptest: failed to listen on a port: listen tcp6 [::1]:0: bind: operation not permitted",
+        "java.net.SocketException: Operation not permitted",
+        "Operation not permitted - bind(2) for \"127.0.0.1\" port 0",
+    ] {
+        assert_eq!(told("", stderr), ["stockade allow localhost"], "{stderr}");
+        assert_eq!(told("network.localhost = true", stderr), [""; 0]);
+    }
+    assert_eq!(
+        told("", "serving on localhost\ncat: /Users/me/notes: Operation not permitted"),
+        [""; 0]
+    );
+}
+
+#[test]
+fn wrapper_of_git_opens_only_its_own_paths_in_the_state_folder() {
+    let (mut policy, git) = (Mac::new().policy(""), "/Users/me/.local/state/stockade/git");
+    let rules = [("bin", Effect::Read), ("runs/RUN", Effect::Socket)];
+    policy.files.placeholders.state_rules =
+        rules.map(|(it, effect)| (Path::new(git).join(it), effect)).into();
+    let profile = Profile::parse(&text(&policy));
+    let allows = |operation, path: &str| profile.allows_at(operation, format!("{git}/{path}"));
+    check(|path| allows("process-exec", path), "bin/git", "other");
+    check(|path| allows("network-outbound", path), "runs/RUN", "runs/OTHER");
+    check(|path| allows("file-write-data", path), "", "bin/git runs/RUN");
 }
 
 #[test]
