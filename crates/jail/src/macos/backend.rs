@@ -6,23 +6,20 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rustix::io::Errno;
-use stockade_policy::{Policy, SeatbeltBase, Source};
+use stockade_policy::{Policy, SeatbeltBase};
 
 use super::home::Home;
 use super::layer::Layer;
 use super::running::MarkedTree;
 use super::scratch::Scratch;
 use super::tree::Marks;
+use super::{user_folders, variables};
 use crate::backend::{Backend, BuildContext, Features, Network, PendingSandbox, SharedResources};
 use crate::error::Doing;
 use crate::layers::Shareable;
 use crate::seatbelt::{self, ProfileContext};
 use crate::session_home::{HomeInUse, LAYER, SessionHome};
 use crate::{Error, Handlers, Launch, Monitor};
-
-/// Programs that don't look at `TMPDIR`, and where in it each is told to write instead.
-const TEMPORARY: &[(&str, &str)] =
-    &[("TMPPREFIX", "zsh"), ("xcrun_db", "xcrun_db"), ("CLANG_MODULE_CACHE_PATH", "modules")];
 
 /// A session's commands share nothing here but their proxy, so it is its own [`SharedResources`].
 pub struct Seatbelt;
@@ -63,6 +60,7 @@ pub struct BuiltSandbox {
     pub marks: Marks,
     pub missing: Vec<&'static str>,
     pub home: Home,
+    proxy_port: Option<u16>,
     _scratch: Scratch,
     _layer: Option<Layer>,
     _session: Option<HomeInUse>,
@@ -97,24 +95,24 @@ impl PendingSandbox for Pending {
         }
         let root = scratch.path.join("root");
         let home = Home::populate(root, policy, self.layer.as_ref(), session.as_ref())?;
-        let tmp = scratch.path.join("tmp");
-        let variables = TEMPORARY.iter().map(|(name, inside)| (*name, tmp.join(inside)));
-        for (name, path) in variables.chain([("TMPDIR", tmp.clone())]) {
-            if policy.env.get(name).is_none_or(|given| given.source == Source::BuiltIn) {
-                policy.env.set(name, path);
-            }
-        }
+        variables::set_defaults(&mut policy.env, &scratch.path.join("tmp"));
+        let lasting = session.as_ref().filter(|_| home.kept.contains(&home.root));
+        let owner = lasting.map_or(&*scratch.path, |session| session.home.folder());
+        let mut folders =
+            user_folders::create(owner).doing("create the command's temporary folder")?;
+        policy.env.set(user_folders::SUFFIX_VARIABLE, user_folders::suffix(owner));
+        folders.extend(home.kept.iter().chain([&scratch.path]).cloned());
         let (marks, mut missing) = (Marks::new(context.name), super::MISSING.to_vec());
         missing.extend(
             (policy.seatbelt_base == SeatbeltBase::Allow).then_some("the host's system services"),
         );
         // To Seatbelt, `localhost` is every address of this machine.
         missing.extend(
-            (!policy.network.published().is_empty())
+            (policy.localhost || !policy.network.published().is_empty())
                 .then_some("keeping published ports on loopback"),
         );
         let own = ProfileContext {
-            folders: &Vec::from_iter(home.kept.iter().chain([&scratch.path]).cloned()),
+            folders: &folders,
             terminal: context.terminal,
             marks: Some(marks.names()),
         };
@@ -124,6 +122,7 @@ impl PendingSandbox for Pending {
             marks,
             missing,
             home,
+            proxy_port: policy.proxy_port,
             _scratch: scratch,
             _layer: self.layer.take(),
             _session: session,
@@ -146,6 +145,8 @@ impl PendingSandbox for Pending {
             return Err(Error::new("trace the command", cause).remedy("leave out `--trace`"));
         }
         crate::stdio::refuse_folders(launch.stdio)?;
-        MarkedTree::launch(sandbox, launch)
+        let mut env = launch.env.clone();
+        variables::add_java_options(&mut env, sandbox.proxy_port);
+        MarkedTree::launch(sandbox, &Launch { env: &env, ..*launch })
     }
 }

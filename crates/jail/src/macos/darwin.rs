@@ -1,8 +1,9 @@
 //! The calls that only macOS has.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -15,6 +16,8 @@ use crate::Usage;
 const BY_SERVICE_NAME: c_int = 2 | 0x4000_0000;
 /// `PROC_UID_ONLY`.
 const OF_ONE_USER: u32 = 4;
+/// `CLONE_NOFOLLOW`.
+const OF_THE_LINK: u32 = 1;
 
 // Both are in libSystem. The first has no public header.
 unsafe extern "C" {
@@ -77,6 +80,31 @@ pub fn usage(process: Pid) -> Usage {
     let ticks: u128 = times.map(u128::from).iter().sum();
     let nanos = ticks * u128::from(fraction[0]) / u128::from(fraction[1].max(1));
     Usage { cpu: Duration::from_nanos(nanos as u64), memory: info.ri_phys_footprint }
+}
+
+/// The real paths of the user's temporary folder and cache folder.
+pub fn user_folders() -> Vec<PathBuf> {
+    let ask = |name| {
+        let mut path = [0u8; libc::PATH_MAX as usize];
+        // SAFETY: it writes at most as many bytes as it is told.
+        unsafe { libc::confstr(name, path.as_mut_ptr().cast(), path.len()) };
+        stockade_fs::as_path(CStr::from_bytes_until_nul(&path).ok()?.to_bytes()).canonicalize().ok()
+    };
+    [libc::_CS_DARWIN_USER_TEMP_DIR, libc::_CS_DARWIN_USER_CACHE_DIR]
+        .into_iter()
+        .filter_map(ask)
+        .collect()
+}
+
+/// Clones a file, a symlink or a whole folder. It fails across volumes, and on any but APFS.
+pub fn clone_tree(from: &Path, to: &Path) -> io::Result<()> {
+    let text = |path: &Path| CString::new(stockade_fs::as_bytes(path));
+    let (from, to) = (text(from)?, text(to)?);
+    // SAFETY: both are C strings.
+    match unsafe { libc::clonefile(from.as_ptr(), to.as_ptr(), OF_THE_LINK) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
 }
 
 /// `ru_maxrss` is in bytes.

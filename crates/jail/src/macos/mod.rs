@@ -18,6 +18,8 @@ mod spawn;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod user_folders;
+mod variables;
 
 use std::io;
 
@@ -31,7 +33,6 @@ use crate::{Backend, Check, Error};
 const MISSING: &[&str] = &[
     "a private loopback",
     "a private /tmp",
-    "warm package caches",
     "git's private settings",
     "hiding which paths exist",
     "host sockets that appear in writable folders",
@@ -82,8 +83,13 @@ pub fn has_writer(_: std::os::fd::BorrowedFd<'_>) -> Option<bool> {
     None
 }
 
-/// A session has no files in the host's `/var/tmp` here.
-pub fn clear_var_tmp(_home: &std::path::Path, _keeps: bool) {}
+/// A session has no files in the host's `/var/tmp` here, but in the user's temporary folder, where
+/// they can stay.
+pub fn clear_var_tmp(home: &std::path::Path, keeps: bool) {
+    if !keeps {
+        scratch::remove_user_folders(home);
+    }
+}
 
 /// macOS has no overlays, so its forks are clones.
 pub fn mount_overlay(

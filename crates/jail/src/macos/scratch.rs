@@ -11,7 +11,7 @@ use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, openat, renameat, statat,
 use rustix::io::Errno;
 use stockade_fs::state::private_folders;
 
-use super::darwin;
+use super::{darwin, user_folders};
 
 pub struct Scratch {
     pub path: PathBuf,
@@ -29,7 +29,7 @@ impl Scratch {
         let is_abandoned =
             |path: &PathBuf| File::open(path).map_or(true, |it| it.try_lock().is_ok());
         let others = fs::read_dir(all)?.flatten().map(|entry| entry.path());
-        others.filter(is_abandoned).for_each(|path| drop(remove(&path)));
+        others.filter(is_abandoned).for_each(|path| discard(&path));
         let path = all.join(name);
         DirBuilder::new().mode(0o700).create(&path)?;
         let lock = File::open(&path)?;
@@ -41,9 +41,19 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        // The next run tries again.
-        let _ = remove(&self.path);
+        discard(&self.path);
     }
+}
+
+/// If it fails, the next run tries again.
+fn discard(scratch: &Path) {
+    remove_user_folders(scratch);
+    let _ = remove(scratch);
+}
+
+/// What can't be removed is left for macOS, which clears those folders itself.
+pub fn remove_user_folders(owner: &Path) {
+    user_folders::of(owner).iter().for_each(|folder| drop(remove(folder)));
 }
 
 /// Removes a folder however deep, locked or immutable, and follows no symlink in it.

@@ -16,6 +16,8 @@ pub struct Project {
     pub home: PathBuf,
     pub ws: PathBuf,
     pub settings: Settings,
+    /// A folder to put first on the `PATH`.
+    pub programs: Option<PathBuf>,
     variables: Vec<(OsString, OsString)>,
     _folder: tempfile::TempDir,
     /// Between `fork` and `exec`, one test's child would hold another's locks.
@@ -24,7 +26,7 @@ pub struct Project {
 
 pub struct Started<'a> {
     pub process: Monitor,
-    policy: Policy,
+    pub policy: Policy,
     root: &'a Path,
 }
 
@@ -46,7 +48,13 @@ impl Project {
             vec![("HOME".into(), home.clone().into()), ("PATH".into(), "/usr/bin:/bin".into())];
         let settings = Settings { source: Source::Flag, ..Settings::default() };
         let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-        Self { root, home, ws, settings, variables, _folder: folder, _turn: turn }
+        #[cfg(not(target_os = "macos"))]
+        crate::macos::darwin::USER_FOLDERS
+            .lock()
+            .unwrap()
+            .splice(.., [root.join("T")])
+            .for_each(drop);
+        Self { root, home, ws, settings, programs: None, variables, _folder: folder, _turn: turn }
     }
 
     pub fn write_at_home(&self, path: &str, content: &str) {
@@ -59,6 +67,9 @@ impl Project {
         let mut policy =
             Policy::resolve(self, places, std::slice::from_ref(&self.settings)).unwrap();
         policy.without_mounts(self);
+        if let Some(folder) = &self.programs {
+            policy.files.add_programs(folder, &mut policy.env);
+        }
         policy
     }
 

@@ -1,6 +1,7 @@
 //! A command's life under this back end. On a Mac, Seatbelt really confines it.
 
 mod fixture;
+mod programs;
 
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
@@ -197,14 +198,4 @@ fn the_home_folder_has_toolchains_scrubbed_settings_and_kept_caches() {
     assert!([".npm/a", "Library", "new"].iter().all(|name| !p.home.join(name).exists()));
     assert_eq!(super::Layer::clear(&p.root.join("layers")).unwrap(), 0);
     assert_eq!(p.run("cat ~/.npm/a").out, "");
-}
-
-#[test]
-fn the_hosts_crates_serve_a_command_that_has_no_network() {
-    let mut p = Project::new();
-    p.write_at_home(".cargo/registry/crate", "warm");
-    assert_eq!(p.run("cat ~/.cargo/registry/crate").out, "warm");
-    p.settings.direct_network = Some(true);
-    assert_eq!(p.run("ls ~/.cargo/registry/; touch ~/.cargo/registry/new").out, "");
-    assert!(!p.home.join(".cargo/registry/new").exists());
 }

@@ -2,7 +2,9 @@
 
 use std::ffi::CStr;
 use std::os::fd::{BorrowedFd, RawFd};
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 use std::{fs, io};
 
 use rustix::process::Pid;
@@ -38,6 +40,18 @@ pub fn processes() -> Vec<Pid> {
 pub fn usage(process: Pid) -> Usage {
     let pages = read(process, "statm").split(' ').nth(1).and_then(|pages| pages.parse().ok());
     Usage { memory: pages.unwrap_or(0) * rustix::param::page_size() as u64, ..Usage::default() }
+}
+
+/// The running test's.
+pub static USER_FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+pub fn user_folders() -> Vec<PathBuf> {
+    USER_FOLDERS.lock().unwrap().clone()
+}
+
+pub fn clone_tree(from: &Path, to: &Path) -> io::Result<()> {
+    let status = Command::new("cp").arg("-a").args([from, to]).status()?;
+    if status.success() { Ok(()) } else { Err(io::ErrorKind::Other.into()) }
 }
 
 pub fn thaw(_: BorrowedFd<'_>, _: &CStr) {}
