@@ -11,9 +11,10 @@ use std::path::{Path, PathBuf};
 
 use stockade_fs::state::private_folders;
 use stockade_policy::files::{Effect, Files};
-use stockade_policy::{Policy, within};
+use stockade_policy::{Policy, Source, within};
 
 use super::layer::Layer;
+use super::warm::warm;
 use crate::error::Doing;
 use crate::session_home::{Given, HomeInUse, Layout, search_own_programs};
 use crate::{Error, discarded};
@@ -23,7 +24,7 @@ const CREATE: &str = "create the command's home folder";
 /// Under a session's root, the `TMPDIR` that lasts.
 const LASTING_TMPDIR: &str = "/stockade-tmp";
 
-/// Caches that serve read-only. A command that has no network to fill its own gets the host's.
+/// Caches that serve read-only. A command with no network and no clone of one gets the host's.
 const SERVE_OFFLINE: &[&str] = &[".cargo/registry", ".cargo/git", "go/pkg", ".m2/repository"];
 
 /// Of a command's files, so many are looked at for the report.
@@ -47,6 +48,9 @@ impl Home {
     ) -> Result<Self, Error> {
         let root = session.map_or(root, |session| session.home.root());
         let mut home = Self { root, kept: Vec::new(), given: BTreeSet::new() };
+        if let Some(layer) = layer {
+            warm_caches(policy, layer).doing("clone the package caches")?;
+        }
         let mut layout = home.lay_out(policy, layer).doing(CREATE)?;
         for (name, real) in &policy.files.placeholders.variables {
             policy.env.set(name, home.place(real));
@@ -160,6 +164,26 @@ impl Home {
         written.sort();
         written
     }
+}
+
+/// What the user hides of a cache is hidden in its clone too, which may be older than that rule.
+fn warm_caches(policy: &mut Policy, layer: &Layer) -> io::Result<()> {
+    let (placeholders, mut hidden) = (&policy.files.placeholders, Vec::new());
+    for cache in &placeholders.caches {
+        let mut kept = placeholders.paths.iter().filter(|it| it.1 == Effect::Layered);
+        let Some((top, _)) = kept.find(|(top, _)| within(cache, top)) else { continue };
+        let place = |path: &Path| {
+            PathBuf::from_iter(layer.place(top).iter().chain(path.iter().skip(top.iter().count())))
+        };
+        warm(policy, cache, &place(cache), &layer.note(cache))?;
+        let closed = policy.files.rules().filter(|(path, rule)| {
+            let is_users = rule.effect == Effect::Denied || rule.source != Source::BuiltIn;
+            is_users && !rule.effect.shows_host() && within(path, cache)
+        });
+        hidden.extend(closed.map(|(path, _)| (place(path), Effect::Denied)));
+    }
+    policy.files.placeholders.state_rules.extend(hidden);
+    Ok(())
 }
 
 fn is_empty(folder: &Path) -> bool {

@@ -1,7 +1,7 @@
 //! Where a workspace keeps its commands' package caches.
 //!
 //! Each numbered folder is used by one sandbox at a time, since the package managers' own locks
-//! are not in it. It holds a `lock`, and `upper/` with a folder for each cache.
+//! are not in it. It holds a `lock`, and `upper/` with a folder and a note for each cache.
 
 use std::ffi::OsString;
 use std::fs::{File, TryLockError};
@@ -40,6 +40,11 @@ impl Layer {
             Err(TryLockError::WouldBlock) => Ok(None),
             other => Ok(other.map(|()| Some(Self::with_lock(folder, lock)))?),
         }
+    }
+
+    /// Where it is noted whether the cache at `path` has been cloned.
+    pub(super) fn note(&self, path: &Path) -> PathBuf {
+        self.upper.join("notes").join(self.place(path).file_name().unwrap_or_default())
     }
 
     /// Where the cache at `path` is kept. None lies in another, where a command could plant a link.

@@ -20,6 +20,7 @@ mod tests;
 mod tree;
 mod user_folders;
 mod variables;
+mod warm;
 
 use std::io;
 

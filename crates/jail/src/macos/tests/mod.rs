@@ -1,5 +1,6 @@
 //! A command's life under this back end. On a Mac, Seatbelt really confines it.
 
+mod caches;
 mod fixture;
 mod programs;
 
