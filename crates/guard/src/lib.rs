@@ -14,6 +14,7 @@ mod checksum;
 mod deny;
 mod error;
 mod git;
+mod git_wrapper;
 mod guard;
 mod mounts;
 mod own_secrets;
@@ -40,6 +41,7 @@ pub use git::{
 #[cfg(any(test, fuzzing))]
 pub use git::{config::fuzz as fuzz_config, store::fuzz as fuzz_store};
 pub use git::{merge_user_settings, with_safe_settings};
+pub use git_wrapper::GitWrapper;
 pub use guard::{Finished, Guard};
 pub use mounts::Mounting;
 pub use own_secrets::{OwnSecrets, Writing};

@@ -75,8 +75,8 @@ pub fn is_outside_any_sandbox(stream: &UnixStream) -> bool {
     })
 }
 
-/// Whether the peer is an unconfined process of this user. No profile allows a socket in the state
-/// folder, in any mode.
+/// Whether the peer is an unconfined process of this user. No profile allows these sockets in the
+/// state folder, in any mode.
 #[cfg(target_os = "macos")]
 pub fn is_outside_any_sandbox(stream: &UnixStream) -> bool {
     crate::ids::peer_user(stream.as_fd()) == Some(geteuid().as_raw())

@@ -39,6 +39,7 @@ impl Guard {
         owns_secrets: bool,
     ) -> Result<Finished> {
         self.close_tasks();
+        self.git_wrapper = None;
         let (mut finished, shortage) = (Finished::default(), Shortage::watch());
         // A secret that the host has just replaced is remembered too.
         self.watch = None;

@@ -19,6 +19,7 @@ use stockade_policy::{Denial, Operation};
 
 pub use self::finish::Finished;
 use crate::area::is_installed;
+use crate::git_wrapper::{self, GitWrapper};
 use crate::mounts::Mount;
 use crate::plan::Surveys;
 use crate::protected::{After, Class, git_files, is_dot_git};
@@ -26,7 +27,7 @@ use crate::secrets::name_of;
 use crate::state::{KnownFiles, hidden_index, own_files};
 use crate::tracker::Tracker;
 use crate::watch::RunWatch;
-use crate::writes::WriteJudge;
+use crate::writes::{Copies, WriteJudge};
 use crate::{
     AskRemote, Deny, ProtectionPlan, Quarantine, Result, Scope, own_secrets, private_keys,
 };
@@ -53,6 +54,7 @@ pub struct Guard {
     tracker: Option<Arc<Tracker>>,
     /// `None` until it is armed, and if the command can write nowhere.
     writing: Option<(Arc<WriteJudge>, Option<RunLock>)>,
+    git_wrapper: Option<git_wrapper::Server>,
 }
 
 /// Another command can move a secret's folder past a survey. So a known secret counts as removed only
@@ -108,7 +110,18 @@ impl Guard {
             surveyed_at,
             tracker: None,
             writing: None,
+            git_wrapper: None,
         })
+    }
+
+    /// For a back end that can show no private copies. Call it before [`Self::arm`]. `None` if the
+    /// command has no repository of the user's to write to.
+    pub fn wrap_git(&mut self) -> io::Result<Option<GitWrapper>> {
+        if !self.plan.copies.keys().any(|path| self.plan.protected.area.contains(path)) {
+            return Ok(None);
+        }
+        let server = git_wrapper::Server::bind(&self.scope.shared_state, &self.scope.run)?;
+        Ok(Some(self.git_wrapper.insert(server).wrapper.clone()))
     }
 
     /// Call it just before the command starts. Gives the judge of its writes, if it can make any.
@@ -140,6 +153,11 @@ impl Guard {
         let hidden = self.mounts.iter().filter_map(Mount::hidden).collect();
         let (scope, plan) = (self.scope.clone(), (&self.plan, self.survey_time));
         let judge = Arc::new(WriteJudge::new(scope, plan, hidden, ask, recorder, tracker)?);
+        if let Some(server) = &mut self.git_wrapper {
+            server
+                .serve(&judge, Copies::of(&self.plan))
+                .doing("listen at", &server.wrapper.socket)?;
+        }
         self.writing = Some((judge.clone(), run_lock));
         Ok(Some(judge))
     }

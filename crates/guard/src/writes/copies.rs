@@ -32,6 +32,13 @@ impl Copies {
         self.0.get(path).filter(|it| parent_identity(path) == Some(it.0)).map(|it| &*it.1)
     }
 
+    /// The config file of the git folder that `folder` leads to, if it is one of these.
+    pub fn config_in(&self, folder: &Path) -> Option<PathBuf> {
+        let identity = stockade_fs::identity(&folder.canonicalize().ok()?).ok()?;
+        let is_its = |path: &&PathBuf| path.ends_with("config") && self.0[*path].0 == identity;
+        self.0.keys().find(is_its).filter(|path| self.base(path).is_some()).cloned()
+    }
+
     fn set_base(&mut self, path: &Path, base: Vec<u8>) {
         if let Some(known) = self.0.get_mut(path) {
             known.1 = base;

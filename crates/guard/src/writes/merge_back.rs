@@ -23,7 +23,7 @@ const LOCK_WAIT: Duration = Duration::from_millis(4);
 pub(crate) struct MergedBack {
     /// What the copy began as, with the changes that were allowed.
     pub base: Vec<u8>,
-    dropped: Vec<Key>,
+    pub dropped: Vec<Key>,
 }
 
 /// Tells of the changes that [`merge_back`] has dropped.

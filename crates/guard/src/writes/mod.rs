@@ -32,6 +32,7 @@ use rustix::io::Errno;
 use stockade_fs::{Context, Identity, Shortage, Stamp, TaskQueue, lock};
 use stockade_jail::{Judge, PrivateCopy, Recorder, Verdict, Write};
 
+pub(crate) use self::copies::Copies;
 pub(crate) use self::log::VerdictLog;
 pub(crate) use self::merge_back::{merge_back, refuse_dropped};
 pub use self::remotes::{AskRemote, Remote};

@@ -109,7 +109,7 @@ impl Fixture {
     }
 }
 
-struct NoRemote;
+pub struct NoRemote;
 
 impl AskRemote for NoRemote {
     fn list(&self, _: &Remote) -> Option<Vec<u8>> {

@@ -6,6 +6,7 @@ mod capture;
 mod events;
 mod execution;
 mod fallback;
+mod git_wrapper;
 mod guard;
 mod lasting;
 mod launch;

@@ -77,7 +77,7 @@ impl Prepared {
 
         // What must be hidden or protected in there. A look that failed for want of descriptors or
         // memory may have missed a secret.
-        let surveyed = survey::guard(
+        let mut surveyed = survey::guard(
             &config,
             &mut policy,
             &id,
@@ -94,6 +94,9 @@ impl Prepared {
         }
         if !features.replaces_paths {
             policy.without_mounts(&config.host);
+            if let Some((_, guard)) = &mut surveyed {
+                super::git_wrapper::add(guard, &mut policy);
+            }
         }
         shortage.check(&policy.places.workspace).map_err(Error::guarding)?;
 
