@@ -32,7 +32,7 @@ pub struct Features {
     pub refuses_host_sockets: bool,
     /// A connection can reach the proxy though the command was told of none.
     pub routes_to_proxy: bool,
-    /// A command has no UDP, even on its own loopback.
+    /// A command reaches the name server only over TCP.
     pub is_tcp_only: bool,
     /// A command can be given [`Launch::extra`], which a lasting shell needs.
     pub has_shells: bool,

@@ -3,7 +3,8 @@
 use std::io::Write;
 use std::net::TcpListener;
 
-use crate::fixture::{Background, Project};
+use crate::fixture::{Background, Project, is_basic};
+use crate::restricted;
 
 fn serve(p: &Project, address: &str) -> Background {
     p.start_on_host(&format!(
@@ -124,4 +125,31 @@ fn direct_network_follows_resolv_conf_into_run() {
         mount --bind $ROOT/etc /etc; mount -t tmpfs run /run; mkdir /run/resolve; echo nameserver > /run/resolve/stub.conf
         touch /run/resolve/other; stockade run --direct-network -c "cat /etc/resolv.conf; ! cat /run/resolve/other"'"#;
     assert_eq!(Project::new().host(script), "nameserver\n");
+}
+
+/// With `pidfd_getfd`, and as in Docker on an old kernel.
+fn hosts() -> [&'static str; 2] {
+    let old = "env STOCKADE_LANDLOCK_ABI=2 forbid namespaces stockade run --isolation basic";
+    [if is_basic() { "stockade run --isolation basic" } else { "stockade run" }, old]
+}
+
+#[test]
+fn udp_works_among_own_processes_by_every_call() {
+    let p = restricted::project();
+    p.write("udp.py", include_str!("sockets/udp.py"));
+    for run in hosts() {
+        assert_eq!(p.host(&format!("{run} -- python3 udp.py")), "done\n");
+    }
+}
+
+#[test]
+fn udp_reaches_no_socket_of_the_host_by_any_descriptor() {
+    // In a network namespace of the test's own.
+    let p = restricted::project();
+    p.write("udp.py", include_str!("sockets/host_udp.py"));
+    for run in hosts() {
+        assert_eq!(p.host(&format!("unshare -rn python3 udp.py {run}")), "0\n");
+    }
+    let granted = format!("unshare -rn python3 udp.py {} --direct-network", hosts()[1]);
+    assert_eq!(p.host(&granted), "3\n");
 }

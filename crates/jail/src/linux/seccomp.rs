@@ -138,6 +138,20 @@ pub fn check_argument(call: c_long, index: u32, check: Vec<sock_filter>) -> Vec<
     [vec![skip, load(argument(index))], check, vec![load(NUMBER)]].concat()
 }
 
+/// The same, where another argument has one of some values.
+pub fn check_two(
+    call: c_long,
+    (other, values): (u32, &[u32]),
+    (index, check): (u32, Vec<sock_filter>),
+) -> Vec<sock_filter> {
+    let jumps = values.iter().enumerate().map(|(at, &value)| {
+        let left = values.len() - 1 - at;
+        let skipped = if left == 0 { check.len() + 1 } else { 0 };
+        instruction(BPF_JMP | BPF_JEQ | BPF_K, value, left, skipped)
+    });
+    check_argument(call, other, [jumps.collect(), vec![load(argument(index))], check].concat())
+}
+
 /// Refuses one call where an argument has one of `values`.
 fn refuse(call: c_long, index: u32, values: &[u32]) -> Vec<sock_filter> {
     inspect(call, index, when(BPF_JEQ, values, errno(EPERM)), SECCOMP_RET_ALLOW)

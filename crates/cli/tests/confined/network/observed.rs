@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Site, free_port};
-use crate::fixture::{Project, eventually, is_basic};
+use crate::fixture::{Project, eventually};
 
 fn grants(report: &Value) -> Vec<&Value> {
     let denials = report["denials"].as_array().unwrap().iter();
@@ -58,8 +58,7 @@ for call in [
     try: call()
     except OSError as error: print(error.strerror)""#;
     let project = Project::new().env("http_proxy", "not a proxy");
-    let udp = if is_basic() { "Protocol not supported" } else { "Network is unreachable" };
-    let expected = format!("Network is unreachable\n{udp}\nName or service not known\n");
+    let expected = "Network is unreachable\nNetwork is unreachable\nName or service not known\n";
     assert_eq!(project.run(&[], script).ok(), expected);
 }
 

@@ -3,6 +3,7 @@
 use libc::*;
 
 use super::broker;
+use crate::linux::child::message::OWN_MESSAGE;
 use crate::linux::landlock::{SCOPE_ABI, SOCKET_ABI};
 use crate::linux::seccomp::{
     self, FIRST_UNKNOWN, TO_BROKER, check_argument, errno, instruction, program, when, when_call,
@@ -42,12 +43,14 @@ const FILE_IOCTLS: &[u32] = &[
 const OWNER_IOCTLS: &[u32] = &[0x8901, 0x8902];
 const F_SETOWN_EX: u32 = 15;
 
-pub fn build(abi: u32, taps_stderr: bool, has_peers: bool) -> Vec<sock_filter> {
+pub fn build(abi: u32, taps_stderr: bool, has_peers: bool, has_loopback: bool) -> Vec<sock_filter> {
     let refused = |values| when(BPF_JEQ, values, errno(EPERM));
     // Such a descriptor gives nothing that the broker isn't asked for again, and it can't pass one.
     let only_a_path = || when(BPF_JSET, &[O_PATH as u32], SECCOMP_RET_ALLOW);
     // It would connect with no call to `connect`.
     let no_fast_open = || when(BPF_JSET, &[MSG_FASTOPEN as u32], errno(EOPNOTSUPP));
+    // Here a message that gets past the broker gains nothing.
+    let is_own_message = || when(BPF_JSET, &[OWN_MESSAGE as u32], SECCOMP_RET_ALLOW);
     let itself = || when(BPF_JEQ, &[0], SECCOMP_RET_ALLOW);
     let runs_or_exists = || when(BPF_JEQ, &[F_OK as u32, X_OK as u32], SECCOMP_RET_ALLOW);
     let mut rules = vec![
@@ -60,6 +63,7 @@ pub fn build(abi: u32, taps_stderr: bool, has_peers: bool) -> Vec<sock_filter> {
         check_argument(SYS_access, 1, runs_or_exists()),
         check_argument(SYS_sendto, 3, no_fast_open()),
         check_argument(SYS_sendmsg, 2, no_fast_open()),
+        check_argument(SYS_sendmsg, 2, is_own_message()),
         check_argument(SYS_sendmmsg, 3, no_fast_open()),
         check_argument(SYS_ioctl, 1, refused(FILE_IOCTLS)),
         // The broker could no longer read its calls. Nothing outside the sandbox gains by that.
@@ -73,6 +77,7 @@ pub fn build(abi: u32, taps_stderr: bool, has_peers: bool) -> Vec<sock_filter> {
         when_call(ABSENT, errno(ENOSYS)),
         when_call(&broker::numbers(), TO_BROKER),
     ];
+    rules.extend(has_loopback.then(broker::loopback_rules));
     rules.extend(taps_stderr.then(crate::linux::broker::stderr_tap::rule));
     rules.extend(has_peers.then(|| when_call(&[SYS_kill], TO_BROKER)));
     // Programs then fall back to `kill`, which the broker judges.

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::{Arc, Mutex};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -16,6 +16,8 @@ use rustix::rand::{GetRandomFlags, getrandom};
 
 use super::claims::ClaimLog;
 use crate::backend::{Network, Relay};
+use crate::linux::broker::messages::{self, Control};
+use crate::linux::sys;
 
 /// Where the claim log has the password, and the proxy's port followed by those that it stands for.
 const PASSWORD: &[u8] = b"password";
@@ -48,6 +50,17 @@ fn random<const N: usize>() -> Result<[u8; N]> {
 
 fn tcp(flags: SocketFlags) -> Result<OwnedFd> {
     net::socket_with(AddressFamily::INET, SocketType::STREAM, flags | SocketFlags::CLOEXEC, None)
+}
+
+fn udp() -> Result<OwnedFd> {
+    net::socket_with(AddressFamily::INET, SocketType::DGRAM, SocketFlags::CLOEXEC, None)
+}
+
+/// Binds a socket to this port of an address that nothing uses. That fails if a server of the
+/// host's has the port on every address, and keeps one from starting.
+fn reserve(socket: OwnedFd, port: u16) -> Result<OwnedFd> {
+    let [c, d] = random()?;
+    net::bind(&socket, &SocketAddrV4::new(Ipv4Addr::new(127, 127, c, d), port)).map(|()| socket)
 }
 
 /// An IPv4 address, as this socket must be given it.
@@ -111,13 +124,56 @@ impl Loopback {
         Ok(net::bind(&probe, &SocketAddrV4::new(self.ipv6_alias(), port)) == Err(Errno::ADDRINUSE))
     }
 
-    /// A host's server that listens on every address would answer here too. A socket on the same
-    /// port of a spare address can be bound only if there is none, and keeps one from starting.
+    /// A host's server that listens on every address would answer here too.
     fn reach(&self, socket: &OwnedFd, address: Ipv4Addr, port: u16) -> Result<()> {
-        let ([c, d], guard) = (random()?, tcp(SocketFlags::empty())?);
-        net::bind(&guard, &SocketAddrV4::new(Ipv4Addr::new(127, 127, c, d), port))
-            .map_err(|_| Errno::CONNREFUSED)?;
+        let _guard = reserve(tcp(SocketFlags::empty())?, port).or(Err(Errno::CONNREFUSED))?;
         net::connect(socket, &spelled(socket, address, port)?)
+    }
+
+    /// Gives a UDP socket its address but no port, so that the kernel never binds it to every address.
+    pub fn pin(&self, socket: &OwnedFd) -> Result<()> {
+        let (fd, name) = (socket.as_raw_fd(), libc::IP_BIND_ADDRESS_NO_PORT);
+        sys::set_socket_option(fd, libc::SOL_IP, name, &1)?;
+        let bound = net::bind(socket, &spelled(socket, self.address, 0)?);
+        sys::set_socket_option(fd, libc::SOL_IP, name, &0).and(bound)
+    }
+
+    /// Where a datagram for this address goes.
+    pub fn datagram_peer(&self, wanted: SocketAddr) -> Result<SocketAddrV4> {
+        let address = wanted.ip().to_canonical();
+        if !address.is_loopback() && !address.is_unspecified() {
+            return Err(Errno::NETUNREACH);
+        }
+        let alias = SocketAddrV4::new(self.ipv6_alias(), wanted.port());
+        let is_alias = address == *alias.ip()
+            || address.is_ipv6() && net::bind(udp()?, &alias) == Err(Errno::ADDRINUSE);
+        Ok(if is_alias { alias } else { SocketAddrV4::new(self.address, wanted.port()) })
+    }
+
+    pub fn connect_datagrams(socket: &OwnedFd, peer: SocketAddrV4) -> Result<()> {
+        net::connect(socket, &spelled(socket, *peer.ip(), peer.port())?)
+    }
+
+    /// Sends in the name of the socket at `from`. It is refused where the host would receive it.
+    pub fn send_datagram(
+        &self,
+        (from, to): (SocketAddrV4, SocketAddrV4),
+        mut controls: Vec<Control>,
+        data: &[u8],
+    ) -> Result<usize> {
+        // A socket that the command was given at its start may have any peer.
+        if !self.addresses().contains(to.ip()) {
+            return Err(Errno::NETUNREACH);
+        }
+        let sender = reserve(udp()?, from.port()).or(Err(Errno::CONNREFUSED))?;
+        let guard = (to.port() != from.port()).then(|| reserve(udp()?, to.port()));
+        let _guard = guard.transpose().or(Err(Errno::CONNREFUSED))?;
+        let source = if *from.ip() == self.ipv6_alias() { *from.ip() } else { self.address };
+        let route = [[0; 4], source.octets(), [0; 4]].concat();
+        controls.push(Control { level: libc::SOL_IP, kind: libc::IP_PKTINFO, data: route });
+        let (family, port) = ((libc::AF_INET as u16).to_ne_bytes(), to.port().to_be_bytes());
+        let address = [&family[..], &port, &to.ip().octets(), &[0; 8]].concat();
+        messages::send(&sender, (&address, &controls), data, 0)
     }
 
     pub fn proxy(&self) -> Option<ProxyListener> {

@@ -156,7 +156,7 @@ impl PendingSandbox for Pending {
         let session = self.home.take().map(|home| (home, &*self.shared.claims));
         let home = Home::build(policy, context.name, &mut self.layer, session)?;
         if !policy.direct_network && policy.env.get("RES_OPTIONS").is_none() {
-            // There is no UDP, so glibc's resolver must ask over TCP.
+            // UDP doesn't reach the name server, so glibc's resolver must ask over TCP.
             policy.env.set("RES_OPTIONS", "use-vc");
         }
         let mut level =

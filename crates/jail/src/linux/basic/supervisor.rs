@@ -82,7 +82,8 @@ impl BasicJail {
         let (command, command_end) = Channel::<Start, Notice>::pair().doing(PREPARE)?;
         let host = process::pidfd_open(process::getpid(), PidfdFlags::empty()).doing(PREPARE)?;
         level.choose_socket_access(host.as_fd());
-        let mut filter = filter::build(abi, handlers.stderr.is_some(), level.peers.is_some());
+        let (has_peers, has_loopback) = (level.peers.is_some(), resources.loopback.is_some());
+        let mut filter = filter::build(abi, handlers.stderr.is_some(), has_peers, has_loopback);
         if launch.limits.disk.is_some() {
             filter = crate::linux::broker::disk::add_to(filter);
         }

@@ -122,17 +122,28 @@ impl Caller {
     }
 
     pub fn bytes(&self, index: usize, length: usize) -> Result<Vec<u8>> {
+        self.bytes_at(self.args[index], length)
+    }
+
+    pub fn bytes_at(&self, address: u64, length: usize) -> Result<Vec<u8>> {
         let mut bytes = vec![0; length];
-        let count = self.validate(read_memory(self.thread, self.args[index], &mut bytes))?;
+        if length == 0 {
+            return Ok(bytes);
+        }
+        let count = self.validate(read_memory(self.thread, address, &mut bytes))?;
         if count == length { Ok(bytes) } else { Err(Errno::FAULT) }
     }
 
     /// Fills the buffer that an argument points to.
     pub fn put(&self, index: usize, bytes: &[u8]) -> Result<()> {
+        self.put_at(self.args[index], bytes)
+    }
+
+    pub fn put_at(&self, address: u64, bytes: &[u8]) -> Result<()> {
         // Once it is open and validated, the file can't come to stand for another process.
         let memory = File::options().write(true).open(format!("/proc/{}/mem", self.thread));
         let memory = self.validate(memory.map_err(errno))?;
-        memory.write_all_at(bytes, self.args[index]).map_err(|_| Errno::FAULT)
+        memory.write_all_at(bytes, address).map_err(|_| Errno::FAULT)
     }
 
     pub fn text(&self, index: usize) -> Result<OsString> {
@@ -216,10 +227,26 @@ impl Caller {
         }
     }
 
+    /// The same under this number, in place of any file that has it.
+    pub fn give_as(&self, file: &OwnedFd, closes_on_exec: bool, number: i32) -> Result<i32> {
+        let flags = libc::SECCOMP_ADDFD_FLAG_SETFD as u32;
+        let added = self.add_as(file, closes_on_exec, (flags, number as u32));
+        added.inspect(|&fd| self.respond(fd.into(), 0, 0))
+    }
+
     fn add(&self, file: &OwnedFd, closes_on_exec: bool, flags: u32) -> Result<i32> {
+        self.add_as(file, closes_on_exec, (flags, 0))
+    }
+
+    fn add_as(
+        &self,
+        file: &OwnedFd,
+        closes_on_exec: bool,
+        (flags, newfd): (u32, u32),
+    ) -> Result<i32> {
         let (srcfd, newfd_flags) =
             (file.as_raw_fd() as u32, if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 });
-        let request = seccomp_notif_addfd { id: self.id, flags, srcfd, newfd: 0, newfd_flags };
+        let request = seccomp_notif_addfd { id: self.id, flags, srcfd, newfd, newfd_flags };
         sys::add_descriptor(self.listener.as_raw_fd(), &request).map(|fd| fd as i32)
     }
 

@@ -15,6 +15,7 @@ mod fifo;
 mod granted;
 mod init_link;
 pub mod locks;
+pub mod messages;
 pub mod names;
 pub mod opening;
 mod recording;

@@ -36,6 +36,13 @@ pub fn borrow(caller: &Caller) -> Result<OwnedFd> {
     process::pidfd_getfd(pidfd, caller.int(0), PidfdGetfdFlags::empty())
 }
 
+/// The kernel's name for the protocol of the socket in a call's first argument.
+pub fn protocol(caller: &Caller) -> Option<String> {
+    let (link, mut name) = (format!("/proc/{}/fd/{}", caller.thread, caller.int(0)), [0; 32]);
+    let length = rustix::fs::getxattr(link, "system.sockprotoname", &mut name).ok()?;
+    Some(String::from_utf8_lossy(name[..length].strip_suffix(b"\0")?).into())
+}
+
 /// Tells of a socket that is about to listen, if it is a TCP one with a port.
 pub fn note_listener(observer: &dyn NetworkObserver, socket: &OwnedFd) {
     if sockopt::socket_type(socket) == Ok(SocketType::STREAM)

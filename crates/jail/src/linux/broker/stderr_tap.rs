@@ -23,6 +23,9 @@ impl<L> Broker<L> {
     /// Tells whether the call is such a write.
     pub(super) fn tap_stderr(&self, caller: &Caller) -> bool {
         let [_, address, count, ..] = caller.args;
+        if caller.int(0) != STDERR_FILENO {
+            return false;
+        }
         let read = |address, length: u64| {
             let mut bytes = vec![0; length.min(MAX_BYTES) as usize];
             let count = caller.validate(read_memory(caller.thread, address, &mut bytes));

@@ -127,6 +127,9 @@ pub struct Channel<Out, In> {
     types: PhantomData<fn(Out) -> In>,
 }
 
+/// A flag that the kernel ignores. It tells a filter that a message is sent before any broker listens.
+pub const OWN_MESSAGE: i32 = libc::MSG_RST;
+
 #[repr(C)]
 struct Rights {
     header: libc::cmsghdr,
@@ -210,8 +213,8 @@ impl<Out: Copy, In: Copy> Channel<Out, In> {
         let mut header: libc::msghdr = unsafe { zeroed() };
         (header.msg_iov, header.msg_iovlen) = (&mut data, 1);
         (header.msg_control, header.msg_controllen) = ((rights as *mut Rights).cast(), length as _);
-        let flags =
-            if call == libc::SYS_sendmsg { libc::MSG_NOSIGNAL } else { libc::MSG_CMSG_CLOEXEC };
+        let sending = libc::MSG_NOSIGNAL | OWN_MESSAGE;
+        let flags = if call == libc::SYS_sendmsg { sending } else { libc::MSG_CMSG_CLOEXEC };
         loop {
             // SAFETY: the header points at `value` and `rights`, with lengths within their sizes.
             match unsafe { sys::transfer(call, self.as_raw_fd(), &mut header, flags) } {

@@ -51,7 +51,5 @@ pub fn answer(observer: &Arc<dyn NetworkObserver>, caller: &Caller) -> Option<Re
 }
 
 fn is_tcp(caller: &Caller) -> bool {
-    let (link, mut name) = (format!("/proc/{}/fd/{}", caller.thread, caller.int(0)), [0; 32]);
-    rustix::fs::getxattr(link, "system.sockprotoname", &mut name).is_ok()
-        && name.starts_with(b"TCP")
+    sockets::protocol(caller).is_some_and(|name| name.starts_with("TCP"))
 }

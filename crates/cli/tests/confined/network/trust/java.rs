@@ -105,8 +105,7 @@ fn maven_keeps_the_store_in_its_options() {
 #[test]
 #[ignore = "it needs .ci/checks/clients"]
 fn gradle_keeps_the_store_in_its_settings() {
-    // Gradle can't start without UDP, which basic isolation lacks.
-    let site = site().env("STOCKADE_ISOLATION", "full");
+    let site = site();
     site.project
         .host(&format!("{IMPORT} -storetype JKS -storepass secret -keystore $OUTSIDE/store"));
     site.project.write(

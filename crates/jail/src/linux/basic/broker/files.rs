@@ -62,7 +62,8 @@ impl View for Basic {
         match broker::handler(&CALLS, caller.number) {
             Some(handler) => handler(self, caller),
             None if caller.number == libc::SYS_ptrace => broker::debugging::ptrace(self, caller),
-            None => self.signal(caller),
+            None if caller.number == libc::SYS_ioctl => super::interfaces::list(caller),
+            None => self.on_watched(caller).unwrap_or_else(|| self.signal(caller)),
         }
     }
 

@@ -4,8 +4,10 @@
 //! the command may [`reach`], and [`files`] acts on that.
 
 mod access;
+mod datagrams;
 mod files;
 mod home_paths;
+mod interfaces;
 mod listings;
 mod processes;
 mod reach;
@@ -58,6 +60,11 @@ pub fn numbers() -> Vec<c_long> {
     CALLS.into_iter().flatten().map(|(number, _)| *number).collect()
 }
 
+/// The filter's rules for a command that has its own loopback address.
+pub fn loopback_rules() -> Vec<libc::sock_filter> {
+    [datagrams::rules(), interfaces::rule()].concat()
+}
+
 /// Each hidden file, with the path of its rule.
 type Hidden = HashMap<Identity, PathBuf>;
 
@@ -94,6 +101,8 @@ pub struct BasicView {
     terminals: Mutex<Vec<OwnedFd>>,
     /// Where the command's sockets can't be borrowed, those that it has yet to put to use.
     held: Option<Mutex<Vec<sockets::Held>>>,
+    /// Held while a number is chosen for a socket.
+    numbering: Mutex<()>,
     pub network: Option<Arc<dyn NetworkObserver>>,
     shared: BasicResources,
     has_proc: bool,
@@ -135,6 +144,7 @@ impl BasicView {
             read_copies: Mutex::default(),
             terminals: Mutex::default(),
             held: None,
+            numbering: Mutex::default(),
             network: None,
             shared,
             has_proc: policy.proc != ProcView::Empty,

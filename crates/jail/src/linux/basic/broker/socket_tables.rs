@@ -1,6 +1,7 @@
 //! Shows the commands' own rows of the socket tables in `/proc`, which `lsof` and `ss` read.
 
 use std::collections::HashSet;
+use std::net::SocketAddrV4;
 use std::path::Path;
 
 use stockade_fs::children;
@@ -16,6 +17,22 @@ fn sockets_of(process: &Path) -> impl Iterator<Item = String> + use<> {
     children(&process.join("fd")).into_iter().filter_map(|link| {
         let target = link.read_link().ok()?;
         Some(target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.into())
+    })
+}
+
+/// The address of the UDP socket with this inode, and its peer's.
+pub fn udp_ends(inode: u64) -> Option<(SocketAddrV4, Option<SocketAddrV4>)> {
+    let address = |text: &str| {
+        let (ip, port) = text.split_once(':')?;
+        // A mapped address ends as an IPv4 one does.
+        let ip = u32::from_str_radix(ip.get(ip.len().checked_sub(8)?..)?, 16).ok()?;
+        Some(SocketAddrV4::new(ip.to_ne_bytes().into(), u16::from_str_radix(port, 16).ok()?))
+    };
+    ["/proc/net/udp", "/proc/net/udp6"].into_iter().find_map(|path| {
+        let table = std::fs::read_to_string(path).ok()?;
+        let mut rows = table.lines().map(|row| Vec::from_iter(row.split_whitespace()));
+        let row = rows.find(|row| row.get(9).is_some_and(|it| it.parse() == Ok(inode)))?;
+        Some((address(row[1])?, address(row[2]).filter(|peer| peer.port() != 0)))
     })
 }
 

@@ -1,7 +1,6 @@
 //! Makes, binds and connects sockets.
 //!
-//! Without `--direct-network` there is only TCP, tied to the loopback device. UDP names
-//! its peer in each message, where nothing could check it.
+//! Without `--direct-network` there are only TCP and [`datagrams`], tied to the loopback device.
 
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
@@ -18,7 +17,7 @@ use rustix::process::{self, PidfdGetfdFlags};
 use stockade_fs::lock;
 use stockade_policy::files::Effect;
 
-use super::{Basic, BasicView};
+use super::{Basic, BasicView, datagrams};
 use crate::linux::basic::claims::Made;
 use crate::linux::basic::loopback::Loopback;
 use crate::linux::broker::{Answer, Caller, Calls, Identity, Named, Reach};
@@ -98,6 +97,8 @@ enum Address {
     Path(OsString),
     /// On the commands' own loopback, or beyond it.
     Inet(Arc<Loopback>, SocketAddr),
+    /// The same for UDP.
+    Datagram(Arc<Loopback>, SocketAddr),
     /// To be used as it is.
     Plain(Vec<u8>),
 }
@@ -129,7 +130,7 @@ impl Basic {
     }
 
     /// The socket in the first argument. One that is no longer held is in use, and gives `in_use`.
-    fn borrow(&self, caller: &Caller, in_use: Errno) -> Result<OwnedFd> {
+    pub(super) fn borrow(&self, caller: &Caller, in_use: Errno) -> Result<OwnedFd> {
         let Some(held) = self.level.held.as_ref().map(lock) else { return sockets::borrow(caller) };
         let inode = fs::fstat(caller.descriptor(caller.int(0))?)?.st_ino;
         held.iter()
@@ -154,7 +155,8 @@ impl Basic {
             }
             (AF_UNIX, ..) if self.level.abi >= landlock::SOCKET_ABI => {}
             (AF_NETLINK, _, libc::NETLINK_ROUTE)
-            | (AF_INET | AF_INET6, SOCK_STREAM, 0 | libc::IPPROTO_TCP) => {}
+            | (AF_INET | AF_INET6, SOCK_STREAM, 0 | libc::IPPROTO_TCP)
+            | (AF_INET | AF_INET6, libc::SOCK_DGRAM, 0 | libc::IPPROTO_UDP) => {}
             (AF_INET | AF_INET6, ..) if !is_confined => {}
             (AF_INET | AF_INET6 | AF_NETLINK, ..) => return Err(Errno::PROTONOSUPPORT),
             (AF_UNIX, ..) => return Err(Errno::ACCESS),
@@ -171,15 +173,31 @@ impl Basic {
             // Undoing it takes a capability. It holds even a socket that listens without binding.
             sys::bind_to_device(socket.as_raw_fd(), c"lo")?;
         }
-        if self.level.held.is_none() {
-            return Ok(Answer::File(socket, flags.contains(SocketFlags::CLOEXEC)));
+        let is_udp = matches!(family, AF_INET | AF_INET6) && kind == libc::SOCK_DGRAM;
+        if let Some(loopback) = self.level.shared.loopback.as_ref().filter(|_| is_udp) {
+            datagrams::confine(loopback, &socket)?;
         }
+        let closes_on_exec = flags.contains(SocketFlags::CLOEXEC);
+        if is_confined && (is_udp || family == AF_NETLINK) {
+            self.give_socket(caller, socket, |it| self.give_watched(caller, it, closes_on_exec))
+        } else {
+            self.give_socket(caller, socket, |it| caller.give(it, closes_on_exec))
+        }
+    }
+
+    /// Answers by `give`, which tells the socket's number, and holds the socket if need be.
+    pub(super) fn give_socket(
+        &self,
+        caller: &Caller,
+        socket: OwnedFd,
+        give: impl FnOnce(&OwnedFd) -> Result<i32>,
+    ) -> Result<Answer> {
+        let Some(held) = &self.level.held else { return give(&socket).map(|_| Answer::Taken) };
         self.prune_sockets();
         let (process, inode) = (caller.process()?, fs::fstat(&socket)?.st_ino);
-        let held = self.level.held.as_ref().map(lock).filter(|held| held.len() < MAX_HELD);
-        let mut held = held.ok_or(Errno::NFILE)?;
-        let number = caller.give(&socket, flags.contains(SocketFlags::CLOEXEC))?;
-        held.push(Held { socket, inode, link: format!("/proc/{process}/fd/{number}") });
+        let mut held = Some(lock(held)).filter(|held| held.len() < MAX_HELD).ok_or(Errno::NFILE)?;
+        let link = format!("/proc/{process}/fd/{}", give(&socket)?);
+        held.push(Held { socket, inode, link });
         Ok(Answer::Taken)
     }
 
@@ -217,6 +235,16 @@ impl Basic {
             {
                 Address::Inet(loopback.clone(), sockets::inet_address(&bytes).ok_or(Errno::INVAL)?)
             }
+            (AF_INET | AF_INET6, Some(loopback), _)
+                if sockopt::socket_type(socket)? == SocketType::DGRAM =>
+            {
+                match sockets::inet_address(&bytes) {
+                    Some(address) => Address::Datagram(loopback.clone(), address),
+                    // It takes the socket's peer away. Without an address, `bind` refuses it.
+                    None if family == libc::AF_UNSPEC => Address::Plain(bytes[..2].into()),
+                    None => return Err(Errno::INVAL),
+                }
+            }
             _ => return Err(Errno::AFNOSUPPORT),
         })
     }
@@ -233,7 +261,13 @@ impl Basic {
                     }
                 })
             }
-            Address::Inet(..) => Err(Errno::ADDRNOTAVAIL),
+            Address::Datagram(loopback, at)
+                if at.ip().is_loopback() || at.ip().is_unspecified() =>
+            {
+                // A failure takes its address away.
+                loopback.bind(&socket, at).inspect_err(|_| _ = loopback.pin(&socket))
+            }
+            Address::Inet(..) | Address::Datagram(..) => Err(Errno::ADDRNOTAVAIL),
             Address::Path(path) => self.bind_path(caller, &socket, path),
         };
         bound.map(|()| Answer::Done)
@@ -281,6 +315,9 @@ impl Basic {
                 Box::new(move |socket| {
                     connect_to(socket, &unix_address(object.handle().as_bytes()))
                 })
+            }
+            Address::Datagram(loopback, to) => {
+                return datagrams::connect(&loopback, &socket, to).map(|()| Answer::Done);
             }
             Address::Inet(loopback, to) => {
                 let wanted = as_ipv4(to)?;
