@@ -159,9 +159,39 @@ fn host_shared_memory_is_out_of_reach() {
     assert_eq!(Project::new().host(script), "refused\n");
 }
 
+/// Runs a script in an IPC namespace of the test's own. `objects` counts what is in it.
+fn with_own_ipc(p: &Project, script: &str) -> String {
+    p.write("ipc.sh", &format!("objects() {{ ipcs | grep -c ^0x || :; }}\n{script}"));
+    p.host("unshare -ri bash -e ipc.sh")
+}
+
 #[test]
-fn own_shared_memory_works() {
-    Project::new().run(&[], "ipcmk -M 4096").ok();
+fn own_system_v_objects_work_apart_from_the_hosts_and_are_removed() {
+    let p = Project::new();
+    p.write("ipc.py", include_str!("processes/system_v.py"));
+    let script = "python3 -c 'import ctypes; c = ctypes.CDLL(None)
+c.shmget(0x5354, 64, 0o1666); c.semget(0x5354, 1, 0o1666); c.msgget(0x5354, 0o1666)'
+        before=$(cat /proc/sysvipc/*); stockade run -- python3 ipc.py
+        test \"$before\" = \"$(cat /proc/sysvipc/*)\"; objects";
+    assert_eq!(with_own_ipc(&p, script), "done\n3\n");
+}
+
+#[test]
+fn system_v_objects_are_removed_when_stockade_is_killed() {
+    let script = "mkfifo made; stockade run --isolation basic -c 'ipcmk -M 64 -S 1 -Q; echo > made; sleep 600' > /dev/null &
+        read < made; objects; kill -KILL $!
+        until test $(objects) = 0; do sleep 0.02; done";
+    assert_eq!(with_own_ipc(&Project::new(), script), "3\n");
+}
+
+#[test]
+fn system_v_objects_last_for_a_session_under_basic_isolation() {
+    let script = "export STOCKADE_ISOLATION=basic; count='ipcs | grep -c ^0x || :'
+        stockade run --session one -- ipcmk -M 64 > /dev/null
+        stockade run --session one -c \"$count\"; stockade run -c \"$count\"; objects
+        stockade session close one > /dev/null 2>&1
+        until test $(objects) = 0; do sleep 0.02; done";
+    assert_eq!(with_own_ipc(&Project::new(), script), "1\n0\n1\n");
 }
 
 #[test]

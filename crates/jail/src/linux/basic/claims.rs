@@ -6,15 +6,15 @@ use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use rustix::fs::{MemfdFlags, OFlags};
 
 use crate::linux::broker::Identity;
+use crate::linux::sys;
 use stockade_fs::state::remove_tree;
 use stockade_fs::{Folder, now};
 use stockade_policy::files::{VAR_TMP, system};
@@ -68,6 +68,23 @@ fn record(bytes: &[u8]) -> Option<(&[u8], &[u8], &[u8])> {
     field(rest).map(|(value, rest)| (key, value, rest))
 }
 
+/// Visits each whole record from an offset on, and gives the offset after them. It doesn't allocate.
+pub fn replay(log: RawFd, mut offset: u64, mut visit: impl FnMut(&[u8], &[u8])) -> u64 {
+    let mut buffer = [0; 8192];
+    loop {
+        let count = sys::read_at(log, &mut buffer, offset).unwrap_or(0);
+        let mut rest = &buffer[..count];
+        while let Some((key, value, after)) = record(rest) {
+            visit(key, value);
+            rest = after;
+        }
+        offset += (count - rest.len()) as u64;
+        if count < buffer.len() || rest.len() == count {
+            return offset;
+        }
+    }
+}
+
 impl ClaimLog {
     pub fn create() -> io::Result<Self> {
         let file = rustix::fs::memfd_create("claims", MemfdFlags::CLOEXEC)?;
@@ -102,23 +119,18 @@ impl ClaimLog {
 
     fn current(&self) -> MutexGuard<'_, Known> {
         let mut known = stockade_fs::lock(&self.known);
-        let mut buffer = [0; 8192];
-        loop {
-            let count = self.file.read_at(&mut buffer, known.read_to).unwrap_or(0);
-            let mut rest = &buffer[..count];
-            while let Some((key, value, after)) = record(rest) {
-                match value.is_empty() {
-                    _ if key == PRIVATE_NAME && known.values.contains_key(key) => None,
-                    true => known.values.remove(key),
-                    false => known.values.insert(key.into(), value.into()),
-                };
-                rest = after;
-            }
-            known.read_to += (count - rest.len()) as u64;
-            if count < buffer.len() || rest.len() == count {
-                return known;
-            }
-        }
+        let Known { read_to, values } = &mut *known;
+        *read_to = replay(self.file.as_raw_fd(), *read_to, |key, value| match value.is_empty() {
+            _ if key == PRIVATE_NAME && values.contains_key(key) => {}
+            true => _ = values.remove(key),
+            false => _ = values.insert(key.into(), value.into()),
+        });
+        known
+    }
+
+    /// What `parse` makes of each key and its value.
+    pub fn find_all<T>(&self, parse: impl Fn(&[u8], &[u8]) -> Option<T>) -> Vec<T> {
+        self.current().values.iter().filter_map(|(key, value)| parse(key, value)).collect()
     }
 
     pub fn get(&self, key: &[u8]) -> Option<Vec<u8>> {
@@ -237,6 +249,7 @@ impl Drop for ClaimLog {
     fn drop(&mut self) {
         if self.is_creator {
             self.remove_temporaries();
+            self.remove_objects();
         }
     }
 }

@@ -16,17 +16,6 @@ const ABSENT: &[c_long] = &[
     // With no IPC namespace, these would reach the host's objects.
     SYS_mq_open,
     SYS_mq_unlink,
-    SYS_msgget,
-    SYS_msgsnd,
-    SYS_msgrcv,
-    SYS_msgctl,
-    SYS_semget,
-    SYS_semop,
-    SYS_semtimedop,
-    SYS_semctl,
-    SYS_shmget,
-    SYS_shmat,
-    SYS_shmctl,
 ];
 
 /// Each changes a file through a descriptor that is open only for reading.

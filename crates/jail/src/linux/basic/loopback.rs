@@ -43,7 +43,7 @@ pub struct ProxyListener {
     pub serves: Vec<u16>,
 }
 
-fn random<const N: usize>() -> Result<[u8; N]> {
+pub fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
     retry_on_intr(|| getrandom(&mut bytes, GetRandomFlags::empty())).map(|_| bytes)
 }

@@ -18,6 +18,7 @@ mod peers;
 mod requirements;
 mod rulesets;
 mod supervisor;
+mod system_v;
 mod temporary;
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};

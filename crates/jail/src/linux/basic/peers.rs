@@ -9,6 +9,13 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 
 pub struct Peers(File);
 
+pub fn byte_lock(kind: i32, offset: i32) -> libc::flock {
+    // SAFETY: all zeros is a valid value of this C struct.
+    let mut lock: libc::flock = unsafe { std::mem::zeroed() };
+    (lock.l_type, lock.l_start, lock.l_len) = (kind as _, offset.into(), 1);
+    lock
+}
+
 impl Peers {
     /// A lock belongs to one opening of the file, so this is a new one.
     pub fn of(shared: BorrowedFd<'_>) -> io::Result<Self> {
@@ -31,9 +38,7 @@ impl Peers {
     }
 
     fn control(&self, request: i32, kind: i32, offset: i32) -> Option<i32> {
-        // SAFETY: all zeros is a valid value of this C struct.
-        let mut lock: libc::flock = unsafe { std::mem::zeroed() };
-        (lock.l_type, lock.l_start, lock.l_len) = (kind as _, offset.into(), 1);
+        let mut lock = byte_lock(kind, offset);
         // SAFETY: these requests take a pointer to one `flock`.
         let result = unsafe { libc::fcntl(self.0.as_raw_fd(), request, &mut lock) };
         (result == 0).then_some(lock.l_type.into())

@@ -225,7 +225,7 @@ impl InitHandle for BasicJail {
             let entries = found.is_dir().then(|| path.read_dir()).into_iter().flatten().flatten();
             waiting.extend(entries.flatten().map(|entry| entry.path()));
         }
-        bytes
+        bytes + claims.bytes_in_segments()
     }
 }
 

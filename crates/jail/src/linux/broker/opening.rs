@@ -28,6 +28,7 @@ pub(super) fn may_change(caller: &Caller) -> bool {
         libc::SYS_open => changes(1),
         libc::SYS_ptrace | libc::SYS_umask | libc::SYS_connect | libc::SYS_socket => false,
         libc::SYS_sendto | libc::SYS_sendmsg | libc::SYS_sendmmsg => false,
+        libc::SYS_semop | libc::SYS_semtimedop | libc::SYS_msgsnd | libc::SYS_msgrcv => false,
         libc::SYS_write | libc::SYS_writev => false,
         libc::SYS_inotify_init1 | libc::SYS_inotify_add_watch | libc::SYS_inotify_rm_watch => false,
         _ => true,

@@ -6,7 +6,8 @@
 //! | [`command`] | Confines itself, and becomes the user's [`program`] |
 //! | [`reaper`], [`basic_command`] | The same two jobs under basic isolation |
 //! | [`keeper`] | Is process 1 in init's place where commands share their processes. Init then finds its [`members`] from outside |
-//! | [`overlay`] | Mounts a fork, and holds that mount. The holder alone has memory of its own |
+//! | [`overlay`] | Mounts a fork, and holds that mount. The holder has memory of its own |
+//! | [`janitor`] | Cleans up after a supervisor that was killed. It too has memory of its own |
 //! | [`namespaces`], [`fifo`] | One short job each, which a thread can't do |
 //!
 //! Nothing is copied, so a start costs the same however large the host is. In return a child may
@@ -21,6 +22,7 @@ mod cores;
 pub mod fifo;
 pub mod filter;
 pub mod init;
+pub mod janitor;
 pub mod keeper;
 pub mod landlock;
 pub mod members;

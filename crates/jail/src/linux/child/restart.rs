@@ -13,6 +13,10 @@ pub const ALWAYS: i32 = 513;
 #[cfg(target_arch = "x86_64")]
 const UNLESS_HANDLED: i32 = 514;
 
+/// The broker only lets these go on. Once they wait, any handler ends them with `EINTR`.
+const WAITING: &[libc::c_long] =
+    &[libc::SYS_msgrcv, libc::SYS_msgsnd, libc::SYS_semop, libc::SYS_semtimedop];
+
 /// The broker's answer to a call that really waits, once a signal has come. By it [`restart_call`]
 /// tells that call from one that the broker never received.
 #[cfg(target_arch = "x86_64")]
@@ -47,6 +51,7 @@ pub fn restart_call(thread: i32, filter: &[sock_filter], _: &InitState) {
         (all.orig_rax as i64, [all.rdi, all.rsi, all.rdx, all.r10, all.r8, all.r9]);
     let code = match i32::try_from((all.rax as i64).wrapping_neg()) {
         Ok(AS_THE_HANDLER_SAYS) if hands_over(filter, number, args) => ALWAYS,
+        Ok(UNLESS_HANDLED) if WAITING.contains(&number) => return,
         Ok(UNLESS_HANDLED) if hands_over(filter, number, args) => AS_THE_HANDLER_SAYS,
         Ok(libc::EINTR) if UNRESTARTED.contains(&number) => UNLESS_HANDLED,
         _ => return,
@@ -75,6 +80,7 @@ pub fn restart_call(thread: i32, filter: &[sock_filter], shared: &InitState) {
     let Ok(mut all) = sys::registers(thread) else { return };
     let (number, args) = (all.regs[8] as i64, std::array::from_fn(|index| all.regs[index]));
     if hands_over(filter, number, args)
+        && !WAITING.contains(&number)
         && sys::instruction(thread, all.pc) == Ok(SVC)
         && (args[1] == 0 || !replace_note(shared, args[1], 0))
     {

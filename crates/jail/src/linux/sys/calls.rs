@@ -31,6 +31,7 @@ pub struct PathBeneath {
     pub fd: RawFd,
 }
 
+const SHM_STAT_ANY: i32 = 15;
 const EMPTY: &CStr = c"";
 const BOTH_ARE_DESCRIPTORS: c_uint = MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH;
 
@@ -48,12 +49,14 @@ calls! {
     openat(at: RawFd, path: &CStr, flags: i32) = SYS_openat(at, path.as_ptr(), flags | O_CLOEXEC);
     fstat(fd: RawFd, found: &mut stat) = SYS_fstat(fd, from_mut(found));
     read(fd: RawFd, into: &mut [u8]) = SYS_read(fd, into.as_mut_ptr(), into.len());
+    read_at(fd: RawFd, into: &mut [u8], offset: u64) = SYS_pread64(fd, into.as_mut_ptr(), into.len(), offset);
     write(fd: RawFd, bytes: &[u8]) = SYS_write(fd, bytes.as_ptr(), bytes.len());
     mkdirat(at: RawFd, path: &CStr, mode: u32) = SYS_mkdirat(at, path.as_ptr(), mode);
     mknodat(at: RawFd, path: &CStr, mode: u32) = SYS_mknodat(at, path.as_ptr(), mode);
     symlinkat(target: &CStr, at: RawFd, path: &CStr) = SYS_symlinkat(target.as_ptr(), at, path.as_ptr());
     unlinkat(at: RawFd, path: &CStr, flags: i32) = SYS_unlinkat(at, path.as_ptr(), flags);
     flock(fd: RawFd, operation: i32) = SYS_flock(fd, operation);
+    await_lock(fd: RawFd, lock: &libc::flock) = SYS_fcntl(fd, F_OFD_SETLKW, from_ref(lock));
     umask(mask: u32) = SYS_umask(mask);
     chdir(path: &CStr) = SYS_chdir(path.as_ptr());
     fchdir(fd: RawFd) = SYS_fchdir(fd);
@@ -89,6 +92,17 @@ calls! {
     set_foreground(tty: RawFd, group: &pid_t) = SYS_ioctl(tty, TIOCSPGRP, from_ref(group));
     poll(fds: &mut [pollfd]) = SYS_ppoll(fds.as_mut_ptr(), fds.len(), 0, 0);
     poll_within(fds: &mut [pollfd], time: &mut timespec) = SYS_ppoll(fds.as_mut_ptr(), fds.len(), from_mut(time), 0);
+
+    shmget(key: i32, size: u64, flags: i32) = SYS_shmget(key, size, flags);
+    semget(key: i32, count: u64, flags: i32) = SYS_semget(key, count, flags);
+    msgget(key: i32, flags: i32) = SYS_msgget(key, flags);
+    segment_at(index: i32, found: &mut shmid_ds) = SYS_shmctl(index, SHM_STAT_ANY, from_mut(found));
+    segment_status(id: i32, found: &mut [u8; 128]) = SYS_shmctl(id, IPC_STAT, found.as_mut_ptr());
+    semaphores_status(id: i32, found: &mut [u8; 128]) = SYS_semctl(id, 0, IPC_STAT, found.as_mut_ptr());
+    queue_status(id: i32, found: &mut [u8; 128]) = SYS_msgctl(id, IPC_STAT, found.as_mut_ptr());
+    remove_segment(id: i32) = SYS_shmctl(id, IPC_RMID);
+    remove_semaphores(id: i32) = SYS_semctl(id, 0, IPC_RMID);
+    remove_queue(id: i32) = SYS_msgctl(id, IPC_RMID);
 
     adopt_orphans() = SYS_prctl(PR_SET_CHILD_SUBREAPER, 1);
     set_name(name: &CStr) = SYS_prctl(PR_SET_NAME, name.as_ptr());

@@ -14,6 +14,7 @@ mod reach;
 mod reading;
 mod socket_tables;
 mod sockets;
+mod system_v;
 mod temporary;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -43,7 +44,7 @@ use crate::{Error, NetworkObserver};
 
 type Basic = Broker<BasicView>;
 
-const CALLS: [&Calls<BasicView>; 9] = [
+const CALLS: [&Calls<BasicView>; 10] = [
     reading::CALLS,
     Basic::OPENING_CALLS,
     access::CALLS,
@@ -53,6 +54,7 @@ const CALLS: [&Calls<BasicView>; 9] = [
     Basic::ATTRIBUTE_CALLS,
     sockets::CALLS,
     processes::CALLS,
+    system_v::CALLS,
 ];
 
 /// The system calls that always come here.

@@ -1,4 +1,5 @@
-//! Shows the commands' own rows of the socket tables in `/proc`, which `lsof` and `ss` read.
+//! Shows the commands' own rows of the socket tables in `/proc`, which `lsof` and `ss` read, and
+//! of those that `ipcs` reads.
 
 use std::collections::HashSet;
 use std::net::SocketAddrV4;
@@ -7,6 +8,7 @@ use std::path::Path;
 use stockade_fs::children;
 
 use super::Basic;
+use crate::linux::basic::system_v::Kind;
 use crate::linux::broker::process_of;
 
 /// Each table, and the column that has a socket's inode.
@@ -39,6 +41,9 @@ pub fn udp_ends(inode: u64) -> Option<(SocketAddrV4, Option<SocketAddrV4>)> {
 impl Basic {
     /// `None` unless `path` is such a table of one of the command's processes.
     pub(super) fn own_rows(&self, path: &Path) -> Option<Vec<u8>> {
+        if let Some(kind) = Kind::of_table(path).filter(|_| self.level.has_proc) {
+            return Some(self.level.shared.claims.own_table(kind).unwrap_or_default().into());
+        }
         let process = process_of(path)?;
         let (_, column) = TABLES.iter().find(|(name, _)| path.ends_with(name))?;
         (self.level.has_proc && self.descends_from_init(process)).then_some(())?;
