@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use crate::fixture::{Project, finish, is_basic, oldest_abi};
+use crate::fixture::{Project, finish, oldest_abi};
 
 #[test]
 fn workspace_is_writable_unless_the_mode_is_read_only() {
@@ -318,8 +318,7 @@ fn grants_hold_at_every_landlock_abi() {
         assert!(p.has("src/r") && p.read("$OUTSIDE/f") == "kept");
         let missing = p.report(&[], "true")["isolation"]["missing"].to_string();
         assert!(
-            missing.contains("pathname sockets") != is_basic()
-                && missing.contains("landlock") == (abi < "2"),
+            !missing.contains("pathname sockets") && missing.contains("landlock") == (abi < "2"),
             "{missing}"
         );
     }

@@ -153,3 +153,29 @@ fn udp_reaches_no_socket_of_the_host_by_any_descriptor() {
     let granted = format!("unshare -rn python3 udp.py {} --direct-network", hosts()[1]);
     assert_eq!(p.host(&granted), "3\n");
 }
+
+/// Full isolation on kernels whose Landlock knows nothing of sockets.
+const BEFORE_ABI_9: [&str; 2] = [
+    "env STOCKADE_LANDLOCK_ABI=2 stockade run --isolation full",
+    "env STOCKADE_LANDLOCK_ABI=6 stockade run --isolation full --direct-network",
+];
+
+#[test]
+fn own_unix_sockets_work_where_the_broker_makes_their_calls() {
+    let p = Project::new();
+    p.write("unix.py", include_str!("sockets/unix.py"));
+    for run in BEFORE_ABI_9 {
+        assert_eq!(p.host(&format!("{run} -- python3 unix.py")), "done\n");
+    }
+}
+
+#[test]
+fn broker_keeps_late_host_sockets_out_of_reach() {
+    let p = Project::new();
+    p.write("unix.py", include_str!("sockets/host_unix.py"));
+    for run in BEFORE_ABI_9 {
+        assert_eq!(p.host(&format!("python3 unix.py {run}")), "0\n");
+    }
+    let bare = r#"python3 unix.py sh -c 'exec "$@"'"#;
+    assert_eq!(p.host(bare), "2\n");
+}

@@ -101,3 +101,8 @@ pub fn has_broker() -> bool {
     static FOUND: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
     *FOUND.get_or_init(|| try_broker().is_ok())
 }
+
+/// Whether a broker has to keep the host's Unix sockets out of reach in Landlock's place, and can.
+pub fn can_guard_sockets() -> bool {
+    !super::landlock::refuses_host_sockets() && super::broker::sockets::can_borrow()
+}

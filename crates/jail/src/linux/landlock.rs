@@ -37,11 +37,11 @@ pub fn refuses_host_sockets() -> bool {
 }
 
 /// What this ABI leaves unenforced, as `isolation.missing` lists it.
-pub fn missing(abi: u32, direct_network: bool) -> Vec<&'static str> {
+pub fn missing(abi: u32, direct_network: bool, guards_sockets: bool) -> Vec<&'static str> {
     let gaps = [
         (abi < USABLE_ABI, "landlock"),
-        (abi < SCOPE_ABI && direct_network, "host abstract sockets"),
-        (abi < SOCKET_ABI, "host pathname sockets in visible folders"),
+        (abi < SCOPE_ABI && direct_network && !guards_sockets, "host abstract sockets"),
+        (abi < SOCKET_ABI && !guards_sockets, "host pathname sockets in visible folders"),
     ];
     gaps.into_iter().filter_map(|(is_missing, name)| is_missing.then_some(name)).collect()
 }

@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use stockade_policy::{IsolationLevel, ProcView};
 
 use super::full::FullJail;
-use super::host::{METER_REMEDY, PROC_REMEDY, has_broker, namespace_remedy, try_broker};
+use super::host::{
+    METER_REMEDY, PROC_REMEDY, can_guard_sockets, has_broker, namespace_remedy, try_broker,
+};
 use super::mounts::plan::{MountPlan, Options, ROOT, Step};
 use super::tree::{cgroup, meter};
 use super::{basic, landlock};
@@ -75,10 +77,12 @@ pub fn probe() -> (Vec<Check>, Option<(IsolationLevel, Vec<&'static str>)>) {
     }
 
     let abi = landlock::abi();
+    let guards_sockets = has_broker() && can_guard_sockets();
     let remedy = match abi {
         0 => Some("boot Linux 5.19 or later with `landlock` in its `lsm=` list"),
-        1..landlock::SOCKET_ABI => Some(
-            "a kernel with Landlock ABI 9 also refuses host sockets that appear in visible folders",
+        1..landlock::SOCKET_ABI if !guards_sockets => Some(
+            "to refuse host sockets that appear in visible folders, full isolation needs ABI 9, or \
+             the broker and `pidfd_getfd`, which deploy/seccomp.json allows",
         ),
         _ => None,
     };
@@ -104,7 +108,7 @@ pub fn probe() -> (Vec<Check>, Option<(IsolationLevel, Vec<&'static str>)>) {
             let unjudged = (!has_broker()).then_some(crate::NO_BROKER);
             Some((
                 IsolationLevel::Full,
-                landlock::missing(abi, false).into_iter().chain(unjudged).collect(),
+                landlock::missing(abi, false, guards_sockets).into_iter().chain(unjudged).collect(),
             ))
         }
         (_, true) => Some((IsolationLevel::Basic, basic::missing(false))),

@@ -53,6 +53,7 @@ pub fn build(abi: u32, taps_stderr: bool, has_peers: bool, has_loopback: bool) -
         check_argument(SYS_sendto, 3, no_fast_open()),
         check_argument(SYS_sendmsg, 2, no_fast_open()),
         check_argument(SYS_sendmsg, 2, is_own_message()),
+        check_argument(SYS_sendto, 3, is_own_message()),
         check_argument(SYS_sendmmsg, 3, no_fast_open()),
         check_argument(SYS_ioctl, 1, refused(FILE_IOCTLS)),
         // The broker could no longer read its calls. Nothing outside the sandbox gains by that.

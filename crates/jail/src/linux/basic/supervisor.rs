@@ -1,6 +1,6 @@
 //! The caller's side of a sandbox: starts the broker's thread and, from it, the processes.
 
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
@@ -57,7 +57,7 @@ pub struct BasicJail {
 impl BasicJail {
     /// Runs the command, or nothing at all if any part of its confinement fails.
     pub fn start(
-        (mut level, files, home): (BasicView, Files, Home),
+        (level, files, home): (BasicView, Files, Home),
         (layer, resources): (Option<Layer>, BasicResources),
         launch: &Launch<'_>,
         handlers: Handlers,
@@ -81,7 +81,6 @@ impl BasicJail {
         let (channel, init_end) = Channel::pair().doing(PREPARE)?;
         let (command, command_end) = Channel::<Start, Notice>::pair().doing(PREPARE)?;
         let host = process::pidfd_open(process::getpid(), PidfdFlags::empty()).doing(PREPARE)?;
-        level.choose_socket_access(host.as_fd());
         let (has_peers, has_loopback) = (level.peers.is_some(), resources.loopback.is_some());
         let mut filter = filter::build(abi, handlers.stderr.is_some(), has_peers, has_loopback);
         if launch.limits.disk.is_some() {

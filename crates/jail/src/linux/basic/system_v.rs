@@ -115,11 +115,15 @@ impl Object {
     pub fn status(&self) -> Result<Vec<u8>> {
         let mut found = [0; 128];
         let length = match self.kind {
-            Kind::Memory => sys::segment_status(self.id, &mut found).and(Ok(size_of::<libc::shmid_ds>())),
+            Kind::Memory => {
+                sys::segment_status(self.id, &mut found).and(Ok(size_of::<libc::shmid_ds>()))
+            }
             Kind::Semaphores => {
                 sys::semaphores_status(self.id, &mut found).and(Ok(size_of::<libc::semid_ds>()))
             }
-            Kind::Queue => sys::queue_status(self.id, &mut found).and(Ok(size_of::<libc::msqid_ds>())),
+            Kind::Queue => {
+                sys::queue_status(self.id, &mut found).and(Ok(size_of::<libc::msqid_ds>()))
+            }
         };
         found[..4].copy_from_slice(&self.shown_key().to_ne_bytes());
         Ok(found[..length?].into())
@@ -172,7 +176,9 @@ impl ClaimLog {
                 found => found,
             },
             None if is_named && flags & IPC_CREAT == 0 => Err(Errno::NOENT),
-            None if objects.len() >= MAX_OBJECTS && !self.forget_gone(&objects) => Err(Errno::NOSPC),
+            None if objects.len() >= MAX_OBJECTS && !self.forget_gone(&objects) => {
+                Err(Errno::NOSPC)
+            }
             None => self.make(kind, key, size, flags),
         }
     }
@@ -190,7 +196,9 @@ impl ClaimLog {
             if host_key != IPC_PRIVATE && kind.get(host_key, 0, 0) == Err(Errno::NOENT) {
                 let intent = [&[kind as u8][..], &host_key.to_ne_bytes()].concat();
                 self.set(INTENT, &intent).map_err(errno)?;
-                break kind.get(host_key, size, flags | IPC_CREAT | IPC_EXCL).map(|id| (id, host_key));
+                break kind
+                    .get(host_key, size, flags | IPC_CREAT | IPC_EXCL)
+                    .map(|id| (id, host_key));
             }
         };
         if let Ok((id, host_key)) = made {
@@ -220,7 +228,8 @@ impl ClaimLog {
         };
         // SAFETY: the broker's threads have every signal blocked, and with `CLONE_VFORK` this
         // returns once the child has exited.
-        let (pid, _) = unsafe { sys::spawn(libc::CLONE_VFORK, &stack, janitor::start, &arguments) }?;
+        let (pid, _) =
+            unsafe { sys::spawn(libc::CLONE_VFORK, &stack, janitor::start, &arguments) }?;
         sys::reap(pid);
         match arguments.errno.into_inner() {
             0 => self.set(JANITOR, &[1]).map_err(errno),
@@ -250,7 +259,11 @@ impl ClaimLog {
     /// How much memory the segments take, attached or not.
     pub fn bytes_in_segments(&self) -> u64 {
         const RESIDENT: usize = 14;
-        let table = self.get(JANITOR).and_then(|_| self.own_table(Kind::Memory)).unwrap_or_default();
-        table.lines().filter_map(|row| row.split_whitespace().nth(RESIDENT)?.parse::<u64>().ok()).sum()
+        let table =
+            self.get(JANITOR).and_then(|_| self.own_table(Kind::Memory)).unwrap_or_default();
+        table
+            .lines()
+            .filter_map(|row| row.split_whitespace().nth(RESIDENT)?.parse::<u64>().ok())
+            .sum()
     }
 }

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use libc::{c_long, seccomp_notif, seccomp_notif_addfd, seccomp_notif_resp};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, Result};
+use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags};
 
 use super::errno;
 use super::workers::Pool;
@@ -179,6 +180,19 @@ impl Caller {
         self.validate(
             opened.map_err(|errno| if errno == Errno::NOENT { Errno::BADF } else { errno }),
         )
+    }
+
+    /// A copy of one of its descriptors.
+    pub fn borrow(&self, fd: i32) -> Result<OwnedFd> {
+        let open = |id: u32, flags| {
+            let pid = Pid::from_raw(id as i32).ok_or(Errno::SRCH)?;
+            process::pidfd_open(pid, PidfdFlags::from_bits_retain(flags))
+        };
+        // Before Linux 6.9 only a process's first thread has a pidfd.
+        let pidfd = open(self.thread, libc::PIDFD_THREAD)
+            .or_else(|_| open(self.thread, 0))
+            .or_else(|_| open(self.process()?, 0));
+        process::pidfd_getfd(self.validate(pidfd)?, fd, PidfdGetfdFlags::empty())
     }
 
     pub fn process(&self) -> Result<u32> {

@@ -20,6 +20,7 @@ const REAPING: &[c_long] = &[
     SYS_close,
     SYS_kill,
     SYS_sendmsg,
+    SYS_sendto,
     SYS_exit_group,
     // The kernel resumes a sleep with this, after a stop.
     SYS_restart_syscall,

@@ -178,7 +178,12 @@ impl<Out: Copy, In: Copy> Channel<Out, In> {
         let length = size_of::<libc::cmsghdr>() + size_of_val(fds);
         rights.header.cmsg_len = length as _;
         (rights.header.cmsg_level, rights.header.cmsg_type) = (libc::SOL_SOCKET, libc::SCM_RIGHTS);
-        let length = if fds.is_empty() { 0 } else { length };
+        // Only this call can still be made once the last filter is in place.
+        if fds.is_empty() {
+            let flags = libc::MSG_NOSIGNAL | OWN_MESSAGE;
+            let send = || sys::send(self.as_raw_fd(), &message, flags);
+            return rustix::io::retry_on_intr(send).map(drop);
+        }
         self.transfer(libc::SYS_sendmsg, &mut message, &mut rights, length).map(drop)
     }
 

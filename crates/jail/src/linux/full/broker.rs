@@ -15,6 +15,7 @@ use rustix::io::{Errno, Result};
 use stockade_policy::files::{Effect, Files, system};
 use stockade_policy::within;
 
+use super::host_sockets::{self, OwnSockets};
 use super::owners;
 use super::processes::OwnProcesses;
 use crate::linux::broker::opening::CHANGING;
@@ -38,11 +39,13 @@ pub struct FullView {
     /// [`MountPlan::copies`].
     pub copies: Vec<PathBuf>,
     pub network: Option<Arc<dyn NetworkObserver>>,
+    /// Set where Landlock can't tell them from the host's.
+    pub sockets: Option<OwnSockets>,
     /// Set if its PID namespace has other commands' too.
     pub processes: Option<OwnProcesses>,
 }
 
-type Full = Broker<FullView>;
+pub type Full = Broker<FullView>;
 
 const PARTS: [&Calls<FullView>; 5] = [
     &[
@@ -104,8 +107,11 @@ impl Brokering {
         }
         rules.extend(owners::rules(self.writes));
         rules.extend(self.traces.then(|| when_call(&trace::numbers(), TO_BROKER)));
-        (self.writes || self.traces)
-            .then(|| seccomp::chain(seccomp::filter(), seccomp::program(&rules)))
+        let filter = || seccomp::chain(seccomp::filter(), seccomp::program(&rules));
+        (self.writes || self.traces).then(|| match self.sockets {
+            true => seccomp::chain(seccomp::program(&[host_sockets::rules()]), filter()),
+            false => filter(),
+        })
     }
 }
 
@@ -180,8 +186,7 @@ impl View for Full {
         if caller.number == libc::SYS_open && caller.args[1] as u32 & CHANGING.bits() == 0 {
             return Ok(Answer::GoOn);
         }
-        let network = self.level.network.as_ref();
-        if let Some(answer) = network.and_then(|it| super::sockets::answer(it, caller)) {
+        if let Some(answer) = self.observe_sockets(caller).or_else(|| self.guard_sockets(caller)) {
             return answer;
         }
         if self.level.brokering.writes
@@ -266,8 +271,28 @@ impl View for Full {
     }
 
     fn linkable(&self, object: &Object) -> Result<()> {
-        let is_own = !object.is_foreign && self.reach_of(object) == Reach::Write;
+        let is_own = !object.is_foreign
+            && self.reach_of(object) == Reach::Write
+            && !self.is_hosts_socket(&object.path, &object.status);
         if is_own { Ok(()) } else { Err(Errno::XDEV) }
+    }
+
+    fn divert_rename(
+        &self,
+        _: &Caller,
+        (from, to): (Entry, Entry),
+        flags: rustix::fs::RenameFlags,
+    ) -> Result<Option<(Entry, Entry)>> {
+        let is_hosts =
+            |entry: &Entry| entry.status.is_some_and(|it| self.is_hosts_socket(&entry.path, &it));
+        if is_hosts(&from) || flags.contains(rustix::fs::RenameFlags::EXCHANGE) && is_hosts(&to) {
+            return Err(Errno::BUSY);
+        }
+        Ok(Some((from, to)))
+    }
+
+    fn tidy(&self) -> bool {
+        self.level.sockets.as_ref().is_some_and(OwnSockets::settle)
     }
 
     fn changeable(&self, _: &Caller, entry: Entry, purpose: Purpose) -> Result<Entry> {

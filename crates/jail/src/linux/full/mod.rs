@@ -3,12 +3,14 @@
 mod broker;
 mod copies;
 mod home;
+mod host_sockets;
 mod identity;
 mod namespaces;
 mod network;
 mod overlay;
 mod owners;
 mod processes;
+mod sending;
 mod sockets;
 mod ssh_settings;
 mod supervisor;
@@ -30,7 +32,7 @@ use self::processes::SharedProcesses;
 pub use self::supervisor::FullJail;
 use super::child::message::InitRequest;
 use super::failure::vanished;
-use super::host::has_broker;
+use super::host::{can_guard_sockets, has_broker};
 use super::mounts::facts::HostFacts;
 use super::mounts::layer::{Layer, LayerStep};
 use super::mounts::plan::{MountPlan, PlanOptions, Processes};
@@ -144,6 +146,7 @@ impl PendingSandbox for FullJail {
             tmpdir: &tmpdir,
             terminal: context.terminal,
             has_broker: has_broker(),
+            guards_sockets: can_guard_sockets(),
             traces: context.traces,
             // Init knows by the broker's listener when the last process is gone.
             records: context.records || self.processes.is_some(),

@@ -1,11 +1,9 @@
-//! Tells the observer of a command's sockets. The command makes each call itself, in its own network.
-
-use std::sync::Arc;
+//! Tells the observer of a command's sockets.
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_W, sock_filter};
 use rustix::io::Result;
 
-use crate::NetworkObserver;
+use super::broker::Full;
 use crate::linux::broker::{Answer, Caller, sockets};
 use crate::linux::seccomp::{self, TO_BROKER, check_argument, instruction, when, when_call};
 
@@ -24,30 +22,28 @@ pub fn add_to(filter: Vec<sock_filter>) -> Vec<sock_filter> {
     seccomp::chain(seccomp::program(&rules), filter)
 }
 
-/// None for any other call.
-pub fn answer(observer: &Arc<dyn NetworkObserver>, caller: &Caller) -> Option<Result<Answer>> {
-    let address = || sockets::inet_address(&sockets::address_bytes(caller).ok()?);
-    match caller.number {
-        libc::SYS_socket => observer.prepare(),
-        libc::SYS_connect => {
-            if let Some(to) = address().filter(|&to| !observer.lets_pass(to) && is_tcp(caller)) {
-                let go_on = || Ok(Answer::GoOn);
-                return Some(sockets::await_decision(caller, observer.clone(), to, go_on));
+impl Full {
+    /// Gives an answer only to a connection that has to wait for a decision.
+    pub(super) fn observe_sockets(&self, caller: &Caller) -> Option<Result<Answer>> {
+        let observer = self.level.network.as_ref()?;
+        let address = || sockets::inet_address(&sockets::address_bytes(caller).ok()?);
+        match caller.number {
+            libc::SYS_socket => observer.prepare(),
+            libc::SYS_connect => {
+                let to = address().filter(|&to| !observer.lets_pass(to) && is_tcp(caller))?;
+                let wait =
+                    |(connect, _)| sockets::await_decision(caller, observer.clone(), to, connect);
+                return Some(self.connection(caller).and_then(wait));
             }
-        }
-        libc::SYS_bind => {
-            if let Some(at) = address().filter(|at| at.port() != 0 && is_tcp(caller)) {
-                observer.serves(at.port(), true);
+            libc::SYS_bind => {
+                observer
+                    .serves(address().filter(|at| at.port() != 0 && is_tcp(caller))?.port(), true);
             }
+            libc::SYS_listen => sockets::note_listener(&**observer, &sockets::borrow(caller).ok()?),
+            _ => {}
         }
-        libc::SYS_listen => {
-            if let Ok(socket) = sockets::borrow(caller) {
-                sockets::note_listener(&**observer, &socket);
-            }
-        }
-        _ => return None,
+        None
     }
-    Some(Ok(Answer::GoOn))
 }
 
 fn is_tcp(caller: &Caller) -> bool {

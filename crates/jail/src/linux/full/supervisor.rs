@@ -11,6 +11,7 @@ use rustix::process::{self, PidfdFlags};
 use stockade_policy::files::Files;
 
 use super::broker::FullView;
+use super::host_sockets::{self, OwnSockets};
 use super::identity;
 use super::namespaces::{SessionNamespaces, spawn_in};
 use super::network::PendingNetwork;
@@ -248,6 +249,10 @@ impl FullJail {
             program.filter =
                 Some(seccomp::apart_from_group(abi >= landlock::SCOPE_ABI && !is_shared));
         }
+        if plan.brokering.sockets {
+            let last = host_sockets::last_filter();
+            program.filter = Some(program.filter.take().into_iter().fold(last, seccomp::chain));
+        }
         if launch.limits.are_measured() && !meter::is_available() {
             return Err(Error::new("enforce the limits", Errno::NOTSUP).remedy(host::METER_REMEDY));
         }
@@ -301,6 +306,7 @@ impl FullJail {
             scratch: scratch.device().doing(START)?,
             unmade: Mutex::new((plan.unmade.clone(), Default::default())),
             network: self.network_observer.take(),
+            sockets: brokering.sockets.then(|| OwnSockets::new(brokering.direct_network)),
             processes,
         };
         let init = InitLink::new(&self.init, &self.arguments.shared).doing(START)?;

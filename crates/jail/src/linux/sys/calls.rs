@@ -32,6 +32,7 @@ pub struct PathBeneath {
 }
 
 const SHM_STAT_ANY: i32 = 15;
+const SIOCUNIXFILE: u32 = 0x89e0;
 const EMPTY: &CStr = c"";
 const BOTH_ARE_DESCRIPTORS: c_uint = MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH;
 
@@ -79,6 +80,7 @@ calls! {
     unshare(flags: i32) = SYS_unshare(flags);
 
     socket(family: i32, kind: i32, protocol: i32) = SYS_socket(family, kind | SOCK_CLOEXEC, protocol);
+    socket_file(socket: RawFd) = SYS_ioctl(socket, SIOCUNIXFILE);
     network_of(socket: RawFd) = SYS_ioctl(socket, SIOCGSKNS);
     owner_of(namespace: RawFd) = SYS_ioctl(namespace, NS_GET_USERNS);
     setns(namespace: RawFd, kind: i32) = SYS_setns(namespace, kind);
@@ -111,6 +113,7 @@ calls! {
     setpgid() = SYS_setpgid(0, 0);
     setsid() = SYS_setsid();
     kill(pid: pid_t, signal: i32) = SYS_kill(pid, signal);
+    signal_thread(process: u32, thread: u32, signal: i32) = SYS_tgkill(process, thread, signal);
     signal_process(process: RawFd, signal: i32) = SYS_pidfd_send_signal(process, signal, 0, 0);
     wait4(status: &mut i32, options: i32) = SYS_wait4(-1isize, from_mut(status), options, 0);
     peek_exit(found: &mut siginfo_t) = SYS_waitid(P_ALL, 0, from_mut(found), WEXITED | WNOHANG | WNOWAIT | __WALL, 0);
@@ -166,6 +169,13 @@ pub fn ptrace(request: c_long, thread: pid_t, number: usize) -> Result {
     }
     // SAFETY: none of these requests takes a pointer.
     checked(unsafe { arch::syscall(SYS_ptrace, [request as _, thread as _, 0, number, 0, 0]) })
+}
+
+/// Sends the bytes of a value.
+pub fn send<T>(socket: RawFd, value: &T, flags: i32) -> Result {
+    let args = [socket as usize, from_ref(value) as usize, size_of::<T>(), flags as usize, 0, 0];
+    // SAFETY: the kernel only reads the value.
+    checked(unsafe { arch::syscall(SYS_sendto, args) })
 }
 
 /// Sends or receives one message.

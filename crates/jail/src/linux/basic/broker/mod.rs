@@ -38,6 +38,7 @@ use super::claims::ClaimLog;
 use super::home::{Home, Moved};
 use super::peers::Peers;
 use super::{BasicResources, rulesets};
+use crate::linux::broker::sockets::{Held, can_borrow};
 use crate::linux::broker::{Broker, Calls, Identity, kind, status};
 use crate::linux::{landlock, sys};
 use crate::{Error, NetworkObserver};
@@ -101,8 +102,9 @@ pub struct BasicView {
     pub read_copies: Mutex<BTreeSet<PathBuf>>,
     /// The far sides of the pseudo-terminals that the command has made.
     terminals: Mutex<Vec<OwnedFd>>,
-    /// Where the command's sockets can't be borrowed, those that it has yet to put to use.
-    held: Option<Mutex<Vec<sockets::Held>>>,
+    /// Where the command's sockets can't be borrowed, a copy of each that the broker has made, until
+    /// that is a stream in use or is closed.
+    held: Option<Mutex<Vec<Held>>>,
     /// Held while a number is chosen for a socket.
     numbering: Mutex<()>,
     pub network: Option<Arc<dyn NetworkObserver>>,
@@ -145,7 +147,7 @@ impl BasicView {
             copies: Mutex::default(),
             read_copies: Mutex::default(),
             terminals: Mutex::default(),
-            held: None,
+            held: (!can_borrow()).then(Mutex::default),
             numbering: Mutex::default(),
             network: None,
             shared,

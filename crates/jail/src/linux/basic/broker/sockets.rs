@@ -5,25 +5,24 @@
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::num::NonZero;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::sync::{Arc, Mutex};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::Path;
+use std::sync::Arc;
 
 use libc::{AF_INET, AF_INET6, AF_NETLINK, AF_UNIX, AT_FDCWD, SOCK_SEQPACKET, SOCK_STREAM};
-use rustix::fs::{self, OFlags};
+use rustix::fs;
 use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, Protocol, SocketFlags, SocketType, sockopt};
-use rustix::process::{self, PidfdGetfdFlags};
 use stockade_fs::lock;
 use stockade_policy::files::Effect;
 
 use super::{Basic, BasicView, datagrams};
+use crate::Purpose;
 use crate::linux::basic::claims::Made;
 use crate::linux::basic::loopback::Loopback;
-use crate::linux::broker::{Answer, Caller, Calls, Identity, Named, Reach};
-use crate::linux::broker::{checked, errno, sockets, status};
+use crate::linux::broker::sockets::{self, Held, UnixName, bind_to, connect_to, unix_address};
+use crate::linux::broker::{Answer, Caller, Calls, Named, Reach, errno};
 use crate::linux::{landlock, sys};
-use crate::{Change, Purpose};
 
 pub const CALLS: &Calls<BasicView> = &[
     (libc::SYS_socket, Basic::socket),
@@ -32,34 +31,10 @@ pub const CALLS: &Calls<BasicView> = &[
     (libc::SYS_listen, Basic::listen),
 ];
 
-const MAX_UNIX_BYTES: usize = size_of::<libc::sockaddr_un>();
 /// So many descriptors of the host's are the most that a command can tie up.
 const MAX_HELD: usize = 256;
 
 type Connect = Box<dyn FnOnce(&OwnedFd) -> Result<()> + Send>;
-
-/// A socket that the command has under this number.
-pub struct Held {
-    socket: OwnedFd,
-    inode: u64,
-    link: String,
-}
-
-fn unix_address(name: &[u8]) -> Vec<u8> {
-    [&(AF_UNIX as u16).to_ne_bytes(), name].concat()
-}
-
-fn bind_to(socket: &OwnedFd, address: &[u8]) -> Result<()> {
-    // SAFETY: the kernel copies so many bytes, and checks them itself.
-    checked(unsafe { libc::bind(socket.as_raw_fd(), address.as_ptr().cast(), address.len() as _) })
-}
-
-fn connect_to(socket: &OwnedFd, address: &[u8]) -> Result<()> {
-    // SAFETY: as above.
-    checked(unsafe {
-        libc::connect(socket.as_raw_fd(), address.as_ptr().cast(), address.len() as _)
-    })
-}
 
 /// The proxy is told only IPv4 addresses.
 fn as_ipv4(to: SocketAddr) -> Result<SocketAddrV4> {
@@ -103,21 +78,11 @@ enum Address {
     Plain(Vec<u8>),
 }
 
-impl BasicView {
-    /// Docker forbids borrowing another process's descriptor. Then the broker keeps a copy of each
-    /// socket that it makes, until that is connected, listening or closed.
-    pub fn choose_socket_access(&mut self, own_pidfd: BorrowedFd<'_>) {
-        let borrowed =
-            process::pidfd_getfd(own_pidfd, own_pidfd.as_raw_fd(), PidfdGetfdFlags::empty());
-        self.held = borrowed.is_err().then(Mutex::default);
-    }
-}
-
 impl Basic {
     /// Lets go of those that the command has closed, and tells whether any is left.
     pub(super) fn prune_sockets(&self) -> bool {
         let Some(mut held) = self.level.held.as_ref().map(lock) else { return false };
-        held.retain(|held| fs::stat(&held.link).is_ok_and(|it| it.st_ino == held.inode));
+        held.retain(Held::is_open);
         !held.is_empty()
     }
 
@@ -194,10 +159,10 @@ impl Basic {
     ) -> Result<Answer> {
         let Some(held) = &self.level.held else { return give(&socket).map(|_| Answer::Taken) };
         self.prune_sockets();
-        let (process, inode) = (caller.process()?, fs::fstat(&socket)?.st_ino);
+        let process = caller.process()?;
         let mut held = Some(lock(held)).filter(|held| held.len() < MAX_HELD).ok_or(Errno::NFILE)?;
-        let link = format!("/proc/{process}/fd/{}", give(&socket)?);
-        held.push(Held { socket, inode, link });
+        let number = give(&socket)?;
+        held.push(Held::new(socket, process, number)?);
         Ok(Answer::Taken)
     }
 
@@ -216,19 +181,15 @@ impl Basic {
         let (family, rest) = bytes.split_first_chunk().ok_or(Errno::INVAL)?;
         let family = i32::from(u16::from_ne_bytes(*family));
         let domain = i32::from(sockopt::socket_domain(socket)?.as_raw());
-        Ok(match (domain, &self.level.shared.loopback, rest) {
-            (AF_UNIX, _, [0, name @ ..]) if family == AF_UNIX => {
-                // Abstract names are the whole host's, so the commands' get a mark of their own.
+        match UnixName::of(&bytes).filter(|_| domain == AF_UNIX) {
+            Some(UnixName::Path(path)) => return Ok(Address::Path(path)),
+            Some(UnixName::Abstract(name)) => {
                 let mark = self.level.shared.claims.mark();
-                let name = name.strip_prefix(mark.as_bytes()).unwrap_or(name);
-                let mut address = unix_address(&[b"\0", mark.as_bytes(), name].concat());
-                address.truncate(MAX_UNIX_BYTES);
-                Address::Plain(address)
+                return Ok(Address::Plain(sockets::marked_address(&mark, name)));
             }
-            (AF_UNIX, _, [_, ..]) if family == AF_UNIX => {
-                let path = rest.split(|&byte| byte == 0).next().unwrap_or_default();
-                Address::Path(OsString::from_vec(path.into()))
-            }
+            None => {}
+        }
+        Ok(match (domain, &self.level.shared.loopback, rest) {
             (AF_UNIX | AF_NETLINK, ..) | (AF_INET | AF_INET6, None, _) => Address::Plain(bytes),
             (AF_INET | AF_INET6, Some(loopback), [_, _, ..])
                 if family == domain && sockopt::socket_type(socket)? == SocketType::STREAM =>
@@ -268,32 +229,18 @@ impl Basic {
                 loopback.bind(&socket, at).inspect_err(|_| _ = loopback.pin(&socket))
             }
             Address::Inet(..) | Address::Datagram(..) => Err(Errno::ADDRNOTAVAIL),
-            Address::Path(path) => self.bind_path(caller, &socket, path),
+            Address::Path(path) => {
+                let claims = &self.level.shared.claims;
+                let claim = |path: &Path, file| claims.claim(Made::Socket, path, file);
+                return self.bind_path(
+                    caller,
+                    &socket,
+                    &Named::from(caller, AT_FDCWD, path)?,
+                    claim,
+                );
+            }
         };
         bound.map(|()| Answer::Done)
-    }
-
-    fn bind_path(&self, caller: &Caller, socket: &OwnedFd, path: OsString) -> Result<()> {
-        let named = Named::from(caller, AT_FDCWD, path)?;
-        let claims = self.level.shared.claims.clone();
-        let bound = self.create(caller, &named, (Change::Node, Some(0o777)), |entry, mode| {
-            // A socket's file starts with the mode of the socket itself.
-            fs::fchmod(socket, mode)?;
-            // Programs ask the socket for its name, so that is the real path if there is room.
-            let mut address = unix_address(entry.path.as_os_str().as_bytes());
-            if address.len() >= MAX_UNIX_BYTES {
-                let folder = format!("/proc/self/fd/{}/", entry.folder.as_raw_fd());
-                address = unix_address(&[folder.as_bytes(), entry.name.as_bytes()].concat());
-            }
-            bind_to(socket, &address)?;
-            // No command can move a socket of the host's to this name meanwhile.
-            let identity = Identity::of(&status(&entry.folder, &entry.name)?);
-            claims.claim(Made::Socket, &entry.path, identity);
-            Ok(())
-        });
-        bound
-            .map(drop)
-            .map_err(|errno| if errno == Errno::EXIST { Errno::ADDRINUSE } else { errno })
     }
 
     fn connect(&self, caller: &Caller) -> Result<Answer> {
@@ -335,7 +282,7 @@ impl Basic {
         if sockopt::socket_type(&socket)? != SocketType::DGRAM {
             self.let_go(&socket)?;
         }
-        let waits = !fs::fcntl_getfl(&socket)?.contains(OFlags::NONBLOCK);
+        let waits = sockets::waits(&socket)?;
         let call = move || connect(&socket).map(|()| Answer::Done);
         if waits { caller.defer(call) } else { call() }
     }

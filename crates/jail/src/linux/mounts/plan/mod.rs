@@ -82,6 +82,8 @@ pub struct PlanOptions<'a> {
     pub terminal: Option<&'a Path>,
     /// Whether writes can go to the broker.
     pub has_broker: bool,
+    /// Whether a broker is to keep the host's Unix sockets out of reach.
+    pub guards_sockets: bool,
     /// Whether each call that names a path is to be observed.
     pub traces: bool,
     /// Whether its changes are recorded.
@@ -167,6 +169,7 @@ impl MountPlan {
             tmpdir,
             terminal,
             has_broker,
+            guards_sockets,
             traces,
             records,
             taps_stderr,
@@ -175,14 +178,18 @@ impl MountPlan {
         let shared_tmp = shared_tmp
             .filter(|_| policy.files.effect_at(Path::new(TMP)) == Some(&Effect::Temporary));
         let is_brokered = has_broker
-            && (policy.mode != Mode::FullAccess || records || policy.limits.disk.is_some());
+            && (policy.mode != Mode::FullAccess
+                || records
+                || guards_sockets
+                || policy.limits.disk.is_some());
         let (mut landlock, brokering) =
             Ruleset::compile(policy, host.landlock_abi, shared_tmp.is_some(), is_brokered)?;
         if processes != Processes::Own {
             landlock.scoped &= !landlock::SCOPE_SIGNALS;
         }
-        let missing = landlock::missing(landlock.abi, policy.direct_network);
-        let brokering = Brokering { traces, taps_stderr, ..brokering };
+        let (sockets, direct_network) = (is_brokered && guards_sockets, policy.direct_network);
+        let missing = landlock::missing(landlock.abi, direct_network, sockets);
+        let brokering = Brokering { traces, taps_stderr, sockets, direct_network, ..brokering };
         let mut plan = Self { landlock, brokering, missing, ..Self::default() };
         plan.masks.has_broker = brokering.writes;
         let mut compiler =

@@ -26,6 +26,9 @@ pub struct Brokering {
     pub traces: bool,
     /// Whether each write to stderr does, where the other writes do.
     pub taps_stderr: bool,
+    /// Whether each call that could reach a Unix socket by its name does.
+    pub sockets: bool,
+    pub direct_network: bool,
 }
 
 impl Brokering {

@@ -54,6 +54,7 @@ fn check(name: &str, policy: &Policy, host: HostFacts, shared_tmp: Option<&CStr>
         tmpdir,
         terminal,
         has_broker,
+        guards_sockets: false,
         traces: false,
         records: true,
         taps_stderr: false,
