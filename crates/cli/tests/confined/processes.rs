@@ -159,6 +159,11 @@ fn host_shared_memory_is_out_of_reach() {
     assert_eq!(Project::new().host(script), "refused\n");
 }
 
+#[test]
+fn own_shared_memory_works() {
+    Project::new().run(&[], "ipcmk -M 4096").ok();
+}
+
 /// Runs a script in an IPC namespace of the test's own. `objects` counts what is in it.
 fn with_own_ipc(p: &Project, script: &str) -> String {
     p.write("ipc.sh", &format!("objects() {{ ipcs | grep -c ^0x || :; }}\n{script}"));
@@ -189,7 +194,7 @@ fn system_v_objects_last_for_a_session_under_basic_isolation() {
     let script = "export STOCKADE_ISOLATION=basic; count='ipcs | grep -c ^0x || :'
         stockade run --session one -- ipcmk -M 64 > /dev/null
         stockade run --session one -c \"$count\"; stockade run -c \"$count\"; objects
-        stockade session close one > /dev/null 2>&1
+        stockade run --session one --idle 1ms -- true
         until test $(objects) = 0; do sleep 0.02; done";
     assert_eq!(with_own_ipc(&Project::new(), script), "1\n0\n1\n");
 }

@@ -25,6 +25,14 @@ def attempts() -> None:
             client.send(b"x")
 
 
+def swap(datagram: socket.socket) -> None:
+    harmless = socket.socket()
+    while True:
+        os.dup2(datagram.fileno(), changing.fileno())
+        os.dup2(harmless.fileno(), changing.fileno())
+
+
+changing = socket.socket()
 if len(sys.argv) > 1:
     pipe = subprocess.PIPE
     command = subprocess.Popen([*sys.argv[1:], "--", "python3", __file__], stdin=pipe, stdout=pipe)
@@ -50,3 +58,8 @@ else:
     second = threading.Thread(target=attempts)
     second.start()
     second.join()
+    second = threading.Thread(target=swap, args=[socket.socket(AF_UNIX, SOCK_DGRAM)], daemon=True)
+    second.start()
+    for _ in range(500):
+        with contextlib.suppress(OSError):
+            changing.sendmsg([b"x"], [], socket.MSG_DONTWAIT, "datagram")
