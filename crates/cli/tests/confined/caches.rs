@@ -81,3 +81,24 @@ fn file_written_by_a_caches_real_path_is_read_back_by_it() {
     assert_eq!(p.run(&[], script).ok(), "1\n2\n");
     assert_eq!(p.host("cat ~/.cache/uv/*"), "host\n");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn folders_are_removed_and_renamed_where_no_overlay_can_be_kept() {
+    let p = Project::new().env("PIP_CACHE_DIR", "$ROOT/cache");
+    p.host(
+        "mkdir -p $ROOT/cache/{gone,kept}; cd $ROOT/cache; echo host | tee gone/a kept/a denied",
+    );
+    p.write("private.toml", "[files]\nprivate_caches = true\n");
+    p.write("change.sh", r#"cd $PIP_CACHE_DIR; rm -r gone; mkdir gone new
+        python3 -c 'import os; os.rename("new", "kept/new")'; cat kept/a; cat denied || ls gone kept"#);
+    let (run, change) = ("stockade run --deny $ROOT/cache/denied", "-- sh -e change.sh");
+    let changed = "host\ngone:\n\nkept:\na\nnew\n";
+    // That has no extended attributes.
+    let mount = "mount -t ramfs r $OUTSIDE; export STOCKADE_STATE_DIR=$OUTSIDE";
+    assert_eq!(p.host(&format!("unshare -rm sh -ec '{mount}; {run} {change}'")), changed);
+    for _ in 0..2 {
+        assert_eq!(p.host(&format!("{run} --config private.toml {change}")), changed);
+    }
+    assert_eq!(p.host("cd $ROOT/cache; cat gone/a; ls kept"), "host\na\n");
+}

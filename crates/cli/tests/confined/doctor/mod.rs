@@ -88,13 +88,20 @@ fn sandbox_that_is_set_up_and_runs_nothing_gives_no_isolation() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn layer_that_cannot_be_kept_is_missing() {
+fn layer_is_missing_if_the_state_folder_cannot_keep_it() {
     // An overlay can't hold another's upper folder, as in a container.
     let script = "unshare -rm sh -ec 'mount -t tmpfs t $OUTSIDE; cd $OUTSIDE; mkdir l u w m
         mount -t overlay -o userxattr,lowerdir=l,upperdir=u,workdir=w o m
-        STOCKADE_STATE_DIR=$OUTSIDE/m stockade doctor --json'";
-    let diagnosis = diagnose(&Project::new(), script);
-    assert_missing(&diagnosis, "cache layers", "STOCKADE_STATE_DIR");
+        export STOCKADE_STATE_DIR=$OUTSIDE/m; cd $WS; mkdir -p ~/.cache/pip
+        stockade run -- touch ~/.cache/pip/kept; stockade run -- cp -r ~/.cache/pip seen
+        stockade doctor --json'";
+    let p = Project::new().env("STOCKADE_ISOLATION", "full");
+    let diagnosis = diagnose(&p, script);
+    // Before Linux 6.6 the layer has a copy of the cache, since memory can't hold the writes.
+    match p.has("seen/kept") {
+        true => assert_eq!(check(&diagnosis, "cache layers")["ok"], true, "{diagnosis:#}"),
+        false => assert_missing(&diagnosis, "cache layers", "STOCKADE_STATE_DIR"),
+    }
     assert_eq!(check(&diagnosis, "forks")["detail"], "copies at another path");
 }
 

@@ -7,6 +7,7 @@ use rustix::fs::{Access, AtFlags, CWD, accessat, lstat};
 use rustix::io::Errno;
 use stockade_policy::files::{Effect, Files};
 
+use super::cache_copy::memory_holds_overlay;
 use super::layer::Layer;
 use crate::linux::landlock;
 
@@ -19,12 +20,18 @@ pub struct HostFacts {
     pub layer: Option<PathBuf>,
     /// The caches that the layer has and the host doesn't.
     pub layer_only_caches: HashSet<PathBuf>,
+    /// Whether the layer's file system can't hold an overlay's upper folder.
+    pub layer_refuses_overlay: bool,
+    /// The same for a tmpfs.
+    pub memory_refuses_overlay: bool,
 }
 
 impl HostFacts {
     pub fn gather(files: &Files, layer: Option<&Layer>) -> Self {
         let mut facts = Self { landlock_abi: landlock::abi(), ..Self::default() };
         facts.layer = layer.map(|layer| layer.folder.clone());
+        facts.layer_refuses_overlay = layer.is_some_and(|layer| !layer.holds_overlay());
+        facts.memory_refuses_overlay = !memory_holds_overlay();
         for (path, rule) in files.rules() {
             let around = || path.parent().and_then(|folder| files.effect_at(folder));
             match (&rule.effect, rule.kind) {

@@ -15,9 +15,11 @@ use rustix::io::Errno;
 use stockade_fs::Folder;
 use stockade_fs::state::{private_folders, remove_tree};
 
+use super::cache_copy::{CacheCopy, holds_overlay, memory_holds_overlay};
 use super::cache_folder::Item;
 use crate::Error;
 use crate::error::Doing;
+use crate::layers::Shareable;
 
 /// In a work folder, what the last overlay left there.
 const SPENT: &str = "spent";
@@ -30,6 +32,8 @@ pub enum LayerStep {
     /// A work folder that the kernel will accept.
     Work(PathBuf),
     Put(PathBuf, Item),
+    /// It is made once, and kept.
+    Copy(PathBuf, CacheCopy),
 }
 
 impl LayerStep {
@@ -44,6 +48,11 @@ impl LayerStep {
             }
             .map_err(|cause| failed(path, cause)),
             Self::Put(path, item) => item.put(path).doing("prepare the cache folder"),
+            Self::Copy(path, _) if find_folder(path).is_ok() => Ok(()),
+            Self::Copy(path, copy) => {
+                Self::Upper(path.parent().unwrap_or(path).into()).apply()?;
+                copy.make(path).map_err(|cause| failed(path, cause))
+            }
         }
     }
 }
@@ -62,12 +71,22 @@ pub struct Layer {
     pub(super) folder: PathBuf,
     lock: File,
     is_tidy: AtomicBool,
+    /// Whether it is emptied after its one sandbox.
+    is_spare: bool,
 }
 
 impl Layer {
     /// Takes the first free layer in `layers`, or makes one.
     pub fn take(layers: &Path) -> Result<Self, Error> {
         crate::layers::take(layers, Self::open)
+    }
+
+    /// The same for a sandbox that keeps nothing, if its writes can't be held in memory.
+    pub fn spare(state: &Path) -> Option<Self> {
+        let take = || Self::take(&state.join("spare-layers")).ok();
+        let mut layer = (!memory_holds_overlay()).then(take)??;
+        layer.is_spare = true;
+        layer.empty().ok().map(|()| layer)
     }
 
     /// Empties the layers in `layers`, and returns how many are in use and were left alone.
@@ -92,7 +111,7 @@ impl Layer {
         let (mut written_in, mut boot) = ([0; 36], [0; 36]);
         let _ = lock.read(&mut written_in)?;
         File::open("/proc/sys/kernel/random/boot_id")?.read_exact(&mut boot)?;
-        let layer = Self { folder, lock, is_tidy: false.into() };
+        let layer = Self::with_lock(folder, lock);
         // A volatile overlay syncs nothing, so after a crash any file in it may be torn. Nothing
         // tells a crash from a clean restart.
         if written_in != boot {
@@ -104,6 +123,10 @@ impl Layer {
 
     fn empty(&self) -> io::Result<()> {
         ["upper", "work"].into_iter().try_for_each(|name| remove_tree(&self.folder.join(name)))
+    }
+
+    pub(super) fn holds_overlay(&self) -> bool {
+        holds_overlay(&self.lock)
     }
 
     /// Whether a command has written to this cache.
@@ -153,13 +176,13 @@ impl Layer {
     }
 }
 
-impl crate::layers::Shareable for Layer {
+impl Shareable for Layer {
     fn open_alone(folder: PathBuf) -> io::Result<Option<Self>> {
         Self::open(folder)
     }
 
     fn with_lock(folder: PathBuf, lock: File) -> Self {
-        Self { folder, lock, is_tidy: false.into() }
+        Self { folder, lock, is_tidy: false.into(), is_spare: false }
     }
 
     fn parts(&self) -> (&Path, &File) {
@@ -169,6 +192,9 @@ impl crate::layers::Shareable for Layer {
 
 impl Drop for Layer {
     fn drop(&mut self) {
+        if self.is_spare {
+            let _ = self.empty();
+        }
         // Closing is not enough: a process cloned meanwhile shares the lock.
         let _ = self.lock.unlock();
     }

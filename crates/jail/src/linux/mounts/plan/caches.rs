@@ -12,6 +12,7 @@ use stockade_policy::{Kind, Policy, within};
 
 use super::{Compiler, LAYERS, Options, READ_ONLY, Step, WRITABLE};
 use crate::Error;
+use crate::linux::mounts::cache_copy::CacheCopy;
 use crate::linux::mounts::cache_folder::Item;
 use crate::linux::mounts::layer::{LayerStep, upper_path, work_path};
 use crate::linux::sys::c_string;
@@ -21,6 +22,7 @@ const KEPT: Options = &[(c"userxattr", None), (c"volatile", None)];
 const IN_MEMORY: Options = &[(c"userxattr", None)];
 
 const OWN_FOLDER: &str = "cache-folder";
+const COPIES: &str = "cache-copies";
 
 impl Compiler<'_> {
     /// Mounts the overlays, and returns where each cache is to be bound from.
@@ -29,6 +31,8 @@ impl Compiler<'_> {
         policy: &'p Policy,
     ) -> Result<HashMap<&'p Path, CString>, Error> {
         let layer = self.host.layer.as_deref();
+        let for_overlays = layer.filter(|_| !self.host.layer_refuses_overlay);
+        let fits_in_memory = !self.host.memory_refuses_overlay;
         let home = policy.places.user.homes.first().map_or(Path::new("/"), |home| home);
         let (mut sources, mut from_home, mut one_by_one) = (HashMap::new(), Vec::new(), Vec::new());
         self.plan.command_steps.push(Step::Folder { path: LAYERS.into(), mode: 0o755 });
@@ -47,11 +51,16 @@ impl Compiler<'_> {
                 }
                 continue;
             }
+            if let Some(layer) = layer.filter(|_| for_overlays.is_none() && !fits_in_memory) {
+                sources.insert(path, self.copy(&policy.files, path, layer)?);
+                continue;
+            }
             self.plan.command_steps.push(Step::Folder { path: at.clone(), mode: 0o755 });
-            let kept = layer.map(|layer| self.overlay(path, at.clone(), layer, &index.to_string()));
-            let alone = alone(path, &at, index, kept.transpose()?)?;
+            let kept =
+                for_overlays.map(|it| self.overlay(path, at.clone(), it, &index.to_string()));
+            let alone = alone(path, &at, kept.transpose()?, fits_in_memory.then_some(index))?;
             match path.strip_prefix(home) {
-                Ok(rest) if layer.is_some() && within(path, home) => {
+                Ok(rest) if for_overlays.is_some() && within(path, home) => {
                     let from = c_string(Path::new("layers/home").join(rest))?;
                     from_home.push(Step::Bind { from, to: at.clone(), attributes: WRITABLE });
                     one_by_one.push(alone);
@@ -112,6 +121,17 @@ impl Compiler<'_> {
         Ok(Some((top, c_string(own)?)))
     }
 
+    /// Where the layer's own copy of a cache is to be bound from.
+    fn copy(&mut self, files: &Files, cache: &Path, layer: &Path) -> Result<CString, Error> {
+        let to =
+            upper_path(layer, Path::new(COPIES)).join(cache.strip_prefix("/").unwrap_or(cache));
+        let hidden = files.rules().filter(|it| within(it.0, cache) && !it.1.effect.shows_host());
+        let hidden = hidden.map(|it| it.0.to_owned()).collect();
+        let copy = CacheCopy { cache: cache.into(), hidden, staged: work_path(layer, COPIES) };
+        self.plan.layer_steps.push(LayerStep::Copy(to.clone(), copy));
+        c_string(to)
+    }
+
     fn overlay(
         &mut self,
         lower: &Path,
@@ -128,17 +148,28 @@ impl Compiler<'_> {
 
 /// One cache's own overlay. Not every file system can hold an upper folder (a container's can't);
 /// then writes last for this run. With no overlays at all, the cache is read-only.
-fn alone(path: &Path, at: &CString, index: usize, kept: Option<Step>) -> Result<Step, Error> {
-    let (upper, work) =
-        (c_string(format!("layers/{index}-upper"))?, c_string(format!("layers/{index}-work"))?);
-    let in_memory = vec![
-        Step::Folder { path: upper.clone(), mode: 0o755 },
-        Step::Folder { path: work.clone(), mode: 0o700 },
-        Step::Overlay { lower: c_string(path)?, upper, work, options: IN_MEMORY, to: at.clone() },
-    ];
-    let read_only =
-        vec![Step::Bind { from: c_string(path)?, to: at.clone(), attributes: READ_ONLY }];
-    Ok(Step::FirstOf(
-        kept.map(|step| vec![step]).into_iter().chain([in_memory, read_only]).collect(),
-    ))
+fn alone(
+    path: &Path,
+    at: &CString,
+    kept: Option<Step>,
+    index_in_memory: Option<usize>,
+) -> Result<Step, Error> {
+    let mut choices = Vec::from_iter(kept.map(|step| vec![step]));
+    if let Some(index) = index_in_memory {
+        let (upper, work) =
+            (c_string(format!("layers/{index}-upper"))?, c_string(format!("layers/{index}-work"))?);
+        choices.push(vec![
+            Step::Folder { path: upper.clone(), mode: 0o755 },
+            Step::Folder { path: work.clone(), mode: 0o700 },
+            Step::Overlay {
+                lower: c_string(path)?,
+                upper,
+                work,
+                options: IN_MEMORY,
+                to: at.clone(),
+            },
+        ]);
+    }
+    choices.push(vec![Step::Bind { from: c_string(path)?, to: at.clone(), attributes: READ_ONLY }]);
+    Ok(Step::FirstOf(choices))
 }
