@@ -60,6 +60,20 @@ print([name for _, name in if_nameindex()])'"#;
 }
 
 #[test]
+fn own_server_is_out_of_the_hosts_reach() {
+    // In a network namespace of the test's own.
+    let p = Project::new();
+    p.write("outside.py", r#"import fcntl, socket, struct, subprocess
+fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH22x", b"lo", 0x49))
+serve = "import socket; s = socket.create_server(('', 8000)); print(s.getsockname()[0], flush=True); input()"
+for flags in [[], ["--direct-network"]]:
+    with subprocess.Popen(["stockade", "run", *flags, "--", "python3", "-c", serve], stdin=-1, stdout=-1, text=True) as run:
+        print(socket.socket().connect_ex((run.stdout.readline().strip(), 8000)) == 0)
+        run.communicate("\n")"#);
+    assert_eq!(p.host("unshare -rn python3 outside.py"), "False\nTrue\n");
+}
+
+#[test]
 fn host_server_on_every_address_is_out_of_reach() {
     // In a network namespace of the test's own.
     let p = Project::new();
