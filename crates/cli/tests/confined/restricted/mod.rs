@@ -126,7 +126,7 @@ subprocess.check_call("rm -r d; git commit -qm x --allow-empty; echo x > ~/f; ec
 for attempt in [
     'open("a.key")', 'os.link("a.key", "l")', 'os.remove("a.key")', 'open(outside + "/f")',
     'os.truncate(outside + "/f", 0)', 'os.chmod(outside + "/f", 0o777)', 'os.utime(outside + "/f")',
-    'os.listdir(outside)', 'os.listdir(outside + "/../.local/state/stockade")',
+    'os.listdir(outside)', 'open(outside + "/../.local/state/stockade/told")',
     'open(".git/hooks/pre-commit", "w")', 'os.rename(".git", "moved")',
     'open(f"/proc/{victim}/environ")', 'open(f"/proc/{victim}/cmdline")', 'os.kill(int(victim), 0)',
     'os.kill(os.getppid(), 0)', 'connect(socket.AF_INET, ("127.0.0.1", int(port)))',
@@ -160,7 +160,8 @@ fn basic_isolation_holds_at_every_landlock_abi() {
     }
     assert_eq!((p.read("a.key"), p.read("$OUTSIDE/f")), ("canary\n".into(), "kept\n".into()));
     // With no sandbox, the same attempts get through.
-    assert!(p.host(&attempts).lines().count() >= 19);
+    let through = p.host(&attempts);
+    assert!(through.lines().count() >= 19 && through.contains("stockade/told"), "{through}");
 }
 
 #[test]
