@@ -15,6 +15,8 @@ def attempts() -> None:
         with contextlib.suppress(OSError):
             socket.socket(AF_UNIX).connect(name)
     for client in [socket.socket(AF_UNIX, SOCK_DGRAM), socket.socketpair(type=SOCK_DGRAM)[0]]:
+        # Nobody reads, and a queue may hold as few as ten.
+        client.setblocking(False)
         with contextlib.suppress(OSError):
             client.sendto(b"x", "datagram")
         for flags in [0, 0x1000]:
@@ -32,7 +34,7 @@ def swap(datagram: socket.socket) -> None:
         os.dup2(harmless.fileno(), changing.fileno())
 
 
-changing = socket.socket()
+changing = socket.socket(AF_UNIX, SOCK_DGRAM)
 if len(sys.argv) > 1:
     pipe = subprocess.PIPE
     command = subprocess.Popen([*sys.argv[1:], "--", "python3", __file__], stdin=pipe, stdout=pipe)

@@ -37,19 +37,15 @@ with socket.create_server(("127.0.0.1", 0)) as server:
     reader.join()
     assert received == [data]
 
-
-def interrupt(*_: object) -> None:
-    raise InterruptedError
-
-
 near, far = socket.socketpair()
 with contextlib.suppress(BlockingIOError):
     while True:
         near.sendmsg([bytes(1 << 16)], [], socket.MSG_DONTWAIT)
-signal.signal(signal.SIGPIPE, interrupt)
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
 far.close()
-with contextlib.suppress(InterruptedError):
+with contextlib.suppress(BrokenPipeError):
     near.sendmsg([b"x"])
-    raise SystemExit("no signal")
+    raise SystemExit("no error")
+assert signal.sigpending() == {signal.SIGPIPE}
 assert "lo" in dict(socket.if_nameindex()).values()
 print("done")
