@@ -16,6 +16,8 @@ use stockade_fs::{FileKind, Folder, copy};
 
 /// A copy may take one part in so many of the free space.
 const SHARE_OF_SPACE: u64 = 4;
+/// What it may take of a file system that tells no size, as a ramfs and some FUSE ones do.
+const ROOM_IF_UNKNOWN: u64 = 256 << 20;
 
 fn has_user_attributes(file: impl AsFd) -> bool {
     fs::fgetxattr(file, OPAQUE, &mut [0_u8; 0]) != Err(Errno::OPNOTSUPP)
@@ -50,7 +52,11 @@ impl CacheCopy {
         remove_tree(&self.staged)?;
         private_folders(&self.staged)?;
         let space = fs::statvfs(&self.staged)?;
-        if disk_bytes(&self.cache) <= space.f_bavail * space.f_frsize / SHARE_OF_SPACE {
+        let room = match space.f_blocks {
+            0 => ROOM_IF_UNKNOWN,
+            _ => space.f_bavail * space.f_frsize / SHARE_OF_SPACE,
+        };
+        if disk_bytes(&self.cache) <= room {
             self.fill()?;
         }
         let (folder, name) = Folder::parent_of(to)?;
