@@ -167,7 +167,12 @@ fn basic_isolation_holds_at_every_landlock_abi() {
 #[test]
 fn container_profile_allows_every_call_that_the_jail_makes() {
     let profile = json(include_str!("../../../../../deploy/seccomp.json").into());
-    let allowed = profile["syscalls"].to_string();
+    let rules = profile["syscalls"].as_array().unwrap().iter();
+    let (allowed, refused): (Vec<_>, Vec<_>) =
+        rules.partition(|it| it["action"] == "SCMP_ACT_ALLOW");
+    let allowed = json!(allowed).to_string();
+    // The C library falls back to `clone` only on ENOSYS.
+    assert!(refused.iter().any(|it| it["names"] == json!(["clone3"]) && it["errnoRet"] == 38));
     let calls = include_str!("../../../../jail/src/linux/sys/calls.rs").split("SYS_").skip(1);
     for name in calls.map(|rest| rest.split(['(', ',']).next().unwrap()) {
         assert!(allowed.contains(&format!("\"{name}\"")), "{name}");
