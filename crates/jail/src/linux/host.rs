@@ -104,5 +104,7 @@ pub fn has_broker() -> bool {
 
 /// Whether a broker has to keep the host's Unix sockets out of reach in Landlock's place, and can.
 pub fn can_guard_sockets() -> bool {
-    !super::landlock::refuses_host_sockets() && super::broker::sockets::can_borrow()
+    static FOUND: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
+    !super::landlock::refuses_host_sockets()
+        && *FOUND.get_or_init(|| has_broker() && super::broker::sockets::can_borrow())
 }

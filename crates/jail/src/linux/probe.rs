@@ -77,7 +77,7 @@ pub fn probe() -> (Vec<Check>, Option<(IsolationLevel, Vec<&'static str>)>) {
     }
 
     let abi = landlock::abi();
-    let guards_sockets = has_broker() && can_guard_sockets();
+    let guards_sockets = can_guard_sockets();
     let remedy = match abi {
         0 => Some("boot Linux 5.19 or later with `landlock` in its `lsm=` list"),
         1..landlock::SOCKET_ABI if !guards_sockets => Some(

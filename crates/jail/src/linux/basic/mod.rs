@@ -72,10 +72,9 @@ impl Backend for Basic {
     }
 
     fn features(&self) -> Features {
-        let refuses_host_sockets = super::landlock::refuses_host_sockets();
         Features {
             has_broker: true,
-            refuses_host_sockets,
+            refuses_host_sockets: true,
             routes_to_proxy: true,
             is_tcp_only: true,
             has_shells: true,

@@ -15,7 +15,7 @@ use rustix::fs::{self, Statx};
 use rustix::io::{Errno, Result};
 use rustix::net::{AddressFamily, SocketType, sockopt};
 use stockade_fs::lock;
-use stockade_policy::files::Effect;
+use stockade_policy::files::{Effect, system};
 
 use super::broker::Full;
 use super::sending;
@@ -121,7 +121,9 @@ impl Full {
 
     fn path_target(&self, caller: &Caller, path: OsString) -> Result<Target> {
         let object = self.object(caller, &Named::from(caller, AT_FDCWD, path)?, true)?;
-        let is_granted = self.files.effect_at(&object.path) == Some(&Effect::Socket);
+        // One that is granted during the run is mounted among the generated files.
+        let is_granted = self.files.effect_at(&object.path) == Some(&Effect::Socket)
+            || object.path.starts_with(system::GENERATED);
         if object.is_foreign || !is_granted && self.is_hosts_socket(&object.path, &object.status) {
             return Err(Errno::ACCESS);
         }

@@ -57,8 +57,8 @@ impl Backend for Full {
     }
 
     fn features(&self) -> Features {
-        let refuses_host_sockets = super::landlock::refuses_host_sockets();
         let (has_broker, routes_to_proxy) = (has_broker(), true);
+        let refuses_host_sockets = super::landlock::refuses_host_sockets() || can_guard_sockets();
         Features {
             has_broker,
             refuses_host_sockets,
