@@ -4,7 +4,7 @@
 
 use std::fs;
 
-use crate::fixture::{Project, eventually, is_basic};
+use crate::fixture::{Project, eventually, is_basic, landlock_abi};
 
 #[test]
 fn binary_is_position_independent_and_static_unless_asked_otherwise() {
@@ -42,6 +42,8 @@ fn init_and_the_reaper_have_a_filter_that_the_command_does_not_inherit() {
     };
     for name in expected {
         pid = only_child(pid);
-        eventually(&format!("{name} has one filter of its own"), || filters(pid) == inherited + 1);
+        // A broker that guards sockets needs a second one.
+        let own = 1 + u32::from(*name == "the command" && !is_basic() && landlock_abi() < 9);
+        eventually(&format!("{name} has only its own filters"), || filters(pid) == inherited + own);
     }
 }

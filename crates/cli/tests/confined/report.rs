@@ -6,7 +6,7 @@ use crate::fixture::{Project, is_basic, landlock_abi};
 
 /// Whether full isolation leaves nothing open on this kernel.
 fn is_complete() -> bool {
-    landlock_abi() >= 9
+    landlock_abi() >= 2
 }
 
 #[test]

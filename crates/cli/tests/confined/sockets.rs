@@ -193,3 +193,12 @@ fn broker_keeps_late_host_sockets_out_of_reach() {
     let bare = r#"python3 unix.py sh -c 'exec "$@"'"#;
     assert_eq!(p.host(bare), "2\n");
 }
+
+#[test]
+fn socket_that_an_earlier_command_left_can_be_replaced() {
+    let serve = "rm -f s; python3 -c 'from socket import *
+s = socket(AF_UNIX); s.bind(\"s\"); s.listen(); socket(AF_UNIX).connect(\"s\")'";
+    let p = Project::new().env("STOCKADE_LANDLOCK_ABI", "2");
+    p.run(&[], serve).ok();
+    p.run(&[], serve).ok();
+}

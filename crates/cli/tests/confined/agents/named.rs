@@ -108,10 +108,14 @@ fn no_command_gets_an_answer_from_the_holder() {
     let wait = wait.replace("WAIT", "60");
     project.run(ONE, &wait).fails("No such file");
     project.run(&["--mode", "full-access"], &wait).fails("PermissionError");
-    // Where Landlock lets the connection through, the holder is the only wall.
+    // Where neither Landlock nor the broker refuses the connection, the holder does.
     if cfg!(target_os = "linux") && !is_basic() {
-        let project = project.env("STOCKADE_LANDLOCK_ABI", "8");
-        project.run(&["--mode", "full-access"], &wait).fails("AssertionError: hung up");
+        let tools = crate::restricted::project();
+        let forbid = tools.host("command -v forbid");
+        project.write("wait.sh", &wait);
+        let run =
+            format!("{} pidfd_getfd stockade run --mode full-access -- sh wait.sh", forbid.trim());
+        project.env("STOCKADE_LANDLOCK_ABI", "8").try_host(&run).fails("AssertionError: hung up");
     }
 }
 

@@ -46,6 +46,7 @@ int main(int count, char **words) {
         refuse(SYS_chroot, 0, EPERM);
     }
     if (strstr(words[1], "landlock")) refuse(SYS_landlock_create_ruleset, 0, ENOSYS);
+    if (strstr(words[1], "pidfd_getfd")) refuse(SYS_pidfd_getfd, 0, EPERM);
     if (strstr(words[1], "ptrace")) refuse(SYS_ptrace, 0, EPERM);
     filter[length++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
     struct sock_fprog program = {length, filter};
