@@ -6,6 +6,7 @@
 #![cfg(unix)]
 #![forbid(unsafe_code)]
 
+pub mod aliases;
 mod checked_path;
 mod content;
 pub mod copy;

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use crate::aliases;
 use crate::overlay::Overlay;
 
 /// The kernel's own bound on symlinks in one lookup.
@@ -28,7 +29,12 @@ pub fn resolve(path: &Path) -> Route {
 /// that leads into the real tree, as it is for the fork's commands.
 pub fn resolve_from(folder: &Path, path: impl AsRef<Path>) -> Route {
     let route = follow(&folder.join(path), Overlay::of(folder).as_deref());
-    if cfg!(target_os = "macos") { Route { end: as_stored(&route.end), ..route } } else { route }
+    let stored = |path: PathBuf| aliases::stored(&path).unwrap_or(path);
+    let all = |paths: Vec<PathBuf>| paths.into_iter().map(stored).collect();
+    match cfg!(target_os = "macos") {
+        true => Route { end: as_stored(&route.end), ..route },
+        false => Route { end: stored(route.end), links: all(route.links), turns: all(route.turns) },
+    }
 }
 
 /// On macOS a name in another case leads to the same file, and `realpath` gives the stored one.

@@ -22,6 +22,7 @@ impl Deny {
             return Ok(Self::default());
         }
         let (mut builder, mut globs) = (GlobSetBuilder::new(), Vec::new());
+        let ignores_case = stockade_fs::aliases::covers(workspace);
         let invalid = |pattern: &str, error: globset::Error| Error::Glob {
             pattern: pattern.into(),
             reason: error.kind().to_string(),
@@ -42,8 +43,11 @@ impl Deny {
             let mut spellings = vec![rest.to_owned(), glob_for(rest.as_ref())];
             spellings.dedup();
             for glob in spellings.iter().map(|spelling| format!("{prefix}{spelling}")) {
-                let built =
-                    GlobBuilder::new(&glob).literal_separator(true).backslash_escape(true).build();
+                let built = GlobBuilder::new(&glob)
+                    .literal_separator(true)
+                    .backslash_escape(true)
+                    .case_insensitive(ignores_case)
+                    .build();
                 builder.add(built.map_err(|error| invalid(pattern, error))?);
                 globs.push((glob, pattern.clone()));
             }

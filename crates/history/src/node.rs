@@ -106,10 +106,11 @@ impl Node {
         }
     }
 
-    /// The same, unless a symlink leads there.
+    /// The same, unless a symlink or another spelling leads there.
     pub fn look_confined(path: &Path) -> io::Result<Option<Self>> {
         match Folder::parent_of(path) {
             Err(error) if stockade_fs::is_absent(&error) => Ok(None),
+            Ok(_) if stockade_fs::aliases::stored(path).is_ok_and(|it| it != path) => Ok(None),
             opened => opened.and_then(|_| Self::look(path)),
         }
     }

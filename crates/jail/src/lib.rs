@@ -35,7 +35,7 @@ pub use backend::{
 pub use cancel::Cancel;
 pub use check::Check;
 pub use error::Error;
-pub use fallback::{fall_back, is_fallback};
+pub use fallback::{fall_back, is_fallback, no_mounts_over_aliases};
 pub use handlers::Handlers;
 pub use handlers::judge::{Change, Judge, NO_BROKER, Opening, PrivateCopy, Source, Verdict, Write};
 pub use handlers::network::NetworkObserver;

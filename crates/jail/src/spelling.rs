@@ -3,13 +3,15 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use stockade_fs::aliases;
 use stockade_policy::files::DATA_VOLUME;
 
-/// The path as the sandbox will see it, if that differs. Only Seatbelt matches rules by spelling.
+/// The path as the sandbox will see it, if that differs.
 /// macOS's `realpath` gives each name as it is stored, but keeps the way through the data volume.
 pub fn stored_spelling(path: &Path) -> Option<PathBuf> {
     if cfg!(not(target_os = "macos")) {
-        return None;
+        let stored = aliases::covers(path).then(|| aliases::stored(path).ok());
+        return stored.flatten().filter(|stored| stored != path);
     }
     let identity = |path: &Path| path.symlink_metadata().ok().map(|it| (it.dev(), it.ino()));
     // It is another file if a symlink has just been swapped in.

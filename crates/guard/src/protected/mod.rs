@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use stockade_fs::{Identity, as_bytes};
+use stockade_fs::{Identity, aliases, as_bytes, as_path};
 use stockade_policy::files::Placement;
 use stockade_policy::protected_paths::{self, GIT_HOOKS, Match};
 use stockade_policy::within;
@@ -131,6 +131,9 @@ impl Protected {
         let alone = Area { roots: vec![work_tree.into()], skip: Vec::new() };
         let class = match self.classify_file(&path, after) {
             Class::File(item) => Class::File(item),
+            _ if aliases::covers(work_tree) && relative.iter().any(aliases::is_reserved) => {
+                Class::File(ProtectedPath::new(path.clone(), aliases::AMBIGUOUS, work_tree))
+            }
             other => closer(listed(&path, &alone), other),
         };
         (!self.write_grants.contains(&path) && !self.is_granted(&path, &class)).then_some(class)
@@ -143,10 +146,12 @@ impl Protected {
         let firsts = Vec::from_iter(named.chain(hooks).map(|path| path.iter().next()));
         let is_all = listed(work_tree, &self.area) != Class::Free
             || matches!(self.classify(&work_tree.join("file")), Class::File(_));
+        let has_aliases = aliases::covers(work_tree);
         move |name| {
             let mut names = name.split(|&byte| byte == b'/');
             let first = names.clone().next().unwrap_or_default();
             is_all
+                || has_aliases && as_path(name).iter().any(aliases::is_reserved)
                 || firsts
                     .iter()
                     .any(|it| it.is_none_or(|it| first.eq_ignore_ascii_case(it.as_bytes())))

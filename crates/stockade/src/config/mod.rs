@@ -10,6 +10,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use stockade_fs::aliases;
 use stockade_jail::{Backend, Features, Wrapper};
 use stockade_policy::{
     AgentPreset, Base, Host, IsolationLevel, Kind, Places, Platform, Policy, Settings, latest,
@@ -73,8 +74,15 @@ impl Config {
         let (workspace, state) = (sandbox.workspace.as_deref(), sandbox.state.as_deref());
         let work_tree =
             workspace.is_none().then(|| stockade_guard::work_tree_of(&current)).flatten();
-        let places =
-            Places::choose(&host, current, workspace, work_tree, state).map_err(Error::invalid)?;
+        let choose = |current| {
+            Places::choose(&host, current, workspace, work_tree.clone(), state)
+                .map_err(Error::invalid)
+        };
+        let mut places = choose(current)?;
+        if aliases::detect(&places.workspace) {
+            // They may have been named in another case.
+            places = choose(host.locate(&places.current).real)?;
+        }
         let state = WorkspaceState::of(&places);
         sandbox.asker.attach(&places);
         Ok(Self {
@@ -211,6 +219,9 @@ impl Config {
         match (&self.own_backend, self.fork.as_ref().and_then(|fork| fork.backend.as_deref())) {
             (Some(own), _) => Ok(own),
             (_, Some(mounted)) => Ok(mounted),
+            _ if self.level() == IsolationLevel::Full && self.has_aliases() => {
+                Err(stockade_jail::no_mounts_over_aliases())
+            }
             _ => stockade_jail::built_in(self.level()),
         }
     }
@@ -227,9 +238,14 @@ impl Config {
         self
     }
 
-    /// The level that was asked for, or that `auto` stands for on this host.
+    fn has_aliases(&self) -> bool {
+        aliases::covers(self.places.origin())
+    }
+
+    /// The level that was asked for, or that `auto` stands for on this host and workspace.
     pub fn level(&self) -> IsolationLevel {
         match latest(&self.layers, |layer| layer.isolation).unwrap_or_default() {
+            IsolationLevel::Auto if self.has_aliases() => IsolationLevel::Basic,
             IsolationLevel::Auto => stockade_jail::best_level(
                 latest(&self.layers, |layer| layer.proc).unwrap_or_default(),
             ),

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use stockade_fs::{Content, FileKind};
+use stockade_fs::{Content, FileKind, aliases};
 use stockade_guard::Guard;
 use stockade_history::MergeRules;
 use stockade_policy::Policy;
@@ -20,6 +20,9 @@ impl RealTree<'_> {
         let (plan, rule) = (self.guard.plan(), self.policy.files.rule_for(path));
         let closed = rule.filter(|(_, rule)| rule.effect != Effect::Write);
         let closed = closed.map(|(_, rule)| rule.reason.to_string());
+        // A fork tells names apart that the real tree may not.
+        let closed =
+            closed.or_else(|| (!aliases::is_stored(path)).then(|| aliases::AMBIGUOUS.into()));
         closed.or_else(|| plan.denied_by(path)).or_else(|| plan.read_only_by(path))
     }
 }

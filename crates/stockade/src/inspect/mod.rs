@@ -7,6 +7,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
+use stockade_fs::aliases;
 use stockade_guard::ProtectionPlan;
 use stockade_jail::seatbelt::{self, ProfileContext};
 use stockade_policy::files::{Access, Effect};
@@ -82,6 +83,9 @@ pub(crate) fn decide_file(
     let (located, mut decision) = policy.decide_file(host, access, path);
     crate::denials::drop_futile_grant(policy, &mut decision);
     let Some(found) = found.filter(|_| decision.allowed) else { return decision };
+    if !aliases::is_stored(&located.real) {
+        return Decision::deny(aliases::AMBIGUOUS, &Source::BuiltIn, None);
+    }
     let read_only = || (access != Access::Read).then(|| found.read_only_by(&located.real))?;
     if let Some(rule) = found.denied_by(&located.real).or_else(read_only) {
         return Decision::deny(&rule, &Source::BuiltIn, None);

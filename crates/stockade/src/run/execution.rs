@@ -307,12 +307,14 @@ impl Execution {
         };
         let run = self.run(outcome.duration, Success::of((status, exit_code), &self.script));
         let denials = denials::collect(&self.context.host, &self.context.policy, &run, sources);
-        let RunContext { id, policy, features, .. } = &mut self.context;
+        let RunContext { id, policy, features, sandbox, .. } = &mut self.context;
         let (level, mut missing) = self.monitor.confinement().isolation();
         if !features.has_broker && policy.mode == Mode::WorkspaceWrite {
             missing.push(stockade_jail::NO_BROKER.into());
         }
-        missing.extend(super::letter_case::gap(policy));
+        if sandbox.backend.is_some() && stockade_fs::aliases::covers(&policy.places.workspace) {
+            missing.push("names in another case".into());
+        }
         let isolation = Isolation { level, missing };
         super::fallback::warn_once(&isolation, policy);
         let (fork, warning) = fork_used(&policy.places).unzip();

@@ -11,7 +11,6 @@ mod guard;
 mod lasting;
 mod launch;
 mod leftovers;
-mod letter_case;
 mod live;
 mod live_files;
 mod prepared;

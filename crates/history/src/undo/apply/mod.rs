@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, Uid, XattrFlags};
 use rustix::io::Errno;
-use stockade_fs::{Context, Folder, Result};
+use stockade_fs::{Context, Folder, Result, aliases};
 use stockade_jail::Operation;
 
 use super::links::Origin;
@@ -39,7 +39,9 @@ pub(crate) fn apply(plan: &RevertPlan, contents: &Contents, recording: &Recordin
     let actions = plan.actions.iter().map(|(name, action)| (name.clone(), action)).collect();
     let (moves, prepared, unlocked) = Default::default();
     let mut applier = Applier { contents, recording, actions, moves, prepared, unlocked };
-    applier.find_moves();
+    if !applier.has_taken_name() {
+        applier.find_moves();
+    }
     let outcome = applier.prepare(plan).and_then(|()| applier.commit());
     for temporary in std::mem::take(&mut applier.prepared).into_values() {
         drop(applier.at(&temporary, Operation::Replace, "remove", Folder::remove));
@@ -73,6 +75,22 @@ impl Applier<'_> {
         self.recording.record(&path, operation, || act(&folder, name)).doing(step, &path)
     }
 
+    /// Whether something that is to go holds, in another spelling, a name that is to come back.
+    fn has_taken_name(&self) -> bool {
+        let returning = self.actions.iter().filter(|(_, action)| action.now.is_none());
+        returning.map(|(name, _)| self.absolute(name)).any(|path| !aliases::is_stored(&path))
+    }
+
+    fn remove_folders(&self) -> Result<()> {
+        let mut going =
+            self.actions.iter().rev().filter(|it| it.1.has_folder() && !it.1.wants_folder());
+        going.try_for_each(|(name, _)| {
+            self.at(name, Operation::Replace, "remove", |folder, name| {
+                Ok(fs::unlinkat(folder, name, AtFlags::REMOVEDIR)?)
+            })
+        })
+    }
+
     /// Removes what is no folder, where nothing but a folder takes its place.
     fn remove_files(&self, spares_origins: bool) -> Result<()> {
         let origins =
@@ -103,6 +121,10 @@ impl Applier<'_> {
 
     fn commit(&mut self) -> Result<()> {
         self.remove_files(false)?;
+        // That frees their names, but must wait for what is moved out of them.
+        if self.moves.is_empty() {
+            self.remove_folders()?;
+        }
         for (name, _) in self.actions.iter().filter(|(_, it)| it.wants_folder() && !it.has_folder())
         {
             self.at(name, Operation::Create, "make", |folder, name| {
@@ -110,12 +132,8 @@ impl Applier<'_> {
             })?;
         }
         self.moves.iter().try_for_each(|(from, to)| self.rename(from, to, None))?;
-        for (name, _) in
-            self.actions.iter().rev().filter(|(_, it)| it.has_folder() && !it.wants_folder())
-        {
-            self.at(name, Operation::Replace, "remove", |folder, name| {
-                Ok(fs::unlinkat(folder, name, AtFlags::REMOVEDIR)?)
-            })?;
+        if !self.moves.is_empty() {
+            self.remove_folders()?;
         }
         let actions = self.actions.clone();
         for (name, action) in

@@ -52,6 +52,7 @@ where
         let write =
             Write { path: &whole, change, thread: caller.thread, is_alone: caller.is_alone };
         let is_free = self.is_plainly_writable(&whole)
+            && !stockade_fs::aliases::covers(&whole)
             && !whole.starts_with(stockade_policy::files::system::GENERATED)
             && self.files.missing_grants.is_empty()
             && super::lock(&self.removed_grants).is_empty()

@@ -12,13 +12,16 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, PROC_SUPER_MAGIC, ResolveFlags};
 use rustix::fs::{Statx, StatxFlags};
 use rustix::io::{Errno, Result};
+use stockade_fs::aliases;
 
-use super::{Broker, Caller, View};
+use super::{Broker, Caller, View, errno};
 
 /// The kernel gives up on a path after this many symlinks.
 pub const MAX_LINKS: usize = 40;
 
 pub const HOLD: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+
+const DELETED: &str = " (deleted)";
 
 /// Tells one file from every other, even from a later one with the same inode number.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -83,8 +86,19 @@ pub fn is_in_proc(fd: &OwnedFd) -> Result<bool> {
 
 /// A descriptor outlasts its file's name, which the kernel then marks. This takes the mark off.
 pub fn former_path(path: &Path) -> Option<&Path> {
-    let former = path.as_os_str().as_bytes().strip_suffix(b" (deleted)")?;
+    let former = path.as_os_str().as_bytes().strip_suffix(DELETED.as_bytes())?;
     Some(Path::new(OsStr::from_bytes(former)))
+}
+
+/// Where a file has aliases, the kernel prints whichever one it was looked up by.
+fn as_stored(printed: PathBuf) -> Result<PathBuf> {
+    if !aliases::covers(&printed) {
+        return Ok(printed);
+    }
+    let former = former_path(&printed).filter(|_| printed.symlink_metadata().is_err());
+    let mut stored = aliases::stored(former.unwrap_or(&printed)).map_err(errno)?.into_os_string();
+    stored.push(if former.is_some() { DELETED } else { "" });
+    Ok(stored.into())
 }
 
 impl Object {
@@ -141,7 +155,7 @@ where
 
     fn locate_inside(&self, fd: BorrowedFd<'_>) -> Result<std::result::Result<PathBuf, PathBuf>> {
         let text = fs::readlinkat(&self.descriptors, fd.as_raw_fd().to_string(), Vec::new())?;
-        Ok(self.as_seen(OsString::from_vec(text.into_bytes()).into()))
+        Ok(self.as_seen(as_stored(OsString::from_vec(text.into_bytes()).into())?))
     }
 
     /// As the command spells it.
@@ -176,20 +190,24 @@ where
             _ => (&bytes[..start], &bytes[start..end]),
         };
         let folder = self.walk(caller, named, OsStr::from_bytes(above), true)?;
-        let (mut path, plain) = (self.path_of(&folder)?, OsStr::from_bytes(plain));
+        let (mut path, mut plain) = (self.path_of(&folder)?, OsStr::from_bytes(plain).to_owned());
         let mut folder = self.in_first_mount(folder, &path)?;
         // The kernel neither makes nor removes either of these.
         if plain != "." && plain != ".." {
-            path.push(plain);
+            path.push(&plain);
+            if aliases::covers(&path) {
+                path = aliases::stored(&path).map_err(errno)?;
+                plain = path.file_name().ok_or(Errno::INVAL)?.into();
+            }
             if let Some(other) = self.divert_name(&path)? {
-                (path, folder) = (self.path_of(&other)?.join(plain), other);
+                (path, folder) = (self.path_of(&other)?.join(&plain), other);
             }
         }
-        let status = match status(&folder, plain) {
+        let status = match status(&folder, &plain) {
             Err(Errno::NOENT) => None,
             other => Some(other?),
         };
-        let mut name = plain.to_owned();
+        let mut name = plain;
         name.push(if end < bytes.len() { "/" } else { "" });
         let path = self.files.placement.to_host(path).into_owned();
         Ok(Entry { folder, name, path, status, is_claim: false })

@@ -58,7 +58,7 @@ impl Basic {
         let (named, held) = (normal(path), HOLD | (flags & OFlags::NOFOLLOW));
         let is_linked = || self.files.links.keys().any(|link| within(&named, link));
         let is_plain = self.is_plain(&named);
-        if !is_plain && !is_linked() {
+        if !is_plain && !is_linked() || stockade_fs::aliases::covers(&named) {
             return None;
         }
         let open = |resolve| fs::openat2(CWD, path, held, Mode::empty(), resolve);

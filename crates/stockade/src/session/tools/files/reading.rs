@@ -115,7 +115,7 @@ impl FileView<'_> {
                 self.host.locate(&places.user.expand(folder, &places.workspace)).real
             }
         };
-        let link = folder.join(path.file_name()?);
+        let link = stockade_fs::aliases::stored(&folder.join(path.file_name()?)).ok()?;
         let is_link = self.checked_path(&link).info().is_ok_and(|it| it.kind == FileKind::Symlink);
         is_link.then_some(link)
     }

@@ -290,6 +290,10 @@ impl Host for HostView<'_> {
         own.or(hosts.cloned()).or(found).map(|text| files.own.as_ruled(text))
     }
 
+    fn spelling(&self, path: &Path) -> Option<PathBuf> {
+        stockade_fs::aliases::covers(path).then(|| self.host().spelling(path))?
+    }
+
     fn entries(&self, folder: &Path) -> Option<Vec<(OsString, Kind)>> {
         self.host().entries(folder)
     }
