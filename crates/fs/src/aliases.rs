@@ -137,8 +137,14 @@ fn listed_name(folder: &Path, name: &OsStr) -> io::Result<OsString> {
     // Some file systems give each spelling an inode number of its own.
     let found = (names.get(name).or_else(|| only(&|it| it.eq_ignore_ascii_case(name))))
         .or_else(|| only(&|it| inode(it).is_ok_and(|it| it == wanted)));
-    // It may have been removed meanwhile.
-    found.cloned().map_or_else(|| inode(name).and(Err(Errno::ACCESS.into())), Ok)
+    // It may be gone, though the kernel still remembers it.
+    #[cfg(target_os = "linux")]
+    if found.is_none() {
+        use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
+        let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::STATX_FORCE_SYNC;
+        statx(CWD, folder.join(name), flags, StatxFlags::BASIC_STATS)?;
+    }
+    Ok(found.ok_or(Errno::ACCESS)?.clone())
 }
 
 /// Tries a name that the folder has in another case, and failing that goes by its file system.

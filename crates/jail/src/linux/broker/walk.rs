@@ -101,6 +101,13 @@ fn as_stored(printed: PathBuf) -> Result<PathBuf> {
     Ok(stored.into())
 }
 
+/// The kernel may keep an inode for each alias, with its own number and its own idea of the size.
+fn by_stored_name(path: &Path) -> Result<Option<OwnedFd>> {
+    let start = Start(CWD, ResolveFlags::NO_SYMLINKS);
+    let open = || start.open(path.as_os_str().as_bytes(), HOLD | OFlags::NOFOLLOW);
+    (aliases::covers(path) && former_path(path).is_none()).then(open).transpose()
+}
+
 impl Object {
     pub fn kind(&self) -> FileType {
         kind(&self.status)
@@ -175,7 +182,10 @@ where
         let own = own.filter(|&fd| fd >= 0 && follows && named.resolve.is_empty());
         match own.and_then(|fd| caller.descriptor(fd).ok()) {
             Some(fd) => self.hold(fd),
-            None => self.hold(self.walk(caller, named, &named.path, follows)?),
+            None => {
+                let object = self.hold(self.walk(caller, named, &named.path, follows)?)?;
+                by_stored_name(&object.path)?.map_or(Ok(object), |fd| self.hold(fd))
+            }
         }
     }
 
@@ -191,7 +201,7 @@ where
         };
         let folder = self.walk(caller, named, OsStr::from_bytes(above), true)?;
         let (mut path, mut plain) = (self.path_of(&folder)?, OsStr::from_bytes(plain).to_owned());
-        let mut folder = self.in_first_mount(folder, &path)?;
+        let mut folder = self.in_first_mount(by_stored_name(&path)?.unwrap_or(folder), &path)?;
         // The kernel neither makes nor removes either of these.
         if plain != "." && plain != ".." {
             path.push(&plain);
