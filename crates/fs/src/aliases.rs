@@ -60,6 +60,21 @@ pub fn is_stored(path: &Path) -> bool {
     !covers(path) || stored(path).is_ok_and(|stored| stored == path)
 }
 
+/// Fails if nothing is at a covered `path`. The kernel may remember a name, and its file's size,
+/// after they have been changed through an alias.
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+pub fn refresh(path: &Path) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    if covers(path) {
+        use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
+        let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::STATX_FORCE_SYNC;
+        if statx(CWD, path, flags, StatxFlags::BASIC_STATS).err() == Some(Errno::NOENT) {
+            return Err(Errno::NOENT.into());
+        }
+    }
+    Ok(())
+}
+
 /// Whether a new file of this name could answer to an ASCII name that differs in more than case,
 /// or could turn out to be a file that is made just before it.
 pub fn is_reserved(name: &OsStr) -> bool {
@@ -137,12 +152,8 @@ fn listed_name(folder: &Path, name: &OsStr) -> io::Result<OsString> {
     // Some file systems give each spelling an inode number of its own.
     let found = (names.get(name).or_else(|| only(&|it| it.eq_ignore_ascii_case(name))))
         .or_else(|| only(&|it| inode(it).is_ok_and(|it| it == wanted)));
-    // It may be gone, though the kernel still remembers it.
-    #[cfg(target_os = "linux")]
     if found.is_none() {
-        use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
-        let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::STATX_FORCE_SYNC;
-        statx(CWD, folder.join(name), flags, StatxFlags::BASIC_STATS)?;
+        refresh(&folder.join(name))?;
     }
     Ok(found.ok_or(Errno::ACCESS)?.clone())
 }

@@ -116,6 +116,7 @@ impl Node {
     }
 
     fn read(path: &Path) -> io::Result<Self> {
+        stockade_fs::aliases::refresh(path)?;
         let found = stockade_fs::metadata(path)?;
         let kind = match found.file_type() {
             kind if kind.is_file() => NodeKind::File(FileContent::unsaved(Reason::Uncopied)),
