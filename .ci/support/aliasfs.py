@@ -10,7 +10,7 @@ import sys
 import unicodedata
 from typing import Any
 
-import fusepy
+import fusepy  # type: ignore[import-not-found]
 
 
 def folded(name: str) -> str:

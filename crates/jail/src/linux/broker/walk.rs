@@ -104,7 +104,10 @@ fn as_stored(printed: PathBuf) -> Result<PathBuf> {
 /// The kernel may keep an inode for each alias, with its own number and its own idea of the size.
 fn by_stored_name(path: &Path) -> Result<Option<OwnedFd>> {
     let start = Start(CWD, ResolveFlags::NO_SYMLINKS);
-    let open = || start.open(path.as_os_str().as_bytes(), HOLD | OFlags::NOFOLLOW);
+    let open = || {
+        aliases::refresh(path).map_err(errno)?;
+        start.open(path.as_os_str().as_bytes(), HOLD | OFlags::NOFOLLOW)
+    };
     (aliases::covers(path) && former_path(path).is_none()).then(open).transpose()
 }
 
@@ -213,7 +216,7 @@ where
                 (path, folder) = (self.path_of(&other)?.join(&plain), other);
             }
         }
-        let status = match status(&folder, &plain) {
+        let status = match aliases::refresh(&path).map_err(errno).and(status(&folder, &plain)) {
             Err(Errno::NOENT) => None,
             other => Some(other?),
         };
