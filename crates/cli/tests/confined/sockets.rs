@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::net::TcpListener;
 
-use crate::fixture::{Background, Project, is_basic};
+use crate::fixture::{Background, Project, is_basic, landlock_abi};
 use crate::restricted;
 
 fn serve(p: &Project, address: &str) -> Background {
@@ -48,7 +48,12 @@ fn own_datagram_socket_is_reached_by_its_path() {
 server, one, other = (socket(AF_UNIX, SOCK_DGRAM) for _ in range(3))
 server.bind("d"); one.sendto(b"a", "d"); other.connect("d"); other.send(b"b")
 print((server.recv(1) + server.recv(1)).decode())'"#;
-    assert_eq!(Project::new().run(&[], script).ok(), "ab\n");
+    let done = Project::new().run(&[], script);
+    // There nothing could check a message's peer, so the socket is refused.
+    if cfg!(target_os = "linux") && is_basic() && landlock_abi() < 9 {
+        return done.fails("PermissionError");
+    }
+    assert_eq!(done.ok(), "ab\n");
 }
 
 #[test]
