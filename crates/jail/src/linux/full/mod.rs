@@ -157,6 +157,9 @@ impl PendingSandbox for FullJail {
             },
             taps_stderr: context.taps_stderr,
         };
+        if self.layer.is_none() && policy.files.rules().any(|it| it.1.effect == Effect::Layered) {
+            self.layer = Layer::spare(&policy.places.state);
+        }
         let host = HostFacts::gather(&policy.files, self.layer.as_ref());
         let mut plan = MountPlan::compile(policy, &host, &options)?;
         plan.layer_steps.iter().try_for_each(LayerStep::apply)?;
