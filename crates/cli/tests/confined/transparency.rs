@@ -1,19 +1,21 @@
 //! Ordinary programs don't notice that the broker makes their calls, or that init traces them.
 
-use crate::fixture::{Project, eventually};
+use crate::fixture::{Project, eventually, patience};
 
 #[test]
 fn signals_fail_no_write() {
+    // An emulator would do nothing but deliver the timer's signals.
+    let interval = (patience(1) / 2000).as_secs_f64().to_string();
     let p = Project::new();
     for script in [
         r#"perl -e '$SIG{CHLD} = sub { 1 while waitpid(-1, 1) > 0 }; for (1..200) { fork or exec "/bin/true"; for (1..10) { open(F, ">f") or die $!; close F } }'"#,
         r#"ruby -e 'trap("CHLD") {}; Thread.new { 200.times { Process.wait spawn("/bin/true") } }.then { |t| (Dir.mkdir "d"; File.rename "d", "e"; Dir.rmdir "e") while t.alive? }'"#,
         r#"python3 -c 'import os, signal
-signal.signal(signal.SIGALRM, lambda *_: None); signal.setitimer(signal.ITIMER_REAL, 0.0005, 0.0005)
+signal.signal(signal.SIGALRM, lambda *_: None); signal.setitimer(signal.ITIMER_REAL, $INTERVAL, $INTERVAL)
 for _ in range(2000): os.mkdir("p"); os.symlink("p", "q"); os.rename("q", "r"); os.unlink("r"); os.rmdir("p")
 signal.setitimer(signal.ITIMER_REAL, 0)'"#,
     ] {
-        p.run(&[], script).ok();
+        p.run(&[], &script.replace("$INTERVAL", &interval)).ok();
     }
 }
 
