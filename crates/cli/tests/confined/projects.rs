@@ -4,10 +4,14 @@ use std::process::Command;
 
 use crate::fixture::{Project, finish};
 
-/// A project whose PATH has the Rust toolchain that runs these tests.
+/// The folder of the Rust toolchain that runs these tests.
+pub fn sysroot() -> String {
+    finish(Command::new("rustc").args(["--print", "sysroot"])).ok().trim().into()
+}
+
+/// A project whose PATH has that toolchain.
 pub fn with_rust() -> Project {
-    let sysroot = finish(Command::new("rustc").args(["--print", "sysroot"])).ok();
-    Project::as_caller().env("PATH", &format!("{}/bin:$ROOT/bin:/usr/bin:/bin", sysroot.trim()))
+    Project::as_caller().env("PATH", &format!("{}/bin:$ROOT/bin:/usr/bin:/bin", sysroot()))
 }
 
 #[test]

@@ -3,8 +3,6 @@
 //! Stockade runs in the network namespace of `registries.py`, which has only a loopback interface,
 //! so the presets' hosts can have their real names.
 
-use std::path::Path;
-
 use serde_json::Value;
 
 use crate::fixture::{Background, Done, Project, finish};
@@ -139,7 +137,7 @@ fn cargo_fetches_through_the_read_preset_and_cannot_publish() {
     project.write("app/Cargo.toml", &(manifest("app") + "[dependencies]\ndemo = '1'\n"));
     project.write("app/src/lib.rs", "");
     let site = Registries::new(project);
-    let toolchain = Path::new(env!("CARGO")).ancestors().nth(2).unwrap().display();
+    let toolchain = crate::projects::sysroot();
     let preset =
         format!("--allow-read {toolchain}/bin --allow-read {toolchain}/lib --allow-host @crates");
     let publish = format!(
