@@ -20,7 +20,7 @@ pub const AMBIGUOUS: &str = "this file system may take the name for another";
 
 const MAX_LISTINGS: usize = 4096;
 
-/// Each workspace that has aliases, with the highest folder around it that has them too.
+/// Each workspace or granted folder that has aliases, with the highest folder around it that has them too.
 static FOUND: RwLock<Vec<(PathBuf, PathBuf)>> = RwLock::new(Vec::new());
 
 type Names = Arc<HashSet<OsString>>;
@@ -28,19 +28,19 @@ type Names = Arc<HashSet<OsString>>;
 /// What each folder listed when it had this stamp.
 static LISTINGS: Mutex<BTreeMap<PathBuf, (Stamp, Names)>> = Mutex::new(BTreeMap::new());
 
-/// Whether this workspace has aliases. If so, the other functions mind them from now on.
-pub fn detect(workspace: &Path) -> bool {
-    if covers(workspace) {
+/// Whether this folder has aliases. If so, the other functions mind them from now on.
+pub fn detect(folder: &Path) -> bool {
+    if covers(folder) {
         return true;
     }
-    if cfg!(not(target_os = "linux")) || !ignores_case(workspace) {
+    if cfg!(not(target_os = "linux")) || !ignores_case(folder) {
         return false;
     }
     let device = |path: &Path| path.metadata().ok().map(|it| it.dev());
-    let above = workspace.ancestors().skip(1).take_while(|it| device(it) == device(workspace));
-    let top = above.filter(|it| ignores_case(it)).last().unwrap_or(workspace);
-    let workspace = stored_below(top, workspace).unwrap_or_else(|_| top.into());
-    FOUND.write().unwrap_or_else(PoisonError::into_inner).push((workspace, top.into()));
+    let above = folder.ancestors().skip(1).take_while(|it| device(it) == device(folder));
+    let top = above.filter(|it| ignores_case(it)).last().unwrap_or(folder);
+    let folder = stored_below(top, folder).unwrap_or_else(|_| top.into());
+    FOUND.write().unwrap_or_else(PoisonError::into_inner).push((folder, top.into()));
     true
 }
 

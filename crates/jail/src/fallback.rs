@@ -1,5 +1,7 @@
 //! What `auto` does where full isolation can't be had.
 
+use std::path::Path;
+
 use stockade_policy::{IsolationLevel, ProcView};
 
 use crate::Error;
@@ -20,8 +22,9 @@ pub fn is_fallback(level: IsolationLevel, proc: ProcView) -> bool {
 }
 
 /// A mount covers one name, and the file system may lead another past it.
-pub fn no_mounts_over_aliases() -> Error {
-    let cause = "the workspace's file system ignores case, and a mount hides only one spelling";
+pub fn no_mounts_over_aliases(path: &Path) -> Error {
+    let cause =
+        format!("the file system of {path:?} ignores case, and a mount hides only one spelling");
     Error::new("use full isolation", std::io::Error::other(cause))
-        .remedy("pass `--isolation basic`, or move the project to one of Linux's own file systems")
+        .remedy("pass `--isolation basic`, or move its folder to one of Linux's own file systems")
 }

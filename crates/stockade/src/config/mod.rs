@@ -1,5 +1,6 @@
 //! From a sandbox's options and the policy files to the policy for this moment.
 
+mod aliased_grants;
 mod fork;
 mod globs;
 mod import;
@@ -220,7 +221,7 @@ impl Config {
             (Some(own), _) => Ok(own),
             (_, Some(mounted)) => Ok(mounted),
             _ if self.level() == IsolationLevel::Full && self.has_aliases() => {
-                Err(stockade_jail::no_mounts_over_aliases())
+                Err(stockade_jail::no_mounts_over_aliases(self.places.origin()))
             }
             _ => stockade_jail::built_in(self.level()),
         }
@@ -268,8 +269,14 @@ impl Config {
         let mut warnings = self.warnings.clone();
         let layers = self.places.placement.settings_on_host(&self.host, &self.layers);
         let layers = globs::expanded(self, layers, &mut warnings)?;
-        let mut policy =
-            Policy::resolve(&self.host, self.places.clone(), &layers).map_err(Error::invalid)?;
+        let resolve =
+            || Policy::resolve(&self.host, self.places.clone(), &layers).map_err(Error::invalid);
+        let mut policy = resolve()?;
+        if aliased_grants::detect(&policy.files) {
+            // Its paths may have been typed in another case.
+            self.host.clear_cache();
+            policy = resolve()?;
+        }
         policy.warnings.extend(warnings);
         let is_anothers = |found: std::fs::Metadata| found.uid() != 0 && found.mode() & 0o002 == 0;
         if self.places.user.is_root && self.places.workspace.metadata().is_ok_and(is_anothers) {

@@ -27,6 +27,7 @@ pub fn guard(
     apply(config, &scope, guard.plan(), policy);
     // The survey may have added a git folder.
     policy.files.check_placement().map_err(Error::invalid)?;
+    super::aliased_grants::check(config, &policy.files)?;
     Ok(Some((scope, guard)))
 }
 
