@@ -85,6 +85,16 @@ fn copies_keep_their_acls_and_tolerate_the_users_other_groups() {
 }
 
 #[test]
+fn file_that_is_edited_in_place_keeps_its_group() {
+    let script = r#"
+        echo 1 | tee sed perl moved > /dev/null; chgrp $OTHER sed perl moved
+        edit='sed -i s/1/2/ sed; perl -pi -e s/1/2/ perl; echo 2 > new; mv new moved'
+        stockade run -c "$edit"; cat sed perl
+        test "$(stat -c %g sed perl moved | xargs)" = "$OTHER $OTHER $(id -g)""#;
+    assert_eq!(as_member(&Project::new(), "", script).ok(), "2\n2\n");
+}
+
+#[test]
 fn ssh_reads_the_systems_settings_and_what_they_include() {
     let p = Project::new();
     p.write("settings", "Include /etc/ssh/ssh_config\n");

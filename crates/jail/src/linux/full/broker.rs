@@ -3,7 +3,7 @@
 //! It follows each path through the command's own mounts, which still decide what is there and what
 //! is read-only. Landlock leaves the command no right to write but to its devices and `/proc`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -20,7 +20,7 @@ use super::owners;
 use super::processes::OwnProcesses;
 use crate::linux::broker::opening::CHANGING;
 use crate::linux::broker::{
-    self, Answer, Broker, Caller, Calls, Entry, Named, Object, Reach, View, trace,
+    self, Answer, Broker, Caller, Calls, Entry, Identity, Named, Object, Reach, View, trace,
 };
 use crate::linux::child::message::{InitRequest, SharedRef};
 use crate::linux::mounts::plan::{Brokering, MountPlan, ROOT, copy_path, is_copy};
@@ -41,6 +41,8 @@ pub struct FullView {
     pub network: Option<Arc<dyn NetworkObserver>>,
     /// Set where Landlock can't tell them from the host's.
     pub sockets: Option<OwnSockets>,
+    /// The latest files that have asked for a group which the command can't name.
+    pub ungrouped: Mutex<VecDeque<Identity>>,
     /// Set if its PID namespace has other commands' too.
     pub processes: Option<OwnProcesses>,
 }
@@ -279,7 +281,7 @@ impl View for Full {
 
     fn divert_rename(
         &self,
-        _: &Caller,
+        caller: &Caller,
         (from, to): (Entry, Entry),
         flags: rustix::fs::RenameFlags,
     ) -> Result<Option<(Entry, Entry)>> {
@@ -288,7 +290,7 @@ impl View for Full {
         if is_hosts(&from) || flags.contains(rustix::fs::RenameFlags::EXCHANGE) && is_hosts(&to) {
             return Err(Errno::BUSY);
         }
-        Ok(Some((from, to)))
+        owners::inherit_group(self, caller, &from, &to).map(|()| Some((from, to)))
     }
 
     fn tidy(&self) -> bool {

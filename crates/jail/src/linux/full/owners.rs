@@ -6,15 +6,20 @@
 use std::fs;
 
 use libc::{BPF_JEQ, BPF_JMP, BPF_K, BPF_RET, EPERM, c_long, sock_filter};
+use rustix::fs::{Mode, OFlags, openat};
 use rustix::io::{Errno, Result};
 use rustix::process::{getegid, geteuid, getgroups};
+use stockade_fs::lock;
 
+use super::broker::Full;
 use crate::linux::broker::attributes::By::{self, At, Descriptor, Link, Path};
-use crate::linux::broker::{Answer, Broker, Caller, View};
+use crate::linux::broker::{Answer, Caller, Entry, HOLD, Identity, View};
 use crate::linux::seccomp::{self, TO_BROKER, check_argument, instruction};
 
 /// Leaves the owner or the group as it is.
 const UNCHANGED: u32 = u32::MAX;
+/// A file replaces another soon after it has been given its owner.
+const MAX_UNGROUPED: usize = 64;
 
 /// Each with the place of its user id, which the group's follows.
 const CHOWN_CALLS: &[(c_long, u32)] = &[
@@ -53,10 +58,7 @@ fn unless([first, second]: [u32; 2], action: u32) -> Vec<sock_filter> {
 }
 
 /// `None` for any other call.
-pub fn answer<L: 'static>(broker: &Broker<L>, caller: &Caller) -> Option<Result<Answer>>
-where
-    Broker<L>: View,
-{
+pub fn answer(broker: &Full, caller: &Caller) -> Option<Result<Answer>> {
     Some(match caller.number {
         libc::SYS_fchown => change_owner(broker, caller, Descriptor, 1),
         libc::SYS_fchownat => change_owner(broker, caller, At(caller.int(4)), 2),
@@ -71,15 +73,7 @@ where
     })
 }
 
-fn change_owner<L: 'static>(
-    broker: &Broker<L>,
-    caller: &Caller,
-    by: By,
-    index: usize,
-) -> Result<Answer>
-where
-    Broker<L>: View,
-{
+fn change_owner(broker: &Full, caller: &Caller, by: By, index: usize) -> Result<Answer> {
     let [user, group] = [index, index + 1].map(|at| caller.int(at) as u32);
     let (me, my_group) = (geteuid().as_raw(), getegid().as_raw());
     let is_mine = |id, own| id == own || id == UNCHANGED;
@@ -95,8 +89,13 @@ where
     groups.retain(|&it| it != my_group);
     if !groups.contains(&group) {
         // The command sees each of the user's other groups under that one id, and `rsync -a` and
-        // `cp -p` give it back. Which group they mean is lost.
+        // `cp -p` give it back. Which group they mean shows only if the file replaces another.
         let is_seen_group = Some(group) == overflow_group() && !groups.is_empty();
+        if is_seen_group {
+            let mut waiting = lock(&broker.level.ungrouped);
+            waiting.truncate(MAX_UNGROUPED);
+            waiting.push_front(object.identity());
+        }
         let stays = is_seen_group || group == object.status.stx_gid;
         return if stays { Ok(Answer::Done) } else { Err(Errno::PERM) };
     }
@@ -105,6 +104,18 @@ where
         Err(Errno::OVERFLOW) => Ok(Answer::Done),
         changed => changed,
     }
+}
+
+/// Gives a file the group of the one that it is about to replace, if it has asked for that by the
+/// one id, as `sed -i` does.
+pub fn inherit_group(broker: &Full, caller: &Caller, from: &Entry, to: &Entry) -> Result<()> {
+    let (Some(new), Some(old)) = (&from.status, &to.status) else { return Ok(()) };
+    if new.stx_gid != old.stx_gid && lock(&broker.level.ungrouped).contains(&Identity::of(new)) {
+        let file = openat(&from.folder, &from.name, HOLD | OFlags::NOFOLLOW, Mode::empty())?;
+        // If the user is not in that group, it would have failed outside too.
+        let _ = broker.set_owner(caller, &broker.hold(file)?, UNCHANGED, old.stx_gid);
+    }
+    Ok(())
 }
 
 fn overflow_group() -> Option<u32> {

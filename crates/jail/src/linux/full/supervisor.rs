@@ -305,6 +305,7 @@ impl FullJail {
             root,
             scratch: scratch.device().doing(START)?,
             unmade: Mutex::new((plan.unmade.clone(), Default::default())),
+            ungrouped: Mutex::default(),
             network: self.network_observer.take(),
             sockets: brokering.sockets.then(|| OwnSockets::new(brokering.direct_network)),
             processes,
