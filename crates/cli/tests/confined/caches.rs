@@ -102,3 +102,15 @@ fn folders_are_removed_and_renamed_where_no_overlay_can_be_kept() {
     }
     assert_eq!(p.host("cd $ROOT/cache; cat gone/a; ls kept"), "host\na\n");
 }
+
+#[test]
+fn folder_that_was_opened_before_the_first_write_shows_what_is_written() {
+    let p = Project::new().env("PIP_CACHE_DIR", "$ROOT/cache");
+    p.host("mkdir -p $ROOT/cache/old; echo host > $ROOT/cache/old/a");
+    let script = r#"python3 -c 'import os
+at = dict(dir_fd=os.open(os.environ["PIP_CACHE_DIR"], os.O_RDONLY))
+os.mkdir("new", **at); os.symlink("../old/a", "new/link", **at)
+print(os.read(os.open("new/link", os.O_RDONLY, **at), 9), os.listdir(os.open("new", os.O_RDONLY, **at)))'"#;
+    assert_eq!(p.run(&[], script).ok(), "b'host\\n' ['link']\n");
+    assert!(!p.has("$ROOT/cache/new"));
+}

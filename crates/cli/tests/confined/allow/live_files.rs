@@ -119,7 +119,7 @@ fn folder_above_the_workspace_leaves_it_as_it_was() {
                 "cat app.key",
                 "cat $ws/app.key",
                 "cat ~/.ssh/id_rsa",
-                "ls $root/home/.local/state/stockade/workspaces",
+                "ls $root/home/.local/state/stockade/hidden",
             ] {
                 shell.refused(script);
             }

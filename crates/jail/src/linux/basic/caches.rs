@@ -37,6 +37,17 @@ impl Caches {
         Some(in_layer)
     }
 
+    /// The same, unless a link on the way there still leads back to the host's.
+    pub fn changed(&self, files: &Files, path: &Path) -> Option<PathBuf> {
+        let (cache, _) = files.rule_for(path)?;
+        let leads_back = |host: &Path| {
+            let link = self.in_layer(files, host).and_then(|own| own.read_link().ok());
+            link.is_some_and(|target| target == host)
+        };
+        let mut way = path.ancestors().take_while(|it| it.starts_with(cache));
+        (!way.any(leads_back)).then(|| self.in_layer(files, path))?
+    }
+
     /// Keeps the other sandboxes of a session, which share the layer, from changing its links.
     pub fn lock(&self) -> io::Result<FileLock> {
         FileLock::exclusive(File::open(&self.0)?)

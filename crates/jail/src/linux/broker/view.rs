@@ -55,7 +55,8 @@ pub trait View: Send + Sync {
         Some(thread)
     }
 
-    /// Whether the command has made this path its own, among the host's temporary files.
+    /// Whether this path is the command's own, though it lies among the host's temporary files or
+    /// in the state folder.
     fn has_claimed(&self, _: &Path) -> bool {
         false
     }

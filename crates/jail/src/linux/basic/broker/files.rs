@@ -87,10 +87,12 @@ impl View for Basic {
         let private = self.private_way(path).filter(|it| it.symlink_metadata().is_ok());
         self.files.effect_at(path) == Some(&Effect::Temporary)
             && self.reach(private.as_deref().unwrap_or(path)) == Reach::Write
+            || within(path, &lock(&self.level.caches).0) && self.reach(path) == Reach::Write
     }
 
     fn divert_path(&self, path: &dyn Fn() -> Option<PathBuf>) -> Option<PathBuf> {
-        self.private_way(&path()?)
+        let path = path()?;
+        self.private_way(&path).or_else(|| self.layers_way(&path))
     }
 
     fn divert_name(&self, path: &Path) -> Result<Option<OwnedFd>> {
@@ -173,11 +175,8 @@ impl View for Basic {
         }
     }
 
-    fn open_missing(&self, caller: &Caller, named: &Named, flags: OFlags) -> Result<Answer> {
+    fn open_missing(&self, _: &Caller, named: &Named, flags: OFlags) -> Result<Answer> {
         let path = Path::new(&named.path);
-        if let Some(in_layer) = self.written_copy(caller, path) {
-            return self.open_existing(caller, in_layer, flags);
-        }
         // A substitute needs no file of the host's behind it.
         match self.files.rule_for(path).map(|(at, rule)| (at == path, &rule.effect)) {
             Some((true, Effect::Generated(text))) if !writes(flags) => {

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::FileType;
 use rustix::io::{Errno, Result};
@@ -183,12 +183,17 @@ impl Basic {
         caches.in_layer(&self.files, path).map(Named::absolute).ok_or(Errno::ROFS)
     }
 
-    /// What the command has written at such a path, which it may have had from `realpath`.
+    /// Where such a path leads once the layer differs there. The command may have it from
+    /// `realpath`, or start at a folder that it opened before its first write.
+    pub(super) fn layers_way(&self, path: &Path) -> Option<PathBuf> {
+        let path = lock(&self.level.has_taken_over).then(|| PathBuf::from_iter(path))?;
+        let is_cached = self.reach(&path) == Reach::Cache;
+        is_cached.then(|| lock(&self.level.caches).changed(&self.files, &path))?
+    }
+
+    /// What the command has written at such a path.
     pub(super) fn written_copy(&self, caller: &Caller, path: &Path) -> Option<Object> {
-        let is_cached = *lock(&self.level.has_taken_over) && self.reach(path) == Reach::Cache;
-        let in_layer =
-            is_cached.then(|| lock(&self.level.caches).in_layer(&self.files, path))??;
-        let object = self.object(caller, &Named::absolute(in_layer), true).ok()?;
+        let object = self.object(caller, &Named::absolute(self.layers_way(path)?), true).ok()?;
         (self.reach_of(&object) == Ok(Reach::Write)).then_some(object)
     }
 
