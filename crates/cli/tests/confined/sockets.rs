@@ -70,10 +70,13 @@ fn own_server_is_out_of_the_hosts_reach() {
     let p = Project::new();
     p.write("outside.py", r#"import fcntl, socket, struct, subprocess
 fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH22x", b"lo", 0x49))
-serve = "import socket; s = socket.create_server(('', 8000)); print(s.getsockname()[0], flush=True); input()"
+serve = "import socket; s = socket.create_server(('', 8000)); print(flush=True); input()"
 for flags in [[], ["--direct-network"]]:
     with subprocess.Popen(["stockade", "run", *flags, "--", "python3", "-c", serve], stdin=-1, stdout=-1, text=True) as run:
-        print(socket.socket().connect_ex((run.stdout.readline().strip(), 8000)) == 0)
+        run.stdout.readline()
+        listening = [row.split()[1] for row in open("/proc/net/tcp") if ":1F40 00000000" in row]
+        addresses = [socket.inet_ntoa(bytes.fromhex(it[:8])[::-1]) for it in listening]
+        print(any(socket.socket().connect_ex((it, 8000)) == 0 for it in ["127.0.0.1", *addresses]))
         run.communicate("\n")"#);
     assert_eq!(p.host("unshare -rn python3 outside.py"), "False\nTrue\n");
 }
@@ -206,4 +209,27 @@ s = socket(AF_UNIX); s.bind(\"s\"); s.listen(); socket(AF_UNIX).connect(\"s\")'"
     let p = Project::new().env("STOCKADE_LANDLOCK_ABI", "2");
     p.run(&[], serve).ok();
     p.run(&[], serve).ok();
+}
+
+#[test]
+fn sockets_have_the_loopbacks_usual_addresses() {
+    let p = restricted::project();
+    p.write(
+        "names.py",
+        r#"from socket import *
+for family, address in [(AF_INET, "127.0.0.1"), (AF_INET6, "::1")]:
+    server = create_server((address, 0), family=family)
+    client = create_connection(server.getsockname()[:2])
+    assert server.getsockname()[0] == address and client.getpeername() == server.getsockname()
+port = (listening := create_server(("127.0.0.1", 0))).getsockname()[1]
+assert f" 0100007F:{port:04X} " in open("/proc/net/tcp").read()
+one, other = socket(type=SOCK_DGRAM), socket(type=SOCK_DGRAM)
+one.bind(("127.0.0.1", 0)); other.bind(("127.0.0.1", 0))
+one.sendto(b"", other.getsockname())
+assert other.recvfrom(1)[1] == one.getsockname() == ("127.0.0.1", one.getsockname()[1])
+print("done")"#,
+    );
+    for run in hosts() {
+        assert_eq!(p.host(&format!("{run} -- python3 names.py")), "done\n");
+    }
 }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::{Arc, Mutex};
 
@@ -13,10 +13,12 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, Result, retry_on_intr};
 use rustix::net::{self, AddressFamily, SendFlags, SocketFlags, SocketType, sockopt};
 use rustix::rand::{GetRandomFlags, getrandom};
+use stockade_fs::lock;
 
 use super::claims::ClaimLog;
 use crate::backend::{Network, Relay};
 use crate::linux::broker::messages::{self, Control};
+use crate::linux::broker::sockets::inet_bytes;
 use crate::linux::sys;
 
 /// Where the claim log has the password, and the proxy's port followed by those that it stands for.
@@ -34,6 +36,8 @@ pub struct Loopback {
     claims: Arc<ClaimLog>,
     /// What this process has put into the claim log.
     forwarded: Mutex<BTreeSet<SocketAddr>>,
+    /// Held while a port is bound, so that no bind of a command's meets a probe.
+    binding: Mutex<()>,
 }
 
 /// The proxy's listener.
@@ -86,14 +90,14 @@ fn complete(socket: &OwnedFd, started: Result<()>) -> Result<()> {
 
 impl Loopback {
     pub fn of(claims: Arc<ClaimLog>) -> io::Result<Self> {
-        let forwarded = Mutex::default();
+        let (forwarded, binding) = Default::default();
         if let Some(&[a, b, c, d]) = claims.get(ADDRESS).as_deref() {
-            return Ok(Self { address: Ipv4Addr::new(a, b, c, d), claims, forwarded });
+            return Ok(Self { address: Ipv4Addr::new(a, b, c, d), claims, forwarded, binding });
         }
         let [b, c, d] = random()?;
         let address = Ipv4Addr::new(127, 128 + b % 127, c, d & !1);
         claims.set(ADDRESS, &address.octets())?;
-        Ok(Self { address, claims, forwarded })
+        Ok(Self { address, claims, forwarded, binding })
     }
 
     fn ipv6_alias(&self) -> Ipv4Addr {
@@ -107,7 +111,24 @@ impl Loopback {
             IpAddr::V4(_) => false,
         };
         let address = if is_ipv6_only { self.ipv6_alias() } else { self.address };
+        let _alone = lock(&self.binding);
         net::bind(socket, &spelled(socket, address, wanted.port())?)
+    }
+
+    /// What a command is told in place of one of its own addresses.
+    pub fn shown(&self, real: SocketAddr, is_udp: impl Fn() -> bool) -> Option<SocketAddr> {
+        let ip = real.ip().to_canonical();
+        let shown: IpAddr = match real {
+            // Its datagrams come from the alias, where no call can be answered for the kernel.
+            _ if ip == self.ipv6_alias() && !is_udp() && real.is_ipv6() => {
+                Ipv6Addr::LOCALHOST.into()
+            }
+            _ if ip != self.address => return None,
+            SocketAddr::V4(_) if real.port() == 0 => Ipv4Addr::UNSPECIFIED.into(),
+            SocketAddr::V4(_) => Ipv4Addr::LOCALHOST.into(),
+            SocketAddr::V6(_) => Ipv4Addr::LOCALHOST.to_ipv6_mapped().into(),
+        };
+        Some((shown, real.port()).into())
     }
 
     /// Connects to the commands' own server for a loopback address.
@@ -145,35 +166,52 @@ impl Loopback {
             return Err(Errno::NETUNREACH);
         }
         let alias = SocketAddrV4::new(self.ipv6_alias(), wanted.port());
-        let is_alias = address == *alias.ip()
-            || address.is_ipv6() && net::bind(udp()?, &alias) == Err(Errno::ADDRINUSE);
+        let is_alias = address == *alias.ip() || address.is_ipv6() && self.has_receiver(alias)?;
         Ok(if is_alias { alias } else { SocketAddrV4::new(self.address, wanted.port()) })
     }
 
-    pub fn connect_datagrams(socket: &OwnedFd, peer: SocketAddrV4) -> Result<()> {
-        net::connect(socket, &spelled(socket, *peer.ip(), peer.port())?)
+    fn has_receiver(&self, address: SocketAddrV4) -> Result<bool> {
+        let _alone = lock(&self.binding);
+        let bound = net::bind(udp()?, &address);
+        Ok(bound == Err(Errno::ADDRINUSE))
+    }
+
+    /// Where the datagrams of a socket at this address appear to come from.
+    fn apparent(&self, own: SocketAddrV4) -> SocketAddrV4 {
+        let is_alias = *own.ip() == self.ipv6_alias();
+        if is_alias { own } else { SocketAddrV4::new(Ipv4Addr::LOCALHOST, own.port()) }
+    }
+
+    /// It only chooses whom the socket hears, since that can't send.
+    pub fn connect_datagrams(&self, socket: &OwnedFd, peer: SocketAddrV4) -> Result<()> {
+        net::connect(socket, &spelled(socket, *self.apparent(peer).ip(), peer.port())?)
     }
 
     /// Sends in the name of the socket at `from`. It is refused where the host would receive it.
     pub fn send_datagram(
         &self,
-        (from, to): (SocketAddrV4, SocketAddrV4),
+        (from, to): (SocketAddrV4, SocketAddr),
         mut controls: Vec<Control>,
         data: &[u8],
     ) -> Result<usize> {
-        // A socket that the command was given at its start may have any peer.
-        if !self.addresses().contains(to.ip()) {
-            return Err(Errno::NETUNREACH);
-        }
+        let to = self.datagram_peer(to)?;
         let sender = reserve(udp()?, from.port()).or(Err(Errno::CONNREFUSED))?;
         let guard = (to.port() != from.port()).then(|| reserve(udp()?, to.port()));
         let _guard = guard.transpose().or(Err(Errno::CONNREFUSED))?;
-        let source = if *from.ip() == self.ipv6_alias() { *from.ip() } else { self.address };
-        let route = [[0; 4], source.octets(), [0; 4]].concat();
-        controls.push(Control { level: libc::SOL_IP, kind: libc::IP_PKTINFO, data: route });
-        let (family, port) = ((libc::AF_INET as u16).to_ne_bytes(), to.port().to_be_bytes());
-        let address = [&family[..], &port, &to.ip().octets(), &[0; 8]].concat();
-        messages::send(&sender, (&address, &controls), data, 0)
+        let mut send = |source: SocketAddrV4, to: SocketAddrV4, data| {
+            let route = [[0; 4], source.ip().octets(), [0; 4]].concat();
+            controls.push(Control { level: libc::SOL_IP, kind: libc::IP_PKTINFO, data: route });
+            messages::send(&sender, (&inet_bytes(to.into()), &controls), data, 0)
+        };
+        if self.has_receiver(to)? {
+            return send(self.apparent(from), to, data);
+        }
+        // The kernel tells the socket that nobody is there, if an empty datagram of its own goes
+        // to a port that is held by a socket which hears only itself.
+        let (_alone, holder, closed) = (lock(&self.binding), udp()?, self.apparent(to));
+        let held = net::bind(&holder, &closed).and_then(|()| net::connect(&holder, &closed));
+        held.or(Err(Errno::CONNREFUSED))?;
+        send(from, closed, &[]).map(|_| data.len())
     }
 
     pub fn proxy(&self) -> Option<ProxyListener> {
@@ -223,7 +261,7 @@ impl Relay for Loopback {
     }
 
     fn forward(&self, addresses: &BTreeSet<SocketAddr>) -> io::Result<()> {
-        let mut before = stockade_fs::lock(&self.forwarded);
+        let mut before = lock(&self.forwarded);
         for address in before.symmetric_difference(addresses) {
             let value: &[u8] = if addresses.contains(address) { &[1] } else { &[] };
             self.claims.set(format!("{FORWARDED}{address}").as_bytes(), value)?;

@@ -136,6 +136,15 @@ pub fn inet_address(bytes: &[u8]) -> Option<SocketAddr> {
     Some((address.to_canonical(), u16::from_be_bytes([high, low])).into())
 }
 
+/// The `sockaddr_in` or `sockaddr_in6` for an address.
+pub fn inet_bytes(address: SocketAddr) -> Vec<u8> {
+    let (family, rest) = match address.ip() {
+        IpAddr::V4(ip) => (libc::AF_INET, [&ip.octets()[..], &[0; 8]].concat()),
+        IpAddr::V6(ip) => (libc::AF_INET6, [&[0; 4][..], &ip.octets(), &[0; 4]].concat()),
+    };
+    [&(family as u16).to_ne_bytes()[..], &address.port().to_be_bytes(), &rest].concat()
+}
+
 /// Whether [`Caller::borrow`] can work. Docker's default profile forbids it.
 pub fn can_borrow() -> bool {
     let own = process::pidfd_open(process::getpid(), PidfdFlags::empty());

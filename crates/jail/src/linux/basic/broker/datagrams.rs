@@ -7,7 +7,7 @@
 //! `write` and `send` can't all come here. They do for a few descriptor numbers, the [`WATCHED`]
 //! ones, which is where those sockets are put.
 
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::ops::Range;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::Arc;
@@ -51,6 +51,8 @@ pub fn rules() -> Vec<sock_filter> {
     let block = instruction(BPF_ALU | BPF_AND | BPF_K, !(WATCHED.len() as u32 - 1), 0, 0);
     let is_watched = [vec![block], when(BPF_JEQ, &[WATCHED.start as u32], TO_BROKER)].concat();
     let mut rules = Vec::from_iter(SENDING.iter().chain(COPYING).map(|&call| match call {
+        // A socket that another process has passed on has any number.
+        libc::SYS_sendmsg | libc::SYS_sendmmsg => seccomp::when_call(&[call], TO_BROKER),
         libc::SYS_fcntl => {
             let copies = [libc::F_DUPFD as u32, libc::F_DUPFD_CLOEXEC as u32];
             seccomp::check_two(call, (1, &copies), (0, is_watched.clone()))
@@ -80,27 +82,27 @@ pub fn confine(loopback: &Loopback, socket: &OwnedFd) -> Result<()> {
     }
 }
 
-fn as_ipv4(address: net::SocketAddrAny) -> Result<SocketAddrV4> {
-    let address = SocketAddr::try_from(address)?;
+pub fn as_ipv4(address: SocketAddr) -> SocketAddrV4 {
     match address.ip().to_canonical() {
-        std::net::IpAddr::V4(ip) => Ok(SocketAddrV4::new(ip, address.port())),
-        _ => Ok(SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, address.port())),
+        IpAddr::V4(ip) => SocketAddrV4::new(ip, address.port()),
+        IpAddr::V6(_) => SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, address.port()),
     }
 }
 
 /// Gives the socket a port if it has none, as its first use would.
 fn ends(loopback: &Loopback, socket: &OwnedFd) -> Result<Ends> {
-    let own = || net::getsockname(socket).and_then(as_ipv4);
+    let named = |name: net::SocketAddrAny| name.try_into().map(as_ipv4);
+    let own = || net::getsockname(socket).and_then(named);
     if own()?.port() == 0 {
         // Another thread may be first.
         let _ = loopback.bind(socket, (Ipv4Addr::UNSPECIFIED, 0).into());
     }
-    Ok((own()?, net::getpeername(socket).ok().flatten().map(as_ipv4).transpose()?))
+    Ok((own()?, net::getpeername(socket).ok().flatten().map(named).transpose()?))
 }
 
 pub fn connect(loopback: &Loopback, socket: &OwnedFd, to: SocketAddr) -> Result<()> {
     let to = loopback.datagram_peer(to)?;
-    ends(loopback, socket).and_then(|_| Loopback::connect_datagrams(socket, to))
+    ends(loopback, socket).and_then(|_| loopback.connect_datagrams(socket, to))
 }
 
 /// The options of a message that say nothing of its route.
@@ -168,10 +170,8 @@ impl Basic {
                 return Err(Errno::OPNOTSUPP);
             }
             let to = match &message.address[..] {
-                [] => peer.ok_or(Errno::DESTADDRREQ)?,
-                named => {
-                    loopback.datagram_peer(sockets::inet_address(named).ok_or(Errno::INVAL)?)?
-                }
+                [] => peer.ok_or(Errno::DESTADDRREQ)?.into(),
+                named => sockets::inet_address(named).ok_or(Errno::INVAL)?,
             };
             let data = message.whole(caller, MAX_BYTES)?;
             message.controls.retain(is_harmless);
@@ -234,7 +234,7 @@ fn relay(loopback: &Loopback, near: &OwnedFd, socket: &OwnedFd, original: &str) 
             if count == 0 && outward.contains(PollFlags::HUP) {
                 return Ok(());
             }
-            let _ = loopback.send_datagram((from, to), Vec::new(), &buffer[..count]);
+            let _ = loopback.send_datagram((from, to.into()), Vec::new(), &buffer[..count]);
         }
         if !inward.is_empty() {
             // If nobody is there, the command reads the end of the file.

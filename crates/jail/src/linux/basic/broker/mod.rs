@@ -12,6 +12,7 @@ mod listings;
 mod processes;
 mod reach;
 mod reading;
+mod socket_names;
 mod socket_tables;
 mod sockets;
 mod system_v;
@@ -45,7 +46,7 @@ use crate::{Error, NetworkObserver};
 
 type Basic = Broker<BasicView>;
 
-const CALLS: [&Calls<BasicView>; 10] = [
+const CALLS: [&Calls<BasicView>; 11] = [
     reading::CALLS,
     Basic::OPENING_CALLS,
     access::CALLS,
@@ -54,6 +55,7 @@ const CALLS: [&Calls<BasicView>; 10] = [
     Basic::MODE_CALLS,
     Basic::ATTRIBUTE_CALLS,
     sockets::CALLS,
+    socket_names::CALLS,
     processes::CALLS,
     system_v::CALLS,
 ];
@@ -105,6 +107,7 @@ pub struct BasicView {
     /// Where the command's sockets can't be borrowed, a copy of each that the broker has made, until
     /// that is a stream in use or is closed.
     held: Option<Mutex<Vec<Held>>>,
+    noted: Option<Arc<socket_names::NotedNames>>,
     /// Held while a number is chosen for a socket.
     numbering: Mutex<()>,
     pub network: Option<Arc<dyn NetworkObserver>>,
@@ -129,6 +132,7 @@ impl BasicView {
                 _ => {}
             }
         }
+        let holds_sockets = !can_borrow();
         let view = Self {
             has_written: Mutex::new(policy.files.lasting.is_some()),
             has_taken_over: Mutex::default(),
@@ -147,7 +151,8 @@ impl BasicView {
             copies: Mutex::default(),
             read_copies: Mutex::default(),
             terminals: Mutex::default(),
-            held: (!can_borrow()).then(Mutex::default),
+            held: holds_sockets.then(Mutex::default),
+            noted: holds_sockets.then(Arc::default),
             numbering: Mutex::default(),
             network: None,
             shared,

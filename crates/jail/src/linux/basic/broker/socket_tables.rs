@@ -2,7 +2,7 @@
 //! of those that `ipcs` reads.
 
 use std::collections::HashSet;
-use std::net::SocketAddrV4;
+use std::net::{IpAddr, SocketAddr, SocketAddrV4};
 use std::path::Path;
 
 use stockade_fs::children;
@@ -22,14 +22,30 @@ fn sockets_of(process: &Path) -> impl Iterator<Item = String> + use<> {
     })
 }
 
+/// The tables write an address as 32-bit words in the machine's order, and then the port.
+fn parse(text: &str) -> Option<SocketAddr> {
+    let (ip, port) = text.split_once(':')?;
+    let word = |at| Some(u32::from_str_radix(ip.get(at..at + 8)?, 16).ok()?.to_ne_bytes());
+    let bytes = (0..ip.len()).step_by(8).map(word).collect::<Option<Vec<_>>>()?.concat();
+    let ip = match <[u8; 4]>::try_from(&bytes[..]) {
+        Ok(four) => IpAddr::from(four),
+        Err(_) => IpAddr::from(<[u8; 16]>::try_from(bytes).ok()?),
+    };
+    Some((ip, u16::from_str_radix(port, 16).ok()?).into())
+}
+
+fn print(address: SocketAddr) -> String {
+    let bytes = match address.ip() {
+        IpAddr::V4(ip) => ip.octets().to_vec(),
+        IpAddr::V6(ip) => ip.octets().to_vec(),
+    };
+    let words = bytes.as_chunks().0.iter().map(|&it| format!("{:08X}", u32::from_ne_bytes(it)));
+    format!("{}:{:04X}", String::from_iter(words), address.port())
+}
+
 /// The address of the UDP socket with this inode, and its peer's.
 pub fn udp_ends(inode: u64) -> Option<(SocketAddrV4, Option<SocketAddrV4>)> {
-    let address = |text: &str| {
-        let (ip, port) = text.split_once(':')?;
-        // A mapped address ends as an IPv4 one does.
-        let ip = u32::from_str_radix(ip.get(ip.len().checked_sub(8)?..)?, 16).ok()?;
-        Some(SocketAddrV4::new(ip.to_ne_bytes().into(), u16::from_str_radix(port, 16).ok()?))
-    };
+    let address = |text: &str| parse(text).map(super::datagrams::as_ipv4);
     ["/proc/net/udp", "/proc/net/udp6"].into_iter().find_map(|path| {
         let table = std::fs::read_to_string(path).ok()?;
         let mut rows = table.lines().map(|row| Vec::from_iter(row.split_whitespace()));
@@ -45,7 +61,7 @@ impl Basic {
             return Some(self.level.shared.claims.own_table(kind).unwrap_or_default().into());
         }
         let process = process_of(path)?;
-        let (_, column) = TABLES.iter().find(|(name, _)| path.ends_with(name))?;
+        let (name, column) = TABLES.iter().find(|(name, _)| path.ends_with(name))?;
         (self.level.has_proc && self.descends_from_init(process)).then_some(())?;
         let is_own = |pid| self.descends_from_init(pid) || self.is_peer(pid);
         let all = children(Path::new("/proc")).into_iter();
@@ -57,6 +73,13 @@ impl Basic {
         };
         let table = std::fs::read(path).ok()?;
         let rows = table.split_inclusive(|byte| *byte == b'\n').enumerate().filter(is_shown);
-        Some(rows.flat_map(|(_, row)| row).copied().collect())
+        let own = Vec::from_iter(rows.flat_map(|(_, row)| row).copied());
+        let loopback = self.level.shared.loopback.as_ref().filter(|_| !name.ends_with("unix"));
+        let Some(loopback) = loopback else { return Some(own) };
+        let shown = |word: &str| {
+            let shown = parse(word).and_then(|it| loopback.shown(it, || name.contains("udp")));
+            shown.map_or(word.into(), print)
+        };
+        Some(Vec::from_iter(String::from_utf8_lossy(&own).split(' ').map(shown)).join(" ").into())
     }
 }

@@ -168,10 +168,9 @@ impl Basic {
 
     /// Nothing is judged here.
     fn listen(&self, caller: &Caller) -> Result<Answer> {
-        if let Some(observer) = &self.level.network
-            && let Ok(socket) = self.borrow(caller, Errno::INVAL)
-        {
-            sockets::note_listener(&**observer, &socket);
+        if let Ok(socket) = self.borrow(caller, Errno::INVAL) {
+            self.level.network.iter().for_each(|it| sockets::note_listener(&**it, &socket));
+            self.level.noted.iter().for_each(|it| it.note(&socket));
         }
         self.let_go(&caller.descriptor(caller.int(0))?).map(|()| Answer::GoOn)
     }
@@ -269,7 +268,12 @@ impl Basic {
             Address::Inet(loopback, to) => {
                 let wanted = as_ipv4(to)?;
                 let observer = self.level.network.clone().filter(|it| !it.lets_pass(wanted.into()));
-                let connect = move |socket: &OwnedFd| route(&loopback, socket, to, wanted);
+                let noted = self.level.noted.clone();
+                let connect = move |socket: &OwnedFd| {
+                    let routed = route(&loopback, socket, to, wanted);
+                    noted.iter().for_each(|it| it.note(socket));
+                    routed
+                };
                 if let Some(observer) = observer {
                     self.let_go(&socket)?;
                     let call = move || connect(&socket).map(|()| Answer::Done);
