@@ -78,5 +78,10 @@ fn show(diagnosis: &Diagnosis, json: bool) {
         let except = if found.missing.is_empty() { "" } else { ", except: " };
         let missing = found.missing.join("; ");
         print::line(&format!("Commands get {} isolation{except}{missing}.", found.level));
+        if std::env::var("STOCKADE_ISOLATION").is_ok_and(|it| it == "basic")
+            && found.level != IsolationLevel::Basic
+        {
+            print::line("While $STOCKADE_ISOLATION is `basic`, they get that instead.");
+        }
     });
 }

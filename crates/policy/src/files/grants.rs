@@ -112,7 +112,9 @@ impl Builder<'_> {
         }
         if kind.is_some() {
             self.files.show(found, rule);
-        } else if self.files.effect_at(real) == Some(&Effect::Write) {
+        } else if self.files.effect_at(real) == Some(&Effect::Write)
+            && rule.effect != Effect::Socket
+        {
             // It only lifts a protection.
         } else if let Some(existing) =
             self.creatable_under(real).filter(|_| rule.effect == Effect::Write)

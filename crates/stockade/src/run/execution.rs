@@ -119,9 +119,11 @@ impl Execution {
         guarded.transpose()?;
         let RunContext { host, policy, denials, .. } = &mut self.context;
         read_copies.iter().for_each(|path| record(denials, read_copy(host, policy, path)));
-        if !outcome.status.success() {
-            policy.warnings.extend(private_names.iter().map(|path| private_name_warning(path)));
-        }
+        // Where the host has the name, `stat` has told of its file, even to a command that succeeded.
+        let has_misled = |path: &&PathBuf| !outcome.status.success() || path.exists();
+        policy
+            .warnings
+            .extend(private_names.iter().filter(has_misled).map(|it| private_name_warning(it)));
         let was_ended = outcome.ending.is_some() || outcome.status.signal().is_some();
         let output = self.streams.finish(was_ended, events);
         self.save_shell();
