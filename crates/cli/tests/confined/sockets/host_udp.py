@@ -30,7 +30,7 @@ if len(sys.argv) > 1:
     alias = struct.pack("16sHH4s16x", b"lo:1", socket.AF_INET, 0, socket.inet_aton("192.0.2.1"))
     fcntl.ioctl(socket.socket(), SIOCSIFADDR, alias)
     servers = [udp() for _ in SERVERS]
-    for server, address in zip(servers, SERVERS):
+    for server, address in zip(servers, SERVERS, strict=True):
         server.bind(address)
     subprocess.run([*sys.argv[1:], "--", "python3", __file__], check=True)
     print(len(select.select(servers, [], [], 0)[0]))

@@ -55,7 +55,8 @@ assert shell.communicate()[0] == b"a"
 # A socket is passed on, as a cluster's primary does.
 near, far = socket.socketpair()
 socket.send_fds(near, [b"."], [server.fileno()])
-socket.socket(fileno=socket.recv_fds(far, 1, 1)[1][0]).sendmsg([b"own"], [], 0, server.getsockname())
+passed = socket.socket(fileno=socket.recv_fds(far, 1, 1)[1][0])
+passed.sendmsg([b"own"], [], 0, server.getsockname())
 assert server.recv(9) == b"own"
 
 # A child goes on with a socket that its parent has closed.
