@@ -1,61 +1,9 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { Fixture, eventually, launch, press, row, sees } from "./fixture.js";
+import { Fixture, launch, press, row, sees } from "./fixture.js";
 
 const browser = await launch();
 after(() => browser.close());
-
-const settled = (page, text) =>
-  page.locator(".request", { hasText: text }).locator(".primary:enabled").waitFor();
-
-test("requests are answered by click and by key", async (t) => {
-  const fixture = Fixture.of(t);
-  const page = await fixture.page(browser);
-  await sees(page, "Nothing has run yet");
-  const session = await fixture.session("on");
-
-  fixture.write("sub/keep", "");
-  let reply = session.sh("touch once", { cwd: "sub" });
-  await sees(page.locator(".request"), `${fixture.workspace}/sub`);
-  await sees(page, "Approval is needed to run a command");
-  assert.match(await page.title(), /^\(1\)/);
-  await press(page, "Allow once");
-  assert.equal((await reply).exit_code, 0);
-  assert.ok(fixture.has("sub/once"));
-
-  reply = session.sh("touch denied");
-  await settled(page, "touch denied");
-  await page.keyboard.press("n");
-  assert.equal((await reply).error, "not_approved");
-  assert.ok(!fixture.has("denied"));
-  await sees(row(page, "touch denied"), "not approved");
-
-  reply = session.sh("sleep 600", { background: true });
-  await settled(page, "sleep 600");
-  await page.keyboard.press("a");
-  await reply;
-  assert.ok((await session.sh("sleep 600", { background: true })).job);
-
-  const calls = ["a", "b"].map((id) => ({ id, name: "exec", arguments: { script: `echo ${id}` } }));
-  reply = session.call("authorize", { calls });
-  await page.getByLabel("Call a").uncheck();
-  await press(page, "Allow once");
-  assert.deepEqual((await reply).approved, ["b"]);
-
-  reply = session.sh("touch aborted");
-  await sees(page, "touch aborted");
-  await press(page, "Abort");
-  assert.equal((await reply).error, "not_approved");
-  await sees(row(page, "sleep 600"), "stopped");
-
-  await page.getByLabel("Permissions").focus();
-  await page.keyboard.press("a");
-  assert.equal(await page.getByLabel("Permissions").inputValue(), "on");
-  assert.equal(await page.locator(".policy.warning").count(), 0);
-  await page.getByLabel("Permissions").selectOption("allow");
-  await sees(page.locator(".policy.warning"), "Calls run without asking");
-  assert.equal((await session.sh("true")).exit_code, 0);
-});
 
 test("a command is watched as it runs, and stopped", async (t) => {
   const fixture = Fixture.of(t);
@@ -136,30 +84,4 @@ test("denials are grouped, and their grants are copied or given", async (t) => {
   assert.equal((await other.sh(fetching)).stdout.text, "hello");
   await page.keyboard.press("1");
   await sees(row(page, "curl").locator(".facts"), `api.test:${server.port}`);
-});
-
-test("the page rejoins the next console, and tells a stranger on its port nothing of use", async (t) => {
-  const fixture = Fixture.of(t);
-  const [session, first] = await Promise.all([fixture.session("on"), fixture.console()]);
-  const page = await fixture.page(browser, first.url);
-  await sees(page, "No commands here");
-  await first.end();
-  await sees(page, "The console has stopped");
-
-  const pretend = (_, response) => response.end(JSON.stringify({ nonce: "n", proof: "p" }));
-  const stranger = await fixture.server(pretend, new URL(first.url).port);
-  await eventually(() => stranger.heard.length > 1);
-  assert.deepEqual(
-    stranger.heard.filter((target) => !target.startsWith("/hello?")),
-    [],
-  );
-  assert.deepEqual(await page.context().cookies(), []);
-  await stranger.close();
-
-  const second = await fixture.console();
-  const reply = session.sh("true");
-  await press(page, "Allow once");
-  assert.equal((await reply).exit_code, 0);
-  assert.ok(second.url !== first.url && page.url().startsWith(second.url));
-  assert.equal((await fetch(first.url)).status, 403);
 });

@@ -22,10 +22,15 @@ const MODULES: &str = joined!(
     "markdown.js" "output.js" "plot.js" "sidebar.js" "table.js" "timeline.js" "undo.js" "main.js"
 );
 
+const STYLES: &str = joined!(
+    "style/base.css" "style/approvals.css" "style/artifact.css" "style/changes.css"
+    "style/denials.css" "style/header.css" "style/sidebar.css" "style/timeline.css"
+);
+
 pub fn find(path: &str) -> Option<Response> {
     Some(match path {
         "" => Response::new(200, "text/html", page!("index.html")),
-        "style.css" => Response::new(200, "text/css", page!("style.css")),
+        "style.css" => Response::new(200, "text/css", STYLES.replace('\0', "")),
         "main.js" => {
             let script: String = MODULES.split_terminator('\0').map(enclosed).collect();
             Response::new(200, "text/javascript", script)
