@@ -116,7 +116,7 @@ impl Egress {
         if let Some(thread) = lock(&self.thread).take() {
             self.shared.control.send(Command::Stop);
             let _ = thread.join();
-            self.shared.published.close_all();
+            self.shared.published.close_all(&self.shared);
         }
     }
 }

@@ -25,6 +25,7 @@ pub use self::trust::{name_java_store, untrusting_clients};
 use self::variables::variables;
 use crate::config::Config;
 use crate::host::RealHost;
+use crate::state::live_status::StatusFile;
 use crate::{Error, HostTraffic, RequestTraffic};
 
 /// One command's use of a proxy.
@@ -110,7 +111,10 @@ impl Proxy {
         let plan = make(policy.network.clone(), &settings).map_err(failure)?;
         let log = Arc::new(Log::new(config.warning_observer.clone()));
         let (denials, warnings, search) = (log.clone(), log.clone(), policy.mirror_search());
+        let status =
+            StatusFile::new(&config.places.state, &config.places.origin().to_string_lossy());
         let callbacks = Callbacks {
+            published: Box::new(move |ports| status.change(|it| it.ports = ports)),
             denied: Box::new(move |denial| denials.deny(denial)),
             warn: Box::new(move |warning| warnings.warn(warning)),
             mirrors: Box::new(move || search.all(&RealHost::new())),

@@ -9,7 +9,7 @@ mod publish;
 mod requests;
 mod tentative;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::fd::OwnedFd;
@@ -41,6 +41,8 @@ pub struct Callbacks {
     pub denied: Box<dyn Fn(Denial) + Send + Sync>,
     /// Told once of each thing that the user should know.
     pub warn: Box<dyn Fn(String) + Send + Sync>,
+    /// Told of all published ports, by the host's port, whenever they may have changed.
+    pub published: Box<dyn Fn(BTreeMap<u16, u16>) + Send + Sync>,
     /// Finds the user's mirrors. It is called at the first refusal.
     pub mirrors: Box<dyn Fn() -> Vec<Mirror> + Send + Sync>,
     /// Is asked about a refusal before it stands.
@@ -59,6 +61,7 @@ impl Default for Callbacks {
         Self {
             denied: Box::new(drop),
             warn: Box::new(drop),
+            published: Box::new(drop),
             mirrors: Box::new(Vec::new),
             asker: None,
             socket_inside: Box::new(|_| Err(io::ErrorKind::Unsupported.into())),

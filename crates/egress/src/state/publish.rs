@@ -52,6 +52,7 @@ impl PublishedPorts {
         let (mut table, wanted) = (lock(&self.0), rules.publications());
         check_support(shared, rules)?;
         if shared.placement.is_on_host {
+            (shared.callbacks.published)(wanted.iter().map(|(at, it)| (*at, it.port)).collect());
             return Ok(());
         }
         // A port that the table has for another server is not taken by a stranger.
@@ -91,6 +92,7 @@ impl PublishedPorts {
             table.publish_automatically(shared, rules, port);
             table.watch(shared, port);
         }
+        report(shared, &table.open);
         Ok(())
     }
 
@@ -112,6 +114,7 @@ impl PublishedPorts {
         if is_chosen || rules.publishes_all() {
             table.watch(shared, port);
         }
+        report(shared, &table.open);
     }
 
     /// Tells of a server that lasts and is not published, and frees an automatic port after its own.
@@ -128,6 +131,7 @@ impl PublishedPorts {
             let rules = shared.rules();
             if !shared.listeners.is_inside(shared, port) {
                 open.retain(|_, open| !(open.is_automatic && open.port == port));
+                report(shared, open);
             } else if open.values().any(|open| open.is_automatic && open.port == port) {
                 wait = SETTLE_TIME;
                 continue;
@@ -152,8 +156,9 @@ impl PublishedPorts {
             || shared.rules().published().contains(&port)
     }
 
-    pub fn close_all(&self) {
+    pub fn close_all(&self, shared: &SharedState) {
         lock(&self.0).open.clear();
+        (shared.callbacks.published)(BTreeMap::new());
     }
 }
 
@@ -198,6 +203,12 @@ impl Table {
             }
             Err(cause) => warn(format!("cannot publish port {port}: {cause}")),
         }
+    }
+}
+
+fn report(shared: &SharedState, open: &BTreeMap<u16, Open>) {
+    if !shared.placement.is_on_host {
+        (shared.callbacks.published)(open.iter().map(|(at, open)| (*at, open.port)).collect());
     }
 }
 

@@ -53,6 +53,21 @@ pub struct ReviewedCall {
     pub digest: String,
 }
 
+impl ReviewedCall {
+    /// Names it, and leaves out its input and its content.
+    #[cfg(unix)]
+    pub(crate) fn summary(&self) -> String {
+        let subject = ["script", "argv", "args", "path", "grant", "command"];
+        let words = match subject.iter().find_map(|name| self.arguments.get(*name)) {
+            Some(Value::Array(words)) => words.iter().collect(),
+            word => Vec::from_iter(word),
+        };
+        let tool = Some(&*self.name).filter(|name| *name != "exec");
+        let words = tool.into_iter().chain(words.into_iter().filter_map(Value::as_str));
+        words.collect::<Vec<_>>().join(" ")
+    }
+}
+
 /// What a person decides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

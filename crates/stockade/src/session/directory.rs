@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::approval::reason_under;
 use super::listed::ListedRun;
-use super::{Listener, questions, store};
+use super::{Listener, questions, store, stored_place};
 use crate::audit::Trail;
 use crate::config::Config;
 use crate::{
@@ -42,6 +43,9 @@ pub struct SessionSummary {
     pub name: Option<String>,
     /// Its workspace.
     pub workspace: String,
+    /// The fork that a `Session` works in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fork: Option<String>,
     /// Its approval policy.
     #[serde(flatten)]
     pub status: ApprovalStatus,
@@ -104,6 +108,7 @@ impl Sessions {
         let sessions = self.store.sessions()?.into_iter().map(|record| SessionSummary {
             kind: SessionKind::Session,
             name: None,
+            fork: stored_place::fork_of(&record),
             workspace: record.workspace.to_string_lossy().into(),
             status: record.approval.into(),
             live: live.contains(&record.id),
@@ -116,6 +121,7 @@ impl Sessions {
         let runs = runs.map(|(run, about)| SessionSummary {
             kind: about.kind,
             name: about.name,
+            fork: None,
             denials: run.denials(&about.workspace),
             workspace: about.workspace,
             status: ApprovalPolicy::Allow.into(),
@@ -183,7 +189,13 @@ impl Sessions {
 
     /// The requests without an answer, oldest first. Those of a session that isn't live are among them.
     pub fn pending(&self) -> Result<Vec<ApprovalRequest>, Error> {
-        questions::unanswered(&*self.store, self.state.as_deref())
+        let mut pending = questions::unanswered(&*self.store, self.state.as_deref())?;
+        for request in &mut pending {
+            if let Some(session) = self.store.session(&request.session)? {
+                request.reason = reason_under(session.approval, &request.reason);
+            }
+        }
+        Ok(pending)
     }
 
     /// Answers a request. One whose session isn't live can only be denied, unless it is a

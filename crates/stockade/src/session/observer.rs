@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::Session;
-use super::approval::Notifier;
+use super::approval::{Notifier, Outcome};
 use crate::threads::interrupt;
 use crate::timeline::{Activity, ActivityKind};
 use crate::{Answer, ApprovalDecision, ApprovalRequest, Event, ReviewedCall};
@@ -60,36 +58,35 @@ impl Notifier for Session {
         });
     }
 
-    fn resolved(&self, request: &ApprovalRequest, decision: Option<ApprovalDecision>) {
-        if !decision.is_some_and(ApprovalDecision::approves) {
-            self.inner.state.note(unapproved(request, decision));
+    fn resolved(&self, request: &ApprovalRequest, outcome: &Outcome) {
+        if let Some(activity) = unapproved(request, outcome) {
+            self.inner.state.note(activity);
         }
+        let decision = outcome.answer().map(|answer| answer.decision);
         if let Some(observer) = &self.observer {
             observer(Notice::Resolved(request, decision));
         }
     }
 }
 
-/// Names the calls, and leaves out their input and their content.
-fn unapproved(request: &ApprovalRequest, decision: Option<ApprovalDecision>) -> Activity {
-    let line = |call: &ReviewedCall| {
-        let subject = ["script", "argv", "args", "path", "grant", "command"];
-        let words = match subject.iter().find_map(|name| call.arguments.get(*name)) {
-            Some(Value::Array(words)) => words.iter().collect(),
-            word => Vec::from_iter(word),
-        };
-        let tool = Some(&*call.name).filter(|name| *name != "exec");
-        let words = tool.into_iter().chain(words.into_iter().filter_map(Value::as_str));
-        words.collect::<Vec<_>>().join(" ")
+/// The calls that won't run, if any.
+fn unapproved(request: &ApprovalRequest, outcome: &Outcome) -> Option<Activity> {
+    let is_refused =
+        |call: &&ReviewedCall| outcome.answer().is_none_or(|it| !it.approves(&call.id));
+    let calls = Vec::from_iter(request.calls.iter().filter(is_refused).map(ReviewedCall::summary));
+    let why = match outcome {
+        Outcome::Answered(answer, _) => match answer.decision {
+            ApprovalDecision::Abort => "It was denied, and the session's work was aborted.",
+            ApprovalDecision::Deny => "It was denied.",
+            _ => "It was left out when the rest of its batch was approved.",
+        },
+        Outcome::Aborted => "It was still waiting when the session's work was aborted.",
+        Outcome::TimedOut => "Nobody answered in time.",
+        Outcome::Withdrawn => "Its caller withdrew it.",
+        Outcome::Closed => "The session closed before anybody answered.",
     };
-    let calls = request.calls.iter().map(line).collect::<Vec<_>>().join("\n");
-    let why = match decision {
-        Some(ApprovalDecision::Abort) => "It was denied, and the session's work was aborted.",
-        Some(_) => "It was denied.",
-        None => "It was withdrawn, or nobody answered in time.",
-    };
-    Activity {
+    (!calls.is_empty()).then(|| Activity {
         error: Some(why.into()),
-        ..Activity::new(ActivityKind::Unapproved, &request.id, &calls)
-    }
+        ..Activity::new(ActivityKind::Unapproved, &request.id, &calls.join("\n"))
+    })
 }

@@ -14,8 +14,9 @@ use super::shells::Shells;
 use crate::config::Config;
 use crate::run::Execution;
 use crate::state::homes::{self, HomeOf};
+use crate::state::live_status::StatusFile;
 use crate::timeline::{Activity, Writer};
-use crate::{ApprovalPolicy, Error, ErrorCode, Mode, Sandbox};
+use crate::{ApprovalPolicy, Error, ErrorCode, Mode, ReviewedCall, Sandbox};
 
 pub struct SessionState {
     pub workspace: PathBuf,
@@ -31,6 +32,7 @@ pub struct SessionState {
     pub shells: Shells,
     /// Set if the session is in the state folder, where other processes can watch it.
     pub timeline: Option<Arc<Writer>>,
+    pub status: StatusFile,
     /// The commands that have been reported, and are yet to be cleared up.
     ended: Mutex<Vec<Execution>>,
     /// `None` once closed. It is held while a command starts, so that none starts under a policy
@@ -66,6 +68,7 @@ impl SessionState {
             jobs: Jobs::default(),
             shells,
             timeline,
+            status: StatusFile::new(&config.places.state, id),
             ended: Mutex::default(),
             prewarm: Mutex::new(Some(prewarm)),
         })
@@ -104,6 +107,7 @@ impl SessionState {
     /// Ends every command, waits for them, and frees the namespaces.
     pub fn close(&self) {
         let prewarm = lock(&self.prewarm).take();
+        self.status.remove();
         self.jobs.stop_all();
         lock(&self.ended).clear();
         if let Some(home) = prewarm.map(|it| it.resources.home.clone()) {
@@ -132,5 +136,15 @@ impl Enforcer for SessionState {
 
     fn abort(&self) {
         self.jobs.cancel_all();
+    }
+
+    fn approved_for_session(&self, call: &ReviewedCall, revision: u64) {
+        // A session in another store leaves no script in the state folder.
+        if self.timeline.is_some() {
+            self.status.change(|status| {
+                status.approved.retain(|it| it.0 == revision);
+                status.approved.push((revision, call.summary()));
+            });
+        }
     }
 }

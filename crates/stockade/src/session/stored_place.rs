@@ -19,6 +19,11 @@ fn keys_of(policy: Option<&str>) -> Result<Keys, Error> {
     policy.map_or(Ok(Keys::new()), serde_json::from_str).map_err(Error::invalid)
 }
 
+/// The fork that a session works in.
+pub fn fork_of(record: &SessionRecord) -> Option<String> {
+    Some(keys_of(record.policy.as_deref()).ok()?.get(FORK)?.as_str()?.into())
+}
+
 /// Moves a resumed session's fork from its record to its options. That fork is not made again.
 pub fn take_fork(earlier: SessionRecord, sandbox: &mut Sandbox) -> Result<SessionRecord, Error> {
     let mut keys = keys_of(earlier.policy.as_deref())?;

@@ -8,6 +8,7 @@ pub mod gc;
 pub mod homes;
 pub mod id;
 pub mod live_runs;
+pub mod live_status;
 pub mod process_lock;
 pub mod remembered;
 

@@ -3,12 +3,13 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 pub struct ProcessLock {
     pub name: String,
     path: PathBuf,
-    _lock: File,
+    file: File,
 }
 
 impl ProcessLock {
@@ -23,7 +24,13 @@ impl ProcessLock {
         let file = File::create_new(&unlocked)?;
         file.lock()?;
         fs::rename(unlocked, &path)?;
-        Ok(Self { name, path, _lock: file })
+        Ok(Self { name, path, file })
+    }
+
+    /// Replaces what [`contents`] gives for it.
+    pub fn write(&self, content: &[u8]) -> io::Result<()> {
+        self.file.write_all_at(content, 0)?;
+        self.file.set_len(content.len() as u64)
     }
 }
 
@@ -43,6 +50,11 @@ pub fn living(folder: &Path) -> Vec<String> {
     let names =
         files.filter_map(|it| Some(it.file_name().to_str()?.strip_suffix(".lock")?.to_owned()));
     names.filter(|name| is_alive(folder, name).unwrap_or(false)).collect()
+}
+
+/// What those locks hold.
+pub fn contents(folder: &Path) -> impl Iterator<Item = Vec<u8>> {
+    living(folder).into_iter().filter_map(|name| fs::read(lock_file(folder, &name)).ok())
 }
 
 /// Removes the file of one that is dead.

@@ -15,25 +15,30 @@ use super::{ApprovalPolicy, CommandRule, Need, ToolCall};
 use crate::audit::{AuditedCall, Trail};
 use crate::session::store::{SessionRecord, Store};
 use crate::threads::interrupt::Interrupt;
-use crate::{ApprovalDecision, ApprovalRequest, AuditEntry, AuditEvent, Decider, Error, ErrorCode};
+use crate::{
+    ApprovalDecision, ApprovalRequest, AuditEntry, AuditEvent, Decider, Error, ErrorCode,
+    ReviewedCall,
+};
 
 /// No two sessions share a generation, so an approval is good only where it was given.
 static GENERATIONS: AtomicU64 = AtomicU64::new(0);
 
-/// What approvals need of their session. Both are called with their state locked.
+/// What approvals need of their session. All are called with their state locked.
 pub trait Enforcer: Send + Sync {
     /// Puts a policy into effect.
     fn apply(&self, policy: ApprovalPolicy) -> Result<(), Error>;
     /// Cancels everything that runs.
     fn abort(&self);
+    /// A call runs without asking, until the approval policy has another revision.
+    fn approved_for_session(&self, _: &ReviewedCall, _revision: u64) {}
 }
 
 /// Is told of a call's request, on the thread that waits for its answer.
 pub trait Notifier {
     /// Shows a request to whoever can answer it.
     fn asked(&self, request: &ApprovalRequest);
-    /// Says that it is no longer pending. There is no decision if nobody gave one.
-    fn resolved(&self, request: &ApprovalRequest, decision: Option<ApprovalDecision>);
+    /// Says that it is no longer pending.
+    fn resolved(&self, request: &ApprovalRequest, outcome: &Outcome);
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -53,7 +58,7 @@ pub struct Approvals {
     pub(super) workspace: String,
     pub(super) store: Arc<dyn Store>,
     pub trail: Trail,
-    enforcer: Arc<dyn Enforcer>,
+    pub(super) enforcer: Arc<dyn Enforcer>,
     rules: Vec<CommandRule>,
     pub(super) limits: ReviewLimits,
     pub(super) state: Mutex<State>,
@@ -64,7 +69,7 @@ pub struct Approvals {
 pub(super) struct State {
     policy: ApprovalPolicy,
     /// The store's count of policy settings, when last seen.
-    revision: Option<u64>,
+    pub(super) revision: Option<u64>,
     pub(super) generation: u64,
     /// Shared with the permits that were given since the last abort.
     is_aborted: Arc<AtomicBool>,

@@ -31,6 +31,13 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    pub fn answer(&self) -> Option<&Answer> {
+        match self {
+            Self::Answered(answer, _) => Some(answer),
+            _ => None,
+        }
+    }
+
     pub fn describe(&self, timeout: Duration) -> String {
         match self {
             Self::Answered(Answer { decision: ApprovalDecision::Abort, .. }, _) | Self::Aborted => {
@@ -130,11 +137,7 @@ impl Approvals {
 
         notifier.asked(&request);
         let outcome = self.wait(&request.id, interrupt);
-        let decision = match &outcome {
-            Ok(Outcome::Answered(answer, _)) => Some(answer.decision),
-            _ => None,
-        };
-        notifier.resolved(&request, decision);
+        notifier.resolved(&request, outcome.as_ref().unwrap_or(&Outcome::Withdrawn));
         Ok((request, outcome?))
     }
 
@@ -207,6 +210,11 @@ impl Approvals {
         Ok(ids.iter().map(|id| state.pending[id].request.clone()).collect())
     }
 
+    /// The ids of those that a restart left behind.
+    pub fn inherited(&self) -> Vec<String> {
+        open_ids(&lock(&self.state), |it| !it.is_awaited)
+    }
+
     /// Whether this request, or any if none is named, is without an answer.
     pub fn awaits(&self, id: Option<&str>) -> bool {
         !open_ids(&lock(&self.state), |it| id.is_none_or(|id| it.request.id == id)).is_empty()
@@ -247,6 +255,9 @@ impl Approvals {
         {
             for call in pending.request.calls.iter().filter(|call| answer.approves(&call.id)) {
                 state.remembered.insert(call.digest.clone(), answer.decision);
+                if answer.decision == ApprovalDecision::Session {
+                    self.enforcer.approved_for_session(call, state.revision.unwrap_or_default());
+                }
             }
         }
         if let (Outcome::Answered(answer, _), false) = (&outcome, pending.is_awaited) {

@@ -5,6 +5,8 @@ use stockade_policy::{ApprovalPolicy, CommandRule, Verdict};
 use super::{Need, ToolCall};
 use crate::session::approval::script::{Script, Word, base_name};
 
+const POLICY_IS_ON: &str = "the approval policy is on";
+
 /// What is to be done about a call, and why.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Ruling {
@@ -43,15 +45,22 @@ pub fn judge(call: &ToolCall<'_>, policy: ApprovalPolicy, rules: &[CommandRule])
         Ruling::Ask("it is too complex to check against the rules".into())
     } else if asks && !is_allowed() {
         let is_changed = call.fields.iter().any(|(name, _)| name.starts_with("shell_"));
-        let why = match is_changed && of(Verdict::Allow).next().is_some() {
-            true => {
-                "the approval policy is on, and no rule covers a call that its shell has changed"
-            }
-            false => "the approval policy is on",
-        };
-        Ruling::Ask(why.into())
+        Ruling::Ask(match is_changed && of(Verdict::Allow).next().is_some() {
+            true => format!("{POLICY_IS_ON}, and no rule covers a call that its shell has changed"),
+            false => POLICY_IS_ON.into(),
+        })
     } else {
         Ruling::Run
+    }
+}
+
+/// A pending request's reason, for a session whose policy may have changed since.
+pub fn reason_under(policy: ApprovalPolicy, reason: &str) -> String {
+    match policy {
+        ApprovalPolicy::On => reason.into(),
+        _ => {
+            reason.replace(POLICY_IS_ON, &format!("it was made before the policy became {policy}"))
+        }
     }
 }
 

@@ -97,7 +97,7 @@ impl Notifier for Person {
         assert!(self.store.answer(&request.id, &self.decision.into()).unwrap());
     }
 
-    fn resolved(&self, _: &ApprovalRequest, _: Option<ApprovalDecision>) {}
+    fn resolved(&self, _: &ApprovalRequest, _: &Outcome) {}
 }
 
 fn approvals(

@@ -35,6 +35,7 @@ use crate::ask::{Asker, Reply};
 use crate::config::Config;
 use crate::state::id::now_ms;
 use crate::state::live_runs;
+use crate::state::live_status::StatusFile;
 use crate::{ApprovalDecision, ApprovalRequest, AuditEvent, Decider, Error, Grant, Sandbox};
 
 /// The most questions that one run or session has open.
@@ -88,6 +89,7 @@ pub struct Questions<O> {
     pub owner: O,
     pub commands: Arc<Commands>,
     place: OnceLock<Place>,
+    status: OnceLock<StatusFile>,
     by_grant: Mutex<HashMap<Vec<String>, Arc<Mutex<Question>>>>,
 }
 
@@ -95,7 +97,7 @@ impl<O: Owner> Questions<O> {
     pub fn new(owner: O, options: AskOptions) -> Arc<Self> {
         let (commands, place, by_grant) =
             (Commands::new(options), OnceLock::new(), Mutex::default());
-        Arc::new(Self { owner, commands, place, by_grant })
+        Arc::new(Self { owner, commands, place, status: OnceLock::new(), by_grant })
     }
 
     /// `None` until a policy has been loaded with this asker.
@@ -130,7 +132,7 @@ impl<O: Owner> Questions<O> {
         is_waiting: &dyn Fn() -> bool,
     ) -> Result<Reply, Error> {
         let (shared, began) = (self.question(attempt.words), Instant::now());
-        let seen = {
+        let (seen, request) = {
             let mut question = lock(&shared);
             if let Some(reply) = self.earlier_answer(attempt, &mut question)? {
                 return Ok(reply);
@@ -154,13 +156,31 @@ impl<O: Owner> Questions<O> {
             if Instant::now() >= question.wait_until {
                 return Ok(Reply::No);
             }
-            question.answers.0
+            (question.answers.0, question.request.as_ref().map(|it| it.0.id.clone()))
         };
+        let status = self.status.get_or_init(|| StatusFile::new(&attempt.place.state, ""));
+        status.change(|it| it.awaited.extend(request.clone()));
+        let reply = self.wait_for_answer(attempt, (&shared, seen), is_waiting);
+        status.change(|it| {
+            if let Some(at) = it.awaited.iter().position(|id| Some(id) == request.as_ref()) {
+                it.awaited.remove(at);
+            }
+        });
+        reply
+    }
+
+    /// `seen` is how many answers the question has had.
+    fn wait_for_answer(
+        &self,
+        attempt: &Attempt<'_>,
+        (shared, seen): (&Mutex<Question>, u64),
+        is_waiting: &dyn Fn() -> bool,
+    ) -> Result<Reply, Error> {
         loop {
             let since = Instant::now();
             std::thread::sleep(POLL_INTERVAL / 2);
             self.commands.note_wait(since);
-            let mut question = lock(&shared);
+            let mut question = lock(shared);
             if question.answers.0 != seen {
                 return Ok(question.answers.1);
             }

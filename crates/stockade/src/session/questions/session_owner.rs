@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, OnceLock, Weak};
 
 use super::{Listener, Owner, Place};
-use crate::session::approval::{Approvals, Notifier};
+use crate::session::approval::{Approvals, Notifier, Outcome};
 use crate::session::observer::Observer;
 use crate::session::state::SessionState;
 use crate::session::store::Store;
@@ -50,7 +50,9 @@ impl SessionOwner {
                 let session = Session { inner, observer: observer.clone() };
                 match decision {
                     None => session.asked(&request),
-                    decision => session.resolved(&request, decision),
+                    Some(decision) => {
+                        session.resolved(&request, &Outcome::Answered(decision.into(), 0))
+                    }
                 }
             }
         })

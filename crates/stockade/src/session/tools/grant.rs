@@ -11,10 +11,11 @@ use crate::{AuditEntry, Error, Grant, Session};
 impl Grant {
     /// Only once a person has approved it.
     pub(in crate::session) fn apply(self, state: &SessionState) -> Result<(), Error> {
-        let activity = Activity::of_grant(self.words().map(Into::into).collect());
+        let words = Vec::from_iter(self.words().map(String::from));
         let config =
             state.exclusive(|it| it.configure(|given| self.add_to(&mut given.settings)))?;
-        state.note(activity);
+        state.status.change(|it| it.grants.push(words.clone()));
+        state.note(Activity::of_grant(words));
         // The commands that are running read their settings again, and find it there.
         let _ = live_runs::tell(&config.places.state, Some(&config.repository));
         Ok(())
