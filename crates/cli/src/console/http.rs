@@ -15,8 +15,8 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// An artifact's frame inherits this policy, which is why it allows inline styles and `data:`.
 const GUARDS: &str = "Content-Security-Policy: default-src 'none'; script-src 'self'; \
-    connect-src 'self'; style-src 'self' 'unsafe-inline'; img-src blob: data:; font-src data:; \
-    media-src blob: data:; frame-src blob:; object-src blob:; base-uri 'none'; \
+    connect-src 'self'; style-src 'self' 'unsafe-inline' data:; img-src blob: data:; \
+    font-src data:; media-src blob: data:; frame-src blob:; object-src blob:; base-uri 'none'; \
     form-action 'none'; frame-ancestors 'none'\r\n\
     Cross-Origin-Opener-Policy: same-origin\r\n\
     Cross-Origin-Resource-Policy: same-origin\r\n\
