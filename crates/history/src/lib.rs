@@ -34,8 +34,8 @@ pub use forks::{
 pub use left_out::{LeftOut, Reason};
 pub use limits::Limits;
 pub use record::{Account, Ended, Originals, Recording, Start, Watching};
-pub use report::{Change, ChangeKind, Diff, DiffFormat, Summary};
-pub use runs::{History, Run};
+pub use report::{Change, ChangeKind, Diff, DiffFormat, ListedChange, Summary};
+pub use runs::{History, Run, RunEntry};
 pub use scan::Progress;
 pub use secrets::Secrets;
 pub use span::{ChangedFile, Span};

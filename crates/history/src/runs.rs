@@ -23,6 +23,8 @@ pub struct Run {
     pub call: Option<String>,
     /// The runs and steps that it undid, the earliest first.
     pub undoes: Vec<String>,
+    /// It undid only some of their paths.
+    pub is_limited: bool,
     /// In nanoseconds since 1970.
     pub started: u64,
     /// In nanoseconds since 1970.
@@ -34,6 +36,20 @@ pub struct Run {
     /// The run goes on.
     pub is_running: bool,
     pub(crate) records: Vec<StepRecord>,
+}
+
+/// What the names of a kept run's files say of it.
+#[derive(Clone, Debug)]
+pub struct RunEntry {
+    /// As in its [`Run`].
+    pub id: String,
+    /// In nanoseconds since 1970.
+    pub ended: u64,
+    /// Whether it undid others.
+    pub is_undo: bool,
+    /// Whether it is a step of a run that goes on.
+    pub is_step: bool,
+    records: Vec<StepRecord>,
 }
 
 /// The kept runs of one workspace.
@@ -76,7 +92,16 @@ impl History {
 
     /// When a run was last kept or dropped.
     pub fn changed(&self) -> Option<SystemTime> {
-        self.store.path.join("runs").metadata().ok()?.modified().ok()
+        self.modified("runs")
+    }
+
+    /// Differs once its runs or its checkpoints have changed.
+    pub fn stamp(&self) -> [Option<SystemTime>; 3] {
+        ["runs", "open", "checkpoints"].map(|name| self.modified(name))
+    }
+
+    fn modified(&self, name: &str) -> Option<SystemTime> {
+        self.store.path.join(name).metadata().ok()?.modified().ok()
     }
 
     /// Whether it keeps no run.
@@ -99,12 +124,7 @@ impl History {
         Ok(self.store.journals()?.iter().filter_map(id).collect())
     }
 
-    fn describe(
-        &self,
-        records: Vec<StepRecord>,
-        is_step: bool,
-        running: &HashSet<String>,
-    ) -> Result<Run> {
+    fn describe(&self, records: Vec<StepRecord>, is_step: bool, is_running: bool) -> Result<Run> {
         let (first, last) = records.first().zip(records.last()).ok_or(Error::NoRuns)?;
         let header = self.store.header(last)?;
         let started =
@@ -115,45 +135,48 @@ impl History {
             command: header.command,
             call: header.call.filter(|_| is_step),
             undoes: header.undoes,
+            is_limited: !header.paths.is_empty(),
             started,
             ended: last.ended,
             overlapped: header.overlapped,
             interrupted: header.interrupted,
-            is_running: running.contains(&last.id),
+            is_running,
             records,
         })
     }
 
-    /// The latest first, and with a step in place of each run that goes on. A damaged one is passed
-    /// over. Each is read only when it is reached.
-    pub fn ended_before(&self, time: u64) -> Result<impl Iterator<Item = Run>> {
+    /// The latest first, and with a step in place of each run that goes on. It opens no record.
+    pub fn entries(&self) -> Result<Vec<RunEntry>> {
         let (running, mut runs) = (self.running()?, HashMap::<_, Vec<_>>::new());
         for record in self.store.records()? {
             let id = if running.contains(&record.id) { record.key() } else { record.id.clone() };
             runs.entry(id).or_default().push(record);
         }
-        let mut runs = Vec::from_iter(runs.into_values());
-        runs.retain(|records| records.last().is_some_and(|last| last.ended < time));
-        runs.sort_unstable_by(|one, other| other.last().cmp(&one.last()));
-        Ok(runs.into_iter().filter_map(move |records| {
-            let is_step = running.contains(&records.first()?.id);
-            self.describe(records, is_step, &running).ok()
-        }))
+        let mut entries = Vec::from_iter(runs.into_iter().filter_map(|(id, records)| {
+            let StepRecord { ended, is_undo, id: run, .. } = records.last()?;
+            Some(RunEntry { is_step: *run != id, ended: *ended, is_undo: *is_undo, id, records })
+        }));
+        entries.sort_unstable_by(|one, other| other.records.last().cmp(&one.records.last()));
+        Ok(entries)
     }
 
-    /// The same for all of them.
+    /// Fails if it is damaged, or has been dropped meanwhile.
+    pub fn read(&self, RunEntry { is_step, records, .. }: &RunEntry) -> Result<Run> {
+        self.describe(records.clone(), *is_step, *is_step)
+    }
+
+    /// Those of the [entries](Self::entries) that can be read, each only when it is reached.
     pub fn runs(&self) -> Result<impl Iterator<Item = Run>> {
-        self.ended_before(u64::MAX)
+        Ok(self.entries()?.into_iter().filter_map(|entry| self.read(&entry).ok()))
     }
 
     /// The steps of a run that has several, the earliest first.
     pub fn steps(&self, run: &Run) -> Vec<Run> {
-        let running = HashSet::from_iter(run.is_running.then(|| run.id.clone()));
         let has_edits =
             |it: &&StepRecord| self.store.header(it).is_ok_and(|header| !header.is_empty);
         let records = run.records.iter().filter(|_| run.records.len() > 1).filter(has_edits);
         let steps = Vec::from_iter(
-            records.filter_map(|it| self.describe(vec![it.clone()], true, &running).ok()),
+            records.filter_map(|it| self.describe(vec![it.clone()], true, run.is_running).ok()),
         );
         if steps.len() > 1 { steps } else { Vec::new() }
     }
@@ -182,32 +205,22 @@ impl History {
     /// The run or step whose id is `id` or starts with it, or else the latest.
     pub fn find(&self, id: Option<&str>) -> Result<Run> {
         let Some(id) = id else { return self.candidates()?.next().ok_or(Error::NoRuns) };
-        self.finder()?(id)
-    }
-
-    /// [`find`](Self::find) for many ids, with one look at the store.
-    pub fn finder(&self) -> Result<impl Fn(&str) -> Result<Run>> {
-        let (all, running) = (self.store.records()?, self.running()?);
-        Ok(move |id: &str| {
-            let (start, step) =
-                id.split_once('.').map_or((id, None), |(run, step)| (run, Some(step)));
-            let is_meant = |it: &&StepRecord| {
-                !start.is_empty()
-                    && it.id.get(..start.len()).is_some_and(|it| it.eq_ignore_ascii_case(start))
-            };
-            let mut records = Vec::from_iter(all.iter().filter(is_meant).cloned());
-            if records.iter().any(|it| it.id.len() == start.len()) {
-                records.retain(|it| it.id.len() == start.len());
-            }
-            if records.iter().any(|it| it.id != records[0].id) {
-                return Err(Error::AmbiguousRun(id.into()));
-            }
-            records.retain(|it| step.is_none_or(|step| step == it.step.to_string()));
-            match records.is_empty() {
-                true => Err(Error::UnknownRun(id.into())),
-                false => self.describe(records, step.is_some(), &running),
-            }
-        })
+        let (start, step) = id.split_once('.').map_or((id, None), |(run, step)| (run, Some(step)));
+        let mut records = self.store.records()?;
+        records.retain(|it| {
+            !start.is_empty()
+                && it.id.get(..start.len()).is_some_and(|it| it.eq_ignore_ascii_case(start))
+        });
+        if records.iter().any(|it| it.id.len() == start.len()) {
+            records.retain(|it| it.id.len() == start.len());
+        }
+        if records.iter().any(|it| it.id != records[0].id) {
+            return Err(Error::AmbiguousRun(id.into()));
+        }
+        records.retain(|it| step.is_none_or(|step| step == it.step.to_string()));
+        let run = &records.first().ok_or_else(|| Error::UnknownRun(id.into()))?.id;
+        let is_running = self.running()?.contains(run);
+        self.describe(records, step.is_some(), is_running)
     }
 
     /// What the caller gave when the run ended. Empty for one that was interrupted, and for a step.
@@ -246,7 +259,7 @@ impl History {
         for (id, records) in by_id {
             let is_whole = records[0].step == 1 && !running.contains(&id);
             for part in records.chunks(if is_whole { records.len() } else { 1 }) {
-                runs.push(self.describe(part.into(), !is_whole, &running)?);
+                runs.push(self.describe(part.into(), !is_whole, running.contains(&id))?);
             }
         }
         runs.sort_unstable_by_key(|run| run.ended);

@@ -79,10 +79,26 @@ impl Span {
 
     /// A file as it was left, unless a diff would not show it.
     pub fn open(&self, path: &str, hides: &dyn Fn(&Path) -> bool) -> Result<File> {
-        let refuse = |why| Error::NotShown(path.into(), why);
         let edit = self.changed().find(|edit| String::from_utf8_lossy(&edit.path) == path);
         let found = edit.and_then(|edit| Some((&edit.path, edit.after.as_ref()?)));
-        let (name, node) = found.ok_or(refuse("that run left no such file"))?;
+        let absent = || Error::NotShown(path.into(), "that run left no such file");
+        let (name, node) = found.ok_or_else(absent)?;
+        self.open_node(name, node, hides)
+    }
+
+    /// The same, or else the workspace's present file, for what a document refers to. No symlink is
+    /// followed.
+    pub fn open_or_present(&self, path: &str, hides: &dyn Fn(&Path) -> bool) -> Result<File> {
+        self.open(path, hides).or_else(|error| {
+            let is_inside = path.split('/').all(|name| !["", ".", ".."].contains(&name));
+            let look = || Node::look_confined(&self.absolute(path.as_bytes())).ok();
+            let present = is_inside.then(look).flatten().flatten().ok_or(error)?;
+            self.open_node(path.as_bytes(), &present, hides)
+        })
+    }
+
+    fn open_node(&self, name: &[u8], node: &Node, hides: &dyn Fn(&Path) -> bool) -> Result<File> {
+        let refuse = |why| Error::NotShown(String::from_utf8_lossy(name).into(), why);
         let reader = match node.is_file() {
             _ if git_folder_of(name).is_some() => Err("it is git's own"),
             _ if hides(&self.absolute(name)) => Err(Reason::Hidden.describe()),

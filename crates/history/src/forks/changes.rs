@@ -12,7 +12,7 @@ use crate::contents::Contents;
 use crate::node::{Edit, Node};
 use crate::paths::{self, Name};
 use crate::tool_folders::{Role, git_folder_of, is_built, present_role};
-use crate::{Diff, DiffFormat, Result, Span, Summary};
+use crate::{Result, Span, Summary};
 
 /// A fork's changes since it was made or last applied.
 pub struct ForkChanges {
@@ -198,8 +198,13 @@ impl ForkChanges {
         self.span.summary()
     }
 
-    /// Those line by line. What `hides` is true of is not shown.
-    pub fn diff(&self, format: DiffFormat, hides: &dyn Fn(&Path) -> bool) -> Diff {
-        self.span.diff(format, &|path| hides(path) || self.private.contains(path))
+    /// Its files' changes.
+    pub fn span(&self) -> &Span {
+        &self.span
+    }
+
+    /// Whether a file looks like a secret, and must not be shown.
+    pub fn is_private(&self, path: &Path) -> bool {
+        self.private.contains(path)
     }
 }

@@ -162,6 +162,11 @@ impl Forks {
         Ok(Vec::from_iter(BTreeSet::from_iter(names.filter(|name| is_name(name)))))
     }
 
+    /// The history of the commands that ran in a fork. Its runs can be listed with no mount.
+    pub fn history_of(&self, name: &str) -> Option<History> {
+        History::kept_in(&self.folder_of(name).ok()?)
+    }
+
     fn folder_of(&self, name: &str) -> Result<PathBuf> {
         if is_name(name) {
             Ok(self.folder.join(name))

@@ -58,27 +58,43 @@ pub(crate) fn diff(
 ) -> Diff {
     let mut writer =
         DiffWriter { contents, format, hides, text: String::new(), left_out: Vec::new() };
-    let (mut summed, mut pairs) = (BTreeSet::new(), Vec::new());
+    let (mut summed, mut shown) = (BTreeSet::new(), Vec::new());
     for edit in edits.iter().filter(|edit| !edit.is_rewrite) {
         let is_rebuilt =
             present_role(&contents.store.workspace, &edit.path, false) >= Some(Role::Dependencies);
-        let [before, after] = [&edit.before, &edit.after]
-            .map(|it| it.as_ref().filter(|it| !it.is_folder()).map(|it| (&edit.path[..], it)));
         match git_folder_of(&edit.path).or(summed_under(&edit.path, false).filter(|_| is_rebuilt)) {
             Some(folder) => _ = summed.insert(folder),
-            // Git has no change of type.
-            None if before.zip(after).is_some_and(|(a, b)| a.1.is_file() != b.1.is_file()) => {
-                pairs.extend([(before, None), (None, after)]);
-            }
-            None => pairs.extend(before.or(after).map(|_| (before, after))),
+            None => shown.push(edit),
         }
     }
     for folder in summed.into_iter().filter(|_| format == DiffFormat::Review) {
         writer.text += &format!("Changes inside {} are not shown\n", quoted("", folder));
     }
-    join_renames(&mut pairs, contents);
-    pairs.into_iter().for_each(|(before, after)| writer.file(before, after));
+    pairs(shown, contents).into_iter().for_each(|(before, after)| writer.file(before, after));
     Diff { text: writer.text, left_out: LeftOut::summed(writer.left_out.into_iter()) }
+}
+
+/// The old and the new path of each file that was renamed.
+pub(super) fn renames<'a>(edits: Vec<&'a Edit>, contents: &Contents) -> Vec<[&'a [u8]; 2]> {
+    let both = pairs(edits, contents).into_iter().filter_map(|(old, new)| Some([old?.0, new?.0]));
+    both.filter(|[from, to]| from != to).collect()
+}
+
+/// Each file before and after.
+fn pairs<'a>(edits: Vec<&'a Edit>, contents: &Contents) -> Vec<(Side<'a>, Side<'a>)> {
+    let mut pairs = Vec::new();
+    for edit in edits {
+        let [before, after] = [&edit.before, &edit.after]
+            .map(|it| it.as_ref().filter(|it| !it.is_folder()).map(|it| (&edit.path[..], it)));
+        // Git has no change of type.
+        if before.zip(after).is_some_and(|(a, b)| a.1.is_file() != b.1.is_file()) {
+            pairs.extend([(before, None), (None, after)]);
+        } else {
+            pairs.extend(before.or(after).map(|_| (before, after)));
+        }
+    }
+    join_renames(&mut pairs, contents);
+    pairs
 }
 
 /// Joins a deleted file with a new one that is the same file, or else has the same bytes.
@@ -221,6 +237,12 @@ impl<'a> DiffWriter<'a> {
         };
         Ok(match (text(&sides[0]).zip(text(&sides[1])), self.format) {
             (Some((old, new)), _) => hunks(&old, &new, names),
+            (None, DiffFormat::Review) if sides.contains(&None) => {
+                format!(
+                    "Files {} and {} differ, and are too large to compare\n",
+                    names[0], names[1]
+                )
+            }
             (None, DiffFormat::Review) => {
                 format!("Binary files {} and {} differ\n", names[0], names[1])
             }

@@ -86,10 +86,24 @@ const MANIFESTS: &[&str] = &[
     "tsconfig.json",
 ];
 
+/// What people write, beside the manifests.
+const SOURCES: &str = "bash c cc cjs clj cpp cs css dart el erl ex exs go gradle h hpp hs java jl \
+    js jsx kt lua m mjs ml nix php pl proto py r rb rs scala scss sh sql svelte swift tf toml ts \
+    tsx vue yaml yml zig";
+
+fn has_extension(path: &Path, names: &str) -> bool {
+    path.extension().is_some_and(|it| names.split(' ').any(|name| it.eq_ignore_ascii_case(name)))
+}
+
 fn find(table: &[(&str, &'static str)], path: &Path) -> Option<&'static str> {
-    let extension = path.extension()?;
-    let fits = |names: &str| names.split(' ').any(|name| extension.eq_ignore_ascii_case(name));
-    table.iter().find(|(names, _)| fits(names)).map(|(_, mime)| *mime)
+    table.iter().find(|(names, _)| has_extension(path, names)).map(|(_, mime)| *mime)
+}
+
+/// A name with no extension is most often a script's or a build file's.
+pub(super) fn is_source(path: &Path) -> bool {
+    has_extension(path, SOURCES)
+        || path.extension().is_none()
+        || MANIFESTS.iter().any(|name| path.ends_with(name))
 }
 
 pub(super) fn is_document(path: &Path) -> bool {

@@ -2,6 +2,7 @@
 
 mod binary;
 mod diff;
+mod listing;
 mod media;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use stockade_fs::as_path;
 
 pub(crate) use self::diff::diff;
 pub use self::diff::{Diff, DiffFormat};
+pub use self::listing::ListedChange;
 use crate::node::{Edit, Node};
 use crate::tool_folders::{git_folder_of, summed_under};
 use crate::{Reason, Span, paths};

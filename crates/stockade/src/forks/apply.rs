@@ -24,11 +24,19 @@ impl Sandbox {
     /// It fails with [`Conflict`](crate::ErrorCode::Conflict), and changes nothing, if both sides
     /// have changed the same lines. A protected file arrives only if this sandbox grants it.
     pub fn apply_fork(&self, apply: &ApplyFork) -> Result<AppliedFork, Error> {
+        self.apply_fork_by(apply, Decider::Terminal)
+    }
+
+    pub(crate) fn apply_fork_by(
+        &self,
+        apply: &ApplyFork,
+        by: Decider,
+    ) -> Result<AppliedFork, Error> {
         let work = || self.outside_fork().apply(apply);
         if apply.dry_run {
             return work();
         }
-        let call = ("fork.apply", json!({ "name": apply.name }), Decider::Terminal);
+        let call = ("fork.apply", json!({ "name": apply.name }), by);
         AuditedCall::of_user(&Trail::of(self)?, call, || {
             work().inspect(|it| note_changes(it.id.as_deref().unwrap_or_default(), &it.changes, 0))
         })

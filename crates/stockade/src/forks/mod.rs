@@ -5,13 +5,12 @@ mod commits;
 mod rules;
 
 use serde_json::json;
-use stockade_history::DiffFormat;
 
 use crate::audit::{AuditedCall, Trail};
 use crate::config::Config;
-use crate::history::{HistoryView, Requester};
+use crate::history::ShownChanges;
 use crate::state::forks;
-use crate::{Change, Decider, Diff, Error, Fork, LeftOut, Sandbox};
+use crate::{Change, Decider, Diff, Error, Fork, Sandbox};
 
 impl Fork {
     fn unchanged(fork: &stockade_history::Fork) -> Self {
@@ -75,25 +74,23 @@ impl Sandbox {
     /// What a fork has changed since it was made or last applied, line by line. With `patch`, it is
     /// exactly what `git apply` takes.
     pub fn diff_fork(&self, name: &str, patch: bool) -> Result<Diff, Error> {
+        Ok(self.fork_changes(name)?.diff(patch))
+    }
+
+    pub(crate) fn fork_changes(&self, name: &str) -> Result<ShownChanges, Error> {
         let changes = self.kept_forks()?.open(name).and_then(|fork| fork.changes());
-        let changes = changes.map_err(Error::history)?;
-        let view = HistoryView::of(&self.outside_fork(), Requester::User)?;
-        let format = if patch { DiffFormat::Patch } else { DiffFormat::Review };
-        let diff = changes.diff(format, &|path| view.hides(path));
-        let refs = changes.refs.iter().filter(|_| !patch);
-        let refs = refs.map(|it| format!("The fork's {} is at commit {}\n", it.name, it.id));
-        Ok(Diff {
-            id: name.into(),
-            diff: String::from_iter(refs.chain([diff.text])),
-            left_out: LeftOut::all(&diff.left_out),
-        })
+        ShownChanges::of_fork(&self.outside_fork(), name, changes.map_err(Error::history)?)
     }
 
     /// Deletes a fork. It fails with [`Busy`](crate::ErrorCode::Busy) if that is in use, and
     /// without `force` with [`Conflict`](crate::ErrorCode::Conflict) if it has work that was never
     /// applied.
     pub fn drop_fork(&self, name: &str, force: bool) -> Result<(), Error> {
-        let call = ("fork.drop", json!({ "name": name, "force": force }), Decider::Terminal);
+        self.drop_fork_by(name, force, Decider::Terminal)
+    }
+
+    pub(crate) fn drop_fork_by(&self, name: &str, force: bool, by: Decider) -> Result<(), Error> {
+        let call = ("fork.drop", json!({ "name": name, "force": force }), by);
         let remove = || self.kept_forks()?.remove(name, force).map_err(Error::history);
         AuditedCall::of_user(&Trail::of(self)?, call, remove)
     }

@@ -1,9 +1,79 @@
-//! Shows what kept runs changed.
+//! Shows what kept runs and forks changed.
 
-use stockade_history::DiffFormat;
+use std::path::Path;
+
+use stockade_history::{DiffFormat, ForkChanges, Span};
 
 use super::{HistoryView, Requester};
 use crate::{Compare, Diff, Error, LeftOut, Sandbox};
+
+/// Changes, with what the policy lets be seen of them now.
+pub struct ShownChanges {
+    /// The run, the checkpoint or the fork.
+    id: String,
+    source: Source,
+    view: HistoryView,
+}
+
+enum Source {
+    Runs(Span),
+    Fork(ForkChanges),
+}
+
+impl ShownChanges {
+    pub fn of_runs(
+        sandbox: &Sandbox,
+        compare: &Compare,
+        requester: Requester,
+    ) -> Result<Self, Error> {
+        let view = HistoryView::of(sandbox, requester)?;
+        let history = &view.history;
+        let found = match &compare.since {
+            Some(name) => {
+                history.end_steps().and_then(|()| Ok((name.clone(), history.since(name)?)))
+            }
+            None => history
+                .find(compare.id.as_deref())
+                .and_then(|run| Ok((run.id.clone(), history.span(&run)?))),
+        };
+        let (id, span) = found.map_err(Error::history)?;
+        Ok(Self { id, source: Source::Runs(span), view })
+    }
+
+    /// `real_tree` is in no fork.
+    pub fn of_fork(real_tree: &Sandbox, name: &str, changes: ForkChanges) -> Result<Self, Error> {
+        let view = HistoryView::of(real_tree, Requester::User)?;
+        Ok(Self { id: name.into(), source: Source::Fork(changes), view })
+    }
+
+    pub fn span(&self) -> &Span {
+        match &self.source {
+            Source::Runs(span) => span,
+            Source::Fork(changes) => changes.span(),
+        }
+    }
+
+    pub fn is_fork(&self) -> bool {
+        matches!(self.source, Source::Fork(_))
+    }
+
+    pub fn hides(&self, path: &Path) -> bool {
+        self.view.hides(path) || matches!(&self.source, Source::Fork(it) if it.is_private(path))
+    }
+
+    /// With `patch`, it is exactly what `git apply` takes.
+    pub fn diff(self, patch: bool) -> Diff {
+        let format = if patch { DiffFormat::Patch } else { DiffFormat::Review };
+        let diff = self.span().diff(format, &|path| self.hides(path));
+        let refs = match &self.source {
+            Source::Fork(changes) if !patch => &changes.refs[..],
+            _ => &[],
+        };
+        let refs = refs.iter().map(|it| format!("The fork's {} is at commit {}\n", it.name, it.id));
+        let text = String::from_iter(refs.chain([diff.text]));
+        Diff { id: self.id, diff: text, left_out: LeftOut::all(&diff.left_out) }
+    }
+}
 
 impl Sandbox {
     /// What the run whose id is `id` or starts with it changed, or else the latest.
@@ -21,27 +91,14 @@ impl Sandbox {
         compare: &Compare,
         requester: Requester,
     ) -> Result<Diff, Error> {
-        let view = HistoryView::of(self, requester)?;
-        let history = &view.history;
-        let found = match &compare.since {
-            Some(name) => {
-                history.end_steps().and_then(|()| Ok((name.clone(), history.since(name)?)))
-            }
-            None => history
-                .find(compare.id.as_deref())
-                .and_then(|run| Ok((run.id.clone(), history.span(&run)?))),
-        };
-        let (id, span) = found.map_err(Error::history)?;
-        let format = if compare.patch { DiffFormat::Patch } else { DiffFormat::Review };
-        let diff = span.diff(format, &|path| view.hides(path));
-        Ok(Diff { id, diff: diff.text, left_out: LeftOut::all(&diff.left_out) })
+        Ok(ShownChanges::of_runs(self, compare, requester)?.diff(compare.patch))
     }
 
     /// A file as that run left it, by the `path` of its change. It is refused if the policy hides
     /// it now.
     pub fn artifact(&self, id: Option<&str>, path: &str) -> Result<std::fs::File, Error> {
-        let view = HistoryView::of(self, Requester::User)?;
-        let span = view.history.find(id).and_then(|run| view.history.span(&run));
-        span.and_then(|span| span.open(path, &|path| view.hides(path))).map_err(Error::history)
+        let compare = id.map_or_else(Compare::latest, Compare::run);
+        let shown = ShownChanges::of_runs(self, &compare, Requester::User)?;
+        shown.span().open(path, &|path| shown.hides(path)).map_err(Error::history)
     }
 }

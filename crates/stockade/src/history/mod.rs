@@ -14,8 +14,8 @@ use stockade_guard::Guard;
 use stockade_history::{History, Secrets};
 use stockade_policy::{Host, Mode, Policy, Settings, Source, within};
 
+pub use self::diff::ShownChanges;
 pub use self::recording::{ChangeSource, Recording, originals};
-pub use self::runs::read_record;
 use crate::config::{Config, survey};
 use crate::host::RealHost;
 use crate::state::forks::OpenFork;

@@ -13,7 +13,7 @@ impl Checkpoint {
 }
 
 /// The record of a run: its report, if it is a command that ended, and what it changed.
-pub fn read_record(
+fn read_record(
     history: &History,
     run: &Run,
 ) -> stockade_history::Result<(Option<Report>, Vec<Change>)> {

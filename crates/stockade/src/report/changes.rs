@@ -57,10 +57,15 @@ impl Change {
 
     #[cfg(unix)]
     pub(crate) fn all(summary: &Summary) -> Vec<Self> {
+        summary.changes.iter().map(Self::of).collect()
+    }
+
+    #[cfg(unix)]
+    pub(crate) fn of(change: &history::Change) -> Self {
         let hex = |path: &std::path::Path| {
             path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("{byte:02x}")).collect()
         };
-        let convert = |change: &history::Change| Self {
+        Self {
             path: stockade_fs::overlay::with_origin_paths(change.path.to_string_lossy().into()),
             path_hex: change.path.to_str().is_none().then(|| hex(&change.path)),
             kind: match change.kind {
@@ -75,8 +80,7 @@ impl Change {
             artifact: change.artifact,
             overlapped: change.overlapped,
             left_out: change.left_out.map(|reason| reason.describe().into()),
-        };
-        summary.changes.iter().map(convert).collect()
+        }
     }
 }
 
