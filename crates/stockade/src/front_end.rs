@@ -8,14 +8,17 @@ pub use stockade_policy::{describe_grant, shell_words};
 
 use crate::Error;
 pub use crate::config::ImportedPolicy;
-pub use crate::control::{ControlClient, RecordedWorkspace};
+pub use crate::control::{
+    ChangeSet, ChangeSetView, ControlClient, ListedFork, Page, Query, RecordedWorkspace, Row,
+    UndoOptions,
+};
 pub use crate::hook::{Hook, Installation, SettingsChange, WaitingCall};
 pub use crate::inspect::policy_schema;
 pub use crate::model_tools::{ApprovedToolCall, Effect, TOOLS, Tool};
 pub use crate::rpc::protocol::framing::{leading_id, memory_bytes};
 pub use crate::rpc::server::protocol_schema;
 pub use crate::session::Notice;
-pub use crate::timeline::{Activity, ActivityKind, ActivityState, Page, Sample, Selection, Tail};
+pub use crate::timeline::{Activity, ActivityKind, ActivityState, Sample, Selection, Tail};
 
 /// Parses `90`, `90s`, `500ms`, `1.5m` or `2h`. A bare number is seconds.
 pub fn parse_duration(text: &str) -> Result<Duration, Error> {

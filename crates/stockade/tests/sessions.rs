@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use stockade::front_end::{ControlClient, Page, Selection};
+use stockade::front_end::{ControlClient, Page, Query, Selection};
 use stockade::{
     Answer, ApprovalDecision, ApprovalPolicy, Background, Command, ErrorCode, EventKind, Job,
     Sandbox, Session, SessionBuilder, Sessions, SqliteStore, Status, WriteFile,
@@ -195,14 +195,15 @@ fn a_control_client_pages_through_every_write_once_and_in_order() {
     let control = ControlClient::open(&sandbox).unwrap();
     let workspace = control.workspaces().unwrap().remove(0).workspace;
     for (list, name) in [
-        (ControlClient::timeline as fn(_, _, _, _) -> _, session.id()),
+        (ControlClient::timeline as fn(&ControlClient, &str, &Query) -> _, session.id()),
         (ControlClient::kept_runs, &workspace),
     ] {
-        let page = |older| list(&control, name, Selection::Changes, older).unwrap();
+        let query = |page| Query { only: Selection::Changes, page, ..Query::default() };
+        let page = |older| list(&control, name, &query(older)).unwrap();
         let pages: Vec<Page> =
             std::iter::successors(Some(page(None)), |it| Some(page(Some(it.older?)))).collect();
-        assert_eq!(pages.iter().map(|it| it.activities.len()).collect::<Vec<_>>(), [50, 50, 1]);
-        let calls = pages.into_iter().flat_map(|it| it.activities).map(|it| it.command);
+        assert_eq!(pages.iter().map(|it| it.rows.len()).collect::<Vec<_>>(), [50, 50, 1]);
+        let calls = pages.into_iter().flat_map(|it| it.rows).map(|it| it.activity.command);
         assert!(calls.eq((0..101).rev().map(|at| format!("write {at}"))));
     }
 }
@@ -218,10 +219,11 @@ fn a_run_that_the_history_keeps_has_no_other_record() {
     session.close();
 
     let control = ControlClient::open(&sandbox).unwrap();
-    let rows = || control.timeline(session.id(), Selection::All, None).unwrap().activities;
+    let page = || control.timeline(session.id(), &Query::default()).unwrap();
+    let rows = || Vec::from_iter(page().rows.into_iter().map(|it| it.activity));
     let codes = || Vec::from_iter(rows().into_iter().map(|it| Some(it.report?.exit_code)));
     assert_eq!(codes(), [Some(4), Some(3)]);
-    assert_eq!(rows()[1].changes[0].path, "first-42");
+    assert_eq!(page().rows[1].files[0].change.path, "first-42");
 
     let later = builder().open().unwrap();
     (0..3).for_each(|at| later.call(WriteFile::new(format!("{at}"), "")).unwrap());

@@ -6,6 +6,7 @@ mod auth;
 mod http;
 mod key;
 mod pages;
+mod preview;
 
 use std::io::{self, IsTerminal};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
@@ -64,16 +65,18 @@ fn listen(asked: Option<u16>, memory: &Path) -> Result<(TcpListener, u16), Error
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
         listener.local_addr().map(|address| (listener, address.port()))
     };
-    if let Some(port) = asked {
-        return bind(port).map_err(|cause| {
+    let (listener, port) = match asked {
+        Some(port) => bind(port).map_err(|cause| {
             let message =
                 format!("cannot listen on port {port}: {cause}; give another --port, or none");
             Error::new(ErrorCode::Io, message)
-        });
-    }
-    let last = std::fs::read_to_string(memory).ok().and_then(|text| text.parse().ok());
-    let bound = bind(last.unwrap_or(0)).or_else(|_| bind(0));
-    let (listener, port) = bound.map_err(failed("listen on 127.0.0.1".into()))?;
+        })?,
+        None => {
+            let last = std::fs::read_to_string(memory).ok().and_then(|text| text.parse().ok());
+            let bound = bind(last.unwrap_or(0)).or_else(|_| bind(0));
+            bound.map_err(failed("listen on 127.0.0.1".into()))?
+        }
+    };
     let _ = std::fs::write(memory, port.to_string());
     Ok((listener, port))
 }

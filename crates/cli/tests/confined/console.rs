@@ -129,7 +129,10 @@ fn no_request_reads_a_hidden_file() {
     let run = project.report(&["--record"], script)["id"].take();
     let console = Console::start(&project);
     let call = |name, path: &str| {
-        console.call(name, json!({ "workspace": project.ws, "run": run, "path": path }))
+        console.call(
+            name,
+            json!({ "workspace": project.ws, "run": run, "path": path, "mime": "text/plain" }),
+        )
     };
     assert_eq!(call("artifact", "later.txt"), (200, "CANARY\n".into()));
 
@@ -138,8 +141,11 @@ fn no_request_reads_a_hidden_file() {
     assert_eq!(call("artifact", "shown.txt").1, "CANARY\n");
     let outside = project.fill("$OUTSIDE/notes.txt");
     for path in [".env", "later.txt", "link.txt", "../documents/notes.txt", &outside, "README.md"] {
-        let (status, body) = call("artifact", path);
-        assert!(status == 409 && body.contains("is not shown"), "{path}: {body}");
+        for (status, body) in ["artifact", "preview"].map(|name| call(name, path)) {
+            assert!(status == 409 && body.contains("is not shown"), "{path}: {body}");
+        }
+        assert!(!call("conflict", path).1.contains("CANARY"), "{path}");
     }
+    assert!(call("conflict", "shown.txt").1.contains("CANARY"));
     assert_eq!(call("diff", "").1.matches("CANARY").count(), 1);
 }

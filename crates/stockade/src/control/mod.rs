@@ -1,27 +1,30 @@
 //! Watches and steers a user's sessions and recorded runs, from any process.
 
+mod changes;
+mod diff_lines;
+mod grants;
+mod records;
+mod row;
+mod search;
+mod timeline;
 mod workspaces;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use stockade_history::History;
-
-pub use self::workspaces::RecordedWorkspace;
-use crate::audit::Trail;
-use crate::history::read_record;
+pub use self::changes::{ChangeSet, ChangeSetView, UndoOptions};
+use self::records::RecordCache;
+pub use self::row::Row;
+pub use self::timeline::{Page, Query};
+pub use self::workspaces::{ListedFork, RecordedWorkspace};
 use crate::session::listed::ListedRun;
 use crate::session::store::ControlCommand;
+use crate::state::live_status::LiveStatus;
 use crate::state::process_lock::ProcessLock;
-use crate::state::{WorkspaceState, watchers};
-use crate::timeline::{Activity, ActivityState, Database, Page, Selection, Tail};
-use crate::{
-    AuditEntry, Decider, Error, ErrorCode, Grant, GrantChange, GrantScope, Sandbox, Sessions,
-    SqliteStore, Store,
-};
-
-const PAGE: usize = 50;
+use crate::state::watchers;
+use crate::timeline::{ActivityState, Database, Tail};
+use crate::{ApprovalRequest, Decider, Error, ErrorCode, Sandbox, Sessions, SqliteStore, Store};
 
 /// The timelines of every session and workspace in a state folder, as `stockade ui` shows them.
 ///
@@ -31,6 +34,7 @@ pub struct ControlClient {
     state: PathBuf,
     database: Arc<Database>,
     store: Arc<SqliteStore>,
+    records: RecordCache,
     _watching: ProcessLock,
 }
 
@@ -42,7 +46,7 @@ impl ControlClient {
         database.stamp()?;
         let lock = ProcessLock::new(&watchers(&state));
         let lock = lock.map_err(Error::io(&format!("lock a file in {state:?}")))?;
-        Ok(Self { _watching: lock, state, database, store })
+        Ok(Self { _watching: lock, state, database, store, records: RecordCache::default() })
     }
 
     /// A folder that no command can read, short of `full-access`.
@@ -58,39 +62,22 @@ impl ControlClient {
     /// Differs once anything that a client shows has changed. It is cheap enough to poll.
     pub fn stamp(&self) -> Result<u64, Error> {
         let mut hasher = DefaultHasher::new();
-        (self.store.stamp()?, self.store.live()?, self.database.stamp()?, self.kept_stamp())
+        (self.store.stamp()?, self.store.live()?, self.database.stamp()?, self.workspaces_stamp())
             .hash(&mut hasher);
-        // Remembering a grant writes to neither database, and takes its question away.
-        self.sessions().pending()?.len().hash(&mut hasher);
+        LiveStatus::all(&self.state).hash(&mut hasher);
         ListedRun::live(&self.state).iter().for_each(|(run, _)| run.stamp().hash(&mut hasher));
         Ok(hasher.finish())
     }
 
-    /// A session's timeline. That of a listed run is its workspace's, but for its denials. `page` is the `older` of the page before.
-    pub fn timeline(
-        &self,
-        session: &str,
-        selection: Selection,
-        page: Option<u64>,
-    ) -> Result<Page, Error> {
-        if let Some((run, about)) = ListedRun::find(&self.state, session) {
-            let none = Page { activities: Vec::new(), older: None };
-            return match selection {
-                Selection::Denials => Ok(Page { activities: run.log(), ..none }),
-                _ => match self.kept_runs(&about.workspace, selection, page) {
-                    Err(error) if error.code == ErrorCode::NotFound => Ok(none),
-                    kept => kept,
-                },
-            };
-        }
-        let workspace = crate::session::store::find(&*self.store, session)?.workspace;
-        let history = History::kept_in(&WorkspaceState::at(&self.state, &workspace).folder);
-        let mut activities =
-            self.database.latest(session, selection, page.unwrap_or(u64::MAX), PAGE + 1)?;
-        let older = (activities.len() > PAGE).then(|| activities[PAGE - 1].started_us);
-        activities.truncate(PAGE);
-        let running = if page.is_none() { self.database.running(session)? } else { Vec::new() };
-        Ok(self::page(history.as_ref(), activities, running, selection, older))
+    /// The ids of those of these requests that nothing waits for: a question whose command has gone
+    /// on, or a call that a restart left behind. A yes covers the next attempt.
+    pub fn unawaited<'a>(&self, requests: &'a [ApprovalRequest]) -> Vec<&'a str> {
+        let statuses = LiveStatus::all(&self.state);
+        let is_unawaited = |request: &&ApprovalRequest| match request.denial {
+            Some(_) => !statuses.iter().any(|it| it.awaited.contains(&request.id)),
+            None => statuses.iter().any(|it| it.inherited.contains(&request.id)),
+        };
+        requests.iter().filter(is_unawaited).map(|request| &*request.id).collect()
     }
 
     /// What a command has printed past `offset`, or the end of that.
@@ -111,78 +98,7 @@ impl ControlClient {
         }
     }
 
-    /// Remembers a denial's grant for a workspace's repository. `session` is where it was refused.
-    pub fn remember(
-        &self,
-        workspace: &str,
-        session: Option<&str>,
-        grant: &[String],
-    ) -> Result<GrantChange, Error> {
-        let parsed = Grant::new(grant)?;
-        parsed.check(workspace.as_ref())?;
-        let (sandbox, scope) = (self.sandbox_in(workspace), GrantScope::Repository);
-        let change = sandbox.remember_for(&parsed, scope, (session, Decider::Console))?;
-        let activity = Activity::of_grant(grant.into());
-        match session.and_then(|id| ListedRun::find(&self.state, id)) {
-            Some((run, _)) => run.note(&activity),
-            // The grant holds, whatever becomes of the note.
-            None => drop(self.database.add(session.unwrap_or(workspace), activity)),
-        }
-        Ok(change)
-    }
-
     fn sandbox_in(&self, workspace: impl Into<PathBuf>) -> Sandbox {
         Sandbox::new().workspace(workspace).state_folder(&self.state)
     }
-
-    /// Widens a live session or a listed run by a denial's grant. Nobody is asked: this call is the approval.
-    pub fn grant(&self, session: &str, grant: &[String]) -> Result<(), Error> {
-        let parsed = Grant::new(grant)?;
-        let note = |workspace: &Path| {
-            let entry = AuditEntry::of_grant(grant.into(), None, Decider::Console);
-            Trail::new(&self.state, workspace).of_session(session, None).note(entry);
-        };
-        if let Some((run, about)) = ListedRun::find(&self.state, session) {
-            run.grant(&self.sandbox_in(&about.workspace), &parsed)?;
-            note(about.workspace.as_ref());
-            return Ok(());
-        }
-        let is_live = || Ok(self.store.live()?.iter().any(|it| it == session));
-        if is_live()? && self.store.send(session, &ControlCommand::Grant(grant.into()), is_live)? {
-            note(&crate::session::store::find(&*self.store, session)?.workspace);
-            return Ok(());
-        }
-        Err(Error::new(ErrorCode::Closed, format!("session {session:?} is not live")))
-    }
-}
-
-/// Adds those of `more` that are wanted and new, and reads from the history what it has of each.
-fn page(
-    history: Option<&History>,
-    mut activities: Vec<Activity>,
-    more: Vec<Activity>,
-    selection: Selection,
-    older: Option<u64>,
-) -> Page {
-    activities.extend(more);
-    activities.sort_by(|one, other| (other.started_us, &other.id).cmp(&(one.started_us, &one.id)));
-    activities.dedup_by(|one, other| one.id == other.id);
-    let history = history.filter(|_| activities.iter().any(|it| it.is_in_history));
-    let finder = history.and_then(|history| Some((history, history.finder().ok()?)));
-    let record = |id: &str| {
-        finder.as_ref().and_then(|(history, find)| read_record(history, &find(id).ok()?).ok())
-    };
-    for activity in activities.iter_mut().filter(|it| it.is_in_history) {
-        let Some((report, changes)) = record(&activity.id) else {
-            activity.error = Some("Its record is no longer kept.".into());
-            continue;
-        };
-        if let Some(report) = report {
-            activity.set_report(&report);
-        }
-        activity.set_changes(&changes);
-        activity.is_in_history = false;
-    }
-    activities.retain(|activity| activity.is_among(selection));
-    Page { activities, older }
 }

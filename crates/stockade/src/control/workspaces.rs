@@ -1,142 +1,162 @@
-//! Every workspace's kept runs, as a timeline.
+//! The workspaces that have something to show, and their forks.
 
+use std::collections::BTreeMap;
+use std::hash::Hash;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::Serialize;
-use stockade_history::{History, Run};
+use stockade_history::{Forks, History};
 
-use super::{ControlClient, PAGE};
-use crate::state::WorkspaceState;
-use crate::timeline::{Activity, ActivityKind, ActivityState, Page, Selection};
-use crate::{Error, ErrorCode, Sandbox, Undo, Undone};
+use super::ControlClient;
+use crate::state::live_status::LiveStatus;
+use crate::state::{WorkspaceState, remembered};
+use crate::timeline::Selection;
+use crate::{AppliedFork, ApplyFork, Decider, Error, ErrorCode, Fork, Sandbox};
 
-/// A workspace in which runs were recorded.
+/// A workspace that has runs, checkpoints, forks, remembered grants or published ports.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct RecordedWorkspace {
     /// Its path. Invalid UTF-8 is replaced with U+FFFD.
     pub workspace: String,
-    /// When its kept runs last changed, in milliseconds since 1970.
+    /// When it last changed, in milliseconds since 1970.
     pub changed_ms: u64,
     /// Whether a recorded run that is in no session goes on there.
     pub live: bool,
+    /// The ports that its commands publish now, by the host's port.
+    pub ports: BTreeMap<u16, u16>,
+}
+
+/// A fork, without the list of its changes.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ListedFork {
+    /// The fork.
+    #[serde(flatten)]
+    pub fork: Fork,
+    /// How many changes it has.
+    pub changed: usize,
+    /// When a run in it last changed a file, in milliseconds since 1970.
+    pub changed_ms: u64,
+}
+
+/// One workspace's part of the state folder.
+pub(super) struct Stored {
+    pub path: PathBuf,
+    folder: PathBuf,
+}
+
+impl Stored {
+    pub fn at(state: &Path, workspace: &Path) -> Self {
+        Self { path: workspace.into(), folder: WorkspaceState::at(state, workspace).folder }
+    }
+
+    fn history(&self) -> History {
+        History::new(&self.path, &self.folder)
+    }
+
+    fn forks(&self) -> Forks {
+        Forks::new(&self.path, &self.folder)
+    }
+
+    /// The real tree's, and each fork's with its name.
+    pub fn histories(&self) -> Vec<(Option<String>, History)> {
+        let forks = self.forks();
+        let names = forks.names().unwrap_or_default().into_iter();
+        let of_forks =
+            names.filter_map(|name| Some((Some(name.clone()), forks.history_of(&name)?)));
+        [(None, self.history())].into_iter().chain(of_forks).collect()
+    }
+
+    fn grants_changed(&self) -> Option<SystemTime> {
+        modified(&self.folder.join(remembered::FILE))
+    }
+}
+
+fn modified(path: &Path) -> Option<SystemTime> {
+    path.metadata().ok()?.modified().ok()
+}
+
+fn milliseconds(time: Option<SystemTime>) -> u64 {
+    let since = time.and_then(|it| it.duration_since(SystemTime::UNIX_EPOCH).ok());
+    since.unwrap_or_default().as_millis() as u64
 }
 
 impl ControlClient {
-    fn histories(&self) -> impl Iterator<Item = History> {
-        WorkspaceState::all(&self.state)
-            .into_iter()
-            .filter_map(|state| History::kept_in(&state.folder))
-            .inspect(|it| drop(it.recover()))
+    fn all_stored(&self) -> impl Iterator<Item = Stored> {
+        let states = WorkspaceState::all(&self.state).into_iter();
+        states.filter_map(|state| Some(Stored { path: state.workspace()?, folder: state.folder }))
     }
 
-    fn history(&self, workspace: &str) -> Result<History, Error> {
-        self.histories().find(|it| it.workspace().to_string_lossy() == workspace).ok_or_else(|| {
+    pub(super) fn stored(&self, workspace: &str) -> Result<Stored, Error> {
+        self.all_stored().find(|it| it.path.to_string_lossy() == workspace).ok_or_else(|| {
             Error::new(ErrorCode::NotFound, format!("no run in {workspace:?} is kept"))
         })
     }
 
-    pub(super) fn kept_stamp(&self) -> Vec<Option<SystemTime>> {
-        let changed = |state: WorkspaceState| History::new(&self.state, &state.folder).changed();
-        WorkspaceState::all(&self.state).into_iter().map(changed).collect()
+    pub(super) fn workspaces_stamp(&self) -> impl Hash + use<> {
+        let stamp = |stored: Stored| {
+            let histories = Vec::from_iter(stored.histories().iter().map(|(_, it)| it.stamp()));
+            (histories, stored.forks().names().ok(), stored.grants_changed())
+        };
+        (Vec::from_iter(self.all_stored().map(stamp)), modified(&self.state.join(remembered::FILE)))
     }
 
-    /// Those with runs to show, the latest first.
+    /// The live ones first, and then the latest.
     pub fn workspaces(&self) -> Result<Vec<RecordedWorkspace>, Error> {
-        let mut found = Vec::new();
-        for history in self.histories() {
-            let workspace = history.workspace().to_string_lossy().into_owned();
+        let (mut found, statuses) = (Vec::new(), LiveStatus::all(&self.state));
+        for stored in self.all_stored() {
+            let (workspace, history) =
+                (stored.path.to_string_lossy().into_owned(), stored.history());
+            // A run that was killed is kept by whoever looks first.
+            drop(history.recover());
+            let own = statuses.iter().filter(|it| it.owner == workspace);
+            let ports = BTreeMap::from_iter(own.flat_map(|it| it.ports.clone()));
             if history.is_empty()
+                && ports.is_empty()
+                && stored.grants_changed().is_none()
+                && history.checkpoints().is_ok_and(|all| all.is_empty())
+                && stored.forks().names().is_ok_and(|all| all.is_empty())
                 && self.database.latest(&workspace, Selection::All, u64::MAX, 1)?.is_empty()
             {
                 continue;
             }
-            let changed =
-                history.changed().and_then(|it| it.duration_since(SystemTime::UNIX_EPOCH).ok());
+            let changed = stored.histories().iter().filter_map(|(_, it)| it.changed()).max();
             found.push(RecordedWorkspace {
-                changed_ms: changed.unwrap_or_default().as_millis() as u64,
+                changed_ms: milliseconds(changed.or_else(|| modified(&stored.folder))),
                 live: !self.database.running(&workspace)?.is_empty(),
                 workspace,
+                ports,
             });
         }
         found.sort_by_key(|it| std::cmp::Reverse((it.live, it.changed_ms)));
         Ok(found)
     }
 
-    /// A workspace's kept runs, whoever made them, and the recorded runs that were watched there.
-    /// `page` is the `older` of the page before.
-    pub fn kept_runs(
-        &self,
-        workspace: &str,
-        selection: Selection,
-        page: Option<u64>,
-    ) -> Result<Page, Error> {
-        let (history, before) = (self.history(workspace)?, page.unwrap_or(u64::MAX));
-        let runs = history.ended_before(before.saturating_mul(1000)).map_err(Error::history)?;
-        let mut runs = Vec::from_iter(runs.take(PAGE + 1));
-        let mut watched = self.database.latest(workspace, selection, before, PAGE + 1)?;
-        // The page ends where the fuller of its two sources does.
-        let ends = [
-            (runs.len() > PAGE).then(|| runs[PAGE - 1].ended / 1000),
-            (watched.len() > PAGE).then(|| watched[PAGE - 1].started_us),
-        ];
-        let older = ends.into_iter().flatten().max();
-        runs.retain(|run| Some(run.ended / 1000) >= older);
-        watched.retain(|activity| Some(activity.started_us) >= older);
-        watched.extend(
-            page.is_none()
-                .then(|| self.database.running(workspace))
-                .transpose()?
-                .into_iter()
-                .flatten(),
-        );
-        let mut kept = Vec::new();
-        for run in runs {
-            let known = self
-                .database
-                .activity(&run.id)?
-                .filter(|it| it.state != ActivityState::Interrupted);
-            kept.extend(known.or_else(|| unwatched(&history, run)));
-        }
-        watched.retain(|activity| kept.iter().all(|it| it.id != activity.id));
-        Ok(super::page(Some(&history), kept, watched, selection, older))
-    }
-
-    /// For the [diffs](Sandbox::diff) and [artifacts](Sandbox::artifact) of a workspace's kept runs.
+    /// For a workspace's checkpoints and kept runs.
     pub fn sandbox(&self, workspace: &str) -> Result<Sandbox, Error> {
-        Ok(self.sandbox_in(self.history(workspace)?.workspace()))
+        Ok(self.sandbox_in(self.stored(workspace)?.path))
     }
 
-    /// [`Sandbox::undo`], which then also shows on the timeline that has the reverted run.
-    pub fn undo(&self, workspace: &str, undo: &Undo) -> Result<Undone, Error> {
-        let undone = self.sandbox(workspace)?.undo_by(undo, crate::Decider::Console)?;
-        // The files are back, whatever becomes of the note.
-        if let Some(activity) = Activity::of_undo(&undone)
-            && let Ok(Some(owner)) = self.database.owner_of(&undone.undoes)
-        {
-            let _ = self.database.add(&owner, activity);
-        }
-        Ok(undone)
+    /// A workspace's forks, by name.
+    pub fn forks(&self, workspace: &str) -> Result<Vec<ListedFork>, Error> {
+        let forks = self.stored(workspace)?.forks();
+        let listed = |mut fork: Fork| ListedFork {
+            changed: std::mem::take(&mut fork.changes).len(),
+            changed_ms: milliseconds(forks.history_of(&fork.name).and_then(|it| it.changed())),
+            fork,
+        };
+        Ok(self.sandbox(workspace)?.forks()?.into_iter().map(listed).collect())
     }
-}
 
-/// A run that no timeline has. `None` if it has been collected meanwhile.
-fn unwatched(history: &History, run: Run) -> Option<Activity> {
-    let (has_report, undoes) =
-        (!history.report(&run).ok()?.is_empty(), run.undoes.first().cloned());
-    let kind = match undoes {
-        Some(_) => ActivityKind::Undo,
-        None if run.is_running => ActivityKind::Step,
-        None if !has_report && !run.interrupted => ActivityKind::File,
-        None => ActivityKind::Command,
-    };
-    let activity = Activity::new(kind, &run.id, run.call.as_ref().unwrap_or(&run.command));
-    let state = if run.interrupted { ActivityState::Interrupted } else { ActivityState::Ended };
-    Some(Activity {
-        started_us: run.started / 1000,
-        undoes,
-        state,
-        is_in_history: true,
-        ..activity
-    })
+    /// [`Sandbox::apply_fork`].
+    pub fn apply_fork(&self, workspace: &str, apply: &ApplyFork) -> Result<AppliedFork, Error> {
+        self.sandbox(workspace)?.apply_fork_by(apply, Decider::Console)
+    }
+
+    /// [`Sandbox::drop_fork`].
+    pub fn drop_fork(&self, workspace: &str, name: &str, force: bool) -> Result<(), Error> {
+        self.sandbox(workspace)?.drop_fork_by(name, force, Decider::Console)
+    }
 }

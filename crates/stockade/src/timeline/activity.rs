@@ -29,7 +29,7 @@ pub struct Activity {
     pub samples: Vec<Sample>,
     /// What it was refused, so far.
     pub denials: Vec<Denial>,
-    /// The first 200 of its changes, artifacts before the others if there are more.
+    /// The first of its changes.
     pub changes: Vec<Change>,
     /// How many more there are.
     pub more_changes: usize,
@@ -106,16 +106,6 @@ pub enum Selection {
     Denials,
 }
 
-/// Some activities, the latest first. The first page has every one that is running.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Page {
-    /// At most 50, and those running.
-    pub activities: Vec<Activity>,
-    /// Names the next page, if there is one.
-    pub older: Option<u64>,
-}
-
 /// The end of a command's output, with stdout and stderr in the order that they came.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -156,10 +146,7 @@ impl Activity {
 
     pub(crate) fn set_changes(&mut self, changes: &[Change]) {
         self.more_changes = changes.len().saturating_sub(MAX_CHANGES);
-        let is_first = |change: &&Change| change.artifact && self.more_changes > 0;
-        let sorted =
-            changes.iter().filter(is_first).chain(changes.iter().filter(|it| !is_first(it)));
-        self.changes = sorted.take(MAX_CHANGES).cloned().collect();
+        self.changes = changes.iter().take(MAX_CHANGES).cloned().collect();
     }
 
     pub(crate) fn set_report(&mut self, report: &Report) {

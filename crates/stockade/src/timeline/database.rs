@@ -1,6 +1,7 @@
 //! The timelines' database. It is apart from the sessions' store, which every call reads and no
 //! timeline's write may hold up.
 
+use std::cell::LazyCell;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 
@@ -161,7 +162,7 @@ impl Database {
         let read = |row: &Row<'_>| Ok((json::<Activity>(row)?, row.get::<_, Option<String>>(1)?));
         let query = format!("SELECT body, writer FROM activities WHERE {rest}");
         let rows = self.with(|db| select(db, &query, params, read))?;
-        let writers = living(&self.folder.join(WRITERS));
+        let writers = LazyCell::new(|| living(&self.folder.join(WRITERS)));
         let checked = |(activity, writer): (_, Option<String>)| match writer {
             Some(writer) if !writers.contains(&writer) => {
                 Activity { state: ActivityState::Interrupted, ..activity }

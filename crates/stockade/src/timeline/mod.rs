@@ -10,7 +10,7 @@ mod database;
 mod tests;
 mod writer;
 
-pub use activity::{Activity, ActivityKind, ActivityState, Page, Sample, Selection, Tail};
+pub use activity::{Activity, ActivityKind, ActivityState, Sample, Selection, Tail};
 pub use buffer::{ActivityBuffer, DenialLog};
 pub use database::Database;
 pub use writer::Writer;

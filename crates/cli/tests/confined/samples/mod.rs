@@ -82,12 +82,12 @@ fn state_folder_of_each_earlier_version_opens() {
 
         let state = project.outside.join("home/.local/state/stockade");
         let control = ControlClient::open(&Sandbox::new().state_folder(state)).unwrap();
-        let page = control.timeline(rpc.session.as_str().unwrap(), Default::default(), None);
-        let activities = page.unwrap().activities;
+        let page = control.timeline(rpc.session.as_str().unwrap(), &Default::default());
+        let rows = page.unwrap().rows;
         let is_listed =
-            activities.iter().flat_map(|it| &it.changes).any(|it| it.path == "written.txt");
+            rows.iter().flat_map(|it| &it.files).any(|it| it.change.path == "written.txt");
         assert_eq!(is_listed, project.has("$OUTSIDE/home/project/written.txt"));
-        let mut denials = activities.into_iter().flat_map(|it| it.denials);
+        let mut denials = rows.into_iter().flat_map(|it| it.activity.denials);
         assert!(denials.any(|denial| denial.target == "/mnt/home/project/.env"));
     }
 }
