@@ -1,131 +1,100 @@
 // Every session's pending requests, the oldest first.
+//
+// A press that was meant for one request must never reach another. So keys go only to the selected
+// card, the selection never passes on by itself, and a card that leaves keeps its room for a while.
 
-import { call } from "./connection.js";
-import { button, byId, h, list, note } from "./dom.js";
-import { href } from "./route.js";
-import { baseName, escapeInvisible, formatTime, printable, shellQuote } from "./words.js";
+import { Card } from "./card.js";
+import { byId, h, toast } from "./dom.js";
+import { workspaceNames } from "./words.js";
 
-/** @type {[Decision, string, string, string][]} */
-const CHOICES = [
-  ["once", "y", "Allow once", "Run it this time"],
-  ["session", "a", "Allow for session", "Run it, and exactly this call again without asking"],
-  ["deny", "n", "Deny", "Don't run it"],
-  ["abort", "q", "Abort", "Deny it, and end all that the session has running and pending"],
-];
-/** @type {typeof CHOICES} What outlasts the run has no key. */
-const QUESTION_CHOICES = [
-  ["once", "y", "Allow once", "Let what is waiting go on"],
-  ["session", "a", "Allow for this run", "Give the grant until the run or its session ends"],
-  ["always", "", "Always allow", "Remember the grant for this repository"],
-  ["deny", "n", "No", "Refuse it"],
-];
-/** @type {Partial<Record<Decision, string>>} */
-const STYLES = { once: "primary", abort: "danger" };
-/** A press that was meant for one request must not approve the one that takes its place. */
-const CLICK_GUARD_MS = 500;
+const SETTLED_MS = 1000;
 
-/** @typedef {{request: PendingRequest, isLive: boolean, place: number}} Item */
+const section = byId("approvals");
+/** @type {Map<string, Card>} */
+const cards = new Map();
+/** @type {Card | undefined} */
+let selected;
+let isConnected = true;
 
-/** @param {unknown} value */
-function shown(value) {
-  if (Array.isArray(value)) return escapeInvisible(shellQuote(value.map(String)));
-  return escapeInvisible(typeof value === "string" ? value : JSON.stringify(value));
+/** @param {Card | undefined} card */
+function select(card) {
+  selected = card;
+  for (const it of cards.values()) it.node.classList.toggle("selected", it === card);
+}
+
+/** A card below one that has left is about to move. */
+function place() {
+  for (const card of cards.values()) card.place(!isConnected || card.node.matches(".settled ~ *"));
+}
+
+/** @param {Card} card */
+function settle(card) {
+  const hadFocus = card.node.contains(document.activeElement);
+  const room = h("div", { className: "settled", tabIndex: -1 }, h("p", "", card.outcome));
+  room.style.height = `${card.node.getBoundingClientRect().height}px`;
+  card.close();
+  card.node.replaceWith(room);
+  if (hadFocus) room.focus({ preventScroll: true });
+  if (card === selected) select(undefined);
+  setTimeout(() => (room.remove(), place()), SETTLED_MS);
 }
 
 /**
- * @param {ReviewedCall} reviewed
- * @param {string} workspace
+ * @param {PendingRequest} request
+ * @param {Session | undefined} session
  */
-function describe({ name, arguments: given }, workspace) {
-  const { script, argv, command: refused, one_of_commands: several, cwd, ...rest } = given;
-  const command = script ?? argv ?? refused ?? several;
-  const folder =
-    typeof cwd !== "string" ? workspace : cwd.startsWith("/") ? cwd : `${workspace}/${cwd}`;
-  const isLong = (/** @type {string} */ field) =>
-    +["content", "stdin", "old", "new"].includes(field) + +(field === "new");
-  const fields = Object.entries(rest).sort(([a], [b]) => isLong(a) - isLong(b));
-  const rows = fields.flatMap(([field, value]) => [
-    h("dt", "", field.replaceAll("_", " ")),
-    h(
-      "dd",
-      isLong(field) ? { className: "long", tabIndex: 0 } : "",
-      field === "changes" && Array.isArray(value)
-        ? escapeInvisible(value.join("\n"))
-        : shown(value),
-    ),
-  ]);
-  return [
-    h("pre", "command", command === undefined ? name : shown(command)),
-    h("dl", "facts", h("dt", "", "folder"), h("dd", "", printable(folder)), ...rows),
-  ];
+function add(request, session) {
+  const isLive = Boolean(session?.live);
+  const [card, others] = [new Card(request, session), [...cards.values()]];
+  const isLeftover = (/** @type {Element} */ node) =>
+    others.some((it) => it.node === node && !it.standing.isLive);
+  section.insertBefore(card.node, (isLive && [...section.children].find(isLeftover)) || null);
+  cards.set(request.request, card);
+  for (const event of ["focusin", "pointerdown"]) {
+    card.node.addEventListener(event, () => select(card));
+  }
+  if (isLive && !selected && others.every((it) => !it.standing.isLive)) select(card);
+  return card;
 }
-
-/**
- * @param {Item} item
- * @returns {Component<Item>}
- */
-function card({ request }) {
-  const isBatch = request.calls.length > 1;
-  const boxes = request.calls.map(({ id }) =>
-    h("input", { type: "checkbox", checked: true, value: id }),
-  );
-  const calls = request.calls.map((it, index) =>
-    h(
-      "div",
-      "call",
-      isBatch && h("label", "", boxes[index], `Call ${printable(it.id)}`),
-      ...describe(it, request.workspace),
-    ),
-  );
-  const choices = request.denial ? QUESTION_CHOICES : CHOICES;
-  const buttons = choices.map(([decision, key, label, title]) => {
-    const answer = () => {
-      const calls = isBatch
-        ? boxes.filter((box) => box.checked).map((box) => box.value)
-        : undefined;
-      return call("respond", { request: request.request, decision, calls });
-    };
-    const hints = key ? [h("kbd", { ariaHidden: "true" }, key)] : [];
-    const node = button([label, ...hints], answer, STYLES[decision]);
-    return Object.assign(node, { title, ariaKeyShortcuts: key || null });
-  });
-  const orphaned = note(
-    request.denial
-      ? "Its run has ended. A yes covers the next attempt."
-      : "Its session is not live, so it can only be denied. Resume the session to approve it.",
-  );
-  const session = `${baseName(request.workspace)} ${request.session.slice(-4)}`;
-  const link = h("a", "", `${session} · ${formatTime(request.created_ms)}`);
-  const node = h(
-    "article",
-    { className: "request", tabIndex: -1 },
-    h("header", "", h("h2", "", printable(request.reason)), link),
-    ...calls,
-    ...request.warnings.map((warning) => h("p", "warning", `Warning: ${printable(warning)}.`)),
-    orphaned,
-    h("div", "actions", ...buttons),
-  );
-  let [last, timer] = ["", 0];
-  const enable = (/** @type {boolean} */ isOn) =>
-    buttons.slice(0, request.denial ? 3 : 2).forEach((it) => (it.disabled = !isOn));
-  const update = (/** @type {Item} */ { isLive, place }) => {
-    if (last === `${isLive} ${place}`) return;
-    last = `${isLive} ${place}`;
-    orphaned.hidden = isLive;
-    const hasTimeline = isLive || !request.denial;
-    link.href = href(hasTimeline ? { session: request.session } : { workspace: request.workspace });
-    enable(false);
-    clearTimeout(timer);
-    timer = setTimeout(() => enable(isLive || !!request.denial), CLICK_GUARD_MS);
-  };
-  return { node, update };
-}
-
-const show = list(byId("approvals"), (item) => item.request.request, card);
 
 /** @param {Overview} overview */
-export function showApprovals({ requests, sessions }) {
-  const live = new Set(sessions.filter((it) => it.live).map((it) => it.session));
-  const sorted = requests.toSorted((a, b) => +live.has(b.session) - +live.has(a.session));
-  show(sorted.map((request, place) => ({ request, isLive: live.has(request.session), place })));
+export function showApprovals(overview) {
+  const nameOf = workspaceNames(overview);
+  for (const [id, card] of cards) {
+    if (overview.requests.some((it) => it.request === id)) continue;
+    cards.delete(id);
+    settle(card);
+  }
+  for (const request of overview.requests) {
+    const session = overview.sessions.find((it) => it.session === request.session);
+    const card = cards.get(request.request) ?? add(request, session);
+    card.update(request, {
+      isLive: Boolean(session?.live),
+      isAwaited: !overview.unawaited.includes(request.request),
+      place: nameOf(request.workspace),
+    });
+  }
+  place();
+}
+
+/** @param {boolean} value Without the console, what the page shows may be out of date. */
+export function setConnected(value) {
+  isConnected = value;
+  place();
+}
+
+/**
+ * The selected request's button for a key, if that may be pressed now.
+ * @param {string} key
+ */
+export function buttonForKey(key) {
+  if (!selected && cards.size) toast("Choose a request first: press j, or click it.");
+  return selected?.buttonFor(key);
+}
+
+const resizes = new ResizeObserver(place);
+for (const id of ["offline", "header", "approvals", "places"]) resizes.observe(byId(id));
+// What is typed as the page comes to the front was meant for another window.
+for (const event of ["focus", "visibilitychange"]) {
+  addEventListener(event, () => cards.forEach((card) => card.guard()));
 }

@@ -78,18 +78,25 @@ export function toast(message) {
   node.className = message instanceof Error ? "bad" : "";
   node.textContent = message instanceof Error ? message.message : String(message);
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => fill(node), message instanceof Error ? 10_000 : 3000);
+  const readingMs = 3000 + 40 * node.textContent.length;
+  toastTimer = setTimeout(() => fill(node), message instanceof Error ? 10_000 : readingMs);
+}
+
+/** @param {string} message It goes, if it is still shown. */
+export function withdrawToast(message) {
+  if (byId("toast").textContent === message) fill(byId("toast"));
 }
 
 /**
- * A button that takes no second press while its action goes on, and shows how that failed.
+ * A button that takes no second press while its action goes on, and shows how that failed. Unless
+ * it is `quiet`, it ignores a double click's second half, which was aimed at what was there before.
  * @param {Child | Child[]} label
  * @param {() => unknown} action
  */
 export function button(label, action, className = "") {
   const node = h("button", className, ...[label].flat());
-  node.onclick = async () => {
-    if (node.ariaBusy) return;
+  node.onclick = async ({ detail }) => {
+    if (node.ariaBusy || (detail > 1 && className !== "quiet")) return;
     node.ariaBusy = "true";
     try {
       await action();
@@ -116,5 +123,23 @@ export function dialog(title, ...children) {
   return node;
 }
 
+/**
+ * Asks before an action that can't be undone.
+ * @param {string} title
+ * @param {string} label
+ * @param {() => Promise<unknown>} action
+ * @param {Child[]} children What would be lost.
+ */
+export function confirmation(title, label, action, ...children) {
+  const go = button(label, () => (box.close(), action()), "danger");
+  const box = dialog(title, h("div", "body", ...children, h("div", "actions", go)));
+}
+
 /** @param {string} text */
 export const note = (text) => h("p", "note", text);
+
+/** @type {(title: string, hint: string) => HTMLElement} */
+export const emptyState = (title, hint) => h("div", "empty", h("h2", "", title), h("p", "", hint));
+
+/** @param {unknown} error */
+export const failure = (error) => h("p", "note bad", error instanceof Error && error.message);

@@ -1,5 +1,17 @@
 // The keyboard's shortcuts. Each presses something that is on the page.
 
+import { buttonForKey } from "./approvals.js";
+import { byId, toast } from "./dom.js";
+
+/** A letter is part of a word, and no answer, if another character comes so soon before it. */
+const BEFORE_MS = 1000;
+/** The same after it. Who has not put the focus on the request may be typing at any pace. */
+const AFTER_MS = { focused: 200, elsewhere: 700 };
+
+let typedAt = -Infinity;
+/** @type {{key: string, timer: number, chosen: HTMLElement} | undefined} */
+let answering;
+
 /** @param {string} selector */
 const all = (selector) => /** @type {HTMLElement[]} */ ([...document.querySelectorAll(selector)]);
 
@@ -18,36 +30,57 @@ function switchPlace(step) {
   links[links.findIndex((it) => it.ariaCurrent) + step]?.click();
 }
 
-/**
- * Answers the request that has the focus, or else the first.
- * @param {KeyboardEvent} event
- */
+function endAnswer() {
+  clearTimeout(answering?.timer);
+  answering?.chosen.classList.remove("pressed");
+  answering = undefined;
+}
+
+function noteTyping() {
+  if (answering) toast("That looked like typing, so nothing was answered.");
+  endAnswer();
+  typedAt = performance.now();
+}
+
+/** @param {KeyboardEvent} event */
 function answer({ key, repeat }) {
-  const request = all(".request:focus-within")[0] ?? all(".request")[0];
-  if (!request || repeat) return;
-  // Nothing is answered unseen: the first press only brings it into view.
-  const { top, bottom } = request.getBoundingClientRect();
-  if (bottom < 100 || top > innerHeight - 100) return request.focus();
-  [...request.querySelectorAll("button")].find((it) => it.ariaKeyShortcuts === key)?.click();
+  if (repeat) return;
+  if (performance.now() - typedAt < BEFORE_MS) return noteTyping();
+  const chosen = buttonForKey(key);
+  if (!chosen) return;
+  const delay = chosen.closest(".request:focus-within") ? AFTER_MS.focused : AFTER_MS.elsewhere;
+  // A button that has been disabled meanwhile takes no click.
+  answering = { key, chosen, timer: setTimeout(() => (endAnswer(), chosen.click()), delay) };
+  chosen.classList.add("pressed");
+}
+
+/**
+ * A letter or an arrow would choose an option unseen, and so could widen the policy.
+ * @param {KeyboardEvent} event
+ * @param {HTMLSelectElement} list
+ */
+function inList(event, list) {
+  const isArrow = /^(Arrow|Page|Home|End)/.test(event.key);
+  if (isArrow || /^\S$/.test(event.key)) event.preventDefault();
+  if (isArrow) list.showPicker?.();
 }
 
 /** @param {KeyboardEvent} event */
 export function onKey(event) {
   const { key, target } = event;
   if (event.ctrlKey || event.metaKey || event.altKey || all("dialog").length) return;
-  // In a list of options a letter would choose one, and `a` and `n` would widen the policy.
-  if (target instanceof HTMLSelectElement && /^[a-z]$/i.test(key)) event.preventDefault();
-  // So would an arrow, unless the list is open.
-  if (
-    target instanceof HTMLSelectElement &&
-    /^(Arrow|Page|Home|End)/.test(key) &&
-    target.showPicker
-  ) {
-    event.preventDefault();
-    target.showPicker();
-  }
-  if (/^[yanq]$/.test(key)) answer(event);
-  else if (/^[123]$/.test(key)) all("#tabs:not([hidden]) a")[Number(key) - 1]?.click();
+  if (target instanceof HTMLSelectElement) return inList(event, target);
+  const isTyped = /^(.|Backspace|Escape)$/u.test(key);
+  if (answering) return isTyped && key !== answering.key ? noteTyping() : undefined;
+  if (target instanceof HTMLInputElement && target.type !== "checkbox") {
+    if (key === "Escape") target.blur();
+  } else if (/^[yanq]$/.test(key)) answer(event);
+  else if (/^[1-6]$/.test(key)) all("#tabs:not([hidden]) a")[Number(key) - 1]?.click();
   else if (key === "j" || key === "k") move(key === "j" ? 1 : -1);
   else if (key === "]" || key === "[") switchPlace(key === "]" ? 1 : -1);
+  else if (key === "/") {
+    event.preventDefault();
+    byId("search").focus();
+  } else if (/^\S$/u.test(key) || (key === " " && performance.now() - typedAt < BEFORE_MS))
+    noteTyping();
 }

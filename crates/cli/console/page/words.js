@@ -21,6 +21,29 @@ export const printable = (text) =>
 export const baseName = (path) => printable(path.slice(path.lastIndexOf("/") + 1));
 
 /**
+ * Names each workspace by as many of its last folders as tell it from the others.
+ * @param {Overview} overview
+ */
+export function workspaceNames({ sessions, workspaces, requests }) {
+  const paths = [...new Set([sessions, workspaces, requests].flat().map((it) => it.workspace))];
+  return (/** @type {string} */ path) => {
+    const names = path.split("/");
+    const end = (/** @type {number} */ count) => names.slice(-count).join("/");
+    let count = 1;
+    const isLike = (/** @type {string} */ it) => it !== path && it.endsWith(`/${end(count)}`);
+    while (count < names.length && paths.some(isLike)) count += 1;
+    return printable(end(count));
+  };
+}
+
+/**
+ * What a grant that isn't remembered lasts for.
+ * @param {Session | undefined} session
+ */
+export const spanOf = (session) =>
+  session?.kind === "session" || session?.kind === "named" ? "session" : "run";
+
+/**
  * Words for a shell.
  * @param {string[]} words
  */

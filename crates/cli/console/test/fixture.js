@@ -1,5 +1,6 @@
 // A home folder of its own, with real sessions, a real console and a page that shows it.
 
+import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { EventEmitter, once } from "node:events";
 import * as fs from "node:fs";
@@ -8,27 +9,43 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
-import { chromium } from "playwright-core";
+import { isDeepStrictEqual } from "node:util";
+import { chromium, firefox } from "playwright-core";
 
 const BINARY =
   process.env.STOCKADE_BINARY ??
   fileURLToPath(new URL("../../../../target/debug/stockade", import.meta.url));
 
+const TIMEOUT_MS = Number(process.env.STOCKADE_TEST_TIMEOUT_MS ?? 60_000);
+
+const installed = (name) =>
+  process.env.PATH.split(":")
+    .map((folder) => join(folder, name))
+    .find(fs.existsSync);
+
+/** Neither browser can reach any host but 127.0.0.1. */
 export function launch() {
-  const paths = process.env.PATH.split(":").map((folder) => join(folder, "chromium"));
+  if (process.env.STOCKADE_BROWSER === "firefox") {
+    // Playwright 1.64 and later send a WebDriver command that Firefox ESR 153 lacks.
+    const executablePath = installed("firefox-esr") ?? installed("firefox");
+    const firefoxUserPrefs = { "network.dns.disabled": true };
+    return firefox.launch({ channel: "moz-firefox", executablePath, firefoxUserPrefs });
+  }
   const args = [
     "--disable-gpu",
     "--disable-quic",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
   ];
-  return chromium.launch({ executablePath: paths.find(fs.existsSync), args });
+  return chromium.launch({ executablePath: installed("chromium"), args });
 }
+
+export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 /** Waits for something that must happen. The bound only keeps a failure from hanging. */
 export async function eventually(hasHappened) {
   for (const start = Date.now(); !(await hasHappened());) {
-    if (Date.now() - start > 60_000) throw new Error(`never happened: ${hasHappened}`);
-    await new Promise((resolve) => setTimeout(resolve, 30));
+    if (Date.now() - start > TIMEOUT_MS) throw new Error(`never happened: ${hasHappened}`);
+    await pause(30);
   }
 }
 
@@ -43,7 +60,11 @@ export class Fixture {
     fs.mkdirSync(this.workspace);
     this.options = {
       cwd: this.workspace,
-      env: { HOME: this.home, PATH: "/usr/local/bin:/usr/bin:/bin" },
+      env: {
+        HOME: this.home,
+        PATH: "/usr/local/bin:/usr/bin:/bin",
+        STOCKADE_ISOLATION: process.env.STOCKADE_ISOLATION,
+      },
     };
   }
 
@@ -95,8 +116,10 @@ export class Fixture {
     return found;
   }
 
+  session = (approval, ...flags) => this.open({ approval }, ...flags);
+
   /** Opens a session in a process of its own. A call gives its result, or else its error. */
-  async session(approval, ...flags) {
+  async open(params, ...flags) {
     const [child, replies] = [this.start("serve", ...flags), new EventEmitter()];
     createInterface(child.stdout).on("line", (line) => {
       const { id, result, error } = JSON.parse(line);
@@ -105,26 +128,31 @@ export class Fixture {
     let sent = 0;
     const request = async (method, params) => {
       child.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", id: `${++sent}`, method, params })}\n`);
-      return (await once(replies, `${sent}`))[0];
+      const ended = child.ended.then(() => [{ error: "the server has ended" }]);
+      return (await Promise.race([once(replies, `${sent}`), ended]))[0];
     };
-    const { session } = await request("session.open", { approval });
+    const { session } = await request("session.open", params);
     const call = (method, params) => request(method, { session, ...params });
-    return { id: session, child, call, sh: (script, more) => call("exec", { script, ...more }) };
+    const sh = (script, more) => call("exec", { script, ...more });
+    return { id: session, child, request, call, sh };
   }
 
-  async console() {
-    const child = this.start("ui");
+  /** The scripts of the requests that wait, which shows from outside that none was answered. */
+  pending() {
+    const requests = JSON.parse(this.cli("approve", "--json"));
+    return requests.map((it) => it.calls[0].arguments.script);
+  }
+
+  async console(...flags) {
+    const child = this.start("ui", ...flags);
     const [url] = await once(createInterface(child.stdout), "line");
-    return { url, end: child.end };
+    return { url, child, end: child.end };
   }
 
   async page(browser, url, options = {}) {
-    const context = await browser.newContext({
-      permissions: ["clipboard-read", "clipboard-write"],
-      ...options,
-    });
+    const context = await browser.newContext(options);
     this.#closers.push(() => context.close());
-    context.setDefaultTimeout(60_000);
+    context.setDefaultTimeout(TIMEOUT_MS);
     const page = await context.newPage();
     page.on("pageerror", (error) => this.errors.push(error));
     await page.goto(url ?? (await this.console()).url);
@@ -140,3 +168,24 @@ export const sees = (within, text) =>
 /** The row of the timeline whose command has this text. */
 export const row = (page, hasText) =>
   page.locator(".activity", { has: page.locator("> summary > code", { hasText }) }).first();
+
+/** The commands of the rows on show. */
+export const commands = (page) => page.locator(".activity > summary > code").allTextContents();
+
+export const tab = (page, name) =>
+  page.locator("#tabs").getByRole("link", { name, exact: true }).click();
+
+/** Waits until `read` gives what is wanted, and fails with the difference. */
+export async function becomes(read, wanted) {
+  let last;
+  await eventually(async () => isDeepStrictEqual((last = await read()), wanted)).catch(() =>
+    assert.deepEqual(last, wanted),
+  );
+}
+
+/** Opens a row, unless it is open. */
+export async function opened(page, hasText) {
+  const found = row(page, hasText);
+  await found.evaluate((node) => (node.removeAttribute("data-unasked"), (node.open = true)));
+  return found;
+}

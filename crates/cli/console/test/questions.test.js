@@ -61,3 +61,37 @@ test("a wrapped agent's denials are shown, and granted while it runs", async (t)
   );
   await page.locator("#places a", { hasText: "claude" }).waitFor({ state: "detached" });
 });
+
+test("a session's question says how long a yes lasts, and whether the command still waits", async (t) => {
+  const fixture = Fixture.of(t);
+  const [server, page] = await Promise.all([fixture.server(), fixture.page(browser)]);
+  const session = await fixture.open(
+    { approval: "allow", ask: true },
+    "--add-host",
+    "api.test=127.0.0.1",
+  );
+  const fetching = `curl -fsS http://api.test:${server.port}/`;
+  const { job } = await session.sh(fetching, { background: true });
+  const card = page.locator(".request");
+  await card.locator(".primary:enabled").waitFor();
+  assert.doesNotMatch(await card.textContent(), /stopped waiting/);
+  await session.request("job.stop", { job });
+  await sees(card, "The command has stopped waiting");
+  await press(card, "Allow for this session");
+  await card.waitFor({ state: "detached" });
+  assert.equal((await session.sh(fetching)).stdout.text, "hello");
+});
+
+test("a write outside the workspace waits, and can be allowed always", async (t) => {
+  const fixture = Fixture.of(t);
+  fixture.write("../notes/todo.txt", "");
+  const page = await fixture.page(browser);
+  const writing = (word) => ["-c", `echo ${word} >> ~/notes/todo.txt`];
+  const run = fixture.start("run", "--ask", ...writing("one"));
+  await sees(page.locator(".request"), "wants to write");
+  assert.equal(fixture.read("../notes/todo.txt"), "");
+  await press(page.locator(".request"), "Always allow");
+  assert.deepEqual(await run.ended, [0, null]);
+  fixture.cli("run", ...writing("two"));
+  assert.equal(fixture.read("../notes/todo.txt"), "one\ntwo\n");
+});
