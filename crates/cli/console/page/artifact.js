@@ -1,115 +1,73 @@
-// Opens a file as a run left it.
+// Opens a file as a run left it. The console parses its text, in `src/console/preview`.
 
-import { fetchArtifact } from "./connection.js";
-import { dialog, h, note } from "./dom.js";
+import { call, fetchArtifact } from "./connection.js";
+import { button, dialog, failure, h, note } from "./dom.js";
 import { htmlFrame, svgFrame } from "./frame.js";
 import { markdown } from "./markdown.js";
-import { delimited } from "./table.js";
+import { table } from "./table.js";
 import { baseName, escapeInvisible, printable, size } from "./words.js";
 
-const TEXT_BYTES = 512 << 10;
-const PAGE_BYTES = 16 << 20;
+const SVG_BYTES = 16 << 20;
 
 /**
- * @param {Blob} blob
- * @param {string} type
- * @returns {Promise<string>}
- */
-function dataUrl(blob, type) {
-  return new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onload = () => resolve(String(reader.result));
-    reader.onerror = () => reject(reader.error);
-    reader.readAsDataURL(new Blob([blob], { type }));
-  });
-}
-
-/**
- * Gives a function from a document's `src` to the image that the same run made there, if any.
- * @param {RunRef} kept
- * @param {string} from
- * @param {Change[]} changes
- */
-function pictures(kept, from, changes) {
-  const address = (/** @type {string} */ path) =>
-    new URL(path.split("/").map(encodeURIComponent).join("/"), "file:///");
-  /** @type {Map<Change, Promise<string | undefined>>} */
-  const fetched = new Map();
-  return async (/** @type {string} */ source) => {
-    const wanted = URL.parse(source, address(from))?.href;
-    const found = changes.find(
-      (it) => it.mime?.startsWith("image/") && address(it.path).href === wanted,
-    );
-    if (!found || (found.bytes ?? 0) > PAGE_BYTES) return undefined;
-    const load = async () => dataUrl(await fetchArtifact(kept, found.path), found.mime ?? "");
-    if (!fetched.has(found))
-      fetched.set(
-        found,
-        load().catch(() => undefined),
-      );
-    return fetched.get(found);
-  };
-}
-
-/**
- * @param {Blob} blob
+ * @param {ChangeSet} set
+ * @param {string} path
  * @param {string} mime
- * @param {(type: string) => string} url Gives an address for it, as that type.
- * @param {(source: string) => Promise<string | undefined>} picture
+ */
+async function textPreview(set, path, mime) {
+  const it = await call("preview", { ...set, path, mime });
+  const cut = it.is_cut && note("This is its start. Download it to see the rest.");
+  if ("html" in it)
+    return [htmlFrame(it.html), note("Shown without scripts, links or network."), cut];
+  if ("markdown" in it) return [markdown(it.markdown), cut];
+  if ("table" in it) return [...table(it.table), cut];
+  return [h("pre", "", escapeInvisible(it.text)), cut];
+}
+
+/**
+ * @param {ChangeSet} set
+ * @param {Change} change
+ * @param {(type: string) => Promise<string>} url Gives an address for it, as that type.
  * @returns {Promise<import("./dom.js").Child[]>}
  */
-async function preview(blob, mime, url, picture) {
+async function preview(set, { path, mime: known, bytes }, url) {
   const unshown = note("The browser can't show this file. Download it to open it elsewhere.");
-  const isPage = ["text/html", "application/xhtml+xml", "image/svg+xml"].includes(mime);
-  if (isPage && blob.size > PAGE_BYTES) return [unshown];
-  if (mime === "image/svg+xml") return [svgFrame(await dataUrl(blob, mime))];
-  if (isPage)
-    return [
-      await htmlFrame(await blob.text(), picture),
-      note("Shown without scripts, links or network."),
-    ];
-  if (mime === "application/pdf") {
-    return [
-      navigator.pdfViewerEnabled ? h("iframe", { title: "Artifact", src: url(mime) }) : unshown,
-    ];
-  }
+  const mime = known ?? "";
   const [kind] = mime.split("/");
+  if (mime === "image/svg+xml") {
+    return [(bytes ?? 0) > SVG_BYTES ? unshown : await svgFrame(await fetchArtifact(set, path))];
+  }
+  if (mime === "application/pdf" && navigator.pdfViewerEnabled) {
+    return [h("iframe", { title: "Artifact", src: await url(mime) })];
+  }
   if (kind === "image" || kind === "audio" || kind === "video") {
     const node = kind === "image" ? h("img", { alt: "Artifact" }) : h(kind, { controls: true });
     node.onerror = () => node.replaceWith(unshown);
-    node.src = url(mime);
+    node.src = await url(mime);
     return [node];
   }
-  if (kind !== "text" && !/[/+-](nd)?(json|xml)$/.test(mime)) return [unshown];
-  const text = await blob.slice(0, TEXT_BYTES).text();
-  const cut = blob.size > TEXT_BYTES && note(`This is its first ${size(TEXT_BYTES)}.`);
-  if (mime === "text/markdown") return [markdown(text, picture), cut];
-  if (mime === "text/csv") return [...delimited(text, ","), cut];
-  if (mime === "text/tab-separated-values") return [...delimited(text, "\t"), cut];
-  return [h("pre", "", escapeInvisible(text.replaceAll("\r\n", "\n"))), cut];
+  const isText = kind === "text" || /[/+-](nd)?(json|xml)$/.test(mime);
+  return isText ? textPreview(set, path, mime) : [unshown];
 }
 
 /**
- * @param {RunRef} kept
+ * @param {ChangeSet} set
  * @param {Change} change
- * @param {Change[]} siblings
  */
-export async function openArtifact(kept, { path, mime }, siblings) {
-  const blob = await fetchArtifact(kept, path);
+export async function openArtifact(set, change) {
+  const { path, bytes } = change;
   /** @type {string[]} */
   const urls = [];
-  const url = (/** @type {string} */ type) => {
-    const made = URL.createObjectURL(new Blob([blob], { type }));
+  const url = async (/** @type {string} */ type) => {
+    const made = URL.createObjectURL(new Blob([await fetchArtifact(set, path)], { type }));
     urls.push(made);
     return made;
   };
-  const content = await preview(blob, mime ?? "", url, pictures(kept, path, siblings));
-  const download = h(
-    "a",
-    { href: url("application/octet-stream"), download: baseName(path) },
-    "Download",
-  );
-  const footer = h("footer", "", `${size(blob.size)}, as the run left it`, download);
+  const content = await preview(set, change, url).catch((error) => [failure(error)]);
+  const download = async () =>
+    h("a", { href: await url("application/octet-stream"), download: baseName(path) }).click();
+  const origin = `${size(bytes ?? 0)}, as ${set.run ? "the run left it" : set.since ? "the runs left it" : "the fork has it"}`;
+  const footer = h("footer", "", origin, button("Download", download));
   const box = dialog(
     printable(path),
     h("div", { className: "body", tabIndex: 0 }, ...content),

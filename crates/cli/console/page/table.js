@@ -1,18 +1,18 @@
-// Tables, and the CSV and TSV that fill them.
+// The rows of a CSV or TSV file as a table.
 
 import { h, note } from "./dom.js";
 import { escapeInvisible } from "./words.js";
 
-const [MAX_ROWS, MAX_COLUMNS] = [500, 60];
+const MAX_COLUMNS = 60;
+/** With either decimal sign. */
+const NUMBER = /^\s*([-+]?\d[\d.,]*(e[-+]?\d+)?\s?%?)?\s*$/i;
 
-/**
- * @param {string[][]} rows The first is the heading.
- * @param {(text: string) => import("./dom.js").Child[]} content
- */
-export function table([heading = [], ...rows], content) {
-  const isNumber = heading.map((_, at) =>
-    rows.every((row) => !Number.isNaN(Number(row[at] ?? ""))),
-  );
+/** @param {string[][]} all The first is the heading. */
+export function table(all) {
+  const [heading = [], ...rows] = all;
+  const isNumber = heading
+    .slice(0, MAX_COLUMNS)
+    .map((_, at) => rows.every((row) => NUMBER.test((row[at] ?? "").slice(0, 100))));
   /** @type {(tag: "th" | "td", cells: string[]) => HTMLElement} */
   const line = (tag, cells) =>
     h(
@@ -20,31 +20,12 @@ export function table([heading = [], ...rows], content) {
       "",
       ...cells
         .slice(0, MAX_COLUMNS)
-        .map((cell, at) => h(tag, isNumber[at] ? "number" : "", ...content(cell))),
+        .map((cell, at) => h(tag, isNumber[at] ? "number" : "", escapeInvisible(cell))),
     );
-  const body = rows.slice(0, MAX_ROWS).map((row) => line("td", row));
+  const body = rows.map((row) => line("td", row));
   return [
     h("table", "", h("thead", "", line("th", heading)), h("tbody", "", ...body)),
-    rows.length > MAX_ROWS && note(`These are its first ${MAX_ROWS} rows.`),
-    heading.length > MAX_COLUMNS && note(`These are its first ${MAX_COLUMNS} columns.`),
+    all.some((row) => row.length > MAX_COLUMNS) &&
+      note(`These are its first ${MAX_COLUMNS} columns.`),
   ];
-}
-
-/**
- * @param {string} text
- * @param {"," | "\t"} separator
- */
-export function delimited(text, separator) {
-  const field = new RegExp(
-    `(?:"((?:[^"]|"")*)"|([^${separator}\\n]*?))(${separator}|\\r?\\n|$)`,
-    "gy",
-  );
-  /** @type {string[][]} */
-  const rows = [[]];
-  for (const [, inQuotes, bare = "", end] of text.replace(/\r?\n$/, "").matchAll(field)) {
-    rows.at(-1)?.push(inQuotes?.replaceAll('""', '"') ?? bare);
-    if (!end || rows.length > MAX_ROWS + 1) break;
-    if (end !== separator) rows.push([]);
-  }
-  return table(rows, (cell) => [escapeInvisible(cell)]);
 }

@@ -1,49 +1,22 @@
 // Says what an undo would do, and does it if the person agrees.
 
 import { ApiError, call } from "./connection.js";
-import { changeRow } from "./diff.js";
 import { button, dialog, fill, h, note, toast } from "./dom.js";
-import { escapeInvisible, pluralize, printable } from "./words.js";
+import { planRemarks, plannedChanges, plannedConflicts } from "./plan.js";
+import { escapeInvisible, pluralize } from "./words.js";
 
-const MAX_ROWS = 200;
-const MAX_CHARACTERS = 20_000;
 const VERBS = { created: "restores", modified: "reverts", deleted: "removes" };
 
 /**
- * @param {string} title
- * @param {HTMLElement[]} rows
+ * @param {ChangeSet & {key?: string}} target With a key, only that file.
+ * @param {string} subject The command, the file or the checkpoint.
  */
-function part(title, rows, className = "") {
-  const more = rows.length > MAX_ROWS && h("li", "", `and ${rows.length - MAX_ROWS} more`);
-  return (
-    rows.length > 0 &&
-    h("section", className, h("h3", "", title), h("ul", "files", ...rows.slice(0, MAX_ROWS), more))
-  );
-}
-
-/** @type {(path: string, why?: string) => HTMLElement} */
-const row = (path, why = "") =>
-  h("li", "", h("code", "", printable(path)), h("small", "", printable(why)));
-
-/** @param {Undone} undone */
-const remarks = ({ left_out, denials, warnings }) => [
-  part(
-    "Left as they are",
-    left_out.map((it) => row(it.path, it.reason)),
-  ),
-  part(
-    "Moved to quarantine",
-    denials.map((it) => row(it.target, it.rule)),
-  ),
-  ...warnings.map((warning) => h("p", "warning", `Warning: ${printable(warning)}.`)),
-];
-
-/** @param {RunRef} kept */
-export async function offerUndo(kept) {
-  const plan = () => call("undo", { ...kept, dry_run: true, force: false, partial: false });
+export async function offerUndo(target, subject) {
+  const plan = () => call("undo", { ...target, dry_run: true });
   const first = await plan();
   const body = h("div", "body");
-  const box = dialog("Undo this run", body);
+  const title = target.key ? "Undo this file" : target.run ? "Undo this run" : "Go back";
+  const box = dialog(title, body);
 
   /**
    * @param {Undone} shown
@@ -51,43 +24,45 @@ export async function offerUndo(kept) {
    */
   async function apply(shown, force) {
     const partial = shown.missing.length > 0 || (shown.conflicts.length > 0 && !force);
-    // Only what was shown is forced or left.
-    const now = force || partial ? await plan() : shown;
-    const isNew = now.conflicts.some((path) => !shown.conflicts.includes(path));
-    if (isNew || now.missing.length > shown.missing.length) return present(now);
-    const undone = await call("undo", { ...kept, dry_run: false, force, partial });
+    // Only what was shown is undone, forced or left.
+    const now = await plan();
+    const extent = (/** @type {Undone} */ it) =>
+      JSON.stringify([it.runs, it.conflicts, it.missing]);
+    if (extent(now) !== extent(shown)) return present(now, true);
+    const undone = await call("undo", { ...target, force, partial });
     const outcome = `Reverted ${pluralize(undone.changes.length, "change")}.`;
     if (undone.denials.length || undone.warnings.length > shown.warnings.length) {
-      return fill(body, h("p", "", outcome), ...remarks(undone));
+      return fill(body, h("p", "", outcome), ...planRemarks(undone));
     }
     box.close();
     toast(outcome);
   }
 
   /** @param {Undone} shown */
-  function present(shown) {
+  function present(shown, isNew = false) {
     const hasConflicts = shown.conflicts.length > 0;
     const isWhole = !hasConflicts && shown.missing.length === 0;
     const confirm = (/** @type {boolean} */ force) => () =>
       apply(shown, force).catch(async (error) => {
-        if (error instanceof ApiError && error.code === "conflict") present(await plan());
+        if (error instanceof ApiError && error.code === "conflict") present(await plan(), true);
         else body.append(h("p", "warning", error.message));
       });
     fill(
       body,
-      h("pre", "command", escapeInvisible(shown.command)),
-      part(
+      isNew &&
+        h("p", "warning", "Nothing was undone, since more has changed meanwhile. Look again."),
+      h("pre", "command", escapeInvisible(subject)),
+      plannedConflicts(
         "Conflicts: somebody else changed these too",
-        shown.conflicts.map((path) => row(path)),
-        "warning",
+        "Lines with − are as the run left them, and lines with + are as they are now.",
+        target,
+        shown.conflicts,
       ),
-      hasConflicts &&
-        h("pre", "command", escapeInvisible(shown.conflict_diff.slice(0, MAX_CHARACTERS))),
-      part(
-        isWhole ? "What the undo does" : "The rest",
-        shown.changes.map((change) => changeRow(change, false, VERBS[change.kind])),
-      ),
-      ...remarks(shown),
+      plannedChanges(isWhole ? "What the undo does" : "The rest", shown.changes, VERBS),
+      ...planRemarks({
+        ...shown,
+        left_out: shown.left_out.filter((it) => !shown.conflicts.includes(it.path)),
+      }),
       shown.changes.length === 0 && !hasConflicts
         ? note("There is nothing left to revert.")
         : h(

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
+import { readFileSync, symlinkSync } from "node:fs";
 import { after, test } from "node:test";
-import { Fixture, eventually, launch, press, row, sees } from "./fixture.js";
+import { Fixture, becomes, eventually, launch, press, sees } from "./fixture.js";
 import { rendered, wav } from "./samples.js";
 
 const browser = await launch();
@@ -57,6 +58,88 @@ test("artifacts open in place", async (t) => {
   });
 });
 
+test("tables and Markdown read as their authors meant, however they were saved", async (t) => {
+  const fixture = Fixture.of(t);
+  const prices = "Artikel;Preis\r\nTee, grün;1,50\r\n";
+  make(fixture, {
+    "bom.csv": `\ufeff${prices}`,
+    "wide.tsv": Buffer.from(`\ufeff${prices.replaceAll(";", "\t")}`, "utf16le"),
+    "a.md":
+      "\ufeff# Notes\r\n\r\nR&amp;D, __bold__, [the guide][1] and *.py or *.js\r\n\r\n[1]: https://far.test/\r\n",
+    "deep.md": `${">".repeat(20_000)} deep`,
+  });
+  const page = await fixture.page(browser);
+  for (const name of ["bom.csv", "wide.tsv"]) {
+    await open(page, name, async (box) => {
+      await sees(box.locator("td.number"), "1,50");
+      assert.deepEqual(await box.locator("th, td").allTextContents(), [
+        "Artikel",
+        "Preis",
+        "Tee, grün",
+        "1,50",
+      ]);
+    });
+  }
+  await open(page, "a.md", async (box) => {
+    await box.getByRole("heading", { name: "Notes", exact: true }).waitFor();
+    assert.equal(
+      await box.locator(".prose p").textContent(),
+      "R&D, bold, the guide and *.py or *.js",
+    );
+    assert.equal(await box.locator("strong").textContent(), "bold");
+  });
+  await open(page, "deep.md", (box) => sees(box, "deep"));
+  const download = page.waitForEvent("download");
+  await open(page, "bom.csv", (box) => press(box, "Download"));
+  assert.equal(readFileSync(await (await download).path(), "utf8"), `\ufeff${prices}`);
+});
+
+test("a page keeps its style sheets and its links' styles, but shows no hidden file", async (t) => {
+  const fixture = Fixture.of(t);
+  fixture.write("earlier.css", "h1 { color: rgb(0, 0, 3) }");
+  fixture.write("private.css", "h2 { color: rgb(0, 0, 4) }");
+  fixture.write("stockade.toml", "[files]\ndeny = ['private.css']");
+  symlinkSync("private.css", fixture.path("link.css"));
+  const sheets = ["own.css?v=2", "earlier.css", "private.css", "link.css"].map(
+    (it) => `<link rel=stylesheet href="${it}">`,
+  );
+  make(fixture, {
+    "own.css": '@import "more.css"; body.report p { color: rgb(0, 0, 1) }',
+    "more.css": "a:link { color: rgb(0, 0, 2) }",
+    "a.html": `<!doctype html><html><head><title>Tab</title>${sheets.join("")}</head><body class=report>
+      <h1>1</h1><h2>2</h2><p>Text</p><a href="other.html">Link</a><svg viewBox="0 0 9 9"><rect width=9 height=9 /></svg>`,
+  });
+  const page = await fixture.page(browser);
+  await open(page, "a.html", async (box) => {
+    const frame = box.frameLocator("iframe");
+    const colour = (tag) => frame.locator(tag).evaluate((node) => getComputedStyle(node).color);
+    await becomes(
+      () => Promise.all(["h2", "p", "a", "h1"].map(colour)),
+      [0, 1, 2, 3].map((it) => `rgb(0, 0, ${it})`),
+    );
+    await frame.getByText("Link").click();
+    await frame.locator("rect").waitFor();
+    assert.doesNotMatch(await frame.locator("body").innerText(), /Tab/);
+  });
+});
+
+test("a transparent picture has a light ground in dark mode", async (t) => {
+  const fixture = Fixture.of(t);
+  const blank = await fixture.page(browser, "about:blank", { viewport: { width: 32, height: 32 } });
+  make(fixture, { "clear.png": await blank.screenshot({ omitBackground: true }) });
+  const page = await fixture.page(browser, undefined, { colorScheme: "dark" });
+  await open(page, "clear.png", async (box) => {
+    await eventually(() => box.locator("img").evaluate((node) => node.naturalWidth));
+    const shown = [...(await box.locator("img").screenshot())];
+    const red = await blank.evaluate(async (bytes) => {
+      const pen = new OffscreenCanvas(32, 32).getContext("2d");
+      pen.drawImage(await createImageBitmap(new Blob([new Uint8Array(bytes)])), 0, 0);
+      return pen.getImageData(12, 12, 1, 1).data[0];
+    }, shown);
+    assert.ok(red > 200, `${red}`);
+  });
+});
+
 test("hostile text stays text, and hostile pages reach nothing", async (t) => {
   const fixture = Fixture.of(t);
   const [session, server] = await Promise.all([fixture.session("on"), fixture.server()]);
@@ -91,7 +174,7 @@ test("hostile text stays text, and hostile pages reach nothing", async (t) => {
   await press(page, "Show diff");
   await sees(page.locator(".added"), `+${tag}`);
   assert.ok(await fits());
-  assert.equal(await page.locator("main img, #view a").count(), 0);
+  assert.equal(await page.locator("main img, #view a:not([href^='#'])").count(), 0);
 
   for (const name of ["notes.md", "rows.csv"]) {
     await open(page, name, async (box) => {
