@@ -16,6 +16,8 @@ def console(harness: Harness) -> None:
     for name, key in (("a session", "many"), ("a workspace", "kept")):
         detail = f"{ms[key] / ms['few']:.2f}x a page of 4 runs"
         row(f"first page of {name} of 10,000 runs", ms[key], 300, " ms", detail)
+    detail = f"{ms['first']:.0f} ms the first time; {ms['inSession']:.0f} ms in the session"
+    row("search of a workspace of 10,000 runs", ms["again"], 300, " ms", detail)
     row("longest pause of the page under 1 GiB", ms["stall"], 200, " ms")
     detail = f"{ms['watched']} ms, {ms['unwatched']} ms"
     row("printing 1 GiB, watched / unwatched", ms["watched"] / ms["unwatched"], 2, "x", detail)

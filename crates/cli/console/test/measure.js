@@ -27,6 +27,15 @@ async function firstPage(url) {
   return median(times);
 }
 
+/** How long the console takes to say that no row matches. */
+async function search(url, call, place) {
+  const start = performance.now();
+  const body = JSON.stringify({ ...place, search: "no-such-word" });
+  const { rows } = await (await fetch(`${url}api/${call}`, { method: "POST", body })).json();
+  if (rows.length) throw new Error("something matched");
+  return performance.now() - start;
+}
+
 async function timed(session) {
   const times = [];
   for (let turn = 0; turn < 3; turn++) times.push((await session.sh(FLOOD)).duration_ms);
@@ -59,14 +68,22 @@ try {
     await session.sh(run > CHANGING ? "echo x" : `echo ${run} | tee count`);
   // Keeping a run takes longer the more there are, so the older ones are copies.
   const state = join(fixture.home, ".local/state/stockade/workspaces");
-  const runs = join(state, readdirSync(state)[0], "history/1/runs");
+  const runs = join(state, readdirSync(state)[0], "history/2/runs");
   const real = readdirSync(runs);
   for (let copy = real.length; copy < RUNS; copy++) {
-    copyFileSync(join(runs, real[0]), join(runs, `${copy}-0`.padStart(18, "0")));
+    copyFileSync(
+      join(runs, real[0]),
+      join(runs, `${(copy * 1000).toString(16)}-0-0-run-${copy}.1`),
+    );
   }
   const many = await firstPage(timeline);
   const kept = await firstPage(`${url}#workspace=${encodeURIComponent(fixture.workspace)}`);
-  console.log(JSON.stringify({ few, many, kept, stall, watched, unwatched }));
+  const searches = [];
+  for (let turn = 0; turn < 6; turn++)
+    searches.push(await search(url, "kept", { workspace: fixture.workspace }));
+  const inSession = await search(url, "timeline", { session: session.id });
+  const found = { first: searches[0], again: median(searches.slice(1)), inSession };
+  console.log(JSON.stringify({ few, many, kept, stall, watched, unwatched, ...found }));
 } finally {
   await fixture.close();
   await browser.close();
