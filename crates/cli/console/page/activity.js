@@ -4,11 +4,20 @@ import { changes } from "./changes.js";
 import { call } from "./connection.js";
 import { denialRow } from "./denials.js";
 import { button, h, note, redraw } from "./dom.js";
+import { kindOf, pathOf } from "./file.js";
 import { output } from "./output.js";
 import { plot } from "./plot.js";
+import { href, rowHref } from "./route.js";
 import { duration, escapeInvisible, formatTime, pluralize, printable, size } from "./words.js";
 
-/** @typedef {{scope: Scope, undone: Set<string>, showsDiff: boolean, isOpen: boolean}} RowOptions */
+/** @typedef {{scope: Scope, showsDiff: boolean, isOpen: boolean}} RowOptions */
+
+/** @type {Record<string, string>} By a grant's status. */
+const GRANT_NOTES = {
+  granted: "The session has this access until it closes.",
+  remembered: "It is remembered. The Grants view can remove it.",
+  "grant ended": "It is no longer in effect: it was removed, or its session has closed since.",
+};
 
 setInterval(() => document.querySelectorAll("[data-since]").forEach(tick), 1000);
 
@@ -24,64 +33,53 @@ function tick(clock) {
   clock.textContent = ms < 10_000 ? `${Math.max(0, Math.floor(ms / 1000))} s` : duration(ms);
 }
 
-/**
- * Its status in a word or two, and the tone of that.
- * @param {Activity} activity
- * @returns {[string, string]}
- */
-function status({ state, kind, report, error, denials, is_in_history }) {
-  if (state === "running") return ["running", "busy"];
-  if (state === "interrupted") return ["interrupted", "warn"];
-  if (kind === "unapproved") return ["not approved", "warn"];
-  if (kind === "grant") return ["granted", "warn"];
-  if (kind === "undo") return ["undo", ""];
-  if (kind === "step") return ["step", ""];
-  if (kind === "file") return denials.length ? ["refused", "bad"] : ["file", ""];
-  if (is_in_history) return ["no longer kept", ""];
-  if (!report || error) return ["failed", "bad"];
-  switch (report.status) {
-    case "exited":
-      return [`exit ${report.exit_code}`, report.exit_code ? "bad" : "good"];
-    case "signalled":
-      return [`signal ${report.signal}`, "bad"];
-    case "timed_out":
-      return ["timed out", "bad"];
-    case "cancelled":
-      return ["stopped", "warn"];
-    default:
-      return [`${report.limit === "memory" ? "memory" : "process"} limit`, "bad"];
-  }
+/** @param {Row} row */
+function changedFiles({ files, changed }) {
+  const names = files.map((it) =>
+    h("span", { className: kindOf(it), title: kindOf(it) }, pathOf(it)),
+  );
+  const more = changed > files.length && h("span", "", `and ${changed - files.length} more`);
+  return names.length > 0 && h("span", "named", ...names, more);
 }
 
 /**
- * @param {Activity} it
- * @param {boolean} isUndone
+ * @param {Row} it
+ * @param {Scope} scope
  */
-function headline(it, isUndone) {
-  const [word, tone] = status(it);
-  const [started, changed] = [it.started_us / 1000, it.changes.length + it.more_changes];
+function headline(it, scope) {
+  const [started, { changed }] = [it.started_us / 1000, it];
   const clock = h("span", "took", it.report && duration(it.report.duration_ms));
   if (it.state === "running") {
     clock.dataset.since = String(started);
     tick(clock);
   }
+  const [address, lines] = [rowHref(scope, it.id), it.command.trim().split("\n").length];
+  const undo = it.reverted && {
+    className: "tag",
+    href: href({ workspace: scope.workspace, run: it.reverted.by }),
+  };
+  const refused = it.granted.includes(false) ? "tag warn" : "tag";
   return [
-    h("span", `status ${tone}`, word),
+    h("span", `status ${it.tone}`, it.status),
     h("code", "", escapeInvisible(headOf(it.command))),
     h(
       "span",
       "meta",
-      isUndone && h("span", "tag", "undone"),
+      undo && h("a", undo, it.reverted?.only ? "partly undone" : "undone"),
+      lines > 1 && h("span", "tag", `${lines} lines`),
+      it.fork && h("span", "tag", `fork ${printable(it.fork)}`),
+      it.steps > 0 && h("a", { className: "tag", href: address }, pluralize(it.steps, "step")),
       changed > 0 && h("span", "tag", pluralize(changed, "change")),
-      it.denials.length > 0 && h("span", "tag warn", pluralize(it.denials.length, "denial")),
+      it.denials.length > 0 && h("span", refused, pluralize(it.denials.length, "denial")),
       clock,
-      h("time", { title: new Date(started).toString() }, formatTime(started)),
+      h("a", { href: address, title: "This row's address" }, h("time", "", formatTime(started))),
     ),
+    changedFiles(it),
   ];
 }
 
-/** @param {Activity} activity */
-function facts({ id, cwd, report, undoes, changes }) {
+/** @param {Row} activity */
+function facts({ id, cwd, report, undoes, changed }) {
   const hosts = report?.hosts.flatMap((it) => [
     `${it.host}:${it.port} (${size(it.bytes_sent)} sent, ${size(it.bytes_received)} received)`,
     ...(it.requests ?? []).map(({ method, path, count }) => `${method} ${path} (${count}×)`),
@@ -100,7 +98,7 @@ function facts({ id, cwd, report, undoes, changes }) {
     "not kept": report?.discarded,
     warnings: report?.warnings,
     undoes: [undoes],
-    run: [changes.length > 0 && id],
+    run: [changed > 0 && id],
   };
   return Object.entries(rows).flatMap(([name, values]) => {
     const lines = (values ?? []).flatMap((line) => (line ? [printable(line)] : []));
@@ -109,9 +107,9 @@ function facts({ id, cwd, report, undoes, changes }) {
 }
 
 /**
- * @param {Activity} first
+ * @param {Row} first
  * @param {RowOptions} options
- * @returns {Required<Component<Activity>>}
+ * @returns {Required<Component<Row>>}
  */
 function details(first, { scope, showsDiff }) {
   const terminal = first.kind === "command" && !showsDiff ? output(first.id) : undefined;
@@ -136,41 +134,45 @@ function details(first, { scope, showsDiff }) {
     changed,
     h("footer", "", rest, stop),
   );
-  const update = (/** @type {Activity} */ it) => {
+  const update = (/** @type {Row} */ it) => {
     stop.hidden = it.state !== "running";
     terminal?.update(it);
-    redraw(notices, [it.error, it.state, it.grant], () => [
+    redraw(notices, [it.error, it.status], () => [
       it.error && note(printable(it.error)),
-      it.grant && note("The session has this access until it closes."),
+      it.grant && note(GRANT_NOTES[it.status] ?? ""),
       it.state === "interrupted" && note("Its Stockade was killed, which ended the command."),
     ]);
     if (!showsDiff) {
       redraw(plots, it.samples, () => plot(it.samples));
-      redraw(refused, it.denials, () => it.denials.map((denial) => denialRow([denial], scope)));
+      redraw(refused, [it.denials, it.granted, scope.session?.live], () =>
+        it.denials.map((denial, at) => denialRow([denial], scope, { isGranted: it.granted[at] })),
+      );
     }
-    redraw(changed, it.changes.length, () => [
-      it.changes.length > 0 && changes(it, scope, showsDiff),
-    ]);
-    redraw(rest, it.state, () => facts(it));
+    redraw(changed, [it.changed, it.reverted], () => {
+      const set = { workspace: scope.workspace, fork: it.fork, run: it.id };
+      const undo = it.kind === "undo" ? `The ${it.status} of: ${it.command}` : it.command;
+      return [it.changed > 0 && changes(set, { showsDiff, undo, reverted: it.reverted })];
+    });
+    redraw(rest, it.status, () => facts(it));
   };
   return { node, update };
 }
 
 /**
- * @param {Activity} latest
+ * @param {Row} latest
  * @param {RowOptions} options
- * @returns {Component<Activity>}
+ * @returns {Component<Row>}
  */
 export function activity(latest, options) {
   const summary = h("summary");
   const node = h("details", { className: "activity", open: options.isOpen }, summary);
-  /** @type {Required<Component<Activity>> | undefined} */
+  /** @type {Required<Component<Row>> | undefined} */
   let body;
-  const update = (/** @type {Activity} */ it) => {
+  const update = (/** @type {Row} */ it) => {
     latest = it;
-    const isUndone = options.undone.has(it.id);
     node.classList.toggle("running", it.state === "running");
-    redraw(summary, [it.state, it.denials.length, isUndone], () => headline(it, isUndone));
+    const shown = [it.status, it.command, it.granted, it.files, it.reverted, it.steps];
+    redraw(summary, shown, () => headline(it, options.scope));
     if (!node.open) return;
     if (!body) node.append((body = details(it, options)).node);
     body.update(it);

@@ -2,8 +2,16 @@
 
 import { printable } from "./words.js";
 
+/** `wait` answers within about a second. */
+const SILENCE_MS = 4000;
+
 /** @type {CryptoKey | undefined} In memory alone: whoever gets the port could read storage. */
 let key;
+/** The present console's token, as a path. */
+let base = location.pathname;
+
+// The browser's history has the tokens of earlier consoles.
+addEventListener("popstate", () => history.replaceState(null, "", base + location.hash));
 
 /** The console answered, and said no. */
 export class ApiError extends Error {
@@ -19,7 +27,7 @@ export class ApiError extends Error {
  * @param {object} params
  */
 async function post(name, params) {
-  const response = await fetch(`api/${name}`, {
+  const response = await fetch(`${base}api/${name}`, {
     method: "POST",
     body: JSON.stringify(params),
   }).catch(() => null);
@@ -36,12 +44,45 @@ async function post(name, params) {
  */
 export const call = async (name, params) => (await post(name, params)).json();
 
+/** @type {Promise<unknown>} */
+let queue = Promise.resolve();
+
 /**
- * @param {RunRef} kept
+ * For calls that may be slow and many. They take one of the browser's six connections in turn, so
+ * that no request for approval waits behind them.
+ * @type {typeof call}
+ */
+export function callInTurn(name, params) {
+  const answer = queue.then(() => call(name, params));
+  queue = answer.catch(() => undefined);
+  return answer;
+}
+
+/**
+ * @param {ChangeSet} set
  * @param {string} path
  */
-export const fetchArtifact = async (kept, path) =>
-  (await post("artifact", { ...kept, path })).blob();
+export const fetchArtifact = async (set, path) => (await post("artifact", { ...set, path })).blob();
+
+/**
+ * Gives a function that starts `work`, or has it run once more if it is running.
+ * @param {() => Promise<unknown>} work
+ */
+export function coalesced(work) {
+  let [isRunning, isStale] = [false, false];
+  return async () => {
+    isStale = true;
+    if (isRunning) return;
+    try {
+      for (isRunning = true; isStale;) {
+        isStale = false;
+        await work();
+      }
+    } finally {
+      isRunning = false;
+    }
+  };
+}
 
 /** @param {string} base64 */
 export function decode(base64) {
@@ -75,36 +116,46 @@ async function fetchKey() {
  */
 async function reconnect(key) {
   const challenge = crypto.randomUUID();
-  const hello = await fetch(`/hello?${challenge}`, { signal: AbortSignal.timeout(5000) });
+  const hello = await fetch(`/hello?${challenge}`, { signal: AbortSignal.timeout(30_000) });
   const { nonce, proof } = await hello.json();
   const signed = (/** @type {string} */ purpose) =>
     sign(key, `${location.host} ${nonce} ${purpose}`);
   if (proof !== (await signed(`proof ${challenge}`))) throw new Error("It is not the console.");
-  history.replaceState(null, "", `/${await signed("token")}/${location.hash}`);
+  base = `/${await signed("token")}/`;
+  history.replaceState(null, "", base + location.hash);
 }
 
 /**
  * Calls `refresh` now and after each change, for ever.
- * @param {() => Promise<void>} refresh
- * @param {(failure: unknown) => void} onStatus Given null when all is well.
+ * @param {() => Promise<unknown>} refresh
+ * @param {(link: Link) => void} onLink
+ * @param {(error: ApiError) => void} onError
  */
-export async function follow(refresh, onStatus) {
+export async function follow(refresh, onLink, onError) {
   /** @type {string | null} */
   let stamp = null;
-  for (let isLost = false; ;) {
+  let isLost = false;
+  const failed = (/** @type {unknown} */ error) => {
+    [stamp, isLost] = [null, true];
+    if (error instanceof ApiError) onError(error);
+    else onLink("stopped");
+  };
+  // The first view waits for nothing, and nothing competes with it.
+  await refresh().catch(failed);
+  for (;;) {
+    if (isLost) await pause(500);
+    // A suspended console still accepts connections.
+    const silence = setTimeout(onLink, SILENCE_MS, "silent");
     try {
-      if (isLost && key) await reconnect(key);
-      // The first view waits for nothing. A change made meanwhile is caught by the next turn.
-      if (!key) await Promise.all([refresh(), fetchKey()]);
+      await (!key ? fetchKey() : isLost && reconnect(key));
       /** @type {string} */
       const latest = await call("wait", { stamp });
-      if (latest !== stamp) await refresh();
+      if (latest !== stamp) refresh().catch(failed);
       [stamp, isLost] = [latest, false];
-      onStatus(null);
+      onLink("connected");
     } catch (error) {
-      [stamp, isLost] = [null, true];
-      onStatus(error);
-      await pause(500);
+      failed(error);
     }
+    clearTimeout(silence);
   }
 }

@@ -1,9 +1,10 @@
 // What was refused, grouped by the grant that would allow it.
 
 import { call } from "./connection.js";
-import { button, fill, h, list, toast } from "./dom.js";
+import { button, emptyState, h, list, toast } from "./dom.js";
 import { pager } from "./route.js";
-import { printable, shellQuote } from "./words.js";
+import { nothingFound } from "./search.js";
+import { printable, shellQuote, spanOf } from "./words.js";
 
 const VERBS = {
   read: "Read",
@@ -23,7 +24,7 @@ const TITLES = {
 };
 const MAX_TARGETS = 5;
 
-/** @typedef {{denials: Denial[], commands: Set<Activity>, isGranted: boolean}} Group */
+/** @typedef {{denials: Denial[], commands: Set<Row>, isGranted: boolean}} Group */
 
 /**
  * @param {string[]} grant
@@ -36,21 +37,21 @@ function remedy(grant, allow, { workspace, session }, isGranted) {
   const copy = button("Copy", () =>
     navigator.clipboard.writeText(line).then(() => toast("Copied.")),
   );
-  const actions = h("div", "actions", copy);
-  const showGranted = () => fill(actions, copy, h("span", "tag good", "granted"));
-  const what = session?.kind === "agent" || session?.kind === "run" ? "run" : "session";
+  const what = spanOf(session);
   const give = button(`Grant to ${what}`, async () => {
     await call("grant", { session: session?.session ?? "", grant });
-    showGranted();
     toast(`Granted until the ${what} ends.`);
   });
   const remember = button("Always allow", async () => {
     const { warnings } = await call("remember", { workspace, session: session?.session, grant });
-    showGranted();
     toast(printable(["Remembered for this repository.", ...warnings].join(" ")));
   });
-  if (isGranted) showGranted();
-  else if (allow) fill(actions, copy, session?.live && give, remember);
+  const offers = isGranted
+    ? [h("span", "tag good", "granted")]
+    : allow
+      ? [session?.live && give, remember]
+      : [];
+  const actions = h("div", "actions", copy, ...offers);
   return h("div", "remedy", h("code", "", printable(line)), actions);
 }
 
@@ -83,25 +84,19 @@ export function denialRow(denials, scope, { commands, isGranted = false } = {}) 
   );
 }
 
-/** @param {Activity[]} activities The latest first. */
-function grouped(activities) {
+/** @param {Row[]} rows The latest first. */
+function grouped(rows) {
   /** @type {Map<string, Group>} */
   const groups = new Map();
-  const granted = new Set();
-  for (const activity of activities) {
-    if (activity.grant) granted.add(JSON.stringify(activity.grant));
-    for (const denial of activity.denials) {
+  for (const row of rows) {
+    row.denials.forEach((denial, at) => {
       const key = JSON.stringify(denial.grant ?? [denial.operation, denial.rule]);
-      // A grant counts only if nothing was refused after it.
-      const group = groups.get(key) ?? {
-        denials: [],
-        commands: new Set(),
-        isGranted: granted.has(key),
-      };
+      const group = groups.get(key) ?? { denials: [], commands: new Set(), isGranted: true };
       groups.set(key, group);
       group.denials.push(denial);
-      group.commands.add(activity);
-    }
+      group.commands.add(row);
+      group.isGranted &&= row.granted[at] ?? false;
+    });
   }
   return [...groups];
 }
@@ -114,19 +109,20 @@ function grouped(activities) {
 export function denials(scope, route) {
   const hint =
     "Files and hosts that the sandbox refuses are gathered here, each with the grant that would allow it.";
-  const empty = h("div", "empty", h("h2", "", "Nothing was refused"), h("p", "", hint));
+  const empty = emptyState(...(nothingFound(route) ?? ["Nothing was refused", hint]));
   const sections = Object.entries(TITLES).map(([operation, title]) => {
     const rows = h("div", "rows");
     const show = list(
       rows,
-      (/** @type {[string, Group]} */ [key, it]) => `${key} ${it.denials.length} ${it.isGranted}`,
+      (/** @type {[string, Group]} */ [key, it]) =>
+        `${key} ${it.denials.length} ${it.isGranted} ${scope.session?.live}`,
       ([, group]) => ({ node: denialRow(group.denials, scope, group) }),
     );
     return { operation, show, node: h("section", "group", h("h2", "", title), rows) };
   });
   const pages = pager(route);
   const update = (/** @type {Page} */ page) => {
-    const groups = grouped(page.activities);
+    const groups = grouped(page.rows);
     empty.hidden = groups.length > 0;
     for (const { operation, show, node } of sections) {
       const own = groups.filter(([, group]) => group.denials[0]?.operation === operation);

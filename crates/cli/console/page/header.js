@@ -2,8 +2,8 @@
 
 import { call } from "./connection.js";
 import { byId, h, redraw, toast } from "./dom.js";
-import { href } from "./route.js";
-import { baseName, printable } from "./words.js";
+import { TABS, href } from "./route.js";
+import { printable } from "./words.js";
 
 const POLICIES = {
   on: "on: ask first",
@@ -16,12 +16,6 @@ const KINDS = {
   named: "Named session",
   run: "Run",
 };
-/** @type {[Tab, string][]} */
-const TABS = [
-  ["all", "Timeline"],
-  ["changes", "Changes"],
-  ["denials", "Denials"],
-];
 
 /** @type {Session | undefined} */
 let shown;
@@ -30,9 +24,9 @@ const options = Object.entries(POLICIES).map(([value, text]) => h("option", { va
 const select = h("select", { ariaLabel: "Permissions" }, ...options);
 const meaning = h("small");
 const policy = h("div", "", h("label", "", "Permissions", select), meaning);
-const tabs = TABS.map(([, name]) => h("a", "", name));
+const tabs = Object.entries(TABS).map(([only, name]) => ({ only, node: h("a", "", name) }));
 byId("header").append(title, policy);
-byId("tabs").append(...tabs);
+byId("tabs").append(...tabs.map((it) => it.node));
 
 select.onchange = async () => {
   if (!shown) return;
@@ -43,6 +37,16 @@ select.onchange = async () => {
   });
 };
 
+/** @param {Scope["ports"]} ports */
+function portLinks(ports) {
+  const links = Object.entries(ports).map(([onHost, inside]) => {
+    const link = { href: `http://localhost:${onHost}/`, target: "_blank", rel: "noreferrer" };
+    const origin = Number(onHost) !== inside && ` (port ${inside} inside)`;
+    return h("span", "", h("a", link, `localhost:${onHost}`), origin);
+  });
+  return links.length > 0 && h("p", "ports", "Published from this workspace:", ...links);
+}
+
 /**
  * @param {Scope | undefined} scope
  * @param {Route} route
@@ -50,11 +54,18 @@ select.onchange = async () => {
 export function showHeader(scope, route) {
   byId("header").hidden = byId("tabs").hidden = !scope;
   if (!scope) return;
-  const { workspace, session } = scope;
+  const { workspace, name, session, ports } = scope;
   const kind = !session ? "Recorded runs" : session.live ? KINDS[session.kind] : "Closed session";
-  redraw(title, [workspace, kind, session?.session], () => [
-    h("h1", "", baseName(workspace), h("span", session?.live ? "tag good" : "tag", kind)),
+  redraw(title, [workspace, name, kind, session?.session, ports], () => [
+    h(
+      "h1",
+      "",
+      name,
+      h("span", session?.live ? "tag good" : "tag", kind),
+      session?.fork && h("span", "tag", `fork ${printable(session.fork)}`),
+    ),
     h("p", "", printable([workspace, session?.name, session?.session].filter(Boolean).join(" · "))),
+    portLinks(ports),
   ]);
   policy.hidden = session?.kind !== "session";
   if (session && (session.approval !== shown?.approval || session.session !== shown.session)) {
@@ -63,11 +74,8 @@ export function showHeader(scope, route) {
     meaning.textContent = session.description;
   }
   shown = session;
-  TABS.forEach(([only], index) => {
-    const link = {
-      href: href({ ...route, only, page: 0 }),
-      ariaCurrent: only === route.only ? "page" : null,
-    };
-    Object.assign(tabs[index] ?? {}, link);
-  });
+  for (const { only, node } of tabs) {
+    node.href = href({ ...route, only: /** @type {Tab} */ (only), run: "", page: 0 });
+    node.ariaCurrent = only === route.only ? "page" : null;
+  }
 }

@@ -2,7 +2,7 @@
 
 import { button, byId, h, redraw } from "./dom.js";
 import { href } from "./route.js";
-import { baseName, formatTime, printable } from "./words.js";
+import { formatTime, printable, workspaceNames } from "./words.js";
 
 const menu = byId("menu");
 menu.onclick = () => (menu.ariaExpanded = String(menu.ariaExpanded !== "true"));
@@ -28,7 +28,9 @@ export function places({ sessions, workspaces }) {
  * @param {Route} route
  * @param {() => unknown} showMore
  */
-export function showSidebar({ sessions, more_sessions, workspaces }, route, showMore) {
+export function showSidebar(overview, route, showMore) {
+  const { sessions, more_sessions, workspaces } = overview;
+  const nameOf = workspaceNames(overview);
   /**
    * @param {{session?: string, workspace: string, live: boolean, pending?: number}} place
    * @param {string} detail
@@ -43,12 +45,19 @@ export function showSidebar({ sessions, more_sessions, workspaces }, route, show
         ariaCurrent: isShown ? "page" : null,
       },
       h("span", live ? "dot live" : "dot"),
-      h("span", "name", h("b", "", baseName(workspace)), h("small", "", detail)),
+      h("span", "name", h("b", "", nameOf(workspace)), h("small", "", detail)),
       !!pending && h("span", { className: "count", title: "Waiting for approval" }, `${pending}`),
     );
   };
   const ofSession = (/** @type {Session} */ it) =>
-    link(it, `${printable(it.name ?? it.session.slice(-4))} · ${formatTime(it.created_ms)}`);
+    link(
+      it,
+      printable(
+        [it.name ?? it.session.slice(-4), it.fork && `fork ${it.fork}`, formatTime(it.created_ms)]
+          .filter(Boolean)
+          .join(" · "),
+      ),
+    );
   /** @type {(title: string, links: Node[]) => Node[]} */
   const group = (title, links) => (links.length ? [h("h2", "", title), ...links] : []);
   const nav = byId("places");

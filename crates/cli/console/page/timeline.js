@@ -1,8 +1,20 @@
-// One page of activities, the latest first.
+// One page of rows, the latest first.
 
 import { activity } from "./activity.js";
-import { h, list } from "./dom.js";
-import { pager } from "./route.js";
+import { emptyState, h, list } from "./dom.js";
+import { href, pager } from "./route.js";
+import { nothingFound } from "./search.js";
+
+/** @type {[string, string]} */
+const NO_CHANGES = [
+  "No files have changed",
+  "What a command or a file tool changes shows here as a diff, which you can undo.",
+];
+/** @type {[string, string]} */
+const NO_COMMANDS = [
+  "No commands here",
+  "Each command appears as it starts, with its output, its changes and what it was refused.",
+];
 
 /**
  * @param {Scope} scope
@@ -10,44 +22,30 @@ import { pager } from "./route.js";
  * @returns {Component<Page>}
  */
 export function timeline(scope, route) {
-  const [title, hint] =
-    route.only === "changes"
-      ? [
-          "No files have changed",
-          "What a command or a file tool changes shows here as a diff, which you can undo.",
-        ]
-      : [
-          "No commands here",
-          "Each command appears as it starts, with its output, its changes and what it was refused.",
-        ];
-  const empty = h("div", "empty", h("h2", "", title), h("p", "", hint));
+  const showsDiff = route.only === "changes";
+  const empty = emptyState(...(nothingFound(route) ?? (showsDiff ? NO_CHANGES : NO_COMMANDS)));
+  const back =
+    route.run && h("a", { className: "back", href: href({ ...route, run: "" }) }, "All rows");
   const [rows, pages] = [h("div", "rows"), pager(route)];
-  /** @type {Set<string>} */
-  const undone = new Set();
   const show = list(
     rows,
-    (/** @type {Activity} */ it) => it.id,
+    (/** @type {Row} */ it) => it.id,
     (it, index) =>
       activity(it, {
         scope,
-        undone,
-        showsDiff: route.only === "changes",
-        isOpen: index === 0 || it.state === "running",
+        showsDiff,
+        isOpen: (index === 0 && !route.search) || it.state === "running",
       }),
   );
   const update = (/** @type {Page} */ page) => {
-    undone.clear();
-    // An undo that was itself undone counts for nothing.
-    for (const { id, undoes } of page.activities) if (undoes && !undone.has(id)) undone.add(undoes);
-    empty.hidden = page.activities.length > 0;
-    show(page.activities);
+    empty.hidden = page.rows.length > 0;
+    show(page.rows);
     // Rows that opened by themselves give way to later ones.
-    for (const row of [...rows.querySelectorAll(":scope > [data-unasked]:not(.running)")].slice(
-      2,
-    )) {
+    const unasked = [...rows.querySelectorAll(":scope > [data-unasked]:not(.running)")];
+    for (const row of unasked.slice(2)) {
       if (row instanceof HTMLDetailsElement && !row.matches(":hover")) row.open = false;
     }
     pages.update(page);
   };
-  return { node: h("div", "", empty, rows, pages.node), update };
+  return { node: h("div", "", back, empty, rows, pages.node), update };
 }

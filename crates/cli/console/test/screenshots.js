@@ -19,7 +19,7 @@ async function save(name) {
     await page.emulateMedia({ colorScheme, reducedMotion: "reduce" });
     await page.setViewportSize(size);
     await page.mouse.move(0, 0);
-    await page.waitForTimeout(600);
+    await page.waitForTimeout(look === "dark" ? 100 : 700);
     await page.evaluate((home) => {
       const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
       for (let it; (it = texts.nextNode());) it.data = it.data.replaceAll(home, "/home/dev");
@@ -73,7 +73,15 @@ try {
   await save("empty");
   await (await fixture.session("on")).call("session.close");
   const { port } = await fixture.server();
-  const session = await fixture.session("allow", "--add-host", "rates.test=127.0.0.1");
+  const session = await fixture.session(
+    "allow",
+    "--add-host",
+    "rates.test=127.0.0.1",
+    "--ask-timeout",
+    "50ms",
+    "--publish",
+    "auto",
+  );
   await page.locator("#places a", { hasText: session.id.slice(-4) }).click();
   await save("no-commands");
   await session.sh("make report");
@@ -96,6 +104,37 @@ try {
   }
   await page.keyboard.press("3");
   await save("denials");
+  await press(page.locator(".denial", { hasText: "Connect" }), "Always allow");
+  await press(page.locator(".denial", { hasText: "Read" }), "Grant to session");
+  await page.keyboard.press("4");
+  await session.sh("exec python3 -m http.server 8741 2> /dev/null", { background: true });
+  await save("grants");
+  fixture.cli("checkpoint", "before-tidying");
+  fixture.write("legacy.py", "print('unused')\n");
+  await session.sh(
+    "mkdir gen; for n in $(seq 350); do echo $n > gen/$n.json; done; rm legacy.py; mv Makefile GNUmakefile; seq 2000 > rates.py",
+  );
+  await page.keyboard.press("5");
+  await press(page, "Changes since");
+  await save("checkpoints");
+  await page.keyboard.press("1");
+  await save("many-files");
+  fixture.cli("undo");
+  await page.getByLabel("Search").fill("file:py");
+  await save("search");
+  await page.getByLabel("Search").fill("");
+  for (const [name, rate] of [
+    ["flat-rate", "0.19"],
+    ["by-country", "RATES[country]"],
+  ]) {
+    fixture.cli("run", "--fork", name, "-c", `echo 'rate = ${rate}' | tee tax.py >> cart.py`);
+  }
+  await page.getByRole("link", { name: "Forks" }).click();
+  await save("forks");
+  fixture.write("cart.py", "edited again\n");
+  await press(page.locator(".fork").first(), "Apply…");
+  await save("apply");
+  await press(page, "Close");
   await session.sh("make test", { background: true });
   await page.keyboard.press("1");
   await sees(page, "skipped");

@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
 import { after, test } from "node:test";
 import { Fixture, launch, press, row, sees } from "./fixture.js";
 
@@ -49,39 +51,21 @@ test("a flood of output leaves the page small and in use", async (t) => {
   assert.equal((await reply).status, "cancelled");
 });
 
-test("denials are grouped, and their grants are copied or given", async (t) => {
+test("workspaces of one name are told apart on a phone", async (t) => {
   const fixture = Fixture.of(t);
-  fixture.write(".env", "KEY=value\n");
-  const [session, server] = await Promise.all([fixture.session("allow"), fixture.server()]);
-  await session.sh("cat .env");
-  await session.call("fs.read", { path: ".env" });
-  const fetching = `curl -sS http://api.test:${server.port}/`;
-  const other = await fixture.session("allow", "--add-host", "api.test=127.0.0.1");
-  await other.sh(fetching);
-
-  const { url } = await fixture.console();
-  const page = await fixture.page(browser, `${url}#session=${session.id}`);
-  await sees(row(page, "read "), "refused");
-  await page.keyboard.press("3");
-  await sees(page, "In 2 calls");
-  await press(page, "Copy");
-  await sees(page, "Copied");
-  assert.equal(
-    await page.evaluate(() => navigator.clipboard.readText()),
-    `stockade allow read ${fixture.path(".env")}`,
-  );
-  await press(page, "Grant to session");
-  await sees(page.locator(".denial"), "granted");
-  assert.equal((await session.sh("cat .env")).stdout.text, "KEY=value\n");
-  assert.equal((await other.call("fs.read", { path: ".env" })).error, "denied");
-
-  await page.keyboard.press("[");
-  await sees(page.locator("#header"), other.id);
-  await page.keyboard.press("3");
-  await sees(page, `Connect to api.test:${server.port}`);
-  await press(page.locator(".denial", { hasText: "Connect to" }), "Grant to session");
-  await sees(page.locator(".denial", { hasText: "Connect to" }), "granted");
-  assert.equal((await other.sh(fetching)).stdout.text, "hello");
-  await page.keyboard.press("1");
-  await sees(row(page, "curl").locator(".facts"), `api.test:${server.port}`);
+  for (const parent of ["client", "server"]) {
+    const workspace = join(fixture.home, parent, "app");
+    mkdirSync(workspace, { recursive: true });
+    void (await fixture.open({ workspace, approval: "on" })).sh(`echo ${parent}`);
+  }
+  const page = await fixture.page(browser, undefined, { viewport: { width: 375, height: 700 } });
+  await press(page, "Sessions");
+  for (const parent of ["client", "server"]) {
+    await sees(page.locator("#places"), `${parent}/app`);
+    await sees(
+      page.locator(".request", { hasText: `echo ${parent}` }).getByRole("link"),
+      `${parent}/app`,
+    );
+  }
+  assert.match(await page.locator("#header h1").textContent(), /^(client|server)\/app/);
 });

@@ -17,9 +17,11 @@ macro_rules! joined {
 
 /// A module comes after those that it uses as it loads.
 const MODULES: &str = joined!(
-    "dom.js" "words.js" "route.js" "connection.js" "activity.js" "ansi.js" "approvals.js"
-    "artifact.js" "changes.js" "denials.js" "diff.js" "frame.js" "header.js" "keys.js"
-    "markdown.js" "output.js" "plot.js" "sidebar.js" "table.js" "timeline.js" "undo.js" "main.js"
+    "dom.js" "words.js" "route.js" "connection.js" "activity.js" "ansi.js" "apply.js" "request.js"
+    "card.js" "approvals.js" "artifact.js" "changes.js" "checkpoints.js" "denials.js" "diff.js"
+    "file.js" "forks.js" "frame.js" "grants.js" "header.js" "keys.js" "markdown.js"
+    "notifications.js" "output.js" "plan.js" "plot.js" "search.js" "sidebar.js" "table.js"
+    "timeline.js" "undo.js" "views.js" "main.js"
 );
 
 const STYLES: &str = joined!(
