@@ -5,10 +5,10 @@ import { byId, toast } from "./dom.js";
 
 /** A letter is part of a word, and no answer, if another character comes so soon before it. */
 const BEFORE_MS = 1000;
-/** The same after it. Who has not put the focus on the request may be typing at any pace. */
-const AFTER_MS = { focused: 200, elsewhere: 700 };
+/** The same after it. It is short only where the focus has rested on the request. */
+const AFTER_MS = { rested: 200, otherwise: 700 };
 
-let typedAt = -Infinity;
+let [typedAt, movedAt] = [-Infinity, -Infinity];
 /** @type {{key: string, timer: number, chosen: HTMLElement} | undefined} */
 let answering;
 
@@ -17,6 +17,7 @@ const all = (selector) => /** @type {HTMLElement[]} */ ([...document.querySelect
 
 /** @param {number} step */
 function move(step) {
+  movedAt = performance.now();
   const stops = all(".request, .activity > summary, .denial");
   const at = stops.findIndex((it) =>
     (it.closest(".activity") ?? it).contains(document.activeElement),
@@ -48,7 +49,10 @@ function answer({ key, repeat }) {
   if (performance.now() - typedAt < BEFORE_MS) return noteTyping();
   const chosen = buttonForKey(key);
   if (!chosen) return;
-  const delay = chosen.closest(".request:focus-within") ? AFTER_MS.focused : AFTER_MS.elsewhere;
+  // A word that starts with j or k puts the focus there by itself.
+  const hasRested =
+    chosen.closest(".request:focus-within") && performance.now() - movedAt > BEFORE_MS;
+  const delay = hasRested ? AFTER_MS.rested : AFTER_MS.otherwise;
   // A button that has been disabled meanwhile takes no click.
   answering = { key, chosen, timer: setTimeout(() => (endAnswer(), chosen.click()), delay) };
   chosen.classList.add("pressed");

@@ -192,7 +192,7 @@ test("typing answers nothing, in a list, in a field or beside one", async (t) =>
   await page.getByLabel("Search").press("y");
   await staysPending(fixture, "touch typed");
   await page.keyboard.press("Escape");
-  for (const word of ["yarn", "a cart", "query", "cat"]) {
+  for (const word of ["yarn", "a cart", "query", "cat", "java"]) {
     // Timers of one page fire in order, however busy the machine is.
     await page.evaluate(async (word) => {
       for (const key of word) {
