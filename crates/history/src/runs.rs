@@ -38,6 +38,19 @@ pub struct Run {
     pub(crate) records: Vec<StepRecord>,
 }
 
+impl Run {
+    /// An agent's tool call, or else what was run.
+    pub fn title(&self) -> &str {
+        self.call.as_ref().unwrap_or(&self.command)
+    }
+
+    /// When it is said to have run, in nanoseconds since 1970. A step begins with the pause before
+    /// it, so its end counts.
+    pub fn time(&self) -> u64 {
+        if self.step_of.is_some() { self.ended } else { self.started }
+    }
+}
+
 /// What the names of a kept run's files say of it.
 #[derive(Clone, Debug)]
 pub struct RunEntry {

@@ -140,7 +140,7 @@ impl ChangeSetView {
 
     /// A file as it was left.
     pub fn open(&self, path: &str) -> Result<File, Error> {
-        self.0.span().open(path, &|path| self.0.hides(path)).map_err(Error::history)
+        self.0.open(path)
     }
 
     /// The same, or else as it is now, for a picture or a style sheet that a document names.

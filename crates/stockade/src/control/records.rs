@@ -72,11 +72,6 @@ fn run_of(id: &str) -> &str {
 }
 
 impl Record {
-    /// An agent's tool call, or else what was run.
-    pub fn command(&self) -> &str {
-        self.run.call.as_ref().unwrap_or(&self.run.command)
-    }
-
     pub fn paths(&self) -> impl Iterator<Item = &String> {
         self.files.iter().flat_map(ChangedPath::paths)
     }
@@ -164,7 +159,7 @@ impl<'a> Records<'a> {
                 Some(target) if !target.run.undoes.is_empty() => {
                     (undo, is_redo) = (target, !is_redo)
                 }
-                target => return (target.map(|it| it.command().into()), is_redo),
+                target => return (target.map(|it| it.run.title().into()), is_redo),
             }
         }
     }

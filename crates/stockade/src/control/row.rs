@@ -66,11 +66,10 @@ impl Activity {
             None => ActivityKind::Command,
         };
         Self {
-            // A step begins with the pause before it.
-            started_us: if run.step_of.is_some() { run.ended } else { run.started } / 1000,
+            started_us: run.time() / 1000,
             undoes: run.undoes.first().cloned(),
             state: if run.interrupted { ActivityState::Interrupted } else { ActivityState::Ended },
-            ..Self::new(kind, &run.id, record.command())
+            ..Self::new(kind, &run.id, run.title())
         }
     }
 }
@@ -81,14 +80,19 @@ impl Row {
         kept: Option<(&Arc<Record>, &Records<'_>)>,
         grants: &GrantsInEffect,
     ) -> Self {
-        let (mut is_redo, mut reverted) = (false, None);
+        let (mut undo, mut reverted) = ("undo", None);
         if let Some((record, records)) = kept {
             if let Some(report) = &record.report {
                 activity.set_report(report);
             }
             if activity.kind == ActivityKind::Undo {
-                let origin;
-                (origin, is_redo) = records.origin(record);
+                let (origin, is_redo) = records.origin(record);
+                undo = match (is_redo, record.run.is_limited) {
+                    (false, false) => "undo",
+                    (false, true) => "partial undo",
+                    (true, false) => "redo",
+                    (true, true) => "partial redo",
+                };
                 activity.command = origin.unwrap_or(activity.command);
             }
             (activity.is_in_history, reverted) = (false, records.reverted(record));
@@ -97,14 +101,7 @@ impl Row {
         }
         let (status, tone) = match &activity.grant {
             Some(words) => grant_status(words, grants),
-            None if activity.kind == ActivityKind::Undo
-                && activity.state == ActivityState::Ended
-                && kept.is_some() =>
-            {
-                let part = if kept.is_some_and(|it| it.0.run.is_limited) { "partial " } else { "" };
-                (format!("{part}{}", if is_redo { "redo" } else { "undo" }), Tone::Plain)
-            }
-            None => status(&activity),
+            None => status(&activity, undo),
         };
         let record = kept.map(|(record, _)| record);
         Self {
@@ -139,14 +136,15 @@ fn grant_status(words: &[String], grants: &GrantsInEffect) -> (String, Tone) {
     }
 }
 
-fn status(activity: &Activity) -> (String, Tone) {
+/// `undo` is the status that it has if it is one.
+fn status(activity: &Activity, undo: &str) -> (String, Tone) {
     let Activity { state, kind, report, error, denials, is_in_history, .. } = activity;
     let (word, tone) = match (state, kind, report) {
         (ActivityState::Running, ..) => ("running", Tone::Busy),
         (ActivityState::Interrupted, ..) => ("interrupted", Tone::Warn),
         _ if *is_in_history => ("no longer kept", Tone::Plain),
         (_, ActivityKind::Unapproved, _) => ("not approved", Tone::Warn),
-        (_, ActivityKind::Undo, _) => ("undo", Tone::Plain),
+        (_, ActivityKind::Undo, _) => (undo, Tone::Plain),
         (_, ActivityKind::Step, _) => ("step", Tone::Plain),
         (_, ActivityKind::File, _) if denials.is_empty() => ("file", Tone::Plain),
         (_, ActivityKind::File, _) => ("refused", Tone::Bad),

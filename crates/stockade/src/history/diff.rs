@@ -61,6 +61,10 @@ impl ShownChanges {
         self.view.hides(path) || matches!(&self.source, Source::Fork(it) if it.is_private(path))
     }
 
+    pub fn open(&self, path: &str) -> Result<std::fs::File, Error> {
+        self.span().open(path, &|path| self.hides(path)).map_err(Error::history)
+    }
+
     /// With `patch`, it is exactly what `git apply` takes.
     pub fn diff(self, patch: bool) -> Diff {
         let format = if patch { DiffFormat::Patch } else { DiffFormat::Review };
@@ -98,7 +102,6 @@ impl Sandbox {
     /// it now.
     pub fn artifact(&self, id: Option<&str>, path: &str) -> Result<std::fs::File, Error> {
         let compare = id.map_or_else(Compare::latest, Compare::run);
-        let shown = ShownChanges::of_runs(self, &compare, Requester::User)?;
-        shown.span().open(path, &|path| shown.hides(path)).map_err(Error::history)
+        ShownChanges::of_runs(self, &compare, Requester::User)?.open(path)
     }
 }

@@ -34,8 +34,7 @@ fn describe(history: &History, run: Run) -> stockade_history::Result<KeptRun> {
             .into_iter()
             .map(step)
             .collect::<stockade_history::Result<_>>()?,
-        // A step begins with the pause before it.
-        time: if run.step_of.is_some() { run.ended } else { run.started } / SECOND,
+        time: run.time() / SECOND,
         id: run.id,
         command: run.command,
         status: report.as_ref().map(|report| report.status),

@@ -106,9 +106,7 @@ impl Sandbox {
         let mut undone = Undone {
             id: None,
             undoes: first.map(|run| run.id.clone()).unwrap_or_default(),
-            command: first
-                .map(|run| run.call.as_ref().unwrap_or(&run.command).clone())
-                .unwrap_or_default(),
+            command: first.map(|run| run.title().into()).unwrap_or_default(),
             runs: plan.runs.iter().map(|run| run.id.clone()).collect(),
             dry_run: undo.dry_run,
             changes: Change::all(&plan.changes),
