@@ -164,7 +164,8 @@ impl Forks {
 
     /// The history of the commands that ran in a fork. Its runs can be listed with no mount.
     pub fn history_of(&self, name: &str) -> Option<History> {
-        History::kept_in(&self.folder_of(name).ok()?)
+        let folder = self.folder_of(name).ok()?;
+        History::kept_in(&folder).or_else(|| Some(History::new(self.history.workspace(), &folder)))
     }
 
     fn folder_of(&self, name: &str) -> Result<PathBuf> {

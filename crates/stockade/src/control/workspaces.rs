@@ -97,8 +97,8 @@ impl ControlClient {
 
     pub(super) fn workspaces_stamp(&self) -> impl Hash + use<> {
         let stamp = |stored: Stored| {
-            let histories = Vec::from_iter(stored.histories().iter().map(|(_, it)| it.stamp()));
-            (histories, stored.forks().names().ok(), stored.grants_changed())
+            let histories = stored.histories().into_iter().map(|(fork, it)| (fork, it.stamp()));
+            (Vec::from_iter(histories), stored.grants_changed())
         };
         (Vec::from_iter(self.all_stored().map(stamp)), modified(&self.state.join(remembered::FILE)))
     }
@@ -113,16 +113,17 @@ impl ControlClient {
             drop(history.recover());
             let own = statuses.iter().filter(|it| it.owner == workspace);
             let ports = BTreeMap::from_iter(own.flat_map(|it| it.ports.clone()));
+            let histories = stored.histories();
             if history.is_empty()
                 && ports.is_empty()
                 && stored.grants_changed().is_none()
                 && history.checkpoints().is_ok_and(|all| all.is_empty())
-                && stored.forks().names().is_ok_and(|all| all.is_empty())
+                && histories.iter().all(|(fork, _)| fork.is_none())
                 && self.database.latest(&workspace, Selection::All, u64::MAX, 1)?.is_empty()
             {
                 continue;
             }
-            let changed = stored.histories().iter().filter_map(|(_, it)| it.changed()).max();
+            let changed = histories.iter().filter_map(|(_, it)| it.changed()).max();
             found.push(RecordedWorkspace {
                 changed_ms: milliseconds(changed.or_else(|| modified(&stored.folder))),
                 live: !self.database.running(&workspace)?.is_empty(),
@@ -141,13 +142,14 @@ impl ControlClient {
 
     /// A workspace's forks, by name.
     pub fn forks(&self, workspace: &str) -> Result<Vec<ListedFork>, Error> {
-        let forks = self.stored(workspace)?.forks();
+        let stored = self.stored(workspace)?;
+        let forks = stored.forks();
         let listed = |mut fork: Fork| ListedFork {
             changed: std::mem::take(&mut fork.changes).len(),
             changed_ms: milliseconds(forks.history_of(&fork.name).and_then(|it| it.changed())),
             fork,
         };
-        Ok(self.sandbox(workspace)?.forks()?.into_iter().map(listed).collect())
+        Ok(self.sandbox_in(stored.path).forks()?.into_iter().map(listed).collect())
     }
 
     /// [`Sandbox::apply_fork`].
