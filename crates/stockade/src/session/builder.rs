@@ -198,7 +198,7 @@ impl SessionBuilder {
         };
         let approvals = Approvals::open(&record, store, trail, state.clone(), rules, self.limits)?;
         approvals.trail.note_options(&sandbox);
-        state.status.change(|it| it.inherited = approvals.inherited());
+        state.change_status(|it| it.inherited = approvals.inherited());
         let control =
             Arc::new(SessionControl { approvals: approvals.clone(), state: state.clone() });
         let _mailbox = Mailbox::open(state_folder, &record.id, control)?;

@@ -14,7 +14,7 @@ use super::shells::Shells;
 use crate::config::Config;
 use crate::run::Execution;
 use crate::state::homes::{self, HomeOf};
-use crate::state::live_status::StatusFile;
+use crate::state::live_status::{LiveStatus, StatusFile};
 use crate::timeline::{Activity, Writer};
 use crate::{ApprovalPolicy, Error, ErrorCode, Mode, ReviewedCall, Sandbox};
 
@@ -32,7 +32,7 @@ pub struct SessionState {
     pub shells: Shells,
     /// Set if the session is in the state folder, where other processes can watch it.
     pub timeline: Option<Arc<Writer>>,
-    pub status: StatusFile,
+    status: StatusFile,
     /// The commands that have been reported, and are yet to be cleared up.
     ended: Mutex<Vec<Execution>>,
     /// `None` once closed. It is held while a command starts, so that none starts under a policy
@@ -104,6 +104,13 @@ impl SessionState {
         }
     }
 
+    /// Like the timeline, it is kept only for a session that other processes can watch.
+    pub fn change_status(&self, change: impl FnOnce(&mut LiveStatus)) {
+        if self.timeline.is_some() {
+            self.status.change(change);
+        }
+    }
+
     /// Ends every command, waits for them, and frees the namespaces.
     pub fn close(&self) {
         let prewarm = lock(&self.prewarm).take();
@@ -139,12 +146,9 @@ impl Enforcer for SessionState {
     }
 
     fn approved_for_session(&self, call: &ReviewedCall, revision: u64) {
-        // A session in another store leaves no script in the state folder.
-        if self.timeline.is_some() {
-            self.status.change(|status| {
-                status.approved.retain(|it| it.0 == revision);
-                status.approved.push((revision, call.summary()));
-            });
-        }
+        self.change_status(|status| {
+            status.approved.retain(|it| it.0 == revision);
+            status.approved.push((revision, call.summary()));
+        });
     }
 }

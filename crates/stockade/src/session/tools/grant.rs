@@ -14,7 +14,7 @@ impl Grant {
         let words = Vec::from_iter(self.words().map(String::from));
         let config =
             state.exclusive(|it| it.configure(|given| self.add_to(&mut given.settings)))?;
-        state.status.change(|it| it.grants.push(words.clone()));
+        state.change_status(|it| it.grants.push(words.clone()));
         state.note(Activity::of_grant(words));
         // The commands that are running read their settings again, and find it there.
         let _ = live_runs::tell(&config.places.state, Some(&config.repository));
