@@ -142,14 +142,15 @@ function fileList(set, options, folder) {
 export function changes(set, options, ...actions) {
   const { undo, reverted } = options;
   const files = fileList(set, options);
-  const label = (/** @type {boolean} */ isShown) =>
-    Object.assign(show, {
-      ariaExpanded: String(isShown),
-      textContent: isShown ? "Hide diff" : "Show diff",
-    });
-  const show = button("", () =>
-    files.showDiffs(label(show.ariaExpanded !== "true").ariaExpanded === "true"),
-  );
+  const show = button("", () => {
+    const isShown = show.ariaExpanded !== "true";
+    label(isShown);
+    return files.showDiffs(isShown);
+  });
+  function label(/** @type {boolean} */ isShown) {
+    show.ariaExpanded = String(isShown);
+    show.textContent = isShown ? "Hide diff" : "Show diff";
+  }
   label(options.showsDiff);
   const canUndo = undo && set.run && !(reverted && !reverted.only);
   const whole = canUndo && button("Undo…", () => offerUndo(set, undo));
