@@ -2,8 +2,9 @@
 """Checks that each test in docs/reference/security.md fails when its mechanism is switched off.
 
 A copy of the source gets every switch in guarantees.toml, and is built once. Each switch reads one
-byte of a static, which is set in a copy of the built file. A test runs as `nobody`, with a network,
-processes and temporary folders of its own, so that a mutant can reach only what the test has made.
+byte of a static, or of a string in the console's page, which is set in a copy of the built file. A
+test runs as `nobody`, with a network, processes and temporary folders of its own, so that a mutant
+can reach only what the test has made.
 """
 
 import argparse
@@ -32,8 +33,9 @@ NOBODY = 65534
 TIMEOUT_S = 600
 
 MARK = "stockade-switches:"
+ALL_ON = MARK + "0" * len(SWITCHES)
 STATIC = f"""
-static SWITCHES: [u8; {len(MARK) + len(SWITCHES)}] = *b"{MARK}{"0" * len(SWITCHES)}";
+static SWITCHES: [u8; {len(ALL_ON)}] = *b"{ALL_ON}";
 pub fn is_off(switch: usize) -> bool {{
     std::hint::black_box(&SWITCHES)[{len(MARK)} + switch] == b'1'
 }}
@@ -50,32 +52,32 @@ NAMESPACES = ["unshare", "--net", "--ipc", "--pid", "--mount-proc", "--kill-chil
 # A mutant that can run nothing would fail any test, and so prove nothing.
 WORKS_THEN_TEST = """
 mkdir home work; (cd work; "$STOCKADE_TEST_BINARY" run -- true) || exit
-exec ./test --exact "$0" """
+exec "$@" """
+BROWSER_TESTS = ROOT / "crates/cli/console/test"
+# The name of a test in a browser is its start, and then this.
+ELLIPSIS = "…"
 
 
 @dataclass(frozen=True)
 class Test:
-    executable: Path
-    path: str
+    file: Path
+    name: str
 
 
-def check_rows() -> list[str]:
-    """Exits unless the table and the document agree. Gives the tests that need a browser."""
+def check_rows() -> None:
+    """Exits unless the table and the document agree."""
     blocks = (ROOT / "docs/reference/security.md").read_text().split("\n\n")
     tables = [block for block in blocks if block.startswith("| Guarantee |")]
     lines = [line for table in tables for line in table.splitlines()[2:]]
     named: set[str] = set()
-    in_browser: list[str] = []
     for guarantee, _, cell in (line.strip("| ").split(" | ") for line in lines):
-        tests = re.findall(r"`(?:\w+::)*(\w+)`", cell)
+        tests = re.findall(rf"`(?:\w+::)*(\w+|[^`]+{ELLIPSIS})`", cell)
         if not tests or not all(TESTS.get(test) for test in tests):
             sys.exit(f"guarantees.toml has no mutant for a test of: {guarantee}")
         named.update(tests)
-        in_browser += re.findall(r"`([^`]+…)`", cell)
     used = {name for mutants in TESTS.values() for it in mutants for name in it.split(" + ")}
     if odd := (TESTS.keys() - named) | (SWITCHES.keys() ^ (used - SETTINGS.keys())):
         sys.exit(f"unused or undefined in guarantees.toml: {', '.join(sorted(odd))}")
-    return in_browser
 
 
 def switched_source() -> dict[str, bytes]:
@@ -94,7 +96,9 @@ def switched_source() -> dict[str, bytes]:
             unmatched.append(f"{name}: crates/{file} has {len(found)} of `{old}`")
             continue
         crate = {"policy": "crate", "cli": "stockade"}.get(file.split("/")[0], "stockade_policy")
-        new = re.sub(r"\bOFF\b", f"{crate}::is_off({number})", new).replace("@", found[0][0])
+        in_script = f'("{ALL_ON}"[{len(MARK) + number}] === "1")'
+        is_off = in_script if file.endswith(".js") else f"{crate}::is_off({number})"
+        new = re.sub(r"\bOFF\b", is_off, new).replace("@", found[0][0])
         files[f"crates/{file}"] = (text[: found[0].start()] + new + text[found[0].end() :]).encode()
     if unmatched:
         sys.exit("\n".join(unmatched))
@@ -138,14 +142,29 @@ def build(files: dict[str, bytes]) -> tuple[Path, dict[str, Test]]:
         listing = subprocess.check_output([executable, "--list"], text=True)
         for path in re.findall(r"(?m)^(\S+): test$", listing):
             tests[path.split("::")[-1]] = Test(executable, path)
+    for script in BROWSER_TESTS.glob("*.test.js"):
+        for name in (it for it in TESTS if it.endswith(ELLIPSIS)):
+            if f'test("{name.removesuffix(ELLIPSIS)}' in script.read_text():
+                tests[name] = Test(script, name.removesuffix(ELLIPSIS))
     return binary, tests
 
 
 def install(built: Path, copy: Path, off: list[str]) -> None:
     switches = "".join("1" if name in off else "0" for name in SWITCHES)
-    all_on = MARK + "0" * len(SWITCHES)
-    copy.write_bytes(built.read_bytes().replace(all_on.encode(), (MARK + switches).encode()))
+    copy.write_bytes(built.read_bytes().replace(ALL_ON.encode(), (MARK + switches).encode()))
     copy.chmod(0o755)
+
+
+def install_test(test: Test, folder: Path, off: list[str]) -> list[str]:
+    """Gives the words that run it there."""
+    if test.file.parent != BROWSER_TESTS:
+        install(test.file, folder / "test", off)
+        return ["./test", "--exact", test.name]
+    for part in ("test", "node_modules/playwright-core"):
+        shutil.copytree(BROWSER_TESTS.parent / part, folder / part)
+    shutil.copy(BROWSER_TESTS.parent / "package.json", folder)
+    pattern = f"--test-name-pattern=^{test.name}"
+    return ["node", "--test-reporter=tap", pattern, f"test/{test.file.name}"]
 
 
 def run(binary: Path, test: Test, off: list[str]) -> tuple[str, str]:
@@ -153,16 +172,16 @@ def run(binary: Path, test: Test, off: list[str]) -> tuple[str, str]:
     with tempfile.TemporaryDirectory(prefix="mutant") as name:
         folder = Path(name)
         install(binary, folder / "stockade", off)
-        install(test.executable, folder / "test", off)
+        test_words = install_test(test, folder, off)
         folder.chmod(0o1777)
         os.chown(folder / "stockade", NOBODY, NOBODY)
         env = {"PATH": "/usr/local/bin:/usr/bin:/bin:/usr/sbin", "HOME": "/tmp/home"}
-        env |= {"STOCKADE_TEST_BINARY": "/tmp/stockade"}
+        env |= {"STOCKADE_TEST_BINARY": "/tmp/stockade", "STOCKADE_BINARY": "/tmp/stockade"}
         words = [word for it in off for word in SETTINGS.get(it, [])]
         command = [*NAMESPACES, "sh", "-c", CONTAINED, "sh", *words, "sh", "-c", WORKS_THEN_TEST]
         try:
             done = subprocess.run(
-                [*command, test.path],
+                [*command, "sh", *test_words],
                 cwd=folder,
                 env=env,
                 stdin=subprocess.DEVNULL,
@@ -174,8 +193,8 @@ def run(binary: Path, test: Test, off: list[str]) -> tuple[str, str]:
         except subprocess.TimeoutExpired:
             return "hung", ""
     output = done.stdout.decode(errors="replace")
-    ended = re.search(r"^test result: .* 1 (passed|failed);", output, re.MULTILINE)
-    return (ended[1] if ended else "did not run"), output
+    ended = re.search(r"(?m)^test result: .* 1 (pass|fail)ed;|^# (pass|fail) 1$", output)
+    return (f"{ended[1] or ended[2]}ed" if ended else "did not run"), output
 
 
 def try_mutants(binary: Path, name: str, test: Test, is_verbose: bool) -> int:
@@ -201,7 +220,8 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--verbose", action="store_true", help="show how each test fails")
     options = parser.parse_args()
-    in_browser, files = check_rows(), switched_source()
+    check_rows()
+    files = switched_source()
     names = [name for name in TESTS if any(word in name for word in options.words or [""])]
     if not names:
         sys.exit("no test has such a name")
@@ -209,6 +229,8 @@ def main() -> None:
         return
     if os.geteuid() != 0 or not shutil.which("ip"):
         sys.exit("this needs root and iproute2, to run each test as `nobody` in its own network")
+    if any(name.endswith(ELLIPSIS) for name in names):
+        subprocess.run([ROOT / ".ci/support/install-console-tools", "--browser"], check=True)
     binary, tests = build(files)
     if missing := set(names) - tests.keys():
         sys.exit(f"no suite has {', '.join(sorted(missing))}")
@@ -216,8 +238,6 @@ def main() -> None:
     with ProcessPoolExecutor(options.jobs) as pool:
         tried = [pool.submit(try_mutants, binary, it, tests[it], options.verbose) for it in names]
         faults = sum(it.result() for it in tried)
-    for name in in_browser:
-        print(f"not tried, since it needs a browser: {name}")
     print(f"{len(names)} tests, {sum(len(TESTS[name]) for name in names)} mutants, {faults} wrong")
     sys.exit(faults > 0)
 

@@ -63,7 +63,7 @@ fn config_merge_never_writes_through_a_swapped_folder() {
 }
 
 #[test]
-fn check_of_a_new_repository_never_follows_a_swapped_folder() {
+fn unsafe_setting_reaches_no_repository_whose_folder_is_swapped() {
     let p = Project::new();
     p.host("git clone -q . $OUTSIDE/other; ln -s $OUTSIDE/other link");
     p.host("cd $OUTSIDE/other; git config core.pager less; cp /bin/true .git/hooks/pre-commit");
