@@ -6,8 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import Argv, Harness, row
-from search import fill
+from harness import Argv, Harness, fill, row
 
 FILES = 100_000
 ROUNDS = 3
@@ -20,7 +19,7 @@ class Forks:
         self.harness = Harness(harness.root / "forks", Path(harness.binary))
         self.project = self.harness.project(FILES, tracks_all=True)
         fill(self.project)
-        self.call(["sh", "-c", "git -c gc.auto=0 commit -qam text && git gc -q"])
+        self.call(["sh", "-c", "git commit -qam text && git gc -q"])
 
     def call(self, argv: Argv) -> str:
         return self.harness.call(argv, self.project).stdout

@@ -2,13 +2,30 @@
 
 import json
 import os
+import random
 import shlex
 import statistics
 import subprocess
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 Argv = Sequence[str]
+# Does something once, and gives the ms that it took.
+Sample = Callable[[], float]
+CHECKOUT = Path(__file__).resolve().parent.parent
+SECONDS = float(os.environ.get("BENCH_SECONDS", "1"))
+# An agent's calls never follow each other at once.
+PAUSE = 0.03
+# Git would otherwise go on packing new objects in the background.
+GIT_CONFIG = """[user]
+name = Bench
+email = bench@example.invalid
+[maintenance]
+auto = false
+[gc]
+auto = 0
+"""
 TOOLS = (".cache/pip", ".cargo/bin", ".cargo/registry", ".npm/_cacache", ".rustup")
 BUBBLEWRAP = (
     "bwrap --unshare-all --die-with-parent --new-session --ro-bind / / "
@@ -26,12 +43,12 @@ class Harness:
         home.mkdir(parents=True)
         for folder in tools:
             (home / folder).mkdir(parents=True)
-        (home / ".gitconfig").write_text("[user]\nname = Bench\nemail = bench@example.invalid\n")
+        (home / ".gitconfig").write_text(GIT_CONFIG)
         self.env = {"HOME": str(home), "PATH": f"{home}/.cargo/bin:/usr/local/bin:/usr/bin:/bin"}
 
-    def call(self, argv: Argv, cwd: Path) -> subprocess.CompletedProcess[str]:
+    def call(self, argv: Argv, cwd: Path, stdin: str = "") -> subprocess.CompletedProcess[str]:
         return subprocess.run(
-            argv, cwd=cwd, env=self.env, check=True, capture_output=True, text=True
+            argv, cwd=cwd, env=self.env, input=stdin, check=True, capture_output=True, text=True
         )
 
     def project(self, files: int, tracks_all: bool = False) -> Path:
@@ -47,9 +64,7 @@ class Harness:
         (project / ".gitignore").write_text(".env\n")
         (project / ".env").write_text("KEY=value\n")
         tracked = "." if tracks_all else ".gitignore group0/folder[0-4]"
-        # Git would go on packing so many new objects in the background.
-        commit = "git -c maintenance.auto=false commit -qm start"
-        script = f"git init -q && git add {tracked} && {commit}"
+        script = f"git init -q && git add {tracked} && git commit -qm start"
         self.call(["sh", "-c", script], project)
         os.sync()
         return project
@@ -86,6 +101,36 @@ class Harness:
             for kept, result in zip(times, json.loads(export.read_text())["results"], strict=True):
                 kept.extend(result["times"])
         return [1000 * statistics.median(kept) for kept in times]
+
+
+def fill(project: Path) -> None:
+    """Gives the files 8 KiB of text on average, and one in a hundred a line to find."""
+    chance = random.Random(1)
+    words = ["".join(chance.choices("abcdefghilmnoprstu", k=3 + n % 8)) for n in range(5000)]
+    lines = [f"    {' '.join(chance.choices(words, k=6))};\n" for _ in range(20_000)]
+    for number, path in enumerate(sorted(project.glob("group*/*/*.c"))):
+        start = chance.randrange(len(lines))
+        text = "".join(lines[start : start + int(chance.expovariate(1 / 165))])
+        path.write_text(text + ("needle_2048();\n" if number % 100 == 0 else ""))
+
+
+def timed(work: Callable[[], object], pause: float = PAUSE) -> float:
+    """In ms, after a pause."""
+    time.sleep(pause)
+    start = time.perf_counter()
+    work()
+    return 1000 * (time.perf_counter() - start)
+
+
+def alternate(*samples: Sample, seconds: float = SECONDS, warm_ups: int = 2) -> list[float]:
+    """Each one's median. They take turns for so long, and at least three times."""
+    for sample in samples * warm_ups:
+        sample()
+    rounds: list[list[float]] = []
+    end = time.monotonic() + seconds
+    while len(rounds) < 3 or time.monotonic() < end:
+        rounds.append([sample() for sample in samples])
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
 def row(name: str, value: float, target: float, unit: str, detail: str = "") -> None:

@@ -4,8 +4,8 @@ import shutil
 import time
 from pathlib import Path
 
-from harness import Harness, row
-from sessions import compare_with_spawn
+from clients import Server
+from harness import Harness, alternate, row, timed
 
 FILE = "group0/folder0/file0.c"
 UNRECORDED = ["--no-record"]
@@ -17,6 +17,19 @@ def compare_with_unrecorded(
 ) -> list[float]:
     ways = [harness.stockade("sh", "-c", script, flags=it) for it in (flags, UNRECORDED)]
     return harness.compare(ways, project, 10, rounds=9)
+
+
+def compare_with_spawn(harness: Harness, project: Path, script: str, pause: float) -> list[float]:
+    """The medians in ms of `sh -c script`, in a session and bare."""
+    argv = ["/bin/sh", "-c", script]
+    with Server(harness, project) as server:
+        session = server.open()
+        return alternate(
+            lambda: timed(lambda: server.exec(session, argv), pause),
+            # Elsewhere, so that the session has no change of the host's to catch up with.
+            lambda: timed(lambda: harness.call(argv, harness.root / "bare"), pause),
+            seconds=30 * pause,
+        )
 
 
 def first_run(harness: Harness, project: Path, files: int) -> None:
@@ -47,9 +60,7 @@ def at_size(harness: Harness, files: int) -> None:
     (harness.root / "bare" / FILE).parent.mkdir(parents=True, exist_ok=True)
     scripts = {"true": "true", "mkdir": "mkdir t; rmdir t", "append": f"echo >> {FILE}"}
     pause = 0.03 + files / 500_000
-    times = {
-        name: compare_with_spawn(harness, project, it, 15, pause) for name, it in scripts.items()
-    }
+    times = {name: compare_with_spawn(harness, project, it, pause) for name, it in scripts.items()}
     idle = times.pop("true")
     for name, (ours, bare) in times.items():
         title, added = f"session {name} in {files:,} files adds", ours - bare - idle[0] + idle[1]
