@@ -24,7 +24,8 @@ U_BOOT = unpack("u/u-boot/u-boot_2023.01+dfsg.orig.tar.xz")
 # About 4,500 and 24,000 files. The large one holds the small one, for the sake of jest.
 SCRIPTS = {"small": COMMANDER, "large": f"{U_BOOT}; mkdir commander; cd commander; {COMMANDER}"}
 # With `node_modules` tracked, git and `rg` have the same files to work on as Stockade.
-COMMIT = """sed -i /node_modules/d .gitignore; cd "$0"; git init -qb main; git add -f .
+COMMIT = """sed -i /node_modules/d .gitignore; cd "$0"; git init -qb main
+git -c core.safecrlf=false add -f .
 git -c user.name=Bench -c user.email=bench@example.invalid -c gc.auto=0 -c maintenance.auto=false \\
     commit -qm start
 git clone -q --bare --no-local . "$1" """
