@@ -137,7 +137,7 @@ def cell(row: Row, column: Column, at: Workspace) -> str:
             if column.is_busy:
                 occupy_other_cores()
             ours, baseline = row.measure(at)
-    except (AssertionError, subprocess.CalledProcessError) as error:
+    except (AssertionError, OSError, subprocess.CalledProcessError) as error:
         print(f"{name} failed: {error!r} {getattr(error, 'stderr', '')}", file=sys.stderr)
         return FAILED
     ratio, took = ours / baseline, time.monotonic() - start
