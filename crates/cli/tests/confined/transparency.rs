@@ -178,3 +178,41 @@ fn report_says_when_init_may_not_trace() {
     assert!(!missing("").contains("interrupted calls"));
     assert!(missing("strace -f -o /dev/null").contains("restart of interrupted calls"));
 }
+
+/// Each line of Python ends as it does bare, and changes the same.
+#[track_caller]
+fn same_as_bare(lines: &str) {
+    let p = Project::new();
+    p.write("calls.py", include_str!("transparency/calls.py"));
+    p.write("lines", lines);
+    let script = "python3 calls.py < lines";
+    let (confined, bare) = (p.run(&[], script).ok(), p.host(script));
+    assert_eq!(confined.lines().count(), lines.lines().count(), "{confined}");
+    for (confined, bare) in confined.lines().zip(bare.lines()) {
+        // There is no `openat2` under basic isolation, or with an old Landlock.
+        if !confined.starts_with("openat2") || !confined.contains(" ENOSYS ") {
+            assert_eq!(confined, bare);
+        }
+    }
+}
+
+#[test]
+fn ref_that_is_renamed_to_its_own_name_stays() {
+    let p = Project::new();
+    p.host("git init -q; git -c user.name=a -c user.email=a@b commit -q --allow-empty -m a; git branch kept");
+    let script = r#"for f in .git/HEAD .git/refs/heads/kept; do perl -e 'rename $ARGV[0], $ARGV[0] or die $!' $f; done"#;
+    p.run(&[], script).ok();
+    assert_eq!(p.host("git rev-parse HEAD"), p.host("git rev-parse kept"));
+}
+
+#[test]
+fn slash_after_a_name_follows_no_symlink() {
+    same_as_bare(
+        "rename('link/', 'new')
+        rename('folder/up/', 'new')
+        rename('empty', 'link/')
+        rename('folder/', 'new/')
+        unlink('file/')
+        rmdir('link/')",
+    );
+}

@@ -195,3 +195,8 @@ pub fn errno(error: io::Error) -> Errno {
 pub fn checked(result: impl Into<i64>) -> Result<()> {
     if result.into() < 0 { Err(errno(io::Error::last_os_error())) } else { Ok(()) }
 }
+
+/// Refuses any other flag, as the kernel does. A later kernel's could change what a call means.
+pub fn known_flags(flags: i32, known: i32) -> Result<()> {
+    if flags & !known == 0 { Ok(()) } else { Err(Errno::INVAL) }
+}

@@ -13,7 +13,8 @@ use super::umask::NewMode;
 use super::verdicts::AGAIN_ALONE;
 use super::walk::HOLD;
 use super::{
-    Answer, Broker, Caller, Calls, Entry, Named, Object, Target, View, errno, kind, status,
+    Answer, Broker, Caller, Calls, Entry, Named, Object, Target, View, errno, kind, known_flags,
+    status,
 };
 use crate::{Change, Operation, Purpose, Source};
 
@@ -186,7 +187,11 @@ where
     }
 
     fn remove(&self, caller: &Caller, named: Named, flags: i32) -> Result<Answer> {
+        known_flags(flags, libc::AT_REMOVEDIR)?;
         let (entry, is_folder) = (self.entry(caller, &named)?, flags & libc::AT_REMOVEDIR != 0);
+        if entry.has_stray_slash() {
+            return Err(Errno::NOTDIR);
+        }
         let folder = entry.status.filter(|_| is_folder).map(|_| entry.path.clone());
         let entry = match (self.removable(caller, entry), folder) {
             (Err(_), Some(path)) if self.remove_granted(caller, &path)? => return Ok(Answer::Done),
@@ -211,8 +216,14 @@ where
         if flags.contains(RenameFlags::WHITEOUT) {
             return Err(Errno::PERM);
         }
+        if ![RenameFlags::empty(), RenameFlags::NOREPLACE, RenameFlags::EXCHANGE].contains(&flags) {
+            return Err(Errno::INVAL);
+        }
         let from = self.removable(caller, self.entry(caller, &from)?)?;
         let names = (from, self.new_entry(caller, &to)?);
+        if names.0.has_stray_slash() || names.1.has_stray_slash() {
+            return Err(Errno::NOTDIR);
+        }
         let Some((from, to)) = self.divert_rename(caller, names, flags)? else {
             return Ok(Answer::Done);
         };
@@ -231,6 +242,10 @@ where
         flags |= if to.is_claim { RenameFlags::NOREPLACE } else { RenameFlags::empty() };
         if flags.contains(RenameFlags::NOREPLACE) && to.status.is_some() {
             return Err(Errno::EXIST);
+        }
+        // The judge would put a copy in its place, and that would then be removed as the source.
+        if from.path == to.path && from.status.is_some_and(|it| !kind(&it).is_dir()) {
+            return Ok(Answer::Done);
         }
         let file = fs::openat(&from.folder, &from.name, HOLD | OFlags::NOFOLLOW, Mode::empty())?;
         let (moved, folder) = (status(&file, "".as_ref())?, status(&to.folder, "".as_ref())?);

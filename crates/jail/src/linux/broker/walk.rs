@@ -111,6 +111,13 @@ fn by_stored_name(path: &Path) -> Result<Option<OwnedFd>> {
     (aliases::covers(path) && former_path(path).is_none()).then(open).transpose()
 }
 
+impl Entry {
+    /// Whether a slash ends the name of what is no folder. A symlink to one is none here.
+    pub fn has_stray_slash(&self) -> bool {
+        self.name.as_bytes().ends_with(b"/") && self.status.is_some_and(|it| !kind(&it).is_dir())
+    }
+}
+
 impl Object {
     pub fn kind(&self) -> FileType {
         kind(&self.status)

@@ -19,7 +19,7 @@ use rustix::io::{Errno, Result, retry_on_intr};
 use rustix::net::{self, AddressFamily, SendFlags, Shutdown, SocketFlags, SocketType};
 use stockade_fs::lock;
 
-use super::{Answer, Broker, Caller, Calls, Identity, Named, View, status};
+use super::{Answer, Broker, Caller, Calls, Identity, Named, View, known_flags, status};
 use crate::{SavePart, SecretTracker};
 
 /// After one of these, a path may lead to new content.
@@ -58,9 +58,7 @@ where
 
     fn begin_watching(&self, flags: i32) -> Result<Answer> {
         let Some(secrets) = self.secrets.clone() else { return Ok(Answer::GoOn) };
-        if flags & !(libc::IN_CLOEXEC | libc::IN_NONBLOCK) != 0 {
-            return Err(Errno::INVAL);
-        }
+        known_flags(flags, libc::IN_CLOEXEC | libc::IN_NONBLOCK)?;
         let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
         let (near, far) = net::socketpair(
             AddressFamily::UNIX,
