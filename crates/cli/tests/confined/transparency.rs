@@ -216,3 +216,15 @@ fn slash_after_a_name_follows_no_symlink() {
         rmdir('link/')",
     );
 }
+
+fn wait_in(call: &str) -> String {
+    let p = Project::new();
+    p.write("waits.py", include_str!("transparency/waits.py"));
+    let most = patience(30).as_secs();
+    p.run(&[], &format!("timeout -s KILL {most} python3 waits.py {call}")).ok()
+}
+
+#[test]
+fn another_threads_signal_fails_no_call_that_waits() {
+    assert_eq!(wait_in("fifo"), "done\n");
+}

@@ -49,6 +49,11 @@ pub fn field(status: &str, name: &str, radix: u32) -> Result<u64> {
     u64::from_str_radix(value, radix).map_err(|_| Errno::SRCH)
 }
 
+/// A thread waits for its answer interruptibly until a signal wakes it, and only killably from then on.
+fn was_woken(status: &str) -> bool {
+    status.contains("\nState:\tD")
+}
+
 pub enum Answer {
     /// The call returns 0.
     Done,
@@ -210,24 +215,19 @@ impl Caller {
         Ok((field(&status, names[0], 10)? as u32, field(&status, names[1], 10)? as u32))
     }
 
-    /// Whether a signal is waiting for this very thread. The kernel gives the first thread one that
-    /// is meant for the whole process.
+    /// Whether the kernel has woken this very thread for a signal, so that it will act on a code
+    /// that restarts the call. One that is pending for the process may be another thread's to take.
     pub fn is_signalled(&self) -> Result<bool> {
-        Ok(self.pending_signals()? != 0)
+        self.status().map(|status| was_woken(&status))
     }
 
     /// Whether that signal is one by which a user ends or stops a program.
     pub fn is_interrupted(&self) -> Result<bool> {
         let signals = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGTSTP];
-        let pending = self.pending_signals()?;
-        Ok(signals.into_iter().any(|signal| pending & sys::signal_bit(signal) != 0))
-    }
-
-    fn pending_signals(&self) -> Result<u64> {
         let status = self.status()?;
-        let is_first = field(&status, "Tgid:", 10)? == u64::from(self.thread);
-        let shared = if is_first { field(&status, "ShdPnd:", 16)? } else { 0 };
-        Ok((field(&status, "SigPnd:", 16)? | shared) & !field(&status, "SigBlk:", 16)?)
+        let set = |name| field(&status, name, 16);
+        let pending = (set("SigPnd:")? | set("ShdPnd:")?) & !set("SigBlk:")?;
+        Ok(was_woken(&status) && signals.into_iter().any(|it| pending & sys::signal_bit(it) != 0))
     }
 
     /// Returns a new descriptor for `file` from the call, and tells its number.
