@@ -228,3 +228,11 @@ fn wait_in(call: &str) -> String {
 fn another_threads_signal_fails_no_call_that_waits() {
     assert_eq!(wait_in("fifo"), "done\n");
 }
+
+#[test]
+fn signal_interrupts_a_call_that_waits_on_a_socket() {
+    assert_eq!(wait_in("send"), "interrupted\ndone 1\n");
+    for family in ["unix", "tcp"] {
+        assert_eq!(wait_in(family), "interrupted\ndone False\n");
+    }
+}

@@ -36,3 +36,16 @@ fn connection_waits_for_the_answer_whichever_way_it_goes() {
         assert_eq!(site.project.read("seen"), "hello\nhello\nhello\nrefused\nhello\n", "{flags}");
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn connection_that_waits_for_the_answer_can_be_interrupted() {
+    let script = "(exec 3<> /dev/tcp/api.test/$HTTP) & touch ready
+                  until test -e asked; do sleep 0.01; done; kill $!; wait $! || echo $? > ended";
+    let site = Site::new();
+    let p = &site.project;
+    let _run = site.with_flags("--ask --ask-timeout 1h", |it| p.start(it, &site.fill(script)));
+    eventually("it is asked", || p.cli(&["approve", "--json"]).ok().contains("api.test"));
+    p.write("asked", "");
+    eventually("it has ended", || p.has("ended") && p.read("ended") == "143\n");
+}

@@ -6,19 +6,17 @@ use std::ffi::CString;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::Arc;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::OFlags;
 use rustix::io::{Errno, Result};
 
+use super::waiting::CHECK_EVERY;
 use super::{Answer, Caller};
 use crate::linux::child::fifo::{Arguments, main};
 use crate::linux::child::message::Channel;
 use crate::linux::child::restart::interrupted;
 use crate::linux::child::tracer::InitState;
 use crate::linux::sys::{self, Stack};
-
-/// How soon a signal is noticed.
-const CHECK_EVERY: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
 
 pub fn open(caller: &Caller, fifo: OwnedFd, flags: OFlags, init: Arc<InitState>) -> Result<Answer> {
     let own = caller.clone();

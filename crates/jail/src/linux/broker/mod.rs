@@ -26,6 +26,7 @@ pub mod trace;
 mod umask;
 mod verdicts;
 mod view;
+pub mod waiting;
 mod walk;
 mod watching;
 mod workers;

@@ -14,6 +14,7 @@ use rustix::net::{self, SocketType, sockopt};
 use rustix::process::{self, PidfdFlags, PidfdGetfdFlags};
 
 use super::{Answer, Broker, Caller, Identity, Named, View, checked, status};
+use crate::linux::child::tracer::RESTART;
 use crate::{Change, NetworkObserver};
 
 const MAX_UNIX_BYTES: usize = size_of::<libc::sockaddr_un>();
@@ -183,8 +184,17 @@ pub fn await_decision(
     connect: impl FnOnce() -> Result<Answer> + Send + 'static,
 ) -> Result<Answer> {
     let waiter = caller.clone();
-    caller.defer(move || match observer.decide(destination, &|| waiter.validate(Ok(())).is_ok()) {
-        true => connect(),
-        false => Err(Errno::NETUNREACH),
+    caller.defer(move || {
+        // The question outlasts a call that is interrupted, and is met again if that is restarted.
+        let is_waiting = || {
+            if waiter.is_interrupted() == Ok(true) {
+                waiter.reply(Err(RESTART));
+            }
+            waiter.validate(Ok(())).is_ok()
+        };
+        match observer.decide(destination, &is_waiting) {
+            true => waiter.validate(Ok(())).and_then(|()| connect()),
+            false => Err(Errno::NETUNREACH),
+        }
     })
 }

@@ -20,7 +20,7 @@ use stockade_policy::files::{Effect, system};
 use super::broker::Full;
 use super::sending;
 use crate::linux::broker::sockets::{self, Held, UnixName};
-use crate::linux::broker::{Answer, Caller, Identity, Named, kind, status};
+use crate::linux::broker::{Answer, Caller, Identity, Named, kind, status, waiting};
 use crate::linux::child::message::OWN_MESSAGE;
 use crate::linux::seccomp::{self, TO_BROKER, check_argument, instruction, when, when_call};
 use crate::linux::sys;
@@ -159,14 +159,16 @@ impl Full {
         let is_fixed = own.has_fixed_table(caller);
         let socket = sockets::borrow(caller)?;
         let family = sockopt::socket_domain(&socket)?;
-        if is_fixed && family != AddressFamily::UNIX {
+        let kinds = [SocketType::STREAM, SocketType::SEQPACKET];
+        let waits = sockets::waits(&socket)? && kinds.contains(&sockopt::socket_type(&socket)?);
+        if is_fixed && family != AddressFamily::UNIX && !waits {
             return go_on();
         }
         let target = self.judge_address(caller, family, sockets::address_bytes(caller)?)?;
-        let waits = sockets::waits(&socket)? && sockopt::socket_type(&socket)? != SocketType::DGRAM;
+        let (caller, init) = (caller.clone(), self.init.shared.clone());
         let connect = move || {
             let Target(address, _file) = &{ target };
-            sockets::connect_to(&socket, address).map(|()| Answer::Done)
+            waiting::connect((&caller, &init), &socket, || sockets::connect_to(&socket, address))
         };
         Ok((Box::new(connect), waits))
     }
@@ -207,7 +209,7 @@ impl Full {
         let socket = sockets::borrow(caller)?;
         let shape = (sockopt::socket_domain(&socket)?, sockopt::socket_type(&socket)?);
         if is_fixed && shape != (AddressFamily::UNIX, SocketType::DGRAM) {
-            return Ok(Answer::GoOn);
+            return self.await_room(caller, socket);
         }
         sending::send(self, caller, socket, shape)
     }

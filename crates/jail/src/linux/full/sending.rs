@@ -4,7 +4,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, Result};
 use rustix::net::sockopt::{self, Timeout};
 use rustix::net::{AddressFamily, SocketType};
@@ -12,6 +12,7 @@ use rustix::net::{AddressFamily, SocketType};
 use super::broker::Full;
 use super::host_sockets::Target;
 use crate::linux::broker::messages::{self, Message};
+use crate::linux::broker::waiting::CHECK_EVERY;
 use crate::linux::broker::{Answer, Caller, sockets};
 use crate::linux::child::restart::interrupted;
 use crate::linux::child::tracer::InitState;
@@ -21,8 +22,6 @@ use crate::linux::sys;
 const CHUNK_BYTES: usize = 128 << 10;
 /// The kernel's `SCM_MAX_FD`.
 const MAX_FILES: usize = 253;
-/// How soon a signal is noticed.
-const CHECK_EVERY: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
 /// `poll` doesn't tell when a peer that is named in the message has room.
 const RETRY_AFTER: Duration = Duration::from_micros(200);
 

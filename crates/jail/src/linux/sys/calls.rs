@@ -87,6 +87,7 @@ calls! {
     set_interface_flags(socket: RawFd, request: &ifreq) = SYS_ioctl(socket, SIOCSIFFLAGS, from_ref(request));
     bind_to_device(socket: RawFd, name: &CStr) = SYS_setsockopt(socket, SOL_SOCKET, SO_BINDTODEVICE, name.as_ptr(), name.count_bytes());
     socket_option(socket: RawFd, level: i32, name: i32, value: &mut i32, length: &mut u32) = SYS_getsockopt(socket, level, name, from_mut(value), { *length = 4; from_mut(length) });
+    socket_memory(socket: RawFd, counts: &mut [u32; 9], length: &mut u32) = SYS_getsockopt(socket, SOL_SOCKET, SO_MEMINFO, from_mut(counts), { *length = 36; from_mut(length) });
     set_socket_option(socket: RawFd, level: i32, name: i32, value: &i32) = SYS_setsockopt(socket, level, name, from_ref(value), 4);
     pty_number(master: RawFd, number: &mut u32) = SYS_ioctl(master, TIOCGPTN, from_mut(number));
     take_terminal(tty: RawFd) = SYS_ioctl(tty, TIOCSCTTY, 0);

@@ -127,6 +127,10 @@ impl Basic {
             Some("UDP" | "UDPv6") if sends => self.send_datagrams(loopback, caller),
             Some("UDP" | "UDPv6") => self.copy_socket(loopback, caller),
             Some("NETLINK") if sends => self.ask_netlink(caller),
+            _ if sends && ![libc::SYS_write, libc::SYS_writev].contains(&caller.number) => {
+                let socket = self.borrow(caller, Errno::NOENT);
+                socket.map_or(Ok(Answer::GoOn), |socket| self.await_room(caller, socket))
+            }
             _ => Ok(Answer::GoOn),
         })
     }

@@ -21,7 +21,7 @@ use crate::Purpose;
 use crate::linux::basic::claims::Made;
 use crate::linux::basic::loopback::Loopback;
 use crate::linux::broker::sockets::{self, Held, UnixName, bind_to, connect_to, unix_address};
-use crate::linux::broker::{Answer, Caller, Calls, Named, Reach, errno};
+use crate::linux::broker::{Answer, Caller, Calls, Named, Reach, errno, waiting};
 use crate::linux::{landlock, sys};
 
 pub const CALLS: &Calls<BasicView> = &[
@@ -34,7 +34,7 @@ pub const CALLS: &Calls<BasicView> = &[
 /// So many descriptors of the host's are the most that a command can tie up.
 const MAX_HELD: usize = 256;
 
-type Connect = Box<dyn FnOnce(&OwnedFd) -> Result<()> + Send>;
+type Connect = Box<dyn Fn(&OwnedFd) -> Result<()> + Send>;
 
 /// The proxy is told only IPv4 addresses.
 fn as_ipv4(to: SocketAddr) -> Result<SocketAddrV4> {
@@ -244,6 +244,10 @@ impl Basic {
 
     fn connect(&self, caller: &Caller) -> Result<Answer> {
         let socket = self.borrow(caller, Errno::ISCONN)?;
+        let (own, init) = (caller.clone(), self.init.shared.clone());
+        let call = move |socket: OwnedFd, connect: Connect| {
+            move || waiting::connect((&own, &init), &socket, || connect(&socket))
+        };
         let connect: Connect = match self.address(caller, &socket)? {
             Address::Plain(address) => Box::new(move |socket| connect_to(socket, &address)),
             Address::Path(path) => {
@@ -276,7 +280,7 @@ impl Basic {
                 };
                 if let Some(observer) = observer {
                     self.let_go(&socket)?;
-                    let call = move || connect(&socket).map(|()| Answer::Done);
+                    let call = call(socket, Box::new(connect));
                     return sockets::await_decision(caller, observer, wanted.into(), call);
                 }
                 Box::new(connect)
@@ -287,7 +291,7 @@ impl Basic {
             self.let_go(&socket)?;
         }
         let waits = sockets::waits(&socket)?;
-        let call = move || connect(&socket).map(|()| Answer::Done);
+        let call = call(socket, connect);
         if waits { caller.defer(call) } else { call() }
     }
 }
