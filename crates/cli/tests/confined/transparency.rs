@@ -236,3 +236,12 @@ fn signal_interrupts_a_call_that_waits_on_a_socket() {
         assert_eq!(wait_in(family), "interrupted\ndone False\n");
     }
 }
+
+#[test]
+fn open_that_finds_no_free_descriptor_empties_no_file_and_takes_no_name() {
+    same_as_bare(
+        "open_with_full_table('file', O_WRONLY | O_TRUNC)
+        open_with_full_table('new', NEW | O_EXCL)
+        open_with_full_table('new', O_RDWR | O_CREAT | O_EXCL)",
+    );
+}

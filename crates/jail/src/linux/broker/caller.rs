@@ -270,15 +270,33 @@ impl Caller {
         let _ = sys::answer_notice(self.listener.as_raw_fd(), &response);
     }
 
+    /// Whether it has as many descriptors as it may.
+    pub fn is_table_full(&self) -> bool {
+        let mut limit = [0; 2];
+        sys::descriptor_limit_of(self.thread, &mut limit).is_ok()
+            && (0..limit[0] as i32).rev().all(|fd| self.path_of(fd).is_ok())
+    }
+
     pub fn reply(&self, answer: Result<Answer>) {
+        if self.offer(answer).is_some() {
+            self.reply(Err(Errno::MFILE));
+        }
+    }
+
+    /// Replies, unless that is with a file for which the caller has no room. It is then given back.
+    pub(super) fn offer(&self, answer: Result<Answer>) -> Option<OwnedFd> {
         match answer {
             Ok(Answer::Done) => self.respond(0, 0, 0),
             Ok(Answer::Number(number)) => self.respond(number.into(), 0, 0),
-            Ok(Answer::File(file, closes)) => {
-                self.reply(self.give(&file, closes).map(|_| Answer::Taken))
-            }
+            Ok(Answer::File(file, closes)) => match self.give(&file, closes) {
+                Err(Errno::MFILE) => return Some(file),
+                given => self.reply(given.map(|_| Answer::Taken)),
+            },
             Ok(Answer::Sole(file, closes) | Answer::Staged(file, closes)) => {
                 let added = self.add(&file, closes, 0);
+                if added == Err(Errno::MFILE) {
+                    return Some(file);
+                }
                 drop(file);
                 match added {
                     Ok(fd) => self.respond(fd.into(), 0, 0),
@@ -289,6 +307,7 @@ impl Caller {
             Ok(Answer::Taken) => {}
             Err(errno) => self.respond(0, -errno.raw_os_error(), 0),
         }
+        None
     }
 
     /// Leaves a call that may wait to a thread, which has the broker's confinement.

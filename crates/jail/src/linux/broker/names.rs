@@ -2,13 +2,14 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 
 use libc::{AT_FDCWD, c_long};
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, RenameFlags};
 use rustix::io::{Errno, Result};
 use stockade_fs::overlay::Overlay;
 
+use super::opening::flags_of;
 use super::umask::NewMode;
 use super::verdicts::AGAIN_ALONE;
 use super::walk::HOLD;
@@ -204,6 +205,20 @@ where
             self.removed(&entry);
         }
         Ok(Answer::Done)
+    }
+
+    /// Removes the file of an exclusive `open` that had no descriptor for it, so that the next
+    /// attempt doesn't find its name taken.
+    pub(super) fn take_back(&self, caller: &Caller, file: OwnedFd) -> Result<()> {
+        if flags_of(caller).is_some_and(|it| it.contains(OFlags::CREATE | OFlags::EXCL)) {
+            let made = self.hold(file)?;
+            let named = Named::absolute(&made.path);
+            let found = self.object(caller, &named, false)?;
+            if found.identity() == made.identity() && found.status.stx_size == 0 {
+                self.remove(caller, named, 0)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn unlink(&self, entry: &Entry, flags: AtFlags) -> Result<()> {

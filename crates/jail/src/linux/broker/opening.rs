@@ -19,19 +19,26 @@ pub const CHANGING: OFlags =
 const TTY: (u32, u32) = (5, 0);
 const FIRST_PTS_MAJOR: u32 = 136;
 
-/// Whether a call could change a file, as far as its registers tell.
-pub(super) fn may_change(caller: &Caller) -> bool {
-    let changes = |index| OFlags::from_bits_retain(caller.int(index) as u32).intersects(CHANGING);
-    match caller.number {
-        libc::SYS_openat => changes(2),
+/// The flags of an `open` that has them in a register.
+pub fn flags_of(caller: &Caller) -> Option<OFlags> {
+    let index = match caller.number {
+        libc::SYS_openat => 2,
         #[cfg(target_arch = "x86_64")]
-        libc::SYS_open => changes(1),
+        libc::SYS_open => 1,
+        _ => return None,
+    };
+    Some(OFlags::from_bits_retain(caller.int(index) as u32))
+}
+
+/// Whether a call could change a file, as far as its registers tell.
+pub fn may_change(caller: &Caller) -> bool {
+    match caller.number {
         libc::SYS_ptrace | libc::SYS_umask | libc::SYS_connect | libc::SYS_socket => false,
         libc::SYS_sendto | libc::SYS_sendmsg | libc::SYS_sendmmsg => false,
         libc::SYS_semop | libc::SYS_semtimedop | libc::SYS_msgsnd | libc::SYS_msgrcv => false,
         libc::SYS_write | libc::SYS_writev => false,
         libc::SYS_inotify_init1 | libc::SYS_inotify_add_watch | libc::SYS_inotify_rm_watch => false,
-        _ => true,
+        _ => flags_of(caller).is_none_or(|flags| flags.intersects(CHANGING)),
     }
 }
 
@@ -189,6 +196,10 @@ where
     }
 
     fn open_judged(&self, caller: &Caller, object: &Object, flags: OFlags) -> Result<Answer> {
+        // The kernel finds a free descriptor before it touches the file.
+        if flags.contains(OFlags::TRUNC) && object.status.stx_size > 0 && caller.is_table_full() {
+            return Err(Errno::MFILE);
+        }
         let has_this_name = self.check_name(caller, object)?;
         let opening = Opening {
             is_linked: object.status.stx_nlink > u32::from(has_this_name),

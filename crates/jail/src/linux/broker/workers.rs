@@ -286,8 +286,11 @@ where
             let suspects = broker.suspects(&caller, &answer);
             if suspects.is_empty() || grants == MAX_GRANTS {
                 let is_lending = matches!(answer, Ok(Answer::File(..)));
-                let _lending = is_lending.then(|| broker.lending.read());
-                return caller.reply(answer);
+                let lending = is_lending.then(|| broker.lending.read());
+                let Some(file) = caller.offer(answer) else { return };
+                drop(lending);
+                let _ = write_lock.shared(&broker, || broker.take_back(&caller, file));
+                return caller.reply(Err(Errno::MFILE));
             }
             // A change of policy waits until nobody has the broker.
             let (refusals, answered_by) = (broker.refusals.clone(), Arc::downgrade(&broker));

@@ -42,6 +42,7 @@ calls! {
     duplicate_above_stdio(fd: RawFd) = SYS_fcntl(fd, F_DUPFD_CLOEXEC, 3);
     duplicate_to(fd: RawFd, number: RawFd) = SYS_dup3(fd, number, 0);
     limit_descriptors(limit: &[u64; 2]) = SYS_prlimit64(0, RLIMIT_NOFILE, limit.as_ptr(), 0);
+    descriptor_limit_of(thread: u32, limit: &mut [u64; 2]) = SYS_prlimit64(thread, RLIMIT_NOFILE, 0, from_mut(limit));
     set_affinity(mask: &[u64]) = SYS_sched_setaffinity(0, size_of_val(mask), mask.as_ptr());
     set_scheduler(policy: i32, priority: &i32) = SYS_sched_setscheduler(0, policy, from_ref(priority));
     keep_on_exec(fd: RawFd) = SYS_fcntl(fd, F_SETFD, 0);
