@@ -59,3 +59,32 @@ fn debuggers_can_trace_their_own_children() {
         "python3 -c 'import ctypes; print(ctypes.CDLL(None).ptrace(0, 0, 0, 0), flush=True)' | cat";
     assert_eq!(Project::new().run(&[], script).ok(), "0\n");
 }
+
+#[test]
+fn protected_file_keeps_its_flags_and_its_extended_attributes() {
+    let p = Project::new();
+    let python = |line: &str| format!("python3 -c 'import fcntl, os; {line}'");
+    let acl = r#"".envrc", "system.posix_acl_access""#;
+    let entries = "02000000 01000600ffffffff 0200040001000000 04000400ffffffff 10000400ffffffff 20000400ffffffff";
+    p.write(".envrc", "");
+    p.host(&python(&format!(r#"os.setxattr({acl}, bytes.fromhex("{entries}"))"#)));
+    let remove = python(&format!("os.removexattr({acl})"));
+    p.run(&[], &remove).fails("Permission denied");
+    p.run(&["--allow-write", ".envrc"], &remove).ok();
+
+    // `FS_IOC_GETFLAGS`, and `FS_IOC_SETFLAGS` with what that gave.
+    let set_flags = python(
+        r#"fd = os.open(".envrc", 0); fcntl.ioctl(fd, 0x40086602, fcntl.ioctl(fd, 0x80086601, bytes(8)))"#,
+    );
+    p.host(&set_flags);
+    p.run(&[], &set_flags).fails("Operation not permitted");
+}
+
+#[test]
+fn program_is_told_that_it_has_no_landlock_of_its_own() {
+    let p = Project::new();
+    let script = "python3 -c 'import ctypes; libc = ctypes.CDLL(None, use_errno=True)
+print(libc.syscall(444, None, None, 1, 0) > 0, ctypes.get_errno())'";
+    assert_eq!(p.host(script), "True 0\n");
+    assert_eq!(p.run(&[], script).ok(), "False 38\n");
+}

@@ -5,7 +5,7 @@
 
 use libc::*;
 
-use super::sys::AUDIT_ARCH;
+use super::sys::{AUDIT_ARCH, OWN_CALL};
 
 /// Programs take these for an older kernel, and fall back.
 const ABSENT: &[c_long] = &[
@@ -75,6 +75,17 @@ const VOLUME_IOCTLS: &[u32] = &[
     0xc040_6618, // FS_IOC_REMOVE_ENCRYPTION_KEY, which locks the user's encrypted folders
 ];
 
+/// Each changes a file through a descriptor that is open only for reading.
+const FILE_IOCTLS: &[u32] = &[
+    0x4008_6602, // FS_IOC_SETFLAGS
+    0x4008_7602, // FS_IOC_SETVERSION
+    0x4008_6604, // EXT4_IOC_SETVERSION
+    0x401c_5820, // FS_IOC_FSSETXATTR
+    0x4080_6685, // FS_IOC_ENABLE_VERITY
+    0x800c_6613, // FS_IOC_SET_ENCRYPTION_POLICY
+    0x4004_7211, // FAT_IOCTL_SET_ATTRIBUTES
+];
+
 /// The others are rarely audited, and vsock reaches the hypervisor from any network namespace.
 const FAMILIES: &[u32] = &[AF_UNIX as u32, AF_INET as u32, AF_INET6 as u32, AF_NETLINK as u32];
 
@@ -87,7 +98,7 @@ pub const TO_BROKER: u32 = SECCOMP_RET_USER_NOTIF;
 pub const UNBROKERED: i32 = -0x5354;
 
 /// `setxattrat`. It and the later calls, some of which change files, are unknown to the broker.
-pub const FIRST_UNKNOWN: u32 = 463;
+const FIRST_UNKNOWN: u32 = 463;
 
 // Offsets into `struct seccomp_data`. An argument's low half comes first, and is all that the
 // kernel reads of those checked here.
@@ -197,6 +208,20 @@ pub fn filter() -> Vec<sock_filter> {
         when_call(ABSENT, errno(ENOSYS)),
         when_call(FORBIDDEN, errno(EPERM)),
     ])
+}
+
+/// Refuses what doesn't go with a broker that makes the command's writes.
+pub fn broker_rules() -> Vec<sock_filter> {
+    let is_own = when(BPF_JEQ, &[OWN_CALL], SECCOMP_RET_ALLOW);
+    [
+        check_argument(SYS_ioctl, 1, when(BPF_JEQ, FILE_IOCTLS, errno(EPERM))),
+        // The broker could no longer read its calls. Nothing outside the sandbox gains by that.
+        check_argument(SYS_prctl, 0, when(BPF_JEQ, &[PR_SET_DUMPABLE as u32], errno(0))),
+        // A program's own ruleset would not bind the broker, and so would stop none of its writes.
+        inspect(SYS_landlock_create_ruleset, 3, is_own, errno(ENOSYS)),
+        when(BPF_JGE, &[FIRST_UNKNOWN], errno(ENOSYS)),
+    ]
+    .concat()
 }
 
 /// For a command in the host's process group, through which these calls cross the PID namespace.

@@ -6,9 +6,9 @@ use super::broker;
 use crate::linux::child::message::OWN_MESSAGE;
 use crate::linux::landlock::{SCOPE_ABI, SOCKET_ABI};
 use crate::linux::seccomp::{
-    self, FIRST_UNKNOWN, TO_BROKER, check_argument, errno, instruction, program, when, when_call,
+    self, TO_BROKER, check_argument, errno, instruction, program, when, when_call,
 };
-use crate::linux::sys::FIRST_EXEC;
+use crate::linux::sys::OWN_CALL;
 
 /// Programs take these for an older kernel, and fall back.
 const ABSENT: &[c_long] = &[
@@ -16,16 +16,6 @@ const ABSENT: &[c_long] = &[
     // With no IPC namespace, these would reach the host's objects.
     SYS_mq_open,
     SYS_mq_unlink,
-];
-
-/// Each changes a file through a descriptor that is open only for reading.
-const FILE_IOCTLS: &[u32] = &[
-    0x4008_6602, // FS_IOC_SETFLAGS
-    0x4008_7602, // FS_IOC_SETVERSION
-    0x4008_6604, // EXT4_IOC_SETVERSION
-    0x401c_5820, // FS_IOC_FSSETXATTR
-    0x4080_6685, // FS_IOC_ENABLE_VERITY
-    0x800c_6613, // FS_IOC_SET_ENCRYPTION_POLICY
 ];
 
 /// `FIOSETOWN` and `SIOCSPGRP` have a socket signal any process, as `F_SETOWN_EX` does.
@@ -55,15 +45,12 @@ pub fn build(abi: u32, taps_stderr: bool, has_peers: bool, has_loopback: bool) -
         check_argument(SYS_sendmsg, 2, is_own_message()),
         check_argument(SYS_sendto, 3, is_own_message()),
         check_argument(SYS_sendmmsg, 3, no_fast_open()),
-        check_argument(SYS_ioctl, 1, refused(FILE_IOCTLS)),
-        // The broker could no longer read its calls. Nothing outside the sandbox gains by that.
-        check_argument(SYS_prctl, 0, when(BPF_JEQ, &[PR_SET_DUMPABLE as u32], errno(0))),
+        seccomp::broker_rules(),
         check_argument(SYS_prlimit64, 0, itself()),
         // The broker starts only once the command has become its program.
-        check_argument(SYS_execve, 3, when(BPF_JEQ, &[FIRST_EXEC], SECCOMP_RET_ALLOW)),
+        check_argument(SYS_execve, 3, when(BPF_JEQ, &[OWN_CALL], SECCOMP_RET_ALLOW)),
         crate::linux::broker::debugging::rule(),
         crate::linux::broker::locks::rule(),
-        when(BPF_JGE, &[FIRST_UNKNOWN], errno(ENOSYS)),
         when_call(ABSENT, errno(ENOSYS)),
         when_call(&broker::numbers(), TO_BROKER),
     ];

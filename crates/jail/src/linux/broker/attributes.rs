@@ -231,6 +231,12 @@ where
 
     fn remove_xattr(&self, caller: &Caller, by: By) -> Result<Answer> {
         let (name, object) = (caller.text(1)?, self.target(caller, by)?);
-        self.change(caller, &object, || fs::removexattr(object.handle(), name))
+        // Programs remove an ACL without asking whether there is one.
+        let is_absent =
+            fs::getxattr(object.handle(), &name, &mut [0u8; 0][..]) == Err(Errno::NODATA);
+        if is_absent || self.permit(caller, &object.path, Change::Mode(None))? {
+            self.change(caller, &object, || fs::removexattr(object.handle(), name))?;
+        }
+        Ok(Answer::Done)
     }
 }

@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use libc::{BPF_JEQ, BPF_JGE, BPF_JSET, ENOSYS, PR_SET_DUMPABLE, sock_filter};
+use libc::{BPF_JEQ, BPF_JSET, ENOSYS, sock_filter};
 use rustix::fs::{OFlags, StatxAttributes};
 use rustix::io::{Errno, Result};
 use stockade_policy::files::{Effect, Files, system};
@@ -24,9 +24,7 @@ use crate::linux::broker::{
 };
 use crate::linux::child::message::{InitRequest, SharedRef};
 use crate::linux::mounts::plan::{Brokering, MountPlan, ROOT, copy_path, is_copy};
-use crate::linux::seccomp::{
-    self, FIRST_UNKNOWN, TO_BROKER, UNBROKERED, check_argument, when, when_call,
-};
+use crate::linux::seccomp::{self, TO_BROKER, UNBROKERED, check_argument, when, when_call};
 use crate::{NetworkObserver, Purpose};
 
 pub struct FullView {
@@ -93,13 +91,6 @@ impl Brokering {
                 changing(libc::SYS_open, 1),
                 // Times that are given can be told from a write afterwards.
                 check_argument(libc::SYS_utimensat, 2, when(BPF_JEQ, &[0], TO_BROKER)),
-                // The broker could no longer read its calls.
-                check_argument(
-                    libc::SYS_prctl,
-                    0,
-                    when(BPF_JEQ, &[PR_SET_DUMPABLE as u32], seccomp::errno(0)),
-                ),
-                when(BPF_JGE, &[FIRST_UNKNOWN], seccomp::errno(ENOSYS)),
             ]);
             // Its flags could be changed after they were read.
             if !self.is_fully_backed {
@@ -109,10 +100,12 @@ impl Brokering {
         }
         rules.extend(owners::rules(self.writes));
         rules.extend(self.traces.then(|| when_call(&trace::numbers(), TO_BROKER)));
-        let filter = || seccomp::chain(seccomp::filter(), seccomp::program(&rules));
-        (self.writes || self.traces).then(|| match self.sockets {
-            true => seccomp::chain(seccomp::program(&[host_sockets::rules()]), filter()),
-            false => filter(),
+        // These come first, since every command's filter has the last word on `ioctl` and `clone`.
+        let first =
+            [self.sockets.then(host_sockets::rules), self.writes.then(seccomp::broker_rules)];
+        let first = seccomp::program(&first.map(Option::unwrap_or_default));
+        (self.writes || self.traces).then(|| {
+            seccomp::chain(first, seccomp::chain(seccomp::filter(), seccomp::program(&rules)))
         })
     }
 }

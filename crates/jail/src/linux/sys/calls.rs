@@ -138,8 +138,8 @@ calls! {
     is_waiting(listener: RawFd, id: &u64) = SYS_ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, from_ref(id));
     add_descriptor(listener: RawFd, request: &seccomp_notif_addfd) = SYS_ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, from_ref(request));
     wake_in_turn(listener: RawFd) = SYS_ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, 1);
-    landlock_abi() = SYS_landlock_create_ruleset(0, 0, 1);
-    landlock_ruleset(handled: &[u64; 3]) = SYS_landlock_create_ruleset(handled.as_ptr(), size_of_val(handled), 0);
+    landlock_abi() = SYS_landlock_create_ruleset(0, 0, 1, OWN_CALL);
+    landlock_ruleset(handled: &[u64; 3]) = SYS_landlock_create_ruleset(handled.as_ptr(), size_of_val(handled), 0, OWN_CALL);
     landlock_add(ruleset: RawFd, rule: &PathBeneath) = SYS_landlock_add_rule(ruleset, 1, from_ref(rule), 0);
     landlock_restrict(ruleset: RawFd) = SYS_landlock_restrict_self(ruleset, 0);
 }
@@ -202,10 +202,10 @@ pub unsafe fn execve(
 ) -> Result {
     // SAFETY: as the caller promises.
     checked(unsafe {
-        let (path, mark) = (path.as_ptr() as usize, FIRST_EXEC as usize);
+        let (path, mark) = (path.as_ptr() as usize, OWN_CALL as usize);
         arch::syscall(SYS_execve, [path, argv as usize, envp as usize, mark, 0, 0])
     })
 }
 
-/// In a register that the kernel ignores, it tells a filter that the `execve` is Stockade's own.
-pub const FIRST_EXEC: u32 = 0x5354_4b44;
+/// In a register that the kernel ignores, it tells a filter that the call is Stockade's own.
+pub const OWN_CALL: u32 = 0x5354_4b44;
