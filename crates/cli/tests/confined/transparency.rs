@@ -245,3 +245,16 @@ fn open_that_finds_no_free_descriptor_empties_no_file_and_takes_no_name() {
         open_with_full_table('new', O_RDWR | O_CREAT | O_EXCL)",
     );
 }
+
+#[test]
+fn relative_path_starts_from_a_folder_that_is_moving_or_gone() {
+    same_as_bare(
+        "chdir('empty'); rmdir('../empty'); mkdir('../new'); open('../new/file', NEW)
+        makedirs('a/b'); chdir('a/b'); rmdir('../b'); rmdir('../../a'); mkdir('../../new')",
+    );
+    let script = r#"mkdir a; (cd a; touch ../ready; exec python3 -c 'import os
+for i in range(300): os.mkdir(f"d{i}"); open(f"f{i}", "x").close(); open(f"f{i}").close()') &
+        until test -e ready; do sleep 0.01; done
+        perl -e 'rename "a", "b" and rename "b", "a" while kill 0, $ARGV[0]' $! & wait %1"#;
+    Project::new().run(&[], script).ok();
+}

@@ -1,6 +1,6 @@
 //! One thread of the command, stopped in one system call.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -176,6 +176,12 @@ impl Caller {
     pub fn path_of(&self, fd: i32) -> Result<PathBuf> {
         let text = rustix::fs::readlink(self.link_to(fd), Vec::new())?;
         Ok(OsString::from_vec(text.into_bytes()).into())
+    }
+
+    /// Whether nothing is at a relative path from there.
+    pub fn lacks(&self, fd: i32, path: &OsStr) -> bool {
+        let path = PathBuf::from(self.link_to(fd)).join(path);
+        matches!(rustix::fs::lstat(path), Err(Errno::NOENT))
     }
 
     /// What one of its descriptors is open on, or its current folder.

@@ -15,13 +15,18 @@ use super::walk::HOLD;
 use super::{Answer, Broker, Caller, Target, View, former_path, opening};
 use crate::{Change, Opening, Operation, Write};
 
+/// Any other path may seem to be missing only because the folder that it starts from has just moved.
+fn is_absolute(path: &OsStr) -> bool {
+    path.as_bytes().starts_with(b"/")
+}
+
 impl<L> Broker<L>
 where
     Self: View,
 {
     /// The text of a path that starts at the caller's descriptor `from`, from the root down.
     pub fn whole_path(&self, caller: &Caller, from: i32, path: &OsStr) -> Option<PathBuf> {
-        if path.as_bytes().starts_with(b"/") {
+        if is_absolute(path) {
             return Some(path.into());
         }
         let folder = self.as_seen(caller.path_of(from).ok()?).ok()?;
@@ -73,11 +78,12 @@ where
             self.creation_mode(caller, caller.args[3]).ok().filter(|it| !it.needs_correction)?;
         let opening =
             Opening { new_mode: Some(mode.wanted.as_raw_mode()), ..opening::opening(flags) };
+        let is_final = is_absolute(path);
         let path = self.plain_path(caller, from, path, Change::Open(opening))?;
         let all = flags | OFlags::EXCL | OFlags::CLOEXEC | OFlags::NOCTTY;
         let open = || self.open_plainly(&self.files.placement.to_sandbox(&path), all, mode.given);
         let file = self.recorded(Target::Path(&path), opening::creation(flags), open);
-        matches!(file, Ok(_) | Err(Errno::NOENT))
+        (file.is_ok() || is_final && matches!(file, Err(Errno::NOENT)))
             .then(|| opening::created(file, flags, mode.wanted))
     }
 
@@ -87,6 +93,7 @@ where
         (from, path): (i32, &OsStr),
         mode: u64,
     ) -> Option<Result<Answer, Errno>> {
+        let is_final = is_absolute(path);
         let path = self.plain_path(caller, from, path, Change::Folder)?;
         let mode = self.creation_mode(caller, mode).ok().filter(|it| !it.needs_correction)?;
         let shown = self.files.placement.to_sandbox(&path);
@@ -94,7 +101,7 @@ where
         let made = self.recorded(Target::Path(&path), Operation::Create, || {
             fs::mkdirat(self.open_plainly(above, HOLD, Mode::empty())?, name, mode.given)
         });
-        matches!(made, Ok(()) | Err(Errno::NOENT | Errno::EXIST))
+        (matches!(made, Ok(()) | Err(Errno::EXIST)) || is_final && made == Err(Errno::NOENT))
             .then(|| made.map(|()| Answer::Done))
     }
 }

@@ -270,7 +270,17 @@ where
                 let climbs = path.split(|&byte| byte == b'/').any(|name| name == b"..");
                 // A change of policy may have covered the mount that the folder is held on.
                 if (climbs || self.has_followed) && !path.starts_with(b"/") {
-                    path = [self.path_of(start.0)?.as_os_str().as_bytes(), b"/", &path].concat();
+                    let folder = self.path_of(start.0)?;
+                    // No path leads to a folder that has been removed, but `..` leads from it.
+                    if let Some(rest) = path.strip_prefix(b"../")
+                        && former_path(&folder).is_some()
+                    {
+                        let is_last = rest.first().is_none_or(|&byte| byte == b'/');
+                        let rest = if is_last { [b".", rest].concat() } else { rest.to_vec() };
+                        (at, path) = (Some(start.open(b"..", HOLD)?), rest);
+                        continue;
+                    }
+                    path = [folder.as_os_str().as_bytes(), b"/", &path].concat();
                 }
                 if path.starts_with(b"/") {
                     start = Start(root, start.1 | ResolveFlags::IN_ROOT);

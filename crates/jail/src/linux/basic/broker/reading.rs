@@ -37,7 +37,9 @@ impl Basic {
             false if path.is_empty() => None,
             false => {
                 let whole = self.whole_path(caller, from, &path);
-                whole.and_then(|whole| self.read_plainly(caller, &whole, flags))
+                // The folder that it starts from may have moved since its path was read.
+                let is_missing = || Path::new(&path).is_absolute() || caller.lacks(from, &path);
+                whole.and_then(|whole| self.read_plainly(caller, &whole, flags, is_missing))
             }
         };
         let answer = plainly.unwrap_or_else(|| {
@@ -54,7 +56,13 @@ impl Basic {
             && (is_shown() || self.level.own.iter().any(|own| within(path, own)))
     }
 
-    fn read_plainly(&self, caller: &Caller, path: &Path, flags: OFlags) -> Option<Result<Answer>> {
+    fn read_plainly(
+        &self,
+        caller: &Caller,
+        path: &Path,
+        flags: OFlags,
+        is_missing: impl Fn() -> bool,
+    ) -> Option<Result<Answer>> {
         let (named, held) = (normal(path), HOLD | (flags & OFlags::NOFOLLOW));
         let is_linked = || self.files.links.keys().any(|link| within(&named, link));
         let is_plain = self.is_plain(&named);
@@ -70,7 +78,7 @@ impl Basic {
                 Object { fd, path: named, is_foreign: false, status }
             }
             Ok(fd) => self.hold(fd).ok()?,
-            Err(Errno::NOENT) if is_plain && self.is_plainly_absent(&named) => {
+            Err(Errno::NOENT) if is_plain && self.is_plainly_absent(&named) && is_missing() => {
                 caller.reply(Err(Errno::NOENT));
                 return Some(Ok(Answer::Taken));
             }
