@@ -258,3 +258,25 @@ for i in range(300): os.mkdir(f"d{i}"); open(f"f{i}", "x").close(); open(f"f{i}"
         perl -e 'rename "a", "b" and rename "b", "a" while kill 0, $ARGV[0]' $! & wait %1"#;
     Project::new().run(&[], script).ok();
 }
+
+#[test]
+fn flags_and_modes_mean_what_they_do_bare() {
+    same_as_bare(
+        "open('file', O_PATH | O_RDWR | O_TRUNC)
+        open('link', O_TMPFILE | O_WRONLY | O_NOFOLLOW)
+        fchmod(HERE, 0o750)
+        checked(LIBC.utimensat(HERE, b'file', None, 4))
+        checked(LIBC.linkat(HERE, b'file', HERE, b'new', 1))
+        checked(LIBC.renameat2(HERE, b'file', HERE, b'fifo', 3))
+        mknod('new', 0o170644)
+        truncate('fifo', 0)
+        bind_with_mode('new', 0o600)
+        openat2(b'folder/from-root', NEW, 0o644, IN_ROOT)
+        openat2(b'folder/up', NEW, 0o644, BENEATH)
+        openat2(b'folder/from-root', NEW, 0o644, BENEATH)
+        openat2(b'/proc/self/cwd/new', NEW, 0o644, NO_MAGICLINKS)
+        openat2(b'file', O_WRONLY | O_TRUNC, 0o644, 0)
+        openat2(b'new', NEW | 1 << 60, 0o644, 0)
+        openat2(b'new', NEW, 0o644, 0, size=8)",
+    );
+}

@@ -8,7 +8,7 @@ use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW};
 use rustix::fs::{self, AtFlags, CWD, Gid, Mode, Timespec, Timestamps, UTIME_NOW, Uid, XattrFlags};
 use rustix::io::{Errno, Result};
 
-use super::{Answer, Broker, Caller, Calls, Named, Object, Target, View};
+use super::{Answer, Broker, Caller, Calls, Named, Object, Target, View, known_flags};
 use crate::{Change, Operation};
 
 const MAX_XATTR_BYTES: u64 = 1 << 16;
@@ -94,11 +94,14 @@ where
     /// The file that a call names.
     pub fn find(&self, caller: &Caller, by: By) -> Result<Object> {
         match by {
+            // `AT_FDCWD` is no descriptor.
+            Descriptor if caller.int(0) < 0 => Err(Errno::BADF),
             Descriptor => self.hold(caller.descriptor(caller.int(0))?),
             Path | Link => {
                 self.object(caller, &Named::of(caller, AT_FDCWD, 0)?, matches!(by, Path))
             }
             At(flags) => {
+                known_flags(flags, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW)?;
                 let named = Named::of(caller, caller.int(0), 1)?;
                 self.object_or_itself(caller, named, flags, flags & AT_SYMLINK_NOFOLLOW == 0)
             }

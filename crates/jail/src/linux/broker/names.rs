@@ -131,6 +131,7 @@ where
     fn make_node(&self, caller: &Caller, named: Named, mode: u64) -> Result<Answer> {
         let kind = match FileType::from_raw_mode(mode as u32) {
             FileType::CharacterDevice | FileType::BlockDevice => return Err(Errno::PERM),
+            FileType::Unknown if mode as u32 & libc::S_IFMT != 0 => return Err(Errno::INVAL),
             FileType::Unknown => FileType::RegularFile,
             kind => kind,
         };
@@ -165,6 +166,7 @@ where
     }
 
     fn link(&self, caller: &Caller, from: Named, to: Named, flags: i32) -> Result<Answer> {
+        known_flags(flags, libc::AT_EMPTY_PATH | libc::AT_SYMLINK_FOLLOW)?;
         let object =
             self.object_or_itself(caller, from, flags, flags & libc::AT_SYMLINK_FOLLOW != 0)?;
         let object = Object { fd: self.in_first_mount(object.fd, &object.path)?, ..object };

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
 
 use libc::AT_FDCWD;
 use rustix::fs::{self, FileType, Mode, OFlags, ResolveFlags};
@@ -11,11 +12,15 @@ use rustix::io::{Errno, Result};
 use super::walk::MAX_LINKS;
 use super::{Answer, Broker, Caller, Calls, Entry, Named, Object, Target, View};
 use super::{fifo, kind, proc_text};
+use crate::linux::sys;
 use crate::{Change, Opening, Operation, Purpose, Verdict};
 
 /// With any of these, an `open` can change a file.
 pub const CHANGING: OFlags =
     OFlags::WRONLY.union(OFlags::RDWR).union(OFlags::CREATE).union(OFlags::TRUNC);
+/// The least and the most that `openat2` takes for its `open_how`.
+const HOW_BYTES: u64 = 24;
+const MAX_HOW_BYTES: u64 = 4096;
 const TTY: (u32, u32) = (5, 0);
 const FIRST_PTS_MAJOR: u32 = 136;
 
@@ -77,6 +82,10 @@ where
         }),
         (libc::SYS_truncate, |b, c| {
             let object = b.writable(c, b.object(c, &Named::of(c, AT_FDCWD, 0)?, true)?)?;
+            // Opening a FIFO would wake its reader.
+            if !object.kind().is_file() && !object.kind().is_dir() {
+                return Err(Errno::INVAL);
+            }
             let (Answer::Sole(file, _) | Answer::Staged(file, _)) =
                 b.open_judged(c, &object, OFlags::WRONLY | OFlags::NONBLOCK)?
             else {
@@ -88,11 +97,24 @@ where
 
     /// `openat2`, whose flags lie in memory. `None` if it would change nothing.
     pub fn open_how(&self, caller: &Caller) -> Result<Option<Answer>> {
-        let bytes = caller.bytes(2, 24)?;
+        // The kernel refuses any other size, unless the rest is zeros.
+        if !(HOW_BYTES..=MAX_HOW_BYTES).contains(&caller.args[3]) {
+            return Ok(None);
+        }
+        let bytes = caller.bytes(2, caller.args[3] as usize)?;
         let [flags, mode, resolve] =
             std::array::from_fn(|index| u64::from_ne_bytes(bytes.as_chunks().0[index]));
         if !OFlags::from_bits_retain(flags as u32).intersects(CHANGING) {
             return Ok(None);
+        }
+        if bytes[HOW_BYTES as usize..].iter().any(|&byte| byte != 0) {
+            return Err(Errno::TOOBIG);
+        }
+        // It checks the flags and the mode before it looks at the path.
+        match sys::openat2(-1, c".", &[flags, mode, resolve]) {
+            Err(Errno::BADF) if flags <= u32::MAX.into() => {}
+            Err(Errno::AGAIN) => return Err(Errno::AGAIN),
+            _ => return Err(Errno::INVAL),
         }
         let resolve = ResolveFlags::from_bits(resolve).ok_or(Errno::INVAL)?;
         let (path, is_rooted) = (caller.text(1)?, resolve.contains(ResolveFlags::IN_ROOT));
@@ -133,8 +155,13 @@ where
                     return Err(Errno::NOENT);
                 }
                 let target = fs::readlinkat(&entry.folder, &entry.name, Vec::new())?.into_bytes();
-                let target = Named::within(entry.folder, OsString::from_vec(target));
-                named = Named { resolve: named.resolve, ..target };
+                let target = OsString::from_vec(target);
+                // The bounds stay those of the folder that the caller has named.
+                if named.resolve.intersects(ResolveFlags::BENEATH | ResolveFlags::IN_ROOT) {
+                    named.path = Path::new(&named.path).with_file_name("").join(target).into();
+                } else {
+                    named = Named { resolve: named.resolve, ..Named::within(entry.folder, target) };
+                }
                 continue;
             }
             let path = entry.path.clone();
@@ -173,7 +200,8 @@ where
         flags: OFlags,
         mode: u64,
     ) -> Result<Answer> {
-        let folder = self.temporary_folder(caller, self.object(caller, named, true)?)?;
+        let follows = !flags.contains(OFlags::NOFOLLOW);
+        let folder = self.temporary_folder(caller, self.object(caller, named, follows)?)?;
         let (folder, mode) = (self.writable(caller, folder)?, self.creation_mode(caller, mode)?);
         opened(fs::openat(&folder.fd, ".", flags | OFlags::CLOEXEC, mode.given), flags)
     }
@@ -264,7 +292,7 @@ where
         if entry.as_ref().is_err_and(|errno| *errno == Errno::NOENT) {
             // Its folder may be one of the host's, in the home folder.
             let path = self.as_ruled(named.path.as_ref());
-            if path.is_absolute() && path.parent().is_some_and(std::path::Path::is_dir) {
+            if path.is_absolute() && path.parent().is_some_and(Path::is_dir) {
                 self.refuse_if_lost(&path)?;
             }
         }

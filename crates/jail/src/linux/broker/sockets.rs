@@ -97,8 +97,9 @@ where
         named: &Named,
         made: impl FnOnce(&Path, Identity),
     ) -> Result<Answer> {
-        let bound = self.create(caller, named, (Change::Node, Some(0o777)), |entry, mode| {
-            // A socket's file starts with the mode of the socket itself.
+        // A socket's file starts with the mode of the socket itself.
+        let mode = Some(fs::fstat(socket)?.st_mode.into());
+        let bound = self.create(caller, named, (Change::Node, mode), |entry, mode| {
             fs::fchmod(socket, mode)?;
             // Programs ask the socket for its name, so that is the real path if there is room.
             let mut address = unix_address(entry.path.as_os_str().as_bytes());

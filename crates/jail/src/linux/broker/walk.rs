@@ -303,6 +303,9 @@ where
                 (Some("/proc/thread-self"), _) => {
                     own_ids().map(|(process, thread)| format!("{process}/task/{thread}"))?.into()
                 }
+                (_, Some(_)) if named.resolve.contains(ResolveFlags::NO_MAGICLINKS) => {
+                    return Err(Errno::LOOP);
+                }
                 (_, Some(pid)) if self.is_inside(pid) => {
                     let found = fs::openat(&holder, &above[name..], HOLD, Mode::empty())?;
                     if rest.is_empty() {

@@ -18,7 +18,7 @@ use stockade_policy::within;
 use super::host_sockets::{self, OwnSockets};
 use super::owners;
 use super::processes::OwnProcesses;
-use crate::linux::broker::opening::CHANGING;
+use crate::linux::broker::opening::{CHANGING, flags_of};
 use crate::linux::broker::{
     self, Answer, Broker, Caller, Calls, Entry, Identity, Named, Object, Reach, View, trace,
 };
@@ -120,10 +120,6 @@ impl FullView {
 
 impl Full {
     fn open_unless_null(&self, caller: &Caller) -> Result<Answer> {
-        // `--trace` hands over the others too.
-        if caller.args[2] as u32 & CHANGING.bits() == 0 {
-            return Ok(Answer::GoOn);
-        }
         let path = caller.text(1)?;
         if self.level.brokering.is_backed && (path == "/dev/null" || path == "/dev/tty") {
             return Ok(Answer::GoOn);
@@ -177,8 +173,9 @@ impl Full {
 
 impl View for Full {
     fn answer(&self, caller: &Caller) -> Result<Answer> {
-        #[cfg(target_arch = "x86_64")]
-        if caller.number == libc::SYS_open && caller.args[1] as u32 & CHANGING.bits() == 0 {
+        // `--trace` hands over every `open`. With `O_PATH` the kernel ignores those flags.
+        if flags_of(caller).is_some_and(|it| !it.intersects(CHANGING) || it.contains(OFlags::PATH))
+        {
             return Ok(Answer::GoOn);
         }
         if let Some(answer) = self.observe_sockets(caller).or_else(|| self.guard_sockets(caller)) {
