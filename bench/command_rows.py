@@ -42,7 +42,7 @@ def after_tool_edit(at: Workspace) -> list[float]:
 
 def jest(at: Workspace) -> list[float]:
     folder = next(it for it in (at.project / "commander", at.project) if it.exists())
-    tests = ["node_modules/.bin/jest", "tests/help"]
+    tests = ["node_modules/.bin/jest", "tests/help.[sv]"]
     bare = ["env", f"TMPDIR={at.harness.root}", *tests]
     return alternate(
         lambda: timed(lambda: at.harness.call(at.harness.stockade(*tests), folder)),

@@ -1,7 +1,7 @@
 """Features beside their peers. Each function gives our time and the peer's, in ms."""
 
-import itertools
 import os
+import tempfile
 
 from clients import Server
 from command_rows import run
@@ -48,9 +48,8 @@ def undo(at: Workspace) -> list[float]:
     )
 
 
-def fork(at: Workspace, is_first: bool) -> list[float]:
-    """Each is made and has run `true`. A further fork finds another one there."""
-    names = (f"{'first' if is_first else 'further'}{number}" for number in itertools.count())
+def fork(at: Workspace) -> list[float]:
+    """The project's only fork, up to the end of its first command."""
 
     def settled(argv: Argv) -> float:
         # So that neither waits for the other's writes.
@@ -58,18 +57,14 @@ def fork(at: Workspace, is_first: bool) -> list[float]:
         return at.sample(argv)()
 
     def ours() -> float:
-        name = next(names)
-        took = settled(at.stockade("run", "--fork", name, "-c", "true"))
-        if is_first:
-            at.call(at.stockade("fork", "drop", name))
+        took = settled(at.stockade("run", "--fork", "a", "-c", "true"))
+        at.call(at.stockade("fork", "drop", "a"))
         return took
 
     def peer() -> float:
-        tree = at.harness.root / next(names)
-        return settled(["git", "worktree", "add", "-q", "--detach", str(tree)])
+        tree = tempfile.mkdtemp(dir=at.harness.root)
+        return settled(["git", "worktree", "add", "-q", "--detach", tree])
 
-    if not is_first:
-        ours()
     return alternate(ours, peer, warm_ups=0)
 
 

@@ -14,7 +14,7 @@ Argv = Sequence[str]
 # Does something once, and gives the ms that it took.
 Sample = Callable[[], float]
 CHECKOUT = Path(__file__).resolve().parent.parent
-SECONDS = float(os.environ.get("BENCH_SECONDS", "1"))
+SECONDS = float(os.environ.get("BENCH_SECONDS", "0.7"))
 # An agent's calls never follow each other at once.
 PAUSE = 0.03
 # Git would otherwise go on packing new objects in the background.

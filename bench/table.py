@@ -72,7 +72,7 @@ def refs(kind: str) -> list[Row]:
     ]
 
 
-BWRAP, SPAWN, WORKTREE = "bubblewrap", "a bare spawn", "`git worktree add`"
+BWRAP, SPAWN = "bubblewrap", "a bare spawn"
 HEADLINE = [
     Row("`run --session NAME -c true`", BWRAP, 0.5, lambda at: commands.run(at, "--session=a")),
     Row("`run -c true`", BWRAP, 0.8, commands.run, large_target=1.5),
@@ -105,8 +105,7 @@ ROWS = [
     Row("`diff` of 20 files", "`git diff`", 1, features.diff),
     Row("`undo` of 20 files", "`git checkout`", 1, features.undo),
     Row("200 runs at once", "200 bubblewraps", 1, commands.at_once),
-    Row("A first fork", WORKTREE, 1, partial(features.fork, is_first=True)),
-    Row("A further fork", WORKTREE, 1, partial(features.fork, is_first=False)),
+    Row("A first fork", "`git worktree add`", 1, features.fork),
     *refs("packed"),
     *refs("loose"),
 ]
