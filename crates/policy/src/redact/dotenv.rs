@@ -2,6 +2,8 @@
 //!
 //! Their dialects differ, so a line that one of them could take for part of a value is no variable.
 
+use std::collections::HashMap;
+
 use super::{Known, PLACEHOLDER, Redacted, is_plain_text, is_plain_url};
 use crate::builtin::credentials::{has_credential, has_token, is_credential_name, is_switch};
 
@@ -68,11 +70,16 @@ struct Assignment<'a> {
 
 /// The last value that a file gives to `name`.
 pub fn value_of<'a>(text: &'a str, name: &str) -> Option<&'a str> {
-    let values = lines(text.trim_start_matches('\u{feff}')).filter_map(|line| match line {
-        Line::Assignment(variable) if variable.name == name => Some(variable.value),
-        _ => None,
+    values(text).remove(name)
+}
+
+/// The same for every name.
+fn values(text: &str) -> HashMap<&str, &str> {
+    let pairs = lines(text.trim_start_matches('\u{feff}')).filter_map(|line| match line {
+        Line::Assignment(variable) => Some((variable.name, variable.value)),
+        Line::Other(_) => None,
     });
-    values.last()
+    pairs.collect()
 }
 
 fn lines(mut text: &str) -> impl Iterator<Item = Line<'_>> {
@@ -162,7 +169,9 @@ fn placeholder(value: &str) -> String {
     match split_url(value) {
         Some((scheme, _)) => format!("{scheme}://{PLACEHOLDER}.invalid"),
         None if value.starts_with("[\"") => {
-            format!("'[\"{}\"]'", items(&value[1..]).next().map(placeholder).unwrap_or_default())
+            // Following arrays within arrays would let a file overflow the stack.
+            let first = items(&value[1..]).next().filter(|it| !it.starts_with('['));
+            format!("'[\"{}\"]'", placeholder(first.unwrap_or_default()))
         }
         None if value.starts_with("{\"") => format!("'{{\"{PLACEHOLDER}\": \"\"}}'"),
         None if value.contains('.') && value.split_once('@').is_some_and(is_address) => {
@@ -173,7 +182,7 @@ fn placeholder(value: &str) -> String {
 }
 
 impl Assignment<'_> {
-    fn is_harmless(&self, example: &str) -> bool {
+    fn is_harmless(&self, example: &HashMap<&str, &str>) -> bool {
         let Self { name, value, written, .. } = *self;
         let upper = format!("_{}", name.to_ascii_uppercase());
         let ends_in = |list: &[&str]| {
@@ -196,7 +205,7 @@ impl Assignment<'_> {
             || is_public
             || is_number && ends_in(UNITS)
             || is_setting && !is_credential_name(name)
-            || value_of(example, name) == Some(value)
+            || example.get(name) == Some(&value)
     }
 
     /// Whether it is made of other variables and of paths, as `$PWD/bin:$PATH` is.
@@ -213,13 +222,13 @@ impl Assignment<'_> {
 }
 
 pub(super) fn redact(text: &str, is_script: bool, known: Known<'_>) -> Redacted {
-    let mut copy = Redacted::default();
+    let (mut copy, example) = (Redacted::default(), values(known.example));
     for line in lines(text) {
         match line {
             Line::Assignment(variable) => {
                 let given = known.placeholders.iter().find(|(name, _)| name == variable.name);
                 let is_kept = given.is_none()
-                    && (variable.is_harmless(known.example) || is_script && variable.is_derived());
+                    && (variable.is_harmless(&example) || is_script && variable.is_derived());
                 let value = match given {
                     Some((_, given)) => given.clone(),
                     None if is_kept => variable.written.into(),

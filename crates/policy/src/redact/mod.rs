@@ -112,7 +112,17 @@ mod tests {
         ] {
             assert_eq!(copy(text, Syntax::Dotenv).0, expected, "{text}");
         }
+        let nested = format!("A={}", "[\"".repeat(100_000));
+        assert_eq!(copy(&nested, Syntax::Dotenv).0, "A='[\"?\"]'\n");
         assert!(redact(b"A\0=\0X\0", Syntax::Dotenv, Known::default()).is_none());
+    }
+
+    /// Reading the example again for each variable would take hours here.
+    #[test]
+    fn a_long_example_keeps_each_of_its_values() {
+        let text = String::from_iter((0..30_000).map(|number| format!("A{number}=b\n")));
+        let known = Known { example: &text, ..Known::default() };
+        assert!(redact(text.as_bytes(), Syntax::Dotenv, known).unwrap().text == text);
     }
 
     #[test]
