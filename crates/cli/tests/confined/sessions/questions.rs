@@ -204,7 +204,7 @@ fn denied_host_is_not_offered_and_open_questions_are_bounded() {
 fn command_can_neither_see_nor_answer_its_question() {
     let (project, api) = (Project::new(), ApiServer::start());
     project.host("cp $ROOT/bin/stockade own");
-    let attempt = "! ./own approve $(cat id) always; ./own approve --json || true";
+    let attempt = "! ./own approve $(cat id) once; ./own approve --json || true";
     let run = Run::start(&project, ASK, &format!("{} & {PAUSE}; {attempt}", api.fetch));
     let id = only_question(&project)["request"].as_str().unwrap().to_owned();
     project.write("id", &id);
