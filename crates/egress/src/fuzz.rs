@@ -3,6 +3,7 @@
 use crate::codec::client_hello::{self, Sniff};
 use crate::codec::dns::{Query, Rcode, Reply, Rtype};
 use crate::proxy::socks;
+use crate::secret::{Frames, Redactor};
 use crate::stream::in_memory::run_with_input;
 
 pub use crate::proxy::http::fuzz::http;
@@ -47,6 +48,38 @@ pub fn tls(input: &[u8]) {
     let sniffed = in_records(1 << 14);
     assert_ne!(sniffed, Sniff::NotTls);
     assert_eq!(in_records(7), sniffed);
+}
+
+/// A secret, a NUL and a response. However that is cut, it keeps its length and loses the secret,
+/// and a frame that has the secret is passed on whole and blanked.
+pub fn secret_echo(input: &[u8]) {
+    let (secret, text) = input.split_at(memchr::memchr(0, input).unwrap_or(0));
+    if secret.is_empty() || secret.iter().any(|it| it.is_ascii_control() || *it == b'*') {
+        return;
+    }
+    let passed = |stream: &[u8], size, frames: Option<fn() -> Frames>| {
+        let mut redactor = Redactor::default();
+        redactor.add_with_encodings(secret);
+        if let Some(frames) = frames {
+            redactor.follow(frames());
+        }
+        let early = Vec::from_iter(stream.chunks(size).flat_map(|piece| redactor.pass(piece)));
+        let (length, all) = (early.len(), [early, redactor.finish()].concat());
+        assert_eq!(all.len(), stream.len());
+        (memchr::memmem::find(&all, secret).is_some(), length < all.len())
+    };
+    let echo = [text, secret, text].concat();
+    let length = echo.len() as u64;
+    let websocket = [&[0x82, 127][..], &length.to_be_bytes(), &echo].concat();
+    let grpc = [&length.to_be_bytes()[3..], &echo].concat();
+    for size in [1, 1 + usize::from(input[input.len() - 1])] {
+        assert!(!passed(&echo, size, None).0);
+        for (frames, frame) in [(Frames::websocket as fn() -> _, &websocket), (Frames::grpc, &grpc)]
+        {
+            passed(&text[1..], size, Some(frames));
+            assert_eq!(passed(frame, size, Some(frames)), (false, false));
+        }
+    }
 }
 
 /// A handshake message, in TLS records of at most `size` bytes.

@@ -11,6 +11,8 @@ mod contents;
 mod error;
 mod file_range;
 mod forks;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod left_out;
 mod limits;
 mod location;

@@ -12,6 +12,8 @@ mod decision;
 mod environment;
 mod error;
 pub mod files;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod host;
 mod import;
 pub mod java;

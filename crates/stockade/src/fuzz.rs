@@ -10,6 +10,13 @@ use crate::rpc::protocol::framing;
 use crate::rpc::protocol::params::{self, AuthorizeParams, ExecParams, OpenParams, WriteParams};
 use crate::session::approval::script::Script;
 
+pub use crate::audit::fuzz::audit_text;
+pub use crate::control::fuzz::console_text;
+pub use crate::gateway::fuzz::trust_store;
+pub use crate::hook::fuzz::hook;
+pub use crate::session::tools::files::fuzz::archive;
+pub use crate::shell::fuzz::shell_state;
+
 /// Lines for a server, of which a bad one costs only itself, and a line for a client, of which
 /// nothing reaches a terminal raw.
 pub fn protocol(input: &[u8]) {

@@ -5,6 +5,9 @@ mod log;
 mod trust;
 mod variables;
 
+#[cfg(any(test, fuzzing))]
+pub use self::trust::fuzz;
+
 use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;

@@ -39,6 +39,8 @@ use stockade_fs::{Context, FileLock, as_path};
 pub use self::changes::ForkChanges;
 pub use self::create::NewFork;
 use self::layer::{LayerId, Layers};
+#[cfg(any(test, fuzzing))]
+pub(crate) use self::merge::text::merge_text;
 pub use self::merge::{Applying, Merge, MergeRules};
 pub use self::refs::RefUpdate;
 pub use self::withheld::Withheld;

@@ -21,7 +21,7 @@ pub use mirrors::{Mirror, MirrorSearch, SettingsFile};
 pub use pattern::{AddedHost, HostPattern, HostSet, SecretTarget};
 pub use presets::Preset;
 pub use publish::Publish;
-#[cfg(fuzzing)]
+#[cfg(any(test, fuzzing))]
 pub use requests::fuzz;
 pub use requests::{RequestLine, RequestPattern, RequestRule, RuleOrigin, WEBSOCKET, overrides};
 pub use rules::{Coverage, HostRule, Network, Publication};

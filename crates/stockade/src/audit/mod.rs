@@ -4,6 +4,8 @@
 
 mod call;
 mod entry;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod known_secrets;
 mod options;
 mod reader;

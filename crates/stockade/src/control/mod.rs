@@ -2,6 +2,8 @@
 
 mod changes;
 mod diff_lines;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod grants;
 mod records;
 mod row;

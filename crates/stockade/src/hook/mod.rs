@@ -2,6 +2,8 @@
 
 mod audit;
 mod edits;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod install;
 mod patch;
 mod protocol;

@@ -7,6 +7,8 @@
 mod call;
 mod context;
 mod dump;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod state;
 pub mod syntax;
 

@@ -1,5 +1,7 @@
 //! A file that a run left, in a form that the page can show. The page parses no format itself.
 
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod html;
 mod markdown;
 mod references;

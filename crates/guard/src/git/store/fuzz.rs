@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use super::pack::{self, Pack};
+use super::reftable::{RefValue, crc32, records};
 use super::{CommitGraph, HashKind, Index, MAX_OBJECT, Objects, head, tips, to_hex};
+use crate::git::sequencer::{MARKER, sanitized};
 
 /// Stands between the files of one input.
 const NEXT_FILE: &[u8] = b"<next>";
@@ -114,4 +116,34 @@ pub fn refs(input: &[u8]) {
     let folder = git_folder();
     let ids = tips(&folder).into_iter().chain(head(&folder, &folder));
     assert!(ids.into_iter().all(|id| matches!(id.len(), 20 | 32)));
+}
+
+/// A table's refs come in order, with whole names and ids. Its footer is given a true checksum.
+pub fn reftable(input: &[u8]) {
+    let (header, mut table) = (if input.get(4) == Some(&1) { 24 } else { 28 }, input.to_vec());
+    let Some(start) = table.len().checked_sub(header + 44) else { return };
+    table.copy_within(..header, start);
+    let (footer, checksum) = table[start..].split_at_mut(header + 40);
+    checksum.copy_from_slice(&crc32(footer).to_be_bytes());
+    let found = records(&table).unwrap_or_default();
+    assert!(found.iter().map(|it| &it.name).filter(|it| *it != b"logs/refs/stash").is_sorted());
+    for record in found {
+        assert!(!record.name.contains(&0));
+        assert!(!matches!(record.value, RefValue::Id(id) if !matches!(id.len(), 20 | 32)));
+    }
+}
+
+/// Each line of a rebase's list that git would run first asks whether it is confined, and only once.
+pub fn todo(input: &[u8]) {
+    for name in ["strategy", "strategy_opts", "apply-opt", "opts"] {
+        assert!(sanitized(Path::new(name), input, b"").is_none_or(|kept| kept == input));
+    }
+    let sanitize = |list| sanitized(Path::new("git-rebase-todo"), list, b"").expect("it is a list");
+    let kept = sanitize(input);
+    assert_eq!(sanitize(&kept), kept);
+    for line in String::from_utf8_lossy(&kept).split('\n') {
+        let is_run =
+            matches!(line.split([' ', '\t', '\r']).find(|it| !it.is_empty()), Some("x" | "exec"));
+        assert!(!is_run || line.starts_with(&format!("exec test -n \"${MARKER}\" || exit 0; ")));
+    }
 }

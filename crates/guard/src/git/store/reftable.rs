@@ -184,7 +184,7 @@ fn number(bytes: &[u8]) -> usize {
     bytes.iter().fold(0, |high, &byte| high.saturating_mul(256) | usize::from(byte))
 }
 
-fn crc32(bytes: &[u8]) -> u32 {
+pub(super) fn crc32(bytes: &[u8]) -> u32 {
     let step = |crc: u32, _| (crc >> 1) ^ ((crc & 1) * 0xedb8_8320);
     !bytes.iter().fold(!0, |crc, &byte| (0..8).fold(crc ^ u32::from(byte), step))
 }

@@ -2,7 +2,7 @@
 
 mod outputs;
 mod repositories;
-mod text;
+pub mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;

@@ -95,7 +95,9 @@ fn is_rewritten(before: &[u8], after: &[u8]) -> bool {
 
 /// The library ends each marker with LF, and puts it on the last line of a side that has no final
 /// line break. So it is given markers longer than any text, which can then be found and mended.
-fn merge_text(sides @ [base, ours, theirs]: [&[u8]; 3]) -> std::result::Result<Vec<u8>, Vec<u8>> {
+pub fn merge_text(
+    sides @ [base, ours, theirs]: [&[u8]; 3],
+) -> std::result::Result<Vec<u8>, Vec<u8>> {
     let runs = sides.into_iter().flat_map(|text| text.chunk_by(u8::eq));
     let runs = runs.filter(|run| MARKERS.iter().any(|marker| marker.0 == run[0]));
     let length = runs.map(<[u8]>::len).fold(MARKER_BYTES, usize::max) + 1;

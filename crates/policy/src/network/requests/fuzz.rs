@@ -1,6 +1,7 @@
-//! A target for `fuzz/run`.
+//! Targets for `fuzz/run`. Each panics if a parser breaks a promise.
 
 use super::path::{Path, PathPattern};
+use super::{RequestLine, RequestPattern};
 
 /// The input is a pattern and a path, on two lines. What a pattern grants it also denies, and a
 /// server that resolves the path as a URL, decoded or not, finds nothing that the pattern misses.
@@ -23,5 +24,17 @@ pub fn request_path(input: &[u8]) {
         assert_eq!(resolved.host_str(), Some("a.test"));
         let found = Path::parse(resolved.path()).expect("it is as clear as before");
         assert!(decoded.contains('@') || pattern.covers(&found), "{typed:?} {sent:?}");
+    }
+}
+
+/// A rule is read back as it is shown, and the one that a denial advises covers its request.
+pub fn request_rule(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    if let Ok(rule) = text.parse::<RequestPattern>() {
+        assert_eq!(rule.to_string().parse(), Ok(rule));
+    }
+    if let Some(request) = text.parse::<RequestLine>().ok().filter(|it| it.readings().is_ok()) {
+        let advised: RequestPattern = request.pattern().parse().expect("a denial advises it");
+        assert!(advised.covers(&request), "{advised} {request}");
     }
 }

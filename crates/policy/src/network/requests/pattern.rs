@@ -110,7 +110,7 @@ impl FromStr for RequestPattern {
         {
             return Err(refuse("leave out the scheme: a rule holds for http and https"));
         }
-        let rule = text.trim();
+        let rule = text.trim_ascii();
         let Some(slash) = rule.find('/') else {
             return Err(refuse(if rule.contains(' ') {
                 "it has no path; /** is every path"

@@ -291,3 +291,8 @@ proptest! {
         fuzz::request_path(format!("{}\n{path}", joined(&pattern)).as_bytes());
     }
 }
+
+#[test]
+fn the_advised_rule_covers_a_path_that_ends_in_a_wide_space() {
+    fuzz::request_rule("GET a.test/b\u{2000}?c".as_bytes());
+}

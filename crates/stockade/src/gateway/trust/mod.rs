@@ -4,6 +4,8 @@
 //! `search` finds the user's files, of which `bundles` knows those in PEM and `java` the JDK's.
 
 mod bundles;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod java;
 mod keystore;
 mod pem;

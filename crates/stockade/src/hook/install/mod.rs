@@ -1,7 +1,7 @@
 //! Adds the hook to an agent's settings.
 
 pub mod codex;
-mod json;
+pub mod json;
 
 use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;

@@ -15,6 +15,8 @@ mod view;
 mod writing;
 
 pub use open::OpenFile;
+#[cfg(any(test, fuzzing))]
+pub use transfer::fuzz;
 pub use transfer::{Spool, SpooledUpload};
 pub use view::FileView;
 

@@ -2,6 +2,8 @@
 
 mod archive;
 mod download;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod repositories;
 mod spool;
 mod upload;
