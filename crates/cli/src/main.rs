@@ -12,10 +12,12 @@ mod progress;
 
 use std::process::ExitCode;
 
-/// The exit status when Stockade itself fails or refuses.
-const REFUSED: u8 = 125;
-
 fn main() -> ExitCode {
+    #[cfg(target_os = "linux")]
+    if let Some(result) = commands::try_standby(&arguments::words()) {
+        let refusal = |error| print::refusal(&error, arguments::asks_for_json());
+        return ExitCode::from(result.unwrap_or_else(refusal));
+    }
     // A `--secret` is given by its name alone.
     stockade::make_arguments_public();
     let (json, result) = match arguments::parse() {
@@ -26,13 +28,10 @@ fn main() -> ExitCode {
         Err(error) => (arguments::asks_for_json(), Err(error)),
     };
     ExitCode::from(result.unwrap_or_else(|error| {
-        print::note(&error.message);
         if commands::agents::is_hook() {
+            print::note(&error.message);
             return commands::agents::deny(&error);
         }
-        if json {
-            print::json(&serde_json::json!({ "error": error }));
-        }
-        REFUSED
+        print::refusal(&error, json)
     }))
 }

@@ -7,6 +7,20 @@ use std::sync::Mutex;
 use serde::Serialize;
 use stockade::{Error, ErrorCode, printable};
 
+/// The exit status when Stockade itself fails or refuses.
+const REFUSED: u8 = 125;
+
+static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
+/// Says why Stockade has failed or refused, and gives the exit status.
+pub fn refusal(error: &Error, is_json: bool) -> u8 {
+    note(&error.message);
+    if is_json {
+        json(&serde_json::json!({ "error": error }));
+    }
+    REFUSED
+}
+
 /// One line on stdout, safe for a terminal.
 pub fn line(text: &str) {
     let _ = writeln!(io::stdout(), "{}", printable(text));
@@ -25,10 +39,15 @@ pub fn block(lines: impl Iterator<Item = impl AsRef<str>>) {
 
 /// A note, unless it has been said already: a report repeats the warnings given during its run.
 pub fn warning(text: &str) {
-    static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     if SAID.lock().is_ok_and(|mut said| said.insert(text.into())) {
         note(text);
     }
+}
+
+/// For a new reader, who has had none of them.
+#[cfg(target_os = "linux")]
+pub fn forget_warnings() {
+    drop(SAID.lock().map(|mut said| said.clear()));
 }
 
 /// Asks on stderr, and tells whether the line that is typed says yes.

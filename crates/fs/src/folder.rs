@@ -35,6 +35,7 @@ impl Folder {
 
     /// Opens the folder that holds `path`, and gives the name in it.
     pub fn parent_of(path: &Path) -> io::Result<(Self, &OsStr)> {
+        crate::Inputs::note(path);
         if Overlay::is_root(path) {
             return Ok((Self::open(path)?, OsStr::new(".")));
         }
@@ -196,6 +197,7 @@ pub struct Listing(pub(crate) Dir);
 impl Listing {
     /// Fails unless the folder can be both read and searched: the final `.` asks for the latter.
     pub fn open(path: &Path) -> io::Result<Self> {
+        crate::Inputs::note_listing(path);
         Ok(Self(Dir::new(open_at(CWD, &path.join("."), OFlags::RDONLY | OFlags::DIRECTORY)?)?))
     }
 

@@ -12,6 +12,7 @@ mod content;
 pub mod copy;
 mod error;
 mod folder;
+mod inputs;
 mod locks;
 mod movable;
 pub mod overlay;
@@ -39,6 +40,7 @@ pub use checked_path::{CheckedPath, Staged, must_be_regular};
 pub use content::Content;
 pub use error::{Context, Error, Result};
 pub use folder::{Folder, Listing, TEMPORARY, Unlocked, unique};
+pub use inputs::Inputs;
 pub use locks::{FileLock, RunLock};
 pub use platform::{MAX_FOLDER_PATH, memory_file, metadata, reflink};
 pub use pool::{map_chunks, work_off};
@@ -101,6 +103,7 @@ pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
 
 /// Opens a regular file, and gives its size.
 pub fn open(path: &Path, access: OFlags) -> io::Result<(File, u64)> {
+    Inputs::note(path);
     // Opening a FIFO would wake a program that waits at its other end.
     if path.symlink_metadata().is_ok_and(|it| it.file_type().is_fifo()) {
         return Err(Errno::INVAL.into());

@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use crate::aliases;
 use crate::overlay::Overlay;
+use crate::{Inputs, aliases};
 
 /// The kernel's own bound on symlinks in one lookup.
 const MAX_LINKS: usize = 40;
@@ -75,5 +75,7 @@ fn follow(path: &Path, overlay: Option<&Overlay>) -> Route {
             }
         }
     }
-    Route { end: on_host(&route.end), ..route }
+    route.end = on_host(&route.end);
+    route.links.iter().chain(&route.turns).chain([&route.end]).for_each(|it| Inputs::note(it));
+    route
 }

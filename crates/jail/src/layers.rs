@@ -1,6 +1,7 @@
 //! A workspace's cache layers: numbered folders, each used by one sandbox at a time.
 //!
-//! Each platform's `open` locks a folder, and gives `None` if it is in use.
+//! Each platform's `open` locks a folder, and gives `None` if it is in use. A sandbox that only waits
+//! for a command doesn't count as a user: its process holds a [`LayerLease`](crate::LayerLease), and gives way.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -9,13 +10,19 @@ use std::{fs, io};
 use stockade_fs::as_path;
 
 use crate::Error;
+use crate::layer_lease::reclaim;
 
 type Open<L> = fn(PathBuf) -> io::Result<Option<L>>;
 
 pub fn take<L>(layers: &Path, open: Open<L>) -> Result<L, Error> {
-    let mut numbered = (0..).map(|number: u32| open(layers.join(number.to_string())));
-    let found =
-        numbered.find_map(Result::transpose).unwrap_or(Err(io::ErrorKind::WouldBlock.into()));
+    let first_free = |count: u32| {
+        (0..count).find_map(|number| open(layers.join(number.to_string())).transpose())
+    };
+    let found = first_free(1).or_else(|| {
+        let _reclaimed = reclaim(layers);
+        first_free(u32::MAX)
+    });
+    let found = found.unwrap_or(Err(io::ErrorKind::WouldBlock.into()));
     found.map_err(|cause| Error::new(format!("open a cache layer in {layers:?}"), cause))
 }
 
@@ -24,7 +31,7 @@ pub fn clear<L>(
     open: Open<L>,
     empty: fn(&L) -> io::Result<()>,
 ) -> Result<usize, Error> {
-    let mut in_use = 0;
+    let (_reclaimed, mut in_use) = (reclaim(layers), 0);
     for folder in fs::read_dir(layers).into_iter().flatten().flatten().map(|entry| entry.path()) {
         let cleared = open(folder.clone()).and_then(|layer| layer.as_ref().map(empty).transpose());
         let cleared = cleared.map_err(|cause| Error::new(format!("clear {folder:?}"), cause))?;

@@ -11,6 +11,7 @@ mod fallback;
 mod handlers;
 pub mod ids;
 mod launch;
+mod layer_lease;
 mod layers;
 #[cfg(target_os = "linux")]
 mod linux;
@@ -44,14 +45,15 @@ pub use handlers::recorder::{CALL_BEGINS, CALL_ENDS, Operation, Recorder};
 pub use handlers::requester::{GrantRequester, HeldCall};
 pub use handlers::secret_tracker::{Gone, Mask, SavePart, SecretTracker};
 pub use launch::{EXTRA_FD, Ending, Launch, Outcome, Role, Usage, make_arguments_public};
+pub use layer_lease::{LayerLease, first_free_layer, reclaim as reclaim_layers};
 #[cfg(target_os = "linux")]
 use linux as native;
 #[cfg(target_os = "linux")]
-pub use linux::Waiter;
+pub use linux::{SignalState, Waiter, inherited_from};
 #[cfg(target_os = "macos")]
 use macos as native;
 pub use monitor::confinement::{Confinement, PolicySwitch, PrivateFiles};
-pub use monitor::signals::with_signals_blocked;
+pub use monitor::signals::{Signals, with_signals_blocked};
 pub use monitor::{Event, Monitor};
 pub use native::{
     Layer, best_level, built_in, clear_var_tmp, detach, has_writer, mount_overlay, probe,

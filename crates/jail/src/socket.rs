@@ -35,13 +35,20 @@ pub fn address(folder: &Path, open: &File, name: &str) -> PathBuf {
 }
 
 /// Sends one byte that carries the descriptors, and then `bytes`.
-pub fn send(to: &UnixStream, mut bytes: &[u8], fds: &[BorrowedFd<'_>]) -> io::Result<()> {
+pub fn send(to: &UnixStream, bytes: &[u8], fds: &[BorrowedFd<'_>]) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); FD_SPACE];
     let mut control = SendAncillaryBuffer::new(&mut space);
     if !fds.is_empty() {
         control.push(SendAncillaryMessage::ScmRights(fds));
     }
-    retry_on_intr(|| rustix::net::sendmsg(to, &[IoSlice::new(b" ")], &mut control, FLAGS.0))?;
+    // In one piece, it wakes its reader once.
+    let parts = [IoSlice::new(b" "), IoSlice::new(bytes)];
+    let sent = retry_on_intr(|| rustix::net::sendmsg(to, &parts, &mut control, FLAGS.0))?;
+    send_bytes(to, &bytes[sent.saturating_sub(1)..])
+}
+
+/// Sends them alone, and raises no signal if the reader has gone.
+pub fn send_bytes(to: &UnixStream, mut bytes: &[u8]) -> io::Result<()> {
     while !bytes.is_empty() {
         bytes = &bytes[retry_on_intr(|| rustix::net::send(to, bytes, FLAGS.0))?..];
     }

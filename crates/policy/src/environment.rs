@@ -127,6 +127,11 @@ impl Environment {
         self.variables.get(name.as_ref())
     }
 
+    /// Whether a variable of the host could be among them.
+    pub(crate) fn may_hold(&self, name: &OsStr) -> bool {
+        self.named.contains_key(name) || name.to_str().is_some_and(is_listed)
+    }
+
     /// Every variable, by name.
     pub fn iter(&self) -> impl Iterator<Item = (&OsStr, &Variable)> {
         self.variables.iter().map(|(name, variable)| (name.as_os_str(), variable))

@@ -23,13 +23,14 @@ pub mod redact;
 mod settings;
 mod text;
 
+pub use builtin::toolchains::temporary_caches;
 pub use builtin::variables::CA_FILE_VARIABLES;
 pub use builtin::{credentials, git_keys, protected_paths, secret_names, temporary_names};
 pub use decision::{Decision, Denial, Evidence, Operation, Source, describe_grant, shell_words};
 pub use environment::{Environment, Variable};
 pub use error::Invalid;
 pub use files::places::Places;
-pub use host::{Base, Host, Kind, Located, Platform, User, within};
+pub use host::{Base, Host, Kind, Located, Platform, User, value_among, within};
 pub use import::import_settings;
 pub use policy::Policy;
 pub use settings::{

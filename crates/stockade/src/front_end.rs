@@ -18,6 +18,8 @@ pub use crate::model_tools::{ApprovedToolCall, Effect, TOOLS, Tool};
 pub use crate::rpc::protocol::framing::{leading_id, memory_bytes};
 pub use crate::rpc::server::protocol_schema;
 pub use crate::session::Notice;
+#[cfg(target_os = "linux")]
+pub use crate::session::named::standby::{Invocation, hand_to_standby, stand_by, start_standby};
 pub use crate::timeline::{Activity, ActivityKind, ActivityState, Sample, Selection, Tail};
 
 /// Parses `90`, `90s`, `500ms`, `1.5m` or `2h`. A bare number is seconds.

@@ -70,7 +70,7 @@ pub struct Proxy {
 }
 
 /// The variables and files that lead a command to a proxy.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ProxySettings {
     pub variables: Vec<(String, String)>,
     files: Vec<(PathBuf, String)>,

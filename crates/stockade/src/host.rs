@@ -1,8 +1,8 @@
 //! The real host, as the policy asks about it.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
-use std::ffi::OsString;
+use std::collections::{HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, FileType};
 use std::io::Read;
 use std::os::unix::fs::FileTypeExt;
@@ -27,6 +27,8 @@ pub struct RealHost {
     /// If set, a path that leads into the real tree is followed in this instead.
     pub fork: Option<Arc<ForkPlace>>,
     variables: Vec<(OsString, OsString)>,
+    /// The names of those that were asked for.
+    asked: RefCell<Vec<String>>,
     kinds: RefCell<HashMap<OsString, Option<Kind>>>,
     listed: RefCell<Vec<PathBuf>>,
 }
@@ -55,6 +57,7 @@ impl RealHost {
             platform: Platform::NATIVE,
             fork: None,
             variables,
+            asked: RefCell::default(),
             kinds: RefCell::new(HashMap::with_capacity(paths)),
             listed: RefCell::default(),
         }
@@ -68,6 +71,22 @@ impl RealHost {
             !["/dev", "/proc", "/sys"].iter().any(|top| path.parent() == Some(Path::new(top)))
         });
         watcher.cover_paths(paths, self.listed.borrow().iter().map(PathBuf::as_path));
+    }
+
+    /// Takes other variables, unless one of those that differ was asked for or `matters`.
+    pub fn take_variables(
+        &mut self,
+        variables: &[(OsString, OsString)],
+        matters: impl Fn(&OsStr, &OsStr) -> bool,
+    ) -> bool {
+        if self.variables == variables {
+            return true;
+        }
+        let [old, new] = [&self.variables, variables].map(HashSet::<_>::from_iter);
+        let was_asked = |name: &OsStr| self.asked.borrow().iter().any(|it| name == &**it);
+        let mut differing = old.symmetric_difference(&new);
+        let fits = !differing.any(|(name, value)| was_asked(name) || matters(name, value));
+        fits.then(|| self.variables = variables.into()).is_some()
     }
 
     /// Moves on to a new moment.
@@ -102,6 +121,11 @@ pub fn read_small(path: &Path) -> std::io::Result<Vec<u8>> {
 impl Host for RealHost {
     fn variables(&self) -> &[(OsString, OsString)] {
         &self.variables
+    }
+
+    fn variable(&self, name: &str) -> Option<&OsStr> {
+        self.asked.borrow_mut().push(name.into());
+        stockade_policy::value_among(&self.variables, name)
     }
 
     fn ids(&self) -> (u32, u32) {
@@ -147,6 +171,8 @@ impl Host for RealHost {
     }
 
     fn read(&self, path: &Path) -> Option<Vec<u8>> {
+        // So it is among what was asked about.
+        self.kind(path)?;
         read_small(path).inspect_err(Shortage::note).ok()
     }
 }

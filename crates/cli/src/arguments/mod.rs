@@ -86,6 +86,10 @@ pub enum Action {
     /// Hold a named session; `run --session` starts this
     #[command(hide = true)]
     Hold,
+    /// Keep a sandbox ready for a named session; `run --session` starts this
+    #[cfg(target_os = "linux")]
+    #[command(hide = true)]
+    StandBy,
     /// Offer sessions over JSON-RPC on stdin and stdout
     Serve(Box<Serve>),
     /// Offer a session as MCP tools on stdin and stdout
@@ -364,6 +368,23 @@ pub fn parse() -> Result<Cli, Error> {
             )
         }
     })
+}
+
+/// This process's arguments, without its name.
+#[cfg(target_os = "linux")]
+pub fn words() -> Vec<OsString> {
+    std::env::args_os().skip(1).collect()
+}
+
+/// Parses another process's [`words`]. The grammar is built once.
+#[cfg(target_os = "linux")]
+pub fn parse_silently(words: &[OsString]) -> Option<Cli> {
+    use clap::{CommandFactory, FromArgMatches};
+    thread_local! {
+        static GRAMMAR: std::cell::RefCell<clap::Command> = Cli::command().no_binary_name(true).into();
+    }
+    let matches = GRAMMAR.with_borrow_mut(|grammar| grammar.try_get_matches_from_mut(words));
+    Cli::from_arg_matches_mut(&mut matches.ok()?).ok()
 }
 
 /// For a command line that could not be parsed.

@@ -34,6 +34,13 @@ pub fn hook(arguments: arguments::Hook, json: bool) -> Result<u8, Error> {
         arguments::Hook::Answer(agent) => answer(&hook_of(agent)?),
         arguments::Hook::Run { id, .. } => {
             let WaitingCall { folder, arguments } = WaitingCall::take(&id)?;
+            let arguments = Vec::from_iter(arguments.into_iter().map(OsString::from));
+            #[cfg(target_os = "linux")]
+            if let Ok(()) = std::env::set_current_dir(&folder)
+                && let Some(result) = super::try_standby(&arguments)
+            {
+                return result;
+            }
             let cause = Command::new(own_program()?).args(arguments).current_dir(&folder).exec();
             Err(Error::new(ErrorCode::Io, format!("cannot run the call in {folder:?}: {cause}")))
         }

@@ -14,6 +14,8 @@ mod sessions;
 
 use stockade::Error;
 
+#[cfg(target_os = "linux")]
+pub use self::run::named::try_standby;
 use crate::arguments::Action;
 
 pub fn execute(action: Action, json: bool) -> Result<u8, Error> {
@@ -44,6 +46,8 @@ pub fn execute(action: Action, json: bool) -> Result<u8, Error> {
         Action::Cache(arguments) => maintenance::cache(arguments, json),
         Action::Hook(arguments) => agents::hook(arguments, json),
         Action::Hold => stockade::hold_session().map(|()| 0),
+        #[cfg(target_os = "linux")]
+        Action::StandBy => stockade::front_end::stand_by::<run::Call>().map(|()| 0),
         Action::Completions { shell } => manual::completions(shell),
         Action::Man => manual::man(),
     }

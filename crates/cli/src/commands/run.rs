@@ -1,5 +1,7 @@
 //! `stockade run`.
 
+#[cfg(target_os = "linux")]
+pub mod named;
 mod rerun;
 
 use stockade::{Command, Denial, Error, Grant, GrantScope, NamedSession, Report, Sandbox, Status};
@@ -11,55 +13,71 @@ use crate::print;
 /// More than this would bury the command's own output.
 const BRIEF: usize = 5;
 
-pub fn run(mut arguments: Run, json: bool) -> Result<u8, Error> {
-    let Some(name) = arguments.session.take() else { return supervise(arguments, None, json) };
-    let session = NamedSession::new(name, [super::agents::own_program()?, "hold".into()]);
-    let session = arguments.idle.into_iter().fold(session, NamedSession::idle);
-    // What a shell leaves running needs this process, for whose end the caller waits.
-    #[cfg(target_os = "linux")]
-    if arguments.shell.is_some() {
-        let failure = |cause| {
-            Error::new(stockade::ErrorCode::Io, format!("cannot start a supervisor: {cause}"))
-        };
-        let waiter = stockade::front_end::Waiter::fork().map_err(failure)?;
-        let code = supervise(arguments, Some(session.clone()), json)?;
-        if session.has_jobs() {
-            waiter.release(code).map_err(failure)?;
-            session.wait_for_jobs();
-        }
-        return Ok(code);
-    }
-    supervise(arguments, Some(session), json)
+/// What one command line asks for.
+pub struct Call {
+    sandbox: Sandbox,
+    command: Command,
+    session: Option<NamedSession>,
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    has_shell: bool,
+    json: bool,
+    events: bool,
+    traces: bool,
+    /// Whether a person at the terminal may be offered what was refused.
+    offers: bool,
 }
 
-fn supervise(arguments: Run, session: Option<NamedSession>, json: bool) -> Result<u8, Error> {
-    let in_session = session.is_some();
-    let command = arguments.script.map_or_else(|| Command::new(arguments.program), Command::shell);
-    let command =
-        arguments.cwd.into_iter().fold(command, Command::cwd).inherit_stdin().foreground();
-    let command = arguments.shell.into_iter().fold(command, Command::in_shell);
-    let command = arguments.start_in.into_iter().fold(command, Command::start_in);
-    let is_plain = !json && !arguments.no_offer && !arguments.options.wraps_agent();
-    let sandbox = arguments
-        .options
-        .sandbox()
-        .on_warning(print::warning)
-        .when(arguments.trace, Sandbox::trace)
-        .when(arguments.record, Sandbox::record);
-    let sandbox = session.into_iter().fold(sandbox, Sandbox::session);
-    let mut sandbox = sandbox.when(arguments.no_record, Sandbox::no_record);
-    if arguments.events {
+pub fn run(arguments: Run, json: bool) -> Result<u8, Error> {
+    let call = Call::new(arguments, json)?;
+    match call.session.clone() {
+        #[cfg(target_os = "linux")]
+        Some(session) => named::run(call, &session),
+        _ => supervise(call),
+    }
+}
+
+impl Call {
+    fn new(arguments: Run, json: bool) -> Result<Self, Error> {
+        let open = |name| {
+            Ok::<_, Error>(NamedSession::new(name, [super::agents::own_program()?, "hold".into()]))
+        };
+        let session: Option<_> = arguments.session.map(open).transpose()?;
+        let session = session.map(|it| arguments.idle.into_iter().fold(it, NamedSession::idle));
+        let (has_shell, events, traces) =
+            (arguments.shell.is_some(), arguments.events, arguments.trace);
+        let command =
+            arguments.script.map_or_else(|| Command::new(arguments.program), Command::shell);
+        let command =
+            arguments.cwd.into_iter().fold(command, Command::cwd).inherit_stdin().foreground();
+        let command = arguments.shell.into_iter().fold(command, Command::in_shell);
+        let command = arguments.start_in.into_iter().fold(command, Command::start_in);
+        let command = if json || events { command } else { command.inherit_output() };
+        let offers = !json && !arguments.no_offer && !arguments.options.wraps_agent();
+        let sandbox = arguments
+            .options
+            .sandbox()
+            .on_warning(print::warning)
+            .when(traces, Sandbox::trace)
+            .when(arguments.record, Sandbox::record)
+            .each(session.clone(), Sandbox::session)
+            .when(arguments.no_record, Sandbox::no_record);
+        Ok(Self { sandbox, command, session, has_shell, json, events, traces, offers })
+    }
+}
+
+fn supervise(call: Call) -> Result<u8, Error> {
+    let Call { mut sandbox, command, json, .. } = call;
+    if call.events {
         return Ok(sandbox.run_with_events(&command, |event| print::json(&event))?.exit_code as u8);
     }
-    let command = if json { command } else { command.inherit_output() };
-    let terminal = is_plain.then(Terminal::find).flatten();
+    let terminal = call.offers.then(Terminal::find).flatten();
     let mut given = Vec::new();
     loop {
         let report = sandbox.run(&command)?;
-        let most = if arguments.trace { usize::MAX } else { BRIEF };
+        let most = if call.traces { usize::MAX } else { BRIEF };
         print::result(json, &report, || {
             summarise(&report);
-            if in_session {
+            if call.session.is_some() {
                 leftovers(&report);
             }
             denials(&report, most);

@@ -114,3 +114,21 @@ print(os.read(os.open("new/link", os.O_RDONLY, **at), 9), os.listdir(os.open("ne
     assert_eq!(p.run(&[], script).ok(), "b'host\\n' ['link']\n");
     assert!(!p.has("$ROOT/cache/new"));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn caches_in_the_temporary_folder_are_kept_at_one_path() {
+    let p = Project::new();
+    let (cache, full) = ("$TMPDIR/tsx-$(id -u)", ["--isolation", "full"]);
+    for flags in [&full[..], &["--isolation", "full", "--session", "one"]] {
+        let made = p.report(flags, &format!("mkdir {cache}; echo $TMPDIR | tee {cache}/a"));
+        assert_eq!(made["discarded"], serde_json::json!([]));
+        let path = made["stdout"]["text"].as_str().unwrap();
+        p.run(flags, "touch $TMPDIR/other").ok();
+        let show = format!("echo $TMPDIR; cat {cache}/a; test ! -e $TMPDIR/other");
+        assert_eq!(p.run(flags, &show).ok(), path.repeat(2));
+        p.run(&[flags, &["-w", "$OUTSIDE"]].concat(), &format!("test ! -e {cache}")).ok();
+        p.run(flags, &format!("rm -r {cache}; mkdir -p {cache}")).ok();
+        p.run(flags, &format!("test ! -e {cache}/a")).ok();
+    }
+}

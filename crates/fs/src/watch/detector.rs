@@ -1,4 +1,5 @@
-//! Tells a session, in one system call, that nothing it has looked at has changed since.
+//! Tells a session, in one system call, that nothing it has looked at has changed since, or
+//! only some files in a surveyed tree.
 //!
 //! A user gets few inotify instances, so all the detectors of a process share one watcher. Its
 //! events are read when someone asks, and an overflow counts as a change of everything.
@@ -16,6 +17,9 @@ use crate::{lock, remote};
 /// So many watches are not counted against the user's limit.
 const UNCOUNTED: usize = 128;
 
+/// Judging more edited files than this would take longer than a new survey.
+const MAX_EDITS: usize = 256;
+
 static SHARED: Mutex<Option<SharedWatcher>> = Mutex::new(None);
 
 /// How many changes a detector had seen at some moment.
@@ -26,7 +30,9 @@ pub struct Generation(u64);
 #[derive(Default)]
 struct Subscription {
     /// The surveyed folders.
-    folders: HashSet<WatchId>,
+    folders: HashMap<WatchId, PathBuf>,
+    /// The files in them that have changed, until they are taken.
+    edits: HashSet<PathBuf>,
     /// Single names, or with an empty name the whole folder.
     names: HashMap<WatchId, HashSet<OsString>>,
     generation: Generation,
@@ -71,12 +77,18 @@ impl ChangeDetector {
         result
     }
 
-    /// Two equal generations mean that nothing covered has changed in between.
-    pub fn generation(&self) -> Generation {
+    /// Two equal generations mean that nothing covered has changed in between, except for the files
+    /// in trees that were given with them. Each change of such a file is given once.
+    pub fn changes(&self) -> (Generation, HashSet<PathBuf>) {
         self.with(|_, own| {
             own.generation.0 += u64::from(own.is_incomplete);
-            own.generation
+            (own.generation, std::mem::take(&mut own.edits))
         })
+    }
+
+    /// False once something could not be watched.
+    pub fn is_complete(&self) -> bool {
+        self.with(|_, own| !own.is_incomplete)
     }
 
     /// Watches these paths, and everything directly in these folders. What is new to the detector
@@ -117,7 +129,10 @@ impl ChangeDetector {
             own.is_incomplete |= roots.iter().any(|root| remote::is_remote(root)) || !is_allowed;
             for folder in folders.into_iter().filter(|_| is_allowed) {
                 let Some(id) = shared.watch(folder, own) else { continue };
-                own.generation.0 += u64::from(own.folders.insert(id));
+                if own.folders.get(&id).is_none_or(|it| it.as_os_str() != folder.as_os_str()) {
+                    own.folders.insert(id, folder.into());
+                    own.generation.0 += 1;
+                }
             }
         });
     }
@@ -125,15 +140,19 @@ impl ChangeDetector {
 
 impl Subscription {
     fn has(&self, id: WatchId) -> bool {
-        self.folders.contains(&id) || self.names.contains_key(&id)
+        self.folders.contains_key(&id) || self.names.contains_key(&id)
     }
 
-    fn note(&mut self, WatchEvent { watch, name, kind, .. }: WatchEvent<'_>) {
+    fn note(&mut self, WatchEvent { watch, name, kind, is_folder }: WatchEvent<'_>) {
         let is_named = |names: &HashSet<OsString>| {
             name.is_empty() || names.contains(name) || names.contains(OsStr::new(""))
         };
-        if self.folders.contains(&watch) || self.names.get(&watch).is_some_and(is_named) {
-            self.generation.0 += 1;
+        let is_edit = !is_folder && !name.is_empty() && self.edits.len() < MAX_EDITS;
+        match self.folders.get(&watch) {
+            _ if self.names.get(&watch).is_some_and(is_named) => self.generation.0 += 1,
+            Some(folder) if is_edit => drop(self.edits.insert(folder.join(name))),
+            Some(_) => self.generation.0 += 1,
+            None => {}
         }
         if kind == EventKind::Unwatched {
             self.folders.remove(&watch);
@@ -182,7 +201,7 @@ impl Drop for ChangeDetector {
                 watcher.discard();
             }
         } else if let Some(watcher) = watcher {
-            let ids = own.folders.iter().chain(own.names.keys());
+            let ids = own.folders.keys().chain(own.names.keys());
             for &id in ids.filter(|&&id| !subscriptions.values().any(|other| other.has(id))) {
                 watcher.remove(id);
             }

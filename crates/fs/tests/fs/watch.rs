@@ -24,15 +24,15 @@ fn generation_moves_only_for_what_its_own_detector_covers() {
     let (by_name, whole) = (ChangeDetector::default(), ChangeDetector::default());
     by_name.cover_paths(once(&*covered), empty());
     whole.cover_paths(empty(), once(folder.path()));
-    let before = (by_name.generation(), whole.generation());
+    let before = (by_name.changes().0, whole.changes().0);
 
     fs::write(other, "").unwrap();
-    assert_eq!(by_name.generation(), before.0);
-    assert_ne!(whole.generation(), before.1);
+    assert_eq!(by_name.changes().0, before.0);
+    assert_ne!(whole.changes().0, before.1);
 
     // The two share the folder's watch.
     drop(whole);
-    assert_eq!(by_name.generation(), before.0);
+    assert_eq!(by_name.changes().0, before.0);
     fs::write(covered, "").unwrap();
-    assert_ne!(by_name.generation(), before.0);
+    assert_ne!(by_name.changes().0, before.0);
 }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use stockade_fs::watch::ChangeDetector;
-use stockade_fs::{Context, Identity, RunLock, Shortage, earliest_ctime};
+use stockade_fs::{Context, Identity, Inputs, RunLock, Shortage, earliest_ctime};
 use stockade_jail::{Judge, Recorder, SecretTracker};
 use stockade_policy::{Denial, Operation};
 
@@ -39,6 +39,8 @@ const PAUSE: Duration = Duration::from_millis(5);
 pub struct Guard {
     scope: Arc<Scope>,
     plan: ProtectionPlan,
+    /// What the plan was made from, beside the survey.
+    inputs: Inputs,
     surveys: Surveys,
     survey_time: Duration,
     known_files: KnownFiles,
@@ -63,16 +65,17 @@ fn plan_with_every_secret(
     surveys: &mut Surveys,
     scope: &Scope,
     earlier: &KnownFiles,
-) -> Result<(ProtectionPlan, KnownFiles)> {
+) -> Result<(ProtectionPlan, KnownFiles, Inputs)> {
     let started = Instant::now();
     loop {
         let mut known_files = earlier.clone();
-        let plan = surveys.plan(scope, &mut known_files)?;
+        let (plan, inputs) = Inputs::of(|| surveys.plan(scope, &mut known_files));
+        let plan = plan?;
         if !plan.secrets.lacks_a_secret || surveys.survey.is_current() {
-            return Ok((plan, known_files));
+            return Ok((plan, known_files, inputs));
         }
         match RunLock::is_any(&scope.state) {
-            false if started.elapsed() > PAUSE * 10 => return Ok((plan, known_files)),
+            false if started.elapsed() > PAUSE * 10 => return Ok((plan, known_files, inputs)),
             true if started.elapsed() > PAUSE * 400 => {
                 let cause = "a hidden file is missing, and another command keeps changing the \
                              folders; try again when that has paused";
@@ -90,7 +93,7 @@ impl Guard {
         let (began, surveyed_at) = (Instant::now(), earliest_ctime());
         let shortage = Shortage::watch();
         let (mut surveys, earlier) = (Surveys::new(scope)?, KnownFiles::load(&scope.state)?);
-        let (plan, known_files) = plan_with_every_secret(&mut surveys, scope, &earlier)?;
+        let (plan, known_files, inputs) = plan_with_every_secret(&mut surveys, scope, &earlier)?;
         shortage.check(&scope.workspace)?;
         plan.secrets.new_keys.iter().try_for_each(|path| hidden_index::add_key(scope, path))?;
         hidden_index::add(scope, &known_files, &earlier)?;
@@ -100,6 +103,7 @@ impl Guard {
         Ok(Self {
             scope,
             plan,
+            inputs,
             surveys,
             survey_time: began.elapsed(),
             known_files,
@@ -208,6 +212,18 @@ impl Guard {
             |folder: &&Path| !survey.deny.is_empty() || !is_installed(folder, &survey.area);
         let folders = survey.folders().filter(is_wanted).chain(self.surveys.programs.folders());
         detector.cover_trees((&survey.area.roots, &self.scope.shared_state), folders);
+    }
+
+    /// Whether it would be prepared just the same now that a file in a watched folder has been
+    /// written, made or removed.
+    pub fn is_unaffected_by(&self, path: &Path) -> bool {
+        let Surveys { survey, programs, .. } = &self.surveys;
+        !(self.inputs.has(path)
+            || crate::git::is_in_dot_git(path)
+            || stockade_fs::aliases::covers(path)
+            || survey.has_flagged(path)
+            || programs.has_flagged(path)
+            || survey.may_flag(path))
     }
 
     /// The descriptors that are readable when [`Self::on_changes`] and [`Self::run_tasks`] have work.

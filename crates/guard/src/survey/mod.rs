@@ -6,16 +6,18 @@ mod keys;
 mod repositories;
 mod tree;
 
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 pub(crate) use cache::FlaggedName;
 pub(crate) use flags::Flags;
 pub(crate) use repositories::Repositories;
-use stockade_fs::as_path;
+use stockade_fs::{FileKind, Status, as_bytes, as_path};
+use stockade_policy::secret_names::may_be_text;
 use tree::SurveyTree;
 
 use crate::area::Area;
-use crate::{Deny, Scope};
+use crate::{Deny, Scope, private_keys};
 
 #[derive(Debug)]
 pub(crate) struct Survey {
@@ -70,6 +72,27 @@ impl Survey {
             SurveyTree::load(&place(&tree.root), &fork.skip, [deny, read_only], cache)
                 .take_over(tree, created);
         }
+    }
+
+    /// Whether the file at `path` was flagged when its folder was listed.
+    pub fn has_flagged(&self, path: &Path) -> bool {
+        let Some((folder, name)) = path.parent().zip(path.file_name()) else { return true };
+        let listed = self.trees.iter().filter_map(|tree| tree.folders.get(as_bytes(folder)));
+        listed.flat_map(|it| &it.entries).any(|entry| entry.name == name.as_bytes())
+    }
+
+    /// Whether it could be flagged as it is now. Anything but a plain file with one name counts.
+    pub fn may_flag(&self, path: &Path) -> bool {
+        match stockade_fs::status(path) {
+            Ok(Status { kind: FileKind::File, shared: false, .. }) => {}
+            other => return !other.is_err_and(|error| stockade_fs::is_absent(&error)),
+        }
+        let [folder, name] = [path.parent(), Some(path)]
+            .map(|it| it.and_then(Path::file_name).unwrap_or_default().as_bytes());
+        !Flags::of(folder, name, FileKind::File).is_empty()
+            || self.deny.matches(path)
+            || self.read_only.matches(path)
+            || may_be_text(name) && private_keys::is_in_file(path)
     }
 
     /// Every folder, parents first.

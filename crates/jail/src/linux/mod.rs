@@ -16,6 +16,7 @@ mod child;
 mod failure;
 mod full;
 mod host;
+mod inherited;
 mod landlock;
 mod lease;
 mod mounts;
@@ -30,11 +31,12 @@ mod waiter;
 
 use stockade_policy::IsolationLevel;
 
+pub use self::inherited::inherited_from;
 pub use self::lease::has_writer;
 pub use self::mounts::layer::Layer;
 pub use self::probe::{best_level, learn_limits, probe};
 pub use self::process::detach;
-pub use self::signals::without_sigpipe;
+pub use self::signals::{SignalState, without_sigpipe};
 pub use self::var_tmp::clear_var_tmp;
 pub use self::waiter::Waiter;
 use crate::{Backend, Error, OverlayLayers};

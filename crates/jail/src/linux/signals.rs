@@ -45,3 +45,36 @@ pub fn without_sigpipe<T>(write: impl FnOnce() -> io::Result<T>) -> io::Result<T
         })
     })
 }
+
+/// The signals that a process was started with ignored, and those blocked.
+#[derive(Clone, Copy, Debug)]
+pub struct SignalState(pub [u64; 2]);
+
+impl SignalState {
+    /// glibc keeps these for itself, and has `posix_spawn` ignore them.
+    const RESERVED: [i32; 2] = [32, 33];
+
+    /// This process's, before it has caught any.
+    pub fn own() -> Self {
+        let is_ignored = |&signal: &i32| {
+            let mut old = [SIG_DFL; 4];
+            let _ = sys::disposition(signal, &mut old);
+            old[0] == SIG_IGN
+                && !Self::RESERVED.contains(&signal)
+                && (signal != SIGPIPE || WAS_SIGPIPE_IGNORED.load(SeqCst))
+        };
+        Self([(1..=64).filter(is_ignored).map(signal_bit).sum(), with_all_blocked(|mask| mask)])
+    }
+
+    /// Undoes what starting this process has done to its signals. It must have no threads yet.
+    pub fn reset_reserved() {
+        Self::RESERVED.into_iter().for_each(|signal| _ = sys::set_ignored(signal, false));
+    }
+
+    /// Has this process's commands start as those of a process with `other` would, if it can.
+    pub fn take_over(self, other: Self) -> bool {
+        let ([ignored, blocked], pipe) = (other.0, signal_bit(SIGPIPE));
+        WAS_SIGPIPE_IGNORED.store(ignored & pipe != 0, SeqCst);
+        [ignored | pipe, blocked] == [self.0[0] | pipe, self.0[1]]
+    }
+}

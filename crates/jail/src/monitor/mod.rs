@@ -241,6 +241,11 @@ impl Monitor {
         (self.job, self.deadline, self.started) = (JobControl::default(), None, Instant::now());
     }
 
+    /// Gives the caller its signals and its terminal back, once the command has ended.
+    pub fn release_caller(&mut self) {
+        self.job = JobControl::default();
+    }
+
     /// Whether Stockade has begun to end it.
     pub fn is_ending(&self) -> bool {
         self.ending.is_some()

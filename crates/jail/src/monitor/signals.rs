@@ -4,8 +4,8 @@ use std::io::{self, PipeReader, PipeWriter, Read};
 use std::mem::zeroed;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Mutex, OnceLock};
 
 use libc::*;
 use rustix::fs::{OFlags, fcntl_setfl};
@@ -39,6 +39,11 @@ pub const FROM_TERMINAL: [c_int; 6] = [SIGINT, SIGQUIT, SIGWINCH, SIGTSTP, SIGTT
 static QUEUE: OnceLock<(PipeReader, PipeWriter)> = OnceLock::new();
 static IN_USE: AtomicBool = AtomicBool::new(false);
 
+/// Stops the process on whose behalf this one runs a command, and returns when that is continued.
+pub type StopCaller = Box<dyn Fn(c_int) + Send>;
+
+static STOP_CALLER: Mutex<Option<StopCaller>> = Mutex::new(None);
+
 extern "C" fn note(signal: c_int) {
     let _ = QUEUE.get().map(|(_, writer)| rustix::io::write(writer, &[signal as u8]));
 }
@@ -59,6 +64,7 @@ pub struct Signals {
 }
 
 impl Signals {
+    /// Only one can live at a time.
     pub fn catch() -> Result<Self, Error> {
         const STEP: &str = "pass signals on to the command";
         let reader = queue().doing(STEP)?;
@@ -81,8 +87,31 @@ impl Signals {
         signals[..count].iter().map(|&signal| signal.into()).collect()
     }
 
+    /// Queues a signal that another process has got for the command. False if none is running.
+    pub fn deliver(signal: c_int) -> bool {
+        IN_USE.load(SeqCst).then(|| note(signal)).is_some()
+    }
+
+    /// Has another process stopped in this one's place from now on.
+    pub fn stop_instead(caller: Option<StopCaller>) {
+        *stockade_fs::lock(&STOP_CALLER) = caller;
+    }
+
+    /// Lets a signal do to this process what it would have done uncaught.
+    pub fn raise(&self, signal: c_int) {
+        if let Some((_, before)) = self.before.iter().find(|it| it.0 == signal) {
+            let handler = swap(signal, before);
+            // SAFETY: it takes no pointer.
+            unsafe { raise(signal) };
+            swap(signal, &handler);
+        }
+    }
+
     /// Stops this process, or its whole group, and returns when it is continued.
     pub fn stop(&self, signal: c_int, whole_group: bool) {
+        if let Some(stop_caller) = &*stockade_fs::lock(&STOP_CALLER) {
+            return stop_caller(signal);
+        }
         let signal = if signal == SIGSTOP { SIGTSTP } else { signal };
         let handler = swap(signal, &action(SIG_DFL));
         // SAFETY: they take no pointer.

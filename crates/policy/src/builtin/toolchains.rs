@@ -217,3 +217,17 @@ pub const DISPOSABLE_PATHS: &[&str] = &[
     ".gradle/native",
     "node-compile-cache",
 ];
+
+/// The caches that tools keep in the temporary folder of the user with this id.
+pub fn temporary_caches(user: u32) -> [String; 6] {
+    let places = std::iter::successors(Some(user), |rest| Some(rest / 36).filter(|it| *it > 0));
+    let digits = Vec::from_iter(places.filter_map(|rest| char::from_digit(rest % 36, 36)));
+    [
+        format!("jest_{}", String::from_iter(digits.into_iter().rev())),
+        "metro-cache".into(),
+        "node-compile-cache".into(),
+        format!("playwright-transform-cache-{user}"),
+        format!("tsx-{user}"),
+        format!("v8-compile-cache-{user}"),
+    ]
+}

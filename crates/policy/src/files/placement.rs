@@ -144,6 +144,10 @@ impl Host for PlacedHost<'_> {
         self.host.variables()
     }
 
+    fn variable(&self, name: &str) -> Option<&std::ffi::OsStr> {
+        self.host.variable(name)
+    }
+
     fn ids(&self) -> (u32, u32) {
         self.host.ids()
     }

@@ -61,6 +61,10 @@ impl<H: Host + ?Sized> Host for ForkHost<'_, H> {
         self.host.variables()
     }
 
+    fn variable(&self, name: &str) -> Option<&std::ffi::OsStr> {
+        self.host.variable(name)
+    }
+
     fn ids(&self) -> (u32, u32) {
         self.host.ids()
     }

@@ -75,8 +75,7 @@ pub trait Host {
 
     /// A variable that is set and not empty.
     fn variable(&self, name: &str) -> Option<&OsStr> {
-        let found = self.variables().iter().find(|(key, _)| key == name);
-        found.map(|(_, value)| value.as_os_str()).filter(|value| !value.is_empty())
+        value_among(self.variables(), name)
     }
 
     /// A variable that holds an absolute path.
@@ -91,6 +90,12 @@ pub trait Host {
             None => follow(self, path),
         }
     }
+}
+
+/// What [`Host::variable`] gives.
+pub fn value_among<'a>(variables: &'a [(OsString, OsString)], name: &str) -> Option<&'a OsStr> {
+    let found = variables.iter().find(|(key, _)| key == name);
+    found.map(|(_, value)| value.as_os_str()).filter(|value| !value.is_empty())
 }
 
 fn follow(host: &(impl Host + ?Sized), path: &Path) -> Located {

@@ -1,5 +1,6 @@
 //! From the network options, as they were typed, to rules.
 
+use std::ffi::OsStr;
 use std::fmt::Display;
 use std::str::FromStr;
 
@@ -11,6 +12,9 @@ use crate::files::Effect;
 use crate::host::{Host, Platform, within};
 use crate::network::{HostSet, Mirror, MirrorSearch, Publish, RequestPattern};
 use crate::settings::{Mode, Settings, latest};
+
+/// pip won't use a mirror over plain HTTP unless this names it.
+const PIP_TRUSTED_HOST: &str = "PIP_TRUSTED_HOST";
 
 impl Policy {
     pub(super) fn resolve_network(
@@ -80,8 +84,7 @@ impl Policy {
         let Some(preset) = hosts.preset() else { return Ok(()) };
         for (name, value) in variables(host) {
             let names_one = Mirror::in_variable(name, value).iter().any(|m| m.joins(preset));
-            // pip won't use a mirror over plain HTTP unless this names it.
-            let is_trusted_host = name == "PIP_TRUSTED_HOST" && preset.name() == "pypi";
+            let is_trusted_host = name == PIP_TRUSTED_HOST && preset.name() == "pypi";
             if (names_one || is_trusted_host) && self.env.get(name).is_none() {
                 self.env.set(name, without_userinfo(value));
             }
@@ -147,6 +150,14 @@ impl Policy {
                 || self.mode != Mode::FullAccess
                     && self.files.effect_at(path) == Some(&Effect::Write)
         })
+    }
+
+    /// Whether such a variable of the host would bear on it though none was asked for by that name.
+    pub fn takes_variable(&self, name: &OsStr, value: &OsStr) -> bool {
+        let is_for_mirror = |(name, value): (&str, &str)| {
+            name == PIP_TRUSTED_HOST || !Mirror::in_variable(name, value).is_empty()
+        };
+        self.env.may_hold(name) || name.to_str().zip(value.to_str()).is_some_and(is_for_mirror)
     }
 
     /// What is needed to find the mirrors later, without this policy.

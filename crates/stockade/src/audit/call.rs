@@ -131,7 +131,7 @@ impl AuditedCall {
         if let Some(find) = found {
             state.trail = Some(find(Trail::new(&policy.places.state, policy.places.origin())));
         }
-        state.trail.as_ref()?.hide_those_of(policy);
+        state.trail.as_ref()?.hide_those_of(sandbox, policy);
         drop(state);
         if is_standalone {
             let entry = AuditEntry::of_call("run", arguments(command, policy));

@@ -1,5 +1,6 @@
 //! The values that are known to be secrets, wherever in a text they turn up.
 
+use std::ffi::OsString;
 use std::fmt;
 
 use stockade_policy::credentials::is_credential_name;
@@ -35,7 +36,15 @@ impl KnownSecrets {
         }
     }
 
-    pub fn add_policy(&mut self, policy: &Policy) {
+    /// `callers` are the variables of another process, on whose behalf this one runs the command.
+    pub fn add_policy(&mut self, policy: &Policy, callers: &[(OsString, OsString)]) {
+        for (name, value) in callers {
+            let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+            match policy.network.secrets().iter().any(|secret| secret.variable == name) {
+                true => self.add(&value),
+                false => self.add_variable(&name, &value),
+            }
+        }
         policy.network.secrets().iter().for_each(|secret| self.add_secret(&secret.variable));
         let named = policy.env.iter().filter(|it| it.1.source != stockade_policy::Source::BuiltIn);
         for (name, variable) in named {

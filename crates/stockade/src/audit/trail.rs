@@ -71,8 +71,8 @@ impl Trail {
     }
 
     /// The same, for those that a command is given.
-    pub(super) fn hide_those_of(&self, policy: &stockade_policy::Policy) {
-        lock(&self.secrets).add_policy(policy);
+    pub(super) fn hide_those_of(&self, sandbox: &Sandbox, policy: &stockade_policy::Policy) {
+        lock(&self.secrets).add_policy(policy, sandbox.variables.as_deref().unwrap_or_default());
     }
 
     /// The same, for one variable.

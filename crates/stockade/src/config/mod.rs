@@ -165,6 +165,8 @@ impl Config {
     pub fn project_file(&self) -> Result<Option<Vec<u8>>, Error> {
         let path = self.places.workspace.join(PROJECT_FILE);
         let found = RealHost::without_variables().locate(&path);
+        // A session watches what its host was asked about.
+        found.way().for_each(|step| _ = self.host.kind(step));
         let is_own = within(&found.real, &self.places.workspace)
             && found.real.extension() == path.extension();
         if self.host.kind(&path) == Some(Kind::Link) && !is_own {

@@ -164,7 +164,7 @@ impl<'a> Repository<'a> {
             .chain(arguments.iter().map(AsRef::as_ref));
         let command = Command::new(words).cwd(workspace).timeout(TIMEOUT).stdin(input);
         let report =
-            run::start(sandbox, &command, &Unshared).and_then(|mut it| it.wait(None, None));
+            run::start(sandbox, &command, (&Unshared, None)).and_then(|mut it| it.wait(None, None));
         let report = report.map_err(|error| error.message)?;
         if report.exit_code == 0 {
             return Ok(report.stdout.text.trim_end().into());

@@ -32,7 +32,7 @@ pub fn keep_home(
     jail: &mut dyn PendingSandbox,
 ) -> Result<(), Error> {
     let marker = home.folder().join(HAS_WRITER);
-    let has_writer = marker.exists();
+    let has_writer = config.host.kind(&marker).is_some();
     if policy.mode != Mode::ReadOnly && !has_writer {
         fs::write(&marker, "").map_err(Error::io("prepare the session's home folder"))?;
     }

@@ -13,7 +13,7 @@ use super::requester::RunGrants;
 use crate::Error;
 use crate::config::Config;
 use crate::gateway::untrusting_clients;
-use crate::state::live_runs::Listener;
+use crate::state::live_runs::{Listener, has_missed};
 
 /// The shortest commands are over before a socket would have been set up.
 const LISTEN_AFTER: Duration = Duration::from_millis(4);
@@ -49,7 +49,7 @@ impl LiveGrants {
             // With no state folder to listen in, no grant can be stored either.
             self.listener = Listener::bind(&policy.places.state, repository, id).ok();
             match &self.listener {
-                Some(listener) => is_due |= listener.has_missed(*settings_read_at),
+                Some(_) => is_due |= has_missed(&policy.places.state, *settings_read_at),
                 None => self.grants.close(),
             }
         }

@@ -17,9 +17,11 @@ mod prepared;
 mod remotes;
 mod requester;
 mod shared;
+mod spare;
 mod streams;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use stockade_jail::Cancel;
 
@@ -29,16 +31,21 @@ pub use self::fallback::at_best_level;
 pub use self::launch::{RunKind, launch};
 pub use self::prepared::Prepared;
 pub use self::shared::{Opened, Shared, Unshared};
+pub use self::spare::Spare;
+pub use self::streams::needs_broker;
 use crate::{Command, Error, Sandbox};
 
-/// Starts a command for which no sandbox has been built ahead.
+/// Gives those who deliver a result the cores, before clearing up takes them.
+pub const CLEANUP_DELAY: Duration = Duration::from_micros(200);
+
+/// Starts a command outside a [`Session`](crate::Session), in the sandbox that is `ready` if any.
 pub fn start(
     sandbox: &Sandbox,
     command: &Command,
-    shared: &dyn Shared,
+    (shared, mut ready): (&dyn Shared, Option<Prepared>),
 ) -> Result<Execution, Error> {
-    let prepare = || Prepared::new(sandbox, command, shared);
-    at_best_level(|| launch(command, RunKind::Standalone, prepare))
+    let mut prepare = || ready.take().map_or_else(|| Prepared::new(sandbox, command, shared), Ok);
+    at_best_level(|| launch(command, RunKind::Standalone, &mut prepare))
 }
 
 /// What [`Execution::wait`] can be cancelled through.

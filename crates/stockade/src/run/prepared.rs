@@ -1,5 +1,6 @@
 //! A sandbox that is built and waits for its command.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use stockade_fs::Shortage;
@@ -42,6 +43,8 @@ pub struct RunContext {
     _fork: Option<Arc<OpenFork>>,
     /// No setting that has changed since is in the policy.
     pub settings_read_at: u64,
+    /// The folder that its cache layer is in.
+    pub layers: Option<PathBuf>,
     pub features: Features,
     pub records: bool,
     /// Whether a record was asked for, and is not merely the default.
@@ -73,7 +76,7 @@ impl Prepared {
         if let Some(gateway) = &gateway {
             gateway.settings().apply(&config, &mut policy);
         }
-        keep_caches(&config, home.as_deref(), &mut policy, &mut *jail)?;
+        let layers = keep_caches(&config, (shared, home.as_deref()), &mut policy, &mut *jail)?;
 
         // What must be hidden or protected in there. A look that failed for want of descriptors or
         // memory may have missed a secret.
@@ -118,7 +121,7 @@ impl Prepared {
             terminal: terminal.as_deref(),
             traces,
             records,
-            taps_stderr: super::streams::needs_broker(command),
+            taps_stderr: shared.taps_stderr(command),
         };
         jail.build(&mut policy, &build).map_err(Error::confining)?;
         if let Some(gateway) = &mut gateway {
@@ -141,6 +144,7 @@ impl Prepared {
             repository,
             _fork: fork,
             settings_read_at,
+            layers,
             features,
             records,
             needs_record: sandbox.records == Some(true),
@@ -165,27 +169,28 @@ fn watch(config: &Config, surveyed: Option<&(Scope, Guard)>, watcher: &ChangeDet
     }
 }
 
-/// Also makes sure that the state folder is there to be hidden.
+/// Gives the folder of the layers. Also makes sure that the state folder is there to be hidden.
 fn keep_caches(
     Config { places, state, layers, .. }: &Config,
-    home: Option<&SessionHome>,
+    (shared, home): (&dyn Shared, Option<&SessionHome>),
     policy: &mut Policy,
     jail: &mut dyn PendingSandbox,
-) -> Result<(), Error> {
+) -> Result<Option<PathBuf>, Error> {
     if policy.mode == Mode::FullAccess {
-        return Ok(());
+        return Ok(None);
     }
     state.register(&places.workspace);
     let folder = match (latest(layers, |it| it.private_caches), home) {
         (Some(true), Some(home)) => home.folder().join("layers"),
-        (Some(true), None) => return Ok(()),
+        (Some(true), None) => return Ok(None),
         _ => state.layers(),
     };
-    let Err(failure) = jail.keep_caches(&folder) else { return Ok(()) };
+    shared.before_layer(&folder)?;
+    let Err(failure) = jail.keep_caches(&folder) else { return Ok(Some(folder)) };
     if places.state.parent().is_some_and(|folder| policy.files.shows_host(folder)) {
         stockade_fs::state::private_folders(&places.state)
             .map_err(Error::io(&format!("create the state folder {:?}", places.state)))?;
     }
     policy.warnings.push(format!("what is written to package caches is not kept: {failure}"));
-    Ok(())
+    Ok(None)
 }

@@ -54,8 +54,10 @@ impl AskRemote for Remotes {
             .cwd(&policy.places.workspace)
             .timeout(TIMEOUT);
         let sandbox = sandbox.mode(Mode::ReadOnly).max_output(MAX_BYTES);
-        let report =
-            super::start(&sandbox, &command, &super::Unshared).ok()?.wait(None, None).ok()?;
+        let report = super::start(&sandbox, &command, (&super::Unshared, None))
+            .ok()?
+            .wait(None, None)
+            .ok()?;
         (report.exit_code == 0).then(|| report.stdout.text.into_bytes())
     }
 }

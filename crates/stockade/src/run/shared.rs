@@ -1,5 +1,6 @@
 //! What a command shares with other commands.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use stockade_fs::watch::ChangeDetector;
@@ -19,6 +20,16 @@ pub trait Shared {
     /// What is to watch every path that the sandbox is built from.
     fn watcher(&self) -> Option<&ChangeDetector> {
         None
+    }
+
+    /// Whether the broker is to read what the command writes to stderr.
+    fn taps_stderr(&self, command: &Command) -> bool {
+        super::needs_broker(command)
+    }
+
+    /// Is called before a cache layer in this folder is taken.
+    fn before_layer(&self, _: &Path) -> Result<(), Error> {
+        Ok(())
     }
 }
 

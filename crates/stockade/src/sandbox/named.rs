@@ -18,6 +18,8 @@ pub struct NamedSession {
     pub(crate) idle: Duration,
     /// Each supervises what one call has left running.
     pub(crate) jobs: Arc<Mutex<Vec<JoinHandle<()>>>>,
+    /// Set in a process that builds each call's sandbox ahead.
+    pub(crate) next: Option<Arc<Mutex<crate::session::named::NextCall>>>,
 }
 
 impl NamedSession {
@@ -28,7 +30,7 @@ impl NamedSession {
         holder: impl IntoIterator<Item = impl Into<OsString>>,
     ) -> Self {
         let holder = holder.into_iter().map(Into::into).collect();
-        Self { name: name.into(), holder, idle: DEFAULT_IDLE, jobs: Arc::default() }
+        Self { name: name.into(), holder, idle: DEFAULT_IDLE, jobs: Arc::default(), next: None }
     }
 
     /// How long the session outlasts its last command. The default is ten minutes.
@@ -53,5 +55,50 @@ impl Sandbox {
     /// Runs commands in a named session, and records them.
     pub fn session(self, session: NamedSession) -> Self {
         Self { named: Some(session), ..self.record() }
+    }
+
+    /// A sandbox that waits would keep a fork from being dropped, and an agent's run is long anyway.
+    /// A policy file under `/dev` or `/proc` may be one of the caller's descriptors.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn can_be_built_ahead(&self) -> bool {
+        let is_descriptor =
+            |path: &std::path::PathBuf| path.starts_with("/dev") || path.starts_with("/proc");
+        self.fork.is_none() && self.agent.is_none() && !self.configs.iter().any(is_descriptor)
+    }
+
+    /// Whether the flags that made the two would lead to the same sandbox.
+    pub(crate) fn has_options_of(&self, other: &Self) -> bool {
+        fn options(sandbox: &Sandbox) -> impl PartialEq + use<> {
+            let Sandbox {
+                workspace,
+                workspace_at,
+                fork,
+                fork_parent,
+                state,
+                configs,
+                traces,
+                asks,
+                ask_timeout,
+                records,
+                publishes,
+                settings,
+                agent,
+                named,
+                session_policy,
+                // No flag sets these.
+                variables: _,
+                asker: _,
+                recorder: _,
+                snapshot_observer: _,
+                warning_observer: _,
+                backend: _,
+                approved: _,
+            } = sandbox.clone();
+            let (agent, named) = (agent.map(|it| it.name), named.map(|it| (it.name, it.idle)));
+            let places = (workspace, workspace_at, fork, fork_parent, state, configs);
+            let switches = (traces, asks, ask_timeout, records, publishes);
+            (places, switches, settings, agent, named, session_policy)
+        }
+        options(self) == options(other)
     }
 }

@@ -1,7 +1,6 @@
 //! Runs an approved command in the session's sandbox.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::approval::Permit;
 use super::{Notice, Session};
@@ -10,9 +9,6 @@ use crate::run::{self, Prepared, RunKind};
 use crate::shell::ShellCall;
 use crate::threads::interrupt;
 use crate::{Command, Error, Job, Report};
-
-/// Gives the threads that deliver a result the cores, before clearing up takes them.
-const CLEANUP_DELAY: Duration = Duration::from_micros(200);
 
 impl Session {
     /// Runs a command to its end, and passes its events on from this thread.
@@ -74,7 +70,7 @@ impl Session {
                 state.jobs.check_room()?;
             }
             let shell = || self.shell_call(&command, kind);
-            let prepare = || Ok(Prepared { shell: shell(), ..prewarm.take(&command)?.0 });
+            let prepare = || Ok(Prepared { shell: shell(), ..prewarm.take(&command)?.prepared });
             let mut execution = run::launch(&command, kind, prepare)?;
             let news = command.shell.iter().flat_map(|_| state.shells.take_warnings());
             execution.context.policy.warnings.extend(news);
@@ -106,7 +102,7 @@ impl Session {
             }
             shared.keep_ended(execution);
             shared.jobs.finish(&last, result, None);
-            std::thread::sleep(CLEANUP_DELAY);
+            std::thread::sleep(run::CLEANUP_DELAY);
             drop((resources, cancel));
             // If it can't be built now, the next command reports why.
             let _ = shared.exclusive(|prewarm| prewarm.replenish());

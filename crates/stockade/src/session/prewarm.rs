@@ -1,15 +1,13 @@
 //! Keeps a sandbox built ahead for a session's next command.
-//!
-//! A spare is used only if the watcher has seen no change to anything that it was built from.
 
 use std::sync::Arc;
 
-use stockade_fs::watch::{Generation, Watcher};
+use stockade_fs::watch::Watcher;
 
 use super::resources::SessionResources;
 use crate::config::Config;
 use crate::grant::{ApprovedGrants, Given};
-use crate::run::Prepared;
+use crate::run::{Prepared, Spare};
 use crate::{Command, Error, Sandbox};
 
 pub struct Prewarm {
@@ -17,8 +15,7 @@ pub struct Prewarm {
     /// The same as in `sandbox`.
     pub approved: ApprovedGrants,
     pub resources: Arc<SessionResources>,
-    /// With what the watcher had seen before anything was looked at.
-    spare: Option<(Prepared, Generation)>,
+    spare: Option<Spare>,
     /// The approved grants that the last sandbox was built with.
     built_with: Given,
     /// Whether it was for a shell's call, as the next is then likely to be.
@@ -47,27 +44,25 @@ impl Prewarm {
         })
     }
 
-    /// A sandbox for `command`, and when it was built.
-    pub fn take(&mut self, command: &Command) -> Result<(Prepared, Generation), Error> {
+    /// A sandbox for `command`.
+    pub fn take(&mut self, command: &Command) -> Result<Spare, Error> {
         let given = self.approved.get();
         let is_usual = command.mode.is_none() && command.tty.is_none() && given == self.built_with;
         let is_usual = is_usual && !command.has_new_home;
         let is_usual = is_usual && command.shell.is_some() == self.is_for_shell;
         let watcher = &self.resources.watcher;
         // A spare that doesn't fit is dropped before the next is built, to free its cache layer.
-        let fitting =
-            self.spare.take().filter(|(_, built)| is_usual && *built == watcher.generation());
-        if let Some((spare, built)) = fitting {
-            // Its cwd may be one that is not watched.
-            spare.context.host.clear_cache();
-            return Ok((spare, built));
+        if let Some(mut spare) = self.spare.take()
+            && is_usual
+            && spare.is_current(watcher)
+        {
+            return Ok(spare);
         }
-        let now = watcher.generation();
         self.built_with = given;
         if command.mode.is_none() {
             self.is_for_shell = command.shell.is_some();
         }
-        Ok((Prepared::new(&self.sandbox, command, &*self.resources)?, now))
+        Spare::new(&self.sandbox, command, &*self.resources)
     }
 
     pub fn discard(&mut self) {
@@ -78,7 +73,7 @@ impl Prewarm {
     pub fn current(&mut self) -> Result<&mut Prepared, Error> {
         let spare = self
             .take(&Command { shell: self.is_for_shell.then(String::new), ..Command::shell("") })?;
-        Ok(&mut self.spare.insert(spare).0)
+        Ok(&mut self.spare.insert(spare).prepared)
     }
 
     /// Does ahead of time all that the next command would wait for.
@@ -89,9 +84,12 @@ impl Prewarm {
             self.spare = None;
             return Ok(());
         }
-        self.current()?.jail.get_ready().or_else(|failure| {
-            self.spare = None;
-            if failure.is_stale() { Ok(()) } else { Err(Error::confining(failure)) }
-        })
+        self.current()?;
+        if let Some(mut spare) = self.spare.take()
+            && spare.get_ready()?
+        {
+            self.spare = Some(spare);
+        }
+        Ok(())
     }
 }

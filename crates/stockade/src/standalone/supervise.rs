@@ -12,8 +12,8 @@ use stockade_jail::Cancel;
 use super::run_control::RunControl;
 use crate::audit::AuditedCall;
 use crate::run::{self, Execution, Unshared};
-use crate::session::named::NamedCall;
-use crate::session::questions::{AskOptions, Questions, RunOwner, RunningCommand};
+use crate::session::named::Participant;
+use crate::session::questions::{Questions, RunOwner, RunningCommand};
 use crate::threads::interrupt;
 use crate::{Command, Error, Event, Report, Sandbox};
 
@@ -21,7 +21,7 @@ use crate::{Command, Error, Event, Report, Sandbox};
 struct Asking {
     questions: Arc<Questions<RunOwner>>,
     command: Arc<RunningCommand>,
-    /// The same as in [`NamedCall`].
+    /// The same as in [`Participant`].
     holder: Option<UnixStream>,
     audited: AuditedCall,
 }
@@ -39,26 +39,26 @@ impl Drop for Asking {
 }
 
 fn start(sandbox: &Sandbox, command: &Command) -> Result<(Execution, Asking), Error> {
-    let owner = match (&sandbox.named, sandbox.agent) {
-        (Some(named), _) => RunOwner::call(&named.name),
-        (None, Some(preset)) => RunOwner::agent(preset.name),
-        (None, None) => RunOwner::plain(),
-    };
-    let options = AskOptions::of(sandbox);
-    let questions = Questions::new(owner, options);
-    let running = Arc::new(questions.commands.begin(command.text(), None));
-    let sandbox = &Sandbox { asker: questions.clone(), ..sandbox.clone() };
+    let next = sandbox.named.as_ref().and_then(|session| session.next.as_ref());
+    let (participant, ready) = next.and_then(|next| lock(next).take(sandbox, command)).unzip();
+    let mut participant = participant.unwrap_or_else(|| Participant::new(sandbox, command));
+    let (questions, running) = (participant.questions.clone(), participant.running.clone());
     let owned = questions.clone();
     let audited = AuditedCall::standalone(move |trail| owned.owner.own_trail(trail));
-    let mut asking = Asking { questions, command: running.clone(), audited, holder: None };
-    let execution = asking.audited.clone().during(|| match &sandbox.named {
-        Some(session) => {
-            let holder = Default::default();
-            let call = NamedCall { session, command: command.text(), options, running, holder };
-            run::start(sandbox, command, &call)
+    let mut asking =
+        Asking { questions, command: running, audited, holder: participant.holder.take() };
+    if ready.is_some() {
+        // Should that sandbox fail, the next is for this call's variables.
+        participant.sandbox.variables.clone_from(&sandbox.variables);
+    }
+    let sandbox = &participant.sandbox;
+    let execution = asking.audited.clone().during(|| match participant.call() {
+        Some(call) => {
+            *lock(&call.holder) = asking.holder.take();
+            run::start(sandbox, command, (&call, ready))
                 .inspect(|_| asking.holder = lock(&call.holder).take())
         }
-        None => run::start(sandbox, command, &Unshared),
+        None => run::start(sandbox, command, (&Unshared, None)),
     });
     Ok((execution.inspect_err(|error| asking.audited.end(Err(error)))?, asking))
 }
@@ -95,6 +95,9 @@ fn keep_job(
     let Some((session, holder)) =
         sandbox.named.as_ref().zip(asking.holder.take()).filter(|_| has_job)
     else {
+        if let Some(next) = sandbox.named.as_ref().and_then(|session| session.next.as_ref()) {
+            lock(next).keep_ended(execution, &result);
+        }
         return result;
     };
     let cancel = run::new_cancel()?;

@@ -58,11 +58,6 @@ impl Listener {
         Ok(Self { socket, path: folder.join(name) })
     }
 
-    /// Whether settings that were read at this time may be out of date.
-    pub fn has_missed(&self, read_at: u64) -> bool {
-        stockade_fs::changed_at(&self.path.with_file_name(CHANGED)) >= Some(read_at)
-    }
-
     pub fn accept(&self) -> Vec<Waiter> {
         let accepted = std::iter::from_fn(|| Some(Waiter(self.socket.accept().ok()?.0)));
         let waiters = Vec::from_iter(accepted);
@@ -91,6 +86,11 @@ impl Waiter {
     pub fn answer(self, warnings: &[String]) {
         self.send(&serde_json::to_string(warnings).unwrap_or_default());
     }
+}
+
+/// Whether settings that were read at this time may be out of date.
+pub fn has_missed(state: &Path, read_at: u64) -> bool {
+    stockade_fs::changed_at(&state.join(FOLDER).join(CHANGED)) >= Some(read_at)
 }
 
 /// Returns once the runs of `repository`, or else all runs, have read their settings again.

@@ -5,4 +5,6 @@ mod import;
 mod named;
 mod presets;
 mod setup;
+#[cfg(target_os = "linux")]
+pub mod standby;
 mod telling;

@@ -14,7 +14,7 @@ open("ready", "w")
 while True:
     with server.accept()[0] as client: client.sendall(b"hello")'"#;
 const CLIENT: &str = "cat < /dev/tcp/127.0.0.1/8123";
-const SOCKETS: &str = "find ~/.local/state -type s";
+const SOCKETS: &str = "find ~/.local/state -type s -not -path '*/standby/*'";
 
 #[test]
 fn calls_share_tmp_and_localhost_with_their_session_alone() {

@@ -90,6 +90,23 @@ fn secret_that_appears_or_changes_between_commands_is_hidden() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn edit_by_the_host_or_a_file_tool_keeps_the_sandbox_that_was_built_ahead() {
+    let p = Project::new();
+    let mut rpc = RpcClient::open(&p, "allow", &[]);
+    eventually("a command after edits has such a sandbox", || {
+        rpc.sh("true");
+        settle(&mut rpc);
+        let before = std::time::SystemTime::now();
+        p.host("echo host > src/a.txt");
+        rpc.ok("fs.write", json!({ "path": "src/b.txt", "content": "tool" }));
+        let report = rpc.ok("exec", json!({ "script": "cat src/*" }));
+        assert_eq!(report["stdout"]["text"], "host\ntool");
+        crate::agents::standby::was_built_before(&report, before)
+    });
+}
+
+#[test]
 fn change_to_the_users_settings_reaches_the_next_command() {
     let p = Project::new();
     let mut rpc = RpcClient::open(&p, "allow", &[]);

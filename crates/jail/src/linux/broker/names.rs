@@ -3,11 +3,13 @@
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
 
 use libc::{AT_FDCWD, c_long};
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, RenameFlags};
 use rustix::io::{Errno, Result};
 use stockade_fs::overlay::Overlay;
+use stockade_policy::files::{Effect, Rule};
 
 use super::opening::flags_of;
 use super::umask::NewMode;
@@ -189,6 +191,15 @@ where
         })
     }
 
+    fn is_temporary_cache(&self, path: &Path) -> bool {
+        let is_cache = |(at, rule): (&Path, &Rule)| at == path && rule.effect == Effect::Layered;
+        let is_named = || {
+            let names = stockade_policy::temporary_caches(rustix::process::geteuid().as_raw());
+            names.iter().any(|name| path.ends_with(name))
+        };
+        self.files.rule_for(path).is_some_and(is_cache) && is_named()
+    }
+
     fn remove(&self, caller: &Caller, named: Named, flags: i32) -> Result<Answer> {
         known_flags(flags, libc::AT_REMOVEDIR)?;
         let (entry, is_folder) = (self.entry(caller, &named)?, flags & libc::AT_REMOVEDIR != 0);
@@ -196,6 +207,19 @@ where
             return Err(Errno::NOTDIR);
         }
         let folder = entry.status.filter(|_| is_folder).map(|_| entry.path.clone());
+        if folder.is_some() && self.is_temporary_cache(&entry.path) {
+            // It is a mount point. Tools clear their cache by removing it, and make it as needed.
+            let opened = fs::openat(
+                &entry.folder,
+                &entry.name,
+                OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+                0.into(),
+            );
+            return match fs::Dir::new(opened?)?.nth(2) {
+                None => Ok(Answer::Done),
+                Some(_) => Err(Errno::NOTEMPTY),
+            };
+        }
         let entry = match (self.removable(caller, entry), folder) {
             (Err(_), Some(path)) if self.remove_granted(caller, &path)? => return Ok(Answer::Done),
             (entry, _) => entry?,

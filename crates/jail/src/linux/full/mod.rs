@@ -14,15 +14,16 @@ mod sending;
 mod sockets;
 mod ssh_settings;
 mod supervisor;
+mod tmpdir;
 mod update;
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use rustix::io::Errno;
 use rustix::process::{self, Signal, WaitId, WaitIdOptions};
-use stockade_policy::files::{Effect, Files, system};
+use stockade_policy::files::{Effect, Files};
 use stockade_policy::{IsolationLevel, Kind, Policy};
 
 use self::namespaces::SessionNamespaces;
@@ -140,7 +141,9 @@ impl PendingSandbox for FullJail {
         if !policy.places.user.is_root {
             ssh_settings::add_copies(&mut policy.files);
         }
-        let tmpdir = tmpdir(policy, context.name, self.session.is_some());
+        let tmpdir =
+            tmpdir::choose(policy, context.name, self.session.is_some(), self.layer.as_ref());
+        let unmade_caches = tmpdir::add_caches(policy, &tmpdir, self.layer.as_ref());
         let options = PlanOptions {
             shared_tmp: self.session.as_ref().map(|session| &*session.tmp_path),
             tmpdir: &tmpdir,
@@ -162,6 +165,7 @@ impl PendingSandbox for FullJail {
         }
         let host = HostFacts::gather(&policy.files, self.layer.as_ref());
         let mut plan = MountPlan::compile(policy, &host, &options)?;
+        plan.unmade_caches.extend(unmade_caches);
         plan.layer_steps.iter().try_for_each(LayerStep::apply)?;
         if let Some(home) = &self.home {
             let mounted = policy.files.as_mounted(policy.files.needs_second_mount());
@@ -286,22 +290,4 @@ impl Confinement for FullJail {
         }
         found.unwrap_or_default()
     }
-}
-
-/// Chooses the command's own temporary folder, in a place that no other command shares.
-fn tmpdir(policy: &mut Policy, name: &str, shares_tmp: bool) -> PathBuf {
-    let lasting_tmpdir = home::lasting_tmpdir(&policy.files);
-    if let Some(lasting) = &mut policy.files.lasting {
-        lasting.tmpdir = lasting_tmpdir;
-    }
-    let is_private = |folder: &&str| {
-        policy.files.effect_at(Path::new(folder)) == Some(&Effect::Temporary)
-            && policy.files.lasting_folder(Path::new(folder)).is_none()
-    };
-    let folder = system::TEMPORARY.iter().copied().skip(shares_tmp.into()).find(is_private);
-    let tmpdir = Path::new(folder.unwrap_or(system::GENERATED)).join(format!("run-{name}"));
-    if policy.env.get("TMPDIR").is_none() {
-        policy.env.set("TMPDIR", &tmpdir);
-    }
-    tmpdir
 }

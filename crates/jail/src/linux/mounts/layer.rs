@@ -134,6 +134,12 @@ impl Layer {
         find_folder(&upper_path(&self.folder, cache)).is_ok()
     }
 
+    /// What it has in this folder, by the paths that commands use.
+    pub(crate) fn folders_in(&self, folder: &Path) -> Vec<PathBuf> {
+        let listed = stockade_fs::list(&upper_path(&self.folder, folder)).unwrap_or_default();
+        listed.into_iter().map(|(name, _)| folder.join(name)).collect()
+    }
+
     /// Keeps a cache that a command has made among its private files, once no process is left to
     /// change them. It appears in the layer whole or not at all.
     pub(super) fn adopt(&self, made: &Path, cache: &Path) -> io::Result<()> {

@@ -167,8 +167,11 @@ impl<'a> Leftovers<'a> {
         let has_any = self.has_new && files.lasting.is_some();
         let folders = self.plan.created.keys().filter(|it| has_any && is_temporary(it));
         let left = folders.flat_map(|it| self.scratch.entries(it).take(MAX_LISTED)).map(|it| it.0);
-        let is_missed =
-            |it: &PathBuf| !self.plan.created.contains_key(it) && discarded::is_missed(files, it);
+        let is_missed = |it: &PathBuf| {
+            !self.plan.created.contains_key(it)
+                && !self.plan.unmade_caches.contains(it)
+                && discarded::is_missed(files, it)
+        };
         BTreeSet::from_iter(left.filter(is_missed)).into_iter().collect()
     }
 

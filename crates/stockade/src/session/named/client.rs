@@ -1,21 +1,19 @@
 //! Joins a named session, and starts its holder if there is none.
 
-use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use stockade_fs::lock;
-use stockade_policy::Mode;
+use stockade_policy::{Mode, Policy};
 
+use super::background;
 use super::connection::HolderConnection;
-use super::holder::SOCKET_VARIABLE;
-use super::messages::{self, Join, JoinReply, Opening};
+use super::messages::{self, Accepted, Join, JoinReply, Opening, Refusal};
 use super::network_options::NetworkOptions;
 use crate::config::Config;
 use crate::run::{Opened, Shared};
@@ -33,34 +31,28 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 /// One command of a named session.
 pub struct NamedCall<'a> {
     pub session: &'a NamedSession,
-    pub command: String,
     pub options: AskOptions,
     pub running: Arc<RunningCommand>,
     /// For a shell's call, a socket that hangs up when the session ends.
     pub holder: Mutex<Option<UnixStream>>,
 }
 
+/// A connection, and what the holder has answered on it.
+pub struct Answered {
+    pub stream: UnixStream,
+    pub accepted: Accepted,
+    fds: Vec<OwnedFd>,
+}
+
 impl Shared for NamedCall<'_> {
     fn open(&self, config: &Config, command: &crate::Command) -> Result<Opened, Error> {
-        let NamedSession { name, idle, .. } = self.session;
-        let mut policy = config.resolve()?;
-        if name.is_empty() {
-            return Err(Error::invalid("--session needs a name, and was given an empty one"));
-        }
-        let join = Opening::Join(Box::new(Join {
-            shell: command.shell.as_ref().map(|name| shell_key(name, policy.mode)),
-            session: name.clone(),
-            command: self.command.clone(),
-            asking: self.options,
-            options: NetworkOptions::of(config, &policy, *idle),
-            own_options: NetworkOptions::own(config, &policy, *idle),
-        }));
-        let step = format!("join the session {name:?}");
+        let policy = config.resolve()?;
+        let join = Opening::Join(Box::new(self.join(config, &policy, command)?));
+        let step = format!("join the session {:?}", self.session.name);
         let mut attempts = 1..ATTEMPTS;
-        let (stream, (reply, mut fds)) = loop {
-            let stream = connect(self.session, config).map_err(Error::io(&step))?;
-            match messages::send(&stream, &join, &[]).and_then(|()| messages::receive(&stream)) {
-                Ok(reply) => break (stream, reply),
+        let answered = loop {
+            match ask(connect(self.session, config).map_err(Error::io(&step))?, &join) {
+                Ok(answered) => break answered,
                 Err(cause)
                     if cause.kind() != ErrorKind::WouldBlock && attempts.next().is_some() => {}
                 Err(cause) => {
@@ -68,13 +60,47 @@ impl Shared for NamedCall<'_> {
                 }
             }
         };
-        let (settings, warning, shell, processes) = match reply {
-            JoinReply::Accepted { settings, warning, shell, has_processes } => {
-                (settings, warning, shell, fds.pop_if(|_| has_processes))
-            }
-            JoinReply::Refused(why) => return Err(Error::invalid(format!("cannot {step}: {why}"))),
-            JoinReply::Failed(why) => return Err(Error::confining(why)),
+        let answered = answered.map_err(|refusal| match refusal {
+            Refusal::Unfit(why) => Error::invalid(format!("cannot {step}: {why}")),
+            Refusal::Failed(why) => Error::confining(why),
+        })?;
+        self.enter(config, policy, command, answered)
+    }
+}
+
+impl NamedCall<'_> {
+    pub fn join(
+        &self,
+        config: &Config,
+        policy: &Policy,
+        command: &crate::Command,
+    ) -> Result<Join, Error> {
+        let NamedSession { name, idle, .. } = self.session;
+        if name.is_empty() {
+            return Err(Error::invalid("--session needs a name, and was given an empty one"));
+        }
+        let join = Join {
+            shell: None,
+            session: name.clone(),
+            command: String::new(),
+            asking: self.options,
+            options: NetworkOptions::of(config, policy, *idle),
+            own_options: NetworkOptions::own(config, policy, *idle),
         };
+        Ok(join_of(command, policy.mode, join))
+    }
+
+    /// Starts on a sandbox in the namespaces that the holder has sent.
+    pub fn enter(
+        &self,
+        config: &Config,
+        mut policy: Policy,
+        command: &crate::Command,
+        Answered { stream, accepted, mut fds }: Answered,
+    ) -> Result<Opened, Error> {
+        let NamedSession { name, idle, .. } = self.session;
+        let Accepted { settings, warning, shell, has_processes, .. } = accepted;
+        let processes = fds.pop_if(|_| has_processes);
         policy.warnings.extend(warning);
         let folder = mount_point(&config.places);
         let jail = config
@@ -98,6 +124,19 @@ impl Shared for NamedCall<'_> {
     }
 }
 
+/// The same request for another command.
+pub fn join_of(command: &crate::Command, mode: Mode, join: Join) -> Join {
+    let shell = command.shell.as_ref().map(|name| shell_key(name, mode));
+    Join { shell, command: command.text(), ..join }
+}
+
+/// Sends a request to join or to borrow.
+pub fn ask(stream: UnixStream, opening: &Opening) -> io::Result<Result<Answered, Refusal>> {
+    messages::send(&stream, opening, &[])?;
+    let (reply, fds): (JoinReply, _) = messages::receive(&stream)?;
+    Ok(reply.map(|accepted| Answered { stream, accepted, fds }))
+}
+
 /// Each call chooses its mode, and nobody approves it. So no state passes from one mode to another.
 fn shell_key(name: &str, mode: Mode) -> String {
     format!("{mode} {name}")
@@ -113,54 +152,29 @@ fn socket_name(session: &str, config: &Config) -> String {
 /// What the next call in this shell would take over. It starts no holder.
 pub fn shell_state(config: &Config, mode: Mode, session: &str, shell: &str) -> ShellState {
     let ask = || {
-        let (folder, name) = (config.state.named(), socket_name(session, config));
-        let held = File::open(&folder)?;
-        let stream = UnixStream::connect(stockade_jail::socket::address(&folder, &held, &name))?;
-        stream.set_read_timeout(Some(TIMEOUT))?;
+        let stream = reach(config, session)?;
         messages::send(&stream, &Opening::Shell(shell_key(shell, mode)), &[])?;
         messages::receive(&stream)
     };
     ask().map(|(state, _)| state).unwrap_or_default()
 }
 
-fn connect(session: &NamedSession, config: &Config) -> io::Result<UnixStream> {
-    let folder = &config.state.named();
-    stockade_fs::state::private_folders(folder)?;
-    // Of two first calls, one starts the holder and the other finds its socket.
-    let folder_lock = File::open(folder)?;
-    folder_lock.lock()?;
-    let file = socket_name(&session.name, config);
-    let address = stockade_jail::socket::address(folder, &folder_lock, &file);
-    let stream = UnixStream::connect(&address).or_else(|cause| {
-        match cause.kind() {
-            ErrorKind::NotFound => {}
-            ErrorKind::ConnectionRefused => fs::remove_file(&address)?,
-            _ => return Err(cause),
-        }
-        let listener = UnixListener::bind(&address)?;
-        let stream = UnixStream::connect(&address)?;
-        start_holder(session, listener, &folder.join(&file)).map(|()| stream)
-    })?;
+/// Connects to a holder that is there already.
+pub fn reach(config: &Config, session: &str) -> io::Result<UnixStream> {
+    let stream = background::connect(&config.state.named(), &socket_name(session, config))?;
     stream.set_read_timeout(Some(TIMEOUT)).map(|()| stream)
 }
 
-fn start_holder(session: &NamedSession, listener: UnixListener, socket: &Path) -> io::Result<()> {
-    let (program, arguments) = session.holder.split_first().ok_or(ErrorKind::InvalidInput)?;
-    let status = Command::new(program)
-        .args(arguments)
-        .env(SOCKET_VARIABLE, socket)
-        .stdin(OwnedFd::from(listener))
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .process_group(0)
-        .spawn()
-        .map_err(|cause| io::Error::other(format!("{program:?} doesn't start: {cause}")))?
-        .wait();
-    // A host that ignores SIGCHLD learns no status.
-    match status {
-        Ok(status) if !status.success() => {
-            Err(io::Error::other(format!("{program:?} failed with {status}")))
+fn connect(session: &NamedSession, config: &Config) -> io::Result<UnixStream> {
+    let (folder, name) = (config.state.named(), socket_name(&session.name, config));
+    let start = |command: &mut Command| {
+        let status = command.process_group(0).spawn()?.wait();
+        // A host that ignores SIGCHLD learns no status.
+        match status {
+            Ok(status) if !status.success() => Err(io::Error::other(status.to_string())),
+            _ => Ok(()),
         }
-        _ => Ok(()),
-    }
+    };
+    let (stream, _) = background::connect_or_start((&folder, &name), &session.holder, start)?;
+    stream.set_read_timeout(Some(TIMEOUT)).map(|()| stream)
 }

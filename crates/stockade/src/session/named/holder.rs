@@ -4,20 +4,20 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
-use std::os::unix::fs::MetadataExt;
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::{Path, PathBuf};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
-use std::{env, fs, io};
+use std::{env, io};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use stockade_fs::lock;
 use stockade_jail::NetworkObserver;
 use stockade_jail::socket::is_outside_any_sandbox;
 
-use super::messages::{self, Join, JoinReply, Opening, Query};
+use super::background::OwnSocket;
+use super::messages::{self, Accepted, Join, JoinReply, Opening, Query, Refusal};
 use super::network_options::NetworkOptions;
 use crate::Error;
 use crate::ask::Asker;
@@ -28,15 +28,13 @@ use crate::session::shells::Shells;
 use crate::shell::ShellState;
 use crate::state::homes::HomeOf;
 
-/// Names the socket that is the holder's stdin.
-pub const SOCKET_VARIABLE: &str = "STOCKADE_HOLDER_SOCKET";
 const DETACHED_VARIABLE: &str = "STOCKADE_HOLDER_DETACHED";
 
 const POLL_INTERVAL: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 
 struct Holder {
     session: Option<OpenSession>,
-    /// Connections, whether they have been accepted or not.
+    /// Connections, whether they have been accepted or not. One that only borrows is not counted.
     connections: usize,
     last_left: Instant,
 }
@@ -50,17 +48,16 @@ struct OpenSession {
     current: NetworkOptions,
     /// The options of each running command, by its connection.
     clients: BTreeMap<RawFd, NetworkOptions>,
+    joined: u64,
 }
 
 /// The whole life of the program that a [`NamedSession`](crate::NamedSession) names as its holder.
 /// Call it before opening anything: it closes every descriptor above 2.
 pub fn hold_session() -> Result<(), Error> {
-    let socket = env::var_os(SOCKET_VARIABLE).map(PathBuf::from).ok_or_else(|| {
-        Error::invalid("a holder is started by `stockade run --session NAME`, not by hand")
-    })?;
+    let socket = OwnSocket::path()?;
     // Callers end a command by killing its descendants, so the holder must not be one.
     let result = match env::var_os(DETACHED_VARIABLE) {
-        Some(_) => hold(&socket),
+        Some(_) => hold(socket),
         None => env::current_exe().and_then(|program| {
             let mut again = Command::new(program);
             again.args(env::args_os().skip(1)).env(DETACHED_VARIABLE, "1").spawn().map(drop)
@@ -69,11 +66,9 @@ pub fn hold_session() -> Result<(), Error> {
     result.map_err(Error::io("hold the session"))
 }
 
-fn hold(socket: &Path) -> io::Result<()> {
-    stockade_jail::detach()?;
-    let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let inode = || socket.symlink_metadata().map(|found| found.ino());
-    let own = inode()?;
+fn hold(socket: PathBuf) -> io::Result<()> {
+    let socket = OwnSocket::take(socket)?;
+    let listener = &socket.listener;
     let holder =
         Arc::new(Mutex::new(Holder { session: None, connections: 0, last_left: Instant::now() }));
     loop {
@@ -86,21 +81,31 @@ fn hold(socket: &Path) -> io::Result<()> {
             }
             continue;
         }
-        let Holder { session, connections: 0, last_left } = &*lock(&holder) else { continue };
-        let is_replaced = inode().ok() != Some(own);
+        let locked = lock(&holder);
+        let Holder { session, connections: 0, last_left } = &*locked else { continue };
+        let is_replaced = socket.is_replaced();
         if is_replaced
             || session.as_ref().is_none_or(|held| last_left.elapsed() >= held.current.idle)
         {
             if let Some(held) = session {
                 held.questions.owner.end();
             }
-            return if is_replaced { Ok(()) } else { fs::remove_file(socket) };
+            // It stays locked, so that nobody who has borrowed can still join.
+            std::mem::forget(locked);
+            return Ok(());
         }
     }
 }
 
 /// Keeps the session from being idle.
 struct InUse(Arc<Mutex<Holder>>);
+
+impl InUse {
+    fn new(holder: &Arc<Mutex<Holder>>) -> Self {
+        lock(holder).connections += 1;
+        Self(holder.clone())
+    }
+}
 
 impl Drop for InUse {
     fn drop(&mut self) {
@@ -110,31 +115,45 @@ impl Drop for InUse {
 }
 
 fn spawn_server(holder: &Arc<Mutex<Holder>>, stream: UnixStream) {
-    lock(holder).connections += 1;
-    let (holder, in_use) = (holder.clone(), InUse(holder.clone()));
+    let (holder, in_use) = (holder.clone(), InUse::new(holder));
     // A client that has gone is owed nothing.
-    let _ = std::thread::Builder::new().spawn(move || match messages::receive(&stream)?.0 {
-        Opening::Join(join) => serve(&holder, &stream, *join, in_use),
-        Opening::Shell(name) => {
-            let state = lock(&holder).session.as_ref().map(|held| held.shell(&name));
-            messages::send(&stream, &state.unwrap_or_default(), &[])
+    let _ = std::thread::Builder::new().spawn(move || answer(&holder, &stream, in_use));
+}
+
+fn answer(holder: &Arc<Mutex<Holder>>, stream: &UnixStream, in_use: InUse) -> io::Result<()> {
+    match messages::receive(stream)?.0 {
+        Opening::Join(join) => serve(holder, stream, *join, in_use),
+        Opening::Borrow(join) => {
+            match &lock(holder).session {
+                Some(held) => held.send(stream, held.lend(&join))?,
+                None => return Ok(()),
+            }
+            drop(in_use);
+            match messages::receive(stream)?.0 {
+                Opening::Join(join) => serve(holder, stream, *join, InUse::new(holder)),
+                _ => Ok(()),
+            }
         }
-    });
+        Opening::Shell(name) => {
+            let state = lock(holder).session.as_ref().map(|held| held.shell(&name));
+            messages::send(stream, &state.unwrap_or_default(), &[])
+        }
+    }
 }
 
 fn serve(holder: &Mutex<Holder>, stream: &UnixStream, join: Join, in_use: InUse) -> io::Result<()> {
     let client = stream.as_raw_fd();
     let (proxy, running) = {
         let session = &mut lock(holder).session;
-        let (answer, processes) =
-            accept(session, &join).unwrap_or_else(|error| (JoinReply::Failed(error.message), None));
-        let (JoinReply::Accepted { .. }, Some(held)) = (&answer, session) else {
-            return messages::send(stream, &answer, &[]);
+        let accepted = accept(session, &join);
+        let (lent, held) = match (accepted, session) {
+            (Ok(lent), Some(held)) => (lent, held),
+            (Err(refusal), _) => return messages::send(stream, &JoinReply::Err(refusal), &[]),
+            (Ok(_), None) => return Ok(()),
         };
         let running = held.questions.commands.begin(join.command, Some(join.asking));
-        let mut fds = held.resources.shared.descriptors();
-        fds.extend(processes.as_ref().map(AsFd::as_fd));
-        messages::send(stream, &answer, &fds)?;
+        held.joined += 1;
+        held.send(stream, Ok(lent))?;
         held.clients.insert(client, join.options.clone());
         (held.resources.proxy.clone(), running)
     };
@@ -201,7 +220,41 @@ fn decide(proxy: &Proxy, destination: SocketAddr, socket: &UnixStream) -> io::Re
     (&*socket).write_all(&[proxy.decide(destination, &is_waiting).into()])
 }
 
+/// With what a shell's call needs to start among the session's processes.
+type Lent = (Accepted, Option<OwnedFd>);
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self::Failed(error.message)
+    }
+}
+
 impl OpenSession {
+    fn lend(&self, join: &Join) -> Result<Lent, Refusal> {
+        if let Some(flag) = join.options.unmet_by(&self.opening) {
+            let why =
+                format!("its first call fixed {flag}, and this one differs; use another name");
+            return Err(Refusal::Unfit(why));
+        }
+        let shell = join.shell.as_ref().map(|name| self.shell(name));
+        let processes = shell.as_ref().map_or(Ok(None), |_| self.resources.shared.processes());
+        let processes = processes.map_err(Error::confining)?;
+        let (settings, has_processes) = (self.settings_for(&join.options), processes.is_some());
+        let earlier = self.joined;
+        Ok((Accepted { settings, warning: None, shell, has_processes, earlier }, processes))
+    }
+
+    fn send(&self, stream: &UnixStream, lent: Result<Lent, Refusal>) -> io::Result<()> {
+        match lent {
+            Ok((accepted, processes)) => {
+                let mut fds = self.resources.shared.descriptors();
+                fds.extend(processes.as_ref().map(AsFd::as_fd));
+                messages::send(stream, &JoinReply::Ok(accepted), &fds)
+            }
+            Err(refusal) => messages::send(stream, &JoinReply::Err(refusal), &[]),
+        }
+    }
+
     fn shell(&self, name: &str) -> ShellState {
         (*self.shells.now().get(name)).clone()
     }
@@ -235,11 +288,7 @@ impl OpenSession {
     }
 }
 
-/// Also gives what a shell's call needs to start among the session's processes.
-fn accept(
-    session: &mut Option<OpenSession>,
-    join: &Join,
-) -> Result<(JoinReply, Option<OwnedFd>), Error> {
+fn accept(session: &mut Option<OpenSession>, join: &Join) -> Result<Lent, Refusal> {
     let options = &join.options;
     let held = match session {
         Some(held) => held,
@@ -264,17 +313,11 @@ fn accept(
                 opening,
                 current,
                 clients: BTreeMap::new(),
+                joined: 0,
             })
         }
     };
-    if let Some(flag) = options.unmet_by(&held.opening) {
-        return Ok((
-            JoinReply::Refused(format!(
-                "its first call fixed {flag}, and this one differs; use another name"
-            )),
-            None,
-        ));
-    }
+    let (lent, processes) = held.lend(join)?;
     let mut warning = None;
     if held.clients.is_empty() {
         held.change_to(options.clone())?;
@@ -287,21 +330,11 @@ fn accept(
         joint.add(&held.current);
         held.change_to(joint)?;
     } else {
-        return Ok((
-            JoinReply::Refused(
-                "its running commands share one network, and this one's options would change it; \
-             give them the same options, or use another name"
-                    .into(),
-            ),
-            None,
-        ));
+        let why = "its running commands share one network, and this one's options would change it; \
+                   give them the same options, or use another name";
+        return Err(Refusal::Unfit(why.into()));
     }
-    let settings = held.settings_for(options);
-    let shell = join.shell.as_ref().map(|name| held.shell(name));
-    let processes = shell.as_ref().map_or(Ok(None), |_| held.resources.shared.processes());
-    let processes = processes.map_err(Error::confining)?;
     let warning =
-        warning.or_else(|| shell.as_ref().and_then(|_| held.shells.take_warnings().pop()));
-    let has_processes = processes.is_some();
-    Ok((JoinReply::Accepted { settings, warning, shell, has_processes }, processes))
+        warning.or_else(|| join.shell.as_ref().and_then(|_| held.shells.take_warnings().pop()));
+    Ok((Accepted { settings: held.settings_for(options), warning, ..lent }, processes))
 }

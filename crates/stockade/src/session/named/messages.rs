@@ -21,12 +21,15 @@ const MAX_LINE: u64 = 16 << 20;
 #[derive(Serialize, Deserialize)]
 pub enum Opening {
     Join(Box<Join>),
+    /// It builds a sandbox ahead of its command. The answer is that to a join, but the session is left
+    /// as it is. The join follows on the same connection, if ever.
+    Borrow(Box<Join>),
     /// It wants only the [`ShellState`] of this shell.
     Shell(String),
 }
 
 /// A command's request to run in the session.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Join {
     pub session: String,
     pub command: String,
@@ -37,21 +40,26 @@ pub struct Join {
     pub own_options: NetworkOptions,
 }
 
-/// The answer to a [`Join`].
+/// The answer to a [`Join`]. If it is accepted, it comes with the namespaces' descriptors.
+pub type JoinReply = Result<Accepted, Refusal>;
+
 #[derive(Serialize, Deserialize)]
-pub enum JoinReply {
-    /// It comes with the namespaces' descriptors, the last of which is for its shell's processes if
-    /// it `has_processes`.
-    Accepted {
-        settings: ProxySettings,
-        warning: Option<String>,
-        shell: Option<ShellState>,
-        has_processes: bool,
-    },
+pub enum Refusal {
     /// The options don't fit the session.
-    Refused(String),
+    Unfit(String),
     /// The session could not be set up.
     Failed(String),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Accepted {
+    pub settings: ProxySettings,
+    pub warning: Option<String>,
+    pub shell: Option<ShellState>,
+    /// Whether the last descriptor is for its shell's processes.
+    pub has_processes: bool,
+    /// How many commands have joined before.
+    pub earlier: u64,
 }
 
 /// What a client asks later.

@@ -117,6 +117,13 @@ impl RunningCommand {
         state.running.iter_mut().find(|it| it.number == self.1).map(|it| work(&mut it.waits))
     }
 
+    /// For one that was begun before its command was known.
+    pub fn set_text(&self, text: String) {
+        if let Some(own) = lock(&self.0.state).running.iter_mut().find(|it| it.number == self.1) {
+            own.text = text;
+        }
+    }
+
     pub fn take_waits(&self) -> Waits {
         self.with_waits(std::mem::take).unwrap_or_default()
     }
