@@ -19,7 +19,7 @@ pub fn was_built_before(report: &Value, time: SystemTime) -> bool {
 
 /// Gives the standby time to build, and returns when that began.
 fn pause() -> SystemTime {
-    std::thread::sleep(Duration::from_millis(150));
+    std::thread::sleep(Duration::from_millis(100));
     SystemTime::now()
 }
 
@@ -34,7 +34,7 @@ fn warm_up(project: &Project, flags: &[&str]) {
 
 /// A call that is waiting for the standby, and so has no child.
 fn start_through_standby(project: &Project, script: &str) -> Background {
-    project.run(ONE, "true").ok();
+    warm_up(project, ONE);
     let call = project.start(ONE, script);
     assert_eq!(project.host(&format!("cat /proc/{}/task/*/children", call.0.id())), "");
     call
@@ -121,6 +121,7 @@ fn command_inherits_from_its_own_caller() {
         let through = |start| format!("{caller} > /dev/null; exec {start} bash -c '{show}'");
         let bare = project.host(&through(""));
         for _ in 0..2 {
+            pause();
             assert_eq!(project.host(&through("stockade run --session one --")), bare, "{caller}");
         }
     }
@@ -136,7 +137,7 @@ fn signals_stops_and_a_kill_pass_through_the_caller() {
     call.signal("TERM");
     assert_eq!(call.code(), Some(9));
 
-    project.run(ONE, "true").ok();
+    warm_up(&project, ONE);
     let mut waiting = project.confined(ONE, "touch ready; until test -e go; do sleep 0.02; done");
     // The kernel stops no process of an orphaned group.
     let call =
@@ -162,6 +163,7 @@ fn signals_stops_and_a_kill_pass_through_the_caller() {
 fn output_goes_to_its_own_caller_alone() {
     let project = Project::new();
     for _ in 0..2 {
+        warm_up(&project, ONE);
         project.host("stockade run --session one --json -c 'seq 50000' | true");
         assert_eq!(project.host("stockade run --session one -c yes | head -1"), "y\n");
         let done =
@@ -197,7 +199,8 @@ fn standby_ends_with_its_session() {
 fn confined_caller_gets_nothing_run_by_the_standby() {
     let project = crate::restricted::project();
     let call = "stockade run --session one -c 'grep Seccomp_filters /proc/self/status'";
-    let usual = project.host(&format!("{call} > /dev/null; {call}"));
+    warm_up(&project, ONE);
+    let usual = project.host(call);
     let filtered = project.host(&format!("forbid ptrace {call}"));
     let count = |line: &str| line.split_whitespace().nth(1).unwrap().parse::<u32>().unwrap();
     assert_eq!(count(&filtered), count(&usual) + 1);

@@ -64,6 +64,8 @@ pub fn stand_by<I: Invocation>() -> Result<(), Error> {
     let socket = OwnSocket::take(OwnSocket::path()?).map_err(failure())?;
     SignalState::reset_reserved();
     let listener = Arc::new(socket.listener.try_clone().map_err(failure())?);
+    // A caller is told of the process that has last listened as its peer.
+    rustix::net::listen(&listener, -1).map_err(io::Error::from).map_err(failure())?;
     listener.set_nonblocking(true).map_err(failure())?;
     let standby = Standby {
         inherited: inherited_from(rustix::process::getpid()),
