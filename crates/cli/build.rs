@@ -8,9 +8,22 @@ const SHADOWED: &[&str] = &["c", "gcc_s", "m", "dl", "rt", "pthread", "util"];
 const ARCHIVES: &str =
     "GROUP(-l:libc.a -l:libm.a -l:libpthread.a -l:libdl.a -l:librt.a -l:libgcc.a -l:libgcc_eh.a)";
 
+fn compiler() -> Command {
+    Command::new(env::var_os("RUSTC_LINKER").unwrap_or("cc".into()))
+}
+
+/// Packed, they are a fiftieth of the size, and every start reads them all. glibc can from 2.36.
+fn reads_packed_relocations() -> bool {
+    let macros =
+        compiler().args(["-dM", "-E", "-include", "features.h", "-xc", "/dev/null"]).output();
+    let macros =
+        String::from_utf8_lossy(&macros.map(|it| it.stdout).unwrap_or_default()).into_owned();
+    let minor = macros.lines().find_map(|line| line.strip_prefix("#define __GLIBC_MINOR__ "));
+    minor.and_then(|minor| minor.parse().ok()) >= Some(36)
+}
+
 fn is_installed(name: &str) -> bool {
-    let compiler = env::var_os("RUSTC_LINKER").unwrap_or("cc".into());
-    let found = Command::new(compiler).arg(format!("-print-file-name={name}")).output();
+    let found = compiler().arg(format!("-print-file-name={name}")).output();
     found.is_ok_and(|found| Path::new(String::from_utf8_lossy(&found.stdout).trim()).is_absolute())
 }
 
@@ -37,6 +50,9 @@ fn main() -> io::Result<()> {
         }
         println!("cargo::rustc-link-arg-bins=-L{}", folder.display());
         println!("cargo::rustc-link-arg-bins=-static-pie");
+        if reads_packed_relocations() {
+            println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
+        }
     }
     Ok(())
 }

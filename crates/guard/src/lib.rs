@@ -42,7 +42,7 @@ pub use git::{
 pub use git::{config::fuzz as fuzz_config, store::fuzz as fuzz_store};
 pub use git::{merge_user_settings, with_safe_settings};
 pub use git_wrapper::GitWrapper;
-pub use guard::{Finished, Guard};
+pub use guard::{Finished, Guard, SpentSurvey};
 pub use mounts::Mounting;
 pub use own_secrets::{OwnSecrets, Writing};
 pub use plan::ProtectionPlan;
@@ -51,4 +51,5 @@ pub use scope::{GrantedPath, Scope};
 pub use secrets::stand_in::{is_stand_in, stand_in};
 pub use secrets::{has_credentials, has_secret_name, is_secret_by_name};
 pub use state::{Quarantine, Quarantined};
+pub use survey::SessionWatch;
 pub use writes::{AskRemote, Remote};

@@ -26,11 +26,18 @@ static SHARED: Mutex<Option<SharedWatcher>> = Mutex::new(None);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Generation(u64);
 
+/// A moment in the life of a detector's trees.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Mark(u64);
+
 /// What one detector covers.
 #[derive(Default)]
 struct Subscription {
-    /// The surveyed folders.
-    folders: HashMap<WatchId, PathBuf>,
+    /// The surveyed folders, each with its last change.
+    folders: HashMap<WatchId, (PathBuf, Mark)>,
+    mark: Mark,
+    /// The last time that any of them may have changed unseen.
+    unsure: Mark,
     /// The files in them that have changed, until they are taken.
     edits: HashSet<PathBuf>,
     /// Single names, or with an empty name the whole folder.
@@ -86,6 +93,20 @@ impl ChangeDetector {
         })
     }
 
+    /// The present moment, and the covered folders of trees in which anything has changed since an
+    /// earlier one. `None` if any may have.
+    pub fn changed_folders(&self, since: Option<Mark>) -> (Mark, Option<HashSet<PathBuf>>) {
+        self.with(|_, own| {
+            let changed =
+                since.filter(|since| own.unsure < *since && !own.is_incomplete).map(|since| {
+                    let changed = own.folders.values().filter(|(_, last)| *last >= since);
+                    changed.map(|(folder, _)| folder.clone()).collect()
+                });
+            own.mark.0 += 1;
+            (own.mark, changed)
+        })
+    }
+
     /// False once something could not be watched.
     pub fn is_complete(&self) -> bool {
         self.with(|_, own| !own.is_incomplete)
@@ -129,8 +150,8 @@ impl ChangeDetector {
             own.is_incomplete |= roots.iter().any(|root| remote::is_remote(root)) || !is_allowed;
             for folder in folders.into_iter().filter(|_| is_allowed) {
                 let Some(id) = shared.watch(folder, own) else { continue };
-                if own.folders.get(&id).is_none_or(|it| it.as_os_str() != folder.as_os_str()) {
-                    own.folders.insert(id, folder.into());
+                if own.folders.get(&id).is_none_or(|it| it.0.as_os_str() != folder.as_os_str()) {
+                    own.folders.insert(id, (folder.into(), own.mark));
                     own.generation.0 += 1;
                 }
             }
@@ -148,7 +169,14 @@ impl Subscription {
             name.is_empty() || names.contains(name) || names.contains(OsStr::new(""))
         };
         let is_edit = !is_folder && !name.is_empty() && self.edits.len() < MAX_EDITS;
-        match self.folders.get(&watch) {
+        let folder = self.folders.get_mut(&watch).map(|(folder, last)| {
+            *last = self.mark;
+            &*folder
+        });
+        if folder.is_some() && matches!(kind, EventKind::Moved | EventKind::Unwatched) {
+            self.unsure = self.mark;
+        }
+        match folder {
             _ if self.names.get(&watch).is_some_and(is_named) => self.generation.0 += 1,
             Some(folder) if is_edit => drop(self.edits.insert(folder.join(name))),
             Some(_) => self.generation.0 += 1,
@@ -186,7 +214,9 @@ impl SharedWatcher {
         });
         if has_overflowed || !has_read_all {
             self.known.clear();
-            self.subscriptions.values_mut().for_each(|it| it.generation.0 += 1);
+            for own in self.subscriptions.values_mut() {
+                (own.generation.0, own.unsure) = (own.generation.0 + 1, own.mark);
+            }
         }
     }
 }

@@ -10,7 +10,7 @@ use super::Guard;
 use crate::mounts::parent_identity;
 use crate::protected::git_files;
 use crate::state::own_files;
-use crate::survey::Flags;
+use crate::survey::{Flags, Survey};
 use crate::writes::{merge_back, refuse_dropped};
 use crate::{Hidden, Kind, Protection, Result, git};
 
@@ -28,6 +28,14 @@ pub struct Finished {
     pub new_secrets: Vec<Protection>,
     /// What the user should know.
     pub warnings: Vec<String>,
+    /// Drop it when nobody waits any longer.
+    pub survey: SpentSurvey,
+}
+
+/// A survey that is no longer needed. A large one takes a while to free.
+#[derive(Debug, Default)]
+pub struct SpentSurvey {
+    _survey: Survey,
 }
 
 impl Guard {
@@ -70,7 +78,7 @@ impl Guard {
         self.surveys.programs.save();
         outcome?;
         shortage.check(&self.scope.workspace)?;
-        Ok(finished)
+        Ok(Finished { survey: SpentSurvey { _survey: self.surveys.survey }, ..finished })
     }
 
     /// What a private copy began as, unless the host has moved its repository away.

@@ -17,7 +17,7 @@ use stockade_fs::{Context, Identity, Inputs, RunLock, Shortage, earliest_ctime};
 use stockade_jail::{Judge, Recorder, SecretTracker};
 use stockade_policy::{Denial, Operation};
 
-pub use self::finish::Finished;
+pub use self::finish::{Finished, SpentSurvey};
 use crate::area::is_installed;
 use crate::git_wrapper::{self, GitWrapper};
 use crate::mounts::Mount;
@@ -25,6 +25,7 @@ use crate::plan::Surveys;
 use crate::protected::{After, Class, git_files, is_dot_git};
 use crate::secrets::name_of;
 use crate::state::{KnownFiles, hidden_index, own_files};
+use crate::survey::SessionWatch;
 use crate::tracker::Tracker;
 use crate::watch::RunWatch;
 use crate::writes::{Copies, WriteJudge};
@@ -87,17 +88,37 @@ fn plan_with_every_secret(
     }
 }
 
+fn watch(Surveys { survey, programs, .. }: &mut Surveys, detector: &ChangeDetector, scope: &Scope) {
+    let (denies_any, roots) = (!survey.deny.is_empty(), survey.area.roots.clone());
+    survey.watch(
+        |folder, area| denies_any || !is_installed(folder, area),
+        |new| {
+            let folders = new.iter().copied().chain(programs.folders());
+            detector.cover_trees((&roots, &scope.shared_state), folders);
+        },
+    );
+}
+
 impl Guard {
     /// Surveys `scope`.
     pub fn prepare(scope: &Scope) -> Result<Self> {
+        Self::prepare_in(scope, None)
+    }
+
+    /// The same, from the last survey of a `session`, which then watches every surveyed folder.
+    pub fn prepare_in(scope: &Scope, session: Option<&Arc<SessionWatch>>) -> Result<Self> {
         let (began, surveyed_at) = (Instant::now(), earliest_ctime());
         let shortage = Shortage::watch();
-        let (mut surveys, earlier) = (Surveys::new(scope)?, KnownFiles::load(&scope.state)?);
+        let (mut surveys, earlier) =
+            (Surveys::new(scope, session)?, KnownFiles::load(&scope.state)?);
         let (plan, known_files, inputs) = plan_with_every_secret(&mut surveys, scope, &earlier)?;
         shortage.check(&scope.workspace)?;
         plan.secrets.new_keys.iter().try_for_each(|path| hidden_index::add_key(scope, path))?;
         hidden_index::add(scope, &known_files, &earlier)?;
         known_files.save(&earlier, &scope.state)?;
+        if let Some(session) = session {
+            watch(&mut surveys, &session.detector, scope);
+        }
         let mounts = plan.protections().iter().map(Mount::new).collect();
         let scope = Arc::new(scope.clone());
         Ok(Self {
@@ -203,15 +224,6 @@ impl Guard {
     /// Whether git passes over a file by the project's and the user's own rules.
     pub fn is_ignored(&self, path: &Path) -> bool {
         crate::git::is_ignored(&self.scope.git, path)
-    }
-
-    /// Has a session's change detector watch every surveyed folder.
-    pub fn watch_with(&self, detector: &ChangeDetector) {
-        let survey = &self.surveys.survey;
-        let is_wanted =
-            |folder: &&Path| !survey.deny.is_empty() || !is_installed(folder, &survey.area);
-        let folders = survey.folders().filter(is_wanted).chain(self.surveys.programs.folders());
-        detector.cover_trees((&survey.area.roots, &self.scope.shared_state), folders);
     }
 
     /// Whether it would be prepared just the same now that a file in a watched folder has been

@@ -8,6 +8,7 @@ mod repositories;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use excludes::excludes;
 use external::ExternalRepository;
@@ -20,7 +21,7 @@ use crate::area::Area;
 use crate::git::Tracking;
 use crate::protected::{CONFIG, Protected, ProtectedPath, ReadOnly};
 use crate::state::KnownFiles;
-use crate::survey::{Repositories, Survey};
+use crate::survey::{Repositories, SessionWatch, Survey};
 use crate::{Deny, GrantedPath, Hidden, Kind, Protection, Result, Scope, secrets};
 
 /// Only the first few folders of an installation are surveyed, since it can have thousands.
@@ -51,7 +52,7 @@ pub(crate) struct Surveys {
 }
 
 impl Surveys {
-    pub fn new(scope: &Scope) -> Result<Self> {
+    pub fn new(scope: &Scope, session: Option<&Arc<SessionWatch>>) -> Result<Self> {
         let external = ExternalRepository::of(scope);
         let granted = scope.grants.iter().filter(|grant| grant.path.is_dir());
         let others = granted.chain(&external.folders).map(|grant| grant.path.clone());
@@ -61,14 +62,18 @@ impl Surveys {
         };
         let roots = scope.program_folders.iter().filter(|it| !area.contains(it)).cloned().collect();
         let program_area = Area { roots, skip: area.roots.clone() };
-        let programs =
-            Survey::new(program_area, Default::default(), &scope.shared_state, MAX_PROGRAM_FOLDERS);
+        let programs = Survey::new(
+            program_area,
+            Default::default(),
+            (&scope.shared_state, MAX_PROGRAM_FOLDERS),
+            None,
+        );
         let deny = Deny::new(&scope.deny, &scope.workspace)?;
         let survey = Survey::new(
             area,
             [deny, Deny::new(&scope.read_only, &scope.workspace)?],
-            &scope.state,
-            usize::MAX,
+            (&scope.state, usize::MAX),
+            session,
         );
         Ok(Self { survey, programs, external })
     }
@@ -193,7 +198,7 @@ impl Planner<'_> {
 impl ProtectionPlan {
     /// Surveys `scope` as a run would, but records nothing.
     pub fn new(scope: &Scope) -> Result<Self> {
-        Surveys::new(scope)?.plan(scope, &mut KnownFiles::load(&scope.state)?)
+        Surveys::new(scope, None)?.plan(scope, &mut KnownFiles::load(&scope.state)?)
     }
 
     /// What to mount: one entry a path, parents first, and nothing below a hidden folder.

@@ -30,6 +30,17 @@ pub(super) struct ListedFolder {
     /// Each file with an earlier ctime has been searched for a key.
     pub searched: u64,
     pub entries: Vec<FlaggedName>,
+    #[serde(skip)]
+    pub watch: Watch,
+}
+
+/// Whether a session's watch tells of a folder's changes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Watch {
+    #[default]
+    Unknown,
+    Watched,
+    Needless,
 }
 
 pub(super) fn encode(version: u64, folders: &Listings) -> Vec<u8> {
@@ -63,7 +74,7 @@ mod tests {
     fn cache_is_read_back_as_it_was_written() {
         let listed = |inode| {
             let entries = vec![FlaggedName { name: b".env".into(), flags: Flags::SECRET }];
-            ListedFolder { inode, changed: u64::MAX, searched: 1, entries }
+            ListedFolder { inode, changed: u64::MAX, searched: 1, entries, watch: Watch::Unknown }
         };
         let paths = [&b"/a"[..], b"/a/\xff", b"/b"].map(Vec::from);
         let folders = Listings::from_iter(paths.into_iter().zip((1..).map(listed)));

@@ -2,15 +2,20 @@
 
 mod cache;
 mod flags;
+mod kept;
 mod keys;
 mod repositories;
 mod tree;
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub(crate) use cache::FlaggedName;
+use cache::Watch;
 pub(crate) use flags::Flags;
+use kept::Checked;
+pub use kept::SessionWatch;
 pub(crate) use repositories::Repositories;
 use stockade_fs::{FileKind, Status, as_bytes, as_path};
 use stockade_policy::secret_names::may_be_text;
@@ -19,17 +24,37 @@ use tree::SurveyTree;
 use crate::area::Area;
 use crate::{Deny, Scope, private_keys};
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Survey {
     pub area: Area,
     pub deny: Deny,
     read_only: Deny,
     trees: Vec<SurveyTree>,
+    /// It gets the trees when this is dropped.
+    session: Option<(Arc<SessionWatch>, Checked)>,
+}
+
+impl Drop for Survey {
+    fn drop(&mut self) {
+        if let Some((session, checked)) = &self.session {
+            session.keep(std::mem::take(&mut self.trees), *checked);
+        }
+    }
 }
 
 impl Survey {
-    /// Surveys `area`, listing only the folders that changed since the cache in `state` was written.
-    pub fn new(area: Area, [deny, read_only]: [Deny; 2], state: &Path, max_folders: usize) -> Self {
+    /// Surveys `area`, listing only the folders that changed since the cache in `state` was written,
+    /// or since the last survey of a `session`.
+    pub fn new(
+        area: Area,
+        [deny, read_only]: [Deny; 2],
+        (state, max_folders): (&Path, usize),
+        session: Option<&Arc<SessionWatch>>,
+    ) -> Self {
+        let (mut kept, changed, session) = session.map_or_else(Default::default, |session| {
+            let (kept, changed, checked) = session.take();
+            (kept, changed, Some((session.clone(), checked)))
+        });
         let mut roots: Vec<_> = area.roots.iter().collect();
         roots.sort();
         roots.dedup();
@@ -37,12 +62,15 @@ impl Survey {
             !roots.iter().any(|other| other != *root && area.reaches(other, root))
         };
         let load = |root: &&PathBuf| {
-            SurveyTree::load(root, &area.skip, [&deny, &read_only], (state, max_folders))
+            let mut tree =
+                SurveyTree::new(root, &area.skip, [&deny, &read_only], (state, max_folders));
+            tree.load(&mut kept);
+            tree.distrust(changed.as_ref());
+            tree.refresh_unwatched([&deny, &read_only]);
+            tree
         };
         let trees = roots.iter().filter(outermost).map(load).collect();
-        let mut survey = Self { area, trees, deny, read_only };
-        survey.refresh();
-        survey
+        Self { area, trees, deny, read_only, session }
     }
 
     /// Brings the survey up to date, at the cost of one `stat` a folder.
@@ -69,7 +97,7 @@ impl Survey {
     ) {
         for tree in &self.trees {
             let cache = (&*fork.state, usize::MAX);
-            SurveyTree::load(&place(&tree.root), &fork.skip, [deny, read_only], cache)
+            SurveyTree::new(&place(&tree.root), &fork.skip, [deny, read_only], cache)
                 .take_over(tree, created);
         }
     }
@@ -93,6 +121,23 @@ impl Survey {
             || self.deny.matches(path)
             || self.read_only.matches(path)
             || may_be_text(name) && private_keys::is_in_file(path)
+    }
+
+    /// Has `watch` cover the folders that are not known to be watched, as far as they are wanted.
+    pub fn watch(
+        &mut self,
+        is_wanted: impl Fn(&Path, &Area) -> bool,
+        watch: impl FnOnce(&[&Path]),
+    ) {
+        let mut new = Vec::new();
+        for (path, listed) in self.trees.iter_mut().flat_map(|tree| &mut tree.folders) {
+            if listed.watch == Watch::Unknown {
+                let is_wanted = is_wanted(as_path(path), &self.area);
+                listed.watch = if is_wanted { Watch::Watched } else { Watch::Needless };
+                new.extend(is_wanted.then(|| as_path(path)));
+            }
+        }
+        watch(&new);
     }
 
     /// Every folder, parents first.

@@ -2,7 +2,7 @@
 //!
 //! A folder's ctime moves whenever a name in it does, and no command can set it back.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -12,7 +12,7 @@ use stockade_policy::secret_names::may_be_text;
 use stockade_policy::within;
 
 use super::Flags;
-use super::cache::{self, FlaggedName, ListedFolder, Listings, VERSION};
+use super::cache::{self, FlaggedName, ListedFolder, Listings, VERSION, Watch};
 use super::keys::KeySearch;
 use crate::Deny;
 use crate::area::is_tools_folder;
@@ -41,7 +41,8 @@ pub(super) struct SurveyTree {
 }
 
 impl SurveyTree {
-    pub fn load(
+    /// It has no folders yet.
+    pub fn new(
         root: &Path,
         skip: &[PathBuf],
         [deny, read_only]: Globs<'_>,
@@ -56,18 +57,40 @@ impl SurveyTree {
         format::append(&(skipped, Vec::from_iter(deny.globs())), &mut inputs);
         inputs.extend(read_only.globs().flat_map(|glob| glob.bytes().chain([0])));
         let (cache, format) = (state.join(name), checksum(&inputs) ^ Flags::REVISION ^ VERSION);
-        let file = std::fs::read(&cache).unwrap_or_default();
-        let folders = cache::decode(format, &file).unwrap_or_default();
-        let flagged = folders.iter().filter(|(_, listed)| !listed.entries.is_empty());
         Self {
             root: root.into(),
-            flagged: flagged.map(|(path, _)| path.clone()).collect(),
-            folders,
+            flagged: BTreeSet::new(),
+            folders: Listings::new(),
             skip,
             cache,
             format,
             unsaved: 0,
             max_folders,
+        }
+    }
+
+    /// Takes the listings of one of `kept` that is for the same, or else those in its cache.
+    pub fn load(&mut self, kept: &mut Vec<Self>) {
+        let is_same = |it: &Self| (&it.cache, it.format) == (&self.cache, self.format);
+        if let Some(at) = kept.iter().position(is_same) {
+            *self = kept.swap_remove(at);
+            return;
+        }
+        let file = std::fs::read(&self.cache).unwrap_or_default();
+        self.folders = cache::decode(self.format, &file).unwrap_or_default();
+        let flagged = self.folders.iter().filter(|(_, listed)| !listed.entries.is_empty());
+        self.flagged = flagged.map(|(path, _)| path.clone()).collect();
+    }
+
+    /// Takes these folders, or else all, for unwatched.
+    pub fn distrust(&mut self, changed: Option<&HashSet<PathBuf>>) {
+        let Some(changed) = changed else {
+            return self.folders.values_mut().for_each(|it| it.watch = Watch::Unknown);
+        };
+        for folder in changed {
+            if let Some(listed) = self.folders.get_mut(as_bytes(folder)) {
+                listed.watch = Watch::Unknown;
+            }
         }
     }
 
@@ -91,7 +114,7 @@ impl SurveyTree {
         let (Ok(from), Ok(own)) = (Folder::open(&source.root), Folder::open(&self.root)) else {
             return;
         };
-        let stale = BTreeSet::from_iter(source.stale(&from));
+        let stale = BTreeSet::from_iter(source.stale(&from, true));
         let take = |(path, listed): &(&Vec<u8>, &ListedFolder)| {
             let rest = path.strip_prefix(as_bytes(&source.root))?;
             let now = Stamp::of_stat(
@@ -104,6 +127,7 @@ impl SurveyTree {
                 changed,
                 searched,
                 entries: listed.entries.clone(),
+                watch: Watch::Unknown,
             };
             Some(([as_bytes(&self.root), rest].concat(), listed))
         };
@@ -116,9 +140,14 @@ impl SurveyTree {
     }
 
     pub fn refresh(&mut self, globs: Globs<'_>) {
+        self.distrust(None);
+        self.refresh_unwatched(globs);
+    }
+
+    pub fn refresh_unwatched(&mut self, globs: Globs<'_>) {
         let search = &mut KeySearch::default();
         let stale = match Folder::open(&self.root) {
-            Ok(root) if !self.folders.is_empty() => self.stale(&root),
+            Ok(root) if !self.folders.is_empty() => self.stale(&root, false),
             _ => return self.scan(&self.root.clone(), globs, search),
         };
         for path in stale {
@@ -130,10 +159,10 @@ impl SurveyTree {
 
     pub fn is_current(&self) -> bool {
         let is_listed = |path: &PathBuf| self.folders[as_bytes(path)].inode != 0;
-        !Folder::open(&self.root).is_ok_and(|root| self.stale(&root).iter().any(is_listed))
+        !Folder::open(&self.root).is_ok_and(|root| self.stale(&root, true).iter().any(is_listed))
     }
 
-    fn stale(&self, root: &Folder) -> Vec<PathBuf> {
+    fn stale(&self, root: &Folder, checks_watched: bool) -> Vec<PathBuf> {
         let prefix = as_bytes(&self.root.join("")).len();
         // This `stat` may pass through a symlink. Then the folder that it replaced is stale, and is
         // forgotten with all below it.
@@ -147,7 +176,11 @@ impl SurveyTree {
             });
             changed.map(|(path, _)| as_path(path).into()).collect()
         };
-        let chunks = stockade_fs::map_chunks(&Vec::from_iter(&self.folders), check);
+        let is_due = |(_, listed): &(_, &ListedFolder)| {
+            checks_watched || listed.watch != Watch::Watched || listed.changed == 0
+        };
+        let chunks =
+            stockade_fs::map_chunks(&Vec::from_iter(self.folders.iter().filter(is_due)), check);
         chunks.into_iter().flatten().collect()
     }
 
@@ -160,6 +193,7 @@ impl SurveyTree {
                 changed: 0,
                 searched: 0,
                 entries: vec![FlaggedName { name: Vec::new(), flags }],
+                watch: Watch::Unknown,
             };
             let listed = match (as_bytes(&path).len() <= MAX_FOLDER_PATH)
                 .then(|| self.list(&path, globs, search, &mut pending))
@@ -255,6 +289,7 @@ impl SurveyTree {
             changed,
             searched: now.saturating_sub(stamp.tick()),
             entries,
+            watch: Watch::Unknown,
         })
     }
 

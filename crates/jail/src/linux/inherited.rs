@@ -1,10 +1,10 @@
 //! What a command inherits from the process that starts it, beside its folder, variables and stdio.
 //! One process may start a command for another only if they are alike in all of that.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Read;
-use std::os::unix::fs::MetadataExt;
 
+use rustix::fs::{AtFlags, Mode, OFlags, openat, statat};
 use rustix::process::Pid;
 
 /// How the lines of a process's `status` begin that matter. Its signals are told apart.
@@ -29,10 +29,10 @@ const LINKS: &[&str] =
 /// Equal for two processes if either would start the same program in the same way. `None` for one
 /// that this process may not inspect.
 pub fn inherited_from(process: Pid) -> Option<String> {
-    let folder = format!("/proc/{}", process.as_raw_pid());
+    let folder = File::open(format!("/proc/{}", process.as_raw_pid())).ok()?;
     let read = |name: &str| {
         let mut text = String::with_capacity(4096);
-        let file = File::open(format!("{folder}/{name}")).ok()?;
+        let file = File::from(openat(&folder, name, OFlags::CLOEXEC, Mode::empty()).ok()?);
         // With a limit, no time goes to asking for its size.
         file.take(1 << 20).read_to_string(&mut text).ok().map(|_| text)
     };
@@ -41,8 +41,8 @@ pub fn inherited_from(process: Pid) -> Option<String> {
     let mut all = String::from_iter(status.split_inclusive('\n').filter(matters));
     all.extend(FILES.iter().map(|name| read(name).unwrap_or_default()));
     for name in LINKS {
-        let found = fs::metadata(format!("{folder}/{name}")).ok()?;
-        all += &format!("{} {}\n", found.dev(), found.ino());
+        let found = statat(&folder, *name, AtFlags::empty()).ok()?;
+        all += &format!("{} {}\n", found.st_dev, found.st_ino);
     }
     let nice = rustix::process::getpriority_process(Some(process)).ok()?;
     let (id, as_process) = (process.as_raw_pid(), 1);

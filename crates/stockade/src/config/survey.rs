@@ -1,9 +1,11 @@
 //! Asks the guard what must be hidden or protected, and adds its answer to the policy.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use stockade_guard::{
-    self as guard, GrantedPath, Guard, Hidden, OwnSecrets, Protection, Scope, UserGitConfig,
+    self as guard, GrantedPath, Guard, Hidden, OwnSecrets, Protection, Scope, SessionWatch,
+    UserGitConfig,
 };
 use stockade_history::Secrets;
 use stockade_jail::Features;
@@ -19,11 +21,11 @@ pub fn guard(
     config: &Config,
     policy: &mut Policy,
     run: &str,
-    own: OwnSecrets,
+    (own, session): (OwnSecrets, Option<&Arc<SessionWatch>>),
 ) -> Result<Option<(Scope, Guard)>, Error> {
     let Some(scope) = scope(config, policy, run) else { return Ok(None) };
     let scope = Scope { own, ..scope };
-    let guard = Guard::prepare(&scope).map_err(Error::guarding)?;
+    let guard = Guard::prepare_in(&scope, session).map_err(Error::guarding)?;
     apply(config, &scope, guard.plan(), policy);
     // The survey may have added a git folder.
     policy.files.check_placement().map_err(Error::invalid)?;

@@ -101,8 +101,9 @@ impl ActiveGuard {
         context: &mut RunContext,
         owns_secrets: bool,
     ) -> Result<(), Error> {
-        let Finished { mut denials, appeared, new_secrets, warnings } =
+        let Finished { mut denials, appeared, new_secrets, warnings, survey } =
             self.guard.finish(copies, owns_secrets).map_err(Error::guarding)?;
+        context.spent_survey = Some(survey);
         let warning = |path| {
             format!(
                 "{path:?} appeared during the run, and a program on the host will act on it; look at it"

@@ -70,8 +70,12 @@ impl Running<'_> {
             return Ok(Ok(Vec::new()));
         };
         policy.env = context.policy.env.clone();
-        let next = match survey::guard(config, &mut policy, &context.id, active.guard.own_secrets())
-        {
+        let next = match survey::guard(
+            config,
+            &mut policy,
+            &context.id,
+            (active.guard.own_secrets(), None),
+        ) {
             Ok(surveyed) => surveyed.map(|(_, guard)| guard),
             Err(failure) => return Ok(Err((failure, false))),
         };

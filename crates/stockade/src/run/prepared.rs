@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use stockade_fs::Shortage;
 use stockade_fs::watch::ChangeDetector;
-use stockade_guard::{Guard, Scope};
+use stockade_guard::{Guard, Scope, SpentSurvey};
 use stockade_jail::stdio::{self, Pty};
 use stockade_jail::{BuildContext, Features, PendingSandbox, SessionHome};
 use stockade_policy::{Denial, Host, Mode, Policy, Settings, Source, latest};
@@ -51,6 +51,8 @@ pub struct RunContext {
     pub needs_record: bool,
     pub denials: Vec<Denial>,
     pub gateway: Option<Box<dyn Gateway>>,
+    /// It is kept until after the report.
+    pub spent_survey: Option<SpentSurvey>,
 }
 
 impl Prepared {
@@ -84,7 +86,7 @@ impl Prepared {
             &config,
             &mut policy,
             &id,
-            super::lasting::own_secrets(home.as_deref())?,
+            (super::lasting::own_secrets(home.as_deref())?, shared.watcher()),
         )?;
         if surveyed.is_some() && features.has_broker {
             policy.env.set(stockade_guard::MARKER, "1");
@@ -93,7 +95,7 @@ impl Prepared {
             super::lasting::keep_home(home, (&config, command), &mut policy, &mut *jail)?;
         }
         if let Some(watcher) = shared.watcher() {
-            watch(&config, surveyed.as_ref(), watcher);
+            watch(&config, surveyed.as_ref(), &watcher.detector);
         }
         if !features.replaces_paths {
             policy.without_mounts(&config.host);
@@ -150,12 +152,13 @@ impl Prepared {
             needs_record: sandbox.records == Some(true),
             denials: Vec::new(),
             gateway,
+            spent_survey: None,
         };
         Ok(Self { jail, guard: surveyed.map(|(_, guard)| guard), pty, shell, context })
     }
 }
 
-/// Has `watcher` watch all that was looked at.
+/// Has `watcher` watch all that was looked at, beside the surveyed folders.
 fn watch(config: &Config, surveyed: Option<&(Scope, Guard)>, watcher: &ChangeDetector) {
     // These were read without the host being asked, so it has not noted them.
     let git =
@@ -164,9 +167,6 @@ fn watch(config: &Config, surveyed: Option<&(Scope, Guard)>, watcher: &ChangeDet
         config.host.locate(path);
     }
     config.host.watch_with(watcher);
-    if let Some((_, guard)) = surveyed {
-        guard.watch_with(watcher);
-    }
 }
 
 /// Gives the folder of the layers. Also makes sure that the state folder is there to be hidden.

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use stockade_fs::watch::ChangeDetector;
+use stockade_guard::SessionWatch;
 use stockade_jail::{PendingSandbox, SessionHome};
 use stockade_policy::Policy;
 
@@ -18,7 +18,7 @@ pub trait Shared {
     fn open(&self, config: &Config, command: &Command) -> Result<Opened, Error>;
 
     /// What is to watch every path that the sandbox is built from.
-    fn watcher(&self) -> Option<&ChangeDetector> {
+    fn watcher(&self) -> Option<&Arc<SessionWatch>> {
         None
     }
 

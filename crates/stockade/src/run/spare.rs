@@ -1,6 +1,7 @@
 //! A sandbox that is built ahead of its command, and used only if it would be built the same then.
 
-use stockade_fs::watch::{ChangeDetector, Generation};
+use stockade_fs::watch::Generation;
+use stockade_guard::SessionWatch;
 
 use super::{Prepared, Shared};
 use crate::{Command, Error, Sandbox};
@@ -14,13 +15,13 @@ pub struct Spare {
 impl Spare {
     /// `shared` must have a watcher, for the result ever to be current.
     pub fn new(sandbox: &Sandbox, command: &Command, shared: &dyn Shared) -> Result<Self, Error> {
-        let built = shared.watcher().map(|watcher| watcher.changes().0);
+        let built = shared.watcher().map(|watcher| watcher.detector.changes().0);
         Ok(Self { prepared: Prepared::new(sandbox, command, shared)?, built })
     }
 
     /// Whether nothing has changed since that it was built from. Most edits are not among that.
-    pub fn is_current(&mut self, watcher: &ChangeDetector) -> bool {
-        let ((now, edits), guard) = (watcher.changes(), self.prepared.guard.as_ref());
+    pub fn is_current(&mut self, watcher: &SessionWatch) -> bool {
+        let ((now, edits), guard) = (watcher.detector.changes(), self.prepared.guard.as_ref());
         let is_unaffected = || edits.iter().all(|it| guard.is_some_and(|g| g.is_unaffected_by(it)));
         self.built = self.built.filter(|built| *built == now && is_unaffected());
         // Its cwd may be one that is not watched.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use stockade_fs::watch::ChangeDetector;
+use stockade_guard::SessionWatch;
 use stockade_jail::{Backend, SessionHome, SharedResources};
 use stockade_policy::files::Grant;
 use stockade_policy::{IsolationLevel, Policy, within};
@@ -20,7 +20,7 @@ pub struct SessionResources {
     direct_network: bool,
     level: IsolationLevel,
     pub proxy: Option<Arc<Proxy>>,
-    pub watcher: ChangeDetector,
+    pub watcher: Arc<SessionWatch>,
     /// Where the grants led when the session was opened.
     granted: Vec<PathBuf>,
     pub home: Arc<SessionHome>,
@@ -47,7 +47,7 @@ impl SessionResources {
             level: config.level(),
             direct_network: policy.direct_network,
             proxy,
-            watcher: ChangeDetector::default(),
+            watcher: Arc::default(),
             granted: policy.files.grants.iter().map(|grant| grant.path.clone()).collect(),
             home: homes::open(&config.places, owner)?,
             fork: config.fork.clone(),
@@ -100,7 +100,7 @@ impl Shared for SessionResources {
         })
     }
 
-    fn watcher(&self) -> Option<&ChangeDetector> {
+    fn watcher(&self) -> Option<&Arc<SessionWatch>> {
         Some(&self.watcher)
     }
 }

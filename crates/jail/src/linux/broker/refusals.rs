@@ -68,10 +68,15 @@ where
             }
             _ => return Vec::new(),
         };
+        // Each program that asks for a user's name first tries a socket that few hosts have.
+        let is_absent_on_host = |path: &Path| {
+            let found = || rustix::fs::lstat(&*self.files.placement.to_host(path));
+            caller.number == libc::SYS_connect && !traces && found().err() == Some(Errno::NOENT)
+        };
         let is_plainly_absent = |call: &Call| {
             errno == Some(Errno::NOENT)
                 && matches!(call.purpose, Purpose::Look | Purpose::Read | Purpose::Remove)
-                && self.is_plainly_absent(&call.path)
+                && (self.is_plainly_absent(&call.path) || is_absent_on_host(&call.path))
                 && !call.path.iter().any(|name| name == "..")
         };
         let calls = trace::calls(self, caller);

@@ -11,13 +11,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use stockade_fs::lock;
-use stockade_fs::watch::ChangeDetector;
+use stockade_guard::SessionWatch;
 use stockade_jail::{LayerLease, first_free_layer, reclaim_layers};
 
 use super::client::{self, NamedCall};
-use super::messages::{Join, Opening};
+use super::messages::Opening;
 use crate::config::Config;
-use crate::gateway::ProxySettings;
 use crate::run::{self, Execution, Opened, Prepared, Shared, Spare};
 use crate::session::questions::{AskOptions, Questions, RunOwner, RunningCommand};
 use crate::state::live_runs::has_missed;
@@ -74,17 +73,9 @@ impl Shape {
     }
 }
 
-/// What the holder has lent, and how the session was then.
-struct Loan {
-    join: Join,
-    settings: ProxySettings,
-    earlier: u64,
-}
-
 struct Ready {
     spare: Spare,
     participant: Participant,
-    loan: Loan,
 }
 
 /// The fields are dropped in their order, so the layer is free when the lease ends.
@@ -100,13 +91,13 @@ pub struct NextCall {
     holder: Option<UnixStream>,
     shape: Option<Shape>,
     /// `None` once it has failed to watch something.
-    watcher: Option<ChangeDetector>,
+    watcher: Option<Arc<SessionWatch>>,
     has_ended_cleanly: bool,
 }
 
 impl NextCall {
     pub fn new() -> Self {
-        Self { watcher: Some(ChangeDetector::default()), ..Self::default() }
+        Self { watcher: Some(Arc::default()), ..Self::default() }
     }
 
     /// Says what the present call is like, or else the next.
@@ -156,7 +147,7 @@ impl NextCall {
                 break;
             }
             self.ready = None;
-            if self.watcher.take_if(|watcher| !watcher.is_complete()).is_none() {
+            if self.watcher.take_if(|watcher| !watcher.detector.is_complete()).is_none() {
                 self.build()?;
             }
             if self.ready.is_none() {
@@ -198,12 +189,12 @@ impl NextCall {
         let spare = run::at_best_level(|| Spare::new(&participant.sandbox, &command, &borrowing));
         // An idle process is to keep no file system from being unmounted.
         let _ = std::env::set_current_dir("/");
-        let Found { loan, layer } = borrowing.found.into_inner();
+        let Found { holder, layer } = borrowing.found.into_inner();
         participant.holder = lock(&borrowing.call.holder).take();
         (self.lease, self.layer) = layer.unzip();
-        let (mut spare, (holder, loan)) = (spare?, loan.ok_or_else(|| Error::invalid(NO_LOAN))?);
-        self.holder = Some(holder);
-        self.ready = spare.get_ready()?.then_some(Ready { spare, participant, loan });
+        let mut spare = spare?;
+        self.holder = holder;
+        self.ready = spare.get_ready()?.then_some(Ready { spare, participant });
         Ok(())
     }
 
@@ -217,7 +208,7 @@ impl NextCall {
         let earlier_layers = self.layer.as_ref().filter(|(_, own)| *own > 0 && self.is_ready());
         let _reclaimed = earlier_layers.and_then(|(layers, _)| reclaim_layers(layers));
         let (is_current, holder) = (self.is_current(), self.holder.take());
-        let Ready { spare, participant, loan } = self.ready.take().filter(|_| is_current)?;
+        let Ready { spare, participant } = self.ready.take().filter(|_| is_current)?;
         let mut prepared = spare.prepared;
         let context = &mut prepared.context;
         let matters = |name: &_, value: &_| context.policy.takes_variable(name, value);
@@ -225,15 +216,8 @@ impl NextCall {
             return None;
         }
         context.sandbox.variables.clone_from(&sandbox.variables);
-        let join =
-            Opening::Join(Box::new(client::join_of(command, context.policy.mode, loan.join)));
-        let accepted = client::ask(holder?, &join).ok()?.ok()?.accepted;
-        // Another call may have changed the session's home folder or its network.
-        if (accepted.earlier, &accepted.settings) != (loan.earlier, &loan.settings) {
-            // Only once it has left can the call join again as it would have.
-            context.gateway.take().map(|gateway| gateway.finish());
-            return None;
-        }
+        let begin = client::begin(command, context.policy.mode);
+        let accepted = client::ask(holder?, &begin).ok()?.ok()?.accepted;
         context.policy.warnings.extend(accepted.warning);
         if let Some((shell, state)) = prepared.shell.as_mut().zip(accepted.shell) {
             shell.state = command.takes_from(&state, false);
@@ -259,8 +243,6 @@ impl fmt::Debug for NextCall {
     }
 }
 
-const NO_LOAN: &str = "the session has lent nothing";
-
 fn lease(layers: &Path) -> Result<LayerLease, Error> {
     LayerLease::open(layers).map_err(Error::io("offer the cache layer to other commands"))
 }
@@ -268,14 +250,14 @@ fn lease(layers: &Path) -> Result<LayerLease, Error> {
 /// A call whose command is not known yet.
 struct Borrowing<'a> {
     call: NamedCall<'a>,
-    watcher: &'a ChangeDetector,
+    watcher: &'a Arc<SessionWatch>,
     taps_stderr: bool,
     found: RefCell<Found>,
 }
 
 #[derive(Default)]
 struct Found {
-    loan: Option<(UnixStream, Loan)>,
+    holder: Option<UnixStream>,
     layer: Option<(LayerLease, (PathBuf, u32))>,
 }
 
@@ -286,16 +268,15 @@ impl Shared for Borrowing<'_> {
         let borrow = || -> std::io::Result<_> {
             let stream = client::reach(config, &self.call.session.name)?;
             let own = stream.try_clone()?;
-            Ok((own, client::ask(stream, &Opening::Borrow(Box::new(join.clone())))?))
+            Ok((own, client::ask(stream, &Opening::Borrow(Box::new(join)))?))
         };
         let (stream, answered) = borrow().map_err(Error::io("reach the session's holder"))?;
-        let answered = answered.map_err(|_| Error::invalid(NO_LOAN))?;
-        let (settings, earlier) = (answered.accepted.settings.clone(), answered.accepted.earlier);
-        self.found.borrow_mut().loan = Some((stream, Loan { join, settings, earlier }));
+        let answered = answered.map_err(|_| Error::invalid("the session has lent nothing"))?;
+        self.found.borrow_mut().holder = Some(stream);
         self.call.enter(config, policy, command, answered)
     }
 
-    fn watcher(&self) -> Option<&ChangeDetector> {
+    fn watcher(&self) -> Option<&Arc<SessionWatch>> {
         Some(self.watcher)
     }
 

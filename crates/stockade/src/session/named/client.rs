@@ -13,7 +13,7 @@ use stockade_policy::{Mode, Policy};
 
 use super::background;
 use super::connection::HolderConnection;
-use super::messages::{self, Accepted, Join, JoinReply, Opening, Refusal};
+use super::messages::{self, Accepted, Begin, Join, JoinReply, Opening, Refusal};
 use super::network_options::NetworkOptions;
 use crate::config::Config;
 use crate::run::{Opened, Shared};
@@ -79,15 +79,15 @@ impl NamedCall<'_> {
         if name.is_empty() {
             return Err(Error::invalid("--session needs a name, and was given an empty one"));
         }
-        let join = Join {
-            shell: None,
+        let Begin { command, shell } = begin(command, policy.mode);
+        Ok(Join {
+            shell,
             session: name.clone(),
-            command: String::new(),
+            command,
             asking: self.options,
             options: NetworkOptions::of(config, policy, *idle),
             own_options: NetworkOptions::own(config, policy, *idle),
-        };
-        Ok(join_of(command, policy.mode, join))
+        })
     }
 
     /// Starts on a sandbox in the namespaces that the holder has sent.
@@ -99,7 +99,7 @@ impl NamedCall<'_> {
         Answered { stream, accepted, mut fds }: Answered,
     ) -> Result<Opened, Error> {
         let NamedSession { name, idle, .. } = self.session;
-        let Accepted { settings, warning, shell, has_processes, .. } = accepted;
+        let Accepted { settings, warning, shell, has_processes } = accepted;
         let processes = fds.pop_if(|_| has_processes);
         policy.warnings.extend(warning);
         let folder = mount_point(&config.places);
@@ -124,14 +124,16 @@ impl NamedCall<'_> {
     }
 }
 
-/// The same request for another command.
-pub fn join_of(command: &crate::Command, mode: Mode, join: Join) -> Join {
-    let shell = command.shell.as_ref().map(|name| shell_key(name, mode));
-    Join { shell, command: command.text(), ..join }
+/// The part of a request that differs between calls with the same options.
+pub fn begin(command: &crate::Command, mode: Mode) -> Begin {
+    Begin { command: command.text(), shell: command.shell.as_ref().map(|it| shell_key(it, mode)) }
 }
 
-/// Sends a request to join or to borrow.
-pub fn ask(stream: UnixStream, opening: &Opening) -> io::Result<Result<Answered, Refusal>> {
+/// Sends a request to join, to borrow or to begin.
+pub fn ask(
+    stream: UnixStream,
+    opening: &impl serde::Serialize,
+) -> io::Result<Result<Answered, Refusal>> {
     messages::send(&stream, opening, &[])?;
     let (reply, fds): (JoinReply, _) = messages::receive(&stream)?;
     Ok(reply.map(|accepted| Answered { stream, accepted, fds }))

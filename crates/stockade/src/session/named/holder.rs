@@ -17,7 +17,7 @@ use stockade_jail::NetworkObserver;
 use stockade_jail::socket::is_outside_any_sandbox;
 
 use super::background::OwnSocket;
-use super::messages::{self, Accepted, Join, JoinReply, Opening, Query, Refusal};
+use super::messages::{self, Accepted, Begin, Join, JoinReply, Opening, Query, Refusal};
 use super::network_options::NetworkOptions;
 use crate::Error;
 use crate::ask::Asker;
@@ -122,17 +122,20 @@ fn spawn_server(holder: &Arc<Mutex<Holder>>, stream: UnixStream) {
 
 fn answer(holder: &Arc<Mutex<Holder>>, stream: &UnixStream, in_use: InUse) -> io::Result<()> {
     match messages::receive(stream)?.0 {
-        Opening::Join(join) => serve(holder, stream, *join, in_use),
+        Opening::Join(join) => serve(holder, stream, (*join, None), in_use),
         Opening::Borrow(join) => {
-            match &lock(holder).session {
-                Some(held) => held.send(stream, held.lend(&join))?,
+            let loan = match &lock(holder).session {
+                Some(held) => held.send(stream, held.lend(&join)).map(|()| held.loan(&join))?,
                 None => return Ok(()),
-            }
+            };
             drop(in_use);
-            match messages::receive(stream)?.0 {
-                Opening::Join(join) => serve(holder, stream, *join, InUse::new(holder)),
-                _ => Ok(()),
-            }
+            let (Begin { command, shell }, _) = messages::receive(stream)?;
+            serve(
+                holder,
+                stream,
+                (Join { command, shell, ..*join }, Some(loan)),
+                InUse::new(holder),
+            )
         }
         Opening::Shell(name) => {
             let state = lock(holder).session.as_ref().map(|held| held.shell(&name));
@@ -141,7 +144,12 @@ fn answer(holder: &Arc<Mutex<Holder>>, stream: &UnixStream, in_use: InUse) -> io
     }
 }
 
-fn serve(holder: &Mutex<Holder>, stream: &UnixStream, join: Join, in_use: InUse) -> io::Result<()> {
+fn serve(
+    holder: &Mutex<Holder>,
+    stream: &UnixStream,
+    (join, loan): (Join, Option<Loan>),
+    in_use: InUse,
+) -> io::Result<()> {
     let client = stream.as_raw_fd();
     let (proxy, running) = {
         let session = &mut lock(holder).session;
@@ -151,9 +159,19 @@ fn serve(holder: &Mutex<Holder>, stream: &UnixStream, join: Join, in_use: InUse)
             (Err(refusal), _) => return messages::send(stream, &JoinReply::Err(refusal), &[]),
             (Ok(_), None) => return Ok(()),
         };
+        // Another call may have changed the session's home folder or its network.
+        if loan.as_ref().is_some_and(|loan| *loan != held.loan(&join)) {
+            return held.send(stream, Err(Refusal::Unfit("the session has changed".into())));
+        }
         let running = held.questions.commands.begin(join.command, Some(join.asking));
         held.joined += 1;
-        held.send(stream, Ok(lent))?;
+        if loan.is_some() {
+            let Accepted { warning, shell, .. } = lent.0;
+            let accepted = Accepted { warning, shell, ..Accepted::default() };
+            messages::send(stream, &JoinReply::Ok(accepted), &[])?;
+        } else {
+            held.send(stream, Ok(lent))?;
+        }
         held.clients.insert(client, join.options.clone());
         (held.resources.proxy.clone(), running)
     };
@@ -223,6 +241,9 @@ fn decide(proxy: &Proxy, destination: SocketAddr, socket: &UnixStream) -> io::Re
 /// With what a shell's call needs to start among the session's processes.
 type Lent = (Accepted, Option<OwnedFd>);
 
+/// How many commands had joined when a sandbox was built ahead, and the settings that it has.
+type Loan = (u64, ProxySettings);
+
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         Self::Failed(error.message)
@@ -240,8 +261,11 @@ impl OpenSession {
         let processes = shell.as_ref().map_or(Ok(None), |_| self.resources.shared.processes());
         let processes = processes.map_err(Error::confining)?;
         let (settings, has_processes) = (self.settings_for(&join.options), processes.is_some());
-        let earlier = self.joined;
-        Ok((Accepted { settings, warning: None, shell, has_processes, earlier }, processes))
+        Ok((Accepted { settings, warning: None, shell, has_processes }, processes))
+    }
+
+    fn loan(&self, join: &Join) -> Loan {
+        (self.joined, self.settings_for(&join.options))
     }
 
     fn send(&self, stream: &UnixStream, lent: Result<Lent, Refusal>) -> io::Result<()> {

@@ -22,14 +22,14 @@ const MAX_LINE: u64 = 16 << 20;
 pub enum Opening {
     Join(Box<Join>),
     /// It builds a sandbox ahead of its command. The answer is that to a join, but the session is left
-    /// as it is. The join follows on the same connection, if ever.
+    /// as it is. A [`Begin`] follows on the same connection, if ever.
     Borrow(Box<Join>),
     /// It wants only the [`ShellState`] of this shell.
     Shell(String),
 }
 
 /// A command's request to run in the session.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Join {
     pub session: String,
     pub command: String,
@@ -38,6 +38,14 @@ pub struct Join {
     pub options: NetworkOptions,
     /// Those that the session's other commands would not also get.
     pub own_options: NetworkOptions,
+}
+
+/// Turns a loan into a join, unless the session has changed since. The answer is that to a join,
+/// without the descriptors and the settings.
+#[derive(Serialize, Deserialize)]
+pub struct Begin {
+    pub command: String,
+    pub shell: Option<String>,
 }
 
 /// The answer to a [`Join`]. If it is accepted, it comes with the namespaces' descriptors.
@@ -51,15 +59,13 @@ pub enum Refusal {
     Failed(String),
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Accepted {
     pub settings: ProxySettings,
     pub warning: Option<String>,
     pub shell: Option<ShellState>,
     /// Whether the last descriptor is for its shell's processes.
     pub has_processes: bool,
-    /// How many commands have joined before.
-    pub earlier: u64,
 }
 
 /// What a client asks later.

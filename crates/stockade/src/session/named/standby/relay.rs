@@ -1,12 +1,16 @@
-//! While the standby runs a command, a thread hears its caller and turns others away.
+//! The standby's second thread. It inspects a caller while the first reads the request, and while
+//! the command runs it hears that caller and turns others away.
 
 use std::io::Read;
+use std::net::Shutdown;
+use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::{Arc, Mutex, Weak, mpsc};
 
 use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::Pid;
 use stockade_fs::lock;
-use stockade_jail::Signals;
+use stockade_jail::{Signals, ids, inherited_from};
 
 use super::messages::{RESUMED, Reply};
 use crate::Error;
@@ -17,18 +21,39 @@ struct Call {
     resumed: mpsc::Sender<()>,
 }
 
-pub struct Relay(mpsc::Sender<Call>);
+enum Task {
+    Inspect(Pid, mpsc::Sender<Option<String>>),
+    Relay(Call),
+}
+
+pub struct Relay(mpsc::Sender<Task>);
 
 /// Until it is dropped, the caller's signals are the command's, and its death is this process's.
-pub struct Relaying(Arc<Mutex<bool>>);
+pub struct Relaying(Arc<Mutex<bool>>, Arc<UnixStream>);
 
 impl Relay {
     /// `listener` must not block.
     pub fn start(listener: Weak<UnixListener>) -> Result<Self, Error> {
-        let (sender, calls) = mpsc::channel();
-        let work = move || calls.iter().for_each(|call| relay(&call, &listener));
+        let (sender, tasks) = mpsc::channel();
+        let work = move || {
+            for task in tasks {
+                match task {
+                    Task::Inspect(process, answer) => drop(answer.send(inherited_from(process))),
+                    Task::Relay(call) => relay(&call, &listener),
+                }
+            }
+        };
         stockade_jail::with_signals_blocked(|| crate::threads::interrupt::spawn(work))?;
         Ok(Self(sender))
+    }
+
+    /// Will give what a command would inherit from the process at the other end.
+    pub fn inspect(&self, stream: &UnixStream) -> mpsc::Receiver<Option<String>> {
+        let (answer, receiver) = mpsc::channel();
+        if let Some((_, process)) = ids::peer(stream.as_fd()) {
+            let _ = self.0.send(Task::Inspect(process, answer));
+        }
+        receiver
     }
 
     pub fn begin(&self, stream: &Arc<UnixStream>) -> Relaying {
@@ -37,9 +62,12 @@ impl Relay {
             drop(Reply::Stop(signal as u8).send(&caller).map(|()| resumptions.recv()));
         })));
         let is_running = Arc::new(Mutex::new(true));
-        let _ =
-            self.0.send(Call { stream: stream.clone(), is_running: is_running.clone(), resumed });
-        Relaying(is_running)
+        let _ = self.0.send(Task::Relay(Call {
+            stream: stream.clone(),
+            is_running: is_running.clone(),
+            resumed,
+        }));
+        Relaying(is_running, stream.clone())
     }
 }
 
@@ -47,6 +75,8 @@ impl Drop for Relaying {
     fn drop(&mut self) {
         *lock(&self.0) = false;
         Signals::stop_instead(None);
+        // The thread wakes, even if the caller has been stopped.
+        let _ = self.1.shutdown(Shutdown::Read);
     }
 }
 

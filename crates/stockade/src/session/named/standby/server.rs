@@ -12,7 +12,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use stockade_fs::lock;
 use stockade_jail::socket::is_outside_any_sandbox;
-use stockade_jail::{SignalState, ids, inherited_from};
+use stockade_jail::{SignalState, inherited_from};
 
 use super::super::ahead::{NextCall, Shape};
 use super::super::background::OwnSocket;
@@ -137,6 +137,7 @@ impl Standby {
     }
 
     fn answer<I: Invocation>(&self, stream: UnixStream) -> Outcome {
+        let inspected = self.relay.inspect(&stream);
         let receive = || {
             stream.set_read_timeout(Some(REQUEST_WITHIN))?;
             Request::receive(&stream)
@@ -165,7 +166,7 @@ impl Standby {
             return Outcome::Served;
         };
         // A caller that differs starts another standby, which is like it.
-        let callers = ids::peer(stream.as_fd()).and_then(|(_, process)| inherited_from(process));
+        let callers = inspected.recv().ok().flatten();
         let is_alike = callers.is_some() && callers == self.inherited;
         if !is_alike || !self.signals.take_over(SignalState(request.signals)) {
             return Outcome::Last(None);
