@@ -237,12 +237,24 @@ impl Protected {
         trusted: Option<&'a Config>,
         proposed: &'a Config,
     ) -> ConfigJudge<'a> {
+        self.judge_with_own(git_folder, trusted, proposed, &BTreeSet::new())
+    }
+
+    /// The same, where the `own` remotes and submodules in `trusted` are the command's.
+    pub fn judge_with_own<'a>(
+        &'a self,
+        git_folder: &'a Path,
+        trusted: Option<&'a Config>,
+        proposed: &'a Config,
+        own: &BTreeSet<Section>,
+    ) -> ConfigJudge<'a> {
         // Git adds up all its files, so a URL in this one would be a second for any of these.
         let common = common_of(git_folder);
         let applies = |only: &Option<PathBuf>| only.as_ref().is_none_or(|only| *only == common);
         let elsewhere = self.with_url.iter().filter(|(only, _)| applies(only));
         let existing = trusted.map(|trusted| {
-            trusted.with_url().chain(elsewhere.map(|(_, section)| section.clone())).collect()
+            let all = trusted.with_url().chain(elsewhere.map(|(_, section)| section.clone()));
+            all.filter(|section| !own.contains(section)).collect()
         });
         ConfigJudge::new(git_folder, &self.area, existing, proposed)
     }

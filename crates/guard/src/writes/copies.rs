@@ -1,5 +1,5 @@
-//! Keeps a running command's private copy of a git config in step with the real file, so that all
-//! the commands of a session read the same settings.
+//! Keeps a running command's private copy of a git config in step with the real file, so that a kill
+//! loses no setting, and all the commands of a session read the same ones.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

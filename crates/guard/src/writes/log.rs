@@ -1,5 +1,6 @@
 //! What a run's verdicts leave behind: denials, files in quarantine, and facts for later runs.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use stockade_jail::Recorder;
 use stockade_policy::{Denial, Operation};
 
 use super::{TaskQueue, refused};
+use crate::git::config::{Key, Section, Value};
 use crate::state::Provenance;
 use crate::tracker::Tracker;
 use crate::{Quarantine, Result, Scope};
@@ -23,6 +25,8 @@ type Rejected = Arc<(PathBuf, Content, Option<Content>, String)>;
 pub(crate) struct VerdictLog {
     pub denials: Vec<Denial>,
     pub provenance: Provenance,
+    /// The remotes and submodules that the command has added to each config file, as it left them.
+    pub added: BTreeMap<(PathBuf, Section), Vec<(Key, Value)>>,
     /// Those that are not in quarantine yet.
     rejected: Vec<Rejected>,
     kept: usize,
@@ -43,6 +47,7 @@ impl VerdictLog {
         Ok(Self {
             denials: Vec::new(),
             provenance,
+            added: BTreeMap::new(),
             rejected: Vec::new(),
             kept: 0,
             scope,

@@ -1,5 +1,6 @@
 //! Brings the safe changes in a private copy back to the real config file.
 
+use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -52,11 +53,15 @@ pub(crate) fn merge_back(
     let _unlocked = Unlocked::new(git_folder);
     let folder = Folder::open(git_folder).doing("open", git_folder)?;
     let lock = ConfigLock::take(&folder, path);
-    let Some((merged, base, target)) = Config::read(path).and_then(|target| {
+    let Some((merged, base, target, own)) = Config::read(path).and_then(|target| {
         let (base, changed) = (Config::parse(given.into())?, Config::parse(returned.into())?);
         // The base stays in the copy's own spelling.
         let on_host = changed.with_host_paths(&base, &protected.placement).and_then(Config::parse);
-        let judge = protected.judge(git_folder, Some(&target), &changed);
+        // The command may change or remove what it has added, until somebody else touches that.
+        let added =
+            log.added.iter().filter(|it| it.0.0 == path && *it.1 == target.section(&it.0.1));
+        let own = BTreeSet::from_iter(added.map(|it| it.0.1.clone()));
+        let judge = protected.judge_with_own(git_folder, Some(&target), &changed, &own);
         let onto = |config, changed| {
             merge(&base, changed, config, |key, value| match value {
                 Some(value) => judge.may_set(key, value),
@@ -64,7 +69,7 @@ pub(crate) fn merge_back(
             })
         };
         let merged = onto(&target, on_host.as_ref().unwrap_or(&changed))?;
-        Some((merged, onto(&base, &changed)?.text, target))
+        Some((merged, onto(&base, &changed)?.text, target, own))
     }) else {
         return Ok(None);
     };
@@ -73,6 +78,10 @@ pub(crate) fn merge_back(
         note_urls(git_folder, &target, &kept, &mut log.provenance).doing("update", path)?;
         let rewrite = || rewrite(path, &target.text, &merged.text);
         log.record(path, Operation::Open { truncates: true }, rewrite).doing("update", path)?;
+        let users = &BTreeSet::from_iter(target.with_url()) - &own;
+        for section in kept.with_url().filter(|it| !users.contains(it)) {
+            log.added.insert((path.into(), section.clone()), kept.section(&section));
+        }
     }
     drop(lock);
     Ok(Some(MergedBack { base, dropped: merged.dropped }))

@@ -127,11 +127,7 @@ impl WriteJudge {
         let state = JudgeState {
             protected: protected.clone(),
             log: VerdictLog::new(scope.clone(), tasks.clone(), recorder, tracker)?,
-            copies: if scope.own.is_of_session() {
-                copies::Copies::of(plan)
-            } else {
-                Default::default()
-            },
+            copies: copies::Copies::of(plan),
             made: Vec::new(),
             making: BTreeMap::new(),
             hidden,

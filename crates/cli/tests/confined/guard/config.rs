@@ -20,6 +20,36 @@ fn everyday_settings_are_merged_back() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn safe_settings_outlast_a_kill() {
+    let fixture = Fixture::new("");
+    let script = "git remote add up https://example.com/r.git; git config core.pager x; touch ready; sleep 600";
+    let run = fixture.p.start(&[], script);
+    run.signal("KILL");
+    assert_eq!(run.code(), None);
+    assert_eq!(
+        fixture.sh("git remote get-url up; git config core.pager || :"),
+        "https://example.com/r.git"
+    );
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_remote_is_the_commands_until_it_ends_or_the_host_changes_it() {
+    let (fixture, add) = (Fixture::new(""), "git remote add a ./a; git remote add b ./b");
+    fixture.works(&format!(
+        "{add}; git remote set-url a ./c; git remote rename a c; git remote remove b"
+    ));
+    assert_eq!(fixture.sh("git remote; git remote get-url c"), "c\n./c");
+    assert_eq!(fixture.refusals("git remote set-url c ./d"), ["remote.c.url"]);
+
+    let script = format!("{add}; $PAUSE; git remote set-url a ./d; git remote set-url b ./d");
+    let report = fixture.report_with_host(&script, "git config remote.a.proxy mine");
+    assert_eq!(report["denials"][0]["target"], "remote.a.url", "{report:#}");
+    assert_eq!(fixture.sh("git remote get-url a; git remote get-url b"), "./a\n./d");
+}
+
+#[test]
 fn preferences_are_kept() {
     let (fixture, settings) =
         (Fixture::new(""), "pull.rebase push.autoSetupRemote core.autocrlf rerere.enabled");

@@ -165,6 +165,12 @@ impl Config {
         self.settings.iter().filter_map(|setting| setting.key.url_of())
     }
 
+    /// The settings of one remote or submodule.
+    pub fn section(&self, section: &Section) -> Vec<(Key, Value)> {
+        let own = self.settings.iter().filter(|it| it.key.owner().as_ref() == Some(section));
+        own.map(|it| (it.key.clone(), it.value.clone())).collect()
+    }
+
     /// Each remote's name and URL.
     pub fn remotes(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
         let urls =

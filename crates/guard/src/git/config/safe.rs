@@ -72,10 +72,10 @@ impl<'a> ConfigJudge<'a> {
         }
     }
 
-    /// A remote's URL stays: removing it in one run and adding it in the next would change it.
+    /// The URL of the user's remote stays: removing it in one run and adding it in the next would change it.
     pub fn may_remove(&self, key: &Key) -> bool {
         match self.wanted(key) {
-            Some(Wanted::NewUrl) => key.section != "remote",
+            Some(Wanted::NewUrl) => key.section != "remote" || !self.exists(key),
             // Without it a submodule's git folder would no longer be granted.
             Some(Wanted::WorkTree) => false,
             // A change of value also asks to remove the old one.
