@@ -134,6 +134,13 @@ impl Mounts {
                 sys::mount_setattr(find(path)?.0, 0, &attributes(libc::MOUNT_ATTR_RDONLY))
             }
             Step::Move { from, to } => sys::move_mount(find(from)?.0, find(to)?.0),
+            Step::MoveAway { from, to } => {
+                let (mount, place) = (find(from)?, find(to)?);
+                match sys::move_mount(mount.0, place.0) {
+                    Err(Errno::NOENT) => self.detach(mount.0, c"."),
+                    moved => moved,
+                }
+            }
             Step::Detach { path } => self.detach(at, path),
             Step::Remove { path, is_folder } => {
                 sys::unlinkat(at, path, if *is_folder { libc::AT_REMOVEDIR } else { 0 })

@@ -78,6 +78,12 @@ pub enum Step {
         from: CString,
         to: CString,
     },
+    /// The same, but a folder that the host has deleted is unmounted. The kernel won't move it, and
+    /// it has nothing to uncover.
+    MoveAway {
+        from: CString,
+        to: CString,
+    },
     /// Takes the top mount off a name.
     Detach {
         path: CString,
@@ -162,7 +168,9 @@ impl fmt::Display for Step {
             Self::Pin { path } => write!(out, "pin {}", name(path)),
             Self::Resize { path, .. } => write!(out, "bound the size of {}", name(path)),
             Self::Seal { path } => write!(out, "make {} read-only", name(path)),
-            Self::Move { from, to } => write!(out, "move {} to {}", name(from), name(to)),
+            Self::Move { from, to } | Self::MoveAway { from, to } => {
+                write!(out, "move {} to {}", name(from), name(to))
+            }
             Self::Detach { path } => write!(out, "unmount {}", name(path)),
             Self::Remove { path, .. } => write!(out, "remove {}", name(path)),
             Self::Inside { folder, step } => write!(out, "{step} in {}", name(folder)),

@@ -173,10 +173,12 @@ impl<'a> Updater<'a> {
         let mut parked = Vec::new();
         for path in &carried {
             let (from, to) = (under(ROOT, path)?, self.revoked_place(&mut steps)?);
-            parked.push(Step::Move { from: to.clone(), to: from.clone() });
+            // Nothing is there if the folder has been deleted.
+            let back = Step::Move { from: to.clone(), to: from.clone() };
+            parked.push(Step::IfPresent(Box::new(Step::Repeat(Box::new(back)))));
             steps.push(match self.second_mount == Some(path) {
                 true => Step::Bind { from: under(ROOT, &new.workspace)?, to, attributes: WRITABLE },
-                false => Step::Move { from, to },
+                false => Step::MoveAway { from, to },
             });
         }
         if was.is_some_and(|it| it.effect == Effect::Socket) {
@@ -221,7 +223,7 @@ impl<'a> Updater<'a> {
             let step = match is_folder {
                 true => {
                     let (from, to) = (under(ROOT, top)?, self.revoked_place(&mut steps)?);
-                    Step::Repeat(Box::new(Step::Move { from, to }))
+                    Step::Repeat(Box::new(Step::MoveAway { from, to }))
                 }
                 false => unmount(top)?,
             };
@@ -288,7 +290,11 @@ impl<'a> Updater<'a> {
             }
         }
         for path in carried {
+            let first = self.compiler.mounts.len();
             self.compiler.show(c"mask-folder".into(), path, Kind::Folder, READ_ONLY)?;
+            // The host may have deleted it.
+            let masks = self.compiler.mounts.split_off(first);
+            self.compiler.mounts.extend(masks.into_iter().map(|it| Step::IfPresent(Box::new(it))));
         }
         let staged = self.fresh_name()?;
         self.update.preparing.push(point(staged.clone(), kind));
