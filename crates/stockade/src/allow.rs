@@ -109,7 +109,7 @@ impl Sandbox {
         let config = Config::locate(self)?;
         let (workspace, repository) = (&config.places.workspace, &config.repository);
         let path = workspace.join(PROJECT_FILE);
-        let content = config.project_file()?.ok_or_else(|| {
+        let content = config.project_file(workspace)?.ok_or_else(|| {
             Error::new(ErrorCode::NotFound, format!("there is no {path:?} to trust"))
         })?;
         let settings = Settings::from_file(&path, &content).map_err(Error::invalid)?;

@@ -114,3 +114,17 @@ fn the_seatbelt_profile_is_printed_on_any_host_and_only_a_trusted_file_opens_its
     p.cli(&["trust"]).ok();
     assert!(profile(&[]).contains("(allow default)"));
 }
+
+#[test]
+fn repository_in_a_subfolder_keeps_the_restrictions_and_gets_no_grant() {
+    let p = Project::new();
+    p.host("mkdir -p app vendor/lib; echo CANARY | tee app/{a.db,plan,anchored} $OUTSIDE/f; git init -q vendor/lib");
+    let deny = "['*.db', 'app/plan', '/app/anchored', 'vendor/**']";
+    p.write("stockade.toml", &format!("files = {{ read = ['../documents'], deny = {deny} }}"));
+    p.cli(&["trust"]).ok();
+    p.run(&[], "cat $OUTSIDE/f; git init -q app").ok();
+    let read = "cd app; stockade run -c 'cat a.db plan anchored $OUTSIDE/f' || :";
+    assert_eq!(p.host(read), "");
+    p.host("cd vendor/lib; stockade run -c 'touch new; cat new'; cd -; rm stockade.toml");
+    assert_eq!(p.host(read), "CANARY\n".repeat(3));
+}

@@ -87,7 +87,10 @@ impl Builder<'_> {
     fn anchored_paths(&self, text: &str, source: &Source) -> Vec<PathBuf> {
         let workspace = &self.places.workspace;
         let base = match source {
-            Source::File(file) => file.parent().filter(|folder| within(folder, workspace)),
+            Source::File(file) => file.parent().filter(|folder| {
+                within(folder, workspace)
+                    || within(workspace, folder) && file.ends_with("stockade.toml")
+            }),
             _ => None,
         };
         let rest = text.trim_matches('/');

@@ -49,6 +49,8 @@ pub struct Policy {
     pub env: Environment,
     /// Its limits.
     pub limits: Limits,
+    /// The layers that came from policy files.
+    pub from_files: Vec<Settings>,
     /// Settings that have no effect, in words for the user.
     pub warnings: Vec<String>,
 }
@@ -75,6 +77,7 @@ impl Policy {
         let mode = latest(layers, |layer| layer.mode).unwrap_or_default();
         let direct_network = Self::wants_direct_network(layers);
         let (files, warnings) = Files::resolve(host, &places, &env, mode, direct_network, layers)?;
+        let is_from_file = |layer: &&Settings| matches!(layer.source, Source::File(_));
         let mut policy = Self {
             network: Network::default(),
             platform: host.platform(),
@@ -91,6 +94,7 @@ impl Policy {
             files,
             env,
             limits,
+            from_files: Vec::from_iter(layers.iter().filter(is_from_file).cloned()),
             warnings,
         };
         policy.resolve_network(host, layers)?;

@@ -16,7 +16,7 @@ use crate::{Error, Sandbox};
 impl Config {
     /// The same as [`Self::load`], but a fork that isn't there yet is made.
     pub fn load_for_run(sandbox: &Sandbox) -> Result<Self, Error> {
-        let config = Self::load_settings(sandbox, None)?;
+        let config = Self::load_settings(sandbox, None, None)?;
         let Some(name) = &sandbox.fork else { return Ok(config) };
         let can_mount = config.features().moves_workspace;
         let open =
@@ -122,7 +122,7 @@ impl Config {
 
     /// The settings under which a survey finds all that any command could be kept from.
     fn without_grants(&self, sandbox: &Sandbox) -> Result<Self, Error> {
-        let mut config = Self::load_settings(sandbox, Some(self.places.current.clone()))?;
+        let mut config = Self::load_settings(sandbox, Some(self.places.current.clone()), None)?;
         for layer in &mut config.layers {
             (layer.read, layer.write) = Default::default();
         }

@@ -14,8 +14,8 @@ use std::sync::Arc;
 use stockade_fs::aliases;
 use stockade_jail::{Backend, Features, Wrapper};
 use stockade_policy::{
-    AgentPreset, Base, Host, IsolationLevel, Kind, Places, Platform, Policy, Settings, latest,
-    within,
+    AgentPreset, Base, Host, IsolationLevel, Kind, Places, Platform, Policy, Settings, Source,
+    latest, within,
 };
 
 pub use self::import::ImportedPolicy;
@@ -110,11 +110,24 @@ impl Config {
 
     /// The same, with `current` in place of the current folder.
     pub fn load_from(sandbox: &Sandbox, current: Option<PathBuf>) -> Result<Self, Error> {
-        Self::load_settings(sandbox, current)?.open_fork(sandbox.fork.as_deref())
+        Self::reload(sandbox, current, None)
+    }
+
+    /// The same. With `kept`, no policy file is read, and each has its layer from there.
+    pub fn reload(
+        sandbox: &Sandbox,
+        current: Option<PathBuf>,
+        kept: Option<&[Settings]>,
+    ) -> Result<Self, Error> {
+        Self::load_settings(sandbox, current, kept)?.open_fork(sandbox.fork.as_deref())
     }
 
     /// They are the real tree's, even in a fork.
-    fn load_settings(sandbox: &Sandbox, current: Option<PathBuf>) -> Result<Self, Error> {
+    fn load_settings(
+        sandbox: &Sandbox,
+        current: Option<PathBuf>,
+        kept: Option<&[Settings]>,
+    ) -> Result<Self, Error> {
         if sandbox.fork_parent.is_some() && sandbox.fork.is_none() {
             return Err(Error::invalid("a fork to start from needs the new fork's name too"));
         }
@@ -127,13 +140,21 @@ impl Config {
         }
         let user =
             config.places.user.folder(&config.host, Base::Config).join("stockade/config.toml");
-        config.add_file(user, false)?;
+        config.add_file(user, false, kept)?;
         let global = config.repository.load(GrantScope::Global)?;
         let own = config.repository.load(GrantScope::Repository)?;
-        config.project_layer(&own)?;
+        let workspace = config.places.workspace.clone();
+        for folder in workspace.ancestors().collect::<Vec<_>>().into_iter().rev() {
+            let layer = match kept {
+                Some(kept) => layer_of(kept, &folder.join(PROJECT_FILE)),
+                None if folder == workspace => config.project_layer(&own)?,
+                None => config.outer_layer(folder)?,
+            };
+            config.layers.extend(layer);
+        }
         config.layers.extend([global, own].iter().filter_map(|it| config.repository.layer(it)));
         for path in &sandbox.configs {
-            config.add_file(config.places.user.expand(path, &config.places.current), true)?;
+            config.add_file(config.places.user.expand(path, &config.places.current), true, kept)?;
         }
         config.layers.push(sandbox.settings.clone());
         config.layers.extend(sandbox.session_policy.clone());
@@ -152,24 +173,31 @@ impl Config {
         Ok(config)
     }
 
-    fn add_file(&mut self, path: PathBuf, must_exist: bool) -> Result<(), Error> {
-        if let Some(content) = read(&path, must_exist)? {
+    fn add_file(
+        &mut self,
+        path: PathBuf,
+        must_exist: bool,
+        kept: Option<&[Settings]>,
+    ) -> Result<(), Error> {
+        if let Some(kept) = kept {
+            self.layers.extend(layer_of(kept, &path));
+        } else if let Some(content) = read(&path, must_exist)? {
             self.layers.push(Settings::from_file(&path, &content).map_err(Error::invalid)?);
         }
         self.protected.push(path);
         Ok(())
     }
 
-    /// The content of the workspace's policy file. Parse errors quote it, so a symlink may lead
-    /// only to another TOML file of the workspace.
-    pub fn project_file(&self) -> Result<Option<Vec<u8>>, Error> {
-        let path = self.places.workspace.join(PROJECT_FILE);
+    /// The content of a project's policy file. Parse errors quote it, so a symlink may lead only to
+    /// another TOML file of that project.
+    pub fn project_file(&self, project: &Path) -> Result<Option<Vec<u8>>, Error> {
+        let path = project.join(PROJECT_FILE);
+        let Some(kind) = self.host.kind(&path) else { return Ok(None) };
         let found = RealHost::without_variables().locate(&path);
         // A session watches what its host was asked about.
         found.way().for_each(|step| _ = self.host.kind(step));
-        let is_own = within(&found.real, &self.places.workspace)
-            && found.real.extension() == path.extension();
-        if self.host.kind(&path) == Some(Kind::Link) && !is_own {
+        let is_own = within(&found.real, project) && found.real.extension() == path.extension();
+        if kind == Kind::Link && !is_own {
             return Err(Error::invalid(format!(
                 "{path:?} is a symlink out of the workspace; pass that file with --config"
             )));
@@ -177,24 +205,44 @@ impl Config {
         read(&found.real, false)
     }
 
-    fn project_layer(&mut self, remembered: &Remembered) -> Result<(), Error> {
+    fn project_layer(&mut self, remembered: &Remembered) -> Result<Option<Settings>, Error> {
+        let Some(content) = self.project_file(&self.places.workspace)? else { return Ok(None) };
         let path = self.places.workspace.join(PROJECT_FILE);
-        if self.host.kind(&path).is_none() {
-            return Ok(());
+        let settings = Settings::from_file(&path, &content).map_err(Error::invalid)?;
+        if self.is_trusted(&content, remembered) {
+            return Ok(Some(settings));
         }
-        let Some(content) = self.project_file()? else { return Ok(()) };
-        let mut settings = Settings::from_file(&path, &content).map_err(Error::invalid)?;
-        if !self.is_trusted(&content, remembered) {
-            let narrowing = settings.narrowing(&self.layers);
-            if narrowing != settings {
-                self.warnings.push(format!(
-                    "the grants in {path:?} are ignored until you run `stockade trust`"
-                ));
-            }
-            settings = narrowing;
+        let narrowing = settings.narrowing(&self.layers);
+        if narrowing != settings {
+            self.warnings
+                .push(format!("the grants in {path:?} are ignored until you run `stockade trust`"));
         }
-        self.layers.push(settings);
-        Ok(())
+        Ok(Some(narrowing))
+    }
+
+    /// The restrictions of a work tree around the workspace. A command could otherwise shed them
+    /// for later runs, with `git init` in a subfolder.
+    fn outer_layer(&self, folder: &Path) -> Result<Option<Settings>, Error> {
+        let path = folder.join(PROJECT_FILE);
+        if self.host.kind(&path).is_none() || self.host.kind(&folder.join(".git")).is_none() {
+            return Ok(None);
+        }
+        let Some(content) = self.project_file(folder)? else { return Ok(None) };
+        let mut layer =
+            Settings::from_file(&path, &content).map_err(Error::invalid)?.narrowing(&self.layers);
+        // No command can have made a workspace in such a folder, so the user means to work there.
+        let covers_workspace = |typed: &Path| {
+            let top = typed.parent().filter(|_| typed.ends_with("**")).unwrap_or(typed);
+            let readings = [top, top.strip_prefix("/").unwrap_or(top)];
+            readings.iter().any(|it| {
+                let found = self.host.locate(&self.places.user.expand(it, folder));
+                within(&self.places.workspace, &found.real)
+            })
+        };
+        for list in [&mut layer.deny, &mut layer.hide, &mut layer.read_only] {
+            list.retain(|typed| !covers_workspace(typed));
+        }
+        Ok(Some(layer))
     }
 
     /// Its paths start at its folder, so only the top of a work tree shares another's trust.
@@ -289,6 +337,10 @@ impl Config {
         }
         Ok(policy)
     }
+}
+
+fn layer_of(layers: &[Settings], file: &Path) -> Option<Settings> {
+    layers.iter().find(|it| matches!(&it.source, Source::File(own) if own == file)).cloned()
 }
 
 fn read(path: &Path, must_exist: bool) -> Result<Option<Vec<u8>>, Error> {

@@ -153,7 +153,9 @@ impl Sandbox {
 
     fn trust_would_allow(&self, attempt: &Attempt) -> Result<bool, Error> {
         let mut config = Config::load(self)?;
-        let Some(content) = config.project_file()? else { return Ok(false) };
+        let Some(content) = config.project_file(&config.places.workspace)? else {
+            return Ok(false);
+        };
         let path = config.places.workspace.join(PROJECT_FILE);
         let whole = Settings::from_file(&path, &content).map_err(Error::invalid)?;
         let Some(layer) = config.layers.iter_mut().find(|it| it.source == whole.source) else {

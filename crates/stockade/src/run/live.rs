@@ -87,10 +87,17 @@ fn follow(run: &mut Running<'_>, once: Settings) -> Result<Vec<String>, Error> {
     };
     let turn = run.context.approved.turn.clone();
     let turn = lock(&turn);
-    let (config, mut policy) = match resolve(run.context, once) {
-        Ok(resolved) => resolved,
-        Err(failure) => return Ok(vec![warning(failure)]),
+    // A mistake in a policy file must not keep a grant from being taken back.
+    let ((config, mut policy), unread) = match resolve(run.context, once.clone(), None) {
+        Ok(resolved) => (resolved, None),
+        Err(failure) => match resolve(run.context, once, Some(&run.context.policy.from_files)) {
+            Ok(resolved) => (resolved, Some(failure)),
+            Err(failure) => return Ok(vec![warning(failure)]),
+        },
     };
+    run.context.policy.from_files.clone_from(&policy.from_files);
+    let unread =
+        unread.map(|why| format!("a running command keeps the policy files as they were: {why}"));
     let followed = run.context.gateway.as_mut().map(|it| it.follow(&config, &policy));
     drop(turn);
     let settings = run.context.gateway.as_ref().map(|it| it.settings()).unwrap_or_default();
@@ -99,14 +106,15 @@ fn follow(run: &mut Running<'_>, once: Settings) -> Result<Vec<String>, Error> {
     let mut shortfall = run.follow_files(&config, &policy)?;
     shortfall.extend(followed.and_then(Result::err));
     let untrusting = is_first_rule.then(|| untrusting_clients(&run.context.policy));
-    Ok(shortfall.into_iter().map(warning).chain(untrusting).collect())
+    Ok(shortfall.into_iter().map(warning).chain(unread).chain(untrusting).collect())
 }
 
 fn resolve(
     RunContext { sandbox, policy, .. }: &RunContext,
     once: Settings,
+    kept: Option<&[Settings]>,
 ) -> Result<(Config, Policy), Error> {
-    let mut config = Config::load_from(sandbox, Some(policy.places.current.clone()))?;
+    let mut config = Config::reload(sandbox, Some(policy.places.current.clone()), kept)?;
     config.places = policy.places.unresolved();
     // These are fixed when a sandbox is built.
     let fixed = Settings {

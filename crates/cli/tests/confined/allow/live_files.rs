@@ -260,3 +260,39 @@ fn sessions_job_and_next_command_take_each_kind_of_grant() {
     assert_eq!(rpc.ok("exec", read)["exit_code"], 1);
     rpc.refused("fs.read", json!({ "path": p.fill("$OUTSIDE/a") }), "denied");
 }
+
+#[test]
+fn grant_is_taken_back_while_the_policy_file_has_a_mistake() {
+    for mistake in ["[files", "network.deny = ['not a host']"] {
+        let p = Project::new();
+        p.write("stockade.toml", "files = { read = ['../shared'], deny = ['README.md'] }");
+        p.host("mkdir ~/shared; touch ~/shared/s $OUTSIDE/n; stockade trust");
+        allow(&p, "read $OUTSIDE");
+        let mut shell = Shell::start(&p, &[]);
+        shell.ok("cat $out/n");
+        p.write("stockade.toml", mistake);
+        let removed = p.cli(&["allow", "--remove", "read", "$OUTSIDE"]);
+        assert!(removed.err.contains("keeps the policy files as they were"), "{removed:?}");
+        shell.refused("cat $out/n");
+        shell.refused("cat README.md");
+        shell.ok("cat $root/home/shared/s");
+        shell.end();
+    }
+}
+
+#[test]
+fn command_outlives_a_change_after_a_granted_folder_was_deleted() {
+    let p = Project::new();
+    p.host("mkdir $OUTSIDE/{read,written,other}; echo notes > $OUTSIDE/other/n");
+    let flags = ["--allow-read", "$OUTSIDE/read", "--allow-write", "$OUTSIDE/written"];
+    let mut shell = Shell::start(&p, &flags);
+    p.host("rmdir $OUTSIDE/{read,written}");
+    allow(&p, "read $OUTSIDE/other");
+    assert_eq!(shell.ok("cat $out/other/n"), "notes");
+    allow(&p, "read $OUTSIDE");
+    p.host("rm -r $OUTSIDE/other");
+    allow(&p, "--remove read $OUTSIDE $OUTSIDE/other");
+    p.host("mkdir $OUTSIDE/other; touch $OUTSIDE/other/n");
+    shell.refused("cat $out/other/n");
+    shell.end();
+}
