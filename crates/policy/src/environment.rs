@@ -30,6 +30,10 @@ const DESKTOP_PATH: &[&str] = &["/usr/bin", "/bin", "/usr/sbin", "/sbin"];
 /// Without capabilities root can't give files away, which `tar` tries to do for root alone.
 const FOR_ROOT: (&str, &str) = ("TAR_OPTIONS", "--no-same-owner");
 
+/// npm and pnpm look for a new version of themselves, which a command could not install. With no
+/// grant that is a denial, and with one pnpm's note of the check is discarded.
+const UPDATE_CHECKS: [&str; 2] = ["npm_config_update_notifier", "pnpm_config_update_notifier"];
+
 /// A variable's value, and why the command has it.
 #[derive(Clone, Debug)]
 pub struct Variable {
@@ -55,6 +59,7 @@ impl Environment {
     ) -> Result<Self, Invalid> {
         let mut env = Self::default();
         env.set("PATH", "/usr/local/bin:/usr/bin:/bin");
+        UPDATE_CHECKS.iter().for_each(|name| env.set(name, "false"));
         if user.is_root {
             env.set(FOR_ROOT.0, FOR_ROOT.1);
         }

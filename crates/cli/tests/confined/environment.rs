@@ -16,6 +16,13 @@ fn only_listed_and_granted_variables_get_in() {
 }
 
 #[test]
+fn npm_does_not_look_for_its_own_update_unless_told_to() {
+    let (p, script) = (Project::new(), "npm config get update-notifier");
+    assert_eq!(p.run(&[], script).ok(), "false\n");
+    assert_eq!(p.run(&["--env", "npm_config_update_notifier=true"], script).ok(), "true\n");
+}
+
+#[test]
 fn descriptors_above_two_are_closed() {
     let p = Project::new();
     let list = "sh -c 'ls /proc/$$/fd' 3< README.md 900< README.md | xargs";
