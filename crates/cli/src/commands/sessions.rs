@@ -20,6 +20,8 @@ use crate::print;
 const WATCH_INTERVAL: Duration = Duration::from_millis(200);
 /// Of each run. `--json` has more.
 const DENIALS_SHOWN: usize = 5;
+const INHERITED: &str = "this was asked before the session was resumed, and no call waits for it; \
+    a yes runs nothing now, but lets the same call through when it is made again";
 
 pub fn serve(arguments: Serve) -> Result<u8, Error> {
     if arguments.schema {
@@ -88,7 +90,13 @@ pub fn permissions(arguments: Permissions, json: bool) -> Result<u8, Error> {
 pub fn approve(arguments: Approve, json: bool) -> Result<u8, Error> {
     let sessions = Sessions::open(&Sandbox::new())?;
     if let (Some(request), Some(decision)) = (&arguments.request, arguments.decision) {
+        let note = pending(&sessions)?.into_iter().any(|it| {
+            it.id == *request && it.warnings.last().is_some_and(|last| last == INHERITED)
+        });
         sessions.respond(request, decision)?;
+        if note {
+            print::note(INHERITED);
+        }
         if json {
             print::json(&json!({ "request": request, "decision": decision }));
         }
@@ -101,7 +109,7 @@ pub fn approve(arguments: Approve, json: bool) -> Result<u8, Error> {
         return Err(Error::new(ErrorCode::NotFound, format!("there is no session {id:?}")));
     }
     let pending = || {
-        let mut pending = sessions.pending()?;
+        let mut pending = pending(&sessions)?;
         pending.retain(|it| arguments.request.as_ref().is_none_or(|id| *id == it.id));
         pending.retain(|it| arguments.session.as_ref().is_none_or(|id| *id == it.session));
         Ok::<_, Error>(pending)
@@ -122,6 +130,16 @@ pub fn approve(arguments: Approve, json: bool) -> Result<u8, Error> {
         _ => return answer_in_turn(&sessions, pending, arguments.watch),
     }
     Ok(0)
+}
+
+/// With a warning on each call that a restart has left behind.
+fn pending(sessions: &Sessions) -> Result<Vec<ApprovalRequest>, Error> {
+    let mut pending = sessions.pending()?;
+    let unawaited = Vec::from_iter(sessions.unawaited(&pending).into_iter().map(String::from));
+    for call in pending.iter_mut().filter(|it| it.denial.is_none() && unawaited.contains(&it.id)) {
+        call.warnings.push(INHERITED.into());
+    }
+    Ok(pending)
 }
 
 /// Prints the list, and again whenever it changes, until nobody reads it.

@@ -148,7 +148,7 @@ fn overview(control: &ControlClient, closed: usize, shown: Option<String>) -> Re
     // The page takes them from the timeline.
     sessions.iter_mut().for_each(|it| it.denials.clear());
     Ok(json!({
-        "unawaited": control.unawaited(&requests),
+        "unawaited": control.sessions().unawaited(&requests),
         "requests": requests,
         "sessions": sessions,
         "more_sessions": all - sessions.len(),

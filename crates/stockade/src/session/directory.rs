@@ -10,6 +10,7 @@ use super::listed::ListedRun;
 use super::{Listener, questions, store, stored_place};
 use crate::audit::Trail;
 use crate::config::Config;
+use crate::state::live_status::LiveStatus;
 use crate::{
     Answer, ApprovalPolicy, ApprovalRequest, ApprovalStatus, AuditEntry, Decider, Denial, Error,
     ErrorCode, Sandbox, SqliteStore, Store,
@@ -196,6 +197,17 @@ impl Sessions {
             }
         }
         Ok(pending)
+    }
+
+    /// The ids of those of these requests that nothing waits for: a question whose command has gone
+    /// on, or a call that a restart left behind. A yes covers the next attempt.
+    pub fn unawaited<'a>(&self, requests: &'a [ApprovalRequest]) -> Vec<&'a str> {
+        let Some(statuses) = self.state.as_deref().map(LiveStatus::all) else { return Vec::new() };
+        let is_unawaited = |request: &&ApprovalRequest| match request.denial {
+            Some(_) => !statuses.iter().any(|it| it.awaited.contains(&request.id)),
+            None => statuses.iter().any(|it| it.inherited.contains(&request.id)),
+        };
+        requests.iter().filter(is_unawaited).map(|request| &*request.id).collect()
     }
 
     /// Answers a request. One whose session isn't live can only be denied, unless it is a

@@ -64,6 +64,22 @@ fn pending_request_survives_a_restart_as_pending_even_if_it_was_answered() {
 }
 
 #[test]
+fn approve_says_that_no_call_waits_for_a_request_from_before_a_resume() {
+    let project = Project::new();
+    let mut rpc = RpcClient::open(&project, "on", &[]);
+    let (_, request) = rpc.send_until_asked("exec", json!({ "script": "touch f" }));
+    let says = |text: String| text.contains("no call waits for it");
+    assert!(!says(project.cli(&["approve", "--list"]).ok()));
+    let id = json!({ "id": rpc.session });
+    drop(rpc);
+
+    let _resumed = RpcClient::with(&project, id, &[]);
+    assert!(says(project.cli(&["approve", "--list"]).ok()));
+    assert!(says(project.cli(&["approve", &request, "once"]).err));
+    assert!(!project.has("f"));
+}
+
+#[test]
 fn another_terminal_sees_and_answers_a_request() {
     let project = Project::new();
     let mut rpc = RpcClient::open(&project, "on", &[]);
