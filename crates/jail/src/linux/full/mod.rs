@@ -247,6 +247,9 @@ impl Confinement for FullJail {
 
     fn mask(&mut self, path: &Path, mask: Option<&crate::Mask>) -> Result<(), Error> {
         let (Some(plan), Some(scratch)) = (&mut self.plan, &self.scratch) else { return Ok(()) };
+        if mask.is_some() && stockade_fs::aliases::covers(path) {
+            return Err(crate::no_mounts_over_aliases(path));
+        }
         let steps = plan.change_mask(path, mask, |name, at| scratch.is_mounted(name, at))?;
         if steps.is_empty() { Ok(()) } else { self.apply(&steps) }
     }
