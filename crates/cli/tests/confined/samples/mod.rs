@@ -15,6 +15,7 @@ const STATES: &[&[u8]] = &[
     include_bytes!("state-5.tar.gz"),
     include_bytes!("state-6.tar.gz"),
     include_bytes!("state-7.tar.gz"),
+    include_bytes!("state-8.tar.gz"),
 ];
 
 /// State is kept by the workspace's path, so the sample is put back where it was made.
@@ -34,6 +35,9 @@ fn state_folder_of_each_earlier_version_opens() {
         std::fs::write(project.root.join("sample"), archive).unwrap();
         project.host("tar -xzf - --xattrs --no-same-owner -C $OUTSIDE < $ROOT/sample");
         project.host(RENEW_REQUEST);
+        let has_trail = !project.host("find $OUTSIDE -name current.jsonl").is_empty();
+        // A home that has been closed for a month is freed.
+        project.host("find $OUTSIDE -path '*/stockade/homes/*' -exec touch -h {} +");
         let command = |arguments: &[&str]| {
             let mut command = project.command("unshare");
             command.args(["-Urm", "sh", "-ec", AT_ITS_PATH, "sh"]).args(arguments);
@@ -41,6 +45,17 @@ fn state_folder_of_each_earlier_version_opens() {
         };
         let cli = |arguments: &[&str]| finish(&mut command(arguments)).ok();
         let read = |name: &str| project.read(&format!("$OUTSIDE/home/project/{name}"));
+
+        if has_trail {
+            let trail = cli(&["audit"]);
+            assert!(trail.contains("rm notes.txt") && !trail.contains(" gap "), "{trail}");
+        }
+        if project.has("$OUTSIDE/home/project/checkpointed.txt") {
+            assert!(cli(&["diff", "--since", "first"]).contains("written.txt"));
+            let script = "cat ~/.note; git config user.name";
+            let kept = cli(&["run", "--session", "kept", "--idle", "1s", "-c", script]);
+            assert_eq!(kept, "kept\nKept\n");
+        }
 
         let sessions: Value = serde_json::from_str(&cli(&["sessions", "--all", "--json"])).unwrap();
         let mut rpc = RpcClient::of(&mut command(&["serve"]));
