@@ -178,7 +178,7 @@ impl<'a> Updater<'a> {
             parked.push(Step::IfPresent(Box::new(Step::Repeat(Box::new(back)))));
             steps.push(match self.second_mount == Some(path) {
                 true => Step::Bind { from: under(ROOT, &new.workspace)?, to, attributes: WRITABLE },
-                false => Step::MoveAway { from, to },
+                false => Step::IfPresent(Box::new(Step::MoveAway { from, to })),
             });
         }
         if was.is_some_and(|it| it.effect == Effect::Socket) {
