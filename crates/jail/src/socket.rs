@@ -1,10 +1,10 @@
-//! Unix sockets in the state folder, over which one process lends descriptors to another.
+//! Unix sockets that have a path, such as those over which one process lends descriptors to another.
 
 use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{UnixDatagram, UnixStream};
 use std::path::{Path, PathBuf};
 
 use rustix::io::retry_on_intr;
@@ -32,6 +32,13 @@ pub fn folder(wanted: PathBuf, short: PathBuf) -> PathBuf {
 pub fn address(folder: &Path, open: &File, name: &str) -> PathBuf {
     let short = format!("/proc/self/fd/{}", open.as_raw_fd());
     if cfg!(target_os = "linux") { Path::new(&short) } else { folder }.join(name)
+}
+
+/// Whether the file at this address is all that is left of a socket. A server notices nothing, since
+/// a datagram socket sends nothing when it connects, and can't connect to another type.
+pub fn is_stale(address: &Path) -> bool {
+    let connected = UnixDatagram::unbound().and_then(|probe| probe.connect(address));
+    connected.is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
 }
 
 /// Sends one byte that carries the descriptors, and then `bytes`.

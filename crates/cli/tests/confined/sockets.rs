@@ -109,6 +109,21 @@ fn host_socket_in_a_granted_folder_needs_its_own_grant() {
 }
 
 #[test]
+fn socket_that_a_command_has_left_refuses_connections_and_is_no_denial() {
+    let p = Project::new();
+    let leave = "python3 -c 'from socket import *; socket(AF_UNIX).bind(\"s\")'";
+    let dial = r#"node -e "net.connect('$WS/s').on('error', it => { console.error(it.message); process.exit(1) })""#;
+    for script in [&format!("{leave}; {dial}"), dial, &format!("rm s; {leave}; {dial}")] {
+        let done = p.run(&[], script);
+        assert!(!done.err.contains("stockade: denied"), "{done:?}");
+        done.fails("ECONNREFUSED");
+    }
+    p.host("rm s");
+    let _server = serve(&p, "s");
+    p.run(&[], dial).fails("a host socket that is not granted");
+}
+
+#[test]
 fn host_socket_made_during_the_run_is_out_of_reach() {
     let p = Project::new();
     let run = p.start(

@@ -14,12 +14,13 @@ mod repository;
 pub mod traced;
 mod variables;
 
+use std::fs::File;
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
 use rustix::fs::Access as Permission;
 use rustix::io::Errno;
-use stockade_jail::Features;
+use stockade_jail::{Features, socket};
 use stockade_policy::files::{Access, Effect};
 use stockade_policy::{Decision, Denial, Evidence, Host, Kind, Operation, Policy, within};
 
@@ -107,6 +108,10 @@ fn confirm(
     }
     let files = &policy.files;
     let rule = files.rule_for(&found.real);
+    let is_writable = rule.is_some_and(|(_, rule)| rule.effect == Effect::Write);
+    if found.kind == Some(Kind::Socket) && is_writable && is_stale_socket(&found.real) {
+        return None;
+    }
     let is_hidden = rule.is_some_and(|(_, rule)| {
         matches!(rule.effect, Effect::Secret | Effect::Denied) && rule.kind.is_some()
     });
@@ -148,6 +153,16 @@ fn confirm(
     };
     let denial = decision.denial(operation, target.to_string_lossy().into(), evidence);
     denial.filter(|_| works_bare && !is_refused_bare).map(|denial| (denial, failures))
+}
+
+/// A connection to it would fail outside too.
+fn is_stale_socket(path: &Path) -> bool {
+    let address = |(folder, name): (&Path, &str)| {
+        let open = File::open(folder).ok()?;
+        Some((socket::address(folder, &open, name), open))
+    };
+    let parts = path.parent().zip(path.file_name().and_then(|name| name.to_str()));
+    parts.and_then(address).is_some_and(|(address, _open)| socket::is_stale(&address))
 }
 
 /// What to say of a write under a folder such as `/workspace`, which other sandboxes have, unless

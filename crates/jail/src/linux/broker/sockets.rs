@@ -12,8 +12,9 @@ use rustix::fs::{self, Access, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::net::{self, SocketType, sockopt};
 use rustix::process::{self, PidfdFlags, PidfdGetfdFlags};
+use stockade_policy::files::Effect;
 
-use super::{Answer, Broker, Caller, Identity, Named, View, checked, status};
+use super::{Answer, Broker, Caller, Identity, Named, Object, View, checked, status};
 use crate::linux::child::tracer::RESTART;
 use crate::{Change, NetworkObserver};
 
@@ -89,6 +90,13 @@ impl<L: 'static> Broker<L>
 where
     Self: View,
 {
+    /// Whether this is the file of a socket that an earlier command may have left. Servers replace
+    /// theirs only after `ECONNREFUSED`.
+    pub fn is_stale_socket(&self, object: &Object) -> bool {
+        self.files.effect_at(&object.path) == Some(&Effect::Write)
+            && crate::socket::is_stale(object.handle().as_ref())
+    }
+
     /// Binds a socket to a path, and tells `made` of its file.
     pub fn bind_path(
         &self,

@@ -125,7 +125,8 @@ impl Full {
         let is_granted = self.files.effect_at(&object.path) == Some(&Effect::Socket)
             || object.path.starts_with(system::GENERATED);
         if object.is_foreign || !is_granted && self.is_hosts_socket(&object.path, &object.status) {
-            return Err(Errno::ACCESS);
+            let is_stale = !object.is_foreign && self.is_stale_socket(&object);
+            return Err(if is_stale { Errno::CONNREFUSED } else { Errno::ACCESS });
         }
         Ok(Target(sockets::unix_address(object.handle().as_bytes()), Some(object.fd)))
     }

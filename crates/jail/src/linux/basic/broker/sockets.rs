@@ -258,7 +258,9 @@ impl Basic {
                         Reach::Absent | Reach::Unclaimed => {
                             self.refuse(&object.path, &Reach::Absent, Purpose::Read)
                         }
-                        _ if !object.kind().is_socket() => Errno::CONNREFUSED,
+                        _ if !object.kind().is_socket() || self.is_stale_socket(&object) => {
+                            Errno::CONNREFUSED
+                        }
                         _ => self.refuse(&object.path, &Reach::Hidden, Purpose::Read),
                     });
                 }
