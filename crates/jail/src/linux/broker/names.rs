@@ -1,5 +1,6 @@
 //! Makes, links, moves and removes names in folders.
 
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::{AsFd, OwnedFd};
@@ -260,10 +261,19 @@ where
         if ![RenameFlags::empty(), RenameFlags::NOREPLACE, RenameFlags::EXCHANGE].contains(&flags) {
             return Err(Errno::INVAL);
         }
-        let from = self.removable(caller, self.entry(caller, &from)?)?;
-        let names = (from, self.new_entry(caller, &to)?);
+        let entry = self.removable(caller, self.entry(caller, &from)?)?;
+        let names = (entry, self.new_entry(caller, &to)?);
         if names.0.has_stray_slash() || names.1.has_stray_slash() {
             return Err(Errno::NOTDIR);
+        }
+        if names.0.path == names.1.path
+            && names.0.status.is_some()
+            && flags != RenameFlags::EXCHANGE
+            && let [Some(old), Some(new)] = [&from, &to].map(|it| Path::new(&it.path).file_name())
+            && old != new
+            && stockade_fs::aliases::covers(&names.0.path)
+        {
+            return self.respell(caller, &names.0, new);
         }
         let Some((from, to)) = self.divert_rename(caller, names, flags)? else {
             return Ok(Answer::Done);
@@ -319,6 +329,21 @@ where
             self.removed(&from);
         }
         Ok(Answer::Done)
+    }
+
+    /// Gives a file another spelling of its name, where both lead to it. The judge and the record
+    /// know a file by one name, so it goes through a third.
+    fn respell(&self, caller: &Caller, entry: &Entry, new: &OsStr) -> Result<Answer> {
+        if !caller.is_alone {
+            return Err(AGAIN_ALONE);
+        }
+        let named = |name: &OsStr| {
+            Ok::<_, Errno>(Named::within(entry.folder.try_clone().map_err(errno)?, name))
+        };
+        let rename = |from, to| self.rename(caller, named(from)?, named(to)?, 0);
+        let third = OsString::from(format!(".rename-{}", stockade_fs::unique()));
+        rename(&entry.name, &third)?;
+        rename(&third, new).or_else(|refusal| rename(&third, &entry.name).and(Err(refusal)))
     }
 }
 
