@@ -1,10 +1,12 @@
 //! Answers the broker, and follows the files that the command writes.
 
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use rustix::fs::OFlags;
 use stockade_fs::as_bytes;
-use stockade_jail::{Change, Gone, Mask, SavePart, SecretTracker, Write};
+use stockade_jail::{Change, Gone, Mask, SavePart, SecretTracker, Write, has_writer};
 use stockade_policy::secret_names::{is_temporary, may_be_text};
 
 use super::assess::is_in_git;
@@ -105,6 +107,17 @@ impl SecretTracker for Tracker {
             Some(_) => return None,
         };
         (bounds.area.contains(path) && is_searched_for_keys(path, &bounds.area)).then_some(part)
+    }
+
+    fn may_replace_secret(&self, path: &Path) -> bool {
+        let (state, name) = (self.state(), path.file_name().unwrap_or_default().to_string_lossy());
+        let beside = state.masked.keys().filter(|it| *it != path && it.parent() == path.parent());
+        let secrets = Vec::from_iter(beside.filter_map(|it| it.file_name()?.to_str()));
+        let is_being_written = || {
+            let opened = stockade_fs::open(path, OFlags::RDONLY);
+            opened.is_ok_and(|(file, _)| has_writer(file.as_fd()) == Some(true))
+        };
+        secrets.iter().any(|it| name.contains(it)) || !secrets.is_empty() && is_being_written()
     }
 
     fn await_mask(&self, path: &Path) {

@@ -40,6 +40,9 @@ pub trait SecretTracker: Send + Sync {
     fn answered(&self, thread: u32, is_made: bool);
     /// Gives `None` if the command has made or removed it, or no secret would be hidden there.
     fn part_in_save(&self, path: &Path) -> Option<SavePart>;
+    /// Whether a new file is likely to be renamed onto a secret beside it: it is named after one, or
+    /// is still being written.
+    fn may_replace_secret(&self, path: &Path) -> bool;
     /// Returns once the file at `path` has its mask, if it needs one.
     fn await_mask(&self, path: &Path);
 }

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::process::Stdio;
 
 use super::KEY;
-use crate::fixture::{Background, Project, eventually, repeats};
+use crate::fixture::{Background, Project, eventually, is_basic, repeats};
 use crate::undo::{resume, start_paused};
 
 /// Reads `.env` and each file that inotify names, until that is `end`.
@@ -54,6 +54,36 @@ fn a_reloader_reads_no_save_of_a_secret() {
         output.read_to_string(&mut text).unwrap();
         assert!(text.contains("seen"));
         assert_eq!(text.matches("CANARY").count(), 0, "{save}");
+    }
+}
+
+#[test]
+fn a_watcher_hears_nothing_until_a_slow_save_has_ended() {
+    let watcher = "import ctypes, os
+libc = ctypes.CDLL(None)
+queue = libc.inotify_init()
+libc.inotify_add_watch(queue, b'src', 0x3ca)
+open('ready', 'w')
+os.read(queue, 4096)
+os.system('cat src/.env > seen 2> /dev/null')";
+    let new = "printf 'PORT=2\\nKEY=CANARY\\n'";
+    for save in [
+        format!("rm .env; sleep 0.2; {new} > .env"),
+        format!("{new} > .env.tmp; sleep 0.2; mv .env.tmp .env"),
+        format!("exec 3> sedAb3xYz; {new} >&3; sleep 0.2; mv sedAb3xYz .env 3>&-"),
+    ] {
+        let project = Project::new();
+        project.write("watcher.py", watcher);
+        project.host("echo PORT=1 > src/.env");
+        let run = project.start(&["--timeout", "60"], "python3 watcher.py");
+        project.host(&format!("cd src; {save}"));
+        assert_eq!(run.code(), Some(0), "{save}");
+        let seen = project.read("seen");
+        assert!(!seen.contains("CANARY"), "{save}");
+        // There the broker judges each read, so no event has to wait.
+        if !is_basic() {
+            assert_eq!(seen, "PORT=2\nKEY=stockade-stand-in\n", "{save}");
+        }
     }
 }
 

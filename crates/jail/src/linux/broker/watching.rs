@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
@@ -26,9 +26,13 @@ use crate::{SavePart, SecretTracker};
 const CHANGES: u32 =
     libc::IN_ALL_EVENTS & !(libc::IN_ACCESS | libc::IN_OPEN | libc::IN_CLOSE_NOWRITE);
 
-/// The first events of a save wait this long for its end.
-const MAX_SAVE: Duration = Duration::from_millis(37);
+/// The first events of a save wait this long for its end. A secret that is deleted for good looks
+/// the same until then.
+const MAX_SAVE: Duration = Duration::from_secs(2);
+/// The same for a file that may be any new one.
+const MAX_GUESS: Duration = Duration::from_millis(37);
 const CHECK_EVERY: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000 };
+const LONG_PAUSE: Duration = Duration::from_millis(2);
 
 const HEADER: usize = size_of::<libc::inotify_event>();
 
@@ -118,22 +122,25 @@ struct Event {
     changed: Option<PathBuf>,
 }
 
-/// Whether the host seems to be halfway through saving a secret: it has taken the old file away, is
-/// writing it, or has made one to rename onto it. A program that heard of that would read at the worst moment.
-fn is_saving(events: &[Event], secrets: &dyn SecretTracker) -> bool {
+/// How long to wait if the host seems to be halfway through saving a secret: it has taken the old
+/// file away, is writing it, or has made one to rename onto it. A program that heard of that would
+/// read at the worst moment.
+fn wait_for_save(events: &[Event], secrets: &dyn SecretTracker) -> Option<Duration> {
     let changes = || events.iter().filter_map(|it| Some((it.changed.as_deref()?, it.mask)));
     let was_removed =
-        |path| changes().any(|it| it.1 & (IN_DELETE | IN_MOVED_FROM) != 0 && it.0 == path);
-    let has_begun = |(path, mask)| match secrets.part_in_save(path) {
-        Some(SavePart::Unfinished) => true,
-        // A temporary file's random name may be a secret's too, as `.env.qwerty` is.
-        Some(SavePart::Secret) => mask == IN_CREATE && !was_removed(path),
-        Some(SavePart::Temporary) => mask == IN_CREATE && path.exists(),
-        None => false,
+        |path: &Path| changes().any(|it| it.1 & (IN_DELETE | IN_MOVED_FROM) != 0 && it.0 == path);
+    let wait = |(path, mask): (&Path, u32)| {
+        let is_new = match secrets.part_in_save(path)? {
+            SavePart::Unfinished => return Some(MAX_SAVE),
+            // A temporary file's random name may be a secret's too, as `.env.qwerty` is.
+            SavePart::Secret => mask == IN_CREATE && !was_removed(path),
+            SavePart::Temporary => mask == IN_CREATE && path.exists(),
+        };
+        is_new.then(|| if secrets.may_replace_secret(path) { MAX_SAVE } else { MAX_GUESS })
     };
     let has_ended =
         |(path, mask)| mask == IN_MOVED_TO && secrets.part_in_save(path) == Some(SavePart::Secret);
-    changes().any(has_begun) && !changes().any(has_ended)
+    changes().filter_map(wait).max().filter(|_| !changes().any(has_ended))
 }
 
 impl Instance {
@@ -144,9 +151,22 @@ impl Instance {
         retry_on_intr(|| poll(&mut ready, None))?;
         let (mut events, mut checked, began) = (self.read()?, 0, Instant::now());
         while checked < events.len() {
-            let is_last = began.elapsed() >= MAX_SAVE;
-            while began.elapsed() < MAX_SAVE && is_saving(&events[checked..], secrets) {
-                retry_on_intr(|| poll(&mut ready[..1], Some(&CHECK_EVERY)))?;
+            let mut is_last = began.elapsed() >= MAX_GUESS;
+            // The rename may follow at once on the last thing that was seen of a save.
+            let mut seen = began;
+            while began.elapsed() < MAX_SAVE
+                && let Some(wait) = wait_for_save(&events[checked..], secrets)
+                && seen.elapsed() < wait
+            {
+                if wait == MAX_SAVE {
+                    (seen, is_last) = (Instant::now(), false);
+                }
+                // Each look at a file is an event too, so a long wait can't be for events.
+                if began.elapsed() < MAX_GUESS {
+                    retry_on_intr(|| poll(&mut ready[..1], Some(&CHECK_EVERY)))?;
+                } else {
+                    std::thread::sleep(LONG_PAUSE);
+                }
                 events.extend(self.read().unwrap_or_default());
             }
             let changed = events[checked..].iter().filter_map(|it| it.changed.as_ref());
