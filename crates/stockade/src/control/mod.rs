@@ -26,7 +26,7 @@ use crate::state::live_status::LiveStatus;
 use crate::state::process_lock::ProcessLock;
 use crate::state::watchers;
 use crate::timeline::{ActivityState, Database, Tail};
-use crate::{ApprovalRequest, Decider, Error, ErrorCode, Sandbox, Sessions, SqliteStore, Store};
+use crate::{Decider, Error, ErrorCode, Sandbox, Sessions, SqliteStore, Store};
 
 /// The timelines of every session and workspace in a state folder, as `stockade ui` shows them.
 ///
@@ -69,17 +69,6 @@ impl ControlClient {
         LiveStatus::all(&self.state).hash(&mut hasher);
         ListedRun::live(&self.state).iter().for_each(|(run, _)| run.stamp().hash(&mut hasher));
         Ok(hasher.finish())
-    }
-
-    /// The ids of those of these requests that nothing waits for: a question whose command has gone
-    /// on, or a call that a restart left behind. A yes covers the next attempt.
-    pub fn unawaited<'a>(&self, requests: &'a [ApprovalRequest]) -> Vec<&'a str> {
-        let statuses = LiveStatus::all(&self.state);
-        let is_unawaited = |request: &&ApprovalRequest| match request.denial {
-            Some(_) => !statuses.iter().any(|it| it.awaited.contains(&request.id)),
-            None => statuses.iter().any(|it| it.inherited.contains(&request.id)),
-        };
-        requests.iter().filter(is_unawaited).map(|request| &*request.id).collect()
     }
 
     /// What a command has printed past `offset`, or the end of that.
