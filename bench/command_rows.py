@@ -1,6 +1,7 @@
 """A command through each interface. Each function gives our time and the baseline's, in ms."""
 
 import json
+import shlex
 import subprocess
 import uuid
 from collections.abc import Callable
@@ -87,8 +88,8 @@ def mcp(at: Workspace) -> list[float]:
         return alternate(lambda: timed(ours), at.sample(["bash", "-c", "true"]))
 
 
-def hook(at: Workspace) -> list[float]:
-    """As Claude Code does it: the hook in one shell, and then the rewritten command in another."""
+def call_hook(at: Workspace) -> str:
+    """As Claude Code does it, in a shell. Gives the rewritten command."""
     event = {
         "hook_event_name": "PreToolUse",
         "session_id": "bench",
@@ -97,13 +98,19 @@ def hook(at: Workspace) -> list[float]:
         "tool_name": "Bash",
         "tool_input": {"command": "true"},
     }
-    argv = ["sh", "-c", f"{at.harness.binary} hook claude || exit 2"]
+    answer = at.call(["sh", "-c", f"{at.harness.binary} hook claude || exit 2"], json.dumps(event))
+    return str(json.loads(answer)["hookSpecificOutput"]["updatedInput"]["command"])
 
-    def ours() -> None:
-        answer = json.loads(at.call(argv, json.dumps(event)))["hookSpecificOutput"]
-        at.call(["bash", "-c", answer["updatedInput"]["command"]])
 
-    return alternate(lambda: timed(ours), at.sample(at.bubblewrap("true")))
+def hook(at: Workspace) -> list[float]:
+    in_shell = ["sh", "-c", f"{shlex.join(at.bubblewrap('true'))} || exit 2"]
+    return alternate(lambda: timed(lambda: call_hook(at)), at.sample(in_shell))
+
+
+def hooked_command(at: Workspace) -> list[float]:
+    """Each is started from the agent's own shell."""
+    in_shell = ["bash", "-c", f"{shlex.join(at.bubblewrap('true'))}; exit"]
+    return alternate(lambda: at.sample(["bash", "-c", call_hook(at)])(), at.sample(in_shell))
 
 
 def at_once(at: Workspace) -> list[float]:

@@ -45,6 +45,7 @@ class Harness:
             (home / folder).mkdir(parents=True)
         (home / ".gitconfig").write_text(GIT_CONFIG)
         self.env = {"HOME": str(home), "PATH": f"{home}/.cargo/bin:/usr/local/bin:/usr/bin:/bin"}
+        self.env["SHELL"] = "/bin/bash"
 
     def call(self, argv: Argv, cwd: Path, stdin: str = "") -> subprocess.CompletedProcess[str]:
         return subprocess.run(

@@ -84,7 +84,8 @@ HEADLINE = [
 ROWS = [
     *HEADLINE,
     Row("A second run of jest", "bare", 1.05, commands.jest),
-    Row("A hook call and its command", BWRAP, 0.5, commands.hook),
+    Row("A hook's answer", BWRAP, 0.5, commands.hook),
+    Row("The command that a hook has rewritten", BWRAP, 0.5, commands.hooked_command),
     Row("A library run", BWRAP, 0.8, commands.library_run, large_target=1.5, stage=stage_library),
     Row("A library session", SPAWN, 1.3, commands.library, stage=stage_library),
     Row("MCP's `bash`", SPAWN, 1.3, commands.mcp),

@@ -2,13 +2,15 @@
 //! only some files in a surveyed tree.
 //!
 //! A user gets few inotify instances, so all the detectors of a process share one watcher. Its
-//! events are read when someone asks, and an overflow counts as a change of everything.
+//! events are read when someone asks, and an overflow or a new mount counts as a change of everything.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 use super::{EventKind, Interest, Quota, WatchEvent, WatchId, Watcher};
@@ -47,9 +49,24 @@ struct Subscription {
     is_incomplete: bool,
 }
 
+/// No watch tells of a file system that is mounted over its folder.
+struct MountTable(File);
+
+impl MountTable {
+    fn open() -> Option<Self> {
+        File::open("/proc/self/mountinfo").ok().map(Self)
+    }
+
+    /// Since the last call.
+    fn has_changed(&self) -> bool {
+        poll(&mut [PollFd::new(&self.0, PollFlags::PRI)], Some(&Timespec::default())) != Ok(0)
+    }
+}
+
 #[derive(Default)]
 struct SharedWatcher {
     watcher: Option<Watcher>,
+    mounts: Option<MountTable>,
     /// Forgotten whenever a folder moves or goes.
     known: HashMap<PathBuf, WatchId>,
     subscriptions: HashMap<u64, Subscription>,
@@ -66,8 +83,10 @@ impl Default for ChangeDetector {
         let mut shared = lock(&SHARED);
         let shared = shared.get_or_insert_default();
         shared.watcher = shared.watcher.take().or_else(Watcher::new);
+        shared.mounts = shared.mounts.take().or_else(MountTable::open);
         shared.last_key += 1;
-        let own = Subscription { is_incomplete: shared.watcher.is_none(), ..Default::default() };
+        let is_incomplete = shared.watcher.is_none() || shared.mounts.is_none();
+        let own = Subscription { is_incomplete, ..Default::default() };
         shared.subscriptions.insert(shared.last_key, own);
         Self(shared.last_key)
     }
@@ -212,7 +231,10 @@ impl SharedWatcher {
             }
             self.subscriptions.values_mut().for_each(|it| it.note(event));
         });
-        if has_overflowed || !has_read_all {
+        if has_overflowed
+            || !has_read_all
+            || self.mounts.as_ref().is_some_and(MountTable::has_changed)
+        {
             self.known.clear();
             for own in self.subscriptions.values_mut() {
                 (own.generation.0, own.unsure) = (own.generation.0 + 1, own.mark);

@@ -14,9 +14,9 @@ use std::sync::Arc;
 pub(crate) use cache::FlaggedName;
 use cache::Watch;
 pub(crate) use flags::Flags;
-use kept::Checked;
 pub use kept::SessionWatch;
 pub(crate) use repositories::Repositories;
+use stockade_fs::watch::Mark;
 use stockade_fs::{FileKind, Status, as_bytes, as_path};
 use stockade_policy::secret_names::may_be_text;
 use tree::SurveyTree;
@@ -31,7 +31,7 @@ pub(crate) struct Survey {
     read_only: Deny,
     trees: Vec<SurveyTree>,
     /// It gets the trees when this is dropped.
-    session: Option<(Arc<SessionWatch>, Checked)>,
+    session: Option<(Arc<SessionWatch>, Mark)>,
 }
 
 impl Drop for Survey {

@@ -73,7 +73,7 @@ fn what_changes_while_a_sandbox_waits_holds_for_its_call() {
         ("mkdir -p a/b; echo canary > a/b/id_rsa", "a/b/id_rsa"),
         (&format!("printf -- '{key}' > src/pasted.txt"), "src/pasted.txt"),
         ("printf '[http]\\nextraHeader = Authorization: canary' > shared.txt", "shared.txt"),
-        ("echo canary > notes; echo 'files.deny = [\"notes\"]' > stockade.toml", "notes"),
+        ("echo canary > notes; echo 'files.deny = [\"*otes\"]' > stockade.toml", "notes"),
         ("echo canary > src/notes", "src/notes"),
     ] {
         warm_up(&project, ONE);
@@ -88,6 +88,21 @@ fn what_changes_while_a_sandbox_waits_holds_for_its_call() {
         project.cli(&[allow, &["read", "$OUTSIDE"]].concat()).ok();
         assert_eq!(project.report(ONE, "cat $OUTSIDE/a")["exit_code"], code);
     }
+}
+
+#[test]
+fn secret_in_a_file_system_that_is_mounted_meanwhile_is_hidden() {
+    let project = Project::new();
+    project.require_namespaces();
+    let call = "stockade run --session one --idle 2s -c";
+    let script = format!(
+        "for round in 1 2 3; do {call} true; sleep 0.2; done
+        mount -t tmpfs new src; echo plain > src/a; echo canary > src/id_rsa; {call} 'cat src/*'"
+    );
+    project.write("$OUTSIDE/script", &script);
+    let done = project.try_host("unshare -rm bash -e $OUTSIDE/script");
+    assert_eq!(done.out, "plain\n");
+    done.hides("canary");
 }
 
 #[test]

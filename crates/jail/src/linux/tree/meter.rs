@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::Read;
 use std::time::Duration;
 
 use crate::Usage;
@@ -171,16 +172,17 @@ fn field(text: &str, name: &str) -> Option<u64> {
     Some(line.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
 }
 
-/// Whether the host is large enough to spoil the kernel's figure; see [`own_peak`].
-pub fn is_host_large() -> bool {
-    let statm = numbers(&fs::read_to_string("/proc/self/statm").unwrap_or_default());
-    statm.get(1).is_some_and(|pages| pages * rustix::param::page_size() as u64 > SMALL_HOST)
+/// The host's peak memory, if that is large enough to spoil the kernel's figure for the command's:
+/// a process carries the peak of the memory that it had before it exec'd.
+pub fn large_host() -> Option<u64> {
+    let mut status = String::with_capacity(4096);
+    let read = fs::File::open("/proc/self/status")
+        .and_then(|it| it.take(4096).read_to_string(&mut status));
+    Some(read.ok().and(field(&status, "VmHWM:")).unwrap_or(u64::MAX)).filter(|it| *it > SMALL_HOST)
 }
 
-/// The kernel's peak for the largest process, unless it may be the host's: a process carries the
-/// peak of the memory that it had before it exec'd.
-pub fn own_peak(largest: u64) -> Option<u64> {
-    let host = || field(&fs::read_to_string("/proc/self/status").ok()?, "VmHWM:");
-    (largest <= SMALL_HOST || host().is_some_and(|host| largest > host + SMALL_HOST))
-        .then_some(largest)
+/// The kernel's peak for the largest process, unless it may be that of the `large_host`.
+pub fn own_peak(largest: u64, large_host: Option<u64>) -> Option<u64> {
+    let is_own = |host: u64| largest <= SMALL_HOST || largest > host.saturating_add(SMALL_HOST);
+    large_host.is_none_or(is_own).then_some(largest)
 }

@@ -57,6 +57,7 @@ struct Descendants<J> {
     jail: J,
     cgroup: Option<Cgroup>,
     peak_memory: u64,
+    large_host: Option<u64>,
     /// Whether the first process has been reported, so that the last one's status counts.
     is_detached: bool,
     cpu: cpu::CpuMeter,
@@ -68,15 +69,24 @@ pub fn monitor(
     cgroup: Option<Cgroup>,
     job: JobControl,
 ) -> Monitor {
-    let first_check = if meter::is_host_large() { Duration::ZERO } else { CHECK_EVERY.0 };
-    let tree =
-        Descendants { jail, cgroup, peak_memory: 0, is_detached: false, cpu: Default::default() };
+    let large_host = meter::large_host();
+    let first_check = if large_host.is_some() { Duration::ZERO } else { CHECK_EVERY.0 };
+    let tree = Descendants {
+        jail,
+        cgroup,
+        peak_memory: 0,
+        large_host,
+        is_detached: false,
+        cpu: Default::default(),
+    };
     Monitor::begin(tree, limits, first_check, job)
 }
 
 impl<J: InitHandle> Descendants<J> {
     fn usage_at(&self, end: End) -> Usage {
-        let memory = self.peak_memory.max(meter::own_peak(end.largest_kib * 1024).unwrap_or(0));
+        let memory = self
+            .peak_memory
+            .max(meter::own_peak(end.largest_kib * 1024, self.large_host).unwrap_or(0));
         Usage { cpu: Duration::from_micros(end.cpu_micros), memory }
     }
 

@@ -19,6 +19,7 @@ use super::messages::Opening;
 use crate::config::Config;
 use crate::run::{self, Execution, Opened, Prepared, Shared, Spare};
 use crate::session::questions::{AskOptions, Questions, RunOwner, RunningCommand};
+use crate::shell::NewBash;
 use crate::state::live_runs::has_missed;
 use crate::{Command, Error, Report, Sandbox, Status};
 
@@ -92,6 +93,7 @@ pub struct NextCall {
     shape: Option<Shape>,
     /// `None` once it has failed to watch something.
     watcher: Option<Arc<SessionWatch>>,
+    new_bash: NewBash,
     has_ended_cleanly: bool,
 }
 
@@ -220,7 +222,8 @@ impl NextCall {
         let accepted = client::ask(holder?, &begin).ok()?.ok()?.accepted;
         context.policy.warnings.extend(accepted.warning);
         if let Some((shell, state)) = prepared.shell.as_mut().zip(accepted.shell) {
-            shell.state = command.takes_from(&state, false);
+            (shell.state, shell.new_bash) =
+                (command.takes_from(&state, false), self.new_bash.clone());
         }
         participant.running.set_text(command.text());
         Some((participant, prepared))
