@@ -96,7 +96,7 @@ fn secret_in_a_file_system_that_is_mounted_meanwhile_is_hidden() {
     project.require_namespaces();
     let call = "stockade run --session one --idle 2s -c";
     let script = format!(
-        "for round in 1 2 3; do {call} true; sleep 0.2; done
+        "mount --make-rshared /; for round in 1 2 3; do {call} true; sleep 0.2; done
         mount -t tmpfs new src; echo plain > src/a; echo canary > src/id_rsa; {call} 'cat src/*'"
     );
     project.write("$OUTSIDE/script", &script);
