@@ -109,6 +109,7 @@ fn host_socket_in_a_granted_folder_needs_its_own_grant() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn socket_that_a_command_has_left_refuses_connections_and_is_no_denial() {
     let p = Project::new();
     let leave = "python3 -c 'from socket import *; socket(AF_UNIX).bind(\"s\")'";

@@ -208,16 +208,17 @@ impl Config {
     fn project_layer(&mut self, remembered: &Remembered) -> Result<Option<Settings>, Error> {
         let Some(content) = self.project_file(&self.places.workspace)? else { return Ok(None) };
         let path = self.places.workspace.join(PROJECT_FILE);
-        let settings = Settings::from_file(&path, &content).map_err(Error::invalid)?;
-        if self.is_trusted(&content, remembered) {
-            return Ok(Some(settings));
+        let mut settings = Settings::from_file(&path, &content).map_err(Error::invalid)?;
+        if !self.is_trusted(&content, remembered) {
+            let narrowing = settings.narrowing(&self.layers);
+            if narrowing != settings {
+                self.warnings.push(format!(
+                    "the grants in {path:?} are ignored until you run `stockade trust`"
+                ));
+            }
+            settings = narrowing;
         }
-        let narrowing = settings.narrowing(&self.layers);
-        if narrowing != settings {
-            self.warnings
-                .push(format!("the grants in {path:?} are ignored until you run `stockade trust`"));
-        }
-        Ok(Some(narrowing))
+        Ok(Some(settings))
     }
 
     /// The restrictions of a work tree around the workspace. A command could otherwise shed them
