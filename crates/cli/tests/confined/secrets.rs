@@ -162,3 +162,18 @@ fn program_that_shares_a_secrets_name_runs_and_a_locked_folder_can_be_granted() 
         "ran\n"
     );
 }
+
+#[test]
+fn hard_link_to_a_secret_is_hidden_whichever_name_came_first() {
+    let p = Project::new();
+    p.host("echo canary > src/first; echo plain > a; ln a b");
+    p.run(&[], "grep -q canary src/first").ok();
+    p.host("ln src/first id_rsa; mkdir deep; ln id_rsa deep/later.bin");
+    for path in ["src/first", "deep/later.bin"] {
+        p.run(&[], &format!("cat {path}")).hides("canary");
+        assert_eq!(
+            p.run(&["--allow-read", "id_rsa"], &format!("cat {path} b")).ok(),
+            "canary\nplain\n"
+        );
+    }
+}

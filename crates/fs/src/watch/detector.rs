@@ -32,6 +32,17 @@ pub struct Generation(u64);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Mark(u64);
 
+/// What a detector has seen in its trees between two moments.
+#[derive(Debug, Default)]
+pub struct TreeChanges {
+    /// The second moment.
+    pub until: Mark,
+    /// Those in which a name or a file has changed.
+    pub folders: Vec<PathBuf>,
+    /// False if others may have, too.
+    pub is_whole: bool,
+}
+
 /// What one detector covers.
 #[derive(Default)]
 struct Subscription {
@@ -112,17 +123,15 @@ impl ChangeDetector {
         })
     }
 
-    /// The present moment, and the covered folders of trees in which anything has changed since an
-    /// earlier one. `None` if any may have.
-    pub fn changed_folders(&self, since: Option<Mark>) -> (Mark, Option<HashSet<PathBuf>>) {
+    /// What has happened in the covered trees since an earlier moment.
+    pub fn tree_changes(&self, since: Option<Mark>) -> TreeChanges {
         self.with(|_, own| {
-            let changed =
-                since.filter(|since| own.unsure < *since && !own.is_incomplete).map(|since| {
-                    let changed = own.folders.values().filter(|(_, last)| *last >= since);
-                    changed.map(|(folder, _)| folder.clone()).collect()
-                });
+            let is_new = |mark: Mark| since.is_some_and(|since| mark >= since);
+            let changed = own.folders.values().filter(|(_, last)| is_new(*last));
+            let folders = changed.map(|(folder, _)| folder.clone()).collect();
+            let is_whole = since.is_some() && !is_new(own.unsure) && !own.is_incomplete;
             own.mark.0 += 1;
-            (own.mark, changed)
+            TreeChanges { until: own.mark, folders, is_whole }
         })
     }
 
@@ -170,8 +179,8 @@ impl ChangeDetector {
             for folder in folders.into_iter().filter(|_| is_allowed) {
                 let Some(id) = shared.watch(folder, own) else { continue };
                 if own.folders.get(&id).is_none_or(|it| it.0.as_os_str() != folder.as_os_str()) {
-                    own.folders.insert(id, (folder.into(), own.mark));
-                    own.generation.0 += 1;
+                    own.folders.insert(id, (folder.into(), Mark::default()));
+                    (own.generation.0, own.unsure) = (own.generation.0 + 1, own.mark);
                 }
             }
         });

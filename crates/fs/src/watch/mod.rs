@@ -13,7 +13,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::sync::Mutex;
 
-pub use self::detector::{ChangeDetector, Generation, Mark};
+pub use self::detector::{ChangeDetector, Generation, Mark, TreeChanges};
 pub use self::platform::close_later;
 pub use self::poller::{Poller, Waker};
 pub use self::quota::Quota;

@@ -2,6 +2,7 @@
 
 pub(crate) mod content;
 pub(crate) mod copies;
+mod hard_links;
 mod harmless;
 pub(crate) mod stand_in;
 
@@ -123,6 +124,7 @@ pub(crate) fn hidden(
     }
     let kept = LazyCell::new(|| own_files::load(&scope.state));
     let (mut found, mut findings) = (Vec::new(), Findings::default());
+    let mut linked = Vec::new();
     for (path, name) in candidates {
         let status = stockade_fs::status(&path);
         let is_file = |it: &&Status| matches!(it.kind, FileKind::File | FileKind::Other);
@@ -203,6 +205,8 @@ pub(crate) fn hidden(
         }
         let grants = || scope.grants.iter().filter(|grant| grant.path == path);
         findings.revealed.extend(grants().next().map(|_| identity));
+        linked
+            .extend((status.shared && grants().next().is_none()).then(|| (identity, path.clone())));
         let syntax = name.and_then(|it| it.syntax).filter(|_| why == Hidden::Secret);
         match grants().map(|grant| grant.writable).max() {
             None => found.push(Protection {
@@ -212,6 +216,14 @@ pub(crate) fn hidden(
             }),
             Some(false) => found.push(Protection::new(path, Kind::ReadOnly, rule)),
             Some(true) => {}
+        }
+    }
+    for (path, (identity, secret)) in hard_links::other_names(survey, &linked) {
+        let is_granted = scope.grants.iter().any(|grant| grant.path == path);
+        if !is_granted && tracking.state(&path) != Tracked::Unchanged {
+            let rule = format!("a hard link to the secret {secret:?}");
+            let hidden = Protection::new(path, Kind::Hidden(Hidden::Secret), rule);
+            found.push(Protection { inode: Some(identity.inode), ..hidden });
         }
     }
     findings.lacks_a_secret = !unseen.is_empty();

@@ -1,11 +1,9 @@
 //! Carries a survey from one of a session's sandboxes to the next.
 
-use std::collections::HashSet;
-use std::path::PathBuf;
 use std::sync::Mutex;
 
 use stockade_fs::lock;
-use stockade_fs::watch::{ChangeDetector, Mark};
+use stockade_fs::watch::{ChangeDetector, Mark, TreeChanges};
 
 use super::tree::SurveyTree;
 
@@ -20,11 +18,10 @@ pub struct SessionWatch {
 }
 
 impl SessionWatch {
-    /// The kept trees, with those of their watched folders that have changed. `None` if any may have.
-    pub(super) fn take(&self) -> (Vec<SurveyTree>, Option<HashSet<PathBuf>>, Mark) {
+    /// The kept trees, and what has happened in them since.
+    pub(super) fn take(&self) -> (Vec<SurveyTree>, TreeChanges) {
         let (trees, checked) = lock(&self.kept).take().unzip();
-        let (now, changed) = self.detector.changed_folders(checked);
-        (trees.unwrap_or_default(), changed, now)
+        (trees.unwrap_or_default(), self.detector.tree_changes(checked))
     }
 
     pub(super) fn keep(&self, trees: Vec<SurveyTree>, checked: Mark) {

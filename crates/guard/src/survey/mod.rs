@@ -51,10 +51,8 @@ impl Survey {
         (state, max_folders): (&Path, usize),
         session: Option<&Arc<SessionWatch>>,
     ) -> Self {
-        let (mut kept, changed, session) = session.map_or_else(Default::default, |session| {
-            let (kept, changed, checked) = session.take();
-            (kept, changed, Some((session.clone(), checked)))
-        });
+        let (mut kept, changes) = session.map(|session| session.take()).unwrap_or_default();
+        let session = session.map(|session| (session.clone(), changes.until));
         let mut roots: Vec<_> = area.roots.iter().collect();
         roots.sort();
         roots.dedup();
@@ -65,7 +63,7 @@ impl Survey {
             let mut tree =
                 SurveyTree::new(root, &area.skip, [&deny, &read_only], (state, max_folders));
             tree.load(&mut kept);
-            tree.distrust(changed.as_ref());
+            tree.follow(&changes);
             tree.refresh_unwatched([&deny, &read_only]);
             tree
         };

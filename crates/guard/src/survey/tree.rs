@@ -2,11 +2,12 @@
 //!
 //! A folder's ctime moves whenever a name in it does, and no command can set it back.
 
-use std::collections::{BTreeSet, HashSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::AtFlags;
+use stockade_fs::watch::TreeChanges;
 use stockade_fs::{FileKind, Folder, Listing, MAX_FOLDER_PATH, Stamp, as_bytes, as_path};
 use stockade_policy::secret_names::may_be_text;
 use stockade_policy::within;
@@ -82,14 +83,15 @@ impl SurveyTree {
         self.flagged = flagged.map(|(path, _)| path.clone()).collect();
     }
 
-    /// Takes these folders, or else all, for unwatched.
-    pub fn distrust(&mut self, changed: Option<&HashSet<PathBuf>>) {
-        let Some(changed) = changed else {
-            return self.folders.values_mut().for_each(|it| it.watch = Watch::Unknown);
-        };
-        for folder in changed {
+    /// Has the folders with an event listed again. A key that is written into a file leaves its
+    /// folder's ctime as it is.
+    pub fn follow(&mut self, changes: &TreeChanges) {
+        if !changes.is_whole {
+            self.folders.values_mut().for_each(|it| it.watch = Watch::Unknown);
+        }
+        for folder in &changes.folders {
             if let Some(listed) = self.folders.get_mut(as_bytes(folder)) {
-                listed.watch = Watch::Unknown;
+                listed.changed = 0;
             }
         }
     }
@@ -140,7 +142,7 @@ impl SurveyTree {
     }
 
     pub fn refresh(&mut self, globs: Globs<'_>) {
-        self.distrust(None);
+        self.follow(&TreeChanges::default());
         self.refresh_unwatched(globs);
     }
 

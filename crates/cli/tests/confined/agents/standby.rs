@@ -72,6 +72,7 @@ fn what_changes_while_a_sandbox_waits_holds_for_its_call() {
         ("echo canary > new; mv new target", "target"),
         ("mkdir -p a/b; echo canary > a/b/id_rsa", "a/b/id_rsa"),
         (&format!("printf -- '{key}' > src/pasted.txt"), "src/pasted.txt"),
+        (&format!("printf -- '{key}' >> src/a.txt"), "src/a.txt"),
         ("printf '[http]\\nextraHeader = Authorization: canary' > shared.txt", "shared.txt"),
         ("echo canary > notes; echo 'files.deny = [\"*otes\"]' > stockade.toml", "notes"),
         ("echo canary > src/notes", "src/notes"),
