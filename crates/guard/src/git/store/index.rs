@@ -28,6 +28,8 @@ pub(crate) struct Index {
     bytes: Vec<u8>,
     /// Each entry's name and where its object id starts, sorted by name.
     entries: Vec<(Range<u32>, u32)>,
+    /// Where the last of them ends.
+    end: usize,
     width: usize,
     is_partial: bool,
     shared: Option<Box<Self>>,
@@ -128,7 +130,9 @@ impl Index {
             file[*oid as usize - STAT_BYTES..*oid as usize].copy_from_slice(fields.as_flattened());
         }
         let mut file = file?;
-        let (body, checksum) = file.split_at_mut(length.checked_sub(self.width)?);
+        // In a file that is cut short, the checksum would take the last entry's place.
+        let checksum_start = length.checked_sub(self.width).filter(|&it| it >= self.end)?;
+        let (body, checksum) = file.split_at_mut(checksum_start);
         // With `index.skipHash` there is none.
         if checksum.iter().any(|&byte| byte != 0) {
             checksum.copy_from_slice(&hash.digest(&[], body));
@@ -226,9 +230,10 @@ impl Index {
             }
             entries.push((name.start as u32..name.end as u32, (start + STAT_BYTES) as u32));
         }
+        let end = bytes.len() - input.len();
         let link = if is_partial { None } else { link(input) };
         bytes.extend(expanded);
-        Some((Self { bytes, entries, width, is_partial, shared: None }, link))
+        Some((Self { bytes, entries, end, width, is_partial, shared: None }, link))
     }
 }
 

@@ -206,3 +206,13 @@ fn head_names_no_file_outside_the_refs() {
         assert_eq!(refs::head(&repository.git_folder, &repository.common), None, "{name}");
     }
 }
+
+#[test]
+fn an_index_with_no_room_for_its_checksum_is_not_rewritten() {
+    let whole = [&b"DIRC\0\0\0\x02\0\0\0\x01"[..], &[1; 60], b"\0\x01a\0", &[1; 20]].concat();
+    let is_rewritten = |length: usize| {
+        let (index, _) = Index::parse(whole[..length].into(), 20, false).unwrap();
+        index.restated(length, HashKind::Sha1, |_, _| Some([7; 10])).is_some()
+    };
+    assert!(is_rewritten(whole.len()) && !is_rewritten(whole.len() - 1));
+}
