@@ -25,6 +25,8 @@ pub fn settings_copy(input: &[u8]) {
     let known = Known { example: after, placeholders: &[] };
     for syntax in [Syntax::Dotenv, Syntax::Envrc, Syntax::Ini, Syntax::Yaml, Syntax::Toml] {
         let sign = if syntax == Syntax::Yaml { ": " } else { "=" };
+        // A script keeps a path that starts from a variable, such as `$PWD/a.key`.
+        let start = if syntax == Syntax::Envrc { &start.replace('$', "") } else { &start };
         let text = format!("{before}\nAPI_TOKEN{sign}{start}{SECRET}\n{after}");
         let copy = redact(text.as_bytes(), syntax, known).expect("it is text").text;
         assert!(!copy.contains(SECRET), "{syntax:?}: {copy}");
