@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Command, Report};
 
-/// A command to start as a [`Job`], without waiting for it.
+/// A command to start as a [`Job`](crate::Job), without waiting for it.
 #[derive(Clone, Debug)]
 pub struct Background(pub(crate) Command);
 

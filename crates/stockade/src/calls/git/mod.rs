@@ -4,7 +4,8 @@ mod arguments;
 
 use crate::Error;
 
-/// A call of the git tool. Output over the limit fails it with [`TooLarge`](ErrorCode::TooLarge).
+/// A call of the git tool. Output over the limit fails it with
+/// [`TooLarge`](crate::ErrorCode::TooLarge).
 ///
 /// One that only reads needs no approval, and runs in `read-only` mode.
 #[derive(Clone, Debug)]
