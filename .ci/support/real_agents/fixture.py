@@ -17,7 +17,9 @@ PRIVATE = "the user's own"
 
 class AgentTest(unittest.TestCase):
     def setUp(self) -> None:
-        self.root = Path(self.enterContext(tempfile.TemporaryDirectory())).resolve()
+        # A named session outlasts its test, and may make its state folder again meanwhile.
+        folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        self.root = Path(self.enterContext(folder)).resolve()
         self.home = self.root / "home"
         self.project = self.home / "project"
         self.write("private.txt", PRIVATE)
