@@ -43,20 +43,17 @@ pub fn clear<L>(
 /// A layer that the sandboxes of one session can use together. Without mounts, their one home folder
 /// has one set of links to the caches.
 pub trait Shareable: Sized {
-    /// As each platform's `open`.
-    fn open_alone(folder: PathBuf) -> io::Result<Option<Self>>;
     /// One whose lock is shared already.
     fn with_lock(folder: PathBuf, lock: File) -> Self;
     fn parts(&self) -> (&Path, &File);
 
-    /// The layer that the file `note` names. It is this one if that is none, or is not to be had.
+    /// The layer that the file `note` names, while sandboxes share that. Otherwise it is this one.
     fn shared(self, note: &Path) -> io::Result<Self> {
         let noted = fs::read(note).map(|name| self.parts().0.with_file_name(as_path(&name))).ok();
         let join = |folder: PathBuf| {
-            Self::open_alone(folder.clone()).ok()?.or_else(|| {
-                let lock = File::open(folder.join("lock")).ok()?;
-                lock.try_lock_shared().ok().map(|()| Self::with_lock(folder, lock))
-            })
+            let lock = File::open(folder.join("lock")).ok()?;
+            let is_shared = lock.try_lock().is_err() && lock.try_lock_shared().is_ok();
+            is_shared.then(|| Self::with_lock(folder, lock))
         };
         let other = noted.clone().filter(|folder| folder != self.parts().0).and_then(join);
         let layer = other.unwrap_or(self);

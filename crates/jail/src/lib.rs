@@ -49,7 +49,7 @@ pub use layer_lease::{LayerLease, first_free_layer, reclaim as reclaim_layers};
 #[cfg(target_os = "linux")]
 use linux as native;
 #[cfg(target_os = "linux")]
-pub use linux::{SignalState, Waiter, inherited_from};
+pub use linux::{GroupWitness, SignalState, Waiter, inherited_from};
 #[cfg(target_os = "macos")]
 use macos as native;
 pub use monitor::confinement::{Confinement, PolicySwitch, PrivateFiles};

@@ -119,6 +119,7 @@ print(os.read(os.open("new/link", os.O_RDONLY, **at), 9), os.listdir(os.open("ne
 #[cfg(target_os = "linux")]
 fn caches_in_the_temporary_folder_are_kept_at_one_path() {
     let p = Project::new();
+    p.require_namespaces();
     let (cache, full) = ("$TMPDIR/tsx-$(id -u)", ["--isolation", "full"]);
     for flags in [&full[..], &["--isolation", "full", "--session", "one"]] {
         let made = p.report(flags, &format!("mkdir {cache}; echo $TMPDIR | tee {cache}/a"));

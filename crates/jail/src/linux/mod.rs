@@ -28,6 +28,7 @@ mod sys;
 mod tree;
 mod var_tmp;
 mod waiter;
+mod witness;
 
 use stockade_policy::IsolationLevel;
 
@@ -39,6 +40,7 @@ pub use self::process::detach;
 pub use self::signals::{SignalState, without_sigpipe};
 pub use self::var_tmp::clear_var_tmp;
 pub use self::waiter::Waiter;
+pub use self::witness::GroupWitness;
 use crate::{Backend, Error, OverlayLayers};
 
 /// This platform's back end for `level`.

@@ -26,6 +26,10 @@ impl Waiter {
         let (forwarded, mut mask) = (FORWARDED.iter().map(|&it| signal_bit(it)).sum(), 0);
         let signals = Fd::from(sys::signalfd(&forwarded))?;
         sys::set_signal_mask(&forwarded, &mut mask)?;
+        // Were it ignored here, the copy's status would be lost.
+        let mut of_children = [libc::SIG_DFL; 4];
+        sys::disposition(libc::SIGCHLD, &mut of_children)?;
+        sys::set_ignored(libc::SIGCHLD, false)?;
         // SAFETY: with no other thread, no lock is held in the copy.
         let child = match unsafe { libc::fork() } {
             -1 => Err(io::Error::last_os_error()),
@@ -35,6 +39,7 @@ impl Waiter {
             drop(writer);
             wait(child, reader, &signals);
         }
+        sys::set_ignored(libc::SIGCHLD, of_children[0] == libc::SIG_IGN)?;
         sys::set_signal_mask(&mask, &mut 0)?;
         child?;
         process::set_parent_process_death_signal(Some(Signal::KILL))?;

@@ -60,10 +60,6 @@ impl Layer {
 }
 
 impl Shareable for Layer {
-    fn open_alone(folder: PathBuf) -> io::Result<Option<Self>> {
-        Self::open(folder)
-    }
-
     fn with_lock(folder: PathBuf, lock: File) -> Self {
         Self { upper: folder.join("upper"), lock }
     }

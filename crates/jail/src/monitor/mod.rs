@@ -5,6 +5,7 @@ pub mod limits;
 pub mod signals;
 mod terminal;
 
+use std::collections::BTreeSet;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -71,6 +72,11 @@ pub trait ProcessTree: Send {
     /// Passes on a signal that this process got.
     fn forward(&self, signal: i32, terminal_use: TerminalUse);
 
+    /// Passes on one that the whole group of a caller in another process has got.
+    fn forward_to_group(&self, signal: i32) {
+        self.signal_all(signal);
+    }
+
     fn signal_all(&self, signal: i32);
 
     fn leftovers(&self, _shell: &str) -> Vec<String> {
@@ -124,6 +130,8 @@ pub struct Monitor {
     pub shell: Option<String>,
     /// The command lines of what was killed with it.
     pub killed: Vec<String>,
+    /// The caller's signals that have been passed on.
+    forwarded: BTreeSet<i32>,
     /// Whether this process was itself told to stop.
     was_told_to_stop: bool,
     /// This process goes on after a stop, and the command will once the queues are empty. A stop
@@ -149,6 +157,7 @@ impl Monitor {
             ending: None,
             shell: None,
             killed: Vec::new(),
+            forwarded: BTreeSet::new(),
             was_told_to_stop: false,
             is_resuming: false,
         }
@@ -226,6 +235,11 @@ impl Monitor {
         self.tree.leftovers(shell)
     }
 
+    /// Whether the first process has died of a signal that the caller was sent.
+    pub fn was_interrupted(&self, outcome: &Outcome) -> bool {
+        outcome.status.signal().is_some_and(|signal| self.forwarded.contains(&signal))
+    }
+
     /// Ends what is left at once.
     pub fn kill_leftovers(&self) {
         self.tree.kill_all();
@@ -284,11 +298,17 @@ impl Monitor {
     }
 
     fn forward_signals(&mut self) {
-        for signal in self.job.signals.iter().flat_map(Signals::take) {
+        for queued in self.job.signals.iter().flat_map(Signals::take) {
+            let (signal, is_for_group) =
+                (queued & !Signals::FOR_GROUP, queued & Signals::FOR_GROUP != 0);
             let is_stop = matches!(signal, libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU);
             if !(self.is_resuming && (is_stop || signal == libc::SIGCONT)) {
                 self.was_told_to_stop |= is_stop;
-                self.tree.forward(signal, self.job.terminal_use);
+                self.forwarded.insert(signal);
+                match is_for_group {
+                    true => self.tree.forward_to_group(signal),
+                    false => self.tree.forward(signal, self.job.terminal_use),
+                }
             }
         }
     }

@@ -64,6 +64,9 @@ pub struct Signals {
 }
 
 impl Signals {
+    /// Is added to a signal that is [delivered](Self::deliver), if its sender named a whole group.
+    pub const FOR_GROUP: c_int = 0x80;
+
     /// Only one can live at a time.
     pub fn catch() -> Result<Self, Error> {
         const STEP: &str = "pass signals on to the command";

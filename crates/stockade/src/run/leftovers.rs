@@ -43,6 +43,8 @@ impl Execution {
     pub(super) fn on_exit(&mut self, outcome: Outcome) {
         match &self.shell {
             Some(_) if self.kind == RunKind::Job => return,
+            // Whoever has ended the call means its running program too.
+            Some(_) if self.monitor.was_interrupted(&outcome) => {}
             Some(shell) if shell.call.has_room => {
                 self.leftovers.waiting = Some((outcome, Instant::now() + GRACE));
                 return;

@@ -18,8 +18,6 @@ pub struct NamedSession {
     pub(crate) idle: Duration,
     /// Each supervises what one call has left running.
     pub(crate) jobs: Arc<Mutex<Vec<JoinHandle<()>>>>,
-    /// Set in a process that builds each call's sandbox ahead.
-    pub(crate) next: Option<Arc<Mutex<crate::session::named::NextCall>>>,
 }
 
 impl NamedSession {
@@ -30,7 +28,7 @@ impl NamedSession {
         holder: impl IntoIterator<Item = impl Into<OsString>>,
     ) -> Self {
         let holder = holder.into_iter().map(Into::into).collect();
-        Self { name: name.into(), holder, idle: DEFAULT_IDLE, jobs: Arc::default(), next: None }
+        Self { name: name.into(), holder, idle: DEFAULT_IDLE, jobs: Arc::default() }
     }
 
     /// How long the session outlasts its last command. The default is ten minutes.

@@ -12,7 +12,7 @@ use stockade_jail::Cancel;
 use super::run_control::RunControl;
 use crate::audit::AuditedCall;
 use crate::run::{self, Execution, Unshared};
-use crate::session::named::Participant;
+use crate::session::named::{NextCall, Participant};
 use crate::session::questions::{Questions, RunOwner, RunningCommand};
 use crate::threads::interrupt;
 use crate::{Command, Error, Event, Report, Sandbox};
@@ -39,8 +39,8 @@ impl Drop for Asking {
 }
 
 fn start(sandbox: &Sandbox, command: &Command) -> Result<(Execution, Asking), Error> {
-    let next = sandbox.named.as_ref().and_then(|session| session.next.as_ref());
-    let (participant, ready) = next.and_then(|next| lock(next).take(sandbox, command)).unzip();
+    let take = |_| NextCall::with(|next| next.take(sandbox, command))?;
+    let (participant, ready) = sandbox.named.as_ref().and_then(take).unzip();
     let mut participant = participant.unwrap_or_else(|| Participant::new(sandbox, command));
     let (questions, running) = (participant.questions.clone(), participant.running.clone());
     let owned = questions.clone();
@@ -95,8 +95,9 @@ fn keep_job(
     let Some((session, holder)) =
         sandbox.named.as_ref().zip(asking.holder.take()).filter(|_| has_job)
     else {
-        if let Some(next) = sandbox.named.as_ref().and_then(|session| session.next.as_ref()) {
-            lock(next).keep_ended(execution, &result);
+        let mut ended = Some(execution);
+        if sandbox.named.is_some() {
+            NextCall::with(|next| ended.take().map(|it| next.keep_ended(it, &result)));
         }
         return result;
     };

@@ -1,5 +1,6 @@
 //! `run --session` with no terminal, whose later calls find their sandbox built.
 
+use std::os::unix::process::CommandExt;
 use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
@@ -32,11 +33,14 @@ fn warm_up(project: &Project, flags: &[&str]) {
     pause();
 }
 
-/// A call that is waiting for the standby, and so has no child.
+/// A call that is waiting for the standby. Its only child has none.
 fn start_through_standby(project: &Project, script: &str) -> Background {
     warm_up(project, ONE);
-    let call = project.start(ONE, script);
-    assert_eq!(project.host(&format!("cat /proc/{}/task/*/children", call.0.id())), "");
+    let call = project.start_command(project.confined(ONE, script).process_group(0));
+    let children = |of: &str| project.host(&format!("cat /proc/{}/task/*/children", of.trim()));
+    let own = call.0.id().to_string();
+    eventually("it can tell its group's signals", || !children(&own).is_empty());
+    assert_eq!(children(&children(&own)), "");
     call
 }
 
@@ -153,11 +157,8 @@ fn signals_stops_and_a_kill_pass_through_the_caller() {
     call.signal("TERM");
     assert_eq!(call.code(), Some(9));
 
-    warm_up(&project, ONE);
-    let mut waiting = project.confined(ONE, "touch ready; until test -e go; do sleep 0.02; done");
-    // The kernel stops no process of an orphaned group.
     let call =
-        project.start_command(std::os::unix::process::CommandExt::process_group(&mut waiting, 0));
+        start_through_standby(&project, "touch ready; until test -e go; do sleep 0.02; done");
     call.signal("TSTP");
     eventually("the caller has stopped", || state_of(&project, &call) == "T\n");
     project.write("go", "");
@@ -173,6 +174,52 @@ fn signals_stops_and_a_kill_pass_through_the_caller() {
     eventually("its changes can be undone", || {
         project.cli(&["undo"]).code == 0 && !project.has("made")
     });
+}
+
+#[test]
+fn signal_for_the_callers_group_reaches_the_commands_children() {
+    let project = Project::new();
+    let child =
+        "trap 'echo child; exit' USR1; touch ready; until test -e go; do sleep 0.02 || :; done";
+    for (sign, heard) in [("", "parent\n"), ("-", "child\nparent\n")] {
+        let script = format!("exec > heard; trap 'echo parent' USR1; bash -c \"{child}\"; :");
+        let call = start_through_standby(&project, &script);
+        project.host(&format!("kill -USR1 -- {sign}{}", call.0.id()));
+        if sign.is_empty() {
+            pause();
+            project.write("go", "");
+        }
+        assert_eq!((call.code(), &*project.read("heard")), (Some(0), heard));
+        project.host("rm -f go");
+    }
+}
+
+#[test]
+fn signal_that_ends_a_shells_call_ends_its_program_too() {
+    let project = Project::new();
+    let script = "sh -c 'exec 3> lock; flock 3; touch ready; exec sleep 600'; :";
+    for _ in 0..2 {
+        let call = project.start_command(&mut project.stockade(&[
+            "run",
+            "--session=one",
+            "--shell=m",
+            "-c",
+            script,
+        ]));
+        call.signal("TERM");
+        assert_eq!(call.code(), Some(143));
+        project.host("flock -w 30 lock true");
+        warm_up(&project, ONE);
+    }
+}
+
+#[test]
+fn first_calls_of_a_shell_can_race_and_have_sigchld_ignored() {
+    let project = Project::new();
+    let call = "(trap '' CHLD; exec stockade run --session s$n --idle 1s --shell m -c 'exit 3') || echo $?";
+    let codes = project
+        .host(&format!("for n in 1 2 3; do for _ in 1 2 3 4; do {{ {call}; }} & done; wait; done"));
+    assert_eq!(codes, "3\n".repeat(12));
 }
 
 #[test]
@@ -207,8 +254,9 @@ fn standby_ends_with_its_session() {
     let project = Project::new();
     warm_up(&project, ONE);
     assert_ne!(project.host(SOCKET), "");
-    project.run(&["--session", "one", "--idle", "10ms"], "true").ok();
+    project.run(&["--session", "one", "--idle", "10ms"], "touch /tmp/$TAG-note").ok();
     eventually("it has ended", || project.host(SOCKET).is_empty());
+    assert!(!project.has("/tmp/$TAG-note"));
 }
 
 #[test]

@@ -49,8 +49,9 @@ fn secrets_stay_hidden_wherever_their_folder_moves_and_git_passes_over_them() {
         );
     }
     assert_eq!(p.run(A, "cat conf/.env").ok(), p.run(&[], "cat conf/.env").ok());
-    assert!(!p.run(A, "cat second-name .git/config").ok().contains("CANARY"));
-    p.run(A, "rm second-name; git add -A && git commit -qm all --allow-empty && ! git ls-files | grep -E 'env|key|deploy'").ok();
+    p.run(A, "cat second-name").hides("CANARY");
+    assert!(!p.run(A, "cat .git/config").ok().contains("CANARY"));
+    p.run(A, "git add -A && git commit -qm all --allow-empty && ! git ls-files | grep -E 'env|key|deploy|second'").ok();
     // Only a mask moves with its folder.
     let moved = p.run(A, "mv conf settings || :; cat conf/.env settings/.env");
     assert!(moved.out.contains("PORT=80") && !moved.out.contains("CANARY"), "{moved:?}");

@@ -23,6 +23,7 @@ use stockade_policy::{Environment, Policy, Source, within};
 
 use super::caches::Caches;
 use super::claims::{ClaimLog, Made, PRIVATE_PREFIX};
+use crate::TemporaryNames;
 use crate::error::Doing;
 use crate::linux::broker::Identity;
 use crate::linux::mounts::cache_folder::Item;
@@ -156,7 +157,12 @@ impl Home {
         env: &Environment,
         claims: &ClaimLog,
     ) -> Result<(), Error> {
-        lasting::make_tmpdir(files, env, claims).doing("make a temporary folder")?;
+        if files.lasting_tmpdir_in(env).is_some_and(|it| !claims.is_own(it)) {
+            // Another first call may be making it.
+            let made =
+                self.caches.lock().and_then(|_lock| lasting::make_tmpdir(files, env, claims));
+            made.doing("make a temporary folder")?;
+        }
         DirBuilder::new().mode(0o700).create(&self.tmpdir).doing("make a temporary folder")?;
         self.has_tmpdir = true;
         if let Some(made) = Identity::at(&self.tmpdir) {

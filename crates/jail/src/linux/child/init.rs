@@ -132,7 +132,7 @@ impl<'a> Init<'a> {
             | InitRequest::Kill
             | InitRequest::Detach
             | InitRequest::AwaitHangUp => {}
-            InitRequest::Forward(signal) => self.parent.forward(signal),
+            InitRequest::Forward(signal, is_for_group) => self.parent.forward(signal, is_for_group),
             InitRequest::Broadcast(signal) => self.signal_all(signal),
         }
         Ok(())

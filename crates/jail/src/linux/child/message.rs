@@ -53,7 +53,8 @@ pub enum InitRequest {
     /// Stop tracing this thread.
     Release(i32),
     /// Pass on a signal that the supervisor got.
-    Forward(i32),
+    /// With whether it is known to have been sent to the caller's whole group.
+    Forward(i32, bool),
     /// Signal every process.
     Broadcast(i32),
     /// Kill every process, and end.

@@ -114,9 +114,9 @@ impl<'a> Parent<'a> {
     /// Init stays in the supervisor's process group, so it has the signal pending only if that whole
     /// group was signalled. Then the command's own group gets it; if it has none, it has had the
     /// signal already.
-    pub fn forward(&self, signal: i32) {
+    pub fn forward(&self, signal: i32, is_for_group: bool) {
         let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        let was_for_group = sys::take_signal(&signal_bit(signal), &at_once).is_ok();
+        let was_for_group = sys::take_signal(&signal_bit(signal), &at_once).is_ok() || is_for_group;
         // Once the command is reaped, its id may be another's.
         if self.status.is_none() {
             let _ = sys::kill(if was_for_group { -self.command } else { self.command }, signal);

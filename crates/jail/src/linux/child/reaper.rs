@@ -79,8 +79,8 @@ fn serve(given: &Arguments) -> Result<End, Failure> {
     parent.trace(unsafe { SharedRef::new(&given.command.filter[..]) });
     filter::install(&given.init_filter)?;
     while let Some(request) = parent.next_request()? {
-        if let InitRequest::Forward(signal) = request {
-            parent.forward(signal);
+        if let InitRequest::Forward(signal, is_for_group) = request {
+            parent.forward(signal, is_for_group);
         }
     }
     kill_descendants(|| parent.is_any_left());

@@ -183,10 +183,6 @@ impl Layer {
 }
 
 impl Shareable for Layer {
-    fn open_alone(folder: PathBuf) -> io::Result<Option<Self>> {
-        Self::open(folder)
-    }
-
     fn with_lock(folder: PathBuf, lock: File) -> Self {
         Self { folder, lock, is_tidy: false.into(), is_spare: false }
     }

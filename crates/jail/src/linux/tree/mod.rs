@@ -173,7 +173,11 @@ impl<J: InitHandle> ProcessTree for Descendants<J> {
     }
 
     fn forward(&self, signal: i32, _: TerminalUse) {
-        self.jail.request(InitRequest::Forward(signal));
+        self.jail.request(InitRequest::Forward(signal, false));
+    }
+
+    fn forward_to_group(&self, signal: i32) {
+        self.jail.request(InitRequest::Forward(signal, true));
     }
 
     fn signal_all(&self, signal: i32) {

@@ -4,7 +4,6 @@
 //! namespaces, and the cache layer is given up to any command that wants it.
 
 use std::cell::RefCell;
-use std::fmt;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -79,6 +78,8 @@ struct Ready {
     participant: Participant,
 }
 
+static NEXT: Mutex<Option<NextCall>> = Mutex::new(None);
+
 /// The fields are dropped in their order, so the layer is free when the lease ends.
 #[derive(Default)]
 pub struct NextCall {
@@ -98,8 +99,15 @@ pub struct NextCall {
 }
 
 impl NextCall {
-    pub fn new() -> Self {
-        Self { watcher: Some(Arc::default()), ..Self::default() }
+    /// Makes this process one that builds ahead, or with `false` frees all that it has built.
+    pub fn enable(is_enabled: bool) {
+        *lock(&NEXT) =
+            is_enabled.then(|| Self { watcher: Some(Arc::default()), ..Self::default() });
+    }
+
+    /// `None` unless this process builds ahead. It is locked meanwhile.
+    pub fn with<T>(work: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        lock(&NEXT).as_mut().map(work)
     }
 
     /// Says what the present call is like, or else the next.
@@ -237,12 +245,6 @@ impl NextCall {
         self.layer = execution.context.layers.clone().map(|layers| (layers, u32::MAX));
         self.lease = self.layer.as_ref().and_then(|(layers, _)| lease(layers).ok());
         self.ended = Some(execution).filter(|_| self.lease.is_some() == self.layer.is_some());
-    }
-}
-
-impl fmt::Debug for NextCall {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str("NextCall")
     }
 }
 

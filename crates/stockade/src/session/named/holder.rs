@@ -81,13 +81,14 @@ fn hold(socket: PathBuf) -> io::Result<()> {
             }
             continue;
         }
-        let locked = lock(&holder);
-        let Holder { session, connections: 0, last_left } = &*locked else { continue };
+        let mut locked = lock(&holder);
+        let Holder { session, connections: 0, last_left } = &mut *locked else { continue };
         let is_replaced = socket.is_replaced();
         if is_replaced
             || session.as_ref().is_none_or(|held| last_left.elapsed() >= held.current.idle)
         {
-            if let Some(held) = session {
+            // The threads of borrowers and jobs would keep it from being cleared away.
+            if let Some(held) = session.take() {
                 held.questions.owner.end();
             }
             // It stays locked, so that nobody who has borrowed can still join.

@@ -76,7 +76,7 @@ fn secrets_and_protected_files_neither_move_nor_go_and_nobody_is_asked() {
     let before = project.host(TREE);
     for (path, to, cause) in [
         ("keys/server.key", "notes", "secret"),
-        ("hard", "/tmp/notes", "hidden"),
+        ("hard", "/tmp/notes", "hard link"),
         ("keys", "other", "server.key"),
         ("a.private", "notes", "denied by"),
         ("README.md", "b.private", "denied by"),

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::stdio::{stderr, stdin, stdout};
-use stockade_jail::Signals;
 use stockade_jail::socket::{is_outside_any_sandbox, send_bytes};
+use stockade_jail::{GroupWitness, Signals};
 
 use super::super::background;
 use super::messages::{RESUMED, Reply, Request};
@@ -19,6 +19,8 @@ use crate::{Error, Sandbox};
 
 /// A standby that takes longer has been stopped, or surveys a very large tree.
 const ACCEPTS_WITHIN: Duration = Duration::from_secs(5);
+/// The shortest commands are over by then. An earlier signal counts as one for the whole group.
+const WITNESS_AFTER: Duration = Duration::from_millis(10);
 
 /// The folder and the name of the socket, or `None` if no standby could do as this process would.
 /// A command can be on the caller's terminal only as the caller's child.
@@ -71,21 +73,29 @@ fn is_accepted(stream: &UnixStream, signals: &Signals) -> bool {
 }
 
 fn wait(stream: &UnixStream, signals: &Signals) -> io::Result<u8> {
-    let pass_on = |last: Option<u8>| {
-        let caught = signals.take().into_iter().map(|signal| signal as u8);
+    let (mut witness, mut due) = (None, Some(Instant::now() + WITNESS_AFTER));
+    let pass_on = |witness: &Option<GroupWitness>, last: Option<u8>| {
+        let mark = |signal| match witness.as_ref().is_none_or(|it| it.has_had(signal)) {
+            true => (signal | Signals::FOR_GROUP) as u8,
+            false => signal as u8,
+        };
+        let caught = signals.take().into_iter().map(mark);
         // If the standby has gone, the next reply tells.
         drop(send_bytes(stream, &Vec::from_iter(caught.chain(last))));
     };
     loop {
-        if !has_reply(stream, signals, None) {
-            pass_on(None);
+        if !has_reply(stream, signals, due.map(|it| it.saturating_duration_since(Instant::now()))) {
+            pass_on(&witness, None);
+            if due.take_if(|due| *due <= Instant::now()).is_some() {
+                witness = GroupWitness::start().ok();
+            }
             continue;
         }
         match Reply::receive(stream)? {
             Reply::Accepted => {}
             Reply::Stop(signal) => {
                 signals.stop(signal.into(), false);
-                pass_on(Some(RESUMED));
+                pass_on(&witness, Some(RESUMED));
             }
             Reply::Raise(signal) => signals.raise(signal.into()),
             Reply::Exit(code) => return Ok(code),

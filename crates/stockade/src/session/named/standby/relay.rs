@@ -102,7 +102,7 @@ fn relay(Call { stream, is_running, resumed }: &Call, listener: &Weak<UnixListen
             (Err(_), _) => std::process::exit(1),
             (_, RESUMED) => drop(resumed.send(())),
             (_, signal) if Signals::deliver(signal.into()) => {}
-            (_, signal) => drop(Reply::Raise(signal).send(stream)),
+            (_, signal) => drop(Reply::Raise(signal & !Signals::FOR_GROUP as u8).send(stream)),
         }
     }
 }

@@ -5,12 +5,11 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
-use stockade_fs::lock;
 use stockade_jail::socket::is_outside_any_sandbox;
 use stockade_jail::{SignalState, inherited_from};
 
@@ -42,7 +41,6 @@ pub trait Invocation: Sized {
 }
 
 struct Standby {
-    next: Arc<Mutex<NextCall>>,
     relay: Relay,
     null: File,
     inherited: Option<String>,
@@ -70,15 +68,14 @@ pub fn stand_by<I: Invocation>() -> Result<(), Error> {
     let standby = Standby {
         inherited: inherited_from(rustix::process::getpid()),
         signals: SignalState::own(),
-        next: Arc::new(Mutex::new(NextCall::new())),
         relay: Relay::start(Arc::downgrade(&listener))?,
         null: File::options().read(true).write(true).open("/dev/null").map_err(failure())?,
     };
     standby.release_stdio().map_err(failure())?;
+    NextCall::enable(true);
     let last = standby.serve::<I>(&socket);
     drop((socket, listener));
-    // What it holds also refers to it.
-    drop(std::mem::take(&mut *lock(&standby.next)));
+    NextCall::enable(false);
     if let Some((caller, code, session)) = last {
         drop(Reply::Exit(code).send(&caller));
         session.wait_for_jobs();
@@ -93,7 +90,7 @@ impl Standby {
     ) -> Option<(Arc<UnixStream>, u8, NamedSession)> {
         let (mut last_call, mut last_ready, mut pause) = (Instant::now(), Instant::now(), PAUSES.0);
         loop {
-            match self.wait(socket, pause) {
+            match NextCall::with(|next| wait(next, socket, pause))? {
                 [_, true, _] => return None,
                 [true, ..] => {
                     let Ok((stream, _)) = socket.listener.accept() else { continue };
@@ -105,35 +102,25 @@ impl Standby {
                     last_ready = last_call;
                 }
                 [.., true] => {
-                    lock(&self.next).give_way();
+                    NextCall::with(NextCall::give_way);
                     (last_ready, pause) = (Instant::now(), PAUSES.0);
                     continue;
                 }
                 _ => pause = PAUSES.1.min(pause * 2),
             }
-            let next = &mut *lock(&self.next);
-            // The next call finds out for itself why no sandbox can be built.
-            if last_call.elapsed() > IDLE || socket.is_replaced() || next.replenish().is_err() {
+            if last_call.elapsed() > IDLE || socket.is_replaced() {
                 return None;
             }
-            if next.is_ready() || !next.can_build() && next.fds()[0].is_some() {
+            // The next call finds out for itself why no sandbox can be built.
+            NextCall::with(NextCall::replenish)?.ok()?;
+            if NextCall::with(|next| {
+                next.is_ready() || !next.can_build() && next.fds()[0].is_some()
+            })? {
                 last_ready = Instant::now();
             } else if last_ready.elapsed() > IDLE_WITHOUT_SANDBOX {
                 return None;
             }
         }
-    }
-
-    /// Whether there is a caller, whether the session has ended, and whether its layer is wanted.
-    fn wait(&self, socket: &OwnSocket, limit: Duration) -> [bool; 3] {
-        let next = lock(&self.next);
-        let [holder, lease] = next.fds();
-        let all = [Some(socket.listener.as_fd()), holder, lease];
-        let watched = all.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN));
-        let mut fds = Vec::from_iter(watched);
-        let _ = poll(&mut fds, Timespec::try_from(limit).ok().as_ref());
-        let mut ready = fds.iter().map(|fd| !fd.revents().is_empty());
-        all.map(|fd| fd.and_then(|_| ready.next()) == Some(true))
     }
 
     fn answer<I: Invocation>(&self, stream: UnixStream) -> Outcome {
@@ -143,12 +130,12 @@ impl Standby {
             Request::receive(&stream)
         };
         // The call that started this process may have ended, but nobody else could connect first.
-        let is_first = !lock(&self.next).expects_any();
+        let is_first = !holds(NextCall::expects_any);
         let received = (is_first || is_outside_any_sandbox(&stream)).then(receive);
         let Some(Ok((request, stdio))) = received else { return Outcome::Declined };
         let Some(mut invocation) = I::parse(&request.arguments) else { return Outcome::Declined };
         let (sandbox, command) = invocation.parts();
-        if !sandbox.can_be_built_ahead() || !lock(&self.next).can_build() {
+        if !sandbox.can_be_built_ahead() || !holds(NextCall::can_build) {
             return Outcome::Declined;
         }
         sandbox.variables = Some(request.variables);
@@ -158,11 +145,11 @@ impl Standby {
             has_shell: command.shell.is_some(),
             taps_stderr: false,
         };
-        let (Some(session), [stdin, stdout, stderr]) = (&mut sandbox.named, &stdio[..]) else {
+        let (Some(session), [stdin, stdout, stderr]) = (&sandbox.named, &stdio[..]) else {
             if !is_first {
                 return Outcome::Declined;
             }
-            lock(&self.next).expect(shape);
+            NextCall::with(|next| next.expect(shape));
             return Outcome::Served;
         };
         // A caller that differs starts another standby, which is like it.
@@ -181,15 +168,14 @@ impl Standby {
         }
         drop(stdio);
         shape.taps_stderr = crate::run::needs_broker(command);
-        lock(&self.next).expect(shape);
-        session.next = Some(self.next.clone());
+        NextCall::with(|next| next.expect(shape));
         let (session, stream) = (session.clone(), Arc::new(stream));
 
         let relaying = self.relay.begin(&stream);
         let code = invocation.run();
         let is_released = self.release_stdio().is_ok();
         drop(relaying);
-        if !is_released || !lock(&self.next).has_ended_cleanly() {
+        if !is_released || !holds(NextCall::has_ended_cleanly) {
             return Outcome::Last(Some((stream, code, session)));
         }
         drop(Reply::Exit(code).send(&stream));
@@ -207,4 +193,19 @@ impl Standby {
 
 fn set_stdio([stdin, stdout, stderr]: [BorrowedFd<'_>; 3]) -> io::Result<()> {
     Ok(dup2_stdin(stdin).and(dup2_stdout(stdout)).and(dup2_stderr(stderr))?)
+}
+
+/// Whether there is a caller, whether the session has ended, and whether its layer is wanted.
+fn wait(next: &NextCall, socket: &OwnSocket, limit: Duration) -> [bool; 3] {
+    let [holder, lease] = next.fds();
+    let all = [Some(socket.listener.as_fd()), holder, lease];
+    let watched = all.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN));
+    let mut fds = Vec::from_iter(watched);
+    let _ = poll(&mut fds, Timespec::try_from(limit).ok().as_ref());
+    let mut ready = fds.iter().map(|fd| !fd.revents().is_empty());
+    all.map(|fd| fd.and_then(|_| ready.next()) == Some(true))
+}
+
+fn holds(condition: fn(&NextCall) -> bool) -> bool {
+    NextCall::with(|next| condition(next)) == Some(true)
 }
