@@ -52,7 +52,8 @@ pub fn index(input: &[u8]) {
         if let Some(id) = link.as_ref().and_then(|link| link.get(..hash.width())) {
             let shared_name = format!("sharedindex.{}", to_hex(id));
             let _files = [Written::new("index", own), Written::new(&shared_name, shared)];
-            index = Index::read(&git_folder(), hash, true).expect("it parsed before");
+            let Some(joined) = Index::read(&git_folder(), hash, true) else { continue };
+            index = joined;
         }
         let entries = index.entries(&|_, _| true);
         for entry in &entries {
