@@ -21,7 +21,6 @@ mod spare;
 mod streams;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use stockade_jail::Cancel;
 
@@ -34,9 +33,6 @@ pub use self::shared::{Opened, Shared, Unshared};
 pub use self::spare::Spare;
 pub use self::streams::needs_broker;
 use crate::{Command, Error, Sandbox};
-
-/// Gives those who deliver a result the cores, before clearing up takes them.
-pub const CLEANUP_DELAY: Duration = Duration::from_micros(200);
 
 /// Starts a command outside a [`Session`](crate::Session), in the sandbox that is `ready` if any.
 pub fn start(

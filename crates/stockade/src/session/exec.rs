@@ -1,6 +1,7 @@
 //! Runs an approved command in the session's sandbox.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::approval::Permit;
 use super::{Notice, Session};
@@ -9,6 +10,9 @@ use crate::run::{self, Prepared, RunKind};
 use crate::shell::ShellCall;
 use crate::threads::interrupt;
 use crate::{Command, Error, Job, Report};
+
+/// Gives the threads that deliver a result the cores, before clearing up takes them.
+const CLEANUP_DELAY: Duration = Duration::from_millis(1);
 
 impl Session {
     /// Runs a command to its end, and passes its events on from this thread.
@@ -102,7 +106,7 @@ impl Session {
             }
             shared.keep_ended(execution);
             shared.jobs.finish(&last, result, None);
-            std::thread::sleep(run::CLEANUP_DELAY);
+            std::thread::sleep(CLEANUP_DELAY);
             drop((resources, cancel));
             // If it can't be built now, the next command reports why.
             let _ = shared.exclusive(|prewarm| prewarm.replenish());

@@ -28,6 +28,10 @@ const IDLE_WITHOUT_SANDBOX: Duration = Duration::from_secs(3);
 /// A caller sends its request at once.
 const REQUEST_WITHIN: Duration = Duration::from_secs(1);
 
+/// How long the caller is given to exit, and then its parent to hear of that.
+const EXITS_WITHIN: Timespec = Timespec { tv_sec: 0, tv_nsec: 2_000_000 };
+const WAKES_WITHIN: Duration = Duration::from_micros(300);
+
 /// One `run --session`, as its front end understands it.
 pub trait Invocation: Sized {
     /// `None` for any other command line.
@@ -179,7 +183,9 @@ impl Standby {
             return Outcome::Last(Some((stream, code, session)));
         }
         drop(Reply::Exit(code).send(&stream));
-        std::thread::sleep(crate::run::CLEANUP_DELAY);
+        // Clearing up would take the core on which the caller is exiting.
+        let _ = poll(&mut [PollFd::new(&stream, PollFlags::empty())], Some(&EXITS_WITHIN));
+        std::thread::sleep(WAKES_WITHIN);
         Outcome::Served
     }
 
