@@ -86,7 +86,6 @@ impl ListedRun {
 
     /// Removes the folders of those that have ended. None is made while the result is held.
     fn sweep(state: &Path) -> io::Result<File> {
-        stockade_fs::state::private_folders(&all_folders(state))?;
         let lock = File::open(all_folders(state))?;
         lock.lock()?;
         for ended in Self::all(state).filter(|run| !run.is_live()) {
@@ -104,6 +103,7 @@ impl ListedRun {
         let workspace = workspace.to_string_lossy().into();
         let about = About { kind, name, workspace, created_ms: id::now_ms() };
         let hold = || {
+            stockade_fs::state::private_folders(&all_folders(&self.state))?;
             let _in_turn = Self::sweep(&self.state)?;
             let lock = ProcessLock::new(&self.folder)?;
             fs::write(self.folder.join(ABOUT), serde_json::to_vec(&about)?).map(|()| lock)
