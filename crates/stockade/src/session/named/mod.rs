@@ -12,6 +12,7 @@ mod connection;
 mod holder;
 mod messages;
 mod network_options;
+mod open_session;
 #[cfg(target_os = "linux")]
 pub mod standby;
 
