@@ -125,7 +125,8 @@ test("a key that was meant for a withdrawn request answers no other", async (t) 
     await card(page, `touch ${gone}`).waitFor({ state: "detached" });
     for (const key of "yaqn") {
       await page.keyboard.press(key);
-      await pause(600);
+      // Quicker keys would count as typing, which is passed over anyway.
+      await pause(1000);
     }
     await staysPending(fixture, `touch ${left}`);
   }
