@@ -108,7 +108,9 @@ class HookTest(AgentTest):
         self.install()
         calls = ["echo made | tee made > /tmp/note", *edits, "cat /tmp/note ~/private.txt"]
         last = self.converse(calls, *arguments)[-1]
-        self.assertRegex(last, r"made.*No such file.*stockade allow read")
+        # An agent may read stdout and stderr in either order.
+        self.assertIn("made", last)
+        self.assertRegex(last, r"No such file.*stockade allow read")
         runs = json.loads(self.call(STOCKADE, "log", "--json"))
         changed = [run["changes"][-1]["path"] for run in reversed(runs)]
         self.assertEqual(changed, ["made", "README.md", "new/file"])
