@@ -977,7 +977,7 @@ export interface AllowParams {
   session: string;
 }
 
-/** One grant that [`Sandbox::remember`] has stored. */
+/** One grant that has been remembered. */
 export interface RememberedGrant {
   /** As `stockade allow` names it, such as `read` or `host`. */
   kind: string;

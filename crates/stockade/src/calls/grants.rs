@@ -83,7 +83,7 @@ impl Allow {
     }
 }
 
-/// One grant that [`Sandbox::remember`](crate::Sandbox::remember) has stored.
+/// One grant that has been remembered.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RememberedGrant {

@@ -900,7 +900,7 @@ class AllowParams(TypedDict):
     session: str
 
 class RememberedGrant(TypedDict):
-    "One grant that [`Sandbox::remember`] has stored."
+    "One grant that has been remembered."
     kind: str
     "As `stockade allow` names it, such as `read` or `host`."
     scope: GrantScope
