@@ -15,12 +15,17 @@ static WAS_SIGPIPE_IGNORED: AtomicBool = AtomicBool::new(false);
 #[unsafe(link_section = ".init_array")]
 static REMEMBER_SIGPIPE: extern "C" fn() = {
     extern "C" fn remember() {
-        let mut old = [SIG_DFL; 4];
-        let _ = sys::disposition(SIGPIPE, &mut old);
-        WAS_SIGPIPE_IGNORED.store(old[0] == SIG_IGN, SeqCst);
+        WAS_SIGPIPE_IGNORED.store(is_ignored(SIGPIPE), SeqCst);
     }
     remember
 };
+
+/// Whether this process ignores it now.
+pub fn is_ignored(signal: i32) -> bool {
+    let mut action = [SIG_DFL; 4];
+    let _ = sys::disposition(signal, &mut action);
+    action[0] == SIG_IGN
+}
 
 /// The signals that a program started bare would have had ignored, and those blocked.
 pub fn inherited(caught: &Signals) -> (u64, u64) {
@@ -56,14 +61,12 @@ impl SignalState {
 
     /// This process's, before it has caught any.
     pub fn own() -> Self {
-        let is_ignored = |&signal: &i32| {
-            let mut old = [SIG_DFL; 4];
-            let _ = sys::disposition(signal, &mut old);
-            old[0] == SIG_IGN
+        let was_ignored = |&signal: &i32| {
+            is_ignored(signal)
                 && !Self::RESERVED.contains(&signal)
                 && (signal != SIGPIPE || WAS_SIGPIPE_IGNORED.load(SeqCst))
         };
-        Self([(1..=64).filter(is_ignored).map(signal_bit).sum(), with_all_blocked(|mask| mask)])
+        Self([(1..=64).filter(was_ignored).map(signal_bit).sum(), with_all_blocked(|mask| mask)])
     }
 
     /// Undoes what starting this process has done to its signals. It must have no threads yet.

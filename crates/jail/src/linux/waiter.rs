@@ -8,6 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
+use super::signals::is_ignored;
 use super::sys::{self, Errno, Fd, signal_bit};
 
 const FORWARDED: [i32; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
@@ -27,8 +28,7 @@ impl Waiter {
         let signals = Fd::from(sys::signalfd(&forwarded))?;
         sys::set_signal_mask(&forwarded, &mut mask)?;
         // Were it ignored here, the copy's status would be lost.
-        let mut of_children = [libc::SIG_DFL; 4];
-        sys::disposition(libc::SIGCHLD, &mut of_children)?;
+        let ignores_children = is_ignored(libc::SIGCHLD);
         sys::set_ignored(libc::SIGCHLD, false)?;
         // SAFETY: with no other thread, no lock is held in the copy.
         let child = match unsafe { libc::fork() } {
@@ -39,7 +39,7 @@ impl Waiter {
             drop(writer);
             wait(child, reader, &signals);
         }
-        sys::set_ignored(libc::SIGCHLD, of_children[0] == libc::SIG_IGN)?;
+        sys::set_ignored(libc::SIGCHLD, ignores_children)?;
         sys::set_signal_mask(&mask, &mut 0)?;
         child?;
         process::set_parent_process_death_signal(Some(Signal::KILL))?;

@@ -25,7 +25,7 @@ use crate::linux::failure::vanished;
 use crate::linux::landlock;
 use crate::linux::mounts::layer::Layer;
 use crate::linux::process::USUAL_DESCRIPTORS;
-use crate::linux::signals::with_all_blocked;
+use crate::linux::signals::{is_ignored, with_all_blocked};
 use crate::linux::sys::{self, Errno, Stack};
 use crate::linux::tree::cgroup::Cgroup;
 use crate::linux::tree::meter::Tree;
@@ -66,10 +66,7 @@ impl BasicJail {
         let job = JobControl::of(launch)?;
         let mut program = Box::new(Program::new(launch, &job)?);
         // The reaper stops ignoring it, to learn how its children end.
-        let mut of_children = [libc::SIG_DFL; 4];
-        let _ = sys::disposition(libc::SIGCHLD, &mut of_children);
-        program.ignored |=
-            u64::from(of_children[0] == libc::SIG_IGN) * sys::signal_bit(libc::SIGCHLD);
+        program.ignored |= u64::from(is_ignored(libc::SIGCHLD)) * sys::signal_bit(libc::SIGCHLD);
         let cgroup = Cgroup::create(&launch.limits)?;
 
         let abi = landlock::abi();
