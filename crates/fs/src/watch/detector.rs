@@ -1,4 +1,4 @@
-//! Tells a session, in one system call, that nothing it has looked at has changed since, or
+//! Tells a session, in two system calls, that nothing it has looked at has changed since, or
 //! only some files in a surveyed tree.
 //!
 //! A user gets few inotify instances, so all the detectors of a process share one watcher. Its

@@ -90,13 +90,8 @@ fn plan_with_every_secret(
 
 fn watch(Surveys { survey, programs, .. }: &mut Surveys, detector: &ChangeDetector, scope: &Scope) {
     let (denies_any, roots) = (!survey.deny.is_empty(), survey.area.roots.clone());
-    survey.watch(
-        |folder, area| denies_any || !is_installed(folder, area),
-        |new| {
-            let folders = new.iter().copied().chain(programs.folders());
-            detector.cover_trees((&roots, &scope.shared_state), folders);
-        },
-    );
+    let new = survey.take_unwatched(|folder, area| denies_any || !is_installed(folder, area));
+    detector.cover_trees((&roots, &scope.shared_state), new.into_iter().chain(programs.folders()));
 }
 
 impl Guard {

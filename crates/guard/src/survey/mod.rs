@@ -121,12 +121,8 @@ impl Survey {
             || may_be_text(name) && private_keys::is_in_file(path)
     }
 
-    /// Has `watch` cover the folders that are not known to be watched, as far as they are wanted.
-    pub fn watch(
-        &mut self,
-        is_wanted: impl Fn(&Path, &Area) -> bool,
-        watch: impl FnOnce(&[&Path]),
-    ) {
+    /// The wanted folders that are not known to be watched. They count as watched from now on.
+    pub fn take_unwatched(&mut self, is_wanted: impl Fn(&Path, &Area) -> bool) -> Vec<&Path> {
         let mut new = Vec::new();
         for (path, listed) in self.trees.iter_mut().flat_map(|tree| &mut tree.folders) {
             if listed.watch == Watch::Unknown {
@@ -135,7 +131,7 @@ impl Survey {
                 new.extend(is_wanted.then(|| as_path(path)));
             }
         }
-        watch(&new);
+        new
     }
 
     /// Every folder, parents first.
